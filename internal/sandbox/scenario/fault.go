@@ -1,0 +1,75 @@
+package scenario
+
+// FaultKind names one way of going wrong.
+type FaultKind string
+
+// Faults in a call to AWS.
+const (
+	// Error answers with Status, Code and Message and does nothing.
+	Error FaultKind = "error"
+	// Throttle answers 429 ThrottlingException.
+	Throttle FaultKind = "throttle"
+	// Reset breaks the connection before the call takes effect.
+	Reset FaultKind = "reset"
+	// LoseReply lets the call take effect, then breaks the connection.
+	LoseReply FaultKind = "loseReply"
+	// HangReply lets the call take effect, then withholds the reply until the
+	// caller hangs up or the fault is removed.
+	HangReply FaultKind = "hangReply"
+)
+
+// Faults in the background operation that a call to AWS starts.
+const (
+	// FailOperation ends the operation as failed, with Code and Message, having changed nothing.
+	FailOperation FaultKind = "failOperation"
+	// HoldOperation keeps the operation in progress, before it changes anything,
+	// until the fault is removed.
+	HoldOperation FaultKind = "holdOperation"
+	// HollowOperation reports success while Kubernetes stays as it was.
+	HollowOperation FaultKind = "hollowOperation"
+)
+
+// Faults at a cluster's Kubernetes endpoint.
+const (
+	// KubeRefuse closes connections, open ones included.
+	KubeRefuse FaultKind = "kubeRefuse"
+	// KubeHangDial leaves attempts to connect unanswered.
+	KubeHangDial FaultKind = "kubeHangDial"
+	// KubeHangTLS accepts connections and never answers the handshake.
+	KubeHangTLS FaultKind = "kubeHangTLS"
+	// KubeError answers a request with Status and Message.
+	KubeError FaultKind = "kubeError"
+	// KubeReset breaks the connection before a request takes effect.
+	KubeReset FaultKind = "kubeReset"
+	// KubeLoseReply lets a request take effect, then breaks the connection.
+	KubeLoseReply FaultKind = "kubeLoseReply"
+	// KubeHold keeps a request waiting, before it takes effect, until the
+	// fault is removed. If the caller hangs up first, it never takes effect.
+	KubeHold FaultKind = "kubeHold"
+)
+
+// Fault makes matching calls go wrong. An empty matcher matches everything.
+type Fault struct {
+	Kind FaultKind `json:"kind"`
+
+	Cluster string `json:"cluster,omitempty"`
+	// Principal is the caller's IAM ARN.
+	Principal string `json:"principal,omitempty"`
+	// Operation is an AWS operation, such as UpdateAddon, or for Kubernetes an HTTP method.
+	Operation string `json:"operation,omitempty"`
+	// Resource is a node group's or add-on's name, or for Kubernetes a part of the URL path.
+	Resource string `json:"resource,omitempty"`
+
+	// Skip lets that many matching calls through first.
+	Skip int `json:"skip,omitempty"`
+	// Times ends the fault after that many hits. Zero is no limit.
+	Times int `json:"times,omitempty"`
+	// For ends the fault that long after its first hit. Zero is no limit.
+	For Duration `json:"for,omitzero"`
+	// Probability is the share of matching calls that are hit. Zero is all.
+	Probability float64 `json:"probability,omitempty"`
+
+	Status  int    `json:"status,omitempty"`
+	Code    string `json:"code,omitempty"`
+	Message string `json:"message,omitempty"`
+}

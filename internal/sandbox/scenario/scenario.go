@@ -1,0 +1,113 @@
+// Package scenario describes a sandbox: what it starts with, how it behaves
+// and what goes wrong in it. It is the format of the scenario file and of the
+// sandbox's control API.
+package scenario
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Duration is written as text, such as "1.5s".
+type Duration = metav1.Duration
+
+// Scenario is the content of a scenario file. Every field is optional.
+type Scenario struct {
+	// Seed fixes every random choice: which calls a fault hits, and list order.
+	Seed uint64 `json:"seed,omitempty"`
+	// Behavior is the default for every cluster.
+	Behavior Behavior `json:"behavior,omitzero"`
+	// Versions replaces the support calendar.
+	Versions []Version `json:"versions,omitempty"`
+	// Addons adds to the add-on catalogue, replacing entries of the same name.
+	Addons   []CatalogAddon `json:"addons,omitempty"`
+	Clusters []Cluster      `json:"clusters,omitempty"`
+	Faults   []Fault        `json:"faults,omitempty"`
+}
+
+// Behavior holds durations and each point on which sources about EKS disagree.
+// A field that is left out keeps its default.
+type Behavior struct {
+	// Operations take at least this long, and longer if the real work does.
+	ControlPlane *Duration `json:"controlPlane,omitempty"`
+	NodeGroup    *Duration `json:"nodeGroup,omitempty"`
+	Addon        *Duration `json:"addon,omitempty"`
+	// StatusLag is how long a resource still reads ACTIVE after an update began.
+	StatusLag *Duration `json:"statusLag,omitempty"`
+	// BusyAfterUpdate is how long writes get 409 after a Successful control
+	// plane update, while no running update is listed.
+	BusyAfterUpdate *Duration `json:"busyAfterUpdate,omitempty"`
+	// DrainTimeout is how long a node may resist eviction before PodEvictionFailure.
+	DrainTimeout *Duration `json:"drainTimeout,omitempty"`
+	// TokenLifetime is the age at which a Kubernetes login token is refused.
+	TokenLifetime *Duration `json:"tokenLifetime,omitempty"`
+	// PageSize caps every page of a list.
+	PageSize *int `json:"pageSize,omitempty"`
+	// MaxNodeSkew is how many minors node groups may lag the version that the
+	// control plane moves to. 1 means that they must match it before it moves.
+	MaxNodeSkew *int `json:"maxNodeSkew,omitempty"`
+	// ReplayTokens says whether a repeated clientRequestToken returns the first result.
+	ReplayTokens *bool `json:"replayTokens,omitempty"`
+	// NodeGroupsSkipMinors says whether one update may move a node group by several minors.
+	NodeGroupsSkipMinors *bool `json:"nodeGroupsSkipMinors,omitempty"`
+	// VPCCNIOneMinor says whether vpc-cni may move only one minor per update.
+	VPCCNIOneMinor *bool `json:"vpcCniOneMinor,omitempty"`
+	// NotFoundAsClientError reports a missing cluster as ClientException, not 404.
+	NotFoundAsClientError *bool `json:"notFoundAsClientError,omitempty"`
+}
+
+// Version is one row of the support calendar.
+type Version struct {
+	Version string `json:"version"`
+	// Status is STANDARD_SUPPORT, EXTENDED_SUPPORT or UNSUPPORTED.
+	Status       string `json:"status"`
+	StandardEnds string `json:"standardEnds,omitempty"`
+	ExtendedEnds string `json:"extendedEnds,omitempty"`
+}
+
+// CatalogAddon is an add-on that EKS offers.
+type CatalogAddon struct {
+	Name     string           `json:"name"`
+	Versions []CatalogVersion `json:"versions"`
+}
+
+// CatalogVersion is one build of an add-on.
+type CatalogVersion struct {
+	Version string `json:"version"`
+	// Kubernetes lists the minors that it runs on, and DefaultFor those whose default it is.
+	Kubernetes []string `json:"kubernetes"`
+	DefaultFor []string `json:"defaultFor,omitempty"`
+}
+
+// Cluster is a cluster that exists from the start, ACTIVE and with its nodes Ready.
+type Cluster struct {
+	Name    string `json:"name"`
+	Region  string `json:"region,omitempty"`
+	Version string `json:"version"`
+	// AuthenticationMode defaults to API_AND_CONFIG_MAP.
+	AuthenticationMode string `json:"authenticationMode,omitempty"`
+	// Creator is the IAM ARN with administrator access. It defaults to the identity in DIR/env.
+	Creator    string      `json:"creator,omitempty"`
+	NodeGroups []NodeGroup `json:"nodeGroups,omitempty"`
+	Addons     []Addon     `json:"addons,omitempty"`
+	// Manifests is YAML that is applied once the nodes are Ready.
+	Manifests string   `json:"manifests,omitempty"`
+	Behavior  Behavior `json:"behavior,omitzero"`
+}
+
+// NodeGroup is a managed node group of a starting cluster.
+type NodeGroup struct {
+	Name string `json:"name"`
+	// Version defaults to the cluster's.
+	Version string `json:"version,omitempty"`
+	Size    int    `json:"size"`
+	AMIType string `json:"amiType,omitempty"`
+	// LaunchTemplate gives the group a launch template with versions 1 and 2, on version 1.
+	LaunchTemplate bool `json:"launchTemplate,omitempty"`
+}
+
+// Addon is a managed add-on of a starting cluster.
+type Addon struct {
+	Name string `json:"name"`
+	// Version defaults to the default for the cluster's version.
+	Version               string `json:"version,omitempty"`
+	ConfigurationValues   string `json:"configurationValues,omitempty"`
+	ServiceAccountRoleARN string `json:"serviceAccountRoleArn,omitempty"`
+}
