@@ -1,0 +1,127 @@
+// Package activities holds the units of work that the workflows order. Each may
+// run twice, or overlap its own timed-out attempt, so each reads before it writes.
+package activities
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/fence"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Grace is how long past its bound an attempt may spend on its last look.
+const Grace = 5 * time.Minute
+
+// lastLooks is how often a read may fail, once the bound has passed, before the
+// step does. A bound that ran out while no worker was up deserves an answer.
+const lastLooks = 2
+
+// Activities are registered with the worker as a whole.
+type Activities struct {
+	aws *cloud.Pool
+}
+
+// New returns the activities of a worker that reaches AWS through pool.
+func New(pool *cloud.Pool) *Activities { return &Activities{aws: pool} }
+
+// Call is the first argument of every activity.
+type Call struct {
+	Cluster spec.ClusterRef `json:"cluster"`
+	// Identity, once known, keeps the run off a new cluster of the same name.
+	Identity plan.Identity `json:"identity,omitzero"`
+	// Step is the title under which the activity reports.
+	Step string `json:"step"`
+	// Bound runs from when the activity was first scheduled, across all attempts.
+	Bound spec.Bound `json:"bound"`
+	// FirstContact makes missing credentials or access final. Later in a run,
+	// they are more likely to come back than to have been wrong all along.
+	FirstContact bool `json:"firstContact,omitempty"`
+}
+
+// attempt is one try at one activity.
+type attempt struct {
+	observe.Cluster
+	call     Call
+	deadline time.Time
+	notes    *notebook
+}
+
+var errStopping = errors.New("the worker is shutting down; another will take this step up")
+
+// perform runs look until it has an answer. It heartbeats, fences writes, polls
+// while look says "not yet", and turns any other error into a retry decision.
+func perform[T any](ctx context.Context, a *Activities, call Call, look func(context.Context, *attempt) (T, error)) (T, error) {
+	info := activity.GetInfo(ctx)
+	t := &attempt{
+		Cluster:  observe.Cluster{Name: call.Cluster.Name, Pinned: call.Identity},
+		call:     call,
+		deadline: info.ScheduledTime.Add(time.Duration(call.Bound.Limit)),
+		notes:    openNotebook(ctx, call.Step),
+	}
+	defer t.Close()
+	work, cancel := context.WithTimeout(fence.With(ctx, t.notes.confirm), max(time.Until(t.deadline), 0)+Grace)
+	defer cancel()
+	go t.notes.heartbeat(work)
+
+	for failedLooks := 0; ; {
+		var result T
+		var err error
+		if t.AWS, err = a.aws.Session(work, call.Cluster); err == nil {
+			result, err = look(work, t)
+		}
+		if err == nil {
+			return result, nil
+		}
+		if ctx.Err() != nil {
+			return result, ctx.Err()
+		}
+
+		err = t.classify(err)
+		notYet, waiting := errors.AsType[*problem.NotYet](err)
+		_, permanent := errors.AsType[*problem.Error](err)
+		expired := time.Now().After(t.deadline)
+		switch {
+		case waiting && !expired:
+			t.notes.waitingFor(ctx, notYet.Awaited)
+		case permanent, !expired:
+			return result, t.failure(ctx, err)
+		case waiting, failedLooks == lastLooks, time.Since(info.StartedTime) > time.Duration(call.Bound.Limit)/2:
+			return result, t.failure(ctx, t.timedOut(err))
+		default:
+			failedLooks++
+		}
+		if err := pause(ctx, time.Since(info.ScheduledTime)); err != nil {
+			return result, err
+		}
+	}
+}
+
+// pause polls quick operations quickly, and slow ones every two seconds.
+func pause(ctx context.Context, waited time.Duration) error {
+	select {
+	case <-time.After(min(max(waited/8, 200*time.Millisecond), 2*time.Second)):
+		return nil
+	case <-activity.GetWorkerStopChannel(ctx):
+		return errStopping
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// requestToken is the same for every attempt at one activity, and for no other.
+// EKS wants 33 to 126 characters.
+func requestToken(ctx context.Context) *string {
+	info := activity.GetInfo(ctx)
+	sum := sha256.Sum256([]byte(info.WorkflowExecution.RunID + "/" + info.ActivityID))
+	return new("eksflow-" + hex.EncodeToString(sum[:20]))
+}

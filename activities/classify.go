@@ -1,0 +1,153 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/smithy-go"
+	"go.temporal.io/sdk/temporal"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// Transient is the failure type of every error that a retry policy retries.
+const Transient = "Transient"
+
+const maxMessage = 20_000
+
+// classify is the one place where an AWS or Kubernetes error gets its meaning.
+// It returns a *problem.Error if it is permanent, a *problem.NotYet if it is a
+// reason to wait, and any other error if the retry policy should take it.
+func (t *attempt) classify(err error) error {
+	if known, ok := errors.AsType[*problem.Error](err); ok {
+		return known
+	}
+	if notYet, ok := errors.AsType[*problem.NotYet](err); ok {
+		return notYet
+	}
+	if missing, ok := errors.AsType[*cloud.CredentialsError](err); ok && !awsHiccup(err) {
+		return t.noAccess("%s. %s", missing, credentialsFix)
+	}
+	if operation, ok := errors.AsType[*smithy.OperationError](err); ok {
+		return t.classifyAWS(operation)
+	}
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return t.classifyKubernetes(status)
+	}
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("the worker cannot reach the Kubernetes API: %w", request)
+	}
+	return err
+}
+
+const credentialsFix = "Give the worker credentials in any way that the AWS SDK reads, such as AWS_PROFILE or an IAM role"
+
+// awsHiccup is a reply that says to come back later.
+func awsHiccup(err error) bool {
+	if retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err) == aws.TrueTernary {
+		return true
+	}
+	reply, ok := errors.AsType[*awshttp.ResponseError](err)
+	if !ok {
+		return false
+	}
+	status := reply.HTTPStatusCode()
+	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests ||
+		status == http.StatusRequestTimeout || status == http.StatusPreconditionRequired
+}
+
+func (t *attempt) classifyAWS(failed *smithy.OperationError) error {
+	operation := failed.ServiceID + " " + failed.OperationName
+	reply, answered := errors.AsType[smithy.APIError](failed)
+	if !answered {
+		if invalid, ok := errors.AsType[smithy.InvalidParamsError](failed); ok {
+			return problem.New(problem.Rejected, "%s: %v", operation, invalid)
+		}
+		return fmt.Errorf("%s got no answer: %w", operation, failed.Err)
+	}
+	code, message := reply.ErrorCode(), strings.TrimSuffix(reply.ErrorMessage(), ".")
+	if awsHiccup(failed) {
+		return fmt.Errorf("%s: %s: %s", operation, code, message)
+	}
+	switch strings.TrimSuffix(code, "Exception") {
+	case "ResourceInUse":
+		if strings.Contains(strings.ToLower(message), "already exists") {
+			return problem.New(problem.Rejected, "%s: %s. Use another name, or delete what has this one", operation, message)
+		}
+		return problem.Await("EKS to accept %s; it is busy: %s", failed.OperationName, message)
+	case "ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch", "InvalidSignature", "RequestExpired", "AuthFailure":
+		return t.noAccess("AWS does not accept the worker's credentials (%s: %s). %s", code, message, credentialsFix)
+	case "AccessDenied", "UnauthorizedOperation":
+		return problem.New(problem.Denied, "%s was denied: %s. Allow that action for %s, then run again", operation, message, t.principal())
+	}
+	if cloud.IsNotFound(failed) {
+		return problem.New(problem.Failed, "%s: %s. It was deleted during the run; run again to plan from what is there now", operation, message)
+	}
+	return problem.New(problem.Rejected, "%s was refused: %s: %s. Mend that, then run again", operation, code, message)
+}
+
+func (t *attempt) classifyKubernetes(status *apierrors.StatusError) error {
+	switch {
+	case apierrors.IsUnauthorized(status):
+		return t.noAccess("the Kubernetes API of %s does not know %s. %s", t.Name, t.principal(), t.accessFix())
+	case apierrors.IsForbidden(status):
+		// An API server that has just started also says this, until it has loaded its roles.
+		return t.noAccess("the Kubernetes API of %s does not allow %s enough: %s. %s", t.Name, t.principal(), status, t.accessFix())
+	case apierrors.IsInvalid(status), apierrors.IsBadRequest(status):
+		return problem.New(problem.Rejected, "the Kubernetes API refused a request: %s", status)
+	}
+	return fmt.Errorf("the Kubernetes API answered: %w", status)
+}
+
+func (t *attempt) noAccess(format string, args ...any) error {
+	if t.call.FirstContact {
+		return problem.New(problem.BadInput, format, args...)
+	}
+	return fmt.Errorf(format, args...)
+}
+
+// principal is the IAM ARN to grant things to: for a role, not its session.
+func (t *attempt) principal() string {
+	switch {
+	case t.call.Cluster.AssumeRole != nil:
+		return t.call.Cluster.AssumeRole.RoleARN
+	case t.AWS == nil:
+		return "the worker's identity"
+	}
+	return cloud.IAMPrincipal(t.AWS.Principal)
+}
+
+func (t *attempt) accessFix() string {
+	target := fmt.Sprintf("--region %s --cluster-name %s --principal-arn %s", t.call.Cluster.Region, t.Name, t.principal())
+	return fmt.Sprintf("Map it in aws-auth, or give it an access entry:\n  aws eks create-access-entry %s\n"+
+		"  aws eks associate-access-policy %s --access-scope type=cluster --policy-arn arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
+		target, target)
+}
+
+func (t *attempt) timedOut(last error) error {
+	bound := t.call.Bound
+	if _, waiting := errors.AsType[*problem.NotYet](last); waiting {
+		return problem.New(problem.TimedOut, "still %v after %s. Run again to keep waiting, or raise timeouts.%s", last, bound.Limit, bound.Name)
+	}
+	return problem.New(problem.TimedOut, "gave up after %s (timeouts.%s): %v", bound.Limit, bound.Name, last)
+}
+
+// failure is what Temporal gets. It is never wrapped, since only the outermost error decides a retry.
+func (t *attempt) failure(ctx context.Context, err error) error {
+	message := text.Clip(err.Error(), maxMessage)
+	if permanent, ok := errors.AsType[*problem.Error](err); ok {
+		return temporal.NewNonRetryableApplicationError(message, string(permanent.Kind), nil)
+	}
+	t.notes.retrying(ctx, message)
+	return temporal.NewApplicationError(message, Transient)
+}

@@ -1,0 +1,102 @@
+package activities
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// NoteSignal carries a Note to the workflow, for its status query.
+const NoteSignal = "eksflow-note"
+
+const maxNote = 1000
+
+// Note is what a step has to say while it runs. Every heartbeat carries the latest.
+type Note struct {
+	Step       string `json:"step"`
+	WaitingFor string `json:"waitingFor,omitempty"`
+	LastError  string `json:"lastError,omitempty"`
+}
+
+// notebook keeps an attempt's note. Heartbeats are free but a query cannot see
+// them, so changes are also signalled, each time at twice the distance: a wait
+// of any length adds only a few events to the history.
+type notebook struct {
+	info activity.Info
+
+	mu   sync.Mutex
+	note Note
+
+	signalled  string
+	gap        time.Duration
+	nextSignal time.Time
+}
+
+func openNotebook(ctx context.Context, step string) *notebook {
+	n := &notebook{info: activity.GetInfo(ctx), note: Note{Step: step}, gap: time.Second}
+	n.nextSignal = time.Now().Add(n.gap)
+	if n.info.Attempt > 1 {
+		activity.GetLogger(ctx).Info("Taking up a step again", "Step", step)
+	}
+	return n
+}
+
+func (n *notebook) current() Note {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.note
+}
+
+// heartbeat runs beside the work, so that a slow call is not taken for a dead worker.
+func (n *notebook) heartbeat(ctx context.Context) {
+	ticker := time.NewTicker(500 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			activity.RecordHeartbeat(ctx, n.current())
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// confirm is the fence's question. Unlike RecordHeartbeat, it waits for the answer.
+func (n *notebook) confirm(ctx context.Context) error {
+	return activity.GetClient(ctx).RecordActivityHeartbeat(ctx, n.info.TaskToken, n.current())
+}
+
+func (n *notebook) waitingFor(ctx context.Context, what string) {
+	what = text.Clip(what, maxNote)
+	n.mu.Lock()
+	n.note.WaitingFor = what
+	n.mu.Unlock()
+	if what == n.signalled || time.Now().Before(n.nextSignal) || !n.signalsOnThisAttempt() {
+		return
+	}
+	n.signalled, n.gap = what, 2*n.gap
+	n.nextSignal = time.Now().Add(n.gap)
+	n.signal(ctx, n.current())
+}
+
+func (n *notebook) retrying(ctx context.Context, cause string) {
+	if n.signalsOnThisAttempt() {
+		n.signal(ctx, Note{Step: n.current().Step, LastError: text.Clip(cause, maxNote)})
+	}
+}
+
+// signalsOnThisAttempt thins out in the same way over attempts: 1 to 4, 8, 16 and so on.
+func (n *notebook) signalsOnThisAttempt() bool {
+	return n.info.Attempt < 4 || n.info.Attempt&(n.info.Attempt-1) == 0
+}
+
+func (n *notebook) signal(ctx context.Context, note Note) {
+	run := n.info.WorkflowExecution
+	if err := activity.GetClient(ctx).SignalWorkflow(ctx, run.ID, run.RunID, NoteSignal, note); err != nil {
+		activity.GetLogger(ctx).Warn("Could not report progress", "Error", err)
+	}
+}

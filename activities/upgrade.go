@@ -1,0 +1,81 @@
+package activities
+
+import (
+	"context"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// UpgradeRequest is what PlanUpgrade plans.
+type UpgradeRequest struct {
+	Version spec.Version `json:"version"`
+	spec.UpgradeOptions
+}
+
+// PlanUpgrade observes the cluster and plans. The observations stay out of the history.
+func (a *Activities) PlanUpgrade(ctx context.Context, call Call, request UpgradeRequest) (*plan.Plan, error) {
+	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (*plan.Plan, error) {
+		state, err := t.ForPlanning(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return plan.ForUpgrade(request.Version, request.UpgradeOptions, state)
+	})
+}
+
+// AwaitIdle returns when EKS is doing nothing to the cluster, however its work ended.
+func (a *Activities) AwaitIdle(ctx context.Context, call Call) (Done, error) {
+	var watched plan.Operation
+	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (Done, error) {
+		// One update is cheap to poll, and the whole cluster is not.
+		if watched.UpdateID != "" {
+			update, err := t.AWS.Update(ctx, t.Scope(watched.Resource), watched.UpdateID)
+			if err != nil && !cloud.IsNotFound(err) {
+				return Done{}, err
+			}
+			if err == nil && !cloud.Finished(update) {
+				return Done{}, problem.Await("%s", watched)
+			}
+		}
+		running, err := t.Running(ctx)
+		if err != nil || len(running) == 0 {
+			return Done{}, err
+		}
+		watched = running[0]
+		return Done{}, problem.Await("%s", watched)
+	})
+}
+
+// ListRunning says what EKS is still doing to the cluster.
+func (a *Activities) ListRunning(ctx context.Context, call Call) ([]plan.Operation, error) {
+	return perform(ctx, a, call, func(ctx context.Context, t *attempt) ([]plan.Operation, error) {
+		return t.Running(ctx)
+	})
+}
+
+// Verify waits until the cluster itself meets the expectation, and returns what needs attention besides.
+func (a *Activities) Verify(ctx context.Context, call Call, expect plan.Expectation) ([]string, error) {
+	return perform(ctx, a, call, func(ctx context.Context, t *attempt) ([]string, error) {
+		client, err := t.Kube(ctx)
+		if err != nil {
+			return nil, err
+		}
+		server, err := client.ServerVersion(ctx)
+		if err != nil {
+			return nil, err
+		}
+		state, err := t.State(ctx)
+		if err != nil {
+			return nil, err
+		}
+		verdict := expect.Judge(spec.MinorOf(server), state)
+		if len(verdict.Unmet) > 0 {
+			return nil, problem.Await("%s", strings.Join(verdict.Unmet, "; "))
+		}
+		return verdict.Attention, nil
+	})
+}

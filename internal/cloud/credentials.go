@@ -1,0 +1,62 @@
+package cloud
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"regexp"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+)
+
+// CredentialsError is a failure to get credentials, before any call was sent with them.
+type CredentialsError struct {
+	Summary string
+	Cause   error
+}
+
+func (e *CredentialsError) Error() string { return e.Summary + ": " + e.Cause.Error() }
+func (e *CredentialsError) Unwrap() error { return e.Cause }
+
+// explained marks a provider's errors, which otherwise look like network faults.
+type explained struct {
+	provider aws.CredentialsProvider
+	summary  string
+}
+
+func (e explained) Retrieve(ctx context.Context) (aws.Credentials, error) {
+	credentials, err := e.provider.Retrieve(ctx)
+	if inner, ok := errors.AsType[*CredentialsError](err); ok {
+		return credentials, inner
+	}
+	if err != nil {
+		return credentials, &CredentialsError{Summary: e.summary, Cause: err}
+	}
+	return credentials, nil
+}
+
+func refreshEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 5 * time.Minute }
+
+// Token signs a login token for a cluster's Kubernetes API. It makes no call.
+func (s *Session) Token(ctx context.Context, cluster string) (string, error) {
+	signed, err := sts.NewPresignClient(sts.NewFromConfig(s.config)).PresignGetCallerIdentity(ctx, &sts.GetCallerIdentityInput{},
+		sts.WithPresignClientFromClientOptions(sts.WithAPIOptions(
+			smithyhttp.SetHeaderValue("x-k8s-aws-id", cluster),
+			// EKS insists on this parameter and then allows 15 minutes whatever it says.
+			smithyhttp.SetHeaderValue("X-Amz-Expires", "60"),
+		)))
+	if err != nil {
+		return "", err
+	}
+	return "k8s-aws-v1." + base64.RawURLEncoding.EncodeToString([]byte(signed.URL)), nil
+}
+
+var roleSession = regexp.MustCompile(`^arn:([a-z-]+):sts::([0-9]+):assumed-role/([^/]+)/.*$`)
+
+// IAMPrincipal turns a role session's ARN into its role's, less any path.
+func IAMPrincipal(arn string) string {
+	return roleSession.ReplaceAllString(arn, "arn:$1:iam::$2:role/$3")
+}

@@ -1,0 +1,126 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+)
+
+// IsNotFound is true only where EKS says that the thing is absent.
+func IsNotFound(err error) bool {
+	if _, ok := errors.AsType[*types.ResourceNotFoundException](err); ok {
+		return true
+	}
+	client, ok := errors.AsType[*types.ClientException](err)
+	return ok && strings.Contains(client.ErrorMessage(), "No cluster found for name")
+}
+
+type pager[Page, Options any] interface {
+	HasMorePages() bool
+	NextPage(context.Context, ...func(*Options)) (Page, error)
+}
+
+// all reads every page of a list.
+func all[Page, Options, Item any](ctx context.Context, pages pager[Page, Options], items func(Page) []Item) ([]Item, error) {
+	var list []Item
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, items(page)...)
+	}
+	return list, nil
+}
+
+// each describes the listed names in order, less any that has been deleted since.
+func each[Page, Item any](ctx context.Context, pages pager[Page, eks.Options], names func(Page) []string, describe func(string) (*Item, error)) ([]Item, error) {
+	listed, err := all(ctx, pages, names)
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(listed)
+	var items []Item
+	for _, name := range slices.Compact(listed) {
+		item, err := describe(name)
+		if IsNotFound(err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, *item)
+	}
+	return items, nil
+}
+
+// Cluster describes a cluster.
+func (s *Session) Cluster(ctx context.Context, name string) (*types.Cluster, error) {
+	out, err := s.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
+	if err != nil {
+		return nil, err
+	}
+	return out.Cluster, nil
+}
+
+// ClusterNames lists the region's clusters.
+func (s *Session) ClusterNames(ctx context.Context) ([]string, error) {
+	return all(ctx, eks.NewListClustersPaginator(s.EKS, &eks.ListClustersInput{}),
+		func(page *eks.ListClustersOutput) []string { return page.Clusters })
+}
+
+// NodeGroup describes a managed node group.
+func (s *Session) NodeGroup(ctx context.Context, cluster, name string) (*types.Nodegroup, error) {
+	out, err := s.EKS.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &cluster, NodegroupName: &name})
+	if err != nil {
+		return nil, err
+	}
+	return out.Nodegroup, nil
+}
+
+// NodeGroups describes all of a cluster's managed node groups.
+func (s *Session) NodeGroups(ctx context.Context, cluster string) ([]types.Nodegroup, error) {
+	return each(ctx, eks.NewListNodegroupsPaginator(s.EKS, &eks.ListNodegroupsInput{ClusterName: &cluster}),
+		func(page *eks.ListNodegroupsOutput) []string { return page.Nodegroups },
+		func(name string) (*types.Nodegroup, error) { return s.NodeGroup(ctx, cluster, name) })
+}
+
+// Addon describes a managed add-on.
+func (s *Session) Addon(ctx context.Context, cluster, name string) (*types.Addon, error) {
+	out, err := s.EKS.DescribeAddon(ctx, &eks.DescribeAddonInput{ClusterName: &cluster, AddonName: &name})
+	if err != nil {
+		return nil, err
+	}
+	return out.Addon, nil
+}
+
+// Addons describes all of a cluster's managed add-ons.
+func (s *Session) Addons(ctx context.Context, cluster string) ([]types.Addon, error) {
+	return each(ctx, eks.NewListAddonsPaginator(s.EKS, &eks.ListAddonsInput{ClusterName: &cluster}),
+		func(page *eks.ListAddonsOutput) []string { return page.Addons },
+		func(name string) (*types.Addon, error) { return s.Addon(ctx, cluster, name) })
+}
+
+// AddonVersions lists every version of an add-on, for every Kubernetes version.
+func (s *Session) AddonVersions(ctx context.Context, name string) ([]types.AddonVersionInfo, error) {
+	return all(ctx, eks.NewDescribeAddonVersionsPaginator(s.EKS, &eks.DescribeAddonVersionsInput{AddonName: &name}),
+		func(page *eks.DescribeAddonVersionsOutput) (versions []types.AddonVersionInfo) {
+			for _, addon := range page.Addons {
+				versions = append(versions, addon.AddonVersions...)
+			}
+			return versions
+		})
+}
+
+// Calendar lists the Kubernetes versions that EKS knows.
+func (s *Session) Calendar(ctx context.Context) ([]types.ClusterVersionInformation, error) {
+	return all(ctx, eks.NewDescribeClusterVersionsPaginator(s.EKS, &eks.DescribeClusterVersionsInput{IncludeAll: aws.Bool(true)}),
+		func(page *eks.DescribeClusterVersionsOutput) []types.ClusterVersionInformation {
+			return page.ClusterVersions
+		})
+}

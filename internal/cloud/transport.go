@@ -1,0 +1,75 @@
+package cloud
+
+import (
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/smithy-go/middleware"
+	"golang.org/x/time/rate"
+
+	"github.com/eksflow/eksflow/internal/fence"
+)
+
+func newHTTPClient() *awshttp.BuildableClient {
+	return awshttp.NewBuildableClient().
+		WithDialerOptions(func(d *net.Dialer) { d.Timeout = 5 * time.Second }).
+		WithTransportOptions(func(t *http.Transport) { t.ResponseHeaderTimeout = 30 * time.Second })
+}
+
+// newRetryer repeats one read, so that a single throttled call does not cost an
+// activity the dozens that went before it. Longer trouble is Temporal's to retry.
+func newRetryer() aws.Retryer {
+	return retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxAttempts = 8
+		o.RateLimiter = ratelimit.None
+		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) {
+			ceiling := min(100*time.Millisecond<<attempt, 3*time.Second)
+			return ceiling/2 + rand.N(ceiling/2), nil
+		})
+	})
+}
+
+func isWrite(operation string) bool {
+	for _, verb := range []string{"Describe", "List", "Get"} {
+		if strings.HasPrefix(operation, verb) {
+			return false
+		}
+	}
+	return true
+}
+
+// sendWritesOnce keeps the SDK from repeating a write whose reply was lost.
+// The activity's next attempt reads first, and so finds what that write did.
+func sendWritesOnce(stack *middleware.Stack) error {
+	if !isWrite(stack.ID()) {
+		return nil
+	}
+	_, err := stack.Finalize.Remove("Retry")
+	return err
+}
+
+// guardedClient sits below the SDK's retries, so that they count against the budget too.
+type guardedClient struct {
+	next   aws.HTTPClient
+	budget *rate.Limiter
+}
+
+func (c guardedClient) Do(req *http.Request) (*http.Response, error) {
+	ctx := req.Context()
+	if err := c.budget.Wait(ctx); err != nil {
+		return nil, err
+	}
+	if isWrite(middleware.GetOperationName(ctx)) {
+		if err := fence.Check(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return c.next.Do(req)
+}

@@ -1,0 +1,42 @@
+package fence_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/fence"
+)
+
+func TestNoWriteWithoutAFence(t *testing.T) {
+	require.ErrorIs(t, fence.Check(t.Context()), fence.ErrClosed)
+}
+
+func TestConfirmationLapses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var answer error
+		ctx := fence.With(t.Context(), func(context.Context) error { return answer })
+		require.NoError(t, fence.Check(ctx))
+		answer = errors.New("superseded")
+		require.NoError(t, fence.Check(ctx))
+		time.Sleep(fence.Window)
+		require.ErrorIs(t, fence.Check(ctx), answer)
+	})
+}
+
+func TestAnswerThatWasSleptThroughIsAskedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var answer error
+		ctx := fence.With(t.Context(), func(context.Context) error {
+			given := answer
+			answer = errors.New("superseded")
+			time.Sleep(time.Minute)
+			return given
+		})
+		require.ErrorIs(t, fence.Check(ctx), fence.ErrClosed)
+	})
+}

@@ -1,0 +1,78 @@
+package kube
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/fence"
+)
+
+// tokenAge is well short of the 15 minutes that EKS allows.
+const tokenAge = 10 * time.Minute
+
+// login adds a token to each request, and holds writes to the fence.
+type login struct {
+	// attempt is kept because libraries send requests under contexts of their own.
+	attempt context.Context
+	sign    func(context.Context) (string, error)
+	next    http.RoundTripper
+
+	mu     sync.Mutex
+	token  string
+	signed time.Time
+}
+
+func (l *login) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, token, err := l.send(req, "")
+	if err != nil || resp.StatusCode != http.StatusUnauthorized || req.Body != nil && req.GetBody == nil {
+		return resp, err
+	}
+	// A token also dies with the credentials that signed it, so try a new one.
+	_ = resp.Body.Close()
+	again := req.Clone(req.Context())
+	if req.Body != nil {
+		if again.Body, err = req.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	resp, _, err = l.send(again, token)
+	return resp, err
+}
+
+func (l *login) send(req *http.Request, refused string) (*http.Response, string, error) {
+	if err := l.attempt.Err(); err != nil {
+		return nil, "", err
+	}
+	token, err := l.current(refused)
+	if err != nil {
+		return nil, "", err
+	}
+	if isWrite(req) {
+		if err := fence.Check(l.attempt); err != nil {
+			return nil, "", err
+		}
+	}
+	req = req.Clone(req.Context())
+	req.Header.Set("Authorization", "Bearer "+token)
+	resp, err := l.next.RoundTrip(req)
+	return resp, token, err
+}
+
+func (l *login) current(refused string) (string, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.token == refused || l.token == "" || time.Since(l.signed) > tokenAge {
+		token, err := l.sign(l.attempt)
+		if err != nil {
+			return "", err
+		}
+		l.token, l.signed = token, time.Now()
+	}
+	return l.token, nil
+}
+
+func isWrite(req *http.Request) bool {
+	return req.Method != http.MethodGet && !req.URL.Query().Has("dryRun")
+}

@@ -1,0 +1,74 @@
+// Package observe reads a live cluster into the types that the planner takes.
+package observe
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+// Cluster is one activity attempt's way to a cluster, on both its sides.
+type Cluster struct {
+	Name string
+	AWS  *cloud.Session
+	// Pinned, if set, is the cluster that the run began with.
+	Pinned plan.Identity
+
+	kube *kube.Client
+}
+
+// IdentityOf tells a cluster from others of its name.
+func IdentityOf(described *types.Cluster) plan.Identity {
+	return plan.Identity{ARN: aws.ToString(described.Arn), CreatedAt: aws.ToTime(described.CreatedAt).UTC()}
+}
+
+// Describe asks EKS about the cluster, and refuses a namesake of the pinned one.
+func (c *Cluster) Describe(ctx context.Context) (*types.Cluster, error) {
+	described, err := c.AWS.Cluster(ctx, c.Name)
+	if err != nil {
+		return nil, err
+	}
+	if created := IdentityOf(described).CreatedAt; c.Pinned.ARN != "" && !created.Equal(c.Pinned.CreatedAt) {
+		return nil, problem.New(problem.Refused,
+			"cluster %s was deleted and made again since this run began; start a new run if you mean the new one", c.Name)
+	}
+	return described, nil
+}
+
+// Kube connects to the Kubernetes API on first use. The client lasts as long as that ctx.
+func (c *Cluster) Kube(ctx context.Context) (*kube.Client, error) {
+	if c.kube != nil {
+		return c.kube, nil
+	}
+	described, err := c.Describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if described.Endpoint == nil || described.CertificateAuthority == nil {
+		return nil, problem.Await("cluster %s, which is %s, to have an endpoint", c.Name, described.Status)
+	}
+	ca, err := base64.StdEncoding.DecodeString(aws.ToString(described.CertificateAuthority.Data))
+	if err != nil {
+		return nil, fmt.Errorf("read the cluster's certificate authority: %w", err)
+	}
+	c.kube, err = kube.Connect(ctx, kube.Endpoint{
+		URL: *described.Endpoint, CA: ca,
+		Token: func(ctx context.Context) (string, error) { return c.AWS.Token(ctx, c.Name) },
+	})
+	return c.kube, err
+}
+
+// Close ends the attempt's connections.
+func (c *Cluster) Close() {
+	if c.kube != nil {
+		c.kube.Close()
+	}
+}

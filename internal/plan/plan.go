@@ -1,0 +1,99 @@
+// Package plan decides what a run will do. Everything here is a pure function
+// of the request and the observed state.
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Plan is what a person approves and a workflow carries out.
+type Plan struct {
+	Cluster Identity `json:"cluster"`
+	// Hash covers the cluster's identity and the changes, and nothing that drifts, such as node counts.
+	Hash     string    `json:"hash"`
+	Changes  []Change  `json:"changes"`
+	Findings []Finding `json:"findings,omitempty"`
+	// Running is what was under way already. The plan starts from where it should end.
+	Running []Operation `json:"running,omitempty"`
+	Upgrade *Upgrade    `json:"upgrade,omitempty"`
+}
+
+// Identity tells a cluster from a later one of the same name.
+type Identity struct {
+	ARN       string    `json:"arn"`
+	CreatedAt time.Time `json:"createdAt"`
+}
+
+// Change is one step as a person reads it.
+type Change struct {
+	// Title is unique in a plan, and is the step's name in the run's status.
+	Title string `json:"title"`
+	// Disruptive steps move or restart workloads.
+	Disruptive bool `json:"disruptive,omitempty"`
+	// OneWay steps cannot simply be undone.
+	OneWay bool `json:"oneWay,omitempty"`
+}
+
+// Severity says whether a finding stops the run.
+type Severity string
+
+// The severities.
+const (
+	Blocker Severity = "blocker"
+	Warning Severity = "warning"
+)
+
+// Finding is something that a person should know before the run starts.
+type Finding struct {
+	Check    string   `json:"check"`
+	Severity Severity `json:"severity"`
+	Object   string   `json:"object"`
+	Message  string   `json:"message"`
+	Fix      string   `json:"fix"`
+}
+
+func (f Finding) String() string {
+	return fmt.Sprintf("%s: %s (%s). Fix: %s.", f.Object, f.Message, f.Check, f.Fix)
+}
+
+// HasChanges is false if carrying out the plan would write nothing.
+func (p *Plan) HasChanges() bool { return len(p.Changes) > 0 }
+
+// Blockers are the findings that stop the run.
+func (p *Plan) Blockers() []Finding {
+	var blockers []Finding
+	for _, f := range p.Findings {
+		if f.Severity == Blocker {
+			blockers = append(blockers, f)
+		}
+	}
+	return blockers
+}
+
+func (p *Plan) find(severity Severity, check, object, fix, format string, args ...any) {
+	p.Findings = append(p.Findings, Finding{
+		Check: check, Severity: severity, Object: object, Message: fmt.Sprintf(format, args...), Fix: fix,
+	})
+}
+
+// seal sets the hash. A change's title states everything that its step sends.
+func (p *Plan) seal() error {
+	if p.Changes == nil {
+		p.Changes = []Change{}
+	}
+	data, err := json.Marshal(struct {
+		ARN     string
+		Created int64
+		Changes []Change
+	}{p.Cluster.ARN, p.Cluster.CreatedAt.UnixMilli(), p.Changes})
+	if err != nil {
+		return fmt.Errorf("hash the plan: %w", err)
+	}
+	sum := sha256.Sum256(data)
+	p.Hash = hex.EncodeToString(sum[:8])
+	return nil
+}

@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// State is what was observed of a cluster, and of what EKS offers it.
+type State struct {
+	Identity   Identity
+	Status     string
+	Version    spec.Version
+	NodeGroups []NodeGroup
+	Addons     []Addon
+	Nodes      []Node
+	Running    []Operation
+	// Supported lists the versions that EKS will move a cluster to.
+	Supported []spec.Version
+	// Builds lists every version of each add-on, in no order.
+	Builds map[string][]Build
+}
+
+// NodeGroup is a managed node group.
+type NodeGroup struct {
+	Name        string
+	Version     spec.Version
+	Status      string
+	AMIType     string
+	DesiredSize int
+	// TemplateVersion is empty if the group was made without a launch template.
+	TemplateVersion string
+}
+
+// Addon is a managed add-on.
+type Addon struct {
+	Name    string
+	Version string
+	Status  string
+	Issues  []string
+}
+
+// Node is a Kubernetes node of any kind.
+type Node struct {
+	Name string
+	// Group is empty unless the node belongs to a managed node group.
+	Group   string
+	Kubelet spec.Version
+	Ready   bool
+}
+
+// Build is one version of an add-on.
+type Build struct {
+	Version    string
+	RunsOn     []spec.Version
+	DefaultFor []spec.Version
+}
+
+// Part is a kind of thing in a cluster that EKS updates.
+type Part string
+
+// The parts.
+const (
+	ControlPlanePart Part = "control plane"
+	NodeGroupPart    Part = "node group"
+	AddonPart        Part = "add-on"
+)
+
+// Resource is one thing that EKS updates. The control plane has no name.
+type Resource struct {
+	Part Part   `json:"part"`
+	Name string `json:"name,omitempty"`
+}
+
+func (r Resource) String() string {
+	if r.Name == "" {
+		return "the " + string(r.Part)
+	}
+	return string(r.Part) + " " + r.Name
+}
+
+// Operation is work that EKS is doing.
+type Operation struct {
+	Resource
+	// UpdateID is empty for a creation or deletion.
+	UpdateID string `json:"updateId,omitempty"`
+	// Type is the update's type, or else the resource's status.
+	Type            string `json:"type"`
+	Version         string `json:"version,omitempty"`
+	TemplateVersion string `json:"launchTemplateVersion,omitempty"`
+}
+
+func (o Operation) String() string {
+	switch {
+	case o.UpdateID == "":
+		return fmt.Sprintf("%s, which is %s", o.Resource, o.Type)
+	case o.Version == "":
+		return fmt.Sprintf("EKS update %s (%s of %s)", o.UpdateID, o.Type, o.Resource)
+	}
+	return fmt.Sprintf("EKS update %s (%s to %s)", o.UpdateID, o.Resource, o.Version)
+}
+
+// Statuses that node groups and add-ons share.
+const (
+	statusActive   = "ACTIVE"
+	statusDeleting = "DELETING"
+)
+
+// settled is the state as it will be if everything that is running succeeds.
+func (s State) settled() State {
+	s.NodeGroups = slices.DeleteFunc(slices.Clone(s.NodeGroups), func(g NodeGroup) bool { return g.Status == statusDeleting })
+	s.Addons = slices.DeleteFunc(slices.Clone(s.Addons), func(a Addon) bool { return a.Status == statusDeleting })
+	s.Nodes = slices.Clone(s.Nodes)
+	for _, op := range s.Running {
+		switch op.Part {
+		case ControlPlanePart:
+			if op.Version != "" {
+				s.Version = spec.MinorOf(op.Version)
+			}
+		case NodeGroupPart:
+			s.settleGroup(op)
+		case AddonPart:
+			if i := slices.IndexFunc(s.Addons, func(a Addon) bool { return a.Name == op.Name }); i >= 0 {
+				s.Addons[i].Status = statusActive
+				if op.Version != "" {
+					s.Addons[i].Version = op.Version
+				}
+			}
+		}
+	}
+	return s
+}
+
+func (s *State) settleGroup(op Operation) {
+	i := slices.IndexFunc(s.NodeGroups, func(g NodeGroup) bool { return g.Name == op.Name })
+	if i >= 0 && op.TemplateVersion != "" {
+		s.NodeGroups[i].TemplateVersion = op.TemplateVersion
+	}
+	if i >= 0 && op.Version != "" {
+		s.NodeGroups[i].Version = spec.MinorOf(op.Version)
+	}
+	if i < 0 || op.Version != "" {
+		s.Nodes = slices.DeleteFunc(s.Nodes, func(n Node) bool { return n.Group == op.Name })
+	}
+}

@@ -1,0 +1,99 @@
+package plan_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/seeded"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+func anyCluster(t *rapid.T) plan.State {
+	state := cluster(spec.Version(rapid.IntRange(31, 34).Draw(t, "version")))
+	for i := range rapid.IntRange(0, 3).Draw(t, "groups") {
+		state.NodeGroups = append(state.NodeGroups, plan.NodeGroup{
+			Name: fmt.Sprint("group", i), Version: state.Version - spec.Version(rapid.IntRange(0, 3).Draw(t, "lag")),
+		})
+	}
+	for _, name := range []string{"coredns", "vpc-cni"} {
+		var builds []plan.Build
+		for minor := range 6 {
+			for _, n := range []int{9, 10} {
+				build := plan.Build{Version: fmt.Sprintf("v1.%d.0-eksbuild.%d", 8+minor, n)}
+				first := 28 + minor + rapid.IntRange(-2, 0).Draw(t, "first")
+				for v := range rapid.IntRange(4, 7).Draw(t, "span") {
+					build.RunsOn = append(build.RunsOn, spec.Version(first+v))
+				}
+				builds = append(builds, build)
+			}
+		}
+		builds = rapid.Permutation(builds).Draw(t, "order")
+		for _, v := range state.Supported {
+			if i := slices.IndexFunc(builds, func(b plan.Build) bool { return slices.Contains(b.RunsOn, v) }); i >= 0 {
+				builds[i].DefaultFor = append(builds[i].DefaultFor, v)
+			}
+		}
+		state.Builds[name] = builds
+		state.Addons = append(state.Addons, plan.Addon{Name: name, Status: "ACTIVE", Version: rapid.SampledFrom(builds).Draw(t, "installed").Version})
+	}
+	return state
+}
+
+// carryOut plays one move by EKS's strictest rules.
+func carryOut(t *rapid.T, state *plan.State, move plan.Move) {
+	switch move.Part {
+	case plan.ControlPlanePart:
+		for _, group := range state.NodeGroups {
+			require.Equal(t, state.Version, group.Version, "groups match the control plane before it moves")
+		}
+		state.Version++
+		require.Equal(t, state.Version.String(), move.To)
+	case plan.NodeGroupPart:
+		require.Equal(t, state.Version.String(), move.To)
+		state.NodeGroups[slices.IndexFunc(state.NodeGroups, func(g plan.NodeGroup) bool { return g.Name == move.Name })].Version = state.Version
+	case plan.AddonPart:
+		addon := &state.Addons[slices.IndexFunc(state.Addons, func(a plan.Addon) bool { return a.Name == move.Name })]
+		require.Equal(t, addon.Version, move.From)
+		from, to := semver.MustParse(move.From), semver.MustParse(move.To)
+		require.True(t, to.GreaterThan(from), "no implicit downgrade")
+		if move.Name == "vpc-cni" {
+			require.LessOrEqual(t, to.Minor()-from.Minor(), uint64(1))
+		}
+		require.True(t, slices.ContainsFunc(state.Builds[move.Name], func(b plan.Build) bool {
+			return b.Version == move.To && slices.Contains(b.RunsOn, state.Version)
+		}), "%s is offered for %s", move.To, state.Version)
+		addon.Version = move.To
+	}
+}
+
+func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
+	carriedOut := 0
+	seeded.Check(t, func(t *rapid.T) {
+		state := anyCluster(t)
+		target := spec.Version(rapid.IntRange(int(state.Version), 34).Draw(t, "target"))
+		p, err := plan.ForUpgrade(target, spec.UpgradeOptions{}, state)
+		require.NoError(t, err)
+		if len(p.Blockers()) > 0 {
+			return
+		}
+		carriedOut++
+		require.Len(t, slices.Compact(slices.Sorted(slices.Values(titles(p)))), len(p.Changes), "titles are unique")
+		for _, hop := range p.Upgrade.Hops {
+			for _, move := range hop.Moves() {
+				carryOut(t, &state, move)
+			}
+			require.Empty(t, hop.Expect.Judge(state.Version, state).Unmet)
+		}
+		require.Equal(t, target, state.Version)
+		again, err := plan.ForUpgrade(target, spec.UpgradeOptions{}, state)
+		require.NoError(t, err)
+		require.Empty(t, again.Changes)
+	})
+	require.Greater(t, carriedOut, 200, "most drawn clusters can be upgraded")
+}

@@ -1,0 +1,169 @@
+package plan_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+type versions = []spec.Version
+
+func cluster(version spec.Version) plan.State {
+	return plan.State{
+		Identity: plan.Identity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_700_000_000, 0)},
+		Version:  version, Supported: versions{31, 32, 33, 34},
+		Builds: map[string][]plan.Build{
+			"coredns": {
+				{Version: "v1.11.4-eksbuild.9", RunsOn: versions{32, 33}, DefaultFor: versions{32}},
+				{Version: "v1.12.1-eksbuild.10", RunsOn: versions{33, 34}},
+				{Version: "v1.11.4-eksbuild.10", RunsOn: versions{32, 33, 34}, DefaultFor: versions{33}},
+				{Version: "v1.12.1-eksbuild.9", RunsOn: versions{33, 34}, DefaultFor: versions{34}},
+			},
+			"vpc-cni": {
+				{Version: "v1.21.0-eksbuild.1", RunsOn: versions{33, 34}, DefaultFor: versions{33, 34}},
+				{Version: "v1.18.0-eksbuild.1", RunsOn: versions{32}, DefaultFor: versions{32}},
+				{Version: "v1.20.0-eksbuild.1", RunsOn: versions{32, 33}},
+				{Version: "v1.19.0-eksbuild.1", RunsOn: versions{32}},
+			},
+		},
+	}
+}
+
+func titles(p *plan.Plan) (titles []string) {
+	for _, change := range p.Changes {
+		titles = append(titles, change.Title)
+	}
+	return titles
+}
+
+func TestAddonRoutes(t *testing.T) {
+	for name, test := range map[string]struct {
+		addon   plan.Addon
+		choice  spec.AddonChoice
+		route   []string
+		blocker string
+	}{
+		"follows each default, with eksbuild.10 after eksbuild.9": {
+			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"},
+			route: []string{"1.33 v1.11.4-eksbuild.10", "1.34 v1.12.1-eksbuild.9"},
+		},
+		"latest applies at the end": {
+			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.10"}, choice: spec.AddonChoice{Version: "latest"},
+			route: []string{"1.34 v1.12.1-eksbuild.10"},
+		},
+		"newer than the default stays": {addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"}},
+		"a pin may lower it": {
+			addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"}, choice: spec.AddonChoice{Version: "v1.12.1-eksbuild.9"},
+			route: []string{"1.34 v1.12.1-eksbuild.9"},
+		},
+		"a delisted version is mended before the first hop": {
+			addon: plan.Addon{Name: "coredns", Version: "v1.9.0-eksbuild.1"}, choice: spec.AddonChoice{Version: "v1.11.4-eksbuild.10"},
+			route: []string{"1.32 v1.11.4-eksbuild.9", "1.33 v1.11.4-eksbuild.10"},
+		},
+		"a failed update is repeated": {
+			addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10", Status: "UPDATE_FAILED"},
+			route: []string{"1.34 v1.12.1-eksbuild.10"},
+		},
+		"vpc-cni passes through a minor before Kubernetes drops it": {
+			addon: plan.Addon{Name: "vpc-cni", Version: "v1.18.0-eksbuild.1"},
+			route: []string{"1.32 v1.19.0-eksbuild.1", "1.33 v1.20.0-eksbuild.1", "1.33 v1.21.0-eksbuild.1"},
+		},
+		"skipped": {addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"}, choice: spec.AddonChoice{Skip: true}},
+		"pinned to what the target lacks": {
+			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"}, choice: spec.AddonChoice{Version: "v1.11.4-eksbuild.9"},
+			blocker: "does not offer for 1.34",
+		},
+		"with no release for a hop": {addon: plan.Addon{Name: "vendor", Version: "v1.0.0"}, blocker: "runs on 1.33"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			state := cluster(32)
+			state.Addons = []plan.Addon{test.addon}
+			p, err := plan.ForUpgrade(34, spec.UpgradeOptions{Addons: map[string]spec.AddonChoice{test.addon.Name: test.choice}}, state)
+			require.NoError(t, err)
+			if test.blocker != "" {
+				require.Len(t, p.Blockers(), 1)
+				require.Contains(t, p.Blockers()[0].Message, test.blocker)
+				return
+			}
+			var route []string
+			for _, hop := range p.Upgrade.Hops {
+				for _, move := range hop.Addons {
+					route = append(route, hop.Version.String()+" "+move.To)
+				}
+			}
+			require.Empty(t, p.Blockers())
+			require.Equal(t, test.route, route)
+		})
+	}
+}
+
+func TestKubeletsDecideWhereAGroupStands(t *testing.T) {
+	state := cluster(34)
+	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 34}}
+	state.Nodes = []plan.Node{{Name: "a", Group: "web", Kubelet: 34}, {Name: "b", Group: "web", Kubelet: 33}}
+	p, err := plan.ForUpgrade(34, spec.UpgradeOptions{}, state)
+	require.NoError(t, err)
+	require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, titles(p))
+	require.True(t, p.Upgrade.Hops[0].NodeGroups[0].Redo)
+}
+
+func TestNodesThatWouldBreakTheSkewBlock(t *testing.T) {
+	state := cluster(33)
+	state.Nodes = []plan.Node{{Name: "self-managed", Kubelet: 30}}
+	p, err := plan.ForUpgrade(34, spec.UpgradeOptions{}, state)
+	require.NoError(t, err)
+	require.Len(t, p.Blockers(), 1)
+	require.Contains(t, p.Blockers()[0].Fix, "no further than 1.33")
+}
+
+func TestHashCoversIdentityAndChangesOnly(t *testing.T) {
+	hash := func(change func(*plan.State)) string {
+		state := cluster(33)
+		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, DesiredSize: 1}}
+		change(&state)
+		p, err := plan.ForUpgrade(34, spec.UpgradeOptions{}, state)
+		require.NoError(t, err)
+		return p.Hash
+	}
+	base := hash(func(*plan.State) {})
+	require.Equal(t, base, hash(func(s *plan.State) {
+		s.NodeGroups[0].DesiredSize, s.Nodes = 9, []plan.Node{{Name: "a", Group: "web", Kubelet: 33}}
+	}))
+	require.Equal(t, base, hash(func(s *plan.State) {
+		s.NodeGroups[0].Version = 32
+		s.Running = []plan.Operation{{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: "web"}, UpdateID: "1", Version: "1.33"}}
+	}), "a plan made during an update equals the one made after it")
+	require.NotEqual(t, base, hash(func(s *plan.State) { s.Identity.CreatedAt = s.Identity.CreatedAt.Add(time.Second) }))
+	require.NotEqual(t, base, hash(func(s *plan.State) { s.NodeGroups = nil }))
+}
+
+func TestJudge(t *testing.T) {
+	expect := plan.Expectation{Version: 34, NodeGroups: []string{"web"}, Addons: []plan.ExpectedAddon{{Name: "coredns", Version: "v2"}}}
+	healthy := plan.State{
+		Version:    34,
+		NodeGroups: []plan.NodeGroup{{Name: "web", DesiredSize: 1}},
+		Nodes:      []plan.Node{{Name: "a", Group: "web", Kubelet: 34, Ready: true}},
+		Addons:     []plan.Addon{{Name: "coredns", Version: "v2", Status: "ACTIVE"}},
+	}
+	require.Zero(t, expect.Judge(34, healthy))
+	for want, spoil := range map[string]func(*plan.State){
+		"API server to report 1.34":  func(s *plan.State) { s.Version = 33 },
+		"kubelets are not on 1.34":   func(s *plan.State) { s.Nodes[0].Kubelet = 33 },
+		"nodes are not Ready":        func(s *plan.State) { s.Nodes[0].Ready = false },
+		"0 of 1 nodes have joined":   func(s *plan.State) { s.Nodes = nil },
+		"to be on v2":                func(s *plan.State) { s.Addons[0].Version = "v1" },
+		"to be ACTIVE, not DEGRADED": func(s *plan.State) { s.Addons[0].Status = "DEGRADED" },
+	} {
+		state := healthy
+		state.Nodes, state.Addons = slices.Clone(healthy.Nodes), slices.Clone(healthy.Addons)
+		spoil(&state)
+		unmet := expect.Judge(state.Version, state).Unmet
+		require.Len(t, unmet, 1, want)
+		require.Contains(t, unmet[0], want)
+	}
+}

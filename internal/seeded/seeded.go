@@ -1,0 +1,22 @@
+// Package seeded runs property tests the same way every time.
+package seeded
+
+import (
+	"flag"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// Check is rapid.Check with a fixed seed. -rapid.seed and -rapid.checks explore further.
+func Check(t *testing.T, property func(*rapid.T)) {
+	t.Helper()
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500", "rapid.nofailfile": "true"} {
+		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
+			if err := f.Value.Set(value); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	rapid.Check(t, property)
+}

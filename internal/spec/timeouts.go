@@ -1,0 +1,82 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+)
+
+const maxDuration = 30 * 24 * time.Hour
+
+// Duration is written as text, such as "90s" or "1h30m".
+type Duration time.Duration
+
+func (d Duration) String() string {
+	s := time.Duration(d).String()
+	if strings.HasSuffix(s, "m0s") {
+		s = strings.TrimSuffix(s, "0s")
+	}
+	if strings.HasSuffix(s, "h0m") {
+		s = strings.TrimSuffix(s, "0m")
+	}
+	return s
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(data []byte) error {
+	parsed, err := time.ParseDuration(string(data))
+	if err != nil || parsed < 0 || parsed > maxDuration {
+		return fmt.Errorf("%.40q is not a duration from 0s to %s; write it like \"90s\", \"20m\" or \"2h\"", data, Duration(maxDuration))
+	}
+	*d = Duration(parsed)
+	return nil
+}
+
+// Timeouts bound each kind of wait. Zero is the default.
+type Timeouts struct {
+	// Connect bounds the first contact with AWS and with the Kubernetes API.
+	Connect Duration `json:"connect,omitempty"`
+	// Read bounds any later read.
+	Read Duration `json:"read,omitempty"`
+	// Settle bounds the wait for operations that were running before this run.
+	Settle Duration `json:"settle,omitempty"`
+	// Busy bounds the wait for EKS to accept one write.
+	Busy         Duration `json:"busy,omitempty"`
+	ControlPlane Duration `json:"controlPlane,omitempty"`
+	Addon        Duration `json:"addon,omitempty"`
+	NodeGroup    Duration `json:"nodeGroup,omitempty"`
+	Verify       Duration `json:"verify,omitempty"`
+}
+
+// Bound is one timeout, with the name by which a user can raise it.
+type Bound struct {
+	Name  string   `json:"name"`
+	Limit Duration `json:"limit"`
+}
+
+// Bounds are Timeouts with the defaults filled in.
+type Bounds struct {
+	Connect, Read, Settle, Busy, ControlPlane, Addon, NodeGroup, Verify Bound
+}
+
+// Bounds applies defaults that suit production.
+func (t Timeouts) Bounds() Bounds {
+	bound := func(name string, given Duration, standard time.Duration) Bound {
+		return Bound{Name: name, Limit: cmp.Or(given, Duration(standard))}
+	}
+	return Bounds{
+		Connect:      bound("connect", t.Connect, 15*time.Second),
+		Read:         bound("read", t.Read, 15*time.Minute),
+		Settle:       bound("settle", t.Settle, 12*time.Hour),
+		Busy:         bound("busy", t.Busy, time.Hour),
+		ControlPlane: bound("controlPlane", t.ControlPlane, 2*time.Hour),
+		Addon:        bound("addon", t.Addon, time.Hour),
+		NodeGroup:    bound("nodeGroup", t.NodeGroup, 12*time.Hour),
+		// EKS can take 15 minutes to notice that an add-on has recovered.
+		Verify: bound("verify", t.Verify, 20*time.Minute),
+	}
+}

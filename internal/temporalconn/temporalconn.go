@@ -1,0 +1,52 @@
+// Package temporalconn connects the starter and the worker to Temporal, with
+// the settings that the temporal CLI uses.
+package temporalconn
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/log"
+)
+
+// Settings override the TEMPORAL_* variables and the temporal CLI's profile.
+type Settings struct {
+	Address   string
+	Namespace string
+	Profile   string
+	TaskQueue string
+}
+
+// AddFlags binds the settings to a command line.
+func (s *Settings) AddFlags(flags *pflag.FlagSet, taskQueue string) {
+	flags.StringVar(&s.Address, "temporal-address", "", "Temporal's host:port (default: $TEMPORAL_ADDRESS, the profile's, or "+client.DefaultHostPort+")")
+	flags.StringVar(&s.Namespace, "temporal-namespace", "", "Temporal namespace (default: $TEMPORAL_NAMESPACE, the profile's, or default)")
+	flags.StringVar(&s.Profile, "temporal-profile", "", "profile in the temporal CLI's configuration file (default: $TEMPORAL_PROFILE)")
+	flags.StringVar(&s.TaskQueue, "task-queue", cmp.Or(os.Getenv("EKSFLOW_TASK_QUEUE"), taskQueue), "Temporal task queue; also $EKSFLOW_TASK_QUEUE")
+}
+
+// Dial connects, and fills in the settings that it used.
+func (s *Settings) Dial(ctx context.Context, logger *slog.Logger) (client.Client, error) {
+	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{ConfigFileProfile: s.Profile})
+	if err != nil {
+		return nil, fmt.Errorf("read the Temporal settings: %w", err)
+	}
+	s.Address = cmp.Or(s.Address, options.HostPort, client.DefaultHostPort)
+	s.Namespace = cmp.Or(s.Namespace, options.Namespace, client.DefaultNamespace)
+	options.HostPort, options.Namespace, options.Logger = s.Address, s.Namespace, log.NewStructuredLogger(logger)
+
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	c, err := client.DialContext(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("no Temporal server answers at %s: %w\nSet TEMPORAL_ADDRESS to yours, or start one with: temporal server start-dev", s.Address, err)
+	}
+	return c, nil
+}

@@ -1,0 +1,175 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/eksflow/eksflow/workflows"
+)
+
+// serverPatience is how long the starter follows a run through an outage of Temporal.
+const serverPatience = 10 * time.Minute
+
+type followOptions struct {
+	// prompt asks for approval, if there is a terminal to ask at.
+	prompt bool
+	// answered is set where the run has just been approved or cancelled, and may not show it yet.
+	answered bool
+	// cancelling makes a cancelled run a success.
+	cancelling bool
+}
+
+// follower shows one run until it ends or needs a person.
+type follower struct {
+	*app
+	followOptions
+	run     runRef
+	display *display
+
+	last      snapshot
+	shownPlan string
+	trouble   string
+	lastHeard time.Time
+	// reply is set while the question is on the screen.
+	reply chan bool
+}
+
+func (a *app) follow(ctx context.Context, run runRef, options followOptions) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	f := &follower{app: a, followOptions: options, run: run, display: newDisplay(a.stderr), lastHeard: time.Now()}
+	observations := a.observe(ctx, run)
+	clock := time.NewTicker(500 * time.Millisecond)
+	defer clock.Stop()
+	for {
+		var err error
+		select {
+		case <-ctx.Done():
+			f.display.clear()
+			a.say("\nDetached. The run goes on.\n  Return to it:  eksflow watch %s\n  Stop it:       eksflow cancel %s", run.flag(), run.flag())
+			return reported(exitDetached)
+		case o := <-observations:
+			if ctx.Err() == nil {
+				err = f.observed(o)
+			}
+		case yes := <-f.reply:
+			err = f.decide(ctx, yes)
+		case <-clock.C:
+			if f.reply == nil {
+				f.display.show(f.last.Steps)
+			}
+		}
+		if err != nil {
+			f.display.clear()
+			return err
+		}
+	}
+}
+
+// observed returns an error, reported(exitOK) included, when there is no more to follow.
+func (f *follower) observed(o observation) error {
+	if o.err != nil {
+		return f.troubled(o.err)
+	}
+	if f.trouble != "" {
+		f.display.notice("Contact is back.")
+	}
+	f.last, f.trouble, f.lastHeard = o.snapshot, "", time.Now()
+	waiting := o.Phase == workflows.AwaitingApproval && !f.answered
+	if f.reply != nil {
+		if waiting {
+			return nil
+		}
+		f.reply = nil
+		f.say("\nThe run was answered elsewhere.")
+	}
+
+	f.showPlan(o.snapshot)
+	f.display.show(o.Steps)
+	switch {
+	case o.Phase == workflows.Finished:
+		f.display.clear()
+		if err := f.printResult(o.snapshot); err != nil {
+			return err
+		}
+		if f.cancelling && o.Outcome == workflows.Cancelled {
+			return reported(exitOK)
+		}
+		return reported(exitCodeOf(o.Outcome))
+	case waiting:
+		return f.needApproval(o.snapshot)
+	}
+	return nil
+}
+
+// showPlan puts each new plan between the steps that made it and those that carry it out.
+func (f *follower) showPlan(s snapshot) {
+	if !s.HasChanges || s.PlanHash == f.shownPlan || s.Approved == nil && s.Phase != workflows.AwaitingApproval || f.cancelling {
+		return
+	}
+	f.shownPlan = s.PlanHash
+	for i, step := range s.Steps {
+		if step.Title == workflows.PlanStep {
+			f.display.show(s.Steps[:i+1])
+		}
+	}
+	f.display.notice("\n" + planText(s.Plan) + "\n")
+}
+
+func (f *follower) troubled(err error) error {
+	message := err.Error()
+	if _, workerOnly := errors.AsType[unanswered](err); workerOnly {
+		f.lastHeard = time.Now()
+	} else {
+		message = "Cannot read the run from Temporal, and trying again: " + message
+	}
+	if time.Since(f.lastHeard) > serverPatience {
+		return failed(fmt.Errorf("lost contact with Temporal: %w\nThe run goes on. Return to it with: eksflow watch %s", err, f.run.flag()))
+	}
+	if message != f.trouble {
+		f.trouble = message
+		f.display.notice(message)
+	}
+	return nil
+}
+
+func (f *follower) needApproval(s snapshot) error {
+	atTerminal := f.display.live && term.IsTerminal(int(os.Stdin.Fd()))
+	if atTerminal && !f.prompt {
+		return nil
+	}
+	f.display.clear()
+	if !atTerminal {
+		if err := f.printWaiting(s); err != nil {
+			return err
+		}
+		return reported(exitWaiting)
+	}
+	_, _ = fmt.Fprintf(f.stderr, "Carry out this plan on %s in %s of account %s? [y/N] ", s.Cluster.Name, s.Cluster.Region, s.Cluster.Account)
+	reply := make(chan bool, 1)
+	f.reply = reply
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
+		answer := strings.ToLower(strings.TrimSpace(line))
+		reply <- answer == "y" || answer == "yes"
+	}()
+	return nil
+}
+
+func (f *follower) decide(ctx context.Context, yes bool) error {
+	f.reply, f.answered = nil, true
+	if yes {
+		return f.approve(ctx, f.run, f.last.PlanHash)
+	}
+	if err := f.client.CancelWorkflow(ctx, f.run.WorkflowID, f.run.RunID); err != nil {
+		return failed(fmt.Errorf("cancel the run: %w", err))
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+func (a *app) listCommand() *cobra.Command {
+	var (
+		s        selector
+		openOnly bool
+		limit    int
+	)
+	command := &cobra.Command{
+		Use: "list [NAME]", Short: "List runs, newest first", Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				s.name = args[0]
+			}
+			if limit < 1 {
+				return fmt.Errorf("--limit: is %d; give 1 or more", limit)
+			}
+			if err := a.connect(command.Context()); err != nil {
+				return err
+			}
+			runs, err := a.list(command.Context(), s, openOnly, limit)
+			switch {
+			case err != nil:
+				return err
+			case a.wantsJSON():
+				return a.printJSON(runs)
+			case len(runs) == 0:
+				a.say("No runs.")
+			default:
+				a.print("%s", runTable(runs))
+			}
+			return nil
+		},
+	}
+	s.addFlags(command)
+	command.Flags().BoolVar(&openOnly, "open", false, "only runs that are open")
+	command.Flags().IntVar(&limit, "limit", 50, "most runs to list")
+	return command
+}
+
+func runTable(runs []listedRun) string {
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	row := func(cells ...string) {
+		for i, cell := range cells {
+			cells[i] = cmp.Or(text.Line(cell), "-")
+		}
+		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // A strings.Builder takes every write.
+	}
+	row("CLUSTER", "REGION", "ACCOUNT", "TYPE", "STATE", "STARTED", "TOOK", "WORKFLOW ID")
+	for _, run := range runs {
+		took := shortDuration(cmp.Or(run.ClosedAt, time.Now()).Sub(run.StartedAt))
+		row(run.Name, run.Region, run.Account, run.Type, run.State, run.StartedAt.Local().Format(time.DateTime), took, run.WorkflowID)
+	}
+	_ = table.Flush()
+	return strings.TrimSuffix(out.String(), "\n")
+}

@@ -1,0 +1,101 @@
+// Command eksflow starts, follows and steers eksflow's workflows. It needs no AWS credentials.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/client"
+
+	"github.com/eksflow/eksflow/internal/buildinfo"
+	"github.com/eksflow/eksflow/internal/temporalconn"
+	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows"
+)
+
+// app is one invocation. Results go to stdout and progress to stderr.
+type app struct {
+	stdout, stderr io.Writer
+	output         string
+	temporal       temporalconn.Settings
+	client         client.Client
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	a := &app{stdout: os.Stdout, stderr: os.Stderr}
+	code := a.exit(a.command().ExecuteContext(ctx))
+	stop()
+	os.Exit(code)
+}
+
+func (a *app) command() *cobra.Command {
+	root := &cobra.Command{
+		Use:     "eksflow",
+		Short:   "Run Amazon EKS operations as durable Temporal workflows",
+		Long:    "Runs Amazon EKS operations as durable Temporal workflows. An eksflow-worker does the work.\n\n" + exitCodeHelp,
+		Version: buildinfo.Version(), SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			if a.output != "text" && a.output != "json" {
+				return fmt.Errorf("--output is %q; give text or json", a.output)
+			}
+			return nil
+		},
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nSee: %s --help", err, command.CommandPath())
+	})
+	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "text or json")
+	a.temporal.AddFlags(root.PersistentFlags(), workflows.DefaultTaskQueue)
+	root.AddCommand(
+		a.upgradeCommand(),
+		a.statusCommand(), a.watchCommand(), a.approveCommand(), a.cancelCommand(), a.listCommand(),
+		a.versionCommand(),
+	)
+	return root
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print eksflow's version", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if a.wantsJSON() {
+				return a.printJSON(map[string]string{"version": buildinfo.Version()})
+			}
+			a.print("eksflow %s", buildinfo.Version())
+			return nil
+		},
+	}
+}
+
+func (a *app) connect(ctx context.Context) (err error) {
+	if a.client, err = a.temporal.Dial(ctx, slog.New(slog.DiscardHandler)); err != nil {
+		return failed(err)
+	}
+	return nil
+}
+
+// print writes a line of the result. Whatever it quotes stays text.
+func (a *app) print(format string, args ...any) {
+	_, _ = fmt.Fprintln(a.stdout, text.Plain(fmt.Sprintf(format, args...)))
+}
+
+// say writes a line of progress.
+func (a *app) say(format string, args ...any) {
+	_, _ = fmt.Fprintln(a.stderr, text.Plain(fmt.Sprintf(format, args...)))
+}
+
+// oneName is the argument check of commands that take a cluster's name.
+func oneName(command *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return errors.New("give one cluster name: " + command.UseLine())
+	}
+	return nil
+}

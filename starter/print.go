@@ -1,0 +1,126 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows"
+)
+
+func (a *app) wantsJSON() bool { return a.output == "json" }
+
+func (a *app) printJSON(value any) error {
+	out := json.NewEncoder(a.stdout)
+	out.SetIndent("", "  ")
+	out.SetEscapeHTML(false)
+	if err := out.Encode(value); err != nil {
+		return failed(err)
+	}
+	return nil
+}
+
+func planText(p *workflows.Plan) string {
+	lines := []string{fmt.Sprintf("Plan %s for %s", p.Hash, p.Cluster.ARN)}
+	for _, op := range p.Running {
+		lines = append(lines, "  First waits for "+text.Line(op.String()))
+	}
+	if !p.HasChanges() {
+		lines = append(lines, "  No changes.")
+	}
+	for i, change := range p.Changes {
+		line := fmt.Sprintf("  %2d. %s", i+1, text.Line(change.Title))
+		if change.OneWay {
+			line += "  [one-way]"
+		}
+		if change.Disruptive {
+			line += "  [disruptive]"
+		}
+		lines = append(lines, line)
+	}
+	for _, f := range p.Findings {
+		lines = append(lines, "",
+			fmt.Sprintf("%s %s: %s", strings.ToUpper(string(f.Severity)), f.Check, text.Line(f.Object)),
+			"  "+text.Line(f.Message), "  Fix: "+text.Line(f.Fix))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// printResult ends a run that was followed. What went wrong goes to stderr.
+func (a *app) printResult(s snapshot) error {
+	code := exitCodeOf(s.Outcome)
+	dryRun := s.Outcome == workflows.Planned || s.Outcome == workflows.PlanBlocked
+	isError := !dryRun && code != exitOK && code != exitAttention && s.Outcome != workflows.Cancelled
+	if isError {
+		a.say("Error: %s", s.Message)
+	}
+	switch {
+	case a.wantsJSON():
+		return a.printJSON(s)
+	case isError:
+		return nil
+	case dryRun:
+		a.print("%s\n", planText(s.Plan))
+	}
+	a.printOutcome(s)
+	if s.Outcome == workflows.Planned && s.HasChanges {
+		a.print("To carry out exactly this plan, replace --dry-run with --plan-hash %s", s.PlanHash)
+	}
+	return nil
+}
+
+func (a *app) printOutcome(s snapshot) {
+	a.print("%s", s.Message)
+	for _, item := range s.Attention {
+		a.print("  - %s", text.Line(item))
+	}
+}
+
+// printWaiting ends a command whose run needs an approval that cannot be asked for here.
+func (a *app) printWaiting(s snapshot) error {
+	if a.wantsJSON() {
+		return a.printJSON(s)
+	}
+	a.print("The run is waiting for approval, and has changed nothing.\n  Approve it:  eksflow approve %s --plan-hash %s\n  Drop it:     eksflow cancel %s",
+		s.flag(), s.PlanHash, s.flag())
+	return nil
+}
+
+func (a *app) printStatus(s snapshot) error {
+	if a.wantsJSON() {
+		return a.printJSON(s)
+	}
+	state := string(s.Phase)
+	if s.Phase == workflows.Finished {
+		state += ": " + string(s.Outcome)
+	} else {
+		a.print("%s", s.Goal)
+	}
+	a.print("Run %s is %s\n", s.WorkflowID, state)
+	for _, step := range s.Steps {
+		a.print("%s", stepLine(step))
+		if step.State != workflows.StepRunning {
+			continue
+		}
+		for _, detail := range stepDetails(step) {
+			a.print("%s", detail)
+		}
+		if !step.Deadline.IsZero() {
+			a.print("           since %s; gives up in %s", step.WaitingSince.Local().Format(time.DateTime), shortDuration(time.Until(step.Deadline)))
+		}
+	}
+	if s.Phase == workflows.AwaitingApproval || s.Outcome == workflows.Planned || s.Outcome == workflows.PlanBlocked {
+		a.print("\n%s", planText(s.Plan))
+	}
+	switch s.Phase {
+	case workflows.AwaitingApproval:
+		a.print("")
+		return a.printWaiting(s)
+	case workflows.Finished:
+		a.print("")
+		a.printOutcome(s)
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflow/v1"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/workflows"
+)
+
+// snapshot is a run at one moment, and what -o json prints.
+type snapshot struct {
+	runRef
+	workflows.Status
+}
+
+// unanswered is a query that no worker took.
+type unanswered struct{ taskQueue string }
+
+func (u unanswered) Error() string {
+	return noWorker(u.taskQueue) + " The run is safe, and goes on when a worker starts."
+}
+
+func (a *app) snapshot(ctx context.Context, run runRef) (snapshot, error) {
+	s := snapshot{runRef: run}
+	described, err := a.client.DescribeWorkflowExecution(ctx, run.WorkflowID, run.RunID)
+	if err != nil {
+		return s, err
+	}
+	info := described.GetWorkflowExecutionInfo()
+	if info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+		s.Phase = workflows.Finished
+		s.Result, err = a.result(ctx, run)
+		return s, err
+	}
+
+	queryCtx, cancel := context.WithTimeout(ctx, workerPatience)
+	defer cancel()
+	answer, err := a.client.QueryWorkflow(queryCtx, run.WorkflowID, run.RunID, workflows.StatusQuery)
+	_, noPoller := errors.AsType[*serviceerror.FailedPrecondition](err)
+	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
+	if err != nil && (noPoller || late || queryCtx.Err() != nil) {
+		return s, unanswered{info.GetTaskQueue()}
+	}
+	if err == nil {
+		err = answer.Get(&s.Status)
+	}
+	for _, pending := range described.GetPendingActivities() {
+		s.Annotate(noteOf(pending))
+	}
+	return s, err
+}
+
+// noteOf reads an activity's last heartbeat, which is fresher than the query's answer.
+func noteOf(pending *workflow.PendingActivityInfo) activities.Note {
+	var note activities.Note
+	if converter.GetDefaultDataConverter().FromPayloads(pending.GetHeartbeatDetails(), &note) != nil {
+		return activities.Note{}
+	}
+	note.LastError = pending.GetLastFailure().GetMessage()
+	if pending.GetLastFailure().GetTimeoutFailureInfo() != nil {
+		note.LastError = "its worker went silent, so the step was handed on"
+	}
+	return note
+}
+
+// result reads how a closed run ended. It needs no worker.
+func (a *app) result(ctx context.Context, run runRef) (workflows.Result, error) {
+	var result workflows.Result
+	err := a.client.GetWorkflow(ctx, run.WorkflowID, run.RunID).Get(ctx, &result)
+	closed, ok := errors.AsType[*temporal.WorkflowExecutionError](err)
+	if !ok {
+		return result, err
+	}
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.HasDetails() {
+		err = failure.Details(&result)
+		return result, err
+	}
+	if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok && cancelled.HasDetails() {
+		err = cancelled.Details(&result)
+		return result, err
+	}
+	return workflows.Result{
+		Outcome: workflows.Failed,
+		Message: fmt.Sprintf("Temporal ended the run: %v.\nAn update that EKS had accepted keeps running. The same request takes up from where the cluster stands.", closed.Unwrap()),
+	}, nil
+}
+
+// observation is one attempt at a snapshot.
+type observation struct {
+	snapshot
+	err error
+}
+
+// observe sends snapshots until ctx ends: quickly at first, for runs that are over at once.
+func (a *app) observe(ctx context.Context, run runRef) <-chan observation {
+	observations := make(chan observation)
+	go func() {
+		for began := time.Now(); ; time.Sleep(min(max(time.Since(began)/10, 100*time.Millisecond), time.Second)) {
+			s, err := a.snapshot(ctx, run)
+			select {
+			case observations <- observation{s, err}:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return observations
+}

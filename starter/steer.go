@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/user"
+
+	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/eksflow/eksflow/workflows"
+)
+
+// runCommand is a command that acts on an existing run.
+func (a *app) runCommand(verb, short string, act func(context.Context, listedRun) error) *cobra.Command {
+	var t target
+	command := &cobra.Command{
+		Use: verb + " NAME", Short: short,
+		RunE: func(command *cobra.Command, _ []string) error {
+			run, err := a.find(command.Context(), t)
+			if err != nil {
+				return err
+			}
+			return act(command.Context(), run)
+		},
+	}
+	t.addFlags(command)
+	return command
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.runCommand("status", "Show where a cluster's open or last run stands", func(ctx context.Context, run listedRun) error {
+		s, err := a.snapshot(ctx, run.runRef)
+		if err != nil {
+			return failed(fmt.Errorf("run %s was last seen %s: %w", run.WorkflowID, run.State, err))
+		}
+		return a.printStatus(s)
+	})
+}
+
+func (a *app) watchCommand() *cobra.Command {
+	return a.runCommand("watch", "Follow a run to its end, and exit as it does", func(ctx context.Context, run listedRun) error {
+		a.say("Watching run %s", run.WorkflowID)
+		a.sayWebUI(run.runRef)
+		return a.follow(ctx, run.runRef, followOptions{})
+	})
+}
+
+func (a *app) approveCommand() *cobra.Command {
+	var planHash string
+	var detach bool
+	command := a.runCommand("approve", "Approve the plan that a run is waiting with, and follow it", func(ctx context.Context, run listedRun) error {
+		if err := mustBeOpen(run); err != nil {
+			return err
+		}
+		if err := a.approve(ctx, run.runRef, planHash); err != nil {
+			return err
+		}
+		a.say("Approved run %s", run.WorkflowID)
+		if detach {
+			return a.leave(run.runRef)
+		}
+		return a.follow(ctx, run.runRef, followOptions{answered: true})
+	})
+	command.Flags().StringVar(&planHash, "plan-hash", "", "approve only if the plan has this `hash`")
+	command.Flags().BoolVar(&detach, "detach", false, "approve and return")
+	return command
+}
+
+func (a *app) approve(ctx context.Context, run runRef, planHash string) error {
+	approval := workflows.Approval{PlanHash: planHash}
+	if me, err := user.Current(); err == nil {
+		approval.By = me.Username
+	}
+	if err := approval.Validate(); err != nil {
+		return inFlagTerms(err)
+	}
+	return a.update(ctx, run, workflows.ApproveName, approval)
+}
+
+// update sends an update and waits for its answer. A run's no is a refusal.
+func (a *app) update(ctx context.Context, run runRef, name string, args ...any) error {
+	// An update would wait for a worker without a word.
+	if _, err := a.snapshot(ctx, run); err != nil {
+		return failed(fmt.Errorf("did not %s: %w", name, err))
+	}
+	handle, err := a.client.UpdateWorkflow(ctx, client.UpdateWorkflowOptions{
+		WorkflowID: run.WorkflowID, RunID: run.RunID, UpdateName: name, Args: args, WaitForStage: client.WorkflowUpdateStageCompleted,
+	})
+	if err == nil {
+		err = handle.Get(ctx, nil)
+	}
+	if rejection, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		return outcomeError{workflows.Refused, errors.New(rejection.Message())}
+	}
+	if err != nil {
+		return failed(fmt.Errorf("%s: %w", name, err))
+	}
+	return nil
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	var detach bool
+	command := a.runCommand("cancel", "Stop a run, and say what keeps running in AWS", func(ctx context.Context, run listedRun) error {
+		if err := mustBeOpen(run); err != nil {
+			return err
+		}
+		if err := a.client.CancelWorkflow(ctx, run.WorkflowID, run.RunID); err != nil {
+			return failed(fmt.Errorf("cancel: %w", err))
+		}
+		a.say("Cancelling run %s", run.WorkflowID)
+		if detach {
+			return a.leave(run.runRef)
+		}
+		return a.follow(ctx, run.runRef, followOptions{answered: true, cancelling: true})
+	})
+	command.Flags().BoolVar(&detach, "detach", false, "ask for the cancel and return")
+	return command
+}
+
+func mustBeOpen(run listedRun) error {
+	if !run.Open {
+		return fmt.Errorf("%s has no open run; %s ended as %s", run.Name, run.WorkflowID, run.State)
+	}
+	return nil
+}

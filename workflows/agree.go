@@ -1,0 +1,141 @@
+package workflows
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+// findCluster fixes the account and the cluster for the rest of the run.
+func (r *run) findCluster(ctx workflow.Context, s step) (activities.Found, error) {
+	var found activities.Found
+	if err := s.call(ctx, firstContact, r.bounds.Connect, act.FindCluster).Get(ctx, &found); err != nil {
+		return found, err
+	}
+	r.status.Cluster.Account, r.identity = found.Account, found.Identity
+	r.enter(ctx, Planning)
+	return found, nil
+}
+
+// reachCluster proves that the cluster exists, and that the worker can reach both its sides.
+func (r *run) reachCluster(ctx workflow.Context) error {
+	var found activities.Found
+	err := r.step(ctx, "Find the cluster", func(s step) (err error) {
+		found, err = r.findCluster(ctx, s)
+		cluster := r.status.Cluster
+		switch {
+		case err != nil:
+			return err
+		case found.Identity.ARN == "":
+			return problem.New(problem.BadInput, "cluster.name: there is no EKS cluster %q in %s of account %s; %s",
+				cluster.Name, cluster.Region, cluster.Account, cmp.Or(found.Hint, "check the name, the region and the account"))
+		case found.Status == types.ClusterStatusFailed, found.Status == types.ClusterStatusDeleting:
+			return problem.New(problem.Refused, "cluster %s is %s, and EKS will not change it", cluster.Name, found.Status)
+		}
+		return r.checkUnlocked(ctx, s)
+	})
+	if err != nil {
+		return err
+	}
+	return r.checkKubernetesAccess(ctx, found.Busy)
+}
+
+// checkKubernetesAccess is patient only where the API server has a reason to be away.
+func (r *run) checkKubernetesAccess(ctx workflow.Context, patient bool) error {
+	return r.step(ctx, "Log in to Kubernetes", func(s step) error {
+		if patient {
+			return s.call(ctx, kubernetesRead, r.bounds.Read, act.CheckKubernetesAccess).Get(ctx, nil)
+		}
+		err := s.call(ctx, firstContact, r.bounds.Connect, act.CheckKubernetesAccess).Get(ctx, nil)
+		if is(err, problem.TimedOut) {
+			_, message := explain(err)
+			return problem.New(problem.BadInput, "%s\nRun the worker where it can reach the cluster's endpoint, or allow its address there.", message)
+		}
+		return err
+	})
+}
+
+// planner makes a plan from what is there now.
+type planner struct {
+	activity any
+	request  any
+	// titles lists the steps that a plan will take.
+	titles func(*plan.Plan) []string
+}
+
+// agree returns the plan to carry out: approved, with the cluster locked and
+// idle, and made after that. It is nil for a dry run.
+func (r *run) agree(ctx workflow.Context, planner planner) (*plan.Plan, error) {
+	proposed, err := r.plan(ctx, PlanStep, planner)
+	if err != nil || r.options.DryRun {
+		return nil, err
+	}
+	if !proposed.HasChanges() && len(proposed.Running) == 0 {
+		r.enter(ctx, Running)
+		return proposed, nil
+	}
+	if err := r.awaitApproval(ctx, proposed); err != nil {
+		return nil, err
+	}
+	if err := r.lock(ctx); err != nil {
+		return nil, err
+	}
+
+	current, err := r.plan(ctx, "Plan again, with the cluster locked", planner)
+	for err == nil && len(current.Running) > 0 {
+		err = r.step(ctx, "Wait for what EKS was already doing", func(s step) error {
+			s.waitFor(ctx, current.Running[0].String(), r.bounds.Settle.Limit)
+			return s.schedule(ctx, awsWait, r.bounds.Settle, s.Title, act.AwaitIdle).Get(ctx, nil)
+		})
+		if err == nil {
+			current, err = r.plan(ctx, "Plan from what that left", planner)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if blanket := r.options.AutoApprove && r.options.PlanHash == ""; current.HasChanges() && current.Hash != proposed.Hash && !blanket {
+		return nil, problem.New(problem.Refused,
+			"the cluster has changed since plan %s was approved, and the plan is now %s. Review that one and run again", proposed.Hash, current.Hash)
+	}
+	return current, nil
+}
+
+// plan publishes a new plan. Outside a dry run, a blocker in it is an error.
+func (r *run) plan(ctx workflow.Context, title string, planner planner) (p *plan.Plan, err error) {
+	err = r.step(ctx, title, func(s step) error {
+		if err := s.call(ctx, awsRead, r.bounds.Read, planner.activity, planner.request).Get(ctx, &p); err != nil {
+			return err
+		}
+		status := &r.status
+		status.Plan, status.PlanHash, status.HasChanges = p, p.Hash, p.HasChanges()
+		status.Steps = slices.DeleteFunc(status.Steps, func(s *Step) bool { return s.State == StepPending })
+		if r.options.DryRun {
+			return nil
+		}
+		if blockers := p.Blockers(); len(blockers) > 0 {
+			return refusal(blockers)
+		}
+		for _, title := range planner.titles(p) {
+			status.Steps = append(status.Steps, &Step{Title: title, State: StepPending})
+		}
+		return nil
+	})
+	return p, err
+}
+
+func refusal(blockers []plan.Finding) error {
+	var lines strings.Builder
+	for _, blocker := range blockers {
+		lines.WriteString(fmt.Sprintf("\n- %s", blocker))
+	}
+	return problem.New(problem.Refused, "the plan is blocked:%s", lines.String())
+}

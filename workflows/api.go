@@ -1,0 +1,158 @@
+// Package workflows holds eksflow's runbooks, and the types by which callers
+// start, follow and steer them.
+package workflows
+
+import (
+	"time"
+
+	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Names that callers use.
+const (
+	DefaultTaskQueue = "eksflow"
+
+	UpgradeClusterType = "UpgradeCluster"
+
+	// StatusQuery returns a Status.
+	StatusQuery = "status"
+	// ApproveName is both an update and a signal. Its argument is an optional Approval.
+	ApproveName = "approve"
+)
+
+// The keys of a run's memo.
+const (
+	MemoName    = "name"
+	MemoRegion  = "region"
+	MemoAccount = "account"
+	MemoDryRun  = "dryRun"
+	// MemoState is the Phase of an open run and the Outcome of a finished one.
+	MemoState = "state"
+)
+
+// Register adds every workflow to a worker or a replayer.
+func Register(registry interface{ RegisterWorkflow(any) }) {
+	registry.RegisterWorkflow(UpgradeCluster)
+	registry.RegisterWorkflow(ClusterLock)
+}
+
+// The parts of requests and results, for Go callers.
+type (
+	UpgradeInput    = spec.Upgrade
+	UpgradeOptions  = spec.UpgradeOptions
+	AddonChoice     = spec.AddonChoice
+	NodeGroupChoice = spec.NodeGroupChoice
+	ClusterRef      = spec.ClusterRef
+	AssumeRole      = spec.AssumeRole
+	RunOptions      = spec.RunOptions
+	Timeouts        = spec.Timeouts
+	Duration        = spec.Duration
+	Version         = spec.Version
+	Approval        = spec.Approval
+	Plan            = plan.Plan
+	Operation       = plan.Operation
+	Holder          = activities.Holder
+)
+
+// Outcome is how a run ended.
+type Outcome string
+
+// A run completes with one of these.
+const (
+	Done      Outcome = "done"
+	Unchanged Outcome = "unchanged"
+	// Planned and PlanBlocked end a dry run.
+	Planned     Outcome = "planned"
+	PlanBlocked Outcome = "blocked"
+	// NeedsAttention is done, but for what Result.Attention lists.
+	NeedsAttention Outcome = "needsAttention"
+)
+
+// With one of these a run fails or is cancelled, and the Result is in the
+// failure's details. After the first three, nothing has changed.
+const (
+	BadInput  Outcome = "badInput"
+	Refused   Outcome = "refused"
+	Locked    Outcome = "locked"
+	Failed    Outcome = "failed"
+	Cancelled Outcome = "cancelled"
+)
+
+// Result is what every workflow returns.
+type Result struct {
+	Outcome Outcome `json:"outcome,omitempty"`
+	// HasChanges says whether the plan changes anything.
+	HasChanges bool       `json:"hasChanges"`
+	Message    string     `json:"message,omitempty"`
+	Cluster    ClusterRef `json:"cluster"`
+	PlanHash   string     `json:"planHash,omitempty"`
+	Attention  []string   `json:"attention,omitempty"`
+	// StillRunning is what AWS goes on with after a run has stopped.
+	StillRunning []Operation `json:"stillRunning,omitempty"`
+	// Holder is the other run, where one holds the cluster.
+	Holder   *Holder   `json:"holder,omitempty"`
+	Approved *Approved `json:"approved,omitempty"`
+	Steps    []*Step   `json:"steps,omitempty"`
+	Plan     *Plan     `json:"plan,omitempty"`
+}
+
+// Approved records how a plan was approved.
+type Approved struct {
+	// Via is autoApprove, planHash, update or signal.
+	Via string    `json:"via"`
+	By  string    `json:"by,omitempty"`
+	At  time.Time `json:"at"`
+}
+
+// Phase is where a run stands.
+type Phase string
+
+// The phases.
+const (
+	Planning         Phase = "planning"
+	AwaitingApproval Phase = "awaitingApproval"
+	Queued           Phase = "queued"
+	Running          Phase = "running"
+	Finished         Phase = "finished"
+)
+
+// Status is the Result so far.
+type Status struct {
+	// Goal says in words what the run is for.
+	Goal  string `json:"goal"`
+	Phase Phase  `json:"phase"`
+	Result
+}
+
+// StepState is where a step stands.
+type StepState string
+
+// The states of a step.
+const (
+	StepPending StepState = "pending"
+	StepRunning StepState = "running"
+	StepDone    StepState = "done"
+	StepFailed  StepState = "failed"
+	// StepStopped is a step that a cancel ended.
+	StepStopped StepState = "stopped"
+)
+
+// PlanStep is the title of the step that makes a run's first plan.
+const PlanStep = "Plan"
+
+// Step is one line of the runbook.
+type Step struct {
+	Title     string    `json:"title"`
+	State     StepState `json:"state"`
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	EndedAt   time.Time `json:"endedAt,omitzero"`
+	// WaitingFor is awaited since WaitingSince, and until Deadline at most.
+	WaitingFor   string    `json:"waitingFor,omitempty"`
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	Deadline     time.Time `json:"deadline,omitzero"`
+	// LastError is the last error that was retried, or the one that ended the step.
+	LastError string   `json:"lastError,omitempty"`
+	UpdateIDs []string `json:"updateIds,omitempty"`
+}

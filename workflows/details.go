@@ -1,0 +1,76 @@
+package workflows
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// Temporal allows 400 and 20,000 bytes, as encoded.
+const (
+	maxSummary = 150
+	maxDetails = 12_000
+)
+
+// summaryOf fits a title to the Web UI's timeline, which shows it as plain text.
+func summaryOf(title string) string { return text.Clip(text.Line(title), maxSummary) }
+
+// show updates the run's current details in the Web UI.
+func (r *run) show(ctx workflow.Context) {
+	workflow.SetCurrentDetails(ctx, text.Clip(r.status.markdown(workflow.GetInfo(ctx).WorkflowExecution.ID), maxDetails))
+}
+
+func (s *Status) markdown(workflowID string) string {
+	lines := []string{"### " + text.Markdown(s.Goal), ""}
+	paragraph := func(words string) { lines = append(lines, words, "") }
+	for _, line := range strings.Split(s.Message, "\n") {
+		if line != "" {
+			paragraph("**" + text.Markdown(line) + "**")
+		}
+	}
+	if s.Phase == AwaitingApproval {
+		paragraph("**Waiting for approval.** Nothing has changed yet. To go ahead with the steps below, send the `approve` update from this page, or run:")
+		paragraph("    temporal workflow update execute --name approve --workflow-id " + text.ShellWord(workflowID))
+	}
+	for _, item := range s.Attention {
+		paragraph("**Needs attention:** " + text.Markdown(item))
+	}
+	if s.Plan != nil {
+		for _, finding := range s.Plan.Findings {
+			paragraph("**" + string(finding.Severity) + ":** " + text.Markdown(finding.String()))
+		}
+	}
+	for _, step := range s.Steps {
+		lines = append(lines, "1. "+step.markdown())
+	}
+	if s.Outcome == Planned || s.Outcome == PlanBlocked {
+		for _, change := range s.Plan.Changes {
+			lines = append(lines, "1. Would do: "+text.Markdown(change.Title))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (s *Step) markdown() string {
+	title := text.Markdown(s.Title)
+	switch s.State {
+	case StepPending:
+		return "To do: " + title
+	case StepDone:
+		return fmt.Sprintf("✓ %s (%s)", title, s.EndedAt.Sub(s.StartedAt).Round(time.Second))
+	case StepRunning:
+		line := "**Now: " + title + "**"
+		if s.WaitingFor != "" {
+			line += fmt.Sprintf(", waiting since %s UTC for %s", s.WaitingSince.UTC().Format(time.TimeOnly), text.Markdown(s.WaitingFor))
+		}
+		if s.LastError != "" {
+			line += ". Last error: " + text.Markdown(s.LastError)
+		}
+		return line
+	}
+	return fmt.Sprintf("**✗ %s: %s**", title, s.State)
+}

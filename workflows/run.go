@@ -1,0 +1,203 @@
+package workflows
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// act only names activities. Its methods run on the worker's own value.
+var act *activities.Activities
+
+// run is what all workflows on one cluster share.
+type run struct {
+	status  Status
+	options spec.RunOptions
+	bounds  spec.Bounds
+	// identity is the cluster as it was first found.
+	identity plan.Identity
+	// wrote is set once anything may have changed.
+	wrote bool
+}
+
+// runbook is one workflow's own part.
+type runbook struct {
+	goal string
+	// reached is the message of a run that did its job.
+	reached string
+	cluster spec.ClusterRef
+	options spec.RunOptions
+	// invalid is what is wrong with the input, if anything.
+	invalid error
+	steps   func(workflow.Context, *run) error
+}
+
+// execute surrounds a runbook with what every run needs: the status query,
+// approval, the memo, and a Result however it ends.
+func execute(ctx workflow.Context, book runbook) (*Result, error) {
+	r := &run{options: book.options, bounds: book.options.Timeouts.Bounds()}
+	r.status.Goal, r.status.Phase = book.goal, Planning
+	err := workflow.SetQueryHandlerWithOptions(ctx, StatusQuery, func() (Status, error) { return r.status, nil },
+		workflow.QueryHandlerOptions{Description: "The plan, each step, and what is being waited for"})
+	if err == nil && book.invalid != nil {
+		r.status.Goal = "Check the request"
+		err = problem.New(problem.BadInput, "%s", book.invalid.Error())
+	}
+	if err == nil {
+		r.status.Cluster = book.cluster
+		err = r.listen(ctx)
+	}
+	if err == nil {
+		r.enter(ctx, Planning)
+		err = book.steps(ctx, r)
+	}
+
+	// A cancelled run still has to report.
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	if err == nil {
+		r.succeed(book.reached)
+	} else {
+		err = r.fail(ctx, err)
+	}
+	r.enter(ctx, Finished)
+	if waitErr := workflow.Await(ctx, func() bool { return workflow.AllHandlersFinished(ctx) }); waitErr != nil {
+		return nil, waitErr
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &r.status.Result, nil
+}
+
+func (r *run) listen(ctx workflow.Context) error {
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		notes := workflow.GetSignalChannelWithOptions(ctx, activities.NoteSignal,
+			workflow.SignalChannelOptions{Description: "Progress from this run's own activities; not for people"})
+		for {
+			var note activities.Note
+			notes.Receive(ctx, &note)
+			r.status.Annotate(note)
+			r.show(ctx)
+		}
+	})
+	return r.listenForApproval(ctx)
+}
+
+// enter moves to a phase, and records it where lists of runs can see it.
+func (r *run) enter(ctx workflow.Context, phase Phase) {
+	r.status.Phase = phase
+	state := string(phase)
+	if phase == Finished {
+		state = string(r.status.Outcome)
+	}
+	cluster := r.status.Cluster
+	//workflowcheck:ignore
+	err := workflow.UpsertMemo(ctx, map[string]any{
+		MemoName: cluster.Name, MemoRegion: cluster.Region, MemoAccount: cluster.Account, MemoDryRun: r.options.DryRun, MemoState: state,
+	})
+	if err != nil {
+		workflow.GetLogger(ctx).Error("Could not record the run's memo", "Error", err)
+	}
+	r.show(ctx)
+}
+
+func (r *run) succeed(reached string) {
+	s := &r.status
+	switch {
+	case r.options.DryRun && len(s.Plan.Blockers()) > 0:
+		s.Outcome, s.Message = PlanBlocked, fmt.Sprintf("Dry run: %s would stop this plan.", text.Count(len(s.Plan.Blockers()), "blocker"))
+	case r.options.DryRun:
+		s.Outcome, s.Message = Planned, fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Changes), "change"))
+	case len(s.Attention) > 0:
+		s.Outcome, s.Message = NeedsAttention, reached+", but something needs attention."
+	case s.HasChanges:
+		s.Outcome, s.Message = Done, reached+"."
+	default:
+		s.Outcome, s.Message = Unchanged, "Nothing to do. "+reached+"."
+	}
+}
+
+// fail records the outcome, and returns the failure that carries it.
+func (r *run) fail(ctx workflow.Context, cause error) error {
+	s := &r.status
+	kind, message := explain(cause)
+	switch {
+	case temporal.IsCanceledError(cause):
+		s.Outcome, message = Cancelled, "Cancelled."
+	case r.wrote:
+		s.Outcome = Failed
+	case kind == problem.BadInput:
+		s.Outcome = BadInput
+	case kind == problem.Refused:
+		s.Outcome = Refused
+	case kind == problem.Locked:
+		s.Outcome = Locked
+	default:
+		s.Outcome = Failed
+	}
+	if r.wrote {
+		s.Message = message + "\n" + r.whatKeepsRunning(ctx)
+		if kind == problem.BadInput || kind == problem.Refused {
+			kind = problem.Failed // Those two promise that nothing changed.
+		}
+	} else {
+		s.Message = message + "\nNothing was changed."
+	}
+	if s.Outcome == Cancelled {
+		return temporal.NewCanceledError(s.Result)
+	}
+	return temporal.NewNonRetryableApplicationError(s.Message, string(kind), nil, s.Result)
+}
+
+// whatKeepsRunning asks EKS, because a write may have landed without its reply.
+func (r *run) whatKeepsRunning(ctx workflow.Context) string {
+	known := r.status.StillRunning
+	s := step{run: r, Step: &Step{Title: "See what keeps running in AWS"}}
+	err := s.call(ctx, lastLook, r.bounds.Connect, act.ListRunning).Get(ctx, &r.status.StillRunning)
+	var lines []string
+	if err != nil {
+		_, message := explain(err)
+		r.status.StillRunning = known
+		lines = append(lines, "Could not confirm what is running in AWS: "+message)
+	} else if len(r.status.StillRunning) == 0 {
+		lines = append(lines, "Nothing is left running in AWS.")
+	}
+	for _, op := range r.status.StillRunning {
+		lines = append(lines, "AWS cannot stop this, and it keeps running: "+op.String()+".")
+	}
+	return strings.Join(append(lines, "Nothing was undone. The same request takes up from where the cluster stands."), "\n")
+}
+
+// explain finds the words of an error beneath Temporal's wrappers.
+func explain(err error) (problem.Kind, string) {
+	if own, ok := errors.AsType[*problem.Error](err); ok {
+		return own.Kind, own.Message
+	}
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		return problem.Kind(failure.Type()), failure.Message()
+	}
+	return problem.Failed, err.Error()
+}
+
+func is(err error, kinds ...problem.Kind) bool {
+	if err == nil {
+		return false
+	}
+	kind, _ := explain(err)
+	return slices.Contains(kinds, kind)
+}
+
+func sleep(ctx workflow.Context, d time.Duration, summary string) error {
+	return workflow.NewTimerWithOptions(ctx, d, workflow.TimerOptions{Summary: summaryOf(summary)}).Get(ctx, nil)
+}

@@ -1,0 +1,127 @@
+package workflows
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// step is a line of the status while its work runs.
+type step struct {
+	*Step
+	run *run
+}
+
+// step does work under a title, and records its start and end.
+func (r *run) step(ctx workflow.Context, title string, work func(step) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s := step{Step: r.status.begin(title), run: r}
+	s.State, s.StartedAt = StepRunning, workflow.Now(ctx)
+	r.show(ctx)
+	err := work(s)
+	s.EndedAt, s.WaitingFor, s.WaitingSince, s.Deadline = workflow.Now(ctx), "", time.Time{}, time.Time{}
+	switch {
+	case err == nil:
+		s.State = StepDone
+	case temporal.IsCanceledError(err):
+		s.State = StepStopped
+	default:
+		_, message := explain(err)
+		s.State, s.LastError = StepFailed, text.Clip(message, 1000)
+	}
+	r.show(ctx)
+	return err
+}
+
+// begin puts a step after those that have begun, so that the list reads in the order of events.
+func (s *Status) begin(title string) *Step {
+	s.Steps = slices.DeleteFunc(s.Steps, func(step *Step) bool { return step.State == StepPending && step.Title == title })
+	at := slices.IndexFunc(s.Steps, func(step *Step) bool { return step.State == StepPending })
+	if at < 0 {
+		at = len(s.Steps)
+	}
+	s.Steps = slices.Insert(s.Steps, at, &Step{Title: title})
+	return s.Steps[at]
+}
+
+// Annotate adds what an activity has reported to its step, if that still runs.
+func (s *Status) Annotate(note activities.Note) {
+	for _, step := range s.Steps {
+		if step.State == StepRunning && step.Title == note.Step {
+			step.WaitingFor = cmp.Or(note.WaitingFor, step.WaitingFor)
+			step.LastError = cmp.Or(note.LastError, step.LastError)
+		}
+	}
+}
+
+func (s step) waitFor(ctx workflow.Context, what string, limit spec.Duration) {
+	now := workflow.Now(ctx)
+	s.WaitingFor, s.WaitingSince, s.Deadline = what, now, now.Add(time.Duration(limit))
+	s.run.show(ctx)
+}
+
+// call runs an activity under the step's title.
+func (s step) call(ctx workflow.Context, p policy, bound spec.Bound, activity any, args ...any) workflow.Future {
+	s.waitFor(ctx, "", bound.Limit)
+	return s.schedule(ctx, p, bound, s.Title, activity, args...)
+}
+
+func (s step) schedule(ctx workflow.Context, p policy, bound spec.Bound, summary string, activity any, args ...any) workflow.Future {
+	r := s.run
+	call := activities.Call{Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Bound: bound, FirstContact: p.firstContact}
+	ctx = workflow.WithActivityOptions(ctx, p.options(bound, summary))
+	return workflow.ExecuteActivity(ctx, activity, append([]any{call}, args...)...)
+}
+
+// write runs an activity that changes something.
+func (s step) write(ctx workflow.Context, p policy, bound spec.Bound, activity any, result any, args ...any) error {
+	s.run.wrote = true
+	return s.call(ctx, p, bound, activity, args...).Get(ctx, result)
+}
+
+// update starts an EKS update and follows it, by its ID, until it is Successful.
+func (s step) update(ctx workflow.Context, bound spec.Bound, start any, arg any) error {
+	var op *plan.Operation
+	if err := s.write(ctx, awsWrite, s.run.bounds.Busy, start, &op, arg); err != nil || op == nil {
+		return err
+	}
+	status := &s.run.status
+	status.StillRunning = append(status.StillRunning, *op)
+	s.UpdateIDs = append(s.UpdateIDs, op.UpdateID)
+	s.waitFor(ctx, "EKS update "+op.UpdateID, bound.Limit)
+	err := s.schedule(ctx, awsWait, bound, "Wait until EKS has updated "+op.Resource.String(), act.AwaitUpdate, op).Get(ctx, nil)
+	if err == nil {
+		status.StillRunning = slices.DeleteFunc(status.StillRunning, func(o plan.Operation) bool { return o == *op })
+	}
+	return err
+}
+
+// inParallel does the items in order, at most limit at once. After a failure it
+// starts no more, and lets those that have started finish.
+func inParallel[T any](ctx workflow.Context, limit int, items []T, do func(workflow.Context, T) error) error {
+	var failure error
+	next := 0
+	workers := workflow.NewWaitGroup(ctx)
+	for range min(max(limit, 1), len(items)) {
+		workers.Go(ctx, func(ctx workflow.Context) {
+			for next < len(items) && failure == nil {
+				next++
+				if err := do(ctx, items[next-1]); failure == nil {
+					failure = err
+				}
+			}
+		})
+	}
+	workers.Wait(ctx)
+	return failure
+}
