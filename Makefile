@@ -18,9 +18,10 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build eksflow, eksflow-worker and eksflow-sandbox into bin/
-	go build -ldflags '$(LDFLAGS)' -o bin/eksflow ./starter
-	go build -ldflags '$(LDFLAGS)' -o bin/eksflow-worker ./worker
-	go build -ldflags '$(LDFLAGS)' -o bin/eksflow-sandbox ./internal/sandbox/cmd/eksflow-sandbox
+	@echo 'Building into bin/; the first time takes some minutes'
+	@go build -ldflags '$(LDFLAGS)' -o bin/eksflow ./starter
+	@go build -ldflags '$(LDFLAGS)' -o bin/eksflow-worker ./worker
+	@go build -ldflags '$(LDFLAGS)' -o bin/eksflow-sandbox ./internal/sandbox/cmd/eksflow-sandbox
 
 install: build ## Copy eksflow and eksflow-worker to PREFIX/bin (default ~/.local/bin)
 	install -d '$(DESTDIR)$(PREFIX)/bin'

@@ -11,7 +11,7 @@ import (
 )
 
 // NoteSignal carries a Note to the workflow, for its status query.
-const NoteSignal = "eksflow-note"
+const NoteSignal = "progress report"
 
 const maxNote = 1000
 
@@ -37,7 +37,7 @@ type notebook struct {
 }
 
 func openNotebook(ctx context.Context, step string) *notebook {
-	n := &notebook{info: activity.GetInfo(ctx), note: Note{Step: step}, gap: time.Second}
+	n := &notebook{info: activity.GetInfo(ctx), note: Note{Step: step}, gap: 3 * time.Second}
 	n.nextSignal = time.Now().Add(n.gap)
 	if n.info.Attempt > 1 {
 		activity.GetLogger(ctx).Info("Taking up a step again", "Step", step)

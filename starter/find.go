@@ -154,7 +154,7 @@ func (a *app) candidates(ctx context.Context, s selector) ([]listedRun, error) {
 	var open []listedRun
 	for _, run := range runs {
 		// The list can also lag behind a run that has just closed.
-		described, err := a.client.DescribeWorkflowExecution(ctx, run.WorkflowID, run.RunID)
+		described, err := a.describe(ctx, run.WorkflowID, run.RunID)
 		if err != nil {
 			return nil, failed(err)
 		}
@@ -190,7 +190,7 @@ func preferred(runs []listedRun, test func(listedRun) bool) []listedRun {
 }
 
 func (a *app) findByID(ctx context.Context, t target) (listedRun, error) {
-	described, err := a.client.DescribeWorkflowExecution(ctx, t.workflowID, "")
+	described, err := a.describe(ctx, t.workflowID, "")
 	if _, absent := errors.AsType[*serviceerror.NotFound](err); absent {
 		return listedRun{}, fmt.Errorf("--workflow-id: there is no run %q in Temporal namespace %s; see: eksflow list", t.workflowID, a.temporal.Namespace)
 	}

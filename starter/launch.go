@@ -86,6 +86,7 @@ func (a *app) start(ctx context.Context, r request) (run runRef, started bool, e
 	}
 	handle, err := a.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: run.WorkflowID, TaskQueue: a.temporal.TaskQueue, StaticSummary: text.Markdown(summary),
+		StaticDetails:                            "Follow this run in a terminal:\n\n    eksflow watch " + run.flag(),
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		Memo: map[string]any{
 			workflows.MemoName: r.cluster.Name, workflows.MemoRegion: r.cluster.Region, workflows.MemoDryRun: r.flags.DryRun,
@@ -107,7 +108,7 @@ func (a *app) start(ctx context.Context, r request) (run runRef, started bool, e
 func (a *app) awaitWorker(ctx context.Context, run runRef) error {
 	began, patience := time.Now(), workerPatience
 	for {
-		described, err := a.client.DescribeWorkflowExecution(ctx, run.WorkflowID, run.RunID)
+		described, err := a.describe(ctx, run.WorkflowID, run.RunID)
 		if err != nil {
 			return nil //nolint:nilerr // Following the run deals with Ctrl-C and with a lost server.
 		}

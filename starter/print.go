@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -95,10 +96,8 @@ func (a *app) printStatus(s snapshot) error {
 	state := string(s.Phase)
 	if s.Phase == workflows.Finished {
 		state += ": " + string(s.Outcome)
-	} else {
-		a.print("%s", s.Goal)
 	}
-	a.print("Run %s is %s\n", s.WorkflowID, state)
+	a.print("%s\nRun %s is %s\n", cmp.Or(s.Goal, "No result"), s.WorkflowID, state)
 	for _, step := range s.Steps {
 		a.print("%s", stepLine(step))
 		if step.State != workflows.StepRunning {

@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 
@@ -29,9 +30,17 @@ func (u unanswered) Error() string {
 	return noWorker(u.taskQueue) + " The run is safe, and goes on when a worker starts."
 }
 
+func (a *app) describe(ctx context.Context, workflowID, runID string) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
+	described, err := a.client.DescribeWorkflow(ctx, workflowID, runID)
+	if err != nil {
+		return nil, err
+	}
+	return described.RawResponse, nil
+}
+
 func (a *app) snapshot(ctx context.Context, run runRef) (snapshot, error) {
 	s := snapshot{runRef: run}
-	described, err := a.client.DescribeWorkflowExecution(ctx, run.WorkflowID, run.RunID)
+	described, err := a.describe(ctx, run.WorkflowID, run.RunID)
 	if err != nil {
 		return s, err
 	}

@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -135,7 +134,7 @@ func (r *run) plan(ctx workflow.Context, title string, planner planner) (p *plan
 func refusal(blockers []plan.Finding) error {
 	var lines strings.Builder
 	for _, blocker := range blockers {
-		lines.WriteString(fmt.Sprintf("\n- %s", blocker))
+		lines.WriteString("\n- " + blocker.String())
 	}
 	return problem.New(problem.Refused, "the plan is blocked:%s", lines.String())
 }

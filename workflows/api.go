@@ -38,9 +38,13 @@ func Register(registry interface{ RegisterWorkflow(any) }) {
 	registry.RegisterWorkflow(ClusterLock)
 }
 
+// UpgradeInput is the argument of UpgradeCluster.
+type UpgradeInput = spec.Upgrade
+
+//revive:disable:exported Each is documented where it is defined.
+
 // The parts of requests and results, for Go callers.
 type (
-	UpgradeInput    = spec.Upgrade
 	UpgradeOptions  = spec.UpgradeOptions
 	AddonChoice     = spec.AddonChoice
 	NodeGroupChoice = spec.NodeGroupChoice
@@ -55,6 +59,8 @@ type (
 	Operation       = plan.Operation
 	Holder          = activities.Holder
 )
+
+//revive:enable:exported
 
 // Outcome is how a run ended.
 type Outcome string
@@ -82,6 +88,8 @@ const (
 
 // Result is what every workflow returns.
 type Result struct {
+	// Goal says in words what the run is for.
+	Goal    string  `json:"goal,omitempty"`
 	Outcome Outcome `json:"outcome,omitempty"`
 	// HasChanges says whether the plan changes anything.
 	HasChanges bool       `json:"hasChanges"`
@@ -120,9 +128,7 @@ const (
 
 // Status is the Result so far.
 type Status struct {
-	// Goal says in words what the run is for.
-	Goal  string `json:"goal"`
-	Phase Phase  `json:"phase"`
+	Phase Phase `json:"phase"`
 	Result
 }
 

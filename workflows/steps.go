@@ -99,7 +99,7 @@ func (s step) update(ctx workflow.Context, bound spec.Bound, start any, arg any)
 	status.StillRunning = append(status.StillRunning, *op)
 	s.UpdateIDs = append(s.UpdateIDs, op.UpdateID)
 	s.waitFor(ctx, "EKS update "+op.UpdateID, bound.Limit)
-	err := s.schedule(ctx, awsWait, bound, "Wait until EKS has updated "+op.Resource.String(), act.AwaitUpdate, op).Get(ctx, nil)
+	err := s.schedule(ctx, awsWait, bound, "Wait for EKS: "+s.Title, act.AwaitUpdate, op).Get(ctx, nil)
 	if err == nil {
 		status.StillRunning = slices.DeleteFunc(status.StillRunning, func(o plan.Operation) bool { return o == *op })
 	}

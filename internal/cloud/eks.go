@@ -38,15 +38,21 @@ func all[Page, Options, Item any](ctx context.Context, pages pager[Page, Options
 	return list, nil
 }
 
-// each describes the listed names in order, less any that has been deleted since.
-func each[Page, Item any](ctx context.Context, pages pager[Page, eks.Options], names func(Page) []string, describe func(string) (*Item, error)) ([]Item, error) {
-	listed, err := all(ctx, pages, names)
+// names is all, sorted and without repeats.
+func names[Page any](ctx context.Context, pages pager[Page, eks.Options], items func(Page) []string) ([]string, error) {
+	listed, err := all(ctx, pages, items)
+	slices.Sort(listed)
+	return slices.Compact(listed), err
+}
+
+// each describes what a list names, less any that has been deleted since.
+func each[Item any](list func() ([]string, error), describe func(string) (*Item, error)) ([]Item, error) {
+	listed, err := list()
 	if err != nil {
 		return nil, err
 	}
-	slices.Sort(listed)
 	var items []Item
-	for _, name := range slices.Compact(listed) {
+	for _, name := range listed {
 		item, err := describe(name)
 		if IsNotFound(err) {
 			continue
@@ -70,7 +76,7 @@ func (s *Session) Cluster(ctx context.Context, name string) (*types.Cluster, err
 
 // ClusterNames lists the region's clusters.
 func (s *Session) ClusterNames(ctx context.Context) ([]string, error) {
-	return all(ctx, eks.NewListClustersPaginator(s.EKS, &eks.ListClustersInput{}),
+	return names(ctx, eks.NewListClustersPaginator(s.EKS, &eks.ListClustersInput{}),
 		func(page *eks.ListClustersOutput) []string { return page.Clusters })
 }
 
@@ -83,10 +89,15 @@ func (s *Session) NodeGroup(ctx context.Context, cluster, name string) (*types.N
 	return out.Nodegroup, nil
 }
 
+// NodeGroupNames lists a cluster's managed node groups.
+func (s *Session) NodeGroupNames(ctx context.Context, cluster string) ([]string, error) {
+	return names(ctx, eks.NewListNodegroupsPaginator(s.EKS, &eks.ListNodegroupsInput{ClusterName: &cluster}),
+		func(page *eks.ListNodegroupsOutput) []string { return page.Nodegroups })
+}
+
 // NodeGroups describes all of a cluster's managed node groups.
 func (s *Session) NodeGroups(ctx context.Context, cluster string) ([]types.Nodegroup, error) {
-	return each(ctx, eks.NewListNodegroupsPaginator(s.EKS, &eks.ListNodegroupsInput{ClusterName: &cluster}),
-		func(page *eks.ListNodegroupsOutput) []string { return page.Nodegroups },
+	return each(func() ([]string, error) { return s.NodeGroupNames(ctx, cluster) },
 		func(name string) (*types.Nodegroup, error) { return s.NodeGroup(ctx, cluster, name) })
 }
 
@@ -99,10 +110,15 @@ func (s *Session) Addon(ctx context.Context, cluster, name string) (*types.Addon
 	return out.Addon, nil
 }
 
+// AddonNames lists a cluster's managed add-ons.
+func (s *Session) AddonNames(ctx context.Context, cluster string) ([]string, error) {
+	return names(ctx, eks.NewListAddonsPaginator(s.EKS, &eks.ListAddonsInput{ClusterName: &cluster}),
+		func(page *eks.ListAddonsOutput) []string { return page.Addons })
+}
+
 // Addons describes all of a cluster's managed add-ons.
 func (s *Session) Addons(ctx context.Context, cluster string) ([]types.Addon, error) {
-	return each(ctx, eks.NewListAddonsPaginator(s.EKS, &eks.ListAddonsInput{ClusterName: &cluster}),
-		func(page *eks.ListAddonsOutput) []string { return page.Addons },
+	return each(func() ([]string, error) { return s.AddonNames(ctx, cluster) },
 		func(name string) (*types.Addon, error) { return s.Addon(ctx, cluster, name) })
 }
 

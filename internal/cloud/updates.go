@@ -37,8 +37,10 @@ func (s *Session) Updates(ctx context.Context, scope UpdateScope) ([]types.Updat
 	pages := eks.NewListUpdatesPaginator(s.EKS, &eks.ListUpdatesInput{
 		Name: &scope.Cluster, NodegroupName: scope.NodeGroup, AddonName: scope.Addon,
 	})
-	return each(ctx, pages, func(page *eks.ListUpdatesOutput) []string { return page.UpdateIds },
-		func(id string) (*types.Update, error) { return s.Update(ctx, scope, id) })
+	ids := func() ([]string, error) {
+		return names(ctx, pages, func(page *eks.ListUpdatesOutput) []string { return page.UpdateIds })
+	}
+	return each(ids, func(id string) (*types.Update, error) { return s.Update(ctx, scope, id) })
 }
 
 // Finished takes a status that it does not know, such as Cancelling, as still running.

@@ -18,7 +18,7 @@ const pageSize = 250
 
 // ServerVersion is what the API server itself reports.
 func (c *Client) ServerVersion(ctx context.Context) (string, error) {
-	result := c.typed.Discovery().RESTClient().Get().AbsPath("/version").Do(ctx)
+	result := c.typed.Discovery().RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx)
 	if err := result.Error(); err != nil {
 		return "", err
 	}
@@ -32,8 +32,8 @@ func (c *Client) ServerVersion(ctx context.Context) (string, error) {
 
 // CheckAccess proves that the login works and may list nodes.
 func (c *Client) CheckAccess(ctx context.Context) error {
-	_, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1})
-	return err
+	// client-go would otherwise repeat a broken connection for ten seconds, unseen.
+	return c.typed.CoreV1().RESTClient().Get().Resource("nodes").Param("limit", "1").MaxRetries(0).Do(ctx).Error()
 }
 
 // EachNode visits the nodes that have the given labels, a page at a time.

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"context"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -51,34 +52,61 @@ func (c *Cluster) RunningOn(ctx context.Context, resource plan.Resource) ([]plan
 	return running, err
 }
 
-// Running lists all that EKS is doing to the cluster. A status lags its update,
-// and a creation has no update, so this asks for both.
+// Running lists all that EKS is doing to the cluster.
 func (c *Cluster) Running(ctx context.Context) ([]plan.Operation, error) {
+	state, err := c.resourcesAndRunning(ctx)
+	return state.Running, err
+}
+
+// resourcesAndRunning asks for updates, since a status lags its update, and for
+// statuses, since a creation has no update. Updates come first: one that ends
+// in between is then counted twice, which is harmless, and not missed.
+func (c *Cluster) resourcesAndRunning(ctx context.Context) (plan.State, error) {
+	running, err := c.runningUpdates(ctx)
+	if err != nil {
+		return plan.State{}, err
+	}
 	state, err := c.resources(ctx)
+	state.Running = running
+	note := func(part plan.Part, name, status string) {
+		op := plan.Operation{Resource: plan.Resource{Part: part, Name: name}, Type: status}
+		if inTransit(status) && !slices.ContainsFunc(running, func(o plan.Operation) bool { return o.Resource == op.Resource }) {
+			state.Running = append(state.Running, op)
+		}
+	}
+	note(plan.ControlPlanePart, "", state.Status)
+	for _, group := range state.NodeGroups {
+		note(plan.NodeGroupPart, group.Name, group.Status)
+	}
+	for _, addon := range state.Addons {
+		note(plan.AddonPart, addon.Name, addon.Status)
+	}
+	return state, err
+}
+
+func (c *Cluster) runningUpdates(ctx context.Context) ([]plan.Operation, error) {
+	groups, err := c.AWS.NodeGroupNames(ctx, c.Name)
 	if err != nil {
 		return nil, err
 	}
-	return c.runningIn(ctx, state)
-}
-
-func (c *Cluster) runningIn(ctx context.Context, state plan.State) ([]plan.Operation, error) {
-	candidates := []plan.Operation{{Resource: plan.Resource{Part: plan.ControlPlanePart}, Type: state.Status}}
-	for _, group := range state.NodeGroups {
-		candidates = append(candidates, plan.Operation{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: group.Name}, Type: group.Status})
+	addons, err := c.AWS.AddonNames(ctx, c.Name)
+	if err != nil {
+		return nil, err
 	}
-	for _, addon := range state.Addons {
-		candidates = append(candidates, plan.Operation{Resource: plan.Resource{Part: plan.AddonPart, Name: addon.Name}, Type: addon.Status})
+	resources := []plan.Resource{{Part: plan.ControlPlanePart}}
+	for _, name := range groups {
+		resources = append(resources, plan.Resource{Part: plan.NodeGroupPart, Name: name})
+	}
+	for _, name := range addons {
+		resources = append(resources, plan.Resource{Part: plan.AddonPart, Name: name})
 	}
 	var running []plan.Operation
-	for _, candidate := range candidates {
-		updates, err := c.RunningOn(ctx, candidate.Resource)
+	for _, resource := range resources {
+		updates, err := c.RunningOn(ctx, resource)
 		if err != nil {
 			return nil, err
 		}
 		running = append(running, updates...)
-		if len(updates) == 0 && inTransit(candidate.Type) {
-			running = append(running, candidate)
-		}
 	}
 	return running, nil
 }

@@ -26,11 +26,11 @@ func (c *Cluster) State(ctx context.Context) (plan.State, error) {
 
 // ForPlanning adds to State what is running and what EKS offers.
 func (c *Cluster) ForPlanning(ctx context.Context) (plan.State, error) {
-	state, err := c.State(ctx)
+	state, err := c.resourcesAndRunning(ctx)
 	if err != nil {
 		return state, err
 	}
-	if state.Running, err = c.runningIn(ctx, state); err != nil {
+	if state.Nodes, err = c.Nodes(ctx, ""); err != nil {
 		return state, err
 	}
 	if state.Supported, err = c.Supported(ctx); err != nil {

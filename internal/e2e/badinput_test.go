@@ -1,0 +1,82 @@
+package e2e_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+func TestBadInputIsRefusedThroughBothDoors(t *testing.T) {
+	shared := withCluster(t, small("1.32"))
+	stranger, err := sandbox.control.AddUser(shared.ctx, shared.name+"-stranger")
+	require.NoError(t, err)
+	const cluster = `"cluster":{"name":"NAME","region":"us-west-2"}`
+
+	for i, test := range []struct {
+		name, flags, input string
+		worker             map[string]string
+		fault              scenario.FaultKind
+		want               []string
+	}{
+		{name: "unknown cluster", flags: "NAMEx --to 1.34", input: `"cluster":{"name":"NAMEx","region":"us-west-2"},"version":"1.34"`,
+			want: []string{"there is no EKS cluster", "us-west-2 of account " + account}},
+		{name: "downgrade", flags: "NAME --to 1.31", input: cluster + `,"version":"1.31"`, want: []string{"1.31 would be a downgrade"}},
+		{name: "unsupported version", flags: "NAME --to 1.43", input: cluster + `,"version":"1.43"`, want: []string{"does not support 1.43", "1.32, 1.33, 1.34"}},
+		{name: "mistyped version", flags: "NAME --to v1.34.2", input: cluster + `,"version":"v1.34.2"`, want: []string{"names only the minor"}},
+		{name: "unquoted 1.30 is not 1.3", flags: "NAME --to 1.30", input: cluster + `,"version":1.30`, want: []string{"so 1.30 would be a downgrade"}},
+		{name: "1.30 that lost its zero", flags: "NAME --to 1.3", input: cluster + `,"version":1.3`, want: []string{"keeps its zero"}},
+		{name: "no version", flags: "NAME", input: cluster, want: []string{"is missing"}},
+		{name: "unknown field", flags: "NAME --to 1.34 --dryrun", input: cluster + `,"version":"1.34","dryrun":true`, want: []string{"unknown", "dryrun"}},
+		{name: "unknown add-on", flags: "NAME --to 1.34 --skip-addon kubeproxy", input: cluster + `,"version":"1.34","addons":{"kubeproxy":{"skip":true}}`,
+			want: []string{"no such managed add-on", "kube-proxy"}},
+		{name: "wrong account", flags: "NAME --to 1.34 --account 012345678901",
+			input: `"cluster":{"name":"NAME","region":"us-west-2","account":"012345678901"},"version":"1.34"`,
+			want:  []string{"expected 012345678901", "in account " + account}},
+		{name: "no credentials", worker: map[string]string{"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, want: []string{"no usable AWS credentials"}},
+		{name: "wrong credentials", worker: map[string]string{"AWS_SECRET_ACCESS_KEY": "wrong"}, want: []string{"does not accept the worker's credentials"}},
+		{name: "no access to Kubernetes", worker: map[string]string{"AWS_ACCESS_KEY_ID": stranger.AccessKeyID, "AWS_SECRET_ACCESS_KEY": stranger.SecretAccessKey},
+			want: []string{"does not know " + stranger.ARN, "aws eks create-access-entry"}},
+		{name: "no route to Kubernetes", fault: scenario.KubeRefuse, flags: "NAME --to 1.34 --timeout connect=1s",
+			input: cluster + `,"version":"1.34","timeouts":{"connect":"1s"}`, want: []string{"cannot reach the Kubernetes API"}},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			w := shared.in(t)
+			if test.worker != nil {
+				test.flags, test.input = "NAME --to 1.34", cluster+`,"version":"1.34"`
+				w.env["EKSFLOW_TASK_QUEUE"] += fmt.Sprint("-", i)
+				w.with(test.worker).startWorker()
+			}
+			if test.fault != "" {
+				defer w.fault(scenario.Fault{Kind: test.fault, Cluster: w.name}).remove()
+			}
+			named := strings.NewReplacer("NAME", w.name)
+			w.eksflow(strings.Fields("upgrade --yes " + named.Replace(test.flags))...).exits(2).says(test.want...)
+			w.temporal("execute", "UpgradeCluster", fmt.Sprint(w.name, "-", i), `{"autoApprove":true,`+named.Replace(test.input)+`}`).
+				exits(1).says(test.want...).says("BadInput", "Nothing was changed")
+			require.Empty(t, w.events())
+			require.Empty(t, w.writes())
+		})
+	}
+}
+
+func TestMissingPermissionFailsAtOnce(t *testing.T) {
+	w := withCluster(t, behind("web"))
+	denied := w.fault(scenario.Fault{Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Status: 403, Code: "AccessDeniedException", Message: "not authorized"})
+	w.upgrade("1.34", "--yes").exits(1).says("UpdateNodegroupVersion was denied", "Allow that action for "+w.user.ARN)
+	require.Equal(t, 1, denied.hits())
+}
+
+func TestStarterWorksWithoutAServerWhereItCan(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).with(map[string]string{"TEMPORAL_ADDRESS": "127.0.0.1:9"})
+	w.eksflow("version").exits(0).says("eksflow ")
+	w.eksflow("completion", "bash").exits(0).says("__start_eksflow")
+	w.eksflow("upgrad").exits(2).says("upgrade")
+	w.upgrade("1.34", "--timeout", "nodegroup=1h").exits(2).says(`did you mean "nodeGroup"`)
+	w.with(map[string]string{"AWS_REGION": ""}).upgrade("1.34").exits(2).says("--region: is missing")
+	w.upgrade("1.34").exits(1).says("no Temporal server answers at 127.0.0.1:9")
+}
