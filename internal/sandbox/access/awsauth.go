@@ -1,0 +1,90 @@
+package access
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/yaml"
+
+	"github.com/eksflow/eksflow/internal/sandbox/iam"
+)
+
+const (
+	awsAuth      = "aws-auth"
+	nodeUsername = "system:node:{{EC2PrivateDNSName}}"
+)
+
+// mapping is one item of mapRoles or mapUsers.
+type mapping struct {
+	RoleARN  string   `json:"rolearn,omitempty"`
+	UserARN  string   `json:"userarn,omitempty"`
+	Username string   `json:"username,omitempty"`
+	Groups   []string `json:"groups,omitempty"`
+}
+
+// withoutPath is the ARN that aws-auth must list: STS does not reveal a role's path.
+func withoutPath(p iam.Principal) string {
+	if p.IsRole {
+		return "arn:aws:iam::" + p.Account + ":role/" + p.Name
+	}
+	return p.ARN
+}
+
+func findMapping(ctx context.Context, client kubernetes.Interface, p iam.Principal) (mapping, error) {
+	config, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, awsAuth, metav1.GetOptions{})
+	if err != nil {
+		return mapping{}, fmt.Errorf("look up %s: %w", p.ARN, err)
+	}
+	key, arnOf := "mapUsers", func(m mapping) string { return m.UserARN }
+	if p.IsRole {
+		key, arnOf = "mapRoles", func(m mapping) string { return m.RoleARN }
+	}
+	var mappings []mapping
+	if err := yaml.Unmarshal([]byte(config.Data[key]), &mappings); err != nil {
+		return mapping{}, fmt.Errorf("aws-auth %s: %w", key, err)
+	}
+	for _, m := range slices.Backward(mappings) {
+		if arnOf(m) == withoutPath(p) {
+			return m, nil
+		}
+	}
+	return mapping{}, fmt.Errorf("%s is not in aws-auth", p.ARN)
+}
+
+func mapNodeRole(ctx context.Context, client kubernetes.Interface, role iam.Principal) error {
+	configMaps := client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	return retry.OnError(retry.DefaultRetry, raced, func() error {
+		config, err := configMaps.Get(ctx, awsAuth, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			config, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: awsAuth}}, metav1.CreateOptions{})
+		}
+		if err != nil {
+			return err
+		}
+		var mappings []mapping
+		if err := yaml.Unmarshal([]byte(config.Data["mapRoles"]), &mappings); err != nil {
+			return fmt.Errorf("aws-auth mapRoles: %w", err)
+		}
+		if slices.ContainsFunc(mappings, func(m mapping) bool { return m.RoleARN == withoutPath(role) }) {
+			return nil
+		}
+		node := mapping{RoleARN: withoutPath(role), Username: nodeUsername, Groups: []string{"system:bootstrappers", "system:nodes"}}
+		text, err := yaml.Marshal(append(mappings, node))
+		if err != nil {
+			return err
+		}
+		if config.Data == nil {
+			config.Data = map[string]string{}
+		}
+		config.Data["mapRoles"] = string(text)
+		_, err = configMaps.Update(ctx, config, metav1.UpdateOptions{})
+		return err
+	})
+}

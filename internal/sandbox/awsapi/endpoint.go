@@ -1,0 +1,121 @@
+// Package awsapi is the sandbox's AWS endpoint. It authenticates each call,
+// applies faults, hands it to a service and journals it.
+package awsapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/eksflow/eksflow/internal/sandbox/fault"
+	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+const maxBody = 64 << 20
+
+// Call is one call on its way through the endpoint.
+type Call struct {
+	journal.Call
+	HTTP   *http.Request
+	Body   []byte
+	Caller iam.Identity
+}
+
+// Target is the call as faults see it.
+func (c *Call) Target() fault.Target {
+	return fault.Target{Cluster: c.Cluster, Principal: c.Principal, Operation: c.Operation, Resource: c.Resource}
+}
+
+// Reply is a complete answer, held back until the call is journalled.
+type Reply struct {
+	Status    int
+	Header    http.Header
+	Body      []byte
+	ErrorCode string
+}
+
+// JSON returns a successful reply.
+func JSON(body any) (Reply, error) {
+	data, err := json.Marshal(body)
+	return Reply{Status: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: data}, err
+}
+
+// Service is one AWS service.
+type Service interface {
+	// Route fills in the call's Operation, Cluster, Resource and Write, without
+	// any effect, and returns the function that carries it out.
+	Route(*Call) func() (Reply, error)
+}
+
+// Endpoint serves every AWS service on one address.
+type Endpoint struct {
+	Directory *iam.Directory
+	Faults    *fault.Set
+	Journal   *journal.Writer[journal.Call]
+	// Services is keyed by signing name. Fallback gets the rest.
+	Services map[string]Service
+	Fallback Service
+}
+
+func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	call := &Call{Call: journal.Call{Time: time.Now()}, HTTP: r}
+	var err error
+	if call.Body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody)); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	reply, hit := e.answer(call)
+	call.Status, call.ErrorCode = reply.Status, reply.ErrorCode
+	e.Journal.Append(call.Call)
+
+	if hit != nil && hit.Kind != scenario.Error && hit.Kind != scenario.Throttle {
+		if hit.Kind != scenario.HangReply || hit.Wait(r.Context()) != nil {
+			fault.Break(r)
+			return
+		}
+	}
+	maps.Copy(w.Header(), reply.Header)
+	w.Header().Set("X-Amzn-Requestid", uuid.NewString())
+	w.WriteHeader(reply.Status)
+	_, _ = w.Write(reply.Body) // a caller that has gone needs no answer
+}
+
+func (e *Endpoint) answer(call *Call) (Reply, *fault.Hit) {
+	signature, err := iam.ParseSignature(call.HTTP)
+	call.Service, call.Region = signature.Service, signature.Region
+	serve := cmp.Or(e.Services[call.Service], e.Fallback).Route(call)
+	if err == nil {
+		call.Caller, err = e.Directory.Verify(call.HTTP, call.Body, signature)
+	}
+	call.Principal = call.Caller.ARN
+	if err != nil {
+		return refusal(call, err).reply(call), nil
+	}
+	hit := e.Faults.Strike(call.Target(), scenario.CallFaults...)
+	if hit != nil {
+		call.Fault = string(hit.Kind)
+		switch hit.Kind {
+		case scenario.Reset:
+			return Reply{}, hit
+		case scenario.Throttle:
+			return Errorf(http.StatusTooManyRequests, cmp.Or(hit.Code, "ThrottlingException"), "Rate exceeded").reply(call), hit
+		case scenario.Error:
+			return injected(hit.Fault).reply(call), hit
+		}
+	}
+	reply, err := serve()
+	if err != nil {
+		failure := Errorf(http.StatusInternalServerError, "ServerException", "sandbox: %v", err)
+		errors.As(err, &failure)
+		return failure.reply(call), hit
+	}
+	return reply, hit
+}

@@ -1,0 +1,91 @@
+package awsapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/xml"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+var (
+	readOperation = regexp.MustCompile(`^(Describe|List|Get|BatchGet|Lookup|Search|Simulate|GET |HEAD )`)
+	errorCode     = regexp.MustCompile(`<Code>([^<]+)</Code>|"__type": *"(?:[^"#]*#)?([^"]+)"`)
+	errorMessage  = regexp.MustCompile(`<Message>([^<]*)</Message>`)
+)
+
+// Moto passes calls on to a moto server.
+type Moto struct {
+	// Addr is its host and port.
+	Addr string
+}
+
+// Route implements Service.
+func (m Moto) Route(call *Call) func() (Reply, error) {
+	r := call.HTTP
+	switch target := r.Header.Get("X-Amz-Target"); {
+	case target != "":
+		call.Operation = target[strings.LastIndexByte(target, '.')+1:]
+	case usesQuery(call):
+		call.Operation = queryForm(call).Get("Action")
+	default:
+		call.Operation = r.Method + " " + r.URL.Path
+	}
+	call.Write = !readOperation.MatchString(call.Operation)
+	return func() (Reply, error) {
+		req, err := http.NewRequestWithContext(r.Context(), r.Method, "http://"+m.Addr+r.URL.RequestURI(), bytes.NewReader(call.Body))
+		if err != nil {
+			return Reply{}, err
+		}
+		req.Header, req.Host = r.Header.Clone(), r.Host
+		return m.send(req, call.Caller.Account)
+	}
+}
+
+// EC2 makes a call on the sandbox's own behalf and decodes its XML into out.
+func (m Moto) EC2(ctx context.Context, account, region string, form url.Values, out any) error {
+	form.Set("Version", "2016-11-15")
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+m.Addr+"/", strings.NewReader(form.Encode()))
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	// moto takes the service and region from the scope, and checks no signature.
+	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=sandbox/20260101/"+region+"/ec2/aws4_request, SignedHeaders=host, Signature=0")
+	reply, err := m.send(req, account)
+	if err != nil {
+		return err
+	}
+	if reply.Status != http.StatusOK {
+		failure := &Error{Status: reply.Status, Code: reply.ErrorCode}
+		if match := errorMessage.FindSubmatch(reply.Body); match != nil {
+			failure.Message = string(match[1])
+		}
+		return failure
+	}
+	return xml.Unmarshal(reply.Body, out)
+}
+
+func (m Moto) send(req *http.Request, account string) (Reply, error) {
+	req.Header.Set("X-Moto-Account-Id", account)
+	// Not a Client, which would follow a redirect to wherever it leads.
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	if err != nil {
+		return Reply{}, fmt.Errorf("call moto: %w", err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	reply := Reply{Status: resp.StatusCode, Header: resp.Header}
+	if reply.Body, err = io.ReadAll(resp.Body); err != nil {
+		return Reply{}, fmt.Errorf("call moto: %w", err)
+	}
+	if reply.Status >= http.StatusBadRequest {
+		if match := errorCode.FindSubmatch(reply.Body); match != nil {
+			reply.ErrorCode = string(match[1]) + string(match[2])
+		}
+	}
+	return reply, nil
+}

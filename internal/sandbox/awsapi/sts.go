@@ -1,0 +1,83 @@
+package awsapi
+
+import (
+	"cmp"
+	"encoding/xml"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/sandbox/iam"
+)
+
+var sessionPattern = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
+
+// STS serves identities from the directory that also checks signatures, which moto's could not.
+type STS struct {
+	Directory *iam.Directory
+}
+
+// Route implements Service.
+func (s STS) Route(call *Call) func() (Reply, error) {
+	form := queryForm(call)
+	call.Operation, call.Resource = form.Get("Action"), form.Get("RoleArn")
+	return func() (Reply, error) {
+		switch call.Operation {
+		case "GetCallerIdentity":
+			return xmlReply(callerIdentity{ARN: call.Caller.CallerARN(), UserID: call.Caller.UserID, Account: call.Caller.Account})
+		case "AssumeRole":
+			return s.assumeRole(form)
+		}
+		return Reply{}, Errorf(http.StatusBadRequest, "InvalidAction", "The sandbox does not implement the STS operation %q", call.Operation)
+	}
+}
+
+type callerIdentity struct {
+	XMLName xml.Name `xml:"https://sts.amazonaws.com/doc/2011-06-15/ GetCallerIdentityResponse"`
+	ARN     string   `xml:"GetCallerIdentityResult>Arn"`
+	UserID  string   `xml:"GetCallerIdentityResult>UserId"`
+	Account string   `xml:"GetCallerIdentityResult>Account"`
+}
+
+type assumedRole struct {
+	XMLName xml.Name  `xml:"https://sts.amazonaws.com/doc/2011-06-15/ AssumeRoleResponse"`
+	ARN     string    `xml:"AssumeRoleResult>AssumedRoleUser>Arn"`
+	UserID  string    `xml:"AssumeRoleResult>AssumedRoleUser>AssumedRoleId"`
+	Key     string    `xml:"AssumeRoleResult>Credentials>AccessKeyId"`
+	Secret  string    `xml:"AssumeRoleResult>Credentials>SecretAccessKey"`
+	Token   string    `xml:"AssumeRoleResult>Credentials>SessionToken"`
+	Expires time.Time `xml:"AssumeRoleResult>Credentials>Expiration"`
+}
+
+func (s STS) assumeRole(form url.Values) (Reply, error) {
+	role, ok := iam.ParsePrincipal(form.Get("RoleArn"))
+	session := form.Get("RoleSessionName")
+	seconds, err := strconv.Atoi(cmp.Or(form.Get("DurationSeconds"), "3600"))
+	switch {
+	case !ok || !role.IsRole:
+		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError", "%s is invalid", form.Get("RoleArn"))
+	case !sessionPattern.MatchString(session):
+		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError", "Value '%s' at 'roleSessionName' failed to satisfy constraint: %s", session, sessionPattern)
+	case err != nil || seconds < 900 || seconds > 43200:
+		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError", "Value at 'durationSeconds' must be between 900 and 43200")
+	}
+	id := s.Directory.Assume(role, session, time.Duration(seconds)*time.Second)
+	return xmlReply(assumedRole{
+		ARN: id.CallerARN(), UserID: id.UserID,
+		Key: id.AccessKeyID, Secret: id.SecretAccessKey, Token: id.SessionToken,
+		Expires: id.Expires.UTC().Truncate(time.Second),
+	})
+}
+
+func xmlReply(body any) (Reply, error) {
+	data, err := xml.Marshal(body)
+	return Reply{Status: http.StatusOK, Header: http.Header{"Content-Type": {"text/xml"}}, Body: data}, err
+}
+
+func queryForm(call *Call) url.Values {
+	// Whatever part does not parse is reported as a missing parameter.
+	form, _ := url.ParseQuery(call.HTTP.URL.RawQuery + "&" + string(call.Body))
+	return form
+}

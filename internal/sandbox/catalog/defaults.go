@@ -1,0 +1,92 @@
+package catalog
+
+import (
+	"fmt"
+
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+var patches = map[string]string{
+	"1.29": "1.29.15", "1.30": "1.30.14", "1.31": "1.31.4", "1.32": "1.32.3", "1.33": "1.33.4", "1.34": "1.34.3",
+}
+
+// The dates are later than AWS's, so that every minor that can run here is supported.
+var defaultCalendar = []scenario.Version{
+	{Version: "1.34", Status: "STANDARD_SUPPORT", StandardEnds: "2030-12-02", ExtendedEnds: "2031-12-02"},
+	{Version: "1.33", Status: "STANDARD_SUPPORT", StandardEnds: "2030-07-29", ExtendedEnds: "2031-07-29"},
+	{Version: "1.32", Status: "EXTENDED_SUPPORT", StandardEnds: "2026-03-23", ExtendedEnds: "2031-03-23"},
+	{Version: "1.31", Status: "EXTENDED_SUPPORT", StandardEnds: "2025-11-26", ExtendedEnds: "2030-11-26"},
+	{Version: "1.30", Status: "UNSUPPORTED", StandardEnds: "2025-07-23", ExtendedEnds: "2026-07-23"},
+	{Version: "1.29", Status: "UNSUPPORTED", StandardEnds: "2025-03-23", ExtendedEnds: "2026-03-23"},
+}
+
+var defaultAddons = []scenario.CatalogAddon{
+	{Name: "vpc-cni", Versions: []scenario.CatalogVersion{
+		build("v1.17.1-eksbuild.1", 29, 31, 29, 30),
+		build("v1.18.3-eksbuild.3", 29, 33, 31),
+		build("v1.18.6-eksbuild.1", 29, 33),
+		build("v1.19.2-eksbuild.1", 29, 34, 32),
+		build("v1.19.5-eksbuild.1", 29, 34, 33),
+		build("v1.19.6-eksbuild.7", 29, 34),
+		build("v1.20.4-eksbuild.9", 29, 34),
+		build("v1.20.4-eksbuild.10", 29, 34),
+		build("v1.21.1-eksbuild.1", 30, 34, 34),
+		build("v1.21.1-eksbuild.3", 30, 34),
+	}},
+	{Name: "coredns", Versions: []scenario.CatalogVersion{
+		build("v1.11.1-eksbuild.8", 29, 31, 29, 30),
+		build("v1.11.3-eksbuild.1", 29, 32, 31),
+		build("v1.11.4-eksbuild.2", 29, 33, 32),
+		build("v1.11.4-eksbuild.9", 29, 33),
+		build("v1.11.4-eksbuild.10", 29, 33),
+		build("v1.12.1-eksbuild.2", 33, 34, 33),
+		build("v1.12.3-eksbuild.1", 33, 34, 34),
+		build("v1.12.4-eksbuild.9", 33, 34),
+		build("v1.12.4-eksbuild.10", 33, 34),
+	}},
+	{Name: "kube-proxy", Versions: []scenario.CatalogVersion{
+		build("v1.29.0-eksbuild.1", 29, 31, 29),
+		build("v1.30.0-eksbuild.3", 30, 32, 30),
+		build("v1.31.2-eksbuild.3", 31, 33, 31),
+		build("v1.31.10-eksbuild.9", 31, 33),
+		build("v1.31.10-eksbuild.10", 31, 33),
+		build("v1.32.0-eksbuild.2", 32, 34, 32),
+		build("v1.32.6-eksbuild.12", 32, 34),
+		build("v1.33.0-eksbuild.2", 33, 34, 33),
+		build("v1.33.3-eksbuild.9", 33, 34),
+		build("v1.33.3-eksbuild.10", 33, 34),
+		build("v1.34.0-eksbuild.2", 34, 34, 34),
+		build("v1.34.1-eksbuild.2", 34, 34),
+	}},
+	{Name: "aws-ebs-csi-driver", Versions: []scenario.CatalogVersion{
+		build("v1.35.0-eksbuild.1", 29, 31, 29, 30),
+		build("v1.38.1-eksbuild.2", 29, 32, 31),
+		build("v1.44.0-eksbuild.1", 29, 33, 32),
+		build("v1.48.0-eksbuild.2", 29, 34, 33),
+		build("v1.51.1-eksbuild.1", 29, 34, 34),
+		build("v1.53.0-eksbuild.1", 29, 34),
+	}},
+	{Name: "eks-pod-identity-agent", Versions: []scenario.CatalogVersion{
+		build("v1.3.4-eksbuild.1", 29, 33, 29, 30, 31, 32),
+		build("v1.3.8-eksbuild.2", 29, 34, 33, 34),
+		build("v1.3.10-eksbuild.1", 29, 34),
+	}},
+	{Name: "metrics-server", Versions: []scenario.CatalogVersion{
+		build("v0.7.2-eksbuild.1", 29, 33, 29, 30, 31, 32),
+		build("v0.8.0-eksbuild.2", 31, 34, 33, 34),
+		build("v0.8.0-eksbuild.9", 31, 34),
+		build("v0.8.0-eksbuild.10", 31, 34),
+	}},
+}
+
+// build runs on the Kubernetes minors from first to last.
+func build(version string, first, last int, defaultFor ...int) scenario.CatalogVersion {
+	v := scenario.CatalogVersion{Version: version}
+	for minor := first; minor <= last; minor++ {
+		v.Kubernetes = append(v.Kubernetes, fmt.Sprintf("1.%d", minor))
+	}
+	for _, minor := range defaultFor {
+		v.DefaultFor = append(v.DefaultFor, fmt.Sprintf("1.%d", minor))
+	}
+	return v
+}

@@ -1,0 +1,66 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/eksflow/eksflow/internal/sandbox/control"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+// controlAPI is the server side of control.Client.
+func (s *sandbox) controlAPI() http.Handler {
+	mux := http.NewServeMux()
+	handle := func(method, path string, answer func(*http.Request) (any, error)) {
+		mux.HandleFunc(method+" "+control.Prefix+path, func(w http.ResponseWriter, r *http.Request) {
+			out, err := answer(r)
+			if err != nil {
+				http.Error(w, err.Error(), http.StatusBadRequest)
+				return
+			}
+			w.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(out) // a caller that has gone needs no answer
+		})
+	}
+	handle("POST", "clusters", withValid(func(r *http.Request, cluster scenario.Cluster) (any, error) {
+		return nil, s.eks.AddCluster(r.Context(), cluster)
+	}))
+	handle("DELETE", "clusters/{name}", func(r *http.Request) (any, error) {
+		s.eks.RemoveCluster(r.PathValue("name"))
+		return nil, nil
+	})
+	handle("GET", "clusters/{name}/kubeconfig", func(r *http.Request) (any, error) {
+		config, err := s.eks.Kubeconfig(r.PathValue("name"))
+		return string(config), err
+	})
+	handle("PATCH", "behavior", withValid(func(r *http.Request, behavior scenario.Behavior) (any, error) {
+		s.eks.SetBehavior(r.URL.Query().Get("cluster"), behavior)
+		return nil, nil
+	}))
+	handle("POST", "faults", withValid(func(_ *http.Request, f scenario.Fault) (any, error) {
+		return s.faults.Add(f), nil
+	}))
+	handle("DELETE", "faults/{id}", func(r *http.Request) (any, error) { return nil, s.faults.Remove(r.PathValue("id")) })
+	handle("GET", "faults/{id}/hits", func(r *http.Request) (any, error) { return s.faults.Hits(r.PathValue("id")) })
+	handle("PUT", "users/{name}", func(r *http.Request) (any, error) {
+		user, err := s.directory.AddUser(r.PathValue("name"))
+		return control.Identity{ARN: user.ARN, AccessKeyID: user.AccessKeyID, SecretAccessKey: user.SecretAccessKey}, err
+	})
+	// The API has no login, so keep web pages in the user's browser from calling it.
+	return http.NewCrossOriginProtection().Handler(mux)
+}
+
+func withValid[In interface{ Validate() error }](answer func(*http.Request, In) (any, error)) func(*http.Request) (any, error) {
+	return func(r *http.Request) (any, error) {
+		var in In
+		decoder := json.NewDecoder(r.Body)
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&in); err != nil {
+			return nil, err
+		}
+		if err := in.Validate(); err != nil {
+			return nil, err
+		}
+		return answer(r, in)
+	}
+}

@@ -1,0 +1,178 @@
+package controlplane
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/eksflow/eksflow/internal/sandbox/proc"
+)
+
+// Plane is one cluster's API server, controller manager and scheduler. Its
+// address, credentials and data stay the same when it changes version.
+type Plane struct {
+	PKI PKI
+	// Config and Client are the sandbox's own administrator access.
+	Config *rest.Config
+	Client kubernetes.Interface
+
+	host    *Host
+	id, dir string
+	port    *proc.Port
+	servers []*http.Server
+	ready   atomic.Bool
+
+	mu        sync.Mutex
+	processes []*proc.Process
+	unwatch   context.CancelFunc
+}
+
+// NewPlane prepares a control plane. Nothing runs until Run. The webhook gets
+// token reviews at /authenticate and access reviews at /authorize.
+func (h *Host) NewPlane(name string, webhook http.Handler) (*Plane, error) {
+	port, err := proc.ReservePort()
+	if err != nil {
+		return nil, err
+	}
+	id := strings.ToLower(rand.Text()[:8])
+	p := &Plane{host: h, id: id, dir: filepath.Join(h.dir, "clusters", name+"-"+id), port: port, unwatch: func() {}}
+	if err := p.prepare(webhook); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Plane) prepare(webhook http.Handler) (err error) {
+	if p.PKI, err = newPKI(); err != nil {
+		return err
+	}
+	p.Config = &rest.Config{
+		Host:            "https://" + p.port.Addr(),
+		BearerToken:     rand.Text(),
+		TLSClientConfig: rest.TLSClientConfig{CAData: p.PKI.CA},
+		QPS:             -1,
+		UserAgent:       "eks",
+		WarningHandler:  rest.NoWarnings{},
+	}
+	if p.Client, err = kubernetes.NewForConfig(p.Config); err != nil {
+		return err
+	}
+	webhookAddr, err := p.serve("tcp", "127.0.0.1:0", webhook)
+	if err != nil {
+		return err
+	}
+	socket, err := p.serve("unix", filepath.Join(p.host.sockets, p.id+".sock"), egress{allowed: webhookAddr})
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(p.dir, 0o700); err != nil {
+		return err
+	}
+	return p.writeFiles(webhookAddr, socket)
+}
+
+func (p *Plane) serve(network, addr string, handler http.Handler) (string, error) {
+	listener, err := net.Listen(network, addr)
+	if err != nil {
+		return "", err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
+	p.servers = append(p.servers, server)
+	go func() { _ = server.Serve(listener) }() // returns on Close
+	return listener.Addr().String(), nil
+}
+
+// Ready says whether the API server is up.
+func (p *Plane) Ready() bool { return p.ready.Load() }
+
+// Run starts the control plane as that minor, in place of whatever runs now.
+func (p *Plane) Run(ctx context.Context, version string) error {
+	if err := p.host.CanRun(version); err != nil {
+		return err
+	}
+	if err := p.host.starts.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.host.starts.Release(1)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stop()
+	if err := p.start(ctx, version); err != nil {
+		p.stop()
+		return err
+	}
+	p.ready.Store(true)
+	p.watch()
+	return nil
+}
+
+func (p *Plane) start(ctx context.Context, version string) error {
+	launch := func(name string, args []string) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		process, err := proc.Start(proc.Command{Path: p.host.program(version, name), Args: args, Env: runtimeTuning, Dir: p.dir})
+		if err == nil {
+			p.processes = append(p.processes, process)
+		}
+		return err
+	}
+	if err := launch("kube-apiserver", p.apiServerArgs()); err != nil {
+		return err
+	}
+	err := p.processes[0].Await(ctx, func(ctx context.Context) error {
+		return p.Client.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(launch("kube-controller-manager", controllerManagerArgs), launch("kube-scheduler", schedulerArgs))
+}
+
+// watch reports a process that ends by itself, which would otherwise show only as a hang.
+func (p *Plane) watch() {
+	ctx, cancel := context.WithCancel(context.Background())
+	p.unwatch = cancel
+	for _, process := range p.processes {
+		go func() {
+			<-process.Exited()
+			if ctx.Err() == nil {
+				slog.Error("a control plane process ended", "error", process.ExitError())
+			}
+		}()
+	}
+}
+
+func (p *Plane) stop() {
+	p.ready.Store(false)
+	p.unwatch()
+	for _, process := range p.processes {
+		process.Kill()
+	}
+	p.processes = nil
+}
+
+// Close stops the control plane and deletes its data. Its logs stay. Cancel a Run in progress first.
+func (p *Plane) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stop()
+	for _, server := range p.servers {
+		_ = server.Close() // nothing is left to flush
+	}
+	p.port.Release()
+	p.host.forget("/" + p.id)
+}

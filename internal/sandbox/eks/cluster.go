@@ -1,0 +1,223 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/sandbox/access"
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+	"github.com/eksflow/eksflow/internal/sandbox/catalog"
+	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+	"github.com/eksflow/eksflow/internal/sandbox/workloads"
+)
+
+type createClusterInput struct {
+	clusterSettings
+	SelfManagedAddons *bool `json:"bootstrapSelfManagedAddons"`
+}
+
+func (s *Service) createCluster(r *request, in createClusterInput) (any, error) {
+	in.Version = cmp.Or(in.Version, s.config.Catalog.DefaultVersion())
+	in.setDefaults()
+	if err := in.validate(r.Caller.Account); err != nil {
+		return nil, err
+	}
+	if err := s.checkVersion(in.Version, in.UpgradePolicy); err != nil {
+		return nil, err
+	}
+	if len(s.clusterNames(r)) >= 100 {
+		return nil, overQuota("You have reached the limit of 100 clusters in this Region")
+	}
+	creator, selfManaged := r.Caller.ARN, workloads.CoreAddons
+	if admin := in.Access.CreatorAdmin; admin != nil && !*admin {
+		creator = ""
+	}
+	if in.SelfManagedAddons != nil && !*in.SelfManagedAddons {
+		selfManaged = nil
+	}
+	in.Access.CreatorAdmin = nil // EKS does not report it
+	c, err := s.register(r.key(), in.clusterSettings, creator)
+	if err != nil {
+		return nil, err
+	}
+	r.cluster = c
+	s.start(r, operation{
+		version: in.Version, minimum: r.behavior.ControlPlane.Duration,
+		work: func(ctx context.Context) error { return s.boot(ctx, c, in.Version, selfManaged) },
+		finish: func(problem *issue) {
+			if problem == nil {
+				if err := s.activate(c); err != nil {
+					problem = &issue{Code: "InternalFailure", Message: err.Error()}
+				}
+			}
+			if problem != nil {
+				c.shape.Status, c.shape.Health.Issues = failed, []issue{*problem}
+			}
+		},
+	})
+	return wrap("cluster", c.shape), nil
+}
+
+func (c *clusterSettings) setDefaults() {
+	c.Access.Mode = cmp.Or(c.Access.Mode, access.ConfigMap)
+	c.UpgradePolicy.SupportType = cmp.Or(c.UpgradePolicy.SupportType, "EXTENDED")
+	c.Network.IPFamily = cmp.Or(c.Network.IPFamily, "ipv4")
+	c.Network.ServiceIPv4CIDR = cmp.Or(c.Network.ServiceIPv4CIDR, "10.100.0.0/16")
+	c.VPC.PublicAccess = cmp.Or(c.VPC.PublicAccess, new(true))
+	if len(c.VPC.PublicAccessCIDRs) == 0 {
+		c.VPC.PublicAccessCIDRs = []string{"0.0.0.0/0"}
+	}
+}
+
+func (c *clusterSettings) validate(account string) error {
+	switch {
+	case !scenario.NamePattern.MatchString(c.Name):
+		return invalid("The name parameter contains invalid characters. It should begin with letter or digit and can have any of the following characters: the set of Unicode letters, digits, hyphens and underscores.")
+	case len(c.VPC.SubnetIDs) < 2:
+		return invalid("Subnets specified must be in at least two different AZs")
+	case !*c.VPC.PublicAccess && !c.VPC.PrivateAccess:
+		return invalid("Private and public endpoint access cannot both be false")
+	case !slices.Contains(scenario.AuthenticationModes, string(c.Access.Mode)):
+		return invalid("authenticationMode must be one of %v", scenario.AuthenticationModes)
+	case c.Access.Mode == access.ConfigMap && c.Access.CreatorAdmin != nil && !*c.Access.CreatorAdmin:
+		return invalid("bootstrapClusterCreatorAdminPermissions must be true if cluster authentication mode is set to CONFIG_MAP")
+	case c.UpgradePolicy.SupportType != "STANDARD" && c.UpgradePolicy.SupportType != "EXTENDED":
+		return invalid("supportType must be STANDARD or EXTENDED")
+	}
+	_, err := parseRole("roleArn", c.RoleARN, account)
+	return err
+}
+
+func parseRole(field, arn, account string) (iam.Principal, error) {
+	role, ok := iam.ParsePrincipal(arn)
+	if !ok || !role.IsRole {
+		return role, invalid("The %s %q is not the ARN of an IAM role", field, arn)
+	}
+	if role.Account != account {
+		return role, awsapi.Errorf(http.StatusForbidden, "AccessDeniedException", "Cross-account pass role is not allowed.")
+	}
+	return role, nil
+}
+
+func (s *Service) checkVersion(version string, policy upgradePolicy) error {
+	if !s.config.Catalog.Supported(version) {
+		return invalid("unsupported Kubernetes version %s", version)
+	}
+	extended := slices.ContainsFunc(s.config.Catalog.Versions, func(v scenario.Version) bool {
+		return v.Version == version && v.Status == "EXTENDED_SUPPORT"
+	})
+	if extended && policy.SupportType == "STANDARD" {
+		return invalid("Kubernetes version %s is in extended support, which needs the upgrade policy EXTENDED", version)
+	}
+	if err := s.config.Host.CanRun(version); err != nil {
+		return invalid("%v", err)
+	}
+	return nil
+}
+
+func platformVersion(version string) string {
+	return fmt.Sprintf("eks.%d", max(1, 9*(35-catalog.Minor(version))))
+}
+
+func (s *Service) describeCluster(r *request) (any, error) {
+	return wrap("cluster", r.cluster.shape), nil
+}
+
+func (s *Service) listClusters(r *request) (any, error) {
+	return s.pageOfNames(r, "clusters", s.clusterNames(r))
+}
+
+func (s *Service) clusterNames(r *request) (names []string) {
+	for key := range s.clusters {
+		if key.account == r.Caller.Account && key.region == r.Region {
+			names = append(names, key.name)
+		}
+	}
+	return names
+}
+
+// acceptWrite refuses a change to the cluster or any part of it while the control plane is busy.
+func (c *cluster) acceptWrite(action string) error {
+	switch {
+	case c.history.running != nil:
+		return inUse("Cannot %s because cluster %s currently has update %s in progress", action, c.key.name, c.history.running.ID)
+	case time.Now().Before(c.busyUntil):
+		return inUse("Cannot %s because cluster %s currently has an update in progress", action, c.key.name)
+	case c.shape.Status == creating:
+		return inUse("Cannot %s because cluster %s is currently in CREATING state", action, c.key.name)
+	case c.shape.Status != active:
+		return invalidRequest("Cluster '%s' is not in ACTIVE status", c.key.name)
+	}
+	return nil
+}
+
+// partsIdle refuses a control plane update while a node group or add-on changes.
+// What EKS does then is unconfirmed, so this takes the strict reading.
+func (c *cluster) partsIdle(action string) error {
+	busy := func(kind, name string, state status, h history) error {
+		switch {
+		case h.running != nil:
+			return inUse("Cannot %s because cluster %s currently has update %s in progress on %s %s", action, c.key.name, h.running.ID, kind, name)
+		case state == creating:
+			return inUse("Cannot %s because %s %s is currently in CREATING state", action, kind, name)
+		}
+		return nil
+	}
+	var err error
+	for name, g := range c.nodegroups {
+		err = cmp.Or(err, busy("nodegroup", name, g.shape.Status, g.history))
+	}
+	for name, a := range c.addons {
+		err = cmp.Or(err, busy("addon", name, a.shape.Status, a.history))
+	}
+	return err
+}
+
+type updateClusterVersionInput struct {
+	Version string `json:"version"`
+}
+
+func (s *Service) updateClusterVersion(r *request, in updateClusterVersionInput) (any, error) {
+	c, from := r.cluster, r.cluster.shape.Version
+	if err := cmp.Or(c.acceptWrite("VersionUpdate"), c.partsIdle("VersionUpdate")); err != nil {
+		return nil, err
+	}
+	if catalog.Minor(in.Version) != catalog.Minor(from)+1 {
+		return nil, invalid("Unsupported Kubernetes minor version update from %s to %s", from, in.Version)
+	}
+	if err := s.checkVersion(in.Version, c.shape.UpgradePolicy); err != nil {
+		return nil, err
+	}
+	behind := slices.DeleteFunc(slices.Sorted(maps.Keys(c.nodegroups)), func(name string) bool {
+		return catalog.Minor(in.Version)-catalog.Minor(c.nodegroups[name].shape.Version) <= *r.behavior.MaxNodeSkew
+	})
+	if len(behind) > 0 {
+		return nil, invalid("Nodegroups %s must be updated to match cluster version %s before updating cluster version", strings.Join(behind, ", "), from)
+	}
+	u := newUpdate("VersionUpdate", param{"Version", in.Version}, param{"PlatformVersion", platformVersion(in.Version)})
+	s.start(r, operation{
+		version: in.Version, minimum: r.behavior.ControlPlane.Duration,
+		update: u, history: &c.history, status: &c.shape.Status,
+		work: func(ctx context.Context) error {
+			if err := c.plane.Run(ctx, in.Version); err != nil {
+				return errors.Join(err, c.plane.Run(ctx, from))
+			}
+			return nil
+		},
+		finish: func(problem *issue) {
+			if problem == nil {
+				c.shape.Version, c.shape.PlatformVersion = in.Version, platformVersion(in.Version)
+				c.busyUntil = time.Now().Add(s.behavior(c.key.name).BusyAfterUpdate.Duration)
+			}
+		},
+	})
+	return wrap("update", u), nil
+}

@@ -1,0 +1,115 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+
+	"github.com/eksflow/eksflow/internal/sandbox/catalog"
+	"github.com/eksflow/eksflow/internal/sandbox/nodes"
+)
+
+type updateNodegroupVersionInput struct {
+	Version        string `json:"version"`
+	ReleaseVersion string `json:"releaseVersion"`
+	Force          bool   `json:"force"`
+}
+
+func (s *Service) updateNodegroupVersion(r *request, in updateNodegroupVersionInput) (any, error) {
+	c := r.cluster
+	g, err := r.nodegroup()
+	if err = cmp.Or(err, c.acceptWrite("UpdateNodegroupVersion")); err != nil {
+		return nil, err
+	}
+	if g.history.running != nil || g.shape.Status != active {
+		return nil, inUse("Nodegroup cannot be updated as it is currently not in Active State")
+	}
+	next := g.shape.nodegroupSettings
+	if err := next.checkTemplateUpdate(r.template, in); err != nil {
+		return nil, err
+	}
+	next.setImage(cmp.Or(in.Version, c.shape.Version), in.ReleaseVersion, r.template)
+	if err := cmp.Or(checkNodeVersion(r, g.shape.Version, next), next.checkImage()); err != nil {
+		return nil, err
+	}
+
+	params := []param{{"Version", next.Version}, {"ReleaseVersion", next.ReleaseVersion}}
+	if next.AMIType == customAMI {
+		params = nil
+	}
+	if t := r.template; t != nil {
+		params = append(params, param{"LaunchTemplateName", t.Name}, param{"LaunchTemplateVersion", t.Number})
+	}
+	u := newUpdate("VersionUpdate", params...)
+	options := nodes.RollOptions{
+		Batch:        max(1, next.UpdateConfig.MaxUnavailable, next.UpdateConfig.Percentage*next.Scaling.Desired/100),
+		DrainTimeout: r.behavior.DrainTimeout.Duration, Force: in.Force,
+	}
+	s.start(r, operation{
+		version: next.Version, minimum: r.behavior.NodeGroup.Duration,
+		update: u, history: &g.history, status: &g.shape.Status,
+		work: func(ctx context.Context) error { return c.roll(ctx, next, options) },
+		finish: func(problem *issue) {
+			g.shape.ModifiedAt = now()
+			if problem == nil {
+				g.shape.nodegroupSettings = next
+			}
+		},
+	})
+	return wrap("update", u), nil
+}
+
+func (g *nodegroupSettings) checkTemplateUpdate(t *templateVersion, in updateNodegroupVersionInput) error {
+	custom := g.AMIType == customAMI
+	switch {
+	case t == nil && custom:
+		return invalid("Launch template details can't be null for Custom ami type node group")
+	case t == nil:
+	case g.LaunchTemplate == nil:
+		return invalid("A launch template cannot be added to a nodegroup that was created without one.")
+	case g.LaunchTemplate.ID != t.ID:
+		return invalid("The launch template %s is not the one that the nodegroup was created with.", t.ID)
+	case custom && t.ImageID == "":
+		return invalid("You must specify an image id within the launch template, as the nodegroup's AMI Type is CUSTOM.")
+	case custom:
+		return refuseVersionsWithImage(in.Version, in.ReleaseVersion)
+	case t.ImageID != "":
+		return invalid("You cannot specify an image id within the launch template, as the nodegroup uses an EKS optimized AMI.")
+	}
+	return nil
+}
+
+func checkNodeVersion(r *request, from string, next nodegroupSettings) error {
+	clusterVersion, to := r.cluster.shape.Version, next.Version
+	switch step := catalog.Minor(to) - catalog.Minor(from); {
+	case next.AMIType == customAMI:
+		// EKS cannot tell what is in the image.
+	case !minorPattern.MatchString(to):
+		return invalid("unsupported Kubernetes version %s", to)
+	case catalog.Minor(to) > catalog.Minor(clusterVersion):
+		return invalid("Requested Nodegroup Kubernetes version %s is greater than the cluster's version %s", to, clusterVersion)
+	case step < 0, step > 1 && !*r.behavior.NodeGroupsSkipMinors:
+		return invalid("Unsupported Kubernetes minor version update from %s to %s", from, to)
+	}
+	return nil
+}
+
+var minorPattern = regexp.MustCompile(`^1\.\d+$`)
+
+func (c *cluster) roll(ctx context.Context, g nodegroupSettings, options nodes.RollOptions) error {
+	// The controllers may still be starting after a control plane update, which must not use up a short drain timeout.
+	err := c.workloads.AwaitControllers(ctx)
+	if err == nil {
+		err = c.machines(g).Roll(ctx, options)
+		c.letAddonsRecover(ctx)
+	}
+	if stuck, ok := errors.AsType[*nodes.EvictionError](err); ok {
+		return &issue{
+			Code:        "PodEvictionFailure",
+			Message:     "Reached max retries while trying to evict pods from nodes in node group " + g.Name,
+			ResourceIDs: []string{stuck.Node},
+		}
+	}
+	return err
+}

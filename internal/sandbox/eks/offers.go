@@ -1,0 +1,94 @@
+package eks
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/sandbox/catalog"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+type versionInfo struct {
+	Version         string    `json:"clusterVersion"`
+	Type            string    `json:"clusterType"`
+	PlatformVersion string    `json:"defaultPlatformVersion"`
+	Default         bool      `json:"defaultVersion"`
+	Patch           string    `json:"kubernetesPatchVersion"`
+	Status          string    `json:"status"`
+	VersionStatus   string    `json:"versionStatus"`
+	StandardEnds    timestamp `json:"endOfStandardSupportDate,omitzero"`
+	ExtendedEnds    timestamp `json:"endOfExtendedSupportDate,omitzero"`
+}
+
+func (s *Service) describeClusterVersions(r *request) (any, error) {
+	wanted := r.query["clusterVersions"]
+	// As in EKS, unsupported versions are listed only on request.
+	all := r.query.Get("includeAll") == "true" || len(wanted) > 0 || r.query.Has("versionStatus") || r.query.Has("status")
+	var found []versionInfo
+	for _, v := range s.config.Catalog.Versions {
+		info := versionInfo{
+			Version: v.Version, Type: "eks", PlatformVersion: platformVersion(v.Version), Patch: catalog.Patch(v.Version),
+			Default: v.Version == s.config.Catalog.DefaultVersion(),
+			Status:  strings.ToLower(strings.ReplaceAll(v.Status, "_", "-")), VersionStatus: v.Status,
+			StandardEnds: date(v.StandardEnds), ExtendedEnds: date(v.ExtendedEnds),
+		}
+		if (all || v.Status != "UNSUPPORTED") && (info.Default || r.query.Get("defaultOnly") != "true") &&
+			r.selects("clusterVersions", v.Version) && r.selects("versionStatus", v.Status) && r.selects("status", info.Status) {
+			found = append(found, info)
+		}
+	}
+	return page(s, r, "clusterVersions", found, func(v versionInfo) string { return v.Version })
+}
+
+// selects says whether a value passes the query's filter of that name, if it has one.
+func (r *request) selects(filter, value string) bool {
+	return !r.query.Has(filter) || slices.Contains(r.query[filter], value)
+}
+
+func date(text string) timestamp {
+	t, _ := time.Parse(time.DateOnly, text) // validated with the scenario; empty stays zero
+	return timestamp{t}
+}
+
+type addonInfo struct {
+	Name      string      `json:"addonName"`
+	Owner     string      `json:"owner"`
+	Publisher string      `json:"publisher"`
+	Namespace string      `json:"defaultNamespace"`
+	Builds    []buildInfo `json:"addonVersions"`
+}
+
+type buildInfo struct {
+	Version         string          `json:"addonVersion"`
+	Architecture    []string        `json:"architecture"`
+	Compatibilities []compatibility `json:"compatibilities"`
+}
+
+type compatibility struct {
+	ClusterVersion   string   `json:"clusterVersion"`
+	PlatformVersions []string `json:"platformVersions"`
+	Default          bool     `json:"defaultVersion"`
+}
+
+func (s *Service) describeAddonVersions(r *request) (any, error) {
+	var found []addonInfo
+	for _, a := range s.config.Catalog.Addons {
+		info := addonInfo{Name: a.Name, Owner: "aws", Publisher: "eks", Namespace: "kube-system"}
+		for _, v := range shuffled(s, a.Versions, func(v scenario.CatalogVersion) string { return v.Version }) {
+			build := buildInfo{Version: v.Version, Architecture: []string{"amd64", "arm64"}}
+			for _, minor := range v.Kubernetes {
+				if r.selects("kubernetesVersion", minor) {
+					build.Compatibilities = append(build.Compatibilities, compatibility{minor, []string{"*"}, slices.Contains(v.DefaultFor, minor)})
+				}
+			}
+			if len(build.Compatibilities) > 0 {
+				info.Builds = append(info.Builds, build)
+			}
+		}
+		if len(info.Builds) > 0 && r.selects("addonName", a.Name) && r.selects("owners", info.Owner) && r.selects("publishers", info.Publisher) {
+			found = append(found, info)
+		}
+	}
+	return page(s, r, "addons", found, func(a addonInfo) string { return a.Name })
+}

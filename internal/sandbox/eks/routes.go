@@ -1,0 +1,164 @@
+package eks
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+// route is one operation of the API.
+type route struct {
+	operation string
+	// pattern may have {cluster}, which must then exist, and {resource} and {id}.
+	pattern string
+	handle  func(*Service, *request) (any, error)
+	// prepare, if set, runs first and without the lock.
+	prepare func(*Service, *request) error
+}
+
+var routes = []route{
+	{"CreateCluster", "POST /clusters", withBody((*Service).createCluster), nil},
+	{"ListClusters", "GET /clusters", (*Service).listClusters, nil},
+	{"DescribeCluster", "GET /clusters/{cluster}", (*Service).describeCluster, nil},
+	{"UpdateClusterVersion", "POST /clusters/{cluster}/updates", withBody((*Service).updateClusterVersion), nil},
+	{"ListUpdates", "GET /clusters/{cluster}/updates", (*Service).listUpdates, nil},
+	{"DescribeUpdate", "GET /clusters/{cluster}/updates/{id}", (*Service).describeUpdate, nil},
+	{"DescribeClusterVersions", "GET /cluster-versions", (*Service).describeClusterVersions, nil},
+
+	{"CreateNodegroup", "POST /clusters/{cluster}/node-groups", withBody((*Service).createNodegroup), (*Service).fetchTemplate},
+	{"ListNodegroups", "GET /clusters/{cluster}/node-groups", (*Service).listNodegroups, nil},
+	{"DescribeNodegroup", "GET /clusters/{cluster}/node-groups/{resource}", (*Service).describeNodegroup, nil},
+	{"UpdateNodegroupVersion", "POST /clusters/{cluster}/node-groups/{resource}/update-version", withBody((*Service).updateNodegroupVersion), (*Service).fetchTemplate},
+
+	{"CreateAddon", "POST /clusters/{cluster}/addons", withBody((*Service).createAddon), nil},
+	{"ListAddons", "GET /clusters/{cluster}/addons", (*Service).listAddons, nil},
+	{"DescribeAddon", "GET /clusters/{cluster}/addons/{resource}", (*Service).describeAddon, (*Service).checkAddonHealth},
+	{"UpdateAddon", "POST /clusters/{cluster}/addons/{resource}/update", withBody((*Service).updateAddon), nil},
+	{"DescribeAddonVersions", "GET /addons/supported-versions", (*Service).describeAddonVersions, nil},
+}
+
+// request is a call, with what routing has found out.
+type request struct {
+	*awsapi.Call
+	query url.Values
+	id    string
+	token *string
+	// cluster is set if the route names one.
+	cluster  *cluster
+	behavior scenario.Behavior
+	// template is set by fetchTemplate if the body names one.
+	template *templateVersion
+}
+
+func (r *request) key() clusterKey { return clusterKey{r.Caller.Account, r.Region, r.Cluster} }
+
+func withBody[In any](handle func(*Service, *request, In) (any, error)) func(*Service, *request) (any, error) {
+	return func(s *Service, r *request) (any, error) {
+		var in In
+		if len(r.Body) > 0 {
+			if err := json.Unmarshal(r.Body, &in); err != nil {
+				return nil, awsapi.Errorf(http.StatusBadRequest, "BadRequestException", "Invalid request body: %v", err)
+			}
+		}
+		return handle(s, r, in)
+	}
+}
+
+// Route implements awsapi.Service.
+func (s *Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
+	line := call.HTTP.Method + " " + call.HTTP.URL.EscapedPath()
+	for _, rt := range routes {
+		if values, ok := match(rt.pattern, line); ok {
+			r := newRequest(call, rt.operation, values)
+			return func() (awsapi.Reply, error) { return s.serve(rt, r) }
+		}
+	}
+	call.Operation, call.Write = line, call.HTTP.Method != http.MethodGet
+	if below, ok := strings.CutPrefix(call.HTTP.URL.Path, "/clusters/"); ok {
+		call.Cluster, _, _ = strings.Cut(below, "/")
+	}
+	return func() (awsapi.Reply, error) {
+		// Not a 5xx, which clients would retry, or a 404, which they would take for absence.
+		return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "UnsupportedOperationException", "The sandbox does not implement the EKS operation %s", line)
+	}
+}
+
+func match(pattern, line string) (map[string]string, bool) {
+	want, got := strings.Split(pattern, "/"), strings.Split(line, "/")
+	if len(want) != len(got) {
+		return nil, false
+	}
+	values := map[string]string{}
+	for i, part := range want {
+		value, err := url.PathUnescape(got[i])
+		switch {
+		case err == nil && value != "" && strings.HasPrefix(part, "{"):
+			values[strings.Trim(part, "{}")] = value
+		case part != got[i]:
+			return nil, false
+		}
+	}
+	return values, true
+}
+
+func newRequest(call *awsapi.Call, operation string, values map[string]string) *request {
+	var body struct {
+		Name          string  `json:"name"`
+		NodegroupName string  `json:"nodegroupName"`
+		AddonName     string  `json:"addonName"`
+		Token         *string `json:"clientRequestToken"`
+	}
+	call.Operation = operation
+	call.Write = !strings.HasPrefix(operation, "Describe") && !strings.HasPrefix(operation, "List")
+	if call.Write && json.Unmarshal(call.Body, &body) == nil {
+		call.Request = call.Body
+	}
+	query := call.HTTP.URL.Query()
+	call.Cluster = cmp.Or(values["cluster"], body.Name)
+	call.Resource = cmp.Or(values["resource"], body.NodegroupName, body.AddonName, query.Get("nodegroupName"), query.Get("addonName"))
+	return &request{Call: call, query: query, id: values["id"], token: body.Token}
+}
+
+func (s *Service) serve(rt route, r *request) (awsapi.Reply, error) {
+	if r.token != nil && (len(*r.token) < 33 || len(*r.token) > 126) {
+		return awsapi.Reply{}, invalid("The client request token parameter must be between 33 and 126 characters.")
+	}
+	if rt.prepare != nil {
+		if err := rt.prepare(s, r); err != nil {
+			return awsapi.Reply{}, err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r.cluster, r.behavior = s.clusters[r.key()], s.behavior(r.Cluster)
+	if r.cluster == nil && strings.Contains(rt.pattern, "{cluster}") {
+		return awsapi.Reply{}, noCluster(r)
+	}
+	if r.token != nil && r.cluster != nil && *r.behavior.ReplayTokens {
+		if first, ok := r.cluster.replies[r.Operation+*r.token]; ok {
+			return first, nil
+		}
+	}
+	out, err := rt.handle(s, r)
+	if err != nil {
+		return awsapi.Reply{}, err
+	}
+	reply, err := awsapi.JSON(out)
+	if err == nil && r.token != nil && r.cluster != nil {
+		r.cluster.replies[r.Operation+*r.token] = reply
+	}
+	return reply, err
+}
+
+func noCluster(r *request) error {
+	const text = "No cluster found for name: %s."
+	if *r.behavior.NotFoundAsClientError {
+		return awsapi.Errorf(http.StatusBadRequest, "ClientException", text, r.Cluster)
+	}
+	return notFound(text, r.Cluster)
+}

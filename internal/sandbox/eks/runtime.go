@@ -1,0 +1,139 @@
+package eks
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	authnv1 "k8s.io/api/authentication/v1"
+
+	"github.com/eksflow/eksflow/internal/sandbox/access"
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+	"github.com/eksflow/eksflow/internal/sandbox/controlplane"
+	"github.com/eksflow/eksflow/internal/sandbox/front"
+	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/nodes"
+	"github.com/eksflow/eksflow/internal/sandbox/workloads"
+)
+
+// cluster is one cluster: what the API shows of it, and what runs for it.
+type cluster struct {
+	// These are guarded by the service's lock.
+	shape      clusterShape
+	history    history
+	nodegroups map[string]*nodegroup
+	addons     map[string]*addon
+	replies    map[string]awsapi.Reply
+	// After an update, writes are refused until busyUntil.
+	busyUntil time.Time
+
+	// These never change.
+	key       clusterKey
+	access    *access.Table
+	plane     *controlplane.Plane
+	workloads workloads.Cluster
+	// life ends when the cluster is removed. tasks are the goroutines that end with it.
+	life  context.Context
+	end   context.CancelFunc
+	tasks sync.WaitGroup
+
+	// front is set by the task that creates the cluster.
+	front *front.Front
+}
+
+// register adds a cluster that is CREATING and runs nothing yet. The caller holds the lock.
+func (s *Service) register(key clusterKey, settings clusterSettings, creator string) (*cluster, error) {
+	if s.closed {
+		return nil, errors.New("the sandbox is stopping")
+	}
+	if s.clusters[key] != nil {
+		return nil, inUse("Cluster already exists with name: %s", key.name)
+	}
+	c := &cluster{
+		key: key, access: access.NewTable(settings.Access.Mode, creator),
+		nodegroups: map[string]*nodegroup{}, addons: map[string]*addon{}, replies: map[string]awsapi.Reply{},
+		shape: clusterShape{
+			clusterSettings: settings, ARN: key.arn("cluster/" + key.name), CreatedAt: now(),
+			Status: creating, PlatformVersion: platformVersion(settings.Version), Health: healthy(),
+		},
+	}
+	var err error
+	c.plane, err = s.config.Host.NewPlane(key.name, c.access.Webhook(func(ctx context.Context, token string) (authnv1.UserInfo, error) {
+		login, err := s.verifyToken(key.name, token)
+		if err != nil {
+			return authnv1.UserInfo{}, err
+		}
+		return c.access.User(ctx, c.plane.Client, login.Identity)
+	}))
+	if err != nil {
+		return nil, err
+	}
+	if c.workloads, err = workloads.Connect(c.plane.Config, c.plane.Client); err != nil {
+		c.plane.Close()
+		return nil, err
+	}
+	c.life, c.end = context.WithCancel(context.Background())
+	s.clusters[key] = c
+	return c, nil
+}
+
+func (s *Service) verifyToken(cluster, token string) (iam.Login, error) {
+	s.mu.Lock()
+	lifetime := s.behavior(cluster).TokenLifetime.Duration
+	s.mu.Unlock()
+	return s.config.Directory.VerifyToken(token, cluster, lifetime)
+}
+
+// boot starts Kubernetes and installs the given add-ons, unmanaged.
+func (s *Service) boot(ctx context.Context, c *cluster, version string, selfManaged []string) error {
+	if err := c.plane.Run(ctx, version); err != nil {
+		return err
+	}
+	c.tasks.Go(func() { nodes.RunKubelets(c.life, c.plane.Client) })
+	// The API server creates kube-system just after it turns ready.
+	if err := c.workloads.AwaitSystemNamespace(ctx); err != nil {
+		return err
+	}
+	for _, name := range selfManaged {
+		if build := s.config.Catalog.DefaultBuild(name, version); build != "" {
+			if err := c.workloads.Install(ctx, workloads.Addon{Name: name, Version: build}, workloads.Overwrite); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// activate opens the public endpoint and shows the cluster as ACTIVE. Both
+// happen together, so that a fault at the endpoint does not run out unseen.
+// The caller holds the lock.
+func (s *Service) activate(c *cluster) error {
+	opened, err := front.Open(front.Config{
+		Cluster: c.key.name, Plane: c.plane, Faults: s.config.Faults, Journal: s.config.Kube,
+		Identify: func(token string) iam.Login {
+			login, _ := s.verifyToken(c.key.name, token) // refusing it is the API server's part
+			return login
+		},
+	})
+	if err != nil {
+		return err
+	}
+	c.front = opened
+	c.shape.Status, c.shape.Endpoint, c.shape.Authority.Data = active, opened.URL(), c.plane.PKI.CA
+	id := strings.ToUpper(strings.ReplaceAll(uuid.NewString(), "-", ""))
+	c.shape.Identity.OIDC.Issuer = "https://oidc.eks." + c.key.region + ".amazonaws.com/id/" + id
+	return nil
+}
+
+// stop ends everything that runs for the cluster. The caller has unregistered it, and does not hold the lock.
+func (c *cluster) stop() {
+	c.end()
+	c.tasks.Wait()
+	if c.front != nil {
+		c.front.Close()
+	}
+	c.plane.Close()
+}

@@ -1,0 +1,163 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/eksflow/eksflow/internal/sandbox/access"
+	"github.com/eksflow/eksflow/internal/sandbox/catalog"
+	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+	"github.com/eksflow/eksflow/internal/sandbox/workloads"
+)
+
+var seedSubnets = []string{"subnet-0a000000000000001", "subnet-0b000000000000002"}
+
+// seed is the content of a starting cluster, resolved against the catalogue.
+type seed struct {
+	scenario.Cluster
+	addons    []workloads.Addon
+	manifests []*unstructured.Unstructured
+}
+
+// CheckCluster reports what AddCluster would refuse, without starting anything.
+func CheckCluster(offers catalog.Catalog, spec scenario.Cluster) error {
+	_, err := resolveSeed(offers, spec)
+	return err
+}
+
+// resolveSeed takes any add-on version, since a real cluster can be left with one that EKS no longer offers.
+func resolveSeed(offers catalog.Catalog, spec scenario.Cluster) (seed, error) {
+	out := seed{Cluster: spec}
+	err := spec.Validate()
+	if err != nil {
+		return out, err
+	}
+	for i, a := range spec.Addons {
+		workload := workloads.Addon{Name: a.Name, Version: cmp.Or(a.Version, offers.DefaultBuild(a.Name, spec.Version)), RoleARN: a.ServiceAccountRoleARN}
+		if workload.Version == "" {
+			return out, fmt.Errorf("addons[%d]: the catalogue has no default version of %q for Kubernetes %s; check the name, or set version", i, a.Name, spec.Version)
+		}
+		if workload.Values, err = workloads.ParseValues(a.ConfigurationValues); err != nil {
+			return out, fmt.Errorf("addons[%d].configurationValues: want a JSON or YAML object: %w", i, err)
+		}
+		out.addons = append(out.addons, workload)
+	}
+	if out.manifests, err = workloads.Parse(spec.Manifests); err != nil {
+		return out, fmt.Errorf("manifests: %w", err)
+	}
+	return out, nil
+}
+
+// AddCluster starts a cluster outside the API, with no delays, faults or
+// journal entries, and returns when all of it is up. It lies in its creator's account.
+func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
+	content, err := resolveSeed(s.config.Catalog, spec)
+	if err != nil {
+		return err
+	}
+	creator, ok := iam.ParsePrincipal(cmp.Or(spec.Creator, s.config.DefaultCreator))
+	if !ok {
+		return fmt.Errorf("creator: %q is not the ARN of an IAM user or role", spec.Creator)
+	}
+	key := clusterKey{creator.Account, cmp.Or(spec.Region, DefaultRegion), spec.Name}
+	settings := clusterSettings{
+		Name: spec.Name, Version: spec.Version, RoleARN: seedRole(key, "eks-cluster").ARN, VPC: vpcConfig{SubnetIDs: seedSubnets},
+		Access: accessConfig{Mode: cmp.Or(access.Mode(spec.AuthenticationMode), access.APIAndConfigMap)},
+	}
+	settings.setDefaults()
+
+	done := make(chan error, 1)
+	s.mu.Lock()
+	c, err := s.register(key, settings, creator.ARN)
+	if err == nil {
+		s.behaviors[spec.Name] = s.behaviors[spec.Name].Merge(spec.Behavior)
+		c.tasks.Go(func() { done <- s.populate(c.life, c, content) })
+	}
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		s.remove(func(other *cluster) bool { return other == c })
+	}
+	return err
+}
+
+func seedRole(key clusterKey, name string) iam.Principal {
+	return iam.Principal{ARN: "arn:aws:iam::" + key.account + ":role/" + name, Account: key.account, Name: name, IsRole: true}
+}
+
+func (s *Service) populate(ctx context.Context, c *cluster, content seed) error {
+	selfManaged := slices.DeleteFunc(slices.Clone(workloads.CoreAddons), func(name string) bool {
+		return slices.ContainsFunc(content.addons, func(a workloads.Addon) bool { return a.Name == name })
+	})
+	if err := s.boot(ctx, c, content.Version, selfManaged); err != nil {
+		return err
+	}
+	for _, g := range content.NodeGroups {
+		if err := s.seedNodegroup(ctx, c, g, cmp.Or(g.Version, content.Version)); err != nil {
+			return fmt.Errorf("node group %s: %w", g.Name, err)
+		}
+	}
+	for _, workload := range content.addons {
+		if err := c.workloads.Install(ctx, workload, workloads.Overwrite); err != nil {
+			return fmt.Errorf("add-on %s: %w", workload.Name, err)
+		}
+	}
+	// System pods first, since a webhook among the manifests might refuse them.
+	if err := c.workloads.Settle(ctx, "", 2*time.Minute); err != nil {
+		return err
+	}
+	if len(content.manifests) > 0 {
+		if err := c.workloads.Apply(ctx, content.manifests); err != nil {
+			return fmt.Errorf("manifests: %w", err)
+		}
+		if err := c.workloads.Settle(ctx, "", time.Minute); err != nil {
+			return fmt.Errorf("manifests: %w", err)
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, workload := range content.addons {
+		a := c.newAddon(workload.Name, workload.Version)
+		a.shape.Status, a.shape.RoleARN, a.shape.Values = active, workload.RoleARN, content.Addons[i].ConfigurationValues
+		c.addons[workload.Name] = a
+	}
+	return s.activate(c)
+}
+
+func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.NodeGroup, version string) (err error) {
+	role := seedRole(c.key, "eks-node")
+	settings := nodegroupSettings{
+		Name: spec.Name, AMIType: spec.AMIType, NodeRole: role.ARN, Subnets: seedSubnets,
+		Scaling: &scalingConfig{Min: min(1, spec.Size), Max: max(1, spec.Size), Desired: spec.Size},
+	}
+	var template *templateVersion
+	if custom := spec.AMIType == customAMI; custom || spec.LaunchTemplate {
+		if template, err = s.createTemplate(ctx, c.key, spec.Name, version, custom); err != nil {
+			return err
+		}
+	}
+	settings.setDefaults(version, template)
+	if err := cmp.Or(settings.validate(), settings.checkImage()); err != nil {
+		return err
+	}
+	if err := c.launch(ctx, settings, role); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.addNodegroup(settings).shape.Status = active
+	return nil
+}

@@ -1,0 +1,151 @@
+// Package fault decides which calls the faults in force hit.
+package fault
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+// Target is a call, request or connection that a fault may hit.
+type Target struct {
+	Cluster, Principal, Operation, Resource string
+}
+
+// Hit is a fault that struck.
+type Hit struct {
+	scenario.Fault
+	// Ended is closed when the fault is removed or its time is up. Running out
+	// of Times does not close it, so the last call that it holds stays held.
+	Ended <-chan struct{}
+}
+
+// Wait blocks until the fault or the context ends.
+func (h *Hit) Wait(ctx context.Context) error {
+	select {
+	case <-h.Ended:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+type entry struct {
+	scenario.Fault
+	id            string
+	skipped, hits int
+	random        *rand.Rand
+	life          context.Context
+	end           context.CancelFunc
+}
+
+// Set holds a sandbox's faults.
+type Set struct {
+	seed     uint64
+	mu       sync.Mutex
+	entries  []*entry
+	watchers []*func(scenario.Fault)
+}
+
+// NewSet returns an empty set whose random choices follow from seed.
+func NewSet(seed uint64) *Set { return &Set{seed: seed} }
+
+// Add puts a fault in force and returns its ID.
+func (s *Set) Add(f scenario.Fault) string {
+	s.mu.Lock()
+	n := len(s.entries) + 1
+	e := &entry{Fault: f, id: "fault-" + strconv.Itoa(n), random: rand.New(rand.NewPCG(s.seed, uint64(n)))}
+	e.life, e.end = context.WithCancel(context.Background())
+	s.entries = append(s.entries, e)
+	watchers := slices.Clone(s.watchers)
+	s.mu.Unlock()
+	for _, notify := range watchers {
+		(*notify)(f)
+	}
+	return e.id
+}
+
+// Watch calls notify with each new fault, before Add returns.
+func (s *Set) Watch(notify func(scenario.Fault)) (stop func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers = append(s.watchers, &notify)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.watchers = slices.DeleteFunc(s.watchers, func(w *func(scenario.Fault)) bool { return w == &notify })
+	}
+}
+
+// Remove ends a fault.
+func (s *Set) Remove(id string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e, err := s.find(id)
+	if err == nil {
+		e.end()
+	}
+	return err
+}
+
+// Hits counts what a fault has hit, also after it has ended.
+func (s *Set) Hits(id string) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e, err := s.find(id)
+	if err != nil {
+		return 0, err
+	}
+	return e.hits, nil
+}
+
+func (s *Set) find(id string) (*entry, error) {
+	i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.id == id })
+	if i < 0 {
+		return nil, fmt.Errorf("no fault has the ID %q", id)
+	}
+	return s.entries[i], nil
+}
+
+// Strike returns the oldest fault of those kinds that hits the target, or nil.
+func (s *Set) Strike(target Target, kinds ...scenario.FaultKind) *Hit {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range s.entries {
+		if slices.Contains(kinds, e.Kind) && e.matches(target) && e.strike() {
+			return &Hit{Fault: e.Fault, Ended: e.life.Done()}
+		}
+	}
+	return nil
+}
+
+func (e *entry) matches(t Target) bool {
+	is := func(want, got string) bool { return want == "" || want == got }
+	resource := is(e.Resource, t.Resource)
+	if slices.Contains(scenario.RequestFaults, e.Kind) {
+		resource = strings.Contains(t.Resource, e.Resource)
+	}
+	return resource && is(e.Cluster, t.Cluster) && is(e.Principal, t.Principal) && is(e.Operation, t.Operation)
+}
+
+func (e *entry) strike() bool {
+	switch {
+	case e.life.Err() != nil, e.Times > 0 && e.hits >= e.Times:
+		return false
+	case e.skipped < e.Skip:
+		e.skipped++
+		return false
+	case e.Probability > 0 && e.random.Float64() >= e.Probability:
+		return false
+	}
+	if e.hits++; e.hits == 1 && e.For.Duration > 0 {
+		time.AfterFunc(e.For.Duration, e.end)
+	}
+	return true
+}

@@ -1,0 +1,193 @@
+// Package front is a cluster's public Kubernetes endpoint: a TLS proxy before
+// its API server that journals requests and applies faults.
+package front
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/sandbox/controlplane"
+	"github.com/eksflow/eksflow/internal/sandbox/fault"
+	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+var (
+	// Broken connections are this package's purpose, and not worth a log line.
+	quiet        = log.New(io.Discard, "", 0)
+	errReplyLost = errors.New("reply lost")
+)
+
+// Config is what a Front needs.
+type Config struct {
+	Cluster string
+	Plane   *controlplane.Plane
+	Faults  *fault.Set
+	Journal *journal.Writer[journal.KubeRequest]
+	// Identify says who signed a token. The API server decides whether it is good.
+	Identify func(token string) iam.Login
+}
+
+// Front is an open endpoint.
+type Front struct {
+	config    Config
+	door      *door
+	transport *http.Transport
+	requests  atomic.Uint64
+}
+
+// Open starts serving on a port that stays the same until Close.
+func Open(config Config) (*Front, error) {
+	pki := config.Plane.PKI
+	certificate, err := tls.X509KeyPair(pki.Cert, pki.Key)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(pki.CA)
+	f := &Front{config: config, transport: &http.Transport{
+		TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 32, DisableCompression: true,
+	}}
+	f.door, err = openDoor(config.Cluster, config.Faults, &http.Server{
+		Handler:           f,
+		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{certificate}},
+		ConnContext:       fault.RememberConn,
+		ReadHeaderTimeout: time.Minute,
+		ErrorLog:          quiet,
+	})
+	return f, err
+}
+
+// URL is the cluster's endpoint.
+func (f *Front) URL() string { return "https://" + f.door.port.Addr() }
+
+// Close drops every connection and stops listening.
+func (f *Front) Close() {
+	f.door.close()
+	f.transport.CloseIdleConnections()
+}
+
+func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	login := f.config.Identify(token)
+	entry := journal.KubeRequest{
+		Time: time.Now(), Cluster: f.config.Cluster, Principal: login.ARN, TokenSigned: login.Signed,
+		UserAgent: r.UserAgent(), Method: r.Method, Path: r.URL.Path, Write: isWrite(r),
+	}
+	record := func(status int) {
+		entry.Status = status
+		f.config.Journal.Append(entry)
+	}
+	target := fault.Target{Cluster: entry.Cluster, Principal: entry.Principal, Operation: r.Method, Resource: r.URL.Path}
+	hit := f.config.Faults.Strike(target, scenario.RequestFaults...)
+	if hit != nil {
+		entry.Fault = string(hit.Kind)
+		switch {
+		case hit.Kind == scenario.KubeError:
+			status := cmp.Or(hit.Status, http.StatusInternalServerError)
+			record(status)
+			writeStatus(w, status, hit.Message)
+			return
+		case hit.Kind == scenario.KubeReset, hit.Kind == scenario.KubeHold && hit.Wait(r.Context()) != nil:
+			record(0)
+			fault.Break(r)
+			return
+		}
+	}
+	if strings.HasPrefix(token, iam.TokenPrefix) {
+		// The API server remembers a good token for ten seconds, whatever its flags
+		// say. A suffix that the webhook ignores makes it ask every time.
+		r.Header.Set("Authorization", "Bearer "+token+"#"+strconv.FormatUint(f.requests.Add(1), 10))
+	}
+	f.forward(w, r, record, hit != nil && hit.Kind == scenario.KubeLoseReply)
+}
+
+func (f *Front) forward(w http.ResponseWriter, r *http.Request, record func(status int), loseReply bool) {
+	fail := func(w http.ResponseWriter, _ *http.Request, err error) {
+		switch {
+		case errors.Is(err, errReplyLost):
+			fault.Break(r)
+		case r.Context().Err() != nil:
+			record(0)
+		default:
+			record(http.StatusServiceUnavailable)
+			writeStatus(w, http.StatusServiceUnavailable, "the API server is restarting")
+		}
+	}
+	// A load balancer would not use a server that is still starting, which may wrongly answer 403 or 404.
+	if !f.config.Plane.Ready() {
+		fail(w, r, nil)
+		return
+	}
+	proxy := httputil.ReverseProxy{
+		Transport: f.transport, ErrorLog: quiet, ErrorHandler: fail,
+		Rewrite: func(pr *httputil.ProxyRequest) {
+			pr.Out.URL.Scheme, pr.Out.URL.Host, _ = strings.Cut(f.config.Plane.Config.Host, "://")
+		},
+		ModifyResponse: func(resp *http.Response) error {
+			record(resp.StatusCode)
+			if loseReply {
+				return errReplyLost
+			}
+			return nil
+		},
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+func isWrite(r *http.Request) bool {
+	switch r.Method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions:
+		return false
+	}
+	review := strings.HasPrefix(r.URL.Path, "/apis/authorization.k8s.io/") || strings.HasPrefix(r.URL.Path, "/apis/authentication.k8s.io/")
+	return !review && !r.URL.Query().Has("dryRun") && !isDryRunInBody(r)
+}
+
+// isDryRunInBody spots dry runs of deletions and evictions, whose options travel in the body.
+func isDryRunInBody(r *http.Request) bool {
+	if r.Method != http.MethodDelete && !strings.HasSuffix(r.URL.Path, "/eviction") {
+		return false
+	}
+	body, _ := io.ReadAll(r.Body) // a short body fails again when it is forwarded
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	const protobufDryRun = "\x2a\x03All" // field 5 of DeleteOptions
+	return bytes.Contains(body, []byte(`"dryRun":["All"]`)) || bytes.Contains(body, []byte(protobufDryRun))
+}
+
+var reasons = map[int]metav1.StatusReason{
+	http.StatusBadRequest:          metav1.StatusReasonBadRequest,
+	http.StatusUnauthorized:        metav1.StatusReasonUnauthorized,
+	http.StatusForbidden:           metav1.StatusReasonForbidden,
+	http.StatusNotFound:            metav1.StatusReasonNotFound,
+	http.StatusConflict:            metav1.StatusReasonConflict,
+	http.StatusUnprocessableEntity: metav1.StatusReasonInvalid,
+	http.StatusTooManyRequests:     metav1.StatusReasonTooManyRequests,
+	http.StatusInternalServerError: metav1.StatusReasonInternalError,
+	http.StatusServiceUnavailable:  metav1.StatusReasonServiceUnavailable,
+	http.StatusGatewayTimeout:      metav1.StatusReasonTimeout,
+}
+
+func writeStatus(w http.ResponseWriter, code int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(metav1.Status{ // a caller that has gone needs no answer
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
+		Status:   metav1.StatusFailure, Code: int32(code), Reason: reasons[code], Message: cmp.Or(message, http.StatusText(code)),
+	})
+}

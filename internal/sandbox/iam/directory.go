@@ -1,0 +1,90 @@
+// Package iam knows the sandbox's identities and checks their signatures.
+package iam
+
+import (
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"sync"
+	"time"
+)
+
+// DefaultAccount is moto's default account too.
+const DefaultAccount = "123456789012"
+
+var principalPattern = regexp.MustCompile(`^arn:aws[\w-]*:iam::(\d{12}):(user|role)/(?:\S+/)?([\w+=,.@-]{1,64})$`)
+
+// Principal is an IAM user or role.
+type Principal struct {
+	ARN     string
+	Account string
+	Name    string
+	IsRole  bool
+}
+
+// ParsePrincipal reads the ARN of a user or role.
+func ParsePrincipal(arn string) (Principal, bool) {
+	m := principalPattern.FindStringSubmatch(arn)
+	if m == nil {
+		return Principal{}, false
+	}
+	return Principal{ARN: arn, Account: m[1], Name: m[3], IsRole: m[2] == "role"}, true
+}
+
+// Identity is a user, or one session of a role, with its credentials.
+type Identity struct {
+	Principal
+	UserID          string
+	Session         string
+	AccessKeyID     string
+	SecretAccessKey string
+	SessionToken    string
+	Expires         time.Time
+}
+
+// CallerARN is the ARN that GetCallerIdentity reports.
+func (i Identity) CallerARN() string {
+	if i.IsRole {
+		return fmt.Sprintf("arn:aws:sts::%s:assumed-role/%s/%s", i.Account, i.Name, i.Session)
+	}
+	return i.ARN
+}
+
+// Directory holds identities by access key. The zero value is empty and ready.
+type Directory struct {
+	byKey sync.Map
+}
+
+// AddUser issues a new access key for a user of the default account.
+func (d *Directory) AddUser(name string) (Identity, error) {
+	user, ok := ParsePrincipal("arn:aws:iam::" + DefaultAccount + ":user/" + name)
+	if !ok {
+		return Identity{}, fmt.Errorf("user name %q: want 1 to 64 letters, digits or any of _+=,.@-", name)
+	}
+	return d.issue(Identity{Principal: user, UserID: "AIDA" + rand.Text()[:17]}), nil
+}
+
+// Assume starts a session of a role.
+func (d *Directory) Assume(role Principal, session string, lifetime time.Duration) Identity {
+	return d.issue(Identity{
+		Principal:    role,
+		UserID:       "AROA" + rand.Text()[:17] + ":" + session,
+		Session:      session,
+		SessionToken: rand.Text() + rand.Text(),
+		Expires:      time.Now().Add(lifetime),
+	})
+}
+
+func (d *Directory) issue(identity Identity) Identity {
+	// Not AKIA or ASIA, so that nobody takes it for a real key.
+	identity.AccessKeyID = "SBOX" + rand.Text()[:16]
+	identity.SecretAccessKey = (rand.Text() + rand.Text())[:40]
+	d.byKey.Store(identity.AccessKeyID, identity)
+	return identity
+}
+
+func (d *Directory) lookup(key string) (Identity, bool) {
+	value, _ := d.byKey.Load(key)
+	identity, ok := value.(Identity)
+	return identity, ok
+}

@@ -1,0 +1,121 @@
+package nodes
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+)
+
+const (
+	groupLabel = "eks.amazonaws.com/nodegroup"
+	// revisionAnnotation tells a roll which nodes are out of date.
+	revisionAnnotation = "sandbox.eksflow.io/revision"
+)
+
+// launched numbers the machines of all clusters, so that no name is used twice.
+var launched atomic.Uint32
+
+// Template describes the nodes that a group launches.
+type Template struct {
+	// Revision differs whenever existing nodes must be replaced.
+	Revision       string
+	KubeletVersion string
+	OSImage        string
+	Architecture   string
+	InstanceType   string
+	Region         string
+	Labels         map[string]string
+	Taints         []corev1.Taint
+}
+
+// Group is the machines of one managed node group.
+type Group struct {
+	Client   kubernetes.Interface
+	Name     string
+	Template Template
+}
+
+// Launch adds Ready nodes and returns their names.
+func (g Group) Launch(ctx context.Context, count int) ([]string, error) {
+	var names []string
+	for range count {
+		node, err := g.Client.CoreV1().Nodes().Create(ctx, g.newNode(), metav1.CreateOptions{})
+		if err != nil {
+			return names, fmt.Errorf("register a node: %w", err)
+		}
+		names = append(names, node.Name)
+	}
+	return names, nil
+}
+
+// newNode leaves out addresses, so that nothing can try to reach the node.
+func (g Group) newNode() *corev1.Node {
+	t, n, now := g.Template, launched.Add(1), metav1.Now()
+	name := fmt.Sprintf("ip-10-%d-%d-%d.%s.compute.internal", n>>16&0xff, n>>8&0xff, n&0xff, t.Region)
+	zone := t.Region + string("ab"[n%2])
+	labels := map[string]string{
+		groupLabel:                     g.Name,
+		corev1.LabelHostname:           name,
+		corev1.LabelOSStable:           "linux",
+		corev1.LabelArchStable:         t.Architecture,
+		corev1.LabelInstanceTypeStable: t.InstanceType,
+		corev1.LabelTopologyRegion:     t.Region,
+		corev1.LabelTopologyZone:       zone,
+	}
+	maps.Copy(labels, t.Labels)
+	capacity := corev1.ResourceList{
+		corev1.ResourceCPU:              resource.MustParse("4"),
+		corev1.ResourceMemory:           resource.MustParse("16Gi"),
+		corev1.ResourceEphemeralStorage: resource.MustParse("20Gi"),
+		corev1.ResourcePods:             resource.MustParse("110"),
+	}
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{revisionAnnotation: t.Revision}},
+		Spec:       corev1.NodeSpec{ProviderID: fmt.Sprintf("aws:///%s/i-0%016x", zone, rand.Uint64()), Taints: t.Taints},
+		Status: corev1.NodeStatus{
+			Capacity: capacity, Allocatable: capacity,
+			Conditions: []corev1.NodeCondition{{
+				Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
+				LastHeartbeatTime: now, LastTransitionTime: now,
+			}},
+			NodeInfo: corev1.NodeSystemInfo{
+				KubeletVersion: t.KubeletVersion, OSImage: t.OSImage, OperatingSystem: "linux",
+				Architecture: t.Architecture, ContainerRuntimeVersion: "containerd://1.7.27",
+			},
+		},
+	}
+}
+
+// Terminate removes nodes and the pods on them, whatever their budgets say.
+func (g Group) Terminate(ctx context.Context, names []string) error {
+	for _, name := range names {
+		if err := ignoreOutdated(g.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
+			return err
+		}
+		pods, err := g.podsOn(ctx, name)
+		if err != nil {
+			return err
+		}
+		for i := range pods {
+			if err := removePod(ctx, g.Client, &pods[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (g Group) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
+	list, err := g.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}

@@ -1,0 +1,44 @@
+package proc
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+)
+
+// Port is a loopback TCP port that stays ours while nothing listens on it.
+//
+// It lies below the range from which the kernel hands out ports, and sandboxes
+// keep off each other's by holding the UDP port of the same number.
+type Port struct {
+	number int
+	claim  net.PacketConn
+}
+
+// ReservePort finds a free port.
+func ReservePort() (*Port, error) {
+	const first, count = 20000, 12000
+	var err error
+	for range 200 {
+		p := &Port{number: first + rand.IntN(count)}
+		if p.claim, err = net.ListenPacket("udp", p.Addr()); err != nil {
+			continue
+		}
+		var probe net.Listener
+		if probe, err = net.Listen("tcp", p.Addr()); err == nil {
+			return p, probe.Close()
+		}
+		p.Release()
+	}
+	return nil, fmt.Errorf("find a free loopback port: %w", err)
+}
+
+// Number is the port number, as a command line wants it.
+func (p *Port) Number() string { return strconv.Itoa(p.number) }
+
+// Addr is the host and port.
+func (p *Port) Addr() string { return "127.0.0.1:" + p.Number() }
+
+// Release gives the port up.
+func (p *Port) Release() { _ = p.claim.Close() }

@@ -1,0 +1,101 @@
+// Package proc runs the sandbox's child processes and finds ports for them.
+package proc
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"time"
+)
+
+// Command describes a child.
+type Command struct {
+	Path string
+	Args []string
+	// Env is nearly all of its environment, so that the user's proxies,
+	// credentials and Temporal settings do not reach it.
+	Env []string
+	// Dir is its working folder and home, and holds its log.
+	Dir string
+}
+
+// Process is a running child.
+type Process struct {
+	cmd    *exec.Cmd
+	log    string
+	exited chan struct{}
+}
+
+// Start runs a child that ends no later than this process does.
+func Start(c Command) (*Process, error) {
+	p := &Process{log: filepath.Join(c.Dir, filepath.Base(c.Path)+".log"), exited: make(chan struct{})}
+	log, err := os.OpenFile(p.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = log.Close() }()
+	p.cmd = exec.Command(c.Path, c.Args...)
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = c.Dir, log, log
+	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + c.Dir, "AWS_EC2_METADATA_DISABLED=true"}, c.Env...)
+	p.cmd.SysProcAttr = childAttributes()
+
+	started := make(chan error)
+	go func() {
+		// The parent-death signal fires when the starting thread ends, so keep that thread.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := p.cmd.Start()
+		started <- err
+		if err == nil {
+			_ = p.cmd.Wait() // ExitError reports the state
+			close(p.exited)
+		}
+	}()
+	if err := <-started; err != nil {
+		return nil, fmt.Errorf("start %s: %w", filepath.Base(c.Path), err)
+	}
+	return p, nil
+}
+
+// Kill ends the child and waits until it is gone. No child has state worth a graceful stop.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill() // fails only if it has already ended
+	<-p.exited
+}
+
+// Exited is closed when the child has ended.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// ExitError says why the child ended. It is valid once Exited is closed.
+func (p *Process) ExitError() error {
+	log, _ := os.ReadFile(p.log) // the path is named below in any case
+	log = bytes.TrimSpace(log)
+	last := log[bytes.LastIndexByte(log, '\n')+1:]
+	return fmt.Errorf("%s ended (%s): %.400s; see %s", filepath.Base(p.cmd.Path), p.cmd.ProcessState, last, p.log)
+}
+
+// Await polls until ready passes. If it never does, the child is killed.
+func (p *Process) Await(ctx context.Context, ready func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	defer cancel()
+	for {
+		attempt, cancelAttempt := context.WithTimeout(ctx, 5*time.Second)
+		err := ready(attempt)
+		cancelAttempt()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-p.exited:
+			return p.ExitError()
+		case <-ctx.Done():
+			p.Kill()
+			return fmt.Errorf("%s is not ready (%w): %w; see %s", filepath.Base(p.cmd.Path), ctx.Err(), err, p.log)
+		case <-time.After(75 * time.Millisecond):
+		}
+	}
+}

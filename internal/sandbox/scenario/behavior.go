@@ -1,0 +1,44 @@
+package scenario
+
+import (
+	"cmp"
+	"time"
+)
+
+// DefaultBehavior returns the default of every field.
+func DefaultBehavior() Behavior {
+	return Behavior{
+		ControlPlane:          &Duration{Duration: 3 * time.Second},
+		NodeGroup:             &Duration{Duration: 2 * time.Second},
+		Addon:                 &Duration{Duration: 500 * time.Millisecond},
+		StatusLag:             &Duration{Duration: time.Second},
+		BusyAfterUpdate:       &Duration{},
+		DrainTimeout:          &Duration{Duration: 15 * time.Second},
+		TokenLifetime:         &Duration{Duration: 15 * time.Minute},
+		PageSize:              new(100),
+		MaxNodeSkew:           new(3),
+		ReplayTokens:          new(true),
+		NodeGroupsSkipMinors:  new(false),
+		VPCCNIOneMinor:        new(true),
+		NotFoundAsClientError: new(false),
+	}
+}
+
+// Merge returns b with every field that is set in over replaced.
+func (b Behavior) Merge(over Behavior) Behavior {
+	return Behavior{
+		ControlPlane:          cmp.Or(over.ControlPlane, b.ControlPlane),
+		NodeGroup:             cmp.Or(over.NodeGroup, b.NodeGroup),
+		Addon:                 cmp.Or(over.Addon, b.Addon),
+		StatusLag:             cmp.Or(over.StatusLag, b.StatusLag),
+		BusyAfterUpdate:       cmp.Or(over.BusyAfterUpdate, b.BusyAfterUpdate),
+		DrainTimeout:          cmp.Or(over.DrainTimeout, b.DrainTimeout),
+		TokenLifetime:         cmp.Or(over.TokenLifetime, b.TokenLifetime),
+		PageSize:              cmp.Or(over.PageSize, b.PageSize),
+		MaxNodeSkew:           cmp.Or(over.MaxNodeSkew, b.MaxNodeSkew),
+		ReplayTokens:          cmp.Or(over.ReplayTokens, b.ReplayTokens),
+		NodeGroupsSkipMinors:  cmp.Or(over.NodeGroupsSkipMinors, b.NodeGroupsSkipMinors),
+		VPCCNIOneMinor:        cmp.Or(over.VPCCNIOneMinor, b.VPCCNIOneMinor),
+		NotFoundAsClientError: cmp.Or(over.NotFoundAsClientError, b.NotFoundAsClientError),
+	}
+}

@@ -1,0 +1,212 @@
+package scenario
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The kinds of fault, by where they strike.
+var (
+	CallFaults       = []FaultKind{Error, Throttle, Reset, LoseReply, HangReply}
+	OperationFaults  = []FaultKind{FailOperation, HoldOperation, HollowOperation}
+	ConnectionFaults = []FaultKind{KubeRefuse, KubeHangDial, KubeHangTLS}
+	RequestFaults    = []FaultKind{KubeError, KubeReset, KubeLoseReply, KubeHold}
+)
+
+// AuthenticationModes are the values of a cluster's authenticationMode.
+var AuthenticationModes = []string{"CONFIG_MAP", "API_AND_CONFIG_MAP", "API"}
+
+// AMITypes are the values of a node group's amiType.
+var AMITypes = strings.Fields(`CUSTOM AL2_x86_64 AL2_x86_64_GPU AL2_ARM_64
+	AL2023_x86_64_STANDARD AL2023_ARM_64_STANDARD AL2023_x86_64_NEURON AL2023_x86_64_NVIDIA AL2023_ARM_64_NVIDIA
+	BOTTLEROCKET_ARM_64 BOTTLEROCKET_x86_64 BOTTLEROCKET_ARM_64_FIPS BOTTLEROCKET_x86_64_FIPS
+	BOTTLEROCKET_ARM_64_NVIDIA BOTTLEROCKET_x86_64_NVIDIA BOTTLEROCKET_ARM_64_NVIDIA_FIPS BOTTLEROCKET_x86_64_NVIDIA_FIPS
+	WINDOWS_CORE_2019_x86_64 WINDOWS_FULL_2019_x86_64 WINDOWS_CORE_2022_x86_64 WINDOWS_FULL_2022_x86_64
+	WINDOWS_CORE_2025_x86_64 WINDOWS_FULL_2025_x86_64`)
+
+// NamePattern matches the name of a cluster, node group or add-on.
+var NamePattern = regexp.MustCompile(`^[0-9A-Za-z][\w-]{0,99}$`)
+
+type format struct {
+	pattern *regexp.Regexp
+	want    string
+}
+
+var (
+	nameFormat      = format{NamePattern, "a name of letters, digits, - and _"}
+	minorFormat     = format{regexp.MustCompile(`^1\.[1-9]\d$`), `a Kubernetes minor such as "1.33"`}
+	buildFormat     = format{regexp.MustCompile(`^v\d+\.\d+\.\d+[\w.-]*$`), "a version such as v1.19.2-eksbuild.1"}
+	regionFormat    = format{regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`), "a region such as us-west-2"}
+	principalFormat = format{regexp.MustCompile(`^arn:aws[\w-]*:iam::\d{12}:(user|role)/\S+$`), "the ARN of an IAM user or role"}
+	operationFormat = format{regexp.MustCompile(`^[A-Z][a-z]\w+$`), "an AWS operation such as UpdateAddon"}
+	methodFormat    = format{regexp.MustCompile(`^(GET|HEAD|POST|PUT|PATCH|DELETE)$`), "an HTTP method such as PATCH"}
+)
+
+// problems collects what is wrong, so that one run reports all of it.
+type problems []error
+
+func (p *problems) require(ok bool, field string, got any, want string) {
+	if !ok {
+		*p = append(*p, fmt.Errorf("%s: got %q, want %s", field, fmt.Sprint(got), want))
+	}
+}
+
+func (p *problems) match(field, value string, f format) {
+	p.require(f.pattern.MatchString(value), field, value, f.want)
+}
+
+func (p *problems) matchIfSet(field, value string, f format) {
+	if value != "" {
+		p.match(field, value, f)
+	}
+}
+
+func (p *problems) unique(seen map[string]bool, field, value string) {
+	p.require(!seen[value], field, value, "a value that no earlier item has")
+	seen[value] = true
+}
+
+func oneOf[T ~string](p *problems, field string, value T, allowed []T) {
+	p.require(slices.Contains(allowed, value), field, value, fmt.Sprintf("one of %v", allowed))
+}
+
+func check(validate func(*problems, string)) error {
+	var p problems
+	validate(&p, "")
+	return errors.Join(p...)
+}
+
+// Validate reports every bad value.
+func (s Scenario) Validate() error { return check(s.validate) }
+
+// Validate reports every bad value.
+func (c Cluster) Validate() error { return check(c.validate) }
+
+// Validate reports every bad value.
+func (b Behavior) Validate() error { return check(b.validate) }
+
+// Validate reports every bad value.
+func (f Fault) Validate() error { return check(f.validate) }
+
+func (s Scenario) validate(p *problems, _ string) {
+	s.Behavior.validate(p, "behavior.")
+	versions, addons, clusters := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for i, v := range s.Versions {
+		at := fmt.Sprintf("versions[%d].", i)
+		v.validate(p, at)
+		p.unique(versions, at+"version", v.Version)
+	}
+	for i, a := range s.Addons {
+		at := fmt.Sprintf("addons[%d].", i)
+		a.validate(p, at)
+		p.unique(addons, at+"name", a.Name)
+	}
+	for i, c := range s.Clusters {
+		at := fmt.Sprintf("clusters[%d].", i)
+		c.validate(p, at)
+		p.unique(clusters, at+"name", strings.TrimSpace(c.Name+" "+c.Region))
+	}
+	for i, f := range s.Faults {
+		f.validate(p, fmt.Sprintf("faults[%d].", i))
+	}
+}
+
+func (v Version) validate(p *problems, at string) {
+	p.match(at+"version", v.Version, minorFormat)
+	oneOf(p, at+"status", v.Status, []string{"STANDARD_SUPPORT", "EXTENDED_SUPPORT", "UNSUPPORTED"})
+	date := func(field, value string) {
+		_, err := time.Parse(time.DateOnly, value)
+		p.require(value == "" || err == nil, at+field, value, "a date such as 2027-03-23")
+	}
+	date("standardEnds", v.StandardEnds)
+	date("extendedEnds", v.ExtendedEnds)
+}
+
+func (a CatalogAddon) validate(p *problems, at string) {
+	p.match(at+"name", a.Name, nameFormat)
+	builds, defaults := map[string]bool{}, map[string]bool{}
+	for i, v := range a.Versions {
+		item := fmt.Sprintf("%sversions[%d].", at, i)
+		p.match(item+"version", v.Version, buildFormat)
+		p.unique(builds, item+"version", v.Version)
+		for _, minor := range v.Kubernetes {
+			p.match(item+"kubernetes", minor, minorFormat)
+		}
+		for _, minor := range v.DefaultFor {
+			oneOf(p, item+"defaultFor", minor, v.Kubernetes)
+			p.unique(defaults, item+"defaultFor", minor)
+		}
+	}
+}
+
+func (c Cluster) validate(p *problems, at string) {
+	p.match(at+"name", c.Name, nameFormat)
+	p.match(at+"version", c.Version, minorFormat)
+	p.matchIfSet(at+"region", c.Region, regionFormat)
+	p.matchIfSet(at+"creator", c.Creator, principalFormat)
+	if c.AuthenticationMode != "" {
+		oneOf(p, at+"authenticationMode", c.AuthenticationMode, AuthenticationModes)
+	}
+	c.Behavior.validate(p, at+"behavior.")
+	groups, addons := map[string]bool{}, map[string]bool{}
+	for i, g := range c.NodeGroups {
+		item := fmt.Sprintf("%snodeGroups[%d].", at, i)
+		p.match(item+"name", g.Name, nameFormat)
+		p.unique(groups, item+"name", g.Name)
+		p.matchIfSet(item+"version", g.Version, minorFormat)
+		p.require(g.Version <= c.Version, item+"version", g.Version, "a version no newer than the cluster's")
+		p.require(g.Size >= 0 && g.Size <= 450, item+"size", g.Size, "0 to 450")
+		if g.AMIType != "" {
+			oneOf(p, item+"amiType", g.AMIType, AMITypes)
+		}
+	}
+	for i, a := range c.Addons {
+		item := fmt.Sprintf("%saddons[%d].", at, i)
+		p.match(item+"name", a.Name, nameFormat)
+		p.unique(addons, item+"name", a.Name)
+		p.matchIfSet(item+"version", a.Version, buildFormat)
+		p.matchIfSet(item+"serviceAccountRoleArn", a.ServiceAccountRoleARN, principalFormat)
+	}
+}
+
+func (b Behavior) validate(p *problems, at string) {
+	b = DefaultBehavior().Merge(b)
+	duration := func(field string, d *Duration) {
+		p.require(d.Duration >= 0, at+field, d.Duration, "0s or more")
+	}
+	duration("controlPlane", b.ControlPlane)
+	duration("nodeGroup", b.NodeGroup)
+	duration("addon", b.Addon)
+	duration("statusLag", b.StatusLag)
+	duration("busyAfterUpdate", b.BusyAfterUpdate)
+	duration("drainTimeout", b.DrainTimeout)
+	duration("tokenLifetime", b.TokenLifetime)
+	p.require(*b.PageSize >= 1, at+"pageSize", *b.PageSize, "1 or more")
+	p.require(*b.MaxNodeSkew >= 1, at+"maxNodeSkew", *b.MaxNodeSkew, "1 or more")
+}
+
+func (f Fault) validate(p *problems, at string) {
+	oneOf(p, at+"kind", f.Kind, slices.Concat(CallFaults, OperationFaults, ConnectionFaults, RequestFaults))
+	switch {
+	case slices.Contains(ConnectionFaults, f.Kind):
+		request := f.Principal + f.Operation + f.Resource
+		p.require(request == "", at+"kind", f.Kind, "no principal, operation or resource with it: a connection has none yet")
+	case slices.Contains(RequestFaults, f.Kind):
+		p.matchIfSet(at+"operation", f.Operation, methodFormat)
+	default:
+		p.matchIfSet(at+"operation", f.Operation, operationFormat)
+	}
+	if f.Kind == KubeHangDial {
+		p.require(f.Skip == 0 && f.Probability == 0, at+"kind", f.Kind, "no skip or probability with it: unanswered dials cannot be counted")
+	}
+	p.matchIfSet(at+"principal", f.Principal, principalFormat)
+	p.require(f.Skip >= 0, at+"skip", f.Skip, "0 or more")
+	p.require(f.Times >= 0, at+"times", f.Times, "0 or more")
+	p.require(f.For.Duration >= 0, at+"for", f.For.Duration, "0s or more")
+	p.require(f.Probability >= 0 && f.Probability <= 1, at+"probability", f.Probability, "0 to 1")
+	p.require(f.Status == 0 || f.Status >= 400 && f.Status <= 599, at+"status", f.Status, "400 to 599")
+}

@@ -1,0 +1,101 @@
+// Package workloads puts add-ons and a scenario's manifests into a cluster, and watches them come up.
+package workloads
+
+import (
+	"bytes"
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+	"text/template"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+)
+
+//go:embed addon.yaml.tmpl
+var addonText string
+
+var addonTemplate = template.Must(template.New("addon").Funcs(template.FuncMap{"json": toJSON}).Parse(addonText))
+
+// CoreAddons run in every cluster, managed or not, unless it was created without them.
+var CoreAddons = []string{"vpc-cni", "kube-proxy", "coredns"}
+
+// Addon is one add-on as it should run.
+type Addon struct {
+	Name, Version, RoleARN string
+	Values                 Values
+}
+
+// Values is the part of configurationValues that has an effect here.
+type Values struct {
+	Env          map[string]string `json:"env"`
+	ReplicaCount *int              `json:"replicaCount"`
+}
+
+// ParseValues reads configurationValues, in JSON or YAML.
+func ParseValues(text string) (Values, error) {
+	var values Values
+	// By way of JSON, so that a number is refused where the schema wants a string.
+	data, err := yaml.YAMLToJSONStrict([]byte(text))
+	if err != nil {
+		return values, err
+	}
+	return values, json.Unmarshal(data, &values)
+}
+
+// shape is how an add-on looks in kube-system.
+type shape struct {
+	Kind, Workload, ServiceAccount, App, Repository string
+	Replicas                                        int
+	Env                                             map[string]string
+}
+
+var shapes = map[string]shape{
+	"vpc-cni": {Kind: "DaemonSet", Workload: "aws-node", Repository: "amazon-k8s-cni", Env: map[string]string{
+		"WARM_ENI_TARGET": "1", "WARM_PREFIX_TARGET": "1", "ENABLE_PREFIX_DELEGATION": "false", "AWS_VPC_K8S_CNI_LOGLEVEL": "DEBUG",
+	}},
+	"kube-proxy":             {Kind: "DaemonSet"},
+	"eks-pod-identity-agent": {Kind: "DaemonSet"},
+	"coredns":                {App: "kube-dns", Replicas: 2},
+	"metrics-server":         {Replicas: 2},
+	"aws-ebs-csi-driver":     {Workload: "ebs-csi-controller", ServiceAccount: "ebs-csi-controller-sa", Replicas: 2},
+}
+
+// shapeOf fills in defaults: any other add-on is a Deployment of its own name.
+func shapeOf(name string) shape {
+	s := shapes[name]
+	s.Kind = cmp.Or(s.Kind, "Deployment")
+	s.Workload = cmp.Or(s.Workload, strings.ToLower(strings.ReplaceAll(name, "_", "-")))
+	s.ServiceAccount = cmp.Or(s.ServiceAccount, s.Workload)
+	s.App = cmp.Or(s.App, s.Workload)
+	s.Repository = cmp.Or(s.Repository, "eks/"+name)
+	s.Replicas = cmp.Or(s.Replicas, 1)
+	return s
+}
+
+func (a Addon) objects() ([]*unstructured.Unstructured, error) {
+	s := shapeOf(a.Name)
+	env := map[string]string{}
+	maps.Copy(env, s.Env)
+	maps.Copy(env, a.Values.Env)
+	s.Env = env
+	if a.Values.ReplicaCount != nil {
+		s.Replicas = *a.Values.ReplicaCount
+	}
+	var text bytes.Buffer
+	if err := addonTemplate.Execute(&text, struct {
+		Addon
+		Shape shape
+	}{a, s}); err != nil {
+		return nil, fmt.Errorf("render %s: %w", a.Name, err)
+	}
+	return Parse(text.String())
+}
+
+func toJSON(value string) (string, error) {
+	data, err := json.Marshal(value)
+	return string(data), err
+}
