@@ -1,0 +1,133 @@
+package sandbox_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+const (
+	invalidParameter = "InvalidParameterException"
+	inUse            = "ResourceInUseException"
+	notFound         = "ResourceNotFoundException"
+)
+
+func TestBadCredentialsAreRefused(t *testing.T) {
+	unknown, forged := configFor("dummy", "dummy", ""), configFor(box.env["AWS_ACCESS_KEY_ID"], "wrong", "")
+	_, err := eks.NewFromConfig(unknown).ListClusters(t.Context(), nil)
+	requireRefusal(t, err, "UnrecognizedClientException", "security token")
+	_, err = eks.NewFromConfig(forged).ListClusters(t.Context(), nil)
+	requireRefusal(t, err, "InvalidSignatureException", "does not match")
+	_, err = sts.NewFromConfig(unknown).GetCallerIdentity(t.Context(), nil)
+	requireRefusal(t, err, "InvalidClientTokenId", "security token")
+}
+
+func TestClustersBelongToOneAccountAndRegion(t *testing.T) {
+	stranger := assume(t, "arn:aws:iam::999999999999:role/ops/deploy")
+	who, err := sts.NewFromConfig(stranger).GetCallerIdentity(t.Context(), nil)
+	require.NoError(t, err)
+	require.Equal(t, "arn:aws:sts::999999999999:assumed-role/deploy/test", *who.Arn)
+
+	in := &eks.DescribeClusterInput{Name: new(shared)}
+	_, err = eks.NewFromConfig(stranger).DescribeCluster(t.Context(), in)
+	requireRefusal(t, err, notFound, "No cluster found for name: shared")
+	_, err = api().DescribeCluster(t.Context(), in, func(o *eks.Options) { o.Region = "eu-west-1" })
+	requireRefusal(t, err, notFound, "No cluster found")
+
+	require.NoError(t, box.SetBehavior(t.Context(), "absent", scenario.Behavior{NotFoundAsClientError: new(true)}))
+	_, err = api().DescribeCluster(t.Context(), &eks.DescribeClusterInput{Name: new("absent")})
+	requireRefusal(t, err, "ClientException", "No cluster found")
+}
+
+func TestListsComeInPages(t *testing.T) {
+	var names []string
+	for pages := eks.NewDescribeAddonVersionsPaginator(api(), &eks.DescribeAddonVersionsInput{MaxResults: new(int32(1))}); pages.HasMorePages(); {
+		page, err := pages.NextPage(t.Context())
+		require.NoError(t, err)
+		require.Len(t, page.Addons, 1)
+		names = append(names, *page.Addons[0].AddonName)
+	}
+	require.ElementsMatch(t, []string{"vpc-cni", "coredns", "kube-proxy", "aws-ebs-csi-driver", "eks-pod-identity-agent", "metrics-server"}, names)
+
+	_, err := api().ListClusters(t.Context(), &eks.ListClustersInput{NextToken: new("made-up")})
+	requireRefusal(t, err, invalidParameter, "nextToken")
+	_, err = api().ListClusters(t.Context(), &eks.ListClustersInput{MaxResults: new(int32(101))})
+	requireRefusal(t, err, invalidParameter, "maxResults")
+}
+
+func TestUnsupportedVersionsAreListedOnlyOnRequest(t *testing.T) {
+	for includeAll, want := range map[bool]int{false: 4, true: 6} {
+		out, err := api().DescribeClusterVersions(t.Context(), &eks.DescribeClusterVersionsInput{IncludeAll: &includeAll})
+		require.NoError(t, err)
+		require.Len(t, out.ClusterVersions, want)
+	}
+}
+
+func TestBadUpdatesAreRefused(t *testing.T) {
+	for want, in := range map[string]eks.UpdateClusterVersionInput{
+		"between 33 and 126":             {Version: new("1.34"), ClientRequestToken: new("short")},
+		"update from 1.33 to 1.35":       {Version: new("1.35")},
+		"update from 1.33 to 1.33":       {Version: new("1.33")},
+		"Nodegroups old must be updated": {Version: new("1.34")},
+	} {
+		in.Name = new(shared)
+		_, err := api().UpdateClusterVersion(t.Context(), &in)
+		requireRefusal(t, err, invalidParameter, want)
+	}
+	for want, in := range map[string]eks.UpdateNodegroupVersionInput{
+		"greater than the cluster's": {NodegroupName: new("web"), Version: new("1.34")},
+		"update from 1.33 to 1.32":   {NodegroupName: new("web"), Version: new("1.32")},
+		"update from 1.30 to 1.33":   {NodegroupName: new("old")},
+	} {
+		in.ClusterName = new(shared)
+		_, err := api().UpdateNodegroupVersion(t.Context(), &in)
+		requireRefusal(t, err, invalidParameter, want)
+	}
+	_, err := api().CreateNodegroup(t.Context(), &eks.CreateNodegroupInput{
+		ClusterName: new(shared), NodegroupName: new("al2"), AmiType: "AL2_x86_64", NodeRole: new(roleARN), Subnets: subnets,
+	})
+	requireRefusal(t, err, invalidParameter, "1.32 or earlier")
+	_, err = api().CreateAddon(t.Context(), &eks.CreateAddonInput{ClusterName: new(shared), AddonName: new("kube-proxy"), AddonVersion: new("v1.34.0-eksbuild.2")})
+	requireRefusal(t, err, invalidParameter, "Addon version specified is not supported")
+}
+
+func TestUnimplementedOperationsSaySo(t *testing.T) {
+	_, err := api().ListEksAnywhereSubscriptions(t.Context(), nil)
+	requireRefusal(t, err, "UnsupportedOperationException", "does not implement")
+}
+
+func TestCallFaultsHitOnlyWhatTheyMatch(t *testing.T) {
+	arn, config := newUser(t, "unlucky")
+	list := func(ctx context.Context) error {
+		_, err := eks.NewFromConfig(config).ListClusters(ctx, nil)
+		return err
+	}
+	id, _ := addFault(t, scenario.Fault{Kind: scenario.Throttle, Principal: arn, Skip: 1, Times: 1})
+	require.NoError(t, list(t.Context()))
+	describe(t, shared)
+	requireRefusal(t, list(t.Context()), "ThrottlingException", "Rate exceeded")
+	require.NoError(t, list(t.Context()))
+	hits, err := box.FaultHits(t.Context(), id)
+	require.NoError(t, err)
+	require.Equal(t, 1, hits)
+
+	addFault(t, scenario.Fault{Kind: scenario.Reset, Principal: arn, Times: 1})
+	require.ErrorContains(t, list(t.Context()), "connection reset")
+	addFault(t, scenario.Fault{Kind: scenario.HangReply, Principal: arn})
+	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, list(ctx), context.DeadlineExceeded)
+
+	var statuses []int
+	for _, call := range records(t, journal.CallsFile, func(c journal.Call) bool { return c.Principal == arn }) {
+		statuses = append(statuses, call.Status)
+	}
+	require.Equal(t, []int{200, 429, 200, 0, 200}, statuses)
+}

@@ -1,0 +1,151 @@
+package sandbox_test
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+func listPods(ctx context.Context, client kubernetes.Interface) error {
+	return client.CoreV1().RESTClient().Get().Resource("pods").MaxRetries(0).Do(ctx).Error()
+}
+
+func createConfigMap(ctx context.Context, client kubernetes.Interface, name string) error {
+	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}}}
+	_, err := client.CoreV1().ConfigMaps("default").Create(ctx, object, metav1.CreateOptions{})
+	return err
+}
+
+func TestOnlyAGoodTokenLogsIn(t *testing.T) {
+	_, stranger := newUser(t, "stranger")
+	for name, bearer := range map[string]string{
+		"not a token":     "k8s-aws-v1.garbage",
+		"another cluster": token(t, admin(), "other", "60"),
+		"wrong secret":    token(t, configFor(box.env["AWS_ACCESS_KEY_ID"], "wrong", ""), shared, "60"),
+		"long expiry":     token(t, admin(), shared, "901"),
+		"unmapped user":   token(t, stranger, shared, "60"),
+	} {
+		err := listPods(t.Context(), login(t, shared, bearer))
+		require.True(t, apierrors.IsUnauthorized(err), "%s: %v", name, err)
+	}
+	client := login(t, shared, token(t, admin(), shared, "60"))
+	require.NoError(t, listPods(t.Context(), client))
+
+	require.NoError(t, box.SetBehavior(t.Context(), shared, scenario.Behavior{TokenLifetime: lasting(0)}))
+	err := listPods(t.Context(), client)
+	require.NoError(t, box.SetBehavior(t.Context(), shared, scenario.Behavior{TokenLifetime: lasting(15 * time.Minute)}))
+	require.True(t, apierrors.IsUnauthorized(err), "a token that has just worked still expires: %v", err)
+}
+
+func TestAWSAuthAndRBACDecideAccess(t *testing.T) {
+	ctx, root := t.Context(), backDoor(t, shared)
+	client := login(t, shared, token(t, assume(t, "arn:aws:iam::123456789012:role/team/dev"), shared, "60"))
+	mapRole := func(arn string) {
+		config, err := root.CoreV1().ConfigMaps("kube-system").Get(ctx, "aws-auth", metav1.GetOptions{})
+		require.NoError(t, err)
+		config.Data["mapRoles"] += "- {rolearn: '" + arn + "', username: dev, groups: [viewers]}\n"
+		_, err = root.CoreV1().ConfigMaps("kube-system").Update(ctx, config, metav1.UpdateOptions{})
+		require.NoError(t, err)
+	}
+	mapRole("arn:aws:iam::123456789012:role/team/dev")
+	require.True(t, apierrors.IsUnauthorized(listPods(ctx, client)), "a role's path must be stripped")
+	mapRole("arn:aws:iam::123456789012:role/dev")
+	require.True(t, apierrors.IsForbidden(listPods(ctx, client)))
+
+	_, err := root.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: "viewers"},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"},
+		Subjects:   []rbacv1.Subject{{Kind: "Group", Name: "viewers"}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	await(t, "the binding", func() bool { return listPods(ctx, client) == nil })
+	require.True(t, apierrors.IsForbidden(createConfigMap(ctx, client, "forbidden")))
+}
+
+func TestWatchesStreamThroughTheEndpoint(t *testing.T) {
+	client := login(t, shared, token(t, admin(), shared, "60"))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	watch, err := client.CoreV1().ConfigMaps("default").Watch(ctx, metav1.ListOptions{LabelSelector: "name=watched"})
+	require.NoError(t, err)
+	require.NoError(t, createConfigMap(ctx, client, "watched"))
+	require.IsType(t, &corev1.ConfigMap{}, (<-watch.ResultChan()).Object)
+}
+
+func TestRequestFaultsTakeEffectOnlyAsDescribed(t *testing.T) {
+	client, root := login(t, shared, token(t, admin(), shared, "60")), backDoor(t, shared)
+	for kind, lands := range map[scenario.FaultKind]bool{
+		scenario.KubeError: false, scenario.KubeReset: false, scenario.KubeHold: false, scenario.KubeLoseReply: true,
+	} {
+		name := strings.ToLower(string(kind))
+		addFault(t, scenario.Fault{Kind: kind, Cluster: shared, Operation: "POST", Resource: "/configmaps", Times: 1})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		require.Error(t, createConfigMap(ctx, client, name), kind)
+		cancel()
+		await(t, "the journal", func() bool {
+			return len(records(t, journal.KubeFile, func(r journal.KubeRequest) bool { return r.Fault == string(kind) && r.Write })) == 1
+		})
+		_, err := root.CoreV1().ConfigMaps("default").Get(t.Context(), name, metav1.GetOptions{})
+		require.Equal(t, lands, err == nil, kind)
+	}
+}
+
+func TestConnectionFaultsLastUntilRemoved(t *testing.T) {
+	client := login(t, shared, token(t, admin(), shared, "60"))
+	addr := strings.TrimPrefix(*describe(t, shared).Endpoint, "https://")
+	for _, kind := range scenario.ConnectionFaults {
+		_, remove := addFault(t, scenario.Fault{Kind: kind, Cluster: shared})
+		conn, err := net.DialTimeout("tcp", addr, 200*time.Millisecond)
+		if kind == scenario.KubeHangDial {
+			require.ErrorContains(t, err, "timeout")
+		} else if err == nil {
+			require.NoError(t, conn.Close())
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		require.Error(t, listPods(ctx, client), kind)
+		cancel()
+		remove()
+		await(t, "the endpoint", func() bool { return listPods(t.Context(), client) == nil })
+	}
+}
+
+func TestTheAPIServerCannotDialOut(t *testing.T) {
+	var dialled atomic.Bool
+	listener := httptest.NewUnstartedServer(http.NotFoundHandler())
+	listener.Config.ConnState = func(net.Conn, http.ConnState) { dialled.Store(true) }
+	listener.StartTLS()
+	defer listener.Close()
+
+	root := backDoor(t, shared)
+	_, err := root.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: "outside"},
+		Webhooks: []admissionv1.ValidatingWebhook{{
+			Name: "outside.example.com", ClientConfig: admissionv1.WebhookClientConfig{URL: &listener.URL},
+			SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
+			ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"name": "hooked"}},
+			Rules: []admissionv1.RuleWithOperations{{
+				Operations: []admissionv1.OperationType{admissionv1.Create},
+				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}},
+			}},
+		}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	await(t, "the webhook to fail", func() bool { return apierrors.IsInternalError(createConfigMap(t.Context(), root, "hooked")) })
+	require.False(t, dialled.Load())
+}

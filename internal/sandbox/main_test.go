@@ -1,0 +1,264 @@
+package sandbox_test
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/eksflow/eksflow/internal/sandbox"
+	"github.com/eksflow/eksflow/internal/sandbox/control"
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/proc"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+const (
+	childMarker = "EKSFLOW_SANDBOX_TEST_CHILD"
+	roleARN     = "arn:aws:iam::123456789012:role/test"
+	// shared is a cluster that tests read, or change only in ways that no other test sees.
+	shared   = "shared"
+	patience = time.Minute
+	tick     = 50 * time.Millisecond
+)
+
+var (
+	box     *running
+	subnets = []string{"subnet-a", "subnet-b"}
+)
+
+type running struct {
+	*proc.Process
+	*control.Client
+	dir string
+	env map[string]string
+}
+
+func TestMain(m *testing.M) {
+	// The test binary doubles as the sandbox, so that it is a process of its own without a second build.
+	if os.Getenv(childMarker) != "" {
+		log.Fatal(sandbox.Run(context.Background(), sandbox.Options{
+			Dir: "box", Tools: os.Getenv("EKSFLOW_TOOLS"), Progress: os.Stderr,
+			Scenario: scenario.Scenario{
+				Behavior: scenario.Behavior{ControlPlane: lasting(0), NodeGroup: lasting(0), Addon: lasting(0)},
+				Clusters: []scenario.Cluster{{
+					Name: shared, Version: "1.33",
+					NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}, {Name: "old", Version: "1.30", AMIType: "AL2_x86_64"}},
+				}},
+			},
+		}))
+	}
+	if err := runTests(m); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func runTests(m *testing.M) error {
+	dir, err := os.MkdirTemp("", "sandbox")
+	if err != nil {
+		return err
+	}
+	if box, err = launch(dir); err != nil {
+		return err
+	}
+	code := m.Run()
+	// Killing the shared sandbox is the last test.
+	if err := killLeavingNoOrphans(box); err != nil {
+		return err
+	}
+	if code != 0 {
+		return fmt.Errorf("the sandbox's logs are in %s", dir)
+	}
+	return os.RemoveAll(dir)
+}
+
+func launch(dir string) (*running, error) {
+	self, selfErr := os.Executable()
+	tools, toolsErr := filepath.Abs(cmp.Or(os.Getenv("EKSFLOW_TOOLS"), "../../.tools"))
+	if err := errors.Join(selfErr, toolsErr); err != nil {
+		return nil, err
+	}
+	process, err := proc.Start(proc.Command{Path: self, Dir: dir, Env: []string{childMarker + "=1", "EKSFLOW_TOOLS=" + tools}})
+	if err != nil {
+		return nil, err
+	}
+	r := &running{Process: process, dir: filepath.Join(dir, "box"), env: map[string]string{}}
+	var text []byte
+	err = process.Await(context.Background(), func(context.Context) (err error) {
+		text, err = os.ReadFile(filepath.Join(r.dir, "env"))
+		return err
+	})
+	for line := range strings.Lines(string(text)) {
+		key, value, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(line, "export ")), "=")
+		r.env[key] = value
+	}
+	r.Client = control.New(r.env["AWS_ENDPOINT_URL"])
+	return r, err
+}
+
+// killLeavingNoOrphans finds children by their working folder. Without /proc
+// it finds none, and without Linux there is no such promise to test.
+func killLeavingNoOrphans(r *running) error {
+	dir, err := filepath.EvalSymlinks(r.dir)
+	children := func() (found []string) {
+		links, _ := filepath.Glob("/proc/[0-9]*/cwd")
+		for _, link := range links {
+			if cwd, _ := os.Readlink(link); strings.HasPrefix(cwd, dir+"/") {
+				found = append(found, link)
+			}
+		}
+		return found
+	}
+	before := children()
+	r.Kill()
+	if err != nil || runtime.GOOS != "linux" {
+		return err
+	}
+	if len(before) < 5 {
+		return fmt.Errorf("want Temporal, moto and a control plane running, found %v", before)
+	}
+	for deadline := time.Now().Add(10 * time.Second); len(children()) > 0; time.Sleep(tick) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("processes outlived the sandbox: %v", children())
+		}
+	}
+	return nil
+}
+
+func lasting(d time.Duration) *scenario.Duration { return &scenario.Duration{Duration: d} }
+
+func configFor(key, secret, session string) aws.Config {
+	return aws.Config{
+		Region: box.env["AWS_REGION"], BaseEndpoint: new(box.env["AWS_ENDPOINT_URL"]),
+		Credentials: credentials.NewStaticCredentialsProvider(key, secret, session),
+		Retryer:     func() aws.Retryer { return aws.NopRetryer{} },
+	}
+}
+
+func admin() aws.Config {
+	return configFor(box.env["AWS_ACCESS_KEY_ID"], box.env["AWS_SECRET_ACCESS_KEY"], "")
+}
+
+func api() *eks.Client { return eks.NewFromConfig(admin()) }
+
+func newUser(t *testing.T, name string) (arn string, config aws.Config) {
+	t.Helper()
+	user, err := box.AddUser(t.Context(), name)
+	require.NoError(t, err)
+	return user.ARN, configFor(user.AccessKeyID, user.SecretAccessKey, "")
+}
+
+func assume(t *testing.T, role string) aws.Config {
+	t.Helper()
+	out, err := sts.NewFromConfig(admin()).AssumeRole(t.Context(), &sts.AssumeRoleInput{RoleArn: &role, RoleSessionName: new("test")})
+	require.NoError(t, err)
+	return configFor(*out.Credentials.AccessKeyId, *out.Credentials.SecretAccessKey, *out.Credentials.SessionToken)
+}
+
+func token(t *testing.T, config aws.Config, cluster, expires string) string {
+	t.Helper()
+	signed, err := sts.NewPresignClient(sts.NewFromConfig(config)).PresignGetCallerIdentity(t.Context(), nil,
+		sts.WithPresignClientFromClientOptions(sts.WithAPIOptions(
+			smithyhttp.SetHeaderValue("x-k8s-aws-id", cluster), smithyhttp.SetHeaderValue("X-Amz-Expires", expires))))
+	require.NoError(t, err)
+	return "k8s-aws-v1." + base64.RawURLEncoding.EncodeToString([]byte(signed.URL))
+}
+
+func describe(t *testing.T, cluster string) *types.Cluster {
+	t.Helper()
+	out, err := api().DescribeCluster(t.Context(), &eks.DescribeClusterInput{Name: &cluster})
+	require.NoError(t, err)
+	return out.Cluster
+}
+
+// login connects to a cluster's public endpoint.
+func login(t *testing.T, cluster, bearer string) kubernetes.Interface {
+	t.Helper()
+	c := describe(t, cluster)
+	ca, err := base64.StdEncoding.DecodeString(*c.CertificateAuthority.Data)
+	require.NoError(t, err)
+	return kubernetes.NewForConfigOrDie(&rest.Config{Host: *c.Endpoint, BearerToken: bearer, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: ca}})
+}
+
+func backDoor(t *testing.T, cluster string) kubernetes.Interface {
+	t.Helper()
+	text, err := box.Kubeconfig(t.Context(), cluster)
+	require.NoError(t, err)
+	config, err := clientcmd.RESTConfigFromKubeConfig(text)
+	require.NoError(t, err)
+	config.QPS = -1
+	return kubernetes.NewForConfigOrDie(config)
+}
+
+func addCluster(t *testing.T, cluster scenario.Cluster) {
+	t.Helper()
+	require.NoError(t, box.AddCluster(t.Context(), cluster))
+	removeAfter(t, cluster.Name)
+}
+
+func removeAfter(t *testing.T, cluster string) {
+	t.Cleanup(func() { require.NoError(t, box.RemoveCluster(context.Background(), cluster)) })
+}
+
+func addFault(t *testing.T, f scenario.Fault) (id string, remove func()) {
+	t.Helper()
+	id, err := box.AddFault(t.Context(), f)
+	require.NoError(t, err)
+	remove = func() { require.NoError(t, box.RemoveFault(context.Background(), id)) }
+	t.Cleanup(remove)
+	return id, remove
+}
+
+func await(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(tick) {
+		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
+	}
+}
+
+func awaitUpdate(t *testing.T, in eks.DescribeUpdateInput) (update *types.Update) {
+	t.Helper()
+	await(t, "the update", func() bool {
+		out, err := api().DescribeUpdate(t.Context(), &in)
+		require.NoError(t, err)
+		update = out.Update
+		return update.Status != types.UpdateStatusInProgress
+	})
+	return update
+}
+
+func requireRefusal(t *testing.T, err error, code, text string) {
+	t.Helper()
+	var refusal smithy.APIError
+	require.ErrorAs(t, err, &refusal)
+	require.Equal(t, code, refusal.ErrorCode(), refusal.ErrorMessage())
+	require.Contains(t, refusal.ErrorMessage(), text)
+}
+
+func records[T any](t *testing.T, file string, keep func(T) bool) []T {
+	t.Helper()
+	all, err := journal.Read[T](filepath.Join(box.dir, file))
+	require.NoError(t, err)
+	return slices.DeleteFunc(all, func(record T) bool { return !keep(record) })
+}
