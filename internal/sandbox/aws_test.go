@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/stretchr/testify/require"
 
@@ -84,7 +85,7 @@ func TestBadUpdatesAreRefused(t *testing.T) {
 	for want, in := range map[string]eks.UpdateNodegroupVersionInput{
 		"greater than the cluster's": {NodegroupName: new("web"), Version: new("1.34")},
 		"update from 1.33 to 1.32":   {NodegroupName: new("web"), Version: new("1.32")},
-		"update from 1.30 to 1.33":   {NodegroupName: new("old")},
+		"1.32 or earlier":            {NodegroupName: new("old")},
 	} {
 		in.ClusterName = new(shared)
 		_, err := api().UpdateNodegroupVersion(t.Context(), &in)
@@ -130,4 +131,21 @@ func TestCallFaultsHitOnlyWhatTheyMatch(t *testing.T) {
 		statuses = append(statuses, call.Status)
 	}
 	require.Equal(t, []int{200, 429, 200, 0, 200}, statuses)
+}
+
+func TestBadConfigUpdatesAreRefused(t *testing.T) {
+	logsOff := &types.Logging{ClusterLogging: []types.LogSetup{{Enabled: new(false), Types: []types.LogType{"api"}}}}
+	for want, in := range map[string]eks.UpdateClusterConfigInput{
+		"Only one type":              {ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets, EndpointPrivateAccess: new(true)}},
+		"No changes needed":          {Logging: logsOff},
+		"already at the desired":     {ResourcesVpcConfig: &types.VpcConfigRequest{EndpointPublicAccess: new(true)}},
+		"Unsupported authentication": {AccessConfig: &types.UpdateAccessConfigRequest{AuthenticationMode: "CONFIG_MAP"}},
+		"fully enabled":              {ComputeConfig: &types.ComputeConfigRequest{Enabled: new(true)}},
+	} {
+		in.Name = new(shared)
+		_, err := api().UpdateClusterConfig(t.Context(), &in)
+		requireRefusal(t, err, invalidParameter, want)
+	}
+	_, err := api().DeleteCluster(t.Context(), &eks.DeleteClusterInput{Name: new(shared)})
+	requireRefusal(t, err, inUse, "Cluster has nodegroups attached")
 }

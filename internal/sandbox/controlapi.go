@@ -33,6 +33,9 @@ func (s *sandbox) controlAPI() http.Handler {
 		config, err := s.eks.Kubeconfig(r.PathValue("name"))
 		return string(config), err
 	})
+	handle("POST", "clusters/{name}/nodes", withValid(func(r *http.Request, nodes scenario.SelfManagedNodes) (any, error) {
+		return nil, s.eks.AddSelfManagedNodes(r.PathValue("name"), nodes)
+	}))
 	handle("PATCH", "behavior", withValid(func(r *http.Request, behavior scenario.Behavior) (any, error) {
 		s.eks.SetBehavior(r.URL.Query().Get("cluster"), behavior)
 		return nil, nil

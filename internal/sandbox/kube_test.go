@@ -2,6 +2,7 @@ package sandbox_test
 
 import (
 	"context"
+	"encoding/pem"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -125,27 +126,55 @@ func TestConnectionFaultsLastUntilRemoved(t *testing.T) {
 	}
 }
 
-func TestTheAPIServerCannotDialOut(t *testing.T) {
-	var dialled atomic.Bool
+func TestOnlyWebhooksAtTheLoopbackAddressAreDialled(t *testing.T) {
+	var dials atomic.Int32
 	listener := httptest.NewUnstartedServer(http.NotFoundHandler())
-	listener.Config.ConnState = func(net.Conn, http.ConnState) { dialled.Store(true) }
+	listener.Listener = countingListener{listener.Listener, &dials}
 	listener.StartTLS()
 	defer listener.Close()
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: listener.Certificate().Raw})
 
 	root := backDoor(t, shared)
-	_, err := root.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: "outside"},
-		Webhooks: []admissionv1.ValidatingWebhook{{
-			Name: "outside.example.com", ClientConfig: admissionv1.WebhookClientConfig{URL: &listener.URL},
-			SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-			ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"name": "hooked"}},
-			Rules: []admissionv1.RuleWithOperations{{
-				Operations: []admissionv1.OperationType{admissionv1.Create},
-				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}},
-			}},
-		}},
+	_, err := root.CoreV1().Services("default").Create(t.Context(), &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "hook"}, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "127.0.0.1"},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
-	await(t, "the webhook to fail", func() bool { return apierrors.IsInternalError(createConfigMap(t.Context(), root, "hooked")) })
-	require.False(t, dialled.Load())
+	service := &admissionv1.ServiceReference{Namespace: "default", Name: "hook", Port: new(int32(listener.Listener.Addr().(*net.TCPAddr).Port))}
+	for name, target := range map[string]admissionv1.WebhookClientConfig{
+		"address":  {URL: &listener.URL, CABundle: ca},
+		"hostname": {URL: new(strings.Replace(listener.URL, "127.0.0.1", "localhost", 1))},
+		"service":  {Service: service},
+	} {
+		before := dials.Load()
+		_, err := root.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
+			ObjectMeta: metav1.ObjectMeta{Name: name},
+			Webhooks: []admissionv1.ValidatingWebhook{{
+				Name: "hook.example.com", ClientConfig: target,
+				SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
+				ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"name": name}},
+				Rules: []admissionv1.RuleWithOperations{{
+					Operations: []admissionv1.OperationType{admissionv1.Create},
+					Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}},
+				}},
+			}},
+		}, metav1.CreateOptions{})
+		require.NoError(t, err)
+		await(t, "the webhook to fail", func() bool {
+			err = createConfigMap(t.Context(), root, name)
+			return apierrors.IsInternalError(err)
+		})
+		require.Equal(t, name == "address", dials.Load() > before, name)
+		require.Equal(t, name == "address", strings.Contains(err.Error(), "could not find the requested resource"), "the server's 404: %v", err)
+	}
+}
+
+type countingListener struct {
+	net.Listener
+	accepted *atomic.Int32
+}
+
+func (l countingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	l.accepted.Add(1)
+	return conn, err
 }

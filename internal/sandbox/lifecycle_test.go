@@ -8,7 +8,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubetypes "k8s.io/apimachinery/pkg/types"
 
@@ -198,17 +201,32 @@ func TestANewClusterIsDegradedUntilItHasNodes(t *testing.T) {
 	require.Equal(t, types.AuthenticationModeConfigMap, describe(t, name).AccessConfig.AuthenticationMode)
 	require.NoError(t, listPods(ctx, login(t, name, token(t, admin(), name, "60"))))
 
-	awaitDNS := func(status types.AddonStatus) {
-		await(t, "coredns to be "+string(status), func() bool {
-			out, err := api().DescribeAddon(ctx, &eks.DescribeAddonInput{ClusterName: &name, AddonName: new("coredns")})
-			require.NoError(t, err)
-			return out.Addon.Status == status
-		})
-	}
 	_, err := api().CreateAddon(ctx, &eks.CreateAddonInput{ClusterName: &name, AddonName: new("coredns")})
 	require.NoError(t, err)
-	awaitDNS(types.AddonStatusDegraded)
+	awaitAddon(t, name, "coredns", types.AddonStatusDegraded)
 	_, err = api().CreateNodegroup(ctx, &eks.CreateNodegroupInput{ClusterName: &name, NodegroupName: new("web"), NodeRole: new(roleARN), Subnets: subnets})
 	require.NoError(t, err)
-	awaitDNS(types.AddonStatusActive)
+	awaitAddon(t, name, "coredns", types.AddonStatusActive)
+
+	t.Run("a chart's workloads run, and go with their namespace", func(t *testing.T) {
+		root, meta := backDoor(t, name), metav1.ObjectMeta{Name: "chart", Labels: map[string]string{"app": "chart"}}
+		must(root.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: meta}, metav1.CreateOptions{}))(t)
+		pod := corev1.PodTemplateSpec{ObjectMeta: meta, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}}}
+		sets, jobs := root.AppsV1().StatefulSets("chart"), root.BatchV1().Jobs("chart")
+		must(sets.Create(ctx, &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Selector: &metav1.LabelSelector{MatchLabels: meta.Labels}, Template: pod}}, metav1.CreateOptions{}))(t)
+		pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+		must(jobs.Create(ctx, &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Template: pod}}, metav1.CreateOptions{}))(t)
+		await(t, "the workloads", func() bool {
+			return must(sets.Get(ctx, "chart", metav1.GetOptions{}))(t).Status.ReadyReplicas == 1 && must(jobs.Get(ctx, "chart", metav1.GetOptions{}))(t).Status.CompletionTime != nil
+		})
+		require.NoError(t, sets.Delete(ctx, "chart", metav1.DeleteOptions{}))
+		await(t, "garbage collection", func() bool {
+			return len(must(root.CoreV1().Pods("chart").List(ctx, metav1.ListOptions{}))(t).Items) == 1
+		})
+		require.NoError(t, root.CoreV1().Namespaces().Delete(ctx, "chart", metav1.DeleteOptions{}))
+		await(t, "the namespace to go", func() bool {
+			_, err := root.CoreV1().Namespaces().Get(ctx, "chart", metav1.GetOptions{})
+			return apierrors.IsNotFound(err)
+		})
+	})
 }

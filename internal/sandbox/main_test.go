@@ -61,7 +61,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(sandbox.Run(context.Background(), sandbox.Options{
 			Dir: "box", Tools: os.Getenv("EKSFLOW_TOOLS"), Progress: os.Stderr,
 			Scenario: scenario.Scenario{
-				Behavior: scenario.Behavior{ControlPlane: lasting(0), NodeGroup: lasting(0), Addon: lasting(0)},
+				Behavior: scenario.Behavior{ControlPlane: lasting(0), NodeGroup: lasting(0), Addon: lasting(0), Config: lasting(0), Fargate: lasting(0)},
 				Clusters: []scenario.Cluster{{
 					Name: shared, Version: "1.33",
 					NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}, {Name: "old", Version: "1.30", AMIType: "AL2_x86_64"}},
@@ -261,4 +261,13 @@ func records[T any](t *testing.T, file string, keep func(T) bool) []T {
 	all, err := journal.Read[T](filepath.Join(box.dir, file))
 	require.NoError(t, err)
 	return slices.DeleteFunc(all, func(record T) bool { return !keep(record) })
+}
+
+// must unwraps the result of a call, as in must(call())(t).
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		require.NoError(t, err)
+		return value
+	}
 }

@@ -2,6 +2,7 @@ package access
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -15,10 +16,10 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 )
 
-const (
-	awsAuth      = "aws-auth"
-	nodeUsername = "system:node:{{EC2PrivateDNSName}}"
-)
+// AWSAuth is the name of the ConfigMap in kube-system.
+const AWSAuth = "aws-auth"
+
+var errUnmapped = errors.New("not in aws-auth")
 
 // mapping is one item of mapRoles or mapUsers.
 type mapping struct {
@@ -37,7 +38,10 @@ func withoutPath(p iam.Principal) string {
 }
 
 func findMapping(ctx context.Context, client kubernetes.Interface, p iam.Principal) (mapping, error) {
-	config, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, awsAuth, metav1.GetOptions{})
+	config, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, AWSAuth, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		err = errUnmapped
+	}
 	if err != nil {
 		return mapping{}, fmt.Errorf("look up %s: %w", p.ARN, err)
 	}
@@ -47,23 +51,24 @@ func findMapping(ctx context.Context, client kubernetes.Interface, p iam.Princip
 	}
 	var mappings []mapping
 	if err := yaml.Unmarshal([]byte(config.Data[key]), &mappings); err != nil {
-		return mapping{}, fmt.Errorf("aws-auth %s: %w", key, err)
+		return mapping{}, fmt.Errorf("%w: %s: %w", errUnmapped, key, err)
 	}
 	for _, m := range slices.Backward(mappings) {
 		if arnOf(m) == withoutPath(p) {
 			return m, nil
 		}
 	}
-	return mapping{}, fmt.Errorf("%s is not in aws-auth", p.ARN)
+	return mapping{}, fmt.Errorf("%s is %w", p.ARN, errUnmapped)
 }
 
-func mapNodeRole(ctx context.Context, client kubernetes.Interface, role iam.Principal) error {
+// editRoles rewrites mapRoles, if edit adds or removes an item.
+func editRoles(ctx context.Context, client kubernetes.Interface, edit func([]mapping) []mapping) error {
 	configMaps := client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	return retry.OnError(retry.DefaultRetry, raced, func() error {
-		config, err := configMaps.Get(ctx, awsAuth, metav1.GetOptions{})
+		config, err := configMaps.Get(ctx, AWSAuth, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			config, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: awsAuth}}, metav1.CreateOptions{})
+			config, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: AWSAuth}}, metav1.CreateOptions{})
 		}
 		if err != nil {
 			return err
@@ -72,11 +77,11 @@ func mapNodeRole(ctx context.Context, client kubernetes.Interface, role iam.Prin
 		if err := yaml.Unmarshal([]byte(config.Data["mapRoles"]), &mappings); err != nil {
 			return fmt.Errorf("aws-auth mapRoles: %w", err)
 		}
-		if slices.ContainsFunc(mappings, func(m mapping) bool { return m.RoleARN == withoutPath(role) }) {
+		edited := edit(mappings)
+		if len(edited) == len(mappings) {
 			return nil
 		}
-		node := mapping{RoleARN: withoutPath(role), Username: nodeUsername, Groups: []string{"system:bootstrappers", "system:nodes"}}
-		text, err := yaml.Marshal(append(mappings, node))
+		text, err := yaml.Marshal(edited)
 		if err != nil {
 			return err
 		}

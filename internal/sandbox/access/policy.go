@@ -41,8 +41,12 @@ var (
 		AdminPolicy:        {view, edit, {changes, []string{"roles.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io"}}},
 		EditPolicy:         {view, edit},
 		ViewPolicy:         {view},
+		policyPrefix + "AmazonEKSSecretReaderPolicy": {{reads, []string{"secrets"}}},
 	}
 )
+
+// KnownPolicy says whether an access policy exists.
+func KnownPolicy(arn string) bool { return policies[arn] != nil }
 
 // Allows says whether an access policy grants a request. As in EKS, this is
 // separate from RBAC, and asked only if RBAC grants nothing.

@@ -5,9 +5,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/google/uuid"
 	authnv1 "k8s.io/api/authentication/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -34,13 +38,18 @@ type Entry struct {
 	Username     string
 	Groups       []string
 	Policies     []Association
+	Tags         map[string]string
+	// Put sets these.
+	ID                string
+	Created, Modified time.Time
 }
 
 // Association grants an access policy.
 type Association struct {
 	PolicyARN string
 	// Namespaces limits the grant; a name may end in *. Empty is the whole cluster.
-	Namespaces []string
+	Namespaces        []string
+	Created, Modified time.Time
 }
 
 // Table is one cluster's access configuration.
@@ -53,11 +62,21 @@ type Table struct {
 
 // NewTable returns a table in which creator, unless empty, is the administrator.
 func NewTable(mode Mode, creator string) *Table {
-	t := &Table{mode: mode, creator: creator, entries: map[string]Entry{}}
-	if creator != "" && mode != ConfigMap {
-		t.Put(Entry{PrincipalARN: creator, Type: "STANDARD", Policies: []Association{{PolicyARN: ClusterAdminPolicy}}})
-	}
+	t := &Table{mode: ConfigMap, creator: creator, entries: map[string]Entry{}}
+	t.SetMode(mode)
 	return t
+}
+
+// SetMode changes the mode. On leaving CONFIG_MAP, the creator's hidden mapping becomes an entry.
+func (t *Table) SetMode(mode Mode) {
+	if creator, ok := iam.ParsePrincipal(t.creator); ok && t.Mode() == ConfigMap && mode != ConfigMap {
+		entry := NewEntry(creator, Standard)
+		entry.Policies = []Association{{PolicyARN: ClusterAdminPolicy, Created: time.Now(), Modified: time.Now()}}
+		t.Put(entry)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.mode = mode
 }
 
 // Mode returns the authentication mode.
@@ -71,7 +90,25 @@ func (t *Table) Mode() Mode {
 func (t *Table) Put(entry Entry) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	entry.Modified = time.Now()
+	if entry.ID == "" {
+		entry.ID, entry.Created = uuid.NewString(), entry.Modified
+	}
 	t.entries[entry.PrincipalARN] = entry
+}
+
+// Delete removes an access entry.
+func (t *Table) Delete(principalARN string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.entries, principalARN)
+}
+
+// Entries returns every access entry.
+func (t *Table) Entries() []Entry {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.entries))
 }
 
 // Entry returns a principal's access entry.
@@ -80,18 +117,6 @@ func (t *Table) Entry(principalARN string) (Entry, bool) {
 	defer t.mu.Unlock()
 	entry, ok := t.entries[principalARN]
 	return entry, ok
-}
-
-// AdmitNodeRole does for a managed node group's role what EKS does.
-func (t *Table) AdmitNodeRole(ctx context.Context, client kubernetes.Interface, role iam.Principal) error {
-	mode := t.Mode()
-	if _, exists := t.Entry(role.ARN); !exists && mode != ConfigMap {
-		t.Put(Entry{PrincipalARN: role.ARN, Type: "EC2_LINUX", Username: nodeUsername, Groups: []string{"system:nodes"}})
-	}
-	if mode == API {
-		return nil
-	}
-	return mapNodeRole(ctx, client, role)
 }
 
 // User maps an IAM identity to a Kubernetes user. An access entry overrides aws-auth.

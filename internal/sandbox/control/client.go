@@ -46,6 +46,12 @@ func (c *Client) RemoveCluster(ctx context.Context, name string) error {
 	return c.call(ctx, http.MethodDelete, "clusters/"+url.PathEscape(name), nil, nil)
 }
 
+// AddSelfManagedNodes returns at once. The nodes join when their role is mapped
+// as a node, and are NotReady whenever it is not.
+func (c *Client) AddSelfManagedNodes(ctx context.Context, cluster, roleARN string, count int) error {
+	return c.call(ctx, http.MethodPost, "clusters/"+url.PathEscape(cluster)+"/nodes", scenario.SelfManagedNodes{RoleARN: roleARN, Count: count}, nil)
+}
+
 // SetBehavior merges the fields that are set into the behaviour of a cluster,
 // which need not exist yet. An empty name changes the default for all clusters.
 func (c *Client) SetBehavior(ctx context.Context, cluster string, behavior scenario.Behavior) error {

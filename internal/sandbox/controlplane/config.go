@@ -60,10 +60,10 @@ const egressConfig = `apiVersion: apiserver.k8s.io/v1beta1
 kind: EgressSelectorConfiguration
 egressSelections:
 - {name: cluster, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: %[1]q}}}}
-- {name: controlplane, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: %[1]q}}}}
+- {name: controlplane, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: %[2]q}}}}
 `
 
-func (p *Plane) writeFiles(webhookAddr, socket string) error {
+func (p *Plane) writeFiles(webhookAddr, closedSocket, loopbackSocket string) error {
 	_, serviceAccountKey, err := newKey()
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func (p *Plane) writeFiles(webhookAddr, socket string) error {
 		"admin.kubeconfig":        p.Kubeconfig(),
 		"authenticate.kubeconfig": kubeconfig("http://"+webhookAddr+"/authenticate", nil, ""),
 		"authorize.kubeconfig":    kubeconfig("http://"+webhookAddr+"/authorize", nil, ""),
-		"egress.yaml":             fmt.Appendf(nil, egressConfig, socket),
+		"egress.yaml":             fmt.Appendf(nil, egressConfig, closedSocket, loopbackSocket),
 	} {
 		if err := os.WriteFile(filepath.Join(p.dir, name), content, 0o600); err != nil {
 			return err

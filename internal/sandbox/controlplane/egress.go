@@ -7,18 +7,19 @@ import (
 )
 
 // egress is the CONNECT proxy for everything but etcd that an API server dials.
-// It lets only the sandbox's own webhook through, so that no object in the
-// cluster can make the API server reach another address.
+// No object in the cluster can make the API server reach beyond loopback.
 type egress struct {
-	allowed string
+	// loopback lets through 127.0.0.1, written as such. Otherwise nothing passes.
+	loopback bool
 }
 
 func (e egress) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.Method != http.MethodConnect || r.RequestURI != e.allowed {
+	host, _, err := net.SplitHostPort(r.RequestURI)
+	if r.Method != http.MethodConnect || err != nil || !e.loopback || host != "127.0.0.1" {
 		http.Error(w, "nothing in the sandbox serves "+r.RequestURI, http.StatusServiceUnavailable)
 		return
 	}
-	upstream, err := net.Dial("tcp", e.allowed)
+	upstream, err := net.Dial("tcp", r.RequestURI)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return

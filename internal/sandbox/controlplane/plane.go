@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -74,14 +75,18 @@ func (p *Plane) prepare(webhook http.Handler) (err error) {
 	if err != nil {
 		return err
 	}
-	socket, err := p.serve("unix", filepath.Join(p.host.sockets, p.id+".sock"), egress{allowed: webhookAddr})
+	closed, err := p.serve("unix", filepath.Join(p.host.sockets, p.id+".none"), egress{})
+	if err != nil {
+		return err
+	}
+	loopback, err := p.serve("unix", filepath.Join(p.host.sockets, p.id+".sock"), egress{loopback: true})
 	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(p.dir, 0o700); err != nil {
 		return err
 	}
-	return p.writeFiles(webhookAddr, socket)
+	return p.writeFiles(webhookAddr, closed, loopback)
 }
 
 func (p *Plane) serve(network, addr string, handler http.Handler) (string, error) {
@@ -89,10 +94,27 @@ func (p *Plane) serve(network, addr string, handler http.Handler) (string, error
 	if err != nil {
 		return "", err
 	}
+	return p.serveOn(listener, handler), nil
+}
+
+func (p *Plane) serveOn(listener net.Listener, handler http.Handler) string {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
 	p.servers = append(p.servers, server)
 	go func() { _ = server.Serve(listener) }() // returns on Close
-	return listener.Addr().String(), nil
+	return listener.Addr().String()
+}
+
+// ServeAdmission serves an admission webhook, under the cluster's CA, until Close. Call it before Run.
+func (p *Plane) ServeAdmission(handler http.Handler) (url string, err error) {
+	pair, err := tls.X509KeyPair(p.PKI.Cert, p.PKI.Key)
+	if err != nil {
+		return "", err
+	}
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}})
+	if err != nil {
+		return "", err
+	}
+	return "https://" + p.serveOn(listener, handler), nil
 }
 
 // Ready says whether the API server is up.

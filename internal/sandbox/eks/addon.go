@@ -170,7 +170,7 @@ func (s *Service) updateAddon(r *request, in addonInput) (any, error) {
 	if a.history.running != nil {
 		return nil, inUse("Addon %s cannot be updated as it is currently in UPDATING state", r.Resource)
 	}
-	if a.shape.Status == creating || a.shape.Status == createFailed {
+	if slices.Contains([]status{creating, createFailed, deleting, deleteFailed}, a.shape.Status) {
 		return nil, inUse("Addon %s cannot be updated as it is currently in %s state", r.Resource, a.shape.Status)
 	}
 	next := a.shape.with(in)
@@ -191,6 +191,7 @@ func (s *Service) updateAddon(r *request, in addonInput) (any, error) {
 		work: func(ctx context.Context) error { return c.install(ctx, workload, in.Resolution) },
 		finish: func(problem *issue) {
 			if problem == nil {
+				next.Tags = a.shape.Tags // they may have changed meanwhile
 				a.shape = next
 			}
 			a.finish(problem, updateFailed)

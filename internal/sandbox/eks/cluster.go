@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +29,7 @@ type createClusterInput struct {
 func (s *Service) createCluster(r *request, in createClusterInput) (any, error) {
 	in.Version = cmp.Or(in.Version, s.config.Catalog.DefaultVersion())
 	in.setDefaults()
-	if err := in.validate(r.Caller.Account); err != nil {
+	if err := cmp.Or(in.validate(r.Caller.Account), in.checkAutoMode(r.Caller.Account), checkEncryption(in.Encryption), in.Logging.validate()); err != nil {
 		return nil, err
 	}
 	if err := s.checkVersion(in.Version, in.UpgradePolicy); err != nil {
@@ -43,6 +45,7 @@ func (s *Service) createCluster(r *request, in createClusterInput) (any, error) 
 	if in.SelfManagedAddons != nil && !*in.SelfManagedAddons {
 		selfManaged = nil
 	}
+	in.Logging = logging{}.with(in.Logging)
 	in.Access.CreatorAdmin = nil // EKS does not report it
 	c, err := s.register(r.key(), in.clusterSettings, creator)
 	if err != nil {
@@ -51,7 +54,12 @@ func (s *Service) createCluster(r *request, in createClusterInput) (any, error) 
 	r.cluster = c
 	s.start(r, operation{
 		version: in.Version, minimum: r.behavior.ControlPlane.Duration,
-		work: func(ctx context.Context) error { return s.boot(ctx, c, in.Version, selfManaged) },
+		work: func(ctx context.Context) error {
+			if err := s.boot(ctx, c, in.Version, selfManaged); err != nil {
+				return err
+			}
+			return c.runAutoMode(ctx, in.Compute, in.Version)
+		},
 		finish: func(problem *issue) {
 			if problem == nil {
 				if err := s.activate(c); err != nil {
@@ -70,7 +78,14 @@ func (c *clusterSettings) setDefaults() {
 	c.Access.Mode = cmp.Or(c.Access.Mode, access.ConfigMap)
 	c.UpgradePolicy.SupportType = cmp.Or(c.UpgradePolicy.SupportType, "EXTENDED")
 	c.Network.IPFamily = cmp.Or(c.Network.IPFamily, "ipv4")
-	c.Network.ServiceIPv4CIDR = cmp.Or(c.Network.ServiceIPv4CIDR, "10.100.0.0/16")
+	if c.Network.IPFamily == "ipv6" {
+		c.Network.ServiceIPv6CIDR = "fd00:ec2:5a4d::/108"
+	} else {
+		c.Network.ServiceIPv4CIDR = cmp.Or(c.Network.ServiceIPv4CIDR, "10.100.0.0/16")
+	}
+	c.VPC.VPCID, c.VPC.ClusterGroupID = "vpc-0a000000000000001", fmt.Sprintf("sg-0%016x", rand.Uint64())
+	c.VPC.SecurityGroupIDs = append([]string{}, c.VPC.SecurityGroupIDs...)
+	c.Compute.NodePools = append([]string{}, c.Compute.NodePools...)
 	c.VPC.PublicAccess = cmp.Or(c.VPC.PublicAccess, new(true))
 	if len(c.VPC.PublicAccessCIDRs) == 0 {
 		c.VPC.PublicAccessCIDRs = []string{"0.0.0.0/0"}
@@ -85,6 +100,12 @@ func (c *clusterSettings) validate(account string) error {
 		return invalid("Subnets specified must be in at least two different AZs")
 	case !*c.VPC.PublicAccess && !c.VPC.PrivateAccess:
 		return invalid("Private and public endpoint access cannot both be false")
+	case c.Network.IPFamily != "ipv4" && c.Network.IPFamily != "ipv6":
+		return invalid("ipFamily must be ipv4 or ipv6")
+	case slices.ContainsFunc(c.VPC.PublicAccessCIDRs, badCIDR):
+		return invalid("The following CIDRs are invalid in publicAccessCidrs: %v", c.VPC.PublicAccessCIDRs)
+	case len(c.VPC.SecurityGroupIDs) > 5:
+		return invalid("A cluster can have at most 5 security groups")
 	case !slices.Contains(scenario.AuthenticationModes, string(c.Access.Mode)):
 		return invalid("authenticationMode must be one of %v", scenario.AuthenticationModes)
 	case c.Access.Mode == access.ConfigMap && c.Access.CreatorAdmin != nil && !*c.Access.CreatorAdmin:
@@ -94,6 +115,11 @@ func (c *clusterSettings) validate(account string) error {
 	}
 	_, err := parseRole("roleArn", c.RoleARN, account)
 	return err
+}
+
+func badCIDR(text string) bool {
+	_, err := netip.ParsePrefix(text)
+	return err != nil
 }
 
 func parseRole(field, arn, account string) (iam.Principal, error) {
@@ -159,21 +185,24 @@ func (c *cluster) acceptWrite(action string) error {
 	return nil
 }
 
-// partsIdle refuses a control plane update while a node group or add-on changes.
+// partsIdle refuses a control plane update while one of its parts changes.
 // What EKS does then is unconfirmed, so this takes the strict reading.
 func (c *cluster) partsIdle(action string) error {
 	busy := func(kind, name string, state status, h history) error {
 		switch {
 		case h.running != nil:
 			return inUse("Cannot %s because cluster %s currently has update %s in progress on %s %s", action, c.key.name, h.running.ID, kind, name)
-		case state == creating:
-			return inUse("Cannot %s because %s %s is currently in CREATING state", action, kind, name)
+		case state == creating, state == deleting:
+			return inUse("Cannot %s because %s %s is currently in %s state", action, kind, name, state)
 		}
 		return nil
 	}
 	var err error
 	for name, g := range c.nodegroups {
 		err = cmp.Or(err, busy("nodegroup", name, g.shape.Status, g.history))
+	}
+	for name, p := range c.profiles {
+		err = cmp.Or(err, busy("Fargate profile", name, p.Status, history{}))
 	}
 	for name, a := range c.addons {
 		err = cmp.Or(err, busy("addon", name, a.shape.Status, a.history))

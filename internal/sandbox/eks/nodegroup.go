@@ -11,7 +11,10 @@ import (
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/eksflow/eksflow/internal/sandbox/access"
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
@@ -77,7 +80,11 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 	s.start(r, operation{
 		version: in.Version, minimum: r.behavior.NodeGroup.Duration,
 		work: func(ctx context.Context) error {
-			if err := c.launch(ctx, in, role); err != nil {
+			err := c.launch(ctx, in, role)
+			if err == nil {
+				err = c.machines(in).AwaitReady(ctx, r.behavior.DrainTimeout.Duration)
+			}
+			if err != nil {
 				return &issue{Code: "NodeCreationFailure", Message: err.Error()}
 			}
 			c.letAddonsRecover(ctx)
@@ -86,6 +93,9 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 		finish: func(problem *issue) {
 			g.shape.Status, g.shape.ModifiedAt = active, now()
 			if problem != nil {
+				if problem.Code == "Unknown" {
+					problem.Code = "NodeCreationFailure"
+				}
 				g.shape.Status, g.shape.Health.Issues = createFailed, []issue{*problem}
 			}
 		},
@@ -104,7 +114,7 @@ func (c *cluster) addNodegroup(settings nodegroupSettings) *nodegroup {
 }
 
 func (c *cluster) launch(ctx context.Context, g nodegroupSettings, role iam.Principal) error {
-	if err := c.access.AdmitNodeRole(ctx, c.plane.Client, role); err != nil {
+	if err := c.access.Admit(ctx, c.plane.Client, role, access.EC2Linux); err != nil {
 		return err
 	}
 	_, err := c.machines(g).Launch(ctx, g.Scaling.Desired)
@@ -182,6 +192,8 @@ func (g *nodegroupSettings) validate() error {
 		return invalid("subnets is required")
 	case !slices.Contains(scenario.AMITypes, g.AMIType):
 		return invalid("AMI Type %s is not valid", g.AMIType)
+	case !slices.Contains([]string{"ON_DEMAND", "SPOT", "CAPACITY_BLOCK"}, g.CapacityType):
+		return invalid("Capacity type %s is not valid", g.CapacityType)
 	case size.Max < 1 || !slices.IsSorted([]int{0, size.Min, size.Desired, size.Max}):
 		return invalid("Desired capacity %d must be between min size %d and max size %d, and max size at least 1", size.Desired, size.Min, size.Max)
 	case size.Max > 450:
@@ -192,6 +204,9 @@ func (g *nodegroupSettings) validate() error {
 		return invalid("maxUnavailable and maxUnavailablePercentage must be between 1 and 100")
 	case slices.ContainsFunc(g.Taints, func(t taint) bool { return taintEffects[t.Effect] == "" }):
 		return invalid("A taint's effect must be NO_SCHEDULE, NO_EXECUTE or PREFER_NO_SCHEDULE")
+	}
+	if problems := metavalidation.ValidateLabels(g.Labels, field.NewPath("labels")); len(problems) > 0 {
+		return invalid("%v", problems.ToAggregate())
 	}
 	return nil
 }
@@ -208,12 +223,8 @@ func (g *nodegroupSettings) checkImage() error {
 
 // machines describes the nodes that a group with those settings runs.
 func (c *cluster) machines(g nodegroupSettings) nodes.Group {
-	t := nodes.Template{
-		Revision:       g.Version + "/" + g.ReleaseVersion,
-		KubeletVersion: "v" + catalog.Patch(g.Version) + "-eks-abcdef0",
-		OSImage:        "Amazon Linux 2023", Architecture: "amd64", InstanceType: "m5.large", Region: c.key.region,
-		Labels: map[string]string{"eks.amazonaws.com/capacityType": g.CapacityType},
-	}
+	t := c.nodeTemplate(g.Version)
+	t.Revision, t.Labels["eks.amazonaws.com/capacityType"] = g.Version+"/"+g.ReleaseVersion, g.CapacityType
 	maps.Copy(t.Labels, g.Labels)
 	if len(g.InstanceTypes) > 0 {
 		t.InstanceType = g.InstanceTypes[0]

@@ -53,6 +53,7 @@ func (s *Service) updateNodegroupVersion(r *request, in updateNodegroupVersionIn
 		finish: func(problem *issue) {
 			g.shape.ModifiedAt = now()
 			if problem == nil {
+				next.Tags = g.shape.Tags // they may have changed meanwhile
 				g.shape.nodegroupSettings = next
 			}
 		},

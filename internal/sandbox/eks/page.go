@@ -20,7 +20,7 @@ func shuffled[T any](s *Service, items []T, name func(T) string) []T {
 }
 
 // page answers a list call with the requested part of items, under field.
-func page[T any](s *Service, r *request, field string, items []T, name func(T) string) (any, error) {
+func page[T any](s *Service, r *request, field string, items []T, name func(T) string) (map[string]any, error) {
 	size := 100
 	if r.query.Has("maxResults") {
 		var err error

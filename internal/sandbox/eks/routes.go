@@ -14,7 +14,7 @@ import (
 // route is one operation of the API.
 type route struct {
 	operation string
-	// pattern may have {cluster}, which must then exist, and {resource} and {id}.
+	// pattern may have {cluster}, which must then exist, and {resource}, {id} and {arn}.
 	pattern string
 	handle  func(*Service, *request) (any, error)
 	// prepare, if set, runs first and without the lock.
@@ -26,6 +26,9 @@ var routes = []route{
 	{"ListClusters", "GET /clusters", (*Service).listClusters, nil},
 	{"DescribeCluster", "GET /clusters/{cluster}", (*Service).describeCluster, nil},
 	{"UpdateClusterVersion", "POST /clusters/{cluster}/updates", withBody((*Service).updateClusterVersion), nil},
+	{"UpdateClusterConfig", "POST /clusters/{cluster}/update-config", withBody((*Service).updateClusterConfig), nil},
+	{"AssociateEncryptionConfig", "POST /clusters/{cluster}/encryption-config/associate", withBody((*Service).associateEncryptionConfig), nil},
+	{"DeleteCluster", "DELETE /clusters/{cluster}", (*Service).deleteCluster, nil},
 	{"ListUpdates", "GET /clusters/{cluster}/updates", (*Service).listUpdates, nil},
 	{"DescribeUpdate", "GET /clusters/{cluster}/updates/{id}", (*Service).describeUpdate, nil},
 	{"DescribeClusterVersions", "GET /cluster-versions", (*Service).describeClusterVersions, nil},
@@ -34,12 +37,39 @@ var routes = []route{
 	{"ListNodegroups", "GET /clusters/{cluster}/node-groups", (*Service).listNodegroups, nil},
 	{"DescribeNodegroup", "GET /clusters/{cluster}/node-groups/{resource}", (*Service).describeNodegroup, nil},
 	{"UpdateNodegroupVersion", "POST /clusters/{cluster}/node-groups/{resource}/update-version", withBody((*Service).updateNodegroupVersion), (*Service).fetchTemplate},
+	{"UpdateNodegroupConfig", "POST /clusters/{cluster}/node-groups/{resource}/update-config", withBody((*Service).updateNodegroupConfig), nil},
+	{"DeleteNodegroup", "DELETE /clusters/{cluster}/node-groups/{resource}", (*Service).deleteNodegroup, nil},
 
 	{"CreateAddon", "POST /clusters/{cluster}/addons", withBody((*Service).createAddon), nil},
 	{"ListAddons", "GET /clusters/{cluster}/addons", (*Service).listAddons, nil},
 	{"DescribeAddon", "GET /clusters/{cluster}/addons/{resource}", (*Service).describeAddon, (*Service).checkAddonHealth},
 	{"UpdateAddon", "POST /clusters/{cluster}/addons/{resource}/update", withBody((*Service).updateAddon), nil},
+	{"DeleteAddon", "DELETE /clusters/{cluster}/addons/{resource}", (*Service).deleteAddon, nil},
 	{"DescribeAddonVersions", "GET /addons/supported-versions", (*Service).describeAddonVersions, nil},
+
+	{"CreateFargateProfile", "POST /clusters/{cluster}/fargate-profiles", withBody((*Service).createFargateProfile), nil},
+	{"ListFargateProfiles", "GET /clusters/{cluster}/fargate-profiles", (*Service).listFargateProfiles, nil},
+	{"DescribeFargateProfile", "GET /clusters/{cluster}/fargate-profiles/{resource}", (*Service).describeFargateProfile, nil},
+	{"DeleteFargateProfile", "DELETE /clusters/{cluster}/fargate-profiles/{resource}", (*Service).deleteFargateProfile, nil},
+
+	{"CreateAccessEntry", "POST /clusters/{cluster}/access-entries", withBody((*Service).createAccessEntry), nil},
+	{"ListAccessEntries", "GET /clusters/{cluster}/access-entries", (*Service).listAccessEntries, nil},
+	{"DescribeAccessEntry", "GET /clusters/{cluster}/access-entries/{resource}", (*Service).describeAccessEntry, nil},
+	{"UpdateAccessEntry", "POST /clusters/{cluster}/access-entries/{resource}", withBody((*Service).updateAccessEntry), nil},
+	{"DeleteAccessEntry", "DELETE /clusters/{cluster}/access-entries/{resource}", (*Service).deleteAccessEntry, nil},
+	{"AssociateAccessPolicy", "POST /clusters/{cluster}/access-entries/{resource}/access-policies", withBody((*Service).associateAccessPolicy), nil},
+	{"ListAssociatedAccessPolicies", "GET /clusters/{cluster}/access-entries/{resource}/access-policies", (*Service).listAssociatedAccessPolicies, nil},
+	{"DisassociateAccessPolicy", "DELETE /clusters/{cluster}/access-entries/{resource}/access-policies/{id}", (*Service).disassociateAccessPolicy, nil},
+
+	{"CreatePodIdentityAssociation", "POST /clusters/{cluster}/pod-identity-associations", withBody((*Service).createPodIdentityAssociation), nil},
+	{"ListPodIdentityAssociations", "GET /clusters/{cluster}/pod-identity-associations", (*Service).listPodIdentityAssociations, nil},
+	{"DescribePodIdentityAssociation", "GET /clusters/{cluster}/pod-identity-associations/{resource}", (*Service).describePodIdentityAssociation, nil},
+	{"UpdatePodIdentityAssociation", "POST /clusters/{cluster}/pod-identity-associations/{resource}", withBody((*Service).updatePodIdentityAssociation), nil},
+	{"DeletePodIdentityAssociation", "DELETE /clusters/{cluster}/pod-identity-associations/{resource}", (*Service).deletePodIdentityAssociation, nil},
+
+	{"TagResource", "POST /tags/{arn}", withBody((*Service).tagResource), nil},
+	{"UntagResource", "DELETE /tags/{arn}", (*Service).untagResource, nil},
+	{"ListTagsForResource", "GET /tags/{arn}", (*Service).listTagsForResource, nil},
 }
 
 // request is a call, with what routing has found out.
@@ -48,6 +78,7 @@ type request struct {
 	query url.Values
 	id    string
 	token *string
+	tags  map[string]string
 	// cluster is set if the route names one.
 	cluster  *cluster
 	behavior scenario.Behavior
@@ -108,10 +139,15 @@ func match(pattern, line string) (map[string]string, bool) {
 
 func newRequest(call *awsapi.Call, operation string, values map[string]string) *request {
 	var body struct {
-		Name          string  `json:"name"`
-		NodegroupName string  `json:"nodegroupName"`
-		AddonName     string  `json:"addonName"`
-		Token         *string `json:"clientRequestToken"`
+		Name           string            `json:"name"`
+		NodegroupName  string            `json:"nodegroupName"`
+		AddonName      string            `json:"addonName"`
+		ProfileName    string            `json:"fargateProfileName"`
+		PrincipalARN   string            `json:"principalArn"`
+		Namespace      string            `json:"namespace"`
+		ServiceAccount string            `json:"serviceAccount"`
+		Tags           map[string]string `json:"tags"`
+		Token          *string           `json:"clientRequestToken"`
 	}
 	call.Operation = operation
 	call.Write = !strings.HasPrefix(operation, "Describe") && !strings.HasPrefix(operation, "List")
@@ -120,13 +156,22 @@ func newRequest(call *awsapi.Call, operation string, values map[string]string) *
 	}
 	query := call.HTTP.URL.Query()
 	call.Cluster = cmp.Or(values["cluster"], body.Name)
-	call.Resource = cmp.Or(values["resource"], body.NodegroupName, body.AddonName, query.Get("nodegroupName"), query.Get("addonName"))
-	return &request{Call: call, query: query, id: values["id"], token: body.Token}
+	call.Resource = cmp.Or(values["resource"], body.NodegroupName, body.AddonName, body.ProfileName, body.PrincipalARN, query.Get("nodegroupName"), query.Get("addonName"))
+	if body.ServiceAccount != "" {
+		call.Resource = body.Namespace + "/" + body.ServiceAccount
+	}
+	if arn := values["arn"]; arn != "" {
+		call.Cluster, call.Resource = namesIn(arn)
+	}
+	return &request{Call: call, query: query, id: cmp.Or(values["id"], values["arn"]), token: body.Token, tags: body.Tags}
 }
 
 func (s *Service) serve(rt route, r *request) (awsapi.Reply, error) {
 	if r.token != nil && (len(*r.token) < 33 || len(*r.token) > 126) {
 		return awsapi.Reply{}, invalid("The client request token parameter must be between 33 and 126 characters.")
+	}
+	if err := r.checkTags(); err != nil {
+		return awsapi.Reply{}, err
 	}
 	if rt.prepare != nil {
 		if err := rt.prepare(s, r); err != nil {

@@ -26,6 +26,8 @@ type cluster struct {
 	history    history
 	nodegroups map[string]*nodegroup
 	addons     map[string]*addon
+	profiles   map[string]*fargateProfile
+	identities map[string]*podIdentity
 	replies    map[string]awsapi.Reply
 	// After an update, writes are refused until busyUntil.
 	busyUntil time.Time
@@ -35,6 +37,8 @@ type cluster struct {
 	access    *access.Table
 	plane     *controlplane.Plane
 	workloads workloads.Cluster
+	fleet     *nodes.Fleet
+	fargate   *nodes.Fargate
 	// life ends when the cluster is removed. tasks are the goroutines that end with it.
 	life  context.Context
 	end   context.CancelFunc
@@ -55,6 +59,7 @@ func (s *Service) register(key clusterKey, settings clusterSettings, creator str
 	c := &cluster{
 		key: key, access: access.NewTable(settings.Access.Mode, creator),
 		nodegroups: map[string]*nodegroup{}, addons: map[string]*addon{}, replies: map[string]awsapi.Reply{},
+		profiles: map[string]*fargateProfile{}, identities: map[string]*podIdentity{},
 		shape: clusterShape{
 			clusterSettings: settings, ARN: key.arn("cluster/" + key.name), CreatedAt: now(),
 			Status: creating, PlatformVersion: platformVersion(settings.Version), Health: healthy(),
@@ -71,7 +76,10 @@ func (s *Service) register(key clusterKey, settings clusterSettings, creator str
 	if err != nil {
 		return nil, err
 	}
-	if c.workloads, err = workloads.Connect(c.plane.Config, c.plane.Client); err != nil {
+	if c.workloads, err = workloads.Connect(c.plane.Config, c.plane.Client); err == nil {
+		err = s.prepareCompute(c)
+	}
+	if err != nil {
 		c.plane.Close()
 		return nil, err
 	}
@@ -92,19 +100,28 @@ func (s *Service) boot(ctx context.Context, c *cluster, version string, selfMana
 	if err := c.plane.Run(ctx, version); err != nil {
 		return err
 	}
-	c.tasks.Go(func() { nodes.RunKubelets(c.life, c.plane.Client) })
+	c.tasks.Go(func() { nodes.RunKubelets(c.life, c.plane.Client, c.fargate) })
+	c.tasks.Go(func() { c.fleet.Run(c.life) })
 	// The API server creates kube-system just after it turns ready.
 	if err := c.workloads.AwaitSystemNamespace(ctx); err != nil {
 		return err
 	}
 	for _, name := range selfManaged {
 		if build := s.config.Catalog.DefaultBuild(name, version); build != "" {
-			if err := c.workloads.Install(ctx, workloads.Addon{Name: name, Version: build}, workloads.Overwrite); err != nil {
+			if err := s.bootstrap(ctx, c, workloads.Addon{Name: name, Version: build}); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// bootstrap installs an add-on that a cluster starts with.
+func (s *Service) bootstrap(ctx context.Context, c *cluster, addon workloads.Addon) error {
+	s.mu.Lock()
+	addon.EC2Only = addon.Name == "coredns" && *s.behavior(c.key.name).CoreDNSEC2Annotation
+	s.mu.Unlock()
+	return c.workloads.Install(ctx, addon, workloads.Overwrite)
 }
 
 // activate opens the public endpoint and shows the cluster as ACTIVE. Both

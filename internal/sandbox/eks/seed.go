@@ -71,6 +71,7 @@ func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 		Access: accessConfig{Mode: cmp.Or(access.Mode(spec.AuthenticationMode), access.APIAndConfigMap)},
 	}
 	settings.setDefaults()
+	settings.Logging = logging{}.with(logging{})
 
 	done := make(chan error, 1)
 	s.mu.Lock()
@@ -105,14 +106,15 @@ func (s *Service) populate(ctx context.Context, c *cluster, content seed) error 
 	if err := s.boot(ctx, c, content.Version, selfManaged); err != nil {
 		return err
 	}
+	// Before the nodes, which need vpc-cni to be Ready.
+	for _, workload := range content.addons {
+		if err := s.bootstrap(ctx, c, workload); err != nil {
+			return fmt.Errorf("add-on %s: %w", workload.Name, err)
+		}
+	}
 	for _, g := range content.NodeGroups {
 		if err := s.seedNodegroup(ctx, c, g, cmp.Or(g.Version, content.Version)); err != nil {
 			return fmt.Errorf("node group %s: %w", g.Name, err)
-		}
-	}
-	for _, workload := range content.addons {
-		if err := c.workloads.Install(ctx, workload, workloads.Overwrite); err != nil {
-			return fmt.Errorf("add-on %s: %w", workload.Name, err)
 		}
 	}
 	// System pods first, since a webhook among the manifests might refuse them.

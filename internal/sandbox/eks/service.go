@@ -39,6 +39,9 @@ type Config struct {
 type Service struct {
 	config Config
 
+	// deleted counts the clusters that DeleteCluster is still stopping.
+	deleted sync.WaitGroup
+
 	mu       sync.Mutex
 	closed   bool
 	clusters map[clusterKey]*cluster
@@ -75,6 +78,15 @@ func (s *Service) behavior(name string) scenario.Behavior {
 func (s *Service) Kubeconfig(name string) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	c, err := s.named(name)
+	if err != nil {
+		return nil, err
+	}
+	return c.plane.Kubeconfig(), nil
+}
+
+// named finds a cluster in any account and region. The caller holds the lock.
+func (s *Service) named(name string) (*cluster, error) {
 	var found []*cluster
 	for key, c := range s.clusters {
 		if key.name == name {
@@ -84,7 +96,7 @@ func (s *Service) Kubeconfig(name string) ([]byte, error) {
 	if len(found) != 1 {
 		return nil, fmt.Errorf("%d clusters are named %q, want exactly one", len(found), name)
 	}
-	return found[0].plane.Kubeconfig(), nil
+	return found[0], nil
 }
 
 // RemoveCluster stops and forgets the clusters of that name, in every account and region.
@@ -101,6 +113,7 @@ func (s *Service) Close() {
 	s.closed = true
 	s.mu.Unlock()
 	s.remove(func(*cluster) bool { return true })
+	s.deleted.Wait()
 }
 
 func (s *Service) remove(selects func(*cluster) bool) {

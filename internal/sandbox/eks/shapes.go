@@ -17,7 +17,7 @@ func (t timestamp) MarshalJSON() ([]byte, error) {
 	return strconv.AppendFloat(nil, float64(t.UnixMilli())/1000, 'f', 3, 64), nil
 }
 
-// status is the state of a cluster, node group or add-on.
+// status is the state of a cluster or one of its parts.
 type status string
 
 const (
@@ -27,6 +27,8 @@ const (
 	degraded     status = "DEGRADED"
 	failed       status = "FAILED"
 	createFailed status = "CREATE_FAILED"
+	deleting     status = "DELETING"
+	deleteFailed status = "DELETE_FAILED"
 	updateFailed status = "UPDATE_FAILED"
 )
 
@@ -47,21 +49,21 @@ func (i *issue) Error() string { return i.Code + ": " + i.Message }
 
 // clusterSettings are the fields that CreateCluster takes and DescribeCluster returns.
 type clusterSettings struct {
-	Name               string            `json:"name"`
-	Version            string            `json:"version"`
-	RoleARN            string            `json:"roleArn"`
-	VPC                vpcConfig         `json:"resourcesVpcConfig"`
-	Network            networkConfig     `json:"kubernetesNetworkConfig"`
-	Access             accessConfig      `json:"accessConfig"`
-	UpgradePolicy      upgradePolicy     `json:"upgradePolicy"`
-	DeletionProtection bool              `json:"deletionProtection"`
-	Tags               map[string]string `json:"tags,omitempty"`
-	// These have no effect here, and are only sent back.
-	Logging    json.RawMessage `json:"logging,omitempty"`
-	Encryption json.RawMessage `json:"encryptionConfig,omitempty"`
+	Name               string             `json:"name"`
+	Version            string             `json:"version"`
+	RoleARN            string             `json:"roleArn"`
+	VPC                vpcConfig          `json:"resourcesVpcConfig"`
+	Network            networkConfig      `json:"kubernetesNetworkConfig"`
+	Access             accessConfig       `json:"accessConfig"`
+	UpgradePolicy      upgradePolicy      `json:"upgradePolicy"`
+	DeletionProtection bool               `json:"deletionProtection"`
+	Tags               map[string]string  `json:"tags,omitempty"`
+	Logging            logging            `json:"logging"`
+	Encryption         []encryptionConfig `json:"encryptionConfig,omitempty"`
+	Compute            computeConfig      `json:"computeConfig"`
+	Storage            storageConfig      `json:"storageConfig"`
+	// This has no effect here, and is only sent back.
 	ZonalShift json.RawMessage `json:"zonalShiftConfig,omitempty"`
-	Compute    json.RawMessage `json:"computeConfig,omitempty"`
-	Storage    json.RawMessage `json:"storageConfig,omitempty"`
 }
 
 type clusterShape struct {
@@ -88,15 +90,40 @@ type oidcIdentity struct {
 
 type vpcConfig struct {
 	SubnetIDs         []string `json:"subnetIds"`
-	SecurityGroupIDs  []string `json:"securityGroupIds,omitempty"`
+	SecurityGroupIDs  []string `json:"securityGroupIds"`
 	PublicAccess      *bool    `json:"endpointPublicAccess"`
 	PrivateAccess     bool     `json:"endpointPrivateAccess"`
 	PublicAccessCIDRs []string `json:"publicAccessCidrs"`
+	VPCID             string   `json:"vpcId"`
+	ClusterGroupID    string   `json:"clusterSecurityGroupId"`
 }
 
 type networkConfig struct {
-	ServiceIPv4CIDR string `json:"serviceIpv4Cidr"`
+	ServiceIPv4CIDR string `json:"serviceIpv4Cidr,omitempty"`
+	ServiceIPv6CIDR string `json:"serviceIpv6Cidr,omitempty"`
+	LoadBalancing   toggle `json:"elasticLoadBalancing"`
 	IPFamily        string `json:"ipFamily"`
+}
+
+type toggle struct {
+	Enabled bool `json:"enabled"`
+}
+
+type computeConfig struct {
+	Enabled     bool     `json:"enabled"`
+	NodePools   []string `json:"nodePools"`
+	NodeRoleARN string   `json:"nodeRoleArn,omitempty"`
+}
+
+type storageConfig struct {
+	Block toggle `json:"blockStorage"`
+}
+
+type encryptionConfig struct {
+	Resources []string `json:"resources"`
+	Provider  struct {
+		KeyARN string `json:"keyArn"`
+	} `json:"provider"`
 }
 
 type accessConfig struct {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,8 @@ import (
 
 const (
 	groupLabel = "eks.amazonaws.com/nodegroup"
+	// ComputeType labels the nodes of Fargate and Auto Mode.
+	ComputeType = "eks.amazonaws.com/compute-type"
 	// revisionAnnotation tells a roll which nodes are out of date.
 	revisionAnnotation = "sandbox.eksflow.io/revision"
 )
@@ -26,6 +29,8 @@ var launched atomic.Uint32
 type Template struct {
 	// Revision differs whenever existing nodes must be replaced.
 	Revision       string
+	NamePrefix     string
+	Annotations    map[string]string
 	KubeletVersion string
 	OSImage        string
 	Architecture   string
@@ -35,18 +40,26 @@ type Template struct {
 	Taints         []corev1.Taint
 }
 
-// Group is the machines of one managed node group.
+// Group is the machines of one managed node group or, without a name, machines in none.
 type Group struct {
 	Client   kubernetes.Interface
 	Name     string
 	Template Template
 }
 
-// Launch adds Ready nodes and returns their names.
+// Launch adds nodes and returns their names. They are Ready if they have a network.
 func (g Group) Launch(ctx context.Context, count int) ([]string, error) {
+	networked, err := hasNetwork(ctx, g.Client)
+	if err != nil {
+		return nil, err
+	}
 	var names []string
 	for range count {
-		node, err := g.Client.CoreV1().Nodes().Create(ctx, g.newNode(), metav1.CreateOptions{})
+		node := g.newNode()
+		if !networked && needsNetwork(node) {
+			setTrouble(node, noNetwork)
+		}
+		node, err := g.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
 		if err != nil {
 			return names, fmt.Errorf("register a node: %w", err)
 		}
@@ -58,10 +71,9 @@ func (g Group) Launch(ctx context.Context, count int) ([]string, error) {
 // newNode leaves out addresses, so that nothing can try to reach the node.
 func (g Group) newNode() *corev1.Node {
 	t, n, now := g.Template, launched.Add(1), metav1.Now()
-	name := fmt.Sprintf("ip-10-%d-%d-%d.%s.compute.internal", n>>16&0xff, n>>8&0xff, n&0xff, t.Region)
+	name := t.NamePrefix + fmt.Sprintf("ip-10-%d-%d-%d.%s.compute.internal", n>>16&0xff, n>>8&0xff, n&0xff, t.Region)
 	zone := t.Region + string("ab"[n%2])
 	labels := map[string]string{
-		groupLabel:                     g.Name,
 		corev1.LabelHostname:           name,
 		corev1.LabelOSStable:           "linux",
 		corev1.LabelArchStable:         t.Architecture,
@@ -69,7 +81,12 @@ func (g Group) newNode() *corev1.Node {
 		corev1.LabelTopologyRegion:     t.Region,
 		corev1.LabelTopologyZone:       zone,
 	}
+	if g.Name != "" {
+		labels[groupLabel] = g.Name
+	}
 	maps.Copy(labels, t.Labels)
+	annotations := map[string]string{revisionAnnotation: t.Revision}
+	maps.Copy(annotations, t.Annotations)
 	capacity := corev1.ResourceList{
 		corev1.ResourceCPU:              resource.MustParse("4"),
 		corev1.ResourceMemory:           resource.MustParse("16Gi"),
@@ -77,8 +94,8 @@ func (g Group) newNode() *corev1.Node {
 		corev1.ResourcePods:             resource.MustParse("110"),
 	}
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{revisionAnnotation: t.Revision}},
-		Spec:       corev1.NodeSpec{ProviderID: fmt.Sprintf("aws:///%s/i-0%016x", zone, rand.Uint64()), Taints: t.Taints},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: annotations},
+		Spec:       corev1.NodeSpec{ProviderID: fmt.Sprintf("aws:///%s/i-0%016x", zone, rand.Uint64()), Taints: slices.Clone(t.Taints)},
 		Status: corev1.NodeStatus{
 			Capacity: capacity, Allocatable: capacity,
 			Conditions: []corev1.NodeCondition{{
@@ -99,14 +116,22 @@ func (g Group) Terminate(ctx context.Context, names []string) error {
 		if err := ignoreOutdated(g.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
 			return err
 		}
-		pods, err := g.podsOn(ctx, name)
-		if err != nil {
+		if err := g.clear(ctx, name); err != nil {
 			return err
 		}
-		for i := range pods {
-			if err := removePod(ctx, g.Client, &pods[i]); err != nil {
-				return err
-			}
+	}
+	return nil
+}
+
+// clear removes the pods of a node that has gone.
+func (g Group) clear(ctx context.Context, node string) error {
+	pods, err := g.podsOn(ctx, node)
+	if err != nil {
+		return err
+	}
+	for i := range pods {
+		if err := removePod(ctx, g.Client, &pods[i]); err != nil {
+			return err
 		}
 	}
 	return nil

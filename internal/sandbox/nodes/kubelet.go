@@ -25,8 +25,8 @@ func Broken(spec corev1.PodSpec) bool {
 }
 
 // RunKubelets stands in for the kubelet of every Node until ctx ends.
-func RunKubelets(ctx context.Context, client kubernetes.Interface) {
-	k := &kubelet{client: client}
+func RunKubelets(ctx context.Context, client kubernetes.Interface, fargate *Fargate) {
+	k := &kubelet{client: client, fargate: fargate}
 	// Any failure, such as an upgrade, is repaired by listing again. An informer
 	// would back off for seconds, and leave pods waiting after each restart.
 	wait.UntilWithContext(ctx, func(ctx context.Context) { _ = k.follow(ctx) }, 200*time.Millisecond)
@@ -34,6 +34,7 @@ func RunKubelets(ctx context.Context, client kubernetes.Interface) {
 
 type kubelet struct {
 	client    kubernetes.Interface
+	fargate   *Fargate
 	addresses uint16
 }
 
@@ -43,7 +44,7 @@ func (k *kubelet) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var failed error
+	failed := k.fargate.releaseUnused(ctx, list.Items)
 	for i := range list.Items {
 		if err := k.sync(ctx, &list.Items[i]); err != nil {
 			failed = err
@@ -58,10 +59,13 @@ func (k *kubelet) follow(ctx context.Context) error {
 	}
 	defer changes.Stop()
 	for event := range changes.ResultChan() {
-		if pod, ok := event.Object.(*corev1.Pod); ok && event.Type != watch.Deleted {
-			if err := k.sync(ctx, pod); err != nil {
-				return err
-			}
+		if pod, ok := event.Object.(*corev1.Pod); ok && event.Type == watch.Deleted {
+			err = k.fargate.release(ctx, pod)
+		} else if ok {
+			err = k.sync(ctx, pod)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -69,7 +73,7 @@ func (k *kubelet) follow(ctx context.Context) error {
 
 func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 	if pod.Spec.NodeName == "" {
-		return nil
+		return k.fargate.schedule(ctx, pod)
 	}
 	if pod.DeletionTimestamp != nil {
 		return removePod(ctx, k.client, pod)
@@ -80,7 +84,7 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 	}
 	_, err := k.client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return nil // the pod garbage collector's business
+		return removePod(ctx, k.client, pod) // the pod garbage collector would take a minute
 	} else if err != nil {
 		return err
 	}

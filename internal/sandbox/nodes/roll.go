@@ -33,12 +33,12 @@ func (e *EvictionError) Error() string { return "cannot evict the pods from " + 
 // cordons, drains and terminates. After a failure the group has its former
 // size again, nothing is cordoned, and the nodes already replaced stay.
 func (g Group) Roll(ctx context.Context, options RollOptions) error {
-	list, err := g.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: groupLabel + "=" + g.Name})
+	members, err := g.members(ctx)
 	if err != nil {
 		return err
 	}
 	var outdated, schedulable []string
-	for _, node := range list.Items {
+	for _, node := range members {
 		if node.Annotations[revisionAnnotation] != g.Template.Revision {
 			outdated = append(outdated, node.Name)
 			if !node.Spec.Unschedulable {

@@ -57,7 +57,7 @@ type Fault struct {
 	Principal string `json:"principal,omitempty"`
 	// Operation is an AWS operation, such as UpdateAddon, or for Kubernetes an HTTP method.
 	Operation string `json:"operation,omitempty"`
-	// Resource is a node group's or add-on's name, or for Kubernetes a part of the URL path.
+	// Resource is the journal's resource, such as a node group's name, or for Kubernetes a part of the URL path.
 	Resource string `json:"resource,omitempty"`
 
 	// Skip lets that many matching calls through first.

@@ -29,6 +29,8 @@ type Behavior struct {
 	ControlPlane *Duration `json:"controlPlane,omitempty"`
 	NodeGroup    *Duration `json:"nodeGroup,omitempty"`
 	Addon        *Duration `json:"addon,omitempty"`
+	Config       *Duration `json:"config,omitempty"`
+	Fargate      *Duration `json:"fargate,omitempty"`
 	// StatusLag is how long a resource still reads ACTIVE after an update began.
 	StatusLag *Duration `json:"statusLag,omitempty"`
 	// BusyAfterUpdate is how long writes get 409 after a Successful control
@@ -49,6 +51,8 @@ type Behavior struct {
 	NodeGroupsSkipMinors *bool `json:"nodeGroupsSkipMinors,omitempty"`
 	// VPCCNIOneMinor says whether vpc-cni may move only one minor per update.
 	VPCCNIOneMinor *bool `json:"vpcCniOneMinor,omitempty"`
+	// CoreDNSEC2Annotation gives a new cluster's CoreDNS the old annotation that keeps it off Fargate.
+	CoreDNSEC2Annotation *bool `json:"coreDnsEc2Annotation,omitempty"`
 	// NotFoundAsClientError reports a missing cluster as ClientException, not 404.
 	NotFoundAsClientError *bool `json:"notFoundAsClientError,omitempty"`
 }
@@ -110,4 +114,10 @@ type Addon struct {
 	Version               string `json:"version,omitempty"`
 	ConfigurationValues   string `json:"configurationValues,omitempty"`
 	ServiceAccountRoleARN string `json:"serviceAccountRoleArn,omitempty"`
+}
+
+// SelfManagedNodes are machines that EKS does not know, which join if their role is mapped as a node.
+type SelfManagedNodes struct {
+	RoleARN string `json:"roleArn"`
+	Count   int    `json:"count"`
 }

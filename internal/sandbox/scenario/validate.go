@@ -92,6 +92,14 @@ func (b Behavior) Validate() error { return check(b.validate) }
 // Validate reports every bad value.
 func (f Fault) Validate() error { return check(f.validate) }
 
+// Validate reports every bad value.
+func (n SelfManagedNodes) Validate() error {
+	return check(func(p *problems, _ string) {
+		p.match("roleArn", n.RoleARN, principalFormat)
+		p.require(n.Count >= 1 && n.Count <= 450, "count", n.Count, "1 to 450")
+	})
+}
+
 func (s Scenario) validate(p *problems, _ string) {
 	s.Behavior.validate(p, "behavior.")
 	versions, addons, clusters := map[string]bool{}, map[string]bool{}, map[string]bool{}
@@ -181,6 +189,8 @@ func (b Behavior) validate(p *problems, at string) {
 	duration("controlPlane", b.ControlPlane)
 	duration("nodeGroup", b.NodeGroup)
 	duration("addon", b.Addon)
+	duration("config", b.Config)
+	duration("fargate", b.Fargate)
 	duration("statusLag", b.StatusLag)
 	duration("busyAfterUpdate", b.BusyAfterUpdate)
 	duration("drainTimeout", b.DrainTimeout)

@@ -27,6 +27,8 @@ var CoreAddons = []string{"vpc-cni", "kube-proxy", "coredns"}
 type Addon struct {
 	Name, Version, RoleARN string
 	Values                 Values
+	// EC2Only adds the annotation that kept CoreDNS off Fargate in old clusters.
+	EC2Only bool
 }
 
 // Values is the part of configurationValues that has an effect here.

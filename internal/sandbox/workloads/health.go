@@ -76,21 +76,35 @@ func (c Cluster) Healthy(ctx context.Context, addon string) (bool, error) {
 
 // AwaitAddon waits for an add-on's rollout, unless there is no node to roll out to.
 func (c Cluster) AwaitAddon(ctx context.Context, addon string) error {
-	if some, err := c.hasNodes(ctx); err != nil || !some {
+	some, err := c.hasNodes(ctx)
+	if err != nil {
 		return err
 	}
+	waitingSince := time.Now()
 	return poll(ctx, time.Minute, func() (bool, error) {
 		state, err := c.addonRollout(ctx, addon)
 		if err != nil || state.complete && !state.broken {
 			return err == nil, err
 		}
-		return state.broken, ErrUnready
+		pods, err := c.client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return false, err
+		}
+		selector := &metav1.LabelSelector{MatchLabels: map[string]string{"k8s-app": shapeOf(addon).App}}
+		switch {
+		case count(pods.Items, metav1.NamespaceSystem, selector, corev1.PodScheduled, corev1.ConditionFalse) == 0:
+			waitingSince = time.Now()
+		case !some && time.Since(waitingSince) > 500*time.Millisecond: // long enough for Fargate to replace them
+			return true, nil
+		}
+		return state.broken || time.Since(waitingSince) > 10*time.Second, ErrUnready
 	})
 }
 
+// hasNodes says whether the scheduler has a Ready node, which Fargate's are not for.
 func (c Cluster) hasNodes(ctx context.Context) (bool, error) {
-	list, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1})
-	return err == nil && len(list.Items) > 0, err
+	list, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: nodes.ComputeType + "!=fargate"})
+	return err == nil && slices.ContainsFunc(list.Items, nodes.Ready), err
 }
 
 // Settle waits until the Deployments and DaemonSets of a namespace, or of all

@@ -66,6 +66,23 @@ func (c Cluster) Install(ctx context.Context, addon Addon, resolution Resolution
 	return nil
 }
 
+// Uninstall deletes an add-on's objects.
+func (c Cluster) Uninstall(ctx context.Context, name string) error {
+	// With two replicas, the objects include the disruption budget.
+	objects, err := Addon{Name: name, Version: "any", Values: Values{ReplicaCount: new(2)}}.objects()
+	if err != nil {
+		return err
+	}
+	for _, object := range objects {
+		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+		err := c.dynamic.Resource(resource).Namespace(object.GetNamespace()).Delete(ctx, object.GetName(), metav1.DeleteOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("delete %s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	return nil
+}
+
 // resolve finds edited fields, and either reports them or takes them out of objects.
 func (c Cluster) resolve(ctx context.Context, objects []*unstructured.Unstructured, resolution Resolution) error {
 	var conflicts []string

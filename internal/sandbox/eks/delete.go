@@ -1,0 +1,126 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+)
+
+// deletable refuses to delete a part that is changing. What EKS does then is
+// unconfirmed, so this takes the strict reading.
+func deletable(kind, name string, state status, h history) error {
+	if h.running != nil {
+		state = updating
+	}
+	if state == creating || state == updating || state == deleting {
+		return inUse("%s %s cannot be deleted as it is currently in %s state", kind, name, state)
+	}
+	return nil
+}
+
+func (s *Service) deleteNodegroup(r *request) (any, error) {
+	c := r.cluster
+	g, err := r.nodegroup()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(c.acceptWrite("DeleteNodegroup"), deletable("Nodegroup", r.Resource, g.shape.Status, g.history)); err != nil {
+		return nil, err
+	}
+	g.shape.Status, g.shape.ModifiedAt = deleting, now()
+	machines, role := c.machines(g.shape.nodegroupSettings), g.shape.NodeRole
+	s.start(r, operation{
+		minimum: r.behavior.NodeGroup.Duration,
+		work: func(ctx context.Context) error {
+			if err := machines.Scale(ctx, 0); err != nil || s.roleInUse(c, role) {
+				return err
+			}
+			return c.access.Dismiss(ctx, c.plane.Client, principal(role))
+		},
+		finish: func(problem *issue) {
+			if problem == nil {
+				delete(c.nodegroups, r.Resource)
+			} else {
+				g.shape.Status, g.shape.Health.Issues = deleteFailed, []issue{*problem}
+			}
+		},
+	})
+	return wrap("nodegroup", g.shape), nil
+}
+
+// roleInUse counts only managed groups, as EKS does. The caller does not hold the lock.
+func (s *Service) roleInUse(c *cluster, role string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, g := range c.nodegroups {
+		if g.shape.NodeRole == role && g.shape.Status != deleting {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Service) deleteAddon(r *request) (any, error) {
+	c := r.cluster
+	a, err := r.addon()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(c.acceptWrite("DeleteAddon"), deletable("Addon", r.Resource, a.shape.Status, a.history)); err != nil {
+		return nil, err
+	}
+	a.shape.Status, a.shape.ModifiedAt = deleting, now()
+	s.start(r, operation{
+		minimum: r.behavior.Addon.Duration,
+		work: func(ctx context.Context) error {
+			if r.query.Get("preserve") == "true" {
+				return nil
+			}
+			return c.workloads.Uninstall(ctx, r.Resource)
+		},
+		finish: func(problem *issue) {
+			if a.finish(problem, deleteFailed); problem == nil {
+				delete(c.addons, r.Resource)
+			}
+		},
+	})
+	return wrap("addon", a.shape), nil
+}
+
+func (s *Service) deleteCluster(r *request) (any, error) {
+	c := r.cluster
+	if err := c.checkDelete(); err != nil {
+		return nil, err
+	}
+	c.shape.Status = deleting
+	s.start(r, operation{
+		minimum: r.behavior.ControlPlane.Duration,
+		work:    func(context.Context) error { return nil },
+		finish: func(problem *issue) {
+			if problem != nil {
+				c.shape.Status, c.shape.Health.Issues = failed, []issue{*problem}
+				return
+			}
+			delete(s.clusters, c.key)
+			s.deleted.Go(c.stop) // it waits for this operation
+		},
+	})
+	return wrap("cluster", c.shape), nil
+}
+
+func (c *cluster) checkDelete() error {
+	updates := c.history.running != nil || now().Before(c.busyUntil)
+	for _, a := range c.addons {
+		updates = updates || a.history.running != nil
+	}
+	switch {
+	case updates:
+		return inUse("Cannot delete because cluster %s currently has an update in progress", c.key.name)
+	case c.shape.DeletionProtection && c.shape.Status == active:
+		return invalidRequest("Cluster %s cannot be deleted because deletion protection is enabled", c.key.name)
+	case len(c.nodegroups) > 0:
+		return inUse("Cluster has nodegroups attached")
+	case len(c.profiles) > 0:
+		return inUse("Cluster has Fargate Profiles in ACTIVE/CREATING state")
+	}
+	return deletable("Cluster", c.key.name, c.shape.Status, c.history)
+}

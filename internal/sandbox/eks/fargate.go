@@ -1,0 +1,168 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/eksflow/eksflow/internal/sandbox/access"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+// fargateSettings are the fields that CreateFargateProfile takes and DescribeFargateProfile returns.
+type fargateSettings struct {
+	Name      string            `json:"fargateProfileName"`
+	RoleARN   string            `json:"podExecutionRoleArn"`
+	Subnets   []string          `json:"subnets"`
+	Selectors []fargateSelector `json:"selectors"`
+	Tags      map[string]string `json:"tags,omitempty"`
+}
+
+type fargateSelector struct {
+	Namespace string            `json:"namespace"`
+	Labels    map[string]string `json:"labels,omitempty"`
+}
+
+type fargateProfile struct {
+	fargateSettings
+	ARN         string    `json:"fargateProfileArn"`
+	ClusterName string    `json:"clusterName"`
+	CreatedAt   timestamp `json:"createdAt"`
+	Status      status    `json:"status"`
+	Health      health    `json:"health"`
+}
+
+func (r *request) profile() (*fargateProfile, error) {
+	if p := r.cluster.profiles[r.Resource]; p != nil {
+		return p, nil
+	}
+	return nil, notFound("No Fargate Profile found with name: %s.", r.Resource)
+}
+
+func (s *Service) describeFargateProfile(r *request) (any, error) {
+	p, err := r.profile()
+	return wrap("fargateProfile", p), err
+}
+
+func (s *Service) listFargateProfiles(r *request) (any, error) {
+	return s.pageOfNames(r, "fargateProfileNames", slices.Collect(maps.Keys(r.cluster.profiles)))
+}
+
+// profilesIdle lets one profile change at a time.
+func (c *cluster) profilesIdle(verb, name string) error {
+	for _, p := range c.profiles {
+		if p.Status == creating || p.Status == deleting {
+			return inUse("Cannot %s Fargate Profile %s because cluster %s currently has Fargate profile %s in status %s", verb, name, c.key.name, p.Name, p.Status)
+		}
+	}
+	return nil
+}
+
+func (in fargateSettings) validate() error {
+	switch {
+	case !scenario.NamePattern.MatchString(in.Name):
+		return invalid("The Fargate profile name parameter contains invalid characters.")
+	case len(in.Selectors) == 0, slices.ContainsFunc(in.Selectors, func(s fargateSelector) bool { return s.Namespace == "" }):
+		return invalid("A Fargate profile needs at least one selector, and each selector a namespace")
+	case len(in.Selectors) > 5, slices.ContainsFunc(in.Selectors, func(s fargateSelector) bool { return len(s.Labels) > 5 }):
+		return invalid("A Fargate profile can have at most 5 selectors, each with at most 5 labels")
+	}
+	return nil
+}
+
+func (s *Service) createFargateProfile(r *request, in fargateSettings) (any, error) {
+	c := r.cluster
+	role, err := parseRole("podExecutionRoleArn", in.RoleARN, c.key.account)
+	if err = cmp.Or(c.acceptWrite("CreateFargateProfile"), err, in.validate()); err != nil {
+		return nil, err
+	}
+	if c.profiles[in.Name] != nil {
+		return nil, inUse("A Fargate Profile already exists with this name in this cluster.")
+	}
+	if err := c.profilesIdle("create", in.Name); err != nil {
+		return nil, err
+	}
+	if len(c.profiles) >= 10 {
+		return nil, overQuota("You have reached the limit of 10 Fargate profiles in this cluster")
+	}
+	if len(in.Subnets) == 0 {
+		in.Subnets = c.shape.VPC.SubnetIDs
+	}
+	p := &fargateProfile{
+		fargateSettings: in, ClusterName: c.key.name, CreatedAt: now(), Status: creating, Health: healthy(),
+		ARN: c.key.arn("fargateprofile/" + c.key.name + "/" + in.Name + "/" + uuid.NewString()),
+	}
+	c.profiles[in.Name] = p
+	s.start(r, operation{
+		minimum: r.behavior.Fargate.Duration,
+		work: func(ctx context.Context) error {
+			if err := c.access.Admit(ctx, c.plane.Client, role, access.FargateLinux); err != nil {
+				return err
+			}
+			return c.fargate.Enable(ctx)
+		},
+		finish: func(problem *issue) {
+			if p.Status = active; problem != nil {
+				p.Status, p.Health.Issues = createFailed, []issue{*problem}
+			}
+		},
+	})
+	return wrap("fargateProfile", p), nil
+}
+
+func (s *Service) deleteFargateProfile(r *request) (any, error) {
+	c := r.cluster
+	p, err := r.profile()
+	if err = cmp.Or(err, c.acceptWrite("DeleteFargateProfile"), c.profilesIdle("delete", r.Resource)); err != nil {
+		return nil, err
+	}
+	p.Status = deleting
+	s.start(r, operation{
+		minimum: r.behavior.Fargate.Duration,
+		work:    func(ctx context.Context) error { return c.fargate.DeletePods(ctx, r.Resource) },
+		finish: func(problem *issue) {
+			if problem == nil {
+				delete(c.profiles, r.Resource)
+			} else {
+				p.Status, p.Health.Issues = deleteFailed, []issue{*problem}
+			}
+		},
+	})
+	return wrap("fargateProfile", p), nil
+}
+
+// profileFor picks the first ACTIVE profile, by name, that selects a pod. The caller holds the lock.
+func (c *cluster) profileFor(namespace string, labels map[string]string) string {
+	for _, name := range slices.Sorted(maps.Keys(c.profiles)) {
+		p := c.profiles[name]
+		if p.Status == active && slices.ContainsFunc(p.Selectors, func(s fargateSelector) bool { return s.selects(namespace, labels) }) {
+			return name
+		}
+	}
+	return ""
+}
+
+func (s fargateSelector) selects(namespace string, labels map[string]string) bool {
+	for key, value := range s.Labels {
+		found := false
+		for k, v := range labels {
+			found = found || wildcard(key, k) && wildcard(value, v)
+		}
+		if !found {
+			return false
+		}
+	}
+	return wildcard(s.Namespace, namespace)
+}
+
+// wildcard knows * and ?. Unlike in path.Match, they match a slash too.
+func wildcard(pattern, text string) bool {
+	expression := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
+	matched, err := regexp.MatchString("^"+expression+"$", text)
+	return err == nil && matched
+}

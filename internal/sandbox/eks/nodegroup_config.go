@@ -1,0 +1,126 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+)
+
+type nodegroupConfigInput struct {
+	Scaling *struct {
+		Min     *int `json:"minSize"`
+		Max     *int `json:"maxSize"`
+		Desired *int `json:"desiredSize"`
+	} `json:"scalingConfig"`
+	Labels struct {
+		Set    map[string]string `json:"addOrUpdateLabels"`
+		Remove []string          `json:"removeLabels"`
+	} `json:"labels"`
+	Taints struct {
+		Set    []taint `json:"addOrUpdateTaints"`
+		Remove []taint `json:"removeTaints"`
+	} `json:"taints"`
+	UpdateConfig *updateConfig   `json:"updateConfig"`
+	NodeRepair   json.RawMessage `json:"nodeRepairConfig"`
+}
+
+func (s *Service) updateNodegroupConfig(r *request, in nodegroupConfigInput) (any, error) {
+	c := r.cluster
+	g, err := r.nodegroup()
+	if err = cmp.Or(err, c.acceptWrite("UpdateNodegroupConfig")); err != nil {
+		return nil, err
+	}
+	if g.history.running != nil || g.shape.Status != active {
+		return nil, inUse("Nodegroup cannot be updated as it is currently not in Active State")
+	}
+	next := in.applyTo(g.shape.nodegroupSettings)
+	if err := cmp.Or(in.validate(), next.validate()); err != nil {
+		return nil, err
+	}
+	u := newUpdate("ConfigUpdate", in.params(next)...)
+	former, machines := c.machines(g.shape.nodegroupSettings).Template, c.machines(next)
+	s.start(r, operation{
+		minimum: r.behavior.NodeGroup.Duration, update: u, history: &g.history, status: &g.shape.Status,
+		work: func(ctx context.Context) error {
+			if err := machines.Relabel(ctx, former); err != nil || in.Scaling == nil {
+				return err
+			}
+			return machines.Scale(ctx, next.Scaling.Desired)
+		},
+		finish: func(problem *issue) {
+			g.shape.ModifiedAt = now()
+			if problem == nil {
+				next.Tags = g.shape.Tags // they may have changed meanwhile
+				g.shape.nodegroupSettings = next
+			}
+		},
+	})
+	return wrap("update", u), nil
+}
+
+// among goes by key and effect, as Kubernetes does.
+func (t taint) among(others []taint) bool {
+	return slices.ContainsFunc(others, func(other taint) bool { return t.Key == other.Key && t.Effect == other.Effect })
+}
+
+func (in nodegroupConfigInput) validate() error {
+	edits := len(in.Labels.Set) + len(in.Labels.Remove) + len(in.Taints.Set) + len(in.Taints.Remove) + len(in.NodeRepair)
+	switch {
+	case edits == 0 && in.Scaling == nil && in.UpdateConfig == nil:
+		return invalid("At least one of labels, taints, scalingConfig, updateConfig and nodeRepairConfig must be given")
+	case slices.ContainsFunc(in.Labels.Remove, func(key string) bool { _, set := in.Labels.Set[key]; return set }):
+		return invalid("A label cannot be both added and removed")
+	case slices.ContainsFunc(in.Taints.Remove, func(t taint) bool { return t.among(in.Taints.Set) }):
+		return invalid("A taint cannot be both added and removed")
+	}
+	return nil
+}
+
+func (in nodegroupConfigInput) applyTo(g nodegroupSettings) nodegroupSettings {
+	if size, was := in.Scaling, g.Scaling; size != nil {
+		g.Scaling = &scalingConfig{Min: *cmp.Or(size.Min, &was.Min), Max: *cmp.Or(size.Max, &was.Max), Desired: *cmp.Or(size.Desired, &was.Desired)}
+	}
+	g.Labels = edited(g.Labels, in.Labels.Set, in.Labels.Remove)
+	g.Taints = append(slices.DeleteFunc(slices.Clone(g.Taints), func(t taint) bool {
+		return t.among(in.Taints.Remove) || t.among(in.Taints.Set)
+	}), in.Taints.Set...)
+	if pace := in.UpdateConfig; pace != nil {
+		if pace.MaxUnavailable != 0 || pace.Percentage != 0 {
+			g.UpdateConfig.MaxUnavailable, g.UpdateConfig.Percentage = pace.MaxUnavailable, pace.Percentage
+		}
+		g.UpdateConfig.Strategy = cmp.Or(pace.Strategy, g.UpdateConfig.Strategy)
+	}
+	if in.NodeRepair != nil {
+		g.NodeRepair = in.NodeRepair
+	}
+	return g
+}
+
+// edited returns a new map, since background operations may be reading the old one.
+func edited(old, set map[string]string, remove []string) map[string]string {
+	next := map[string]string{}
+	maps.Copy(next, old)
+	maps.Copy(next, set)
+	for _, key := range remove {
+		delete(next, key)
+	}
+	return next
+}
+
+func (in nodegroupConfigInput) params(next nodegroupSettings) []param {
+	params := []param{
+		jsonParam("LabelsToAdd", in.Labels.Set), jsonParam("LabelsToRemove", in.Labels.Remove),
+		jsonParam("TaintsToAdd", in.Taints.Set), jsonParam("TaintsToRemove", in.Taints.Remove), jsonParam("NodeRepairConfig", in.NodeRepair),
+	}
+	if size := in.Scaling; size != nil {
+		params = append(params, jsonParam("MinSize", size.Min), jsonParam("MaxSize", size.Max), jsonParam("DesiredSize", size.Desired))
+	}
+	if pace := next.UpdateConfig; in.UpdateConfig != nil && pace.Percentage != 0 {
+		params = append(params, jsonParam("MaxUnavailablePercentage", pace.Percentage))
+	} else if in.UpdateConfig != nil {
+		params = append(params, jsonParam("MaxUnavailable", pace.MaxUnavailable))
+	}
+	return slices.DeleteFunc(params, func(p param) bool { return p.Value == "null" })
+}
