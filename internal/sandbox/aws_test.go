@@ -149,3 +149,42 @@ func TestBadConfigUpdatesAreRefused(t *testing.T) {
 	_, err := api().DeleteCluster(t.Context(), &eks.DeleteClusterInput{Name: new(shared)})
 	requireRefusal(t, err, inUse, "Cluster has nodegroups attached")
 }
+
+func TestConfigUpdatesAreKept(t *testing.T) {
+	ctx, name := t.Context(), new(shared)
+	configure(t, eks.UpdateClusterConfigInput{Name: name, Logging: &types.Logging{ClusterLogging: []types.LogSetup{{Enabled: new(true), Types: []types.LogType{"audit"}}}}})
+	configure(t, eks.UpdateClusterConfigInput{Name: name, ResourcesVpcConfig: &types.VpcConfigRequest{SecurityGroupIds: []string{"sg-1"}}})
+	configure(t, eks.UpdateClusterConfigInput{Name: name, ResourcesVpcConfig: &types.VpcConfigRequest{EndpointPrivateAccess: new(true)}})
+	configure(t, eks.UpdateClusterConfigInput{Name: name, UpgradePolicy: &types.UpgradePolicyRequest{SupportType: "STANDARD"}})
+	encrypt := func() (*eks.AssociateEncryptionConfigOutput, error) {
+		return api().AssociateEncryptionConfig(ctx, &eks.AssociateEncryptionConfigInput{ClusterName: name, EncryptionConfig: []types.EncryptionConfig{
+			{Resources: []string{"secrets"}, Provider: &types.Provider{KeyArn: new("arn:aws:kms:us-west-2:123456789012:key/1")}},
+		}})
+	}
+	id := must(encrypt())(t).Update.Id
+	must(api().TagResource(ctx, &eks.TagResourceInput{ResourceArn: describe(t, shared).Arn, Tags: map[string]string{"team": "a"}}))(t)
+	awaitUpdate(t, eks.DescribeUpdateInput{Name: name, UpdateId: id})
+	_, err := encrypt()
+	requireRefusal(t, err, invalidParameter, "already enabled")
+
+	c := describe(t, shared)
+	require.Equal(t, []types.LogType{"audit"}, c.Logging.ClusterLogging[0].Types)
+	require.Len(t, c.Logging.ClusterLogging[1].Types, 4)
+	require.Equal(t, []string{"sg-1"}, c.ResourcesVpcConfig.SecurityGroupIds)
+	require.True(t, c.ResourcesVpcConfig.EndpointPrivateAccess && c.ResourcesVpcConfig.EndpointPublicAccess)
+	require.Equal(t, map[string]string{"team": "a"}, c.Tags)
+}
+
+func TestFailedCreatesCanBeDeleted(t *testing.T) {
+	ctx, name, part := t.Context(), new(shared), "metrics-server"
+	addFault(t, scenario.Fault{Kind: scenario.FailOperation, Cluster: shared, Resource: part, Times: 2})
+	must(api().CreateAddon(ctx, &eks.CreateAddonInput{ClusterName: name, AddonName: &part}))(t)
+	must(api().CreateNodegroup(ctx, &eks.CreateNodegroupInput{ClusterName: name, NodegroupName: &part, NodeRole: new(roleARN), Subnets: subnets}))(t)
+	awaitAddon(t, shared, part, types.AddonStatusCreateFailed)
+	awaitGroup(t, shared, part, types.NodegroupStatusCreateFailed)
+	must(api().DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: name, AddonName: &part, Preserve: true}))(t)
+	group := must(api().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: name, NodegroupName: &part}))(t).Nodegroup
+	require.Equal(t, types.NodegroupIssueCodeNodeCreationFailure, group.Health.Issues[0].Code)
+	awaitAddon(t, shared, part, "")
+	awaitGroup(t, shared, part, "")
+}

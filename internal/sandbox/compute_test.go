@@ -6,8 +6,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubetypes "k8s.io/apimachinery/pkg/types"
 
@@ -111,6 +113,9 @@ func TestNodesNeedANetworkAndAMapping(t *testing.T) {
 	must(api().DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: &name, AddonName: new("vpc-cni")}))(t)
 	awaitAddon(t, name, "vpc-cni", "")
 	awaitNodes(t, name, selfManaged, 0, 1)
+
+	must(api().DeleteAccessEntry(ctx, &eks.DeleteAccessEntryInput{ClusterName: &name, PrincipalArn: must(sts.NewFromConfig(admin()).GetCallerIdentity(ctx, nil))(t).Arn}))(t)
+	require.True(t, apierrors.IsUnauthorized(listPods(ctx, login(t, name, token(t, admin(), name, "60")))), "the creator keeps no hidden access")
 }
 
 func TestFargateTakesOnlyNewPodsAndThenTheClusterGoes(t *testing.T) {
