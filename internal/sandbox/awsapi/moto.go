@@ -10,7 +10,12 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 )
+
+const ec2Version = "2016-11-15"
 
 var (
 	readOperation = regexp.MustCompile(`^(Describe|List|Get|BatchGet|Lookup|Search|Simulate|GET |HEAD )`)
@@ -37,6 +42,11 @@ func (m Moto) Route(call *Call) func() (Reply, error) {
 	}
 	call.Write = !readOperation.MatchString(call.Operation)
 	return func() (Reply, error) {
+		if call.Service == "ec2" && call.Operation == "DeleteSecurityGroup" {
+			if err := m.checkGroupUnused(call); err != nil {
+				return Reply{}, err
+			}
+		}
 		req, err := http.NewRequestWithContext(r.Context(), r.Method, "http://"+m.Addr+r.URL.RequestURI(), bytes.NewReader(call.Body))
 		if err != nil {
 			return Reply{}, err
@@ -48,14 +58,18 @@ func (m Moto) Route(call *Call) func() (Reply, error) {
 
 // EC2 makes a call on the sandbox's own behalf and decodes its XML into out.
 func (m Moto) EC2(ctx context.Context, account, region string, form url.Values, out any) error {
-	form.Set("Version", "2016-11-15")
+	form.Set("Version", ec2Version)
+	return m.query(ctx, account, region, "ec2", form, out)
+}
+
+func (m Moto) query(ctx context.Context, account, region, service string, form url.Values, out any) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+m.Addr+"/", strings.NewReader(form.Encode()))
 	if err != nil {
 		return err
 	}
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	// moto takes the service and region from the scope, and checks no signature.
-	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=sandbox/20260101/"+region+"/ec2/aws4_request, SignedHeaders=host, Signature=0")
+	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=sandbox/20260101/"+region+"/"+service+"/aws4_request, SignedHeaders=host, Signature=0")
 	reply, err := m.send(req, account)
 	if err != nil {
 		return err
@@ -71,9 +85,7 @@ func (m Moto) EC2(ctx context.Context, account, region string, form url.Values, 
 }
 
 func (m Moto) send(req *http.Request, account string) (Reply, error) {
-	req.Header.Set("X-Moto-Account-Id", account)
-	// Not a Client, which would follow a redirect to wherever it leads.
-	resp, err := http.DefaultTransport.RoundTrip(req)
+	resp, err := inAccount(account).Do(req)
 	if err != nil {
 		return Reply{}, fmt.Errorf("call moto: %w", err)
 	}
@@ -88,4 +100,22 @@ func (m Moto) send(req *http.Request, account string) (Reply, error) {
 		}
 	}
 	return reply, nil
+}
+
+// Config is for SDK clients that call moto on the sandbox's own behalf. It takes nothing from the environment.
+func (m Moto) Config(account, region string) aws.Config {
+	return aws.Config{
+		Region: region, BaseEndpoint: new("http://" + m.Addr), HTTPClient: inAccount(account),
+		Credentials: credentials.NewStaticCredentialsProvider("sandbox", "sandbox", ""),
+		Retryer:     func() aws.Retryer { return aws.NopRetryer{} },
+	}
+}
+
+// inAccount sends requests to one of moto's accounts.
+type inAccount string
+
+func (account inAccount) Do(req *http.Request) (*http.Response, error) {
+	req.Header.Set("X-Moto-Account-Id", string(account))
+	// Not a Client, which would follow a redirect to wherever it leads.
+	return http.DefaultTransport.RoundTrip(req)
 }

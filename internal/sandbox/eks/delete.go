@@ -121,6 +121,8 @@ func (c *cluster) checkDelete() error {
 		return inUse("Cluster has nodegroups attached")
 	case len(c.profiles) > 0:
 		return inUse("Cluster has Fargate Profiles in ACTIVE/CREATING state")
+	case len(c.capabilities) > 0:
+		return inUse("Cluster has capabilities attached")
 	}
 	return deletable("Cluster", c.key.name, c.shape.Status, c.history)
 }

@@ -52,6 +52,11 @@ var routes = []route{
 	{"DescribeFargateProfile", "GET /clusters/{cluster}/fargate-profiles/{resource}", (*Service).describeFargateProfile, nil},
 	{"DeleteFargateProfile", "DELETE /clusters/{cluster}/fargate-profiles/{resource}", (*Service).deleteFargateProfile, nil},
 
+	{"CreateCapability", "POST /clusters/{cluster}/capabilities", withBody((*Service).createCapability), nil},
+	{"ListCapabilities", "GET /clusters/{cluster}/capabilities", (*Service).listCapabilities, nil},
+	{"DescribeCapability", "GET /clusters/{cluster}/capabilities/{resource}", (*Service).describeCapability, nil},
+	{"DeleteCapability", "DELETE /clusters/{cluster}/capabilities/{resource}", (*Service).deleteCapability, nil},
+
 	{"CreateAccessEntry", "POST /clusters/{cluster}/access-entries", withBody((*Service).createAccessEntry), nil},
 	{"ListAccessEntries", "GET /clusters/{cluster}/access-entries", (*Service).listAccessEntries, nil},
 	{"DescribeAccessEntry", "GET /clusters/{cluster}/access-entries/{resource}", (*Service).describeAccessEntry, nil},
@@ -143,6 +148,7 @@ func newRequest(call *awsapi.Call, operation string, values map[string]string) *
 		NodegroupName  string            `json:"nodegroupName"`
 		AddonName      string            `json:"addonName"`
 		ProfileName    string            `json:"fargateProfileName"`
+		CapabilityName string            `json:"capabilityName"`
 		PrincipalARN   string            `json:"principalArn"`
 		Namespace      string            `json:"namespace"`
 		ServiceAccount string            `json:"serviceAccount"`
@@ -156,7 +162,7 @@ func newRequest(call *awsapi.Call, operation string, values map[string]string) *
 	}
 	query := call.HTTP.URL.Query()
 	call.Cluster = cmp.Or(values["cluster"], body.Name)
-	call.Resource = cmp.Or(values["resource"], body.NodegroupName, body.AddonName, body.ProfileName, body.PrincipalARN, query.Get("nodegroupName"), query.Get("addonName"))
+	call.Resource = cmp.Or(values["resource"], body.NodegroupName, body.AddonName, body.ProfileName, body.CapabilityName, body.PrincipalARN, query.Get("nodegroupName"), query.Get("addonName"))
 	if body.ServiceAccount != "" {
 		call.Resource = body.Namespace + "/" + body.ServiceAccount
 	}

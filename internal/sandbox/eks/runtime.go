@@ -22,13 +22,14 @@ import (
 // cluster is one cluster: what the API shows of it, and what runs for it.
 type cluster struct {
 	// These are guarded by the service's lock.
-	shape      clusterShape
-	history    history
-	nodegroups map[string]*nodegroup
-	addons     map[string]*addon
-	profiles   map[string]*fargateProfile
-	identities map[string]*podIdentity
-	replies    map[string]awsapi.Reply
+	shape        clusterShape
+	history      history
+	nodegroups   map[string]*nodegroup
+	addons       map[string]*addon
+	profiles     map[string]*fargateProfile
+	identities   map[string]*podIdentity
+	capabilities map[string]*capability
+	replies      map[string]awsapi.Reply
 	// After an update, writes are refused until busyUntil.
 	busyUntil time.Time
 
@@ -59,7 +60,7 @@ func (s *Service) register(key clusterKey, settings clusterSettings, creator str
 	c := &cluster{
 		key: key, access: access.NewTable(settings.Access.Mode, creator),
 		nodegroups: map[string]*nodegroup{}, addons: map[string]*addon{}, replies: map[string]awsapi.Reply{},
-		profiles: map[string]*fargateProfile{}, identities: map[string]*podIdentity{},
+		profiles: map[string]*fargateProfile{}, identities: map[string]*podIdentity{}, capabilities: map[string]*capability{},
 		shape: clusterShape{
 			clusterSettings: settings, ARN: key.arn("cluster/" + key.name), CreatedAt: now(),
 			Status: creating, PlatformVersion: platformVersion(settings.Version), Health: healthy(),
@@ -102,6 +103,7 @@ func (s *Service) boot(ctx context.Context, c *cluster, version string, selfMana
 	}
 	c.tasks.Go(func() { nodes.RunKubelets(c.life, c.plane.Client, c.fargate) })
 	c.tasks.Go(func() { c.fleet.Run(c.life) })
+	c.tasks.Go(func() { s.controllersOf(c).Run(c.life) })
 	// The API server creates kube-system just after it turns ready.
 	if err := c.workloads.AwaitSystemNamespace(ctx); err != nil {
 		return err

@@ -66,6 +66,9 @@ func (r *request) tagged() (tags map[string]string, set func(map[string]string),
 		if p := c.identities[r.Resource]; p != nil {
 			consider(p.ARN, &p.Tags)
 		}
+		for _, p := range c.capabilities {
+			consider(p.ARN, &p.Tags)
+		}
 		for _, e := range c.access.Entries() {
 			if c.entryARN(e) == r.id {
 				return e.Tags, func(next map[string]string) { e.Tags = next; c.access.Put(e) }, nil

@@ -52,7 +52,8 @@ type KubeRequest struct {
 	Fault  string `json:"fault,omitempty"`
 }
 
-// Event is the start or end of a background operation.
+// Event is the start or end of a background operation, or a simulated controller's
+// creation or deletion of an AWS resource, which has only a Successful event.
 type Event struct {
 	Time    time.Time `json:"time"`
 	Cluster string    `json:"cluster"`

@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -38,6 +39,8 @@ type Template struct {
 	Region         string
 	Labels         map[string]string
 	Taints         []corev1.Taint
+	// ProviderID, if set, names the instance of the one node to be launched.
+	ProviderID string
 }
 
 // Group is the machines of one managed node group or, without a name, machines in none.
@@ -95,7 +98,7 @@ func (g Group) newNode() *corev1.Node {
 	}
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: annotations},
-		Spec:       corev1.NodeSpec{ProviderID: fmt.Sprintf("aws:///%s/i-0%016x", zone, rand.Uint64()), Taints: slices.Clone(t.Taints)},
+		Spec:       corev1.NodeSpec{ProviderID: cmp.Or(t.ProviderID, fmt.Sprintf("aws:///%s/i-0%016x", zone, rand.Uint64())), Taints: slices.Clone(t.Taints)},
 		Status: corev1.NodeStatus{
 			Capacity: capacity, Allocatable: capacity,
 			Conditions: []corev1.NodeCondition{{

@@ -120,6 +120,24 @@ func (g Group) drainNode(ctx context.Context, name string, timeout time.Duration
 	}
 }
 
+// DrainOnce cordons a node, tries once to evict each pod that is not protected, and says whether none was left.
+func (g Group) DrainOnce(ctx context.Context, name string, protected func(*corev1.Pod) bool) (empty bool, err error) {
+	if err := g.cordon(ctx, []string{name}, true); err != nil {
+		return false, err
+	}
+	pods, err := g.podsOn(ctx, name)
+	if err != nil {
+		return false, err
+	}
+	pods = slices.DeleteFunc(pods, staysOnNode)
+	for i := range pods {
+		if pods[i].DeletionTimestamp == nil && !protected(&pods[i]) {
+			_ = g.evict(ctx, &pods[i]) // a pod that is refused is still there next time
+		}
+	}
+	return len(pods) == 0, nil
+}
+
 func staysOnNode(pod corev1.Pod) bool {
 	owner := metav1.GetControllerOf(&pod)
 	return finished(&pod) || owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")

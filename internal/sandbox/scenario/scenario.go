@@ -38,6 +38,8 @@ type Behavior struct {
 	BusyAfterUpdate *Duration `json:"busyAfterUpdate,omitempty"`
 	// DrainTimeout is how long a node may resist eviction before PodEvictionFailure.
 	DrainTimeout *Duration `json:"drainTimeout,omitempty"`
+	// ControllerDelay is how long a simulated controller waits after seeing a deletion before it acts.
+	ControllerDelay *Duration `json:"controllerDelay,omitempty"`
 	// TokenLifetime is the age at which a Kubernetes login token is refused.
 	TokenLifetime *Duration `json:"tokenLifetime,omitempty"`
 	// PageSize caps every page of a list.

@@ -194,6 +194,7 @@ func (b Behavior) validate(p *problems, at string) {
 	duration("statusLag", b.StatusLag)
 	duration("busyAfterUpdate", b.BusyAfterUpdate)
 	duration("drainTimeout", b.DrainTimeout)
+	duration("controllerDelay", b.ControllerDelay)
 	duration("tokenLifetime", b.TokenLifetime)
 	p.require(*b.PageSize >= 1, at+"pageSize", *b.PageSize, "1 or more")
 	p.require(*b.MaxNodeSkew >= 1, at+"maxNodeSkew", *b.MaxNodeSkew, "1 or more")

@@ -47,6 +47,9 @@ func Connect(config *rest.Config, client kubernetes.Interface) (Cluster, error) 
 	return Cluster{client: client, dynamic: untyped}, err
 }
 
+// Dynamic returns the client for objects of any kind.
+func (c Cluster) Dynamic() dynamic.Interface { return c.dynamic }
+
 // Install applies an add-on as EKS does, with server-side apply. A conflict changes nothing.
 func (c Cluster) Install(ctx context.Context, addon Addon, resolution Resolution) error {
 	objects, err := addon.objects()

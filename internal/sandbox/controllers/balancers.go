@@ -1,0 +1,126 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const classicFinalizer = "service.kubernetes.io/load-balancer-cleanup"
+
+// exposedKind is a kind of object that gets a load balancer.
+type exposedKind struct {
+	resource            resource
+	finalizer, stackTag string
+	// flavor is empty for a classic load balancer.
+	flavor elbv2types.LoadBalancerTypeEnum
+	wants  func(*object) bool
+	status func(hostname string) fields
+}
+
+var (
+	services = resource{Version: "v1", Resource: "services"}
+
+	controllerKinds = []exposedKind{{
+		resource: services, finalizer: "service.k8s.aws/resources", stackTag: "service.k8s.aws/stack",
+		flavor: elbv2types.LoadBalancerTypeEnumNetwork, status: ingressStatus,
+		wants: func(o *object) bool { return isBalanced(o) && !isClassic(o) },
+	}, {
+		resource:  resource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"},
+		finalizer: "ingress.k8s.aws/resources", stackTag: "ingress.k8s.aws/stack",
+		flavor: elbv2types.LoadBalancerTypeEnumApplication, status: ingressStatus, wants: always,
+	}, {
+		resource:  resource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"},
+		finalizer: "gateway.k8s.aws/alb", stackTag: "gateway.k8s.aws/stack",
+		flavor: elbv2types.LoadBalancerTypeEnumApplication, status: gatewayStatus, wants: always,
+	}}
+
+	classicKinds = []exposedKind{{
+		resource: services, finalizer: classicFinalizer, stackTag: "kubernetes.io/service-name", status: ingressStatus,
+		wants: func(o *object) bool { return isBalanced(o) && isClassic(o) },
+	}}
+)
+
+func always(*object) bool { return true }
+
+func isBalanced(o *object) bool { return text(o, "spec", "type") == "LoadBalancer" }
+
+func isClassic(o metav1.Object) bool {
+	return o.GetAnnotations()["sandbox.eksflow.io/classic"] == "true"
+}
+
+func ingressStatus(hostname string) fields {
+	return fields{"loadBalancer": fields{"ingress": []fields{{"hostname": hostname}}}}
+}
+
+func gatewayStatus(hostname string) fields {
+	return fields{"addresses": []fields{{"type": "Hostname", "value": hostname}}}
+}
+
+// balancers is the AWS Load Balancer Controller, or the in-tree one.
+type balancers struct {
+	Cluster
+	cloud     *cloud
+	kinds     []exposedKind
+	stacks    map[types.UID]*stack
+	deletions deletions
+}
+
+func newBalancers(c Cluster, kinds []exposedKind) *balancers {
+	return &balancers{Cluster: c, cloud: newCloud(c), kinds: kinds, stacks: map[types.UID]*stack{}, deletions: deletions{}}
+}
+
+func (b *balancers) pass(ctx context.Context) (err error) {
+	for _, kind := range b.kinds {
+		err = errors.Join(err, b.each(ctx, kind.resource, func(o *object) error {
+			if kind.wants(o) && !deleting(o) {
+				return b.expose(ctx, kind, o)
+			}
+			return b.withdraw(ctx, kind, o)
+		}))
+	}
+	return err
+}
+
+func (b *balancers) expose(ctx context.Context, kind exposedKind, o *object) error {
+	s := b.stacks[o.GetUID()]
+	if s == nil {
+		if err := b.setFinalizer(ctx, kind.resource, o, kind.finalizer, true); err != nil {
+			return err
+		}
+		id := strings.ReplaceAll(string(o.GetUID()), "-", "")
+		s = &stack{Cluster: b.Cluster, cloud: b.cloud, flavor: kind.flavor, tags: tags{kind.stackTag: o.GetNamespace() + "/" + o.GetName()}}
+		if kind.flavor == "" {
+			s.name, s.tags[b.ownedTag()] = "a"+id[:31], "owned"
+		} else {
+			s.name, s.tags["elbv2.k8s.aws/cluster"] = "k8s-"+id[:28], b.Name
+		}
+		b.stacks[o.GetUID()] = s
+	}
+	if s.published {
+		return nil
+	}
+	if err := s.create(ctx); err != nil {
+		return err
+	}
+	err := b.patch(ctx, kind.resource, o, fields{"status": kind.status(s.hostname)}, "status")
+	s.published = err == nil
+	return err
+}
+
+func (b *balancers) withdraw(ctx context.Context, kind exposedKind, o *object) error {
+	if !hasFinalizer(o, kind.finalizer) || !b.deletions.due(o, b.Delay()) {
+		return nil
+	}
+	if s := b.stacks[o.GetUID()]; s != nil {
+		if err := s.remove(ctx); err != nil {
+			return err
+		}
+		delete(b.stacks, o.GetUID())
+	}
+	return b.setFinalizer(ctx, kind.resource, o, kind.finalizer, false)
+}

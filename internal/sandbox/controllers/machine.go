@@ -1,0 +1,114 @@
+package controllers
+
+import (
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eksflow/eksflow/internal/sandbox/nodes"
+)
+
+// machine is what stands behind one NodeClaim.
+type machine struct {
+	Cluster
+	cloud *cloud
+	// Each is empty while the thing does not exist.
+	instance, networkInterface, node string
+	providerID                       string
+	published                        bool
+}
+
+func (m *machine) launch(ctx context.Context, claim *object) error {
+	if m.published {
+		return nil
+	}
+	pool := claim.GetLabels()[poolLabel]
+	if err := m.runInstance(ctx, pool, claim.GetName()); err != nil {
+		return err
+	}
+	err := ensure(&m.node, func() (*string, error) {
+		t := m.NodeTemplate()
+		t.Labels[poolLabel], t.ProviderID = pool, m.providerID
+		names, err := nodes.Group{Client: m.Client, Template: t}.Launch(ctx, 1)
+		if err != nil {
+			return nil, err
+		}
+		return &names[0], nil
+	})
+	if err == nil {
+		err = m.patch(ctx, nodeClaims, claim, fields{"status": fields{"nodeName": m.node, "providerID": m.providerID}}, "status")
+	}
+	m.published = err == nil
+	return err
+}
+
+func (m *machine) runInstance(ctx context.Context, pool, claim string) error {
+	if err := m.cloud.findNetwork(ctx); err != nil {
+		return err
+	}
+	subnet := &m.cloud.subnets[0]
+	err := ensure(&m.instance, func() (*string, error) {
+		out, err := m.cloud.ec2.RunInstances(ctx, &ec2.RunInstancesInput{
+			ImageId: new("ami-0123456789abcdef0"), InstanceType: ec2types.InstanceTypeM5Large, MinCount: new(int32(1)), MaxCount: new(int32(1)),
+			NetworkInterfaces: []ec2types.InstanceNetworkInterfaceSpecification{{DeviceIndex: new(int32(0)), SubnetId: subnet, DeleteOnTermination: new(true)}},
+			TagSpecifications: tags{
+				m.ownedTag(): "owned", poolLabel: pool, "karpenter.sh/nodeclaim": claim, "eks:eks-cluster-name": m.Name,
+			}.on(ec2types.ResourceTypeInstance),
+		})
+		if err != nil {
+			return nil, err
+		}
+		id := out.Instances[0].InstanceId
+		m.providerID = "aws:///" + m.Region + "a/" + *id
+		m.record("RunInstances", *id)
+		return id, nil
+	})
+	if err != nil {
+		return err
+	}
+	// Left detached, like those that the CNI leaks, so that it outlives an instance that someone else terminates.
+	return ensure(&m.networkInterface, func() (*string, error) {
+		out, err := m.cloud.ec2.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{
+			SubnetId: subnet, Description: new("aws-K8S-" + m.instance),
+			TagSpecifications: tags{
+				"cluster.k8s.amazonaws.com/name": m.Name, "node.k8s.amazonaws.com/instance_id": m.instance,
+			}.on(ec2types.ResourceTypeNetworkInterface),
+		})
+		if err != nil {
+			return nil, err
+		}
+		return out.NetworkInterface.NetworkInterfaceId, nil
+	})
+}
+
+// terminate goes as far as the node's pods allow.
+func (m *machine) terminate(ctx context.Context) (gone bool, err error) {
+	if m.node != "" {
+		group := nodes.Group{Client: m.Client}
+		protected := func(pod *corev1.Pod) bool { return pod.Annotations["karpenter.sh/do-not-disrupt"] == "true" }
+		if empty, err := group.DrainOnce(ctx, m.node, protected); !empty {
+			return false, err
+		}
+		if err := group.Terminate(ctx, []string{m.node}); err != nil {
+			return false, err
+		}
+		m.node = ""
+	}
+	err = discard(&m.networkInterface, func() error {
+		_, err := m.cloud.ec2.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &m.networkInterface})
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	err = discard(&m.instance, func() error {
+		_, err := m.cloud.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{m.instance}})
+		if err == nil {
+			m.record("TerminateInstances", m.instance)
+		}
+		return err
+	})
+	return err == nil, err
+}

@@ -1,0 +1,91 @@
+package controllers
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+type (
+	object   = unstructured.Unstructured
+	resource = schema.GroupVersionResource
+	fields   = map[string]any
+)
+
+// list takes a missing CRD for an empty list.
+func (c Cluster) list(ctx context.Context, r resource) ([]object, error) {
+	list, err := c.Dynamic.Resource(r).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, ignoreOutdated(err)
+	}
+	return list.Items, nil
+}
+
+// each visits every object, so that one that is stuck does not hold up the rest.
+func (c Cluster) each(ctx context.Context, r resource, visit func(*object) error) error {
+	objects, err := c.list(ctx, r)
+	for i := range objects {
+		err = errors.Join(err, ignoreOutdated(visit(&objects[i])))
+	}
+	return err
+}
+
+func (c Cluster) patch(ctx context.Context, r resource, o metav1.Object, change fields, subresource ...string) error {
+	data, err := json.Marshal(change)
+	if err == nil {
+		_, err = c.Dynamic.Resource(r).Namespace(o.GetNamespace()).Patch(ctx, o.GetName(), types.MergePatchType, data, metav1.PatchOptions{}, subresource...)
+	}
+	return err
+}
+
+// setFinalizer adds or removes a finalizer. It fails with a conflict if o is outdated.
+func (c Cluster) setFinalizer(ctx context.Context, r resource, o metav1.Object, name string, present bool) error {
+	if hasFinalizer(o, name) == present {
+		return nil
+	}
+	next := slices.DeleteFunc(slices.Clone(o.GetFinalizers()), func(f string) bool { return f == name })
+	if present {
+		next = append(next, name)
+	}
+	return c.patch(ctx, r, o, fields{"metadata": fields{"finalizers": next, "resourceVersion": o.GetResourceVersion()}})
+}
+
+func hasFinalizer(o metav1.Object, name string) bool { return slices.Contains(o.GetFinalizers(), name) }
+
+func deleting(o metav1.Object) bool { return o.GetDeletionTimestamp() != nil }
+
+func text(o *object, path ...string) string {
+	value, _, _ := unstructured.NestedString(o.Object, path...)
+	return value
+}
+
+func field(o *object, path ...string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(o.Object, path...)
+	return value
+}
+
+// ignoreOutdated drops the errors of acting on an object that has since changed or gone.
+func ignoreOutdated(err error) error {
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
+// deletions has the time at which a controller first saw each deletion.
+type deletions map[types.UID]time.Time
+
+func (d deletions) due(o metav1.Object, delay time.Duration) bool {
+	if d[o.GetUID()].IsZero() {
+		d[o.GetUID()] = time.Now()
+	}
+	return time.Since(d[o.GetUID()]) >= delay
+}

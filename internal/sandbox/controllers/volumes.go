@@ -1,0 +1,120 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	ebsDriver       = "ebs.csi.aws.com"
+	provisionedBy   = "pv.kubernetes.io/provisioned-by"
+	volumeFinalizer = "external-provisioner.volume.kubernetes.io/finalizer"
+)
+
+var persistentVolumes = resource{Version: "v1", Resource: "persistentvolumes"}
+
+// volumes is the EBS CSI driver's provisioner. Binding is the controller manager's part.
+type volumes struct {
+	Cluster
+	cloud *cloud
+	// created has each claim's volume, and deleted each PersistentVolume whose volume has gone.
+	created   map[types.UID]string
+	deleted   map[types.UID]bool
+	deletions deletions
+}
+
+func newVolumes(c Cluster) *volumes {
+	return &volumes{Cluster: c, cloud: newCloud(c), created: map[types.UID]string{}, deleted: map[types.UID]bool{}, deletions: deletions{}}
+}
+
+func (v *volumes) pass(ctx context.Context) error {
+	claims, err := v.Client.CoreV1().PersistentVolumeClaims("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for i := range claims.Items {
+		if claim := &claims.Items[i]; claim.Spec.VolumeName == "" && claim.Spec.StorageClassName != nil && *claim.Spec.StorageClassName != "" && !deleting(claim) {
+			err = errors.Join(err, ignoreOutdated(v.provision(ctx, claim)))
+		}
+	}
+	return errors.Join(err, v.each(ctx, persistentVolumes, func(pv *object) error { return v.reclaim(ctx, pv) }))
+}
+
+func (v *volumes) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	class, err := v.Client.StorageV1().StorageClasses().Get(ctx, *claim.Spec.StorageClassName, metav1.GetOptions{})
+	if err != nil || class.Provisioner != ebsDriver {
+		return err
+	}
+	name, size := "pvc-"+string(claim.UID), claim.Spec.Resources.Requests.Storage()
+	if v.created[claim.UID] == "" {
+		const gibibyte = 1 << 30
+		out, err := v.cloud.ec2.CreateVolume(ctx, &ec2.CreateVolumeInput{
+			AvailabilityZone: new(v.Region + "a"), VolumeType: ec2types.VolumeTypeGp3, Size: new(int32((size.Value() + gibibyte - 1) / gibibyte)),
+			TagSpecifications: tags{
+				"ebs.csi.aws.com/cluster": "true", "ebs.csi.aws.com/cluster-name": v.Name, v.ownedTag(): "owned",
+				"CSIVolumeName": name, "kubernetes.io/created-for/pv/name": name,
+				"kubernetes.io/created-for/pvc/name": claim.Name, "kubernetes.io/created-for/pvc/namespace": claim.Namespace,
+			}.on(ec2types.ResourceTypeVolume),
+		})
+		if err != nil {
+			return err
+		}
+		v.created[claim.UID] = *out.VolumeId
+		v.record("CreateVolume", *out.VolumeId)
+	}
+	pv := &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{provisionedBy: ebsDriver}},
+		Spec: corev1.PersistentVolumeSpec{
+			Capacity: corev1.ResourceList{corev1.ResourceStorage: *size}, AccessModes: claim.Spec.AccessModes, VolumeMode: claim.Spec.VolumeMode,
+			StorageClassName: class.Name, PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
+			ClaimRef: &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: ebsDriver, VolumeHandle: v.created[claim.UID]},
+			},
+		},
+	}
+	if *class.ReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
+		pv.Finalizers = []string{volumeFinalizer}
+	}
+	if _, err = v.Client.CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+		return nil // not bound yet
+	}
+	return err
+}
+
+func (v *volumes) reclaim(ctx context.Context, pv *object) error {
+	if pv.GetAnnotations()[provisionedBy] != ebsDriver {
+		return nil
+	}
+	if text(pv, "spec", "persistentVolumeReclaimPolicy") != string(corev1.PersistentVolumeReclaimDelete) {
+		// The finalizer guards only a volume that is to be deleted.
+		return v.setFinalizer(ctx, persistentVolumes, pv, volumeFinalizer, false)
+	}
+	if text(pv, "status", "phase") != string(corev1.VolumeReleased) || !v.deletions.due(pv, v.Delay()) {
+		return nil
+	}
+	if id := text(pv, "spec", "csi", "volumeHandle"); !v.deleted[pv.GetUID()] {
+		err := discard(&id, func() error {
+			_, err := v.cloud.ec2.DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: &id})
+			if err == nil {
+				v.record("DeleteVolume", id)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		v.deleted[pv.GetUID()] = true
+	}
+	if err := v.setFinalizer(ctx, persistentVolumes, pv, volumeFinalizer, false); err != nil {
+		return err
+	}
+	return v.Client.CoreV1().PersistentVolumes().Delete(ctx, pv.GetName(), metav1.DeleteOptions{})
+}

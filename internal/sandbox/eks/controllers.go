@@ -1,0 +1,27 @@
+package eks
+
+import (
+	"time"
+
+	"github.com/eksflow/eksflow/internal/sandbox/controllers"
+)
+
+// controllersOf gives the simulated controllers their view of a cluster.
+func (s *Service) controllersOf(c *cluster) controllers.Cluster {
+	return controllers.Cluster{
+		Name: c.key.name, Account: c.key.account, Region: c.key.region,
+		Client: c.plane.Client, Dynamic: c.workloads.Dynamic(), Moto: s.config.Moto, Events: s.config.Events,
+		NodeTemplate: c.fargate.Template,
+		Delay: func() time.Duration {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			return s.behavior(c.key.name).ControllerDelay.Duration
+		},
+		ManagedArgo: func() bool {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			argo := c.capabilityOfType(argoCD)
+			return argo != nil && argo.Status == active
+		},
+	}
+}
