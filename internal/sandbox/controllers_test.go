@@ -141,7 +141,8 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 	for _, path := range held {
 		require.True(t, exists(path), path)
 	}
-	require.False(t, exists(argo) || exists(flux))
+	require.False(t, exists(argo))
+	require.False(t, exists(flux))
 	require.Len(t, did("DeleteLoadBalancer"), 1)
 	require.Empty(t, did("DeleteVolume"))
 
