@@ -3,10 +3,12 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -16,6 +18,7 @@ import (
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -51,9 +54,10 @@ type Call struct {
 // attempt is one try at one activity.
 type attempt struct {
 	observe.Cluster
-	call     Call
-	deadline time.Time
-	notes    *notebook
+	call            Call
+	began, deadline time.Time
+	notes           *notebook
+	secrets         *secrets.Resolver
 }
 
 var errStopping = errors.New("the worker is shutting down; another will take this step up")
@@ -65,9 +69,11 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 	t := &attempt{
 		Cluster:  observe.Cluster{Name: call.Cluster.Name, Pinned: call.Identity},
 		call:     call,
+		began:    info.ScheduledTime,
 		deadline: info.ScheduledTime.Add(time.Duration(call.Bound.Limit)),
 		notes:    openNotebook(ctx, call.Step),
 	}
+	t.secrets = secrets.NewResolver(func(ctx context.Context, ref secrets.Reference) (string, error) { return t.AWS.Secret(ctx, ref) })
 	defer t.Close()
 	work, cancel := context.WithTimeout(fence.With(ctx, t.notes.confirm), max(time.Until(t.deadline), 0)+Grace)
 	defer cancel()
@@ -92,7 +98,7 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 		expired := time.Now().After(t.deadline)
 		switch {
 		case waiting && !expired:
-			t.notes.waitingFor(ctx, notYet.Awaited)
+			t.notes.waitingFor(ctx, t.secrets.Redact(notYet.Awaited))
 		case permanent, !expired:
 			return result, t.failure(ctx, err)
 		case waiting, failedLooks == lastLooks, time.Since(info.StartedTime) > time.Duration(call.Bound.Limit)/2:
@@ -102,6 +108,43 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 		}
 		if err := pause(ctx, time.Since(info.ScheduledTime)); err != nil {
 			return result, err
+		}
+	}
+}
+
+// performOn is perform for a step with no result. It first checks that the cluster is still the one that the run began with.
+func performOn(ctx context.Context, a *Activities, call Call, look func(context.Context, *attempt) error) (Done, error) {
+	checked := false
+	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (Done, error) {
+		if !checked {
+			if _, err := t.Describe(ctx); err != nil {
+				return Done{}, err
+			}
+			checked = true
+		}
+		return Done{}, look(ctx, t)
+	})
+}
+
+// await is perform's loop for one part of an activity, where starting over would be costly.
+// It also sits out transient errors, and returns the last error once the bound has passed.
+func (t *attempt) await(ctx context.Context, check func() error) error {
+	for began := time.Now(); ; {
+		err := check()
+		if err == nil || ctx.Err() != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		err = t.classify(err)
+		if _, permanent := errors.AsType[*problem.Error](err); permanent || time.Now().After(t.deadline) {
+			return err
+		}
+		awaited := "an answer, after: " + err.Error()
+		if notYet, waiting := errors.AsType[*problem.NotYet](err); waiting {
+			awaited = notYet.Awaited
+		}
+		t.notes.waitingFor(ctx, t.secrets.Redact(awaited))
+		if err := pause(ctx, time.Since(began)); err != nil {
+			return err
 		}
 	}
 }
@@ -120,8 +163,8 @@ func pause(ctx context.Context, waited time.Duration) error {
 
 // requestToken is the same for every attempt at one activity, and for no other.
 // EKS wants 33 to 126 characters.
-func requestToken(ctx context.Context) *string {
+func requestToken(ctx context.Context, which ...string) *string {
 	info := activity.GetInfo(ctx)
-	sum := sha256.Sum256([]byte(info.WorkflowExecution.RunID + "/" + info.ActivityID))
+	sum := sha256.Sum256([]byte(info.WorkflowExecution.RunID + "/" + info.ActivityID + strings.Join(which, "/")))
 	return new("eksflow-" + hex.EncodeToString(sum[:20]))
 }

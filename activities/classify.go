@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -16,6 +18,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
 )
@@ -66,6 +69,13 @@ func awsHiccup(err error) bool {
 		status == http.StatusRequestTimeout || status == http.StatusPreconditionRequired
 }
 
+// iamDelay is how long a role may take to become known everywhere.
+const iamDelay = 2 * time.Minute
+
+// newRole is how EKS refuses a role in that time.
+var newRole = regexp.MustCompile(`(?i)(role|arn:\S+).* does not exist|Error in role params|Role could not be assumed|have the Amazon EKS Managed Policies|` +
+	`role's policy must include|PodExecutionRole Trust Policy|invalid principal`)
+
 func (t *attempt) classifyAWS(failed *smithy.OperationError) error {
 	operation := failed.ServiceID + " " + failed.OperationName
 	reply, answered := errors.AsType[smithy.APIError](failed)
@@ -81,7 +91,7 @@ func (t *attempt) classifyAWS(failed *smithy.OperationError) error {
 	}
 	switch strings.TrimSuffix(code, "Exception") {
 	case "ResourceInUse":
-		if strings.Contains(strings.ToLower(message), "already exists") {
+		if cloud.IsAlreadyThere(failed) {
 			return problem.New(problem.Rejected, "%s: %s. Use another name, or delete what has this one", operation, message)
 		}
 		return problem.Await("EKS to accept %s; it is busy: %s", failed.OperationName, message)
@@ -89,6 +99,9 @@ func (t *attempt) classifyAWS(failed *smithy.OperationError) error {
 		return t.noAccess("AWS does not accept the worker's credentials (%s: %s). %s", code, message, credentialsFix)
 	case "AccessDenied", "UnauthorizedOperation":
 		return problem.New(problem.Denied, "%s was denied: %s. Allow that action for %s, then run again", operation, message, t.principal())
+	}
+	if newRole.MatchString(message) && !strings.HasPrefix(failed.OperationName, "Get") && time.Since(t.began) < iamDelay {
+		return problem.Await("IAM to make a new role known, in case it is one (%s: %s)", failed.OperationName, message)
 	}
 	if cloud.IsNotFound(failed) {
 		return problem.New(problem.Failed, "%s: %s. It was deleted during the run; run again to plan from what is there now", operation, message)
@@ -98,12 +111,14 @@ func (t *attempt) classifyAWS(failed *smithy.OperationError) error {
 
 func (t *attempt) classifyKubernetes(status *apierrors.StatusError) error {
 	switch {
+	case kube.WebhookDown(status):
+		return problem.Await("an admission webhook to answer: %s", status)
 	case apierrors.IsUnauthorized(status):
 		return t.noAccess("the Kubernetes API of %s does not know %s. %s", t.Name, t.principal(), t.accessFix())
-	case apierrors.IsForbidden(status):
+	case kube.LoginRefused(status):
 		// An API server that has just started also says this, until it has loaded its roles.
 		return t.noAccess("the Kubernetes API of %s does not allow %s enough: %s. %s", t.Name, t.principal(), status, t.accessFix())
-	case apierrors.IsInvalid(status), apierrors.IsBadRequest(status):
+	case kube.Invalid(status):
 		return problem.New(problem.Rejected, "the Kubernetes API refused a request: %s", status)
 	}
 	return fmt.Errorf("the Kubernetes API answered: %w", status)
@@ -144,7 +159,7 @@ func (t *attempt) timedOut(last error) error {
 
 // failure is what Temporal gets. It is never wrapped, since only the outermost error decides a retry.
 func (t *attempt) failure(ctx context.Context, err error) error {
-	message := text.Clip(err.Error(), maxMessage)
+	message := text.Clip(t.secrets.Redact(err.Error()), maxMessage)
 	if permanent, ok := errors.AsType[*problem.Error](err); ok {
 		return temporal.NewNonRetryableApplicationError(message, string(permanent.Kind), nil)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
@@ -13,6 +14,7 @@ import (
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
@@ -24,6 +26,7 @@ type Found struct {
 	Identity plan.Identity       `json:"identity,omitzero"`
 	Hint     string              `json:"hint,omitempty"`
 	Status   types.ClusterStatus `json:"status,omitempty"`
+	Version  spec.Version        `json:"version,omitempty"`
 	// Busy is set while the control plane is changing, when its API may come and go.
 	Busy bool `json:"busy,omitempty"`
 }
@@ -45,6 +48,7 @@ func (a *Activities) FindCluster(ctx context.Context, call Call) (Found, error) 
 		}
 		running, err := t.RunningOn(ctx, plan.Resource{Part: plan.ControlPlanePart})
 		found.Identity, found.Status = observe.IdentityOf(described), described.Status
+		found.Version = spec.MinorOf(aws.ToString(described.Version))
 		found.Busy = len(running) > 0 || described.Status != types.ClusterStatusActive
 		return found, err
 	})

@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -17,7 +18,10 @@ import (
 func (a *Activities) startMove(ctx context.Context, call Call, move plan.Move,
 	send func(context.Context, *attempt, *types.Cluster) (*types.Update, error),
 ) (*plan.Operation, error) {
-	same := func(op plan.Operation) bool {
+	same := func(op plan.Operation, ours bool) bool {
+		if move.Settings.Given() {
+			return ours // Somebody else's update to this version would lack the settings.
+		}
 		return (move.CustomAMI || op.Version == move.To) && (move.TemplateVersion == "" || op.TemplateVersion == move.TemplateVersion)
 	}
 	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (*plan.Operation, error) {
@@ -57,25 +61,26 @@ func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, mo
 	})
 }
 
-// StartAddonUpdate changes an add-on's version and nothing else about it.
+// StartAddonUpdate changes an add-on's version, and of its settings only those that the move gives.
 func (a *Activities) StartAddonUpdate(ctx context.Context, call Call, move plan.Move) (*plan.Operation, error) {
 	return a.startMove(ctx, call, move, func(ctx context.Context, t *attempt, _ *types.Cluster) (*types.Update, error) {
 		addon, err := t.AWS.Addon(ctx, t.Name, move.Name)
 		if err != nil {
 			return nil, err
 		}
+		want := move.Settings
 		switch now := aws.ToString(addon.AddonVersion); {
-		case now == move.To && addon.Status != types.AddonStatusUpdateFailed:
+		case now == move.To && addon.Status != types.AddonStatusUpdateFailed && len(plan.AddonDiff(want, observe.AddonOf(*addon).Spec.AddonSettings)) == 0:
 			return nil, nil
 		case now != move.To && now != move.From:
 			return nil, movedMeanwhile(move, now)
 		}
 		out, err := t.AWS.EKS.UpdateAddon(ctx, &eks.UpdateAddonInput{
 			ClusterName: &t.Name, AddonName: &move.Name, AddonVersion: &move.To, ClientRequestToken: requestToken(ctx),
-			ResolveConflicts: types.ResolveConflictsPreserve,
+			ResolveConflicts: cmp.Or(want.ResolveConflicts, types.ResolveConflictsPreserve),
 			// EKS does not promise to keep what an update leaves out.
-			ServiceAccountRoleArn: addon.ServiceAccountRoleArn,
-			ConfigurationValues:   addon.ConfigurationValues,
+			ServiceAccountRoleArn: cmp.Or(given(want.ServiceAccountRoleARN), addon.ServiceAccountRoleArn),
+			ConfigurationValues:   cmp.Or(given(want.Configuration()), addon.ConfigurationValues),
 		})
 		if err != nil {
 			return nil, err
@@ -91,9 +96,9 @@ func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move pla
 		if err != nil {
 			return nil, err
 		}
-		group := observe.NodeGroupOf(*described)
+		group := observe.GroupOf(*described).Spec
 		onVersion := move.CustomAMI || group.Version >= spec.MinorOf(move.To)
-		onTemplate := move.TemplateVersion == "" || move.TemplateVersion == group.TemplateVersion
+		onTemplate := move.TemplateVersion == "" || move.TemplateVersion == group.LaunchTemplate.Version
 		if onVersion && onTemplate && !move.Redo {
 			return nil, nil
 		}

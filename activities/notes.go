@@ -31,6 +31,8 @@ type notebook struct {
 	mu   sync.Mutex
 	note Note
 
+	// These belong to whoever holds signalling, since Helm reports from a goroutine of its own.
+	signalling sync.Mutex
 	signalled  string
 	gap        time.Duration
 	nextSignal time.Time
@@ -75,6 +77,8 @@ func (n *notebook) waitingFor(ctx context.Context, what string) {
 	n.mu.Lock()
 	n.note.WaitingFor = what
 	n.mu.Unlock()
+	n.signalling.Lock()
+	defer n.signalling.Unlock()
 	if what == n.signalled || time.Now().Before(n.nextSignal) || !n.signalsOnThisAttempt() {
 		return
 	}

@@ -20,7 +20,7 @@ import (
 
 // startUpdate sends a write unless an update that does the same exists already.
 // send returns nil if the resource needs nothing, and so does startUpdate.
-func (t *attempt) startUpdate(ctx context.Context, resource plan.Resource, same func(plan.Operation) bool, send func() (*types.Update, error)) (*plan.Operation, error) {
+func (t *attempt) startUpdate(ctx context.Context, resource plan.Resource, same func(op plan.Operation, ours bool) bool, send func() (*types.Update, error)) (*plan.Operation, error) {
 	updates, err := t.AWS.Updates(ctx, t.Scope(resource))
 	if err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func (t *attempt) startUpdate(ctx context.Context, resource plan.Resource, same 
 		// An earlier attempt's update may have ended, well or badly, while no worker was up.
 		ours := info.Attempt > 1 && !aws.ToTime(update.CreatedAt).Before(info.ScheduledTime.Truncate(time.Millisecond))
 		switch {
-		case same(op) && (running || ours):
+		case (running || ours) && same(op, ours):
 			return &op, nil
 		case running:
 			other = problem.Await("%s, which this run did not start", op)

@@ -19,7 +19,7 @@ type UpgradeRequest struct {
 // PlanUpgrade observes the cluster and plans. The observations stay out of the history.
 func (a *Activities) PlanUpgrade(ctx context.Context, call Call, request UpgradeRequest) (*plan.Plan, error) {
 	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (*plan.Plan, error) {
-		state, err := t.ForPlanning(ctx)
+		state, err := t.ForUpgrade(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -28,7 +28,7 @@ func (a *Activities) PlanUpgrade(ctx context.Context, call Call, request Upgrade
 }
 
 // AwaitIdle returns when EKS is doing nothing to the cluster, however its work ended.
-func (a *Activities) AwaitIdle(ctx context.Context, call Call) (Done, error) {
+func (a *Activities) AwaitIdle(ctx context.Context, call Call, withProfiles bool) (Done, error) {
 	var watched plan.Operation
 	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (Done, error) {
 		// One update is cheap to poll, and the whole cluster is not.
@@ -41,7 +41,7 @@ func (a *Activities) AwaitIdle(ctx context.Context, call Call) (Done, error) {
 				return Done{}, problem.Await("%s", watched)
 			}
 		}
-		running, err := t.Running(ctx)
+		running, err := t.Running(ctx, withProfiles)
 		if err != nil || len(running) == 0 {
 			return Done{}, err
 		}
@@ -51,9 +51,10 @@ func (a *Activities) AwaitIdle(ctx context.Context, call Call) (Done, error) {
 }
 
 // ListRunning says what EKS is still doing to the cluster.
-func (a *Activities) ListRunning(ctx context.Context, call Call) ([]plan.Operation, error) {
+func (a *Activities) ListRunning(ctx context.Context, call Call, withProfiles bool) ([]plan.Operation, error) {
 	return perform(ctx, a, call, func(ctx context.Context, t *attempt) ([]plan.Operation, error) {
-		return t.Running(ctx)
+		running, err := t.Running(ctx, withProfiles)
+		return running, unlessAbsent(err)
 	})
 }
 

@@ -10,16 +10,16 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
-	"go.temporal.io/sdk/converter"
 
 	"github.com/eksflow/eksflow/workflows"
 )
 
-var workflowTypes = []string{workflows.UpgradeClusterType}
+var workflowTypes = []string{workflows.UpgradeClusterType, workflows.ApplyClusterType, workflows.ImportClusterType}
 
 // listedRun is what Temporal's list and a run's memo say, with no worker needed.
 type listedRun struct {
@@ -35,7 +35,7 @@ type listedRun struct {
 	ClosedAt  time.Time `json:"closedAt,omitzero"`
 }
 
-func listedRunOf(info *workflow.WorkflowExecutionInfo) listedRun {
+func (a *app) listedRunOf(info *workflow.WorkflowExecutionInfo) listedRun {
 	run := listedRun{
 		runRef: runRef{info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId()},
 		Type:   info.GetType().GetName(), StartedAt: info.GetStartTime().AsTime(),
@@ -46,7 +46,7 @@ func listedRunOf(info *workflow.WorkflowExecutionInfo) listedRun {
 		workflows.MemoDryRun: &run.DryRun, workflows.MemoState: &run.State,
 	} {
 		// A run that no worker has touched may have no memo, and is listed with blanks.
-		_ = converter.GetDefaultDataConverter().FromPayload(info.GetMemo().GetFields()[key], into)
+		_ = a.temporal.Data.FromPayload(cmp.Or(info.GetMemo().GetFields()[key], &common.Payload{}), into)
 	}
 	if !run.Open {
 		run.ClosedAt = info.GetCloseTime().AsTime()
@@ -84,7 +84,7 @@ func (a *app) list(ctx context.Context, s selector, openOnly bool, limit int) ([
 			return nil, failed(fmt.Errorf("list runs: %w", err))
 		}
 		for _, info := range page.GetExecutions() {
-			run := listedRunOf(info)
+			run := a.listedRunOf(info)
 			if cmp.Or(s.name, run.Name) == run.Name && cmp.Or(s.region, run.Region) == run.Region && cmp.Or(s.account, run.Account) == run.Account {
 				runs = append(runs, run)
 			}
@@ -158,7 +158,7 @@ func (a *app) candidates(ctx context.Context, s selector) ([]listedRun, error) {
 		if err != nil {
 			return nil, failed(err)
 		}
-		if run = listedRunOf(described.GetWorkflowExecutionInfo()); run.Open {
+		if run = a.listedRunOf(described.GetWorkflowExecutionInfo()); run.Open {
 			open = append(open, run)
 		}
 	}
@@ -197,7 +197,7 @@ func (a *app) findByID(ctx context.Context, t target) (listedRun, error) {
 	if err != nil {
 		return listedRun{}, failed(err)
 	}
-	run := listedRunOf(described.GetWorkflowExecutionInfo())
+	run := a.listedRunOf(described.GetWorkflowExecutionInfo())
 	switch {
 	case !slices.Contains(workflowTypes, run.Type):
 		return run, fmt.Errorf("--workflow-id: %q is a %s, not an eksflow run; see: eksflow list", t.workflowID, run.Type)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/eksflow/eksflow/internal/codec"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -96,6 +97,9 @@ func (f *follower) observed(o observation) error {
 	switch {
 	case o.Phase == workflows.Finished:
 		f.display.clear()
+		if o.Spec != nil && !f.wantsJSON() {
+			return f.printSpec(o.snapshot)
+		}
 		if err := f.printResult(o.snapshot); err != nil {
 			return err
 		}
@@ -125,6 +129,10 @@ func (f *follower) showPlan(s snapshot) {
 
 func (f *follower) troubled(err error) error {
 	message := err.Error()
+	// Either side may lack the key, and the worker's error arrives as text.
+	if strings.Contains(message, codec.ErrNoKey.Error()) {
+		return failed(fmt.Errorf("%w\nThe command and every worker need the same keys. The run stays open: eksflow watch %s", err, f.run.flag()))
+	}
 	if _, workerOnly := errors.AsType[unanswered](err); workerOnly {
 		f.lastHeard = time.Now()
 	} else {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows"
 )
@@ -40,6 +41,18 @@ func planText(p *workflows.Plan) string {
 			line += "  [disruptive]"
 		}
 		lines = append(lines, line)
+		for _, f := range change.Fields {
+			lines = append(lines, "        "+text.Line(fieldText(f)))
+		}
+		if change.More > 0 {
+			lines = append(lines, fmt.Sprintf("        and %d more", change.More))
+		}
+	}
+	if len(p.Dropped) > 0 {
+		lines = append(lines, "", "No longer in the file, and kept unless you give --prune:")
+	}
+	for _, dropped := range p.Dropped {
+		lines = append(lines, "  - "+text.Line(dropped))
 	}
 	for _, f := range p.Findings {
 		lines = append(lines, "",
@@ -47,6 +60,16 @@ func planText(p *workflows.Plan) string {
 			"  "+text.Line(f.Message), "  Fix: "+text.Line(f.Fix))
 	}
 	return strings.Join(lines, "\n")
+}
+
+func fieldText(f plan.Field) string {
+	switch {
+	case f.From == "":
+		return "+ " + f.Path + ": " + f.To
+	case f.To == "":
+		return "- " + f.Path + ": " + f.From
+	}
+	return "~ " + f.Path + ": " + f.From + " -> " + f.To
 }
 
 // printResult ends a run that was followed. What went wrong goes to stderr.
@@ -76,6 +99,12 @@ func (a *app) printOutcome(s snapshot) {
 	a.print("%s", s.Message)
 	for _, item := range s.Attention {
 		a.print("  - %s", text.Line(item))
+	}
+	for _, item := range s.Kept {
+		a.print("  Kept %s", text.Line(item))
+	}
+	if s.Outcome == workflows.Unchanged && len(s.Plan.Dropped)+len(s.Plan.Findings) > 0 {
+		a.print("\n%s", planText(s.Plan))
 	}
 }
 

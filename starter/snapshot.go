@@ -1,16 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
-	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/eksflow/eksflow/activities"
@@ -63,19 +64,23 @@ func (a *app) snapshot(ctx context.Context, run runRef) (snapshot, error) {
 		err = answer.Get(&s.Status)
 	}
 	for _, pending := range described.GetPendingActivities() {
-		s.Annotate(noteOf(pending))
+		s.Annotate(a.noteOf(pending))
 	}
 	return s, err
 }
 
 // noteOf reads an activity's last heartbeat, which is fresher than the query's answer.
-func noteOf(pending *workflow.PendingActivityInfo) activities.Note {
+func (a *app) noteOf(pending *workflow.PendingActivityInfo) activities.Note {
 	var note activities.Note
-	if converter.GetDefaultDataConverter().FromPayloads(pending.GetHeartbeatDetails(), &note) != nil {
+	if a.temporal.Data.FromPayloads(pending.GetHeartbeatDetails(), &note) != nil {
 		return activities.Note{}
 	}
-	note.LastError = pending.GetLastFailure().GetMessage()
-	if pending.GetLastFailure().GetTimeoutFailureInfo() != nil {
+	failure := pending.GetLastFailure()
+	// With encryption, the message is in a payload.
+	encoded := struct{ Message string }{failure.GetMessage()}
+	_ = a.temporal.Data.FromPayload(cmp.Or(failure.GetEncodedAttributes(), &common.Payload{}), &encoded)
+	note.LastError = encoded.Message
+	if failure.GetTimeoutFailureInfo() != nil {
 		note.LastError = "its worker went silent, so the step was handed on"
 	}
 	return note

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -78,7 +80,8 @@ func (s *settings) logger() (*slog.Logger, error) {
 func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	slog.SetDefault(logger)
+	// Helm warns through the standard logger, and quotes values when it does.
+	log.SetOutput(io.Discard)
 	klog.SetSlogLogger(logger)
 
 	pool, err := cloud.NewPool(ctx, s.awsRate)

@@ -14,26 +14,15 @@ import (
 )
 
 // findCluster fixes the account and the cluster for the rest of the run.
-func (r *run) findCluster(ctx workflow.Context, s step) (activities.Found, error) {
-	var found activities.Found
-	if err := s.call(ctx, firstContact, r.bounds.Connect, act.FindCluster).Get(ctx, &found); err != nil {
-		return found, err
-	}
-	r.status.Cluster.Account, r.identity = found.Account, found.Identity
-	r.enter(ctx, Planning)
-	return found, nil
-}
-
-// reachCluster proves that the cluster exists, and that the worker can reach both its sides.
-func (r *run) reachCluster(ctx workflow.Context) error {
-	var found activities.Found
-	err := r.step(ctx, "Find the cluster", func(s step) (err error) {
-		found, err = r.findCluster(ctx, s)
-		cluster := r.status.Cluster
-		switch {
-		case err != nil:
+func (r *run) findCluster(ctx workflow.Context, mayBeAbsent bool) (found activities.Found, err error) {
+	err = r.step(ctx, "Find the cluster", func(s step) error {
+		if err := s.call(ctx, firstContact, r.bounds.Connect, act.FindCluster).Get(ctx, &found); err != nil {
 			return err
-		case found.Identity.ARN == "":
+		}
+		r.status.Cluster.Account, r.identity = found.Account, found.Identity
+		r.enter(ctx, Planning)
+		switch cluster := r.status.Cluster; {
+		case found.Identity.ARN == "" && !mayBeAbsent:
 			return problem.New(problem.BadInput, "cluster.name: there is no EKS cluster %q in %s of account %s; %s",
 				cluster.Name, cluster.Region, cluster.Account, cmp.Or(found.Hint, "check the name, the region and the account"))
 		case found.Status == types.ClusterStatusFailed, found.Status == types.ClusterStatusDeleting:
@@ -41,6 +30,12 @@ func (r *run) reachCluster(ctx workflow.Context) error {
 		}
 		return r.checkUnlocked(ctx, s)
 	})
+	return found, err
+}
+
+// reachCluster proves that the cluster exists, and that the worker can reach both its sides.
+func (r *run) reachCluster(ctx workflow.Context) error {
+	found, err := r.findCluster(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -55,6 +50,7 @@ func (r *run) checkKubernetesAccess(ctx workflow.Context, patient bool) error {
 		}
 		err := s.call(ctx, firstContact, r.bounds.Connect, act.CheckKubernetesAccess).Get(ctx, nil)
 		if is(err, problem.TimedOut) {
+			r.unreachable = true
 			_, message := explain(err)
 			return problem.New(problem.BadInput, "%s\nRun the worker where it can reach the cluster's endpoint, or allow its address there.", message)
 		}
@@ -64,8 +60,7 @@ func (r *run) checkKubernetesAccess(ctx workflow.Context, patient bool) error {
 
 // planner makes a plan from what is there now.
 type planner struct {
-	activity any
-	request  any
+	make func(workflow.Context, step) (*plan.Plan, error)
 	// titles lists the steps that a plan will take.
 	titles func(*plan.Plan) []string
 }
@@ -92,7 +87,7 @@ func (r *run) agree(ctx workflow.Context, planner planner) (*plan.Plan, error) {
 	for err == nil && len(current.Running) > 0 {
 		err = r.step(ctx, "Wait for what EKS was already doing", func(s step) error {
 			s.waitFor(ctx, current.Running[0].String(), r.bounds.Settle.Limit)
-			return s.schedule(ctx, awsWait, r.bounds.Settle, s.Title, act.AwaitIdle).Get(ctx, nil)
+			return s.schedule(ctx, awsWait, r.bounds.Settle, s.Title, act.AwaitIdle, r.withProfiles()).Get(ctx, nil)
 		})
 		if err == nil {
 			current, err = r.plan(ctx, "Plan from what that left", planner)
@@ -111,7 +106,7 @@ func (r *run) agree(ctx workflow.Context, planner planner) (*plan.Plan, error) {
 // plan publishes a new plan. Outside a dry run, a blocker in it is an error.
 func (r *run) plan(ctx workflow.Context, title string, planner planner) (p *plan.Plan, err error) {
 	err = r.step(ctx, title, func(s step) error {
-		if err := s.call(ctx, awsRead, r.bounds.Read, planner.activity, planner.request).Get(ctx, &p); err != nil {
+		if p, err = planner.make(ctx, s); err != nil {
 			return err
 		}
 		status := &r.status
@@ -129,6 +124,13 @@ func (r *run) plan(ctx workflow.Context, title string, planner planner) (p *plan
 		return nil
 	})
 	return p, err
+}
+
+func changeTitles(p *plan.Plan) (titles []string) {
+	for _, change := range p.Changes {
+		titles = append(titles, change.Title)
+	}
+	return titles
 }
 
 func refusal(blockers []plan.Finding) error {

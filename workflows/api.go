@@ -15,6 +15,8 @@ const (
 	DefaultTaskQueue = "eksflow"
 
 	UpgradeClusterType = "UpgradeCluster"
+	ApplyClusterType   = "ApplyCluster"
+	ImportClusterType  = "ImportCluster"
 
 	// StatusQuery returns a Status.
 	StatusQuery = "status"
@@ -35,11 +37,19 @@ const (
 // Register adds every workflow to a worker or a replayer.
 func Register(registry interface{ RegisterWorkflow(any) }) {
 	registry.RegisterWorkflow(UpgradeCluster)
+	registry.RegisterWorkflow(ApplyCluster)
+	registry.RegisterWorkflow(ImportCluster)
 	registry.RegisterWorkflow(ClusterLock)
 }
 
 // UpgradeInput is the argument of UpgradeCluster.
 type UpgradeInput = spec.Upgrade
+
+// ApplyInput is the argument of ApplyCluster.
+type ApplyInput = spec.Apply
+
+// ImportInput is the argument of ImportCluster.
+type ImportInput = spec.Import
 
 //revive:disable:exported Each is documented where it is defined.
 
@@ -48,6 +58,7 @@ type (
 	UpgradeOptions  = spec.UpgradeOptions
 	AddonChoice     = spec.AddonChoice
 	NodeGroupChoice = spec.NodeGroupChoice
+	ClusterSpec     = spec.Cluster
 	ClusterRef      = spec.ClusterRef
 	AssumeRole      = spec.AssumeRole
 	RunOptions      = spec.RunOptions
@@ -97,6 +108,8 @@ type Result struct {
 	Cluster    ClusterRef `json:"cluster"`
 	PlanHash   string     `json:"planHash,omitempty"`
 	Attention  []string   `json:"attention,omitempty"`
+	// Kept is what a prune left on purpose.
+	Kept []string `json:"kept,omitempty"`
 	// StillRunning is what AWS goes on with after a run has stopped.
 	StillRunning []Operation `json:"stillRunning,omitempty"`
 	// Holder is the other run, where one holds the cluster.
@@ -104,6 +117,8 @@ type Result struct {
 	Approved *Approved `json:"approved,omitempty"`
 	Steps    []*Step   `json:"steps,omitempty"`
 	Plan     *Plan     `json:"plan,omitempty"`
+	// Spec is what an import read.
+	Spec *ClusterSpec `json:"spec,omitempty"`
 }
 
 // Approved records how a plan was approved.

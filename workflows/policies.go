@@ -38,6 +38,10 @@ var (
 	awsWait = policy{first: 500 * time.Millisecond, backoff: 1.5, longest: 3 * time.Second}
 	// An API server is away for seconds while it is replaced.
 	kubernetesRead = policy{first: 500 * time.Millisecond, backoff: 1.5, longest: 10 * time.Second}
+	// Every write is an apply, or is guarded by a resource version.
+	kubernetesWrite = policy{first: 500 * time.Millisecond, backoff: 2, longest: 15 * time.Second, writes: true}
+	// Each attempt adds a revision to the release and runs its hooks again, so they are few.
+	helmWrite = policy{first: 2 * time.Second, backoff: 2, longest: time.Minute, writes: true}
 	// The run is ending anyway, and can do without the answer.
 	lastLook = policy{first: 500 * time.Millisecond, backoff: 2, longest: 2 * time.Second, attempts: 3}
 )

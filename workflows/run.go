@@ -29,6 +29,8 @@ type run struct {
 	identity plan.Identity
 	// wrote is set once anything may have changed.
 	wrote bool
+	// unreachable is set if the Kubernetes API did not answer at all.
+	unreachable bool
 }
 
 // runbook is one workflow's own part.
@@ -115,6 +117,10 @@ func (r *run) enter(ctx workflow.Context, phase Phase) {
 func (r *run) succeed(reached string) {
 	s := &r.status
 	switch {
+	case s.Spec != nil && len(s.Attention) == 0:
+		s.Outcome, s.Message = Done, reached+"."
+	case s.Spec != nil:
+		s.Outcome, s.Message = NeedsAttention, reached+", but not all of it."
 	case r.options.DryRun && len(s.Plan.Blockers()) > 0:
 		s.Outcome, s.Message = PlanBlocked, fmt.Sprintf("Dry run: %s would stop this plan.", text.Count(len(s.Plan.Blockers()), "blocker"))
 	case r.options.DryRun:
@@ -164,7 +170,7 @@ func (r *run) fail(ctx workflow.Context, cause error) error {
 func (r *run) whatKeepsRunning(ctx workflow.Context) string {
 	known := r.status.StillRunning
 	s := step{run: r, Step: &Step{Title: "See what keeps running in AWS"}}
-	err := s.call(ctx, lastLook, r.bounds.Connect, act.ListRunning).Get(ctx, &r.status.StillRunning)
+	err := s.call(ctx, lastLook, r.bounds.Connect, act.ListRunning, r.withProfiles()).Get(ctx, &r.status.StillRunning)
 	var lines []string
 	if err != nil {
 		_, message := explain(err)
@@ -178,6 +184,9 @@ func (r *run) whatKeepsRunning(ctx workflow.Context) string {
 	}
 	return strings.Join(append(lines, "Nothing was undone. The same request takes up from where the cluster stands."), "\n")
 }
+
+// withProfiles is false for an upgrade, which never touches a Fargate profile.
+func (r *run) withProfiles() bool { return r.status.Plan != nil && r.status.Plan.Apply != nil }
 
 // explain finds the words of an error beneath Temporal's wrappers.
 func explain(err error) (problem.Kind, string) {

@@ -89,6 +89,14 @@ func (s step) write(ctx workflow.Context, p policy, bound spec.Bound, activity a
 	return s.call(ctx, p, bound, activity, args...).Get(ctx, result)
 }
 
+// configure is update for a change of settings. It asks twice, and the second time reads the change back.
+func (s step) configure(ctx workflow.Context, bound spec.Bound, start any, arg any) error {
+	if err := s.update(ctx, bound, start, arg); err != nil || len(s.UpdateIDs) == 0 {
+		return err
+	}
+	return s.update(ctx, bound, start, arg)
+}
+
 // update starts an EKS update and follows it, by its ID, until it is Successful.
 func (s step) update(ctx workflow.Context, bound spec.Bound, start any, arg any) error {
 	var op *plan.Operation
@@ -104,24 +112,4 @@ func (s step) update(ctx workflow.Context, bound spec.Bound, start any, arg any)
 		status.StillRunning = slices.DeleteFunc(status.StillRunning, func(o plan.Operation) bool { return o == *op })
 	}
 	return err
-}
-
-// inParallel does the items in order, at most limit at once. After a failure it
-// starts no more, and lets those that have started finish.
-func inParallel[T any](ctx workflow.Context, limit int, items []T, do func(workflow.Context, T) error) error {
-	var failure error
-	next := 0
-	workers := workflow.NewWaitGroup(ctx)
-	for range min(max(limit, 1), len(items)) {
-		workers.Go(ctx, func(ctx workflow.Context) {
-			for next < len(items) && failure == nil {
-				next++
-				if err := do(ctx, items[next-1]); failure == nil {
-					failure = err
-				}
-			}
-		})
-	}
-	workers.Wait(ctx)
-	return failure
 }

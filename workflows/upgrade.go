@@ -27,9 +27,12 @@ func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
 				return err
 			}
 			p, err := r.agree(ctx, planner{
-				activity: act.PlanUpgrade,
-				request:  activities.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions},
-				titles:   func(p *plan.Plan) []string { return upgradeTitles(p.Upgrade) },
+				make: func(ctx workflow.Context, s step) (p *plan.Plan, err error) {
+					request := activities.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions}
+					err = s.call(ctx, awsRead, r.bounds.Read, act.PlanUpgrade, request).Get(ctx, &p)
+					return p, err
+				},
+				titles: func(p *plan.Plan) []string { return upgradeTitles(p.Upgrade) },
 			})
 			if p == nil {
 				return err

@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +20,14 @@ func IsNotFound(err error) bool {
 	client, ok := errors.AsType[*types.ClientException](err)
 	return ok && strings.Contains(client.ErrorMessage(), "No cluster found for name")
 }
+
+// IsAlreadyThere tells the 409 for a name that is taken from the one for a busy resource.
+func IsAlreadyThere(err error) bool {
+	inUse, ok := errors.AsType[*types.ResourceInUseException](err)
+	return ok && alreadyThere.MatchString(inUse.ErrorMessage())
+}
+
+var alreadyThere = regexp.MustCompile(`(?i)already (exists|in use)`)
 
 type pager[Page, Options any] interface {
 	HasMorePages() bool
@@ -139,4 +148,22 @@ func (s *Session) Calendar(ctx context.Context) ([]types.ClusterVersionInformati
 		func(page *eks.DescribeClusterVersionsOutput) []types.ClusterVersionInformation {
 			return page.ClusterVersions
 		})
+}
+
+// Profile describes a Fargate profile.
+func (s *Session) Profile(ctx context.Context, cluster, name string) (*types.FargateProfile, error) {
+	out, err := s.EKS.DescribeFargateProfile(ctx, &eks.DescribeFargateProfileInput{ClusterName: &cluster, FargateProfileName: &name})
+	if err != nil {
+		return nil, err
+	}
+	return out.FargateProfile, nil
+}
+
+// Profiles describes all of a cluster's Fargate profiles.
+func (s *Session) Profiles(ctx context.Context, cluster string) ([]types.FargateProfile, error) {
+	list := func() ([]string, error) {
+		return names(ctx, eks.NewListFargateProfilesPaginator(s.EKS, &eks.ListFargateProfilesInput{ClusterName: &cluster}),
+			func(page *eks.ListFargateProfilesOutput) []string { return page.FargateProfileNames })
+	}
+	return each(list, func(name string) (*types.FargateProfile, error) { return s.Profile(ctx, cluster, name) })
 }

@@ -174,9 +174,14 @@ func (w *world) kube() kubernetes.Interface {
 // kubectl also goes through the back door.
 func (w *world) kubectl(args ...string) string {
 	w.t.Helper()
+	return w.start("kubectl", append([]string{"--kubeconfig", w.backDoor()}, args...)...).exits(0).stdout.String()
+}
+
+func (w *world) backDoor() string {
+	w.t.Helper()
 	kubeconfig, err := sandbox.control.Kubeconfig(w.ctx, w.name)
 	require.NoError(w.t, err)
-	return w.start("kubectl", append([]string{"--kubeconfig", w.file("backdoor", string(kubeconfig))}, args...)...).exits(0).stdout.String()
+	return w.file("backdoor", string(kubeconfig))
 }
 
 // file writes into the test's folder, and returns the path.

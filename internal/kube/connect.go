@@ -10,8 +10,16 @@ import (
 	"net/http"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
 // Endpoint is what DescribeCluster and AWS credentials give.
@@ -27,6 +35,11 @@ type Endpoint struct {
 // picks up a rotated certificate authority.
 type Client struct {
 	typed     kubernetes.Interface
+	dynamic   dynamic.Interface
+	discovery discovery.CachedDiscoveryInterface
+	mapper    *restmapper.DeferredDiscoveryRESTMapper
+	config    *rest.Config
+	login     *login
 	transport *http.Transport
 }
 
@@ -46,10 +59,11 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 		ForceAttemptHTTP2:     true,
 		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second},
 	}
+	session := &login{attempt: ctx, sign: endpoint.Token, next: transport}
 	config := &rest.Config{
 		Host:           endpoint.URL,
 		UserAgent:      "eksflow",
-		Transport:      &login{attempt: ctx, sign: endpoint.Token, next: transport},
+		Transport:      session,
 		QPS:            100,
 		Burst:          200,
 		WarningHandler: rest.NoWarnings{},
@@ -58,7 +72,43 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{typed: typed, transport: transport}, nil
+	untyped, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	kinds := memory.NewMemCacheClient(typed.Discovery())
+	return &Client{
+		typed: typed, dynamic: untyped, discovery: kinds, mapper: restmapper.NewDeferredDiscoveryRESTMapper(kinds),
+		config: config, login: session, transport: transport,
+	}, nil
+}
+
+// Typed reaches the built-in kinds.
+func (c *Client) Typed() kubernetes.Interface { return c.typed }
+
+// Trouble returns the last fault of the connection or the server since it was
+// last called. It is for libraries that flatten their errors into text.
+func (c *Client) Trouble() error { return c.login.takeTrouble() }
+
+// Getter is the client in the form that Helm takes.
+func (c *Client) Getter(namespace string) genericclioptions.RESTClientGetter {
+	return getter{c, namespace}
+}
+
+type getter struct {
+	client    *Client
+	namespace string
+}
+
+func (g getter) ToRESTConfig() (*rest.Config, error)    { return rest.CopyConfig(g.client.config), nil }
+func (g getter) ToRESTMapper() (meta.RESTMapper, error) { return g.client.mapper, nil }
+
+func (g getter) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
+	return g.client.discovery, nil
+}
+
+func (g getter) ToRawKubeConfigLoader() clientcmd.ClientConfig {
+	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: g.namespace}})
 }
 
 // Close drops the connections.

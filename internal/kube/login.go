@@ -2,7 +2,10 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,12 +22,57 @@ type login struct {
 	sign    func(context.Context) (string, error)
 	next    http.RoundTripper
 
-	mu     sync.Mutex
-	token  string
-	signed time.Time
+	mu      sync.Mutex
+	token   string
+	signed  time.Time
+	trouble error
 }
 
 func (l *login) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := l.authenticated(req)
+	switch {
+	case err != nil:
+		if req.Context().Err() == nil {
+			l.note(err)
+		}
+	case resp.StatusCode >= http.StatusInternalServerError, resp.StatusCode == http.StatusUnauthorized, resp.StatusCode == http.StatusTooManyRequests:
+		l.note(errors.New(resp.Status))
+	default:
+		resp.Body = watchedBody{resp.Body, req.Context(), l}
+	}
+	return resp, err
+}
+
+// watchedBody notes a connection that breaks in the middle of a reply.
+type watchedBody struct {
+	io.ReadCloser
+	request context.Context
+	login   *login
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) && b.request.Err() == nil && !strings.Contains(err.Error(), "body closed") {
+		b.login.note(err)
+	}
+	return n, err
+}
+
+func (l *login) note(trouble error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.trouble = trouble
+}
+
+func (l *login) takeTrouble() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	trouble := l.trouble
+	l.trouble = nil
+	return trouble
+}
+
+func (l *login) authenticated(req *http.Request) (*http.Response, error) {
 	resp, token, err := l.send(req, "")
 	if err != nil || resp.StatusCode != http.StatusUnauthorized || req.Body != nil && req.GetBody == nil {
 		return resp, err

@@ -8,7 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/tools/pager"
 )
 
 // NodeGroupLabel is on every node of a managed node group.
@@ -42,19 +44,19 @@ func (c *Client) EachNode(ctx context.Context, match labels.Set, visit func(*cor
 	if err != nil {
 		return err
 	}
-	options := metav1.ListOptions{LabelSelector: selector.String(), Limit: pageSize}
-	for {
-		page, err := c.typed.CoreV1().Nodes().List(ctx, options)
-		if err != nil {
-			return err
-		}
-		for i := range page.Items {
-			visit(&page.Items[i])
-		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			return nil
-		}
-	}
+	return Each(ctx, c.typed.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: selector.String()}, visit)
+}
+
+// Each visits everything in a list, holding one page at a time.
+func Each[List, Item runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, visit func(Item)) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	})
+	pages.PageSize, pages.PageBufferSize = pageSize, 0
+	return pages.EachListItemWithAlloc(ctx, options, func(item runtime.Object) error {
+		visit(item.(Item))
+		return nil
+	})
 }
 
 // IsReady reads a node's Ready condition.

@@ -52,19 +52,33 @@ func (c *Cluster) RunningOn(ctx context.Context, resource plan.Resource) ([]plan
 	return running, err
 }
 
-// Running lists all that EKS is doing to the cluster.
-func (c *Cluster) Running(ctx context.Context) ([]plan.Operation, error) {
-	state, err := c.resourcesAndRunning(ctx)
-	return state.Running, err
+// Running lists all that EKS is doing to the cluster. An upgrade has no need, and may have no right, to ask about Fargate profiles.
+func (c *Cluster) Running(ctx context.Context, withProfiles bool) ([]plan.Operation, error) {
+	live, err := c.resourcesAndRunning(ctx)
+	if err == nil && withProfiles {
+		err = c.readProfiles(ctx, &live)
+	}
+	return live.Running, err
+}
+
+func (c *Cluster) readProfiles(ctx context.Context, live *plan.Live) error {
+	profiles, err := c.AWS.Profiles(ctx, c.Name)
+	live.Profiles = allOf(profiles, ProfileOf)
+	for _, profile := range live.Profiles {
+		if inTransit(profile.Status) {
+			live.Running = append(live.Running, plan.Operation{Resource: plan.Resource{Part: plan.FargatePart, Name: profile.ID}, Type: profile.Status})
+		}
+	}
+	return err
 }
 
 // resourcesAndRunning asks for updates, since a status lags its update, and for
 // statuses, since a creation has no update. Updates come first: one that ends
 // in between is then counted twice, which is harmless, and not missed.
-func (c *Cluster) resourcesAndRunning(ctx context.Context) (plan.State, error) {
+func (c *Cluster) resourcesAndRunning(ctx context.Context) (plan.Live, error) {
 	running, err := c.runningUpdates(ctx)
 	if err != nil {
-		return plan.State{}, err
+		return plan.Live{}, err
 	}
 	state, err := c.resources(ctx)
 	state.Running = running
@@ -74,7 +88,7 @@ func (c *Cluster) resourcesAndRunning(ctx context.Context) (plan.State, error) {
 			state.Running = append(state.Running, op)
 		}
 	}
-	note(plan.ControlPlanePart, "", state.Status)
+	note(plan.ControlPlanePart, "", state.Cluster.Status)
 	for _, group := range state.NodeGroups {
 		note(plan.NodeGroupPart, group.Name, group.Status)
 	}

@@ -2,7 +2,7 @@ package observe
 
 import (
 	"context"
-	"fmt"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -16,87 +16,67 @@ import (
 
 // State reads the cluster, its node groups, add-ons and nodes.
 func (c *Cluster) State(ctx context.Context) (plan.State, error) {
-	state, err := c.resources(ctx)
-	if err != nil {
-		return state, err
+	live, err := c.resources(ctx)
+	if err == nil {
+		live.Nodes, err = c.Nodes(ctx, "")
 	}
-	state.Nodes, err = c.Nodes(ctx, "")
-	return state, err
+	return live.State, err
 }
 
-// ForPlanning adds to State what is running and what EKS offers.
-func (c *Cluster) ForPlanning(ctx context.Context) (plan.State, error) {
-	state, err := c.resourcesAndRunning(ctx)
-	if err != nil {
-		return state, err
+// ForUpgrade adds to State what is running and what EKS offers.
+func (c *Cluster) ForUpgrade(ctx context.Context) (plan.State, error) {
+	live, err := c.resourcesAndRunning(ctx)
+	if err == nil {
+		live.Nodes, err = c.Nodes(ctx, "")
 	}
-	if state.Nodes, err = c.Nodes(ctx, ""); err != nil {
-		return state, err
+	if err == nil {
+		err = c.ReadOffers(ctx, &live.State)
 	}
-	if state.Supported, err = c.Supported(ctx); err != nil {
-		return state, err
+	return live.State, err
+}
+
+// ReadOffers adds the supported versions, and the builds of the state's add-ons and of some more.
+func (c *Cluster) ReadOffers(ctx context.Context, state *plan.State, more ...string) (err error) {
+	if state.Supported, err = c.supported(ctx); err != nil {
+		return err
 	}
 	state.Builds = map[string][]plan.Build{}
-	for _, addon := range state.Addons {
-		if state.Builds[addon.Name], err = c.Builds(ctx, addon.Name); err != nil {
-			return state, err
+	for _, name := range slices.Concat(allOf(state.Addons, func(a plan.Addon) string { return a.Name }), more) {
+		if _, read := state.Builds[name]; !read {
+			if state.Builds[name], err = c.builds(ctx, name); err != nil {
+				return err
+			}
 		}
 	}
-	return state, nil
+	return nil
 }
 
-func (c *Cluster) resources(ctx context.Context) (plan.State, error) {
+func (c *Cluster) resources(ctx context.Context) (plan.Live, error) {
 	described, err := c.Describe(ctx)
 	if err != nil {
-		return plan.State{}, err
-	}
-	state := plan.State{
-		Identity: IdentityOf(described), Version: spec.MinorOf(aws.ToString(described.Version)), Status: string(described.Status),
+		return plan.Live{}, err
 	}
 	groups, err := c.AWS.NodeGroups(ctx, c.Name)
 	if err != nil {
-		return state, err
-	}
-	for _, group := range groups {
-		state.NodeGroups = append(state.NodeGroups, NodeGroupOf(group))
+		return plan.Live{}, err
 	}
 	addons, err := c.AWS.Addons(ctx, c.Name)
-	if err != nil {
-		return state, err
-	}
-	for _, addon := range addons {
-		state.Addons = append(state.Addons, addonOf(addon))
-	}
-	return state, nil
+	return liveOf(described, groups, addons), err
 }
 
-// NodeGroupOf keeps what planning needs of a node group.
-func NodeGroupOf(described types.Nodegroup) plan.NodeGroup {
-	group := plan.NodeGroup{
-		Name:    aws.ToString(described.NodegroupName),
-		Version: spec.MinorOf(aws.ToString(described.Version)),
-		Status:  string(described.Status),
-		AMIType: string(described.AmiType),
+func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Addon) plan.Live {
+	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster), Groups: allOf(groups, GroupOf), Installed: allOf(addons, AddonOf)}
+	live.Identity, live.Version = IdentityOf(cluster), spec.MinorOf(aws.ToString(cluster.Version))
+	for _, g := range live.Groups {
+		live.NodeGroups = append(live.NodeGroups, plan.NodeGroup{
+			Name: g.ID, Version: g.Spec.Version, Status: g.Status, AMIType: string(g.Spec.AMIType),
+			DesiredSize: int(aws.ToInt32(g.Spec.ScalingConfig.DesiredSize)), TemplateVersion: g.Spec.LaunchTemplate.Version,
+		})
 	}
-	if described.ScalingConfig != nil {
-		group.DesiredSize = int(aws.ToInt32(described.ScalingConfig.DesiredSize))
+	for _, a := range live.Installed {
+		live.Addons = append(live.Addons, plan.Addon{Name: a.ID, Version: a.Spec.Version, Status: a.Status, Issues: a.Issues})
 	}
-	if described.LaunchTemplate != nil {
-		group.TemplateVersion = aws.ToString(described.LaunchTemplate.Version)
-	}
-	return group
-}
-
-func addonOf(described types.Addon) plan.Addon {
-	addon := plan.Addon{
-		Name: aws.ToString(described.AddonName), Version: aws.ToString(described.AddonVersion), Status: string(described.Status),
-	}
-	if described.Health != nil {
-		for _, issue := range described.Health.Issues {
-			addon.Issues = append(addon.Issues, fmt.Sprintf("%s: %s", issue.Code, aws.ToString(issue.Message)))
-		}
-	}
-	return addon
+	return live
 }
 
 // Nodes reads one managed node group's nodes, or with no name every node.
@@ -119,8 +99,8 @@ func (c *Cluster) Nodes(ctx context.Context, group string) ([]plan.Node, error) 
 	return nodes, err
 }
 
-// Supported lists the versions in standard or extended support.
-func (c *Cluster) Supported(ctx context.Context) ([]spec.Version, error) {
+// supported lists the versions in standard or extended support.
+func (c *Cluster) supported(ctx context.Context) ([]spec.Version, error) {
 	calendar, err := c.AWS.Calendar(ctx)
 	var supported []spec.Version
 	for _, row := range calendar {
@@ -131,8 +111,7 @@ func (c *Cluster) Supported(ctx context.Context) ([]spec.Version, error) {
 	return supported, err
 }
 
-// Builds lists every version of an add-on.
-func (c *Cluster) Builds(ctx context.Context, addon string) ([]plan.Build, error) {
+func (c *Cluster) builds(ctx context.Context, addon string) ([]plan.Build, error) {
 	versions, err := c.AWS.AddonVersions(ctx, addon)
 	var builds []plan.Build
 	for _, version := range versions {

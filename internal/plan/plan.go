@@ -5,8 +5,8 @@ package plan
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -19,7 +19,12 @@ type Plan struct {
 	Findings []Finding `json:"findings,omitempty"`
 	// Running is what was under way already. The plan starts from where it should end.
 	Running []Operation `json:"running,omitempty"`
-	Upgrade *Upgrade    `json:"upgrade,omitempty"`
+	// Dropped is what eksflow made, the file no longer has, and only a prune would remove.
+	Dropped []string `json:"dropped,omitempty"`
+
+	// The rest is the same changes in the form that a workflow carries out.
+	Upgrade *Upgrade `json:"upgrade,omitempty"`
+	Apply   *Apply   `json:"apply,omitempty"`
 }
 
 // Identity tells a cluster from a later one of the same name.
@@ -35,7 +40,12 @@ type Change struct {
 	// Disruptive steps move or restart workloads.
 	Disruptive bool `json:"disruptive,omitempty"`
 	// OneWay steps cannot simply be undone.
-	OneWay bool `json:"oneWay,omitempty"`
+	OneWay bool    `json:"oneWay,omitempty"`
+	Fields []Field `json:"fields,omitempty"`
+	// More counts the fields that are left out to keep the plan small.
+	More int `json:"more,omitempty"`
+	// Digest covers all that the step intends beyond its title, shown or not.
+	Digest string `json:"digest,omitempty"`
 }
 
 // Severity says whether a finding stops the run.
@@ -80,20 +90,19 @@ func (p *Plan) find(severity Severity, check, object, fix, format string, args .
 	})
 }
 
-// seal sets the hash. A change's title states everything that its step sends.
-func (p *Plan) seal() error {
+// seal sets the hash. It leaves out what fields hold now, which can drift.
+func (p *Plan) seal() {
 	if p.Changes == nil {
 		p.Changes = []Change{}
 	}
-	data, err := json.Marshal(struct {
-		ARN     string
-		Created int64
-		Changes []Change
-	}{p.Cluster.ARN, p.Cluster.CreatedAt.UnixMilli(), p.Changes})
-	if err != nil {
-		return fmt.Errorf("hash the plan: %w", err)
+	parts := []string{p.Cluster.ARN, strconv.FormatInt(p.Cluster.CreatedAt.UnixMilli(), 10)}
+	for _, change := range p.Changes {
+		parts = append(parts, change.Title, change.Digest)
 	}
-	sum := sha256.Sum256(data)
-	p.Hash = hex.EncodeToString(sum[:8])
-	return nil
+	p.Hash = digestOf(parts...)
+}
+
+func digestOf(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:8])
 }

@@ -10,7 +10,6 @@ import (
 // State is what was observed of a cluster, and of what EKS offers it.
 type State struct {
 	Identity   Identity
-	Status     string
 	Version    spec.Version
 	NodeGroups []NodeGroup
 	Addons     []Addon
@@ -31,6 +30,9 @@ type NodeGroup struct {
 	DesiredSize int
 	// TemplateVersion is empty if the group was made without a launch template.
 	TemplateVersion string
+
+	// leaving is set on a group that the same plan replaces or prunes.
+	leaving bool
 }
 
 // Addon is a managed add-on.
@@ -65,6 +67,7 @@ const (
 	ControlPlanePart Part = "control plane"
 	NodeGroupPart    Part = "node group"
 	AddonPart        Part = "add-on"
+	FargatePart      Part = "Fargate profile"
 )
 
 // Resource is one thing that EKS updates. The control plane has no name.

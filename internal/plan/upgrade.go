@@ -39,6 +39,10 @@ type Move struct {
 	CustomAMI bool `json:"customAmi,omitempty"`
 	// Redo is set where EKS already reports To, but an earlier update did not finish.
 	Redo bool `json:"redo,omitempty"`
+	// Settings go with an add-on's update, since a new version may need them.
+	Settings spec.AddonSettings `json:"settings,omitzero"`
+
+	fields []Field
 }
 
 // Title names the move's step.
@@ -48,6 +52,8 @@ func (m Move) Title() string {
 		return fmt.Sprintf("Upgrade the control plane from %s to %s", m.From, m.To)
 	case m.Part == AddonPart && m.Redo:
 		return fmt.Sprintf("Repeat the failed update of %s to %s", m.Resource, m.To)
+	case m.Part == AddonPart && m.From == m.To:
+		return fmt.Sprintf("Configure %s", m.Resource)
 	case m.Part == AddonPart:
 		return fmt.Sprintf("Update %s from %s to %s", m.Resource, m.From, m.To)
 	case m.TemplateVersion != "":
@@ -72,7 +78,9 @@ func ForUpgrade(target spec.Version, options spec.UpgradeOptions, observed State
 	if err := p.addUpgrade(target, options, observed.settled()); err != nil {
 		return nil, err
 	}
-	return p, p.seal()
+	p.listUpgrade()
+	p.seal()
+	return p, nil
 }
 
 func (p *Plan) addUpgrade(target spec.Version, options spec.UpgradeOptions, state State) error {
@@ -98,14 +106,24 @@ func (p *Plan) addUpgrade(target spec.Version, options spec.UpgradeOptions, stat
 	if hops := p.Upgrade.Hops; len(hops) > 1 && len(hops[0].Moves()) == 0 {
 		p.Upgrade.Hops = hops[1:]
 	}
+	return nil
+}
+
+func (p *Plan) listUpgrade() {
 	for _, hop := range p.Upgrade.Hops {
 		for _, move := range hop.Moves() {
-			p.Changes = append(p.Changes, Change{
-				Title: move.Title(), Disruptive: move.Part == NodeGroupPart, OneWay: move.Part == ControlPlanePart,
-			})
+			change := Change{Title: move.Title(), Disruptive: move.Part == NodeGroupPart, OneWay: move.Part == ControlPlanePart}
+			p.Changes = append(p.Changes, change.With(move.fields, maxFields))
 		}
 	}
-	return nil
+}
+
+// either words a fix for the command that is being planned.
+func (p *Plan) either(withFlags, inFile string) string {
+	if p.Apply != nil {
+		return inFile
+	}
+	return withFlags
 }
 
 func checkRequest(target spec.Version, options spec.UpgradeOptions, state State) error {

@@ -66,7 +66,7 @@ func (p *Plan) addAddon(addon Addon, choice spec.AddonChoice, builds catalog) {
 }
 
 func (r *addonRoute) block(check, fix, format string, args ...any) bool {
-	r.find(Blocker, check, r.String(), fix+", or skip it with --skip-addon "+r.Name, format, args...)
+	r.find(Blocker, check, r.String(), fix+r.either(", or skip it with --skip-addon "+r.Name, ""), format, args...)
 	return false
 }
 

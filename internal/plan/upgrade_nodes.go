@@ -37,8 +37,12 @@ func versionOf(group NodeGroup, nodes []Node) spec.Version {
 func (p *Plan) addNodeGroup(group NodeGroup, choice spec.NodeGroupChoice, nodes []Node) {
 	resource := Resource{Part: NodeGroupPart, Name: group.Name}
 	at, target := versionOf(group, nodes), p.Upgrade.To
+	if group.leaving {
+		p.addLeavingGroup(group, at)
+		return
+	}
 	if choice.Skip {
-		p.checkLag(resource.String(), at, "it is skipped", "do not skip it")
+		p.checkLag(resource.String(), at, p.either("it is skipped", "the file holds it back"), p.either("do not skip it", "remove its version"))
 		return
 	}
 	template := choice.LaunchTemplateVersion
@@ -67,9 +71,25 @@ func (p *Plan) addNodeGroup(group NodeGroup, choice spec.NodeGroupChoice, nodes 
 	}
 }
 
+// addLeavingGroup keeps a group that goes at the end in step until the last hop, as far as it has images.
+func (p *Plan) addLeavingGroup(group NodeGroup, at spec.Version) {
+	resource := Resource{Part: NodeGroupPart, Name: group.Name}
+	for i := range p.Upgrade.Hops {
+		hop := &p.Upgrade.Hops[i]
+		hasImage := group.AMIType != "CUSTOM" && (!strings.HasPrefix(group.AMIType, "AL2_") || hop.Version <= lastAL2)
+		if hop.Version < p.Upgrade.To && at < hop.Version && hasImage && group.Status == statusActive {
+			hop.NodeGroups = append(hop.NodeGroups, Move{Resource: resource, From: at.String(), To: hop.Version.String()})
+			at = hop.Version
+		}
+	}
+	if p.Upgrade.To-at > maxSkew {
+		p.checkLag(resource.String(), at, "it goes only after the upgrade", "replace it first")
+	}
+}
+
 func (p *Plan) canRoll(group NodeGroup, at spec.Version, template string) bool {
 	object, target := Resource{Part: NodeGroupPart, Name: group.Name}.String(), p.Upgrade.To
-	orSkip := ", or skip it with --skip-node-group " + group.Name
+	orSkip := p.either(", or skip it with --skip-node-group "+group.Name, fmt.Sprintf(", or hold it with version: %q in the file", at))
 	switch {
 	case strings.HasSuffix(group.Status, "_FAILED"):
 		p.find(Blocker, checkGroupHealth, object, "repair or delete the group"+orSkip, "it is %s, and EKS will not update it", group.Status)
@@ -78,7 +98,8 @@ func (p *Plan) canRoll(group NodeGroup, at spec.Version, template string) bool {
 			"its AMI type %s has no images after %s", group.AMIType, lastAL2)
 	case group.AMIType == "CUSTOM" && template == "":
 		p.find(Blocker, checkAMI, object,
-			fmt.Sprintf("make a launch template version with a %s image and give --launch-template-version %s=N%s", target, group.Name, orSkip),
+			fmt.Sprintf("make a launch template version with a %s image and give %s%s", target,
+				p.either("--launch-template-version "+group.Name+"=N", "it as launchTemplate.version"), orSkip),
 			"it has a custom AMI, and launch template version %s runs %s", group.TemplateVersion, at)
 	case group.AMIType == "CUSTOM" && target-at > maxSkew:
 		p.checkLag(object, at, "its custom AMI changes only at the last hop", "roll it on the way")

@@ -49,7 +49,10 @@ type Timeouts struct {
 	ControlPlane Duration `json:"controlPlane,omitempty"`
 	Addon        Duration `json:"addon,omitempty"`
 	NodeGroup    Duration `json:"nodeGroup,omitempty"`
+	Fargate      Duration `json:"fargate,omitempty"`
 	Verify       Duration `json:"verify,omitempty"`
+	// Item bounds one manifest, patch or release that sets no timeout of its own.
+	Item Duration `json:"item,omitempty"`
 }
 
 // Bound is one timeout, with the name by which a user can raise it.
@@ -60,7 +63,7 @@ type Bound struct {
 
 // Bounds are Timeouts with the defaults filled in.
 type Bounds struct {
-	Connect, Read, Settle, Busy, ControlPlane, Addon, NodeGroup, Verify Bound
+	Connect, Read, Settle, Busy, ControlPlane, Addon, NodeGroup, Fargate, Verify, Item Bound
 }
 
 // Bounds applies defaults that suit production.
@@ -76,6 +79,8 @@ func (t Timeouts) Bounds() Bounds {
 		ControlPlane: bound("controlPlane", t.ControlPlane, 2*time.Hour),
 		Addon:        bound("addon", t.Addon, time.Hour),
 		NodeGroup:    bound("nodeGroup", t.NodeGroup, 12*time.Hour),
+		Fargate:      bound("fargate", t.Fargate, time.Hour),
+		Item:         bound("item", t.Item, 15*time.Minute),
 		// EKS can take 15 minutes to notice that an add-on has recovered.
 		Verify: bound("verify", t.Verify, 20*time.Minute),
 	}

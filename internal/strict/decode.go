@@ -18,6 +18,8 @@ import (
 
 const (
 	maxDepth = 100
+	// maxExpanded stops anchors that multiply one another.
+	maxExpanded = 8 << 20
 
 	tagString = "!!str"
 	tagFloat  = "!!float"
@@ -34,16 +36,26 @@ type decoder struct {
 	out      bytes.Buffer
 	lines    Lines
 	problems Problems
+	depth    int
+	// spent counts fields read, which a chain of merge keys can do without writing any.
+	spent int
 }
+
+var freeForm = reflect.TypeFor[json.RawMessage]()
 
 func decode(root *yaml.Node, into any) (Lines, Problems) {
 	d := decoder{lines: Lines{}}
 	d.value(root, reflect.TypeOf(into), "")
+	if d.exhausted() {
+		return nil, Problems{{Message: fmt.Sprintf("with its anchors expanded, it is larger than %d MiB or nested more than %d levels deep; use fewer anchors", maxExpanded>>20, maxDepth)}}
+	}
 	if err := json.Unmarshal(d.out.Bytes(), into); err != nil {
 		d.problems.Add("", "%v", err)
 	}
 	return d.lines, d.problems
 }
+
+func (d *decoder) exhausted() bool { return d.out.Len()+d.spent > maxExpanded }
 
 func (d *decoder) report(n *yaml.Node, path, format string, args ...any) {
 	if len(d.problems) <= maxShown {
@@ -57,6 +69,11 @@ func (d *decoder) reject(n *yaml.Node, path, format string, args ...any) {
 }
 
 func (d *decoder) value(n *yaml.Node, t reflect.Type, path string) {
+	if !d.descend() {
+		return
+	}
+	defer func() { d.depth-- }()
+	n = resolved(n)
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -64,19 +81,32 @@ func (d *decoder) value(n *yaml.Node, t reflect.Type, path string) {
 	switch {
 	case n.ShortTag() == tagNull:
 		d.out.WriteString("null")
+	case t == freeForm:
+		d.free(n, path)
 	case parsesText:
 		d.text(n, parser, path)
 	case t.Kind() == reflect.Struct, t.Kind() == reflect.Map:
 		d.object(n, t, path)
 	case t.Kind() == reflect.Slice:
-		d.list(n, t, path)
+		d.list(n, t.Elem(), path)
 	case t.Kind() == reflect.Bool:
 		d.boolean(n, path)
 	case t.Kind() == reflect.String:
-		d.text(n, nil, path)
+		d.text(n, choicesOf(t), path)
 	default:
 		d.integer(n, t, path)
 	}
+}
+
+func (d *decoder) descend() bool {
+	if d.depth >= maxDepth {
+		d.spent = maxExpanded + 1
+	}
+	if d.exhausted() {
+		return false
+	}
+	d.depth++
+	return true
 }
 
 func (d *decoder) quote(s string) {
@@ -116,7 +146,7 @@ func (d *decoder) integer(n *yaml.Node, t reflect.Type, path string) {
 	d.out.WriteString(strconv.FormatInt(value, 10))
 }
 
-func (d *decoder) list(n *yaml.Node, t reflect.Type, path string) {
+func (d *decoder) list(n *yaml.Node, element reflect.Type, path string) {
 	if n.Kind != yaml.SequenceNode {
 		d.reject(n, path, "must be a list, not %s", describe(n))
 		return
@@ -128,7 +158,7 @@ func (d *decoder) list(n *yaml.Node, t reflect.Type, path string) {
 		}
 		itemPath := fmt.Sprintf("%s[%d]", path, i)
 		d.lines[itemPath] = item.Line
-		d.value(item, t.Elem(), itemPath)
+		d.value(item, element, itemPath)
 	}
 	d.out.WriteByte(']')
 }
@@ -139,29 +169,34 @@ func (d *decoder) object(n *yaml.Node, t reflect.Type, path string) {
 		return
 	}
 	d.out.WriteByte('{')
-	seen := map[string]bool{}
-	for i := 0; i+1 < len(n.Content); i += 2 {
-		key := n.Content[i]
-		keyPath := strings.TrimPrefix(path+"."+key.Value, ".")
-		if seen[key.Value] {
-			d.report(key, keyPath, "is given twice; keep one")
-			continue
-		}
-		valueType, known := member(t, key.Value)
+	first := true
+	for _, pair := range d.pairs(n, path) {
+		keyPath := join(path, pair.key.Value)
+		valueType, known := member(t, pair.key.Value)
 		if valueType == nil {
-			d.report(key, keyPath, "unknown field; %s", Suggest(key.Value, known))
+			// A top-level x- field is a place to keep anchors.
+			if path != "" || !strings.HasPrefix(pair.key.Value, "x-") {
+				d.report(pair.key, keyPath, "unknown field; %s", Suggest(pair.key.Value, known))
+			}
 			continue
 		}
-		if len(seen) > 0 {
+		if !first {
 			d.out.WriteByte(',')
 		}
-		seen[key.Value] = true
-		d.lines[keyPath] = key.Line
-		d.quote(key.Value)
+		first = false
+		d.lines[keyPath] = pair.key.Line
+		d.quote(pair.key.Value)
 		d.out.WriteByte(':')
-		d.value(n.Content[i+1], valueType, keyPath)
+		d.value(pair.value, valueType, keyPath)
 	}
 	d.out.WriteByte('}')
+}
+
+func join(path, key string) string {
+	if path == "" {
+		return key
+	}
+	return path + "." + key
 }
 
 // member returns the type of what t holds under a name, or else the names that it has.
@@ -171,9 +206,8 @@ func member(t reflect.Type, name string) (reflect.Type, []string) {
 	}
 	var known []string
 	for _, field := range reflect.VisibleFields(t) {
-		tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		switch tag {
-		case "", "-":
+		switch tag := NameOf(field); tag {
+		case "":
 		case name:
 			return field.Type, nil
 		default:
@@ -181,6 +215,12 @@ func member(t reflect.Type, name string) (reflect.Type, []string) {
 		}
 	}
 	return nil, known
+}
+
+// NameOf is a field's name in a document, or empty if it has none.
+func NameOf(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return strings.TrimPrefix(name, "-")
 }
 
 func describe(n *yaml.Node) string {

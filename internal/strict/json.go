@@ -13,7 +13,7 @@ import (
 
 // JSON decodes data into the struct that into points to.
 func JSON(data []byte, into any) Problems {
-	root, problem := parseJSON(data)
+	root, problem := ParseJSON(data)
 	if problem != nil {
 		return Problems{*problem}
 	}
@@ -30,7 +30,8 @@ type jsonParser struct {
 	line   int
 }
 
-func parseJSON(data []byte) (*yaml.Node, *Problem) {
+// ParseJSON returns a document's tree, or what is wrong with it.
+func ParseJSON(data []byte) (*yaml.Node, *Problem) {
 	p := jsonParser{tokens: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
 	p.tokens.UseNumber()
 	root, err := p.value(0)

@@ -1,7 +1,9 @@
 package strict
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/text"
@@ -48,6 +50,20 @@ func (ps *Problems) Add(path, format string, args ...any) {
 		}
 	}
 	*ps = append(*ps, Problem{Path: path, Message: fmt.Sprintf(format, args...)})
+}
+
+// In places each problem in a file, at its field or at the nearest one above it, in line order.
+func (ps Problems) In(file string, lines Lines) Problems {
+	for i, p := range ps {
+		for path := p.Path; p.Line == 0 && path != ""; path = path[:max(strings.LastIndexAny(path, ".["), 0)] {
+			p.Line = lines[path]
+		}
+		if p.File == "" {
+			ps[i].File, ps[i].Line = file, p.Line
+		}
+	}
+	slices.SortStableFunc(ps, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	return ps
 }
 
 // Err is nil if there are no problems.

@@ -13,7 +13,10 @@ import (
 	"github.com/spf13/pflag"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/log"
+
+	"github.com/eksflow/eksflow/internal/codec"
 )
 
 // Settings override the TEMPORAL_* variables and the temporal CLI's profile.
@@ -22,7 +25,13 @@ type Settings struct {
 	Namespace string
 	Profile   string
 	TaskQueue string
+
+	// Data decodes payloads that were read around the client. Dial sets it.
+	Data converter.DataConverter
 }
+
+// Codec has the keys in the environment, which a command line would show to other users.
+func Codec() (*codec.Codec, error) { return codec.New(os.Getenv(codec.KeysVariable)) }
 
 // AddFlags binds the settings to a command line.
 func (s *Settings) AddFlags(flags *pflag.FlagSet, taskQueue string) {
@@ -41,6 +50,13 @@ func (s *Settings) Dial(ctx context.Context, logger *slog.Logger) (client.Client
 	s.Address = cmp.Or(s.Address, options.HostPort, client.DefaultHostPort)
 	s.Namespace = cmp.Or(s.Namespace, options.Namespace, client.DefaultNamespace)
 	options.HostPort, options.Namespace, options.Logger = s.Address, s.Namespace, log.NewStructuredLogger(logger)
+
+	keys, err := Codec()
+	if err != nil {
+		return nil, err
+	}
+	options.DataConverter, options.FailureConverter = keys.Converters()
+	s.Data = options.DataConverter
 
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

@@ -4,5 +4,7 @@ behavior:
   controlPlane: 1s
   nodeGroup: 300ms
   addon: 200ms
+  config: 200ms
+  fargate: 200ms
   statusLag: 500ms
   drainTimeout: 90s

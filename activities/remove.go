@@ -1,0 +1,120 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// Drain returns when a group's nodes hold nothing but DaemonSet pods. EKS would not honour budgets when it deletes them.
+func (a *Activities) Drain(ctx context.Context, call Call, group string) (Done, error) {
+	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
+		client, err := t.Kube(ctx)
+		if err != nil {
+			return err
+		}
+		return t.await(ctx, func() error { return client.Drain(ctx, labels.Set{kube.NodeGroupLabel: group}) })
+	})
+}
+
+// Uncordon gives back the nodes of a drain that did not finish.
+func (a *Activities) Uncordon(ctx context.Context, call Call, group string) (Done, error) {
+	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
+		client, err := t.Kube(ctx)
+		if err != nil {
+			return err
+		}
+		return client.Uncordon(ctx, labels.Set{kube.NodeGroupLabel: group})
+	})
+}
+
+// ReadMapping returns a role's line in aws-auth, or nil.
+func (a *Activities) ReadMapping(ctx context.Context, call Call, role string) (*spec.Mapping, error) {
+	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (*spec.Mapping, error) {
+		auth, _, _, err := t.awsAuth(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return auth.Find(role), nil
+	})
+}
+
+// Delete returns when a node group, Fargate profile or add-on is gone. EKS takes
+// a group's role out of aws-auth on the way, and keep is put back as soon as it does.
+func (a *Activities) Delete(ctx context.Context, call Call, removal plan.Removal, keep *spec.Mapping) (Done, error) {
+	var sent time.Time
+	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
+		status, issues, err := t.statusOf(ctx, removal.Resource)
+		switch {
+		case err != nil:
+			err = unlessAbsent(err)
+		case status == "DELETING", time.Since(sent) < 10*time.Second: // A status can lag.
+			err = problem.Await("EKS to delete %s", removal.Resource)
+		case status == "DELETE_FAILED" && !sent.IsZero():
+			return problem.New(problem.Failed, "EKS could not delete %s: %s. Mend that, and run again", removal.Resource, text.Some(issues, 5))
+		default:
+			if err := t.sendDelete(ctx, removal); unlessAbsent(err) != nil {
+				return err
+			}
+			sent, err = time.Now(), problem.Await("EKS to delete %s", removal.Resource)
+		}
+		if keep == nil {
+			return err
+		}
+		return errors.Join(err, t.keepMapping(ctx, *keep))
+	})
+}
+
+func (t *attempt) keepMapping(ctx context.Context, mapping spec.Mapping) error {
+	auth, _, _, err := t.awsAuth(ctx)
+	if err != nil || auth.Find(mapping.ARN()) != nil {
+		return err
+	}
+	if err := auth.Set(mapping); err != nil {
+		return err
+	}
+	return auth.Save(ctx)
+}
+
+func (t *attempt) statusOf(ctx context.Context, resource plan.Resource) (string, []string, error) {
+	switch resource.Part {
+	case plan.NodeGroupPart:
+		group, err := t.AWS.NodeGroup(ctx, t.Name, resource.Name)
+		return statusOf(group, observe.GroupOf, err)
+	case plan.FargatePart:
+		profile, err := t.AWS.Profile(ctx, t.Name, resource.Name)
+		return statusOf(profile, observe.ProfileOf, err)
+	}
+	addon, err := t.AWS.Addon(ctx, t.Name, resource.Name)
+	return statusOf(addon, observe.AddonOf, err)
+}
+
+func statusOf[Described, Spec any](described *Described, as func(Described) plan.Held[Spec], err error) (string, []string, error) {
+	if err != nil {
+		return "", nil, err
+	}
+	held := as(*described)
+	return held.Status, held.Issues, nil
+}
+
+func (t *attempt) sendDelete(ctx context.Context, removal plan.Removal) (err error) {
+	switch removal.Part {
+	case plan.NodeGroupPart:
+		_, err = t.AWS.EKS.DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &t.Name, NodegroupName: &removal.Name})
+	case plan.FargatePart:
+		_, err = t.AWS.EKS.DeleteFargateProfile(ctx, &eks.DeleteFargateProfileInput{ClusterName: &t.Name, FargateProfileName: &removal.Name})
+	default:
+		_, err = t.AWS.EKS.DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: &t.Name, AddonName: &removal.Name, Preserve: removal.Preserve})
+	}
+	return err
+}

@@ -1,0 +1,3 @@
+replicas: 2
+image: nginx:1.29
+nodeSelector: {}

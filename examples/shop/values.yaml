@@ -1,0 +1,1 @@
+nodeSelector: {tier: web}

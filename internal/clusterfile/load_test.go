@@ -1,0 +1,200 @@
+package clusterfile_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/yaml"
+
+	"github.com/eksflow/eksflow/internal/clusterfile"
+	"github.com/eksflow/eksflow/internal/manifest"
+	"github.com/eksflow/eksflow/internal/seeded"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
+)
+
+const head = "apiVersion: eksflow/v1\nkind: Cluster\nname: shop\nregion: us-west-2\n"
+
+// load writes a cluster file, and pairs of other files' names and contents, into dir.
+func load(t require.TestingT, dir, content string, others ...string) (spec.Cluster, error) {
+	files := append([]string{"cluster.yaml", content}, others...)
+	for i := 0; i < len(files); i += 2 {
+		require.NoError(t, os.RemoveAll(filepath.Join(dir, files[i]))) // Truncating a file waits for the disk.
+		require.NoError(t, os.WriteFile(filepath.Join(dir, files[i]), []byte(files[i+1]), 0o600))
+	}
+	return clusterfile.Load(filepath.Join(dir, "cluster.yaml"), clusterfile.Options{})
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const clean = head + `account: "012345678901"
+version: "1.30"
+tags: {owner: "Zoë", build: "007"}
+nodeGroups:
+  - {name: a, capacityType: SPOT, labels: {spot: "true"}}
+  - {name: b, capacityType: SPOT, labels: {spot: "true"}}
+manifests: [{name: app, path: app.yaml}]
+releases: [{name: web, namespace: web, repo: "https://example.com", chart: web, version: "1.10", values: {tag: "1.30", debug: false}}]
+`
+	const app = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\ndata:\n  text: |\n    one\n    two\n"
+	want, err := load(t, t.TempDir(), clean, "app.yaml", app)
+	require.NoError(t, err)
+	require.Equal(t, "1.30", want.Version.String())
+
+	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy) func(string) string {
+		return func(s string) string {
+			encoded, err := unicode.UTF16(order, bom).NewEncoder().String(s)
+			require.NoError(t, err)
+			return encoded
+		}
+	}
+	for name, save := range map[string]func(string) string{
+		"BOM":              func(s string) string { return "\ufeff" + s },
+		"CRLF":             strings.NewReplacer("\n", "\r\n").Replace,
+		"UTF-16":           utf16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16 big":       utf16(unicode.BigEndian, unicode.UseBOM),
+		"UTF-16, no BOM":   utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"comments":         func(s string) string { return "# top\n---\n" + s + "# end\n---\n" },
+		"unquoted scalars": strings.NewReplacer(`"012345678901"`, "012345678901", `"1.30"`, "1.30", `"1.10"`, "1.10", `"007"`, "007", `"true"`, "true", "false", "no").Replace,
+		"anchors": strings.NewReplacer("nodeGroups:", "x-spot: &spot {name: x, capacityType: SPOT, labels: {spot: 'true'}}\nnodeGroups:",
+			`capacityType: SPOT, labels: {spot: "true"}`, "<<: *spot").Replace,
+		"JSON": func(s string) string {
+			var value any
+			require.NoError(t, yaml.Unmarshal([]byte(s), &value))
+			data, err := json.MarshalIndent(value, "", "\t")
+			require.NoError(t, err)
+			return string(data)
+		},
+	} {
+		got, err := load(t, t.TempDir(), save(clean), "app.yaml", save(app))
+		require.NoError(t, err, name)
+		require.JSONEq(t, string(want.Releases[0].Values), string(got.Releases[0].Values), name)
+		got.Releases[0].Values = want.Releases[0].Values
+		require.Equal(t, want, got, name)
+	}
+}
+
+func TestEveryMistakeIsReportedWithItsLine(t *testing.T) {
+	_, err := load(t, t.TempDir(), head+`version: 1.34
+version: 1.33
+nodeGroups:
+  - name: web
+    capacityType: spot
+    instancetypes: [m5.large]
+manifests:
+  - {name: a, path: absent.yaml, dependsOn: [b]}
+  - {name: b, path: secret.yaml, dependsOn: [a, c]}
+releases:
+  - {name: web, namespace: web, chart: ./absent, valuesFiles: [values.yaml]}
+`, "secret.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata: {a: aHVudGVyMg==}\n", "values.yaml", "a: 1\na: 2\n")
+	require.Error(t, err)
+	for _, want := range []string{
+		"cluster.yaml:6: version: is given twice, first on line 5",
+		`cluster.yaml:9: nodeGroups[0].capacityType: "spot" is not allowed; did you mean "SPOT"?`,
+		`cluster.yaml:10: nodeGroups[0].instancetypes: unknown field; did you mean "instanceTypes"?`,
+		"cluster.yaml:12: manifests[0].dependsOn: forms a cycle: a -> b -> a",
+		"cluster.yaml:12: manifests[0].path:",
+		"cluster.yaml:13: manifests[1].dependsOn[1]: no manifest, patch or release is named",
+		"holds a literal secret",
+		"cluster.yaml:15: releases[0].chart:",
+		"values.yaml:2: a: is given twice",
+	} {
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestHopelessFilesAreRefused(t *testing.T) {
+	bomb := head + "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 12; i++ {
+		bomb += fmt.Sprintf("x-%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+	}
+	for want, content := range map[string]string{
+		"eksflow import NAME":     "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {name: shop}\n",
+		"not a cluster file":      "",
+		"which begins with":       "apiVersion: apps/v1\nkind: Deployment\nspec: {}\n",
+		"cluster.yaml:5: not val": head + "\tversion: 1.34\n",
+		"a second document":       head + "---\n" + head,
+		"limit of 1 MiB":          head + "#" + strings.Repeat("x", spec.MaxFileSize),
+		"anchors expanded":        bomb + "releases: [{values: {a: *a11}}]\n",
+		"levels deep":             head + "releases: [{values: &loop {a: *loop}}]\n",
+		"save it as UTF-8":        head + "tags: {a: \xe9}\n",
+	} {
+		_, err := load(t, t.TempDir(), content)
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestWhatImportWritesReadsBackTheSame(t *testing.T) {
+	dir := t.TempDir()
+	awkward := rapid.OneOf(rapid.SampledFrom([]string{"no", "1.30", "007", "null", "~", "", "0x1f", "a: b", "2026-01-01", " x ", "a\nb", "<<"}), rapid.StringN(0, 20, 60))
+	seeded.Check(t, func(t *rapid.T) {
+		value := awkward.Draw(t, "value")
+		values, err := json.Marshal(map[string]string{"value": value})
+		require.NoError(t, err)
+		file := spec.Cluster{
+			APIVersion: spec.APIVersion, Kind: spec.ClusterKind, Name: "007", Region: "us-west-2", Account: "012345678901",
+			Version: spec.Version(rapid.IntRange(10, 50).Draw(t, "minor")), Addons: []spec.Addon{{Name: "coredns"}},
+		}
+		file.Tags, file.Addons[0].ConfigurationValues = map[string]string{"key": value}, values
+		written, err := clusterfile.Marshal(file)
+		require.NoError(t, err)
+		read, err := load(t, dir, string(written))
+		require.NoError(t, err)
+		require.Equal(t, file, read)
+	})
+}
+
+func TestExamplesMatchTheSchema(t *testing.T) {
+	compiler := jsonschema.NewCompiler()
+	require.NoError(t, compiler.AddResource("schema.json", spec.Reshape[any](strict.SchemaOf(reflect.TypeFor[spec.Cluster](), "test"))))
+	schema, err := compiler.Compile("schema.json")
+	require.NoError(t, err)
+	validate := func(content []byte) error {
+		var document any
+		require.NoError(t, yaml.Unmarshal(content, &document))
+		return schema.Validate(document)
+	}
+	for _, name := range []string{"minimal.yaml", "auto-mode.yaml", "fargate.yaml", "shop/cluster.yaml"} {
+		content, err := os.ReadFile(filepath.Join("../../examples", name))
+		require.NoError(t, err)
+		require.NoError(t, validate(content), name)
+	}
+	require.Error(t, validate([]byte(head+"nodegroups: []")))
+	require.Error(t, validate([]byte(head+"nodeGroups: [{name: a, capacityType: CHEAP}]")))
+}
+
+// BenchmarkBundle does the starter's and the worker's share of reading a manifest.
+func BenchmarkBundle(b *testing.B) {
+	for _, megabytes := range []int{5, 20, 50} {
+		b.Run(fmt.Sprint(megabytes, "MB"), func(b *testing.B) {
+			var bundle strings.Builder
+			for i := 0; bundle.Len() < megabytes*1_000_000; i++ {
+				fmt.Fprintf(&bundle, "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: part-%d}\ndata:\n  text: %s\n", i, strings.Repeat("some text ", 1000))
+			}
+			dir := b.TempDir()
+			_, _ = load(b, dir, head+"manifests: [{name: bundle, path: bundle.yaml}]", "bundle.yaml", bundle.String())
+			b.ReportAllocs()
+			for b.Loop() {
+				file, err := clusterfile.Load(filepath.Join(dir, "cluster.yaml"), clusterfile.Options{})
+				if bundle.Len() > spec.MaxItemSize {
+					require.ErrorContains(b, err, "limit of 20 MiB")
+					continue
+				}
+				require.NoError(b, err)
+				packed, _ := file.Manifests[0].Content.Bytes()
+				documents, _ := manifest.Unpack(packed)
+				objects, err := manifest.Objects(documents)
+				require.NoError(b, err)
+				require.NotEmpty(b, objects)
+			}
+		})
+	}
+}

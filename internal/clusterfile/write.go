@@ -1,0 +1,48 @@
+package clusterfile
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
+)
+
+// Marshal writes a file as YAML, with its fields in the order of the reference.
+func Marshal(file spec.Cluster) ([]byte, error) {
+	data, err := json.Marshal(file)
+	if err != nil {
+		return nil, err
+	}
+	document, problem := strict.ParseJSON(data)
+	if problem != nil {
+		return nil, strict.Problems{*problem}
+	}
+	if err := restyle(document); err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(document); err != nil {
+		return nil, err
+	}
+	err = encoder.Close()
+	return out.Bytes(), err
+}
+
+// restyle keeps only the quotes that a reader needs.
+func restyle(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode && node.Tag == "!!str" {
+		return node.Encode(node.Value)
+	}
+	node.Tag = ""
+	for _, child := range node.Content {
+		if err := restyle(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,202 @@
+// Package items plans, applies and removes manifests, patches and releases.
+package items
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/inventory"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/internal/source"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// Work is one activity attempt on one item.
+type Work struct {
+	// Kube is nil for a plan that is made before there is a way into the cluster.
+	Kube    *kube.Client
+	AWS     *cloud.Session
+	Secrets *secrets.Resolver
+	// Await repeats a check while it says "not yet", until the attempt's bound.
+	Await func(check func() error) error
+	// Deadline is that bound.
+	Deadline time.Time
+}
+
+// Request is an item, and what its run knows.
+type Request struct {
+	spec.AnyItem
+	// Encrypted says that the request's literal secrets, if any, are safe.
+	Encrypted bool `json:"encrypted,omitempty"`
+	// Version is the Kubernetes minor that a chart is checked against.
+	Version spec.Version `json:"version,omitempty"`
+	// MaxFields is this item's share of the plan's size.
+	MaxFields int `json:"maxFields,omitempty"`
+	// Content is what the plan was made from. Anything else is refused.
+	Content string `json:"content,omitempty"`
+}
+
+// kind is what manifests, patches and releases each do their own way.
+type kind interface {
+	// content pins the item's input. It never depends on a secret's value.
+	content() string
+	// survey adds to the report what differs, and returns the record that the item should have.
+	survey(ctx context.Context, r *report, old inventory.Record) (inventory.Record, error)
+	// apply calls register before its first write, and returns when the item is ready.
+	apply(ctx context.Context, old inventory.Record, register func(inventory.Record) error) error
+}
+
+func (w Work) open(ctx context.Context, request Request) (kind, error) {
+	switch {
+	case request.Manifest != nil:
+		return w.openManifest(ctx, request)
+	case request.Patch != nil:
+		return w.openPatch(ctx, *request.Patch)
+	}
+	return w.openRelease(ctx, request)
+}
+
+func (w Work) fetcher(remote spec.Remote) source.Fetcher {
+	return source.Fetcher{AWS: w.AWS, Secrets: w.Secrets, Remote: remote}
+}
+
+// report is an ItemPlan in the making.
+type report struct {
+	plan.ItemPlan
+	change plan.Change
+	fields []plan.Field
+	// dropped are the objects that a manifest no longer has, and the cluster still does.
+	dropped []spec.ObjectRef
+	redact  func(string) string
+}
+
+// maxFindings for one item. More are nearly always the same mistake again.
+const maxFindings = 3
+
+func (r *report) add(to *[]plan.Finding, severity plan.Severity, check, object, fix string, cause any) {
+	if len(*to) < maxFindings {
+		*to = append(*to, plan.Finding{Check: check, Severity: severity, Object: object, Fix: fix, Message: text.Clip(r.redact(fmt.Sprint(cause)), 600)})
+	}
+}
+
+func (r *report) block(check, object, fix string, cause any) {
+	r.add(&r.Findings, plan.Blocker, check, object, fix, cause)
+}
+
+func (r *report) warn(check, object, fix string, cause any) {
+	r.add(&r.Findings, plan.Warning, check, object, fix, cause)
+}
+
+func (r *report) doubt(check, object, fix string, cause any) {
+	r.add(&r.Doubts, plan.Blocker, check, object, fix, cause)
+}
+
+// Plan reads and dry-runs. It writes nothing.
+func (w Work) Plan(ctx context.Context, request Request) (plan.ItemPlan, error) {
+	item, err := w.open(ctx, request)
+	if err != nil {
+		return plan.ItemPlan{}, err
+	}
+	r := &report{ItemPlan: plan.ItemPlan{Item: request.Item(), ID: inventory.IDOf(request.AnyItem), Content: item.content()}, redact: w.Secrets.Redact}
+	old := inventory.Record{ID: r.ID}
+	if w.Kube != nil {
+		if old, err = inventory.In(w.Kube).Get(ctx, r.ID); err != nil {
+			return r.ItemPlan, err
+		}
+	}
+	record, err := item.survey(ctx, r, old)
+	if err != nil {
+		return r.ItemPlan, err
+	}
+	record = filed(record, request, true)
+	if len(r.fields) == 0 && !inventory.Same(old, record) {
+		r.fields = []plan.Field{{Path: "inventory record", To: "up to date, once the item is seen to be ready"}}
+	}
+	if len(r.fields) > 0 {
+		r.change.Digest = r.Content
+		r.Change = new(r.change.With(r.fields, request.MaxFields))
+	}
+	if len(r.dropped) > 0 {
+		var fields []plan.Field
+		for _, ref := range r.dropped {
+			fields = append(fields, plan.Field{Path: ref.String(), From: "present"})
+		}
+		r.Dropped = new(plan.Change{Title: "Delete the objects that manifest " + r.Name + " no longer has", Disruptive: true}.With(fields, request.MaxFields))
+	}
+	return r.ItemPlan, nil
+}
+
+func filed(record inventory.Record, request Request, ready bool) inventory.Record {
+	item := request.Item()
+	record.ID, record.Name, record.DependsOn, record.Ready = inventory.IDOf(request.AnyItem), item.Name, item.DependsOn, ready
+	return record
+}
+
+// Apply brings the cluster to the item, and returns when it is ready.
+func (w Work) Apply(ctx context.Context, request Request) error {
+	item, err := w.open(ctx, request)
+	if err != nil {
+		return err
+	}
+	if item.content() != request.Content {
+		return problem.New(problem.Refused, "what %s downloads has changed since the plan was made; pin it with a digest, and run again", request.Item().Name)
+	}
+	store := inventory.In(w.Kube)
+	stored, err := store.Get(ctx, inventory.IDOf(request.AnyItem))
+	if err != nil {
+		return err
+	}
+	put := func(record inventory.Record) error {
+		if inventory.Same(stored, record) {
+			return nil
+		}
+		stored = record
+		stored.Format = inventory.Format
+		return store.Put(ctx, record)
+	}
+	if err := item.apply(ctx, stored, func(record inventory.Record) error { return put(filed(record, request, false)) }); err != nil {
+		return err
+	}
+	return put(filed(stored, request, true))
+}
+
+// Remove undoes a recorded item, and returns what it left on purpose.
+func (w Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []string, err error) {
+	store := inventory.In(w.Kube)
+	record, err := store.Get(ctx, removal.ID)
+	switch {
+	case err != nil || record.Format == 0:
+		return nil, err
+	case removal.OnlyDropped:
+		if kept, err = w.removeObjects(ctx, record.Name, record.Dropped); err != nil {
+			return nil, err
+		}
+		record.Dropped = nil
+		return kept, store.Put(ctx, record)
+	case record.Patch != nil:
+		err = w.restore(ctx, record.Name, *record.Patch)
+	case record.Release != nil:
+		err = w.uninstall(ctx, record)
+	default:
+		kept, err = w.removeObjects(ctx, record.Name, slices.Concat(record.Dropped, record.Objects))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return kept, store.Delete(ctx, record.ID)
+}
+
+func (w Work) awaitReady(ctx context.Context, wait *bool, refs []spec.ObjectRef) error {
+	if wait != nil && !*wait {
+		return nil
+	}
+	readiness := w.Kube.Follow(refs)
+	return w.Await(func() error { return readiness.Check(ctx) })
+}

@@ -1,0 +1,154 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+const (
+	mapRoles = "mapRoles"
+	mapUsers = "mapUsers"
+)
+
+// AwsAuth is the aws-auth ConfigMap as it was read. Edits keep other people's lines, comments included.
+type AwsAuth struct {
+	client  *Client
+	object  *corev1.ConfigMap
+	lists   map[string]*yaml.Node
+	changed map[string]bool
+}
+
+// authLine is spec.Mapping in YAML.
+type authLine struct {
+	RoleARN  string   `yaml:"rolearn,omitempty"`
+	UserARN  string   `yaml:"userarn,omitempty"`
+	Username string   `yaml:"username,omitempty"`
+	Groups   []string `yaml:"groups,omitempty"`
+}
+
+// AwsAuth refuses text that does not parse, since writing it back would lose somebody's access.
+func (c *Client) AwsAuth(ctx context.Context) (*AwsAuth, error) {
+	object, err := c.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "aws-auth", metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		object, err = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "aws-auth"}}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	a := &AwsAuth{client: c, object: object, lists: map[string]*yaml.Node{}, changed: map[string]bool{}}
+	for _, key := range []string{mapRoles, mapUsers} {
+		var document yaml.Node
+		var lines []authLine
+		if err := errors.Join(yaml.Unmarshal([]byte(object.Data[key]), &document), yaml.Unmarshal([]byte(object.Data[key]), &lines)); err != nil {
+			return nil, problem.New(problem.Refused, "%s in aws-auth does not parse, so eksflow will not touch it until it is repaired by hand: %s",
+				key, text.Line(err.Error()))
+		}
+		a.lists[key] = &yaml.Node{Kind: yaml.SequenceNode}
+		if len(lines) > 0 {
+			a.lists[key] = document.Content[0]
+		}
+	}
+	return a, nil
+}
+
+func mappingOf(node *yaml.Node) spec.Mapping {
+	var line authLine
+	_ = node.Decode(&line) // AwsAuth has checked the whole list.
+	return spec.Mapping(line)
+}
+
+// Mappings lists roles, then users.
+func (a *AwsAuth) Mappings() []spec.Mapping {
+	var mappings []spec.Mapping
+	for _, node := range slices.Concat(a.lists[mapRoles].Content, a.lists[mapUsers].Content) {
+		mappings = append(mappings, mappingOf(node))
+	}
+	return mappings
+}
+
+// Find returns the mapping for an ARN, or nil.
+func (a *AwsAuth) Find(arn string) *spec.Mapping {
+	for _, mapping := range a.Mappings() {
+		if mapping.ARN() == arn {
+			return &mapping
+		}
+	}
+	return nil
+}
+
+// Set adds a mapping, or changes the fields that it gives.
+func (a *AwsAuth) Set(want spec.Mapping) error {
+	key := mapUsers
+	if want.RoleARN != "" {
+		key, want.RoleARN = mapRoles, want.ARN()
+	}
+	list := a.lists[key]
+	at := slices.IndexFunc(list.Content, func(node *yaml.Node) bool { return mappingOf(node).ARN() == want.ARN() })
+	if at < 0 {
+		at, list.Content = len(list.Content), append(list.Content, &yaml.Node{})
+	} else {
+		have := mappingOf(list.Content[at])
+		want.Username = cmp.Or(want.Username, have.Username)
+		if want.Groups == nil {
+			want.Groups = have.Groups
+		}
+		if want.RoleARN == have.RoleARN && want.Username == have.Username && sets.New(want.Groups...).Equal(sets.New(have.Groups...)) {
+			return nil
+		}
+	}
+	a.changed[key] = true
+	return list.Content[at].Encode(authLine(want))
+}
+
+// Remove drops an ARN's mappings.
+func (a *AwsAuth) Remove(arn string) {
+	for key, list := range a.lists {
+		before := len(list.Content)
+		list.Content = slices.DeleteFunc(list.Content, func(node *yaml.Node) bool { return mappingOf(node).ARN() == arn })
+		a.changed[key] = a.changed[key] || len(list.Content) != before
+	}
+}
+
+// Save is nil only if there was nothing to write. After a write it is a
+// problem.NotYet, so that the caller reads back. If somebody else wrote since
+// the read, nothing is written, and the caller likewise starts over.
+func (a *AwsAuth) Save(ctx context.Context) error {
+	if !a.changed[mapRoles] && !a.changed[mapUsers] {
+		return nil
+	}
+	if a.object.Data == nil {
+		a.object.Data = map[string]string{}
+	}
+	for key, list := range a.lists {
+		if a.changed[key] {
+			data, err := yaml.Marshal(list)
+			if err != nil {
+				return fmt.Errorf("write %s: %w", key, err)
+			}
+			a.object.Data[key] = string(data)
+		}
+	}
+	var err error
+	if configMaps := a.client.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem); a.object.ResourceVersion == "" {
+		_, err = configMaps.Create(ctx, a.object, metav1.CreateOptions{FieldManager: FieldManager})
+	} else {
+		_, err = configMaps.Update(ctx, a.object, metav1.UpdateOptions{FieldManager: FieldManager})
+	}
+	if err == nil || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return problem.Await("aws-auth to read back as it should")
+	}
+	return err
+}

@@ -1,0 +1,46 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+const (
+	computeType = "eks.amazonaws.com/compute-type"
+	restartedAt = "kubectl.kubernetes.io/restartedAt"
+)
+
+// CoreDNS is the cluster's DNS Deployment.
+var CoreDNS = spec.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: metav1.NamespaceSystem, Name: "coredns"}
+
+// CoreDNSStranded is true if CoreDNS is waiting for an EC2 node: by the
+// annotation that older clusters have, or in pods that predate a Fargate profile.
+func (c *Client) CoreDNSStranded(ctx context.Context) (bool, error) {
+	deployment, err := c.typed.AppsV1().Deployments(CoreDNS.Namespace).Get(ctx, CoreDNS.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	stranded := deployment.Spec.Template.Annotations[computeType] == "ec2"
+	err = Each(ctx, c.typed.CoreV1().Pods(CoreDNS.Namespace).List, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)},
+		func(pod *corev1.Pod) {
+			stranded = stranded || pod.Spec.NodeName == "" && pod.Spec.SchedulerName != "fargate-scheduler"
+		})
+	return stranded, err
+}
+
+// RestartCoreDNS drops the annotation, if it is there, and has the pods made anew. The same stamp restarts them once.
+func (c *Client) RestartCoreDNS(ctx context.Context, stamp string) error {
+	patch := fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{%q:null,%q:%q}}}}}`, computeType, restartedAt, stamp)
+	_, err := c.Patch(ctx, CoreDNS, types.MergePatchType, []byte(patch), WriteOptions{})
+	return err
+}

@@ -1,0 +1,114 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// cordonMark tells eksflow's cordons from those that a person made.
+const cordonMark = "eksflow.io/cordoned"
+
+// Drain makes one pass at emptying some nodes: all are cordoned, and the first
+// that has pods has them evicted. It is a problem.NotYet until none has any.
+func (c *Client) Drain(ctx context.Context, match labels.Set) error {
+	var nodes []*corev1.Node
+	if err := c.EachNode(ctx, match, func(node *corev1.Node) { nodes = append(nodes, node) }); err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		if !node.Spec.Unschedulable {
+			if err := c.patchNode(ctx, node.Name, `{"metadata":{"annotations":{"`+cordonMark+`":"true"}},"spec":{"unschedulable":true}}`); err != nil {
+				return err
+			}
+		}
+	}
+	for i, node := range nodes {
+		left, err := c.evictFrom(ctx, node)
+		if err != nil {
+			return err
+		}
+		if len(left) > 0 {
+			return problem.Await("node %s (%d of %d) to be left by %s", node.Name, i+1, len(nodes), text.Some(left, 5))
+		}
+	}
+	return nil
+}
+
+// Uncordon undoes Drain's cordons, and no others.
+func (c *Client) Uncordon(ctx context.Context, match labels.Set) error {
+	var ours []string
+	err := c.EachNode(ctx, match, func(node *corev1.Node) {
+		if node.Annotations[cordonMark] != "" {
+			ours = append(ours, node.Name)
+		}
+	})
+	for i := 0; i < len(ours) && err == nil; i++ {
+		err = c.patchNode(ctx, ours[i], `{"metadata":{"annotations":{"`+cordonMark+`":null}},"spec":{"unschedulable":null}}`)
+	}
+	return err
+}
+
+func (c *Client) patchNode(ctx context.Context, name, patch string) error {
+	_, err := c.typed.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: FieldManager})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// evictFrom returns the pods that are still on the node, each with what holds it.
+func (c *Client) evictFrom(ctx context.Context, node *corev1.Node) ([]string, error) {
+	var pods []*corev1.Pod
+	onNode := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}
+	err := Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
+		// A dead kubelet never confirms that a pod has ended.
+		if mustMove(pod) && (pod.DeletionTimestamp == nil || IsReady(node)) {
+			pods = append(pods, pod)
+		}
+	})
+	var left []string
+	for i := 0; i < len(pods) && err == nil; i++ {
+		var heldBy string
+		heldBy, err = c.evict(ctx, pods[i])
+		left = append(left, strings.TrimSpace(fmt.Sprintf("pod %s/%s %s", pods[i].Namespace, pods[i].Name, heldBy)))
+	}
+	return left, err
+}
+
+func mustMove(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return !mirror && (owner == nil || owner.Kind != "DaemonSet") && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+}
+
+func (c *Client) evict(ctx context.Context, pod *corev1.Pod) (heldBy string, err error) {
+	if pod.DeletionTimestamp != nil {
+		return "", nil
+	}
+	eviction := &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+	}
+	// client-go would otherwise sit out a budget's refusal, unseen.
+	err = c.typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		Body(eviction).MaxRetries(0).Do(ctx).Error()
+	if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {
+		return "(" + cause.Message + ")", nil
+	}
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return "", nil
+	}
+	return "", err
+}

@@ -1,0 +1,172 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// FieldManager is eksflow's name in managedFields.
+const FieldManager = "eksflow"
+
+// Object is a Kubernetes object of any kind.
+type Object = unstructured.Unstructured
+
+// ErrUnknownKind is a kind that the API server does not serve, or not yet.
+var ErrUnknownKind = errors.New("the cluster does not serve this kind")
+
+// Rediscover forgets which kinds the server has, after CRDs have changed.
+func (c *Client) Rediscover() { c.mapper.Reset() }
+
+// Locate gives an object the namespace that its kind calls for: its own, the fallback, or none.
+func (c *Client) Locate(ref spec.ObjectRef, fallback string) (spec.ObjectRef, error) {
+	mapping, err := c.mapping(ref, true)
+	switch {
+	case err != nil:
+	case mapping.Scope.Name() == meta.RESTScopeNameNamespace:
+		ref.Namespace = cmp.Or(ref.Namespace, fallback, metav1.NamespaceDefault)
+	default:
+		ref.Namespace = ""
+	}
+	return ref, err
+}
+
+func (c *Client) mapping(ref spec.ObjectRef, exactVersion bool) (*meta.RESTMapping, error) {
+	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+	mapping, err := c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	if meta.IsNoMatchError(err) && !exactVersion {
+		mapping, err = c.mapper.RESTMapping(kind.GroupKind())
+	}
+	if meta.IsNoMatchError(err) {
+		return nil, fmt.Errorf("%w: %s in %s", ErrUnknownKind, ref.Kind, ref.APIVersion)
+	}
+	return mapping, err
+}
+
+func (c *Client) resource(ref spec.ObjectRef, exactVersion bool) (dynamic.ResourceInterface, error) {
+	mapping, err := c.mapping(ref, exactVersion)
+	if err != nil {
+		return nil, err
+	}
+	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+		return c.dynamic.Resource(mapping.Resource), nil
+	}
+	return c.dynamic.Resource(mapping.Resource).Namespace(ref.Namespace), nil
+}
+
+// Get returns nil if there is no such object. An API version that has since been removed does not hide it.
+func (c *Client) Get(ctx context.Context, ref spec.ObjectRef) (*Object, error) {
+	resource, err := c.resource(ref, false)
+	if errors.Is(err, ErrUnknownKind) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	object, err := resource.Get(ctx, ref.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return object, err
+}
+
+// WriteOptions modify Apply and Patch.
+type WriteOptions struct {
+	DryRun bool
+	// Force takes over fields that other managers own.
+	Force bool
+	// Manager is FieldManager if empty.
+	Manager string
+}
+
+// Apply applies an object server-side.
+func (c *Client) Apply(ctx context.Context, ref spec.ObjectRef, object *Object, options WriteOptions) (*Object, error) {
+	body, err := object.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return c.Patch(ctx, ref, types.ApplyPatchType, body, options)
+}
+
+// Patch refuses unknown fields, as kubectl does.
+func (c *Client) Patch(ctx context.Context, ref spec.ObjectRef, kind types.PatchType, body []byte, options WriteOptions) (*Object, error) {
+	resource, err := c.resource(ref, kind == types.ApplyPatchType)
+	if err != nil {
+		return nil, err
+	}
+	patch := metav1.PatchOptions{FieldManager: cmp.Or(options.Manager, FieldManager), FieldValidation: metav1.FieldValidationStrict}
+	if options.DryRun {
+		patch.DryRun = []string{metav1.DryRunAll}
+	}
+	if options.Force {
+		patch.Force = new(true)
+	}
+	return resource.Patch(ctx, ref.Name, kind, body, patch)
+}
+
+// Delete deletes the very object that was read, and not a later one of its name.
+func (c *Client) Delete(ctx context.Context, ref spec.ObjectRef, read *Object) error {
+	if read.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	resource, err := c.resource(ref, false)
+	if err != nil {
+		return err
+	}
+	err = resource.Delete(ctx, ref.Name, metav1.DeleteOptions{
+		Preconditions: metav1.NewUIDPreconditions(string(read.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground),
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Lingering says why an object that was deleted is still there.
+func Lingering(ref spec.ObjectRef, object *Object) string {
+	if finalizers := object.GetFinalizers(); len(finalizers) > 0 {
+		return fmt.Sprintf("%s (held by finalizer %s)", ref, strings.Join(finalizers, ", "))
+	}
+	return ref.String()
+}
+
+// WebhookDown is true of the API server's words for an admission webhook that it could not reach.
+func WebhookDown(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "failed calling webhook")
+}
+
+// PolicyDenied is true of its words for a webhook or an admission policy that said no.
+func PolicyDenied(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "denied the request") || strings.Contains(err.Error(), "denied request"))
+}
+
+// LoginRefused tells a 403 about who is asking from one about what is asked, such as a quota's.
+func LoginRefused(err error) bool {
+	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) && strings.Contains(err.Error(), `User "`)
+}
+
+// Invalid is true if the API server will never take the request as it is.
+func Invalid(err error) bool {
+	switch {
+	case err == nil, WebhookDown(err), LoginRefused(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		return false
+	}
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || PolicyDenied(err) ||
+		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsUnsupportedMediaType(err) || apierrors.IsMethodNotSupported(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) ||
+		// Server-side apply reports an object that does not fit its schema as a 500.
+		strings.Contains(err.Error(), "failed to create typed patch object")
+}

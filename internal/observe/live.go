@@ -1,0 +1,91 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/inventory"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+// Live reads all that a file can describe. It is blind if it must not, or cannot yet, ask Kubernetes.
+func (c *Cluster) Live(ctx context.Context, blind bool) (plan.Live, error) {
+	described, err := c.Describe(ctx)
+	if cloud.IsNotFound(err) && c.Pinned.ARN == "" {
+		return plan.Live{Blind: true}, nil
+	}
+	if err != nil {
+		return plan.Live{}, err
+	}
+	if described.Status == types.ClusterStatusCreating {
+		creating := plan.Operation{Resource: plan.Resource{Part: plan.ControlPlanePart}, Type: string(described.Status)}
+		live := liveOf(described, nil, nil)
+		live.Blind, live.Running = true, []plan.Operation{creating}
+		return live, nil
+	}
+
+	live, err := c.resourcesAndRunning(ctx)
+	if err != nil {
+		return live, err
+	}
+	if err := c.readAccess(ctx, &live); err != nil {
+		return live, err
+	}
+	live.Blind = blind
+	if err := c.readProfiles(ctx, &live); err != nil || blind {
+		return live, err
+	}
+	err = c.readKubernetes(ctx, &live)
+	return live, err
+}
+
+func (c *Cluster) readAccess(ctx context.Context, live *plan.Live) error {
+	if live.Cluster.Spec.AccessConfig.AuthenticationMode != types.AuthenticationModeConfigMap {
+		entries, err := c.AWS.Entries(ctx, c.Name)
+		if err != nil {
+			return err
+		}
+		live.Entries = allOf(entries, EntryOf)
+	}
+	identities, err := c.AWS.PodIdentities(ctx, eks.ListPodIdentityAssociationsInput{ClusterName: &c.Name})
+	// One that an add-on owns can be changed only through the add-on.
+	identities = slices.DeleteFunc(identities, func(p types.PodIdentityAssociation) bool { return p.OwnerArn != nil })
+	live.PodIdentities = allOf(identities, PodIdentityOf)
+	return err
+}
+
+func (c *Cluster) readKubernetes(ctx context.Context, live *plan.Live) error {
+	client, err := c.Kube(ctx)
+	if err != nil {
+		return err
+	}
+	if live.Nodes, err = c.Nodes(ctx, ""); err != nil {
+		return err
+	}
+	if live.CoreDNSStranded, err = client.CoreDNSStranded(ctx); err != nil {
+		return err
+	}
+	auth, err := client.AwsAuth(ctx)
+	if damaged, ok := errors.AsType[*problem.Error](err); ok {
+		live.MappingsError = damaged.Message
+	} else if err != nil {
+		return err
+	} else {
+		live.Mappings = auth.Mappings()
+	}
+	records, err := inventory.In(client).All(ctx)
+	for _, record := range records {
+		if record.ID == inventory.AwsAuthID {
+			live.OurMappings = record.Mappings
+		} else {
+			live.Records = append(live.Records, plan.Recorded{ID: record.ID, Name: record.Name, DependsOn: record.DependsOn, Removal: record.Removal()})
+		}
+	}
+	return err
+}

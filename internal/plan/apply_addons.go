@@ -1,0 +1,131 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// networkAddons are DaemonSets that nodes need to become Ready, and that need no node to become ACTIVE.
+var networkAddons = []string{vpcCNI, "kube-proxy", "eks-pod-identity-agent"}
+
+// AddonDiff is what an update with these settings would change.
+func AddonDiff(want, have spec.AddonSettings) []Field {
+	fields := Diff(spec.AddonSettings{ServiceAccountRoleARN: want.ServiceAccountRoleARN}, have)
+	if !spec.Given(want.ConfigurationValues) {
+		return fields
+	}
+	parsed := func(settings spec.AddonSettings) tree {
+		var values tree
+		_ = yaml.Unmarshal([]byte(settings.Configuration()), &values) // What does not parse differs from anything.
+		return orEmpty(values)
+	}
+	return append(fields, Compare("configurationValues", parsed(have), parsed(want))...)
+}
+
+func (a *applying) planNewAddons() {
+	for _, want := range a.Spec.Addons {
+		held := find(a.live.Installed, want.Name)
+		switch {
+		case held == nil, held.Status == statusDeleting:
+		case held.Usable():
+			a.choices.Addons[want.Name] = spec.AddonChoice{Version: want.Version}
+			continue
+		default:
+			discard(a, AddonPart, []Held[spec.Addon]{*held})
+			a.leaving = append(a.leaving, "add-on "+want.Name)
+		}
+		a.createAddon(want)
+	}
+	for _, held := range a.live.Installed {
+		if held.Ours() && held.Status != statusDeleting && !slices.ContainsFunc(a.Spec.Addons, func(w spec.Addon) bool { return w.Name == held.ID }) {
+			resource := Resource{Part: AddonPart, Name: held.ID}
+			if a.Prune {
+				a.leaving = append(a.leaving, resource.String())
+			}
+			drop(a, &a.Apply.Remove, resource.String(), Change{Title: "Delete " + resource.String(), Disruptive: true}, Removal{Resource: resource})
+		}
+	}
+
+	settings := a.settings()
+	if !a.live.Exists && !on(settings.BootstrapSelfManagedAddons, true) && len(a.Spec.NodeGroups) > 0 &&
+		!slices.ContainsFunc(a.Spec.Addons, func(w spec.Addon) bool { return w.Name == vpcCNI }) {
+		a.find(Blocker, "no-networking", "nodeGroups", "add the vpc-cni add-on; for another CNI, apply it first and add the groups afterwards",
+			"the cluster starts with no networking, so their nodes would never become Ready")
+	}
+}
+
+func (a *applying) createAddon(want spec.Addon) {
+	resource := Resource{Part: AddonPart, Name: want.Name}
+	offered := newCatalog(a.live.Builds[want.Name]).on(a.target)
+	version := offered.exactly(want.Version)
+	switch want.Version {
+	case "", spec.DefaultAddonVersion:
+		version = cmp.Or(offered.defaultFor(a.target), offered.newest())
+	case spec.LatestAddonVersion:
+		version = offered.newest()
+	}
+	if version == nil {
+		a.find(Blocker, checkAddonVersion, resource.String(), "check its name; the versions on offer are: "+text.Some(offered.newestFirst(), 5),
+			"EKS does not offer it at version %s for %s", cmp.Or(want.Version, spec.DefaultAddonVersion), a.target)
+		return
+	}
+	stage := &a.Apply.NetworkAddons
+	if !slices.Contains(networkAddons, want.Name) {
+		stage = &a.Apply.Addons
+		if !a.hasMachines() && len(a.Spec.FargateProfiles)+len(a.live.Profiles) == 0 {
+			a.find(Blocker, "no-compute", resource.String(), "add a node group, a Fargate profile or Auto Mode", "it cannot become ACTIVE, since the cluster has nowhere to run its pods")
+		}
+	}
+	fields := append(AddonDiff(want.AddonSettings, spec.AddonSettings{}), under("tags", Diff(want.Tags, nil))...)
+	want.Version, want.Tags = version.Original(), ownedAs(want.Name, want.Tags)
+	if want.ResolveConflicts == "" {
+		// In a cluster that eksflow made, the only thing in the way is EKS's own bootstrapped copy.
+		if want.ResolveConflicts = types.ResolveConflictsNone; !a.live.Exists || a.live.Cluster.Ours() {
+			want.ResolveConflicts = types.ResolveConflictsOverwrite
+		}
+	} else {
+		fields = append(fields, Field{Path: "resolveConflicts", To: string(want.ResolveConflicts)})
+	}
+	task(a, stage, Change{Title: "Install " + resource.String() + " " + want.Version}, fields, want)
+}
+
+// planAddonChanges sends new settings with the add-on's last update, or in one of their own.
+func (a *applying) planAddonChanges() {
+	for _, want := range a.Spec.Addons {
+		held := find(a.live.Installed, want.Name)
+		if held == nil || !held.Usable() {
+			continue
+		}
+		resource := Resource{Part: AddonPart, Name: want.Name}
+		a.tag(resource.String(), held.ARN, want.Tags, held.Tags)
+		fields := AddonDiff(want.AddonSettings, held.Spec.AddonSettings)
+		if last := a.lastMove(resource); last != nil {
+			last.Settings, last.fields = want.AddonSettings, fields
+		} else if len(fields) > 0 {
+			version := a.live.Addons[slices.IndexFunc(a.live.Addons, func(addon Addon) bool { return addon.Name == want.Name })].Version
+			move := Move{Resource: resource, From: version, To: version, Settings: want.AddonSettings}
+			a.changes[move.Title()] = Change{Title: move.Title()}.With(fields, maxFields)
+			a.Apply.Configure = append(a.Apply.Configure, move)
+		}
+	}
+}
+
+func (a *applying) lastMove(addon Resource) (last *Move) {
+	if a.Upgrade == nil {
+		return nil
+	}
+	for _, hop := range a.Upgrade.Hops {
+		for i := range hop.Addons {
+			if hop.Addons[i].Resource == addon {
+				last = &hop.Addons[i]
+			}
+		}
+	}
+	return last
+}

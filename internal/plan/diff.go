@@ -1,0 +1,165 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+const (
+	maxFields = 40
+	maxValue  = 160
+)
+
+// Field is one value that changes. From is empty if it is new, and To if it goes.
+type Field struct {
+	Path string `json:"path"`
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+}
+
+// With gives a change its fields, up to limit, and a digest of them all.
+func (c Change) With(fields []Field, limit int) Change {
+	if len(fields) == 0 {
+		return c
+	}
+	intent := []string{c.Digest}
+	for i, f := range fields {
+		intent = append(intent, f.Path, f.To)
+		if i < limit {
+			c.Fields = append(c.Fields, Field{Path: text.Clip(f.Path, maxValue), From: text.Clip(f.From, maxValue), To: text.Clip(f.To, maxValue)})
+		}
+	}
+	c.Digest, c.More = digestOf(intent...), len(fields)-len(c.Fields)
+	return c
+}
+
+// tree is a decoded JSON object.
+type tree = map[string]any
+
+// Diff compares two values of one of the file's types. What want leaves out is
+// left alone, a list is a set, and labels are the whole set of labels.
+func Diff[T any](want, live T) []Field {
+	return diffGiven("", spec.Reshape[any](want), spec.Reshape[any](live))
+}
+
+func diffGiven(path string, want, live any) []Field {
+	wanted, isObject := want.(tree)
+	have, _ := live.(tree)
+	switch {
+	case want == nil, want == "":
+		return nil
+	case path == "labels":
+		return Compare(path, orEmpty(have), wanted)
+	case isObject:
+		var fields []Field
+		for _, key := range spec.SortedKeys(wanted) {
+			fields = append(fields, diffGiven(join(path, key), wanted[key], have[key])...)
+		}
+		return fields
+	case show(asSet(want)) == show(asSet(live)), live == nil && (want == false || show(want) == "[]"):
+		return nil
+	}
+	return []Field{{Path: path, From: show(live), To: show(want)}}
+}
+
+func orEmpty(t tree) tree {
+	if t == nil {
+		return tree{}
+	}
+	return t
+}
+
+func asSet(value any) any {
+	switch value := value.(type) {
+	case []any:
+		members := []string{}
+		for _, member := range value {
+			members = append(members, show(asSet(member)))
+		}
+		slices.Sort(members)
+		return slices.Compact(members)
+	case tree:
+		sorted := tree{}
+		for key, member := range value {
+			sorted[key] = asSet(member)
+		}
+		return sorted
+	}
+	return value
+}
+
+// Compare lists every difference between two decoded JSON values.
+func Compare(path string, from, to any) []Field {
+	var fields []Field
+	before, wasObject := from.(tree)
+	after, isObject := to.(tree)
+	was, wasList := from.([]any)
+	is, isList := to.([]any)
+	switch {
+	case reflect.DeepEqual(from, to):
+	case (wasObject || from == nil) && (isObject || to == nil) && len(before)+len(after) > 0:
+		for _, key := range slices.Compact(slices.Sorted(slices.Values(append(spec.SortedKeys(before), spec.SortedKeys(after)...)))) {
+			fields = append(fields, Compare(join(path, key), before[key], after[key])...)
+		}
+	case wasList && isList && len(was) == len(is):
+		for i := range is {
+			fields = append(fields, Compare(fmt.Sprintf("%s[%d]", path, i), was[i], is[i])...)
+		}
+	default:
+		fields = append(fields, Field{Path: path, From: show(from), To: show(to)})
+	}
+	return fields
+}
+
+// Overlay is live with whatever want gives laid over it.
+func Overlay[T any](live, want T) T {
+	return spec.Reshape[T](overlay("", spec.Reshape[any](live), spec.Reshape[any](want)))
+}
+
+func overlay(key string, live, want any) any {
+	wanted, isObject := want.(tree)
+	have, wasObject := live.(tree)
+	switch {
+	case want == nil, want == "":
+		return live
+	case !isObject, !wasObject, key == "labels":
+		return want
+	}
+	merged := maps.Clone(have)
+	for key, value := range wanted {
+		merged[key] = overlay(key, have[key], value)
+	}
+	return merged
+}
+
+func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
+
+func show(value any) string {
+	if s, isText := value.(string); isText && s != "" {
+		return s
+	}
+	if value == nil {
+		return ""
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // It was decoded from JSON.
+	return strings.TrimSpace(out.String())
+}
+
+// under puts fields beneath a path.
+func under(path string, fields []Field) []Field {
+	for i := range fields {
+		fields[i].Path = join(path, fields[i].Path)
+	}
+	return fields
+}

@@ -1,0 +1,126 @@
+// Package source downloads manifests and charts on the worker. It keeps nothing on disk.
+package source
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/manifest"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// maxIndex is for a chart repository's index, which lists every version of every chart.
+const maxIndex = 100 << 20
+
+var web = &http.Client{Timeout: 2 * time.Minute}
+
+// Fetcher downloads with one item's credentials.
+type Fetcher struct {
+	AWS     *cloud.Session
+	Secrets *secrets.Resolver
+	spec.Remote
+}
+
+// Digest is how content is pinned.
+func Digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
+
+// Get downloads an http, s3 or oci address, and holds it to the digest, if there is one.
+func (f Fetcher) Get(ctx context.Context, address string) ([]byte, error) {
+	scheme, rest, _ := strings.Cut(address, "://")
+	if scheme == "oci" {
+		return f.pull(ctx, rest)
+	}
+	var body io.ReadCloser
+	var err error
+	if bucket, key, _ := strings.Cut(rest, "/"); scheme == "s3" {
+		body, err = f.AWS.Object(ctx, bucket, key)
+	} else {
+		body, err = f.open(ctx, address)
+	}
+	if err != nil {
+		return nil, err
+	}
+	data, err := read(address, body)
+	if err == nil && f.Digest != "" && Digest(data) != f.Digest {
+		return nil, problem.New(problem.BadInput, "%s has the digest %s, not %s; if you trust the new content, update the digest", address, Digest(data), f.Digest)
+	}
+	return data, err
+}
+
+// Index downloads a chart repository's index.
+func (f Fetcher) Index(ctx context.Context, repo string) ([]byte, error) {
+	body, err := f.open(ctx, strings.TrimSuffix(repo, "/")+"/index.yaml")
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	data, err := io.ReadAll(io.LimitReader(body, maxIndex+1))
+	if len(data) > maxIndex {
+		return nil, problem.New(problem.BadInput, "the index of %s is larger than the limit of %d MiB; give the chart's own address and digest", repo, maxIndex>>20)
+	}
+	return data, err
+}
+
+func read(address string, body io.ReadCloser) ([]byte, error) {
+	defer body.Close()
+	data, err := manifest.ReadAll(body)
+	if errors.Is(err, manifest.ErrTooLarge) {
+		return nil, problem.New(problem.BadInput, "%s: %v", address, err)
+	}
+	return data, err
+}
+
+func (f Fetcher) open(ctx context.Context, address string) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, problem.New(problem.BadInput, "%v", err)
+	}
+	username, password, err := f.login(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if password != "" {
+		req.SetBasicAuth(username, password)
+	}
+	resp, err := web.Do(req)
+	if err != nil {
+		return nil, unreachable(address, err)
+	}
+	if resp.StatusCode != http.StatusOK {
+		_ = resp.Body.Close()
+		return nil, refused(address, resp.StatusCode)
+	}
+	return resp.Body, nil
+}
+
+func (f Fetcher) login(ctx context.Context) (username, password string, err error) {
+	if username, err = f.Secrets.Text(ctx, f.Username); err == nil {
+		password, err = f.Secrets.Text(ctx, f.Password)
+	}
+	return username, password, err
+}
+
+// unreachable drops the *url.Error, which elsewhere means the Kubernetes API.
+func unreachable(address string, err error) error {
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		err = request.Err
+	}
+	return fmt.Errorf("cannot download %s: %w", address, err)
+}
+
+func refused(address string, status int) error {
+	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
+		return fmt.Errorf("%s answered %d %s", address, status, http.StatusText(status))
+	}
+	return problem.New(problem.BadInput, "%s answered %d %s; check the address, the version and the credentials", address, status, http.StatusText(status))
+}

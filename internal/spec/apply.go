@@ -1,0 +1,227 @@
+package spec
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/internal/strict"
+)
+
+// Size limits. The first three keep a request within Temporal's 2 MB payload.
+const (
+	MaxFileSize = 1 << 20
+	// MaxInline is for all local files together, once compressed.
+	MaxInline  = 1 << 20
+	MaxRequest = 1_900_000
+	MaxItems   = 500
+	// MaxItemSize is for one manifest or chart, uncompressed.
+	MaxItemSize = 20 << 20
+	// MaxObjects keeps a manifest's inventory record within a ConfigMap.
+	MaxObjects = 5000
+)
+
+// TagPrefix begins the tags by which eksflow knows its own.
+const TagPrefix = "eksflow.io/"
+
+// Apply is the input of ApplyCluster.
+type Apply struct {
+	Spec Cluster `json:"spec"`
+	// Prune removes what eksflow made and the file no longer has.
+	Prune                 bool `json:"prune,omitempty"`
+	MaxParallelNodeGroups int  `json:"maxParallelNodeGroups,omitempty"`
+	RunOptions
+
+	malformed strict.Problems
+	encrypted bool
+}
+
+// UnmarshalJSON leaves mistakes for Validate.
+func (a *Apply) UnmarshalJSON(data []byte) error {
+	type fields Apply
+	a.malformed = strict.JSON(data, (*fields)(a))
+	return nil
+}
+
+// MarkEncrypted is called by the payload codec on an input that arrived encrypted.
+func (a *Apply) MarkEncrypted() { a.encrypted = true }
+
+// Encrypted says whether literal secrets in this request are safe in the history.
+func (a Apply) Encrypted() bool { return a.encrypted }
+
+// RotateAdvice ends the error of a workflow that was handed a literal secret.
+const RotateAdvice = "It is now in Temporal's history, unencrypted: rotate it. Then " + secrets.Advice
+
+// Validate reports every mistake that can be seen without looking at the cluster.
+func (a Apply) Validate() error {
+	inSpec := a.Spec.Check()
+	for _, item := range a.Spec.Items() {
+		if m := item.Manifest; m != nil && m.Path != "" && m.Content == "" {
+			inSpec.Add(item.Path+".path", "names a local file, which only the eksflow command can send; give objects, or url and digest")
+		}
+		if r := item.Release; r != nil && (r.IsLocal() && r.Content == "" || len(r.ValuesFiles) > 0) {
+			inSpec.Add(item.Path, "names local files, which only the eksflow command can send; give a repo or an address, and values")
+		}
+	}
+	ps := slices.Clone(a.malformed)
+	if !a.encrypted {
+		for _, path := range a.Spec.LiteralSecrets() {
+			ps = append(ps, strict.Problem{Path: "spec." + path, Message: "holds a literal secret. " + RotateAdvice})
+		}
+	}
+	for _, p := range inSpec {
+		ps.Add("spec."+p.Path, "%s", p.Message)
+	}
+	UpgradeOptions{MaxParallelNodeGroups: a.MaxParallelNodeGroups}.check(&ps)
+	a.check(&ps)
+	return ps.Err()
+}
+
+// LiteralSecrets lists the fields that hold a secret in place of a reference. It does not look into packed files.
+func (c Cluster) LiteralSecrets() []string {
+	var paths []string
+	password := func(at string, r Remote) {
+		if r.Password != "" && !secrets.Mentioned(r.Password) {
+			paths = append(paths, at+".password")
+		}
+	}
+	for _, item := range c.Items() {
+		switch {
+		case item.Manifest != nil:
+			password(item.Path, item.Manifest.Remote)
+			for i, object := range item.Manifest.Objects {
+				if secrets.InObject(object) {
+					paths = append(paths, fmt.Sprintf("%s.objects[%d]", item.Path, i))
+				}
+			}
+		case item.Release != nil:
+			password(item.Path, item.Release.Remote)
+		case item.Patch.Target.IsSecret() && slices.ContainsFunc([]json.RawMessage{item.Patch.Apply, item.Patch.Restore}, secrets.InPatch):
+			paths = append(paths, item.Path)
+		}
+	}
+	return paths
+}
+
+// Check reports every mistake in the file itself.
+func (c Cluster) Check() strict.Problems {
+	var ps strict.Problems
+	if c.APIVersion != "" && c.APIVersion != APIVersion {
+		ps.Add("apiVersion", "is %.60q; this eksflow reads %s", c.APIVersion, APIVersion)
+	}
+	if c.Kind != "" && c.Kind != ClusterKind {
+		ps.Add("kind", "is %.60q; give %s", c.Kind, ClusterKind)
+	}
+	c.Ref().check(&ps, "")
+	c.check(&ps)
+	c.checkAccess(&ps)
+	c.checkCompute(&ps)
+	c.checkItems(&ps)
+	return ps
+}
+
+var keyARN = regexp.MustCompile(`^arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:(key|alias)/\S+$`)
+
+func (s Settings) check(ps *strict.Problems) {
+	optional(ps, "roleArn", s.RoleARN, roleARN, aRole)
+	checkTags(ps, "tags", s.Tags)
+	s.ResourcesVpcConfig.check(ps)
+	seen := map[types.LogType]bool{}
+	for i, setup := range s.Logging.ClusterLogging {
+		at := fmt.Sprintf("logging.clusterLogging[%d]", i)
+		if setup.Enabled == nil {
+			ps.Add(at+".enabled", "is missing; give true or false")
+		}
+		for _, kind := range setup.Types {
+			if seen[kind] && kind != "" {
+				ps.Add(at+".types", "%s is listed twice; keep one", kind)
+			}
+			seen[kind] = true
+		}
+	}
+	for i, encryption := range s.EncryptionConfig {
+		required(ps, fmt.Sprintf("encryptionConfig[%d].provider.keyArn", i), encryption.Provider.KeyARN, keyARN, "a KMS key's ARN")
+		if i > 0 {
+			ps.Add("encryptionConfig", "EKS takes one key; keep one")
+		}
+	}
+	optional(ps, "computeConfig.nodeRoleArn", s.ComputeConfig.NodeRoleARN, roleARN, aRole)
+	auto := s.ComputeConfig.Enabled
+	for _, follower := range []*bool{s.StorageConfig.BlockStorage.Enabled, s.KubernetesNetworkConfig.ElasticLoadBalancing.Enabled} {
+		if follower != nil && (auto == nil || *auto != *follower) {
+			ps.Add("computeConfig.enabled", "Auto Mode's compute, block storage and load balancing switch together; give all the same value, or only this one")
+		}
+	}
+}
+
+func (v VpcConfig) check(ps *strict.Problems) {
+	if v.SubnetIDs != nil && len(v.SubnetIDs) < 2 {
+		ps.Add("resourcesVpcConfig.subnetIds", "needs at least two subnets, in different zones")
+	}
+	if public, private := v.EndpointPublicAccess, v.EndpointPrivateAccess; public != nil && !*public && (private == nil || !*private) {
+		ps.Add("resourcesVpcConfig.endpointPublicAccess", "false needs endpointPrivateAccess: true, or nothing could reach the cluster")
+	}
+	for i, cidr := range v.PublicAccessCidrs {
+		if _, err := netip.ParsePrefix(cidr); err != nil {
+			ps.Add(fmt.Sprintf("resourcesVpcConfig.publicAccessCidrs[%d]", i), "%.60q is not a CIDR block, such as 203.0.113.0/24", cidr)
+		}
+	}
+}
+
+func checkTags(ps *strict.Problems, at string, tags map[string]string) {
+	for _, key := range SortedKeys(tags) {
+		switch {
+		case ReservedTag(key):
+			ps.Add(at+"."+key, "tags that begin with aws: or %s are reserved; choose another key", TagPrefix)
+		case key == "" || len(key) > 128 || len(tags[key]) > 256:
+			ps.Add(at+"."+key, "a tag's key has 1 to 128 characters, and its value up to 256; shorten it")
+		}
+	}
+}
+
+// ReservedTag is true of tags that AWS or eksflow sets.
+func ReservedTag(key string) bool {
+	return strings.HasPrefix(strings.ToLower(key), "aws:") || strings.HasPrefix(key, TagPrefix)
+}
+
+// eachUnique checks every element of a list, and that no two have one key.
+func eachUnique[T any](ps *strict.Problems, path string, list []T, key func(T) string, check func(*strict.Problems, string, T)) {
+	first := map[string]int{}
+	for i, element := range list {
+		at := fmt.Sprintf("%s[%d]", path, i)
+		check(ps, at, element)
+		if earlier, taken := first[key(element)]; taken && key(element) != "" {
+			ps.Add(at, "%.200s is also %s[%d]; keep one", key(element), path, earlier)
+		} else {
+			first[key(element)] = i
+		}
+	}
+}
+
+// Import is the input of ImportCluster.
+type Import struct {
+	Cluster  ClusterRef `json:"cluster"`
+	Timeouts Timeouts   `json:"timeouts,omitzero"`
+
+	malformed strict.Problems
+}
+
+// UnmarshalJSON leaves mistakes for Validate.
+func (i *Import) UnmarshalJSON(data []byte) error {
+	type fields Import
+	i.malformed = strict.JSON(data, (*fields)(i))
+	return nil
+}
+
+// Validate reports every mistake in the request.
+func (i Import) Validate() error {
+	ps := slices.Clone(i.malformed)
+	i.Cluster.check(&ps, "cluster.")
+	return ps.Err()
+}

@@ -1,0 +1,185 @@
+package strict
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Text turns a file into UTF-8 with no byte order mark.
+func Text(data []byte) ([]byte, error) {
+	fallback := transform.Transformer(transform.Nop)
+	switch {
+	case len(data) < 2:
+	case data[0] != 0 && data[1] == 0:
+		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	case data[0] == 0 && data[1] != 0:
+		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
+	if err != nil || !utf8.Valid(data) {
+		return nil, errors.New("it is not UTF-8 or UTF-16 text; save it as UTF-8")
+	}
+	return data, nil
+}
+
+// YAML decodes a file, in YAML or JSON, into the struct that into points to.
+// Lines is nil if the file could not be parsed at all.
+func YAML(data []byte, into any) (Lines, Problems) {
+	data, err := Text(data)
+	if err != nil {
+		return nil, Problems{{Message: err.Error()}}
+	}
+	root, notJSON := ParseJSON(data)
+	if notJSON != nil {
+		var problem *Problem
+		if root, problem = parseYAML(data); problem != nil {
+			return nil, Problems{*problem}
+		}
+	}
+	return decode(root, into)
+}
+
+var (
+	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	tabIndent = regexp.MustCompile(`(?m)^ *\t`)
+)
+
+func parseYAML(data []byte) (*yaml.Node, *Problem) {
+	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: tagNull}
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		err := documents.Decode(&document)
+		switch {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			problem := &Problem{Message: "not valid YAML: " + yamlError.ReplaceAllString(err.Error(), "") + "; check the indentation (spaces, not tabs) and quotes near here"}
+			if match := yamlError.FindStringSubmatch(err.Error()); match != nil {
+				problem.Line, _ = strconv.Atoi(match[1]) // No number is no line.
+			}
+			// The parser blames the line before a tab.
+			if tab := tabIndent.FindIndex(data); tab != nil && strings.Contains(err.Error(), "tab") {
+				problem.Line = 1 + bytes.Count(data[:tab[0]], []byte("\n"))
+			}
+			return nil, problem
+		case document.Content[0].ShortTag() == tagNull:
+		case root.ShortTag() != tagNull:
+			return nil, &Problem{Line: document.Line, Message: "a second document begins here; keep one to a file"}
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+func resolved(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+type pair struct{ key, value *yaml.Node }
+
+// pairs lists a mapping's own fields, then those that merge keys add.
+func (d *decoder) pairs(n *yaml.Node, path string) []pair {
+	if !d.descend() {
+		return nil
+	}
+	defer func() { d.depth-- }()
+	d.spent += len(n.Content) + 1
+
+	var pairs []pair
+	var merged []*yaml.Node
+	seen := map[string]int{}
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		key, value := resolved(n.Content[i]), resolved(n.Content[i+1])
+		switch line, repeated := seen[key.Value]; {
+		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.ShortTag() == "!!merge":
+			merged = append(merged, value)
+		case key.Kind != yaml.ScalarNode:
+			d.report(key, path, "a field's name must be text; if this is a {{template}} or a ${reference}, put it in quotes")
+		case repeated:
+			d.report(key, join(path, key.Value), "is given twice, first on line %d; keep one", line)
+		default:
+			seen[key.Value] = key.Line
+			pairs = append(pairs, pair{key, value})
+		}
+	}
+	for _, source := range merged {
+		if resolved(source).Kind != yaml.MappingNode {
+			d.report(source, path, "<< must be given an object, not %s", describe(resolved(source)))
+			continue
+		}
+		for _, p := range d.pairs(resolved(source), path) {
+			if _, overridden := seen[p.key.Value]; !overridden {
+				seen[p.key.Value] = p.key.Line
+				pairs = append(pairs, p)
+			}
+		}
+	}
+	return pairs
+}
+
+// lossy is a number whose meaning is in its digits: a version such as 1.30, or an account ID.
+var lossy = regexp.MustCompile(`^([1-9][0-9]*\.[0-9]*[1-9]0+|0[0-9]{11})$`)
+
+// free reads a value of no fixed shape as Helm and kubectl would, where yes and
+// off are booleans, except that a lossy number stays text.
+func (d *decoder) free(n *yaml.Node, path string) {
+	var flag bool
+	var number any
+	switch tag := n.ShortTag(); {
+	case n.Kind == yaml.MappingNode:
+		d.object(n, reflect.TypeFor[map[string]json.RawMessage](), path)
+	case n.Kind == yaml.SequenceNode:
+		d.list(n, freeForm, path)
+	case (tag == tagBool || tag == tagString && n.Style == 0) && n.Decode(&flag) == nil:
+		d.out.WriteString(strconv.FormatBool(flag))
+	case tag != tagFloat && tag != "!!int", lossy.MatchString(n.Value):
+		d.quote(n.Value)
+	case json.Valid([]byte(n.Value)):
+		d.out.WriteString(n.Value)
+	case n.Decode(&number) == nil && json.Valid(fmt.Append(nil, number)):
+		fmt.Fprint(&d.out, number)
+	default:
+		d.quote(n.Value)
+	}
+}
+
+// choices are the values of an enum: a string type with a Values method, as the AWS SDK's have.
+type choices []string
+
+func choicesOf(t reflect.Type) encoding.TextUnmarshaler {
+	method := reflect.Zero(t).MethodByName("Values")
+	if !method.IsValid() {
+		return nil
+	}
+	var c choices
+	for _, value := range method.Call(nil)[0].Seq2() {
+		c = append(c, value.String())
+	}
+	return c
+}
+
+func (c choices) UnmarshalText(data []byte) error {
+	if !slices.Contains(c, string(data)) {
+		return fmt.Errorf("%.60q is not allowed; %s", data, Suggest(strings.TrimSpace(string(data)), c))
+	}
+	return nil
+}
