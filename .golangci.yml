@@ -3,8 +3,24 @@ run:
   timeout: 15m
 linters:
   default: standard
-  enable: [errorlint, gocritic, gocyclo, misspell, nilerr, nolintlint, revive, unconvert]
+  enable: [depguard, errorlint, gocritic, gocyclo, misspell, nilerr, nolintlint, revive, unconvert]
   settings:
+    depguard:
+      rules:
+        product:
+          files: ["!**/internal/sandbox/**", "!**/internal/e2e/**"]
+          deny:
+            - {pkg: github.com/eksflow/eksflow/internal/sandbox, desc: the product must not know that the sandbox exists}
+        sandbox:
+          files: ["**/internal/sandbox/**"]
+          list-mode: lax
+          allow: [github.com/eksflow/eksflow/internal/sandbox]
+          deny:
+            - {pkg: github.com/eksflow/eksflow, desc: one mistake must not sit on both sides}
+        helm:
+          files: ["!**/internal/helm/**"]
+          deny:
+            - {pkg: helm.sh/helm, desc: go through internal/helm}
     gocyclo:
       min-complexity: 20
   exclusions:

@@ -1,6 +1,9 @@
 # Every build shares these settings, and so shares one cache of a large dependency tree.
 export CGO_ENABLED := 0
 
+# The compiler and the linters spend much of a cold run collecting garbage.
+build lint: export GOGC := 300
+
 # Nothing that make runs can reach a real AWS account.
 export AWS_EC2_METADATA_DISABLED := true
 export AWS_ENDPOINT_URL := http://127.0.0.1:9
@@ -30,7 +33,7 @@ install: build ## Copy eksflow and eksflow-worker to PREFIX/bin (default ~/.loca
 tools: ## Install the pinned programs from conda-forge into .tools/
 	@scripts/tools.sh sandbox clients lint
 
-demo: build ## Upgrade a sandbox cluster and kill the worker midway; STAY=1 keeps it up afterwards
+demo: build ## Create, upgrade and tear down a sandbox cluster; STAY=1 keeps it up afterwards
 	@scripts/tools.sh sandbox clients
 	@STAY='$(STAY)' scripts/demo.sh
 

@@ -49,6 +49,8 @@ type Call struct {
 	// FirstContact makes missing credentials or access final. Later in a run,
 	// they are more likely to come back than to have been wrong all along.
 	FirstContact bool `json:"firstContact,omitempty"`
+	// StripAfter is consent to strip finalizers that have held for so long.
+	StripAfter spec.Duration `json:"stripAfter,omitempty"`
 }
 
 // attempt is one try at one activity.
@@ -61,6 +63,11 @@ type attempt struct {
 }
 
 var errStopping = errors.New("the worker is shutting down; another will take this step up")
+
+// errLookAgain is a problem.NotYet from an activity that ends itself at its bound.
+type errLookAgain struct{ error }
+
+func (e errLookAgain) Unwrap() error { return e.error }
 
 // perform runs look until it has an answer. It heartbeats, fences writes, polls
 // while look says "not yet", and turns any other error into a retry decision.
@@ -92,12 +99,13 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 			return result, ctx.Err()
 		}
 
+		_, insists := errors.AsType[errLookAgain](err)
 		err = t.classify(err)
 		notYet, waiting := errors.AsType[*problem.NotYet](err)
 		_, permanent := errors.AsType[*problem.Error](err)
 		expired := time.Now().After(t.deadline)
 		switch {
-		case waiting && !expired:
+		case waiting && (!expired || insists):
 			t.notes.waitingFor(ctx, t.secrets.Redact(notYet.Awaited))
 		case permanent, !expired:
 			return result, t.failure(ctx, err)
@@ -117,7 +125,7 @@ func performOn(ctx context.Context, a *Activities, call Call, look func(context.
 	checked := false
 	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (Done, error) {
 		if !checked {
-			if _, err := t.Describe(ctx); err != nil {
+			if _, err := t.Describe(ctx); unlessAbsent(err) != nil {
 				return Done{}, err
 			}
 			checked = true

@@ -45,7 +45,7 @@ func (t *attempt) classify(err error) error {
 		return t.classifyAWS(operation)
 	}
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return t.classifyKubernetes(status)
+		return t.classifyKubernetes(status, err)
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf("the worker cannot reach the Kubernetes API: %w", request)
@@ -109,19 +109,19 @@ func (t *attempt) classifyAWS(failed *smithy.OperationError) error {
 	return problem.New(problem.Rejected, "%s was refused: %s: %s. Mend that, then run again", operation, code, message)
 }
 
-func (t *attempt) classifyKubernetes(status *apierrors.StatusError) error {
+func (t *attempt) classifyKubernetes(status *apierrors.StatusError, whole error) error {
 	switch {
 	case kube.WebhookDown(status):
-		return problem.Await("an admission webhook to answer: %s", status)
+		return problem.Await("an admission webhook to answer: %s", whole)
 	case apierrors.IsUnauthorized(status):
 		return t.noAccess("the Kubernetes API of %s does not know %s. %s", t.Name, t.principal(), t.accessFix())
 	case kube.LoginRefused(status):
 		// An API server that has just started also says this, until it has loaded its roles.
 		return t.noAccess("the Kubernetes API of %s does not allow %s enough: %s. %s", t.Name, t.principal(), status, t.accessFix())
 	case kube.Invalid(status):
-		return problem.New(problem.Rejected, "the Kubernetes API refused a request: %s", status)
+		return problem.New(problem.Rejected, "the Kubernetes API refused a request: %s", whole)
 	}
-	return fmt.Errorf("the Kubernetes API answered: %w", status)
+	return fmt.Errorf("the Kubernetes API answered: %w", whole)
 }
 
 func (t *attempt) noAccess(format string, args ...any) error {

@@ -42,11 +42,16 @@ func (t *attempt) live(ctx context.Context, blind bool, addons ...string) (plan.
 	}
 	live.Principal = t.principal()
 	if !live.Exists {
-		caller, _ := arn.Parse(t.AWS.Principal) // It comes from STS.
-		live.Identity.ARN = arn.ARN{Partition: caller.Partition, Service: "eks", Region: t.call.Cluster.Region, AccountID: t.AWS.Account, Resource: "cluster/" + t.Name}.String()
+		live.Identity.ARN = t.clusterARN()
 	}
 	err = t.ReadOffers(ctx, &live.State, addons...)
 	return live, err
+}
+
+// clusterARN is for a cluster that does not exist.
+func (t *attempt) clusterARN() string {
+	caller, _ := arn.Parse(t.AWS.Principal) // It comes from STS.
+	return arn.ARN{Partition: caller.Partition, Service: "eks", Region: t.call.Cluster.Region, AccountID: t.AWS.Account, Resource: "cluster/" + t.Name}.String()
 }
 
 // Imported is a live cluster as a file.

@@ -27,6 +27,8 @@ type Found struct {
 	Hint     string              `json:"hint,omitempty"`
 	Status   types.ClusterStatus `json:"status,omitempty"`
 	Version  spec.Version        `json:"version,omitempty"`
+	// Cleaned is set once a teardown has finished with Kubernetes.
+	Cleaned bool `json:"cleaned,omitempty"`
 	// Busy is set while the control plane is changing, when its API may come and go.
 	Busy bool `json:"busy,omitempty"`
 }
@@ -49,6 +51,7 @@ func (a *Activities) FindCluster(ctx context.Context, call Call) (Found, error) 
 		running, err := t.RunningOn(ctx, plan.Resource{Part: plan.ControlPlanePart})
 		found.Identity, found.Status = observe.IdentityOf(described), described.Status
 		found.Version = spec.MinorOf(aws.ToString(described.Version))
+		found.Cleaned = described.Tags[plan.CleanedTag] != ""
 		found.Busy = len(running) > 0 || described.Status != types.ClusterStatusActive
 		return found, err
 	})

@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/eksflow/eksflow/internal/items"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -13,7 +14,8 @@ import (
 type ItemRequest = items.Request
 
 func (t *attempt) work(ctx context.Context, blind bool) (w items.Work, err error) {
-	w = items.Work{AWS: t.AWS, Secrets: t.secrets, Deadline: t.deadline, Await: func(check func() error) error { return t.await(ctx, check) }}
+	w = items.Work{AWS: t.AWS, Secrets: t.secrets, Deadline: t.deadline, StripAfter: time.Duration(t.call.StripAfter)}
+	w.Await = func(check func() error) error { return t.await(ctx, check) }
 	if !blind {
 		w.Kube, err = t.Kube(ctx)
 	}

@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -49,7 +50,7 @@ func (a *Activities) ReadMapping(ctx context.Context, call Call, role string) (*
 	})
 }
 
-// Delete returns when a node group, Fargate profile or add-on is gone. EKS takes
+// Delete returns when the thing is gone. EKS takes
 // a group's role out of aws-auth on the way, and keep is put back as soon as it does.
 func (a *Activities) Delete(ctx context.Context, call Call, removal plan.Removal, keep *spec.Mapping) (Done, error) {
 	var sent time.Time
@@ -60,7 +61,7 @@ func (a *Activities) Delete(ctx context.Context, call Call, removal plan.Removal
 			err = unlessAbsent(err)
 		case status == "DELETING", time.Since(sent) < 10*time.Second: // A status can lag.
 			err = problem.Await("EKS to delete %s", removal.Resource)
-		case status == "DELETE_FAILED" && !sent.IsZero():
+		case strings.HasSuffix(status, "FAILED") && !sent.IsZero():
 			return problem.New(problem.Failed, "EKS could not delete %s: %s. Mend that, and run again", removal.Resource, text.Some(issues, 5))
 		default:
 			if err := t.sendDelete(ctx, removal); unlessAbsent(err) != nil {
@@ -88,6 +89,15 @@ func (t *attempt) keepMapping(ctx context.Context, mapping spec.Mapping) error {
 
 func (t *attempt) statusOf(ctx context.Context, resource plan.Resource) (string, []string, error) {
 	switch resource.Part {
+	case plan.ControlPlanePart:
+		cluster, err := t.Describe(ctx)
+		return statusOf(cluster, observe.ClusterOf, err)
+	case plan.CapabilityPart:
+		out, err := t.AWS.EKS.DescribeCapability(ctx, &eks.DescribeCapabilityInput{ClusterName: &t.Name, CapabilityName: &resource.Name})
+		if err != nil {
+			return "", nil, err
+		}
+		return string(out.Capability.Status), nil, nil
 	case plan.NodeGroupPart:
 		group, err := t.AWS.NodeGroup(ctx, t.Name, resource.Name)
 		return statusOf(group, observe.GroupOf, err)
@@ -109,6 +119,10 @@ func statusOf[Described, Spec any](described *Described, as func(Described) plan
 
 func (t *attempt) sendDelete(ctx context.Context, removal plan.Removal) (err error) {
 	switch removal.Part {
+	case plan.ControlPlanePart:
+		_, err = t.AWS.EKS.DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &t.Name})
+	case plan.CapabilityPart:
+		_, err = t.AWS.EKS.DeleteCapability(ctx, &eks.DeleteCapabilityInput{ClusterName: &t.Name, CapabilityName: &removal.Name})
 	case plan.NodeGroupPart:
 		_, err = t.AWS.EKS.DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &t.Name, NodegroupName: &removal.Name})
 	case plan.FargatePart:

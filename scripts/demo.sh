@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Upgrades a sandbox cluster, killing the worker and the command midway. Run by `make demo`.
+# Creates a sandbox cluster, upgrades it through a killed worker, and tears it down. Run by `make demo`.
 set -euo pipefail
 
 root="$(cd "$(dirname "$0")/.." && pwd)"
@@ -42,14 +42,20 @@ export AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null AWS_PAGER
 . '$dir/env'
 SETTINGS
 
-say "Starting a local EKS with a cluster on 1.32, Temporal, and a worker"
-"$root/bin/eksflow-sandbox" up --dir "$dir" --scenario "$root/examples/sandbox/demo.yaml" >"$dir/sandbox.log" 2>&1 &
+say "Starting a local EKS with Temporal, and a worker"
+"$root/bin/eksflow-sandbox" up --dir "$dir" >"$dir/sandbox.log" 2>&1 &
 sandbox=$!
 await "$sandbox" test -f "$dir/env"
 . "$dir/shell"
 start_worker
 echo "Temporal Web UI: $EKSFLOW_UI_URL"
+
+say "Creating a cluster on 1.32, with its workloads, from one file"
+cd "$root"
+aws secretsmanager create-secret --name shop/database --secret-string '{"password":"demo"}' >/dev/null
+show eksflow apply -f examples/shop/cluster.yaml --yes
 aws eks update-kubeconfig --name shop >/dev/null
+show kubectl apply -f examples/sandbox/by-hand.yaml
 show kubectl get nodes
 
 say "Upgrading it to 1.34"
@@ -68,12 +74,16 @@ show eksflow upgrade shop --to 1.34 --yes
 
 say "What the cluster itself says"
 show kubectl get nodes
-show kubectl get deployment storefront
+show kubectl get deployment web --namespace shop
 kubectl version | grep 'Server Version: v1\.34\.'
-started="$(grep '"phase":"started"' "$dir/events.jsonl" | sed -E 's/"(time|updateId)":"[^"]*"//g')"
+started="$(grep '"operation":"Update.*"phase":"started"' "$dir/events.jsonl" | sed -E 's/"(time|updateId)":"[^"]*"//g')"
 repeated="$(sort <<<"$started" | uniq -d | grep -c . || true)"
 echo "EKS ran $(grep -c . <<<"$started") updates, $repeated of them more than once."
 [ "$repeated" = 0 ]
+
+say "Tearing it down, with the load balancer that kubectl added. The volume is kept"
+show eksflow teardown shop --confirm shop --account 123456789012 --yes
+show aws elbv2 describe-load-balancers --query 'length(LoadBalancers)'
 
 if [ -z "${STAY:-}" ]; then
   say "Done in $SECONDS s. To stay up for a look at the Web UI: make demo STAY=1"
@@ -82,4 +92,5 @@ fi
 say "Done in $SECONDS s, and staying up until Ctrl-C"
 echo "Temporal Web UI:      $EKSFLOW_UI_URL"
 echo "In another terminal:  . $dir/shell && eksflow list"
+echo "For a new cluster:    eksflow apply -f $root/examples/shop/cluster.yaml"
 wait "$sandbox"

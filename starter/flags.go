@@ -83,6 +83,8 @@ var flagOf = map[string]string{
 	"cluster.assumeRole.roleArn":    "--assume-role",
 	"cluster.assumeRole.externalId": "--external-id",
 	"version":                       "--to",
+	"confirm":                       "--confirm",
+	"volumes":                       "--volumes",
 	"planHash":                      "--plan-hash",
 	"maxParallelNodeGroups":         "--max-parallel-node-groups",
 }

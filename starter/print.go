@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,12 +55,29 @@ func planText(p *workflows.Plan) string {
 	for _, dropped := range p.Dropped {
 		lines = append(lines, "  - "+text.Line(dropped))
 	}
+	if t := p.Teardown; t != nil {
+		lines = append(lines, leftText("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Staying, t.Inputs))...)
+	}
 	for _, f := range p.Findings {
 		lines = append(lines, "",
 			fmt.Sprintf("%s %s: %s", strings.ToUpper(string(f.Severity)), f.Check, text.Line(f.Object)),
 			"  "+text.Line(f.Message), "  Fix: "+text.Line(f.Fix))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// leftText lists what a teardown does not do. Leaks are listed elsewhere.
+func leftText(skipping string, skipped []string, staying string, survivors []workflows.Survivor) (lines []string) {
+	if len(skipped) > 0 {
+		lines = append(lines, "", skipping, "  - "+strings.Join(skipped, "\n  - "))
+	}
+	heading := []string{"", staying}
+	for _, survivor := range survivors {
+		if survivor.Intended {
+			lines, heading = append(append(lines, heading...), "  - "+text.Line(survivor.String())), nil
+		}
+	}
+	return lines
 }
 
 func fieldText(f plan.Field) string {
@@ -102,6 +120,9 @@ func (a *app) printOutcome(s snapshot) {
 	}
 	for _, item := range s.Kept {
 		a.print("  Kept %s", text.Line(item))
+	}
+	for _, line := range leftText("Skipped:", s.Skipped, "Left on purpose:", s.Survivors) {
+		a.print("%s", line)
 	}
 	if s.Outcome == workflows.Unchanged && len(s.Plan.Dropped)+len(s.Plan.Findings) > 0 {
 		a.print("\n%s", planText(s.Plan))

@@ -14,28 +14,37 @@ import (
 )
 
 // findCluster fixes the account and the cluster for the rest of the run.
-func (r *run) findCluster(ctx workflow.Context, mayBeAbsent bool) (found activities.Found, err error) {
+func (r *run) findCluster(ctx workflow.Context, accept func(activities.Found) error) (found activities.Found, err error) {
 	err = r.step(ctx, "Find the cluster", func(s step) error {
 		if err := s.call(ctx, firstContact, r.bounds.Connect, act.FindCluster).Get(ctx, &found); err != nil {
 			return err
 		}
 		r.status.Cluster.Account, r.identity = found.Account, found.Identity
 		r.enter(ctx, Planning)
-		switch cluster := r.status.Cluster; {
-		case found.Identity.ARN == "" && !mayBeAbsent:
-			return problem.New(problem.BadInput, "cluster.name: there is no EKS cluster %q in %s of account %s; %s",
-				cluster.Name, cluster.Region, cluster.Account, cmp.Or(found.Hint, "check the name, the region and the account"))
-		case found.Status == types.ClusterStatusFailed, found.Status == types.ClusterStatusDeleting:
-			return problem.New(problem.Refused, "cluster %s is %s, and EKS will not change it", cluster.Name, found.Status)
+		if err := accept(found); err != nil {
+			return err
 		}
 		return r.checkUnlocked(ctx, s)
 	})
 	return found, err
 }
 
+func (r *run) changeable(found activities.Found) error {
+	if found.Status == types.ClusterStatusFailed || found.Status == types.ClusterStatusDeleting {
+		return problem.New(problem.Refused, "cluster %s is %s, and EKS will not change it; finish with: eksflow teardown", r.status.Cluster.Name, found.Status)
+	}
+	return nil
+}
+
 // reachCluster proves that the cluster exists, and that the worker can reach both its sides.
 func (r *run) reachCluster(ctx workflow.Context) error {
-	found, err := r.findCluster(ctx, false)
+	found, err := r.findCluster(ctx, func(found activities.Found) error {
+		if cluster := r.status.Cluster; found.Identity.ARN == "" {
+			return problem.New(problem.BadInput, "cluster.name: there is no EKS cluster %q in %s of account %s; %s",
+				cluster.Name, cluster.Region, cluster.Account, cmp.Or(found.Hint, "check the name, the region and the account"))
+		}
+		return r.changeable(found)
+	})
 	if err != nil {
 		return err
 	}

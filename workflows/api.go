@@ -14,9 +14,10 @@ import (
 const (
 	DefaultTaskQueue = "eksflow"
 
-	UpgradeClusterType = "UpgradeCluster"
-	ApplyClusterType   = "ApplyCluster"
-	ImportClusterType  = "ImportCluster"
+	UpgradeClusterType  = "UpgradeCluster"
+	ApplyClusterType    = "ApplyCluster"
+	TeardownClusterType = "TeardownCluster"
+	ImportClusterType   = "ImportCluster"
 
 	// StatusQuery returns a Status.
 	StatusQuery = "status"
@@ -38,6 +39,7 @@ const (
 func Register(registry interface{ RegisterWorkflow(any) }) {
 	registry.RegisterWorkflow(UpgradeCluster)
 	registry.RegisterWorkflow(ApplyCluster)
+	registry.RegisterWorkflow(TeardownCluster)
 	registry.RegisterWorkflow(ImportCluster)
 	registry.RegisterWorkflow(ClusterLock)
 }
@@ -47,6 +49,9 @@ type UpgradeInput = spec.Upgrade
 
 // ApplyInput is the argument of ApplyCluster.
 type ApplyInput = spec.Apply
+
+// TeardownInput is the argument of TeardownCluster.
+type TeardownInput = spec.Teardown
 
 // ImportInput is the argument of ImportCluster.
 type ImportInput = spec.Import
@@ -67,6 +72,8 @@ type (
 	Version         = spec.Version
 	Approval        = spec.Approval
 	Plan            = plan.Plan
+	Survivor        = plan.Survivor
+	TeardownOptions = spec.TeardownOptions
 	Operation       = plan.Operation
 	Holder          = activities.Holder
 )
@@ -110,6 +117,9 @@ type Result struct {
 	Attention  []string   `json:"attention,omitempty"`
 	// Kept is what a prune left on purpose.
 	Kept []string `json:"kept,omitempty"`
+	// Survivors are what is left in AWS after a teardown, and Skipped what it did not attempt.
+	Survivors []Survivor `json:"survivors,omitempty"`
+	Skipped   []string   `json:"skipped,omitempty"`
 	// StillRunning is what AWS goes on with after a run has stopped.
 	StillRunning []Operation `json:"stillRunning,omitempty"`
 	// Holder is the other run, where one holds the cluster.

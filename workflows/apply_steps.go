@@ -14,7 +14,7 @@ import (
 
 // look finds the cluster, if there is one, and whether the run can get into it yet.
 func (a *apply) look(ctx workflow.Context) error {
-	found, err := a.findCluster(ctx, true)
+	found, err := a.findCluster(ctx, a.changeable)
 	a.version, a.blind = found.Version, true
 	if err != nil || found.Identity.ARN == "" || found.Status == types.ClusterStatusCreating {
 		return err
@@ -135,6 +135,8 @@ func (r *run) retire(ctx workflow.Context, s step, old plan.Retirement) error {
 func (r *run) remove(ctx workflow.Context, s step, removal plan.Removal) error {
 	bound := r.bounds.Addon
 	switch removal.Part {
+	case plan.ControlPlanePart:
+		bound = r.bounds.ControlPlane
 	case plan.NodeGroupPart:
 		bound = r.bounds.NodeGroup
 	case plan.FargatePart:

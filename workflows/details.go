@@ -39,6 +39,11 @@ func (s *Status) markdown(workflowID string) string {
 	for _, item := range s.Attention {
 		paragraph("**Needs attention:** " + text.Markdown(item))
 	}
+	for _, survivor := range s.Survivors {
+		if survivor.Intended && s.Phase == Finished {
+			paragraph("Left on purpose: " + text.Markdown(survivor.String()))
+		}
+	}
 	if s.Plan != nil {
 		for _, finding := range s.Plan.Findings {
 			paragraph("**" + string(finding.Severity) + ":** " + text.Markdown(finding.String()))

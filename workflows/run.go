@@ -31,6 +31,10 @@ type run struct {
 	wrote bool
 	// unreachable is set if the Kubernetes API did not answer at all.
 	unreachable bool
+	// stripAfter is zero without consent to strip finalizers.
+	stripAfter spec.Duration
+	// reached starts as the runbook's.
+	reached string
 }
 
 // runbook is one workflow's own part.
@@ -48,7 +52,7 @@ type runbook struct {
 // execute surrounds a runbook with what every run needs: the status query,
 // approval, the memo, and a Result however it ends.
 func execute(ctx workflow.Context, book runbook) (*Result, error) {
-	r := &run{options: book.options, bounds: book.options.Timeouts.Bounds()}
+	r := &run{reached: book.reached, options: book.options, bounds: book.options.Timeouts.Bounds()}
 	r.status.Goal, r.status.Phase = book.goal, Planning
 	err := workflow.SetQueryHandlerWithOptions(ctx, StatusQuery, func() (Status, error) { return r.status, nil },
 		workflow.QueryHandlerOptions{Description: "The plan, each step, and what is being waited for"})
@@ -68,7 +72,7 @@ func execute(ctx workflow.Context, book runbook) (*Result, error) {
 	// A cancelled run still has to report.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	if err == nil {
-		r.succeed(book.reached)
+		r.succeed()
 	} else {
 		err = r.fail(ctx, err)
 	}
@@ -114,8 +118,8 @@ func (r *run) enter(ctx workflow.Context, phase Phase) {
 	r.show(ctx)
 }
 
-func (r *run) succeed(reached string) {
-	s := &r.status
+func (r *run) succeed() {
+	s, reached := &r.status, r.reached
 	switch {
 	case s.Spec != nil && len(s.Attention) == 0:
 		s.Outcome, s.Message = Done, reached+"."
@@ -186,7 +190,9 @@ func (r *run) whatKeepsRunning(ctx workflow.Context) string {
 }
 
 // withProfiles is false for an upgrade, which never touches a Fargate profile.
-func (r *run) withProfiles() bool { return r.status.Plan != nil && r.status.Plan.Apply != nil }
+func (r *run) withProfiles() bool {
+	return r.status.Plan != nil && (r.status.Plan.Apply != nil || r.status.Plan.Teardown != nil)
+}
 
 // explain finds the words of an error beneath Temporal's wrappers.
 func explain(err error) (problem.Kind, string) {

@@ -78,7 +78,7 @@ func (s step) call(ctx workflow.Context, p policy, bound spec.Bound, activity an
 
 func (s step) schedule(ctx workflow.Context, p policy, bound spec.Bound, summary string, activity any, args ...any) workflow.Future {
 	r := s.run
-	call := activities.Call{Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Bound: bound, FirstContact: p.firstContact}
+	call := activities.Call{Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Bound: bound, FirstContact: p.firstContact, StripAfter: r.stripAfter}
 	ctx = workflow.WithActivityOptions(ctx, p.options(bound, summary))
 	return workflow.ExecuteActivity(ctx, activity, append([]any{call}, args...)...)
 }

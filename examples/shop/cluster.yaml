@@ -48,6 +48,7 @@ addons:
   - name: kube-proxy
   - name: eks-pod-identity-agent
   - name: coredns
+  - name: aws-ebs-csi-driver
 
 manifests:
   - {name: base, path: k8s/base}

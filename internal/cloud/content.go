@@ -16,7 +16,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
-	"github.com/aws/smithy-go"
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
@@ -35,7 +34,7 @@ func (s *Session) in(region string) aws.Config {
 func (s *Session) Secret(ctx context.Context, ref secrets.Reference) (string, error) {
 	parsed, _ := arn.Parse(ref.Name) // A plain name has no region.
 	value, err := readSecret(ctx, s.in(parsed.Region), ref)
-	if reply, ok := errors.AsType[smithy.APIError](err); ok && strings.Contains(reply.ErrorCode(), "NotFound") {
+	if IsGone(err) {
 		return "", problem.New(problem.BadInput, "there is no secret %s in account %s; create it, or correct the reference", ref, s.Account)
 	}
 	return value, err

@@ -167,3 +167,13 @@ func (s *Session) Profiles(ctx context.Context, cluster string) ([]types.Fargate
 	}
 	return each(list, func(name string) (*types.FargateProfile, error) { return s.Profile(ctx, cluster, name) })
 }
+
+// CapabilityNames lists a cluster's managed Argo CD, ACK and kro.
+func (s *Session) CapabilityNames(ctx context.Context, cluster string) ([]string, error) {
+	return names(ctx, eks.NewListCapabilitiesPaginator(s.EKS, &eks.ListCapabilitiesInput{ClusterName: &cluster}), func(page *eks.ListCapabilitiesOutput) (names []string) {
+		for _, capability := range page.Capabilities {
+			names = append(names, aws.ToString(capability.CapabilityName))
+		}
+		return names
+	})
+}

@@ -63,6 +63,7 @@ func TestKilledHelmOperationIsRecoveredAndAnothersIsNot(t *testing.T) {
 	// The helm CLI takes its turn on the release, and dies at it.
 	theirs := w.helm("upgrade", "web", webChart(), "-n", "shop", "--set", "image=broken", "--wait")
 	eventually(t, "their upgrade to begin", func() bool {
+		require.False(t, theirs.exited(), theirs.output())
 		return strings.Contains(w.helm("list", "-n", "shop", "--pending").exits(0).output(), "pending-")
 	})
 	theirs.stop(syscall.SIGKILL)

@@ -15,7 +15,7 @@ import (
 )
 
 // patience is for a starved machine. It is never what a test measures.
-const patience = 3 * time.Minute
+const patience = 100 * time.Second
 
 // buffer can be read while a process writes to it.
 type buffer struct {

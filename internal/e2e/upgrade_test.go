@@ -19,19 +19,7 @@ func TestClusterMadeWithTheAWSCLIIsUpgradedByTheTemporalCLI(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.startWorker()
-	awsCLI := func(command string) string {
-		return w.start("aws", strings.Fields(strings.ReplaceAll(command, "NAME", w.name))...).exits(0).stdout.String()
-	}
-	// The CLI's own waiters poll only every 30 seconds.
-	awaitActive := func(status func() string) {
-		eventually(t, "ACTIVE", func() bool { return status() == "ACTIVE" })
-	}
-	awsCLI("eks create-cluster --name NAME --kubernetes-version 1.32 --role-arn arn:aws:iam::123456789012:role/cluster --resources-vpc-config subnetIds=subnet-a,subnet-b")
-	awaitActive(func() string { return string(w.cluster().Status) })
-	awsCLI("eks create-nodegroup --cluster-name NAME --nodegroup-name web --subnets subnet-a subnet-b --node-role arn:aws:iam::123456789012:role/node --scaling-config minSize=1,maxSize=3,desiredSize=2")
-	awaitActive(func() string { return string(w.nodeGroup("web").Status) })
-	awsCLI("eks create-addon --cluster-name NAME --addon-name kube-proxy --resolve-conflicts OVERWRITE")
-	awaitActive(func() string { return string(w.addon("kube-proxy").Status) })
+	w.createWithTheAWSCLI("1.32", "kube-proxy")
 
 	result := decoded[struct{ Result workflows.Result }](
 		w.temporal("execute", "UpgradeCluster", w.name, `{`+w.clusterJSON()+`,"version":"1.34","autoApprove":true}`).exits(0)).Result
@@ -39,7 +27,7 @@ func TestClusterMadeWithTheAWSCLIIsUpgradedByTheTemporalCLI(t *testing.T) {
 	require.True(t, result.HasChanges)
 	require.Equal(t, []string{"control plane 1.33", "kube-proxy", "web 1.33", "control plane 1.34", "kube-proxy", "web 1.34"}, w.updates())
 
-	awsCLI("eks update-kubeconfig --name NAME")
+	w.start("aws", "eks", "update-kubeconfig", "--name", w.name).exits(0)
 	w.start("kubectl", "version").exits(0).says("Server Version: v1.34.")
 	kubelets := strings.Fields(w.start("kubectl", "get", "nodes", "-o", "jsonpath={..kubeletVersion}").exits(0).stdout.String())
 	require.Len(t, kubelets, 2)
@@ -49,6 +37,19 @@ func TestClusterMadeWithTheAWSCLIIsUpgradedByTheTemporalCLI(t *testing.T) {
 
 	// The starter finds a run that it did not start.
 	require.Equal(t, w.name, w.eksflow("status", w.name, "-o", "json").exits(0).report().WorkflowID)
+}
+
+// createWithTheAWSCLI polls by itself, since the CLI's waiters do so only every 30 seconds.
+func (w *world) createWithTheAWSCLI(version, addon string) {
+	create := func(command string, status func() string) {
+		w.start("aws", strings.Fields("eks "+strings.ReplaceAll(command, "NAME", w.name))...).exits(0)
+		eventually(w.t, "ACTIVE", func() bool { return status() == "ACTIVE" })
+	}
+	create("create-cluster --name NAME --kubernetes-version "+version+" --role-arn "+roles+"cluster --resources-vpc-config subnetIds=subnet-a,subnet-b"+
+		" --access-config authenticationMode=API_AND_CONFIG_MAP", func() string { return string(w.cluster().Status) })
+	create("create-nodegroup --cluster-name NAME --nodegroup-name web --subnets subnet-a subnet-b --node-role "+roles+"node --scaling-config minSize=1,maxSize=3,desiredSize=2",
+		func() string { return string(w.nodeGroup("web").Status) })
+	create("create-addon --cluster-name NAME --resolve-conflicts OVERWRITE --addon-name "+addon, func() string { return string(w.addon(addon).Status) })
 }
 
 func (w *world) cluster() *types.Cluster {

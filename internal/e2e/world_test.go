@@ -181,7 +181,8 @@ func (w *world) backDoor() string {
 	w.t.Helper()
 	kubeconfig, err := sandbox.control.Kubeconfig(w.ctx, w.name)
 	require.NoError(w.t, err)
-	return w.file("backdoor", string(kubeconfig))
+	// A new file each time, since a program that was just started may be reading the last.
+	return w.file(fmt.Sprint("backdoor-", serial.Add(1)), string(kubeconfig))
 }
 
 // file writes into the test's folder, and returns the path.

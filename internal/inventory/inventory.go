@@ -17,6 +17,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -49,8 +50,13 @@ type Record struct {
 	Mappings []string         `json:"mappings,omitempty"`
 }
 
-// Removal is the title of the step that takes the item away.
-func (r Record) Removal() string {
+// Summary is what a planner needs of a record.
+func (r Record) Summary() plan.Recorded {
+	return plan.Recorded{ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, Removal: r.removal()}
+}
+
+// removal is the title of the step that takes the item away.
+func (r Record) removal() string {
 	switch {
 	case r.Patch != nil && spec.Given(r.Patch.Restore):
 		return fmt.Sprintf("Restore %s from patch %s", r.Patch.Target, r.Name)
@@ -158,8 +164,5 @@ func (s Store) Put(ctx context.Context, record Record) error {
 
 // Delete forgets a record.
 func (s Store) Delete(ctx context.Context, id string) error {
-	if err := s.configMaps.Delete(ctx, nameOf(id), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	return kube.UnlessAbsent(s.configMaps.Delete(ctx, nameOf(id), metav1.DeleteOptions{}))
 }

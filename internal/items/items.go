@@ -28,6 +28,8 @@ type Work struct {
 	Await func(check func() error) error
 	// Deadline is that bound.
 	Deadline time.Time
+	// StripAfter is zero without consent to strip finalizers.
+	StripAfter time.Duration
 }
 
 // Request is an item, and what its run knows.
@@ -185,7 +187,8 @@ func (w Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []stri
 	case record.Release != nil:
 		err = w.uninstall(ctx, record)
 	default:
-		kept, err = w.removeObjects(ctx, record.Name, slices.Concat(record.Dropped, record.Objects))
+		refs := slices.DeleteFunc(slices.Concat(record.Dropped, record.Objects), func(ref spec.ObjectRef) bool { return removal.KeepNamespaces && ref.Kind == "Namespace" })
+		kept, err = w.removeObjects(ctx, record.Name, refs)
 	}
 	if err != nil {
 		return nil, err

@@ -165,6 +165,9 @@ func (w Work) awaitGone(ctx context.Context, refs []spec.ObjectRef) error {
 				refs = slices.Delete(refs, i, i+1)
 				continue
 			}
+			if err := w.Kube.StripFinalizers(ctx, refs[i], live, w.StripAfter); err != nil {
+				return err
+			}
 			lingering = append(lingering, kube.Lingering(refs[i], live))
 			i++
 		}

@@ -62,10 +62,7 @@ func (c *Client) Uncordon(ctx context.Context, match labels.Set) error {
 
 func (c *Client) patchNode(ctx context.Context, name, patch string) error {
 	_, err := c.typed.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: FieldManager})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return UnlessAbsent(err)
 }
 
 // evictFrom returns the pods that are still on the node, each with what holds it.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -129,10 +131,51 @@ func (c *Client) Delete(ctx context.Context, ref spec.ObjectRef, read *Object) e
 	err = resource.Delete(ctx, ref.Name, metav1.DeleteOptions{
 		Preconditions: metav1.NewUIDPreconditions(string(read.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
+	return UnlessAbsent(err)
+}
+
+// UnlessAbsent is for a write whose object may have gone by itself.
+func UnlessAbsent(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return err
+}
+
+// StripFinalizers frees an object that has been deleted for a given time. With no time, it does nothing.
+func (c *Client) StripFinalizers(ctx context.Context, ref spec.ObjectRef, read *Object, after time.Duration) error {
+	deleted := read.GetDeletionTimestamp()
+	if after == 0 || deleted == nil || time.Since(deleted.Time) < after || len(read.GetFinalizers()) == 0 {
+		return nil
+	}
+	_, err := c.Patch(ctx, ref, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q,"finalizers":null}}`, read.GetUID()), WriteOptions{})
+	return UnlessAbsent(err)
+}
+
+// EachOfKind visits every object of a kind, and none if the cluster has no such kind.
+func (c *Client) EachOfKind(ctx context.Context, kind schema.GroupKind, visit func(*Object)) error {
+	mapping, err := c.mapper.RESTMapping(kind)
+	if meta.IsNoMatchError(err) {
+		return c.confirmAbsent(ctx, kind)
+	}
+	if err != nil {
+		return err
+	}
+	return Each(ctx, c.dynamic.Resource(mapping.Resource).List, metav1.ListOptions{}, visit)
+}
+
+// confirmAbsent keeps a gap in discovery, as just after a restart, from passing for an empty list.
+func (c *Client) confirmAbsent(ctx context.Context, kind schema.GroupKind) error {
+	crds := c.dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+	name := strings.ToLower(kind.Kind) + "s." + kind.Group
+	if strings.HasSuffix(kind.Kind, "s") {
+		name = strings.ToLower(kind.Kind) + "es." + kind.Group
+	}
+	if _, err := crds.Get(ctx, name, metav1.GetOptions{}); err != nil {
+		return UnlessAbsent(err)
+	}
+	c.Rediscover()
+	return problem.Await("the cluster to serve %s", name)
 }
 
 // Lingering says why an object that was deleted is still there.

@@ -84,7 +84,7 @@ func (c *Cluster) readKubernetes(ctx context.Context, live *plan.Live) error {
 		if record.ID == inventory.AwsAuthID {
 			live.OurMappings = record.Mappings
 		} else {
-			live.Records = append(live.Records, plan.Recorded{ID: record.ID, Name: record.Name, DependsOn: record.DependsOn, Removal: record.Removal()})
+			live.Records = append(live.Records, record.Summary())
 		}
 	}
 	return err

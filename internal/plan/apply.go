@@ -55,7 +55,7 @@ type Tagging struct {
 	Tags map[string]string `json:"tags"`
 }
 
-// Removal deletes a node group, Fargate profile or add-on.
+// Removal deletes one of the things that EKS deletes in the background.
 type Removal struct {
 	Resource
 	// Preserve leaves an add-on's objects in the cluster.

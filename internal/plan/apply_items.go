@@ -39,6 +39,8 @@ type ItemTask struct {
 type ItemRemoval struct {
 	ID          string `json:"id"`
 	OnlyDropped bool   `json:"onlyDropped,omitempty"`
+	// KeepNamespaces is for a teardown, where deleting one would only set off other people's finalizers.
+	KeepNamespaces bool `json:"keepNamespaces,omitempty"`
 }
 
 func itemTitles(tasks []ItemTask) (titles []string) {

@@ -23,8 +23,9 @@ type Plan struct {
 	Dropped []string `json:"dropped,omitempty"`
 
 	// The rest is the same changes in the form that a workflow carries out.
-	Upgrade *Upgrade `json:"upgrade,omitempty"`
-	Apply   *Apply   `json:"apply,omitempty"`
+	Upgrade  *Upgrade  `json:"upgrade,omitempty"`
+	Apply    *Apply    `json:"apply,omitempty"`
+	Teardown *Teardown `json:"teardown,omitempty"`
 }
 
 // Identity tells a cluster from a later one of the same name.

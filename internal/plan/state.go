@@ -68,6 +68,7 @@ const (
 	NodeGroupPart    Part = "node group"
 	AddonPart        Part = "add-on"
 	FargatePart      Part = "Fargate profile"
+	CapabilityPart   Part = "capability"
 )
 
 // Resource is one thing that EKS updates. The control plane has no name.

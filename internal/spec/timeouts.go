@@ -53,6 +53,11 @@ type Timeouts struct {
 	Verify       Duration `json:"verify,omitempty"`
 	// Item bounds one manifest, patch or release that sets no timeout of its own.
 	Item Duration `json:"item,omitempty"`
+	// Cleanup bounds one Kubernetes stage of a teardown, and Sweep its last stage.
+	Cleanup Duration `json:"cleanup,omitempty"`
+	Sweep   Duration `json:"sweep,omitempty"`
+	// Finalizer is how long one may hold before it is stripped, if that is allowed.
+	Finalizer Duration `json:"finalizer,omitempty"`
 }
 
 // Bound is one timeout, with the name by which a user can raise it.
@@ -63,7 +68,7 @@ type Bound struct {
 
 // Bounds are Timeouts with the defaults filled in.
 type Bounds struct {
-	Connect, Read, Settle, Busy, ControlPlane, Addon, NodeGroup, Fargate, Verify, Item Bound
+	Connect, Read, Settle, Busy, ControlPlane, Addon, NodeGroup, Fargate, Verify, Item, Cleanup, Sweep, Finalizer Bound
 }
 
 // Bounds applies defaults that suit production.
@@ -81,6 +86,9 @@ func (t Timeouts) Bounds() Bounds {
 		NodeGroup:    bound("nodeGroup", t.NodeGroup, 12*time.Hour),
 		Fargate:      bound("fargate", t.Fargate, time.Hour),
 		Item:         bound("item", t.Item, 15*time.Minute),
+		Cleanup:      bound("cleanup", t.Cleanup, time.Hour),
+		Sweep:        bound("sweep", t.Sweep, 15*time.Minute),
+		Finalizer:    bound("finalizer", t.Finalizer, 5*time.Minute),
 		// EKS can take 15 minutes to notice that an add-on has recovered.
 		Verify: bound("verify", t.Verify, 20*time.Minute),
 	}

@@ -1,0 +1,139 @@
+// Package cleanup is the Kubernetes side of a teardown: it has controllers
+// remove what they made in AWS, while they still run.
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/manifest"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// Cleaner serves one activity attempt. Each method makes one pass, and is a problem.NotYet until its work is seen to be done.
+type Cleaner struct {
+	kube *kube.Client
+	// stripAfter is zero without consent to strip finalizers.
+	stripAfter time.Duration
+	// deleted has the UIDs that each name has been deleted under.
+	deleted map[string][]types.UID
+}
+
+// New returns a Cleaner that strips finalizers that have held for stripAfter, unless that is zero.
+func New(client *kube.Client, stripAfter time.Duration) *Cleaner {
+	return &Cleaner{kube: client, stripAfter: stripAfter, deleted: map[string][]types.UID{}}
+}
+
+// Survey reads what the passes would act on.
+func (c *Cleaner) Survey(ctx context.Context) (inside plan.Inside, err error) {
+	if inside.Volumes, err = c.Volumes(ctx); err != nil {
+		return inside, err
+	}
+	reconcilers, err := c.reconcilers(ctx)
+	if err != nil {
+		return inside, err
+	}
+	routes, services, err := c.exposed(ctx)
+	if err != nil {
+		return inside, err
+	}
+	exposed := slices.Concat(routes, services)
+	for _, object := range exposed {
+		inside.Hosts = append(inside.Hosts, hostsOf(object)...)
+	}
+	karpenter, err := c.karpenter(ctx, nodePool, nodeClaim, nodeClass)
+	inside.Reconcilers, inside.Exposed, inside.Karpenter = refsOf(reconcilers), refsOf(exposed), refsOf(karpenter)
+	return inside, err
+}
+
+func refsOf(objects []*kube.Object) (refs []spec.ObjectRef) {
+	for _, object := range objects {
+		refs = append(refs, manifest.RefOf(object))
+	}
+	return refs
+}
+
+func (c *Cleaner) list(ctx context.Context, keep func(*kube.Object) bool, kinds ...schema.GroupKind) (objects []*kube.Object, err error) {
+	for _, kind := range kinds {
+		err := c.kube.EachOfKind(ctx, kind, func(object *kube.Object) {
+			if keep == nil || keep(object) {
+				objects = append(objects, object)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
+// maxReturns allows for one reconciliation that was already under way when its owner was suspended.
+const maxReturns = 1
+
+// remove deletes objects. It is nil only if it is given none.
+func (c *Cleaner) remove(ctx context.Context, objects []*kube.Object) error {
+	var lingering []string
+	for _, object := range objects {
+		ref := manifest.RefOf(object)
+		if seen := c.deleted[ref.Key()]; !slices.Contains(seen, object.GetUID()) {
+			if len(seen) > maxReturns {
+				return CameBack(object)
+			}
+			c.deleted[ref.Key()] = append(seen, object.GetUID())
+		}
+		if err := c.kube.Delete(ctx, ref, object); err != nil {
+			return fmt.Errorf("delete %s: %w", ref, err)
+		}
+		if err := c.kube.StripFinalizers(ctx, ref, object, c.stripAfter); err != nil {
+			return err
+		}
+		lingering = append(lingering, kube.Lingering(ref, object))
+	}
+	if len(lingering) == 0 {
+		return nil
+	}
+	return problem.Await("%s to be gone", text.Some(lingering, 5))
+}
+
+// CameBack halts a teardown that something is working against.
+func CameBack(object *kube.Object) error {
+	return problem.New(problem.Failed, "%s comes back after it is deleted. It is made by %s. Stop that, then run again", manifest.RefOf(object), ownerOf(object))
+}
+
+func ownerOf(object *kube.Object) string {
+	labels := object.GetLabels()
+	application, _, _ := strings.Cut(object.GetAnnotations()["argocd.argoproj.io/tracking-id"], ":")
+	if application = cmp.Or(application, labels["argocd.argoproj.io/instance"]); application != "" {
+		return "Argo CD application " + application
+	}
+	for _, flux := range []string{"kustomize.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io"} {
+		if name := labels[flux+"/name"]; name != "" {
+			return fmt.Sprintf("Flux's %s/%s (%s)", labels[flux+"/namespace"], name, flux)
+		}
+	}
+	if owner := metav1.GetControllerOf(object); owner != nil {
+		return owner.Kind + " " + owner.Name
+	}
+	var managers []string
+	for _, entry := range object.GetManagedFields() {
+		managers = append(managers, entry.Manager)
+	}
+	return "one of its field managers: " + text.Some(managers, 5)
+}
+
+func (c *Cleaner) patch(ctx context.Context, object *kube.Object, body string) error {
+	_, err := c.kube.Patch(ctx, manifest.RefOf(object), types.MergePatchType, []byte(body), kube.WriteOptions{})
+	return kube.UnlessAbsent(err)
+}

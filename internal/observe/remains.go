@@ -1,0 +1,70 @@
+package observe
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"os"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/eksflow/eksflow/internal/cleanup"
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+// Remains reads all that a teardown could remove, whatever state the cluster is in.
+func (c *Cluster) Remains(ctx context.Context, blind bool) (r plan.Remains, err error) {
+	r.Name, r.Blind = c.Name, true
+	if r.Assets, err = c.AWS.Assets(ctx, c.Name); err != nil {
+		return r, err
+	}
+	described, err := c.Describe(ctx)
+	switch {
+	case cloud.IsNotFound(err):
+		return r, nil
+	case err != nil:
+		return r, err
+	case described.Status != types.ClusterStatusActive && described.Status != types.ClusterStatusUpdating && described.Status != types.ClusterStatusCreating:
+		// It has nothing in it, or EKS would not be deleting it.
+		r.Live = liveOf(described, nil, nil)
+		r.Blind = true
+		return r, nil
+	}
+	if r.Live, err = c.Live(ctx, blind); err != nil || described.Status == types.ClusterStatusCreating {
+		return r, err
+	}
+	if described.Identity != nil && described.Identity.Oidc != nil {
+		r.Issuer = aws.ToString(described.Identity.Oidc.Issuer)
+	}
+	if r.Capabilities, err = c.AWS.CapabilityNames(ctx, c.Name); err != nil {
+		return r, err
+	}
+	if r.HostsWorker, err = c.hostsWorker(ctx, described, blind); err != nil || blind {
+		return r, err
+	}
+	r.Inside, err = cleanup.New(c.kube, 0).Survey(ctx)
+	return r, err
+}
+
+// hostsWorker goes by the authority that the worker's own pod trusts, or failing that by the pod's name.
+func (c *Cluster) hostsWorker(ctx context.Context, described *types.Cluster, blind bool) (bool, error) {
+	if os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+		return false, nil
+	}
+	if own, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"); err == nil && described.CertificateAuthority != nil {
+		ca, err := base64.StdEncoding.DecodeString(aws.ToString(described.CertificateAuthority.Data))
+		return len(ca) > 0 && (bytes.Contains(own, bytes.TrimSpace(ca)) || bytes.Contains(ca, bytes.TrimSpace(own))), err
+	}
+	host, err := os.Hostname()
+	if err != nil || blind {
+		return false, err
+	}
+	named := fields.OneTermEqualSelector("metadata.name", cmp.Or(os.Getenv("HOSTNAME"), host))
+	pods, err := c.kube.Typed().CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: named.String()})
+	return err == nil && len(pods.Items) > 0, err
+}

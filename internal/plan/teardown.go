@@ -1,0 +1,251 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Remains is all that a teardown could remove.
+type Remains struct {
+	Live
+	Name         string
+	Capabilities []string
+	Assets       []Asset
+	// Issuer is the cluster's OIDC issuer.
+	Issuer string
+	// HostsWorker is set if the worker that looked runs on the cluster.
+	HostsWorker bool
+	Inside
+}
+
+// Inside is what Kubernetes holds that has a counterpart in AWS, or could bring one back.
+type Inside struct {
+	Volumes []PersistentVolume
+	// Reconcilers are Argo CD's and Flux's objects that are not suspended.
+	Reconcilers []spec.ObjectRef
+	// Exposed are Ingresses, Gateways and LoadBalancer Services, and Hosts their load balancers' DNS names.
+	Exposed   []spec.ObjectRef
+	Hosts     []string
+	Karpenter []spec.ObjectRef
+}
+
+// PersistentVolume is one PersistentVolume.
+type PersistentVolume struct {
+	Name string
+	// EBS is empty for other storage.
+	EBS string
+	// Claim has no name if the volume is unbound.
+	Claim  spec.ObjectRef
+	Retain bool
+}
+
+// Teardown is the work of a teardown, in the order of its fields.
+type Teardown struct {
+	Protect   []Task[spec.VolumePolicy] `json:"protect,omitempty"`
+	TagAll    []Task[struct{}]          `json:"tagAll,omitempty"`
+	Suspend   []Task[struct{}]          `json:"suspend,omitempty"`
+	Unexpose  []Task[[]string]          `json:"unexpose,omitempty"`
+	Volumes   []Task[struct{}]          `json:"volumes,omitempty"`
+	Karpenter []Task[struct{}]          `json:"karpenter,omitempty"`
+	Finalize  []Task[struct{}]          `json:"finalize,omitempty"`
+	Items     []Task[ItemRemoval]       `json:"items,omitempty"`
+	Cleaned   []Task[Tagging]           `json:"cleaned,omitempty"`
+
+	Addons        []Task[Removal]  `json:"addons,omitempty"`
+	Groups        []Task[Removal]  `json:"groups,omitempty"`
+	Profiles      []Task[Removal]  `json:"profiles,omitempty"`
+	PodIdentities []Task[string]   `json:"podIdentities,omitempty"`
+	Entries       []Task[string]   `json:"entries,omitempty"`
+	Cluster       []Task[Removal]  `json:"cluster,omitempty"`
+	Sweep         []Task[Sweeping] `json:"sweep,omitempty"`
+
+	// Inputs are what other tools made for the cluster, and a sweep does not look for.
+	Inputs []Survivor `json:"inputs,omitempty"`
+	// Staying is what a sweep would leave, as things stand.
+	Staying []Survivor `json:"staying,omitempty"`
+	Skipped []string   `json:"skipped,omitempty"`
+}
+
+// Sweeping is what a sweep may do.
+type Sweeping struct {
+	DeleteVolumes bool `json:"deleteVolumes,omitempty"`
+}
+
+// step plans a step at the end of the list.
+func step[T any](p *Plan, stage *[]Task[T], change Change, want T) {
+	p.Changes, *stage = append(p.Changes, change), append(*stage, Task[T]{Title: change.Title, Want: want})
+}
+
+// maxListed is for what a teardown deletes, which a person should be able to read in full.
+const maxListed = 500
+
+func deleting[T fmt.Stringer](title string, things []T) Change {
+	var fields []Field
+	for _, thing := range things {
+		fields = append(fields, Field{Path: thing.String(), From: "present"})
+	}
+	return Change{Title: title, Disruptive: true, OneWay: true}.With(fields, maxListed)
+}
+
+func gone(title string) Change { return Change{Title: title, Disruptive: true, OneWay: true} }
+
+// ForTeardown plans the removal of a cluster, or of what one has left.
+func ForTeardown(options spec.TeardownOptions, r Remains) *Plan {
+	w := &Teardown{}
+	p := &Plan{Cluster: r.Identity, Teardown: w}
+	deleteVolumes := options.Volumes == spec.DeleteVolumes && !options.AWSOnly
+	if r.Exists {
+		p.checkRemovable(r)
+		switch {
+		case !r.Blind:
+			p.planInside(cmp.Or(options.Volumes, spec.KeepVolumes), r)
+		case r.Cluster.Tags[CleanedTag] == "":
+			// Which of them are Retain cannot be known now, or by any later run.
+			step(p, &w.TagAll, Change{Title: "Tag every volume of the cluster as kept"}, struct{}{})
+			deleteVolumes = false
+			w.Skipped = []string{"suspending Argo CD and Flux", "deleting Ingresses, Gateways and LoadBalancer Services", "deleting volumes",
+				"draining Karpenter's nodes", "uninstalling releases, deleting manifests and restoring patches"}
+		}
+		p.planAWS(r)
+		w.Inputs = inputsOf(r)
+	}
+
+	// What is attached to the cluster now mostly goes with it, so the sweep's list is a forecast, and stays out of the hash.
+	assets := slices.DeleteFunc(slices.Clone(r.Assets), func(a Asset) bool { return r.Exists && a.has("eks:nodegroup-name") })
+	for i, asset := range assets {
+		if slices.ContainsFunc(r.Volumes, func(v PersistentVolume) bool { return v.EBS == asset.ID && v.Retain }) {
+			assets[i].Tags = Overlay(asset.Tags, map[string]string{RetainedTag: r.Name})
+		}
+	}
+	doomed, staying := Sweep(r.Name, deleteVolumes, assets)
+	if w.Staying = staying; r.Exists || len(doomed) > 0 {
+		change := deleting("Sweep up what controllers left in AWS, and keep volumes", doomed)
+		if deleteVolumes {
+			change.Title = "Sweep up what controllers left in AWS, volumes included"
+		}
+		if r.Exists {
+			change.Digest = ""
+		}
+		step(p, &w.Sweep, change, Sweeping{DeleteVolumes: deleteVolumes})
+	}
+	if options.StripFinalizers && len(w.Protect) > 0 {
+		p.find(Warning, "finalizers", "stripFinalizers", "leave it out, unless you know what is stuck", "finalizers that do not clear will be taken off, and whatever they guard may leak")
+		p.Changes[0].Digest = digestOf(p.Changes[0].Digest, "stripFinalizers")
+	}
+	p.seal()
+	return p
+}
+
+func (p *Plan) checkRemovable(r Remains) {
+	object := "cluster " + r.Name
+	if on(r.Cluster.Spec.DeletionProtection, false) && r.Cluster.Status != statusDeleting && r.Cluster.Status != "FAILED" {
+		p.find(Blocker, "deletion-protection", object, "if you mean it, run: aws eks update-cluster-config --name "+r.Name+" --no-deletion-protection", "deletion protection is on")
+	}
+	if r.HostsWorker {
+		p.find(Blocker, "worker-on-cluster", object, "use the task queue of a worker that runs elsewhere", "the worker runs on this cluster, and would delete itself halfway")
+	}
+	// A deletion that is under way is followed by the step that would have begun it.
+	p.Running = slices.DeleteFunc(slices.Clone(r.Running), func(op Operation) bool { return op.Type == statusDeleting })
+}
+
+func (p *Plan) planInside(policy spec.VolumePolicy, r Remains) {
+	w := p.Teardown
+	var kept, deleted []Field
+	for _, v := range r.Volumes {
+		path := strings.Join(strings.Fields(fmt.Sprintf("PersistentVolume %s %s %s", v.Name, v.EBS, strings.Trim(v.Claim.Namespace+"/"+v.Claim.Name, "/"))), " ")
+		if v.Retain || policy == spec.KeepVolumes {
+			kept = append(kept, Field{Path: path, To: "kept"})
+		} else {
+			deleted = append(deleted, Field{Path: path, From: "present"})
+		}
+	}
+	step(p, &w.Protect, Change{Title: "Protect the volumes that stay"}.With(kept, maxListed), policy)
+	var suspended []Field
+	for _, ref := range r.Reconcilers {
+		suspended = append(suspended, Field{Path: ref.String(), From: "reconciling", To: "suspended, and set not to cascade"})
+	}
+	step(p, &w.Suspend, Change{Title: "Suspend Argo CD and Flux"}.With(suspended, maxListed), struct{}{})
+	step(p, &w.Unexpose, deleting("Delete Ingresses, Gateways and LoadBalancer Services", r.Exposed), r.Hosts)
+	if policy == spec.DeleteVolumes {
+		step(p, &w.Volumes, gone("Delete volumes, and the workloads that mount them").With(deleted, maxListed), struct{}{})
+	}
+	if len(r.Karpenter) > 0 {
+		// Nodes come and go, so only the pools are listed.
+		pools := slices.DeleteFunc(slices.Clone(r.Karpenter), func(ref spec.ObjectRef) bool { return ref.Kind == "NodeClaim" })
+		step(p, &w.Karpenter, deleting("Delete Karpenter's nodes, whatever their disruption budgets", pools), struct{}{})
+	}
+	if len(r.Records) > 0 {
+		step(p, &w.Finalize, gone("Delete eksflow's objects that a controller must finalize"), struct{}{})
+	}
+	for _, record := range InRemovalOrder(r.Records) {
+		step(p, &w.Items, gone(record.Removal), ItemRemoval{ID: record.ID, KeepNamespaces: true})
+	}
+	step(p, &w.Cleaned, Change{Title: "Check that nothing came back, and tag the cluster as cleaned"}, Tagging{ARN: r.Cluster.ARN, Tags: map[string]string{CleanedTag: "true"}})
+}
+
+func (p *Plan) planAWS(r Remains) {
+	w := p.Teardown
+	remove := func(stage *[]Task[Removal], part Part, name string) {
+		// Networking's pods stay, to release each node's interfaces as it goes.
+		removal := Removal{Resource: Resource{Part: part, Name: name}, Preserve: part == AddonPart && slices.Contains(networkAddons, name)}
+		step(p, stage, gone("Delete "+removal.String()), removal)
+	}
+	for _, addon := range slices.Backward(inUpdateOrder(r.Addons)) {
+		remove(&w.Addons, AddonPart, addon.Name)
+	}
+	for _, name := range r.Capabilities {
+		remove(&w.Addons, CapabilityPart, name)
+	}
+	for _, group := range r.Groups {
+		remove(&w.Groups, NodeGroupPart, group.ID)
+	}
+	for _, profile := range r.Profiles {
+		remove(&w.Profiles, FargatePart, profile.ID)
+	}
+	for _, identity := range r.PodIdentities {
+		step(p, &w.PodIdentities, gone("Delete the pod identity of "+identity.Spec.Key()), identity.ID)
+	}
+	for _, own := range []bool{false, true} {
+		for _, entry := range r.Entries {
+			// EKS's own entry cannot be deleted, and Auto Mode needs its nodes' to the end.
+			if SamePrincipal(entry.ID, r.Principal) == own && !strings.Contains(entry.ID, ":role/aws-service-role/") && entry.ID != r.Cluster.Spec.ComputeConfig.NodeRoleARN {
+				step(p, &w.Entries, gone("Delete the access entry of "+entry.ID), entry.ID)
+			}
+		}
+	}
+	step(p, &w.Cluster, gone("Delete cluster "+r.Name), Removal{Resource: Resource{Part: ControlPlanePart}})
+}
+
+func inputsOf(r Remains) []Survivor {
+	roles := []string{r.Cluster.Spec.RoleARN, r.Cluster.Spec.ComputeConfig.NodeRoleARN}
+	for _, group := range r.Groups {
+		roles = append(roles, group.Spec.NodeRole)
+	}
+	for _, profile := range r.Profiles {
+		roles = append(roles, profile.Spec.PodExecutionRoleARN)
+	}
+	for _, identity := range r.PodIdentities {
+		roles = append(roles, identity.Spec.RoleARN)
+	}
+	for _, addon := range r.Installed {
+		roles = append(roles, addon.Spec.ServiceAccountRoleARN)
+	}
+	var inputs []Survivor
+	add := func(kind AssetKind, id, reason string) {
+		if id != "" {
+			inputs = append(inputs, Survivor{Kind: kind, ID: id, Reason: reason, Intended: true})
+		}
+	}
+	for _, role := range slices.Compact(slices.Sorted(slices.Values(roles))) {
+		add("IAM role", role, "another tool made it")
+	}
+	add("OIDC provider", r.Issuer, "if another tool made one in IAM for this issuer, it stays")
+	if slices.ContainsFunc(r.Cluster.Spec.Logging.ClusterLogging, func(s spec.LogSetup) bool { return on(s.Enabled, false) && len(s.Types) > 0 }) {
+		add("log group", "/aws/eks/"+r.Name+"/cluster", "it holds the control plane's logs")
+	}
+	return inputs
+}

@@ -1,0 +1,61 @@
+package spec
+
+import (
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/strict"
+)
+
+// VolumePolicy says what a teardown does with volumes.
+type VolumePolicy string
+
+// The policies. Neither deletes a volume whose reclaim policy is Retain.
+const (
+	KeepVolumes   VolumePolicy = "keep"
+	DeleteVolumes VolumePolicy = "delete"
+)
+
+// Values lists the policies.
+func (VolumePolicy) Values() []VolumePolicy { return []VolumePolicy{KeepVolumes, DeleteVolumes} }
+
+// Teardown is the input of TeardownCluster.
+type Teardown struct {
+	Cluster ClusterRef `json:"cluster"`
+	// Confirm is the cluster's name, typed again.
+	Confirm string `json:"confirm,omitempty"`
+	TeardownOptions
+	RunOptions
+
+	malformed strict.Problems
+}
+
+// TeardownOptions say how to tear down.
+type TeardownOptions struct {
+	// Volumes is keep, if left out.
+	Volumes VolumePolicy `json:"volumes,omitempty"`
+	// AWSOnly is for a cluster whose Kubernetes API cannot be reached.
+	AWSOnly bool `json:"awsOnly,omitempty"`
+	// StripFinalizers allows taking the finalizers off an object that has been deleted for timeouts.finalizer.
+	StripFinalizers bool `json:"stripFinalizers,omitempty"`
+}
+
+// UnmarshalJSON leaves mistakes for Validate.
+func (t *Teardown) UnmarshalJSON(data []byte) error {
+	type fields Teardown
+	t.malformed = strict.JSON(data, (*fields)(t))
+	return nil
+}
+
+// Validate reports every mistake in the request.
+func (t Teardown) Validate() error {
+	ps := slices.Clone(t.malformed)
+	t.Cluster.check(&ps, "cluster.")
+	if t.Confirm == "" && !t.DryRun {
+		ps.Add("confirm", "is missing; give the cluster's name again, to show that you mean this one")
+	}
+	if t.Volumes != "" && !slices.Contains(t.Volumes.Values(), t.Volumes) {
+		ps.Add("volumes", "is %.40q; give keep or delete", t.Volumes)
+	}
+	t.check(&ps)
+	return ps.Err()
+}

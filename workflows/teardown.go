@@ -1,0 +1,174 @@
+package workflows
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// TeardownGoal says in words what a teardown is for.
+func TeardownGoal(in TeardownInput) string {
+	return fmt.Sprintf("Tear down %s (%s)", in.Cluster.Name, in.Cluster.Region)
+}
+
+// TeardownCluster removes a cluster, whoever made it, and says what is left.
+func TeardownCluster(ctx workflow.Context, in TeardownInput) (*Result, error) {
+	return execute(ctx, runbook{
+		goal: TeardownGoal(in), cluster: in.Cluster, options: in.RunOptions, invalid: in.Validate(),
+		steps: func(ctx workflow.Context, r *run) error {
+			t := &teardown{run: r, in: in}
+			if err := t.guard(ctx); err != nil {
+				return err
+			}
+			p, err := r.agree(ctx, planner{make: t.makePlan, titles: changeTitles})
+			if p == nil {
+				return err
+			}
+			r.status.Skipped, r.status.Survivors = p.Teardown.Skipped, p.Teardown.Staying
+			if err := t.takeApart(ctx, p.Teardown); err != nil {
+				r.status.Survivors = nil // Only a sweep can say.
+				return err
+			}
+			r.status.Survivors = slices.Concat(r.status.Survivors, p.Teardown.Inputs)
+			return nil
+		},
+	})
+}
+
+// teardown is one run of TeardownCluster.
+type teardown struct {
+	*run
+	in TeardownInput
+	// blind is set if the run does without Kubernetes.
+	blind bool
+}
+
+// takeApart is the order. Each stage is seen to finish before the next, and
+// nothing goes while a later stage, or a controller that one needs, relies on it.
+func (t *teardown) takeApart(ctx workflow.Context, work *plan.Teardown) error {
+	b := t.bounds
+	return inOrder(ctx,
+		// Protect data, and stop whatever would undo the rest.
+		writes(t.run, work.Protect, kubernetesWrite, b.Item, act.ProtectVolumes),
+		writes(t.run, work.TagAll, awsWrite, b.Busy, act.TagAllVolumes),
+		writes(t.run, work.Suspend, kubernetesWrite, b.Item, act.SuspendGitOps),
+
+		// What controllers made in AWS, while they still run.
+		writes(t.run, work.Unexpose, kubernetesWrite, b.Cleanup, act.DeleteLoadBalancers),
+		writes(t.run, work.Volumes, kubernetesWrite, b.Cleanup, act.DeleteVolumes),
+		writes(t.run, work.Karpenter, kubernetesWrite, b.Cleanup, act.DeleteKarpenterNodes),
+
+		// eksflow's own items, controllers among them. After this, Kubernetes is not needed.
+		each(t.run, work.Finalize, t.deleteFinalized),
+		each(t.run, work.Items, t.removeItem),
+		each(t.run, work.Cleaned, t.markCleaned),
+
+		each(t.run, work.Addons, t.remove),
+		together(t.run, work.Groups, t.remove),
+		each(t.run, work.Profiles, t.remove),
+
+		// Access, with eksflow's own at the end of the list.
+		writes(t.run, work.PodIdentities, awsWrite, b.Busy, act.DeletePodIdentity),
+		writes(t.run, work.Entries, awsWrite, b.Busy, act.DeleteAccessEntry),
+
+		each(t.run, work.Cluster, t.remove),
+		each(t.run, work.Sweep, t.sweep),
+	)
+}
+
+// guard checks what needs no plan. Deletion protection and the worker's whereabouts are findings in it.
+func (t *teardown) guard(ctx workflow.Context) error {
+	in := t.in
+	switch {
+	case in.Confirm != "" && in.Confirm != in.Cluster.Name:
+		return problem.New(problem.Refused, "confirm: %.100q is not the cluster's name, %s", in.Confirm, in.Cluster.Name)
+	case in.AutoApprove && in.PlanHash == "" && !in.DryRun && in.Cluster.Account == "":
+		return problem.New(problem.Refused, "a teardown that nobody approves must name its account; give cluster.account (--account)")
+	}
+	if in.StripFinalizers {
+		t.stripAfter = t.bounds.Finalizer.Limit
+	}
+	t.status.Cluster.Account = "" // It is compared here, where a mismatch is a refusal.
+	found, err := t.findCluster(ctx, func(found activities.Found) error {
+		if in.Cluster.Account != "" && in.Cluster.Account != found.Account {
+			return problem.New(problem.Refused, "cluster.account: expected %s, but the worker acts as %s in account %s", in.Cluster.Account, found.Principal, found.Account)
+		}
+		return nil
+	})
+	t.reached = fmt.Sprintf("There is no cluster %s in %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
+	if found.Identity.ARN != "" {
+		t.reached = fmt.Sprintf("Cluster %s is gone from %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
+	}
+	t.blind = true
+	if err != nil || in.AWSOnly || found.Status != types.ClusterStatusActive && found.Status != types.ClusterStatusUpdating {
+		return err
+	}
+
+	// A cluster that was cleaned may have been used since, so it is looked into for as long as it can be.
+	err = t.checkKubernetesAccess(ctx, found.Busy && !found.Cleaned)
+	switch {
+	case !is(err, problem.BadInput, problem.TimedOut):
+		t.blind = false
+		return err
+	case found.Cleaned:
+		return nil
+	}
+	_, message := explain(err)
+	return problem.New(problem.Refused, "%s\nIf the cluster is beyond reach, --aws-only (awsOnly) deletes it without cleaning up inside, and keeps every volume.", message)
+}
+
+func (t *teardown) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err error) {
+	err = s.call(ctx, awsRead, t.bounds.Read, act.PlanTeardown, t.in.TeardownOptions, t.blind).Get(ctx, &p)
+	return p, err
+}
+
+// protectAgain covers volumes that were made while the stages before ran.
+func (t *teardown) protectAgain(ctx workflow.Context, s step) error {
+	policy := spec.KeepVolumes
+	if t.in.Volumes == spec.DeleteVolumes {
+		policy = spec.DeleteVolumes
+	}
+	return s.write(ctx, kubernetesWrite, t.bounds.Item, act.ProtectVolumes, nil, policy)
+}
+
+func (t *teardown) deleteFinalized(ctx workflow.Context, s step, _ struct{}) error {
+	if err := t.protectAgain(ctx, s); err != nil {
+		return err
+	}
+	return s.write(ctx, kubernetesWrite, t.bounds.Cleanup, act.DeleteFinalized, nil, struct{}{})
+}
+
+func (t *teardown) removeItem(ctx workflow.Context, s step, removal plan.ItemRemoval) error {
+	return s.write(ctx, helmWrite, t.bounds.Cleanup, act.RemoveItem, nil, removal)
+}
+
+func (t *teardown) markCleaned(ctx workflow.Context, s step, tagging plan.Tagging) error {
+	if err := t.protectAgain(ctx, s); err != nil {
+		return err
+	}
+	if err := s.call(ctx, kubernetesRead, t.bounds.Read, act.CheckClean).Get(ctx, nil); err != nil {
+		return err
+	}
+	return s.write(ctx, awsWrite, t.bounds.Busy, act.TagResource, nil, tagging)
+}
+
+func (t *teardown) sweep(ctx workflow.Context, s step, sweeping plan.Sweeping) error {
+	var survivors []Survivor
+	if err := s.write(ctx, awsWrite, t.bounds.Sweep, act.Sweep, &survivors, sweeping); err != nil {
+		return err
+	}
+	t.status.Survivors = survivors
+	for _, survivor := range survivors {
+		if !survivor.Intended {
+			t.status.Attention = append(t.status.Attention, "leaked "+survivor.String())
+		}
+	}
+	return nil
+}
