@@ -30,7 +30,7 @@ await() {
 }
 
 start_worker() {
-  eksflow-worker >>"$dir/worker.log" 2>&1 &
+  eksflow-worker --aws-rate 50 >>"$dir/worker.log" 2>&1 &
   worker=$!
 }
 

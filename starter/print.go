@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows"
 )
@@ -27,34 +26,7 @@ func (a *app) printJSON(value any) error {
 
 func planText(p *workflows.Plan) string {
 	lines := []string{fmt.Sprintf("Plan %s for %s", p.Hash, p.Cluster.ARN)}
-	for _, op := range p.Running {
-		lines = append(lines, "  First waits for "+text.Line(op.String()))
-	}
-	if !p.HasChanges() {
-		lines = append(lines, "  No changes.")
-	}
-	for i, change := range p.Changes {
-		line := fmt.Sprintf("  %2d. %s", i+1, text.Line(change.Title))
-		if change.OneWay {
-			line += "  [one-way]"
-		}
-		if change.Disruptive {
-			line += "  [disruptive]"
-		}
-		lines = append(lines, line)
-		for _, f := range change.Fields {
-			lines = append(lines, "        "+text.Line(fieldText(f)))
-		}
-		if change.More > 0 {
-			lines = append(lines, fmt.Sprintf("        and %d more", change.More))
-		}
-	}
-	if len(p.Dropped) > 0 {
-		lines = append(lines, "", "No longer in the file, and kept unless you give --prune:")
-	}
-	for _, dropped := range p.Dropped {
-		lines = append(lines, "  - "+text.Line(dropped))
-	}
+	lines = append(lines, p.Lines()...)
 	if t := p.Teardown; t != nil {
 		lines = append(lines, leftText("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Staying, t.Inputs))...)
 	}
@@ -78,16 +50,6 @@ func leftText(skipping string, skipped []string, staying string, survivors []wor
 		}
 	}
 	return lines
-}
-
-func fieldText(f plan.Field) string {
-	switch {
-	case f.From == "":
-		return "+ " + f.Path + ": " + f.To
-	case f.To == "":
-		return "- " + f.Path + ": " + f.From
-	}
-	return "~ " + f.Path + ": " + f.From + " -> " + f.To
 }
 
 // printResult ends a run that was followed. What went wrong goes to stderr.

@@ -33,8 +33,8 @@ func (s *Status) markdown(workflowID string) string {
 		}
 	}
 	if s.Phase == AwaitingApproval {
-		paragraph("**Waiting for approval.** Nothing has changed yet. To go ahead with the steps below, send the `approve` update from this page, or run:")
-		paragraph("    temporal workflow update execute --name approve --workflow-id " + text.ShellWord(workflowID))
+		paragraph("**Waiting for approval.** Nothing has changed yet. To go ahead, choose More Actions and send the `approve` update, or run:")
+		paragraph("    eksflow approve --workflow-id " + text.ShellWord(workflowID))
 	}
 	for _, item := range s.Attention {
 		paragraph("**Needs attention:** " + text.Markdown(item))
@@ -49,13 +49,13 @@ func (s *Status) markdown(workflowID string) string {
 			paragraph("**" + string(finding.Severity) + ":** " + text.Markdown(finding.String()))
 		}
 	}
+	if s.Phase == AwaitingApproval || s.Outcome == Planned || s.Outcome == PlanBlocked {
+		paragraph("Plan `" + s.PlanHash + "`:")
+		// As a code block, which needs no escaping and which the Web UI does not reflow.
+		return strings.Join(lines, "\n") + "\n    " + strings.Join(s.Plan.Lines(), "\n    ")
+	}
 	for _, step := range s.Steps {
 		lines = append(lines, "1. "+step.markdown())
-	}
-	if s.Outcome == Planned || s.Outcome == PlanBlocked {
-		for _, change := range s.Plan.Changes {
-			lines = append(lines, "1. Would do: "+text.Markdown(change.Title))
-		}
 	}
 	return strings.Join(lines, "\n")
 }

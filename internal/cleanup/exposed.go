@@ -3,6 +3,7 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -46,7 +47,7 @@ func (c *Cleaner) Unexpose(ctx context.Context) error {
 // CheckUnexposed halts if anything is exposed again.
 func (c *Cleaner) CheckUnexposed(ctx context.Context) error {
 	routes, services, err := c.exposed(ctx)
-	if back := append(routes, services...); err == nil && len(back) > 0 {
+	if back := slices.Concat(routes, services); err == nil && len(back) > 0 {
 		return CameBack(back[0])
 	}
 	return err

@@ -121,6 +121,8 @@ func TestHopelessFilesAreRefused(t *testing.T) {
 		"not a cluster file":      "",
 		"which begins with":       "apiVersion: apps/v1\nkind: Deployment\nspec: {}\n",
 		"cluster.yaml:5: not val": head + "\tversion: 1.34\n",
+		"no-break space":          head + "version:\u00a01.34\nroleArn: x\n",
+		"kept in a ConfigMap":     head + "patches: [{name: a, target: {apiVersion: v1, kind: Secret, name: a}, apply: {}, restore: {stringData: {a: b}}}]",
 		"a second document":       head + "---\n" + head,
 		"limit of 1 MiB":          head + "#" + strings.Repeat("x", spec.MaxFileSize),
 		"anchors expanded":        bomb + "releases: [{values: {a: *a11}}]\n",

@@ -199,8 +199,8 @@ awsAuth: {mapRoles: [{rolearn: ROLE/team/workers, username: "system:node:{{EC2Pr
 
 func TestBadFileChangesNothing(t *testing.T) {
 	w := withoutCluster(t)
-	w.apply("verison: 1.34\nmanifests: [{name: a, path: missing.yaml, dependsOn: [a]}]").exits(2).
-		says("cluster.yaml:5: verison: unknown field", "cluster.yaml:6: manifests[0].path", "forms a cycle")
+	w.apply("versionn: 1.34\nmanifests: [{name: a, path: missing.yaml, dependsOn: [a]}]").exits(2).
+		says("cluster.yaml:5: versionn: unknown field", "cluster.yaml:6: manifests[0].path", "forms a cycle")
 	w.temporal("execute", "ApplyCluster", w.name, `{"autoApprove":true,"spec":{"name":"`+w.name+`","region":"us-west-2","nodegroups":[],"manifests":[{"name":"a","path":"a.yaml"}]}}`).
 		exits(1).says("BadInput", "spec.nodegroups: unknown field", "only the eksflow command can send")
 	require.Empty(t, w.calls())

@@ -128,7 +128,7 @@ func (w Work) Plan(ctx context.Context, request Request) (plan.ItemPlan, error) 
 	if len(r.dropped) > 0 {
 		var fields []plan.Field
 		for _, ref := range r.dropped {
-			fields = append(fields, plan.Field{Path: ref.String(), From: "present"})
+			fields = append(fields, plan.Field{Path: ref.String()})
 		}
 		r.Dropped = new(plan.Change{Title: "Delete the objects that manifest " + r.Name + " no longer has", Disruptive: true}.With(fields, request.MaxFields))
 	}

@@ -18,7 +18,7 @@ const (
 	maxValue  = 160
 )
 
-// Field is one value that changes. From is empty if it is new, and To if it goes.
+// Field is one value that changes. From is empty if it is new, To if it goes, and both if a whole thing goes.
 type Field struct {
 	Path string `json:"path"`
 	From string `json:"from,omitempty"`
@@ -53,6 +53,9 @@ func Diff[T any](want, live T) []Field {
 func diffGiven(path string, want, live any) []Field {
 	wanted, isObject := want.(tree)
 	have, _ := live.(tree)
+	if live == "" {
+		live = nil
+	}
 	switch {
 	case want == nil, want == "":
 		return nil

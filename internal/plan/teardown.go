@@ -86,12 +86,13 @@ const maxListed = 500
 func deleting[T fmt.Stringer](title string, things []T) Change {
 	var fields []Field
 	for _, thing := range things {
-		fields = append(fields, Field{Path: thing.String(), From: "present"})
+		fields = append(fields, Field{Path: thing.String()})
 	}
-	return Change{Title: title, Disruptive: true, OneWay: true}.With(fields, maxListed)
+	return gone(title).With(fields, maxListed)
 }
 
-func gone(title string) Change { return Change{Title: title, Disruptive: true, OneWay: true} }
+// gone is not marked as disruptive, which in a teardown goes without saying.
+func gone(title string) Change { return Change{Title: title, OneWay: true} }
 
 // ForTeardown plans the removal of a cluster, or of what one has left.
 func ForTeardown(options spec.TeardownOptions, r Remains) *Plan {
@@ -160,7 +161,7 @@ func (p *Plan) planInside(policy spec.VolumePolicy, r Remains) {
 		if v.Retain || policy == spec.KeepVolumes {
 			kept = append(kept, Field{Path: path, To: "kept"})
 		} else {
-			deleted = append(deleted, Field{Path: path, From: "present"})
+			deleted = append(deleted, Field{Path: path})
 		}
 	}
 	step(p, &w.Protect, Change{Title: "Protect the volumes that stay"}.With(kept, maxListed), policy)

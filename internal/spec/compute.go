@@ -150,14 +150,21 @@ func (c Cluster) checkCompute(ps *strict.Problems) {
 		optional(ps, at+".version", a.Version, addonVersion, anAddonVersion)
 		optional(ps, at+".serviceAccountRoleArn", a.ServiceAccountRoleARN, roleARN, aRole)
 		checkTags(ps, at+".tags", a.Tags)
-		if secrets.Mentioned(a.Configuration()) {
-			ps.Add(at+".configurationValues", "cannot hold a secret reference, since EKS shows these values to anyone who may describe the add-on")
-		}
-		var values map[string]json.RawMessage
-		if _, problems := strict.YAML([]byte(a.Configuration()), &values); len(problems) > 0 {
-			ps.Add(at+".configurationValues", "%v", problems[0])
-		}
+		a.checkConfiguration(ps, at)
 	})
+}
+
+// checkConfiguration is deterministic, though the parsers that it calls use maps and reflection.
+//
+//workflowcheck:ignore
+func (a AddonSettings) checkConfiguration(ps *strict.Problems, at string) {
+	if secrets.Mentioned(a.Configuration()) {
+		ps.Add(at+".configurationValues", "cannot hold a secret reference, since EKS shows these values to anyone who may describe the add-on")
+	}
+	var values map[string]json.RawMessage
+	if _, problems := strict.YAML([]byte(a.Configuration()), &values); len(problems) > 0 {
+		ps.Add(at+".configurationValues", "%v", problems[0])
+	}
 }
 
 func checkNodeGroup(ps *strict.Problems, at string, g NodeGroup) {

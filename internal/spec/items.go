@@ -260,6 +260,9 @@ func (p Patch) check(ps *strict.Problems, at string) {
 	check(".apply", p.Apply)
 	if Given(p.Restore) {
 		check(".restore", p.Restore)
+		if p.Target.IsSecret() && secrets.InPatch(p.Restore) {
+			ps.Add(at+".restore", "is kept in a ConfigMap, so it may hold a secret only as a reference, even with encryption")
+		}
 	}
 }
 

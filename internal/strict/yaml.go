@@ -53,10 +53,32 @@ func YAML(data []byte, into any) (Lines, Problems) {
 	return decode(root, into)
 }
 
-var (
-	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	tabIndent = regexp.MustCompile(`(?m)^ *\t`)
-)
+var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+// pasted is what gets into a file from an editor or a web page. The parser blames another line for it, or none.
+var pasted = []struct {
+	pattern *regexp.Regexp
+	fix     string
+}{
+	{regexp.MustCompile(`(?m)^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(?m)(^ *|:)\x{a0}`), "replace the no-break space with a plain one"},
+	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
+}
+
+func syntaxProblem(data []byte, err error) *Problem {
+	line, fix := 0, "check the indentation and quotes near here"
+	if match := yamlError.FindStringSubmatch(err.Error()); match != nil {
+		line, _ = strconv.Atoi(match[1]) // No number is no line.
+	}
+	for _, slip := range pasted {
+		if at := slip.pattern.FindIndex(data); at != nil {
+			if found := 1 + bytes.Count(data[:at[0]], []byte("\n")); found-line <= 1 && line-found <= 1 {
+				line, fix = found, slip.fix
+			}
+		}
+	}
+	return &Problem{Line: line, Message: "not valid YAML: " + yamlError.ReplaceAllString(err.Error(), "") + "; " + fix}
+}
 
 func parseYAML(data []byte) (*yaml.Node, *Problem) {
 	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: tagNull}
@@ -67,15 +89,7 @@ func parseYAML(data []byte) (*yaml.Node, *Problem) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			problem := &Problem{Message: "not valid YAML: " + yamlError.ReplaceAllString(err.Error(), "") + "; check the indentation (spaces, not tabs) and quotes near here"}
-			if match := yamlError.FindStringSubmatch(err.Error()); match != nil {
-				problem.Line, _ = strconv.Atoi(match[1]) // No number is no line.
-			}
-			// The parser blames the line before a tab.
-			if tab := tabIndent.FindIndex(data); tab != nil && strings.Contains(err.Error(), "tab") {
-				problem.Line = 1 + bytes.Count(data[:tab[0]], []byte("\n"))
-			}
-			return nil, problem
+			return nil, syntaxProblem(data, err)
 		case document.Content[0].ShortTag() == tagNull:
 		case root.ShortTag() != tagNull:
 			return nil, &Problem{Line: document.Line, Message: "a second document begins here; keep one to a file"}

@@ -1,0 +1,56 @@
+package plan
+
+import (
+	"fmt"
+
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// Lines is the plan's changes as a person reads them, in a terminal or the Web UI.
+func (p *Plan) Lines() (lines []string) {
+	for _, op := range p.Running {
+		lines = append(lines, "  First waits for "+text.Line(op.String()))
+	}
+	if !p.HasChanges() {
+		lines = append(lines, "  No changes.")
+	}
+	for i, change := range p.Changes {
+		lines = append(lines, fmt.Sprintf("  %2d. %s", i+1, text.Line(change.String())))
+		for _, f := range change.Fields {
+			lines = append(lines, "        "+text.Line(f.String()))
+		}
+		if change.More > 0 {
+			lines = append(lines, fmt.Sprintf("        and %d more", change.More))
+		}
+	}
+	if len(p.Dropped) > 0 {
+		lines = append(lines, "", "No longer in the file, and kept unless you give --prune:")
+	}
+	for _, dropped := range p.Dropped {
+		lines = append(lines, "  - "+text.Line(dropped))
+	}
+	return lines
+}
+
+func (c Change) String() string {
+	line := c.Title
+	if c.OneWay {
+		line += " [one-way]"
+	}
+	if c.Disruptive {
+		line += " [disruptive]"
+	}
+	return line
+}
+
+func (f Field) String() string {
+	switch {
+	case f.From == "" && f.To == "":
+		return "- " + f.Path
+	case f.From == "":
+		return "+ " + f.Path + ": " + f.To
+	case f.To == "":
+		return "- " + f.Path + ": " + f.From
+	}
+	return "~ " + f.Path + ": " + f.From + " -> " + f.To
+}
