@@ -168,6 +168,7 @@ func (v VpcConfig) check(ps *strict.Problems) {
 		ps.Add("resourcesVpcConfig.endpointPublicAccess", "false needs endpointPrivateAccess: true, or nothing could reach the cluster")
 	}
 	for i, cidr := range v.PublicAccessCidrs {
+		//workflowcheck:ignore It interns zone names, which does not change the result.
 		if _, err := netip.ParsePrefix(cidr); err != nil {
 			ps.Add(fmt.Sprintf("resourcesVpcConfig.publicAccessCidrs[%d]", i), "%.60q is not a CIDR block, such as 203.0.113.0/24", cidr)
 		}
