@@ -76,6 +76,7 @@ func TestBadUpdatesAreRefused(t *testing.T) {
 		"between 33 and 126":             {Version: new("1.34"), ClientRequestToken: new("short")},
 		"update from 1.33 to 1.35":       {Version: new("1.35")},
 		"update from 1.33 to 1.33":       {Version: new("1.33")},
+		"only an in-place upgrade":       {Version: new("1.32"), Force: true},
 		"Nodegroups old must be updated": {Version: new("1.34")},
 	} {
 		in.Name = new(shared)
@@ -84,7 +85,7 @@ func TestBadUpdatesAreRefused(t *testing.T) {
 	}
 	for want, in := range map[string]eks.UpdateNodegroupVersionInput{
 		"greater than the cluster's": {NodegroupName: new("web"), Version: new("1.34")},
-		"update from 1.33 to 1.32":   {NodegroupName: new("web"), Version: new("1.32")},
+		"update from 1.33 to 1.31":   {NodegroupName: new("web"), Version: new("1.31")},
 		"1.32 or earlier":            {NodegroupName: new("old")},
 	} {
 		in.ClusterName = new(shared)

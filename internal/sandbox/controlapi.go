@@ -36,6 +36,9 @@ func (s *sandbox) controlAPI() http.Handler {
 	handle("POST", "clusters/{name}/nodes", withValid(func(r *http.Request, nodes scenario.SelfManagedNodes) (any, error) {
 		return nil, s.eks.AddSelfManagedNodes(r.PathValue("name"), nodes)
 	}))
+	handle("PUT", "clusters/{name}/insights", withValid(func(r *http.Request, insights scenario.Insights) (any, error) {
+		return nil, s.eks.SetInsights(r.PathValue("name"), insights)
+	}))
 	handle("PATCH", "behavior", withValid(func(r *http.Request, behavior scenario.Behavior) (any, error) {
 		s.eks.SetBehavior(r.URL.Query().Get("cluster"), behavior)
 		return nil, nil

@@ -170,7 +170,7 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 	require.Len(t, must(compute.DescribeVolumes(ctx, &ec2.DescribeVolumesInput{Filters: owned}))(t).Volumes, 1)
 	require.Empty(t, must(modern.DescribeTargetGroups(ctx, nil))(t).TargetGroups)
 	require.Empty(t, append(groups(owned), groups(tagged("elbv2.k8s.aws/cluster", name))...))
-	require.Empty(t, interfaces(nil))
+	require.Empty(t, interfaces(tagged("cluster.k8s.amazonaws.com/name", name)))
 
 	must(api().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &name, NodegroupName: new("web")}))(t)
 	await(t, "the node group to go", func() bool {

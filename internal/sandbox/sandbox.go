@@ -15,13 +15,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 	"github.com/eksflow/eksflow/internal/sandbox/control"
 	"github.com/eksflow/eksflow/internal/sandbox/controlplane"
+	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/eks"
 	"github.com/eksflow/eksflow/internal/sandbox/fault"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/images"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
@@ -159,14 +162,19 @@ func (s *sandbox) serve(host *controlplane.Host) error {
 		return err
 	}
 	moto := awsapi.Moto{Addr: s.moto.ports[0].Addr()}
+	offers, templates := catalog.New(s.Scenario), &ec2api.Templates{Moto: moto}
+	groups := &autoscaling.Service{Moto: moto, Templates: templates, Faults: s.faults, Events: events}
 	s.eks = eks.New(eks.Config{
-		Seed: s.Scenario.Seed, Catalog: catalog.New(s.Scenario), Host: host, Moto: moto,
+		Seed: s.Scenario.Seed, Catalog: offers, Host: host, Moto: moto, Templates: templates, AutoScaling: groups,
 		Directory: &s.directory, DefaultCreator: s.user.ARN, Faults: s.faults, Events: events, Kube: kube,
 	})
 	s.onClose(s.eks.Close)
 	aws := &awsapi.Endpoint{
 		Directory: &s.directory, Faults: s.faults, Journal: calls, Fallback: moto,
-		Services: map[string]awsapi.Service{"eks": s.eks, "sts": awsapi.STS{Directory: &s.directory}},
+		Services: map[string]awsapi.Service{
+			"eks": s.eks, "sts": awsapi.STS{Directory: &s.directory}, "autoscaling": groups, "ssm": images.SSM{Catalog: offers, Moto: moto},
+			"ec2": ec2api.Service{Moto: moto, Templates: templates, Subnet: s.eks.Subnet, Owner: groups.Owner, Terminated: groups.Terminated},
+		},
 	}
 	controlAPI := s.controlAPI()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -8,7 +8,7 @@ import (
 
 // checkGroupUnused refuses to delete a security group that something refers to, which moto would allow.
 func (m Moto) checkGroupUnused(call *Call) error {
-	id := queryForm(call).Get("GroupId")
+	id := call.Form().Get("GroupId")
 	for _, source := range []struct{ service, version, action string }{
 		{"ec2", ec2Version, "DescribeNetworkInterfaces"},
 		{"ec2", ec2Version, "DescribeSecurityGroups"},
@@ -18,7 +18,7 @@ func (m Moto) checkGroupUnused(call *Call) error {
 		form := url.Values{"Action": {source.action}, "Version": {source.version}}
 		for {
 			var page groupUsers
-			if err := m.query(call.HTTP.Context(), call.Caller.Account, call.Region, source.service, form, &page); err != nil {
+			if err := m.query(call.HTTP.Context(), call.Scope(), source.service, form, &page); err != nil {
 				return err
 			}
 			if page.referTo(id) {

@@ -34,6 +34,14 @@ func (c *Call) Target() fault.Target {
 	return fault.Target{Cluster: c.Cluster, Principal: c.Principal, Operation: c.Operation, Resource: c.Resource}
 }
 
+// Scope is an account and a region.
+type Scope struct {
+	Account, Region string
+}
+
+// Scope is where the call acts. The account is not known yet in Route.
+func (c *Call) Scope() Scope { return Scope{c.Caller.Account, c.Region} }
+
 // Reply is a complete answer, held back until the call is journalled.
 type Reply struct {
 	Status    int

@@ -2,6 +2,7 @@ package awsapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/xml"
 	"fmt"
@@ -36,7 +37,7 @@ func (m Moto) Route(call *Call) func() (Reply, error) {
 	case target != "":
 		call.Operation = target[strings.LastIndexByte(target, '.')+1:]
 	case usesQuery(call):
-		call.Operation = queryForm(call).Get("Action")
+		call.Operation = call.Form().Get("Action")
 	default:
 		call.Operation = r.Method + " " + r.URL.Path
 	}
@@ -57,31 +58,46 @@ func (m Moto) Route(call *Call) func() (Reply, error) {
 }
 
 // EC2 makes a call on the sandbox's own behalf and decodes its XML into out.
-func (m Moto) EC2(ctx context.Context, account, region string, form url.Values, out any) error {
+func (m Moto) EC2(ctx context.Context, scope Scope, form url.Values, out any) error {
 	form.Set("Version", ec2Version)
-	return m.query(ctx, account, region, "ec2", form, out)
+	return m.query(ctx, scope, "ec2", form, out)
 }
 
-func (m Moto) query(ctx context.Context, account, region, service string, form url.Values, out any) error {
+// SendEC2 makes a call and returns moto's reply as it is, even a refusal.
+func (m Moto) SendEC2(ctx context.Context, scope Scope, form url.Values) (Reply, error) {
+	form.Set("Version", ec2Version)
+	return m.post(ctx, scope, "ec2", form)
+}
+
+func (m Moto) query(ctx context.Context, scope Scope, service string, form url.Values, out any) error {
+	reply, err := m.post(ctx, scope, service, form)
+	if err = cmp.Or(err, reply.Err()); err != nil {
+		return err
+	}
+	return xml.Unmarshal(reply.Body, out)
+}
+
+func (m Moto) post(ctx context.Context, scope Scope, service string, form url.Values) (Reply, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+m.Addr+"/", strings.NewReader(form.Encode()))
 	if err != nil {
-		return err
+		return Reply{}, err
 	}
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	// moto takes the service and region from the scope, and checks no signature.
-	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=sandbox/20260101/"+region+"/"+service+"/aws4_request, SignedHeaders=host, Signature=0")
-	reply, err := m.send(req, account)
-	if err != nil {
-		return err
+	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=sandbox/20260101/"+scope.Region+"/"+service+"/aws4_request, SignedHeaders=host, Signature=0")
+	return m.send(req, scope.Account)
+}
+
+// Err is the refusal in a reply from moto, if it is one.
+func (r Reply) Err() error {
+	if r.Status == http.StatusOK {
+		return nil
 	}
-	if reply.Status != http.StatusOK {
-		failure := &Error{Status: reply.Status, Code: reply.ErrorCode}
-		if match := errorMessage.FindSubmatch(reply.Body); match != nil {
-			failure.Message = string(match[1])
-		}
-		return failure
+	failure := &Error{Status: r.Status, Code: r.ErrorCode}
+	if match := errorMessage.FindSubmatch(r.Body); match != nil {
+		failure.Message = string(match[1])
 	}
-	return xml.Unmarshal(reply.Body, out)
+	return failure
 }
 
 func (m Moto) send(req *http.Request, account string) (Reply, error) {

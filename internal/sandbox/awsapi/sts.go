@@ -21,12 +21,12 @@ type STS struct {
 
 // Route implements Service.
 func (s STS) Route(call *Call) func() (Reply, error) {
-	form := queryForm(call)
+	form := call.Form()
 	call.Operation, call.Resource = form.Get("Action"), form.Get("RoleArn")
 	return func() (Reply, error) {
 		switch call.Operation {
 		case "GetCallerIdentity":
-			return xmlReply(callerIdentity{ARN: call.Caller.CallerARN(), UserID: call.Caller.UserID, Account: call.Caller.Account})
+			return XML(callerIdentity{ARN: call.Caller.CallerARN(), UserID: call.Caller.UserID, Account: call.Caller.Account})
 		case "AssumeRole":
 			return s.assumeRole(form)
 		}
@@ -64,20 +64,9 @@ func (s STS) assumeRole(form url.Values) (Reply, error) {
 		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError", "Value at 'durationSeconds' must be between 900 and 43200")
 	}
 	id := s.Directory.Assume(role, session, time.Duration(seconds)*time.Second)
-	return xmlReply(assumedRole{
+	return XML(assumedRole{
 		ARN: id.CallerARN(), UserID: id.UserID,
 		Key: id.AccessKeyID, Secret: id.SecretAccessKey, Token: id.SessionToken,
 		Expires: id.Expires.UTC().Truncate(time.Second),
 	})
-}
-
-func xmlReply(body any) (Reply, error) {
-	data, err := xml.Marshal(body)
-	return Reply{Status: http.StatusOK, Header: http.Header{"Content-Type": {"text/xml"}}, Body: data}, err
-}
-
-func queryForm(call *Call) url.Values {
-	// Whatever part does not parse is reported as a missing parameter.
-	form, _ := url.ParseQuery(call.HTTP.URL.RawQuery + "&" + string(call.Body))
-	return form
 }

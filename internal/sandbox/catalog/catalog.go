@@ -35,6 +35,11 @@ func (c Catalog) Supported(version string) bool {
 	return slices.ContainsFunc(c.Versions, func(v scenario.Version) bool { return v.Version == version && v.Status != "UNSUPPORTED" })
 }
 
+// Lists says whether the calendar has that version, supported or not.
+func (c Catalog) Lists(version string) bool {
+	return slices.ContainsFunc(c.Versions, func(v scenario.Version) bool { return v.Version == version })
+}
+
 // DefaultVersion is the newest supported version.
 func (c Catalog) DefaultVersion() (newest string) {
 	for _, v := range c.Versions {
@@ -82,6 +87,9 @@ func Minor(version string) int {
 	}
 	return -1
 }
+
+// Step returns the Kubernetes minor that many after, or before, another.
+func Step(version string, by int) string { return "1." + strconv.Itoa(Minor(version)+by) }
 
 // Patch is the full version of a Kubernetes minor, such as 1.33.4.
 func Patch(version string) string { return cmp.Or(patches[version], version+".0") }

@@ -58,6 +58,11 @@ func (c *Client) SetBehavior(ctx context.Context, cluster string, behavior scena
 	return c.call(ctx, http.MethodPatch, "behavior?cluster="+url.QueryEscape(cluster), behavior, nil)
 }
 
+// SetInsights replaces a cluster's planted insights. They show after its next refresh.
+func (c *Client) SetInsights(ctx context.Context, cluster string, insights ...scenario.Insight) error {
+	return c.call(ctx, http.MethodPut, "clusters/"+url.PathEscape(cluster)+"/insights", insights, nil)
+}
+
 // AddFault puts a fault in force.
 func (c *Client) AddFault(ctx context.Context, fault scenario.Fault) (id string, err error) {
 	err = c.call(ctx, http.MethodPost, "faults", fault, &id)

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,55 +23,74 @@ var (
 	nodeClasses = resource{Group: "karpenter.k8s.aws", Version: "v1", Resource: "ec2nodeclasses"}
 )
 
-// karpenter keeps a fixed number of nodes in each pool, whatever pods are pending.
+// karpenter keeps a fixed number of nodes in each pool, whatever pods are pending, and replaces those that drift.
 type karpenter struct {
 	Cluster
 	cloud     *cloud
 	machines  map[types.UID]*machine
 	deletions deletions
+	// pins has the minor of each selection of images.
+	pins map[string]string
 }
 
 func newKarpenter(c Cluster) *karpenter {
-	return &karpenter{Cluster: c, cloud: newCloud(c), machines: map[types.UID]*machine{}, deletions: deletions{}}
+	return &karpenter{Cluster: c, cloud: newCloud(c), machines: map[types.UID]*machine{}, deletions: deletions{}, pins: map[string]string{}}
 }
 
 func (k *karpenter) pass(ctx context.Context) error {
 	// Claims first, so that a claim's pool is missing only if it was deleted.
 	claims, claimsErr := k.list(ctx, nodeClaims)
-	pools, err := k.list(ctx, nodePools)
-	if err := errors.Join(claimsErr, err); err != nil {
+	pools, poolsErr := k.list(ctx, nodePools)
+	classes, err := k.list(ctx, nodeClasses)
+	if err := errors.Join(claimsErr, poolsErr, err); err != nil {
 		return err
 	}
-	err = k.each(ctx, nodeClasses, func(class *object) error {
-		if deleting(class) && (len(claims) > 0 || !k.deletions.due(class, k.Delay())) {
-			return nil
+	for i := range classes {
+		if class := &classes[i]; !deleting(class) || len(claims) == 0 && k.deletions.due(class, k.Delay()) {
+			err = errors.Join(err, ignoreOutdated(k.setFinalizer(ctx, nodeClasses, class, classFinalizer, !deleting(class))))
 		}
-		return k.setFinalizer(ctx, nodeClasses, class, classFinalizer, !deleting(class))
-	})
+	}
+	versions := map[string]string{}
 	for i := range pools {
-		if !deleting(&pools[i]) {
-			err = errors.Join(err, ignoreOutdated(k.scale(ctx, &pools[i], claims)))
+		pool := &pools[i]
+		if versions[pool.GetName()] = k.versionFor(pool, classes); !deleting(pool) {
+			err = errors.Join(err, ignoreOutdated(k.scale(ctx, pool, claims, versions[pool.GetName()])))
 		}
 	}
 	for i := range claims {
-		err = errors.Join(err, ignoreOutdated(k.sync(ctx, &claims[i], pools)))
+		version := cmp.Or(versions[claims[i].GetLabels()[poolLabel]], k.Version())
+		err = errors.Join(err, ignoreOutdated(k.sync(ctx, &claims[i], pools, version)))
 	}
 	return err
 }
 
-func (k *karpenter) scale(ctx context.Context, pool *object, claims []object) error {
+// scale keeps a pool at its size. To replace a drifted node it adds one, then deletes that node's claim.
+func (k *karpenter) scale(ctx context.Context, pool *object, claims []object, version string) error {
 	want, err := strconv.Atoi(pool.GetAnnotations()["sandbox.eksflow.io/nodes"])
 	if err != nil {
 		want = 1
 	}
+	var owned []*object
 	for i := range claims {
-		if claim := &claims[i]; metav1.IsControlledBy(claim, pool) && !deleting(claim) {
-			if want--; want < 0 {
-				return k.deleteClaim(ctx, claim)
-			}
+		if metav1.IsControlledBy(&claims[i], pool) {
+			owned = append(owned, &claims[i])
 		}
 	}
-	for range want {
+	live := slices.DeleteFunc(slices.Clone(owned), func(claim *object) bool { return deleting(claim) })
+	if next, allJoined := k.drifted(live, version); next != nil && len(live) == len(owned) && !frozen(pool) {
+		if len(live) > want && allJoined {
+			return k.deleteClaim(ctx, next)
+		}
+		want++
+	}
+	if want = max(want, 0); len(live) > want {
+		return k.deleteClaim(ctx, live[want])
+	}
+	return k.createClaims(ctx, pool, want-len(live))
+}
+
+func (k *karpenter) createClaims(ctx context.Context, pool *object, count int) error {
+	for range count {
 		claim := &object{Object: fields{"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "spec": fields{}}}
 		if spec := field(pool, "spec", "template", "spec"); spec != nil {
 			claim.Object["spec"] = spec
@@ -91,10 +111,10 @@ func (k *karpenter) deleteClaim(ctx context.Context, claim *object) error {
 	return k.Dynamic.Resource(nodeClaims).Delete(ctx, claim.GetName(), metav1.DeleteOptions{Preconditions: unchanged})
 }
 
-func (k *karpenter) sync(ctx context.Context, claim *object, pools []object) error {
+func (k *karpenter) sync(ctx context.Context, claim *object, pools []object, version string) error {
 	m := k.machines[claim.GetUID()]
 	if m == nil {
-		m = &machine{Cluster: k.Cluster, cloud: k.cloud}
+		m = &machine{Cluster: k.Cluster, cloud: k.cloud, version: version}
 		k.machines[claim.GetUID()] = m
 	}
 	if deleting(claim) {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	corev1 "k8s.io/api/core/v1"
 
+	"github.com/eksflow/eksflow/internal/sandbox/images"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
 )
 
@@ -18,6 +18,8 @@ type machine struct {
 	instance, networkInterface, node string
 	providerID                       string
 	published                        bool
+	// version is the minor of its image.
+	version string
 }
 
 func (m *machine) launch(ctx context.Context, claim *object) error {
@@ -29,7 +31,7 @@ func (m *machine) launch(ctx context.Context, claim *object) error {
 		return err
 	}
 	err := ensure(&m.node, func() (*string, error) {
-		t := m.NodeTemplate()
+		t := m.NodeTemplate(m.version)
 		t.Labels[poolLabel], t.ProviderID = pool, m.providerID
 		names, err := nodes.Group{Client: m.Client, Template: t}.Launch(ctx, 1)
 		if err != nil {
@@ -51,7 +53,7 @@ func (m *machine) runInstance(ctx context.Context, pool, claim string) error {
 	subnet := &m.cloud.subnets[0]
 	err := ensure(&m.instance, func() (*string, error) {
 		out, err := m.cloud.ec2.RunInstances(ctx, &ec2.RunInstancesInput{
-			ImageId: new("ami-0123456789abcdef0"), InstanceType: ec2types.InstanceTypeM5Large, MinCount: new(int32(1)), MaxCount: new(int32(1)),
+			ImageId: new(images.Optimized(m.version).ID), InstanceType: ec2types.InstanceTypeM5Large, MinCount: new(int32(1)), MaxCount: new(int32(1)),
 			NetworkInterfaces: []ec2types.InstanceNetworkInterfaceSpecification{{DeviceIndex: new(int32(0)), SubnetId: subnet, DeleteOnTermination: new(true)}},
 			TagSpecifications: tags{
 				m.ownedTag(): "owned", poolLabel: pool, "karpenter.sh/nodeclaim": claim, "eks:eks-cluster-name": m.Name,
@@ -87,8 +89,7 @@ func (m *machine) runInstance(ctx context.Context, pool, claim string) error {
 func (m *machine) terminate(ctx context.Context) (gone bool, err error) {
 	if m.node != "" {
 		group := nodes.Group{Client: m.Client}
-		protected := func(pod *corev1.Pod) bool { return pod.Annotations["karpenter.sh/do-not-disrupt"] == "true" }
-		if empty, err := group.DrainOnce(ctx, m.node, protected); !empty {
+		if empty, err := group.DrainOnce(ctx, m.node, nodes.DoNotDisrupt); !empty {
 			return false, err
 		}
 		if err := group.Terminate(ctx, []string{m.node}); err != nil {

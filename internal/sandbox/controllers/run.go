@@ -43,8 +43,10 @@ type Cluster struct {
 	Delay func() time.Duration
 	// ManagedArgo says whether EKS runs Argo CD for the cluster.
 	ManagedArgo func() bool
-	// NodeTemplate describes a node of the cluster's present version.
-	NodeTemplate func() nodes.Template
+	// Version is the cluster's present minor.
+	Version func() string
+	// NodeTemplate describes a plain node of that minor.
+	NodeTemplate func(version string) nodes.Template
 }
 
 // Run works until ctx ends. What the controllers remember lies in this

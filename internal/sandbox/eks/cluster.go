@@ -3,14 +3,11 @@ package eks
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/eksflow/eksflow/internal/sandbox/access"
@@ -55,7 +52,10 @@ func (s *Service) createCluster(r *request, in createClusterInput) (any, error) 
 	s.start(r, operation{
 		version: in.Version, minimum: r.behavior.ControlPlane.Duration,
 		work: func(ctx context.Context) error {
-			if err := s.boot(ctx, c, in.Version, selfManaged); err != nil {
+			if err := s.boot(ctx, c, in.Version); err != nil {
+				return err
+			}
+			if err := s.bootstrapDefaults(ctx, c, in.Version, selfManaged); err != nil {
 				return err
 			}
 			return c.runAutoMode(ctx, in.Compute, in.Version)
@@ -208,45 +208,4 @@ func (c *cluster) partsIdle(action string) error {
 		err = cmp.Or(err, busy("addon", name, a.shape.Status, a.history))
 	}
 	return err
-}
-
-type updateClusterVersionInput struct {
-	Version string `json:"version"`
-}
-
-func (s *Service) updateClusterVersion(r *request, in updateClusterVersionInput) (any, error) {
-	c, from := r.cluster, r.cluster.shape.Version
-	if err := cmp.Or(c.acceptWrite("VersionUpdate"), c.partsIdle("VersionUpdate")); err != nil {
-		return nil, err
-	}
-	if catalog.Minor(in.Version) != catalog.Minor(from)+1 {
-		return nil, invalid("Unsupported Kubernetes minor version update from %s to %s", from, in.Version)
-	}
-	if err := s.checkVersion(in.Version, c.shape.UpgradePolicy); err != nil {
-		return nil, err
-	}
-	behind := slices.DeleteFunc(slices.Sorted(maps.Keys(c.nodegroups)), func(name string) bool {
-		return catalog.Minor(in.Version)-catalog.Minor(c.nodegroups[name].shape.Version) <= *r.behavior.MaxNodeSkew
-	})
-	if len(behind) > 0 {
-		return nil, invalid("Nodegroups %s must be updated to match cluster version %s before updating cluster version", strings.Join(behind, ", "), from)
-	}
-	u := newUpdate("VersionUpdate", param{"Version", in.Version}, param{"PlatformVersion", platformVersion(in.Version)})
-	s.start(r, operation{
-		version: in.Version, minimum: r.behavior.ControlPlane.Duration,
-		update: u, history: &c.history, status: &c.shape.Status,
-		work: func(ctx context.Context) error {
-			if err := c.plane.Run(ctx, in.Version); err != nil {
-				return errors.Join(err, c.plane.Run(ctx, from))
-			}
-			return nil
-		},
-		finish: func(problem *issue) {
-			if problem == nil {
-				c.shape.Version, c.shape.PlatformVersion = in.Version, platformVersion(in.Version)
-				c.busyUntil = time.Now().Add(s.behavior(c.key.name).BusyAfterUpdate.Duration)
-			}
-		},
-	})
-	return wrap("update", u), nil
 }

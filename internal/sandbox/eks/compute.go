@@ -19,6 +19,15 @@ func (c *cluster) nodeTemplate(version string) nodes.Template {
 	}
 }
 
+// versionOf returns a reader of the cluster's present minor, for callers that do not hold the lock.
+func (s *Service) versionOf(c *cluster) func() string {
+	return func() string {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return c.shape.Version
+	}
+}
+
 // principal parses an ARN that has been validated.
 func principal(arn string) iam.Principal {
 	p, _ := iam.ParsePrincipal(arn)
@@ -30,13 +39,10 @@ func (s *Service) prepareCompute(c *cluster) (err error) {
 	c.fleet = &nodes.Fleet{Client: c.plane.Client, Mapped: func(ctx context.Context, role string) (bool, error) {
 		return c.access.IsNode(ctx, c.plane.Client, principal(role))
 	}}
+	c.autoMode = &nodes.AutoMode{Client: c.plane.Client}
 	c.fargate = &nodes.Fargate{
 		Client: c.plane.Client, CA: c.plane.PKI.CA,
-		Template: func() nodes.Template {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			return c.nodeTemplate(c.shape.Version)
-		},
+		Template: func() nodes.Template { return c.nodeTemplate(s.versionOf(c)()) },
 		Profile: func(namespace string, labels map[string]string) string {
 			s.mu.Lock()
 			defer s.mu.Unlock()
@@ -61,13 +67,27 @@ func (s *Service) AddSelfManagedNodes(name string, spec scenario.SelfManagedNode
 	return err
 }
 
-// runAutoMode keeps one node while Auto Mode has node pools, and otherwise none.
+// runAutoMode launches or removes Auto Mode's node.
 func (c *cluster) runAutoMode(ctx context.Context, compute computeConfig, version string) error {
-	t, size := c.nodeTemplate(version), 0
-	t.OSImage, t.Labels[nodes.ComputeType] = "Bottlerocket (EKS Auto)", "auto"
-	if compute.Enabled && len(compute.NodePools) > 0 {
-		size = 1
+	if compute.nodes() > 0 {
 		c.access.Ensure(principal(compute.NodeRoleARN), access.AutoMode)
 	}
-	return nodes.Group{Client: c.plane.Client, Template: t}.Scale(ctx, size)
+	c.autoMode.Want(c.nodeTemplate(version), compute.nodes())
+	_, err := c.autoMode.Step(ctx)
+	return err
+}
+
+// wantAutoMode makes Auto Mode, if it is on, move its node to that minor in the background.
+func (c *cluster) wantAutoMode(compute computeConfig, version string) {
+	if compute.nodes() > 0 {
+		c.autoMode.Want(c.nodeTemplate(version), compute.nodes())
+	}
+}
+
+// nodes is one while Auto Mode has node pools, and otherwise none.
+func (c computeConfig) nodes() int {
+	if c.Enabled && len(c.NodePools) > 0 {
+		return 1
+	}
+	return 0
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/eksflow/eksflow/internal/sandbox/access"
+	"github.com/eksflow/eksflow/internal/sandbox/iam"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
@@ -93,19 +94,10 @@ func (s *Service) createFargateProfile(r *request, in fargateSettings) (any, err
 	if len(in.Subnets) == 0 {
 		in.Subnets = c.shape.VPC.SubnetIDs
 	}
-	p := &fargateProfile{
-		fargateSettings: in, ClusterName: c.key.name, CreatedAt: now(), Status: creating, Health: healthy(),
-		ARN: c.key.arn("fargateprofile/" + c.key.name + "/" + in.Name + "/" + uuid.NewString()),
-	}
-	c.profiles[in.Name] = p
+	p := c.addProfile(in)
 	s.start(r, operation{
 		minimum: r.behavior.Fargate.Duration,
-		work: func(ctx context.Context) error {
-			if err := c.access.Admit(ctx, c.plane.Client, role, access.FargateLinux); err != nil {
-				return err
-			}
-			return c.fargate.Enable(ctx)
-		},
+		work:    func(ctx context.Context) error { return c.enableFargate(ctx, role) },
 		finish: func(problem *issue) {
 			if p.Status = active; problem != nil {
 				p.Status, p.Health.Issues = createFailed, []issue{*problem}
@@ -113,6 +105,23 @@ func (s *Service) createFargateProfile(r *request, in fargateSettings) (any, err
 		},
 	})
 	return wrap("fargateProfile", p), nil
+}
+
+// addProfile records a profile as CREATING. The caller holds the lock.
+func (c *cluster) addProfile(settings fargateSettings) *fargateProfile {
+	p := &fargateProfile{
+		fargateSettings: settings, ClusterName: c.key.name, CreatedAt: now(), Status: creating, Health: healthy(),
+		ARN: c.key.arn("fargateprofile/" + c.key.name + "/" + settings.Name + "/" + uuid.NewString()),
+	}
+	c.profiles[settings.Name] = p
+	return p
+}
+
+func (c *cluster) enableFargate(ctx context.Context, role iam.Principal) error {
+	if err := c.access.Admit(ctx, c.plane.Client, role, access.FargateLinux); err != nil {
+		return err
+	}
+	return c.fargate.Enable(ctx)
 }
 
 func (s *Service) deleteFargateProfile(r *request) (any, error) {

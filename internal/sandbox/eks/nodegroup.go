@@ -176,9 +176,9 @@ func (g *nodegroupSettings) setDefaults(version string, t *templateVersion) {
 func (g *nodegroupSettings) setImage(version, release string, t *templateVersion) {
 	g.Version, g.ReleaseVersion = version, cmp.Or(release, catalog.Patch(version)+"-20251103")
 	if t != nil {
-		g.LaunchTemplate = t.ref()
+		g.LaunchTemplate = t.Ref()
 		if t.ImageID != "" {
-			g.AMIType, g.Version, g.ReleaseVersion = customAMI, t.kubernetes(version), t.ImageID
+			g.AMIType, g.Version, g.ReleaseVersion = customAMI, t.Kubernetes(version), t.ImageID
 		}
 	}
 }

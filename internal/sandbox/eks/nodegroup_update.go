@@ -84,13 +84,15 @@ func (g *nodegroupSettings) checkTemplateUpdate(t *templateVersion, in updateNod
 func checkNodeVersion(r *request, from string, next nodegroupSettings) error {
 	clusterVersion, to := r.cluster.shape.Version, next.Version
 	switch step := catalog.Minor(to) - catalog.Minor(from); {
+	case step < 0 && minorPattern.MatchString(to) && (step < -1 || !*r.behavior.NodeGroupsGoBack):
+		return invalid("Unsupported Kubernetes minor version update from %s to %s", from, to)
 	case next.AMIType == customAMI:
 		// EKS cannot tell what is in the image.
 	case !minorPattern.MatchString(to):
 		return invalid("unsupported Kubernetes version %s", to)
 	case catalog.Minor(to) > catalog.Minor(clusterVersion):
 		return invalid("Requested Nodegroup Kubernetes version %s is greater than the cluster's version %s", to, clusterVersion)
-	case step < 0, step > 1 && !*r.behavior.NodeGroupsSkipMinors:
+	case step > 1 && !*r.behavior.NodeGroupsSkipMinors, step < 0 && catalog.Minor(clusterVersion)-catalog.Minor(to) > 3:
 		return invalid("Unsupported Kubernetes minor version update from %s to %s", from, to)
 	}
 	return nil

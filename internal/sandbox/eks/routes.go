@@ -25,13 +25,18 @@ var routes = []route{
 	{"CreateCluster", "POST /clusters", withBody((*Service).createCluster), nil},
 	{"ListClusters", "GET /clusters", (*Service).listClusters, nil},
 	{"DescribeCluster", "GET /clusters/{cluster}", (*Service).describeCluster, nil},
-	{"UpdateClusterVersion", "POST /clusters/{cluster}/updates", withBody((*Service).updateClusterVersion), nil},
+	{"UpdateClusterVersion", "POST /clusters/{cluster}/updates", withBody((*Service).updateClusterVersion), (*Service).fetchKubelets},
 	{"UpdateClusterConfig", "POST /clusters/{cluster}/update-config", withBody((*Service).updateClusterConfig), nil},
 	{"AssociateEncryptionConfig", "POST /clusters/{cluster}/encryption-config/associate", withBody((*Service).associateEncryptionConfig), nil},
 	{"DeleteCluster", "DELETE /clusters/{cluster}", (*Service).deleteCluster, nil},
 	{"ListUpdates", "GET /clusters/{cluster}/updates", (*Service).listUpdates, nil},
 	{"DescribeUpdate", "GET /clusters/{cluster}/updates/{id}", (*Service).describeUpdate, nil},
 	{"DescribeClusterVersions", "GET /cluster-versions", (*Service).describeClusterVersions, nil},
+
+	{"ListInsights", "POST /clusters/{cluster}/insights", withBody((*Service).listInsights), nil},
+	{"DescribeInsight", "GET /clusters/{cluster}/insights/{id}", (*Service).describeInsight, nil},
+	{"StartInsightsRefresh", "POST /clusters/{cluster}/insights-refresh", (*Service).startInsightsRefresh, nil},
+	{"DescribeInsightsRefresh", "GET /clusters/{cluster}/insights-refresh", (*Service).describeInsightsRefresh, nil},
 
 	{"CreateNodegroup", "POST /clusters/{cluster}/node-groups", withBody((*Service).createNodegroup), (*Service).fetchTemplate},
 	{"ListNodegroups", "GET /clusters/{cluster}/node-groups", (*Service).listNodegroups, nil},
@@ -89,6 +94,8 @@ type request struct {
 	behavior scenario.Behavior
 	// template is set by fetchTemplate if the body names one.
 	template *templateVersion
+	// kubelets is set by fetchKubelets for a rollback.
+	kubelets kubelets
 }
 
 func (r *request) key() clusterKey { return clusterKey{r.Caller.Account, r.Region, r.Cluster} }
@@ -156,7 +163,7 @@ func newRequest(call *awsapi.Call, operation string, values map[string]string) *
 		Token          *string           `json:"clientRequestToken"`
 	}
 	call.Operation = operation
-	call.Write = !strings.HasPrefix(operation, "Describe") && !strings.HasPrefix(operation, "List")
+	call.Write = !strings.HasPrefix(operation, "Describe") && !strings.HasPrefix(operation, "List") && operation != "StartInsightsRefresh"
 	if call.Write && json.Unmarshal(call.Body, &body) == nil {
 		call.Request = call.Body
 	}

@@ -32,6 +32,9 @@ type cluster struct {
 	replies      map[string]awsapi.Reply
 	// After an update, writes are refused until busyUntil.
 	busyUntil time.Time
+	// upgraded is when the last change of version ended, if that was an upgrade.
+	upgraded time.Time
+	insights insights
 
 	// These never change.
 	key       clusterKey
@@ -40,6 +43,7 @@ type cluster struct {
 	workloads workloads.Cluster
 	fleet     *nodes.Fleet
 	fargate   *nodes.Fargate
+	autoMode  *nodes.AutoMode
 	// life ends when the cluster is removed. tasks are the goroutines that end with it.
 	life  context.Context
 	end   context.CancelFunc
@@ -96,19 +100,22 @@ func (s *Service) verifyToken(cluster, token string) (iam.Login, error) {
 	return s.config.Directory.VerifyToken(token, cluster, lifetime)
 }
 
-// boot starts Kubernetes and installs the given add-ons, unmanaged.
-func (s *Service) boot(ctx context.Context, c *cluster, version string, selfManaged []string) error {
+// boot starts Kubernetes.
+func (s *Service) boot(ctx context.Context, c *cluster, version string) error {
 	if err := c.plane.Run(ctx, version); err != nil {
 		return err
 	}
 	c.tasks.Go(func() { nodes.RunKubelets(c.life, c.plane.Client, c.fargate) })
 	c.tasks.Go(func() { c.fleet.Run(c.life) })
+	c.tasks.Go(func() { c.autoMode.Run(c.life) })
 	c.tasks.Go(func() { s.controllersOf(c).Run(c.life) })
 	// The API server creates kube-system just after it turns ready.
-	if err := c.workloads.AwaitSystemNamespace(ctx); err != nil {
-		return err
-	}
-	for _, name := range selfManaged {
+	return c.workloads.AwaitSystemNamespace(ctx)
+}
+
+// bootstrapDefaults installs the default versions of those add-ons, unmanaged.
+func (s *Service) bootstrapDefaults(ctx context.Context, c *cluster, version string, names []string) error {
+	for _, name := range names {
 		if build := s.config.Catalog.DefaultBuild(name, version); build != "" {
 			if err := s.bootstrap(ctx, c, workloads.Addon{Name: name, Version: build}); err != nil {
 				return err

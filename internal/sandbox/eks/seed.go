@@ -16,8 +16,6 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/workloads"
 )
 
-var seedSubnets = []string{"subnet-0a000000000000001", "subnet-0b000000000000002"}
-
 // seed is the content of a starting cluster, resolved against the catalogue.
 type seed struct {
 	scenario.Cluster
@@ -67,8 +65,12 @@ func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 	}
 	key := clusterKey{creator.Account, cmp.Or(spec.Region, DefaultRegion), spec.Name}
 	settings := clusterSettings{
-		Name: spec.Name, Version: spec.Version, RoleARN: seedRole(key, "eks-cluster").ARN, VPC: vpcConfig{SubnetIDs: seedSubnets},
-		Access: accessConfig{Mode: cmp.Or(access.Mode(spec.AuthenticationMode), access.APIAndConfigMap)},
+		Name: spec.Name, Version: spec.Version, RoleARN: seedRole(key, "eks-cluster").ARN, VPC: vpcConfig{SubnetIDs: seedSubnets(key)},
+		Access:        accessConfig{Mode: cmp.Or(access.Mode(spec.AuthenticationMode), access.APIAndConfigMap)},
+		UpgradePolicy: upgradePolicy{SupportType: spec.SupportType},
+	}
+	if spec.AutoMode {
+		settings.Compute, settings.Storage.Block.Enabled, settings.Network.LoadBalancing.Enabled = seedAutoMode(key), true, true
 	}
 	settings.setDefaults()
 	settings.Logging = logging{}.with(logging{})
@@ -100,22 +102,21 @@ func seedRole(key clusterKey, name string) iam.Principal {
 }
 
 func (s *Service) populate(ctx context.Context, c *cluster, content seed) error {
-	selfManaged := slices.DeleteFunc(slices.Clone(workloads.CoreAddons), func(name string) bool {
-		return slices.ContainsFunc(content.addons, func(a workloads.Addon) bool { return a.Name == name })
-	})
-	if err := s.boot(ctx, c, content.Version, selfManaged); err != nil {
+	if err := s.boot(ctx, c, content.Version); err != nil {
 		return err
 	}
-	// Before the nodes, which need vpc-cni to be Ready.
-	for _, workload := range content.addons {
-		if err := s.bootstrap(ctx, c, workload); err != nil {
-			return fmt.Errorf("add-on %s: %w", workload.Name, err)
+	// Before any pod, since Fargate takes only new ones.
+	for _, profile := range content.FargateProfiles {
+		if err := s.seedProfile(ctx, c, profile); err != nil {
+			return fmt.Errorf("Fargate profile %s: %w", profile.Name, err) //nolint:staticcheck // a name
 		}
 	}
-	for _, g := range content.NodeGroups {
-		if err := s.seedNodegroup(ctx, c, g, cmp.Or(g.Version, content.Version)); err != nil {
-			return fmt.Errorf("node group %s: %w", g.Name, err)
-		}
+	// Before the nodes, which need vpc-cni to be Ready.
+	if err := s.seedAddons(ctx, c, content); err != nil {
+		return err
+	}
+	if err := s.seedNodes(ctx, c, content); err != nil {
+		return err
 	}
 	// System pods first, since a webhook among the manifests might refuse them.
 	if err := c.workloads.Settle(ctx, "", 2*time.Minute); err != nil {
@@ -129,37 +130,32 @@ func (s *Service) populate(ctx context.Context, c *cluster, content seed) error 
 			return fmt.Errorf("manifests: %w", err)
 		}
 	}
+	seen := c.readKubelets(ctx, time.Minute)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	c.insights.planted = content.Insights
+	s.evaluateInsights(c, seen)
 	for i, workload := range content.addons {
-		a := c.newAddon(workload.Name, workload.Version)
-		a.shape.Status, a.shape.RoleARN, a.shape.Values = active, workload.RoleARN, content.Addons[i].ConfigurationValues
-		c.addons[workload.Name] = a
+		if !content.SelfManagedAddons || !slices.Contains(workloads.CoreAddons, workload.Name) {
+			a := c.newAddon(workload.Name, workload.Version)
+			a.shape.Status, a.shape.RoleARN, a.shape.Values = active, workload.RoleARN, content.Addons[i].ConfigurationValues
+			c.addons[workload.Name] = a
+		}
 	}
 	return s.activate(c)
 }
 
-func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.NodeGroup, version string) (err error) {
-	role := seedRole(c.key, "eks-node")
-	settings := nodegroupSettings{
-		Name: spec.Name, AMIType: spec.AMIType, NodeRole: role.ARN, Subnets: seedSubnets,
-		Scaling: &scalingConfig{Min: min(1, spec.Size), Max: max(1, spec.Size), Desired: spec.Size},
+func (s *Service) seedAddons(ctx context.Context, c *cluster, content seed) error {
+	unlisted := slices.DeleteFunc(slices.Clone(workloads.CoreAddons), func(name string) bool {
+		return slices.ContainsFunc(content.addons, func(a workloads.Addon) bool { return a.Name == name })
+	})
+	if err := s.bootstrapDefaults(ctx, c, content.Version, unlisted); err != nil {
+		return err
 	}
-	var template *templateVersion
-	if custom := spec.AMIType == customAMI; custom || spec.LaunchTemplate {
-		if template, err = s.createTemplate(ctx, c.key, spec.Name, version, custom); err != nil {
-			return err
+	for _, workload := range content.addons {
+		if err := s.bootstrap(ctx, c, workload); err != nil {
+			return fmt.Errorf("add-on %s: %w", workload.Name, err)
 		}
 	}
-	settings.setDefaults(version, template)
-	if err := cmp.Or(settings.validate(), settings.checkImage()); err != nil {
-		return err
-	}
-	if err := c.launch(ctx, settings, role); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c.addNodegroup(settings).shape.Status = active
 	return nil
 }

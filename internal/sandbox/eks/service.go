@@ -9,9 +9,11 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 	"github.com/eksflow/eksflow/internal/sandbox/controlplane"
+	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/fault"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
@@ -30,6 +32,8 @@ type Config struct {
 	// DefaultCreator is the ARN that administers a scenario's clusters, unless they name another.
 	DefaultCreator string
 	Moto           awsapi.Moto
+	Templates      *ec2api.Templates
+	AutoScaling    *autoscaling.Service
 	Faults         *fault.Set
 	Events         *journal.Writer[journal.Event]
 	Kube           *journal.Writer[journal.KubeRequest]
@@ -56,6 +60,8 @@ type clusterKey struct {
 func (k clusterKey) arn(resource string) string {
 	return fmt.Sprintf("arn:aws:eks:%s:%s:%s", k.region, k.account, resource)
 }
+
+func (k clusterKey) scope() awsapi.Scope { return awsapi.Scope{Account: k.account, Region: k.region} }
 
 // New returns a service without clusters.
 func New(config Config) *Service {

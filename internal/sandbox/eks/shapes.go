@@ -178,12 +178,6 @@ type updateConfig struct {
 	Strategy       string `json:"updateStrategy,omitempty"`
 }
 
-type templateRef struct {
-	ID      string `json:"id,omitempty"`
-	Name    string `json:"name,omitempty"`
-	Version string `json:"version,omitempty"`
-}
-
 type taint struct {
 	Key    string `json:"key"`
 	Value  string `json:"value,omitempty"`

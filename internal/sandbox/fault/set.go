@@ -17,6 +17,8 @@ import (
 // Target is a call, request or connection that a fault may hit.
 type Target struct {
 	Cluster, Principal, Operation, Resource string
+	// OnlyByName spares it from faults that name no operation.
+	OnlyByName bool
 }
 
 // Hit is a fault that struck.
@@ -34,6 +36,19 @@ func (h *Hit) Wait(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	return ctx.Err()
+}
+
+// InForce says whether there is a hit, and its fault has not ended.
+func (h *Hit) InForce() bool {
+	if h == nil {
+		return false
+	}
+	select {
+	case <-h.Ended:
+		return false
+	default:
+		return true
+	}
 }
 
 type entry struct {
@@ -126,6 +141,9 @@ func (s *Set) Strike(target Target, kinds ...scenario.FaultKind) *Hit {
 }
 
 func (e *entry) matches(t Target) bool {
+	if t.OnlyByName && e.Operation == "" {
+		return false
+	}
 	is := func(want, got string) bool { return want == "" || want == got }
 	resource := is(e.Resource, t.Resource)
 	if slices.Contains(scenario.RequestFaults, e.Kind) {

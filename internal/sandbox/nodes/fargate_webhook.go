@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
 )
 
 const fargateWebhook = "0500-amazon-eks-fargate-mutation.amazonaws.com"
@@ -39,6 +40,12 @@ func (f *Fargate) Enable(ctx context.Context) error {
 		_, _ = f.Client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return f.called.Load(), nil
 	})
+}
+
+// FargateEnabled says whether the cluster has ever had a profile.
+func FargateEnabled(ctx context.Context, client kubernetes.Interface) bool {
+	_, err := client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, fargateWebhook, metav1.GetOptions{})
+	return err == nil
 }
 
 // ServeHTTP hands each new pod that a profile selects to the Fargate scheduler.

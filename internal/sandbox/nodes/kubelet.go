@@ -17,10 +17,15 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
+// breaksOn annotates a pod with the minor of the kubelets on which it crashes.
+const breaksOn = "sandbox.eksflow.io/breaks-on"
+
 // Broken says whether pods with that spec never become Ready.
-func Broken(spec corev1.PodSpec) bool {
+func Broken(spec corev1.PodSpec) bool { return hasImage(spec, "broken") }
+
+func hasImage(spec corev1.PodSpec, word string) bool {
 	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
-		return strings.Contains(c.Image, "broken")
+		return strings.Contains(c.Image, word)
 	})
 }
 
@@ -78,29 +83,33 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 	if pod.DeletionTimestamp != nil {
 		return removePod(ctx, k.client, pod)
 	}
-	phase, ready := outcome(pod)
-	if finished(pod) || pod.Status.Phase == phase && pod.Status.StartTime != nil {
+	// A crash changes only the phase of a pod that finishes.
+	if phase, _ := outcome(pod, false); finished(pod) || pod.Status.Phase == phase && pod.Status.StartTime != nil {
 		return nil
 	}
-	_, err := k.client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
+	node, err := k.client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return removePod(ctx, k.client, pod) // the pod garbage collector would take a minute
 	} else if err != nil {
 		return err
 	}
+	minor := pod.Annotations[breaksOn]
+	phase, ready := outcome(pod, minor != "" && strings.HasPrefix(node.Status.NodeInfo.KubeletVersion, "v"+minor+"."))
 	k.setStatus(pod, phase, ready)
 	_, err = k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return ignoreOutdated(err)
 }
 
-func outcome(pod *corev1.Pod) (phase corev1.PodPhase, ready bool) {
+func outcome(pod *corev1.Pod, crashes bool) (phase corev1.PodPhase, ready bool) {
 	switch {
 	case Broken(pod.Spec):
 		return corev1.PodPending, false
-	case pod.Spec.RestartPolicy != corev1.RestartPolicyAlways:
-		return corev1.PodSucceeded, false
+	case pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:
+		return corev1.PodRunning, !crashes
+	case crashes || hasImage(pod.Spec, "failing"):
+		return corev1.PodFailed, false
 	}
-	return corev1.PodRunning, true
+	return corev1.PodSucceeded, false
 }
 
 func (k *kubelet) setStatus(pod *corev1.Pod, phase corev1.PodPhase, ready bool) {
@@ -123,10 +132,14 @@ func (k *kubelet) setStatus(pod *corev1.Pod, phase corev1.PodPhase, ready bool) 
 		{Type: corev1.PodReady, Status: readiness, LastTransitionTime: now},
 	}
 	var state corev1.ContainerState
-	switch phase {
-	case corev1.PodRunning:
+	switch {
+	case ready:
 		state.Running = &corev1.ContainerStateRunning{StartedAt: now}
-	case corev1.PodSucceeded:
+	case phase == corev1.PodRunning:
+		state.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "Back-off restarting failed container"}
+	case phase == corev1.PodFailed:
+		state.Terminated = &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 1, StartedAt: now, FinishedAt: now}
+	case phase == corev1.PodSucceeded:
 		state.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: now, FinishedAt: now}
 	default:
 		state.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image"}

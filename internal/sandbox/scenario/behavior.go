@@ -25,6 +25,10 @@ func DefaultBehavior() Behavior {
 		CoreDNSEC2Annotation:  new(false),
 		VPCCNIOneMinor:        new(true),
 		NotFoundAsClientError: new(false),
+		InsightsBlockUpgrade:  new(false),
+		RollbackWindow:        &Duration{Duration: 168 * time.Hour},
+		NodeGroupsGoBack:      new(true),
+		FreeAddresses:         new(250),
 	}
 }
 
@@ -48,5 +52,9 @@ func (b Behavior) Merge(over Behavior) Behavior {
 		NodeGroupsSkipMinors:  cmp.Or(over.NodeGroupsSkipMinors, b.NodeGroupsSkipMinors),
 		VPCCNIOneMinor:        cmp.Or(over.VPCCNIOneMinor, b.VPCCNIOneMinor),
 		NotFoundAsClientError: cmp.Or(over.NotFoundAsClientError, b.NotFoundAsClientError),
+		InsightsBlockUpgrade:  cmp.Or(over.InsightsBlockUpgrade, b.InsightsBlockUpgrade),
+		RollbackWindow:        cmp.Or(over.RollbackWindow, b.RollbackWindow),
+		NodeGroupsGoBack:      cmp.Or(over.NodeGroupsGoBack, b.NodeGroupsGoBack),
+		FreeAddresses:         cmp.Or(over.FreeAddresses, b.FreeAddresses),
 	}
 }

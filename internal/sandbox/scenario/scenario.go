@@ -57,6 +57,14 @@ type Behavior struct {
 	CoreDNSEC2Annotation *bool `json:"coreDnsEc2Annotation,omitempty"`
 	// NotFoundAsClientError reports a missing cluster as ClientException, not 404.
 	NotFoundAsClientError *bool `json:"notFoundAsClientError,omitempty"`
+	// InsightsBlockUpgrade says whether an upgrade insight in ERROR blocks an upgrade that is not forced.
+	InsightsBlockUpgrade *bool `json:"insightsBlockUpgrade,omitempty"`
+	// RollbackWindow is how long after an upgrade it can be rolled back.
+	RollbackWindow *Duration `json:"rollbackWindow,omitempty"`
+	// NodeGroupsGoBack says whether an update may lower a node group by one minor.
+	NodeGroupsGoBack *bool `json:"nodeGroupsGoBack,omitempty"`
+	// FreeAddresses is how many addresses each of a cluster's subnets has left, unless moto knows the subnet.
+	FreeAddresses *int `json:"freeAddresses,omitempty"`
 }
 
 // Version is one row of the support calendar.
@@ -90,9 +98,20 @@ type Cluster struct {
 	// AuthenticationMode defaults to API_AND_CONFIG_MAP.
 	AuthenticationMode string `json:"authenticationMode,omitempty"`
 	// Creator is the IAM ARN with administrator access. It defaults to the identity in DIR/env.
-	Creator    string      `json:"creator,omitempty"`
-	NodeGroups []NodeGroup `json:"nodeGroups,omitempty"`
-	Addons     []Addon     `json:"addons,omitempty"`
+	Creator string `json:"creator,omitempty"`
+	// SupportType is the upgrade policy: STANDARD, or by default EXTENDED.
+	SupportType       string             `json:"supportType,omitempty"`
+	NodeGroups        []NodeGroup        `json:"nodeGroups,omitempty"`
+	AutoScalingGroups []AutoScalingGroup `json:"autoScalingGroups,omitempty"`
+	FargateProfiles   []FargateProfile   `json:"fargateProfiles,omitempty"`
+	// AutoMode switches Auto Mode on, with one node.
+	AutoMode bool    `json:"autoMode,omitempty"`
+	Addons   []Addon `json:"addons,omitempty"`
+	// SelfManagedAddons makes vpc-cni, kube-proxy and coredns plain workloads even
+	// if Addons lists them, which then sets their versions. Unlisted ones always are.
+	SelfManagedAddons bool `json:"selfManagedAddons,omitempty"`
+	// Insights show from the start, beside those that the sandbox computes.
+	Insights Insights `json:"insights,omitempty"`
 	// Manifests is YAML that is applied once the nodes are Ready.
 	Manifests string   `json:"manifests,omitempty"`
 	Behavior  Behavior `json:"behavior,omitzero"`
@@ -107,6 +126,43 @@ type NodeGroup struct {
 	AMIType string `json:"amiType,omitempty"`
 	// LaunchTemplate gives the group a launch template with versions 1 and 2, on version 1.
 	LaunchTemplate bool `json:"launchTemplate,omitempty"`
+	// UserData is plain text for both versions of the launch template, which it implies.
+	UserData string `json:"userData,omitempty"`
+}
+
+// AutoScalingGroup is a self-managed group of a starting cluster. Its instances
+// are on version 1 of its launch template, which has the cluster's minor.
+type AutoScalingGroup struct {
+	// Name is unique in the account and region.
+	Name string `json:"name"`
+	// Size is the minimum, the maximum and the desired capacity.
+	Size int `json:"size"`
+	// CustomAMI replaces EKS's image with acme-node-MINOR, and adds a version 2 with the next minor.
+	CustomAMI bool `json:"customAmi,omitempty"`
+	// LaunchTemplateVersion is what the group refers to: 1 by default, $Latest or $Default.
+	LaunchTemplateVersion string `json:"launchTemplateVersion,omitempty"`
+}
+
+// FargateProfile is a Fargate profile of a starting cluster.
+type FargateProfile struct {
+	Name       string   `json:"name"`
+	Namespaces []string `json:"namespaces"`
+}
+
+// Insights are the insights planted in one cluster.
+type Insights []Insight
+
+// Insight is a planted insight.
+type Insight struct {
+	Name string `json:"name"`
+	// Category defaults to UPGRADE_READINESS.
+	Category string `json:"category,omitempty"`
+	// KubernetesVersion defaults to the minor that an upgrade or rollback would move to.
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+	// Status is PASSING, WARNING, ERROR or UNKNOWN.
+	Status         string `json:"status"`
+	Reason         string `json:"reason,omitempty"`
+	Recommendation string `json:"recommendation,omitempty"`
 }
 
 // Addon is a managed add-on of a starting cluster.

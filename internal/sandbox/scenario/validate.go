@@ -20,6 +20,12 @@ var (
 // AuthenticationModes are the values of a cluster's authenticationMode.
 var AuthenticationModes = []string{"CONFIG_MAP", "API_AND_CONFIG_MAP", "API"}
 
+// The values of an insight's category and status.
+var (
+	InsightCategories = []string{"UPGRADE_READINESS", "ROLLBACK_READINESS", "MISCONFIGURATION"}
+	InsightStatuses   = []string{"PASSING", "WARNING", "ERROR", "UNKNOWN"}
+)
+
 // AMITypes are the values of a node group's amiType.
 var AMITypes = strings.Fields(`CUSTOM AL2_x86_64 AL2_x86_64_GPU AL2_ARM_64
 	AL2023_x86_64_STANDARD AL2023_ARM_64_STANDARD AL2023_x86_64_NEURON AL2023_x86_64_NVIDIA AL2023_ARM_64_NVIDIA
@@ -38,6 +44,7 @@ type format struct {
 
 var (
 	nameFormat      = format{NamePattern, "a name of letters, digits, - and _"}
+	labelFormat     = format{regexp.MustCompile(`^[0-9A-Za-z]([\w-]{0,61}[0-9A-Za-z])?$`), "at most 63 letters, digits, - and _, with a letter or digit at each end"}
 	minorFormat     = format{regexp.MustCompile(`^1\.[1-9]\d$`), `a Kubernetes minor such as "1.33"`}
 	buildFormat     = format{regexp.MustCompile(`^v\d+\.\d+\.\d+[\w.-]*$`), "a version such as v1.19.2-eksbuild.1"}
 	regionFormat    = format{regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`), "a region such as us-west-2"}
@@ -91,6 +98,9 @@ func (b Behavior) Validate() error { return check(b.validate) }
 
 // Validate reports every bad value.
 func (f Fault) Validate() error { return check(f.validate) }
+
+// Validate reports every bad value.
+func (insights Insights) Validate() error { return check(insights.validate) }
 
 // Validate reports every bad value.
 func (n SelfManagedNodes) Validate() error {
@@ -159,7 +169,12 @@ func (c Cluster) validate(p *problems, at string) {
 	if c.AuthenticationMode != "" {
 		oneOf(p, at+"authenticationMode", c.AuthenticationMode, AuthenticationModes)
 	}
+	if c.SupportType != "" {
+		oneOf(p, at+"supportType", c.SupportType, []string{"STANDARD", "EXTENDED"})
+	}
 	c.Behavior.validate(p, at+"behavior.")
+	c.Insights.validate(p, at)
+	c.validateCompute(p, at)
 	groups, addons := map[string]bool{}, map[string]bool{}
 	for i, g := range c.NodeGroups {
 		item := fmt.Sprintf("%snodeGroups[%d].", at, i)
@@ -181,6 +196,38 @@ func (c Cluster) validate(p *problems, at string) {
 	}
 }
 
+func (c Cluster) validateCompute(p *problems, at string) {
+	p.require(!c.AutoMode || c.AuthenticationMode != "CONFIG_MAP", at+"authenticationMode", c.AuthenticationMode, "a mode with access entries, which Auto Mode needs")
+	groups, profiles := map[string]bool{}, map[string]bool{}
+	for i, g := range c.AutoScalingGroups {
+		item := fmt.Sprintf("%sautoScalingGroups[%d].", at, i)
+		p.match(item+"name", g.Name, labelFormat)
+		p.unique(groups, item+"name", g.Name)
+		p.require(g.Size >= 0 && g.Size <= 450, item+"size", g.Size, "0 to 450")
+		if g.LaunchTemplateVersion != "" {
+			oneOf(p, item+"launchTemplateVersion", g.LaunchTemplateVersion, []string{"1", "$Latest", "$Default"})
+		}
+	}
+	for i, f := range c.FargateProfiles {
+		item := fmt.Sprintf("%sfargateProfiles[%d].", at, i)
+		p.match(item+"name", f.Name, nameFormat)
+		p.unique(profiles, item+"name", f.Name)
+		p.require(len(f.Namespaces) >= 1 && len(f.Namespaces) <= 5 && !slices.Contains(f.Namespaces, ""), item+"namespaces", f.Namespaces, "1 to 5 namespaces")
+	}
+}
+
+func (insights Insights) validate(p *problems, at string) {
+	for i, insight := range insights {
+		item := fmt.Sprintf("%sinsights[%d].", at, i)
+		p.require(insight.Name != "", item+"name", insight.Name, "a name")
+		p.matchIfSet(item+"kubernetesVersion", insight.KubernetesVersion, minorFormat)
+		oneOf(p, item+"status", insight.Status, InsightStatuses)
+		if insight.Category != "" {
+			oneOf(p, item+"category", insight.Category, InsightCategories)
+		}
+	}
+}
+
 func (b Behavior) validate(p *problems, at string) {
 	b = DefaultBehavior().Merge(b)
 	duration := func(field string, d *Duration) {
@@ -196,6 +243,8 @@ func (b Behavior) validate(p *problems, at string) {
 	duration("drainTimeout", b.DrainTimeout)
 	duration("controllerDelay", b.ControllerDelay)
 	duration("tokenLifetime", b.TokenLifetime)
+	duration("rollbackWindow", b.RollbackWindow)
+	p.require(*b.FreeAddresses >= 0, at+"freeAddresses", *b.FreeAddresses, "0 or more")
 	p.require(*b.PageSize >= 1, at+"pageSize", *b.PageSize, "1 or more")
 	p.require(*b.MaxNodeSkew >= 1, at+"maxNodeSkew", *b.MaxNodeSkew, "1 or more")
 }

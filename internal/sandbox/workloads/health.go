@@ -109,7 +109,7 @@ func (c Cluster) hasNodes(ctx context.Context) (bool, error) {
 
 // Settle waits until the Deployments and DaemonSets of a namespace, or of all
 // if it is empty, have rolled out and its disruption budgets have counted their
-// pods. It does not wait for what can never run: broken images, or pods that no node takes.
+// pods. It does not wait for what can never run: broken images, pods that crash, or pods that no node takes.
 func (c Cluster) Settle(ctx context.Context, namespace string, timeout time.Duration) error {
 	return poll(ctx, timeout, func() (bool, error) {
 		err := c.settled(ctx, namespace)
@@ -134,15 +134,21 @@ func (c Cluster) settled(ctx context.Context, namespace string) error {
 	if err != nil {
 		return err
 	}
+	anyNode = anyNode || nodes.FargateEnabled(ctx, c.client)
+	none := func(namespace string, selector *metav1.LabelSelector, kind corev1.PodConditionType) bool {
+		return count(pods.Items, namespace, selector, kind, corev1.ConditionFalse) == 0
+	}
 	var states []rollout
 	for i := range deployments.Items {
 		d := &deployments.Items[i]
-		if anyNode && count(pods.Items, d.Namespace, d.Spec.Selector, corev1.PodScheduled, corev1.ConditionFalse) == 0 {
+		if anyNode && none(d.Namespace, d.Spec.Selector, corev1.PodScheduled) && none(d.Namespace, d.Spec.Selector, corev1.ContainersReady) {
 			states = append(states, ofDeployment(d))
 		}
 	}
 	for i := range daemonSets.Items {
-		states = append(states, ofDaemonSet(&daemonSets.Items[i]))
+		if d := &daemonSets.Items[i]; none(d.Namespace, d.Spec.Selector, corev1.ContainersReady) {
+			states = append(states, ofDaemonSet(d))
+		}
 	}
 	for _, state := range states {
 		if !state.complete && !state.broken {

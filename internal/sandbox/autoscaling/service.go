@@ -1,0 +1,111 @@
+// Package autoscaling is the sandbox's Auto Scaling API, for the self-managed
+// groups of starting clusters. Their instances and launch templates live in moto.
+//
+// One mutex guards all groups. Nothing calls moto or Kubernetes while holding it.
+package autoscaling
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
+	"github.com/eksflow/eksflow/internal/sandbox/fault"
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+)
+
+// Service holds every account's groups.
+type Service struct {
+	Moto      awsapi.Moto
+	Templates *ec2api.Templates
+	Faults    *fault.Set
+	Events    *journal.Writer[journal.Event]
+
+	mu     sync.Mutex
+	groups []*Group
+}
+
+// request is a call and its parameters.
+type request struct {
+	*awsapi.Call
+	form url.Values
+}
+
+// handlers return the content of the reply's Result element, or nil if it has none.
+var handlers = map[string]func(*Service, request) (any, error){
+	"DescribeAutoScalingGroups":           (*Service).describeGroups,
+	"DescribeAutoScalingInstances":        (*Service).describeInstances,
+	"UpdateAutoScalingGroup":              (*Service).updateGroup,
+	"TerminateInstanceInAutoScalingGroup": (*Service).terminateInstance,
+	"CreateOrUpdateTags":                  (*Service).putTags,
+	"DeleteTags":                          (*Service).deleteTags,
+}
+
+// Route implements awsapi.Service.
+func (s *Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
+	form := call.Form()
+	call.Operation = form.Get("Action")
+	call.Write = !strings.HasPrefix(call.Operation, "Describe")
+	call.Cluster, call.Resource = s.Owner(cmp.Or(
+		form.Get("AutoScalingGroupName"), form.Get("AutoScalingGroupNames.member.1"), form.Get("Tags.member.1.ResourceId"),
+		form.Get("InstanceId"), form.Get("InstanceIds.member.1")))
+	return func() (awsapi.Reply, error) {
+		handle := handlers[call.Operation]
+		if handle == nil {
+			return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "InvalidAction", "The sandbox does not implement the Auto Scaling operation %q", call.Operation)
+		}
+		result, err := handle(s, request{call, form})
+		if err != nil {
+			return awsapi.Reply{}, err
+		}
+		return awsapi.XML(response{call.Operation, result})
+	}
+}
+
+// Owner names the cluster and group that have that name, instance or launch template, if any do.
+func (s *Service) Owner(id string) (cluster, group string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, g := range s.groups {
+		if id == g.name || id == g.template.ID || id == g.template.Name || g.instance(id) != nil {
+			return g.cluster.Name, g.name
+		}
+	}
+	return "", ""
+}
+
+// Terminated makes groups replace the instances that were terminated through EC2.
+func (s *Service) Terminated(ids []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, g := range s.groups {
+		for _, id := range ids {
+			if i := g.instance(id); i != nil {
+				i.state = terminating
+			}
+		}
+	}
+}
+
+// in lists the groups of an account and region. The caller holds the lock.
+func (s *Service) in(scope awsapi.Scope) []*Group {
+	return slices.DeleteFunc(slices.Clone(s.groups), func(g *Group) bool { return g.cluster.Scope != scope })
+}
+
+// named finds a group. The caller holds the lock.
+func (s *Service) named(scope awsapi.Scope, name string) (*Group, error) {
+	for _, g := range s.in(scope) {
+		if g.name == name {
+			return g, nil
+		}
+	}
+	return nil, invalid("AutoScalingGroup name not found - AutoScalingGroup %s not found", name)
+}
+
+func invalid(format string, args ...any) error {
+	return awsapi.Errorf(http.StatusBadRequest, "ValidationError", format, args...)
+}

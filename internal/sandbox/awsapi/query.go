@@ -1,0 +1,29 @@
+package awsapi
+
+import (
+	"encoding/xml"
+	"net/http"
+	"net/url"
+	"strconv"
+)
+
+// Form is the parameters of a call in the query protocol.
+func (c *Call) Form() url.Values {
+	// Whatever part does not parse is reported as a missing parameter.
+	form, _ := url.ParseQuery(c.HTTP.URL.RawQuery + "&" + string(c.Body))
+	return form
+}
+
+// List reads the parameters PREFIX.1, PREFIX.2 and so on.
+func List(form url.Values, prefix string) (items []string) {
+	for i := 1; form.Has(prefix + "." + strconv.Itoa(i)); i++ {
+		items = append(items, form.Get(prefix+"."+strconv.Itoa(i)))
+	}
+	return items
+}
+
+// XML returns a successful reply.
+func XML(body any) (Reply, error) {
+	data, err := xml.Marshal(body)
+	return Reply{Status: http.StatusOK, Header: http.Header{"Content-Type": {"text/xml"}}, Body: data}, err
+}

@@ -1,0 +1,20 @@
+package catalog_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/sandbox/catalog"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+func TestEveryAddonCanGoBackBeforeTheControlPlane(t *testing.T) {
+	offers := catalog.New(scenario.Scenario{})
+	for _, addon := range offers.Addons {
+		for _, version := range []string{"1.32", "1.33", "1.34"} {
+			former := offers.DefaultBuild(addon.Name, catalog.Step(version, -1))
+			require.True(t, offers.Compatible(addon.Name, former, version), "%s %s on %s", addon.Name, former, version)
+		}
+	}
+}

@@ -1,0 +1,57 @@
+// Package ec2api is the sandbox's EC2: moto, with what it lacks or gets wrong served by hand.
+package ec2api
+
+import (
+	"net/http"
+	"net/url"
+
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+)
+
+// Service implements awsapi.Service.
+type Service struct {
+	Moto      awsapi.Moto
+	Templates *Templates
+	// Subnet finds a subnet that a cluster uses.
+	Subnet func(scope awsapi.Scope, id string) (Subnet, bool)
+	// Owner names the cluster and Auto Scaling group of an instance or launch template, if it has them.
+	Owner func(id string) (cluster, group string)
+	// Terminated is told of the instances that a caller has terminated.
+	Terminated func(ids []string)
+}
+
+// Route implements awsapi.Service.
+func (s Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
+	forward, form := s.Moto.Route(call), call.Form()
+	for _, key := range []string{"LaunchTemplateId", "LaunchTemplateName", "InstanceId.1"} {
+		if id := form.Get(key); id != "" {
+			call.Cluster, call.Resource = s.Owner(id)
+		}
+	}
+	return func() (awsapi.Reply, error) {
+		switch call.Operation {
+		case "DescribeImages":
+			return describeImages(call.Scope(), requested(form, "ImageId", "image-id"), forward)
+		case "DescribeSubnets":
+			return s.describeSubnets(call.Scope(), requested(form, "SubnetId", "subnet-id"), forward)
+		case createTemplate, createVersion:
+			return s.Templates.write(call.HTTP.Context(), call.Scope(), form)
+		}
+		reply, err := forward()
+		if call.Operation == "TerminateInstances" && reply.Status == http.StatusOK {
+			s.Terminated(awsapi.List(form, "InstanceId"))
+		}
+		return reply, err
+	}
+}
+
+// requested lists the IDs that a call asks for, by parameter or by filter, unless it narrows them further.
+func requested(form url.Values, parameter, filter string) []string {
+	switch {
+	case !form.Has("Filter.1.Name"):
+		return awsapi.List(form, parameter)
+	case form.Get("Filter.1.Name") == filter && !form.Has("Filter.2.Name") && !form.Has(parameter+".1"):
+		return awsapi.List(form, "Filter.1.Value")
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/eksflow/eksflow/internal/sandbox/access"
+	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+// seedNodes launches every kind of node that a starting cluster has.
+func (s *Service) seedNodes(ctx context.Context, c *cluster, content seed) error {
+	for _, g := range content.NodeGroups {
+		if err := s.seedNodegroup(ctx, c, g, cmp.Or(g.Version, content.Version)); err != nil {
+			return fmt.Errorf("node group %s: %w", g.Name, err)
+		}
+	}
+	for _, g := range content.AutoScalingGroups {
+		if err := s.seedAutoScalingGroup(ctx, c, g); err != nil {
+			return fmt.Errorf("Auto Scaling group %s: %w", g.Name, err) //nolint:staticcheck // a name
+		}
+	}
+	if content.AutoMode {
+		return c.runAutoMode(ctx, seedAutoMode(c.key), content.Version)
+	}
+	return nil
+}
+
+func seedAutoMode(key clusterKey) computeConfig {
+	return computeConfig{Enabled: true, NodePools: []string{"general-purpose", "system"}, NodeRoleARN: seedRole(key, "eks-auto-node").ARN}
+}
+
+func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.NodeGroup, version string) (err error) {
+	role := seedRole(c.key, "eks-node")
+	settings := nodegroupSettings{
+		Name: spec.Name, AMIType: spec.AMIType, NodeRole: role.ARN, Subnets: seedSubnets(c.key),
+		Scaling: &scalingConfig{Min: min(1, spec.Size), Max: max(1, spec.Size), Desired: spec.Size},
+	}
+	var template *templateVersion
+	if spec.AMIType == customAMI || spec.LaunchTemplate || spec.UserData != "" {
+		if template, err = s.createTemplate(ctx, c.key, spec, version); err != nil {
+			return err
+		}
+	}
+	settings.setDefaults(version, template)
+	if err := cmp.Or(settings.validate(), settings.checkImage()); err != nil {
+		return err
+	}
+	if err := c.launch(ctx, settings, role); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.addNodegroup(settings).shape.Status = active
+	return nil
+}
+
+func (s *Service) seedAutoScalingGroup(ctx context.Context, c *cluster, spec scenario.AutoScalingGroup) error {
+	role := seedRole(c.key, "eks-self-managed-node")
+	if err := c.access.Admit(ctx, c.plane.Client, role, access.EC2Linux); err != nil {
+		return err
+	}
+	group, err := s.config.AutoScaling.Add(ctx, autoscaling.Cluster{
+		Name: c.key.name, Scope: c.key.scope(), Subnets: seedSubnets(c.key), Client: c.plane.Client,
+		Version: s.versionOf(c), NodeTemplate: c.nodeTemplate,
+		Mapped: func(ctx context.Context) (bool, error) { return c.access.IsNode(ctx, c.plane.Client, role) },
+	}, spec)
+	if err == nil {
+		c.tasks.Go(func() { group.Run(c.life) })
+	}
+	return err
+}
+
+func (s *Service) seedProfile(ctx context.Context, c *cluster, spec scenario.FargateProfile) error {
+	role := seedRole(c.key, "eks-fargate")
+	settings := fargateSettings{Name: spec.Name, RoleARN: role.ARN, Subnets: seedSubnets(c.key)}
+	for _, namespace := range spec.Namespaces {
+		settings.Selectors = append(settings.Selectors, fargateSelector{Namespace: namespace})
+	}
+	s.mu.Lock()
+	c.addProfile(settings).Status = active
+	s.mu.Unlock()
+	return c.enableFargate(ctx, role)
+}

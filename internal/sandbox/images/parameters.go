@@ -1,0 +1,46 @@
+package images
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+	"github.com/eksflow/eksflow/internal/sandbox/catalog"
+)
+
+// Published is when every image was made.
+var Published = time.Date(2026, time.December, 1, 0, 0, 0, 0, time.UTC)
+
+// SSM answers GetParameter for the public parameters that name images, and leaves the rest to moto.
+type SSM struct {
+	Catalog catalog.Catalog
+	Moto    awsapi.Moto
+}
+
+type parameter struct {
+	ARN, Name, Type, DataType, Value string
+	Version, LastModifiedDate        int64
+}
+
+// Route implements awsapi.Service.
+func (s SSM) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
+	forward := s.Moto.Route(call)
+	var in struct{ Name string }
+	if call.Operation != "GetParameter" || json.Unmarshal(call.Body, &in) != nil ||
+		!strings.HasPrefix(in.Name, "/aws/service/eks/") && !strings.HasPrefix(in.Name, "/aws/service/bottlerocket/") {
+		return forward
+	}
+	call.Resource = in.Name
+	return func() (awsapi.Reply, error) {
+		image, ok := Recommended(s.Catalog, in.Name)
+		if !ok {
+			return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "ParameterNotFound", "Parameter %s not found.", in.Name)
+		}
+		return awsapi.JSON(struct{ Parameter parameter }{parameter{
+			ARN: "arn:aws:ssm:" + call.Region + "::parameter" + in.Name, Name: in.Name, Type: "String", DataType: "text",
+			Value: image.ID, Version: 1, LastModifiedDate: Published.Unix(),
+		}})
+	}
+}
