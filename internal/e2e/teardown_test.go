@@ -325,3 +325,17 @@ func TestRerunAfterCleaningNeedsNoKubernetesAccess(t *testing.T) {
 	require.Empty(t, w.teardown("-o", "json").exits(0).report().Skipped)
 	require.False(t, w.exists())
 }
+
+func TestControllerOutlivesTheObjectsThatItMustFinalize(t *testing.T) {
+	w := withCluster(t, plain())
+	// By dependsOn alone, the controller would be removed first.
+	w.apply(`manifests:
+  - {name: widget, objects: [` + crd("widgets", "w") + `, {apiVersion: example.com/v1, kind: Kwidgets, metadata: {name: one, finalizers: [example.com/clean]}}]}
+  - {name: controller, dependsOn: [widget], objects: [` + deployment("controller", "controller", 1) + `]}`).exits(0)
+
+	run := w.teardown().says("Kwidgets default/one (held by finalizer example.com/clean)")
+	require.Equal(t, "1", w.get("default", "deployment/controller", "{.status.readyReplicas}"))
+	w.kubectl("patch", "widgets/one", "--type", "merge", "-p", `{"metadata":{"finalizers":null}}`)
+	run.exits(0)
+	require.False(t, w.exists())
+}

@@ -104,8 +104,10 @@ func (a *applying) planCluster() {
 		a.find(Blocker, checkAuthMode, "computeConfig.enabled", "set accessConfig.authenticationMode to API_AND_CONFIG_MAP", "Auto Mode needs access entries")
 	}
 	if !a.live.Exists {
-		task(a, &a.Apply.Create, Change{Title: "Create cluster " + a.Spec.Name + " on " + a.target.String()},
-			append(SettingsDiff(end, spec.Settings{}), Diff(end.AccessConfig.BootstrapClusterCreatorAdminPermissions, new(true))...), NewCluster{a.target, end})
+		// These are on unless turned off, so a false must show in the plan and count in its hash.
+		standard := spec.Settings{BootstrapSelfManagedAddons: new(true)}
+		standard.ResourcesVpcConfig.EndpointPublicAccess, standard.AccessConfig.BootstrapClusterCreatorAdminPermissions = new(true), new(true)
+		task(a, &a.Apply.Create, Change{Title: "Create cluster " + a.Spec.Name + " on " + a.target.String()}, SettingsDiff(end, standard), NewCluster{a.target, end})
 		return
 	}
 	a.checkImmutable(end, live)

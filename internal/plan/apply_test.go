@@ -1,0 +1,45 @@
+package plan_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+func planOf(t *testing.T, file string, live plan.Live) *plan.Plan {
+	request := plan.ApplyRequest{Spec: spec.Cluster{Name: "shop", Version: 34}}
+	request.Spec.RoleARN, request.Spec.ResourcesVpcConfig.SubnetIDs = live.Cluster.Spec.RoleARN, []string{"a", "b"}
+	require.NoError(t, json.Unmarshal([]byte(file), &request.Spec))
+	p, err := plan.ForApply(request, live)
+	require.NoError(t, err)
+	return p
+}
+
+func TestEverySettingOfANewClusterCountsInTheHash(t *testing.T) {
+	absent := plan.Live{State: plan.State{Supported: versions{34}}, Blind: true}
+	seen := map[string]string{}
+	for _, fields := range []string{
+		``, `,"bootstrapSelfManagedAddons":false`, `,"resourcesVpcConfig":{"endpointPublicAccess":false}`, `,"deletionProtection":true`,
+		`,"accessConfig":{"bootstrapClusterCreatorAdminPermissions":false}`, `,"tags":{"a":"b"}`, `,"computeConfig":{"enabled":true}`,
+	} {
+		hash := planOf(t, `{"roleArn":"role"`+fields+`}`, absent).Hash
+		require.NotContains(t, seen, hash, fields)
+		seen[hash] = fields
+	}
+}
+
+func TestNarrowingTheEndpointGoesLast(t *testing.T) {
+	live := plan.Live{State: cluster(34), Exists: true}
+	live.Cluster.Spec.ResourcesVpcConfig = spec.VpcConfig{SubnetIDs: []string{"b", "a"}, EndpointPublicAccess: new(true), PublicAccessCidrs: []string{"192.0.2.0/24"}}
+	const rest = `,"tags":{"a":"b"}}`
+	endpoint, tags := "Change the cluster's endpoint access", "Tag the cluster"
+	require.Equal(t, []string{endpoint, tags}, titles(planOf(t, `{"resourcesVpcConfig":{"publicAccessCidrs":["192.0.2.0/24","198.51.100.0/24"]}`+rest, live)))
+
+	narrowed := planOf(t, `{"resourcesVpcConfig":{"publicAccessCidrs":["198.51.100.0/24"]}`+rest, live)
+	require.Equal(t, []string{tags, endpoint}, titles(narrowed))
+	require.Equal(t, "lock-out", narrowed.Findings[0].Check)
+}
