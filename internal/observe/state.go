@@ -6,10 +6,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -77,26 +74,6 @@ func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Add
 		live.Addons = append(live.Addons, plan.Addon{Name: a.ID, Version: a.Spec.Version, Status: a.Status, Issues: a.Issues})
 	}
 	return live
-}
-
-// Nodes reads one managed node group's nodes, or with no name every node.
-func (c *Cluster) Nodes(ctx context.Context, group string) ([]plan.Node, error) {
-	client, err := c.Kube(ctx)
-	if err != nil {
-		return nil, err
-	}
-	match := labels.Set{}
-	if group != "" {
-		match[kube.NodeGroupLabel] = group
-	}
-	var nodes []plan.Node
-	err = client.EachNode(ctx, match, func(node *corev1.Node) {
-		nodes = append(nodes, plan.Node{
-			Name: node.Name, Group: node.Labels[kube.NodeGroupLabel],
-			Kubelet: spec.MinorOf(node.Status.NodeInfo.KubeletVersion), Ready: kube.IsReady(node),
-		})
-	})
-	return nodes, err
 }
 
 // supported lists the versions in standard or extended support.

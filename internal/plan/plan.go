@@ -49,47 +49,8 @@ type Change struct {
 	Digest string `json:"digest,omitempty"`
 }
 
-// Severity says whether a finding stops the run.
-type Severity string
-
-// The severities.
-const (
-	Blocker Severity = "blocker"
-	Warning Severity = "warning"
-)
-
-// Finding is something that a person should know before the run starts.
-type Finding struct {
-	Check    string   `json:"check"`
-	Severity Severity `json:"severity"`
-	Object   string   `json:"object"`
-	Message  string   `json:"message"`
-	Fix      string   `json:"fix"`
-}
-
-func (f Finding) String() string {
-	return fmt.Sprintf("%s: %s (%s). Fix: %s.", f.Object, f.Message, f.Check, f.Fix)
-}
-
 // HasChanges is false if carrying out the plan would write nothing.
 func (p *Plan) HasChanges() bool { return len(p.Changes) > 0 }
-
-// Blockers are the findings that stop the run.
-func (p *Plan) Blockers() []Finding {
-	var blockers []Finding
-	for _, f := range p.Findings {
-		if f.Severity == Blocker {
-			blockers = append(blockers, f)
-		}
-	}
-	return blockers
-}
-
-func (p *Plan) find(severity Severity, check, object, fix, format string, args ...any) {
-	p.Findings = append(p.Findings, Finding{
-		Check: check, Severity: severity, Object: object, Message: fmt.Sprintf(format, args...), Fix: fix,
-	})
-}
 
 // seal sets the hash. It leaves out what fields hold now, which can drift.
 func (p *Plan) seal() {

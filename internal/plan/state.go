@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -46,11 +47,27 @@ type Addon struct {
 // Node is a Kubernetes node of any kind.
 type Node struct {
 	Name string
+	Kind NodeKind
 	// Group is empty unless the node belongs to a managed node group.
-	Group   string
-	Kubelet spec.Version
-	Ready   bool
+	Group string
+	// Pool is its Karpenter NodePool, and Instance its EC2 instance's ID.
+	Pool, Instance string
+	Kubelet        spec.Version
+	Ready          bool
+	CreatedAt      time.Time
 }
+
+// NodeKind says what replaces a node.
+type NodeKind string
+
+// The kinds. A node that shows no sign of the others counts as self-managed.
+const (
+	ManagedNode     NodeKind = "managed"
+	SelfManagedNode NodeKind = "self-managed"
+	FargateNode     NodeKind = "Fargate"
+	KarpenterNode   NodeKind = "Karpenter"
+	AutoModeNode    NodeKind = "Auto Mode"
+)
 
 // Build is one version of an add-on.
 type Build struct {

@@ -1,0 +1,40 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Reach is what a plan will touch, which decides what its preflight looks at.
+type Reach struct {
+	// From and To are the control plane's versions. They are equal if it stays, and To is lower in a rollback.
+	From spec.Version `json:"from"`
+	To   spec.Version `json:"to"`
+	// Addons names every managed add-on, whether or not it moves.
+	Addons []string `json:"addons,omitempty"`
+	// Groups are the managed and self-managed groups that are drained within budgets, and Forced those that are drained past them.
+	Groups []string `json:"groups,omitempty"`
+	Forced []string `json:"forced,omitempty"`
+	// Nodes are the self-managed nodes that are drained within budgets.
+	Nodes []string `json:"nodes,omitempty"`
+	// Kinds are the other kinds of node that are replaced, by eksflow or by themselves.
+	Kinds []NodeKind `json:"kinds,omitempty"`
+	// Mending is set while a rollback has yet to lower nodes or add-ons, or may leave them.
+	// EKS's insights about their versions are then expected.
+	Mending bool     `json:"mending,omitempty"`
+	Waivers []string `json:"waivers,omitempty"`
+}
+
+// Drains is true of a node whose pods will have to be evicted within their budgets.
+func (r Reach) Drains(node Node) bool {
+	switch {
+	case r.From == r.To && node.Kubelet == r.To && node.Kind != ManagedNode:
+		return false
+	case node.Kind == ManagedNode:
+		return slices.Contains(r.Groups, node.Group)
+	case node.Kind == SelfManagedNode:
+		return slices.Contains(r.Nodes, node.Name)
+	}
+	return slices.Contains(r.Kinds, node.Kind)
+}
