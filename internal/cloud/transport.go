@@ -42,7 +42,8 @@ func isWrite(operation string) bool {
 			return false
 		}
 	}
-	return true
+	// A refresh changes only what EKS says of a cluster, so dry runs may ask for one.
+	return operation != "StartInsightsRefresh"
 }
 
 // sendWritesOnce keeps the SDK from repeating a write whose reply was lost.

@@ -1,0 +1,195 @@
+package helm
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/release"
+	"helm.sh/helm/v3/pkg/releaseutil"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Storage is a resource in which Helm keeps releases.
+type Storage string
+
+// The storages that are inside a cluster.
+const (
+	InSecrets    Storage = "secrets"
+	InConfigMaps Storage = "configmaps"
+)
+
+// maxRecord bounds what a record, which anyone may have written, unpacks to.
+const maxRecord = 64 << 20
+
+// These never quote the record, which holds values and rendered Secrets.
+var (
+	errRecord   = errors.New("its record cannot be decoded")
+	errHuge     = errors.New("its record unpacks to more than 64 MB")
+	errManifest = errors.New("its manifest is not valid YAML")
+)
+
+// Stored is one revision of anyone's release.
+type Stored struct {
+	Namespace, Name string
+	Revision        int
+
+	key    string
+	status release.Status
+	record []byte
+}
+
+// EachCurrent visits the revisions that the next `helm upgrade` would read, and
+// holds one at a time. Helm's own List would decode every revision at once.
+func EachCurrent(ctx context.Context, client *kube.Client, storage Storage, visit func(Stored)) error {
+	var revisions []Stored
+	err := client.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource(string(storage)), "owner=helm", func(object *metav1.PartialObjectMetadata) {
+		if revision, err := strconv.Atoi(object.Labels["version"]); err == nil && object.Labels["name"] != "" {
+			revisions = append(revisions, Stored{
+				Namespace: object.Namespace, Name: object.Labels["name"], Revision: revision,
+				key: object.Name, status: release.Status(object.Labels["status"]),
+			})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, stored := range current(revisions) {
+		stored.record, err = storage.read(ctx, client, stored.Namespace, stored.key)
+		if apierrors.IsNotFound(err) {
+			continue // It was uninstalled since the list.
+		}
+		if err != nil {
+			return err
+		}
+		visit(stored)
+	}
+	return nil
+}
+
+// current keeps each installed release's last revision, and its last deployed one.
+func current(revisions []Stored) []Stored {
+	histories := map[string][]Stored{}
+	for _, s := range revisions {
+		name := s.Namespace + "/" + s.Name
+		histories[name] = append(histories[name], s)
+	}
+	var kept []Stored
+	for _, name := range slices.Sorted(maps.Keys(histories)) {
+		history := histories[name]
+		slices.SortFunc(history, func(a, b Stored) int { return cmp.Compare(b.Revision, a.Revision) })
+		if history[0].status == release.StatusUninstalled {
+			continue
+		}
+		kept = append(kept, history[0])
+		if i := slices.IndexFunc(history, func(s Stored) bool { return s.status == release.StatusDeployed }); i > 0 {
+			kept = append(kept, history[i])
+		}
+	}
+	return kept
+}
+
+func (s Storage) read(ctx context.Context, client *kube.Client, namespace, key string) ([]byte, error) {
+	if s == InSecrets {
+		secret, err := client.Typed().CoreV1().Secrets(namespace).Get(ctx, key, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return secret.Data["release"], nil
+	}
+	configMap, err := client.Typed().CoreV1().ConfigMaps(namespace).Get(ctx, key, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return []byte(configMap.Data["release"]), nil
+}
+
+// Objects lists what the manifest and the hooks hold in any of some API versions.
+func (s Stored) Objects(apiVersions []string) ([]spec.ObjectRef, error) {
+	manifests, err := s.manifests()
+	if err != nil {
+		return nil, err
+	}
+	// Parsing YAML is the costly part, and few documents need it.
+	irrelevant := func(text string) bool {
+		return !slices.ContainsFunc(apiVersions, func(v string) bool { return strings.Contains(text, v) })
+	}
+	var refs []spec.ObjectRef
+	for _, manifest := range slices.DeleteFunc(manifests, irrelevant) {
+		for _, document := range releaseutil.SplitManifests(manifest) {
+			if irrelevant(document) {
+				continue
+			}
+			var object storedObject
+			if yaml.Unmarshal([]byte(document), &object) != nil {
+				return nil, errManifest
+			}
+			refs = append(refs, object.refs()...)
+		}
+	}
+	refs = slices.DeleteFunc(refs, func(ref spec.ObjectRef) bool { return !slices.Contains(apiVersions, ref.APIVersion) })
+	slices.SortFunc(refs, func(a, b spec.ObjectRef) int { return cmp.Compare(a.String(), b.String()) })
+	return refs, nil
+}
+
+type storedObject struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Namespace string `json:"namespace"`
+		Name      string `json:"name"`
+	} `json:"metadata"`
+	Items []storedObject `json:"items"`
+}
+
+func (o storedObject) refs() []spec.ObjectRef {
+	refs := []spec.ObjectRef{{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Metadata.Namespace, Name: o.Metadata.Name}}
+	for _, item := range o.Items {
+		refs = append(refs, item.refs()...)
+	}
+	return refs
+}
+
+// manifests leaves the chart and the values undecoded.
+func (s Stored) manifests() ([]string, error) {
+	data, err := base64.StdEncoding.AppendDecode(nil, s.record)
+	if err != nil {
+		return nil, errRecord
+	}
+	// Early Helm 3 did not compress.
+	if unzipped, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
+		if data, err = io.ReadAll(io.LimitReader(unzipped, maxRecord+1)); err != nil {
+			return nil, errRecord
+		}
+	}
+	if len(data) > maxRecord {
+		return nil, errHuge
+	}
+	var record struct {
+		Manifest string
+		Hooks    []struct{ Manifest string }
+	}
+	if json.Unmarshal(data, &record) != nil {
+		return nil, errRecord
+	}
+	manifests := []string{record.Manifest}
+	for _, hook := range record.Hooks {
+		manifests = append(manifests, hook.Manifest)
+	}
+	return manifests, nil
+}

@@ -1,0 +1,58 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+var apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+
+// aggregatedAPI is the part of an APIService that matters here. client-go has no type for it.
+type aggregatedAPI struct {
+	Spec struct {
+		// Service is nil for what the API server serves itself.
+		Service *struct {
+			Namespace string `json:"namespace"`
+			Name      string `json:"name"`
+		} `json:"service"`
+	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+var apiService = check{
+	name: "api-service", applies: movesControlPlane, needs: "to list apiservices",
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		client, err := s.kube()
+		if err != nil {
+			return nil, err
+		}
+		var findings []plan.Finding
+		err = client.EachOfResource(ctx, apiServices, func(object *kube.Object) { findings = append(findings, judgeAPIService(object)...) })
+		return findings, err
+	},
+}
+
+func judgeAPIService(object *kube.Object) []plan.Finding {
+	name := "APIService " + object.GetName()
+	var api aggregatedAPI
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &api); err != nil {
+		return []plan.Finding{find(plan.Unchecked, name, "check that it is Available, and waive this", "it cannot be read: %v", err)}
+	}
+	available := cmp.Or(meta.FindStatusCondition(api.Status.Conditions, "Available"), &metav1.Condition{})
+	if api.Spec.Service == nil || available.Status == metav1.ConditionTrue {
+		return nil
+	}
+	return []plan.Finding{find(plan.Blocker, name, "bring its backend up, or delete the APIService if what served it is gone",
+		"it is not Available (%s) from Service %s/%s, which breaks API discovery and namespace deletion",
+		cmp.Or(available.Reason, "no status yet"), api.Spec.Service.Namespace, api.Spec.Service.Name)}
+}

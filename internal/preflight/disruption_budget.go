@@ -1,0 +1,191 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+var disruptionBudget = check{
+	name: "disruption-budget", applies: drainsNodes, needs: "to list nodes, pods and poddisruptionbudgets",
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		client, err := s.kube()
+		if err != nil {
+			return nil, err
+		}
+		var budgets []budget
+		err = kube.Each(ctx, client.Typed().PolicyV1().PodDisruptionBudgets("").List, metav1.ListOptions{}, func(b *policyv1.PodDisruptionBudget) {
+			budgets = append(budgets, budgetOf(b))
+		})
+		if err != nil || len(budgets) == 0 {
+			return nil, err
+		}
+		pods, err := s.pods()
+		if err != nil {
+			return nil, err
+		}
+		return judgeBudgets(budgets, pods), nil
+	},
+}
+
+type budget struct {
+	workload
+	selector                     labels.Selector
+	minAvailable, maxUnavailable *intstr.IntOrString
+	// replicas is how many pods the budget's controller expects.
+	replicas int
+	// broken is why that controller cannot count, and so allows nothing.
+	broken        string
+	evictsUnready bool
+}
+
+func budgetOf(b *policyv1.PodDisruptionBudget) budget {
+	summary := budget{
+		workload: workload{"PodDisruptionBudget", b.Namespace, b.Name}, selector: selectorOf(b.Spec.Selector),
+		minAvailable: b.Spec.MinAvailable, maxUnavailable: b.Spec.MaxUnavailable, replicas: int(b.Status.ExpectedPods),
+		evictsUnready: b.Spec.UnhealthyPodEvictionPolicy != nil && *b.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow,
+	}
+	if c := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
+		summary.broken = quoted(c.Message)
+	}
+	return summary
+}
+
+// selectorOf selects nothing if the selector is nil or invalid, as the API server does.
+func selectorOf(selector *metav1.LabelSelector) labels.Selector {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return parsed
+}
+
+func judgeBudgets(budgets []budget, pods []pod) []plan.Finding {
+	inNamespace := map[string][]*pod{}
+	for i := range pods {
+		inNamespace[pods[i].namespace] = append(inNamespace[pods[i].namespace], &pods[i])
+	}
+	covered, coveredBy := make([][]*pod, len(budgets)), map[*pod][]string{}
+	for i, b := range budgets {
+		for _, p := range inNamespace[b.namespace] {
+			if b.selector.Matches(p.labels) {
+				covered[i], coveredBy[p] = append(covered[i], p), append(coveredBy[p], b.name)
+			}
+		}
+	}
+	var findings []plan.Finding
+	for i, b := range budgets {
+		findings = append(findings, b.judge(covered[i])...)
+		findings = append(findings, b.judgeOverlap(covered[i], coveredBy)...)
+	}
+	return findings
+}
+
+func (b budget) judge(covered []*pod) []plan.Finding {
+	held := slices.DeleteFunc(slices.Clone(covered), func(p *pod) bool { return !p.evicted() || b.evictsUnready && !p.ready })
+	if len(held) == 0 {
+		return nil
+	}
+	// The pods are counted here because the budget's status lags, and counts those that have finished.
+	var expected, ready int
+	for _, p := range covered {
+		// Only a StatefulSet waits for a pod to go before it makes the next.
+		if !p.terminating || p.owner.kind == "StatefulSet" {
+			expected++
+		}
+		if p.ready && !p.terminating {
+			ready++
+		}
+	}
+	if b.scales() {
+		expected = max(expected, b.replicas)
+	}
+	if why, fix := b.neverAllows(covered, expected); why != "" {
+		return []plan.Finding{find(plan.Blocker, b.String(), fix+orForce(held), "%s, so it never allows the eviction of %s", why, podNames(held))}
+	}
+	if needed := b.needs(expected); ready <= needed {
+		return []plan.Finding{find(plan.Warning, b.String(), "mend the pods that are not Ready, or the drain will wait for them",
+			"it needs %d of %d pods Ready and has %d, so for now it holds %s", needed, expected, ready, podNames(held))}
+	}
+	return nil
+}
+
+// scales is true of a budget that is reckoned from its workloads' replicas.
+func (b budget) scales() bool { return b.minAvailable == nil || b.minAvailable.Type == intstr.String }
+
+// needs is how many pods must stay Ready. The API server has validated the values.
+func (b budget) needs(expected int) int {
+	if b.minAvailable != nil {
+		needed, _ := intstr.GetScaledValueFromIntOrPercent(b.minAvailable, expected, true)
+		return needed
+	}
+	spare, _ := intstr.GetScaledValueFromIntOrPercent(b.maxUnavailable, expected, true)
+	return expected - spare
+}
+
+func (b budget) neverAllows(covered []*pod, expected int) (why, fix string) {
+	switch {
+	case b.minAvailable == nil && b.maxUnavailable == nil:
+		return "it sets neither minAvailable nor maxUnavailable", "set maxUnavailable to 1"
+	case b.needs(expected) >= expected && b.minAvailable == nil:
+		return fmt.Sprintf("maxUnavailable is %s", b.maxUnavailable), "raise maxUnavailable"
+	case b.needs(expected) >= expected && b.minAvailable.String() == "100%":
+		return "minAvailable is 100%", "lower minAvailable"
+	case b.needs(expected) >= expected:
+		return fmt.Sprintf("minAvailable is %s with %s", b.minAvailable, text.Count(expected, "pod")), "add a replica or lower minAvailable"
+	case b.broken != "":
+		return fmt.Sprintf("its pods cannot be counted (%s)", b.broken), "give minAvailable as a number"
+	case b.scales() && !slices.ContainsFunc(covered, func(p *pod) bool { return p.owner != workload{} }):
+		return "its pods have no controller whose replicas it could count", "give minAvailable as a number"
+	}
+	return "", ""
+}
+
+func (b budget) judgeOverlap(covered []*pod, coveredBy map[*pod][]string) []plan.Finding {
+	var shared []*pod
+	var others []string
+	for _, p := range covered {
+		if p.evicted() && len(coveredBy[p]) > 1 {
+			shared, others = append(shared, p), append(others, coveredBy[p]...)
+		}
+	}
+	if len(shared) == 0 {
+		return nil
+	}
+	slices.Sort(others)
+	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == b.name })
+	return []plan.Finding{find(plan.Blocker, b.String(), "leave each pod under one budget"+orForce(shared),
+		"it shares %s with %s, and a pod under two budgets cannot be evicted", podNames(shared), named("budget", others))}
+}
+
+func podNames(pods []*pod) string {
+	var names []string
+	for _, p := range pods {
+		names = append(names, p.String())
+	}
+	return named("pod", names)
+}
+
+// orForce offers force only where it would free every pod.
+func orForce(held []*pod) string {
+	var flags []string
+	for _, p := range held {
+		if p.node.Kind != plan.ManagedNode {
+			return ""
+		}
+		flags = append(flags, "--force-node-group "+p.node.Group)
+	}
+	slices.Sort(flags)
+	return ", or accept the outage with " + strings.Join(slices.Compact(flags), " ")
+}

@@ -1,0 +1,118 @@
+package preflight
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+func TestJudgeInsight(t *testing.T) {
+	up, back, mending := plan.Reach{From: 31, To: 33}, plan.Reach{From: 33, To: 32}, plan.Reach{From: 33, To: 32, Mending: true}
+	for name, test := range map[string]struct {
+		reach                 plan.Reach
+		name, version, status string
+		want                  verdict
+	}{
+		"passing":                  {up, "Health", "1.32", "PASSING", passes},
+		"error":                    {up, "Health", "1.33", "ERROR", blocks("insight Health: its status is ERROR: it is so")},
+		"warning":                  {up, "Health", "1.32", "WARNING", warns("WARNING")},
+		"unknown":                  {up, "Health", "1.32", "UNKNOWN", unchecked("UNKNOWN")},
+		"a status yet to be added": {up, "Health", "1.32", "ODD", unchecked("ODD")},
+		"for no version":           {up, "Health", "", "ERROR", blocks("")},
+		"for the present version":  {up, "Health", "1.31", "ERROR", passes},
+		"beyond the target":        {up, "Health", "1.34", "ERROR", passes},
+		"kubelet skew":             {up, "Kubelet version skew", "1.32", "ERROR", warns("")},
+		"kube-proxy skew":          {up, "kube-proxy version skew", "1.32", "UNKNOWN", warns("")},
+		"add-ons":                  {up, "EKS add-on version compatibility", "1.32", "ERROR", warns("")},
+		"skew in a rollback":       {back, "Kubelet version skew", "1.32", "ERROR", blocks("")},
+		"skew yet to be mended":    {mending, "Kubelet version skew", "1.32", "ERROR", passes},
+		"others while mending":     {mending, "API usage", "1.32", "UNKNOWN", unchecked("")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var findings []plan.Finding
+			if f, found := judgeInsight(types.InsightSummary{
+				Name: &test.name, KubernetesVersion: &test.version,
+				InsightStatus: &types.InsightStatus{Status: types.InsightStatusValue(test.status), Reason: new("It is so.")},
+			}, test.reach); found {
+				findings = append(findings, f)
+			}
+			expect(t, findings, test.want)
+		})
+	}
+}
+
+// slowEKS takes a while over each refresh, and dates them by a clock that may be behind.
+type slowEKS struct {
+	takes, behind time.Duration
+	started       time.Time
+	starts, reads int
+}
+
+func (e *slowEKS) LastInsightsRefresh(context.Context, string) (cloud.InsightsRefresh, error) {
+	e.reads++
+	if e.started.IsZero() {
+		return cloud.InsightsRefresh{}, nil
+	}
+	last := cloud.InsightsRefresh{Status: types.InsightsRefreshStatusCompleted, StartedAt: e.started.Add(-e.behind).Truncate(time.Second)}
+	if time.Since(e.started) < e.takes {
+		last.Status = types.InsightsRefreshStatusInProgress
+	}
+	return last, nil
+}
+
+func (e *slowEKS) RefreshInsights(context.Context, string) error {
+	e.started = time.Now()
+	e.starts++
+	return nil
+}
+
+func TestRefresh(t *testing.T) {
+	for name, test := range map[string]struct {
+		eks slowEKS
+		// age is that of the last refresh when the step begins, if there is one.
+		age time.Duration
+		// surveys counts the tries that got as far as the other checks.
+		starts, surveys int
+	}{
+		"the first ever":                       {slowEKS{takes: time.Second}, 0, 1, 1},
+		"yesterday's is stale":                 {slowEKS{takes: time.Second}, 24 * time.Hour, 1, 1},
+		"one from the same second is fresh":    {slowEKS{}, time.Millisecond, 0, 1},
+		"an older one is awaited and repeated": {slowEKS{takes: 5 * time.Second}, 2 * time.Second, 1, 1},
+		"EKS's clock is behind":                {slowEKS{takes: time.Second, behind: time.Hour}, time.Hour, 1, 1},
+		"a slow one does not repeat the lists": {slowEKS{takes: 5 * time.Minute}, 0, 1, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				time.Sleep(time.Second / 2)
+				eks, began, surveys := &test.eks, time.Now(), 0
+				if test.age > 0 {
+					eks.started = began.Add(-test.age)
+				}
+				for {
+					r := &refresh{eks: eks, since: began}
+					err := r.begin(t.Context())
+					if err == nil {
+						surveys++
+						err = r.await(t.Context())
+					}
+					if err == nil {
+						break
+					}
+					require.IsType(t, &problem.NotYet{}, err)
+				}
+				require.Equal(t, test.starts, eks.starts)
+				require.Equal(t, test.surveys, surveys)
+				require.GreaterOrEqual(t, time.Since(eks.started), eks.takes)
+				require.Less(t, eks.reads, 20+int(eks.takes/(4*time.Second)))
+			})
+		})
+	}
+}

@@ -1,0 +1,61 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// maxProxySkew is how many minors Kubernetes lets kube-proxy lag the API server.
+const maxProxySkew = 3
+
+var kubeProxySkew = check{
+	name: "kube-proxy-skew", needs: "to get daemonsets in kube-system",
+	applies: func(r plan.Reach) bool { return movesControlPlane(r) && !slices.Contains(r.Addons, "kube-proxy") },
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		client, err := s.kube()
+		if err != nil {
+			return nil, err
+		}
+		proxy, err := client.Typed().AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, "kube-proxy", metav1.GetOptions{})
+		if err != nil {
+			return nil, kube.UnlessAbsent(err)
+		}
+		return judgeKubeProxy(imageTag(proxy.Spec.Template.Spec, "kube-proxy"), s.Reach.To), nil
+	},
+}
+
+func judgeKubeProxy(tag string, to spec.Version) []plan.Finding {
+	const object = "DaemonSet kube-system/kube-proxy"
+	switch at := spec.MinorOf(tag); {
+	case at == 0:
+		return []plan.Finding{find(plan.Unchecked, object, fmt.Sprintf("check that it runs %s to %s, and waive this", to-maxProxySkew, to),
+			"its image's tag names no Kubernetes version")}
+	case at > to:
+		return []plan.Finding{find(plan.Blocker, object, fmt.Sprintf("lower its image to %s first", to),
+			"it runs %s, and may not be newer than a control plane on %s", at, to)}
+	case to-at > maxProxySkew:
+		return []plan.Finding{find(plan.Blocker, object, fmt.Sprintf("update it, make it a managed add-on, or go no further than %s", at+maxProxySkew),
+			"it runs %s, and may not be more than %d minors behind %s", at, maxProxySkew, to)}
+	}
+	return nil
+}
+
+// imageTag is that of the named container, or else of the first.
+func imageTag(pod corev1.PodSpec, container string) string {
+	if len(pod.Containers) == 0 {
+		return ""
+	}
+	i := max(slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == container }), 0)
+	image, _, _ := strings.Cut(pod.Containers[i].Image, "@")
+	_, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
+	return tag
+}

@@ -1,0 +1,75 @@
+package preflight
+
+import (
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// api is the life of one kind in one API version.
+type api struct {
+	schema.GroupVersionKind
+	// introduced and removed are zero if unknown, or not planned.
+	introduced, removed spec.Version
+	// successor is the stable version of a removed kind, if it has one.
+	successor schema.GroupVersion
+	// stored is false of a kind that is only ever a request or a reply.
+	stored bool
+}
+
+// droppedAPIs are not in client-go, or no longer.
+var droppedAPIs = []struct {
+	apiVersion, kind string
+	removed          spec.Version
+	successor        schema.GroupVersion
+}{
+	{"extensions/v1beta1", "PodSecurityPolicy", 16, schema.GroupVersion{}},
+	{"apiextensions.k8s.io/v1beta1", "CustomResourceDefinition", 22, schema.GroupVersion{Group: "apiextensions.k8s.io", Version: "v1"}},
+	{"apiregistration.k8s.io/v1beta1", "APIService", 22, schema.GroupVersion{Group: "apiregistration.k8s.io", Version: "v1"}},
+	{"policy/v1beta1", "PodSecurityPolicy", 25, schema.GroupVersion{}},
+	{"autoscaling/v2beta1", "HorizontalPodAutoscaler", 25, schema.GroupVersion{Group: "autoscaling", Version: "v2"}},
+	{"autoscaling/v2beta2", "HorizontalPodAutoscaler", 26, schema.GroupVersion{Group: "autoscaling", Version: "v2"}},
+}
+
+// knownAPIs leaves out alpha versions, which EKS never serves.
+var knownAPIs = sync.OnceValue(func() map[schema.GroupVersionKind]api {
+	known := map[schema.GroupVersionKind]api{}
+	for kind := range scheme.Scheme.AllKnownTypes() {
+		if !strings.Contains(kind.Version, "alpha") && !strings.HasSuffix(kind.Kind, "List") {
+			known[kind] = lifeOf(kind)
+		}
+	}
+	for _, dropped := range droppedAPIs {
+		kind := schema.FromAPIVersionAndKind(dropped.apiVersion, dropped.kind)
+		known[kind] = api{GroupVersionKind: kind, removed: dropped.removed, successor: dropped.successor, stored: true}
+	}
+	return known
+})
+
+func lifeOf(kind schema.GroupVersionKind) api {
+	life := api{GroupVersionKind: kind, stored: scheme.Scheme.Recognizes(kind.GroupVersion().WithKind(kind.Kind + "List"))}
+	object, _ := scheme.Scheme.New(kind) // The scheme listed it.
+	if o, ok := object.(interface{ APILifecycleIntroduced() (int, int) }); ok {
+		_, minor := o.APILifecycleIntroduced()
+		life.introduced = spec.Version(minor)
+	}
+	if o, ok := object.(interface{ APILifecycleRemoved() (int, int) }); ok {
+		_, minor := o.APILifecycleRemoved()
+		life.removed = spec.Version(minor)
+	}
+	// The replacement that the library names may be another beta, so only its group is taken.
+	stable := schema.GroupVersion{Group: kind.Group, Version: "v1"}
+	if o, ok := object.(interface {
+		APILifecycleReplacement() schema.GroupVersionKind
+	}); ok && kind.Group == "extensions" {
+		stable.Group = o.APILifecycleReplacement().Group
+	}
+	if life.removed != 0 && scheme.Scheme.Recognizes(stable.WithKind(kind.Kind)) {
+		life.successor = stable
+	}
+	return life
+}

@@ -1,0 +1,135 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+// node is what the checks keep of a Node.
+type node struct {
+	plan.Node
+	labels labels.Set
+	// drained is within budgets. replaced also holds for a group that is forced.
+	drained, replaced bool
+	doNotDisrupt      bool
+}
+
+// pod is what the checks keep of a Pod that has not finished.
+type pod struct {
+	namespace, name string
+	labels          labels.Set
+	// owner is zero for a pod with no controller.
+	owner workload
+	// node is never nil. It is zero until the pod has one.
+	node                        *node
+	running, ready, terminating bool
+	doNotDisrupt                string
+}
+
+// workload names what makes pods. Unlike theirs, its name lasts.
+type workload struct{ kind, namespace, name string }
+
+func (w workload) String() string { return w.kind + " " + w.namespace + "/" + w.name }
+
+func (p pod) String() string { return p.namespace + "/" + p.name }
+
+// moves is true of a pod that must leave a node that is replaced.
+func (p pod) moves() bool {
+	return p.node.replaced && !p.terminating && p.owner.kind != "DaemonSet" && p.owner.kind != "Node"
+}
+
+// evicted is true of a pod that a budget can keep on its node.
+func (p pod) evicted() bool {
+	leftAlone := p.owner == workload{} && p.node.Kind == plan.FargateNode
+	return p.moves() && p.node.drained && p.running && !leftAlone
+}
+
+func (s *survey) readNodes(ctx context.Context) (map[string]*node, error) {
+	client, err := s.kube()
+	if err != nil {
+		return nil, err
+	}
+	nodes := map[string]*node{}
+	err = client.EachNode(ctx, nil, func(n *corev1.Node) {
+		nodes[n.Name] = &node{Node: observe.NodeOf(n), labels: n.Labels, doNotDisrupt: n.Annotations[doNotDisruptKey] == "true"}
+	})
+	markReach(nodes, s.Reach)
+	return nodes, err
+}
+
+func markReach(nodes map[string]*node, reach plan.Reach) {
+	// A node does not name its self-managed group, so any that is off the version may be in a forced one.
+	selfManaged := slices.Clone(reach.Forced)
+	for _, n := range nodes {
+		selfManaged = slices.DeleteFunc(selfManaged, func(group string) bool { return group == n.Group })
+	}
+	for _, n := range nodes {
+		n.drained = reach.Drains(n.Node)
+		n.replaced = n.drained || slices.Contains(reach.Forced, n.Group) ||
+			len(selfManaged) > 0 && n.Kind == plan.SelfManagedNode && n.Kubelet != reach.To
+	}
+}
+
+func (s *survey) readPods(ctx context.Context) ([]pod, error) {
+	client, err := s.kube()
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := s.nodes()
+	if err != nil {
+		return nil, err
+	}
+	var pods []pod
+	nowhere := &node{}
+	unfinished := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
+	err = kube.Each(ctx, client.Typed().CoreV1().Pods("").List, unfinished, func(p *corev1.Pod) {
+		pods = append(pods, podOf(p, cmp.Or(nodes[p.Spec.NodeName], nowhere)))
+	})
+	return pods, err
+}
+
+func podOf(p *corev1.Pod, on *node) pod {
+	return pod{
+		namespace: p.Namespace, name: p.Name, labels: p.Labels, owner: ownerOf(p), node: on,
+		running: p.Status.Phase == corev1.PodRunning, terminating: p.DeletionTimestamp != nil, doNotDisrupt: p.Annotations[doNotDisruptKey],
+		ready: slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		}),
+	}
+}
+
+// scheduledJob is how a CronJob names its Jobs: by the minutes since 1970, which a date such as 20261225 is too small for.
+var scheduledJob = regexp.MustCompile(`^(.+)-(29|3[0-9])[0-9]{6}$`)
+
+// ownerOf reads the top of the owner chain from the names that controllers give, which saves listing every ReplicaSet.
+func ownerOf(p *corev1.Pod) workload {
+	owner := metav1.GetControllerOfNoCopy(p)
+	if owner == nil {
+		return workload{}
+	}
+	switch owner.Kind {
+	case "ReplicaSet":
+		if name, ok := strings.CutSuffix(owner.Name, "-"+p.Labels["pod-template-hash"]); ok {
+			return workload{"Deployment", p.Namespace, name}
+		}
+		if name, ok := strings.CutSuffix(owner.Name, "-"+p.Labels["rollouts-pod-template-hash"]); ok {
+			return workload{"Rollout", p.Namespace, name}
+		}
+	case "Job":
+		if match := scheduledJob.FindStringSubmatch(owner.Name); match != nil {
+			return workload{"CronJob", p.Namespace, match[1]}
+		}
+	}
+	return workload{owner.Kind, p.Namespace, owner.Name}
+}

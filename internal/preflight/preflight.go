@@ -1,0 +1,104 @@
+// Package preflight finds what would go wrong in an upgrade or a rollback. It
+// only reads. Each check has a file, in which a pure function judges what was read.
+package preflight
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+// Request is one look at a cluster.
+type Request struct {
+	Cluster *observe.Cluster
+	Reach   plan.Reach
+	// Began is the same for every try. Insights that were refreshed since then are fresh.
+	Began time.Time
+	// LastTry turns what another try might mend into findings that could not be checked.
+	LastTry bool
+}
+
+// check is a named check, or one part of it that may be refused while the rest is not.
+type check struct {
+	name    string
+	applies func(plan.Reach) bool
+	// needs completes "allow the worker ...".
+	needs string
+	// look may return findings along with an error. It leaves their Check unset.
+	look func(context.Context, *survey) ([]plan.Finding, error)
+}
+
+// checks ends with the insights, so that EKS refreshes them meanwhile.
+var checks = []check{
+	releasesInSecrets, releasesInConfigMaps, liveObjects, kubeProxySkew, selfManagedAddon, disruptionBudget, webhook, apiService,
+	karpenterVersion, doNotDisrupt, subnetAddresses, singleReplica, barePod, endOfSupport, freshInsights, insights,
+}
+
+func movesControlPlane(r plan.Reach) bool { return r.From != r.To }
+
+func upgrades(r plan.Reach) bool { return r.From < r.To }
+
+func drainsNodes(r plan.Reach) bool { return len(r.Groups)+len(r.Nodes)+len(r.Kinds) > 0 }
+
+func replacesNodes(r plan.Reach) bool { return drainsNodes(r) || len(r.Forced) > 0 }
+
+// survey holds what several checks share. Each is read at most once, and only if one asks.
+type survey struct {
+	Request
+	kube    func() (*kube.Client, error)
+	nodes   func() (map[string]*node, error)
+	pods    func() ([]pod, error)
+	refresh *refresh
+}
+
+// Run makes the checks that the reach calls for, and returns their findings in
+// the order to show them. After an error, a problem.NotYet included, call it again.
+func Run(ctx context.Context, request Request) ([]plan.Finding, error) {
+	s := &survey{Request: request, refresh: &refresh{eks: request.Cluster.AWS, cluster: request.Cluster.Name, since: request.Began}}
+	s.kube = sync.OnceValues(func() (*kube.Client, error) { return s.Cluster.Kube(ctx) })
+	s.nodes = sync.OnceValues(func() (map[string]*node, error) { return s.readNodes(ctx) })
+	s.pods = sync.OnceValues(func() ([]pod, error) { return s.readPods(ctx) })
+
+	if freshInsights.applies(s.Reach) {
+		if err := s.refresh.begin(ctx); s.endsTry(ctx, err) {
+			return nil, err
+		}
+	}
+	return s.run(ctx, checks)
+}
+
+func (s *survey) run(ctx context.Context, checks []check) ([]plan.Finding, error) {
+	var findings []plan.Finding
+	for _, c := range checks {
+		if !c.applies(s.Reach) {
+			continue
+		}
+		found, err := c.look(ctx, s)
+		if s.endsTry(ctx, err) {
+			return nil, err
+		}
+		if err != nil {
+			found = append(found, c.failed(err))
+		}
+		for _, finding := range found {
+			finding.Check = c.name
+			findings = append(findings, finding)
+		}
+	}
+	return report(findings, s.Reach.Waivers), nil
+}
+
+// endsTry is true of an error that is the caller's to handle, and no finding.
+func (s *survey) endsTry(ctx context.Context, err error) bool {
+	if err == nil {
+		return false
+	}
+	_, final := errors.AsType[*problem.Error](err)
+	return final || ctx.Err() != nil || !s.LastTry && failureOf(err) == transient
+}

@@ -1,0 +1,173 @@
+package preflight
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+// verdict is one expected finding, or with no severity none.
+type verdict struct {
+	severity plan.Severity
+	// says is part of "OBJECT: MESSAGE. Fix: FIX".
+	says string
+}
+
+func blocks(says string) verdict    { return verdict{plan.Blocker, says} }
+func warns(says string) verdict     { return verdict{plan.Warning, says} }
+func unchecked(says string) verdict { return verdict{plan.Unchecked, says} }
+
+var passes verdict
+
+func expect(t *testing.T, findings []plan.Finding, want ...verdict) {
+	t.Helper()
+	want = slices.DeleteFunc(want, func(v verdict) bool { return v == passes })
+	findings = merged(findings)
+	require.Len(t, findings, len(want))
+	for i, f := range findings {
+		require.Contains(t, f.Object+": "+f.Message+". Fix: "+f.Fix, want[i].says)
+		require.Equal(t, want[i].severity, f.Severity, f)
+		require.Regexp(t, `^[a-z1].*[^.]$`, f.Message)
+		require.Regexp(t, `^[a-z].*[^.]$`, f.Fix)
+	}
+}
+
+func awsError(status int, code string) error {
+	return &smithy.OperationError{ServiceID: "EKS", OperationName: "ListInsights", Err: &awshttp.ResponseError{
+		RequestID: "1234",
+		ResponseError: &smithyhttp.ResponseError{
+			Response: &smithyhttp.Response{Response: &http.Response{StatusCode: status}}, Err: &smithy.GenericAPIError{Code: code, Message: "Not now."},
+		},
+	}}
+}
+
+func TestAFailedReadIsNoPass(t *testing.T) {
+	for name, test := range map[string]struct {
+		err error
+		// retried errors become findings only on the last try.
+		retried bool
+		want    verdict
+	}{
+		"denied by AWS":        {awsError(403, "AccessDeniedException"), false, unchecked("cluster: a read was denied: eks:ListInsights: AccessDeniedException: not now. Fix: allow the worker to look")},
+		"denied by EC2":        {awsError(400, "UnauthorizedOperation"), false, unchecked("allow the worker to look")},
+		"denied by Kubernetes": {apierrors.NewForbidden(schema.GroupResource{Resource: "pods"}, "", errors.New("no")), false, unchecked("allow the worker to look")},
+		"unsupported":          {awsError(404, "UnknownOperationException"), false, unchecked("was refused")},
+		"throttled":            {awsError(400, "ThrottlingException"), true, unchecked("kept failing")},
+		"server error":         {awsError(500, "ServerException"), true, unchecked("kept failing")},
+		"expired credentials":  {awsError(403, "ExpiredTokenException"), true, unchecked("kept failing")},
+		"unknown login":        {apierrors.NewUnauthorized("who?"), true, unchecked("kept failing")},
+		"no answer":            {errors.New("connection refused"), true, unchecked("connection refused")},
+		"slow":                 {problem.Await("EKS"), true, unchecked("time ran out while waiting for EKS")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			two := []check{
+				{name: "a", applies: upgrades, needs: "to look", look: func(context.Context, *survey) ([]plan.Finding, error) { return nil, test.err }},
+				{name: "b", applies: upgrades, look: func(context.Context, *survey) ([]plan.Finding, error) {
+					return []plan.Finding{find(plan.Blocker, "thing", "mend it", "it is broken")}, nil
+				}},
+			}
+			s := &survey{Request: Request{Reach: plan.Reach{From: 31, To: 32}}}
+			findings, err := s.run(t.Context(), two)
+			if test.retried {
+				require.ErrorIs(t, err, test.err)
+				s.LastTry = true
+				findings, err = s.run(t.Context(), two)
+			}
+			require.NoError(t, err)
+			expect(t, findings, test.want, blocks("it is broken"))
+			require.Equal(t, "a:cluster", findings[0].Waiver)
+		})
+	}
+}
+
+func TestSomeErrorsEndEvenTheLastTry(t *testing.T) {
+	s := &survey{Request: Request{LastTry: true}}
+	require.True(t, s.endsTry(t.Context(), problem.New(problem.Refused, "it is a namesake")))
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.True(t, s.endsTry(cancelled, cancelled.Err()))
+}
+
+func TestOnlyRelevantChecksRun(t *testing.T) {
+	applying := func(reach plan.Reach) string {
+		var names []string
+		for _, c := range checks {
+			if c.applies(reach) {
+				names = append(names, c.name)
+			}
+		}
+		return strings.Join(slices.Compact(names), " ")
+	}
+	require.Empty(t, applying(plan.Reach{From: 33, To: 33}))
+	require.Equal(t, "webhook single-replica bare-pod", applying(plan.Reach{From: 33, To: 33, Forced: []string{"web"}}))
+	require.Equal(t, "disruption-budget webhook do-not-disrupt single-replica bare-pod",
+		applying(plan.Reach{From: 33, To: 33, Kinds: []plan.NodeKind{plan.AutoModeNode}}))
+	require.Equal(t, "removed-api self-managed-addon webhook api-service karpenter-version subnet-addresses end-of-support eks-insights",
+		applying(plan.Reach{From: 33, To: 34, Addons: []string{"kube-proxy"}}))
+}
+
+func finding(check string, severity plan.Severity, object, message string) plan.Finding {
+	return plan.Finding{Check: check, Severity: severity, Object: object, Message: message, Fix: "mend it"}
+}
+
+func TestReportMergesWaivesAndSorts(t *testing.T) {
+	var got []string
+	for _, f := range report([]plan.Finding{
+		finding("a", plan.Warning, "x", "one"), finding("b", plan.Warning, "y", "two"), finding("b", plan.Blocker, "y", "three\n\x1b"),
+		finding("a", plan.Blocker, "w", "four"), finding("b", plan.Unchecked, "x", "five"), finding("b", plan.Unchecked, "x", "five"),
+	}, []string{"a:w", "b:z"}) {
+		got = append(got, fmt.Sprintf("%s:%s %s: %s", f.Check, f.Object, f.Label(), f.Message))
+	}
+	require.Equal(t, []string{"b:x could not check: five", "b:y blocker: three \uFFFD; two", "a:w waived: four", "a:x warning: one"}, got)
+}
+
+func TestReportIsCapped(t *testing.T) {
+	many := func(check string, severity plan.Severity, n int) (findings []plan.Finding) {
+		for i := range n {
+			findings = append(findings, finding(check, severity, fmt.Sprintf("%s %03d", severity, i), strings.Repeat("x", 2*maxMessage)))
+		}
+		return findings
+	}
+	t.Run("hidden blockers stop the run, and cannot be waived together", func(t *testing.T) {
+		got := report(many("a", plan.Blocker, 30), []string{"a:other objects", "a:blocker 000"})
+		require.Len(t, got, maxPerCheck+2)
+		sum := got[maxPerCheck]
+		require.Contains(t, sum.Message, "4 more findings")
+		require.True(t, sum.Stops())
+		require.Empty(t, sum.Waiver)
+		require.True(t, got[maxPerCheck+1].Waived)
+	})
+	t.Run("warnings are hidden before blockers", func(t *testing.T) {
+		got := plan.Plan{Findings: report(append(many("a", plan.Warning, 40), many("a", plan.Blocker, 1)...), nil)}
+		require.Len(t, got.Blockers(), 1)
+		require.Equal(t, "blocker 000", got.Findings[0].Object)
+	})
+	t.Run("the worst report fits a payload", func(t *testing.T) {
+		var all []plan.Finding
+		for _, c := range checks {
+			all = append(all, many(c.name, plan.Blocker, 30)...)
+		}
+		data, err := json.Marshal(report(all, nil))
+		require.NoError(t, err)
+		require.Less(t, len(data), 400_000)
+	})
+}
+
+func TestQuoted(t *testing.T) {
+	require.Equal(t, "update to v1.32; see the guide; EKS helps", quoted("Update to v1.32.  See the guide.\nEKS helps."))
+}

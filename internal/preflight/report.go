@@ -1,0 +1,120 @@
+package preflight
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// These keep a report far below Temporal's payload limit.
+const (
+	maxPerCheck = 25
+	maxMessage  = 800
+	maxQuote    = 300
+	maxNames    = 3
+)
+
+// wholeCluster is the object of a check that could not be made. No blocker has
+// it, or waiving a missing permission would waive that blocker too.
+const wholeCluster = "cluster"
+
+func find(severity plan.Severity, object, fix, format string, args ...any) plan.Finding {
+	return plan.Finding{Severity: severity, Object: object, Message: fmt.Sprintf(format, args...), Fix: fix}
+}
+
+var (
+	sentenceEnd   = regexp.MustCompile(`\. (\p{Lu})`)
+	sentenceStart = regexp.MustCompile(`(^|; )(\p{Lu}\p{Ll}+|A)\b`)
+)
+
+// quoted makes somebody else's sentences into a short clause.
+func quoted(s string) string {
+	s = sentenceEnd.ReplaceAllString(text.Line(s), "; $1")
+	s = sentenceStart.ReplaceAllStringFunc(s, strings.ToLower)
+	return strings.TrimRight(text.Clip(s, maxQuote), ". ")
+}
+
+// named is "pod a" or "pods a, b, c and 2 more".
+func named(noun string, names []string) string {
+	if len(names) > 1 {
+		noun += "s"
+	}
+	return noun + " " + text.Some(slices.Sorted(slices.Values(names)), maxNames)
+}
+
+func report(findings []plan.Finding, waivers []string) []plan.Finding {
+	findings = merged(findings)
+	plan.Waive(findings, waivers)
+	slices.SortStableFunc(findings, byCheck)
+	return capped(findings)
+}
+
+func gravity(f plan.Finding) int {
+	return slices.Index([]plan.Severity{plan.Warning, plan.Unchecked, plan.Blocker}, f.Severity)
+}
+
+// merged leaves one finding for each check and object, since that is what a waiver names, in that order.
+func merged(findings []plan.Finding) []plan.Finding {
+	slices.SortStableFunc(findings, func(a, b plan.Finding) int {
+		return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(a.Object, b.Object), cmp.Compare(gravity(b), gravity(a)))
+	})
+	var unique []plan.Finding
+	for _, f := range findings {
+		if n := len(unique); n == 0 || unique[n-1].Check != f.Check || unique[n-1].Object != f.Object {
+			unique = append(unique, f)
+		}
+		kept := &unique[len(unique)-1]
+		kept.Message, kept.Fix = joined(kept.Message, f.Message), joined(kept.Fix, f.Fix)
+	}
+	return unique
+}
+
+func joined(clauses, another string) string {
+	if !strings.Contains(clauses, another) {
+		clauses += "; " + another
+	}
+	return text.Clip(text.Line(clauses), maxMessage)
+}
+
+// byCheck puts what stops the run first.
+func byCheck(a, b plan.Finding) int {
+	passes := func(f plan.Finding) int {
+		if f.Stops() {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(passes(a), passes(b)), cmp.Compare(a.Check, b.Check))
+}
+
+// capped sums up each check's overflow in a finding that cannot be waived, since nobody has read
+// what it stands for. Waived findings are all kept, for the record, and make room for hidden ones.
+func capped(sorted []plan.Finding) []plan.Finding {
+	var shown []plan.Finding
+	counts, hidden := map[string]int{}, map[string][]plan.Finding{}
+	for _, f := range sorted {
+		switch {
+		case f.Waived:
+			shown = append(shown, f)
+		case counts[f.Check] < maxPerCheck:
+			counts[f.Check]++
+			shown = append(shown, f)
+		default:
+			hidden[f.Check] = append(hidden[f.Check], f)
+		}
+	}
+	for name, rest := range hidden {
+		worst := slices.MaxFunc(rest, func(a, b plan.Finding) int { return cmp.Compare(gravity(a), gravity(b)) })
+		sum := find(worst.Severity, "other objects", "deal with those that are shown, and run again to see the rest",
+			"the report leaves out %s of this check", text.Count(len(rest), "more finding"))
+		sum.Check = name
+		shown = append(shown, sum)
+	}
+	slices.SortStableFunc(shown, byCheck)
+	return shown
+}

@@ -1,0 +1,51 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+var coreAddons = []struct {
+	name     string
+	workload workload
+}{
+	{"vpc-cni", workload{"DaemonSet", metav1.NamespaceSystem, "aws-node"}},
+	{"kube-proxy", workload{"DaemonSet", metav1.NamespaceSystem, "kube-proxy"}},
+	{"coredns", workload{"Deployment", metav1.NamespaceSystem, "coredns"}},
+}
+
+var selfManagedAddon = check{
+	name: "self-managed-addon", applies: movesControlPlane, needs: "to get daemonsets and deployments in kube-system",
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		client, err := s.kube()
+		if err != nil {
+			return nil, err
+		}
+		var findings []plan.Finding
+		for _, addon := range coreAddons {
+			if slices.Contains(s.Reach.Addons, addon.name) {
+				continue
+			}
+			if w := addon.workload; w.kind == "DaemonSet" {
+				_, err = client.Typed().AppsV1().DaemonSets(w.namespace).Get(ctx, w.name, metav1.GetOptions{})
+			} else {
+				_, err = client.Typed().AppsV1().Deployments(w.namespace).Get(ctx, w.name, metav1.GetOptions{})
+			}
+			if kube.UnlessAbsent(err) != nil {
+				return findings, err
+			}
+			if err == nil {
+				findings = append(findings, find(plan.Warning, addon.workload.String(),
+					fmt.Sprintf("keep it on a version that suits %s, or adopt it as the managed add-on %s", s.Reach.To, addon.name),
+					"it is not a managed add-on, so eksflow will not update it"))
+			}
+		}
+		return findings, nil
+	},
+}

@@ -1,0 +1,48 @@
+package preflight
+
+import (
+	"context"
+
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+// addressesNeeded is the most that EKS takes for the new control plane's interfaces.
+const addressesNeeded = 5
+
+var subnetAddresses = check{
+	name: "subnet-addresses", applies: movesControlPlane, needs: "ec2:DescribeSubnets",
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		cluster, err := s.Cluster.Describe(ctx)
+		if err != nil || cluster.ResourcesVpcConfig == nil || len(cluster.ResourcesVpcConfig.SubnetIds) == 0 {
+			return nil, err
+		}
+		subnets := cluster.ResourcesVpcConfig.SubnetIds
+		free, err := s.Cluster.AWS.FreeAddresses(ctx, subnets)
+		if err != nil {
+			return nil, err
+		}
+		return judgeSubnets(subnets, free), nil
+	},
+}
+
+func judgeSubnets(subnets []string, free map[string]int) []plan.Finding {
+	const fix = "free some addresses, or give the cluster other subnets in the same zones"
+	var findings []plan.Finding
+	most := 0
+	for _, id := range subnets {
+		count, exists := free[id]
+		most = max(most, count)
+		if !exists {
+			findings = append(findings, find(plan.Blocker, "subnet "+id, "give the cluster subnets that exist, in the same zones",
+				"it no longer exists, and EKS may place the new control plane in it"))
+		} else if count < addressesNeeded {
+			findings = append(findings, find(plan.Warning, "subnet "+id, fix,
+				"the control plane needs up to %d free addresses, and it has %d", addressesNeeded, count))
+		}
+	}
+	if len(free) > 0 && most < addressesNeeded {
+		findings = append(findings, find(plan.Blocker, "control plane subnets", fix,
+			"the control plane needs up to %d free addresses, and the most in any of %s is %d", addressesNeeded, named("subnet", subnets), most))
+	}
+	return findings
+}
