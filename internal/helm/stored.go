@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/releaseutil"
 	corev1 "k8s.io/api/core/v1"
@@ -34,8 +35,12 @@ const (
 	InConfigMaps Storage = "configmaps"
 )
 
-// maxRecord bounds what a record, which anyone may have written, unpacks to.
-const maxRecord = 64 << 20
+const (
+	// readsAtOnce spares hundreds of round trips in a row. A packed record is at most 1 MB.
+	readsAtOnce = 8
+	// maxRecord bounds what a record, which anyone may have written, unpacks to.
+	maxRecord = 64 << 20
+)
 
 // These never quote the record, which holds values and rendered Secrets.
 var (
@@ -54,8 +59,8 @@ type Stored struct {
 	record []byte
 }
 
-// EachCurrent visits the revisions that the next `helm upgrade` would read, and
-// holds one at a time. Helm's own List would decode every revision at once.
+// EachCurrent visits the revisions that the next `helm upgrade` would read, one
+// after another. Helm's own List would decode every revision at once.
 func EachCurrent(ctx context.Context, client *kube.Client, storage Storage, visit func(Stored)) error {
 	var revisions []Stored
 	err := client.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource(string(storage)), "owner=helm", func(object *metav1.PartialObjectMetadata) {
@@ -69,15 +74,25 @@ func EachCurrent(ctx context.Context, client *kube.Client, storage Storage, visi
 	if err != nil {
 		return err
 	}
-	for _, stored := range current(revisions) {
-		stored.record, err = storage.read(ctx, client, stored.Namespace, stored.key)
-		if apierrors.IsNotFound(err) {
-			continue // It was uninstalled since the list.
+	for batch := range slices.Chunk(current(revisions), readsAtOnce) {
+		var reads errgroup.Group
+		gone := make([]bool, len(batch))
+		for i := range batch {
+			reads.Go(func() (err error) {
+				batch[i].record, err = storage.read(ctx, client, batch[i].Namespace, batch[i].key)
+				gone[i] = apierrors.IsNotFound(err) // It was uninstalled since the list.
+				return kube.UnlessAbsent(err)
+			})
 		}
-		if err != nil {
+		if err := reads.Wait(); err != nil {
 			return err
 		}
-		visit(stored)
+		for i, stored := range batch {
+			if !gone[i] {
+				visit(stored)
+			}
+		}
+		clear(batch)
 	}
 	return nil
 }
