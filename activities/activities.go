@@ -46,6 +46,12 @@ type Call struct {
 	Step string `json:"step"`
 	// Bound runs from when the activity was first scheduled, across all attempts.
 	Bound spec.Bound `json:"bound"`
+	// Stall, if set, also bounds each stretch without progress.
+	Stall spec.Bound `json:"stall,omitzero"`
+	// Resumable is set where a failure leaves the run waiting for a person.
+	Resumable bool `json:"resumable,omitempty"`
+	// DryRun is set in a run that changes nothing.
+	DryRun bool `json:"dryRun,omitempty"`
 	// FirstContact makes missing credentials or access final. Later in a run,
 	// they are more likely to come back than to have been wrong all along.
 	FirstContact bool `json:"firstContact,omitempty"`
@@ -110,7 +116,7 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 		case permanent, !expired:
 			return result, t.failure(ctx, err)
 		case waiting, failedLooks == lastLooks, time.Since(info.StartedTime) > time.Duration(call.Bound.Limit)/2:
-			return result, t.failure(ctx, t.timedOut(err))
+			return result, t.failure(ctx, t.timedOut(err, call.Bound))
 		default:
 			failedLooks++
 		}
@@ -137,7 +143,8 @@ func performOn(ctx context.Context, a *Activities, call Call, look func(context.
 // await is perform's loop for one part of an activity, where starting over would be costly.
 // It also sits out transient errors, and returns the last error once the bound has passed.
 func (t *attempt) await(ctx context.Context, check func() error) error {
-	for began := time.Now(); ; {
+	var last string
+	for changed := time.Now(); ; {
 		err := check()
 		if err == nil || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), err)
@@ -148,10 +155,14 @@ func (t *attempt) await(ctx context.Context, check func() error) error {
 		}
 		awaited := "an answer, after: " + err.Error()
 		if notYet, waiting := errors.AsType[*problem.NotYet](err); waiting {
-			awaited = notYet.Awaited
+			if awaited = notYet.Awaited; awaited != last {
+				last, changed = awaited, time.Now()
+			} else if stall := t.call.Stall; stall.Limit > 0 && time.Since(changed) > time.Duration(stall.Limit) {
+				return t.timedOut(err, stall)
+			}
 		}
 		t.notes.waitingFor(ctx, t.secrets.Redact(awaited))
-		if err := pause(ctx, time.Since(began)); err != nil {
+		if err := pause(ctx, time.Since(changed)); err != nil {
 			return err
 		}
 	}

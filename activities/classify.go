@@ -20,6 +20,7 @@ import (
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
@@ -95,6 +96,8 @@ func (t *attempt) classifyAWS(failed *smithy.OperationError) error {
 			return problem.New(problem.Rejected, "%s: %s. Use another name, or delete what has this one", operation, message)
 		}
 		return problem.Await("EKS to accept %s; it is busy: %s", failed.OperationName, message)
+	case "ScalingActivityInProgress", "ResourceContention":
+		return problem.Await("Auto Scaling to accept %s: %s", failed.OperationName, message)
 	case "ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch", "InvalidSignature", "RequestExpired", "AuthFailure":
 		return t.noAccess("AWS does not accept the worker's credentials (%s: %s). %s", code, message, credentialsFix)
 	case "AccessDenied", "UnauthorizedOperation":
@@ -149,10 +152,17 @@ func (t *attempt) accessFix() string {
 		target, target)
 }
 
-func (t *attempt) timedOut(last error) error {
-	bound := t.call.Bound
+// again is what a person does once the cause of a failure is mended.
+func (t *attempt) again() string {
+	if t.call.Resumable {
+		return "resume"
+	}
+	return "run again"
+}
+
+func (t *attempt) timedOut(last error, bound spec.Bound) error {
 	if _, waiting := errors.AsType[*problem.NotYet](last); waiting {
-		return problem.New(problem.TimedOut, "still %v after %s. Run again to keep waiting, or raise timeouts.%s", last, bound.Limit, bound.Name)
+		return problem.New(problem.TimedOut, "still %v after %s (timeouts.%s). To keep waiting, %s", last, bound.Limit, bound.Name, t.again())
 	}
 	return problem.New(problem.TimedOut, "gave up after %s (timeouts.%s): %v", bound.Limit, bound.Name, last)
 }

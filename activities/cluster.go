@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -28,6 +29,9 @@ func (a *Activities) PlanApply(ctx context.Context, call Call, request plan.Appl
 			addons = append(addons, addon.Name)
 		}
 		live, err := t.live(ctx, blind, addons...)
+		if moves := request.Spec.Version > cmp.Or(request.Progress.Began, live.Version); err == nil && moves && live.Exists && !live.Blind {
+			err = t.ReadCompute(ctx, &live.State, spec.UpgradeOptions{Manner: request.Manner})
+		}
 		if err != nil {
 			return nil, err
 		}

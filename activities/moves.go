@@ -41,7 +41,7 @@ func movedMeanwhile(move plan.Move, now string) error {
 		move.Resource, now, move.From)
 }
 
-// StartControlPlaneUpgrade moves the control plane up one minor.
+// StartControlPlaneUpgrade moves the control plane by one minor, up or back.
 func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, move plan.Move) (*plan.Operation, error) {
 	return a.startMove(ctx, call, move, func(ctx context.Context, t *attempt, cluster *types.Cluster) (*types.Update, error) {
 		switch now := aws.ToString(cluster.Version); now {
@@ -52,7 +52,7 @@ func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, mo
 			return nil, movedMeanwhile(move, now)
 		}
 		out, err := t.AWS.EKS.UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{
-			Name: &t.Name, Version: &move.To, ClientRequestToken: requestToken(ctx),
+			Name: &t.Name, Version: &move.To, Force: move.Force, ClientRequestToken: requestToken(ctx),
 		})
 		if err != nil {
 			return nil, err
@@ -102,7 +102,7 @@ func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move pla
 		if onVersion && onTemplate && !move.Redo {
 			return nil, nil
 		}
-		in := &eks.UpdateNodegroupVersionInput{ClusterName: &t.Name, NodegroupName: &move.Name, ClientRequestToken: requestToken(ctx)}
+		in := &eks.UpdateNodegroupVersionInput{ClusterName: &t.Name, NodegroupName: &move.Name, Force: move.Force, ClientRequestToken: requestToken(ctx)}
 		if !move.CustomAMI {
 			in.Version = &move.To
 		}

@@ -18,24 +18,24 @@ import (
 )
 
 // Drain returns when a group's nodes hold nothing but DaemonSet pods. EKS would not honour budgets when it deletes them.
-func (a *Activities) Drain(ctx context.Context, call Call, group string) (Done, error) {
+func (a *Activities) Drain(ctx context.Context, call Call, old plan.Retirement) (Done, error) {
 	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
 		client, err := t.Kube(ctx)
 		if err != nil {
 			return err
 		}
-		return t.await(ctx, func() error { return client.Drain(ctx, labels.Set{kube.NodeGroupLabel: group}) })
+		return t.await(ctx, func() error { return client.Drain(ctx, labels.Set{kube.NodeGroupLabel: old.Name}, old.Force) })
 	})
 }
 
-// Uncordon gives back the nodes of a drain that did not finish.
-func (a *Activities) Uncordon(ctx context.Context, call Call, group string) (Done, error) {
+// Uncordon gives back the nodes of every drain that did not finish.
+func (a *Activities) Uncordon(ctx context.Context, call Call) (Done, error) {
 	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
 		client, err := t.Kube(ctx)
 		if err != nil {
 			return err
 		}
-		return client.Uncordon(ctx, labels.Set{kube.NodeGroupLabel: group})
+		return client.Uncordon(ctx)
 	})
 }
 

@@ -63,8 +63,11 @@ func (a *Activities) AwaitUpdate(ctx context.Context, call Call, op plan.Operati
 		case update.Status == types.UpdateStatusSuccessful:
 			return Done{}, nil
 		case cloud.Finished(update):
-			return Done{}, problem.New(problem.Failed, "%s ended %s: %s. Mend that and run again; the run will go on from here",
-				op, update.Status, reasons(update))
+			why := reasons(update)
+			if op.Part == plan.NodeGroupPart && strings.Contains(why, string(types.ErrorCodePodEvictionFailure)) {
+				why += t.heldPods(ctx, op.Name)
+			}
+			return Done{}, problem.New(problem.Failed, "%s ended %s: %s. Mend that and %s; the run will go on from here", op, update.Status, why, t.again())
 		}
 		if op.Part == plan.NodeGroupPart && op.Version != "" && time.Since(counted) > 5*time.Second {
 			progress, counted = t.rollProgress(ctx, op), time.Now()

@@ -10,23 +10,6 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// UpgradeRequest is what PlanUpgrade plans.
-type UpgradeRequest struct {
-	Version spec.Version `json:"version"`
-	spec.UpgradeOptions
-}
-
-// PlanUpgrade observes the cluster and plans. The observations stay out of the history.
-func (a *Activities) PlanUpgrade(ctx context.Context, call Call, request UpgradeRequest) (*plan.Plan, error) {
-	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (*plan.Plan, error) {
-		state, err := t.ForUpgrade(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return plan.ForUpgrade(request.Version, request.UpgradeOptions, state)
-	})
-}
-
 // AwaitIdle returns when EKS is doing nothing to the cluster, however its work ended.
 func (a *Activities) AwaitIdle(ctx context.Context, call Call, withProfiles bool) (Done, error) {
 	var watched plan.Operation

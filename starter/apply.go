@@ -50,6 +50,7 @@ func (a *app) applyCommand() *cobra.Command {
 		in   workflows.ApplyInput
 		file fileFlags
 		run  runFlags
+		how  mannerFlags
 	)
 	command := &cobra.Command{
 		Use:   "apply -f FILE",
@@ -60,6 +61,9 @@ func (a *app) applyCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if in.RunOptions, err = run.options(); err != nil {
+				return err
+			}
+			if in.Manner, err = how.manner(); err != nil {
 				return err
 			}
 			if in.Spec, err = file.load(command.Context()); err != nil {
@@ -76,8 +80,9 @@ func (a *app) applyCommand() *cobra.Command {
 	}
 	file.add(command.Flags())
 	command.Flags().BoolVar(&in.Prune, "prune", false, "remove what eksflow made and the file no longer has")
-	command.Flags().IntVar(&in.MaxParallelNodeGroups, "max-parallel-node-groups", 1, "how many node groups roll at once in an upgrade")
 	run.add(command.Flags())
+	how.add(command.Flags())
+	how.addForHops(command.Flags())
 	return command
 }
 

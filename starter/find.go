@@ -19,7 +19,9 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-var workflowTypes = []string{workflows.UpgradeClusterType, workflows.ApplyClusterType, workflows.TeardownClusterType, workflows.ImportClusterType}
+var workflowTypes = []string{
+	workflows.UpgradeClusterType, workflows.RollbackClusterType, workflows.ApplyClusterType, workflows.TeardownClusterType, workflows.ImportClusterType,
+}
 
 // listedRun is what Temporal's list and a run's memo say, with no worker needed.
 type listedRun struct {

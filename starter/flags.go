@@ -86,6 +86,8 @@ var flagOf = map[string]string{
 	"confirm":                       "--confirm",
 	"volumes":                       "--volumes",
 	"planHash":                      "--plan-hash",
+	"nodeRolls":                     "--node-rolls",
+	"waive":                         "--waive",
 	"maxParallelNodeGroups":         "--max-parallel-node-groups",
 }
 

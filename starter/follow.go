@@ -21,8 +21,6 @@ const serverPatience = 10 * time.Minute
 type followOptions struct {
 	// prompt asks for approval, if there is a terminal to ask at.
 	prompt bool
-	// answered is set where the run has just been approved or cancelled, and may not show it yet.
-	answered bool
 	// cancelling makes a cancelled run a success.
 	cancelling bool
 }
@@ -36,6 +34,8 @@ type follower struct {
 
 	last      snapshot
 	shownPlan string
+	// answered is a plan that has been answered here, though the run may not show it yet.
+	answered  string
 	trouble   string
 	lastHeard time.Time
 	// reply is set while the question is on the screen.
@@ -83,7 +83,7 @@ func (f *follower) observed(o observation) error {
 		f.display.notice("Contact is back.")
 	}
 	f.last, f.trouble, f.lastHeard = o.snapshot, "", time.Now()
-	waiting := o.Phase == workflows.AwaitingApproval && !f.answered
+	waiting := o.Phase == workflows.AwaitingApproval && o.PlanHash != f.answered && !f.cancelling
 	if f.reply != nil {
 		if waiting {
 			return nil
@@ -109,6 +109,8 @@ func (f *follower) observed(o observation) error {
 		return reported(exitCodeOf(o.Outcome))
 	case waiting:
 		return f.needApproval(o.snapshot)
+	case (o.Phase == workflows.Blocked || o.Phase == workflows.Paused) && !f.cancelling:
+		return f.leaveWaiting(o.snapshot)
 	}
 	return nil
 }
@@ -148,18 +150,23 @@ func (f *follower) troubled(err error) error {
 	return nil
 }
 
+func (f *follower) leaveWaiting(s snapshot) error {
+	f.display.clear()
+	if err := f.printWaiting(s); err != nil {
+		return err
+	}
+	return reported(exitWaiting)
+}
+
 func (f *follower) needApproval(s snapshot) error {
 	atTerminal := f.display.live && term.IsTerminal(int(os.Stdin.Fd()))
 	if atTerminal && !f.prompt {
 		return nil
 	}
-	f.display.clear()
 	if !atTerminal {
-		if err := f.printWaiting(s); err != nil {
-			return err
-		}
-		return reported(exitWaiting)
+		return f.leaveWaiting(s)
 	}
+	f.display.clear()
 	_, _ = fmt.Fprintf(f.stderr, "Carry out this plan on %s in %s of account %s? [y/N] ", s.Cluster.Name, s.Cluster.Region, s.Cluster.Account)
 	reply := make(chan bool, 1)
 	f.reply = reply
@@ -172,7 +179,7 @@ func (f *follower) needApproval(s snapshot) error {
 }
 
 func (f *follower) decide(ctx context.Context, yes bool) error {
-	f.reply, f.answered = nil, true
+	f.reply, f.answered = nil, f.last.PlanHash
 	if yes {
 		return f.approve(ctx, f.run, f.last.PlanHash)
 	}

@@ -54,11 +54,8 @@ func (a *app) command() *cobra.Command {
 	})
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "text or json")
 	a.temporal.AddFlags(root.PersistentFlags(), workflows.DefaultTaskQueue)
-	root.AddCommand(
-		a.upgradeCommand(), a.applyCommand(), a.teardownCommand(), a.importCommand(), a.validateCommand(), a.schemaCommand(),
-		a.statusCommand(), a.watchCommand(), a.approveCommand(), a.cancelCommand(), a.listCommand(),
-		a.versionCommand(),
-	)
+	root.AddCommand(a.workCommands()...)
+	root.AddCommand(a.importCommand(), a.validateCommand(), a.schemaCommand(), a.listCommand(), a.versionCommand())
 	return root
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows"
 )
@@ -30,12 +31,24 @@ func planText(p *workflows.Plan) string {
 	if t := p.Teardown; t != nil {
 		lines = append(lines, leftText("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Staying, t.Inputs))...)
 	}
-	for _, f := range p.Findings {
-		lines = append(lines, "",
-			fmt.Sprintf("%s %s: %s", strings.ToUpper(string(f.Severity)), f.Check, text.Line(f.Object)),
-			"  "+text.Line(f.Message), "  Fix: "+text.Line(f.Fix))
+	return strings.Join(append(lines, findingsText(p.Findings)...), "\n")
+}
+
+// findingsText puts last what stops the run, where a terminal leaves it in sight.
+func findingsText(findings []workflows.Finding) (lines []string) {
+	for _, stops := range []bool{false, true} {
+		for _, f := range findings {
+			if f.Stops() != stops {
+				continue
+			}
+			lines = append(lines, "", fmt.Sprintf("%s %s: %s", strings.ToUpper(f.Label()), f.Check, text.Line(f.Object)),
+				"  "+text.Line(f.Message), "  Fix: "+text.Line(f.Fix))
+			if stops && f.Waiver != "" {
+				lines = append(lines, "  To go past it: --waive "+text.ShellWord(f.Waiver))
+			}
+		}
 	}
-	return strings.Join(lines, "\n")
+	return lines
 }
 
 // leftText lists what a teardown does not do. Leaks are listed elsewhere.
@@ -64,6 +77,7 @@ func (a *app) printResult(s snapshot) error {
 	case a.wantsJSON():
 		return a.printJSON(s)
 	case isError:
+		a.printVersions(s)
 		return nil
 	case dryRun:
 		a.print("%s\n", planText(s.Plan))
@@ -86,18 +100,41 @@ func (a *app) printOutcome(s snapshot) {
 	for _, line := range leftText("Skipped:", s.Skipped, "Left on purpose:", s.Survivors) {
 		a.print("%s", line)
 	}
+	for _, waiver := range s.Waivers {
+		a.print("  Waived %s", text.Line(waiver.Waiver))
+	}
+	a.printVersions(s)
 	if s.Outcome == workflows.Unchanged && len(s.Plan.Dropped)+len(s.Plan.Findings) > 0 {
 		a.print("\n%s", planText(s.Plan))
 	}
 }
 
-// printWaiting ends a command whose run needs an approval that cannot be asked for here.
-func (a *app) printWaiting(s snapshot) error {
-	if a.wantsJSON() {
-		return a.printJSON(s)
+func (a *app) printVersions(s snapshot) {
+	for _, line := range plan.PinLines("If Terraform or another tool owns this cluster, set these in its files now:", s.Versions) {
+		a.print("%s", line)
 	}
-	a.print("The run is waiting for approval, and has changed nothing.\n  Approve it:  eksflow approve %s --plan-hash %s\n  Drop it:     eksflow cancel %s",
-		s.flag(), s.PlanHash, s.flag())
+}
+
+// printWaiting ends a command whose run needs a person who cannot be asked here.
+func (a *app) printWaiting(s snapshot) error {
+	switch {
+	case a.wantsJSON():
+		return a.printJSON(s)
+	case s.Phase == workflows.AwaitingApproval:
+		a.print("The run is waiting for approval of this plan.\n  Approve it:  eksflow approve %s --plan-hash %s", s.flag(), s.PlanHash)
+	case s.Phase == workflows.Paused:
+		a.print("The run is paused, and holds the cluster.\n  Go on:       eksflow resume %s", s.flag())
+	default:
+		cause := "\n" + s.Blocked.Cause
+		if len(s.Blocked.Findings) > 0 {
+			cause = "\n" + strings.Join(findingsText(s.Blocked.Findings), "\n")
+		}
+		a.print("The run is blocked at: %s%s\n\n  Try again:   eksflow resume %s", text.Line(s.Blocked.Step), cause, s.flag())
+		if s.Blocked.Skippable {
+			a.print("  Go past it:  eksflow resume %s --skip", s.flag())
+		}
+	}
+	a.print("  Stop it:     eksflow cancel %s", s.flag())
 	return nil
 }
 
@@ -108,6 +145,8 @@ func (a *app) printStatus(s snapshot) error {
 	state := string(s.Phase)
 	if s.Phase == workflows.Finished {
 		state += ": " + string(s.Outcome)
+	} else if s.PauseRequested && s.Phase != workflows.Paused {
+		state += ", and pauses at its next safe point"
 	}
 	a.print("%s\nRun %s is %s\n", cmp.Or(s.Goal, "No result"), s.WorkflowID, state)
 	for _, step := range s.Steps {
@@ -126,7 +165,7 @@ func (a *app) printStatus(s snapshot) error {
 		a.print("\n%s", planText(s.Plan))
 	}
 	switch s.Phase {
-	case workflows.AwaitingApproval:
+	case workflows.AwaitingApproval, workflows.Blocked, workflows.Paused:
 		a.print("")
 		return a.printWaiting(s)
 	case workflows.Finished:

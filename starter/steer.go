@@ -13,6 +13,14 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
+// workCommands start and steer runs.
+func (a *app) workCommands() []*cobra.Command {
+	return []*cobra.Command{
+		a.upgradeCommand(), a.rollbackCommand(), a.applyCommand(), a.teardownCommand(),
+		a.statusCommand(), a.watchCommand(), a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.cancelCommand(),
+	}
+}
+
 // runCommand is a command that acts on an existing run.
 func (a *app) runCommand(verb, short string, act func(context.Context, listedRun) error) *cobra.Command {
 	var t target
@@ -62,7 +70,7 @@ func (a *app) approveCommand() *cobra.Command {
 		if detach {
 			return a.leave(run.runRef)
 		}
-		return a.follow(ctx, run.runRef, followOptions{answered: true})
+		return a.follow(ctx, run.runRef, followOptions{})
 	})
 	command.Flags().StringVar(&planHash, "plan-hash", "", "approve only if the plan has this `hash`")
 	command.Flags().BoolVar(&detach, "detach", false, "approve and return")
@@ -70,14 +78,57 @@ func (a *app) approveCommand() *cobra.Command {
 }
 
 func (a *app) approve(ctx context.Context, run runRef, planHash string) error {
-	approval := workflows.Approval{PlanHash: planHash}
-	if me, err := user.Current(); err == nil {
-		approval.By = me.Username
-	}
+	approval := workflows.Approval{PlanHash: planHash, By: userName()}
 	if err := approval.Validate(); err != nil {
 		return inFlagTerms(err)
 	}
 	return a.update(ctx, run, workflows.ApproveName, approval)
+}
+
+// userName is who the sender says they are, for the record.
+func userName() string {
+	if me, err := user.Current(); err == nil {
+		return me.Username
+	}
+	return ""
+}
+
+func (a *app) pauseCommand() *cobra.Command {
+	return a.runCommand("pause", "Have a run stop at its next safe point", func(ctx context.Context, run listedRun) error {
+		if err := mustBeOpen(run); err != nil {
+			return err
+		}
+		if err := a.update(ctx, run.runRef, workflows.PauseName, workflows.Pause{By: userName()}); err != nil {
+			return err
+		}
+		a.say("Run %s finishes the step that it is on, and then waits for: eksflow resume %s", run.WorkflowID, run.flag())
+		return a.leave(run.runRef)
+	})
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	var word workflows.Resumption
+	var detach bool
+	command := a.runCommand("resume", "Have a blocked or paused run go on, and follow it", func(ctx context.Context, run listedRun) error {
+		word.By = userName()
+		if err := errors.Join(inFlagTerms(word.Validate()), mustBeOpen(run)); err != nil {
+			return err
+		}
+		if err := a.update(ctx, run.runRef, workflows.ResumeName, word); err != nil {
+			return err
+		}
+		a.say("Resumed run %s", run.WorkflowID)
+		if detach {
+			return a.leave(run.runRef)
+		}
+		return a.follow(ctx, run.runRef, followOptions{prompt: true})
+	})
+	flags := command.Flags()
+	flags.StringSliceVar(&word.ForceNodeGroups, "force-node-group", nil, forceUsage)
+	flags.BoolVar(&word.Skip, "skip", false, "give up the step that is blocked")
+	flags.StringArrayVar(&word.Waive, "waive", nil, waiveUsage)
+	flags.BoolVar(&detach, "detach", false, "resume and return")
+	return command
 }
 
 // update sends an update and waits for its answer. A run's no is a refusal.
@@ -114,7 +165,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		if detach {
 			return a.leave(run.runRef)
 		}
-		return a.follow(ctx, run.runRef, followOptions{answered: true, cancelling: true})
+		return a.follow(ctx, run.runRef, followOptions{cancelling: true})
 	})
 	command.Flags().BoolVar(&detach, "detach", false, "ask for the cancel and return")
 	return command

@@ -11,6 +11,7 @@ import (
 	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/text"
 )
 
 // findCluster fixes the account and the cluster for the rest of the run.
@@ -92,24 +93,32 @@ func (r *run) agree(ctx workflow.Context, planner planner) (*plan.Plan, error) {
 		return nil, err
 	}
 
-	current, err := r.plan(ctx, "Plan again, with the cluster locked", planner)
-	for err == nil && len(current.Running) > 0 {
-		err = r.step(ctx, "Wait for what EKS was already doing", func(s step) error {
-			s.waitFor(ctx, current.Running[0].String(), r.bounds.Settle.Limit)
-			return s.schedule(ctx, awsWait, r.bounds.Settle, s.Title, act.AwaitIdle, r.withProfiles()).Get(ctx, nil)
-		})
-		if err == nil {
-			current, err = r.plan(ctx, "Plan from what that left", planner)
-		}
-	}
+	current, err := r.planWhenIdle(ctx, "Plan again, with the cluster locked", func(ctx workflow.Context, title string) (*plan.Plan, error) {
+		return r.plan(ctx, title, planner)
+	})
 	if err != nil {
 		return nil, err
 	}
-	if blanket := r.options.AutoApprove && r.options.PlanHash == ""; current.HasChanges() && current.Hash != proposed.Hash && !blanket {
+	if current.HasChanges() && current.Hash != proposed.Hash && !r.blanketApproval() {
 		return nil, problem.New(problem.Refused,
 			"the cluster has changed since plan %s was approved, and the plan is now %s. Review that one and run again", proposed.Hash, current.Hash)
 	}
 	return current, nil
+}
+
+// planWhenIdle plans until EKS is doing nothing to the cluster.
+func (r *run) planWhenIdle(ctx workflow.Context, title string, makePlan func(workflow.Context, string) (*plan.Plan, error)) (*plan.Plan, error) {
+	p, err := makePlan(ctx, title)
+	for err == nil && len(p.Running) > 0 {
+		err = r.step(ctx, "Wait for what EKS was already doing", func(s step) error {
+			s.waitFor(ctx, p.Running[0].String(), r.bounds.Settle.Limit)
+			return s.schedule(ctx, awsWait, r.bounds.Settle, s.Title, act.AwaitIdle, r.withProfiles()).Get(ctx, nil)
+		})
+		if err == nil {
+			p, err = makePlan(ctx, "Plan from what that left")
+		}
+	}
+	return p, err
 }
 
 // plan publishes a new plan. Outside a dry run, a blocker in it is an error.
@@ -127,6 +136,7 @@ func (r *run) plan(ctx workflow.Context, title string, planner planner) (p *plan
 		if blockers := p.Blockers(); len(blockers) > 0 {
 			return refusal(blockers)
 		}
+		r.noteFindings(ctx, p.Findings)
 		for _, title := range planner.titles(p) {
 			status.Steps = append(status.Steps, &Step{Title: title, State: StepPending})
 		}
@@ -146,6 +156,9 @@ func refusal(blockers []plan.Finding) error {
 	var lines strings.Builder
 	for _, blocker := range blockers {
 		lines.WriteString("\n- " + blocker.String())
+		if blocker.Waiver != "" {
+			lines.WriteString(" To go past it: --waive " + text.ShellWord(blocker.Waiver))
+		}
 	}
 	return problem.New(problem.Refused, "the plan is blocked:%s", lines.String())
 }

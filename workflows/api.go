@@ -17,12 +17,18 @@ const (
 	UpgradeClusterType  = "UpgradeCluster"
 	ApplyClusterType    = "ApplyCluster"
 	TeardownClusterType = "TeardownCluster"
-	ImportClusterType   = "ImportCluster"
+	RollbackClusterType = "RollbackCluster"
+	UpgradeFleetType    = "UpgradeFleet"
+	// CheckClusterType is a fleet's health check of one cluster.
+	CheckClusterType  = "CheckCluster"
+	ImportClusterType = "ImportCluster"
 
 	// StatusQuery returns a Status.
 	StatusQuery = "status"
-	// ApproveName is both an update and a signal. Its argument is an optional Approval.
+	// These are both updates and signals. Their optional arguments are an Approval, a Pause and a Resumption.
 	ApproveName = "approve"
+	PauseName   = "pause"
+	ResumeName  = "resume"
 )
 
 // The keys of a run's memo.
@@ -40,6 +46,7 @@ func Register(registry interface{ RegisterWorkflow(any) }) {
 	registry.RegisterWorkflow(UpgradeCluster)
 	registry.RegisterWorkflow(ApplyCluster)
 	registry.RegisterWorkflow(TeardownCluster)
+	registry.RegisterWorkflow(RollbackCluster)
 	registry.RegisterWorkflow(ImportCluster)
 	registry.RegisterWorkflow(ClusterLock)
 }
@@ -52,6 +59,9 @@ type ApplyInput = spec.Apply
 
 // TeardownInput is the argument of TeardownCluster.
 type TeardownInput = spec.Teardown
+
+// RollbackInput is the argument of RollbackCluster.
+type RollbackInput = spec.Rollback
 
 // ImportInput is the argument of ImportCluster.
 type ImportInput = spec.Import
@@ -71,7 +81,13 @@ type (
 	Duration        = spec.Duration
 	Version         = spec.Version
 	Approval        = spec.Approval
+	Pause           = spec.Pause
+	Resumption      = spec.Resumption
+	Manner          = spec.Manner
+	HealthCheck     = spec.HealthCheck
 	Plan            = plan.Plan
+	Finding         = plan.Finding
+	Pin             = plan.Pin
 	Survivor        = plan.Survivor
 	TeardownOptions = spec.TeardownOptions
 	Operation       = plan.Operation
@@ -117,9 +133,16 @@ type Result struct {
 	Attention  []string   `json:"attention,omitempty"`
 	// Kept is what a prune left on purpose.
 	Kept []string `json:"kept,omitempty"`
-	// Survivors are what is left in AWS after a teardown, and Skipped what it did not attempt.
+	// Survivors are what is left in AWS after a teardown.
 	Survivors []Survivor `json:"survivors,omitempty"`
-	Skipped   []string   `json:"skipped,omitempty"`
+	// Skipped is what a teardown did not attempt, or the steps that a person gave up.
+	Skipped []string `json:"skipped,omitempty"`
+	// Versions are those that the run has changed, for the owner's files.
+	Versions []Pin `json:"versions,omitempty"`
+	// Blocked is what a run waits at, or was waiting at when it ended.
+	Blocked       *Obstacle      `json:"blocked,omitempty"`
+	Waivers       []Waiver       `json:"waivers,omitempty"`
+	Interventions []Intervention `json:"interventions,omitempty"`
 	// StillRunning is what AWS goes on with after a run has stopped.
 	StillRunning []Operation `json:"stillRunning,omitempty"`
 	// Holder is the other run, where one holds the cluster.
@@ -127,6 +150,8 @@ type Result struct {
 	Approved *Approved `json:"approved,omitempty"`
 	Steps    []*Step   `json:"steps,omitempty"`
 	Plan     *Plan     `json:"plan,omitempty"`
+	// Stages are a fleet's.
+	Stages []*StageStatus `json:"stages,omitempty"`
 	// Spec is what an import read.
 	Spec *ClusterSpec `json:"spec,omitempty"`
 }
@@ -139,6 +164,37 @@ type Approved struct {
 	At  time.Time `json:"at"`
 }
 
+// Obstacle is a step that waits for a person.
+type Obstacle struct {
+	Step      string    `json:"step"`
+	Cause     string    `json:"cause"`
+	Findings  []Finding `json:"findings,omitempty"`
+	Skippable bool      `json:"skippable,omitempty"`
+}
+
+// Waiver records a finding that the run went past.
+type Waiver struct {
+	Waiver  string `json:"waiver"`
+	Message string `json:"message"`
+	// Via is request, update or signal.
+	Via string    `json:"via"`
+	By  string    `json:"by,omitempty"`
+	At  time.Time `json:"at"`
+}
+
+// Intervention records an approve, a pause or a resume.
+type Intervention struct {
+	Action string    `json:"action"`
+	Via    string    `json:"via"`
+	By     string    `json:"by,omitempty"`
+	At     time.Time `json:"at"`
+
+	PlanHash        string   `json:"planHash,omitempty"`
+	ForceNodeGroups []string `json:"forceNodeGroups,omitempty"`
+	Skip            bool     `json:"skip,omitempty"`
+	Waive           []string `json:"waive,omitempty"`
+}
+
 // Phase is where a run stands.
 type Phase string
 
@@ -148,12 +204,17 @@ const (
 	AwaitingApproval Phase = "awaitingApproval"
 	Queued           Phase = "queued"
 	Running          Phase = "running"
-	Finished         Phase = "finished"
+	// Blocked and Paused runs hold their cluster, and wait for resume or cancel.
+	Blocked  Phase = "blocked"
+	Paused   Phase = "paused"
+	Finished Phase = "finished"
 )
 
 // Status is the Result so far.
 type Status struct {
 	Phase Phase `json:"phase"`
+	// PauseRequested is set from a pause until its resume.
+	PauseRequested bool `json:"pauseRequested,omitempty"`
 	Result
 }
 
@@ -166,7 +227,7 @@ const (
 	StepRunning StepState = "running"
 	StepDone    StepState = "done"
 	StepFailed  StepState = "failed"
-	// StepStopped is a step that a cancel ended.
+	// StepStopped is a step that a cancel or a pause ended.
 	StepStopped StepState = "stopped"
 )
 

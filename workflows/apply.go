@@ -47,7 +47,8 @@ type apply struct {
 // converge is the order. Access is granted first and taken away last, and
 // nothing is removed until all that the file has is ready.
 func (a *apply) converge(ctx workflow.Context, work *plan.Apply, upgrade *plan.Upgrade) error {
-	b := a.bounds
+	b, course := a.bounds, a.newCourse(a.in.Manner, (*course).upgradeOrder)
+	course.plan = a.planUpgrade
 	return inOrder(ctx,
 		each(a.run, work.Create, a.createCluster),
 		each(a.run, work.EnableEntries, a.changeSettings),
@@ -60,7 +61,7 @@ func (a *apply) converge(ctx workflow.Context, work *plan.Apply, upgrade *plan.U
 		writes(a.run, work.PodIdentities, awsWrite, b.Busy, act.PutPodIdentity),
 
 		a.items(work.Before),
-		when(upgrade != nil, func(ctx workflow.Context) error { return a.upgrade(ctx, upgrade, a.in.MaxParallelNodeGroups) }),
+		when(upgrade != nil, func(ctx workflow.Context) error { return course.follow(ctx, upgrade, !preparesUpgrade(work)) }),
 
 		each(a.run, work.Discard, a.remove),
 		writes(a.run, work.NetworkAddons, awsWrite, b.Addon, act.CreateAddon),
@@ -69,7 +70,7 @@ func (a *apply) converge(ctx workflow.Context, work *plan.Apply, upgrade *plan.U
 		each(a.run, work.Groups, a.configureNodeGroup),
 		writes(a.run, work.CoreDNS, kubernetesWrite, b.Item, act.MoveCoreDNS),
 		writes(a.run, work.Addons, awsWrite, b.Addon, act.CreateAddon),
-		func(ctx workflow.Context) error { return inParallel(ctx, 1, work.Configure, a.updateAddon) },
+		func(ctx workflow.Context) error { return inParallel(ctx, 1, work.Configure, a.configureAddon) },
 		writes(a.run, work.Tags, awsWrite, b.Busy, act.TagResource),
 		a.items(work.Items),
 
@@ -81,7 +82,7 @@ func (a *apply) converge(ctx workflow.Context, work *plan.Apply, upgrade *plan.U
 		writes(a.run, work.RemoveEntries, awsWrite, b.Busy, act.DeleteAccessEntry),
 		// The last hop's verification saw nodes that have since been retired.
 		when(upgrade != nil && len(work.Retire)+len(work.Discard) > 0,
-			func(ctx workflow.Context) error { return a.verify(ctx, upgrade.Hops[len(upgrade.Hops)-1].Expect) }),
+			func(ctx workflow.Context) error { return a.verify(ctx, course.expect) }),
 		each(a.run, work.Last, a.changeSettings),
 	)
 }

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"go.temporal.io/sdk/workflow"
@@ -31,8 +32,8 @@ func (a *apply) look(ctx workflow.Context) error {
 // makePlan looks at each item with its own content alone, and then at the rest.
 func (a *apply) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err error) {
 	items := a.in.Spec.Items()
-	request := plan.ApplyRequest{Spec: a.in.Spec, Prune: a.in.Prune, Items: make([]plan.ItemPlan, len(items))}
-	request.Spec.Manifests, request.Spec.Patches, request.Spec.Releases = nil, nil, nil
+	request := a.request()
+	request.Items = make([]plan.ItemPlan, len(items))
 	places := make([]int, len(items))
 	for i := range places {
 		places[i] = i
@@ -45,7 +46,36 @@ func (a *apply) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err error)
 	if err == nil {
 		err = s.call(ctx, awsRead, a.bounds.Read, act.PlanApply, request, a.blind).Get(ctx, &p)
 	}
+	// What comes before an upgrade may be what makes the cluster fit for it, so the checks wait until then.
+	if err == nil && !preparesUpgrade(p.Apply) {
+		err = s.preflight(ctx, p)
+	}
 	return p, err
+}
+
+func preparesUpgrade(work *plan.Apply) bool {
+	return work.Login || slices.ContainsFunc(work.Before, func(task plan.ItemTask) bool { return task.Title != "" })
+}
+
+// request is the file without its items.
+func (a *apply) request() plan.ApplyRequest {
+	request := plan.ApplyRequest{Spec: a.in.Spec, Prune: a.in.Prune, Manner: a.in.Manner}
+	request.Spec.Manifests, request.Spec.Patches, request.Spec.Releases = nil, nil, nil
+	return request
+}
+
+// planUpgrade plans again in mid-upgrade, when only the plan's upgrade is of use.
+func (a *apply) planUpgrade(ctx workflow.Context, s step, progress plan.Progress) (p *plan.Plan, err error) {
+	request := a.request()
+	request.Progress = progress
+	if err := s.call(ctx, awsRead, a.bounds.Read, act.PlanApply, request, false).Get(ctx, &p); err != nil {
+		return nil, err
+	}
+	return p, s.preflight(ctx, p)
+}
+
+func (r *run) configureAddon(ctx workflow.Context, move plan.Move) error {
+	return r.step(ctx, move.Title(), func(s step) error { return s.update(ctx, r.bounds.Addon, act.StartAddonUpdate, move) })
 }
 
 // maxPlannedFields is shared among the items, to keep a plan within a payload.
@@ -109,7 +139,7 @@ func (r *run) configureNodeGroup(ctx workflow.Context, s step, want spec.NodeGro
 	return s.call(ctx, kubernetesRead, r.bounds.Verify, act.AwaitNodes, want.Name).Get(ctx, nil)
 }
 
-// retire deletes a group only once its successor is Ready and it is empty. Short of that, it is given back.
+// retire deletes a group only once its successor is Ready and it is empty.
 func (r *run) retire(ctx workflow.Context, s step, old plan.Retirement) error {
 	if old.Successor != "" {
 		if err := s.call(ctx, kubernetesRead, r.bounds.Verify, act.AwaitNodes, old.Successor).Get(ctx, nil); err != nil {
@@ -122,11 +152,8 @@ func (r *run) retire(ctx workflow.Context, s step, old plan.Retirement) error {
 			return err
 		}
 	}
-	if err := s.write(ctx, kubernetesWrite, r.bounds.NodeGroup, act.Drain, nil, old.Name); err != nil {
-		undoCtx, _ := workflow.NewDisconnectedContext(ctx)
-		if undo := s.call(undoCtx, lastLook, r.bounds.Connect, act.Uncordon, old.Name).Get(undoCtx, nil); undo != nil {
-			r.status.Attention = append(r.status.Attention, "the nodes of group "+old.Name+" may still be cordoned")
-		}
+	r.cordoned = true
+	if err := s.write(ctx, drainWrite, r.bounds.NodeGroup, act.Drain, nil, old); err != nil {
 		return err
 	}
 	return s.write(ctx, awsWrite, r.bounds.NodeGroup, act.Delete, nil, plan.Removal{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: old.Name}}, keep)

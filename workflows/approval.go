@@ -11,38 +11,8 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-const approvalStep = "Get approval"
-
-// listenForApproval takes approvals by update and by signal. One that comes
-// before the plan waits for it.
 func (r *run) listenForApproval(ctx workflow.Context) error {
-	const description = `Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		signals := workflow.GetSignalChannelWithOptions(ctx, ApproveName, workflow.SignalChannelOptions{Description: description})
-		for {
-			var approval Approval
-			signals.Receive(ctx, &approval)
-			if err := r.approve(ctx, "signal", approval); err != nil {
-				r.ignoreApproval(ctx, err)
-			}
-		}
-	})
-	return workflow.SetUpdateHandlerWithOptions(ctx, ApproveName,
-		func(ctx workflow.Context, approval Approval) (*Approved, error) {
-			err := r.approve(ctx, "update", approval)
-			return r.status.Approved, err
-		},
-		workflow.UpdateHandlerOptions{Description: description, Validator: r.checkApproval})
-}
-
-// ignoreApproval tells the status, since a signal has no reply.
-func (r *run) ignoreApproval(ctx workflow.Context, reason error) {
-	for _, step := range r.status.Steps {
-		if step.Title == approvalStep && step.State == StepRunning {
-			step.LastError = "ignored an approval: " + reason.Error()
-		}
-	}
-	r.show(ctx)
+	return steerable(ctx, ApproveName, `Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`, r.ignore, r.checkApproval, r.approve)
 }
 
 func (r *run) checkApproval(approval Approval) error {
@@ -62,40 +32,64 @@ func (r *run) checkApproval(approval Approval) error {
 	return nil
 }
 
-// approve may be repeated. The first approval is the one on record.
-func (r *run) approve(ctx workflow.Context, via string, approval Approval) error {
+// approve waits for the plan if it comes before it. It may be repeated, and the first is the one on record.
+func (r *run) approve(ctx workflow.Context, via string, approval Approval) (*Approved, error) {
 	if err := workflow.Await(ctx, func() bool { return r.status.Phase != Planning }); err != nil {
-		return err
+		return nil, err
 	}
 	if err := r.checkApproval(approval); err != nil {
-		return err
+		return nil, err
 	}
 	if r.status.Approved == nil {
-		r.status.Approved = &Approved{Via: via, By: approval.By, At: workflow.Now(ctx)}
+		r.recordApproval(ctx, via, approval.By)
 	}
-	return nil
+	return r.status.Approved, nil
 }
+
+func (r *run) recordApproval(ctx workflow.Context, via, by string) {
+	r.status.Approved = &Approved{Via: via, By: by, At: workflow.Now(ctx)}
+	r.intervene(ctx, Intervention{Action: ApproveName, Via: via, By: by, PlanHash: r.status.PlanHash})
+}
+
+// blanketApproval is true if the request approves whatever the plan is.
+func (r *run) blanketApproval() bool { return r.options.AutoApprove && r.options.PlanHash == "" }
 
 func (r *run) awaitApproval(ctx workflow.Context, p *plan.Plan) error {
 	switch given := r.options.PlanHash; {
 	case !p.HasChanges() && !r.options.AutoApprove:
 		return nil
 	case given == p.Hash:
-		r.status.Approved = &Approved{Via: "planHash", At: workflow.Now(ctx)}
+		r.recordApproval(ctx, "planHash", "")
 		return nil
 	case given != "" && p.HasChanges():
 		return problem.New(problem.Refused, "planHash: the plan is now %s, not %s. Review it with a dry run, and approve that one", p.Hash, given)
 	case r.options.AutoApprove:
-		r.status.Approved = &Approved{Via: "autoApprove", At: workflow.Now(ctx)}
+		r.recordApproval(ctx, "autoApprove", "")
 		return nil
 	}
-	return r.step(ctx, approvalStep, func(s step) error {
-		limit := r.options.ApprovalLimit()
-		s.waitFor(ctx, "somebody to approve plan "+p.Hash, limit)
+	return r.askApproval(ctx, "Get approval")
+}
+
+// approveAgain is for a plan that has changed in mid-run, where refusing would leave the cluster half done.
+func (r *run) approveAgain(ctx workflow.Context, p *plan.Plan) error {
+	r.status.Plan, r.status.PlanHash, r.status.Approved = p, p.Hash, nil
+	if r.blanketApproval() {
+		r.recordApproval(ctx, "autoApprove", "")
+		return nil
+	}
+	err := r.askApproval(ctx, "Get approval again, since the plan has changed")
+	if err == nil {
+		r.enter(ctx, Running)
+	}
+	return err
+}
+
+func (r *run) askApproval(ctx workflow.Context, title string) error {
+	return r.record(ctx, title, func(s step) error {
+		limit, hash := r.options.ApprovalLimit(), r.status.PlanHash
+		s.waitFor(ctx, "somebody to approve plan "+hash, limit)
 		r.enter(ctx, AwaitingApproval)
-		approved, err := workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{
-			Timeout: time.Duration(limit), TimerOptions: workflow.TimerOptions{Summary: "Wait for approval of plan " + p.Hash},
-		}, func() bool { return r.status.Approved != nil })
+		approved, err := await(ctx, time.Duration(limit), "Wait for approval of plan "+hash, func() bool { return r.status.Approved != nil })
 		if err == nil && !approved {
 			return problem.New(problem.Refused, "nobody approved the plan within %s. Run again, or raise approvalTimeout", limit)
 		}

@@ -33,8 +33,15 @@ func (s *Status) markdown(workflowID string) string {
 		}
 	}
 	if s.Phase == AwaitingApproval {
-		paragraph("**Waiting for approval.** Nothing has changed yet. To go ahead, choose More Actions and send the `approve` update, or run:")
+		paragraph("**Waiting for approval.** To go ahead, choose More Actions and send the `approve` update, or run:")
 		paragraph("    eksflow approve --workflow-id " + text.ShellWord(workflowID))
+	}
+	if s.Phase == Blocked {
+		paragraph("**Blocked at: " + text.Markdown(s.Blocked.Step) + ".** " + text.Markdown(s.Blocked.Cause))
+	}
+	if s.Phase == Blocked || s.Phase == Paused {
+		paragraph("**Waiting for a person.** To go on, choose More Actions and send the `resume` update, or run:")
+		paragraph("    eksflow resume --workflow-id " + text.ShellWord(workflowID))
 	}
 	for _, item := range s.Attention {
 		paragraph("**Needs attention:** " + text.Markdown(item))
@@ -45,8 +52,9 @@ func (s *Status) markdown(workflowID string) string {
 		}
 	}
 	if s.Plan != nil {
-		for _, finding := range s.Plan.Findings {
-			paragraph("**" + string(finding.Severity) + ":** " + text.Markdown(finding.String()))
+		// The steps must still fit after them.
+		for _, finding := range s.Plan.Findings[:min(len(s.Plan.Findings), 10)] {
+			paragraph("**" + finding.Label() + ":** " + text.Markdown(finding.String()))
 		}
 	}
 	if s.Phase == AwaitingApproval || s.Outcome == Planned || s.Outcome == PlanBlocked {

@@ -23,6 +23,8 @@ type policy struct {
 	firstContact bool
 	// writes are waited for on cancel, so that the run knows what it left running.
 	writes bool
+	// stalls gives up early on long work that has stopped moving.
+	stalls bool
 }
 
 // The retry policies, one for each kind of call. Which errors are transient is
@@ -40,6 +42,10 @@ var (
 	kubernetesRead = policy{first: 500 * time.Millisecond, backoff: 1.5, longest: 10 * time.Second}
 	// Every write is an apply, or is guarded by a resource version.
 	kubernetesWrite = policy{first: 500 * time.Millisecond, backoff: 2, longest: 15 * time.Second, writes: true}
+	// A drain may take hours, but one that stands still needs a person.
+	drainWrite = policy{first: 500 * time.Millisecond, backoff: 2, longest: 10 * time.Second, writes: true, stalls: true}
+	// Cordoned nodes are worth a minute of a cancel's time, and no more.
+	undo = policy{first: 500 * time.Millisecond, backoff: 2, longest: 10 * time.Second, attempts: 10}
 	// Each attempt adds a revision to the release and runs its hooks again, so they are few.
 	helmWrite = policy{first: 2 * time.Second, backoff: 2, longest: time.Minute, writes: true}
 	// The run is ending anyway, and can do without the answer.

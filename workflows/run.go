@@ -35,6 +35,17 @@ type run struct {
 	stripAfter spec.Duration
 	// reached starts as the runbook's.
 	reached string
+
+	// pausing is set until a pause is resumed, and resumed while a resume has yet to be acted on.
+	pausing bool
+	resumed *Resumption
+	// unwinds is set while a course is followed, which plans again after a pause.
+	unwinds bool
+	// cordoned is set if a drain may be unfinished, and surged names the groups that may have a spare node.
+	cordoned bool
+	surged   []string
+	// leftOver needs attention however the run ends.
+	leftOver []string
 }
 
 // runbook is one workflow's own part.
@@ -71,6 +82,10 @@ func execute(ctx workflow.Context, book runbook) (*Result, error) {
 
 	// A cancelled run still has to report.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	if err != nil {
+		r.giveBack(ctx)
+	}
+	r.status.Attention, r.status.PauseRequested = append(r.status.Attention, r.leftOver...), false
 	if err == nil {
 		r.succeed()
 	} else {
@@ -97,7 +112,7 @@ func (r *run) listen(ctx workflow.Context) error {
 			r.show(ctx)
 		}
 	})
-	return r.listenForApproval(ctx)
+	return errors.Join(r.listenForApproval(ctx), r.listenForPauses(ctx))
 }
 
 // enter moves to a phase, and records it where lists of runs can see it.
@@ -186,6 +201,9 @@ func (r *run) whatKeepsRunning(ctx workflow.Context) string {
 	for _, op := range r.status.StillRunning {
 		lines = append(lines, "AWS cannot stop this, and it keeps running: "+op.String()+".")
 	}
+	for _, left := range r.leftOver {
+		lines = append(lines, "Needs attention: "+left+".")
+	}
 	return strings.Join(append(lines, "Nothing was undone. The same request takes up from where the cluster stands."), "\n")
 }
 
@@ -196,6 +214,9 @@ func (r *run) withProfiles() bool {
 
 // explain finds the words of an error beneath Temporal's wrappers.
 func explain(err error) (problem.Kind, string) {
+	if err == nil {
+		return "", ""
+	}
 	if own, ok := errors.AsType[*problem.Error](err); ok {
 		return own.Kind, own.Message
 	}
@@ -206,11 +227,14 @@ func explain(err error) (problem.Kind, string) {
 }
 
 func is(err error, kinds ...problem.Kind) bool {
-	if err == nil {
-		return false
-	}
 	kind, _ := explain(err)
 	return slices.Contains(kinds, kind)
+}
+
+// failedInActivity is true of an activity's own verdict, and not of a cancel or a pause.
+func failedInActivity(err error, kinds ...problem.Kind) bool {
+	_, verdict := errors.AsType[*temporal.ApplicationError](err)
+	return verdict && is(err, kinds...)
 }
 
 func sleep(ctx workflow.Context, d time.Duration, summary string) error {

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"errors"
 	"slices"
 
 	"go.temporal.io/sdk/workflow"
@@ -65,7 +66,8 @@ func inParallel[T any](ctx workflow.Context, limit int, items []T, do func(workf
 		workers.Go(ctx, func(ctx workflow.Context) {
 			for next < len(items) && failure == nil {
 				next++
-				if err := do(ctx, items[next-1]); failure == nil {
+				// A pause must not hide a failure beside it.
+				if err := do(ctx, items[next-1]); failure == nil || err != nil && errors.Is(failure, errPaused) {
 					failure = err
 				}
 			}

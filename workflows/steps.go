@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -18,10 +19,20 @@ import (
 type step struct {
 	*Step
 	run *run
+	// resumable is set where a failure leaves the run waiting for a person.
+	resumable bool
 }
 
-// step does work under a title, and records its start and end.
+// step does work under a title, unless the run is to pause first.
 func (r *run) step(ctx workflow.Context, title string, work func(step) error) error {
+	if err := r.safePoint(ctx); err != nil {
+		return err
+	}
+	return r.record(ctx, title, work)
+}
+
+// record notes the start and the end of some work.
+func (r *run) record(ctx workflow.Context, title string, work func(step) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -33,7 +44,7 @@ func (r *run) step(ctx workflow.Context, title string, work func(step) error) er
 	switch {
 	case err == nil:
 		s.State = StepDone
-	case temporal.IsCanceledError(err):
+	case temporal.IsCanceledError(err), errors.Is(err, errPaused):
 		s.State = StepStopped
 	default:
 		_, message := explain(err)
@@ -78,7 +89,13 @@ func (s step) call(ctx workflow.Context, p policy, bound spec.Bound, activity an
 
 func (s step) schedule(ctx workflow.Context, p policy, bound spec.Bound, summary string, activity any, args ...any) workflow.Future {
 	r := s.run
-	call := activities.Call{Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Bound: bound, FirstContact: p.firstContact, StripAfter: r.stripAfter}
+	call := activities.Call{
+		Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Bound: bound,
+		DryRun: r.options.DryRun, FirstContact: p.firstContact, Resumable: s.resumable, StripAfter: r.stripAfter,
+	}
+	if p.stalls {
+		call.Stall = r.bounds.Stall
+	}
 	ctx = workflow.WithActivityOptions(ctx, p.options(bound, summary))
 	return workflow.ExecuteActivity(ctx, activity, append([]any{call}, args...)...)
 }

@@ -71,7 +71,7 @@ func TestUpdateThatFailedWhileNoWorkerWasUpIsNotRepeated(t *testing.T) {
 	w.awaitEvent("UpdateNodegroupVersion", journal.Failed)
 	w.startWorker()
 
-	run.exits(1).says("no capacity")
+	run.exits(4).says("no capacity")
 	require.Len(t, w.writes(), 1)
 }
 

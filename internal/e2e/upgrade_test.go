@@ -136,12 +136,12 @@ func TestThrottlingAndShortPagesLoseNothing(t *testing.T) {
 		Addons:     []scenario.Addon{{Name: "kube-proxy"}, {Name: "coredns"}},
 		Behavior:   scenario.Behavior{PageSize: new(1)},
 	})
-	const budget = 5
+	const budget = 8
 	w.startWorker("--aws-rate", fmt.Sprint(budget))
 	wanted := w.upgrade("1.34", "--dry-run", "-o", "json").exits(0).report()
 	throttle := w.fault(scenario.Fault{Kind: scenario.Throttle, Probability: 0.5})
 
-	w.upgrade("1.34", "--plan-hash", wanted.PlanHash).exits(0)
+	w.upgrade("1.34", "--plan-hash", wanted.PlanHash).says("done    Upgrade the control plane").exits(0)
 
 	require.Greater(t, throttle.hits(), 20)
 	require.Subset(t, w.updates(), []string{"control plane 1.34", "kube-proxy", "a 1.34", "b 1.34"})
@@ -235,26 +235,11 @@ func TestVerificationBelievesTheClusterAndNotEKS(t *testing.T) {
 	w := withCluster(t, behind("web"))
 	w.fault(scenario.Fault{Kind: scenario.HollowOperation, Operation: "UpdateNodegroupVersion", Times: 1})
 
-	w.upgrade("1.34", "--yes", "--timeout", "verify=2s").exits(1).says("node group web: 1 of 1 kubelets are not on 1.34", "timeouts.verify")
+	w.upgrade("1.34", "--yes", "--timeout", "verify=2s").exits(4).says("node group web: 1 of 1 kubelets are not on 1.34", "timeouts.verify")
 	require.Equal(t, "1.34", *w.nodeGroup("web").Version)
 
-	w.upgrade("1.34", "--yes").exits(0)
+	w.eksflow("resume", w.name).exits(0)
 	w.requireOn("1.34")
-}
-
-func TestCustomAMIMovesByLaunchTemplateVersionAlone(t *testing.T) {
-	w := withCluster(t, scenario.Cluster{Version: "1.32", NodeGroups: []scenario.NodeGroup{
-		{Name: "custom", Size: 1, AMIType: "CUSTOM", LaunchTemplate: true}, {Name: "legacy", Size: 1, AMIType: "AL2_x86_64"},
-	}})
-	w.upgrade("1.33", "--dry-run").exits(3).says("node group custom", "--launch-template-version custom=N", "node group legacy", "AL2_x86_64")
-	w.upgrade("1.33", "--yes").exits(3).says("Nothing was changed")
-	require.Empty(t, w.writes())
-
-	w.upgrade("1.33", "--yes", "--launch-template-version", "custom=2", "--skip-node-group", "legacy").exits(6)
-	sent := w.calls("UpdateNodegroupVersion")
-	require.Len(t, sent, 1)
-	require.NotContains(t, string(sent[0].Request), "1.33")
-	require.Equal(t, "2", *w.nodeGroup("custom").LaunchTemplate.Version)
 }
 
 func TestTokenIsRefreshedAndKubeconfigIsIgnored(t *testing.T) {

@@ -21,12 +21,26 @@ import (
 const cordonMark = "eksflow.io/cordoned"
 
 // Drain makes one pass at emptying some nodes: all are cordoned, and the first
-// that has pods has them evicted. It is a problem.NotYet until none has any.
-func (c *Client) Drain(ctx context.Context, match labels.Set) error {
+// that has pods has them evicted. It is a problem.NotYet until none has any,
+// or with force, until budgets hold all that are left.
+func (c *Client) Drain(ctx context.Context, match labels.Set, force bool) error {
 	var nodes []*corev1.Node
 	if err := c.EachNode(ctx, match, func(node *corev1.Node) { nodes = append(nodes, node) }); err != nil {
 		return err
 	}
+	return c.drain(ctx, nodes, force)
+}
+
+// DrainNode is Drain for one node.
+func (c *Client) DrainNode(ctx context.Context, name string, force bool) error {
+	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return UnlessAbsent(err)
+	}
+	return c.drain(ctx, []*corev1.Node{node}, force)
+}
+
+func (c *Client) drain(ctx context.Context, nodes []*corev1.Node, force bool) error {
 	for _, node := range nodes {
 		if !node.Spec.Unschedulable {
 			if err := c.patchNode(ctx, node.Name, `{"metadata":{"annotations":{"`+cordonMark+`":"true"}},"spec":{"unschedulable":true}}`); err != nil {
@@ -35,11 +49,11 @@ func (c *Client) Drain(ctx context.Context, match labels.Set) error {
 		}
 	}
 	for i, node := range nodes {
-		left, err := c.evictFrom(ctx, node)
+		left, held, err := c.evictFrom(ctx, node)
 		if err != nil {
 			return err
 		}
-		if len(left) > 0 {
+		if len(left) > 0 && (!force || held < len(left)) {
 			return problem.Await("node %s (%d of %d) to be left by %s", node.Name, i+1, len(nodes), text.Some(left, 5))
 		}
 	}
@@ -47,9 +61,9 @@ func (c *Client) Drain(ctx context.Context, match labels.Set) error {
 }
 
 // Uncordon undoes Drain's cordons, and no others.
-func (c *Client) Uncordon(ctx context.Context, match labels.Set) error {
+func (c *Client) Uncordon(ctx context.Context) error {
 	var ours []string
-	err := c.EachNode(ctx, match, func(node *corev1.Node) {
+	err := c.EachNode(ctx, nil, func(node *corev1.Node) {
 		if node.Annotations[cordonMark] != "" {
 			ours = append(ours, node.Name)
 		}
@@ -65,23 +79,24 @@ func (c *Client) patchNode(ctx context.Context, name, patch string) error {
 	return UnlessAbsent(err)
 }
 
-// evictFrom returns the pods that are still on the node, each with what holds it.
-func (c *Client) evictFrom(ctx context.Context, node *corev1.Node) ([]string, error) {
+// evictFrom returns the pods that are still on the node, each with what holds it, and how many budgets hold.
+func (c *Client) evictFrom(ctx context.Context, node *corev1.Node) (left []string, held int, err error) {
 	var pods []*corev1.Pod
 	onNode := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}
-	err := Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
+	err = Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
 		// A dead kubelet never confirms that a pod has ended.
 		if mustMove(pod) && (pod.DeletionTimestamp == nil || IsReady(node)) {
 			pods = append(pods, pod)
 		}
 	})
-	var left []string
 	for i := 0; i < len(pods) && err == nil; i++ {
 		var heldBy string
-		heldBy, err = c.evict(ctx, pods[i])
+		if heldBy, err = c.evict(ctx, pods[i]); heldBy != "" {
+			held++
+		}
 		left = append(left, strings.TrimSpace(fmt.Sprintf("pod %s/%s %s", pods[i].Namespace, pods[i].Name, heldBy)))
 	}
-	return left, err
+	return left, held, err
 }
 
 func mustMove(pod *corev1.Pod) bool {

@@ -21,10 +21,13 @@ func (c *Cluster) State(ctx context.Context) (plan.State, error) {
 }
 
 // ForUpgrade adds to State what is running and what EKS offers.
-func (c *Cluster) ForUpgrade(ctx context.Context) (plan.State, error) {
+func (c *Cluster) ForUpgrade(ctx context.Context, options spec.UpgradeOptions) (plan.State, error) {
 	live, err := c.resourcesAndRunning(ctx)
 	if err == nil {
 		live.Nodes, err = c.Nodes(ctx, "")
+	}
+	if err == nil {
+		err = c.ReadCompute(ctx, &live.State, options)
 	}
 	if err == nil {
 		err = c.ReadOffers(ctx, &live.State)
@@ -34,7 +37,7 @@ func (c *Cluster) ForUpgrade(ctx context.Context) (plan.State, error) {
 
 // ReadOffers adds the supported versions, and the builds of the state's add-ons and of some more.
 func (c *Cluster) ReadOffers(ctx context.Context, state *plan.State, more ...string) (err error) {
-	if state.Supported, err = c.supported(ctx); err != nil {
+	if err := c.readCalendar(ctx, state); err != nil {
 		return err
 	}
 	state.Builds = map[string][]plan.Build{}
@@ -64,10 +67,11 @@ func (c *Cluster) resources(ctx context.Context) (plan.Live, error) {
 func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Addon) plan.Live {
 	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster), Groups: allOf(groups, GroupOf), Installed: allOf(addons, AddonOf)}
 	live.Identity, live.Version = IdentityOf(cluster), spec.MinorOf(aws.ToString(cluster.Version))
+	live.StandardOnly = live.Cluster.Spec.UpgradePolicy.SupportType == types.SupportTypeStandard
 	for _, g := range live.Groups {
 		live.NodeGroups = append(live.NodeGroups, plan.NodeGroup{
 			Name: g.ID, Version: g.Spec.Version, Status: g.Status, AMIType: string(g.Spec.AMIType),
-			DesiredSize: int(aws.ToInt32(g.Spec.ScalingConfig.DesiredSize)), TemplateVersion: g.Spec.LaunchTemplate.Version,
+			DesiredSize: int(aws.ToInt32(g.Spec.ScalingConfig.DesiredSize)), TemplateVersion: g.Spec.LaunchTemplate.Version, Held: g,
 		})
 	}
 	for _, a := range live.Installed {
@@ -76,16 +80,18 @@ func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Add
 	return live
 }
 
-// supported lists the versions in standard or extended support.
-func (c *Cluster) supported(ctx context.Context) ([]spec.Version, error) {
+func (c *Cluster) readCalendar(ctx context.Context, state *plan.State) error {
 	calendar, err := c.AWS.Calendar(ctx)
-	var supported []spec.Version
 	for _, row := range calendar {
+		v := spec.MinorOf(aws.ToString(row.ClusterVersion))
 		if row.VersionStatus != types.VersionStatusUnsupported {
-			supported = append(supported, spec.MinorOf(aws.ToString(row.ClusterVersion)))
+			state.Supported = append(state.Supported, v)
+		}
+		if row.VersionStatus == types.VersionStatusExtendedSupport {
+			state.Extended = append(state.Extended, v)
 		}
 	}
-	return supported, err
+	return err
 }
 
 func (c *Cluster) builds(ctx context.Context, addon string) ([]plan.Build, error) {

@@ -67,6 +67,8 @@ type ApplyRequest struct {
 	Spec  spec.Cluster `json:"spec"`
 	Items []ItemPlan   `json:"items,omitempty"`
 	Prune bool         `json:"prune,omitempty"`
+	spec.Manner
+	Progress Progress `json:"progress,omitzero"`
 }
 
 // applying is one call of ForApply.
@@ -89,7 +91,7 @@ func ForApply(request ApplyRequest, live Live) (*Plan, error) {
 	live.State = live.settled()
 	a := &applying{
 		Plan: p, ApplyRequest: request, live: live, target: cmp.Or(request.Spec.Version, live.Version), changes: map[string]Change{},
-		choices: spec.UpgradeOptions{Addons: map[string]spec.AddonChoice{}, NodeGroups: map[string]spec.NodeGroupChoice{}},
+		choices: spec.UpgradeOptions{Manner: request.Manner, Addons: map[string]spec.AddonChoice{}, NodeGroups: map[string]spec.NodeGroupChoice{}},
 	}
 	if err := a.checkCreatable(); err != nil {
 		return nil, err
@@ -105,6 +107,9 @@ func ForApply(request ApplyRequest, live Live) (*Plan, error) {
 		return nil, err
 	}
 	a.planAddonChanges()
+	if request.Progress.Began != 0 {
+		return p.onlyUpgrade(), nil
+	}
 	needsIdle := len(a.changes) > 0 || a.Upgrade != nil
 	a.planItems()
 	a.list()
@@ -155,7 +160,7 @@ func (a *applying) list() {
 	add(titlesOf(w.Create), titlesOf(w.EnableEntries), titlesOf(w.Entries), titlesOf(w.Settings), titlesOf(w.Mappings), titlesOf(w.APIOnly),
 		titlesOf(w.PodIdentities), itemTitles(w.Before))
 	if a.Upgrade != nil {
-		a.listUpgrade()
+		a.listMoves(a.Upgrade.Moves())
 	}
 	add(titlesOf(w.Discard), titlesOf(w.NetworkAddons), titlesOf(w.Profiles), titlesOf(w.NewGroups), titlesOf(w.Groups), titlesOf(w.CoreDNS), titlesOf(w.Addons))
 	for _, move := range w.Configure {
@@ -188,11 +193,11 @@ func (a *applying) planVersions() error {
 	if !a.live.Exists {
 		return nil
 	}
-	state, moving := a.live.State, a.target != a.live.Version
+	state, moving := a.live.State, a.target != cmp.Or(a.Progress.Began, a.live.Version)
 	state.NodeGroups = slices.DeleteFunc(slices.Clone(state.NodeGroups), func(g NodeGroup) bool {
 		_, named := a.choices.NodeGroups[g.Name]
 		if !named && !moving && g.Version < a.target && !slices.Contains(a.leaving, g.Name) {
-			a.checkLag("node group "+g.Name, g.Version, "it is not in the file", "add it, or run eksflow upgrade")
+			a.find(Warning, CheckSkew, "node group "+g.Name, "add it, or run eksflow upgrade", "it is not in the file, so kubelets stay on %s", g.Version)
 		}
 		return !named && !moving
 	})
@@ -203,11 +208,24 @@ func (a *applying) planVersions() error {
 		_, named := a.choices.Addons[addon.Name]
 		return !named && (!moving || slices.Contains(a.leaving, "add-on "+addon.Name))
 	})
-	if err := a.addUpgrade(a.target, a.choices, state); err != nil {
+	if !moving {
+		// A file says nothing of other nodes, so they move only with its version.
+		state.Nodes = state.nodesWhere(func(n Node) bool { return n.Kind == ManagedNode || n.Kind == SelfManagedNode })
+	}
+	if err := a.addUpgrade(UpgradeRequest{Version: a.target, UpgradeOptions: a.choices, Progress: a.Progress}, state); err != nil {
 		return err
 	}
-	if hops := a.Upgrade.Hops; len(hops) == 1 && len(hops[0].Moves()) == 0 {
+	if len(a.Upgrade.Moves()) == 0 && a.Progress.Began == 0 {
 		a.Upgrade = nil
 	}
 	return nil
+}
+
+// onlyUpgrade is for a run in mid-upgrade, which keeps the rest of the plan that was approved.
+func (p *Plan) onlyUpgrade() *Plan {
+	rest := &Plan{Cluster: p.Cluster, Running: p.Running, Notes: p.Notes, Upgrade: p.Upgrade}
+	rest.Findings = slices.DeleteFunc(p.Findings, func(f Finding) bool { return f.Stops() && f.Waiver == "" })
+	rest.listMoves(p.Upgrade.Moves())
+	rest.seal()
+	return rest
 }

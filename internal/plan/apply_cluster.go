@@ -40,7 +40,7 @@ func (a *applying) checkCreatable() error {
 			}
 		}
 		slices.SortFunc(ps, func(x, y strict.Problem) int { return cmp.Compare(x.Path, y.Path) })
-		if err := checkRequest(file.Version, spec.UpgradeOptions{}, a.live.State); err != nil && file.Version != 0 {
+		if err := checkTarget(file.Version, a.live.State).Err(); err != nil && file.Version != 0 {
 			return problem.New(problem.BadInput, "%v", err)
 		}
 	}

@@ -25,6 +25,8 @@ type Retirement struct {
 	Successor string `json:"successor,omitempty"`
 	// KeepRole is set where other nodes may share its role, whose mapping EKS would take with the group.
 	KeepRole string `json:"keepRole,omitempty"`
+	// Force deletes it even if budgets keep pods on it.
+	Force bool `json:"force,omitempty"`
 }
 
 // named is true if a file's name means the thing with this name in EKS and this one in its tag.
@@ -98,7 +100,7 @@ func (a *applying) planGroups() {
 		discard(a, NodeGroupPart, l.failed)
 		held := want.Version != 0 && want.Version != a.target
 		if held && (l.current == nil || l.current.Spec.Version != want.Version) {
-			a.find(Blocker, checkSkew, "node group "+want.Name, "remove its version, so that it follows the cluster",
+			a.find(Blocker, CheckSkew, "node group "+want.Name, "remove its version, so that it follows the cluster",
 				"version can only hold an existing group where it is, and this one is not on %s", want.Version)
 		}
 		var successor string
@@ -225,7 +227,7 @@ func (a *applying) changeGroup(want spec.NodeGroup, held Held[spec.NodeGroup]) {
 // hasMachines is true if the cluster has, or is to have, nodes other than Fargate's.
 func (a *applying) hasMachines() bool {
 	return len(a.Spec.NodeGroups) > 0 || on(a.settings().ComputeConfig.Enabled, false) ||
-		slices.ContainsFunc(a.live.Nodes, func(n Node) bool { return !strings.HasPrefix(n.Name, "fargate-") }) ||
+		slices.ContainsFunc(a.live.Nodes, func(n Node) bool { return n.Kind != FargateNode }) ||
 		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m spec.Mapping) bool {
 			return slices.Contains(m.Groups, "system:nodes") && !slices.Contains(m.Groups, "system:node-proxier")
 		}) ||

@@ -70,3 +70,40 @@ func (c catalog) newestFirst() []string {
 	}
 	return names
 }
+
+// Offers fix, for each add-on, the parts of EKS's catalogue that could change under an approved plan.
+type Offers map[string]Offer
+
+// Offer is the newest build of an add-on, and its default for each minor.
+type Offer struct {
+	Newest   string                  `json:"newest,omitempty"`
+	Defaults map[spec.Version]string `json:"defaults,omitempty"`
+}
+
+func (c catalog) offer(from, to spec.Version) Offer {
+	offer := Offer{Defaults: map[spec.Version]string{}}
+	if newest := c.newest(); newest != nil {
+		offer.Newest = newest.Original()
+	}
+	for v := min(from, to); v <= max(from, to); v++ {
+		if standard := c.defaultFor(v); standard != nil {
+			offer.Defaults[v] = standard.Original()
+		}
+	}
+	return offer
+}
+
+// asOf is the catalogue as it was when an offer was recorded, less what EKS has withdrawn.
+func (c catalog) asOf(offer Offer) catalog {
+	newest, err := semver.NewVersion(offer.Newest)
+	c = c.where(func(b build) bool { return err != nil || !b.order.GreaterThan(newest) })
+	for i := range c {
+		c[i].DefaultFor = slices.DeleteFunc(slices.Clone(c[i].DefaultFor), func(v spec.Version) bool { return offer.Defaults[v] != "" })
+		for v, version := range offer.Defaults {
+			if version == c[i].Version {
+				c[i].DefaultFor = append(c[i].DefaultFor, v)
+			}
+		}
+	}
+	return c
+}

@@ -29,6 +29,23 @@ func (p *Plan) Lines() (lines []string) {
 	for _, dropped := range p.Dropped {
 		lines = append(lines, "  - "+text.Line(dropped))
 	}
+	if len(p.Notes) > 0 {
+		lines = append(lines, "")
+	}
+	for _, note := range p.Notes {
+		lines = append(lines, text.Line(note))
+	}
+	return append(lines, PinLines("If Terraform or another tool owns this cluster, set these in its files afterwards:", p.Versions)...)
+}
+
+// PinLines lists versions under a heading, if there are any.
+func PinLines(heading string, pins []Pin) (lines []string) {
+	if len(pins) > 0 {
+		lines = append(lines, "", heading)
+	}
+	for _, pin := range pins {
+		lines = append(lines, "  "+text.Line(pin.String()))
+	}
 	return lines
 }
 

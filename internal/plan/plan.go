@@ -21,6 +21,10 @@ type Plan struct {
 	Running []Operation `json:"running,omitempty"`
 	// Dropped is what eksflow made, the file no longer has, and only a prune would remove.
 	Dropped []string `json:"dropped,omitempty"`
+	// Notes are what else a person should know.
+	Notes []string `json:"notes,omitempty"`
+	// Versions are what to put in the owner's files afterwards.
+	Versions []Pin `json:"versions,omitempty"`
 
 	// The rest is the same changes in the form that a workflow carries out.
 	Upgrade  *Upgrade  `json:"upgrade,omitempty"`

@@ -19,7 +19,8 @@ type Reach struct {
 	// Nodes are the self-managed nodes that are drained within budgets.
 	Nodes []string `json:"nodes,omitempty"`
 	// Kinds are the other kinds of node that are replaced, by eksflow or by themselves.
-	Kinds []NodeKind `json:"kinds,omitempty"`
+	Kinds       []NodeKind `json:"kinds,omitempty"`
+	ReplacesAL2 bool       `json:"replacesAl2,omitempty"`
 	// Mending is set while a rollback has yet to lower nodes or add-ons, or may leave them.
 	// EKS's insights about their versions are then expected.
 	Mending bool     `json:"mending,omitempty"`
@@ -37,4 +38,38 @@ func (r Reach) Drains(node Node) bool {
 		return slices.Contains(r.Nodes, node.Name)
 	}
 	return slices.Contains(r.Kinds, node.Kind)
+}
+
+func (u *upgrading) reach() Reach {
+	r := Reach{From: u.Upgrade.From, To: u.Upgrade.To, ReplacesAL2: u.ReplaceAL2, Waivers: slices.Concat(u.Waive, u.Progress.Waived)}
+	for _, addon := range u.state.Addons {
+		r.Addons = append(r.Addons, addon.Name)
+	}
+	for _, hop := range u.Upgrade.Hops {
+		for _, move := range hop.NodeGroups {
+			if move.Force {
+				r.Forced = append(r.Forced, move.Name)
+			} else {
+				r.Groups = append(r.Groups, move.Name)
+			}
+		}
+		if hop.Fargate != nil {
+			r.Kinds = append(r.Kinds, FargateNode)
+		}
+		if hop.Await != nil {
+			r.Kinds = append(r.Kinds, KarpenterNode, AutoModeNode)
+		}
+	}
+	for _, group := range u.state.ScalingGroups {
+		if slices.Contains(r.Groups, group.Name) {
+			r.Nodes = append(r.Nodes, namesOf(u.state.nodesIn(group))...)
+		}
+	}
+	r.Groups, r.Forced, r.Kinds = distinct(r.Groups), distinct(r.Forced), distinct(r.Kinds)
+	return r
+}
+
+func distinct[T ~string](items []T) []T {
+	slices.Sort(items)
+	return slices.Compact(items)
 }

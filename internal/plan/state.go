@@ -18,8 +18,50 @@ type State struct {
 	Running    []Operation
 	// Supported lists the versions that EKS will move a cluster to.
 	Supported []spec.Version
+	// Extended lists those in extended support, and StandardOnly is set if the cluster's policy rules them out.
+	Extended     []spec.Version
+	StandardOnly bool
 	// Builds lists every version of each add-on, in no order.
 	Builds map[string][]Build
+
+	// ScalingGroups are read only with consent to roll them.
+	ScalingGroups []ScalingGroup
+	Pools         []NodePool
+	HasProfiles   bool
+	Unmovable     []Unmovable
+}
+
+// Unmovable is a Fargate pod that would not come back if it were evicted.
+type Unmovable struct{ Node, Pod string }
+
+// ScalingGroup is an Auto Scaling group that holds self-managed nodes.
+type ScalingGroup struct {
+	Name      string
+	Instances []string
+	// TemplateVersion is a number, whatever the group calls it.
+	TemplateVersion string
+	Image           Image
+	// Unfit says why eksflow cannot roll it, if it cannot.
+	Unfit string
+	// Surged is set while it has a node more than its own size, from a roll that stopped.
+	Surged bool
+}
+
+// Image is an AMI.
+type Image struct {
+	Name string
+	// Parameter is where SSM has the newest of its kind, with %s for the minor. It is empty for a custom image.
+	Parameter string
+	Version   spec.Version
+}
+
+// NodePool is one of Karpenter's, or of Auto Mode's.
+type NodePool struct {
+	Name string
+	// PinnedAMI is set if its images do not follow the cluster's version.
+	PinnedAMI string
+	// Frozen is set if a budget never lets a drifted node go.
+	Frozen bool
 }
 
 // NodeGroup is a managed node group.
@@ -31,6 +73,9 @@ type NodeGroup struct {
 	DesiredSize int
 	// TemplateVersion is empty if the group was made without a launch template.
 	TemplateVersion string
+	// UserData is set if that template has some. It is read only where the group may be replaced.
+	UserData bool
+	Held     Held[spec.NodeGroup]
 
 	// leaving is set on a group that the same plan replaces or prunes.
 	leaving bool
@@ -76,7 +121,7 @@ type Build struct {
 	DefaultFor []spec.Version
 }
 
-// Part is a kind of thing in a cluster that EKS updates.
+// Part is a kind of thing in a cluster that has a version or a life of its own.
 type Part string
 
 // The parts.
@@ -86,9 +131,13 @@ const (
 	AddonPart        Part = "add-on"
 	FargatePart      Part = "Fargate profile"
 	CapabilityPart   Part = "capability"
+
+	ScalingGroupPart  Part = "Auto Scaling group"
+	FargatePodsPart   Part = "Fargate pods"
+	SelfReplacingPart Part = "Karpenter and Auto Mode nodes"
 )
 
-// Resource is one thing that EKS updates. The control plane has no name.
+// Resource is one such thing. Where a cluster has only one, it has no name.
 type Resource struct {
 	Part Part   `json:"part"`
 	Name string `json:"name,omitempty"`

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,107 +15,160 @@ import (
 type Upgrade struct {
 	From spec.Version `json:"from"`
 	To   spec.Version `json:"to"`
-	// Hops ascend one minor at a time and end at To. The first may be at From,
-	// to bring up what an earlier upgrade left behind.
+	// Hops move one minor at a time and end at To. The first may be at From, to bring up
+	// what an earlier upgrade left behind, or to lower nodes and add-ons for a rollback.
 	Hops []Hop `json:"hops"`
+	// Replacements is how many nodes would be replaced with each choice of nodeRolls.
+	Replacements Replacements `json:"nodeReplacements,omitzero"`
+	Offers       Offers       `json:"offers,omitempty"`
+	Reach        Reach        `json:"reach"`
 }
 
-// Hop is the work at one minor, in the order of its fields.
-type Hop struct {
-	Version      spec.Version `json:"version"`
-	ControlPlane *Move        `json:"controlPlane,omitempty"`
-	Addons       []Move       `json:"addons,omitempty"`
-	NodeGroups   []Move       `json:"nodeGroups,omitempty"`
-	Expect       Expectation  `json:"expect"`
+// Replacements leaves out nodes that replace themselves, which they do at every hop.
+type Replacements struct {
+	EveryHop int `json:"everyHop"`
+	Fewest   int `json:"fewest"`
 }
 
-// Move is one EKS update.
-type Move struct {
-	Resource
-	From string `json:"from"`
-	To   string `json:"to"`
-	// TemplateVersion is the launch template version that a node group moves to.
-	TemplateVersion string `json:"launchTemplateVersion,omitempty"`
-	// CustomAMI groups are sent the template version and no Kubernetes version.
-	CustomAMI bool `json:"customAmi,omitempty"`
-	// Redo is set where EKS already reports To, but an earlier update did not finish.
-	Redo bool `json:"redo,omitempty"`
-	// Settings go with an add-on's update, since a new version may need them.
-	Settings spec.AddonSettings `json:"settings,omitzero"`
-
-	fields []Field
-}
-
-// Title names the move's step.
-func (m Move) Title() string {
-	switch {
-	case m.Part == ControlPlanePart:
-		return fmt.Sprintf("Upgrade the control plane from %s to %s", m.From, m.To)
-	case m.Part == AddonPart && m.Redo:
-		return fmt.Sprintf("Repeat the failed update of %s to %s", m.Resource, m.To)
-	case m.Part == AddonPart && m.From == m.To:
-		return fmt.Sprintf("Configure %s", m.Resource)
-	case m.Part == AddonPart:
-		return fmt.Sprintf("Update %s from %s to %s", m.Resource, m.From, m.To)
-	case m.TemplateVersion != "":
-		return fmt.Sprintf("Roll %s from %s to %s with launch template version %s", m.Resource, m.From, m.To, m.TemplateVersion)
+// Moves lists every change of every hop.
+func (u *Upgrade) Moves() (moves []Move) {
+	for _, hop := range u.Hops {
+		moves = append(moves, hop.Moves()...)
 	}
-	return fmt.Sprintf("Roll %s from %s to %s", m.Resource, m.From, m.To)
+	return moves
 }
 
-// Moves lists the hop's updates in order.
-func (h Hop) Moves() []Move {
-	var moves []Move
-	if h.ControlPlane != nil {
-		moves = append(moves, *h.ControlPlane)
-	}
-	return slices.Concat(moves, h.Addons, h.NodeGroups)
+// UpgradeRequest is what ForUpgrade and ForRollback plan. A rollback has no Version.
+type UpgradeRequest struct {
+	Version spec.Version `json:"version,omitempty"`
+	spec.UpgradeOptions
+	Progress Progress `json:"progress,omitzero"`
+}
+
+// Progress is what a run has learnt or been told on its way. It plans again before each hop.
+type Progress struct {
+	// Began is the control plane's version in the plan that was approved.
+	Began spec.Version `json:"began,omitempty"`
+	// Unverified is set while the hop at the cluster's present version is unfinished.
+	Unverified bool `json:"unverified,omitempty"`
+	// Offers stand in for what EKS offers now.
+	Offers Offers `json:"offers,omitempty"`
+	// Skew, if set, is the most lag that EKS has not refused.
+	Skew    int        `json:"skew,omitempty"`
+	Skipped []Resource `json:"skipped,omitempty"`
+	Forced  []string   `json:"forced,omitempty"`
+	Waived  []string   `json:"waived,omitempty"`
+}
+
+// upgrading is one call of addUpgrade or ForRollback.
+type upgrading struct {
+	*Plan
+	UpgradeRequest
+	state State
+	// skew is how many minors nodes may fall behind.
+	skew     spec.Version
+	replaced int
 }
 
 // ForUpgrade plans an upgrade. A request that makes no sense for this cluster
 // is an error. A cluster that is not fit for it gives a plan with blockers.
-func ForUpgrade(target spec.Version, options spec.UpgradeOptions, observed State) (*Plan, error) {
+func ForUpgrade(request UpgradeRequest, observed State) (*Plan, error) {
 	p := &Plan{Cluster: observed.Identity, Running: observed.Running}
-	if err := p.addUpgrade(target, options, observed.settled()); err != nil {
+	if err := p.addUpgrade(request, observed.settled()); err != nil {
 		return nil, err
 	}
-	p.listUpgrade()
+	p.listMoves(p.Upgrade.Moves())
 	p.seal()
 	return p, nil
 }
 
-func (p *Plan) addUpgrade(target spec.Version, options spec.UpgradeOptions, state State) error {
-	if err := checkRequest(target, options, state); err != nil {
+func (p *Plan) addUpgrade(request UpgradeRequest, state State) error {
+	if err := append(checkTarget(request.Version, state), checkChoices(request, state)...).Err(); err != nil {
 		return problem.New(problem.BadInput, "%v", err)
 	}
-	p.Upgrade = &Upgrade{From: state.Version, To: target}
-	for v := state.Version; v <= target; v++ {
+	route := func(p *Plan, skew int) int {
+		u := upgrading{Plan: p, UpgradeRequest: request, state: state, skew: spec.Version(skew)}
+		u.route()
+		return u.replaced
+	}
+	counts, skew := Replacements{EveryHop: route(&Plan{}, 1), Fewest: route(&Plan{}, maxSkew)}, 1
+	if request.NodeRolls == spec.Fewest {
+		skew = cmp.Or(request.Progress.Skew, maxSkew)
+	}
+	route(p, skew)
+	p.Upgrade.Replacements = counts
+	p.noteUpgrade(request.NodeRolls == spec.Fewest)
+	return nil
+}
+
+func (u *upgrading) route() {
+	state, earlier := u.state, len(u.Findings)
+	u.Upgrade = &Upgrade{From: state.Version, To: u.Version, Offers: Offers{}}
+	for v := state.Version; v <= u.Version; v++ {
 		hop := Hop{Version: v, Expect: Expectation{Version: v}}
 		if v > state.Version {
 			hop.ControlPlane = &Move{Resource: Resource{Part: ControlPlanePart}, From: (v - 1).String(), To: v.String()}
 		}
-		p.Upgrade.Hops = append(p.Upgrade.Hops, hop)
+		u.Upgrade.Hops = append(u.Upgrade.Hops, hop)
 	}
 	for _, addon := range inUpdateOrder(state.Addons) {
-		p.addAddon(addon, options.Addons[addon.Name], newCatalog(state.Builds[addon.Name]))
+		u.addAddon(addon)
 	}
 	for _, group := range state.NodeGroups {
-		p.addNodeGroup(group, options.NodeGroups[group.Name], state.Nodes)
+		u.addNodeGroup(group)
 	}
-	p.checkUnmanagedNodes(state.Nodes)
-
-	if hops := p.Upgrade.Hops; len(hops) > 1 && len(hops[0].Moves()) == 0 {
-		p.Upgrade.Hops = hops[1:]
+	for _, group := range state.ScalingGroups {
+		u.addScalingGroup(group)
 	}
-	return nil
+	u.checkLooseNodes()
+	u.addFargate()
+	u.addSelfReplacing()
+	u.finish(earlier)
 }
 
-func (p *Plan) listUpgrade() {
-	for _, hop := range p.Upgrade.Hops {
-		for _, move := range hop.Moves() {
-			change := Change{Title: move.Title(), Disruptive: move.Part == NodeGroupPart, OneWay: move.Part == ControlPlanePart}
-			p.Changes = append(p.Changes, change.With(move.fields, maxFields))
+// finish drops a first hop that has nothing to do, and applies waivers to the findings from an index on.
+func (u *upgrading) finish(earlier int) {
+	if hops := u.Upgrade.Hops; len(hops) > 1 && len(hops[0].Moves()) == 0 && hops[0].Await == nil && !u.Progress.Unverified {
+		u.Upgrade.Hops = hops[1:]
+	}
+	u.Upgrade.Reach = u.reach()
+	Waive(u.Findings[earlier:], u.Upgrade.Reach.Waivers)
+}
+
+// choiceFor is the request's word on a group, with what has been said since.
+func (u *upgrading) choiceFor(group Resource) spec.NodeGroupChoice {
+	choice := u.NodeGroups[group.Name]
+	choice.Skip = choice.Skip || slices.Contains(u.Progress.Skipped, group)
+	choice.Force = choice.Force || slices.Contains(u.Progress.Forced, group.Name)
+	return choice
+}
+
+func (p *Plan) listMoves(moves []Move) {
+	for _, move := range moves {
+		change := Change{Title: move.Title(), Disruptive: move.Disruptive(), OneWay: move.Part == ControlPlanePart || move.Replacement != nil}
+		p.Changes = append(p.Changes, change.With(move.fields, maxFields))
+		p.Versions = Pinned(p.Versions, move)
+	}
+}
+
+func (p *Plan) note(format string, args ...any) {
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+}
+
+func (p *Plan) noteUpgrade(fewest bool) {
+	u := p.Upgrade
+	if counts := u.Replacements; counts.EveryHop > 0 {
+		p.note("Node replacements: %d with --node-rolls every-hop, %d with fewest.", counts.EveryHop, counts.Fewest)
+		if fewest && counts.Fewest < counts.EveryHop {
+			p.note("If EKS refuses to leave nodes that far behind, they are rolled on the way.")
 		}
+	}
+	switch {
+	case u.To-u.From > 1:
+		p.note("EKS rolls back one minor, within 7 days. This plan gives up the way back to %s once it moves past %s, and at its end can go back only to %s.",
+			u.From, u.From+1, u.To-1)
+	case u.To > u.From:
+		p.note("For 7 days afterwards, eksflow rollback can go back to %s.", u.From)
 	}
 }
 
@@ -126,11 +180,10 @@ func (p *Plan) either(withFlags, inFile string) string {
 	return withFlags
 }
 
-func checkRequest(target spec.Version, options spec.UpgradeOptions, state State) error {
-	var ps strict.Problems
+func checkTarget(target spec.Version, state State) (ps strict.Problems) {
 	switch {
 	case target < state.Version:
-		ps.Add("version", "the cluster is on %s, so %s would be a downgrade; give %s or later", state.Version, target, state.Version)
+		ps.Add("version", "the cluster is on %s, so %s would be a downgrade; give %s or later, or see: eksflow rollback", state.Version, target, state.Version)
 	case target > state.Version && !slices.Contains(state.Supported, target):
 		var offered []string
 		for _, v := range slices.Sorted(slices.Values(state.Supported)) {
@@ -140,26 +193,36 @@ func checkRequest(target spec.Version, options spec.UpgradeOptions, state State)
 		}
 		ps.Add("version", "EKS does not support %s in this region; give one of: %s", target, text.Some(offered, 10))
 	}
+	return ps
+}
 
+// checkChoices holds only for a run's first plan. Later, a group that it names may have been replaced.
+func checkChoices(request UpgradeRequest, state State) (ps strict.Problems) {
+	if request.Progress.Began != 0 {
+		return nil
+	}
 	var addons, groups []string
 	for _, addon := range state.Addons {
 		addons = append(addons, addon.Name)
 	}
-	for _, name := range spec.SortedKeys(options.Addons) {
+	for _, name := range spec.SortedKeys(request.Addons) {
 		if !slices.Contains(addons, name) {
 			ps.Add("addons."+name, "the cluster has no such managed add-on; %s", strict.Suggest(name, addons))
 		}
 	}
 	for _, group := range state.NodeGroups {
 		groups = append(groups, group.Name)
-		if options.NodeGroups[group.Name].LaunchTemplateVersion != "" && group.TemplateVersion == "" {
+		if request.NodeGroups[group.Name].LaunchTemplateVersion != "" && group.TemplateVersion == "" {
 			ps.Add("nodeGroups."+group.Name+".launchTemplateVersion", "the group was made without a launch template, and EKS cannot add one; leave this out")
 		}
 	}
-	for _, name := range spec.SortedKeys(options.NodeGroups) {
+	for _, group := range state.ScalingGroups {
+		groups = append(groups, group.Name)
+	}
+	for _, name := range spec.SortedKeys(request.NodeGroups) {
 		if !slices.Contains(groups, name) {
-			ps.Add("nodeGroups."+name, "the cluster has no such managed node group; %s", strict.Suggest(name, groups))
+			ps.Add("nodeGroups."+name, "the cluster has no such managed node group, and an Auto Scaling group needs --roll-self-managed; %s", strict.Suggest(name, groups))
 		}
 	}
-	return ps.Err()
+	return ps
 }

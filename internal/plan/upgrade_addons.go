@@ -27,7 +27,7 @@ func inUpdateOrder(addons []Addon) []Addon {
 
 // addonRoute takes one add-on through every hop.
 type addonRoute struct {
-	*Plan
+	*upgrading
 	Resource
 	builds catalog
 	at     *semver.Version
@@ -35,12 +35,21 @@ type addonRoute struct {
 	end *semver.Version
 }
 
-func (p *Plan) addAddon(addon Addon, choice spec.AddonChoice, builds catalog) {
-	r := addonRoute{Plan: p, Resource: Resource{Part: AddonPart, Name: addon.Name}, builds: builds}
-	target := p.Upgrade.To
+// routeOf looks at what was on offer when the plan was approved, and records that.
+func (u *upgrading) routeOf(addon Addon) *addonRoute {
+	builds := newCatalog(u.state.Builds[addon.Name])
+	if offer, fixed := u.Progress.Offers[addon.Name]; fixed {
+		builds = builds.asOf(offer)
+	}
+	u.Upgrade.Offers[addon.Name] = builds.offer(u.Upgrade.From, u.Upgrade.To)
+	return &addonRoute{upgrading: u, Resource: Resource{Part: AddonPart, Name: addon.Name}, builds: builds}
+}
+
+func (u *upgrading) addAddon(addon Addon) {
+	r, choice, target := u.routeOf(addon), u.Addons[addon.Name], u.Upgrade.To
 	if choice.Skip {
-		if builds.on(target).exactly(addon.Version) == nil {
-			p.find(Warning, checkAddonVersion, r.String(), "update it yourself, or do not skip it",
+		if r.builds.on(target).exactly(addon.Version) == nil {
+			u.find(Warning, checkAddonVersion, r.String(), "update it yourself, or do not skip it",
 				"it is skipped, and EKS does not list its version %s for %s", addon.Version, target)
 		}
 		return
@@ -48,11 +57,11 @@ func (p *Plan) addAddon(addon Addon, choice spec.AddonChoice, builds catalog) {
 	if !r.checkHealth(addon) || !r.resolve(addon.Version, choice.Version) {
 		return
 	}
-	for i := range p.Upgrade.Hops {
+	for i := range u.Upgrade.Hops {
 		if !r.cross(i) {
 			return
 		}
-		hop := &p.Upgrade.Hops[i]
+		hop := &u.Upgrade.Hops[i]
 		if addon.Status == "UPDATE_FAILED" && r.at.Original() == addon.Version {
 			if hop.Version < target {
 				continue // A later hop may move it anyway.
@@ -99,7 +108,7 @@ func (r *addonRoute) resolve(installed, chosen string) bool {
 			return r.block(checkAddonVersion, "pin one of "+text.Some(offered.newestFirst(), 5),
 				"it is pinned to %s, which EKS does not offer for %s", chosen, r.Upgrade.To)
 		}
-		if r.end.LessThan(r.at) {
+		if r.end.LessThan(r.at) && r.Version != 0 {
 			r.find(Warning, checkAddonVersion, r.String(), "drop the pin, unless you mean that", "the pin takes it down from %s to %s", installed, chosen)
 		}
 	}
@@ -115,7 +124,7 @@ func (r *addonRoute) goal(v spec.Version) *semver.Version {
 	least := offered.atLeast(r.at)
 	standard := offered.defaultFor(v)
 	switch {
-	case v == r.Upgrade.From && v < r.Upgrade.To:
+	case v == cmp.Or(r.Progress.Began, r.Upgrade.From) && v < r.Upgrade.To:
 		// Before the first hop, mend only what is unfit for the present version.
 		return cmp.Or(least, r.at)
 	case standard == nil, standard.LessThan(r.at), r.end != nil && standard.GreaterThan(r.end):
@@ -126,13 +135,18 @@ func (r *addonRoute) goal(v spec.Version) *semver.Version {
 
 // cross adds the updates that hop i needs.
 func (r *addonRoute) cross(i int) bool {
-	hops := r.Upgrade.Hops
-	v := hops[i].Version
+	v := r.Upgrade.Hops[i].Version
 	goal := r.goal(v)
 	if goal == nil {
 		return r.block(checkAddonVersion, "wait for a release that does", "EKS offers no version from %s up that runs on %s", r.at.Original(), v)
 	}
-	movedInHop := false
+	return r.reach(i, goal)
+}
+
+// reach adds to hop i the updates that end on goal.
+func (r *addonRoute) reach(i int, goal *semver.Version) bool {
+	hops, movedInHop := r.Upgrade.Hops, false
+	v := hops[i].Version
 	for r.Name == vpcCNI && r.at.Major() == goal.Major() && max(r.at.Minor(), goal.Minor())-min(r.at.Minor(), goal.Minor()) > 1 {
 		minor := r.at.Minor() + 1
 		if goal.LessThan(r.at) {
@@ -143,9 +157,9 @@ func (r *addonRoute) cross(i int) bool {
 		case line.on(v).newest() != nil:
 			r.move(&hops[i], line.on(v).newest())
 			movedInHop = true
-		case i > 0 && !movedInHop && line.on(v-1).newest() != nil:
+		case i > 0 && !movedInHop && line.on(hops[i-1].Version).newest() != nil:
 			// The new Kubernetes has dropped this minor, so pass through it beforehand.
-			r.move(&hops[i-1], line.on(v-1).newest())
+			r.move(&hops[i-1], line.on(hops[i-1].Version).newest())
 		default:
 			return r.block(checkAddonVersion, "update it yourself",
 				"it must move one minor at a time from %s to %s, and EKS offers no v%d.%d for %s", r.at.Original(), goal.Original(), goal.Major(), minor, v)

@@ -2,10 +2,10 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/text"
 )
 
 const (
@@ -14,121 +14,160 @@ const (
 	// lastAL2 is the last version with Amazon Linux 2 images.
 	lastAL2 spec.Version = 32
 
-	checkSkew        = "kubelet-skew"
 	checkAMI         = "node-group-ami"
 	checkGroupHealth = "node-group-health"
 )
 
-// versionOf is the oldest kubelet in a group. After a failed roll, and with a
-// custom AMI, the version that EKS reports may not be what the nodes run.
-func versionOf(group NodeGroup, nodes []Node) spec.Version {
-	var oldest spec.Version
-	for _, node := range nodes {
-		if node.Group == group.Name && node.Kubelet != 0 && (oldest == 0 || node.Kubelet < oldest) {
-			oldest = node.Kubelet
-		}
-	}
-	if oldest == 0 || group.AMIType != "CUSTOM" && group.Version < oldest {
-		return group.Version
-	}
-	return oldest
+// nodesWhere keeps the nodes that pass a test, and that report a version.
+func (s State) nodesWhere(keep func(Node) bool) []Node {
+	return slices.DeleteFunc(slices.Clone(s.Nodes), func(n Node) bool { return n.Kubelet == 0 || !keep(n) })
 }
 
-func (p *Plan) addNodeGroup(group NodeGroup, choice spec.NodeGroupChoice, nodes []Node) {
-	resource := Resource{Part: NodeGroupPart, Name: group.Name}
-	at, target := versionOf(group, nodes), p.Upgrade.To
-	if group.leaving {
-		p.addLeavingGroup(group, at)
-		return
-	}
-	if choice.Skip {
-		p.checkLag(resource.String(), at, p.either("it is skipped", "the file holds it back"), p.either("do not skip it", "remove its version"))
-		return
-	}
-	template := choice.LaunchTemplateVersion
-	if template == group.TemplateVersion {
-		template = ""
-	}
-	if (at < target || template != "") && !p.canRoll(group, at, template) {
-		return
-	}
+func (s State) nodesOf(group NodeGroup) []Node {
+	return s.nodesWhere(func(n Node) bool { return n.Group == group.Name })
+}
 
-	custom := group.AMIType == "CUSTOM"
-	for i := range p.Upgrade.Hops {
-		hop := &p.Upgrade.Hops[i]
-		move := Move{Resource: resource, From: at.String(), To: hop.Version.String(), CustomAMI: custom}
-		if hop.Version == target {
-			move.TemplateVersion = template
-		} else if custom {
+// span is the oldest and the newest kubelet, or twice the fallback if there is none.
+func span(nodes []Node, fallback spec.Version) (oldest, newest spec.Version) {
+	if len(nodes) == 0 {
+		return fallback, fallback
+	}
+	oldest, newest = nodes[0].Kubelet, nodes[0].Kubelet
+	for _, node := range nodes {
+		oldest, newest = min(oldest, node.Kubelet), max(newest, node.Kubelet)
+	}
+	return oldest, newest
+}
+
+// spanOf believes kubelets. After a failed roll, and with a custom AMI, the
+// version that EKS reports may not be what the nodes run.
+func (s State) spanOf(group NodeGroup) (oldest, newest spec.Version) {
+	oldest, newest = span(s.nodesOf(group), group.Version)
+	if group.custom() {
+		return oldest, newest
+	}
+	return min(oldest, group.Version), max(newest, group.Version)
+}
+
+func (g NodeGroup) custom() bool { return g.AMIType == "CUSTOM" }
+func (g NodeGroup) onAL2() bool  { return strings.HasPrefix(g.AMIType, "AL2_") }
+
+// due is true if nodes on a version must be replaced in a hop. It also records how far they lag.
+func (u *upgrading) due(hop *Hop, at spec.Version) bool {
+	if hop.ControlPlane != nil {
+		hop.Lag = max(hop.Lag, int(hop.Version-at))
+	}
+	return at < hop.Version && (hop.Version == u.Upgrade.To || hop.Version+1-at > u.skew)
+}
+
+func (u *upgrading) addNodeGroup(group NodeGroup) {
+	resource := Resource{Part: NodeGroupPart, Name: group.Name}
+	at, newest := u.state.spanOf(group)
+	choice := u.choiceFor(resource)
+	switch {
+	case u.isFailedSuccessor(group):
+		return
+	case choice.Skip:
+		u.checkLag(resource.String(), at, u.either("it is skipped", "the file holds it back"), u.either("do not skip it", "remove its version"))
+		return
+	case group.leaving:
+		u.addLeavingGroup(group, at, choice)
+		return
+	case u.replacesAL2(group):
+		u.addReplacement(group, at, choice)
+		return
+	}
+	// A roll that stopped halfway may have left EKS reporting the new template.
+	if halfway := group.custom() && at < newest; choice.LaunchTemplateVersion == group.TemplateVersion && !halfway {
+		choice.LaunchTemplateVersion = ""
+	}
+	if (at < u.Upgrade.To || choice.LaunchTemplateVersion != "") && !u.canRoll(group, at, choice.LaunchTemplateVersion) {
+		return
+	}
+	u.rollThrough(u.Upgrade.Hops, group, at, choice)
+}
+
+// rollThrough takes a group that stands on a version through some hops.
+func (u *upgrading) rollThrough(hops []Hop, group NodeGroup, at spec.Version, choice spec.NodeGroupChoice) {
+	for i := range hops {
+		hop := &hops[i]
+		move := Move{
+			Resource: Resource{Part: NodeGroupPart, Name: group.Name}, From: at.String(), To: hop.Version.String(), CustomAMI: group.custom(), Force: choice.Force,
+		}
+		if hop.Version == u.Upgrade.To && choice.LaunchTemplateVersion != "" {
+			move.TemplateVersion, move.FromTemplate = choice.LaunchTemplateVersion, group.TemplateVersion
+		} else if group.custom() && at < hop.Version {
 			continue // Its one new image holds the target's kubelet.
 		}
-		if at < hop.Version || move.TemplateVersion != "" {
-			move.Redo = !custom && group.Version == hop.Version && at < hop.Version
+		if u.due(hop, at) || move.TemplateVersion != "" {
+			move.Redo = at < hop.Version && (group.custom() && move.TemplateVersion == group.TemplateVersion || !group.custom() && group.Version == hop.Version)
 			hop.NodeGroups = append(hop.NodeGroups, move)
-			at = hop.Version
+			at, u.replaced = hop.Version, u.replaced+group.DesiredSize
 		}
-		hop.Expect.NodeGroups = append(hop.Expect.NodeGroups, group.Name)
+		if at == hop.Version {
+			hop.Expect.NodeGroups = append(hop.Expect.NodeGroups, group.Name)
+		}
 	}
 }
 
 // addLeavingGroup keeps a group that goes at the end in step until the last hop, as far as it has images.
-func (p *Plan) addLeavingGroup(group NodeGroup, at spec.Version) {
+func (u *upgrading) addLeavingGroup(group NodeGroup, at spec.Version, choice spec.NodeGroupChoice) {
 	resource := Resource{Part: NodeGroupPart, Name: group.Name}
-	for i := range p.Upgrade.Hops {
-		hop := &p.Upgrade.Hops[i]
-		hasImage := group.AMIType != "CUSTOM" && (!strings.HasPrefix(group.AMIType, "AL2_") || hop.Version <= lastAL2)
-		if hop.Version < p.Upgrade.To && at < hop.Version && hasImage && group.Status == statusActive {
-			hop.NodeGroups = append(hop.NodeGroups, Move{Resource: resource, From: at.String(), To: hop.Version.String()})
-			at = hop.Version
+	for i := range u.Upgrade.Hops {
+		hop := &u.Upgrade.Hops[i]
+		hasImage := !group.custom() && (!group.onAL2() || hop.Version <= lastAL2)
+		if hop.Version < u.Upgrade.To && hasImage && group.Status == statusActive && u.due(hop, at) {
+			hop.NodeGroups = append(hop.NodeGroups, Move{Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force})
+			at, u.replaced = hop.Version, u.replaced+group.DesiredSize
 		}
 	}
-	if p.Upgrade.To-at > maxSkew {
-		p.checkLag(resource.String(), at, "it goes only after the upgrade", "replace it first")
+	if u.Upgrade.To-at > maxSkew {
+		u.checkLag(resource.String(), at, "it goes only after the upgrade", "replace it first")
 	}
 }
 
-func (p *Plan) canRoll(group NodeGroup, at spec.Version, template string) bool {
-	object, target := Resource{Part: NodeGroupPart, Name: group.Name}.String(), p.Upgrade.To
-	orSkip := p.either(", or skip it with --skip-node-group "+group.Name, fmt.Sprintf(", or hold it with version: %q in the file", at))
+func (u *upgrading) orSkip(group string, at spec.Version) string {
+	return u.either(", or skip it with --skip-node-group "+group, fmt.Sprintf(", or hold it with version: %q in the file", at))
+}
+
+func (u *upgrading) canRoll(group NodeGroup, at spec.Version, template string) bool {
+	object, target, orSkip := Resource{Part: NodeGroupPart, Name: group.Name}.String(), u.Upgrade.To, u.orSkip(group.Name, at)
+	if group.Status == "DEGRADED" {
+		u.find(Warning, checkGroupHealth, object, "repair it first, since its roll may fail", "it is DEGRADED: %s", group.issues())
+	}
 	switch {
 	case strings.HasSuffix(group.Status, "_FAILED"):
-		p.find(Blocker, checkGroupHealth, object, "repair or delete the group"+orSkip, "it is %s, and EKS will not update it", group.Status)
-	case strings.HasPrefix(group.AMIType, "AL2_") && target > lastAL2:
-		p.find(Blocker, checkAMI, object, "replace it with an AL2023 or Bottlerocket group"+orSkip,
+		u.find(Blocker, checkGroupHealth, object, "repair or delete the group"+orSkip, "it is %s, and EKS will not update it: %s", group.Status, group.issues())
+	case group.onAL2() && target > lastAL2:
+		u.find(Blocker, checkAMI, object, u.either("have it replaced by an AL2023 group with --replace-al2", "give it an AL2023 or Bottlerocket amiType")+orSkip,
 			"its AMI type %s has no images after %s", group.AMIType, lastAL2)
-	case group.AMIType == "CUSTOM" && template == "":
-		p.find(Blocker, checkAMI, object,
+	case group.custom() && template == "":
+		u.find(Blocker, checkAMI, object,
 			fmt.Sprintf("make a launch template version with a %s image and give %s%s", target,
-				p.either("--launch-template-version "+group.Name+"=N", "it as launchTemplate.version"), orSkip),
+				u.either("--launch-template-version "+group.Name+"=N", "it as launchTemplate.version"), orSkip),
 			"it has a custom AMI, and launch template version %s runs %s", group.TemplateVersion, at)
-	case group.AMIType == "CUSTOM" && target-at > maxSkew:
-		p.checkLag(object, at, "its custom AMI changes only at the last hop", "roll it on the way")
+	case group.custom() && target-at > maxSkew:
+		u.checkLag(object, at, "its custom AMI changes only at the last hop", "roll it on the way")
 	default:
 		return true
 	}
 	return false
 }
 
-// checkUnmanagedNodes covers self-managed, Fargate, Karpenter and Auto Mode nodes.
-func (p *Plan) checkUnmanagedNodes(nodes []Node) {
-	var behind []string
-	oldest := p.Upgrade.To
-	for _, node := range nodes {
-		if node.Group == "" && node.Kubelet != 0 && node.Kubelet < p.Upgrade.To {
-			behind = append(behind, node.Name)
-			oldest = min(oldest, node.Kubelet)
-		}
-	}
-	p.checkLag("nodes outside managed node groups", oldest, "eksflow does not replace "+text.Some(behind, 3), "replace them yourself")
-}
-
 // checkLag reports nodes that stay on a version while the control plane moves.
 func (p *Plan) checkLag(object string, at spec.Version, why, fix string) {
+	p.checkStay(CheckSkew, object, at, why, fix)
+}
+
+// checkStay is checkLag where the reason has a check of its own.
+func (p *Plan) checkStay(check, object string, at spec.Version, why, fix string) {
 	switch lag := p.Upgrade.To - at; {
+	case lag < 0 && p.Upgrade.To < p.Upgrade.From:
+		p.find(Blocker, CheckSkew, object, fix, "%s, and kubelets on %s may not be newer than the control plane on %s", why, at, p.Upgrade.To)
 	case lag > maxSkew && p.Upgrade.To > p.Upgrade.From:
-		p.find(Blocker, checkSkew, object, fmt.Sprintf("%s, or go no further than %s", fix, at+maxSkew),
+		p.find(Blocker, CheckSkew, object, fmt.Sprintf("%s, or go no further than %s", fix, at+maxSkew),
 			"%s, and kubelets on %s may not be more than %d minors behind %s", why, at, maxSkew, p.Upgrade.To)
-	case lag > 0:
-		p.find(Warning, checkSkew, object, fix, "%s, so kubelets stay on %s", why, at)
+	case lag != 0:
+		p.find(Warning, check, object, fix, "%s, so kubelets stay on %s", why, at)
 	}
 }

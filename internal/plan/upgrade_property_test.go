@@ -45,12 +45,12 @@ func anyCluster(t *rapid.T) plan.State {
 	return state
 }
 
-// carryOut plays one move by EKS's strictest rules.
-func carryOut(t *rapid.T, state *plan.State, move plan.Move) {
+// carryOut plays one move by EKS's strictest rules, but for the lag that it allows node groups.
+func carryOut(t *rapid.T, state *plan.State, move plan.Move, skew spec.Version) {
 	switch move.Part {
 	case plan.ControlPlanePart:
 		for _, group := range state.NodeGroups {
-			require.Equal(t, state.Version, group.Version, "groups match the control plane before it moves")
+			require.LessOrEqual(t, state.Version+1-group.Version, skew)
 		}
 		state.Version++
 		require.Equal(t, state.Version.String(), move.To)
@@ -77,7 +77,7 @@ func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		state := anyCluster(t)
 		target := spec.Version(rapid.IntRange(int(state.Version), 34).Draw(t, "target"))
-		p, err := plan.ForUpgrade(target, spec.UpgradeOptions{}, state)
+		p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: target}, state)
 		require.NoError(t, err)
 		if len(p.Blockers()) > 0 {
 			return
@@ -86,14 +86,39 @@ func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
 		require.Len(t, slices.Compact(slices.Sorted(slices.Values(titles(p)))), len(p.Changes), "titles are unique")
 		for _, hop := range p.Upgrade.Hops {
 			for _, move := range hop.Moves() {
-				carryOut(t, &state, move)
+				carryOut(t, &state, move, 1)
 			}
 			require.Empty(t, hop.Expect.Judge(state.Version, state).Unmet)
 		}
 		require.Equal(t, target, state.Version)
-		again, err := plan.ForUpgrade(target, spec.UpgradeOptions{}, state)
+		again, err := plan.ForUpgrade(plan.UpgradeRequest{Version: target}, state)
 		require.NoError(t, err)
 		require.Empty(t, again.Changes)
 	})
 	require.Greater(t, carriedOut, 200, "most drawn clusters can be upgraded")
+}
+
+func TestPlanningAgainAtAnyStepStaysWithinWhatWasApproved(t *testing.T) {
+	finished := 0
+	seeded.Check(t, func(t *rapid.T) {
+		state := anyCluster(t)
+		request := plan.UpgradeRequest{Version: spec.Version(rapid.IntRange(int(state.Version), 34).Draw(t, "target"))}
+		request.NodeRolls = rapid.SampledFrom(request.NodeRolls.Values()).Draw(t, "rolls")
+		first, err := plan.ForUpgrade(request, state)
+		require.NoError(t, err)
+		if len(first.Blockers()) > 0 {
+			return
+		}
+		request.Progress = plan.Progress{Began: state.Version, Offers: first.Upgrade.Offers}
+		approved := first.Upgrade.Moves()
+		for done := range approved {
+			request.Progress.Unverified = rapid.Bool().Draw(t, "unverified")
+			p, err := plan.ForUpgrade(request, state)
+			require.NoError(t, err)
+			require.Equal(t, titles(first)[done:], titles(p))
+			carryOut(t, &state, approved[done], map[spec.NodeRolls]spec.Version{spec.EveryHop: 1, spec.Fewest: 3}[request.NodeRolls])
+		}
+		finished++
+	})
+	require.Greater(t, finished, 200)
 }

@@ -83,7 +83,7 @@ func TestAddonRoutes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			state := cluster(32)
 			state.Addons = []plan.Addon{test.addon}
-			p, err := plan.ForUpgrade(34, spec.UpgradeOptions{Addons: map[string]spec.AddonChoice{test.addon.Name: test.choice}}, state)
+			p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: 34, UpgradeOptions: spec.UpgradeOptions{Addons: map[string]spec.AddonChoice{test.addon.Name: test.choice}}}, state)
 			require.NoError(t, err)
 			if test.blocker != "" {
 				require.Len(t, p.Blockers(), 1)
@@ -106,7 +106,7 @@ func TestKubeletsDecideWhereAGroupStands(t *testing.T) {
 	state := cluster(34)
 	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 34}}
 	state.Nodes = []plan.Node{{Name: "a", Group: "web", Kubelet: 34}, {Name: "b", Group: "web", Kubelet: 33}}
-	p, err := plan.ForUpgrade(34, spec.UpgradeOptions{}, state)
+	p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: 34}, state)
 	require.NoError(t, err)
 	require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, titles(p))
 	require.True(t, p.Upgrade.Hops[0].NodeGroups[0].Redo)
@@ -114,8 +114,8 @@ func TestKubeletsDecideWhereAGroupStands(t *testing.T) {
 
 func TestNodesThatWouldBreakTheSkewBlock(t *testing.T) {
 	state := cluster(33)
-	state.Nodes = []plan.Node{{Name: "self-managed", Kubelet: 30}}
-	p, err := plan.ForUpgrade(34, spec.UpgradeOptions{}, state)
+	state.Nodes = []plan.Node{{Name: "self-managed", Kind: plan.SelfManagedNode, Kubelet: 30}}
+	p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: 34}, state)
 	require.NoError(t, err)
 	require.Len(t, p.Blockers(), 1)
 	require.Contains(t, p.Blockers()[0].Fix, "no further than 1.33")
@@ -126,7 +126,7 @@ func TestHashCoversIdentityAndChangesOnly(t *testing.T) {
 		state := cluster(33)
 		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, DesiredSize: 1}}
 		change(&state)
-		p, err := plan.ForUpgrade(34, spec.UpgradeOptions{}, state)
+		p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: 34}, state)
 		require.NoError(t, err)
 		return p.Hash
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,8 +11,10 @@ import (
 
 // Expectation is what must be true of the cluster before a hop counts as done.
 type Expectation struct {
-	Version spec.Version    `json:"version"`
-	Addons  []ExpectedAddon `json:"addons,omitempty"`
+	Version spec.Version `json:"version"`
+	// Server is the API server's version, where that is not Version.
+	Server spec.Version    `json:"server,omitempty"`
+	Addons []ExpectedAddon `json:"addons,omitempty"`
 	// NodeGroups must be at full size, Ready and on Version.
 	NodeGroups []string `json:"nodeGroups,omitempty"`
 }
@@ -35,8 +38,8 @@ type Verdict struct {
 // Judge holds the expectation against the API server's own version and the observed state.
 func (e Expectation) Judge(server spec.Version, state State) Verdict {
 	var v Verdict
-	if server != e.Version {
-		v.Unmet = append(v.Unmet, fmt.Sprintf("the API server to report %s, not %s", e.Version, server))
+	if want := cmp.Or(e.Server, e.Version); server != want {
+		v.Unmet = append(v.Unmet, fmt.Sprintf("the API server to report %s, not %s", want, server))
 	}
 	e.judgeNodes(&v, state)
 	for _, want := range e.Addons {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -58,7 +59,7 @@ var aboutVersions = regexp.MustCompile(`(?i)(kubelet|kube-proxy|add-?on).*(versi
 func judgeInsight(insight types.InsightSummary, reach plan.Reach) (finding plan.Finding, found bool) {
 	name, version := text.Line(aws.ToString(insight.Name)), spec.MinorOf(aws.ToString(insight.KubernetesVersion))
 	status := cmp.Or(insight.InsightStatus, &types.InsightStatus{Status: types.InsightStatusValueUnknown})
-	planned := aboutVersions.MatchString(name)
+	planned := aboutVersions.MatchString(name) || reach.ReplacesAL2 && strings.Contains(name, "Amazon Linux 2")
 
 	severity := plan.Unchecked
 	switch {

@@ -34,8 +34,9 @@ const TagPrefix = "eksflow.io/"
 type Apply struct {
 	Spec Cluster `json:"spec"`
 	// Prune removes what eksflow made and the file no longer has.
-	Prune                 bool `json:"prune,omitempty"`
-	MaxParallelNodeGroups int  `json:"maxParallelNodeGroups,omitempty"`
+	Prune bool `json:"prune,omitempty"`
+	// Manner applies if the file's version is an upgrade.
+	Manner
 	RunOptions
 
 	malformed strict.Problems
@@ -78,8 +79,8 @@ func (a Apply) Validate() error {
 	for _, p := range inSpec {
 		ps.Add("spec."+p.Path, "%s", p.Message)
 	}
-	UpgradeOptions{MaxParallelNodeGroups: a.MaxParallelNodeGroups}.check(&ps)
-	a.check(&ps)
+	a.Manner.check(&ps)
+	a.RunOptions.check(&ps)
 	return ps.Err()
 }
 

@@ -3,7 +3,6 @@ package spec
 
 import (
 	"cmp"
-	"encoding/json"
 	"regexp"
 	"time"
 
@@ -83,34 +82,4 @@ func (o RunOptions) ApprovalLimit() Duration {
 
 func (o RunOptions) check(ps *strict.Problems) {
 	optional(ps, "planHash", o.PlanHash, planHash, aPlanHash)
-}
-
-// Approval is the optional argument of the approve update and signal.
-type Approval struct {
-	// PlanHash, if given, must be that of the plan that is waiting.
-	PlanHash string `json:"planHash,omitempty"`
-	// By is who the sender says they are. Nothing checks it.
-	By string `json:"by,omitempty"`
-
-	malformed strict.Problems
-}
-
-// UnmarshalJSON also takes a bare hash. It leaves mistakes for Validate, so
-// that a misspelt field is answered and cannot pass for a blanket approval.
-func (a *Approval) UnmarshalJSON(data []byte) error {
-	if json.Unmarshal(data, &a.PlanHash) != nil {
-		type fields Approval
-		a.malformed = strict.JSON(data, (*fields)(a))
-	}
-	return nil
-}
-
-// Validate reports every mistake in the approval.
-func (a Approval) Validate() error {
-	ps := append(strict.Problems(nil), a.malformed...)
-	optional(&ps, "planHash", a.PlanHash, planHash, aPlanHash)
-	if len(a.By) > 200 {
-		ps.Add("by", "is longer than 200 bytes; shorten it")
-	}
-	return ps.Err()
 }

@@ -51,6 +51,14 @@ type Timeouts struct {
 	NodeGroup    Duration `json:"nodeGroup,omitempty"`
 	Fargate      Duration `json:"fargate,omitempty"`
 	Verify       Duration `json:"verify,omitempty"`
+	// Preflight bounds the checks' wait for an answer. After it, they report "could not check".
+	Preflight Duration `json:"preflight,omitempty"`
+	// Stall bounds how long a drain, or the wait for one new node, may make no progress.
+	Stall Duration `json:"stall,omitempty"`
+	// Health bounds each part of a health gate.
+	Health Duration `json:"health,omitempty"`
+	// Resume bounds the wait for a person, in a run that is blocked or paused.
+	Resume Duration `json:"resume,omitempty"`
 	// Item bounds one manifest, patch or release that sets no timeout of its own.
 	Item Duration `json:"item,omitempty"`
 	// Cleanup bounds one Kubernetes stage of a teardown, and Sweep its last stage.
@@ -69,6 +77,7 @@ type Bound struct {
 // Bounds are Timeouts with the defaults filled in.
 type Bounds struct {
 	Connect, Read, Settle, Busy, ControlPlane, Addon, NodeGroup, Fargate, Verify, Item, Cleanup, Sweep, Finalizer Bound
+	Preflight, Stall, Health, Resume                                                                              Bound
 }
 
 // Bounds applies defaults that suit production.
@@ -89,6 +98,10 @@ func (t Timeouts) Bounds() Bounds {
 		Cleanup:      bound("cleanup", t.Cleanup, time.Hour),
 		Sweep:        bound("sweep", t.Sweep, 15*time.Minute),
 		Finalizer:    bound("finalizer", t.Finalizer, 5*time.Minute),
+		Preflight:    bound("preflight", t.Preflight, 10*time.Minute),
+		Stall:        bound("stall", t.Stall, 15*time.Minute),
+		Health:       bound("health", t.Health, 15*time.Minute),
+		Resume:       bound("resume", t.Resume, 7*24*time.Hour),
 		// EKS can take 15 minutes to notice that an add-on has recovered.
 		Verify: bound("verify", t.Verify, 20*time.Minute),
 	}

@@ -19,6 +19,7 @@ const maxNodeGroups = 100
 
 var (
 	addonVersion    = regexp.MustCompile(`^(default|latest|v?[0-9]+\.[0-9]+\.[0-9]+[0-9A-Za-z.+-]{0,80})$`)
+	waiver          = regexp.MustCompile(`^[a-z0-9-]{1,40}:.{1,600}$`)
 	templateVersion = regexp.MustCompile(`^[1-9][0-9]{0,8}$`)
 )
 
@@ -39,11 +40,34 @@ type Upgrade struct {
 
 // UpgradeOptions say how to upgrade.
 type UpgradeOptions struct {
-	Addons     map[string]AddonChoice     `json:"addons,omitempty"`
-	NodeGroups map[string]NodeGroupChoice `json:"nodeGroups,omitempty"`
-	// MaxParallelNodeGroups is how many groups roll at once. The default is one.
-	MaxParallelNodeGroups int `json:"maxParallelNodeGroups,omitempty"`
+	Addons     map[string]AddonChoice     `json:"addons,omitempty" doc:"Choices for managed add-ons, by name."`
+	NodeGroups map[string]NodeGroupChoice `json:"nodeGroups,omitempty" doc:"Choices for managed node groups and Auto Scaling groups, by name."`
+	ReplaceAL2 bool                       `json:"replaceAl2,omitempty" doc:"Consent to replace AL2 node groups with AL2023 ones."`
+	Manner
 }
+
+// Manner is the part of UpgradeOptions that a cluster file does not settle.
+type Manner struct {
+	MaxParallelNodeGroups int           `json:"maxParallelNodeGroups,omitempty" doc:"How many groups roll at once. The default is one."`
+	NodeRolls             NodeRolls     `json:"nodeRolls,omitempty" doc:"How often nodes are replaced on the way. The default is every-hop."`
+	RollSelfManaged       bool          `json:"rollSelfManaged,omitempty" doc:"Consent to roll self-managed Auto Scaling groups."`
+	HealthChecks          []HealthCheck `json:"healthChecks,omitempty" doc:"Must pass before the first change and after each stage."`
+	Soak                  Duration      `json:"soak,omitempty" doc:"How long to wait between hops."`
+	Waive                 []string      `json:"waive,omitempty" doc:"Findings to go past, each as CHECK:OBJECT."`
+}
+
+// NodeRolls says how often an upgrade of several hops replaces nodes.
+type NodeRolls string
+
+// The choices.
+const (
+	EveryHop NodeRolls = "every-hop"
+	// Fewest rolls only as often as version skew demands.
+	Fewest NodeRolls = "fewest"
+)
+
+// Values lists the choices.
+func (NodeRolls) Values() []NodeRolls { return []NodeRolls{EveryHop, Fewest} }
 
 // AddonChoice overrides what an upgrade does with one add-on.
 type AddonChoice struct {
@@ -52,10 +76,12 @@ type AddonChoice struct {
 	Skip    bool   `json:"skip,omitempty"`
 }
 
-// NodeGroupChoice overrides what an upgrade does with one managed node group.
+// NodeGroupChoice overrides what an upgrade does with one managed node group or Auto Scaling group.
 type NodeGroupChoice struct {
 	LaunchTemplateVersion string `json:"launchTemplateVersion,omitempty"`
 	Skip                  bool   `json:"skip,omitempty"`
+	// Force is consent to replace its nodes even where a disruption budget says no.
+	Force bool `json:"force,omitempty"`
 }
 
 // UnmarshalJSON leaves mistakes for Validate. Returned from here, they would
@@ -89,13 +115,61 @@ func (o UpgradeOptions) check(ps *strict.Problems) {
 	for _, name := range SortedKeys(o.NodeGroups) {
 		choice := o.NodeGroups[name]
 		optional(ps, "nodeGroups."+name+".launchTemplateVersion", choice.LaunchTemplateVersion, templateVersion, aTemplateVersion)
-		if choice.Skip && choice.LaunchTemplateVersion != "" {
-			ps.Add("nodeGroups."+name, "has both skip and launchTemplateVersion; keep one")
+		if choice.Skip && choice != (NodeGroupChoice{Skip: true}) {
+			ps.Add("nodeGroups."+name, "has skip, and also launchTemplateVersion or force; keep one")
 		}
 	}
+	o.Manner.check(ps)
+}
+
+func (o Manner) check(ps *strict.Problems) {
+	if o.NodeRolls != "" && !slices.Contains(o.NodeRolls.Values(), o.NodeRolls) {
+		ps.Add("nodeRolls", "is %.40q; give every-hop or fewest", o.NodeRolls)
+	}
+	checkWaivers(ps, o.Waive)
+	checkHealthChecks(ps, o.HealthChecks)
 	if o.MaxParallelNodeGroups < 0 || o.MaxParallelNodeGroups > maxNodeGroups {
 		ps.Add("maxParallelNodeGroups", "is %d; give a number from 1 to %d", o.MaxParallelNodeGroups, maxNodeGroups)
 	}
+}
+
+func checkWaivers(ps *strict.Problems, waivers []string) {
+	const most = 500
+	if len(waivers) > most {
+		ps.Add("waive", "has %d items; give at most %d", len(waivers), most)
+		return
+	}
+	for _, w := range waivers {
+		required(ps, "waive", w, waiver, "CHECK:OBJECT, as a finding gives it")
+	}
+}
+
+// Rollback is the input of RollbackCluster.
+type Rollback struct {
+	Cluster ClusterRef `json:"cluster"`
+	UpgradeOptions
+	RunOptions
+
+	malformed strict.Problems
+}
+
+// UnmarshalJSON leaves mistakes for Validate.
+func (r *Rollback) UnmarshalJSON(data []byte) error {
+	type fields Rollback
+	r.malformed = strict.JSON(data, (*fields)(r))
+	return nil
+}
+
+// Validate reports every mistake that can be seen without looking at the cluster.
+func (r Rollback) Validate() error {
+	ps := slices.Clone(r.malformed)
+	r.Cluster.check(&ps, "cluster.")
+	if r.ReplaceAL2 || r.NodeRolls != "" || r.Soak != 0 {
+		ps.Add("", "replaceAl2, nodeRolls and soak mean nothing to a rollback; leave them out")
+	}
+	r.UpgradeOptions.check(&ps)
+	r.RunOptions.check(&ps)
+	return ps.Err()
 }
 
 // SortedKeys is the deterministic way to walk a map.

@@ -1,0 +1,73 @@
+package e2e_test
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// readiness follows which pods of each app are Ready.
+type readiness struct {
+	ready map[string][]string
+	// fewest is recorded whenever an app loses a pod.
+	fewest map[string]int
+}
+
+func (r *readiness) see(pod *corev1.Pod, gone bool) {
+	app := pod.Labels["app"]
+	was := slices.Contains(r.ready[app], pod.Name)
+	is := !gone && pod.DeletionTimestamp == nil &&
+		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+	switch {
+	case is && !was:
+		r.ready[app] = append(r.ready[app], pod.Name)
+	case was && !is:
+		r.ready[app] = slices.DeleteFunc(r.ready[app], func(name string) bool { return name == pod.Name })
+		if least, seen := r.fewest[app]; !seen || len(r.ready[app]) < least {
+			r.fewest[app] = len(r.ready[app])
+		}
+	}
+}
+
+// fewestReady watches the pods that match a selector. It reconnects at once after a restart of the
+// API server, which an informer would not. Its result gives the fewest that each app had Ready.
+func (w *world) fewestReady(selector string) func() map[string]int {
+	ctx, stop := context.WithCancel(w.ctx)
+	pods, r, finished := w.kube().CoreV1().Pods(""), &readiness{fewest: map[string]int{}}, make(chan struct{})
+	follow := func() {
+		list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: selector})
+		if err != nil {
+			return
+		}
+		r.ready = map[string][]string{}
+		for i := range list.Items {
+			r.see(&list.Items[i], false)
+		}
+		changes, err := pods.Watch(ctx, metav1.ListOptions{LabelSelector: selector, ResourceVersion: list.ResourceVersion})
+		if err != nil {
+			return
+		}
+		defer changes.Stop()
+		for event := range changes.ResultChan() {
+			if pod, ok := event.Object.(*corev1.Pod); ok {
+				r.see(pod, event.Type == watch.Deleted)
+			}
+		}
+	}
+	go func() {
+		defer close(finished)
+		for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+			follow()
+		}
+	}()
+	w.t.Cleanup(stop)
+	return func() map[string]int {
+		stop()
+		<-finished
+		return r.fewest
+	}
+}

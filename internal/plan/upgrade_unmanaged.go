@@ -1,0 +1,182 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+const (
+	checkPinnedAMI  = "karpenter-pinned-ami"
+	checkPoolBudget = "nodepool-budget"
+)
+
+func (s State) nodesIn(group ScalingGroup) []Node {
+	return s.nodesWhere(func(n Node) bool { return n.Kind == SelfManagedNode && slices.Contains(group.Instances, n.Instance) })
+}
+
+// scalingMove is a group's roll, less its versions. It is nil if the group is to stay on a version.
+func (u *upgrading) scalingMove(group ScalingGroup, at spec.Version) *Move {
+	resource, target := Resource{Part: ScalingGroupPart, Name: group.Name}, u.Upgrade.To
+	choice := u.choiceFor(resource)
+	move := &Move{Resource: resource, Force: choice.Force, TemplateVersion: choice.LaunchTemplateVersion, FromTemplate: group.TemplateVersion}
+	giveTemplate := fmt.Sprintf("make a launch template version with a %s image and give --launch-template-version %s=N, or skip it with --skip-node-group %[2]s",
+		target, text.ShellWord(group.Name))
+	giveTemplate = u.either(giveTemplate, "upgrade with eksflow upgrade, which takes a launch template version for it")
+	switch {
+	case choice.Skip:
+		u.checkLag(resource.String(), at, "it is skipped", "do not skip it")
+	case at == target:
+		return move
+	case group.Unfit != "":
+		u.find(Blocker, checkAMI, resource.String(), "roll it yourself, and skip it with --skip-node-group "+text.ShellWord(group.Name), "%s", group.Unfit)
+	case move.TemplateVersion != "" && target-at > maxSkew:
+		u.checkLag(resource.String(), at, "its image changes only at the last hop", "roll it on the way")
+	case move.TemplateVersion != "":
+		return move
+	case group.Image.Parameter == "":
+		u.find(Blocker, checkAMI, resource.String(), giveTemplate, "its image %s is not one of EKS's", group.Image.Name)
+	case strings.Contains(group.Image.Parameter, "/amazon-linux-2/") || strings.Contains(group.Image.Parameter, "/amazon-linux-2-"):
+		if target <= lastAL2 {
+			return move
+		}
+		u.find(Blocker, checkAMI, resource.String(), giveTemplate, "it runs AL2, which has no images after %s, and AL2023 needs other user data", lastAL2)
+	default:
+		return move
+	}
+	return nil
+}
+
+func (u *upgrading) addScalingGroup(group ScalingGroup) {
+	nodes := u.state.nodesIn(group)
+	at, _ := span(nodes, u.Upgrade.To)
+	template := u.scalingMove(group, at)
+	if template == nil {
+		return
+	}
+	unfinished := group.Surged
+	for i := range u.Upgrade.Hops {
+		hop := &u.Upgrade.Hops[i]
+		if template.TemplateVersion != "" && hop.Version < u.Upgrade.To {
+			continue // Its one new image holds the target's kubelet.
+		}
+		if u.due(hop, at) || unfinished && at == hop.Version {
+			move := *template
+			move.From, move.To = at.String(), hop.Version.String()
+			hop.NodeGroups = append(hop.NodeGroups, move)
+			at, unfinished, u.replaced = hop.Version, false, u.replaced+len(nodes)
+		}
+	}
+}
+
+// checkLooseNodes covers self-managed nodes that are in no group that eksflow may roll.
+func (u *upgrading) checkLooseNodes() {
+	loose := u.state.nodesWhere(func(n Node) bool {
+		return n.Kind == SelfManagedNode && u.strays(n) &&
+			!slices.ContainsFunc(u.state.ScalingGroups, func(g ScalingGroup) bool { return slices.Contains(g.Instances, n.Instance) })
+	})
+	if len(loose) == 0 {
+		return
+	}
+	why, fix := "eksflow has no consent to replace ", "give --roll-self-managed, or replace them yourself"
+	if u.RollSelfManaged {
+		why, fix = "no Auto Scaling group holds ", "replace them yourself"
+	}
+	u.checkLag("self-managed nodes", u.furthest(loose), why+text.Some(namesOf(loose), 3), fix)
+}
+
+// strays is true of a node that must change for the cluster to be on the target.
+func (u *upgrading) strays(n Node) bool { return n.Kubelet != u.Upgrade.To }
+
+// furthest is the version that would be most out of step at the end.
+func (u *upgrading) furthest(nodes []Node) spec.Version {
+	oldest, newest := span(nodes, u.Upgrade.To)
+	if newest > u.Upgrade.To {
+		return newest
+	}
+	return oldest
+}
+
+func namesOf(nodes []Node) (names []string) {
+	for _, node := range nodes {
+		names = append(names, node.Name)
+	}
+	return names
+}
+
+// movableFargate returns the nodes whose pods eksflow recreates, and reports the rest.
+func (u *upgrading) movableFargate() (movable []Node) {
+	var stuck []Node
+	var pods []string
+	for _, node := range u.state.nodesWhere(func(n Node) bool { return n.Kind == FargateNode }) {
+		if i := slices.IndexFunc(u.state.Unmovable, func(p Unmovable) bool { return p.Node == node.Name }); i < 0 {
+			movable = append(movable, node)
+		} else if u.strays(node) {
+			stuck, pods = append(stuck, node), append(pods, u.state.Unmovable[i].Pod)
+		}
+	}
+	u.checkLag("bare pods and Jobs on Fargate", u.furthest(stuck), "nothing would make "+text.Some(pods, 20)+" again", "recreate them yourself, or let them finish")
+	return movable
+}
+
+// addFargate goes by profiles too, so that the plan does not change as pods come and go.
+func (u *upgrading) addFargate() {
+	resource := Resource{Part: FargatePodsPart}
+	nodes := u.movableFargate()
+	if len(nodes) == 0 && !u.state.HasProfiles {
+		return
+	}
+	at, _ := span(nodes, u.Upgrade.From)
+	if slices.Contains(u.Progress.Skipped, resource) {
+		u.checkLag(resource.String(), at, "they are skipped", "recreate them yourself")
+		return
+	}
+	for i := range u.Upgrade.Hops {
+		if hop := &u.Upgrade.Hops[i]; u.due(hop, at) {
+			hop.Fargate = &Move{Resource: resource, From: at.String(), To: hop.Version.String()}
+			at, u.replaced = hop.Version, u.replaced+len(nodes)
+		}
+	}
+}
+
+// Drifts is true of a node that will be replaced, with no help, once the control plane is on another version.
+func Drifts(node Node, pools []NodePool) bool {
+	return (node.Kind == KarpenterNode || node.Kind == AutoModeNode) &&
+		!slices.ContainsFunc(pools, func(p NodePool) bool { return p.Name == node.Pool && (p.PinnedAMI != "" || p.Frozen) })
+}
+
+func (u *upgrading) addSelfReplacing() {
+	for _, pool := range u.state.Pools {
+		at, object := u.furthest(u.state.nodesWhere(func(n Node) bool { return n.Pool == pool.Name })), "NodePool "+pool.Name
+		if pool.PinnedAMI != "" {
+			if !slices.ContainsFunc(u.state.Nodes, func(n Node) bool { return n.Pool == pool.Name }) {
+				at = u.Upgrade.From // Its next node would be on the pinned image all the same.
+			}
+			u.checkStay(checkPinnedAMI, object, at, "its node class pins the image "+pool.PinnedAMI,
+				"select images by alias, or pin one for "+u.Upgrade.To.String()+" afterwards")
+		} else if pool.Frozen {
+			u.checkStay(checkPoolBudget, object, at, "its disruption budget lets no drifted node be replaced", "raise the budget above zero")
+		}
+	}
+	resource := Resource{Part: SelfReplacingPart}
+	nodes := u.state.nodesWhere(func(n Node) bool { return Drifts(n, u.state.Pools) })
+	if len(nodes) == 0 && len(u.state.Pools) == 0 {
+		return
+	}
+	if u.Upgrade.From != u.Upgrade.To {
+		u.note("Karpenter and Auto Mode nodes replace themselves as soon as the control plane has moved, whatever eksflow's pauses and windows.")
+	}
+	if slices.Contains(u.Progress.Skipped, resource) {
+		u.checkLag(resource.String(), u.furthest(nodes), "eksflow no longer waits for them", "see why they are not replaced")
+		return
+	}
+	for i := range u.Upgrade.Hops {
+		hop := &u.Upgrade.Hops[i]
+		if hop.ControlPlane != nil || u.Upgrade.From <= u.Upgrade.To && slices.ContainsFunc(nodes, func(n Node) bool { return n.Kubelet != hop.Version }) {
+			hop.Await = &Move{Resource: resource, To: hop.Version.String()}
+		}
+	}
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/eksflow/eksflow/internal/clusterfile"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+const (
+	waiveUsage = "go past the finding `CHECK:OBJECT`, and record that"
+	forceUsage = "replace the nodes of the group with this `NAME` even where a disruption budget says no"
+)
+
+// mannerFlags are those of every command that can move versions.
+type mannerFlags struct {
+	spec.Manner
+	urls, jobs []string
+}
+
+func (f *mannerFlags) add(flags *pflag.FlagSet) {
+	flags.IntVar(&f.MaxParallelNodeGroups, "max-parallel-node-groups", 1, "how many node groups roll at once")
+	flags.BoolVar(&f.RollSelfManaged, "roll-self-managed", false, "roll self-managed Auto Scaling groups too")
+	flags.StringArrayVar(&f.Waive, "waive", nil, waiveUsage)
+	flags.StringArrayVar(&f.urls, "check-url", nil, "after each stage, this `URL` must answer the worker with 2xx")
+	flags.StringArrayVar(&f.jobs, "check-job", nil, "after each stage, the Kubernetes Job in this `file` must complete")
+}
+
+func (f *mannerFlags) addForHops(flags *pflag.FlagSet) {
+	flags.StringVar((*string)(&f.NodeRolls), "node-rolls", "", "replace nodes at every-hop (default), or the fewest times that version skew allows")
+	flags.TextVar(&f.Soak, "soak", spec.Duration(0), "`duration` to wait between hops")
+	flags.Lookup("soak").DefValue = ""
+}
+
+func (f *mannerFlags) manner() (spec.Manner, error) {
+	m := f.Manner
+	if m.MaxParallelNodeGroups < 1 {
+		return m, fmt.Errorf("--max-parallel-node-groups: is %d; give 1 or more", m.MaxParallelNodeGroups)
+	}
+	for i, url := range f.urls {
+		if err := spec.CheckProbeURL(url); err != nil {
+			return m, fmt.Errorf("--check-url: %w", err)
+		}
+		m.HealthChecks = append(m.HealthChecks, spec.HealthCheck{Name: fmt.Sprint("url-", i+1), URL: url})
+	}
+	for i, path := range f.jobs {
+		job, err := clusterfile.LoadJob(path)
+		if err != nil {
+			return m, fmt.Errorf("--check-job: %w", err)
+		}
+		m.HealthChecks = append(m.HealthChecks, spec.HealthCheck{Name: fmt.Sprint("job-", i+1), Job: job})
+	}
+	return m, nil
+}
+
+// upgradeFlags add what a cluster file would say.
+type upgradeFlags struct {
+	mannerFlags
+	addons, templates                   map[string]string
+	skipAddons, skipGroups, forceGroups []string
+	replaceAL2                          bool
+}
+
+func (f *upgradeFlags) add(flags *pflag.FlagSet) {
+	flags.StringToStringVar(&f.addons, "addon", nil, "end with an add-on on `NAME=VERSION`: default, latest or an exact version")
+	flags.StringSliceVar(&f.skipAddons, "skip-addon", nil, "leave the add-on with this `NAME` as it is")
+	flags.StringToStringVar(&f.templates, "launch-template-version", nil, "move a node group to a launch template version, as `NAME=NUMBER`")
+	flags.StringSliceVar(&f.skipGroups, "skip-node-group", nil, "leave the node group with this `NAME` as it is")
+	flags.StringSliceVar(&f.forceGroups, "force-node-group", nil, forceUsage)
+	flags.Lookup("addon").DefValue, flags.Lookup("launch-template-version").DefValue = "", ""
+	f.mannerFlags.add(flags)
+}
+
+func (f *upgradeFlags) options() (o spec.UpgradeOptions, err error) {
+	o = spec.UpgradeOptions{Addons: map[string]spec.AddonChoice{}, NodeGroups: map[string]spec.NodeGroupChoice{}, ReplaceAL2: f.replaceAL2}
+	for _, name := range slices.Concat(spec.SortedKeys(f.addons), f.skipAddons) {
+		o.Addons[name] = spec.AddonChoice{Version: f.addons[name], Skip: slices.Contains(f.skipAddons, name)}
+	}
+	for _, name := range slices.Concat(spec.SortedKeys(f.templates), f.skipGroups, f.forceGroups) {
+		o.NodeGroups[name] = spec.NodeGroupChoice{
+			LaunchTemplateVersion: f.templates[name], Skip: slices.Contains(f.skipGroups, name), Force: slices.Contains(f.forceGroups, name),
+		}
+	}
+	o.Manner, err = f.manner()
+	return o, err
+}

@@ -1,0 +1,189 @@
+package workflows
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// errPaused ends a hop at a safe point.
+var errPaused = errors.New("paused")
+
+// obstacle is a failure that a person can mend while the run waits.
+type obstacle struct {
+	step     string
+	cause    error
+	findings []plan.Finding
+	// skip gives the step up. It is nil if the step cannot be.
+	skip func()
+}
+
+func (o *obstacle) Error() string { return o.cause.Error() }
+
+// fixable makes an obstacle of a step that failed or ran out of time. Any other error ends the run.
+func fixable(err error, step string, skip func()) error {
+	if !failedInActivity(err, problem.Failed, problem.TimedOut) {
+		return err
+	}
+	return &obstacle{step: step, cause: err, skip: skip}
+}
+
+// safePoint is where a pause takes effect: before each step, and between the nodes of a long one.
+func (r *run) safePoint(ctx workflow.Context) error {
+	if !r.pausing || r.status.Phase != Running && r.status.Phase != Paused {
+		return nil
+	}
+	if r.unwinds {
+		return errPaused
+	}
+	// Steps that run side by side come here one by one. The first to find the rest idle holds for all.
+	idle := func() bool {
+		return !slices.ContainsFunc(r.status.Steps, func(s *Step) bool { return s.State == StepRunning })
+	}
+	if err := workflow.Await(ctx, func() bool { return !r.pausing || idle() }); err != nil || !r.pausing {
+		return err
+	}
+	_, err := r.hold(ctx, nil)
+	return err
+}
+
+// hold waits for resume, at an obstacle or, with none, for a pause.
+func (r *run) hold(ctx workflow.Context, blocked *obstacle) (word Resumption, err error) {
+	phase, title, limit := Paused, "Paused", r.bounds.Resume.Limit
+	if blocked != nil {
+		_, cause := explain(blocked.cause)
+		phase, title = Blocked, "Blocked"
+		r.status.Blocked = &Obstacle{Step: blocked.step, Cause: cause, Findings: blocked.findings, Skippable: blocked.skip != nil}
+	}
+	err = r.record(ctx, title, func(s step) error {
+		s.waitFor(ctx, "somebody to resume or cancel the run", limit)
+		r.enter(ctx, phase)
+		resumed, err := await(ctx, time.Duration(limit), title+": wait for resume", func() bool { return r.resumed != nil })
+		if err == nil && !resumed {
+			return problem.New(problem.TimedOut, "nobody resumed the run within %s (timeouts.resume)", limit)
+		}
+		return err
+	})
+	if err != nil {
+		return word, err
+	}
+	word, r.resumed, r.status.Blocked = *r.resumed, nil, nil
+	r.enter(ctx, Running)
+	return word, nil
+}
+
+func (r *run) listenForPauses(ctx workflow.Context) error {
+	err := steerable(ctx, PauseName, `Stop at the next safe point. Optional input: {"by": "..."}`, r.ignore,
+		func(Pause) error { return r.checkSteerable() },
+		func(ctx workflow.Context, via string, pause Pause) (Ack, error) {
+			if !r.pausing && r.status.Phase != Blocked {
+				r.pausing, r.status.PauseRequested = true, true
+				r.intervene(ctx, Intervention{Action: PauseName, Via: via, By: pause.By})
+			}
+			return Ack{}, nil
+		})
+	if err != nil {
+		return err
+	}
+	return steerable(ctx, ResumeName, `Go on. Optional input: {"forceNodeGroups": ["NAME"], "skip": true, "waive": ["CHECK:OBJECT"], "by": "..."}`, r.ignore,
+		r.checkResumption,
+		func(ctx workflow.Context, via string, word Resumption) (Ack, error) {
+			if r.status.Phase == Blocked || r.status.Phase == Paused {
+				r.resumed = &word
+			}
+			r.pausing, r.status.PauseRequested = false, false
+			r.intervene(ctx, Intervention{Action: ResumeName, Via: via, By: word.By, ForceNodeGroups: word.ForceNodeGroups, Skip: word.Skip, Waive: word.Waive})
+			return Ack{}, nil
+		})
+}
+
+func (r *run) checkSteerable() error {
+	switch {
+	case r.options.DryRun:
+		return errors.New("this is a dry run, which changes nothing")
+	case r.status.Phase == Finished:
+		return errors.New("the run has finished")
+	}
+	return nil
+}
+
+func (r *run) checkResumption(word Resumption) error {
+	s := &r.status
+	if err := errors.Join(word.Validate(), r.checkSteerable()); err != nil {
+		return err
+	}
+	held, plain := s.Phase == Blocked || s.Phase == Paused, !word.Skip && len(word.ForceNodeGroups)+len(word.Waive) == 0
+	switch {
+	case r.resumed != nil:
+		return errors.New("the run has just been resumed")
+	case !held && (!r.pausing || !plain):
+		return fmt.Errorf("the run is %s, and is not waiting to be resumed", s.Phase)
+	case plain:
+		return nil
+	case !r.unwinds:
+		return errors.New("there is nothing here to force, skip or waive; resume with no options")
+	case word.Skip && (s.Blocked == nil || !s.Blocked.Skippable):
+		return errors.New("skip: what stops the run cannot be skipped; mend it, or waive its findings")
+	}
+	return checkNames(word, s.Plan)
+}
+
+// checkNames catches a typing mistake, which would otherwise only block the run again.
+func checkNames(word Resumption, p *Plan) error {
+	var groups, waivers []string
+	for _, move := range p.Upgrade.Moves() {
+		if move.Disruptive() && move.Name != "" && !slices.Contains(groups, move.Name) {
+			groups = append(groups, move.Name)
+		}
+	}
+	for _, finding := range p.Findings {
+		if finding.Waiver != "" {
+			waivers = append(waivers, finding.Waiver)
+		}
+	}
+	for _, name := range word.ForceNodeGroups {
+		if !slices.Contains(groups, name) {
+			return fmt.Errorf("forceNodeGroups: the plan rolls no group %.100q; it rolls: %s", name, text.Some(groups, 10))
+		}
+	}
+	for _, waiver := range word.Waive {
+		if !slices.Contains(waivers, waiver) {
+			return fmt.Errorf("waive: the run has no finding %.200q; it has: %s", waiver, text.Some(waivers, 10))
+		}
+	}
+	return nil
+}
+
+func (r *run) intervene(ctx workflow.Context, what Intervention) {
+	what.At = workflow.Now(ctx)
+	r.status.Interventions = append(r.status.Interventions, what)
+	r.show(ctx)
+}
+
+// noteFindings keeps a later plan's findings with the approved plan's, and records each waiver that is used.
+func (r *run) noteFindings(ctx workflow.Context, findings []plan.Finding) {
+	const most = 400
+	s := &r.status
+	for _, f := range findings {
+		if i := slices.IndexFunc(s.Plan.Findings, func(known plan.Finding) bool { return known.Check == f.Check && known.Object == f.Object }); i >= 0 {
+			s.Plan.Findings[i] = f
+		} else if len(s.Plan.Findings) < most || f.Stops() {
+			s.Plan.Findings = append(s.Plan.Findings, f)
+		}
+		if !f.Waived || slices.ContainsFunc(s.Waivers, func(w Waiver) bool { return w.Waiver == f.Waiver }) {
+			continue
+		}
+		waiver := Waiver{Waiver: f.Waiver, Message: f.Message, Via: "request", At: workflow.Now(ctx)}
+		if i := slices.IndexFunc(s.Interventions, func(in Intervention) bool { return slices.Contains(in.Waive, f.Waiver) }); i >= 0 {
+			waiver.Via, waiver.By, waiver.At = s.Interventions[i].Via, s.Interventions[i].By, s.Interventions[i].At
+		}
+		s.Waivers = append(s.Waivers, waiver)
+	}
+}
