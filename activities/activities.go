@@ -57,6 +57,8 @@ type Call struct {
 	FirstContact bool `json:"firstContact,omitempty"`
 	// StripAfter is consent to strip finalizers that have held for so long.
 	StripAfter spec.Duration `json:"stripAfter,omitempty"`
+	// NotAfter, if set, is when the maintenance window closes.
+	NotAfter time.Time `json:"notAfter,omitzero"`
 }
 
 // attempt is one try at one activity.
