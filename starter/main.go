@@ -26,6 +26,8 @@ type app struct {
 	output         string
 	temporal       temporalconn.Settings
 	client         client.Client
+	// summarized is the run that ended or was left waiting, if one did.
+	summarized *snapshot
 }
 
 func main() {

@@ -67,6 +67,7 @@ func leftText(skipping string, skipped []string, staying string, survivors []wor
 
 // printResult ends a run that was followed. What went wrong goes to stderr.
 func (a *app) printResult(s snapshot) error {
+	a.summarize(s)
 	code := exitCodeOf(s.Outcome)
 	dryRun := s.Outcome == workflows.Planned || s.Outcome == workflows.PlanBlocked
 	isError := !dryRun && code != exitOK && code != exitAttention && s.Outcome != workflows.Cancelled
@@ -117,6 +118,7 @@ func (a *app) printVersions(s snapshot) {
 
 // printWaiting ends a command whose run needs a person who cannot be asked here.
 func (a *app) printWaiting(s snapshot) error {
+	a.summarize(s)
 	switch {
 	case a.wantsJSON():
 		return a.printJSON(s)
