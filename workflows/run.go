@@ -77,6 +77,9 @@ func execute(ctx workflow.Context, book runbook) (*Result, error) {
 	}
 	if err == nil {
 		r.enter(ctx, Planning)
+		if book.cluster.Region != "" {
+			index(ctx, ClusterAttribute, book.cluster.Name)
+		}
 		err = book.steps(ctx, r)
 	}
 

@@ -1,0 +1,35 @@
+package workflows
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+)
+
+// The search attributes, both of type Keyword, that runs set where the namespace has them.
+const (
+	ClusterAttribute = "EksflowCluster"
+	StageAttribute   = "EksflowStage"
+)
+
+var searchAttributes atomic.Pointer[[]string]
+
+// UseSearchAttributes says which of them the namespace has. Setting any other would stall a run.
+func UseSearchAttributes(names []string) { searchAttributes.Store(&names) }
+
+// index sets a search attribute. What the worker knew is recorded, so that any worker replays alike.
+func index(ctx workflow.Context, attribute, value string) {
+	var known bool
+	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Has the namespace " + attribute + "?"}, func(workflow.Context) any {
+		names := searchAttributes.Load()
+		return names != nil && slices.Contains(*names, attribute)
+	}).Get(&known)
+	if err == nil && known {
+		err = workflow.UpsertTypedSearchAttributes(ctx, temporal.NewSearchAttributeKeyKeyword(attribute).ValueSet(value))
+	}
+	if err != nil {
+		workflow.GetLogger(ctx).Error("Could not set a search attribute", "Error", err)
+	}
+}
