@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -41,7 +40,7 @@ type runRef struct {
 }
 
 // flag is how another command can be pointed at the run.
-func (r runRef) flag() string { return "--workflow-id " + text.ShellWord(r.WorkflowID) }
+func (r runRef) flag() string { return "--workflow-id " + text.ShellWord(r.WorkflowID) + localFlag }
 
 // workflowID is a function of the whole request, so that a repeat attaches and nothing else does.
 func (r request) workflowID(taskQueue string) (string, error) {
@@ -52,7 +51,7 @@ func (r request) workflowID(taskQueue string) (string, error) {
 
 // launch starts a run, or attaches to the same request, and follows it.
 func (a *app) launch(ctx context.Context, r request) error {
-	if err := a.connect(ctx); err != nil {
+	if err := a.connectToStart(ctx, r.cluster.Region); err != nil {
 		return err
 	}
 	run, started, err := a.start(ctx, r)
@@ -128,8 +127,11 @@ func (a *app) awaitWorker(ctx context.Context, run runRef) error {
 	if err := a.client.TerminateWorkflow(ctx, run.WorkflowID, run.RunID, "no worker took the run"); err != nil {
 		return failed(fmt.Errorf("%s The run stays queued, as it could not be withdrawn: %w", noWorker(a.temporal.TaskQueue), err))
 	}
-	return failed(fmt.Errorf("%s The run was withdrawn, and nothing was changed.\nStart a worker with: eksflow-worker --task-queue %s",
-		noWorker(a.temporal.TaskQueue), text.ShellWord(a.temporal.TaskQueue)))
+	fix := "Start a worker with: eksflow-worker --task-queue " + text.ShellWord(a.temporal.TaskQueue)
+	if a.local {
+		fix = "Repeat the command to start the local worker again"
+	}
+	return failed(fmt.Errorf("%s The run was withdrawn, and nothing was changed.\n%s", noWorker(a.temporal.TaskQueue), fix))
 }
 
 func (a *app) hadWorker(ctx context.Context) bool {
@@ -152,8 +154,8 @@ func (a *app) leave(run runRef) error {
 }
 
 func (a *app) sayWebUI(run runRef) {
-	if base := os.Getenv("EKSFLOW_UI_URL"); base != "" {
-		a.say("Web UI: %s/namespaces/%s/workflows/%s/%s/timeline", strings.TrimSuffix(base, "/"),
+	if a.webUI != "" {
+		a.say("Web UI: %s/namespaces/%s/workflows/%s/%s/timeline", strings.TrimSuffix(a.webUI, "/"),
 			url.PathEscape(a.temporal.Namespace), url.PathEscape(run.WorkflowID), run.RunID)
 	}
 }

@@ -1,4 +1,4 @@
-// Command eksflow starts, follows and steers eksflow's workflows. It needs no AWS credentials.
+// Command eksflow starts, follows and steers eksflow's workflows. It needs no AWS credentials, except with --local.
 package main
 
 import (
@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
 	"github.com/eksflow/eksflow/internal/buildinfo"
@@ -26,13 +27,16 @@ type app struct {
 	output         string
 	temporal       temporalconn.Settings
 	client         client.Client
+	local          bool
+	// webUI is the base URL of Temporal's Web UI, if it is known.
+	webUI string
 	// summarized is the run that ended or was left waiting, if one did.
 	summarized *snapshot
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	a := &app{stdout: os.Stdout, stderr: os.Stderr}
+	a := &app{stdout: os.Stdout, stderr: os.Stderr, webUI: os.Getenv("EKSFLOW_UI_URL")}
 	code := a.exit(a.command().ExecuteContext(ctx))
 	stop()
 	os.Exit(code)
@@ -44,20 +48,22 @@ func (a *app) command() *cobra.Command {
 		Short:   "Run Amazon EKS operations as durable Temporal workflows",
 		Long:    "Runs Amazon EKS operations as durable Temporal workflows. An eksflow-worker does the work.\n\n" + exitCodeHelp,
 		Version: buildinfo.Version(), SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error {
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			if a.output != "text" && a.output != "json" {
 				return fmt.Errorf("--output is %q; give text or json", a.output)
 			}
-			return nil
+			return a.settleLocal(command.Flags())
 		},
 	}
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee: %s --help", err, command.CommandPath())
 	})
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "text or json")
+	root.PersistentFlags().BoolVar(&a.local, "local", false, "use a Temporal server and a worker that run in the background here; also $"+localVariable+"=1")
 	a.temporal.AddFlags(root.PersistentFlags(), workflows.DefaultTaskQueue)
 	root.AddCommand(a.workCommands()...)
 	root.AddCommand(a.importCommand(), a.validateCommand(), a.schemaCommand(), a.listCommand(), a.versionCommand())
+	root.AddCommand(supervisorCommand())
 	return root
 }
 
@@ -74,11 +80,33 @@ func (a *app) versionCommand() *cobra.Command {
 	}
 }
 
-func (a *app) connect(ctx context.Context) (err error) {
-	if a.client, err = a.temporal.Dial(ctx, slog.New(slog.DiscardHandler)); err != nil {
-		return failed(err)
+// connect is for commands that read or steer runs.
+func (a *app) connect(ctx context.Context) error {
+	if a.local {
+		return a.connectLocal(ctx, false, "")
 	}
-	return nil
+	return a.dial(ctx)
+}
+
+// connectToStart is for commands that start a run. The region may be empty.
+func (a *app) connectToStart(ctx context.Context, region string) error {
+	if a.local {
+		return a.connectLocal(ctx, true, region)
+	}
+	return a.dial(ctx)
+}
+
+func (a *app) dial(ctx context.Context) (err error) {
+	a.client, err = a.temporal.Dial(ctx, slog.New(slog.DiscardHandler))
+	if err == nil {
+		return nil
+	}
+	_, refused := errors.AsType[*serviceerror.Unavailable](err)
+	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
+	if !a.local && (refused || late || errors.Is(err, context.DeadlineExceeded)) {
+		err = fmt.Errorf("%w\nOr add --local, and eksflow runs a server and a worker on this machine", err)
+	}
+	return failed(err)
 }
 
 // print writes a line of the result. Whatever it quotes stays text.
