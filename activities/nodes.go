@@ -33,6 +33,9 @@ func (a *Activities) RecreateFargatePods(ctx context.Context, call Call, move pl
 			if err != nil {
 				return err
 			}
+			if err := t.mayDisrupt(); err != nil && len(old) > 0 {
+				return err
+			}
 			return recreation.Pass(ctx, old)
 		})
 	})

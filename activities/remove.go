@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -21,7 +22,7 @@ import (
 func (a *Activities) Drain(ctx context.Context, call Call, old plan.Retirement) (Done, error) {
 	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
 		client, err := t.Kube(ctx)
-		if err != nil {
+		if err := cmp.Or(err, t.mayDisrupt()); err != nil {
 			return err
 		}
 		return t.await(ctx, func() error { return client.Drain(ctx, labels.Set{kube.NodeGroupLabel: old.Name}, old.Force) })

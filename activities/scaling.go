@@ -123,6 +123,9 @@ func (r *replacing) othersReady() (ready int) {
 }
 
 func (r *replacing) begin(ctx context.Context, old []plan.Node) error {
+	if err := r.mayDisrupt(); err != nil {
+		return err
+	}
 	node := old[max(slices.IndexFunc(old, func(n plan.Node) bool { return !n.Ready }), 0)]
 	r.instance = node.Instance
 	tag := fmt.Sprintf(surgeFormat, r.instance, aws.ToInt32(r.group.DesiredCapacity), aws.ToInt32(r.group.MaxSize), r.othersReady())

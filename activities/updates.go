@@ -41,6 +41,9 @@ func (t *attempt) startUpdate(ctx context.Context, resource plan.Resource, same 
 	if other != nil {
 		return nil, other
 	}
+	if err := t.mayDisrupt(); err != nil {
+		return nil, err
+	}
 	update, err := send()
 	if err != nil || update == nil {
 		return nil, err

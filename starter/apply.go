@@ -30,10 +30,14 @@ func (f *fileFlags) add(flags *pflag.FlagSet) {
 	f.cluster.add(flags)
 }
 
-func (f *fileFlags) load(ctx context.Context) (spec.Cluster, error) {
+func (f *fileFlags) read() (clusterfile.File, error) {
 	if f.path == "" {
-		return spec.Cluster{}, errors.New("give the cluster file with -f")
+		return clusterfile.File{}, errors.New("give the file with -f")
 	}
+	return clusterfile.Read(f.path)
+}
+
+func (f *fileFlags) load(ctx context.Context, file clusterfile.File) (spec.Cluster, error) {
 	keys, err := temporalconn.Codec()
 	if err != nil {
 		return spec.Cluster{}, err
@@ -42,7 +46,7 @@ func (f *fileFlags) load(ctx context.Context) (spec.Cluster, error) {
 	ref, _ := f.cluster.ref(ctx, f.name)
 	options := clusterfile.Options{Override: ref, Region: ref.Region, Encrypted: keys.Encrypts()}
 	options.Override.Region = f.cluster.region
-	return clusterfile.Load(f.path, options)
+	return file.Cluster(options)
 }
 
 func (a *app) applyCommand() *cobra.Command {
@@ -66,7 +70,11 @@ func (a *app) applyCommand() *cobra.Command {
 			if in.Manner, err = how.manner(); err != nil {
 				return err
 			}
-			if in.Spec, err = file.load(command.Context()); err != nil {
+			read, err := file.read()
+			if err != nil {
+				return err
+			}
+			if in.Spec, err = file.load(command.Context(), read); err != nil {
 				return err
 			}
 			in.MarkEncrypted() // Loading has dealt with literal secrets.
@@ -89,9 +97,16 @@ func (a *app) applyCommand() *cobra.Command {
 func (a *app) validateCommand() *cobra.Command {
 	var file fileFlags
 	command := &cobra.Command{
-		Use: "validate -f FILE", Short: "Check a cluster file and the local files that it names, offline", Args: cobra.NoArgs,
+		Use: "validate -f FILE", Short: "Check a cluster or fleet file, and the local files that it names, offline", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			loaded, err := file.load(command.Context())
+			read, err := file.read()
+			if err != nil {
+				return err
+			}
+			if read.IsFleet() {
+				return a.validateFleet(file.path, read)
+			}
+			loaded, err := file.load(command.Context(), read)
 			switch {
 			case err != nil:
 				return err

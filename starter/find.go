@@ -21,6 +21,7 @@ import (
 
 var workflowTypes = []string{
 	workflows.UpgradeClusterType, workflows.RollbackClusterType, workflows.ApplyClusterType, workflows.TeardownClusterType, workflows.ImportClusterType,
+	workflows.UpgradeFleetType, workflows.CheckClusterType,
 }
 
 // listedRun is what Temporal's list and a run's memo say, with no worker needed.
@@ -78,6 +79,8 @@ func (a *app) list(ctx context.Context, s selector, openOnly bool, limit int) ([
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType IN ('" + strings.Join(workflowTypes, "', '") + "')"}
 	if openOnly {
 		request.Query += " AND ExecutionStatus = 'Running'"
+	} else {
+		request.Query += " AND ExecutionStatus != 'ContinuedAsNew'"
 	}
 	runs := []listedRun{}
 	for len(runs) < limit {
@@ -171,8 +174,10 @@ func (a *app) candidates(ctx context.Context, s selector) ([]listedRun, error) {
 	if runs, err = a.list(ctx, s, false, most); err != nil {
 		return nil, err
 	}
-	// A run that never found the cluster, or was locked out, says little about it.
-	runs = preferred(runs, func(run listedRun) bool { return run.Account != "" && run.State != string(workflows.Locked) })
+	// A run that never found the cluster, was locked out or only checked it, says little about it.
+	runs = preferred(runs, func(run listedRun) bool {
+		return run.Account != "" && run.State != string(workflows.Locked) && run.Type != workflows.CheckClusterType
+	})
 	var last []listedRun
 	for _, run := range runs {
 		if !slices.ContainsFunc(last, func(other listedRun) bool { return other.Region == run.Region && other.Account == run.Account }) {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/eksflow/eksflow/internal/codec"
+	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -34,8 +35,9 @@ type follower struct {
 
 	last      snapshot
 	shownPlan string
-	// answered is a plan that has been answered here, though the run may not show it yet.
-	answered  string
+	// answered is the step whose question has been answered here, though the run may not show it yet.
+	answered  stepKey
+	clusters  map[string]workflows.ClusterState
 	trouble   string
 	lastHeard time.Time
 	// reply is set while the question is on the screen.
@@ -45,7 +47,7 @@ type follower struct {
 func (a *app) follow(ctx context.Context, run runRef, options followOptions) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	f := &follower{app: a, followOptions: options, run: run, display: newDisplay(a.stderr), lastHeard: time.Now()}
+	f := &follower{app: a, followOptions: options, run: run, display: newDisplay(a.stderr), lastHeard: time.Now(), clusters: map[string]workflows.ClusterState{}}
 	observations := a.observe(ctx, run)
 	clock := time.NewTicker(500 * time.Millisecond)
 	defer clock.Stop()
@@ -82,8 +84,8 @@ func (f *follower) observed(o observation) error {
 	if f.trouble != "" {
 		f.display.notice("Contact is back.")
 	}
-	f.last, f.trouble, f.lastHeard = o.snapshot, "", time.Now()
-	waiting := o.Phase == workflows.AwaitingApproval && o.PlanHash != f.answered && !f.cancelling
+	f.last, f.run, f.trouble, f.lastHeard = o.snapshot, o.runRef, "", time.Now()
+	waiting := o.Phase == workflows.AwaitingApproval && asking(o.snapshot) != f.answered && !f.cancelling
 	if f.reply != nil {
 		if waiting {
 			return nil
@@ -93,6 +95,7 @@ func (f *follower) observed(o observation) error {
 	}
 
 	f.showPlan(o.snapshot)
+	f.showClusters(o.snapshot)
 	f.display.show(o.Steps)
 	switch {
 	case o.Phase == workflows.Finished:
@@ -113,6 +116,16 @@ func (f *follower) observed(o observation) error {
 		return f.leaveWaiting(o.snapshot)
 	}
 	return nil
+}
+
+// asking is the step at which a run waits for approval.
+func asking(s snapshot) (key stepKey) {
+	for _, step := range s.Steps {
+		if step.State == workflows.StepRunning {
+			key = stepKey{step.Title, step.StartedAt.UnixNano()}
+		}
+	}
+	return key
 }
 
 // showPlan puts each new plan between the steps that made it and those that carry it out.
@@ -167,7 +180,11 @@ func (f *follower) needApproval(s snapshot) error {
 		return f.leaveWaiting(s)
 	}
 	f.display.clear()
-	_, _ = fmt.Fprintf(f.stderr, "Carry out this plan on %s in %s of account %s? [y/N] ", s.Cluster.Name, s.Cluster.Region, s.Cluster.Account)
+	question := fmt.Sprintf("Carry out this plan on %s in %s of account %s?", s.Cluster.Name, s.Cluster.Region, s.Cluster.Account)
+	if len(s.Stages) > 0 {
+		question = fmt.Sprintf("%s\n\n%s. Go on with fleet %s?", fleetTable(s), asking(s).title, s.Cluster.Name)
+	}
+	_, _ = fmt.Fprint(f.stderr, text.Plain(question)+" [y/N] ")
 	reply := make(chan bool, 1)
 	f.reply = reply
 	go func() {
@@ -179,7 +196,7 @@ func (f *follower) needApproval(s snapshot) error {
 }
 
 func (f *follower) decide(ctx context.Context, yes bool) error {
-	f.reply, f.answered = nil, f.last.PlanHash
+	f.reply, f.answered = nil, asking(f.last)
 	if yes {
 		return f.approve(ctx, f.run, f.last.PlanHash)
 	}

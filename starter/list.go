@@ -51,19 +51,23 @@ func (a *app) listCommand() *cobra.Command {
 }
 
 func runTable(runs []listedRun) string {
+	rows := [][]string{{"CLUSTER", "REGION", "ACCOUNT", "TYPE", "STATE", "STARTED", "TOOK", "WORKFLOW ID"}}
+	for _, run := range runs {
+		took := shortDuration(cmp.Or(run.ClosedAt, time.Now()).Sub(run.StartedAt))
+		rows = append(rows, []string{run.Name, run.Region, run.Account, run.Type, run.State, run.StartedAt.Local().Format(time.DateTime), took, run.WorkflowID})
+	}
+	return table(rows)
+}
+
+func table(rows [][]string) string {
 	var out strings.Builder
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	row := func(cells ...string) {
+	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, cells := range rows {
 		for i, cell := range cells {
 			cells[i] = cmp.Or(text.Line(cell), "-")
 		}
-		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // A strings.Builder takes every write.
+		_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t")) // A strings.Builder takes every write.
 	}
-	row("CLUSTER", "REGION", "ACCOUNT", "TYPE", "STATE", "STARTED", "TOOK", "WORKFLOW ID")
-	for _, run := range runs {
-		took := shortDuration(cmp.Or(run.ClosedAt, time.Now()).Sub(run.StartedAt))
-		row(run.Name, run.Region, run.Account, run.Type, run.State, run.StartedAt.Local().Format(time.DateTime), took, run.WorkflowID)
-	}
-	_ = table.Flush()
+	_ = columns.Flush()
 	return strings.TrimSuffix(out.String(), "\n")
 }

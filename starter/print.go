@@ -26,7 +26,7 @@ func (a *app) printJSON(value any) error {
 }
 
 func planText(p *workflows.Plan) string {
-	lines := []string{fmt.Sprintf("Plan %s for %s", p.Hash, p.Cluster.ARN)}
+	lines := []string{fmt.Sprintf("Plan %s for %s", p.Hash, cmp.Or(p.Cluster.ARN, "the fleet"))}
 	lines = append(lines, p.Lines()...)
 	if t := p.Teardown; t != nil {
 		lines = append(lines, leftText("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Staying, t.Inputs))...)
@@ -78,11 +78,13 @@ func (a *app) printResult(s snapshot) error {
 	case a.wantsJSON():
 		return a.printJSON(s)
 	case isError:
+		a.printFleet(s)
 		a.printVersions(s)
 		return nil
 	case dryRun:
 		a.print("%s\n", planText(s.Plan))
 	}
+	a.printFleet(s)
 	a.printOutcome(s)
 	if s.Outcome == workflows.Planned && s.HasChanges {
 		a.print("To carry out exactly this plan, replace --dry-run with --plan-hash %s", s.PlanHash)
@@ -123,9 +125,9 @@ func (a *app) printWaiting(s snapshot) error {
 	case a.wantsJSON():
 		return a.printJSON(s)
 	case s.Phase == workflows.AwaitingApproval:
-		a.print("The run is waiting for approval of this plan.\n  Approve it:  eksflow approve %s --plan-hash %s", s.flag(), s.PlanHash)
+		a.print("The run is waiting for approval, at: %s\n  Approve it:  eksflow approve %s --plan-hash %s", asking(s).title, s.flag(), s.PlanHash)
 	case s.Phase == workflows.Paused:
-		a.print("The run is paused, and holds the cluster.\n  Go on:       eksflow resume %s", s.flag())
+		a.print("The run is paused.\n  Go on:       eksflow resume %s", s.flag())
 	default:
 		cause := "\n" + s.Blocked.Cause
 		if len(s.Blocked.Findings) > 0 {
@@ -163,6 +165,7 @@ func (a *app) printStatus(s snapshot) error {
 			a.print("           since %s; gives up in %s", step.WaitingSince.Local().Format(time.DateTime), shortDuration(time.Until(step.Deadline)))
 		}
 	}
+	a.printFleet(s)
 	if s.Phase == workflows.AwaitingApproval || s.Outcome == workflows.Planned || s.Outcome == workflows.PlanBlocked {
 		a.print("\n%s", planText(s.Plan))
 	}

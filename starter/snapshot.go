@@ -46,6 +46,10 @@ func (a *app) snapshot(ctx context.Context, run runRef) (snapshot, error) {
 		return s, err
 	}
 	info := described.GetWorkflowExecutionInfo()
+	if s.RunID = info.GetExecution().GetRunId(); info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
+		return a.snapshot(ctx, runRef{WorkflowID: run.WorkflowID})
+	}
+	run = s.runRef
 	if info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		s.Phase = workflows.Finished
 		s.Result, err = a.result(ctx, run)
@@ -94,13 +98,8 @@ func (a *app) result(ctx context.Context, run runRef) (workflows.Result, error) 
 	if !ok {
 		return result, err
 	}
-	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.HasDetails() {
-		err = failure.Details(&result)
-		return result, err
-	}
-	if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok && cancelled.HasDetails() {
-		err = cancelled.Details(&result)
-		return result, err
+	if carried, ok := workflows.ResultIn(err); ok {
+		return carried, nil
 	}
 	return workflows.Result{
 		Outcome: workflows.Failed,

@@ -15,10 +15,12 @@ import (
 
 // workCommands start and steer runs.
 func (a *app) workCommands() []*cobra.Command {
-	return []*cobra.Command{
-		a.upgradeCommand(), a.rollbackCommand(), a.applyCommand(), a.teardownCommand(),
-		a.statusCommand(), a.watchCommand(), a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.cancelCommand(),
-	}
+	return append(a.steerCommands(), a.upgradeCommand(), a.rollbackCommand(), a.applyCommand(), a.teardownCommand(), a.fleetCommand())
+}
+
+// steerCommands take a cluster's name or a fleet's.
+func (a *app) steerCommands() []*cobra.Command {
+	return []*cobra.Command{a.statusCommand(), a.watchCommand(), a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.cancelCommand()}
 }
 
 // runCommand is a command that acts on an existing run.
@@ -44,6 +46,7 @@ func (a *app) statusCommand() *cobra.Command {
 		if err != nil {
 			return failed(fmt.Errorf("run %s was last seen %s: %w", run.WorkflowID, run.State, err))
 		}
+		a.askClusters(ctx, s)
 		return a.printStatus(s)
 	})
 }
@@ -134,11 +137,12 @@ func (a *app) resumeCommand() *cobra.Command {
 // update sends an update and waits for its answer. A run's no is a refusal.
 func (a *app) update(ctx context.Context, run runRef, name string, args ...any) error {
 	// An update would wait for a worker without a word.
-	if _, err := a.snapshot(ctx, run); err != nil {
+	s, err := a.snapshot(ctx, run)
+	if err != nil {
 		return failed(fmt.Errorf("did not %s: %w", name, err))
 	}
 	handle, err := a.client.UpdateWorkflow(ctx, client.UpdateWorkflowOptions{
-		WorkflowID: run.WorkflowID, RunID: run.RunID, UpdateName: name, Args: args, WaitForStage: client.WorkflowUpdateStageCompleted,
+		WorkflowID: s.WorkflowID, RunID: s.RunID, UpdateName: name, Args: args, WaitForStage: client.WorkflowUpdateStageCompleted,
 	})
 	if err == nil {
 		err = handle.Get(ctx, nil)

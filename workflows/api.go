@@ -29,6 +29,8 @@ const (
 	ApproveName = "approve"
 	PauseName   = "pause"
 	ResumeName  = "resume"
+	// SkipName is a fleet's. Its argument is a Skip.
+	SkipName = "skip"
 )
 
 // The keys of a run's memo.
@@ -47,6 +49,8 @@ func Register(registry interface{ RegisterWorkflow(any) }) {
 	registry.RegisterWorkflow(ApplyCluster)
 	registry.RegisterWorkflow(TeardownCluster)
 	registry.RegisterWorkflow(RollbackCluster)
+	registry.RegisterWorkflow(UpgradeFleet)
+	registry.RegisterWorkflow(CheckCluster)
 	registry.RegisterWorkflow(ImportCluster)
 	registry.RegisterWorkflow(ClusterLock)
 }
@@ -62,6 +66,12 @@ type TeardownInput = spec.Teardown
 
 // RollbackInput is the argument of RollbackCluster.
 type RollbackInput = spec.Rollback
+
+// FleetInput is the argument of UpgradeFleet.
+type FleetInput = spec.FleetUpgrade
+
+// CheckInput is the argument of CheckCluster.
+type CheckInput = spec.Check
 
 // ImportInput is the argument of ImportCluster.
 type ImportInput = spec.Import
@@ -81,6 +91,11 @@ type (
 	Duration        = spec.Duration
 	Version         = spec.Version
 	Approval        = spec.Approval
+	Fleet           = spec.Fleet
+	Stage           = spec.Stage
+	Member          = spec.Member
+	Window          = spec.Window
+	Skip            = spec.Skip
 	Pause           = spec.Pause
 	Resumption      = spec.Resumption
 	Manner          = spec.Manner
@@ -118,6 +133,8 @@ const (
 	Locked    Outcome = "locked"
 	Failed    Outcome = "failed"
 	Cancelled Outcome = "cancelled"
+	// Stopped is a run that its fleet ended at a safe point.
+	Stopped Outcome = "stopped"
 )
 
 // Result is what every workflow returns.
@@ -150,6 +167,8 @@ type Result struct {
 	Approved *Approved `json:"approved,omitempty"`
 	Steps    []*Step   `json:"steps,omitempty"`
 	Plan     *Plan     `json:"plan,omitempty"`
+	// Soaked is how long a fleet's cluster has been proven on the version.
+	Soaked Duration `json:"soaked,omitempty"`
 	// Stages are a fleet's.
 	Stages []*StageStatus `json:"stages,omitempty"`
 	// Spec is what an import read.
@@ -182,7 +201,7 @@ type Waiver struct {
 	At  time.Time `json:"at"`
 }
 
-// Intervention records an approve, a pause or a resume.
+// Intervention records an approve, a pause, a resume or a skip.
 type Intervention struct {
 	Action string    `json:"action"`
 	Via    string    `json:"via"`
@@ -190,6 +209,7 @@ type Intervention struct {
 	At     time.Time `json:"at"`
 
 	PlanHash        string   `json:"planHash,omitempty"`
+	Cluster         string   `json:"cluster,omitempty"`
 	ForceNodeGroups []string `json:"forceNodeGroups,omitempty"`
 	Skip            bool     `json:"skip,omitempty"`
 	Waive           []string `json:"waive,omitempty"`

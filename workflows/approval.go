@@ -11,6 +11,8 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
+var errFleetPlanChanged = problem.New(problem.Refused, "the plan has changed since the fleet was approved; run the fleet again, and review it")
+
 func (r *run) listenForApproval(ctx workflow.Context) error {
 	return steerable(ctx, ApproveName, `Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`, r.ignore, r.checkApproval, r.approve)
 }
@@ -22,6 +24,8 @@ func (r *run) checkApproval(approval Approval) error {
 		return err
 	case r.options.DryRun:
 		return errors.New("this is a dry run, which has nothing to approve")
+	case s.Phase == Planning && r.isFleet:
+		return errors.New("the fleet is still being planned; approve it once it has its plan")
 	case s.Phase == Planning:
 		return nil
 	case approval.PlanHash != "" && approval.PlanHash != s.PlanHash:
@@ -61,6 +65,8 @@ func (r *run) awaitApproval(ctx workflow.Context, p *plan.Plan) error {
 	case given == p.Hash:
 		r.recordApproval(ctx, "planHash", "")
 		return nil
+	case given != "" && p.HasChanges() && r.inFleet:
+		return errFleetPlanChanged
 	case given != "" && p.HasChanges():
 		return problem.New(problem.Refused, "planHash: the plan is now %s, not %s. Review it with a dry run, and approve that one", p.Hash, given)
 	case r.options.AutoApprove:
@@ -76,6 +82,9 @@ func (r *run) approveAgain(ctx workflow.Context, p *plan.Plan) error {
 	if r.blanketApproval() {
 		r.recordApproval(ctx, "autoApprove", "")
 		return nil
+	}
+	if r.inFleet {
+		return errFleetPlanChanged
 	}
 	err := r.askApproval(ctx, "Get approval again, since the plan has changed")
 	if err == nil {

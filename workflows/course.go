@@ -9,6 +9,7 @@ import (
 
 	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -19,6 +20,10 @@ type course struct {
 	manner spec.Manner
 	order  func(*course, plan.Hop) []stage
 	plan   func(workflow.Context, step, plan.Progress) (*plan.Plan, error)
+
+	windows []spec.Window
+	// rollout is the version that the run's fleet rolls out.
+	rollout spec.Version
 
 	progress plan.Progress
 	approved []plan.Move
@@ -179,6 +184,11 @@ func (c *course) overcome(ctx workflow.Context, cause error) error {
 	switch {
 	case errors.Is(cause, errPlanAgain):
 		return nil
+	case is(cause, problem.OutsideWindow):
+		_, err := c.awaitWindow(ctx, c.windows, func() bool { return c.pausing || c.stopping })
+		return err
+	case fixable && c.inFleet:
+		return blocked.cause
 	case !fixable && !errors.Is(cause, errPaused):
 		return cause
 	}

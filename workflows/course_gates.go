@@ -6,6 +6,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -18,10 +19,26 @@ func (c *course) takeBaseline(ctx workflow.Context) error {
 	const title = "See what is healthy"
 	err := c.step(ctx, title, func(s step) error {
 		s.resumable = true
-		if err := c.ownChecks(ctx, s); err != nil {
+		var proof activities.Proof
+		if c.inFleet {
+			var err error
+			if proof, err = s.readProof(ctx, c.rollout); err != nil {
+				return err
+			}
+		}
+		// A fleet's rerun is held to its first run's baseline, or it would take what that broke for normal.
+		if err := s.checkHealth(ctx, proof.Baseline, c.ownChecks()); err != nil {
 			return err
 		}
-		return s.call(ctx, kubernetesRead, c.bounds.Read, act.TakeBaseline).Get(ctx, &c.baseline)
+		if c.baseline = proof.Baseline; c.baseline == nil {
+			if err := s.call(ctx, kubernetesRead, c.bounds.Read, act.TakeBaseline).Get(ctx, &c.baseline); err != nil {
+				return err
+			}
+		}
+		if !c.inFleet {
+			return nil
+		}
+		return s.call(ctx, kubernetesWrite, c.bounds.Read, act.BeginRollout, c.rollout, c.baseline).Get(ctx, nil)
 	})
 	return fixable(err, title, func() { c.skipCheck("the health check before the first change") })
 }
@@ -34,10 +51,7 @@ func (c *course) gate(ctx workflow.Context) error {
 	title := "Check health after " + c.ungated
 	err := c.step(ctx, title, func(s step) error {
 		s.resumable, c.gateFailed = true, true
-		if err := s.call(ctx, kubernetesRead, c.bounds.Health, act.AwaitWorkloads, c.baseline).Get(ctx, nil); err != nil {
-			return err
-		}
-		return c.ownChecks(ctx, s)
+		return s.checkHealth(ctx, c.baseline, c.ownChecks())
 	})
 	if err == nil {
 		c.ungated, c.gateFailed = "", false
@@ -53,15 +67,13 @@ func (c *course) skipCheck(what string) {
 	c.leftOver, c.skipOwnChecks = append(c.leftOver, what+" failed, and was skipped"), true
 }
 
-func (c *course) ownChecks(ctx workflow.Context, s step) error {
+// ownChecks is empty once after a person has skipped them.
+func (c *course) ownChecks() []spec.HealthCheck {
 	if c.skipOwnChecks {
 		c.skipOwnChecks = false
 		return nil
 	}
-	s.waitFor(ctx, "", c.bounds.Health.Limit)
-	return inParallel(ctx, maxParallel, c.manner.HealthChecks, func(ctx workflow.Context, check spec.HealthCheck) error {
-		return s.schedule(ctx, kubernetesWrite, c.bounds.Health, "Health check "+check.Name, act.RunHealthCheck, check).Get(ctx, nil)
-	})
+	return c.manner.HealthChecks
 }
 
 // soak waits out what is left of the time between two hops. A pause does not restart it.
@@ -73,7 +85,7 @@ func (c *course) soak(ctx workflow.Context) error {
 	err := c.step(ctx, title, func(s step) error {
 		left := max(c.soakUntil.Sub(workflow.Now(ctx)), time.Millisecond)
 		s.waitFor(ctx, "the soak to end", spec.Duration(left))
-		if _, err := await(ctx, left, title, func() bool { return c.pausing }); err != nil {
+		if _, err := await(ctx, left, title, func() bool { return c.pausing || c.stopping }); err != nil {
 			return err
 		}
 		return c.safePoint(ctx)

@@ -13,8 +13,13 @@ import (
 
 // move makes one move as a step, and records the version that it leaves.
 func (c *course) move(ctx workflow.Context, move plan.Move, do func(workflow.Context, step, *plan.Move) error) error {
+	// Nodes that replace themselves heed no window, so neither does the wait for them.
+	closes, err := c.admit(ctx)
+	if err != nil && move.Part != plan.SelfReplacingPart {
+		return err
+	}
 	return c.step(ctx, move.Title(), func(s step) error {
-		c.progress.Unverified, s.resumable = true, move.Disruptive()
+		c.progress.Unverified, s.resumable, s.notAfter = true, move.Disruptive(), closes
 		if err := do(ctx, s, &move); err != nil {
 			return err
 		}
@@ -121,12 +126,12 @@ func (c *course) rollScalingGroup(ctx workflow.Context, s step, move *plan.Move)
 	for {
 		var left int
 		c.cordoned, c.surged = true, append(c.surged, move.Name)
-		if err := s.write(ctx, drainWrite, c.bounds.NodeGroup, act.ReplaceNode, &left, move); err != nil {
-			return err
+		err := s.write(ctx, drainWrite, c.bounds.NodeGroup, act.ReplaceNode, &left, move)
+		if err == nil || is(err, problem.OutsideWindow) {
+			c.surged = slices.DeleteFunc(c.surged, func(name string) bool { return name == move.Name })
 		}
-		c.surged = slices.DeleteFunc(c.surged, func(name string) bool { return name == move.Name })
-		if left == 0 {
-			return nil
+		if err != nil || left == 0 {
+			return err
 		}
 		if err := c.safePoint(ctx); err != nil {
 			return err

@@ -62,6 +62,9 @@ func (s *Status) markdown(workflowID string) string {
 		// As a code block, which needs no escaping and which the Web UI does not reflow.
 		return strings.Join(lines, "\n") + "\n    " + strings.Join(s.Plan.Lines(), "\n    ")
 	}
+	for _, stage := range s.Stages {
+		paragraph("Stage " + text.Markdown(stage.Name) + ": " + stage.Summary())
+	}
 	for _, step := range s.Steps {
 		lines = append(lines, "1. "+step.markdown())
 	}

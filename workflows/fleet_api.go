@@ -1,6 +1,12 @@
 package workflows
 
-import "time"
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
 
 // StageStatus is where one stage of a fleet stands.
 type StageStatus struct {
@@ -55,4 +61,17 @@ type FleetCluster struct {
 	RunID      string    `json:"runId,omitempty"`
 	StartedAt  time.Time `json:"startedAt,omitzero"`
 	EndedAt    time.Time `json:"endedAt,omitzero"`
+}
+
+// Summary counts the stage's clusters by state.
+func (s *StageStatus) Summary() string {
+	counts := map[string]int{}
+	for _, row := range s.Clusters {
+		counts[string(row.State)]++
+	}
+	var parts []string
+	for _, state := range spec.SortedKeys(counts) {
+		parts = append(parts, strconv.Itoa(counts[state])+" "+state)
+	}
+	return strings.Join(parts, ", ")
 }

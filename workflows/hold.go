@@ -16,6 +16,16 @@ import (
 // errPaused ends a hop at a safe point.
 var errPaused = errors.New("paused")
 
+// stopSignal is how a fleet ends a child's run.
+const stopSignal = "stop at a safe point"
+
+var errStopped = problem.New(problem.Stopped, "its fleet stopped it at a safe point")
+
+// interruption is true of what ends a step that has not gone wrong.
+func interruption(err error) bool {
+	return errors.Is(err, errPaused) || is(err, problem.Stopped, problem.OutsideWindow)
+}
+
 // obstacle is a failure that a person can mend while the run waits.
 type obstacle struct {
 	step     string
@@ -37,6 +47,9 @@ func fixable(err error, step string, skip func()) error {
 
 // safePoint is where a pause takes effect: before each step, and between the nodes of a long one.
 func (r *run) safePoint(ctx workflow.Context) error {
+	if r.stopping {
+		return errStopped
+	}
 	if !r.pausing || r.status.Phase != Running && r.status.Phase != Paused {
 		return nil
 	}
@@ -65,7 +78,10 @@ func (r *run) hold(ctx workflow.Context, blocked *obstacle) (word Resumption, er
 	err = r.record(ctx, title, func(s step) error {
 		s.waitFor(ctx, "somebody to resume or cancel the run", limit)
 		r.enter(ctx, phase)
-		resumed, err := await(ctx, time.Duration(limit), title+": wait for resume", func() bool { return r.resumed != nil })
+		resumed, err := await(ctx, time.Duration(limit), title+": wait for resume", func() bool { return r.resumed != nil || r.stopping })
+		if r.stopping {
+			return errStopped
+		}
 		if err == nil && !resumed {
 			return problem.New(problem.TimedOut, "nobody resumed the run within %s (timeouts.resume)", limit)
 		}
@@ -80,6 +96,12 @@ func (r *run) hold(ctx workflow.Context, blocked *obstacle) (word Resumption, er
 }
 
 func (r *run) listenForPauses(ctx workflow.Context) error {
+	if r.inFleet {
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			workflow.GetSignalChannelWithOptions(ctx, stopSignal, workflow.SignalChannelOptions{Description: "From this run's fleet; not for people"}).Receive(ctx, nil)
+			r.stopping = true
+		})
+	}
 	err := steerable(ctx, PauseName, `Stop at the next safe point. Optional input: {"by": "..."}`, r.ignore,
 		func(Pause) error { return r.checkSteerable() },
 		func(ctx workflow.Context, via string, pause Pause) (Ack, error) {
@@ -127,6 +149,8 @@ func (r *run) checkResumption(word Resumption) error {
 		return fmt.Errorf("the run is %s, and is not waiting to be resumed", s.Phase)
 	case plain:
 		return nil
+	case r.isFleet && word.Skip:
+		return errors.New("skip: name the cluster to skip, with: eksflow fleet skip")
 	case !r.unwinds:
 		return errors.New("there is nothing here to force, skip or waive; resume with no options")
 	case word.Skip && (s.Blocked == nil || !s.Blocked.Skippable):

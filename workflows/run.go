@@ -36,6 +36,10 @@ type run struct {
 	// reached starts as the runbook's.
 	reached string
 
+	// isFleet is set in a fleet's own run, and inFleet in its children, which never wait for a person.
+	isFleet, inFleet bool
+	// stopping is set once the run's fleet wants it to end at a safe point.
+	stopping bool
 	// pausing is set until a pause is resumed, and resumed while a resume has yet to be acted on.
 	pausing bool
 	resumed *Resumption
@@ -58,13 +62,22 @@ type runbook struct {
 	// invalid is what is wrong with the input, if anything.
 	invalid error
 	steps   func(workflow.Context, *run) error
+
+	// stage is set in a fleet's child.
+	stage string
+	// A fleet continues as new with the error that next makes, and its status comes back as carried.
+	next    func(Status) error
+	carried *Status
 }
 
 // execute surrounds a runbook with what every run needs: the status query,
 // approval, the memo, and a Result however it ends.
 func execute(ctx workflow.Context, book runbook) (*Result, error) {
 	r := &run{reached: book.reached, options: book.options, bounds: book.options.Timeouts.Bounds()}
-	r.status.Goal, r.status.Phase = book.goal, Planning
+	r.status.Goal, r.status.Phase, r.isFleet, r.inFleet = book.goal, Planning, book.next != nil, book.stage != ""
+	if book.carried != nil {
+		r.status, r.pausing, r.wrote = *book.carried, book.carried.PauseRequested, book.carried.Phase != Planning
+	}
 	err := workflow.SetQueryHandlerWithOptions(ctx, StatusQuery, func() (Status, error) { return r.status, nil },
 		workflow.QueryHandlerOptions{Description: "The plan, each step, and what is being waited for"})
 	if err == nil && book.invalid != nil {
@@ -76,11 +89,19 @@ func execute(ctx workflow.Context, book runbook) (*Result, error) {
 		err = r.listen(ctx)
 	}
 	if err == nil {
-		r.enter(ctx, Planning)
-		if book.cluster.Region != "" {
+		r.enter(ctx, r.status.Phase)
+		if !r.isFleet {
 			index(ctx, ClusterAttribute, book.cluster.Name)
 		}
+		if r.inFleet {
+			index(ctx, StageAttribute, book.stage)
+		}
 		err = book.steps(ctx, r)
+	}
+	if errors.Is(err, errContinue) {
+		if err = awaitHandlers(ctx); err == nil {
+			return nil, book.next(r.status)
+		}
 	}
 
 	// A cancelled run still has to report.
@@ -102,6 +123,17 @@ func execute(ctx workflow.Context, book runbook) (*Result, error) {
 		return nil, err
 	}
 	return &r.status.Result, nil
+}
+
+// errContinue ends a run whose history has grown long, for another to go on.
+var errContinue = errors.New("the run continues as new")
+
+// awaitHandlers returns when no person's word would be lost with this run.
+func awaitHandlers(ctx workflow.Context) error {
+	unread := func(name string) bool { return workflow.GetSignalChannel(ctx, name).Len() > 0 }
+	return workflow.Await(ctx, func() bool {
+		return workflow.AllHandlersFinished(ctx) && !slices.ContainsFunc([]string{ApproveName, PauseName, ResumeName, SkipName}, unread)
+	})
 }
 
 func (r *run) listen(ctx workflow.Context) error {
@@ -149,7 +181,7 @@ func (r *run) succeed() {
 		s.Outcome, s.Message = Planned, fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Changes), "change"))
 	case len(s.Attention) > 0:
 		s.Outcome, s.Message = NeedsAttention, reached+", but something needs attention."
-	case s.HasChanges:
+	case s.HasChanges, s.Plan == nil:
 		s.Outcome, s.Message = Done, reached+"."
 	default:
 		s.Outcome, s.Message = Unchanged, "Nothing to do. "+reached+"."
@@ -163,6 +195,8 @@ func (r *run) fail(ctx workflow.Context, cause error) error {
 	switch {
 	case temporal.IsCanceledError(cause):
 		s.Outcome, message = Cancelled, "Cancelled."
+	case kind == problem.Stopped:
+		s.Outcome = Stopped
 	case r.wrote:
 		s.Outcome = Failed
 	case kind == problem.BadInput:
@@ -190,6 +224,9 @@ func (r *run) fail(ctx workflow.Context, cause error) error {
 
 // whatKeepsRunning asks EKS, because a write may have landed without its reply.
 func (r *run) whatKeepsRunning(ctx workflow.Context) string {
+	if r.isFleet {
+		return "Nothing was undone. The same request passes over the clusters that are finished."
+	}
 	known := r.status.StillRunning
 	s := step{run: r, Step: &Step{Title: "See what keeps running in AWS"}}
 	err := s.call(ctx, lastLook, r.bounds.Connect, act.ListRunning, r.withProfiles()).Get(ctx, &r.status.StillRunning)

@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"errors"
 	"slices"
 
 	"go.temporal.io/sdk/workflow"
@@ -67,7 +66,7 @@ func inParallel[T any](ctx workflow.Context, limit int, items []T, do func(workf
 			for next < len(items) && failure == nil {
 				next++
 				// A pause must not hide a failure beside it.
-				if err := do(ctx, items[next-1]); failure == nil || err != nil && errors.Is(failure, errPaused) {
+				if err := do(ctx, items[next-1]); failure == nil || err != nil && interruption(failure) {
 					failure = err
 				}
 			}

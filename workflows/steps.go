@@ -21,6 +21,8 @@ type step struct {
 	run *run
 	// resumable is set where a failure leaves the run waiting for a person.
 	resumable bool
+	// notAfter is when the step's maintenance window closes.
+	notAfter time.Time
 }
 
 // step does work under a title, unless the run is to pause first.
@@ -37,14 +39,18 @@ func (r *run) record(ctx workflow.Context, title string, work func(step) error) 
 		return err
 	}
 	s := step{Step: r.status.begin(title), run: r}
-	s.State, s.StartedAt = StepRunning, workflow.Now(ctx)
+	s.State, s.StartedAt = StepRunning, cmp.Or(s.StartedAt, workflow.Now(ctx))
 	r.show(ctx)
 	err := work(s)
+	if errors.Is(err, errContinue) {
+		s.State = StepPending // The next run takes it up, with its start.
+		return err
+	}
 	s.EndedAt, s.WaitingFor, s.WaitingSince, s.Deadline = workflow.Now(ctx), "", time.Time{}, time.Time{}
 	switch {
 	case err == nil:
 		s.State = StepDone
-	case temporal.IsCanceledError(err), errors.Is(err, errPaused):
+	case temporal.IsCanceledError(err), interruption(err):
 		s.State = StepStopped
 	default:
 		_, message := explain(err)
@@ -56,13 +62,17 @@ func (r *run) record(ctx workflow.Context, title string, work func(step) error) 
 
 // begin puts a step after those that have begun, so that the list reads in the order of events.
 func (s *Status) begin(title string) *Step {
-	s.Steps = slices.DeleteFunc(s.Steps, func(step *Step) bool { return step.State == StepPending && step.Title == title })
+	begun := &Step{Title: title}
+	if i := slices.IndexFunc(s.Steps, func(step *Step) bool { return step.State == StepPending && step.Title == title }); i >= 0 {
+		begun = s.Steps[i]
+		s.Steps = slices.Delete(s.Steps, i, i+1)
+	}
 	at := slices.IndexFunc(s.Steps, func(step *Step) bool { return step.State == StepPending })
 	if at < 0 {
 		at = len(s.Steps)
 	}
-	s.Steps = slices.Insert(s.Steps, at, &Step{Title: title})
-	return s.Steps[at]
+	s.Steps = slices.Insert(s.Steps, at, begun)
+	return begun
 }
 
 // Annotate adds what an activity has reported to its step, if that still runs.
@@ -91,7 +101,7 @@ func (s step) schedule(ctx workflow.Context, p policy, bound spec.Bound, summary
 	r := s.run
 	call := activities.Call{
 		Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Bound: bound,
-		DryRun: r.options.DryRun, FirstContact: p.firstContact, Resumable: s.resumable, StripAfter: r.stripAfter,
+		DryRun: r.options.DryRun, FirstContact: p.firstContact, Resumable: s.resumable && !r.inFleet, NotAfter: s.notAfter, StripAfter: r.stripAfter,
 	}
 	if p.stalls {
 		call.Stall = r.bounds.Stall

@@ -1,11 +1,13 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // UpgradeGoal says in words what an upgrade is for.
@@ -15,14 +17,23 @@ func UpgradeGoal(in UpgradeInput) string {
 
 // UpgradeCluster takes a cluster from any older version to the target, one minor at a time.
 func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
+	rollout := cmp.Or(in.Rollout, &spec.Rollout{})
 	return execute(ctx, runbook{
 		goal:    UpgradeGoal(in),
 		reached: fmt.Sprintf("Cluster %s is on %s", in.Cluster.Name, in.Version),
-		cluster: in.Cluster, options: in.RunOptions, invalid: in.Validate(),
+		cluster: in.Cluster, options: in.RunOptions, invalid: in.Validate(), stage: rollout.Stage,
 		steps: func(ctx workflow.Context, r *run) error {
 			c := r.newCourse(in.Manner, (*course).upgradeOrder)
-			c.plan = r.plannedBy(act.PlanUpgrade, plan.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions})
-			return c.agreeAndFollow(ctx)
+			c.plan = r.plannedBy(act.PlanUpgrade, plan.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
+			c.windows, c.rollout, c.progress.Offers = in.Windows, in.Version, rollout.Offers
+			if err := c.agreeAndFollow(ctx); err != nil || !r.inFleet || !in.DryRun || r.status.HasChanges {
+				return err
+			}
+			return r.step(ctx, "See how long it has soaked", func(s step) error {
+				proof, err := s.readProof(ctx, in.Version)
+				r.status.Soaked = proof.Soaked
+				return err
+			})
 		},
 	})
 }

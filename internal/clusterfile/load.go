@@ -38,19 +38,18 @@ type loader struct {
 	objects map[string]string
 }
 
-// Load returns a spec that holds its local files. A path of - is standard input.
-func Load(path string, options Options) (spec.Cluster, error) {
+// Cluster returns a spec that holds its local files.
+func (f File) Cluster(options Options) (spec.Cluster, error) {
 	var file spec.Cluster
-	data, err := readFile(path, spec.MaxFileSize, "move inline objects and values into files of their own")
-	if err != nil {
-		return file, fmt.Errorf("%s: %w", path, err)
-	}
+	path, data := f.path, f.data
 	lines, problems := strict.YAML(data, &file)
 	switch {
 	case lines == nil:
 		return file, problems.In(path, nil)
 	case strings.HasPrefix(file.APIVersion, "eksctl.io/"), file.Kind == "ClusterConfig":
 		return file, fmt.Errorf("%s: this is an eksctl file, which eksflow does not read. For a cluster that exists, write its file with: eksflow import NAME", path)
+	case file.Kind == spec.FleetKind:
+		return file, fmt.Errorf("%s: this is a fleet file; give it to: eksflow fleet upgrade", path)
 	case file.APIVersion != spec.APIVersion && len(problems) > 0 && file.Kind != spec.ClusterKind, len(lines) == 0:
 		return file, fmt.Errorf("%s: this is not a cluster file, which begins with apiVersion: %s and kind: %s", path, spec.APIVersion, spec.ClusterKind)
 	}
@@ -79,12 +78,7 @@ func Load(path string, options Options) (spec.Cluster, error) {
 }
 
 func (l *loader) locate(file *spec.Cluster) {
-	if file.APIVersion == "" {
-		l.problems.Add("apiVersion", "is missing; give %s", spec.APIVersion)
-	}
-	if file.Kind == "" {
-		l.problems.Add("kind", "is missing; give %s", spec.ClusterKind)
-	}
+	requireHead(&l.problems, file.APIVersion, file.Kind, spec.ClusterKind)
 	if guard := l.Override.Account; guard != "" && file.Account != "" && guard != file.Account {
 		l.problems.Add("account", "is %s, but --account is %s; make them agree", file.Account, guard)
 	}

@@ -31,7 +31,7 @@ func load(t require.TestingT, dir, content string, others ...string) (spec.Clust
 		require.NoError(t, os.RemoveAll(filepath.Join(dir, files[i]))) // Truncating a file waits for the disk.
 		require.NoError(t, os.WriteFile(filepath.Join(dir, files[i]), []byte(files[i+1]), 0o600))
 	}
-	return clusterfile.Load(filepath.Join(dir, "cluster.yaml"), clusterfile.Options{})
+	return loadFrom(dir)
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -185,7 +185,7 @@ func BenchmarkBundle(b *testing.B) {
 			_, _ = load(b, dir, head+"manifests: [{name: bundle, path: bundle.yaml}]", "bundle.yaml", bundle.String())
 			b.ReportAllocs()
 			for b.Loop() {
-				file, err := clusterfile.Load(filepath.Join(dir, "cluster.yaml"), clusterfile.Options{})
+				file, err := loadFrom(dir)
 				if bundle.Len() > spec.MaxItemSize {
 					require.ErrorContains(b, err, "limit of 20 MiB")
 					continue
@@ -199,4 +199,12 @@ func BenchmarkBundle(b *testing.B) {
 			}
 		})
 	}
+}
+
+func loadFrom(dir string) (spec.Cluster, error) {
+	file, err := clusterfile.Read(filepath.Join(dir, "cluster.yaml"))
+	if err != nil {
+		return spec.Cluster{}, err
+	}
+	return file.Cluster(clusterfile.Options{})
 }

@@ -71,17 +71,8 @@ func (c catalog) newestFirst() []string {
 	return names
 }
 
-// Offers fix, for each add-on, the parts of EKS's catalogue that could change under an approved plan.
-type Offers map[string]Offer
-
-// Offer is the newest build of an add-on, and its default for each minor.
-type Offer struct {
-	Newest   string                  `json:"newest,omitempty"`
-	Defaults map[spec.Version]string `json:"defaults,omitempty"`
-}
-
-func (c catalog) offer(from, to spec.Version) Offer {
-	offer := Offer{Defaults: map[spec.Version]string{}}
+func (c catalog) offer(from, to spec.Version) spec.Offer {
+	offer := spec.Offer{Defaults: map[spec.Version]string{}}
 	if newest := c.newest(); newest != nil {
 		offer.Newest = newest.Original()
 	}
@@ -94,7 +85,7 @@ func (c catalog) offer(from, to spec.Version) Offer {
 }
 
 // asOf is the catalogue as it was when an offer was recorded, less what EKS has withdrawn.
-func (c catalog) asOf(offer Offer) catalog {
+func (c catalog) asOf(offer spec.Offer) catalog {
 	newest, err := semver.NewVersion(offer.Newest)
 	c = c.where(func(b build) bool { return err != nil || !b.order.GreaterThan(newest) })
 	for i := range c {

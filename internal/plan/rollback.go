@@ -9,6 +9,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
@@ -42,7 +43,7 @@ func ForRollback(request UpgradeRequest, observed State, past Past) (*Plan, erro
 		to = from
 		p.note("The control plane has been rolled back to %s already, and EKS allows no second step.", to)
 	}
-	p.Upgrade = &Upgrade{From: from, To: to, Offers: Offers{}, Hops: []Hop{{Version: from, Back: true, Expect: Expectation{Version: to, Server: from}}}}
+	p.Upgrade = &Upgrade{From: from, To: to, Offers: spec.Offers{}, Hops: []Hop{{Version: from, Back: true, Expect: Expectation{Version: to, Server: from}}}}
 	if to < from {
 		if u.checkEligible(past); len(p.Findings) > 0 && !u.allWaived() {
 			p.Upgrade.To = from

@@ -20,7 +20,7 @@ type Upgrade struct {
 	Hops []Hop `json:"hops"`
 	// Replacements is how many nodes would be replaced with each choice of nodeRolls.
 	Replacements Replacements `json:"nodeReplacements,omitzero"`
-	Offers       Offers       `json:"offers,omitempty"`
+	Offers       spec.Offers  `json:"offers,omitempty"`
 	Reach        Reach        `json:"reach"`
 }
 
@@ -42,7 +42,9 @@ func (u *Upgrade) Moves() (moves []Move) {
 type UpgradeRequest struct {
 	Version spec.Version `json:"version,omitempty"`
 	spec.UpgradeOptions
-	Progress Progress `json:"progress,omitzero"`
+	// Shared are a fleet's choices, for those of the add-ons that the cluster has.
+	Shared   map[string]spec.AddonChoice `json:"shared,omitempty"`
+	Progress Progress                    `json:"progress,omitzero"`
 }
 
 // Progress is what a run has learnt or been told on its way. It plans again before each hop.
@@ -52,7 +54,7 @@ type Progress struct {
 	// Unverified is set while the hop at the cluster's present version is unfinished.
 	Unverified bool `json:"unverified,omitempty"`
 	// Offers stand in for what EKS offers now.
-	Offers Offers `json:"offers,omitempty"`
+	Offers spec.Offers `json:"offers,omitempty"`
 	// Skew, if set, is the most lag that EKS has not refused.
 	Skew    int        `json:"skew,omitempty"`
 	Skipped []Resource `json:"skipped,omitempty"`
@@ -103,7 +105,7 @@ func (p *Plan) addUpgrade(request UpgradeRequest, state State) error {
 
 func (u *upgrading) route() {
 	state, earlier := u.state, len(u.Findings)
-	u.Upgrade = &Upgrade{From: state.Version, To: u.Version, Offers: Offers{}}
+	u.Upgrade = &Upgrade{From: state.Version, To: u.Version, Offers: spec.Offers{}}
 	for v := state.Version; v <= u.Version; v++ {
 		hop := Hop{Version: v, Expect: Expectation{Version: v}}
 		if v > state.Version {

@@ -46,7 +46,7 @@ func (u *upgrading) routeOf(addon Addon) *addonRoute {
 }
 
 func (u *upgrading) addAddon(addon Addon) {
-	r, choice, target := u.routeOf(addon), u.Addons[addon.Name], u.Upgrade.To
+	r, choice, target := u.routeOf(addon), cmp.Or(u.Addons[addon.Name], u.Shared[addon.Name]), u.Upgrade.To
 	if choice.Skip {
 		if r.builds.on(target).exactly(addon.Version) == nil {
 			u.find(Warning, checkAddonVersion, r.String(), "update it yourself, or do not skip it",

@@ -21,6 +21,10 @@ const (
 	Denied Kind = "AccessDenied"
 	// TimedOut is a wait that reached its bound.
 	TimedOut Kind = "TimedOut"
+	// OutsideWindow is a step that did not start, and waits for the next maintenance window.
+	OutsideWindow Kind = "OutsideWindow"
+	// Stopped is a run that its fleet ended at a safe point.
+	Stopped Kind = "Stopped"
 	// Failed is anything else that trying again will not mend.
 	Failed Kind = "Failed"
 )

@@ -84,3 +84,31 @@ func (r Resumption) Validate() error {
 	}
 	return ps.Err()
 }
+
+// Skip is the argument of a fleet's skip update and signal.
+type Skip struct {
+	// Cluster is NAME, REGION/NAME or ACCOUNT/REGION/NAME.
+	Cluster string `json:"cluster"`
+	By      string `json:"by,omitempty"`
+
+	malformed strict.Problems
+}
+
+// UnmarshalJSON also takes a bare name. It leaves mistakes for Validate.
+func (s *Skip) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, &s.Cluster) != nil {
+		type fields Skip
+		s.malformed = strict.JSON(data, (*fields)(s))
+	}
+	return nil
+}
+
+// Validate reports every mistake in the argument.
+func (s Skip) Validate() error {
+	ps := slices.Clone(s.malformed)
+	if s.Cluster == "" {
+		ps.Add("cluster", "is missing; give NAME, REGION/NAME or ACCOUNT/REGION/NAME")
+	}
+	checkBy(&ps, s.By)
+	return ps.Err()
+}

@@ -33,6 +33,10 @@ type Upgrade struct {
 	Cluster ClusterRef `json:"cluster"`
 	Version Version    `json:"version"`
 	UpgradeOptions
+	// Windows are when disruptive steps may start. With none, they may at any time.
+	Windows []Window `json:"windows,omitempty"`
+	// Rollout is set by a fleet.
+	Rollout *Rollout `json:"rollout,omitempty"`
 	RunOptions
 
 	malformed strict.Problems
@@ -100,6 +104,11 @@ func (u Upgrade) Validate() error {
 		ps.Add("version", "is missing; give the Kubernetes version to reach, such as \"1.34\"")
 	}
 	u.UpgradeOptions.check(&ps)
+	checkWindows(&ps, "windows", u.Windows)
+	if u.Rollout != nil {
+		optional(&ps, "rollout.stage", u.Rollout.Stage, resourceName, aResourceName)
+		within(&ps, "rollout.", UpgradeOptions{Addons: u.Rollout.Addons}.check)
+	}
 	u.RunOptions.check(&ps)
 	return ps.Err()
 }

@@ -1,0 +1,130 @@
+package activities
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+const (
+	proofFormat = 1
+	proofKey    = "rollout.json"
+)
+
+// Proof is what a cluster remembers of a fleet's rollout of one version. Without it, a
+// rerun would take whatever the first run broke for normal, and would not know what has soaked.
+type Proof struct {
+	Format  int          `json:"format"`
+	Version spec.Version `json:"version"`
+	// Baseline is from before the rollout's first change.
+	Baseline *Baseline     `json:"baseline,omitempty"`
+	Soaked   spec.Duration `json:"soaked,omitempty"`
+	// UpgradedAt tells the upgrade that soaked from one that followed a rollback.
+	UpgradedAt time.Time `json:"upgradedAt,omitzero"`
+}
+
+// storedProof is a Proof with the ConfigMap that holds it, or is to.
+type storedProof struct {
+	Proof
+	client *kube.Client
+	record *corev1.ConfigMap
+}
+
+// proof is empty, but for its version, if the cluster has none for that version.
+func (t *attempt) proof(ctx context.Context, version spec.Version) (*storedProof, error) {
+	client, err := t.Kube(ctx)
+	if err != nil {
+		return nil, err
+	}
+	name := fmt.Sprintf("eksflow-rollout-%.5x", sha256.Sum256([]byte(t.Name)))
+	stored := &storedProof{client: client}
+	stored.record, err = client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		stored.record = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	case err != nil:
+		return nil, err
+	case json.Unmarshal([]byte(stored.record.Data[proofKey]), &stored.Proof) != nil || stored.Format != proofFormat:
+		return nil, problem.New(problem.Refused, "ConfigMap kube-system/%s is damaged, or from a later eksflow; use that release, or delete it", name)
+	}
+	if stored.Version != version {
+		stored.Proof = Proof{Format: proofFormat, Version: version}
+	}
+	return stored, nil
+}
+
+func (s *storedProof) save(ctx context.Context) error {
+	data, err := json.Marshal(s.Proof)
+	if err != nil || s.record.Data[proofKey] == string(data) {
+		return err
+	}
+	s.record.Data = map[string]string{proofKey: string(data)}
+	configMaps := s.client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	if s.record.ResourceVersion == "" {
+		_, err = configMaps.Create(ctx, s.record, metav1.CreateOptions{FieldManager: kube.FieldManager})
+	} else {
+		_, err = configMaps.Update(ctx, s.record, metav1.UpdateOptions{FieldManager: kube.FieldManager})
+	}
+	return err
+}
+
+func (t *attempt) upgradedAt(ctx context.Context) (time.Time, error) {
+	past, err := t.Past(ctx, plan.State{})
+	return past.UpgradedAt.UTC(), err
+}
+
+// ReadProof only reads.
+func (a *Activities) ReadProof(ctx context.Context, call Call, version spec.Version) (Proof, error) {
+	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (Proof, error) {
+		stored, err := t.proof(ctx, version)
+		if err != nil {
+			return Proof{}, err
+		}
+		if stored.Soaked == 0 {
+			return stored.Proof, nil
+		}
+		at, err := t.upgradedAt(ctx)
+		if !at.Equal(stored.UpgradedAt) {
+			stored.Soaked = 0
+		}
+		return stored.Proof, err
+	})
+}
+
+// BeginRollout records the baseline, and forgets any soak, since the cluster is about to change.
+func (a *Activities) BeginRollout(ctx context.Context, call Call, version spec.Version, baseline Baseline) (Done, error) {
+	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
+		stored, err := t.proof(ctx, version)
+		if err != nil {
+			return err
+		}
+		stored.Baseline, stored.Soaked, stored.UpgradedAt = &baseline, 0, time.Time{}
+		return stored.save(ctx)
+	})
+}
+
+// RecordSoak says that the cluster was healthy after so long on the version.
+func (a *Activities) RecordSoak(ctx context.Context, call Call, version spec.Version, soaked spec.Duration) (Done, error) {
+	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
+		stored, err := t.proof(ctx, version)
+		if err != nil {
+			return err
+		}
+		if stored.UpgradedAt, err = t.upgradedAt(ctx); err != nil {
+			return err
+		}
+		stored.Soaked = soaked
+		return stored.save(ctx)
+	})
+}

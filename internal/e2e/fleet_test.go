@@ -1,0 +1,180 @@
+package e2e_test
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+	"github.com/eksflow/eksflow/workflows"
+)
+
+// sibling is another cluster of the same user, on the same task queue.
+func (w *world) sibling(cluster scenario.Cluster) *world {
+	other := newWorld(w.t)
+	other.user, other.env = w.user, w.env
+	other.addCluster(cluster)
+	return other
+}
+
+func (w *world) member() string { return fmt.Sprintf("name: %s, region: %s", w.name, region) }
+
+func (w *world) fleet(stages string, args ...string) *process {
+	w.t.Helper()
+	file := w.file("fleet.yaml", fmt.Sprintf("apiVersion: eksflow/v1\nkind: Fleet\nname: %s-fleet\nversion: 1.34\nstages:\n%s", w.name, stages))
+	return w.eksflow(append([]string{"fleet", "upgrade", "-f", file}, args...)...)
+}
+
+func clusterStates(r report) (states []workflows.ClusterState) {
+	for _, stage := range r.Stages {
+		for _, row := range stage.Clusters {
+			states = append(states, row.State)
+		}
+	}
+	return states
+}
+
+func TestFailingCanaryLeavesTheRestUntouchedUntilARerun(t *testing.T) {
+	cluster := behind("web")
+	cluster.Manifests = breaksOn("fragile", "1.34")
+	canary := withCluster(t, cluster)
+	canary.awaitAvailable("fragile", 2)
+	// The other cluster has a user, a task queue and a worker of its own.
+	prod := newWorld(t)
+	prod.addCluster(behind("web"))
+	prod.startWorker()
+	stages := fmt.Sprintf("- {name: canary, soak: 2s, clusters: [{%s}]}\n- {name: prod, approval: true, clusters: [{%s, taskQueue: %s}]}\n", canary.member(), prod.member(), prod.name)
+	name, impatient := canary.name+"-fleet", []string{"--yes", "--timeout", "health=5s", "-o", "json"}
+
+	var hash string
+	canary.writesNothing(func() {
+		canary.fleet(stages+"- {name: typo, clusters: [{name: shpo, region: us-west-2}]}\n", "--yes").exits(3).says("shpo", "there is no EKS cluster", "Nothing was changed")
+		hash = canary.fleet(stages, "--dry-run", "-o", "json").exits(0).report().PlanHash
+	})
+	failed := canary.fleet(stages, append(impatient, "--plan-hash", hash)...).exits(1).says("stage canary failed", "default/fragile").report()
+	require.Equal(t, []workflows.ClusterState{"failed", "planned"}, clusterStates(failed))
+	canary.requireOn("1.34")
+
+	// The canary is on the version now, but it is still broken.
+	require.Equal(t, clusterStates(failed), clusterStates(canary.fleet(stages, impatient...).exits(1).says("soak for 2s", "default/fragile").report()))
+	require.Empty(t, prod.writes())
+	require.Empty(t, prod.kubeWrites())
+
+	canary.kubectl("patch", "deployment/fragile", "--type=json", "-p", `[{"op":"remove","path":"/spec/template/metadata/annotations"}]`)
+	canary.fleet(stages, "--yes").exits(4).says("soak for 2s", "Stage prod: get approval")
+	require.Regexp(t, `canary +`+canary.name+` .* healthy`, canary.eksflow("status", name).exits(0).output())
+	require.Empty(t, prod.writes())
+	canary.eksflow("fleet", "approve", name).exits(0).says("Fleet " + name + " is on 1.34")
+	prod.requireOn("1.34")
+	require.Equal(t, []string{"web 1.34", "web 1.34"}, append(canary.updates(), prod.updates()...))
+
+	canary.writesNothing(func() {
+		require.NotContains(t, canary.fleet(stages).exits(0).says("Nothing to do", "check health").output(), "soak for")
+	})
+}
+
+// ownTemporal is a server that a test may kill, and start again on the same database.
+func (w *world) ownTemporal() (start func() *process) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(w.t, err)
+	w.env["TEMPORAL_ADDRESS"] = listener.Addr().String()
+	require.NoError(w.t, listener.Close())
+	return func() *process {
+		return w.start("temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", fmt.Sprint(listener.Addr().(*net.TCPAddr).Port),
+			"--db-filename", filepath.Join(w.dir, "temporal.db"), "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF").says("Metrics:")
+	}
+}
+
+func TestFleetOutlivesAWorkerAndTheTemporalServer(t *testing.T) {
+	t.Parallel()
+	a := newWorld(t)
+	startTemporal := a.ownTemporal()
+	server := startTemporal()
+	a.addCluster(forgetful(behind("one", "two")))
+	b := a.sibling(forgetful(behind("one", "two")))
+	doomed := a.startWorker()
+	silence := a.fault(scenario.Fault{Kind: scenario.HangReply, Operation: "UpdateNodegroupVersion", Times: 1})
+	run := a.fleet(fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n", a.member(), b.member()), "--yes")
+
+	// The second worker joins only now, so that the one with the unanswered write is known.
+	silence.awaitHits(1)
+	a.startWorker()
+	hold := b.hold("UpdateNodegroupVersion")
+	doomed.stop(syscall.SIGKILL)
+	silence.remove()
+	b.awaitEvent("UpdateNodegroupVersion", journal.Started)
+	server.stop(syscall.SIGKILL)
+	hold.remove()
+	b.awaitEvent("UpdateNodegroupVersion", journal.Successful)
+	startTemporal()
+
+	run.exits(0).says("is on 1.34")
+	for _, w := range []*world{a, b} {
+		require.Equal(t, []string{"one 1.34", "two 1.34"}, w.updates())
+		w.requireOn("1.34")
+	}
+	require.Len(t, a.writes(), 4)
+}
+
+// The children are stand-ins, since the subject is the fleet's own history on a real server.
+func TestHistoryOfAThousandClustersStaysBounded(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.ownTemporal()()
+	temporal, err := client.Dial(client.Options{HostPort: w.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
+	require.NoError(t, err)
+	defer temporal.Close()
+	standIn := worker.New(temporal, w.name, worker.Options{DeadlockDetectionTimeout: time.Minute})
+	standIn.RegisterWorkflow(workflows.UpgradeFleet)
+	standIn.RegisterWorkflowWithOptions(func(_ workflow.Context, in workflows.UpgradeInput) (workflows.Result, error) {
+		result := workflows.Result{Outcome: workflows.Done, Plan: &plan.Plan{Hash: "0123456789abcdef", Upgrade: &plan.Upgrade{From: 33}}}
+		if result.Plan.Changes = []plan.Change{{Title: strings.Repeat("a plan of a usual size ", 400)}}; in.DryRun {
+			result.Outcome = workflows.Planned
+		}
+		return result, nil
+	}, workflow.RegisterOptions{Name: workflows.UpgradeClusterType})
+	standIn.RegisterWorkflowWithOptions(func(workflow.Context) (workflows.Result, error) {
+		return workflows.Result{Outcome: workflows.Done}, nil
+	},
+		workflow.RegisterOptions{Name: workflows.CheckClusterType})
+	require.NoError(t, standIn.Start())
+	defer standIn.Stop()
+
+	var stages strings.Builder
+	for i := range 1000 {
+		if i%250 == 0 {
+			fmt.Fprintf(&stages, "- name: wave-%d\n  maxParallel: 50\n  clusters:\n", i/250)
+		}
+		fmt.Fprintf(&stages, "  - {name: shop-%d, region: us-west-2}\n", i)
+	}
+	result := w.fleet(stages.String(), "--yes", "-o", "json").says("shop-0 (us-west-2) is", "shop-499 (us-west-2) is healthy").exits(0).report()
+
+	for _, stage := range result.Stages {
+		require.Equal(t, "250 healthy", stage.Summary())
+	}
+	listed, err := temporal.ListWorkflow(w.ctx, &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType = 'UpgradeFleet'"})
+	require.NoError(t, err)
+	require.Greater(t, len(listed.Executions), 2)
+	for _, run := range listed.Executions {
+		if run.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+			t.Log(run.GetHistoryLength(), "events in", run.GetHistorySizeBytes(), "bytes")
+			require.Less(t, run.GetHistoryLength(), int64(5000))
+			require.Less(t, run.GetHistorySizeBytes(), int64(10<<20))
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eksflow/eksflow/internal/clusterfile"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows"
+)
+
+func (a *app) fleetCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "fleet", Short: "Upgrade many clusters in stages", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(a.fleetUpgradeCommand(), a.skipCommand(), &cobra.Command{
+		Use: "schema", Short: "Print the JSON Schema of a fleet file, for editors", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return a.printJSON(strict.SchemaOf(reflect.TypeFor[spec.Fleet](), "eksflow fleet file"))
+		},
+	})
+	command.AddCommand(a.steerCommands()...)
+	return command
+}
+
+func (a *app) fleetUpgradeCommand() *cobra.Command {
+	var path string
+	var run runFlags
+	command := &cobra.Command{
+		Use:   "upgrade -f FILE",
+		Short: "Upgrade every cluster of a fleet file",
+		Long: "Plans every cluster, and then upgrades them stage by stage. Repeating the command attaches\n" +
+			"to its run or, once that has ended, takes up from where the clusters stand.",
+		Example: "  eksflow fleet upgrade -f fleet.yaml --dry-run\n  eksflow fleet upgrade -f fleet.yaml --plan-hash 5b1f0c9e2d7a4c83 --detach",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			var in workflows.FleetInput
+			if path == "" {
+				return errors.New("give the fleet file with -f")
+			}
+			if in.RunOptions, err = run.options(); err != nil {
+				return err
+			}
+			file, err := clusterfile.Read(path)
+			if err != nil {
+				return err
+			}
+			if in.Fleet, err = file.Fleet(); err != nil {
+				return err
+			}
+			if err := in.Validate(); err != nil {
+				return inFlagTerms(err)
+			}
+			return a.launch(command.Context(), request{
+				verb: "fleet", workflow: workflows.UpgradeFleetType, goal: workflows.FleetGoal(in), cluster: spec.ClusterRef{Name: in.Fleet.Name}, input: in, flags: run,
+			})
+		},
+	}
+	command.Flags().SortFlags = false
+	command.Flags().StringVarP(&path, "file", "f", "", "the fleet `file`, or - for standard input")
+	run.add(command.Flags())
+	return command
+}
+
+func (a *app) skipCommand() *cobra.Command {
+	var skip workflows.Skip
+	command := a.runCommand("skip", "Leave one cluster out of a fleet's run", func(ctx context.Context, run listedRun) error {
+		skip.By = userName()
+		switch err := mustBeOpen(run); {
+		case err != nil:
+			return err
+		case run.Type != workflows.UpgradeFleetType:
+			return fmt.Errorf("%s is a cluster; give the fleet's name, and the cluster with --cluster", run.Name)
+		case skip.Cluster == "":
+			return errors.New("give the cluster with --cluster")
+		}
+		if err := a.update(ctx, run.runRef, workflows.SkipName, skip); err != nil {
+			return err
+		}
+		a.say("Skipped %s. If it is being upgraded, it stops at its next safe point.", skip.Cluster)
+		return a.leave(run.runRef)
+	})
+	command.Flags().StringVar(&skip.Cluster, "cluster", "", "the cluster, as `NAME`, REGION/NAME or ACCOUNT/REGION/NAME")
+	return command
+}
+
+func (a *app) validateFleet(path string, file clusterfile.File) error {
+	fleet, err := file.Fleet()
+	switch {
+	case err != nil:
+		return err
+	case a.wantsJSON():
+		return a.printJSON(struct {
+			Fleet spec.Fleet `json:"fleet"`
+		}{fleet})
+	}
+	clusters := 0
+	for _, stage := range fleet.Stages {
+		clusters += len(stage.Clusters)
+	}
+	a.print("%s is valid: fleet %s, with %s in %s.", path, fleet.Name, text.Count(clusters, "cluster"), text.Count(len(fleet.Stages), "stage"))
+	return nil
+}

@@ -1,0 +1,162 @@
+package workflows_test
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/mock"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows"
+)
+
+type call = activities.Call
+
+// updateTime is how long every EKS update takes.
+const updateTime = 2 * time.Hour
+
+// clusters stands in for the activities where a test needs weeks to pass. It plans with the real planner.
+// Every cluster starts on 1.33 with one node group.
+type clusters struct {
+	env *testsuite.TestWorkflowEnvironment
+
+	mu     sync.Mutex
+	states map[string]*plan.State
+	proofs map[string]activities.Proof
+	// log has what happened, as "2027-03-14 03:00 dev control plane", in UTC.
+	log []string
+	// broken clusters fail their control plane's update, and sick ones their health check once they are upgraded.
+	broken, sick map[string]bool
+}
+
+func newClusters() *clusters {
+	return &clusters{states: map[string]*plan.State{}, proofs: map[string]activities.Proof{}, broken: map[string]bool{}, sick: map[string]bool{}}
+}
+
+// at returns a new environment, for another run on the same clusters.
+func (c *clusters) at(t *testing.T, start string) *testsuite.TestWorkflowEnvironment {
+	now, err := time.Parse("2006-01-02 15:04", start)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var suite testsuite.WorkflowTestSuite
+	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
+	c.env, c.log = suite.NewTestWorkflowEnvironment(), nil
+	c.env.SetStartTime(now)
+	c.env.SetTestTimeout(time.Minute)
+	c.env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: time.Minute})
+	workflows.Register(c.env)
+	c.env.RegisterActivity(c)
+	c.env.OnActivity("AwaitUpdate", mock.Anything, mock.Anything, mock.Anything).After(updateTime).Return(c.AwaitUpdate)
+	return c.env
+}
+
+func (c *clusters) with(call call, event string, do func(*plan.State)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	name := call.Cluster.Name
+	if c.states[name] == nil {
+		c.states[name] = &plan.State{
+			Identity: plan.Identity{ARN: name}, Version: 33, Supported: []spec.Version{33, 34}, NodeGroups: []plan.NodeGroup{{Name: "web", Version: 33}},
+		}
+	}
+	if event != "" {
+		c.log = append(c.log, c.env.Now().UTC().Format("2006-01-02 15:04 ")+name+" "+event)
+	}
+	do(c.states[name])
+}
+
+func failure(message string) error {
+	return temporal.NewNonRetryableApplicationError(message, "Failed", nil)
+}
+
+func (c *clusters) FindCluster(_ context.Context, call call) (activities.Found, error) {
+	return activities.Found{Account: "123456789012", Identity: plan.Identity{ARN: call.Cluster.Name}}, nil
+}
+
+func (c *clusters) PlanUpgrade(_ context.Context, call call, request plan.UpgradeRequest) (p *plan.Plan, err error) {
+	c.with(call, "", func(s *plan.State) { p, err = plan.ForUpgrade(request, *s) })
+	return p, err
+}
+
+func (c *clusters) StartControlPlaneUpgrade(_ context.Context, call call, move plan.Move) (*plan.Operation, error) {
+	c.with(call, "control plane", func(*plan.State) {})
+	return &plan.Operation{Resource: move.Resource, UpdateID: "1"}, nil
+}
+
+func (c *clusters) StartNodeGroupRoll(_ context.Context, call call, move plan.Move) (*plan.Operation, error) {
+	c.with(call, "nodes", func(*plan.State) {})
+	return &plan.Operation{Resource: move.Resource, UpdateID: "2"}, nil
+}
+
+func (c *clusters) StartAddonUpdate(_ context.Context, call call, move plan.Move) (*plan.Operation, error) {
+	c.with(call, move.Name+" "+move.To, func(s *plan.State) { s.Addons[0].Version = move.To })
+	return nil, nil
+}
+
+func (c *clusters) AwaitUpdate(_ context.Context, call call, op plan.Operation) (done activities.Done, err error) {
+	c.with(call, "", func(s *plan.State) {
+		switch {
+		case c.broken[call.Cluster.Name]:
+			err = failure("the update failed")
+		case op.Part == plan.ControlPlanePart:
+			s.Version++
+		default:
+			s.NodeGroups[0].Version = s.Version
+		}
+	})
+	return done, err
+}
+
+func (c *clusters) AwaitWorkloads(_ context.Context, call call, _ activities.Baseline) (err error) {
+	event := ""
+	if call.Step == "Check health" {
+		event = "checked"
+	}
+	c.with(call, event, func(*plan.State) {
+		if event != "" && c.sick[call.Cluster.Name] {
+			err = failure("a workload is down")
+		}
+	})
+	return err
+}
+
+func (c *clusters) ReadProof(_ context.Context, call call, _ spec.Version) (proof activities.Proof, err error) {
+	c.with(call, "", func(*plan.State) { proof = c.proofs[call.Cluster.Name] })
+	return proof, nil
+}
+
+func (c *clusters) BeginRollout(_ context.Context, call call, _ spec.Version, baseline activities.Baseline) error {
+	c.with(call, "", func(*plan.State) { c.proofs[call.Cluster.Name] = activities.Proof{Baseline: &baseline} })
+	return nil
+}
+
+func (c *clusters) RecordSoak(_ context.Context, call call, _ spec.Version, soaked spec.Duration) error {
+	c.with(call, "", func(*plan.State) {
+		c.proofs[call.Cluster.Name] = activities.Proof{Baseline: c.proofs[call.Cluster.Name].Baseline, Soaked: soaked}
+	})
+	return nil
+}
+
+func (*clusters) TakeBaseline(context.Context, call) (activities.Baseline, error) {
+	return activities.Baseline{}, nil
+}
+
+func (*clusters) FindLockHolder(context.Context, call, string) (*activities.Holder, error) {
+	return nil, nil
+}
+func (*clusters) CheckKubernetesAccess(context.Context, call) error { return nil }
+func (*clusters) Preflight(context.Context, call, plan.Reach) ([]plan.Finding, error) {
+	return nil, nil
+}
+func (*clusters) Verify(context.Context, call, plan.Expectation) ([]string, error)  { return nil, nil }
+func (*clusters) ListRunning(context.Context, call, bool) ([]plan.Operation, error) { return nil, nil }

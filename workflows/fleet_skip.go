@@ -1,0 +1,66 @@
+package workflows
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+func (c *FleetCluster) label() string {
+	if c.Account == "" {
+		return c.Region + "/" + c.Name
+	}
+	return c.Account + "/" + c.Region + "/" + c.Name
+}
+
+func (f *fleet) listenForSkips(ctx workflow.Context) error {
+	return steerable(ctx, SkipName, `Leave one cluster out. One that is being upgraded stops at its next safe point. Input: {"cluster": "NAME", "by": "..."}`, f.ignore,
+		func(skip Skip) error {
+			_, err := f.toSkip(skip)
+			return err
+		},
+		func(ctx workflow.Context, via string, skip Skip) (Ack, error) {
+			row, err := f.toSkip(skip)
+			if err != nil || row.State == ClusterSkipped || f.skipping[row] {
+				return Ack{}, err
+			}
+			if row.Detail = "a person skipped it"; row.State == ClusterUpgrading {
+				f.skipping[row] = true
+			} else {
+				row.State = ClusterSkipped
+			}
+			f.intervene(ctx, Intervention{Action: SkipName, Via: via, By: skip.By, Cluster: row.label()})
+			return Ack{}, nil
+		})
+}
+
+// toSkip finds the one cluster that is meant.
+func (f *fleet) toSkip(skip Skip) (*FleetCluster, error) {
+	if err := errors.Join(skip.Validate(), f.checkSteerable()); err != nil {
+		return nil, err
+	}
+	var found []*FleetCluster
+	var labels []string
+	for _, stage := range f.status.Stages {
+		for _, row := range stage.Clusters {
+			if slices.Contains([]string{row.Name, row.Region + "/" + row.Name, row.label()}, skip.Cluster) {
+				found, labels = append(found, row), append(labels, row.label())
+			}
+		}
+	}
+	switch {
+	case f.status.Phase == Planning:
+		return nil, errors.New("the fleet is still being planned; try again once it has its plan, or give the cluster skip: true in the file")
+	case len(found) == 0:
+		return nil, fmt.Errorf("cluster: the fleet has no cluster %.100q; see: eksflow status", skip.Cluster)
+	case len(found) > 1:
+		return nil, fmt.Errorf("cluster: %q could mean %s; give one of those", skip.Cluster, text.Some(labels, 10))
+	case found[0].State == ClusterHealthy:
+		return nil, fmt.Errorf("cluster: %s is done already", labels[0])
+	}
+	return found[0], nil
+}

@@ -1,0 +1,166 @@
+package workflows_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/testsuite"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows"
+)
+
+func stage(name string, clusters ...string) workflows.Stage {
+	s := workflows.Stage{Name: name}
+	for _, cluster := range clusters {
+		s.Clusters = append(s.Clusters, workflows.Member{ClusterRef: workflows.ClusterRef{Name: cluster, Region: "us-west-2"}})
+	}
+	return s
+}
+
+func fleetOf(stages ...workflows.Stage) workflows.FleetInput {
+	return workflows.FleetInput{Fleet: workflows.Fleet{Name: "all", Version: 34, Stages: stages}, RunOptions: workflows.RunOptions{AutoApprove: true}}
+}
+
+func run(t *testing.T, env *testsuite.TestWorkflowEnvironment, in workflows.FleetInput, want workflows.Outcome) (result workflows.Result) {
+	t.Helper()
+	env.ExecuteWorkflow(workflows.UpgradeFleet, in, (*workflows.FleetState)(nil))
+	if err := env.GetWorkflowResult(&result); err != nil {
+		var found bool
+		result, found = workflows.ResultIn(err)
+		require.True(t, found, err)
+	}
+	require.Equal(t, want, result.Outcome, result.Message)
+	return result
+}
+
+func states(result workflows.Result) (all []string) {
+	for _, stage := range result.Stages {
+		for _, row := range stage.Clusters {
+			all = append(all, row.Name+" "+string(row.State))
+		}
+	}
+	return all
+}
+
+func signalAfter(env *testsuite.TestWorkflowEnvironment, delay time.Duration, name string, arg any) {
+	env.RegisterDelayedCallback(func() { env.SignalWorkflow(name, arg) }, delay)
+}
+
+func TestWindowsAndSoaksHoldAcrossDaylightSaving(t *testing.T) {
+	// Berlin's clocks change at 01:00 UTC on 28 March and 31 October 2027.
+	for name, test := range map[string]struct {
+		start string
+		log   []string
+	}{
+		"in spring the night is too short for the nodes, which wait a week": {"2027-03-26 12:00", []string{
+			"2027-03-26 12:00 dev control plane", "2027-03-26 14:00 dev nodes", "2027-03-27 16:00 dev checked",
+			"2027-03-28 00:00 shop control plane", "2027-04-03 23:00 shop nodes", "2027-04-05 01:00 shop checked",
+		}},
+		"in autumn it is long enough, and the soak is still 24 hours": {"2027-10-29 12:00", []string{
+			"2027-10-29 12:00 dev control plane", "2027-10-29 14:00 dev nodes", "2027-10-30 16:00 dev checked",
+			"2027-10-30 23:00 shop control plane", "2027-10-31 01:00 shop nodes", "2027-11-01 03:00 shop checked",
+		}},
+		"a soak through the change is 24 hours, and misses that night": {"2027-03-27 12:00", []string{
+			"2027-03-27 12:00 dev control plane", "2027-03-27 14:00 dev nodes", "2027-03-28 16:00 dev checked",
+			"2027-04-03 23:00 shop control plane", "2027-04-04 01:00 shop nodes", "2027-04-05 03:00 shop checked",
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, canary, prod := newClusters(), stage("canary", "dev"), stage("prod", "shop")
+			canary.Soak, prod.Soak = spec.Duration(24*time.Hour), spec.Duration(24*time.Hour)
+			prod.Windows = []workflows.Window{{Days: []spec.Day{"Sun"}, Start: "01:00", End: "03:30", TimeZone: "Europe/Berlin"}}
+			run(t, c.at(t, test.start), fleetOf(canary, prod), workflows.Done)
+			require.Equal(t, test.log, c.log)
+		})
+	}
+}
+
+func TestRerunRepeatsEachCheckAndAnyUnprovenSoak(t *testing.T) {
+	c, stages := newClusters(), []workflows.Stage{stage("one", "a"), stage("two", "b"), stage("three", "c")}
+	stages[0].Soak, stages[1].Soak = spec.Duration(time.Hour), spec.Duration(time.Hour)
+	c.sick["b"] = true
+	failed := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(stages...), workflows.Failed)
+	require.Equal(t, []string{"a healthy", "b failed", "c planned"}, states(failed))
+	require.Contains(t, failed.Message, "a workload is down")
+
+	c.sick["b"] = false
+	run(t, c.at(t, "2027-01-05 00:00"), fleetOf(stages...), workflows.Done)
+	require.Equal(t, []string{
+		"2027-01-05 00:00 a checked", "2027-01-05 01:00 b checked", "2027-01-05 01:00 c control plane", "2027-01-05 03:00 c nodes", "2027-01-05 05:00 c checked",
+	}, c.log)
+
+	run(t, c.at(t, "2027-01-06 00:00"), fleetOf(stages...), workflows.Unchanged)
+	require.Equal(t, []string{"2027-01-06 00:00 a checked", "2027-01-06 00:00 b checked", "2027-01-06 00:00 c checked"}, c.log)
+}
+
+func TestFailedStageStopsItsClustersAtASafePoint(t *testing.T) {
+	c, prod := newClusters(), stage("prod", "quick", "slow", "broken", "next")
+	prod.MaxParallel, c.broken["broken"] = 2, true
+	// The broken cluster starts when the quick one ends, and fails while the slow one has a hop to go.
+	c.with(call{Cluster: prod.Clusters[0].ClusterRef}, "", func(s *plan.State) { s.Version = 34 })
+	c.with(call{Cluster: prod.Clusters[1].ClusterRef}, "", func(s *plan.State) {
+		s.Version, s.Supported = 32, append(s.Supported, 32)
+		s.NodeGroups[0].Version = 32
+	})
+
+	result := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(prod, stage("last", "later")), workflows.Failed)
+
+	require.Equal(t, []string{"quick upgraded", "slow stopped", "broken failed", "next planned", "later planned"}, states(result))
+	require.Less(t, c.states["slow"].NodeGroups[0].Version, spec.Version(34))
+}
+
+func TestToleratedFailureIsNotPlainSuccess(t *testing.T) {
+	c, prod := newClusters(), stage("prod", "broken", "fine")
+	prod.ToleratedFailures, c.broken["broken"] = 1, true
+	result := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(prod, stage("last", "later")), workflows.NeedsAttention)
+	require.Equal(t, []string{"broken failed", "fine healthy", "later healthy"}, states(result))
+	require.Contains(t, result.Attention[0], "us-west-2/broken")
+}
+
+func TestFleetIsPausedSkippedAndApprovedByStage(t *testing.T) {
+	c, prod := newClusters(), stage("prod", "running", "pending", "last")
+	prod.Approval = true
+	env := c.at(t, "2027-01-04 00:00")
+	signalAfter(env, time.Hour, workflows.PauseName, nil)
+	signalAfter(env, 2*time.Hour, workflows.ApproveName, nil) // Too early to count for the second stage.
+	signalAfter(env, 10*time.Hour, workflows.ResumeName, nil)
+	signalAfter(env, 20*time.Hour, workflows.ApproveName, nil)
+	signalAfter(env, 21*time.Hour, workflows.SkipName, "running")
+	signalAfter(env, 21*time.Hour, workflows.SkipName, "us-west-2/pending")
+
+	result := run(t, env, fleetOf(stage("canary", "dev"), prod), workflows.NeedsAttention)
+
+	require.Equal(t, []string{
+		"2027-01-04 00:00 dev control plane", "2027-01-04 10:00 dev nodes", "2027-01-04 12:00 dev checked",
+		"2027-01-04 20:00 running control plane", "2027-01-04 22:00 last control plane", "2027-01-05 00:00 last nodes", "2027-01-05 02:00 last checked",
+	}, c.log)
+	require.Equal(t, []string{"dev healthy", "running skipped", "pending skipped", "last healthy"}, states(result))
+}
+
+func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
+	c, prod := newClusters(), stage("prod", "ahead", "behind")
+	for i, standard := range []string{"v3.0.0", "v2.0.0"} {
+		c.with(call{Cluster: prod.Clusters[i].ClusterRef}, "", func(s *plan.State) {
+			s.Version, s.NodeGroups[0].Version, s.Addons = 34, 34, []plan.Addon{{Name: "coredns", Version: "v1.0.0"}}
+			s.Builds = map[string][]plan.Build{"coredns": {{Version: "v2.0.0", RunsOn: []spec.Version{34}}, {Version: "v3.0.0", RunsOn: []spec.Version{34}}}}
+			for j, build := range s.Builds["coredns"] {
+				if build.Version == standard {
+					s.Builds["coredns"][j].DefaultFor = build.RunsOn
+				}
+			}
+		})
+	}
+	env, in := c.at(t, "2027-01-04 00:00"), fleetOf(prod)
+	in.AutoApprove = false
+	env.RegisterDelayedCallback(func() {
+		builds := c.states["behind"].Builds["coredns"]
+		builds[0].DefaultFor, builds[1].DefaultFor = nil, builds[1].RunsOn
+		env.SignalWorkflow(workflows.ApproveName, nil)
+	}, time.Hour)
+
+	run(t, env, in, workflows.Done)
+	require.Subset(t, c.log, []string{"2027-01-04 01:00 ahead coredns v2.0.0", "2027-01-04 01:00 behind coredns v2.0.0"})
+}

@@ -1,0 +1,53 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// nextOpening is recorded, since two workers may have different zone tables. With no windows it is zero.
+func nextOpening(ctx workflow.Context, windows []spec.Window) (opening spec.Opening, err error) {
+	if len(windows) == 0 {
+		return opening, nil
+	}
+	now := workflow.Now(ctx)
+	err = workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Find the maintenance window"}, func(workflow.Context) any {
+		next, _ := spec.NextOpening(windows, now) // A zone that this worker lacks leaves it zero.
+		return next
+	}).Get(&opening)
+	if err == nil && opening.Closes.IsZero() {
+		err = problem.New(problem.Failed, "no maintenance window opens in the next two weeks; check the windows and their time zones")
+	}
+	return opening, err
+}
+
+// admit returns when the window closes, if one is open. The activities hold each disruptive write to that.
+func (c *course) admit(ctx workflow.Context) (closes time.Time, err error) {
+	if err := c.safePoint(ctx); err != nil {
+		return closes, err
+	}
+	opening, err := nextOpening(ctx, c.windows)
+	if err == nil && opening.Opens.After(workflow.Now(ctx)) {
+		err = problem.New(problem.OutsideWindow, "the maintenance window is closed")
+	}
+	return opening.Closes, err
+}
+
+// awaitWindow returns when a window is open, or sooner if the run is interrupted.
+func (r *run) awaitWindow(ctx workflow.Context, windows []spec.Window, interrupted func() bool) (waited bool, err error) {
+	opening, err := nextOpening(ctx, windows)
+	left := opening.Opens.Sub(workflow.Now(ctx))
+	if err != nil || left <= 0 {
+		return false, err
+	}
+	const title = "Wait for the maintenance window"
+	return true, r.record(ctx, title, func(s step) error {
+		s.waitFor(ctx, "the window that opens at "+opening.Opens.Format(time.RFC3339), spec.Duration(left))
+		_, err := await(ctx, left, title, interrupted)
+		return err
+	})
+}
