@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/eksflow/eksflow/internal/sandbox/control"
+	"github.com/eksflow/eksflow/internal/sandbox/iam"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
@@ -52,8 +53,16 @@ func (s *sandbox) controlAPI() http.Handler {
 		user, err := s.directory.AddUser(r.PathValue("name"))
 		return control.Identity{ARN: user.ARN, AccessKeyID: user.AccessKeyID, SecretAccessKey: user.SecretAccessKey}, err
 	})
+	handle("PUT", "roles", withValid(func(_ *http.Request, role scenario.Role) (any, error) {
+		s.setRole(role)
+		return nil, nil
+	}))
 	// The API has no login, so keep web pages in the user's browser from calling it.
 	return http.NewCrossOriginProtection().Handler(mux)
+}
+
+func (s *sandbox) setRole(role scenario.Role) {
+	s.directory.SetTerms(role.ARN, iam.Terms{ExternalID: role.ExternalID, Lifetime: role.SessionLifetime.Duration})
 }
 
 func withValid[In interface{ Validate() error }](answer func(*http.Request, In) (any, error)) func(*http.Request) (any, error) {

@@ -122,6 +122,9 @@ func (s *sandbox) start(ctx context.Context) (err error) {
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	for _, role := range s.Scenario.Roles {
+		s.setRole(role)
+	}
 	for _, f := range s.Scenario.Faults {
 		s.faults.Add(f)
 	}

@@ -103,7 +103,7 @@ func (e *Endpoint) answer(call *Call) (Reply, *fault.Hit) {
 	if err == nil {
 		call.Caller, err = e.Directory.Verify(call.HTTP, call.Body, signature)
 	}
-	call.Principal = call.Caller.ARN
+	call.Principal, call.Session = call.Caller.ARN, call.Caller.Session
 	if err != nil {
 		return refusal(call, err).reply(call), nil
 	}

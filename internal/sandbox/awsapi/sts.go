@@ -28,7 +28,7 @@ func (s STS) Route(call *Call) func() (Reply, error) {
 		case "GetCallerIdentity":
 			return XML(callerIdentity{ARN: call.Caller.CallerARN(), UserID: call.Caller.UserID, Account: call.Caller.Account})
 		case "AssumeRole":
-			return s.assumeRole(form)
+			return s.assumeRole(call.Caller, form)
 		}
 		return Reply{}, Errorf(http.StatusBadRequest, "InvalidAction", "The sandbox does not implement the STS operation %q", call.Operation)
 	}
@@ -51,7 +51,7 @@ type assumedRole struct {
 	Expires time.Time `xml:"AssumeRoleResult>Credentials>Expiration"`
 }
 
-func (s STS) assumeRole(form url.Values) (Reply, error) {
+func (s STS) assumeRole(caller iam.Identity, form url.Values) (Reply, error) {
 	role, ok := iam.ParsePrincipal(form.Get("RoleArn"))
 	session := form.Get("RoleSessionName")
 	seconds, err := strconv.Atoi(cmp.Or(form.Get("DurationSeconds"), "3600"))
@@ -63,7 +63,12 @@ func (s STS) assumeRole(form url.Values) (Reply, error) {
 	case err != nil || seconds < 900 || seconds > 43200:
 		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError", "Value at 'durationSeconds' must be between 900 and 43200")
 	}
-	id := s.Directory.Assume(role, session, time.Duration(seconds)*time.Second)
+	terms, lifetime := s.Directory.Terms(role.ARN), time.Duration(seconds)*time.Second
+	if terms.ExternalID != "" && terms.ExternalID != form.Get("ExternalId") {
+		// Like STS, it does not say that the external ID is the reason.
+		return Reply{}, Errorf(http.StatusForbidden, "AccessDenied", "User: %s is not authorized to perform: sts:AssumeRole on resource: %s", caller.CallerARN(), role.ARN)
+	}
+	id := s.Directory.Assume(role, session, min(lifetime, cmp.Or(terms.Lifetime, lifetime)))
 	return XML(assumedRole{
 		ARN: id.CallerARN(), UserID: id.UserID,
 		Key: id.AccessKeyID, Secret: id.SecretAccessKey, Token: id.SessionToken,

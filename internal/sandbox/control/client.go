@@ -88,6 +88,11 @@ func (c *Client) AddUser(ctx context.Context, name string) (Identity, error) {
 	return identity, err
 }
 
+// SetRole replaces the terms on which a role is assumed.
+func (c *Client) SetRole(ctx context.Context, role scenario.Role) error {
+	return c.call(ctx, http.MethodPut, "roles", role, nil)
+}
+
 // Kubeconfig returns administrator access straight to a cluster's API server,
 // past its public endpoint, faults and journal. It stays valid across upgrades.
 func (c *Client) Kubeconfig(ctx context.Context, cluster string) ([]byte, error) {

@@ -53,7 +53,18 @@ func (i Identity) CallerARN() string {
 // Directory holds identities by access key. The zero value is empty and ready.
 type Directory struct {
 	byKey sync.Map
+	terms sync.Map
 }
+
+// Terms are those on which a role is assumed. The zero value has none.
+type Terms struct {
+	ExternalID string
+	// Lifetime is the longest that a session lasts.
+	Lifetime time.Duration
+}
+
+// SetTerms holds for the role's later sessions.
+func (d *Directory) SetTerms(roleARN string, terms Terms) { d.terms.Store(roleARN, terms) }
 
 // AddUser issues a new access key for a user of the default account.
 func (d *Directory) AddUser(name string) (Identity, error) {
@@ -62,6 +73,13 @@ func (d *Directory) AddUser(name string) (Identity, error) {
 		return Identity{}, fmt.Errorf("user name %q: want 1 to 64 letters, digits or any of _+=,.@-", name)
 	}
 	return d.issue(Identity{Principal: user, UserID: "AIDA" + rand.Text()[:17]}), nil
+}
+
+// Terms returns what SetTerms was last given for the role.
+func (d *Directory) Terms(roleARN string) Terms {
+	value, _ := d.terms.Load(roleARN)
+	terms, _ := value.(Terms)
+	return terms
 }
 
 // Assume starts a session of a role.

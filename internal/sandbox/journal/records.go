@@ -22,7 +22,9 @@ type Call struct {
 	Operation string    `json:"operation"`
 	Region    string    `json:"region,omitempty"`
 	Principal string    `json:"principal,omitempty"`
-	Cluster   string    `json:"cluster,omitempty"`
+	// Session is the role session name, if the principal is a role.
+	Session string `json:"session,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
 	// Resource is the node group, add-on or other part of the cluster that the call names.
 	Resource string `json:"resource,omitempty"`
 	// Write is true for an operation that can change something, even if this call did not.

@@ -19,7 +19,17 @@ type Scenario struct {
 	// Addons adds to the add-on catalogue, replacing entries of the same name.
 	Addons   []CatalogAddon `json:"addons,omitempty"`
 	Clusters []Cluster      `json:"clusters,omitempty"`
+	Roles    []Role         `json:"roles,omitempty"`
 	Faults   []Fault        `json:"faults,omitempty"`
+}
+
+// Role sets the terms on which a role is assumed. One that is not listed has none.
+type Role struct {
+	ARN string `json:"arn"`
+	// ExternalID, if set, is what AssumeRole must give.
+	ExternalID string `json:"externalId,omitempty"`
+	// SessionLifetime cuts sessions short, even below the 15 minutes that STS allows.
+	SessionLifetime Duration `json:"sessionLifetime,omitzero"`
 }
 
 // Behavior holds durations and each point on which sources about EKS disagree.

@@ -49,6 +49,7 @@ var (
 	buildFormat     = format{regexp.MustCompile(`^v\d+\.\d+\.\d+[\w.-]*$`), "a version such as v1.19.2-eksbuild.1"}
 	regionFormat    = format{regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`), "a region such as us-west-2"}
 	principalFormat = format{regexp.MustCompile(`^arn:aws[\w-]*:iam::\d{12}:(user|role)/\S+$`), "the ARN of an IAM user or role"}
+	roleFormat      = format{regexp.MustCompile(`^arn:aws[\w-]*:iam::\d{12}:role/\S+$`), "the ARN of an IAM role"}
 	operationFormat = format{regexp.MustCompile(`^[A-Z][a-z]\w+$`), "an AWS operation such as UpdateAddon"}
 	methodFormat    = format{regexp.MustCompile(`^(GET|HEAD|POST|PUT|PATCH|DELETE)$`), "an HTTP method such as PATCH"}
 )
@@ -97,6 +98,9 @@ func (c Cluster) Validate() error { return check(c.validate) }
 func (b Behavior) Validate() error { return check(b.validate) }
 
 // Validate reports every bad value.
+func (r Role) Validate() error { return check(r.validate) }
+
+// Validate reports every bad value.
 func (f Fault) Validate() error { return check(f.validate) }
 
 // Validate reports every bad value.
@@ -128,9 +132,21 @@ func (s Scenario) validate(p *problems, _ string) {
 		c.validate(p, at)
 		p.unique(clusters, at+"name", strings.TrimSpace(c.Name+" "+c.Region))
 	}
+	roles := map[string]bool{}
+	for i, r := range s.Roles {
+		at := fmt.Sprintf("roles[%d].", i)
+		r.validate(p, at)
+		p.unique(roles, at+"arn", r.ARN)
+	}
 	for i, f := range s.Faults {
 		f.validate(p, fmt.Sprintf("faults[%d].", i))
 	}
+}
+
+func (r Role) validate(p *problems, at string) {
+	p.match(at+"arn", r.ARN, roleFormat)
+	lifetime := r.SessionLifetime.Duration
+	p.require(lifetime == 0 || lifetime >= time.Second, at+"sessionLifetime", lifetime, "1s or more")
 }
 
 func (v Version) validate(p *problems, at string) {
