@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	"k8s.io/utils/lru"
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/fence"
+	"github.com/eksflow/eksflow/internal/limits"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
@@ -31,11 +33,16 @@ const lastLooks = 2
 
 // Activities are registered with the worker as a whole.
 type Activities struct {
-	aws *cloud.Pool
+	aws    *cloud.Pool
+	limits limits.Limits
+	// fleetRuns holds the IDs of runs that are known to be a fleet's children.
+	fleetRuns *lru.Cache
 }
 
-// New returns the activities of a worker that reaches AWS through pool.
-func New(pool *cloud.Pool) *Activities { return &Activities{aws: pool} }
+// New returns the activities of a worker that reaches AWS through pool, and refuses what is outside allowed.
+func New(pool *cloud.Pool, allowed limits.Limits) *Activities {
+	return &Activities{aws: pool, limits: allowed, fleetRuns: lru.New(2000)}
+}
 
 // Call is the first argument of every activity.
 type Call struct {
@@ -90,14 +97,14 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 	}
 	t.secrets = secrets.NewResolver(func(ctx context.Context, ref secrets.Reference) (string, error) { return t.AWS.Secret(ctx, ref) })
 	defer t.Close()
-	work, cancel := context.WithTimeout(fence.With(ctx, t.notes.confirm), max(time.Until(t.deadline), 0)+Grace)
+	work, cancel := context.WithTimeout(fence.With(ctx, a.confirmer(t)), max(time.Until(t.deadline), 0)+Grace)
 	defer cancel()
 	go t.notes.heartbeat(work)
 
 	for failedLooks := 0; ; {
 		var result T
 		var err error
-		if t.AWS, err = a.aws.Session(work, call.Cluster); err == nil {
+		if t.AWS, err = a.session(work, call); err == nil {
 			result, err = look(work, t)
 		}
 		if err == nil {

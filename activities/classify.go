@@ -40,7 +40,7 @@ func (t *attempt) classify(err error) error {
 		return notYet
 	}
 	if missing, ok := errors.AsType[*cloud.CredentialsError](err); ok && !awsHiccup(err) {
-		return t.noAccess("%s. %s", missing, credentialsFix)
+		return t.noAccess("%s. %s", missing, missing.Fix)
 	}
 	if operation, ok := errors.AsType[*smithy.OperationError](err); ok {
 		return t.classifyAWS(operation)
@@ -53,8 +53,6 @@ func (t *attempt) classify(err error) error {
 	}
 	return err
 }
-
-const credentialsFix = "Give the worker credentials in any way that the AWS SDK reads, such as AWS_PROFILE or an IAM role"
 
 // awsHiccup is a reply that says to come back later.
 func awsHiccup(err error) bool {
@@ -99,7 +97,7 @@ func (t *attempt) classifyAWS(failed *smithy.OperationError) error {
 	case "ScalingActivityInProgress", "ResourceContention":
 		return problem.Await("Auto Scaling to accept %s: %s", failed.OperationName, message)
 	case "ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch", "InvalidSignature", "RequestExpired", "AuthFailure":
-		return t.noAccess("AWS does not accept the worker's credentials (%s: %s). %s", code, message, credentialsFix)
+		return t.noAccess("AWS does not accept the worker's credentials (%s: %s). %s", code, message, cloud.CredentialsFix)
 	case "AccessDenied", "UnauthorizedOperation":
 		return problem.New(problem.Denied, "%s was denied: %s. Allow that action for %s, then run again", operation, message, t.principal())
 	}

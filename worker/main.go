@@ -5,61 +5,96 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.temporal.io/sdk/worker"
-	"k8s.io/klog/v2"
 
-	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/buildinfo"
 	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/limits"
 	"github.com/eksflow/eksflow/internal/temporalconn"
 	"github.com/eksflow/eksflow/workflows"
 )
 
+// runTypes are the workflows that do work, which leaves out the lock.
+var runTypes = []string{
+	workflows.UpgradeClusterType, workflows.RollbackClusterType, workflows.ApplyClusterType, workflows.TeardownClusterType,
+	workflows.ImportClusterType, workflows.UpgradeFleetType, workflows.CheckClusterType,
+}
+
 type settings struct {
 	temporal  temporalconn.Settings
+	limits    limits.Limits
 	logFormat string
 	logLevel  string
 	awsRate   float64
+	listen    string
+	refresh   time.Duration
 }
 
+// failure is an error after the command line was accepted. It exits 1, and any other 2.
+type failure struct{ error }
+
 func main() {
-	var s settings
-	exitCode := 2
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	err := rootCommand().ExecuteContext(ctx)
+	if _, failed := errors.AsType[failure](err); failed {
+		os.Exit(1)
+	} else if err != nil {
+		os.Exit(2)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	s := settings{limits: limits.Limits{FleetType: workflows.UpgradeFleetType}}
 	command := &cobra.Command{
 		Use:   "eksflow-worker",
 		Short: "Run eksflow's workflows",
 		Long: "Runs eksflow's workflows. It needs AWS credentials and a route to each cluster's endpoint.\n" +
 			"Stop or kill it at any time: the next worker on the task queue goes on from there.",
 		Version: buildinfo.Version(), Args: cobra.NoArgs, SilenceUsage: true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		RunE: func(command *cobra.Command, _ []string) error {
 			logger, err := s.logger()
-			if err != nil {
+			if err = errors.Join(err, s.validate()); err != nil {
 				return err
 			}
-			if s.awsRate <= 0 {
-				return errors.New("--aws-rate must be above zero")
+			if err := s.run(command.Context(), logger); err != nil && command.Context().Err() == nil {
+				return failure{err}
 			}
-			exitCode = 1
-			return s.run(command.Context(), logger)
+			return nil
 		},
 	}
 	flags := command.Flags()
 	s.temporal.AddFlags(flags, workflows.DefaultTaskQueue)
+	s.limits.AddFlags(flags)
 	flags.StringVar(&s.logFormat, "log-format", "json", "json or text")
 	flags.StringVar(&s.logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.Float64Var(&s.awsRate, "aws-rate", cloud.DefaultRate, "most AWS calls a second to one account and region")
-	if command.Execute() != nil {
-		os.Exit(exitCode)
+	flags.StringVar(&s.listen, "listen", "", "serve /healthz, /readyz and /metrics at this `ADDRESS`, such as :8080")
+	flags.DurationVar(&s.refresh, "refresh-interval", 30*time.Second, "how often to count runs for /metrics, and look for search attributes")
+	command.AddCommand(codecServerCommand())
+	return command
+}
+
+func (s *settings) validate() error {
+	problems := []error{s.limits.Validate(runTypes)}
+	if !(s.awsRate > 0) { // NaN fails this too.
+		problems = append(problems, errors.New("--aws-rate must be above zero"))
 	}
+	if s.refresh < time.Second {
+		problems = append(problems, fmt.Errorf("--refresh-interval is %s; give 1s or more", s.refresh))
+	}
+	if _, _, err := net.SplitHostPort(s.listen); s.listen != "" && err != nil {
+		problems = append(problems, fmt.Errorf("--listen is %q; give HOST:PORT or :PORT, such as :8080", s.listen))
+	}
+	return errors.Join(problems...)
 }
 
 func (s *settings) logger() (*slog.Logger, error) {
@@ -75,49 +110,4 @@ func (s *settings) logger() (*slog.Logger, error) {
 		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
 	}
 	return nil, fmt.Errorf("--log-format is %q; give json or text", s.logFormat)
-}
-
-func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	// Helm warns through the standard logger, and quotes values when it does.
-	log.SetOutput(io.Discard)
-	klog.SetSlogLogger(logger)
-
-	pool, err := cloud.NewPool(ctx, s.awsRate)
-	if err != nil {
-		return err
-	}
-	temporal, err := s.temporal.Dial(ctx, logger)
-	if err != nil {
-		return err
-	}
-	defer temporal.Close()
-
-	fatal := make(chan error, 1)
-	w := worker.New(temporal, s.temporal.TaskQueue, worker.Options{
-		WorkerStopTimeout: 20 * time.Second,
-		// A cancel arrives in a heartbeat's reply.
-		MaxHeartbeatThrottleInterval: time.Second,
-		// A dead worker's runs move to another after this long.
-		StickyScheduleToStartTimeout: 2 * time.Second,
-		// The default of one second is too little on a starved machine.
-		DeadlockDetectionTimeout: 5 * time.Second,
-		OnFatalError:             func(err error) { fatal <- err },
-	})
-	workflows.Register(w)
-	w.RegisterActivity(activities.New(pool))
-	if err := w.Start(); err != nil {
-		return err
-	}
-	logger.Info("Ready", "Version", buildinfo.Version(), "Temporal", s.temporal.Address, "TaskQueue", s.temporal.TaskQueue)
-
-	select {
-	case <-ctx.Done():
-		stop() // A second signal ends the process at once.
-		logger.Info("Stopping; open runs go on with the next worker")
-	case err = <-fatal:
-	}
-	w.Stop()
-	return err
 }

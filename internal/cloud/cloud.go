@@ -3,14 +3,19 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"golang.org/x/time/rate"
 	"k8s.io/utils/lru"
@@ -22,64 +27,104 @@ import (
 // DefaultRate is the budget of calls a second to one account and region.
 const DefaultRate = 10
 
+const (
+	// maxSessions is several times the runs that one worker has going. One that is dropped costs a call to reopen.
+	maxSessions = 1000
+	maxFinished = 50_000
+)
+
 // Pool holds one worker's sessions.
 type Pool struct {
-	base aws.Config
-	rate rate.Limit
+	base  aws.Config
+	rate  rate.Limit
+	meter Meter
 
-	mu       sync.Mutex
-	sessions map[sessionKey]*Session
-	budgets  map[budgetKey]*rate.Limiter
+	sessions, finished *lru.Cache
+
+	mu      sync.Mutex
+	budgets map[scope]*rate.Limiter
 }
 
 type sessionKey struct {
 	region string
 	role   spec.AssumeRole
+	name   string
 }
 
-type budgetKey struct{ account, region string }
+type scope struct{ account, region string }
 
 // Session is one identity in one region.
 type Session struct {
 	Account string
-	// Principal is the caller's ARN, as STS reports it.
+	// Principal is the assumed role's ARN, or the worker's own as STS reports it.
 	Principal string
 	EKS       *eks.Client
 
-	config aws.Config
-	// finished holds updates that can no longer change. EKS lists only IDs, so
-	// finding the running one would otherwise cost a call for every past one.
-	finished *lru.Cache
+	config   aws.Config
+	finished finishedUpdates
+}
+
+// finishedUpdates is one scope's share of the updates that can no longer change. EKS
+// lists only IDs, so finding the running one would otherwise cost a call for every past one.
+type finishedUpdates struct {
+	all   *lru.Cache
+	scope scope
+}
+
+type updateKey struct {
+	scope scope
+	id    string
+}
+
+func (f finishedUpdates) Get(id string) (*types.Update, bool) {
+	value, _ := f.all.Get(updateKey{f.scope, id})
+	update, ok := value.(*types.Update)
+	return update, ok
+}
+
+func (f finishedUpdates) Add(id string, update *types.Update) {
+	f.all.Add(updateKey{f.scope, id}, update)
 }
 
 // NewPool reads the standard AWS settings. It makes no call.
-func NewPool(ctx context.Context, callsPerSecond float64) (*Pool, error) {
-	base, err := config.LoadDefaultConfig(ctx,
-		config.WithHTTPClient(newHTTPClient()), config.WithRetryer(newRetryer), config.WithAppID("eksflow"))
+func NewPool(ctx context.Context, callsPerSecond float64, meter Meter) (*Pool, error) {
+	base, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(newHTTPClient()), config.WithRetryer(newRetryer),
+		config.WithCredentialsCacheOptions(refreshEarly), config.WithAppID("eksflow"))
 	if err != nil {
 		return nil, fmt.Errorf("read the AWS settings: %w", err)
 	}
-	base.Credentials = explained{base.Credentials, "the worker has no usable AWS credentials"}
+	base.Credentials = explained{base.Credentials, "the worker has no usable AWS credentials", CredentialsFix}
+	base.APIOptions = append(base.APIOptions, metered(meter))
 	return &Pool{
-		base: base, rate: rate.Limit(callsPerSecond),
-		sessions: map[sessionKey]*Session{}, budgets: map[budgetKey]*rate.Limiter{},
+		base: base, rate: rate.Limit(callsPerSecond), meter: meter,
+		sessions: lru.New(maxSessions), finished: lru.New(maxFinished), budgets: map[scope]*rate.Limiter{},
 	}, nil
 }
 
-// Session returns the session for a cluster, provided that it is in the expected account.
-func (p *Pool) Session(ctx context.Context, ref spec.ClusterRef) (*Session, error) {
-	key := sessionKey{region: ref.Region}
-	if ref.AssumeRole != nil {
-		key.role = *ref.AssumeRole
+// OwnAccount asks STS whose the worker's own credentials are.
+func (p *Pool) OwnAccount(ctx context.Context) (string, error) {
+	session, err := p.Session(ctx, spec.ClusterRef{Region: cmp.Or(p.base.Region, "us-east-1")}, "")
+	if err != nil {
+		return "", err
 	}
-	p.mu.Lock()
-	session := p.sessions[key]
-	p.mu.Unlock()
-	if session == nil {
+	return session.Account, nil
+}
+
+// Session returns the session for a cluster, provided that it is in the expected account.
+// The name is the role session's, and is not used without a role.
+func (p *Pool) Session(ctx context.Context, ref spec.ClusterRef, name string) (*Session, error) {
+	key, open := sessionKey{region: ref.Region}, p.openOwn
+	if ref.AssumeRole != nil {
+		key.role, key.name, open = *ref.AssumeRole, name, p.openRole
+	}
+	cached, _ := p.sessions.Get(key)
+	session, ok := cached.(*Session)
+	if !ok {
 		var err error
-		if session, err = p.open(ctx, key); err != nil {
+		if session, err = open(ctx, key); err != nil {
 			return nil, err
 		}
+		p.sessions.Add(key, session)
 	}
 	if ref.Account != "" && ref.Account != session.Account {
 		return nil, problem.New(problem.BadInput,
@@ -89,33 +134,54 @@ func (p *Pool) Session(ctx context.Context, ref spec.ClusterRef) (*Session, erro
 	return session, nil
 }
 
-func (p *Pool) open(ctx context.Context, key sessionKey) (*Session, error) {
-	cfg := p.base.Copy()
-	cfg.Region = key.region
-	if key.role.RoleARN != "" {
-		role := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), key.role.RoleARN, func(o *stscreds.AssumeRoleOptions) {
-			o.RoleSessionName = "eksflow"
-			if key.role.ExternalID != "" {
-				o.ExternalID = &key.role.ExternalID
-			}
-		})
-		cfg.Credentials = explained{aws.NewCredentialsCache(role, refreshEarly), "the worker cannot assume " + key.role.RoleARN}
-	}
-	caller, err := sts.NewFromConfig(cfg).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+// openOwn makes the one call that no budget covers, since its answer is the account.
+func (p *Pool) openOwn(ctx context.Context, key sessionKey) (*Session, error) {
+	caller, err := sts.NewFromConfig(p.base, func(o *sts.Options) { o.Region = key.region }).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
 		return nil, err
 	}
-	session := &Session{Account: aws.ToString(caller.Account), Principal: aws.ToString(caller.Arn), finished: lru.New(20_000)}
+	where := scope{aws.ToString(caller.Account), key.region}
+	return p.newSession(where, aws.ToString(caller.Arn), p.guarded(where)), nil
+}
 
+func (p *Pool) openRole(ctx context.Context, key sessionKey) (*Session, error) {
+	role, err := arn.Parse(key.role.RoleARN)
+	if err != nil {
+		return nil, problem.New(problem.BadInput, "cluster.assumeRole.roleArn: %v", err)
+	}
+	where := scope{role.AccountID, key.region}
+	cfg := p.guarded(where)
+	provider := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), key.role.RoleARN, func(o *stscreds.AssumeRoleOptions) {
+		// An hour is the most that every role allows, and that one role may get from another.
+		o.RoleSessionName, o.Duration = key.name, time.Hour
+		if key.role.ExternalID != "" {
+			o.ExternalID = &key.role.ExternalID
+		}
+	})
+	cfg.Credentials = explained{aws.NewCredentialsCache(provider, refreshEarly), "the worker cannot assume " + key.role.RoleARN, trustFix}
+	if _, err := cfg.Credentials.Retrieve(ctx); err != nil {
+		return nil, err
+	}
+	return p.newSession(where, key.role.RoleARN, cfg), nil
+}
+
+// guarded is the worker's own settings, under a scope's budget and behind the fence.
+func (p *Pool) guarded(where scope) aws.Config {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	scope := budgetKey{session.Account, key.region}
-	if p.budgets[scope] == nil {
-		p.budgets[scope] = rate.NewLimiter(p.rate, max(1, int(p.rate)))
+	if p.budgets[where] == nil {
+		p.budgets[where] = rate.NewLimiter(p.rate, max(1, int(p.rate)))
 	}
-	cfg.HTTPClient = guardedClient{next: cfg.HTTPClient, budget: p.budgets[scope]}
-	cfg.APIOptions = append(cfg.APIOptions, sendWritesOnce)
-	session.config, session.EKS = cfg, eks.NewFromConfig(cfg)
-	p.sessions[key] = session
-	return session, nil
+	cfg := p.base.Copy()
+	cfg.Region = where.region
+	cfg.HTTPClient = guardedClient{next: cfg.HTTPClient, budget: p.budgets[where], meter: p.meter}
+	cfg.APIOptions = append(slices.Clip(cfg.APIOptions), sendWritesOnce)
+	return cfg
+}
+
+func (p *Pool) newSession(where scope, principal string, cfg aws.Config) *Session {
+	return &Session{
+		Account: where.account, Principal: principal, EKS: eks.NewFromConfig(cfg),
+		config: cfg, finished: finishedUpdates{p.finished, where},
+	}
 }

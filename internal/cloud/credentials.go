@@ -16,15 +16,22 @@ import (
 type CredentialsError struct {
 	Summary string
 	Cause   error
+	// Fix is a sentence on what to do about it.
+	Fix string
 }
+
+// CredentialsFix is the next step for a worker whose own credentials are missing or wrong.
+const CredentialsFix = "Give the worker credentials in any way that the AWS SDK reads, such as AWS_PROFILE or an IAM role"
+
+const trustFix = "Check the role's ARN, its external ID (--external-id), and that its trust policy allows the worker's identity"
 
 func (e *CredentialsError) Error() string { return e.Summary + ": " + e.Cause.Error() }
 func (e *CredentialsError) Unwrap() error { return e.Cause }
 
 // explained marks a provider's errors, which otherwise look like network faults.
 type explained struct {
-	provider aws.CredentialsProvider
-	summary  string
+	provider     aws.CredentialsProvider
+	summary, fix string
 }
 
 func (e explained) Retrieve(ctx context.Context) (aws.Credentials, error) {
@@ -33,12 +40,29 @@ func (e explained) Retrieve(ctx context.Context) (aws.Credentials, error) {
 		return credentials, inner
 	}
 	if err != nil {
-		return credentials, &CredentialsError{Summary: e.summary, Cause: err}
+		return credentials, &CredentialsError{Summary: e.summary, Cause: err, Fix: e.fix}
 	}
 	return credentials, nil
 }
 
 func refreshEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 5 * time.Minute }
+
+const (
+	sessionPrefix  = "eksflow-"
+	maxSessionName = 64
+)
+
+var notInSessionName = regexp.MustCompile(`[^\w+=,.-]`)
+
+// SessionName leads from CloudTrail to a run. It holds the workflow ID where STS
+// allows that, and otherwise the ID's start, then @ and the run ID.
+func SessionName(workflowID, runID string) string {
+	name := sessionPrefix + notInSessionName.ReplaceAllString(workflowID, "_")
+	if name == sessionPrefix+workflowID && len(name) <= maxSessionName {
+		return name
+	}
+	return name[:min(len(name), maxSessionName-1-len(runID))] + "@" + runID
+}
 
 // Token signs a login token for a cluster's Kubernetes API. It makes no call.
 func (s *Session) Token(ctx context.Context, cluster string) (string, error) {

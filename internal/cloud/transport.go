@@ -43,7 +43,7 @@ func isWrite(operation string) bool {
 		}
 	}
 	// A refresh changes only what EKS says of a cluster, so dry runs may ask for one.
-	return operation != "StartInsightsRefresh"
+	return operation != "StartInsightsRefresh" && operation != "AssumeRole"
 }
 
 // sendWritesOnce keeps the SDK from repeating a write whose reply was lost.
@@ -60,13 +60,15 @@ func sendWritesOnce(stack *middleware.Stack) error {
 type guardedClient struct {
 	next   aws.HTTPClient
 	budget *rate.Limiter
+	meter  Meter
 }
 
 func (c guardedClient) Do(req *http.Request) (*http.Response, error) {
-	ctx := req.Context()
+	ctx, began := req.Context(), time.Now()
 	if err := c.budget.Wait(ctx); err != nil {
 		return nil, err
 	}
+	c.meter.Waited(time.Since(began))
 	if isWrite(middleware.GetOperationName(ctx)) {
 		if err := fence.Check(ctx); err != nil {
 			return nil, err

@@ -18,7 +18,7 @@ type UpdateScope struct {
 // Update describes one update.
 func (s *Session) Update(ctx context.Context, scope UpdateScope, id string) (*types.Update, error) {
 	if cached, ok := s.finished.Get(id); ok {
-		return cached.(*types.Update), nil
+		return cached, nil
 	}
 	out, err := s.EKS.DescribeUpdate(ctx, &eks.DescribeUpdateInput{
 		Name: &scope.Cluster, NodegroupName: scope.NodeGroup, AddonName: scope.Addon, UpdateId: &id,

@@ -103,11 +103,11 @@ func measurePreflight(ctx context.Context, name string) (cost preflightCost, err
 	// A refresh counts as fresh within its second, so an earlier round's could pass for this one's.
 	time.Sleep(time.Second)
 	began := time.Now()
-	pool, err := cloud.NewPool(ctx, cloud.DefaultRate)
+	pool, err := cloud.NewPool(ctx, cloud.DefaultRate, cloud.NoMeter{})
 	if err != nil {
 		return cost, err
 	}
-	session, err := pool.Session(ctx, spec.ClusterRef{Name: name, Region: region})
+	session, err := pool.Session(ctx, spec.ClusterRef{Name: name, Region: region}, "")
 	if err != nil {
 		return cost, err
 	}

@@ -26,6 +26,9 @@ type Settings struct {
 	Profile   string
 	TaskQueue string
 
+	// Metrics, if set, gets the SDK's metrics.
+	Metrics client.MetricsHandler
+
 	// Data decodes payloads that were read around the client. Dial sets it.
 	Data converter.DataConverter
 }
@@ -41,12 +44,13 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet, taskQueue string) {
 	flags.StringVar(&s.TaskQueue, "task-queue", cmp.Or(os.Getenv("EKSFLOW_TASK_QUEUE"), taskQueue), "Temporal task queue; also $EKSFLOW_TASK_QUEUE")
 }
 
-// Dial connects, and fills in the settings that it used.
+// Dial connects, and fills in the settings that it used. Only ErrNoServer is worth another try.
 func (s *Settings) Dial(ctx context.Context, logger *slog.Logger) (client.Client, error) {
-	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{ConfigFileProfile: s.Profile})
+	options, err := s.load()
 	if err != nil {
-		return nil, fmt.Errorf("read the Temporal settings: %w", err)
+		return nil, err
 	}
+	options.MetricsHandler = s.Metrics
 	s.Address = cmp.Or(s.Address, options.HostPort, client.DefaultHostPort)
 	s.Namespace = cmp.Or(s.Namespace, options.Namespace, client.DefaultNamespace)
 	options.HostPort, options.Namespace, options.Logger = s.Address, s.Namespace, log.NewStructuredLogger(logger)
@@ -58,11 +62,26 @@ func (s *Settings) Dial(ctx context.Context, logger *slog.Logger) (client.Client
 	options.DataConverter, options.FailureConverter = keys.Converters()
 	s.Data = options.DataConverter
 
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	dialing, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	c, err := client.DialContext(ctx, options)
+	c, err := client.DialContext(dialing, options)
 	if err != nil {
-		return nil, fmt.Errorf("no Temporal server answers at %s: %w\nSet TEMPORAL_ADDRESS to yours, or start one with: temporal server start-dev", s.Address, err)
+		return nil, diagnose(ctx, s.Address, options.ConnectionOptions.TLS, err)
 	}
 	return c, nil
+}
+
+func (s *Settings) load() (client.Options, error) {
+	profile, err := envconfig.LoadClientConfigProfile(envconfig.LoadClientConfigProfileOptions{ConfigFileProfile: s.Profile})
+	if err != nil {
+		return client.Options{}, fmt.Errorf("read the Temporal settings: %w", err)
+	}
+	options, err := profile.ToClientOptions(envconfig.ToClientOptionsRequest{})
+	if err != nil {
+		return options, fmt.Errorf("read the Temporal settings: %w\n%s, and TEMPORAL_TLS_SERVER_CA_CERT_PATH, if set, a PEM certificate", err, pairFix)
+	}
+	if config := options.ConnectionOptions.TLS; config != nil && profile.TLS != nil && profile.TLS.ClientCertPath != "" {
+		followRotation(config, profile.TLS.ClientCertPath, profile.TLS.ClientKeyPath)
+	}
+	return options, nil
 }

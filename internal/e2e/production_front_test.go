@@ -1,0 +1,129 @@
+package e2e_test
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/proxy"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+)
+
+// certified is a certificate with its key, in memory and in files.
+type certified struct {
+	tls.Certificate
+	certPath, keyPath string
+}
+
+// certify writes NAME.crt and NAME.key. With no issuer it makes an authority.
+func (w *world) certify(name, subject string, issuer *certified) *certified {
+	w.t.Helper()
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	require.NoError(w.t, err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: subject}, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA: issuer == nil, BasicConstraintsValid: true,
+	}
+	if issuer == nil {
+		issuer = &certified{Certificate: tls.Certificate{Leaf: template, PrivateKey: private}}
+	}
+	cert, err := x509.CreateCertificate(rand.Reader, template, issuer.Leaf, public, issuer.PrivateKey)
+	require.NoError(w.t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	require.NoError(w.t, err)
+	c := &certified{
+		certPath: w.file(name+".crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))),
+		keyPath:  w.file(name+".key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))),
+	}
+	c.Certificate, err = tls.LoadX509KeyPair(c.certPath, c.keyPath)
+	require.NoError(w.t, err)
+	return c
+}
+
+func (c *certified) env() map[string]string {
+	return map[string]string{"TEMPORAL_TLS_CLIENT_CERT_PATH": c.certPath, "TEMPORAL_TLS_CLIENT_KEY_PATH": c.keyPath}
+}
+
+// temporalFront gives the dev server the TLS and the logins that it lacks.
+type temporalFront struct {
+	net.Listener
+	authority *certified
+	apiKey    string
+	// callers holds the subjects of client certificates.
+	callers sync.Map
+
+	mu    sync.Mutex
+	down  bool
+	conns []net.Conn
+}
+
+// behindFront points the world at a front that demands the API key or, if that is empty, a client certificate.
+func (w *world) behindFront(apiKey string) *temporalFront {
+	w.t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(w.t, err)
+	f := &temporalFront{Listener: listener, authority: w.certify("ca", "authority", nil), apiKey: apiKey}
+	config := &tls.Config{Certificates: []tls.Certificate{w.certify("server", "server", f.authority).Certificate}, ClientCAs: x509.NewCertPool()}
+	if apiKey == "" {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+		config.ClientCAs.AddCert(f.authority.Leaf)
+	}
+	service, err := proxy.NewWorkflowServiceProxyServer(proxy.WorkflowServiceProxyOptions{Client: sandbox.temporal.WorkflowService(), DisableHeaderForwarding: true})
+	require.NoError(w.t, err)
+	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(config)), grpc.UnaryInterceptor(f.admit))
+	workflowservice.RegisterWorkflowServiceServer(server, service)
+	go func() { _ = server.Serve(f) }() // It returns on Stop.
+	w.t.Cleanup(server.Stop)
+	w.env["TEMPORAL_ADDRESS"], w.env["TEMPORAL_TLS_SERVER_CA_CERT_PATH"] = listener.Addr().String(), f.authority.certPath
+	return f
+}
+
+func (f *temporalFront) admit(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	if login := metadata.ValueFromIncomingContext(ctx, "authorization"); f.apiKey != "" && (len(login) != 1 || login[0] != "Bearer "+f.apiKey) {
+		return nil, status.Error(codes.Unauthenticated, "Request unauthorized.")
+	}
+	caller, _ := peer.FromContext(ctx)
+	for _, cert := range caller.AuthInfo.(credentials.TLSInfo).State.PeerCertificates {
+		f.callers.Store(cert.Subject.CommonName, true)
+	}
+	reply, err := next(ctx, request)
+	return reply, serviceerror.ToStatus(err).Err()
+}
+
+func (f *temporalFront) Accept() (net.Conn, error) {
+	conn, err := f.Listener.Accept()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err == nil {
+		if f.conns = append(f.conns, conn); f.down {
+			_ = conn.Close()
+		}
+	}
+	return conn, err
+}
+
+// setDown stands for an outage that keeps the port.
+func (f *temporalFront) setDown(down bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.down = down; down {
+		for _, conn := range f.conns {
+			_ = conn.Close()
+		}
+	}
+}

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+
+	"github.com/eksflow/eksflow/workflows"
+)
+
+// attributeFinder tells the workflows which search attributes the namespace has.
+// Setting one that it lacks would stall a run.
+type attributeFinder struct {
+	client client.Client
+	logger *slog.Logger
+	inUse  []string
+}
+
+// refresh tries each in a query, since Temporal Cloud does not let a worker list them.
+func (f *attributeFinder) refresh(ctx context.Context) error {
+	var found []string
+	for _, name := range []string{workflows.ClusterAttribute, workflows.StageAttribute} {
+		_, err := f.client.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: name + " = 'eksflow probe'"})
+		if err == nil {
+			found = append(found, name)
+		} else if _, unknown := errors.AsType[*serviceerror.InvalidArgument](err); !unknown {
+			return err
+		}
+	}
+	if !slices.Equal(found, f.inUse) {
+		f.inUse = found
+		workflows.UseSearchAttributes(found)
+		f.logger.Info("Using search attributes", "Names", found)
+	}
+	return nil
+}
