@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"flag"
 	"fmt"
 	"log/slog"
 	"net"
@@ -89,14 +90,16 @@ func TestFailingCanaryLeavesTheRestUntouchedUntilARerun(t *testing.T) {
 }
 
 // ownTemporal is a server that a test may kill, and start again on the same database.
-func (w *world) ownTemporal() (start func() *process) {
+func (w *world) ownTemporal(flags ...string) (start func() *process) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(w.t, err)
 	w.env["TEMPORAL_ADDRESS"] = listener.Addr().String()
 	require.NoError(w.t, listener.Close())
 	return func() *process {
-		return w.start("temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", fmt.Sprint(listener.Addr().(*net.TCPAddr).Port),
-			"--db-filename", filepath.Join(w.dir, "temporal.db"), "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF").says("Metrics:")
+		return w.start("temporal", append([]string{
+			"server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", fmt.Sprint(listener.Addr().(*net.TCPAddr).Port),
+			"--db-filename", filepath.Join(w.dir, "temporal.db"), "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF",
+		}, flags...)...).says("Metrics:")
 	}
 }
 
@@ -131,11 +134,15 @@ func TestFleetOutlivesAWorkerAndTheTemporalServer(t *testing.T) {
 	require.Len(t, a.writes(), 4)
 }
 
+var fleetSize = flag.Int("fleet-size", 40, "clusters in the test of a fleet's history; a multiple of 4")
+
 // The children are stand-ins, since the subject is the fleet's own history on a real server.
-func TestHistoryOfAThousandClustersStaysBounded(t *testing.T) {
+// The server's advice to continue as new is scaled with the fleet, and is its default at 1,024 clusters.
+func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.ownTemporal()()
+	advice, wave := 4**fleetSize, *fleetSize/4
+	w.ownTemporal("--dynamic-config-value", fmt.Sprint("limit.historyCount.suggestContinueAsNew=", advice))()
 	temporal, err := client.Dial(client.Options{HostPort: w.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
 	require.NoError(t, err)
 	defer temporal.Close()
@@ -150,22 +157,23 @@ func TestHistoryOfAThousandClustersStaysBounded(t *testing.T) {
 	}, workflow.RegisterOptions{Name: workflows.UpgradeClusterType})
 	standIn.RegisterWorkflowWithOptions(func(workflow.Context) (workflows.Result, error) {
 		return workflows.Result{Outcome: workflows.Done}, nil
-	},
-		workflow.RegisterOptions{Name: workflows.CheckClusterType})
+	}, workflow.RegisterOptions{Name: workflows.CheckClusterType})
 	require.NoError(t, standIn.Start())
 	defer standIn.Stop()
 
 	var stages strings.Builder
-	for i := range 1000 {
-		if i%250 == 0 {
-			fmt.Fprintf(&stages, "- name: wave-%d\n  maxParallel: 50\n  clusters:\n", i/250)
+	for i := range *fleetSize {
+		if i%wave == 0 {
+			fmt.Fprintf(&stages, "- name: wave-%d\n  maxParallel: %d\n  clusters:\n", i/wave, max(wave/5, 1))
 		}
 		fmt.Fprintf(&stages, "  - {name: shop-%d, region: us-west-2}\n", i)
 	}
-	result := w.fleet(stages.String(), "--yes", "-o", "json").says("shop-0 (us-west-2) is", "shop-499 (us-west-2) is healthy").exits(0).report()
+	run := w.fleet(stages.String(), "--yes", "-o", "json")
+	<-run.done
+	result := run.exits(0).says("shop-0 (us-west-2) is", fmt.Sprintf("shop-%d (us-west-2) is healthy", wave)).report()
 
 	for _, stage := range result.Stages {
-		require.Equal(t, "250 healthy", stage.Summary())
+		require.Equal(t, fmt.Sprint(wave, " healthy"), stage.Summary())
 	}
 	listed, err := temporal.ListWorkflow(w.ctx, &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType = 'UpgradeFleet'"})
 	require.NoError(t, err)
@@ -173,7 +181,7 @@ func TestHistoryOfAThousandClustersStaysBounded(t *testing.T) {
 	for _, run := range listed.Executions {
 		if run.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
 			t.Log(run.GetHistoryLength(), "events in", run.GetHistorySizeBytes(), "bytes")
-			require.Less(t, run.GetHistoryLength(), int64(5000))
+			require.Less(t, run.GetHistoryLength(), int64(advice+500))
 			require.Less(t, run.GetHistorySizeBytes(), int64(10<<20))
 		}
 	}
