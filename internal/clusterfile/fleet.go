@@ -22,13 +22,14 @@ func Read(path string) (File, error) {
 	return File{path, data}, nil
 }
 
-// IsFleet goes by the file's kind alone.
+// IsFleet goes by the file's kind or, where that is misspelt, by its having stages.
 func (f File) IsFleet() bool {
 	var head struct {
-		Kind string `json:"kind"`
+		Kind   string     `json:"kind"`
+		Stages []struct{} `json:"stages"`
 	}
 	strict.YAML(f.data, &head)
-	return head.Kind == spec.FleetKind
+	return head.Kind == spec.FleetKind || head.Kind != spec.ClusterKind && len(head.Stages) > 0
 }
 
 // Fleet returns the file as a fleet, or every mistake in it.
