@@ -102,22 +102,18 @@ func TestWorkerRefusesWhatIsOutsideItsLimits(t *testing.T) {
 	w.upgrade("1.34", "--yes", "--account", farAccount).exits(3).says("may not work in account " + account)
 	w.upgrade("1.34", "--yes", "--assume-role", allowed).exits(3).says("may not run UpgradeCluster", "--allow-workflow")
 
-	// A stand-in parent on a queue of its own shows that only the parent's type counts.
+	// Having a parent is not enough: it must be a fleet.
 	parents := worker.New(sandbox.temporal, w.name+"-parents", worker.Options{DeadlockDetectionTimeout: patience})
-	for _, name := range []string{workflows.UpgradeFleetType, "Other"} {
-		parents.RegisterWorkflowWithOptions(func(ctx workflow.Context) error {
-			cluster := workflows.ClusterRef{Name: w.name, Region: region, AssumeRole: &workflows.AssumeRole{RoleARN: allowed}}
-			return workflow.ExecuteChildWorkflow(workflow.WithWorkflowTaskQueue(ctx, w.name), workflows.ImportClusterType, workflows.ImportInput{Cluster: cluster}).Get(ctx, nil)
-		}, workflow.RegisterOptions{Name: name})
-	}
+	parents.RegisterWorkflowWithOptions(func(ctx workflow.Context) error {
+		cluster := workflows.ClusterRef{Name: w.name, Region: region, AssumeRole: &workflows.AssumeRole{RoleARN: allowed}}
+		return workflow.ExecuteChildWorkflow(workflow.WithWorkflowTaskQueue(ctx, w.name), workflows.ImportClusterType, workflows.ImportInput{Cluster: cluster}).Get(ctx, nil)
+	}, workflow.RegisterOptions{Name: "Other"})
 	require.NoError(t, parents.Start())
 	defer parents.Stop()
-	childOf := func(parent string) error {
-		run, err := sandbox.temporal.ExecuteWorkflow(w.ctx, client.StartWorkflowOptions{TaskQueue: w.name + "-parents", WorkflowRunTimeout: patience}, parent)
-		require.NoError(t, err)
-		return run.Get(w.ctx, nil)
-	}
-	require.ErrorContains(t, childOf("Other"), "may not run ImportCluster")
+	other, err := sandbox.temporal.ExecuteWorkflow(w.ctx, client.StartWorkflowOptions{TaskQueue: w.name + "-parents", WorkflowRunTimeout: patience}, "Other")
+	require.NoError(t, err)
+	require.ErrorContains(t, other.Get(w.ctx, nil), "may not run ImportCluster")
 	require.Len(t, w.calls(), 1, "no refusal costs a call")
-	require.ErrorContains(t, childOf(workflows.UpgradeFleetType), "there is no EKS cluster")
+
+	w.fleet("- {name: canary, clusters: [{"+w.member()+", assumeRole: {roleArn: '"+allowed+"'}}]}\n", "--dry-run").exits(3).says("there is no EKS cluster")
 }

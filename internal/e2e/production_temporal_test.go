@@ -126,14 +126,15 @@ func TestWrongTemporalLoginsAreNamed(t *testing.T) {
 	keyed.behindFront("open-sesame")
 	keyed.with(map[string]string{"TEMPORAL_API_KEY": "open-sesame"}).eksflow("list").exits(0)
 
+	trusted := mutual.with(good.env())
 	for want, w := range map[string]*world{
 		"refused a connection with no client certificate": mutual,
 		"refused the client certificate":                  mutual.with(stranger.env()),
-		"must name a PEM certificate and its key":         mutual.with(good.env()).with(map[string]string{"TEMPORAL_TLS_CLIENT_KEY_PATH": stranger.keyPath}),
-		"is not trusted":                                  mutual.with(good.env()).with(map[string]string{"TEMPORAL_TLS_SERVER_CA_CERT_PATH": stranger.certPath}),
-		"wants TLS":                                       mutual.with(map[string]string{"TEMPORAL_TLS_SERVER_CA_CERT_PATH": ""}),
-		"does not speak TLS":                              mutual.with(map[string]string{"TEMPORAL_ADDRESS": sandbox.env["TEMPORAL_ADDRESS"]}),
-		"Check TEMPORAL_API_KEY":                          keyed.with(map[string]string{"TEMPORAL_API_KEY": "open-barley"}),
+		"must name a PEM certificate and its key":         trusted.with(map[string]string{"TEMPORAL_TLS_CLIENT_KEY_PATH": stranger.keyPath}),
+		"is not trusted":         trusted.with(map[string]string{"TEMPORAL_TLS_SERVER_CA_CERT_PATH": stranger.certPath}),
+		"wants TLS":              mutual.with(map[string]string{"TEMPORAL_TLS_SERVER_CA_CERT_PATH": ""}),
+		"does not speak TLS":     mutual.with(map[string]string{"TEMPORAL_ADDRESS": sandbox.env["TEMPORAL_ADDRESS"]}),
+		"Check TEMPORAL_API_KEY": keyed.with(map[string]string{"TEMPORAL_API_KEY": "open-barley"}),
 	} {
 		for _, p := range []*process{w.eksflow("list"), w.start("eksflow-worker")} {
 			require.NotContains(t, p.exits(1).says(want).output(), "open-barley")
@@ -150,12 +151,13 @@ func TestSearchAttributesAreUsedOnceTheNamespaceHasThem(t *testing.T) {
 	worker.says(`"Ready"`)
 	w.upgrade("1.34", "--dry-run").exits(2).says("there is no EKS cluster")
 
-	w.start("temporal", "operator", "search-attribute", "create", "--namespace", w.name, "--name", workflows.ClusterAttribute, "--type", "Keyword").exits(0)
-	worker.says(`"Names":["EksflowCluster"]`)
-	run := w.upgrade("1.34", "--yes", "-o", "json").exits(2).report()
-	eventually(t, "the run to be found by its cluster", func() bool {
-		list := w.start("temporal", "workflow", "list", "--namespace", w.name, "--query", "EksflowCluster = '"+w.name+"'").exits(0)
-		return strings.Contains(list.output(), run.WorkflowID)
+	w.start("temporal", "operator", "search-attribute", "create", "--namespace", w.name,
+		"--name", workflows.ClusterAttribute, "--type", "Keyword", "--name", workflows.StageAttribute, "--type", "Keyword").exits(0)
+	worker.says(`"Names":["EksflowCluster","EksflowStage"]`)
+	w.fleet("- {name: canary, clusters: [{"+w.member()+"}]}\n", "--dry-run").exits(3).says("there is no EKS cluster")
+	eventually(t, "the fleet's child to be found by its cluster and stage", func() bool {
+		list := w.start("temporal", "workflow", "list", "--namespace", w.name, "--query", "EksflowCluster = '"+w.name+"' AND EksflowStage = 'canary'").exits(0)
+		return strings.Contains(list.output(), workflows.UpgradeClusterType)
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Self, among the roles, allows requests that name none and so use the worker's own credentials.
+// Self is the role that allows requests that name none and so use the worker's own credentials.
 const Self = "self"
 
 // Limits allow everything where they are empty.
