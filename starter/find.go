@@ -144,7 +144,7 @@ func (a *app) find(ctx context.Context, t target) (listedRun, error) {
 		case len(runs) > 1:
 			return listedRun{}, fmt.Errorf("%q could mean any of these runs; pick one with --workflow-id, --region or --account:\n%s", t.name, runTable(runs))
 		case tries == 4:
-			return listedRun{}, fmt.Errorf("there is no run for a cluster named %q in Temporal namespace %s; see: eksflow list", t.name, a.temporal.Namespace)
+			return listedRun{}, fmt.Errorf("there is no run for a cluster named %q in Temporal namespace %s; see: eksflow list%s", t.name, a.temporal.Namespace, localFlag)
 		}
 		time.Sleep(400 * time.Millisecond)
 	}
@@ -199,7 +199,7 @@ func preferred(runs []listedRun, test func(listedRun) bool) []listedRun {
 func (a *app) findByID(ctx context.Context, t target) (listedRun, error) {
 	described, err := a.describe(ctx, t.workflowID, "")
 	if _, absent := errors.AsType[*serviceerror.NotFound](err); absent {
-		return listedRun{}, fmt.Errorf("--workflow-id: there is no run %q in Temporal namespace %s; see: eksflow list", t.workflowID, a.temporal.Namespace)
+		return listedRun{}, fmt.Errorf("--workflow-id: there is no run %q in Temporal namespace %s; see: eksflow list%s", t.workflowID, a.temporal.Namespace, localFlag)
 	}
 	if err != nil {
 		return listedRun{}, failed(err)

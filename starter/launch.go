@@ -51,6 +51,9 @@ func (r request) workflowID(taskQueue string) (string, error) {
 
 // launch starts a run, or attaches to the same request, and follows it.
 func (a *app) launch(ctx context.Context, r request) error {
+	if err := a.checkLocalQueues(r.input); err != nil {
+		return err
+	}
 	if err := a.connectToStart(ctx, r.cluster.Region); err != nil {
 		return err
 	}

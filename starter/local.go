@@ -41,6 +41,22 @@ func (a *app) settleLocal(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
+// checkLocalQueues refuses a fleet that would wait for workers that a local server does not have.
+func (a *app) checkLocalQueues(input any) error {
+	in, isFleet := input.(workflows.FleetInput)
+	if !a.local || !isFleet {
+		return nil
+	}
+	for _, stage := range in.Fleet.Stages {
+		for _, cluster := range stage.Clusters {
+			if cluster.TaskQueue != "" && !cluster.Skip {
+				return fmt.Errorf("--local has no worker on task queue %q, which cluster %s names; take taskQueue out of the file, or use a Temporal server", cluster.TaskQueue, cluster.Name)
+			}
+		}
+	}
+	return nil
+}
+
 // connectLocal brings up the background processes. A run that is about to start in a region needs a worker whatever is open.
 func (a *app) connectLocal(ctx context.Context, starting bool, region string) error {
 	folder, err := local.DefaultFolder()

@@ -129,6 +129,12 @@ func TestLocalRunSurvivesCtrlCAndKillsAndThenLeavesNothingRunning(t *testing.T) 
 	stranger.run(upgrade...).exits(3).says("a run is open in account " + account + " as " + l.user.ARN)
 	require.Equal(t, pids, l.pids())
 
+	// New keys for the same user reach the worker.
+	renewed, err := sandbox.control.AddUser(l.ctx, l.name)
+	require.NoError(t, err)
+	l.env["AWS_ACCESS_KEY_ID"], l.env["AWS_SECRET_ACCESS_KEY"] = renewed.AccessKeyID, renewed.SecretAccessKey
+	l.run("status", l.name, "--local").exits(0).says("Restarting the local worker with this terminal's credentials")
+
 	// A command that is following brings back what dies.
 	watch := l.run("watch", l.name, "--local").says("Roll node group a")
 	l.kill("server", "worker-"+account)
@@ -159,5 +165,7 @@ func TestLocalIsOfferedAndDoesNotMixWithAnotherServer(t *testing.T) {
 	l.run("list", "--local", "--temporal-address", closed.Addr().String()).exits(2).says("does not go with --local")
 	laptop{l.with(map[string]string{"EKSFLOW_LOCAL": "1"})}.run("list", "--task-queue", "other").exits(2).says("does not go with --local")
 	laptop{l.with(map[string]string{"EKSFLOW_LOCAL": "maybe"})}.run("list").exits(2).says("give 1 or 0")
+	fleet := l.file("fleet.yaml", `{apiVersion: eksflow/v1, kind: Fleet, name: all, version: "1.34", stages: [{name: prod, clusters: [{name: shop, region: us-west-2, taskQueue: vpc}]}]}`)
+	l.run("fleet", "upgrade", "-f", fleet, "--local").exits(2).says(`no worker on task queue "vpc"`)
 	require.Empty(t, l.pids())
 }
