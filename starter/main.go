@@ -30,6 +30,8 @@ type app struct {
 	local          bool
 	// webUI is the base URL of Temporal's Web UI, if it is known.
 	webUI string
+	// summaryFile is where a job summary goes, if anywhere.
+	summaryFile string
 	// summarized is the run that ended or was left waiting, if one did.
 	summarized *snapshot
 }
@@ -39,6 +41,7 @@ func main() {
 	a := &app{stdout: os.Stdout, stderr: os.Stderr, webUI: os.Getenv("EKSFLOW_UI_URL")}
 	code := a.exit(a.command().ExecuteContext(ctx))
 	stop()
+	a.writeSummary()
 	os.Exit(code)
 }
 
@@ -52,6 +55,7 @@ func (a *app) command() *cobra.Command {
 			if a.output != "text" && a.output != "json" {
 				return fmt.Errorf("--output is %q; give text or json", a.output)
 			}
+			a.settleSummary(command)
 			return a.settleLocal(command.Flags())
 		},
 	}
@@ -60,10 +64,11 @@ func (a *app) command() *cobra.Command {
 	})
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "text or json")
 	root.PersistentFlags().BoolVar(&a.local, "local", false, "use a Temporal server and a worker that run in the background here; also $"+localVariable+"=1")
+	root.PersistentFlags().StringVar(&a.summaryFile, "summary", "", "append a Markdown summary of the run to this `file` (default: $"+summaryVariable+")")
 	a.temporal.AddFlags(root.PersistentFlags(), workflows.DefaultTaskQueue)
 	root.AddCommand(a.workCommands()...)
 	root.AddCommand(a.importCommand(), a.validateCommand(), a.schemaCommand(), a.listCommand(), a.versionCommand())
-	root.AddCommand(supervisorCommand())
+	root.AddCommand(a.reportCommand(), supervisorCommand())
 	return root
 }
 

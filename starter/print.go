@@ -143,6 +143,7 @@ func (a *app) printWaiting(s snapshot) error {
 }
 
 func (a *app) printStatus(s snapshot) error {
+	a.summarize(s)
 	if a.wantsJSON() {
 		return a.printJSON(s)
 	}
