@@ -42,11 +42,13 @@ test: build ## Run every test; RUN=pattern picks some
 	@scripts/tools.sh sandbox clients
 	go test -count=1 -vet=off -p 1 -parallel 5 -timeout 20m -run '$(RUN)' ./...
 
-lint: ## Run golangci-lint, go vet and workflowcheck
+lint: ## Run golangci-lint, go vet, workflowcheck, actionlint and shellcheck
 	@scripts/tools.sh lint
 	.tools/bin/golangci-lint run ./...
 	go vet ./...
 	go tool workflowcheck ./workflows
+	.tools/bin/actionlint -shellcheck .tools/bin/shellcheck examples/ci/github.yml
+	.tools/bin/shellcheck deploy/compose/*.sh examples/ci/*.sh
 
 clean: ## Remove bin/
 	rm -rf bin

@@ -1,12 +1,105 @@
-# A Temporal development server with its Web UI, for a worker that runs on this host.
+# Temporal on PostgreSQL, its Web UI and one worker, for one machine. See docs/deploy.md.
+# Nothing here asks for a login, so every port stays on loopback.
+name: eksflow
+
+x-database: &database
+  POSTGRES_USER: temporal
+  POSTGRES_PASSWORD: &password ${POSTGRES_PASSWORD:-temporal}
+
+x-checked: &checked
+  interval: 5s
+  timeout: 3s
+  retries: 30
+
+x-setup: &setup
+  image: temporalio/admin-tools:1.31.0
+  restart: on-failure:5
+  volumes:
+    - ./deploy/compose:/setup:ro
+
 services:
+  postgres:
+    image: postgres:16.10
+    restart: unless-stopped
+    environment: *database
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      <<: *checked
+      # Over TCP, since the server that initialises the volume answers on its socket.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=temporal]
+
+  schema:
+    <<: *setup
+    entrypoint: [sh, /setup/schema.sh]
+    environment:
+      SQL_PASSWORD: *password
+    depends_on:
+      postgres: {condition: service_healthy}
+
   temporal:
-    image: temporalio/temporal:1.7.0
-    command: [server, start-dev, --ip, 0.0.0.0, --db-filename, /home/temporal/temporal.db]
+    image: temporalio/server:1.31.0
+    restart: unless-stopped
+    environment:
+      DB: postgres12
+      DB_PORT: "5432"
+      POSTGRES_SEEDS: postgres
+      POSTGRES_USER: temporal
+      POSTGRES_PWD: *password
+      BIND_ON_IP: 0.0.0.0
+      DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/config/dynamicconfig/eksflow.yaml
+    volumes:
+      - ./deploy/compose/dynamic.yaml:/etc/temporal/config/dynamicconfig/eksflow.yaml:ro
     ports:
       - 127.0.0.1:7233:7233
-      - 127.0.0.1:8233:8233
-    volumes:
-      - temporal:/home/temporal
+    healthcheck:
+      <<: *checked
+      test: [CMD, nc, -z, 127.0.0.1, "7233"]
+    depends_on:
+      schema: {condition: service_completed_successfully}
+
+  namespace:
+    <<: *setup
+    entrypoint: [sh, /setup/namespace.sh]
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+    depends_on:
+      temporal: {condition: service_healthy}
+
+  ui:
+    image: temporalio/ui:2.49.1
+    restart: unless-stopped
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+    ports:
+      - 127.0.0.1:8233:8080
+    healthcheck:
+      <<: *checked
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/"]
+    depends_on:
+      temporal: {condition: service_healthy}
+
+  worker:
+    build: .
+    restart: unless-stopped
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    stop_grace_period: 30s
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+      # These come from your shell, if it has them.
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
+      EKSFLOW_ENCRYPTION_KEYS:
+    ports:
+      - 127.0.0.1:8080:8080
+    healthcheck:
+      <<: *checked
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/readyz"]
+    depends_on:
+      namespace: {condition: service_completed_successfully}
+
 volumes:
-  temporal:
+  postgres:

@@ -42,9 +42,11 @@ for group in "$@"; do
   clients)
     install clients "kubectl helm" kubernetes-client=1.34.3 kubernetes-helm=3.19.0
     install aws aws awscli=2.36.47
+    install compose docker-compose docker-compose=5.5.1
     ;;
   lint)
     install lint golangci-lint golangci-lint=2.12.2
+    install actionlint "actionlint shellcheck" actionlint=1.7.12 shellcheck=0.11.0
     ;;
   *)
     echo "tools: unknown group $group; use sandbox, clients or lint" >&2

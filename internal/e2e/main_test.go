@@ -5,11 +5,13 @@ package e2e_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -77,7 +79,12 @@ func withSandbox(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer sandbox.temporal.Close()
-	return m.Run(), nil
+	code = m.Run()
+	return code, auditPermissions(code == 0 && everyTestRan())
+}
+
+func everyTestRan() bool {
+	return !slices.ContainsFunc([]string{"test.run", "test.skip", "test.list"}, func(name string) bool { return flag.Lookup(name).Value.String() != "" })
 }
 
 func awaitEnv(up *process) (map[string]string, error) {

@@ -1,0 +1,77 @@
+# Required. Build the Dockerfile, push it, and give its name with a tag or a digest.
+image: ""
+imagePullSecrets: []
+
+replicas: 2
+
+temporal:
+  # Required, as host:port.
+  address: ""
+  namespace: default
+  taskQueue: eksflow
+  # An API key turns TLS on.
+  apiKeySecret: {name: "", key: api-key}
+  tls:
+    # Any of the other three also turns it on.
+    enabled: false
+    serverName: ""
+    # The authority that signed the server's certificate, if it is a private one.
+    caSecret: {name: "", key: ca.crt}
+    # The name of a Secret with tls.crt and tls.key, for mutual TLS.
+    clientSecret: ""
+
+# Holds EKSFLOW_ENCRYPTION_KEYS.
+encryptionKeysSecret: {name: "", key: keys}
+
+# What the worker agrees to do. An empty list allows all.
+limits:
+  planOnly: false
+  # In quotes, or YAML reads an account as a number.
+  accounts: []
+  # ARNs, in which * matches anything. Add self to allow requests that name no role.
+  roles: []
+  workflows: []
+  awsRate: 10
+
+logLevel: info
+
+serviceAccount:
+  create: true
+  # The default is the Deployment's name.
+  name: ""
+  # For IRSA. With EKS Pod Identity leave it empty, and associate a role with the service account.
+  roleArn: ""
+  annotations: {}
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+# The worker takes up to 20 s to hand its steps back.
+terminationGracePeriodSeconds: 30
+
+# Lets one worker at a time be evicted, so it never blocks a drain.
+disruptionBudget: true
+# The scheduler prefers to spread the workers over these.
+spreadOver: [topology.kubernetes.io/zone, kubernetes.io/hostname]
+
+metrics:
+  service: false
+  # These two need the Prometheus Operator. The first also makes the Service.
+  serviceMonitor: false
+  prometheusRule: false
+  # The labels by which your Prometheus selects them.
+  labels: {}
+  # How long a run is blocked before the alert fires.
+  blockedFor: 5m
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

@@ -1,0 +1,69 @@
+# For the dry run of an upgrade, a rollback or a fleet. It only reads. See docs/permissions.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: eksflow-plan
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
+  # Helm's release records. RBAC cannot narrow this to them.
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, statefulsets]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments]
+    resourceNames: [aws-node, coredns, kube-proxy]
+    verbs: [get]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [list]
+  # The kinds that lose an API version between 1.31 and 1.34, going up or back.
+  - apiGroups: [flowcontrol.apiserver.k8s.io]
+    resources: [flowschemas, prioritylevelconfigurations]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings, validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [list]
+  - apiGroups: [networking.k8s.io]
+    resources: [ipaddresses, servicecidrs]
+    verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattributesclasses]
+    verbs: [list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leasecandidates]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: eksflow-plan
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: eksflow-plan}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: eksflow-plan}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: eksflow-upgrade}

@@ -1,0 +1,53 @@
+# What an upgrade, a rollback or a fleet needs besides plan.yaml. See docs/permissions.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: eksflow-upgrade
+rules:
+  # To cordon and drain the nodes that EKS does not: self-managed, AL2 and Fargate ones.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: eksflow-upgrade
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: eksflow-upgrade}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: eksflow-upgrade}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: eksflow-upgrade
+  namespace: kube-system
+rules:
+  # For a fleet's eksflow-rollout-… records, and to keep a replaced AL2 group's role in aws-auth.
+  # RBAC has no name prefixes, so this covers aws-auth either way. Drop it if you need neither.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: eksflow-upgrade
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: eksflow-upgrade}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: eksflow-upgrade}
+---
+# For --check-job. Bind it with a RoleBinding in each Job's namespace: whoever
+# creates a Job can act as any service account there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: eksflow-check-job
+rules:
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, create]

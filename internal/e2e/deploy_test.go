@@ -1,0 +1,233 @@
+package e2e_test
+
+import (
+	"crypto/tls"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
+)
+
+const pinnedImage = `:[0-9]+\.[0-9]+(\.[0-9]+)?$`
+
+func TestComposeIsValidPinnedAndOnLoopback(t *testing.T) {
+	w := newWorld(t)
+	type service struct {
+		Image, Restart string
+		Build          *struct{ Context string }
+		Healthcheck    *struct{ Test []string }
+		Ports          []struct {
+			HostIP string `json:"host_ip"`
+		}
+		Volumes []struct{ Type, Source string }
+	}
+	// Validating needs no engine, and must not find the machine's.
+	w.env["DOCKER_HOST"] = "unix://" + filepath.Join(w.dir, "no.sock")
+	config := w.start("docker-compose", "--file", filepath.Join(sandbox.root, "docker-compose.yml"), "config", "--format", "json").exits(0)
+	require.Empty(t, config.stderr.String())
+	services := decoded[struct{ Services map[string]service }](config).Services
+	require.Equal(t, "volume", services["postgres"].Volumes[0].Type)
+	for name, s := range services {
+		if s.Build == nil {
+			require.Regexp(t, pinnedImage, s.Image)
+		}
+		require.Equal(t, s.Restart == "unless-stopped", s.Healthcheck != nil, "%s: whatever stays up has a health check", name)
+		for _, port := range s.Ports {
+			require.Equal(t, "127.0.0.1", port.HostIP, name)
+		}
+		for _, volume := range s.Volumes {
+			if volume.Type == "bind" {
+				w.shell("test -e " + volume.Source).exits(0)
+			}
+		}
+	}
+
+	dockerfile := repositoryFile(t, "Dockerfile")
+	for _, from := range regexp.MustCompile(`(?m)^FROM .*?(\S+) AS`).FindAllStringSubmatch(dockerfile, -1) {
+		require.Regexp(t, pinnedImage, from[1])
+	}
+	require.Contains(t, dockerfile, "golang:"+regexp.MustCompile(`(?m)^go (1\.[0-9]+)`).FindStringSubmatch(repositoryFile(t, "go.mod"))[1]+".")
+	require.Contains(t, dockerfile[strings.LastIndex(dockerfile, "\nFROM "):], "\nUSER 65532")
+}
+
+func TestComposeSetsUpItsNamespaceTwice(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.env["TEMPORAL_NAMESPACE"] = w.name
+	for range 2 {
+		w.shell(filepath.Join(sandbox.root, "deploy/compose/namespace.sh")).exits(0)
+	}
+	w.start("temporal", "operator", "search-attribute", "list").exits(0).says("EksflowCluster", "EksflowStage")
+	w.start("temporal", "operator", "namespace", "describe", "--namespace", w.name).exits(0).says("720h")
+}
+
+func workerChart() string { return filepath.Join(sandbox.root, "deploy/chart") }
+
+func TestChartRefusesBadValues(t *testing.T) {
+	w := newWorld(t)
+	const least = "image=eksflow:1,temporal.address=temporal:7233"
+	w.start("helm", "lint", "--strict", workerChart(), "--set", least).exits(0)
+	for values, field := range map[string]string{
+		"temporal.address=temporal:7233":          "image",
+		"image=eksflow:1":                         "address",
+		least + ",limits.planonly=true":           "planonly",
+		least + ",limits.accounts={123456789012}": "accounts",
+	} {
+		w.start("helm", "template", workerChart(), "--set", values).exits(1).says(field)
+	}
+}
+
+// mutualTLSFront stands before the sandbox's Temporal, and lets in only clients with a certificate.
+func mutualTLSFront(t *testing.T, certificate, key []byte) string {
+	t.Helper()
+	pair, err := tls.X509KeyPair(certificate, key)
+	require.NoError(t, err)
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequireAnyClientCert, NextProtos: []string{"h2"}})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	pipe := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from) // Either side may hang up.
+		_ = to.Close()
+	}
+	go func() {
+		for front, err := listener.Accept(); err == nil; front, err = listener.Accept() {
+			if back, err := net.Dial("tcp", sandbox.env["TEMPORAL_ADDRESS"]); err == nil {
+				go pipe(front, back)
+				go pipe(back, front)
+			}
+		}
+	}()
+	return listener.Addr().String()
+}
+
+// runPod does a kubelet's job for a release's worker, since the sandbox runs no containers. It returns the worker's URL.
+func (w *world) runPod(release string) (*process, string) {
+	w.t.Helper()
+	client := w.kube()
+	deployed, err := client.AppsV1().Deployments("eksflow").Get(w.ctx, release, metav1.GetOptions{})
+	require.NoError(w.t, err)
+	pod := deployed.Spec.Template.Spec
+	container := pod.Containers[0]
+	require.True(w.t, *container.SecurityContext.ReadOnlyRootFilesystem)
+	secret := func(name string) map[string][]byte {
+		found, err := client.CoreV1().Secrets("eksflow").Get(w.ctx, name, metav1.GetOptions{})
+		require.NoError(w.t, err)
+		return found.Data
+	}
+	for i, mount := range container.VolumeMounts {
+		require.Equal(w.t, mount.Name, pod.Volumes[i].Name)
+		for key, data := range secret(pod.Volumes[i].Secret.SecretName) {
+			w.file(filepath.Join(mount.MountPath, key), string(data))
+		}
+	}
+	// The pod's file system is read-only, so the worker must get by without making this folder.
+	absent := filepath.Join(w.dir, "absent")
+	w.t.Cleanup(func() { require.NoDirExists(w.t, absent) })
+	env := map[string]string{"HOME": absent, "TMPDIR": absent, "TEMPORAL_ADDRESS": "", "EKSFLOW_TASK_QUEUE": "", "EKSFLOW_ENCRYPTION_KEYS": ""}
+	for _, variable := range container.Env {
+		env[variable.Name] = strings.Replace(variable.Value, "/etc/", w.dir+"/etc/", 1)
+		if from := variable.ValueFrom; from != nil {
+			env[variable.Name] = string(secret(from.SecretKeyRef.Name)[from.SecretKeyRef.Key])
+		}
+	}
+	require.Contains(w.t, container.Args, fmt.Sprint("--listen=:", container.Ports[0].ContainerPort))
+	address := "127.0.0.1:" + unusedPort(w.t)
+	worker := w.with(env).startWorker(append(container.Args, "--listen="+address)...)
+	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
+		eventually(w.t, "the worker to pass "+probe.HTTPGet.Path, func() bool { return pageAt("http://"+address+probe.HTTPGet.Path) != nil })
+	}
+	return worker, "http://" + address
+}
+
+// pageAt is nil unless the answer is 200.
+func pageAt(url string) []byte {
+	response, err := http.Get(url)
+	if err != nil {
+		return nil
+	}
+	defer response.Body.Close()
+	if body, err := io.ReadAll(response.Body); err == nil && response.StatusCode == http.StatusOK {
+		return body
+	}
+	return nil
+}
+
+func TestChartInstallsRestrictedAndItsSettingsRunTheWorker(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	cluster := plain()
+	cluster.AuthenticationMode = "API"
+	w.addCluster(cluster)
+	certificate, key, err := cert.GenerateSelfSignedCertKey("temporal.example.com", nil, nil)
+	require.NoError(t, err)
+	keys := "k1:" + base64.StdEncoding.EncodeToString(make([]byte, 32))
+	monitoring := func(kind string) string {
+		plural := strings.ToLower(kind) + "s"
+		return strings.NewReplacer("example.com", "monitoring.coreos.com", "K"+plural, kind).Replace(crd(plural, kind))
+	}
+	w.create(documents(
+		`{apiVersion: v1, kind: Namespace, metadata: {name: eksflow, labels: {pod-security.kubernetes.io/enforce: restricted}}}`,
+		fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: temporal, namespace: eksflow}, stringData: {ca.crt: %[1]q, tls.crt: %[1]q, tls.key: %q, api-key: a-key, keys: %q}}`,
+			certificate, key, keys),
+		monitoring("ServiceMonitor"), monitoring("PrometheusRule"),
+	))
+	install := func(values string) {
+		w.helm("upgrade", "--install", "eksflow", workerChart(), "--namespace=eksflow", "--set=image=eksflow:1", "--values", w.file("values.yaml", values)).exits(0)
+	}
+
+	install(fmt.Sprintf(`
+temporal:
+  address: %s
+  taskQueue: %s
+  apiKeySecret: {name: temporal}
+  tls: {serverName: temporal.example.com, caSecret: {name: temporal}, clientSecret: temporal}
+encryptionKeysSecret: {name: temporal}
+limits: {accounts: ["%s"], roles: [self, %[4]sshop], workflows: [ApplyCluster], awsRate: 100}
+serviceAccount: {roleArn: %[4]sworker}
+metrics: {serviceMonitor: true, prometheusRule: true, labels: {release: prometheus}}
+tolerations: [{key: ops, operator: Exists}]
+`, mutualTLSFront(t, certificate, key), w.name, account, roles))
+	w.kubectl("rollout", "status", "--namespace=eksflow", "deployment/eksflow")
+	require.Equal(t, roles+"worker", w.get("eksflow", "serviceaccount/eksflow", `{.metadata.annotations.eks\.amazonaws\.com/role-arn}`))
+	require.Equal(t, "http", w.get("eksflow", "servicemonitor/eksflow", "{.spec.endpoints[0].port}"))
+	alerts := w.get("eksflow", "prometheusrule/eksflow", "{.spec.groups[0].rules[*].expr}")
+	eventually(t, "the budget to count both workers", func() bool { return w.get("eksflow", "pdb/eksflow", "{.status.currentHealthy}") == "2" })
+
+	worker, url := w.runPod("eksflow")
+	keyed := w.with(map[string]string{"EKSFLOW_ENCRYPTION_KEYS": keys})
+	// Helm must need no folder. The rest is what no other test has an apply call, for the audit of its policy.
+	w.aws("eks", "create-access-entry", "--cluster-name", w.name, "--principal-arn", roles+"dev")
+	w.aws("eks", "associate-access-policy", "--cluster-name", w.name, "--principal-arn", roles+"dev", "--access-scope", "type=cluster",
+		"--policy-arn", "arn:aws:eks::aws:cluster-access-policy/AmazonEKSViewPolicy")
+	keyed.apply(fmt.Sprintf(`releases: [{name: web, namespace: default, chart: %s}]
+accessEntries: [{principalArn: ROLE/dev, %s}]
+encryptionConfig: [{resources: [secrets], provider: {keyArn: 'arn:aws:kms:us-west-2:123456789012:key/1234'}}]
+`, webChart(), asAdmin)).exits(0)
+	w.helm("status", "web").exits(0).says("deployed")
+	require.Len(t, w.calls("DisassociateAccessPolicy", "AssociateEncryptionConfig"), 2)
+	keyed.upgrade("1.34", "--dry-run").exits(3)
+	for _, series := range []string{`eksflow_runs\{phase="blocked"`, `eksflow_runs_recently_failed\{outcome=~?"failed`} {
+		require.Regexp(t, series, alerts)
+		eventually(t, "the worker to serve "+series, func() bool { return regexp.MustCompile(series).Match(pageAt(url + "/metrics")) })
+	}
+	worker.stop(syscall.SIGTERM)
+
+	install(fmt.Sprintf("temporal: {address: %q, taskQueue: %s-plan}\nlimits: {planOnly: true, awsRate: 100}", sandbox.env["TEMPORAL_ADDRESS"], w.name))
+	w.runPod("eksflow")
+	w.env["EKSFLOW_TASK_QUEUE"] += "-plan"
+	w.writesNothing(func() {
+		w.apply("tags: {team: shop}", "--dry-run").exits(0)
+		w.apply("tags: {team: shop}").exits(3)
+	})
+}

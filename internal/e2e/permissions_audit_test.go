@@ -1,0 +1,285 @@
+package e2e_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/converter"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/workflows"
+)
+
+// policyOfType names the policy that is a workflow's own. A lock makes no call.
+var policyOfType = map[string]string{
+	workflows.UpgradeClusterType: "upgrade", workflows.RollbackClusterType: "upgrade",
+	workflows.UpgradeFleetType: "upgrade", workflows.CheckClusterType: "upgrade",
+	workflows.ApplyClusterType: "apply", workflows.ImportClusterType: "plan",
+	workflows.TeardownClusterType: "teardown", "ClusterLock": "",
+}
+
+// attached is the table in docs/permissions.md.
+var attached = map[string][]string{
+	"plan": {"plan"}, "upgrade": {"plan", "upgrade"}, "apply": {"plan", "upgrade", "apply"}, "teardown": {"plan", "teardown"},
+}
+
+// worldName is in the name of each test's users, clusters and task queues.
+var worldName = regexp.MustCompile(`shop[0-9]+`)
+
+// auditedRun is a run's kind and its time span.
+type auditedRun struct {
+	id, kind   string
+	dryRun     bool
+	start, end time.Time
+}
+
+func (r auditedRun) policy() string {
+	if r.dryRun {
+		return "plan"
+	}
+	return r.kind
+}
+
+// audit holds what the workers did against deploy/iam and deploy/rbac.
+type audit struct {
+	// runs are by world.
+	runs     map[string][]auditedRun
+	policies map[string]iamPolicy
+	rules    map[string][]namespacedRule
+	// called has "POLICY ACTION" for each use of a policy.
+	called map[string]bool
+	// faults have an example each.
+	faults map[string]string
+}
+
+func newAudit() (a *audit, err error) {
+	a = &audit{runs: map[string][]auditedRun{}, rules: map[string][]namespacedRule{}, called: map[string]bool{}, faults: map[string]string{}}
+	if a.policies, err = iamPolicies(); err != nil {
+		return nil, err
+	}
+	if a.rules["plan"], err = rbacRules("plan"); err != nil {
+		return nil, err
+	}
+	a.rules["upgrade"], err = rbacRules("plan", "upgrade")
+	return a, err
+}
+
+// auditPermissions follows the tests. Only all of them together can show that an action is never called.
+func auditPermissions(wholeSuite bool) error {
+	a, err := newAudit()
+	if err != nil {
+		return err
+	}
+	calls, callsErr := journal.Read[journal.Call](filepath.Join(sandbox.dir, journal.CallsFile))
+	requests, requestsErr := journal.Read[journal.KubeRequest](filepath.Join(sandbox.dir, journal.KubeFile))
+	if err := errors.Join(callsErr, requestsErr, a.readRuns()); err != nil {
+		return err
+	}
+	for _, call := range calls {
+		a.checkCall(call)
+	}
+	for _, request := range requests {
+		a.checkRequest(request)
+	}
+	if wholeSuite {
+		a.checkUnused()
+	}
+	var errs []error
+	for _, fault := range slices.Sorted(maps.Keys(a.faults)) {
+		errs = append(errs, fmt.Errorf("FAIL: permissions: %s (%s)", fault, a.faults[fault]))
+	}
+	return errors.Join(errs...)
+}
+
+func (a *audit) readRuns() error {
+	for request := new(workflowservice.ListWorkflowExecutionsRequest); ; {
+		page, err := sandbox.temporal.ListWorkflow(context.Background(), request)
+		if err != nil {
+			return err
+		}
+		for _, info := range page.GetExecutions() {
+			run := auditedRun{id: info.GetExecution().GetWorkflowId(), start: info.GetStartTime().AsTime(), end: time.Now()}
+			var known bool
+			if run.kind, known = policyOfType[info.GetType().GetName()]; !known && worldName.MatchString(info.GetTaskQueue()) && info.GetMemo() != nil {
+				a.faults["add workflow type "+info.GetType().GetName()+" to policyOfType"] = "run " + run.id
+			}
+			if run.kind == "" {
+				continue
+			}
+			if memo := info.GetMemo().GetFields()[workflows.MemoDryRun]; memo != nil {
+				// An encrypted run counts as a real one.
+				_ = converter.GetDefaultDataConverter().FromPayload(memo, &run.dryRun)
+			}
+			// A terminated run's activity goes on for a while.
+			if info.GetCloseTime() != nil && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_TERMINATED {
+				run.end = info.GetCloseTime().AsTime()
+			}
+			for _, world := range worldName.FindAllString(info.GetTaskQueue()+" "+run.id, -1) {
+				a.runs[world] = append(a.runs[world], run)
+			}
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			return nil
+		}
+	}
+}
+
+// suspects are the runs that may have made a call. There are none where a test has a Temporal server of its own.
+func (a *audit) suspects(principal, cluster string, at time.Time) (open []auditedRun) {
+	for _, world := range worldName.FindAllString(principal+" "+cluster, -1) {
+		for _, run := range a.runs[world] {
+			if !at.Before(run.start) && !at.After(run.end) {
+				open = append(open, run)
+			}
+		}
+	}
+	return open
+}
+
+func actionOf(call journal.Call) string {
+	if call.Service == "s3" && strings.HasPrefix(call.Operation, "GET /") {
+		return "s3:GetObject"
+	}
+	return call.Service + ":" + call.Operation
+}
+
+// checkCall passes a call that any of its suspects may make. With none, any policy will do.
+func (a *audit) checkCall(call journal.Call) {
+	action := actionOf(call)
+	if call.Principal == "" || strings.HasSuffix(call.Principal, ":user/sandbox") || action == needsNoPolicy {
+		return
+	}
+	suspects := a.suspects(call.Principal, call.Cluster, call.Time)
+	held, own := []string{"assume"}, []string{"assume", "plan"}
+	for _, run := range suspects {
+		held, own = append(held, attached[run.policy()]...), append(own, run.policy())
+	}
+	if len(suspects) == 0 {
+		held = slices.Collect(maps.Keys(a.policies))
+	}
+	for _, name := range own {
+		a.called[name+" "+action] = true
+	}
+	example := fmt.Sprintf("%s at %s", call.Principal, call.Time.Format(time.RFC3339Nano))
+	switch {
+	case slices.ContainsFunc(held, func(name string) bool { return a.policies[name].allows(action) }):
+	case len(suspects) == 0:
+		a.faults["add "+action+" to a policy in deploy/iam or, if a test made the call itself, have it act as otherAWSUser"] = example
+	case suspects[0].dryRun && call.Write:
+		a.faults["a dry run sent the write "+action] = "run " + suspects[0].id + ", " + example
+	default:
+		a.faults[fmt.Sprintf("add %s to deploy/iam/%s.json", action, suspects[0].policy())] = "run " + suspects[0].id + ", " + example
+	}
+}
+
+func (a *audit) checkUnused() {
+	for name, policy := range a.policies {
+		for _, action := range policy.actions() {
+			if !a.called[name+" "+action] && indirectActions[name][action] == "" {
+				a.faults[fmt.Sprintf("remove %s from deploy/iam/%s.json, test it, or explain it in indirectActions", action, name)] = "no such run called it"
+			}
+		}
+	}
+}
+
+// checkRequest judges only upgrades and their dry runs, since the rest are a cluster administrator's.
+func (a *audit) checkRequest(request journal.KubeRequest) {
+	suspects := a.suspects(request.Principal, request.Cluster, request.Time)
+	need, isResource := needOf(request)
+	if request.UserAgent != "eksflow" || !isResource || len(suspects) == 0 {
+		return
+	}
+	for _, run := range suspects {
+		if run.kind != "upgrade" || slices.ContainsFunc(a.rules[run.policy()], need.metBy) {
+			return
+		}
+	}
+	fault := fmt.Sprintf("allow %s on %s of API group %q in deploy/rbac/%s.yaml", need.verb, need.resource, need.group, suspects[0].policy())
+	a.faults[fault] = fmt.Sprintf("run %s, %s %s", suspects[0].id, request.Method, request.Path)
+}
+
+type namespacedRule struct {
+	rbacv1.PolicyRule
+	namespace string
+}
+
+func rbacRules(files ...string) (rules []namespacedRule, err error) {
+	for _, file := range files {
+		data, err := os.ReadFile(filepath.Join(sandbox.root, "deploy/rbac", file+".yaml"))
+		if err != nil {
+			return nil, err
+		}
+		for document := range strings.SplitSeq(string(data), "\n---\n") {
+			var role rbacv1.Role
+			if err := yaml.Unmarshal([]byte(document), &role); err != nil {
+				return nil, err
+			}
+			for _, rule := range role.Rules {
+				rules = append(rules, namespacedRule{rule, role.Namespace})
+			}
+		}
+	}
+	return rules, nil
+}
+
+// rbacNeed is a request as RBAC sees it.
+type rbacNeed struct{ verb, group, namespace, resource, name string }
+
+var resourcePath = regexp.MustCompile(`^/(?:api|apis/([^/]+))/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+)(/[^/]+)?)?$`)
+
+// needOf is false for discovery, which is open to all who log in.
+func needOf(request journal.KubeRequest) (rbacNeed, bool) {
+	m := resourcePath.FindStringSubmatch(request.Path)
+	if m == nil {
+		return rbacNeed{}, false
+	}
+	verb := cmp.Or(map[string]string{"POST": "create", "PUT": "update"}[request.Method], strings.ToLower(request.Method))
+	if verb == "get" && m[4] == "" {
+		verb = "list"
+	}
+	return rbacNeed{verb: verb, group: m[1], namespace: m[2], resource: m[3] + m[5], name: m[4]}, true
+}
+
+func (n rbacNeed) metBy(rule namespacedRule) bool {
+	return cmp.Or(rule.namespace, n.namespace) == n.namespace && slices.Contains(rule.Verbs, n.verb) && slices.Contains(rule.APIGroups, n.group) &&
+		slices.Contains(rule.Resources, n.resource) && (rule.ResourceNames == nil || slices.Contains(rule.ResourceNames, n.name))
+}
+
+func TestAuditFindsCallsOutsideTheirRunsPermissions(t *testing.T) {
+	a, err := newAudit()
+	require.NoError(t, err)
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	a.runs["shop1"] = []auditedRun{{kind: "upgrade", dryRun: true, start: at(0), end: at(9)}, {kind: "upgrade", start: at(10), end: at(19)}}
+	for second, operation := range map[int64]string{1: "DescribeCluster", 2: "UpdateAddon", 11: "UpdateClusterVersion", 12: "DeleteCluster", 21: "DeleteAddon"} {
+		a.checkCall(journal.Call{Time: at(second), Principal: "user/shop1", Service: "eks", Operation: operation, Write: second > 1})
+	}
+	for second, namespace := range map[int64]string{3: "kube-system", 13: "kube-system", 14: "default"} {
+		a.checkRequest(journal.KubeRequest{Time: at(second), Cluster: "shop1", UserAgent: "eksflow", Method: "POST", Path: "/api/v1/namespaces/" + namespace + "/configmaps"})
+	}
+	require.ElementsMatch(t, []string{
+		"a dry run sent the write eks:UpdateAddon",
+		"add eks:DeleteCluster to deploy/iam/upgrade.json",
+		`allow create on configmaps of API group "" in deploy/rbac/plan.yaml`,
+		`allow create on configmaps of API group "" in deploy/rbac/upgrade.yaml`,
+	}, slices.Collect(maps.Keys(a.faults)))
+
+	a.checkUnused()
+	unused := strings.Join(slices.Collect(maps.Keys(a.faults)), "\n")
+	require.Contains(t, unused, "remove eks:UpdateAddon from deploy/iam/upgrade.json")
+	require.NotContains(t, unused, "eks:UpdateClusterVersion")
+}
