@@ -12,7 +12,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
 	"github.com/eksflow/eksflow/internal/buildinfo"
@@ -106,9 +105,7 @@ func (a *app) dial(ctx context.Context) (err error) {
 	if err == nil {
 		return nil
 	}
-	_, refused := errors.AsType[*serviceerror.Unavailable](err)
-	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
-	if !a.local && (refused || late || errors.Is(err, context.DeadlineExceeded)) {
+	if !a.local && errors.Is(err, temporalconn.ErrNoServer) {
 		err = fmt.Errorf("%w\nOr add --local, and eksflow runs a server and a worker on this machine", err)
 	}
 	return failed(err)

@@ -35,15 +35,20 @@ func ForFleet(fleet spec.Fleet, stages []StagePlan, offers spec.Offers, findings
 		var fields []Field
 		rules, _ := json.Marshal([]any{stage.ToleratedFailures, stage.Windows}) // Plain values always encode.
 		digests := []string{string(rules)}
+		oneWay := false
 		for _, m := range stages[i].Members {
+			field := Field{Path: m.Label, From: m.From.String(), To: fleet.Version.String()}
+			if m.From == fleet.Version {
+				field.From = "partly " + field.From
+			}
 			if m.Hash != "" {
-				fields, digests = append(fields, Field{Path: m.Label, From: m.From.String(), To: fleet.Version.String()}), append(digests, m.Hash)
+				fields, digests, oneWay = append(fields, field), append(digests, m.Hash), oneWay || m.From != fleet.Version
 			}
 		}
 		if len(fields) == 0 && !stages[i].Soaks {
 			continue
 		}
-		change := Change{Title: stageTitle(stage, len(fields)), Disruptive: len(fields) > 0, OneWay: len(fields) > 0}.With(fields, 20)
+		change := Change{Title: stageTitle(stage, len(fields)), Disruptive: len(fields) > 0, OneWay: oneWay}.With(fields, 20)
 		change.Digest = digestOf(digests...)
 		p.Changes = append(p.Changes, change)
 	}
