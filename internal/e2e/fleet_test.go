@@ -62,6 +62,7 @@ func TestFailingCanaryLeavesTheRestUntouchedUntilARerun(t *testing.T) {
 	stages := fmt.Sprintf("- {name: canary, soak: 2s, clusters: [{%s}]}\n- {name: prod, approval: true, clusters: [{%s, taskQueue: %s}]}\n", canary.member(), prod.member(), prod.name)
 	name, impatient := canary.name+"-fleet", []string{"--yes", "--timeout", "health=5s", "-o", "json"}
 
+	canary.eksflow("validate", "-f", filepath.Join(sandbox.root, "examples/fleet.yaml")).exits(0).says("3 clusters in 2 stages")
 	var hash string
 	canary.writesNothing(func() {
 		canary.fleet(stages+"- {name: typo, clusters: [{name: shpo, region: us-west-2}]}\n", "--yes").exits(3).says("shpo", "there is no EKS cluster", "Nothing was changed")

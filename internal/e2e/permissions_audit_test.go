@@ -25,12 +25,12 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// policyOfType names the policy that is a workflow's own. A lock makes no call.
+// policyOfType names the policy that is a workflow's own. A lock makes no call, nor does a test's stand-in.
 var policyOfType = map[string]string{
 	workflows.UpgradeClusterType: "upgrade", workflows.RollbackClusterType: "upgrade",
 	workflows.UpgradeFleetType: "upgrade", workflows.CheckClusterType: "upgrade",
 	workflows.ApplyClusterType: "apply", workflows.ImportClusterType: "plan",
-	workflows.TeardownClusterType: "teardown", "ClusterLock": "",
+	workflows.TeardownClusterType: "teardown", "ClusterLock": "", "Other": "",
 }
 
 // attached is the table in docs/permissions.md.

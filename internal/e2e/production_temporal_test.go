@@ -149,7 +149,11 @@ func TestSearchAttributesAreUsedOnceTheNamespaceHasThem(t *testing.T) {
 	worker := w.start("eksflow-worker", "--refresh-interval", "1s").says("Waiting for Temporal")
 	w.start("temporal", "operator", "namespace", "create", "--namespace", w.name).exits(0)
 	worker.says(`"Ready"`)
-	w.upgrade("1.34", "--dry-run").exits(2).says("there is no EKS cluster")
+	eventually(t, "every part of Temporal to know the namespace", func() bool {
+		run := w.upgrade("1.34", "--dry-run")
+		<-run.done
+		return strings.Contains(run.output(), "there is no EKS cluster")
+	})
 
 	w.start("temporal", "operator", "search-attribute", "create", "--namespace", w.name,
 		"--name", workflows.ClusterAttribute, "--type", "Keyword", "--name", workflows.StageAttribute, "--type", "Keyword").exits(0)
