@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/smithy-go"
 	"go.temporal.io/sdk/temporal"
@@ -56,7 +54,7 @@ func (t *attempt) classify(err error) error {
 
 // awsHiccup is a reply that says to come back later.
 func awsHiccup(err error) bool {
-	if retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err) == aws.TrueTernary {
+	if cloud.IsThrottled(err) {
 		return true
 	}
 	reply, ok := errors.AsType[*awshttp.ResponseError](err)
@@ -85,26 +83,22 @@ func (t *attempt) classifyAWS(failed *smithy.OperationError) error {
 		return fmt.Errorf("%s got no answer: %w", operation, failed.Err)
 	}
 	code, message := reply.ErrorCode(), strings.TrimSuffix(reply.ErrorMessage(), ".")
-	if awsHiccup(failed) {
+	switch {
+	case awsHiccup(failed):
 		return fmt.Errorf("%s: %s: %s", operation, code, message)
-	}
-	switch strings.TrimSuffix(code, "Exception") {
-	case "ResourceInUse":
-		if cloud.IsAlreadyThere(failed) {
-			return problem.New(problem.Rejected, "%s: %s. Use another name, or delete what has this one", operation, message)
-		}
-		return problem.Await("EKS to accept %s; it is busy: %s", failed.OperationName, message)
-	case "ScalingActivityInProgress", "ResourceContention":
-		return problem.Await("Auto Scaling to accept %s: %s", failed.OperationName, message)
-	case "ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch", "InvalidSignature", "RequestExpired", "AuthFailure":
+	case cloud.IsAlreadyThere(failed):
+		return problem.New(problem.Rejected, "%s: %s. Use another name, or delete what has this one", operation, message)
+	case cloud.IsBusy(failed):
+		return problem.Await("%s to accept %s; it is busy: %s", failed.ServiceID, failed.OperationName, message)
+	case cloud.IsBadCredentials(failed):
 		return t.noAccess("AWS does not accept the worker's credentials (%s: %s). %s", code, message, cloud.CredentialsFix)
-	case "AccessDenied", "UnauthorizedOperation":
+	case cloud.IsDenied(failed):
 		return problem.New(problem.Denied, "%s was denied: %s. Allow that action for %s, then run again", operation, message, t.principal())
-	}
-	if newRole.MatchString(message) && !strings.HasPrefix(failed.OperationName, "Get") && time.Since(t.began) < iamDelay {
+	case newRole.MatchString(message) && !strings.HasPrefix(failed.OperationName, "Get") && time.Since(t.began) < iamDelay:
 		return problem.Await("IAM to make a new role known, in case it is one (%s: %s)", failed.OperationName, message)
-	}
-	if cloud.IsNotFound(failed) {
+	case failed.OperationName == "CreateAddon" && strings.Contains(message, "CREATE_FAILED") && time.Since(t.began) < iamDelay:
+		return problem.Await("EKS to accept CreateAddon: %s", message)
+	case cloud.IsNotFound(failed):
 		return problem.New(problem.Failed, "%s: %s. It was deleted during the run; run again to plan from what is there now", operation, message)
 	}
 	return problem.New(problem.Rejected, "%s was refused: %s: %s. Mend that, then run again", operation, code, message)
@@ -145,7 +139,8 @@ func (t *attempt) principal() string {
 
 func (t *attempt) accessFix() string {
 	target := fmt.Sprintf("--region %s --cluster-name %s --principal-arn %s", t.call.Cluster.Region, t.Name, t.principal())
-	return fmt.Sprintf("Map it in aws-auth, or give it an access entry:\n  aws eks create-access-entry %s\n"+
+	// A login does not show a role's path, which an entry needs. Every role of IAM Identity Center has one.
+	return fmt.Sprintf("Map it in aws-auth, or give it an access entry, adding the role's path to its ARN if it has one:\n  aws eks create-access-entry %s\n"+
 		"  aws eks associate-access-policy %s --access-scope type=cluster --policy-arn arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
 		target, target)
 }

@@ -143,6 +143,9 @@ func (a *Activities) StartClusterUpdate(ctx context.Context, call Call, want spe
 			in := spec.Reshape[eks.UpdateClusterConfigInput](want)
 			in.Name, in.ClientRequestToken = &t.Name, requestToken(ctx)
 			out, err := t.AWS.EKS.UpdateClusterConfig(ctx, &in)
+			if cloud.IsNoChange(err) {
+				return nil, nil // The description lags the update, or words the setting another way.
+			}
 			if err != nil {
 				return nil, err
 			}

@@ -64,8 +64,7 @@ func (t *attempt) sweepOne(ctx context.Context, asset plan.Asset, refusals map[s
 		return err
 	default:
 		refusals[asset.ID] = text.Clip(reply.ErrorCode()+": "+reply.ErrorMessage(), 300)
-		permanent, _ := errors.AsType[*problem.Error](t.classify(err))
-		denied[asset.ID] = permanent != nil && permanent.Kind == problem.Denied
+		denied[asset.ID] = cloud.IsDenied(err)
 	}
 	return nil
 }

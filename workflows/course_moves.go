@@ -101,13 +101,17 @@ func (c *course) replaceNodes(ctx workflow.Context, s step, move *plan.Move) err
 // group may skip minors, so if it refuses, the group takes them one by one.
 func (c *course) rollNodeGroup(ctx workflow.Context, s step, move plan.Move) error {
 	from, to := spec.MinorOf(move.From), spec.MinorOf(move.To)
-	err := s.update(ctx, c.bounds.NodeGroup, act.StartNodeGroupRoll, move)
-	if !is(err, problem.Rejected) || move.CustomAMI || to-from < 2 {
-		return err
+	refusal := s.update(ctx, c.bounds.NodeGroup, act.StartNodeGroupRoll, move)
+	if !is(refusal, problem.Rejected) || move.CustomAMI || to-from < 2 {
+		return refusal
 	}
 	for v := from + 1; v < to; v++ {
 		between := plan.Move{Resource: move.Resource, From: (v - 1).String(), To: v.String(), Force: move.Force}
-		if err := s.update(ctx, c.bounds.NodeGroup, act.StartNodeGroupRoll, between); err != nil {
+		err := s.update(ctx, c.bounds.NodeGroup, act.StartNodeGroupRoll, between)
+		if v == from+1 && is(err, problem.Rejected) {
+			return refusal // The stride was not the cause, and EKS may refuse any version but the cluster's.
+		}
+		if err != nil {
 			return err
 		}
 		if err := c.safePoint(ctx); err != nil {

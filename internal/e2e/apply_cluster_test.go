@@ -105,6 +105,12 @@ tags: {team: shop}`
 	require.ElementsMatch(t, []string{"sg-1", "sg-2"}, cluster.ResourcesVpcConfig.SecurityGroupIds)
 	require.Equal(t, "shop", cluster.Tags["team"])
 	w.writesNothing(func() { w.apply(file).exits(0).says("Nothing to do") })
+
+	noOp := w.fault(scenario.Fault{
+		Kind: scenario.Error, Operation: "UpdateClusterConfig", Status: 400, Code: "InvalidParameterException", Message: "Cluster is already at the desired configuration",
+	})
+	w.apply("resourcesVpcConfig: {endpointPrivateAccess: false}").exits(0)
+	require.Equal(t, 1, noOp.hits(), "EKS's word counts over a description that lags")
 }
 
 func TestWorkloadsTiedToTheVersionWaitForTheControlPlane(t *testing.T) {

@@ -43,3 +43,11 @@ func TestNarrowingTheEndpointGoesLast(t *testing.T) {
 	require.Equal(t, []string{tags, endpoint}, titles(narrowed))
 	require.Equal(t, "lock-out", narrowed.Findings[0].Check)
 }
+
+func TestPreflightIsToldOfAFileThatReplacesAL2(t *testing.T) {
+	old := plan.Held[spec.NodeGroup]{ID: "web", Status: "ACTIVE", Spec: spec.NodeGroup{Name: "web", Version: 32, NodeShape: spec.NodeShape{AMIType: "AL2_x86_64"}}}
+	live := plan.Live{State: cluster(32), Exists: true, Groups: []plan.Held[spec.NodeGroup]{old}}
+	live.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 32, Status: "ACTIVE", AMIType: "AL2_x86_64", Held: old}}
+	require.True(t, planOf(t, `{"nodeGroups":[{"name":"web","amiType":"AL2023_x86_64_STANDARD"}]}`, live).Upgrade.Reach.ReplacesAL2)
+	require.False(t, planOf(t, `{"nodeGroups":[{"name":"web"}]}`, live).Upgrade.Reach.ReplacesAL2)
+}

@@ -22,6 +22,9 @@ const (
 	CheckSkew     = "kubelet-skew"
 )
 
+// InsightObject begins the object of a finding that is one of EKS's insights.
+const InsightObject = "insight "
+
 // Finding is something that a person should know before the run starts.
 type Finding struct {
 	Check    string   `json:"check"`

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -40,8 +41,14 @@ func (r Reach) Drains(node Node) bool {
 	return slices.Contains(r.Kinds, node.Kind)
 }
 
+func (r Reach) waives(prefix string) bool {
+	return slices.ContainsFunc(r.Waivers, func(waiver string) bool { return strings.HasPrefix(waiver, prefix) })
+}
+
 func (u *upgrading) reach() Reach {
 	r := Reach{From: u.Upgrade.From, To: u.Upgrade.To, ReplacesAL2: u.ReplaceAL2, Waivers: slices.Concat(u.Waive, u.Progress.Waived)}
+	// An apply replaces a group by its file, and not by that option.
+	r.ReplacesAL2 = r.ReplacesAL2 || slices.ContainsFunc(u.state.NodeGroups, func(g NodeGroup) bool { return g.leaving && g.onAL2() })
 	for _, addon := range u.state.Addons {
 		r.Addons = append(r.Addons, addon.Name)
 	}

@@ -3,14 +3,12 @@ package plan
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/text"
 )
 
 const (
@@ -175,14 +173,9 @@ func (u *upgrading) lowerAddon(addon Addon, past Past) {
 // settleInsights sends force only for what a person has waived. The preflight still holds the rest against the run.
 func (u *upgrading) settleInsights() {
 	reach, hops := &u.Upgrade.Reach, u.Upgrade.Hops
-	waived := func(check string) bool {
-		return slices.ContainsFunc(reach.Waivers, func(w string) bool { return strings.HasPrefix(w, check+":") })
-	}
-	excused := waived(CheckSkew) || waived(checkAddonVersion)
+	excused := reach.waives(CheckSkew+":") || reach.waives(checkAddonVersion+":")
 	reach.Mending = excused || hops[0].ControlPlane == nil
 	if move := hops[len(hops)-1].ControlPlane; move != nil {
-		move.Force = excused || waived(CheckInsights)
+		move.Force = excused || reach.waives(CheckInsights+":")
 	}
 }
-
-func (g NodeGroup) issues() string { return text.Some(g.Held.Issues, 3) }

@@ -126,6 +126,12 @@ func (u *upgrading) route() {
 	u.addFargate()
 	u.addSelfReplacing()
 	u.finish(earlier)
+	// Where EKS enforces its insights, a waiver of one would be of no use without force. The preflight still holds the rest.
+	for _, hop := range u.Upgrade.Hops {
+		if hop.ControlPlane != nil {
+			hop.ControlPlane.Force = u.Upgrade.Reach.waives(CheckInsights + ":" + InsightObject)
+		}
+	}
 }
 
 // finish drops a first hop that has nothing to do, and applies waivers to the findings from an index on.

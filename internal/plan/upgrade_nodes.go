@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
 )
 
 const (
@@ -130,9 +131,22 @@ func (u *upgrading) orSkip(group string, at spec.Version) string {
 	return u.either(", or skip it with --skip-node-group "+group, fmt.Sprintf(", or hold it with version: %q in the file", at))
 }
 
+// stopsUpdates is true of every health issue but those that EKS's refusal names as tolerated.
+func stopsUpdates(issue string) bool {
+	code, _, _ := strings.Cut(issue, ":")
+	return !slices.Contains([]string{
+		"AsgInstanceLaunchFailures", "InstanceLimitExceeded", "InsufficientFreeAddresses", "ClusterUnreachable", "Ec2LaunchTemplateVersionMismatch",
+	}, code)
+}
+
+func (g NodeGroup) issues() string { return text.Some(g.Held.Issues, 3) }
+
 func (u *upgrading) canRoll(group NodeGroup, at spec.Version, template string) bool {
 	object, target, orSkip := Resource{Part: NodeGroupPart, Name: group.Name}.String(), u.Upgrade.To, u.orSkip(group.Name, at)
-	if group.Status == "DEGRADED" {
+	if group.Status == "DEGRADED" && slices.ContainsFunc(group.Held.Issues, stopsUpdates) {
+		// The roll stays in the plan, so that a waiver has it tried.
+		u.find(Blocker, checkGroupHealth, object, "repair or replace the group"+orSkip, "it is DEGRADED in a way that EKS will not update: %s", group.issues())
+	} else if group.Status == "DEGRADED" {
 		u.find(Warning, checkGroupHealth, object, "repair it first, since its roll may fail", "it is DEGRADED: %s", group.issues())
 	}
 	switch {

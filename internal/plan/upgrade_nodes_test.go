@@ -102,3 +102,23 @@ func TestWaiverCoversOneFinding(t *testing.T) {
 	request.Waive = []string{"node-group-ami:node group a", "webhook:node group ab"}
 	require.Equal(t, []string{"blocker node-group-ami:node group ab"}, checksOf(planned(t, request, state).Blockers()))
 }
+
+func TestDegradedGroupBlocksOnlyWhereEKSWouldRefuseItsRoll(t *testing.T) {
+	for issue, want := range map[string]string{
+		"AsgInstanceLaunchFailures: no capacity":    "warning node-group-health:node group web",
+		"Ec2LaunchTemplateNotFound: it was deleted": "blocker node-group-health:node group web",
+	} {
+		state := cluster(33)
+		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, Status: "DEGRADED", Held: plan.Held[spec.NodeGroup]{Issues: []string{issue}}}}
+		p := planned(t, plan.UpgradeRequest{Version: 34}, state)
+		require.Equal(t, []string{want}, checksOf(p.Findings))
+		require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, nodeMoves(p), "a waiver has the roll tried")
+	}
+}
+
+func TestUpgradeIsForcedOnlyPastAWaivedInsight(t *testing.T) {
+	for waiver, forced := range map[string]bool{"eks-insights:insight Deprecated APIs": true, "eks-insights:cluster": false, "webhook:insight x": false} {
+		request := plan.UpgradeRequest{Version: 34, Progress: plan.Progress{Waived: []string{waiver}}}
+		require.Equal(t, forced, planned(t, request, cluster(33)).Upgrade.Hops[0].ControlPlane.Force, waiver)
+	}
+}

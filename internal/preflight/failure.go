@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/smithy-go"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,15 +32,11 @@ func failureOf(err error) failure {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		return failureOfStatus(int(status.ErrStatus.Code))
 	}
-	reply, answered := errors.AsType[smithy.APIError](err)
-	if !answered || retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err) == aws.TrueTernary {
+	switch _, answered := errors.AsType[smithy.APIError](err); {
+	case !answered, cloud.IsThrottled(err), cloud.IsBadCredentials(err):
 		return transient
-	}
-	switch strings.TrimSuffix(reply.ErrorCode(), "Exception") {
-	case "AccessDenied", "UnauthorizedOperation":
+	case cloud.IsDenied(err):
 		return denied
-	case "ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch", "InvalidSignature", "RequestExpired", "AuthFailure":
-		return transient
 	}
 	if response, ok := errors.AsType[*awshttp.ResponseError](err); ok {
 		return failureOfStatus(response.HTTPStatusCode())

@@ -72,7 +72,7 @@ func judgeInsight(insight types.InsightSummary, reach plan.Reach) (finding plan.
 	case status.Status == types.InsightStatusValueError:
 		severity = plan.Blocker
 	}
-	finding = find(severity, "insight "+name, "see the insight in the EKS console", "its status is %s", status.Status)
+	finding = find(severity, plan.InsightObject+name, "see the insight in the EKS console", "its status is %s", status.Status)
 	if reason := quoted(aws.ToString(status.Reason)); reason != "" {
 		finding.Message += ": " + reason
 	}
