@@ -95,13 +95,7 @@ func (t *teardown) guard(ctx workflow.Context) error {
 	if in.StripFinalizers {
 		t.stripAfter = t.bounds.Finalizer.Limit
 	}
-	t.status.Cluster.Account = "" // It is compared here, where a mismatch is a refusal.
-	found, err := t.findCluster(ctx, func(found activities.Found) error {
-		if in.Cluster.Account != "" && in.Cluster.Account != found.Account {
-			return problem.New(problem.Refused, "cluster.account: expected %s, but the worker acts as %s in account %s", in.Cluster.Account, found.Principal, found.Account)
-		}
-		return nil
-	})
+	found, err := t.findCluster(ctx, func(activities.Found) error { return nil })
 	t.reached = fmt.Sprintf("There is no cluster %s in %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
 	if found.Identity.ARN != "" {
 		t.reached = fmt.Sprintf("Cluster %s is gone from %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)

@@ -127,7 +127,7 @@ func (p *Pool) Session(ctx context.Context, ref spec.ClusterRef, name string) (*
 		p.sessions.Add(key, session)
 	}
 	if ref.Account != "" && ref.Account != session.Account {
-		return nil, problem.New(problem.BadInput,
+		return nil, problem.New(problem.Refused,
 			"cluster.account: expected %s, but the worker acts as %s in account %s; correct the account, or assume a role in it",
 			ref.Account, session.Principal, session.Account)
 	}

@@ -33,13 +33,10 @@ func TestBadInputIsRefusedThroughBothDoors(t *testing.T) {
 		{name: "unknown field", flags: "NAME --to 1.34 --dryrun", input: cluster + `,"version":"1.34","dryrun":true`, want: []string{"unknown", "dryrun"}},
 		{name: "unknown add-on", flags: "NAME --to 1.34 --skip-addon kubeproxy", input: cluster + `,"version":"1.34","addons":{"kubeproxy":{"skip":true}}`,
 			want: []string{"no such managed add-on", "kube-proxy"}},
-		{name: "wrong account", flags: "NAME --to 1.34 --account 012345678901",
-			input: `"cluster":{"name":"NAME","region":"us-west-2","account":"012345678901"},"version":"1.34"`,
-			want:  []string{"expected 012345678901", "in account " + account}},
 		{name: "no credentials", worker: map[string]string{"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, want: []string{"no usable AWS credentials"}},
 		{name: "wrong credentials", worker: map[string]string{"AWS_SECRET_ACCESS_KEY": "wrong"}, want: []string{"does not accept the worker's credentials"}},
 		{name: "no access to Kubernetes", worker: map[string]string{"AWS_ACCESS_KEY_ID": stranger.AccessKeyID, "AWS_SECRET_ACCESS_KEY": stranger.SecretAccessKey},
-			want: []string{"does not know " + stranger.ARN, "aws eks create-access-entry"}},
+			want: []string{"does not know " + stranger.ARN, "aws eks create-access-entry", "the role's path"}},
 		{name: "no route to Kubernetes", fault: scenario.KubeRefuse, flags: "NAME --to 1.34 --timeout connect=1s",
 			input: cluster + `,"version":"1.34","timeouts":{"connect":"1s"}`, want: []string{"cannot reach the Kubernetes API"}},
 	} {
@@ -61,6 +58,8 @@ func TestBadInputIsRefusedThroughBothDoors(t *testing.T) {
 			require.Empty(t, w.writes())
 		})
 	}
+	shared.upgrade("1.34", "--yes", "--account", "012345678901").exits(3).says("expected 012345678901", "in account "+account, "Nothing was changed")
+	require.Empty(t, shared.writes())
 }
 
 func TestMissingPermissionFailsAtOnce(t *testing.T) {

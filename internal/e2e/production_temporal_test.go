@@ -79,9 +79,9 @@ func TestRunOverMutualTLSShowsInTheMetrics(t *testing.T) {
 	w.fault(scenario.Fault{Kind: scenario.Throttle, Operation: "DescribeCluster", Times: 1})
 	w.fault(scenario.Fault{Kind: scenario.FailOperation, Cluster: w.name, Operation: "UpdateNodegroupVersion", Code: "NodeCreationFailure", Times: 1})
 	w.upgrade("1.34", "--yes").exits(4)
-	w.upgrade("1.34", "--dry-run", "--account", farAccount).exits(2)
-	w.upgrade("1.34", "--yes", "--account", farAccount).exits(2)
-	const failed = `eksflow_runs_recently_failed{outcome="badInput",workflow_type="UpgradeCluster"} 1`
+	w.upgrade("1.34", "--dry-run", "--account", farAccount).exits(3)
+	w.upgrade("1.34", "--yes", "--account", farAccount).exits(3)
+	const failed = `eksflow_runs_recently_failed{outcome="refused",workflow_type="UpgradeCluster"} 1`
 	first.awaitMetrics(blocked+"1", failed,
 		`eksflow_aws_calls_total{operation="UpdateNodegroupVersion",result="ok",service="EKS"} 1`,
 		`eksflow_aws_calls_total{operation="DescribeCluster",result="throttled",service="EKS"} 1`,
