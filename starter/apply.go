@@ -3,17 +3,13 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"reflect"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/eksflow/eksflow/internal/clusterfile"
 	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/strict"
 	"github.com/eksflow/eksflow/internal/temporalconn"
-	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -78,9 +74,6 @@ func (a *app) applyCommand() *cobra.Command {
 				return err
 			}
 			in.MarkEncrypted() // Loading has dealt with literal secrets.
-			if err := in.Validate(); err != nil {
-				return inFlagTerms(err)
-			}
 			return a.launch(command.Context(), request{
 				verb: "apply", workflow: workflows.ApplyClusterType, goal: workflows.ApplyGoal(in), cluster: in.Spec.Ref(), input: in, flags: run,
 			})
@@ -92,80 +85,4 @@ func (a *app) applyCommand() *cobra.Command {
 	how.add(command.Flags())
 	how.addForHops(command.Flags())
 	return command
-}
-
-func (a *app) validateCommand() *cobra.Command {
-	var file fileFlags
-	command := &cobra.Command{
-		Use: "validate -f FILE", Short: "Check a cluster or fleet file, and the local files that it names, offline", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			read, err := file.read()
-			if err != nil {
-				return err
-			}
-			if read.IsFleet() {
-				return a.validateFleet(file.path, read)
-			}
-			loaded, err := file.load(command.Context(), read)
-			switch {
-			case err != nil:
-				return err
-			case a.wantsJSON():
-				return a.printJSON(struct {
-					Spec spec.Cluster `json:"spec"`
-				}{loaded})
-			}
-			a.print("%s is valid: cluster %s in %s, with %s, %s and %s.", file.path, loaded.Name, loaded.Region,
-				text.Count(len(loaded.NodeGroups), "node group"), text.Count(len(loaded.Addons), "add-on"), text.Count(len(loaded.Items()), "Kubernetes item"))
-			return nil
-		},
-	}
-	file.add(command.Flags())
-	return command
-}
-
-func (a *app) schemaCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "schema", Short: "Print the JSON Schema of a cluster file, for editors", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return a.printJSON(strict.SchemaOf(reflect.TypeFor[spec.Cluster](), "eksflow cluster file"))
-		},
-	}
-}
-
-func (a *app) importCommand() *cobra.Command {
-	var cluster clusterFlags
-	command := &cobra.Command{
-		Use: "import NAME", Short: "Print the file for a live cluster", Args: oneName,
-		Example: "  eksflow import shop > cluster.yaml",
-		RunE: func(command *cobra.Command, args []string) (err error) {
-			var in workflows.ImportInput
-			if in.Cluster, err = cluster.ref(command.Context(), args[0]); err != nil {
-				return err
-			}
-			if err := in.Validate(); err != nil {
-				return inFlagTerms(err)
-			}
-			return a.launch(command.Context(), request{
-				verb: "import", workflow: workflows.ImportClusterType, goal: workflows.ImportGoal(in), cluster: in.Cluster, input: in,
-			})
-		},
-	}
-	cluster.add(command.Flags())
-	return command
-}
-
-// printSpec ends an import. Only the file goes to stdout.
-func (a *app) printSpec(s snapshot) error {
-	data, err := clusterfile.Marshal(*s.Spec)
-	if err == nil {
-		_, err = a.stdout.Write(data)
-	}
-	if err != nil {
-		return failed(fmt.Errorf("write the file: %w", err))
-	}
-	for _, item := range s.Attention {
-		a.say("Needs attention: %s", item)
-	}
-	return reported(exitCodeOf(s.Outcome))
 }

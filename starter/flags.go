@@ -102,3 +102,24 @@ func inFlagTerms(err error) error {
 	}
 	return err
 }
+
+// namedRunFlags are those of a command that starts a run on the cluster that it names.
+type namedRunFlags struct {
+	cluster clusterFlags
+	run     runFlags
+}
+
+func (f *namedRunFlags) add(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	f.cluster.add(flags)
+	f.run.add(flags)
+}
+
+func (f *namedRunFlags) read(ctx context.Context, name string) (spec.ClusterRef, spec.RunOptions, error) {
+	ref, err := f.cluster.ref(ctx, name)
+	if err != nil {
+		return ref, spec.RunOptions{}, err
+	}
+	options, err := f.run.options()
+	return ref, options, err
+}

@@ -10,8 +10,6 @@ import (
 
 	"github.com/eksflow/eksflow/internal/clusterfile"
 	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/strict"
-	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -20,12 +18,7 @@ func (a *app) fleetCommand() *cobra.Command {
 		Use: "fleet", Short: "Upgrade many clusters in stages", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(a.fleetUpgradeCommand(), a.skipCommand(), &cobra.Command{
-		Use: "schema", Short: "Print the JSON Schema of a fleet file, for editors", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return a.printJSON(strict.SchemaOf(reflect.TypeFor[spec.Fleet](), "eksflow fleet file"))
-		},
-	})
+	command.AddCommand(a.fleetUpgradeCommand(), a.skipCommand(), a.schemaCommand("fleet", reflect.TypeFor[spec.Fleet]()))
 	command.AddCommand(a.steerCommands()...)
 	return command
 }
@@ -54,9 +47,6 @@ func (a *app) fleetUpgradeCommand() *cobra.Command {
 			}
 			if in.Fleet, err = file.Fleet(); err != nil {
 				return err
-			}
-			if err := in.Validate(); err != nil {
-				return inFlagTerms(err)
 			}
 			return a.launch(command.Context(), request{
 				verb: "fleet", workflow: workflows.UpgradeFleetType, goal: workflows.FleetGoal(in), cluster: spec.ClusterRef{Name: in.Fleet.Name}, input: in, flags: run,
@@ -89,22 +79,4 @@ func (a *app) skipCommand() *cobra.Command {
 	})
 	command.Flags().StringVar(&skip.Cluster, "cluster", "", "the cluster, as `NAME`, REGION/NAME or ACCOUNT/REGION/NAME")
 	return command
-}
-
-func (a *app) validateFleet(path string, file clusterfile.File) error {
-	fleet, err := file.Fleet()
-	switch {
-	case err != nil:
-		return err
-	case a.wantsJSON():
-		return a.printJSON(struct {
-			Fleet spec.Fleet `json:"fleet"`
-		}{fleet})
-	}
-	clusters := 0
-	for _, stage := range fleet.Stages {
-		clusters += len(stage.Clusters)
-	}
-	a.print("%s is valid: fleet %s, with %s in %s.", path, fleet.Name, text.Count(clusters, "cluster"), text.Count(len(fleet.Stages), "stage"))
-	return nil
 }

@@ -29,7 +29,7 @@ const (
 type request struct {
 	verb, workflow, goal string
 	cluster              workflows.ClusterRef
-	input                any
+	input                interface{ Validate() error }
 	flags                runFlags
 }
 
@@ -49,8 +49,11 @@ func (r request) workflowID(taskQueue string) (string, error) {
 	return fmt.Sprintf("%s-%s-%x", r.verb, r.cluster.Name, sum[:6]), err
 }
 
-// launch starts a run, or attaches to the same request, and follows it.
+// launch checks a request, starts its run or attaches to it, and follows it.
 func (a *app) launch(ctx context.Context, r request) error {
+	if err := r.input.Validate(); err != nil {
+		return inFlagTerms(err)
+	}
 	if err := a.checkLocalQueues(r.input); err != nil {
 		return err
 	}
@@ -72,10 +75,14 @@ func (a *app) launch(ctx context.Context, r request) error {
 			return err
 		}
 	}
-	if r.flags.detach {
+	return a.followUnless(ctx, r.flags.detach, run, followOptions{prompt: true})
+}
+
+func (a *app) followUnless(ctx context.Context, detach bool, run runRef, options followOptions) error {
+	if detach {
 		return a.leave(run)
 	}
-	return a.follow(ctx, run, followOptions{prompt: true})
+	return a.follow(ctx, run, options)
 }
 
 func (a *app) start(ctx context.Context, r request) (run runRef, started bool, err error) {

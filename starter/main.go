@@ -9,12 +9,14 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"reflect"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/client"
 
 	"github.com/eksflow/eksflow/internal/buildinfo"
+	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/temporalconn"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows"
@@ -65,9 +67,10 @@ func (a *app) command() *cobra.Command {
 	root.PersistentFlags().BoolVar(&a.local, "local", false, "use a Temporal server and a worker that run in the background here; also $"+localVariable+"=1")
 	root.PersistentFlags().StringVar(&a.summaryFile, "summary", "", "append a Markdown summary of the run to this `file` (default: $"+summaryVariable+")")
 	a.temporal.AddFlags(root.PersistentFlags(), workflows.DefaultTaskQueue)
-	root.AddCommand(a.workCommands()...)
-	root.AddCommand(a.importCommand(), a.validateCommand(), a.schemaCommand(), a.listCommand(), a.versionCommand())
-	root.AddCommand(a.reportCommand(), supervisorCommand())
+	root.AddCommand(a.upgradeCommand(), a.rollbackCommand(), a.applyCommand(), a.teardownCommand(), a.fleetCommand(), a.importCommand())
+	root.AddCommand(a.steerCommands()...)
+	root.AddCommand(a.validateCommand(), a.schemaCommand("cluster", reflect.TypeFor[spec.Cluster]()))
+	root.AddCommand(a.listCommand(), a.reportCommand(), a.versionCommand(), supervisorCommand())
 	return root
 }
 

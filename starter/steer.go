@@ -13,11 +13,6 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// workCommands start and steer runs.
-func (a *app) workCommands() []*cobra.Command {
-	return append(a.steerCommands(), a.upgradeCommand(), a.rollbackCommand(), a.applyCommand(), a.teardownCommand(), a.fleetCommand())
-}
-
 // steerCommands take a cluster's name or a fleet's.
 func (a *app) steerCommands() []*cobra.Command {
 	return []*cobra.Command{a.statusCommand(), a.watchCommand(), a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.cancelCommand()}
@@ -70,10 +65,7 @@ func (a *app) approveCommand() *cobra.Command {
 			return err
 		}
 		a.say("Approved run %s", run.WorkflowID)
-		if detach {
-			return a.leave(run.runRef)
-		}
-		return a.follow(ctx, run.runRef, followOptions{})
+		return a.followUnless(ctx, detach, run.runRef, followOptions{})
 	})
 	command.Flags().StringVar(&planHash, "plan-hash", "", "approve only if the plan has this `hash`")
 	command.Flags().BoolVar(&detach, "detach", false, "approve and return")
@@ -121,10 +113,7 @@ func (a *app) resumeCommand() *cobra.Command {
 			return err
 		}
 		a.say("Resumed run %s", run.WorkflowID)
-		if detach {
-			return a.leave(run.runRef)
-		}
-		return a.follow(ctx, run.runRef, followOptions{prompt: true})
+		return a.followUnless(ctx, detach, run.runRef, followOptions{prompt: true})
 	})
 	flags := command.Flags()
 	flags.StringSliceVar(&word.ForceNodeGroups, "force-node-group", nil, forceUsage)
@@ -166,10 +155,7 @@ func (a *app) cancelCommand() *cobra.Command {
 			return failed(fmt.Errorf("cancel: %w", err))
 		}
 		a.say("Cancelling run %s", run.WorkflowID)
-		if detach {
-			return a.leave(run.runRef)
-		}
-		return a.follow(ctx, run.runRef, followOptions{cancelling: true})
+		return a.followUnless(ctx, detach, run.runRef, followOptions{cancelling: true})
 	})
 	command.Flags().BoolVar(&detach, "detach", false, "ask for the cancel and return")
 	return command

@@ -9,9 +9,8 @@ import (
 
 func (a *app) teardownCommand() *cobra.Command {
 	var (
-		in      workflows.TeardownInput
-		cluster clusterFlags
-		run     runFlags
+		in     workflows.TeardownInput
+		common namedRunFlags
 	)
 	command := &cobra.Command{
 		Use:   "teardown NAME --confirm NAME",
@@ -21,27 +20,19 @@ func (a *app) teardownCommand() *cobra.Command {
 		Example: "  eksflow teardown shop --dry-run\n  eksflow teardown shop --confirm shop --volumes delete",
 		Args:    oneName,
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			if in.Cluster, err = cluster.ref(command.Context(), args[0]); err != nil {
+			if in.Cluster, in.RunOptions, err = common.read(command.Context(), args[0]); err != nil {
 				return err
-			}
-			if in.RunOptions, err = run.options(); err != nil {
-				return err
-			}
-			if err := in.Validate(); err != nil {
-				return inFlagTerms(err)
 			}
 			return a.launch(command.Context(), request{
-				verb: "teardown", workflow: workflows.TeardownClusterType, goal: workflows.TeardownGoal(in), cluster: in.Cluster, input: in, flags: run,
+				verb: "teardown", workflow: workflows.TeardownClusterType, goal: workflows.TeardownGoal(in), cluster: in.Cluster, input: in, flags: common.run,
 			})
 		},
 	}
 	flags := command.Flags()
-	flags.SortFlags = false
 	flags.StringVar(&in.Confirm, "confirm", "", "the cluster's `NAME` again")
 	flags.StringVar((*string)(&in.Volumes), "volumes", string(spec.KeepVolumes), "keep, or delete those whose reclaim policy is Delete")
 	flags.BoolVar(&in.AWSOnly, "aws-only", false, "for a cluster beyond reach: skip Kubernetes, and keep every volume")
 	flags.BoolVar(&in.StripFinalizers, "strip-finalizers", false, "take off finalizers that do not clear within --timeout finalizer")
-	cluster.add(flags)
-	run.add(flags)
+	common.add(flags)
 	return command
 }

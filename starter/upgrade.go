@@ -9,10 +9,9 @@ import (
 
 func (a *app) upgradeCommand() *cobra.Command {
 	var (
-		in      workflows.UpgradeInput
-		cluster clusterFlags
-		run     runFlags
-		how     upgradeFlags
+		in     workflows.UpgradeInput
+		common namedRunFlags
+		how    upgradeFlags
 	)
 	command := &cobra.Command{
 		Use:   "upgrade NAME --to VERSION",
@@ -22,30 +21,21 @@ func (a *app) upgradeCommand() *cobra.Command {
 		Example: "  eksflow upgrade shop --to 1.34 --dry-run\n  eksflow upgrade shop --to 1.34 --plan-hash 5b1f0c9e2d7a4c83",
 		Args:    oneName,
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			ctx := command.Context()
-			if in.Cluster, err = cluster.ref(ctx, args[0]); err != nil {
-				return err
-			}
-			if in.RunOptions, err = run.options(); err != nil {
+			if in.Cluster, in.RunOptions, err = common.read(command.Context(), args[0]); err != nil {
 				return err
 			}
 			if in.UpgradeOptions, err = how.options(); err != nil {
 				return err
 			}
-			if err := in.Validate(); err != nil {
-				return inFlagTerms(err)
-			}
-			return a.launch(ctx, request{
+			return a.launch(command.Context(), request{
 				verb: "upgrade", workflow: workflows.UpgradeClusterType, goal: workflows.UpgradeGoal(in),
-				cluster: in.Cluster, input: in, flags: run,
+				cluster: in.Cluster, input: in, flags: common.run,
 			})
 		},
 	}
 	flags := command.Flags()
-	flags.SortFlags = false
 	flags.TextVar(&in.Version, "to", spec.Version(0), "Kubernetes `version` to reach, such as 1.34")
-	cluster.add(flags)
-	run.add(flags)
+	common.add(flags)
 	how.add(flags)
 	how.addForHops(flags)
 	flags.BoolVar(&how.replaceAL2, "replace-al2", false, "replace AL2 node groups with AL2023 ones, where the version needs it")
@@ -54,10 +44,9 @@ func (a *app) upgradeCommand() *cobra.Command {
 
 func (a *app) rollbackCommand() *cobra.Command {
 	var (
-		in      workflows.RollbackInput
-		cluster clusterFlags
-		run     runFlags
-		how     upgradeFlags
+		in     workflows.RollbackInput
+		common namedRunFlags
+		how    upgradeFlags
 	)
 	command := &cobra.Command{
 		Use:   "rollback NAME",
@@ -67,29 +56,20 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Example: "  eksflow rollback shop --dry-run",
 		Args:    oneName,
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			ctx := command.Context()
-			if in.Cluster, err = cluster.ref(ctx, args[0]); err != nil {
-				return err
-			}
-			if in.RunOptions, err = run.options(); err != nil {
+			if in.Cluster, in.RunOptions, err = common.read(command.Context(), args[0]); err != nil {
 				return err
 			}
 			if in.UpgradeOptions, err = how.options(); err != nil {
 				return err
 			}
-			if err := in.Validate(); err != nil {
-				return inFlagTerms(err)
-			}
-			return a.launch(ctx, request{
+			return a.launch(command.Context(), request{
 				verb: "rollback", workflow: workflows.RollbackClusterType, goal: workflows.RollbackGoal(in),
-				cluster: in.Cluster, input: in, flags: run,
+				cluster: in.Cluster, input: in, flags: common.run,
 			})
 		},
 	}
 	flags := command.Flags()
-	flags.SortFlags = false
-	cluster.add(flags)
-	run.add(flags)
+	common.add(flags)
 	how.add(flags)
 	return command
 }

@@ -162,3 +162,24 @@ func refusal(blockers []plan.Finding) error {
 	}
 	return problem.New(problem.Refused, "the plan is blocked:%s", lines.String())
 }
+
+// noteFindings keeps a later plan's findings with the approved plan's, and records each waiver that is used.
+func (r *run) noteFindings(ctx workflow.Context, findings []plan.Finding) {
+	const most = 400
+	s := &r.status
+	for _, f := range findings {
+		if i := slices.IndexFunc(s.Plan.Findings, func(known plan.Finding) bool { return known.Check == f.Check && known.Object == f.Object }); i >= 0 {
+			s.Plan.Findings[i] = f
+		} else if len(s.Plan.Findings) < most || f.Stops() {
+			s.Plan.Findings = append(s.Plan.Findings, f)
+		}
+		if !f.Waived || slices.ContainsFunc(s.Waivers, func(w Waiver) bool { return w.Waiver == f.Waiver }) {
+			continue
+		}
+		waiver := Waiver{Waiver: f.Waiver, Message: f.Message, Via: "request", At: workflow.Now(ctx)}
+		if i := slices.IndexFunc(s.Interventions, func(in Intervention) bool { return slices.Contains(in.Waive, f.Waiver) }); i >= 0 {
+			waiver.Via, waiver.By, waiver.At = s.Interventions[i].Via, s.Interventions[i].By, s.Interventions[i].At
+		}
+		s.Waivers = append(s.Waivers, waiver)
+	}
+}

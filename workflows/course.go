@@ -52,14 +52,18 @@ func (r *run) newCourse(manner spec.Manner, order func(*course, plan.Hop) []stag
 }
 
 // plannedBy is a course's planner where one activity makes the whole plan.
-func (r *run) plannedBy(activity any, request plan.UpgradeRequest) func(workflow.Context, step, plan.Progress) (*plan.Plan, error) {
-	return func(ctx workflow.Context, s step, progress plan.Progress) (p *plan.Plan, err error) {
+func plannedBy(activity any, request plan.UpgradeRequest) func(workflow.Context, step, plan.Progress) (*plan.Plan, error) {
+	return func(ctx workflow.Context, s step, progress plan.Progress) (*plan.Plan, error) {
 		request.Progress = progress
-		if err := s.call(ctx, awsRead, r.bounds.Read, activity, request).Get(ctx, &p); err != nil {
-			return nil, err
-		}
-		return p, s.preflight(ctx, p)
+		return s.planAndCheck(ctx, activity, request)
 	}
+}
+
+func (s step) planAndCheck(ctx workflow.Context, activity any, args ...any) (p *plan.Plan, err error) {
+	if err := s.call(ctx, awsRead, s.run.bounds.Read, activity, args...).Get(ctx, &p); err != nil {
+		return nil, err
+	}
+	return p, s.preflight(ctx, p)
 }
 
 // preflight adds the checks' findings to a plan that moves anything.

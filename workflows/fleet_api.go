@@ -75,3 +75,10 @@ func (s *StageStatus) Summary() string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+func (c *FleetCluster) label() string {
+	if c.Account == "" {
+		return c.Region + "/" + c.Name
+	}
+	return c.Account + "/" + c.Region + "/" + c.Name
+}

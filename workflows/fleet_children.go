@@ -168,16 +168,6 @@ func (f *fleet) steer(ctx workflow.Context, row *FleetCluster, future workflow.C
 	}
 }
 
-// ResultIn finds the Result in the error of a run that failed or was cancelled.
-func ResultIn(err error) (result Result, found bool) {
-	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.HasDetails() {
-		found = failure.Details(&result) == nil
-	} else if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok && cancelled.HasDetails() {
-		found = cancelled.Details(&result) == nil
-	}
-	return result, found
-}
-
 func (f *fleet) upgradeInput(m member) UpgradeInput {
 	file := f.in.Fleet
 	return UpgradeInput{

@@ -10,13 +10,6 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-func (c *FleetCluster) label() string {
-	if c.Account == "" {
-		return c.Region + "/" + c.Name
-	}
-	return c.Account + "/" + c.Region + "/" + c.Name
-}
-
 func (f *fleet) listenForSkips(ctx workflow.Context) error {
 	return steerable(ctx, SkipName, `Leave one cluster out. One that is being upgraded stops at its next safe point. Input: {"cluster": "NAME", "by": "..."}`, f.ignore,
 		func(skip Skip) error {

@@ -13,8 +13,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// LockID is the workflow ID whose one open run is the lock on a cluster.
-func LockID(cluster ClusterRef) string {
+// lockID is the workflow ID whose one open run is the lock on a cluster.
+func lockID(cluster ClusterRef) string {
 	return fmt.Sprintf("eksflow/%s/%s/%s", cluster.Account, cluster.Region, cluster.Name)
 }
 
@@ -39,7 +39,7 @@ func (r *run) checkUnlocked(ctx workflow.Context, s step) error {
 
 func (r *run) findHolder(ctx workflow.Context, s step) error {
 	r.status.Holder = nil
-	return s.schedule(ctx, awsRead, r.bounds.Read, "See whether another run holds the cluster", act.FindLockHolder, LockID(r.status.Cluster)).
+	return s.schedule(ctx, awsRead, r.bounds.Read, "See whether another run holds the cluster", act.FindLockHolder, lockID(r.status.Cluster)).
 		Get(ctx, &r.status.Holder)
 }
 
@@ -72,7 +72,7 @@ func (r *run) lock(ctx workflow.Context) error {
 func (r *run) startLock(ctx workflow.Context) error {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	lockCtx := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID:        LockID(r.status.Cluster),
+		WorkflowID:        lockID(r.status.Cluster),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_TERMINATE,
 		StaticSummary:     summaryOf("Lock on cluster " + r.status.Cluster.Name),
 		StaticDetails:     "Keeps other runs off the cluster. It always ends as Terminated, when the run that holds it closes.",
@@ -91,7 +91,7 @@ func (r *run) queue(ctx workflow.Context, s step, deadline time.Time) error {
 	}
 	s.waitFor(ctx, "run "+r.status.Holder.WorkflowID+" to release the cluster", left)
 	r.enter(ctx, Queued)
-	err := s.schedule(ctx, awsWait, spec.Bound{Name: "lock", Limit: left}, "Queue for the cluster", act.AwaitLockRelease, LockID(r.status.Cluster)).Get(ctx, nil)
+	err := s.schedule(ctx, awsWait, spec.Bound{Name: "lock", Limit: left}, "Queue for the cluster", act.AwaitLockRelease, lockID(r.status.Cluster)).Get(ctx, nil)
 	if is(err, problem.TimedOut) {
 		return r.lockedOut()
 	}

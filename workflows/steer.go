@@ -1,8 +1,6 @@
 package workflows
 
 import (
-	"time"
-
 	"go.temporal.io/sdk/workflow"
 )
 
@@ -46,7 +44,8 @@ func (r *run) ignore(ctx workflow.Context, name string, reason error) {
 	r.show(ctx)
 }
 
-// await is false if the time ran out first.
-func await(ctx workflow.Context, limit time.Duration, summary string, met func() bool) (bool, error) {
-	return workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{Timeout: limit, TimerOptions: workflow.TimerOptions{Summary: summaryOf(summary)}}, met)
+func (r *run) intervene(ctx workflow.Context, what Intervention) {
+	what.At = workflow.Now(ctx)
+	r.status.Interventions = append(r.status.Interventions, what)
+	r.show(ctx)
 }

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -125,11 +126,7 @@ func (t *teardown) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err err
 
 // protectAgain covers volumes that were made while the stages before ran.
 func (t *teardown) protectAgain(ctx workflow.Context, s step) error {
-	policy := spec.KeepVolumes
-	if t.in.Volumes == spec.DeleteVolumes {
-		policy = spec.DeleteVolumes
-	}
-	return s.write(ctx, kubernetesWrite, t.bounds.Item, act.ProtectVolumes, nil, policy)
+	return s.write(ctx, kubernetesWrite, t.bounds.Item, act.ProtectVolumes, nil, cmp.Or(t.in.Volumes, spec.KeepVolumes))
 }
 
 func (t *teardown) deleteFinalized(ctx workflow.Context, s step, _ struct{}) error {

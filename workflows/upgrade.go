@@ -24,7 +24,7 @@ func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
 		cluster: in.Cluster, options: in.RunOptions, invalid: in.Validate(), stage: rollout.Stage,
 		steps: func(ctx workflow.Context, r *run) error {
 			c := r.newCourse(in.Manner, (*course).upgradeOrder)
-			c.plan = r.plannedBy(act.PlanUpgrade, plan.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
+			c.plan = plannedBy(act.PlanUpgrade, plan.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
 			c.windows, c.rollout, c.progress.Offers = in.Windows, in.Version, rollout.Offers
 			if err := c.agreeAndFollow(ctx); err != nil || !r.inFleet || !in.DryRun || r.status.HasChanges {
 				return err
@@ -58,7 +58,7 @@ func RollbackCluster(ctx workflow.Context, in RollbackInput) (*Result, error) {
 		goal: RollbackGoal(in), cluster: in.Cluster, options: in.RunOptions, invalid: in.Validate(),
 		steps: func(ctx workflow.Context, r *run) error {
 			c := r.newCourse(in.Manner, (*course).rollbackOrder)
-			c.plan = r.plannedBy(act.PlanRollback, plan.UpgradeRequest{UpgradeOptions: in.UpgradeOptions})
+			c.plan = plannedBy(act.PlanRollback, plan.UpgradeRequest{UpgradeOptions: in.UpgradeOptions})
 			err := c.agreeAndFollow(ctx)
 			if err == nil {
 				r.reached = fmt.Sprintf("Cluster %s is back on %s", in.Cluster.Name, r.status.Plan.Upgrade.To)

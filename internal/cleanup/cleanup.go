@@ -89,7 +89,7 @@ func (c *Cleaner) remove(ctx context.Context, objects []*kube.Object) error {
 		ref := manifest.RefOf(object)
 		if seen := c.deleted[ref.Key()]; !slices.Contains(seen, object.GetUID()) {
 			if len(seen) > maxReturns {
-				return CameBack(object)
+				return cameBack(object)
 			}
 			c.deleted[ref.Key()] = append(seen, object.GetUID())
 		}
@@ -107,8 +107,8 @@ func (c *Cleaner) remove(ctx context.Context, objects []*kube.Object) error {
 	return problem.Await("%s to be gone", text.Some(lingering, 5))
 }
 
-// CameBack halts a teardown that something is working against.
-func CameBack(object *kube.Object) error {
+// cameBack halts a teardown that something is working against.
+func cameBack(object *kube.Object) error {
 	return problem.New(problem.Failed, "%s comes back after it is deleted. It is made by %s. Stop that, then run again", manifest.RefOf(object), ownerOf(object))
 }
 

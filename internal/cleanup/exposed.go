@@ -48,7 +48,7 @@ func (c *Cleaner) Unexpose(ctx context.Context) error {
 func (c *Cleaner) CheckUnexposed(ctx context.Context) error {
 	routes, services, err := c.exposed(ctx)
 	if back := slices.Concat(routes, services); err == nil && len(back) > 0 {
-		return CameBack(back[0])
+		return cameBack(back[0])
 	}
 	return err
 }

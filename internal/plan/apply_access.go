@@ -16,8 +16,8 @@ const (
 	giveAdmin    = "give it an access entry with " + adminPolicy + " in cluster scope"
 )
 
-// IsAdmin is true of an entry that may do anything, whatever the cluster's own roles say.
-func IsAdmin(entry spec.AccessEntry) bool {
+// isAdmin is true of an entry that may do anything, whatever the cluster's own roles say.
+func isAdmin(entry spec.AccessEntry) bool {
 	return slices.ContainsFunc(entry.AccessPolicies, func(p spec.AccessPolicy) bool {
 		return strings.HasSuffix(p.PolicyARN, "/"+adminPolicy) && p.AccessScope.Type == types.AccessScopeTypeCluster
 	})
@@ -28,7 +28,7 @@ func SamePrincipal(a, b string) bool { return spec.WithoutRolePath(a) == spec.Wi
 
 // GrantsAdmin is true if the file lets a principal in.
 func GrantsAdmin(entries []spec.AccessEntry, principal string) bool {
-	return slices.ContainsFunc(entries, func(e spec.AccessEntry) bool { return SamePrincipal(e.PrincipalARN, principal) && IsAdmin(e) })
+	return slices.ContainsFunc(entries, func(e spec.AccessEntry) bool { return SamePrincipal(e.PrincipalARN, principal) && isAdmin(e) })
 }
 
 func (a *applying) isUs(arn string) bool { return SamePrincipal(arn, a.live.Principal) }
@@ -75,7 +75,7 @@ func (a *applying) planEntry(want spec.AccessEntry, creatorIsAdmin bool) {
 		a.find(Blocker, checkImmutable, "access entry "+want.PrincipalARN, "put the old type back, or delete the entry first", "EKS cannot change its type from %s to %s", have.Type, end.Type)
 	}
 	// An entry overrides aws-auth, so even a new one can take access away.
-	keepsAccess := IsAdmin(end) || creatorIsAdmin && want.AccessPolicies == nil ||
+	keepsAccess := isAdmin(end) || creatorIsAdmin && want.AccessPolicies == nil ||
 		held != nil && end.Username == have.Username && covers(end.KubernetesGroups, have.KubernetesGroups) && len(Diff(end.AccessPolicies, have.AccessPolicies)) == 0
 	if a.isUs(want.PrincipalARN) && !keepsAccess {
 		a.lockOut("add "+adminPolicy+" in cluster scope to the entry", "this access entry")

@@ -7,8 +7,6 @@ import (
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/strict"
-	"github.com/eksflow/eksflow/internal/text"
 )
 
 // Upgrade is the way from one version to another.
@@ -36,30 +34,6 @@ func (u *Upgrade) Moves() (moves []Move) {
 		moves = append(moves, hop.Moves()...)
 	}
 	return moves
-}
-
-// UpgradeRequest is what ForUpgrade and ForRollback plan. A rollback has no Version.
-type UpgradeRequest struct {
-	Version spec.Version `json:"version,omitempty"`
-	spec.UpgradeOptions
-	// Shared are a fleet's choices, for those of the add-ons that the cluster has.
-	Shared   map[string]spec.AddonChoice `json:"shared,omitempty"`
-	Progress Progress                    `json:"progress,omitzero"`
-}
-
-// Progress is what a run has learnt or been told on its way. It plans again before each hop.
-type Progress struct {
-	// Began is the control plane's version in the plan that was approved.
-	Began spec.Version `json:"began,omitempty"`
-	// Unverified is set while the hop at the cluster's present version is unfinished.
-	Unverified bool `json:"unverified,omitempty"`
-	// Offers stand in for what EKS offers now.
-	Offers spec.Offers `json:"offers,omitempty"`
-	// Skew, if set, is the most lag that EKS has not refused.
-	Skew    int        `json:"skew,omitempty"`
-	Skipped []Resource `json:"skipped,omitempty"`
-	Forced  []string   `json:"forced,omitempty"`
-	Waived  []string   `json:"waived,omitempty"`
 }
 
 // upgrading is one call of addUpgrade or ForRollback.
@@ -186,51 +160,4 @@ func (p *Plan) either(withFlags, inFile string) string {
 		return inFile
 	}
 	return withFlags
-}
-
-func checkTarget(target spec.Version, state State) (ps strict.Problems) {
-	switch {
-	case target < state.Version:
-		ps.Add("version", "the cluster is on %s, so %s would be a downgrade; give %s or later, or see: eksflow rollback", state.Version, target, state.Version)
-	case target > state.Version && !slices.Contains(state.Supported, target):
-		var offered []string
-		for _, v := range slices.Sorted(slices.Values(state.Supported)) {
-			if v >= state.Version {
-				offered = append(offered, v.String())
-			}
-		}
-		ps.Add("version", "EKS does not support %s in this region; give one of: %s", target, text.Some(offered, 10))
-	}
-	return ps
-}
-
-// checkChoices holds only for a run's first plan. Later, a group that it names may have been replaced.
-func checkChoices(request UpgradeRequest, state State) (ps strict.Problems) {
-	if request.Progress.Began != 0 {
-		return nil
-	}
-	var addons, groups []string
-	for _, addon := range state.Addons {
-		addons = append(addons, addon.Name)
-	}
-	for _, name := range spec.SortedKeys(request.Addons) {
-		if !slices.Contains(addons, name) {
-			ps.Add("addons."+name, "the cluster has no such managed add-on; %s", strict.Suggest(name, addons))
-		}
-	}
-	for _, group := range state.NodeGroups {
-		groups = append(groups, group.Name)
-		if request.NodeGroups[group.Name].LaunchTemplateVersion != "" && group.TemplateVersion == "" {
-			ps.Add("nodeGroups."+group.Name+".launchTemplateVersion", "the group was made without a launch template, and EKS cannot add one; leave this out")
-		}
-	}
-	for _, group := range state.ScalingGroups {
-		groups = append(groups, group.Name)
-	}
-	for _, name := range spec.SortedKeys(request.NodeGroups) {
-		if !slices.Contains(groups, name) {
-			ps.Add("nodeGroups."+name, "the cluster has no such managed node group, and an Auto Scaling group needs --roll-self-managed; %s", strict.Suggest(name, groups))
-		}
-	}
-	return ps
 }

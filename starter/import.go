@@ -1,0 +1,44 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eksflow/eksflow/internal/clusterfile"
+	"github.com/eksflow/eksflow/workflows"
+)
+
+func (a *app) importCommand() *cobra.Command {
+	var cluster clusterFlags
+	command := &cobra.Command{
+		Use: "import NAME", Short: "Print the file for a live cluster", Args: oneName,
+		Example: "  eksflow import shop > cluster.yaml",
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			var in workflows.ImportInput
+			if in.Cluster, err = cluster.ref(command.Context(), args[0]); err != nil {
+				return err
+			}
+			return a.launch(command.Context(), request{
+				verb: "import", workflow: workflows.ImportClusterType, goal: workflows.ImportGoal(in), cluster: in.Cluster, input: in,
+			})
+		},
+	}
+	cluster.add(command.Flags())
+	return command
+}
+
+// printSpec ends an import. Only the file goes to stdout.
+func (a *app) printSpec(s snapshot) error {
+	data, err := clusterfile.Marshal(*s.Spec)
+	if err == nil {
+		_, err = a.stdout.Write(data)
+	}
+	if err != nil {
+		return failed(fmt.Errorf("write the file: %w", err))
+	}
+	for _, item := range s.Attention {
+		a.say("Needs attention: %s", item)
+	}
+	return reported(exitCodeOf(s.Outcome))
+}

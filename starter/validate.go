@@ -1,0 +1,69 @@
+package main
+
+import (
+	"reflect"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eksflow/eksflow/internal/clusterfile"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+func (a *app) validateCommand() *cobra.Command {
+	var file fileFlags
+	command := &cobra.Command{
+		Use: "validate -f FILE", Short: "Check a cluster or fleet file, and the local files that it names, offline", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			read, err := file.read()
+			if err != nil {
+				return err
+			}
+			if read.IsFleet() {
+				return a.validateFleet(file.path, read)
+			}
+			loaded, err := file.load(command.Context(), read)
+			switch {
+			case err != nil:
+				return err
+			case a.wantsJSON():
+				return a.printJSON(struct {
+					Spec spec.Cluster `json:"spec"`
+				}{loaded})
+			}
+			a.print("%s is valid: cluster %s in %s, with %s, %s and %s.", file.path, loaded.Name, loaded.Region,
+				text.Count(len(loaded.NodeGroups), "node group"), text.Count(len(loaded.Addons), "add-on"), text.Count(len(loaded.Items()), "Kubernetes item"))
+			return nil
+		},
+	}
+	file.add(command.Flags())
+	return command
+}
+
+func (a *app) validateFleet(path string, file clusterfile.File) error {
+	fleet, err := file.Fleet()
+	switch {
+	case err != nil:
+		return err
+	case a.wantsJSON():
+		return a.printJSON(struct {
+			Fleet spec.Fleet `json:"fleet"`
+		}{fleet})
+	}
+	clusters := 0
+	for _, stage := range fleet.Stages {
+		clusters += len(stage.Clusters)
+	}
+	a.print("%s is valid: fleet %s, with %s in %s.", path, fleet.Name, text.Count(clusters, "cluster"), text.Count(len(fleet.Stages), "stage"))
+	return nil
+}
+
+func (a *app) schemaCommand(kind string, file reflect.Type) *cobra.Command {
+	return &cobra.Command{
+		Use: "schema", Short: "Print the JSON Schema of a " + kind + " file, for editors", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return a.printJSON(strict.SchemaOf(file, "eksflow "+kind+" file"))
+		},
+	}
+}

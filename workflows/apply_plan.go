@@ -1,0 +1,72 @@
+package workflows
+
+import (
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+// look finds the cluster, if there is one, and whether the run can get into it yet.
+func (a *apply) look(ctx workflow.Context) error {
+	found, err := a.findCluster(ctx, a.changeable)
+	a.version, a.blind = found.Version, true
+	if err != nil || found.Identity.ARN == "" || found.Status == types.ClusterStatusCreating {
+		return err
+	}
+	err = a.checkKubernetesAccess(ctx, found.Busy)
+	// An earlier run may have stopped between making the cluster and letting itself in.
+	if is(err, problem.BadInput) && !a.unreachable && plan.GrantsAdmin(a.in.Spec.AccessEntries, found.Principal) {
+		return nil
+	}
+	a.blind = false
+	return err
+}
+
+// maxPlannedFields is shared among the items, to keep a plan within a payload.
+const maxPlannedFields = 800
+
+// makePlan looks at each item with its own content alone, and then at the rest.
+func (a *apply) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err error) {
+	items := a.in.Spec.Items()
+	request := a.request()
+	request.Items = make([]plan.ItemPlan, len(items))
+	places := make([]int, len(items))
+	for i := range places {
+		places[i] = i
+	}
+	err = inParallel(ctx, maxParallel, places, func(ctx workflow.Context, i int) error {
+		item := a.itemRequest(items[i])
+		item.MaxFields = min(max(maxPlannedFields/len(items), 1), 50)
+		return s.schedule(ctx, kubernetesRead, a.bounds.Read, "Plan "+items[i].Item().Name, act.PlanItem, item, a.blind).Get(ctx, &request.Items[i])
+	})
+	if err == nil {
+		err = s.call(ctx, awsRead, a.bounds.Read, act.PlanApply, request, a.blind).Get(ctx, &p)
+	}
+	// What comes before an upgrade may be what makes the cluster fit for it, so the checks wait until then.
+	if err == nil && !preparesUpgrade(p.Apply) {
+		err = s.preflight(ctx, p)
+	}
+	return p, err
+}
+
+func preparesUpgrade(work *plan.Apply) bool {
+	return work.Login || slices.ContainsFunc(work.Before, func(task plan.ItemTask) bool { return task.Title != "" })
+}
+
+// request is the file without its items.
+func (a *apply) request() plan.ApplyRequest {
+	request := plan.ApplyRequest{Spec: a.in.Spec, Prune: a.in.Prune, Manner: a.in.Manner}
+	request.Spec.Manifests, request.Spec.Patches, request.Spec.Releases = nil, nil, nil
+	return request
+}
+
+// planUpgrade plans again in mid-upgrade, when only the plan's upgrade is of use.
+func (a *apply) planUpgrade(ctx workflow.Context, s step, progress plan.Progress) (*plan.Plan, error) {
+	request := a.request()
+	request.Progress = progress
+	return s.planAndCheck(ctx, act.PlanApply, request, false)
+}

@@ -1,0 +1,128 @@
+package workflows
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+func (r *run) succeed() {
+	s, reached := &r.status, r.reached
+	switch {
+	case s.Spec != nil && len(s.Attention) == 0:
+		s.Outcome, s.Message = Done, reached+"."
+	case s.Spec != nil:
+		s.Outcome, s.Message = NeedsAttention, reached+", but not all of it."
+	case r.options.DryRun && len(s.Plan.Blockers()) > 0:
+		s.Outcome, s.Message = PlanBlocked, fmt.Sprintf("Dry run: %s would stop this plan.", text.Count(len(s.Plan.Blockers()), "blocker"))
+	case r.options.DryRun:
+		s.Outcome, s.Message = Planned, fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Changes), "change"))
+	case len(s.Attention) > 0:
+		s.Outcome, s.Message = NeedsAttention, reached+", but something needs attention."
+	case s.HasChanges, s.Plan == nil:
+		s.Outcome, s.Message = Done, reached+"."
+	default:
+		s.Outcome, s.Message = Unchanged, "Nothing to do. "+reached+"."
+	}
+}
+
+// fail records the outcome, and returns the failure that carries it.
+func (r *run) fail(ctx workflow.Context, cause error) error {
+	s := &r.status
+	kind, message := explain(cause)
+	switch {
+	case temporal.IsCanceledError(cause):
+		s.Outcome, message = Cancelled, "Cancelled."
+	case kind == problem.Stopped:
+		s.Outcome = Stopped
+	case r.wrote:
+		s.Outcome = Failed
+	case kind == problem.BadInput:
+		s.Outcome = BadInput
+	case kind == problem.Refused:
+		s.Outcome = Refused
+	case kind == problem.Locked:
+		s.Outcome = Locked
+	default:
+		s.Outcome = Failed
+	}
+	if r.wrote {
+		s.Message = message + "\n" + r.whatKeepsRunning(ctx)
+		if kind == problem.BadInput || kind == problem.Refused {
+			kind = problem.Failed // Those two promise that nothing changed.
+		}
+	} else {
+		s.Message = message + "\nNothing was changed."
+	}
+	if s.Outcome == Cancelled {
+		return temporal.NewCanceledError(s.Result)
+	}
+	return temporal.NewNonRetryableApplicationError(s.Message, string(kind), nil, s.Result)
+}
+
+// whatKeepsRunning asks EKS, because a write may have landed without its reply.
+func (r *run) whatKeepsRunning(ctx workflow.Context) string {
+	if r.isFleet {
+		return "Nothing was undone. The same request passes over the clusters that are finished."
+	}
+	known := r.status.StillRunning
+	s := step{run: r, Step: &Step{Title: "See what keeps running in AWS"}}
+	err := s.call(ctx, lastLook, r.bounds.Connect, act.ListRunning, r.withProfiles()).Get(ctx, &r.status.StillRunning)
+	var lines []string
+	if err != nil {
+		_, message := explain(err)
+		r.status.StillRunning = known
+		lines = append(lines, "Could not confirm what is running in AWS: "+message)
+	} else if len(r.status.StillRunning) == 0 {
+		lines = append(lines, "Nothing is left running in AWS.")
+	}
+	for _, op := range r.status.StillRunning {
+		lines = append(lines, "AWS cannot stop this, and it keeps running: "+op.String()+".")
+	}
+	for _, left := range r.leftOver {
+		lines = append(lines, "Needs attention: "+left+".")
+	}
+	return strings.Join(append(lines, "Nothing was undone. The same request takes up from where the cluster stands."), "\n")
+}
+
+// explain finds the words of an error beneath Temporal's wrappers.
+func explain(err error) (problem.Kind, string) {
+	if err == nil {
+		return "", ""
+	}
+	if own, ok := errors.AsType[*problem.Error](err); ok {
+		return own.Kind, own.Message
+	}
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		return problem.Kind(failure.Type()), failure.Message()
+	}
+	return problem.Failed, err.Error()
+}
+
+func is(err error, kinds ...problem.Kind) bool {
+	kind, _ := explain(err)
+	return slices.Contains(kinds, kind)
+}
+
+// failedInActivity is true of an activity's own verdict, and not of a cancel or a pause.
+func failedInActivity(err error, kinds ...problem.Kind) bool {
+	_, verdict := errors.AsType[*temporal.ApplicationError](err)
+	return verdict && is(err, kinds...)
+}
+
+// ResultIn finds the Result in the error of a run that failed or was cancelled.
+func ResultIn(err error) (result Result, found bool) {
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.HasDetails() {
+		found = failure.Details(&result) == nil
+	} else if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok && cancelled.HasDetails() {
+		found = cancelled.Details(&result) == nil
+	}
+	return result, found
+}
