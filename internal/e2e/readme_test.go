@@ -1,0 +1,75 @@
+package e2e_test
+
+import (
+	"maps"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+var (
+	fencedBlock  = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```")
+	shellComment = regexp.MustCompile(`\s+# .*`)
+	approvalHint = regexp.MustCompile(`Approve it: +(.*)`)
+)
+
+func readmeCommands(t *testing.T) (commands []string) {
+	for _, block := range fencedBlock.FindAllStringSubmatch(repositoryFile(t, "README.md"), -1) {
+		require.Equal(t, "sh", block[1], "a block in another language could hold a command that is not run")
+		for line := range strings.Lines(strings.ReplaceAll(block[2], "\\\n", "")) {
+			if command := strings.TrimSpace(shellComment.ReplaceAllString(line, "")); command != "" {
+				commands = append(commands, command)
+			}
+		}
+	}
+	return commands
+}
+
+func TestReadmeCommandsWorkAsWritten(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	// The README's cluster and task queue, and only what it has installed.
+	w.name = "shop"
+	maps.Copy(w.env, map[string]string{"EKSFLOW_TASK_QUEUE": "", "AWS_REGION": "", "REPOSITORY": sandbox.root})
+	run := func(command string) *process {
+		return w.shell(`PATH="$HOME/.local/bin:${PATH#*:}"; ` + command)
+	}
+	t.Cleanup(func() { laptop{w}.kill(localProcesses...) })
+	w.addCluster(scenario.Cluster{Version: "1.33", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}})
+
+	for _, command := range readmeCommands(t) {
+		t.Log(command)
+		switch program, _, _ := strings.Cut(command, " "); {
+		case command == "make demo", command == "make test":
+			// Neither can run within a test.
+			require.Contains(t, repositoryFile(t, "Makefile"), "\n"+strings.TrimPrefix(command, "make ")+":")
+		case command == "make install":
+			// Other tests are running what has been built.
+			run(command + ` -C "$REPOSITORY" --old-file build`).exits(0)
+			require.FileExists(t, filepath.Join(w.dir, ".local/bin/eksflow-worker"))
+		case command == "eksflow-worker &":
+			run(command + " wait").says(`"Ready"`)
+		case program == "eksflow", program == "temporal":
+			p := run(command)
+			eventually(t, command, p.exited)
+			// With no terminal to ask at, a command prints the one that says yes.
+			if hint := approvalHint.FindStringSubmatch(p.stdout.String()); hint != nil {
+				p = run(hint[1])
+			}
+			p.exits(0)
+		default:
+			t.Fatalf("this test does not know how to cover: %s", command)
+		}
+	}
+
+	require.Equal(t, []string{"control plane 1.34", "web 1.34"}, w.updates())
+	_, err := w.eks.DescribeCluster(w.ctx, &eks.DescribeClusterInput{Name: &w.name})
+	require.ErrorAs(t, err, new(*types.ResourceNotFoundException))
+}
