@@ -127,6 +127,7 @@ func TestHopelessFilesAreRefused(t *testing.T) {
 		"limit of 1 MiB":          head + "#" + strings.Repeat("x", spec.MaxFileSize),
 		"anchors expanded":        bomb + "releases: [{values: {a: *a11}}]\n",
 		"levels deep":             head + "releases: [{values: &loop {a: *loop}}]\n",
+		"is a YAML tag":           head + "tags: {a: !Ref Owner}\n",
 		"save it as UTF-8":        head + "tags: {a: \xe9}\n",
 	} {
 		_, err := load(t, t.TempDir(), content)

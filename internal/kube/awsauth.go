@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"reflect"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -48,11 +48,15 @@ func (c *Client) AwsAuth(ctx context.Context) (*AwsAuth, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.parseAwsAuth(object)
+}
+
+func (c *Client) parseAwsAuth(object *corev1.ConfigMap) (*AwsAuth, error) {
 	a := &AwsAuth{client: c, object: object, lists: map[string]*yaml.Node{}, changed: map[string]bool{}}
 	for _, key := range []string{mapRoles, mapUsers} {
 		var document yaml.Node
 		var lines []authLine
-		if err := errors.Join(yaml.Unmarshal([]byte(object.Data[key]), &document), yaml.Unmarshal([]byte(object.Data[key]), &lines)); err != nil {
+		if err := cmp.Or(yaml.Unmarshal([]byte(object.Data[key]), &document), yaml.Unmarshal([]byte(object.Data[key]), &lines)); err != nil {
 			return nil, problem.New(problem.Refused, "%s in aws-auth does not parse, so eksflow will not touch it until it is repaired by hand: %s",
 				key, text.Line(err.Error()))
 		}
@@ -98,7 +102,7 @@ func (a *AwsAuth) Set(want spec.Mapping) error {
 	list := a.lists[key]
 	at := slices.IndexFunc(list.Content, func(node *yaml.Node) bool { return mappingOf(node).ARN() == want.ARN() })
 	if at < 0 {
-		at, list.Content = len(list.Content), append(list.Content, &yaml.Node{})
+		at, list.Content = len(list.Content), append(list.Content, nil)
 	} else {
 		have := mappingOf(list.Content[at])
 		want.Username = cmp.Or(want.Username, have.Username)
@@ -109,7 +113,8 @@ func (a *AwsAuth) Set(want spec.Mapping) error {
 			return nil
 		}
 	}
-	a.changed[key] = true
+	// A new node, since other lines may be aliases of the old one.
+	a.changed[key], list.Content[at] = true, &yaml.Node{}
 	return list.Content[at].Encode(authLine(want))
 }
 
@@ -129,19 +134,10 @@ func (a *AwsAuth) Save(ctx context.Context) error {
 	if !a.changed[mapRoles] && !a.changed[mapUsers] {
 		return nil
 	}
-	if a.object.Data == nil {
-		a.object.Data = map[string]string{}
+	err := a.render()
+	if err != nil {
+		return err
 	}
-	for key, list := range a.lists {
-		if a.changed[key] {
-			data, err := yaml.Marshal(list)
-			if err != nil {
-				return fmt.Errorf("write %s: %w", key, err)
-			}
-			a.object.Data[key] = string(data)
-		}
-	}
-	var err error
 	if configMaps := a.client.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem); a.object.ResourceVersion == "" {
 		_, err = configMaps.Create(ctx, a.object, metav1.CreateOptions{FieldManager: FieldManager})
 	} else {
@@ -151,4 +147,41 @@ func (a *AwsAuth) Save(ctx context.Context) error {
 		return problem.Await("aws-auth to read back as it should")
 	}
 	return err
+}
+
+// render puts the edits into the ConfigMap's text.
+func (a *AwsAuth) render() error {
+	if a.object.Data == nil {
+		a.object.Data = map[string]string{}
+	}
+	for key, list := range a.lists {
+		if !a.changed[key] {
+			continue
+		}
+		var meant, written []authLine
+		err := list.Decode(&meant)
+		keepAnchors(list, sets.New(list))
+		data, unwritable := yaml.Marshal(list)
+		if errors.Join(err, unwritable, yaml.Unmarshal(data, &written)) != nil || !reflect.DeepEqual(meant, written) {
+			return problem.New(problem.Refused, "%s in aws-auth cannot be edited without changing other mappings; write it as a plain list, with no anchors or tags", key)
+		}
+		a.object.Data[key] = string(data)
+	}
+	return nil
+}
+
+// keepAnchors moves what an edit took away to the first alias that still needs it.
+func keepAnchors(parent *yaml.Node, written sets.Set[*yaml.Node]) {
+	for i, node := range parent.Content {
+		switch {
+		case node.Kind == yaml.AliasNode && !written.Has(node.Alias):
+			node = node.Alias
+		case written.Has(node) && node.Anchor != "":
+			node = &yaml.Node{Kind: yaml.AliasNode, Value: node.Anchor, Alias: node}
+		case node.Tag == "!!merge":
+			node.Tag = "" // The encoder would spell it out.
+		}
+		parent.Content[i] = node
+		keepAnchors(node, written.Insert(node))
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"io"
 	"path"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -149,7 +150,8 @@ func Unpack(data []byte) ([]json.RawMessage, error) {
 	}
 	var documents []json.RawMessage
 	for ; err == nil; header, err = archive.Next() {
-		if header.Typeflag != tar.TypeReg || !HasExtension(header.Name) {
+		// On a Mac, tar keeps a file's attributes beside it as ._NAME.
+		if header.Typeflag != tar.TypeReg || !HasExtension(header.Name) || strings.HasPrefix(path.Base(header.Name), "._") {
 			continue
 		}
 		content, err := ReadAll(archive)

@@ -52,7 +52,7 @@ func checkWindows(ps *strict.Problems, path string, windows []Window) {
 		if w.Days != nil && len(w.Days) == 0 {
 			ps.Add(at+".days", "is empty, so the window would never open; name some days, or leave it out")
 		}
-		if w.Start != "" && sinceMidnight(w.Start) == sinceMidnight(w.End) {
+		if w.Start != "" && sinceMidnight(w.Start) == sinceMidnight(w.End) || w.Start == "24:00" && sinceMidnight(w.End) == 0 {
 			ps.Add(at+".end", "equals start; for a whole day give 00:00 and 24:00")
 		}
 	}

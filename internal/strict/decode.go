@@ -81,6 +81,8 @@ func (d *decoder) value(n *yaml.Node, t reflect.Type, path string) {
 	switch {
 	case n.ShortTag() == tagNull:
 		d.out.WriteString("null")
+	case !strings.HasPrefix(n.ShortTag(), "!!"):
+		d.reject(n, path, "%.60q is a YAML tag, which eksflow does not expand; write the value, in quotes if it begins with !", n.Tag)
 	case t == freeForm:
 		d.free(n, path)
 	case parsesText:
