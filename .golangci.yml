@@ -1,6 +1,7 @@
 version: "2"
 run:
   timeout: 15m
+  build-tags: [ondemand]
 linters:
   default: standard
   enable: [depguard, errorlint, gocritic, gocyclo, misspell, nilerr, nolintlint, revive, unconvert]

@@ -4,11 +4,13 @@ export CGO_ENABLED := 0
 # The compiler and the linters spend much of a cold run collecting garbage.
 build lint: export GOGC := 300
 
-# Nothing that make runs can reach a real AWS account.
+# Nothing that make runs can reach a real AWS account, but for smoke-aws when it is the only goal.
+ifneq ($(MAKECMDGOALS),smoke-aws)
 export AWS_EC2_METADATA_DISABLED := true
 export AWS_ENDPOINT_URL := http://127.0.0.1:9
 export AWS_ACCESS_KEY_ID := dummy
 export AWS_SECRET_ACCESS_KEY := dummy
+endif
 
 PREFIX ?= $(HOME)/.local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -29,6 +31,28 @@ build: ## Build eksflow, eksflow-worker and eksflow-sandbox into bin/
 install: build ## Copy eksflow and eksflow-worker to PREFIX/bin (default ~/.local/bin)
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install bin/eksflow bin/eksflow-worker '$(DESTDIR)$(PREFIX)/bin'
+
+.PHONY: dist test-install record fuzz smoke-aws
+DIST ?= dist
+PLATFORMS ?= $(shell go env GOHOSTOS)/$(shell go env GOHOSTARCH)
+
+dist: ## Build a release archive and SHA256SUMS into dist/; PLATFORMS='linux/arm64 darwin/arm64' picks others
+	@scripts/dist.sh '$(DIST)' '$(VERSION)' '$(LDFLAGS)' $(PLATFORMS)
+
+test-install: build ## Upgrade a sandbox cluster with an install from the archive, and one from a clone
+	@scripts/tools.sh sandbox clients
+	go test -count=1 -vet=off -tags ondemand -parallel 2 -timeout 30m -v -run '^TestInstalled' ./internal/e2e
+
+record: build ## Record histories and stored formats as the new fixture set SET=name
+	@scripts/tools.sh sandbox clients
+	@scripts/record.sh
+
+fuzz: ## Fuzz each decoder for FUZZTIME (default 10s); RUN=pattern picks some
+	@scripts/fuzz.sh
+
+smoke-aws: build ## Create, upgrade and tear down a cluster in your own AWS account; this costs money
+	@test '$(MAKECMDGOALS)' = smoke-aws || { echo 'smoke-aws: run it alone, since other goals get dummy AWS settings' >&2; exit 2; }
+	@scripts/smoke-aws.sh
 
 tools: ## Install the pinned programs from conda-forge into .tools/
 	@scripts/tools.sh sandbox clients lint

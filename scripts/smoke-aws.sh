@@ -1,0 +1,91 @@
+#!/usr/bin/env bash
+# Creates, upgrades and tears down a small cluster, with the caller's own AWS
+# credentials. Run by `make smoke-aws`.
+set -euo pipefail
+
+root="$(cd "$(dirname "$0")/.." && pwd)"
+eksflow="$root/bin/eksflow"
+from=${FROM:-1.33} to=${TO:-1.34}
+
+missing=""
+for setting in ACCOUNT REGION CLUSTER_ROLE NODE_ROLE SUBNETS; do
+  [ -n "${!setting:-}" ] || missing+=" $setting"
+done
+if [ -n "$missing" ]; then
+  cat >&2 <<USAGE
+smoke-aws: missing$missing. It creates a real cluster, which costs money, so name everything:
+
+  make smoke-aws ACCOUNT=111122223333 REGION=us-west-2 SUBNETS=subnet-a,subnet-b \\
+    CLUSTER_ROLE=arn:aws:iam::111122223333:role/eks-cluster NODE_ROLE=arn:aws:iam::111122223333:role/eks-node
+
+The subnets must be in two zones, and let nodes reach the internet. FROM and TO default to $from and $to.
+USAGE
+  exit 2
+fi
+
+name="eksflow-smoke-$(date -u +%Y%m%d-%H%M%S)-$(od -An -N2 -tx1 /dev/urandom | tr -d ' ')"
+where=(--region "$REGION" --account "$ACCOUNT" --local)
+teardown=(teardown "$name" --confirm "$name" "${where[@]}" --yes)
+export PATH="$PATH:$root/.tools/bin"
+unset EKSFLOW_TASK_QUEUE
+
+say() { printf '\n== %s\n' "$*"; }
+
+cluster() {
+  cat <<FILE
+apiVersion: eksflow/v1
+kind: Cluster
+name: $name
+version: "$from"
+roleArn: "$CLUSTER_ROLE"
+resourcesVpcConfig: {subnetIds: [$SUBNETS]}
+tags: {purpose: eksflow-smoke}
+nodeGroups:
+  - name: main
+    nodeRole: "$NODE_ROLE"
+    instanceTypes: [t3.medium]
+    scalingConfig: {minSize: 2, maxSize: 2}
+addons: [{name: vpc-cni}, {name: kube-proxy}, {name: coredns}]
+FILE
+}
+
+stopped() {
+  cat >&2 <<ADVICE
+
+smoke-aws stopped. Cluster $name may exist, and costs money until it is gone.
+A run may still be going on in the background. To see it, end it and clean up:
+
+  export PATH="\$PATH:$root/.tools/bin"
+  $eksflow status $name --local
+  $eksflow cancel $name --local
+  $eksflow ${teardown[*]}
+ADVICE
+}
+
+# TO is not in the file, and a mistake in it should not wait for a cluster to be paid for.
+if ! [[ $from =~ ^1\.[0-9]+$ && $to =~ ^1\.[0-9]+$ ]] || [ "${to#1.}" -le "${from#1.}" ]; then
+  echo "smoke-aws: FROM is $from and TO is $to; give two minors, such as 1.33 and 1.34, with TO the newer" >&2
+  exit 2
+fi
+
+say "Checking the settings and the credentials, which changes nothing"
+cluster | "$eksflow" apply -f - "${where[@]}" --dry-run
+
+say "This costs money: an EKS cluster and two t3.medium nodes, more during the roll, in account $ACCOUNT, $REGION"
+trap stopped EXIT
+trap 'exit 130' INT TERM
+
+say "Creating $name on $from"
+cluster | "$eksflow" apply -f - "${where[@]}" --yes
+
+say "Upgrading it to $to"
+"$eksflow" upgrade "$name" --to "$to" "${where[@]}" --yes
+
+say "Asking again, which must find nothing to do"
+"$eksflow" upgrade "$name" --to "$to" "${where[@]}" --dry-run -o json | grep '"hasChanges": *false'
+
+say "Tearing it down"
+"$eksflow" "${teardown[@]}"
+
+trap - EXIT
+say "Passed in $SECONDS s, and $name is gone"
