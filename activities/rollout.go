@@ -41,13 +41,21 @@ type storedProof struct {
 	record *corev1.ConfigMap
 }
 
+func proofName(cluster string) string {
+	return fmt.Sprintf("eksflow-rollout-%.5x", sha256.Sum256([]byte(cluster)))
+}
+
+func (s *storedProof) decode() (ok bool) {
+	return json.Unmarshal([]byte(s.record.Data[proofKey]), &s.Proof) == nil && s.Format == proofFormat
+}
+
 // proof is empty, but for its version, if the cluster has none for that version.
 func (t *attempt) proof(ctx context.Context, version spec.Version) (*storedProof, error) {
 	client, err := t.Kube(ctx)
 	if err != nil {
 		return nil, err
 	}
-	name := fmt.Sprintf("eksflow-rollout-%.5x", sha256.Sum256([]byte(t.Name)))
+	name := proofName(t.Name)
 	stored := &storedProof{client: client}
 	stored.record, err = client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
 	switch {
@@ -55,7 +63,7 @@ func (t *attempt) proof(ctx context.Context, version spec.Version) (*storedProof
 		stored.record = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	case err != nil:
 		return nil, err
-	case json.Unmarshal([]byte(stored.record.Data[proofKey]), &stored.Proof) != nil || stored.Format != proofFormat:
+	case !stored.decode():
 		return nil, problem.New(problem.Refused, "ConfigMap kube-system/%s is damaged, or from a later eksflow; use that release, or delete it", name)
 	}
 	if stored.Version != version {

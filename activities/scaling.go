@@ -57,6 +57,14 @@ type surge struct {
 
 const surgeFormat = "instance=%s size=%d max=%d ready=%d"
 
+func (s surge) tag() string { return fmt.Sprintf(surgeFormat, s.instance, s.size, s.most, s.ready) }
+
+// parseSurge is strict, since the group is set back to the sizes that it reads.
+func parseSurge(tag string) (s surge, ok bool) {
+	_, err := fmt.Sscanf(tag, surgeFormat, &s.instance, &s.size, &s.most, &s.ready)
+	return s, err == nil && s.tag() == tag && 0 <= s.size && s.size <= s.most && s.ready >= 0
+}
+
 // replacing is one pass at replacing one node of an Auto Scaling group.
 type replacing struct {
 	*attempt
@@ -103,7 +111,8 @@ func (r *replacing) look(ctx context.Context) (err error) {
 		return err
 	}
 	if tag := r.group.Tag(observe.SurgeTag); tag != "" {
-		if _, err := fmt.Sscanf(tag, surgeFormat, &r.instance, &r.size, &r.most, &r.ready); err != nil {
+		var ok bool
+		if r.surge, ok = parseSurge(tag); !ok {
 			return problem.New(problem.Failed, "the tag %s on %s has been edited; check the group's size, and delete the tag", observe.SurgeTag, r.move.Resource)
 		}
 	}
@@ -128,7 +137,7 @@ func (r *replacing) begin(ctx context.Context, old []plan.Node) error {
 	}
 	node := old[max(slices.IndexFunc(old, func(n plan.Node) bool { return !n.Ready }), 0)]
 	r.instance = node.Instance
-	tag := fmt.Sprintf(surgeFormat, r.instance, aws.ToInt32(r.group.DesiredCapacity), aws.ToInt32(r.group.MaxSize), r.othersReady())
+	tag := surge{instance: r.instance, size: aws.ToInt32(r.group.DesiredCapacity), most: aws.ToInt32(r.group.MaxSize), ready: r.othersReady()}.tag()
 	if err := r.group.SetTag(ctx, observe.SurgeTag, tag); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/eksflow/eksflow/internal/strict"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -102,10 +103,20 @@ func JSON(record *Record) ([]byte, error) {
 
 // Load reads a saved record.
 func Load(path string) (*Record, error) {
-	const fix = "give a file written by: eksflow report NAME --format json"
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w; %s", err, fix)
+	}
+	return parse(path, data)
+}
+
+const fix = "give a file written by: eksflow report NAME --format json"
+
+func parse(path string, data []byte) (*Record, error) {
+	// Windows PowerShell redirects output as UTF-16.
+	data, err := strict.Text(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	var record Record
 	err = json.Unmarshal(data, &record)

@@ -1,0 +1,82 @@
+package activities
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eksflow/eksflow/internal/observe"
+)
+
+// recorded is what earlier releases left in a cluster or in AWS, by path.
+func recorded(t require.TestingT, pattern string) map[string]string {
+	files, err := filepath.Glob("testdata/recorded/*/" + pattern)
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	contents := map[string]string{}
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		require.NoError(t, err)
+		contents[file] = string(data)
+	}
+	return contents
+}
+
+func TestRecordedRolloutsStillOpen(t *testing.T) {
+	for file, content := range recorded(t, "rollout.*.json") {
+		stored := storedProof{record: &corev1.ConfigMap{}}
+		require.NoError(t, json.Unmarshal([]byte(content), stored.record))
+		require.Equal(t, stored.record.Name, proofName(strings.Split(filepath.Base(file), ".")[1]))
+		require.True(t, stored.decode(), file)
+		again, err := json.Marshal(stored.Proof)
+		require.NoError(t, err)
+		require.JSONEq(t, stored.record.Data[proofKey], string(again), "a field was lost or renamed")
+		require.Equal(t, "8s", stored.Soaked.String())
+		require.Len(t, stored.Baseline.Unhealthy, 1)
+	}
+}
+
+func TestRecordedSurgeTagsStillOpen(t *testing.T) {
+	for file, content := range recorded(t, "surge.tag") {
+		key, value, _ := strings.Cut(strings.TrimSpace(content), "\n")
+		require.Equal(t, key, observe.SurgeTag)
+		s, ok := parseSurge(value)
+		require.True(t, ok, file)
+		require.Regexp(t, `^i-[0-9a-f]+$`, s.instance)
+		require.Equal(t, surge{instance: s.instance, size: 2, most: 2, ready: 1}, s)
+	}
+}
+
+func FuzzSurgeTag(f *testing.F) {
+	for _, seed := range []string{"instance=i-1 size=2 max=3 ready=1", "instance=i-1 size=-2 max=3 ready=1", "instance=i-1 size=5 max=3 ready=1", "instance= size=2 max=3 ready=1x"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, tag string) {
+		if s, ok := parseSurge(tag); ok {
+			require.NotEmpty(t, s.instance)
+			require.True(t, 0 <= s.size && s.size <= s.most, "Auto Scaling would refuse these sizes")
+		}
+	})
+}
+
+func FuzzRollout(f *testing.F) {
+	f.Add(`{"format":1,"version":"1.34","baseline":{"newest":"2026-01-02T03:04:05Z","unhealthy":["a"]},"soaked":"1h","upgradedAt":"2026-01-02T03:04:05+01:00"}`)
+	f.Add(`{"format":2}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		stored := storedProof{record: &corev1.ConfigMap{Data: map[string]string{proofKey: text}}}
+		if !stored.decode() {
+			return
+		}
+		// It goes into a history, and is read back from there.
+		sent, err := json.Marshal(stored.Proof)
+		require.NoError(t, err)
+		var received Proof
+		require.NoError(t, json.Unmarshal(sent, &received))
+		require.Equal(t, stored.Soaked, received.Soaked)
+	})
+}

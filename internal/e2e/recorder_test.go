@@ -1,0 +1,158 @@
+//go:build ondemand
+
+package e2e_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"flag"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/common/v1"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/failure/v1"
+	"go.temporal.io/api/history/v1"
+	"go.temporal.io/api/taskqueue/v1"
+	"go.temporal.io/api/temporalproto"
+	"go.temporal.io/sdk/client"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+var (
+	recordInto = flag.String("record-into", "", "a folder, laid out as the repository is, for what `make record` keeps")
+	recordSet  = flag.String("record-set", "", "the name of the recorded set")
+)
+
+// recorder keeps what real runs leave behind, as fixtures for the packages that must go on reading it.
+type recorder struct {
+	*world
+	server client.Client
+}
+
+func (r recorder) write(pkg, name string, data []byte) {
+	r.t.Helper()
+	require.NotEmpty(r.t, *recordInto, "run this with: make record SET=NAME")
+	require.NotEmpty(r.t, data, name)
+	path := filepath.Join(*recordInto, pkg, "testdata", "recorded", *recordSet, name)
+	require.NoError(r.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	require.NoError(r.t, os.WriteFile(path, data, 0o644))
+}
+
+func (r recorder) keepText(pkg, name, text string) {
+	r.t.Helper()
+	r.write(pkg, name, r.anonymous([]byte(text)))
+}
+
+// keep saves a workflow's latest run, as it stands.
+func (r recorder) keep(state, workflowID string) {
+	r.t.Helper()
+	r.keepHistory(state, r.history(workflowID, ""))
+}
+
+func (r recorder) keepHistory(state string, h *history.History) {
+	r.t.Helper()
+	require.NoError(r.t, protorange.Range(h.ProtoReflect(), r.scrub))
+	data, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(h)
+	require.NoError(r.t, err)
+	var packed bytes.Buffer
+	zip, err := gzip.NewWriterLevel(&packed, gzip.BestCompression)
+	require.NoError(r.t, err)
+	_, err = zip.Write(data)
+	require.NoError(r.t, err)
+	require.NoError(r.t, zip.Close())
+	r.write("workflows", fmt.Sprintf("%s-%s.json.gz", startOf(h).GetWorkflowType().GetName(), state), packed.Bytes())
+}
+
+func startOf(h *history.History) *history.WorkflowExecutionStartedEventAttributes {
+	return h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
+}
+
+func (r recorder) history(workflowID, runID string) *history.History {
+	r.t.Helper()
+	h := &history.History{}
+	for events := r.server.GetWorkflowHistory(r.ctx, workflowID, runID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+		event, err := events.Next()
+		require.NoError(r.t, err)
+		h.Events = append(h.Events, event)
+	}
+	return h
+}
+
+// chain is a workflow's latest run and those that it continues, newest first.
+func (r recorder) chain(workflowID string) []*history.History {
+	r.t.Helper()
+	chain := []*history.History{r.history(workflowID, "")}
+	for {
+		earlier := startOf(chain[len(chain)-1]).GetContinuedExecutionRunId()
+		if earlier == "" {
+			return chain
+		}
+		chain = append(chain, r.history(workflowID, earlier))
+	}
+}
+
+// lastChild is nil if the workflow has started none of that type.
+func (r recorder) lastChild(workflowID, workflowType string) *history.History {
+	r.t.Helper()
+	for _, h := range r.chain(workflowID) {
+		for _, event := range slices.Backward(h.GetEvents()) {
+			if child := event.GetChildWorkflowExecutionStartedEventAttributes(); child.GetWorkflowType().GetName() == workflowType {
+				return r.history(child.GetWorkflowExecution().GetWorkflowId(), child.GetWorkflowExecution().GetRunId())
+			}
+		}
+	}
+	return nil
+}
+
+const somebody = "somebody"
+
+// scrub takes out who ran it, and where. Replay reads none of that.
+func (r recorder) scrub(at protopath.Values) error {
+	switch value := at.Index(-1).Value.Interface().(type) {
+	case protoreflect.Message:
+		if field := value.Descriptor().Fields().ByName("identity"); field != nil && value.Has(field) {
+			value.Set(field, protoreflect.ValueOfString(somebody))
+		}
+		switch message := value.Interface().(type) {
+		case *taskqueue.TaskQueue:
+			if message.GetKind() == enums.TASK_QUEUE_KIND_STICKY {
+				message.Name = "sticky"
+			}
+		case *failure.Failure:
+			message.StackTrace = ""
+		case *common.Payload:
+			message.Data = r.anonymous(message.GetData())
+		}
+	case string:
+		r.requireAnonymous(value)
+	}
+	return nil
+}
+
+var sender = regexp.MustCompile(`("(?:by|identity)": ?)"[^"]+"`)
+
+func (r recorder) anonymous(document []byte) []byte {
+	document = sender.ReplaceAll(document, []byte(`$1"`+somebody+`"`))
+	r.requireAnonymous(string(document))
+	return document
+}
+
+// requireAnonymous catches a field that scrubbing does not know yet.
+func (r recorder) requireAnonymous(text string) {
+	host, err := os.Hostname()
+	require.NoError(r.t, err)
+	me, err := user.Current()
+	require.NoError(r.t, err)
+	require.NotRegexp(r.t, `(^|[\s"@])(`+regexp.QuoteMeta(host)+`|`+regexp.QuoteMeta(me.Username)+`)($|[\s"@:,.])`, text)
+	for _, folder := range []string{sandbox.root, sandbox.dir, r.dir} {
+		require.NotContains(r.t, text, folder)
+	}
+}

@@ -1,0 +1,77 @@
+package inventory
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// recorded are ConfigMaps that earlier releases wrote into a cluster.
+func recorded(t require.TestingT) (objects []*corev1.ConfigMap) {
+	files, err := filepath.Glob("testdata/recorded/*/*.json")
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		require.NoError(t, err)
+		object := &corev1.ConfigMap{}
+		require.NoError(t, json.Unmarshal(data, object))
+		objects = append(objects, object)
+	}
+	return objects
+}
+
+func TestRecordedInventoriesStillOpen(t *testing.T) {
+	var ids []string
+	for _, object := range recorded(t) {
+		record, err := decode(object)
+		require.NoError(t, err)
+		require.Equal(t, object.Name, nameOf(record.ID))
+		require.Contains(t, object.Labels, label)
+		require.JSONEq(t, object.Data[dataKey], encode(record), "a field was lost or renamed")
+		ids = append(ids, record.ID)
+
+		// An item that gets another ID would be taken for dropped, and pruned.
+		var item spec.AnyItem
+		switch {
+		case record.ID == AwsAuthID:
+			require.NotEmpty(t, record.Mappings)
+			continue
+		case record.Patch != nil:
+			item.Patch = &spec.Patch{Target: record.Patch.Target}
+			item.Patch.Name = record.Name
+		case record.Release != nil:
+			item.Release = &spec.Release{Namespace: record.Release.Namespace}
+			item.Release.Name = record.Name
+		default:
+			item.Manifest = &spec.Manifest{}
+			item.Manifest.Name = record.Name
+		}
+		require.Equal(t, record.ID, IDOf(item))
+	}
+	require.Subset(t, ids, []string{AwsAuthID, "manifest.base", "release.shop.web"})
+}
+
+func FuzzRecord(f *testing.F) {
+	for _, object := range recorded(f) {
+		f.Add(object.Data[dataKey])
+	}
+	f.Add(`{"format":2,"id":"a"}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		record, err := decode(&corev1.ConfigMap{Data: map[string]string{dataKey: text}})
+		if err != nil {
+			require.Regexp(t, "is damaged|newer eksflow", err.Error())
+			return
+		}
+		require.NotEmpty(t, record.Summary().Removal)
+		again, err := decode(&corev1.ConfigMap{Data: map[string]string{dataKey: encode(record)}})
+		require.NoError(t, err)
+		require.True(t, Same(record, again))
+	})
+}

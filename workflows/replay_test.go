@@ -1,0 +1,174 @@
+package workflows_test
+
+import (
+	"compress/gzip"
+	"encoding/json"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/history/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/workflows"
+)
+
+const replayAdvice = "a run that is open would not survive this change; see Compatibility in docs/architecture.md"
+
+// recordedHistories are by SET/FILE.
+func recordedHistories(t *testing.T) map[string]*history.History {
+	files, err := filepath.Glob("testdata/recorded/*/*.json.gz")
+	require.NoError(t, err)
+	histories := map[string]*history.History{}
+	for _, name := range files {
+		file, err := os.Open(name)
+		require.NoError(t, err)
+		plain, err := gzip.NewReader(file)
+		require.NoError(t, err)
+		histories[strings.TrimPrefix(name, "testdata/recorded/")], err = client.HistoryFromJSON(plain, client.HistoryJSONOptions{})
+		require.NoError(t, err, name)
+		require.NoError(t, file.Close())
+	}
+	return histories
+}
+
+func TestRecordedHistoriesReplay(t *testing.T) {
+	for name, h := range recordedHistories(t) {
+		t.Run(name, func(t *testing.T) {
+			seen := &witness{}
+			replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{
+				Interceptors: []interceptor.WorkerInterceptor{seen}, DisableDeadlockDetection: true,
+			})
+			require.NoError(t, err)
+			workflows.Register(replayer)
+			start := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
+
+			require.NoError(t, replayer.ReplayWorkflowHistoryWithOptions(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), h, worker.ReplayWorkflowHistoryOptions{
+				OriginalExecution: workflow.Execution{ID: start.GetWorkflowId(), RunID: start.GetOriginalExecutionRunId()},
+			}), replayAdvice)
+
+			// Temporal compares only activities' types, so it would let an add-on's update pass for a node group's.
+			calls := seen.calls
+			for _, event := range h.GetEvents() {
+				if scheduled := event.GetActivityTaskScheduledEventAttributes(); scheduled != nil {
+					want := callOf(t, scheduled)
+					// A call that is cancelled at once leaves no event.
+					at := slices.IndexFunc(calls, want.sameSubject)
+					require.GreaterOrEqual(t, at, 0, "event %d, %v, is out of order: %s", event.GetEventId(), want, replayAdvice)
+					calls = calls[at+1:]
+				}
+			}
+		})
+	}
+}
+
+// typeNames is a registry that only lists.
+type typeNames []string
+
+func (n *typeNames) RegisterWorkflow(function any) {
+	name := runtime.FuncForPC(reflect.ValueOf(function).Pointer()).Name()
+	*n = append(*n, name[strings.LastIndex(name, ".")+1:])
+}
+
+func TestEveryWorkflowIsRecordedOpenAndClosed(t *testing.T) {
+	var registered typeNames
+	workflows.Register(&registered)
+	ends := []enums.EventType{
+		enums.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED, enums.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED, enums.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED,
+		enums.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED, enums.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW,
+	}
+	var open, closed []string
+	var reached []enums.EventType
+	for _, h := range recordedHistories(t) {
+		events := h.GetEvents()
+		name, last := events[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowType().GetName(), events[len(events)-1].GetEventType()
+		if slices.Contains(ends, last) {
+			closed, reached = append(closed, name), append(reached, last)
+		} else {
+			open = append(open, name)
+		}
+	}
+	require.Subset(t, open, registered)
+	require.Subset(t, closed, registered)
+	require.Subset(t, reached, ends)
+}
+
+// activityCall is an activity's type, and its arguments as plain JSON values.
+type activityCall struct {
+	activity  string
+	arguments []any
+}
+
+func callOf(t *testing.T, scheduled *history.ActivityTaskScheduledEventAttributes) activityCall {
+	call := activityCall{activity: scheduled.GetActivityType().GetName()}
+	for _, payload := range scheduled.GetInput().GetPayloads() {
+		var argument any
+		if len(payload.GetData()) > 0 {
+			require.NoError(t, json.Unmarshal(payload.GetData(), &argument))
+		}
+		call.arguments = append(call.arguments, argument)
+	}
+	return call
+}
+
+// sameSubject compares only what says which thing a call is about, so that wording and other fields may change.
+func (c activityCall) sameSubject(other activityCall) bool {
+	for i := range min(len(c.arguments), len(other.arguments)) {
+		ours, _ := c.arguments[i].(map[string]any)
+		theirs, _ := other.arguments[i].(map[string]any)
+		for _, field := range []string{"name", "id", "to"} {
+			if ours[field] != nil && !reflect.DeepEqual(ours[field], theirs[field]) {
+				return false
+			}
+		}
+	}
+	return c.activity == other.activity
+}
+
+// witness notes the activities that a workflow asks for.
+type witness struct {
+	interceptor.WorkerInterceptorBase
+	calls []activityCall
+}
+
+func (w *witness) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+	return &witnessIn{interceptor.WorkflowInboundInterceptorBase{Next: next}, w}
+}
+
+type witnessIn struct {
+	interceptor.WorkflowInboundInterceptorBase
+	witness *witness
+}
+
+func (w *witnessIn) Init(next interceptor.WorkflowOutboundInterceptor) error {
+	return w.Next.Init(&witnessOut{interceptor.WorkflowOutboundInterceptorBase{Next: next}, w.witness})
+}
+
+type witnessOut struct {
+	interceptor.WorkflowOutboundInterceptorBase
+	witness *witness
+}
+
+func (w *witnessOut) ExecuteActivity(ctx workflow.Context, activity string, arguments ...any) workflow.Future {
+	call := activityCall{activity: activity}
+	data, err := json.Marshal(arguments)
+	if err == nil {
+		err = json.Unmarshal(data, &call.arguments)
+	}
+	if err != nil {
+		panic(err) // The replayer reports it.
+	}
+	w.witness.calls = append(w.witness.calls, call)
+	return w.Next.ExecuteActivity(ctx, activity, arguments...)
+}
