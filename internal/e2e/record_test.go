@@ -76,6 +76,10 @@ releases: [{name: web, namespace: shop, chart: ./web, dependsOn: [base]}]
 
 func TestRecordApplyImportAndTeardown(t *testing.T) {
 	r := recorder{withoutCluster(t), sandbox.temporal}
+	r.fault(scenario.Fault{Kind: scenario.FailOperation, Operation: "CreateCluster", Times: 1})
+	r.ended("failed", 1, r.apply(creatable, "-o", "json"))
+	r.ended("of-a-failed-cluster", 0, r.teardown("-o", "json"))
+
 	r.chart("web", "templates/settings.yaml", configMap("web", "1"))
 	file := func(objects ...string) string {
 		return r.spec(recordedCluster + "manifests: [{name: base, objects: [" + strings.Join(objects, ", ") + "]}]\n")
@@ -87,9 +91,6 @@ func TestRecordApplyImportAndTeardown(t *testing.T) {
 	r.keep("done", id)
 	r.ended("changed", 0, r.eksflow("apply", "-f", file(configMap("kept", "2")), "--yes", "-o", "json"))
 	r.keepConfigMaps("internal/inventory", "eksflow.", func(name string) string { return name + ".json" })
-	refusal := r.fault(scenario.Fault{Kind: scenario.KubeError, Cluster: r.name, Operation: "PATCH", Resource: "configmaps/kept", Status: 403})
-	r.ended("failed", 1, r.eksflow("apply", "-f", file(configMap("kept", "3")), "--yes", "-o", "json"))
-	refusal.remove()
 
 	silence := r.fault(scenario.Fault{Kind: scenario.HangReply, Operation: "ListAddons"})
 	id = r.name + "-import"

@@ -19,7 +19,7 @@ const (
 )
 
 func others(a *AwsAuth) []spec.Mapping {
-	return append([]spec.Mapping{}, slices.DeleteFunc(a.Mappings(), func(m spec.Mapping) bool { return m.ARN() == ours })...)
+	return append([]spec.Mapping{}, slices.DeleteFunc(a.Mappings(), func(m spec.Mapping) bool { return m.ARN() == ours || m.ARN() == "" })...)
 }
 
 // An edit may be refused, but must never change anybody else's access.

@@ -68,7 +68,10 @@ func requireKept(t *testing.T, path string, want, got any) {
 }
 
 func FuzzRecord(f *testing.F) {
-	whole, err := json.Marshal(filled("<script>"))
+	files, err := filepath.Glob("testdata/recorded/*/blocked.json")
+	require.NoError(f, err)
+	require.NotEmpty(f, files)
+	whole, err := os.ReadFile(files[0])
 	require.NoError(f, err)
 	const head = `{"kind":"Report","formatVersion":1,`
 	for _, seed := range []string{
