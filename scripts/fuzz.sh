@@ -9,8 +9,9 @@ trap 'rm -rf "$scratch"' EXIT
 module="$(go list -m)"
 cache="$(go env GOCACHE)/fuzz/$module"
 status=0
+packages=${*:-$(grep -rl --include '*_test.go' '^func Fuzz' activities internal starter worker workflows | sed 's|/[^/]*$||' | sort -u)}
 
-for package in ${*:-$(grep -rl --include '*_test.go' '^func Fuzz' activities internal starter worker workflows | sed 's|/[^/]*$||' | sort -u)}; do
+for package in $packages; do
   # `go test -fuzz` would instrument every dependency too, which is a cold build of Helm and Kubernetes.
   go test -c -vet=off -ldflags '-s -w' -gcflags "$module/...=-d=libfuzzer" -o "$scratch/test" "./$package"
   for target in $("$scratch/test" -test.list "^Fuzz.*${RUN:-}"); do

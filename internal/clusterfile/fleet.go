@@ -28,7 +28,7 @@ func (f File) IsFleet() bool {
 		Kind   string     `json:"kind"`
 		Stages []struct{} `json:"stages"`
 	}
-	strict.YAML(f.data, &head)
+	_, _ = strict.YAML(f.data, &head) // Cluster or Fleet reports the mistakes.
 	return head.Kind == spec.FleetKind || head.Kind != spec.ClusterKind && len(head.Stages) > 0
 }
 

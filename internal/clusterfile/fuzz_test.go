@@ -23,7 +23,7 @@ func addExamples(f *testing.F, names ...string) {
 // namesFiles keeps the fuzzer from reading whatever path it makes up.
 func namesFiles(data []byte) bool {
 	var file spec.Cluster
-	strict.YAML(data, &file)
+	_, _ = strict.YAML(data, &file) // A file with mistakes is still searched for paths.
 	return slices.ContainsFunc(file.Items(), func(item spec.AnyItem) bool {
 		return item.Manifest != nil && item.Manifest.Path != "" || item.Release != nil && (item.Release.IsLocal() || len(item.Release.ValuesFiles) > 0)
 	})
