@@ -34,6 +34,8 @@ type Plane struct {
 	port    *proc.Port
 	servers []*http.Server
 	ready   atomic.Bool
+	// relay is set if the plane runs no programs of its own.
+	relay *relay
 
 	mu        sync.Mutex
 	processes []*proc.Process
@@ -43,20 +45,27 @@ type Plane struct {
 // NewPlane prepares a control plane. Nothing runs until Run. The webhook gets
 // token reviews at /authenticate and access reviews at /authorize.
 func (h *Host) NewPlane(name string, webhook http.Handler) (*Plane, error) {
+	return h.newPlane(name, func(p *Plane) error { return p.prepare(webhook) })
+}
+
+func (h *Host) newPlane(name string, prepare func(*Plane) error) (*Plane, error) {
 	port, err := proc.ReservePort()
 	if err != nil {
 		return nil, err
 	}
 	id := strings.ToLower(rand.Text()[:8])
 	p := &Plane{host: h, id: id, dir: filepath.Join(h.dir, "clusters", name+"-"+id), port: port, unwatch: func() {}}
-	if err := p.prepare(webhook); err != nil {
+	if err = p.makeCredentials(); err == nil {
+		err = prepare(p)
+	}
+	if err != nil {
 		p.Close()
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Plane) prepare(webhook http.Handler) (err error) {
+func (p *Plane) makeCredentials() (err error) {
 	if p.PKI, err = newPKI(); err != nil {
 		return err
 	}
@@ -68,9 +77,11 @@ func (p *Plane) prepare(webhook http.Handler) (err error) {
 		UserAgent:       "eks",
 		WarningHandler:  rest.NoWarnings{},
 	}
-	if p.Client, err = kubernetes.NewForConfig(p.Config); err != nil {
-		return err
-	}
+	p.Client, err = kubernetes.NewForConfig(p.Config)
+	return err
+}
+
+func (p *Plane) prepare(webhook http.Handler) error {
 	webhookAddr, err := p.serve("tcp", "127.0.0.1:0", webhook)
 	if err != nil {
 		return err
@@ -106,11 +117,15 @@ func (p *Plane) serveOn(listener net.Listener, handler http.Handler) string {
 
 // ServeAdmission serves an admission webhook, under the cluster's CA, until Close. Call it before Run.
 func (p *Plane) ServeAdmission(handler http.Handler) (url string, err error) {
+	return p.serveTLS("127.0.0.1:0", handler)
+}
+
+func (p *Plane) serveTLS(addr string, handler http.Handler) (url string, err error) {
 	pair, err := tls.X509KeyPair(p.PKI.Cert, p.PKI.Key)
 	if err != nil {
 		return "", err
 	}
-	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}})
+	listener, err := tls.Listen("tcp", addr, &tls.Config{Certificates: []tls.Certificate{pair}})
 	if err != nil {
 		return "", err
 	}
@@ -124,6 +139,9 @@ func (p *Plane) Ready() bool { return p.ready.Load() }
 func (p *Plane) Run(ctx context.Context, version string) error {
 	if err := p.host.CanRun(version); err != nil {
 		return err
+	}
+	if p.relay != nil {
+		return p.leadTo(ctx, version)
 	}
 	if err := p.host.starts.Acquire(ctx, 1); err != nil {
 		return err

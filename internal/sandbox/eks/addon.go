@@ -56,7 +56,7 @@ func (s *Service) listAddons(r *request) (any, error) {
 // only when asked costs nothing while nobody does.
 func (s *Service) checkAddonHealth(r *request) error {
 	idle := func() (*cluster, *addon) {
-		if c := s.clusters[r.key()]; c != nil && c.plane.Ready() {
+		if c := s.clusters[r.key()]; c != nil && !c.light && c.plane.Ready() {
 			if a := c.addons[r.Resource]; a != nil && a.history.running == nil && (a.shape.Status == active || a.shape.Status == degraded) {
 				return c, a
 			}

@@ -44,7 +44,7 @@ func (s *Service) createCluster(r *request, in createClusterInput) (any, error) 
 	}
 	in.Logging = logging{}.with(in.Logging)
 	in.Access.CreatorAdmin = nil // EKS does not report it
-	c, err := s.register(r.key(), in.clusterSettings, creator)
+	c, err := s.register(r.key(), in.clusterSettings, creator, s.ownPlane)
 	if err != nil {
 		return nil, err
 	}

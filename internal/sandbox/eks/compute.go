@@ -61,6 +61,9 @@ func (s *Service) AddSelfManagedNodes(name string, spec scenario.SelfManagedNode
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c, err := s.named(name)
+	if err == nil && c.light {
+		err = fmt.Errorf("cluster %s is light, and has no Kubernetes of its own for nodes to join", name)
+	}
 	if err == nil {
 		c.fleet.AddSelfManaged(c.nodeTemplate(c.shape.Version), spec.RoleARN, spec.Count)
 	}

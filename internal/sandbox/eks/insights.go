@@ -133,7 +133,7 @@ func (s *Service) startInsightsRefresh(r *request) (any, error) {
 			seen = c.readKubelets(ctx, time.Minute)
 			return nil
 		}}.perform(c.life, faults)
-		sleep(c.life, time.Until(refresh.Started.Add(r.behavior.Addon.Duration)))
+		sleep(c.life, time.Until(refresh.Started.Add(cmp.Or(r.behavior.InsightsRefresh, r.behavior.Addon).Duration)))
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if refresh.Ended = now(); problem != nil {

@@ -3,7 +3,10 @@ package eks
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -54,6 +57,10 @@ type sabotage struct {
 func (s *Service) start(r *request, op operation) {
 	c, began, lag := r.cluster, time.Now(), r.behavior.StatusLag.Duration
 	event := journal.Event{Cluster: r.Cluster, Operation: r.Operation, Resource: r.Resource, Version: op.version}
+	op.minimum = s.jittered(op.minimum, *r.behavior.Jitter, event)
+	if c.light && r.Operation != "UpdateClusterVersion" {
+		op.work = func(context.Context) error { return nil } // its Kubernetes is not its own to change
+	}
 	if op.update != nil {
 		event.UpdateID = op.update.ID
 		op.history.updates, op.history.running = append(op.history.updates, op.update), op.update
@@ -94,6 +101,13 @@ func (s *Service) start(r *request, op operation) {
 		}
 		op.conclude(problem)
 	})
+}
+
+// jittered leaves the cluster's name out of the draw, so that clusters that do the same work can be compared.
+func (s *Service) jittered(d time.Duration, jitter float64, what journal.Event) time.Duration {
+	seed := sha256.Sum256(fmt.Appendf(nil, "%d/%s/%s/%s", s.config.Seed, what.Operation, what.Resource, what.Version))
+	draw := rand.New(rand.NewChaCha8(seed)).Float64()
+	return d + time.Duration(float64(d)*jitter*(2*draw-1))
 }
 
 func (s *Service) showUpdating(op operation) {

@@ -38,6 +38,7 @@ type cluster struct {
 
 	// These never change.
 	key       clusterKey
+	light     bool
 	access    *access.Table
 	plane     *controlplane.Plane
 	workloads workloads.Cluster
@@ -54,7 +55,7 @@ type cluster struct {
 }
 
 // register adds a cluster that is CREATING and runs nothing yet. The caller holds the lock.
-func (s *Service) register(key clusterKey, settings clusterSettings, creator string) (*cluster, error) {
+func (s *Service) register(key clusterKey, settings clusterSettings, creator string, newPlane planeMaker) (*cluster, error) {
 	if s.closed {
 		return nil, errors.New("the sandbox is stopping")
 	}
@@ -71,14 +72,7 @@ func (s *Service) register(key clusterKey, settings clusterSettings, creator str
 		},
 	}
 	var err error
-	c.plane, err = s.config.Host.NewPlane(key.name, c.access.Webhook(func(ctx context.Context, token string) (authnv1.UserInfo, error) {
-		login, err := s.verifyToken(key.name, token)
-		if err != nil {
-			return authnv1.UserInfo{}, err
-		}
-		return c.access.User(ctx, c.plane.Client, login.Identity)
-	}))
-	if err != nil {
+	if c.plane, err = newPlane(c); err != nil {
 		return nil, err
 	}
 	if c.workloads, err = workloads.Connect(c.plane.Config, c.plane.Client); err == nil {
@@ -91,6 +85,23 @@ func (s *Service) register(key clusterKey, settings clusterSettings, creator str
 	c.life, c.end = context.WithCancel(context.Background())
 	s.clusters[key] = c
 	return c, nil
+}
+
+// planeMaker prepares the control plane of a cluster that is being registered.
+type planeMaker func(*cluster) (*controlplane.Plane, error)
+
+func (s *Service) ownPlane(c *cluster) (*controlplane.Plane, error) {
+	return s.config.Host.NewPlane(c.key.name, s.logins(c).Webhook())
+}
+
+func (s *Service) logins(c *cluster) access.Logins {
+	return access.Logins{Table: c.access, Identify: func(ctx context.Context, token string) (authnv1.UserInfo, error) {
+		login, err := s.verifyToken(c.key.name, token)
+		if err != nil {
+			return authnv1.UserInfo{}, err
+		}
+		return c.access.User(ctx, c.plane.Client, login.Identity)
+	}}
 }
 
 func (s *Service) verifyToken(cluster, token string) (iam.Login, error) {

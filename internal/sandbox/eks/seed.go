@@ -75,12 +75,17 @@ func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 	settings.setDefaults()
 	settings.Logging = logging{}.with(logging{})
 
+	newPlane, populate := s.ownPlane, s.populate
+	if spec.Light {
+		newPlane, populate = s.relayFor(spec.NodeGroups), s.populateLight
+	}
+
 	done := make(chan error, 1)
 	s.mu.Lock()
-	c, err := s.register(key, settings, creator.ARN)
+	c, err := s.register(key, settings, creator.ARN, newPlane)
 	if err == nil {
 		s.behaviors[spec.Name] = s.behaviors[spec.Name].Merge(spec.Behavior)
-		c.tasks.Go(func() { done <- s.populate(c.life, c, content) })
+		c.tasks.Go(func() { done <- populate(c.life, c, content) })
 	}
 	s.mu.Unlock()
 	if err != nil {
@@ -130,6 +135,11 @@ func (s *Service) populate(ctx context.Context, c *cluster, content seed) error 
 			return fmt.Errorf("manifests: %w", err)
 		}
 	}
+	return s.publish(ctx, c, content)
+}
+
+// publish shows a starting cluster, with its add-ons and insights, as ACTIVE.
+func (s *Service) publish(ctx context.Context, c *cluster, content seed) error {
 	seen := c.readKubelets(ctx, time.Minute)
 	s.mu.Lock()
 	defer s.mu.Unlock()

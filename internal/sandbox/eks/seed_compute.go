@@ -48,8 +48,10 @@ func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.N
 	if err := cmp.Or(settings.validate(), settings.checkImage()); err != nil {
 		return err
 	}
-	if err := c.launch(ctx, settings, role); err != nil {
-		return err
+	if !c.light {
+		if err := c.launch(ctx, settings, role); err != nil {
+			return err
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

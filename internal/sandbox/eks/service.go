@@ -46,6 +46,8 @@ type Service struct {
 	// deleted counts the clusters that DeleteCluster is still stopping.
 	deleted sync.WaitGroup
 
+	shared sharedServers
+
 	mu       sync.Mutex
 	closed   bool
 	clusters map[clusterKey]*cluster
@@ -65,7 +67,10 @@ func (k clusterKey) scope() awsapi.Scope { return awsapi.Scope{Account: k.accoun
 
 // New returns a service without clusters.
 func New(config Config) *Service {
-	return &Service{config: config, clusters: map[clusterKey]*cluster{}, behaviors: map[string]scenario.Behavior{}}
+	return &Service{
+		config: config, clusters: map[clusterKey]*cluster{}, behaviors: map[string]scenario.Behavior{},
+		shared: sharedServers{byMinor: map[string]*sharedServer{}},
+	}
 }
 
 // SetBehavior merges b into the behaviour of clusters of that name, or into the default if it is empty.
@@ -75,7 +80,7 @@ func (s *Service) SetBehavior(name string, b scenario.Behavior) {
 	s.behaviors[name] = s.behaviors[name].Merge(b)
 }
 
-// behavior has every field set. The caller holds the lock.
+// behavior has every default filled in. The caller holds the lock.
 func (s *Service) behavior(name string) scenario.Behavior {
 	return scenario.DefaultBehavior().Merge(s.behaviors[""]).Merge(s.behaviors[name])
 }

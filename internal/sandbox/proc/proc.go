@@ -67,6 +67,12 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
+// PID is the child's process ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// State is valid once Exited is closed.
+func (p *Process) State() *os.ProcessState { return p.cmd.ProcessState }
+
 // Exited is closed when the child has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// DefaultBehavior returns the default of every field.
+// DefaultBehavior returns the default of every field but InsightsRefresh, which follows Addon.
 func DefaultBehavior() Behavior {
 	return Behavior{
 		ControlPlane:          &Duration{Duration: 3 * time.Second},
@@ -13,6 +13,7 @@ func DefaultBehavior() Behavior {
 		Addon:                 &Duration{Duration: 500 * time.Millisecond},
 		Config:                &Duration{Duration: 500 * time.Millisecond},
 		Fargate:               &Duration{Duration: 500 * time.Millisecond},
+		Jitter:                new(0.0),
 		StatusLag:             &Duration{Duration: time.Second},
 		BusyAfterUpdate:       &Duration{},
 		DrainTimeout:          &Duration{Duration: 15 * time.Second},
@@ -41,6 +42,8 @@ func (b Behavior) Merge(over Behavior) Behavior {
 		Config:                cmp.Or(over.Config, b.Config),
 		Fargate:               cmp.Or(over.Fargate, b.Fargate),
 		CoreDNSEC2Annotation:  cmp.Or(over.CoreDNSEC2Annotation, b.CoreDNSEC2Annotation),
+		InsightsRefresh:       cmp.Or(over.InsightsRefresh, b.InsightsRefresh),
+		Jitter:                cmp.Or(over.Jitter, b.Jitter),
 		StatusLag:             cmp.Or(over.StatusLag, b.StatusLag),
 		BusyAfterUpdate:       cmp.Or(over.BusyAfterUpdate, b.BusyAfterUpdate),
 		DrainTimeout:          cmp.Or(over.DrainTimeout, b.DrainTimeout),

@@ -10,7 +10,7 @@ type Duration = metav1.Duration
 
 // Scenario is the content of a scenario file. Every field is optional.
 type Scenario struct {
-	// Seed fixes every random choice: which calls a fault hits, and list order.
+	// Seed fixes every random choice: which calls a fault hits, list order and jitter.
 	Seed uint64 `json:"seed,omitempty"`
 	// Behavior is the default for every cluster.
 	Behavior Behavior `json:"behavior,omitzero"`
@@ -41,6 +41,10 @@ type Behavior struct {
 	Addon        *Duration `json:"addon,omitempty"`
 	Config       *Duration `json:"config,omitempty"`
 	Fargate      *Duration `json:"fargate,omitempty"`
+	// InsightsRefresh is how long a refresh takes. Unset, it is Addon.
+	InsightsRefresh *Duration `json:"insightsRefresh,omitempty"`
+	// Jitter is the largest share by which an operation's duration is made longer or shorter.
+	Jitter *float64 `json:"jitter,omitempty"`
 	// StatusLag is how long a resource still reads ACTIVE after an update began.
 	StatusLag *Duration `json:"statusLag,omitempty"`
 	// BusyAfterUpdate is how long writes get 409 after a Successful control
@@ -105,6 +109,9 @@ type Cluster struct {
 	Name    string `json:"name"`
 	Region  string `json:"region,omitempty"`
 	Version string `json:"version"`
+	// Light runs no Kubernetes of its own: its endpoint leads to the one API server
+	// that all light clusters of its version share.
+	Light bool `json:"light,omitempty"`
 	// AuthenticationMode defaults to API_AND_CONFIG_MAP.
 	AuthenticationMode string `json:"authenticationMode,omitempty"`
 	// Creator is the IAM ARN with administrator access. It defaults to the identity in DIR/env.

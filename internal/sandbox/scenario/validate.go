@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -214,6 +215,8 @@ func (c Cluster) validate(p *problems, at string) {
 
 func (c Cluster) validateCompute(p *problems, at string) {
 	p.require(!c.AutoMode || c.AuthenticationMode != "CONFIG_MAP", at+"authenticationMode", c.AuthenticationMode, "a mode with access entries, which Auto Mode needs")
+	ownKubernetes := c.AutoMode || c.Manifests != "" || len(c.AutoScalingGroups)+len(c.FargateProfiles) > 0
+	p.require(!c.Light || !ownKubernetes, at+"light", c.Light, "no autoMode, manifests, autoScalingGroups or fargateProfiles with it: they need a Kubernetes of their own")
 	groups, profiles := map[string]bool{}, map[string]bool{}
 	for i, g := range c.AutoScalingGroups {
 		item := fmt.Sprintf("%sautoScalingGroups[%d].", at, i)
@@ -254,6 +257,8 @@ func (b Behavior) validate(p *problems, at string) {
 	duration("addon", b.Addon)
 	duration("config", b.Config)
 	duration("fargate", b.Fargate)
+	duration("insightsRefresh", cmp.Or(b.InsightsRefresh, new(Duration)))
+	p.require(*b.Jitter >= 0 && *b.Jitter <= 1, at+"jitter", *b.Jitter, "0 to 1")
 	duration("statusLag", b.StatusLag)
 	duration("busyAfterUpdate", b.BusyAfterUpdate)
 	duration("drainTimeout", b.DrainTimeout)

@@ -1,0 +1,64 @@
+package controlplane
+
+import (
+	"context"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"sync/atomic"
+
+	"k8s.io/client-go/rest"
+)
+
+// relay stands in for an API server by passing requests to one that others share.
+type relay struct {
+	tenant string
+	find   func(ctx context.Context, version string) (*Plane, error)
+	proxy  atomic.Pointer[httputil.ReverseProxy]
+}
+
+// NewRelay prepares a plane that has its own address and credentials, but no programs or data. Run points it
+// at the plane that find returns. Tokens arrive there with #tenant added, for that plane's webhook.
+func (h *Host) NewRelay(tenant string, find func(ctx context.Context, version string) (*Plane, error)) (*Plane, error) {
+	return h.newPlane("relay", func(p *Plane) error {
+		p.relay = &relay{tenant: tenant, find: find}
+		_, err := p.serveTLS(p.port.Addr(), p.relay)
+		return err
+	})
+}
+
+func (p *Plane) leadTo(ctx context.Context, version string) error {
+	shared, err := p.relay.find(ctx, version)
+	if err != nil {
+		return err
+	}
+	// client-go keeps one transport for each certificate authority, so relays share their connections.
+	transport, err := rest.TransportFor(&rest.Config{TLSClientConfig: shared.Config.TLSClientConfig, DisableCompression: true})
+	if err != nil {
+		return err
+	}
+	p.relay.proxy.Store(&httputil.ReverseProxy{
+		Transport: transport, ErrorLog: log.New(io.Discard, "", 0), // a caller that hangs up is no news
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host, _ = strings.Cut(shared.Config.Host, "://")
+			switch token, given := strings.CutPrefix(r.In.Header.Get("Authorization"), "Bearer "); {
+			case token == p.Config.BearerToken:
+				r.Out.Header.Set("Authorization", "Bearer "+shared.Config.BearerToken)
+			case given:
+				r.Out.Header.Set("Authorization", "Bearer "+token+"#"+p.relay.tenant)
+			}
+		},
+	})
+	p.ready.Store(true)
+	return nil
+}
+
+func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	if proxy := r.proxy.Load(); proxy != nil {
+		proxy.ServeHTTP(w, request)
+		return
+	}
+	http.Error(w, "the API server is starting", http.StatusServiceUnavailable)
+}
