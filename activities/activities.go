@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -37,6 +38,8 @@ type Activities struct {
 	limits limits.Limits
 	// fleetRuns holds the IDs of runs that are known to be a fleet's children.
 	fleetRuns *lru.Cache
+	// running counts the attempts under way.
+	running atomic.Int64
 }
 
 // New returns the activities of a worker that reaches AWS through pool, and refuses what is outside allowed.
@@ -99,13 +102,15 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 	defer t.Close()
 	work, cancel := context.WithTimeout(fence.With(ctx, a.confirmer(t)), max(time.Until(t.deadline), 0)+Grace)
 	defer cancel()
-	go t.notes.heartbeat(work)
+	a.running.Add(1)
+	defer a.running.Add(-1)
+	go t.notes.heartbeat(work, a.running.Load)
 
-	for failedLooks := 0; ; {
+	for failedLooks, looking := 0, work; ; {
 		var result T
 		var err error
 		if t.AWS, err = a.session(work, call); err == nil {
-			result, err = look(work, t)
+			result, err = look(looking, t)
 		}
 		if err == nil {
 			return result, nil
@@ -122,6 +127,7 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 		switch {
 		case waiting && (!expired || insists):
 			t.notes.waitingFor(ctx, t.secrets.Redact(notYet.Awaited))
+			looking = cloud.Polling(work)
 		case permanent, !expired:
 			return result, t.failure(ctx, err)
 		case waiting, failedLooks == lastLooks, time.Since(info.StartedTime) > time.Duration(call.Bound.Limit)/2:
@@ -180,7 +186,7 @@ func (t *attempt) await(ctx context.Context, check func() error) error {
 // pause polls quick operations quickly, and slow ones every two seconds.
 func pause(ctx context.Context, waited time.Duration) error {
 	select {
-	case <-time.After(min(max(waited/8, 200*time.Millisecond), 2*time.Second)):
+	case <-time.After(min(max(waited/16, 200*time.Millisecond), 2*time.Second)):
 		return nil
 	case <-activity.GetWorkerStopChannel(ctx):
 		return errStopping

@@ -15,6 +15,13 @@ const NoteSignal = "progress report"
 
 const maxNote = 1000
 
+const (
+	beatSpacing  = 20 * time.Millisecond
+	quickestBeat = 500 * time.Millisecond
+	// slowestBeat leaves three tries in the ten seconds after which Temporal takes the worker for dead.
+	slowestBeat = 3 * time.Second
+)
+
 // Note is what a step has to say while it runs. Every heartbeat carries the latest.
 type Note struct {
 	Step       string `json:"step"`
@@ -54,12 +61,14 @@ func (n *notebook) current() Note {
 }
 
 // heartbeat runs beside the work, so that a slow call is not taken for a dead worker.
-func (n *notebook) heartbeat(ctx context.Context) {
-	ticker := time.NewTicker(500 * time.Millisecond)
-	defer ticker.Stop()
+// Each beat is a write to Temporal's database, so a worker with many attempts spaces them out.
+func (n *notebook) heartbeat(ctx context.Context, attempts func() int64) {
+	timer := time.NewTimer(quickestBeat)
+	defer timer.Stop()
 	for {
 		select {
-		case <-ticker.C:
+		case <-timer.C:
+			timer.Reset(min(max(time.Duration(attempts())*beatSpacing, quickestBeat), slowestBeat))
 			activity.RecordHeartbeat(ctx, n.current())
 		case <-ctx.Done():
 			return
@@ -82,7 +91,8 @@ func (n *notebook) waitingFor(ctx context.Context, what string) {
 	if what == n.signalled || time.Now().Before(n.nextSignal) || !n.signalsOnThisAttempt() {
 		return
 	}
-	n.signalled, n.gap = what, 2*n.gap
+	// A later attempt goes on at the distance that the wait has reached.
+	n.signalled, n.gap = what, max(2*n.gap, time.Since(n.info.ScheduledTime))
 	n.nextSignal = time.Now().Add(n.gap)
 	n.signal(ctx, n.current())
 }

@@ -57,7 +57,7 @@ func (a *Activities) AwaitUpdate(ctx context.Context, call Call, op plan.Operati
 	var progress string
 	var counted time.Time
 	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (Done, error) {
-		update, err := t.AWS.Update(ctx, t.Scope(op.Resource), op.UpdateID)
+		update, err := t.AWS.Update(cloud.Polling(ctx), t.Scope(op.Resource), op.UpdateID)
 		switch {
 		case cloud.IsNotFound(err) && time.Since(activity.GetInfo(ctx).ScheduledTime) < time.Minute:
 			return Done{}, problem.Await("EKS to show update %s", op.UpdateID)

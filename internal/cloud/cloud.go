@@ -17,7 +17,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	"golang.org/x/time/rate"
 	"k8s.io/utils/lru"
 
 	"github.com/eksflow/eksflow/internal/problem"
@@ -36,13 +35,15 @@ const (
 // Pool holds one worker's sessions.
 type Pool struct {
 	base  aws.Config
-	rate  rate.Limit
+	rate  float64
 	meter Meter
 
-	sessions, finished *lru.Cache
+	sessions *memo[sessionKey, *Session]
+	finished *lru.Cache
+	offers   offers
 
 	mu      sync.Mutex
-	budgets map[scope]*rate.Limiter
+	budgets map[scope]*budget
 }
 
 type sessionKey struct {
@@ -62,6 +63,7 @@ type Session struct {
 
 	config   aws.Config
 	finished finishedUpdates
+	offers   offers
 }
 
 // finishedUpdates is one scope's share of the updates that can no longer change. EKS
@@ -96,8 +98,8 @@ func NewPool(ctx context.Context, callsPerSecond float64, meter Meter) (*Pool, e
 	base.Credentials = explained{base.Credentials, "the worker has no usable AWS credentials", CredentialsFix}
 	base.APIOptions = append(base.APIOptions, metered(meter))
 	return &Pool{
-		base: base, rate: rate.Limit(callsPerSecond), meter: meter,
-		sessions: lru.New(maxSessions), finished: lru.New(maxFinished), budgets: map[scope]*rate.Limiter{},
+		base: base, rate: callsPerSecond, meter: meter, budgets: map[scope]*budget{},
+		sessions: newMemo[sessionKey, *Session](maxSessions, forever), finished: lru.New(maxFinished), offers: newOffers(),
 	}, nil
 }
 
@@ -117,14 +119,9 @@ func (p *Pool) Session(ctx context.Context, ref spec.ClusterRef, name string) (*
 	if ref.AssumeRole != nil {
 		key.role, key.name, open = *ref.AssumeRole, name, p.openRole
 	}
-	cached, _ := p.sessions.Get(key)
-	session, ok := cached.(*Session)
-	if !ok {
-		var err error
-		if session, err = open(ctx, key); err != nil {
-			return nil, err
-		}
-		p.sessions.Add(key, session)
+	session, err := p.sessions.get(ctx, key, func() (*Session, error) { return open(ctx, key) })
+	if err != nil {
+		return nil, err
 	}
 	if ref.Account != "" && ref.Account != session.Account {
 		return nil, problem.New(problem.Refused,
@@ -170,7 +167,7 @@ func (p *Pool) guarded(where scope) aws.Config {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.budgets[where] == nil {
-		p.budgets[where] = rate.NewLimiter(p.rate, max(1, int(p.rate)))
+		p.budgets[where] = newBudget(p.rate)
 	}
 	cfg := p.base.Copy()
 	cfg.Region = where.region
@@ -182,6 +179,6 @@ func (p *Pool) guarded(where scope) aws.Config {
 func (p *Pool) newSession(where scope, principal string, cfg aws.Config) *Session {
 	return &Session{
 		Account: where.account, Principal: principal, EKS: eks.NewFromConfig(cfg),
-		config: cfg, finished: finishedUpdates{p.finished, where},
+		config: cfg, finished: finishedUpdates{p.finished, where}, offers: p.offers,
 	}
 }

@@ -131,25 +131,6 @@ func (s *Session) Addons(ctx context.Context, cluster string) ([]types.Addon, er
 		func(name string) (*types.Addon, error) { return s.Addon(ctx, cluster, name) })
 }
 
-// AddonVersions lists every version of an add-on, for every Kubernetes version.
-func (s *Session) AddonVersions(ctx context.Context, name string) ([]types.AddonVersionInfo, error) {
-	return all(ctx, eks.NewDescribeAddonVersionsPaginator(s.EKS, &eks.DescribeAddonVersionsInput{AddonName: &name}),
-		func(page *eks.DescribeAddonVersionsOutput) (versions []types.AddonVersionInfo) {
-			for _, addon := range page.Addons {
-				versions = append(versions, addon.AddonVersions...)
-			}
-			return versions
-		})
-}
-
-// Calendar lists the Kubernetes versions that EKS knows.
-func (s *Session) Calendar(ctx context.Context) ([]types.ClusterVersionInformation, error) {
-	return all(ctx, eks.NewDescribeClusterVersionsPaginator(s.EKS, &eks.DescribeClusterVersionsInput{IncludeAll: aws.Bool(true)}),
-		func(page *eks.DescribeClusterVersionsOutput) []types.ClusterVersionInformation {
-			return page.ClusterVersions
-		})
-}
-
 // Profile describes a Fargate profile.
 func (s *Session) Profile(ctx context.Context, cluster, name string) (*types.FargateProfile, error) {
 	out, err := s.EKS.DescribeFargateProfile(ctx, &eks.DescribeFargateProfileInput{ClusterName: &cluster, FargateProfileName: &name})

@@ -12,7 +12,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/smithy-go/middleware"
-	"golang.org/x/time/rate"
 
 	"github.com/eksflow/eksflow/internal/fence"
 )
@@ -59,17 +58,18 @@ func sendWritesOnce(stack *middleware.Stack) error {
 // guardedClient sits below the SDK's retries, so that they count against the budget too.
 type guardedClient struct {
 	next   aws.HTTPClient
-	budget *rate.Limiter
+	budget *budget
 	meter  Meter
 }
 
 func (c guardedClient) Do(req *http.Request) (*http.Response, error) {
 	ctx, began := req.Context(), time.Now()
-	if err := c.budget.Wait(ctx); err != nil {
+	writes := isWrite(middleware.GetOperationName(ctx))
+	if err := c.budget.spend(ctx, isPoll(ctx) && !writes); err != nil {
 		return nil, err
 	}
 	c.meter.Waited(time.Since(began))
-	if isWrite(middleware.GetOperationName(ctx)) {
+	if writes {
 		if err := fence.Check(ctx); err != nil {
 			return nil, err
 		}

@@ -22,7 +22,9 @@ type Cluster struct {
 	// Pinned, if set, is the cluster that the run began with.
 	Pinned plan.Identity
 
-	kube *kube.Client
+	// described is the last answer, which spares Kube a call: the endpoint never changes.
+	described *types.Cluster
+	kube      *kube.Client
 }
 
 // IdentityOf tells a cluster from others of its name.
@@ -40,6 +42,7 @@ func (c *Cluster) Describe(ctx context.Context) (*types.Cluster, error) {
 		return nil, problem.New(problem.Refused,
 			"cluster %s was deleted and made again since this run began; start a new run if you mean the new one", c.Name)
 	}
+	c.described = described
 	return described, nil
 }
 
@@ -48,11 +51,13 @@ func (c *Cluster) Kube(ctx context.Context) (*kube.Client, error) {
 	if c.kube != nil {
 		return c.kube, nil
 	}
-	described, err := c.Describe(ctx)
-	if err != nil {
-		return nil, err
+	if !hasEndpoint(c.described) {
+		if _, err := c.Describe(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if described.Endpoint == nil || described.CertificateAuthority == nil {
+	described := c.described
+	if !hasEndpoint(described) {
 		return nil, problem.Await("cluster %s, which is %s, to have an endpoint", c.Name, described.Status)
 	}
 	ca, err := base64.StdEncoding.DecodeString(aws.ToString(described.CertificateAuthority.Data))
@@ -64,6 +69,10 @@ func (c *Cluster) Kube(ctx context.Context) (*kube.Client, error) {
 		Token: func(ctx context.Context) (string, error) { return c.AWS.Token(ctx, c.Name) },
 	})
 	return c.kube, err
+}
+
+func hasEndpoint(described *types.Cluster) bool {
+	return described != nil && described.Endpoint != nil && described.CertificateAuthority != nil
 }
 
 // Close ends the attempt's connections.
