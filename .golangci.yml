@@ -9,7 +9,7 @@ linters:
     depguard:
       rules:
         product:
-          files: ["!**/internal/sandbox/**", "!**/internal/e2e/**"]
+          files: ["!**/internal/sandbox/**", "!**/internal/e2e/**", "!**/internal/bench/**"]
           deny:
             - {pkg: github.com/eksflow/eksflow/internal/sandbox, desc: the product must not know that the sandbox exists}
         sandbox:

@@ -66,6 +66,11 @@ test: build ## Run every test; RUN=pattern picks some
 	@scripts/tools.sh sandbox clients
 	go test -count=1 -vet=off -p 1 -parallel 5 -timeout 20m -run '$(RUN)' ./...
 
+.PHONY: bench
+bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race, resume or scale picks one
+	@scripts/tools.sh sandbox bench
+	@go run ./internal/bench $(if $(PART),-part '$(PART)') $(if $(SCALE),-scale '$(SCALE)') $(if $(CLUSTERS),-clusters '$(CLUSTERS)')
+
 lint: ## Run golangci-lint, go vet, workflowcheck, actionlint and shellcheck
 	@scripts/tools.sh lint
 	.tools/bin/golangci-lint run ./...

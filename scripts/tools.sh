@@ -48,8 +48,11 @@ for group in "$@"; do
     install lint golangci-lint golangci-lint=2.12.2
     install actionlint "actionlint shellcheck" actionlint=1.7.12 shellcheck=0.11.0
     ;;
+  bench)
+    install opentofu tofu opentofu=1.11.5 terraform-provider-aws=6.46.0
+    ;;
   *)
-    echo "tools: unknown group $group; use sandbox, clients or lint" >&2
+    echo "tools: unknown group $group; use sandbox, clients, lint or bench" >&2
     exit 2
     ;;
   esac

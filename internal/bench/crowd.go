@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+var regions = []string{homeRegion, "eu-west-1"}
+
+// minuteBudget is a minute's calls, the second's worth that the budget saves up, and one more second's for calls that arrive late.
+const minuteBudget = cloud.DefaultRate * (60 + 2)
+
+// crowd is many light clusters that one worker upgrades at once.
+type crowd struct {
+	*actor
+	members []scenario.Cluster
+
+	record record
+	memory float64
+	cpu    time.Duration
+}
+
+// scaleOut runs both crowds at the same time. Each has its own worker, and so its own budget.
+func (b *bench) scaleOut(ctx context.Context) ([]row, error) {
+	if err := b.warmUp(ctx); err != nil {
+		return nil, err
+	}
+	many, few := &crowd{}, &crowd{}
+	for c, size := range map[*crowd]int{many: b.clusters, few: b.clusters / 10} {
+		a, err := b.newActor(ctx, fmt.Sprint("crowd-", size))
+		if err != nil {
+			return nil, err
+		}
+		defer a.leave(ctx)
+		c.actor = a
+		if err := c.gather(ctx, size); err != nil {
+			return nil, err
+		}
+	}
+	log.Println("The clusters are up; the upgrades begin")
+	group, both := errgroup.WithContext(ctx)
+	group.Go(func() error { return many.upgrade(both) })
+	group.Go(func() error { return few.upgrade(both) })
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+
+	title := fmt.Sprintf("%d clusters at once: ", len(many.members))
+	against := fmt.Sprintf("no more than with %d", len(few.members))
+	rates, within := many.rates()
+	return []row{
+		{measure: title + "wall time", measured: fmt.Sprintf("%s (%s with %d)", seconds(many.record.span()), seconds(few.record.span()), len(few.members))},
+		{title + "the worker's peak memory", "at most 500 MB", fmt.Sprintf("%.0f MB (%.0f MB with %d)", many.memory/1e6, few.memory/1e6, len(few.members)), many.memory <= 500e6},
+		{title + "AWS calls a second", fmt.Sprintf("%d a region, after a burst of %[1]d", cloud.DefaultRate), rates, within},
+		{title + "AWS calls for each", against, fmt.Sprintf("%.1f against %.1f", many.callsEach(), few.callsEach()), many.callsEach() <= few.callsEach()},
+		{title + "the worker's CPU time for each", against, fmt.Sprintf("%d ms against %d ms", many.cpuEach().Milliseconds(), few.cpuEach().Milliseconds()), many.cpuEach() <= few.cpuEach()},
+	}, nil
+}
+
+func (c *crowd) gather(ctx context.Context, size int) error {
+	for i := range size {
+		cluster := c.lightCluster(fmt.Sprint(c.name, "-", i), regions[i%len(regions)])
+		if err := c.addCluster(ctx, cluster); err != nil {
+			return err
+		}
+		c.members = append(c.members, cluster)
+	}
+	return c.startWorker(ctx)
+}
+
+func (c *crowd) upgrade(ctx context.Context) (err error) {
+	began, runs := time.Now(), make([]client.WorkflowRun, len(c.members))
+	for i, cluster := range c.members {
+		if runs[i], err = c.startUpgrade(ctx, cluster); err != nil {
+			return err
+		}
+	}
+	for _, run := range runs {
+		if err := awaitDone(ctx, run); err != nil {
+			return err
+		}
+	}
+	if c.memory, err = peakMemory(c.worker.PID()); err != nil {
+		return err
+	}
+	c.worker.Kill()
+	c.cpu = c.worker.State().UserTime() + c.worker.State().SystemTime()
+	if c.record, err = c.read(began); err != nil {
+		return err
+	}
+	for _, cluster := range c.members {
+		err = errors.Join(err, c.record.require(cluster.Name, lightWork))
+	}
+	log.Printf("%d clusters took %s", len(c.members), seconds(time.Since(began)))
+	return err
+}
+
+func (c *crowd) callsEach() float64 { return float64(len(c.record.calls)) / float64(len(c.members)) }
+
+func (c *crowd) cpuEach() time.Duration { return c.cpu / time.Duration(len(c.members)) }
+
+func (c *crowd) rates() (described string, within bool) {
+	var lines []string
+	within = true
+	for _, region := range regions {
+		calls := slices.DeleteFunc(slices.Clone(c.record.calls), func(call journal.Call) bool { return call.Region != region })
+		minute := busiest(calls, time.Minute)
+		lines = append(lines, fmt.Sprintf("%s: mean %.1f, busiest minute %.1f, busiest second %d",
+			region, float64(len(calls))/record{calls: calls}.span().Seconds(), float64(minute)/60, busiest(calls, time.Second)))
+		within = within && minute <= minuteBudget
+	}
+	return strings.Join(lines, "; "), within
+}

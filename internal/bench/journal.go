@@ -1,0 +1,143 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+)
+
+// record is an actor's share of the journal.
+type record struct {
+	// calls are in the order of their arrival.
+	calls    []journal.Call
+	requests []journal.KubeRequest
+	// operations are by cluster, in the order of their start.
+	operations map[string][]operation
+}
+
+// operation has no end unless it succeeded.
+type operation struct {
+	journal.Event
+	ended time.Time
+}
+
+// read leaves out what came before since.
+func (a *actor) read(since time.Time) (r record, err error) {
+	if r.calls, err = journal.Read[journal.Call](a.sandboxFile(journal.CallsFile)); err != nil {
+		return r, err
+	}
+	r.calls = slices.DeleteFunc(r.calls, func(c journal.Call) bool { return c.Principal != a.user.ARN || c.Time.Before(since) })
+	slices.SortStableFunc(r.calls, func(a, b journal.Call) int { return a.Time.Compare(b.Time) })
+	if r.requests, err = journal.Read[journal.KubeRequest](a.sandboxFile(journal.KubeFile)); err != nil {
+		return r, err
+	}
+	r.requests = slices.DeleteFunc(r.requests, func(k journal.KubeRequest) bool { return k.Principal != a.user.ARN || k.Time.Before(since) })
+
+	events, err := journal.Read[journal.Event](a.sandboxFile(journal.EventsFile))
+	ends := map[string]time.Time{}
+	for _, e := range events {
+		if e.Phase == journal.Successful {
+			ends[e.UpdateID] = e.Time
+		}
+	}
+	r.operations = map[string][]operation{}
+	for _, e := range events {
+		if e.Phase == journal.Started && slices.Contains(a.owned, e.Cluster) {
+			r.operations[e.Cluster] = append(r.operations[e.Cluster], operation{e, ends[e.UpdateID]})
+		}
+	}
+	return r, err
+}
+
+// span is from the first request to the last, to AWS or to Kubernetes.
+func (r record) span() time.Duration {
+	var times []time.Time
+	for _, call := range r.calls {
+		times = append(times, call.Time)
+	}
+	for _, request := range r.requests {
+		times = append(times, request.Time)
+	}
+	return slices.MaxFunc(times, time.Time.Compare).Sub(slices.MinFunc(times, time.Time.Compare))
+}
+
+// stage is the same for operations that run side by side.
+func (op operation) stage() string {
+	if op.Operation == "UpdateAddon" {
+		return strings.Join([]string{op.Operation, op.Resource, op.Version}, " ")
+	}
+	return op.Operation + " " + op.Version
+}
+
+// require holds a cluster's operations against the work that was to be timed.
+func (r record) require(cluster string, want []string) error {
+	var got []string
+	for _, op := range r.operations[cluster] {
+		if got = append(got, op.stage()); op.ended.IsZero() {
+			return fmt.Errorf("%s: %s did not succeed", cluster, op.stage())
+		}
+	}
+	if !slices.Equal(got, want) {
+		return fmt.Errorf("%s did other work than was to be timed:\n got %q\nwant %q", cluster, got, want)
+	}
+	return nil
+}
+
+// floor is the critical path: the longest operation of each stage, with no time between stages.
+func (r record) floor(cluster string) (sum time.Duration) {
+	longest := map[string]time.Duration{}
+	for _, op := range r.operations[cluster] {
+		longest[op.stage()] = max(longest[op.stage()], op.ended.Sub(op.Time))
+	}
+	for _, d := range longest {
+		sum += d
+	}
+	return sum
+}
+
+// betweenHops is the time from the end of each hop's last operation to the start of the next hop's first.
+func (r record) betweenHops(cluster string) (sum time.Duration) {
+	var ended time.Time
+	for i, op := range r.operations[cluster] {
+		if i > 0 && op.Operation == "UpdateClusterVersion" {
+			sum += op.Time.Sub(ended)
+		}
+		if op.ended.After(ended) {
+			ended = op.ended
+		}
+	}
+	return sum
+}
+
+// lag is from each operation's end to the last poll of it, which is the one that saw the end.
+func (r record) lag(cluster string) (mean, worst time.Duration) {
+	operations := r.operations[cluster]
+	for i, op := range operations {
+		later := operations[i+1:]
+		next := slices.IndexFunc(later, func(other operation) bool { return other.Resource == op.Resource })
+		var lag time.Duration
+		for _, call := range r.calls {
+			polled := call.Operation == "DescribeUpdate" && call.Cluster == cluster && call.Resource == op.Resource
+			if polled && (next < 0 || call.Time.Before(later[next].Time)) {
+				lag = max(lag, call.Time.Sub(op.ended))
+			}
+		}
+		mean, worst = mean+lag/time.Duration(len(operations)), max(worst, lag)
+	}
+	return mean, worst
+}
+
+// busiest is the most calls in any stretch of that length.
+func busiest(calls []journal.Call, stretch time.Duration) (most int) {
+	first := 0
+	for last, call := range calls {
+		for call.Time.Sub(calls[first].Time) >= stretch {
+			first++
+		}
+		most = max(most, last-first+1)
+	}
+	return most
+}

@@ -1,0 +1,106 @@
+// Command bench measures the built binaries on a sandbox, beside OpenTofu, and
+// prints a Markdown table. Run it from the repository's root, with make bench.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// longest ends a part that hangs. The slowest takes a quarter of it.
+const longest = time.Hour
+
+type settings struct {
+	part     string
+	scale    float64
+	clusters int
+	keep     bool
+}
+
+var parts = []struct {
+	name    string
+	measure func(*bench, context.Context) ([]row, error)
+}{{"race", (*bench).race}, {"resume", (*bench).resume}, {"scale", (*bench).scaleOut}}
+
+func main() {
+	var s settings
+	flag.StringVar(&s.part, "part", "", "run only race, resume or scale")
+	flag.Float64Var(&s.scale, "scale", 1, "multiply every duration by this, for a trial")
+	flag.IntVar(&s.clusters, "clusters", 200, "clusters in the scale part; a tenth as many run beside them")
+	flag.BoolVar(&s.keep, "keep", false, "keep the journal and the logs even if all goes well")
+	flag.Parse()
+	log.SetFlags(log.Ltime)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, s)
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (s settings) validate() error {
+	known := s.part == ""
+	for _, part := range parts {
+		known = known || part.name == s.part
+	}
+	switch {
+	case !known:
+		return fmt.Errorf("the part is %q; give race, resume or scale", s.part)
+	case !(s.scale > 0 && s.scale <= 2): // NaN fails this too.
+		return fmt.Errorf("the scale is %v; give more than 0, up to 2", s.scale)
+	case s.clusters < 20 || s.clusters > 500:
+		return fmt.Errorf("there are %d clusters; give 20 to 500", s.clusters)
+	}
+	return nil
+}
+
+// run goes on after a part has failed, so that the others' figures are not lost. A missed target is no failure.
+func run(ctx context.Context, s settings) (err error) {
+	if err := s.validate(); err != nil {
+		return err
+	}
+	machine, err := hardware()
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "eksflow-bench-")
+	if err != nil {
+		return err
+	}
+	log.Println("The journal and the logs are in", dir)
+	defer func() {
+		if err == nil && !s.keep {
+			err = os.RemoveAll(dir)
+		}
+	}()
+	b, err := openBench(ctx, dir, s)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+
+	var rows []row
+	for _, part := range parts {
+		if s.part != "" && s.part != part.name || ctx.Err() != nil {
+			continue
+		}
+		log.Println("Part:", part.name)
+		bounded, cancel := context.WithTimeout(ctx, longest)
+		measured, failure := part.measure(b, bounded)
+		cancel()
+		if rows = append(rows, measured...); failure != nil {
+			log.Printf("Part %s failed: %v", part.name, failure)
+			err = errors.Join(err, fmt.Errorf("%s: %w", part.name, failure))
+		}
+	}
+	fmt.Printf("%s\n%s. Operations last %s, %s and %s (control plane, node group, add-on), give or take %.0f%%.\n",
+		table(rows), machine, b.scaled(controlPlaneTime), b.scaled(nodeGroupTime), b.scaled(addonTime), 100*jitter)
+	return err
+}

@@ -1,0 +1,201 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"slices"
+	"strconv"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+const finalVersion = "1.34"
+
+// stop is where a cluster stands between two hops.
+type stop struct {
+	version string
+	// builds are in the order of addons.
+	builds []string
+}
+
+var (
+	groups = []string{"web", "api", "batch"}
+	addons = []string{"vpc-cni", "kube-proxy", "coredns", "aws-ebs-csi-driver"}
+	// route has the catalogue's defaults, except that vpc-cni ends one minor short of its own. That would
+	// take two updates in one hop, and so cost OpenTofu another apply.
+	route = []stop{
+		{"1.31", []string{"v1.18.3-eksbuild.3", "v1.31.2-eksbuild.3", "v1.11.3-eksbuild.1", "v1.38.1-eksbuild.2"}},
+		{"1.32", []string{"v1.19.2-eksbuild.1", "v1.32.0-eksbuild.2", "v1.11.4-eksbuild.2", "v1.44.0-eksbuild.1"}},
+		{"1.33", []string{"v1.19.5-eksbuild.1", "v1.33.0-eksbuild.2", "v1.12.1-eksbuild.2", "v1.48.0-eksbuild.2"}},
+		{finalVersion, []string{"v1.20.4-eksbuild.10", "v1.34.0-eksbuild.2", "v1.12.3-eksbuild.1", "v1.51.1-eksbuild.1"}},
+	}
+)
+
+// headStart keeps the contenders, whose operations take equally long, from all wanting the processor at the same moments.
+const headStart = 7 * time.Second
+
+// contender upgrades one cluster, which has its name.
+type contender struct {
+	*actor
+	tofu, rollsOnce bool
+	refresh         time.Duration
+
+	record      record
+	wall, floor time.Duration
+}
+
+func (b *bench) race(ctx context.Context) ([]row, error) {
+	tofu, staged := &contender{tofu: true}, &contender{tofu: true, rollsOnce: true}
+	everyHop, fewest, slowRefresh := &contender{refresh: refreshTime}, &contender{refresh: refreshTime, rollsOnce: true}, &contender{refresh: addonTime}
+	field := []*contender{tofu, slowRefresh, everyHop, staged, fewest}
+	for i, name := range []string{"tofu", "slow-refresh", "every-hop", "tofu-staged", "fewest"} {
+		a, err := b.newActor(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		defer a.leave(ctx)
+		field[i].actor = a
+	}
+	if err := sideBySide(ctx, field, 0, (*contender).prepare); err != nil {
+		return nil, err
+	}
+	log.Println("The clusters are up and imported; the race begins")
+	if err := sideBySide(ctx, field, b.scaled(headStart), (*contender).run); err != nil {
+		return nil, err
+	}
+	history, err := everyHop.historyRow(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	beside := func(c *contender) string {
+		return fmt.Sprintf("%s: %.3f × floor, %.3f × OpenTofu", seconds(c.wall), ratio(c.wall, c.floor), ratio(c.wall, tofu.wall))
+	}
+	nearFloor := func(measure string, c *contender) row {
+		return row{measure, "at most 1.05 × floor, and below OpenTofu", beside(c), ratio(c.wall, c.floor) <= 1.05 && c.wall < tofu.wall}
+	}
+	lag, worstLag := everyHop.record.lag(everyHop.name)
+	tofuLag, _ := tofu.record.lag(tofu.name)
+	return []row{
+		{measure: "Floor", measured: fmt.Sprintf("%s rolling every hop, %s rolling once", seconds(everyHop.floor), seconds(fewest.floor))},
+		{measure: "OpenTofu, nodes rolled every hop", measured: fmt.Sprintf("%s: %.3f × floor", seconds(tofu.wall), ratio(tofu.wall, tofu.floor))},
+		nearFloor("eksflow, nodes rolled every hop", everyHop),
+		nearFloor("The same, if a refresh of insights takes as long as an add-on update", slowRefresh),
+		{"eksflow with `fewest`, which rests on EKS allowing the skew", "at most 0.6 × OpenTofu rolling every hop", beside(fewest), ratio(fewest.wall, tofu.wall) <= 0.6},
+		{measure: "OpenTofu, staged by hand to roll once", measured: beside(staged)},
+		{
+			measure:  "Time between hops, when nodes roll at each",
+			measured: fmt.Sprintf("eksflow %s, OpenTofu %s", seconds(everyHop.record.betweenHops(everyHop.name)), seconds(tofu.record.betweenHops(tofu.name))),
+		},
+		{
+			"From an operation's end until eksflow sees it", "mean at most 1.5 s",
+			fmt.Sprintf("mean %.2f s, worst %.2f s (OpenTofu: mean %.2f s)", lag.Seconds(), worstLag.Seconds(), tofuLag.Seconds()), lag <= 1500*time.Millisecond,
+		},
+		history,
+	}, nil
+}
+
+func sideBySide(ctx context.Context, field []*contender, apart time.Duration, do func(*contender, context.Context) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for i, c := range field {
+		group.Go(func() error {
+			if err := sleep(ctx, time.Duration(i)*apart); err != nil {
+				return err
+			}
+			return do(c, ctx)
+		})
+	}
+	return group.Wait()
+}
+
+func (c *contender) prepare(ctx context.Context) error {
+	cluster := scenario.Cluster{Name: c.name, Version: route[0].version, Behavior: c.behavior(c.refresh)}
+	for _, name := range groups {
+		cluster.NodeGroups = append(cluster.NodeGroups, scenario.NodeGroup{Name: name, Size: 1})
+	}
+	for i, name := range addons {
+		cluster.Addons = append(cluster.Addons, scenario.Addon{Name: name, Version: route[0].builds[i]})
+	}
+	if err := c.addCluster(ctx, cluster); err != nil {
+		return err
+	}
+	if c.tofu {
+		return c.importIntoTofu(ctx)
+	}
+	return c.startWorker(ctx)
+}
+
+func (c *contender) run(ctx context.Context) (err error) {
+	upgrade, began := c.upgradeWithEksflow, time.Now()
+	if c.tofu {
+		upgrade = c.upgradeWithTofu
+	}
+	if err := upgrade(ctx); err != nil {
+		return err
+	}
+	if c.record, err = c.read(began); err != nil {
+		return err
+	}
+	if err := c.record.require(c.name, c.work()); err != nil {
+		return err
+	}
+	c.wall, c.floor = c.record.span(), c.record.floor(c.name)
+	log.Printf("%s took %s, on a floor of %s", c.name, seconds(c.wall), seconds(c.floor))
+	return nil
+}
+
+func (c *contender) upgradeWithEksflow(ctx context.Context) error {
+	rolls := "every-hop"
+	if c.rollsOnce {
+		rolls = "fewest"
+	}
+	return c.execute(ctx, c.program("eksflow"), "upgrade", c.name, "--to", finalVersion, "--yes", "--node-rolls", rolls,
+		"--max-parallel-node-groups", strconv.Itoa(len(groups)), "--addon", addons[0]+"="+route[len(route)-1].builds[0])
+}
+
+func (c *contender) rollsAt(s stop) bool { return !c.rollsOnce || s.version == finalVersion }
+
+// work is what the journal must show, whichever tool did it.
+func (c *contender) work() (stages []string) {
+	for _, s := range route[1:] {
+		stages = append(stages, "UpdateClusterVersion "+s.version)
+		for i, name := range addons {
+			stages = append(stages, "UpdateAddon "+name+" "+s.builds[i])
+		}
+		if c.rollsAt(s) {
+			stages = append(stages, slices.Repeat([]string{"UpdateNodegroupVersion " + s.version}, len(groups))...)
+		}
+	}
+	return stages
+}
+
+func (c *contender) historyRow(ctx context.Context) (row, error) {
+	listed, err := c.temporal.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+		Query: fmt.Sprintf("TaskQueue = '%s' AND WorkflowType = 'UpgradeCluster'", c.name),
+	})
+	if err != nil {
+		return row{}, err
+	}
+	if len(listed.GetExecutions()) != 1 {
+		return row{}, fmt.Errorf("%s has %d runs, not one", c.name, len(listed.GetExecutions()))
+	}
+	events, notes := 0, 0
+	run := listed.GetExecutions()[0].GetExecution()
+	history := c.temporal.GetWorkflowHistory(ctx, run.GetWorkflowId(), run.GetRunId(), false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	for ; history.HasNext(); events++ {
+		event, err := history.Next()
+		if err != nil {
+			return row{}, err
+		}
+		if event.GetEventType() == enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED {
+			notes++
+		}
+	}
+	return row{"History of the upgrade that rolls every hop", "at most 2,000 events", fmt.Sprintf("%d events, with %d notes of progress", events, notes), events <= 2000}, nil
+}
