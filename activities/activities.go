@@ -183,10 +183,11 @@ func (t *attempt) await(ctx context.Context, check func() error) error {
 	}
 }
 
-// pause polls quick operations quickly, and slow ones every two seconds.
+// pause polls quick operations quickly, then every second, and every two once that is a hundredth of the wait.
 func pause(ctx context.Context, waited time.Duration) error {
+	longest := min(max(waited/100, time.Second), 2*time.Second)
 	select {
-	case <-time.After(min(max(waited/16, 200*time.Millisecond), 2*time.Second)):
+	case <-time.After(min(max(waited/16, 200*time.Millisecond), longest)):
 		return nil
 	case <-activity.GetWorkerStopChannel(ctx):
 		return errStopping
