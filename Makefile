@@ -17,7 +17,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X github.com/eksflow/eksflow/internal/buildinfo.version=$(VERSION)
 
 .DEFAULT_GOAL := help
-.PHONY: help build install tools demo test lint clean
+.PHONY: help build install tools demo test chaos lint clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -66,10 +66,15 @@ test: build ## Run every test; RUN=pattern picks some
 	@scripts/tools.sh sandbox clients
 	go test -count=1 -vet=off -p 1 -parallel 5 -timeout 20m -run '$(RUN)' ./...
 
-.PHONY: bench
+.PHONY: bench chaos
 bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race, resume or scale picks one
 	@scripts/tools.sh sandbox bench
 	@go run ./internal/bench $(if $(PART),-part '$(PART)') $(if $(SCALE),-scale '$(SCALE)') $(if $(CLUSTERS),-clusters '$(CLUSTERS)')
+
+chaos: build ## Kill the worker at every write, then run seeded faults; ONLY=seed-7 replays one life
+	@scripts/tools.sh sandbox clients
+	go test -count=1 -vet=off -v -parallel $(or $(JOBS),6) -timeout 0 -run '^TestChaos$$' ./internal/e2e \
+		-chaos '$(CURDIR)/.chaos' -chaos-seeds $(or $(SEEDS),20) -chaos-only '$(ONLY)'
 
 lint: ## Run golangci-lint, go vet, workflowcheck, actionlint and shellcheck
 	@scripts/tools.sh lint

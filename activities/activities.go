@@ -23,6 +23,7 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/trail"
 )
 
 // Grace is how long past its bound an attempt may spend on its last look.
@@ -100,7 +101,7 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 	}
 	t.secrets = secrets.NewResolver(func(ctx context.Context, ref secrets.Reference) (string, error) { return t.AWS.Secret(ctx, ref) })
 	defer t.Close()
-	work, cancel := context.WithTimeout(fence.With(ctx, a.confirmer(t)), max(time.Until(t.deadline), 0)+Grace)
+	work, cancel := context.WithTimeout(fence.With(trail.With(ctx, call.Step), a.confirmer(t)), max(time.Until(t.deadline), 0)+Grace)
 	defer cancel()
 	a.running.Add(1)
 	defer a.running.Add(-1)

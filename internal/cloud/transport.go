@@ -14,6 +14,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/eksflow/eksflow/internal/fence"
+	"github.com/eksflow/eksflow/internal/trail"
 )
 
 func newHTTPClient() *awshttp.BuildableClient {
@@ -74,5 +75,6 @@ func (c guardedClient) Do(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
+	trail.Mark(ctx, req.Header)
 	return c.next.Do(req)
 }

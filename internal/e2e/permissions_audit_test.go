@@ -201,7 +201,7 @@ func (a *audit) checkUnused() {
 func (a *audit) checkRequest(request journal.KubeRequest) {
 	suspects := a.suspects(request.Principal, request.Cluster, request.Time)
 	need, isResource := needOf(request)
-	if request.UserAgent != "eksflow" || !isResource || len(suspects) == 0 {
+	if !strings.HasPrefix(request.UserAgent, "eksflow/") || !isResource || len(suspects) == 0 {
 		return
 	}
 	for _, run := range suspects {
@@ -269,7 +269,7 @@ func TestAuditFindsCallsOutsideTheirRunsPermissions(t *testing.T) {
 		a.checkCall(journal.Call{Time: at(second), Principal: "user/shop1", Service: "eks", Operation: operation, Write: second > 1})
 	}
 	for second, namespace := range map[int64]string{3: "kube-system", 13: "kube-system", 14: "default"} {
-		a.checkRequest(journal.KubeRequest{Time: at(second), Cluster: "shop1", UserAgent: "eksflow", Method: "POST", Path: "/api/v1/namespaces/" + namespace + "/configmaps"})
+		a.checkRequest(journal.KubeRequest{Time: at(second), Cluster: "shop1", UserAgent: "eksflow/dev", Method: "POST", Path: "/api/v1/namespaces/" + namespace + "/configmaps"})
 	}
 	require.ElementsMatch(t, []string{
 		"a dry run sent the write eks:UpdateAddon",

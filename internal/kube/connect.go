@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
+
+	"github.com/eksflow/eksflow/internal/buildinfo"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
@@ -62,7 +64,7 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	session := &login{attempt: ctx, sign: endpoint.Token, next: transport}
 	config := &rest.Config{
 		Host:           endpoint.URL,
-		UserAgent:      "eksflow",
+		UserAgent:      "eksflow/" + buildinfo.Version(), // What precedes the slash is the default field manager.
 		Transport:      session,
 		QPS:            100,
 		Burst:          200,

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/eksflow/eksflow/internal/fence"
+	"github.com/eksflow/eksflow/internal/trail"
 )
 
 // tokenAge is well short of the 15 minutes that EKS allows.
@@ -104,6 +105,7 @@ func (l *login) send(req *http.Request, refused string) (*http.Response, string,
 	}
 	req = req.Clone(req.Context())
 	req.Header.Set("Authorization", "Bearer "+token)
+	trail.Mark(l.attempt, req.Header)
 	resp, err := l.next.RoundTrip(req)
 	return resp, token, err
 }

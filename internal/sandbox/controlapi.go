@@ -37,6 +37,9 @@ func (s *sandbox) controlAPI() http.Handler {
 	handle("POST", "clusters/{name}/nodes", withValid(func(r *http.Request, nodes scenario.SelfManagedNodes) (any, error) {
 		return nil, s.eks.AddSelfManagedNodes(r.PathValue("name"), nodes)
 	}))
+	handle("POST", "clusters/{name}/autoScalingGroups", withValid(func(r *http.Request, group scenario.AutoScalingGroup) (any, error) {
+		return nil, s.eks.AddAutoScalingGroup(r.Context(), r.PathValue("name"), group)
+	}))
 	handle("PUT", "clusters/{name}/insights", withValid(func(r *http.Request, insights scenario.Insights) (any, error) {
 		return nil, s.eks.SetInsights(r.PathValue("name"), insights)
 	}))
@@ -49,6 +52,7 @@ func (s *sandbox) controlAPI() http.Handler {
 	}))
 	handle("DELETE", "faults/{id}", func(r *http.Request) (any, error) { return nil, s.faults.Remove(r.PathValue("id")) })
 	handle("GET", "faults/{id}/hits", func(r *http.Request) (any, error) { return s.faults.Hits(r.PathValue("id")) })
+	handle("GET", "faults/{id}/first", func(r *http.Request) (any, error) { return nil, s.faults.AwaitHit(r.Context(), r.PathValue("id")) })
 	handle("PUT", "users/{name}", func(r *http.Request) (any, error) {
 		user, err := s.directory.AddUser(r.PathValue("name"))
 		return control.Identity{ARN: user.ARN, AccessKeyID: user.AccessKeyID, SecretAccessKey: user.SecretAccessKey}, err

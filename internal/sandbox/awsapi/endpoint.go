@@ -31,7 +31,7 @@ type Call struct {
 
 // Target is the call as faults see it.
 func (c *Call) Target() fault.Target {
-	return fault.Target{Cluster: c.Cluster, Principal: c.Principal, Operation: c.Operation, Resource: c.Resource}
+	return fault.Target{Cluster: c.Cluster, Principal: c.Principal, Operation: c.Operation, Resource: c.Resource, UserAgent: c.UserAgent}
 }
 
 // Scope is an account and a region.
@@ -74,7 +74,7 @@ type Endpoint struct {
 }
 
 func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	call := &Call{Call: journal.Call{Time: time.Now()}, HTTP: r}
+	call := &Call{Call: journal.Call{Time: time.Now(), UserAgent: r.UserAgent()}, HTTP: r}
 	var err error
 	if call.Body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody)); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
@@ -113,6 +113,11 @@ func (e *Endpoint) answer(call *Call) (Reply, *fault.Hit) {
 		switch hit.Kind {
 		case scenario.Reset:
 			return Reply{}, hit
+		case scenario.Hold:
+			if hit.Wait(call.HTTP.Context()) != nil {
+				return Reply{}, hit
+			}
+			hit = nil
 		case scenario.Throttle:
 			return Errorf(http.StatusTooManyRequests, cmp.Or(hit.Code, "ThrottlingException"), "Rate exceeded").reply(call), hit
 		case scenario.Error:

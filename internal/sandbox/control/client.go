@@ -52,6 +52,11 @@ func (c *Client) AddSelfManagedNodes(ctx context.Context, cluster, roleARN strin
 	return c.call(ctx, http.MethodPost, "clusters/"+url.PathEscape(cluster)+"/nodes", scenario.SelfManagedNodes{RoleARN: roleARN, Count: count}, nil)
 }
 
+// AddAutoScalingGroup gives an active cluster a self-managed group, as a scenario would.
+func (c *Client) AddAutoScalingGroup(ctx context.Context, cluster string, group scenario.AutoScalingGroup) error {
+	return c.call(ctx, http.MethodPost, "clusters/"+url.PathEscape(cluster)+"/autoScalingGroups", group, nil)
+}
+
 // SetBehavior merges the fields that are set into the behaviour of a cluster,
 // which need not exist yet. An empty name changes the default for all clusters.
 func (c *Client) SetBehavior(ctx context.Context, cluster string, behavior scenario.Behavior) error {
@@ -79,6 +84,11 @@ func (c *Client) FaultHits(ctx context.Context, id string) (int, error) {
 	var hits int
 	err := c.call(ctx, http.MethodGet, "faults/"+url.PathEscape(id)+"/hits", nil, &hits)
 	return hits, err
+}
+
+// AwaitHit returns once a fault has hit something.
+func (c *Client) AwaitHit(ctx context.Context, id string) error {
+	return c.call(ctx, http.MethodGet, "faults/"+url.PathEscape(id)+"/first", nil, nil)
 }
 
 // AddUser creates an IAM user. It has no Kubernetes access unless it is a cluster's creator.

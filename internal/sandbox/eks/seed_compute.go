@@ -59,6 +59,17 @@ func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.N
 	return nil
 }
 
+// AddAutoScalingGroup gives a running cluster a self-managed group.
+func (s *Service) AddAutoScalingGroup(ctx context.Context, name string, spec scenario.AutoScalingGroup) error {
+	s.mu.Lock()
+	c, err := s.named(name)
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return s.seedAutoScalingGroup(ctx, c, spec)
+}
+
 func (s *Service) seedAutoScalingGroup(ctx context.Context, c *cluster, spec scenario.AutoScalingGroup) error {
 	role := seedRole(c.key, "eks-self-managed-node")
 	if err := c.access.Admit(ctx, c.plane.Client, role, access.EC2Linux); err != nil {

@@ -16,7 +16,7 @@ import (
 
 // Target is a call, request or connection that a fault may hit.
 type Target struct {
-	Cluster, Principal, Operation, Resource string
+	Cluster, Principal, Operation, Resource, UserAgent, WritesTo string
 	// OnlyByName spares it from faults that name no operation.
 	OnlyByName bool
 }
@@ -58,6 +58,7 @@ type entry struct {
 	random        *rand.Rand
 	life          context.Context
 	end           context.CancelFunc
+	struck        chan struct{}
 }
 
 // Set holds a sandbox's faults.
@@ -75,7 +76,7 @@ func NewSet(seed uint64) *Set { return &Set{seed: seed} }
 func (s *Set) Add(f scenario.Fault) string {
 	s.mu.Lock()
 	n := len(s.entries) + 1
-	e := &entry{Fault: f, id: "fault-" + strconv.Itoa(n), random: rand.New(rand.NewPCG(s.seed, uint64(n)))}
+	e := &entry{Fault: f, id: "fault-" + strconv.Itoa(n), random: rand.New(rand.NewPCG(s.seed, uint64(n))), struck: make(chan struct{})}
 	e.life, e.end = context.WithCancel(context.Background())
 	s.entries = append(s.entries, e)
 	watchers := slices.Clone(s.watchers)
@@ -120,6 +121,22 @@ func (s *Set) Hits(id string) (int, error) {
 	return e.hits, nil
 }
 
+// AwaitHit returns once a fault has hit something.
+func (s *Set) AwaitHit(ctx context.Context, id string) error {
+	s.mu.Lock()
+	e, err := s.find(id)
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-e.struck:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 func (s *Set) find(id string) (*entry, error) {
 	i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.id == id })
 	if i < 0 {
@@ -149,7 +166,8 @@ func (e *entry) matches(t Target) bool {
 	if slices.Contains(scenario.RequestFaults, e.Kind) {
 		resource = strings.Contains(t.Resource, e.Resource)
 	}
-	return resource && is(e.Cluster, t.Cluster) && is(e.Principal, t.Principal) && is(e.Operation, t.Operation)
+	return resource && is(e.Cluster, t.Cluster) && is(e.Principal, t.Principal) && is(e.Operation, t.Operation) &&
+		is(e.WritesTo, t.WritesTo) && strings.Contains(t.UserAgent, e.UserAgent)
 }
 
 func (e *entry) strike() bool {
@@ -162,8 +180,11 @@ func (e *entry) strike() bool {
 	case e.Probability > 0 && e.random.Float64() >= e.Probability:
 		return false
 	}
-	if e.hits++; e.hits == 1 && e.For.Duration > 0 {
-		time.AfterFunc(e.For.Duration, e.end)
+	if e.hits++; e.hits == 1 {
+		close(e.struck)
+		if e.For.Duration > 0 {
+			time.AfterFunc(e.For.Duration, e.end)
+		}
 	}
 	return true
 }

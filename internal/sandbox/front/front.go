@@ -13,6 +13,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httputil"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -89,11 +90,16 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Time: time.Now(), Cluster: f.config.Cluster, Principal: login.ARN, TokenSigned: login.Signed,
 		UserAgent: r.UserAgent(), Method: r.Method, Path: r.URL.Path, Write: isWrite(r),
 	}
+	if entry.Write {
+		entry.WritesTo = resourceType(r.URL.Path)
+	}
 	record := func(status int) {
 		entry.Status = status
 		f.config.Journal.Append(entry)
 	}
-	target := fault.Target{Cluster: entry.Cluster, Principal: entry.Principal, Operation: r.Method, Resource: r.URL.Path}
+	target := fault.Target{
+		Cluster: entry.Cluster, Principal: entry.Principal, Operation: r.Method, Resource: r.URL.Path, UserAgent: entry.UserAgent, WritesTo: entry.WritesTo,
+	}
 	hit := f.config.Faults.Strike(target, scenario.RequestFaults...)
 	if hit != nil {
 		entry.Fault = string(hit.Kind)
@@ -114,10 +120,10 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// say. A suffix that the webhook ignores makes it ask every time.
 		r.Header.Set("Authorization", "Bearer "+token+"#"+strconv.FormatUint(f.requests.Add(1), 10))
 	}
-	f.forward(w, r, record, hit != nil && hit.Kind == scenario.KubeLoseReply)
+	f.forward(w, r, record, hit)
 }
 
-func (f *Front) forward(w http.ResponseWriter, r *http.Request, record func(status int), loseReply bool) {
+func (f *Front) forward(w http.ResponseWriter, r *http.Request, record func(status int), hit *fault.Hit) {
 	fail := func(w http.ResponseWriter, _ *http.Request, err error) {
 		switch {
 		case errors.Is(err, errReplyLost):
@@ -141,7 +147,7 @@ func (f *Front) forward(w http.ResponseWriter, r *http.Request, record func(stat
 		},
 		ModifyResponse: func(resp *http.Response) error {
 			record(resp.StatusCode)
-			if loseReply {
+			if hit != nil && (hit.Kind == scenario.KubeLoseReply || hit.Kind == scenario.KubeHangReply && hit.Wait(r.Context()) != nil) {
 				return errReplyLost
 			}
 			return nil
@@ -158,6 +164,10 @@ func isWrite(r *http.Request) bool {
 	review := strings.HasPrefix(r.URL.Path, "/apis/authorization.k8s.io/") || strings.HasPrefix(r.URL.Path, "/apis/authentication.k8s.io/")
 	return !review && !r.URL.Query().Has("dryRun") && !isDryRunInBody(r)
 }
+
+var resourcePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/[^/]+)?/([^/]+)(?:/[^/]+(/[^/]+)?)?$`)
+
+func resourceType(path string) string { return resourcePath.ReplaceAllString(path, "$1$2") }
 
 // isDryRunInBody spots dry runs of deletions and evictions, whose options travel in the body.
 func isDryRunInBody(r *http.Request) bool {

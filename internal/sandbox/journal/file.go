@@ -5,21 +5,26 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 )
 
 // Read returns the records in one of the journal's files. The sandbox may be
-// writing meanwhile, so a last line without its newline is left out.
-func Read[T any](path string) ([]T, error) {
+// writing meanwhile, so a last line without its newline is left out. So is a line that
+// lacks any of the given texts, which is quicker than decoding it.
+func Read[T any](path string, texts ...string) ([]T, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read journal: %w", err)
 	}
 	var records []T
-	for line := range bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1]) {
+	for i, line := range slices.Collect(bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1])) {
+		if slices.ContainsFunc(texts, func(text string) bool { return !bytes.Contains(line, []byte(text)) }) {
+			continue
+		}
 		var record T
 		if err := json.Unmarshal(line, &record); err != nil {
-			return nil, fmt.Errorf("%s: line %d: %w", path, len(records)+1, err)
+			return nil, fmt.Errorf("%s: line %d: %w", path, i+1, err)
 		}
 		records = append(records, record)
 	}

@@ -25,6 +25,7 @@ type Call struct {
 	// Session is the role session name, if the principal is a role.
 	Session string `json:"session,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
+	UserAgent string `json:"userAgent,omitempty"`
 	// Resource is the node group, add-on or other part of the cluster that the call names.
 	Resource string `json:"resource,omitempty"`
 	// Write is true for an operation that can change something, even if this call did not.
@@ -48,6 +49,8 @@ type KubeRequest struct {
 	TokenSigned time.Time `json:"tokenSigned,omitzero"`
 	Method      string    `json:"method"`
 	Path        string    `json:"path"`
+	// WritesTo is the type of resource that a write names, such as secrets or pods/eviction.
+	WritesTo string `json:"writesTo,omitempty"`
 	// Write is true for a request that can change something: not a read, a dry run or an access review.
 	Write  bool   `json:"write,omitempty"`
 	Status int    `json:"status"`

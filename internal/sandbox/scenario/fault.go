@@ -11,6 +11,9 @@ const (
 	Throttle FaultKind = "throttle"
 	// Reset breaks the connection before the call takes effect.
 	Reset FaultKind = "reset"
+	// Hold keeps a call waiting, before it takes effect, until the fault is
+	// removed. If the caller hangs up first, it never takes effect.
+	Hold FaultKind = "hold"
 	// LoseReply lets the call take effect, then breaks the connection.
 	LoseReply FaultKind = "loseReply"
 	// HangReply lets the call take effect, then withholds the reply until the
@@ -46,6 +49,8 @@ const (
 	// KubeHold keeps a request waiting, before it takes effect, until the
 	// fault is removed. If the caller hangs up first, it never takes effect.
 	KubeHold FaultKind = "kubeHold"
+	// KubeHangReply is HangReply for a Kubernetes request.
+	KubeHangReply FaultKind = "kubeHangReply"
 )
 
 // Fault makes matching calls go wrong. An empty matcher matches everything.
@@ -59,6 +64,10 @@ type Fault struct {
 	Operation string `json:"operation,omitempty"`
 	// Resource is the journal's resource, such as a node group's name, or for Kubernetes a part of the URL path.
 	Resource string `json:"resource,omitempty"`
+	// UserAgent is a part of that header.
+	UserAgent string `json:"userAgent,omitempty"`
+	// WritesTo matches only Kubernetes writes to one type of resource, such as secrets or pods/eviction.
+	WritesTo string `json:"writesTo,omitempty"`
 
 	// Skip lets that many matching calls through first.
 	Skip int `json:"skip,omitempty"`

@@ -12,10 +12,10 @@ import (
 
 // The kinds of fault, by where they strike.
 var (
-	CallFaults       = []FaultKind{Error, Throttle, Reset, LoseReply, HangReply}
+	CallFaults       = []FaultKind{Error, Throttle, Reset, Hold, LoseReply, HangReply}
 	OperationFaults  = []FaultKind{FailOperation, HoldOperation, HollowOperation}
 	ConnectionFaults = []FaultKind{KubeRefuse, KubeHangDial, KubeHangTLS}
-	RequestFaults    = []FaultKind{KubeError, KubeReset, KubeLoseReply, KubeHold}
+	RequestFaults    = []FaultKind{KubeError, KubeReset, KubeLoseReply, KubeHold, KubeHangReply}
 )
 
 // AuthenticationModes are the values of a cluster's authenticationMode.
@@ -103,6 +103,9 @@ func (r Role) Validate() error { return check(r.validate) }
 
 // Validate reports every bad value.
 func (f Fault) Validate() error { return check(f.validate) }
+
+// Validate reports every bad value.
+func (g AutoScalingGroup) Validate() error { return check(g.validate) }
 
 // Validate reports every bad value.
 func (insights Insights) Validate() error { return check(insights.validate) }
@@ -220,18 +223,22 @@ func (c Cluster) validateCompute(p *problems, at string) {
 	groups, profiles := map[string]bool{}, map[string]bool{}
 	for i, g := range c.AutoScalingGroups {
 		item := fmt.Sprintf("%sautoScalingGroups[%d].", at, i)
-		p.match(item+"name", g.Name, labelFormat)
+		g.validate(p, item)
 		p.unique(groups, item+"name", g.Name)
-		p.require(g.Size >= 0 && g.Size <= 450, item+"size", g.Size, "0 to 450")
-		if g.LaunchTemplateVersion != "" {
-			oneOf(p, item+"launchTemplateVersion", g.LaunchTemplateVersion, []string{"1", "$Latest", "$Default"})
-		}
 	}
 	for i, f := range c.FargateProfiles {
 		item := fmt.Sprintf("%sfargateProfiles[%d].", at, i)
 		p.match(item+"name", f.Name, nameFormat)
 		p.unique(profiles, item+"name", f.Name)
 		p.require(len(f.Namespaces) >= 1 && len(f.Namespaces) <= 5 && !slices.Contains(f.Namespaces, ""), item+"namespaces", f.Namespaces, "1 to 5 namespaces")
+	}
+}
+
+func (g AutoScalingGroup) validate(p *problems, at string) {
+	p.match(at+"name", g.Name, labelFormat)
+	p.require(g.Size >= 0 && g.Size <= 450, at+"size", g.Size, "0 to 450")
+	if g.LaunchTemplateVersion != "" {
+		oneOf(p, at+"launchTemplateVersion", g.LaunchTemplateVersion, []string{"1", "$Latest", "$Default"})
 	}
 }
 
@@ -274,13 +281,14 @@ func (f Fault) validate(p *problems, at string) {
 	oneOf(p, at+"kind", f.Kind, slices.Concat(CallFaults, OperationFaults, ConnectionFaults, RequestFaults))
 	switch {
 	case slices.Contains(ConnectionFaults, f.Kind):
-		request := f.Principal + f.Operation + f.Resource
-		p.require(request == "", at+"kind", f.Kind, "no principal, operation or resource with it: a connection has none yet")
+		request := f.Principal + f.Operation + f.Resource + f.UserAgent
+		p.require(request == "", at+"kind", f.Kind, "no principal, operation, resource or userAgent with it: a connection has none yet")
 	case slices.Contains(RequestFaults, f.Kind):
 		p.matchIfSet(at+"operation", f.Operation, methodFormat)
 	default:
 		p.matchIfSet(at+"operation", f.Operation, operationFormat)
 	}
+	p.require(f.WritesTo == "" || slices.Contains(RequestFaults, f.Kind), at+"writesTo", f.WritesTo, "none, unless the kind hits Kubernetes requests")
 	if f.Kind == KubeHangDial {
 		p.require(f.Skip == 0 && f.Probability == 0, at+"kind", f.Kind, "no skip or probability with it: unanswered dials cannot be counted")
 	}
