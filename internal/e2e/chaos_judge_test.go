@@ -96,7 +96,8 @@ func (w *world) evidenceSince(began time.Time) (e evidence) {
 		}
 	}
 	for _, request := range mentioning[journal.KubeRequest](w, journal.KubeFile) {
-		if request.Write && request.Status/100 == 2 && !request.Time.Before(began) {
+		// With no status, its sender died first, and it may have taken effect.
+		if request.Write && (request.Status/100 == 2 || request.Status == 0) && !request.Time.Before(began) {
 			note(point{Step: w.stepOf(request.UserAgent), Verb: request.Method, Kind: request.WritesTo, Kube: true})
 			e.acts = append(e.acts, act{request.Method + " " + request.Path, request.Time, request.Time})
 		}
@@ -189,7 +190,9 @@ func (w *world) noteKubernetes(note func(...any)) {
 		note("deployment", d.Namespace, d.Name, d.Labels, d.Annotations["owner"], d.Spec.Template.Spec.Containers[0].Image, d.Spec.Replicas, d.Status.AvailableReplicas)
 	}
 	for _, service := range must(client.CoreV1().Services("").List(ctx, all))(w).Items {
-		note("service", service.Namespace, service.Name, service.Spec.Ports)
+		if service.Name != "kubernetes" { // Its port is the API server's, which is any that was free.
+			note("service", service.Namespace, service.Name, service.Spec.Ports)
+		}
 	}
 	for _, config := range must(client.CoreV1().ConfigMaps("").List(ctx, all))(w).Items {
 		if slices.Contains([]string{"aws-auth", "settings", "old"}, config.Name) || strings.HasPrefix(config.Name, "eksflow") {

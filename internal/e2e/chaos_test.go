@@ -181,11 +181,12 @@ func (r *rig) endure(run lifeRun, troubles []trouble) (met map[string]int) {
 	ctx, cancel := context.WithTimeout(r.ctx, 15*time.Minute)
 	defer cancel()
 	met, faults, sprung := map[string]int{}, make([]fault, len(troubles)), make(chan int, len(troubles))
+	happened := make([]bool, len(troubles))
 	for i, trouble := range troubles {
 		trouble.fault.UserAgent = strings.ReplaceAll(trouble.fault.UserAgent, anyCluster, r.name)
 		if faults[i] = r.fault(trouble.fault); trouble.then != nil {
 			go func() {
-				if sandbox.control.AwaitHit(ctx, faults[i].id) == nil {
+				if sandbox.control.AwaitHold(ctx, faults[i].id) == nil {
 					sprung <- i
 				}
 			}()
@@ -196,7 +197,7 @@ func (r *rig) endure(run lifeRun, troubles []trouble) (met map[string]int) {
 		select {
 		case i := <-sprung:
 			r.t.Logf("%s %s: %+v", time.Now().Format(time.TimeOnly), troubles[i].kind, troubles[i].fault)
-			if troubles[i].then(r, faults[i]) {
+			if happened[i] = troubles[i].then(r, faults[i]); happened[i] {
 				met[troubles[i].kind]++
 			}
 		case <-r.run.done:
@@ -211,7 +212,7 @@ func (r *rig) endure(run lifeRun, troubles []trouble) (met map[string]int) {
 	r.workers = r.workers[len(r.workers)-1:]
 	for i, trouble := range troubles {
 		faults[i].remove()
-		require.True(r.t, !trouble.required || faults[i].hits() > 0, "the run never came to %+v", trouble.fault)
+		require.True(r.t, !trouble.required || happened[i], "the run never came to %+v", trouble.fault)
 		if trouble.then == nil {
 			met[trouble.kind] += faults[i].hits()
 		}

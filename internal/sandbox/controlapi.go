@@ -52,7 +52,7 @@ func (s *sandbox) controlAPI() http.Handler {
 	}))
 	handle("DELETE", "faults/{id}", func(r *http.Request) (any, error) { return nil, s.faults.Remove(r.PathValue("id")) })
 	handle("GET", "faults/{id}/hits", func(r *http.Request) (any, error) { return s.faults.Hits(r.PathValue("id")) })
-	handle("GET", "faults/{id}/first", func(r *http.Request) (any, error) { return nil, s.faults.AwaitHit(r.Context(), r.PathValue("id")) })
+	handle("GET", "faults/{id}/holding", func(r *http.Request) (any, error) { return nil, s.faults.AwaitHold(r.Context(), r.PathValue("id")) })
 	handle("PUT", "users/{name}", func(r *http.Request) (any, error) {
 		user, err := s.directory.AddUser(r.PathValue("name"))
 		return control.Identity{ARN: user.ARN, AccessKeyID: user.AccessKeyID, SecretAccessKey: user.SecretAccessKey}, err

@@ -86,9 +86,9 @@ func (c *Client) FaultHits(ctx context.Context, id string) (int, error) {
 	return hits, err
 }
 
-// AwaitHit returns once a fault has hit something.
-func (c *Client) AwaitHit(ctx context.Context, id string) error {
-	return c.call(ctx, http.MethodGet, "faults/"+url.PathEscape(id)+"/first", nil, nil)
+// AwaitHold returns once a fault holds a request, or the reply to one that has taken effect.
+func (c *Client) AwaitHold(ctx context.Context, id string) error {
+	return c.call(ctx, http.MethodGet, "faults/"+url.PathEscape(id)+"/holding", nil, nil)
 }
 
 // AddUser creates an IAM user. It has no Kubernetes access unless it is a cluster's creator.

@@ -27,10 +27,12 @@ type Hit struct {
 	// Ended is closed when the fault is removed or its time is up. Running out
 	// of Times does not close it, so the last call that it holds stays held.
 	Ended <-chan struct{}
+	held  func()
 }
 
 // Wait blocks until the fault or the context ends.
 func (h *Hit) Wait(ctx context.Context) error {
+	h.held()
 	select {
 	case <-h.Ended:
 	case <-ctx.Done():
@@ -58,7 +60,9 @@ type entry struct {
 	random        *rand.Rand
 	life          context.Context
 	end           context.CancelFunc
-	struck        chan struct{}
+	// holding ends when a hit first waits.
+	holding context.Context
+	held    context.CancelFunc
 }
 
 // Set holds a sandbox's faults.
@@ -76,7 +80,8 @@ func NewSet(seed uint64) *Set { return &Set{seed: seed} }
 func (s *Set) Add(f scenario.Fault) string {
 	s.mu.Lock()
 	n := len(s.entries) + 1
-	e := &entry{Fault: f, id: "fault-" + strconv.Itoa(n), random: rand.New(rand.NewPCG(s.seed, uint64(n))), struck: make(chan struct{})}
+	e := &entry{Fault: f, id: "fault-" + strconv.Itoa(n), random: rand.New(rand.NewPCG(s.seed, uint64(n)))}
+	e.holding, e.held = context.WithCancel(context.Background())
 	e.life, e.end = context.WithCancel(context.Background())
 	s.entries = append(s.entries, e)
 	watchers := slices.Clone(s.watchers)
@@ -121,8 +126,8 @@ func (s *Set) Hits(id string) (int, error) {
 	return e.hits, nil
 }
 
-// AwaitHit returns once a fault has hit something.
-func (s *Set) AwaitHit(ctx context.Context, id string) error {
+// AwaitHold returns once a fault holds a request, or the reply to one that has taken effect.
+func (s *Set) AwaitHold(ctx context.Context, id string) error {
 	s.mu.Lock()
 	e, err := s.find(id)
 	s.mu.Unlock()
@@ -130,7 +135,7 @@ func (s *Set) AwaitHit(ctx context.Context, id string) error {
 		return err
 	}
 	select {
-	case <-e.struck:
+	case <-e.holding.Done():
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -151,7 +156,7 @@ func (s *Set) Strike(target Target, kinds ...scenario.FaultKind) *Hit {
 	defer s.mu.Unlock()
 	for _, e := range s.entries {
 		if slices.Contains(kinds, e.Kind) && e.matches(target) && e.strike() {
-			return &Hit{Fault: e.Fault, Ended: e.life.Done()}
+			return &Hit{Fault: e.Fault, Ended: e.life.Done(), held: e.held}
 		}
 	}
 	return nil
@@ -180,11 +185,8 @@ func (e *entry) strike() bool {
 	case e.Probability > 0 && e.random.Float64() >= e.Probability:
 		return false
 	}
-	if e.hits++; e.hits == 1 {
-		close(e.struck)
-		if e.For.Duration > 0 {
-			time.AfterFunc(e.For.Duration, e.end)
-		}
+	if e.hits++; e.hits == 1 && e.For.Duration > 0 {
+		time.AfterFunc(e.For.Duration, e.end)
 	}
 	return true
 }

@@ -5,6 +5,7 @@ package front
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
@@ -152,6 +153,13 @@ func (f *Front) forward(w http.ResponseWriter, r *http.Request, record func(stat
 			}
 			return nil
 		},
+	}
+	if hit != nil && hit.Kind == scenario.KubeHangReply {
+		// The request takes effect even if its caller has gone by then.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+		defer cancel()
+		proxy.ServeHTTP(w, r.WithContext(ctx))
+		return
 	}
 	proxy.ServeHTTP(w, r)
 }

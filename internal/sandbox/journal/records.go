@@ -23,8 +23,8 @@ type Call struct {
 	Region    string    `json:"region,omitempty"`
 	Principal string    `json:"principal,omitempty"`
 	// Session is the role session name, if the principal is a role.
-	Session string `json:"session,omitempty"`
-	Cluster string `json:"cluster,omitempty"`
+	Session   string `json:"session,omitempty"`
+	Cluster   string `json:"cluster,omitempty"`
 	UserAgent string `json:"userAgent,omitempty"`
 	// Resource is the node group, add-on or other part of the cluster that the call names.
 	Resource string `json:"resource,omitempty"`
