@@ -64,12 +64,13 @@ func (r *rig) kill(fault) bool {
 }
 
 // freeze wakes the workers, with an answer waiting, once another has begun their step again.
+// That takes a while: each poll that they left open swallows one retry.
 func (r *rig) freeze(holding fault) bool {
 	r.signalWorkers(syscall.SIGSTOP)
 	defer r.signalWorkers(syscall.SIGCONT)
 	holding.remove()
 	successor := r.addWorker()
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline) && !r.run.exited(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && !r.run.exited(); time.Sleep(20 * time.Millisecond) {
 		if strings.Contains(successor.output(), "Taking up a step again") {
 			return true
 		}

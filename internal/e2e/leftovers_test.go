@@ -93,9 +93,10 @@ func (w *world) left(cluster string) (ids []string) {
 		}
 	}
 	compute, modern, classic := ec2.NewFromConfig(otherAWSUser()), elbv2.NewFromConfig(otherAWSUser()), elb.NewFromConfig(otherAWSUser())
-	for _, reservation := range must(compute.DescribeInstances(w.ctx, nil))(w).Reservations {
-		for _, instance := range reservation.Instances {
-			if instance.State.Name != ec2types.InstanceStateNameTerminated {
+	alive := []ec2types.Filter{{Name: new("instance-state-name"), Values: []string{"pending", "running", "shutting-down", "stopping", "stopped"}}}
+	for pages := ec2.NewDescribeInstancesPaginator(compute, &ec2.DescribeInstancesInput{Filters: alive}); pages.HasMorePages(); {
+		for _, reservation := range must(pages.NextPage(w.ctx))(w).Reservations {
+			for _, instance := range reservation.Instances {
 				note(*instance.InstanceId, instance.Tags)
 			}
 		}
