@@ -1,6 +1,5 @@
 version: "2"
 run:
-  timeout: 15m
   build-tags: [ondemand]
 linters:
   default: standard

@@ -73,7 +73,7 @@ bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race,
 
 chaos: build ## Kill the worker at every write, then run seeded faults; ONLY=seed-7 replays one life
 	@scripts/tools.sh sandbox clients
-	go test -count=1 -vet=off -v -parallel $(or $(JOBS),6) -timeout 0 -run '^TestChaos$$' ./internal/e2e \
+	go test -count=1 -vet=off -v -parallel $(or $(JOBS),12) -timeout 0 -run '^TestChaos$$' ./internal/e2e \
 		-chaos '$(CURDIR)/.chaos' -chaos-seeds $(or $(SEEDS),20) -chaos-only '$(ONLY)'
 
 lint: ## Run golangci-lint, go vet, workflowcheck, actionlint and shellcheck
