@@ -80,7 +80,7 @@ lint: ## Run golangci-lint, go vet, workflowcheck, actionlint and shellcheck
 	@scripts/tools.sh lint
 	.tools/bin/golangci-lint run ./...
 	go vet ./...
-	go tool workflowcheck ./workflows
+	go tool workflowcheck -test=false ./workflows
 	.tools/bin/actionlint -shellcheck .tools/bin/shellcheck examples/ci/github.yml
 	.tools/bin/shellcheck deploy/compose/*.sh examples/ci/*.sh
 

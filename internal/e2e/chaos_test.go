@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -47,24 +46,47 @@ type campaign struct {
 }
 
 // TestChaos takes a cluster through its life undisturbed, and then holds disturbed lives to that one.
-// Without -chaos it runs a single seed.
 func TestChaos(t *testing.T) {
+	if *chaosDir != "" {
+		openCampaign(t).run(t)
+		return
+	}
+	// One seed is the suite's longest test, and mostly waits, so it starts ahead of the queue.
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		t.Run("slice", func(t *testing.T) {
+			c := openCampaign(t)
+			clean := c.clean(t)
+			_, troubles := disturbedLives(clean)
+			c.live(t, sliceOfChaos, clean, troubles[sliceOfChaos])
+		})
+	}()
 	t.Parallel()
-	c := openCampaign(t)
+	<-done
+}
+
+const sliceOfChaos = "seed-20"
+
+func (c *campaign) clean(t *testing.T) []outcome {
 	if !c.resumed(t, "clean") {
 		t.Run("clean", func(t *testing.T) { c.live(t, "clean", nil, make([][]trouble, len(life))) })
 	}
-	clean := c.lives["clean"]
-	require.NotNil(t, clean)
+	require.NotNil(t, c.lives["clean"])
+	return c.lives["clean"]
+}
 
+func (c *campaign) run(t *testing.T) {
+	clean := c.clean(t)
+	if *chaosOnly == "clean" {
+		return
+	}
 	names, troubles := disturbedLives(clean)
-	if only := *chaosOnly; only != "" || *chaosDir == "" {
-		names = []string{cmp.Or(only, "seed-1")}
-		require.Contains(t, troubles, names[0], "there is no such life")
+	if *chaosOnly != "" {
+		names = []string{*chaosOnly}
+		require.Contains(t, troubles, *chaosOnly, "there is no such life; give SEEDS if the seed is above 20")
 	}
-	if *chaosDir != "" {
-		t.Cleanup(func() { c.report(t, names) })
-	}
+	t.Cleanup(func() { c.report(t, names) })
 	for _, name := range names {
 		if *chaosOnly != "" || !c.resumed(t, name) {
 			t.Run(name, func(t *testing.T) {
@@ -120,7 +142,7 @@ func (c *campaign) resumed(t *testing.T, name string) bool {
 	data, err := os.ReadFile(filepath.Join(c.dir, name+".json"))
 	var outcomes []outcome
 	if errors.Is(err, fs.ErrNotExist) || json.Unmarshal(data, &outcomes) != nil {
-		return false // It never ended, or was stopped as it wrote.
+		return false // It has not passed yet, or was stopped as it wrote.
 	}
 	t.Log(name, "has passed already")
 	c.lives[name] = outcomes
