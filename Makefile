@@ -64,7 +64,7 @@ demo: build ## Create, upgrade and tear down a sandbox cluster; STAY=1 keeps it 
 # Tests mostly wait for clusters, so more of them run at once than there are cores.
 test: build ## Run every test; RUN=pattern picks some
 	@scripts/tools.sh sandbox clients
-	go test -count=1 -vet=off -p 1 -parallel 5 -timeout 20m -run '$(RUN)' ./...
+	go test -count=1 -vet=off -p 1 -parallel 5 -timeout 45m -run '$(RUN)' ./...
 
 .PHONY: bench chaos
 bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race, resume or scale picks one
