@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -39,7 +38,7 @@ type bench struct {
 }
 
 func openBench(ctx context.Context, dir string, s settings) (b *bench, err error) {
-	b = &bench{settings: s, dir: dir, env: map[string]string{}}
+	b = &bench{settings: s, dir: dir}
 	if b.root, err = os.Getwd(); err != nil {
 		return nil, err
 	}
@@ -47,17 +46,12 @@ func openBench(ctx context.Context, dir string, s settings) (b *bench, err error
 	if err != nil {
 		return nil, err
 	}
-	var exports []byte
 	err = b.sandbox.Await(ctx, func(context.Context) (err error) {
-		exports, err = os.ReadFile(b.sandboxFile("env"))
+		b.env, err = control.ReadEnv(b.sandboxFile(""))
 		return err
 	})
 	if err != nil {
 		return nil, err
-	}
-	for line := range strings.Lines(string(exports)) {
-		key, value, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(line, "export ")), "=")
-		b.env[key] = value
 	}
 	b.control = control.New(b.env["AWS_ENDPOINT_URL"])
 	b.temporal, err = client.DialContext(ctx, client.Options{

@@ -89,16 +89,9 @@ func everyTestRan() bool {
 
 func awaitEnv(up *process) (map[string]string, error) {
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && !up.exited(); time.Sleep(100 * time.Millisecond) {
-		data, err := os.ReadFile(filepath.Join(sandbox.dir, "env"))
-		if err != nil {
-			continue
+		if env, err := control.ReadEnv(sandbox.dir); err == nil {
+			return env, nil
 		}
-		env := map[string]string{}
-		for line := range strings.Lines(string(data)) {
-			key, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
-			env[key] = strings.Trim(value, `'"`)
-		}
-		return env, nil
 	}
 	return nil, errors.New("the sandbox did not start; has `make tools` run?\n" + up.stderr.String())
 }

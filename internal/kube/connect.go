@@ -18,10 +18,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
-
-	"github.com/eksflow/eksflow/internal/buildinfo"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/eksflow/eksflow/internal/buildinfo"
 )
 
 // Endpoint is what DescribeCluster and AWS credentials give.

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/eksflow/eksflow/internal/sandbox/control"
 	"github.com/eksflow/eksflow/internal/sandbox/eks"
 )
 
 const (
-	envFile  = "env"
 	lockFile = "sandbox.lock"
 	stateDir = "state"
 )
@@ -52,7 +52,7 @@ func (s *sandbox) checkOwnership() error {
 		_, err := os.Lstat(filepath.Join(s.Dir, name))
 		return err == nil
 	}
-	for _, name := range []string{envFile, stateDir} {
+	for _, name := range []string{control.EnvFile, stateDir} {
 		if exists(name) && !exists(lockFile) {
 			return fmt.Errorf("%s was not made by a sandbox, and would be replaced; choose another --dir", filepath.Join(s.Dir, name))
 		}
@@ -83,16 +83,16 @@ func (s *sandbox) writeEnv() error {
 	} {
 		fmt.Fprintf(&text, "export %s=%s\n", setting[0], setting[1])
 	}
-	draft := filepath.Join(s.state, envFile)
+	draft := filepath.Join(s.state, control.EnvFile)
 	if err := os.WriteFile(draft, []byte(text.String()), 0o600); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.removeEnv)
-	return os.Rename(draft, filepath.Join(s.Dir, envFile))
+	return os.Rename(draft, filepath.Join(s.Dir, control.EnvFile))
 }
 
 func (s *sandbox) removeEnv() error {
-	if err := os.Remove(filepath.Join(s.Dir, envFile)); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(filepath.Join(s.Dir, control.EnvFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

@@ -103,16 +103,11 @@ func launch(dir string) (*running, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &running{Process: process, dir: filepath.Join(dir, "box"), env: map[string]string{}}
-	var text []byte
+	r := &running{Process: process, dir: filepath.Join(dir, "box")}
 	err = process.Await(context.Background(), func(context.Context) (err error) {
-		text, err = os.ReadFile(filepath.Join(r.dir, "env"))
+		r.env, err = control.ReadEnv(r.dir)
 		return err
 	})
-	for line := range strings.Lines(string(text)) {
-		key, value, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(line, "export ")), "=")
-		r.env[key] = value
-	}
 	r.Client = control.New(r.env["AWS_ENDPOINT_URL"])
 	return r, err
 }

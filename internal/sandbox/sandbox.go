@@ -80,7 +80,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	_, _ = fmt.Fprintf(s.Progress, "The sandbox is ready; Ctrl-C stops it. In another shell:\n  . %s\nAWS endpoint: %s\nTemporal Web UI: %s\n",
-		shellWord(filepath.Join(s.Dir, envFile)), s.endpoint, s.uiURL())
+		shellWord(filepath.Join(s.Dir, control.EnvFile)), s.endpoint, s.uiURL())
 	select {
 	case <-ctx.Done():
 		return nil

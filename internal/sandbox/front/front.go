@@ -154,14 +154,14 @@ func (f *Front) forward(w http.ResponseWriter, r *http.Request, record func(stat
 			return nil
 		},
 	}
+	upstream := r
 	if hit != nil && hit.Kind == scenario.KubeHangReply {
 		// The request takes effect even if its caller has gone by then.
 		ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 		defer cancel()
-		proxy.ServeHTTP(w, r.WithContext(ctx))
-		return
+		upstream = r.WithContext(ctx)
 	}
-	proxy.ServeHTTP(w, r)
+	proxy.ServeHTTP(w, upstream)
 }
 
 func isWrite(r *http.Request) bool {

@@ -18,13 +18,15 @@ func Read[T any](path string, texts ...string) ([]T, error) {
 		return nil, fmt.Errorf("read journal: %w", err)
 	}
 	var records []T
-	for i, line := range slices.Collect(bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1])) {
+	number := 0
+	for line := range bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1]) {
+		number++
 		if slices.ContainsFunc(texts, func(text string) bool { return !bytes.Contains(line, []byte(text)) }) {
 			continue
 		}
 		var record T
 		if err := json.Unmarshal(line, &record); err != nil {
-			return nil, fmt.Errorf("%s: line %d: %w", path, i+1, err)
+			return nil, fmt.Errorf("%s: line %d: %w", path, number, err)
 		}
 		records = append(records, record)
 	}
