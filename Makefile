@@ -17,7 +17,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X github.com/eksflow/eksflow/internal/buildinfo.version=$(VERSION)
 
 .DEFAULT_GOAL := help
-.PHONY: help build install tools demo test chaos lint clean
+.PHONY: help build install tools demo test lint clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -61,10 +61,13 @@ demo: build ## Create, upgrade and tear down a sandbox cluster; STAY=1 keeps it 
 	@scripts/tools.sh sandbox clients
 	@STAY='$(STAY)' scripts/demo.sh
 
-# Tests mostly wait for clusters, so more of them run at once than there are cores.
+# These packages each run a sandbox, so they take turns. Their tests often wait, so more run at once than there are cores.
+SANDBOXED := sandbox e2e
+
 test: build ## Run every test; RUN=pattern picks some
 	@scripts/tools.sh sandbox clients
-	go test -count=1 -vet=off -p 1 -parallel 5 -timeout 45m -run '$(RUN)' ./...
+	go test -count=1 -vet=off -run '$(RUN)' $$(go list ./... | grep -v $(SANDBOXED:%=-e '/internal/%$$'))
+	go test -count=1 -vet=off -run '$(RUN)' -p 1 -parallel 5 -timeout 45m $(SANDBOXED:%=./internal/%)
 
 .PHONY: bench chaos
 bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race, resume or scale picks one
@@ -79,8 +82,8 @@ chaos: build ## Kill the worker at every write, then run seeded faults; ONLY=see
 lint: ## Run golangci-lint, go vet, workflowcheck, actionlint and shellcheck
 	@scripts/tools.sh lint
 	.tools/bin/golangci-lint run ./...
-	go vet ./...
-	go tool workflowcheck -test=false ./workflows
+	go vet -tags ondemand ./...
+	go run go.temporal.io/sdk/contrib/tools/workflowcheck -test=false ./workflows
 	.tools/bin/actionlint -shellcheck .tools/bin/shellcheck examples/ci/github.yml
 	.tools/bin/shellcheck deploy/compose/*.sh examples/ci/*.sh
 

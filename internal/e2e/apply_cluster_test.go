@@ -173,6 +173,7 @@ addons: [{name: coredns}]`).exits(0)
 }
 
 func TestNewClusterThatIsSlowToLetUsIn(t *testing.T) {
+	t.Parallel()
 	const file = creatable + `accessConfig: {authenticationMode: CONFIG_MAP}
 awsAuth: {mapRoles: [{rolearn: ROLE/team/workers, username: "system:node:{{EC2PrivateDNSName}}", groups: ["system:bootstrappers", "system:nodes"]}]}`
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -61,11 +60,6 @@ func (w *world) stepOf(userAgent string) string {
 	return w.anonymous(match[1])
 }
 
-// mentioning is quicker than records, which matters once a campaign's journal is long.
-func mentioning[T any](w *world, file string) []T {
-	return must(journal.Read[T](filepath.Join(sandbox.dir, file), w.name+`"`))(w)
-}
-
 func (w *world) evidenceSince(began time.Time) (e evidence) {
 	note := func(p point) {
 		if !slices.ContainsFunc(e.points, func(known point) bool { return known.String() == p.String() }) {
@@ -73,7 +67,7 @@ func (w *world) evidenceSince(began time.Time) (e evidence) {
 		}
 	}
 	reads := map[string][]string{}
-	for _, call := range mentioning[journal.Call](w, journal.CallsFile) {
+	for _, call := range records[journal.Call](w, journal.CallsFile, w.name) {
 		if call.Time.Before(began) || call.Principal != w.user.ARN || call.Service == "sts" {
 			continue
 		}
@@ -95,7 +89,7 @@ func (w *world) evidenceSince(began time.Time) (e evidence) {
 			}
 		}
 	}
-	for _, request := range mentioning[journal.KubeRequest](w, journal.KubeFile) {
+	for _, request := range records[journal.KubeRequest](w, journal.KubeFile, w.name) {
 		// With no status, its sender died first, and it may have taken effect.
 		if request.Write && (request.Status/100 == 2 || request.Status == 0) && !request.Time.Before(began) {
 			note(point{Step: w.stepOf(request.UserAgent), Verb: request.Method, Kind: request.WritesTo, Kube: true})
@@ -103,7 +97,7 @@ func (w *world) evidenceSince(began time.Time) (e evidence) {
 		}
 	}
 	running := map[string]time.Time{}
-	for _, event := range mentioning[journal.Event](w, journal.EventsFile) {
+	for _, event := range records[journal.Event](w, journal.EventsFile, w.name) {
 		name := event.Operation + " " + event.Resource
 		switch {
 		case event.Time.Before(began):

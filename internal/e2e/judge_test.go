@@ -17,17 +17,20 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-func records[T any](w *world, file string, keep func(T) bool) []T {
+// records decodes only the lines that have a string ending in name, since tests poll a journal that all of them share.
+func records[T any](w *world, file, name string) []T {
 	w.t.Helper()
-	all, err := journal.Read[T](filepath.Join(sandbox.dir, file))
-	require.NoError(w.t, err)
-	return slices.DeleteFunc(all, func(record T) bool { return !keep(record) })
+	return must(journal.Read[T](filepath.Join(sandbox.dir, file), name+`"`))(w)
+}
+
+func (w *world) callsBy(principal string) []journal.Call {
+	return slices.DeleteFunc(records[journal.Call](w, journal.CallsFile, principal), func(c journal.Call) bool { return c.Principal != principal })
 }
 
 // calls are the worker's calls to AWS: those of the named operations, or all.
 func (w *world) calls(operations ...string) []journal.Call {
-	return records(w, journal.CallsFile, func(c journal.Call) bool {
-		return c.Principal == w.user.ARN && (len(operations) == 0 || slices.Contains(operations, c.Operation))
+	return slices.DeleteFunc(w.callsBy(w.user.ARN), func(c journal.Call) bool {
+		return len(operations) > 0 && !slices.Contains(operations, c.Operation)
 	})
 }
 
@@ -43,11 +46,11 @@ func (w *world) writes() []string {
 }
 
 func (w *world) kubeRequests() []journal.KubeRequest {
-	return records(w, journal.KubeFile, func(r journal.KubeRequest) bool { return r.Cluster == w.name })
+	return slices.DeleteFunc(records[journal.KubeRequest](w, journal.KubeFile, w.name), func(r journal.KubeRequest) bool { return r.Cluster != w.name })
 }
 
 func (w *world) events() []journal.Event {
-	return records(w, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == w.name })
+	return slices.DeleteFunc(records[journal.Event](w, journal.EventsFile, w.name), func(e journal.Event) bool { return e.Cluster != w.name })
 }
 
 // updates lists the updates that EKS began, in order. An add-on's version is left out.

@@ -166,6 +166,7 @@ func TestCustomAndAL2GroupsAreCaughtAndThenMoved(t *testing.T) {
 }
 
 func TestFewestRollsAsOftenAsEKSDemands(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		from    string
 		skew    int

@@ -44,7 +44,8 @@ type process struct {
 
 func launch(env []string, path string, args ...string) (*process, error) {
 	p := &process{cmd: exec.Command(path, args...), done: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = env, &p.stdout, &p.stderr
+	// The suite is short of CPU, not memory.
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append([]string{"GOGC=400"}, env...), &p.stdout, &p.stderr
 	p.cmd.SysProcAttr = diesWithParent()
 	if err := p.cmd.Start(); err != nil {
 		return nil, err

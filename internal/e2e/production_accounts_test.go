@@ -31,9 +31,7 @@ func TestClusterInAnotherAccount(t *testing.T) {
 	asRole := func(w *world, args ...string) *process {
 		return w.upgrade("1.34", append(args, "--assume-role", role.ARN, "--external-id", role.ExternalID, "-o", "json")...)
 	}
-	roleCalls := func() []journal.Call {
-		return records(w, journal.CallsFile, func(c journal.Call) bool { return c.Principal == role.ARN })
-	}
+	roleCalls := func() []journal.Call { return w.callsBy(role.ARN) }
 
 	planning := w.with(map[string]string{"EKSFLOW_TASK_QUEUE": w.name + "-plan"})
 	planning.startWorker("--plan-only")

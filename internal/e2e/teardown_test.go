@@ -94,6 +94,7 @@ func TestPlainDeletionLeaksAndALaterTeardownSweepsUp(t *testing.T) {
 }
 
 func TestVolumesFollowThePolicyAndOtherToolsThingsAreOnlyListed(t *testing.T) {
+	t.Parallel()
 	for _, policy := range []string{"keep", "delete"} {
 		t.Run(policy, func(t *testing.T) {
 			cluster := plain()
@@ -128,6 +129,7 @@ func TestVolumesFollowThePolicyAndOtherToolsThingsAreOnlyListed(t *testing.T) {
 }
 
 func TestKubernetesIsFinishedBeforeAccessOrComputeGoes(t *testing.T) {
+	t.Parallel()
 	for _, annotated := range []bool{true, false} {
 		t.Run("old annotation "+strconv.FormatBool(annotated), func(t *testing.T) {
 			w := withoutCluster(t)

@@ -184,6 +184,7 @@ func without(list []string, unwanted string) (kept []string) {
 }
 
 func TestHalfUpgradedClusterIsFinished(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		skips bool
 		rolls []string
