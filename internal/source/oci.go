@@ -57,10 +57,15 @@ func (f Fetcher) pull(ctx context.Context, reference string) ([]byte, error) {
 	if len(layers) != 1 {
 		return nil, problem.New(problem.BadInput, "%s has %d layers; push the content as one", address, len(layers))
 	}
-	if body, err = repository.Fetch(ctx, layers[0]); err != nil {
+	layer := layers[0].Digest
+	if layer.Validate() != nil {
+		return nil, problem.New(problem.BadInput, "%s names its layer by %q, which is no digest; push the content again", address, layer)
+	}
+	// By digest alone: Fetch reports a wrong size like a broken connection, which would be retried.
+	if _, body, err = repository.Blobs().FetchReference(ctx, layer.String()); err != nil {
 		return nil, registryError(address, err)
 	}
-	if data, err = read(address, body); err == nil && Digest(data) != layers[0].Digest.String() {
+	if data, err = read(address, body); err == nil && Digest(data) != layer.String() {
 		return nil, problem.New(problem.BadInput, "%s gave a layer that does not match its digest", address)
 	}
 	return data, err
