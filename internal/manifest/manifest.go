@@ -46,13 +46,23 @@ func Split(data []byte) ([]json.RawMessage, error) {
 		case errors.Is(err, io.EOF):
 			return documents, nil
 		case err != nil:
-			return nil, fmt.Errorf("document %d: %w", len(documents)+1, err)
+			return nil, unreadable(data, len(documents)+1, err)
 		case len(documents) == spec.MaxObjects:
 			return nil, ErrTooMany
 		case spec.Given(document):
 			documents = append(documents, document)
 		}
 	}
+}
+
+// unreadable asks a second parser for the file's line and a fix. kubectl's counts from the start of each document.
+func unreadable(data []byte, document int, err error) error {
+	if !utilyaml.IsJSONBuffer(data) {
+		if mistake := strict.Syntax(data); mistake != nil && mistake.Line > 0 {
+			return fmt.Errorf("line %d: %s", mistake.Line, mistake.Message)
+		}
+	}
+	return fmt.Errorf("document %d: %w", document, err)
 }
 
 // Objects decodes documents, opens Lists, and checks that each object can be applied.

@@ -80,6 +80,18 @@ func syntaxProblem(data []byte, err error) *Problem {
 	return &Problem{Line: line, Message: "not valid YAML: " + yamlError.ReplaceAllString(err.Error(), "") + "; " + fix}
 }
 
+// Syntax returns the first mistake in a stream of YAML documents, or nil.
+func Syntax(data []byte) *Problem {
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		switch err := documents.Decode(new(yaml.Node)); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return syntaxProblem(data, err)
+		}
+	}
+}
+
 func parseYAML(data []byte) (*yaml.Node, *Problem) {
 	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: tagNull}
 	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
