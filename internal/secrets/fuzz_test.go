@@ -15,7 +15,10 @@ import (
 )
 
 func FuzzReferences(f *testing.F) {
-	for _, seed := range []string{"a ${ssm:/a/b} ${secretsmanager:db#key}", "$${ssm:a}", "${ssm:}", "${ssm:a", "${HOME}", "${ssm:a}${ssm:b}", "${ssm:a#${ssm:b}}", "$$${ssm:a}"} {
+	for _, seed := range []string{
+		"a ${ssm:/a/b} ${secretsmanager:db#key}", "$${ssm:a}", "${ssm:}", "${ssm:a", "${HOME}", "${ssm:a}${ssm:b}",
+		"${ssm:a#${ssm:b}}", "$$${ssm:a}", "$${ssm:a#${ssm:}", "${$${ssm:a}ssm:",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -28,6 +31,7 @@ func FuzzReferences(f *testing.F) {
 		resolved, err := resolver.Text(t.Context(), text)
 		switch {
 		case secrets.Check(text) != nil:
+			require.True(t, secrets.Mentioned(text), "plain text has nothing to be broken")
 			require.Error(t, err)
 			require.Zero(t, fetched)
 		case !secrets.Mentioned(text):

@@ -32,11 +32,22 @@ var (
 )
 
 // Mentioned is true if s has a reference, well formed or not.
-func Mentioned(s string) bool { return strings.Contains(s, "${") && opening.MatchString(s) }
+func Mentioned(s string) bool {
+	// An escaped reference is text up to its end, whatever its key holds.
+	return strings.Contains(s, "${") && opening.MatchString(reference.ReplaceAllStringFunc(s, func(match string) string {
+		if escaped(match) {
+			return " "
+		}
+		return match
+	}))
+}
+
+func escaped(match string) bool { return strings.HasPrefix(match, "$$") }
 
 // Check finds a reference that is not well formed.
 func Check(s string) error {
-	if Mentioned(reference.ReplaceAllString(s, "")) {
+	// The space keeps what stood on either side from joining into an opening.
+	if Mentioned(reference.ReplaceAllString(s, " ")) {
 		return fmt.Errorf("has a broken secret reference; write ${%s:NAME}, ${%s:NAME#KEY} or ${%s:/NAME}", SecretsManager, SecretsManager, ParameterStore)
 	}
 	return nil

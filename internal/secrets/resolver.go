@@ -40,7 +40,7 @@ func (r *Resolver) Text(ctx context.Context, s string) (string, error) {
 	}
 	var failure error
 	resolved := reference.ReplaceAllStringFunc(s, func(match string) string {
-		if strings.HasPrefix(match, "$$") {
+		if escaped(match) {
 			return match[1:]
 		}
 		parts := reference.FindStringSubmatch(match)
