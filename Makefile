@@ -4,6 +4,9 @@ export CGO_ENABLED := 0
 # The compiler and the linters spend much of a cold run collecting garbage.
 build lint: export GOGC := 300
 
+# golangci-lint caches findings under absolute paths, so a shared cache reports those of other checkouts.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
+
 # Nothing that make runs can reach a real AWS account, but for smoke-aws when it is the only goal.
 ifneq ($(MAKECMDGOALS),smoke-aws)
 export AWS_EC2_METADATA_DISABLED := true
