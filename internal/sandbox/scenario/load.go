@@ -37,7 +37,7 @@ func parse(data []byte) (Scenario, error) {
 		case errors.Is(err, io.EOF):
 			return s, s.Validate()
 		case err != nil:
-			return s, fmt.Errorf("%w; the file must be YAML or JSON, in UTF-8 or UTF-16, and YAML is indented with spaces", err)
+			return s, fmt.Errorf("%w; the file must be YAML or JSON, in UTF-8 or UTF-16; remove any Markdown fence, and replace tabs and no-break spaces with plain spaces", err)
 		case doc.Content[0].ShortTag() == "!!null":
 			continue
 		case found:

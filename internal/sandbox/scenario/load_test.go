@@ -63,3 +63,14 @@ func TestMistakesNameTheFileAndTheField(t *testing.T) {
 		require.ErrorContains(t, err, "scenario.yaml: ")
 	}
 }
+
+func TestPastedTextGetsItsFix(t *testing.T) {
+	for text, want := range map[string]string{
+		"behavior:\n\tpageSize: 1\n":            "tabs",
+		"seed: 1\nbehavior:\u00a0x\nfaults: []": "no-break spaces",
+		"```yaml\nseed: 1\n```\n":               "Markdown fence",
+	} {
+		_, err := load(t, text)
+		require.ErrorContains(t, err, want)
+	}
+}
