@@ -96,8 +96,10 @@ type refresh struct {
 	last cloud.InsightsRefresh
 	// stale is what was there when this try asked for a refresh, if it has.
 	stale *cloud.InsightsRefresh
-	done  bool
-	err   error
+	// watched is whether this try has seen a refresh running.
+	watched bool
+	done    bool
+	err     error
 }
 
 // begin starts a refresh. One that is running already is awaited here, before the
@@ -126,12 +128,21 @@ func (r *refresh) await(ctx context.Context) error {
 }
 
 func (r *refresh) poll(ctx context.Context) (err error) {
-	if r.last, err = r.eks.LastInsightsRefresh(ctx, r.cluster); err != nil || r.last.Status == types.InsightsRefreshStatusInProgress {
+	if r.last, err = r.eks.LastInsightsRefresh(ctx, r.cluster); err != nil {
 		return err
+	}
+	if r.last.Status == types.InsightsRefreshStatusInProgress {
+		r.watched = true
+		return nil
+	}
+	since := r.since
+	if r.watched || r.stale != nil {
+		// EKS may give whole seconds. One that was over before this try looked gets no such allowance.
+		since = since.Truncate(time.Second)
 	}
 	// One that followed this try's request is fresh whatever the clocks say.
 	asked := r.stale != nil && !r.last.StartedAt.Equal(r.stale.StartedAt)
-	r.done = r.last.Status != "" && (asked || !r.last.StartedAt.Before(r.since.Truncate(time.Second)))
+	r.done = r.last.Status != "" && (asked || !r.last.StartedAt.Before(since))
 	if r.done || r.stale != nil {
 		return nil
 	}

@@ -84,7 +84,7 @@ func TestRefresh(t *testing.T) {
 	}{
 		"the first ever":                       {slowEKS{takes: time.Second}, 0, 1, 1},
 		"yesterday's is stale":                 {slowEKS{takes: time.Second}, 24 * time.Hour, 1, 1},
-		"one from the same second is fresh":    {slowEKS{}, time.Millisecond, 0, 1},
+		"one that ended a moment ago is stale": {slowEKS{}, time.Millisecond, 1, 1},
 		"an older one is awaited and repeated": {slowEKS{takes: 5 * time.Second}, 2 * time.Second, 1, 1},
 		"EKS's clock is behind":                {slowEKS{takes: time.Second, behind: time.Hour}, time.Hour, 1, 1},
 		"a slow one does not repeat the lists": {slowEKS{takes: 5 * time.Minute}, 0, 1, 2},
