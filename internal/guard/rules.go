@@ -1,0 +1,59 @@
+package guard
+
+import "slices"
+
+// Rule approves deletes of things that come and go, and so cannot be named in a plan.
+type Rule string
+
+// The rules.
+const (
+	Evictions Rule = "evictions"
+	// Records are eksflow's inventory and Helm's revisions.
+	Records Rule = "records"
+	// Hooks are the objects of a chart's hooks.
+	Hooks Rule = "hooks"
+	// ReplacedNodes are the instances of a group that is rolled.
+	ReplacedNodes Rule = "replaced-nodes"
+	// ControllerMade are the stateless AWS resources that a cluster's controllers made.
+	ControllerMade Rule = "controller-made"
+	// Unplanned approves any Kubernetes object, for the teardown stages that do not list theirs yet.
+	Unplanned Rule = "unplanned"
+)
+
+// Text says what a rule approves, as a plan shows it. It is empty for eksflow's own bookkeeping.
+func (r Rule) Text() string {
+	switch r {
+	case Evictions:
+		return "pods, by eviction"
+	case Hooks:
+		return "the chart's hook objects, as their delete policy says"
+	case ReplacedNodes:
+		return "the old instances, each once it is drained"
+	case ControllerMade:
+		return "instances, load balancers, target groups, interfaces and security groups that the cluster's controllers made"
+	}
+	return ""
+}
+
+func (r Rule) approves(request Request) bool {
+	target := request.Deletions[0]
+	is := func(group string, kinds ...string) bool {
+		return target.Group == group && slices.Contains(kinds, target.Kind)
+	}
+	switch r {
+	case Evictions:
+		return request.Eviction
+	case Records:
+		return is("", "ConfigMap") && target.Namespace == "kube-system" && request.Labels["eksflow.io/inventory"] != "" ||
+			is("", "Secret") && request.Labels["owner"] == "helm"
+	case Hooks:
+		return request.Annotations["helm.sh/hook"] != "" && target.Data == ""
+	case ReplacedNodes:
+		return is(AWS, "instance")
+	case ControllerMade:
+		return is(AWS, "instance", "load balancer", "target group", "network interface", "security group")
+	case Unplanned:
+		return target.Group != AWS
+	}
+	return false
+}
