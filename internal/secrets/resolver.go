@@ -4,28 +4,24 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
-	"net/url"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/redact"
 )
 
 // Hidden stands where a secret would be shown.
-const Hidden = "(hidden)"
+const Hidden = redact.Hidden
 
 // Resolver serves one activity attempt, and remembers every value that it gave out.
 type Resolver struct {
+	redact.Secrets
 	fetch func(context.Context, Reference) (string, error)
 
 	mu      sync.Mutex
 	fetched map[Reference]string
-	forms   []string
 }
 
 // NewResolver reads whole secrets with fetch.
@@ -108,44 +104,4 @@ func (r *Resolver) Data(ctx context.Context, s string) (string, error) {
 	}
 	resolved, err := r.Text(ctx, unencoded(s))
 	return base64.StdEncoding.EncodeToString([]byte(resolved)), err
-}
-
-// shortest is the least that is worth hiding. Less would blank out every message.
-const shortest = 4
-
-// Remember has Redact hide a value, in the forms that errors tend to quote it.
-func (r *Resolver) Remember(value string) {
-	quoted, _ := json.Marshal(value) // A string always encodes.
-	forms := []string{value, strings.Trim(string(quoted), `"`), strings.Trim(strconv.Quote(value), `"`), url.QueryEscape(value), hex.EncodeToString([]byte(value))}
-	forms = append(forms, strings.Split(strings.ReplaceAll(value, "\r", ""), "\n")...)
-	forms = append(forms, base64.StdEncoding.EncodeToString([]byte(value)))
-	// Within longer text, base64 may begin at any of three offsets.
-	for offset := range min(3, len(value)) {
-		middle := value[offset:]
-		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(middle[:len(middle)/3*3])))
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, form := range forms {
-		if form = strings.TrimSpace(form); len(form) >= shortest {
-			r.forms = append(r.forms, form, strings.ToLower(form), strings.ToUpper(form))
-		}
-	}
-}
-
-// echoed is where the API server quotes a value, which a chart may have made from a secret in any way.
-var echoed = regexp.MustCompile(`((?:Invalid|Unsupported|Duplicate) value: )(?:"(?:[^"\\]|\\.)*"|\{.*\}|[^:]*)`)
-
-// Redact hides every value that the resolver has seen.
-func (r *Resolver) Redact(message string) string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.forms) == 0 {
-		return message
-	}
-	slices.SortFunc(r.forms, func(a, b string) int { return len(b) - len(a) })
-	for _, form := range r.forms {
-		message = strings.ReplaceAll(message, form, Hidden)
-	}
-	return echoed.ReplaceAllString(message, "${1}"+Hidden)
 }
