@@ -17,6 +17,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/fence"
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/limits"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -55,6 +56,12 @@ type Call struct {
 	Identity plan.Identity `json:"identity,omitzero"`
 	// Step is the title under which the activity reports.
 	Step string `json:"step"`
+	// Action is the ID of the plan's action that the step carries out, if any.
+	Action string `json:"action,omitempty"`
+	// Deletes is what that action may delete. The transports withhold any other delete.
+	Deletes guard.Approval `json:"deletes,omitzero"`
+	// Locked is set once the run holds the cluster's lock. The transports withhold every write before that.
+	Locked bool `json:"locked,omitempty"`
 	// Bound runs from when the activity was first scheduled, across all attempts.
 	Bound spec.Bound `json:"bound"`
 	// Stall, if set, also bounds each stretch without progress.
@@ -97,11 +104,12 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 		call:     call,
 		began:    info.ScheduledTime,
 		deadline: info.ScheduledTime.Add(time.Duration(call.Bound.Limit)),
-		notes:    openNotebook(ctx, call.Step),
+		notes:    openNotebook(ctx, Note{Step: call.Step, Action: call.Action}),
 	}
 	t.secrets = secrets.NewResolver(func(ctx context.Context, ref secrets.Reference) (string, error) { return t.AWS.Secret(ctx, ref) })
 	defer t.Close()
-	work, cancel := context.WithTimeout(fence.With(trail.With(ctx, call.Step), a.confirmer(t)), max(time.Until(t.deadline), 0)+Grace)
+	guarded := fence.With(guard.With(trail.With(ctx, call.Step), call.Deletes), a.confirmer(t))
+	work, cancel := context.WithTimeout(guarded, max(time.Until(t.deadline), 0)+Grace)
 	defer cancel()
 	a.running.Add(1)
 	defer a.running.Add(-1)
@@ -113,6 +121,7 @@ func perform[T any](ctx context.Context, a *Activities, call Call, look func(con
 		if t.AWS, err = a.session(work, call); err == nil {
 			result, err = look(looking, t)
 		}
+		err = cmp.Or(guard.Withheld(work), err)
 		if err == nil {
 			return result, nil
 		}

@@ -32,6 +32,9 @@ func (a *Activities) PlanApply(ctx context.Context, call Call, request plan.Appl
 		if moves := request.Spec.Version > cmp.Or(request.Progress.Began, live.Version); err == nil && moves && live.Exists && !live.Blind {
 			err = t.ReadCompute(ctx, &live.State, spec.UpgradeOptions{Manner: request.Manner})
 		}
+		if err == nil && request.Prune && request.Progress.Began == 0 {
+			err = t.planRemovals(ctx, live.Records, request.Items)
+		}
 		if err != nil {
 			return nil, err
 		}

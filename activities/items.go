@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/eksflow/eksflow/internal/items"
@@ -72,4 +73,21 @@ func (a *Activities) RemoveItem(ctx context.Context, call Call, removal plan.Ite
 		kept, err := w.Remove(ctx, removal)
 		return kept[:min(len(kept), 20)], err
 	})
+}
+
+// planRemovals fills in what removing each recorded item deletes, but for the items that stay.
+func (t *attempt) planRemovals(ctx context.Context, records []plan.Recorded, staying []plan.ItemPlan) error {
+	for i, record := range records {
+		if slices.ContainsFunc(staying, func(item plan.ItemPlan) bool { return item.ID == record.ID }) {
+			continue
+		}
+		w, err := t.work(ctx, false)
+		if err != nil {
+			return err
+		}
+		if records[i].Deletes, err = w.PlanRemoval(ctx, record.ID); err != nil {
+			return err
+		}
+	}
+	return nil
 }

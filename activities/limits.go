@@ -30,12 +30,21 @@ func (a *Activities) session(ctx context.Context, call Call) (*cloud.Session, er
 	return a.aws.Session(ctx, call.Cluster, cloud.SessionName(info.WorkflowExecution.ID, info.WorkflowExecution.RunID))
 }
 
-// confirmer is what the fence asks. On a plan-only worker the answer is no, whatever the call claims.
+// confirmer is what the fence asks before a write: the worker may write, the run has the lock,
+// the cluster is the one that the run began with, and the attempt is current.
 func (a *Activities) confirmer(t *attempt) func(context.Context) error {
-	if a.limits.PlanOnly {
-		return func(context.Context) error { return planOnly("withheld a write") }
+	return func(ctx context.Context) error {
+		switch {
+		case a.limits.PlanOnly:
+			return planOnly("withheld a write")
+		case !t.call.Locked:
+			return problem.New(problem.Refused, "withheld a write, since the run does not hold the cluster's lock")
+		}
+		if err := t.CheckPinned(ctx); err != nil {
+			return err
+		}
+		return t.notes.confirm(ctx)
 	}
-	return t.notes.confirm
 }
 
 func planOnly(what string) error {

@@ -12,7 +12,9 @@ import (
 
 	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/limits"
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -39,6 +41,7 @@ func TestPlanOnlyWorkerDoesNotTakeACallsWord(t *testing.T) {
 	env := new(testsuite.WorkflowTestSuite).NewTestActivityEnvironment()
 	env.RegisterActivity(act)
 	call := activities.Call{Cluster: spec.ClusterRef{Name: "shop", Region: "us-west-2"}, Bound: spec.Bound{Limit: spec.Duration(time.Minute)}, DryRun: true}
+	call.Locked, call.Deletes.Keys = true, []string{guard.InAWS(plan.PodIdentityPart, "a-1").Key()}
 
 	_, err = env.ExecuteActivity(act.DeletePodIdentity, call, "a-1")
 	require.ErrorContains(t, err, "--plan-only, and withheld a write (type: Refused, retryable: false)")

@@ -2,6 +2,7 @@ package activities
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -25,6 +26,7 @@ const (
 // Note is what a step has to say while it runs. Every heartbeat carries the latest.
 type Note struct {
 	Step       string `json:"step"`
+	Action     string `json:"action,omitempty"`
 	WaitingFor string `json:"waitingFor,omitempty"`
 	LastError  string `json:"lastError,omitempty"`
 }
@@ -45,11 +47,11 @@ type notebook struct {
 	nextSignal time.Time
 }
 
-func openNotebook(ctx context.Context, step string) *notebook {
-	n := &notebook{info: activity.GetInfo(ctx), note: Note{Step: step}, gap: 3 * time.Second}
+func openNotebook(ctx context.Context, first Note) *notebook {
+	n := &notebook{info: activity.GetInfo(ctx), note: first, gap: 3 * time.Second}
 	n.nextSignal = time.Now().Add(n.gap)
 	if n.info.Attempt > 1 {
-		activity.GetLogger(ctx).Info("Taking up a step again", "Step", step)
+		activity.GetLogger(ctx).Info("Taking up a step again", "Step", first.Step)
 	}
 	return n
 }
@@ -78,7 +80,10 @@ func (n *notebook) heartbeat(ctx context.Context, attempts func() int64) {
 
 // confirm is the fence's question. Unlike RecordHeartbeat, it waits for the answer.
 func (n *notebook) confirm(ctx context.Context) error {
-	return activity.GetClient(ctx).RecordActivityHeartbeat(ctx, n.info.TaskToken, n.current())
+	if err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, n.info.TaskToken, n.current()); err != nil {
+		return fmt.Errorf("the attempt was not confirmed as current by Temporal: %w", err)
+	}
+	return nil
 }
 
 func (n *notebook) waitingFor(ctx context.Context, what string) {
@@ -99,7 +104,8 @@ func (n *notebook) waitingFor(ctx context.Context, what string) {
 
 func (n *notebook) retrying(ctx context.Context, cause string) {
 	if n.signalsOnThisAttempt() {
-		n.signal(ctx, Note{Step: n.current().Step, LastError: text.Clip(cause, maxNote)})
+		note := n.current()
+		n.signal(ctx, Note{Step: note.Step, Action: note.Action, LastError: text.Clip(cause, maxNote)})
 	}
 }
 

@@ -90,7 +90,7 @@ func (t *attempt) keepMapping(ctx context.Context, mapping spec.Mapping) error {
 
 func (t *attempt) statusOf(ctx context.Context, resource plan.Resource) (string, []string, error) {
 	switch resource.Part {
-	case plan.ControlPlanePart:
+	case plan.ClusterPart:
 		cluster, err := t.Describe(ctx)
 		return statusOf(cluster, observe.ClusterOf, err)
 	case plan.CapabilityPart:
@@ -105,9 +105,11 @@ func (t *attempt) statusOf(ctx context.Context, resource plan.Resource) (string,
 	case plan.FargatePart:
 		profile, err := t.AWS.Profile(ctx, t.Name, resource.Name)
 		return statusOf(profile, observe.ProfileOf, err)
+	case plan.AddonPart:
+		addon, err := t.AWS.Addon(ctx, t.Name, resource.Name)
+		return statusOf(addon, observe.AddonOf, err)
 	}
-	addon, err := t.AWS.Addon(ctx, t.Name, resource.Name)
-	return statusOf(addon, observe.AddonOf, err)
+	return "", nil, problem.New(problem.Failed, "eksflow cannot delete %s", resource)
 }
 
 func statusOf[Described, Spec any](described *Described, as func(Described) plan.Held[Spec], err error) (string, []string, error) {
@@ -120,7 +122,7 @@ func statusOf[Described, Spec any](described *Described, as func(Described) plan
 
 func (t *attempt) sendDelete(ctx context.Context, removal plan.Removal) (err error) {
 	switch removal.Part {
-	case plan.ControlPlanePart:
+	case plan.ClusterPart:
 		_, err = t.AWS.EKS.DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &t.Name})
 	case plan.CapabilityPart:
 		_, err = t.AWS.EKS.DeleteCapability(ctx, &eks.DeleteCapabilityInput{ClusterName: &t.Name, CapabilityName: &removal.Name})
@@ -128,7 +130,7 @@ func (t *attempt) sendDelete(ctx context.Context, removal plan.Removal) (err err
 		_, err = t.AWS.EKS.DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &t.Name, NodegroupName: &removal.Name})
 	case plan.FargatePart:
 		_, err = t.AWS.EKS.DeleteFargateProfile(ctx, &eks.DeleteFargateProfileInput{ClusterName: &t.Name, FargateProfileName: &removal.Name})
-	default:
+	case plan.AddonPart:
 		_, err = t.AWS.EKS.DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: &t.Name, AddonName: &removal.Name, Preserve: removal.Preserve})
 	}
 	return err

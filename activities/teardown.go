@@ -24,6 +24,9 @@ func (a *Activities) PlanTeardown(ctx context.Context, call Call, options spec.T
 		case call.Identity.ARN == "":
 			return nil, t.namesake()
 		}
+		if err := t.planRemovals(ctx, remains.Records, nil); err != nil {
+			return nil, err
+		}
 		remains.Principal = t.principal()
 		return plan.ForTeardown(options, remains), nil
 	})
@@ -49,9 +52,9 @@ func (a *Activities) clean(ctx context.Context, call Call, pass func(context.Con
 }
 
 // ProtectVolumes returns when every volume that stays has been read back as Retain, and as tagged in AWS.
-func (a *Activities) ProtectVolumes(ctx context.Context, call Call, policy spec.VolumePolicy) (Done, error) {
+func (a *Activities) ProtectVolumes(ctx context.Context, call Call, protection plan.Protection) (Done, error) {
 	return a.clean(ctx, call, func(ctx context.Context, t *attempt, c *cleanup.Cleaner) error {
-		if policy == spec.KeepVolumes {
+		if protection.Volumes == spec.KeepVolumes {
 			if err := c.RetainAll(ctx); err != nil {
 				return err
 			}

@@ -71,8 +71,10 @@ func (r *run) checkKubernetesAccess(ctx workflow.Context, patient bool) error {
 // planner makes a plan from what is there now.
 type planner struct {
 	make func(workflow.Context, step) (*plan.Plan, error)
-	// titles lists the steps that a plan will take.
-	titles func(*plan.Plan) []string
+	// order returns the stages that carry a plan out.
+	order func(*plan.Plan) stages
+	// steps lists the steps that a plan will take.
+	steps func(*plan.Plan) []*Step
 }
 
 // agree returns the plan to carry out: approved, with the cluster locked and
@@ -103,6 +105,10 @@ func (r *run) agree(ctx workflow.Context, planner planner) (*plan.Plan, error) {
 		return nil, problem.New(problem.Refused,
 			"the cluster has changed since plan %s was approved, and the plan is now %s. Review that one and run again", proposed.Hash, current.Hash)
 	}
+	// A run that was terminated in mid-drain has left its cordons, which are this run's to undo if it fails too.
+	r.cordoned = slices.ContainsFunc(current.Actions, func(a plan.Action) bool {
+		return plan.RollScalingGroup.Is(a) || plan.ReplaceNodeGroup.Is(a) || plan.RetireNodeGroup.Is(a)
+	})
 	return current, nil
 }
 
@@ -112,7 +118,7 @@ func (r *run) planWhenIdle(ctx workflow.Context, title string, makePlan func(wor
 	for err == nil && len(p.Running) > 0 {
 		err = r.step(ctx, "Wait for what EKS was already doing", func(s step) error {
 			s.waitFor(ctx, p.Running[0].String(), r.bounds.Settle.Limit)
-			return s.schedule(ctx, awsWait, r.bounds.Settle, s.Title, act.AwaitIdle, r.withProfiles()).Get(ctx, nil)
+			return s.schedule(ctx, awsWait, r.bounds.Settle, s.Title, act.AwaitIdle, r.withProfiles).Get(ctx, nil)
 		})
 		if err == nil {
 			p, err = makePlan(ctx, "Plan from what that left")
@@ -127,6 +133,9 @@ func (r *run) plan(ctx workflow.Context, title string, planner planner) (p *plan
 		if p, err = planner.make(ctx, s); err != nil {
 			return err
 		}
+		if err := planner.order(p).sort(p); err != nil {
+			return err
+		}
 		status := &r.status
 		status.Plan, status.PlanHash, status.HasChanges = p, p.Hash, p.HasChanges()
 		status.Steps = slices.DeleteFunc(status.Steps, func(s *Step) bool { return s.State == StepPending })
@@ -137,19 +146,17 @@ func (r *run) plan(ctx workflow.Context, title string, planner planner) (p *plan
 			return refusal(blockers)
 		}
 		r.noteFindings(ctx, p.Findings)
-		for _, title := range planner.titles(p) {
-			status.Steps = append(status.Steps, &Step{Title: title, State: StepPending})
-		}
+		status.Steps = append(status.Steps, planner.steps(p)...)
 		return nil
 	})
 	return p, err
 }
 
-func changeTitles(p *plan.Plan) (titles []string) {
-	for _, change := range p.Changes {
-		titles = append(titles, change.Title)
+func actionSteps(p *plan.Plan) (steps []*Step) {
+	for _, action := range p.Actions {
+		steps = append(steps, pendingStep(action))
 	}
-	return titles
+	return steps
 }
 
 func refusal(blockers []plan.Finding) error {

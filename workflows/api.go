@@ -41,7 +41,12 @@ const (
 	MemoDryRun  = "dryRun"
 	// MemoState is the Phase of an open run and the Outcome of a finished one.
 	MemoState = "state"
+	// MemoFormat is the HistoryFormat of the worker that began the run.
+	MemoFormat = "format"
 )
+
+// HistoryFormat rises when workflows change so that earlier runs no longer replay.
+const HistoryFormat = 2
 
 // Register adds every workflow to a worker or a replayer.
 func Register(registry interface{ RegisterWorkflow(any) }) {
@@ -102,6 +107,7 @@ type (
 	HealthCheck     = spec.HealthCheck
 	Plan            = plan.Plan
 	Finding         = plan.Finding
+	Action          = plan.Action
 	Pin             = plan.Pin
 	Survivor        = plan.Survivor
 	TeardownOptions = spec.TeardownOptions
@@ -256,6 +262,8 @@ const PlanStep = "Plan"
 
 // Step is one line of the runbook.
 type Step struct {
+	// Action is the ID of the plan's action that the step carries out, if any.
+	Action    string    `json:"action,omitempty"`
 	Title     string    `json:"title"`
 	State     StepState `json:"state"`
 	StartedAt time.Time `json:"startedAt,omitzero"`

@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -19,17 +20,18 @@ func ApplyCluster(ctx workflow.Context, in ApplyInput) (*Result, error) {
 	return execute(ctx, runbook{
 		goal:    ApplyGoal(in),
 		reached: fmt.Sprintf("Cluster %s matches its file", in.Spec.Name),
-		cluster: in.Spec.Ref(), options: in.RunOptions, invalid: in.Validate(),
+		cluster: in.Spec.Ref(), options: in.RunOptions, validate: in.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
 			a := &apply{run: r, in: in}
+			r.withProfiles = true
 			if err := a.look(ctx); err != nil {
 				return err
 			}
-			p, err := r.agree(ctx, planner{make: a.makePlan, titles: changeTitles})
+			p, err := r.agree(ctx, planner{make: a.makePlan, order: a.order, steps: actionSteps})
 			if p == nil || !p.HasChanges() {
 				return err
 			}
-			return a.converge(ctx, p.Apply, p.Upgrade)
+			return a.order(p).run(ctx, p.Actions)
 		},
 	})
 }
@@ -44,45 +46,53 @@ type apply struct {
 	version spec.Version
 }
 
-// converge is the order. Access is granted first and taken away last, and
-// nothing is removed until all that the file has is ready.
-func (a *apply) converge(ctx workflow.Context, work *plan.Apply, upgrade *plan.Upgrade) error {
-	b, course := a.bounds, a.newCourse(a.in.Manner, (*course).upgradeOrder)
+// order grants access first and takes it away last, and removes nothing until all that the file has is ready.
+func (a *apply) order(p *plan.Plan) stages {
+	r, b := a.run, a.bounds
+	course := a.newCourse(a.in.Manner, (*course).upgradeOrder)
 	course.plan = a.planUpgrade
-	return inOrder(ctx,
-		each(a.run, work.Create, a.createCluster),
-		each(a.run, work.EnableEntries, a.changeSettings),
-		writes(a.run, work.Entries, awsWrite, b.Busy, act.PutAccessEntry),
-		when(work.Login, func(ctx workflow.Context) error { return a.checkKubernetesAccess(ctx, true) }),
+	return stages{
+		each(r, plan.CreateCluster, a.createCluster),
+		each(r, plan.EnableAccessEntries, a.changeSettings),
+		writes(r, plan.PutAccessEntry, awsWrite, b.Busy, act.PutAccessEntry),
+		always(when(p.NeedsLogin, a.logIn)),
 
-		each(a.run, work.Settings, a.changeSettings),
-		writes(a.run, work.Mappings, kubernetesWrite, b.Item, act.MergeMappings),
-		each(a.run, work.APIOnly, a.turnOffAwsAuth),
-		writes(a.run, work.PodIdentities, awsWrite, b.Busy, act.PutPodIdentity),
+		each(r, plan.ConfigureCluster, a.changeSettings),
+		writes(r, plan.MergeMappings, kubernetesWrite, b.Item, act.MergeMappings),
+		each(r, plan.DisableAwsAuth, a.turnOffAwsAuth),
+		writes(r, plan.PutPodIdentity, awsWrite, b.Busy, act.PutPodIdentity),
 
-		a.items(work.Before),
-		when(upgrade != nil, func(ctx workflow.Context) error { return course.follow(ctx, upgrade, !preparesUpgrade(work)) }),
+		a.items(beforeUpgrade),
+		course.hops(p, !preparesUpgrade(p)),
 
-		each(a.run, work.Discard, a.remove),
-		writes(a.run, work.NetworkAddons, awsWrite, b.Addon, act.CreateAddon),
-		writes(a.run, work.Profiles, awsWrite, b.Fargate, act.CreateFargateProfile),
-		together(a.run, work.NewGroups, a.createNodeGroup),
-		each(a.run, work.Groups, a.configureNodeGroup),
-		writes(a.run, work.CoreDNS, kubernetesWrite, b.Item, act.MoveCoreDNS),
-		writes(a.run, work.Addons, awsWrite, b.Addon, act.CreateAddon),
-		func(ctx workflow.Context) error { return inParallel(ctx, 1, work.Configure, a.configureAddon) },
-		writes(a.run, work.Tags, awsWrite, b.Busy, act.TagResource),
-		a.items(work.Items),
+		each(r, plan.DeleteFailed, a.remove),
+		writes(r, plan.InstallNetworkAddon, awsWrite, b.Addon, act.CreateAddon),
+		writes(r, plan.CreateProfile, awsWrite, b.Fargate, act.CreateFargateProfile),
+		together(r, plan.CreateNodeGroup, a.createNodeGroup),
+		each(r, plan.ConfigureNodeGroup, a.configureNodeGroup),
+		writes(r, plan.MoveCoreDNS, kubernetesWrite, b.Item, act.MoveCoreDNS),
+		writes(r, plan.InstallAddon, awsWrite, b.Addon, act.CreateAddon),
+		each(r, plan.ConfigureAddon, a.configureAddon),
+		writes(r, plan.TagResource, awsWrite, b.Busy, act.TagResource),
+		a.items(afterUpgrade),
 
-		each(a.run, work.RemoveItems, a.removeItem),
-		each(a.run, work.Retire, a.retire),
-		each(a.run, work.Remove, a.remove),
-		writes(a.run, work.RemovePodIdentities, awsWrite, b.Busy, act.DeletePodIdentity),
-		writes(a.run, work.RemoveMappings, kubernetesWrite, b.Item, act.RemoveMappings),
-		writes(a.run, work.RemoveEntries, awsWrite, b.Busy, act.DeleteAccessEntry),
-		// The last hop's verification saw nodes that have since been retired.
-		when(upgrade != nil && len(work.Retire)+len(work.Discard) > 0,
-			func(ctx workflow.Context) error { return a.verify(ctx, course.expect) }),
-		each(a.run, work.Last, a.changeSettings),
-	)
+		each(r, plan.RemoveItem, a.removeItem),
+		each(r, plan.RetireNodeGroup, a.retire),
+		each(r, plan.DeleteProfile, a.remove),
+		each(r, plan.DeleteAddon, a.remove),
+		writes(r, plan.DeletePodIdentity, awsWrite, b.Busy, act.DeletePodIdentity),
+		writes(r, plan.RemoveMappings, kubernetesWrite, b.Item, act.RemoveMappings),
+		writes(r, plan.DeleteAccessEntry, awsWrite, b.Busy, act.DeleteAccessEntry),
+
+		always(when(retiresAfterUpgrade(p), func(ctx workflow.Context) error { return a.verify(ctx, course.expect) })),
+		always(a.checkConverged),
+		each(r, plan.RestrictEndpoint, a.changeSettings),
+	}
+}
+
+// retiresAfterUpgrade is true if the last hop's verification saw nodes that have since been retired.
+func retiresAfterUpgrade(p *plan.Plan) bool {
+	return p.Upgrade != nil && slices.ContainsFunc(p.Actions, func(a plan.Action) bool {
+		return plan.RetireNodeGroup.Is(a) || plan.DeleteFailed.Is(a)
+	})
 }

@@ -29,8 +29,17 @@ func (a *apply) look(ctx workflow.Context) error {
 // maxPlannedFields is shared among the items, to keep a plan within a payload.
 const maxPlannedFields = 800
 
-// makePlan looks at each item with its own content alone, and then at the rest.
-func (a *apply) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err error) {
+func (a *apply) makePlan(ctx workflow.Context, s step) (*plan.Plan, error) {
+	p, err := a.compare(ctx, s)
+	// What comes before an upgrade may be what makes the cluster fit for it, so the checks wait until then.
+	if err == nil && !preparesUpgrade(p) {
+		err = s.preflight(ctx, p)
+	}
+	return p, err
+}
+
+// compare plans each item with its own content alone, and then the rest.
+func (a *apply) compare(ctx workflow.Context, s step) (p *plan.Plan, err error) {
 	items := a.in.Spec.Items()
 	request := a.request()
 	request.Items = make([]plan.ItemPlan, len(items))
@@ -46,15 +55,11 @@ func (a *apply) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err error)
 	if err == nil {
 		err = s.call(ctx, awsRead, a.bounds.Read, act.PlanApply, request, a.blind).Get(ctx, &p)
 	}
-	// What comes before an upgrade may be what makes the cluster fit for it, so the checks wait until then.
-	if err == nil && !preparesUpgrade(p.Apply) {
-		err = s.preflight(ctx, p)
-	}
 	return p, err
 }
 
-func preparesUpgrade(work *plan.Apply) bool {
-	return work.Login || slices.ContainsFunc(work.Before, func(task plan.ItemTask) bool { return task.Title != "" })
+func preparesUpgrade(p *plan.Plan) bool {
+	return p.NeedsLogin || slices.ContainsFunc(p.Actions, beforeUpgrade)
 }
 
 // request is the file without its items.

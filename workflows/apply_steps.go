@@ -11,8 +11,13 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func (a *apply) configureAddon(ctx workflow.Context, move plan.Move) error {
-	return a.step(ctx, move.Title(), func(s step) error { return s.update(ctx, a.bounds.Addon, act.StartAddonUpdate, move) })
+func (a *apply) logIn(ctx workflow.Context) error {
+	a.blind = false
+	return a.checkKubernetesAccess(ctx, true)
+}
+
+func (a *apply) configureAddon(ctx workflow.Context, s step, move plan.Move) error {
+	return s.update(ctx, a.bounds.Addon, act.StartAddonUpdate, move)
 }
 
 func (a *apply) itemRequest(item spec.AnyItem) activities.ItemRequest {
@@ -20,30 +25,42 @@ func (a *apply) itemRequest(item spec.AnyItem) activities.ItemRequest {
 	return activities.ItemRequest{AnyItem: item, Encrypted: a.in.Encrypted(), Version: version}
 }
 
+func beforeUpgrade(action plan.Action) bool { return action.BeforeUpgrade }
+func afterUpgrade(action plan.Action) bool  { return !action.BeforeUpgrade }
+
+// itemWrite is how one kind of item is applied.
+type itemWrite struct {
+	policy   policy
+	activity any
+}
+
 // items runs each item once all that it depends on is ready, and independent ones side by side.
-func (a *apply) items(tasks []plan.ItemTask) stage {
-	return func(ctx workflow.Context) error {
-		byName := map[string]spec.AnyItem{}
-		for _, item := range a.in.Spec.Items() {
-			byName[item.Item().Name] = item
-		}
-		return byDependency(ctx, tasks, func(ctx workflow.Context, task plan.ItemTask) error {
-			request := a.itemRequest(byName[task.Name])
-			request.Content = task.Content
+func (a *apply) items(timing func(plan.Action) bool) stage {
+	writes := map[plan.Kind]itemWrite{
+		plan.Kind(plan.ApplyManifest): {kubernetesWrite, act.ApplyManifest},
+		plan.Kind(plan.ApplyPatch):    {kubernetesWrite, act.ApplyPatch},
+		plan.Kind(plan.RecheckPatch):  {kubernetesWrite, act.ApplyPatch},
+		plan.Kind(plan.DeployRelease): {helmWrite, act.DeployRelease},
+	}
+	byName := map[string]spec.AnyItem{}
+	for _, item := range a.in.Spec.Items() {
+		byName[item.Item().Name] = item
+	}
+	applyItem := func(ctx workflow.Context, action plan.Action) error {
+		return carryOut(ctx, a.run, plan.KindOf[plan.ItemIntent](action.Kind), action, func(ctx workflow.Context, s step, intent plan.ItemIntent) error {
+			request := a.itemRequest(byName[intent.Name])
+			request.Content, request.Keep = intent.Content, intent.Keep
 			bound := a.bounds.Item
-			if own := request.Item().Timeout; own > 0 {
-				bound = spec.Bound{Name: bound.Name + ", or the item's own timeout", Limit: own}
+			if intent.Timeout > 0 {
+				bound = spec.Bound{Name: bound.Name + ", or the item's own timeout", Limit: intent.Timeout}
 			}
-			return a.step(ctx, task.Title, func(s step) error {
-				switch {
-				case request.Release != nil:
-					return s.write(ctx, helmWrite, bound, act.DeployRelease, nil, request)
-				case request.Patch != nil:
-					return s.write(ctx, kubernetesWrite, bound, act.ApplyPatch, nil, request)
-				}
-				return s.write(ctx, kubernetesWrite, bound, act.ApplyManifest, nil, request)
-			})
+			how := writes[action.Kind]
+			return s.write(ctx, how.policy, bound, how.activity, nil, request)
 		})
+	}
+	return stage{
+		pick: where(func(action plan.Action) bool { return writes[action.Kind].activity != nil && timing(action) }),
+		run:  func(ctx workflow.Context, actions []plan.Action) error { return byDependency(ctx, actions, applyItem) },
 	}
 }
 

@@ -78,7 +78,7 @@ func (r *run) awaitApproval(ctx workflow.Context, p *plan.Plan) error {
 
 // approveAgain is for a plan that has changed in mid-run, where refusing would leave the cluster half done.
 func (r *run) approveAgain(ctx workflow.Context, p *plan.Plan) error {
-	r.status.Plan, r.status.PlanHash, r.status.Approved = p, p.Hash, nil
+	r.status.Plan, r.status.PlanHash, r.status.HasChanges, r.status.Approved = p, p.Hash, true, nil
 	if r.blanketApproval() {
 		r.recordApproval(ctx, "autoApprove", "")
 		return nil

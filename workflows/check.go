@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -10,19 +11,22 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// CheckCluster is the health check at the end of a fleet's stage. It changes nothing but its own record, so takes no lock.
+// CheckCluster is the health check at the end of a fleet's stage. It locks the cluster only to run Jobs or record a soak.
 func CheckCluster(ctx workflow.Context, in CheckInput) (*Result, error) {
-	// Any lockTimeout spares the run the early look at the lock, and it never goes on to take it.
-	options := RunOptions{Timeouts: in.Timeouts, LockTimeout: 1}
+	options := RunOptions{Timeouts: in.Timeouts, LockTimeout: in.Timeouts.Bounds().Health.Limit}
 	return execute(ctx, runbook{
 		goal:    fmt.Sprintf("Check %s (%s) on %s", in.Cluster.Name, in.Cluster.Region, in.Version),
 		reached: fmt.Sprintf("Cluster %s is healthy on %s", in.Cluster.Name, in.Version),
-		cluster: in.Cluster, options: options, invalid: in.Validate(), stage: in.Stage,
+		cluster: in.Cluster, options: options, validate: in.Validate, stage: in.Stage,
 		steps: func(ctx workflow.Context, r *run) error {
 			if err := r.reachCluster(ctx); err != nil {
 				return err
 			}
 			r.enter(ctx, Running)
+			runsJobs := slices.ContainsFunc(in.HealthChecks, func(check spec.HealthCheck) bool { return check.URL == "" })
+			if err := when(runsJobs || in.Soaked > 0, r.lock)(ctx); err != nil {
+				return err
+			}
 			if err := r.verify(ctx, plan.Expectation{Version: in.Version}); err != nil {
 				return err
 			}

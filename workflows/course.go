@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -18,7 +19,7 @@ import (
 type course struct {
 	*run
 	manner spec.Manner
-	order  func(*course, plan.Hop) []stage
+	order  func(*course, plan.Hop) stages
 	plan   func(workflow.Context, step, plan.Progress) (*plan.Plan, error)
 
 	windows []spec.Window
@@ -26,9 +27,9 @@ type course struct {
 	rollout spec.Version
 
 	progress plan.Progress
-	approved []plan.Move
-	// listed are the titles that the status shows for the rest of the course.
-	listed []string
+	approved []plan.Action
+	// listed are the steps that the status shows for the rest of the course.
+	listed []*Step
 	// expect is the last hop's expectation.
 	expect plan.Expectation
 
@@ -47,7 +48,7 @@ type course struct {
 // errPlanAgain ends a hop early, with nothing amiss.
 var errPlanAgain = errors.New("the run plans again")
 
-func (r *run) newCourse(manner spec.Manner, order func(*course, plan.Hop) []stage) *course {
+func (r *run) newCourse(manner spec.Manner, order func(*course, plan.Hop) stages) *course {
 	return &course{run: r, manner: manner, order: order}
 }
 
@@ -68,7 +69,7 @@ func (s step) planAndCheck(ctx workflow.Context, activity any, args ...any) (p *
 
 // preflight adds the checks' findings to a plan that moves anything.
 func (s step) preflight(ctx workflow.Context, p *plan.Plan) error {
-	if p.Upgrade == nil || len(p.Upgrade.Moves()) == 0 {
+	if len(p.HopActions()) == 0 {
 		return nil
 	}
 	var findings []plan.Finding
@@ -80,8 +81,9 @@ func (s step) preflight(ctx workflow.Context, p *plan.Plan) error {
 
 func (c *course) planner() planner {
 	return planner{
-		make:   func(ctx workflow.Context, s step) (*plan.Plan, error) { return c.plan(ctx, s, c.progress) },
-		titles: func(p *plan.Plan) []string { return upgradeTitles(p.Upgrade) },
+		make:  func(ctx workflow.Context, s step) (*plan.Plan, error) { return c.plan(ctx, s, c.progress) },
+		order: func(p *plan.Plan) stages { return stages{c.hops(p, true)} },
+		steps: hopSteps,
 	}
 }
 
@@ -93,30 +95,53 @@ func (c *course) agreeAndFollow(ctx workflow.Context) error {
 	if p == nil {
 		return err
 	}
-	return c.follow(ctx, p.Upgrade, true)
+	return c.follow(ctx, p, true)
+}
+
+// hops is the stage that takes the actions of every hop.
+func (c *course) hops(p *plan.Plan, fresh bool) stage {
+	if p.Upgrade == nil {
+		return stage{pick: stages{}.pick, run: stages{}.run}
+	}
+	return stage{
+		pick: func(actions []plan.Action) (picked []plan.Action) {
+			for _, hop := range p.Upgrade.Hops {
+				picked = append(picked, c.order(c, hop).pick(inHop(hop, actions))...)
+			}
+			return picked
+		},
+		run: func(ctx workflow.Context, _ []plan.Action) error { return c.follow(ctx, p, fresh) },
+	}
+}
+
+func inHop(hop plan.Hop, actions []plan.Action) []plan.Action {
+	return where(func(a plan.Action) bool { return a.Hop == hop.Version })(actions)
 }
 
 // follow carries out an approved upgrade. If it is fresh, nothing has happened since it was planned and checked.
-func (c *course) follow(ctx workflow.Context, approved *plan.Upgrade, fresh bool) error {
-	c.progress.Began = approved.From
+func (c *course) follow(ctx workflow.Context, approved *plan.Plan, fresh bool) error {
+	c.progress.Began = approved.Upgrade.From
 	c.adopt(approved)
 	c.unwinds = true
 	defer func() { c.unwinds = false }()
 
 	for finished := false; !finished; fresh = false {
-		upgrade := approved
+		p := approved
 		err := inOrder(ctx,
 			when(len(c.approved) > 0, c.takeBaseline),
 			when(c.gateFailed, c.gate),
 			c.soak,
 			when(!fresh, func(ctx workflow.Context) (err error) {
-				upgrade, err = c.recheck(ctx)
+				p, err = c.recheck(ctx)
 				return err
 			}),
-			func(ctx workflow.Context) error { return inOrder(ctx, c.order(c, upgrade.Hops[0])...) },
+			func(ctx workflow.Context) error {
+				hop := p.Upgrade.Hops[0]
+				return c.order(c, hop).run(ctx, inHop(hop, p.Actions))
+			},
 		)
 		if err == nil {
-			finished = len(upgrade.Hops) == 1
+			finished = len(p.Upgrade.Hops) == 1
 			c.endHop(ctx, finished)
 		} else if err = c.overcome(ctx, err); err != nil {
 			return err
@@ -128,8 +153,8 @@ func (c *course) follow(ctx workflow.Context, approved *plan.Upgrade, fresh bool
 }
 
 // adopt makes an upgrade the one that later plans are held against.
-func (c *course) adopt(upgrade *plan.Upgrade) {
-	c.approved, c.listed, c.progress.Offers = upgrade.Moves(), upgradeTitles(upgrade), upgrade.Offers
+func (c *course) adopt(p *plan.Plan) {
+	c.approved, c.listed, c.progress.Offers = p.HopActions(), hopSteps(p), p.Upgrade.Offers
 }
 
 func (c *course) endHop(ctx workflow.Context, last bool) {
@@ -140,12 +165,14 @@ func (c *course) endHop(ctx workflow.Context, last bool) {
 }
 
 // recheck plans what is left and checks it again. A step that was never approved voids the approval.
-func (c *course) recheck(ctx workflow.Context) (*plan.Upgrade, error) {
+func (c *course) recheck(ctx workflow.Context) (*plan.Plan, error) {
 	const title = "Check again, and plan what is left"
 	p, err := c.planWhenIdle(ctx, title, func(ctx workflow.Context, title string) (p *plan.Plan, err error) {
 		err = c.step(ctx, title, func(s step) (err error) {
-			p, err = c.plan(ctx, s, c.progress)
-			return err
+			if p, err = c.plan(ctx, s, c.progress); err != nil {
+				return err
+			}
+			return stages{c.hops(p, false)}.sort(p)
 		})
 		return p, err
 	})
@@ -157,28 +184,32 @@ func (c *course) recheck(ctx workflow.Context) (*plan.Upgrade, error) {
 	if blockers := p.Blockers(); len(blockers) > 0 {
 		return nil, &obstacle{step: title, cause: refusal(blockers), findings: blockers}
 	}
-	c.relist(upgradeTitles(p.Upgrade))
-
-	covered := !slices.ContainsFunc(p.Upgrade.Moves(), func(move plan.Move) bool {
-		return !slices.ContainsFunc(c.approved, func(approved plan.Move) bool { return approved.Covers(move) })
+	c.relist(hopSteps(p))
+	covered := !slices.ContainsFunc(p.Actions, func(action plan.Action) bool {
+		return !slices.ContainsFunc(c.approved, func(approved plan.Action) bool { return approved.Covers(action) })
 	})
 	if covered {
-		return p.Upgrade, nil
+		return p, nil
 	}
 	if err := c.approveAgain(ctx, p); err != nil {
 		return nil, err
 	}
-	c.adopt(p.Upgrade)
-	if c.blanketApproval() {
-		return p.Upgrade, nil
+	c.adopt(p)
+	// A run whose first plan was empty has no lock yet, and no baseline.
+	if !c.locked {
+		return nil, cmp.Or(c.lock(ctx), errPlanAgain)
+	}
+	if c.blanketApproval() && c.baseline != nil {
+		return p, nil
 	}
 	return nil, errPlanAgain // The person may have taken days.
 }
 
 // relist drops the pending steps that a new plan no longer has.
-func (c *course) relist(titles []string) {
+func (c *course) relist(steps []*Step) {
 	c.status.Steps = slices.DeleteFunc(c.status.Steps, func(s *Step) bool {
-		return s.State == StepPending && slices.Contains(c.listed, s.Title) && !slices.Contains(titles, s.Title)
+		same := func(other *Step) bool { return other.key() == s.key() }
+		return s.State == StepPending && slices.ContainsFunc(c.listed, same) && !slices.ContainsFunc(steps, same)
 	})
 }
 
@@ -210,12 +241,16 @@ func (c *course) overcome(ctx workflow.Context, cause error) error {
 	return nil
 }
 
-func upgradeTitles(upgrade *plan.Upgrade) (titles []string) {
-	for _, hop := range upgrade.Hops {
-		for _, move := range append(hop.Moves(), plan.Maybe(hop.Await)...) {
-			titles = append(titles, move.Title())
+// hopSteps lists each hop's actions, and then its waits.
+func hopSteps(p *plan.Plan) (steps []*Step) {
+	for _, hop := range p.Upgrade.Hops {
+		for _, action := range inHop(hop, p.Actions) {
+			steps = append(steps, pendingStep(action))
 		}
-		titles = append(titles, verifyTitle(hop.Expect))
+		if hop.Await != nil {
+			steps = append(steps, &Step{Title: hop.Await.Title(), State: StepPending})
+		}
+		steps = append(steps, &Step{Title: verifyTitle(hop.Expect), State: StepPending})
 	}
-	return titles
+	return steps
 }

@@ -97,7 +97,7 @@ func (c *course) soak(ctx workflow.Context) error {
 	return c.gate(ctx)
 }
 
-func (c *course) verify(hop plan.Hop) stage {
+func (c *course) verify(hop plan.Hop) routine {
 	return func(ctx workflow.Context) error {
 		if c.expect = hop.Expect; c.skipVerify {
 			c.skipVerify = false

@@ -11,14 +11,16 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// move makes one move as a step, and records the version that it leaves.
-func (c *course) move(ctx workflow.Context, move plan.Move, do func(workflow.Context, step, *plan.Move) error) error {
-	// Nodes that replace themselves heed no window, so neither does the wait for them.
+// mover carries out one move. It may fill in what only the move itself settles, such as a template's version.
+type mover func(workflow.Context, step, *plan.Move) error
+
+// move does one action within a maintenance window, and records the version that it leaves.
+func (c *course) move(ctx workflow.Context, action plan.Action, do mover) error {
 	closes, err := c.admit(ctx)
-	if err != nil && move.Part != plan.SelfReplacingPart {
+	if err != nil {
 		return err
 	}
-	return c.step(ctx, move.Title(), func(s step) error {
+	return carryOut(ctx, c.run, plan.KindOf[plan.Move](action.Kind), action, func(ctx workflow.Context, s step, move plan.Move) error {
 		c.progress.Unverified, s.resumable, s.notAfter = true, move.Disruptive(), closes
 		if err := do(ctx, s, &move); err != nil {
 			return err
@@ -32,74 +34,97 @@ func (c *course) move(ctx workflow.Context, move plan.Move, do func(workflow.Con
 var skewRefusal = regexp.MustCompile(`(?i)node ?group.*version`)
 
 func (c *course) controlPlane(hop plan.Hop) stage {
-	return when(hop.ControlPlane != nil, func(ctx workflow.Context) error {
-		refused := false
-		err := c.move(ctx, *hop.ControlPlane, func(ctx workflow.Context, s step, move *plan.Move) error {
-			bound := c.bounds.ControlPlane
-			if move.Back && hop.Await != nil {
-				bound = c.bounds.NodeGroup // EKS takes Auto Mode's nodes back within this update.
-			}
-			err := s.update(ctx, bound, act.StartControlPlaneUpgrade, move)
-			_, message := explain(err)
-			refused = is(err, problem.Rejected) && skewRefusal.MatchString(message)
-			return err
-		})
-		if refused && c.manner.NodeRolls == spec.Fewest && hop.Lag > 1 && (c.progress.Skew == 0 || hop.Lag <= c.progress.Skew) {
-			c.progress.Skew = hop.Lag - 1
-			return errPlanAgain
+	return stage{pick: where(plan.MoveControlPlane.Is), run: func(ctx workflow.Context, actions []plan.Action) error {
+		return inParallel(ctx, 1, actions, func(ctx workflow.Context, action plan.Action) error { return c.moveControlPlane(ctx, hop, action) })
+	}}
+}
+
+func (c *course) moveControlPlane(ctx workflow.Context, hop plan.Hop, action plan.Action) error {
+	refused := false
+	err := c.move(ctx, action, func(ctx workflow.Context, s step, move *plan.Move) error {
+		bound := c.bounds.ControlPlane
+		if move.Back && hop.Await != nil {
+			bound = c.bounds.NodeGroup // EKS takes Auto Mode's nodes back within this update.
 		}
-		if err == nil {
-			c.moved, c.ungated = true, "the control plane's move to "+hop.Version.String()
-		}
+		err := s.update(ctx, bound, act.StartControlPlaneUpgrade, move)
+		_, message := explain(err)
+		refused = is(err, problem.Rejected) && skewRefusal.MatchString(message)
 		return err
 	})
+	if refused && c.manner.NodeRolls == spec.Fewest && hop.Lag > 1 && (c.progress.Skew == 0 || hop.Lag <= c.progress.Skew) {
+		c.progress.Skew = hop.Lag - 1
+		return errPlanAgain
+	}
+	if err == nil {
+		c.moved, c.ungated = true, "the control plane's move to "+hop.Version.String()
+	}
+	return err
 }
 
 func (c *course) addons(hop plan.Hop) stage {
-	return func(ctx workflow.Context) error {
-		return inParallel(ctx, 1, hop.Addons, func(ctx workflow.Context, move plan.Move) error {
-			return c.move(ctx, move, func(ctx workflow.Context, s step, move *plan.Move) error {
-				c.ungated = "the add-ons for " + hop.Expect.Version.String()
-				return s.update(ctx, c.bounds.Addon, act.StartAddonUpdate, move)
-			})
-		})
+	update := func(ctx workflow.Context, s step, move *plan.Move) error {
+		c.ungated = "the add-ons for " + hop.Expect.Version.String()
+		return s.update(ctx, c.bounds.Addon, act.StartAddonUpdate, move)
 	}
+	return stage{pick: where(plan.UpdateAddon.Is), run: func(ctx workflow.Context, actions []plan.Action) error {
+		return inParallel(ctx, 1, actions, func(ctx workflow.Context, action plan.Action) error { return c.move(ctx, action, update) })
+	}}
 }
 
-// nodes leaves for last the ones that replace themselves, since they have been at it all along.
-func (c *course) nodes(hop plan.Hop) stage {
-	replace := func(ctx workflow.Context, move plan.Move) error {
-		err := c.move(ctx, move, func(ctx workflow.Context, s step, move *plan.Move) error {
+// nodeGroups moves managed groups and Auto Scaling groups, side by side if the request says so.
+func (c *course) nodeGroups() stage {
+	return c.nodes(c.manner.MaxParallelNodeGroups, map[plan.KindOf[plan.Move]]mover{
+		plan.RollNodeGroup:    c.rollNodeGroup,
+		plan.ReplaceNodeGroup: c.replaceNodeGroup,
+		plan.RollScalingGroup: c.rollScalingGroup,
+	})
+}
+
+func (c *course) fargatePods() stage {
+	return c.nodes(1, map[plan.KindOf[plan.Move]]mover{
+		plan.RecreateFargatePods: func(ctx workflow.Context, s step, move *plan.Move) error {
+			return s.write(ctx, drainWrite, c.bounds.NodeGroup, act.RecreateFargatePods, nil, move)
+		},
+	})
+}
+
+// nodes is a stage of moves that replace nodes. One that fails blocks the run, and may be skipped.
+func (c *course) nodes(limit int, movers map[plan.KindOf[plan.Move]]mover) stage {
+	moverOf := func(action plan.Action) mover { return movers[plan.KindOf[plan.Move](action.Kind)] }
+	replace := func(ctx workflow.Context, action plan.Action) error {
+		err := c.move(ctx, action, func(ctx workflow.Context, s step, move *plan.Move) error {
 			c.ungated = "the nodes' move to " + move.To
-			return c.replaceNodes(ctx, s, move)
+			return moverOf(action)(ctx, s, move)
 		})
-		return fixable(err, move.Title(), func() { c.progress.Skipped = append(c.progress.Skipped, move.Resource) })
+		return c.skippable(err, action.Title, action.Target)
 	}
-	return func(ctx workflow.Context) error {
-		if err := inParallel(ctx, c.manner.MaxParallelNodeGroups, hop.NodeGroups, replace); err != nil {
-			return err
-		}
-		return inParallel(ctx, 1, slices.Concat(plan.Maybe(hop.Fargate), plan.Maybe(hop.Await)), replace)
+	return stage{
+		pick: where(func(action plan.Action) bool { return moverOf(action) != nil }),
+		run: func(ctx workflow.Context, actions []plan.Action) error {
+			return inParallel(ctx, limit, actions, replace)
+		},
 	}
 }
 
-func (c *course) replaceNodes(ctx workflow.Context, s step, move *plan.Move) error {
-	switch {
-	case move.Part == plan.ScalingGroupPart:
-		return c.rollScalingGroup(ctx, s, move)
-	case move.Part == plan.FargatePodsPart:
-		return s.write(ctx, drainWrite, c.bounds.NodeGroup, act.RecreateFargatePods, nil, move)
-	case move.Part == plan.SelfReplacingPart:
-		return s.call(ctx, kubernetesRead, c.bounds.NodeGroup, act.AwaitDrift, move).Get(ctx, nil)
-	case move.Replacement != nil:
-		return c.replaceNodeGroup(ctx, s, *move.Replacement)
-	}
-	return c.rollNodeGroup(ctx, s, *move)
+func (c *course) skippable(err error, title string, nodes plan.Resource) error {
+	return fixable(err, title, func() { c.progress.Skipped = append(c.progress.Skipped, nodes) })
+}
+
+// selfReplacingNodes waits for Karpenter and Auto Mode. They heed no window, so neither does the wait.
+func (c *course) selfReplacingNodes(hop plan.Hop) stage {
+	return always(when(hop.Await != nil, func(ctx workflow.Context) error {
+		move := hop.Await
+		err := c.step(ctx, move.Title(), func(s step) error {
+			c.progress.Unverified, c.ungated, s.resumable = true, "the nodes' move to "+move.To, true
+			return s.call(ctx, kubernetesRead, c.bounds.NodeGroup, act.AwaitDrift, move).Get(ctx, nil)
+		})
+		return c.skippable(err, move.Title(), move.Resource)
+	}))
 }
 
 // rollNodeGroup goes straight to the version. EKS does not document whether a
 // group may skip minors, so if it refuses, the group takes them one by one.
-func (c *course) rollNodeGroup(ctx workflow.Context, s step, move plan.Move) error {
+func (c *course) rollNodeGroup(ctx workflow.Context, s step, move *plan.Move) error {
 	from, to := spec.MinorOf(move.From), spec.MinorOf(move.To)
 	refusal := s.update(ctx, c.bounds.NodeGroup, act.StartNodeGroupRoll, move)
 	if !is(refusal, problem.Rejected) || move.CustomAMI || to-from < 2 {
@@ -143,7 +168,8 @@ func (c *course) rollScalingGroup(ctx workflow.Context, s step, move *plan.Move)
 	}
 }
 
-func (c *course) replaceNodeGroup(ctx workflow.Context, s step, replacement plan.Replacement) error {
+func (c *course) replaceNodeGroup(ctx workflow.Context, s step, move *plan.Move) error {
+	replacement := move.Replacement
 	if replacement.Discard {
 		if err := c.remove(ctx, s, plan.Removal{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: replacement.New.Name}}); err != nil {
 			return err

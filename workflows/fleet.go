@@ -47,7 +47,7 @@ func UpgradeFleet(ctx workflow.Context, in FleetInput, carried *FleetState) (*Re
 	book := runbook{
 		goal:    FleetGoal(in),
 		reached: fmt.Sprintf("Fleet %s is on %s", in.Fleet.Name, in.Fleet.Version),
-		cluster: ClusterRef{Name: in.Fleet.Name}, options: in.RunOptions, invalid: in.Validate(),
+		cluster: ClusterRef{Name: in.Fleet.Name}, options: in.RunOptions, validate: in.Validate,
 		steps: f.roll,
 	}
 	if carried != nil && workflow.GetInfo(ctx).ContinuedExecutionRunID != "" {

@@ -196,7 +196,7 @@ func (f *fleet) checkOne(ctx workflow.Context, m member) {
 		Soaked: m.stage.Soak, Timeouts: f.options.Timeouts,
 	}
 	b := f.bounds
-	result := f.child(ctx, m, child{workflow: CheckClusterType, suffix: "check", input: in, limit: 2*b.Read.Limit + b.Verify.Limit + 4*b.Health.Limit})
+	result := f.child(ctx, m, child{workflow: CheckClusterType, suffix: "check", input: in, limit: 2*b.Read.Limit + b.Verify.Limit + 5*b.Health.Limit})
 	if f.settle(ctx, m.row, result, ClusterHealthy); m.row.State == ClusterHealthy {
 		m.row.Soaked = max(m.row.Soaked, m.stage.Soak)
 	}

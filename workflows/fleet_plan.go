@@ -89,7 +89,7 @@ func (f *fleet) planOne(ctx workflow.Context, m member) {
 		f.report(m, plan.Finding{Check: "plan", Severity: plan.Unchecked, Object: "cluster", Message: row.Detail, Fix: "mend that, or give the cluster skip: true"})
 		return
 	}
-	row.From, row.Changes, row.PlanHash, row.Soaked, row.Detail = p.Upgrade.From, len(p.Changes), p.Hash, result.Soaked, ""
+	row.From, row.Changes, row.PlanHash, row.Soaked, row.Detail = p.Upgrade.From, len(p.Actions), p.Hash, result.Soaked, ""
 	if !f.state.Fixed {
 		f.state.Differed = plan.MergeOffers(f.state.Offers, p.Upgrade.Offers) || f.state.Differed
 	}

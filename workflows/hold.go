@@ -69,6 +69,10 @@ func (r *run) safePoint(ctx workflow.Context) error {
 
 // hold waits for resume, at an obstacle or, with none, for a pause.
 func (r *run) hold(ctx workflow.Context, blocked *obstacle) (word Resumption, err error) {
+	// Steps that run side by side must not each wait out the timeout in turn.
+	if r.abandoned != nil {
+		return word, r.abandoned
+	}
 	phase, title, limit := Paused, "Paused", r.bounds.Resume.Limit
 	if blocked != nil {
 		_, cause := explain(blocked.cause)
@@ -83,7 +87,8 @@ func (r *run) hold(ctx workflow.Context, blocked *obstacle) (word Resumption, er
 			return errStopped
 		}
 		if err == nil && !resumed {
-			return problem.New(problem.TimedOut, "nobody resumed the run within %s (timeouts.resume)", limit)
+			r.abandoned = problem.New(problem.TimedOut, "nobody resumed the run within %s (timeouts.resume)", limit)
+			return r.abandoned
 		}
 		return err
 	})
@@ -162,9 +167,9 @@ func (r *run) checkResumption(word Resumption) error {
 // checkNames catches a typing mistake, which would otherwise only block the run again.
 func checkNames(word Resumption, p *Plan) error {
 	var groups, waivers []string
-	for _, move := range p.Upgrade.Moves() {
-		if move.Disruptive() && move.Name != "" && !slices.Contains(groups, move.Name) {
-			groups = append(groups, move.Name)
+	for _, action := range p.HopActions() {
+		if name := action.Target.Name; action.Disruptive && name != "" && !slices.Contains(groups, name) {
+			groups = append(groups, name)
 		}
 	}
 	for _, finding := range p.Findings {

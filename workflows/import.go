@@ -13,7 +13,7 @@ func ImportCluster(ctx workflow.Context, in ImportInput) (*Result, error) {
 	return execute(ctx, runbook{
 		goal:    ImportGoal(in),
 		reached: fmt.Sprintf("Cluster %s was read", in.Cluster.Name),
-		cluster: in.Cluster, options: RunOptions{DryRun: true, Timeouts: in.Timeouts}, invalid: in.Validate(),
+		cluster: in.Cluster, options: RunOptions{DryRun: true, Timeouts: in.Timeouts}, validate: in.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
 			if err := r.reachCluster(ctx); err != nil {
 				return err

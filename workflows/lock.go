@@ -65,7 +65,9 @@ func (r *run) lock(ctx workflow.Context) error {
 				return err
 			}
 		}
-		return sleep(ctx, fence.Window, "Let any write by the last holder land")
+		err := sleep(ctx, fence.Window, "Let any write by the last holder land")
+		r.locked = err == nil
+		return err
 	})
 }
 

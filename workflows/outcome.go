@@ -23,7 +23,7 @@ func (r *run) succeed() {
 	case r.options.DryRun && len(s.Plan.Blockers()) > 0:
 		s.Outcome, s.Message = PlanBlocked, fmt.Sprintf("Dry run: %s would stop this plan.", text.Count(len(s.Plan.Blockers()), "blocker"))
 	case r.options.DryRun:
-		s.Outcome, s.Message = Planned, fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Changes), "change"))
+		s.Outcome, s.Message = Planned, fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Actions), "change"))
 	case len(s.Attention) > 0:
 		s.Outcome, s.Message = NeedsAttention, reached+", but something needs attention."
 	case s.HasChanges, s.Plan == nil:
@@ -74,7 +74,7 @@ func (r *run) whatKeepsRunning(ctx workflow.Context) string {
 	}
 	known := r.status.StillRunning
 	s := step{run: r, Step: &Step{Title: "See what keeps running in AWS"}}
-	err := s.call(ctx, lastLook, r.bounds.Connect, act.ListRunning, r.withProfiles()).Get(ctx, &r.status.StillRunning)
+	err := s.call(ctx, lastLook, r.bounds.Connect, act.ListRunning, r.withProfiles).Get(ctx, &r.status.StillRunning)
 	var lines []string
 	if err != nil {
 		_, message := explain(err)

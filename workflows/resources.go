@@ -32,14 +32,10 @@ func (r *run) retire(ctx workflow.Context, s step, old plan.Retirement) error {
 }
 
 func (r *run) remove(ctx workflow.Context, s step, removal plan.Removal) error {
-	bound := r.bounds.Addon
-	switch removal.Part {
-	case plan.ControlPlanePart:
-		bound = r.bounds.ControlPlane
-	case plan.NodeGroupPart:
-		bound = r.bounds.NodeGroup
-	case plan.FargatePart:
-		bound = r.bounds.Fargate
-	}
+	b := r.bounds
+	bound := map[plan.Part]spec.Bound{
+		plan.ClusterPart: b.ControlPlane, plan.NodeGroupPart: b.NodeGroup, plan.FargatePart: b.Fargate,
+		plan.AddonPart: b.Addon, plan.CapabilityPart: b.Addon,
+	}[removal.Part]
 	return s.write(ctx, awsWrite, bound, act.Delete, nil, removal, (*spec.Mapping)(nil))
 }

@@ -22,6 +22,8 @@ type run struct {
 	bounds  spec.Bounds
 	// identity is the cluster as it was first found.
 	identity plan.Identity
+	// locked is set once the run holds the cluster.
+	locked bool
 	// wrote is set once anything may have changed.
 	wrote bool
 	// unreachable is set if the Kubernetes API did not answer at all.
@@ -38,6 +40,8 @@ type run struct {
 	// pausing is set until a pause is resumed, and resumed while a resume has yet to be acted on.
 	pausing bool
 	resumed *Resumption
+	// abandoned is set once nobody has resumed the run in time.
+	abandoned error
 	// unwinds is set while a course is followed, which plans again after a pause.
 	unwinds bool
 	// cordoned is set if a drain may be unfinished, and surged names the groups that may have a spare node.
@@ -45,18 +49,19 @@ type run struct {
 	surged   []string
 	// leftOver needs attention however the run ends.
 	leftOver []string
+	// withProfiles is set in a run that may touch Fargate profiles, which an upgrade never does.
+	withProfiles bool
 }
 
 // runbook is one workflow's own part.
 type runbook struct {
 	goal string
 	// reached is the message of a run that did its job.
-	reached string
-	cluster spec.ClusterRef
-	options spec.RunOptions
-	// invalid is what is wrong with the input, if anything.
-	invalid error
-	steps   func(workflow.Context, *run) error
+	reached  string
+	cluster  spec.ClusterRef
+	options  spec.RunOptions
+	validate func() error
+	steps    func(workflow.Context, *run) error
 
 	// stage is set in a fleet's child.
 	stage string
@@ -68,6 +73,7 @@ type runbook struct {
 // execute surrounds a runbook with what every run needs: the status query,
 // approval, the memo, and a Result however it ends.
 func execute(ctx workflow.Context, book runbook) (*Result, error) {
+	requireCurrentFormat(ctx)
 	r := &run{reached: book.reached, options: book.options, bounds: book.options.Timeouts.Bounds()}
 	r.status.Goal, r.status.Phase, r.isFleet, r.inFleet = book.goal, Planning, book.next != nil, book.stage != ""
 	if book.carried != nil {
@@ -75,9 +81,8 @@ func execute(ctx workflow.Context, book runbook) (*Result, error) {
 	}
 	err := workflow.SetQueryHandlerWithOptions(ctx, StatusQuery, func() (Status, error) { return r.status, nil },
 		workflow.QueryHandlerOptions{Description: "The plan, each step, and what is being waited for"})
-	if err == nil && book.invalid != nil {
-		r.status.Goal = "Check the request"
-		err = problem.New(problem.BadInput, "%s", book.invalid.Error())
+	if err == nil && book.carried == nil {
+		err = r.checkRequest(ctx, book.validate)
 	}
 	if err == nil {
 		r.status.Cluster = book.cluster
@@ -120,6 +125,22 @@ func execute(ctx workflow.Context, book runbook) (*Result, error) {
 	return &r.status.Result, nil
 }
 
+// checkRequest records its verdict, so that a worker with stricter rules still replays the run.
+func (r *run) checkRequest(ctx workflow.Context, validate func() error) error {
+	var mistakes string
+	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Check the request"}, func(workflow.Context) any {
+		if err := validate(); err != nil {
+			return err.Error()
+		}
+		return ""
+	}).Get(&mistakes)
+	if err != nil || mistakes == "" {
+		return err
+	}
+	r.status.Goal = "Check the request"
+	return problem.New(problem.BadInput, "%s", mistakes)
+}
+
 // errContinue ends a run whose history has grown long, for another to go on.
 var errContinue = errors.New("the run continues as new")
 
@@ -156,14 +177,10 @@ func (r *run) enter(ctx workflow.Context, phase Phase) {
 	//workflowcheck:ignore
 	err := workflow.UpsertMemo(ctx, map[string]any{
 		MemoName: cluster.Name, MemoRegion: cluster.Region, MemoAccount: cluster.Account, MemoDryRun: r.options.DryRun, MemoState: state,
+		MemoFormat: HistoryFormat,
 	})
 	if err != nil {
 		workflow.GetLogger(ctx).Error("Could not record the run's memo", "Error", err)
 	}
 	r.show(ctx)
-}
-
-// withProfiles is false for an upgrade, which never touches a Fargate profile.
-func (r *run) withProfiles() bool {
-	return r.status.Plan != nil && (r.status.Plan.Apply != nil || r.status.Plan.Teardown != nil)
 }

@@ -6,110 +6,104 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// maxParallel bounds the load that one run puts on a cluster and a worker.
-const maxParallel = 8
-
 // stage is one line of a runbook.
-type stage func(workflow.Context) error
+type stage struct {
+	// pick returns the stage's share of a plan's actions, in the order in which they start.
+	pick func([]plan.Action) []plan.Action
+	run  func(workflow.Context, []plan.Action) error
+}
 
-// inOrder stops at the first failure.
-func inOrder(ctx workflow.Context, stages ...stage) error {
-	for _, next := range stages {
-		if err := next(ctx); err != nil {
+// stages are a workflow's order. The same list sorts the plan that a person reads, and carries it out.
+type stages []stage
+
+func (ss stages) pick(actions []plan.Action) (picked []plan.Action) {
+	for _, s := range ss {
+		picked = append(picked, s.pick(actions)...)
+	}
+	return picked
+}
+
+// sort puts a plan's actions in the stages' order. It fails unless exactly one stage takes each.
+func (ss stages) sort(p *plan.Plan) error {
+	sorted, taken := ss.pick(p.Actions), map[string]int{}
+	for _, action := range sorted {
+		taken[action.ID]++
+	}
+	for _, action := range p.Actions {
+		if taken[action.ID] != 1 {
+			return problem.New(problem.Failed, "the plan's action %s is taken by %d of this workflow's stages, not by one; "+
+				"check that all workers are of one release", action.ID, taken[action.ID])
+		}
+	}
+	copy(p.Actions, sorted)
+	return nil
+}
+
+// run sees each stage finish before the next begins, and stops at the first failure.
+func (ss stages) run(ctx workflow.Context, actions []plan.Action) error {
+	for _, s := range ss {
+		if err := s.run(ctx, s.pick(actions)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func when(needed bool, do stage) stage {
-	if needed {
-		return do
+// where picks the actions that pass a test.
+func where(test func(plan.Action) bool) func([]plan.Action) []plan.Action {
+	return func(actions []plan.Action) []plan.Action {
+		return slices.DeleteFunc(slices.Clone(actions), func(a plan.Action) bool { return !test(a) })
 	}
-	return func(workflow.Context) error { return nil }
 }
 
-// each does tasks one at a time, each as a step.
-func each[T any](r *run, tasks []plan.Task[T], do func(workflow.Context, step, T) error) stage {
-	return asSteps(r, 1, tasks, do)
+// always is a stage with no actions of its own, such as a gate.
+func always(do routine) stage {
+	return stage{
+		pick: func([]plan.Action) []plan.Action { return nil },
+		run:  func(ctx workflow.Context, _ []plan.Action) error { return do(ctx) },
+	}
 }
 
-// together does tasks side by side.
-func together[T any](r *run, tasks []plan.Task[T], do func(workflow.Context, step, T) error) stage {
-	return asSteps(r, maxParallel, tasks, do)
+// each does the actions of a kind one at a time, each as a step.
+func each[T any](r *run, kind plan.KindOf[T], do func(workflow.Context, step, T) error) stage {
+	return asSteps(r, 1, kind, do)
 }
 
-// writes is each, for tasks that are one activity.
-func writes[T any](r *run, tasks []plan.Task[T], p policy, bound spec.Bound, activity any) stage {
-	return each(r, tasks, func(ctx workflow.Context, s step, want T) error { return s.write(ctx, p, bound, activity, nil, want) })
+// together does the actions of a kind side by side.
+func together[T any](r *run, kind plan.KindOf[T], do func(workflow.Context, step, T) error) stage {
+	return asSteps(r, maxParallel, kind, do)
 }
 
-func asSteps[T any](r *run, limit int, tasks []plan.Task[T], do func(workflow.Context, step, T) error) stage {
-	return func(ctx workflow.Context) error {
-		return inParallel(ctx, limit, tasks, func(ctx workflow.Context, task plan.Task[T]) error {
-			return r.step(ctx, task.Title, func(s step) error { return do(ctx, s, task.Want) })
+// writes is each, for actions that are one activity.
+func writes[T any](r *run, kind plan.KindOf[T], p policy, bound spec.Bound, activity any) stage {
+	return each(r, kind, func(ctx workflow.Context, s step, intent T) error {
+		return s.write(ctx, p, bound, activity, nil, intent)
+	})
+}
+
+func asSteps[T any](r *run, limit int, kind plan.KindOf[T], do func(workflow.Context, step, T) error) stage {
+	return stage{pick: where(kind.Is), run: func(ctx workflow.Context, actions []plan.Action) error {
+		return inParallel(ctx, limit, actions, func(ctx workflow.Context, action plan.Action) error {
+			return carryOut(ctx, r, kind, action, do)
 		})
-	}
+	}}
 }
 
-// inParallel does the items in order, at most limit at once. After a failure it
-// starts no more, and lets those that have started finish.
-func inParallel[T any](ctx workflow.Context, limit int, items []T, do func(workflow.Context, T) error) error {
-	var failure error
-	next := 0
-	workers := workflow.NewWaitGroup(ctx)
-	for range min(max(limit, 1), len(items)) {
-		workers.Go(ctx, func(ctx workflow.Context) {
-			for next < len(items) && failure == nil {
-				next++
-				// A pause must not hide a failure beside it.
-				if err := do(ctx, items[next-1]); failure == nil || err != nil && interruption(failure) {
-					failure = err
-				}
-			}
-		})
+// carryOut does one action as a step, whose activities may delete what the action names.
+func carryOut[T any](ctx workflow.Context, r *run, kind plan.KindOf[T], action plan.Action, do func(workflow.Context, step, T) error) error {
+	intent, err := kind.IntentOf(action)
+	if err != nil {
+		return err
 	}
-	workers.Wait(ctx)
-	return failure
-}
-
-// byDependency is inParallel for items that wait for one another.
-func byDependency(ctx workflow.Context, tasks []plan.ItemTask, do func(workflow.Context, plan.ItemTask) error) error {
-	waiting, unfinished := slices.Clone(tasks), map[string]bool{}
-	for _, task := range tasks {
-		unfinished[task.Name] = true
+	if err := r.safePoint(ctx); err != nil {
+		return err
 	}
-	free := func(task plan.ItemTask) bool {
-		return !slices.ContainsFunc(task.DependsOn, func(name string) bool { return unfinished[name] })
-	}
-	var failure error
-	finished := workflow.NewChannel(ctx)
-	for running := 0; ; {
-		i := slices.IndexFunc(waiting, free)
-		if i < 0 || failure != nil || running == maxParallel {
-			if running == 0 {
-				return failure
-			}
-			finished.Receive(ctx, nil)
-			running--
-			continue
-		}
-		task := waiting[i]
-		waiting = slices.Delete(waiting, i, i+1)
-		if task.Title == "" {
-			unfinished[task.Name] = false
-			continue
-		}
-		running++
-		workflow.Go(ctx, func(ctx workflow.Context) {
-			if err := do(ctx, task); failure == nil {
-				failure = err
-			}
-			unfinished[task.Name] = false
-			finished.Send(ctx, nil)
-		})
-	}
+	return r.recordStep(ctx, pendingStep(action), func(s step) error {
+		s.deletes = action.Deletes.Approval()
+		return do(ctx, s, intent)
+	})
 }

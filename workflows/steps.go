@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
@@ -23,6 +24,8 @@ type step struct {
 	resumable bool
 	// notAfter is when the step's maintenance window closes.
 	notAfter time.Time
+	// deletes is what the step's action was approved to delete.
+	deletes guard.Approval
 }
 
 // step does work under a title, unless the run is to pause first.
@@ -35,10 +38,18 @@ func (r *run) step(ctx workflow.Context, title string, work func(step) error) er
 
 // record notes the start and the end of some work.
 func (r *run) record(ctx workflow.Context, title string, work func(step) error) error {
+	return r.recordStep(ctx, &Step{Title: title}, work)
+}
+
+func pendingStep(action plan.Action) *Step {
+	return &Step{Action: action.ID, Title: action.Title, State: StepPending}
+}
+
+func (r *run) recordStep(ctx workflow.Context, next *Step, work func(step) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	s := step{Step: r.status.begin(title), run: r}
+	s := step{Step: r.status.begin(next), run: r}
 	s.State, s.StartedAt = StepRunning, cmp.Or(s.StartedAt, workflow.Now(ctx))
 	r.show(ctx)
 	err := work(s)
@@ -61,10 +72,9 @@ func (r *run) record(ctx workflow.Context, title string, work func(step) error) 
 }
 
 // begin puts a step after those that have begun, so that the list reads in the order of events.
-func (s *Status) begin(title string) *Step {
-	begun := &Step{Title: title}
-	if i := slices.IndexFunc(s.Steps, func(step *Step) bool { return step.State == StepPending && step.Title == title }); i >= 0 {
-		begun = s.Steps[i]
+func (s *Status) begin(begun *Step) *Step {
+	if i := slices.IndexFunc(s.Steps, func(step *Step) bool { return step.State == StepPending && step.key() == begun.key() }); i >= 0 {
+		begun.StartedAt = s.Steps[i].StartedAt
 		s.Steps = slices.Delete(s.Steps, i, i+1)
 	}
 	at := slices.IndexFunc(s.Steps, func(step *Step) bool { return step.State == StepPending })
@@ -75,10 +85,13 @@ func (s *Status) begin(title string) *Step {
 	return begun
 }
 
+// key tells a step from the others: by its action, or by its title if it has none.
+func (s *Step) key() string { return cmp.Or(s.Action, s.Title) }
+
 // Annotate adds what an activity has reported to its step, if that still runs.
 func (s *Status) Annotate(note activities.Note) {
 	for _, step := range s.Steps {
-		if step.State == StepRunning && step.Title == note.Step {
+		if step.State == StepRunning && step.key() == cmp.Or(note.Action, note.Step) {
 			step.WaitingFor = cmp.Or(note.WaitingFor, step.WaitingFor)
 			step.LastError = cmp.Or(note.LastError, step.LastError)
 		}
@@ -101,6 +114,7 @@ func (s step) schedule(ctx workflow.Context, p policy, bound spec.Bound, summary
 	r := s.run
 	call := activities.Call{
 		Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Bound: bound,
+		Action: s.Action, Deletes: s.deletes, Locked: r.locked,
 		DryRun: r.options.DryRun, FirstContact: p.firstContact, Resumable: s.resumable && !r.inFleet, NotAfter: s.notAfter, StripAfter: r.stripAfter,
 	}
 	if p.stalls {

@@ -22,18 +22,19 @@ func TeardownGoal(in TeardownInput) string {
 // TeardownCluster removes a cluster, whoever made it, and says what is left.
 func TeardownCluster(ctx workflow.Context, in TeardownInput) (*Result, error) {
 	return execute(ctx, runbook{
-		goal: TeardownGoal(in), cluster: in.Cluster, options: in.RunOptions, invalid: in.Validate(),
+		goal: TeardownGoal(in), cluster: in.Cluster, options: in.RunOptions, validate: in.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
 			t := &teardown{run: r, in: in}
+			r.withProfiles = true
 			if err := t.guard(ctx); err != nil {
 				return err
 			}
-			p, err := r.agree(ctx, planner{make: t.makePlan, titles: changeTitles})
+			p, err := r.agree(ctx, planner{make: t.makePlan, order: t.order, steps: actionSteps})
 			if p == nil {
 				return err
 			}
 			r.status.Skipped, r.status.Survivors = p.Teardown.Skipped, p.Teardown.Staying
-			if err := t.takeApart(ctx, p.Teardown); err != nil {
+			if err := t.order(p).run(ctx, p.Actions); err != nil {
 				r.status.Survivors = nil // Only a sweep can say.
 				return err
 			}
@@ -51,37 +52,37 @@ type teardown struct {
 	blind bool
 }
 
-// takeApart is the order. Each stage is seen to finish before the next, and
-// nothing goes while a later stage, or a controller that one needs, relies on it.
-func (t *teardown) takeApart(ctx workflow.Context, work *plan.Teardown) error {
+// order deletes nothing while a later stage, or a controller that one needs, relies on it.
+func (t *teardown) order(*plan.Plan) stages {
 	b := t.bounds
-	return inOrder(ctx,
+	return stages{
 		// Protect data, and stop whatever would undo the rest.
-		writes(t.run, work.Protect, kubernetesWrite, b.Item, act.ProtectVolumes),
-		writes(t.run, work.TagAll, awsWrite, b.Busy, act.TagAllVolumes),
-		writes(t.run, work.Suspend, kubernetesWrite, b.Item, act.SuspendGitOps),
+		writes(t.run, plan.ProtectVolumes, kubernetesWrite, b.Item, act.ProtectVolumes),
+		writes(t.run, plan.TagAllVolumes, awsWrite, b.Busy, act.TagAllVolumes),
+		writes(t.run, plan.SuspendGitOps, kubernetesWrite, b.Item, act.SuspendGitOps),
 
 		// What controllers made in AWS, while they still run.
-		writes(t.run, work.Unexpose, kubernetesWrite, b.Cleanup, act.DeleteLoadBalancers),
-		writes(t.run, work.Volumes, kubernetesWrite, b.Cleanup, act.DeleteVolumes),
-		writes(t.run, work.Karpenter, kubernetesWrite, b.Cleanup, act.DeleteKarpenterNodes),
+		writes(t.run, plan.DeleteLoadBalancers, kubernetesWrite, b.Cleanup, act.DeleteLoadBalancers),
+		writes(t.run, plan.DeleteVolumes, kubernetesWrite, b.Cleanup, act.DeleteVolumes),
+		writes(t.run, plan.DeleteKarpenterNodes, kubernetesWrite, b.Cleanup, act.DeleteKarpenterNodes),
 
 		// eksflow's own items, controllers among them. After this, Kubernetes is not needed.
-		each(t.run, work.Finalize, t.deleteFinalized),
-		each(t.run, work.Items, t.removeItem),
-		each(t.run, work.Cleaned, t.markCleaned),
+		each(t.run, plan.DeleteFinalized, t.deleteFinalized),
+		each(t.run, plan.RemoveItem, t.removeItem),
+		each(t.run, plan.MarkCleaned, t.markCleaned),
 
-		each(t.run, work.Addons, t.remove),
-		together(t.run, work.Groups, t.remove),
-		each(t.run, work.Profiles, t.remove),
+		each(t.run, plan.DeleteAddon, t.remove),
+		each(t.run, plan.DeleteCapability, t.remove),
+		together(t.run, plan.DeleteNodeGroup, t.remove),
+		each(t.run, plan.DeleteProfile, t.remove),
 
 		// Access, with eksflow's own at the end of the list.
-		writes(t.run, work.PodIdentities, awsWrite, b.Busy, act.DeletePodIdentity),
-		writes(t.run, work.Entries, awsWrite, b.Busy, act.DeleteAccessEntry),
+		writes(t.run, plan.DeletePodIdentity, awsWrite, b.Busy, act.DeletePodIdentity),
+		writes(t.run, plan.DeleteAccessEntry, awsWrite, b.Busy, act.DeleteAccessEntry),
 
-		each(t.run, work.Cluster, t.remove),
-		each(t.run, work.Sweep, t.sweep),
-	)
+		each(t.run, plan.DeleteCluster, t.remove),
+		each(t.run, plan.SweepAWS, t.sweep),
+	}
 }
 
 // guard checks what needs no plan. Deletion protection and the worker's whereabouts are findings in it.
@@ -126,7 +127,7 @@ func (t *teardown) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err err
 
 // protectAgain covers volumes that were made while the stages before ran.
 func (t *teardown) protectAgain(ctx workflow.Context, s step) error {
-	return s.write(ctx, kubernetesWrite, t.bounds.Item, act.ProtectVolumes, nil, cmp.Or(t.in.Volumes, spec.KeepVolumes))
+	return s.write(ctx, kubernetesWrite, t.bounds.Item, act.ProtectVolumes, nil, plan.Protection{Volumes: cmp.Or(t.in.Volumes, spec.KeepVolumes)})
 }
 
 func (t *teardown) deleteFinalized(ctx workflow.Context, s step, _ struct{}) error {

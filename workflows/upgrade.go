@@ -21,7 +21,7 @@ func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
 	return execute(ctx, runbook{
 		goal:    UpgradeGoal(in),
 		reached: fmt.Sprintf("Cluster %s is on %s", in.Cluster.Name, in.Version),
-		cluster: in.Cluster, options: in.RunOptions, invalid: in.Validate(), stage: rollout.Stage,
+		cluster: in.Cluster, options: in.RunOptions, validate: in.Validate, stage: rollout.Stage,
 		steps: func(ctx workflow.Context, r *run) error {
 			c := r.newCourse(in.Manner, (*course).upgradeOrder)
 			c.plan = plannedBy(act.PlanUpgrade, plan.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
@@ -39,11 +39,12 @@ func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
 }
 
 // upgradeOrder is one hop. Each stage has been seen to finish before the next begins.
-func (c *course) upgradeOrder(hop plan.Hop) []stage {
-	return []stage{
-		c.controlPlane(hop), c.gate,
-		c.addons(hop), c.gate,
-		c.nodes(hop), c.verify(hop), c.gate,
+func (c *course) upgradeOrder(hop plan.Hop) stages {
+	return stages{
+		c.controlPlane(hop), always(c.gate),
+		c.addons(hop), always(c.gate),
+		c.nodeGroups(), c.fargatePods(), c.selfReplacingNodes(hop),
+		always(c.verify(hop)), always(c.gate),
 	}
 }
 
@@ -55,7 +56,7 @@ func RollbackGoal(in RollbackInput) string {
 // RollbackCluster undoes a cluster's last upgrade by one minor. Only a person starts it.
 func RollbackCluster(ctx workflow.Context, in RollbackInput) (*Result, error) {
 	return execute(ctx, runbook{
-		goal: RollbackGoal(in), cluster: in.Cluster, options: in.RunOptions, invalid: in.Validate(),
+		goal: RollbackGoal(in), cluster: in.Cluster, options: in.RunOptions, validate: in.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
 			c := r.newCourse(in.Manner, (*course).rollbackOrder)
 			c.plan = plannedBy(act.PlanRollback, plan.UpgradeRequest{UpgradeOptions: in.UpgradeOptions})
@@ -70,12 +71,12 @@ func RollbackCluster(ctx workflow.Context, in RollbackInput) (*Result, error) {
 
 // rollbackOrder runs twice: to lower nodes and add-ons, and then for the control plane and what can only follow it.
 // It has no gate between stages, since a cluster that is rolled back is seldom well on the way.
-func (c *course) rollbackOrder(hop plan.Hop) []stage {
-	return []stage{
+func (c *course) rollbackOrder(hop plan.Hop) stages {
+	return stages{
 		c.controlPlane(hop),
-		c.nodes(hop),
+		c.nodeGroups(), c.fargatePods(), c.selfReplacingNodes(hop),
 		c.addons(hop),
-		c.verify(hop),
-		when(hop.Expect.Server == 0 || hop.Expect.Server == hop.Expect.Version, c.gate),
+		always(c.verify(hop)),
+		always(when(hop.Expect.Server == 0 || hop.Expect.Server == hop.Expect.Version, c.gate)),
 	}
 }

@@ -172,7 +172,7 @@ func (p *Pool) guarded(where scope) aws.Config {
 	cfg := p.base.Copy()
 	cfg.Region = where.region
 	cfg.HTTPClient = guardedClient{next: cfg.HTTPClient, budget: p.budgets[where], meter: p.meter}
-	cfg.APIOptions = append(slices.Clip(cfg.APIOptions), sendWritesOnce)
+	cfg.APIOptions = append(slices.Clip(cfg.APIOptions), sendWritesOnce, guardDeletes)
 	return cfg
 }
 

@@ -52,7 +52,7 @@ func TestEveryExampleConvergesAndImports(t *testing.T) {
 			w.writesNothing(func() {
 				require.Equal(t, workflows.Unchanged, apply("--yes", "--prune").Outcome)
 				imported := w.file("imported.yaml", w.eksflow("import", w.name).exits(0).stdout.String())
-				require.Empty(t, w.eksflow("apply", "-f", imported, "--dry-run", "-o", "json").exits(0).report().Plan.Changes)
+				require.Empty(t, w.eksflow("apply", "-f", imported, "--dry-run", "-o", "json").exits(0).report().Plan.Actions)
 			})
 
 			switch filepath.Base(file) {
@@ -79,7 +79,7 @@ func TestImportOfAClusterMadeElsewhereChangesNothing(t *testing.T) {
 		Addons: []scenario.Addon{{Name: "kube-proxy", Version: "v1.32.0-eksbuild.2"}, {Name: "vpc-cni", ConfigurationValues: "env:\n  A: \"yes\"\n"}},
 	})
 	imported := w.eksflow("import", w.name).exits(0).says("name: custom", "v1.32.0-eksbuild.2", `version: "1.32"`).stdout.String()
-	require.Empty(t, w.eksflow("apply", "-f", w.file("imported.yaml", imported), "--dry-run", "-o", "json").exits(0).report().Plan.Changes)
+	require.Empty(t, w.eksflow("apply", "-f", w.file("imported.yaml", imported), "--dry-run", "-o", "json").exits(0).report().Plan.Actions)
 	require.Empty(t, w.writes())
 }
 

@@ -151,7 +151,7 @@ func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	standIn.RegisterWorkflow(workflows.UpgradeFleet)
 	standIn.RegisterWorkflowWithOptions(func(_ workflow.Context, in workflows.UpgradeInput) (workflows.Result, error) {
 		result := workflows.Result{Outcome: workflows.Done, Plan: &plan.Plan{Hash: "0123456789abcdef", Upgrade: &plan.Upgrade{From: 33}}}
-		if result.Plan.Changes = []plan.Change{{Title: strings.Repeat("a plan of a usual size ", 400)}}; in.DryRun {
+		if result.Plan.Actions = []plan.Action{{Change: plan.Change{Title: strings.Repeat("a plan of a usual size ", 400)}}}; in.DryRun {
 			result.Outcome = workflows.Planned
 		}
 		return result, nil

@@ -145,7 +145,7 @@ func TestThrottlingAndShortPagesLoseNothing(t *testing.T) {
 
 	require.Greater(t, throttle.hits(), 20)
 	require.Subset(t, w.updates(), []string{"control plane 1.34", "kube-proxy", "a 1.34", "b 1.34"})
-	require.Len(t, w.updates(), len(wanted.Plan.Changes))
+	require.Len(t, w.updates(), len(wanted.Plan.Actions))
 	w.requireOn("1.34")
 	calls := w.calls()
 	for i := range calls {

@@ -15,6 +15,9 @@ import (
 // lock waits this long, so that the last holder's confirmations have lapsed.
 const Window = time.Second
 
+// maxTries bounds the questions for one write. After that the retry policy takes over, and the cause shows.
+const maxTries = 4
+
 // ErrClosed marks a write that was not sent.
 var ErrClosed = errors.New("write withheld")
 
@@ -45,10 +48,13 @@ func Check(ctx context.Context) error {
 	}
 	// The clock starts before the question, so an answer that was slow, or that
 	// the process slept through, is not trusted.
-	for time.Since(g.confirmed) >= Window {
+	for tries := 0; time.Since(g.confirmed) >= Window; tries++ {
+		if tries == maxTries {
+			return fmt.Errorf("%w: Temporal takes more than %s to confirm that this attempt is current; check the worker's connection to it", ErrClosed, Window)
+		}
 		asked := time.Now()
 		if err := g.confirm(ctx); err != nil {
-			return fmt.Errorf("%w: Temporal did not confirm that this attempt is current: %w", ErrClosed, err)
+			return fmt.Errorf("%w: %w", ErrClosed, err)
 		}
 		g.confirmed = asked
 	}

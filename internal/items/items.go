@@ -4,10 +4,10 @@ package items
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/inventory"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -43,6 +43,8 @@ type Request struct {
 	MaxFields int `json:"maxFields,omitempty"`
 	// Content is what the plan was made from. Anything else is refused.
 	Content string `json:"content,omitempty"`
+	// Keep are objects that the item gives up, and another item of the file has.
+	Keep []guard.Ref `json:"keep,omitempty"`
 }
 
 // kind is what manifests, patches and releases each do their own way.
@@ -76,6 +78,9 @@ type report struct {
 	fields []plan.Field
 	// dropped are the objects that a manifest no longer has, and the cluster still does.
 	dropped []spec.ObjectRef
+	// objects are all that the item has, and deletes is what applying it deletes.
+	objects []spec.ObjectRef
+	deletes []guard.Deletion
 	redact  func(string) string
 }
 
@@ -122,17 +127,17 @@ func (w Work) Plan(ctx context.Context, request Request) (plan.ItemPlan, error) 
 		r.fields = []plan.Field{{Path: "inventory record", To: "up to date, once the item is seen to be ready"}}
 	}
 	if len(r.fields) > 0 {
-		r.change.Digest = r.Content
 		r.Change = new(r.change.With(r.fields, request.MaxFields))
 	}
-	if len(r.dropped) > 0 {
-		var fields []plan.Field
-		for _, ref := range r.dropped {
-			fields = append(fields, plan.Field{Path: ref.String()})
-		}
-		r.Dropped = new(plan.Change{Title: "Delete the objects that manifest " + r.Name + " no longer has", Disruptive: true}.With(fields, request.MaxFields))
+	for _, ref := range r.objects {
+		r.Objects = append(r.Objects, plan.RefOf(ref).Key())
 	}
-	return r.ItemPlan, nil
+	for _, ref := range r.dropped {
+		r.Dropped = append(r.Dropped, plan.RefOf(ref))
+	}
+	r.Deletes = r.deletes
+	r.DroppedDeletes, err = w.planObjectRemoval(ctx, r.Name, r.dropped)
+	return r.ItemPlan, err
 }
 
 func filed(record inventory.Record, request Request, ready bool) inventory.Record {
@@ -167,33 +172,6 @@ func (w Work) Apply(ctx context.Context, request Request) error {
 		return err
 	}
 	return put(filed(stored, request, true))
-}
-
-// Remove undoes a recorded item, and returns what it left on purpose.
-func (w Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []string, err error) {
-	store := inventory.In(w.Kube)
-	record, err := store.Get(ctx, removal.ID)
-	switch {
-	case err != nil || record.Format == 0:
-		return nil, err
-	case removal.OnlyDropped:
-		if kept, err = w.removeObjects(ctx, record.Name, record.Dropped); err != nil {
-			return nil, err
-		}
-		record.Dropped = nil
-		return kept, store.Put(ctx, record)
-	case record.Patch != nil:
-		err = w.restore(ctx, record.Name, *record.Patch)
-	case record.Release != nil:
-		err = w.uninstall(ctx, record)
-	default:
-		refs := slices.DeleteFunc(slices.Concat(record.Dropped, record.Objects), func(ref spec.ObjectRef) bool { return removal.KeepNamespaces && ref.Kind == "Namespace" })
-		kept, err = w.removeObjects(ctx, record.Name, refs)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return kept, store.Delete(ctx, record.ID)
 }
 
 func (w Work) awaitReady(ctx context.Context, wait *bool, refs []spec.ObjectRef) error {

@@ -188,7 +188,7 @@ func (m *manifestItem) stillOurs(ctx context.Context, dropped []spec.ObjectRef) 
 }
 
 func (m *manifestItem) survey(ctx context.Context, r *report, old inventory.Record) (inventory.Record, error) {
-	r.change.Title = "Apply manifest " + m.Name
+	r.Kind, r.change.Title = plan.ApplyManifest, "Apply manifest "+m.Name
 	var refs []spec.ObjectRef
 	for _, object := range m.objects {
 		ref, err := m.locate(object)
@@ -210,6 +210,15 @@ func (m *manifestItem) survey(ctx context.Context, r *report, old inventory.Reco
 		if err != nil {
 			return old, err
 		}
+		if live != nil && m.recreates(ref, refusal) {
+			deletions, err := m.Kube.Deletions(ctx, live)
+			if err != nil {
+				return old, err
+			}
+			r.deletes = append(r.deletes, deletions...)
+			continue
+		}
+		r.objects = append(r.objects, ref)
 	}
 	record, err := m.record(old, refs)
 	if err != nil {

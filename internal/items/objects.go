@@ -9,10 +9,8 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/internal/spec"
@@ -28,33 +26,6 @@ const (
 )
 
 const crdKind = "CustomResourceDefinition"
-
-// changes lists what a write would alter. A Secret's values are left out.
-func changes(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
-	comparable := func(object *kube.Object) map[string]any {
-		content := object.DeepCopy().Object
-		delete(content, "status")
-		for _, field := range []string{"managedFields", "resourceVersion", "generation"} {
-			unstructured.RemoveNestedField(content, "metadata", field)
-		}
-		return content
-	}
-	fields := plan.Compare("", comparable(live), comparable(after))
-	for i, f := range fields {
-		fields[i].Path = ref.String() + " " + f.Path
-		if ref.IsSecret() {
-			fields[i].From, fields[i].To = hidden(f.From), hidden(f.To)
-		}
-	}
-	return fields
-}
-
-func hidden(value string) string {
-	if value == "" {
-		return ""
-	}
-	return secrets.Hidden
-}
 
 // resolveSecret fills in the references of a Secret, or of a merge patch for one.
 // It moves stringData into data, where server-side apply can see a key go.

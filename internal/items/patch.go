@@ -115,7 +115,7 @@ func (p patchItem) request(ctx context.Context, live *kube.Object, old inventory
 	if had == p.mark() {
 		return nil, nil
 	}
-	operations := []any{guard(live)}
+	operations := []any{unchangedSince(live)}
 	if had != "" && old.Patch != nil && old.Patch.Type == spec.JSONPatch && spec.Given(old.Patch.Restore) {
 		// An earlier form of this patch is undone first.
 		undo, err := p.resolvePatch(ctx, p.Target, old.Patch.Restore)
@@ -137,8 +137,8 @@ func marshal(value any, err error) ([]byte, error) {
 	return json.Marshal(value)
 }
 
-// guard makes the patch fail with a conflict if the object has changed since it was read.
-func guard(live *kube.Object) operation {
+// unchangedSince makes the patch fail with a conflict if the object has changed since it was read.
+func unchangedSince(live *kube.Object) operation {
 	return operation{Op: "replace", Path: "/metadata/resourceVersion", Value: live.GetResourceVersion()}
 }
 
@@ -164,6 +164,7 @@ func (p patchItem) record() inventory.Record {
 
 func (p patchItem) survey(ctx context.Context, r *report, old inventory.Record) (inventory.Record, error) {
 	r.change.Title, r.Recheck = fmt.Sprintf("Apply patch %s to %s", p.Name, p.Target), fmt.Sprintf("Check that patch %s still holds", p.Name)
+	r.Kind = plan.ApplyPatch
 	r.fields = []plan.Field{{Path: p.Target.String(), To: "patched"}}
 	if p.Kube == nil {
 		return p.record(), nil
@@ -238,7 +239,7 @@ func (w Work) restore(ctx context.Context, name string, patch inventory.Patch) e
 		if live.GetAnnotations()[markOf(name)] == "" {
 			return nil
 		}
-		undo = append([]any{guard(live), operation{Op: "remove", Path: markPath(name)}}, operations...)
+		undo = append([]any{unchangedSince(live), operation{Op: "remove", Path: markPath(name)}}, operations...)
 	}
 	body, err := marshal(undo, err)
 	if err == nil {

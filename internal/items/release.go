@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/helm"
 	"github.com/eksflow/eksflow/internal/inventory"
 	"github.com/eksflow/eksflow/internal/kube"
@@ -175,6 +176,7 @@ func (r *releaseItem) renderFailure(actual error) error {
 }
 
 func (r *releaseItem) survey(ctx context.Context, report *report, old inventory.Record) (inventory.Record, error) {
+	report.Kind, report.Rules = plan.DeployRelease, []guard.Rule{guard.Records, guard.Hooks}
 	var state helm.State
 	if r.Kube != nil {
 		release, err := helm.Open(r.Kube, r.Namespace, r.HelmName())
@@ -276,7 +278,19 @@ func (r *releaseItem) ensureNamespace(ctx context.Context) error {
 	return err
 }
 
-func (w Work) uninstall(ctx context.Context, record inventory.Record) error {
+// planUninstall lists what uninstall deletes.
+func (w Work) planUninstall(ctx context.Context, record inventory.Record) ([]guard.Deletion, error) {
+	if record.Release.Adopted {
+		return nil, nil
+	}
+	refs, err := w.objectsOf(record)
+	if err != nil {
+		return nil, err
+	}
+	return w.deletionsOf(ctx, refs, func(live *kube.Object) bool { return live.GetAnnotations()["helm.sh/resource-policy"] != "keep" })
+}
+
+func (w Work) uninstall(ctx context.Context, record inventory.Record, _ []guard.Ref) error {
 	if record.Release.Adopted {
 		return nil
 	}

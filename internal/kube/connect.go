@@ -45,7 +45,7 @@ type Client struct {
 	transport *http.Transport
 }
 
-// Connect makes no request. Every later one ends with ctx and obeys its fence.
+// Connect makes no request. Every later one ends with ctx and obeys its fence and its delete guard.
 func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(endpoint.CA) {
@@ -62,10 +62,11 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second},
 	}
 	session := &login{attempt: ctx, sign: endpoint.Token, next: transport}
+	guarded := &deleteGuard{attempt: ctx, next: session}
 	config := &rest.Config{
 		Host:           endpoint.URL,
 		UserAgent:      "eksflow/" + buildinfo.Version(), // What precedes the slash is the default field manager.
-		Transport:      session,
+		Transport:      guarded,
 		QPS:            100,
 		Burst:          200,
 		WarningHandler: rest.NoWarnings{},
@@ -79,10 +80,11 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 		return nil, err
 	}
 	kinds := memory.NewMemCacheClient(typed.Discovery())
-	return &Client{
+	guarded.client = &Client{
 		typed: typed, dynamic: untyped, discovery: kinds, mapper: restmapper.NewDeferredDiscoveryRESTMapper(kinds),
 		config: config, login: session, transport: transport,
-	}, nil
+	}
+	return guarded.client, nil
 }
 
 // Typed reaches the built-in kinds.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -25,6 +27,8 @@ type Cluster struct {
 	// described is the last answer, which spares Kube a call: the endpoint never changes.
 	described *types.Cluster
 	kube      *kube.Client
+	// checkedAt is when the cluster was last seen to be no namesake. Helm writes from several goroutines.
+	checkedAt atomic.Pointer[time.Time]
 }
 
 // IdentityOf tells a cluster from others of its name.
@@ -34,6 +38,30 @@ func IdentityOf(described *types.Cluster) plan.Identity {
 
 // Describe asks EKS about the cluster, and refuses a namesake of the pinned one.
 func (c *Cluster) Describe(ctx context.Context) (*types.Cluster, error) {
+	described, err := c.describePinned(ctx)
+	if err == nil {
+		c.described = described
+	}
+	return described, err
+}
+
+// pinnedFor is how long one check holds. EKS needs minutes to delete a cluster and make another.
+const pinnedFor = 10 * time.Second
+
+// CheckPinned refuses a namesake of the pinned cluster. It passes if there is no cluster, as for a sweep.
+func (c *Cluster) CheckPinned(ctx context.Context) error {
+	if at := c.checkedAt.Load(); c.Pinned.ARN == "" || at != nil && time.Since(*at) < pinnedFor {
+		return nil
+	}
+	_, err := c.describePinned(ctx)
+	if cloud.IsNotFound(err) {
+		c.checkedAt.Store(new(time.Now()))
+		return nil
+	}
+	return err
+}
+
+func (c *Cluster) describePinned(ctx context.Context) (*types.Cluster, error) {
 	described, err := c.AWS.Cluster(ctx, c.Name)
 	if err != nil {
 		return nil, err
@@ -42,7 +70,7 @@ func (c *Cluster) Describe(ctx context.Context) (*types.Cluster, error) {
 		return nil, problem.New(problem.Refused,
 			"cluster %s was deleted and made again since this run began; start a new run if you mean the new one", c.Name)
 	}
-	c.described = described
+	c.checkedAt.Store(new(time.Now()))
 	return described, nil
 }
 

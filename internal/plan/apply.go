@@ -7,48 +7,6 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Task is one step, and what its activity is given.
-type Task[T any] struct {
-	Title string `json:"title"`
-	Want  T      `json:"want"`
-}
-
-// Apply is the work of an apply, in the order of its fields. The plan's Upgrade goes after Before.
-type Apply struct {
-	Create        []Task[NewCluster]       `json:"create,omitempty"`
-	EnableEntries []Task[spec.Settings]    `json:"enableEntries,omitempty"`
-	Entries       []Task[spec.AccessEntry] `json:"entries,omitempty"`
-	// Login is set where the run has yet to get into Kubernetes.
-	Login bool `json:"login,omitempty"`
-
-	Settings      []Task[spec.Settings]    `json:"settings,omitempty"`
-	Mappings      []Task[[]spec.Mapping]   `json:"mappings,omitempty"`
-	APIOnly       []Task[Migration]        `json:"apiOnly,omitempty"`
-	PodIdentities []Task[spec.PodIdentity] `json:"podIdentities,omitempty"`
-	Before        []ItemTask               `json:"before,omitempty"`
-
-	// Discard is what an earlier run failed to create, and is in the way.
-	Discard       []Task[Removal]             `json:"discard,omitempty"`
-	NetworkAddons []Task[spec.Addon]          `json:"networkAddons,omitempty"`
-	Profiles      []Task[spec.FargateProfile] `json:"profiles,omitempty"`
-	NewGroups     []Task[NewGroup]            `json:"newGroups,omitempty"`
-	Groups        []Task[spec.NodeGroup]      `json:"groups,omitempty"`
-	CoreDNS       []Task[struct{}]            `json:"coreDns,omitempty"`
-	Addons        []Task[spec.Addon]          `json:"addons,omitempty"`
-	Configure     []Move                      `json:"configure,omitempty"`
-	Tags          []Task[Tagging]             `json:"tags,omitempty"`
-	Items         []ItemTask                  `json:"items,omitempty"`
-
-	RemoveItems         []Task[ItemRemoval] `json:"removeItems,omitempty"`
-	Retire              []Task[Retirement]  `json:"retire,omitempty"`
-	Remove              []Task[Removal]     `json:"remove,omitempty"`
-	RemovePodIdentities []Task[string]      `json:"removePodIdentities,omitempty"`
-	RemoveMappings      []Task[[]string]    `json:"removeMappings,omitempty"`
-	RemoveEntries       []Task[string]      `json:"removeEntries,omitempty"`
-	// Last may cut the worker off from Kubernetes.
-	Last []Task[spec.Settings] `json:"last,omitempty"`
-}
-
 // Tagging adds tags to a resource.
 type Tagging struct {
 	ARN  string            `json:"arn"`
@@ -78,8 +36,6 @@ type applying struct {
 	live Live
 	// target is the version that the cluster ends on.
 	target spec.Version
-	// changes has each planned step by its title, until they are put in order.
-	changes map[string]Change
 	// choices and leaving steer the upgrade.
 	choices spec.UpgradeOptions
 	leaving []string
@@ -87,10 +43,10 @@ type applying struct {
 
 // ForApply plans how to bring a cluster, or the lack of one, to a file.
 func ForApply(request ApplyRequest, live Live) (*Plan, error) {
-	p := &Plan{Cluster: live.Identity, Running: live.Running, Apply: &Apply{Login: live.Blind}}
+	p := &Plan{Cluster: live.Identity, Running: live.Running, NeedsLogin: live.Blind, fromFile: true}
 	live.State = live.settled()
 	a := &applying{
-		Plan: p, ApplyRequest: request, live: live, target: cmp.Or(request.Spec.Version, live.Version), changes: map[string]Change{},
+		Plan: p, ApplyRequest: request, live: live, target: cmp.Or(request.Spec.Version, live.Version),
 		choices: spec.UpgradeOptions{Manner: request.Manner, Addons: map[string]spec.AddonChoice{}, NodeGroups: map[string]spec.NodeGroupChoice{}},
 	}
 	if err := a.checkCreatable(); err != nil {
@@ -110,9 +66,10 @@ func ForApply(request ApplyRequest, live Live) (*Plan, error) {
 	if request.Progress.Began != 0 {
 		return p.onlyUpgrade(), nil
 	}
-	needsIdle := len(a.changes) > 0 || a.Upgrade != nil
+	a.listHops()
+	needsIdle := a.HasChanges()
 	a.planItems()
-	a.list()
+	a.blockDataLoss(request.Waive)
 
 	// Kubernetes work need not wait for somebody else's change to the control plane, unless the file's version hangs on it.
 	if !needsIdle && !slices.ContainsFunc(p.Running, func(op Operation) bool {
@@ -124,55 +81,30 @@ func ForApply(request ApplyRequest, live Live) (*Plan, error) {
 	return p, nil
 }
 
-// task plans a step.
-func task[T any](a *applying, stage *[]Task[T], change Change, fields []Field, want T) {
-	a.changes[change.Title] = change.With(fields, maxFields)
-	*stage = append(*stage, Task[T]{Title: change.Title, Want: want})
-}
-
 // drop plans a removal if the run prunes, and otherwise only lists the thing.
-func drop[T any](a *applying, stage *[]Task[T], what string, change Change, want T) {
+func (a *applying) drop(what string, removal Action) {
 	if !a.Prune {
 		a.Dropped = append(a.Dropped, what)
 		return
 	}
-	change.OneWay = true
-	task(a, stage, change, nil, want)
+	removal.OneWay = true
+	a.add(removal)
 }
 
-func titlesOf[T any](tasks []Task[T]) (titles []string) {
-	for _, t := range tasks {
-		titles = append(titles, t.Title)
-	}
-	return titles
+// has is true if the plan so far has an action that passes any of the tests.
+func (p *Plan) has(tests ...func(Action) bool) bool {
+	return slices.ContainsFunc(tests, func(test func(Action) bool) bool { return slices.ContainsFunc(p.Actions, test) })
 }
 
-// list puts the changes in the order of Apply's fields.
-func (a *applying) list() {
-	add := func(stages ...[]string) {
-		for _, title := range slices.Concat(stages...) {
-			if change, planned := a.changes[title]; planned {
-				a.Changes = append(a.Changes, change)
-			}
-		}
-	}
-	w := a.Apply
-	add(titlesOf(w.Create), titlesOf(w.EnableEntries), titlesOf(w.Entries), titlesOf(w.Settings), titlesOf(w.Mappings), titlesOf(w.APIOnly),
-		titlesOf(w.PodIdentities), itemTitles(w.Before))
-	if a.Upgrade != nil {
-		a.listMoves(a.Upgrade.Moves())
-	}
-	add(titlesOf(w.Discard), titlesOf(w.NetworkAddons), titlesOf(w.Profiles), titlesOf(w.NewGroups), titlesOf(w.Groups), titlesOf(w.CoreDNS), titlesOf(w.Addons))
-	for _, move := range w.Configure {
-		add([]string{move.Title()})
-	}
-	add(titlesOf(w.Tags), itemTitles(w.Items), titlesOf(w.RemoveItems), titlesOf(w.Retire), titlesOf(w.Remove),
-		titlesOf(w.RemovePodIdentities), titlesOf(w.RemoveMappings), titlesOf(w.RemoveEntries), titlesOf(w.Last))
+// removal is the action that deletes one of the things that EKS deletes in the background.
+func removal(kind KindOf[Removal], intent Removal, change Change, qualifiers ...string) Action {
+	return kind.New(intent.Resource, intent, change, qualifiers...).Deleting(deletesInAWS(intent.Resource))
 }
 
-func (a *applying) tag(what, arn string, want, live map[string]string) {
+func (a *applying) tag(target Resource, arn string, want, live map[string]string) {
 	if fields := under("tags", Compare("", spec.Reshape[any](only(live, want)), spec.Reshape[any](only(want, want)))); len(fields) > 0 {
-		task(a, &a.Apply.Tags, Change{Title: "Tag " + what}, fields, Tagging{ARN: arn, Tags: want})
+		change := Change{Title: "Tag " + target.String()}.With(fields, maxFields)
+		a.add(TagResource.New(target, Tagging{ARN: arn, Tags: want}, change, string(target.Part)))
 	}
 }
 
@@ -215,17 +147,17 @@ func (a *applying) planVersions() error {
 	if err := a.addUpgrade(UpgradeRequest{Version: a.target, UpgradeOptions: a.choices, Progress: a.Progress}, state); err != nil {
 		return err
 	}
-	if len(a.Upgrade.Moves()) == 0 && a.Progress.Began == 0 {
-		a.Upgrade = nil
+	if !a.hasMoves() && a.Progress.Began == 0 {
+		a.Upgrade, a.hops = nil, nil
 	}
 	return nil
 }
 
 // onlyUpgrade is for a run in mid-upgrade, which keeps the rest of the plan that was approved.
 func (p *Plan) onlyUpgrade() *Plan {
-	rest := &Plan{Cluster: p.Cluster, Running: p.Running, Notes: p.Notes, Upgrade: p.Upgrade}
+	rest := &Plan{Cluster: p.Cluster, Running: p.Running, Notes: p.Notes, Upgrade: p.Upgrade, hops: p.hops}
 	rest.Findings = slices.DeleteFunc(p.Findings, func(f Finding) bool { return f.Stops() && f.Waiver == "" })
-	rest.listMoves(p.Upgrade.Moves())
+	rest.listHops()
 	rest.seal()
 	return rest
 }

@@ -56,7 +56,7 @@ func (a *applying) planEntries() {
 		if a.Prune && a.isUs(held.ID) {
 			a.lockOut("keep the entry in the file, or run the worker as another principal", "pruning its access entry")
 		}
-		drop(a, &a.Apply.RemoveEntries, "access entry "+held.ID, Change{Title: "Delete the access entry of " + held.ID}, held.ID)
+		a.drop("access entry "+held.ID, entryRemoval(held.ID))
 	}
 }
 
@@ -80,7 +80,8 @@ func (a *applying) planEntry(want spec.AccessEntry, creatorIsAdmin bool) {
 	if a.isUs(want.PrincipalARN) && !keepsAccess {
 		a.lockOut("add "+adminPolicy+" in cluster scope to the entry", "this access entry")
 	}
-	task(a, &a.Apply.Entries, Change{Title: verb + " the access entry of " + want.PrincipalARN}, fields, want)
+	change := Change{Title: verb + " the access entry of " + want.PrincipalARN}.With(fields, maxFields)
+	a.add(PutAccessEntry.New(Resource{Part: AccessEntryPart, Name: want.PrincipalARN}, want, change))
 }
 
 // hasEntry is true if a principal has an access entry, or will when the plan's are made.
@@ -132,13 +133,14 @@ func (a *applying) planMappings() {
 		}
 	}
 	if len(fields) > 0 {
-		task(a, &a.Apply.Mappings, Change{Title: "Merge mappings into aws-auth"}, fields, wanted)
+		a.add(MergeMappings.New(Resource{Part: MappingPart}, wanted, Change{Title: "Merge mappings into aws-auth"}.With(fields, maxFields)))
 	}
 	for _, arn := range a.droppedMappings() {
 		if a.Prune && a.isUs(arn) && !a.hasEntry(arn) {
 			a.lockOut("keep the mapping in the file, or "+giveAdmin, "pruning its mapping")
 		}
-		drop(a, &a.Apply.RemoveMappings, "aws-auth mapping "+arn, Change{Title: "Remove " + arn + " from aws-auth"}, []string{arn})
+		target := Resource{Part: MappingPart, Name: arn}
+		a.drop(target.String(), RemoveMappings.New(target, []string{arn}, Change{Title: "Remove " + arn + " from aws-auth"}))
 	}
 }
 
@@ -154,7 +156,7 @@ func (a *applying) checkMigration() Migration {
 	var stranded []string
 	for _, mapping := range a.live.Mappings {
 		// EKS makes entries for managed nodes when entries are turned on. The run checks that it did.
-		arn, byEKS := mapping.ARN(), len(a.Apply.EnableEntries) > 0 && a.isManagedRole(mapping.ARN())
+		arn, byEKS := mapping.ARN(), a.has(EnableAccessEntries.Is) && a.isManagedRole(mapping.ARN())
 		if !a.hasEntry(arn) && !byEKS && !slices.Contains(migration.Leaving, arn) {
 			stranded = append(stranded, arn)
 		}
@@ -173,12 +175,25 @@ func (a *applying) planPodIdentities() {
 			verb, have = "Change", a.live.PodIdentities[i].Spec
 		}
 		if fields := Diff(want, have); len(fields) > 0 {
-			task(a, &a.Apply.PodIdentities, Change{Title: verb + " the pod identity of " + want.Key()}, fields, want)
+			change := Change{Title: verb + " the pod identity of " + want.Key()}.With(fields, maxFields)
+			a.add(PutPodIdentity.New(Resource{Part: PodIdentityPart, Name: want.Key()}, want, change))
 		}
 	}
 	for _, held := range a.live.PodIdentities {
 		if key := held.Spec.Key(); held.Ours() && !slices.ContainsFunc(a.Spec.PodIdentities, func(p spec.PodIdentity) bool { return p.Key() == key }) {
-			drop(a, &a.Apply.RemovePodIdentities, "pod identity "+key, Change{Title: "Delete the pod identity of " + key}, held.ID)
+			a.drop("pod identity "+key, podIdentityRemoval(held))
 		}
 	}
+}
+
+func entryRemoval(principal string) Action {
+	target := Resource{Part: AccessEntryPart, Name: principal}
+	change := Change{Title: "Delete the access entry of " + principal, OneWay: true}
+	return DeleteAccessEntry.New(target, principal, change).Deleting(deletesInAWS(target))
+}
+
+func podIdentityRemoval(held Held[spec.PodIdentity]) Action {
+	change := Change{Title: "Delete the pod identity of " + held.Spec.Key(), OneWay: true}
+	return DeletePodIdentity.New(Resource{Part: PodIdentityPart, Name: held.Spec.Key()}, held.ID, change).
+		Deleting(deletesInAWS(Resource{Part: PodIdentityPart, Name: held.ID}))
 }

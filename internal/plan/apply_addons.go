@@ -48,7 +48,7 @@ func (a *applying) planNewAddons() {
 			if a.Prune {
 				a.leaving = append(a.leaving, resource.String())
 			}
-			drop(a, &a.Apply.Remove, resource.String(), Change{Title: "Delete " + resource.String(), Disruptive: true}, Removal{Resource: resource})
+			a.drop(resource.String(), removal(DeleteAddon, Removal{Resource: resource}, Change{Title: "Delete " + resource.String(), Disruptive: true}))
 		}
 	}
 
@@ -75,9 +75,9 @@ func (a *applying) createAddon(want spec.Addon) {
 			"EKS does not offer it at version %s for %s", cmp.Or(want.Version, spec.DefaultAddonVersion), a.target)
 		return
 	}
-	stage := &a.Apply.NetworkAddons
+	kind := InstallNetworkAddon
 	if !slices.Contains(networkAddons, want.Name) {
-		stage = &a.Apply.Addons
+		kind = InstallAddon
 		if !a.hasMachines() && len(a.Spec.FargateProfiles)+len(a.live.Profiles) == 0 {
 			a.find(Blocker, "no-compute", resource.String(), "add a node group, a Fargate profile or Auto Mode", "it cannot become ACTIVE, since the cluster has nowhere to run its pods")
 		}
@@ -89,10 +89,17 @@ func (a *applying) createAddon(want spec.Addon) {
 		if want.ResolveConflicts = types.ResolveConflictsNone; !a.live.Exists || a.live.Cluster.Ours() {
 			want.ResolveConflicts = types.ResolveConflictsOverwrite
 		}
-	} else {
-		fields = append(fields, Field{Path: "resolveConflicts", To: string(want.ResolveConflicts)})
 	}
-	task(a, stage, Change{Title: "Install " + resource.String() + " " + want.Version}, fields, want)
+	fields = append(fields, conflictFields(want.AddonSettings)...)
+	a.add(kind.New(resource, want, Change{Title: "Install " + resource.String() + " " + want.Version}.With(fields, maxFields)))
+}
+
+// conflictFields shows how a write treats edits that were made in the cluster, which OVERWRITE discards.
+func conflictFields(settings spec.AddonSettings) []Field {
+	if settings.ResolveConflicts == "" {
+		return nil
+	}
+	return []Field{{Path: "resolveConflicts", To: string(settings.ResolveConflicts)}}
 }
 
 // planAddonChanges sends new settings with the add-on's last update, or in one of their own.
@@ -103,24 +110,21 @@ func (a *applying) planAddonChanges() {
 			continue
 		}
 		resource := Resource{Part: AddonPart, Name: want.Name}
-		a.tag(resource.String(), held.ARN, want.Tags, held.Tags)
+		a.tag(resource, held.ARN, want.Tags, held.Tags)
 		fields := AddonDiff(want.AddonSettings, held.Spec.AddonSettings)
 		if last := a.lastMove(resource); last != nil {
-			last.Settings, last.fields = want.AddonSettings, fields
+			last.Settings, last.fields = want.AddonSettings, append(fields, conflictFields(want.AddonSettings)...)
 		} else if len(fields) > 0 {
 			version := a.live.Addons[slices.IndexFunc(a.live.Addons, func(addon Addon) bool { return addon.Name == want.Name })].Version
 			move := Move{Resource: resource, From: version, To: version, Settings: want.AddonSettings}
-			a.changes[move.Title()] = Change{Title: move.Title()}.With(fields, maxFields)
-			a.Apply.Configure = append(a.Apply.Configure, move)
+			fields = append(fields, conflictFields(want.AddonSettings)...)
+			a.add(ConfigureAddon.New(resource, move, Change{Title: move.Title()}.With(fields, maxFields)))
 		}
 	}
 }
 
 func (a *applying) lastMove(addon Resource) (last *Move) {
-	if a.Upgrade == nil {
-		return nil
-	}
-	for _, hop := range a.Upgrade.Hops {
+	for _, hop := range a.hops {
 		for i := range hop.Addons {
 			if hop.Addons[i].Resource == addon {
 				last = &hop.Addons[i]

@@ -17,6 +17,8 @@ const (
 	checkAuthMode  = "authentication-mode"
 )
 
+var theCluster = Resource{Part: ClusterPart}
+
 // NewCluster is what to create.
 type NewCluster struct {
 	Version spec.Version `json:"version"`
@@ -107,32 +109,34 @@ func (a *applying) planCluster() {
 		// These are on unless turned off, so a false must show in the plan and count in its hash.
 		standard := spec.Settings{BootstrapSelfManagedAddons: new(true)}
 		standard.ResourcesVpcConfig.EndpointPublicAccess, standard.AccessConfig.BootstrapClusterCreatorAdminPermissions = new(true), new(true)
-		task(a, &a.Apply.Create, Change{Title: "Create cluster " + a.Spec.Name + " on " + a.target.String()}, SettingsDiff(end, standard), NewCluster{a.target, end})
+		change := Change{Title: "Create cluster " + a.Spec.Name + " on " + a.target.String()}
+		a.add(CreateCluster.New(theCluster, NewCluster{a.target, end}, change.With(SettingsDiff(end, standard), maxFields)))
 		return
 	}
 	a.checkImmutable(end, live)
 	a.planMode(live.AccessConfig.AuthenticationMode)
 
 	// EKS takes one kind of change in a call.
-	update := func(stage *[]Task[spec.Settings], change Change, want spec.Settings) {
+	kind := ConfigureCluster
+	update := func(setting string, change Change, want spec.Settings) {
 		if fields := SettingsDiff(want, live); len(fields) > 0 {
-			task(a, stage, change, fields, want)
+			a.add(kind.New(theCluster, want, change.With(fields, maxFields), setting))
 		}
 	}
-	vpc, stage := end.ResourcesVpcConfig, &a.Apply.Settings
-	update(stage, Change{Title: "Change the cluster's deletion protection"}, spec.Settings{DeletionProtection: end.DeletionProtection})
-	update(stage, Change{Title: "Change the cluster's logging"}, spec.Settings{Logging: a.Spec.Logging})
-	update(stage, Change{Title: "Change the cluster's upgrade policy"}, spec.Settings{UpgradePolicy: end.UpgradePolicy})
-	update(stage, Change{Title: "Change the cluster's subnets and security groups"},
+	vpc := end.ResourcesVpcConfig
+	update("deletion-protection", Change{Title: "Change the cluster's deletion protection"}, spec.Settings{DeletionProtection: end.DeletionProtection})
+	update("logging", Change{Title: "Change the cluster's logging"}, spec.Settings{Logging: a.Spec.Logging})
+	update("upgrade-policy", Change{Title: "Change the cluster's upgrade policy"}, spec.Settings{UpgradePolicy: end.UpgradePolicy})
+	update("network", Change{Title: "Change the cluster's subnets and security groups"},
 		spec.Settings{ResourcesVpcConfig: spec.VpcConfig{SubnetIDs: vpc.SubnetIDs, SecurityGroupIDs: vpc.SecurityGroupIDs}})
 	if len(live.EncryptionConfig) == 0 {
-		update(stage, Change{Title: "Encrypt the cluster with a KMS key", OneWay: true}, spec.Settings{EncryptionConfig: end.EncryptionConfig})
+		update("encryption", Change{Title: "Encrypt the cluster with a KMS key", OneWay: true}, spec.Settings{EncryptionConfig: end.EncryptionConfig})
 	}
 	auto := end.ComputeConfig
 	if !on(auto.Enabled, false) {
 		auto = spec.ComputeConfig{Enabled: auto.Enabled}
 	}
-	update(stage, Change{Title: "Change Auto Mode", Disruptive: on(live.ComputeConfig.Enabled, false)}, withAutoMode(spec.Settings{ComputeConfig: auto}))
+	update("auto-mode", Change{Title: "Change Auto Mode", Disruptive: on(live.ComputeConfig.Enabled, false)}, withAutoMode(spec.Settings{ComputeConfig: auto}))
 
 	endpoint := spec.VpcConfig{EndpointPublicAccess: vpc.EndpointPublicAccess, EndpointPrivateAccess: vpc.EndpointPrivateAccess}
 	if on(vpc.EndpointPublicAccess, true) {
@@ -140,12 +144,12 @@ func (a *applying) planCluster() {
 	}
 	closing := narrows(live.ResourcesVpcConfig, vpc)
 	if closing {
-		stage = &a.Apply.Last
+		kind = RestrictEndpoint
 		a.find(Warning, checkLockOut, "resourcesVpcConfig", "make sure that the worker's network keeps a way in; if not, open the endpoint again with the aws CLI",
 			"this narrows who can reach the Kubernetes endpoint, so it is done last")
 	}
-	update(stage, Change{Title: "Change the cluster's endpoint access", Disruptive: closing}, spec.Settings{ResourcesVpcConfig: endpoint})
-	a.tag("the cluster", a.live.Cluster.ARN, a.Spec.Tags, a.live.Cluster.Tags)
+	update("endpoint", Change{Title: "Change the cluster's endpoint access", Disruptive: closing}, spec.Settings{ResourcesVpcConfig: endpoint})
+	a.tag(theCluster, a.live.Cluster.ARN, a.Spec.Tags, a.live.Cluster.Tags)
 }
 
 // narrows is true if some way to the endpoint closes.
@@ -183,10 +187,11 @@ func (a *applying) planMode(from types.AuthenticationMode) {
 		return
 	}
 	if have == 0 && want > 0 {
-		task(a, &a.Apply.EnableEntries, Change{Title: "Turn on access entries", OneWay: true}, []Field{{path, string(from), string(order[1])}},
-			spec.Settings{AccessConfig: spec.AccessConfig{AuthenticationMode: order[1]}})
+		change := Change{Title: "Turn on access entries", OneWay: true, Fields: []Field{{path, string(from), string(order[1])}}}
+		a.add(EnableAccessEntries.New(theCluster, spec.Settings{AccessConfig: spec.AccessConfig{AuthenticationMode: order[1]}}, change))
 	}
 	if have < 2 && want == 2 {
-		task(a, &a.Apply.APIOnly, Change{Title: "Turn off aws-auth", OneWay: true}, []Field{{path, string(order[1]), string(order[2])}}, a.checkMigration())
+		change := Change{Title: "Turn off aws-auth", OneWay: true, Fields: []Field{{path, string(order[1]), string(order[2])}}}
+		a.add(DisableAwsAuth.New(theCluster, a.checkMigration(), change))
 	}
 }

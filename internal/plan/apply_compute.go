@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
@@ -81,7 +82,8 @@ func discard[T any](a *applying, part Part, failed []Held[T]) {
 			a.find(Blocker, "failed-resource", resource.String(), "delete it", "it is %s, and eksflow did not make it: %s", held.Status, text.Some(held.Issues, 3))
 			continue
 		}
-		task(a, &a.Apply.Discard, Change{Title: fmt.Sprintf("Delete %s, which is %s", resource, held.Status)}, nil, Removal{Resource: resource, Preserve: part == AddonPart})
+		change := Change{Title: fmt.Sprintf("Delete %s, which is %s", resource, held.Status)}
+		a.add(removal(DeleteFailed, Removal{Resource: resource, Preserve: part == AddonPart}, change, string(part)))
 	}
 }
 
@@ -115,8 +117,7 @@ func (a *applying) planGroups() {
 			a.leaving = append(a.leaving, old.ID)
 		}
 		for _, old := range l.others {
-			task(a, &a.Apply.Retire, Change{Title: fmt.Sprintf("Drain and delete node group %s, now replaced by %s", old.ID, successor), Disruptive: true, OneWay: true},
-				nil, a.retirement(old, successor))
+			a.add(a.retirement(old, successor))
 		}
 	}
 	for _, held := range a.live.Groups {
@@ -126,17 +127,28 @@ func (a *applying) planGroups() {
 		if a.Prune {
 			a.leaving = append(a.leaving, held.ID)
 		}
-		drop(a, &a.Apply.Retire, "node group "+held.ID, Change{Title: "Drain and delete node group " + held.ID, Disruptive: true}, a.retirement(held, ""))
+		a.drop("node group "+held.ID, a.retirement(held, ""))
 	}
 }
 
-func (a *applying) retirement(old Held[spec.NodeGroup], successor string) Retirement {
+func (a *applying) retirement(old Held[spec.NodeGroup], successor string) Action {
 	r := Retirement{Name: old.ID, Successor: successor}
 	// A Node does not say what its role is, so any node outside a managed group may share this one.
 	if slices.ContainsFunc(a.live.Nodes, func(n Node) bool { return n.Group == "" }) ||
 		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m spec.Mapping) bool { return SamePrincipal(m.RoleARN, old.Spec.NodeRole) }) {
 		r.KeepRole = spec.WithoutRolePath(old.Spec.NodeRole)
 	}
+	target := Resource{Part: NodeGroupPart, Name: old.ID}
+	change := Change{Title: "Drain and delete " + target.String(), Disruptive: true, OneWay: true}
+	if successor != "" {
+		change.Title += ", now replaced by " + successor
+	}
+	return RetireNodeGroup.New(target, r, change).Deleting(deletesInAWS(target, guard.Evictions))
+}
+
+// stable leaves out the role, which depends on the nodes that happen to run.
+func (r Retirement) stable() any {
+	r.KeepRole = ""
 	return r
 }
 
@@ -163,7 +175,7 @@ func (a *applying) createGroup(want spec.NodeGroup, base *Held[spec.NodeGroup]) 
 	if strings.HasPrefix(string(group.AMIType), "AL2_") && a.target > lastAL2 {
 		a.find(Blocker, checkAMI, "node group "+want.Name, "give an AL2023 or Bottlerocket amiType", "AMI type %s has no images after %s", group.AMIType, lastAL2)
 	}
-	task(a, &a.Apply.NewGroups, change, fields, group)
+	a.add(CreateNodeGroup.New(Resource{Part: NodeGroupPart, Name: group.Name}, group, change.With(fields, maxFields)))
 	return group.Name
 }
 
@@ -209,6 +221,7 @@ func WholeScaling(s spec.Scaling) spec.Scaling {
 func ConfigDiff(want, have spec.NodeConfig) []Field { return Diff(ConfigAfter(have, want), have) }
 
 func (a *applying) changeGroup(want spec.NodeGroup, held Held[spec.NodeGroup]) {
+	target := Resource{Part: NodeGroupPart, Name: held.ID}
 	config, have, tags := want.NodeConfig, held.Spec.NodeConfig, maps.Clone(want.Tags)
 	if !sizeEdited(want, held.Tags) {
 		config.ScalingConfig.DesiredSize = nil
@@ -219,9 +232,10 @@ func (a *applying) changeGroup(want spec.NodeGroup, held Held[spec.NodeGroup]) {
 		// EKS ignores disruption budgets when it scales a group down.
 		shrinks := *ConfigAfter(have, config).ScalingConfig.DesiredSize < *WholeScaling(have.ScalingConfig).DesiredSize
 		evicts := slices.ContainsFunc(config.Taints, func(t spec.Taint) bool { return t.Effect == "NO_EXECUTE" && !slices.Contains(have.Taints, t) })
-		task(a, &a.Apply.Groups, Change{Title: "Configure node group " + held.ID, Disruptive: shrinks || evicts}, fields, spec.NodeGroup{Name: held.ID, NodeConfig: config})
+		change := Change{Title: "Configure " + target.String(), Disruptive: shrinks || evicts}.With(fields, maxFields)
+		a.add(ConfigureNodeGroup.New(target, spec.NodeGroup{Name: held.ID, NodeConfig: config}, change))
 	}
-	a.tag("node group "+held.ID, held.ARN, tags, held.Tags)
+	a.tag(target, held.ARN, tags, held.Tags)
 }
 
 // hasMachines is true if the cluster has, or is to have, nodes other than Fargate's.

@@ -17,24 +17,24 @@ func (a *applying) planProfiles() {
 		if l.current == nil {
 			a.createProfile(want, l.base)
 		} else {
-			a.tag("Fargate profile "+l.current.ID, l.current.ARN, want.Tags, l.current.Tags)
+			a.tag(Resource{Part: FargatePart, Name: l.current.ID}, l.current.ARN, want.Tags, l.current.Tags)
 		}
 		for _, old := range l.others {
-			task(a, &a.Apply.Remove, Change{Title: "Delete Fargate profile " + old.ID + ", now replaced", Disruptive: true, OneWay: true},
-				nil, Removal{Resource: Resource{Part: FargatePart, Name: old.ID}})
+			change := Change{Title: "Delete Fargate profile " + old.ID + ", now replaced", Disruptive: true, OneWay: true}
+			a.add(removal(DeleteProfile, Removal{Resource: Resource{Part: FargatePart, Name: old.ID}}, change))
 		}
 	}
 	for _, held := range a.live.Profiles {
 		if held.Ours() && held.Status != statusDeleting &&
 			!slices.ContainsFunc(a.Spec.FargateProfiles, func(p spec.FargateProfile) bool { return named(held.ID, held.Spec.Name, p.Name) }) {
 			resource := Resource{Part: FargatePart, Name: held.ID}
-			drop(a, &a.Apply.Remove, resource.String(), Change{Title: "Delete " + resource.String(), Disruptive: true}, Removal{Resource: resource})
+			a.drop(resource.String(), removal(DeleteProfile, Removal{Resource: resource}, Change{Title: "Delete " + resource.String(), Disruptive: true}))
 		}
 	}
 
 	stranded := a.live.CoreDNSStranded || a.live.Blind && on(a.settings().BootstrapSelfManagedAddons, true)
 	if stranded && !a.hasMachines() && slices.ContainsFunc(a.Spec.FargateProfiles, selectsCoreDNS) {
-		task(a, &a.Apply.CoreDNS, Change{Title: "Move CoreDNS to Fargate"}, nil, struct{}{})
+		a.add(MoveCoreDNS.New(Resource{}, struct{}{}, Change{Title: "Move CoreDNS to Fargate"}))
 	}
 }
 
@@ -49,7 +49,7 @@ func (a *applying) createProfile(want spec.FargateProfile, base *Held[spec.Farga
 	if profile.Subnets == nil {
 		profile.Subnets = a.settings().ResourcesVpcConfig.SubnetIDs
 	}
-	task(a, &a.Apply.Profiles, Change{Title: title}, Diff(want, have), profile)
+	a.add(CreateProfile.New(Resource{Part: FargatePart, Name: profile.Name}, profile, Change{Title: title}.With(Diff(want, have), maxFields)))
 }
 
 func selectsCoreDNS(profile spec.FargateProfile) bool {

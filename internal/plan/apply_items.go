@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
@@ -23,16 +24,25 @@ type ItemPlan struct {
 	Findings []Finding `json:"findings,omitempty"`
 	// Doubts are blockers, unless something that goes before the item changes and may lift them.
 	Doubts []Finding `json:"doubts,omitempty"`
-	// Dropped removes the objects that a manifest once had.
-	Dropped *Change `json:"dropped,omitempty"`
+	// Kind is the kind of action that applies the item.
+	Kind KindOf[ItemIntent] `json:"kind"`
+	// Objects has the guard key of every object that the item has.
+	Objects []string `json:"objects,omitempty"`
+	// Deletes is what applying the item deletes by name, and Rules what it deletes by rule.
+	Deletes []guard.Deletion `json:"deletes,omitempty"`
+	Rules   []guard.Rule     `json:"rules,omitempty"`
+	// Dropped are the objects that a manifest once had, and DroppedDeletes what pruning them deletes.
+	Dropped        []guard.Ref      `json:"dropped,omitempty"`
+	DroppedDeletes []guard.Deletion `json:"droppedDeletes,omitempty"`
 }
 
-// ItemTask is an item in the order of dependencies. With no title, it only passes that order on.
-type ItemTask struct {
-	Title     string   `json:"title,omitempty"`
-	Name      string   `json:"name"`
-	DependsOn []string `json:"dependsOn,omitempty"`
-	Content   string   `json:"content,omitempty"`
+// ItemIntent applies one manifest, patch or release of the request.
+type ItemIntent struct {
+	spec.Item
+	// Content is a digest of all that the item says and downloads.
+	Content string `json:"content,omitempty"`
+	// Keep are objects that the item gives up, and another item of the file has.
+	Keep []guard.Ref `json:"keep,omitempty"`
 }
 
 // ItemRemoval removes a recorded item, or only the objects that it has dropped.
@@ -41,13 +51,8 @@ type ItemRemoval struct {
 	OnlyDropped bool   `json:"onlyDropped,omitempty"`
 	// KeepNamespaces is for a teardown, where deleting one would only set off other people's finalizers.
 	KeepNamespaces bool `json:"keepNamespaces,omitempty"`
-}
-
-func itemTitles(tasks []ItemTask) (titles []string) {
-	for _, t := range tasks {
-		titles = append(titles, t.Title)
-	}
-	return titles
+	// Keep are objects of the item that must stay.
+	Keep []guard.Ref `json:"keep,omitempty"`
 }
 
 // inDependencyOrder keeps the given order where dependencies allow. It ignores unknown names and survives cycles.
@@ -89,50 +94,101 @@ func InRemovalOrder(records []Recorded) []Recorded {
 func (a *applying) planItems() {
 	items := inDependencyOrder(a.Items, func(item ItemPlan) (string, []string) { return item.Name, item.DependsOn })
 	upgrading := a.live.Exists && a.target != a.live.Version
-	anyChange := len(a.changes) > 0 || a.Upgrade != nil || slices.ContainsFunc(items, func(item ItemPlan) bool { return item.Change != nil })
+	anyChange := a.HasChanges() || slices.ContainsFunc(items, func(item ItemPlan) bool { return item.Change != nil })
+	clusterChanges := a.Upgrade != nil || a.has(InstallAddon.Is, InstallNetworkAddon.Is, ConfigureCluster.Is)
+	wanted := objectsOf(items)
 	// unsettled are the items that change, or come after something that does.
 	unsettled := map[string]bool{}
+	// waitsFor has, for each item, the actions that a dependent item must wait for.
+	waitsFor := map[string][]string{}
 	for _, item := range items {
-		stage, groundMoves := &a.Apply.Items, a.Upgrade != nil || len(a.Apply.Addons)+len(a.Apply.NetworkAddons)+len(a.Apply.Settings) > 0
-		if upgrading && item.BeforeUpgrade {
-			stage, groundMoves = &a.Apply.Before, false
-		}
-		groundMoves = groundMoves || slices.ContainsFunc(item.DependsOn, func(name string) bool { return unsettled[name] })
+		before := upgrading && item.BeforeUpgrade
+		groundMoves := clusterChanges && !before || slices.ContainsFunc(item.DependsOn, func(name string) bool { return unsettled[name] })
 		unsettled[item.Name] = groundMoves || item.Change != nil
 		a.Findings = append(a.Findings, item.Findings...)
 		if !groundMoves {
 			a.Findings = append(a.Findings, item.Doubts...)
 		}
-		step := ItemTask{Name: item.Name, DependsOn: item.DependsOn, Content: item.Content}
-		if item.Change != nil {
-			step.Title = item.Change.Title
-			a.changes[step.Title] = *item.Change
-		} else if anyChange {
-			step.Title = item.Recheck
+		var after []string
+		for _, name := range item.DependsOn {
+			after = append(after, waitsFor[name]...)
 		}
-		*stage = append(*stage, step)
+		after = distinct(after)
+
+		kind, change := item.Kind, item.Change
+		if change == nil && anyChange && item.Recheck != "" {
+			kind, change = RecheckPatch, &Change{Title: item.Recheck}
+		}
+		if change == nil {
+			waitsFor[item.Name] = after
+			continue
+		}
+		deletions, keep := wanted.spare(item.Deletes)
+		action := kind.New(Resource{Part: ItemPart, Name: item.Name}, ItemIntent{Item: item.Item, Content: item.Content, Keep: keep}, *change)
+		action.After, action.BeforeUpgrade = after, before
+		a.add(action.Deleting(NewDeletes(deletions, item.Rules...)))
+		waitsFor[item.Name] = []string{action.ID}
 	}
-	a.planDroppedItems(items)
+	a.planDroppedItems(items, wanted)
 }
 
-func (a *applying) planDroppedItems(items []ItemPlan) {
+// wantedObjects has the guard key of every object that the file has.
+type wantedObjects map[string]bool
+
+func objectsOf(items []ItemPlan) wantedObjects {
+	wanted := wantedObjects{}
+	for _, item := range items {
+		for _, key := range item.Objects {
+			wanted[key] = true
+		}
+	}
+	return wanted
+}
+
+// spare takes what the file still has out of some deletions, with all that would have gone with it.
+func (w wantedObjects) spare(all []guard.Deletion) (deletions []guard.Deletion, keep []guard.Ref) {
+	spared := map[string]bool{}
+	for _, d := range all {
+		switch {
+		case d.Via == "" && w[d.Key()]:
+			spared[d.String()] = true
+			keep = append(keep, d.Ref)
+		case !spared[d.Via]:
+			deletions = append(deletions, d)
+		}
+	}
+	return deletions, keep
+}
+
+func (a *applying) planDroppedItems(items []ItemPlan, wanted wantedObjects) {
 	for _, record := range InRemovalOrder(a.live.Records) {
 		if !slices.ContainsFunc(items, func(item ItemPlan) bool { return item.ID == record.ID }) {
 			kind, _, _ := strings.Cut(record.ID, ".")
-			drop(a, &a.Apply.RemoveItems, kind+" "+record.Name, Change{Title: record.Removal, Disruptive: true}, ItemRemoval{ID: record.ID})
+			deletions, keep := wanted.spare(record.Deletes)
+			change := Change{Title: record.Removal, Disruptive: true}
+			a.drop(kind+" "+record.Name, itemRemoval(ItemRemoval{ID: record.ID, Keep: keep}, change, deletions))
 		}
 	}
 	for _, item := range slices.Backward(items) {
-		if item.Dropped == nil {
+		if len(item.Dropped) == 0 {
 			continue
 		}
 		var objects []string
-		for _, f := range item.Dropped.Fields {
-			objects = append(objects, f.Path)
+		for _, ref := range item.Dropped {
+			objects = append(objects, ref.String())
 		}
-		if item.Dropped.More > 0 {
-			objects = append(objects, text.Count(item.Dropped.More, "other object"))
-		}
-		drop(a, &a.Apply.RemoveItems, fmt.Sprintf("from manifest %s: %s", item.Name, strings.Join(objects, ", ")), *item.Dropped, ItemRemoval{ID: item.ID, OnlyDropped: true})
+		deletions, keep := wanted.spare(item.DroppedDeletes)
+		change := Change{Title: "Delete the objects that manifest " + item.Name + " no longer has", Disruptive: true}
+		a.drop(fmt.Sprintf("from manifest %s: %s", item.Name, text.Some(objects, 50)),
+			itemRemoval(ItemRemoval{ID: item.ID, OnlyDropped: true, Keep: keep}, change, deletions))
 	}
+}
+
+// itemRemoval is the action that removes a recorded item, or what it has dropped.
+func itemRemoval(intent ItemRemoval, change Change, deletions []guard.Deletion) Action {
+	rules := []guard.Rule{guard.Records}
+	if strings.HasPrefix(intent.ID, "release.") {
+		rules = append(rules, guard.Hooks)
+	}
+	return RemoveItem.New(Resource{Part: ItemPart, Name: intent.ID}, intent, change).Deleting(NewDeletes(deletions, rules...))
 }

@@ -27,24 +27,24 @@ func anyGroups(t *rapid.T) (groups []spec.NodeGroup) {
 }
 
 // converge plays a plan's node group steps, and requires that nothing goes before its successor is there.
-func converge(t *rapid.T, live *plan.Live, work *plan.Apply) {
+func converge(t *rapid.T, live *plan.Live, p *plan.Plan) {
 	at := func(id string) int {
 		return slices.IndexFunc(live.Groups, func(g plan.Held[spec.NodeGroup]) bool { return g.ID == id })
 	}
-	for _, task := range work.NewGroups {
-		group := task.Want.NodeGroup
+	for _, want := range intents(t, p, plan.CreateNodeGroup) {
+		group := want.NodeGroup
 		require.Negative(t, at(group.Name), "a new group's name is free")
 		held := plan.Held[spec.NodeGroup]{ID: group.Name, Status: "ACTIVE", Tags: group.Tags, Spec: group}
 		held.Spec.Name, held.Spec.ScalingConfig = group.Tags[plan.NameTag], plan.WholeScaling(group.ScalingConfig)
 		live.Groups = append(live.Groups, held)
 	}
-	for _, task := range work.Groups {
-		group := &live.Groups[at(task.Want.Name)].Spec
-		group.NodeConfig = plan.ConfigAfter(group.NodeConfig, task.Want.NodeConfig)
+	for _, want := range intents(t, p, plan.ConfigureNodeGroup) {
+		group := &live.Groups[at(want.Name)].Spec
+		group.NodeConfig = plan.ConfigAfter(group.NodeConfig, want.NodeConfig)
 	}
-	for _, task := range work.Retire {
-		require.True(t, task.Want.Successor == "" || at(task.Want.Successor) >= 0)
-		live.Groups = slices.Delete(live.Groups, at(task.Want.Name), at(task.Want.Name)+1)
+	for _, want := range intents(t, p, plan.RetireNodeGroup) {
+		require.True(t, want.Successor == "" || at(want.Successor) >= 0)
+		live.Groups = slices.Delete(live.Groups, at(want.Name), at(want.Name)+1)
 	}
 	live.NodeGroups = nil
 	for _, group := range live.Groups {
@@ -60,13 +60,13 @@ func TestAnySeriesOfFilesConverges(t *testing.T) {
 			p, err := plan.ForApply(request, live)
 			require.NoError(t, err)
 			before := len(live.Groups)
-			converge(t, &live, p.Apply)
+			converge(t, &live, p)
 			require.True(t, request.Prune || len(live.Groups) >= before, "only a prune takes a group away")
 			require.Equal(t, "theirs", live.Groups[0].ID)
 
 			again, err := plan.ForApply(request, live)
 			require.NoError(t, err)
-			require.Empty(t, again.Changes)
+			require.Empty(t, again.Actions)
 		}
 	})
 }

@@ -32,15 +32,14 @@ func TestEverySettingOfANewClusterCountsInTheHash(t *testing.T) {
 	}
 }
 
-func TestNarrowingTheEndpointGoesLast(t *testing.T) {
+func TestNarrowingTheEndpointIsAKindOfItsOwn(t *testing.T) {
 	live := plan.Live{State: cluster(34), Exists: true}
 	live.Cluster.Spec.ResourcesVpcConfig = spec.VpcConfig{SubnetIDs: []string{"b", "a"}, EndpointPublicAccess: new(true), PublicAccessCidrs: []string{"192.0.2.0/24"}}
-	const rest = `,"tags":{"a":"b"}}`
-	endpoint, tags := "Change the cluster's endpoint access", "Tag the cluster"
-	require.Equal(t, []string{endpoint, tags}, titles(planOf(t, `{"resourcesVpcConfig":{"publicAccessCidrs":["192.0.2.0/24","198.51.100.0/24"]}`+rest, live)))
-
-	narrowed := planOf(t, `{"resourcesVpcConfig":{"publicAccessCidrs":["198.51.100.0/24"]}`+rest, live)
-	require.Equal(t, []string{tags, endpoint}, titles(narrowed))
+	widened := planOf(t, `{"resourcesVpcConfig":{"publicAccessCidrs":["192.0.2.0/24","198.51.100.0/24"]}}`, live)
+	require.Len(t, intents(t, widened, plan.ConfigureCluster), 1)
+	narrowed := planOf(t, `{"resourcesVpcConfig":{"publicAccessCidrs":["198.51.100.0/24"]}}`, live)
+	require.Len(t, intents(t, narrowed, plan.RestrictEndpoint), 1)
+	require.Empty(t, intents(t, narrowed, plan.ConfigureCluster))
 	require.Equal(t, "lock-out", narrowed.Findings[0].Check)
 }
 

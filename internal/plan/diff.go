@@ -25,19 +25,12 @@ type Field struct {
 	To   string `json:"to,omitempty"`
 }
 
-// With gives a change its fields, up to limit, and a digest of them all.
+// With gives a change its fields, up to limit.
 func (c Change) With(fields []Field, limit int) Change {
-	if len(fields) == 0 {
-		return c
+	for _, f := range fields[:min(len(fields), limit)] {
+		c.Fields = append(c.Fields, Field{Path: text.Clip(f.Path, maxValue), From: text.Clip(f.From, maxValue), To: text.Clip(f.To, maxValue)})
 	}
-	intent := []string{c.Digest}
-	for i, f := range fields {
-		intent = append(intent, f.Path, f.To)
-		if i < limit {
-			c.Fields = append(c.Fields, Field{Path: text.Clip(f.Path, maxValue), From: text.Clip(f.From, maxValue), To: text.Clip(f.To, maxValue)})
-		}
-	}
-	c.Digest, c.More = digestOf(intent...), len(fields)-len(c.Fields)
+	c.More = len(fields) - len(c.Fields)
 	return c
 }
 

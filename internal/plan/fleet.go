@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,13 +27,24 @@ type StagePlan struct {
 	Soaks bool
 }
 
+// FleetStage is the intent of one stage: its rules, and the plans of its clusters.
+type FleetStage struct {
+	Position          int           `json:"position"`
+	Approval          bool          `json:"approval,omitempty"`
+	MaxParallel       int           `json:"maxParallel"`
+	ToleratedFailures int           `json:"toleratedFailures,omitempty"`
+	Soak              spec.Duration `json:"soak,omitempty"`
+	Windows           []spec.Window `json:"windows,omitempty"`
+	// Plans is a digest of the hashes of its clusters' plans.
+	Plans string `json:"plans"`
+}
+
 // ForFleet sums up its clusters' plans. Its hash covers each of theirs, and the rules of each stage that has work.
 func ForFleet(fleet spec.Fleet, stages []StagePlan, offers spec.Offers, findings []Finding) *Plan {
 	p := &Plan{Findings: findings}
 	for i, stage := range fleet.Stages {
 		var fields []Field
-		rules, _ := json.Marshal([]any{stage.ToleratedFailures, stage.Windows}) // Plain values always encode.
-		digests := []string{string(rules)}
+		var digests []string
 		oneWay := false
 		for _, m := range stages[i].Members {
 			field := Field{Path: m.Label, From: m.From.String(), To: fleet.Version.String()}
@@ -49,8 +59,10 @@ func ForFleet(fleet spec.Fleet, stages []StagePlan, offers spec.Offers, findings
 			continue
 		}
 		change := Change{Title: stageTitle(stage, len(fields)), Disruptive: len(fields) > 0, OneWay: oneWay}.With(fields, 20)
-		change.Digest = digestOf(digests...)
-		p.Changes = append(p.Changes, change)
+		p.add(RunFleetStage.New(Resource{Part: StagePart, Name: stage.Name}, FleetStage{
+			Position: i + 1, Approval: stage.Approval, MaxParallel: max(stage.MaxParallel, 1), ToleratedFailures: stage.ToleratedFailures,
+			Soak: stage.Soak, Windows: stage.Windows, Plans: digestOf(digests...),
+		}, change))
 	}
 	if p.HasChanges() {
 		for _, name := range spec.SortedKeys(offers) {

@@ -14,13 +14,16 @@ func (p *Plan) Lines() (lines []string) {
 	if !p.HasChanges() {
 		lines = append(lines, "  No changes.")
 	}
-	for i, change := range p.Changes {
+	for i, change := range p.Actions {
 		lines = append(lines, fmt.Sprintf("  %2d. %s", i+1, text.Line(change.String())))
 		for _, f := range change.Fields {
 			lines = append(lines, "        "+text.Line(f.String()))
 		}
 		if change.More > 0 {
 			lines = append(lines, fmt.Sprintf("        and %d more", change.More))
+		}
+		for _, line := range change.Deletes.Lines() {
+			lines = append(lines, "        "+text.Line(line))
 		}
 	}
 	if len(p.Dropped) > 0 {
@@ -70,4 +73,27 @@ func (f Field) String() string {
 		return "- " + f.Path + ": " + f.From
 	}
 	return "~ " + f.Path + ": " + f.From + " -> " + f.To
+}
+
+// Lines has a line for each deletion and each rule.
+func (d Deletes) Lines() (lines []string) {
+	for _, deletion := range d.Objects {
+		line := "- delete " + deletion.String()
+		if deletion.Via != "" {
+			line += ", with " + deletion.Via
+		}
+		if deletion.Data != "" {
+			line += " [data: " + deletion.Data + "]"
+		}
+		lines = append(lines, line)
+	}
+	if len(d.More) > 0 {
+		lines = append(lines, fmt.Sprintf("- delete %d more, none of which holds data", len(d.More)))
+	}
+	for _, rule := range d.Rules {
+		if what := rule.Text(); what != "" {
+			lines = append(lines, "- delete "+what)
+		}
+	}
+	return lines
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -67,6 +68,8 @@ type Recorded struct {
 	DependsOn []string
 	// Removal is the title of the step that would remove it.
 	Removal string
+	// Deletes is what removing it deletes. It is read only for an item that the run removes.
+	Deletes []guard.Deletion
 }
 
 func find[T any](held []Held[T], id string) *Held[T] {

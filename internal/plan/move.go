@@ -4,31 +4,31 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Hop is the work at one minor. An upgrade does it in the order of these fields.
+// Hop is one minor of an upgrade or a rollback. Its work is the plan's actions that name it.
 type Hop struct {
-	Version      spec.Version `json:"version"`
-	ControlPlane *Move        `json:"controlPlane,omitempty"`
-	Addons       []Move       `json:"addons,omitempty"`
-	// NodeGroups are managed groups and Auto Scaling groups, which may move side by side.
-	NodeGroups []Move `json:"nodeGroups,omitempty"`
-	Fargate    *Move  `json:"fargate,omitempty"`
+	Version spec.Version `json:"version"`
 	// Await is set where there are nodes that replace themselves.
 	Await  *Move       `json:"await,omitempty"`
 	Expect Expectation `json:"expect"`
-	// Back is set in a rollback, which moves nodes before add-ons.
-	Back bool `json:"back,omitempty"`
 	// Lag is how many minors the plan lets nodes fall behind when the control plane has moved.
 	Lag int `json:"lag,omitempty"`
 }
 
-// Moves lists the hop's changes in order.
-func (h Hop) Moves() []Move {
-	if h.Back {
-		return slices.Concat(Maybe(h.ControlPlane), h.NodeGroups, Maybe(h.Fargate), h.Addons)
-	}
+// draftHop is a hop with its moves, before they become actions.
+type draftHop struct {
+	Hop
+	ControlPlane *Move
+	Addons       []Move
+	// NodeGroups are managed groups and Auto Scaling groups.
+	NodeGroups []Move
+	Fargate    *Move
+}
+
+func (h draftHop) moves() []Move {
 	return slices.Concat(Maybe(h.ControlPlane), h.Addons, h.NodeGroups, Maybe(h.Fargate))
 }
 
@@ -72,6 +72,46 @@ type Replacement struct {
 	Old     Retirement `json:"old"`
 }
 
+// stable leaves out what follows from the nodes that happen to run.
+func (m Move) stable() any {
+	if m.Disruptive() {
+		m.From, m.Redo = "", false
+	}
+	return m
+}
+
+// action makes the move an action of a hop.
+func (m Move) action(hop spec.Version) Action {
+	var kind KindOf[Move]
+	var deletes Deletes
+	switch {
+	case m.Part == ControlPlanePart:
+		kind = MoveControlPlane
+	case m.Part == AddonPart:
+		kind = UpdateAddon
+	case m.Part == FargatePodsPart:
+		kind, deletes = RecreateFargatePods, NewDeletes(nil, guard.Evictions)
+	case m.Part == ScalingGroupPart:
+		kind, deletes = RollScalingGroup, NewDeletes(nil, guard.Evictions, guard.ReplacedNodes)
+	case m.Replacement != nil:
+		kind, deletes = ReplaceNodeGroup, m.Replacement.deletes()
+	case m.Part == NodeGroupPart:
+		kind = RollNodeGroup
+	}
+	change := Change{Title: m.Title(), Disruptive: m.Disruptive(), OneWay: m.Part == ControlPlanePart || m.Replacement != nil}
+	action := kind.New(m.Resource, m, change.With(m.fields, maxFields), m.To).Deleting(deletes)
+	action.Hop = hop
+	return action
+}
+
+func (r Replacement) deletes() Deletes {
+	groups := []guard.Deletion{{Ref: guard.InAWS(NodeGroupPart, r.Old.Name)}}
+	if r.Discard {
+		groups = append(groups, guard.Deletion{Ref: guard.InAWS(NodeGroupPart, r.New.Name)})
+	}
+	return NewDeletes(groups, guard.Evictions)
+}
+
 // Title names the move's step.
 func (m Move) Title() string {
 	switch m.Part {
@@ -113,13 +153,13 @@ func (m Move) addonTitle() string {
 // Disruptive is true of a move that takes nodes from under pods.
 func (m Move) Disruptive() bool { return m.Part != ControlPlanePart && m.Part != AddonPart }
 
-// Covers is true if approving m approved other too. A group that may move may do so in other
+// Covers is true if approving a hop's action approved other too. A group that may move may do so in other
 // strides, as when EKS refuses the skew or a roll is taken up again.
-func (m Move) Covers(other Move) bool {
-	if m.Resource != other.Resource || m.Replacement == nil && other.Replacement != nil {
+func (a Action) Covers(other Action) bool {
+	if a.Hop == 0 || a.Target != other.Target || !a.Deletes.Approval().Covers(other.Deletes.Approval()) {
 		return false
 	}
-	return m.To == other.To || m.Disruptive()
+	return a.ID == other.ID || a.Disruptive
 }
 
 // Pin is a version that the cluster's owner keeps in a file, such as Terraform's.

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -13,9 +14,10 @@ import (
 // Plan is what a person approves and a workflow carries out.
 type Plan struct {
 	Cluster Identity `json:"cluster"`
-	// Hash covers the cluster's identity and the changes, and nothing that drifts, such as node counts.
-	Hash     string    `json:"hash"`
-	Changes  []Change  `json:"changes"`
+	// Hash covers the cluster's identity and each action's kind, target, intent and deletions. It leaves out wording and what drifts.
+	Hash string `json:"hash"`
+	// Actions are in the order of the workflow's stages, once that has sorted them.
+	Actions  []Action  `json:"changes"`
 	Findings []Finding `json:"findings,omitempty"`
 	// Running is what was under way already. The plan starts from where it should end.
 	Running []Operation `json:"running,omitempty"`
@@ -26,10 +28,16 @@ type Plan struct {
 	// Versions are what to put in the owner's files afterwards.
 	Versions []Pin `json:"versions,omitempty"`
 
-	// The rest is the same changes in the form that a workflow carries out.
+	// NeedsLogin is set if the plan was made without Kubernetes, and the run has yet to make its way in.
+	NeedsLogin bool `json:"needsLogin,omitempty"`
+
 	Upgrade  *Upgrade  `json:"upgrade,omitempty"`
-	Apply    *Apply    `json:"apply,omitempty"`
 	Teardown *Teardown `json:"teardown,omitempty"`
+
+	// hops are the upgrade's while it is being planned.
+	hops []draftHop
+	// fromFile is set in an apply, whose findings name the file's fields and not flags.
+	fromFile bool
 }
 
 // Identity tells a cluster from a later one of the same name.
@@ -38,34 +46,24 @@ type Identity struct {
 	CreatedAt time.Time `json:"createdAt"`
 }
 
-// Change is one step as a person reads it.
-type Change struct {
-	// Title is unique in a plan, and is the step's name in the run's status.
-	Title string `json:"title"`
-	// Disruptive steps move or restart workloads.
-	Disruptive bool `json:"disruptive,omitempty"`
-	// OneWay steps cannot simply be undone.
-	OneWay bool    `json:"oneWay,omitempty"`
-	Fields []Field `json:"fields,omitempty"`
-	// More counts the fields that are left out to keep the plan small.
-	More int `json:"more,omitempty"`
-	// Digest covers all that the step intends beyond its title, shown or not.
-	Digest string `json:"digest,omitempty"`
-}
-
 // HasChanges is false if carrying out the plan would write nothing.
-func (p *Plan) HasChanges() bool { return len(p.Changes) > 0 }
+func (p *Plan) HasChanges() bool { return len(p.Actions) > 0 }
 
-// seal sets the hash. It leaves out what fields hold now, which can drift.
+func (p *Plan) add(action Action) { p.Actions = append(p.Actions, action) }
+
+// seal sets the hash, and cuts lists of deletions that would not fit.
 func (p *Plan) seal() {
-	if p.Changes == nil {
-		p.Changes = []Change{}
+	if p.Actions == nil {
+		p.Actions = []Action{}
 	}
-	parts := []string{p.Cluster.ARN, strconv.FormatInt(p.Cluster.CreatedAt.UnixMilli(), 10)}
-	for _, change := range p.Changes {
-		parts = append(parts, change.Title, change.Digest)
+	var fingerprints []string
+	room := maxListedDeletions
+	for i := range p.Actions {
+		room = p.Actions[i].Deletes.shorten(room)
+		fingerprints = append(fingerprints, p.Actions[i].fingerprint())
 	}
-	p.Hash = digestOf(parts...)
+	slices.Sort(fingerprints)
+	p.Hash = digestOf(p.Cluster.ARN, strconv.FormatInt(p.Cluster.CreatedAt.UnixMilli(), 10), digestOf(fingerprints...))
 }
 
 func digestOf(parts ...string) string {

@@ -52,7 +52,7 @@ func (u *upgrading) reach() Reach {
 	for _, addon := range u.state.Addons {
 		r.Addons = append(r.Addons, addon.Name)
 	}
-	for _, hop := range u.Upgrade.Hops {
+	for _, hop := range u.hops {
 		for _, move := range hop.NodeGroups {
 			if move.Force {
 				r.Forced = append(r.Forced, move.Name)

@@ -41,15 +41,17 @@ func ForRollback(request UpgradeRequest, observed State, past Past) (*Plan, erro
 		to = from
 		p.note("The control plane has been rolled back to %s already, and EKS allows no second step.", to)
 	}
-	p.Upgrade = &Upgrade{From: from, To: to, Offers: spec.Offers{}, Hops: []Hop{{Version: from, Back: true, Expect: Expectation{Version: to, Server: from}}}}
+	p.Upgrade = &Upgrade{From: from, To: to, Offers: spec.Offers{}}
+	p.hops = []draftHop{{Hop: Hop{Version: from, Expect: Expectation{Version: to, Server: from}}}}
 	if to < from {
 		if u.checkEligible(past); len(p.Findings) > 0 && !u.allWaived() {
 			p.Upgrade.To = from
 			u.finish(0)
+			p.listHops()
 			p.seal()
 			return p, nil
 		}
-		p.Upgrade.Hops = append(p.Upgrade.Hops, Hop{Version: to, Back: true, Expect: Expectation{Version: to},
+		p.hops = append(p.hops, draftHop{Hop: Hop{Version: to, Expect: Expectation{Version: to}},
 			ControlPlane: &Move{Resource: Resource{Part: ControlPlanePart}, From: from.String(), To: to.String(), Back: true}})
 	}
 	u.lowerNodes()
@@ -58,7 +60,7 @@ func ForRollback(request UpgradeRequest, observed State, past Past) (*Plan, erro
 	}
 	u.finish(0)
 	u.settleInsights()
-	p.listMoves(p.Upgrade.Moves())
+	p.listHops()
 	p.seal()
 	return p, nil
 }
@@ -89,7 +91,7 @@ func (u *upgrading) checkEligible(past Past) {
 
 // lowerNodes puts groups back before the control plane. Other nodes take their version from it, so can only follow.
 func (u *upgrading) lowerNodes() {
-	first, last, to := &u.Upgrade.Hops[0], &u.Upgrade.Hops[len(u.Upgrade.Hops)-1], u.Upgrade.To
+	first, last, to := &u.hops[0], &u.hops[len(u.hops)-1], u.Upgrade.To
 	for _, group := range u.state.NodeGroups {
 		resource := Resource{Part: NodeGroupPart, Name: group.Name}
 		oldest, at := u.state.spanOf(group)
@@ -142,7 +144,7 @@ func (u *upgrading) newer(nodes []Node) []Node {
 // control plane's present version, so the last part of the way may have to follow it.
 func (u *upgrading) lowerAddon(addon Addon, past Past) {
 	r, choice := u.routeOf(addon), u.Addons[addon.Name]
-	from, to, hops := u.Upgrade.From, u.Upgrade.To, u.Upgrade.Hops
+	from, to, hops := u.Upgrade.From, u.Upgrade.To, u.hops
 	offered := r.builds.on(to)
 	if choice.Skip || !r.checkHealth(addon) || !r.resolve(addon.Version, choice.Version) {
 		return
@@ -172,7 +174,7 @@ func (u *upgrading) lowerAddon(addon Addon, past Past) {
 
 // settleInsights sends force only for what a person has waived. The preflight still holds the rest against the run.
 func (u *upgrading) settleInsights() {
-	reach, hops := &u.Upgrade.Reach, u.Upgrade.Hops
+	reach, hops := &u.Upgrade.Reach, u.hops
 	excused := reach.waives(CheckSkew+":") || reach.waives(checkAddonVersion+":")
 	reach.Mending = excused || hops[0].ControlPlane == nil
 	if move := hops[len(hops)-1].ControlPlane; move != nil {

@@ -25,7 +25,7 @@ func TestRollbackRoutes(t *testing.T) {
 	}{
 		"an add-on with no record goes to the default": {
 			change: func(*plan.State, *plan.Past) {},
-			titles: []string{nodes, "Update add-on coredns from v1.12.1-eksbuild.10 to v1.11.4-eksbuild.10", controlPlane},
+			titles: []string{"Update add-on coredns from v1.12.1-eksbuild.10 to v1.11.4-eksbuild.10", nodes, controlPlane},
 		},
 		"one that did not move stays": {
 			change: func(_ *plan.State, past *plan.Past) { past.Addons = nil },
@@ -34,7 +34,7 @@ func TestRollbackRoutes(t *testing.T) {
 		"a version that 1.34 lacks follows the control plane": {
 			change: func(_ *plan.State, past *plan.Past) { past.Addons["coredns"] = "v1.11.4-eksbuild.9" },
 			titles: []string{
-				nodes, "Update add-on coredns from v1.12.1-eksbuild.10 to v1.11.4-eksbuild.10",
+				"Update add-on coredns from v1.12.1-eksbuild.10 to v1.11.4-eksbuild.10", nodes,
 				controlPlane, "Update add-on coredns from v1.11.4-eksbuild.10 to v1.11.4-eksbuild.9",
 			},
 		},

@@ -131,6 +131,12 @@ const (
 	AddonPart        Part = "add-on"
 	FargatePart      Part = "Fargate profile"
 	CapabilityPart   Part = "capability"
+	ClusterPart      Part = "cluster"
+	AccessEntryPart  Part = "access entry"
+	PodIdentityPart  Part = "pod identity"
+	MappingPart      Part = "aws-auth mapping"
+	ItemPart         Part = "item"
+	StagePart        Part = "stage"
 
 	ScalingGroupPart  Part = "Auto Scaling group"
 	FargatePodsPart   Part = "Fargate pods"

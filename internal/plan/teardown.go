@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -43,26 +44,35 @@ type PersistentVolume struct {
 	Retain bool
 }
 
-// Teardown is the work of a teardown, in the order of its fields.
+// The kinds of action that only a teardown has.
+const (
+	ProtectVolumes       KindOf[Protection] = "volumes.protect"
+	TagAllVolumes        KindOf[struct{}]   = "volumes.tag-all"
+	SuspendGitOps        KindOf[struct{}]   = "gitops.suspend"
+	DeleteLoadBalancers  KindOf[Hosts]      = "load-balancers.delete"
+	DeleteVolumes        KindOf[struct{}]   = "volumes.delete"
+	DeleteKarpenterNodes KindOf[struct{}]   = "karpenter.delete"
+	DeleteFinalized      KindOf[struct{}]   = "finalized.delete"
+	MarkCleaned          KindOf[Tagging]    = "cluster.mark-cleaned"
+	DeleteCapability     KindOf[Removal]    = "capability.delete"
+	DeleteNodeGroup      KindOf[Removal]    = "nodegroup.delete"
+	DeleteCluster        KindOf[Removal]    = "cluster.delete"
+	SweepAWS             KindOf[Sweeping]   = "aws.sweep"
+)
+
+// Protection is what a teardown has consent for.
+type Protection struct {
+	Volumes         spec.VolumePolicy `json:"volumes"`
+	StripFinalizers bool              `json:"stripFinalizers,omitempty"`
+}
+
+// Hosts are the DNS names of load balancers.
+type Hosts []string
+
+func (Hosts) stable() any { return nil }
+
+// Teardown is what a teardown leaves.
 type Teardown struct {
-	Protect   []Task[spec.VolumePolicy] `json:"protect,omitempty"`
-	TagAll    []Task[struct{}]          `json:"tagAll,omitempty"`
-	Suspend   []Task[struct{}]          `json:"suspend,omitempty"`
-	Unexpose  []Task[[]string]          `json:"unexpose,omitempty"`
-	Volumes   []Task[struct{}]          `json:"volumes,omitempty"`
-	Karpenter []Task[struct{}]          `json:"karpenter,omitempty"`
-	Finalize  []Task[struct{}]          `json:"finalize,omitempty"`
-	Items     []Task[ItemRemoval]       `json:"items,omitempty"`
-	Cleaned   []Task[Tagging]           `json:"cleaned,omitempty"`
-
-	Addons        []Task[Removal]  `json:"addons,omitempty"`
-	Groups        []Task[Removal]  `json:"groups,omitempty"`
-	Profiles      []Task[Removal]  `json:"profiles,omitempty"`
-	PodIdentities []Task[string]   `json:"podIdentities,omitempty"`
-	Entries       []Task[string]   `json:"entries,omitempty"`
-	Cluster       []Task[Removal]  `json:"cluster,omitempty"`
-	Sweep         []Task[Sweeping] `json:"sweep,omitempty"`
-
 	// Inputs are what other tools made for the cluster, and a sweep does not look for.
 	Inputs []Survivor `json:"inputs,omitempty"`
 	// Staying is what a sweep would leave, as things stand.
@@ -75,20 +85,14 @@ type Sweeping struct {
 	DeleteVolumes bool `json:"deleteVolumes,omitempty"`
 }
 
-// step plans a step at the end of the list.
-func step[T any](p *Plan, stage *[]Task[T], change Change, want T) {
-	p.Changes, *stage = append(p.Changes, change), append(*stage, Task[T]{Title: change.Title, Want: want})
-}
-
 // maxListed is for what a teardown deletes, which a person should be able to read in full.
 const maxListed = 500
 
-func deleting[T fmt.Stringer](title string, things []T) Change {
-	var fields []Field
-	for _, thing := range things {
-		fields = append(fields, Field{Path: thing.String()})
+func deletionsOf(objects []spec.ObjectRef) (deletions []guard.Deletion) {
+	for _, object := range objects {
+		deletions = append(deletions, guard.Deletion{Ref: RefOf(object)})
 	}
-	return gone(title).With(fields, maxListed)
+	return deletions
 }
 
 // gone is not marked as disruptive, which in a teardown goes without saying.
@@ -103,10 +107,10 @@ func ForTeardown(options spec.TeardownOptions, r Remains) *Plan {
 		p.checkRemovable(r)
 		switch {
 		case !r.Blind:
-			p.planInside(cmp.Or(options.Volumes, spec.KeepVolumes), r)
+			p.planInside(Protection{cmp.Or(options.Volumes, spec.KeepVolumes), options.StripFinalizers}, r)
 		case r.Cluster.Tags[CleanedTag] == "":
 			// Which of them are Retain cannot be known now, or by any later run.
-			step(p, &w.TagAll, Change{Title: "Tag every volume of the cluster as kept"}, struct{}{})
+			p.add(TagAllVolumes.New(Resource{}, struct{}{}, Change{Title: "Tag every volume of the cluster as kept"}))
 			deleteVolumes = false
 			w.Skipped = []string{"suspending Argo CD and Flux", "deleting Ingresses, Gateways and LoadBalancer Services", "deleting volumes",
 				"draining Karpenter's nodes", "uninstalling releases, deleting manifests and restoring patches"}
@@ -124,18 +128,23 @@ func ForTeardown(options spec.TeardownOptions, r Remains) *Plan {
 	}
 	doomed, staying := Sweep(r.Name, deleteVolumes, assets)
 	if w.Staying = staying; r.Exists || len(doomed) > 0 {
-		change := deleting("Sweep up what controllers left in AWS, and keep volumes", doomed)
+		change := gone("Sweep up what controllers left in AWS, and keep volumes")
 		if deleteVolumes {
 			change.Title = "Sweep up what controllers left in AWS, volumes included"
 		}
-		if r.Exists {
-			change.Digest = ""
+		var named []guard.Deletion
+		var forecast []Field
+		for _, asset := range doomed {
+			if asset.Kind == Volume || !r.Exists {
+				named = append(named, guard.Deletion{Ref: guard.InAWS(asset.Kind, asset.ID)})
+			} else {
+				forecast = append(forecast, Field{Path: asset.String()})
+			}
 		}
-		step(p, &w.Sweep, change, Sweeping{DeleteVolumes: deleteVolumes})
+		p.add(SweepAWS.New(Resource{}, Sweeping{DeleteVolumes: deleteVolumes}, change.With(forecast, maxListed)).Deleting(NewDeletes(named, guard.ControllerMade)))
 	}
-	if options.StripFinalizers && len(w.Protect) > 0 {
+	if options.StripFinalizers && p.has(ProtectVolumes.Is) {
 		p.find(Warning, "finalizers", "stripFinalizers", "leave it out, unless you know what is stuck", "finalizers that do not clear will be taken off, and whatever they guard may leak")
-		p.Changes[0].Digest = digestOf(p.Changes[0].Digest, "stripFinalizers")
 	}
 	p.seal()
 	return p
@@ -153,8 +162,8 @@ func (p *Plan) checkRemovable(r Remains) {
 	p.Running = slices.DeleteFunc(slices.Clone(r.Running), func(op Operation) bool { return op.Type == statusDeleting })
 }
 
-func (p *Plan) planInside(policy spec.VolumePolicy, r Remains) {
-	w := p.Teardown
+func (p *Plan) planInside(protection Protection, r Remains) {
+	policy := protection.Volumes
 	var kept, deleted []Field
 	for _, v := range r.Volumes {
 		path := strings.Join(strings.Fields(fmt.Sprintf("PersistentVolume %s %s %s", v.Name, v.EBS, strings.Trim(v.Claim.Namespace+"/"+v.Claim.Name, "/"))), " ")
@@ -164,61 +173,60 @@ func (p *Plan) planInside(policy spec.VolumePolicy, r Remains) {
 			deleted = append(deleted, Field{Path: path})
 		}
 	}
-	step(p, &w.Protect, Change{Title: "Protect the volumes that stay"}.With(kept, maxListed), policy)
+	p.add(ProtectVolumes.New(Resource{}, protection, Change{Title: "Protect the volumes that stay"}.With(kept, maxListed)))
 	var suspended []Field
 	for _, ref := range r.Reconcilers {
 		suspended = append(suspended, Field{Path: ref.String(), From: "reconciling", To: "suspended, and set not to cascade"})
 	}
-	step(p, &w.Suspend, Change{Title: "Suspend Argo CD and Flux"}.With(suspended, maxListed), struct{}{})
-	step(p, &w.Unexpose, deleting("Delete Ingresses, Gateways and LoadBalancer Services", r.Exposed), r.Hosts)
+	p.add(SuspendGitOps.New(Resource{}, struct{}{}, Change{Title: "Suspend Argo CD and Flux"}.With(suspended, maxListed)))
+	p.add(DeleteLoadBalancers.New(Resource{}, r.Hosts, gone("Delete Ingresses, Gateways and LoadBalancer Services")).Deleting(NewDeletes(deletionsOf(r.Exposed), guard.Unplanned)))
 	if policy == spec.DeleteVolumes {
-		step(p, &w.Volumes, gone("Delete volumes, and the workloads that mount them").With(deleted, maxListed), struct{}{})
+		p.add(DeleteVolumes.New(Resource{}, struct{}{}, gone("Delete volumes, and the workloads that mount them").With(deleted, maxListed)).Deleting(NewDeletes(nil, guard.Unplanned)))
 	}
 	if len(r.Karpenter) > 0 {
 		// Nodes come and go, so only the pools are listed.
 		pools := slices.DeleteFunc(slices.Clone(r.Karpenter), func(ref spec.ObjectRef) bool { return ref.Kind == "NodeClaim" })
-		step(p, &w.Karpenter, deleting("Delete Karpenter's nodes, whatever their disruption budgets", pools), struct{}{})
+		p.add(DeleteKarpenterNodes.New(Resource{}, struct{}{}, gone("Delete Karpenter's nodes, whatever their disruption budgets")).Deleting(NewDeletes(deletionsOf(pools), guard.Unplanned)))
 	}
 	if len(r.Records) > 0 {
-		step(p, &w.Finalize, gone("Delete eksflow's objects that a controller must finalize"), struct{}{})
+		p.add(DeleteFinalized.New(Resource{}, struct{}{}, gone("Delete eksflow's objects that a controller must finalize")).Deleting(NewDeletes(nil, guard.Unplanned)))
 	}
 	for _, record := range InRemovalOrder(r.Records) {
-		step(p, &w.Items, gone(record.Removal), ItemRemoval{ID: record.ID, KeepNamespaces: true})
+		p.add(itemRemoval(ItemRemoval{ID: record.ID, KeepNamespaces: true}, gone(record.Removal), record.Deletes))
 	}
-	step(p, &w.Cleaned, Change{Title: "Check that nothing came back, and tag the cluster as cleaned"}, Tagging{ARN: r.Cluster.ARN, Tags: map[string]string{CleanedTag: "true"}})
+	p.add(MarkCleaned.New(theCluster, Tagging{ARN: r.Cluster.ARN, Tags: map[string]string{CleanedTag: "true"}}, Change{Title: "Check that nothing came back, and tag the cluster as cleaned"}))
 }
 
 func (p *Plan) planAWS(r Remains) {
-	w := p.Teardown
-	remove := func(stage *[]Task[Removal], part Part, name string) {
+	remove := func(kind KindOf[Removal], part Part, name string) {
 		// Networking's pods stay, to release each node's interfaces as it goes.
-		removal := Removal{Resource: Resource{Part: part, Name: name}, Preserve: part == AddonPart && slices.Contains(networkAddons, name)}
-		step(p, stage, gone("Delete "+removal.String()), removal)
+		intent := Removal{Resource: Resource{Part: part, Name: name}, Preserve: part == AddonPart && slices.Contains(networkAddons, name)}
+		p.add(removal(kind, intent, gone("Delete "+intent.String())))
 	}
 	for _, addon := range slices.Backward(inUpdateOrder(r.Addons)) {
-		remove(&w.Addons, AddonPart, addon.Name)
+		remove(DeleteAddon, AddonPart, addon.Name)
 	}
 	for _, name := range r.Capabilities {
-		remove(&w.Addons, CapabilityPart, name)
+		remove(DeleteCapability, CapabilityPart, name)
 	}
 	for _, group := range r.Groups {
-		remove(&w.Groups, NodeGroupPart, group.ID)
+		remove(DeleteNodeGroup, NodeGroupPart, group.ID)
 	}
 	for _, profile := range r.Profiles {
-		remove(&w.Profiles, FargatePart, profile.ID)
+		remove(DeleteProfile, FargatePart, profile.ID)
 	}
 	for _, identity := range r.PodIdentities {
-		step(p, &w.PodIdentities, gone("Delete the pod identity of "+identity.Spec.Key()), identity.ID)
+		p.add(podIdentityRemoval(identity))
 	}
 	for _, own := range []bool{false, true} {
 		for _, entry := range r.Entries {
 			// EKS's own entry cannot be deleted, and Auto Mode needs its nodes' to the end.
 			if SamePrincipal(entry.ID, r.Principal) == own && !strings.Contains(entry.ID, ":role/aws-service-role/") && entry.ID != r.Cluster.Spec.ComputeConfig.NodeRoleARN {
-				step(p, &w.Entries, gone("Delete the access entry of "+entry.ID), entry.ID)
+				p.add(entryRemoval(entry.ID))
 			}
 		}
 	}
-	step(p, &w.Cluster, gone("Delete cluster "+r.Name), Removal{Resource: Resource{Part: ControlPlanePart}})
+	remove(DeleteCluster, ClusterPart, r.Name)
 }
 
 func inputsOf(r Remains) []Survivor {

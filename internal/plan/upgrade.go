@@ -28,12 +28,9 @@ type Replacements struct {
 	Fewest   int `json:"fewest"`
 }
 
-// Moves lists every change of every hop.
-func (u *Upgrade) Moves() (moves []Move) {
-	for _, hop := range u.Hops {
-		moves = append(moves, hop.Moves()...)
-	}
-	return moves
+// hasMoves is true if any hop changes anything.
+func (p *Plan) hasMoves() bool {
+	return slices.ContainsFunc(p.hops, func(hop draftHop) bool { return len(hop.moves()) > 0 })
 }
 
 // upgrading is one call of addUpgrade or ForRollback.
@@ -53,7 +50,7 @@ func ForUpgrade(request UpgradeRequest, observed State) (*Plan, error) {
 	if err := p.addUpgrade(request, observed.settled()); err != nil {
 		return nil, err
 	}
-	p.listMoves(p.Upgrade.Moves())
+	p.listHops()
 	p.seal()
 	return p, nil
 }
@@ -81,11 +78,11 @@ func (u *upgrading) route() {
 	state, earlier := u.state, len(u.Findings)
 	u.Upgrade = &Upgrade{From: state.Version, To: u.Version, Offers: spec.Offers{}}
 	for v := state.Version; v <= u.Version; v++ {
-		hop := Hop{Version: v, Expect: Expectation{Version: v}}
+		hop := draftHop{Hop: Hop{Version: v, Expect: Expectation{Version: v}}}
 		if v > state.Version {
 			hop.ControlPlane = &Move{Resource: Resource{Part: ControlPlanePart}, From: (v - 1).String(), To: v.String()}
 		}
-		u.Upgrade.Hops = append(u.Upgrade.Hops, hop)
+		u.hops = append(u.hops, hop)
 	}
 	for _, addon := range inUpdateOrder(state.Addons) {
 		u.addAddon(addon)
@@ -101,7 +98,7 @@ func (u *upgrading) route() {
 	u.addSelfReplacing()
 	u.finish(earlier)
 	// Where EKS enforces its insights, a waiver of one would be of no use without force. The preflight still holds the rest.
-	for _, hop := range u.Upgrade.Hops {
+	for _, hop := range u.hops {
 		if hop.ControlPlane != nil {
 			hop.ControlPlane.Force = u.Upgrade.Reach.waives(CheckInsights + ":" + InsightObject)
 		}
@@ -110,8 +107,8 @@ func (u *upgrading) route() {
 
 // finish drops a first hop that has nothing to do, and applies waivers to the findings from an index on.
 func (u *upgrading) finish(earlier int) {
-	if hops := u.Upgrade.Hops; len(hops) > 1 && len(hops[0].Moves()) == 0 && hops[0].Await == nil && !u.Progress.Unverified {
-		u.Upgrade.Hops = hops[1:]
+	if hops := u.hops; len(hops) > 1 && len(hops[0].moves()) == 0 && hops[0].Await == nil && !u.Progress.Unverified {
+		u.hops = hops[1:]
 	}
 	u.Upgrade.Reach = u.reach()
 	Waive(u.Findings[earlier:], u.Upgrade.Reach.Waivers)
@@ -125,12 +122,21 @@ func (u *upgrading) choiceFor(group Resource) spec.NodeGroupChoice {
 	return choice
 }
 
-func (p *Plan) listMoves(moves []Move) {
-	for _, move := range moves {
-		change := Change{Title: move.Title(), Disruptive: move.Disruptive(), OneWay: move.Part == ControlPlanePart || move.Replacement != nil}
-		p.Changes = append(p.Changes, change.With(move.fields, maxFields))
-		p.Versions = Pinned(p.Versions, move)
+// listHops turns the drafts into the upgrade's hops and the plan's actions.
+func (p *Plan) listHops() {
+	for _, hop := range p.hops {
+		p.Upgrade.Hops = append(p.Upgrade.Hops, hop.Hop)
+		for _, move := range hop.moves() {
+			p.add(move.action(hop.Version))
+			p.Versions = Pinned(p.Versions, move)
+		}
 	}
+	p.hops = nil
+}
+
+// HopActions returns the actions that belong to hops.
+func (p *Plan) HopActions() []Action {
+	return slices.DeleteFunc(slices.Clone(p.Actions), func(a Action) bool { return a.Hop == 0 })
 }
 
 func (p *Plan) note(format string, args ...any) {
@@ -156,7 +162,7 @@ func (p *Plan) noteUpgrade(fewest bool) {
 
 // either words a fix for the command that is being planned.
 func (p *Plan) either(withFlags, inFile string) string {
-	if p.Apply != nil {
+	if p.fromFile {
 		return inFile
 	}
 	return withFlags

@@ -57,11 +57,11 @@ func (u *upgrading) addAddon(addon Addon) {
 	if !r.checkHealth(addon) || !r.resolve(addon.Version, choice.Version) {
 		return
 	}
-	for i := range u.Upgrade.Hops {
+	for i := range u.hops {
 		if !r.cross(i) {
 			return
 		}
-		hop := &u.Upgrade.Hops[i]
+		hop := &u.hops[i]
 		if addon.Status == "UPDATE_FAILED" && r.at.Original() == addon.Version {
 			if hop.Version < target {
 				continue // A later hop may move it anyway.
@@ -135,7 +135,7 @@ func (r *addonRoute) goal(v spec.Version) *semver.Version {
 
 // cross adds the updates that hop i needs.
 func (r *addonRoute) cross(i int) bool {
-	v := r.Upgrade.Hops[i].Version
+	v := r.hops[i].Version
 	goal := r.goal(v)
 	if goal == nil {
 		return r.block(checkAddonVersion, "wait for a release that does", "EKS offers no version from %s up that runs on %s", r.at.Original(), v)
@@ -145,7 +145,7 @@ func (r *addonRoute) cross(i int) bool {
 
 // reach adds to hop i the updates that end on goal.
 func (r *addonRoute) reach(i int, goal *semver.Version) bool {
-	hops, movedInHop := r.Upgrade.Hops, false
+	hops, movedInHop := r.hops, false
 	v := hops[i].Version
 	for r.Name == vpcCNI && r.at.Major() == goal.Major() && max(r.at.Minor(), goal.Minor())-min(r.at.Minor(), goal.Minor()) > 1 {
 		minor := r.at.Minor() + 1
@@ -169,7 +169,7 @@ func (r *addonRoute) reach(i int, goal *semver.Version) bool {
 	return true
 }
 
-func (r *addonRoute) move(hop *Hop, to *semver.Version) {
+func (r *addonRoute) move(hop *draftHop, to *semver.Version) {
 	if to.Original() == r.at.Original() {
 		return
 	}

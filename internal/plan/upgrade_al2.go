@@ -60,8 +60,8 @@ func (u *upgrading) addReplacement(group NodeGroup, at spec.Version, choice spec
 		begun = !replacement.Discard
 	}
 
-	for i := range u.Upgrade.Hops {
-		hop := &u.Upgrade.Hops[i]
+	for i := range u.hops {
+		hop := &u.hops[i]
 		move := Move{Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force}
 		if !begun && !u.due(hop, at) {
 			continue
@@ -75,7 +75,7 @@ func (u *upgrading) addReplacement(group NodeGroup, at spec.Version, choice spec
 		move.fields = []Field{{Path: "amiType", From: group.AMIType, To: string(successor.AMIType)}}
 		hop.NodeGroups = append(hop.NodeGroups, move)
 		if !begun { // Otherwise the successor is in the state, and has a route of its own.
-			u.rollThrough(u.Upgrade.Hops[i:], NodeGroup{Name: successor.Name, DesiredSize: group.DesiredSize}, at, spec.NodeGroupChoice{})
+			u.rollThrough(u.hops[i:], NodeGroup{Name: successor.Name, DesiredSize: group.DesiredSize}, at, spec.NodeGroupChoice{})
 		}
 		return
 	}

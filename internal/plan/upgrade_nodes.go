@@ -54,7 +54,7 @@ func (g NodeGroup) custom() bool { return g.AMIType == "CUSTOM" }
 func (g NodeGroup) onAL2() bool  { return strings.HasPrefix(g.AMIType, "AL2_") }
 
 // due is true if nodes on a version must be replaced in a hop. It also records how far they lag.
-func (u *upgrading) due(hop *Hop, at spec.Version) bool {
+func (u *upgrading) due(hop *draftHop, at spec.Version) bool {
 	if hop.ControlPlane != nil {
 		hop.Lag = max(hop.Lag, int(hop.Version-at))
 	}
@@ -85,11 +85,11 @@ func (u *upgrading) addNodeGroup(group NodeGroup) {
 	if (at < u.Upgrade.To || choice.LaunchTemplateVersion != "") && !u.canRoll(group, at, choice.LaunchTemplateVersion) {
 		return
 	}
-	u.rollThrough(u.Upgrade.Hops, group, at, choice)
+	u.rollThrough(u.hops, group, at, choice)
 }
 
 // rollThrough takes a group that stands on a version through some hops.
-func (u *upgrading) rollThrough(hops []Hop, group NodeGroup, at spec.Version, choice spec.NodeGroupChoice) {
+func (u *upgrading) rollThrough(hops []draftHop, group NodeGroup, at spec.Version, choice spec.NodeGroupChoice) {
 	for i := range hops {
 		hop := &hops[i]
 		move := Move{
@@ -114,8 +114,8 @@ func (u *upgrading) rollThrough(hops []Hop, group NodeGroup, at spec.Version, ch
 // addLeavingGroup keeps a group that goes at the end in step until the last hop, as far as it has images.
 func (u *upgrading) addLeavingGroup(group NodeGroup, at spec.Version, choice spec.NodeGroupChoice) {
 	resource := Resource{Part: NodeGroupPart, Name: group.Name}
-	for i := range u.Upgrade.Hops {
-		hop := &u.Upgrade.Hops[i]
+	for i := range u.hops {
+		hop := &u.hops[i]
 		hasImage := !group.custom() && (!group.onAL2() || hop.Version <= lastAL2)
 		if hop.Version < u.Upgrade.To && hasImage && group.Status == statusActive && u.due(hop, at) {
 			hop.NodeGroups = append(hop.NodeGroups, Move{Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force})

@@ -23,9 +23,9 @@ func fewest(target spec.Version) plan.UpgradeRequest {
 }
 
 func nodeMoves(p *plan.Plan) (titles []string) {
-	for _, move := range p.Upgrade.Moves() {
-		if move.Disruptive() {
-			titles = append(titles, move.Title())
+	for _, move := range p.HopActions() {
+		if move.Disruptive {
+			titles = append(titles, move.Title)
 		}
 	}
 	return titles
@@ -67,7 +67,7 @@ func TestAL2ReplacementIsTakenUpWhereItStopped(t *testing.T) {
 	state.NodeGroups = []plan.NodeGroup{old}
 	request := plan.UpgradeRequest{Version: 34, UpgradeOptions: spec.UpgradeOptions{ReplaceAL2: true}}
 	p := planned(t, request, state)
-	successor := p.Upgrade.Hops[1].NodeGroups[0].Replacement.New
+	successor := intents(t, p, plan.ReplaceNodeGroup)[0].Replacement.New
 	require.EqualValues(t, "AL2023_x86_64_NVIDIA", successor.AMIType)
 	rest := []string{"Replace node group gpu with " + successor.Name + ", on AL2023 and 1.33", "Roll node group " + successor.Name + " from 1.33 to 1.34"}
 	require.Equal(t, append([]string{"Roll node group gpu from 1.31 to 1.32"}, rest...), nodeMoves(p))
@@ -79,7 +79,7 @@ func TestAL2ReplacementIsTakenUpWhereItStopped(t *testing.T) {
 		p = planned(t, request, state)
 		require.Empty(t, p.Findings)
 		require.Equal(t, rest, nodeMoves(p))
-		require.Equal(t, status != "ACTIVE", p.Upgrade.Hops[0].NodeGroups[0].Replacement.Discard)
+		require.Equal(t, status != "ACTIVE", intents(t, p, plan.ReplaceNodeGroup)[0].Replacement.Discard)
 	}
 }
 
@@ -119,6 +119,6 @@ func TestDegradedGroupBlocksOnlyWhereEKSWouldRefuseItsRoll(t *testing.T) {
 func TestUpgradeIsForcedOnlyPastAWaivedInsight(t *testing.T) {
 	for waiver, forced := range map[string]bool{"eks-insights:insight Deprecated APIs": true, "eks-insights:cluster": false, "webhook:insight x": false} {
 		request := plan.UpgradeRequest{Version: 34, Progress: plan.Progress{Waived: []string{waiver}}}
-		require.Equal(t, forced, planned(t, request, cluster(33)).Upgrade.Hops[0].ControlPlane.Force, waiver)
+		require.Equal(t, forced, intents(t, planned(t, request, cluster(33)), plan.MoveControlPlane)[0].Force, waiver)
 	}
 }

@@ -83,9 +83,9 @@ func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
 			return
 		}
 		carriedOut++
-		require.Len(t, slices.Compact(slices.Sorted(slices.Values(titles(p)))), len(p.Changes), "titles are unique")
+		require.Len(t, slices.Compact(slices.Sorted(slices.Values(titles(p)))), len(p.Actions), "titles are unique")
 		for _, hop := range p.Upgrade.Hops {
-			for _, move := range hop.Moves() {
+			for _, move := range moves(t, p, hop.Version) {
 				carryOut(t, &state, move, 1)
 			}
 			require.Empty(t, hop.Expect.Judge(state.Version, state).Unmet)
@@ -93,7 +93,7 @@ func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
 		require.Equal(t, target, state.Version)
 		again, err := plan.ForUpgrade(plan.UpgradeRequest{Version: target}, state)
 		require.NoError(t, err)
-		require.Empty(t, again.Changes)
+		require.Empty(t, again.Actions)
 	})
 	require.Greater(t, carriedOut, 200, "most drawn clusters can be upgraded")
 }
@@ -110,12 +110,15 @@ func TestPlanningAgainAtAnyStepStaysWithinWhatWasApproved(t *testing.T) {
 			return
 		}
 		request.Progress = plan.Progress{Began: state.Version, Offers: first.Upgrade.Offers}
-		approved := first.Upgrade.Moves()
+		approved := moves(t, first, 0)
 		for done := range approved {
 			request.Progress.Unverified = rapid.Bool().Draw(t, "unverified")
 			p, err := plan.ForUpgrade(request, state)
 			require.NoError(t, err)
 			require.Equal(t, titles(first)[done:], titles(p))
+			for i, action := range p.Actions {
+				require.Equal(t, first.Actions[done+i].ID, action.ID)
+			}
 			carryOut(t, &state, approved[done], map[spec.NodeRolls]spec.Version{spec.EveryHop: 1, spec.Fewest: 3}[request.NodeRolls])
 		}
 		finished++

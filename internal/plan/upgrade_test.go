@@ -35,7 +35,7 @@ func cluster(version spec.Version) plan.State {
 }
 
 func titles(p *plan.Plan) (titles []string) {
-	for _, change := range p.Changes {
+	for _, change := range p.Actions {
 		titles = append(titles, change.Title)
 	}
 	return titles
@@ -91,9 +91,9 @@ func TestAddonRoutes(t *testing.T) {
 				return
 			}
 			var route []string
-			for _, hop := range p.Upgrade.Hops {
-				for _, move := range hop.Addons {
-					route = append(route, hop.Version.String()+" "+move.To)
+			for _, action := range p.Actions {
+				if move, err := plan.UpdateAddon.IntentOf(action); err == nil {
+					route = append(route, action.Hop.String()+" "+move.To)
 				}
 			}
 			require.Empty(t, p.Blockers())
@@ -109,7 +109,7 @@ func TestKubeletsDecideWhereAGroupStands(t *testing.T) {
 	p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: 34}, state)
 	require.NoError(t, err)
 	require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, titles(p))
-	require.True(t, p.Upgrade.Hops[0].NodeGroups[0].Redo)
+	require.True(t, intents(t, p, plan.RollNodeGroup)[0].Redo)
 }
 
 func TestNodesThatWouldBreakTheSkewBlock(t *testing.T) {
@@ -166,4 +166,28 @@ func TestJudge(t *testing.T) {
 		require.Len(t, unmet, 1, want)
 		require.Contains(t, unmet[0], want)
 	}
+}
+
+// intents decodes the actions of one kind.
+func intents[T any](t require.TestingT, p *plan.Plan, kind plan.KindOf[T]) (all []T) {
+	for _, action := range p.Actions {
+		if kind.Is(action) {
+			intent, err := kind.IntentOf(action)
+			require.NoError(t, err)
+			all = append(all, intent)
+		}
+	}
+	return all
+}
+
+// moves decodes the actions of one hop, or with zero of all.
+func moves(t require.TestingT, p *plan.Plan, hop spec.Version) (all []plan.Move) {
+	for _, action := range p.HopActions() {
+		if hop == 0 || action.Hop == hop {
+			move, err := plan.KindOf[plan.Move](action.Kind).IntentOf(action)
+			require.NoError(t, err)
+			all = append(all, move)
+		}
+	}
+	return all
 }

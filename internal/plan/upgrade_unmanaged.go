@@ -58,8 +58,8 @@ func (u *upgrading) addScalingGroup(group ScalingGroup) {
 		return
 	}
 	unfinished := group.Surged
-	for i := range u.Upgrade.Hops {
-		hop := &u.Upgrade.Hops[i]
+	for i := range u.hops {
+		hop := &u.hops[i]
 		if template.TemplateVersion != "" && hop.Version < u.Upgrade.To {
 			continue // Its one new image holds the target's kubelet.
 		}
@@ -134,8 +134,8 @@ func (u *upgrading) addFargate() {
 		u.checkLag(resource.String(), at, "they are skipped", "recreate them yourself")
 		return
 	}
-	for i := range u.Upgrade.Hops {
-		if hop := &u.Upgrade.Hops[i]; u.due(hop, at) {
+	for i := range u.hops {
+		if hop := &u.hops[i]; u.due(hop, at) {
 			hop.Fargate = &Move{Resource: resource, From: at.String(), To: hop.Version.String()}
 			at, u.replaced = hop.Version, u.replaced+len(nodes)
 		}
@@ -173,8 +173,8 @@ func (u *upgrading) addSelfReplacing() {
 		u.checkLag(resource.String(), u.furthest(nodes), "eksflow no longer waits for them", "see why they are not replaced")
 		return
 	}
-	for i := range u.Upgrade.Hops {
-		hop := &u.Upgrade.Hops[i]
+	for i := range u.hops {
+		hop := &u.hops[i]
 		if hop.ControlPlane != nil || u.Upgrade.From <= u.Upgrade.To && slices.ContainsFunc(nodes, func(n Node) bool { return n.Kubelet != hop.Version }) {
 			hop.Await = &Move{Resource: resource, To: hop.Version.String()}
 		}

@@ -121,7 +121,7 @@ func planSection(run *Run) section {
 		notes = append(notes, "No longer in the file, and kept: "+strings.Join(p.Dropped, ", ")+".")
 	}
 	s.Note = strings.Join(notes, " ")
-	for i, change := range p.Changes {
+	for i, change := range p.Actions {
 		what := plain(change.Title)
 		for _, field := range change.Fields {
 			what.Details = append(what.Details, field.String())
@@ -138,7 +138,7 @@ func planSection(run *Run) section {
 		}
 		s.add(plain(strconv.Itoa(i+1)), what, cell{Text: capital(strings.Join(effects, ", ")), Tone: warn})
 	}
-	if len(p.Changes) == 0 && len(run.Stages) == 0 {
+	if len(p.Actions) == 0 && len(run.Stages) == 0 {
 		s.add(cell{}, plain("No changes."), cell{})
 	}
 	return s

@@ -1,0 +1,89 @@
+package kube
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"regexp"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/eksflow/eksflow/internal/guard"
+)
+
+// GuardRef names an object as a plan's deletions do.
+func GuardRef(object *Object) guard.Ref {
+	kind := object.GroupVersionKind()
+	return guard.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// deleteGuard is the transport that withholds every delete that was not approved.
+type deleteGuard struct {
+	// attempt has the approval. Libraries send requests under contexts of their own.
+	attempt context.Context
+	client  *Client
+	next    http.RoundTripper
+}
+
+var evictionPath = regexp.MustCompile(`/namespaces/([^/]+)/pods/([^/]+)/eviction$`)
+
+func (g *deleteGuard) RoundTrip(req *http.Request) (*http.Response, error) {
+	if !isWrite(req) {
+		return g.next.RoundTrip(req)
+	}
+	// Helm goes on after a failed delete, and would record the release as deployed.
+	if err := guard.Withheld(g.attempt); err != nil {
+		return nil, err
+	}
+	if req.Method == http.MethodDelete {
+		return g.delete(req)
+	}
+	if pod := evictionPath.FindStringSubmatch(req.URL.Path); pod != nil {
+		evicted := guard.Deletion{Ref: guard.Ref{Kind: "Pod", Namespace: pod[1], Name: pod[2]}}
+		if err := guard.Check(g.attempt, guard.Request{Deletions: []guard.Deletion{evicted}, Eviction: true}); err != nil {
+			return nil, err
+		}
+	}
+	return g.next.RoundTrip(req)
+}
+
+// delete reads the object first, so that it is judged by what it holds now.
+func (g *deleteGuard) delete(req *http.Request) (*http.Response, error) {
+	read, err := http.NewRequestWithContext(req.Context(), http.MethodGet, req.URL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	read.Header.Set("Accept", "application/json")
+	read.Header.Set("User-Agent", req.UserAgent())
+	resp, err := g.next.RoundTrip(read)
+	if err != nil || resp.StatusCode != http.StatusOK {
+		return resp, err // A 404 answers the delete too.
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return nil, err
+	}
+	decoded, _, err := unstructured.UnstructuredJSONScheme.Decode(body, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	live, single := decoded.(*Object)
+	if !single {
+		return nil, guard.Withhold(g.attempt, "the collection "+req.URL.Path)
+	}
+	deletions, err := g.client.Deletions(g.attempt, live)
+	if err != nil {
+		return nil, err
+	}
+	request := guard.Request{Deletions: deletions, Labels: live.GetLabels(), Annotations: live.GetAnnotations()}
+	if err := guard.Check(g.attempt, request); err != nil {
+		return nil, err
+	}
+	return g.next.RoundTrip(req)
+}
+
+// Deletions returns an object's own deletion, and then all that goes with it.
+func (c *Client) Deletions(_ context.Context, live *Object) ([]guard.Deletion, error) {
+	return []guard.Deletion{{Ref: GuardRef(live)}}, nil
+}

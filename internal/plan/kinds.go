@@ -1,0 +1,61 @@
+package plan
+
+import "github.com/eksflow/eksflow/internal/spec"
+
+// The kinds of action on a cluster's settings and access. Their names are in the plan's hash, and in JSON output.
+const (
+	CreateCluster       KindOf[NewCluster]    = "cluster.create"
+	EnableAccessEntries KindOf[spec.Settings] = "cluster.enable-access-entries"
+	ConfigureCluster    KindOf[spec.Settings] = "cluster.configure"
+	DisableAwsAuth      KindOf[Migration]     = "cluster.disable-aws-auth"
+	// RestrictEndpoint may cut the worker off from Kubernetes.
+	RestrictEndpoint KindOf[spec.Settings] = "cluster.restrict-endpoint"
+	TagResource      KindOf[Tagging]       = "resource.tag"
+	// DeleteFailed removes what an earlier run failed to create, and is in the way.
+	DeleteFailed KindOf[Removal] = "resource.delete-failed"
+
+	PutAccessEntry    KindOf[spec.AccessEntry] = "access-entry.put"
+	DeleteAccessEntry KindOf[string]           = "access-entry.delete"
+	MergeMappings     KindOf[[]spec.Mapping]   = "aws-auth.merge"
+	RemoveMappings    KindOf[[]string]         = "aws-auth.remove"
+	PutPodIdentity    KindOf[spec.PodIdentity] = "pod-identity.put"
+	DeletePodIdentity KindOf[string]           = "pod-identity.delete"
+)
+
+// The kinds of action on compute and add-ons.
+const (
+	CreateNodeGroup    KindOf[NewGroup]            = "nodegroup.create"
+	ConfigureNodeGroup KindOf[spec.NodeGroup]      = "nodegroup.configure"
+	RetireNodeGroup    KindOf[Retirement]          = "nodegroup.retire"
+	CreateProfile      KindOf[spec.FargateProfile] = "fargate-profile.create"
+	DeleteProfile      KindOf[Removal]             = "fargate-profile.delete"
+	MoveCoreDNS        KindOf[struct{}]            = "coredns.move-to-fargate"
+	// InstallNetworkAddon is for an add-on that nodes need to become Ready.
+	InstallNetworkAddon KindOf[spec.Addon] = "addon.install-networking"
+	InstallAddon        KindOf[spec.Addon] = "addon.install"
+	ConfigureAddon      KindOf[Move]       = "addon.configure"
+	DeleteAddon         KindOf[Removal]    = "addon.delete"
+)
+
+// The kinds of action on manifests, patches and releases.
+const (
+	ApplyManifest KindOf[ItemIntent] = "manifest.apply"
+	ApplyPatch    KindOf[ItemIntent] = "patch.apply"
+	// RecheckPatch applies a patch again if another action of the run has undone it.
+	RecheckPatch  KindOf[ItemIntent]  = "patch.recheck"
+	DeployRelease KindOf[ItemIntent]  = "release.deploy"
+	RemoveItem    KindOf[ItemRemoval] = "item.remove"
+)
+
+// The kinds of action in a hop.
+const (
+	MoveControlPlane    KindOf[Move] = "control-plane.move"
+	UpdateAddon         KindOf[Move] = "addon.update"
+	RollNodeGroup       KindOf[Move] = "nodegroup.roll"
+	ReplaceNodeGroup    KindOf[Move] = "nodegroup.replace"
+	RollScalingGroup    KindOf[Move] = "autoscaling-group.roll"
+	RecreateFargatePods KindOf[Move] = "fargate-pods.recreate"
+)
+
+// RunFleetStage is a fleet's only kind of action. Each of its clusters has a plan of its own.
+const RunFleetStage KindOf[FleetStage] = "fleet.stage"

@@ -1,0 +1,64 @@
+package workflows
+
+import (
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// settleTime lets AWS's reads and the cluster's controllers catch up before a difference counts.
+const settleTime = 5 * time.Second
+
+// maxDifferences keeps a result within a payload.
+const maxDifferences = 50
+
+// checkConverged plans again. The cluster matches its file only if that plan is empty.
+func (a *apply) checkConverged(ctx workflow.Context) error {
+	return a.step(ctx, "Plan again, to see that nothing is left", func(s step) error {
+		p, err := a.compare(ctx, s)
+		if err == nil && len(differences(p)) > 0 {
+			if err = sleep(ctx, settleTime, "Let the last changes show"); err == nil {
+				p, err = a.compare(ctx, s)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		left := differences(p)
+		if len(left) > maxDifferences {
+			left = append(left[:maxDifferences], fmt.Sprintf("and %d more differences; a dry run lists them", len(left)-maxDifferences))
+		}
+		if len(left) > 0 {
+			a.reached = fmt.Sprintf("The plan for %s was carried out", a.in.Spec.Name)
+			a.status.Attention = append(a.status.Attention, left...)
+		}
+		return nil
+	})
+}
+
+// differences says what a plan would still change, or why it cannot tell.
+func differences(p *plan.Plan) (left []string) {
+	for _, action := range p.Actions {
+		// A recheck is no difference, and the endpoint is restricted, and read back, after this.
+		if plan.RecheckPatch.Is(action) || plan.RestrictEndpoint.Is(action) {
+			continue
+		}
+		var details []string
+		for _, field := range action.Fields {
+			details = append(details, field.String())
+		}
+		line := "the cluster still differs from its file: " + action.Title
+		if details = append(details, action.Deletes.Lines()...); len(details) > 0 {
+			line += " (" + text.Some(details, 5) + ")"
+		}
+		left = append(left, line)
+	}
+	for _, blocker := range p.Blockers() {
+		left = append(left, "the next apply would be blocked: "+blocker.String())
+	}
+	return left
+}
