@@ -49,7 +49,9 @@ func (a *app) listedRunOf(info *workflow.WorkflowExecutionInfo) listedRun {
 		workflows.MemoDryRun: &run.DryRun, workflows.MemoState: &run.State,
 	} {
 		// A run that no worker has touched may have no memo, and is listed with blanks.
-		_ = a.temporal.Data.FromPayload(cmp.Or(info.GetMemo().GetFields()[key], &common.Payload{}), into)
+		if err := a.temporal.Data.FromPayload(cmp.Or(info.GetMemo().GetFields()[key], &common.Payload{}), into); isKeyError(err) {
+			a.undecrypted, run.State = err, "encrypted"
+		}
 	}
 	if !run.Open {
 		run.ClosedAt = info.GetCloseTime().AsTime()
@@ -140,13 +142,26 @@ func (a *app) find(ctx context.Context, t target) (listedRun, error) {
 		case err != nil:
 			return listedRun{}, err
 		case len(runs) == 1:
+			if !runs[0].Open {
+				a.warnOfUndecrypted()
+			}
 			return runs[0], nil
 		case len(runs) > 1:
 			return listedRun{}, fmt.Errorf("%q could mean any of these runs; pick one with --workflow-id, --region or --account:\n%s", t.name, runTable(runs))
+		case tries == 4 && a.undecrypted != nil:
+			return listedRun{}, failed(fmt.Errorf("no run that these keys open is for a cluster named %q, and there are others: %w\n%s",
+				t.name, a.undecrypted, keysFix))
 		case tries == 4:
 			return listedRun{}, fmt.Errorf("there is no run for a cluster named %q in Temporal namespace %s; see: eksflow list%s", t.name, a.temporal.Namespace, localFlag)
 		}
 		time.Sleep(400 * time.Millisecond)
+	}
+}
+
+// warnOfUndecrypted says that a list of runs may lack the one that is wanted.
+func (a *app) warnOfUndecrypted() {
+	if a.undecrypted != nil {
+		a.say("Some runs cannot be read: %v", a.undecrypted)
 	}
 }
 

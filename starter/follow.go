@@ -1,18 +1,11 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
-	"golang.org/x/term"
-
-	"github.com/eksflow/eksflow/internal/codec"
-	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -35,19 +28,22 @@ type follower struct {
 
 	last      snapshot
 	shownPlan string
-	// answered is the step whose question has been answered here, though the run may not show it yet.
-	answered  stepKey
 	clusters  map[string]workflows.ClusterState
 	trouble   string
 	lastHeard time.Time
-	// reply is set while the question is on the screen.
-	reply chan bool
+
+	keyboard *keyboard
+	// asked is on the screen. answered has been answered here, though the run may not show it yet.
+	asked, answered question
 }
 
 func (a *app) follow(ctx context.Context, run runRef, options followOptions) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	f := &follower{app: a, followOptions: options, run: run, display: newDisplay(a.stderr), lastHeard: time.Now(), clusters: map[string]workflows.ClusterState{}}
+	f := &follower{
+		app: a, followOptions: options, run: run, display: newDisplay(a.stderr), keyboard: newKeyboard(),
+		lastHeard: time.Now(), clusters: map[string]workflows.ClusterState{},
+	}
 	observations := a.observe(ctx, run)
 	clock := time.NewTicker(500 * time.Millisecond)
 	defer clock.Stop()
@@ -62,10 +58,10 @@ func (a *app) follow(ctx context.Context, run runRef, options followOptions) err
 			if ctx.Err() == nil {
 				err = f.observed(o)
 			}
-		case yes := <-f.reply:
-			err = f.decide(ctx, yes)
+		case line := <-f.keyboard.lines:
+			err = f.typed(ctx, line)
 		case <-clock.C:
-			if f.reply == nil {
+			if f.asked == (question{}) {
 				f.display.show(f.last.Steps)
 			}
 		}
@@ -85,12 +81,12 @@ func (f *follower) observed(o observation) error {
 		f.display.notice("Contact is back.")
 	}
 	f.last, f.run, f.trouble, f.lastHeard = o.snapshot, o.runRef, "", time.Now()
-	waiting := o.Phase == workflows.AwaitingApproval && asking(o.snapshot) != f.answered && !f.cancelling
-	if f.reply != nil {
-		if waiting {
+	waiting := o.Phase == workflows.AwaitingApproval && questionOf(o.snapshot) != f.answered && !f.cancelling
+	if f.asked != (question{}) {
+		if questionOf(o.snapshot) == f.asked {
 			return nil
 		}
-		f.reply = nil
+		f.asked = question{}
 		f.say("\nThe run was answered elsewhere.")
 	}
 
@@ -118,16 +114,6 @@ func (f *follower) observed(o observation) error {
 	return nil
 }
 
-// asking is the step at which a run waits for approval.
-func asking(s snapshot) (key stepKey) {
-	for _, step := range s.Steps {
-		if step.State == workflows.StepRunning {
-			key = stepKey{step.Title, step.StartedAt.UnixNano()}
-		}
-	}
-	return key
-}
-
 // showPlan puts each new plan between the steps that made it and those that carry it out.
 func (f *follower) showPlan(s snapshot) {
 	if !s.HasChanges || s.PlanHash == f.shownPlan || s.Approved == nil && s.Phase != workflows.AwaitingApproval || f.cancelling {
@@ -144,11 +130,12 @@ func (f *follower) showPlan(s snapshot) {
 
 func (f *follower) troubled(err error) error {
 	message := err.Error()
-	// Either side may lack the key, and the worker's error arrives as text.
-	if strings.Contains(message, codec.ErrNoKey.Error()) {
-		return failed(fmt.Errorf("%w\nThe command and every worker need the same keys. The run stays open: eksflow watch %s", err, f.run.flag()))
+	if isKeyError(err) {
+		return failed(fmt.Errorf("%w\n%s The run stays open: eksflow watch %s", err, keysFix, f.run.flag()))
 	}
-	if _, workerOnly := errors.AsType[unanswered](err); workerOnly {
+	_, silent := errors.AsType[unanswered](err)
+	_, failing := errors.AsType[taskFailure](err)
+	if silent || failing {
 		f.lastHeard = time.Now()
 	} else {
 		message = "Cannot read the run from Temporal, and trying again: " + message
@@ -169,39 +156,4 @@ func (f *follower) leaveWaiting(s snapshot) error {
 		return err
 	}
 	return reported(exitWaiting)
-}
-
-func (f *follower) needApproval(s snapshot) error {
-	atTerminal := f.display.live && term.IsTerminal(int(os.Stdin.Fd()))
-	if atTerminal && !f.prompt {
-		return nil
-	}
-	if !atTerminal {
-		return f.leaveWaiting(s)
-	}
-	f.display.clear()
-	question := fmt.Sprintf("Carry out this plan on %s in %s of account %s?", s.Cluster.Name, s.Cluster.Region, s.Cluster.Account)
-	if len(s.Stages) > 0 {
-		question = fmt.Sprintf("%s\n\n%s. Go on with fleet %s?", fleetTable(s), asking(s).title, s.Cluster.Name)
-	}
-	_, _ = fmt.Fprint(f.stderr, text.Plain(question)+" [y/N] ")
-	reply := make(chan bool, 1)
-	f.reply = reply
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
-		answer := strings.ToLower(strings.TrimSpace(line))
-		reply <- answer == "y" || answer == "yes"
-	}()
-	return nil
-}
-
-func (f *follower) decide(ctx context.Context, yes bool) error {
-	f.reply, f.answered = nil, asking(f.last)
-	if yes {
-		return f.approve(ctx, f.run, f.last.PlanHash)
-	}
-	if err := f.client.CancelWorkflow(ctx, f.run.WorkflowID, f.run.RunID); err != nil {
-		return failed(fmt.Errorf("cancel the run: %w", err))
-	}
-	return nil
 }

@@ -112,36 +112,47 @@ func (a *app) start(ctx context.Context, r request) (run runRef, started bool, e
 	return run, true, nil
 }
 
-// awaitWorker withdraws a new run that no worker takes. Left queued, it would
+// awaitWorker withdraws a new run that no worker takes, or can decrypt. Left queued, it would
 // change the cluster at some later time, when nobody expects it.
 func (a *app) awaitWorker(ctx context.Context, run runRef) error {
 	began, patience := time.Now(), workerPatience
-	for {
+	for ; ; time.Sleep(min(max(time.Since(began)/2, 20*time.Millisecond), 250*time.Millisecond)) {
 		described, err := a.describe(ctx, run.WorkflowID, run.RunID)
 		if err != nil {
 			return nil //nolint:nilerr // Following the run deals with Ctrl-C and with a lost server.
 		}
-		task := described.GetPendingWorkflowTask()
-		if task.GetState() != enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED || described.GetWorkflowExecutionInfo().GetHistoryLength() > 2 {
+		info, task := described.GetWorkflowExecutionInfo(), described.GetPendingWorkflowTask()
+		offered := task.GetState() == enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED && info.GetHistoryLength() <= 2
+		switch {
+		case task == nil, info.GetMemo().GetFields()[workflows.MemoState] != nil:
 			return nil
-		}
-		if time.Since(began) > patience {
-			if patience == restartPatience || !a.hadWorker(ctx) {
-				break
+		case time.Since(began) < patience:
+		case !offered:
+			if failing := a.failingTask(ctx, described); isKeyError(failing) {
+				return a.withdraw(ctx, run, "The keys differ: "+failing.Error()+".", keysFix)
 			}
+			return nil
+		case patience == workerPatience && a.hadWorker(ctx):
 			patience = restartPatience
 			a.say("%s One was there a moment ago, so waiting up to %s for it.", noWorker(a.temporal.TaskQueue), patience)
+		default:
+			return a.withdraw(ctx, run, noWorker(a.temporal.TaskQueue), a.workerFix())
 		}
-		time.Sleep(min(max(time.Since(began)/2, 20*time.Millisecond), 250*time.Millisecond))
 	}
+}
+
+func (a *app) withdraw(ctx context.Context, run runRef, cause, fix string) error {
 	if err := a.client.TerminateWorkflow(ctx, run.WorkflowID, run.RunID, "no worker took the run"); err != nil {
-		return failed(fmt.Errorf("%s The run stays queued, as it could not be withdrawn: %w", noWorker(a.temporal.TaskQueue), err))
+		return failed(fmt.Errorf("%s The run stays queued, as it could not be withdrawn: %w", cause, err))
 	}
-	fix := "Start a worker with: eksflow-worker --task-queue " + text.ShellWord(a.temporal.TaskQueue)
+	return failed(fmt.Errorf("%s The run was withdrawn, and nothing was changed.\n%s", cause, fix))
+}
+
+func (a *app) workerFix() string {
 	if a.local {
-		fix = "Repeat the command to start the local worker again"
+		return "Repeat the command to start the local worker again"
 	}
-	return failed(fmt.Errorf("%s The run was withdrawn, and nothing was changed.\n%s", noWorker(a.temporal.TaskQueue), fix))
+	return "Start a worker with: eksflow-worker --task-queue " + text.ShellWord(a.temporal.TaskQueue)
 }
 
 func (a *app) hadWorker(ctx context.Context) bool {

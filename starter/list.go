@@ -31,6 +31,7 @@ func (a *app) listCommand() *cobra.Command {
 				return err
 			}
 			runs, err := a.list(command.Context(), s, openOnly, limit)
+			a.warnOfUndecrypted()
 			switch {
 			case err != nil:
 				return err

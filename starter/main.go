@@ -29,6 +29,8 @@ type app struct {
 	temporal       temporalconn.Settings
 	client         client.Client
 	local          bool
+	// undecrypted is set once a listed run has proved to be under another key.
+	undecrypted error
 	// webUI is the base URL of Temporal's Web UI, if it is known.
 	webUI string
 	// summaryFile is where a job summary goes, if anywhere.

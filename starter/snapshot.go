@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflow/v1"
@@ -56,21 +55,36 @@ func (a *app) snapshot(ctx context.Context, run runRef) (snapshot, error) {
 		return s, err
 	}
 
-	queryCtx, cancel := context.WithTimeout(ctx, workerPatience)
-	defer cancel()
-	answer, err := a.client.QueryWorkflow(queryCtx, run.WorkflowID, run.RunID, workflows.StatusQuery)
-	_, noPoller := errors.AsType[*serviceerror.FailedPrecondition](err)
-	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
-	if err != nil && (noPoller || late || queryCtx.Err() != nil) {
-		return s, unanswered{info.GetTaskQueue()}
-	}
-	if err == nil {
-		err = answer.Get(&s.Status)
+	if err := a.query(ctx, described, &s.Status); err != nil {
+		return s, err
 	}
 	for _, pending := range described.GetPendingActivities() {
 		s.Annotate(a.noteOf(pending))
 	}
-	return s, err
+	return s, nil
+}
+
+// query asks a worker for an open run's status. It tells a worker that fails from none at all.
+func (a *app) query(ctx context.Context, run *workflowservice.DescribeWorkflowExecutionResponse, status *workflows.Status) error {
+	info := run.GetWorkflowExecutionInfo()
+	queryCtx, cancel := context.WithTimeout(ctx, workerPatience)
+	defer cancel()
+	answer, err := a.client.QueryWorkflow(queryCtx, info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId(), workflows.StatusQuery)
+	if err == nil {
+		return answer.Get(status)
+	}
+	if failing := a.failingTask(ctx, run); failing != nil {
+		return failing
+	}
+	if refused, ok := errors.AsType[*serviceerror.QueryFailed](err); ok {
+		return taskFailure{cmp.Or(refused.Message, a.messageOf(refused.Failure))}
+	}
+	_, noPoller := errors.AsType[*serviceerror.FailedPrecondition](err)
+	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
+	if noPoller || late || queryCtx.Err() != nil {
+		return unanswered{info.GetTaskQueue()}
+	}
+	return err
 }
 
 // noteOf reads an activity's last heartbeat, which is fresher than the query's answer.
@@ -80,10 +94,7 @@ func (a *app) noteOf(pending *workflow.PendingActivityInfo) activities.Note {
 		return activities.Note{}
 	}
 	failure := pending.GetLastFailure()
-	// With encryption, the message is in a payload.
-	encoded := struct{ Message string }{failure.GetMessage()}
-	_ = a.temporal.Data.FromPayload(cmp.Or(failure.GetEncodedAttributes(), &common.Payload{}), &encoded)
-	note.LastError = encoded.Message
+	note.LastError = a.messageOf(failure)
 	if failure.GetTimeoutFailureInfo() != nil {
 		note.LastError = "its worker went silent, so the step was handed on"
 	}
