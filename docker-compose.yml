@@ -1,5 +1,5 @@
 # Temporal on PostgreSQL, its Web UI and one worker, for one machine. See docs/deploy.md.
-# Nothing here asks for a login, so every port stays on loopback.
+# Temporal has no login, so it is on a network that the machine cannot reach, behind a proxy that asks for an API key.
 name: eksflow
 
 x-database: &database
@@ -14,13 +14,23 @@ x-checked: &checked
 x-setup: &setup
   image: temporalio/admin-tools:1.31.0
   restart: on-failure:5
+  networks: [backend]
   volumes:
     - ./deploy/compose:/setup:ro
+
+x-eksflow: &eksflow
+  build: .
+  restart: unless-stopped
+  networks: [default, backend]
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
 
 services:
   postgres:
     image: postgres:16.10
     restart: unless-stopped
+    networks: [backend]
     environment: *database
     volumes:
       - postgres:/var/lib/postgresql/data
@@ -40,6 +50,7 @@ services:
   temporal:
     image: temporalio/server:1.31.0
     restart: unless-stopped
+    networks: [backend]
     environment:
       DB: postgres12
       DB_PORT: "5432"
@@ -50,8 +61,6 @@ services:
       DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/config/dynamicconfig/eksflow.yaml
     volumes:
       - ./deploy/compose/dynamic.yaml:/etc/temporal/config/dynamicconfig/eksflow.yaml:ro
-    ports:
-      - 127.0.0.1:7233:7233
     healthcheck:
       <<: *checked
       test: [CMD, nc, -z, 127.0.0.1, "7233"]
@@ -69,22 +78,33 @@ services:
   ui:
     image: temporalio/ui:2.49.1
     restart: unless-stopped
+    networks: [backend]
     environment:
       TEMPORAL_ADDRESS: temporal:7233
-    ports:
-      - 127.0.0.1:8233:8080
+      TEMPORAL_DISABLE_WRITE_ACTIONS: "true"
     healthcheck:
       <<: *checked
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/"]
     depends_on:
       temporal: {condition: service_healthy}
 
+  proxy:
+    <<: *eksflow
+    command: [proxy, "--temporal=temporal:7233", "--ui=ui:8080", "--listen=:7233", "--ui-listen=:8233"]
+    environment:
+      # This comes from your shell. The proxy does not start without it.
+      TEMPORAL_API_KEY:
+    ports:
+      - 127.0.0.1:7233:7233
+      - 127.0.0.1:8233:8233
+    healthcheck:
+      <<: *checked
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8233/"]
+    depends_on:
+      ui: {condition: service_healthy}
+
   worker:
-    build: .
-    restart: unless-stopped
-    read_only: true
-    cap_drop: [ALL]
-    security_opt: ["no-new-privileges:true"]
+    <<: *eksflow
     stop_grace_period: 30s
     environment:
       TEMPORAL_ADDRESS: temporal:7233
@@ -100,6 +120,13 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/readyz"]
     depends_on:
       namespace: {condition: service_completed_successfully}
+
+networks:
+  backend:
+    internal: true
+    # On Linux every user can reach a container by its address, unless the machine has no address on the bridge.
+    driver_opts:
+      com.docker.network.bridge.inhibit_ipv4: "true"
 
 volumes:
   postgres:

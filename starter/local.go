@@ -59,6 +59,9 @@ func (a *app) checkLocalQueues(input any) error {
 
 // connectLocal brings up the background processes. A run that is about to start in a region needs a worker whatever is open.
 func (a *app) connectLocal(ctx context.Context, starting bool, region string) error {
+	if a.stopKeeping != nil {
+		a.stopKeeping()
+	}
 	folder, err := local.DefaultFolder()
 	if err != nil {
 		return localError(err)
@@ -67,25 +70,33 @@ func (a *app) connectLocal(ctx context.Context, starting bool, region string) er
 	if err != nil {
 		return localError(err)
 	}
-	a.temporal, a.webUI = temporalconn.Settings{Address: session.Address, Namespace: local.Namespace}, session.UI
+	var taskQueue string
 	if starting {
 		a.say("Local mode: the lock on a cluster covers only this user's --local runs, not other machines.")
-		a.temporal.TaskQueue, err = session.Work(ctx, region)
+		taskQueue, err = session.Work(ctx, region)
 	} else {
 		err = session.Resume(ctx)
 	}
 	if err != nil {
 		return localError(err)
 	}
+	a.temporal = temporalconn.Settings{Address: session.Address, Namespace: local.Namespace, TaskQueue: taskQueue}
+	a.webUI = session.UI
+	a.keepRunning(ctx, session)
+	if err := forgetTemporalSettings(); err != nil {
+		return failed(err)
+	}
+	return a.dial(ctx)
+}
+
+// keepRunning brings back the background processes that die while the command runs.
+func (a *app) keepRunning(ctx context.Context, session *local.Session) {
+	ctx, a.stopKeeping = context.WithCancel(ctx)
 	go func() {
 		if err := session.Keep(ctx); err != nil {
 			a.say("%v\nOpen runs are safe. Press Ctrl-C and repeat the command to go on.", err)
 		}
 	}()
-	if err := forgetTemporalSettings(); err != nil {
-		return failed(err)
-	}
-	return a.dial(ctx)
 }
 
 // forgetTemporalSettings keeps another server's TLS settings and API key away from the local one.
@@ -107,6 +118,15 @@ func localError(err error) error {
 		}
 	}
 	return outcomeError{outcome, fmt.Errorf("--local: %w", err)}
+}
+
+func serverCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: local.ServerCommand + " [SOCKET COMMAND...]", Hidden: true, DisableFlagParsing: true,
+		RunE: func(command *cobra.Command, args []string) error {
+			return local.ServePrivately(command.Context(), args)
+		},
+	}
 }
 
 func supervisorCommand() *cobra.Command {

@@ -31,6 +31,8 @@ type app struct {
 	local          bool
 	// undecrypted is set once a listed run has proved to be under another key.
 	undecrypted error
+	// stopKeeping ends the watch over the processes of --local.
+	stopKeeping context.CancelFunc
 	// webUI is the base URL of Temporal's Web UI, if it is known.
 	webUI string
 	// summaryFile is where a job summary goes, if anywhere.
@@ -72,7 +74,7 @@ func (a *app) command() *cobra.Command {
 	root.AddCommand(a.upgradeCommand(), a.rollbackCommand(), a.applyCommand(), a.teardownCommand(), a.fleetCommand(), a.importCommand())
 	root.AddCommand(a.steerCommands()...)
 	root.AddCommand(a.validateCommand(), a.schemaCommand("cluster", reflect.TypeFor[spec.Cluster]()))
-	root.AddCommand(a.listCommand(), a.reportCommand(), a.versionCommand(), supervisorCommand())
+	root.AddCommand(a.listCommand(), a.reportCommand(), a.versionCommand(), supervisorCommand(), serverCommand())
 	return root
 }
 

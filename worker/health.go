@@ -18,18 +18,23 @@ import (
 
 // serve answers in the background until the server is closed.
 func serve(address string, handler http.Handler, logger *slog.Logger) (*http.Server, error) {
+	server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	return server, listenAndServe(address, server, logger)
+}
+
+// listenAndServe returns once the server listens.
+func listenAndServe(address string, server *http.Server, logger *slog.Logger) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("--listen: %w; give a free address of this machine", err)
+		return fmt.Errorf("--listen: %w; give a free address of this machine", err)
 	}
-	server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			logger.Error("Stopped listening", "Error", err.Error())
 		}
 	}()
 	logger.Info("Listening", "Address", listener.Addr().String())
-	return server, nil
+	return nil
 }
 
 // health answers probes. Liveness leaves Temporal out, since a restart would not bring it back.

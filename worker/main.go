@@ -79,7 +79,7 @@ func rootCommand() *cobra.Command {
 	flags.Float64Var(&s.awsRate, "aws-rate", cloud.DefaultRate, "most AWS calls a second to one account and region")
 	flags.StringVar(&s.listen, "listen", "", "serve /healthz, /readyz and /metrics at this `ADDRESS`, such as :8080")
 	flags.DurationVar(&s.refresh, "refresh-interval", 30*time.Second, "how often to count runs for /metrics, and look for search attributes")
-	command.AddCommand(codecServerCommand())
+	command.AddCommand(codecServerCommand(), proxyCommand())
 	return command
 }
 

@@ -30,17 +30,29 @@ func TestComposeIsValidPinnedAndOnLoopback(t *testing.T) {
 		Ports          []struct {
 			HostIP string `json:"host_ip"`
 		}
-		Volumes []struct{ Type, Source string }
+		Volumes  []struct{ Type, Source string }
+		Networks map[string]any
 	}
 	// Validating needs no engine, and must not find the machine's.
 	w.env["DOCKER_HOST"] = "unix://" + filepath.Join(w.dir, "no.sock")
 	config := w.start("docker-compose", "--file", filepath.Join(sandbox.root, "docker-compose.yml"), "config", "--format", "json").exits(0)
 	require.Empty(t, config.stderr.String())
-	services := decoded[struct{ Services map[string]service }](config).Services
+	type network struct {
+		Internal bool
+		Options  map[string]string `json:"driver_opts"`
+	}
+	compose := decoded[struct {
+		Services map[string]service
+		Networks map[string]network
+	}](config)
+	services := compose.Services
+	require.Equal(t, network{true, map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}}, compose.Networks["backend"])
 	require.Equal(t, "volume", services["postgres"].Volumes[0].Type)
 	for name, s := range services {
 		if s.Build == nil {
 			require.Regexp(t, pinnedImage, s.Image)
+			require.Equal(t, map[string]any{"backend": nil}, s.Networks, "%s has no login", name)
+			require.Empty(t, s.Ports, "%s has no login", name)
 		}
 		require.Equal(t, s.Restart == "unless-stopped", s.Healthcheck != nil, "%s: whatever stays up has a health check", name)
 		for _, port := range s.Ports {

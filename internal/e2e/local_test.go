@@ -19,12 +19,15 @@ import (
 // laptop has eksflow installed away from the checkout, and only temporal on its PATH.
 type laptop struct{ *world }
 
+const soleUser = "EKSFLOW_LOCAL_SOLE_USER"
+
 var localProcesses = []string{"supervisor", "server", "worker-" + account}
 
 func newLaptop(t *testing.T) laptop {
 	t.Parallel()
 	l := laptop{newWorld(t)}
 	l.env["PATH"] = filepath.Join(l.dir, "path")
+	l.env[soleUser] = "1" // It matters only on a system with no network namespaces.
 	require.NoError(t, os.Mkdir(l.env["PATH"], 0o700))
 	l.install("eksflow")
 	t.Cleanup(func() { l.kill(localProcesses...) })

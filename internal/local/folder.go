@@ -11,15 +11,19 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 )
 
-// format covers the names and contents of all files in the folder.
-const format = 1
+// format covers the names and contents of all files in the folder. Format 1 had no private network, and its
+// workers cannot run what this eksflow starts. It is read as it is, and saved as the present one.
+const format = 2
 
 const (
 	stateFile = "state.json"
+	// cliFile has the temporal CLI's settings for the server.
+	cliFile = "temporal.toml"
 	// commandsLock is shared by running commands, and exclusive while the supervisor looks or stops.
 	commandsLock = "commands.lock"
 	// startLock lets one command at a time start processes and write the state.
@@ -32,10 +36,23 @@ type Folder string
 // state is what the last command to start something left for the next.
 type state struct {
 	Format int `json:"format"`
-	Port   int `json:"port,omitempty"`
-	UIPort int `json:"uiPort,omitempty"`
+	// Socket is the way to a server in a private network, and Port to any other.
+	Socket string `json:"socket,omitempty"`
+	Port   int    `json:"port,omitempty"`
+	UIPort int    `json:"uiPort,omitempty"`
 	// Workers are by AWS account.
 	Workers map[string]workerState `json:"workers,omitempty"`
+}
+
+// address is the server's, as a Temporal client takes it. It is empty if no server was ever started.
+func (s state) address() string {
+	switch {
+	case s.Socket != "":
+		return (&url.URL{Scheme: "unix", Path: s.Socket}).String()
+	case s.Port != 0:
+		return loopback(s.Port)
+	}
+	return ""
 }
 
 // DefaultFolder is in the user's state folder.
@@ -78,7 +95,7 @@ func (f Folder) load() (state, error) {
 	switch {
 	case s.Format > format:
 		return s, fmt.Errorf("%s has format %d, and this eksflow reads %d; use the newer eksflow that wrote it", path, s.Format, format)
-	case err != nil, s.Format != format:
+	case err != nil, s.Format < 1:
 		return s, fmt.Errorf("%s is damaged; delete that file, which holds no run", path)
 	case s.Workers == nil:
 		s.Workers = map[string]workerState{}

@@ -15,7 +15,7 @@ func TestRecordedStatesStillOpen(t *testing.T) {
 	for _, set := range sets {
 		s, err := Folder(set).load()
 		require.NoError(t, err)
-		require.NotZero(t, s.Port)
+		require.NotEmpty(t, s.address())
 		require.Contains(t, s.Workers["123456789012"].Principal, ":user/")
 
 		copied := Folder(t.TempDir())
@@ -29,7 +29,7 @@ func TestRecordedStatesStillOpen(t *testing.T) {
 }
 
 func FuzzState(f *testing.F) {
-	for _, seed := range []string{`{"format":1,"port":7233,"workers":{"123456789012":{"principal":"a"}}}`, `{"format":1,"workers":null}`, `{"format":2,"port":"a"}`, ``} {
+	for _, seed := range []string{`{"format":1,"port":7233,"workers":{"123456789012":{"principal":"a"}}}`, `{"format":1,"workers":null}`, `{"format":3,"port":"a"}`, ``} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

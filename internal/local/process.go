@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,8 +54,16 @@ func (p process) pid() int {
 	return pid
 }
 
+// program is how to run a process. Its files follow the lock, which is descriptor 3.
+type program struct {
+	args, env  []string
+	dir        string
+	files      []*os.File
+	attributes *syscall.SysProcAttr
+}
+
 // start hands the lock to the program itself, in a session of its own, which a terminal's signals do not reach.
-func (p process) start(dir string, env []string, program string, args ...string) error {
+func (p process) start(run program) error {
 	lock, err := tryLock(p.pidFile(), syscall.LOCK_EX)
 	if err != nil {
 		return err
@@ -76,11 +85,13 @@ func (p process) start(dir string, env []string, program string, args ...string)
 	}
 
 	// The child writes its own ID, since this command could be killed before it did.
-	command := exec.Command("/bin/sh", append([]string{"-c", `umask 077 && echo $$ >&3 && exec "$0" "$@"`, program}, args...)...)
-	command.Dir, command.Env, command.Stdout, command.Stderr = dir, env, log, log
-	command.ExtraFiles, command.SysProcAttr = []*os.File{lock}, &syscall.SysProcAttr{Setsid: true}
+	command := exec.Command("/bin/sh", append([]string{"-c", `umask 077 && echo $$ >&3 && exec "$0" "$@"`}, run.args...)...)
+	command.Dir, command.Env, command.Stdout, command.Stderr = run.dir, run.env, log, log
+	command.ExtraFiles = append([]*os.File{lock}, run.files...)
+	command.SysProcAttr = cmp.Or(run.attributes, &syscall.SysProcAttr{})
+	command.SysProcAttr.Setsid = true
 	if err := command.Start(); err != nil {
-		return fmt.Errorf("start %s: %w", program, err)
+		return fmt.Errorf("start %s: %w", run.args[0], err)
 	}
 	go func() { _ = command.Wait() }() // Its lock and its log tell how it ended.
 	return nil

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"os"
 	"strconv"
 	"time"
 
@@ -41,45 +42,75 @@ func freePort(last, not int) (int, error) {
 	return 0, errors.New("found no free port on 127.0.0.1")
 }
 
-// startServer records the ports first, so that whoever finds the server running can reach it.
+// startServer records the address first, so that whoever finds the server running can reach it.
 func (f Folder) startServer(ctx context.Context, s *state) error {
 	temporal, err := findTemporal()
 	if err != nil {
 		return err
 	}
-	last := s.Port
-	// A killed server can release its lock a moment before its port.
-	_ = poll(ctx, time.Second, "the port", func() (bool, error) { return isFree(last), nil })
-	if s.Port, err = freePort(last, s.UIPort); err != nil {
+	network, err := privateNetwork()
+	if err != nil {
 		return err
 	}
-	if s.UIPort, err = freePort(s.UIPort, s.Port); err != nil {
+	last := *s
+	if err := f.chooseAddress(ctx, s, network != nil); err != nil {
 		return err
 	}
-	if s.Port != last {
+	if s.address() != last.address() || last.Format < format {
 		if err := f.stopWorkers(ctx); err != nil {
 			return err
 		}
 	}
-	if err := f.save(*s); err != nil {
+	s.Format = format
+	settings := fmt.Sprintf("[profile.default]\naddress = %q\nnamespace = %q\n", s.address(), Namespace)
+	if err := errors.Join(f.save(*s), os.WriteFile(f.path(cliFile), []byte(settings), 0o600)); err != nil {
 		return err
 	}
-	return f.server().start(string(f), append(environWithout("AWS_", "EKSFLOW_", "TEMPORAL_"), "TEMPORAL_VERSION_CHECK_DISABLED=1"),
-		temporal, "server", "start-dev", "--ip=127.0.0.1", "--port="+strconv.Itoa(s.Port), "--ui-port="+strconv.Itoa(s.UIPort),
-		"--db-filename="+f.path("temporal.db"), "--sqlite-pragma=journal_mode=WAL",
-		"--dynamic-config-value=frontend.enableServerVersionCheck=false", "--log-level=error")
+	if network != nil {
+		return f.startPrivately(*s, network, f.devServer(temporal, privatePort, privateUIPort))
+	}
+	return f.server().start(program{args: f.devServer(temporal, s.Port, s.UIPort), dir: string(f), env: serverEnvironment()})
 }
 
-func dial(ctx context.Context, port int) (client.Client, error) {
+func (f Folder) chooseAddress(ctx context.Context, s *state, private bool) (err error) {
+	// A killed server can release its lock a moment before its ports.
+	_ = poll(ctx, time.Second, "the ports", func() (bool, error) { return isFree(s.Port) && isFree(s.UIPort), nil })
+	if s.UIPort, err = freePort(s.UIPort, s.Port); err != nil {
+		return err
+	}
+	if private {
+		s.Port = 0
+		s.Socket, err = f.socketPath(s.Socket)
+		return err
+	}
+	s.Socket = ""
+	s.Port, err = freePort(s.Port, s.UIPort)
+	return err
+}
+
+// devServer is the server's command line.
+func (f Folder) devServer(temporal string, port, uiPort int) []string {
+	return []string{
+		temporal, "server", "start-dev", "--ip=127.0.0.1", "--port=" + strconv.Itoa(port), "--ui-port=" + strconv.Itoa(uiPort),
+		"--db-filename=" + f.path("temporal.db"), "--sqlite-pragma=journal_mode=WAL",
+		"--dynamic-config-value=frontend.enableServerVersionCheck=false", "--log-level=error",
+	}
+}
+
+func serverEnvironment() []string {
+	return append(environWithout("AWS_", "EKSFLOW_", "TEMPORAL_"), "TEMPORAL_VERSION_CHECK_DISABLED=1")
+}
+
+func dial(ctx context.Context, address string) (client.Client, error) {
 	return client.DialContext(ctx, client.Options{
-		HostPort: loopback(port), Namespace: Namespace, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		HostPort: address, Namespace: Namespace, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
 	})
 }
 
 // awaitServer returns a client once the namespace can be used.
-func (f Folder) awaitServer(ctx context.Context, port int) (ready client.Client, err error) {
+func (f Folder) awaitServer(ctx context.Context, address string) (ready client.Client, err error) {
 	err = f.server().await(ctx, func(ctx context.Context) bool {
-		c, err := dial(ctx, port)
+		c, err := dial(ctx, address)
 		if err != nil {
 			return false
 		}

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,11 +35,31 @@ func Open(ctx context.Context, folder Folder, say func(format string, args ...an
 		return nil, err
 	}
 	s := &Session{folder: folder, say: say, hold: hold}
-	return s, s.locked(ctx, func(st *state) error {
-		err := s.ensureServer(ctx, st)
-		s.Address, s.UI = loopback(st.Port), "http://"+loopback(st.UIPort)
+	return s, s.locked(ctx, func(st *state) error { return s.connect(ctx, st) })
+}
+
+func (s *Session) connect(ctx context.Context, st *state) error {
+	err := s.ensureServer(ctx, st)
+	s.Address, s.UI = st.address(), "http://"+loopback(st.UIPort)
+	return err
+}
+
+// replaceEarlier stops the processes of an earlier format, and starts this one's server on the same database.
+func (s *Session) replaceEarlier(ctx context.Context, st *state, busy bool) error {
+	// Nothing is stopped that could not be replaced.
+	_, noTemporal := findTemporal()
+	_, noWorker := findWorker()
+	_, noNetwork := privateNetwork()
+	if err := cmp.Or(noTemporal, noWorker, noNetwork); err != nil {
 		return err
-	})
+	}
+	if busy {
+		s.say("Replacing the server and workers of an earlier eksflow. Each run that they have open waits for: eksflow restart NAME --local")
+	}
+	if err := errors.Join(s.folder.stopWorkers(ctx), s.folder.server().stop(ctx)); err != nil {
+		return err
+	}
+	return s.connect(ctx, st)
 }
 
 // locked does some work with the state, while no other command does.
@@ -60,7 +81,7 @@ func (s *Session) locked(ctx context.Context, work func(*state) error) error {
 // ensureServer starts the supervisor first, so that a command that dies here leaves nothing behind for long.
 func (s *Session) ensureServer(ctx context.Context, st *state) (err error) {
 	server := s.folder.server()
-	if st.Port == 0 { // The state is new or was deleted, and with it the way to any server.
+	if st.address() == "" { // The state is new or was deleted, and with it the way to any server.
 		if err := server.stop(ctx); err != nil {
 			return err
 		}
@@ -68,6 +89,12 @@ func (s *Session) ensureServer(ctx context.Context, st *state) (err error) {
 	down := !server.running()
 	if down {
 		if _, err := findTemporal(); err != nil {
+			return err
+		}
+	}
+	// An earlier supervisor could not read the state that a new server comes with, so would never stop it.
+	if down && st.Format < format {
+		if err := s.folder.supervisor().stop(ctx); err != nil {
 			return err
 		}
 	}
@@ -85,7 +112,7 @@ func (s *Session) ensureServer(ctx context.Context, st *state) (err error) {
 		}
 		s.client.Close()
 	}
-	s.client, err = s.folder.awaitServer(ctx, st.Port)
+	s.client, err = s.folder.awaitServer(ctx, st.address())
 	return err
 }
 
@@ -111,7 +138,7 @@ func (s *Session) Keep(ctx context.Context) error {
 	}
 }
 
-var errMoved = errors.New("the local server has moved to another port")
+var errMoved = errors.New("the local server has moved to another address")
 
 func (s *Session) revive(ctx context.Context) (restarted bool, err error) {
 	err = s.locked(ctx, func(st *state) error {
@@ -121,11 +148,11 @@ func (s *Session) revive(ctx context.Context) (restarted bool, err error) {
 		if err := s.ensureServer(ctx, st); err != nil {
 			return err
 		}
-		if loopback(st.Port) != s.Address {
+		if st.address() != s.Address {
 			return errMoved
 		}
 		me := s.caller
-		if me == nil || st.Workers[me.account].Principal != me.Principal || s.folder.workerRunning(me.account) {
+		if me == nil || st.Format < format || st.Workers[me.account].Principal != me.Principal || s.folder.workerRunning(me.account) {
 			return nil
 		}
 		restarted = true

@@ -22,7 +22,9 @@ func (f Folder) ensureSupervisor() error {
 	if err != nil {
 		return err
 	}
-	return f.supervisor().start(string(f), environWithout("AWS_", "EKSFLOW_", "TEMPORAL_"), self, SupervisorCommand, string(f))
+	return f.supervisor().start(program{
+		args: []string{self, SupervisorCommand, string(f)}, dir: string(f), env: environWithout("AWS_", "EKSFLOW_", "TEMPORAL_"),
+	})
 }
 
 // Supervise stops the workers and the server once no command runs and no run is open. With the
@@ -63,7 +65,7 @@ func (f Folder) hasOpenRuns(ctx context.Context) bool {
 	if err != nil {
 		return true
 	}
-	c, err := dial(ctx, s.Port)
+	c, err := dial(ctx, s.address())
 	if err != nil {
 		return true
 	}
@@ -82,6 +84,9 @@ func (f Folder) shutDown(ctx context.Context) (done bool, err error) {
 	if info, err := alone.Stat(); err == nil && time.Since(info.ModTime()).Abs() < linger {
 		return false, nil
 	}
+	if err = errors.Join(f.stopWorkers(ctx), f.server().stop(ctx)); err == nil {
+		f.removeSocket()
+	}
 	// The next command must not count on this supervisor, which holds its lock a moment longer.
-	return true, errors.Join(f.stopWorkers(ctx), f.server().stop(ctx), os.Remove(f.supervisor().pidFile()))
+	return true, errors.Join(err, os.Remove(f.supervisor().pidFile()))
 }

@@ -17,7 +17,7 @@ import (
 const queuePrefix = "eksflow-"
 
 // Work has a worker with this terminal's credentials ready for a new run, and returns its task queue.
-// The region is only where STS is asked.
+// The region is only where STS is asked. The session's Address may have changed afterwards.
 func (s *Session) Work(ctx context.Context, region string) (taskQueue string, err error) {
 	if s.caller, err = identify(ctx, region); err != nil {
 		return "", err
@@ -27,6 +27,14 @@ func (s *Session) Work(ctx context.Context, region string) (taskQueue string, er
 		busy, err := busyQueues(ctx, s.client)
 		if err != nil {
 			return err
+		}
+		if err := s.checkPrincipal(st, busy[taskQueue]); err != nil {
+			return err
+		}
+		if st.Format < format {
+			if err := s.replaceEarlier(ctx, st, len(busy) > 0); err != nil {
+				return err
+			}
 		}
 		return s.ensureWorker(ctx, st, busy[taskQueue])
 	})
@@ -42,6 +50,9 @@ func (s *Session) Resume(ctx context.Context) error {
 	var unusable error
 	s.caller, unusable = identify(ctx, "")
 	return s.locked(ctx, func(st *state) error {
+		if st.Format < format {
+			return nil // An earlier eksflow's worker may go on with its runs until a new run needs this one's.
+		}
 		for _, queue := range slices.Sorted(maps.Keys(busy)) {
 			account := strings.TrimPrefix(queue, queuePrefix)
 			last, known := st.Workers[account]
@@ -61,17 +72,24 @@ func (s *Session) Resume(ctx context.Context) error {
 	})
 }
 
-// ensureWorker never lets open runs change hands: credentials for reading, in some other terminal, would fail them.
-func (s *Session) ensureWorker(ctx context.Context, st *state, busy bool) error {
+// checkPrincipal never lets open runs change hands: credentials for reading, in some other terminal, would fail them.
+func (s *Session) checkPrincipal(st *state, busy bool) error {
 	me := s.caller
-	last, known := st.Workers[me.account]
-	switch {
-	case busy && known && last.Principal != me.Principal:
+	if last, known := st.Workers[me.account]; busy && known && last.Principal != me.Principal {
 		return problem.New(problem.Refused, "a run is open in account %s as %s, and this terminal is %s.\n"+
 			"Use that identity, or wait for the run to end; see: eksflow list --local --open", me.account, last.Principal, me.Principal)
+	}
+	return nil
+}
+
+// ensureWorker starts the caller's worker, unless the one that runs will do.
+func (s *Session) ensureWorker(ctx context.Context, st *state, busy bool) error {
+	me := s.caller
+	last := st.Workers[me.account]
+	switch {
 	case !s.folder.workerRunning(me.account):
 		if busy {
-			s.say("Starting the local worker again. The open runs in account %s go on.", me.account)
+			s.say("Starting the local worker again, for the open runs in account %s.", me.account)
 		}
 	case last == me.workerState:
 		return nil
@@ -87,7 +105,7 @@ func (s *Session) ensureWorker(ctx context.Context, st *state, busy bool) error 
 }
 
 func (s *Session) startWorker(ctx context.Context, st *state) error {
-	program, err := findWorker()
+	path, err := findWorker()
 	if err != nil {
 		return err
 	}
@@ -101,8 +119,10 @@ func (s *Session) startWorker(ctx context.Context, st *state) error {
 	}
 	began := time.Now()
 	// It keeps this command's working folder, since AWS settings may have relative paths.
-	err = worker.start("", append(environWithout("TEMPORAL_"), "TEMPORAL_CONFIG_FILE="+os.DevNull), program,
-		"--temporal-address", loopback(st.Port), "--temporal-namespace", Namespace, "--task-queue", queue)
+	err = worker.start(program{
+		args: []string{path, "--temporal-address", st.address(), "--temporal-namespace", Namespace, "--task-queue", queue},
+		env:  append(environWithout("TEMPORAL_"), "TEMPORAL_CONFIG_FILE="+os.DevNull),
+	})
 	if err != nil {
 		return err
 	}

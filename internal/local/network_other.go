@@ -1,0 +1,15 @@
+//go:build !linux
+
+package local
+
+import (
+	"errors"
+	"syscall"
+)
+
+// privateNetworks is empty, since only Linux has network namespaces.
+func privateNetworks() []*syscall.SysProcAttr { return nil }
+
+func raiseLoopback() error { return errors.ErrUnsupported }
+
+func diesWithParent() *syscall.SysProcAttr { return nil }
