@@ -86,7 +86,7 @@ func TestAnUpgradeRestartsTheControlPlaneOnce(t *testing.T) {
 	requireRefusal(t, err, inUse, "has an update in progress")
 	version, err := client.Discovery().ServerVersion()
 	require.NoError(t, err)
-	require.Equal(t, "32", version.Minor)
+	require.Equal(t, "32+", version.Minor)
 	require.Len(t, records(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == name }), 2)
 
 	time.Sleep(2 * time.Second)

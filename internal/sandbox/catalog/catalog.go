@@ -93,3 +93,6 @@ func Step(version string, by int) string { return "1." + strconv.Itoa(Minor(vers
 
 // Patch is the full version of a Kubernetes minor, such as 1.33.4.
 func Patch(version string) string { return cmp.Or(patches[version], version+".0") }
+
+// BuildSuffix follows the patch version of EKS's API servers and kubelets.
+const BuildSuffix = "-eks-abcdef0"

@@ -8,8 +8,12 @@ import (
 	"strings"
 )
 
-// A sandbox is short of CPU, not memory.
-var runtimeTuning = []string{"GOGC=400"}
+var environment = []string{
+	// A sandbox is short of CPU, not memory.
+	"GOGC=400",
+	// A webhook or APIService with no caBundle then trusts the cluster's CA, as if an injector had filled it in.
+	"SSL_CERT_FILE=ca.crt",
+}
 
 // There is no node lifecycle controller, so simulated nodes need no heartbeats.
 var controllers = strings.Fields(`deployment replicaset replicationcontroller daemonset statefulset job cronjob
@@ -33,6 +37,8 @@ func (p *Plane) apiServerArgs() []string {
 		"--bind-address=127.0.0.1", "--secure-port=" + p.port.Number(),
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
 		"--egress-selector-config-file=egress.yaml",
+		// As on EKS, a Service is reached through one of its Ready endpoints, not its cluster IP.
+		"--enable-aggregator-routing",
 		"--tls-cert-file=serving.crt", "--tls-private-key-file=serving.key",
 
 		"--etcd-servers=http://" + p.host.etcd.Clients[0].Addr().String(), "--etcd-prefix=/" + p.id,
@@ -63,7 +69,7 @@ egressSelections:
 - {name: controlplane, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: %[2]q}}}}
 `
 
-func (p *Plane) writeFiles(webhookAddr, closedSocket, loopbackSocket string) error {
+func (p *Plane) writeFiles(webhookAddr, podSocket, loopbackSocket string) error {
 	_, serviceAccountKey, err := newKey()
 	if err != nil {
 		return err
@@ -77,7 +83,7 @@ func (p *Plane) writeFiles(webhookAddr, closedSocket, loopbackSocket string) err
 		"admin.kubeconfig":        p.Kubeconfig(),
 		"authenticate.kubeconfig": kubeconfig("http://"+webhookAddr+"/authenticate", nil, ""),
 		"authorize.kubeconfig":    kubeconfig("http://"+webhookAddr+"/authorize", nil, ""),
-		"egress.yaml":             fmt.Appendf(nil, egressConfig, closedSocket, loopbackSocket),
+		"egress.yaml":             fmt.Appendf(nil, egressConfig, podSocket, loopbackSocket),
 	} {
 		if err := os.WriteFile(filepath.Join(p.dir, name), content, 0o600); err != nil {
 			return err

@@ -1,25 +1,38 @@
 package controlplane
 
 import (
+	"context"
 	"io"
 	"net"
 	"net/http"
 )
 
+// route returns the address to dial in place of a host and port, and whether the dial may pass.
+type route func(ctx context.Context, host, port string) (addr string, ok bool)
+
+// loopbackOnly lets through 127.0.0.1, written as such.
+func loopbackOnly(_ context.Context, host, port string) (string, bool) {
+	return net.JoinHostPort(host, port), host == "127.0.0.1"
+}
+
 // egress is the CONNECT proxy for everything but etcd that an API server dials.
 // No object in the cluster can make the API server reach beyond loopback.
 type egress struct {
-	// loopback lets through 127.0.0.1, written as such. Otherwise nothing passes.
-	loopback bool
+	route route
 }
 
 func (e egress) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	host, _, err := net.SplitHostPort(r.RequestURI)
-	if r.Method != http.MethodConnect || err != nil || !e.loopback || host != "127.0.0.1" {
+	host, port, err := net.SplitHostPort(r.RequestURI)
+	if r.Method != http.MethodConnect || err != nil {
+		http.Error(w, "want CONNECT with a host and port", http.StatusBadRequest)
+		return
+	}
+	addr, ok := e.route(r.Context(), host, port)
+	if !ok {
 		http.Error(w, "nothing in the sandbox serves "+r.RequestURI, http.StatusServiceUnavailable)
 		return
 	}
-	upstream, err := net.Dial("tcp", r.RequestURI)
+	upstream, err := net.Dial("tcp", addr)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return

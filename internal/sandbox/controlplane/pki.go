@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -14,6 +15,9 @@ import (
 // PKI is a cluster's own certificate authority and a loopback serving certificate, in PEM.
 type PKI struct {
 	CA, Cert, Key []byte
+
+	authority *x509.Certificate
+	signer    *ecdsa.PrivateKey
 }
 
 func newPKI() (PKI, error) {
@@ -40,7 +44,23 @@ func newPKI() (PKI, error) {
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"localhost"},
 	}
 	servingDER, err := x509.CreateCertificate(rand.Reader, serving, ca, key.Public(), caKey)
-	return PKI{CA: encode("CERTIFICATE", caDER), Cert: encode("CERTIFICATE", servingDER), Key: keyPEM}, err
+	return PKI{
+		CA: encode("CERTIFICATE", caDER), Cert: encode("CERTIFICATE", servingDER), Key: keyPEM, authority: ca, signer: caKey,
+	}, err
+}
+
+// issue makes a serving certificate for a DNS name.
+func (p PKI) issue(name string) (*tls.Certificate, error) {
+	key, _, err := newKey()
+	if err != nil {
+		return nil, err
+	}
+	serving := &x509.Certificate{
+		NotBefore: p.authority.NotBefore, NotAfter: p.authority.NotAfter, DNSNames: []string{name},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, serving, p.authority, key.Public(), p.signer)
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
 }
 
 // newKey uses ECDSA, which takes microseconds where RSA takes a good part of a second.

@@ -86,18 +86,22 @@ func (p *Plane) prepare(webhook http.Handler) error {
 	if err != nil {
 		return err
 	}
-	closed, err := p.serve("unix", filepath.Join(p.host.sockets, p.id+".none"), egress{})
+	toPods, err := p.servePods()
 	if err != nil {
 		return err
 	}
-	loopback, err := p.serve("unix", filepath.Join(p.host.sockets, p.id+".sock"), egress{loopback: true})
+	pods, err := p.serve("unix", filepath.Join(p.host.sockets, p.id+".pods"), egress{toPods})
+	if err != nil {
+		return err
+	}
+	loopback, err := p.serve("unix", filepath.Join(p.host.sockets, p.id+".sock"), egress{loopbackOnly})
 	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(p.dir, 0o700); err != nil {
 		return err
 	}
-	return p.writeFiles(webhookAddr, closed, loopback)
+	return p.writeFiles(webhookAddr, pods, loopback)
 }
 
 func (p *Plane) serve(network, addr string, handler http.Handler) (string, error) {
@@ -164,7 +168,7 @@ func (p *Plane) start(ctx context.Context, version string) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		process, err := proc.Start(proc.Command{Path: p.host.program(version, name), Args: args, Env: runtimeTuning, Dir: p.dir})
+		process, err := proc.Start(proc.Command{Path: p.host.program(version, name), Args: args, Env: environment, Dir: p.dir})
 		if err == nil {
 			p.processes = append(p.processes, process)
 		}

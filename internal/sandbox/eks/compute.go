@@ -14,7 +14,7 @@ import (
 // nodeTemplate describes a plain node of that minor.
 func (c *cluster) nodeTemplate(version string) nodes.Template {
 	return nodes.Template{
-		KubeletVersion: "v" + catalog.Patch(version) + "-eks-abcdef0", Labels: map[string]string{},
+		KubeletVersion: "v" + catalog.Patch(version) + catalog.BuildSuffix, Labels: map[string]string{},
 		OSImage: "Amazon Linux 2023", Architecture: "amd64", InstanceType: "m5.large", Region: c.key.region,
 	}
 }

@@ -151,7 +151,7 @@ func (f *Front) forward(w http.ResponseWriter, r *http.Request, record func(stat
 			if hit != nil && (hit.Kind == scenario.KubeLoseReply || hit.Kind == scenario.KubeHangReply && hit.Wait(r.Context()) != nil) {
 				return errReplyLost
 			}
-			return nil
+			return addEKSSuffix(resp)
 		},
 	}
 	upstream := r

@@ -1,0 +1,41 @@
+package front
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"path"
+
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/eksflow/eksflow/internal/sandbox/catalog"
+)
+
+// addEKSSuffix rewrites a reply to /version as EKS's builds give it. To semver the suffix marks a prerelease, which
+// matters to a chart's kubeVersion.
+func addEKSSuffix(resp *http.Response) error {
+	if path.Clean(resp.Request.URL.Path) != "/version" || resp.StatusCode != http.StatusOK {
+		return nil
+	}
+	upstream := resp.Body
+	defer func() { _ = upstream.Close() }()
+	var info version.Info
+	if err := json.NewDecoder(upstream).Decode(&info); err != nil {
+		return err
+	}
+	built, err := utilversion.ParseGeneric(info.GitVersion)
+	if err != nil {
+		return err
+	}
+	info.GitVersion = "v" + built.String() + catalog.BuildSuffix
+	// A build with a suffix has a minor such as "27+". Newer API servers print the minor from a number.
+	if built.Minor() < 33 {
+		info.Minor += "+"
+	}
+	body, err := json.MarshalIndent(info, "", "  ")
+	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	resp.Header.Del("Content-Length")
+	return err
+}
