@@ -18,7 +18,7 @@ func (m Moto) checkGroupUnused(call *Call) error {
 		form := url.Values{"Action": {source.action}, "Version": {source.version}}
 		for {
 			var page groupUsers
-			if err := m.query(call.HTTP.Context(), call.Scope(), source.service, form, &page); err != nil {
+			if err := m.Query(call.HTTP.Context(), call.Scope(), source.service, form, &page); err != nil {
 				return err
 			}
 			if page.referTo(id) {

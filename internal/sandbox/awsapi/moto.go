@@ -43,10 +43,8 @@ func (m Moto) Route(call *Call) func() (Reply, error) {
 	}
 	call.Write = !readOperation.MatchString(call.Operation)
 	return func() (Reply, error) {
-		if call.Service == "ec2" && call.Operation == "DeleteSecurityGroup" {
-			if err := m.checkGroupUnused(call); err != nil {
-				return Reply{}, err
-			}
+		if err := m.check(call); err != nil {
+			return Reply{}, err
 		}
 		req, err := http.NewRequestWithContext(r.Context(), r.Method, "http://"+m.Addr+r.URL.RequestURI(), bytes.NewReader(call.Body))
 		if err != nil {
@@ -57,10 +55,21 @@ func (m Moto) Route(call *Call) func() (Reply, error) {
 	}
 }
 
+// check refuses the calls that AWS refuses and moto would carry out.
+func (m Moto) check(call *Call) error {
+	switch {
+	case call.Service == "ec2" && call.Operation == "DeleteSecurityGroup":
+		return m.checkGroupUnused(call)
+	case call.Service == "elasticloadbalancing" && call.Operation == "DeleteLoadBalancer":
+		return m.checkBalancerUnprotected(call)
+	}
+	return nil
+}
+
 // EC2 makes a call on the sandbox's own behalf and decodes its XML into out.
 func (m Moto) EC2(ctx context.Context, scope Scope, form url.Values, out any) error {
 	form.Set("Version", ec2Version)
-	return m.query(ctx, scope, "ec2", form, out)
+	return m.Query(ctx, scope, "ec2", form, out)
 }
 
 // SendEC2 makes a call and returns moto's reply as it is, even a refusal.
@@ -69,7 +78,8 @@ func (m Moto) SendEC2(ctx context.Context, scope Scope, form url.Values) (Reply,
 	return m.post(ctx, scope, "ec2", form)
 }
 
-func (m Moto) query(ctx context.Context, scope Scope, service string, form url.Values, out any) error {
+// Query is EC2 for any service of the query protocol. The form names the API version.
+func (m Moto) Query(ctx context.Context, scope Scope, service string, form url.Values, out any) error {
 	reply, err := m.post(ctx, scope, service, form)
 	if err = cmp.Or(err, reply.Err()); err != nil {
 		return err

@@ -3,11 +3,15 @@ package controllers
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strconv"
 	"strings"
 
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 )
 
 const classicFinalizer = "service.kubernetes.io/load-balancer-cleanup"
@@ -16,6 +20,8 @@ const classicFinalizer = "service.kubernetes.io/load-balancer-cleanup"
 type exposedKind struct {
 	resource            resource
 	finalizer, stackTag string
+	// attributes is the annotation that lists the load balancer's attributes.
+	attributes string
 	// flavor is empty for a classic load balancer.
 	flavor elbv2types.LoadBalancerTypeEnum
 	wants  func(*object) bool
@@ -27,12 +33,14 @@ var (
 
 	controllerKinds = []exposedKind{{
 		resource: services, finalizer: "service.k8s.aws/resources", stackTag: "service.k8s.aws/stack",
-		flavor: elbv2types.LoadBalancerTypeEnumNetwork, status: ingressStatus,
+		attributes: "service.beta.kubernetes.io/aws-load-balancer-attributes",
+		flavor:     elbv2types.LoadBalancerTypeEnumNetwork, status: ingressStatus,
 		wants: func(o *object) bool { return isBalanced(o) && !isClassic(o) },
 	}, {
 		resource:  resource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"},
 		finalizer: "ingress.k8s.aws/resources", stackTag: "ingress.k8s.aws/stack",
-		flavor: elbv2types.LoadBalancerTypeEnumApplication, status: ingressStatus, wants: always,
+		attributes: "alb.ingress.kubernetes.io/load-balancer-attributes",
+		flavor:     elbv2types.LoadBalancerTypeEnumApplication, status: ingressStatus, wants: always,
 	}, {
 		resource:  resource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"},
 		finalizer: "gateway.k8s.aws/alb", stackTag: "gateway.k8s.aws/stack",
@@ -44,6 +52,17 @@ var (
 		wants: func(o *object) bool { return isBalanced(o) && isClassic(o) },
 	}}
 )
+
+// protects says whether an object's annotation turns deletion protection on.
+func (k exposedKind) protects(o *object) bool {
+	for attribute := range strings.SplitSeq(o.GetAnnotations()[k.attributes], ",") {
+		if value, ok := strings.CutPrefix(strings.TrimSpace(attribute), awsapi.DeletionProtection+"="); ok {
+			enabled, _ := strconv.ParseBool(value)
+			return enabled
+		}
+	}
+	return false
+}
 
 func always(*object) bool { return true }
 
@@ -64,14 +83,23 @@ func gatewayStatus(hostname string) fields {
 // balancers is the AWS Load Balancer Controller, or the in-tree one.
 type balancers struct {
 	Cluster
-	cloud     *cloud
-	kinds     []exposedKind
-	stacks    map[types.UID]*stack
+	cloud  *cloud
+	kinds  []exposedKind
+	stacks map[types.UID]*stack
+	// targets has the addresses that were last registered for each TargetGroupBinding.
+	targets   map[types.UID][]string
 	deletions deletions
 }
 
 func newBalancers(c Cluster, kinds []exposedKind) *balancers {
-	return &balancers{Cluster: c, cloud: newCloud(c), kinds: kinds, stacks: map[types.UID]*stack{}, deletions: deletions{}}
+	return &balancers{
+		Cluster: c, cloud: newCloud(c), kinds: kinds,
+		stacks: map[types.UID]*stack{}, targets: map[types.UID][]string{}, deletions: deletions{},
+	}
+}
+
+func (b *balancers) passWithBindings(ctx context.Context) error {
+	return errors.Join(b.pass(ctx), b.each(ctx, targetGroupBindings, func(o *object) error { return b.bind(ctx, o) }))
 }
 
 func (b *balancers) pass(ctx context.Context) (err error) {
@@ -101,10 +129,10 @@ func (b *balancers) expose(ctx context.Context, kind exposedKind, o *object) err
 		}
 		b.stacks[o.GetUID()] = s
 	}
-	if s.published {
-		return nil
-	}
 	if err := s.create(ctx); err != nil {
+		return err
+	}
+	if err := s.protect(ctx, kind.protects(o)); err != nil || s.published {
 		return err
 	}
 	err := b.patch(ctx, kind.resource, o, fields{"status": kind.status(s.hostname)}, "status")
@@ -115,6 +143,10 @@ func (b *balancers) expose(ctx context.Context, kind exposedKind, o *object) err
 func (b *balancers) withdraw(ctx context.Context, kind exposedKind, o *object) error {
 	if !hasFinalizer(o, kind.finalizer) || !b.deletions.due(o, b.Delay()) {
 		return nil
+	}
+	// Only the annotation stops the real controller. If the attribute alone is set, it turns that off and deletes.
+	if kind.protects(o) {
+		return fmt.Errorf("deletion_protection is enabled, cannot delete the %s: %s", strings.ToLower(o.GetKind()), o.GetName())
 	}
 	if s := b.stacks[o.GetUID()]; s != nil {
 		if err := s.remove(ctx); err != nil {

@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -25,18 +24,17 @@ const (
 type demand struct {
 	mu sync.Mutex
 	// sources has, for each watch, what each of its objects calls for.
-	sources [4]map[types.UID]string
+	sources [4]map[types.NamespacedName]string
 }
 
 type watchFunc func(context.Context, metav1.ListOptions) (watch.Interface, error)
 
 func watchDemand(ctx context.Context, tasks *sync.WaitGroup, client kubernetes.Interface) *demand {
 	d, core := &demand{}, client.CoreV1()
-	pods := func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-		options.LabelSelector = nameLabel + " in (" + strings.Join([]string{balancerPod, volumePod, karpenterPod, argoPod, fluxPod}, ",") + ")"
-		return core.Pods("").Watch(ctx, options)
+	watches := []watchFunc{
+		core.Pods("").Watch, core.Services("").Watch, core.PersistentVolumeClaims("").Watch, core.PersistentVolumes().Watch,
 	}
-	for i, open := range []watchFunc{pods, core.Services("").Watch, core.PersistentVolumeClaims("").Watch, core.PersistentVolumes().Watch} {
+	for i, open := range watches {
 		tasks.Go(func() {
 			wait.UntilWithContext(ctx, func(ctx context.Context) { d.follow(ctx, i, open) }, 200*time.Millisecond)
 		})
@@ -51,27 +49,28 @@ func (d *demand) follow(ctx context.Context, source int, open watchFunc) {
 	}
 	defer changes.Stop()
 	d.mu.Lock()
-	d.sources[source] = map[types.UID]string{} // the watch begins with all that exists
+	d.sources[source] = map[types.NamespacedName]string{} // the watch begins with all that exists
 	d.mu.Unlock()
 	for event := range changes.ResultChan() {
 		object, ok := event.Object.(metav1.Object)
 		if !ok {
 			return
 		}
+		name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 		d.mu.Lock()
 		if event.Type == watch.Deleted {
-			delete(d.sources[source], object.GetUID())
+			delete(d.sources[source], name)
 		} else {
-			d.sources[source][object.GetUID()] = callsFor(object)
+			d.sources[source][name] = callsFor(object)
 		}
 		d.mu.Unlock()
 	}
 }
 
 func callsFor(object metav1.Object) string {
-	switch object.(type) {
+	switch object := object.(type) {
 	case *corev1.Pod:
-		return object.GetLabels()[nameLabel]
+		return controllerIn(object)
 	case *corev1.Service:
 		if isClassic(object) || slices.Contains(object.GetFinalizers(), classicFinalizer) {
 			return classicDemand
@@ -81,15 +80,18 @@ func callsFor(object metav1.Object) string {
 	return storageDemand
 }
 
-func (d *demand) has(name string) bool {
+func (d *demand) has(name string) bool { return len(d.from(name)) > 0 }
+
+// from returns the objects that call for a controller.
+func (d *demand) from(name string) (objects []types.NamespacedName) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, source := range d.sources {
-		for _, wanted := range source {
+		for object, wanted := range source {
 			if wanted == name {
-				return true
+				objects = append(objects, object)
 			}
 		}
 	}
-	return false
+	return objects
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -19,17 +19,6 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
-)
-
-const nameLabel = "app.kubernetes.io/name"
-
-// The values of nameLabel on the controllers' pods.
-const (
-	balancerPod  = "aws-load-balancer-controller"
-	volumePod    = "aws-ebs-csi-driver"
-	karpenterPod = "karpenter"
-	argoPod      = "argocd-application-controller"
-	fluxPod      = "kustomize-controller"
 )
 
 // Cluster is what the controllers know of the cluster that they serve.
@@ -41,8 +30,8 @@ type Cluster struct {
 	Events                *journal.Writer[journal.Event]
 	// Delay is how long a controller waits after seeing a deletion.
 	Delay func() time.Duration
-	// ManagedArgo says whether EKS runs Argo CD for the cluster.
-	ManagedArgo func() bool
+	// HasCapability says whether EKS itself runs the controllers of a capability type, such as ARGOCD.
+	HasCapability func(kind string) bool
 	// Version is the cluster's present minor.
 	Version func() string
 	// NodeTemplate describes a plain node of that minor.
@@ -55,8 +44,21 @@ func (c Cluster) Run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	seen := watchDemand(ctx, &tasks, c.Client)
+	podsOf := func(name string) (pods []*corev1.Pod) {
+		for _, candidate := range seen.from(name) {
+			if pod := c.runningPod(ctx, candidate); pod != nil {
+				pods = append(pods, pod)
+			}
+		}
+		return pods
+	}
 	runs := func(name string) func() bool {
-		return func() bool { return seen.has(name) && c.podRuns(ctx, name) }
+		return func() bool {
+			return slices.ContainsFunc(seen.from(name), func(pod types.NamespacedName) bool { return c.runningPod(ctx, pod) != nil })
+		}
+	}
+	managedOrRuns := func(capability, name string) func() bool {
+		return func() bool { return c.HasCapability(capability) || runs(name)() }
 	}
 	start := func(name string, period time.Duration, active func() bool, pass func(context.Context) error) {
 		tasks.Go(func() {
@@ -74,27 +76,24 @@ func (c Cluster) Run(ctx context.Context) {
 		})
 	}
 	const quick, slow = 250 * time.Millisecond, 500 * time.Millisecond
-	start(balancerPod, quick, runs(balancerPod), newBalancers(c, controllerKinds).pass)
+	start(balancerPod, quick, runs(balancerPod), newBalancers(c, controllerKinds).passWithBindings)
 	start("in-tree", quick, func() bool { return seen.has(classicDemand) }, newBalancers(c, classicKinds).pass)
 	start(volumePod, quick, func() bool { return seen.has(storageDemand) && runs(volumePod)() }, newVolumes(c).pass)
-	start(karpenterPod, quick, runs(karpenterPod), newKarpenter(c).pass)
-	start(argoPod, slow, func() bool { return c.ManagedArgo() || runs(argoPod)() }, newGitOps(c, argo).pass)
-	start(fluxPod, slow, runs(fluxPod), newGitOps(c, flux).pass)
-}
-
-// podRuns asks the API server, so that no pass begins after the pod has gone.
-func (c Cluster) podRuns(ctx context.Context, name string) bool {
-	pods, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: nameLabel + "=" + name})
-	return err == nil && slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
-		ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	// Karpenter may remove the nodes of the CoreDNS that it needs to find EC2.
+	karpenterWorks := func() bool {
+		return slices.ContainsFunc(podsOf(karpenterPod), func(pod *corev1.Pod) bool {
+			return pod.Spec.DNSPolicy != corev1.DNSClusterFirst || runs(coreDNSPod)()
 		})
-		if !ready || pod.DeletionTimestamp != nil {
-			return false
-		}
-		_, err := c.Client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
-		return err == nil
-	})
+	}
+	start(karpenterPod, quick, karpenterWorks, newKarpenter(c).pass)
+	start(argoPod, slow, managedOrRuns("ARGOCD", argoPod), newGitOps(c, argo).pass)
+	start(argoSetPod, slow, managedOrRuns("ARGOCD", argoSetPod), newAppSets(c).pass)
+	start(fluxPod, slow, runs(fluxPod), newGitOps(c, flux).pass)
+	start(fluxOperatorPod, slow, runs(fluxOperatorPod), newGitOps(c, fluxOperator).pass)
+	start(rdsPod, slow, managedOrRuns("ACK", rdsPod), newACK(c, dbInstances).pass)
+	start(s3Pod, slow, managedOrRuns("ACK", s3Pod), newACK(c, buckets).pass)
+	dns := newExternalDNS(c, func() []*corev1.Pod { return podsOf(dnsPod) })
+	start(dnsPod, quick, func() bool { return seen.has(dnsPod) }, dns.pass)
 }
 
 func (c Cluster) record(operation, resource string) {

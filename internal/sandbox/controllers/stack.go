@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -9,6 +10,8 @@ import (
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 )
 
 // stack is the AWS resources behind one Service, Ingress or Gateway.
@@ -22,7 +25,7 @@ type stack struct {
 	// Each is empty while the resource does not exist. A classic balancer goes by its name.
 	group, balancer, targets, listener string
 	hostname                           string
-	published                          bool
+	published, protected               bool
 }
 
 func (s *stack) create(ctx context.Context) error {
@@ -108,6 +111,23 @@ func (s *stack) createModern(ctx context.Context) error {
 		}
 		return out.Listeners[0].ListenerArn, nil
 	})
+}
+
+// protect sets the load balancer's deletion protection, if its annotation has changed.
+func (s *stack) protect(ctx context.Context, enabled bool) error {
+	if enabled == s.protected {
+		return nil
+	}
+	_, err := s.cloud.elbv2.ModifyLoadBalancerAttributes(ctx, &elbv2.ModifyLoadBalancerAttributesInput{
+		LoadBalancerArn: &s.balancer,
+		Attributes: []elbv2types.LoadBalancerAttribute{
+			{Key: new(awsapi.DeletionProtection), Value: new(strconv.FormatBool(enabled))},
+		},
+	})
+	if err == nil {
+		s.protected = enabled
+	}
+	return err
 }
 
 // remove leaves the listener to go with its load balancer.

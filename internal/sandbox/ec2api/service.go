@@ -34,6 +34,8 @@ func (s Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 			return describeImages(call.Scope(), requested(form, "ImageId", "image-id"), forward)
 		case "DescribeSubnets":
 			return s.describeSubnets(call.Scope(), requested(form, "SubnetId", "subnet-id"), forward)
+		case "DescribeInstances", "DescribeVolumes", "DescribeNetworkInterfaces":
+			return describeManaged(form, forward)
 		case createTemplate, createVersion:
 			return s.Templates.write(call.HTTP.Context(), call.Scope(), form)
 		}

@@ -13,9 +13,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-const argoCD = "ARGOCD"
-
-var capabilityTypes = []string{"ACK", argoCD, "KRO"}
+var capabilityTypes = []string{"ACK", "ARGOCD", "KRO"}
 
 // capabilitySettings are the fields that CreateCapability takes and DescribeCapability returns.
 type capabilitySettings struct {

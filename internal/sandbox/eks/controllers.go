@@ -17,11 +17,11 @@ func (s *Service) controllersOf(c *cluster) controllers.Cluster {
 			defer s.mu.Unlock()
 			return s.behavior(c.key.name).ControllerDelay.Duration
 		},
-		ManagedArgo: func() bool {
+		HasCapability: func(kind string) bool {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			argo := c.capabilityOfType(argoCD)
-			return argo != nil && argo.Status == active
+			found := c.capabilityOfType(kind)
+			return found != nil && found.Status == active
 		},
 	}
 }

@@ -68,6 +68,7 @@ func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 		Name: spec.Name, Version: spec.Version, RoleARN: seedRole(key, "eks-cluster").ARN, VPC: vpcConfig{SubnetIDs: seedSubnets(key)},
 		Access:        accessConfig{Mode: cmp.Or(access.Mode(spec.AuthenticationMode), access.APIAndConfigMap)},
 		UpgradePolicy: upgradePolicy{SupportType: spec.SupportType},
+		Tags:          spec.Tags,
 	}
 	if spec.AutoMode {
 		settings.Compute, settings.Storage.Block.Enabled, settings.Network.LoadBalancing.Enabled = seedAutoMode(key), true, true

@@ -1,6 +1,7 @@
 package eks
 
 import (
+	"maps"
 	"net/http"
 	"strings"
 	"unicode/utf8"
@@ -99,7 +100,10 @@ func (r *request) retag(add map[string]string, remove []string) (any, error) {
 		return nil, badTagging("At least one tag must be given")
 	}
 	next := edited(tags, add, remove)
-	if problem := tagProblem(next); problem != "" {
+	// AWS's own tags do not count, and the request has none.
+	own := maps.Clone(next)
+	maps.DeleteFunc(own, func(key, _ string) bool { return strings.HasPrefix(key, "aws:") })
+	if problem := tagProblem(own); problem != "" {
 		return nil, badTagging(problem)
 	}
 	set(next)

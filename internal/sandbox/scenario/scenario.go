@@ -116,6 +116,8 @@ type Cluster struct {
 	AuthenticationMode string `json:"authenticationMode,omitempty"`
 	// Creator is the IAM ARN with administrator access. It defaults to the identity in DIR/env.
 	Creator string `json:"creator,omitempty"`
+	// Tags may include those that only AWS can set, such as aws:cloudformation:stack-name.
+	Tags map[string]string `json:"tags,omitempty"`
 	// SupportType is the upgrade policy: STANDARD, or by default EXTENDED.
 	SupportType       string             `json:"supportType,omitempty"`
 	NodeGroups        []NodeGroup        `json:"nodeGroups,omitempty"`

@@ -1,0 +1,85 @@
+package controllers
+
+import (
+	"context"
+	"slices"
+
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const bindingFinalizer = "elbv2.k8s.aws/resources"
+
+var targetGroupBindings = resource{Group: "elbv2.k8s.aws", Version: "v1beta1", Resource: "targetgroupbindings"}
+
+// bind keeps a Service's ready pods as the targets of someone else's target group, until the binding is deleted.
+func (b *balancers) bind(ctx context.Context, binding *object) error {
+	arn := text(binding, "spec", "targetGroupARN")
+	if deleting(binding) {
+		if !hasFinalizer(binding, bindingFinalizer) || !b.deletions.due(binding, b.Delay()) {
+			return nil
+		}
+		if err := discard(&arn, func() error { return b.setTargets(ctx, arn, nil) }); err != nil {
+			return err
+		}
+		return b.setFinalizer(ctx, targetGroupBindings, binding, bindingFinalizer, false)
+	}
+	if err := b.setFinalizer(ctx, targetGroupBindings, binding, bindingFinalizer, true); err != nil {
+		return err
+	}
+	addresses, err := b.readyAddresses(ctx, binding.GetNamespace(), text(binding, "spec", "serviceRef", "name"))
+	if err != nil || slices.Equal(addresses, b.targets[binding.GetUID()]) {
+		return err
+	}
+	if err := b.setTargets(ctx, arn, addresses); err != nil {
+		return err
+	}
+	b.targets[binding.GetUID()] = addresses
+	return nil
+}
+
+func (c Cluster) readyAddresses(ctx context.Context, namespace, service string) (addresses []string, err error) {
+	options := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service}
+	list, err := c.Client.DiscoveryV1().EndpointSlices(namespace).List(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, slice := range list.Items {
+		for _, endpoint := range slice.Endpoints {
+			if ready := endpoint.Conditions.Ready; ready == nil || *ready {
+				addresses = append(addresses, endpoint.Addresses...)
+			}
+		}
+	}
+	slices.Sort(addresses)
+	return addresses, nil
+}
+
+// setTargets also deregisters targets that something else registered, as the real controller does by default.
+func (b *balancers) setTargets(ctx context.Context, arn string, addresses []string) error {
+	api := b.cloud.elbv2
+	health, err := api.DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: &arn})
+	if err != nil {
+		return err
+	}
+	var stale, wanted []elbv2types.TargetDescription
+	for _, description := range health.TargetHealthDescriptions {
+		if !slices.Contains(addresses, *description.Target.Id) {
+			stale = append(stale, *description.Target)
+		}
+	}
+	for _, address := range addresses {
+		wanted = append(wanted, elbv2types.TargetDescription{Id: &address})
+	}
+	if len(stale) > 0 {
+		if _, err := api.DeregisterTargets(ctx, &elbv2.DeregisterTargetsInput{TargetGroupArn: &arn, Targets: stale}); err != nil {
+			return err
+		}
+	}
+	if len(wanted) > 0 {
+		_, err = api.RegisterTargets(ctx, &elbv2.RegisterTargetsInput{TargetGroupArn: &arn, Targets: wanted})
+	}
+	return err
+}
