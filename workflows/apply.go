@@ -50,7 +50,7 @@ type apply struct {
 func (a *apply) order(p *plan.Plan) stages {
 	r, b := a.run, a.bounds
 	course := a.newCourse(a.in.Manner, (*course).upgradeOrder)
-	course.plan = a.planUpgrade
+	course.plan, course.fileAddons = a.planUpgrade, a.in.Spec.Addons
 	return stages{
 		each(r, plan.CreateCluster, a.createCluster),
 		each(r, plan.EnableAccessEntries, a.changeSettings),
@@ -66,12 +66,12 @@ func (a *apply) order(p *plan.Plan) stages {
 		course.hops(p, !preparesUpgrade(p)),
 
 		each(r, plan.DeleteFailed, a.remove),
-		writes(r, plan.InstallNetworkAddon, awsWrite, b.Addon, act.CreateAddon),
+		each(r, plan.InstallNetworkAddon, a.installAddon),
 		writes(r, plan.CreateProfile, awsWrite, b.Fargate, act.CreateFargateProfile),
 		together(r, plan.CreateNodeGroup, a.createNodeGroup),
 		each(r, plan.ConfigureNodeGroup, a.configureNodeGroup),
 		writes(r, plan.MoveCoreDNS, kubernetesWrite, b.Item, act.MoveCoreDNS),
-		writes(r, plan.InstallAddon, awsWrite, b.Addon, act.CreateAddon),
+		each(r, plan.InstallAddon, a.installAddon),
 		each(r, plan.ConfigureAddon, a.configureAddon),
 		writes(r, plan.TagResource, awsWrite, b.Busy, act.TagResource),
 		a.items(afterUpgrade),

@@ -17,7 +17,22 @@ func (a *apply) logIn(ctx workflow.Context) error {
 }
 
 func (a *apply) configureAddon(ctx workflow.Context, s step, move plan.Move) error {
+	fillInValues(&move.Settings, move.Name, a.in.Spec.Addons)
 	return s.update(ctx, a.bounds.Addon, act.StartAddonUpdate, move)
+}
+
+func (a *apply) installAddon(ctx workflow.Context, s step, want spec.Addon) error {
+	fillInValues(&want.AddonSettings, want.Name, a.in.Spec.Addons)
+	return s.write(ctx, awsWrite, a.bounds.Addon, act.CreateAddon, nil, want)
+}
+
+// fillInValues puts the file's configuration values where a plan has only their digest.
+func fillInValues(settings *spec.AddonSettings, name string, file []spec.Addon) {
+	for _, addon := range file {
+		if addon.Name == name && spec.Given(settings.ConfigurationValues) {
+			settings.ConfigurationValues = addon.ConfigurationValues
+		}
+	}
 }
 
 func (a *apply) itemRequest(item spec.AnyItem) activities.ItemRequest {

@@ -23,6 +23,8 @@ type course struct {
 	plan   func(workflow.Context, step, plan.Progress) (*plan.Plan, error)
 
 	windows []spec.Window
+	// fileAddons are those of an apply's file.
+	fileAddons []spec.Addon
 	// rollout is the version that the run's fleet rolls out.
 	rollout spec.Version
 

@@ -64,6 +64,7 @@ func (c *course) moveControlPlane(ctx workflow.Context, hop plan.Hop, action pla
 func (c *course) addons(hop plan.Hop) stage {
 	update := func(ctx workflow.Context, s step, move *plan.Move) error {
 		c.ungated = "the add-ons for " + hop.Expect.Version.String()
+		fillInValues(&move.Settings, move.Name, c.fileAddons)
 		return s.update(ctx, c.bounds.Addon, act.StartAddonUpdate, move)
 	}
 	return stage{pick: where(plan.UpdateAddon.Is), run: func(ctx workflow.Context, actions []plan.Action) error {

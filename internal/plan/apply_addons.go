@@ -91,7 +91,17 @@ func (a *applying) createAddon(want spec.Addon) {
 		}
 	}
 	fields = append(fields, conflictFields(want.AddonSettings)...)
+	want.AddonSettings = withDigest(want.AddonSettings)
 	a.add(kind.New(resource, want, Change{Title: "Install " + resource.String() + " " + want.Version}.With(fields, maxFields)))
+}
+
+// withDigest puts a digest in place of the configuration values, which may hold credentials.
+// Plans are printed and saved, so the workflow takes the values from its request.
+func withDigest(settings spec.AddonSettings) spec.AddonSettings {
+	if spec.Given(settings.ConfigurationValues) {
+		settings.ConfigurationValues = encode("digest " + digestOf(settings.Configuration()))
+	}
+	return settings
 }
 
 // conflictFields shows how a write treats edits that were made in the cluster, which OVERWRITE discards.
@@ -113,10 +123,10 @@ func (a *applying) planAddonChanges() {
 		a.tag(resource, held.ARN, want.Tags, held.Tags)
 		fields := AddonDiff(want.AddonSettings, held.Spec.AddonSettings)
 		if last := a.lastMove(resource); last != nil {
-			last.Settings, last.fields = want.AddonSettings, append(fields, conflictFields(want.AddonSettings)...)
+			last.Settings, last.fields = withDigest(want.AddonSettings), append(fields, conflictFields(want.AddonSettings)...)
 		} else if len(fields) > 0 {
 			version := a.live.Addons[slices.IndexFunc(a.live.Addons, func(addon Addon) bool { return addon.Name == want.Name })].Version
-			move := Move{Resource: resource, From: version, To: version, Settings: want.AddonSettings}
+			move := Move{Resource: resource, From: version, To: version, Settings: withDigest(want.AddonSettings)}
 			fields = append(fields, conflictFields(want.AddonSettings)...)
 			a.add(ConfigureAddon.New(resource, move, Change{Title: move.Title()}.With(fields, maxFields)))
 		}
