@@ -92,8 +92,14 @@ func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want s
 
 func configUpdate(have, end spec.NodeConfig) *eks.UpdateNodegroupConfigInput {
 	in := &eks.UpdateNodegroupConfigInput{}
-	if len(plan.Diff(end.ScalingConfig, have.ScalingConfig)) > 0 {
-		in.ScalingConfig = spec.Reshape[*types.NodegroupScalingConfig](end.ScalingConfig)
+	// An autoscaler may change the size at any time, and EKS scales down past disruption budgets. So only what differs is sent.
+	scaling := types.NodegroupScalingConfig{
+		MinSize:     ifChanged(end.ScalingConfig.MinSize, have.ScalingConfig.MinSize),
+		MaxSize:     ifChanged(end.ScalingConfig.MaxSize, have.ScalingConfig.MaxSize),
+		DesiredSize: ifChanged(end.ScalingConfig.DesiredSize, have.ScalingConfig.DesiredSize),
+	}
+	if scaling != (types.NodegroupScalingConfig{}) {
+		in.ScalingConfig = &scaling
 	}
 	if len(plan.Diff(end.UpdateConfig, have.UpdateConfig)) > 0 {
 		in.UpdateConfig = spec.Reshape[*types.NodegroupUpdateConfig](end.UpdateConfig)
@@ -124,6 +130,13 @@ func configUpdate(have, end spec.NodeConfig) *eks.UpdateNodegroupConfigInput {
 		}
 	}
 	return in
+}
+
+func ifChanged(want, have *int32) *int32 {
+	if have != nil && *want == *have {
+		return nil
+	}
+	return want
 }
 
 // CreateFargateProfile returns when the profile is ACTIVE.
