@@ -71,6 +71,11 @@ func (c *Cluster) readKubernetes(ctx context.Context, live *plan.Live) error {
 	if live.CoreDNSStranded, err = client.CoreDNSStranded(ctx); err != nil {
 		return err
 	}
+	agent, err := client.Get(ctx, plan.IdentityAgent)
+	if err != nil {
+		return err
+	}
+	live.HasIdentityAgent = agent != nil
 	auth, err := client.AwsAuth(ctx)
 	if damaged, ok := errors.AsType[*problem.Error](err); ok {
 		live.MappingsError = damaged.Message

@@ -168,7 +168,27 @@ func (a *applying) checkMigration() Migration {
 	return migration
 }
 
+// IdentityAgent is what gives a pod the credentials of its pod identity.
+var IdentityAgent = spec.ObjectRef{APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: "kube-system", Name: "eks-pod-identity-agent"}
+
+// hasIdentityAgent is true if the agent runs once the plan is carried out. Auto Mode has it built in.
+func (a *applying) hasIdentityAgent() bool {
+	if on(a.settings().ComputeConfig.Enabled, false) ||
+		slices.ContainsFunc(a.Spec.Addons, func(addon spec.Addon) bool { return addon.Name == IdentityAgent.Name }) ||
+		slices.ContainsFunc(a.Items, func(item ItemPlan) bool { return slices.Contains(item.Objects, RefOf(IdentityAgent).Key()) }) {
+		return true
+	}
+	if addon := find(a.live.Installed, IdentityAgent.Name); addon != nil {
+		return !a.Prune || !addon.Ours()
+	}
+	return a.live.HasIdentityAgent
+}
+
 func (a *applying) planPodIdentities() {
+	if len(a.Spec.PodIdentities) > 0 && !a.hasIdentityAgent() {
+		a.find(Warning, "pod-identity-agent", "podIdentities", "add the add-on "+IdentityAgent.Name,
+			"the cluster has no pod identity agent, so pods with these service accounts get no credentials")
+	}
 	for _, want := range a.Spec.PodIdentities {
 		verb, have := "Create", spec.PodIdentity{Namespace: want.Namespace, ServiceAccount: want.ServiceAccount}
 		if i := slices.IndexFunc(a.live.PodIdentities, func(h Held[spec.PodIdentity]) bool { return h.Spec.Key() == want.Key() }); i >= 0 {

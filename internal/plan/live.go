@@ -39,7 +39,9 @@ type Live struct {
 	// MappingsError says why aws-auth could not be read.
 	MappingsError   string
 	CoreDNSStranded bool
-	Records         []Recorded
+	// HasIdentityAgent is set if the pod identity agent's DaemonSet exists, whoever installed it.
+	HasIdentityAgent bool
+	Records          []Recorded
 	// OurMappings are the ARNs that eksflow added to aws-auth.
 	OurMappings []string
 }
