@@ -36,6 +36,8 @@ type clusters struct {
 	log []string
 	// broken clusters fail their control plane's update, and sick ones their health check once they are upgraded.
 	broken, sick map[string]bool
+	// plans are what an apply's planner gives, in turn.
+	plans [][]plan.Action
 }
 
 func newClusters() *clusters {

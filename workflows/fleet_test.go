@@ -24,14 +24,10 @@ func fleetOf(stages ...workflows.Stage) workflows.FleetInput {
 	return workflows.FleetInput{Fleet: workflows.Fleet{Name: "all", Version: 34, Stages: stages}, RunOptions: workflows.RunOptions{AutoApprove: true}}
 }
 
-func run(t *testing.T, env *testsuite.TestWorkflowEnvironment, in workflows.FleetInput, want workflows.Outcome) (result workflows.Result) {
+func run(t *testing.T, env *testsuite.TestWorkflowEnvironment, in workflows.FleetInput, want workflows.Outcome) workflows.Result {
 	t.Helper()
 	env.ExecuteWorkflow(workflows.UpgradeFleet, in, (*workflows.FleetState)(nil))
-	if err := env.GetWorkflowResult(&result); err != nil {
-		var found bool
-		result, found = workflows.ResultIn(err)
-		require.True(t, found, err)
-	}
+	result := resultOf(t, env)
 	require.Equal(t, want, result.Outcome, result.Message)
 	return result
 }

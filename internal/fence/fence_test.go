@@ -40,3 +40,13 @@ func TestAnswerThatWasSleptThroughIsAskedAgain(t *testing.T) {
 		require.ErrorIs(t, fence.Check(ctx), fence.ErrClosed)
 	})
 }
+
+func TestAnswersThatAreAlwaysSlowEndInAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx := fence.With(t.Context(), func(context.Context) error {
+			time.Sleep(2 * fence.Window)
+			return nil
+		})
+		require.ErrorContains(t, fence.Check(ctx), "check the worker's connection")
+	})
+}

@@ -1,0 +1,61 @@
+package guard_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/guard"
+)
+
+func TestOnlyWhatWasApprovedPasses(t *testing.T) {
+	namespace := guard.Deletion{Ref: guard.Ref{Kind: "Namespace", Name: "shop"}}
+	claim := guard.Deletion{Ref: guard.Ref{Kind: "PersistentVolumeClaim", Namespace: "shop", Name: "data"}, Data: "it is a claim"}
+	job := guard.Deletion{Ref: guard.Ref{Group: "batch", Kind: "Job", Namespace: "shop", Name: "migrate"}}
+	database := guard.Deletion{Ref: guard.Ref{Group: "example.com", Kind: "Database", Name: "shop"}}
+	finalized, otherGroup := database, database
+	finalized.Data, otherGroup.Group = "it has a finalizer", "example.org"
+	volume := guard.Deletion{Ref: guard.InAWS("volume", "vol-1")}
+	hook := map[string]string{"helm.sh/hook": "pre-upgrade"}
+
+	type all = []guard.Deletion
+	for name, test := range map[string]struct {
+		approved all
+		rule     guard.Rule
+		request  guard.Request
+		withheld string
+	}{
+		"a named object":                        {approved: all{database}, request: guard.Request{Deletions: all{database}}},
+		"nothing approved":                      {request: guard.Request{Deletions: all{job}}, withheld: "Job shop/migrate"},
+		"a namesake in another group":           {approved: all{database}, request: guard.Request{Deletions: all{otherGroup}}, withheld: "Database shop"},
+		"an object that has gained data":        {approved: all{database}, request: guard.Request{Deletions: all{finalized}}, withheld: "it has a finalizer"},
+		"an object that has lost its data":      {approved: all{finalized}, request: guard.Request{Deletions: all{database}}},
+		"a named cascade":                       {approved: all{namespace, claim}, request: guard.Request{Deletions: all{namespace, claim}}},
+		"a cascade that has grown":              {approved: all{namespace}, request: guard.Request{Deletions: all{namespace, claim}}, withheld: "take along PersistentVolumeClaim shop/data"},
+		"a hook's Job":                          {rule: guard.Hooks, request: guard.Request{Deletions: all{job}, Annotations: hook}},
+		"a Job that is no hook":                 {rule: guard.Hooks, request: guard.Request{Deletions: all{job}}, withheld: "Job shop/migrate"},
+		"a hook's claim":                        {rule: guard.Hooks, request: guard.Request{Deletions: all{claim}, Annotations: hook}, withheld: "shop/data"},
+		"data that would go with a hook":        {rule: guard.Hooks, request: guard.Request{Deletions: all{job, claim}, Annotations: hook}, withheld: "shop/data"},
+		"a delete where evictions are approved": {rule: guard.Evictions, request: guard.Request{Deletions: all{job}}, withheld: "Job shop/migrate"},
+		"a volume, by any rule":                 {rule: guard.ControllerMade, request: guard.Request{Deletions: all{volume}}, withheld: "volume vol-1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			approval := guard.Approval{Rules: []guard.Rule{test.rule}}
+			for _, d := range test.approved {
+				approval.Keys = append(approval.Keys, d.ApprovalKey())
+			}
+			ctx := guard.With(t.Context(), approval)
+			err := guard.Check(ctx, test.request)
+			require.Equal(t, err, guard.Withheld(ctx))
+			if test.withheld == "" {
+				require.NoError(t, err)
+			} else {
+				require.ErrorContains(t, err, test.withheld)
+			}
+		})
+	}
+}
+
+func TestNothingPassesWithoutAnApproval(t *testing.T) {
+	require.Error(t, guard.Check(t.Context(), guard.Request{Deletions: []guard.Deletion{{Ref: guard.InAWS("cluster", "shop")}}}))
+}
