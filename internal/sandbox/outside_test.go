@@ -165,7 +165,8 @@ func (c testCluster) karpenterNeedsDNS(t *testing.T) {
 	twoPasses()
 	require.NotContains(t, c.text(t, claims), "main-")
 
-	c.patch(t, "/apis/apps/v1/namespaces/kube-system/deployments/karpenter", `{"spec":{"template":{"spec":{"dnsPolicy":"Default"}}}}`)
+	c.patch(t, "/apis/apps/v1/namespaces/kube-system/deployments/karpenter",
+		`{"spec":{"template":{"spec":{"dnsPolicy":"Default"}}}}`)
 	c.awaitText(t, claims, "providerID")
 }
 
@@ -191,7 +192,8 @@ func TestManagedResourcesAreListedOnlyOnRequest(t *testing.T) {
 	}
 	hidden, plain := create("true"), create("false")
 	require.Equal(t, map[string]bool{plain: false}, list(ec2.DescribeVolumesInput{}))
-	require.Equal(t, map[string]bool{plain: false, hidden: true}, list(ec2.DescribeVolumesInput{IncludeManagedResources: new(true)}))
+	all := list(ec2.DescribeVolumesInput{IncludeManagedResources: new(true)})
+	require.Equal(t, map[string]bool{plain: false, hidden: true}, all)
 	require.Equal(t, map[string]bool{hidden: true}, list(ec2.DescribeVolumesInput{VolumeIds: []string{hidden}}))
 }
 

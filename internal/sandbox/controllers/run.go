@@ -54,7 +54,9 @@ func (c Cluster) Run(ctx context.Context) {
 	}
 	runs := func(name string) func() bool {
 		return func() bool {
-			return slices.ContainsFunc(seen.from(name), func(pod types.NamespacedName) bool { return c.runningPod(ctx, pod) != nil })
+			return slices.ContainsFunc(seen.from(name), func(pod types.NamespacedName) bool {
+				return c.runningPod(ctx, pod) != nil
+			})
 		}
 	}
 	managedOrRuns := func(capability, name string) func() bool {
