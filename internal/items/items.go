@@ -4,6 +4,7 @@ package items
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/eksflow/eksflow/internal/cloud"
@@ -45,6 +46,8 @@ type Request struct {
 	Content string `json:"content,omitempty"`
 	// Keep are objects that the item gives up, and another item of the file has.
 	Keep []guard.Ref `json:"keep,omitempty"`
+	// Take are objects that the item takes from an adopted release of the file.
+	Take []guard.Ref `json:"take,omitempty"`
 }
 
 // kind is what manifests, patches and releases each do their own way.
@@ -84,11 +87,12 @@ type report struct {
 	redact  func(string) string
 }
 
-// maxFindings for one item. More are nearly always the same mistake again.
+// maxFindings of one severity for one item. More are nearly always the same mistake again.
 const maxFindings = 3
 
 func (r *report) add(to *[]plan.Finding, severity plan.Severity, check, object, fix string, cause any) {
-	if len(*to) < maxFindings {
+	others := slices.DeleteFunc(slices.Clone(*to), func(f plan.Finding) bool { return f.Severity != severity })
+	if len(others) < maxFindings {
 		*to = append(*to, plan.Finding{Check: check, Severity: severity, Object: object, Fix: fix, Message: text.Clip(r.redact(fmt.Sprint(cause)), 600)})
 	}
 }
@@ -178,6 +182,6 @@ func (w Work) awaitReady(ctx context.Context, wait *bool, refs []spec.ObjectRef)
 	if wait != nil && !*wait {
 		return nil
 	}
-	readiness := w.Kube.Follow(refs)
+	readiness := w.Kube.Follow(refs).Within(w.Deadline)
 	return w.Await(func() error { return readiness.Check(ctx) })
 }

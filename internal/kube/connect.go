@@ -43,6 +43,8 @@ type Client struct {
 	config    *rest.Config
 	login     *login
 	transport *http.Transport
+	crds      crdNames
+	owners    ownerIndexes
 }
 
 // Connect makes no request. Every later one ends with ctx and obeys its fence and its delete guard.

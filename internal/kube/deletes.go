@@ -72,18 +72,14 @@ func (g *deleteGuard) delete(req *http.Request) (*http.Response, error) {
 	if !single {
 		return nil, guard.Withhold(g.attempt, "the collection "+req.URL.Path)
 	}
-	deletions, err := g.client.Deletions(g.attempt, live)
-	if err != nil {
-		return nil, err
+	request := guard.Request{Deletions: []guard.Deletion{{Ref: GuardRef(live)}}, Labels: live.GetLabels(), Annotations: live.GetAnnotations()}
+	if !request.IsRecord() {
+		if request.Deletions, err = g.client.Deletions(g.attempt, live); err != nil {
+			return nil, err
+		}
 	}
-	request := guard.Request{Deletions: deletions, Labels: live.GetLabels(), Annotations: live.GetAnnotations()}
 	if err := guard.Check(g.attempt, request); err != nil {
 		return nil, err
 	}
 	return g.next.RoundTrip(req)
-}
-
-// Deletions returns an object's own deletion, and then all that goes with it.
-func (c *Client) Deletions(_ context.Context, live *Object) ([]guard.Deletion, error) {
-	return []guard.Deletion{{Ref: GuardRef(live)}}, nil
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
 )
 
 // FieldManager is eksflow's name in managedFields.
@@ -31,7 +32,10 @@ type Object = unstructured.Unstructured
 var ErrUnknownKind = errors.New("the cluster does not serve this kind")
 
 // Rediscover forgets which kinds the server has, after CRDs have changed.
-func (c *Client) Rediscover() { c.mapper.Reset() }
+func (c *Client) Rediscover() {
+	c.mapper.Reset()
+	c.crds.reset()
+}
 
 // Locate gives an object the namespace that its kind calls for: its own, the fallback, or none.
 func (c *Client) Locate(ref spec.ObjectRef, fallback string) (spec.ObjectRef, error) {
@@ -73,7 +77,10 @@ func (c *Client) resource(ref spec.ObjectRef, exactVersion bool) (dynamic.Resour
 func (c *Client) Get(ctx context.Context, ref spec.ObjectRef) (*Object, error) {
 	resource, err := c.resource(ref, false)
 	if errors.Is(err, ErrUnknownKind) {
-		return nil, nil
+		if served, err := c.rediscoverKind(ctx, KindOf(ref)); !served {
+			return nil, err
+		}
+		resource, err = c.resource(ref, false)
 	}
 	if err != nil {
 		return nil, err
@@ -119,6 +126,22 @@ func (c *Client) Patch(ctx context.Context, ref spec.ObjectRef, kind types.Patch
 	return resource.Patch(ctx, ref.Name, kind, body, patch)
 }
 
+// DryRunCreate returns why an object could not be created in the place of the one that has its name now.
+func (c *Client) DryRunCreate(ctx context.Context, ref spec.ObjectRef, object *Object) error {
+	resource, err := c.resource(ref, true)
+	if err != nil {
+		return err
+	}
+	_, err = resource.Create(ctx, object, metav1.CreateOptions{
+		DryRun: []string{metav1.DryRunAll}, FieldManager: FieldManager, FieldValidation: metav1.FieldValidationStrict,
+	})
+	// The name is checked last, after validation and admission.
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
 // Delete deletes the very object that was read, and not a later one of its name.
 func (c *Client) Delete(ctx context.Context, ref spec.ObjectRef, read *Object) error {
 	if read.GetDeletionTimestamp() != nil {
@@ -156,7 +179,10 @@ func (c *Client) StripFinalizers(ctx context.Context, ref spec.ObjectRef, read *
 func (c *Client) EachOfKind(ctx context.Context, kind schema.GroupKind, visit func(*Object)) error {
 	mapping, err := c.mapper.RESTMapping(kind)
 	if meta.IsNoMatchError(err) {
-		return c.confirmAbsent(ctx, kind)
+		if served, err := c.rediscoverKind(ctx, kind); !served {
+			return err
+		}
+		mapping, err = c.mapper.RESTMapping(kind)
 	}
 	if err != nil {
 		return err
@@ -164,26 +190,36 @@ func (c *Client) EachOfKind(ctx context.Context, kind schema.GroupKind, visit fu
 	return Each(ctx, c.dynamic.Resource(mapping.Resource).List, metav1.ListOptions{}, visit)
 }
 
-// confirmAbsent keeps a gap in discovery, as just after a restart, from passing for an empty list.
-func (c *Client) confirmAbsent(ctx context.Context, kind schema.GroupKind) error {
-	crds := c.dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
-	name := strings.ToLower(kind.Kind) + "s." + kind.Group
-	if strings.HasSuffix(kind.Kind, "s") {
-		name = strings.ToLower(kind.Kind) + "es." + kind.Group
+// rediscoverKind looks again for a kind that discovery lacks, so that a gap in discovery, as just after a restart,
+// does not pass for an absence. It is false with no error only if the cluster has no such kind.
+func (c *Client) rediscoverKind(ctx context.Context, kind schema.GroupKind) (served bool, err error) {
+	if defined, err := c.hasCRD(ctx, kind); !defined {
+		return false, err
 	}
-	if _, err := crds.Get(ctx, name, metav1.GetOptions{}); err != nil {
-		return UnlessAbsent(err)
+	c.mapper.Reset()
+	if _, err = c.mapper.RESTMapping(kind); meta.IsNoMatchError(err) {
+		return false, problem.Await("the cluster to serve %s", kind)
 	}
-	c.Rediscover()
-	return problem.Await("the cluster to serve %s", name)
+	return err == nil, err
 }
 
 // Lingering says why an object that was deleted is still there.
 func Lingering(ref spec.ObjectRef, object *Object) string {
+	var causes []string
 	if finalizers := object.GetFinalizers(); len(finalizers) > 0 {
-		return fmt.Sprintf("%s (held by finalizer %s)", ref, strings.Join(finalizers, ", "))
+		causes = append(causes, "held by finalizer "+strings.Join(finalizers, ", "))
 	}
-	return ref.String()
+	if KindOf(ref) == namespaceKind {
+		for _, c := range conditionsOf(object) {
+			if c.status == string(corev1.ConditionTrue) {
+				causes = append(causes, text.Clip(c.message, 200))
+			}
+		}
+	}
+	if len(causes) == 0 {
+		return ref.String()
+	}
+	return fmt.Sprintf("%s (%s)", ref, strings.Join(causes, "; "))
 }
 
 // WebhookDown is true of the API server's words for an admission webhook that it could not reach.

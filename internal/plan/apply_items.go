@@ -31,9 +31,17 @@ type ItemPlan struct {
 	// Deletes is what applying the item deletes by name, and Rules what it deletes by rule.
 	Deletes []guard.Deletion `json:"deletes,omitempty"`
 	Rules   []guard.Rule     `json:"rules,omitempty"`
+	// TakesFrom are objects of the item that a release which eksflow did not install has now.
+	TakesFrom []Owned `json:"takesFrom,omitempty"`
 	// Dropped are the objects that a manifest once had, and DroppedDeletes what pruning them deletes.
 	Dropped        []guard.Ref      `json:"dropped,omitempty"`
 	DroppedDeletes []guard.Deletion `json:"droppedDeletes,omitempty"`
+}
+
+// Owned is an object, and the inventory ID of the release that has it.
+type Owned struct {
+	Object  guard.Ref `json:"object"`
+	Release string    `json:"release"`
 }
 
 // ItemIntent applies one manifest, patch or release of the request.
@@ -43,6 +51,8 @@ type ItemIntent struct {
 	Content string `json:"content,omitempty"`
 	// Keep are objects that the item gives up, and another item of the file has.
 	Keep []guard.Ref `json:"keep,omitempty"`
+	// Take are objects that the item takes from an adopted release of the file.
+	Take []guard.Ref `json:"take,omitempty"`
 }
 
 // ItemRemoval removes a recorded item, or only the objects that it has dropped.
@@ -124,12 +134,27 @@ func (a *applying) planItems() {
 			continue
 		}
 		deletions, keep := wanted.spare(item.Deletes)
-		action := kind.New(Resource{Part: ItemPart, Name: item.Name}, ItemIntent{Item: item.Item, Content: item.Content, Keep: keep}, *change)
+		intent := ItemIntent{Item: item.Item, Content: item.Content, Keep: keep, Take: a.planTaking(item)}
+		action := kind.New(Resource{Part: ItemPart, Name: item.Name}, intent, *change)
 		action.After, action.BeforeUpgrade = after, before
 		a.add(action.Deleting(NewDeletes(deletions, item.Rules...)))
 		waitsFor[item.Name] = []string{action.ID}
 	}
 	a.planDroppedItems(items, wanted)
+}
+
+// planTaking lets an item take objects from a release of the file, and from no other.
+func (a *applying) planTaking(item ItemPlan) (take []guard.Ref) {
+	for _, owned := range item.TakesFrom {
+		if slices.ContainsFunc(a.Items, func(other ItemPlan) bool { return other.ID == owned.Release }) {
+			take = append(take, owned.Object)
+			continue
+		}
+		release := strings.Replace(strings.TrimPrefix(owned.Release, "release."), ".", "/", 1)
+		a.find(Blocker, "object-owner", owned.Object.String(), "take it out of "+item.Name+", or add that release to the file without it",
+			"it belongs to release %s, which is not in the file", release)
+	}
+	return take
 }
 
 // wantedObjects has the guard key of every object that the file has.
