@@ -167,15 +167,18 @@ func (s *sandbox) serve(host *controlplane.Host) error {
 	moto := awsapi.Moto{Addr: s.moto.ports[0].Addr()}
 	offers, templates := catalog.New(s.Scenario), &ec2api.Templates{Moto: moto}
 	groups := &autoscaling.Service{Moto: moto, Templates: templates, Faults: s.faults, Events: events}
+	existing := s.Scenario.AllExisting()
 	s.eks = eks.New(eks.Config{
 		Seed: s.Scenario.Seed, Catalog: offers, Host: host, Moto: moto, Templates: templates, AutoScaling: groups,
 		Directory: &s.directory, DefaultCreator: s.user.ARN, Faults: s.faults, Events: events, Kube: kube,
+		Subnets: existing.Subnets,
 	})
 	s.onClose(s.eks.Close)
 	aws := &awsapi.Endpoint{
 		Directory: &s.directory, Faults: s.faults, Journal: calls, Fallback: moto,
 		Services: map[string]awsapi.Service{
 			"eks": s.eks, "sts": awsapi.STS{Directory: &s.directory}, "autoscaling": groups, "ssm": images.SSM{Catalog: offers, Moto: moto},
+			"iam": &awsapi.IAM{Moto: moto, Roles: existing.Roles},
 			"ec2": ec2api.Service{Moto: moto, Templates: templates, Subnet: s.eks.Subnet, Owner: groups.Owner, Terminated: groups.Terminated},
 		},
 	}

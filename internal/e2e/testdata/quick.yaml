@@ -8,3 +8,7 @@ behavior:
   fargate: 200ms
   statusLag: 500ms
   drainTimeout: 90s
+# The roles that the tests' cluster files name.
+existing:
+  roles: [admin, alice, argo, bob, ci, cluster, cni, dev, fargate, legacy, node, one, other, ours, pod, shared,
+    team/workers, theirs, two, web]

@@ -12,7 +12,7 @@ import (
 type Service struct {
 	Moto      awsapi.Moto
 	Templates *Templates
-	// Subnet finds a subnet that a cluster uses.
+	// Subnet finds a subnet that a cluster uses, or that the scenario has.
 	Subnet func(scope awsapi.Scope, id string) (Subnet, bool)
 	// Owner names the cluster and Auto Scaling group of an instance or launch template, if it has them.
 	Owner func(id string) (cluster, group string)
@@ -33,7 +33,7 @@ func (s Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 		case "DescribeImages":
 			return describeImages(call.Scope(), requested(form, "ImageId", "image-id"), forward)
 		case "DescribeSubnets":
-			return s.describeSubnets(call.Scope(), requested(form, "SubnetId", "subnet-id"), forward)
+			return s.describeSubnets(call, forward)
 		case "DescribeInstances", "DescribeVolumes", "DescribeNetworkInterfaces":
 			return describeManaged(form, forward)
 		case createTemplate, createVersion:

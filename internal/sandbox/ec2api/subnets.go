@@ -1,14 +1,16 @@
 package ec2api
 
 import (
-	"bytes"
 	"encoding/xml"
 	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
 
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 )
 
-// Subnet is a subnet that a cluster uses.
+// Subnet is a subnet that a cluster uses, or that the scenario has.
 type Subnet struct {
 	ID            string `xml:"subnetId"`
 	VPC           string `xml:"vpcId"`
@@ -20,29 +22,55 @@ type Subnet struct {
 	Invented bool `xml:"-"`
 }
 
-// describeSubnets answers if clusters use every subnet, and moto does not know them.
-func (s Service) describeSubnets(scope awsapi.Scope, ids []string, forward func() (awsapi.Reply, error)) (awsapi.Reply, error) {
-	if len(ids) == 0 {
+type subnetList struct {
+	XMLName xml.Name `xml:"DescribeSubnetsResponse"`
+	Subnets []Subnet `xml:"subnetSet>item"`
+}
+
+// describeSubnets adds the sandbox's own subnets to those that moto knows, in a call that asks by ID.
+func (s Service) describeSubnets(call *awsapi.Call, forward func() (awsapi.Reply, error)) (awsapi.Reply, error) {
+	ids := requested(call.Form(), "SubnetId", "subnet-id")
+	own, others := map[string]Subnet{}, []string{}
+	for _, id := range ids {
+		subnet, ok := s.Subnet(call.Scope(), id)
+		if ok {
+			own[id] = subnet
+		}
+		if !subnet.Invented {
+			others = append(others, id)
+		}
+	}
+	if len(own) == 0 {
 		return forward()
 	}
-	var out struct {
-		XMLName xml.Name `xml:"http://ec2.amazonaws.com/doc/2016-11-15/ DescribeSubnetsResponse"`
-		Subnets []Subnet `xml:"subnetSet>item"`
+	out, err := s.subnetsInMoto(call, others)
+	if err != nil {
+		return awsapi.Reply{}, err
 	}
-	invented := false
+	if len(out.Subnets) == len(ids) {
+		return forward() // with all their fields
+	}
 	for _, id := range ids {
-		subnet, ok := s.Subnet(scope, id)
-		if !ok {
-			return forward()
-		}
-		out.Subnets, invented = append(out.Subnets, subnet), invented || subnet.Invented
-	}
-	if !invented {
-		reply, err := forward()
-		unknown := reply.ErrorCode == "InvalidSubnetID.NotFound" || reply.Status == http.StatusOK && !bytes.Contains(reply.Body, []byte("<subnetId>"))
-		if !unknown {
-			return reply, err
+		switch subnet, ok := own[id]; {
+		case slices.ContainsFunc(out.Subnets, func(listed Subnet) bool { return listed.ID == id }):
+		case ok:
+			out.Subnets = append(out.Subnets, subnet)
+		case call.Form().Has("SubnetId.1"):
+			return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "InvalidSubnetID.NotFound",
+				"The subnet ID '%s' does not exist", id)
 		}
 	}
 	return awsapi.XML(out)
+}
+
+func (s Service) subnetsInMoto(call *awsapi.Call, ids []string) (out subnetList, err error) {
+	if len(ids) == 0 {
+		return out, nil
+	}
+	form := url.Values{"Action": {"DescribeSubnets"}, "Filter.1.Name": {"subnet-id"}}
+	for i, id := range ids {
+		form.Set("Filter.1.Value."+strconv.Itoa(i+1), id)
+	}
+	err = s.Moto.EC2(call.HTTP.Context(), call.Scope(), form, &out)
+	return out, err
 }

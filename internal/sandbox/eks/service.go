@@ -37,6 +37,8 @@ type Config struct {
 	Faults         *fault.Set
 	Events         *journal.Writer[journal.Event]
 	Kube           *journal.Writer[journal.KubeRequest]
+	// Subnets exist in every account and region, even while no cluster uses them.
+	Subnets []string
 }
 
 // Service holds every account's clusters.

@@ -20,6 +20,7 @@ type Scenario struct {
 	Addons   []CatalogAddon `json:"addons,omitempty"`
 	Clusters []Cluster      `json:"clusters,omitempty"`
 	Roles    []Role         `json:"roles,omitempty"`
+	Existing Existing       `json:"existing,omitzero"`
 	Faults   []Fault        `json:"faults,omitempty"`
 }
 

@@ -136,6 +136,7 @@ func (s Scenario) validate(p *problems, _ string) {
 		c.validate(p, at)
 		p.unique(clusters, at+"name", strings.TrimSpace(c.Name+" "+c.Region))
 	}
+	s.Existing.validate(p)
 	roles := map[string]bool{}
 	for i, r := range s.Roles {
 		at := fmt.Sprintf("roles[%d].", i)
