@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,8 @@ type past struct {
 	requests []Request
 	cluster  workflows.ClusterRef
 	plan     *workflows.Plan
+	// storedPlan is the one in the run's result.
+	storedPlan json.RawMessage
 
 	// byEvent has the spans of the run that is being read, and previous is the run that it continues.
 	byEvent  map[int64]*span
@@ -57,6 +60,9 @@ func (r Reader) history(ctx context.Context, run *Run) (*past, error) {
 			}
 			p.noteRequest(event)
 			p.noteSpan(event)
+			if plan := StoredPlan(p.data, event); plan != nil {
+				p.storedPlan = plan
+			}
 		}
 	}
 	slices.SortStableFunc(p.requests, func(x, y Request) int { return x.At.Compare(y.At) })

@@ -121,7 +121,7 @@ func runPage(run *Run, now time.Time) page {
 		p.State = badge("removed")
 	}
 	p.Sections = slices.DeleteFunc([]section{
-		blockedSection(run), leftSection(run), stagesSection(run), clustersSection(run), versionsSection(run),
+		blockedSection(run), dataSection(run), leftSection(run), stagesSection(run), clustersSection(run), versionsSection(run),
 		timelineSection(run, now), updatesSection(run), planSection(run), findingsSection(run), waiversSection(run),
 		decisionsSection(run), requestsSection(run),
 	}, func(s section) bool { return len(s.Rows) == 0 })

@@ -76,6 +76,8 @@ func (r Reader) read(ctx context.Context, run *Run) (err error) {
 		run.Gaps = append(run.Gaps, "The run is open and no worker answered for it, so this is only what its history shows.")
 	case err != nil:
 		return err
+	case run.Goal == "" && run.Phase != workflows.Finished:
+		run.Gaps = append(run.Gaps, "No worker of this release can answer for the run, so this is only what its history shows.")
 	case run.Goal == "":
 		run.Gaps = append(run.Gaps, "The run left no result, so this is only what its history shows.")
 	case run.Phase == workflows.Finished && run.ClosedAt.IsZero():
@@ -116,7 +118,7 @@ func (r Reader) addHistory(ctx context.Context, run *Run) error {
 		return err
 	}
 	if run.Goal == "" {
-		run.Cluster, run.Plan = past.cluster, past.plan
+		run.Cluster, run.Plan = cmp.Or(past.cluster, run.Cluster), past.plan
 		if past.plan != nil {
 			run.PlanHash, run.HasChanges = past.plan.Hash, past.plan.HasChanges()
 		}
@@ -125,6 +127,7 @@ func (r Reader) addHistory(ctx context.Context, run *Run) error {
 		// A report gets passed around.
 		run.Cluster.AssumeRole = &workflows.AssumeRole{RoleARN: role.RoleARN}
 	}
+	run.storedPlan = past.storedPlan
 	run.Spec = nil // An import's file is no part of the record, and may hold an external ID too.
 	run.Requests, run.Timeline = past.requests, timelineOf(run, past.spans, cmp.Or(run.ClosedAt, time.Now().UTC()))
 	return nil

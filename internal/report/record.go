@@ -28,6 +28,9 @@ type Record struct {
 	// Identities says what the names in the record prove.
 	Identities string `json:"identities"`
 	Run
+
+	// saved is the file that the record was loaded from, which may have fields that this release does not know.
+	saved json.RawMessage
 }
 
 // Run is what is known of one run.
@@ -44,6 +47,9 @@ type Run struct {
 	Requests []Request `json:"requests,omitempty"`
 	// Clusters are the runs of a fleet's clusters.
 	Clusters []Run `json:"clusters,omitempty"`
+
+	// storedPlan is a closed run's plan as the run stored it.
+	storedPlan json.RawMessage
 }
 
 // Entry is one step on the timeline. One that still runs ends when the record was made.
@@ -97,7 +103,14 @@ const identities = `The sender chooses both the "by" name and the client identit
 
 // JSON is the form that Load reads.
 func JSON(record *Record) ([]byte, error) {
-	data, err := json.MarshalIndent(record, "", "  ")
+	var whole any = record.saved
+	if record.saved == nil {
+		whole = struct {
+			*Record
+			storedParts
+		}{record, storedPartsOf(&record.Run)}
+	}
+	data, err := json.MarshalIndent(whole, "", "  ")
 	return append(data, '\n'), err
 }
 
@@ -118,7 +131,7 @@ func parse(path string, data []byte) (*Record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	var record Record
+	record := Record{saved: data}
 	err = json.Unmarshal(data, &record)
 	switch {
 	case record.Kind == kind && record.FormatVersion > formatVersion:

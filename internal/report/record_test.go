@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,7 +32,8 @@ func TestRecordedReportsStillOpen(t *testing.T) {
 			var want, got any
 			require.NoError(t, json.Unmarshal(saved, &want))
 			require.NoError(t, json.Unmarshal(again, &got))
-			requireKept(t, "", want, got)
+			require.Equal(t, want, got)
+			requireKeptInGo(t, record, want)
 			for _, render := range []func(*Record) ([]byte, error){Markdown, HTML} {
 				page, err := render(record)
 				require.NoError(t, err)
@@ -49,8 +51,22 @@ func TestRecordedReportsStillOpen(t *testing.T) {
 	}
 }
 
+// requireKeptInGo holds the record's own types to the file, but for the parts of a plan that only workflows read.
+func requireKeptInGo(t *testing.T, record *Record, want any) {
+	data, err := json.Marshal(record)
+	require.NoError(t, err)
+	var got any
+	require.NoError(t, json.Unmarshal(data, &got))
+	requireKept(t, "", want, got)
+}
+
+var workflowsOwn = regexp.MustCompile(`\.plan\.(apply|teardown|upgrade)$`)
+
 // requireKept allows new fields, and no loss of an old one.
 func requireKept(t *testing.T, path string, want, got any) {
+	if workflowsOwn.MatchString(path) {
+		return
+	}
 	require.IsType(t, want, got, path)
 	switch want := want.(type) {
 	case map[string]any:

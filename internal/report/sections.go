@@ -129,6 +129,7 @@ func planSection(run *Run) section {
 		if change.More > 0 {
 			what.Details = append(what.Details, fmt.Sprintf("and %d more", change.More))
 		}
+		what.Details = append(what.Details, change.Deletes.Lines()...)
 		var effects []string
 		if change.OneWay {
 			effects = append(effects, "one-way")
@@ -140,6 +141,27 @@ func planSection(run *Run) section {
 	}
 	if len(p.Actions) == 0 && len(run.Stages) == 0 {
 		s.add(cell{}, plain("No changes."), cell{})
+	}
+	return s
+}
+
+// dataSection repeats the plan's deletions of data near the top, where a summary that is cut short still has them.
+func dataSection(run *Run) section {
+	s := section{Title: "Data that the plan deletes", Head: []string{"Object", "What it holds", "Change"}}
+	if run.Plan == nil {
+		return s
+	}
+	for _, action := range run.Plan.Actions {
+		for _, deletion := range action.Deletes.Objects {
+			if deletion.Data == "" {
+				continue
+			}
+			change := plain(action.Title)
+			if deletion.Via != "" {
+				change.Details = []string{"with " + deletion.Via}
+			}
+			s.add(plain(deletion.String()), plain(deletion.Data), change)
+		}
 	}
 	return s
 }

@@ -1,0 +1,70 @@
+package report
+
+import (
+	"compress/gzip"
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+func TestClosedRunsOfAnEarlierReleaseKeepTheirWholePlan(t *testing.T) {
+	for name, part := range map[string]string{
+		"ApplyCluster-done": `"apply": {`, "UpgradeCluster-failed": `"controlPlane": {`, "TeardownCluster-cancelled": `"teardown": {`,
+	} {
+		file, err := os.Open("../../workflows/testdata/recorded/v0.1.0/" + name + ".json.gz")
+		require.NoError(t, err)
+		text, err := gzip.NewReader(file)
+		require.NoError(t, err)
+		h, err := client.HistoryFromJSON(text, client.HistoryJSONOptions{})
+		require.NoError(t, err)
+		require.NoError(t, file.Close())
+
+		run := Run{storedPlan: StoredPlan(converter.GetDefaultDataConverter(), h.Events[len(h.Events)-1])}
+		require.NoError(t, json.Unmarshal(run.storedPlan, &run.Plan), name)
+		record := &Record{Run: run}
+		record.Clusters = []Run{run}
+		data, err := JSON(record)
+		require.NoError(t, err)
+		var got struct {
+			Plan     json.RawMessage
+			Clusters []struct{ Plan json.RawMessage }
+		}
+		require.NoError(t, json.Unmarshal(data, &got))
+		require.Contains(t, string(got.Plan), part, name)
+		require.JSONEq(t, string(run.storedPlan), string(got.Plan), name)
+		require.JSONEq(t, string(run.storedPlan), string(got.Clusters[0].Plan), name)
+	}
+}
+
+func TestDeletionsAreListedAndDataSurvivesACutSummary(t *testing.T) {
+	record := &Record{}
+	record.Plan = &plan.Plan{}
+	for range 500 {
+		record.Plan.Actions = append(record.Plan.Actions, plan.Action{Change: plan.Change{Title: "Apply manifest other"}})
+	}
+	record.Plan.Actions = append(record.Plan.Actions, plan.Action{
+		Change: plan.Change{Title: "Remove manifest shop"},
+		Deletes: plan.NewDeletes([]guard.Deletion{
+			{Ref: guard.Ref{Kind: "ConfigMap", Namespace: "shop", Name: "settings"}},
+			{Ref: guard.Ref{Kind: "PersistentVolumeClaim", Namespace: "shop", Name: "orders"}, Via: "Namespace shop", Data: "it is a claim"},
+		}),
+	})
+	for _, render := range []func(*Record) ([]byte, error){asGitHub, HTML} {
+		page, err := render(record)
+		require.NoError(t, err)
+		_, text := shown(t, page)
+		require.Contains(t, text, "delete ConfigMap shop/settings")
+		require.Equal(t, 2, strings.Count(text, "PersistentVolumeClaim shop/orders"))
+	}
+	short := Summary(record, 2000)
+	require.NotContains(t, short, "settings")
+	require.Contains(t, short, "orders")
+}
