@@ -35,7 +35,7 @@ install: build ## Copy eksflow and eksflow-worker to PREFIX/bin (default ~/.loca
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install bin/eksflow bin/eksflow-worker '$(DESTDIR)$(PREFIX)/bin'
 
-.PHONY: dist test-install record fuzz smoke-aws
+.PHONY: dist test-install test-previous record fuzz smoke-aws
 DIST ?= dist
 PLATFORMS ?= $(shell go env GOHOSTOS)/$(shell go env GOHOSTARCH)
 
@@ -45,6 +45,10 @@ dist: ## Build a release archive and SHA256SUMS into dist/; PLATFORMS='linux/arm
 test-install: build ## Upgrade a sandbox cluster with an install from the archive, and one from a clone
 	@scripts/tools.sh sandbox clients
 	go test -count=1 -vet=off -tags ondemand -parallel 2 -timeout 30m -v -run '^TestInstalled' ./internal/e2e
+
+test-previous: build ## Take up runs that the previous release left; EKSFLOW_PREVIOUS_BIN names a folder with its programs
+	@scripts/tools.sh sandbox clients
+	go test -count=1 -vet=off -tags ondemand -parallel 3 -timeout 30m -v -run '^TestPreviousRelease' ./internal/e2e
 
 record: build ## Record histories and stored formats as the new fixture set SET=name
 	@scripts/tools.sh sandbox clients

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 
@@ -36,6 +35,13 @@ type listedRun struct {
 	State     string    `json:"state"`
 	StartedAt time.Time `json:"startedAt"`
 	ClosedAt  time.Time `json:"closedAt,omitzero"`
+	// NeedsRestart is set on an open run that this release's workers cannot replay.
+	NeedsRestart bool `json:"needsRestart,omitempty"`
+
+	// fleetID is the workflow ID of the run's fleet, and firstRunID begins the runs that it continues.
+	taskQueue, fleetID, firstRunID string
+	// restarted is set on a run that eksflow restart began.
+	restarted bool
 }
 
 func (a *app) listedRunOf(info *workflow.WorkflowExecutionInfo) listedRun {
@@ -43,7 +49,11 @@ func (a *app) listedRunOf(info *workflow.WorkflowExecutionInfo) listedRun {
 		runRef: runRef{info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId()},
 		Type:   info.GetType().GetName(), StartedAt: info.GetStartTime().AsTime(),
 		Open: info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING, State: "starting",
+		taskQueue: info.GetTaskQueue(), fleetID: info.GetParentExecution().GetWorkflowId(),
+		firstRunID: cmp.Or(info.GetFirstRunId(), info.GetExecution().GetRunId()),
+		restarted:  info.GetMemo().GetFields()[workflows.MemoRestartOf] != nil,
 	}
+	run.NeedsRestart = run.Open && workflows.HasOtherFormat(a.temporal.Data, info.GetMemo())
 	for key, into := range map[string]any{
 		workflows.MemoName: &run.Name, workflows.MemoRegion: &run.Region, workflows.MemoAccount: &run.Account,
 		workflows.MemoDryRun: &run.DryRun, workflows.MemoState: &run.State,
@@ -68,6 +78,8 @@ func (a *app) listedRunOf(info *workflow.WorkflowExecutionInfo) listedRun {
 // selector picks runs by their cluster.
 type selector struct {
 	name, region, account string
+	// changesOnly passes over closed runs that only looked, unless there are no others.
+	changesOnly bool
 }
 
 func (s *selector) addFlags(command *cobra.Command) {
@@ -189,6 +201,9 @@ func (a *app) candidates(ctx context.Context, s selector) ([]listedRun, error) {
 	if runs, err = a.list(ctx, s, false, most); err != nil {
 		return nil, err
 	}
+	if s.changesOnly {
+		runs = preferred(runs, func(run listedRun) bool { return !run.DryRun && run.Type != workflows.ImportClusterType })
+	}
 	// A run that never found the cluster, was locked out or only checked it, says little about it.
 	runs = preferred(runs, func(run listedRun) bool {
 		return run.Account != "" && run.State != string(workflows.Locked) && run.Type != workflows.CheckClusterType
@@ -196,7 +211,7 @@ func (a *app) candidates(ctx context.Context, s selector) ([]listedRun, error) {
 	var last []listedRun
 	for _, run := range runs {
 		if !slices.ContainsFunc(last, func(other listedRun) bool { return other.Region == run.Region && other.Account == run.Account }) {
-			run.Open = false
+			run.Open, run.NeedsRestart = false, false
 			last = append(last, run)
 		}
 	}
@@ -213,7 +228,7 @@ func preferred(runs []listedRun, test func(listedRun) bool) []listedRun {
 
 func (a *app) findByID(ctx context.Context, t target) (listedRun, error) {
 	described, err := a.describe(ctx, t.workflowID, "")
-	if _, absent := errors.AsType[*serviceerror.NotFound](err); absent {
+	if isNotFound(err) {
 		return listedRun{}, fmt.Errorf("--workflow-id: there is no run %q in Temporal namespace %s; see: eksflow list%s", t.workflowID, a.temporal.Namespace, localFlag)
 	}
 	if err != nil {

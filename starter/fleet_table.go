@@ -45,6 +45,9 @@ func (a *app) askClusters(ctx context.Context, s snapshot) {
 				if err != nil {
 					row.Detail = err.Error()
 				}
+				if child.NeedsRestart {
+					row.Detail = "a worker of another release has its run"
+				}
 				for _, step := range child.Steps {
 					if step.State == workflows.StepRunning {
 						row.Detail = step.Title

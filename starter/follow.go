@@ -26,11 +26,11 @@ type follower struct {
 	run     runRef
 	display *display
 
-	last      snapshot
-	shownPlan string
-	clusters  map[string]workflows.ClusterState
-	trouble   string
-	lastHeard time.Time
+	last                   snapshot
+	shownPlan, shownAdvice string
+	clusters               map[string]workflows.ClusterState
+	trouble                string
+	lastHeard              time.Time
 
 	keyboard *keyboard
 	// asked is on the screen. answered has been answered here, though the run may not show it yet.
@@ -93,25 +93,35 @@ func (f *follower) observed(o observation) error {
 	f.showPlan(o.snapshot)
 	f.showClusters(o.snapshot)
 	f.display.show(o.Steps)
+	if o.holderAdvice != "" && o.Phase != workflows.Finished && o.holderAdvice != f.shownAdvice {
+		f.shownAdvice = o.holderAdvice
+		f.display.notice(o.holderAdvice)
+	}
 	switch {
+	case o.NeedsRestart:
+		return f.leaveWaiting(o.snapshot)
 	case o.Phase == workflows.Finished:
-		f.display.clear()
-		if o.Spec != nil && !f.wantsJSON() {
-			return f.printSpec(o.snapshot)
-		}
-		if err := f.printResult(o.snapshot); err != nil {
-			return err
-		}
-		if f.cancelling && o.Outcome == workflows.Cancelled {
-			return reported(exitOK)
-		}
-		return reported(exitCodeOf(o.Outcome))
+		return f.finish(o.snapshot)
 	case waiting:
 		return f.needApproval(o.snapshot)
 	case (o.Phase == workflows.Blocked || o.Phase == workflows.Paused) && !f.cancelling:
 		return f.leaveWaiting(o.snapshot)
 	}
 	return nil
+}
+
+func (f *follower) finish(s snapshot) error {
+	f.display.clear()
+	if s.Spec != nil && !f.wantsJSON() {
+		return f.printSpec(s)
+	}
+	if err := f.printResult(s); err != nil {
+		return err
+	}
+	if f.cancelling && s.Outcome == workflows.Cancelled {
+		return reported(exitOK)
+	}
+	return reported(exitCodeOf(s.Outcome))
 }
 
 // showPlan puts each new plan between the steps that made it and those that carry it out.

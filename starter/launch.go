@@ -31,6 +31,8 @@ type request struct {
 	cluster              workflows.ClusterRef
 	input                interface{ Validate() error }
 	flags                runFlags
+	// restarts is the run that this one replaces, if any.
+	restarts runRef
 }
 
 // runRef names one run.
@@ -43,7 +45,11 @@ type runRef struct {
 func (r runRef) flag() string { return "--workflow-id " + text.ShellWord(r.WorkflowID) + localFlag }
 
 // workflowID is a function of the whole request, so that a repeat attaches and nothing else does.
+// A restart keeps the ID.
 func (r request) workflowID(taskQueue string) (string, error) {
+	if r.restarts.WorkflowID != "" {
+		return r.restarts.WorkflowID, nil
+	}
 	data, err := json.Marshal([]any{taskQueue, r.input})
 	sum := sha256.Sum256(data)
 	return fmt.Sprintf("%s-%s-%x", r.verb, r.cluster.Name, sum[:6]), err
@@ -60,6 +66,10 @@ func (a *app) launch(ctx context.Context, r request) error {
 	if err := a.connectToStart(ctx, r.cluster.Region); err != nil {
 		return err
 	}
+	return a.startAndFollow(ctx, r)
+}
+
+func (a *app) startAndFollow(ctx context.Context, r request) error {
 	run, started, err := a.start(ctx, r)
 	if err != nil {
 		return failed(fmt.Errorf("start the run: %w", err))
@@ -93,13 +103,17 @@ func (a *app) start(ctx context.Context, r request) (run runRef, started bool, e
 	if r.flags.DryRun {
 		summary = "Dry run: " + summary
 	}
+	memo := map[string]any{
+		workflows.MemoName: r.cluster.Name, workflows.MemoRegion: r.cluster.Region, workflows.MemoDryRun: r.flags.DryRun,
+	}
+	if r.restarts.RunID != "" {
+		memo[workflows.MemoRestartOf], memo[workflows.MemoAccount] = r.restarts.RunID, r.cluster.Account
+	}
 	handle, err := a.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: run.WorkflowID, TaskQueue: a.temporal.TaskQueue, StaticSummary: text.Markdown(summary),
 		StaticDetails:                            "Follow this run in a terminal:\n\n    eksflow watch " + run.flag(),
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
-		Memo: map[string]any{
-			workflows.MemoName: r.cluster.Name, workflows.MemoRegion: r.cluster.Region, workflows.MemoDryRun: r.flags.DryRun,
-		},
+		Memo:                                     memo,
 	}, r.workflow, r.input)
 	if open, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok {
 		run.RunID = open.RunId

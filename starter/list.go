@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -42,6 +43,9 @@ func (a *app) listCommand() *cobra.Command {
 			default:
 				a.print("%s", runTable(runs))
 			}
+			if slices.ContainsFunc(runs, func(run listedRun) bool { return run.NeedsRestart }) {
+				a.say("Another release of eksflow began the runs that need a restart. Begin each again with: eksflow restart NAME%s", localFlag)
+			}
 			return nil
 		},
 	}
@@ -55,6 +59,9 @@ func runTable(runs []listedRun) string {
 	rows := [][]string{{"CLUSTER", "REGION", "ACCOUNT", "TYPE", "STATE", "STARTED", "TOOK", "WORKFLOW ID"}}
 	for _, run := range runs {
 		took := shortDuration(cmp.Or(run.ClosedAt, time.Now()).Sub(run.StartedAt))
+		if run.NeedsRestart {
+			run.State += ", needs restart"
+		}
 		rows = append(rows, []string{run.Name, run.Region, run.Account, run.Type, run.State, run.StartedAt.Local().Format(time.DateTime), took, run.WorkflowID})
 	}
 	return table(rows)

@@ -74,6 +74,7 @@ func (a *app) printResult(s snapshot) error {
 	if isError {
 		a.say("Error: %s", s.Message)
 	}
+	a.advise(s)
 	switch {
 	case a.wantsJSON():
 		return a.printJSON(s)
@@ -90,6 +91,16 @@ func (a *app) printResult(s snapshot) error {
 		a.print("To carry out exactly this plan, replace --dry-run with --plan-hash %s", s.PlanHash)
 	}
 	return nil
+}
+
+// advise adds what a run cannot know to say about going on.
+func (a *app) advise(s snapshot) {
+	if s.holderAdvice != "" {
+		a.say("%s", s.holderAdvice)
+	}
+	if s.restarted && slices.Contains([]workflows.Outcome{workflows.Refused, workflows.BadInput, workflows.Locked}, s.Outcome) {
+		a.say("The request is kept. When that is dealt with, repeat: eksflow restart %s", s.flag())
+	}
 }
 
 func (a *app) printOutcome(s snapshot) {
@@ -124,6 +135,9 @@ func (a *app) printWaiting(s snapshot) error {
 	switch {
 	case a.wantsJSON():
 		return a.printJSON(s)
+	case s.NeedsRestart:
+		a.printStranded(s)
+		return nil
 	case s.Phase == workflows.AwaitingApproval:
 		a.print("The run is waiting for approval, at: %s\n  Approve it:  eksflow approve %s --plan-hash %s", asking(s).title, s.flag(), s.PlanHash)
 	case s.Phase == workflows.Paused:
@@ -147,6 +161,11 @@ func (a *app) printStatus(s snapshot) error {
 	if a.wantsJSON() {
 		return a.printJSON(s)
 	}
+	if s.NeedsRestart {
+		a.print("Run %s needs a restart\n", s.WorkflowID)
+		return a.printWaiting(s)
+	}
+	defer a.advise(s)
 	state := string(s.Phase)
 	if s.Phase == workflows.Finished {
 		state += ": " + string(s.Outcome)

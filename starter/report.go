@@ -115,9 +115,8 @@ func (a *app) record(ctx context.Context, f reportFlags) (*report.Record, error)
 		return nil, err
 	}
 	record, err := a.reportReader().Read(ctx, run.WorkflowID, cmp.Or(f.runID, run.RunID))
-	_, absent := errors.AsType[*serviceerror.NotFound](err)
 	_, malformed := errors.AsType[*serviceerror.InvalidArgument](err)
-	if f.runID != "" && (absent || malformed) {
+	if f.runID != "" && (isNotFound(err) || malformed) {
 		return nil, fmt.Errorf("--run-id: %s has no run %q; see: eksflow list -o json", run.WorkflowID, f.runID)
 	}
 	if err != nil {
@@ -131,7 +130,9 @@ func (a *app) reportReader() report.Reader {
 		Client: a.client, Data: a.temporal.Data, Namespace: a.temporal.Namespace,
 		Status: func(ctx context.Context, workflowID, runID string) (workflows.Status, error) {
 			s, err := a.snapshot(ctx, runRef{WorkflowID: workflowID, RunID: runID})
-			if _, silent := errors.AsType[unanswered](err); silent {
+			_, silent := errors.AsType[unanswered](err)
+			_, failing := errors.AsType[taskFailure](err)
+			if silent || failing && !isKeyError(err) {
 				err = report.ErrNoWorker
 			}
 			return s.Status, err

@@ -1,10 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -14,6 +15,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/report"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -21,6 +23,34 @@ import (
 type snapshot struct {
 	runRef
 	workflows.Status
+	// NeedsRestart is set on an open run that this release's workers cannot replay. It reads as blocked.
+	NeedsRestart bool `json:"needsRestart,omitempty"`
+
+	// restarts is the run to restart for it: itself, or its fleet.
+	restarts runRef
+	// restarted is set on a run that eksflow restart began.
+	restarted bool
+	// holderAdvice says what to do about a holder that needs a restart.
+	holderAdvice string
+	// storedPlan is the plan of a closed run of another release, with the fields that only that one knew.
+	storedPlan json.RawMessage
+}
+
+// MarshalJSON prefers the stored plan.
+func (s snapshot) MarshalJSON() ([]byte, error) {
+	type fields snapshot
+	var value any = fields(s)
+	if s.storedPlan != nil {
+		value = struct {
+			fields
+			Plan json.RawMessage `json:"plan"`
+		}{fields(s), s.storedPlan}
+	}
+	var data bytes.Buffer
+	out := json.NewEncoder(&data)
+	out.SetEscapeHTML(false)
+	err := out.Encode(value)
+	return data.Bytes(), err
 }
 
 // unanswered is a query that no worker took.
@@ -48,19 +78,29 @@ func (a *app) snapshot(ctx context.Context, run runRef) (snapshot, error) {
 	if s.RunID = info.GetExecution().GetRunId(); info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
 		return a.snapshot(ctx, runRef{WorkflowID: run.WorkflowID})
 	}
-	run = s.runRef
-	if info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+	listed := a.listedRunOf(info)
+	switch {
+	case listed.NeedsRestart:
+		return stranded(listed), nil
+	case listed.Open:
+		err = a.query(ctx, described, &s.Status)
+	default:
 		s.Phase = workflows.Finished
-		s.Result, err = a.result(ctx, run)
+		s.Result, err = a.result(ctx, listed)
+		if err == nil && workflows.HasOtherFormat(a.temporal.Data, info.GetMemo()) {
+			event, _ := a.closeEvent(ctx, s.runRef) // It has just been read.
+			s.storedPlan = report.StoredPlan(a.temporal.Data, event)
+		}
+	}
+	if err != nil {
 		return s, err
 	}
-
-	if err := a.query(ctx, described, &s.Status); err != nil {
-		return s, err
+	if listed.Open {
+		for _, pending := range described.GetPendingActivities() {
+			s.Annotate(a.noteOf(pending))
+		}
 	}
-	for _, pending := range described.GetPendingActivities() {
-		s.Annotate(a.noteOf(pending))
-	}
+	s.restarted, s.holderAdvice = listed.restarted, a.holderAdvice(ctx, s.Holder)
 	return s, nil
 }
 
@@ -102,7 +142,7 @@ func (a *app) noteOf(pending *workflow.PendingActivityInfo) activities.Note {
 }
 
 // result reads how a closed run ended. It needs no worker.
-func (a *app) result(ctx context.Context, run runRef) (workflows.Result, error) {
+func (a *app) result(ctx context.Context, run listedRun) (workflows.Result, error) {
 	var result workflows.Result
 	err := a.client.GetWorkflow(ctx, run.WorkflowID, run.RunID).Get(ctx, &result)
 	closed, ok := errors.AsType[*temporal.WorkflowExecutionError](err)
@@ -112,10 +152,7 @@ func (a *app) result(ctx context.Context, run runRef) (workflows.Result, error) 
 	if carried, ok := workflows.ResultIn(err); ok {
 		return carried, nil
 	}
-	return workflows.Result{
-		Outcome: workflows.Failed,
-		Message: fmt.Sprintf("Temporal ended the run: %v.\nAn update that EKS had accepted keeps running. The same request takes up from where the cluster stands.", closed.Unwrap()),
-	}, nil
+	return withoutResult(run, a.terminationReason(ctx, run.runRef), closed.Unwrap()), nil
 }
 
 // observation is one attempt at a snapshot.

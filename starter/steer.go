@@ -15,7 +15,10 @@ import (
 
 // steerCommands take a cluster's name or a fleet's.
 func (a *app) steerCommands() []*cobra.Command {
-	return []*cobra.Command{a.statusCommand(), a.watchCommand(), a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.cancelCommand()}
+	return []*cobra.Command{
+		a.statusCommand(), a.watchCommand(), a.approveCommand(), a.pauseCommand(), a.resumeCommand(), a.cancelCommand(),
+		a.restartCommand(),
+	}
 }
 
 // runCommand is a command that acts on an existing run.
@@ -130,6 +133,9 @@ func (a *app) update(ctx context.Context, run runRef, name string, args ...any) 
 	if err != nil {
 		return failed(fmt.Errorf("did not %s: %w", name, err))
 	}
+	if s.NeedsRestart {
+		return outcomeError{workflows.Refused, fmt.Errorf("did not %s. %s", name, s.Blocked.Cause)}
+	}
 	handle, err := a.client.UpdateWorkflow(ctx, client.UpdateWorkflowOptions{
 		WorkflowID: s.WorkflowID, RunID: s.RunID, UpdateName: name, Args: args, WaitForStage: client.WorkflowUpdateStageCompleted,
 	})
@@ -151,14 +157,28 @@ func (a *app) cancelCommand() *cobra.Command {
 		if err := mustBeOpen(run); err != nil {
 			return err
 		}
-		if err := a.client.CancelWorkflow(ctx, run.WorkflowID, run.RunID); err != nil {
-			return failed(fmt.Errorf("cancel: %w", err))
+		if err := a.cancel(ctx, run); err != nil {
+			return err
 		}
 		a.say("Cancelling run %s", run.WorkflowID)
 		return a.followUnless(ctx, detach, run.runRef, followOptions{cancelling: true})
 	})
 	command.Flags().BoolVar(&detach, "detach", false, "ask for the cancel and return")
 	return command
+}
+
+// cancel terminates a run that no worker of this release could tell of a cancel.
+func (a *app) cancel(ctx context.Context, run listedRun) error {
+	if run.NeedsRestart {
+		if err := a.terminate(ctx, run, cancelReason); err != nil {
+			return err
+		}
+		return a.terminateChildren(ctx, run.runRef, cancelReason)
+	}
+	if err := a.client.CancelWorkflow(ctx, run.WorkflowID, run.RunID); err != nil {
+		return failed(fmt.Errorf("cancel: %w", err))
+	}
+	return nil
 }
 
 func mustBeOpen(run listedRun) error {

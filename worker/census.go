@@ -115,6 +115,8 @@ func memo[T any](data converter.DataConverter, run *workflow.WorkflowExecutionIn
 
 func (c *census) phase(run *workflow.WorkflowExecutionInfo) string {
 	switch state := memo(c.data, run, workflows.MemoState, unknown); {
+	case workflows.HasOtherFormat(c.data, run.GetMemo()):
+		return string(workflows.Blocked) // It waits for somebody to restart it.
 	case state == "":
 		return starting
 	case slices.Contains(phases, state):

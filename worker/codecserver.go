@@ -3,11 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -42,7 +40,7 @@ func codecServerCommand() *cobra.Command {
 				return err
 			}
 			handler := http.MaxBytesHandler(converter.NewPayloadCodecHTTPHandler(keys), maxCodecRequest)
-			server, err := serve(s.listen, onlyFrom(s.origins, handler), slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+			server, err := serve(s.listen, onlyFrom(s.origins, handler), defaultLogger())
 			if err != nil {
 				return failure{err}
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/eksflow/eksflow/internal/buildinfo"
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/limits"
+	"github.com/eksflow/eksflow/internal/redact"
 	"github.com/eksflow/eksflow/internal/temporalconn"
 	"github.com/eksflow/eksflow/workflows"
 )
@@ -97,12 +98,17 @@ func (s *settings) validate() error {
 	return errors.Join(problems...)
 }
 
+// defaultLogger is for the commands that have no flags for logs.
+func defaultLogger() *slog.Logger {
+	return slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: redact.LogAttr}))
+}
+
 func (s *settings) logger() (*slog.Logger, error) {
 	var level slog.Level
 	if level.UnmarshalText([]byte(s.logLevel)) != nil {
 		return nil, fmt.Errorf("--log-level is %q; give debug, info, warn or error", s.logLevel)
 	}
-	options := &slog.HandlerOptions{Level: level}
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: redact.LogAttr}
 	switch s.logFormat {
 	case "json":
 		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil

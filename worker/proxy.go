@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -55,7 +54,7 @@ type listeningServer struct {
 
 // runProxies serves until ctx ends.
 func runProxies(ctx context.Context, servers []listeningServer) error {
-	logger := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	logger := defaultLogger()
 	for _, server := range servers {
 		if err := listenAndServe(server.address, server.Server, logger); err != nil {
 			return failure{err}

@@ -12,6 +12,7 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/worker"
 	"k8s.io/klog/v2"
 
@@ -73,6 +74,7 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 		// The default of one second is too little on a starved machine.
 		DeadlockDetectionTimeout: 5 * time.Second,
 		OnFatalError:             cancel,
+		Interceptors:             []interceptor.WorkerInterceptor{newFormatCheck(s.temporal.Data)},
 	})
 	workflows.Register(w)
 	w.RegisterActivity(activities.New(pool, s.limits))

@@ -16,8 +16,10 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
@@ -43,23 +45,88 @@ func recordedHistories(t *testing.T) map[string]*history.History {
 	return histories
 }
 
+// hasOtherFormat goes by the last memo that the run recorded. A lock records none, and has never changed.
+func hasOtherFormat(h *history.History) bool {
+	for _, event := range slices.Backward(h.GetEvents()) {
+		if memo := event.GetWorkflowPropertiesModifiedEventAttributes().GetUpsertedMemo(); memo != nil {
+			return workflows.HasOtherFormat(converter.GetDefaultDataConverter(), memo)
+		}
+	}
+	return false
+}
+
+// replay returns the activities that the workflow asked for.
+func replay(t *testing.T, h *history.History) ([]activityCall, error) {
+	seen := &witness{}
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{
+		Interceptors: []interceptor.WorkerInterceptor{seen}, DisableDeadlockDetection: true,
+	})
+	require.NoError(t, err)
+	workflows.Register(replayer)
+	start := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
+	err = replayer.ReplayWorkflowHistoryWithOptions(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), h, worker.ReplayWorkflowHistoryOptions{
+		OriginalExecution: workflow.Execution{ID: start.GetWorkflowId(), RunID: start.GetOriginalExecutionRunId()},
+	})
+	return seen.calls, err
+}
+
+func TestHistoriesOfAnotherFormatAreRefusedBeforeAnyActivity(t *testing.T) {
+	refused := 0
+	for name, h := range recordedHistories(t) {
+		if hasOtherFormat(h) {
+			refused++
+			calls, err := replay(t, h)
+			require.Empty(t, calls, name)
+			require.ErrorContains(t, err, "eksflow restart", name)
+		}
+	}
+	require.NotZero(t, refused)
+}
+
+// Closed runs are never replayed, so those of every format must still be read.
+func TestRecordedResultsAndRequestsStillDecode(t *testing.T) {
+	data := converter.GetDefaultDataConverter()
+	failures := temporal.GetDefaultFailureConverter()
+	for name, h := range recordedHistories(t) {
+		start := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
+		request := map[string]interface{ Validate() error }{
+			workflows.UpgradeClusterType: &workflows.UpgradeInput{}, workflows.RollbackClusterType: &workflows.RollbackInput{},
+			workflows.ApplyClusterType: &workflows.ApplyInput{}, workflows.TeardownClusterType: &workflows.TeardownInput{},
+			workflows.ImportClusterType: &workflows.ImportInput{}, workflows.UpgradeFleetType: &workflows.FleetInput{},
+		}[start.GetWorkflowType().GetName()]
+		if request != nil {
+			require.NoError(t, data.FromPayloads(start.GetInput(), request), name)
+			require.NoError(t, request.Validate(), name)
+		}
+
+		var result workflows.Result
+		switch last := h.GetEvents()[len(h.GetEvents())-1]; last.GetEventType() {
+		case enums.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED:
+			require.NoError(t, data.FromPayloads(last.GetWorkflowExecutionCompletedEventAttributes().GetResult(), &result), name)
+		case enums.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED:
+			require.NoError(t, data.FromPayloads(last.GetWorkflowExecutionCanceledEventAttributes().GetDetails(), &result), name)
+		case enums.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED:
+			var found bool
+			result, found = workflows.ResultIn(failures.FailureToError(last.GetWorkflowExecutionFailedEventAttributes().GetFailure()))
+			require.True(t, found, name)
+		default:
+			continue
+		}
+		require.NotEmpty(t, result.Outcome, name)
+		require.NotEmpty(t, result.Steps, name)
+	}
+}
+
 func TestRecordedHistoriesReplay(t *testing.T) {
 	for name, h := range recordedHistories(t) {
+		if hasOtherFormat(h) {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
-			seen := &witness{}
-			replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{
-				Interceptors: []interceptor.WorkerInterceptor{seen}, DisableDeadlockDetection: true,
-			})
-			require.NoError(t, err)
-			workflows.Register(replayer)
-			start := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
-
-			require.NoError(t, replayer.ReplayWorkflowHistoryWithOptions(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), h, worker.ReplayWorkflowHistoryOptions{
-				OriginalExecution: workflow.Execution{ID: start.GetWorkflowId(), RunID: start.GetOriginalExecutionRunId()},
-			}), replayAdvice)
+			calls, err := replay(t, h)
+			require.NoError(t, err, replayAdvice)
 
 			// Temporal compares only activities' types, so it would let an add-on's update pass for a node group's.
-			calls := seen.calls
 			for _, event := range h.GetEvents() {
 				if scheduled := event.GetActivityTaskScheduledEventAttributes(); scheduled != nil {
 					want := callOf(t, scheduled)
@@ -91,6 +158,9 @@ func TestEveryWorkflowIsRecordedOpenAndClosed(t *testing.T) {
 	var open, closed []string
 	var reached []enums.EventType
 	for _, h := range recordedHistories(t) {
+		if hasOtherFormat(h) {
+			continue
+		}
 		events := h.GetEvents()
 		name, last := events[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowType().GetName(), events[len(events)-1].GetEventType()
 		if slices.Contains(ends, last) {
@@ -99,9 +169,10 @@ func TestEveryWorkflowIsRecordedOpenAndClosed(t *testing.T) {
 			open = append(open, name)
 		}
 	}
-	require.Subset(t, open, registered)
-	require.Subset(t, closed, registered)
-	require.Subset(t, reached, ends)
+	const advice = "no set of this history format has them all; run: make record SET=NAME"
+	require.Subset(t, open, registered, advice)
+	require.Subset(t, closed, registered, advice)
+	require.Subset(t, reached, ends, advice)
 }
 
 // activityCall is an activity's type, and its arguments as plain JSON values.

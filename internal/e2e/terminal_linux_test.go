@@ -38,25 +38,6 @@ func (w *world) atTerminal(args ...string) terminal {
 	return terminal{p, keys}
 }
 
-// adopt starts a command that needs settings of its own, in the world's environment.
-func (w *world) adopt(command *exec.Cmd) *process {
-	w.t.Helper()
-	p := &process{t: w.t, cmd: command, done: make(chan struct{})}
-	if command.Stdout == nil {
-		command.Stdout, command.Stderr = &p.stdout, &p.stderr
-	}
-	for key, value := range w.env {
-		command.Env = append(command.Env, key+"="+value)
-	}
-	require.NoError(w.t, command.Start())
-	go func() {
-		_ = command.Wait() // Tests read the exit code.
-		close(p.done)
-	}()
-	w.t.Cleanup(func() { p.stop(syscall.SIGKILL) })
-	return p
-}
-
 func (t terminal) press(keys string) {
 	_, err := t.keys.WriteString(keys)
 	require.NoError(t.t, err)
