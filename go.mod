@@ -26,6 +26,7 @@ require (
 	github.com/aws/smithy-go v1.28.11
 	github.com/fluxcd/cli-utils v1.3.0
 	github.com/google/uuid v1.6.0
+	github.com/klauspost/compress v1.19.1
 	github.com/opencontainers/image-spec v1.1.1
 	github.com/prometheus/client_golang v1.24.1
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3

@@ -4,7 +4,6 @@ package clusterfile
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -33,9 +32,11 @@ type loader struct {
 	Options
 	dir      string
 	problems strict.Problems
-	// inline counts compressed bytes so far, and objects says which manifest has each object.
-	inline  int
+	// packed counts the bytes of local files so far.
+	packed int
+	// objects says which manifest has each object, and written which values file has each value.
 	objects map[string]string
+	written map[string]place
 }
 
 // Cluster returns a spec that holds its local files.
@@ -54,13 +55,10 @@ func (f File) Cluster(options Options) (spec.Cluster, error) {
 		return file, fmt.Errorf("%s: this is not a cluster file, which begins with apiVersion: %s and kind: %s", path, spec.APIVersion, spec.ClusterKind)
 	}
 
-	l := &loader{Options: options, dir: filepath.Dir(path), problems: problems, objects: map[string]string{}}
+	l := &loader{Options: options, dir: filepath.Dir(path), problems: problems, objects: map[string]string{}, written: map[string]place{}}
 	l.locate(&file)
 	for _, p := range file.Check() {
 		l.problems.Add(p.Path, "%s", p.Message)
-	}
-	for _, at := range file.LiteralSecrets() {
-		l.literal(at, "it")
 	}
 	if items := file.Items(); len(items) <= spec.MaxItems {
 		for _, item := range items {
@@ -71,9 +69,8 @@ func (f File) Cluster(options Options) (spec.Cluster, error) {
 			}
 		}
 	}
-	if request, err := json.Marshal(file); len(l.problems) == 0 && (err != nil || len(request) > spec.MaxRequest) {
-		l.problems.Add("", "with its local files and values it makes a request of %d bytes, and the limit is %d; %s", len(request), spec.MaxRequest, wayAround)
-	}
+	l.refuseLiterals(file, lines)
+	l.checkSize(file)
 	return file, l.problems.In(path, lines).Err()
 }
 
@@ -86,24 +83,13 @@ func (l *loader) locate(file *spec.Cluster) {
 	file.Account, file.AssumeRole = cmp.Or(l.Override.Account, file.Account), cmp.Or(l.Override.AssumeRole, file.AssumeRole)
 }
 
+const literalSecret = "holds a literal secret, which would be stored in Temporal's history; " + secrets.Advice
+
 func (l *loader) literal(at, where string) {
 	if !l.Encrypted {
-		l.problems.Add(at, "%s holds a literal secret, which would be stored in Temporal's history; %s", where, secrets.Advice)
+		l.problems.Add(at, "%s %s", where, literalSecret)
 	}
 }
-
-const wayAround = "publish the largest at an https, s3 or oci address, and give that with a digest"
-
-// pack counts local content against the limit.
-func (l *loader) pack(at string, data []byte) spec.Packed {
-	if l.inline += len(data); l.inline > spec.MaxInline {
-		l.problems.Add(at, "with this, local files come to %d KiB once compressed, and the limit is %d KiB; %s", l.inline>>10, spec.MaxInline>>10, wayAround)
-	}
-	return spec.Pack(data)
-}
-
-// full is true once the limit has been reported, and reading more would only take time.
-func (l *loader) full() bool { return l.inline > spec.MaxInline }
 
 // path is relative to the cluster file.
 func (l *loader) path(name string) string {

@@ -42,7 +42,7 @@ nodeGroups:
   - {name: a, capacityType: SPOT, labels: {spot: "true"}}
   - {name: b, capacityType: SPOT, labels: {spot: "true"}}
 manifests: [{name: app, path: app.yaml}]
-releases: [{name: web, namespace: web, repo: "https://example.com", chart: web, version: "1.10", values: {tag: "1.30", debug: false}}]
+releases: [{name: web, namespace: web, repo: "https://example.com", chart: web, version: "1.10", values: {debug: false}}]
 `
 	const app = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\ndata:\n  text: |\n    one\n    two\n"
 	want, err := load(t, t.TempDir(), clean, "app.yaml", app)
@@ -126,7 +126,7 @@ func TestHopelessFilesAreRefused(t *testing.T) {
 		"a second document":       head + "---\n" + head,
 		"limit of 1 MiB":          head + "#" + strings.Repeat("x", spec.MaxFileSize),
 		"anchors expanded":        bomb + "releases: [{values: {a: *a11}}]\n",
-		"levels deep":             head + "releases: [{values: &loop {a: *loop}}]\n",
+		"none inside itself":      head + "releases: [{values: &loop {a: *loop}}]\n",
 		"is a YAML tag":           head + "tags: {a: !Ref Owner}\n",
 		"save it as UTF-8":        head + "tags: {a: \xe9}\n",
 	} {

@@ -10,14 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/kustomize/api/konfig"
-	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/eksflow/eksflow/internal/helm"
 	"github.com/eksflow/eksflow/internal/manifest"
-	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/strict"
 )
@@ -39,8 +35,9 @@ func (l *loader) manifest(at string, m *spec.Manifest) {
 		return
 	}
 	var all []json.RawMessage
+	var anchors strict.Anchors
 	for _, file := range files {
-		documents, err := manifest.Split(file.data)
+		documents, err := manifest.SplitWithin(&anchors, file.data)
 		if err != nil {
 			l.problems = append(l.problems, strict.Problem{Path: at, Message: fmt.Sprintf("%s: %v", file.name, err)})
 			return
@@ -60,7 +57,7 @@ func (l *loader) manifest(at string, m *spec.Manifest) {
 	case len(all) > spec.MaxObjects:
 		l.problems.Add(at, "%v", manifest.ErrTooMany)
 	}
-	m.Content = l.pack(at, packed)
+	m.Content = l.pack(packed)
 }
 
 // checkObjects also finds an object that two manifests would take from each other on every run.
@@ -133,18 +130,6 @@ func manifestsIn(root string, recursive bool) (names []string, err error) {
 	return names, err
 }
 
-func kustomize(dir string) ([]localFile, error) {
-	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), dir)
-	if err != nil {
-		return nil, err
-	}
-	data, err := resources.AsYaml()
-	if len(data) > spec.MaxItemSize {
-		return nil, manifest.ErrTooLarge
-	}
-	return []localFile{{dir, data}}, err
-}
-
 func (l *loader) release(at string, r *spec.Release) {
 	if r.Content != "" {
 		l.problems.Add(at+".content", "is filled in by eksflow; give chart")
@@ -152,35 +137,8 @@ func (l *loader) release(at string, r *spec.Release) {
 	if r.IsLocal() && r.Chart != "" && !l.full() {
 		l.chart(at+".chart", r)
 	}
-	if len(r.ValuesFiles) == 0 {
-		return
-	}
-	var values helm.Values
-	merge := func(document json.RawMessage) error {
-		var layer helm.Values
-		if spec.Given(document) && utiljson.Unmarshal(document, &layer) != nil {
-			return errors.New("values must be an object")
-		}
-		values = helm.MergeValues(values, layer)
-		return secrets.CheckJSON(document)
-	}
-	for i, name := range r.ValuesFiles {
-		var document json.RawMessage
-		data, err := readFile(l.path(name), spec.MaxFileSize, "move large content into the chart")
-		if err == nil {
-			lines, problems := strict.YAML(data, &document)
-			l.problems, err = append(l.problems, problems.In(l.path(name), lines)...), merge(document)
-		}
-		if err != nil {
-			l.problems.Add(fmt.Sprintf("%s.valuesFiles[%d]", at, i), "%s: %v", l.path(name), err)
-		}
-	}
-	err := merge(r.Values)
-	if err == nil {
-		r.Values, err = json.Marshal(values)
-	}
-	if r.ValuesFiles = nil; err != nil {
-		l.problems.Add(at+".values", "%v", err)
+	if len(r.ValuesFiles) > 0 {
+		l.mergeValues(at, r)
 	}
 }
 
@@ -195,10 +153,14 @@ func (l *loader) chart(at string, r *spec.Release) {
 		l.problems.Add(at, "%s: %v", path, err)
 		return
 	}
+	var anchors strict.Anchors
 	for _, name := range spec.SortedKeys(plain) {
-		if documents, err := manifest.Split(plain[name]); err == nil && manifest.HasLiteralSecret(documents) {
+		documents, err := manifest.SplitWithin(&anchors, plain[name])
+		if errors.Is(err, strict.ErrAnchors) { // Other mistakes are for Helm to report, if it renders this file.
+			l.problems.Add(at, "%s: %v", filepath.Join(path, name), err)
+		} else if manifest.HasLiteralSecret(documents) {
 			l.literal(at, "a Secret in "+filepath.Join(path, name))
 		}
 	}
-	r.Content = l.pack(at, chart)
+	r.Content = l.pack(chart)
 }

@@ -20,7 +20,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
 )
 
 func init() {
@@ -33,7 +35,7 @@ func init() {
 type Chart []byte
 
 func (c Chart) load() (*chart.Chart, error) {
-	loaded, err := loader.LoadArchive(bytes.NewReader(c))
+	loaded, err := loadArchive(c)
 	if err == nil {
 		err = installable(loaded)
 	}
@@ -56,7 +58,7 @@ func installable(loaded *chart.Chart) error {
 // Pack reads a chart's folder or archive. The same files give the same bytes.
 // It also returns the templates that have no template in them, by name.
 func Pack(path string) (Chart, map[string][]byte, error) {
-	loaded, err := loader.Load(path)
+	loaded, err := loadPath(path)
 	if err == nil {
 		err = installable(loaded)
 	}
@@ -113,6 +115,9 @@ func labelOf(c *chart.Chart) string { return c.Name() + "-" + c.Metadata.Version
 
 // Find looks a chart up in a repository's index, and returns its address and its digest, if the index has one.
 func Find(index []byte, repository, name, version string) (address, digest string, err error) {
+	if err := strict.CheckAnchors(index); err != nil {
+		return "", "", problem.New(problem.BadInput, "the index of %s: %v", repository, err)
+	}
 	var file repo.IndexFile
 	if err := yaml.Unmarshal(index, &file); err != nil || file.Entries == nil {
 		return "", "", problem.New(problem.BadInput, "%s has no valid index.yaml; check that it is a chart repository", repository)
@@ -128,8 +133,28 @@ func Find(index []byte, repository, name, version string) (address, digest strin
 	if found.Digest != "" {
 		digest = "sha256:" + strings.TrimPrefix(found.Digest, "sha256:")
 	}
-	address, err = repo.ResolveReferenceURL(repository, found.URLs[0])
+	address, err = chartAddress(repository, found.URLs[0])
 	return address, digest, err
+}
+
+// chartAddress resolves an address in an index. As in Helm, a relative one keeps the repository's query.
+func chartAddress(repository, listed string) (string, error) {
+	base, query, signed := strings.Cut(repository, "?")
+	address, err := repo.ResolveReferenceURL(base, listed)
+	switch {
+	case err != nil, secrets.Mentioned(address): // The download would send that secret to whoever wrote the index.
+		return "", problem.New(problem.BadInput, "%s lists a chart at %s, which is not a web address", repository, listed)
+	case signed && address != listed && strings.HasPrefix(address, origin(base)):
+		address += "?" + query
+	}
+	return address, nil
+}
+
+// origin is an address up to the slash after its host.
+func origin(address string) string {
+	scheme, rest, _ := strings.Cut(address, "://")
+	host, _, _ := strings.Cut(rest, "/")
+	return scheme + "://" + host + "/"
 }
 
 // Values are a release's settings, whose shape only the chart knows.

@@ -24,6 +24,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
 )
 
 // Storage is a resource in which Helm keeps releases.
@@ -145,13 +146,18 @@ func (s Stored) Objects(apiVersions []string) ([]spec.ObjectRef, error) {
 		return !slices.ContainsFunc(apiVersions, func(v string) bool { return strings.Contains(text, v) })
 	}
 	var refs []spec.ObjectRef
+	var anchors strict.Anchors
 	for _, manifest := range slices.DeleteFunc(manifests, irrelevant) {
 		for _, document := range releaseutil.SplitManifests(manifest) {
 			if irrelevant(document) {
 				continue
 			}
 			var object storedObject
-			if yaml.Unmarshal([]byte(document), &object) != nil {
+			err := anchors.Check([]byte(document))
+			if errors.Is(err, strict.ErrAnchors) {
+				return nil, err
+			}
+			if err != nil || yaml.Unmarshal([]byte(document), &object) != nil {
 				return nil, errManifest
 			}
 			refs = append(refs, object.refs()...)

@@ -34,8 +34,14 @@ func HasExtension(name string) bool {
 }
 
 // Split turns a stream of YAML or JSON documents into JSON, one value to each.
-func Split(data []byte) ([]json.RawMessage, error) {
+func Split(data []byte) ([]json.RawMessage, error) { return SplitWithin(new(strict.Anchors), data) }
+
+// SplitWithin is Split for one of several files whose anchors count against one limit.
+func SplitWithin(anchors *strict.Anchors, data []byte) ([]json.RawMessage, error) {
 	data, err := strict.Text(data)
+	if err == nil {
+		err = anchors.Check(data)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -159,6 +165,7 @@ func Unpack(data []byte) ([]json.RawMessage, error) {
 		return Split(data)
 	}
 	var documents []json.RawMessage
+	var anchors strict.Anchors
 	for ; err == nil; header, err = archive.Next() {
 		// On a Mac, tar keeps a file's attributes beside it as ._NAME.
 		if header.Typeflag != tar.TypeReg || !HasExtension(header.Name) || strings.HasPrefix(path.Base(header.Name), "._") {
@@ -168,7 +175,7 @@ func Unpack(data []byte) ([]json.RawMessage, error) {
 		if err != nil {
 			return nil, err
 		}
-		more, err := Split(content)
+		more, err := SplitWithin(&anchors, content)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", header.Name, err)
 		}

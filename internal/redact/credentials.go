@@ -123,8 +123,10 @@ var (
 // These match a value.
 var (
 	// placeholder stands for a secret that is kept elsewhere: a reference, a variable, a template or a file.
+	// It may also be a chart's well-known default.
 	placeholder = regexp.MustCompile(`\$\{[^}]+\}|\{\{.*\}\}|^\$\(\w+\)$|^\$[A-Z_][A-Z\d_]*$|^\$[a-z][\w-]*[.:][\w.:-]+$|` +
-		`^\$__\w+\{|^<[^>]*>$|^(/[a-z\d._-]+){2,}$|^(arn:aws|vault:|ref\+|file:|os\.environ/)|^\*+$`)
+		`^\$__\w+\{|^<[^>]*>$|^(/[a-z\d._-]+){2,}$|^(arn:aws|vault:|ref\+|file:|os\.environ/)|^\*+$|` +
+		`^(?i:change[-_]?(me|it)|prom-operator)$`)
 	choice = regexp.MustCompile(`(?i)^(true|false|yes|no|on|off|none|null|auto|enabled|disabled|required|optional|\{\}|\[\])$`)
 	// objectName is made of words, as a Secret's name is and a generated secret is not.
 	objectName = regexp.MustCompile(`^[a-z]+(\d[a-z]+)?$|^[a-z]+\d?[a-z]*([.-]([a-z]+\d?[a-z]*|\d{1,4}))+$`)

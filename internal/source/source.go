@@ -22,7 +22,17 @@ import (
 // maxIndex is for a chart repository's index, which lists every version of every chart.
 const maxIndex = 100 << 20
 
-var web = &http.Client{Timeout: 2 * time.Minute}
+var web = &http.Client{Timeout: 2 * time.Minute, CheckRedirect: followRedirect}
+
+// followRedirect drops the Referer, which would hand a signed query to the next host.
+func followRedirect(next *http.Request, earlier []*http.Request) error {
+	const most = 10
+	if len(earlier) >= most {
+		return fmt.Errorf("stopped after %d redirects", most)
+	}
+	next.Header.Del("Referer")
+	return nil
+}
 
 // Fetcher downloads with one item's credentials.
 type Fetcher struct {
@@ -59,7 +69,8 @@ func (f Fetcher) Get(ctx context.Context, address string) ([]byte, error) {
 
 // Index downloads a chart repository's index.
 func (f Fetcher) Index(ctx context.Context, repo string) ([]byte, error) {
-	body, err := f.open(ctx, strings.TrimSuffix(repo, "/")+"/index.yaml")
+	base, _, _ := strings.Cut(repo, "?")
+	body, err := f.open(ctx, strings.TrimSuffix(base, "/")+"/index.yaml"+repo[len(base):])
 	if err != nil {
 		return nil, err
 	}
@@ -81,9 +92,13 @@ func read(address string, body io.ReadCloser) ([]byte, error) {
 }
 
 func (f Fetcher) open(ctx context.Context, address string) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	resolved, err := f.Secrets.Text(ctx, address)
 	if err != nil {
-		return nil, problem.New(problem.BadInput, "%v", err)
+		return nil, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, resolved, nil)
+	if err != nil {
+		return nil, problem.New(problem.BadInput, "%s is not a valid address; escape its special characters", address)
 	}
 	username, password, err := f.login(ctx)
 	if err != nil {

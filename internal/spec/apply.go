@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -10,15 +9,13 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// Size limits. The first three keep a request within Temporal's 2 MB payload.
+// Size limits.
 const (
 	MaxFileSize = 1 << 20
-	// MaxInline is for all local files together, once compressed.
-	MaxInline  = 1 << 20
+	// MaxRequest keeps a file and its packed local files within Temporal's 2 MB payload.
 	MaxRequest = 1_900_000
 	MaxItems   = 500
 	// MaxItemSize is for one manifest or chart, uncompressed.
@@ -56,9 +53,6 @@ func (a *Apply) MarkEncrypted() { a.encrypted = true }
 // Encrypted says whether literal secrets in this request are safe in the history.
 func (a Apply) Encrypted() bool { return a.encrypted }
 
-// RotateAdvice ends the error of a workflow that was handed a literal secret.
-const RotateAdvice = "It is now in Temporal's history, unencrypted: rotate it. Then " + secrets.Advice
-
 // Validate reports every mistake that can be seen without looking at the cluster.
 func (a Apply) Validate() error {
 	inSpec := a.Spec.Check()
@@ -72,8 +66,8 @@ func (a Apply) Validate() error {
 	}
 	ps := slices.Clone(a.malformed)
 	if !a.encrypted {
-		for _, path := range a.Spec.LiteralSecrets() {
-			ps = append(ps, strict.Problem{Path: "spec." + path, Message: "holds a literal secret. " + RotateAdvice})
+		for _, literal := range a.Spec.LiteralSecrets() {
+			ps.Add("spec."+literal.Path, "holds a literal secret. %s%s", RotateAdvice, literal.Otherwise())
 		}
 	}
 	for _, p := range inSpec {
@@ -82,32 +76,6 @@ func (a Apply) Validate() error {
 	a.Manner.check(&ps)
 	a.RunOptions.check(&ps)
 	return ps.Err()
-}
-
-// LiteralSecrets lists the fields that hold a secret in place of a reference. It does not look into packed files.
-func (c Cluster) LiteralSecrets() []string {
-	var paths []string
-	password := func(at string, r Remote) {
-		if r.Password != "" && !secrets.Mentioned(r.Password) {
-			paths = append(paths, at+".password")
-		}
-	}
-	for _, item := range c.Items() {
-		switch {
-		case item.Manifest != nil:
-			password(item.Path, item.Manifest.Remote)
-			for i, object := range item.Manifest.Objects {
-				if secrets.InObject(object) {
-					paths = append(paths, fmt.Sprintf("%s.objects[%d]", item.Path, i))
-				}
-			}
-		case item.Release != nil:
-			password(item.Path, item.Release.Remote)
-		case item.Patch.Target.IsSecret() && slices.ContainsFunc([]json.RawMessage{item.Patch.Apply, item.Patch.Restore}, secrets.InPatch):
-			paths = append(paths, item.Path)
-		}
-	}
-	return paths
 }
 
 // Check reports every mistake in the file itself.

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -19,15 +18,6 @@ type Item struct {
 	BeforeUpgrade bool     `json:"beforeUpgrade,omitempty" doc:"When the version changes, go before the control plane, not after."`
 	Timeout       Duration `json:"timeout,omitempty" doc:"How long to wait for it, such as 10m."`
 }
-
-// Packed is local files, compressed by the starter.
-type Packed string
-
-// Pack encodes compressed bytes.
-func Pack(data []byte) Packed { return Packed(base64.StdEncoding.EncodeToString(data)) }
-
-// Bytes are the compressed bytes.
-func (p Packed) Bytes() ([]byte, error) { return base64.StdEncoding.DecodeString(string(p)) }
 
 // Remote says how to fetch content that the worker downloads.
 type Remote struct {
@@ -122,7 +112,8 @@ type Release struct {
 	Content     Packed `json:"content,omitempty" schema:"hidden"`
 	Remote
 	ValuesFiles []string        `json:"valuesFiles,omitempty" doc:"Merged in order, beneath values."`
-	Values      json.RawMessage `json:"values,omitempty"`
+	Values      json.RawMessage `json:"values,omitempty" strict:"helm"`
+	Harmless    []string        `json:"harmless,omitempty" doc:"Paths in the values that look like credentials, and are not."`
 	CRDs        CRDPolicy       `json:"crds,omitempty" doc:"create (if left out) makes missing CRDs, and update also changes them."`
 	Wait        *bool           `json:"wait,omitempty" doc:"Wait until the release is ready. The default is true."`
 }
@@ -227,6 +218,7 @@ func (m Manifest) check(ps *strict.Problems, at string) {
 	}
 	optional(ps, at+".namespace", m.Namespace, dnsLabel, aLabel)
 	optional(ps, at+".url", m.URL, contentURL, anAddress)
+	checkQuery(ps, at+".url", m.URL)
 	m.Remote.check(ps, at, m.URL != "")
 }
 
@@ -270,6 +262,8 @@ func (r Release) check(ps *strict.Problems, at string) {
 	optional(ps, at+".releaseName", r.ReleaseName, itemName, anItemName)
 	required(ps, at+".namespace", r.Namespace, dnsLabel, aLabel)
 	optional(ps, at+".repo", r.Repo, repoURL, "an http or https address with no password in it; an oci address goes in chart")
+	checkQuery(ps, at+".repo", r.Repo)
+	checkQuery(ps, at+".chart", r.Chart)
 	oci := strings.HasPrefix(r.Chart, "oci://")
 	switch {
 	case r.Chart == "":

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/eksflow/eksflow/internal/redact"
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
@@ -58,7 +59,7 @@ func required(ps *strict.Problems, path, value string, pattern *regexp.Regexp, w
 
 func optional(ps *strict.Problems, path, value string, pattern *regexp.Regexp, want string) {
 	if value != "" && !pattern.MatchString(value) {
-		ps.Add(path, "%.120q is not %s", value, want)
+		ps.Add(path, "%.120q is not %s", redact.URLs(value), want)
 	}
 }
 

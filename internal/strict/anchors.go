@@ -20,7 +20,7 @@ const (
 
 // ErrAnchors refuses YAML that would exhaust memory.
 var ErrAnchors = fmt.Errorf("with its anchors expanded, it grows by more than the limit of %d MiB or %d values; "+
-	"use fewer anchors", maxAliased>>20, maxAliased/nodeCost)
+	"use fewer anchors, and none inside itself", maxAliased>>20, maxAliased/nodeCost)
 
 // Anchors measures what aliases add to some YAML files, without expanding them. Call it before a library parses YAML:
 // they limit the number of aliases at best, and not the size of what an alias stands for. The zero value is ready to use.

@@ -14,11 +14,13 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/eksflow/eksflow/internal/redact"
 )
 
 const (
 	maxDepth = 100
-	// maxExpanded stops anchors that multiply one another.
+	// maxExpanded bounds what a file is rewritten to.
 	maxExpanded = 8 << 20
 
 	tagString = "!!str"
@@ -38,14 +40,17 @@ type decoder struct {
 	problems Problems
 	depth    int
 	// spent counts fields read, which a chain of merge keys can do without writing any.
-	spent int
+	spent  int
+	isJSON bool
+	// exactNumbers is set within Helm values, where 1.30 is a number like any other.
+	exactNumbers bool
 }
 
 var freeForm = reflect.TypeFor[json.RawMessage]()
 
-func decode(root *yaml.Node, into any) (Lines, Problems) {
-	d := decoder{lines: Lines{}}
-	d.value(root, reflect.TypeOf(into), "")
+func decodeAs(root *yaml.Node, t reflect.Type, isJSON bool, into any) (Lines, Problems) {
+	d := decoder{lines: Lines{}, isJSON: isJSON}
+	d.value(root, t, "")
 	if d.exhausted() {
 		return nil, Problems{{Message: fmt.Sprintf("with its anchors expanded, it is larger than %d MiB or nested more than %d levels deep; use fewer anchors", maxExpanded>>20, maxDepth)}}
 	}
@@ -85,6 +90,8 @@ func (d *decoder) value(n *yaml.Node, t reflect.Type, path string) {
 		d.reject(n, path, "%.60q is a YAML tag, which eksflow does not expand; write the value, in quotes if it begins with !", n.Tag)
 	case t == freeForm:
 		d.free(n, path)
+	case t == helmForm:
+		d.values(n, path)
 	case parsesText:
 		d.text(n, parser, path)
 	case t.Kind() == reflect.Struct, t.Kind() == reflect.Map:
@@ -194,7 +201,10 @@ func (d *decoder) object(n *yaml.Node, t reflect.Type, path string) {
 	d.out.WriteByte('}')
 }
 
+// join cuts a path short, or every field below a long key would hold a copy of it.
 func join(path, key string) string {
+	const longest = 300
+	key = key[:min(len(key), max(longest-len(path), 0))]
 	if path == "" {
 		return key
 	}
@@ -211,6 +221,9 @@ func member(t reflect.Type, name string) (reflect.Type, []string) {
 		switch tag := NameOf(field); tag {
 		case "":
 		case name:
+			if field.Tag.Get("strict") == "helm" {
+				return helmForm, nil
+			}
 			return field.Type, nil
 		default:
 			known = append(known, tag)
@@ -232,6 +245,6 @@ func describe(n *yaml.Node) string {
 	case yaml.SequenceNode:
 		return "a list"
 	default:
-		return fmt.Sprintf("%.60q", n.Value)
+		return fmt.Sprintf("%.60q", redact.URLs(n.Value))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
@@ -17,7 +18,7 @@ func JSON(data []byte, into any) Problems {
 	if problem != nil {
 		return Problems{*problem}
 	}
-	_, problems := decode(root, into)
+	_, problems := decodeAs(root, reflect.TypeOf(into), true, into)
 	return problems
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/redact"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
@@ -32,7 +33,7 @@ func (p Problem) String() string {
 	if p.Path != "" {
 		parts = append(parts, text.Clip(p.Path, 200))
 	}
-	return text.Line(strings.Join(append(parts, text.Clip(p.Message, 1000)), ": "))
+	return text.Line(strings.Join(append(parts, text.Clip(redact.URLs(p.Message), 1000)), ": "))
 }
 
 // Problems are reported together, so that one edit can mend them all.

@@ -39,18 +39,43 @@ func Text(data []byte) ([]byte, error) {
 // YAML decodes a file, in YAML or JSON, into the struct that into points to.
 // Lines is nil if the file could not be parsed at all.
 func YAML(data []byte, into any) (Lines, Problems) {
+	roots, isJSON, problem := parse(data)
+	switch {
+	case problem != nil:
+		return nil, Problems{*problem}
+	case len(roots) > 1:
+		return nil, Problems{{Line: roots[1].Line, Message: "a second document begins here; keep one to a file"}}
+	case len(roots) == 0:
+		roots = append(roots, &yaml.Node{Kind: yaml.ScalarNode, Tag: tagNull})
+	}
+	return decodeAs(roots[0], reflect.TypeOf(into), isJSON, into)
+}
+
+// parse returns a file's documents, less the empty ones.
+func parse(data []byte) (roots []*yaml.Node, isJSON bool, _ *Problem) {
 	data, err := Text(data)
 	if err != nil {
-		return nil, Problems{{Message: err.Error()}}
+		return nil, false, &Problem{Message: err.Error()}
 	}
-	root, notJSON := ParseJSON(data)
-	if notJSON != nil {
-		var problem *Problem
-		if root, problem = parseYAML(data); problem != nil {
-			return nil, Problems{*problem}
+	if root, notJSON := ParseJSON(data); notJSON == nil {
+		return []*yaml.Node{root}, true, nil
+	}
+	anchors := Anchors{sizes: map[*yaml.Node]int{}}
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return roots, false, nil
+		case err != nil:
+			return nil, false, syntaxProblem(data, err)
+		}
+		if anchors.measure(&document); anchors.added > maxAliased {
+			return nil, false, &Problem{Message: ErrAnchors.Error()}
+		}
+		if root := document.Content[0]; root.ShortTag() != tagNull {
+			roots = append(roots, root)
 		}
 	}
-	return decode(root, into)
 }
 
 var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
@@ -88,25 +113,6 @@ func Syntax(data []byte) *Problem {
 			return nil
 		case err != nil:
 			return syntaxProblem(data, err)
-		}
-	}
-}
-
-func parseYAML(data []byte) (*yaml.Node, *Problem) {
-	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: tagNull}
-	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var document yaml.Node
-		err := documents.Decode(&document)
-		switch {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, syntaxProblem(data, err)
-		case document.Content[0].ShortTag() == tagNull:
-		case root.ShortTag() != tagNull:
-			return nil, &Problem{Line: document.Line, Message: "a second document begins here; keep one to a file"}
-		default:
-			root = document.Content[0]
 		}
 	}
 }
@@ -165,7 +171,7 @@ func (d *decoder) pairs(n *yaml.Node, path string) []pair {
 // lossy is a number whose meaning is in its digits: a version such as 1.30, or an account ID.
 var lossy = regexp.MustCompile(`^([1-9][0-9]*\.[0-9]*[1-9]0+|0[0-9]{11})$`)
 
-// free reads a value of no fixed shape as Helm and kubectl would, where yes and
+// free reads a value of no fixed shape as kubectl would, where yes and
 // off are booleans, except that a lossy number stays text.
 func (d *decoder) free(n *yaml.Node, path string) {
 	var flag bool
@@ -177,7 +183,7 @@ func (d *decoder) free(n *yaml.Node, path string) {
 		d.list(n, freeForm, path)
 	case (tag == tagBool || tag == tagString && n.Style == 0) && n.Decode(&flag) == nil:
 		d.out.WriteString(strconv.FormatBool(flag))
-	case tag != tagFloat && tag != "!!int", lossy.MatchString(n.Value):
+	case tag != tagFloat && tag != "!!int", !d.exactNumbers && lossy.MatchString(n.Value):
 		d.quote(n.Value)
 	case json.Valid([]byte(n.Value)):
 		d.out.WriteString(n.Value)

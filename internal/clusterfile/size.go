@@ -1,0 +1,56 @@
+package clusterfile
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// hopeless is the size past which to read more local files would only take time.
+const hopeless = 10 * spec.MaxRequest
+
+// pack counts local content.
+func (l *loader) pack(gzipped []byte) spec.Packed {
+	packed := spec.Pack(gzipped)
+	l.packed += len(packed)
+	return packed
+}
+
+func (l *loader) full() bool { return l.packed > hopeless }
+
+// checkSize refuses a request that Temporal would, and names the fewest items that it would fit without.
+func (l *loader) checkSize(file spec.Cluster) {
+	total := sizeOf(file)
+	if total <= spec.MaxRequest {
+		return
+	}
+	type sized struct {
+		name string
+		size int
+	}
+	var items []sized
+	for _, item := range file.Items() {
+		items = append(items, sized{item.Item().Name, sizeOf(item)})
+	}
+	slices.SortStableFunc(items, func(a, b sized) int { return cmp.Compare(b.size, a.size) })
+	var largest []string
+	for rest := total; rest > spec.MaxRequest && len(largest) < len(items); {
+		item := items[len(largest)]
+		largest = append(largest, fmt.Sprintf("%s (%d kB)", item.name, item.size/1000))
+		rest -= item.size
+	}
+	l.problems.Add("", "with its local files and values, compressed, it makes a request of %d kB, and the limit is %d kB. "+
+		"Have the worker download the largest: %s. For a published chart, give repo and version, or its oci address. "+
+		"Put anything else in S3: aws s3 cp FILE s3://BUCKET/FILE, with FILE from helm package or kubectl kustomize; "+
+		"then give that address as chart or url, with digest: sha256:HEX from sha256sum FILE",
+		total/1000, spec.MaxRequest/1000, text.Some(largest, 8))
+}
+
+func sizeOf(value any) int {
+	data, _ := json.Marshal(value) // It was decoded from JSON.
+	return len(data)
+}

@@ -1,0 +1,95 @@
+package spec
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/redact"
+	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/internal/strict"
+)
+
+// RotateAdvice ends the error of a workflow that was handed a literal secret.
+const RotateAdvice = "It is now in Temporal's history, unencrypted: rotate it. Then " + secrets.Advice
+
+// Literal is a field that holds a secret in place of a reference.
+type Literal struct {
+	Path string
+	// InValues is its path within a release's values, if that is where it is.
+	InValues string
+}
+
+// Otherwise follows the advice on a literal secret, where eksflow may be wrong about it.
+func (l Literal) Otherwise() string {
+	if l.InValues == "" {
+		return ""
+	}
+	return fmt.Sprintf(". If it is no secret, give the release harmless: [%q]", l.InValues)
+}
+
+// LiteralSecrets lists what must not enter an unencrypted history. It does not look into packed files.
+func (c Cluster) LiteralSecrets() []Literal {
+	var found []Literal
+	add := func(path string, isLiteral bool) {
+		if isLiteral {
+			found = append(found, Literal{Path: path})
+		}
+	}
+	for _, item := range c.Items() {
+		switch at := item.Path; {
+		case item.Manifest != nil:
+			add(at+".password", item.Manifest.literalPassword())
+			add(at+".url", isSigned(item.Manifest.URL))
+			for i, object := range item.Manifest.Objects {
+				add(fmt.Sprintf("%s.objects[%d]", at, i), secrets.InObject(object))
+			}
+		case item.Release != nil:
+			add(at+".password", item.Release.literalPassword())
+			add(at+".chart", isSigned(item.Release.Chart))
+			add(at+".repo", isSigned(item.Release.Repo))
+			for _, path := range item.Release.literalValues() {
+				found = append(found, Literal{Path: at + ".values." + path, InValues: path})
+			}
+		case item.Patch.Target.IsSecret():
+			add(at, secrets.InPatch(item.Patch.Apply) || secrets.InPatch(item.Patch.Restore))
+		}
+	}
+	return found
+}
+
+func (r Remote) literalPassword() bool { return r.Password != "" && !secrets.Mentioned(r.Password) }
+
+// isSigned is true of an address whose query holds a literal credential.
+func isSigned(address string) bool {
+	return strings.Contains(address, "?") && len(redact.Credentials(address)) > 0
+}
+
+// literalValues is deterministic, though the decoder that it calls uses maps and reflection.
+//
+//workflowcheck:ignore
+func (r Release) literalValues() (paths []string) {
+	var values any
+	_ = json.Unmarshal(r.Values, &values) // Values that do not parse are reported as that.
+	for _, found := range redact.Credentials(values) {
+		covers := func(harmless string) bool {
+			rest, below := strings.CutPrefix(found.Path, harmless)
+			return below && (rest == "" || rest[0] == '.' || rest[0] == '[')
+		}
+		if !slices.ContainsFunc(r.Harmless, covers) {
+			paths = append(paths, found.Path)
+		}
+	}
+	return slices.Compact(paths)
+}
+
+// checkQuery lets an address take its signature or token from a secret, but not its host or path.
+func checkQuery(ps *strict.Problems, at, address string) {
+	base, query, _ := strings.Cut(address, "?")
+	if secrets.Mentioned(base) || secrets.Mentioned(query) && !strings.HasPrefix(base, "http") {
+		ps.Add(at, "may have a secret reference only in the query of an http or https address, as in https://HOST/PATH?${ssm:/NAME}")
+	} else if err := secrets.Check(query); err != nil {
+		ps.Add(at, "%v", err)
+	}
+}
