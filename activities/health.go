@@ -81,7 +81,13 @@ func (a *Activities) AwaitWorkloads(ctx context.Context, call Call, baseline Bas
 // RunHealthCheck returns when one of the user's checks has passed.
 func (a *Activities) RunHealthCheck(ctx context.Context, call Call, check spec.HealthCheck) (Done, error) {
 	if check.URL != "" {
-		return perform(ctx, a, call, func(ctx context.Context, _ *attempt) (Done, error) { return Done{}, probe(ctx, check) })
+		return perform(ctx, a, call, func(ctx context.Context, t *attempt) (Done, error) {
+			address, err := t.secrets.Text(ctx, check.URL)
+			if err != nil {
+				return Done{}, err
+			}
+			return Done{}, probe(ctx, spec.HealthCheck{Name: check.Name, URL: address})
+		})
 	}
 	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
 		job, err := spec.ParseJob(check.Job)

@@ -37,7 +37,8 @@ func (a *Activities) PlanRollback(ctx context.Context, call Call, request plan.U
 // Preflight looks for whatever would go wrong within a plan's reach.
 func (a *Activities) Preflight(ctx context.Context, call Call, reach plan.Reach) ([]plan.Finding, error) {
 	return perform(ctx, a, call, func(ctx context.Context, t *attempt) ([]plan.Finding, error) {
-		request := preflight.Request{Cluster: &t.Cluster, Reach: reach, Began: t.began, LastTry: time.Now().After(t.deadline)}
+		request := preflight.Request{Cluster: &t.Cluster, Reach: reach, Began: t.began, DryRun: call.DryRun}
+		request.LastTry = time.Now().After(t.deadline)
 		findings, err := preflight.Run(ctx, request)
 		if err != nil && !request.LastTry && time.Now().After(t.deadline) {
 			request.LastTry = true

@@ -1,4 +1,4 @@
-# For the dry run of an upgrade, a rollback or a fleet. It only reads. See docs/permissions.md.
+# For the dry run of an upgrade, a rollback or a fleet. It only reads, and no Secret. See docs/permissions.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,9 +10,9 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get]
-  # Helm's release records. RBAC cannot narrow this to them.
+  # aws-auth, eksflow's records, and any Helm release that is kept in a ConfigMap. Secrets are in upgrade.yaml.
   - apiGroups: [""]
-    resources: [configmaps, secrets]
+    resources: [configmaps]
     verbs: [get, list]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]

@@ -4,6 +4,10 @@ kind: ClusterRole
 metadata:
   name: eksflow-upgrade
 rules:
+  # To check Helm's release records for removed APIs. RBAC cannot narrow this to them.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list]
   # To cordon and drain the nodes that EKS does not: self-managed, AL2 and Fargate ones.
   - apiGroups: [""]
     resources: [nodes]

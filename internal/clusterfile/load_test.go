@@ -28,10 +28,17 @@ const head = "apiVersion: eksflow/v1\nkind: Cluster\nname: shop\nregion: us-west
 func load(t require.TestingT, dir, content string, others ...string) (spec.Cluster, error) {
 	files := append([]string{"cluster.yaml", content}, others...)
 	for i := 0; i < len(files); i += 2 {
-		require.NoError(t, os.RemoveAll(filepath.Join(dir, files[i]))) // Truncating a file waits for the disk.
-		require.NoError(t, os.WriteFile(filepath.Join(dir, files[i]), []byte(files[i+1]), 0o600))
+		write(t, dir, files[i], files[i+1])
 	}
 	return loadFrom(dir)
+}
+
+func write(t require.TestingT, dir, name, content string) string {
+	path := filepath.Join(dir, name)
+	require.NoError(t, os.RemoveAll(path)) // Truncating a file waits for the disk.
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {

@@ -127,9 +127,15 @@ func TestCIExamplesUpgradeWithOnlyTheRBACInDeploy(t *testing.T) {
 	w.checkOutExample("")
 	asked := regexp.MustCompile(`plan_hash=([0-9a-f]+)`).FindStringSubmatch(pullRequest().exits(1).says("commit this line").output())
 	w.checkOutExample(asked[1])
-	pullRequest().exits(0)
+	pullRequest().exits(0).says("STILL TO CHECK removed-api", "before its first change")
 	require.Empty(t, planner.writes())
 	require.Empty(t, planner.kubeWrites())
+
+	// The check that the pull request's role left out is not left out of a real run.
+	worker := planner.startWorker()
+	w.upgrade("1.34", "--plan-hash", asked[1]).exits(3).says("to list and get secrets")
+	require.Empty(t, planner.writes())
+	worker.stop(syscall.SIGTERM)
 
 	upgrader.startWorker()
 	merge := w.with(map[string]string{"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "GITHUB_STEP_SUMMARY": w.file("summary.md", "")})
@@ -151,7 +157,8 @@ func TestCIExamplesUpgradeWithOnlyTheRBACInDeploy(t *testing.T) {
 	require.Len(t, upgrader.calls("UpdateClusterVersion"), 1)
 	require.NotEmpty(t, upgrader.kubeWrites())
 	for _, request := range w.kubeRequests() {
-		require.NotEqual(t, http.StatusForbidden, request.Status, "%s %s", request.Method, request.Path)
+		withheld := request.Principal == planner.user.ARN && strings.Contains(request.Path, "/secrets")
+		require.Equal(t, withheld, request.Status == http.StatusForbidden, "%s %s", request.Method, request.Path)
 	}
 	for _, file := range []string{"report.html", "summary.md"} {
 		written, err := os.ReadFile(filepath.Join(w.dir, file))

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
@@ -13,20 +12,6 @@ import (
 
 // networkAddons are DaemonSets that nodes need to become Ready, and that need no node to become ACTIVE.
 var networkAddons = []string{vpcCNI, "kube-proxy", "eks-pod-identity-agent"}
-
-// AddonDiff is what an update with these settings would change.
-func AddonDiff(want, have spec.AddonSettings) []Field {
-	fields := Diff(spec.AddonSettings{ServiceAccountRoleARN: want.ServiceAccountRoleARN}, have)
-	if !spec.Given(want.ConfigurationValues) {
-		return fields
-	}
-	parsed := func(settings spec.AddonSettings) tree {
-		var values tree
-		_ = yaml.Unmarshal([]byte(settings.Configuration()), &values) // What does not parse differs from anything.
-		return orEmpty(values)
-	}
-	return append(fields, Compare("configurationValues", parsed(have), parsed(want))...)
-}
 
 func (a *applying) planNewAddons() {
 	for _, want := range a.Spec.Addons {

@@ -3,13 +3,15 @@ package plan
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
+	"sigs.k8s.io/yaml"
+
+	"github.com/eksflow/eksflow/internal/redact"
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
@@ -92,27 +94,28 @@ func asSet(value any) any {
 	return value
 }
 
-// Compare lists every difference between two decoded JSON values.
+// Compare lists the differences between two sets of tags or labels.
 func Compare(path string, from, to any) []Field {
-	var fields []Field
-	before, wasObject := from.(tree)
-	after, isObject := to.(tree)
-	was, wasList := from.([]any)
-	is, isList := to.([]any)
-	switch {
-	case reflect.DeepEqual(from, to):
-	case (wasObject || from == nil) && (isObject || to == nil) && len(before)+len(after) > 0:
-		for _, key := range slices.Compact(slices.Sorted(slices.Values(append(spec.SortedKeys(before), spec.SortedKeys(after)...)))) {
-			fields = append(fields, Compare(join(path, key), before[key], after[key])...)
-		}
-	case wasList && isList && len(was) == len(is):
-		for i := range is {
-			fields = append(fields, Compare(fmt.Sprintf("%s[%d]", path, i), was[i], is[i])...)
-		}
-	default:
-		fields = append(fields, Field{Path: path, From: show(from), To: show(to)})
+	return CompareSides(path, Side{from, redact.FromAWS}, Side{to, redact.FromAWS})
+}
+
+// AddonDiff is what an update with these settings would change. It shows nothing of the live configuration.
+func AddonDiff(want, have spec.AddonSettings) []Field {
+	fields := Diff(spec.AddonSettings{ServiceAccountRoleARN: want.ServiceAccountRoleARN}, have)
+	if !spec.Given(want.ConfigurationValues) {
+		return fields
 	}
-	return fields
+	live, wanted := Side{configurationOf(have), redact.FromSecret}, Side{configurationOf(want), redact.FromFile}
+	return append(fields, CompareSides("configurationValues", live, wanted)...)
+}
+
+// configurationOf is empty for values that do not parse.
+func configurationOf(settings spec.AddonSettings) tree {
+	var values tree
+	if data := []byte(settings.Configuration()); strict.CheckAnchors(data) == nil {
+		_ = yaml.Unmarshal(data, &values)
+	}
+	return orEmpty(values)
 }
 
 // Overlay is live with whatever want gives laid over it.

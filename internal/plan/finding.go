@@ -35,6 +35,8 @@ type Finding struct {
 	// Waiver is what would let the run past this finding. It is empty where nothing would.
 	Waiver string `json:"waiver,omitempty"`
 	Waived bool   `json:"waived,omitempty"`
+	// Deferred is a check that a dry run was not allowed to make, and that the real run makes before its first change.
+	Deferred bool `json:"deferred,omitempty"`
 }
 
 func (f Finding) String() string {
@@ -42,13 +44,15 @@ func (f Finding) String() string {
 }
 
 // Stops is true of a finding that the run may not pass.
-func (f Finding) Stops() bool { return f.Severity != Warning && !f.Waived }
+func (f Finding) Stops() bool { return f.Severity != Warning && !f.Waived && !f.Deferred }
 
 // Label is the severity as a person reads it.
 func (f Finding) Label() string {
 	switch {
 	case f.Waived:
 		return "waived"
+	case f.Deferred:
+		return "still to check"
 	case f.Severity == Unchecked:
 		return "could not check"
 	}

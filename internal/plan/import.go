@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
+	"github.com/eksflow/eksflow/internal/redact"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -52,6 +54,19 @@ func File(ref spec.ClusterRef, live Live) spec.Cluster {
 		file.Addons = append(file.Addons, addon)
 	}
 	return file
+}
+
+// WithoutCredentials takes out of an imported file each add-on configuration that holds a credential, and says which.
+// The file passes through the history and ends in a repository. What it leaves out is left alone.
+func WithoutCredentials(file *spec.Cluster) (notes []string) {
+	for i, addon := range file.Addons {
+		if found := redact.Credentials(configurationOf(addon.AddonSettings)); len(found) > 0 {
+			file.Addons[i].ConfigurationValues = nil
+			notes = append(notes, fmt.Sprintf("the configurationValues of add-on %s are left out, since %s looks like a credential; "+
+				"an apply leaves them as they are, and aws eks describe-addon prints them", addon.Name, found[0].Path))
+		}
+	}
+	return notes
 }
 
 func importAccess(file *spec.Cluster, live Live) {

@@ -22,6 +22,8 @@ type Request struct {
 	Began time.Time
 	// LastTry turns what another try might mend into findings that could not be checked.
 	LastTry bool
+	// DryRun lets a check that needs Secrets wait for the real run, whose role may have more rights.
+	DryRun bool
 }
 
 // check is a named check, or one part of it that may be refused while the rest is not.
@@ -30,6 +32,8 @@ type check struct {
 	applies func(plan.Reach) bool
 	// needs completes "allow the worker ...".
 	needs string
+	// deferred, if set, is what a dry run says when it is denied the check.
+	deferred string
 	// look may return findings along with an error. It leaves their Check unset.
 	look func(context.Context, *survey) ([]plan.Finding, error)
 }
@@ -84,7 +88,11 @@ func (s *survey) run(ctx context.Context, checks []check) ([]plan.Finding, error
 			return nil, err
 		}
 		if err != nil {
-			found = append(found, c.failed(err))
+			failed := c.failed(err)
+			if s.DryRun && c.deferred != "" && failureOf(err) == denied {
+				failed.Message, failed.Fix, failed.Deferred = c.deferred, "for the real run, "+failed.Fix, true
+			}
+			found = append(found, failed)
 		}
 		for _, finding := range found {
 			finding.Check = c.name

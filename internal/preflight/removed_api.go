@@ -62,8 +62,14 @@ func apisWhere(keep func(api) bool) []api {
 }
 
 func releasesIn(storage helm.Storage) check {
+	var deferred string
+	if storage == helm.InSecrets {
+		deferred = "this worker may not read Secrets, so Helm's releases are still to be checked for removed APIs, " +
+			"which a real run does before its first change"
+	}
 	return check{
-		name: checkRemovedAPI, applies: movesControlPlane, needs: fmt.Sprintf("to list and get %s in every namespace, where Helm keeps releases", storage),
+		deferred: deferred,
+		name:     checkRemovedAPI, applies: movesControlPlane, needs: fmt.Sprintf("to list and get %s in every namespace, where Helm keeps releases", storage),
 		look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
 			client, err := s.kube()
 			if err != nil {

@@ -70,6 +70,7 @@ func merged(findings []plan.Finding) []plan.Finding {
 		}
 		kept := &unique[len(unique)-1]
 		kept.Message, kept.Fix = joined(kept.Message, f.Message), joined(kept.Fix, f.Fix)
+		kept.Deferred = kept.Deferred && f.Deferred
 	}
 	return unique
 }

@@ -37,7 +37,6 @@ type Apply struct {
 	RunOptions
 
 	malformed strict.Problems
-	encrypted bool
 }
 
 // UnmarshalJSON leaves mistakes for Validate.
@@ -46,12 +45,6 @@ func (a *Apply) UnmarshalJSON(data []byte) error {
 	a.malformed = strict.JSON(data, (*fields)(a))
 	return nil
 }
-
-// MarkEncrypted is called by the payload codec on an input that arrived encrypted.
-func (a *Apply) MarkEncrypted() { a.encrypted = true }
-
-// Encrypted says whether literal secrets in this request are safe in the history.
-func (a Apply) Encrypted() bool { return a.encrypted }
 
 // Validate reports every mistake that can be seen without looking at the cluster.
 func (a Apply) Validate() error {
@@ -74,6 +67,7 @@ func (a Apply) Validate() error {
 		ps.Add("spec."+p.Path, "%s", p.Message)
 	}
 	a.Manner.check(&ps)
+	a.refuseSigned(&ps, "", a.HealthChecks)
 	a.RunOptions.check(&ps)
 	return ps.Err()
 }

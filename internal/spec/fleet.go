@@ -200,6 +200,12 @@ func (f *FleetUpgrade) UnmarshalJSON(data []byte) error {
 func (f FleetUpgrade) Validate() error {
 	ps := slices.Clone(f.malformed)
 	within(&ps, "fleet.", func(ps *strict.Problems) { *ps = f.Fleet.Check() })
+	f.refuseSigned(&ps, "fleet.upgrade.", f.Fleet.Upgrade.HealthChecks)
+	for i, stage := range f.Fleet.Stages {
+		for j, member := range stage.Clusters {
+			f.refuseSigned(&ps, fmt.Sprintf("fleet.stages[%d].clusters[%d].", i, j), member.HealthChecks)
+		}
+	}
 	f.check(&ps)
 	return ps.Err()
 }
@@ -215,7 +221,11 @@ type Check struct {
 	Timeouts Timeouts `json:"timeouts,omitzero"`
 
 	malformed strict.Problems
+	encrypted bool
 }
+
+// MarkEncrypted is as for RunOptions.
+func (c *Check) MarkEncrypted() { c.encrypted = true }
 
 // UnmarshalJSON leaves mistakes for Validate.
 func (c *Check) UnmarshalJSON(data []byte) error {
@@ -226,5 +236,7 @@ func (c *Check) UnmarshalJSON(data []byte) error {
 
 // Validate reports every mistake in the request.
 func (c Check) Validate() error {
-	return Upgrade{Cluster: c.Cluster, Version: c.Version, UpgradeOptions: UpgradeOptions{Manner: Manner{HealthChecks: c.HealthChecks}}, malformed: c.malformed}.Validate()
+	upgrade := Upgrade{Cluster: c.Cluster, Version: c.Version, malformed: c.malformed}
+	upgrade.HealthChecks, upgrade.encrypted = c.HealthChecks, c.encrypted
+	return upgrade.Validate()
 }

@@ -43,6 +43,7 @@ func checkHealthChecks(ps *strict.Problems, checks []HealthCheck) {
 			if err := CheckProbeURL(c.URL); err != nil {
 				ps.Add(at+".url", "%v", err)
 			}
+			checkQuery(ps, at+".url", c.URL)
 		default:
 			if _, err := ParseJob(c.Job); err != nil {
 				ps.Add(at+".job", "%v", err)

@@ -66,6 +66,16 @@ func isSigned(address string) bool {
 	return strings.Contains(address, "?") && len(redact.Credentials(address)) > 0
 }
 
+// refuseSigned reports the health checks whose address is unfit for an unencrypted history.
+func (o RunOptions) refuseSigned(ps *strict.Problems, prefix string, checks []HealthCheck) {
+	for i, check := range checks {
+		if !o.encrypted && isSigned(check.URL) {
+			ps.Add(fmt.Sprintf("%shealthChecks[%d].url", prefix, i), "has a literal secret in its query, which Temporal's history "+
+				"would keep; %s. If a run was started with it, rotate it", secrets.Advice)
+		}
+	}
+}
+
 // literalValues is deterministic, though the decoder that it calls uses maps and reflection.
 //
 //workflowcheck:ignore

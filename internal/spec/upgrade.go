@@ -104,6 +104,7 @@ func (u Upgrade) Validate() error {
 		ps.Add("version", "is missing; give the Kubernetes version to reach, such as \"1.34\"")
 	}
 	u.UpgradeOptions.check(&ps)
+	u.refuseSigned(&ps, "", u.HealthChecks)
 	checkWindows(&ps, "windows", u.Windows)
 	if u.Rollout != nil {
 		optional(&ps, "rollout.stage", u.Rollout.Stage, resourceName, aResourceName)
@@ -177,6 +178,7 @@ func (r Rollback) Validate() error {
 		ps.Add("", "replaceAl2, nodeRolls and soak mean nothing to a rollback; leave them out")
 	}
 	r.UpgradeOptions.check(&ps)
+	r.refuseSigned(&ps, "", r.HealthChecks)
 	r.RunOptions.check(&ps)
 	return ps.Err()
 }
