@@ -76,7 +76,7 @@ func TestSecretIsInNoHistoryLogPlanOrError(t *testing.T) {
 		w.file("control.yaml", documents(configMap("control", "packed-control-text")))
 		chart := w.chart("app", "templates/app.yaml", template, "values.yaml", "table: {a: b}\n")
 		run := w.apply("manifests: [{name: login, path: secret.json}, {name: control, path: control.yaml}]\n"+
-			"releases: [{name: app, namespace: default, chart: "+chart+", values: {password: '"+value+"', table: '"+value+"'}}]", "-o", "json").exits(code)
+			"releases: [{name: app, namespace: default, chart: "+chart+", harmless: [password], values: {password: '"+value+"', table: '"+value+"'}}]", "-o", "json").exits(code)
 		runs = append(runs, run.report())
 		said.WriteString(run.output())
 		return run

@@ -12,6 +12,7 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
 )
 
 func TestCurrentRevisions(t *testing.T) {
@@ -76,6 +77,7 @@ func TestStoredObjects(t *testing.T) {
 		"empty":                     {err: errRecord},
 		"cut short":                 {record: zipped(whole)[:40], err: errRecord},
 		"not JSON":                  {record: zipped([]byte("hunter2")), err: errRecord},
+		"endless anchors":           {record: plain(release.Release{Manifest: old + ": &a [*a]"}), err: strict.ErrAnchors},
 		"not YAML":                  {record: plain(release.Release{Manifest: old + ": [hunter2"}), err: errManifest},
 	} {
 		t.Run(name, func(t *testing.T) {

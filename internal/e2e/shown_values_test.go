@@ -1,0 +1,133 @@
+package e2e_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+// keepsSecret makes a dry run, and requires that the marker is in nothing that it leaves. It returns the printed plan.
+func (w *world) keepsSecret(code int, file string) string {
+	w.t.Helper()
+	summary := w.file("summary.md", "")
+	run := w.apply(file, "--dry-run", "-o", "json", "--summary", summary).exits(code)
+	written, err := os.ReadFile(summary)
+	require.NoError(w.t, err)
+	printed := w.eksflow("status", "--workflow-id", run.report().WorkflowID)
+	<-printed.done
+	for place, data := range map[string][]byte{
+		"history": w.history(run.report()), "output": []byte(run.output() + printed.output()), "summary": written, "log": []byte(w.worker.output()),
+	} {
+		require.False(w.t, reveals(data, "hunter2"), "the secret is in the %s", place)
+	}
+	return run.output() + printed.output()
+}
+
+func TestWhatIsShownOfValues(t *testing.T) {
+	t.Parallel()
+	world := newWorld(t)
+	world.addCluster(scenario.Cluster{
+		Version: "1.34", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}},
+		Addons: []scenario.Addon{{Name: "vpc-cni", ConfigurationValues: `{"env":{"A":"` + marker + `"}}`}},
+	})
+	world.startWorker("--log-level", "debug")
+	const pod = `{containers: [{name: main, image: web, args: [` + marker + `], env: [{name: DB, value: ` + marker + `}]}]`
+	world.kubectl("apply", "-f", world.file("live.yaml", documents(
+		configMap("settings", marker),
+		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 0, selector: {matchLabels: {a: b}},`+
+			` template: {metadata: {labels: {a: b}}, spec: `+pod+`}}}}`,
+		`{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {spec: `+pod+`, restartPolicy: Never}}}}`,
+		`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: `+pod+`}}`,
+	)))
+	world.aws("ssm", "put-parameter", "--name", "/"+world.name, "--type", "SecureString", "--value", marker)
+	reference := "${ssm:/" + world.name + "}"
+
+	anchors := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\nx0: &a0 " + strings.Repeat("x", 200_000) + "\n"
+	for i := 1; i <= 3; i++ {
+		anchors += fmt.Sprintf("x%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+	}
+	paths := map[string]string{"/note.yaml": configMap("note", "signed"), "/anchors.yaml": anchors, "/healthz": ""}
+	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
+		content, found := paths[in.URL.Path]
+		switch {
+		case in.URL.Path == "/index.yaml":
+			_, _ = io.WriteString(out, "entries: {web: [{name: web, version: 1.0.0, urls: ['expired.tgz?sig="+marker+"']}]}")
+		case !found || in.URL.Query().Get("sig") != marker:
+			out.WriteHeader(http.StatusForbidden)
+		default:
+			_, _ = io.WriteString(out, content)
+		}
+	}))
+	t.Cleanup(server.Close)
+	download := func(path string) string {
+		return fmt.Sprintf("manifests: [{name: a, url: '%s%s?sig=%s', digest: '%s'}]", server.URL, path, reference, digestOf(paths[path]))
+	}
+
+	t.Run("a plan shows what changes, and no live value", func(t *testing.T) {
+		shown := world.in(t).keepsSecret(0, `addons: [{name: vpc-cni, configurationValues: {env: {A: new}}}]
+manifests: [{name: settings, forceConflicts: true, objects: [`+configMap("settings", "public")+`]}]
+patches:
+  - name: log
+    target: {apiVersion: apps/v1, kind: Deployment, name: web}
+    type: strategic
+    apply: {spec: {template: {spec: {containers: [{name: main, image: web2, env: [{name: LOG_LEVEL, value: debug}]}]}}}}
+`)
+		for _, line := range []string{
+			"env[LOG_LEVEL].value: debug", "image: web -> web2", "data.key: (hidden) -> public", "configurationValues.env.A: (hidden) -> new",
+		} {
+			require.Contains(t, shown, line)
+		}
+	})
+
+	t.Run("a refusal does not quote the live object", func(t *testing.T) {
+		shown := world.in(t).keepsSecret(3, `patches:
+  - {name: job, target: {apiVersion: batch/v1, kind: Job, name: once}, apply: {spec: {template: {spec: {hostname: a}}}}}
+  - name: pod
+    target: {apiVersion: v1, kind: Pod, name: bare}
+    type: strategic
+    apply: {spec: {containers: [{name: main, env: [{name: A, value: b}]}]}}
+  - {name: mistyped, target: {apiVersion: apps/v1, kind: Deployment, name: web}, apply: {spec: {replicas: two}}}
+`)
+		for _, cause := range []string{"field is immutable", "pod updates may not change", "cannot unmarshal string"} {
+			require.Contains(t, shown, cause)
+		}
+	})
+
+	t.Run("a literal password in values needs encryption, whoever starts the run", func(t *testing.T) {
+		w := world.in(t)
+		release := "releases: [{name: app, namespace: default, chart: " + w.chart("empty") + ", values: {adminPassword: hunter2, size: 3}"
+		require.NotContains(t, w.apply(release+"}]").exits(2).says("values.adminPassword", "holds a literal secret").output(), "hunter2")
+		planned := w.apply(release+", harmless: [adminPassword]}]", "--dry-run").exits(0)
+		require.NotContains(t, planned.says("values.adminPassword: (hidden)", "values.size: 3").output(), "hunter2")
+
+		id := w.name + "-plain"
+		w.temporal("execute", "ApplyCluster", id, `{"autoApprove":true,"spec":{"name":"`+w.name+`","region":"us-west-2","releases":[`+
+			`{"name":"a","namespace":"a","repo":"`+server.URL+`","chart":"web","version":"1.0.0","values":{"adminPassword":"hunter2"}}]}}`).exits(1)
+		w.eksflow("watch", "--workflow-id", id).exits(2).says("values.adminPassword", "rotate it")
+	})
+
+	t.Run("a signed address is used, and never shown", func(t *testing.T) {
+		w := world.in(t)
+		require.Contains(t, w.keepsSecret(0, download("/note.yaml")), "ConfigMap default/note")
+		require.Contains(t, w.keepsSecret(2, download("/expired.yaml")), server.URL+"/expired.yaml answered 403")
+		listed := "releases: [{name: web, namespace: default, repo: '" + server.URL + "', chart: web, version: 1.0.0}]"
+		require.Contains(t, w.keepsSecret(2, listed), server.URL+"/expired.tgz answered 403")
+
+		id := w.name + "-check"
+		w.temporal("execute", "CheckCluster", id, `{`+w.clusterJSON()+`,"version":"1.34","stage":"one",`+
+			`"healthChecks":[{"name":"web","url":"`+server.URL+`/healthz?sig=`+reference+`"}]}`).exits(0)
+		require.False(t, reveals(w.history(report{WorkflowID: id}), "hunter2"))
+	})
+
+	t.Run("the worker refuses downloaded anchors", func(t *testing.T) {
+		world.in(t).apply(download("/anchors.yaml")).exits(2).says("with its anchors expanded", "limit of 8 MiB")
+	})
+}
