@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -30,7 +31,12 @@ func newLaptop(t *testing.T) laptop {
 	l.env[soleUser] = "1" // It matters only on a system with no network namespaces.
 	require.NoError(t, os.Mkdir(l.env["PATH"], 0o700))
 	l.install("eksflow")
-	t.Cleanup(func() { l.kill(localProcesses...) })
+	t.Cleanup(func() {
+		l.kill(localProcesses...)
+		// A killed server leaves the folder that it made for a socket whose path was too long.
+		settings, _ := os.ReadFile(filepath.Join(filepath.Dir(l.pidFile("server")), "temporal.toml"))
+		require.NoError(t, os.RemoveAll(regexp.MustCompile(`/tmp/eksflow-socket-[0-9]+`).FindString(string(settings))))
+	})
 	return l
 }
 
