@@ -38,8 +38,27 @@ func (a *Activities) PlanApply(ctx context.Context, call Call, request plan.Appl
 		if err != nil {
 			return nil, err
 		}
-		return plan.ForApply(request, live)
+		p, err := plan.ForApply(request, live)
+		if err != nil {
+			return nil, err
+		}
+		return p, t.checkReferences(ctx, p, slices.Concat(request.Waive, request.Progress.Waived))
 	})
+}
+
+// checkReferences adds a finding for each role, subnet, security group and launch template that the plan needs and AWS lacks.
+func (t *attempt) checkReferences(ctx context.Context, p *plan.Plan, waivers []string) error {
+	for _, ref := range p.References() {
+		switch exists, action, err := t.AWS.Exists(ctx, ref); {
+		case cloud.IsDenied(err):
+			p.NoteUnchecked(ref, action)
+		case err != nil:
+			return err
+		case !exists:
+			p.NoteMissing(ref, waivers)
+		}
+	}
+	return nil
 }
 
 func (t *attempt) live(ctx context.Context, blind bool, addons ...string) (plan.Live, error) {
@@ -75,8 +94,9 @@ func (a *Activities) DescribeAsFile(ctx context.Context, call Call) (Imported, e
 			return Imported{}, err
 		}
 		imported := Imported{Spec: plan.File(call.Cluster, live)}
+		imported.Attention = plan.WithoutCredentials(&imported.Spec)
 		if live.MappingsError != "" {
-			imported.Attention = []string{"awsAuth is left out: " + live.MappingsError}
+			imported.Attention = append(imported.Attention, "awsAuth is left out: "+live.MappingsError)
 		}
 		return imported, nil
 	})

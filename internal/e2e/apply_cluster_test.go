@@ -91,9 +91,10 @@ func TestSettingsChangeInPlaceOneKindAtATime(t *testing.T) {
 	require.Empty(t, w.writes())
 
 	w.fault(scenario.Fault{Kind: scenario.LoseReply, Operation: "UpdateClusterConfig", Times: 1})
+	group := w.aws("ec2", "create-security-group", "--group-name", w.name, "--description", "test", "--query", "GroupId", "--output", "text")
 	file := `version: 1.34
 logging: {clusterLogging: [{types: [api, audit], enabled: true}, {types: [scheduler], enabled: false}]}
-resourcesVpcConfig: {securityGroupIds: [sg-1, sg-2], endpointPrivateAccess: true}
+resourcesVpcConfig: {securityGroupIds: [` + group + `], endpointPrivateAccess: true}
 upgradePolicy: {supportType: EXTENDED}
 tags: {team: shop}`
 	w.apply(file).exits(0).says("logging.api: false -> true", "resourcesVpcConfig.endpointPrivateAccess: false -> true", "[one-way]")
@@ -102,7 +103,7 @@ tags: {team: shop}`
 	require.Equal(t, 1, w.mostAtOnce())
 	cluster := w.cluster()
 	require.Equal(t, created, cluster.CreatedAt)
-	require.ElementsMatch(t, []string{"sg-1", "sg-2"}, cluster.ResourcesVpcConfig.SecurityGroupIds)
+	require.ElementsMatch(t, []string{group}, cluster.ResourcesVpcConfig.SecurityGroupIds)
 	require.Equal(t, "shop", cluster.Tags["team"])
 	w.writesNothing(func() { w.apply(file).exits(0).says("Nothing to do") })
 
