@@ -64,7 +64,7 @@ func (a *apply) items(timing func(plan.Action) bool) stage {
 	applyItem := func(ctx workflow.Context, action plan.Action) error {
 		return carryOut(ctx, a.run, plan.KindOf[plan.ItemIntent](action.Kind), action, func(ctx workflow.Context, s step, intent plan.ItemIntent) error {
 			request := a.itemRequest(byName[intent.Name])
-			request.Content, request.Keep = intent.Content, intent.Keep
+			request.Content, request.Keep, request.Take = intent.Content, intent.Keep, intent.Take
 			bound := a.bounds.Item
 			if intent.Timeout > 0 {
 				bound = spec.Bound{Name: bound.Name + ", or the item's own timeout", Limit: intent.Timeout}

@@ -93,6 +93,10 @@ func (f *fleet) planOne(ctx workflow.Context, m member) {
 	if !f.state.Fixed {
 		f.state.Differed = plan.MergeOffers(f.state.Offers, p.Upgrade.Offers) || f.state.Differed
 	}
+	// In a real run the worker that will upgrade the cluster made this plan, so what it may not check stops the fleet now.
+	for i := range p.Findings {
+		p.Findings[i].Deferred = p.Findings[i].Deferred && f.options.DryRun
+	}
 	switch blockers := p.Blockers(); {
 	case len(blockers) > 0:
 		row.State, row.Detail = ClusterBlocked, detailOf(blockers[0].String())
