@@ -73,7 +73,6 @@ func (a *app) applyCommand() *cobra.Command {
 			if in.Spec, err = file.load(command.Context(), read); err != nil {
 				return err
 			}
-			in.MarkEncrypted() // Loading has dealt with literal secrets.
 			return a.launch(command.Context(), request{
 				verb: "apply", workflow: workflows.ApplyClusterType, goal: workflows.ApplyGoal(in), cluster: in.Spec.Ref(), input: in, flags: run,
 			})

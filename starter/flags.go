@@ -13,6 +13,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/internal/temporalconn"
 )
 
 // clusterFlags say where a cluster is.
@@ -72,7 +73,20 @@ func (f *runFlags) options() (spec.RunOptions, error) {
 	for i := range problems {
 		problems[i].Path = "--timeout " + problems[i].Path
 	}
-	return f.RunOptions, problems.Err()
+	if err := problems.Err(); err != nil {
+		return f.RunOptions, err
+	}
+	err = markIfEncrypted(&f.RunOptions)
+	return f.RunOptions, err
+}
+
+// markIfEncrypted lets a request hold literal secrets if this command will encrypt it.
+func markIfEncrypted(options *spec.RunOptions) error {
+	keys, err := temporalconn.Codec()
+	if err == nil && keys.Encrypts() {
+		options.MarkEncrypted()
+	}
+	return err
 }
 
 // flagOf names the flag behind a request field.

@@ -44,7 +44,8 @@ func (a *app) listCommand() *cobra.Command {
 				a.print("%s", runTable(runs))
 			}
 			if slices.ContainsFunc(runs, func(run listedRun) bool { return run.NeedsRestart }) {
-				a.say("Another release of eksflow began the runs that need a restart. Begin each again with: eksflow restart NAME%s", localFlag)
+				a.say("Another release of eksflow began the runs that need a restart. "+
+					"Begin each again with: eksflow restart NAME%s", localFlag)
 			}
 			return nil
 		},

@@ -35,7 +35,7 @@ func (a *app) restartCommand() *cobra.Command {
 	flags.BoolVarP(&f.autoApprove, "yes", "y", false, "approve whatever the new plan is")
 	flags.StringVar(&f.planHash, "plan-hash", "", "approve the new plan if it has this `hash`")
 	flags.StringArrayVar(&f.waive, "waive", nil, waiveUsage)
-	flags.StringArrayVar(&f.skipClusters, "skip-cluster", nil, "leave this cluster of a fleet out, as `NAME`, REGION/NAME or ACCOUNT/REGION/NAME")
+	flags.StringArrayVar(&f.skipClusters, "skip-cluster", nil, "leave out a fleet's `CLUSTER`: "+memberForms)
 	flags.BoolVar(&f.detach, "detach", false, "start the run and return")
 	return command
 }
@@ -89,12 +89,14 @@ func (a *app) restart(ctx context.Context, f restartFlags) error {
 // restartable returns the latest run under an ID, if it is open or what an unfinished restart left.
 func (a *app) restartable(ctx context.Context, workflowID string) (listedRun, error) {
 	run, err := a.findByID(ctx, target{workflowID: workflowID})
-	succeeded := slices.Contains([]workflows.Outcome{workflows.Done, workflows.Unchanged, workflows.NeedsAttention}, workflows.Outcome(run.State))
+	successes := []workflows.Outcome{workflows.Done, workflows.Unchanged, workflows.NeedsAttention}
+	succeeded := slices.Contains(successes, workflows.Outcome(run.State))
 	switch {
 	case err != nil:
 		return run, err
 	case run.fleetID != "":
-		return run, fmt.Errorf("the run on %s is part of a fleet's; begin that again: eksflow restart %s", run.Name, run.restartTarget().flag())
+		return run, fmt.Errorf("the run on %s is part of a fleet's; begin that again: eksflow restart %s",
+			run.Name, run.restartTarget().flag())
 	case run.Open, run.restarted && !succeeded, a.terminationReason(ctx, run.runRef) == restartReason:
 		return run, nil
 	}
@@ -133,6 +135,7 @@ func (a *app) sayWhatIsLeftBehind(stored storedRun) {
 		}
 	}
 	if stored.drained {
-		a.say("The ended run had begun to drain nodes. Those with the annotation eksflow.io/cordoned stay cordoned until the new run is approved.")
+		a.say("The ended run had begun to drain nodes. " +
+			"Those with the annotation eksflow.io/cordoned stay cordoned until the new run is approved.")
 	}
 }

@@ -109,7 +109,8 @@ func (a *app) query(ctx context.Context, run *workflowservice.DescribeWorkflowEx
 	info := run.GetWorkflowExecutionInfo()
 	queryCtx, cancel := context.WithTimeout(ctx, workerPatience)
 	defer cancel()
-	answer, err := a.client.QueryWorkflow(queryCtx, info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId(), workflows.StatusQuery)
+	execution := info.GetExecution()
+	answer, err := a.client.QueryWorkflow(queryCtx, execution.GetWorkflowId(), execution.GetRunId(), workflows.StatusQuery)
 	if err == nil {
 		return answer.Get(status)
 	}

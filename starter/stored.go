@@ -13,7 +13,6 @@ import (
 	"go.temporal.io/api/history/v1"
 
 	"github.com/eksflow/eksflow/internal/redact"
-	"github.com/eksflow/eksflow/internal/temporalconn"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -102,6 +101,7 @@ func (a *app) decodeRequest(run listedRun, stored storedRun, f restartFlags) (r 
 			}
 		}
 		*account = cmp.Or(*account, run.Account)
+		_ = markIfEncrypted(options) // Connecting has checked the keys.
 		r.flags.RunOptions = *options
 	}
 	if len(f.skipClusters) > 0 && run.Type != workflows.UpgradeFleetType {
@@ -121,9 +121,6 @@ func (a *app) decodeRequest(run listedRun, stored storedRun, f restartFlags) (r 
 	case workflows.ApplyClusterType:
 		var in workflows.ApplyInput
 		err = data.FromPayloads(stored.input, &in)
-		if keys, _ := temporalconn.Codec(); keys.Encrypts() { // Connecting has checked them.
-			in.MarkEncrypted()
-		}
 		amend(&in.RunOptions, &in.Waive, &in.Spec.Account)
 		r.verb, r.goal, r.cluster, r.input = "apply", workflows.ApplyGoal(in), in.Spec.Ref(), in
 	case workflows.TeardownClusterType:
@@ -173,12 +170,14 @@ func skipClusters(fleet *workflows.Fleet, carried []workflows.StageStatus, store
 	for _, name := range given {
 		found := membersNamed(fleet, name)
 		if len(found) != 1 {
-			return fmt.Errorf("--skip-cluster: %d of the fleet's clusters are %q; name one, as NAME, REGION/NAME or ACCOUNT/REGION/NAME", len(found), name)
+			return fmt.Errorf("--skip-cluster: %d of the fleet's clusters are %q; name one, as %s", len(found), name, memberForms)
 		}
 		found[0].Skip = true
 	}
 	return nil
 }
+
+const memberForms = "NAME, REGION/NAME or ACCOUNT/REGION/NAME"
 
 // membersNamed takes an account that no member has for that of a member whose file gives none.
 func membersNamed(fleet *workflows.Fleet, name string) []*workflows.Member {

@@ -95,8 +95,8 @@ func withoutResult(run listedRun, reason string, cause error) workflows.Result {
 		return workflows.Result{Outcome: workflows.Cancelled, Message: "Cancelled, with no worker.\n" + leftAsItWas + "\n" + again}
 	case restartReason:
 		flag := run.restartTarget().flag()
-		return workflows.Result{Outcome: workflows.Cancelled, Message: fmt.Sprintf(
-			"eksflow restart ended this run.\n  Follow the new one:        eksflow watch %s\n  If there is none, repeat:  eksflow restart %s", flag, flag)}
+		return workflows.Result{Outcome: workflows.Cancelled, Message: fmt.Sprintf("eksflow restart ended this run.\n"+
+			"  Follow the new one:        eksflow watch %s\n  If there is none, repeat:  eksflow restart %s", flag, flag)}
 	}
 	return workflows.Result{
 		Outcome: workflows.Failed,

@@ -27,7 +27,9 @@ func newFormatCheck(data converter.DataConverter) *formatCheck {
 	return &formatCheck{data: data, current: lru.New(2000)}
 }
 
-func (c *formatCheck) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+func (c *formatCheck) InterceptActivity(
+	_ context.Context, next interceptor.ActivityInboundInterceptor,
+) interceptor.ActivityInboundInterceptor {
 	return &checkedActivity{interceptor.ActivityInboundInterceptorBase{Next: next}, c}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -219,5 +220,7 @@ func TestRecordLocalState(t *testing.T) {
 	l.install("temporal")
 	l.install("eksflow-worker")
 	l.run("upgrade", l.name, "--to", "1.34", "--dry-run", "--local").says("there is no EKS cluster")
-	recorder{world: l.world}.keepText("internal/local", "state.json", l.contentOf(filepath.Join(filepath.Dir(l.pidFile("server")), "state.json")))
+	state := l.contentOf(filepath.Join(filepath.Dir(l.pidFile("server")), "state.json"))
+	state = regexp.MustCompile(`"socket":"[^"]+"`).ReplaceAllString(state, `"socket":"/home/me/.local/state/eksflow/local/temporal.sock"`)
+	recorder{world: l.world}.keepText("internal/local", "state.json", state)
 }

@@ -128,7 +128,8 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 	// This is what a restart leaves if it is killed after its first step.
 	require.NoError(t, server.TerminateWorkflow(w.ctx, id, "", "eksflow restart"))
 	w.eksflow("status", "--workflow-id", id).exits(0).says("If there is none, repeat")
-	w.eksflow("restart", w.name, "--plan-hash", "0123456789abcdef").exits(3).says("Not carried over: --force-node-group web", "The request is kept")
+	w.eksflow("restart", w.name, "--plan-hash", "0123456789abcdef").exits(3).
+		says("Not carried over: --force-node-group web", "The request is kept")
 	waiting := w.eksflow("restart", w.name, "-o", "json").exits(4).report()
 	require.Equal(t, []string{id, hash}, []string{waiting.WorkflowID, waiting.PlanHash})
 	require.Equal(t, workflows.AwaitingApproval, waiting.Phase, "the request's own approval was for another plan")
@@ -137,13 +138,27 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 	first := must(server.GetWorkflowHistory(w.ctx, id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT).Next())(w)
 	stored := first.GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads()
 	require.NotContains(t, string(stored[0].GetData()), w.name)
-	require.JSONEq(t, fmt.Sprintf(`{"cluster":{"name":%q,"region":%q,"account":%q},"version":"1.34","maxParallelNodeGroups":7}`, w.name, region, account),
-		string(must(must(codec.New(w.env[codec.KeysVariable]))(w).Decode(stored))(w)[0].GetData()))
+	want := fmt.Sprintf(`{"cluster":{"name":%q,"region":%q,"account":%q},"version":"1.34","maxParallelNodeGroups":7}`, w.name, region, account)
+	require.JSONEq(t, want, string(must(must(codec.New(w.env[codec.KeysVariable]))(w).Decode(stored))(w)[0].GetData()))
 
 	w.eksflow("restart", w.name, "--plan-hash", hash).exits(0)
 	require.Equal(t, []string{"UpdateNodegroupVersion web"}, w.writes())
 	w.requireOn("1.34")
 	w.eksflow("restart", w.name).exits(2).says("no open run")
+
+	// Every other kind of request comes back whole too: a local file that has gone, and a secret that needs the key.
+	local := w.file("secret.json", secret("hunter2"))
+	for _, command := range [][]string{
+		{"apply", "-f", w.spec("manifests: [{name: login, path: secret.json}]")},
+		{"teardown", w.name, "--confirm", w.name, "--volumes", "delete"},
+	} {
+		before := w.eksflow(append(command, "-o", "json")...).exits(4).report()
+		require.NoError(t, os.RemoveAll(local))
+		after := w.eksflow("restart", w.name, "-o", "json").exits(4).report()
+		require.NotEqual(t, before.RunID, after.RunID)
+		require.Equal(t, before.PlanHash, after.PlanHash)
+		require.Equal(t, after.RunID, w.eksflow("cancel", w.name, "-o", "json").exits(0).report().RunID)
+	}
 }
 
 func TestRestartedFleetKeepsItsSkipsAndEndsItsClustersRuns(t *testing.T) {
@@ -167,7 +182,8 @@ func TestRestartedFleetKeepsItsSkipsAndEndsItsClustersRuns(t *testing.T) {
 	w.eksflow("restart", name, "--skip-cluster", "absent").exits(2).says("--skip-cluster")
 	w.eksflow("fleet", "restart", name, "--yes", "--detach").exits(0)
 	child := running.Stages[0].Clusters[0]
-	require.Equal(t, enums.WORKFLOW_EXECUTION_STATUS_TERMINATED, must(server.DescribeWorkflow(w.ctx, child.WorkflowID, child.RunID))(w).Status)
+	ended := must(server.DescribeWorkflow(w.ctx, child.WorkflowID, child.RunID))(w)
+	require.Equal(t, enums.WORKFLOW_EXECUTION_STATUS_TERMINATED, ended.Status)
 	hold.remove()
 
 	done := w.eksflow("watch", name, "-o", "json").exits(6).report()
