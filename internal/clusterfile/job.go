@@ -6,6 +6,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
 )
 
 // LoadJob reads the file of a health check.
@@ -13,7 +14,7 @@ func LoadJob(path string) (json.RawMessage, error) {
 	data, err := readFile(path, spec.MaxFileSize, "move its script into an image or a ConfigMap")
 	var documents []json.RawMessage
 	if err == nil {
-		documents, err = manifest.Split(data)
+		documents, err = manifest.Read(new(strict.Anchors), data)
 	}
 	if err == nil && len(documents) != 1 {
 		err = fmt.Errorf("it holds %d objects; give a file with one Job", len(documents))

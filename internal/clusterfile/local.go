@@ -37,7 +37,7 @@ func (l *loader) manifest(at string, m *spec.Manifest) {
 	var all []json.RawMessage
 	var anchors strict.Anchors
 	for _, file := range files {
-		documents, err := manifest.SplitWithin(&anchors, file.data)
+		documents, err := manifest.Read(&anchors, file.data)
 		if err != nil {
 			l.problems = append(l.problems, strict.Problem{Path: at, Message: fmt.Sprintf("%s: %v", file.name, err)})
 			return
@@ -153,9 +153,8 @@ func (l *loader) chart(at string, r *spec.Release) {
 		l.problems.Add(at, "%s: %v", path, err)
 		return
 	}
-	var anchors strict.Anchors
 	for _, name := range spec.SortedKeys(plain) {
-		documents, err := manifest.SplitWithin(&anchors, plain[name])
+		documents, err := manifest.Split(plain[name])
 		if errors.Is(err, strict.ErrAnchors) { // Other mistakes are for Helm to report, if it renders this file.
 			l.problems.Add(at, "%s: %v", filepath.Join(path, name), err)
 		} else if manifest.HasLiteralSecret(documents) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
@@ -56,7 +57,12 @@ func (c *Client) parseAwsAuth(object *corev1.ConfigMap) (*AwsAuth, error) {
 	for _, key := range []string{mapRoles, mapUsers} {
 		var document yaml.Node
 		var lines []authLine
-		if err := cmp.Or(yaml.Unmarshal([]byte(object.Data[key]), &document), yaml.Unmarshal([]byte(object.Data[key]), &lines)); err != nil {
+		data := []byte(object.Data[key])
+		err := strict.CheckAnchors(data)
+		if err == nil {
+			err = cmp.Or(yaml.Unmarshal(data, &document), yaml.Unmarshal(data, &lines))
+		}
+		if err != nil {
 			return nil, problem.New(problem.Refused, "%s in aws-auth does not parse, so eksflow will not touch it until it is repaired by hand: %s",
 				key, text.Line(err.Error()))
 		}

@@ -33,11 +33,41 @@ func HasExtension(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name))
 }
 
-// Split turns a stream of YAML or JSON documents into JSON, one value to each.
-func Split(data []byte) ([]json.RawMessage, error) { return SplitWithin(new(strict.Anchors), data) }
+// Split turns a stream of YAML or JSON documents into JSON, one value to each, as kubectl and Helm do.
+func Split(data []byte) ([]json.RawMessage, error) { return split(new(strict.Anchors), data) }
 
-// SplitWithin is Split for one of several files whose anchors count against one limit.
-func SplitWithin(anchors *strict.Anchors, data []byte) ([]json.RawMessage, error) {
+// lineBreaks mends a lone CR, which the YAML parser takes for a line break and kubectl's search for --- does not.
+var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Read is Split for one of a manifest's files, whose anchors count against one limit. It refuses objects with no ---
+// between them, where kubectl keeps one and says nothing: a prune would then delete the others.
+func Read(anchors *strict.Anchors, data []byte) ([]json.RawMessage, error) {
+	data, err := strict.Text(data)
+	if err != nil {
+		return nil, err
+	}
+	if bytes.ContainsRune(data, '\r') {
+		data = []byte(lineBreaks.Replace(string(data)))
+	}
+	documents, err := split(anchors, data)
+	if err != nil {
+		return nil, err
+	}
+	kinds, number := 0, 0
+	for line := range bytes.Lines(data) {
+		if number++; bytes.HasPrefix(line, []byte("---")) {
+			kinds = 0
+		} else if bytes.HasPrefix(line, []byte("kind:")) {
+			kinds++
+		}
+		if kinds > 1 {
+			return nil, fmt.Errorf("line %d: this is the document's second kind; put a line of --- between objects", number)
+		}
+	}
+	return documents, nil
+}
+
+func split(anchors *strict.Anchors, data []byte) ([]json.RawMessage, error) {
 	data, err := strict.Text(data)
 	if err == nil {
 		err = anchors.Check(data)
@@ -162,7 +192,7 @@ func Unpack(data []byte) ([]json.RawMessage, error) {
 	archive := tar.NewReader(bytes.NewReader(data))
 	header, err := archive.Next()
 	if err != nil {
-		return Split(data)
+		return Read(new(strict.Anchors), data)
 	}
 	var documents []json.RawMessage
 	var anchors strict.Anchors
@@ -175,7 +205,7 @@ func Unpack(data []byte) ([]json.RawMessage, error) {
 		if err != nil {
 			return nil, err
 		}
-		more, err := SplitWithin(&anchors, content)
+		more, err := Read(&anchors, content)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", header.Name, err)
 		}

@@ -25,3 +25,15 @@ func TestSyntaxErrorsGiveTheFilesLineAndAFix(t *testing.T) {
 		})
 	}
 }
+
+func TestNoObjectOfAFileIsLostInSilence(t *testing.T) {
+	const one, two = "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}\n", "apiVersion: v1\nkind: Namespace\nmetadata: {name: b}\n"
+	documents, err := manifest.Unpack([]byte(strings.ReplaceAll(one+"---\n"+two, "\n", "\r")))
+	require.NoError(t, err)
+	require.Len(t, documents, 2)
+
+	for _, joined := range []string{one + "\n" + two, one + "...\n" + two} {
+		_, err = manifest.Unpack([]byte(joined))
+		require.ErrorContains(t, err, "line 6: this is the document's second kind")
+	}
+}

@@ -1,0 +1,26 @@
+package helm
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestIndexCannotAskForASecretOrTakeTheRepositorysToken(t *testing.T) {
+	find := func(listed string) (string, error) {
+		index := "entries: {a: [{name: a, version: 1.0.0, urls: ['" + listed + "']}]}"
+		address, _, err := Find([]byte(index), "https://charts.example.com/stable?token=${ssm:/token}", "a", "1.0.0")
+		return address, err
+	}
+	for listed, want := range map[string]string{
+		"a.tgz":                           "https://charts.example.com/stable/a.tgz?token=${ssm:/token}",
+		"https://other.example.com/a.tgz": "https://other.example.com/a.tgz",
+		"//other.example.com/a.tgz":       "https://other.example.com/a.tgz",
+	} {
+		address, err := find(listed)
+		require.NoError(t, err)
+		require.Equal(t, want, address)
+	}
+	_, err := find("https://other.example.com/a.tgz?x=${ssm:/password}")
+	require.ErrorContains(t, err, "not a web address")
+}
