@@ -14,7 +14,7 @@ import (
 
 // changes lists what a write from the file would alter.
 func changes(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
-	return objectChanges(ref, live, after, redact.FromFile)
+	return ofObject(ref, objectChanges(ref, live, after, redact.FromFile))
 }
 
 // renderedChanges is changes for an object that a chart has made, and may have put a secret into in any form.
@@ -23,7 +23,7 @@ func (w Work) renderedChanges(ref spec.ObjectRef, live, after *kube.Object) []pl
 	for i, f := range fields {
 		fields[i] = plan.Field{Path: w.Secrets.Redact(f.Path), From: w.Secrets.Redact(f.From), To: w.Secrets.Redact(f.To)}
 	}
-	return fields
+	return ofObject(ref, fields)
 }
 
 func objectChanges(ref spec.ObjectRef, live, after *kube.Object, source redact.Source) []plan.Field {
@@ -38,7 +38,10 @@ func objectChanges(ref spec.ObjectRef, live, after *kube.Object, source redact.S
 		}
 		return plan.Side{Value: content, Source: source}
 	}
-	fields := plan.CompareSides("", side(live, redact.FromCluster), side(after, source))
+	return plan.CompareSides("", side(live, redact.FromCluster), side(after, source))
+}
+
+func ofObject(ref spec.ObjectRef, fields []plan.Field) []plan.Field {
 	for i, f := range fields {
 		fields[i].Path = ref.String() + " " + f.Path
 	}

@@ -64,6 +64,8 @@ func (s *search) visitObject(path, key string, object map[string]any) {
 		at, meaning := strings.TrimPrefix(path+"."+name, "."), KeyInObject(key, object, name)
 		content, isTable := object[name].(map[string]any)
 		switch {
+		case name == "openAPIV3Schema": // A CRD's schema is megabytes of prose about credentials, and holds none.
+			continue
 		case isTable && object["kind"] == "Secret" && (name == "data" || name == "stringData"):
 			s.visitSecret(at, content)
 			continue
@@ -113,11 +115,11 @@ func KeyInList(key string, list []any, i int) string {
 // These match a key's letters. Only its end counts, so passwordKey, secretName and tokenFile name no credential.
 var (
 	passwordKey   = regexp.MustCompile(`(passwords?|passwd|passphrase|bindpw|(db|admin|user|root|auth|smtp)(pass|pwd))$|^(pass|pwd)$`)
-	credentialKey = regexp.MustCompile(`(tokens?|authorization|secretkeybase|` +
+	credentialKey = regexp.MustCompile(`(tokens?|secretkeybase|` +
 		`(api|access|secret|private|license|licence|encryption|signing|master|app|routing|account|shared|auth)key|apikeys|` +
 		`(client|cookie|jwt|shared|api|app|signing|session|hmac|consumer)secret)$`)
-	// secretName is a key that ends in "secret" and names a Kubernetes Secret.
-	secretName = regexp.MustCompile(`^existing|existingsecret|(pull|tls|ssl|cert|certs|certificate|ca|from|credentials?)secret$`)
+	// secretName is a key that ends in "secret" and is about a Kubernetes Secret.
+	secretName = regexp.MustCompile(`^existing|^checksum|existingsecret|(pull|tls|ssl|cert|certs|certificate|ca|from|credentials?)secret$`)
 )
 
 // These match a value.
@@ -129,7 +131,9 @@ var (
 		`^(?i:change[-_]?(me|it)|prom-operator)$`)
 	choice = regexp.MustCompile(`(?i)^(true|false|yes|no|on|off|none|null|auto|enabled|disabled|required|optional|\{\}|\[\])$`)
 	// objectName is made of words, as a Secret's name is and a generated secret is not.
-	objectName = regexp.MustCompile(`^[a-z]+(\d[a-z]+)?$|^[a-z]+\d?[a-z]*([.-]([a-z]+\d?[a-z]*|\d{1,4}))+$`)
+	objectName = regexp.MustCompile(`^[a-z]+(\d[a-z]+)?$|^[a-z]+\d?[a-z]*([./-]([a-z]+\d{0,3}[a-z]*|\d{1,4}))+$`)
+	// login is the value of an Authorization header.
+	login = regexp.MustCompile(`^(Bearer|Basic) \S`)
 )
 
 // letters reduces adminPassword, admin_password and ADMIN-PASSWORD to the same.
@@ -146,6 +150,7 @@ func letters(key string) string {
 func isCredential(key, value string) bool {
 	name := letters(key)
 	switch {
+	case strings.HasSuffix(name, "authorization") && login.MatchString(value):
 	case !passwordKey.MatchString(name) && !credentialKey.MatchString(name) &&
 		(!strings.HasSuffix(name, "secret") || objectName.MatchString(value)):
 		return false
@@ -162,9 +167,12 @@ var (
 	signature   = regexp.MustCompile(`(?i)://[^\s?"]*\?(?:[^\s"]*&)?(?:[\w-]*signature|sig|key|jwt)=([^\s&"]+)`)
 	privateKey  = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----\s*[A-Za-z\d+/]{20}`)
 	// assignment is a setting in a configuration file, a flag or a query.
-	assignment = regexp.MustCompile(`([\w.-]+)["']?(?:=|:[ \t]+|":| = )["']?(\{\{.*?\}\}|[^\s"'&,;=]+=*)`)
+	assignment = regexp.MustCompile(`([\w.-]+)["']?(?:=|:[ \t]+|":| = )["']?((?:Bearer |Basic )?(?:\{\{.*?\}\}|[^\s"'&,;=]+=*))`)
 	comment    = regexp.MustCompile(`(?m)(^|\s)#.*$`)
 )
+
+// stems has a part of every key that names a credential. It spares most texts a slow search.
+var stems = []string{"pass", "pw", "token", "secret", "key", "authorization"}
 
 // credentialsIn returns the credentials within a longer text, such as a URL, a flag or a configuration file.
 func credentialsIn(text string) []string {
@@ -185,6 +193,9 @@ func credentialsIn(text string) []string {
 		if !placeholder.MatchString(match[1]) {
 			found = append(found, match[1])
 		}
+	}
+	if lower := strings.ToLower(text); !slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(lower, stem) }) {
+		return found
 	}
 	for _, match := range assignment.FindAllStringSubmatch(text, -1) {
 		// In running text, "secret" is more often a word than a key.

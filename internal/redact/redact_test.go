@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -79,6 +80,9 @@ func TestLiteralCredentialsAreFound(t *testing.T) {
 		"oidc: {client_secret: letters}":                                         "oidc.client_secret",
 		"secret: hunter2":                                                        "secret",
 		"githubSecret: 0d4f6a1c-77aa-4be1-9c1d-5e2f":                             "githubSecret",
+		`config: '{"db":{"password":"hunter2"}}'`:                                "config",
+		"config: Server=db;Password=hunter2;":                                    "config",
+		"config: 'Authorization: Bearer hunter2'":                                "config",
 		"tokens: [abc]":                                                          "tokens[0]",
 		"dsn: postgres://app:hunter2@db/shop":                                    "dsn",
 		"dsn: postgres://app:hunter2@${ssm:/host}/shop":                          "dsn",
@@ -111,6 +115,9 @@ envFromSecret: env2
 tls: {secret: shop-tls-2024}
 webhook: {secret: k8s-hook}
 passwordSecret: postgres
+annotations: {checksum/secret: 87daa00d, nginx.ingress.kubernetes.io/auth-secret: shop/basic-auth}
+authorization: Webhook
+header: "Authorization: Bearer ${ssm:/a}"
 awsAccessSecret: {name: aws-secret, keyId: key_id, accessKey: access_key}
 db: {existingSecret: db, secretKey: pg}
 auth: {secretKeys: {password: pg-pass}}
@@ -137,4 +144,18 @@ func TestCredentialsOfALiveObjectAreHiddenInAnyMessage(t *testing.T) {
 		map[string]any{"name": "DB_PASSWORD", "value": "hunter2"}, map[string]any{"name": "MODE", "value": "denied"},
 	}})
 	require.Equal(t, "the webhook denied (hidden)", secrets.Redact("the webhook denied hunter2"))
+}
+
+func FuzzText(f *testing.F) {
+	for _, seed := range []string{`a: Invalid value: []x.Y{{"\`, "map[", "&a.B{", "Invalid value: ", "x\n@@ -1", "password: ${"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, before string) {
+		if strings.Contains(before, "hunter2") {
+			return
+		}
+		message := before + " https://me:hunter2@a.test/b?c=hunter2"
+		require.NotContains(t, redact.Text(message), "hunter2")
+		require.NotContains(t, redact.FromFile.Show(nil, message, message), "hunter2")
+	})
 }

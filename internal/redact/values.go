@@ -74,7 +74,7 @@ func last(keys []string) string {
 
 // isFree is true below a field of free text, and of an environment variable's value.
 func isFree(keys []string) bool {
-	if at := slices.Index(keys, "env"); at >= 0 {
+	if at := slices.Index(keys, "env"); at >= 0 && at < len(keys)-1 {
 		below := keys[at+1:]
 		if !slices.Equal(below, []string{"name"}) && slices.Index(below, "valueFrom") != 0 {
 			return true
