@@ -75,17 +75,20 @@ func (a *Activities) RemoveItem(ctx context.Context, call Call, removal plan.Ite
 	})
 }
 
-// planRemovals fills in what removing each recorded item deletes, but for the items that stay.
+// planRemovals fills in what removing each recorded item deletes and, for the items that stay, what removing their
+// dropped objects does. One client serves them all, so the cascades share their lists.
 func (t *attempt) planRemovals(ctx context.Context, records []plan.Recorded, staying []plan.ItemPlan) error {
 	for i, record := range records {
-		if slices.ContainsFunc(staying, func(item plan.ItemPlan) bool { return item.ID == record.ID }) {
-			continue
-		}
 		w, err := t.work(ctx, false)
 		if err != nil {
 			return err
 		}
-		if records[i].Deletes, err = w.PlanRemoval(ctx, record.ID); err != nil {
+		if j := slices.IndexFunc(staying, func(item plan.ItemPlan) bool { return item.ID == record.ID }); j >= 0 {
+			staying[j].DroppedDeletes, err = w.PlanObjectRemoval(ctx, record.Name, staying[j].Dropped)
+		} else {
+			records[i].Deletes, err = w.PlanRemoval(ctx, record.ID)
+		}
+		if err != nil {
 			return err
 		}
 	}

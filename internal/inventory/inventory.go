@@ -4,11 +4,13 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,15 +46,18 @@ type Record struct {
 
 	Objects []spec.ObjectRef `json:"objects,omitempty"`
 	// Dropped are objects that a manifest once had, until they are pruned.
-	Dropped  []spec.ObjectRef `json:"dropped,omitempty"`
-	Patch    *Patch           `json:"patch,omitempty"`
-	Release  *Release         `json:"release,omitempty"`
-	Mappings []string         `json:"mappings,omitempty"`
+	Dropped []spec.ObjectRef `json:"dropped,omitempty"`
+	// Ran has a digest of each Job with a time to live that has succeeded, since the Job itself does not stay to show it.
+	Ran      map[string]string `json:"ran,omitempty"`
+	Patch    *Patch            `json:"patch,omitempty"`
+	Release  *Release          `json:"release,omitempty"`
+	Mappings []string          `json:"mappings,omitempty"`
 }
 
 // Summary is what a planner needs of a record.
 func (r Record) Summary() plan.Recorded {
-	return plan.Recorded{ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, Removal: r.removal()}
+	onlyForgets := r.Patch != nil && !spec.Given(r.Patch.Restore) || r.Release != nil && r.Release.Adopted
+	return plan.Recorded{ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, Removal: r.removal(), OnlyForgets: onlyForgets}
 }
 
 // removal is the title of the step that takes the item away.
@@ -94,8 +99,11 @@ func IDOf(item spec.AnyItem) string {
 		sum := sha256.Sum256([]byte(item.Patch.Target.Key()))
 		return fmt.Sprintf("patch.%s.%x", item.Patch.Name, sum[:4])
 	}
-	return "release." + item.Release.Namespace + "." + item.Release.HelmName()
+	return ReleaseID(item.Release.Namespace, item.Release.HelmName())
 }
+
+// ReleaseID is the ID of a Helm release's record.
+func ReleaseID(namespace, name string) string { return "release." + namespace + "." + name }
 
 // Store reads and writes one cluster's records.
 type Store struct {
@@ -143,8 +151,10 @@ func (s Store) All(ctx context.Context) ([]Record, error) {
 	return records, errors.Join(err, damage)
 }
 
-// Same is true if Put would change nothing.
+// Same is true if Put would change nothing but the order of the objects.
 func Same(a, b Record) bool {
+	byKey := func(x, y spec.ObjectRef) int { return cmp.Compare(x.Key(), y.Key()) }
+	a.Objects, b.Objects = slices.SortedFunc(slices.Values(a.Objects), byKey), slices.SortedFunc(slices.Values(b.Objects), byKey)
 	return a.Format != 0 && encode(a) == encode(b)
 }
 

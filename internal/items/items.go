@@ -5,7 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/guard"
@@ -79,8 +82,6 @@ type report struct {
 	plan.ItemPlan
 	change plan.Change
 	fields []plan.Field
-	// dropped are the objects that a manifest no longer has, and the cluster still does.
-	dropped []spec.ObjectRef
 	// objects are all that the item has, and deletes is what applying it deletes.
 	objects []spec.ObjectRef
 	deletes []guard.Deletion
@@ -109,6 +110,10 @@ func (r *report) doubt(check, object, fix string, cause any) {
 	r.add(&r.Doubts, plan.Blocker, check, object, fix, cause)
 }
 
+func (r *report) versionDoubt(check, object, fix string, cause any) {
+	r.add(&r.VersionDoubts, plan.Blocker, check, object, fix, cause)
+}
+
 // Plan reads and dry-runs. It writes nothing.
 func (w Work) Plan(ctx context.Context, request Request) (plan.ItemPlan, error) {
 	item, err := w.open(ctx, request)
@@ -131,17 +136,38 @@ func (w Work) Plan(ctx context.Context, request Request) (plan.ItemPlan, error) 
 		r.fields = []plan.Field{{Path: "inventory record", To: "up to date, once the item is seen to be ready"}}
 	}
 	if len(r.fields) > 0 {
-		r.Change = new(r.change.With(r.fields, request.MaxFields))
+		r.Change = new(fold(r.change, r.fields, r.objects, request.MaxFields))
 	}
-	for _, ref := range r.objects {
-		r.Objects = append(r.Objects, plan.RefOf(ref).Key())
-	}
-	for _, ref := range r.dropped {
-		r.Dropped = append(r.Dropped, plan.RefOf(ref))
-	}
+	r.listObjects(old, request)
 	r.Deletes = r.deletes
-	r.DroppedDeletes, err = w.planObjectRemoval(ctx, r.Name, r.dropped)
-	return r.ItemPlan, err
+	return r.ItemPlan, nil
+}
+
+// listObjects tells the planner what the item has and needs, so that nothing else in the plan deletes that.
+func (r *report) listObjects(old inventory.Record, request Request) {
+	namespaces := sets.New[string]()
+	if request.Release != nil {
+		namespaces.Insert(request.Release.Namespace)
+	}
+	had := sets.New(old.Objects...)
+	r.Names = map[string]string{}
+	for _, ref := range r.objects {
+		key := plan.RefOf(ref).Key()
+		r.Objects = append(r.Objects, key)
+		namespaces.Insert(ref.Namespace)
+		if r.Change != nil && (!had.Has(ref) || r.changes(ref)) && len(r.Names) < objectsPerField*request.MaxFields {
+			r.Names[key] = ref.String()
+		}
+	}
+	for _, name := range sets.List(namespaces.Delete("")) {
+		r.Needs = append(r.Needs, plan.NamespaceKey(name))
+	}
+}
+
+// changes is true of an object whose fields the plan shows.
+func (r *report) changes(ref spec.ObjectRef) bool {
+	prefix := ref.String()
+	return slices.ContainsFunc(r.Change.Fields, func(field plan.Field) bool { return strings.HasPrefix(field.Path, prefix) })
 }
 
 func filed(record inventory.Record, request Request, ready bool) inventory.Record {
@@ -178,8 +204,11 @@ func (w Work) Apply(ctx context.Context, request Request) error {
 	return put(filed(stored, request, true))
 }
 
+// waits reads an item's wait field.
+func waits(wait *bool) bool { return wait == nil || *wait }
+
 func (w Work) awaitReady(ctx context.Context, wait *bool, refs []spec.ObjectRef) error {
-	if wait != nil && !*wait {
+	if !waits(wait) {
 		return nil
 	}
 	readiness := w.Kube.Follow(refs).Within(w.Deadline)

@@ -6,15 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/text"
 )
 
 // These are written with the object itself, so they are true of it whatever happens to a run.
@@ -72,79 +71,42 @@ func explain(ref spec.ObjectRef, err error) error {
 		return nil
 	case errors.Is(err, kube.ErrUnknownKind):
 		return problem.Await("the cluster to serve %s in %s, for %s", ref.Kind, ref.APIVersion, ref)
-	case apierrors.IsNotFound(err), apierrors.IsForbidden(err) && missingAccount.MatchString(err.Error()):
+	case lacksSomething(err):
 		return problem.Await("what %s needs: %v", ref, err)
 	case kube.Invalid(err):
-		return problem.New(problem.Rejected, "the Kubernetes API refused %s: %v. Mend that, then run again", ref, err)
+		return problem.New(problem.Rejected, "the Kubernetes API refused %s: %v. Fix that, then run again", ref, err)
 	}
 	return fmt.Errorf("%s: %w", ref, err)
 }
 
-var missingAccount = regexp.MustCompile(`serviceaccount ".*" not found`)
+var missingReference = regexp.MustCompile(
+	`(serviceaccount|RuntimeClass) ".*" not found|no PriorityClass with name|status unknown for quota`)
 
-// removeObjects deletes what a manifest created, in reverse, and waits for each
-// stage to be gone: a custom resource may need a controller of the same manifest.
-func (w Work) removeObjects(ctx context.Context, manifest string, refs []spec.ObjectRef) (kept []string, err error) {
-	stages := make([][]spec.ObjectRef, 3)
-	for _, ref := range slices.Backward(refs) {
-		stage := 1
-		if ref.Kind == "Namespace" {
-			stage = 2
-		} else if !builtIn.MatchString(ref.APIVersion) {
-			stage = 0
-		}
-		stages[stage] = append(stages[stage], ref)
-	}
-	for _, stage := range stages {
-		var going []spec.ObjectRef
-		for _, ref := range stage {
-			live, err := w.Kube.Get(ctx, ref)
-			switch {
-			case err != nil:
-				return nil, err
-			case live == nil, live.GetAnnotations()[manifestMark] != manifest: // Another manifest has taken it over.
-			case live.GetAnnotations()[createdMark] == "":
-				kept = append(kept, ref.String()+", which eksflow did not create")
-			case ref.Kind == crdKind:
-				kept = append(kept, ref.String()+", since eksflow never deletes a CRD")
-			default:
-				if err := w.Kube.Delete(ctx, ref, live); err != nil {
-					return nil, explain(ref, err)
-				}
-				going = append(going, ref)
-			}
-		}
-		if err := w.awaitGone(ctx, going); err != nil {
-			return nil, err
-		}
-	}
-	return kept, nil
+// lacksSomething is true of a refusal that ends once another object has been created.
+func lacksSomething(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && missingReference.MatchString(err.Error())
 }
 
 var builtIn = regexp.MustCompile(`^(v1|[a-z]+/.*|(rbac\.authorization|networking|storage|scheduling|admissionregistration|apiextensions|apiregistration)\.k8s\.io/.*)$`)
 
-func (w Work) awaitGone(ctx context.Context, refs []spec.ObjectRef) error {
-	return w.Await(func() error {
-		var lingering []string
-		for i := 0; i < len(refs) && len(lingering) < 5; {
-			live, err := w.Kube.Get(ctx, refs[i])
-			if err != nil {
-				return err
-			}
-			// One that is not being deleted is somebody's new object of the same name.
-			if live == nil || live.GetDeletionTimestamp() == nil {
-				refs = slices.Delete(refs, i, i+1)
-				continue
-			}
-			if err := w.Kube.StripFinalizers(ctx, refs[i], live, w.StripAfter); err != nil {
-				return err
-			}
-			lingering = append(lingering, kube.Lingering(refs[i], live))
-			i++
-		}
-		if len(lingering) > 0 {
-			return problem.Await("%s to be gone", text.Some(lingering, 5))
-		}
+// surveyUpdate adds what updating an object would delete, such as the claims of a StatefulSet that shrinks.
+func (w Work) surveyUpdate(ctx context.Context, r *report, live, after *kube.Object) error {
+	deletions, err := w.Kube.UpdateDeletions(ctx, live, after)
+	if len(deletions) > 0 {
+		r.Replaces = append(r.Replaces, deletions...)
+		r.change.Disruptive, r.change.OneWay = true, true
+	}
+	return err
+}
+
+// checkUpdate withholds an update that would delete what was not approved, which no transport can see. live may be nil.
+func (w Work) checkUpdate(ctx context.Context, live, after *kube.Object) error {
+	if live == nil {
 		return nil
-	})
+	}
+	deletions, err := w.Kube.UpdateDeletions(ctx, live, after)
+	if err != nil || len(deletions) == 0 {
+		return err
+	}
+	return guard.Check(ctx, guard.Request{Deletions: deletions})
 }

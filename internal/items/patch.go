@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/inventory"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -46,16 +47,33 @@ type patchItem struct {
 
 func (w Work) openPatch(ctx context.Context, patch spec.Patch) (kind, error) {
 	patch.Type = cmp.Or(patch.Type, spec.MergePatch)
-	_, err := w.resolvePatch(ctx, patch.Target, patch.Apply)
+	resolved, err := w.resolvePatch(ctx, patch.Target, patch.Apply)
+	w.Secrets.RememberIn(resolved)
 	return patchItem{w, patch}, err
 }
 
 func (p patchItem) content() string {
 	body := p.Patch.Apply
 	if p.Target.IsSecret() && secrets.InPatch(body) {
-		body = nil // A digest of a short secret could be searched for.
+		body = shapeOf(body)
 	}
-	return source.Digest(fmt.Appendf(nil, "%s %s %s", p.Target.Key(), p.Type, body))
+	return source.Digest(fmt.Appendf(nil, "%s %s %s %s %t", p.Target.Key(), p.Type, body, p.Restore, waits(p.Wait)))
+}
+
+// shapeOf is a patch for a Secret without its literal values.
+func shapeOf(body json.RawMessage) json.RawMessage {
+	var merge kube.Object
+	if utiljson.Unmarshal(body, &merge.Object) == nil {
+		shape, _ := json.Marshal(withoutValues(&merge)) // It was decoded from JSON.
+		return shape
+	}
+	var operations []operation
+	_ = json.Unmarshal(body, &operations) // The API server refuses what is no list of operations.
+	for i := range operations {
+		operations[i].Value = nil
+	}
+	shape, _ := json.Marshal(operations)
+	return shape
 }
 
 func (p patchItem) mark() string { return source.Digest(p.Patch.Apply)[7:23] }
@@ -102,6 +120,9 @@ func (w Work) target(ctx context.Context, ref spec.ObjectRef) (spec.ObjectRef, *
 		return ref, nil, err
 	}
 	live, err := w.Kube.Get(ctx, located)
+	if live != nil {
+		w.Secrets.RememberIn(live.Object)
+	}
 	return located, live, err
 }
 
@@ -146,16 +167,12 @@ func markPath(name string) string {
 	return "/metadata/annotations/" + strings.ReplaceAll(markOf(name), "/", "~1")
 }
 
-// effect dry-runs a patch, and returns the fields that it would change.
-func (w Work) effect(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) ([]plan.Field, error) {
+// tryPatch dry-runs a patch, and returns what it would give.
+func (w Work) tryPatch(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (*kube.Object, error) {
 	if body == nil {
-		return nil, nil
+		return live, nil
 	}
-	after, err := w.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{DryRun: true, Manager: patchManager})
-	if err != nil {
-		return nil, err
-	}
-	return changes(ref, live, after), nil
+	return w.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{DryRun: true, Manager: patchManager})
 }
 
 func (p patchItem) record() inventory.Record {
@@ -175,13 +192,15 @@ func (p patchItem) survey(ctx context.Context, r *report, old inventory.Record) 
 		r.doubt("patch-target", name, "correct the target, or add the item that makes it to dependsOn", "there is no such object")
 		return p.record(), err
 	}
+	r.Needs = []string{plan.RefOf(ref).Key()}
 	body, err := p.request(ctx, live, old)
 	if err != nil {
 		return old, err
 	}
-	switch fields, err := p.effect(ctx, ref, live, p.Type, body); {
+	switch after, err := p.tryPatch(ctx, ref, live, p.Type, body); {
 	case err == nil:
-		r.fields = fields
+		r.fields = changes(ref, live, after)
+		return p.record(), p.surveyUpdate(ctx, r, live, after)
 	case kube.WebhookDown(err):
 		r.warn("server-dry-run", name, "bring the webhook's backend up; the run will wait for it", err)
 	case kube.Invalid(err):
@@ -222,27 +241,62 @@ func (p patchItem) apply(ctx context.Context, old inventory.Record, register fun
 
 // send writes a patch unless it would change nothing.
 func (w Work) send(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (bool, error) {
-	fields, err := w.effect(ctx, ref, live, kind, body)
-	if len(fields) > 0 {
-		_, err = w.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{Manager: patchManager})
+	after, err := w.tryPatch(ctx, ref, live, kind, body)
+	if err != nil || len(changes(ref, live, after)) == 0 {
+		return false, explain(ref, err)
 	}
-	return len(fields) > 0, explain(ref, err)
+	if err := w.checkUpdate(ctx, live, after); err != nil {
+		return false, err
+	}
+	_, err = w.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{Manager: patchManager})
+	return true, explain(ref, err)
+}
+
+// undoing is the body that restores a patch's target, or nil if there is nothing to restore.
+func (w Work) undoing(ctx context.Context, name string, patch inventory.Patch, live *kube.Object) ([]byte, error) {
+	if live == nil || !spec.Given(patch.Restore) {
+		return nil, nil
+	}
+	undo, err := w.resolvePatch(ctx, patch.Target, patch.Restore)
+	if operations, isJSON := undo.([]any); isJSON {
+		if live.GetAnnotations()[markOf(name)] == "" {
+			return nil, nil
+		}
+		undo = append([]any{unchangedSince(live), operation{Op: "remove", Path: markPath(name)}}, operations...)
+	}
+	return marshal(undo, err)
+}
+
+// planRestore lists what restoring a patch's target deletes.
+func (w Work) planRestore(ctx context.Context, name string, patch inventory.Patch) ([]guard.Deletion, error) {
+	if !kube.UpdateMayDelete(patch.Target) {
+		return nil, nil
+	}
+	ref, live, err := w.target(ctx, patch.Target)
+	if err != nil {
+		return nil, err
+	}
+	body, err := w.undoing(ctx, name, patch, live)
+	if err != nil || body == nil {
+		return nil, err
+	}
+	after, err := w.tryPatch(ctx, ref, live, patch.Type, body)
+	if kube.Invalid(err) || kube.WebhookDown(err) {
+		return nil, nil // The step reports that, and deletes nothing that the plan lacks.
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w.Kube.UpdateDeletions(ctx, live, after)
 }
 
 func (w Work) restore(ctx context.Context, name string, patch inventory.Patch) error {
 	ref, live, err := w.target(ctx, patch.Target)
-	if err != nil || live == nil || !spec.Given(patch.Restore) {
+	if err != nil {
 		return err
 	}
-	undo, err := w.resolvePatch(ctx, ref, patch.Restore)
-	if operations, isJSON := undo.([]any); isJSON {
-		if live.GetAnnotations()[markOf(name)] == "" {
-			return nil
-		}
-		undo = append([]any{unchangedSince(live), operation{Op: "remove", Path: markPath(name)}}, operations...)
-	}
-	body, err := marshal(undo, err)
-	if err == nil {
+	body, err := w.undoing(ctx, name, patch, live)
+	if err == nil && body != nil {
 		_, err = w.send(ctx, ref, live, patch.Type, body)
 	}
 	return err

@@ -3,11 +3,9 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/text"
 )
 
 // ItemPlan is what a look at one manifest, patch or release found.
@@ -24,17 +22,25 @@ type ItemPlan struct {
 	Findings []Finding `json:"findings,omitempty"`
 	// Doubts are blockers, unless something that goes before the item changes and may lift them.
 	Doubts []Finding `json:"doubts,omitempty"`
+	// VersionDoubts are blockers, unless an upgrade goes before the item: the new version may have the kind or field.
+	VersionDoubts []Finding `json:"versionDoubts,omitempty"`
 	// Kind is the kind of action that applies the item.
 	Kind KindOf[ItemIntent] `json:"kind"`
 	// Objects has the guard key of every object that the item has.
 	Objects []string `json:"objects,omitempty"`
+	// Names has, by key, the names of some of those that are new to the item. All of them would not fit in a payload.
+	Names map[string]string `json:"names,omitempty"`
+	// Needs has the keys of what must exist for the item: its objects' Namespaces, or a patch's target.
+	Needs []string `json:"needs,omitempty"`
+	// Replaces is what goes though the item still has it, as with recreate, and what goes with that.
+	Replaces []guard.Deletion `json:"replaces,omitempty"`
 	// Deletes is what applying the item deletes by name, and Rules what it deletes by rule.
 	Deletes []guard.Deletion `json:"deletes,omitempty"`
 	Rules   []guard.Rule     `json:"rules,omitempty"`
 	// TakesFrom are objects of the item that a release which eksflow did not install has now.
 	TakesFrom []Owned `json:"takesFrom,omitempty"`
-	// Dropped are the objects that a manifest once had, and DroppedDeletes what pruning them deletes.
-	Dropped        []guard.Ref      `json:"dropped,omitempty"`
+	// Dropped are the objects that a manifest once had, and DroppedDeletes what pruning them deletes, in a run that prunes.
+	Dropped        []spec.ObjectRef `json:"dropped,omitempty"`
 	DroppedDeletes []guard.Deletion `json:"droppedDeletes,omitempty"`
 }
 
@@ -103,22 +109,13 @@ func InRemovalOrder(records []Recorded) []Recorded {
 
 func (a *applying) planItems() {
 	items := inDependencyOrder(a.Items, func(item ItemPlan) (string, []string) { return item.Name, item.DependsOn })
-	upgrading := a.live.Exists && a.target != a.live.Version
 	anyChange := a.HasChanges() || slices.ContainsFunc(items, func(item ItemPlan) bool { return item.Change != nil })
-	clusterChanges := a.Upgrade != nil || a.has(InstallAddon.Is, InstallNetworkAddon.Is, ConfigureCluster.Is)
-	wanted := objectsOf(items)
-	// unsettled are the items that change, or come after something that does.
-	unsettled := map[string]bool{}
+	file := objectsOf(items)
+	a.addItemFindings(items)
+	a.blockSharedObjects(items, file)
 	// waitsFor has, for each item, the actions that a dependent item must wait for.
 	waitsFor := map[string][]string{}
 	for _, item := range items {
-		before := upgrading && item.BeforeUpgrade
-		groundMoves := clusterChanges && !before || slices.ContainsFunc(item.DependsOn, func(name string) bool { return unsettled[name] })
-		unsettled[item.Name] = groundMoves || item.Change != nil
-		a.Findings = append(a.Findings, item.Findings...)
-		if !groundMoves {
-			a.Findings = append(a.Findings, item.Doubts...)
-		}
 		var after []string
 		for _, name := range item.DependsOn {
 			after = append(after, waitsFor[name]...)
@@ -133,14 +130,44 @@ func (a *applying) planItems() {
 			waitsFor[item.Name] = after
 			continue
 		}
-		deletions, keep := wanted.spare(item.Deletes)
+		deletions, keep := file.spare(item.Deletes)
+		deletions = goneBefore{}.discount(deletions)
+		a.protect(file, change.Title, deletions, false)
+		a.protect(file, change.Title, item.Replaces, true)
 		intent := ItemIntent{Item: item.Item, Content: item.Content, Keep: keep, Take: a.planTaking(item)}
 		action := kind.New(Resource{Part: ItemPart, Name: item.Name}, intent, *change)
-		action.After, action.BeforeUpgrade = after, before
-		a.add(action.Deleting(NewDeletes(deletions, item.Rules...)))
+		action.After, action.BeforeUpgrade = after, a.goesBeforeUpgrade(item)
+		a.add(action.Deleting(NewDeletes(slices.Concat(deletions, item.Replaces), item.Rules...)))
 		waitsFor[item.Name] = []string{action.ID}
 	}
-	a.planDroppedItems(items, wanted)
+	a.planPrunes(items, file)
+}
+
+func (a *applying) goesBeforeUpgrade(item ItemPlan) bool {
+	return item.BeforeUpgrade && a.live.Exists && a.target != a.live.Version
+}
+
+// addItemFindings adds the items' findings, and their doubts where nothing that goes before may lift them.
+func (a *applying) addItemFindings(items []ItemPlan) {
+	clusterChanges := a.has(InstallAddon.Is, InstallNetworkAddon.Is, ConfigureAddon.Is, ConfigureCluster.Is) ||
+		slices.ContainsFunc(items, func(item ItemPlan) bool { return a.goesBeforeUpgrade(item) && item.Change != nil })
+	// unsettled are the items that change, or come after something that does.
+	unsettled := map[string]bool{}
+	for _, item := range items {
+		before := a.goesBeforeUpgrade(item)
+		mayBeLifted := clusterChanges && !before || slices.ContainsFunc(item.DependsOn, func(name string) bool { return unsettled[name] })
+		unsettled[item.Name] = mayBeLifted || item.Change != nil
+		a.Findings = append(a.Findings, item.Findings...)
+		if !mayBeLifted {
+			a.Findings = append(a.Findings, item.Doubts...)
+		}
+		for _, doubt := range item.VersionDoubts {
+			if a.target != a.live.Version && !before {
+				doubt.Severity, doubt.Fix = Warning, fmt.Sprintf("%s, unless Kubernetes %s has it", doubt.Fix, a.target)
+			}
+			a.Findings = append(a.Findings, doubt)
+		}
+	}
 }
 
 // planTaking lets an item take objects from a release of the file, and from no other.
@@ -150,70 +177,9 @@ func (a *applying) planTaking(item ItemPlan) (take []guard.Ref) {
 			take = append(take, owned.Object)
 			continue
 		}
-		release := strings.Replace(strings.TrimPrefix(owned.Release, "release."), ".", "/", 1)
-		a.find(Blocker, "object-owner", owned.Object.String(), "take it out of "+item.Name+", or add that release to the file without it",
-			"it belongs to release %s, which is not in the file", release)
+		namespace, name, _ := releaseOf(owned.Release)
+		a.find(Blocker, CheckObjectOwner, owned.Object.String(), "take it out of "+item.Name+", or add that release to the file without it",
+			"it belongs to release %s/%s, which is not in the file", namespace, name)
 	}
 	return take
-}
-
-// wantedObjects has the guard key of every object that the file has.
-type wantedObjects map[string]bool
-
-func objectsOf(items []ItemPlan) wantedObjects {
-	wanted := wantedObjects{}
-	for _, item := range items {
-		for _, key := range item.Objects {
-			wanted[key] = true
-		}
-	}
-	return wanted
-}
-
-// spare takes what the file still has out of some deletions, with all that would have gone with it.
-func (w wantedObjects) spare(all []guard.Deletion) (deletions []guard.Deletion, keep []guard.Ref) {
-	spared := map[string]bool{}
-	for _, d := range all {
-		switch {
-		case d.Via == "" && w[d.Key()]:
-			spared[d.String()] = true
-			keep = append(keep, d.Ref)
-		case !spared[d.Via]:
-			deletions = append(deletions, d)
-		}
-	}
-	return deletions, keep
-}
-
-func (a *applying) planDroppedItems(items []ItemPlan, wanted wantedObjects) {
-	for _, record := range InRemovalOrder(a.live.Records) {
-		if !slices.ContainsFunc(items, func(item ItemPlan) bool { return item.ID == record.ID }) {
-			kind, _, _ := strings.Cut(record.ID, ".")
-			deletions, keep := wanted.spare(record.Deletes)
-			change := Change{Title: record.Removal, Disruptive: true}
-			a.drop(kind+" "+record.Name, itemRemoval(ItemRemoval{ID: record.ID, Keep: keep}, change, deletions))
-		}
-	}
-	for _, item := range slices.Backward(items) {
-		if len(item.Dropped) == 0 {
-			continue
-		}
-		var objects []string
-		for _, ref := range item.Dropped {
-			objects = append(objects, ref.String())
-		}
-		deletions, keep := wanted.spare(item.DroppedDeletes)
-		change := Change{Title: "Delete the objects that manifest " + item.Name + " no longer has", Disruptive: true}
-		a.drop(fmt.Sprintf("from manifest %s: %s", item.Name, text.Some(objects, 50)),
-			itemRemoval(ItemRemoval{ID: item.ID, OnlyDropped: true, Keep: keep}, change, deletions))
-	}
-}
-
-// itemRemoval is the action that removes a recorded item, or what it has dropped.
-func itemRemoval(intent ItemRemoval, change Change, deletions []guard.Deletion) Action {
-	rules := []guard.Rule{guard.Records}
-	if strings.HasPrefix(intent.ID, "release.") {
-		rules = append(rules, guard.Hooks)
-	}
-	return RemoveItem.New(Resource{Part: ItemPart, Name: intent.ID}, intent, change).Deleting(NewDeletes(deletions, rules...))
 }

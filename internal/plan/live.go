@@ -70,6 +70,8 @@ type Recorded struct {
 	DependsOn []string
 	// Removal is the title of the step that would remove it.
 	Removal string
+	// OnlyForgets is set if that step changes nothing but the inventory.
+	OnlyForgets bool
 	// Deletes is what removing it deletes. It is read only for an item that the run removes.
 	Deletes []guard.Deletion
 }

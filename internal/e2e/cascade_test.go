@@ -1,0 +1,157 @@
+package e2e_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// productClient is a new one of the product's own clients, through the back door.
+func (w *world) productClient() *kube.Client {
+	config, err := clientcmd.BuildConfigFromFlags("", w.backDoor())
+	require.NoError(w.t, err)
+	token := func(context.Context) (string, error) { return config.BearerToken, nil }
+	client, err := kube.Connect(w.ctx, kube.Endpoint{URL: config.Host, CA: config.CAData, Token: token})
+	require.NoError(w.t, err)
+	w.t.Cleanup(client.Close)
+	return client
+}
+
+// deletionsOf takes objects as "API-VERSION KIND [NAMESPACE/]NAME".
+func (w *world) deletionsOf(client *kube.Client, objects ...string) []guard.Deletion {
+	var roots []*kube.Object
+	for _, object := range objects {
+		words := strings.Fields(object)
+		ref := spec.ObjectRef{APIVersion: words[0], Kind: words[1], Name: words[2]}
+		if namespace, name, namespaced := strings.Cut(ref.Name, "/"); namespaced {
+			ref.Namespace, ref.Name = namespace, name
+		}
+		live, err := client.Get(w.ctx, ref)
+		require.NoError(w.t, err)
+		require.NotNil(w.t, live, object)
+		roots = append(roots, live)
+	}
+	deletions, err := client.DeletionsOfAll(w.ctx, roots)
+	require.NoError(w.t, err)
+	return deletions
+}
+
+// namesOf marks data with an exclamation mark.
+func namesOf(deletions []guard.Deletion) (names []string) {
+	for _, d := range deletions {
+		names = append(names, d.Kind+" "+d.Name+strings.Repeat("!", min(len(d.Data), 1)))
+	}
+	return names
+}
+
+func definitionOf(group, plural, kind, scope string) string {
+	definition := strings.NewReplacer("example.com", group, "K"+plural, kind, "Namespaced", scope).Replace(crd(plural, "d"))
+	return withMetadata(definition, "annotations: {api-approved.kubernetes.io: unapproved}")
+}
+
+func boundVolume(name, policy string) []string {
+	volume := fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {capacity: {storage: 1Gi},`+
+		` accessModes: [ReadWriteOnce], persistentVolumeReclaimPolicy: %s, csi: {driver: example.com, volumeHandle: %[1]s},`+
+		` claimRef: {namespace: cascade, name: %[1]s}}}`, name, policy)
+	return []string{volume, strings.Replace(plainClaim(name), "spec: {", "spec: {volumeName: "+name+", ", 1)}
+}
+
+func cascadeIsFollowed(w *world) {
+	const snapshots, crossplane = "snapshot.storage.k8s.io", "apiextensions.crossplane.io"
+	w.create(documents(namespaceNamed("cascade"), namespaceNamed("vacant"),
+		definitionOf("example.com", "repositories", "Repository", "Namespaced"),
+		definitionOf(snapshots, "volumesnapshots", "VolumeSnapshot", "Namespaced"),
+		definitionOf(snapshots, "volumesnapshotcontents", "VolumeSnapshotContent", "Cluster"),
+		definitionOf(crossplane, "compositeresourcedefinitions", "CompositeResourceDefinition", "Cluster")))
+	stale := w.productClient()
+	require.Equal(w.t, []string{"Namespace vacant"}, namesOf(w.deletionsOf(stale, "v1 Namespace vacant")))
+	w.create(definitionOf("example.com", "xdatabases", "XDatabase", "Cluster"))
+	w.create(definitionOf("example.com", "policies", "Policy", "Cluster"))
+	w.kubectl("wait", "--for", "condition=Established", "crd", "--all")
+
+	w.create(documents(slices.Concat(boundVolume("deleted", "Delete"), boundVolume("retained", "Retain"), []string{
+		configMap("left", "1"), configMap("right", "1"), deployment("app", "app", 1),
+		statefulSetWith("going", 1, "whenDeleted: Delete"), statefulSetWith("keeping", 1, ""),
+		`{apiVersion: example.com/v1, kind: Repository, metadata: {name: code, finalizers: [example.com/cleanup]}}`,
+		`{apiVersion: example.com/v1, kind: XDatabase, metadata: {name: orders}}`,
+		`{apiVersion: example.com/v1, kind: Policy, metadata: {name: strict}}`,
+		`{apiVersion: ` + crossplane + `/v1, kind: CompositeResourceDefinition, metadata: {name: xdatabases.example.com},` +
+			` spec: {group: example.com, names: {kind: XDatabase, plural: xdatabases}, versions: [{name: v1, served: true}]}}`,
+		`{apiVersion: ` + snapshots + `/v1, kind: VolumeSnapshot, metadata: {name: nightly}, status: {boundVolumeSnapshotContentName: nightly}}`,
+		`{apiVersion: ` + snapshots + `/v1, kind: VolumeSnapshotContent, metadata: {name: nightly}, spec: {deletionPolicy: Delete}}`,
+	})...), "-n", "cascade")
+	ownedBy := func(names ...string) string {
+		var owners []string
+		for _, name := range names {
+			owners = append(owners, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s}", name, w.uid("cascade", "configmap/"+name)))
+		}
+		return "ownerReferences: [" + strings.Join(owners, ", ") + "]"
+	}
+	w.create(documents(withMetadata(plainClaim("of-left"), ownedBy("left")), withMetadata(configMap("of-both", "1"), ownedBy("left", "right"))), "-n", "cascade")
+	w.kubectl("wait", "-n", "cascade", "--for", "jsonpath={.status.phase}=Bound", "pvc/deleted", "pvc/retained")
+	w.kubectl("wait", "-n", "cascade", "--for", "create", "pvc/data-going-0", "pvc/data-keeping-0")
+
+	client := w.productClient()
+	for roots, want := range map[string]string{
+		"v1 Namespace vacant":                       "Namespace vacant",
+		"apps/v1 Deployment cascade/app":            "Deployment app",
+		"v1 PersistentVolumeClaim cascade/deleted":  "PersistentVolumeClaim deleted!, PersistentVolume deleted!",
+		"v1 PersistentVolumeClaim cascade/retained": "PersistentVolumeClaim retained!",
+		"apps/v1 StatefulSet cascade/going":         "StatefulSet going, PersistentVolumeClaim data-going-0!",
+		"apps/v1 StatefulSet cascade/keeping":       "StatefulSet keeping",
+		"v1 ConfigMap cascade/left":                 "ConfigMap left, PersistentVolumeClaim of-left!",
+		"v1 ConfigMap cascade/left, v1 ConfigMap cascade/right": "ConfigMap left, PersistentVolumeClaim of-left!, " +
+			"ConfigMap right, ConfigMap of-both",
+		snapshots + "/v1 VolumeSnapshot cascade/nightly": "VolumeSnapshot nightly!, VolumeSnapshotContent nightly!",
+		"apiextensions.k8s.io/v1 CustomResourceDefinition repositories.example.com": "CustomResourceDefinition repositories.example.com!, " +
+			"Repository code!",
+		crossplane + "/v1 CompositeResourceDefinition xdatabases.example.com": "CompositeResourceDefinition xdatabases.example.com!, " +
+			"XDatabase orders",
+	} {
+		require.Equal(w.t, want, strings.Join(namesOf(w.deletionsOf(client, strings.Split(roots, ", ")...)), ", "))
+	}
+	contents := w.deletionsOf(client, "v1 Namespace cascade")
+	require.ElementsMatch(w.t, strings.Split("Namespace cascade!, ConfigMap left, ConfigMap right, ConfigMap of-both, Deployment app, "+
+		"StatefulSet going, StatefulSet keeping, Repository code!, VolumeSnapshot nightly!, VolumeSnapshotContent nightly!, "+
+		"PersistentVolumeClaim of-left!, PersistentVolumeClaim data-going-0!, PersistentVolumeClaim data-keeping-0!, "+
+		"PersistentVolumeClaim deleted!, PersistentVolume deleted!, PersistentVolumeClaim retained!", ", "), namesOf(contents))
+	for _, d := range contents[1:] {
+		require.Equal(w.t, "Namespace cascade", d.Via)
+	}
+
+	// A kind that discovery lacks is found by its CRD, whatever its plural.
+	var policies []string
+	visit := func(object *kube.Object) { policies = append(policies, object.GetName()) }
+	require.NoError(w.t, stale.EachOfKind(w.ctx, schema.GroupKind{Group: "example.com", Kind: "Policy"}, visit))
+	require.NoError(w.t, stale.EachOfKind(w.ctx, schema.GroupKind{Group: "example.com", Kind: "Absent"}, visit))
+	require.Equal(w.t, []string{"strict"}, policies)
+}
+
+// unlistedKindsCount leaves the cluster with APIs that are down, so it is the last case.
+func unlistedKindsCount(w *world) {
+	serveNothing := func(group string) {
+		w.create(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%[1]s}, spec: {group: %[1]s,`+
+			` version: v1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: default, name: absent}}}`, group))
+		eventually(w.t, group+" to be down", func() bool {
+			_, _, err := w.kube().Discovery().ServerGroupsAndResources()
+			return err != nil && strings.Contains(err.Error(), group)
+		})
+	}
+	w.create(documents(namespaceNamed("unknown"), configMap("plain", "1")))
+	serveNothing("external.metrics.k8s.io")
+	require.Equal(w.t, []string{"Namespace unknown"}, namesOf(w.deletionsOf(w.productClient(), "v1 Namespace unknown")))
+
+	serveNothing("records.example.com")
+	deletions := w.deletionsOf(w.productClient(), "v1 Namespace unknown", "v1 ConfigMap default/plain")
+	require.Equal(w.t, []string{"Namespace unknown!", "ConfigMap plain"}, namesOf(deletions))
+	require.Contains(w.t, deletions[0].Data, "API group records.example.com could not be listed")
+}

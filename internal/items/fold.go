@@ -1,0 +1,56 @@
+package items
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// objectsPerField is how many short lines, of one object each, take the room of one field with its values.
+const objectsPerField = 5
+
+// fold fits fields to an item's share of the plan. An object whose fields do not fit gets one line for them all,
+// so that one object's details do not hide that others change.
+func fold(change plan.Change, fields []plan.Field, objects []spec.ObjectRef, limit int) plan.Change {
+	if len(fields) <= limit {
+		return change.With(fields, limit)
+	}
+	isObject := map[string]bool{}
+	for _, ref := range objects {
+		isObject[ref.String()] = true
+	}
+	var order []string
+	byObject := map[string][]plan.Field{}
+	for _, field := range fields {
+		words := strings.SplitN(field.Path, " ", 3)
+		object := strings.Join(words[:min(len(words), 2)], " ")
+		if !isObject[object] {
+			object = ""
+		}
+		if byObject[object] == nil {
+			order = append(order, object)
+		}
+		byObject[object] = append(byObject[object], field)
+	}
+
+	var folded []plan.Field
+	room, cut := limit, 0
+	for _, object := range order {
+		switch own := byObject[object]; {
+		case len(own) == 1 && own[0].Path == object:
+			folded = append(folded, own[0])
+		case len(own) <= room || object == "":
+			shown := min(len(own), room)
+			folded = slices.Concat(folded, own[:shown])
+			room, cut = room-shown, cut+len(own)-shown
+		default:
+			folded = append(folded, plan.Field{Path: object, From: "present", To: "changed in " + text.Count(len(own), "field")})
+		}
+	}
+	change = change.With(folded, limit*(1+objectsPerField))
+	change.More += cut
+	return change
+}

@@ -1,0 +1,96 @@
+package items
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// proveReplacement returns why the wanted object could not be created once the live one is gone.
+// What the live one holds until then, ports or a share of a quota, is no such reason.
+func (m *manifestItem) proveReplacement(ctx context.Context, t objectTrial) error {
+	refusal := m.Kube.DryRunCreate(ctx, t.ref, withoutAddressesOf(t.live, t.marked))
+	if apierrors.IsForbidden(refusal) && strings.Contains(refusal.Error(), "exceeded quota") {
+		// The same words for a copy of the live object mean that the new one asks for no more.
+		again := m.Kube.DryRunCreate(ctx, t.ref, withoutAddressesOf(t.live, m.mark(t.ref, t.live, true)))
+		if again != nil && again.Error() == refusal.Error() {
+			return nil
+		}
+	}
+	return refusal
+}
+
+// withoutAddressesOf returns a Service without the node ports and cluster IP that live has, and other objects as they are.
+func withoutAddressesOf(live, object *kube.Object) *kube.Object {
+	if object.GetAPIVersion() != "v1" || object.GetKind() != "Service" {
+		return object
+	}
+	object = object.DeepCopy()
+	has, _ := live.Object["spec"].(map[string]any)
+	wants, _ := object.Object["spec"].(map[string]any)
+	if wants["clusterIP"] == has["clusterIP"] && has["clusterIP"] != corev1.ClusterIPNone {
+		delete(wants, "clusterIP")
+		delete(wants, "clusterIPs")
+	}
+	if wants["healthCheckNodePort"] == has["healthCheckNodePort"] {
+		delete(wants, "healthCheckNodePort")
+	}
+	held, _, _ := unstructured.NestedSlice(has, "ports")
+	ports, _ := wants["ports"].([]any)
+	for _, member := range ports {
+		port, _ := member.(map[string]any)
+		if slices.ContainsFunc(held, func(other any) bool { return other.(map[string]any)["nodePort"] == port["nodePort"] }) {
+			delete(port, "nodePort")
+		}
+	}
+	return object
+}
+
+const unmountFix = "stop those pods first, or give the new claim another name"
+
+// mountedBy says which pods use a claim. It would stay until they end, and then take their data with it.
+func (m *manifestItem) mountedBy(ctx context.Context, live *kube.Object) (string, error) {
+	if live.GetAPIVersion() != "v1" || live.GetKind() != "PersistentVolumeClaim" || live.GetDeletionTimestamp() != nil {
+		return "", nil
+	}
+	var pods []string
+	err := kube.Each(ctx, m.Kube.Typed().CoreV1().Pods(live.GetNamespace()).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
+		if pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+			return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == live.GetName()
+		}) {
+			pods = append(pods, pod.Name)
+		}
+	})
+	if len(pods) == 0 {
+		return "", err
+	}
+	return fmt.Sprintf("it cannot be deleted and created again while pod %s mounts it", text.Some(pods, 3)), err
+}
+
+// clearForReplacement deletes the live object once its replacement is proven, and is "not yet" until it is gone.
+func (m *manifestItem) clearForReplacement(ctx context.Context, t objectTrial) error {
+	if t.refusal != nil {
+		return t.refusal
+	}
+	mounted, err := m.mountedBy(ctx, t.live)
+	if err != nil {
+		return err
+	}
+	if mounted != "" {
+		return problem.New(problem.Refused, "%s; %s", mounted, unmountFix)
+	}
+	if err := m.Kube.Delete(ctx, t.ref, t.live); err != nil {
+		return err
+	}
+	return problem.Await("%s to be gone, so that it can be created again", kube.Lingering(t.ref, t.live))
+}

@@ -1,0 +1,75 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+var shopNamespace = guard.Ref{Kind: "Namespace", Name: "shop"}
+
+// namespaceWith is the cascade of Namespace shop.
+func namespaceWith(contents ...guard.Deletion) []guard.Deletion {
+	var refs []guard.Ref
+	for i := range contents {
+		contents[i].Via = shopNamespace.String()
+		refs = append(refs, contents[i].Ref)
+	}
+	return append([]guard.Deletion{{Ref: shopNamespace, Data: guard.StillHolds(refs)}}, contents...)
+}
+
+func pruned(t *testing.T, items []plan.ItemPlan, records ...plan.Recorded) *plan.Plan {
+	live := withAddon()
+	live.Records = records
+	p, err := plan.ForApply(plan.ApplyRequest{Spec: spec.Cluster{Name: "shop"}, Items: items, Prune: true}, live)
+	require.NoError(t, err)
+	return p
+}
+
+func TestNamespaceHoldsOnlyWhatIsLeftAtItsTurn(t *testing.T) {
+	web := deletion("Service", "web", "")
+	release := plan.Recorded{ID: "release.shop.web", Name: "web", Deletes: []guard.Deletion{web}}
+	space := plan.Recorded{ID: "manifest.space", Name: "space", Deletes: namespaceWith(web, deletion("Secret", "sh.helm.release.v1.web.v7", ""))}
+	p := pruned(t, nil, release, space)
+	require.Empty(t, p.Blockers())
+	require.Equal(t, "item.remove/manifest.space", p.Actions[1].ID)
+	require.Equal(t, []guard.Deletion{{Ref: shopNamespace}}, p.Actions[1].Deletes.Objects)
+
+	space.DependsOn = []string{"web"}
+	p = pruned(t, nil, release, space)
+	require.Equal(t, "item.remove/manifest.space", p.Actions[0].ID)
+	require.Equal(t, []string{"blocker data-loss:Namespace shop"}, checksOf(p.Blockers()))
+
+	// A release that is only forgotten leaves its revisions.
+	space.DependsOn, release.OnlyForgets = nil, true
+	require.Contains(t, pruned(t, nil, release, space).Blockers()[0].Message, "sh.helm.release.v1.web.v7")
+}
+
+func TestPruneLeavesWhatAnItemNeeds(t *testing.T) {
+	target := deletion("ConfigMap", "patched", "")
+	items := []plan.ItemPlan{
+		{Item: spec.Item{Name: "new"}, ID: "manifest.new", Needs: []string{plan.NamespaceKey("shop")}},
+		{Item: spec.Item{Name: "patch"}, ID: "patch.patch", Needs: []string{target.Key()}},
+	}
+	p := pruned(t, items, plan.Recorded{ID: "manifest.old", Name: "old", Deletes: append(namespaceWith(), target)})
+	require.Equal(t, []string{"blocker still-in-file:Namespace shop", "blocker still-in-file:ConfigMap shop/patched"}, checksOf(p.Blockers()))
+	require.Empty(t, p.Blockers()[0].Waiver)
+}
+
+func TestUpgradeLiftsOnlyTheDoubtsThatAVersionCanCure(t *testing.T) {
+	item := release("Install web")
+	item.Doubts = []plan.Finding{{Check: "unknown-kind", Severity: plan.Blocker, Object: "custom"}}
+	item.VersionDoubts = []plan.Finding{{Check: "unknown-kind", Severity: plan.Blocker, Object: "built in"}}
+	require.Len(t, withItem(t, item).Blockers(), 2)
+
+	live := withAddon()
+	live.Version = 33
+	p, err := plan.ForApply(plan.ApplyRequest{Spec: spec.Cluster{Name: "shop", Version: 34}, Items: []plan.ItemPlan{item}}, live)
+	require.NoError(t, err)
+	require.Equal(t, []string{"blocker unknown-kind:custom"}, checksOf(p.Blockers()))
+	require.Contains(t, checksOf(p.Findings), "warning unknown-kind:built in")
+}
