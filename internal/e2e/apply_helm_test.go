@@ -15,13 +15,21 @@ func webRelease(image string) string {
 	return "releases: [{name: web, namespace: shop, chart: " + webChart() + ", values: {image: '" + image + "'}}]"
 }
 
-// requireDeployed asks the real helm CLI.
+// revisions asks the real helm CLI for the status of each revision.
+func (w *world) revisions(namespace, name string) (statuses []string) {
+	w.t.Helper()
+	for _, revision := range decoded[[]struct{ Status string }](w.helm("history", name, "-n", namespace, "-o", "json").exits(0)) {
+		statuses = append(statuses, revision.Status)
+	}
+	return statuses
+}
+
 func (w *world) requireDeployed(image string) {
 	w.t.Helper()
-	history := decoded[[]struct{ Status string }](w.helm("history", "web", "-n", "shop", "-o", "json").exits(0))
-	require.Equal(w.t, "deployed", history[len(history)-1].Status)
-	for _, revision := range history[:len(history)-1] {
-		require.Contains(w.t, []string{"superseded", "failed"}, revision.Status)
+	history := w.revisions("shop", "web")
+	require.Equal(w.t, "deployed", history[len(history)-1])
+	for _, status := range history[:len(history)-1] {
+		require.Contains(w.t, []string{"superseded", "failed"}, status)
 	}
 	require.Equal(w.t, image+" 2", w.get("shop", "deployment/web", "{..image} {.status.readyReplicas}"))
 	for _, write := range w.kubeWrites() {
@@ -32,8 +40,8 @@ func (w *world) requireDeployed(image string) {
 func TestBrokenConnectionInAHelmOperation(t *testing.T) {
 	w := withCluster(t, plain())
 	for i, broken := range []scenario.Fault{
-		{Kind: scenario.KubeLoseReply, Operation: "POST", Resource: "/deployments"},
-		{Kind: scenario.KubeReset, Operation: "PATCH", Resource: "/deployments"},
+		{Kind: scenario.KubeLoseReply, Operation: "POST", WritesTo: "deployments"},
+		{Kind: scenario.KubeReset, Operation: "PATCH", WritesTo: "deployments"},
 		// Helm's own records: the new revision, and then its success.
 		{Kind: scenario.KubeLoseReply, Operation: "POST", Resource: "shop/secrets"},
 		{Kind: scenario.KubeReset, Operation: "PUT", Resource: "shop/secrets", Skip: 1},
@@ -43,13 +51,14 @@ func TestBrokenConnectionInAHelmOperation(t *testing.T) {
 		w.apply(webRelease(image)).exits(0)
 		require.Equal(t, 1, fault.hits())
 		w.requireDeployed(image)
+		require.Len(t, w.revisions("shop", "web"), i+1, "a retry adds no revision")
 	}
 }
 
 func TestKilledHelmOperationIsRecoveredAndAnothersIsNot(t *testing.T) {
 	w := withCluster(t, plain())
 	for _, method := range []string{"POST", "PATCH"} {
-		write, image := w.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: method, Resource: "/deployments"}), "web:"+method
+		write, image := w.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: method, WritesTo: "deployments"}), "web:"+method
 		run := w.apply(webRelease(image))
 		write.awaitHits(1)
 		w.worker.stop(syscall.SIGKILL)
@@ -87,7 +96,7 @@ func TestChartCRDsFollowTheirPolicyAndAreNeverDeleted(t *testing.T) {
 	w.apply(file("old", "")).exits(0)
 	w.apply(file("new", "")).exits(0).says("WARNING crd-policy", "crds: update")
 	require.Equal(t, "old", description())
-	w.apply(file("new", ", crds: update")).exits(0).says("description: old -> new")
+	w.apply(file("new", ", crds: update")).exits(0).says("openAPIV3Schema.description: ", "-> new")
 	require.Equal(t, "new", description())
 
 	w.apply("", "--prune").exits(0)

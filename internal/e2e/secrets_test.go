@@ -86,10 +86,10 @@ func TestSecretIsInNoHistoryLogPlanOrError(t *testing.T) {
 	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)), w.get("default", "secret/app", "{.data.password}"))
 	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)), w.get("default", "secret/login", "{.data.password}"))
 
-	// Charts that fail with the secret in their mouths: in the plan, in the run, and at the API server.
+	// Charts that fail with the secret in their mouths: whatever the value, only with the real one, and at the API server.
 	apply(3, `{{ fail (printf "bad password %s" (upper .Values.password)) }}`, reference).says("bad password")
-	apply(1, `{{ if lookup "v1" "Namespace" "" "default" }}{{ fail (replace "-" "" .Values.password) }}{{ end }}`, reference).says("withheld")
-	apply(1, "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: bad\n  labels:\n    a: '{{ replace \"-\" \" \" .Values.password }}!'\n", reference).says("Invalid value: (hidden)")
+	apply(3, `{{ if not (hasPrefix "$" .Values.password) }}{{ fail (replace "-" "" .Values.password) }}{{ end }}`, reference).says("withheld")
+	apply(3, "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: bad\n  labels:\n    a: '{{ replace \"-\" \" \" .Values.password }}!'\n", reference).says("Invalid value: (hidden)")
 	// The stored values still hold the secret when the file no longer does.
 	apply(0, good, "plain")
 	apply(2, good, "${ssm:/absent}").says("there is no secret ssm:/absent")

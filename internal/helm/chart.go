@@ -15,7 +15,6 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/chartutil"
-	"helm.sh/helm/v3/pkg/kube"
 	"helm.sh/helm/v3/pkg/repo"
 	"sigs.k8s.io/yaml"
 
@@ -26,8 +25,6 @@ import (
 )
 
 func init() {
-	// The helm CLI's name, so that the two can take turns on a release.
-	kube.ManagedFieldsManager = "helm"
 	loader.MaxDecompressedChartSize, loader.MaxDecompressedFileSize = spec.MaxItemSize, spec.MaxItemSize
 }
 

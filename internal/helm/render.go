@@ -1,7 +1,11 @@
 package helm
 
 import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -10,12 +14,22 @@ import (
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
+	helmkube "helm.sh/helm/v3/pkg/kube"
+	"helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/releaseutil"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// LooksAtCluster is true if a failure of Render may be only for want of one.
+// Digest is short enough for a label.
+func (c Chart) Digest() string {
+	sum := sha256.Sum256(c)
+	return fmt.Sprintf("%x", sum[:16])
+}
+
+// LooksAtCluster is true if the templates ask what is in the cluster, so that other steps may change their output.
 func (c Chart) LooksAtCluster() bool {
 	loaded, err := c.load()
 	return err == nil && looksAtCluster(loaded)
@@ -28,31 +42,106 @@ func looksAtCluster(c *chart.Chart) bool {
 		slices.ContainsFunc(c.Dependencies(), looksAtCluster)
 }
 
-var templateFailure = regexp.MustCompile(`execution error|template: |parse error|specifications of the schema`)
+// ErrKubeVersion is a chart that excludes the cluster's version.
+var ErrKubeVersion = errors.New("the chart's kubeVersion is not met")
 
-// FromTemplate is true of an error that a chart worded, and may have put anything in.
-func FromTemplate(err error) bool { return err != nil && templateFailure.MatchString(err.Error()) }
+// Input is what a revision is rendered from, besides its chart.
+type Input struct {
+	ID
+	Values   Values
+	Revision int
+	Install  bool
+	Cluster  Cluster
+}
 
-// Render checks the values and runs the templates, without a cluster. Functions that look into one find nothing.
-func (c Chart) Render(namespace, name string, values Values, version spec.Version) error {
+// Render checks the values and runs the templates, as helm install and helm upgrade do. It stores nothing.
+// Its error may be in the chart's own words, and so quote any value.
+func (c Chart) Render(in Input) (*Revision, error) {
 	loaded, err := c.load()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := chartutil.ProcessDependenciesWithMerge(loaded, values); err != nil {
-		return err
+	version := in.Cluster.capabilities.KubeVersion.String()
+	if allowed := loaded.Metadata.KubeVersion; allowed != "" && !chartutil.IsCompatibleRange(allowed, version) {
+		return nil, fmt.Errorf("%w: it needs %s, and the cluster will be at %s", ErrKubeVersion, allowed, version)
 	}
-	capabilities := chartutil.DefaultCapabilities.Copy()
-	capabilities.KubeVersion = chartutil.KubeVersion{Version: "v" + version.String() + ".0", Major: "1", Minor: strconv.Itoa(int(version))}
-	scope, err := chartutil.ToRenderValues(loaded, values, chartutil.ReleaseOptions{Name: name, Namespace: namespace, Revision: 1, IsInstall: true}, capabilities)
+	files, err := runTemplates(loaded, in)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	files, err := engine.Render(loaded, scope)
-	if err != nil {
-		return err
+	record := &release.Release{
+		Name: in.Name, Namespace: in.Namespace, Version: in.Revision, Chart: loaded, Config: in.Values,
+		Info:   &release.Info{Notes: files[path.Join(loaded.Name(), "templates", "NOTES.txt")]},
+		Labels: map[string]string{revisionLabel: strconv.Itoa(in.Revision), chartLabel: c.Digest()},
 	}
 	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
-	_, _, err = releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
-	return err
+	var anchors strict.Anchors
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if err := anchors.Check([]byte(files[name])); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	hooks, documents, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
+	if err != nil {
+		return nil, err
+	}
+	record.Hooks = hooks
+	if record.Manifest, err = join(documents); err != nil {
+		return nil, err
+	}
+	return &Revision{record}, checkHooks(hooks)
+}
+
+func runTemplates(loaded *chart.Chart, in Input) (map[string]string, error) {
+	if err := chartutil.ProcessDependenciesWithMerge(loaded, in.Values); err != nil {
+		return nil, err
+	}
+	options := chartutil.ReleaseOptions{
+		Name: in.Name, Namespace: in.Namespace, Revision: in.Revision, IsInstall: in.Install, IsUpgrade: !in.Install,
+	}
+	scope, err := chartutil.ToRenderValues(loaded, in.Values, options, in.Cluster.capabilities)
+	if err != nil {
+		return nil, err
+	}
+	if in.Cluster.config == nil {
+		return engine.Render(loaded, scope)
+	}
+	return engine.RenderWithClient(loaded, scope, in.Cluster.config)
+}
+
+func checkHooks(hooks []*release.Hook) error {
+	for _, hook := range hooks {
+		if _, err := decode(hook.Manifest); err != nil {
+			return fmt.Errorf("%s: %w", hook.Path, err)
+		}
+	}
+	return nil
+}
+
+// join writes the manifest as Helm stores it. It gives CRDs the keep policy, so that no client deletes them,
+// and every object of their kinds with them.
+func join(documents []releaseutil.Manifest) (string, error) {
+	var out strings.Builder
+	for _, document := range documents {
+		header := sourcePrefix + document.Name + "\n"
+		objects, err := decode(header + document.Content)
+		if err != nil {
+			return "", err
+		}
+		if !slices.ContainsFunc(objects, isCRD) {
+			fmt.Fprintf(&out, "---\n%s%s\n", header, document.Content)
+			continue
+		}
+		for _, object := range objects {
+			if isCRD(object) {
+				annotate(object, labels.Set{helmkube.ResourcePolicyAnno: helmkube.KeepPolicy})
+			}
+			content, err := yaml.Marshal(object.Object)
+			if err != nil {
+				return "", err
+			}
+			fmt.Fprintf(&out, "---\n%s%s", header, content)
+		}
+	}
+	return out.String(), nil
 }

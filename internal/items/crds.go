@@ -3,6 +3,8 @@ package items
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -17,6 +19,8 @@ type chartCRD struct {
 	exists bool
 	// fields are what applying it would change.
 	fields []plan.Field
+	// live and after are set if it is to be updated.
+	live, after *kube.Object
 }
 
 func (r *releaseItem) crds(ctx context.Context) ([]chartCRD, error) {
@@ -36,16 +40,17 @@ func (r *releaseItem) crds(ctx context.Context) ([]chartCRD, error) {
 		for _, object := range objects {
 			crd := chartCRD{ref: manifest.RefOf(object), object: object}
 			crd.fields = []plan.Field{{Path: crd.ref.String(), To: "created"}}
-			if err := r.compare(ctx, &crd); err != nil {
+			if err := r.compareCRD(ctx, &crd); err != nil {
 				return nil, err
 			}
 			crds = append(crds, crd)
+			r.keep = append(r.keep, plan.RefOf(crd.ref)) // An earlier chart may have had it as a template.
 		}
 	}
 	return crds, nil
 }
 
-func (r *releaseItem) compare(ctx context.Context, crd *chartCRD) error {
+func (r *releaseItem) compareCRD(ctx context.Context, crd *chartCRD) error {
 	if r.Kube == nil {
 		return nil
 	}
@@ -54,42 +59,74 @@ func (r *releaseItem) compare(ctx context.Context, crd *chartCRD) error {
 		return err
 	}
 	crd.exists = true
+	// The dry run of a large CRD is costly, and under this policy it can only lead to a warning.
+	if r.CRDs != spec.UpdateCRDs && equality.Semantic.DeepDerivative(crd.object.Object["spec"], live.Object["spec"]) {
+		crd.object, crd.fields = nil, nil
+		return nil
+	}
 	after, err := r.Kube.Apply(ctx, crd.ref, crd.object, kube.WriteOptions{DryRun: true, Force: true})
 	switch {
 	case err == nil:
 		crd.fields = changes(crd.ref, live, after)
+		if r.CRDs == spec.UpdateCRDs {
+			crd.live, crd.after = live, after
+		}
 	case r.CRDs == spec.UpdateCRDs || !kube.Invalid(err):
 		return explain(crd.ref, err)
 	}
 	return nil
 }
 
+// writes is true if the policy has the chart's copy applied.
+func (r *releaseItem) writes(crd chartCRD) bool {
+	return len(crd.fields) > 0 && (!crd.exists || r.CRDs == spec.UpdateCRDs)
+}
+
 func (r *releaseItem) surveyCRDs(ctx context.Context, report *report) error {
 	crds, err := r.crds(ctx)
+	if err != nil {
+		return err
+	}
 	for _, crd := range crds {
-		if !crd.exists || r.CRDs == spec.UpdateCRDs {
+		switch {
+		case r.writes(crd):
 			report.fields = append(report.fields, crd.fields...)
-		} else if len(crd.fields) > 0 {
-			report.warn("crd-policy", crd.ref.String(), "set crds: update on "+r.String()+", or crds: skip if something else looks after it",
+			r.defined = append(r.defined, kube.DefinitionsIn(crd.object)...)
+			r.redefined = append(r.redefined, kube.DefinitionsIn(crd.object)...)
+		case len(crd.fields) > 0:
+			report.warn("crd-policy", crd.ref.String(),
+				"set crds: update on "+r.String()+", or crds: skip if something else looks after it",
 				"the chart's copy differs from the cluster's, and the policy create leaves it as it is")
 		}
+		if crd.live != nil {
+			lost, err := r.Kube.UpdateDeletions(ctx, crd.live, crd.after)
+			if err != nil {
+				return err
+			}
+			report.deletes = append(report.deletes, lost...)
+		}
 	}
-	return err
+	return nil
 }
 
 func (r *releaseItem) applyCRDs(ctx context.Context) error {
 	crds, err := r.crds(ctx)
-	if err != nil {
+	if err != nil || len(crds) == 0 {
 		return err
 	}
 	var refs []spec.ObjectRef
 	for _, crd := range crds {
 		refs = append(refs, crd.ref)
-		if len(crd.fields) > 0 && (!crd.exists || r.CRDs == spec.UpdateCRDs) {
-			if _, err := r.Kube.Apply(ctx, crd.ref, crd.object, kube.WriteOptions{Force: true}); err != nil {
-				return explain(crd.ref, err)
-			}
+		if !r.writes(crd) {
+			continue
 		}
+		if err := r.checkUpdate(ctx, crd.live, crd.after); err != nil {
+			return err
+		}
+		if _, err := r.Kube.Apply(ctx, crd.ref, crd.object, kube.WriteOptions{Force: true}); err != nil {
+			return explain(crd.ref, err)
+		}
+		r.defined = append(r.defined, kube.DefinitionsIn(crd.object)...)
 	}
 	if err := r.awaitReady(ctx, nil, refs); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/eksflow/eksflow/internal/helm"
 	"github.com/eksflow/eksflow/internal/inventory"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
@@ -59,13 +58,14 @@ func (w Work) objectsOf(record inventory.Record) ([]spec.ObjectRef, error) {
 	if record.Release == nil || record.Release.Adopted {
 		return slices.Concat(record.Dropped, record.Objects), nil
 	}
-	release, err := helm.Open(w.Kube, record.Release.Namespace, record.Release.Name)
-	if err != nil {
+	r := w.recordedRelease(record, nil)
+	if err := r.read(); err != nil {
 		return nil, err
 	}
-	state, err := release.State()
-	if err != nil {
-		return nil, err
+	_, objects, err := r.compare(nil)
+	var refs []spec.ObjectRef
+	for _, o := range objects {
+		refs = append(refs, o.ref)
 	}
-	return w.objectsIn(state.Manifest, record.Release.Namespace)
+	return refs, err
 }

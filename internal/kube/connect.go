@@ -10,16 +10,12 @@ import (
 	"net/http"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/eksflow/eksflow/internal/buildinfo"
 )
@@ -66,12 +62,12 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	session := &login{attempt: ctx, sign: endpoint.Token, next: transport}
 	guarded := &deleteGuard{attempt: ctx, next: session}
 	config := &rest.Config{
-		Host:           endpoint.URL,
-		UserAgent:      "eksflow/" + buildinfo.Version(), // What precedes the slash is the default field manager.
-		Transport:      guarded,
-		QPS:            100,
-		Burst:          200,
-		WarningHandler: rest.NoWarnings{},
+		Host:                      endpoint.URL,
+		UserAgent:                 "eksflow/" + buildinfo.Version(), // What precedes the slash is the default field manager.
+		Transport:                 guarded,
+		QPS:                       100,
+		Burst:                     200,
+		WarningHandlerWithContext: warnings{},
 	}
 	typed, err := kubernetes.NewForConfig(config)
 	if err != nil {
@@ -96,25 +92,9 @@ func (c *Client) Typed() kubernetes.Interface { return c.typed }
 // last called. It is for libraries that flatten their errors into text.
 func (c *Client) Trouble() error { return c.login.takeTrouble() }
 
-// Getter is the client in the form that Helm takes.
-func (c *Client) Getter(namespace string) genericclioptions.RESTClientGetter {
-	return getter{c, namespace}
-}
-
-type getter struct {
-	client    *Client
-	namespace string
-}
-
-func (g getter) ToRESTConfig() (*rest.Config, error)    { return rest.CopyConfig(g.client.config), nil }
-func (g getter) ToRESTMapper() (meta.RESTMapper, error) { return g.client.mapper, nil }
-
-func (g getter) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
-	return g.client.discovery, nil
-}
-
-func (g getter) ToRawKubeConfigLoader() clientcmd.ClientConfig {
-	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: g.namespace}})
+// ForHelm is the client in the form that Helm's templates take.
+func (c *Client) ForHelm() (*rest.Config, discovery.DiscoveryInterface) {
+	return rest.CopyConfig(c.config), c.discovery
 }
 
 // Close drops the connections.

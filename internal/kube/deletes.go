@@ -31,10 +31,6 @@ func (g *deleteGuard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !isWrite(req) {
 		return g.next.RoundTrip(req)
 	}
-	// Helm goes on after a failed delete, and would record the release as deployed.
-	if err := guard.Withheld(g.attempt); err != nil {
-		return nil, err
-	}
 	if req.Method == http.MethodDelete {
 		return g.delete(req)
 	}

@@ -101,6 +101,20 @@ const (
 // Values lists the policies.
 func (CRDPolicy) Values() []CRDPolicy { return []CRDPolicy{CreateCRDs, UpdateCRDs, SkipCRDs} }
 
+// StoredValues says what happens to values that a release has in the cluster, and the file lacks.
+type StoredValues string
+
+// The choices.
+const (
+	KeepStoredValues StoredValues = "keep"
+	DropStoredValues StoredValues = "drop"
+)
+
+// Values lists the choices.
+func (StoredValues) Values() []StoredValues {
+	return []StoredValues{KeepStoredValues, DropStoredValues}
+}
+
 // Release is a Helm release.
 type Release struct {
 	Item
@@ -111,11 +125,12 @@ type Release struct {
 	Version     string `json:"version,omitempty" doc:"The chart's version, for repo and oci."`
 	Content     Packed `json:"content,omitempty" schema:"hidden"`
 	Remote
-	ValuesFiles []string        `json:"valuesFiles,omitempty" doc:"Merged in order, beneath values."`
-	Values      json.RawMessage `json:"values,omitempty" strict:"helm"`
-	Harmless    []string        `json:"harmless,omitempty" doc:"Paths in the values that look like credentials, and are not."`
-	CRDs        CRDPolicy       `json:"crds,omitempty" doc:"create (if left out) makes missing CRDs, and update also changes them."`
-	Wait        *bool           `json:"wait,omitempty" doc:"Wait until the release is ready. The default is true."`
+	ValuesFiles  []string        `json:"valuesFiles,omitempty" doc:"Merged in order, beneath values."`
+	Values       json.RawMessage `json:"values,omitempty" strict:"helm"`
+	StoredValues StoredValues    `json:"storedValues,omitempty" doc:"keep or drop the values that an installed release has and this file lacks."`
+	Harmless     []string        `json:"harmless,omitempty" doc:"Paths in the values that look like credentials, and are not."`
+	CRDs         CRDPolicy       `json:"crds,omitempty" doc:"create (if left out) makes missing CRDs, and update also changes them."`
+	Wait         *bool           `json:"wait,omitempty" doc:"Wait until the release is ready. The default is true."`
 }
 
 // HelmName is the release's name in Helm.

@@ -1,0 +1,108 @@
+package helm
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/chartutil"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Cluster is what a chart's templates see of a cluster.
+type Cluster struct {
+	capabilities *chartutil.Capabilities
+	// config serves lookups. Without it they find nothing.
+	config *rest.Config
+	// upgradedTo is zero unless the cluster has an upgrade ahead of it.
+	upgradedTo spec.Version
+}
+
+// NewCluster stands for a cluster that cannot be reached yet.
+func NewCluster(version spec.Version) Cluster {
+	return Cluster{capabilities: chartutil.DefaultCapabilities.Copy()}.At(version)
+}
+
+// ReadCluster reads a cluster's version and APIs.
+func ReadCluster(client *kube.Client) (Cluster, error) {
+	config, discovery := client.ForHelm()
+	version, err := discovery.ServerVersion()
+	if err != nil {
+		return Cluster{}, err
+	}
+	capabilities := chartutil.DefaultCapabilities.Copy()
+	capabilities.KubeVersion = chartutil.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor}
+	capabilities.APIVersions, err = action.GetVersionSet(discovery)
+	return Cluster{capabilities: capabilities, config: config}, err
+}
+
+// At returns the cluster as it will be at a version, if that is later than its own.
+func (c Cluster) At(version spec.Version) Cluster {
+	if minor, _ := strconv.Atoi(strings.TrimSuffix(c.capabilities.KubeVersion.Minor, "+")); minor >= int(version) {
+		return c
+	}
+	c.capabilities, c.upgradedTo = c.capabilities.Copy(), version
+	// EKS's suffix makes the version a pre-release, which a range without -0 excludes.
+	c.capabilities.KubeVersion = chartutil.KubeVersion{
+		Version: fmt.Sprintf("v%s.0-eks", version), Major: "1", Minor: strconv.Itoa(int(version)),
+	}
+	apis := sets.New(c.capabilities.APIVersions...)
+	emptied := sets.New[string]()
+	for kind := range scheme.Scheme.AllKnownTypes() {
+		if apiVersion := kind.GroupVersion().String(); c.Gains(kind) {
+			apis.Insert(apiVersion, apiVersion+"/"+kind.Kind)
+		} else if c.Loses(kind) {
+			apis.Delete(apiVersion + "/" + kind.Kind)
+			emptied.Insert(apiVersion)
+		}
+	}
+	for api := range apis {
+		emptied.Delete(path.Dir(api))
+	}
+	c.capabilities.APIVersions = sets.List(apis.Difference(emptied))
+	return c
+}
+
+// Loses is true of a built-in kind whose API version is gone after the upgrade.
+func (c Cluster) Loses(kind schema.GroupVersionKind) bool {
+	object, _ := scheme.Scheme.New(kind) // Other kinds have no lifecycle.
+	lifecycle, known := object.(interface{ APILifecycleRemoved() (int, int) })
+	if !known {
+		return false
+	}
+	_, removed := lifecycle.APILifecycleRemoved()
+	return removed <= int(c.upgradedTo)
+}
+
+// Gains is true of a stable built-in kind that is served after the upgrade.
+func (c Cluster) Gains(kind schema.GroupVersionKind) bool {
+	object, _ := scheme.Scheme.New(kind) // Other kinds have no lifecycle.
+	lifecycle, known := object.(interface{ APILifecycleIntroduced() (int, int) })
+	if !known || strings.ContainsAny(kind.Version, "ab") || c.upgradedTo == 0 {
+		return false
+	}
+	_, introduced := lifecycle.APILifecycleIntroduced()
+	return introduced <= int(c.upgradedTo)
+}
+
+// With returns the cluster as it will be once it has some CRDs.
+func (c Cluster) With(definitions []kube.Definition) Cluster {
+	c.capabilities = c.capabilities.Copy()
+	apis := slices.Clone(c.capabilities.APIVersions)
+	for _, definition := range definitions {
+		for _, version := range definition.Versions {
+			apis = append(apis, path.Join(definition.Group, version), path.Join(definition.Group, version, definition.Kind))
+		}
+	}
+	c.capabilities.APIVersions = apis
+	return c
+}

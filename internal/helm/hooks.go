@@ -1,0 +1,119 @@
+package helm
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"helm.sh/helm/v3/pkg/release"
+	helmtime "helm.sh/helm/v3/pkg/time"
+
+	"github.com/eksflow/eksflow/internal/kube"
+)
+
+// Event is a point at which hooks run.
+type Event = release.HookEvent
+
+// The events of the operations that eksflow runs.
+const (
+	PreInstall  = release.HookPreInstall
+	PostInstall = release.HookPostInstall
+	PreUpgrade  = release.HookPreUpgrade
+	PostUpgrade = release.HookPostUpgrade
+	PreDelete   = release.HookPreDelete
+	PostDelete  = release.HookPostDelete
+)
+
+// Phase is how far a hook has got.
+type Phase = release.HookPhase
+
+// The phases of a hook that has been started.
+const (
+	Running   = release.HookPhaseRunning
+	Succeeded = release.HookPhaseSucceeded
+	Failed    = release.HookPhaseFailed
+)
+
+// DeletePolicy says when a hook's objects are deleted.
+type DeletePolicy = release.HookDeletePolicy
+
+// The delete policies.
+const (
+	BeforeCreation = release.HookBeforeHookCreation
+	AfterSuccess   = release.HookSucceeded
+	AfterFailure   = release.HookFailed
+)
+
+// Hook is one hook of a revision. Its phase is stored with the revision.
+type Hook struct {
+	Objects []*kube.Object
+	record  *release.Hook
+}
+
+// Phase is empty for a hook that has not been started.
+func (h Hook) Phase() Phase { return h.record.LastRun.Phase }
+
+// SetPhase notes the hook's progress, and the time.
+func (h Hook) SetPhase(phase Phase) {
+	run := &h.record.LastRun
+	run.Phase = phase
+	if phase == Running {
+		run.StartedAt = helmtime.Now()
+	} else {
+		run.CompletedAt = helmtime.Now()
+	}
+}
+
+// Deleted is true if the hook has that policy. With none given it is BeforeCreation, as in Helm.
+func (h Hook) Deleted(when DeletePolicy) bool {
+	return slices.Contains(h.record.DeletePolicies, when) || len(h.record.DeletePolicies) == 0 && when == BeforeCreation
+}
+
+// IsHook is true of an object that some release's hook created.
+func IsHook(object *kube.Object) bool { return object.GetAnnotations()[release.HookAnnotation] != "" }
+
+// Hooks returns the hooks that an event has still to run, in Helm's order.
+func (r *Revision) Hooks(event Event) ([]Hook, error) {
+	if r.finished(event) {
+		return nil, nil
+	}
+	var hooks []Hook
+	for _, record := range r.record.Hooks {
+		if !slices.Contains(record.Events, event) {
+			continue
+		}
+		objects, err := decode(record.Manifest)
+		if err != nil {
+			return nil, fmt.Errorf("hook %s: %w", record.Path, err)
+		}
+		for _, object := range objects {
+			if object.GetName() == "" {
+				// A name from the server could not be found again after a crash.
+				object.SetName(fmt.Sprintf("%s%s-%d", object.GetGenerateName(), event, r.Number()))
+			}
+		}
+		hooks = append(hooks, Hook{Objects: objects, record: record})
+	}
+	slices.SortStableFunc(hooks, func(a, b Hook) int {
+		return cmp.Or(cmp.Compare(a.record.Weight, b.record.Weight), cmp.Compare(a.record.Name, b.record.Name))
+	})
+	return hooks, nil
+}
+
+// follows is the event that comes after each of the first events of an operation.
+var follows = map[Event]Event{PreInstall: PostInstall, PreUpgrade: PostUpgrade, PreDelete: PostDelete}
+
+func (r *Revision) finished(event Event) bool {
+	done := Event(r.record.Labels[hooksLabel])
+	return r.Ours() && done != "" && (done == event || done == follows[event])
+}
+
+// Finish notes that an event's hooks are done. Helm keeps one phase for each hook, so those that run again start afresh.
+func (r *Revision) Finish(event Event) {
+	r.record.Labels[hooksLabel] = event.String()
+	for _, hook := range r.record.Hooks {
+		if slices.Contains(hook.Events, follows[event]) {
+			hook.LastRun = release.HookExecution{}
+		}
+	}
+}

@@ -1,0 +1,192 @@
+package helm
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sort"
+	"strings"
+
+	helmkube "helm.sh/helm/v3/pkg/kube"
+	"helm.sh/helm/v3/pkg/releaseutil"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/strict"
+)
+
+// FieldManager is the helm CLI's name in managedFields, so that the two can take turns on a release.
+const FieldManager = "helm"
+
+// What Helm puts on each object of a release.
+const (
+	managedByLabel      = "app.kubernetes.io/managed-by"
+	nameAnnotation      = "meta.helm.sh/release-name"
+	namespaceAnnotation = "meta.helm.sh/release-namespace"
+)
+
+// ID names a release.
+type ID struct{ Namespace, Name string }
+
+func (id ID) String() string { return "release " + id.Namespace + "/" + id.Name }
+
+// OwnerOf returns the release that an object's annotations name, or the zero ID.
+func OwnerOf(object *kube.Object) ID {
+	annotations := object.GetAnnotations()
+	return ID{Namespace: annotations[namespaceAnnotation], Name: annotations[nameAnnotation]}
+}
+
+// Mark labels and annotates an object as the release's.
+func (id ID) Mark(object *kube.Object) {
+	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{managedByLabel: "Helm"}))
+	annotate(object, labels.Set{nameAnnotation: id.Name, namespaceAnnotation: id.Namespace})
+}
+
+// MarkArguments are what kubectl annotate needs to give an object to the release.
+func (id ID) MarkArguments() string {
+	return fmt.Sprintf("%s=%s %s=%s", nameAnnotation, id.Name, namespaceAnnotation, id.Namespace)
+}
+
+func annotate(object *kube.Object, annotations labels.Set) {
+	object.SetAnnotations(labels.Merge(object.GetAnnotations(), annotations))
+}
+
+// HasKeepPolicy is true of an object that is annotated to outlive its release.
+func HasKeepPolicy(object *kube.Object) bool {
+	policy := object.GetAnnotations()[helmkube.ResourcePolicyAnno]
+	return strings.EqualFold(strings.TrimSpace(policy), helmkube.KeepPolicy)
+}
+
+// UninstallRank orders kinds as Helm deletes them. Those that it does not know come last.
+func UninstallRank(kind string) int {
+	return cmp.Or(slices.Index(releaseutil.UninstallOrder, kind)+1, len(releaseutil.UninstallOrder)+1)
+}
+
+func isCRD(object *kube.Object) bool { return object.GetKind() == "CustomResourceDefinition" }
+
+// tree is a decoded JSON object.
+type tree = map[string]any
+
+// decode reads a rendered manifest, and opens its Lists. No error quotes it, since it may hold secrets.
+func decode(manifest string) ([]*kube.Object, error) {
+	if err := strict.CheckAnchors([]byte(manifest)); err != nil {
+		return nil, err
+	}
+	documents := releaseutil.SplitManifests(manifest)
+	keys := slices.Collect(maps.Keys(documents))
+	sort.Sort(releaseutil.BySplitManifestsOrder(keys))
+	var objects []*kube.Object
+	for _, key := range keys {
+		var content tree
+		if utilyaml.Unmarshal([]byte(documents[key]), &content) != nil {
+			return nil, fmt.Errorf("%s is not a Kubernetes object", sourceOf(documents[key]))
+		}
+		members, err := flatten(content)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", sourceOf(documents[key]), err)
+		}
+		objects = append(objects, members...)
+	}
+	return objects, nil
+}
+
+const sourcePrefix = "# Source: "
+
+func sourceOf(document string) string {
+	first, _, _ := strings.Cut(document, "\n")
+	if source, found := strings.CutPrefix(first, sourcePrefix); found {
+		return source
+	}
+	return "a document"
+}
+
+func flatten(content tree) ([]*kube.Object, error) {
+	if len(content) == 0 {
+		return nil, nil
+	}
+	object := &kube.Object{Object: content}
+	if _, has := content["items"]; !has && object.GetKind() != "List" || !strings.HasSuffix(object.GetKind(), "List") {
+		return []*kube.Object{object}, normalize(object)
+	}
+	items, _ := content["items"].([]any)
+	var objects []*kube.Object
+	for _, item := range items {
+		member, _ := item.(tree)
+		members, err := flatten(member)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, members...)
+	}
+	return objects, nil
+}
+
+// normalize checks an object, and puts it into the form in which the server would return it.
+func normalize(object *kube.Object) error {
+	fillNulls(object)
+	dropUnset(object.Object)
+	delete(object.Object, "status")
+	for _, field := range []string{"resourceVersion", "uid", "managedFields", "creationTimestamp", "generation"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	if object.GetAPIVersion() == "" || object.GetKind() == "" || object.GetName()+object.GetGenerateName() == "" {
+		return errors.New("an object needs apiVersion, kind and metadata.name, each as text")
+	}
+	for _, field := range []string{"labels", "annotations"} {
+		if _, _, err := unstructured.NestedStringMap(object.Object, "metadata", field); err != nil {
+			return fmt.Errorf("%s %s has %s that are not text; put their values in quotes", object.GetKind(), object.GetName(), field)
+		}
+	}
+	if object.GetAPIVersion() != "v1" || object.GetKind() != "Secret" {
+		return nil
+	}
+	plain, _, err := unstructured.NestedStringMap(object.Object, "stringData")
+	for key, value := range plain {
+		encoded := base64.StdEncoding.EncodeToString([]byte(value))
+		err = errors.Join(err, unstructured.SetNestedField(object.Object, encoded, "data", key))
+	}
+	if err != nil {
+		return fmt.Errorf("the data of Secret %s is not text; put its values in quotes", object.GetName())
+	}
+	delete(object.Object, "stringData")
+	return nil
+}
+
+// dropUnset removes the fields that a template left open: nulls, and a caBundle that waits for an injector.
+func dropUnset(node any) {
+	switch node := node.(type) {
+	case []any:
+		for _, member := range node {
+			dropUnset(member)
+		}
+	case tree:
+		for key, value := range node {
+			if value == nil || key == "caBundle" && (value == "" || value == "Cg==") {
+				delete(node, key)
+			}
+			dropUnset(value)
+		}
+	}
+}
+
+// fillNulls turns nulls into empty text in the maps where the server does, so that their keys stay.
+func fillNulls(object *kube.Object) {
+	paths := [][]string{{"metadata", "labels"}, {"metadata", "annotations"}}
+	if object.GetAPIVersion() == "v1" {
+		paths = append(paths, []string{"data"}, []string{"stringData"})
+	}
+	for _, path := range paths {
+		field, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
+		texts, _ := field.(tree)
+		for key, value := range texts {
+			if value == nil {
+				texts[key] = ""
+			}
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package helm
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/eksflow/eksflow/internal/kube"
+)
+
+// withoutPreviousOwners removes each field of theirs, from the point at which Target lacks it.
+func (u Update) withoutPreviousOwners(want tree) tree {
+	for _, entry := range u.Live.GetManagedFields() {
+		if entry.Manager != FieldManager && entry.Manager != kube.FieldManager {
+			continue
+		}
+		for _, path := range pathsOf(entry) {
+			for depth := 1; depth <= len(path); depth++ {
+				if valueAt(u.Target.Object, path[:depth]) == nil {
+					want, _ = withValue(want, path[:depth], nil).(tree)
+					break
+				}
+			}
+		}
+	}
+	return want
+}
+
+// yieldToControllers puts back what controllers have set, except where this very update changes the chart's value.
+func (u Update) yieldToControllers(want tree) (_ tree, yielded []Yielded) {
+	for _, entry := range u.Live.GetManagedFields() {
+		if !isController(entry) {
+			continue
+		}
+		for _, path := range pathsOf(entry) {
+			have, target := valueAt(u.Live.Object, path), valueAt(u.Target.Object, path)
+			if have == nil || reflect.DeepEqual(have, valueAt(want, path)) || u.changes(path) {
+				continue
+			}
+			want, _ = withValue(want, path, runtime.DeepCopyJSONValue(have)).(tree)
+			if !covers(have, target) && target != nil && target != "" && !isExpected(entry, path) {
+				yielded = append(yielded, Yielded{Path: strings.TrimPrefix(path.String(), "."), Manager: entry.Manager})
+			}
+		}
+	}
+	return want, yielded
+}
+
+// changes is true if Target gives a field a new value.
+func (u Update) changes(path fieldpath.Path) bool {
+	target := valueAt(u.Target.Object, path)
+	return len(u.Earlier) > 0 && target != nil && !reflect.DeepEqual(target, valueAt(u.Earlier[0].Object, path))
+}
+
+// byHand begins the field managers of the tools with which people edit objects.
+var byHand = []string{
+	"kubectl", "k9s", "helm", "curl", "dashboard", "headlamp", "lens", "freelens", "node-fetch", "mozilla",
+	"openapi-generator", "before-first-apply", "unknown",
+}
+
+func isByHand(entry metav1.ManagedFieldsEntry) bool {
+	return slices.ContainsFunc(byHand, func(tool string) bool { return strings.HasPrefix(strings.ToLower(entry.Manager), tool) })
+}
+
+func isController(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Subresource != "status" && entry.Manager != kube.FieldManager && !isByHand(entry)
+}
+
+// isExpected is true where another owner is the usual thing: autoscalers, injectors, and the file's own patches.
+func isExpected(entry metav1.ManagedFieldsEntry, path fieldpath.Path) bool {
+	name := path.String()
+	return entry.Subresource == "scale" || name == ".spec.replicas" || strings.HasSuffix(name, ".caBundle") ||
+		strings.HasPrefix(entry.Manager, kube.FieldManager)
+}

@@ -1,0 +1,83 @@
+package helm
+
+import (
+	"reflect"
+
+	helmkube "helm.sh/helm/v3/pkg/kube"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Renders is true if the chart, with this input, gives the revision's objects and hooks. What comes out
+// differently each time, such as a generated password, is not compared.
+func (c Chart) Renders(stored *Revision, in Input) (bool, error) {
+	have, err := stored.content()
+	if err != nil {
+		return false, err
+	}
+	var renderings [2]any
+	for i := range renderings {
+		rendered, err := c.Render(in)
+		if err != nil {
+			return false, err
+		}
+		if renderings[i], err = rendered.content(); err != nil {
+			return false, err
+		}
+		if reflect.DeepEqual(have, renderings[i]) {
+			return true, nil
+		}
+	}
+	return sameWhereStable(have, renderings[0], renderings[1]), nil
+}
+
+// content is the revision's objects and hooks as one value.
+func (r *Revision) content() (any, error) {
+	manifests := []string{r.record.Manifest}
+	for _, hook := range r.record.Hooks {
+		manifests = append(manifests, hook.Manifest)
+	}
+	var content []any
+	for _, manifest := range manifests {
+		objects, err := decode(manifest)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			if isCRD(object) { // Other clients do not add the policy.
+				annotate(object, labels.Set{helmkube.ResourcePolicyAnno: helmkube.KeepPolicy})
+			}
+			content = append(content, object.Object)
+		}
+	}
+	return content, nil
+}
+
+// sameWhereStable compares a value with two renderings of it, wherever those two agree.
+func sameWhereStable(have, first, second any) bool {
+	if reflect.DeepEqual(first, second) {
+		return reflect.DeepEqual(have, first)
+	}
+	switch first := first.(type) {
+	case tree:
+		have, _ := have.(tree)
+		second, _ := second.(tree)
+		for key := range first {
+			if !sameWhereStable(have[key], first[key], second[key]) {
+				return false
+			}
+		}
+		return len(have) == len(first)
+	case []any:
+		have, _ := have.([]any)
+		second, _ := second.([]any)
+		if len(have) != len(first) || len(second) != len(first) {
+			return false
+		}
+		for i := range first {
+			if !sameWhereStable(have[i], first[i], second[i]) {
+				return false
+			}
+		}
+	}
+	return true
+}

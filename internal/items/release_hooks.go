@@ -1,0 +1,215 @@
+package items
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/helm"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// releaseHook is a hook at one event.
+type releaseHook struct {
+	helm.Hook
+	event   helm.Event
+	objects []releaseObject
+}
+
+func (r *release) hooksOf(revision *helm.Revision, event helm.Event) (hooks []releaseHook, err error) {
+	stored, err := revision.Hooks(event)
+	if err != nil {
+		return nil, problem.New(problem.Refused, "revision %d of %s cannot be read: %v", revision.Number(), r, err)
+	}
+	for _, hook := range stored {
+		for _, object := range hook.Objects {
+			r.defined = append(r.defined, kube.DefinitionsIn(object)...)
+		}
+		objects, err := r.locate(hook.Objects)
+		if err != nil {
+			return nil, err
+		}
+		hooks = append(hooks, releaseHook{Hook: hook, event: event, objects: objects})
+	}
+	return hooks, nil
+}
+
+func objectsOfHooks(hooks []releaseHook) (objects []releaseObject) {
+	for _, hook := range hooks {
+		objects = append(objects, hook.objects...)
+	}
+	return objects
+}
+
+// runs is true of the kinds whose end a hook waits for.
+func (o releaseObject) runs() bool {
+	return kube.KindOf(o.ref) == kube.JobKind || o.ref.APIVersion == "v1" && o.ref.Kind == "Pod"
+}
+
+// hasRun is true of a Job or pod that an earlier attempt saw succeed.
+func (h releaseHook) hasRun(o releaseObject) bool { return o.runs() && h.Phase() == helm.Succeeded }
+
+// started is true if the objects with the hook's names are those of this revision.
+func (h releaseHook) started() bool { return h.Phase() == helm.Running || h.Phase() == helm.Succeeded }
+
+// mayReplace is true of an object that a hook may delete to make room for its own, and of a CRD, which it leaves.
+func (r *release) mayReplace(live *kube.Object) bool {
+	return helm.IsHook(live) || r.marks(live) || live.GetKind() == crdKind
+}
+
+// hookDeletions names what a hook deletes, unless the rule for hooks covers it all. live may be nil.
+func (r *release) hookDeletions(ctx context.Context, hook releaseHook, o releaseObject, live *kube.Object) ([]guard.Deletion, error) {
+	afterwards := hook.Deleted(helm.AfterSuccess)
+	switch {
+	case r.Kube == nil, o.ref.Kind == crdKind, hook.started() && !afterwards:
+		return nil, nil
+	case live == nil && afterwards && o.ref.Kind == "PersistentVolumeClaim":
+		live = o.object
+	case live == nil:
+		return nil, nil
+	}
+	deletions, err := r.Kube.Deletions(ctx, live)
+	if helm.IsHook(live) && !slices.ContainsFunc(deletions, func(d guard.Deletion) bool { return d.Data != "" }) {
+		return nil, err
+	}
+	return deletions, err
+}
+
+// runHooks runs an event's hooks in order. Their progress is stored with the revision, so each runs once.
+func (r *release) runHooks(ctx context.Context, revision *helm.Revision, event helm.Event, hooks []releaseHook) error {
+	if len(hooks) == 0 {
+		return nil
+	}
+	for i, hook := range hooks {
+		err := r.runHook(ctx, revision, hook)
+		if err != nil && hook.Phase() == helm.Failed {
+			// The failure is stored first, since the policy may delete all trace of it.
+			if r.history.Save(revision) == nil && r.deleteHooks(ctx, hooks[i:i+1], helm.AfterFailure) == nil {
+				_ = r.deleteHooks(ctx, hooks[:i], helm.AfterSuccess) // The hook's failure is what matters.
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := r.deleteHooks(ctx, hooks, helm.AfterSuccess); err != nil {
+		return err
+	}
+	revision.Finish(event)
+	return r.history.Save(revision)
+}
+
+func (r *release) runHook(ctx context.Context, revision *helm.Revision, hook releaseHook) error {
+	runs := slices.ContainsFunc(hook.objects, releaseObject.runs)
+	if runs && hook.Phase() == helm.Succeeded {
+		return nil
+	}
+	if !hook.started() {
+		if err := r.deleteHook(ctx, hook); err != nil {
+			return err
+		}
+		hook.SetPhase(helm.Running)
+		if err := r.saveIf(runs, revision); err != nil {
+			return err
+		}
+	}
+	for _, o := range hook.objects {
+		if err := r.awaitHook(ctx, hook, o); err != nil {
+			return err
+		}
+	}
+	hook.SetPhase(helm.Succeeded)
+	return r.saveIf(runs, revision)
+}
+
+// saveIf spares a write for hooks that only create an object. Their phase is stored with the next Job's.
+func (r *release) saveIf(needed bool, revision *helm.Revision) error {
+	if !needed {
+		return nil
+	}
+	return r.history.Save(revision)
+}
+
+// awaitHook creates a hook's object unless it is there, and waits for a Job or a pod to end.
+func (r *release) awaitHook(ctx context.Context, hook releaseHook, o releaseObject) error {
+	var seen *kube.Object
+	return r.Await(func() error {
+		live, err := r.Kube.Get(ctx, o.ref)
+		switch {
+		case err != nil || live != nil:
+		case seen == nil:
+			live, err = r.Kube.Create(ctx, o.ref, o.object, asHelm)
+		default:
+			// A Job with no time to live goes as soon as it ends.
+			if live, err = r.Kube.LastState(ctx, o.ref, seen); err == nil && (live == nil || kube.Outcome(live) == "") {
+				hook.SetPhase(helm.Failed)
+				return problem.New(problem.Failed, "%s was deleted before its result was seen. "+
+					"Find out whether it did its work before you run again", r.describeHook(hook, o))
+			}
+		}
+		if errors.Is(err, kube.ErrUnknownKind) {
+			r.Kube.Rediscover()
+		}
+		if err != nil || !o.runs() {
+			return explain(o.ref, err)
+		}
+		seen = live
+		switch kube.Outcome(live) {
+		case corev1.PodSucceeded:
+			return nil
+		case corev1.PodFailed:
+			hook.SetPhase(helm.Failed)
+			return problem.New(problem.Failed, "%s failed. Nothing was rolled back; read its logs, fix the cause and run again",
+				r.describeHook(hook, o))
+		}
+		why, err := r.Kube.WhyUnfinished(ctx, live)
+		return cmp.Or(err, problem.Await("%s to finish (%s)", r.describeHook(hook, o), why))
+	})
+}
+
+func (r *release) describeHook(hook releaseHook, o releaseObject) string {
+	return fmt.Sprintf("%s, a %s hook of %s,", o.ref, hook.event, r)
+}
+
+// deleteHooks deletes the objects of the hooks that have a policy, the last first.
+func (r *release) deleteHooks(ctx context.Context, hooks []releaseHook, policy helm.DeletePolicy) error {
+	for _, hook := range slices.Backward(hooks) {
+		if !hook.Deleted(policy) {
+			continue
+		}
+		if err := r.deleteHook(ctx, hook); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deleteHook deletes the objects with a hook's names, and waits until they are gone. As in Helm, a CRD stays.
+func (r *release) deleteHook(ctx context.Context, hook releaseHook) error {
+	var going []spec.ObjectRef
+	for _, o := range hook.objects {
+		live, err := r.Kube.Get(ctx, o.ref)
+		switch {
+		case err != nil:
+			return err
+		case live == nil, o.ref.Kind == crdKind, slices.Contains(r.keep, plan.RefOf(o.ref)):
+			continue
+		case !r.mayReplace(live):
+			return problem.New(problem.Refused, "%s has the name of an object that no hook made. Delete that, then run again",
+				r.describeHook(hook, o))
+		}
+		if err := r.delete(ctx, live); err != nil {
+			return err
+		}
+		going = append(going, o.ref)
+	}
+	return r.awaitGone(ctx, going)
+}

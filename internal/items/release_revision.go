@@ -1,0 +1,150 @@
+package items
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/helm"
+	"github.com/eksflow/eksflow/internal/inventory"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// chartError is a chart that does not render.
+type chartError struct {
+	error
+	// mayPass is set if a change to the cluster could cure it.
+	mayPass bool
+}
+
+// settleValues lays the file's values over the stored ones, if the file says to keep those.
+func (r *releaseItem) settleValues() (err error) {
+	r.Secrets.RememberIn(r.history.Values())
+	if r.StoredValues == spec.KeepStoredValues {
+		r.values = helm.MergeValues(r.history.Values(), r.values)
+		r.facts, err = r.chart.Read(r.values)
+	}
+	return err
+}
+
+const storedValuesFix = "add them to the file (see helm get values), or set storedValues: keep or drop on the release"
+
+// lostValues is an error if adopting the release would drop values, and the file does not say that it should.
+func (r *releaseItem) lostValues(old inventory.Record) error {
+	last := r.history.Last()
+	if old.Release != nil || last == nil || last.Ours() || r.StoredValues != "" {
+		return nil
+	}
+	lost := helm.MissingValues(r.history.Values(), r.values)
+	if len(lost) == 0 {
+		return nil
+	}
+	return fmt.Errorf("another client installed it with values that the file lacks: %s", text.Some(lost, 10))
+}
+
+// differences lists how the chart and the values differ from the last revision's.
+func (r *releaseItem) differences() []plan.Field {
+	chart := plan.Field{Path: "chart", To: fmt.Sprintf("%s (%.8s)", r.facts.Label, r.chart.Digest())}
+	last := r.history.Last()
+	if last == nil {
+		return append([]plan.Field{chart}, r.valueChanges(nil, r.values, r.asWritten())...)
+	}
+	r.Secrets.RememberIn(last.Values())
+	fields := r.valueChanges(last.Values(), r.values, r.asWritten())
+	if len(fields) == 0 && !helm.SameValues(last.Values(), r.values) {
+		fields = []plan.Field{{Path: "values", From: "as stored", To: "with other nulls or empty tables"}}
+	}
+	// Another client's revision has no digest, so its chart is told by what it renders.
+	if chart.From = last.Chart(); chart.From != r.facts.Label || last.Ours() && !last.MadeFrom(r.chart) {
+		fields = slices.Insert(fields, 0, chart)
+	}
+	return fields
+}
+
+// revision returns the revision that the cluster should have. That is the last one wherever it will do, so that
+// nothing random is generated again, no hook runs twice, and a retry adds nothing to the history.
+func (r *releaseItem) revision() (*helm.Revision, error) {
+	last := r.history.Last()
+	same := last != nil && len(r.differences()) == 0
+	if same && last.Ours() && (last.UnderWay() || last.Deployed() && r.serves(last)) {
+		return last, nil
+	}
+	cluster, err := r.cluster()
+	if err != nil {
+		return nil, err
+	}
+	in := helm.Input{ID: r.id, Values: r.values, Cluster: cluster}
+	if same && (last.Ours() || last.Deployed()) {
+		in.Revision, in.Install = last.Number(), last.Number() == 1 || r.history.NeedsInstall()
+		if same, err = r.chart.Renders(last, in); err == nil && same {
+			return last, nil
+		}
+		if trouble := r.Kube.Trouble(); err != nil && trouble != nil {
+			return nil, fmt.Errorf("a lookup of %s was interrupted: %w", r, trouble)
+		}
+	}
+	in.Revision, in.Install = r.history.Next(), r.history.NeedsInstall()
+	revision, err := r.chart.Render(in)
+	if err != nil {
+		return nil, r.renderFailure(in, err)
+	}
+	return revision, nil
+}
+
+// serves is false if the cluster has lost an API that a revision uses. A new rendering may do without it.
+func (r *releaseItem) serves(revision *helm.Revision) bool {
+	objects, err := r.objectsIn(revision)
+	return err != nil || !slices.ContainsFunc(objects, func(o releaseObject) bool { return !o.served && !r.defines(o.ref) })
+}
+
+// cluster is the cluster as the chart will find it.
+func (r *releaseItem) cluster() (helm.Cluster, error) {
+	if r.Kube == nil {
+		return helm.NewCluster(r.kubernetes).With(r.defined), nil
+	}
+	cluster, err := helm.ReadCluster(r.Kube)
+	if err != nil {
+		return cluster, err
+	}
+	_ = r.Kube.Trouble() // Forget what came before.
+	if !r.BeforeUpgrade {
+		cluster = cluster.At(r.kubernetes)
+	}
+	return cluster.With(r.defined), nil
+}
+
+// renderFailure says why the chart does not render, in words that hold no secret. A template can put a value into
+// its error in any form, so where the values may have secrets, the words come from a run without them.
+func (r *releaseItem) renderFailure(in helm.Input, actual error) error {
+	if r.Kube != nil {
+		if trouble := r.Kube.Trouble(); trouble != nil {
+			return fmt.Errorf("a lookup of %s was interrupted: %w", r, trouble)
+		}
+	}
+	if kube.LoginRefused(actual) {
+		return actual
+	}
+	if errors.Is(actual, helm.ErrKubeVersion) || errors.Is(actual, strict.ErrAnchors) {
+		return chartError{error: actual}
+	}
+	if secrets.Mentioned(string(r.Values)) || r.StoredValues == spec.KeepStoredValues {
+		in.Values = r.asWritten()
+		if _, actual = r.chart.Render(in); actual == nil {
+			actual = errors.New("the chart does not render with the secrets' values; its message is withheld, as it may quote them")
+		}
+	}
+	return chartError{error: actual, mayPass: r.chart.LooksAtCluster()}
+}
+
+// events are the two points at which the next revision's hooks run.
+func (r *releaseItem) events() (before, after helm.Event) {
+	if r.history.NeedsInstall() {
+		return helm.PreInstall, helm.PostInstall
+	}
+	return helm.PreUpgrade, helm.PostUpgrade
+}
