@@ -84,7 +84,7 @@ func namespaceIsProtected(w *world) {
 
 	w.writesNothing(func() {
 		w.apply(without+release, all...).exits(3).says("still-in-file", "Deployment team/web of web would go with it")
-		w.apply(without, "--prune").exits(3).says("it still holds PersistentVolumeClaim team/by-hand]",
+		w.apply(without, "--prune", "--dry-run").exits(3).says("it still holds PersistentVolumeClaim team/by-hand]",
 			"data-loss:Namespace team", "data-loss:PersistentVolumeClaim team/by-hand")
 	})
 	w.apply(without, all...).exits(0).says("delete PersistentVolumeClaim team/by-hand, with Namespace team")
@@ -112,7 +112,7 @@ func lateContentsAreWithheld(w *world) {
 	earlier.awaitHits(1)
 	w.create(plainClaim("late"), "-n", "raced")
 	earlier.remove()
-	run.exits(3).says("withheld the delete of Namespace raced", "PersistentVolumeClaim raced/late")
+	run.exits(1).says("withheld the delete of Namespace raced", "PersistentVolumeClaim raced/late")
 	require.Equal(w.t, "Active", w.get("", "namespace/raced", "{.status.phase}"))
 }
 
@@ -125,7 +125,7 @@ func movedObjectsStay(w *world) {
 	uid := w.uid("default", "pvc/moving")
 	require.NotEmpty(w.t, uid)
 	w.writesNothing(func() {
-		w.apply(manifestsFile(manifestItem("one", "", moving, staying), manifestItem("two", "", staying))+release(moving)).exits(3).
+		w.apply(manifestsFile(manifestItem("one", "", moving, staying), manifestItem("two", "namespace: default, ", staying))+release(moving)).exits(3).
 			says("object-owner", "PersistentVolumeClaim default/moving", "one, store", "ConfigMap default/staying", "one, two")
 	})
 
@@ -158,7 +158,7 @@ func approvalCoversItsOwnDeletions(w *world) {
 		says("PersistentVolumeClaim default/late: created")
 	w.writesNothing(func() {
 		w.eksflow(append([]string{"apply", "-f", w.spec(""), "--plan-hash", hash}, pruning...)...).exits(3).says(hash)
-		w.apply(manifestsFile(manifestItem("growing", "", objects[0])), "--prune").exits(3).
+		w.apply(manifestsFile(manifestItem("growing", "", objects[0])), "--prune", "--dry-run").exits(3).
 			says("delete PersistentVolumeClaim default/late [data", "delete ConfigMap default/filler-54")
 	})
 }

@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/require"
@@ -58,11 +57,14 @@ func definitionOf(group, plural, kind, scope string) string {
 	return withMetadata(definition, "annotations: {api-approved.kubernetes.io: unapproved}")
 }
 
-func boundVolume(name, policy string) []string {
-	volume := fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {capacity: {storage: 1Gi},`+
+func boundClaim(name string) string {
+	return strings.Replace(plainClaim(name), "spec: {", "spec: {volumeName: "+name+", ", 1)
+}
+
+func (w *world) volumeBoundTo(claim, policy string) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {capacity: {storage: 1Gi},`+
 		` accessModes: [ReadWriteOnce], persistentVolumeReclaimPolicy: %s, csi: {driver: example.com, volumeHandle: %[1]s},`+
-		` claimRef: {namespace: cascade, name: %[1]s}}}`, name, policy)
-	return []string{volume, strings.Replace(plainClaim(name), "spec: {", "spec: {volumeName: "+name+", ", 1)}
+		` claimRef: {namespace: cascade, name: %[1]s, uid: %[3]s}}}`, claim, policy, w.uid("cascade", "pvc/"+claim))
 }
 
 func cascadeIsFollowed(w *world) {
@@ -74,21 +76,21 @@ func cascadeIsFollowed(w *world) {
 		definitionOf(crossplane, "compositeresourcedefinitions", "CompositeResourceDefinition", "Cluster")))
 	stale := w.productClient()
 	require.Equal(w.t, []string{"Namespace vacant"}, namesOf(w.deletionsOf(stale, "v1 Namespace vacant")))
-	w.create(definitionOf("example.com", "xdatabases", "XDatabase", "Cluster"))
-	w.create(definitionOf("example.com", "policies", "Policy", "Cluster"))
+	w.create(documents(definitionOf("example.com", "xdatabases", "XDatabase", "Cluster"),
+		definitionOf("example.com", "policies", "Policy", "Cluster")))
 	w.kubectl("wait", "--for", "condition=Established", "crd", "--all")
 
-	w.create(documents(slices.Concat(boundVolume("deleted", "Delete"), boundVolume("retained", "Retain"), []string{
-		configMap("left", "1"), configMap("right", "1"), deployment("app", "app", 1),
+	w.create(documents(
+		boundClaim("deleted"), boundClaim("retained"), configMap("left", "1"), configMap("right", "1"), deployment("app", "app", 1),
 		statefulSetWith("going", 1, "whenDeleted: Delete"), statefulSetWith("keeping", 1, ""),
 		`{apiVersion: example.com/v1, kind: Repository, metadata: {name: code, finalizers: [example.com/cleanup]}}`,
 		`{apiVersion: example.com/v1, kind: XDatabase, metadata: {name: orders}}`,
 		`{apiVersion: example.com/v1, kind: Policy, metadata: {name: strict}}`,
-		`{apiVersion: ` + crossplane + `/v1, kind: CompositeResourceDefinition, metadata: {name: xdatabases.example.com},` +
+		`{apiVersion: `+crossplane+`/v1, kind: CompositeResourceDefinition, metadata: {name: xdatabases.example.com},`+
 			` spec: {group: example.com, names: {kind: XDatabase, plural: xdatabases}, versions: [{name: v1, served: true}]}}`,
-		`{apiVersion: ` + snapshots + `/v1, kind: VolumeSnapshot, metadata: {name: nightly}, status: {boundVolumeSnapshotContentName: nightly}}`,
-		`{apiVersion: ` + snapshots + `/v1, kind: VolumeSnapshotContent, metadata: {name: nightly}, spec: {deletionPolicy: Delete}}`,
-	})...), "-n", "cascade")
+		`{apiVersion: `+snapshots+`/v1, kind: VolumeSnapshot, metadata: {name: nightly}, status: {boundVolumeSnapshotContentName: nightly}}`,
+		`{apiVersion: `+snapshots+`/v1, kind: VolumeSnapshotContent, metadata: {name: nightly}, spec: {deletionPolicy: Delete}}`,
+	), "-n", "cascade")
 	ownedBy := func(names ...string) string {
 		var owners []string
 		for _, name := range names {
@@ -96,8 +98,8 @@ func cascadeIsFollowed(w *world) {
 		}
 		return "ownerReferences: [" + strings.Join(owners, ", ") + "]"
 	}
-	w.create(documents(withMetadata(plainClaim("of-left"), ownedBy("left")), withMetadata(configMap("of-both", "1"), ownedBy("left", "right"))), "-n", "cascade")
-	w.kubectl("wait", "-n", "cascade", "--for", "jsonpath={.status.phase}=Bound", "pvc/deleted", "pvc/retained")
+	w.create(documents(withMetadata(plainClaim("of-left"), ownedBy("left")), withMetadata(configMap("of-both", "1"), ownedBy("left", "right")),
+		w.volumeBoundTo("deleted", "Delete"), w.volumeBoundTo("retained", "Retain")), "-n", "cascade")
 	w.kubectl("wait", "-n", "cascade", "--for", "create", "pvc/data-going-0", "pvc/data-keeping-0")
 
 	client := w.productClient()
