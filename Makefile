@@ -77,9 +77,10 @@ test: build ## Run every test; RUN=pattern picks some
 	go test -count=1 -vet=off -run '$(RUN)' -p 1 -parallel 5 -timeout 45m $(SANDBOXED:%=./internal/%)
 
 .PHONY: bench series chaos
-bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race, resume or scale picks one
+bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race, resume, scale or items picks one
 	@scripts/tools.sh sandbox bench
-	@go run ./internal/bench $(if $(PART),-part '$(PART)') $(if $(SCALE),-scale '$(SCALE)') $(if $(CLUSTERS),-clusters '$(CLUSTERS)')
+	@go run ./internal/bench $(if $(PART),-part '$(PART)') $(if $(SCALE),-scale '$(SCALE)') $(if $(CLUSTERS),-clusters '$(CLUSTERS)') \
+		$(if $(ITEMS),-items '$(ITEMS)') $(if $(BASELINE),-baseline '$(BASELINE)')
 
 series: build ## Play SERIES (default 200) random series of files; FIRST=7 SERIES=1 replays one
 	@scripts/tools.sh sandbox clients

@@ -22,13 +22,15 @@ import (
 type actor struct {
 	*bench
 	name, home string
-	user       control.Identity
-	owned      []string
-	worker     *proc.Process
+	// bin is the folder of the build that it runs.
+	bin    string
+	user   control.Identity
+	owned  []string
+	worker *proc.Process
 }
 
 func (b *bench) newActor(ctx context.Context, name string) (a *actor, err error) {
-	a = &actor{bench: b, name: name, home: filepath.Join(b.dir, name)}
+	a = &actor{bench: b, name: name, home: filepath.Join(b.dir, name), bin: b.program("")}
 	if a.user, err = b.control.AddUser(ctx, name); err != nil {
 		return nil, err
 	}
@@ -84,7 +86,7 @@ func (a *actor) startWorker(ctx context.Context) error {
 		return bytes.Count(log, []byte(`"Ready"`))
 	}
 	before := ready()
-	worker, err := a.start(a.program("eksflow-worker"))
+	worker, err := a.start(filepath.Join(a.bin, "eksflow-worker"))
 	if err != nil {
 		return err
 	}
