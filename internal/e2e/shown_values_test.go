@@ -127,7 +127,32 @@ patches:
 		require.False(t, reveals(w.history(report{WorkflowID: id}), "hunter2"))
 	})
 
-	t.Run("the worker refuses downloaded anchors", func(t *testing.T) {
-		world.in(t).apply(download("/anchors.yaml")).exits(2).says("with its anchors expanded", "limit of 8 MiB")
+	t.Run("a chart's objects show nothing that it made from a secret", func(t *testing.T) {
+		w := world.in(t)
+		chart := w.chart("note", "templates/a.yaml", documents(configMap("made", "{{ replace `-` `` .Values.text }}")))
+		release := func(text string) string {
+			return "releases: [{name: note, namespace: default, chart: " + chart + ", values: {text: '" + text + "'}}]"
+		}
+		w.apply(release(reference)).exits(0)
+		require.Contains(t, w.keepsSecret(0, release("more"+reference)), "ConfigMap default/made data.key: (hidden) -> (hidden)")
+	})
+
+	t.Run("a chart gets its values as from helm", func(t *testing.T) {
+		w := world.in(t)
+		const text = "{{ range $k, $v := .Values }}{{ $k }}={{ kindOf $v }}:{{ $v }} {{ end }}"
+		chart := w.chart("kinds", "templates/a.yaml", documents(configMap("'{{ .Release.Name }}'", text)))
+		values := w.file("kinds.yaml", "ratio: 1.50\nbytes: 1000000\naccount: 012345678901\non: off\n")
+		w.helm("install", "theirs", chart, "-f", values).exits(0)
+		w.apply("releases: [{name: ours, namespace: default, chart: " + chart + ", valuesFiles: [kinds.yaml]}]").exits(0)
+		got := w.get("default", "configmap/ours", "{.data.key}")
+		require.Contains(t, got, "ratio=float64:1.5")
+		require.Equal(t, w.get("default", "configmap/theirs", "{.data.key}"), got)
+	})
+
+	t.Run("the worker refuses anchors that it downloads or renders", func(t *testing.T) {
+		w := world.in(t)
+		w.apply(download("/anchors.yaml")).exits(2).says("with its anchors expanded", "limit of 8 MiB")
+		chart := w.chart("anchors", "templates/a.yaml", anchors+"# {{ lookup `v1` `Namespace` `` `default` | len }}\n")
+		w.apply("releases: [{name: anchors, namespace: default, chart: " + chart + "}]").exits(3).says("with its anchors expanded")
 	})
 }

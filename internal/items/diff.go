@@ -67,5 +67,3 @@ func (w Work) valueChanges(stored, resolved, written helm.Values) []plan.Field {
 	}
 	return fields
 }
-
-func hidden(value string) string { return redact.FromSecret.Show(nil, value, value) }

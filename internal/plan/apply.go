@@ -102,7 +102,7 @@ func removal(kind KindOf[Removal], intent Removal, change Change, qualifiers ...
 }
 
 func (a *applying) tag(target Resource, arn string, want, live map[string]string) {
-	if fields := under("tags", Compare("", spec.Reshape[any](only(live, want)), spec.Reshape[any](only(want, want)))); len(fields) > 0 {
+	if fields := under("tags", compareMaps("", spec.Reshape[any](only(live, want)), spec.Reshape[any](only(want, want)))); len(fields) > 0 {
 		change := Change{Title: "Tag " + target.String()}.With(fields, maxFields)
 		a.add(TagResource.New(target, Tagging{ARN: arn, Tags: want}, change, string(target.Part)))
 	}

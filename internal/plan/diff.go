@@ -55,7 +55,7 @@ func diffGiven(path string, want, live any) []Field {
 	case want == nil, want == "":
 		return nil
 	case path == "labels":
-		return Compare(path, orEmpty(have), wanted)
+		return compareMaps(path, orEmpty(have), wanted)
 	case isObject:
 		var fields []Field
 		for _, key := range spec.SortedKeys(wanted) {
@@ -94,8 +94,8 @@ func asSet(value any) any {
 	return value
 }
 
-// Compare lists the differences between two sets of tags or labels.
-func Compare(path string, from, to any) []Field {
+// compareMaps lists the differences between two sets of tags or labels.
+func compareMaps(path string, from, to any) []Field {
 	return CompareSides(path, Side{from, redact.FromAWS}, Side{to, redact.FromAWS})
 }
 

@@ -119,7 +119,8 @@ var (
 		`(api|access|secret|private|license|licence|encryption|signing|master|app|routing|account|shared|auth)key|apikeys|` +
 		`(client|cookie|jwt|shared|api|app|signing|session|hmac|consumer)secret)$`)
 	// secretName is a key that ends in "secret" and is about a Kubernetes Secret.
-	secretName = regexp.MustCompile(`^existing|^checksum|existingsecret|(pull|tls|ssl|cert|certs|certificate|ca|from|credentials?)secret$`)
+	secretName = regexp.MustCompile(`^existing|^checksum|existingsecret|` +
+		`(pull|tls|ssl|cert|certs|certificate|ca|from|credentials?)secret$`)
 )
 
 // These match a value.

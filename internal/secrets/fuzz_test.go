@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/eksflow/eksflow/internal/redact"
 	"github.com/eksflow/eksflow/internal/secrets"
 )
 
@@ -56,7 +57,7 @@ func FuzzRedact(f *testing.F) {
 			return
 		}
 		message := fmt.Sprintf("%s%s %q %s", before, secret, secret, base64.StdEncoding.EncodeToString([]byte(secret)))
-		for piece := range strings.SplitSeq(resolver.Redact(message), secrets.Hidden) {
+		for piece := range strings.SplitSeq(resolver.Redact(message), redact.Hidden) {
 			require.NotContains(t, piece, core)
 		}
 	})

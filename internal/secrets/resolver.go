@@ -12,9 +12,6 @@ import (
 	"github.com/eksflow/eksflow/internal/redact"
 )
 
-// Hidden stands where a secret would be shown.
-const Hidden = redact.Hidden
-
 // Resolver serves one activity attempt, and remembers every value that it gave out.
 type Resolver struct {
 	redact.Secrets
