@@ -88,6 +88,8 @@ func Pack(path string) (Chart, map[string][]byte, error) {
 type Facts struct {
 	// Label is the name and version, as helm list shows them.
 	Label string
+	// KubeVersion is the range of Kubernetes versions that it supports, if it gives one.
+	KubeVersion string
 	// CRDs are the files in crds/, those of enabled subcharts included.
 	CRDs [][]byte
 }
@@ -101,7 +103,7 @@ func (c Chart) Read(values Values) (Facts, error) {
 	if err := chartutil.ProcessDependenciesWithMerge(loaded, values); err != nil {
 		return Facts{}, problem.New(problem.BadInput, "the chart's dependencies cannot be worked out: %v", err)
 	}
-	facts := Facts{Label: labelOf(loaded)}
+	facts := Facts{Label: labelOf(loaded), KubeVersion: loaded.Metadata.KubeVersion}
 	for _, crd := range loaded.CRDObjects() {
 		facts.CRDs = append(facts.CRDs, crd.File.Data)
 	}

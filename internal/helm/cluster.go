@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -71,6 +72,21 @@ func (c Cluster) At(version spec.Version) Cluster {
 	c.capabilities.APIVersions = sets.List(apis.Difference(emptied))
 	return c
 }
+
+// ErrKubeVersion is a chart that excludes the cluster's version.
+var ErrKubeVersion = errors.New("the chart's kubeVersion is not met")
+
+// Meets checks the cluster's version against a chart's kubeVersion.
+func (c Cluster) Meets(kubeVersion string) error {
+	version := c.capabilities.KubeVersion.String()
+	if kubeVersion == "" || chartutil.IsCompatibleRange(kubeVersion, version) {
+		return nil
+	}
+	return fmt.Errorf("%w: it needs %s, and the cluster will be at %s", ErrKubeVersion, kubeVersion, version)
+}
+
+// Upgrades is true if the cluster has an upgrade ahead of it.
+func (c Cluster) Upgrades() bool { return c.upgradedTo != 0 }
 
 // Loses is true of a built-in kind whose API version is gone after the upgrade.
 func (c Cluster) Loses(kind schema.GroupVersionKind) bool {

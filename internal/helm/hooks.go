@@ -100,6 +100,11 @@ func (r *Revision) Hooks(event Event) ([]Hook, error) {
 	return hooks, nil
 }
 
+// AwaitsHook is true if the revision stopped while a hook was running.
+func (r *Revision) AwaitsHook() bool {
+	return !r.Deployed() && slices.ContainsFunc(r.record.Hooks, func(h *release.Hook) bool { return h.LastRun.Phase == Running })
+}
+
 // follows is the event that comes after each of the first events of an operation.
 var follows = map[Event]Event{PreInstall: PostInstall, PreUpgrade: PostUpgrade, PreDelete: PostDelete}
 

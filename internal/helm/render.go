@@ -2,7 +2,6 @@ package helm
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -42,9 +41,6 @@ func looksAtCluster(c *chart.Chart) bool {
 		slices.ContainsFunc(c.Dependencies(), looksAtCluster)
 }
 
-// ErrKubeVersion is a chart that excludes the cluster's version.
-var ErrKubeVersion = errors.New("the chart's kubeVersion is not met")
-
 // Input is what a revision is rendered from, besides its chart.
 type Input struct {
 	ID
@@ -61,9 +57,8 @@ func (c Chart) Render(in Input) (*Revision, error) {
 	if err != nil {
 		return nil, err
 	}
-	version := in.Cluster.capabilities.KubeVersion.String()
-	if allowed := loaded.Metadata.KubeVersion; allowed != "" && !chartutil.IsCompatibleRange(allowed, version) {
-		return nil, fmt.Errorf("%w: it needs %s, and the cluster will be at %s", ErrKubeVersion, allowed, version)
+	if err := in.Cluster.Meets(loaded.Metadata.KubeVersion); err != nil {
+		return nil, err
 	}
 	files, err := runTemplates(loaded, in)
 	if err != nil {

@@ -2,9 +2,13 @@ package helm
 
 import (
 	"reflect"
+	"slices"
+	"strings"
 
 	helmkube "helm.sh/helm/v3/pkg/kube"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/eksflow/eksflow/internal/kube"
 )
 
 // Renders is true if the chart, with this input, gives the revision's objects and hooks. What comes out
@@ -36,18 +40,22 @@ func (r *Revision) content() (any, error) {
 	for _, hook := range r.record.Hooks {
 		manifests = append(manifests, hook.Manifest)
 	}
-	var content []any
+	var all []*kube.Object
 	for _, manifest := range manifests {
 		objects, err := decode(manifest)
 		if err != nil {
 			return nil, err
 		}
-		for _, object := range objects {
-			if isCRD(object) { // Other clients do not add the policy.
-				annotate(object, labels.Set{helmkube.ResourcePolicyAnno: helmkube.KeepPolicy})
-			}
-			content = append(content, object.Object)
+		all = append(all, objects...)
+	}
+	// Versions of Helm order kinds differently. Names are no help, since they may be random.
+	slices.SortStableFunc(all, func(a, b *kube.Object) int { return strings.Compare(a.GetKind(), b.GetKind()) })
+	var content []any
+	for _, object := range all {
+		if isCRD(object) { // Other clients do not add the policy.
+			annotate(object, labels.Set{helmkube.ResourcePolicyAnno: helmkube.KeepPolicy})
 		}
+		content = append(content, object.Object)
 	}
 	return content, nil
 }

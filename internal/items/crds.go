@@ -98,6 +98,12 @@ func (r *releaseItem) surveyCRDs(ctx context.Context, report *report) error {
 				"set crds: update on "+r.String()+", or crds: skip if something else looks after it",
 				"the chart's copy differs from the cluster's, and the policy create leaves it as it is")
 		}
+		if !crd.exists && r.Kube != nil {
+			_, refusal := r.Kube.Apply(ctx, crd.ref, crd.object, kube.WriteOptions{DryRun: true})
+			if err := r.judge(report, releaseObject{ref: crd.ref}, refusal, false); err != nil {
+				return err
+			}
+		}
 		if crd.live != nil {
 			lost, err := r.Kube.UpdateDeletions(ctx, crd.live, crd.after)
 			if err != nil {

@@ -33,6 +33,10 @@ type release struct {
 
 func (r *release) String() string { return r.id.String() }
 
+func (r *release) namespace() spec.ObjectRef {
+	return spec.ObjectRef{APIVersion: "v1", Kind: "Namespace", Name: r.id.Namespace}
+}
+
 // read loads the history. With no way into the cluster, that is empty.
 func (r *release) read() (err error) {
 	r.decoded = map[*helm.Revision][]releaseObject{}

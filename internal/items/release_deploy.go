@@ -123,7 +123,7 @@ func (r *releaseItem) prepare(ctx context.Context, d deployment) error {
 			return err
 		}
 	}
-	own := spec.ObjectRef{APIVersion: "v1", Kind: "Namespace", Name: r.id.Namespace}
+	own := r.namespace()
 	if i := slices.IndexFunc(d.objects, func(o releaseObject) bool { return o.ref == own }); i >= 0 {
 		return r.write(ctx, d.objects[i])
 	}

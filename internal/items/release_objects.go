@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -58,6 +59,10 @@ func (r *release) objectsIn(revision *helm.Revision) ([]releaseObject, error) {
 	return slices.Clone(located), err
 }
 
+// clusterWide has the common kinds with no namespace, for a plan that is made before there is a cluster to ask.
+var clusterWide = regexp.MustCompile(`^(Namespace|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver|` +
+	`ClusterRole(Binding)?|(Priority|Storage|Ingress|Runtime)Class|(Mutating|Validating)WebhookConfiguration)$`)
+
 // locate gives each object the namespace that its kind calls for.
 func (r *release) locate(objects []*kube.Object) (located []releaseObject, err error) {
 	for _, object := range objects {
@@ -70,7 +75,7 @@ func (r *release) locate(objects []*kube.Object) (located []releaseObject, err e
 		}
 		if unknown != nil {
 			ref.Namespace = cmp.Or(ref.Namespace, r.id.Namespace)
-			if definition, ok := r.definitionOf(ref); ok && !definition.Namespaced {
+			if definition, ok := r.definitionOf(ref); ok && !definition.Namespaced || clusterWide.MatchString(ref.Kind) {
 				ref.Namespace = ""
 			}
 		}

@@ -87,10 +87,8 @@ func (r *releaseItem) surveyRevision(ctx context.Context, report *report, revisi
 	if err != nil {
 		return err
 	}
-	if r.Kube != nil {
-		if err := r.surveyAPIs(report, d); err != nil {
-			return err
-		}
+	if err := errors.Join(r.surveyAPIs(report, d), r.surveyNamespace(ctx, report, d)); err != nil {
+		return err
 	}
 	for _, o := range d.objects {
 		report.objects = append(report.objects, o.ref)
@@ -115,14 +113,33 @@ func (r *releaseItem) surveyRevision(ctx context.Context, report *report, revisi
 	return err
 }
 
+// surveyNamespace reports the namespace that an install creates, unless the chart has it.
+func (r *releaseItem) surveyNamespace(ctx context.Context, report *report, d deployment) error {
+	own := r.namespace()
+	if r.Kube == nil || r.history.Last() != nil || slices.ContainsFunc(d.objects, func(o releaseObject) bool { return o.ref == own }) {
+		return nil
+	}
+	live, err := r.Kube.Get(ctx, own)
+	if live == nil && err == nil {
+		report.fields = append(report.fields, plan.Field{Path: own.String(), To: "created"})
+	}
+	return err
+}
+
 // surveyAPIs reports each kind that the cluster will not serve when the release is deployed.
 func (r *releaseItem) surveyAPIs(report *report, d deployment) error {
-	if d.revision.Deployed() {
+	if r.Kube == nil || d.revision.Deployed() && r.facts.KubeVersion == "" {
 		return nil
 	}
 	cluster, err := r.cluster()
 	if err != nil {
 		return err
+	}
+	if d.revision.Deployed() {
+		if unmet := cluster.Meets(r.facts.KubeVersion); unmet != nil && cluster.Upgrades() {
+			report.warn("chart", r.String(), "move to a version of the chart that supports it, or the release cannot be upgraded", unmet)
+		}
+		return nil
 	}
 	// A hook that runs last may use a kind that the release's own controller installs.
 	for _, o := range slices.Concat(objectsOfHooks(d.before), d.objects) {

@@ -71,7 +71,7 @@ func (r *releaseItem) differences() []plan.Field {
 func (r *releaseItem) revision() (*helm.Revision, error) {
 	last := r.history.Last()
 	same := last != nil && len(r.differences()) == 0
-	if same && last.Ours() && (last.UnderWay() || last.Deployed() && r.serves(last)) {
+	if same && last.Ours() && (last.UnderWay() || last.AwaitsHook() || last.Deployed() && r.serves(last)) {
 		return last, nil
 	}
 	cluster, err := r.cluster()
