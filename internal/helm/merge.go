@@ -1,16 +1,10 @@
 package helm
 
 import (
-	"encoding/json"
-	"errors"
 	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/eksflow/eksflow/internal/kube"
@@ -92,100 +86,6 @@ func matches(have, want any, builtIn bool) bool {
 	case []any:
 		have, present := have.([]any)
 		return (present || builtIn) && slices.EqualFunc(have, want, func(a, b any) bool { return matches(a, b, builtIn) })
-	}
-	return have == want
-}
-
-// threeWay merges as Helm does: lists of built-in kinds by their keys, and other lists as a whole.
-func threeWay(original, target *kube.Object, live tree) (tree, error) {
-	if typed, err := scheme.Scheme.New(target.GroupVersionKind()); err == nil {
-		// A strategic merge muddles members that share its key, such as a port for both TCP and UDP.
-		if merged, err := strategicMerge(original.Object, target.Object, live, typed); err == nil && covers(merged, target.Object) {
-			return merged, nil
-		}
-	}
-	body, err := mergePatch(original.Object, target.Object, live)
-	if err != nil {
-		return nil, err
-	}
-	var patch tree
-	if err := utiljson.Unmarshal(body, &patch); err != nil {
-		return nil, err
-	}
-	return overlay(live, patch), nil
-}
-
-func strategicMerge(original, target, live tree, typed runtime.Object) (merged tree, err error) {
-	schema, err := strategicpatch.NewPatchMetaFromStruct(typed)
-	if err != nil {
-		return nil, err
-	}
-	documents, err := encode(original, target, live)
-	if err != nil {
-		return nil, err
-	}
-	patch, err := strategicpatch.CreateThreeWayMergePatch(documents[0], documents[1], documents[2], schema, true)
-	if err != nil {
-		return nil, err
-	}
-	result, err := strategicpatch.StrategicMergePatchUsingLookupPatchMeta(documents[2], patch, schema)
-	if err != nil {
-		return nil, err
-	}
-	return merged, utiljson.Unmarshal(result, &merged)
-}
-
-func mergePatch(original, target, live tree) ([]byte, error) {
-	documents, err := encode(original, target, live)
-	if err != nil {
-		return nil, err
-	}
-	return jsonmergepatch.CreateThreeWayJSONMergePatch(documents[0], documents[1], documents[2])
-}
-
-func encode(trees ...tree) (documents [][]byte, err error) {
-	for _, t := range trees {
-		document, failure := json.Marshal(t)
-		documents, err = append(documents, document), errors.Join(err, failure)
-	}
-	return documents, err
-}
-
-// overlay applies a JSON merge patch, in place.
-func overlay(base, patch tree) tree {
-	if base == nil {
-		base = tree{}
-	}
-	for key, value := range patch {
-		switch value := value.(type) {
-		case nil:
-			delete(base, key)
-		case tree:
-			below, _ := base[key].(tree)
-			base[key] = overlay(below, value)
-		default:
-			base[key] = value
-		}
-	}
-	return base
-}
-
-// covers is true if have holds all that want does.
-func covers(have, want any) bool {
-	switch want := want.(type) {
-	case tree:
-		have, _ := have.(tree)
-		for key := range want {
-			if !covers(have[key], want[key]) {
-				return false
-			}
-		}
-		return true
-	case []any:
-		have, _ := have.([]any)
-		return !slices.ContainsFunc(want, func(wanted any) bool {
-			return !slices.ContainsFunc(have, func(member any) bool { return covers(member, wanted) })
-		})
 	}
 	return have == want
 }

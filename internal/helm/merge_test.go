@@ -74,6 +74,26 @@ func TestUpdateMergesWithTheLiveObject(t *testing.T) {
 			live: "spec: {ports: [{name: t, port: 53, protocol: TCP}]}", target: "spec: {ports: [{name: t, port: 53}, {name: u, port: 53, protocol: UDP}]}",
 			patch: `{"spec":{"ports":[{"name":"t","port":53},{"name":"u","port":53,"protocol":"UDP"}]}}`,
 		},
+		"a variable that is set twice keeps its order": {
+			kind: deployment, live: containers("{name: proxy}, {name: app, env: [{name: A, value: a}, {name: B}, {name: A, value: b}]}"),
+			target: containers("{name: app, env: [{name: A, value: a}, {name: B}, {name: A, value: b}]}"),
+		},
+		"a variable that was set twice loses the value that won": {
+			kind: deployment, earlier: []string{containers("{name: app, env: [{name: A, value: a}, {name: A, value: b}]}")},
+			live:   containers("{name: app, env: [{name: A, value: a}, {name: A, value: b}]}"),
+			target: containers("{name: app, env: [{name: A, value: a}]}"),
+			patch:  `{"spec":{"template":{"spec":{"containers":[{"env":[{"name":"A","value":"a"}],"name":"app"}]}}}}`,
+		},
+		"a new strategy loses the old one's defaults": {
+			kind: deployment, earlier: []string{"spec: {}"}, live: "spec: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1}}}",
+			target: "spec: {strategy: {type: Recreate, rollingUpdate: null}}",
+			patch:  `{"spec":{"strategy":{"rollingUpdate":null,"type":"Recreate"}}}`,
+		},
+		"a member that a controller added to a custom resource's list stays": {
+			kind: custom, earlier: []string{"spec: {routes: [{name: a}]}"}, live: "spec: {routes: [{name: a}, {name: b, weight: 1}]}",
+			managers: `[{manager: router, fieldsV1: {"f:spec": {"f:routes": {'k:{"name":"b"}': {"f:name": {}, "f:weight": {}}}}}}]`,
+			target:   "spec: {routes: [{name: a}]}",
+		},
 		"a takeover removes what the manifest set, and nobody else's": {
 			kind: custom, takeOver: true, live: "spec: {size: 1, old: {a: b}, theirs: x}", target: "spec: {size: 1}",
 			managers: `[{manager: eksflow, operation: Apply, fieldsV1: {"f:spec": {"f:size": {}, "f:old": {"f:a": {}}}}}]`,

@@ -41,13 +41,30 @@ func (u Update) yieldToControllers(want tree) (_ tree, yielded []Yielded) {
 			if have == nil || reflect.DeepEqual(have, valueAt(want, path)) || u.changes(path) {
 				continue
 			}
-			want, _ = withValue(want, path, runtime.DeepCopyJSONValue(have)).(tree)
-			if !covers(have, target) && target != nil && target != "" && !isExpected(entry, path) {
+			whole := u.addedMember(path)
+			want, _ = withValue(want, whole, runtime.DeepCopyJSONValue(valueAt(u.Live.Object, whole))).(tree)
+			if isSet(target) && !matches(have, target, true) && !isExpected(entry, path) {
 				yielded = append(yielded, Yielded{Path: strings.TrimPrefix(path.String(), "."), Manager: entry.Manager})
 			}
 		}
 	}
 	return want, yielded
+}
+
+func isSet(value any) bool {
+	list, isList := value.([]any)
+	return value != nil && value != "" && (!isList || len(list) > 0)
+}
+
+// addedMember cuts a path at the first member of a list that the chart has never had.
+func (u Update) addedMember(path fieldpath.Path) fieldpath.Path {
+	for i, step := range path {
+		member := path[:i+1]
+		if step.Key != nil && len(u.Earlier) > 0 && valueAt(u.Earlier[0].Object, member) == nil && valueAt(u.Target.Object, member) == nil {
+			return member
+		}
+	}
+	return path
 }
 
 // changes is true if Target gives a field a new value.

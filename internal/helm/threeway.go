@@ -1,0 +1,153 @@
+package helm
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/eksflow/eksflow/internal/kube"
+)
+
+// threeWay merges as Helm does: lists of built-in kinds by their keys, and other lists as a whole.
+func threeWay(original, target *kube.Object, live tree) (tree, error) {
+	if typed, err := scheme.Scheme.New(target.GroupVersionKind()); err == nil {
+		if merged, err := strategicMerge(original.Object, target.Object, live, typed); err == nil {
+			replaceAmbiguousLists(merged, original.Object, target.Object)
+			dropRollingUpdate(merged, target.Object)
+			return merged, nil
+		}
+	}
+	body, err := mergePatch(original.Object, target.Object, live)
+	if err != nil {
+		return nil, err
+	}
+	var patch tree
+	if err := utiljson.Unmarshal(body, &patch); err != nil {
+		return nil, err
+	}
+	return overlay(live, patch), nil
+}
+
+func strategicMerge(original, target, live tree, typed runtime.Object) (merged tree, err error) {
+	schema, err := strategicpatch.NewPatchMetaFromStruct(typed)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := encode(original, target, live)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := strategicpatch.CreateThreeWayMergePatch(documents[0], documents[1], documents[2], schema, true)
+	if err != nil {
+		return nil, err
+	}
+	result, err := strategicpatch.StrategicMergePatchUsingLookupPatchMeta(documents[2], patch, schema)
+	if err != nil {
+		return nil, err
+	}
+	return merged, utiljson.Unmarshal(result, &merged)
+}
+
+func mergePatch(original, target, live tree) ([]byte, error) {
+	documents, err := encode(original, target, live)
+	if err != nil {
+		return nil, err
+	}
+	return jsonmergepatch.CreateThreeWayJSONMergePatch(documents[0], documents[1], documents[2])
+}
+
+func encode(trees ...tree) (documents [][]byte, err error) {
+	for _, t := range trees {
+		document, failure := json.Marshal(t)
+		documents, err = append(documents, document), errors.Join(err, failure)
+	}
+	return documents, err
+}
+
+// overlay applies a JSON merge patch, in place.
+func overlay(base, patch tree) tree {
+	if base == nil {
+		base = tree{}
+	}
+	for key, value := range patch {
+		switch value := value.(type) {
+		case nil:
+			delete(base, key)
+		case tree:
+			below, _ := base[key].(tree)
+			base[key] = overlay(below, value)
+		default:
+			base[key] = value
+		}
+	}
+	return base
+}
+
+// mergeKeys are the lists whose members may share a merge key, as a port for both TCP and UDP does.
+var mergeKeys = map[string][]string{"ports": {"port", "containerPort"}, "env": {"name"}, "hostAliases": {"ip"}}
+
+// replaceAmbiguousLists takes such lists whole from target, since a strategic merge muddles them.
+func replaceAmbiguousLists(merged, original, target tree) {
+	for key, value := range target {
+		switch value := value.(type) {
+		case tree:
+			inMerged, _ := merged[key].(tree)
+			inOriginal, _ := original[key].(tree)
+			replaceAmbiguousLists(inMerged, inOriginal, value)
+		case []any:
+			if merged != nil && (repeatsKey(value, mergeKeys[key]) || repeatsKey(original[key], mergeKeys[key])) {
+				merged[key] = runtime.DeepCopyJSONValue(value)
+			} else if key == "containers" || key == "initContainers" {
+				for _, member := range value {
+					container, _ := member.(tree)
+					replaceAmbiguousLists(named(merged[key], container["name"]), named(original[key], container["name"]), container)
+				}
+			}
+		}
+	}
+}
+
+func repeatsKey(list any, keys []string) bool {
+	members, _ := list.([]any)
+	for _, key := range keys {
+		seen := map[string]bool{}
+		for _, member := range members {
+			if fields, _ := member.(tree); fields[key] != nil {
+				value := fmt.Sprint(fields[key])
+				if seen[value] {
+					return true
+				}
+				seen[value] = true
+			}
+		}
+	}
+	return false
+}
+
+func named(list, name any) tree {
+	members, _ := list.([]any)
+	for _, member := range members {
+		if fields, _ := member.(tree); reflect.DeepEqual(fields["name"], name) {
+			return fields
+		}
+	}
+	return nil
+}
+
+// dropRollingUpdate removes the defaults of a workload's old strategy, which the server refuses under any other.
+func dropRollingUpdate(merged, target tree) {
+	for _, field := range []string{"strategy", "updateStrategy"} {
+		wanted, _, _ := unstructured.NestedMap(target, "spec", field)
+		if kind, _ := wanted["type"].(string); kind != "" && kind != "RollingUpdate" && wanted["rollingUpdate"] == nil {
+			unstructured.RemoveNestedField(merged, "spec", field, "rollingUpdate")
+		}
+	}
+}
