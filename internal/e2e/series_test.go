@@ -111,7 +111,9 @@ func (s *series) play() {
 		}
 	}
 	s.model.dropHomeless(s.look())
-	s.writeWithOtherTools()
+	if s.chance(50) {
+		s.writeWithOtherTools()
+	}
 	accepted := s.model.clone()
 	for n := range filesInASeries {
 		for range min(n, 1) * (2 + s.random.IntN(3)) {
@@ -130,7 +132,7 @@ func (s *series) play() {
 
 // writeWithOtherTools has kubectl and helm write the first items, for eksflow to adopt.
 func (s *series) writeWithOtherTools() {
-	for _, item := range itemNames[:s.random.IntN(len(itemNames))] {
+	for _, item := range itemNames[:1+s.random.IntN(len(itemNames))] {
 		if len(s.model.of(item)) == 0 {
 			continue
 		}
@@ -153,33 +155,42 @@ func (s *series) change() {
 	o, live := &s.model.things[s.random.IntN(len(s.model.things))], s.look()
 	color := []string{"red", "green", "blue"}[s.random.IntN(3)]
 	switch roll := s.random.IntN(100); {
-	case roll < 30:
+	case roll < 25:
 		from := o.item
 		o.item = itemNames[s.random.IntN(len(itemNames))]
 		s.tell("%s moves from %q to %s", o, from, o.item)
 		s.met.add("objects added or moved", 1)
-	case roll < 50:
-		o.item = ""
-		s.tell("%s is dropped", o)
-	case roll < 58:
+	case roll < 42:
+		dropped := o.String()
+		s.drop(func(other thing) bool { return other.String() == dropped })
+	case roll < 52:
 		item := o.item
-		for i := range s.model.things {
-			if s.model.things[i].item == item {
-				s.model.things[i].item = ""
-			}
-		}
-		s.tell("item %q is dropped", item)
+		s.drop(func(other thing) bool { return other.item == item })
+	case roll < 62:
+		container := s.model.things[s.random.IntN(2)]
+		s.drop(func(other thing) bool {
+			return other == container || slices.ContainsFunc(s.model.containers(other), func(c thing) bool { return c.name == container.name })
+		})
 	case roll < 72:
 		o.color, o.extra = color, s.chance(50)
 		s.tell("%s becomes %s, extra %t", o, o.color, o.extra)
-	case roll < 84 && live[o.String()] != nil:
+	case roll < 82 && live[o.String()] != nil:
 		s.editByHand(*o, color+"ish")
-	case roll < 88 && live[o.String()] != nil && o.namespace != "" && o.kind != "PersistentVolumeClaim":
+	case roll < 85 && live[o.String()] != nil && o.namespace != "" && o.kind != "PersistentVolumeClaim":
 		s.tell("%s is deleted by hand", o)
 		require.NoError(s.t, s.resource(*o).Delete(s.ctx, o.name, metav1.DeleteOptions{}))
 		delete(s.hadExtra, o.String())
 	case o.namespace != "" && !slices.ContainsFunc(s.model.containers(*o), func(c thing) bool { return live[c.String()] == nil }):
 		s.createByHand(thing{kind: o.kind, namespace: o.namespace, name: fmt.Sprint(byHand, len(s.story)), color: color})
+	}
+}
+
+func (s *series) drop(goes func(thing) bool) {
+	for i, o := range s.model.things {
+		if o.item != "" && goes(o) {
+			s.tell("%s is dropped from %s", o, o.item)
+			s.model.things[i].item = ""
+		}
 	}
 }
 
