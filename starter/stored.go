@@ -126,7 +126,7 @@ func (a *app) decodeRequest(run listedRun, stored storedRun, f restartFlags) (r 
 	case workflows.TeardownClusterType:
 		var in workflows.TeardownInput
 		err = data.FromPayloads(stored.input, &in)
-		amend(&in.RunOptions, new([]string), &in.Cluster.Account)
+		amend(&in.RunOptions, &in.Waive, &in.Cluster.Account)
 		r.verb, r.goal, r.cluster, r.input = "teardown", workflows.TeardownGoal(in), in.Cluster, in
 	case workflows.ImportClusterType:
 		var in workflows.ImportInput

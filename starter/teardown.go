@@ -31,6 +31,9 @@ func (a *app) teardownCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&in.Confirm, "confirm", "", "the cluster's `NAME` again")
 	flags.StringVar((*string)(&in.Volumes), "volumes", string(spec.KeepVolumes), "keep, or delete those whose reclaim policy is Delete")
+	flags.StringVar((*string)(&in.ExternalResources), "external-resources", string(spec.KeepExternal),
+		"keep, or delete custom resources that own something outside the cluster, such as a database")
+	flags.StringArrayVar(&in.Waive, "waive", nil, waiveUsage)
 	flags.BoolVar(&in.AWSOnly, "aws-only", false, "for a cluster beyond reach: skip Kubernetes, and keep every volume")
 	flags.BoolVar(&in.StripFinalizers, "strip-finalizers", false, "take off finalizers that do not clear within --timeout finalizer")
 	common.add(flags)

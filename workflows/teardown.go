@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,9 +8,9 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // TeardownGoal says in words what a teardown is for.
@@ -26,19 +25,19 @@ func TeardownCluster(ctx workflow.Context, in TeardownInput) (*Result, error) {
 		steps: func(ctx workflow.Context, r *run) error {
 			t := &teardown{run: r, in: in}
 			r.withProfiles = true
-			if err := t.guard(ctx); err != nil {
+			if err := t.checkTarget(ctx); err != nil {
 				return err
 			}
 			p, err := r.agree(ctx, planner{make: t.makePlan, order: t.order, steps: actionSteps})
 			if p == nil {
 				return err
 			}
-			r.status.Skipped, r.status.Survivors = p.Teardown.Skipped, p.Teardown.Staying
+			r.status.Skipped, r.status.Survivors = p.Teardown.Skipped, slices.Concat(p.Teardown.Staying, p.Teardown.Inputs)
 			if err := t.order(p).run(ctx, p.Actions); err != nil {
 				r.status.Survivors = nil // Only a sweep can say.
+				t.endEarly(ctx, p.Teardown)
 				return err
 			}
-			r.status.Survivors = slices.Concat(r.status.Survivors, p.Teardown.Inputs)
 			return nil
 		},
 	})
@@ -50,6 +49,10 @@ type teardown struct {
 	in TeardownInput
 	// blind is set if the run does without Kubernetes.
 	blind bool
+	// protection is nil until the run has begun to change objects.
+	protection *plan.Protection
+	// denying is set once the admission policy may exist, and clusterGone once nothing inside matters.
+	denying, clusterGone bool
 }
 
 // order deletes nothing while a later stage, or a controller that one needs, relies on it.
@@ -57,20 +60,24 @@ func (t *teardown) order(*plan.Plan) stages {
 	b := t.bounds
 	return stages{
 		// Protect data, and stop whatever would undo the rest.
-		writes(t.run, plan.ProtectVolumes, kubernetesWrite, b.Item, act.ProtectVolumes),
+		each(t.run, plan.ProtectVolumes, t.protect),
 		writes(t.run, plan.TagAllVolumes, awsWrite, b.Busy, act.TagAllVolumes),
 		writes(t.run, plan.SuspendGitOps, kubernetesWrite, b.Item, act.SuspendGitOps),
+		each(t.run, plan.DenyRecreation, t.denyRecreation),
 
-		// What controllers made in AWS, while they still run.
+		// What controllers made outside, while they still run. A finalizer may need a workload's volume.
 		writes(t.run, plan.DeleteLoadBalancers, kubernetesWrite, b.Cleanup, act.DeleteLoadBalancers),
+		writes(t.run, plan.AwaitDNS, awsWait, b.Cleanup, act.AwaitDNS),
+		writes(t.run, plan.DeleteFinalized, kubernetesWrite, b.Cleanup, act.DeleteFinalized),
 		writes(t.run, plan.DeleteVolumes, kubernetesWrite, b.Cleanup, act.DeleteVolumes),
-		writes(t.run, plan.DeleteKarpenterNodes, kubernetesWrite, b.Cleanup, act.DeleteKarpenterNodes),
 
-		// eksflow's own items, controllers among them. After this, Kubernetes is not needed.
-		each(t.run, plan.DeleteFinalized, t.deleteFinalized),
+		// eksflow's own items while their hooks have nodes, then the nodes, then the items that those needed.
 		each(t.run, plan.RemoveItem, t.removeItem),
+		each(t.run, plan.DeleteKarpenterNodes, t.deleteKarpenterNodes),
+		each(t.run, plan.RemoveItemLast, t.removeItem),
 		each(t.run, plan.MarkCleaned, t.markCleaned),
 
+		// From here on, Kubernetes is not needed.
 		each(t.run, plan.DeleteAddon, t.remove),
 		each(t.run, plan.DeleteCapability, t.remove),
 		together(t.run, plan.DeleteNodeGroup, t.remove),
@@ -80,13 +87,13 @@ func (t *teardown) order(*plan.Plan) stages {
 		writes(t.run, plan.DeletePodIdentity, awsWrite, b.Busy, act.DeletePodIdentity),
 		writes(t.run, plan.DeleteAccessEntry, awsWrite, b.Busy, act.DeleteAccessEntry),
 
-		each(t.run, plan.DeleteCluster, t.remove),
+		each(t.run, plan.DeleteCluster, t.deleteCluster),
 		each(t.run, plan.SweepAWS, t.sweep),
 	}
 }
 
-// guard checks what needs no plan. Deletion protection and the worker's whereabouts are findings in it.
-func (t *teardown) guard(ctx workflow.Context) error {
+// checkTarget checks what needs no plan. Deletion protection and the worker's whereabouts are findings in it.
+func (t *teardown) checkTarget(ctx workflow.Context) error {
 	in := t.in
 	switch {
 	case in.Confirm != "" && in.Confirm != in.Cluster.Name:
@@ -108,6 +115,7 @@ func (t *teardown) guard(ctx workflow.Context) error {
 	}
 
 	// A cluster that was cleaned may have been used since, so it is looked into for as long as it can be.
+	// If it cannot be, the plan checks in AWS that it was not.
 	err = t.checkKubernetesAccess(ctx, found.Busy && !found.Cleaned)
 	switch {
 	case !is(err, problem.BadInput, problem.TimedOut):
@@ -125,16 +133,26 @@ func (t *teardown) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err err
 	return p, err
 }
 
-// protectAgain covers volumes that were made while the stages before ran.
-func (t *teardown) protectAgain(ctx workflow.Context, s step) error {
-	return s.write(ctx, kubernetesWrite, t.bounds.Item, act.ProtectVolumes, nil, plan.Protection{Volumes: cmp.Or(t.in.Volumes, spec.KeepVolumes)})
+func (t *teardown) protect(ctx workflow.Context, s step, protection plan.Protection) error {
+	t.protection = &protection
+	return t.protectAgain(ctx, s)
 }
 
-func (t *teardown) deleteFinalized(ctx workflow.Context, s step, _ struct{}) error {
+// protectAgain covers volumes that were made while the stages before ran.
+func (t *teardown) protectAgain(ctx workflow.Context, s step) error {
+	return s.write(ctx, kubernetesWrite, t.bounds.Item, act.ProtectVolumes, nil, t.protection)
+}
+
+func (t *teardown) denyRecreation(ctx workflow.Context, s step, kinds []string) error {
+	t.denying = true
+	return s.write(ctx, kubernetesWrite, t.bounds.Item, act.DenyRecreation, nil, kinds)
+}
+
+func (t *teardown) deleteKarpenterNodes(ctx workflow.Context, s step, none struct{}) error {
 	if err := t.protectAgain(ctx, s); err != nil {
 		return err
 	}
-	return s.write(ctx, kubernetesWrite, t.bounds.Cleanup, act.DeleteFinalized, nil, struct{}{})
+	return s.write(ctx, kubernetesWrite, t.bounds.Cleanup, act.DeleteKarpenterNodes, nil, none)
 }
 
 func (t *teardown) removeItem(ctx workflow.Context, s step, removal plan.ItemRemoval) error {
@@ -151,6 +169,12 @@ func (t *teardown) markCleaned(ctx workflow.Context, s step, tagging plan.Taggin
 	return s.write(ctx, awsWrite, t.bounds.Busy, act.TagResource, nil, tagging)
 }
 
+func (t *teardown) deleteCluster(ctx workflow.Context, s step, removal plan.Removal) error {
+	err := t.remove(ctx, s, removal)
+	t.clusterGone = err == nil
+	return err
+}
+
 func (t *teardown) sweep(ctx workflow.Context, s step, sweeping plan.Sweeping) error {
 	var survivors []Survivor
 	if err := s.write(ctx, awsWrite, t.bounds.Sweep, act.Sweep, &survivors, sweeping); err != nil {
@@ -163,4 +187,22 @@ func (t *teardown) sweep(ctx workflow.Context, s step, sweeping plan.Sweeping) e
 		}
 	}
 	return nil
+}
+
+// endEarly lifts the admission policy, and says how to put back what else the run has changed. That stays
+// as it is, since it protects data from a cluster that is half gone.
+func (t *teardown) endEarly(ctx workflow.Context, planned *plan.Teardown) {
+	if t.protection == nil || t.clusterGone {
+		return
+	}
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	s := step{run: t.run, Step: &Step{Title: "Lift the admission policy"}}
+	s.deletes.Rules = []guard.Rule{guard.TeardownPolicy}
+	if t.denying && s.call(ctx, lastLook, t.bounds.Connect, act.AllowRecreation).Get(ctx, nil) != nil {
+		t.leftOver = append(t.leftOver, "an admission policy may still deny new load balancers. To keep the cluster, run\n  "+
+			plan.AllowRecreationCommand+"\nwith an administrator's access")
+	}
+	t.leftOver = append(t.leftOver, "volumes stay Retain and GitOps stays suspended. Each changed object has its old values "+
+		"in the annotation "+plan.RestoreMark+". To keep the cluster and put them back, run\n  "+planned.Restore+
+		"\nin a shell. The tag "+plan.RetainedTag+" on a kept disk only stops a later sweep from deleting it")
 }

@@ -5,20 +5,22 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/manifest"
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
@@ -29,40 +31,31 @@ type Cleaner struct {
 	stripAfter time.Duration
 	// deleted has the UIDs that each name has been deleted under.
 	deleted map[string][]types.UID
+	// releasing has the ephemeral volumes whose pods have been deleted.
+	releasing sets.Set[string]
+	// denying is set once the admission policy has been written.
+	denying bool
 }
 
 // New returns a Cleaner that strips finalizers that have held for stripAfter, unless that is zero.
 func New(client *kube.Client, stripAfter time.Duration) *Cleaner {
-	return &Cleaner{kube: client, stripAfter: stripAfter, deleted: map[string][]types.UID{}}
+	return &Cleaner{kube: client, stripAfter: stripAfter, deleted: map[string][]types.UID{}, releasing: sets.New[string]()}
 }
 
-// Survey reads what the passes would act on.
-func (c *Cleaner) Survey(ctx context.Context) (inside plan.Inside, err error) {
-	if inside.Volumes, err = c.Volumes(ctx); err != nil {
-		return inside, err
-	}
-	reconcilers, err := c.reconcilers(ctx)
-	if err != nil {
-		return inside, err
-	}
-	routes, services, err := c.exposed(ctx)
-	if err != nil {
-		return inside, err
-	}
-	exposed := slices.Concat(routes, services)
-	for _, object := range exposed {
-		inside.Hosts = append(inside.Hosts, hostsOf(object)...)
-	}
-	karpenter, err := c.karpenter(ctx, nodePool, nodeClaim, nodeClass)
-	inside.Reconcilers, inside.Exposed, inside.Karpenter = refsOf(reconcilers), refsOf(exposed), refsOf(karpenter)
-	return inside, err
+func field(object *kube.Object, path ...string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...) // Another shape is the same as none.
+	return value
 }
 
-func refsOf(objects []*kube.Object) (refs []spec.ObjectRef) {
-	for _, object := range objects {
-		refs = append(refs, manifest.RefOf(object))
-	}
-	return refs
+func jsonOf(value any) string {
+	data, _ := json.Marshal(value) // The values are text, or came from JSON.
+	return string(data)
+}
+
+// succeededOrWaits is true of a pass that is done or under way, and false of one that failed.
+func succeededOrWaits(err error) bool {
+	_, waiting := errors.AsType[*problem.NotYet](err)
+	return err == nil || waiting
 }
 
 func (c *Cleaner) list(ctx context.Context, keep func(*kube.Object) bool, kinds ...schema.GroupKind) (objects []*kube.Object, err error) {
@@ -131,9 +124,4 @@ func ownerOf(object *kube.Object) string {
 		managers = append(managers, entry.Manager)
 	}
 	return "one of its field managers: " + text.Some(managers, 5)
-}
-
-func (c *Cleaner) patch(ctx context.Context, object *kube.Object, body string) error {
-	_, err := c.kube.Patch(ctx, manifest.RefOf(object), types.MergePatchType, []byte(body), kube.WriteOptions{})
-	return kube.UnlessAbsent(err)
 }

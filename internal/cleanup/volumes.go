@@ -3,82 +3,162 @@ package cleanup
 import (
 	"context"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
+var snapshotContent = schema.GroupKind{Group: "snapshot.storage.k8s.io", Kind: "VolumeSnapshotContent"}
+
 // Volumes lists the PersistentVolumes.
 func (c *Cleaner) Volumes(ctx context.Context) (volumes []plan.PersistentVolume, err error) {
-	err = kube.Each(ctx, c.kube.Typed().CoreV1().PersistentVolumes().List, metav1.ListOptions{}, func(pv *corev1.PersistentVolume) {
-		volume := plan.PersistentVolume{Name: pv.Name, Retain: pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete}
-		if csi := pv.Spec.CSI; csi != nil && strings.HasPrefix(csi.Driver, "ebs.csi.") {
-			volume.EBS = csi.VolumeHandle
-		} else if inTree := pv.Spec.AWSElasticBlockStore; inTree != nil {
-			volume.EBS = path.Base(inTree.VolumeID)
-		}
-		// A released volume's claim is gone, and one of that name now is another's.
-		if claim := pv.Spec.ClaimRef; claim != nil && pv.Status.Phase != corev1.VolumeReleased && pv.Status.Phase != corev1.VolumeFailed {
-			volume.Claim = spec.ObjectRef{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name}
-		}
-		volumes = append(volumes, volume)
+	core := c.kube.Typed().CoreV1()
+	var listed []*corev1.PersistentVolume
+	err = kube.Each(ctx, core.PersistentVolumes().List, metav1.ListOptions{}, func(pv *corev1.PersistentVolume) {
+		listed = append(listed, pv)
 	})
+	if err != nil || len(listed) == 0 {
+		return nil, err
+	}
+	lasting := sets.New[spec.ObjectRef]()
+	err = kube.Each(ctx, core.PersistentVolumeClaims("").List, metav1.ListOptions{}, func(claim *corev1.PersistentVolumeClaim) {
+		if owner := metav1.GetControllerOf(claim); owner == nil || owner.APIVersion != "v1" || owner.Kind != "Pod" {
+			lasting.Insert(claimRef(claim.Namespace, claim.Name))
+		}
+	})
+	for _, pv := range listed {
+		volume := volumeOf(pv)
+		volume.Ephemeral = pv.Status.Phase == corev1.VolumeBound && !lasting.Has(volume.Claim) || justReleased(pv)
+		volumes = append(volumes, volume)
+	}
 	return volumes, err
 }
 
-func volumeRef(name string) spec.ObjectRef {
-	return spec.ObjectRef{APIVersion: "v1", Kind: "PersistentVolume", Name: name}
+// justReleased is true of a volume that its driver may be deleting as a matter of course.
+func justReleased(pv *corev1.PersistentVolume) bool {
+	const reclaimTime = 2 * time.Minute
+	since := pv.Status.LastPhaseTransitionTime
+	return pv.Status.Phase == corev1.VolumeReleased && since != nil && time.Since(since.Time) < reclaimTime
 }
 
-// RetainAll is done when every volume reads back as Retain.
-func (c *Cleaner) RetainAll(ctx context.Context) error {
-	volumes, err := c.Volumes(ctx)
-	if err != nil {
+func volumeOf(pv *corev1.PersistentVolume) plan.PersistentVolume {
+	volume := plan.PersistentVolume{
+		Name: pv.Name, Retain: pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete,
+		Unused: pv.Status.Phase == corev1.VolumeAvailable,
+	}
+	volume.Kind, volume.ID = storageOf(pv)
+	if volume.Kind == plan.OtherStorage {
+		volume.OnNodes = whyOnNodes(pv)
+	}
+	// A released volume's claim is gone, and one of that name now is another's.
+	if claim := pv.Spec.ClaimRef; claim != nil && pv.Status.Phase != corev1.VolumeReleased && pv.Status.Phase != corev1.VolumeFailed {
+		volume.Claim = claimRef(claim.Namespace, claim.Name)
+	}
+	return volume
+}
+
+var fileSystemID = regexp.MustCompile(`\bfs-[0-9a-f]+`)
+
+// storageOf names what holds a volume's data.
+func storageOf(pv *corev1.PersistentVolume) (plan.AssetKind, string) {
+	csi := pv.Spec.CSI
+	switch {
+	case pv.Spec.AWSElasticBlockStore != nil:
+		return plan.Volume, path.Base(pv.Spec.AWSElasticBlockStore.VolumeID)
+	case pv.Spec.NFS != nil && strings.Contains(pv.Spec.NFS.Server, ".efs.") && fileSystemID.MatchString(pv.Spec.NFS.Server):
+		return plan.EFSFileSystem, fileSystemID.FindString(pv.Spec.NFS.Server)
+	case csi == nil:
+		return plan.OtherStorage, "of PersistentVolume " + pv.Name
+	case strings.HasPrefix(csi.Driver, "ebs.csi."):
+		return plan.Volume, csi.VolumeHandle
+	case strings.HasPrefix(csi.Driver, "efs.csi.") && fileSystemID.MatchString(csi.VolumeHandle):
+		return plan.EFSFileSystem, fileSystemID.FindString(csi.VolumeHandle)
+	case strings.HasPrefix(csi.Driver, "fsx.") && fileSystemID.MatchString(csi.VolumeHandle):
+		return plan.FSxFileSystem, fileSystemID.FindString(csi.VolumeHandle)
+	}
+	return plan.OtherStorage, csi.VolumeHandle + " of " + csi.Driver
+}
+
+func claimRef(namespace, name string) spec.ObjectRef {
+	return spec.ObjectRef{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name}
+}
+
+func (c *Cleaner) surveyVolumes(ctx context.Context, options spec.TeardownOptions, inside *plan.Inside) (err error) {
+	if inside.Volumes, err = c.Volumes(ctx); err != nil {
 		return err
 	}
-	for _, volume := range volumes {
-		if volume.Retain {
+	for i, volume := range inside.Volumes {
+		if !volume.GoesUnder(options) || volume.Claim.Name == "" {
 			continue
 		}
-		_, failure := c.kube.Patch(ctx, volumeRef(volume.Name), types.MergePatchType, []byte(`{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`), kube.WriteOptions{})
-		if kube.UnlessAbsent(failure) != nil {
-			return failure
+		if inside.Volumes[i].ClaimDeletes, err = c.deletionsOf(ctx, volume.Claim); err != nil {
+			return err
 		}
-		err = problem.Await("the volumes to read back as Retain")
+	}
+	contents, err := c.list(ctx, nil, snapshotContent)
+	for _, content := range contents {
+		if id, _ := field(content, "status", "snapshotHandle").(string); strings.HasPrefix(id, "snap-") {
+			inside.Used = append(inside.Used, plan.Staying(plan.Snapshot, id, plan.SnapshotReason))
+		}
 	}
 	return err
 }
 
-// DeleteVolumes has the CSI driver delete every volume whose policy is Delete: workloads go, then claims, and the driver does the rest.
-func (c *Cleaner) DeleteVolumes(ctx context.Context) error {
+// Retain sets every volume that is not to go to Retain. It returns them once they read back so.
+func (c *Cleaner) Retain(ctx context.Context, going plan.VolumeDeletion) (staying []plan.PersistentVolume, err error) {
 	volumes, err := c.Volumes(ctx)
-	if volumes = slices.DeleteFunc(volumes, func(v plan.PersistentVolume) bool { return v.Retain }); err != nil || len(volumes) == 0 {
-		return err
+	if err != nil {
+		return nil, err
 	}
-	workloads, err := c.mounting(ctx, volumes)
+	// No policy saves what is on a node.
+	staying = slices.DeleteFunc(volumes, func(v plan.PersistentVolume) bool { return going.Has(v) || v.OnNodes != "" })
+	var pending error
+	for _, volume := range staying {
+		if volume.Retain {
+			continue
+		}
+		object, err := c.kube.Get(ctx, volume.Ref())
+		if err == nil && object != nil {
+			err = c.change(ctx, object, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
+		}
+		if err != nil {
+			return nil, err
+		}
+		pending = problem.Await("the volumes to read back as Retain")
+	}
+	return staying, pending
+}
+
+// DeleteVolumes has the CSI driver delete the approved volumes. Claims go first, and then the pods that mount them.
+// A pod that is made again cannot be scheduled with a deleted claim, so no workload or operator has to be stopped.
+func (c *Cleaner) DeleteVolumes(ctx context.Context, going plan.VolumeDeletion) error {
+	volumes, err := c.Volumes(ctx)
 	if err != nil {
 		return err
 	}
-	if len(workloads) > 0 {
-		return c.remove(ctx, workloads)
-	}
 	var objects []*kube.Object
+	claims := sets.New[spec.ObjectRef]()
+	volumes = slices.DeleteFunc(volumes, func(v plan.PersistentVolume) bool { return !going.Has(v) && !c.releasing.Has(v.Name) })
 	for _, volume := range volumes {
-		var object *kube.Object
-		if volume.Claim.Name != "" {
-			object, err = c.kube.Get(ctx, volume.Claim)
+		claims.Insert(volume.Claim)
+		if !slices.Contains(going.Names, volume.Name) {
+			c.releasing.Insert(volume.Name) // An ephemeral one goes with its pod, and is then not known as such.
+			continue
 		}
-		if object == nil && err == nil {
-			object, err = c.released(ctx, volume)
-		}
+		object, err := c.nextToDelete(ctx, volume)
 		if err != nil {
 			return err
 		}
@@ -86,16 +166,31 @@ func (c *Cleaner) DeleteVolumes(ctx context.Context) error {
 			objects = append(objects, object)
 		}
 	}
-	if len(objects) > 0 {
-		return c.remove(ctx, objects)
+	if len(volumes) == 0 {
+		return nil
 	}
-	return problem.Await("the CSI driver to delete PersistentVolume %s (%s), one of %d", volumes[0].Name, volumes[0].EBS, len(volumes))
+	pending := c.remove(ctx, objects)
+	if !succeededOrWaits(pending) {
+		return pending
+	}
+	if err := c.deletePodsMounting(ctx, claims); err != nil {
+		return err
+	}
+	if pending != nil {
+		return pending
+	}
+	return problem.Await("the CSI driver to delete PersistentVolume %s (%s), one of %d", volumes[0].Name, volumes[0].ID, len(volumes))
 }
 
-// released returns a volume's object only if the driver will not act on it by
-// itself. Deleting one that it would could make it forget the disk.
-func (c *Cleaner) released(ctx context.Context, volume plan.PersistentVolume) (*kube.Object, error) {
-	object, err := c.kube.Get(ctx, volumeRef(volume.Name))
+// nextToDelete returns a volume's claim. With none, it returns the volume's own object, but only if the driver
+// will not act on that by itself: deleting one that it would could make it forget the disk.
+func (c *Cleaner) nextToDelete(ctx context.Context, volume plan.PersistentVolume) (*kube.Object, error) {
+	if volume.Claim.Name != "" {
+		if claim, err := c.kube.Get(ctx, volume.Claim); err != nil || claim != nil {
+			return claim, err
+		}
+	}
+	object, err := c.kube.Get(ctx, volume.Ref())
 	if err != nil || object == nil {
 		return nil, err
 	}
@@ -105,44 +200,43 @@ func (c *Cleaner) released(ctx context.Context, volume plan.PersistentVolume) (*
 	return nil, nil
 }
 
-// mounting returns, for each pod that mounts one of the volumes, the topmost workload that would make it again.
-func (c *Cleaner) mounting(ctx context.Context, volumes []plan.PersistentVolume) ([]*kube.Object, error) {
-	var pods []spec.ObjectRef
-	err := kube.Each(ctx, c.kube.Typed().CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *corev1.Pod) {
-		for _, mount := range pod.Spec.Volumes {
-			claim := pod.Name + "-" + mount.Name // An ephemeral volume's.
-			if mount.PersistentVolumeClaim != nil {
-				claim = mount.PersistentVolumeClaim.ClaimName
-			}
-			if slices.ContainsFunc(volumes, func(v plan.PersistentVolume) bool { return v.Claim.Namespace == pod.Namespace && v.Claim.Name == claim }) {
-				pods = append(pods, spec.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name})
-				return
-			}
+// deletePodsMounting leaves out pods that have no node, since they do not hold a claim.
+func (c *Cleaner) deletePodsMounting(ctx context.Context, claims sets.Set[spec.ObjectRef]) error {
+	var mounting []*kube.Object
+	scheduled := metav1.ListOptions{FieldSelector: "spec.nodeName!="}
+	err := kube.Each(ctx, c.kube.Typed().CoreV1().Pods("").List, scheduled, func(pod *corev1.Pod) {
+		if slices.ContainsFunc(claimsOf(pod), claims.Has) {
+			mounting = append(mounting, podObject(pod))
 		}
 	})
-	var workloads []*kube.Object
-	for i := 0; i < len(pods) && err == nil; i++ {
-		var top *kube.Object
-		if top, err = c.topmost(ctx, pods[i]); top != nil && !slices.ContainsFunc(workloads, func(w *kube.Object) bool { return w.GetUID() == top.GetUID() }) {
-			workloads = append(workloads, top)
+	for i := 0; i < len(mounting) && err == nil; i++ {
+		err = c.kube.Delete(ctx, manifest.RefOf(mounting[i]), mounting[i])
+		if apierrors.IsConflict(err) {
+			err = nil // It is another pod of that name by now.
 		}
 	}
-	return workloads, err
+	return err
 }
 
-// topmost stops short of an operator's own resource, whose deletion could take backups and buckets with it.
-func (c *Cleaner) topmost(ctx context.Context, ref spec.ObjectRef) (top *kube.Object, err error) {
-	for range 4 {
-		object, err := c.kube.Get(ctx, ref)
-		if err != nil || object == nil {
-			return top, err
+func claimsOf(pod *corev1.Pod) (claims []spec.ObjectRef) {
+	for _, mount := range pod.Spec.Volumes {
+		switch {
+		case mount.PersistentVolumeClaim != nil:
+			claims = append(claims, claimRef(pod.Namespace, mount.PersistentVolumeClaim.ClaimName))
+		case mount.Ephemeral != nil:
+			claims = append(claims, claimRef(pod.Namespace, pod.Name+"-"+mount.Name))
 		}
-		top = object
-		owner := metav1.GetControllerOf(object)
-		if owner == nil || !slices.Contains([]string{"v1", "apps/v1", "batch/v1"}, owner.APIVersion) || owner.Kind == "Node" {
-			break
-		}
-		ref.APIVersion, ref.Kind, ref.Name = owner.APIVersion, owner.Kind, owner.Name
 	}
-	return top, nil
+	return claims
+}
+
+// podObject has as much of a pod as a delete needs.
+func podObject(pod *corev1.Pod) *kube.Object {
+	object := &kube.Object{}
+	object.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
+	object.SetNamespace(pod.Namespace)
+	object.SetName(pod.Name)
+	object.SetUID(pod.UID)
+	object.SetDeletionTimestamp(pod.DeletionTimestamp)
+	return object
 }

@@ -24,9 +24,24 @@ func filter(name string, values ...string) []types.Filter {
 	return []types.Filter{{Name: &name, Values: values}}
 }
 
+// ec2Kind is how to list one kind of asset in EC2.
+type ec2Kind struct {
+	kind     plan.AssetKind
+	idFilter string
+	list     func(*Session, context.Context, []types.Filter) ([]plan.Asset, error)
+}
+
+var ec2Kinds = []ec2Kind{
+	{plan.Instance, "instance-id", (*Session).instances},
+	{plan.Interface, "network-interface-id", (*Session).interfaces},
+	{plan.Volume, "volume-id", (*Session).volumes},
+	{plan.SecurityGroup, "group-id", (*Session).securityGroups},
+}
+
 // Assets lists whatever in EC2 and Elastic Load Balancing is tagged for a cluster.
+// It reads the tags of every load balancer in the region, so a wait polls with Refresh instead.
 func (s *Session) Assets(ctx context.Context, cluster string) ([]plan.Asset, error) {
-	balancers, err := s.LoadBalancers(ctx)
+	balancers, err := s.loadBalancers(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -34,35 +49,95 @@ func (s *Session) Assets(ctx context.Context, cluster string) ([]plan.Asset, err
 	if err != nil {
 		return nil, err
 	}
-	for kind, list := range map[plan.AssetKind]func(context.Context, []types.Filter) ([]plan.Asset, error){
-		plan.Instance: s.instances, plan.Interface: s.interfaces, plan.Volume: s.volumes, plan.SecurityGroup: s.securityGroups,
-	} {
-		// EC2 wants all of a call's filters to match, so each tag takes a call.
-		searches := [][]types.Filter{filter("tag-key", plan.SharedTag(cluster))}
-		for _, key := range plan.NamingTags(kind) {
-			searches = append(searches, filter("tag:"+key, cluster))
-		}
-		for _, search := range searches {
-			found, err := list(ctx, search)
+	for _, kind := range ec2Kinds {
+		for _, search := range searchesFor(cluster, kind.kind) {
+			found, err := kind.list(s, ctx, search)
 			if err != nil {
 				return nil, err
 			}
 			assets = append(assets, found...)
 		}
 	}
-	assets = slices.DeleteFunc(append(assets, balancers...), func(a plan.Asset) bool { return !a.Of(cluster) })
+	return distinctAssets(slices.DeleteFunc(append(assets, balancers...), func(a plan.Asset) bool { return !a.Of(cluster) })), nil
+}
+
+func distinctAssets(assets []plan.Asset) []plan.Asset {
 	slices.SortFunc(assets, func(a, b plan.Asset) int { return cmp.Compare(a.String(), b.String()) })
-	return slices.CompactFunc(assets, func(a, b plan.Asset) bool { return a.String() == b.String() }), nil
+	return slices.CompactFunc(assets, func(a, b plan.Asset) bool { return a.String() == b.String() })
+}
+
+// TaggedVolumes lists the volumes that are tagged for a cluster.
+func (s *Session) TaggedVolumes(ctx context.Context, cluster string) (volumes []plan.Asset, err error) {
+	for _, search := range searchesFor(cluster, plan.Volume) {
+		found, err := s.volumes(ctx, search)
+		if err != nil {
+			return nil, err
+		}
+		volumes = append(volumes, found...)
+	}
+	return distinctAssets(volumes), nil
+}
+
+// searchesFor returns a filter for each tag that can name a cluster, since EC2 wants all of a call's filters to match.
+func searchesFor(cluster string, kind plan.AssetKind) [][]types.Filter {
+	searches := [][]types.Filter{filter("tag-key", plan.SharedTag(cluster))}
+	for _, key := range plan.NamingTags(kind) {
+		searches = append(searches, filter("tag:"+key, cluster))
+	}
+	return searches
+}
+
+// Refresh reads assets again by their IDs, and leaves out those that are gone.
+func (s *Session) Refresh(ctx context.Context, assets []plan.Asset) ([]plan.Asset, error) {
+	fresh, err := s.refreshBalancing(ctx, assets)
+	if err != nil {
+		return nil, err
+	}
+	for _, kind := range ec2Kinds {
+		var ids []string
+		for _, asset := range assets {
+			if asset.Kind == kind.kind {
+				ids = append(ids, asset.ID)
+			}
+		}
+		for some := range slices.Chunk(ids, 100) {
+			found, err := kind.list(s, ctx, filter(kind.idFilter, some...))
+			if err != nil {
+				return nil, err
+			}
+			fresh = append(fresh, found...)
+		}
+	}
+	return fresh, nil
+}
+
+// Volumes describes those of the IDs that exist.
+func (s *Session) Volumes(ctx context.Context, ids []string) ([]plan.Asset, error) {
+	var volumes []plan.Asset
+	for _, id := range ids {
+		volumes = append(volumes, plan.Asset{Kind: plan.Volume, ID: id})
+	}
+	return s.Refresh(ctx, volumes)
 }
 
 func (s *Session) ec2() *ec2.Client { return ec2.NewFromConfig(s.config) }
 
+// isManaged is true of what Auto Mode runs, which EC2 hides unless a call has IncludeManagedResources.
+func isManaged(operator *types.OperatorResponse) bool {
+	return operator != nil && aws.ToBool(operator.Managed)
+}
+
 func (s *Session) instances(ctx context.Context, filters []types.Filter) ([]plan.Asset, error) {
-	return all(ctx, ec2.NewDescribeInstancesPaginator(s.ec2(), &ec2.DescribeInstancesInput{Filters: filters}), func(page *ec2.DescribeInstancesOutput) (assets []plan.Asset) {
+	input := &ec2.DescribeInstancesInput{Filters: filters, IncludeManagedResources: new(true)}
+	pages := ec2.NewDescribeInstancesPaginator(s.ec2(), input)
+	return all(ctx, pages, func(page *ec2.DescribeInstancesOutput) (assets []plan.Asset) {
 		for _, reservation := range page.Reservations {
 			for _, i := range reservation.Instances {
 				if state := i.State.Name; state != types.InstanceStateNameTerminated {
-					assets = append(assets, plan.Asset{Kind: plan.Instance, ID: aws.ToString(i.InstanceId), Tags: tagsOf(i.Tags), Going: state == types.InstanceStateNameShuttingDown})
+					assets = append(assets, plan.Asset{
+						Kind: plan.Instance, ID: aws.ToString(i.InstanceId), Tags: tagsOf(i.Tags),
+						Going: state == types.InstanceStateNameShuttingDown, Managed: isManaged(i.Operator),
+					})
 				}
 			}
 		}
@@ -71,10 +146,14 @@ func (s *Session) instances(ctx context.Context, filters []types.Filter) ([]plan
 }
 
 func (s *Session) interfaces(ctx context.Context, filters []types.Filter) ([]plan.Asset, error) {
-	pages := ec2.NewDescribeNetworkInterfacesPaginator(s.ec2(), &ec2.DescribeNetworkInterfacesInput{Filters: filters})
+	input := &ec2.DescribeNetworkInterfacesInput{Filters: filters, IncludeManagedResources: new(true)}
+	pages := ec2.NewDescribeNetworkInterfacesPaginator(s.ec2(), input)
 	return all(ctx, pages, func(page *ec2.DescribeNetworkInterfacesOutput) (assets []plan.Asset) {
 		for _, i := range page.NetworkInterfaces {
-			asset := plan.Asset{Kind: plan.Interface, ID: aws.ToString(i.NetworkInterfaceId), Tags: tagsOf(i.TagSet)}
+			asset := plan.Asset{
+				Kind: plan.Interface, ID: aws.ToString(i.NetworkInterfaceId), Tags: tagsOf(i.TagSet),
+				Managed: isManaged(i.Operator),
+			}
 			if i.Attachment != nil {
 				asset.Instance = aws.ToString(i.Attachment.InstanceId)
 			}
@@ -85,9 +164,14 @@ func (s *Session) interfaces(ctx context.Context, filters []types.Filter) ([]pla
 }
 
 func (s *Session) volumes(ctx context.Context, filters []types.Filter) ([]plan.Asset, error) {
-	return all(ctx, ec2.NewDescribeVolumesPaginator(s.ec2(), &ec2.DescribeVolumesInput{Filters: filters}), func(page *ec2.DescribeVolumesOutput) (assets []plan.Asset) {
+	input := &ec2.DescribeVolumesInput{Filters: filters, IncludeManagedResources: new(true)}
+	pages := ec2.NewDescribeVolumesPaginator(s.ec2(), input)
+	return all(ctx, pages, func(page *ec2.DescribeVolumesOutput) (assets []plan.Asset) {
 		for _, v := range page.Volumes {
-			asset := plan.Asset{Kind: plan.Volume, ID: aws.ToString(v.VolumeId), Tags: tagsOf(v.Tags), Going: v.State == types.VolumeStateDeleting}
+			asset := plan.Asset{
+				Kind: plan.Volume, ID: aws.ToString(v.VolumeId), Tags: tagsOf(v.Tags),
+				Going: v.State == types.VolumeStateDeleting, Managed: isManaged(v.Operator),
+			}
 			for _, attachment := range v.Attachments {
 				asset.Instance = aws.ToString(attachment.InstanceId)
 			}
@@ -103,23 +187,12 @@ func (s *Session) securityGroups(ctx context.Context, filters []types.Filter) ([
 	pages := ec2.NewDescribeSecurityGroupsPaginator(s.ec2(), &ec2.DescribeSecurityGroupsInput{Filters: filters})
 	return all(ctx, pages, func(page *ec2.DescribeSecurityGroupsOutput) (assets []plan.Asset) {
 		for _, g := range page.SecurityGroups {
-			assets = append(assets, plan.Asset{Kind: plan.SecurityGroup, ID: aws.ToString(g.GroupId), Name: aws.ToString(g.GroupName), Tags: tagsOf(g.Tags)})
+			assets = append(assets, plan.Asset{
+				Kind: plan.SecurityGroup, ID: aws.ToString(g.GroupId), Name: aws.ToString(g.GroupName), Tags: tagsOf(g.Tags),
+			})
 		}
 		return assets
 	})
-}
-
-// Volumes describes those of the IDs that exist.
-func (s *Session) Volumes(ctx context.Context, ids []string) ([]plan.Asset, error) {
-	var assets []plan.Asset
-	for some := range slices.Chunk(ids, 100) {
-		found, err := s.volumes(ctx, filter("volume-id", some...))
-		if err != nil {
-			return nil, err
-		}
-		assets = append(assets, found...)
-	}
-	return assets, nil
 }
 
 // Tag sets one tag on something in EC2.

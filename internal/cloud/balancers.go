@@ -66,8 +66,14 @@ func (s *Session) withV2Tags(ctx context.Context, assets []plan.Asset) error {
 	})
 }
 
-// LoadBalancers lists all in the region, classic ones included.
-func (s *Session) LoadBalancers(ctx context.Context) ([]plan.Asset, error) {
+func (s *Session) withClassicTags(ctx context.Context, assets []plan.Asset) error {
+	return withTags(assets, func(names []string) (any, error) {
+		return elb.NewFromConfig(s.config).DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: names})
+	})
+}
+
+// loadBalancers lists all in the region, classic ones included.
+func (s *Session) loadBalancers(ctx context.Context) ([]plan.Asset, error) {
 	pages := elbv2.NewDescribeLoadBalancersPaginator(elbv2.NewFromConfig(s.config), &elbv2.DescribeLoadBalancersInput{})
 	modern, err := all(ctx, pages, func(page *elbv2.DescribeLoadBalancersOutput) (assets []plan.Asset) {
 		for _, b := range page.LoadBalancers {
@@ -85,10 +91,53 @@ func (s *Session) LoadBalancers(ctx context.Context) ([]plan.Asset, error) {
 		}
 		return assets
 	})
-	err = errors.Join(err, withTags(classic, func(names []string) (any, error) {
-		return client.DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: names})
-	}))
+	err = errors.Join(err, s.withClassicTags(ctx, classic))
 	return append(modern, classic...), err
+}
+
+// refreshBalancing is Refresh for load balancers and target groups, whose tags it takes to be the same.
+// Each takes a call, since one that is gone would fail a call for several.
+func (s *Session) refreshBalancing(ctx context.Context, assets []plan.Asset) (fresh []plan.Asset, err error) {
+	modern, classic := elbv2.NewFromConfig(s.config), elb.NewFromConfig(s.config)
+	for _, asset := range assets {
+		switch id := []string{asset.ID}; {
+		case asset.Kind == plan.TargetGroup:
+			_, err = modern.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{TargetGroupArns: id})
+		case asset.Kind != plan.LoadBalancer:
+			continue
+		case asset.IsClassic():
+			_, err = classic.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{LoadBalancerNames: id})
+		default:
+			_, err = modern.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{LoadBalancerArns: id})
+		}
+		if err == nil {
+			fresh = append(fresh, asset)
+		} else if !IsGone(err) {
+			return nil, err
+		}
+	}
+	return fresh, nil
+}
+
+// IsProtected reads a load balancer's deletion protection. A classic one has none.
+func (s *Session) IsProtected(ctx context.Context, balancer plan.Asset) (bool, error) {
+	if balancer.IsClassic() {
+		return false, nil
+	}
+	input := &elbv2.DescribeLoadBalancerAttributesInput{LoadBalancerArn: &balancer.ID}
+	out, err := elbv2.NewFromConfig(s.config).DescribeLoadBalancerAttributes(ctx, input)
+	if IsGone(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	for _, attribute := range out.Attributes {
+		if aws.ToString(attribute.Key) == "deletion_protection.enabled" {
+			return strings.EqualFold(aws.ToString(attribute.Value), "true"), nil
+		}
+	}
+	return false, nil
 }
 
 func (s *Session) targetGroups(ctx context.Context) ([]plan.Asset, error) {
@@ -106,7 +155,7 @@ func (s *Session) deleteBalancing(ctx context.Context, a plan.Asset) (err error)
 	switch {
 	case a.Kind == plan.TargetGroup:
 		_, err = elbv2.NewFromConfig(s.config).DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: &a.ID})
-	case strings.HasPrefix(a.ID, "arn:"):
+	case !a.IsClassic():
 		_, err = elbv2.NewFromConfig(s.config).DeleteLoadBalancer(ctx, &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: &a.ID})
 	default:
 		_, err = elb.NewFromConfig(s.config).DeleteLoadBalancer(ctx, &elb.DeleteLoadBalancerInput{LoadBalancerName: &a.ID})

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
@@ -162,10 +163,27 @@ func (w *world) plant(kind ec2types.ResourceType, tags ...string) (id string) {
 		subnet := must(compute.DescribeSubnets(w.ctx, nil))(w).Subnets[0].SubnetId
 		id = *must(compute.CreateNetworkInterface(w.ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: subnet}))(w).NetworkInterface.NetworkInterfaceId
 	}
-	for i := 0; i < len(tags); i += 2 {
-		must(compute.CreateTags(w.ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: []ec2types.Tag{{Key: &tags[i], Value: &tags[i+1]}}}))(w)
-	}
+	w.tag(id, tags...)
 	return id
+}
+
+func (w *world) tag(id string, tags ...string) {
+	for i := 0; i < len(tags); i += 2 {
+		in := &ec2.CreateTagsInput{Resources: []string{id}, Tags: []ec2types.Tag{{Key: &tags[i], Value: &tags[i+1]}}}
+		must(ec2.NewFromConfig(otherAWSUser()).CreateTags(w.ctx, in))(w)
+	}
+}
+
+// plantTargetGroup is plant for a target group.
+func (w *world) plantTargetGroup(tags ...string) (arn string) {
+	in := &elbv2.CreateTargetGroupInput{
+		Name: new(fmt.Sprint("group-", serial.Add(1))), Protocol: "HTTP", Port: new(int32(80)), TargetType: "ip",
+		VpcId: must(ec2.NewFromConfig(otherAWSUser()).DescribeVpcs(w.ctx, nil))(w).Vpcs[0].VpcId,
+	}
+	for i := 0; i < len(tags); i += 2 {
+		in.Tags = append(in.Tags, elbv2types.Tag{Key: &tags[i], Value: &tags[i+1]})
+	}
+	return *must(elbv2.NewFromConfig(otherAWSUser()).CreateTargetGroup(w.ctx, in))(w).TargetGroups[0].TargetGroupArn
 }
 
 func (w *world) volumeOf(claim string) string {

@@ -151,11 +151,22 @@ func (a *audit) suspects(principal, cluster string, at time.Time) (open []audite
 	return open
 }
 
+// restActions name the calls that the journal knows only by method and path.
+var restActions = map[string]*regexp.Regexp{
+	"s3:GetObject":                          regexp.MustCompile(`^s3:GET /`),
+	"route53:ListHostedZones":               regexp.MustCompile(`^route53:GET /[^/]+/hostedzone/?$`),
+	"route53:ListResourceRecordSets":        regexp.MustCompile(`^route53:GET /[^/]+/hostedzone/[^/]+/rrset/?$`),
+	"elasticfilesystem:DescribeFileSystems": regexp.MustCompile(`^elasticfilesystem:GET /[^/]+/file-systems$`),
+}
+
 func actionOf(call journal.Call) string {
-	if call.Service == "s3" && strings.HasPrefix(call.Operation, "GET /") {
-		return "s3:GetObject"
+	called := call.Service + ":" + call.Operation
+	for action, pattern := range restActions {
+		if pattern.MatchString(called) {
+			return action
+		}
 	}
-	return call.Service + ":" + call.Operation
+	return called
 }
 
 // checkCall passes a call that any of its suspects may make. With none, any policy will do.

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"go/ast"
@@ -193,6 +194,11 @@ func TestPoliciesHaveTheOperationsInTheCodeAndNoOthers(t *testing.T) {
 	}
 }
 
+// iamPrefixes are the services that IAM does not call by their package's name.
+var iamPrefixes = map[string]string{
+	"elasticloadbalancingv2": "elasticloadbalancing", "efs": "elasticfilesystem", "cloudwatchlogs": "logs",
+}
+
 // addOperations knows a call by its input type, which paginators take too.
 func addOperations(actions map[string]string, file string) error {
 	parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.SkipObjectResolution)
@@ -202,7 +208,7 @@ func addOperations(actions map[string]string, file string) error {
 	services := map[string]string{}
 	for _, imported := range parsed.Imports {
 		if dir, name := path.Split(strings.Trim(imported.Path.Value, `"`)); dir == "github.com/aws/aws-sdk-go-v2/service/" {
-			service := strings.TrimSuffix(name, "v2")
+			service := cmp.Or(iamPrefixes[name], name)
 			if imported.Name != nil {
 				name = imported.Name.Name
 			}

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
@@ -87,6 +86,8 @@ func TestPlainDeletionLeaksAndALaterTeardownSweepsUp(t *testing.T) {
 
 	must(compute.DeleteSecurityGroup(w.ctx, &ec2.DeleteSecurityGroupInput{GroupId: &holder}))(w)
 	w.teardown("--volumes", "delete").exits(0)
+	require.Equal(t, []string{volume}, w.left(w.name), "nothing says any more that its policy was Delete")
+	w.teardown("--waive", "data-loss:volume "+volume).exits(0)
 	require.Empty(t, w.left(w.name))
 	w.writesNothing(func() {
 		w.teardown().exits(0).says("There is no cluster " + w.name + " in us-west-2 of account " + account)
@@ -174,26 +175,16 @@ func TestGitOpsIsSuspendedAndNeverCascades(t *testing.T) {
 	w.awaitMade(2, 0, 0)
 
 	// An Argo CD in another cluster cannot be suspended from here.
-	remote, stopped := make(chan struct{}), make(chan struct{})
-	services, service := w.kube().CoreV1().Services("default"), &corev1.Service{}
-	require.NoError(t, yaml.Unmarshal([]byte(exposed("by-hub", `argocd.argoproj.io/tracking-id: "hub-app:/Service:default/by-hub"`)), service))
-	go func() {
-		defer close(stopped)
-		for {
-			_, _ = services.Create(w.ctx, service, metav1.CreateOptions{}) // Mostly it exists.
-			select {
-			case <-remote:
-				return
-			case <-time.After(50 * time.Millisecond):
-			}
-		}
-	}()
-	halted := w.teardown()
-	<-halted.done
-	close(remote)
-	<-stopped
-	halted.exits(1).says("Service default/by-hub comes back", "Argo CD application hub-app")
+	const tracked = `argocd.argoproj.io/tracking-id: "hub-app:/Service:default/by-hub"`
+	create := w.kube().CoreV1().Services("default").Create
+	keepCreating[corev1.Service](w, exposed("by-hub", tracked), create)
+	// The admission policy lets a chart's hooks through.
+	stop := keepCreating[corev1.Service](w, exposed("hook", tracked+", helm.sh/hook: post-install"), create)
+	w.awaitMade(4, 0, 0)
+	w.teardown().exits(1).says("Service default/hook comes back", "Argo CD application hub-app")
+	stop()
 	require.Empty(t, w.calls("DeleteCapability", "DeleteNodegroup"))
+	eventually(t, "the hub's Service to be let in again", func() bool { return strings.Contains(w.kubectl("get", "services"), "by-hub") })
 
 	hold := w.hold("DeleteNodegroup")
 	run := w.teardown()
@@ -319,12 +310,23 @@ manifests:
 	require.Len(t, w.calls("DeleteAddon", "DeleteNodegroup", "DeleteCluster"), 3)
 }
 
-func TestRerunAfterCleaningNeedsNoKubernetesAccess(t *testing.T) {
+func TestRerunAfterCleaningNeedsNoKubernetesAccessUnlessTheClusterWasUsedSince(t *testing.T) {
 	w := withCluster(t, plain())
 	w.fault(scenario.Fault{Kind: scenario.Error, Operation: "DeleteCluster", Times: 1, Status: 403, Code: "AccessDeniedException"})
 	w.teardown().exits(1).says("DeleteCluster was denied")
 	w.upgrade("1.34").exits(2).says("does not know " + w.user.ARN)
-	require.Empty(t, w.teardown("-o", "json").exits(0).report().Skipped)
+
+	// The tag stays when the cluster is used again, and must then count for nothing.
+	node := w.plant(ec2types.ResourceTypeInstance, "kubernetes.io/cluster/"+w.name, "owned")
+	volume := w.plant(ec2types.ResourceTypeVolume, "ebs.csi.aws.com/cluster-name", w.name)
+	w.writesNothing(func() {
+		w.teardown("--volumes", "delete").exits(3).says("instance "+node+", and may have been used since", "--aws-only")
+		w.teardown("--aws-only", "--dry-run").exits(0).says("Tag every volume of the cluster as kept", "Would skip:")
+	})
+	must(ec2.NewFromConfig(otherAWSUser()).TerminateInstances(w.ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{node}}))(w)
+
+	require.Empty(t, w.teardown("--volumes", "delete", "-o", "json").exits(0).report().Skipped)
+	require.Equal(t, []string{volume}, w.left(w.name))
 	require.False(t, w.exists())
 }
 
@@ -335,7 +337,7 @@ func TestControllerOutlivesTheObjectsThatItMustFinalize(t *testing.T) {
   - {name: widget, objects: [` + crd("widgets", "w") + `, {apiVersion: example.com/v1, kind: Kwidgets, metadata: {name: one, finalizers: [example.com/clean]}}]}
   - {name: controller, dependsOn: [widget], objects: [` + deployment("controller", "controller", 1) + `]}`).exits(0)
 
-	run := w.teardown().says("Kwidgets default/one (held by finalizer example.com/clean)")
+	run := w.teardown("--external-resources", "delete").says("Kwidgets default/one (held by finalizer example.com/clean)")
 	require.Equal(t, "1", w.get("default", "deployment/controller", "{.status.readyReplicas}"))
 	w.kubectl("patch", "widgets/one", "--type", "merge", "-p", `{"metadata":{"finalizers":null}}`)
 	run.exits(0)

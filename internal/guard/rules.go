@@ -16,8 +16,21 @@ const (
 	ReplacedNodes Rule = "replaced-nodes"
 	// ControllerMade are the stateless AWS resources that a cluster's controllers made.
 	ControllerMade Rule = "controller-made"
-	// Unplanned approves any Kubernetes object, for the teardown stages that do not list theirs yet.
-	Unplanned Rule = "unplanned"
+	// Solvers are the Ingresses that cert-manager makes for the length of a challenge.
+	Solvers Rule = "solvers"
+	// MountingPods are the pods that hold on to the volumes that a teardown deletes.
+	MountingPods Rule = "mounting-pods"
+	// KarpenterNodes are Karpenter's NodeClaims, and the budgets that would keep them.
+	KarpenterNodes Rule = "karpenter-nodes"
+	// TeardownPolicy is the admission policy that a teardown made.
+	TeardownPolicy Rule = "teardown-policy"
+)
+
+const (
+	// SolverLabel is on what cert-manager makes for a challenge.
+	SolverLabel = "acme.cert-manager.io/http01-solver"
+	// TeardownPolicyName is the name of that admission policy, and of its binding.
+	TeardownPolicyName = "eksflow-teardown"
 )
 
 // Text says what a rule approves, as a plan shows it. It is empty for eksflow's own bookkeeping.
@@ -31,6 +44,12 @@ func (r Rule) Text() string {
 		return "the old instances, each once it is drained"
 	case ControllerMade:
 		return "instances, load balancers, target groups, interfaces and security groups that the cluster's controllers made"
+	case Solvers:
+		return "any temporary Ingress of cert-manager's"
+	case MountingPods:
+		return "the pods that mount these volumes, and pods' ephemeral volumes if all volumes are to go"
+	case KarpenterNodes:
+		return "Karpenter's NodeClaims with their instances, and every PodDisruptionBudget"
 	}
 	return ""
 }
@@ -52,8 +71,14 @@ func (r Rule) approves(request Request) bool {
 		return is(AWS, "instance")
 	case ControllerMade:
 		return is(AWS, "instance", "load balancer", "target group", "network interface", "security group")
-	case Unplanned:
-		return target.Group != AWS
+	case Solvers:
+		return request.Labels[SolverLabel] != ""
+	case MountingPods:
+		return is("", "Pod")
+	case KarpenterNodes:
+		return is("karpenter.sh", "NodeClaim") || is("policy", "PodDisruptionBudget")
+	case TeardownPolicy:
+		return target.Group == "admissionregistration.k8s.io" && target.Name == TeardownPolicyName
 	}
 	return false
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
@@ -20,4 +21,16 @@ func (c *Client) EachMetadata(ctx context.Context, resource schema.GroupVersionR
 // EachOfResource visits a resource's objects without discovery, which a dead APIService slows down.
 func (c *Client) EachOfResource(ctx context.Context, resource schema.GroupVersionResource, visit func(*Object)) error {
 	return Each(ctx, c.dynamic.Resource(resource).List, metav1.ListOptions{}, visit)
+}
+
+// PluralOf returns the name of a kind's resource. It is empty if the cluster has no such kind.
+func (c *Client) PluralOf(kind schema.GroupKind) (string, error) {
+	mapping, err := c.mapper.RESTMapping(kind)
+	if meta.IsNoMatchError(err) {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return mapping.Resource.Resource, nil
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/base64"
 	"os"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -15,14 +16,52 @@ import (
 	"github.com/eksflow/eksflow/internal/cleanup"
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // Remains reads all that a teardown could remove, whatever state the cluster is in.
-func (c *Cluster) Remains(ctx context.Context, blind bool) (r plan.Remains, err error) {
-	r.Name, r.Blind = c.Name, true
+func (c *Cluster) Remains(ctx context.Context, options spec.TeardownOptions, blind bool) (plan.Remains, error) {
+	r, err := c.remainsOfCluster(ctx, options, blind)
+	if err != nil {
+		return r, err
+	}
 	if r.Assets, err = c.AWS.Assets(ctx, c.Name); err != nil {
 		return r, err
 	}
+	// An older driver's volumes have no tag that names the cluster.
+	known := func(id string) bool {
+		return slices.ContainsFunc(r.Assets, func(a plan.Asset) bool { return a.ID == id })
+	}
+	untagged, err := c.AWS.Volumes(ctx, slices.DeleteFunc(plan.EBSOf(r.Volumes), known))
+	if err != nil {
+		return r, err
+	}
+	r.Assets = append(r.Assets, untagged...)
+	if err := c.readProtection(ctx, &r); err != nil {
+		return r, err
+	}
+	r.Found, err = c.AWS.Related(ctx, c.Name, r.Related(options))
+	return r, err
+}
+
+func (c *Cluster) readProtection(ctx context.Context, r *plan.Remains) error {
+	for _, balancer := range r.Balancers() {
+		protected, err := c.AWS.IsProtected(ctx, balancer)
+		switch {
+		case cloud.IsDenied(err):
+			r.ProtectionDenied = true
+			return nil
+		case err != nil:
+			return err
+		case protected:
+			r.Protected = append(r.Protected, balancer)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) remainsOfCluster(ctx context.Context, options spec.TeardownOptions, blind bool) (r plan.Remains, err error) {
+	r.Name, r.Blind = c.Name, true
 	described, err := c.Describe(ctx)
 	switch {
 	case cloud.IsNotFound(err):
@@ -47,7 +86,7 @@ func (c *Cluster) Remains(ctx context.Context, blind bool) (r plan.Remains, err 
 	if r.HostsWorker, err = c.hostsWorker(ctx, described, blind); err != nil || blind {
 		return r, err
 	}
-	r.Inside, err = cleanup.New(c.kube, 0).Survey(ctx)
+	r.Inside, err = cleanup.New(c.kube, 0).Survey(ctx, options)
 	return r, err
 }
 

@@ -2,10 +2,14 @@ package plan
 
 import (
 	"cmp"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
 )
 
 // The tags that a teardown writes.
@@ -25,7 +29,12 @@ const (
 	eksTag      = "aws:eks:cluster-name"
 )
 
-var namingTags = []string{balancerTag, cniTag, csiTag, autoModeTag, eksTag}
+const scalingGroupTag = "aws:autoscaling:groupName"
+
+var (
+	namingTags    = []string{balancerTag, cniTag, csiTag, autoModeTag, eksTag}
+	karpenterTags = []string{"karpenter.sh/nodepool", "karpenter.sh/provisioner-name"}
+)
 
 // SharedTag is the key that anything to do with a cluster may have.
 func SharedTag(cluster string) string { return "kubernetes.io/cluster/" + cluster }
@@ -33,7 +42,11 @@ func SharedTag(cluster string) string { return "kubernetes.io/cluster/" + cluste
 // NamingTags are the keys whose value, on one kind of thing in EC2, may be a cluster's name.
 func NamingTags(kind AssetKind) []string {
 	return map[AssetKind][]string{
-		Instance: {autoModeTag}, Interface: {cniTag, autoModeTag}, Volume: {csiTag, autoModeTag, RetainedTag}, SecurityGroup: {balancerTag, autoModeTag, eksTag},
+		Instance:      {autoModeTag},
+		Interface:     {cniTag, autoModeTag},
+		Volume:        {csiTag, autoModeTag, RetainedTag},
+		Snapshot:      {csiTag, autoModeTag},
+		SecurityGroup: {balancerTag, autoModeTag, eksTag},
 	}[kind]
 }
 
@@ -65,7 +78,12 @@ type Asset struct {
 	Instance string
 	// Going is set once AWS is deleting it.
 	Going bool
+	// Managed is set on what Auto Mode runs. Only EKS can delete it, and does so with the cluster.
+	Managed bool
 }
+
+// IsClassic is true of a Classic Load Balancer.
+func (a Asset) IsClassic() bool { return a.Kind == LoadBalancer && !strings.HasPrefix(a.ID, "arn:") }
 
 func (a Asset) String() string { return string(a.Kind) + " " + a.ID }
 
@@ -76,6 +94,28 @@ type Survivor struct {
 	Reason string    `json:"reason"`
 	// Intended is false for a leak.
 	Intended bool `json:"intended"`
+	// NotChecked is set if eksflow could not tell whether it is there. The reason then says why.
+	NotChecked bool `json:"notChecked,omitempty"`
+}
+
+// Staying is a Survivor that is left on purpose.
+func Staying(kind AssetKind, id, reason string) Survivor {
+	return Survivor{Kind: kind, ID: id, Reason: reason, Intended: true}
+}
+
+// Unchecked returns the survivor as one that could not be looked up.
+func (s Survivor) Unchecked(cause string) Survivor {
+	s.Reason, s.Intended, s.NotChecked = "not checked, since "+cause+". If it exists, "+s.Reason, true, true
+	return s
+}
+
+// Is is true of two entries for one thing.
+func (s Survivor) Is(other Survivor) bool { return s.Kind == other.Kind && s.ID == other.ID }
+
+// MergeSurvivors joins two lists. Where both have a thing, the second is taken to know more of it.
+func MergeSurvivors(first, second []Survivor) []Survivor {
+	rest := slices.DeleteFunc(slices.Clone(first), func(s Survivor) bool { return slices.ContainsFunc(second, s.Is) })
+	return append(rest, second...)
 }
 
 func (s Survivor) String() string { return string(s.Kind) + " " + s.ID + ": " + s.Reason }
@@ -90,53 +130,75 @@ func (a Asset) Of(cluster string) bool {
 	return shared || a.Tags[RetainedTag] == cluster || slices.ContainsFunc(namingTags, func(key string) bool { return a.Tags[key] == cluster })
 }
 
-// byController is true only on the evidence of a controller's own tag. Terraform
+// trackingTag matches what a load balancer controller writes on all that it makes: the AWS one's for Ingresses,
+// Services, Gateways and its shared backend group, and Auto Mode's.
+var trackingTag = regexp.MustCompile(`^([a-z0-9]+\.k8s\.aws(\.[a-z]+)?|[a-z]+\.eks\.amazonaws\.com)/(stack|resource)$`)
+
+// byBalancerController wants more than the cluster's name, which users must put on target groups and security
+// groups of their own for the controller to use them.
+func (a Asset) byBalancerController() bool {
+	return a.has(balancerTag, autoModeTag) && slices.ContainsFunc(slices.Collect(maps.Keys(a.Tags)), trackingTag.MatchString)
+}
+
+// ByController is true only on the evidence of a controller's own tag. Terraform
 // and others also write kubernetes.io/cluster/NAME=owned, so that alone is none.
-func (a Asset) byController(cluster string) bool {
+func (a Asset) ByController(cluster string) bool {
 	if slices.ContainsFunc(namingTags, func(key string) bool { return a.has(key) && a.Tags[key] != cluster }) {
 		return false
 	}
 	owned := a.Tags[SharedTag(cluster)] == "owned"
 	switch a.Kind {
 	case Instance:
-		return (owned || a.has(autoModeTag)) && a.has("karpenter.sh/nodepool", "karpenter.sh/provisioner-name") && !a.has("aws:autoscaling:groupName")
+		return (owned || a.has(autoModeTag)) && a.has(karpenterTags...) && !a.has(scalingGroupTag)
 	case LoadBalancer, TargetGroup:
-		return a.has(balancerTag, autoModeTag) || owned && a.has("kubernetes.io/service-name")
+		return a.byBalancerController() || owned && a.has("kubernetes.io/service-name")
 	case Interface:
 		return a.has(cniTag)
 	case Volume:
 		return a.has(csiTag) || (owned || a.has(autoModeTag)) && a.has("CSIVolumeName", "kubernetes.io/created-for/pv/name")
 	case SecurityGroup:
-		return a.has(balancerTag, autoModeTag, eksTag) || owned && strings.HasPrefix(a.Name, "k8s-elb-")
+		return a.byBalancerController() || a.has(eksTag) || owned && strings.HasPrefix(a.Name, "k8s-elb-")
 	}
 	return false
 }
 
-// Sweep parts a cluster's assets into those to delete, in order, and those that stay.
-func Sweep(cluster string, deleteVolumes bool, assets []Asset) (doomed []Asset, staying []Survivor) {
+// Sweep parts a cluster's assets into those that must go, in order, and those that stay.
+// Of volumes, only those go whose IDs were approved.
+func Sweep(cluster string, volumes []string, assets []Asset) (toDelete []Asset, staying []Survivor) {
 	assets = slices.SortedFunc(slices.Values(assets), func(x, y Asset) int {
 		return cmp.Or(slices.Index(sweepOrder, x.Kind)-slices.Index(sweepOrder, y.Kind), cmp.Compare(x.ID, y.ID))
 	})
-	for _, a := range assets {
-		var reason string
-		switch {
-		case !a.Of(cluster):
-			continue
-		case a.has(RetainedTag):
-			reason = "kept, and tagged " + RetainedTag
-		case a.has("aws:autoscaling:groupName"):
-			reason = "it belongs to Auto Scaling group " + a.Tags["aws:autoscaling:groupName"] + ", which eksflow does not delete"
-		case !a.byController(cluster):
-			reason = "its tags do not show that a controller made it for this cluster"
-		case a.Kind == Volume && !deleteVolumes:
-			reason = "kept by the volume policy"
-		case a.Instance != "" && slices.ContainsFunc(staying, func(s Survivor) bool { return s.ID == a.Instance }):
-			reason = "it is attached to " + a.Instance + ", which stays"
-		default:
-			doomed = append(doomed, a)
+	for _, a := range slices.CompactFunc(assets, func(x, y Asset) bool { return x.String() == y.String() }) {
+		approved := a.Kind == Volume && slices.Contains(volumes, a.ID)
+		if !approved && !a.Of(cluster) {
 			continue
 		}
-		staying = append(staying, Survivor{Kind: a.Kind, ID: a.ID, Reason: reason, Intended: true})
+		reason := a.whyItStays(cluster, approved)
+		if reason == "" && a.Instance != "" && slices.ContainsFunc(staying, func(s Survivor) bool { return s.ID == a.Instance }) {
+			reason = "it is attached to " + a.Instance + ", which stays"
+		}
+		if reason == "" {
+			toDelete = append(toDelete, a)
+			continue
+		}
+		staying = append(staying, Survivor{Kind: a.Kind, ID: a.ID, Reason: reason, Intended: !approved})
 	}
-	return doomed, staying
+	return toDelete, staying
+}
+
+func (a Asset) whyItStays(cluster string, approved bool) string {
+	switch {
+	case a.has(RetainedTag):
+		return "kept, and tagged " + RetainedTag
+	case a.has(scalingGroupTag):
+		return "it belongs to Auto Scaling group " + a.Tags[scalingGroupTag] + ", which eksflow does not delete"
+	case a.Managed:
+		return ""
+	case !a.ByController(cluster):
+		return "its tags do not show that a controller made it for this cluster"
+	case a.Kind == Volume && !approved:
+		return "kept, since no PersistentVolume with policy Delete was approved for it. To delete it: --waive " +
+			text.ShellWord(dataWaiver(guard.InAWS(Volume, a.ID)))
+	}
+	return ""
 }

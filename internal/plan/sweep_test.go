@@ -13,7 +13,7 @@ import (
 func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
 	const shared = "kubernetes.io/cluster/shop"
 	naming := []string{"elbv2.k8s.aws/cluster", "cluster.k8s.amazonaws.com/name", "ebs.csi.aws.com/cluster-name", "eks:eks-cluster-name", "aws:eks:cluster-name"}
-	evidence := []string{"karpenter.sh/nodepool", "kubernetes.io/service-name", "CSIVolumeName"}
+	evidence := []string{"karpenter.sh/nodepool", "kubernetes.io/service-name", "CSIVolumeName", "ingress.k8s.aws/stack"}
 	keys := append(append([]string{shared, shared + "-2", plan.RetainedTag, "aws:autoscaling:groupName", "ebs.csi.aws.com/cluster"}, naming...), evidence...)
 	deleted := 0
 	seeded.Check(t, func(t *rapid.T) {
@@ -22,8 +22,12 @@ func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
 			Tags: rapid.MapOfN(rapid.SampledFrom(keys), rapid.SampledFrom([]string{"shop", "owned", "shop-2", "shared"}), 0, 3).Draw(t, "tags"),
 		}
 		deleteVolumes := rapid.Bool().Draw(t, "deleteVolumes")
-		doomed, staying := plan.Sweep("shop", deleteVolumes, []plan.Asset{asset})
-		require.Equal(t, asset.Of("shop"), len(doomed)+len(staying) == 1, "whatever is the cluster's is accounted for")
+		var approved []string
+		if deleteVolumes && asset.Kind == plan.Volume {
+			approved = []string{asset.ID}
+		}
+		doomed, staying := plan.Sweep("shop", approved, []plan.Asset{asset})
+		require.Equal(t, asset.Of("shop") || approved != nil, len(doomed)+len(staying) == 1, "whatever is the cluster's is accounted for")
 		if len(doomed) == 0 {
 			return
 		}
@@ -42,4 +46,19 @@ func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
 		require.True(t, proven)
 	})
 	require.Positive(t, deleted)
+}
+
+func TestSweepWantsTheControllersOwnTagBesideTheClustersName(t *testing.T) {
+	for tag, deleted := range map[string]bool{
+		"ingress.k8s.aws/stack": true, "service.k8s.aws/resource": true, "gateway.k8s.aws.alb/stack": true,
+		"elbv2.k8s.aws/resource": true, "ingress.eks.amazonaws.com/stack": true, "service.eks.amazonaws.com/resource": true,
+		"Name": false, "example.com/stack": false, "kubernetes.io/cluster/shop": false,
+	} {
+		for _, kind := range []plan.AssetKind{plan.LoadBalancer, plan.TargetGroup, plan.SecurityGroup} {
+			for _, naming := range []string{"elbv2.k8s.aws/cluster", "eks:eks-cluster-name"} {
+				toDelete, _ := plan.Sweep("shop", nil, []plan.Asset{{Kind: kind, Tags: map[string]string{naming: "shop", tag: "owned"}}})
+				require.Equal(t, deleted, len(toDelete) == 1, "%s with %s and %s", kind, naming, tag)
+			}
+		}
+	}
 }

@@ -18,6 +18,20 @@ const (
 // Values lists the policies.
 func (VolumePolicy) Values() []VolumePolicy { return []VolumePolicy{KeepVolumes, DeleteVolumes} }
 
+// ExternalPolicy says what a teardown does with custom resources that own something outside the cluster.
+type ExternalPolicy string
+
+// The policies.
+const (
+	KeepExternal   ExternalPolicy = "keep"
+	DeleteExternal ExternalPolicy = "delete"
+)
+
+// Values lists the policies.
+func (ExternalPolicy) Values() []ExternalPolicy {
+	return []ExternalPolicy{KeepExternal, DeleteExternal}
+}
+
 // Teardown is the input of TeardownCluster.
 type Teardown struct {
 	Cluster ClusterRef `json:"cluster"`
@@ -33,6 +47,10 @@ type Teardown struct {
 type TeardownOptions struct {
 	// Volumes is keep, if left out.
 	Volumes VolumePolicy `json:"volumes,omitempty"`
+	// ExternalResources is keep, if left out.
+	ExternalResources ExternalPolicy `json:"externalResources,omitempty"`
+	// Waive has the findings to go past and the data that may go, each as CHECK:OBJECT.
+	Waive []string `json:"waive,omitempty"`
 	// AWSOnly is for a cluster whose Kubernetes API cannot be reached.
 	AWSOnly bool `json:"awsOnly,omitempty"`
 	// StripFinalizers allows taking the finalizers off an object that has been deleted for timeouts.finalizer.
@@ -56,6 +74,10 @@ func (t Teardown) Validate() error {
 	if t.Volumes != "" && !slices.Contains(t.Volumes.Values(), t.Volumes) {
 		ps.Add("volumes", "is %.40q; give keep or delete", t.Volumes)
 	}
+	if policy := t.ExternalResources; policy != "" && !slices.Contains(policy.Values(), policy) {
+		ps.Add("externalResources", "is %.40q; give keep or delete", policy)
+	}
+	checkWaivers(&ps, t.Waive)
 	t.check(&ps)
 	return ps.Err()
 }

@@ -1,0 +1,112 @@
+package cleanup
+
+import (
+	"context"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	admissionapply "k8s.io/client-go/applyconfigurations/admissionregistration/v1"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+const denial = "eksflow is tearing this cluster down, and denies what it has to delete. If the teardown was given up, run: " +
+	plan.AllowRecreationCommand
+
+// allowed passes a chart's hooks, and any Service that is not becoming a load balancer.
+const allowed = `object.metadata.?annotations[?'helm.sh/hook'].hasValue() ||
+(request.resource.resource == 'services' && request.resource.group == ''
+  ? object.spec.type != 'LoadBalancer' || oldObject != null && oldObject.spec.type == 'LoadBalancer'
+  : request.operation != 'CREATE')`
+
+var budgetKind = schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}
+
+// DenyRecreation has the API server refuse new objects of the kinds that a teardown deletes. That stops every
+// operator, and a GitOps controller in another cluster. If something still comes back, remove halts.
+func (c *Cleaner) DenyRecreation(ctx context.Context, more []string) error {
+	kinds := append([]schema.GroupKind{budgetKind, nodePool, nodeClass, ingress, gateway, service, binding}, parseKinds(more)...)
+	rules, err := c.admissionRules(kinds)
+	if err != nil {
+		return err
+	}
+	policy := admissionapply.ValidatingAdmissionPolicy(guard.TeardownPolicyName).WithSpec(
+		admissionapply.ValidatingAdmissionPolicySpec().
+			WithFailurePolicy(admissionv1.Ignore).
+			WithMatchConstraints(admissionapply.MatchResources().WithResourceRules(rules...)).
+			WithValidations(admissionapply.Validation().WithExpression(allowed).WithMessage(denial)))
+	bound := admissionapply.ValidatingAdmissionPolicyBinding(guard.TeardownPolicyName).WithSpec(
+		admissionapply.ValidatingAdmissionPolicyBindingSpec().
+			WithPolicyName(guard.TeardownPolicyName).
+			WithValidationActions(admissionv1.Deny))
+	if !c.denying {
+		api, options := c.kube.Typed().AdmissionregistrationV1(), metav1.ApplyOptions{FieldManager: kube.FieldManager, Force: true}
+		if _, err = api.ValidatingAdmissionPolicies().Apply(ctx, policy, options); err == nil {
+			_, err = api.ValidatingAdmissionPolicyBindings().Apply(ctx, bound, options)
+		}
+		if apierrors.IsNotFound(err) {
+			return nil // Kubernetes before 1.30 has no such policies.
+		}
+		if err != nil {
+			return err
+		}
+		c.denying = true
+	}
+	return c.awaitDenial(ctx)
+}
+
+func parseKinds(names []string) (kinds []schema.GroupKind) {
+	for _, name := range names {
+		kinds = append(kinds, schema.ParseGroupKind(name))
+	}
+	return kinds
+}
+
+func (c *Cleaner) admissionRules(kinds []schema.GroupKind) (rules []*admissionapply.NamedRuleWithOperationsApplyConfiguration, err error) {
+	for _, kind := range kinds {
+		plural, err := c.kube.PluralOf(kind)
+		if err != nil {
+			return nil, err
+		}
+		if plural == "" {
+			continue
+		}
+		rule := admissionapply.NamedRuleWithOperations().WithOperations(admissionv1.Create).
+			WithAPIGroups(kind.Group).WithAPIVersions("*").WithResources(plural)
+		if kind == service {
+			rule.WithOperations(admissionv1.Update)
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
+}
+
+// awaitDenial tries the policy with a dry run, since the API server takes a moment to load it.
+func (c *Cleaner) awaitDenial(ctx context.Context) error {
+	probe := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{GenerateName: guard.TeardownPolicyName + "-"}}
+	options := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+	_, err := c.kube.Typed().PolicyV1().PodDisruptionBudgets(metav1.NamespaceSystem).Create(ctx, probe, options)
+	switch {
+	case err == nil:
+		return problem.Await("admission policy %s to take effect", guard.TeardownPolicyName)
+	case strings.Contains(err.Error(), denial), kube.Invalid(err), kube.WebhookDown(err):
+		return nil // After another's refusal there is no telling.
+	}
+	return err
+}
+
+// AllowRecreation takes DenyRecreation's policy away.
+func (c *Cleaner) AllowRecreation(ctx context.Context) error {
+	api := c.kube.Typed().AdmissionregistrationV1()
+	err := api.ValidatingAdmissionPolicyBindings().Delete(ctx, guard.TeardownPolicyName, metav1.DeleteOptions{})
+	if kube.UnlessAbsent(err) != nil {
+		return err
+	}
+	return kube.UnlessAbsent(api.ValidatingAdmissionPolicies().Delete(ctx, guard.TeardownPolicyName, metav1.DeleteOptions{}))
+}

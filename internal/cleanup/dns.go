@@ -1,0 +1,98 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+var routeKinds = []schema.GroupKind{
+	{Group: gateway.Group, Kind: "HTTPRoute"}, {Group: gateway.Group, Kind: "GRPCRoute"}, {Group: gateway.Group, Kind: "TLSRoute"},
+}
+
+// namesOf returns the DNS names that an Ingress, a Service, a Gateway or a route asks for.
+func namesOf(object *kube.Object) (names []string) {
+	for key, value := range object.GetAnnotations() {
+		if strings.HasPrefix(key, "external-dns.") && strings.HasSuffix(key, "/hostname") {
+			names = append(names, strings.Split(value, ",")...)
+		}
+	}
+	asked := spec.Reshape[struct {
+		Hostnames        []string
+		Rules, Listeners []struct{ Host, Hostname string }
+	}](field(object, "spec"))
+	for _, rule := range append(asked.Rules, asked.Listeners...) {
+		names = append(names, cmp.Or(rule.Host, rule.Hostname))
+	}
+	names = append(names, asked.Hostnames...)
+	for i, name := range names {
+		names[i] = plan.DNSName(name)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+// surveyDNS adds the names of routes, and the settings of each external-dns that runs.
+func (c *Cleaner) surveyDNS(ctx context.Context, deployments []appsv1.Deployment, dns *plan.DNS) error {
+	routes, err := c.list(ctx, nil, routeKinds...)
+	for _, route := range routes {
+		dns.Names = append(dns.Names, namesOf(route)...)
+	}
+	for _, deployment := range deployments {
+		if ptr.Deref(deployment.Spec.Replicas, 1) == 0 || !runs(&deployment, deployment.Spec.Template, "external-dns") {
+			continue
+		}
+		controller := externalDNS(deployment.Spec.Template.Spec.Containers)
+		controller.Name = "Deployment " + deployment.Namespace + "/" + deployment.Name
+		dns.Controllers = append(dns.Controllers, controller)
+	}
+	dns.Names = slices.Compact(slices.Sorted(slices.Values(dns.Names)))
+	return err
+}
+
+// externalDNS reads the settings of an external-dns pod. Where one is not given, it is external-dns's default.
+func externalDNS(containers []corev1.Container) plan.DNSController {
+	controller := plan.DNSController{Interval: spec.Duration(time.Minute), Policy: "sync"}
+	for _, container := range containers {
+		for _, value := range settingsOf(container, "interval") {
+			if interval, err := time.ParseDuration(value); err == nil {
+				controller.Interval = spec.Duration(interval)
+			}
+		}
+		for _, value := range settingsOf(container, "policy") {
+			controller.Policy = value
+		}
+		for _, value := range settingsOf(container, "domain-filter") {
+			controller.Domains = append(controller.Domains, plan.DNSName(value))
+		}
+	}
+	return controller
+}
+
+// settingsOf returns the values of one of external-dns's flags: from the environment, and then from the arguments.
+func settingsOf(container corev1.Container, flag string) (values []string) {
+	for _, variable := range container.Env {
+		if variable.Name == "EXTERNAL_DNS_"+strings.ToUpper(strings.ReplaceAll(flag, "-", "_")) {
+			values = append(values, strings.Fields(variable.Value)...)
+		}
+	}
+	args := slices.Concat(container.Command, container.Args)
+	for i, arg := range args {
+		if value, found := strings.CutPrefix(arg, "--"+flag+"="); found && value != "" {
+			values = append(values, value)
+		} else if arg == "--"+flag && i+1 < len(args) {
+			values = append(values, args[i+1])
+		}
+	}
+	return values
+}

@@ -1,0 +1,58 @@
+package cleanup
+
+import (
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+var (
+	// nodeKey matches the labels by which a volume is pinned to one node.
+	nodeKey = regexp.MustCompile(`^metadata\.name$|/(hostname|node|nodename|nodeid)$`)
+	// nodeDrivers keep their replicas on the cluster's own nodes.
+	nodeDrivers = regexp.MustCompile(`longhorn|^rook-ceph\.|openebs|portworx|linstor`)
+	// systemPath matches the parts of a node that pods share with it, and keep nothing of their own in.
+	systemPath = regexp.MustCompile(`^/($|(boot|dev|etc|lib|lib64|proc|run|sys|tmp|usr|opt/cni|` +
+		`var/(cache|log|run|tmp|lib/(kubelet|docker|containerd|cni)))(/|$))`)
+)
+
+// whyOnNodes says how a volume's data is on the cluster's nodes. It is empty if it is elsewhere.
+func whyOnNodes(pv *corev1.PersistentVolume) string {
+	switch {
+	case pv.Spec.Local != nil:
+		return "it is a local volume"
+	case pv.Spec.HostPath != nil:
+		return "it is a hostPath volume"
+	case pv.Spec.CSI != nil && nodeDrivers.MatchString(pv.Spec.CSI.Driver):
+		return pv.Spec.CSI.Driver + " stores it on the nodes"
+	case pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil:
+		return ""
+	}
+	for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
+		for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			if nodeKey.MatchString(requirement.Key) && requirement.Operator == corev1.NodeSelectorOpIn {
+				return "it is pinned to one node"
+			}
+		}
+	}
+	return ""
+}
+
+// writtenHostPath returns a folder of the node that a pod writes its own data to, if there is one.
+func writtenHostPath(pod corev1.PodSpec) string {
+	folders := []corev1.HostPathType{corev1.HostPathUnset, corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate}
+	for _, volume := range pod.Volumes {
+		source := volume.HostPath
+		if source == nil || systemPath.MatchString(source.Path) || source.Type != nil && !slices.Contains(folders, *source.Type) {
+			continue
+		}
+		writes := func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name && !mount.ReadOnly }
+		for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+			if slices.ContainsFunc(container.VolumeMounts, writes) {
+				return source.Path
+			}
+		}
+	}
+	return ""
+}

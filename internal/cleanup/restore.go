@@ -1,0 +1,65 @@
+package cleanup
+
+import (
+	"context"
+	"fmt"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/manifest"
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+// change applies a merge patch, and in the same write records on the object the patch that undoes it.
+// An object that has changed since it was read is left for the next pass.
+func (c *Cleaner) change(ctx context.Context, object *kube.Object, patch string) error {
+	body, err := withRestore(object, []byte(patch))
+	if err != nil {
+		return fmt.Errorf("change %s: %w", manifest.RefOf(object), err)
+	}
+	_, err = c.kube.Patch(ctx, manifest.RefOf(object), types.MergePatchType, body, kube.WriteOptions{})
+	if apierrors.IsConflict(err) {
+		return nil
+	}
+	return kube.UnlessAbsent(err)
+}
+
+// withRestore adds plan.RestoreMark to a patch. The record leads back to before the first change, however many follow.
+func withRestore(object *kube.Object, patch []byte) ([]byte, error) {
+	earlier := object.GetAnnotations()[plan.RestoreMark]
+	marked := object.DeepCopy()
+	marked.SetLabels(labels.Merge(object.GetLabels(), labels.Set{plan.RestoreMark: "true"}))
+	marked.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{plan.RestoreMark: "{}"}))
+	before, err := marked.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	after, err := jsonpatch.MergePatch(before, patch)
+	if err != nil {
+		return nil, err
+	}
+	original := before
+	if restored, err := jsonpatch.MergePatch(before, []byte(earlier)); err == nil {
+		original = restored
+	}
+	if original, err = jsonpatch.MergePatch(original, marks("null", "null")); err != nil {
+		return nil, err
+	}
+	restore, err := jsonpatch.CreateMergePatch(after, original)
+	if err != nil {
+		return nil, err
+	}
+	if patch, err = jsonpatch.MergeMergePatches(patch, marks(`"true"`, jsonOf(string(restore)))); err != nil {
+		return nil, err
+	}
+	return jsonpatch.MergeMergePatches(patch, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, object.GetResourceVersion()))
+}
+
+// marks is the patch that sets plan.RestoreMark's label and annotation to two JSON values.
+func marks(label, annotation string) []byte {
+	return fmt.Appendf(nil, `{"metadata":{"labels":{%[1]q:%[2]s},"annotations":{%[1]q:%[3]s}}}`, plan.RestoreMark, label, annotation)
+}

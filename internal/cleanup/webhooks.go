@@ -1,0 +1,68 @@
+package cleanup
+
+import (
+	"context"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/manifest"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+var webhookKinds = []schema.GroupKind{
+	{Group: admissionv1.GroupName, Kind: "MutatingWebhookConfiguration"},
+	{Group: admissionv1.GroupName, Kind: "ValidatingWebhookConfiguration"},
+}
+
+// ignoreDeadWebhooks has webhooks fail open once their pods have gone with Karpenter's nodes.
+// They would refuse the rest of the teardown, and Karpenter's own writes, for good.
+func (c *Cleaner) ignoreDeadWebhooks(ctx context.Context) (pending error) {
+	configurations, err := c.list(ctx, nil, webhookKinds...)
+	if err != nil {
+		return err
+	}
+	for _, configuration := range configurations {
+		webhooks, _ := field(configuration.DeepCopy(), "webhooks").([]any)
+		changed := false
+		for _, webhook := range webhooks {
+			dead, err := c.failsClosedWithNoPod(ctx, spec.Reshape[admissionv1.ValidatingWebhook](webhook))
+			if err != nil {
+				return err
+			}
+			if fields, ok := webhook.(map[string]any); ok && dead {
+				fields["failurePolicy"], changed = admissionv1.Ignore, true
+			}
+		}
+		if !changed {
+			continue
+		}
+		if err := c.change(ctx, configuration, `{"webhooks":`+jsonOf(webhooks)+`}`); err != nil {
+			return err
+		}
+		pending = problem.Await("%s to read back as failing open", manifest.RefOf(configuration))
+	}
+	return pending
+}
+
+func (c *Cleaner) failsClosedWithNoPod(ctx context.Context, webhook admissionv1.ValidatingWebhook) (bool, error) {
+	backend := webhook.ClientConfig.Service
+	if backend == nil || ptr.Deref(webhook.FailurePolicy, admissionv1.Fail) != admissionv1.Fail {
+		return false, nil
+	}
+	ready := false
+	ofService := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + backend.Name}
+	list := c.kube.Typed().DiscoveryV1().EndpointSlices(backend.Namespace).List
+	err := kube.Each(ctx, list, ofService, func(slice *discoveryv1.EndpointSlice) {
+		ready = ready || slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
+			return ptr.Deref(e.Conditions.Ready, true)
+		})
+	})
+	return !ready, err
+}
