@@ -13,7 +13,9 @@ import (
 )
 
 // clean repeats one pass of a Cleaner until it is done.
-func (a *Activities) clean(ctx context.Context, call Call, pass func(context.Context, *attempt, *cleanup.Cleaner) error) (Done, error) {
+func (a *Activities) clean(
+	ctx context.Context, call Call, pass func(context.Context, *attempt, *cleanup.Cleaner) error,
+) (Done, error) {
 	var cleaner *cleanup.Cleaner
 	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
 		client, err := t.Kube(ctx)

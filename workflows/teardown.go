@@ -99,7 +99,8 @@ func (t *teardown) checkTarget(ctx workflow.Context) error {
 	case in.Confirm != "" && in.Confirm != in.Cluster.Name:
 		return problem.New(problem.Refused, "confirm: %.100q is not the cluster's name, %s", in.Confirm, in.Cluster.Name)
 	case in.AutoApprove && in.PlanHash == "" && !in.DryRun && in.Cluster.Account == "":
-		return problem.New(problem.Refused, "a teardown that nobody approves must name its account; give cluster.account (--account)")
+		return problem.New(problem.Refused,
+			"a teardown that nobody approves must name its account; give cluster.account (--account)")
 	}
 	if in.StripFinalizers {
 		t.stripAfter = t.bounds.Finalizer.Limit
@@ -125,7 +126,8 @@ func (t *teardown) checkTarget(ctx workflow.Context) error {
 		return nil
 	}
 	_, message := explain(err)
-	return problem.New(problem.Refused, "%s\nIf the cluster is beyond reach, --aws-only (awsOnly) deletes it without cleaning up inside, and keeps every volume.", message)
+	return problem.New(problem.Refused, "%s\nIf the cluster is beyond reach, --aws-only (awsOnly) deletes it "+
+		"without cleaning up inside, and keeps every volume.", message)
 }
 
 func (t *teardown) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err error) {

@@ -68,7 +68,9 @@ func parseKinds(names []string) (kinds []schema.GroupKind) {
 	return kinds
 }
 
-func (c *Cleaner) admissionRules(kinds []schema.GroupKind) (rules []*admissionapply.NamedRuleWithOperationsApplyConfiguration, err error) {
+func (c *Cleaner) admissionRules(
+	kinds []schema.GroupKind,
+) (rules []*admissionapply.NamedRuleWithOperationsApplyConfiguration, err error) {
 	for _, kind := range kinds {
 		plural, err := c.kube.PluralOf(kind)
 		if err != nil {

@@ -58,7 +58,8 @@ func succeededOrWaits(err error) bool {
 	return err == nil || waiting
 }
 
-func (c *Cleaner) list(ctx context.Context, keep func(*kube.Object) bool, kinds ...schema.GroupKind) (objects []*kube.Object, err error) {
+func (c *Cleaner) list(ctx context.Context, keep func(*kube.Object) bool, kinds ...schema.GroupKind) ([]*kube.Object, error) {
+	var objects []*kube.Object
 	for _, kind := range kinds {
 		err := c.kube.EachOfKind(ctx, kind, func(object *kube.Object) {
 			if keep == nil || keep(object) {
@@ -102,7 +103,8 @@ func (c *Cleaner) remove(ctx context.Context, objects []*kube.Object) error {
 
 // cameBack halts a teardown that something is working against.
 func cameBack(object *kube.Object) error {
-	return problem.New(problem.Failed, "%s comes back after it is deleted. It is made by %s. Stop that, then run again", manifest.RefOf(object), ownerOf(object))
+	return problem.New(problem.Failed, "%s comes back after it is deleted. It is made by %s. Stop that, then run again",
+		manifest.RefOf(object), ownerOf(object))
 }
 
 func ownerOf(object *kube.Object) string {

@@ -61,5 +61,6 @@ func withRestore(object *kube.Object, patch []byte) ([]byte, error) {
 
 // marks is the patch that sets plan.RestoreMark's label and annotation to two JSON values.
 func marks(label, annotation string) []byte {
-	return fmt.Appendf(nil, `{"metadata":{"labels":{%[1]q:%[2]s},"annotations":{%[1]q:%[3]s}}}`, plan.RestoreMark, label, annotation)
+	return fmt.Appendf(nil, `{"metadata":{"labels":{%[1]q:%[2]s},"annotations":{%[1]q:%[3]s}}}`,
+		plan.RestoreMark, label, annotation)
 }

@@ -64,7 +64,8 @@ func volumeOf(pv *corev1.PersistentVolume) plan.PersistentVolume {
 		volume.OnNodes = whyOnNodes(pv)
 	}
 	// A released volume's claim is gone, and one of that name now is another's.
-	if claim := pv.Spec.ClaimRef; claim != nil && pv.Status.Phase != corev1.VolumeReleased && pv.Status.Phase != corev1.VolumeFailed {
+	released := pv.Status.Phase == corev1.VolumeReleased || pv.Status.Phase == corev1.VolumeFailed
+	if claim := pv.Spec.ClaimRef; claim != nil && !released {
 		volume.Claim = claimRef(claim.Namespace, claim.Name)
 	}
 	return volume
@@ -179,7 +180,8 @@ func (c *Cleaner) DeleteVolumes(ctx context.Context, going plan.VolumeDeletion) 
 	if pending != nil {
 		return pending
 	}
-	return problem.Await("the CSI driver to delete PersistentVolume %s (%s), one of %d", volumes[0].Name, volumes[0].ID, len(volumes))
+	return problem.Await("the CSI driver to delete PersistentVolume %s (%s), one of %d",
+		volumes[0].Name, volumes[0].ID, len(volumes))
 }
 
 // nextToDelete returns a volume's claim. With none, it returns the volume's own object, but only if the driver

@@ -17,7 +17,8 @@ import (
 
 // runs is true of a workload of one of some projects, by its usual labels, its name or its image.
 func runs(workload metav1.Object, template corev1.PodTemplateSpec, projects ...string) bool {
-	names := []string{workload.GetName(), template.Labels["app.kubernetes.io/name"], template.Labels["app"], template.Labels["k8s-app"]}
+	labels := template.Labels
+	names := []string{workload.GetName(), labels["app.kubernetes.io/name"], labels["app"], labels["k8s-app"]}
 	for _, container := range template.Spec.Containers {
 		image, _, _ := strings.Cut(path.Base(container.Image), ":")
 		names = append(names, strings.TrimSuffix(image, "@sha256"))

@@ -77,17 +77,21 @@ func (s *Session) loadBalancers(ctx context.Context) ([]plan.Asset, error) {
 	pages := elbv2.NewDescribeLoadBalancersPaginator(elbv2.NewFromConfig(s.config), &elbv2.DescribeLoadBalancersInput{})
 	modern, err := all(ctx, pages, func(page *elbv2.DescribeLoadBalancersOutput) (assets []plan.Asset) {
 		for _, b := range page.LoadBalancers {
-			assets = append(assets, plan.Asset{Kind: plan.LoadBalancer, ID: aws.ToString(b.LoadBalancerArn), Name: aws.ToString(b.DNSName)})
+			assets = append(assets, plan.Asset{
+				Kind: plan.LoadBalancer, ID: aws.ToString(b.LoadBalancerArn), Name: aws.ToString(b.DNSName),
+			})
 		}
 		return assets
 	})
 	if err := errors.Join(err, s.withV2Tags(ctx, modern)); err != nil {
 		return nil, err
 	}
-	client := elb.NewFromConfig(s.config)
-	classic, err := all(ctx, elb.NewDescribeLoadBalancersPaginator(client, &elb.DescribeLoadBalancersInput{}), func(page *elb.DescribeLoadBalancersOutput) (assets []plan.Asset) {
+	classicPages := elb.NewDescribeLoadBalancersPaginator(elb.NewFromConfig(s.config), &elb.DescribeLoadBalancersInput{})
+	classic, err := all(ctx, classicPages, func(page *elb.DescribeLoadBalancersOutput) (assets []plan.Asset) {
 		for _, b := range page.LoadBalancerDescriptions {
-			assets = append(assets, plan.Asset{Kind: plan.LoadBalancer, ID: aws.ToString(b.LoadBalancerName), Name: aws.ToString(b.DNSName)})
+			assets = append(assets, plan.Asset{
+				Kind: plan.LoadBalancer, ID: aws.ToString(b.LoadBalancerName), Name: aws.ToString(b.DNSName),
+			})
 		}
 		return assets
 	})

@@ -80,7 +80,7 @@ var life = []lifeRun{
 		start: func(w *world, flags ...string) *process { return w.teardown(append(flags, "--volumes", "delete")...) },
 		orders: [][]string{
 			{
-				"^CreateTags", "/kustomizations/flux$", "^DeleteLoadBalancer", "^DeleteVolume", "^TerminateInstances", "/shop/secrets", "^TagResource",
+				"^CreateTags", "/kustomizations/flux$", "^DeleteLoadBalancer", "^DeleteVolume", "/shop/secrets", "^TerminateInstances", "^TagResource",
 				"^DeleteAddon", "^DeleteNodegroup", "^DeleteFargateProfile", "^DeletePodIdentity", "^DeleteAccessEntry", "^DeleteCluster", "^DeleteNetworkInterface",
 			},
 			{"^[A-Z]+ /api", "^DeleteAddon"},

@@ -68,7 +68,8 @@ func (c *Cluster) remainsOfCluster(ctx context.Context, options spec.TeardownOpt
 		return r, nil
 	case err != nil:
 		return r, err
-	case described.Status != types.ClusterStatusActive && described.Status != types.ClusterStatusUpdating && described.Status != types.ClusterStatusCreating:
+	case described.Status != types.ClusterStatusActive && described.Status != types.ClusterStatusUpdating &&
+		described.Status != types.ClusterStatusCreating:
 		// It has nothing in it, or EKS would not be deleting it.
 		r.Live = liveOf(described, nil, nil)
 		r.Blind = true

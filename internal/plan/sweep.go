@@ -127,7 +127,8 @@ func (a Asset) has(keys ...string) bool {
 // Of is true of whatever is tagged for exactly this cluster, by anyone.
 func (a Asset) Of(cluster string) bool {
 	_, shared := a.Tags[SharedTag(cluster)]
-	return shared || a.Tags[RetainedTag] == cluster || slices.ContainsFunc(namingTags, func(key string) bool { return a.Tags[key] == cluster })
+	return shared || a.Tags[RetainedTag] == cluster ||
+		slices.ContainsFunc(namingTags, func(key string) bool { return a.Tags[key] == cluster })
 }
 
 // trackingTag matches what a load balancer controller writes on all that it makes: the AWS one's for Ingresses,

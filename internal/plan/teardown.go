@@ -147,7 +147,8 @@ func (t *teardownPlanner) planWithoutKubernetes() {
 		if r.Cluster.Status == "ACTIVE" || r.Cluster.Status == "UPDATING" {
 			t.find(Blocker, "kubernetes-access", "cluster "+r.Name,
 				"restore the worker's access, or give --aws-only (awsOnly), which cleans up nothing inside and keeps every volume",
-				"its Kubernetes API is beyond reach. An earlier teardown cleaned it, but it has %s, and may have been used since", sign)
+				"its Kubernetes API is beyond reach. An earlier teardown cleaned it, "+
+					"but it has %s, and may have been used since", sign)
 		}
 	}
 	// Which of them are Retain cannot be known now, or by any later run.

@@ -99,7 +99,8 @@ func (t *teardownPlanner) checkDataLoss() {
 			if d.Via != "" {
 				how = " with " + d.Via
 			}
-			t.find(Blocker, CheckDataLoss, d.String(), "save what it holds, and waive this", "%s, and it would be deleted%s", why, how)
+			t.find(Blocker, CheckDataLoss, d.String(), "save what it holds, and waive this",
+				"%s, and it would be deleted%s", why, how)
 		}
 	}
 	Waive(t.Findings[earlier:], t.options.Waive)

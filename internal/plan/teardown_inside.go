@@ -9,7 +9,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// RestoreMark is the label of each object that a teardown has changed, and the annotation with the merge patch that undoes that.
+// RestoreMark is the label of each object that a teardown has changed, and the annotation with
+// the merge patch that undoes that.
 const RestoreMark = spec.TagPrefix + "restore"
 
 // AllowRecreationCommand removes DenyRecreation's policy.

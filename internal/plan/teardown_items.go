@@ -66,12 +66,18 @@ func byRoot(deletions []guard.Deletion) (cascades [][]guard.Deletion) {
 }
 
 // outlivesItems is true of what no item's removal deletes in a teardown. Deleting a Namespace, a CRD or an
-// ApplicationSet would only set off other people's finalizers, and node pools have a stage of their own.
+// ApplicationSet would only set off other people's finalizers, node pools have a stage of their own,
+// and a CNI's own resources keep pods on the network.
 func outlivesItems(ref guard.Ref) bool {
-	return slices.Contains([]string{
+	kinds := []string{
 		"Namespace.", "CustomResourceDefinition.apiextensions.k8s.io", "ApplicationSet.argoproj.io",
-		"NodePool.karpenter.sh", "NodeClaim.karpenter.sh", "EC2NodeClass.karpenter.k8s.aws", "NodeClass.eks.amazonaws.com",
-	}, kindOf(ref))
+		"NodeClass.eks.amazonaws.com",
+	}
+	groups := []string{
+		"karpenter.sh", "karpenter.k8s.aws", "operator.tigera.io", "projectcalico.org", "crd.projectcalico.org",
+		"cilium.io", "crd.k8s.amazonaws.com",
+	}
+	return slices.Contains(kinds, kindOf(ref)) || slices.Contains(groups, ref.Group)
 }
 
 // nodesNeed is true of an essential workload, and of the account and roles that are named after one.
@@ -79,7 +85,9 @@ func (t *teardownPlanner) nodesNeed(ref guard.Ref) bool {
 	if ref.Group != "rbac.authorization.k8s.io" && ref.Kind != "ServiceAccount" {
 		return slices.Contains(t.remains.Essential, ref)
 	}
-	return slices.ContainsFunc(t.remains.Essential, func(workload guard.Ref) bool { return strings.HasPrefix(ref.Name, workload.Name) })
+	return slices.ContainsFunc(t.remains.Essential, func(workload guard.Ref) bool {
+		return strings.HasPrefix(ref.Name, workload.Name)
+	})
 }
 
 func whyKept(root guard.Ref, refused guard.Deletion) string {
@@ -111,7 +119,7 @@ func (t *teardownPlanner) planFinalized(items []itemTeardown) (kinds []string) {
 		for _, cascade := range item.going {
 			root := cascade[0]
 			switch {
-			case item.essential, slices.Contains(outside, root.Ref):
+			case slices.Contains(outside, root.Ref):
 				continue
 			case isDefinition(root.Ref):
 				definitions = append(definitions, root.Ref)

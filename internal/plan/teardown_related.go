@@ -70,7 +70,8 @@ func (r Remains) identities() (identities []Survivor) {
 // stacks goes by CloudFormation's own tag, and by eksctl's names where only eksctl's tags reach EKS.
 func (r Remains) stacks() (stacks []Survivor) {
 	add := func(name, made string) {
-		stacks = append(stacks, Staying(Stack, name, "it made "+made+", and still holds whatever else it made; delete it afterwards"))
+		reason := "it made " + made + ", and still holds whatever else it made; delete it afterwards"
+		stacks = append(stacks, Staying(Stack, name, reason))
 	}
 	const stackTag, eksctlTag = "aws:cloudformation:stack-name", "alpha.eksctl.io/cluster-name"
 	add(r.Cluster.Tags[stackTag], "the cluster")

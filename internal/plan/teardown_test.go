@@ -74,7 +74,9 @@ func TestDataThatGoesWithALoadBalancerBlocksATeardown(t *testing.T) {
 	ingress := guard.Ref{Group: "networking.k8s.io", Kind: "Ingress", Name: "site"}
 	zone := guard.Ref{Group: "route53.services.k8s.aws", Kind: "HostedZone", Name: "shop"}
 	r := runningCluster()
-	r.Exposed = []plan.Exposed{{Deletes: []guard.Deletion{{Ref: ingress}, {Ref: zone, Via: ingress.String(), Data: "it has a finalizer"}}}}
+	r.Exposed = []plan.Exposed{{Deletes: []guard.Deletion{
+		{Ref: ingress}, {Ref: zone, Via: ingress.String(), Data: "it has a finalizer"},
+	}}}
 	require.Equal(t, "data-loss:HostedZone shop", plan.ForTeardown(spec.TeardownOptions{}, r).Blockers()[0].Waiver)
 	require.Empty(t, plan.ForTeardown(spec.TeardownOptions{ExternalResources: spec.DeleteExternal}, r).Blockers())
 }
@@ -84,12 +86,25 @@ func TestItemsThatNodesNeedOutliveThemAndHooksDoNot(t *testing.T) {
 	r := runningCluster()
 	r.HasKarpenter, r.Hooked = true, []string{"kyverno", "tigera-operator"}
 	r.Essential = []guard.Ref{workload("karpenter"), workload("tigera-operator")}
-	for _, names := range [][]string{{"certs"}, {"kyverno"}, {"tigera-operator"}, {"karpenter", "certs", "kyverno"}, {"app", "karpenter"}} {
+	for _, names := range [][]string{
+		{"certs"}, {"kyverno"}, {"tigera-operator"}, {"karpenter", "certs", "kyverno"}, {"app", "karpenter"},
+	} {
 		r.Records = append(r.Records, plan.Recorded{
 			ID: names[0], Name: names[0], DependsOn: names[1:], Deletes: []guard.Deletion{{Ref: workload(names[0])}},
 		})
 	}
+	// Both are in Karpenter's own item, and the first has its controller on Karpenter's nodes.
+	scaler := guard.Ref{Group: "keda.sh", Kind: "ScaledObject", Name: "a"}
+	network := guard.Ref{Group: "operator.tigera.io", Kind: "Installation", Name: "default"}
+	for _, ref := range []guard.Ref{scaler, network} {
+		r.Records[3].Deletes = append(r.Records[3].Deletes, guard.Deletion{Ref: ref, Data: "it has a finalizer"})
+	}
 	p := plan.ForTeardown(spec.TeardownOptions{}, r)
+	waves, err := plan.DeleteFinalized.IntentOf(p.Actions[slices.IndexFunc(p.Actions, plan.DeleteFinalized.Is)])
+	require.NoError(t, err)
+	require.Equal(t, [][]guard.Ref{{scaler}}, waves)
+	require.NotContains(t, deletedBy(p), network.String())
+
 	removed := map[plan.Kind][]string{}
 	for _, action := range p.Actions {
 		removed[action.Kind] = append(removed[action.Kind], action.Target.Name)

@@ -109,7 +109,8 @@ func (t *teardownPlanner) chooseVolumes() {
 
 func (t *teardownPlanner) planProtection() {
 	intent := Protection{Going: t.goingVolumes(), StripFinalizers: t.options.StripFinalizers}
-	intent.Waived = namesOfDeletions(slices.DeleteFunc(slices.Clone(t.swept), func(d guard.Deletion) bool { return t.covered[d.Ref] }))
+	byDriver := func(d guard.Deletion) bool { return t.covered[d.Ref] }
+	intent.Waived = namesOfDeletions(slices.DeleteFunc(slices.Clone(t.swept), byDriver))
 	var kept []Field
 	for _, volume := range t.remains.Volumes {
 		if intent.Going.Has(volume) || volume.OnNodes != "" || slices.Contains(intent.Waived, volume.ID) {
