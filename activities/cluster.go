@@ -38,7 +38,7 @@ func (a *Activities) PlanApply(ctx context.Context, call Call, request plan.Appl
 		if err != nil {
 			return nil, err
 		}
-		p, err := plan.ForApply(request, live)
+		p, err := t.planWithCascades(ctx, request, live)
 		if err != nil {
 			return nil, err
 		}

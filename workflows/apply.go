@@ -77,9 +77,9 @@ func (a *apply) order(p *plan.Plan) stages {
 		a.items(afterUpgrade),
 
 		each(r, plan.RemoveItem, a.removeItem),
-		each(r, plan.RetireNodeGroup, a.retire),
+		each(r, plan.RetireNodeGroup, a.retireNodeGroup),
 		each(r, plan.DeleteProfile, a.remove),
-		each(r, plan.DeleteAddon, a.remove),
+		each(r, plan.DeleteAddon, a.deleteAddon),
 		writes(r, plan.DeletePodIdentity, awsWrite, b.Busy, act.DeletePodIdentity),
 		writes(r, plan.RemoveMappings, kubernetesWrite, b.Item, act.RemoveMappings),
 		writes(r, plan.DeleteAccessEntry, awsWrite, b.Busy, act.DeleteAccessEntry),

@@ -107,3 +107,23 @@ func (a *apply) removeItem(ctx workflow.Context, s step, removal plan.ItemRemova
 	a.status.Kept = append(a.status.Kept, kept...)
 	return err
 }
+
+func (a *apply) checkCascade(ctx workflow.Context, s step, resource plan.Resource) error {
+	return s.call(ctx, kubernetesRead, a.bounds.Read, act.CheckCascade, resource).Get(ctx, nil)
+}
+
+func (a *apply) retireNodeGroup(ctx workflow.Context, s step, old plan.Retirement) error {
+	if err := a.checkCascade(ctx, s, plan.Resource{Part: plan.NodeGroupPart, Name: old.Name}); err != nil {
+		return err
+	}
+	return a.retire(ctx, s, old)
+}
+
+func (a *apply) deleteAddon(ctx workflow.Context, s step, removal plan.Removal) error {
+	if !removal.Preserve {
+		if err := a.checkCascade(ctx, s, removal.Resource); err != nil {
+			return err
+		}
+	}
+	return a.remove(ctx, s, removal)
+}

@@ -12,6 +12,8 @@ const (
 	Records Rule = "records"
 	// Hooks are the objects of a chart's hooks.
 	Hooks Rule = "hooks"
+	// AddonObjects are deleted by EKS, so the rule only shows in the plan.
+	AddonObjects Rule = "addon-objects"
 	// ReplacedNodes are the instances of a group that is rolled.
 	ReplacedNodes Rule = "replaced-nodes"
 	// ControllerMade are the stateless AWS resources that a cluster's controllers made.
@@ -40,6 +42,8 @@ func (r Rule) Text() string {
 		return "pods, by eviction"
 	case Hooks:
 		return "the chart's hook objects, as their delete policy says"
+	case AddonObjects:
+		return "the objects that EKS installed for the add-on"
 	case ReplacedNodes:
 		return "the old instances, each once it is drained"
 	case ControllerMade:

@@ -175,7 +175,7 @@ var IdentityAgent = spec.ObjectRef{APIVersion: "apps/v1", Kind: "DaemonSet", Nam
 func (a *applying) hasIdentityAgent() bool {
 	if on(a.settings().ComputeConfig.Enabled, false) ||
 		slices.ContainsFunc(a.Spec.Addons, func(addon spec.Addon) bool { return addon.Name == IdentityAgent.Name }) ||
-		slices.ContainsFunc(a.Items, func(item ItemPlan) bool { return slices.Contains(item.Objects, RefOf(IdentityAgent).Key()) }) {
+		a.fileHas(RefOf(IdentityAgent)) {
 		return true
 	}
 	if addon := find(a.live.Installed, IdentityAgent.Name); addon != nil {

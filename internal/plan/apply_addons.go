@@ -33,7 +33,7 @@ func (a *applying) planNewAddons() {
 			if a.Prune {
 				a.leaving = append(a.leaving, resource.String())
 			}
-			a.drop(resource.String(), removal(DeleteAddon, Removal{Resource: resource}, Change{Title: "Delete " + resource.String(), Disruptive: true}))
+			a.drop(resource.String(), a.addonRemoval(resource))
 		}
 	}
 

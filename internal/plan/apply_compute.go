@@ -143,7 +143,7 @@ func (a *applying) retirement(old Held[spec.NodeGroup], successor string) Action
 	if successor != "" {
 		change.Title += ", now replaced by " + successor
 	}
-	return RetireNodeGroup.New(target, r, change).Deleting(deletesInAWS(target, guard.Evictions))
+	return RetireNodeGroup.New(target, r, change).Deleting(a.withCascade(target, guard.Evictions))
 }
 
 // stable leaves out the role, which depends on the nodes that happen to run.
@@ -233,7 +233,11 @@ func (a *applying) changeGroup(want spec.NodeGroup, held Held[spec.NodeGroup]) {
 		shrinks := *ConfigAfter(have, config).ScalingConfig.DesiredSize < *WholeScaling(have.ScalingConfig).DesiredSize
 		evicts := slices.ContainsFunc(config.Taints, func(t spec.Taint) bool { return t.Effect == "NO_EXECUTE" && !slices.Contains(have.Taints, t) })
 		change := Change{Title: "Configure " + target.String(), Disruptive: shrinks || evicts}.With(fields, maxFields)
-		a.add(ConfigureNodeGroup.New(target, spec.NodeGroup{Name: held.ID, NodeConfig: config}, change))
+		action := ConfigureNodeGroup.New(target, spec.NodeGroup{Name: held.ID, NodeConfig: config}, change)
+		if shrinks { // EKS chooses which nodes go, so it may be any.
+			action = action.Deleting(NewDeletes(a.live.Cascades[target]))
+		}
+		a.add(action)
 	}
 	a.tag(target, held.ARN, tags, held.Tags)
 }

@@ -42,8 +42,8 @@ func NewDeletes(deletions []guard.Deletion, rules ...guard.Rule) Deletes {
 }
 
 // deletesInAWS is the deletion of one resource of EKS.
-func deletesInAWS(resource Resource, rules ...guard.Rule) Deletes {
-	return NewDeletes([]guard.Deletion{{Ref: guard.InAWS(resource.Part, resource.Name)}}, rules...)
+func deletesInAWS(resource Resource) Deletes {
+	return NewDeletes([]guard.Deletion{{Ref: guard.InAWS(resource.Part, resource.Name)}})
 }
 
 // Approval is what the delete guard is given while the action runs.

@@ -42,6 +42,8 @@ type Live struct {
 	// HasIdentityAgent is set if the pod identity agent's DaemonSet exists, whoever installed it.
 	HasIdentityAgent bool
 	Records          []Recorded
+	// Cascades has what goes with each resource that the plan deletes.
+	Cascades map[Resource][]guard.Deletion
 	// OurMappings are the ARNs that eksflow added to aws-auth.
 	OurMappings []string
 }
