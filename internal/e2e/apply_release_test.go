@@ -46,6 +46,10 @@ func releaseOf(name, chart, more string) string {
 
 func releasesOf(members ...string) string { return "releases: [" + strings.Join(members, ", ") + "]\n" }
 
+func annotated(object, annotation string) string {
+	return strings.Replace(object, "metadata: {", "metadata: {annotations: {"+annotation+"}, ", 1)
+}
+
 // listChart renders the objects that its values list.
 func (w *world) listChart() string {
 	return w.chart("listed", "templates/all.yaml", "{{ range .Values.objects }}\n---\n{{ toYaml . }}\n{{ end }}")
@@ -68,7 +72,7 @@ func (w *world) uidOf(object string) string {
 func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 	withCluster(t, scenario.Cluster{Version: "1.34"}).releaseCases(
 		releaseCase{"a value that drops a claim is blocked until it is waived", func(t *testing.T, w *world) {
-			keep := strings.Replace(configMap("stored-keep", "1"), "metadata: {", "metadata: {annotations: {helm.sh/resource-policy: keep}, ", 1)
+			keep := annotated(configMap("stored-keep", "1"), "helm.sh/resource-policy: keep")
 			w.apply(releasesOf(w.releaseWith("db", "", unboundClaim("db"), configMap("db", "1"), configMap("live-keep", "1"), keep))).
 				exits(0).says("+ PersistentVolumeClaim default/db: created")
 			w.kubectl("annotate", "configmap/live-keep", "helm.sh/resource-policy=keep")
@@ -76,7 +80,8 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 
 			file := releasesOf(w.releaseWith("db", ""))
 			w.writesNothing(func() {
-				blocked := w.apply(file, "--dry-run").exits(3).says("data-loss:PersistentVolumeClaim default/db", "- delete ConfigMap default/db")
+				blocked := w.apply(file, "--dry-run").exits(3).
+					says("data-loss:PersistentVolumeClaim default/db", "- delete ConfigMap default/db")
 				require.NotRegexp(t, "delete .*-keep", blocked.output())
 			})
 			w.apply(file, "--waive", "data-loss:PersistentVolumeClaim default/db").exits(0)
@@ -94,7 +99,8 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 			w.file("operator/Chart.yaml", "apiVersion: v2\nname: operator\nversion: 2.0.0\n")
 
 			w.writesNothing(func() {
-				w.apply(releasesOf(releaseOf("operator", chart, ""))).exits(3).says("stored-values", "the file lacks: crds", "storedValues")
+				w.apply(releasesOf(releaseOf("operator", chart, ""))).exits(3).
+					says("stored-values", "the file lacks: crds", "storedValues")
 				w.apply(releasesOf(releaseOf("operator", chart, "storedValues: drop"))).exits(3).
 					says("data-loss:CustomResourceDefinition tables.example.com", "Ktables default/orders")
 			})
@@ -122,19 +128,23 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 				{manifest("", labelled), "m manifest"},
 			} {
 				require.NotContains(t, w.apply(move.file, "--prune").exits(0).output(), "delete PersistentVolumeClaim")
-				require.Equal(t, uid+" "+move.owner, strings.TrimSpace(w.get("default", "pvc/moved", `{.metadata.uid}{.metadata.deletionTimestamp} `+
-					`{.metadata.annotations.meta\.helm\.sh/release-name}{.metadata.annotations.eksflow\.io/manifest} {.metadata.labels.from}`)))
+				require.Equal(t, uid+" "+move.owner, strings.TrimSpace(w.get("default", "pvc/moved",
+					`{.metadata.uid}{.metadata.deletionTimestamp} `+
+						`{.metadata.annotations.meta\.helm\.sh/release-name}`+
+						`{.metadata.annotations.eksflow\.io/manifest} {.metadata.labels.from}`)))
 			}
 		}},
 
 		releaseCase{"somebody else's object is a finding, unless its release gives it up", func(t *testing.T, w *world) {
 			w.create(configMap("by-hand", "theirs"))
-			w.helm("install", "theirs", w.listChart(), "-f", w.file("values.yaml", "objects: ["+configMap("by-helm", "theirs")+"]")).exits(0)
+			w.helm("install", "theirs", w.listChart(),
+				"-f", w.file("values.yaml", "objects: ["+configMap("by-helm", "theirs")+"]")).exits(0)
 			w.writesNothing(func() {
 				w.apply(releasesOf(w.releaseWith("mine", "", configMap("by-hand", "1"), configMap("by-helm", "1")))).exits(3).
 					says("kubectl annotate -n default configmap/by-hand", "release default/theirs")
 			})
-			w.apply(releasesOf(w.releaseWith("mine", "", configMap("by-helm", "mine")), w.releaseWith("theirs", "dependsOn: [mine]"))).exits(0)
+			w.apply(releasesOf(w.releaseWith("mine", "", configMap("by-helm", "mine")),
+				w.releaseWith("theirs", "dependsOn: [mine]"))).exits(0)
 			require.Equal(t, "mine", w.get("default", "configmap/by-helm", "{.data.key}"))
 		}},
 
@@ -154,7 +164,7 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 		}},
 
 		releaseCase{"a hook that replaces a claim is blocked, and so is an uninstall", func(t *testing.T, w *world) {
-			hook := strings.Replace(unboundClaim("hook"), "metadata: {", "metadata: {annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}, ", 1)
+			hook := annotated(unboundClaim("hook"), "helm.sh/hook: 'pre-install,pre-upgrade'")
 			w.apply(releasesOf(w.releaseWith("store", "", hook, unboundClaim("store")))).exits(0)
 			w.writesNothing(func() {
 				w.apply(releasesOf(w.releaseWith("store", "", hook, unboundClaim("store"), configMap("store", "1")))).exits(3).
@@ -183,8 +193,8 @@ func (w *world) restate(name string, revision int, from, to string) {
 }
 
 func hookJob(name, events, image, more string) string {
-	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s, annotations: {helm.sh/hook: %q}}, spec: {backoffLimit: 0,`+
-		` template: {spec: {restartPolicy: Never, containers: [{name: main, image: %s}]}}, %s}}`, name, events, image, more)
+	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s, annotations: {helm.sh/hook: %q}},`+
+		` spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: main, image: %s}]}}, %s}}`, name, events, image, more)
 }
 
 // certificates is a chart that renders differently each time, and has a List.
@@ -206,10 +216,12 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 	withCluster(t, plain()).releaseCases(
 		releaseCase{"a corrected value reaches a custom resource after a failed install", func(t *testing.T, w *world) {
 			file := func(spec, image string) string {
-				return releasesOf(w.releaseWith("sized", "", crd("sizes", "s"), hookJob("check", "post-install", image, "ttlSecondsAfterFinished: 0"),
+				return releasesOf(w.releaseWith("sized", "", crd("sizes", "s"),
+					hookJob("check", "post-install", image, "ttlSecondsAfterFinished: 0"),
 					"{apiVersion: example.com/v1, kind: Ksizes, metadata: {name: one}, spec: "+spec+"}"))
 			}
-			w.apply(file("{size: 1, mistake: x}", "failing")).exits(1).says("Job default/check, a post-install hook of release default/sized, failed")
+			w.apply(file("{size: 1, mistake: x}", "failing")).exits(1).
+				says("Job default/check, a post-install hook of release default/sized, failed")
 			w.apply(file("{size: 2}", "check")).exits(0)
 			require.JSONEq(t, `{"size":2}`, w.get("default", "ksizes/one", "{.spec}"))
 		}},
@@ -219,7 +231,8 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 				"patches: [{name: anywhere, dependsOn: [web], target: {apiVersion: apps/v1, kind: Deployment, name: web}," +
 				" apply: {spec: {template: {spec: {nodeSelector: null}}}}}]"
 			w.apply(file).exits(0)
-			w.kubectl("patch", "deployment/web", "--subresource=scale", "--field-manager=kube-controller-manager", "-p", `{"spec":{"replicas":1}}`)
+			w.kubectl("patch", "deployment/web", "--subresource=scale",
+				"--field-manager=kube-controller-manager", "-p", `{"spec":{"replicas":1}}`)
 			w.writesNothing(func() { w.apply(file).exits(0).says("Nothing to do") })
 
 			w.kubectl("set", "image", "deployment/web", "web=web:by-hand")
@@ -230,13 +243,15 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 			require.Equal(t, []string{"deployed"}, w.revisions("default", "web"))
 		}},
 
-		releaseCase{"a chart with a List and a random certificate keeps its hash, and is applied once", func(t *testing.T, w *world) {
+		releaseCase{"a chart with a List and a random certificate keeps its hash, is applied once, and goes whole", func(t *testing.T, w *world) {
 			chart := w.chart("random", "templates/all.yaml", certificates)
 			w.apply(releasesOf(releaseOf("random", chart, "values: {data: {a: b}}"))).exits(0).says("will drop, spec.unknownField")
 			file := releasesOf(releaseOf("random", chart, "values: {data: {a: c}}"))
 			hash := w.apply(file, "--dry-run", "-o", "json").exits(0).report().Plan.Hash
 			require.Equal(t, hash, w.apply(file, "-o", "json").exits(0).report().Plan.Hash)
 			w.writesNothing(func() { w.apply(file).exits(0).says("Nothing to do") })
+			w.apply("", "--prune").exits(0).says("- delete Secret default/random", "- delete ConfigMap default/random")
+			require.Empty(t, w.uidOf("secret/random")+w.uidOf("configmap/random"))
 		}},
 
 		releaseCase{"what the Helm 3 and Helm 4 CLIs installed is adopted as it is, and then upgraded", func(t *testing.T, w *world) {
@@ -249,7 +264,8 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 			strict := w.chart("strict", "templates/all.yaml", strings.Replace(certificates, ", unknownField: 1", "", 1))
 			helm4("install", "four", strict, "--set", "data.a=b,data.old=x")
 			file := func(data string) string {
-				return releasesOf(releaseOf("three", chart, "values: {data: "+data+"}"), releaseOf("four", strict, "values: {data: "+data+"}"))
+				return releasesOf(releaseOf("three", chart, "values: {data: "+data+"}"),
+					releaseOf("four", strict, "values: {data: "+data+"}"))
 			}
 			before := len(w.kubeWrites())
 			w.apply(file("{a: b, old: x}")).exits(0).says("Adopt release default/three", "Adopt release default/four")
@@ -305,7 +321,8 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 				` helm.sh/hook-weight: "-2", helm.sh/hook-delete-policy: "before-hook-creation,hook-succeeded"}}}`
 			before := len(w.kubeWrites())
 			run := w.apply(releasesOf(w.releaseWith("migrated", "", account, configMap("migrated", "1"),
-				hookJob("backup", "pre-install", "backup", "ttlSecondsAfterFinished: 0"), hookJob("migrate", "pre-install", "migrate", "suspend: true"))))
+				hookJob("backup", "pre-install", "backup", "ttlSecondsAfterFinished: 0"),
+				hookJob("migrate", "pre-install", "migrate", "suspend: true"))))
 			run.says("Job default/migrate, a pre-install hook of release default/migrated, to finish (it has no pod")
 			w.worker.stop(syscall.SIGKILL)
 			read := w.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: "GET", Resource: "/jobs/migrate"})
@@ -316,11 +333,12 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 			run.exits(0)
 
 			writes := slices.DeleteFunc(w.kubeWrites()[before:], func(write string) bool {
-				return !strings.Contains(write, "/jobs") && !strings.Contains(write, "/serviceaccounts")
+				return strings.HasPrefix(write, "PATCH") || !strings.Contains(write, "/jobs") && !strings.Contains(write, "/serviceaccounts")
 			})
 			const accounts, jobs = " /api/v1/namespaces/default/serviceaccounts", " /apis/batch/v1/namespaces/default/jobs"
 			require.Equal(t, []string{"POST" + accounts, "POST" + jobs, "POST" + jobs, "DELETE" + accounts + "/migrate"}, writes)
 			require.Equal(t, []string{"deployed"}, w.revisions("default", "migrated"))
+			eventually(t, "the first Job's time to live to end", func() bool { return w.uidOf("job/backup") == "" })
 		}},
 	)
 }
@@ -328,13 +346,14 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 func TestChartThatCannotWorkIsCaughtBeforeTheControlPlaneMoves(t *testing.T) {
 	w := withCluster(t, scenario.Cluster{Version: "1.31"})
 	old := w.chart("old", "Chart.yaml", "apiVersion: v2\nname: old\nversion: 1.0.0\nkubeVersion: <1.32.0-0\n")
-	const flowSchema = "{apiVersion: flowcontrol.apiserver.k8s.io/v1beta3, kind: FlowSchema, metadata: {name: a}, spec: {priorityLevelConfiguration: {name: exempt}}}"
+	const flowSchema = "{apiVersion: flowcontrol.apiserver.k8s.io/v1beta3, kind: FlowSchema, metadata: {name: a}," +
+		" spec: {priorityLevelConfiguration: {name: exempt}}}"
 	invalid := fmt.Sprintf("{name: invalid, namespace: absent, chart: %s, values: {objects: [%s]}}",
 		w.listChart(), strings.Replace(unboundClaim("a"), "ReadWriteOnce", "ReadWriteonce", 1))
 	w.writesNothing(func() {
 		w.apply("version: 1.32\n"+releasesOf(invalid, releaseOf("old", old, ""),
-			w.releaseWith("widget", "", "{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}"), w.releaseWith("beta", "", flowSchema)),
-			"--dry-run").
+			w.releaseWith("widget", "", "{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}"),
+			w.releaseWith("beta", "", flowSchema)), "--dry-run").
 			exits(3).says("BLOCKER chart: release default/old", "needs <1.32.0-0", "BLOCKER unknown-kind: Widget default/a",
 			"1.32 does not serve FlowSchema", "BLOCKER server-dry-run: PersistentVolumeClaim absent/a")
 	})

@@ -258,7 +258,8 @@ func (h *History) Purge() error { return h.delete(h.revisions) }
 
 func (h *History) delete(revisions []*Revision) error {
 	for _, r := range revisions {
-		if _, err := h.store.Delete(r.record.Name, r.Number()); !errors.Is(err, driver.ErrReleaseNotFound) && kube.UnlessAbsent(err) != nil {
+		_, err := h.store.Delete(r.record.Name, r.Number())
+		if !errors.Is(err, driver.ErrReleaseNotFound) && kube.UnlessAbsent(err) != nil {
 			return err
 		}
 	}

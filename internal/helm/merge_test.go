@@ -48,7 +48,8 @@ func TestUpdateMergesWithTheLiveObject(t *testing.T) {
 			target: "spec: {replicas: 2, paused: true}", patch: `{"spec":{"paused":true}}`,
 		},
 		"an autoscaler keeps replicas that the chart stops setting": {
-			kind: deployment, earlier: []string{"spec: {replicas: 2}"}, live: "spec: {replicas: 7}", managers: scaled, target: "spec: {}",
+			kind: deployment, earlier: []string{"spec: {replicas: 2}"}, live: "spec: {replicas: 7}", managers: scaled,
+			target: "spec: {}",
 		},
 		"new replicas in the file are written despite an autoscaler": {
 			kind: deployment, earlier: []string{"spec: {replicas: 2}"}, live: "spec: {replicas: 7}", managers: scaled,
@@ -71,8 +72,9 @@ func TestUpdateMergesWithTheLiveObject(t *testing.T) {
 		},
 		"a port gains a second protocol": {
 			kind: service, earlier: []string{"spec: {ports: [{name: t, port: 53}]}"},
-			live: "spec: {ports: [{name: t, port: 53, protocol: TCP}]}", target: "spec: {ports: [{name: t, port: 53}, {name: u, port: 53, protocol: UDP}]}",
-			patch: `{"spec":{"ports":[{"name":"t","port":53},{"name":"u","port":53,"protocol":"UDP"}]}}`,
+			live:   "spec: {ports: [{name: t, port: 53, protocol: TCP}]}",
+			target: "spec: {ports: [{name: t, port: 53}, {name: u, port: 53, protocol: UDP}]}",
+			patch:  `{"spec":{"ports":[{"name":"t","port":53},{"name":"u","port":53,"protocol":"UDP"}]}}`,
 		},
 		"a variable that is set twice keeps its order": {
 			kind: deployment, live: containers("{name: proxy}, {name: app, env: [{name: A, value: a}, {name: B}, {name: A, value: b}]}"),
@@ -85,7 +87,8 @@ func TestUpdateMergesWithTheLiveObject(t *testing.T) {
 			patch:  `{"spec":{"template":{"spec":{"containers":[{"env":[{"name":"A","value":"a"}],"name":"app"}]}}}}`,
 		},
 		"a new strategy loses the old one's defaults": {
-			kind: deployment, earlier: []string{"spec: {}"}, live: "spec: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1}}}",
+			kind: deployment, earlier: []string{"spec: {}"},
+			live:   "spec: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1}}}",
 			target: "spec: {strategy: {type: Recreate, rollingUpdate: null}}",
 			patch:  `{"spec":{"strategy":{"rollingUpdate":null,"type":"Recreate"}}}`,
 		},
@@ -100,12 +103,14 @@ func TestUpdateMergesWithTheLiveObject(t *testing.T) {
 			patch:    `{"spec":{"old":null}}`,
 		},
 		"what a patch removed stays away, and other drift does not": {
-			kind: custom, leaveRemoved: true, live: "spec: {size: 9}", target: "spec: {size: 1, removed: x}", patch: `{"spec":{"size":1}}`,
+			kind: custom, leaveRemoved: true, live: "spec: {size: 9}",
+			target: "spec: {size: 1, removed: x}", patch: `{"spec":{"size":1}}`,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			head := c.kind + "metadata: {name: a}\n"
-			u := Update{Live: object(t, head+c.live), Target: object(t, head+c.target), TakeOver: c.takeOver, LeaveRemoved: c.leaveRemoved}
+			u := Update{Live: object(t, head+c.live), Target: object(t, head+c.target)}
+			u.TakeOver, u.LeaveRemoved = c.takeOver, c.leaveRemoved
 			for _, earlier := range c.earlier {
 				u.Earlier = append(u.Earlier, object(t, head+earlier))
 			}

@@ -60,7 +60,8 @@ func isSet(value any) bool {
 func (u Update) addedMember(path fieldpath.Path) fieldpath.Path {
 	for i, step := range path {
 		member := path[:i+1]
-		if step.Key != nil && len(u.Earlier) > 0 && valueAt(u.Earlier[0].Object, member) == nil && valueAt(u.Target.Object, member) == nil {
+		if step.Key != nil && len(u.Earlier) > 0 &&
+			valueAt(u.Earlier[0].Object, member) == nil && valueAt(u.Target.Object, member) == nil {
 			return member
 		}
 	}

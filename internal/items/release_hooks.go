@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/helm"
@@ -110,7 +111,7 @@ func (r *release) runHooks(ctx context.Context, revision *helm.Revision, event h
 func (r *release) runHook(ctx context.Context, revision *helm.Revision, hook releaseHook) error {
 	runs := slices.ContainsFunc(hook.objects, releaseObject.runs)
 	if runs && hook.Phase() == helm.Succeeded {
-		return nil
+		return r.startTTL(ctx, hook)
 	}
 	if !hook.started() {
 		if err := r.deleteHook(ctx, hook); err != nil {
@@ -127,7 +128,36 @@ func (r *release) runHook(ctx context.Context, revision *helm.Revision, hook rel
 		}
 	}
 	hook.SetPhase(helm.Succeeded)
-	return r.saveIf(runs, revision)
+	if err := r.saveIf(runs, revision); err != nil {
+		return err
+	}
+	return r.startTTL(ctx, hook)
+}
+
+const hookTTL = "ttlSecondsAfterFinished"
+
+// withoutTTL keeps a Job from being removed, and its result lost, before that result is stored.
+func withoutTTL(o releaseObject) *kube.Object {
+	object := o.object.DeepCopy()
+	if o.runs() {
+		unstructured.RemoveNestedField(object.Object, "spec", hookTTL)
+	}
+	return object
+}
+
+// startTTL gives a hook's Jobs the time to live that they were created without.
+func (r *release) startTTL(ctx context.Context, hook releaseHook) error {
+	for _, o := range hook.objects {
+		seconds, given, _ := unstructured.NestedInt64(o.object.Object, "spec", hookTTL)
+		if !given || !o.runs() || hook.Deleted(helm.AfterSuccess) {
+			continue
+		}
+		_, err := r.Kube.MergePatch(ctx, o.ref, fmt.Appendf(nil, `{"spec":{%q:%d}}`, hookTTL, seconds), asHelm)
+		if kube.UnlessAbsent(err) != nil {
+			return explain(o.ref, err)
+		}
+	}
+	return nil
 }
 
 // saveIf spares a write for hooks that only create an object. Their phase is stored with the next Job's.
@@ -140,20 +170,17 @@ func (r *release) saveIf(needed bool, revision *helm.Revision) error {
 
 // awaitHook creates a hook's object unless it is there, and waits for a Job or a pod to end.
 func (r *release) awaitHook(ctx context.Context, hook releaseHook, o releaseObject) error {
-	var seen *kube.Object
+	seen := false
 	return r.Await(func() error {
 		live, err := r.Kube.Get(ctx, o.ref)
 		switch {
 		case err != nil || live != nil:
-		case seen == nil:
-			live, err = r.Kube.Create(ctx, o.ref, o.object, asHelm)
+		case seen:
+			hook.SetPhase(helm.Failed)
+			return problem.New(problem.Failed, "%s was deleted before its result was seen. "+
+				"Find out whether it did its work before you run again", r.describeHook(hook, o))
 		default:
-			// A Job with no time to live goes as soon as it ends.
-			if live, err = r.Kube.LastState(ctx, o.ref, seen); err == nil && (live == nil || kube.Outcome(live) == "") {
-				hook.SetPhase(helm.Failed)
-				return problem.New(problem.Failed, "%s was deleted before its result was seen. "+
-					"Find out whether it did its work before you run again", r.describeHook(hook, o))
-			}
+			live, err = r.Kube.Create(ctx, o.ref, withoutTTL(o), asHelm)
 		}
 		if errors.Is(err, kube.ErrUnknownKind) {
 			r.Kube.Rediscover()
@@ -161,7 +188,7 @@ func (r *release) awaitHook(ctx context.Context, hook releaseHook, o releaseObje
 		if err != nil || !o.runs() {
 			return explain(o.ref, err)
 		}
-		seen = live
+		seen = true
 		switch kube.Outcome(live) {
 		case corev1.PodSucceeded:
 			return nil

@@ -5,9 +5,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -53,28 +51,4 @@ func (warnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, me
 	if field, unknown := strings.CutPrefix(message, "unknown field "); wanted && unknown {
 		*list = append(*list, strings.Trim(field, `"`))
 	}
-}
-
-// LastState returns an object as it was when it was deleted, by replaying its changes since it was seen.
-// It returns nil if the server no longer has them.
-func (c *Client) LastState(ctx context.Context, ref spec.ObjectRef, seen *Object) (*Object, error) {
-	resource, err := c.resource(ref, false)
-	if err != nil {
-		return nil, err
-	}
-	changes, err := resource.Watch(ctx, metav1.ListOptions{
-		FieldSelector:   fields.OneTermEqualSelector("metadata.name", ref.Name).String(),
-		ResourceVersion: seen.GetResourceVersion(),
-		TimeoutSeconds:  new(int64(10)),
-	})
-	if err != nil {
-		return nil, err
-	}
-	defer changes.Stop()
-	for event := range changes.ResultChan() {
-		if last, ok := event.Object.(*Object); ok && event.Type == watch.Deleted {
-			return last, nil
-		}
-	}
-	return nil, ctx.Err()
 }
