@@ -87,8 +87,6 @@ func lacksSomething(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && missingReference.MatchString(err.Error())
 }
 
-var builtIn = regexp.MustCompile(`^(v1|[a-z]+/.*|(rbac\.authorization|networking|storage|scheduling|admissionregistration|apiextensions|apiregistration)\.k8s\.io/.*)$`)
-
 // surveyUpdate adds what updating an object would delete, such as the claims of a StatefulSet that shrinks.
 func (w Work) surveyUpdate(ctx context.Context, r *report, live, after *kube.Object) error {
 	deletions, err := w.Kube.UpdateDeletions(ctx, live, after)

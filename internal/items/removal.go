@@ -29,20 +29,13 @@ func (w Work) PlanRemoval(ctx context.Context, id string) ([]guard.Deletion, err
 
 // PlanObjectRemoval lists what removing some of a manifest's objects deletes.
 func (w Work) PlanObjectRemoval(ctx context.Context, manifest string, refs []spec.ObjectRef) ([]guard.Deletion, error) {
-	return w.deletionsOf(ctx, slices.Concat(removalStages(refs)...), func(live *kube.Object) bool {
-		return live.GetAnnotations()[manifestMark] == manifest && whyKept(live) == ""
-	})
-}
-
-// deletionsOf lists those of some objects that exist and are to go, with their cascades.
-func (w Work) deletionsOf(ctx context.Context, refs []spec.ObjectRef, goes func(live *kube.Object) bool) ([]guard.Deletion, error) {
 	var going []*kube.Object
-	for _, ref := range refs {
+	for _, ref := range slices.Concat(removalStages(refs)...) {
 		live, err := w.Kube.Get(ctx, ref)
 		if err != nil {
 			return nil, err
 		}
-		if live != nil && goes(live) {
+		if live != nil && live.GetAnnotations()[manifestMark] == manifest && whyKept(live) == "" {
 			going = append(going, live)
 		}
 	}
@@ -66,7 +59,7 @@ func (w Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []stri
 	record, err := store.Get(ctx, removal.ID)
 	lessKept := func(refs ...[]spec.ObjectRef) []spec.ObjectRef {
 		return slices.DeleteFunc(slices.Concat(refs...), func(ref spec.ObjectRef) bool {
-			return slices.Contains(removal.Keep, plan.RefOf(ref)) || removal.KeepNamespaces && isNamespace(ref)
+			return slices.Contains(removal.Keep, plan.RefOf(ref))
 		})
 	}
 	switch {

@@ -65,8 +65,6 @@ type ItemIntent struct {
 type ItemRemoval struct {
 	ID          string `json:"id"`
 	OnlyDropped bool   `json:"onlyDropped,omitempty"`
-	// KeepNamespaces is for a teardown, where deleting one would only set off other people's finalizers.
-	KeepNamespaces bool `json:"keepNamespaces,omitempty"`
 	// Keep are objects of the item that must stay.
 	Keep []guard.Ref `json:"keep,omitempty"`
 }
