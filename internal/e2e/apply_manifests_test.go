@@ -166,8 +166,8 @@ func TestLargeBundleIsAppliedAndATooLargeOneIsRefused(t *testing.T) {
 
 	w.file("bundle.yaml", strings.Repeat(bundle, 10))
 	w.apply(file).exits(2).says("limit of 20 MiB", "split it")
-	w.file("bundle.yaml", documents(configMap("a", noise(1, 700_000)), configMap("b", noise(2, 700_000))))
-	w.apply(file).exits(2).says("the limit is 1024 KiB", "https, s3 or oci")
+	w.file("bundle.yaml", documents(configMap("a", noise(1, 750_000)), configMap("b", noise(2, 750_000))))
+	w.apply(file).exits(2).says("the limit is 1900 kB", "download the largest")
 
 	w.file("bundle.yaml", bundle)
 	w.apply(file).exits(0)
@@ -186,7 +186,8 @@ func TestTwoHundredItemsAtTheInlineLimit(t *testing.T) {
 		}
 		return strings.Join(lines, "\n")
 	}
-	w.apply(file(5_100)).exits(2).says("the limit is 1024 KiB")
-	w.apply(file(5_000)).exits(0)
+	w.apply(file(7_100)).exits(2).says("the limit is 1900 kB")
+	// Each pass over the items gets its own patience.
+	w.apply(file(6_700)).says("Lock the cluster", "to see that nothing is left").exits(0)
 	require.Equal(t, 200, strings.Count(w.kubectl("get", "configmaps", "-o", "name"), "item-"))
 }
