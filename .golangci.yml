@@ -18,7 +18,7 @@ linters:
           deny:
             - {pkg: github.com/eksflow/eksflow, desc: one mistake must not sit on both sides}
         helm:
-          files: ["!**/internal/helm/**"]
+          files: ["!**/internal/helm/**", "!$test"] # A test may compare with what Helm itself does.
           deny:
             - {pkg: helm.sh/helm, desc: go through internal/helm}
     gocyclo:

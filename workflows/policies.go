@@ -46,7 +46,7 @@ var (
 	drainWrite = policy{first: 500 * time.Millisecond, backoff: 2, longest: 10 * time.Second, writes: true, stalls: true}
 	// Cordoned nodes are worth a minute of a cancel's time, and no more.
 	undo = policy{first: 500 * time.Millisecond, backoff: 2, longest: 10 * time.Second, attempts: 10}
-	// Each attempt adds a revision to the release and runs its hooks again, so they are the furthest apart of writes.
+	// Each attempt downloads and renders the chart again, so they are the furthest apart of writes.
 	helmWrite = policy{first: 2 * time.Second, backoff: 1.5, longest: 30 * time.Second, writes: true}
 	// The run is ending anyway, and can do without the answer.
 	lastLook = policy{first: 500 * time.Millisecond, backoff: 2, longest: 2 * time.Second, attempts: 3}

@@ -163,7 +163,7 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 			require.Equal(t, []string{"superseded", "deployed"}, w.revisions("default", "fickle"))
 		}},
 
-		releaseCase{"a hook that replaces a claim is blocked, and so is an uninstall", func(t *testing.T, w *world) {
+		releaseCase{"a hook that replaces a claim is blocked, and so is an uninstall", func(_ *testing.T, w *world) {
 			hook := annotated(unboundClaim("hook"), "helm.sh/hook: 'pre-install,pre-upgrade'")
 			w.apply(releasesOf(w.releaseWith("store", "", hook, unboundClaim("store")))).exits(0)
 			w.writesNothing(func() {

@@ -99,7 +99,7 @@ func (w *world) leaveFormatOneRun(server client.Client, taskQueue, id, request s
 	options := client.StartWorkflowOptions{ID: id, TaskQueue: taskQueue}
 	must(server.ExecuteWorkflow(w.ctx, options, workflows.UpgradeClusterType, json.RawMessage(request)))(w)
 	eventually(w.t, "the write to be scheduled", func() bool {
-		return len(must(server.DescribeWorkflowExecution(w.ctx, id, ""))(w).GetPendingActivities()) == 1
+		return len(must(server.DescribeWorkflow(w.ctx, id, ""))(w).RawResponse.GetPendingActivities()) == 1
 	})
 }
 
@@ -113,7 +113,7 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 	require.NoError(t, server.SignalWorkflow(w.ctx, id, "", workflows.ResumeName, workflows.Resumption{ForceNodeGroups: []string{"web"}}))
 	w.startWorker()
 	eventually(t, "the new worker to hand the write back", func() bool {
-		pending := must(server.DescribeWorkflowExecution(w.ctx, id, ""))(w).GetPendingActivities()
+		pending := must(server.DescribeWorkflow(w.ctx, id, ""))(w).RawResponse.GetPendingActivities()
 		return pending[0].GetLastFailure() != nil
 	})
 	requireNeedsRestart(t, w.eksflow, w.name)

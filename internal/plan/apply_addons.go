@@ -108,7 +108,7 @@ func (a *applying) planAddonChanges() {
 		a.tag(resource, held.ARN, want.Tags, held.Tags)
 		fields := AddonDiff(want.AddonSettings, held.Spec.AddonSettings)
 		if last := a.lastMove(resource); last != nil {
-			last.Settings, last.fields = withDigest(want.AddonSettings), append(fields, conflictFields(want.AddonSettings)...)
+			last.Settings, last.fields = withDigest(want.AddonSettings), slices.Concat(fields, conflictFields(want.AddonSettings))
 		} else if len(fields) > 0 {
 			version := a.live.Addons[slices.IndexFunc(a.live.Addons, func(addon Addon) bool { return addon.Name == want.Name })].Version
 			move := Move{Resource: resource, From: version, To: version, Settings: withDigest(want.AddonSettings)}

@@ -193,7 +193,7 @@ func (t *teardownPlanner) planEKS() {
 		}
 	}
 	cluster := Resource{Part: ClusterPart, Name: r.Name}
-	deletions := append(deletesInAWS(cluster).Objects, t.lostWithNodes()...)
+	deletions := slices.Concat(deletesInAWS(cluster).Objects, t.lostWithNodes())
 	t.add(DeleteCluster.New(cluster, Removal{Resource: cluster}, gone("Delete "+cluster.String())).Deleting(NewDeletes(deletions)))
 }
 

@@ -45,7 +45,8 @@ func (t *teardownPlanner) itemsToRemove() (items []itemTeardown) {
 			}
 		}
 		// What an essential item depends on waits for it, unless its own hooks need the nodes.
-		item.last = item.essential || needed[record.Name] && !(r.HasKarpenter && slices.Contains(r.Hooked, record.ID))
+		hookNeedsNodes := r.HasKarpenter && slices.Contains(r.Hooked, record.ID)
+		item.last = item.essential || needed[record.Name] && !hookNeedsNodes
 		for _, name := range record.DependsOn {
 			needed[name] = needed[name] || item.last
 		}
