@@ -117,6 +117,27 @@ func TestRecordedResultsAndRequestsStillDecode(t *testing.T) {
 	}
 }
 
+// A request that was valid when its run began is, to a worker with stricter rules, an invalid one.
+func TestOpenRunReplaysUnderStricterRules(t *testing.T) {
+	replayed := 0
+	for name, h := range recordedHistories(t) {
+		if hasOtherFormat(h) || !strings.HasSuffix(name, "/UpgradeCluster-blocked.json.gz") {
+			continue
+		}
+		input := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads()[0]
+		input.Data = append([]byte(`{"noLongerAllowed":true,`), input.GetData()[1:]...)
+		var request workflows.UpgradeInput
+		require.NoError(t, json.Unmarshal(input.GetData(), &request))
+		require.Error(t, request.Validate())
+
+		calls, err := replay(t, h)
+		require.NoError(t, err, name)
+		require.NotEmpty(t, calls, name)
+		replayed++
+	}
+	require.NotZero(t, replayed)
+}
+
 func TestRecordedHistoriesReplay(t *testing.T) {
 	for name, h := range recordedHistories(t) {
 		if hasOtherFormat(h) {

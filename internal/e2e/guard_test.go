@@ -109,7 +109,11 @@ func TestDeletionThatThePlanOmitsIsWithheld(t *testing.T) {
 	} {
 		file := test.file()
 		planner.omitted.Store(&test.omitted)
-		w.apply(file, "--prune").exits(1).says("withheld the delete of", test.omitted, "the approved plan does not name that")
+		code := 1
+		if strings.HasPrefix(test.omitted, "add-on") {
+			code = 3 // It is found before the step's first write, so nothing has changed.
+		}
+		w.apply(file, "--prune").exits(code).says("withheld the delete of", test.omitted, "the approved plan does not name that")
 		require.True(t, test.exists(), test.omitted)
 
 		planner.omitted.Store(nil)

@@ -130,6 +130,7 @@ func flatten(content tree) ([]*kube.Object, error) {
 func normalize(object *kube.Object) error {
 	fillNulls(object)
 	dropUnset(object.Object)
+	kube.DropPlaceholders(object)
 	delete(object.Object, "status")
 	for _, field := range []string{"resourceVersion", "uid", "managedFields", "creationTimestamp", "generation"} {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
@@ -157,7 +158,7 @@ func normalize(object *kube.Object) error {
 	return nil
 }
 
-// dropUnset removes the fields that a template left open: nulls, and a caBundle that waits for an injector.
+// dropUnset removes the fields that a template left null.
 func dropUnset(node any) {
 	switch node := node.(type) {
 	case []any:
@@ -166,7 +167,7 @@ func dropUnset(node any) {
 		}
 	case tree:
 		for key, value := range node {
-			if value == nil || key == "caBundle" && (value == "" || value == "Cg==") {
+			if value == nil {
 				delete(node, key)
 			}
 			dropUnset(value)

@@ -70,6 +70,7 @@ func (m *manifestItem) dryRun(ctx context.Context, t *objectTrial) {
 // mark returns the object as it is sent.
 func (m *manifestItem) mark(ref spec.ObjectRef, wanted *kube.Object, created bool) *kube.Object {
 	object := wanted.DeepCopy()
+	kube.DropPlaceholders(object)
 	annotations := labels.Merge(object.GetAnnotations(), labels.Set{manifestMark: m.Name, createdMark: "true"})
 	if !created {
 		delete(annotations, createdMark)

@@ -1,0 +1,35 @@
+package kube
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// DropPlaceholders removes what a file holds open for a controller: an aggregated role's rules, and a caBundle that
+// waits for an injector. Sent as they are, they would be fought over at every apply.
+func DropPlaceholders(object *Object) {
+	switch kind := object.GroupVersionKind(); {
+	case kind.Group == "rbac.authorization.k8s.io" && object.Object["aggregationRule"] != nil:
+		unstructured.RemoveNestedField(object.Object, "rules")
+	case slices.Contains([]string{"admissionregistration.k8s.io", "apiregistration.k8s.io", crdKind.Group}, kind.Group):
+		dropEmptyBundles(object.Object)
+	}
+}
+
+func dropEmptyBundles(node any) {
+	switch node := node.(type) {
+	case []any:
+		for _, member := range node {
+			dropEmptyBundles(member)
+		}
+	case map[string]any:
+		// Kubebuilder's placeholder is a line break, in base64.
+		if node["caBundle"] == "" || node["caBundle"] == "Cg==" {
+			delete(node, "caBundle")
+		}
+		for _, value := range node {
+			dropEmptyBundles(value)
+		}
+	}
+}
