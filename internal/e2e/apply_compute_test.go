@@ -102,7 +102,7 @@ podIdentities: [{namespace: a, serviceAccount: b, roleArn: ROLE/WORD}]
 addons: [{name: vpc-cni, resolveConflicts: OVERWRITE, configurationValues: {env: {MODE: WORD}}}]`, "WORD", word)
 	}
 	w.apply(file("one")).exits(0)
-	w.apply(file("two")).exits(0).says("configurationValues.env.MODE: one -> two", "to replace a", "role/one -> "+roles+"two")
+	w.apply(file("two")).exits(0).says("configurationValues.env.MODE: (hidden) -> two", "to replace a", "role/one -> "+roles+"two")
 	require.Equal(t, "two", w.get("kube-system", "daemonset/aws-node", `{..env[?(@.name=="MODE")].value}`))
 	w.writesNothing(func() { w.apply(file("two")).exits(0).says("Nothing to do") })
 
