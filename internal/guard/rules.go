@@ -41,7 +41,7 @@ func (r Rule) Text() string {
 	case Evictions:
 		return "pods, by eviction"
 	case Hooks:
-		return "the chart's hook objects, as their delete policy says"
+		return "the chart's hook objects, if it has any, as their delete policy says"
 	case AddonObjects:
 		return "the objects that EKS installed for the add-on"
 	case ReplacedNodes:
