@@ -110,12 +110,13 @@ func (a applied) judge(t *testing.T) (vanished, data int) {
 	return vanished, data
 }
 
-// heldData is true of a claim, and of a Namespace or a CRD with a claim or with something that a person made in it.
+// heldData is true of a claim, and of a Namespace or a CRD that takes along a claim or something that a person made.
 func (a applied) heldData(o thing) bool {
 	for _, object := range a.before {
 		content := thingOf(object)
 		precious := content.kind == "PersistentVolumeClaim" || strings.HasPrefix(content.name, byHand)
-		if precious && slices.ContainsFunc(a.file.containers(content), func(c thing) bool { return c.String() == o.String() }) {
+		deletedFirst := regexp.MustCompile(`(?m)- delete ` + regexp.QuoteMeta(content.String()) + `($| \[)`).MatchString(a.output)
+		if precious && !deletedFirst && slices.ContainsFunc(a.file.containers(content), func(c thing) bool { return c.String() == o.String() }) {
 			return true
 		}
 	}
