@@ -51,8 +51,8 @@ func TestRandomSeriesOfFilesLosesNothingUnnamed(t *testing.T) {
 	met := &tally{counts: map[string]int{}}
 	t.Cleanup(func() {
 		t.Logf("the series met: %v", met.counts)
-		if *seriesCount >= 3 && !t.Failed() {
-			require.Greater(t, met.counts["applies that succeeded"], *seriesCount*filesInASeries/2)
+		if played := met.counts["series"]; played >= 3 && !t.Failed() {
+			require.Greater(t, met.counts["applies that succeeded"], played*filesInASeries/2)
 			require.Positive(t, met.counts["objects deleted"])
 			require.Positive(t, met.counts["applies blocked by data-loss"])
 		}
