@@ -141,7 +141,12 @@ func TestThrottlingAndShortPagesLoseNothing(t *testing.T) {
 	wanted := w.upgrade("1.34", "--dry-run", "-o", "json").exits(0).report()
 	throttle := w.fault(scenario.Fault{Kind: scenario.Throttle, Probability: 0.5})
 
-	w.upgrade("1.34", "--plan-hash", wanted.PlanHash).says("done    Upgrade the control plane").exits(0)
+	// One write can be throttled many times in a row, and backs off, so each step gets the test's whole patience.
+	run := w.upgrade("1.34", "--plan-hash", wanted.PlanHash)
+	for _, action := range wanted.Plan.Actions {
+		run.says("done    " + action.Title)
+	}
+	run.exits(0)
 
 	require.Greater(t, throttle.hits(), 20)
 	require.Subset(t, w.updates(), []string{"control plane 1.34", "kube-proxy", "a 1.34", "b 1.34"})
