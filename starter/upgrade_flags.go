@@ -19,24 +19,29 @@ const (
 type mannerFlags struct {
 	spec.Manner
 	urls, jobs []string
+	steady     spec.Duration
 }
 
 func (f *mannerFlags) add(flags *pflag.FlagSet) {
 	flags.IntVar(&f.MaxParallelNodeGroups, "max-parallel-node-groups", 1, "how many node groups roll at once")
 	flags.BoolVar(&f.RollSelfManaged, "roll-self-managed", false, "roll self-managed Auto Scaling groups too")
 	flags.StringArrayVar(&f.Waive, "waive", nil, waiveUsage)
+	flags.TextVar(&f.steady, "steady", spec.DefaultSteady, "`duration` for which health must hold at each gate")
 	flags.StringArrayVar(&f.urls, "check-url", nil, "after each stage, this `URL` must answer the worker with 2xx")
 	flags.StringArrayVar(&f.jobs, "check-job", nil, "after each stage, the Kubernetes Job in this `file` must complete")
 }
 
 func (f *mannerFlags) addForHops(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&f.NodeRolls), "node-rolls", "", "replace nodes at every-hop (default), or the fewest times that version skew allows")
-	flags.TextVar(&f.Soak, "soak", spec.Duration(0), "`duration` to wait between hops")
+	flags.TextVar(&f.Soak, "soak", spec.Duration(0), "`duration` to watch health after each hop")
 	flags.Lookup("soak").DefValue = ""
 }
 
 func (f *mannerFlags) manner() (spec.Manner, error) {
 	m := f.Manner
+	if f.steady != spec.DefaultSteady {
+		m.Steady = &f.steady
+	}
 	if m.MaxParallelNodeGroups < 1 {
 		return m, fmt.Errorf("--max-parallel-node-groups: is %d; give 1 or more", m.MaxParallelNodeGroups)
 	}

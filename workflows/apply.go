@@ -49,7 +49,7 @@ type apply struct {
 // order grants access first and takes it away last, and removes nothing until all that the file has is ready.
 func (a *apply) order(p *plan.Plan) stages {
 	r, b := a.run, a.bounds
-	course := a.newCourse(a.in.Manner, (*course).upgradeOrder)
+	course := a.newUpgradeRun(a.in.Manner, (*upgradeRun).upgradeOrder)
 	course.plan, course.fileAddons = a.planUpgrade, a.in.Spec.Addons
 	return stages{
 		each(r, plan.CreateCluster, a.createCluster),

@@ -8,7 +8,6 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
@@ -16,10 +15,10 @@ import (
 
 // course is a run's way through the hops of an upgrade or a rollback. It does
 // one hop of a plan and then plans again, as it does after every pause or obstacle.
-type course struct {
+type upgradeRun struct {
 	*run
 	manner spec.Manner
-	order  func(*course, plan.Hop) stages
+	order  func(*upgradeRun, plan.Hop) stages
 	plan   func(workflow.Context, step, plan.Progress) (*plan.Plan, error)
 
 	windows []spec.Window
@@ -35,7 +34,6 @@ type course struct {
 	// expect is the last hop's expectation.
 	expect plan.Expectation
 
-	baseline *activities.Baseline
 	// ungated says what has happened since health was last checked.
 	ungated string
 	// gateFailed is set until the gate that failed has passed or been skipped.
@@ -50,8 +48,8 @@ type course struct {
 // errPlanAgain ends a hop early, with nothing amiss.
 var errPlanAgain = errors.New("the run plans again")
 
-func (r *run) newCourse(manner spec.Manner, order func(*course, plan.Hop) stages) *course {
-	return &course{run: r, manner: manner, order: order}
+func (r *run) newUpgradeRun(manner spec.Manner, order func(*upgradeRun, plan.Hop) stages) *upgradeRun {
+	return &upgradeRun{run: r, manner: manner, order: order}
 }
 
 // plannedBy is a course's planner where one activity makes the whole plan.
@@ -81,38 +79,38 @@ func (s step) preflight(ctx workflow.Context, p *plan.Plan) error {
 	return err
 }
 
-func (c *course) planner() planner {
+func (u *upgradeRun) planner() planner {
 	return planner{
-		make:  func(ctx workflow.Context, s step) (*plan.Plan, error) { return c.plan(ctx, s, c.progress) },
-		order: func(p *plan.Plan) stages { return stages{c.hops(p, true)} },
+		make:  func(ctx workflow.Context, s step) (*plan.Plan, error) { return u.plan(ctx, s, u.progress) },
+		order: func(p *plan.Plan) stages { return stages{u.hops(p, true)} },
 		steps: hopSteps,
 	}
 }
 
-func (c *course) agreeAndFollow(ctx workflow.Context) error {
-	if err := c.reachCluster(ctx); err != nil {
+func (u *upgradeRun) agreeAndFollow(ctx workflow.Context) error {
+	if err := u.reachCluster(ctx); err != nil {
 		return err
 	}
-	p, err := c.agree(ctx, c.planner())
+	p, err := u.agree(ctx, u.planner())
 	if p == nil {
 		return err
 	}
-	return c.follow(ctx, p, true)
+	return u.follow(ctx, p, true)
 }
 
 // hops is the stage that takes the actions of every hop.
-func (c *course) hops(p *plan.Plan, fresh bool) stage {
+func (u *upgradeRun) hops(p *plan.Plan, fresh bool) stage {
 	if p.Upgrade == nil {
 		return stage{pick: stages{}.pick, run: stages{}.run}
 	}
 	return stage{
 		pick: func(actions []plan.Action) (picked []plan.Action) {
 			for _, hop := range p.Upgrade.Hops {
-				picked = append(picked, c.order(c, hop).pick(inHop(hop, actions))...)
+				picked = append(picked, u.order(u, hop).pick(inHop(hop, actions))...)
 			}
 			return picked
 		},
-		run: func(ctx workflow.Context, _ []plan.Action) error { return c.follow(ctx, p, fresh) },
+		run: func(ctx workflow.Context, _ []plan.Action) error { return u.follow(ctx, p, fresh) },
 	}
 }
 
@@ -121,124 +119,124 @@ func inHop(hop plan.Hop, actions []plan.Action) []plan.Action {
 }
 
 // follow carries out an approved upgrade. If it is fresh, nothing has happened since it was planned and checked.
-func (c *course) follow(ctx workflow.Context, approved *plan.Plan, fresh bool) error {
-	c.progress.Began = approved.Upgrade.From
-	c.adopt(approved)
-	c.unwinds = true
-	defer func() { c.unwinds = false }()
+func (u *upgradeRun) follow(ctx workflow.Context, approved *plan.Plan, fresh bool) error {
+	u.progress.Began = approved.Upgrade.From
+	u.adopt(approved)
+	u.unwinds = true
+	defer func() { u.unwinds = false }()
 
 	for finished := false; !finished; fresh = false {
 		p := approved
 		err := inOrder(ctx,
-			when(len(c.approved) > 0, c.takeBaseline),
-			when(c.gateFailed, c.gate),
-			c.soak,
+			when(len(u.approved) > 0, u.takeBaseline),
+			when(u.gateFailed, u.checkGate),
+			u.soak,
 			when(!fresh, func(ctx workflow.Context) (err error) {
-				p, err = c.recheck(ctx)
+				p, err = u.recheck(ctx)
 				return err
 			}),
 			func(ctx workflow.Context) error {
 				hop := p.Upgrade.Hops[0]
-				return c.order(c, hop).run(ctx, inHop(hop, p.Actions))
+				return u.order(u, hop).run(ctx, inHop(hop, p.Actions))
 			},
 		)
 		if err == nil {
 			finished = len(p.Upgrade.Hops) == 1
-			c.endHop(ctx, finished)
-		} else if err = c.overcome(ctx, err); err != nil {
+			u.endHop(ctx, finished)
+		} else if err = u.overcome(ctx, err); err != nil {
 			return err
 		}
 	}
-	c.relist(nil)
-	c.cordoned = false
+	u.relist(nil)
+	u.cordoned = false
 	return nil
 }
 
 // adopt makes an upgrade the one that later plans are held against.
-func (c *course) adopt(p *plan.Plan) {
-	c.approved, c.listed, c.progress.Offers = p.HopActions(), hopSteps(p), p.Upgrade.Offers
+func (u *upgradeRun) adopt(p *plan.Plan) {
+	u.approved, u.listed, u.progress.Offers = p.HopActions(), hopSteps(p), p.Upgrade.Offers
 }
 
-func (c *course) endHop(ctx workflow.Context, last bool) {
-	if c.moved && !last && c.manner.Soak > 0 {
-		c.soakUntil = workflow.Now(ctx).Add(time.Duration(c.manner.Soak))
+func (u *upgradeRun) endHop(ctx workflow.Context, last bool) {
+	if u.moved && !last && u.manner.Soak > 0 {
+		u.soakUntil = workflow.Now(ctx).Add(time.Duration(u.manner.Soak))
 	}
-	c.moved, c.progress.Unverified = false, false
+	u.moved, u.progress.Unverified = false, false
 }
 
 // recheck plans what is left and checks it again. A step that was never approved voids the approval.
-func (c *course) recheck(ctx workflow.Context) (*plan.Plan, error) {
+func (u *upgradeRun) recheck(ctx workflow.Context) (*plan.Plan, error) {
 	const title = "Check again, and plan what is left"
-	p, err := c.planWhenIdle(ctx, title, func(ctx workflow.Context, title string) (p *plan.Plan, err error) {
-		err = c.step(ctx, title, func(s step) (err error) {
-			if p, err = c.plan(ctx, s, c.progress); err != nil {
+	p, err := u.planWhenIdle(ctx, title, func(ctx workflow.Context, title string) (p *plan.Plan, err error) {
+		err = u.step(ctx, title, func(s step) (err error) {
+			if p, err = u.plan(ctx, s, u.progress); err != nil {
 				return err
 			}
-			return stages{c.hops(p, false)}.sort(p)
+			return stages{u.hops(p, false)}.sort(p)
 		})
 		return p, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	c.status.StillRunning = nil
-	c.noteFindings(ctx, p.Findings)
+	u.status.StillRunning = nil
+	u.noteFindings(ctx, p.Findings)
 	if blockers := p.Blockers(); len(blockers) > 0 {
 		return nil, &obstacle{step: title, cause: refusal(blockers), findings: blockers}
 	}
-	c.relist(hopSteps(p))
+	u.relist(hopSteps(p))
 	covered := !slices.ContainsFunc(p.Actions, func(action plan.Action) bool {
-		return !slices.ContainsFunc(c.approved, func(approved plan.Action) bool { return approved.Covers(action) })
+		return !slices.ContainsFunc(u.approved, func(approved plan.Action) bool { return approved.Covers(action) })
 	})
 	if covered {
 		return p, nil
 	}
-	if err := c.approveAgain(ctx, p); err != nil {
+	if err := u.approveAgain(ctx, p); err != nil {
 		return nil, err
 	}
-	c.adopt(p)
+	u.adopt(p)
 	// A run whose first plan was empty has no lock yet, and no baseline.
-	if !c.locked {
-		return nil, cmp.Or(c.lock(ctx), errPlanAgain)
+	if !u.locked {
+		return nil, cmp.Or(u.lock(ctx), errPlanAgain)
 	}
-	if c.blanketApproval() && c.baseline != nil {
+	if u.blanketApproval() && u.baseline != nil {
 		return p, nil
 	}
 	return nil, errPlanAgain // The person may have taken days.
 }
 
 // relist drops the pending steps that a new plan no longer has.
-func (c *course) relist(steps []*Step) {
-	c.status.Steps = slices.DeleteFunc(c.status.Steps, func(s *Step) bool {
+func (u *upgradeRun) relist(steps []*Step) {
+	u.status.Steps = slices.DeleteFunc(u.status.Steps, func(s *Step) bool {
 		same := func(other *Step) bool { return other.key() == s.key() }
-		return s.State == StepPending && slices.ContainsFunc(c.listed, same) && !slices.ContainsFunc(steps, same)
+		return s.State == StepPending && slices.ContainsFunc(u.listed, same) && !slices.ContainsFunc(steps, same)
 	})
 }
 
 // overcome returns nil once the run may go on, which can take a person.
-func (c *course) overcome(ctx workflow.Context, cause error) error {
+func (u *upgradeRun) overcome(ctx workflow.Context, cause error) error {
 	blocked, fixable := errors.AsType[*obstacle](cause)
 	switch {
 	case errors.Is(cause, errPlanAgain):
 		return nil
 	case is(cause, problem.OutsideWindow):
-		_, err := c.awaitWindow(ctx, c.windows, func() bool { return c.pausing || c.stopping })
+		_, err := u.awaitWindow(ctx, u.windows, func() bool { return u.pausing || u.stopping })
 		return err
-	case fixable && c.inFleet:
+	case fixable && u.inFleet:
 		return blocked.cause
 	case !fixable && !errors.Is(cause, errPaused):
 		return cause
 	}
-	word, err := c.hold(ctx, blocked)
+	word, err := u.hold(ctx, blocked)
 	if err != nil {
 		return err
 	}
-	c.progress.Forced = append(c.progress.Forced, word.ForceNodeGroups...)
-	c.progress.Waived = append(c.progress.Waived, word.Waive...)
+	u.progress.Forced = append(u.progress.Forced, word.ForceNodeGroups...)
+	u.progress.Waived = append(u.progress.Waived, word.Waive...)
 	if word.Skip {
 		blocked.skip()
-		c.status.Skipped = append(c.status.Skipped, blocked.step)
-		c.giveBack(ctx)
+		u.status.Skipped = append(u.status.Skipped, blocked.step)
+		u.uncordonNodes(ctx)
 	}
 	return nil
 }

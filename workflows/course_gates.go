@@ -12,100 +12,100 @@ import (
 )
 
 // takeBaseline also tries the user's checks, so that a mistake in one shows before the first change.
-func (c *course) takeBaseline(ctx workflow.Context) error {
-	if c.baseline != nil {
+func (u *upgradeRun) takeBaseline(ctx workflow.Context) error {
+	if u.baseline != nil {
 		return nil
 	}
 	const title = "See what is healthy"
-	err := c.step(ctx, title, func(s step) error {
+	err := u.step(ctx, title, func(s step) error {
 		s.resumable = true
 		var proof activities.Proof
-		if c.inFleet {
+		if u.inFleet {
 			var err error
-			if proof, err = s.readProof(ctx, c.rollout); err != nil {
+			if proof, err = s.readProof(ctx, u.rollout); err != nil {
 				return err
 			}
 		}
 		// A fleet's rerun is held to its first run's baseline, or it would take what that broke for normal.
-		if err := s.checkHealth(ctx, proof.Baseline, c.ownChecks()); err != nil {
+		if err := s.checkHealth(ctx, proof.Baseline, u.ownChecks()); err != nil {
 			return err
 		}
-		if c.baseline = proof.Baseline; c.baseline == nil {
-			if err := s.call(ctx, kubernetesRead, c.bounds.Read, act.TakeBaseline).Get(ctx, &c.baseline); err != nil {
+		if u.baseline = proof.Baseline; u.baseline == nil {
+			if err := s.call(ctx, kubernetesRead, u.bounds.Read, act.TakeBaseline).Get(ctx, &u.baseline); err != nil {
 				return err
 			}
 		}
-		if !c.inFleet {
+		if !u.inFleet {
 			return nil
 		}
-		return s.call(ctx, kubernetesWrite, c.bounds.Read, act.BeginRollout, c.rollout, c.baseline).Get(ctx, nil)
+		return s.call(ctx, kubernetesWrite, u.bounds.Read, act.BeginRollout, u.rollout, u.baseline).Get(ctx, nil)
 	})
-	return fixable(err, title, func() { c.skipCheck("the health check before the first change") })
+	return fixable(err, title, func() { u.skipCheck("the health check before the first change") })
 }
 
 // gate holds the run until the workloads that were healthy are healthy again, and the user's checks pass.
-func (c *course) gate(ctx workflow.Context) error {
-	if c.ungated == "" || c.baseline == nil {
+func (u *upgradeRun) checkGate(ctx workflow.Context) error {
+	if u.ungated == "" || u.baseline == nil {
 		return nil
 	}
-	title := "Check health after " + c.ungated
-	err := c.step(ctx, title, func(s step) error {
-		s.resumable, c.gateFailed = true, true
-		return s.checkHealth(ctx, c.baseline, c.ownChecks())
+	title := "Check health after " + u.ungated
+	err := u.step(ctx, title, func(s step) error {
+		s.resumable, u.gateFailed = true, true
+		return s.checkHealth(ctx, u.baseline, u.ownChecks())
 	})
 	if err == nil {
-		c.ungated, c.gateFailed = "", false
+		u.ungated, u.gateFailed = "", false
 	}
 	return fixable(err, title, func() {
-		c.skipCheck("the health check after " + c.ungated)
+		u.skipCheck("the health check after " + u.ungated)
 		// What is broken now would otherwise fail every later gate too.
-		c.ungated, c.gateFailed, c.baseline = "", false, nil
+		u.ungated, u.gateFailed, u.baseline = "", false, nil
 	})
 }
 
-func (c *course) skipCheck(what string) {
-	c.leftOver, c.skipOwnChecks = append(c.leftOver, what+" failed, and was skipped"), true
+func (u *upgradeRun) skipCheck(what string) {
+	u.leftOver, u.skipOwnChecks = append(u.leftOver, what+" failed, and was skipped"), true
 }
 
 // ownChecks is empty once after a person has skipped them.
-func (c *course) ownChecks() []spec.HealthCheck {
-	if c.skipOwnChecks {
-		c.skipOwnChecks = false
+func (u *upgradeRun) ownChecks() []spec.HealthCheck {
+	if u.skipOwnChecks {
+		u.skipOwnChecks = false
 		return nil
 	}
-	return c.manner.HealthChecks
+	return u.manner.HealthChecks
 }
 
 // soak waits out what is left of the time between two hops. A pause does not restart it.
-func (c *course) soak(ctx workflow.Context) error {
-	if c.soakUntil.IsZero() {
+func (u *upgradeRun) soak(ctx workflow.Context) error {
+	if u.soakUntil.IsZero() {
 		return nil
 	}
-	title := fmt.Sprintf("Soak on %s for %s", c.expect.Version, c.manner.Soak)
-	err := c.step(ctx, title, func(s step) error {
-		left := max(c.soakUntil.Sub(workflow.Now(ctx)), time.Millisecond)
+	title := fmt.Sprintf("Soak on %s for %s", u.expect.Version, u.manner.Soak)
+	err := u.step(ctx, title, func(s step) error {
+		left := max(u.soakUntil.Sub(workflow.Now(ctx)), time.Millisecond)
 		s.waitFor(ctx, "the soak to end", spec.Duration(left))
-		if _, err := await(ctx, left, title, func() bool { return c.pausing || c.stopping }); err != nil {
+		if _, err := await(ctx, left, title, func() bool { return u.pausing || u.stopping }); err != nil {
 			return err
 		}
-		return c.safePoint(ctx)
+		return u.safePoint(ctx)
 	})
 	if err != nil {
 		return err
 	}
-	c.soakUntil, c.ungated = time.Time{}, "the soak on "+c.expect.Version.String()
-	return c.gate(ctx)
+	u.soakUntil, u.ungated = time.Time{}, "the soak on "+u.expect.Version.String()
+	return u.checkGate(ctx)
 }
 
-func (c *course) verify(hop plan.Hop) routine {
+func (u *upgradeRun) verify(hop plan.Hop) routine {
 	return func(ctx workflow.Context) error {
-		if c.expect = hop.Expect; c.skipVerify {
-			c.skipVerify = false
+		if u.expect = hop.Expect; u.skipVerify {
+			u.skipVerify = false
 			return nil
 		}
-		c.progress.Unverified = true
-		return fixable(c.run.verify(ctx, hop.Expect), verifyTitle(hop.Expect), func() {
-			c.skipVerify, c.leftOver = true, append(c.leftOver, "the verification on "+hop.Expect.Version.String()+" failed, and was skipped")
+		u.progress.Unverified = true
+		return fixable(u.run.verify(ctx, hop.Expect), verifyTitle(hop.Expect), func() {
+			u.skipVerify, u.leftOver = true, append(u.leftOver, "the verification on "+hop.Expect.Version.String()+" failed, and was skipped")
 		})
 	}
 }

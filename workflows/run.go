@@ -22,6 +22,8 @@ type run struct {
 	bounds  spec.Bounds
 	// identity is the cluster as it was first found.
 	identity plan.Identity
+	gate     gate
+	baseline *activities.Baseline
 	// locked is set once the run holds the cluster.
 	locked bool
 	// wrote is set once anything may have changed.
@@ -107,7 +109,7 @@ func execute(ctx workflow.Context, book runbook) (*Result, error) {
 	// A cancelled run still has to report.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	if err != nil {
-		r.giveBack(ctx)
+		r.uncordonNodes(ctx)
 	}
 	r.status.Attention, r.status.PauseRequested = append(r.status.Attention, r.leftOver...), false
 	if err == nil {

@@ -23,10 +23,10 @@ func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
 		reached: fmt.Sprintf("Cluster %s is on %s", in.Cluster.Name, in.Version),
 		cluster: in.Cluster, options: in.RunOptions, validate: in.Validate, stage: rollout.Stage,
 		steps: func(ctx workflow.Context, r *run) error {
-			c := r.newCourse(in.Manner, (*course).upgradeOrder)
-			c.plan = plannedBy(act.PlanUpgrade, plan.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
-			c.windows, c.rollout, c.progress.Offers = in.Windows, in.Version, rollout.Offers
-			if err := c.agreeAndFollow(ctx); err != nil || !r.inFleet || !in.DryRun || r.status.HasChanges {
+			u := r.newUpgradeRun(in.Manner, (*upgradeRun).upgradeOrder)
+			u.plan = plannedBy(act.PlanUpgrade, plan.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
+			u.windows, u.rollout, u.progress.Offers = in.Windows, in.Version, rollout.Offers
+			if err := u.agreeAndFollow(ctx); err != nil || !r.inFleet || !in.DryRun || r.status.HasChanges {
 				return err
 			}
 			return r.step(ctx, "See how long it has soaked", func(s step) error {
@@ -39,12 +39,12 @@ func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
 }
 
 // upgradeOrder is one hop. Each stage has been seen to finish before the next begins.
-func (c *course) upgradeOrder(hop plan.Hop) stages {
+func (u *upgradeRun) upgradeOrder(hop plan.Hop) stages {
 	return stages{
-		c.controlPlane(hop), always(c.gate),
-		c.addons(hop), always(c.gate),
-		c.nodeGroups(), c.fargatePods(), c.selfReplacingNodes(hop),
-		always(c.verify(hop)), always(c.gate),
+		u.controlPlane(hop), always(u.checkGate),
+		u.addons(hop), always(u.checkGate),
+		u.nodeGroups(), u.fargatePods(), u.selfReplacingNodes(hop),
+		always(u.verify(hop)), always(u.checkGate),
 	}
 }
 
@@ -58,9 +58,9 @@ func RollbackCluster(ctx workflow.Context, in RollbackInput) (*Result, error) {
 	return execute(ctx, runbook{
 		goal: RollbackGoal(in), cluster: in.Cluster, options: in.RunOptions, validate: in.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
-			c := r.newCourse(in.Manner, (*course).rollbackOrder)
-			c.plan = plannedBy(act.PlanRollback, plan.UpgradeRequest{UpgradeOptions: in.UpgradeOptions})
-			err := c.agreeAndFollow(ctx)
+			u := r.newUpgradeRun(in.Manner, (*upgradeRun).rollbackOrder)
+			u.plan = plannedBy(act.PlanRollback, plan.UpgradeRequest{UpgradeOptions: in.UpgradeOptions})
+			err := u.agreeAndFollow(ctx)
 			if err == nil {
 				r.reached = fmt.Sprintf("Cluster %s is back on %s", in.Cluster.Name, r.status.Plan.Upgrade.To)
 			}
@@ -71,12 +71,12 @@ func RollbackCluster(ctx workflow.Context, in RollbackInput) (*Result, error) {
 
 // rollbackOrder runs twice: to lower nodes and add-ons, and then for the control plane and what can only follow it.
 // It has no gate between stages, since a cluster that is rolled back is seldom well on the way.
-func (c *course) rollbackOrder(hop plan.Hop) stages {
+func (u *upgradeRun) rollbackOrder(hop plan.Hop) stages {
 	return stages{
-		c.controlPlane(hop),
-		c.nodeGroups(), c.fargatePods(), c.selfReplacingNodes(hop),
-		c.addons(hop),
-		always(c.verify(hop)),
-		always(when(hop.Expect.Server == 0 || hop.Expect.Server == hop.Expect.Version, c.gate)),
+		u.controlPlane(hop),
+		u.nodeGroups(), u.fargatePods(), u.selfReplacingNodes(hop),
+		u.addons(hop),
+		always(u.verify(hop)),
+		always(when(hop.Expect.Server == 0 || hop.Expect.Server == hop.Expect.Version, u.checkGate)),
 	}
 }

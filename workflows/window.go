@@ -26,7 +26,7 @@ func nextOpening(ctx workflow.Context, windows []spec.Window) (opening spec.Open
 }
 
 // admit returns when the window closes, if one is open. The activities hold each disruptive write to that.
-func (c *course) admit(ctx workflow.Context) (closes time.Time, err error) {
+func (c *upgradeRun) admit(ctx workflow.Context) (closes time.Time, err error) {
 	if err := c.safePoint(ctx); err != nil {
 		return closes, err
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -131,6 +132,10 @@ func (w *world) startWorker(args ...string) *process {
 // eksflow has no AWS credentials, since the starter needs none.
 func (w *world) eksflow(args ...string) *process {
 	w.t.Helper()
+	// A gate would otherwise take half a minute.
+	if len(args) > 1 && slices.Contains([]string{"upgrade", "rollback", "apply"}, args[0]) && !slices.Contains(args, "--steady") {
+		args = slices.Insert(slices.Clone(args), 1, "--steady", "0s")
+	}
 	return w.with(map[string]string{"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}).start("eksflow", args...)
 }
 

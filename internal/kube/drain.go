@@ -11,14 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
 )
-
-// cordonMark tells eksflow's cordons from those that a person made.
-const cordonMark = "eksflow.io/cordoned"
 
 // Drain makes one pass at emptying some nodes: all are cordoned, and the first
 // that has pods has them evicted. It is a problem.NotYet until none has any,
@@ -58,25 +54,6 @@ func (c *Client) drain(ctx context.Context, nodes []*corev1.Node, force bool) er
 		}
 	}
 	return nil
-}
-
-// Uncordon undoes Drain's cordons, and no others.
-func (c *Client) Uncordon(ctx context.Context) error {
-	var ours []string
-	err := c.EachNode(ctx, nil, func(node *corev1.Node) {
-		if node.Annotations[cordonMark] != "" {
-			ours = append(ours, node.Name)
-		}
-	})
-	for i := 0; i < len(ours) && err == nil; i++ {
-		err = c.patchNode(ctx, ours[i], `{"metadata":{"annotations":{"`+cordonMark+`":null}},"spec":{"unschedulable":null}}`)
-	}
-	return err
-}
-
-func (c *Client) patchNode(ctx context.Context, name, patch string) error {
-	_, err := c.typed.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: FieldManager})
-	return UnlessAbsent(err)
 }
 
 // evictFrom returns the pods that are still on the node, each with what holds it, and how many budgets hold.

@@ -1,11 +1,13 @@
 package spec
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -87,4 +89,19 @@ func ParseJob(manifest json.RawMessage) (*batchv1.Job, error) {
 		return nil, errors.New("spec.template.spec.restartPolicy must be Never or OnFailure")
 	}
 	return job, nil
+}
+
+const (
+	// DefaultSteady outlasts a pod that crashes at its first liveness probes.
+	DefaultSteady = Duration(30 * time.Second)
+	maxSteady     = Duration(time.Hour)
+)
+
+// SteadyOrDefault is how long health must hold. Zero is a choice, so only nil means the default.
+func SteadyOrDefault(given *Duration) Duration { return *cmp.Or(given, new(DefaultSteady)) }
+
+func checkSteady(ps *strict.Problems, steady *Duration) {
+	if SteadyOrDefault(steady) > maxSteady {
+		ps.Add("steady", "is %s; give at most %s, and use soak to watch for longer", steady, maxSteady)
+	}
 }

@@ -56,7 +56,8 @@ type Manner struct {
 	NodeRolls             NodeRolls     `json:"nodeRolls,omitempty" doc:"How often nodes are replaced on the way. The default is every-hop."`
 	RollSelfManaged       bool          `json:"rollSelfManaged,omitempty" doc:"Consent to roll self-managed Auto Scaling groups."`
 	HealthChecks          []HealthCheck `json:"healthChecks,omitempty" doc:"Must pass before the first change and after each stage."`
-	Soak                  Duration      `json:"soak,omitempty" doc:"How long to wait between hops."`
+	Soak                  Duration      `json:"soak,omitempty" doc:"How long to watch health after each hop."`
+	Steady                *Duration     `json:"steady,omitempty" doc:"How long health must hold at each gate. The default is 30s."`
 	Waive                 []string      `json:"waive,omitempty" doc:"Findings to go past, each as CHECK:OBJECT."`
 }
 
@@ -138,6 +139,7 @@ func (o Manner) check(ps *strict.Problems) {
 	}
 	checkWaivers(ps, o.Waive)
 	checkHealthChecks(ps, o.HealthChecks)
+	checkSteady(ps, o.Steady)
 	if o.MaxParallelNodeGroups < 0 || o.MaxParallelNodeGroups > maxNodeGroups {
 		ps.Add("maxParallelNodeGroups", "is %d; give a number from 1 to %d", o.MaxParallelNodeGroups, maxNodeGroups)
 	}
