@@ -15,8 +15,12 @@ rules:
     resources: [configmaps]
     verbs: [get, list]
   - apiGroups: [apps]
-    resources: [daemonsets, deployments, statefulsets]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [list]
+  # How many pods an owner of any other kind wants, such as a Rollout.
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get]
   - apiGroups: [apps]
     resources: [daemonsets, deployments]
     resourceNames: [aws-node, coredns, kube-proxy]

@@ -8,6 +8,13 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list]
+  # To watch health.
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [watch]
   # To cordon and drain the nodes that EKS does not: self-managed, AL2 and Fargate ones.
   - apiGroups: [""]
     resources: [nodes]
@@ -30,8 +37,8 @@ metadata:
   name: eksflow-upgrade
   namespace: kube-system
 rules:
-  # For a fleet's eksflow-rollout-… records, and to keep a replaced AL2 group's role in aws-auth.
-  # RBAC has no name prefixes, so this covers aws-auth either way. Drop it if you need neither.
+  # For the health baseline, a fleet's records, and to keep a replaced AL2 group's role in aws-auth.
+  # RBAC has no name prefixes, so this covers aws-auth either way.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, update]

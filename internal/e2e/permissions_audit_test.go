@@ -19,6 +19,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/converter"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
@@ -212,7 +213,7 @@ func (a *audit) checkUnused() {
 func (a *audit) checkRequest(request journal.KubeRequest) {
 	suspects := a.suspects(request.Principal, request.Cluster, request.Time)
 	need, isResource := needOf(request)
-	if !strings.HasPrefix(request.UserAgent, "eksflow/") || !isResource || len(suspects) == 0 {
+	if !strings.HasPrefix(request.UserAgent, "eksflow/") || !isResource || need.readsCustomOwner() || len(suspects) == 0 {
 		return
 	}
 	for _, run := range suspects {
@@ -271,8 +272,17 @@ func needOf(request journal.KubeRequest) (rbacNeed, bool) {
 }
 
 func (n rbacNeed) metBy(rule namespacedRule) bool {
-	return cmp.Or(rule.namespace, n.namespace) == n.namespace && slices.Contains(rule.Verbs, n.verb) && slices.Contains(rule.APIGroups, n.group) &&
-		slices.Contains(rule.Resources, n.resource) && (rule.ResourceNames == nil || slices.Contains(rule.ResourceNames, n.name))
+	_, subresource, _ := strings.Cut(n.resource, "/")
+	return cmp.Or(rule.namespace, n.namespace) == n.namespace && slices.Contains(rule.Verbs, n.verb) &&
+		(slices.Contains(rule.APIGroups, n.group) || slices.Contains(rule.APIGroups, "*")) &&
+		(slices.Contains(rule.Resources, n.resource) || slices.Contains(rule.Resources, "*/"+subresource)) &&
+		(rule.ResourceNames == nil || slices.Contains(rule.ResourceNames, n.name))
+}
+
+// readsCustomOwner is true of a read of one custom resource. Health asks for the owners of pods, which may be of any
+// kind, and does without those that it is refused.
+func (n rbacNeed) readsCustomOwner() bool {
+	return n.verb == "get" && !strings.Contains(n.resource, "/") && !scheme.Scheme.IsGroupRegistered(n.group)
 }
 
 func TestAuditFindsCallsOutsideTheirRunsPermissions(t *testing.T) {
