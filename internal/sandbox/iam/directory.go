@@ -1,4 +1,4 @@
-// Package iam knows the sandbox's identities and checks their signatures.
+// Package iam knows the sandbox's identities, checks their signatures and evaluates their policies.
 package iam
 
 import (
@@ -54,6 +54,10 @@ func (i Identity) CallerARN() string {
 type Directory struct {
 	byKey sync.Map
 	terms sync.Map
+
+	mu sync.Mutex
+	// policies are by principal and name.
+	policies map[string]map[string]Policy
 }
 
 // Terms are those on which a role is assumed. The zero value has none.

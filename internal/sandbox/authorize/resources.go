@@ -1,0 +1,125 @@
+package authorize
+
+import (
+	"cmp"
+	"encoding/json"
+	"encoding/xml"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
+	"github.com/eksflow/eksflow/internal/sandbox/iam"
+)
+
+// eksTypes has the resource type of an operation on a part of a cluster, by a word in its name.
+var eksTypes = map[string]string{
+	"Nodegroup": "nodegroup", "Addon": "addon", "FargateProfile": "fargateprofile", "Capability": "capability",
+	"AccessEntry": "access-entry", "AccessPolic": "access-entry", "PodIdentity": "podidentityassociation",
+}
+
+// eksResource follows the Service Authorization Reference: a part is created and listed on its cluster.
+func eksResource(call *awsapi.Call) string {
+	if call.Cluster == "" || call.Operation == "CreateCluster" {
+		return "*"
+	}
+	onCluster := strings.HasPrefix(call.Operation, "Create") || strings.HasPrefix(call.Operation, "List")
+	for word, kind := range eksTypes {
+		if !onCluster && strings.Contains(call.Operation, word) {
+			return regionalARN(call, "eks", kind+"/"+call.Cluster+"/"+call.Resource+"/*")
+		}
+	}
+	return regionalARN(call, "eks", "cluster/"+call.Cluster)
+}
+
+// groupSettings are the fields of an EKS request, or of a node group, that lead to further checks.
+type groupSettings struct {
+	NodeRole, ServiceAccountRoleArn string
+	LaunchTemplate                  *ec2api.TemplateRef
+}
+
+func (a *authorizer) authorizeEKS(call *awsapi.Call) error {
+	var in groupSettings
+	_ = json.Unmarshal(call.Body, &in) // the service reports a bad body
+	requests := []iam.Request{request(call, eksResource(call))}
+	if role := cmp.Or(in.NodeRole, in.ServiceAccountRoleArn); role != "" {
+		requests = append(requests, passRole(role, "eks.amazonaws.com"))
+	}
+	if err := a.require(call, requests...); err != nil {
+		return err
+	}
+	switch {
+	case call.Operation == "CreateNodegroup":
+		// EKS asks for the role by name, so IAM sees an ARN that lacks its path.
+		const linked = "AWSServiceRoleForAmazonEKSNodegroup"
+		if a.require(call, iam.Request{Action: "iam:GetRole", Resource: roleARN(call, linked)}) != nil {
+			return invalidRequest("Failed to validate if SLR: " + linked + " already exists due to missing permissions for 'iam:GetRole'")
+		}
+	case call.Operation == "UpdateNodegroupVersion" && in.LaunchTemplate == nil:
+		body, err := a.look(call, "/clusters/"+url.PathEscape(call.Cluster)+"/node-groups/"+url.PathEscape(call.Resource))
+		if err != nil {
+			return err
+		}
+		var out struct{ Nodegroup groupSettings }
+		if err := json.Unmarshal(body, &out); err != nil {
+			return err
+		}
+		in = out.Nodegroup
+	}
+	if in.LaunchTemplate != nil && !a.mayLaunch(call, *in.LaunchTemplate) {
+		return invalidRequest("You are not authorized to launch instances with this launch template. Encoded authorization failure message: c2FuZGJveA")
+	}
+	return nil
+}
+
+func invalidRequest(message string) error {
+	return &awsapi.Error{Status: http.StatusBadRequest, Code: "InvalidRequestException", Message: message}
+}
+
+func (a *authorizer) authorizeScaling(call *awsapi.Call) error {
+	if !call.Write {
+		return a.require(call, request(call, "*"))
+	}
+	query := url.Values{"Action": {"DescribeAutoScalingGroups"}, "AutoScalingGroupNames.member.1": {call.Resource}}
+	body, err := a.look(call, "/?"+query.Encode())
+	if err != nil {
+		return err
+	}
+	var out struct {
+		Group struct {
+			ARN  string                        `xml:"AutoScalingGroupARN"`
+			Tags []struct{ Key, Value string } `xml:"Tags>member"`
+		} `xml:"DescribeAutoScalingGroupsResult>AutoScalingGroups>member"`
+	}
+	if err := xml.Unmarshal(body, &out); err != nil {
+		return err
+	}
+	form, r := call.Form(), request(call, out.Group.ARN)
+	for _, tag := range out.Group.Tags {
+		r.Context["aws:ResourceTag/"+tag.Key] = []string{tag.Value}
+	}
+	for i := 1; form.Has("Tags.member." + strconv.Itoa(i) + ".Key"); i++ {
+		r.Context["aws:TagKeys"] = append(r.Context["aws:TagKeys"], form.Get("Tags.member."+strconv.Itoa(i)+".Key"))
+	}
+	if err := a.require(call, r); err != nil {
+		return err
+	}
+	for _, prefix := range []string{"LaunchTemplate.", "MixedInstancesPolicy.LaunchTemplate.LaunchTemplateSpecification."} {
+		if ref := templateIn(form, prefix); ref.ID+ref.Name != "" && !a.mayLaunch(call, ref) {
+			return awsapi.Errorf(http.StatusForbidden, "AccessDenied", "You are not authorized to use launch template: %s", ref.ID+ref.Name)
+		}
+	}
+	return nil
+}
+
+// parameterARN has no account if the parameter is one of AWS's public ones.
+func parameterARN(call *awsapi.Call) string {
+	var in struct{ Name string }
+	_ = json.Unmarshal(call.Body, &in) // the service reports a bad body
+	if strings.HasPrefix(in.Name, "/aws/service/") {
+		return "arn:aws:ssm:" + call.Region + "::parameter" + in.Name
+	}
+	return regionalARN(call, "ssm", "parameter/"+strings.TrimPrefix(in.Name, "/"))
+}

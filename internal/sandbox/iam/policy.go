@@ -1,0 +1,176 @@
+package iam
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Policy is an identity-based policy, in the part of IAM's language that the sandbox evaluates.
+type Policy struct {
+	Version   string
+	Statement []statement
+}
+
+type statement struct {
+	Sid, Effect      string
+	Action, Resource list
+	// Condition has values by operator and key.
+	Condition map[string]map[string]list
+}
+
+// list is one string or several.
+type list []string
+
+func (l *list) UnmarshalJSON(data []byte) error {
+	var one string
+	if json.Unmarshal(data, &one) == nil {
+		*l = list{one}
+		return nil
+	}
+	return json.Unmarshal(data, (*[]string)(l))
+}
+
+// operators say whether a request's values for a key, of which there may be none, meet a condition's.
+var operators = map[string]func(wanted, given []string) bool{
+	"StringEquals":    anyEqual,
+	"StringNotEquals": func(wanted, given []string) bool { return !anyEqual(wanted, given) },
+	"StringLike":      anyLike,
+	"ArnLike":         anyLike,
+	"Null":            func(wanted, given []string) bool { return slices.Contains(wanted, fmt.Sprint(len(given) == 0)) },
+	"ForAllValues:StringEquals": func(wanted, given []string) bool {
+		return !slices.ContainsFunc(given, func(value string) bool { return !slices.Contains(wanted, value) })
+	},
+}
+
+func anyEqual(wanted, given []string) bool {
+	return slices.ContainsFunc(given, func(value string) bool { return slices.Contains(wanted, value) })
+}
+
+func anyLike(patterns, given []string) bool {
+	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		return slices.ContainsFunc(given, regexp.MustCompile("^"+wildcards.Replace(regexp.QuoteMeta(pattern))+"$").MatchString)
+	})
+}
+
+// ParsePolicy refuses what the sandbox would otherwise have to ignore, such as NotAction.
+func ParsePolicy(document string) (Policy, error) {
+	var p Policy
+	decoder := json.NewDecoder(strings.NewReader(document))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&p); err != nil {
+		return p, err
+	}
+	for _, s := range p.Statement {
+		if s.Effect != "Allow" && s.Effect != "Deny" {
+			return p, fmt.Errorf("the effect %q is neither Allow nor Deny", s.Effect)
+		}
+		for operator := range s.Condition {
+			if operators[operator] == nil {
+				return p, fmt.Errorf("the sandbox does not implement the condition operator %s", operator)
+			}
+		}
+	}
+	return p, nil
+}
+
+// Request is one action on one resource.
+type Request struct {
+	Action, Resource string
+	// Context has the values of condition keys.
+	Context map[string][]string
+}
+
+// Decision is named as the policy simulator names it.
+type Decision string
+
+// The decisions.
+const (
+	Allowed      Decision = "allowed"
+	ImplicitDeny Decision = "implicitDeny"
+	ExplicitDeny Decision = "explicitDeny"
+)
+
+// PutPolicy adds or replaces a named policy of the user or role whose ARN, less any path, is given.
+func (d *Directory) PutPolicy(principal, name string, policy Policy) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.policies == nil {
+		d.policies = map[string]map[string]Policy{}
+	}
+	if d.policies[principal] == nil {
+		d.policies[principal] = map[string]Policy{}
+	}
+	d.policies[principal][name] = policy
+}
+
+func (d *Directory) statementsOf(p Principal) (all []statement, restricted bool) {
+	kind := "user"
+	if p.IsRole {
+		kind = "role"
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	policies, restricted := d.policies["arn:aws:iam::"+p.Account+":"+kind+"/"+p.Name]
+	for _, policy := range policies {
+		all = append(all, policy.Statement...)
+	}
+	return all, restricted
+}
+
+// Restricted is true once a principal has a policy. Until then it is an administrator.
+func (d *Directory) Restricted(p Principal) bool {
+	_, restricted := d.statementsOf(p)
+	return restricted
+}
+
+// Evaluate decides a request: a Deny wins, and otherwise it takes an Allow.
+func (d *Directory) Evaluate(p Principal, r Request) Decision {
+	statements, restricted := d.statementsOf(p)
+	if !restricted {
+		return Allowed
+	}
+	decision := ImplicitDeny
+	for _, s := range statements {
+		if !s.covers(r) {
+			continue
+		}
+		if s.Effect == "Deny" {
+			return ExplicitDeny
+		}
+		decision = Allowed
+	}
+	return decision
+}
+
+func (s statement) covers(r Request) bool {
+	for operator, keys := range s.Condition {
+		for key, wanted := range keys {
+			if !operators[operator](wanted, r.Context[key]) {
+				return false
+			}
+		}
+	}
+	return anyLike(s.Action, []string{r.Action}) && anyLike(s.Resource, []string{r.Resource})
+}
+
+// MissingKeys are the condition keys that a principal's policies use and a request lacks. Like the policy
+// simulator's, the list takes in statements about other actions.
+func (d *Directory) MissingKeys(p Principal, r Request) []string {
+	statements, _ := d.statementsOf(p)
+	missing := map[string]bool{}
+	for _, s := range statements {
+		for _, keys := range s.Condition {
+			for key := range keys {
+				if _, given := r.Context[key]; !given {
+					missing[key] = true
+				}
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(missing))
+}
