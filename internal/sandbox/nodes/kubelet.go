@@ -5,20 +5,20 @@ package nodes
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 )
-
-// breaksOn annotates a pod with the minor of the kubelets on which it crashes.
-const breaksOn = "sandbox.eksflow.io/breaks-on"
 
 // Broken says whether pods with that spec never become Ready.
 func Broken(spec corev1.PodSpec) bool { return hasImage(spec, "broken") }
@@ -31,7 +31,7 @@ func hasImage(spec corev1.PodSpec, word string) bool {
 
 // RunKubelets stands in for the kubelet of every Node until ctx ends.
 func RunKubelets(ctx context.Context, client kubernetes.Interface, fargate *Fargate) {
-	k := &kubelet{client: client, fargate: fargate}
+	k := &kubelet{client: client, fargate: fargate, scripted: map[types.UID]*podRun{}}
 	// Any failure, such as an upgrade, is repaired by listing again. An informer
 	// would back off for seconds, and leave pods waiting after each restart.
 	wait.UntilWithContext(ctx, func(ctx context.Context) { _ = k.follow(ctx) }, 200*time.Millisecond)
@@ -41,6 +41,17 @@ type kubelet struct {
 	client    kubernetes.Interface
 	fargate   *Fargate
 	addresses uint16
+	// scripted has the pods that have had a script. Any other's status is written once.
+	scripted map[types.UID]*podRun
+}
+
+// podRun is what a kubelet remembers of a pod.
+type podRun struct {
+	container
+	kubeletVersion string
+	// pod is as it was last seen, and due is when its script next changes it.
+	pod *corev1.Pod
+	due time.Time
 }
 
 func (k *kubelet) follow(ctx context.Context) error {
@@ -49,6 +60,9 @@ func (k *kubelet) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	maps.DeleteFunc(k.scripted, func(uid types.UID, _ *podRun) bool {
+		return !slices.ContainsFunc(list.Items, func(pod corev1.Pod) bool { return pod.UID == uid })
+	})
 	failed := k.fargate.releaseUnused(ctx, list.Items)
 	for i := range list.Items {
 		if err := k.sync(ctx, &list.Items[i]); err != nil {
@@ -63,17 +77,38 @@ func (k *kubelet) follow(ctx context.Context) error {
 		return err
 	}
 	defer changes.Stop()
-	for event := range changes.ResultChan() {
-		if pod, ok := event.Object.(*corev1.Pod); ok && event.Type == watch.Deleted {
-			err = k.fargate.release(ctx, pod)
-		} else if ok {
-			err = k.sync(ctx, pod)
-		}
-		if err != nil {
-			return err
+	for err == nil {
+		next, due := k.nextDue()
+		select {
+		case <-due:
+			err = k.sync(ctx, next)
+		case event, open := <-changes.ResultChan():
+			if !open {
+				return nil
+			}
+			if pod, ok := event.Object.(*corev1.Pod); ok && event.Type == watch.Deleted {
+				delete(k.scripted, pod.UID)
+				err = k.fargate.release(ctx, pod)
+			} else if ok {
+				err = k.sync(ctx, pod)
+			}
 		}
 	}
-	return nil
+	return err
+}
+
+// nextDue returns the pod that a script changes next, and a channel that fires then. Both are nil if there is none.
+func (k *kubelet) nextDue() (*corev1.Pod, <-chan time.Time) {
+	var first *podRun
+	for _, run := range k.scripted {
+		if !run.due.IsZero() && (first == nil || run.due.Before(first.due)) {
+			first = run
+		}
+	}
+	if first == nil {
+		return nil, nil
+	}
+	return first.pod, time.After(time.Until(first.due))
 }
 
 func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
@@ -81,74 +116,57 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 		return k.fargate.schedule(ctx, pod)
 	}
 	if pod.DeletionTimestamp != nil {
+		delete(k.scripted, pod.UID)
 		return removePod(ctx, k.client, pod)
 	}
-	// A crash changes only the phase of a pod that finishes.
-	if phase, _ := outcome(pod, false); finished(pod) || pod.Status.Phase == phase && pod.Status.StartTime != nil {
+	if finished(pod) {
+		delete(k.scripted, pod.UID)
 		return nil
 	}
-	node, err := k.client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return removePod(ctx, k.client, pod) // the pod garbage collector would take a minute
-	} else if err != nil {
-		return err
+	run := k.scripted[pod.UID]
+	if run == nil {
+		if !scripted(pod) && pod.Status.Phase == phaseOf(pod, false) && pod.Status.StartTime != nil {
+			return nil
+		}
+		node, err := k.client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return removePod(ctx, k.client, pod) // the pod garbage collector would take a minute
+		} else if err != nil {
+			return err
+		}
+		run = &podRun{container: container{started: startOf(pod)}, kubeletVersion: node.Status.NodeInfo.KubeletVersion}
+		if scripted(pod) {
+			k.scripted[pod.UID] = run
+		}
 	}
-	minor := pod.Annotations[breaksOn]
-	phase, ready := outcome(pod, minor != "" && strings.HasPrefix(node.Status.NodeInfo.KubeletVersion, "v"+minor+"."))
-	k.setStatus(pod, phase, ready)
-	_, err = k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
-	return ignoreOutdated(err)
+	return k.report(ctx, pod, run)
 }
 
-func outcome(pod *corev1.Pod, crashes bool) (phase corev1.PodPhase, ready bool) {
-	switch {
-	case Broken(pod.Spec):
-		return corev1.PodPending, false
-	case pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:
-		return corev1.PodRunning, !crashes
-	case crashes || hasImage(pod.Spec, "failing"):
-		return corev1.PodFailed, false
+// startOf returns when a pod's containers started, which is now if they do not run yet.
+func startOf(pod *corev1.Pod) time.Time {
+	if all := pod.Status.ContainerStatuses; len(all) > 0 && all[0].State.Running != nil {
+		return all[0].State.Running.StartedAt.Time
 	}
-	return corev1.PodSucceeded, false
+	return time.Now()
 }
 
-func (k *kubelet) setStatus(pod *corev1.Pod, phase corev1.PodPhase, ready bool) {
-	now, status := metav1.Now(), &pod.Status
-	status.Phase, status.StartTime = phase, &now
-	if status.PodIP == "" {
+// report writes a pod's status, if it has changed.
+func (k *kubelet) report(ctx context.Context, pod *corev1.Pod, run *podRun) error {
+	now, s := time.Now(), scriptOf(pod, run.kubeletVersion)
+	run.pod, run.due = pod, run.advance(s, now)
+	next := pod.DeepCopy()
+	setStatus(next, phaseOf(pod, s.breaks || s.crashing), run.container, now)
+	if status := &next.Status; status.PodIP == "" {
 		// Endpoints need an address that is not loopback. This range is reserved and unrouted.
 		k.addresses++
 		status.PodIP = fmt.Sprintf("198.18.%d.%d", k.addresses>>8, k.addresses&0xff)
 		status.PodIPs = []corev1.PodIP{{IP: status.PodIP}}
 	}
-	readiness := corev1.ConditionFalse
-	if ready {
-		readiness = corev1.ConditionTrue
+	if equality.Semantic.DeepEqual(pod.Status, next.Status) {
+		return nil
 	}
-	status.Conditions = []corev1.PodCondition{
-		{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: now},
-		{Type: corev1.PodInitialized, Status: corev1.ConditionTrue, LastTransitionTime: now},
-		{Type: corev1.ContainersReady, Status: readiness, LastTransitionTime: now},
-		{Type: corev1.PodReady, Status: readiness, LastTransitionTime: now},
-	}
-	var state corev1.ContainerState
-	switch {
-	case ready:
-		state.Running = &corev1.ContainerStateRunning{StartedAt: now}
-	case phase == corev1.PodRunning:
-		state.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "Back-off restarting failed container"}
-	case phase == corev1.PodFailed:
-		state.Terminated = &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 1, StartedAt: now, FinishedAt: now}
-	case phase == corev1.PodSucceeded:
-		state.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: now, FinishedAt: now}
-	default:
-		state.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image"}
-	}
-	status.ContainerStatuses = nil
-	for _, c := range pod.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses,
-			corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: ready, Started: &ready, State: state})
-	}
+	_, err := k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{})
+	return ignoreOutdated(err)
 }
 
 func finished(pod *corev1.Pod) bool {
