@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/eksflow/eksflow/internal/sandbox/authorize"
 	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
@@ -182,6 +183,7 @@ func (s *sandbox) serve(host *controlplane.Host) error {
 			"ec2": ec2api.Service{Moto: moto, Templates: templates, Subnet: s.eks.Subnet, Owner: groups.Owner, Terminated: groups.Terminated},
 		},
 	}
+	authorize.Guard(aws, moto)
 	controlAPI := s.controlAPI()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
