@@ -167,9 +167,10 @@ func performOn(ctx context.Context, a *Activities, call Call, look func(context.
 
 // await is perform's loop for one part of an activity, where starting over would be costly.
 // It also sits out transient errors, and returns the last error once the bound has passed.
+// Where the call has a stall bound, it gives up after that long without progress; see stallClock.
 func (t *attempt) await(ctx context.Context, check func() error) error {
 	var last string
-	for changed := time.Now(); ; {
+	for changed, looked := time.Now(), time.Now(); ; {
 		err := check()
 		if err == nil || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), err)
@@ -178,12 +179,15 @@ func (t *attempt) await(ctx context.Context, check func() error) error {
 		if _, permanent := errors.AsType[*problem.Error](err); permanent || time.Now().After(t.deadline) {
 			return err
 		}
+		stall := t.call.Stall
+		if stall.Limit > 0 && t.notes.recordLook(time.Since(looked), err) > time.Duration(stall.Limit) {
+			return t.timedOut(err, stall)
+		}
+		looked = time.Now()
 		awaited := "an answer, after: " + err.Error()
 		if notYet, waiting := errors.AsType[*problem.NotYet](err); waiting {
 			if awaited = notYet.Awaited; awaited != last {
 				last, changed = awaited, time.Now()
-			} else if stall := t.call.Stall; stall.Limit > 0 && time.Since(changed) > time.Duration(stall.Limit) {
-				return t.timedOut(err, stall)
 			}
 		}
 		t.notes.waitingFor(ctx, t.secrets.Redact(awaited))

@@ -37,8 +37,9 @@ type Note struct {
 type notebook struct {
 	info activity.Info
 
-	mu   sync.Mutex
-	note Note
+	mu    sync.Mutex
+	note  Note
+	stall stallClock
 
 	// These belong to whoever holds signalling, since Helm reports from a goroutine of its own.
 	signalling sync.Mutex
@@ -53,6 +54,11 @@ func openNotebook(ctx context.Context, first Note) *notebook {
 	if n.info.Attempt > 1 {
 		activity.GetLogger(ctx).Info("Taking up a step again", "Step", first.Step)
 	}
+	if activity.HasHeartbeatDetails(ctx) {
+		if err := activity.GetHeartbeatDetails(ctx, new(Note), &n.stall); err != nil {
+			activity.GetLogger(ctx).Warn("Could not read the last attempt's progress", "Error", err)
+		}
+	}
 	return n
 }
 
@@ -60,6 +66,24 @@ func (n *notebook) current() Note {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.note
+}
+
+// details is what a heartbeat carries: the note, and then the stall clock if it has started.
+func (n *notebook) details() []any {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.stall.Stalled == 0 && len(n.stall.Marks) == 0 {
+		return []any{n.note}
+	}
+	return []any{n.note, n.stall}
+}
+
+// recordLook advances the stall clock, and returns how long there has been no progress.
+func (n *notebook) recordLook(elapsed time.Duration, err error) time.Duration {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.stall = n.stall.after(elapsed, err)
+	return n.stall.Stalled
 }
 
 // heartbeat runs beside the work, so that a slow call is not taken for a dead worker.
@@ -71,7 +95,7 @@ func (n *notebook) heartbeat(ctx context.Context, attempts func() int64) {
 		select {
 		case <-timer.C:
 			timer.Reset(min(max(time.Duration(attempts())*beatSpacing, quickestBeat), slowestBeat))
-			activity.RecordHeartbeat(ctx, n.current())
+			activity.RecordHeartbeat(ctx, n.details()...)
 		case <-ctx.Done():
 			return
 		}
@@ -80,7 +104,7 @@ func (n *notebook) heartbeat(ctx context.Context, attempts func() int64) {
 
 // confirm is the fence's question. Unlike RecordHeartbeat, it waits for the answer.
 func (n *notebook) confirm(ctx context.Context) error {
-	if err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, n.info.TaskToken, n.current()); err != nil {
+	if err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, n.info.TaskToken, n.details()...); err != nil {
 		return fmt.Errorf("the attempt was not confirmed as current by Temporal: %w", err)
 	}
 	return nil

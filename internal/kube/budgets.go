@@ -3,10 +3,13 @@ package kube
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/text"
 )
@@ -42,4 +45,38 @@ func (c *Client) HeldPods(ctx context.Context, onNode func(name string) bool) ([
 		}
 	}
 	return held, nil
+}
+
+// overBudget describes those of some pods that came back to a node, and that a budget would not let end together.
+func (c *Client) overBudget(ctx context.Context, pods []*corev1.Pod) (held []string, err error) {
+	byNamespace := map[string][]*corev1.Pod{}
+	for _, pod := range pods {
+		byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		budgets := c.typed.PolicyV1().PodDisruptionBudgets(namespace)
+		err := Each(ctx, budgets.List, metav1.ListOptions{}, func(budget *policyv1.PodDisruptionBudget) {
+			covered := coveredBy(budget, byNamespace[namespace])
+			if len(covered) <= int(budget.Status.DisruptionsAllowed) {
+				return
+			}
+			answer := evictionAnswer{reason: fmt.Sprintf("it ignores the cordon and came back, and budget %s does not let %s end with the node",
+				budget.Name, text.Count(len(covered), "pod"))}
+			for _, pod := range covered {
+				held = append(held, answer.describe(pod))
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return held, nil
+}
+
+func coveredBy(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod) []*corev1.Pod {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	if err != nil {
+		return nil // The API server also takes an invalid selector to match nothing.
+	}
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
 }

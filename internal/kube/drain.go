@@ -2,63 +2,136 @@ package kube
 
 import (
 	"context"
-	"fmt"
-	"strings"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// Drain makes one pass at emptying some nodes: all are cordoned, and the first
-// that has pods has them evicted. It is a problem.NotYet until none has any,
-// or with force, until budgets hold all that are left.
-func (c *Client) Drain(ctx context.Context, match labels.Set, force bool) error {
-	var nodes []*corev1.Node
-	if err := c.EachNode(ctx, match, func(node *corev1.Node) { nodes = append(nodes, node) }); err != nil {
-		return err
-	}
-	return c.drain(ctx, nodes, force)
+// lateArrivals is how many of a controller's pods are evicted that reach a cordoned node without tolerating the cordon.
+// One may have been scheduled just before the scheduler saw it. More than that are bound to the node by name.
+const lateArrivals = 2
+
+// Drain evicts the pods of nodes that the caller has cordoned.
+//
+// A pod that comes back to its node is not evicted again, which could go on for ever.
+// It is left to end with the node, as Karpenter leaves it, provided that its budgets allow that.
+type Drain struct {
+	client *Client
+	force  bool
+	nodes  map[string]*nodeDrain
 }
 
-// DrainNode is Drain for one node.
-func (c *Client) DrainNode(ctx context.Context, name string, force bool) error {
-	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+// nodeDrain is what a Drain remembers of one node.
+type nodeDrain struct {
+	// original holds the pods of the first pass.
+	original sets.Set[types.UID]
+	// evicted has a key for each controller that lost a pod, and counts those that were not original.
+	evicted  map[string]int
+	returned []*corev1.Pod
+}
+
+// NewDrain returns a Drain that has evicted nothing. With force, it does not wait for pods whose eviction is refused.
+func (c *Client) NewDrain(force bool) *Drain {
+	return &Drain{client: c, force: force, nodes: map[string]*nodeDrain{}}
+}
+
+// Pass asks once for the eviction of each pod on a node. It returns nil when the node may be terminated,
+// and until then a problem.NotYet that names each pod with what holds it.
+func (d *Drain) Pass(ctx context.Context, name string) error {
+	node, err := d.client.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return UnlessAbsent(err)
 	}
-	return c.drain(ctx, []*corev1.Node{node}, force)
-}
-
-func (c *Client) drain(ctx context.Context, nodes []*corev1.Node, force bool) error {
-	for _, node := range nodes {
-		if !node.Spec.Unschedulable {
-			if err := c.patchNode(ctx, node.Name, `{"metadata":{"annotations":{"`+cordonMark+`":"true"}},"spec":{"unschedulable":true}}`); err != nil {
-				return err
-			}
-		}
+	pods, err := d.client.podsToMove(ctx, node)
+	if err != nil {
+		return err
 	}
-	for i, node := range nodes {
-		left, held, err := c.evictFrom(ctx, node)
-		if err != nil {
+	state := d.stateOf(name, pods)
+	state.returned = nil
+	var held, leaving []string
+	for _, pod := range pods {
+		if state.cameBack(pod) {
+			state.returned = append(state.returned, pod)
+			continue
+		}
+		answer, err := d.client.evict(ctx, pod)
+		switch {
+		case err != nil:
 			return err
+		case answer.accepted:
+			state.countEviction(pod)
 		}
-		if len(left) > 0 && (!force || held < len(left)) {
-			return problem.Await("node %s (%d of %d) to be left by %s", node.Name, i+1, len(nodes), text.Some(left, 5))
+		if answer.refused {
+			held = append(held, answer.describe(pod))
+		} else {
+			leaving = append(leaving, answer.describe(pod))
 		}
 	}
-	return nil
+	overBudget, err := d.client.overBudget(ctx, state.returned)
+	if err != nil {
+		return err
+	}
+	held = append(held, overBudget...)
+	if len(leaving) == 0 && (d.force || len(held) == 0) {
+		return nil
+	}
+	return problem.AwaitFewer("pods on "+name, len(pods), "node %s to be drained of %s", name, text.Some(slices.Concat(held, leaving), 5))
 }
 
-// evictFrom returns the pods that are still on the node, each with what holds it, and how many budgets hold.
-func (c *Client) evictFrom(ctx context.Context, node *corev1.Node) (left []string, held int, err error) {
-	var pods []*corev1.Pod
+// Returned names the pods that came back to their node, and so end with it.
+func (d *Drain) Returned() []string {
+	var names []string
+	for _, state := range d.nodes {
+		for _, pod := range state.returned {
+			names = append(names, podName(pod))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (d *Drain) stateOf(node string, pods []*corev1.Pod) *nodeDrain {
+	if d.nodes[node] == nil {
+		d.nodes[node] = &nodeDrain{original: sets.New[types.UID](), evicted: map[string]int{}}
+		for _, pod := range pods {
+			d.nodes[node].original.Insert(pod.UID)
+		}
+	}
+	return d.nodes[node]
+}
+
+func (n *nodeDrain) cameBack(pod *corev1.Pod) bool {
+	late, lostOne := n.evicted[controllerKey(pod)]
+	if !lostOne || n.original.Has(pod.UID) || pod.DeletionTimestamp != nil {
+		return false
+	}
+	return ToleratesCordon(pod.Spec.Tolerations) || late >= lateArrivals
+}
+
+func (n *nodeDrain) countEviction(pod *corev1.Pod) {
+	late := n.evicted[controllerKey(pod)]
+	if !n.original.Has(pod.UID) {
+		late++
+	}
+	n.evicted[controllerKey(pod)] = late
+}
+
+// controllerKey is the same for a pod and its replacement.
+func controllerKey(pod *corev1.Pod) string {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return pod.Namespace + "/" + owner.Kind + "/" + owner.Name
+	}
+	return podName(pod)
+}
+
+func (c *Client) podsToMove(ctx context.Context, node *corev1.Node) (pods []*corev1.Pod, err error) {
 	onNode := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}
 	err = Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
 		// A dead kubelet never confirms that a pod has ended.
@@ -66,38 +139,13 @@ func (c *Client) evictFrom(ctx context.Context, node *corev1.Node) (left []strin
 			pods = append(pods, pod)
 		}
 	})
-	for i := 0; i < len(pods) && err == nil; i++ {
-		var heldBy string
-		if heldBy, err = c.evict(ctx, pods[i]); heldBy != "" {
-			held++
-		}
-		left = append(left, strings.TrimSpace(fmt.Sprintf("pod %s/%s %s", pods[i].Namespace, pods[i].Name, heldBy)))
-	}
-	return left, held, err
+	return pods, err
 }
 
+// mustMove is true of a pod that has not finished, and does not belong to its node.
 func mustMove(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOf(pod)
+	owner := metav1.GetControllerOfNoCopy(pod)
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return !mirror && (owner == nil || owner.Kind != "DaemonSet") && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
-}
-
-func (c *Client) evict(ctx context.Context, pod *corev1.Pod) (heldBy string, err error) {
-	if pod.DeletionTimestamp != nil {
-		return "", nil
-	}
-	eviction := &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
-	}
-	// client-go would otherwise sit out a budget's refusal, unseen.
-	err = c.typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		Body(eviction).MaxRetries(0).Do(ctx).Error()
-	if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {
-		return "(" + cause.Message + ")", nil
-	}
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-		return "", nil
-	}
-	return "", err
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return !mirror && !finished && (owner == nil || owner.Kind != "DaemonSet")
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -111,6 +110,6 @@ func (r *Recreation) advance(ctx context.Context, owner types.UID, pods []*corev
 	case missing:
 		return fmt.Sprintf("a new pod beside %s/%s", next.Namespace, next.Name), nil
 	}
-	heldBy, err := r.client.evict(ctx, next)
-	return strings.TrimSpace(fmt.Sprintf("pod %s/%s to be evicted %s", next.Namespace, next.Name, heldBy)), err
+	answer, err := r.client.evict(ctx, next)
+	return "the eviction of " + answer.describe(next), err
 }

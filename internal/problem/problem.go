@@ -46,6 +46,9 @@ func New(kind Kind, format string, args ...any) error {
 type NotYet struct {
 	// Awaited completes the sentence "Waiting for ...".
 	Awaited string
+	// Counted, if set, names what Left counts. Only a lower count is then progress, however Awaited changes.
+	Counted string
+	Left    int
 }
 
 func (e *NotYet) Error() string { return "waiting for " + e.Awaited }
@@ -53,4 +56,9 @@ func (e *NotYet) Error() string { return "waiting for " + e.Awaited }
 // Await formats a NotYet.
 func Await(format string, args ...any) error {
 	return &NotYet{Awaited: fmt.Sprintf(format, args...)}
+}
+
+// AwaitFewer formats a NotYet whose progress is measured by how much of something is left.
+func AwaitFewer(counted string, left int, format string, args ...any) error {
+	return &NotYet{Awaited: fmt.Sprintf(format, args...), Counted: counted, Left: left}
 }
