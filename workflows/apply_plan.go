@@ -29,13 +29,52 @@ func (a *apply) look(ctx workflow.Context) error {
 // maxPlannedFields is shared among the items, to keep a plan within a payload.
 const maxPlannedFields = 800
 
+// makePlan plans, and checks each stage that moves the control plane or takes pods off their nodes.
 func (a *apply) makePlan(ctx workflow.Context, s step) (*plan.Plan, error) {
 	p, err := a.compare(ctx, s)
-	// What comes before an upgrade may be what makes the cluster fit for it, so the checks wait until then.
-	if err == nil && !preparesUpgrade(p) {
-		err = s.preflight(ctx, p)
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	if err := s.preflight(ctx, p); err != nil {
+		return nil, err
+	}
+	for _, reach := range []*plan.Reach{p.NodeChanges.Configure, p.NodeChanges.Remove} {
+		if reach == nil {
+			continue
+		}
+		if err := s.checkReach(ctx, p, *reach); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// checkReach runs the preflight for a part of a plan, and adds the findings to the plan.
+func (s step) checkReach(ctx workflow.Context, p *plan.Plan, reach plan.Reach) error {
+	var findings []plan.Finding
+	s.waitFor(ctx, "the preflight checks", s.run.bounds.Preflight.Limit)
+	err := s.schedule(ctx, awsRead, s.run.bounds.Preflight, "Preflight", act.Preflight, reach).Get(ctx, &findings)
+	p.AddFindings(findings)
+	return err
+}
+
+// recheckNodes checks a stage again just before it runs, when the steps that might have cured a finding are done.
+func (a *apply) recheckNodes(planned *plan.Reach) func(workflow.Context) error {
+	return when(planned != nil, func(ctx workflow.Context) error {
+		reach := *planned
+		reach.Earlier, reach.NeedsLogin = nil, false
+		return a.step(ctx, "Check again that pods can leave their nodes", func(s step) error {
+			var checked plan.Plan
+			if err := s.checkReach(ctx, &checked, reach); err != nil {
+				return err
+			}
+			a.noteFindings(ctx, checked.Findings)
+			if blockers := checked.Blockers(); len(blockers) > 0 {
+				return refusal(blockers)
+			}
+			return nil
+		})
+	})
 }
 
 // compare plans each item with its own content alone, and then the rest.
@@ -58,6 +97,7 @@ func (a *apply) compare(ctx workflow.Context, s step) (p *plan.Plan, err error) 
 	return p, err
 }
 
+// preparesUpgrade is true if steps go before the hops that may change what their preflight finds.
 func preparesUpgrade(p *plan.Plan) bool {
 	return p.NeedsLogin || slices.ContainsFunc(p.Actions, beforeUpgrade)
 }

@@ -137,6 +137,7 @@ func (w Work) Plan(ctx context.Context, request Request) (plan.ItemPlan, error) 
 	}
 	if len(r.fields) > 0 {
 		r.Change = new(fold(r.change, r.fields, r.objects, request.MaxFields))
+		r.Changed = plan.ChangedObjects(r.fields)
 	}
 	r.listObjects(old, request)
 	r.Deletes = r.deletes

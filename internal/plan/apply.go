@@ -70,6 +70,9 @@ func ForApply(request ApplyRequest, live Live) (*Plan, error) {
 	needsIdle := a.HasChanges()
 	a.planItems()
 	a.blockDataLoss(request.Waive)
+	if err := a.planReach(); err != nil {
+		return nil, err
+	}
 
 	// Kubernetes work need not wait for somebody else's change to the control plane, unless the file's version hangs on it.
 	if !needsIdle && !slices.ContainsFunc(p.Running, func(op Operation) bool {

@@ -30,6 +30,8 @@ type ItemPlan struct {
 	Objects []string `json:"objects,omitempty"`
 	// Names has, by key, the names of some of those that are new to the item. All of them would not fit in a payload.
 	Names map[string]string `json:"names,omitempty"`
+	// Changed names the objects that applying the item creates or changes, as far as they bear on a preflight.
+	Changed []string `json:"changed,omitempty"`
 	// Needs has the keys of what must exist for the item: its objects' Namespaces, or a patch's target.
 	Needs []string `json:"needs,omitempty"`
 	// Replaces is what goes though the item still has it, as with recreate, and what goes with that.

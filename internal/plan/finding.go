@@ -14,12 +14,15 @@ const (
 	Warning Severity = "warning"
 	// Unchecked is a check that could not be made. It is no pass, so it stops the run too.
 	Unchecked Severity = "couldNotCheck"
+	// Limit is something that a check leaves out. AddFindings moves it to the plan's NotChecked.
+	Limit Severity = "notChecked"
 )
 
 // Checks that both the planner and the preflight know.
 const (
-	CheckInsights = "eks-insights"
-	CheckSkew     = "kubelet-skew"
+	CheckInsights  = "eks-insights"
+	CheckSkew      = "kubelet-skew"
+	CheckPlacement = "placement"
 )
 
 // InsightObject begins the object of a finding that is one of EKS's insights.
@@ -35,8 +38,10 @@ type Finding struct {
 	// Waiver is what would let the run past this finding. It is empty where nothing would.
 	Waiver string `json:"waiver,omitempty"`
 	Waived bool   `json:"waived,omitempty"`
-	// Deferred is a check that a dry run was not allowed to make, and that the real run makes before its first change.
+	// Deferred is a check that cannot be made yet, and that the run makes before the change that it guards.
 	Deferred bool `json:"deferred,omitempty"`
+	// MayBeCuredBy names an earlier step of the same apply. The finding is a warning until the check after that step.
+	MayBeCuredBy string `json:"mayBeCuredBy,omitempty"`
 }
 
 func (f Finding) String() string {
@@ -44,7 +49,9 @@ func (f Finding) String() string {
 }
 
 // Stops is true of a finding that the run may not pass.
-func (f Finding) Stops() bool { return f.Severity != Warning && !f.Waived && !f.Deferred }
+func (f Finding) Stops() bool { return f.waivable() && !f.Waived && !f.Deferred }
+
+func (f Finding) waivable() bool { return f.Severity != Warning && f.Severity != Limit }
 
 // Label is the severity as a person reads it.
 func (f Finding) Label() string {
@@ -53,6 +60,8 @@ func (f Finding) Label() string {
 		return "waived"
 	case f.Deferred:
 		return "still to check"
+	case f.MayBeCuredBy != "":
+		return "to check again"
 	case f.Severity == Unchecked:
 		return "could not check"
 	}
@@ -62,7 +71,7 @@ func (f Finding) Label() string {
 // Waive makes the findings waivable, and marks those that a waiver names as CHECK:OBJECT.
 func Waive(findings []Finding, waivers []string) {
 	for i := range findings {
-		if f := &findings[i]; f.Severity != Warning {
+		if f := &findings[i]; f.waivable() {
 			f.Waiver = f.Check + ":" + f.Object
 			f.Waived = slices.Contains(waivers, f.Waiver)
 		}

@@ -19,6 +19,8 @@ type Plan struct {
 	// Actions are in the order of the workflow's stages, once that has sorted them.
 	Actions  []Action  `json:"changes"`
 	Findings []Finding `json:"findings,omitempty"`
+	// NotChecked is what the findings do not vouch for.
+	NotChecked []NotChecked `json:"notChecked,omitempty"`
 	// Running is what was under way already. The plan starts from where it should end.
 	Running []Operation `json:"running,omitempty"`
 	// Dropped is what eksflow made, the file no longer has, and only a prune would remove.
@@ -33,6 +35,8 @@ type Plan struct {
 
 	Upgrade  *Upgrade  `json:"upgrade,omitempty"`
 	Teardown *Teardown `json:"teardown,omitempty"`
+	// NodeChanges is what an apply does to nodes outside its hops.
+	NodeChanges NodeChanges `json:"nodeChanges,omitzero"`
 
 	// hops are the upgrade's while it is being planned.
 	hops []draftHop
@@ -56,6 +60,7 @@ func (p *Plan) seal() {
 	if p.Actions == nil {
 		p.Actions = []Action{}
 	}
+	p.listUnchecked()
 	var fingerprints []string
 	room := maxListedDeletions
 	for i := range p.Actions {

@@ -69,15 +69,11 @@ func (s *survey) readNodes(ctx context.Context) (map[string]*node, error) {
 }
 
 func markReach(nodes map[string]*node, reach plan.Reach) {
-	// A node does not name its self-managed group, so any that is off the version may be in a forced one.
-	selfManaged := slices.Clone(reach.Forced)
-	for _, n := range nodes {
-		selfManaged = slices.DeleteFunc(selfManaged, func(group string) bool { return group == n.Group })
-	}
 	for _, n := range nodes {
 		n.drained = reach.Drains(n.Node)
-		n.replaced = n.drained || slices.Contains(reach.Forced, n.Group) ||
-			len(selfManaged) > 0 && n.Kind == plan.SelfManagedNode && n.Kubelet != reach.To
+		n.replaced = n.drained || reach.Forces(n.Node) || slices.ContainsFunc(reach.Squeezed, func(s plan.Squeeze) bool {
+			return s.Group == n.Group && s.Removes > 0
+		})
 	}
 }
 

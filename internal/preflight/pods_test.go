@@ -62,14 +62,14 @@ func TestMarkReach(t *testing.T) {
 	nodes := map[string]*node{
 		"web": {Node: plan.Node{Kind: plan.ManagedNode, Group: "web"}},
 		"db":  {Node: plan.Node{Kind: plan.ManagedNode, Group: "db"}},
-		"own": {Node: plan.Node{Kind: plan.SelfManagedNode, Kubelet: 31}},
+		"own": {Node: plan.Node{Name: "own", Kind: plan.SelfManagedNode, Kubelet: 31}},
 	}
 	markReach(nodes, plan.Reach{From: 31, To: 32, Groups: []string{"web"}, Forced: []string{"db"}})
 	require.True(t, nodes["web"].drained)
 	require.False(t, nodes["db"].drained)
 	require.True(t, nodes["db"].replaced)
 	require.False(t, nodes["own"].replaced)
-	markReach(nodes, plan.Reach{From: 31, To: 32, Forced: []string{"asg"}})
+	markReach(nodes, plan.Reach{From: 31, To: 32, Forced: []string{"asg"}, ScalingGroups: map[string][]string{"asg": {"own"}}})
 	require.True(t, nodes["own"].replaced)
 	require.False(t, nodes["web"].replaced)
 }

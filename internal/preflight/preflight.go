@@ -48,9 +48,11 @@ func movesControlPlane(r plan.Reach) bool { return r.From != r.To }
 
 func upgrades(r plan.Reach) bool { return r.From < r.To }
 
-func drainsNodes(r plan.Reach) bool { return len(r.Groups)+len(r.Nodes)+len(r.Kinds) > 0 }
+func drainsNodes(r plan.Reach) bool {
+	return len(r.Groups)+len(r.Nodes)+len(r.Kinds)+len(r.Retired)+len(r.DeletedProfiles) > 0
+}
 
-func replacesNodes(r plan.Reach) bool { return drainsNodes(r) || len(r.Forced) > 0 }
+func replacesNodes(r plan.Reach) bool { return drainsNodes(r) || len(r.Forced)+len(r.Squeezed) > 0 }
 
 // survey holds what several checks share. Each is read at most once, and only if one asks.
 type survey struct {
@@ -65,7 +67,12 @@ type survey struct {
 // the order to show them. After an error, a problem.NotYet included, call it again.
 func Run(ctx context.Context, request Request) ([]plan.Finding, error) {
 	s := &survey{Request: request, refresh: &refresh{eks: request.Cluster.AWS, cluster: request.Cluster.Name, since: request.Began}}
-	s.kube = sync.OnceValues(func() (*kube.Client, error) { return s.Cluster.Kube(ctx) })
+	s.kube = sync.OnceValues(func() (*kube.Client, error) {
+		if s.Reach.NeedsLogin {
+			return nil, errNeedsLogin
+		}
+		return s.Cluster.Kube(ctx)
+	})
 	s.nodes = sync.OnceValues(func() (map[string]*node, error) { return s.readNodes(ctx) })
 	s.pods = sync.OnceValues(func() ([]pod, error) { return s.readPods(ctx) })
 
@@ -87,7 +94,9 @@ func (s *survey) run(ctx context.Context, checks []check) ([]plan.Finding, error
 		if s.endsTry(ctx, err) {
 			return nil, err
 		}
-		if err != nil {
+		if errors.Is(err, errNeedsLogin) {
+			found = append(found, afterLogin())
+		} else if err != nil {
 			failed := c.failed(err)
 			if s.DryRun && c.deferred != "" && failureOf(err) == denied {
 				failed.Message, failed.Fix, failed.Deferred = c.deferred, "for the real run, "+failed.Fix, true
@@ -99,12 +108,12 @@ func (s *survey) run(ctx context.Context, checks []check) ([]plan.Finding, error
 			findings = append(findings, finding)
 		}
 	}
-	return report(findings, s.Reach.Waivers), nil
+	return report(findings, s.Reach.Waivers, s.Reach.Earlier...), nil
 }
 
 // endsTry is true of an error that is the caller's to handle, and no finding.
 func (s *survey) endsTry(ctx context.Context, err error) bool {
-	if err == nil {
+	if err == nil || errors.Is(err, errNeedsLogin) {
 		return false
 	}
 	_, final := errors.AsType[*problem.Error](err)

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -27,6 +28,22 @@ func find(severity plan.Severity, object, fix, format string, args ...any) plan.
 	return plan.Finding{Severity: severity, Object: object, Message: fmt.Sprintf(format, args...), Fix: fix}
 }
 
+// notChecked is an entry for the plan's list of what was not checked. It stops nothing, and a check returns it
+// among its findings.
+func notChecked(object, format string, args ...any) plan.Finding {
+	return find(plan.Limit, object, "", format, args...)
+}
+
+// errNeedsLogin is what a check gets in place of a Kubernetes client until the run has let itself in.
+var errNeedsLogin = errors.New("the run has no access to Kubernetes yet")
+
+func afterLogin() plan.Finding {
+	finding := find(plan.Unchecked, wholeCluster, "none is needed",
+		"the run checks this once it has given itself access to Kubernetes, before the control plane or any node changes")
+	finding.Deferred = true
+	return finding
+}
+
 var (
 	sentenceEnd   = regexp.MustCompile(`\. (\p{Lu})`)
 	sentenceStart = regexp.MustCompile(`(^|; )(\p{Lu}\p{Ll}+|A)\b`)
@@ -47,15 +64,25 @@ func named(noun string, names []string) string {
 	return noun + " " + text.Some(slices.Sorted(slices.Values(names)), maxNames)
 }
 
-func report(findings []plan.Finding, waivers []string) []plan.Finding {
+// report returns the findings in the order to show them, and then what was not checked.
+func report(all []plan.Finding, waivers []string, earlier ...plan.EarlierStep) []plan.Finding {
+	var findings, limits []plan.Finding
+	for _, f := range all {
+		if f.Severity == plan.Limit {
+			limits = append(limits, f)
+		} else {
+			findings = append(findings, f)
+		}
+	}
 	findings = merged(findings)
 	plan.Waive(findings, waivers)
+	markCurable(findings, earlier)
 	slices.SortStableFunc(findings, byCheck)
-	return capped(findings)
+	return append(capped(findings), capped(merged(limits))...)
 }
 
 func gravity(f plan.Finding) int {
-	return slices.Index([]plan.Severity{plan.Warning, plan.Unchecked, plan.Blocker}, f.Severity)
+	return slices.Index([]plan.Severity{plan.Limit, plan.Warning, plan.Unchecked, plan.Blocker}, f.Severity)
 }
 
 // merged leaves one finding for each check and object, since that is what a waiver names, in that order.
@@ -114,6 +141,9 @@ func capped(sorted []plan.Finding) []plan.Finding {
 		sum := find(worst.Severity, "other objects", "deal with those that are shown, and run again to see the rest",
 			"the report leaves out %s of this check", text.Count(len(rest), "more finding"))
 		sum.Check = name
+		if i := slices.IndexFunc(rest, func(f plan.Finding) bool { return f.MayBeCuredBy != "" }); i >= 0 && !sum.Stops() {
+			sum.MayBeCuredBy = rest[i].MayBeCuredBy
+		}
 		shown = append(shown, sum)
 	}
 	slices.SortStableFunc(shown, byCheck)

@@ -1,0 +1,70 @@
+package preflight
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+// markCurable turns into a warning each blocker that an earlier step of the same apply may cure.
+// The run checks again after that step, with no such allowance.
+func markCurable(findings []plan.Finding, earlier []plan.EarlierStep) {
+	for i, f := range findings {
+		if !f.Stops() {
+			continue
+		}
+		if j := slices.IndexFunc(earlier, func(step plan.EarlierStep) bool { return mayCure(step, f) }); j >= 0 {
+			findings[i].Severity, findings[i].MayBeCuredBy = plan.Warning, earlier[j].Title
+		}
+	}
+}
+
+// inKubernetes has the checks whose findings a change to the cluster's objects can cure.
+func inKubernetes(check string) bool {
+	return !slices.Contains([]string{subnetAddresses.name, endOfSupport.name, "permissions"}, check)
+}
+
+func mayCure(step plan.EarlierStep, f plan.Finding) bool {
+	objects := slices.Concat(step.Changes, step.Deletes)
+	if !inKubernetes(f.Check) || f.Object == wholeCluster {
+		return false
+	}
+	// A Job can do anything, though a chart's hooks keep to their release.
+	isRelease := slices.ContainsFunc(objects, func(object string) bool { return kindOf(object) == "release" })
+	if !isRelease && slices.ContainsFunc(step.Changes, func(object string) bool { return kindOf(object) == "Job" }) {
+		return true
+	}
+	return slices.ContainsFunc(objects, func(object string) bool { return bearsOn(object, f) })
+}
+
+// bearsOn is true if changing an object may cure a finding.
+func bearsOn(object string, f plan.Finding) bool {
+	kind, namespace := kindOf(object), namespaceOf(f.Object)
+	switch {
+	case object == f.Object:
+		return true
+	case kind == "NodePool" || kind == "EC2NodeClass" || kind == "NodeClass":
+		return f.Check == plan.CheckPlacement || namespace == ""
+	case f.Check == plan.CheckPlacement, kindOf(f.Object) == "release":
+		return false
+	case namespace == "":
+		return true // What serves a webhook, writes a volume or troubles an insight may be in any namespace.
+	}
+	// A budget depends on its pods' workloads and their autoscalers, and a workload on its operator's objects.
+	return namespaceOf(object) == namespace
+}
+
+func kindOf(object string) string {
+	kind, _, _ := strings.Cut(object, " ")
+	return kind
+}
+
+// namespaceOf reads "Kind namespace/name". It is empty for any other form.
+func namespaceOf(object string) string {
+	_, name, _ := strings.Cut(object, " ")
+	if namespace, _, found := strings.Cut(name, "/"); found && !strings.Contains(namespace, " ") {
+		return namespace
+	}
+	return ""
+}
