@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/smithy-go"
 	"go.temporal.io/sdk/temporal"
@@ -92,8 +94,12 @@ func (t *attempt) classifyAWS(failed *smithy.OperationError) error {
 		return problem.Await("%s to accept %s; it is busy: %s", failed.ServiceID, failed.OperationName, message)
 	case cloud.IsBadCredentials(failed):
 		return t.noAccess("AWS does not accept the worker's credentials (%s: %s). %s", code, message, cloud.CredentialsFix)
-	case cloud.IsDenied(failed):
-		return problem.New(problem.Denied, "%s was denied: %s. Allow that action for %s, then run again", operation, message, t.principal())
+	case cloud.IsTemplateDenied(failed):
+		message, _, _ = strings.Cut(message, ". Encoded authorization failure")
+		return problem.New(problem.Denied, "%s was denied: %s. %s. Allow those for %s, then %s",
+			operation, message, cloud.LaunchTemplateNeeds, t.principal(), t.again())
+	case cloud.IsDenied(failed), cloud.DeniedAction(failed) != "":
+		return problem.New(problem.Denied, "%s was denied: %s. Allow that action for %s, then %s", operation, message, t.principal(), t.again())
 	case newRole.MatchString(message) && !strings.HasPrefix(failed.OperationName, "Get") && time.Since(t.began) < iamDelay:
 		return problem.Await("IAM to make a new role known, in case it is one (%s: %s)", failed.OperationName, message)
 	case failed.OperationName == "CreateAddon" && strings.Contains(message, "CREATE_FAILED") && time.Since(t.began) < iamDelay:
@@ -141,8 +147,14 @@ func (t *attempt) accessFix() string {
 	target := fmt.Sprintf("--region %s --cluster-name %s --principal-arn %s", t.call.Cluster.Region, t.Name, t.principal())
 	// A login does not show a role's path, which an entry needs. Every role of IAM Identity Center has one.
 	return fmt.Sprintf("Map it in aws-auth, or give it an access entry, adding the role's path to its ARN if it has one:\n  aws eks create-access-entry %s\n"+
-		"  aws eks associate-access-policy %s --access-scope type=cluster --policy-arn arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
-		target, target)
+		"  aws eks associate-access-policy %s --access-scope type=cluster --policy-arn arn:%s:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
+		target, target, t.partition())
+}
+
+// partition is aws, aws-cn, aws-us-gov or the like.
+func (t *attempt) partition() string {
+	principal, _ := arn.Parse(t.principal())
+	return cmp.Or(principal.Partition, "aws")
 }
 
 // again is what a person does once the cause of a failure is mended.

@@ -42,7 +42,10 @@ func (a *Activities) PlanApply(ctx context.Context, call Call, request plan.Appl
 		if err != nil {
 			return nil, err
 		}
-		return p, t.checkReferences(ctx, p, slices.Concat(request.Waive, request.Progress.Waived))
+		if err := t.checkReferences(ctx, p, slices.Concat(request.Waive, request.Progress.Waived)); err != nil {
+			return nil, err
+		}
+		return p, t.checkPermissions(ctx, p, live.State, request.Manner, request.Progress)
 	})
 }
 

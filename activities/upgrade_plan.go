@@ -15,7 +15,11 @@ func (a *Activities) PlanUpgrade(ctx context.Context, call Call, request plan.Up
 		if err != nil {
 			return nil, err
 		}
-		return plan.ForUpgrade(request, state)
+		p, err := plan.ForUpgrade(request, state)
+		if err != nil {
+			return nil, err
+		}
+		return p, t.checkPermissions(ctx, p, state, request.Manner, request.Progress)
 	})
 }
 
@@ -30,7 +34,11 @@ func (a *Activities) PlanRollback(ctx context.Context, call Call, request plan.U
 		if err != nil {
 			return nil, err
 		}
-		return plan.ForRollback(request, state, past)
+		p, err := plan.ForRollback(request, state, past)
+		if err != nil {
+			return nil, err
+		}
+		return p, t.checkPermissions(ctx, p, state, request.Manner, request.Progress)
 	})
 }
 

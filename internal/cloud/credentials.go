@@ -23,7 +23,8 @@ type CredentialsError struct {
 // CredentialsFix is the next step for a worker whose own credentials are missing or wrong.
 const CredentialsFix = "Give the worker credentials in any way that the AWS SDK reads, such as AWS_PROFILE or an IAM role"
 
-const trustFix = "Check the role's ARN, its external ID (--external-id), and that its trust policy allows the worker's identity"
+const trustFix = "Check the role's ARN, its external ID (--external-id), and that its trust policy allows the worker's identity " +
+	"sts:AssumeRole and, if the worker uses EKS Pod Identity, sts:TagSession"
 
 func (e *CredentialsError) Error() string { return e.Summary + ": " + e.Cause.Error() }
 func (e *CredentialsError) Unwrap() error { return e.Cause }

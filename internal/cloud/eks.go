@@ -142,10 +142,7 @@ func (s *Session) Profile(ctx context.Context, cluster, name string) (*types.Far
 
 // Profiles describes all of a cluster's Fargate profiles.
 func (s *Session) Profiles(ctx context.Context, cluster string) ([]types.FargateProfile, error) {
-	list := func() ([]string, error) {
-		return names(ctx, eks.NewListFargateProfilesPaginator(s.EKS, &eks.ListFargateProfilesInput{ClusterName: &cluster}),
-			func(page *eks.ListFargateProfilesOutput) []string { return page.FargateProfileNames })
-	}
+	list := func() ([]string, error) { return s.ProfileNames(ctx, cluster) }
 	return each(list, func(name string) (*types.FargateProfile, error) { return s.Profile(ctx, cluster, name) })
 }
 

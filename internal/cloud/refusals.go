@@ -31,6 +31,30 @@ func IsDenied(err error) bool {
 	return found
 }
 
+// LaunchTemplateNeeds says why a caller who launches nothing needs the right to.
+const LaunchTemplateNeeds = "AWS requires of whoever uses a launch template ec2:RunInstances on it, " +
+	"ec2:CreateTags if it has tags, and iam:PassRole if it has an instance profile"
+
+var (
+	templateDenial = regexp.MustCompile(`not authorized to (launch instances with this|use) launch template`)
+	deniedAction   = regexp.MustCompile(`(?:not authorized to perform: |missing permissions for ')([a-z0-9-]+:\w+)`)
+)
+
+// IsTemplateDenied is true where EKS or Auto Scaling finds that its caller could not launch a template. EKS's is a 400.
+func IsTemplateDenied(err error) bool {
+	message, _ := refusal(err, "InvalidRequest", "InvalidParameter", "AccessDenied", "ValidationError")
+	return templateDenial.MatchString(message)
+}
+
+// DeniedAction is the IAM action that a refusal names, if any. EKS reports some that it checks for its caller with a 400.
+func DeniedAction(err error) string {
+	message, _ := refusal(err, "AccessDenied", "UnauthorizedOperation", "InvalidRequest", "InvalidParameter")
+	if match := deniedAction.FindStringSubmatch(message); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
 // IsBadCredentials is true where AWS does not accept the identity at all.
 func IsBadCredentials(err error) bool {
 	_, found := refusal(err, "ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch", "InvalidSignature", "RequestExpired", "AuthFailure")

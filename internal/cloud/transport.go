@@ -37,7 +37,7 @@ func newRetryer() aws.Retryer {
 }
 
 func isWrite(operation string) bool {
-	for _, verb := range []string{"Describe", "List", "Get"} {
+	for _, verb := range []string{"Describe", "List", "Get", "Simulate"} {
 		if strings.HasPrefix(operation, verb) {
 			return false
 		}
@@ -65,7 +65,7 @@ type guardedClient struct {
 
 func (c guardedClient) Do(req *http.Request) (*http.Response, error) {
 	ctx, began := req.Context(), time.Now()
-	writes := isWrite(middleware.GetOperationName(ctx))
+	writes := isWrite(middleware.GetOperationName(ctx)) && !isDryRun(ctx)
 	if err := c.budget.spend(ctx, isPoll(ctx) && !writes); err != nil {
 		return nil, err
 	}

@@ -36,6 +36,8 @@ podIdentities: [{namespace: shop, serviceAccount: web, roleArn: 'arn:aws:iam::21
 	require.ElementsMatch(t, append(missing, "blocker IAM role "+roles+"mistyped"), found(3))
 
 	w.fault(scenario.Fault{Kind: scenario.Error, Operation: "GetRole", Status: 403, Code: "AccessDenied"})
+	// EKS itself makes that call for whoever creates a node group.
+	missing = append(missing, "blocker iam:GetRole")
 	require.ElementsMatch(t, append(missing, "warning IAM role "+roles+"mistyped", "warning IAM role "+roles+"node"), found(3))
 	require.Empty(t, w.writes())
 }

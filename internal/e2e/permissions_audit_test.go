@@ -176,6 +176,10 @@ func (a *audit) checkCall(call journal.Call) {
 	if call.Principal == "" || strings.HasSuffix(call.Principal, ":user/sandbox") || action == needsNoPolicy {
 		return
 	}
+	// EC2 answers a dry run to anybody, since a denial is one of its answers.
+	if call.Service == "ec2" && !call.Write && !strings.HasPrefix(call.Operation, "Describe") {
+		return
+	}
 	suspects := a.suspects(call.Principal, call.Cluster, call.Time)
 	held, own := []string{"assume"}, []string{"assume", "plan"}
 	for _, run := range suspects {
@@ -258,10 +262,10 @@ type rbacNeed struct{ verb, group, namespace, resource, name string }
 
 var resourcePath = regexp.MustCompile(`^/(?:api|apis/([^/]+))/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+)(/[^/]+)?)?$`)
 
-// needOf is false for discovery, which is open to all who log in.
+// needOf is false for discovery and access reviews, which are open to all who log in.
 func needOf(request journal.KubeRequest) (rbacNeed, bool) {
 	m := resourcePath.FindStringSubmatch(request.Path)
-	if m == nil {
+	if m == nil || m[3] == "selfsubjectaccessreviews" {
 		return rbacNeed{}, false
 	}
 	verb := cmp.Or(map[string]string{"POST": "create", "PUT": "update"}[request.Method], strings.ToLower(request.Method))

@@ -26,6 +26,7 @@ const needsNoPolicy = "sts:GetCallerIdentity"
 
 // indirectActions are checked by AWS on behalf of another call, so no journal shows them.
 var indirectActions = map[string]map[string]string{
+	"assume": {"sts:TagSession": "a session of EKS Pod Identity hands its tags on to the role that it assumes"},
 	"plan": {
 		"kms:Decrypt":                "a secret under the customer's own key",
 		"ecr:BatchGetImage":          "a pull goes to the registry, not to the API",
@@ -126,9 +127,9 @@ func eksResourcesOf(action string) (arns []string) {
 		case "*":
 			arns = append(arns, kind)
 		case "cluster":
-			arns = append(arns, "arn:aws:eks:REGION:ACCOUNT:cluster/CLUSTER")
+			arns = append(arns, "arn:*:eks:REGION:ACCOUNT:cluster/CLUSTER")
 		default:
-			arns = append(arns, "arn:aws:eks:REGION:ACCOUNT:"+kind+"/CLUSTER/*")
+			arns = append(arns, "arn:*:eks:REGION:ACCOUNT:"+kind+"/CLUSTER/*")
 		}
 	}
 	return arns
@@ -139,7 +140,7 @@ func TestPoliciesAreScopedAndDocumented(t *testing.T) {
 	require.NoError(t, err)
 	manual, err := os.ReadFile(filepath.Join(sandbox.root, "docs/permissions.md"))
 	require.NoError(t, err)
-	reads := regexp.MustCompile(`:(Describe|List|Get|BatchGet)|^kms:Decrypt$`)
+	reads := regexp.MustCompile(`:(Describe|List|Get|BatchGet|Simulate)|^kms:Decrypt$`)
 	for name, policy := range policies {
 		compact, err := json.Marshal(policy)
 		require.NoError(t, err)
@@ -148,6 +149,9 @@ func TestPoliciesAreScopedAndDocumented(t *testing.T) {
 			assert.Equal(t, "Allow", s.Effect, s.Sid)
 			if words := regexp.MustCompile(`^Optional[A-Z][A-Z0-9]*[a-z]+`).FindString(s.Sid); words != "" {
 				assert.True(t, strings.Contains(string(manual), "`"+words), "docs/permissions.md does not explain %s", s.Sid)
+			}
+			for _, resource := range s.Resource {
+				assert.Regexp(t, `^(\*$|arn:\*:)`, resource, "%s must work in every partition", s.Sid)
 			}
 			for _, action := range s.Action {
 				assert.Regexp(t, `^[a-z0-9]+:[A-Za-z]+$`, action, "no wildcards")

@@ -124,5 +124,5 @@ func (l *login) current(refused string) (string, error) {
 }
 
 func isWrite(req *http.Request) bool {
-	return req.Method != http.MethodGet && !req.URL.Query().Has("dryRun")
+	return req.Method != http.MethodGet && !req.URL.Query().Has("dryRun") && req.URL.Path != reviewPath
 }

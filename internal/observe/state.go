@@ -75,7 +75,7 @@ func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Add
 		})
 	}
 	for _, a := range live.Installed {
-		live.Addons = append(live.Addons, plan.Addon{Name: a.ID, Version: a.Spec.Version, Status: a.Status, Issues: a.Issues})
+		live.Addons = append(live.Addons, plan.Addon{Name: a.ID, Version: a.Spec.Version, Status: a.Status, Issues: a.Issues, Held: a})
 	}
 	return live
 }

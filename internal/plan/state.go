@@ -87,6 +87,7 @@ type Addon struct {
 	Version string
 	Status  string
 	Issues  []string
+	Held    Held[spec.Addon]
 }
 
 // Node is a Kubernetes node of any kind.

@@ -92,7 +92,7 @@ func passRole(role, service string) iam.Request {
 func (a *authorizer) require(call *awsapi.Call, requests ...iam.Request) error {
 	const denial = "User: %s is not authorized to perform: %s on resource: %s"
 	for _, r := range requests {
-		context := map[string][]string{"aws:RequestedRegion": {call.Region}}
+		context := map[string][]string{"aws:RequestedRegion": {call.Region}, "aws:PrincipalAccount": {call.Caller.Account}}
 		maps.Copy(context, r.Context)
 		r.Context = context
 		if a.directory.Evaluate(call.Caller.Principal, r) == iam.Allowed {

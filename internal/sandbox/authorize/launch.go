@@ -85,7 +85,7 @@ func (a *authorizer) authorizeEC2(call *awsapi.Call) error {
 		requests, err := a.launchRequests(call, ref)
 		return cmp.Or(err, a.require(call, requests...))
 	case call.Operation == "CreateLaunchTemplateVersion":
-		t, err := a.template(call, templateIn(form, ""))
+		t, err := a.template(call, ec2api.TemplateRef{ID: form.Get("LaunchTemplateId"), Name: form.Get("LaunchTemplateName")})
 		return cmp.Or(err, a.require(call, request(call, regionalARN(call, "ec2", "launch-template/"+t.ID))))
 	case call.Operation == "CreateLaunchTemplate":
 		return a.require(call, request(call, regionalARN(call, "ec2", "launch-template/*")))

@@ -1,0 +1,177 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+const eksService = "eks.amazonaws.com"
+
+// with calls ask with an action's intent, if the action is of one of the kinds.
+func with[Intent any](ctx context.Context, action plan.Action, ask func(context.Context, Intent), kinds ...plan.KindOf[Intent]) {
+	for _, kind := range kinds {
+		if intent, err := kind.IntentOf(action); err == nil {
+			ask(ctx, intent)
+		}
+	}
+}
+
+// askForAction asks about the calls that an action makes, and those that AWS then checks on its behalf.
+func (a *awsAsker) askForAction(ctx context.Context) {
+	with(ctx, a.action, a.moveControlPlane, plan.MoveControlPlane)
+	with(ctx, a.action, a.updateAddon, plan.UpdateAddon, plan.ConfigureAddon)
+	with(ctx, a.action, a.installAddon, plan.InstallAddon, plan.InstallNetworkAddon)
+	with(ctx, a.action, a.rollGroup, plan.RollNodeGroup)
+	with(ctx, a.action, a.replaceGroup, plan.ReplaceNodeGroup)
+	with(ctx, a.action, a.createGroup, plan.CreateNodeGroup)
+	with(ctx, a.action, a.retireGroup, plan.RetireNodeGroup)
+	with(ctx, a.action, a.rollScalingGroup, plan.RollScalingGroup)
+	with(ctx, a.action, a.createCluster, plan.CreateCluster)
+	with(ctx, a.action, a.createProfile, plan.CreateProfile)
+	with(ctx, a.action, a.putPodIdentity, plan.PutPodIdentity)
+}
+
+func (a *awsAsker) onCluster(ctx context.Context, actions ...string) {
+	a.simulate(ctx, cloud.Permission{Actions: actions, Resource: a.Plan.Cluster.ARN})
+}
+
+// tagsOf is never nil, which would mean that they are not known.
+func tagsOf[T any](held plan.Held[T]) map[string]string {
+	if held.Tags == nil {
+		return map[string]string{}
+	}
+	return held.Tags
+}
+
+func (a *awsAsker) moveControlPlane(ctx context.Context, _ plan.Move) {
+	described, err := a.Cluster.Describe(ctx)
+	if err != nil {
+		a.err = err
+		return
+	}
+	held := observe.ClusterOf(*described)
+	a.simulate(ctx, cloud.Permission{Actions: []string{"eks:UpdateClusterVersion"}, Resource: held.ARN, Tags: tagsOf(held)})
+}
+
+func (a *awsAsker) updateAddon(ctx context.Context, move plan.Move) {
+	i := slices.IndexFunc(a.State.Addons, func(addon plan.Addon) bool { return addon.Name == move.Name })
+	if i < 0 {
+		return
+	}
+	held := a.State.Addons[i].Held
+	a.simulate(ctx, cloud.Permission{Actions: []string{"eks:UpdateAddon"}, Resource: held.ARN, Tags: tagsOf(held)})
+	a.passRole(ctx, cmp.Or(move.Settings.ServiceAccountRoleARN, held.Spec.ServiceAccountRoleARN), eksService)
+}
+
+func (a *awsAsker) installAddon(ctx context.Context, addon spec.Addon) {
+	a.onCluster(ctx, "eks:CreateAddon")
+	a.passRole(ctx, addon.ServiceAccountRoleARN, eksService)
+}
+
+// onGroup returns the group, unless an earlier action of the plan has yet to make it.
+func (a *awsAsker) onGroup(ctx context.Context, name, action string) (spec.NodeGroup, bool) {
+	i := slices.IndexFunc(a.State.NodeGroups, func(group plan.NodeGroup) bool { return group.Name == name })
+	if i < 0 {
+		return spec.NodeGroup{}, false
+	}
+	held := a.State.NodeGroups[i].Held
+	a.simulate(ctx, cloud.Permission{Actions: []string{action}, Resource: held.ARN, Tags: tagsOf(held)})
+	return held.Spec, true
+}
+
+func (a *awsAsker) rollGroup(ctx context.Context, move plan.Move) {
+	if group, exists := a.onGroup(ctx, move.Name, "eks:UpdateNodegroupVersion"); exists {
+		group.LaunchTemplate.Version = cmp.Or(move.TemplateVersion, group.LaunchTemplate.Version)
+		a.launchGroup(ctx, group)
+	}
+}
+
+func (a *awsAsker) launchGroup(ctx context.Context, group spec.NodeGroup) {
+	a.launch(ctx, cloud.Launch{
+		Template: group.LaunchTemplate, InstanceType: cmp.Or(group.InstanceTypes...), Subnet: cmp.Or(group.Subnets...),
+		Version: a.imageVersion(), ARM: strings.Contains(string(group.AMIType), "ARM_64"),
+	})
+}
+
+// imageVersion is a minor that EKS has images for.
+func (a *awsAsker) imageVersion() spec.Version {
+	if a.State.Version == 0 && len(a.State.Supported) > 0 {
+		return slices.Max(a.State.Supported)
+	}
+	return a.State.Version
+}
+
+func (a *awsAsker) replaceGroup(ctx context.Context, move plan.Move) {
+	a.createGroup(ctx, move.Replacement.New)
+	a.retireGroup(ctx, move.Replacement.Old)
+}
+
+func (a *awsAsker) createGroup(ctx context.Context, group plan.NewGroup) {
+	a.onCluster(ctx, "eks:CreateNodegroup")
+	a.passRole(ctx, group.NodeRole, eksService)
+	a.readRole(ctx, "AWSServiceRoleForAmazonEKSNodegroup") // EKS looks its service-linked role up as the caller.
+	a.launchGroup(ctx, group.NodeGroup)
+}
+
+func (a *awsAsker) retireGroup(ctx context.Context, old plan.Retirement) {
+	a.onGroup(ctx, old.Name, "eks:DeleteNodegroup")
+}
+
+func (a *awsAsker) rollScalingGroup(ctx context.Context, move plan.Move) {
+	group, err := a.Cluster.AWS.ScalingGroup(ctx, move.Name)
+	if err != nil {
+		a.err = err
+		return
+	}
+	on := cloud.Permission{Resource: aws.ToString(group.AutoScalingGroupARN), Tags: map[string]string{}}
+	for _, tag := range group.Tags {
+		on.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	on.Actions = []string{"autoscaling:UpdateAutoScalingGroup", "autoscaling:TerminateInstanceInAutoScalingGroup"}
+	a.simulate(ctx, on)
+	on.Actions, on.TagKeys = []string{"autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags"}, []string{observe.SurgeTag}
+	a.simulate(ctx, on)
+
+	named := group.Template()
+	if named == nil || move.From == move.To {
+		return
+	}
+	template := spec.LaunchTemplate{ID: aws.ToString(named.LaunchTemplateId), Name: aws.ToString(named.LaunchTemplateName)}
+	if move.TemplateVersion == "" {
+		a.addTemplateVersion(ctx, template)
+		if aws.ToString(named.Version) == "$Latest" {
+			return // The group takes the new version without being told.
+		}
+	}
+	template.Version = cmp.Or(move.TemplateVersion, aws.ToString(named.Version))
+	subnet, _, _ := strings.Cut(aws.ToString(group.VPCZoneIdentifier), ",")
+	launch := cloud.Launch{Template: template, Subnet: subnet, Version: a.imageVersion()}
+	if len(group.Instances) > 0 {
+		launch.InstanceType = aws.ToString(group.Instances[0].InstanceType)
+	}
+	a.launch(ctx, launch)
+}
+
+func (a *awsAsker) createCluster(ctx context.Context, cluster plan.NewCluster) {
+	a.passRole(ctx, cluster.RoleARN, eksService)
+	a.passRole(ctx, cluster.ComputeConfig.NodeRoleARN, eksService)
+}
+
+func (a *awsAsker) createProfile(ctx context.Context, profile spec.FargateProfile) {
+	a.onCluster(ctx, "eks:CreateFargateProfile")
+	// AWS does not say which service it names for this role, so the role is only listed.
+	a.roles = appendNew(a.roles, profile.PodExecutionRoleARN)
+}
+
+func (a *awsAsker) putPodIdentity(ctx context.Context, identity spec.PodIdentity) {
+	a.passRole(ctx, identity.RoleARN, "pods."+eksService)
+}

@@ -1,0 +1,128 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+// right is a request that a run will make of Kubernetes.
+type right struct {
+	authorizationv1.ResourceAttributes
+	why string
+}
+
+// String is the right as `kubectl auth can-i` takes it.
+func (r right) String() string {
+	resource := strings.TrimSuffix(r.Resource+"."+r.Group, ".")
+	return r.Verb + " " + strings.TrimSuffix(resource+"/"+r.Subresource, "/")
+}
+
+// rights is one right for each verb. The resource is written as RESOURCE[.GROUP][/SUBRESOURCE].
+func rights(why, namespace, resource, name string, verbs ...string) (all []right) {
+	resource, subresource, _ := strings.Cut(resource, "/")
+	resource, group, _ := strings.Cut(resource, ".")
+	for _, verb := range verbs {
+		r := right{why: why}
+		r.Verb, r.Group, r.Resource, r.Subresource, r.Namespace = verb, group, resource, subresource, namespace
+		if verb != "create" { // RBAC is not told the name of what is being created.
+			r.Name = name
+		}
+		all = append(all, r)
+	}
+	return all
+}
+
+func askKubernetes(ctx context.Context, request PermissionsRequest) (*answers, error) {
+	a := &answers{side: "Kubernetes", fix: "see the roles in deploy/rbac", askFix: "let the worker create selfsubjectaccessreviews"}
+	if request.Plan.NeedsLogin || !slices.ContainsFunc(request.Plan.Actions, isGated) {
+		return a, nil
+	}
+	client, err := request.Cluster.Kube(ctx)
+	if err != nil {
+		return nil, err
+	}
+	needed, err := rightsFor(ctx, client, request)
+	if err != nil {
+		return nil, err
+	}
+	asked := map[authorizationv1.ResourceAttributes]bool{}
+	for _, r := range needed {
+		if asked[r.ResourceAttributes] {
+			continue
+		}
+		asked[r.ResourceAttributes] = true
+		switch allowed, err := client.May(ctx, r.ResourceAttributes); {
+		case err != nil && failureOf(err) == transient:
+			return nil, err
+		case err != nil:
+			a.noAnswer(r.String(), causeOf(err))
+		case allowed:
+			a.writes = a.writes || !slices.Contains([]string{"get", "list", "watch"}, r.Verb)
+		case r.Namespace != "":
+			a.deny(r.String(), "namespace "+r.Namespace, r.why)
+		default:
+			a.deny(r.String(), "", r.why)
+		}
+	}
+	return a, nil
+}
+
+// isGated is true of an action that the health gates surround.
+func isGated(action plan.Action) bool { return action.Hop != 0 || plan.RetireNodeGroup.Is(action) }
+
+func rightsFor(ctx context.Context, client *kube.Client, request PermissionsRequest) ([]right, error) {
+	needed := healthRights()
+	for _, check := range request.HealthChecks {
+		var job metav1.PartialObjectMetadata
+		if json.Unmarshal(check.Job, &job) == nil {
+			why := "the health check " + check.Name + " needs it"
+			needed = append(needed, rights(why, cmp.Or(job.Namespace, metav1.NamespaceDefault), "jobs.batch", "", "get", "create")...)
+		}
+	}
+	for _, action := range request.Plan.Actions {
+		why := stepNeeds(action)
+		if plan.RollScalingGroup.Is(action) || plan.ReplaceNodeGroup.Is(action) || plan.RetireNodeGroup.Is(action) {
+			needed = slices.Concat(needed, rights(why, "", "nodes", "", "get", "patch"), rights(why, "", "pods/eviction", "", "create"))
+		}
+		if keepsRole(action) {
+			needed = append(needed, rights(why, metav1.NamespaceSystem, "configmaps", "aws-auth", "get", "update")...)
+		}
+	}
+	// Fargate pods are in a few namespaces, and a role may be bound in those alone.
+	if i := slices.IndexFunc(request.Plan.Actions, plan.RecreateFargatePods.Is); i >= 0 {
+		pods, err := client.FargatePods(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, pod := range pods {
+			needed = append(needed, rights(stepNeeds(request.Plan.Actions[i]), pod.Namespace, "pods/eviction", "", "create")...)
+		}
+	}
+	return needed, nil
+}
+
+func healthRights() (all []right) {
+	const why = "the health gates need it"
+	for _, resource := range []string{"pods", "nodes", "replicasets.apps", "deployments.apps", "statefulsets.apps", "daemonsets.apps"} {
+		all = append(all, rights(why, "", resource, "", "list", "watch")...)
+	}
+	return append(all, rights(why, metav1.NamespaceSystem, "configmaps", "", "get", "create", "update")...)
+}
+
+// keepsRole is true of an action that puts a deleted group's role back into aws-auth.
+func keepsRole(action plan.Action) bool {
+	if move, err := plan.ReplaceNodeGroup.IntentOf(action); err == nil {
+		return move.Replacement.Old.KeepRole != ""
+	}
+	old, err := plan.RetireNodeGroup.IntentOf(action)
+	return err == nil && old.KeepRole != ""
+}
