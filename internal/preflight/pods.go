@@ -35,6 +35,9 @@ type pod struct {
 	node                        *node
 	running, ready, terminating bool
 	doNotDisrupt                string
+	tolerations                 []corev1.Toleration
+	// comesBack is set if its controller is known to make it again with no work lost. On Fargate, no other is evicted.
+	comesBack bool
 }
 
 // workload names what makes pods. Unlike theirs, its name lasts.
@@ -51,7 +54,7 @@ func (p pod) moves() bool {
 
 // evicted is true of a pod that a budget can keep on its node.
 func (p pod) evicted() bool {
-	leftAlone := p.owner == workload{} && p.node.Kind == plan.FargateNode
+	leftAlone := p.node.Kind == plan.FargateNode && !p.comesBack
 	return p.moves() && p.node.drained && p.running && !leftAlone
 }
 
@@ -98,6 +101,7 @@ func (s *survey) readPods(ctx context.Context) ([]pod, error) {
 func podOf(p *corev1.Pod, on *node) pod {
 	return pod{
 		namespace: p.Namespace, name: p.Name, labels: p.Labels, owner: ownerOf(p), node: on,
+		tolerations: p.Spec.Tolerations, comesBack: kube.ComesBack(p),
 		running: p.Status.Phase == corev1.PodRunning, terminating: p.DeletionTimestamp != nil, doNotDisrupt: p.Annotations[doNotDisruptKey],
 		ready: slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
