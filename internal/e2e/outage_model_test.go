@@ -1,0 +1,277 @@
+package e2e_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+// appHome is the kind of node that a workload selects.
+type appHome string
+
+const (
+	homeManaged     appHome = "managed"
+	homeAL2         appHome = "AL2"
+	homeSelfManaged appHome = "self-managed"
+	homeKarpenter   appHome = "Karpenter"
+	homeAutoMode    appHome = "Auto Mode"
+	homeFargate     appHome = "Fargate"
+	homeAnywhere    appHome = "any"
+)
+
+// ownerKind is the kind of a workload's top-level owner.
+type ownerKind string
+
+const (
+	ownerDeployment  ownerKind = "Deployment"
+	ownerStatefulSet ownerKind = "StatefulSet"
+	// ownerCanary owns ReplicaSets, as an Argo Rollout does.
+	ownerCanary ownerKind = "Canary"
+	// ownerDatabase and ownerBroker own pods. Only the first has a scale subresource.
+	ownerDatabase ownerKind = "Database"
+	ownerBroker   ownerKind = "Broker"
+)
+
+const (
+	firstOutageMinor, lastOutageMinor = 31, 34
+	// firstMinorWithoutAL2 is the hop at which eksflow replaces an AL2 group.
+	firstMinorWithoutAL2 = 33
+)
+
+// randomApp is one workload.
+type randomApp struct {
+	name     string
+	kind     ownerKind
+	home     appHome
+	replicas int
+	revision int
+	budget   bool
+	// zonal gives each pod a volume in one zone.
+	zonal bool
+	// scales and deploys say what its owners do to it all through the upgrade.
+	scales, deploys bool
+	// short is a deploy that is stuck: one pod has an image that cannot be pulled.
+	short bool
+	// slow pods take a while to turn Ready.
+	slow bool
+
+	// breaksOn is the minor of the kubelets on which its pods crash, crashAfter from their start.
+	breaksOn   int
+	crashAfter time.Duration
+	// loops has a crashed pod turn Ready again, and crash again.
+	loops bool
+	// selectsOldName pins it to the name of the AL2 group, which the successor does not have.
+	selectsOldName bool
+}
+
+func (a randomApp) planted() bool { return a.breaksOn != 0 || a.selectsOldName }
+
+// traits name what the workload covers.
+func (a randomApp) traits() []string {
+	traits := []string{"of kind " + string(a.kind), "on " + string(a.home) + " nodes"}
+	for trait, has := range map[string]bool{
+		"with a budget": a.budget, "with zonal volumes": a.zonal, "being scaled": a.scales, "being deployed": a.deploys,
+		"that start slowly":               a.slow,
+		"that crash in a loop":            a.loops,
+		"short from the start":            a.short,
+		"that break at once":              a.breaksOn != 0 && a.crashAfter == 0,
+		"that break after a delay":        a.crashAfter > 0,
+		"that select a replaced group":    a.selectsOldName,
+		"that break and were short first": a.breaksOn != 0 && a.short,
+	} {
+		if has {
+			traits = append(traits, trait)
+		}
+	}
+	slices.Sort(traits[2:])
+	return traits
+}
+
+// blockResponse is what the user does about a run that has stopped.
+type blockResponse string
+
+const (
+	resumeUnfixed blockResponse = "resume with nothing fixed"
+	repeatUnfixed blockResponse = "cancel and repeat with nothing fixed"
+	fixAndResume  blockResponse = "fix and resume"
+	fixAndRepeat  blockResponse = "fix, cancel and repeat"
+)
+
+// outageCase is one seed: workloads, an upgrade, and what the user does meanwhile.
+type outageCase struct {
+	seed     uint64
+	from, to int
+	apps     []randomApp
+	steady   time.Duration
+	flags    []string
+	// cancels has, for each of the first runs, the number of changes to the cluster after which it is cancelled.
+	cancels []int
+	// responses end with a fix.
+	responses []blockResponse
+}
+
+func (c outageCase) planted() bool { return slices.ContainsFunc(c.apps, randomApp.planted) }
+
+// outageCluster carries several cases in turn, each from where the last one ended, since a start is the main cost.
+type outageCluster struct {
+	homes            []appHome
+	selfManagedNodes int
+	managedAddon     bool
+	cases            []outageCase
+}
+
+type dice struct{ *rand.Rand }
+
+func (d dice) chance(percent int) bool { return d.IntN(100) < percent }
+
+func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+
+// outageClusters returns the clusters of count seeds. A seed means the same whichever others are asked for.
+func outageClusters(first, count uint64) (clusters []outageCluster) {
+	for number, seed := uint64(1), uint64(1); seed < first+count; number++ {
+		cluster := newOutageCluster(dice{rand.New(rand.NewPCG(number, 1))}, seed)
+		seed += uint64(len(cluster.cases))
+		cluster.cases = slices.DeleteFunc(cluster.cases, func(c outageCase) bool { return c.seed < first || c.seed >= first+count })
+		if len(cluster.cases) > 0 {
+			clusters = append(clusters, cluster)
+		}
+	}
+	return clusters
+}
+
+func newOutageCluster(d dice, seed uint64) outageCluster {
+	cluster := outageCluster{selfManagedNodes: oneOf(d, 2, 2, 3), managedAddon: d.chance(25)}
+	for len(cluster.homes) == 0 {
+		cluster.homes = slices.DeleteFunc([]appHome{homeManaged, homeAL2, homeSelfManaged}, func(appHome) bool { return d.chance(55) })
+	}
+	for _, home := range []appHome{homeKarpenter, homeAutoMode, homeFargate} {
+		if d.chance(30) {
+			cluster.homes = append(cluster.homes, home)
+		}
+	}
+	hops := []int{1, 1, 1}
+	if d.chance(15) {
+		hops = oneOf(d, []int{2, 1}, []int{1, 2})
+	}
+	from := firstOutageMinor
+	for i, n := range hops {
+		cluster.cases = append(cluster.cases, cluster.newCase(seed+uint64(i), from, from+n))
+		from += n
+	}
+	return cluster
+}
+
+func (cluster outageCluster) newCase(seed uint64, from, to int) outageCase {
+	d := dice{rand.New(rand.NewPCG(seed, 2))}
+	c := outageCase{seed: seed, from: from, to: to, steady: 2 * time.Second}
+	homes := []appHome{homeAnywhere}
+	for _, home := range cluster.homes {
+		if home == homeAL2 && from >= firstMinorWithoutAL2 {
+			continue // Its successor is one more managed group.
+		}
+		homes = append(homes, home)
+	}
+	for i := range 3 + d.IntN(2) {
+		c.apps = append(c.apps, newRandomApp(d, fmt.Sprintf("s%d-%c", seed, 'a'+i), oneOf(d, homes...)))
+	}
+	if d.chance(55) {
+		c.plant(d, homes)
+	} else {
+		c.apps[0].scales, c.apps[0].short, c.apps[0].zonal = true, false, false
+		c.apps[1].deploys, c.apps[1].short = true, false
+		if d.chance(25) {
+			c.flags = append(c.flags, "--max-parallel-node-groups", "3")
+		}
+	}
+	if d.chance(15) {
+		c.flags = append(c.flags, "--soak", "3s")
+	}
+	for range oneOf(d, 0, 0, 0, 1, 1, 2) {
+		c.cancels = append(c.cancels, 1+d.IntN(6))
+	}
+	c.responses = append(oneOf(d, nil, nil, []blockResponse{resumeUnfixed}, []blockResponse{repeatUnfixed}, []blockResponse{repeatUnfixed}),
+		oneOf(d, fixAndResume, fixAndRepeat))
+	return c
+}
+
+func newRandomApp(d dice, name string, home appHome) randomApp {
+	a := randomApp{name: name, home: home, replicas: 2 + d.IntN(2), budget: d.chance(40), slow: d.chance(25)}
+	a.kind = oneOf(d, ownerDeployment, ownerDeployment, ownerStatefulSet, ownerStatefulSet, ownerCanary, ownerDatabase, ownerBroker)
+	switch {
+	case home == homeFargate:
+		// eksflow evicts only the kinds that it knows from Fargate, and reports the others' nodes as left behind.
+		a.kind = oneOf(d, ownerDeployment, ownerStatefulSet)
+	case a.kind == ownerStatefulSet:
+		// The simulated Karpenter and Auto Mode do not launch in the zone that a pending pod needs.
+		a.zonal = slices.Contains([]appHome{homeManaged, homeAL2, homeSelfManaged}, home) && d.chance(70)
+	}
+	if a.short = d.chance(20); a.short {
+		a.replicas++
+	} else {
+		a.scales, a.deploys = !a.zonal && d.chance(15), d.chance(15)
+	}
+	return a
+}
+
+// plant dooms the first workload, more often than by chance on nodes that eksflow replaces itself.
+func (c *outageCase) plant(d dice, homes []appHome) {
+	replacesAL2 := slices.Contains(homes, homeAL2) && c.to >= firstMinorWithoutAL2
+	if slices.Contains(homes, homeSelfManaged) {
+		homes = append(homes, homeSelfManaged)
+	}
+	if replacesAL2 {
+		homes = append(homes, homeAL2, homeAL2, homeAL2)
+	}
+	a := newRandomApp(d, c.apps[0].name, oneOf(d, homes...))
+	// The judge could not tell a pod that its owner took from one that eksflow did.
+	a.deploys = false
+	a.scales = a.scales && slices.Contains([]appHome{homeManaged, homeKarpenter, homeAutoMode}, a.home)
+	if a.selectsOldName = a.home == homeAL2 && replacesAL2 && d.chance(25); !a.selectsOldName {
+		a.breaksOn = c.from + 1 + d.IntN(c.to-c.from)
+		if d.chance(45) {
+			// The margin is for a busy machine, on which the crash comes late.
+			a.crashAfter, c.steady = oneOf(d, time.Second, 2*time.Second), 5*time.Second
+			a.loops, a.slow = d.chance(30), false
+		}
+	}
+	c.apps[0] = a
+}
+
+// scenario is the cluster as earlier cases would have left it on that minor.
+func (cluster outageCluster) scenario(name string, minor int) scenario.Cluster {
+	s := scenario.Cluster{Version: fmt.Sprint("1.", minor), Manifests: customOwners()}
+	if cluster.managedAddon {
+		s.Addons = []scenario.Addon{{Name: "kube-proxy"}}
+	}
+	for _, home := range cluster.homes {
+		switch home {
+		case homeManaged:
+			s.NodeGroups = append(s.NodeGroups, scenario.NodeGroup{Name: "web", Size: 2})
+		case homeAL2:
+			group := scenario.NodeGroup{Name: "legacy", Size: 2}
+			if minor < firstMinorWithoutAL2 {
+				group.AMIType = "AL2_x86_64"
+			}
+			s.NodeGroups = append(s.NodeGroups, group)
+		case homeSelfManaged:
+			s.AutoScalingGroups = []scenario.AutoScalingGroup{{Name: name + "-own", Size: cluster.selfManagedNodes}}
+		case homeKarpenter:
+			s.Manifests += fixtures.Karpenter + documents(nodePool)
+		case homeAutoMode:
+			s.AutoMode = true
+		case homeFargate:
+			s.FargateProfiles = []scenario.FargateProfile{{Name: fargateNamespace, Namespaces: []string{fargateNamespace}}}
+			s.Manifests += documents(`{apiVersion: v1, kind: Namespace, metadata: {name: ` + fargateNamespace + `}}`)
+		}
+	}
+	return s
+}
+
+func (a randomApp) String() string {
+	return fmt.Sprintf("%s: %d pods, %s", a.name, a.replicas, strings.Join(a.traits(), ", "))
+}
