@@ -76,18 +76,23 @@ test: build ## Run every test; RUN=pattern picks some
 	go test -count=1 -vet=off -run '$(RUN)' $$(go list ./... | grep -v $(SANDBOXED:%=-e '/internal/%$$'))
 	go test -count=1 -vet=off -run '$(RUN)' -p 1 -parallel 5 -timeout 45m $(SANDBOXED:%=./internal/%)
 
-.PHONY: bench series chaos
-bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race, resume, scale or items picks one
+.PHONY: bench series outages chaos
+bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race, resume, scale, items or health picks one
 	@scripts/tools.sh sandbox bench
 	@go run ./internal/bench $(if $(PART),-part '$(PART)') $(if $(SCALE),-scale '$(SCALE)') $(if $(CLUSTERS),-clusters '$(CLUSTERS)') \
-		$(if $(ITEMS),-items '$(ITEMS)') $(if $(BASELINE),-baseline '$(BASELINE)')
+		$(if $(ITEMS),-items '$(ITEMS)') $(if $(PODS),-pods '$(PODS)') $(if $(BASELINE),-baseline '$(BASELINE)')
 
 series: build ## Play SERIES (default 200) random series of files; FIRST=7 SERIES=1 replays one
 	@scripts/tools.sh sandbox clients
 	go test -count=1 -vet=off -v -parallel 8 -timeout 0 -run '^TestRandomSeries' ./internal/e2e \
 		-series $(or $(SERIES),200) -series-first $(or $(FIRST),1) -series-clusters 6
 
-chaos: build $(if $(ONLY),,series) ## Play the series, kill the worker at every write, then run seeded faults; ONLY=seed-7 replays one life
+outages: build ## Upgrade OUTAGES (default 200) random clusters; repeat it to resume; FIRST=7 OUTAGES=1 replays one
+	@scripts/tools.sh sandbox clients
+	go test -count=1 -vet=off -v -parallel $(or $(JOBS),12) -timeout 0 -run '^TestRandomUpgrades' ./internal/e2e \
+		-chaos '$(CURDIR)/.chaos' -outages $(or $(OUTAGES),200) -outages-first $(or $(FIRST),1)
+
+chaos: build $(if $(ONLY),,series outages) ## Play the series and the outages, kill the worker at every write, then run seeded faults; ONLY=seed-7 replays one life
 	@scripts/tools.sh sandbox clients
 	go test -count=1 -vet=off -v -parallel $(or $(JOBS),12) -timeout 0 -run '^TestChaos$$' ./internal/e2e \
 		-chaos '$(CURDIR)/.chaos' -chaos-seeds $(or $(SEEDS),20) -chaos-only '$(ONLY)'

@@ -53,14 +53,14 @@ echo "Temporal Web UI: $EKSFLOW_UI_URL"
 say "Creating a cluster on 1.32, with its workloads, from one file"
 cd "$root"
 aws secretsmanager create-secret --name shop/database --secret-string '{"password":"demo"}' >/dev/null
-show eksflow apply -f examples/shop/cluster.yaml --yes
+show eksflow apply -f examples/shop/cluster.yaml --steady 1s --yes
 aws eks update-kubeconfig --name shop >/dev/null
 show kubectl apply -f examples/sandbox/by-hand.yaml
 show kubectl get nodes
 
 say "Upgrading it to 1.34"
-echo '$ eksflow upgrade shop --to 1.34 --yes'
-eksflow upgrade shop --to 1.34 --yes &
+echo '$ eksflow upgrade shop --to 1.34 --steady 1s --yes'
+eksflow upgrade shop --to 1.34 --steady 1s --yes &
 starter=$!
 await "$starter" grep -q '"UpdateNodegroupVersion".*"web"' "$dir/events.jsonl"
 sleep 1
@@ -70,7 +70,7 @@ starter=""
 
 say "Killed the worker and the command with SIGKILL, in the middle of a node roll. Starting both again"
 start_worker
-show eksflow upgrade shop --to 1.34 --yes
+show eksflow upgrade shop --to 1.34 --steady 1s --yes
 
 say "What the cluster itself says"
 show kubectl get nodes

@@ -101,11 +101,21 @@ func (a *actor) startWorker(ctx context.Context) error {
 
 // startUpgrade goes straight to Temporal, where a starter for each cluster would crowd the machine.
 func (a *actor) startUpgrade(ctx context.Context, cluster scenario.Cluster) (client.WorkflowRun, error) {
-	return a.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: cluster.Name, TaskQueue: a.name}, workflows.UpgradeClusterType, workflows.UpgradeInput{
-		Cluster: spec.ClusterRef{Name: cluster.Name, Region: cluster.Region}, Version: spec.MinorOf(finalVersion),
+	return a.startRun(ctx, a.upgradeInput(cluster, finalVersion))
+}
+
+func (a *actor) startRun(ctx context.Context, input workflows.UpgradeInput) (client.WorkflowRun, error) {
+	return a.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: input.Cluster.Name, TaskQueue: a.name}, workflows.UpgradeClusterType, input)
+}
+
+func (a *actor) upgradeInput(cluster scenario.Cluster, version string) workflows.UpgradeInput {
+	input := workflows.UpgradeInput{
+		Cluster: spec.ClusterRef{Name: cluster.Name, Region: cluster.Region}, Version: spec.MinorOf(version),
 		// A run that is blocked has nobody to wait for.
 		RunOptions: spec.RunOptions{AutoApprove: true, Timeouts: spec.Timeouts{Resume: spec.Duration(time.Second)}},
-	})
+	}
+	input.Steady = new(spec.Duration(a.scaled(steadyTime)))
+	return input
 }
 
 func awaitDone(ctx context.Context, run client.WorkflowRun) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/control"
 	"github.com/eksflow/eksflow/internal/sandbox/proc"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // Operations take a tenth of their time on EKS.
@@ -20,6 +21,7 @@ const (
 	controlPlaneTime = 60 * time.Second
 	nodeGroupTime    = 90 * time.Second
 	addonTime        = 10 * time.Second
+	steadyTime       = time.Duration(spec.DefaultSteady) / 10
 	jitter           = 0.1
 	// refreshTime is the sandbox's default. How long EKS takes is not known, so the race also tries addonTime.
 	refreshTime = 500 * time.Millisecond

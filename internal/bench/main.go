@@ -25,6 +25,7 @@ type settings struct {
 	scale    float64
 	clusters int
 	items    int
+	pods     int
 	baseline string
 	keep     bool
 }
@@ -32,14 +33,18 @@ type settings struct {
 var parts = []struct {
 	name    string
 	measure func(*bench, context.Context) ([]row, error)
-}{{"race", (*bench).race}, {"resume", (*bench).resume}, {"scale", (*bench).scaleOut}, {"items", (*bench).unchangedApply}}
+}{
+	{"race", (*bench).race}, {"resume", (*bench).resume}, {"scale", (*bench).scaleOut}, {"items", (*bench).unchangedApply},
+	{"health", (*bench).watchHealth},
+}
 
 func main() {
 	var s settings
-	flag.StringVar(&s.part, "part", "", "run only race, resume, scale or items")
+	flag.StringVar(&s.part, "part", "", "run only race, resume, scale, items or health")
 	flag.Float64Var(&s.scale, "scale", 1, "multiply every duration by this, for a trial")
 	flag.IntVar(&s.clusters, "clusters", 200, "clusters in the scale part; a tenth as many run beside them")
 	flag.IntVar(&s.items, "items", spec.MaxItems, "manifests and releases in the items part")
+	flag.IntVar(&s.pods, "pods", 5000, "pods in the health part")
 	flag.Func("baseline", "a `folder` with another build's eksflow and eksflow-worker, for the items part", func(folder string) (err error) {
 		if s.baseline, err = filepath.Abs(folder); err == nil {
 			_, err = os.Stat(filepath.Join(s.baseline, "eksflow-worker"))
@@ -64,13 +69,15 @@ func (s settings) validate() error {
 	}
 	switch {
 	case !known:
-		return fmt.Errorf("the part is %q; give race, resume, scale or items", s.part)
+		return fmt.Errorf("the part is %q; give race, resume, scale, items or health", s.part)
 	case !(s.scale > 0 && s.scale <= 2): // NaN fails this too.
 		return fmt.Errorf("the scale is %v; give more than 0, up to 2", s.scale)
 	case s.clusters < 20 || s.clusters > 500:
 		return fmt.Errorf("there are %d clusters; give 20 to 500", s.clusters)
 	case s.items < releaseEvery || s.items > spec.MaxItems:
 		return fmt.Errorf("there are %d items; give %d to %d", s.items, releaseEvery, spec.MaxItems)
+	case s.pods < podsOnANode || s.pods > mostPods:
+		return fmt.Errorf("there are %d pods; give %d to %d", s.pods, podsOnANode, mostPods)
 	}
 	return nil
 }

@@ -156,6 +156,7 @@ func (c *contender) upgradeWithEksflow(ctx context.Context) error {
 		rolls = "fewest"
 	}
 	return c.execute(ctx, c.program("eksflow"), "upgrade", c.name, "--to", finalVersion, "--yes", "--node-rolls", rolls,
+		"--steady", c.scaled(steadyTime).String(),
 		"--max-parallel-node-groups", strconv.Itoa(len(groups)), "--addon", addons[0]+"="+route[len(route)-1].builds[0])
 }
 
