@@ -31,20 +31,26 @@ type testCluster struct {
 	objects workloads.Cluster
 }
 
-func TestEverydayControllers(t *testing.T) {
-	t.Parallel()
-	c := testCluster{name: "everyday", aws: admin()}
-	c.aws.Region = "eu-west-2" // away from the other tests' load balancers
-	addCluster(t, scenario.Cluster{
-		Name: c.name, Version: "1.33", Region: c.aws.Region, NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}},
-		Manifests: fixtures.LoadBalancerController + fixtures.TargetGroupBindingCRD + fixtures.ACK + fixtures.Karpenter +
-			fixtures.ArgoCD + fixtures.ApplicationSetController + fixtures.FluxOperator,
-	})
+func startTestCluster(t *testing.T, spec scenario.Cluster) testCluster {
+	c := testCluster{name: spec.Name, aws: admin()}
+	c.aws.Region = spec.Region
+	addCluster(t, spec)
 	config := must(clientcmd.RESTConfigFromKubeConfig(must(box.Kubeconfig(t.Context(), c.name))(t)))(t)
 	config.QPS = -1
 	c.client = kubernetes.NewForConfigOrDie(config)
 	c.raw = c.client.CoreV1().RESTClient()
 	c.objects = must(workloads.Connect(config, c.client))(t)
+	return c
+}
+
+func TestEverydayControllers(t *testing.T) {
+	t.Parallel()
+	const region = "eu-west-2" // away from the other tests' load balancers
+	c := startTestCluster(t, scenario.Cluster{
+		Name: "everyday", Version: "1.33", Region: region, NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}},
+		Manifests: fixtures.LoadBalancerController + fixtures.TargetGroupBindingCRD + fixtures.ACK + fixtures.Karpenter +
+			fixtures.ArgoCD + fixtures.ApplicationSetController + fixtures.FluxOperator,
+	})
 
 	for name, test := range map[string]func(*testing.T){
 		"a webhook admits only with a Ready endpoint":           c.webhookAdmitsOnlyWithAReadyEndpoint,

@@ -28,6 +28,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/images"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+	"github.com/eksflow/eksflow/internal/sandbox/targets"
 )
 
 // Options configures a sandbox.
@@ -167,19 +168,20 @@ func (s *sandbox) serve(host *controlplane.Host) error {
 	}
 	moto := awsapi.Moto{Addr: s.moto.ports[0].Addr()}
 	offers, templates := catalog.New(s.Scenario), &ec2api.Templates{Moto: moto}
-	groups := &autoscaling.Service{Moto: moto, Templates: templates, Faults: s.faults, Events: events}
+	balancing := &targets.Registry{Moto: moto, Events: events}
+	groups := &autoscaling.Service{Moto: moto, Targets: balancing, Templates: templates, Faults: s.faults, Events: events}
 	existing := s.Scenario.AllExisting()
 	s.eks = eks.New(eks.Config{
 		Seed: s.Scenario.Seed, Catalog: offers, Host: host, Moto: moto, Templates: templates, AutoScaling: groups,
 		Directory: &s.directory, DefaultCreator: s.user.ARN, Faults: s.faults, Events: events, Kube: kube,
-		Subnets: existing.Subnets,
+		Subnets: existing.Subnets, Targets: balancing,
 	})
 	s.onClose(s.eks.Close)
 	aws := &awsapi.Endpoint{
 		Directory: &s.directory, Faults: s.faults, Journal: calls, Fallback: moto,
 		Services: map[string]awsapi.Service{
 			"eks": s.eks, "sts": awsapi.STS{Directory: &s.directory}, "autoscaling": groups, "ssm": images.SSM{Catalog: offers, Moto: moto},
-			"iam": &awsapi.IAM{Moto: moto, Roles: existing.Roles},
+			"iam": &awsapi.IAM{Moto: moto, Roles: existing.Roles}, "elasticloadbalancing": balancing,
 			"ec2": ec2api.Service{Moto: moto, Templates: templates, Subnet: s.eks.Subnet, Owner: groups.Owner, Terminated: groups.Terminated},
 		},
 	}

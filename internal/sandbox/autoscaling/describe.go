@@ -44,9 +44,18 @@ func (r request) selects(tags []tag) bool {
 
 func (g *Group) shape() groupShape {
 	shape := groupShape{
-		Name: g.name, ARN: g.arn, LaunchTemplate: g.template, MinSize: g.size.min, MaxSize: g.size.max, DesiredCapacity: g.size.desired,
+		Name: g.name, ARN: g.arn, MinSize: g.size.min, MaxSize: g.size.max, DesiredCapacity: g.size.desired,
 		DefaultCooldown: 300, HealthCheckType: "EC2", CreatedTime: g.created,
-		Subnets: strings.Join(g.cluster.Subnets, ","), Zones: g.zones(), Tags: slices.Clone(g.tags),
+		Subnets: strings.Join(g.network.Subnets, ","), Zones: g.network.Zones, Tags: slices.Clone(g.tags),
+		TargetGroups: g.targetGroups, WarmPool: g.pool, WarmPoolSize: len(g.warm),
+	}
+	if !g.managed {
+		shape.LaunchTemplate = new(g.template)
+	}
+	for _, name := range allProcesses {
+		if g.suspended[name] {
+			shape.Suspended = append(shape.Suspended, process{name})
+		}
 	}
 	for _, i := range g.instances {
 		shape.Instances = append(shape.Instances, i.shape())
@@ -55,10 +64,11 @@ func (g *Group) shape() groupShape {
 }
 
 func (i *instance) shape() instanceShape {
-	return instanceShape{
-		ID: i.id, InstanceType: i.source.InstanceType, AvailabilityZone: i.zone,
-		LifecycleState: i.state, HealthStatus: "Healthy", LaunchTemplate: i.source.Ref(),
+	shape := instanceShape{ID: i.id, AvailabilityZone: i.zone, LifecycleState: i.state, HealthStatus: "Healthy"}
+	if i.source != nil {
+		shape.InstanceType, shape.LaunchTemplate = i.source.InstanceType, i.source.Ref()
 	}
+	return shape
 }
 
 func (s *Service) describeInstances(r request) (any, error) {
@@ -70,7 +80,7 @@ func (s *Service) describeInstances(r request) (any, error) {
 	defer s.mu.Unlock()
 	var found []instanceShape
 	for _, g := range s.in(r.Scope()) {
-		for _, i := range g.instances {
+		for _, i := range slices.Concat(g.instances, g.warm) {
 			if len(ids) == 0 || slices.Contains(ids, i.id) {
 				shape := i.shape()
 				shape.Group, shape.HealthStatus = g.name, "HEALTHY" // this operation spells it so

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/fault"
 	"github.com/eksflow/eksflow/internal/sandbox/images"
@@ -26,16 +24,24 @@ const (
 	pending     lifecycle = "Pending"
 	inService   lifecycle = "InService"
 	terminating lifecycle = "Terminating"
+	warmed      lifecycle = "Warmed:Stopped"
 )
+
+// scaleInCause is the journal's cause for an instance that a lower desired capacity ended.
+const scaleInCause = "ScaleIn"
 
 type instance struct {
 	// These never change.
 	id, zone string
-	source   *ec2api.TemplateVersion
-	hold     *fault.Hit
+	// source is nil in a managed group.
+	source *ec2api.TemplateVersion
+	hold   *fault.Hit
 
-	// state is guarded by the service's lock.
+	// These are guarded by the service's lock.
 	state lifecycle
+	// cause is why the group itself ends the instance. dead says that someone has ended it through EC2.
+	cause string
+	dead  bool
 
 	// Only the group's passes touch these.
 	node       string
@@ -43,21 +49,45 @@ type instance struct {
 }
 
 // instance is nil if the group has none of that ID. The caller holds the lock.
-func (g *Group) instance(id string) *instance {
-	if at := slices.IndexFunc(g.instances, func(i *instance) bool { return i.id == id }); at >= 0 {
-		return g.instances[at]
+func (g *Group) instance(id string) *instance { return find(g.instances, id) }
+
+// warmInstance is the same for the warm pool.
+func (g *Group) warmInstance(id string) *instance { return find(g.warm, id) }
+
+func find(instances []*instance, id string) *instance {
+	if at := slices.IndexFunc(instances, func(i *instance) bool { return i.id == id }); at >= 0 {
+		return instances[at]
 	}
 	return nil
 }
 
-func (g *Group) launch(ctx context.Context, source *ec2api.TemplateVersion) error {
+// drop forgets an instance. The caller holds the lock.
+func (g *Group) drop(i *instance) {
+	same := func(other *instance) bool { return other == i }
+	g.instances, g.warm = slices.DeleteFunc(g.instances, same), slices.DeleteFunc(g.warm, same)
+}
+
+// launchCurrent launches from the template version that the group refers to now.
+func (g *Group) launchCurrent(ctx context.Context, zone string, state lifecycle) (*instance, error) {
+	g.service.mu.Lock()
+	ref := g.template
+	g.service.mu.Unlock()
+	source, err := g.service.Templates.Describe(ctx, g.cluster.Scope, ref)
+	if err != nil {
+		return nil, err
+	}
+	return g.launch(ctx, source, zone, state)
+}
+
+// launch adds an instance to the group or, if its state is warmed, to the warm pool.
+func (g *Group) launch(ctx context.Context, source *ec2api.TemplateVersion, zone string, state lifecycle) (*instance, error) {
 	s := g.service
 	s.mu.Lock()
 	tags := append(slices.Clone(g.tags), tag{Key: "aws:autoscaling:groupName", Value: g.name, PropagateAtLaunch: true})
 	join := fault.Target{Cluster: g.cluster.Name, Principal: g.writer, Operation: "JoinNode", Resource: g.name, OnlyByName: true}
 	s.mu.Unlock()
 
-	i := &instance{zone: g.zones()[g.launched%2], source: source, state: pending}
+	i := &instance{zone: zone, source: source, state: state}
 	form := url.Values{
 		"Action": {"RunInstances"}, "MinCount": {"1"}, "MaxCount": {"1"}, "InstanceType": {cmp.Or(source.InstanceType, "m5.large")},
 		"LaunchTemplate.LaunchTemplateId": {source.ID}, "LaunchTemplate.Version": {source.Number}, "Placement.AvailabilityZone": {i.zone},
@@ -72,18 +102,21 @@ func (g *Group) launch(ctx context.Context, source *ec2api.TemplateVersion) erro
 		ID string `xml:"instancesSet>item>instanceId"`
 	}
 	if err := s.Moto.EC2(ctx, g.cluster.Scope, form, &out); err != nil {
-		return fmt.Errorf("RunInstances: %w", err)
+		return nil, fmt.Errorf("RunInstances: %w", err)
 	}
 	i.id = out.ID
-	g.launched++
 	if g.running {
 		i.hold = s.Faults.Strike(join, scenario.HoldOperation)
-		g.record("RunInstances", i.id)
+		g.record("RunInstances", i, "")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g.instances = append(g.instances, i)
-	return nil
+	if state == warmed {
+		g.warm = append(g.warm, i)
+	} else {
+		g.instances = append(g.instances, i)
+	}
+	return i, nil
 }
 
 // join registers an instance's Node, once.
@@ -100,7 +133,7 @@ func (g *Group) join(ctx context.Context, i *instance) error {
 		t.Architecture = "arm64"
 	}
 	t.OSImage, t.InstanceType = cmp.Or(image.OS, t.OSImage), cmp.Or(i.source.InstanceType, t.InstanceType)
-	t.Labels[groupLabel], t.Labels[corev1.LabelTopologyZone], t.ProviderID = g.name, i.zone, "aws:///"+i.zone+"/"+i.id
+	t.Labels[groupLabel], t.ProviderID = g.name, "aws:///"+i.zone+"/"+i.id
 	names, err := nodes.Group{Client: g.cluster.Client, Template: t}.Launch(ctx, 1)
 	if err == nil {
 		i.node = names[0]
@@ -110,13 +143,22 @@ func (g *Group) join(ctx context.Context, i *instance) error {
 
 func (g *Group) terminate(ctx context.Context, i *instance) error {
 	s := g.service
+	s.mu.Lock()
+	cause, dead := i.cause, i.dead
+	s.mu.Unlock()
+	if !dead {
+		if drained, err := g.leaveTargetGroups(ctx, i); !drained {
+			return err
+		}
+	}
 	if !i.terminated {
 		// moto refuses an instance that someone has terminated already, which is as good.
 		if _, err := s.Moto.SendEC2(ctx, g.cluster.Scope, url.Values{"Action": {"TerminateInstances"}, "InstanceId.1": {i.id}}); err != nil {
 			return fmt.Errorf("TerminateInstances: %w", err)
 		}
 		i.terminated = true
-		g.record("TerminateInstances", i.id)
+		g.record("TerminateInstances", i, cause)
+		s.Targets.Ended(g.cluster.Name, i.id)
 	}
 	if i.node != "" {
 		if err := (nodes.Group{Client: g.cluster.Client}).Terminate(ctx, []string{i.node}); err != nil {
@@ -125,10 +167,13 @@ func (g *Group) terminate(ctx context.Context, i *instance) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g.instances = slices.DeleteFunc(g.instances, func(other *instance) bool { return other == i })
+	g.drop(i)
 	return nil
 }
 
-func (g *Group) record(operation, id string) {
-	g.service.Events.Append(journal.Event{Time: time.Now(), Cluster: g.cluster.Name, Operation: operation, Resource: id, Phase: journal.Successful})
+func (g *Group) record(operation string, i *instance, cause string) {
+	g.service.Events.Append(journal.Event{
+		Time: time.Now(), Cluster: g.cluster.Name, Operation: operation, Resource: i.id, Phase: journal.Successful,
+		Zone: i.zone, Cause: cause,
+	})
 }

@@ -1,5 +1,5 @@
-// Package autoscaling is the sandbox's Auto Scaling API, for the self-managed
-// groups of starting clusters. Their instances and launch templates live in moto.
+// Package autoscaling is the sandbox's Auto Scaling API, for the self-managed groups of starting clusters, whose
+// instances and launch templates live in moto, and for the groups behind managed node groups.
 //
 // One mutex guards all groups. Nothing calls moto or Kubernetes while holding it.
 package autoscaling
@@ -16,12 +16,14 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/fault"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/targets"
 )
 
 // Service holds every account's groups.
 type Service struct {
 	Moto      awsapi.Moto
 	Templates *ec2api.Templates
+	Targets   *targets.Registry
 	Faults    *fault.Set
 	Events    *journal.Writer[journal.Event]
 
@@ -43,6 +45,14 @@ var handlers = map[string]func(*Service, request) (any, error){
 	"TerminateInstanceInAutoScalingGroup": (*Service).terminateInstance,
 	"CreateOrUpdateTags":                  (*Service).putTags,
 	"DeleteTags":                          (*Service).deleteTags,
+	"LaunchInstances":                     (*Service).launchInstances,
+	"SuspendProcesses":                    (*Service).suspendProcesses,
+	"ResumeProcesses":                     (*Service).resumeProcesses,
+	"DescribeWarmPool":                    (*Service).describeWarmPool,
+	"PutWarmPool":                         (*Service).putWarmPool,
+	"DeleteWarmPool":                      (*Service).deleteWarmPool,
+	"AttachLoadBalancerTargetGroups":      (*Service).attachTargetGroups,
+	"DetachLoadBalancerTargetGroups":      (*Service).detachTargetGroups,
 }
 
 // Route implements awsapi.Service.
@@ -71,7 +81,8 @@ func (s *Service) Owner(id string) (cluster, group string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, g := range s.groups {
-		if id == g.name || id == g.template.ID || id == g.template.Name || g.instance(id) != nil {
+		usesTemplate := !g.managed && (id == g.template.ID || id == g.template.Name)
+		if id == g.name || usesTemplate || g.instance(id) != nil || g.warmInstance(id) != nil {
 			return g.cluster.Name, g.name
 		}
 	}
@@ -84,8 +95,10 @@ func (s *Service) Terminated(ids []string) {
 	defer s.mu.Unlock()
 	for _, g := range s.groups {
 		for _, id := range ids {
-			if i := g.instance(id); i != nil {
-				i.state = terminating
+			if i := g.instance(id); i != nil && !g.managed {
+				i.state, i.dead = terminating, true
+			} else if i := g.warmInstance(id); i != nil {
+				g.drop(i)
 			}
 		}
 	}
@@ -105,6 +118,30 @@ func (s *Service) named(scope awsapi.Scope, name string) (*Group, error) {
 	}
 	return nil, invalid("AutoScalingGroup name not found - AutoScalingGroup %s not found", name)
 }
+
+// edit changes the group that a request names, under the lock.
+func (s *Service) edit(r request, change func(*Group) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, err := s.named(r.Scope(), r.form.Get("AutoScalingGroupName"))
+	if err != nil {
+		return err
+	}
+	g.writer = r.Principal
+	return change(g)
+}
+
+// editOwn is edit for the changes that only a self-managed group takes.
+func (s *Service) editOwn(r request, change func(*Group) error) error {
+	return s.edit(r, func(g *Group) error {
+		if g.managed {
+			return errManaged
+		}
+		return change(g)
+	})
+}
+
+var errManaged = invalid("The sandbox launches and terminates a managed node group's instances only through EKS")
 
 func invalid(format string, args ...any) error {
 	return awsapi.Errorf(http.StatusBadRequest, "ValidationError", format, args...)

@@ -29,7 +29,7 @@ func (r response) MarshalXML(e *xml.Encoder, _ xml.StartElement) error {
 type groupShape struct {
 	Name            string `xml:"AutoScalingGroupName"`
 	ARN             string `xml:"AutoScalingGroupARN"`
-	LaunchTemplate  ec2api.TemplateRef
+	LaunchTemplate  *ec2api.TemplateRef
 	MinSize         int
 	MaxSize         int
 	DesiredCapacity int
@@ -40,6 +40,14 @@ type groupShape struct {
 	Zones           []string        `xml:"AvailabilityZones>member"`
 	Instances       []instanceShape `xml:"Instances>member"`
 	Tags            []tag           `xml:"Tags>member"`
+	TargetGroups    []string        `xml:"TargetGroupARNs>member"`
+	Suspended       []process       `xml:"SuspendedProcesses>member"`
+	WarmPool        *warmPool       `xml:"WarmPoolConfiguration"`
+	WarmPoolSize    int             `xml:",omitempty"`
+}
+
+type process struct {
+	ProcessName string
 }
 
 type instanceShape struct {

@@ -20,18 +20,13 @@ func (s *Service) updateGroup(r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	g, err := s.named(r.Scope(), r.form.Get("AutoScalingGroupName"))
-	if err != nil {
-		return nil, err
-	}
-	next, err := g.size.with(r)
-	if err != nil {
-		return nil, err
-	}
-	g.size, g.template, g.writer = next, *cmp.Or(template, &g.template), r.Principal
-	return nil, nil
+	return nil, s.editOwn(r, func(g *Group) error {
+		next, err := g.size.with(r)
+		if err == nil {
+			g.size, g.template = next, *cmp.Or(template, &g.template)
+		}
+		return err
+	})
 }
 
 // requestedTemplate is nil if the request names none. An alias such as $Latest stays one.
@@ -91,6 +86,8 @@ func (s *Service) terminateInstance(r request) (any, error) {
 		switch {
 		case i == nil:
 			continue
+		case g.managed:
+			return nil, errManaged
 		case i.state == terminating:
 			return nil, awsapi.Errorf(http.StatusBadRequest, "ScalingActivityInProgress", "The instance %s is already being terminated.", id)
 		case decrement && g.size.desired == g.size.min:

@@ -22,6 +22,8 @@ type exposedKind struct {
 	finalizer, stackTag string
 	// attributes is the annotation that lists the load balancer's attributes.
 	attributes string
+	// targetType and targetAttributes are the annotations that shape its target group.
+	targetType, targetAttributes string
 	// flavor is empty for a classic load balancer.
 	flavor elbv2types.LoadBalancerTypeEnum
 	wants  func(*object) bool
@@ -33,14 +35,18 @@ var (
 
 	controllerKinds = []exposedKind{{
 		resource: services, finalizer: "service.k8s.aws/resources", stackTag: "service.k8s.aws/stack",
-		attributes: "service.beta.kubernetes.io/aws-load-balancer-attributes",
-		flavor:     elbv2types.LoadBalancerTypeEnumNetwork, status: ingressStatus,
+		attributes:       "service.beta.kubernetes.io/aws-load-balancer-attributes",
+		targetType:       "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type",
+		targetAttributes: "service.beta.kubernetes.io/aws-load-balancer-target-group-attributes",
+		flavor:           elbv2types.LoadBalancerTypeEnumNetwork, status: ingressStatus,
 		wants: func(o *object) bool { return isBalanced(o) && !isClassic(o) },
 	}, {
 		resource:  resource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"},
 		finalizer: "ingress.k8s.aws/resources", stackTag: "ingress.k8s.aws/stack",
-		attributes: "alb.ingress.kubernetes.io/load-balancer-attributes",
-		flavor:     elbv2types.LoadBalancerTypeEnumApplication, status: ingressStatus, wants: always,
+		attributes:       "alb.ingress.kubernetes.io/load-balancer-attributes",
+		targetType:       "alb.ingress.kubernetes.io/target-type",
+		targetAttributes: "alb.ingress.kubernetes.io/target-group-attributes",
+		flavor:           elbv2types.LoadBalancerTypeEnumApplication, status: ingressStatus, wants: always,
 	}, {
 		resource:  resource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "gateways"},
 		finalizer: "gateway.k8s.aws/alb", stackTag: "gateway.k8s.aws/stack",
@@ -127,10 +133,20 @@ func (b *balancers) expose(ctx context.Context, kind exposedKind, o *object) err
 		} else {
 			s.name, s.tags["elbv2.k8s.aws/cluster"] = "k8s-"+id[:28], b.Name
 		}
+		// As with --default-target-type=ip.
+		s.targetType = elbv2types.TargetTypeEnumIp
+		if o.GetAnnotations()[kind.targetType] == "instance" {
+			s.targetType = elbv2types.TargetTypeEnumInstance
+		}
 		b.stacks[o.GetUID()] = s
 	}
 	if err := s.create(ctx); err != nil {
 		return err
+	}
+	if s.targetType == elbv2types.TargetTypeEnumInstance {
+		if err := s.serveFromNodes(ctx, kind, o); err != nil {
+			return err
+		}
 	}
 	if err := s.protect(ctx, kind.protects(o)); err != nil || s.published {
 		return err
@@ -149,6 +165,9 @@ func (b *balancers) withdraw(ctx context.Context, kind exposedKind, o *object) e
 		return fmt.Errorf("deletion_protection is enabled, cannot delete the %s: %s", strings.ToLower(o.GetKind()), o.GetName())
 	}
 	if s := b.stacks[o.GetUID()]; s != nil {
+		if err := s.unbind(ctx, o.GetNamespace()); err != nil {
+			return err
+		}
 		if err := s.remove(ctx); err != nil {
 			return err
 		}

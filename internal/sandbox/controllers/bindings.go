@@ -14,20 +14,30 @@ const bindingFinalizer = "elbv2.k8s.aws/resources"
 
 var targetGroupBindings = resource{Group: "elbv2.k8s.aws", Version: "v1beta1", Resource: "targetgroupbindings"}
 
-// bind keeps a Service's ready pods as the targets of someone else's target group, until the binding is deleted.
+// bind keeps a Service's ready pods, or the nodes, as the targets of a target group, until the binding is deleted.
 func (b *balancers) bind(ctx context.Context, binding *object) error {
 	arn := text(binding, "spec", "targetGroupARN")
+	toNodes := text(binding, "spec", "targetType") == "instance"
 	if deleting(binding) {
 		if !hasFinalizer(binding, bindingFinalizer) || !b.deletions.due(binding, b.Delay()) {
 			return nil
 		}
-		if err := discard(&arn, func() error { return b.setTargets(ctx, arn, nil) }); err != nil {
+		err := discard(&arn, func() error {
+			if toNodes {
+				return b.Targets.Set(ctx, b.scope(), arn, nil)
+			}
+			return b.setTargets(ctx, arn, nil)
+		})
+		if err != nil {
 			return err
 		}
 		return b.setFinalizer(ctx, targetGroupBindings, binding, bindingFinalizer, false)
 	}
 	if err := b.setFinalizer(ctx, targetGroupBindings, binding, bindingFinalizer, true); err != nil {
 		return err
+	}
+	if toNodes {
+		return b.targetNodes(ctx, arn)
 	}
 	addresses, err := b.readyAddresses(ctx, binding.GetNamespace(), text(binding, "spec", "serviceRef", "name"))
 	if err != nil || slices.Equal(addresses, b.targets[binding.GetUID()]) {

@@ -19,6 +19,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
+	"github.com/eksflow/eksflow/internal/sandbox/targets"
 )
 
 // Cluster is what the controllers know of the cluster that they serve.
@@ -28,6 +29,7 @@ type Cluster struct {
 	Dynamic               dynamic.Interface
 	Moto                  awsapi.Moto
 	Events                *journal.Writer[journal.Event]
+	Targets               *targets.Registry
 	// Delay is how long a controller waits after seeing a deletion.
 	Delay func() time.Duration
 	// HasCapability says whether EKS itself runs the controllers of a capability type, such as ARGOCD.

@@ -17,15 +17,16 @@ import (
 // stack is the AWS resources behind one Service, Ingress or Gateway.
 type stack struct {
 	Cluster
-	cloud  *cloud
-	name   string
-	flavor elbv2types.LoadBalancerTypeEnum
-	tags   tags
+	cloud      *cloud
+	name       string
+	flavor     elbv2types.LoadBalancerTypeEnum
+	tags       tags
+	targetType elbv2types.TargetTypeEnum
 
 	// Each is empty while the resource does not exist. A classic balancer goes by its name.
 	group, balancer, targets, listener string
 	hostname                           string
-	published, protected               bool
+	published, protected, bound        bool
 }
 
 func (s *stack) create(ctx context.Context) error {
@@ -76,7 +77,7 @@ func (s *stack) createModern(ctx context.Context) error {
 	}
 	err := ensure(&s.targets, func() (*string, error) {
 		out, err := s.cloud.elbv2.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{
-			Name: &s.name, Protocol: protocol, Port: port, VpcId: &s.cloud.vpc, TargetType: elbv2types.TargetTypeEnumIp, Tags: labels,
+			Name: &s.name, Protocol: protocol, Port: port, VpcId: &s.cloud.vpc, TargetType: s.targetType, Tags: labels,
 		})
 		if err != nil {
 			return nil, err
@@ -148,6 +149,9 @@ func (s *stack) remove(ctx context.Context) error {
 	}
 	err = discard(&s.targets, func() error {
 		_, err := s.cloud.elbv2.DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: &s.targets})
+		if err == nil {
+			s.Targets.Forget(s.targets)
+		}
 		return err
 	})
 	if err != nil {

@@ -3,10 +3,12 @@ package controllers
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +17,7 @@ import (
 const (
 	ebsDriver       = "ebs.csi.aws.com"
 	provisionedBy   = "pv.kubernetes.io/provisioned-by"
+	selectedNode    = "volume.kubernetes.io/selected-node"
 	volumeFinalizer = "external-provisioner.volume.kubernetes.io/finalizer"
 )
 
@@ -52,11 +55,15 @@ func (v *volumes) provision(ctx context.Context, claim *corev1.PersistentVolumeC
 	if err != nil || class.Provisioner != ebsDriver {
 		return err
 	}
+	zone, err := v.zoneFor(ctx, claim, class)
+	if err != nil || zone == "" {
+		return err
+	}
 	name, size := "pvc-"+string(claim.UID), claim.Spec.Resources.Requests.Storage()
 	if v.created[claim.UID] == "" {
 		const gibibyte = 1 << 30
 		out, err := v.cloud.ec2.CreateVolume(ctx, &ec2.CreateVolumeInput{
-			AvailabilityZone: new(v.Region + "a"), VolumeType: ec2types.VolumeTypeGp3, Size: new(int32((size.Value() + gibibyte - 1) / gibibyte)),
+			AvailabilityZone: &zone, VolumeType: ec2types.VolumeTypeGp3, Size: new(int32((size.Value() + gibibyte - 1) / gibibyte)),
 			TagSpecifications: tags{
 				"ebs.csi.aws.com/cluster": "true", "ebs.csi.aws.com/cluster-name": v.Name, v.ownedTag(): "owned",
 				"CSIVolumeName": name, "kubernetes.io/created-for/pv/name": name,
@@ -75,6 +82,11 @@ func (v *volumes) provision(ctx context.Context, claim *corev1.PersistentVolumeC
 			Capacity: corev1.ResourceList{corev1.ResourceStorage: *size}, AccessModes: claim.Spec.AccessModes, VolumeMode: claim.Spec.VolumeMode,
 			StorageClassName: class.Name, PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
 			ClaimRef: &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+				MatchExpressions: []corev1.NodeSelectorRequirement{
+					{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}},
+				},
+			}}}},
 			PersistentVolumeSource: corev1.PersistentVolumeSource{
 				CSI: &corev1.CSIPersistentVolumeSource{Driver: ebsDriver, VolumeHandle: v.created[claim.UID]},
 			},
@@ -87,6 +99,43 @@ func (v *volumes) provision(ctx context.Context, claim *corev1.PersistentVolumeC
 		return nil // not bound yet
 	}
 	return err
+}
+
+// zoneFor returns the zone of a claim's volume, or nothing while the claim waits for its first pod.
+func (v *volumes) zoneFor(ctx context.Context, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (string, error) {
+	if *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer {
+		name := claim.Annotations[selectedNode]
+		if name == "" {
+			return "", nil
+		}
+		node, err := v.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			// This makes the scheduler choose again.
+			delete(claim.Annotations, selectedNode)
+			_, err = v.Client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{})
+			return "", err
+		} else if err != nil {
+			return "", err
+		}
+		return node.Labels[corev1.LabelTopologyZone], nil
+	}
+	for _, term := range class.AllowedTopologies {
+		for _, allowed := range term.MatchLabelExpressions {
+			if allowed.Key == corev1.LabelTopologyZone {
+				return allowed.Values[0], nil
+			}
+		}
+	}
+	// The real provisioner takes any zone that has a node.
+	list, err := v.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: corev1.LabelTopologyZone})
+	if err != nil || len(list.Items) == 0 {
+		return "", err
+	}
+	var zones []string
+	for _, node := range list.Items {
+		zones = append(zones, node.Labels[corev1.LabelTopologyZone])
+	}
+	return slices.Min(zones), nil
 }
 
 func (v *volumes) reclaim(ctx context.Context, pv *object) error {

@@ -11,7 +11,7 @@ func (s *Service) controllersOf(c *cluster) controllers.Cluster {
 	return controllers.Cluster{
 		Name: c.key.name, Account: c.key.account, Region: c.key.region,
 		Client: c.plane.Client, Dynamic: c.workloads.Dynamic(), Moto: s.config.Moto, Events: s.config.Events,
-		Version: s.versionOf(c), NodeTemplate: c.nodeTemplate,
+		Targets: s.config.Targets, Version: s.versionOf(c), NodeTemplate: c.nodeTemplate,
 		Delay: func() time.Duration {
 			s.mu.Lock()
 			defer s.mu.Unlock()

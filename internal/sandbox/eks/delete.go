@@ -39,6 +39,7 @@ func (s *Service) deleteNodegroup(r *request) (any, error) {
 		finish: func(problem *issue) {
 			if problem == nil {
 				delete(c.nodegroups, r.Resource)
+				g.shape.instances.Remove()
 			} else {
 				g.shape.Status, g.shape.Health.Issues = deleteFailed, []issue{*problem}
 			}

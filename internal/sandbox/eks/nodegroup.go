@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/eksflow/eksflow/internal/sandbox/access"
+	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
@@ -76,6 +77,7 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 	if err := cmp.Or(in.validate(), in.checkImage()); err != nil {
 		return nil, err
 	}
+	s.addScalingGroup(c, &in)
 	g := c.addNodegroup(in)
 	s.start(r, operation{
 		version: in.Version, minimum: r.behavior.NodeGroup.Duration,
@@ -103,11 +105,21 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 	return wrap("nodegroup", g.shape), nil
 }
 
+// addScalingGroup gives a new node group its Auto Scaling group, which goes with the cluster at the latest.
+// The caller holds the lock.
+func (s *Service) addScalingGroup(c *cluster, g *nodegroupSettings) {
+	owner := autoscaling.Cluster{Name: c.key.name, Scope: c.key.scope()}
+	g.instances = s.config.AutoScaling.AddManaged(owner, g.Name, c.networkOf(g.Subnets))
+	g.instances.Resize(g.Scaling.Min, g.Scaling.Max, g.Scaling.Desired)
+	context.AfterFunc(c.life, g.instances.Remove)
+}
+
 // addNodegroup records a group as CREATING. The caller holds the lock.
 func (c *cluster) addNodegroup(settings nodegroupSettings) *nodegroup {
 	g := &nodegroup{shape: nodegroupShape{
 		nodegroupSettings: settings, ClusterName: c.key.name, Status: creating, Health: healthy(), CreatedAt: now(), ModifiedAt: now(),
-		ARN: c.key.arn("nodegroup/" + c.key.name + "/" + settings.Name + "/" + uuid.NewString()),
+		ARN:       c.key.arn("nodegroup/" + c.key.name + "/" + settings.Name + "/" + uuid.NewString()),
+		Resources: nodegroupResources{[]scalingGroupName{{settings.instances.Name()}}},
 	}}
 	c.nodegroups[settings.Name] = g
 	return g
@@ -246,5 +258,5 @@ func (c *cluster) machines(g nodegroupSettings) nodes.Group {
 	for _, each := range g.Taints {
 		t.Taints = append(t.Taints, corev1.Taint{Key: each.Key, Value: each.Value, Effect: taintEffects[each.Effect]})
 	}
-	return nodes.Group{Client: c.plane.Client, Name: g.Name, Template: t}
+	return nodes.Group{Client: c.plane.Client, Name: g.Name, Template: t, Instances: g.instances}
 }

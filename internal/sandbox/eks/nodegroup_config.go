@@ -54,6 +54,7 @@ func (s *Service) updateNodegroupConfig(r *request, in nodegroupConfigInput) (an
 			if problem == nil {
 				next.Tags = g.shape.Tags // they may have changed meanwhile
 				g.shape.nodegroupSettings = next
+				next.instances.Resize(next.Scaling.Min, next.Scaling.Max, next.Scaling.Desired)
 			}
 		},
 	})

@@ -35,7 +35,7 @@ func seedAutoMode(key clusterKey) computeConfig {
 func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.NodeGroup, version string) (err error) {
 	role := seedRole(c.key, "eks-node")
 	settings := nodegroupSettings{
-		Name: spec.Name, AMIType: spec.AMIType, NodeRole: role.ARN, Subnets: seedSubnets(c.key),
+		Name: spec.Name, AMIType: spec.AMIType, NodeRole: role.ARN, Subnets: seedSubnets(c.key, spec.Zones...),
 		Scaling: &scalingConfig{Min: min(1, spec.Size), Max: max(1, spec.Size), Desired: spec.Size},
 	}
 	var template *templateVersion
@@ -48,6 +48,9 @@ func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.N
 	if err := cmp.Or(settings.validate(), settings.checkImage()); err != nil {
 		return err
 	}
+	s.mu.Lock()
+	s.addScalingGroup(c, &settings)
+	s.mu.Unlock()
 	if !c.light {
 		if err := c.launch(ctx, settings, role); err != nil {
 			return err
@@ -75,11 +78,18 @@ func (s *Service) seedAutoScalingGroup(ctx context.Context, c *cluster, spec sce
 	if err := c.access.Admit(ctx, c.plane.Client, role, access.EC2Linux); err != nil {
 		return err
 	}
+	zones := spec.Zones
+	if len(zones) == 0 {
+		zones = scenario.Zones[:1]
+	}
+	s.mu.Lock()
+	network := c.networkOf(seedSubnets(c.key, zones...))
+	s.mu.Unlock()
 	group, err := s.config.AutoScaling.Add(ctx, autoscaling.Cluster{
-		Name: c.key.name, Scope: c.key.scope(), Subnets: seedSubnets(c.key), Client: c.plane.Client,
+		Name: c.key.name, Scope: c.key.scope(), Client: c.plane.Client,
 		Version: s.versionOf(c), NodeTemplate: c.nodeTemplate,
 		Mapped: func(ctx context.Context) (bool, error) { return c.access.IsNode(ctx, c.plane.Client, role) },
-	}, spec)
+	}, network, spec)
 	if err == nil {
 		c.tasks.Go(func() { group.Run(c.life) })
 	}

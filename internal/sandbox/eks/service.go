@@ -18,6 +18,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+	"github.com/eksflow/eksflow/internal/sandbox/targets"
 )
 
 // DefaultRegion is where a scenario's clusters are, unless they say otherwise.
@@ -34,6 +35,7 @@ type Config struct {
 	Moto           awsapi.Moto
 	Templates      *ec2api.Templates
 	AutoScaling    *autoscaling.Service
+	Targets        *targets.Registry
 	Faults         *fault.Set
 	Events         *journal.Writer[journal.Event]
 	Kube           *journal.Writer[journal.KubeRequest]

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eksflow/eksflow/internal/sandbox/access"
+	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
 )
 
 // timestamp is sent as seconds since the epoch.
@@ -154,16 +155,28 @@ type nodegroupSettings struct {
 	Tags           map[string]string `json:"tags,omitempty"`
 	RemoteAccess   json.RawMessage   `json:"remoteAccess,omitempty"`
 	NodeRepair     json.RawMessage   `json:"nodeRepairConfig,omitempty"`
+
+	// instances is the group's Auto Scaling group.
+	instances autoscaling.Managed
+}
+
+type nodegroupResources struct {
+	AutoScalingGroups []scalingGroupName `json:"autoScalingGroups"`
+}
+
+type scalingGroupName struct {
+	Name string `json:"name"`
 }
 
 type nodegroupShape struct {
 	nodegroupSettings
-	ARN         string    `json:"nodegroupArn"`
-	ClusterName string    `json:"clusterName"`
-	CreatedAt   timestamp `json:"createdAt"`
-	ModifiedAt  timestamp `json:"modifiedAt"`
-	Status      status    `json:"status"`
-	Health      health    `json:"health"`
+	Resources   nodegroupResources `json:"resources"`
+	ARN         string             `json:"nodegroupArn"`
+	ClusterName string             `json:"clusterName"`
+	CreatedAt   timestamp          `json:"createdAt"`
+	ModifiedAt  timestamp          `json:"modifiedAt"`
+	Status      status             `json:"status"`
+	Health      health             `json:"health"`
 }
 
 type scalingConfig struct {

@@ -69,7 +69,16 @@ type Event struct {
 	// Version is the Kubernetes or add-on version that it moves to.
 	Version string `json:"version,omitempty"`
 	Phase   Phase  `json:"phase"`
+	// Zone is that of an Auto Scaling group's instance, and Cause is why the group ended it of its own accord:
+	// AZRebalance or ScaleIn.
+	Zone  string `json:"zone,omitempty"`
+	Cause string `json:"cause,omitempty"`
+	// TargetGroups are those that lost the instance, in a TargetLost event.
+	TargetGroups []string `json:"targetGroups,omitempty"`
 }
+
+// TargetLost is the operation of an Event whose resource is an instance that ended while it was a healthy or draining target.
+const TargetLost = "TargetLost"
 
 // Phase says which end of an operation an Event marks.
 type Phase string

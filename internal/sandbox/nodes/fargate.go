@@ -42,7 +42,7 @@ func (f *Fargate) schedule(ctx context.Context, pod *corev1.Pod) error {
 	t := f.Template()
 	t.Labels = map[string]string{ComputeType: "fargate", corev1.LabelHostname: fargateNode(pod)}
 	t.Taints = []corev1.Taint{{Key: ComputeType, Value: "fargate", Effect: corev1.TaintEffectNoSchedule}}
-	node := Group{Template: t}.newNode()
+	node := Group{Template: t}.newNode("")
 	node.Name = fargateNode(pod)
 	// No room, as the scheduler sees it, even for a pod that tolerates everything.
 	node.Status.Allocatable[corev1.ResourcePods] = resource.MustParse("0")

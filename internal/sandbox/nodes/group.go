@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"sync/atomic"
 
@@ -48,17 +49,31 @@ type Group struct {
 	Client   kubernetes.Interface
 	Name     string
 	Template Template
+	// Instances is set for a managed node group.
+	Instances Instances
 }
 
 // Launch adds nodes and returns their names. They are Ready if they have a network.
 func (g Group) Launch(ctx context.Context, count int) ([]string, error) {
+	zones, err := g.nextZones(ctx, count)
+	if err != nil {
+		return nil, err
+	}
+	return g.launchIn(ctx, zones)
+}
+
+// launchIn adds a node for each item of zones.
+func (g Group) launchIn(ctx context.Context, zones []string) ([]string, error) {
+	if len(zones) == 0 {
+		return nil, nil
+	}
 	networked, err := hasNetwork(ctx, g.Client)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	for range count {
-		node := g.newNode()
+	for _, zone := range zones {
+		node := g.newNode(zone)
 		if !networked && needsNetwork(node) {
 			setTrouble(node, noNetwork)
 		}
@@ -66,16 +81,22 @@ func (g Group) Launch(ctx context.Context, count int) ([]string, error) {
 		if err != nil {
 			return names, fmt.Errorf("register a node: %w", err)
 		}
+		if g.Instances != nil {
+			g.Instances.Launched(node)
+		}
 		names = append(names, node.Name)
 	}
 	return names, nil
 }
 
-// newNode leaves out addresses, so that nothing can try to reach the node.
-func (g Group) newNode() *corev1.Node {
+// newNode leaves out addresses, so that nothing can try to reach the node. Without a zone, nodes take a and b in turn.
+func (g Group) newNode(zone string) *corev1.Node {
 	t, n, now := g.Template, launched.Add(1), metav1.Now()
 	name := t.NamePrefix + fmt.Sprintf("ip-10-%d-%d-%d.%s.compute.internal", n>>16&0xff, n>>8&0xff, n&0xff, t.Region)
-	zone := t.Region + string("ab"[n%2])
+	if t.ProviderID != "" {
+		zone = path.Base(path.Dir(t.ProviderID))
+	}
+	zone = cmp.Or(zone, t.Region+string("ab"[n%2]))
 	labels := map[string]string{
 		corev1.LabelHostname:           name,
 		corev1.LabelOSStable:           "linux",
@@ -118,6 +139,9 @@ func (g Group) Terminate(ctx context.Context, names []string) error {
 	for _, name := range names {
 		if err := ignoreOutdated(g.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
 			return err
+		}
+		if g.Instances != nil {
+			g.Instances.Terminated(name)
 		}
 		if err := g.clear(ctx, name); err != nil {
 			return err

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // RollOptions says how to replace nodes.
@@ -29,46 +30,109 @@ type EvictionError struct {
 
 func (e *EvictionError) Error() string { return "cannot evict the pods from " + e.Node }
 
-// Roll replaces every node that does not match the template: it launches,
-// cordons, drains and terminates. After a failure the group has its former
-// size again, nothing is cordoned, and the nodes already replaced stay.
+// lingering stands in for the minute that EKS waits before it terminates a drained node. Only a target waits it out.
+const lingering = 5 * time.Second
+
+// Roll replaces every node that does not match the template, each with one in its zone. It launches a node in every
+// zone, cordons the old ones and takes them out of load balancers, and then drains and terminates batch by batch.
+// After a failure the group has its former size again, the old nodes serve, and those already replaced stay.
 func (g Group) Roll(ctx context.Context, options RollOptions) error {
 	members, err := g.members(ctx)
 	if err != nil {
 		return err
 	}
-	var outdated, schedulable []string
+	r := roll{Group: g, RollOptions: options, spare: map[string][]string{}}
+	var schedulable, included []string
 	for _, node := range members {
-		if node.Annotations[revisionAnnotation] != g.Template.Revision {
-			outdated = append(outdated, node.Name)
-			if !node.Spec.Unschedulable {
-				schedulable = append(schedulable, node.Name)
-			}
+		if node.Annotations[revisionAnnotation] == g.Template.Revision {
+			continue
+		}
+		r.outdated = append(r.outdated, node)
+		if !node.Spec.Unschedulable {
+			schedulable = append(schedulable, node.Name)
+		}
+		if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; !excluded {
+			included = append(included, node.Name)
 		}
 	}
-	toCordon := schedulable
-	for batch := range slices.Chunk(outdated, options.Batch) {
-		surge, err := g.Launch(ctx, len(batch))
-		if err == nil {
-			// All at once, so that no pod has to move twice.
-			err = g.cordon(ctx, toCordon, true)
-			toCordon = nil
+	if err := r.run(ctx, schedulable, included); err != nil {
+		spare := slices.Concat(slices.Collect(maps.Values(r.spare))...)
+		return errors.Join(err, g.cordon(ctx, schedulable, false), g.exclude(ctx, included, false), g.Terminate(ctx, spare))
+	}
+	return nil
+}
+
+type roll struct {
+	Group
+	RollOptions
+	outdated []corev1.Node
+	// spare has each zone's new nodes that have not yet taken the place of an old one.
+	spare map[string][]string
+}
+
+func (r roll) run(ctx context.Context, schedulable, included []string) error {
+	for _, zone := range slices.Sorted(maps.Keys(perZone(r.outdated))) {
+		if err := r.provide(ctx, zone, 1); err != nil {
+			return err
 		}
-		if err == nil {
-			err = g.drain(ctx, batch, options)
-		}
-		if err != nil {
-			return errors.Join(err, g.cordon(ctx, schedulable, false), g.Terminate(ctx, surge))
-		}
-		if err := g.Terminate(ctx, batch); err != nil {
+	}
+	// All at once, so that no pod has to move twice.
+	if err := errors.Join(r.cordon(ctx, schedulable, true), r.exclude(ctx, included, true)); err != nil {
+		return err
+	}
+	for batch := range slices.Chunk(r.outdated, r.Batch) {
+		if err := r.replace(ctx, batch); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// provide launches nodes until a zone has that many to spare.
+func (r roll) provide(ctx context.Context, zone string, count int) error {
+	names, err := r.launchIn(ctx, slices.Repeat([]string{zone}, max(0, count-len(r.spare[zone]))))
+	r.spare[zone] = append(r.spare[zone], names...)
+	return err
+}
+
+func (r roll) replace(ctx context.Context, batch []corev1.Node) error {
+	needed := perZone(batch)
+	for zone, count := range needed {
+		if err := r.provide(ctx, zone, count); err != nil {
+			return err
+		}
+	}
+	var names []string
+	for _, node := range batch {
+		names = append(names, node.Name)
+	}
+	if err := r.drain(ctx, names, r.RollOptions); err != nil {
+		return err
+	}
+	// EKS terminates after its wait, whether or not the targets have drained.
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, lingering, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(names, r.Instances.Serving), nil
+	})
+	for zone, count := range needed {
+		r.spare[zone] = r.spare[zone][count:]
+	}
+	return r.Terminate(ctx, names)
+}
+
 func (g Group) cordon(ctx context.Context, names []string, on bool) error {
-	patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, on)
+	return g.patch(ctx, names, fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, on))
+}
+
+// exclude puts the label that takes a node out of load balancers on the nodes, or takes it off.
+func (g Group) exclude(ctx context.Context, names []string, on bool) error {
+	value := "null"
+	if on {
+		value = `"true"`
+	}
+	return g.patch(ctx, names, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, corev1.LabelNodeExcludeBalancers, value))
+}
+
+func (g Group) patch(ctx context.Context, names []string, patch []byte) error {
 	for _, name := range names {
 		_, err := g.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 		if ignoreOutdated(err) != nil {
@@ -76,76 +140,4 @@ func (g Group) cordon(ctx context.Context, names []string, on bool) error {
 		}
 	}
 	return nil
-}
-
-func (g Group) drain(ctx context.Context, names []string, options RollOptions) error {
-	for _, name := range names {
-		err := g.drainNode(ctx, name, options.DrainTimeout)
-		if _, stuck := errors.AsType[*EvictionError](err); err != nil && (!stuck || !options.Force) {
-			return err
-		}
-	}
-	return nil
-}
-
-func (g Group) drainNode(ctx context.Context, name string, timeout time.Duration) error {
-	deadline := time.Now().Add(timeout)
-	for pause := 25 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		pods, err := g.podsOn(ctx, name)
-		if err != nil {
-			return err
-		}
-		pods = slices.DeleteFunc(pods, staysOnNode)
-		if len(pods) == 0 {
-			return nil
-		}
-		progress := false
-		for i := range pods {
-			// Whatever the refusal, EKS tries again until its time is up.
-			if pods[i].DeletionTimestamp == nil && g.evict(ctx, &pods[i]) == nil {
-				progress = true
-			}
-		}
-		if progress {
-			// Only resistance counts, or a slow machine would fail a healthy drain.
-			deadline = time.Now().Add(timeout)
-		} else if time.Now().After(deadline) {
-			return &EvictionError{Node: name}
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
-}
-
-// DrainOnce cordons a node, tries once to evict each pod that is not protected, and says whether none was left.
-func (g Group) DrainOnce(ctx context.Context, name string, protected func(*corev1.Pod) bool) (empty bool, err error) {
-	if err := g.cordon(ctx, []string{name}, true); err != nil {
-		return false, err
-	}
-	pods, err := g.podsOn(ctx, name)
-	if err != nil {
-		return false, err
-	}
-	pods = slices.DeleteFunc(pods, staysOnNode)
-	for i := range pods {
-		if pods[i].DeletionTimestamp == nil && !protected(&pods[i]) {
-			_ = g.evict(ctx, &pods[i]) // a pod that is refused is still there next time
-		}
-	}
-	return len(pods) == 0, nil
-}
-
-func staysOnNode(pod corev1.Pod) bool {
-	owner := metav1.GetControllerOf(&pod)
-	return finished(&pod) || owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
-}
-
-func (g Group) evict(ctx context.Context, pod *corev1.Pod) error {
-	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
-	// The typed client would obey Retry-After, and sleep for ten seconds.
-	return g.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
-		SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
 }

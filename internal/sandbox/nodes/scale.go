@@ -36,11 +36,7 @@ func (g Group) Scale(ctx context.Context, size int) error {
 		_, err := g.Launch(ctx, size-len(members))
 		return err
 	}
-	var names []string
-	for _, node := range members[size:] {
-		names = append(names, node.Name)
-	}
-	return g.Terminate(ctx, names)
+	return g.Terminate(ctx, surplus(members, size))
 }
 
 // AwaitReady waits until every node is Ready.

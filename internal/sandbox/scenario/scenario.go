@@ -148,6 +148,8 @@ type NodeGroup struct {
 	LaunchTemplate bool `json:"launchTemplate,omitempty"`
 	// UserData is plain text for both versions of the launch template, which it implies.
 	UserData string `json:"userData,omitempty"`
+	// Zones are those of the group's subnets, among a, b and c. They default to a and b.
+	Zones []string `json:"zones,omitempty"`
 }
 
 // AutoScalingGroup is a self-managed group of a starting cluster. Its instances
@@ -161,6 +163,12 @@ type AutoScalingGroup struct {
 	CustomAMI bool `json:"customAmi,omitempty"`
 	// LaunchTemplateVersion is what the group refers to: 1 by default, $Latest or $Default.
 	LaunchTemplateVersion string `json:"launchTemplateVersion,omitempty"`
+	// Zones are among a, b and c. They default to a alone.
+	Zones []string `json:"zones,omitempty"`
+	// WarmPool is the minimum size of a warm pool, which starts with that many instances of version 1.
+	WarmPool int `json:"warmPool,omitempty"`
+	// Tags are added to kubernetes.io/cluster/NAME=owned.
+	Tags map[string]string `json:"tags,omitempty"`
 }
 
 // FargateProfile is a Fargate profile of a starting cluster.

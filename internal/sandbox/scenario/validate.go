@@ -18,6 +18,9 @@ var (
 	RequestFaults    = []FaultKind{KubeError, KubeReset, KubeLoseReply, KubeHold, KubeHangReply}
 )
 
+// Zones are the letters that end the names of a region's zones.
+var Zones = []string{"a", "b", "c"}
+
 // AuthenticationModes are the values of a cluster's authenticationMode.
 var AuthenticationModes = []string{"CONFIG_MAP", "API_AND_CONFIG_MAP", "API"}
 
@@ -77,6 +80,15 @@ func (p *problems) matchIfSet(field, value string, f format) {
 func (p *problems) unique(seen map[string]bool, field, value string) {
 	p.require(!seen[value], field, value, "a value that no earlier item has")
 	seen[value] = true
+}
+
+func (p *problems) zones(field string, zones []string) {
+	seen := map[string]bool{}
+	for i, zone := range zones {
+		item := fmt.Sprintf("%s[%d]", field, i)
+		oneOf(p, item, zone, Zones)
+		p.unique(seen, item, zone)
+	}
 }
 
 func oneOf[T ~string](p *problems, field string, value T, allowed []T) {
@@ -204,6 +216,7 @@ func (c Cluster) validate(p *problems, at string) {
 		p.matchIfSet(item+"version", g.Version, minorFormat)
 		p.require(g.Version <= c.Version, item+"version", g.Version, "a version no newer than the cluster's")
 		p.require(g.Size >= 0 && g.Size <= 450, item+"size", g.Size, "0 to 450")
+		p.zones(item+"zones", g.Zones)
 		if g.AMIType != "" {
 			oneOf(p, item+"amiType", g.AMIType, AMITypes)
 		}
@@ -238,6 +251,8 @@ func (c Cluster) validateCompute(p *problems, at string) {
 func (g AutoScalingGroup) validate(p *problems, at string) {
 	p.match(at+"name", g.Name, labelFormat)
 	p.require(g.Size >= 0 && g.Size <= 450, at+"size", g.Size, "0 to 450")
+	p.require(g.WarmPool >= 0 && g.WarmPool <= 450, at+"warmPool", g.WarmPool, "0 to 450")
+	p.zones(at+"zones", g.Zones)
 	if g.LaunchTemplateVersion != "" {
 		oneOf(p, at+"launchTemplateVersion", g.LaunchTemplateVersion, []string{"1", "$Latest", "$Default"})
 	}

@@ -1,0 +1,81 @@
+package autoscaling
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+)
+
+type launchResult struct {
+	Group       string `xml:"AutoScalingGroupName"`
+	ClientToken string
+	Zone        string   `xml:"Instances>member>AvailabilityZone"`
+	IDs         []string `xml:"Instances>member>InstanceIds>member"`
+}
+
+// launchInstances launches in one zone before it answers, and raises the desired capacity to match.
+func (s *Service) launchInstances(r request) (any, error) {
+	count, err := strconv.Atoi(r.form.Get("RequestedCapacity"))
+	token := r.form.Get("ClientToken")
+	if err != nil || count < 1 || count > 100 || token == "" || len(token) > 64 {
+		return nil, invalid("RequestedCapacity must be between 1 and 100, and ClientToken have 1 to 64 characters")
+	}
+	var g *Group
+	if err := s.editOwn(r, func(found *Group) error { g = found; return nil }); err != nil {
+		return nil, err
+	}
+	g.acting.Lock()
+	defer g.acting.Unlock()
+	zone, err := g.network.requestedZone(r)
+	if err != nil {
+		return nil, err
+	}
+	if first, repeated := g.launches[token]; repeated && (first.Zone != zone || len(first.IDs) != count) {
+		return nil, awsapi.Errorf(http.StatusBadRequest, "IdempotentParameterMismatch",
+			"The client token has already been used with different parameters.")
+	} else if repeated {
+		return first, nil
+	}
+	if err := s.edit(r, func(g *Group) error { return g.grow(count) }); err != nil {
+		return nil, err
+	}
+	result := launchResult{Group: g.name, ClientToken: token, Zone: zone}
+	for range count {
+		// The launch goes on even if the caller hangs up.
+		i, err := g.launchCurrent(context.WithoutCancel(r.HTTP.Context()), zone, pending)
+		if err != nil {
+			return nil, err
+		}
+		result.IDs = append(result.IDs, i.id)
+	}
+	g.launches[token] = result
+	return result, nil
+}
+
+// grow raises the desired capacity for a synchronous launch. The caller holds the lock.
+func (g *Group) grow(count int) error {
+	switch {
+	case g.pool != nil:
+		return awsapi.Errorf(http.StatusBadRequest, "UnsupportedOperation", "LaunchInstances does not support groups with a warm pool")
+	case g.suspended[launchProcess]:
+		return invalid("The Launch process of group %s is suspended", g.name)
+	case g.size.desired+count > g.size.max:
+		return invalid("The requested capacity would exceed the group's max size of %d", g.size.max)
+	}
+	g.size.desired += count
+	return nil
+}
+
+func (n Network) requestedZone(r request) (string, error) {
+	zones := awsapi.List(r.form, "AvailabilityZones.member")
+	if len(zones) == 0 && len(n.Zones) == 1 {
+		zones = n.Zones
+	}
+	if len(zones) != 1 || !slices.Contains(n.Zones, zones[0]) {
+		return "", invalid("AvailabilityZones must be one of the group's zones, which are %v", n.Zones)
+	}
+	return zones[0], nil
+}

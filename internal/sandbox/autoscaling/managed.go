@@ -1,0 +1,79 @@
+package autoscaling
+
+import (
+	"slices"
+
+	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eksflow/eksflow/internal/sandbox/nodes"
+)
+
+// Managed is the Auto Scaling group of a managed node group. It only shows what EKS does to the nodes, and its
+// instances are not in moto. It implements nodes.Instances.
+type Managed struct {
+	group *Group
+}
+
+// AddManaged creates the group, with EKS's name and tags.
+func (s *Service) AddManaged(cluster Cluster, nodegroup string, network Network) Managed {
+	g := s.newGroup(cluster, "eks-"+nodegroup+"-"+uuid.NewString(), network)
+	g.managed = true
+	g.addTags(map[string]string{
+		"eks:cluster-name": cluster.Name, "eks:nodegroup-name": nodegroup,
+		"k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/cluster-autoscaler/" + cluster.Name: "owned",
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.groups = append(s.groups, g)
+	return Managed{g}
+}
+
+// Name returns the group's name.
+func (m Managed) Name() string { return m.group.name }
+
+// Zones returns the zones of the group's subnets.
+func (m Managed) Zones() []string { return m.group.network.Zones }
+
+// Remove deletes the group.
+func (m Managed) Remove() { m.group.service.forget(m.group) }
+
+// Resize sets the sizes that the group shows.
+func (m Managed) Resize(least, most, desired int) {
+	m.group.service.mu.Lock()
+	defer m.group.service.mu.Unlock()
+	m.group.size = size{least, most, desired}
+}
+
+// Launched adds a node's instance.
+func (m Managed) Launched(node *corev1.Node) {
+	g := m.group
+	g.service.mu.Lock()
+	defer g.service.mu.Unlock()
+	i := &instance{id: nodes.InstanceOf(node), zone: node.Labels[corev1.LabelTopologyZone], state: inService, node: node.Name}
+	g.instances = append(g.instances, i)
+	g.addToTargetGroups(i)
+}
+
+// Serving says whether a node is healthy or draining in a target group that a controller fills.
+func (m Managed) Serving(node string) bool {
+	g := m.group
+	g.service.mu.Lock()
+	defer g.service.mu.Unlock()
+	return slices.ContainsFunc(g.instances, func(i *instance) bool {
+		return i.node == node && slices.ContainsFunc(g.service.Targets.GroupsOf(i.id), func(arn string) bool {
+			return !slices.Contains(g.targetGroups, arn)
+		})
+	})
+}
+
+// Terminated removes a node's instance. It leaves the attached target groups at once, as if it had drained.
+func (m Managed) Terminated(node string) {
+	g := m.group
+	g.service.mu.Lock()
+	defer g.service.mu.Unlock()
+	if at := slices.IndexFunc(g.instances, func(i *instance) bool { return i.node == node }); at >= 0 {
+		g.service.Targets.Ended(g.cluster.Name, g.instances[at].id, g.targetGroups...)
+		g.instances = slices.Delete(g.instances, at, at+1)
+	}
+}

@@ -1,0 +1,43 @@
+package autoscaling
+
+import (
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+)
+
+// The processes that do something in the sandbox.
+const (
+	launchProcess    = "Launch"
+	terminateProcess = "Terminate"
+	rebalanceProcess = "AZRebalance"
+	registerProcess  = "AddToLoadBalancer"
+)
+
+var allProcesses = []string{
+	launchProcess, terminateProcess, rebalanceProcess, registerProcess,
+	"AlarmNotification", "HealthCheck", "InstanceRefresh", "ReplaceUnhealthy", "ScheduledActions",
+}
+
+func (s *Service) suspendProcesses(r request) (any, error) { return nil, s.setSuspended(r, true) }
+
+func (s *Service) resumeProcesses(r request) (any, error) { return nil, s.setSuspended(r, false) }
+
+// setSuspended acts on every process if the request names none.
+func (s *Service) setSuspended(r request, suspended bool) error {
+	names := awsapi.List(r.form, "ScalingProcesses.member")
+	if len(names) == 0 {
+		names = allProcesses
+	}
+	for _, name := range names {
+		if !slices.Contains(allProcesses, name) {
+			return invalid("Scaling process %s is not valid. Valid processes are %v", name, allProcesses)
+		}
+	}
+	return s.edit(r, func(g *Group) error {
+		for _, name := range names {
+			g.suspended[name] = suspended
+		}
+		return nil
+	})
+}

@@ -1,0 +1,98 @@
+package autoscaling
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+)
+
+// warmPool is the configuration of a group's pool of stopped instances.
+type warmPool struct {
+	MinSize                  int
+	MaxGroupPreparedCapacity *int
+	PoolState                string
+}
+
+// warmTarget returns how many instances the pool should have. The caller holds the lock.
+func (g *Group) warmTarget() int {
+	if g.pool == nil {
+		return 0
+	}
+	return max(g.pool.MinSize, *cmp.Or(g.pool.MaxGroupPreparedCapacity, &g.size.max)-g.size.desired)
+}
+
+// takeWarm moves a warm instance into the group, one of that zone if there is any, and says whether there was one.
+// It keeps the image that it was launched with. The caller holds the lock.
+func (g *Group) takeWarm(zone string) bool {
+	if g.pool == nil || len(g.warm) == 0 {
+		return false
+	}
+	at := max(0, slices.IndexFunc(g.warm, func(i *instance) bool { return i.zone == zone }))
+	g.warm[at].state = pending
+	g.instances = append(g.instances, g.warm[at])
+	g.warm = slices.Delete(g.warm, at, at+1)
+	return true
+}
+
+// tendPool launches or terminates one warm instance, if the pool is not at its size.
+func (g *Group) tendPool(ctx context.Context) error {
+	g.service.mu.Lock()
+	warm, target, zone := slices.Clone(g.warm), g.warmTarget(), g.emptiest(g.warm)
+	mayLaunch := !g.suspended[launchProcess]
+	g.service.mu.Unlock()
+	switch {
+	case len(warm) > target:
+		return g.terminate(ctx, warm[len(warm)-1])
+	case len(warm) < target && mayLaunch:
+		_, err := g.launchCurrent(ctx, zone, warmed)
+		return err
+	}
+	return nil
+}
+
+func (s *Service) describeWarmPool(r request) (any, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, err := s.named(r.Scope(), r.form.Get("AutoScalingGroupName"))
+	if err != nil {
+		return nil, err
+	}
+	var found []instanceShape
+	for _, i := range g.warm {
+		found = append(found, i.shape())
+	}
+	found, next, err := page(r, found, 50, func(i instanceShape) string { return i.ID })
+	return struct {
+		WarmPoolConfiguration *warmPool
+		Instances             []instanceShape `xml:"Instances>member"`
+		NextToken             string          `xml:",omitempty"`
+	}{g.pool, found, next}, err
+}
+
+func (s *Service) putWarmPool(r request) (any, error) {
+	least, leastErr := strconv.Atoi(cmp.Or(r.form.Get("MinSize"), "0"))
+	prepared, preparedErr := strconv.Atoi(cmp.Or(r.form.Get("MaxGroupPreparedCapacity"), "-1"))
+	if errors.Join(leastErr, preparedErr) != nil || least < 0 || prepared < -1 {
+		return nil, invalid("MinSize must be 0 or more, and MaxGroupPreparedCapacity -1 or more")
+	}
+	pool := &warmPool{MinSize: least, PoolState: cmp.Or(r.form.Get("PoolState"), "Stopped")}
+	if prepared >= 0 {
+		pool.MaxGroupPreparedCapacity = &prepared
+	}
+	return struct{}{}, s.editOwn(r, func(g *Group) error {
+		g.pool = pool
+		return nil
+	})
+}
+
+func (s *Service) deleteWarmPool(r request) (any, error) {
+	return struct{}{}, s.editOwn(r, func(g *Group) error {
+		if g.pool == nil {
+			return invalid("No warm pool found for Auto Scaling group %s", g.name)
+		}
+		g.pool = nil
+		return nil
+	})
+}

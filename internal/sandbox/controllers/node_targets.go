@@ -1,0 +1,85 @@
+package controllers
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+	"github.com/eksflow/eksflow/internal/sandbox/nodes"
+	"github.com/eksflow/eksflow/internal/sandbox/targets"
+)
+
+// proxySelector picks the nodes that the load balancer controller sends traffic to. A cordon does not matter to it.
+const proxySelector = "!" + corev1.LabelNodeExcludeBalancers + ",!alpha.service-controller.kubernetes.io/exclude-balancer," +
+	"!node-role.kubernetes.io/master," + nodes.ComputeType + "!=fargate"
+
+// targetNodes makes the cluster's nodes the targets of an instance-mode group.
+func (c Cluster) targetNodes(ctx context.Context, arn string) error {
+	list, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: proxySelector})
+	if err != nil {
+		return err
+	}
+	var instances []string
+	for _, node := range list.Items {
+		leaving := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+			return t.Key == "ToBeDeletedByClusterAutoscaler"
+		})
+		if nodes.Ready(node) && !leaving && node.Spec.ProviderID != "" {
+			instances = append(instances, nodes.InstanceOf(&node))
+		}
+	}
+	return c.Targets.Set(ctx, c.scope(), arn, instances)
+}
+
+func (c Cluster) scope() awsapi.Scope { return awsapi.Scope{Account: c.Account, Region: c.Region} }
+
+// serveFromNodes keeps the nodes in the target group of an object in instance mode.
+func (s *stack) serveFromNodes(ctx context.Context, kind exposedKind, o *object) error {
+	if !s.bound {
+		if err := s.setDelay(ctx, o.GetAnnotations()[kind.targetAttributes]); err != nil {
+			return err
+		}
+		// The real controller works through a binding of its own. Here it is only shown, and only if its CRD exists.
+		_, err := s.Dynamic.Resource(targetGroupBindings).Namespace(o.GetNamespace()).Create(ctx, &object{Object: fields{
+			"apiVersion": targetGroupBindings.GroupVersion().String(), "kind": "TargetGroupBinding",
+			"metadata": fields{"name": s.name, "labels": fields{
+				kind.stackTag + "-namespace": o.GetNamespace(), kind.stackTag + "-name": o.GetName(),
+			}},
+			"spec": fields{"targetGroupARN": s.targets, "targetType": "instance", "serviceRef": fields{"name": o.GetName()}},
+		}}, metav1.CreateOptions{})
+		if ignoreOutdated(err) != nil && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		s.bound = true
+	}
+	return s.targetNodes(ctx, s.targets)
+}
+
+// setDelay applies the deregistration delay among an annotation's target group attributes, if there is one.
+func (s *stack) setDelay(ctx context.Context, attributes string) error {
+	for attribute := range strings.SplitSeq(attributes, ",") {
+		if seconds, ok := strings.CutPrefix(strings.TrimSpace(attribute), targets.DelayAttribute+"="); ok {
+			_, err := s.cloud.elbv2.ModifyTargetGroupAttributes(ctx, &elbv2.ModifyTargetGroupAttributesInput{
+				TargetGroupArn: &s.targets,
+				Attributes:     []elbv2types.TargetGroupAttribute{{Key: new(targets.DelayAttribute), Value: &seconds}},
+			})
+			return err
+		}
+	}
+	return nil
+}
+
+// unbind deletes the binding that serveFromNodes made.
+func (s *stack) unbind(ctx context.Context, namespace string) error {
+	if !s.bound {
+		return nil
+	}
+	return ignoreOutdated(s.Dynamic.Resource(targetGroupBindings).Namespace(namespace).Delete(ctx, s.name, metav1.DeleteOptions{}))
+}

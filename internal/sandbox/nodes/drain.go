@@ -1,0 +1,130 @@
+package nodes
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+func (g Group) drain(ctx context.Context, names []string, options RollOptions) error {
+	for _, name := range names {
+		err := g.drainNode(ctx, name, options.DrainTimeout)
+		if _, stuck := errors.AsType[*EvictionError](err); err != nil && (!stuck || !options.Force) {
+			return err
+		}
+	}
+	return nil
+}
+
+// drainNode evicts until the node is empty. A pod that came after the cordon is evicted too, but that is no progress,
+// so one that keeps returning uses the time up.
+func (g Group) drainNode(ctx context.Context, name string, timeout time.Duration) error {
+	deadline := time.Now().Add(timeout)
+	var original []types.UID
+	for pause := 25 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		pods, err := g.podsOn(ctx, name)
+		if err != nil {
+			return err
+		}
+		pods = slices.DeleteFunc(pods, staysOnNode)
+		if len(pods) == 0 {
+			return nil
+		}
+		if original == nil {
+			for i := range pods {
+				original = append(original, pods[i].UID)
+			}
+		}
+		progress := false
+		for i := range pods {
+			// Whatever the refusal, EKS tries again until its time is up.
+			if pod := &pods[i]; pod.DeletionTimestamp == nil && g.evictAndFollow(ctx, pod) == nil {
+				progress = progress || slices.Contains(original, pod.UID)
+			}
+		}
+		if progress {
+			// Only resistance counts, or a slow machine would fail a healthy drain.
+			deadline = time.Now().Add(timeout)
+		} else if time.Now().After(deadline) {
+			return &EvictionError{Node: name}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+// evictAndFollow evicts a pod. If it tolerates the cordon, it also waits until its successor has a node: EKS looks
+// again too slowly to find the node empty in between.
+func (g Group) evictAndFollow(ctx context.Context, pod *corev1.Pod) error {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil || !slices.ContainsFunc(pod.Spec.Tolerations, toleratesCordon) {
+		return g.evict(ctx, pod)
+	}
+	placed := func(ctx context.Context) (n int) {
+		list, err := g.Client.CoreV1().Pods(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName!="})
+		if err != nil {
+			return 0
+		}
+		for i := range list.Items {
+			other := &list.Items[i]
+			if ref := metav1.GetControllerOf(other); ref != nil && ref.UID == owner.UID && other.DeletionTimestamp == nil {
+				n++
+			}
+		}
+		return n
+	}
+	before := placed(ctx)
+	if err := g.evict(ctx, pod); err != nil {
+		return err
+	}
+	// A successor that finds no node, or never comes, is not on this one.
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 10*time.Second, false, func(ctx context.Context) (bool, error) {
+		return placed(ctx) >= before, nil
+	})
+	return nil
+}
+
+func toleratesCordon(t corev1.Toleration) bool {
+	return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && t.Value == "" &&
+		(t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
+}
+
+// DrainOnce cordons a node, tries once to evict each pod that is not protected, and says whether none was left.
+func (g Group) DrainOnce(ctx context.Context, name string, protected func(*corev1.Pod) bool) (empty bool, err error) {
+	if err := g.cordon(ctx, []string{name}, true); err != nil {
+		return false, err
+	}
+	pods, err := g.podsOn(ctx, name)
+	if err != nil {
+		return false, err
+	}
+	pods = slices.DeleteFunc(pods, staysOnNode)
+	for i := range pods {
+		if pods[i].DeletionTimestamp == nil && !protected(&pods[i]) {
+			_ = g.evict(ctx, &pods[i]) // a pod that is refused is still there next time
+		}
+	}
+	return len(pods) == 0, nil
+}
+
+func staysOnNode(pod corev1.Pod) bool {
+	owner := metav1.GetControllerOf(&pod)
+	return finished(&pod) || owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
+}
+
+func (g Group) evict(ctx context.Context, pod *corev1.Pod) error {
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
+	// The typed client would obey Retry-After, and sleep for ten seconds.
+	return g.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+		SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
+}
