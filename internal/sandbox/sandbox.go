@@ -168,7 +168,7 @@ func (s *sandbox) serve(host *controlplane.Host) error {
 	}
 	moto := awsapi.Moto{Addr: s.moto.ports[0].Addr()}
 	offers, templates := catalog.New(s.Scenario), &ec2api.Templates{Moto: moto}
-	balancing := &targets.Registry{Moto: moto, Events: events}
+	balancing := &targets.Registry{Moto: moto, Events: events, VPC: eks.VPCID}
 	groups := &autoscaling.Service{Moto: moto, Targets: balancing, Templates: templates, Faults: s.faults, Events: events}
 	existing := s.Scenario.AllExisting()
 	s.eks = eks.New(eks.Config{

@@ -13,6 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/stretchr/testify/require"
@@ -118,6 +120,13 @@ func (c zonalCluster) states(t *testing.T, arn string) map[string]targets.State 
 func (c zonalCluster) awaitState(t *testing.T, arn string, node corev1.Node, want targets.State) {
 	t.Helper()
 	await(t, fmt.Sprintf("%s to be %q", node.Name, want), func() bool { return c.states(t, arn)[nodes.InstanceOf(&node)] == want })
+}
+
+func (c zonalCluster) inClassic(t *testing.T, node corev1.Node) bool {
+	found := must(elb.NewFromConfig(c.aws).DescribeLoadBalancers(t.Context(), nil))(t).LoadBalancerDescriptions
+	return len(found) == 1 && slices.ContainsFunc(found[0].Instances, func(i elbtypes.Instance) bool {
+		return *i.InstanceId == nodes.InstanceOf(&node)
+	})
 }
 
 func (c zonalCluster) setDelay(t *testing.T, arn, seconds string) {
@@ -226,11 +235,19 @@ func (c zonalCluster) nodeLeavesForTheLabelAndNotForACordon(t *testing.T) {
 	for _, arn := range []string{slow, quick, attached} {
 		c.awaitState(t, arn, labelled, targets.Healthy)
 	}
+	described := must(c.balancing.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{TargetGroupArns: []string{slow}}))(t)
+	cluster := must(eks.NewFromConfig(c.aws).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &c.name}))(t).Cluster
+	require.Equal(t, cluster.ResourcesVpcConfig.VpcId, described.TargetGroups[0].VpcId)
+	c.apply(t, `{apiVersion: v1, kind: Service, metadata: {name: classic, annotations: {sandbox.eksflow.io/classic: "true"}},
+  spec: {type: LoadBalancer, ports: [{port: 80}]}}`)
+	await(t, "the classic load balancer", func() bool { return c.inClassic(t, labelled) })
 
 	c.patch(t, "/api/v1/nodes/"+cordoned.Name, `{"spec":{"unschedulable":true}}`)
 	c.patch(t, "/api/v1/nodes/"+labelled.Name, `{"metadata":{"labels":{"`+corev1.LabelNodeExcludeBalancers+`":""}}}`)
 	c.awaitState(t, slow, labelled, targets.Draining)
 	c.awaitState(t, quick, labelled, "")
+	await(t, "the classic load balancer to drop the node", func() bool { return !c.inClassic(t, labelled) })
+	require.True(t, c.inClassic(t, cordoned))
 	require.Equal(t, targets.Healthy, c.states(t, slow)[nodes.InstanceOf(&cordoned)])
 	require.Equal(t, targets.Healthy, c.states(t, attached)[nodes.InstanceOf(&labelled)], "Auto Scaling knows no labels")
 
@@ -253,6 +270,8 @@ func (c zonalCluster) groupRebalancesUnlessSuspended(t *testing.T) {
 	_, err := c.scaling.LaunchInstances(ctx, launch)
 	requireRefusal(t, err, "ValidationError", "max size")
 	must(c.scaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: name, MaxSize: new(int32(3))}))(t)
+	addFault(t, scenario.Fault{Kind: scenario.FailOperation, Operation: "LaunchInstances", Resource: *name, Times: 1})
+	require.Equal(t, "InsufficientInstanceCapacity", *must(c.scaling.LaunchInstances(ctx, launch))(t).Errors[0].ErrorCode)
 	first := must(c.scaling.LaunchInstances(ctx, launch))(t).Instances
 	require.Len(t, first[0].InstanceIds, 1)
 	require.Equal(t, first, must(c.scaling.LaunchInstances(ctx, launch))(t).Instances)

@@ -8,15 +8,37 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 )
 
+// mostPerAttach is how many load balancers or target groups one call may attach.
+const mostPerAttach = 10
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}
+
+// attachBalancers only records the classic load balancers.
+func (s *Service) attachBalancers(r request) (any, error) {
+	names := awsapi.List(r.form, "LoadBalancerNames.member")
+	if len(names) > mostPerAttach {
+		return nil, invalid("A call may attach at most %d load balancers", mostPerAttach)
+	}
+	return struct{}{}, s.edit(r, func(g *Group) error {
+		g.balancers = union(g.balancers, names)
+		return nil
+	})
+}
+
 func (s *Service) attachTargetGroups(r request) (any, error) {
 	arns := awsapi.List(r.form, "TargetGroupARNs.member")
+	if len(arns) > mostPerAttach {
+		return nil, invalid("A call may attach at most %d target groups", mostPerAttach)
+	}
 	for _, arn := range arns {
 		if fits, err := s.Targets.TakesInstances(r.HTTP.Context(), r.Scope(), arn); err != nil || !fits {
 			return nil, invalid("Provided Target Groups may not be valid. Please ensure they exist and have the target type 'instance': %s", arn)
 		}
 	}
 	return struct{}{}, s.edit(r, func(g *Group) error {
-		g.targetGroups = slices.Compact(slices.Sorted(slices.Values(slices.Concat(g.targetGroups, arns))))
+		g.targetGroups = union(g.targetGroups, arns)
 		for _, i := range g.instances {
 			if i.state == inService {
 				g.addToTargetGroups(i)

@@ -47,7 +47,7 @@ func (g *Group) shape() groupShape {
 		Name: g.name, ARN: g.arn, MinSize: g.size.min, MaxSize: g.size.max, DesiredCapacity: g.size.desired,
 		DefaultCooldown: 300, HealthCheckType: "EC2", CreatedTime: g.created,
 		Subnets: strings.Join(g.network.Subnets, ","), Zones: g.network.Zones, Tags: slices.Clone(g.tags),
-		TargetGroups: g.targetGroups, WarmPool: g.pool, WarmPoolSize: len(g.warm),
+		TargetGroups: g.targetGroups, Balancers: g.balancers, WarmPool: g.pool, WarmPoolSize: len(g.warm),
 	}
 	if !g.managed {
 		shape.LaunchTemplate = new(g.template)

@@ -54,8 +54,8 @@ type Group struct {
 	// pool is nil if the group has no warm pool. warm are the instances in it.
 	pool *warmPool
 	warm []*instance
-	// targetGroups is replaced, never changed in place.
-	targetGroups []string
+	// targetGroups and the classic balancers are replaced, never changed in place.
+	targetGroups, balancers []string
 	// surplusCause is why the group has an instance too many, if the desired capacity is not the reason.
 	surplusCause string
 	// writer is who last changed the group, for faults that match a principal.

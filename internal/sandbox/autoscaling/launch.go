@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
 type launchResult struct {
@@ -14,6 +15,14 @@ type launchResult struct {
 	ClientToken string
 	Zone        string   `xml:"Instances>member>AvailabilityZone"`
 	IDs         []string `xml:"Instances>member>InstanceIds>member"`
+}
+
+type noCapacity struct {
+	Group       string `xml:"AutoScalingGroupName"`
+	ClientToken string
+	Zone        string `xml:"Errors>member>AvailabilityZone"`
+	Code        string `xml:"Errors>member>ErrorCode"`
+	Message     string `xml:"Errors>member>ErrorMessage"`
 }
 
 // launchInstances launches in one zone before it answers, and raises the desired capacity to match.
@@ -38,6 +47,11 @@ func (s *Service) launchInstances(r request) (any, error) {
 			"The client token has already been used with different parameters.")
 	} else if repeated {
 		return first, nil
+	}
+	target := r.Target()
+	target.OnlyByName = true
+	if s.Faults.Strike(target, scenario.FailOperation) != nil {
+		return noCapacity{g.name, token, zone, "InsufficientInstanceCapacity", "There is no capacity in " + zone}, nil
 	}
 	if err := s.edit(r, func(g *Group) error { return g.grow(count) }); err != nil {
 		return nil, err

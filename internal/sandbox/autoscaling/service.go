@@ -52,6 +52,7 @@ var handlers = map[string]func(*Service, request) (any, error){
 	"PutWarmPool":                         (*Service).putWarmPool,
 	"DeleteWarmPool":                      (*Service).deleteWarmPool,
 	"AttachLoadBalancerTargetGroups":      (*Service).attachTargetGroups,
+	"AttachLoadBalancers":                 (*Service).attachBalancers,
 	"DetachLoadBalancerTargetGroups":      (*Service).detachTargetGroups,
 }
 

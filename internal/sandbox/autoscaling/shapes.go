@@ -41,6 +41,7 @@ type groupShape struct {
 	Instances       []instanceShape `xml:"Instances>member"`
 	Tags            []tag           `xml:"Tags>member"`
 	TargetGroups    []string        `xml:"TargetGroupARNs>member"`
+	Balancers       []string        `xml:"LoadBalancerNames>member"`
 	Suspended       []process       `xml:"SuspendedProcesses>member"`
 	WarmPool        *warmPool       `xml:"WarmPoolConfiguration"`
 	WarmPoolSize    int             `xml:",omitempty"`

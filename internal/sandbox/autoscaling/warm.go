@@ -13,6 +13,8 @@ type warmPool struct {
 	MinSize                  int
 	MaxGroupPreparedCapacity *int
 	PoolState                string
+	// ReuseOnScaleIn is only recorded.
+	ReuseOnScaleIn bool `xml:"InstanceReusePolicy>ReuseOnScaleIn"`
 }
 
 // warmTarget returns how many instances the pool should have. The caller holds the lock.
@@ -78,6 +80,7 @@ func (s *Service) putWarmPool(r request) (any, error) {
 		return nil, invalid("MinSize must be 0 or more, and MaxGroupPreparedCapacity -1 or more")
 	}
 	pool := &warmPool{MinSize: least, PoolState: cmp.Or(r.form.Get("PoolState"), "Stopped")}
+	pool.ReuseOnScaleIn = r.form.Get("InstanceReusePolicy.ReuseOnScaleIn") == "true"
 	if prepared >= 0 {
 		pool.MaxGroupPreparedCapacity = &prepared
 	}

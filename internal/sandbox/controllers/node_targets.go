@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	corev1 "k8s.io/api/core/v1"
@@ -22,9 +24,48 @@ const proxySelector = "!" + corev1.LabelNodeExcludeBalancers + ",!alpha.service-
 
 // targetNodes makes the cluster's nodes the targets of an instance-mode group.
 func (c Cluster) targetNodes(ctx context.Context, arn string) error {
-	list, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: proxySelector})
+	instances, err := c.proxies(ctx)
 	if err != nil {
 		return err
+	}
+	return c.Targets.Set(ctx, c.scope(), arn, instances)
+}
+
+// registerNodes makes the cluster's nodes the instances of a classic load balancer.
+func (s *stack) registerNodes(ctx context.Context) error {
+	wanted, err := s.proxies(ctx)
+	if err != nil {
+		return err
+	}
+	onlyIn := func(these, others []string) (instances []elbtypes.Instance) {
+		for _, id := range these {
+			if !slices.Contains(others, id) {
+				instances = append(instances, elbtypes.Instance{InstanceId: &id})
+			}
+		}
+		return instances
+	}
+	if added := onlyIn(wanted, s.instances); len(added) > 0 {
+		in := &elb.RegisterInstancesWithLoadBalancerInput{LoadBalancerName: &s.name, Instances: added}
+		if _, err := s.cloud.elb.RegisterInstancesWithLoadBalancer(ctx, in); err != nil {
+			return err
+		}
+	}
+	if removed := onlyIn(s.instances, wanted); len(removed) > 0 {
+		in := &elb.DeregisterInstancesFromLoadBalancerInput{LoadBalancerName: &s.name, Instances: removed}
+		if _, err := s.cloud.elb.DeregisterInstancesFromLoadBalancer(ctx, in); err != nil {
+			return err
+		}
+	}
+	s.instances = wanted
+	return nil
+}
+
+// proxies lists the instances of the nodes that may take a load balancer's traffic.
+func (c Cluster) proxies(ctx context.Context) ([]string, error) {
+	list, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: proxySelector})
+	if err != nil {
+		return nil, err
 	}
 	var instances []string
 	for _, node := range list.Items {
@@ -35,7 +76,7 @@ func (c Cluster) targetNodes(ctx context.Context, arn string) error {
 			instances = append(instances, nodes.InstanceOf(&node))
 		}
 	}
-	return c.Targets.Set(ctx, c.scope(), arn, instances)
+	return instances, nil
 }
 
 func (c Cluster) scope() awsapi.Scope { return awsapi.Scope{Account: c.Account, Region: c.Region} }

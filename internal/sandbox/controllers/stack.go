@@ -27,6 +27,8 @@ type stack struct {
 	group, balancer, targets, listener string
 	hostname                           string
 	published, protected, bound        bool
+	// instances are those that a classic balancer was last given.
+	instances []string
 }
 
 func (s *stack) create(ctx context.Context) error {
@@ -54,7 +56,7 @@ func (s *stack) create(ctx context.Context) error {
 }
 
 func (s *stack) createClassic(ctx context.Context) error {
-	return ensure(&s.balancer, func() (*string, error) {
+	err := ensure(&s.balancer, func() (*string, error) {
 		out, err := s.cloud.elb.CreateLoadBalancer(ctx, &elb.CreateLoadBalancerInput{
 			LoadBalancerName: &s.name, Subnets: s.cloud.subnets, SecurityGroups: []string{s.group},
 			Listeners: []elbtypes.Listener{{Protocol: new("TCP"), LoadBalancerPort: 80, InstancePort: new(int32(30080))}},
@@ -67,6 +69,10 @@ func (s *stack) createClassic(ctx context.Context) error {
 		s.record("CreateLoadBalancer", s.name)
 		return &s.name, nil
 	})
+	if err != nil {
+		return err
+	}
+	return s.registerNodes(ctx)
 }
 
 func (s *stack) createModern(ctx context.Context) error {

@@ -83,7 +83,7 @@ func (c *clusterSettings) setDefaults() {
 	} else {
 		c.Network.ServiceIPv4CIDR = cmp.Or(c.Network.ServiceIPv4CIDR, "10.100.0.0/16")
 	}
-	c.VPC.VPCID, c.VPC.ClusterGroupID = vpcID, fmt.Sprintf("sg-0%016x", rand.Uint64())
+	c.VPC.VPCID, c.VPC.ClusterGroupID = VPCID, fmt.Sprintf("sg-0%016x", rand.Uint64())
 	c.VPC.SecurityGroupIDs = append([]string{}, c.VPC.SecurityGroupIDs...)
 	c.Compute.NodePools = append([]string{}, c.Compute.NodePools...)
 	c.VPC.PublicAccess = cmp.Or(c.VPC.PublicAccess, new(true))

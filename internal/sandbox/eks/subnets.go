@@ -12,8 +12,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// vpcID is the VPC of every cluster.
-const vpcID = "vpc-0a000000000000001"
+// VPCID is the VPC of every cluster.
+const VPCID = "vpc-0a000000000000001"
 
 // seedSubnets are a starting cluster's own, so that its freeAddresses affects no other. Without zones, they are the
 // two in a and b.
@@ -79,7 +79,7 @@ func (s *Service) Subnet(scope awsapi.Scope, id string) (subnet ec2api.Subnet, f
 // newSubnet describes the nth subnet of a list, so that neighbours lie in different zones.
 func newSubnet(id, region string, n, free int) ec2api.Subnet {
 	return ec2api.Subnet{
-		ID: id, VPC: vpcID, Zone: region + string("abc"[n%3]), CIDR: fmt.Sprintf("10.%d.0.0/16", n%256),
+		ID: id, VPC: VPCID, Zone: region + string("abc"[n%3]), CIDR: fmt.Sprintf("10.%d.0.0/16", n%256),
 		State: "available", FreeAddresses: free,
 	}
 }

@@ -32,6 +32,11 @@ const (
 type Registry struct {
 	Moto   awsapi.Moto
 	Events *journal.Writer[journal.Event]
+	// VPC is the ID of the clusters' VPC.
+	VPC string
+
+	// defaultVPCs has the ID of moto's default VPC for each awsapi.Scope.
+	defaultVPCs sync.Map
 
 	mu sync.Mutex
 	// groups is keyed by ARN, and then by instance ID.

@@ -17,6 +17,8 @@ func (r *Registry) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	forward, form := r.Moto.Route(call), call.Form()
 	ctx, arn := call.HTTP.Context(), form.Get("TargetGroupArn")
 	switch call.Operation {
+	case "DescribeTargetGroups", "DescribeLoadBalancers":
+		return func() (awsapi.Reply, error) { return r.inClusterVPC(call, forward) }
 	case "DeleteTargetGroup":
 		return func() (awsapi.Reply, error) {
 			reply, err := forward()
