@@ -67,6 +67,10 @@ func (s *Service) evaluateInsights(c *cluster, seen kubelets) {
 		category := cmp.Or(p.Category, upgradeReadiness)
 		i := newInsight(p.Name, category, cmp.Or(p.KubernetesVersion, target[category]), p.Name, p.Recommendation)
 		i.State = insightState{p.Status, p.Reason}
+		// EKS reports an ERROR only for the next minor.
+		if p.Status == insightError && category == upgradeReadiness && catalog.Minor(i.Version) > catalog.Minor(c.shape.Version)+1 {
+			i.State.Status = insightWarning
+		}
 		found = append(slices.DeleteFunc(found, func(other insight) bool { return other.ID == i.ID }), i)
 	}
 	for n := range found {
