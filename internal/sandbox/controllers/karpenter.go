@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/sandbox/images"
 )
 
 const (
@@ -29,12 +30,16 @@ type karpenter struct {
 	cloud     *cloud
 	machines  map[types.UID]*machine
 	deletions deletions
+	classes   map[types.UID]classStatus
 	// pins has the minor of each selection of images.
 	pins map[string]string
 }
 
 func newKarpenter(c Cluster) *karpenter {
-	return &karpenter{Cluster: c, cloud: newCloud(c), machines: map[types.UID]*machine{}, deletions: deletions{}, pins: map[string]string{}}
+	return &karpenter{
+		Cluster: c, cloud: newCloud(c), machines: map[types.UID]*machine{}, deletions: deletions{},
+		classes: map[types.UID]classStatus{}, pins: map[string]string{},
+	}
 }
 
 func (k *karpenter) pass(ctx context.Context) error {
@@ -49,23 +54,31 @@ func (k *karpenter) pass(ctx context.Context) error {
 		if class := &classes[i]; !deleting(class) || len(claims) == 0 && k.deletions.due(class, k.Delay()) {
 			err = errors.Join(err, ignoreOutdated(k.setFinalizer(ctx, nodeClasses, class, classFinalizer, !deleting(class))))
 		}
+		err = errors.Join(err, k.resolve(ctx, &classes[i]))
 	}
-	versions := map[string]string{}
+	imageOf := map[string]images.Image{}
 	for i := range pools {
 		pool := &pools[i]
-		if versions[pool.GetName()] = k.versionFor(pool, classes); !deleting(pool) {
-			err = errors.Join(err, ignoreOutdated(k.scale(ctx, pool, claims, versions[pool.GetName()])))
+		image, classReady := k.imageFor(pool, classes)
+		imageOf[pool.GetName()] = image
+		err = errors.Join(err, k.setConditions(ctx, nodePools, pool, classReady))
+		// A pool that is not Ready launches nothing, so it replaces nothing either.
+		if classReady.Status == metav1.ConditionTrue && !deleting(pool) {
+			err = errors.Join(err, ignoreOutdated(k.scale(ctx, pool, claims, image)))
 		}
 	}
 	for i := range claims {
-		version := cmp.Or(versions[claims[i].GetLabels()[poolLabel]], k.Version())
-		err = errors.Join(err, ignoreOutdated(k.sync(ctx, &claims[i], pools, version)))
+		image, pooled := imageOf[claims[i].GetLabels()[poolLabel]]
+		if !pooled {
+			image = images.Optimized(k.Version())
+		}
+		err = errors.Join(err, ignoreOutdated(k.sync(ctx, &claims[i], pools, image)))
 	}
 	return err
 }
 
 // scale keeps a pool at its size. To replace a drifted node it adds one, then deletes that node's claim.
-func (k *karpenter) scale(ctx context.Context, pool *object, claims []object, version string) error {
+func (k *karpenter) scale(ctx context.Context, pool *object, claims []object, image images.Image) error {
 	want, err := strconv.Atoi(pool.GetAnnotations()["sandbox.eksflow.io/nodes"])
 	if err != nil {
 		want = 1
@@ -77,7 +90,7 @@ func (k *karpenter) scale(ctx context.Context, pool *object, claims []object, ve
 		}
 	}
 	live := slices.DeleteFunc(slices.Clone(owned), func(claim *object) bool { return deleting(claim) })
-	if next, allJoined := k.drifted(live, version); next != nil && len(live) == len(owned) && !frozen(pool) {
+	if next, allJoined := k.drifted(live, image); next != nil && len(live) == len(owned) && !frozen(pool) {
 		if len(live) > want && allJoined {
 			return k.deleteClaim(ctx, next)
 		}
@@ -111,11 +124,14 @@ func (k *karpenter) deleteClaim(ctx context.Context, claim *object) error {
 	return k.Dynamic.Resource(nodeClaims).Delete(ctx, claim.GetName(), metav1.DeleteOptions{Preconditions: unchanged})
 }
 
-func (k *karpenter) sync(ctx context.Context, claim *object, pools []object, version string) error {
+func (k *karpenter) sync(ctx context.Context, claim *object, pools []object, image images.Image) error {
 	m := k.machines[claim.GetUID()]
 	if m == nil {
-		m = &machine{Cluster: k.Cluster, cloud: k.cloud, version: version}
+		m = &machine{Cluster: k.Cluster, cloud: k.cloud}
 		k.machines[claim.GetUID()] = m
+	}
+	if m.instance == "" {
+		m.image = image
 	}
 	if deleting(claim) {
 		if !k.deletions.due(claim, k.Delay()) {

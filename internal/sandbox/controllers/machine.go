@@ -18,12 +18,11 @@ type machine struct {
 	instance, networkInterface, node string
 	providerID                       string
 	published                        bool
-	// version is the minor of its image.
-	version string
+	image                            images.Image
 }
 
 func (m *machine) launch(ctx context.Context, claim *object) error {
-	if m.published {
+	if m.published || m.image.ID == "" {
 		return nil
 	}
 	pool := claim.GetLabels()[poolLabel]
@@ -31,8 +30,8 @@ func (m *machine) launch(ctx context.Context, claim *object) error {
 		return err
 	}
 	err := ensure(&m.node, func() (*string, error) {
-		t := m.NodeTemplate(m.version)
-		t.Labels[poolLabel], t.ProviderID = pool, m.providerID
+		t := m.NodeTemplate(m.image.Kubernetes)
+		t.Labels[poolLabel], t.ProviderID, t.OSImage = pool, m.providerID, m.image.OS
 		names, err := nodes.Group{Client: m.Client, Template: t}.Launch(ctx, 1)
 		if err != nil {
 			return nil, err
@@ -53,7 +52,7 @@ func (m *machine) runInstance(ctx context.Context, pool, claim string) error {
 	subnet := &m.cloud.subnets[0]
 	err := ensure(&m.instance, func() (*string, error) {
 		out, err := m.cloud.ec2.RunInstances(ctx, &ec2.RunInstancesInput{
-			ImageId: new(images.Optimized(m.version).ID), InstanceType: ec2types.InstanceTypeM5Large, MinCount: new(int32(1)), MaxCount: new(int32(1)),
+			ImageId: &m.image.ID, InstanceType: ec2types.InstanceTypeM5Large, MinCount: new(int32(1)), MaxCount: new(int32(1)),
 			NetworkInterfaces: []ec2types.InstanceNetworkInterfaceSpecification{{DeviceIndex: new(int32(0)), SubnetId: subnet, DeleteOnTermination: new(true)}},
 			TagSpecifications: tags{
 				m.ownedTag(): "owned", poolLabel: pool, "karpenter.sh/nodeclaim": claim, "eks:eks-cluster-name": m.Name,

@@ -104,7 +104,7 @@ func (a addonShape) with(in addonInput) addonShape {
 
 func (a addonShape) workload() (workloads.Addon, error) {
 	values, err := workloads.ParseValues(a.Values)
-	if err != nil {
+	if err = cmp.Or(a.checkValues(), err); err != nil {
 		return workloads.Addon{}, invalid("ConfigurationValue provided in request is not supported: Json schema validation failed with error: %v", err)
 	}
 	return workloads.Addon{Name: a.Name, Version: a.Version, RoleARN: a.RoleARN, Values: values}, nil

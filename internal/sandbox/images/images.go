@@ -5,8 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-
-	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 )
 
 // Image is an AMI. It has the same ID in every account and region.
@@ -37,6 +35,7 @@ func list() []Image {
 		version := fmt.Sprintf("1.%d", minor)
 		found = append(found, Custom(version), Optimized(version), optimized(version, "arm64"),
 			bottlerocket(version, "x86_64", "x86_64"), bottlerocket(version, "arm64", "aarch64"))
+		found = append(found, windows(version)...)
 		if minor <= 32 {
 			found = append(found, al2(version, "x86_64", ""), al2(version, "arm64", "-arm64"))
 		}
@@ -86,11 +85,6 @@ func Opaque(build int) Image {
 // Find looks an image up by ID or name.
 func Find(idOrName string) (Image, bool) {
 	return find(func(image Image) bool { return image.ID == idOrName || image.Name == idOrName })
-}
-
-// Recommended looks an image up by its public parameter. A minor that EKS has not released has none.
-func Recommended(offers catalog.Catalog, parameter string) (Image, bool) {
-	return find(func(image Image) bool { return image.Parameter == parameter && offers.Lists(image.Kubernetes) })
 }
 
 func find(selects func(Image) bool) (Image, bool) {

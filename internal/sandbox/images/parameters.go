@@ -3,7 +3,7 @@ package images
 import (
 	"encoding/json"
 	"net/http"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
@@ -12,6 +12,8 @@ import (
 
 // Published is when every image was made.
 var Published = time.Date(2026, time.December, 1, 0, 0, 0, 0, time.UTC)
+
+var publicImages = regexp.MustCompile(`^/aws/service/(eks|bottlerocket|ami-windows-latest)/`)
 
 // SSM answers GetParameter for the public parameters that name images, and leaves the rest to moto.
 type SSM struct {
@@ -28,14 +30,13 @@ type parameter struct {
 func (s SSM) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	forward := s.Moto.Route(call)
 	var in struct{ Name string }
-	if call.Operation != "GetParameter" || json.Unmarshal(call.Body, &in) != nil ||
-		!strings.HasPrefix(in.Name, "/aws/service/eks/") && !strings.HasPrefix(in.Name, "/aws/service/bottlerocket/") {
+	if call.Operation != "GetParameter" || json.Unmarshal(call.Body, &in) != nil || !publicImages.MatchString(in.Name) {
 		return forward
 	}
 	call.Resource = in.Name
 	return func() (awsapi.Reply, error) {
-		image, ok := Recommended(s.Catalog, in.Name)
-		if !ok {
+		image, ok := ByParameter(in.Name)
+		if !ok || !s.Catalog.Lists(image.Kubernetes) {
 			return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "ParameterNotFound", "Parameter %s not found.", in.Name)
 		}
 		return awsapi.JSON(struct{ Parameter parameter }{parameter{

@@ -1,0 +1,103 @@
+package eks
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"sigs.k8s.io/yaml"
+
+	"github.com/eksflow/eksflow/internal/sandbox/catalog"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+// schema is the part of JSON Schema that the sandbox's add-ons use.
+type schema struct {
+	Draft       string            `json:"$schema,omitempty"`
+	Ref         string            `json:"$ref,omitempty"`
+	Definitions map[string]schema `json:"definitions,omitempty"`
+	Type        string            `json:"type,omitempty"`
+	Enum        []string          `json:"enum,omitempty"`
+	Properties  map[string]schema `json:"properties,omitempty"`
+	// Others is false, or the schema of any other property.
+	Others any `json:"additionalProperties,omitempty"`
+}
+
+// sections are the top-level objects that each add-on takes, besides those of valuesSchema.
+var sections = map[string][]string{
+	"vpc-cni":                {"eniConfig", "init", "livenessProbe", "nodeAgent", "readinessProbe"},
+	"coredns":                {"autoScaling", "podDisruptionBudget"},
+	"kube-proxy":             {"conntrack", "ipvs"},
+	"aws-ebs-csi-driver":     {"controller", "defaultStorageClass", "node", "sidecars", "volumeModificationFeature"},
+	"eks-pod-identity-agent": {"agent", "daemonsets"},
+	"metrics-server":         {"podDisruptionBudget"},
+}
+
+// valuesSchema abridges EKS's schema for one build. Like EKS's, it is draft 6 and refuses unknown top-level keys.
+func valuesSchema(addon, build string) string {
+	properties := map[string]schema{
+		"env":          {Type: "object", Others: schema{Type: "string"}},
+		"replicaCount": {Type: "integer"},
+		"tolerations":  {Type: "array"},
+	}
+	common := []string{"affinity", "nodeSelector", "podAnnotations", "podLabels", "resources"}
+	for _, name := range slices.Concat(common, sections[addon]) {
+		properties[name] = schema{Type: "object"}
+	}
+	switch addon {
+	case "vpc-cni":
+		properties["enableNetworkPolicy"] = schema{Type: "string"}
+	case "coredns":
+		properties["corefile"] = schema{Type: "string"}
+	case "kube-proxy":
+		// This change is the sandbox's own, so that there is a value that an upgrade outgrows.
+		modes := []string{"iptables", "ipvs"}
+		if catalog.Minor(build) < 33 {
+			modes = append(modes, "userspace")
+		} else {
+			modes = append(modes, "nftables")
+		}
+		properties["mode"] = schema{Type: "string", Enum: modes}
+	}
+	data, _ := json.Marshal(schema{ // it always encodes
+		Draft: "http://json-schema.org/draft-06/schema#", Ref: "#/definitions/Values",
+		Definitions: map[string]schema{"Values": {Type: "object", Properties: properties, Others: false}},
+	})
+	return string(data)
+}
+
+func (s *Service) describeAddonConfiguration(r *request) (any, error) {
+	name, build := r.query.Get("addonName"), r.query.Get("addonVersion")
+	addon, _ := s.config.Catalog.Addon(name)
+	if !slices.ContainsFunc(addon.Versions, func(v scenario.CatalogVersion) bool { return v.Version == build }) {
+		return nil, notFound("Addon %s with version %s was not found", name, build)
+	}
+	return map[string]string{"addonName": name, "addonVersion": build, "configurationSchema": valuesSchema(name, build)}, nil
+}
+
+// checkValues holds the add-on's values to the schema of its version.
+func (a addonShape) checkValues() error {
+	if a.Values == "" {
+		return nil
+	}
+	data, err := yaml.YAMLToJSONStrict([]byte(a.Values))
+	if err != nil {
+		return err
+	}
+	values, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	document, err := jsonschema.UnmarshalJSON(strings.NewReader(valuesSchema(a.Name, a.Version)))
+	if err != nil {
+		return err
+	}
+	const id = "urn:values"
+	compiler := jsonschema.NewCompiler()
+	if err := compiler.AddResource(id, document); err != nil {
+		return err
+	}
+	return compiler.MustCompile(id).Validate(values)
+}
