@@ -42,7 +42,11 @@ func (a *Activities) PlanApply(ctx context.Context, call Call, request plan.Appl
 		if err != nil {
 			return nil, err
 		}
-		if err := t.checkReferences(ctx, p, slices.Concat(request.Waive, request.Progress.Waived)); err != nil {
+		waivers := slices.Concat(request.Waive, request.Progress.Waived)
+		if err := t.checkReferences(ctx, p, waivers); err != nil {
+			return nil, err
+		}
+		if err := t.checkActions(ctx, p, live.State, request.Spec.Addons, waivers); err != nil {
 			return nil, err
 		}
 		return p, t.checkPermissions(ctx, p, live.State, request.Manner, request.Progress)

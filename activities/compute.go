@@ -22,8 +22,13 @@ import (
 func (a *Activities) CreateNodeGroup(ctx context.Context, call Call, want plan.NewGroup) (Done, error) {
 	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
 		read := func() (*types.Nodegroup, error) { return t.AWS.NodeGroup(ctx, t.Name, want.Name) }
-		_, err := create("node group "+want.Name, read, observe.GroupOf, func() error {
+		_, err := create("node group "+want.Name, read, observe.GroupOf, func() (err error) {
 			group := want.NodeGroup
+			if want.HopLimit != 0 {
+				if group, err = t.withHopLimit(ctx, want); err != nil {
+					return err
+				}
+			}
 			if want.Replaces != "" {
 				old, err := t.AWS.NodeGroup(ctx, t.Name, want.Replaces)
 				if err != nil {
@@ -38,7 +43,7 @@ func (a *Activities) CreateNodeGroup(ctx context.Context, call Call, want plan.N
 			}
 			in := spec.Reshape[eks.CreateNodegroupInput](group)
 			in.ClusterName, in.NodegroupName, in.ClientRequestToken = &t.Name, &want.Name, requestToken(ctx)
-			_, err := t.AWS.EKS.CreateNodegroup(ctx, &in)
+			_, err = t.AWS.EKS.CreateNodegroup(ctx, &in)
 			return err
 		})
 		if err != nil {

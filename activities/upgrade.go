@@ -2,12 +2,10 @@ package activities
 
 import (
 	"context"
-	"strings"
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // AwaitIdle returns when EKS is doing nothing to the cluster, however its work ended.
@@ -38,28 +36,5 @@ func (a *Activities) ListRunning(ctx context.Context, call Call, withProfiles bo
 	return perform(ctx, a, call, func(ctx context.Context, t *attempt) ([]plan.Operation, error) {
 		running, err := t.Running(ctx, withProfiles)
 		return running, unlessAbsent(err)
-	})
-}
-
-// Verify waits until the cluster itself meets the expectation, and returns what needs attention besides.
-func (a *Activities) Verify(ctx context.Context, call Call, expect plan.Expectation) ([]string, error) {
-	return perform(ctx, a, call, func(ctx context.Context, t *attempt) ([]string, error) {
-		client, err := t.Kube(ctx)
-		if err != nil {
-			return nil, err
-		}
-		server, err := client.ServerVersion(ctx)
-		if err != nil {
-			return nil, err
-		}
-		state, err := t.State(ctx)
-		if err != nil {
-			return nil, err
-		}
-		verdict := expect.Judge(spec.MinorOf(server), state)
-		if len(verdict.Unmet) > 0 {
-			return nil, problem.Await("%s", strings.Join(verdict.Unmet, "; "))
-		}
-		return verdict.Attention, nil
 	})
 }

@@ -2,10 +2,12 @@ package activities
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/preflight"
+	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // PlanUpgrade observes the cluster and plans. The observations stay out of the history.
@@ -17,6 +19,9 @@ func (a *Activities) PlanUpgrade(ctx context.Context, call Call, request plan.Up
 		}
 		p, err := plan.ForUpgrade(request, state)
 		if err != nil {
+			return nil, err
+		}
+		if err := t.checkActions(ctx, p, state, nil, slices.Concat(request.Waive, request.Progress.Waived)); err != nil {
 			return nil, err
 		}
 		return p, t.checkPermissions(ctx, p, state, request.Manner, request.Progress)
@@ -38,8 +43,19 @@ func (a *Activities) PlanRollback(ctx context.Context, call Call, request plan.U
 		if err != nil {
 			return nil, err
 		}
+		if err := t.checkActions(ctx, p, state, nil, slices.Concat(request.Waive, request.Progress.Waived)); err != nil {
+			return nil, err
+		}
 		return p, t.checkPermissions(ctx, p, state, request.Manner, request.Progress)
 	})
+}
+
+// checkActions adds the findings that take a read about what the plan has chosen.
+func (t *attempt) checkActions(ctx context.Context, p *plan.Plan, state plan.State, fileAddons []spec.Addon, waivers []string) error {
+	if err := t.checkAddonValues(ctx, p, p.AddonWrites(state.Addons, fileAddons), waivers); err != nil {
+		return err
+	}
+	return t.checkSuccessions(ctx, p, state.NodeGroups, waivers)
 }
 
 // Preflight looks for whatever would go wrong within a plan's reach.

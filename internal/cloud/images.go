@@ -22,11 +22,19 @@ type Template struct {
 	ID, Version, Description string
 	ImageID                  string
 	UserData                 bool
+	Metadata                 types.LaunchTemplateInstanceMetadataOptions
 }
 
-// Template describes a version, which may be $Latest or $Default.
+// HopLimit is how far a reply of the metadata service may travel. It is zero if the template does not say.
+func (t Template) HopLimit() int32 { return aws.ToInt32(t.Metadata.HttpPutResponseHopLimit) }
+
+// Template describes a version, which may be $Latest or $Default, of the template with an ID or a name.
 func (s *Session) Template(ctx context.Context, id, version string) (Template, error) {
-	out, err := s.ec2().DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: &id, Versions: []string{version}})
+	in := &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateName: &id, Versions: []string{version}}
+	if templateID.MatchString(id) {
+		in.LaunchTemplateId, in.LaunchTemplateName = &id, nil
+	}
+	out, err := s.ec2().DescribeLaunchTemplateVersions(ctx, in)
 	if err != nil {
 		return Template{}, err
 	}
@@ -40,6 +48,9 @@ func templateOf(v types.LaunchTemplateVersion) Template {
 	t := Template{ID: aws.ToString(v.LaunchTemplateId), Version: strconv.FormatInt(aws.ToInt64(v.VersionNumber), 10), Description: aws.ToString(v.VersionDescription)}
 	if data := v.LaunchTemplateData; data != nil {
 		t.ImageID, t.UserData = aws.ToString(data.ImageId), aws.ToString(data.UserData) != ""
+		if data.MetadataOptions != nil {
+			t.Metadata = *data.MetadataOptions
+		}
 	}
 	return t
 }

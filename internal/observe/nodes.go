@@ -3,7 +3,9 @@ package observe
 import (
 	"context"
 	"path"
+	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -33,7 +35,9 @@ func NodeOf(node *corev1.Node) plan.Node {
 	n := plan.Node{
 		Name: node.Name, Kind: plan.SelfManagedNode, Group: node.Labels[kube.NodeGroupLabel], Pool: node.Labels["karpenter.sh/nodepool"],
 		Kubelet: spec.MinorOf(node.Status.NodeInfo.KubeletVersion), Ready: kube.IsReady(node), CreatedAt: node.CreationTimestamp.Time,
+		OSImage: node.Status.NodeInfo.OSImage, Leaving: isLeaving(node),
 	}
+	n.Settling = !n.Ready && time.Since(unreadySince(node)) < plan.NodeSettleTime
 	if id := path.Base(node.Spec.ProviderID); strings.HasPrefix(id, "i-") {
 		n.Instance = id
 	}
@@ -42,10 +46,33 @@ func NodeOf(node *corev1.Node) plan.Node {
 		n.Kind = plan.ManagedNode
 	case compute == "fargate":
 		n.Kind = plan.FargateNode
+	case compute == "hybrid":
+		n.Kind = plan.HybridNode
 	case compute == "auto":
 		n.Kind = plan.AutoModeNode
 	case n.Pool != "":
 		n.Kind = plan.KarpenterNode
 	}
 	return n
+}
+
+// leavingTaints are put on a node by whatever is about to terminate it, or has seen its instance stop.
+var leavingTaints = []string{
+	"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "node.cloudprovider.kubernetes.io/shutdown",
+	"aws-node-termination-handler/spot-itn", "aws-node-termination-handler/asg-lifecycle-termination",
+}
+
+func isLeaving(node *corev1.Node) bool {
+	return node.DeletionTimestamp != nil ||
+		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return slices.Contains(leavingTaints, taint.Key) })
+}
+
+// unreadySince is when a node that is not Ready last was, or else when it registered.
+func unreadySince(node *corev1.Node) time.Time {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady && !condition.LastTransitionTime.IsZero() {
+			return condition.LastTransitionTime.Time
+		}
+	}
+	return node.CreationTimestamp.Time
 }

@@ -145,7 +145,7 @@ func (a *applying) planVersions() error {
 	})
 	if !moving {
 		// A file says nothing of other nodes, so they move only with its version.
-		state.Nodes = state.nodesWhere(func(n Node) bool { return n.Kind == ManagedNode || n.Kind == SelfManagedNode })
+		state.Nodes = state.nodesWhere(func(n Node) bool { return n.Kind == ManagedNode || n.Kind == SelfManagedNode || n.Kind == HybridNode })
 	}
 	if err := a.addUpgrade(UpgradeRequest{Version: a.target, UpgradeOptions: a.choices, Progress: a.Progress}, state); err != nil {
 		return err

@@ -17,6 +17,8 @@ type NewGroup struct {
 	spec.NodeGroup
 	// Replaces is the group whose size it starts at.
 	Replaces string `json:"replaces,omitempty"`
+	// HopLimit, if set, is the metadata hop limit that it gets by a launch template, unless its own sets one.
+	HopLimit int32 `json:"metadataHopLimit,omitempty"`
 }
 
 // Retirement drains a node group within budgets, and then deletes it.
@@ -90,7 +92,7 @@ func discard[T any](a *applying, part Part, failed []Held[T]) {
 // shapeDiff is what only a new group could have.
 func shapeDiff(want, have spec.NodeGroup) []Field {
 	template := want.LaunchTemplate
-	template.Version = ""
+	template.Version, have.DiskSize = "", diskSizeOf(have)
 	return append(Diff(want.NodeShape, have.NodeShape), under("launchTemplate", Diff(template, have.LaunchTemplate))...)
 }
 
@@ -166,6 +168,9 @@ func (a *applying) createGroup(want spec.NodeGroup, base *Held[spec.NodeGroup]) 
 		fields = slices.DeleteFunc(fields, func(f Field) bool { return f.Path == "scalingConfig.desiredSize" && !sizeEdited(want, base.Tags) })
 	}
 	group.Version, group.Tags = a.target, ownedAs(want.Name, group.Tags)
+	if base != nil && !group.keepHopLimit(want, base.Spec) {
+		a.blockRemoteAccess(base.ID, a.Waive)
+	}
 	if size := want.ScalingConfig.DesiredSize; size != nil {
 		group.Tags[SizeTag] = fmt.Sprint(*size)
 	}

@@ -58,10 +58,16 @@ type Image struct {
 // NodePool is one of Karpenter's, or of Auto Mode's.
 type NodePool struct {
 	Name string
+	// Class is its EC2NodeClass, and Alias is how that selects images, unless it pins them.
+	Class, Alias string
 	// PinnedAMI is set if its images do not follow the cluster's version.
 	PinnedAMI string
 	// Frozen is set if a budget never lets a drifted node go.
 	Frozen bool
+	// ClosedUntil is set while a budget's schedule lets none go.
+	ClosedUntil time.Time
+	// NotReady says why it can launch no node, if it cannot.
+	NotReady string
 }
 
 // NodeGroup is a managed node group.
@@ -101,6 +107,11 @@ type Node struct {
 	Kubelet        spec.Version
 	Ready          bool
 	CreatedAt      time.Time
+	OSImage        string
+	// Leaving is set once something has begun to remove it.
+	Leaving bool
+	// Settling is set while it has not been Ready for less than NodeSettleTime.
+	Settling bool
 }
 
 // NodeKind says what replaces a node.
@@ -113,6 +124,7 @@ const (
 	FargateNode     NodeKind = "Fargate"
 	KarpenterNode   NodeKind = "Karpenter"
 	AutoModeNode    NodeKind = "Auto Mode"
+	HybridNode      NodeKind = "hybrid"
 )
 
 // Build is one version of an add-on.

@@ -13,6 +13,31 @@ func (u *upgrading) replacesAL2(group NodeGroup) bool {
 	return u.ReplaceAL2 && group.onAL2() && u.Upgrade.To > lastAL2
 }
 
+// replacesEveryAL2Node is true if the plan was asked to replace AL2 groups, and leaves no AL2 node of any kind.
+func (u *upgrading) replacesEveryAL2Node() bool {
+	replaced := map[string]bool{}
+	for _, group := range u.state.NodeGroups {
+		replaced[group.Name] = group.leaving
+	}
+	for _, hop := range u.hops {
+		for _, move := range hop.NodeGroups {
+			// A launch template version that the user gave is taken to have another image.
+			if move.Replacement != nil || move.TemplateVersion != "" && (move.CustomAMI || move.Part == ScalingGroupPart) {
+				replaced[move.Name] = true
+			}
+		}
+	}
+	stays := func(n Node) bool {
+		rolled := func(g ScalingGroup) bool { return replaced[g.Name] && slices.Contains(g.Instances, n.Instance) }
+		return n.OSImage == "Amazon Linux 2" && n.Kind != FargateNode && !n.Leaving && !replaced[n.Group] &&
+			!slices.ContainsFunc(u.state.ScalingGroups, rolled)
+	}
+	// An apply replaces a group by its file, and not by the option.
+	asked := u.ReplaceAL2 || slices.ContainsFunc(u.state.NodeGroups, func(g NodeGroup) bool { return g.leaving && g.onAL2() })
+	return asked && !slices.ContainsFunc(u.state.Nodes, stays) &&
+		!slices.ContainsFunc(u.state.NodeGroups, func(g NodeGroup) bool { return g.onAL2() && !replaced[g.Name] })
+}
+
 // al2023For keeps the architecture and the accelerator.
 func al2023For(group spec.NodeGroup) types.AMITypes {
 	neuron := slices.ContainsFunc(group.InstanceTypes, func(t string) bool { return strings.HasPrefix(t, "inf") || strings.HasPrefix(t, "trn") })
@@ -52,6 +77,9 @@ func (u *upgrading) addReplacement(group NodeGroup, at spec.Version, choice spec
 			"make a launch template version that suits AL2023, and give --launch-template-version "+group.Name+"=N"+u.orSkip(group.Name, at),
 			"its launch template has user data written for AL2, whose bootstrap script AL2023 lacks")
 		return
+	}
+	if !successor.keepHopLimit(spec.NodeGroup{}, group.Held.Spec) {
+		u.blockRemoteAccess(group.Name, nil) // The replacement stays in the plan, so that a waiver has it made.
 	}
 	replacement := &Replacement{New: successor, Old: Retirement{Name: group.Name, Successor: successor.Name, Force: choice.Force}}
 	begun := false

@@ -12,8 +12,26 @@ const (
 	checkPoolBudget = "nodepool-budget"
 )
 
-// checkLooseNodes covers self-managed nodes that are in no group that eksflow may roll.
+// checkHybridNodes covers machines outside AWS, which only their owner can move.
+func (u *upgrading) checkHybridNodes() {
+	hybrid := u.state.nodesWhere(func(n Node) bool { return n.Kind == HybridNode && u.strays(n) })
+	if len(hybrid) == 0 {
+		return
+	}
+	to, at := u.Upgrade.To, u.furthest(hybrid)
+	fix := "once the control plane is on " + to.String() + ", drain each and run nodeadm upgrade " + to.String() + " on it"
+	switch {
+	case at > to:
+		fix = "first drain each, and install " + to.String() + " on it with nodeadm"
+	case to-at > maxSkew:
+		fix = "first drain each, and run nodeadm upgrade " + u.Upgrade.From.String() + " on it"
+	}
+	u.checkLag("hybrid nodes", at, "neither eksflow nor EKS drains or upgrades "+text.Some(namesOf(hybrid), 3), fix)
+}
+
+// checkLooseNodes covers hybrid nodes, and self-managed ones that are in no group that eksflow may roll.
 func (u *upgrading) checkLooseNodes() {
+	u.checkHybridNodes()
 	loose := u.state.nodesWhere(func(n Node) bool {
 		return n.Kind == SelfManagedNode && u.strays(n) &&
 			!slices.ContainsFunc(u.state.ScalingGroups, func(g ScalingGroup) bool { return slices.Contains(g.Instances, n.Instance) })

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
@@ -33,6 +34,40 @@ type Verdict struct {
 	Unmet []string
 	// Attention is what is amiss, but not the run's to mend.
 	Attention []string
+	// Settling, if set, says which of the nodes that need attention may yet put themselves right.
+	Settling string
+}
+
+// NodeSettleTime is how long a node may take to become Ready, or to go, before it counts as stuck.
+const NodeSettleTime = 5 * time.Minute
+
+// Verification is a series of looks at one expectation. It asks only about the nodes and sizes that
+// its first look found, since under an autoscaler some node is always starting.
+type Verification struct {
+	Expect Expectation
+
+	first map[string]bool
+	// sizes has the least that each group has wanted.
+	sizes map[string]int
+}
+
+// Look records and judges one observation.
+func (v *Verification) Look(server spec.Version, state State) Verdict {
+	if v.first == nil {
+		v.first, v.sizes = map[string]bool{}, map[string]int{}
+		for _, node := range state.Nodes {
+			v.first[node.Name] = true
+		}
+	}
+	state.Nodes = slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool { return n.Settling && !v.first[n.Name] })
+	state.NodeGroups = slices.Clone(state.NodeGroups)
+	for i, group := range state.NodeGroups {
+		if least, seen := v.sizes[group.Name]; !seen || group.DesiredSize < least {
+			v.sizes[group.Name] = group.DesiredSize
+		}
+		state.NodeGroups[i].DesiredSize = v.sizes[group.Name]
+	}
+	return v.Expect.Judge(server, state)
 }
 
 // Judge holds the expectation against the API server's own version and the observed state.
@@ -86,14 +121,29 @@ func (e Expectation) judgeNodes(v *Verdict, state State) {
 	if len(unready) > 0 {
 		v.Attention = append(v.Attention, fmt.Sprintf("%s not Ready: %s", text.Count(len(unready), "node"), text.Some(unready, 20)))
 	}
+	settling := slices.DeleteFunc(others, func(n Node) bool {
+		if n.Leaving {
+			return !e.isBehind(n)
+		}
+		return !n.Settling
+	})
+	if len(settling) > 0 {
+		v.Settling = fmt.Sprintf("%s to be Ready or gone: %s", text.Count(len(settling), "node"), text.Some(namesOf(settling), 5))
+	}
 }
 
+// isBehind is false of a node that is too new to have reported a version.
+func (e Expectation) isBehind(node Node) bool {
+	return node.Kubelet != e.Version && (node.Kubelet != 0 || node.Ready)
+}
+
+// lagging does not ask a node that is on its way out to be Ready.
 func (e Expectation) lagging(nodes []Node) (behind, unready []string) {
 	for _, node := range nodes {
-		if node.Kubelet != e.Version {
+		if e.isBehind(node) {
 			behind = append(behind, fmt.Sprintf("%s on %s", node.Name, node.Kubelet))
 		}
-		if !node.Ready {
+		if !node.Ready && !node.Leaving {
 			unready = append(unready, node.Name)
 		}
 	}

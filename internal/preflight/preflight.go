@@ -41,7 +41,7 @@ type check struct {
 // checks ends with the insights, so that EKS refreshes them meanwhile.
 var checks = []check{
 	releasesInSecrets, releasesInConfigMaps, liveObjects, kubeProxySkew, selfManagedAddon, disruptionBudget, webhook, apiService,
-	karpenterVersion, doNotDisrupt, subnetAddresses, singleReplica, barePod, endOfSupport, freshInsights, insights,
+	karpenterVersion, karpenterImage, doNotDisrupt, subnetAddresses, singleReplica, barePod, endOfSupport, freshInsights, insights,
 }
 
 func movesControlPlane(r plan.Reach) bool { return r.From != r.To }

@@ -1,0 +1,165 @@
+package plan
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+	"sigs.k8s.io/yaml"
+
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+const checkAddonValues = "addon-configuration"
+
+// AddonWrite is a version of an add-on that the plan sends to EKS with configuration values.
+type AddonWrite struct {
+	Name, Version string
+	// values may hold credentials, so no finding quotes them.
+	values   string
+	fromFile bool
+}
+
+// AddonWrites lists the versions that will be sent values: the file's where the action has settings, or else the live ones.
+func (p *Plan) AddonWrites(installed []Addon, file []spec.Addon) (writes []AddonWrite) {
+	add := func(name, version string, settings spec.AddonSettings, isNew bool) {
+		write := AddonWrite{Name: name, Version: version, fromFile: spec.Given(settings.ConfigurationValues)}
+		if i := slices.IndexFunc(file, func(a spec.Addon) bool { return a.Name == name }); i >= 0 && write.fromFile {
+			write.values = file[i].Configuration()
+		} else if i := slices.IndexFunc(installed, func(a Addon) bool { return a.Name == name }); i >= 0 && !isNew {
+			write.values = installed[i].Held.Spec.Configuration()
+		}
+		if values := strings.TrimSpace(write.values); values != "" && values != "{}" {
+			writes = append(writes, write)
+		}
+	}
+	for _, action := range p.Actions {
+		for _, kind := range []KindOf[Move]{UpdateAddon, ConfigureAddon} {
+			if move, err := kind.IntentOf(action); err == nil {
+				add(move.Name, move.To, move.Settings, false)
+			}
+		}
+		for _, kind := range []KindOf[spec.Addon]{InstallAddon, InstallNetworkAddon} {
+			if addon, err := kind.IntentOf(action); err == nil {
+				add(addon.Name, addon.Version, addon.AddonSettings, true)
+			}
+		}
+	}
+	return writes
+}
+
+func (w AddonWrite) object() string { return Resource{Part: AddonPart, Name: w.Name}.String() }
+
+// CheckAddonValues holds a write's values to its version's JSON schema, and says whether it found nothing.
+func (p *Plan) CheckAddonValues(w AddonWrite, schema string, waivers []string) (fits bool) {
+	compiled, err := compileSchema(schema)
+	if err != nil {
+		p.find(Warning, checkAddonValues, w.object(), "check them against the add-on's documentation",
+			"its configuration values were not checked, since EKS gives no usable schema for %s", w.Version)
+		return false
+	}
+	misfits := misfitsOf(w.values, compiled)
+	if len(misfits) == 0 {
+		return true
+	}
+	show := fmt.Sprintf("aws eks describe-addon-configuration --addon-name %s --addon-version %s", w.Name, w.Version)
+	whose, fix := "its present", "change them first, to fit both its present version and this one"+p.either(", or skip it with --skip-addon "+w.Name, "")
+	if w.fromFile {
+		whose, fix = "the file's", "correct its configurationValues"
+	}
+	p.find(Blocker, checkAddonValues, w.object(), fix+"; to see the schema: "+show,
+		"%s configuration values do not fit the schema of %s: %s", whose, w.Version, text.Some(misfits, 5))
+	Waive(p.Findings[len(p.Findings)-1:], waivers)
+	return false
+}
+
+// NoteSchemaDenied stops the plan on a schema that the worker may not read.
+func (p *Plan) NoteSchemaDenied(w AddonWrite, waivers []string) {
+	p.find(Unchecked, checkAddonValues, "schema of "+w.object(), "allow the worker eks:DescribeAddonConfiguration",
+		"reading it was denied, so the configuration values were not checked against %s", w.Version)
+	Waive(p.Findings[len(p.Findings)-1:], waivers)
+}
+
+func compileSchema(schema string) (*jsonschema.Schema, error) {
+	document, err := jsonschema.UnmarshalJSON(strings.NewReader(schema))
+	if err != nil {
+		return nil, err
+	}
+	const id = "urn:addon"
+	compiler := jsonschema.NewCompiler()
+	compiler.DefaultDraft(jsonschema.Draft7)
+	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // A reference opens no file and no URL.
+	compiler.UseRegexpEngine(func(pattern string) (jsonschema.Regexp, error) {
+		if compiled, err := regexp.Compile(pattern); err == nil {
+			return compiled, nil
+		}
+		return regexp.Compile("") // Go has no lookahead, so such a pattern is left to EKS.
+	})
+	if err := compiler.AddResource(id, document); err != nil {
+		return nil, err
+	}
+	return compiler.Compile(id)
+}
+
+// misfitsOf names each key that does not fit, and why. The libraries' own messages would quote the values.
+func misfitsOf(values string, schema *jsonschema.Schema) []string {
+	document, err := parseValues([]byte(values))
+	if err != nil {
+		return []string{"they are not valid JSON or YAML"}
+	}
+	failure, failed := errors.AsType[*jsonschema.ValidationError](schema.Validate(document))
+	if !failed || document == nil {
+		return nil
+	}
+	return distinct(describeFailure(failure))
+}
+
+func parseValues(data []byte) (any, error) {
+	if document, err := jsonschema.UnmarshalJSON(bytes.NewReader(data)); err == nil {
+		return document, nil
+	}
+	if err := strict.CheckAnchors(data); err != nil {
+		return nil, err
+	}
+	data, err := yaml.YAMLToJSON(data)
+	if err != nil {
+		return nil, err
+	}
+	return jsonschema.UnmarshalJSON(bytes.NewReader(data))
+}
+
+func describeFailure(failure *jsonschema.ValidationError) (misfits []string) {
+	about := func(verdict string, key ...string) {
+		path := cmp.Or(strings.Join(slices.Concat(failure.InstanceLocation, key), "."), "the whole")
+		misfits = append(misfits, text.Clip(text.Line(path), 120)+" "+verdict)
+	}
+	switch cause := failure.ErrorKind.(type) {
+	case *kind.Schema, *kind.Group, *kind.Reference, *kind.AllOf:
+		for _, inner := range failure.Causes {
+			misfits = append(misfits, describeFailure(inner)...)
+		}
+	case *kind.AdditionalProperties:
+		for _, key := range cause.Properties {
+			about("is unknown", key)
+		}
+	case *kind.Required:
+		for _, key := range cause.Missing {
+			about("is missing", key)
+		}
+	case *kind.Type:
+		about("must be of type " + strings.Join(cause.Want, " or "))
+	case *kind.Enum, *kind.Const:
+		about("has a value that is not allowed")
+	default:
+		about("breaks the rule " + cmp.Or(strings.Join(cause.KeywordPath(), "/"), "for it"))
+	}
+	return misfits
+}

@@ -1,0 +1,71 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+var karpenterImage = check{
+	name: "karpenter-image", applies: movesControlPlane,
+	needs: "ssm:GetParameter on AWS's public image parameters, and to list nodepools and ec2nodeclasses",
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		if _, err := s.kube(); err != nil {
+			return nil, err
+		}
+		pools, err := s.Cluster.NodePools(ctx)
+		if err != nil {
+			return nil, err
+		}
+		aliases, users := map[string]cloud.Alias{}, map[string][]string{}
+		for _, pool := range pools {
+			if pool.Alias != "" {
+				aliases[pool.Class], users[pool.Class] = cloud.Alias(pool.Alias), append(users[pool.Class], pool.Name)
+			}
+		}
+		var findings []plan.Finding
+		for _, class := range spec.SortedKeys(aliases) {
+			lacking, err := s.minorsWithoutImage(ctx, aliases[class])
+			if err != nil {
+				return findings, err
+			}
+			findings = append(findings, judgeAlias(class, aliases[class], users[class], lacking)...)
+		}
+		return findings, nil
+	},
+}
+
+// minorsWithoutImage looks up every minor that the control plane will stand on, since Karpenter follows it at each hop.
+func (s *survey) minorsWithoutImage(ctx context.Context, alias cloud.Alias) (lacking []string, err error) {
+	for minor := min(s.Reach.From+1, s.Reach.To); minor <= s.Reach.To && alias.Known(); minor++ {
+		found, err := s.Cluster.AWS.HasImage(ctx, alias, minor)
+		if err != nil {
+			return nil, err
+		}
+		if !found {
+			lacking = append(lacking, minor.String())
+		}
+	}
+	return lacking, nil
+}
+
+func judgeAlias(class string, alias cloud.Alias, pools, lacking []string) []plan.Finding {
+	object, minors, users := "EC2NodeClass "+class, text.Some(lacking, 5), named("NodePool", pools)
+	switch {
+	case !alias.Known():
+		return []plan.Finding{find(plan.Unchecked, object, "see that it has an image for each minor on the way, and waive this",
+			"eksflow cannot look up the alias %s", text.Line(string(alias)))}
+	case len(lacking) == 0:
+		return nil
+	case alias.Family() == "al2":
+		return []plan.Finding{find(plan.Blocker, object, "move it to an al2023 or bottlerocket alias first",
+			"its alias %s has no image for %s, and from 1.33 Karpenter refuses AL2 and launches no node for %s", alias, minors, users)}
+	}
+	return []plan.Finding{find(plan.Blocker, object, fmt.Sprintf("give the alias a release that has images for %s too", minors),
+		"its alias %s has no image for %s, so Karpenter would replace no node of %s, and launch new ones on the last image that it found",
+		alias, minors, users)}
+}
