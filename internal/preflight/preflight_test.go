@@ -117,7 +117,7 @@ func TestOnlyRelevantChecksRun(t *testing.T) {
 	require.Equal(t, "webhook single-replica bare-pod", applying(plan.Reach{From: 33, To: 33, Forced: []string{"web"}}))
 	require.Equal(t, "disruption-budget webhook do-not-disrupt single-replica bare-pod",
 		applying(plan.Reach{From: 33, To: 33, Kinds: []plan.NodeKind{plan.AutoModeNode}}))
-	require.Equal(t, "removed-api self-managed-addon webhook api-service karpenter-version subnet-addresses end-of-support eks-insights",
+	require.Equal(t, "removed-api self-managed-addon webhook api-service karpenter-version karpenter-image subnet-addresses end-of-support eks-insights",
 		applying(plan.Reach{From: 33, To: 34, Addons: []string{"kube-proxy"}}))
 }
 
