@@ -3,14 +3,17 @@ package activities
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
@@ -22,14 +25,13 @@ const (
 	proofKey    = "rollout.json"
 )
 
-// Proof is what a cluster remembers of a fleet's rollout of one version. Without it, a
-// rerun would take whatever the first run broke for normal, and would not know what has soaked.
+// Proof is what a cluster remembers of a fleet's rollout of one version. Without it, a rerun would not know what has soaked.
 type Proof struct {
 	Format  int          `json:"format"`
 	Version spec.Version `json:"version"`
-	// Baseline is from before the rollout's first change.
-	Baseline *Baseline     `json:"baseline,omitempty"`
-	Soaked   spec.Duration `json:"soaked,omitempty"`
+	// Baseline is set only by the first release. BeginRollout drops it, once it is in the cluster's health record.
+	Baseline *rolloutBaseline `json:"baseline,omitempty"`
+	Soaked   spec.Duration    `json:"soaked,omitempty"`
 	// UpgradedAt tells the upgrade that soaked from one that followed a rollback.
 	UpgradedAt time.Time `json:"upgradedAt,omitzero"`
 }
@@ -110,14 +112,14 @@ func (a *Activities) ReadProof(ctx context.Context, call Call, version spec.Vers
 	})
 }
 
-// BeginRollout records the baseline, and forgets any soak, since the cluster is about to change.
-func (a *Activities) BeginRollout(ctx context.Context, call Call, version spec.Version, baseline Baseline) (Done, error) {
+// BeginRollout forgets any soak, since the cluster is about to change.
+func (a *Activities) BeginRollout(ctx context.Context, call Call, version spec.Version) (Done, error) {
 	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
 		stored, err := t.proof(ctx, version)
 		if err != nil {
 			return err
 		}
-		stored.Baseline, stored.Soaked, stored.UpgradedAt = &baseline, 0, time.Time{}
+		stored.Baseline, stored.Soaked, stored.UpgradedAt = nil, 0, time.Time{}
 		return stored.save(ctx)
 	})
 }
@@ -135,4 +137,28 @@ func (a *Activities) RecordSoak(ctx context.Context, call Call, version spec.Ver
 		stored.Soaked = soaked
 		return stored.save(ctx)
 	})
+}
+
+// rolloutBaseline says which workloads were healthy: those that existed, less a list.
+type rolloutBaseline struct {
+	// Newest is when the last of them was made, by the cluster's own clock.
+	Newest time.Time `json:"newest"`
+	// Unhealthy holds short digests of names.
+	Unhealthy []string `json:"unhealthy,omitempty"`
+}
+
+// migrate gives a whole level to each workload all of whose controllers were healthy.
+func (b *rolloutBaseline) migrate(now health.Snapshot) health.Baseline {
+	levels := map[string]health.Level{}
+	for _, w := range now.Workloads {
+		healthy := len(w.Controllers) > 0
+		for name, createdAt := range w.Controllers {
+			sum := sha256.Sum256([]byte(name))
+			healthy = healthy && !createdAt.After(b.Newest) && !slices.Contains(b.Unhealthy, base64.RawURLEncoding.EncodeToString(sum[:6]))
+		}
+		if healthy {
+			levels[w.Name] = health.Level{Ready: w.Wanted, Wanted: w.Wanted}
+		}
+	}
+	return health.Baseline{Levels: levels}
 }

@@ -6,10 +6,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/observe"
 )
 
@@ -37,8 +39,20 @@ func TestRecordedRolloutsStillOpen(t *testing.T) {
 		require.NoError(t, err)
 		require.JSONEq(t, stored.record.Data[proofKey], string(again), "a field was lost or renamed")
 		require.Equal(t, "8s", stored.Soaked.String())
-		require.Len(t, stored.Baseline.Unhealthy, 1)
 	}
+}
+
+func TestFirstReleasesRolloutBaselineIsMigrated(t *testing.T) {
+	stored := storedProof{record: &corev1.ConfigMap{}}
+	require.NoError(t, json.Unmarshal([]byte(recorded(t, "rollout.*.json")["testdata/recorded/v0.1.0/rollout.shop3.json"]), stored.record))
+	require.True(t, stored.decode())
+	now := health.Snapshot{Workloads: map[string]*health.Workload{}}
+	for name, age := range map[string]time.Duration{
+		"Deployment default/hopeless": time.Hour, "Deployment default/web": 0, "Deployment default/later": -time.Second,
+	} {
+		now.Workloads[name] = &health.Workload{Name: name, Wanted: 2, Controllers: map[string]time.Time{name: stored.Baseline.Newest.Add(-age)}}
+	}
+	require.Equal(t, map[string]health.Level{"Deployment default/web": {Ready: 2, Wanted: 2}}, stored.Baseline.migrate(now).Levels)
 }
 
 func TestRecordedSurgeTagsStillOpen(t *testing.T) {

@@ -28,8 +28,11 @@ func ApplyCluster(ctx workflow.Context, in ApplyInput) (*Result, error) {
 				return err
 			}
 			p, err := r.agree(ctx, planner{make: a.makePlan, order: a.order, steps: actionSteps})
-			if p == nil || !p.HasChanges() {
+			switch {
+			case p == nil:
 				return err
+			case !p.HasChanges():
+				return when(!a.blind, r.gate.finish)(ctx)
 			}
 			return a.order(p).run(ctx, p.Actions)
 		},
@@ -49,8 +52,8 @@ type apply struct {
 // order grants access first and takes it away last, and removes nothing until all that the file has is ready.
 func (a *apply) order(p *plan.Plan) stages {
 	r, b := a.run, a.bounds
-	course := a.newUpgradeRun(a.in.Manner, (*upgradeRun).upgradeOrder)
-	course.plan, course.fileAddons = a.planUpgrade, a.in.Spec.Addons
+	hops := a.newUpgradeRun(a.in.Manner, (*upgradeRun).upgradeOrder)
+	hops.plan, hops.fileAddons = a.planUpgrade, a.in.Spec.Addons
 	return stages{
 		each(r, plan.CreateCluster, a.createCluster),
 		each(r, plan.EnableAccessEntries, a.changeSettings),
@@ -62,14 +65,16 @@ func (a *apply) order(p *plan.Plan) stages {
 		each(r, plan.DisableAwsAuth, a.turnOffAwsAuth),
 		writes(r, plan.PutPodIdentity, awsWrite, b.Busy, act.PutPodIdentity),
 
+		always(when(slices.ContainsFunc(p.Actions, disruptsNodes), a.openGate)),
 		a.items(beforeUpgrade),
-		course.hops(p, !preparesUpgrade(p)),
+		hops.hops(p, !preparesUpgrade(p)),
 
 		each(r, plan.DeleteFailed, a.remove),
 		each(r, plan.InstallNetworkAddon, a.installAddon),
 		writes(r, plan.CreateProfile, awsWrite, b.Fargate, act.CreateFargateProfile),
 		together(r, plan.CreateNodeGroup, a.createNodeGroup),
-		each(r, plan.ConfigureNodeGroup, a.configureNodeGroup),
+		always(a.recheckNodes(p.NodeChanges.Configure)),
+		gated(r, plan.ConfigureNodeGroup, a.configureNodeGroup),
 		writes(r, plan.MoveCoreDNS, kubernetesWrite, b.Item, act.MoveCoreDNS),
 		each(r, plan.InstallAddon, a.installAddon),
 		each(r, plan.ConfigureAddon, a.configureAddon),
@@ -77,14 +82,16 @@ func (a *apply) order(p *plan.Plan) stages {
 		a.items(afterUpgrade),
 
 		each(r, plan.RemoveItem, a.removeItem),
-		each(r, plan.RetireNodeGroup, a.retireNodeGroup),
-		each(r, plan.DeleteProfile, a.remove),
+		always(a.recheckNodes(p.NodeChanges.Remove)),
+		gated(r, plan.RetireNodeGroup, a.retireNodeGroup),
+		gated(r, plan.DeleteProfile, a.remove),
 		each(r, plan.DeleteAddon, a.deleteAddon),
+		always(when(!slices.ContainsFunc(p.Actions, plan.CreateCluster.Is), a.closeGate)),
 		writes(r, plan.DeletePodIdentity, awsWrite, b.Busy, act.DeletePodIdentity),
 		writes(r, plan.RemoveMappings, kubernetesWrite, b.Item, act.RemoveMappings),
 		writes(r, plan.DeleteAccessEntry, awsWrite, b.Busy, act.DeleteAccessEntry),
 
-		always(when(retiresAfterUpgrade(p), func(ctx workflow.Context) error { return a.verify(ctx, course.expect) })),
+		always(when(retiresAfterUpgrade(p), func(ctx workflow.Context) error { return a.verify(ctx, hops.hop.Expect) })),
 		always(a.checkConverged),
 		each(r, plan.RestrictEndpoint, a.changeSettings),
 	}

@@ -1,8 +1,10 @@
 package workflows
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -11,8 +13,10 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// CheckCluster is the health check at the end of a fleet's stage. It locks the cluster only to run Jobs or record a soak.
+// CheckCluster is the health check at the end of a fleet's stage, or the watch during its soak.
+// It locks the cluster only to run Jobs, or to record a soak or the end of a baseline.
 func CheckCluster(ctx workflow.Context, in CheckInput) (*Result, error) {
+	until := workflow.Now(ctx).Add(time.Duration(in.Watch))
 	options := RunOptions{Timeouts: in.Timeouts, LockTimeout: in.Timeouts.Bounds().Health.Limit}
 	return execute(ctx, runbook{
 		goal:    fmt.Sprintf("Check %s (%s) on %s", in.Cluster.Name, in.Cluster.Region, in.Version),
@@ -23,42 +27,57 @@ func CheckCluster(ctx workflow.Context, in CheckInput) (*Result, error) {
 				return err
 			}
 			r.enter(ctx, Running)
-			runsJobs := slices.ContainsFunc(in.HealthChecks, func(check spec.HealthCheck) bool { return check.URL == "" })
-			if err := when(runsJobs || in.Soaked > 0, r.lock)(ctx); err != nil {
-				return err
+			r.gate.configure(spec.Manner{Steady: in.Steady, HealthChecks: in.HealthChecks, Waive: in.Waive})
+			if r.gate.rollout = in.Version; in.Watch > 0 {
+				return r.watchSoak(ctx, until)
 			}
-			if err := r.verify(ctx, plan.Expectation{Version: in.Version}); err != nil {
-				return err
-			}
-			return r.step(ctx, "Check health", func(s step) error {
-				proof, err := s.readProof(ctx, in.Version)
-				if err == nil {
-					err = s.checkHealth(ctx, proof.Baseline, in.HealthChecks)
-				}
-				if err != nil || in.Soaked <= proof.Soaked {
-					return err
-				}
-				return s.call(ctx, kubernetesWrite, r.bounds.Read, act.RecordSoak, in.Version, in.Soaked).Get(ctx, nil)
-			})
+			return r.checkCluster(ctx, in)
 		},
 	})
+}
+
+// watchSoak fails as soon as the cluster regresses.
+func (r *run) watchSoak(ctx workflow.Context, until time.Time) error {
+	err := r.gate.watching(ctx, func(ctx workflow.Context) error { return r.gate.waitOut(ctx, "Soak", until) })
+	return causeOf(err)
+}
+
+func (r *run) checkCluster(ctx workflow.Context, in CheckInput) error {
+	const title = "Check health"
+	open, err := r.gate.isLeftOpen(ctx)
+	if err != nil {
+		return err
+	}
+	runsJobs := slices.ContainsFunc(in.HealthChecks, func(check spec.HealthCheck) bool { return check.URL == "" })
+	if err := when(open || runsJobs || in.Soaked > 0, r.lock)(ctx); err != nil {
+		return err
+	}
+	if err := r.verify(ctx, plan.Expectation{Version: in.Version}); err != nil {
+		return err
+	}
+	return r.step(ctx, title, func(s step) error {
+		if err := r.gate.judge(ctx, s); err != nil {
+			return causeOf(r.gate.blockedBy(err, title, r.gate.rules()))
+		}
+		if err := when(open, r.gate.close)(ctx); err != nil {
+			return err
+		}
+		if proof, err := s.readProof(ctx, in.Version); err != nil || in.Soaked <= proof.Soaked {
+			return err
+		}
+		return s.call(ctx, kubernetesWrite, r.bounds.Read, act.RecordSoak, in.Version, in.Soaked).Get(ctx, nil)
+	})
+}
+
+// causeOf unwraps an obstacle, for a run that waits for nobody.
+func causeOf(err error) error {
+	if blocked, ok := errors.AsType[*obstacle](err); ok {
+		return blocked.cause
+	}
+	return err
 }
 
 func (s step) readProof(ctx workflow.Context, version spec.Version) (proof activities.Proof, err error) {
 	err = s.call(ctx, kubernetesRead, s.run.bounds.Read, act.ReadProof, version).Get(ctx, &proof)
 	return proof, err
-}
-
-// checkHealth returns when the workloads that were healthy are so again, and the user's checks have passed.
-func (s step) checkHealth(ctx workflow.Context, baseline *activities.Baseline, checks []spec.HealthCheck) error {
-	bound := s.run.bounds.Health
-	if baseline != nil {
-		if err := s.call(ctx, kubernetesRead, bound, act.AwaitWorkloads, baseline).Get(ctx, nil); err != nil {
-			return err
-		}
-	}
-	s.waitFor(ctx, "", bound.Limit)
-	return inParallel(ctx, maxParallel, checks, func(ctx workflow.Context, check spec.HealthCheck) error {
-		return s.schedule(ctx, kubernetesWrite, bound, "Health check "+check.Name, act.RunHealthCheck, check).Get(ctx, nil)
-	})
 }

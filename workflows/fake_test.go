@@ -36,12 +36,16 @@ type clusters struct {
 	log []string
 	// broken clusters fail their control plane's update, and sick ones their health check once they are upgraded.
 	broken, sick map[string]bool
+	// regressions are how long each watch runs before it finds one. Later watches find none.
+	regressions []time.Duration
+	// open holds the clusters whose baseline is open.
+	open map[string]bool
 	// plans are what an apply's planner gives, in turn.
 	plans [][]plan.Action
 }
 
 func newClusters() *clusters {
-	return &clusters{states: map[string]*plan.State{}, proofs: map[string]activities.Proof{}, broken: map[string]bool{}, sick: map[string]bool{}}
+	return &clusters{states: map[string]*plan.State{}, proofs: map[string]activities.Proof{}, broken: map[string]bool{}, sick: map[string]bool{}, open: map[string]bool{}}
 }
 
 // at returns a new environment, for another run on the same clusters.
@@ -59,6 +63,7 @@ func (c *clusters) at(t *testing.T, start string) *testsuite.TestWorkflowEnviron
 	workflows.Register(c.env)
 	c.env.RegisterActivity(c)
 	c.env.OnActivity("AwaitUpdate", mock.Anything, mock.Anything, mock.Anything).After(updateTime).Return(c.AwaitUpdate)
+	c.env.OnActivity("WatchHealth", mock.Anything, mock.Anything, mock.Anything, mock.Anything).AfterFn(c.nextRegression).Return(c.WatchHealth)
 	return c.env
 }
 
@@ -119,7 +124,7 @@ func (c *clusters) AwaitUpdate(_ context.Context, call call, op plan.Operation) 
 	return done, err
 }
 
-func (c *clusters) AwaitWorkloads(_ context.Context, call call, _ activities.Baseline) (err error) {
+func (c *clusters) AwaitHealth(_ context.Context, call call, _ activities.HealthRules) (err error) {
 	event := ""
 	if call.Step == "Check health" {
 		event = "checked"
@@ -137,20 +142,46 @@ func (c *clusters) ReadProof(_ context.Context, call call, _ spec.Version) (proo
 	return proof, nil
 }
 
-func (c *clusters) BeginRollout(_ context.Context, call call, _ spec.Version, baseline activities.Baseline) error {
-	c.with(call, "", func(*plan.State) { c.proofs[call.Cluster.Name] = activities.Proof{Baseline: &baseline} })
+func (c *clusters) BeginRollout(_ context.Context, call call, _ spec.Version) error {
+	c.with(call, "", func(*plan.State) { c.proofs[call.Cluster.Name] = activities.Proof{} })
 	return nil
 }
 
 func (c *clusters) RecordSoak(_ context.Context, call call, _ spec.Version, soaked spec.Duration) error {
 	c.with(call, "", func(*plan.State) {
-		c.proofs[call.Cluster.Name] = activities.Proof{Baseline: c.proofs[call.Cluster.Name].Baseline, Soaked: soaked}
+		c.proofs[call.Cluster.Name] = activities.Proof{Soaked: soaked}
 	})
 	return nil
 }
 
-func (*clusters) TakeBaseline(context.Context, call) (activities.Baseline, error) {
-	return activities.Baseline{}, nil
+func (c *clusters) IsBaselineOpen(_ context.Context, call call) (open bool, err error) {
+	c.with(call, "", func(*plan.State) { open = c.open[call.Cluster.Name] })
+	return open, nil
+}
+
+func (c *clusters) OpenBaseline(_ context.Context, call call) (kept bool, err error) {
+	c.with(call, "", func(*plan.State) { kept, c.open[call.Cluster.Name] = c.open[call.Cluster.Name], true })
+	return kept, nil
+}
+
+func (c *clusters) CloseBaseline(_ context.Context, call call) error {
+	c.with(call, "", func(*plan.State) { delete(c.open, call.Cluster.Name) })
+	return nil
+}
+
+func (*clusters) AcceptHealth(context.Context, call) error { return nil }
+
+func (c *clusters) nextRegression() time.Duration {
+	if len(c.regressions) == 0 {
+		return spec.MaxDuration
+	}
+	next := c.regressions[0]
+	c.regressions = c.regressions[1:]
+	return next
+}
+
+func (*clusters) WatchHealth(context.Context, call, activities.HealthRules, []spec.HealthCheck) error {
+	return failure("a workload regressed")
 }
 
 func (*clusters) FindLockHolder(context.Context, call, string) (*activities.Holder, error) {

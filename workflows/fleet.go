@@ -140,22 +140,25 @@ func (s fleetStage) check(ctx workflow.Context) error {
 	return s.work(ctx, "check health", batch{members: s.members(ClusterUpgraded, ClusterCurrent), limit: max(s.MaxParallel, lookParallel), do: s.checkOne})
 }
 
-// work fails the stage as soon as more clusters have failed than it tolerates.
+// work does a batch as one step.
 func (s fleetStage) work(ctx workflow.Context, what string, b batch) error {
 	if len(b.members) == 0 {
 		return nil
 	}
+	return s.record(ctx, "Stage "+s.Name+": "+what, func(step step) error { return s.runBatch(ctx, step, b) })
+}
+
+// runBatch fails the stage as soon as more clusters have failed than it tolerates.
+func (s fleetStage) runBatch(ctx workflow.Context, step step, b batch) error {
 	b.failed = func() bool { return len(s.members(ClusterFailed)) > s.ToleratedFailures }
-	return s.record(ctx, "Stage "+s.Name+": "+what, func(step step) error {
-		if err := s.each(ctx, step, b); err != nil || !s.halted {
-			return err
-		}
-		var causes []string
-		for _, m := range s.members(ClusterFailed) {
-			causes = append(causes, "\n- "+m.row.label()+": "+m.row.Detail)
-		}
-		return problem.New(problem.Failed, "stage %s failed, so no later stage was touched:%s", s.Name, firstLines(causes))
-	})
+	if err := s.each(ctx, step, b); err != nil || !s.halted {
+		return err
+	}
+	var causes []string
+	for _, m := range s.members(ClusterFailed) {
+		causes = append(causes, "\n- "+m.row.label()+": "+m.row.Detail)
+	}
+	return problem.New(problem.Failed, "stage %s failed, so no later stage was touched:%s", s.Name, firstLines(causes))
 }
 
 // needsSoak is true unless every cluster that counts has been proven for that long.
@@ -163,7 +166,7 @@ func (s fleetStage) needsSoak() bool {
 	return slices.ContainsFunc(s.members(ClusterPlanned, ClusterUpgraded, ClusterCurrent), func(m member) bool { return m.row.Soaked < s.Soak })
 }
 
-// soak is elapsed time, so a change of the clocks neither stretches nor shortens it.
+// soak watches the stage's clusters. It is elapsed time, so a change of the clocks neither stretches nor shortens it.
 func (s fleetStage) soak(ctx workflow.Context) error {
 	now := workflow.Now(ctx)
 	if s.status.SoakUntil.IsZero() && s.needsSoak() {
@@ -174,7 +177,13 @@ func (s fleetStage) soak(ctx workflow.Context) error {
 	}
 	title := fmt.Sprintf("Stage %s: soak for %s", s.Name, s.Soak)
 	return s.record(ctx, title, func(step step) error {
-		for left := s.status.SoakUntil.Sub(now); left > 0; left = s.status.SoakUntil.Sub(workflow.Now(ctx)) {
+		step.waitFor(ctx, "the soak to end", spec.Duration(s.status.SoakUntil.Sub(now)))
+		watch := func(ctx workflow.Context, m member) { s.watchOne(ctx, m, s.status.SoakUntil) }
+		if err := s.runBatch(ctx, step, batch{members: s.members(ClusterUpgraded, ClusterCurrent), limit: watchParallel, do: watch}); err != nil {
+			return err
+		}
+		// A watch that failed within what is tolerated leaves the rest of the time.
+		for left := s.status.SoakUntil.Sub(workflow.Now(ctx)); left > 0; left = s.status.SoakUntil.Sub(workflow.Now(ctx)) {
 			step.waitFor(ctx, "the soak to end", spec.Duration(left))
 			if _, err := await(ctx, left, title, s.interrupted); err != nil {
 				return err

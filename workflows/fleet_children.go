@@ -189,14 +189,32 @@ func (f *fleet) upgradeOne(ctx workflow.Context, m member) {
 	f.settle(ctx, row, result, ClusterUpgraded)
 }
 
-func (f *fleet) checkOne(ctx workflow.Context, m member) {
+func (f *fleet) checkInput(m member) CheckInput {
 	file := f.in.Fleet
-	in := CheckInput{
-		Cluster: m.ClusterRef, Version: file.Version, Stage: m.stage.Name, HealthChecks: file.Options(m.Member).HealthChecks,
-		Soaked: m.stage.Soak, Timeouts: f.options.Timeouts,
+	options := file.Options(m.Member)
+	return CheckInput{
+		Cluster: m.ClusterRef, Version: file.Version, Stage: m.stage.Name, Timeouts: f.options.Timeouts,
+		HealthChecks: options.HealthChecks, Steady: options.Steady, Waive: options.Waive,
 	}
-	b := f.bounds
-	result := f.child(ctx, m, child{workflow: CheckClusterType, suffix: "check", input: in, limit: 2*b.Read.Limit + b.Verify.Limit + 5*b.Health.Limit})
+}
+
+// watchOne watches a cluster until a time. Only a failure changes its row.
+func (f *fleet) watchOne(ctx workflow.Context, m member, until time.Time) {
+	in := f.checkInput(m)
+	if in.Watch = spec.Duration(until.Sub(workflow.Now(ctx)).Round(time.Second)); in.Watch <= 0 {
+		return
+	}
+	result := f.child(ctx, m, child{workflow: CheckClusterType, suffix: "soak", input: in, steered: true})
+	if result.Outcome != Done && result.Outcome != Stopped && ctx.Err() == nil {
+		f.settle(ctx, m.row, result, m.row.State)
+	}
+}
+
+func (f *fleet) checkOne(ctx workflow.Context, m member) {
+	in, b := f.checkInput(m), f.bounds
+	in.Soaked = m.stage.Soak
+	limit := 3*b.Read.Limit + b.Verify.Limit + 5*b.Health.Limit + spec.SteadyOrDefault(in.Steady)
+	result := f.child(ctx, m, child{workflow: CheckClusterType, suffix: "check", input: in, limit: limit})
 	if f.settle(ctx, m.row, result, ClusterHealthy); m.row.State == ClusterHealthy {
 		m.row.Soaked = max(m.row.Soaked, m.stage.Soak)
 	}

@@ -17,6 +17,8 @@ import (
 const (
 	// lookParallel is how many clusters are planned or checked at once.
 	lookParallel = 20
+	// watchParallel is how many are watched through a soak. A larger stage's others are only checked at its end.
+	watchParallel = 200
 	// maxFleetFindings applies to those that stop the run, and to the rest. Each cluster's dry run has all of its own.
 	maxFleetFindings = 50
 )

@@ -13,9 +13,6 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// errPaused ends a hop at a safe point.
-var errPaused = errors.New("paused")
-
 // stopSignal is how a fleet ends a child's run.
 const stopSignal = "stop at a safe point"
 
@@ -23,7 +20,8 @@ var errStopped = problem.New(problem.Stopped, "its fleet stopped it at a safe po
 
 // interruption is true of what ends a step that has not gone wrong.
 func interruption(err error) bool {
-	return errors.Is(err, errPaused) || is(err, problem.Stopped, problem.OutsideWindow)
+	_, early := errors.AsType[earlyEnd](err)
+	return early || is(err, problem.Stopped, problem.OutsideWindow)
 }
 
 // obstacle is a failure that a person can mend while the run waits.
@@ -32,7 +30,7 @@ type obstacle struct {
 	cause    error
 	findings []plan.Finding
 	// skip gives the step up. It is nil if the step cannot be.
-	skip func()
+	skip routine
 }
 
 func (o *obstacle) Error() string { return o.cause.Error() }
@@ -42,19 +40,46 @@ func fixable(err error, step string, skip func()) error {
 	if !failedInActivity(err, problem.Failed, problem.TimedOut) {
 		return err
 	}
-	return &obstacle{step: step, cause: err, skip: skip}
+	return &obstacle{step: step, cause: err, skip: func(workflow.Context) error {
+		skip()
+		return nil
+	}}
 }
 
-// safePoint is where a pause takes effect: before each step, and between the nodes of a long one.
+// inPlace waits at an obstacle where it arose, in a run that does not plan again, and then repeats or skips the step.
+func (r *run) inPlace(ctx workflow.Context, again routine, err error) error {
+	blocked, ok := errors.AsType[*obstacle](err)
+	if !ok || r.unwinds {
+		return err
+	}
+	word, err := r.hold(ctx, blocked)
+	switch {
+	case err != nil:
+		return err
+	case word.Skip:
+		return r.skip(ctx, blocked)
+	}
+	return again(ctx)
+}
+
+func (r *run) skip(ctx workflow.Context, blocked *obstacle) error {
+	r.status.Skipped = append(r.status.Skipped, blocked.step)
+	return blocked.skip(ctx)
+}
+
+// safePoint is where a pause or a regression takes effect: before each step, and between the nodes of a long one.
 func (r *run) safePoint(ctx workflow.Context) error {
 	if r.stopping {
 		return errStopped
+	}
+	if r.gate.regression != nil {
+		return r.gate.regression
 	}
 	if !r.pausing || r.status.Phase != Running && r.status.Phase != Paused {
 		return nil
 	}
 	if r.unwinds {
-		return errPaused
+		return earlyEnd(hopPaused)
 	}
 	// Steps that run side by side come here one by one. The first to find the rest idle holds for all.
 	idle := func() bool {
@@ -156,7 +181,7 @@ func (r *run) checkResumption(word Resumption) error {
 		return nil
 	case r.isFleet && word.Skip:
 		return errors.New("skip: name the cluster to skip, with: eksflow fleet skip")
-	case !r.unwinds:
+	case !r.unwinds && (s.Blocked == nil || len(word.ForceNodeGroups)+len(word.Waive) > 0):
 		return errors.New("there is nothing here to force, skip or waive; resume with no options")
 	case word.Skip && (s.Blocked == nil || !s.Blocked.Skippable):
 		return errors.New("skip: what stops the run cannot be skipped; mend it, or waive its findings")

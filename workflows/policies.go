@@ -44,6 +44,8 @@ var (
 	kubernetesWrite = policy{first: 500 * time.Millisecond, backoff: 2, longest: 15 * time.Second, writes: true}
 	// A drain may take hours, but one that stands still needs a person.
 	drainWrite = policy{first: 500 * time.Millisecond, backoff: 2, longest: 10 * time.Second, writes: true, stalls: true}
+	// Karpenter may take hours, but a pool that stands still needs a person.
+	driftWait = policy{first: 500 * time.Millisecond, backoff: 1.5, longest: 10 * time.Second, stalls: true}
 	// Cordoned nodes are worth a minute of a cancel's time, and no more.
 	undo = policy{first: 500 * time.Millisecond, backoff: 2, longest: 10 * time.Second, attempts: 10}
 	// Each attempt downloads and renders the chart again, so they are the furthest apart of writes.

@@ -23,7 +23,6 @@ type run struct {
 	// identity is the cluster as it was first found.
 	identity plan.Identity
 	gate     gate
-	baseline *activities.Baseline
 	// locked is set once the run holds the cluster.
 	locked bool
 	// wrote is set once anything may have changed.
@@ -44,7 +43,7 @@ type run struct {
 	resumed *Resumption
 	// abandoned is set once nobody has resumed the run in time.
 	abandoned error
-	// unwinds is set while a course is followed, which plans again after a pause.
+	// unwinds is set while hops run, which plan again after a pause.
 	unwinds bool
 	// cordoned is set if a drain may be unfinished, and surged names the groups that may have a spare node.
 	cordoned bool
@@ -77,6 +76,7 @@ type runbook struct {
 func execute(ctx workflow.Context, book runbook) (*Result, error) {
 	requireCurrentFormat(ctx)
 	r := &run{reached: book.reached, options: book.options, bounds: book.options.Timeouts.Bounds()}
+	r.gate.run = r
 	r.status.Goal, r.status.Phase, r.isFleet, r.inFleet = book.goal, Planning, book.next != nil, book.stage != ""
 	if book.carried != nil {
 		r.status, r.pausing, r.wrote = *book.carried, book.carried.PauseRequested, book.carried.Phase != Planning

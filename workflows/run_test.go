@@ -58,8 +58,10 @@ func TestWorkThatAResumeFindsIsLockedAndGated(t *testing.T) {
 	env.ExecuteWorkflow(workflows.UpgradeCluster, workflows.UpgradeInput{Cluster: shop, Version: 34, RunOptions: workflows.RunOptions{AutoApprove: true}})
 
 	require.Equal(t, workflows.Done, resultOf(t, env).Outcome)
-	locked := slices.DeleteFunc(*started, func(name string) bool { return strings.HasSuffix(name, " unlocked") })
-	require.Equal(t, []string{"TakeBaseline", "PlanUpgrade", "Preflight", "StartNodeGroupRoll", "AwaitUpdate", "Verify", "AwaitWorkloads"}, locked)
+	locked := slices.DeleteFunc(*started, func(name string) bool { return strings.HasSuffix(name, " unlocked") || name == "WatchHealth" })
+	require.Equal(t, []string{
+		"OpenBaseline", "PlanUpgrade", "Preflight", "StartNodeGroupRoll", "AwaitUpdate", "Verify", "AwaitHealth", "CloseBaseline",
+	}, locked)
 }
 
 // applying runs an apply whose planner gives each plan in turn, and the last from then on.

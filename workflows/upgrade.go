@@ -25,8 +25,11 @@ func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
 		steps: func(ctx workflow.Context, r *run) error {
 			u := r.newUpgradeRun(in.Manner, (*upgradeRun).upgradeOrder)
 			u.plan = plannedBy(act.PlanUpgrade, plan.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
-			u.windows, u.rollout, u.progress.Offers = in.Windows, in.Version, rollout.Offers
-			if err := u.agreeAndFollow(ctx); err != nil || !r.inFleet || !in.DryRun || r.status.HasChanges {
+			u.windows, u.progress.Offers = in.Windows, rollout.Offers
+			if r.inFleet {
+				r.gate.rollout = in.Version
+			}
+			if err := u.planAndRun(ctx); err != nil || !r.inFleet || !in.DryRun || r.status.HasChanges {
 				return err
 			}
 			return r.step(ctx, "See how long it has soaked", func(s step) error {
@@ -41,10 +44,11 @@ func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
 // upgradeOrder is one hop. Each stage has been seen to finish before the next begins.
 func (u *upgradeRun) upgradeOrder(hop plan.Hop) stages {
 	return stages{
-		u.controlPlane(hop), always(u.checkGate),
-		u.addons(hop), always(u.checkGate),
+		u.controlPlane(hop), always(u.gate.check),
+		u.addons(), always(u.gate.check),
 		u.nodeGroups(), u.fargatePods(), u.selfReplacingNodes(hop),
-		always(u.verify(hop)), always(u.checkGate),
+		always(u.verify(hop)), always(u.gate.check),
+		always(func(ctx workflow.Context) error { return u.gate.soak(ctx, hop.Version) }),
 	}
 }
 
@@ -59,8 +63,9 @@ func RollbackCluster(ctx workflow.Context, in RollbackInput) (*Result, error) {
 		goal: RollbackGoal(in), cluster: in.Cluster, options: in.RunOptions, validate: in.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
 			u := r.newUpgradeRun(in.Manner, (*upgradeRun).rollbackOrder)
+			r.gate.rollingBack = true
 			u.plan = plannedBy(act.PlanRollback, plan.UpgradeRequest{UpgradeOptions: in.UpgradeOptions})
-			err := u.agreeAndFollow(ctx)
+			err := u.planAndRun(ctx)
 			if err == nil {
 				r.reached = fmt.Sprintf("Cluster %s is back on %s", in.Cluster.Name, r.status.Plan.Upgrade.To)
 			}
@@ -70,13 +75,14 @@ func RollbackCluster(ctx workflow.Context, in RollbackInput) (*Result, error) {
 }
 
 // rollbackOrder runs twice: to lower nodes and add-ons, and then for the control plane and what can only follow it.
-// It has no gate between stages, since a cluster that is rolled back is seldom well on the way.
+// It has a gate after each node that it drains, but none between stages,
+// since a cluster that is rolled back is seldom well on the way.
 func (u *upgradeRun) rollbackOrder(hop plan.Hop) stages {
 	return stages{
 		u.controlPlane(hop),
 		u.nodeGroups(), u.fargatePods(), u.selfReplacingNodes(hop),
-		u.addons(hop),
+		u.addons(),
 		always(u.verify(hop)),
-		always(when(hop.Expect.Server == 0 || hop.Expect.Server == hop.Expect.Version, u.checkGate)),
+		always(when(hop.Expect.Server == 0 || hop.Expect.Server == hop.Expect.Version, u.gate.check)),
 	}
 }

@@ -101,7 +101,8 @@ func exampleJobs(t *testing.T) (github, gitlab map[string]string) {
 
 func (w *world) checkOutExample(hash string) {
 	w.t.Helper()
-	require.NoError(w.t, os.Chmod(w.file("ci/eksflow.sh", repositoryFile(w.t, "examples/ci/eksflow.sh")), 0o700))
+	script := strings.Replace(repositoryFile(w.t, "examples/ci/eksflow.sh"), "eksflow upgrade --region", "eksflow upgrade --steady=0s --region", 1)
+	require.NoError(w.t, os.Chmod(w.file("ci/eksflow.sh", script), 0o700))
 	settings := strings.NewReplacer("=shop", "="+w.name, "plan_hash=", "plan_hash="+hash)
 	w.file("ci/upgrade.conf", settings.Replace(repositoryFile(w.t, "examples/ci/upgrade.conf")))
 }

@@ -37,7 +37,7 @@ func (w *world) member() string { return fmt.Sprintf("name: %s, region: %s", w.n
 
 func (w *world) fleet(stages string, args ...string) *process {
 	w.t.Helper()
-	file := w.file("fleet.yaml", fmt.Sprintf("apiVersion: eksflow/v1\nkind: Fleet\nname: %s-fleet\nversion: 1.34\nstages:\n%s", w.name, stages))
+	file := w.file("fleet.yaml", fmt.Sprintf("apiVersion: eksflow/v1\nkind: Fleet\nname: %s-fleet\nversion: 1.34\nupgrade: {steady: 0s}\nstages:\n%s", w.name, stages))
 	return w.eksflow(append([]string{"fleet", "upgrade", "-f", file}, args...)...)
 }
 

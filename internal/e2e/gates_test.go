@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -44,7 +45,7 @@ func TestFailedGateHoldsBackTheNextStage(t *testing.T) {
 	var mended atomic.Bool
 	url := probed(t, func() bool { return !mended.Load() && len(w.calls("UpdateClusterVersion")) > 0 })
 
-	w.upgrade("1.34", "--yes", "--check-job", w.file("bad.yaml", checkJob("failing"))).exits(4).says("See what is healthy", "Job default/eksflow-job-1-", "failed")
+	w.upgrade("1.34", "--yes", "--check-job", w.file("bad.yaml", checkJob("failing"))).exits(4).says("Try the health checks", "Job default/eksflow-job-1-", "failed")
 	w.eksflow("cancel", w.name).exits(0).says("Nothing was changed")
 
 	w.upgrade("1.34", "--yes", "--check-url", url, "--check-job", w.file("good.yaml", checkJob("smoke")), "--soak", "3s", "--timeout", "health=12s").
@@ -53,22 +54,18 @@ func TestFailedGateHoldsBackTheNextStage(t *testing.T) {
 
 	mended.Store(true)
 	blocked := w.eksflow("resume", w.name, "-o", "json").exits(4).report().Blocked
-	require.Contains(t, blocked.Cause, "Deployment default/fragile (0 of 2 pods available)")
+	require.Contains(t, blocked.Cause, "Deployment default/fragile (0 of 2 pods Ready, and had 2 of 2)")
 	require.NotContains(t, blocked.Cause, "hopeless", "it was not healthy before")
 	require.Equal(t, []string{"control plane 1.33", "kube-proxy", "web 1.33"}, w.updates())
 
 	done := w.eksflow("resume", w.name, "--skip", "-o", "json").exits(6).report()
-	require.Equal(t, []string{"the health check after the nodes' move to 1.33 failed, and was skipped"}, done.Attention)
+	require.Len(t, done.Attention, 1)
+	require.Regexp(t, "^the health check .* failed, and was skipped$", done.Attention[0])
 	w.requireOn("1.34")
-	var soak *workflows.Step
-	for _, step := range done.Steps {
-		if strings.HasPrefix(step.Title, "Soak") {
-			require.Nil(t, soak, "there is no soak after the last hop")
-			soak = step
-		}
-	}
-	require.True(t, w.calls("UpdateClusterVersion")[1].Time.After(soak.EndedAt))
-	require.Greater(t, soak.EndedAt.Sub(soak.StartedAt), second)
+	soaks := slices.DeleteFunc(done.Steps, func(s *workflows.Step) bool { return !strings.HasPrefix(s.Title, "Soak") })
+	require.Len(t, soaks, 2)
+	require.True(t, w.calls("UpdateClusterVersion")[1].Time.After(soaks[0].EndedAt))
+	require.Greater(t, soaks[1].EndedAt.Sub(soaks[1].StartedAt), second)
 }
 
 func TestPauseStopsAtASafePointAndAChangedPlanNeedsApproval(t *testing.T) {

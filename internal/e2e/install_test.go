@@ -32,7 +32,7 @@ func (l laptop) upgradesWith(bin string) {
 	require.NoError(l.t, os.Symlink(filepath.Join(bin, "eksflow"), filepath.Join(l.dir, "eksflow")))
 	l.addCluster(small("1.33"))
 
-	l.run("upgrade", l.name, "--to", "1.34", "--yes", "--local").exits(0)
+	l.run("upgrade", l.name, "--to", "1.34", "--yes", "--steady", "0s", "--local").exits(0)
 
 	require.Equal(l.t, []string{"control plane 1.34", "kube-proxy", "web 1.34"}, l.updates())
 	l.requireOn("1.34")

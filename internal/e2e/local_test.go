@@ -106,7 +106,7 @@ func (l laptop) kill(names ...string) {
 func TestLocalRunSurvivesCtrlCAndKillsAndThenLeavesNothingRunning(t *testing.T) {
 	l := newLaptop(t)
 	l.addCluster(forgetful(behind("a", "b")))
-	upgrade := []string{"upgrade", l.name, "--to", "1.34", "--yes", "--local", "-o", "json"}
+	upgrade := []string{"upgrade", l.name, "--to", "1.34", "--yes", "--steady", "0s", "--local", "-o", "json"}
 	l.run(upgrade...).exits(1).says("the temporal CLI is not on PATH")
 	require.Empty(t, l.pids())
 	l.install("temporal")

@@ -81,7 +81,7 @@ func TestPreviousReleasesBlockedUpgradeIsFinishedOnOwnServer(t *testing.T) {
 	w.eksflow("report", "--workflow-id", closedID, "-o", "json").exits(0).says(`"apply": {`)
 	w.writesNothing(func() {
 		requireNeedsRestart(t, w.eksflow, w.name)
-		w.eksflow(upgrade...).exits(4).says("attached to run", "eksflow restart")
+		w.eksflow(append(upgrade, "--steady", "30s")...).exits(4).says("attached to run", "eksflow restart")
 		w.upgrade("1.34", "--yes").exits(5).says("eksflow restart")
 		w.eksflow("restart", w.name).exits(3).says("Not carried over: --waive", "eksflow.io/cordoned", waiver, "The request is kept")
 	})

@@ -129,6 +129,7 @@ func TestRecordUpgradeAndRollback(t *testing.T) {
 	run = r.eksflow("resume", "--workflow-id", id)
 	r.awaitStep(id, func(s *workflows.Step) bool { return strings.HasPrefix(s.Title, "Soak") })
 	r.keep("soaking", id)
+	r.keepConfigMaps("internal/health", "eksflow-baseline", func(string) string { return "baseline.json" })
 	run.exits(0)
 	r.keep("done", id)
 	r.keepText("internal/report", "upgrade.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())

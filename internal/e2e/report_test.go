@@ -110,7 +110,8 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 
 	// A fleet rolls the node group that was left.
 	w.startWorker()
-	fleet := w.file("fleet.yaml", fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Fleet, name: all-%s, version: "1.34", stages: [{name: canary, soak: 1s,
+	fleet := w.file("fleet.yaml", fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Fleet, name: all-%s, version: "1.34", upgrade: {steady: 0s},
+  stages: [{name: canary, soak: 1s,
   clusters: [{name: %[1]s, region: %s}, {name: spare, region: %[2]s, skip: true}]}]}`, w.name, region))
 	summary = filepath.Join(w.dir, "fleet.md")
 	job.eksflow("fleet", "upgrade", "-f", fleet, "--yes", "--summary", summary).exits(6)

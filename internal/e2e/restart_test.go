@@ -108,7 +108,7 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 	w := newWorld(t).with(testKeys())
 	w.addCluster(behind("web"))
 	server, id := w.dialTemporal("default"), w.name+"-earlier"
-	request := `{` + w.clusterJSON() + `,"version":"1.34","autoApprove":true,"maxParallelNodeGroups":7}`
+	request := `{` + w.clusterJSON() + `,"version":"1.34","autoApprove":true,"steady":"0s","maxParallelNodeGroups":7}`
 	w.leaveFormatOneRun(server, w.name, id, request)
 	require.NoError(t, server.SignalWorkflow(w.ctx, id, "", workflows.ResumeName, workflows.Resumption{ForceNodeGroups: []string{"web"}}))
 	w.startWorker()

@@ -53,7 +53,7 @@ func TestRollbackLeavesEverythingOnTheOldVersion(t *testing.T) {
 		require.NoError(t, sandbox.control.SetInsights(w.ctx, w.name))
 	})
 	result := decoded[struct{ Result workflows.Result }](
-		w.temporal("execute", "RollbackCluster", w.name, `{`+w.clusterJSON()+`,"rollSelfManaged":true,"autoApprove":true}`).exits(0)).Result
+		w.temporal("execute", "RollbackCluster", w.name, `{`+w.clusterJSON()+`,"rollSelfManaged":true,"steady":"0s","autoApprove":true}`).exits(0)).Result
 
 	require.Equal(t, workflows.Done, result.Outcome, result.Attention)
 	require.Equal(t, []string{"web 1.33", "coredns", "kube-proxy", "vpc-cni", "vpc-cni", "control plane 1.33"}, w.updates()[upgraded:])

@@ -63,7 +63,7 @@ func TestApprovalIsVoidIfThePlanChanges(t *testing.T) {
 func TestOneRunHoldsAClusterUntilItCloses(t *testing.T) {
 	w := withCluster(t, behind("a", "b"))
 	hold := w.hold("UpdateNodegroupVersion")
-	holder, input := w.name+"-holder", `{`+w.clusterJSON()+`,"version":"1.34","autoApprove":true}`
+	holder, input := w.name+"-holder", `{`+w.clusterJSON()+`,"version":"1.34","steady":"0s","autoApprove":true}`
 	w.temporal("start", "UpgradeCluster", holder, input).exits(0)
 	hold.awaitHits(1)
 

@@ -47,7 +47,7 @@ func TestEachQuestionAtATerminalGetsItsOwnAnswer(t *testing.T) {
 	w := withCluster(t, behind("web"))
 	name := w.name + "-fleet"
 	file := w.file("fleet.yaml", fmt.Sprintf(
-		`{apiVersion: eksflow/v1, kind: Fleet, name: %s, version: "1.34", stages: [{name: prod, approval: true, clusters: [{%s}]}]}`,
+		`{apiVersion: eksflow/v1, kind: Fleet, name: %s, version: "1.34", upgrade: {steady: 0s}, stages: [{name: prod, approval: true, clusters: [{%s}]}]}`,
 		name, w.member()))
 	const first, second, again = "Go on with fleet NAME? [y/N]", "Stage prod: get approval. Go on with fleet NAME? [y/n]", "Type y to go on"
 	asks := func(screen terminal, question string) { screen.says(strings.ReplaceAll(question, "NAME", name)) }

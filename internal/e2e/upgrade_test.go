@@ -22,7 +22,7 @@ func TestClusterMadeWithTheAWSCLIIsUpgradedByTheTemporalCLI(t *testing.T) {
 	w.createWithTheAWSCLI("1.32", "kube-proxy")
 
 	result := decoded[struct{ Result workflows.Result }](
-		w.temporal("execute", "UpgradeCluster", w.name, `{`+w.clusterJSON()+`,"version":"1.34","autoApprove":true}`).exits(0)).Result
+		w.temporal("execute", "UpgradeCluster", w.name, `{`+w.clusterJSON()+`,"version":"1.34","steady":"1s","autoApprove":true}`).exits(0)).Result
 	require.Equal(t, workflows.Done, result.Outcome)
 	require.True(t, result.HasChanges)
 	require.Equal(t, []string{"control plane 1.33", "kube-proxy", "web 1.33", "control plane 1.34", "kube-proxy", "web 1.34"}, w.updates())

@@ -137,7 +137,9 @@ func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error
 }
 
 // hasStatus is true of a kind with the status subresource, which a controller is meant to fill in.
-func (c *Client) hasStatus(ref spec.ObjectRef) (bool, error) {
+func (c *Client) hasStatus(ref spec.ObjectRef) (bool, error) { return c.hasSubresource(ref, "status") }
+
+func (c *Client) hasSubresource(ref spec.ObjectRef, name string) (bool, error) {
 	mapping, err := c.mapping(ref, false)
 	if err != nil {
 		return false, err
@@ -147,7 +149,7 @@ func (c *Client) hasStatus(ref spec.ObjectRef) (bool, error) {
 		return false, err
 	}
 	return slices.ContainsFunc(served.APIResources, func(resource metav1.APIResource) bool {
-		return resource.Name == mapping.Resource.Resource+"/status"
+		return resource.Name == mapping.Resource.Resource+"/"+name
 	}), nil
 }
 

@@ -40,6 +40,7 @@ type check struct {
 
 // checks ends with the insights, so that EKS refreshes them meanwhile.
 var checks = []check{
+	workloadHealth,
 	releasesInSecrets, releasesInConfigMaps, liveObjects, kubeProxySkew, selfManagedAddon, disruptionBudget, webhook, apiService,
 	karpenterVersion, karpenterImage, doNotDisrupt, subnetAddresses, singleReplica, barePod, endOfSupport, freshInsights, insights,
 }

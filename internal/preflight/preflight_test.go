@@ -107,7 +107,7 @@ func TestOnlyRelevantChecksRun(t *testing.T) {
 	applying := func(reach plan.Reach) string {
 		var names []string
 		for _, c := range checks {
-			if c.applies(reach) {
+			if c.applies(reach) && c.name != plan.CheckHealth { // That one always runs.
 				names = append(names, c.name)
 			}
 		}

@@ -38,7 +38,7 @@ type Stage struct {
 	Clusters          []Member `json:"clusters" schema:"required"`
 	MaxParallel       int      `json:"maxParallel,omitempty" doc:"How many clusters are upgraded at once. The default is one."`
 	ToleratedFailures int      `json:"toleratedFailures,omitempty" doc:"How many clusters may fail before the stage does. The default is none."`
-	Soak              Duration `json:"soak,omitempty" doc:"How long to wait before the stage's health check."`
+	Soak              Duration `json:"soak,omitempty" doc:"How long to watch the stage's clusters before their health check."`
 	Approval          bool     `json:"approval,omitempty" doc:"Wait for a person before the stage's first change."`
 	Windows           []Window `json:"windows,omitempty" doc:"When disruptive steps may start. Any time, if left out."`
 }
@@ -216,6 +216,10 @@ type Check struct {
 	Version      Version       `json:"version"`
 	Stage        string        `json:"stage,omitempty"`
 	HealthChecks []HealthCheck `json:"healthChecks,omitempty"`
+	Steady       *Duration     `json:"steady,omitempty"`
+	Waive        []string      `json:"waive,omitempty"`
+	// Watch, if set, is how long to watch the cluster's health, in place of the check.
+	Watch Duration `json:"watch,omitempty"`
 	// Soaked is recorded in the cluster if it is healthy.
 	Soaked   Duration `json:"soaked,omitempty"`
 	Timeouts Timeouts `json:"timeouts,omitzero"`
@@ -238,5 +242,6 @@ func (c *Check) UnmarshalJSON(data []byte) error {
 func (c Check) Validate() error {
 	upgrade := Upgrade{Cluster: c.Cluster, Version: c.Version, malformed: c.malformed}
 	upgrade.HealthChecks, upgrade.encrypted = c.HealthChecks, c.encrypted
+	upgrade.Steady, upgrade.Waive = c.Steady, c.Waive
 	return upgrade.Validate()
 }

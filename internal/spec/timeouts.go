@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-const maxDuration = 30 * 24 * time.Hour
+// MaxDuration is the longest Duration that decodes.
+const MaxDuration = 30 * 24 * time.Hour
 
 // Duration is written as text, such as "90s" or "1h30m".
 type Duration time.Duration
@@ -29,8 +30,8 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(data []byte) error {
 	parsed, err := time.ParseDuration(string(data))
-	if err != nil || parsed < 0 || parsed > maxDuration {
-		return fmt.Errorf("%.40q is not a duration from 0s to %s; write it like \"90s\", \"20m\" or \"2h\"", data, Duration(maxDuration))
+	if err != nil || parsed < 0 || parsed > MaxDuration {
+		return fmt.Errorf("%.40q is not a duration from 0s to %s; write it like \"90s\", \"20m\" or \"2h\"", data, Duration(MaxDuration))
 	}
 	*d = Duration(parsed)
 	return nil

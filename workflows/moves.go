@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"fmt"
 	"regexp"
 
 	"go.temporal.io/sdk/workflow"
@@ -21,6 +22,7 @@ func (u *upgradeRun) move(ctx workflow.Context, action plan.Action, do mover) er
 	}
 	return carryOut(ctx, u.run, plan.KindOf[plan.Move](action.Kind), action, func(ctx workflow.Context, s step, move plan.Move) error {
 		u.progress.Unverified, s.resumable, s.notAfter = true, move.Disruptive(), closes
+		defer u.moved(move)
 		if err := do(ctx, s, &move); err != nil {
 			return err
 		}
@@ -28,6 +30,24 @@ func (u *upgradeRun) move(ctx workflow.Context, action plan.Action, do mover) er
 		return nil
 	})
 }
+
+// moved tells the gate of a move, however that ended.
+func (u *upgradeRun) moved(move plan.Move) {
+	what := fmt.Sprintf("the move of %s to %s", move.Resource, move.To)
+	switch move.Part {
+	case plan.ControlPlanePart:
+		what = "the control plane's move to " + move.To
+	case plan.AddonPart:
+		what = "the add-ons for " + u.hop.Expect.Version.String()
+	}
+	u.gate.changed(what)
+	// These begin as soon as the control plane has moved, so a gate cannot tell their harm from the move's.
+	if u.hop.Await != nil && !move.Disruptive() {
+		u.gate.changed(selfReplacement)
+	}
+}
+
+const selfReplacement = "node replacements by Karpenter or Auto Mode"
 
 // skewRefusal is EKS's complaint about node groups that are too far behind.
 var skewRefusal = regexp.MustCompile(`(?i)node ?group.*version`)
@@ -52,17 +72,13 @@ func (u *upgradeRun) moveControlPlane(ctx workflow.Context, hop plan.Hop, action
 	})
 	if refused && u.manner.NodeRolls == spec.Fewest && hop.Lag > 1 && (u.progress.Skew == 0 || hop.Lag <= u.progress.Skew) {
 		u.progress.Skew = hop.Lag - 1
-		return errPlanAgain
-	}
-	if err == nil {
-		u.moved, u.ungated = true, "the control plane's move to "+hop.Version.String()
+		return earlyEnd(hopReplan)
 	}
 	return err
 }
 
-func (u *upgradeRun) addons(hop plan.Hop) stage {
+func (u *upgradeRun) addons() stage {
 	update := func(ctx workflow.Context, s step, move *plan.Move) error {
-		u.ungated = "the add-ons for " + hop.Expect.Version.String()
 		fillInValues(&move.Settings, move.Name, u.fileAddons)
 		return s.update(ctx, u.bounds.Addon, act.StartAddonUpdate, move)
 	}
@@ -88,15 +104,14 @@ func (u *upgradeRun) fargatePods() stage {
 	})
 }
 
-// nodes is a stage of moves that replace nodes. One that fails blocks the run, and may be skipped.
+// nodes is a stage of moves that replace nodes, each behind the gate. One that fails blocks the run, and may be skipped.
 func (u *upgradeRun) nodes(limit int, movers map[plan.KindOf[plan.Move]]mover) stage {
 	moverOf := func(action plan.Action) mover { return movers[plan.KindOf[plan.Move](action.Kind)] }
 	replace := func(ctx workflow.Context, action plan.Action) error {
-		err := u.move(ctx, action, func(ctx workflow.Context, s step, move *plan.Move) error {
-			u.ungated = "the nodes' move to " + move.To
-			return moverOf(action)(ctx, s, move)
-		})
-		return u.skippable(err, action.Title, action.Target)
+		if err := when(!u.gate.rollingBack, u.gate.check)(ctx); err != nil {
+			return err
+		}
+		return u.skippable(u.move(ctx, action, moverOf(action)), action.Title, action.Target)
 	}
 	return stage{
 		pick: where(func(action plan.Action) bool { return moverOf(action) != nil }),
@@ -115,8 +130,11 @@ func (u *upgradeRun) selfReplacingNodes(hop plan.Hop) stage {
 	return always(when(hop.Await != nil, func(ctx workflow.Context) error {
 		move := hop.Await
 		err := u.step(ctx, move.Title(), func(s step) error {
-			u.progress.Unverified, u.ungated, s.resumable = true, "the nodes' move to "+move.To, true
-			return s.call(ctx, kubernetesRead, u.bounds.NodeGroup, act.AwaitDrift, move).Get(ctx, nil)
+			u.progress.Unverified, s.resumable = true, true
+			defer u.gate.changed(selfReplacement)
+			return u.gate.unlessRegressed(ctx, func(ctx workflow.Context) workflow.Future {
+				return s.call(ctx, driftWait, u.bounds.NodeGroup, act.AwaitDrift, move)
+			})
 		})
 		return u.skippable(err, move.Title(), move.Resource)
 	}))

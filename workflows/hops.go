@@ -1,19 +1,15 @@
 package workflows
 
 import (
-	"cmp"
-	"errors"
 	"slices"
-	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// course is a run's way through the hops of an upgrade or a rollback. It does
+// upgradeRun is a run's way through the hops of an upgrade or a rollback. It does
 // one hop of a plan and then plans again, as it does after every pause or obstacle.
 type upgradeRun struct {
 	*run
@@ -24,35 +20,21 @@ type upgradeRun struct {
 	windows []spec.Window
 	// fileAddons are those of an apply's file.
 	fileAddons []spec.Addon
-	// rollout is the version that the run's fleet rolls out.
-	rollout spec.Version
 
 	progress plan.Progress
 	approved []plan.Action
-	// listed are the steps that the status shows for the rest of the course.
+	// listed are the steps that the status shows for the remaining hops.
 	listed []*Step
-	// expect is the last hop's expectation.
-	expect plan.Expectation
-
-	// ungated says what has happened since health was last checked.
-	ungated string
-	// gateFailed is set until the gate that failed has passed or been skipped.
-	gateFailed bool
-	// moved is set once the hop has moved the control plane, which earns a soak.
-	moved     bool
-	soakUntil time.Time
-	// These pass over one check that a person has skipped.
-	skipVerify, skipOwnChecks bool
+	// hop is the one under way, or the last.
+	hop plan.Hop
 }
 
-// errPlanAgain ends a hop early, with nothing amiss.
-var errPlanAgain = errors.New("the run plans again")
-
 func (r *run) newUpgradeRun(manner spec.Manner, order func(*upgradeRun, plan.Hop) stages) *upgradeRun {
+	r.gate.configure(manner)
 	return &upgradeRun{run: r, manner: manner, order: order}
 }
 
-// plannedBy is a course's planner where one activity makes the whole plan.
+// plannedBy is an upgrade's planner where one activity makes the whole plan.
 func plannedBy(activity any, request plan.UpgradeRequest) func(workflow.Context, step, plan.Progress) (*plan.Plan, error) {
 	return func(ctx workflow.Context, s step, progress plan.Progress) (*plan.Plan, error) {
 		request.Progress = progress
@@ -72,11 +54,7 @@ func (s step) preflight(ctx workflow.Context, p *plan.Plan) error {
 	if len(p.HopActions()) == 0 {
 		return nil
 	}
-	var findings []plan.Finding
-	s.waitFor(ctx, "the preflight checks", s.run.bounds.Preflight.Limit)
-	err := s.schedule(ctx, awsRead, s.run.bounds.Preflight, "Preflight", act.Preflight, p.Upgrade.Reach).Get(ctx, &findings)
-	p.Findings = append(p.Findings, findings...)
-	return err
+	return s.checkReach(ctx, p, p.Upgrade.Reach)
 }
 
 func (u *upgradeRun) planner() planner {
@@ -87,7 +65,7 @@ func (u *upgradeRun) planner() planner {
 	}
 }
 
-func (u *upgradeRun) agreeAndFollow(ctx workflow.Context) error {
+func (u *upgradeRun) planAndRun(ctx workflow.Context) error {
 	if err := u.reachCluster(ctx); err != nil {
 		return err
 	}
@@ -95,7 +73,10 @@ func (u *upgradeRun) agreeAndFollow(ctx workflow.Context) error {
 	if p == nil {
 		return err
 	}
-	return u.follow(ctx, p, true)
+	if err := u.runHops(ctx, p, true); err != nil {
+		return err
+	}
+	return u.gate.finish(ctx)
 }
 
 // hops is the stage that takes the actions of every hop.
@@ -110,7 +91,7 @@ func (u *upgradeRun) hops(p *plan.Plan, fresh bool) stage {
 			}
 			return picked
 		},
-		run: func(ctx workflow.Context, _ []plan.Action) error { return u.follow(ctx, p, fresh) },
+		run: func(ctx workflow.Context, _ []plan.Action) error { return u.runHops(ctx, p, fresh) },
 	}
 }
 
@@ -118,38 +99,89 @@ func inHop(hop plan.Hop, actions []plan.Action) []plan.Action {
 	return where(func(a plan.Action) bool { return a.Hop == hop.Version })(actions)
 }
 
-// follow carries out an approved upgrade. If it is fresh, nothing has happened since it was planned and checked.
-func (u *upgradeRun) follow(ctx workflow.Context, approved *plan.Plan, fresh bool) error {
+// runHops carries out an approved upgrade. If it is fresh, nothing has happened since it was planned and checked.
+func (u *upgradeRun) runHops(ctx workflow.Context, approved *plan.Plan, fresh bool) error {
 	u.progress.Began = approved.Upgrade.From
 	u.adopt(approved)
 	u.unwinds = true
 	defer func() { u.unwinds = false }()
-
-	for finished := false; !finished; fresh = false {
-		p := approved
-		err := inOrder(ctx,
-			when(len(u.approved) > 0, u.takeBaseline),
-			when(u.gateFailed, u.checkGate),
-			u.soak,
-			when(!fresh, func(ctx workflow.Context) (err error) {
-				p, err = u.recheck(ctx)
-				return err
-			}),
-			func(ctx workflow.Context) error {
-				hop := p.Upgrade.Hops[0]
-				return u.order(u, hop).run(ctx, inHop(hop, p.Actions))
-			},
-		)
-		if err == nil {
-			finished = len(p.Upgrade.Hops) == 1
-			u.endHop(ctx, finished)
-		} else if err = u.overcome(ctx, err); err != nil {
+	if !fresh {
+		approved = nil
+	}
+	for p := approved; ; p = nil {
+		end, err := endOf(u.runHop(ctx, p))
+		if err != nil {
+			return err
+		}
+		switch end.state {
+		case hopLast:
+			u.relist(nil)
+			u.cordoned = false
+			return nil
+		case hopDone:
+			u.progress.Unverified = false
+		case hopReplan:
+		case hopBlocked:
+			err = u.overcome(ctx, end.blocked)
+		case hopPaused:
+			u.gate.unwatched("the pause")
+			err = u.overcome(ctx, nil)
+		case hopOutsideWindow:
+			u.gate.unwatched("the wait for a maintenance window")
+			_, err = u.awaitWindow(ctx, u.windows, func() bool { return u.pausing || u.stopping })
+		}
+		if err != nil {
 			return err
 		}
 	}
-	u.relist(nil)
-	u.cordoned = false
-	return nil
+}
+
+// runHop does the first hop of a plan, or of a new one if it is given none.
+func (u *upgradeRun) runHop(ctx workflow.Context, p *plan.Plan) (hopState, error) {
+	wasOpen := u.gate.isOpen()
+	if err := u.openGate(ctx); err != nil {
+		return 0, err
+	}
+	// The earlier run may have stopped in a soak, so the hop that it was on is not done yet.
+	if !wasOpen && u.gate.baseline == baselineKept && u.manner.Soak > 0 {
+		p, u.progress.Unverified = nil, true
+	}
+	if err := when(!u.gate.rollingBack, u.gate.check)(ctx); err != nil {
+		return 0, err
+	}
+	if p == nil {
+		var err error
+		if p, err = u.recheck(ctx); p == nil {
+			return hopReplan, err
+		}
+	}
+	u.hop = p.Upgrade.Hops[0]
+	work := func(ctx workflow.Context) error { return u.order(u, u.hop).run(ctx, inHop(u.hop, p.Actions)) }
+	state := hopDone
+	if len(p.Upgrade.Hops) == 1 {
+		state = hopLast
+	}
+	if !u.gate.isOpen() || u.gate.rollingBack {
+		return state, work(ctx)
+	}
+	return state, u.gate.watching(ctx, work)
+}
+
+// openGate takes the baseline just before the first change, which may have to wait for a window.
+func (u *upgradeRun) openGate(ctx workflow.Context) error {
+	if u.gate.isOpen() {
+		return nil
+	}
+	if len(u.approved) == 0 {
+		return u.gate.inherit(ctx)
+	}
+	if err := u.gate.tryChecks(ctx); err != nil {
+		return err
+	}
+	if _, err := u.admit(ctx); err != nil {
+		return err
+	}
+	return u.gate.open(ctx)
 }
 
 // adopt makes an upgrade the one that later plans are held against.
@@ -157,14 +189,8 @@ func (u *upgradeRun) adopt(p *plan.Plan) {
 	u.approved, u.listed, u.progress.Offers = p.HopActions(), hopSteps(p), p.Upgrade.Offers
 }
 
-func (u *upgradeRun) endHop(ctx workflow.Context, last bool) {
-	if u.moved && !last && u.manner.Soak > 0 {
-		u.soakUntil = workflow.Now(ctx).Add(time.Duration(u.manner.Soak))
-	}
-	u.moved, u.progress.Unverified = false, false
-}
-
 // recheck plans what is left and checks it again. A step that was never approved voids the approval.
+// It returns no plan if the run must plan once more.
 func (u *upgradeRun) recheck(ctx workflow.Context) (*plan.Plan, error) {
 	const title = "Check again, and plan what is left"
 	p, err := u.planWhenIdle(ctx, title, func(ctx workflow.Context, title string) (p *plan.Plan, err error) {
@@ -197,12 +223,13 @@ func (u *upgradeRun) recheck(ctx workflow.Context) (*plan.Plan, error) {
 	u.adopt(p)
 	// A run whose first plan was empty has no lock yet, and no baseline.
 	if !u.locked {
-		return nil, cmp.Or(u.lock(ctx), errPlanAgain)
+		return nil, u.lock(ctx)
 	}
-	if u.blanketApproval() && u.baseline != nil {
+	if u.blanketApproval() && u.gate.isOpen() {
 		return p, nil
 	}
-	return nil, errPlanAgain // The person may have taken days.
+	u.gate.unwatched("the wait for approval")
+	return nil, nil // The person may have taken days.
 }
 
 // relist drops the pending steps that a new plan no longer has.
@@ -213,19 +240,10 @@ func (u *upgradeRun) relist(steps []*Step) {
 	})
 }
 
-// overcome returns nil once the run may go on, which can take a person.
-func (u *upgradeRun) overcome(ctx workflow.Context, cause error) error {
-	blocked, fixable := errors.AsType[*obstacle](cause)
-	switch {
-	case errors.Is(cause, errPlanAgain):
-		return nil
-	case is(cause, problem.OutsideWindow):
-		_, err := u.awaitWindow(ctx, u.windows, func() bool { return u.pausing || u.stopping })
-		return err
-	case fixable && u.inFleet:
+// overcome waits for a person, at an obstacle or, with none, for a pause. It returns nil once the run may go on.
+func (u *upgradeRun) overcome(ctx workflow.Context, blocked *obstacle) error {
+	if blocked != nil && u.inFleet {
 		return blocked.cause
-	case !fixable && !errors.Is(cause, errPaused):
-		return cause
 	}
 	word, err := u.hold(ctx, blocked)
 	if err != nil {
@@ -233,12 +251,12 @@ func (u *upgradeRun) overcome(ctx workflow.Context, cause error) error {
 	}
 	u.progress.Forced = append(u.progress.Forced, word.ForceNodeGroups...)
 	u.progress.Waived = append(u.progress.Waived, word.Waive...)
-	if word.Skip {
-		blocked.skip()
-		u.status.Skipped = append(u.status.Skipped, blocked.step)
-		u.uncordonNodes(ctx)
+	if !word.Skip {
+		u.gate.unwatched("the wait for resume")
+		return nil
 	}
-	return nil
+	u.uncordonNodes(ctx)
+	return u.skip(ctx, blocked)
 }
 
 // hopSteps lists each hop's actions, and then its waits.

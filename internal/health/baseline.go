@@ -1,0 +1,118 @@
+package health
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Baseline is how each workload was before the first change.
+type Baseline struct {
+	Levels   map[string]Level `json:"levels"`
+	Operated []Operated       `json:"operated,omitempty"`
+}
+
+// Level is one workload's share of Ready pods.
+type Level struct {
+	Ready   int `json:"ready"`
+	Wanted  int `json:"wanted"`
+	Failing int `json:"failing,omitempty"`
+	// Capped keeps the level from being raised: its pods lacked room, which a spare node gives only for a while.
+	Capped bool `json:"capped,omitempty"`
+}
+
+func levelOf(w *Workload) Level {
+	level := Level{Ready: w.Ready, Wanted: w.Wanted, Failing: min(w.count(failing), w.Wanted-w.Ready)}
+	level.Capped = !level.whole() && slices.ContainsFunc(w.pods, func(p member) bool { return p.unschedulable })
+	return level
+}
+
+func (l Level) whole() bool { return l.Ready >= l.Wanted }
+
+// need is how many Ready pods keep a workload at its level. Pods that scaling has added since may wait for room.
+func (l Level) need(w *Workload) int {
+	switch {
+	case l.whole() && w.perNode:
+		return w.Wanted
+	case l.Ready == 0, w.Wanted == 0:
+		return 0
+	}
+	return max(min(l.Ready, l.Ready*w.Wanted/l.Wanted), 1)
+}
+
+// fails is true if the workload is short because more of its pods fail than did. Scaling does not excuse that.
+func (l Level) fails(w *Workload) bool {
+	if l.whole() {
+		return w.Ready < w.Wanted && w.count(failing) > 0
+	}
+	return w.Ready < l.need(w) && w.count(failing) > l.Failing
+}
+
+// Below is true if the workload is worse off than at this level, just now.
+func (l Level) Below(w *Workload) bool { return w.Ready < l.need(w) || l.fails(w) }
+
+// Sampler takes a baseline from several snapshots. A workload gets its best share, so that a deploy
+// does not lower it, less the most pods that were seen failing, so that a flapping pod does not raise it.
+type Sampler struct {
+	best, worst map[string]Level
+	last        Snapshot
+}
+
+// NewSampler has seen nothing.
+func NewSampler() *Sampler { return &Sampler{best: map[string]Level{}, worst: map[string]Level{}} }
+
+// See adds a snapshot.
+func (s *Sampler) See(snapshot Snapshot) {
+	s.last = snapshot
+	for name, w := range snapshot.Workloads {
+		level := levelOf(w)
+		if best, seen := s.best[name]; !seen || level.Ready*best.Wanted >= best.Ready*level.Wanted {
+			s.best[name] = level
+		}
+		if level.Failing > s.worst[name].Failing {
+			s.worst[name] = level
+		}
+	}
+}
+
+// Baseline covers the workloads of the last snapshot.
+func (s *Sampler) Baseline() Baseline {
+	b := Baseline{Levels: map[string]Level{}}
+	for name := range s.last.Workloads {
+		level := s.best[name]
+		level.Failing = min(s.worst[name].Failing, level.Wanted)
+		level.Ready = min(level.Ready, level.Wanted-level.Failing)
+		b.Levels[name] = level
+	}
+	b.noteOperated(s.last, func(Operated, Operated) bool { return true })
+	return b
+}
+
+// Accept returns the baseline with each workload that is below its level lowered to where it is.
+func (b Baseline) Accept(now Baseline) Baseline {
+	levels := maps.Clone(now.Levels)
+	for name, old := range b.Levels {
+		if level, exists := levels[name]; !exists || level.whole() && !old.whole() {
+			levels[name] = old
+		}
+	}
+	return Baseline{Levels: levels, Operated: now.Operated}
+}
+
+// noteOperated records the pods of those of a snapshot's operated objects that pass a test against their last record.
+func (b *Baseline) noteOperated(s Snapshot, keep func(now, before Operated) bool) {
+	known := map[string]Operated{}
+	for _, o := range b.Operated {
+		known[NameOf(o.Ref)] = o
+	}
+	for _, o := range s.operated {
+		if !keep(o, known[NameOf(o.Ref)]) {
+			continue
+		}
+		if o.Replicas != nil {
+			o.Pods = min(o.Pods, int(*o.Replicas)) // The rest are on their way out.
+		}
+		known[NameOf(o.Ref)] = o
+	}
+	b.Operated = slices.SortedFunc(maps.Values(known), func(x, y Operated) int { return strings.Compare(NameOf(x.Ref), NameOf(y.Ref)) })
+}

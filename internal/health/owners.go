@@ -1,0 +1,119 @@
+package health
+
+import (
+	"context"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+const (
+	appsVersion = "apps/v1"
+	// maxOwners ends a chain of owners that runs in a circle.
+	maxOwners = 10
+	// rereadAfter is how soon an owner that lacks pods is asked again whether it wants them.
+	rereadAfter = 2 * time.Second
+)
+
+// isController is true of the kinds that a View holds.
+func isController(ref spec.ObjectRef) bool { return ref.APIVersion == appsVersion }
+
+func isPod(ref spec.ObjectRef) bool { return ref.APIVersion == "v1" && ref.Kind == "Pod" }
+
+// NameOf is how a workload is known in findings, waivers and the baseline.
+func NameOf(ref spec.ObjectRef) string { return ref.Kind + " " + ref.Namespace + "/" + ref.Name }
+
+// Operated is an object that an operator makes pods for directly. No controller says how many it should have.
+type Operated struct {
+	Ref  spec.ObjectRef `json:"ref"`
+	Pods int            `json:"pods"`
+	// Replicas and Generation are what it asked for while it had those pods, as far as the worker may read.
+	Replicas   *int64 `json:"replicas,omitempty"`
+	Generation int64  `json:"generation,omitempty"`
+}
+
+// unreadable is true if nothing tells the loss of a pod from scaling.
+func (o Operated) unreadable() bool { return o.Replicas == nil && o.Generation == 0 }
+
+// wanted is how many pods it should have now, given how it was at the baseline.
+func (o Operated) wanted(before Operated) int {
+	switch {
+	case o.Replicas != nil && before.Replicas != nil && *before.Replicas > 0:
+		return max(o.Pods, before.Pods*int(*o.Replicas)/int(*before.Replicas))
+	case o.unreadable():
+		return max(o.Pods, min(before.Pods, 1))
+	case o.Generation == before.Generation:
+		return max(o.Pods, before.Pods)
+	}
+	return o.Pods
+}
+
+type ownerReader func(context.Context, spec.ObjectRef) (kube.PodOwner, error)
+
+// owners caches the objects of other kinds, which are read one by one and only when they may have changed.
+type owners struct {
+	read  ownerReader
+	known map[spec.ObjectRef]*owner
+}
+
+type owner struct {
+	kube.PodOwner
+	readAt time.Time
+	// pods is how many it had when it was read.
+	pods int
+}
+
+func newOwners(read ownerReader) *owners {
+	return &owners{read: read, known: map[spec.ObjectRef]*owner{}}
+}
+
+func (o *owners) get(ctx context.Context, ref spec.ObjectRef, now time.Time, stale func(*owner) bool) (*owner, error) {
+	if known := o.known[ref]; known != nil && !stale(known) {
+		return known, nil
+	}
+	read, err := o.read(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	o.known[ref] = &owner{PodOwner: read, readAt: now}
+	return o.known[ref], nil
+}
+
+// operated reads an owner that has so many pods. It is nil if the owner is gone.
+func (o *owners) operated(ctx context.Context, ref spec.ObjectRef, pods int, before Operated, now time.Time) (*Operated, error) {
+	known, err := o.get(ctx, ref, now, func(known *owner) bool {
+		return known.pods != pods || pods < before.Pods && now.Sub(known.readAt) >= rereadAfter
+	})
+	if err != nil {
+		return nil, err
+	}
+	if known.pods = pods; known.Gone {
+		return nil, nil
+	}
+	return &Operated{Ref: ref, Pods: pods, Replicas: known.Replicas, Generation: known.Generation}, nil
+}
+
+// top follows controllers' references upwards. It is zero if a controller on the way has been deleted.
+func (o *owners) top(ctx context.Context, ref spec.ObjectRef, controllers map[spec.ObjectRef]controller, now time.Time) (spec.ObjectRef, error) {
+	for range maxOwners {
+		var next spec.ObjectRef
+		switch c, exists := controllers[ref]; {
+		case exists:
+			next = c.owner
+		case isController(ref):
+			return spec.ObjectRef{}, nil
+		case !isPod(ref):
+			known, err := o.get(ctx, ref, now, func(*owner) bool { return false })
+			if err != nil {
+				return ref, err
+			}
+			next = refOf(ref.Namespace, known.Controller)
+		}
+		if next.Name == "" {
+			break
+		}
+		ref = next
+	}
+	return ref, nil
+}

@@ -1,0 +1,131 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+const (
+	maxReason = 200
+	// crashLoopRun is how long a container must run before the kubelet forgets its crashes.
+	crashLoopRun = 10 * time.Minute
+)
+
+// pod is what is kept of a Pod.
+type pod struct {
+	uid        types.UID
+	name, node string
+	// owner is its controller, or the pod itself if it has none.
+	owner                spec.ObjectRef
+	ready, unschedulable bool
+	// crashed is set while a container is down, and lapsed while a pod that was Ready is not.
+	crashed, lapsed bool
+	reason          string
+	restarts        int32
+	// loopingUntil is when a container that keeps crashing will have clearly outlived its last run.
+	loopingUntil time.Time
+	// faltered is set if it crashed or lapsed since the last look, however briefly.
+	faltered bool
+}
+
+// serves is true of a pod that is meant to keep running. A Job's pod, or a workflow step's, may end.
+func serves(p *corev1.Pod) bool {
+	_, static := p.Annotations[corev1.MirrorPodAnnotationKey]
+	return !static && p.DeletionTimestamp == nil && p.Spec.RestartPolicy == corev1.RestartPolicyAlways &&
+		p.Status.Phase != corev1.PodSucceeded && p.Status.Phase != corev1.PodFailed
+}
+
+// podOf reads a Pod. before is how it was last seen, or nil.
+func podOf(p *corev1.Pod, before *pod) *pod {
+	seen := &pod{uid: p.UID, name: p.Name, node: p.Spec.NodeName}
+	seen.owner = cmp.Or(refOf(p.Namespace, metav1.GetControllerOfNoCopy(p)),
+		spec.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name})
+	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
+		seen.readContainer(c)
+	}
+	for _, c := range p.Status.Conditions {
+		switch {
+		case c.Type == corev1.PodReady:
+			seen.ready = c.Status == corev1.ConditionTrue
+		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse:
+			seen.unschedulable, seen.reason = true, withMessage(c.Reason, c.Message)
+		}
+	}
+	if before != nil {
+		seen.lapsed = !seen.ready && (before.ready || before.lapsed)
+		seen.faltered = before.faltered || seen.restarts > before.restarts || seen.lapsed
+	}
+	switch {
+	case seen.reason != "", seen.ready:
+	case p.Status.Phase == corev1.PodRunning:
+		seen.reason = "running, but not Ready"
+	default:
+		seen.reason = "starting"
+	}
+	return seen
+}
+
+func (p *pod) readContainer(c corev1.ContainerStatus) {
+	p.restarts += c.RestartCount
+	last := c.LastTerminationState.Terminated
+	var ending string
+	if last != nil {
+		ending = fmt.Sprintf(", after %s (exit code %d)", cmp.Or(last.Reason, "it ended"), last.ExitCode)
+	}
+	switch state := c.State; {
+	case state.Waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, state.Waiting.Reason):
+		p.crashed, p.reason = true, "container "+c.Name+" is in "+withMessage(state.Waiting.Reason+ending, state.Waiting.Message)
+	case state.Terminated != nil && state.Terminated.ExitCode != 0:
+		p.crashed, p.reason = true, fmt.Sprintf("container %s ended with %s (exit code %d)", c.Name, state.Terminated.Reason, state.Terminated.ExitCode)
+	case state.Running != nil && last != nil && !p.crashed:
+		p.reason = fmt.Sprintf("container %s has restarted %s%s", c.Name, text.Count(int(c.RestartCount), "time"), ending)
+		ran := last.FinishedAt.Sub(last.StartedAt.Time)
+		if until := state.Running.StartedAt.Add(ran * 3 / 2); c.RestartCount > 1 && ran < crashLoopRun && until.After(p.loopingUntil) {
+			p.loopingUntil = until
+		}
+	}
+}
+
+func withMessage(reason, message string) string {
+	if message == "" {
+		return reason
+	}
+	return reason + ": " + text.Clip(text.Line(message), maxReason)
+}
+
+func refOf(namespace string, owner *metav1.OwnerReference) spec.ObjectRef {
+	if owner == nil {
+		return spec.ObjectRef{}
+	}
+	return spec.ObjectRef{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: namespace, Name: owner.Name}
+}
+
+// state is how a pod counts.
+type state int
+
+const (
+	ready state = iota
+	// starting pods may yet become Ready by themselves.
+	starting
+	failing
+)
+
+// stateAt does not blame a pod for a node that is down, as after a spot interruption.
+func (p *pod) stateAt(now time.Time, nodeUp bool) state {
+	switch {
+	case p.crashed && !p.ready, now.Before(p.loopingUntil), p.faltered && nodeUp, p.lapsed && nodeUp:
+		return failing
+	case p.ready && nodeUp:
+		return ready
+	}
+	return starting
+}

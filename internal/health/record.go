@@ -1,0 +1,100 @@
+package health
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+const (
+	// RecordName is the ConfigMap in kube-system that holds a cluster's baseline.
+	RecordName   = "eksflow-baseline"
+	recordKey    = "baseline.json.gz"
+	recordFormat = 1
+	maxRecord    = 32 << 20
+)
+
+// Record is the baseline as the cluster keeps it, so that a rerun cannot take what the first run broke for normal.
+type Record struct {
+	Format int `json:"format"`
+	// Cluster is the ARN. A backup that is restored to another cluster brings the ConfigMap along.
+	Cluster string    `json:"cluster"`
+	TakenAt time.Time `json:"takenAt"`
+	// Open is set until an upgrade, a rollback or an apply has ended with the cluster at the baseline.
+	Open bool `json:"open,omitempty"`
+	// Rollout is the version of the fleet that took the baseline. That fleet's checks go on using it.
+	Rollout  spec.Version `json:"rollout,omitempty"`
+	Baseline Baseline     `json:"baseline"`
+	// Interim is how a rollback found the cluster. It is held to that between nodes.
+	Interim *Baseline `json:"interim,omitempty"`
+
+	stored *corev1.ConfigMap
+}
+
+// Binds is true if a run is held to the record. rollout is zero outside a fleet.
+func (r *Record) Binds(rollout spec.Version) bool {
+	return r.Open || rollout != 0 && r.Rollout == rollout
+}
+
+// LoadRecord returns an empty record if the cluster has none of its own.
+func LoadRecord(ctx context.Context, client *kube.Client, cluster string) (*Record, error) {
+	empty := &Record{Format: recordFormat, Cluster: cluster, stored: &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: RecordName}}}
+	stored, err := client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, RecordName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return empty, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	record, err := decodeRecord(stored)
+	if err == nil && record.Cluster != cluster {
+		empty.stored = stored
+		return empty, nil
+	}
+	return record, err
+}
+
+func decodeRecord(stored *corev1.ConfigMap) (*Record, error) {
+	record := &Record{stored: stored}
+	unzipped, err := gzip.NewReader(bytes.NewReader(stored.BinaryData[recordKey]))
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(unzipped, maxRecord)).Decode(record)
+	}
+	if err != nil || record.Format != recordFormat || record.Baseline.Levels == nil {
+		return nil, problem.New(problem.Refused,
+			"ConfigMap kube-system/%s is damaged, or from a later eksflow; use that release, or delete it", RecordName)
+	}
+	return record, nil
+}
+
+// Save writes the record if it has changed. It fails with a conflict if another has written since it was loaded.
+func (r *Record) Save(ctx context.Context, client *kube.Client) (err error) {
+	var data bytes.Buffer
+	zipped := gzip.NewWriter(&data)
+	if err := errors.Join(json.NewEncoder(zipped).Encode(r), zipped.Close()); err != nil {
+		return err
+	}
+	if bytes.Equal(data.Bytes(), r.stored.BinaryData[recordKey]) {
+		return nil
+	}
+	r.stored.BinaryData = map[string][]byte{recordKey: data.Bytes()}
+	configMaps := client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	if r.stored.ResourceVersion == "" {
+		_, err = configMaps.Create(ctx, r.stored, metav1.CreateOptions{FieldManager: kube.FieldManager})
+	} else {
+		_, err = configMaps.Update(ctx, r.stored, metav1.UpdateOptions{FieldManager: kube.FieldManager})
+	}
+	return err
+}

@@ -1,0 +1,157 @@
+// Package health judges a cluster's workloads against a baseline. A workload is
+// the top-level owner of some pods, of whatever kind.
+package health
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// listPage keeps the lists of a large cluster few, and each small.
+const listPage = 500
+
+// controller is what is kept of a Deployment, ReplicaSet, StatefulSet or DaemonSet.
+type controller struct {
+	owner     spec.ObjectRef
+	wanted    int
+	createdAt time.Time
+	// trouble is why it cannot make pods, if it says.
+	trouble string
+}
+
+// View is the little that health needs of a cluster's pods, their controllers and their nodes.
+type View struct {
+	owners  *owners
+	changes []func() error
+	stop    context.CancelFunc
+
+	mu          sync.Mutex
+	pods        map[types.UID]*pod
+	controllers map[spec.ObjectRef]controller
+	nodes       map[string]plan.Node
+	broken      error
+}
+
+func newView(read ownerReader) *View {
+	return &View{
+		owners: newOwners(read), pods: map[types.UID]*pod{}, controllers: map[spec.ObjectRef]controller{}, nodes: map[string]plan.Node{},
+	}
+}
+
+// List reads a cluster once. Close the view afterwards.
+func List(ctx context.Context, client *kube.Client) (*View, error) {
+	v, core, apps := newView(client.ReadPodOwner), client.Typed().CoreV1(), client.Typed().AppsV1()
+	ctx, v.stop = context.WithCancel(ctx)
+	for _, list := range []func(context.Context) error{
+		lister(v, core.Nodes(), "", v.seeNode),
+		lister(v, apps.Deployments(""), "", v.seeDeployment),
+		lister(v, apps.ReplicaSets(""), "", v.seeReplicaSet),
+		lister(v, apps.StatefulSets(""), "", v.seeStatefulSet),
+		lister(v, apps.DaemonSets(""), "", v.seeDaemonSet),
+		lister(v, core.Pods(""), "status.phase!=Succeeded,status.phase!=Failed", v.seePod),
+	} {
+		if err := list(ctx); err != nil {
+			v.Close()
+			return nil, err
+		}
+	}
+	return v, nil
+}
+
+func lister[List, Item runtime.Object](v *View, resource kube.Watchable[List], fields string, see func(Item, bool)) func(context.Context) error {
+	return func(ctx context.Context) error {
+		changes, err := kube.Follow(ctx, resource, metav1.ListOptions{FieldSelector: fields, Limit: listPage}, func(item Item, gone bool) {
+			v.mu.Lock()
+			defer v.mu.Unlock()
+			see(item, gone)
+		})
+		v.changes = append(v.changes, changes)
+		return err
+	}
+}
+
+// Watch keeps the view current until it is closed, or breaks.
+func (v *View) Watch() {
+	for _, changes := range v.changes {
+		go func() {
+			err := changes()
+			v.mu.Lock()
+			defer v.mu.Unlock()
+			v.broken = cmp.Or(v.broken, err)
+		}()
+	}
+}
+
+// Broken returns why the view is no longer current, or nil.
+func (v *View) Broken() error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.broken
+}
+
+// Close ends the watches.
+func (v *View) Close() { v.stop() }
+
+func (v *View) seePod(p *corev1.Pod, gone bool) {
+	if gone || !serves(p) {
+		delete(v.pods, p.UID)
+		return
+	}
+	v.pods[p.UID] = podOf(p, v.pods[p.UID])
+}
+
+func (v *View) seeNode(n *corev1.Node, gone bool) {
+	if gone {
+		delete(v.nodes, n.Name)
+		return
+	}
+	v.nodes[n.Name] = observe.NodeOf(n)
+}
+
+func (v *View) seeDeployment(d *appsv1.Deployment, gone bool) {
+	v.seeController("Deployment", d, gone, d.Spec.Replicas, "")
+}
+
+func (v *View) seeReplicaSet(r *appsv1.ReplicaSet, gone bool) {
+	var trouble string
+	for _, c := range r.Status.Conditions {
+		if c.Type == appsv1.ReplicaSetReplicaFailure {
+			trouble = withMessage(c.Reason, c.Message)
+		}
+	}
+	v.seeController("ReplicaSet", r, gone, r.Spec.Replicas, trouble)
+}
+
+func (v *View) seeStatefulSet(s *appsv1.StatefulSet, gone bool) {
+	v.seeController("StatefulSet", s, gone, s.Spec.Replicas, "")
+}
+
+func (v *View) seeDaemonSet(d *appsv1.DaemonSet, gone bool) {
+	v.seeController("DaemonSet", d, gone, &d.Status.DesiredNumberScheduled, "")
+}
+
+func (v *View) seeController(kind string, object metav1.Object, gone bool, wanted *int32, trouble string) {
+	ref := spec.ObjectRef{APIVersion: appsVersion, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+	if gone || object.GetDeletionTimestamp() != nil {
+		delete(v.controllers, ref)
+		return
+	}
+	v.controllers[ref] = controller{
+		owner: refOf(ref.Namespace, metav1.GetControllerOfNoCopy(object)), wanted: int(ptr.Deref(wanted, 1)),
+		createdAt: object.GetCreationTimestamp().Time, trouble: trouble,
+	}
+}

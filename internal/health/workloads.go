@@ -1,0 +1,223 @@
+package health
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// Snapshot is a cluster's workloads at one moment.
+type Snapshot struct {
+	At        time.Time
+	Workloads map[string]*Workload
+	operated  []Operated
+}
+
+// Workload is the pods of one top-level owner.
+type Workload struct {
+	Name          string
+	Wanted, Ready int
+	// Controllers gives the creation time of each Deployment, StatefulSet and DaemonSet in it, by name.
+	Controllers map[string]time.Time
+
+	pods []member
+	// perNode is set if it has a DaemonSet, which must run on every new node too.
+	perNode bool
+	trouble string
+}
+
+// member is a pod as it counts in a snapshot.
+type member struct {
+	*pod
+	state state
+	on    plan.Node
+}
+
+// goesBy is true of its own name, and those of its controllers.
+func (w *Workload) goesBy(name string) bool {
+	_, part := w.Controllers[name]
+	return part || name == w.Name
+}
+
+func (w *Workload) count(s state) (n int) {
+	for _, p := range w.pods {
+		if p.state == s {
+			n++
+		}
+	}
+	return n
+}
+
+func (w *Workload) stateOf(uid types.UID) (s state, exists bool) {
+	i := slices.IndexFunc(w.pods, func(p member) bool { return p.uid == uid })
+	if i < 0 {
+		return s, false
+	}
+	return w.pods[i].state, true
+}
+
+// Causes names the pods that are not Ready, each with its node and the reason.
+func (w *Workload) Causes() string {
+	const most = 3
+	unready := slices.DeleteFunc(slices.Clone(w.pods), func(p member) bool { return p.state == ready })
+	slices.SortFunc(unready, func(a, b member) int { return cmp.Or(cmp.Compare(b.state, a.state), cmp.Compare(a.name, b.name)) })
+	var causes []string
+	for _, p := range unready[:min(len(unready), most)] {
+		causes = append(causes, p.String())
+	}
+	if len(unready) > most {
+		causes = append(causes, fmt.Sprintf("and %d more", len(unready)-most))
+	}
+	if missing := w.Wanted - len(w.pods); missing > 0 || len(causes) == 0 {
+		causes = append(causes, text.Count(max(missing, 1), "pod")+" not created: "+cmp.Or(w.trouble, "see its controller's events"))
+	}
+	return strings.Join(causes, "; ")
+}
+
+func (p member) String() string {
+	reason := cmp.Or(p.reason, "it stopped being Ready")
+	switch {
+	case p.node == "":
+		return fmt.Sprintf("pod %s, which has no node: %s", p.name, reason)
+	case p.on.Name == "":
+		return fmt.Sprintf("pod %s on node %s, which is gone", p.name, p.node)
+	case !p.on.Ready && p.state != failing:
+		reason = "the node is not Ready"
+	}
+	where := strings.TrimSpace(string(p.on.Kind) + " " + cmp.Or(p.on.Group, p.on.Pool))
+	return fmt.Sprintf("pod %s on node %s (%s, %s): %s", p.name, p.node, where, p.on.Kubelet, reason)
+}
+
+// Look sums the view up by workload. The baseline says which operators' objects had pods.
+func (v *View) Look(ctx context.Context, baseline Baseline, now time.Time) (Snapshot, error) {
+	controllers, pods := v.byOwner(now)
+	t := tally{View: v, controllers: controllers, Snapshot: Snapshot{At: now, Workloads: map[string]*Workload{}}}
+	before := map[spec.ObjectRef]Operated{}
+	for _, o := range baseline.Operated {
+		before[o.Ref], pods[o.Ref] = o, pods[o.Ref]
+	}
+	for ref, c := range controllers {
+		if err := t.addController(ctx, ref, c, pods[ref]); err != nil {
+			return Snapshot{}, err
+		}
+	}
+	for ref, members := range pods {
+		if err := t.addOther(ctx, ref, members, before[ref]); err != nil {
+			return Snapshot{}, err
+		}
+	}
+	return t.Snapshot, nil
+}
+
+// byOwner copies the view out. A Deployment gets the pods of all its ReplicaSets, and stands in for them.
+func (v *View) byOwner(now time.Time) (map[spec.ObjectRef]controller, map[spec.ObjectRef][]member) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	controllers := maps.Clone(v.controllers)
+	pods := map[spec.ObjectRef][]member{}
+	for _, p := range v.pods {
+		owner, node := p.owner, v.nodes[p.node]
+		if above := controllers[owner].owner; isRevision(owner, above) {
+			owner = above
+		}
+		pods[owner] = append(pods[owner], member{pod: p, state: p.stateAt(now, node.Ready), on: node})
+		p.faltered = false
+	}
+	for ref, c := range v.controllers {
+		if !isRevision(ref, c.owner) {
+			continue
+		}
+		delete(controllers, ref)
+		if above, exists := controllers[c.owner]; exists && c.trouble != "" {
+			above.trouble = c.trouble
+			controllers[c.owner] = above
+		}
+	}
+	return controllers, pods
+}
+
+func isRevision(ref, owner spec.ObjectRef) bool {
+	return ref.Kind == "ReplicaSet" && isController(owner)
+}
+
+// tally is one call of Look.
+type tally struct {
+	*View
+	Snapshot
+	controllers map[spec.ObjectRef]controller
+}
+
+func (t *tally) addController(ctx context.Context, ref spec.ObjectRef, c controller, pods []member) error {
+	perNode := ref.Kind == "DaemonSet"
+	if perNode {
+		// A node that is booting, or on its way out, is not owed a pod. One that the pod's crash keeps down is.
+		all := len(pods)
+		pods = slices.DeleteFunc(pods, func(p member) bool { return p.node != "" && !p.on.Ready && p.state != failing })
+		c.wanted = max(c.wanted-(all-len(pods)), min(c.wanted, len(pods)))
+	}
+	w, err := t.add(ctx, ref, c.wanted, pods)
+	if w == nil {
+		return err
+	}
+	w.perNode, w.trouble = w.perNode || perNode, cmp.Or(w.trouble, c.trouble)
+	if ref.Kind != "ReplicaSet" {
+		w.Controllers[NameOf(ref)] = c.createdAt
+	}
+	return nil
+}
+
+// addOther adds a bare pod, or the pods that an operator makes.
+func (t *tally) addOther(ctx context.Context, ref spec.ObjectRef, pods []member, before Operated) error {
+	if isController(ref) {
+		return nil
+	}
+	wanted := len(pods)
+	if !isPod(ref) {
+		operated, err := t.owners.operated(ctx, ref, len(pods), before, t.At)
+		if operated == nil {
+			return err
+		}
+		t.operated, wanted = append(t.operated, *operated), operated.wanted(before)
+	}
+	_, err := t.add(ctx, ref, wanted, pods)
+	return err
+}
+
+// add counts an owner's pods towards its workload. A surplus pod does not make up for another owner's.
+func (t *tally) add(ctx context.Context, ref spec.ObjectRef, wanted int, pods []member) (*Workload, error) {
+	top, err := t.owners.top(ctx, ref, t.controllers, t.At)
+	if err != nil || top.Name == "" {
+		return nil, err
+	}
+	name := NameOf(top)
+	w := t.Workloads[name]
+	if w == nil {
+		w = &Workload{Name: name, Controllers: map[string]time.Time{}}
+		t.Workloads[name] = w
+	}
+	before := w.count(ready)
+	w.pods = append(w.pods, pods...)
+	w.Wanted, w.Ready = w.Wanted+wanted, w.Ready+min(w.count(ready)-before, wanted)
+	return w, nil
+}
+
+// UnreadableKinds lists the kinds that own pods directly, and of which the worker may read nothing.
+func (s Snapshot) UnreadableKinds() (kinds []string) {
+	for _, o := range s.operated {
+		if o.unreadable() {
+			kinds = append(kinds, o.Ref.Kind)
+		}
+	}
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
+}

@@ -1,0 +1,55 @@
+package preflight
+
+import (
+	"context"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/health"
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+var workloadHealth = check{
+	name: plan.CheckHealth, applies: func(plan.Reach) bool { return true },
+	needs: "to list nodes, pods, Deployments, ReplicaSets, StatefulSets and DaemonSets",
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		client, err := s.kube()
+		if err != nil {
+			return nil, err
+		}
+		record, err := health.LoadRecord(ctx, client, s.Cluster.Pinned.ARN)
+		if err != nil {
+			return nil, err
+		}
+		view, err := health.List(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		defer view.Close()
+		var open health.Baseline
+		if record.Open {
+			open = record.Baseline
+		}
+		snapshot, err := view.Look(ctx, open, time.Now())
+		return judgeHealth(snapshot, open), err
+	},
+}
+
+// judgeHealth lists what is short of pods already. open is the baseline of an unfinished run, if there is one.
+func judgeHealth(snapshot health.Snapshot, open health.Baseline) (findings []plan.Finding) {
+	for name, w := range snapshot.Workloads {
+		switch level, known := open.Levels[name]; {
+		case known && level.Below(w):
+			findings = append(findings, find(plan.Warning, name, "fix it or roll back, since the health gates will wait for it",
+				"it has %d of %d pods Ready, and had %d of %d before an earlier run that did not finish: %s",
+				w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes()))
+		case w.Ready < w.Wanted:
+			findings = append(findings, find(plan.Warning, name, "fix it first, or the health gates hold it only to this share",
+				"it has only %d of %d pods Ready: %s", w.Ready, w.Wanted, w.Causes()))
+		}
+	}
+	for _, kind := range snapshot.UnreadableKinds() {
+		findings = append(findings, notChecked("kind "+kind,
+			"the worker may not get these objects, so a pod that their operator never makes again is noticed only if it was the last"))
+	}
+	return findings
+}

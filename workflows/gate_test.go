@@ -1,0 +1,106 @@
+package workflows_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/mock"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/testsuite"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows"
+)
+
+func upgradeShop(t *testing.T, env *testsuite.TestWorkflowEnvironment, soak time.Duration) workflows.Result {
+	t.Helper()
+	in := workflows.UpgradeInput{Cluster: shop, Version: 34, RunOptions: workflows.RunOptions{AutoApprove: true}}
+	in.Soak = spec.Duration(soak)
+	env.ExecuteWorkflow(workflows.UpgradeCluster, in)
+	return resultOf(t, env)
+}
+
+func stepsNamed(result workflows.Result, prefix string) (steps []*workflows.Step) {
+	for _, step := range result.Steps {
+		if strings.HasPrefix(step.Title, prefix) {
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
+
+func TestRegressionDuringAnEKSUpdateStopsTheNextAction(t *testing.T) {
+	c := newClusters()
+	c.regressions = []time.Duration{time.Hour}
+	env := c.at(t, "2027-01-04 00:00")
+	signalAfter(env, 10*time.Hour, workflows.ResumeName, nil)
+	result := upgradeShop(t, env, 0)
+	require.Equal(t, workflows.Done, result.Outcome, result.Message)
+	require.Equal(t, []string{"2027-01-04 00:00 shop control plane", "2027-01-04 10:00 shop nodes"}, c.log)
+}
+
+func TestRegressionEndsTheLastHopsSoakWhichThenStartsAgain(t *testing.T) {
+	c := newClusters()
+	c.regressions = []time.Duration{7 * time.Hour}
+	env := c.at(t, "2027-01-04 00:00")
+	env.RegisterDelayedCallback(func() {
+		answer, err := env.QueryWorkflow(workflows.StatusQuery)
+		require.NoError(t, err)
+		var status workflows.Status
+		require.NoError(t, answer.Get(&status))
+		require.Contains(t, status.Blocked.Cause, "a workload regressed")
+		require.Contains(t, status.Blocked.Cause, "eksflow rollback shop")
+		env.SignalWorkflow(workflows.ResumeName, nil)
+	}, 8*time.Hour)
+	result := upgradeShop(t, env, 24*time.Hour)
+	require.Equal(t, workflows.Done, result.Outcome, result.Message)
+	soaks := stepsNamed(result, "Soak on 1.34")
+	require.Len(t, soaks, 2)
+	require.Equal(t, 3*time.Hour, soaks[0].EndedAt.Sub(soaks[0].StartedAt))
+	require.Equal(t, 24*time.Hour, soaks[1].EndedAt.Sub(soaks[1].StartedAt))
+	require.Empty(t, c.open)
+}
+
+func TestRerunOwesTheSoakThatACancelCutShort(t *testing.T) {
+	c := newClusters()
+	env := c.at(t, "2027-01-04 00:00")
+	env.RegisterDelayedCallback(env.CancelWorkflow, 6*time.Hour)
+	env.ExecuteWorkflow(workflows.UpgradeCluster, workflows.UpgradeInput{
+		Cluster: shop, Version: 34, UpgradeOptions: workflows.UpgradeOptions{Manner: workflows.Manner{Soak: spec.Duration(24 * time.Hour)}},
+		RunOptions: workflows.RunOptions{AutoApprove: true},
+	})
+	require.True(t, c.open["shop"])
+
+	require.Len(t, stepsNamed(upgradeShop(t, c.at(t, "2027-01-05 00:00"), 24*time.Hour), "Soak"), 1)
+	require.Empty(t, stepsNamed(upgradeShop(t, c.at(t, "2027-01-07 00:00"), 24*time.Hour), "Soak"))
+}
+
+func TestApplyIsHeldToAnUnfinishedRunsBaseline(t *testing.T) {
+	for name, actions := range map[string][]plan.Action{"with nothing to do": nil, "with no work on nodes": {action(plan.TagResource, "tag")}} {
+		t.Run(name, func(t *testing.T) {
+			c := newClusters()
+			c.plans, c.open["shop"] = [][]plan.Action{actions, actions, nil}, true
+			env := c.at(t, "2027-01-04 00:00")
+			env.OnActivity("AwaitHealth", mock.Anything, mock.Anything, mock.Anything).Return(failure("a workload is down"))
+			signalAfter(env, time.Hour, workflows.ResumeName, nil)
+			signalAfter(env, 2*time.Hour, workflows.ResumeName, workflows.Resumption{Skip: true})
+			result := apply(t, env)
+			require.Equal(t, workflows.NeedsAttention, result.Outcome, result.Message)
+			require.Len(t, stepsNamed(result, "Blocked"), 2)
+			require.Empty(t, c.open)
+		})
+	}
+}
+
+func TestRegressionEndsAFleetsSoak(t *testing.T) {
+	c, canary := newClusters(), stage("canary", "dev")
+	canary.Soak = spec.Duration(24 * time.Hour)
+	c.regressions = []time.Duration{100 * time.Hour, time.Hour}
+	env := c.at(t, "2027-01-04 00:00")
+	began := env.Now()
+	result := run(t, env, fleetOf(canary, stage("prod", "shop")), workflows.Failed)
+	require.Equal(t, []string{"dev failed", "shop planned"}, states(result))
+	require.Less(t, env.Now().Sub(began), 6*time.Hour)
+}
