@@ -17,6 +17,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
@@ -77,6 +78,15 @@ func TestAWSAuthAndRBACDecideAccess(t *testing.T) {
 	require.NoError(t, err)
 	await(t, "the binding", func() bool { return listPods(ctx, client) == nil })
 	require.True(t, apierrors.IsForbidden(createConfigMap(ctx, client, "forbidden")))
+}
+
+func TestARoleInMapUsersLogsIn(t *testing.T) {
+	const role = "arn:aws:iam::123456789012:role/listed-as-user"
+	ctx, client := t.Context(), login(t, shared, token(t, assume(t, role), shared, "60"))
+	require.True(t, apierrors.IsUnauthorized(listPods(ctx, client)))
+	patch := []byte(`{"data":{"mapUsers":"- {userarn: '` + role + `', username: listed}"}}`)
+	must(backDoor(t, shared).CoreV1().ConfigMaps("kube-system").Patch(ctx, "aws-auth", types.MergePatchType, patch, metav1.PatchOptions{}))(t)
+	require.True(t, apierrors.IsForbidden(listPods(ctx, client)))
 }
 
 func TestWatchesStreamThroughTheEndpoint(t *testing.T) {

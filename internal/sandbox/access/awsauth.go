@@ -45,17 +45,16 @@ func findMapping(ctx context.Context, client kubernetes.Interface, p iam.Princip
 	if err != nil {
 		return mapping{}, fmt.Errorf("look up %s: %w", p.ARN, err)
 	}
-	key, arnOf := "mapUsers", func(m mapping) string { return m.UserARN }
-	if p.IsRole {
-		key, arnOf = "mapRoles", func(m mapping) string { return m.RoleARN }
-	}
-	var mappings []mapping
-	if err := yaml.Unmarshal([]byte(config.Data[key]), &mappings); err != nil {
-		return mapping{}, fmt.Errorf("%w: %s: %w", errUnmapped, key, err)
-	}
-	for _, m := range slices.Backward(mappings) {
-		if arnOf(m) == withoutPath(p) {
-			return m, nil
+	// The authenticator looks any ARN up in both lists, and passes over one that does not parse.
+	for _, key := range []string{"mapRoles", "mapUsers"} {
+		var mappings []mapping
+		if yaml.Unmarshal([]byte(config.Data[key]), &mappings) != nil {
+			continue
+		}
+		for _, m := range slices.Backward(mappings) {
+			if key == "mapRoles" && m.RoleARN == withoutPath(p) || key == "mapUsers" && m.UserARN == withoutPath(p) {
+				return m, nil
+			}
 		}
 	}
 	return mapping{}, fmt.Errorf("%s is %w", p.ARN, errUnmapped)
