@@ -5,7 +5,7 @@ metadata:
   name: eksflow-plan
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, pods]
+    resources: [namespaces, nodes, persistentvolumes, pods]
     verbs: [list]
   - apiGroups: [""]
     resources: [services]

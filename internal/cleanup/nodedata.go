@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"path"
 	"regexp"
 	"slices"
 
@@ -15,7 +16,15 @@ var (
 	// systemPath matches the parts of a node that pods share with it, and keep nothing of their own in.
 	systemPath = regexp.MustCompile(`^/($|(boot|dev|etc|lib|lib64|proc|run|sys|tmp|usr|opt/cni|` +
 		`var/(cache|log|run|tmp|lib/(kubelet|docker|containerd|cni)))(/|$))`)
+	// logsOrSocket matches a socket, and a folder of logs or sockets, wherever it is.
+	// A name such as kafka-logs is no such folder: that is where Kafka keeps its data.
+	logsOrSocket = regexp.MustCompile(`[/.](logs?|sock|sockets?)$`)
 )
+
+// holdsNoData is true of a path on a node that a pod may write to, and lose nothing with.
+func holdsNoData(folder string) bool {
+	return systemPath.MatchString(folder) || logsOrSocket.MatchString(folder)
+}
 
 // whyOnNodes says how a volume's data is on the cluster's nodes. It is empty if it is elsewhere.
 func whyOnNodes(pv *corev1.PersistentVolume) string {
@@ -44,15 +53,31 @@ func writtenHostPath(pod corev1.PodSpec) string {
 	folders := []corev1.HostPathType{corev1.HostPathUnset, corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate}
 	for _, volume := range pod.Volumes {
 		source := volume.HostPath
-		if source == nil || systemPath.MatchString(source.Path) || source.Type != nil && !slices.Contains(folders, *source.Type) {
+		if source == nil || holdsNoData(path.Clean(source.Path)) || source.Type != nil && !slices.Contains(folders, *source.Type) {
 			continue
 		}
-		writes := func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name && !mount.ReadOnly }
-		for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
-			if slices.ContainsFunc(container.VolumeMounts, writes) {
-				return source.Path
-			}
+		if slices.ContainsFunc(mountsOf(pod, volume.Name), writable) {
+			return source.Path
 		}
 	}
 	return ""
+}
+
+// onlyRead is true of a volume that is mounted, and nowhere for writing.
+func onlyRead(pod corev1.PodSpec, volume string) bool {
+	mounts := mountsOf(pod, volume)
+	return len(mounts) > 0 && !slices.ContainsFunc(mounts, writable)
+}
+
+func writable(mount corev1.VolumeMount) bool { return !mount.ReadOnly }
+
+func mountsOf(pod corev1.PodSpec, volume string) (mounts []corev1.VolumeMount) {
+	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		for _, mount := range container.VolumeMounts {
+			if mount.Name == volume {
+				mounts = append(mounts, mount)
+			}
+		}
+	}
+	return mounts
 }

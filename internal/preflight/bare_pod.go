@@ -2,12 +2,15 @@ package preflight
 
 import (
 	"context"
+	"slices"
 
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
+// barePod covers the pods with no controller that an upgrade leaves alone. Those that it would lose are data-loss's.
 var barePod = check{
-	name: "bare-pod", applies: replacesNodes, needs: "to list nodes and pods",
+	name: "bare-pod", needs: "to list nodes and pods",
+	applies: func(r plan.Reach) bool { return slices.Contains(r.Kinds, plan.FargateNode) },
 	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
 		pods, err := s.pods()
 		return judgeBarePods(pods), err
@@ -17,14 +20,9 @@ var barePod = check{
 func judgeBarePods(pods []pod) []plan.Finding {
 	var findings []plan.Finding
 	for _, p := range pods {
-		switch {
-		case !p.moves() || p.owner != workload{}:
-		case p.node.Kind == plan.FargateNode:
+		if p.moves() && p.owner == (workload{}) && p.node.Kind == plan.FargateNode {
 			findings = append(findings, find(plan.Warning, "Pod "+p.String(), "recreate it yourself afterwards",
 				"it has no controller to recreate it, so eksflow leaves it on its Fargate node's old kubelet"))
-		default:
-			findings = append(findings, find(plan.Warning, "Pod "+p.String(), "put it under a controller, or recreate it afterwards",
-				"it has no controller to recreate it, so it is lost with its node"))
 		}
 	}
 	return findings

@@ -44,8 +44,10 @@ func bearsOn(object string, f plan.Finding) bool {
 	switch {
 	case object == f.Object:
 		return true
+	case f.Check == plan.CheckDataLoss:
+		return false
 	case kind == "NodePool" || kind == "EC2NodeClass" || kind == "NodeClass":
-		return f.Check == plan.CheckPlacement || namespace == ""
+		return f.Check == plan.CheckPlacement || f.Check == doNotDisrupt.name || namespace == ""
 	case f.Check == plan.CheckPlacement, kindOf(f.Object) == "release":
 		return false
 	case namespace == "":

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/eksflow/eksflow/internal/cleanup"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -23,6 +24,11 @@ type node struct {
 	// drained is within budgets. replaced also holds for a group that is forced.
 	drained, replaced bool
 	doNotDisrupt      bool
+	taints            []corev1.Taint
+	cordoned          bool
+	edits             handEdits
+	// labeller has the commands of its DaemonSet pods that run kubectl, once the pods have been read.
+	labeller string
 }
 
 // pod is what the checks keep of a Pod that has not finished.
@@ -38,6 +44,8 @@ type pod struct {
 	tolerations                 []corev1.Toleration
 	// comesBack is set if its controller is known to make it again with no work lost. On Fargate, no other is evicted.
 	comesBack bool
+	// needs is set if it must leave its node, or its node's group gets tighter.
+	needs *needs
 }
 
 // workload names what makes pods. Unlike theirs, its name lasts.
@@ -48,8 +56,10 @@ func (w workload) String() string { return w.kind + " " + w.namespace + "/" + w.
 func (p pod) String() string { return p.namespace + "/" + p.name }
 
 // moves is true of a pod that must leave a node that is replaced.
-func (p pod) moves() bool {
-	return p.node.replaced && !p.terminating && p.owner.kind != "DaemonSet" && p.owner.kind != "Node"
+func (p pod) moves() bool { return p.node.replaced && p.movable() }
+
+func (p pod) movable() bool {
+	return !p.terminating && p.owner.kind != "DaemonSet" && p.owner.kind != "Node"
 }
 
 // evicted is true of a pod that a budget can keep on its node.
@@ -65,10 +75,17 @@ func (s *survey) readNodes(ctx context.Context) (map[string]*node, error) {
 	}
 	nodes := map[string]*node{}
 	err = client.EachNode(ctx, nil, func(n *corev1.Node) {
-		nodes[n.Name] = &node{Node: observe.NodeOf(n), labels: n.Labels, doNotDisrupt: n.Annotations[doNotDisruptKey] == "true"}
+		nodes[n.Name] = nodeOf(n)
 	})
 	markReach(nodes, s.Reach)
 	return nodes, err
+}
+
+func nodeOf(n *corev1.Node) *node {
+	return &node{
+		Node: observe.NodeOf(n), labels: n.Labels, doNotDisrupt: n.Annotations[doNotDisruptKey] == "true",
+		taints: n.Spec.Taints, cordoned: n.Spec.Unschedulable, edits: handEditsOf(n),
+	}
 }
 
 func markReach(nodes map[string]*node, reach plan.Reach) {
@@ -89,13 +106,61 @@ func (s *survey) readPods(ctx context.Context) ([]pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	var pods []pod
-	nowhere := &node{}
+	reader := newPodReader(nodes, s.Reach)
+	s.loss = reader.loss
 	unfinished := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
-	err = kube.Each(ctx, client.Typed().CoreV1().Pods("").List, unfinished, func(p *corev1.Pod) {
-		pods = append(pods, podOf(p, cmp.Or(nodes[p.Spec.NodeName], nowhere)))
-	})
-	return pods, err
+	err = kube.Each(ctx, client.Typed().CoreV1().Pods("").List, unfinished, reader.add)
+	return reader.pods, err
+}
+
+// podReader takes from each pod what the checks need, so that none is kept whole.
+type podReader struct {
+	nodes   map[string]*node
+	reach   plan.Reach
+	nowhere *node
+	pods    []pod
+	loss    *cleanup.NodeLoss
+}
+
+func newPodReader(nodes map[string]*node, reach plan.Reach) *podReader {
+	going := map[string]labels.Set{}
+	for name, n := range nodes {
+		if n.replaced && n.Kind != plan.FargateNode {
+			going[name] = n.labels
+		}
+	}
+	return &podReader{nodes: nodes, reach: reach, nowhere: &node{}, loss: cleanup.NewNodeLoss(going)}
+}
+
+func (r *podReader) add(p *corev1.Pod) {
+	summary := podOf(p, cmp.Or(r.nodes[p.Spec.NodeName], r.nowhere))
+	on := summary.node
+	if summary.owner.kind == "DaemonSet" {
+		on.labeller += kubectlCommands(p.Spec)
+	}
+	squeeze := squeezeOn(on, r.reach)
+	losesProfile := on.Kind == plan.FargateNode && slices.Contains(r.reach.DeletedProfiles, p.Labels[fargateProfileLabel])
+	if !on.replaced && (losesProfile || evictedByTaint(p, squeeze.Taints)) {
+		// Its node counts as replaced for this pod alone.
+		own := *on
+		own.replaced, own.drained = true, losesProfile
+		summary.node = &own
+		r.loss.AddEvicted(p)
+	}
+	r.loss.AddPod(p)
+	// A Fargate pod that is only made again has its profile still.
+	if summary.movable() && (summary.node.replaced && on.Kind != plan.FargateNode || losesProfile || squeeze.Group != "") {
+		summary.needs = needsOf(p)
+	}
+	r.pods = append(r.pods, summary)
+}
+
+// squeezeOn is zero unless the node's group gets tighter.
+func squeezeOn(n *node, reach plan.Reach) plan.Squeeze {
+	if i := slices.IndexFunc(reach.Squeezed, func(s plan.Squeeze) bool { return s.Group == n.Group }); i >= 0 {
+		return reach.Squeezed[i]
+	}
+	return plan.Squeeze{}
 }
 
 func podOf(p *corev1.Pod, on *node) pod {

@@ -172,7 +172,7 @@ func TestJudgeSingleReplicas(t *testing.T) {
 }
 
 func TestJudgeBarePods(t *testing.T) {
-	expect(t, judgeBarePods(web(1, bare, forced)), warns("lost with its node"))
+	expect(t, judgeBarePods(web(1, bare, forced)))
 	expect(t, judgeBarePods(web(1, bare, on(plan.FargateNode))), warns("old kubelet"))
 	expect(t, judgeBarePods(web(1, bare, staying)))
 	expect(t, judgeBarePods(web(1)))

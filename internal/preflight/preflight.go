@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eksflow/eksflow/internal/cleanup"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -41,8 +44,9 @@ type check struct {
 // checks ends with the insights, so that EKS refreshes them meanwhile.
 var checks = []check{
 	workloadHealth,
-	releasesInSecrets, releasesInConfigMaps, liveObjects, kubeProxySkew, selfManagedAddon, disruptionBudget, webhook, apiService,
-	karpenterVersion, karpenterImage, doNotDisrupt, subnetAddresses, singleReplica, barePod, endOfSupport, freshInsights, insights,
+	releasesInSecrets, releasesInConfigMaps, liveObjects, kubeProxySkew, selfManagedAddon, disruptionBudget, squeezedBudgets,
+	webhook, apiService, karpenterVersion, karpenterImage, doNotDisrupt, subnetAddresses, singleReplica, barePod,
+	placement, dataLoss, endOfSupport, freshInsights, insights,
 }
 
 func movesControlPlane(r plan.Reach) bool { return r.From != r.To }
@@ -61,6 +65,9 @@ type survey struct {
 	kube    func() (*kube.Client, error)
 	nodes   func() (map[string]*node, error)
 	pods    func() ([]pod, error)
+	volumes func() ([]*corev1.PersistentVolume, error)
+	// loss is set once the pods have been read.
+	loss    *cleanup.NodeLoss
 	refresh *refresh
 }
 
@@ -76,6 +83,7 @@ func Run(ctx context.Context, request Request) ([]plan.Finding, error) {
 	})
 	s.nodes = sync.OnceValues(func() (map[string]*node, error) { return s.readNodes(ctx) })
 	s.pods = sync.OnceValues(func() ([]pod, error) { return s.readPods(ctx) })
+	s.volumes = sync.OnceValues(func() ([]*corev1.PersistentVolume, error) { return s.readVolumes(ctx) })
 
 	if freshInsights.applies(s.Reach) {
 		if err := s.refresh.begin(ctx); s.endsTry(ctx, err) {

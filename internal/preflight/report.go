@@ -15,7 +15,7 @@ import (
 // These keep a report far below Temporal's payload limit.
 const (
 	maxPerCheck = 25
-	maxMessage  = 800
+	maxMessage  = 640
 	maxQuote    = 300
 	maxNames    = 3
 )

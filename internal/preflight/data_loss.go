@@ -1,0 +1,70 @@
+package preflight
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/cleanup"
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+var dataLoss = check{
+	name: plan.CheckDataLoss, applies: replacesNodes, needs: "to list nodes, pods and persistentvolumes",
+	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
+		if _, err := s.pods(); err != nil {
+			return nil, err
+		}
+		volumes, err := s.volumes()
+		return judgeDataLoss(s.loss, volumes), err
+	},
+}
+
+// readVolumes returns the volumes that have been claimed.
+func (s *survey) readVolumes(ctx context.Context) (volumes []*corev1.PersistentVolume, err error) {
+	client, err := s.kube()
+	if err != nil {
+		return nil, err
+	}
+	list := client.Typed().CoreV1().PersistentVolumes().List
+	err = kube.Each(ctx, list, metav1.ListOptions{}, func(pv *corev1.PersistentVolume) {
+		if pv.Spec.ClaimRef != nil {
+			pv.ManagedFields, pv.Annotations = nil, nil
+			volumes = append(volumes, pv)
+		}
+	})
+	return volumes, err
+}
+
+func judgeDataLoss(loss *cleanup.NodeLoss, volumes []*corev1.PersistentVolume) []plan.Finding {
+	claims := map[string]string{}
+	for _, pv := range volumes {
+		loss.AddVolume(pv)
+		claims[pv.Name] = claimOf(pv)
+	}
+	const save = "save what it holds, and waive this"
+	var findings []plan.Finding
+	seen := map[guard.Ref]bool{}
+	for _, lost := range loss.Lost {
+		switch {
+		case seen[lost.Ref]:
+		case lost.Kind == "Pod":
+			findings = append(findings, find(plan.Blocker, lost.String(),
+				"put it under a controller, or let it finish, or waive this", "%s, so it is lost when it must leave its node", lost.Data))
+		case lost.Kind == "PersistentVolume":
+			findings = append(findings, find(plan.Blocker, lost.String(), save,
+				"%s, so the data of claim %s is lost with its node", lost.Data, claims[lost.Name]))
+		default:
+			findings = append(findings, find(plan.Blocker, lost.String(), save, "%s, and it is lost with that pod's node", lost.Data))
+		}
+		seen[lost.Ref] = true
+	}
+	return findings
+}
+
+func claimOf(pv *corev1.PersistentVolume) string {
+	return pv.Spec.ClaimRef.Namespace + "/" + pv.Spec.ClaimRef.Name
+}

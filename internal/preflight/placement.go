@@ -1,0 +1,221 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// placement finds the pods that must leave their nodes and fit none of those that there will be.
+var placement = check{
+	name: plan.CheckPlacement, applies: replacesNodes,
+	needs: "to list nodes, pods, persistentvolumes, deployments, statefulsets, nodepools and ec2nodeclasses, " +
+		"and to describe node groups, Fargate profiles and subnets",
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		pods, err := s.pods()
+		if pods = toPlace(pods); err != nil || len(pods) == 0 {
+			return nil, err
+		}
+		p, err := s.readPlacing(ctx, pods)
+		if err != nil {
+			return nil, err
+		}
+		return p.judge()
+	},
+}
+
+// placing is one search for a place for each of some pods.
+type placing struct {
+	compute
+	pods      []pod
+	templates map[workload]template
+	// profiles is called only for a pod that fits no other node.
+	profiles func() ([]spec.FargateProfile, error)
+}
+
+// placed is a pod, and what the destinations that come closest can do for it, the best first.
+type placed struct {
+	pod
+	fits []fit
+}
+
+func (p *placing) judge() ([]plan.Finding, error) {
+	destinations, known := p.destinations(), map[string][]fit{}
+	var results []placed
+	var failed error
+	for _, pod := range p.pods {
+		if deletedFirst(p.topOwner(pod), p.reach.Earlier) {
+			continue
+		}
+		from := p.sourceOf(pod.node)
+		key := from + pod.needs.key()
+		if _, judged := known[key]; !judged {
+			known[key] = bestFits(destinations, pod.needs, from)
+		}
+		found := known[key]
+		if len(found) == 0 || found[0].progress < fits {
+			profiles, err := p.profiles()
+			failed = cmp.Or(failed, err)
+			if d := fargate(profiles, pod); d != nil {
+				found = bestFirst(append([]fit{d.fit(pod.needs, from)}, found...))
+			}
+		}
+		results = append(results, placed{pod, found})
+	}
+	return p.findings(results), failed
+}
+
+// bestFits stops at a destination that is sure to take the pod.
+func bestFits(destinations []*destination, n *needs, from string) (all []fit) {
+	for _, d := range destinations {
+		f := d.fit(n, from)
+		if f.progress == fits && !f.undecided && len(presumedBy(f, n)) == 0 {
+			return []fit{f}
+		}
+		if !slices.ContainsFunc(all, func(other fit) bool { return other.destination.name == d.name && other.progress >= f.progress }) {
+			all = append(all, f)
+		}
+	}
+	return bestFirst(all)
+}
+
+func bestFirst(all []fit) []fit {
+	slices.SortStableFunc(all, func(a, b fit) int { return cmp.Compare(b.progress, a.progress) })
+	return all
+}
+
+// presumedBy returns the labels that a pod needs, and that nothing but today's nodes says that new ones will have.
+func presumedBy(f fit, n *needs) (keys []string) {
+	for _, r := range n.requirements() {
+		if r.Operator != corev1.NodeSelectorOpNotIn && r.Operator != corev1.NodeSelectorOpDoesNotExist &&
+			slices.Contains(f.destination.presumed, r.Key) && !chosenAtLaunch(r.Key) {
+			keys = append(keys, r.Key)
+		}
+	}
+	return keys
+}
+
+// topOwner names the workload as the health gates do, so that one waiver serves both.
+func (p *placing) topOwner(pod pod) workload { return cmp.Or(p.templates[pod.owner].owner, pod.owner) }
+
+// findings has one of each severity for a workload, about the first of its pods that earns it.
+func (p *placing) findings(results []placed) (findings []plan.Finding) {
+	type verdict struct {
+		workload
+		plan.Severity
+	}
+	zones, counts := zonesNeeded(results), map[verdict]int{}
+	first := map[verdict]int{}
+	for _, r := range results {
+		f, found := p.findingOf(r, zones)
+		v := verdict{p.topOwner(r.pod), f.Severity}
+		if found && counts[v] == 0 {
+			first[v], findings = len(findings), append(findings, f)
+		}
+		if found {
+			counts[v]++
+		}
+	}
+	for v, i := range first {
+		if more := counts[v] - 1; more > 0 && v.Severity != plan.Limit {
+			findings[i].Message += "; likewise " + text.Count(more, "more pod")
+		}
+	}
+	return findings
+}
+
+// zonesNeeded has, for each group with fewer nodes than zones, the zones that pods with no other place need of it.
+func zonesNeeded(results []placed) map[*destination]map[string]bool {
+	zones := map[*destination]map[string]bool{}
+	for _, r := range results {
+		if len(r.fits) == 0 || r.fits[0].progress != fitsOneZone || !r.moves() || len(r.needs.volumes) == 0 ||
+			len(r.fits) > 1 && r.fits[1].progress == fitsOneZone {
+			continue
+		}
+		best := r.fits[0]
+		if zones[best.destination] == nil {
+			zones[best.destination] = map[string]bool{}
+		}
+		zones[best.destination][best.zone] = true
+	}
+	return zones
+}
+
+func (p *placing) findingOf(r placed, zones map[*destination]map[string]bool) (finding plan.Finding, found bool) {
+	object := p.topOwner(r.pod).String()
+	if len(r.fits) == 0 || r.fits[0].progress < fitsOneZone {
+		if !r.moves() {
+			return find(plan.Warning, object, p.fixFor(r),
+				"pod %s keeps running, but could not be scheduled again: %s", r.name, p.reasons(r)), true
+		}
+		return find(plan.Blocker, object, p.fixFor(r),
+			"pod %s must leave node %s, and has nowhere to go: %s", r.name, r.node.Name, p.reasons(r)), true
+	}
+	const cover = "give the group a node for each of its zones, or use a group for each zone"
+	best := r.fits[0]
+	d, presumed := best.destination, presumedBy(best, r.needs)
+	switch {
+	case !r.moves():
+	case best.progress == fitsOneZone && len(zones[d]) > d.spread:
+		return find(plan.Blocker, object, cover, "pod %s needs a node in %s, and %s will have %s for pods that need %s",
+			r.name, best.zone, d.name, text.Count(d.spread, "node"), named("zone", slices.Collect(maps.Keys(zones[d])))), true
+	case best.progress == fitsOneZone:
+		return find(plan.Warning, object, cover, "pod %s needs a node in %s, and %s, with %s, may have none there",
+			r.name, best.zone, d.name, text.Count(d.spread, "node")), true
+	case best.undecided:
+		return notChecked(object, "its node affinity has too many combinations of labels to try"), true
+	case len(presumed) > 0:
+		return notChecked(object, "it needs the node %s, which %s is taken to get since all of today's nodes have it",
+			named("label", slices.Compact(presumed)), d.name), true
+	}
+	return finding, false
+}
+
+// reasons says why the destinations that come closest will not do.
+func (p *placing) reasons(r placed) string {
+	var reasons, seen []string
+	for _, f := range r.fits {
+		if name := f.destination.name; !slices.Contains(seen, name) {
+			seen, reasons = append(seen, name), append(reasons, name+" "+text.Clip(f.why, maxQuote))
+		}
+	}
+	switch {
+	case len(reasons) == 0:
+		return "no other node will be left, and no NodePool or Fargate profile takes it"
+	case len(reasons) > maxNames:
+		reasons = append(reasons[:maxNames], fmt.Sprintf("%d more groups or pools will not do either", len(reasons)-maxNames))
+	}
+	return strings.Join(reasons, "; ")
+}
+
+func (p *placing) fixFor(r placed) string {
+	if len(r.fits) == 0 {
+		return "keep its group or profile, or add one for it"
+	}
+	switch best := r.fits[0]; {
+	case best.progress == lacksNodes:
+		return "give " + best.destination.name + " a node that can run it"
+	case best.progress == failsTaint:
+		return "have the workload tolerate the taint first, or give it a group without one"
+	case best.progress == failsVolume && strings.Contains(best.why, "/zone"):
+		return "give a group a subnet in the volume's zone"
+	case best.progress == failsVolume:
+		return "move its data to a volume that a new node can attach; or waive this, and delete its claim once the node has gone"
+	case strings.Contains(best.why, corev1.LabelHostname) || r.needs.nodeName != "":
+		return "select nodes by a label of their group, since new nodes have new names"
+	case strings.Contains(best.why, kube.NodeGroupLabel) && slices.Contains(p.reach.After.Leaving, r.node.Group):
+		return "select nodes by a label of your own, and put it in the group's labels, since a replacement has a new name"
+	}
+	return "put the label in the group's or NodePool's configuration, since new nodes lack what was set by hand; " +
+		"or change what the workload selects"
+}

@@ -1,0 +1,226 @@
+package preflight
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+const (
+	capacityTypeLabel = "eks.amazonaws.com/capacityType"
+	imageLabel        = "eks.amazonaws.com/nodegroup-image"
+	zoneIDLabel       = "topology.k8s.aws/zone-id"
+)
+
+// compute is all that has nodes or launches them, and what the plan does to it.
+type compute struct {
+	reach plan.Reach
+	now   time.Time
+	nodes map[string]*node
+	// groups are the managed node groups as they are now, by their names in EKS.
+	groups map[string]spec.NodeGroup
+	pools  []nodePool
+	// zones has each subnet's. It is read only if a pod asks about zones.
+	zones map[string]string
+	// autoscaled is set if Cluster Autoscaler runs, and so a group can grow from zero, or into a zone.
+	autoscaled bool
+}
+
+// sourceOf names the group or pool that a node belongs to.
+func (c *compute) sourceOf(n *node) string {
+	switch group := c.reach.GroupOf(n.Node); {
+	case n.Kind == plan.ManagedNode:
+		return groupName(group)
+	case group != "":
+		return "Auto Scaling group " + group
+	case n.Pool != "":
+		return poolName(n.Pool)
+	}
+	return "the " + string(n.Kind) + " compute"
+}
+
+func groupName(group string) string { return "node group " + group }
+
+// destinations lists everywhere that a pod may go, other than Fargate. The new nodes come first, since most pods fit them.
+func (c *compute) destinations() (all []*destination) {
+	today := map[string]peers{}
+	var staying []*destination
+	for _, name := range slices.Sorted(maps.Keys(c.nodes)) {
+		n := c.nodes[name]
+		if n.Kind == plan.FargateNode {
+			continue
+		}
+		today[c.sourceOf(n)] = append(today[c.sourceOf(n)], n)
+		if c.takesPods(n) {
+			staying = append(staying, c.stayingNode(n))
+		}
+	}
+	for _, group := range c.reach.After.Created {
+		all = append(all, c.createdGroup(group, today))
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.groups)) {
+		if d := c.existingGroup(name, today[groupName(name)]); d != nil {
+			all = append(all, d)
+		}
+	}
+	for _, pool := range c.pools {
+		all = append(all, pool.destination(today[poolName(pool.Name)].settled(c.now)))
+	}
+	// Of a self-managed group, or a pool that cannot be seen, only today's nodes tell.
+	for _, source := range slices.Sorted(maps.Keys(today)) {
+		replaced := slices.ContainsFunc(today[source], func(n *node) bool { return n.replaced && n.Kind != plan.ManagedNode })
+		if replaced && !slices.ContainsFunc(all, func(d *destination) bool { return d.source == source }) {
+			d := &destination{name: source, source: source, labels: labels.Set{corev1.LabelHostname: unseenValue}}
+			d.presume(today[source].settled(c.now), func(key string) bool { return key == corev1.LabelTopologyZone })
+			d.choose(corev1.LabelTopologyZone, today[source].valuesOf(corev1.LabelTopologyZone))
+			all = append(all, d)
+		}
+	}
+	return append(all, staying...)
+}
+
+func (c *compute) takesPods(n *node) bool {
+	config, configured := c.reach.After.Configured[n.Group]
+	emptied := configured && *config.ScalingConfig.DesiredSize == 0
+	return !n.replaced && n.Ready && !n.cordoned && !emptied && !slices.Contains(c.reach.After.Leaving, n.Group)
+}
+
+// stayingNode keeps what was put on the node by hand. EKS applies a group's new labels and taints to its nodes in place.
+func (c *compute) stayingNode(n *node) *destination {
+	d := &destination{name: c.sourceOf(n), node: n.Name, labels: n.labels, taints: lasting(n.taints)}
+	if config, configured := c.reach.After.Configured[n.Group]; configured {
+		old := c.groups[n.Group]
+		d.labels = maps.Clone(d.labels)
+		maps.DeleteFunc(d.labels, func(key, _ string) bool { return labels.Set(old.Labels).Has(key) })
+		maps.Copy(d.labels, config.Labels)
+		d.taints = slices.DeleteFunc(d.taints, func(t corev1.Taint) bool { return hasTaint(taintsOf(old.Taints), t) })
+		d.taints = append(d.taints, taintsOf(config.Taints)...)
+	}
+	return d
+}
+
+// existingGroup is nil for a group that will launch no node, and whose nodes therefore speak for themselves.
+func (c *compute) existingGroup(name string, today peers) *destination {
+	old := c.groups[name]
+	group := old
+	if config, configured := c.reach.After.Configured[name]; configured {
+		group.NodeConfig = config
+	}
+	size := plan.WholeScaling(group.ScalingConfig)
+	ready := len(slices.DeleteFunc(slices.Clone(today), func(n *node) bool { return !n.Ready || n.replaced }))
+	launches := ready < int(*size.DesiredSize) || c.autoscaled && *size.DesiredSize < *size.MaxSize
+	if slices.Contains(c.reach.After.Leaving, name) || !launches && *size.DesiredSize > 0 {
+		return nil
+	}
+	zones := today.valuesOf(corev1.LabelTopologyZone)
+	if shrinks := len(today) > 0 && squeezeOn(today[0], c.reach).Removes > 0; !shrinks || c.autoscaled {
+		zones = append(zones, c.zonesOf(group.Subnets)...)
+	}
+	return c.managedGroup(name, group, old, today, zones)
+}
+
+// createdGroup learns from the group that it replaces or, if the file renames one, from one that is pruned.
+func (c *compute) createdGroup(created plan.NewGroup, today map[string]peers) *destination {
+	group, model := created.NodeGroup, created.Replaces
+	for _, name := range slices.Concat(c.reach.After.Leaving, slices.Sorted(maps.Keys(c.groups))) {
+		if model == "" && len(today[groupName(name)]) > 0 {
+			model = name
+		}
+	}
+	old, nodes := c.groups[model], today[groupName(model)]
+	if created.Replaces != "" && group.ScalingConfig.DesiredSize == nil {
+		group.ScalingConfig.DesiredSize = old.ScalingConfig.DesiredSize
+	}
+	zones := c.zonesOf(group.Subnets)
+	if len(old.Subnets) > 0 && !slices.ContainsFunc(old.Subnets, func(id string) bool { return !slices.Contains(group.Subnets, id) }) {
+		zones = append(zones, nodes.valuesOf(corev1.LabelTopologyZone)...)
+	}
+	d := c.managedGroup(group.Name, group, old, nodes, zones)
+	if d.source = groupName(model); created.Replaces == "" {
+		d.presumedTaints = nil
+	}
+	return d
+}
+
+// managedGroup describes the nodes that EKS launches for a group. today are nodes of old, which may be the same group.
+func (c *compute) managedGroup(name string, group, old spec.NodeGroup, today peers, zones []string) *destination {
+	d := &destination{name: groupName(name), source: groupName(name), taints: taintsOf(group.Taints), open: chosenAtLaunch}
+	d.labels = labels.Merge(group.Labels, labels.Set{
+		kube.NodeGroupLabel: name, corev1.LabelHostname: unseenValue, imageLabel: unseenValue,
+		capacityTypeLabel: cmp.Or(string(group.CapacityType), "ON_DEMAND"),
+	})
+	sameTemplate := group.LaunchTemplate.ID == old.LaunchTemplate.ID
+	if ami := string(group.AMIType); ami != "CUSTOM" && (ami != "" || group.LaunchTemplate == spec.LaunchTemplate{}) {
+		d.labels[corev1.LabelOSStable], d.labels[corev1.LabelArchStable] = platformOf(ami)
+	}
+	d.choose(corev1.LabelTopologyZone, zones)
+	d.choose(corev1.LabelInstanceTypeStable, group.InstanceTypes)
+	d.presume(today.settled(c.now), func(key string) bool {
+		fromTemplate := key == corev1.LabelInstanceTypeStable && len(group.InstanceTypes) == 0 || key == corev1.LabelArchStable
+		return labels.Set(old.Labels).Has(key) || chosenAtLaunch(key) && (!fromTemplate || !sameTemplate)
+	})
+	// Only user data can taint a node beyond its group's taints.
+	d.presumedTaints = slices.DeleteFunc(d.presumedTaints, func(t corev1.Taint) bool {
+		return old.LaunchTemplate.ID == "" || !sameTemplate || hasTaint(taintsOf(old.Taints), t)
+	})
+	switch size := int(*plan.WholeScaling(group.ScalingConfig).DesiredSize); {
+	case c.autoscaled:
+	case size == 0:
+		d.idle = "will have size zero, and no Cluster Autoscaler runs to grow it"
+	default:
+		d.spread = size
+	}
+	return d
+}
+
+func platformOf(amiType string) (os, arch string) {
+	switch {
+	case strings.HasPrefix(amiType, "WINDOWS"):
+		return "windows", "amd64"
+	case strings.Contains(amiType, "ARM_64"):
+		return "linux", "arm64"
+	}
+	return "linux", "amd64"
+}
+
+// chosenAtLaunch is true of the labels that every node gets from its instance.
+func chosenAtLaunch(key string) bool {
+	return slices.Contains([]string{
+		corev1.LabelTopologyZone, corev1.LabelTopologyRegion, zoneIDLabel, corev1.LabelInstanceTypeStable,
+		corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelWindowsBuild,
+	}, key)
+}
+
+// choose bounds a label to some values, if any are known.
+func (d *destination) choose(key string, values []string) {
+	if len(values) > 0 {
+		d.choices = append(d.choices, oneOf(key, values...))
+	}
+}
+
+func (c *compute) zonesOf(subnets []string) (zones []string) {
+	for _, id := range subnets {
+		if zone := c.zones[id]; zone != "" {
+			zones = append(zones, zone)
+		}
+	}
+	return zones
+}
+
+func (ps peers) valuesOf(key string) (values []string) {
+	for _, n := range ps {
+		if value, has := n.labels[key]; has && !slices.Contains(values, value) {
+			values = append(values, value)
+		}
+	}
+	return values
+}

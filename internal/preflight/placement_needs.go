@@ -1,0 +1,156 @@
+package preflight
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+const (
+	fargateProfileLabel = "eks.amazonaws.com/fargate-profile"
+	computeTypeKey      = "eks.amazonaws.com/compute-type"
+)
+
+// needs is what a pod asks of a node. It is read from the pod and not from its template, which lacks what admission adds.
+type needs struct {
+	selector    labels.Set
+	affinity    *corev1.NodeSelector
+	tolerations []corev1.Toleration
+	// claims are named "namespace/name". A generic ephemeral volume is made anew, and so is not among them.
+	claims []string
+	// unfitForFargate is set if no profile can run it.
+	unfitForFargate bool
+
+	// nodeName and volumes are filled in from its template and its claims.
+	nodeName string
+	volumes  []*corev1.PersistentVolume
+}
+
+func needsOf(p *corev1.Pod) *needs {
+	n := &needs{
+		selector: p.Spec.NodeSelector, tolerations: p.Spec.Tolerations,
+		unfitForFargate: p.Annotations[computeTypeKey] == "ec2" || p.Spec.HostNetwork,
+	}
+	if affinity := p.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
+		n.affinity = affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	for _, volume := range p.Spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil {
+			n.claims = append(n.claims, p.Namespace+"/"+claim.ClaimName)
+		}
+		n.unfitForFargate = n.unfitForFargate || volume.HostPath != nil
+	}
+	return n
+}
+
+// key is the same for needs that the same nodes meet.
+func (n *needs) key() string {
+	parts := []string{n.selector.String(), n.affinity.String(), n.nodeName}
+	for _, toleration := range n.tolerations {
+		parts = append(parts, toleration.String())
+	}
+	for _, pv := range n.volumes {
+		parts = append(parts, pv.Name)
+	}
+	return fmt.Sprintf("%q", parts)
+}
+
+// requirements lists all that the pod and its volumes say about node labels, whichever term says it.
+func (n *needs) requirements() []corev1.NodeSelectorRequirement {
+	all := termsOf(n.affinity)
+	for _, key := range slices.Sorted(maps.Keys(n.selector)) {
+		all = append(all, oneOf(key, n.selector[key]))
+	}
+	for _, pv := range n.volumes {
+		all = append(all, termsOf(pv.Spec.NodeAffinity.Required)...)
+	}
+	return all
+}
+
+func termsOf(selector *corev1.NodeSelector) (all []corev1.NodeSelectorRequirement) {
+	if selector != nil {
+		for _, term := range selector.NodeSelectorTerms {
+			all = append(all, term.MatchExpressions...)
+		}
+	}
+	return all
+}
+
+func oneOf(key string, values ...string) corev1.NodeSelectorRequirement {
+	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values}
+}
+
+// selectorText is a node selector in the notation of kubectl's --selector.
+func selectorText(selector *corev1.NodeSelector) string {
+	var terms []string
+	for _, term := range selector.NodeSelectorTerms {
+		var parts []string
+		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			part := r.Key + " " + strings.ToLower(string(r.Operator))
+			if len(r.Values) > 0 {
+				part += " (" + strings.Join(r.Values, ",") + ")"
+			}
+			parts = append(parts, part)
+		}
+		terms = append(terms, strings.Join(parts, ", "))
+	}
+	return strings.Join(terms, " or ")
+}
+
+// withAffinity returns a volume with its zone as node affinity, or nil if any node will do.
+// A volume from before the CSI drivers may have its zone only as a label.
+func withAffinity(pv *corev1.PersistentVolume) *corev1.PersistentVolume {
+	if pv.Spec.NodeAffinity != nil && pv.Spec.NodeAffinity.Required != nil {
+		return pv
+	}
+	for _, key := range []string{corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone} {
+		if zones := pv.Labels[key]; zones != "" {
+			zonal := *pv
+			zonal.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: allOf(oneOf(key, strings.Split(zones, "__")...))}
+			return &zonal
+		}
+	}
+	return nil
+}
+
+func allOf(requirements ...corev1.NodeSelectorRequirement) *corev1.NodeSelector {
+	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: requirements}}}
+}
+
+// untolerated returns the first taint that keeps a new pod off a node.
+func untolerated(taints []corev1.Taint, tolerations []corev1.Toleration) (corev1.Taint, bool) {
+	forbids := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	return scheduling.FindMatchingUntoleratedTaint(klog.Background(), taints, tolerations, forbids, true)
+}
+
+// evictedByTaint is true if one of a group's new taints ends a pod, at once or when its toleration runs out.
+func evictedByTaint(p *corev1.Pod, added []spec.Taint) bool {
+	taints := slices.DeleteFunc(taintsOf(added), func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectNoExecute })
+	if len(taints) == 0 {
+		return false
+	}
+	lasting := slices.DeleteFunc(slices.Clone(p.Spec.Tolerations), func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
+	_, evicted := untolerated(taints, lasting)
+	return evicted
+}
+
+var taintEffects = map[string]corev1.TaintEffect{
+	"NO_SCHEDULE": corev1.TaintEffectNoSchedule, "NO_EXECUTE": corev1.TaintEffectNoExecute,
+	"PREFER_NO_SCHEDULE": corev1.TaintEffectPreferNoSchedule,
+}
+
+// taintsOf turns a node group's taints into a node's.
+func taintsOf(group []spec.Taint) (taints []corev1.Taint) {
+	for _, t := range group {
+		taints = append(taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: taintEffects[string(t.Effect)]})
+	}
+	return taints
+}

@@ -1,0 +1,159 @@
+package preflight
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// settleTime is how long after a node's creation its DaemonSets and controllers have labelled it.
+const settleTime = 5 * time.Minute
+
+// handEdits is what a node's managedFields show to have been set with a person's tool.
+type handEdits struct {
+	// labels has when each was set.
+	labels map[string]time.Time
+	taints bool
+}
+
+// handTools begin the field managers of kubectl, k9s, Lens, browsers and Terraform's resources for one node.
+var handTools = []string{"kubectl", "k9s", "node-fetch", "Mozilla", "Terraform", "curl"}
+
+func handEditsOf(n *corev1.Node) handEdits {
+	edits := handEdits{labels: map[string]time.Time{}}
+	for _, entry := range n.ManagedFields {
+		var fields struct {
+			Metadata struct {
+				Labels map[string]struct{} `json:"f:labels"`
+			} `json:"f:metadata"`
+			Spec struct {
+				Taints *struct{} `json:"f:taints"`
+			} `json:"f:spec"`
+		}
+		byHand := slices.ContainsFunc(handTools, func(tool string) bool { return strings.HasPrefix(entry.Manager, tool) })
+		if !byHand || entry.FieldsV1 == nil || entry.Time == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
+			continue
+		}
+		for key := range fields.Metadata.Labels {
+			edits.labels[strings.TrimPrefix(key, "f:")] = entry.Time.Time
+		}
+		edits.taints = edits.taints || fields.Spec.Taints != nil
+	}
+	return edits
+}
+
+// kubectlCommands returns the commands and variables of a pod's containers that may run kubectl.
+func kubectlCommands(pod corev1.PodSpec) (commands string) {
+	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+		words := strings.Join(slices.Concat([]string{c.Name, c.Image}, c.Command, c.Args), " ")
+		if strings.Contains(words, "kubectl") || strings.Contains(words, "label") {
+			commands += words + "\n"
+			for _, variable := range c.Env {
+				commands += variable.Value + "\n"
+			}
+		}
+	}
+	return commands
+}
+
+// peers are today's nodes of one group or pool. They show what its user data, DaemonSets and controllers
+// give each node, which no configuration says.
+type peers []*node
+
+// settled leaves out the nodes that may have yet to be labelled, unless that is all of them.
+func (ps peers) settled(now time.Time) peers {
+	for _, unsettled := range []func(*node) bool{
+		func(n *node) bool { return !n.Ready },
+		func(n *node) bool { return now.Sub(n.CreatedAt) < settleTime },
+	} {
+		if rest := slices.DeleteFunc(slices.Clone(ps), unsettled); len(rest) > 0 {
+			ps = rest
+		}
+	}
+	return ps
+}
+
+// labels returns the values of the labels that a new node will get too: those that something other than a person
+// gave every node. Hardware labels need only be on every node of one instance type.
+func (ps peers) labels() map[string][]string {
+	byType := map[string]peers{}
+	for _, n := range ps {
+		instanceType := n.labels[corev1.LabelInstanceTypeStable]
+		byType[instanceType] = append(byType[instanceType], n)
+	}
+	values := map[string][]string{}
+	for _, alike := range byType {
+		for key := range alike[0].labels {
+			if slices.ContainsFunc(alike, func(n *node) bool { return !n.labels.Has(key) }) || alike.labelledByHand(key) {
+				continue
+			}
+			for _, n := range alike {
+				value := n.labels[key]
+				if value == n.Name || value != "" && (value == n.Instance || value == n.labels[corev1.LabelHostname]) {
+					value = unseenValue
+				}
+				if !slices.Contains(values[key], value) {
+					values[key] = append(values[key], value)
+				}
+			}
+		}
+	}
+	return values
+}
+
+// labelledByHand is false of kubectl too if a DaemonSet runs it, or if it labelled nodes of different ages as each came up.
+func (ps peers) labelledByHand(key string) bool {
+	var first, last time.Time
+	prompt := true
+	for _, n := range ps {
+		at, byHand := n.edits.labels[key]
+		if !byHand || strings.Contains(n.labeller, key) {
+			return false
+		}
+		prompt = prompt && at.Sub(n.CreatedAt) < settleTime
+		if first.IsZero() || n.CreatedAt.Before(first) {
+			first = n.CreatedAt
+		}
+		if n.CreatedAt.After(last) {
+			last = n.CreatedAt
+		}
+	}
+	return !prompt || last.Sub(first) < 2*settleTime
+}
+
+// taints returns those that every node has, and that no person is seen to have set.
+func (ps peers) taints() []corev1.Taint {
+	if len(ps) == 0 || slices.ContainsFunc(ps, func(n *node) bool { return n.edits.taints }) {
+		return nil
+	}
+	return slices.DeleteFunc(lasting(ps[0].taints), func(taint corev1.Taint) bool {
+		return slices.ContainsFunc(ps, func(n *node) bool { return !hasTaint(n.taints, taint) })
+	})
+}
+
+func hasTaint(taints []corev1.Taint, taint corev1.Taint) bool {
+	return slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
+}
+
+// lasting leaves out the taints that tell of a node's start or its condition, and that a controller takes off again.
+func lasting(taints []corev1.Taint) []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool {
+		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasPrefix(t.Key, "node.cloudprovider.kubernetes.io/") ||
+			strings.HasSuffix(t.Key, "not-ready") || t.Key == "karpenter.sh/unregistered"
+	})
+}
+
+// presume gives a destination the labels and taints of today's nodes, less the labels that are known otherwise.
+func (d *destination) presume(today peers, known func(key string) bool) {
+	values := today.labels()
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if !known(canonical(key)) && key == canonical(key) && !d.labels.Has(key) {
+			d.choices, d.presumed = append(d.choices, oneOf(key, values[key]...)), append(d.presumed, key)
+		}
+	}
+	d.presumedTaints = today.taints()
+}

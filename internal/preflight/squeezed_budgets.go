@@ -1,0 +1,92 @@
+package preflight
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// squeezedBudgets finds the budgets that a smaller group or a NoExecute taint would break. Neither evicts,
+// so a budget holds nothing back.
+var squeezedBudgets = check{
+	name: "disruption-budget", needs: "to list nodes, pods and poddisruptionbudgets",
+	applies: func(r plan.Reach) bool { return len(r.Squeezed) > 0 },
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		client, err := s.kube()
+		if err != nil {
+			return nil, err
+		}
+		nodes, err := s.nodes()
+		if err != nil {
+			return nil, err
+		}
+		pods, err := s.pods()
+		if err != nil {
+			return nil, err
+		}
+		var findings []plan.Finding
+		list := client.Typed().PolicyV1().PodDisruptionBudgets("").List
+		err = kube.Each(ctx, list, metav1.ListOptions{}, func(b *policyv1.PodDisruptionBudget) {
+			findings = append(findings, judgeSqueezedBudget(b, s.Reach.Squeezed, nodes, pods)...)
+		})
+		return findings, err
+	},
+}
+
+// judgeSqueezedBudget blocks if the budget spares no pod, or breaks whichever nodes EKS chooses. It warns if it may.
+func judgeSqueezedBudget(b *policyv1.PodDisruptionBudget, squeezes []plan.Squeeze, nodes map[string]*node, pods []pod) []plan.Finding {
+	selector, onNode := selectorOf(b.Spec.Selector), map[string]int{}
+	for _, p := range pods {
+		if p.namespace == b.Namespace && p.moves() && p.ready && selector.Matches(p.labels) {
+			onNode[p.node.Name]++
+		}
+	}
+	var least, most int
+	var groups []string
+	for _, squeeze := range squeezes {
+		var counts []int
+		for _, name := range slices.Sorted(maps.Keys(nodes)) {
+			if nodes[name].Group == squeeze.Group {
+				counts = append(counts, onNode[name])
+			}
+		}
+		slices.Sort(counts)
+		going := len(counts)
+		if squeeze.Removes > 0 {
+			going = min(squeeze.Removes, going)
+		}
+		if sum(counts) > 0 {
+			groups = append(groups, squeeze.Group)
+		}
+		least, most = least+sum(counts[:going]), most+sum(counts[len(counts)-going:])
+	}
+	allowed := int(b.Status.DisruptionsAllowed)
+	if most <= allowed {
+		return nil
+	}
+	severity, verb, count := plan.Warning, "may take", most
+	if least > allowed || allowed == 0 {
+		severity = plan.Blocker
+	}
+	if least > allowed {
+		verb, count = "takes", least
+	}
+	return []plan.Finding{find(severity, workload{"PodDisruptionBudget", b.Namespace, b.Name}.String(),
+		"move the pods off the group first, or add replicas elsewhere",
+		"it allows %s, and the change to %s %s %s at once, since neither scaling down nor a taint heeds budgets",
+		text.Count(allowed, "disruption"), named("node group", groups), verb, text.Count(count, "pod"))}
+}
+
+func sum(counts []int) (total int) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
+}
