@@ -50,6 +50,7 @@ var routes = []route{
 	{"DescribeAddon", "GET /clusters/{cluster}/addons/{resource}", (*Service).describeAddon, (*Service).checkAddonHealth},
 	{"UpdateAddon", "POST /clusters/{cluster}/addons/{resource}/update", withBody((*Service).updateAddon), nil},
 	{"DeleteAddon", "DELETE /clusters/{cluster}/addons/{resource}", (*Service).deleteAddon, nil},
+	{"DescribeAddonConfiguration", "GET /addons/configuration-schemas", (*Service).describeAddonConfiguration, nil},
 	{"DescribeAddonVersions", "GET /addons/supported-versions", (*Service).describeAddonVersions, nil},
 
 	{"CreateFargateProfile", "POST /clusters/{cluster}/fargate-profiles", withBody((*Service).createFargateProfile), nil},
