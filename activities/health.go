@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"go.temporal.io/sdk/activity"
 
 	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/problem"
@@ -53,7 +53,8 @@ func (a *Activities) AwaitHealth(ctx context.Context, call Call, rules HealthRul
 		}
 		switch passed, short := gate.See(snapshot); {
 		case passed:
-			return Done{}, h.learn(ctx, t, rules, gate.Learned(snapshot))
+			h.learn(ctx, t, rules, gate.Learned(snapshot))
+			return Done{}, nil
 		case len(short) == 0:
 			return Done{}, errLookAgain{problem.Await("health to hold for %s", rules.Steady)}
 		case time.Now().After(t.deadline):
@@ -172,16 +173,15 @@ func (h *healthLook) snapshot(ctx context.Context, t *attempt, baseline health.B
 	return h.view.Look(ctx, baseline, time.Now())
 }
 
-// learn stores what a gate saw. It yields to a gate beside it, which saw the same.
-func (h *healthLook) learn(ctx context.Context, t *attempt, rules HealthRules, learned health.Baseline) error {
+// learn stores what a gate saw. The gate has passed even if that fails, as when a gate beside it wrote first.
+func (h *healthLook) learn(ctx context.Context, t *attempt, rules HealthRules, learned health.Baseline) {
 	if !rules.Opened {
-		return nil
+		return
 	}
 	*h.baseline(rules) = learned
-	if err := t.saveHealthRecord(ctx, h.record); !apierrors.IsConflict(err) {
-		return err
+	if err := t.saveHealthRecord(ctx, h.record); err != nil {
+		activity.GetLogger(ctx).Warn("Could not add to the baseline", "Error", err)
 	}
-	return nil
 }
 
 func (h *healthLook) regression(rules HealthRules, short []string) error {

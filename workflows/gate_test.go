@@ -1,6 +1,7 @@
 package workflows_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -103,4 +104,20 @@ func TestRegressionEndsAFleetsSoak(t *testing.T) {
 	result := run(t, env, fleetOf(canary, stage("prod", "shop")), workflows.Failed)
 	require.Equal(t, []string{"dev failed", "shop planned"}, states(result))
 	require.Less(t, env.Now().Sub(began), 6*time.Hour)
+}
+
+func (*clusters) StartNodeGroupUpdate(context.Context, call) (*plan.Operation, error) {
+	return nil, nil
+}
+func (*clusters) AwaitNodes(context.Context, call) error { return nil }
+
+func TestApplyShrinksNoSecondGroupAfterARegression(t *testing.T) {
+	shrinks := []plan.Action{action(plan.ConfigureNodeGroup, "a"), action(plan.ConfigureNodeGroup, "b")}
+	shrinks[0].Disruptive, shrinks[1].Disruptive = true, true
+	env := applying(t, shrinks)
+	env.OnActivity("AwaitHealth", mock.Anything, mock.Anything, mock.Anything).Return(failure("a workload is down"))
+	result := apply(t, env)
+	require.Contains(t, result.Blocked.Cause, "a workload is down")
+	require.Equal(t, workflows.StepDone, stepsNamed(result, "a")[0].State)
+	require.Equal(t, workflows.StepPending, stepsNamed(result, "b")[0].State)
 }

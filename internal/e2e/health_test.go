@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -97,4 +98,26 @@ func TestSoakIsWatchedThroughout(t *testing.T) {
 
 	waived := w.upgrade("1.34", "--yes", "--waive", "workload-health:Deployment default/app")
 	waived.exits(0).says("Check health after an earlier run's changes")
+}
+
+func TestCrashOnAKarpenterNodeIsNamedAndARollbackEndsTheBaseline(t *testing.T) {
+	cluster := small("1.33")
+	fragile := strings.Replace(breaksOn("fragile", "1.34"), "spec: {containers:", "spec: {nodeSelector: {karpenter.sh/nodepool: spot}, containers:", 1)
+	cluster.Manifests = fixtures.Karpenter + documents(nodePool, fragile)
+	w := withCluster(t, cluster)
+	w.awaitAvailable("fragile", 2)
+
+	blocked := w.upgrade("1.34", "--yes", "--steady", "2s", "--timeout", "health=20s", "-o", "json").exits(4).report().Blocked
+	require.Regexp(t, `pod fragile-\S+ on node \S+ \(Karpenter spot, 1.34\): container main is in CrashLoopBackOff`, blocked.Cause)
+	require.Regexp(t, "Karpenter|during the run", blocked.Step, "the add-ons alone must not get the blame")
+	require.Contains(t, blocked.Cause, "eksflow cancel "+w.name+", then eksflow rollback "+w.name)
+
+	w.eksflow("cancel", w.name).exits(0)
+	back := []string{"rollback", w.name, "--yes"}
+	for _, blocker := range w.eksflow("rollback", w.name, "--dry-run", "-o", "json").exits(3).report().Plan.Blockers() {
+		back = append(back, "--waive", blocker.Waiver)
+	}
+	w.eksflow(back...).exits(0)
+	require.Equal(t, "2", w.get("default", "deployment/fragile", "{.status.readyReplicas}"))
+	w.writesNothing(func() { w.upgrade("1.33", "--yes").exits(0) })
 }

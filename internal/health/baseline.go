@@ -17,13 +17,13 @@ type Level struct {
 	Ready   int `json:"ready"`
 	Wanted  int `json:"wanted"`
 	Failing int `json:"failing,omitempty"`
-	// Capped keeps the level from being raised: its pods lacked room, which a spare node gives only for a while.
+	// Capped keeps the level from being raised. Its pods lacked room or kept failing, which a spare node or a new pod hides for a while.
 	Capped bool `json:"capped,omitempty"`
 }
 
 func levelOf(w *Workload) Level {
 	level := Level{Ready: w.Ready, Wanted: w.Wanted, Failing: min(w.count(failing), w.Wanted-w.Ready)}
-	level.Capped = !level.whole() && slices.ContainsFunc(w.pods, func(p member) bool { return p.unschedulable })
+	level.Capped = !level.whole() && slices.ContainsFunc(w.pods, func(p member) bool { return p.unschedulable || p.state == failing })
 	return level
 }
 
@@ -36,6 +36,8 @@ func (l Level) need(w *Workload) int {
 		return w.Wanted
 	case l.Ready == 0, w.Wanted == 0:
 		return 0
+	case w.perNode: // The nodes on which it failed may be the ones that are left.
+		return max(min(l.Ready*w.Wanted/l.Wanted, w.Wanted-(l.Wanted-l.Ready)), 1)
 	}
 	return max(min(l.Ready, l.Ready*w.Wanted/l.Wanted), 1)
 }
@@ -78,10 +80,11 @@ func (s *Sampler) See(snapshot Snapshot) {
 // Baseline covers the workloads of the last snapshot.
 func (s *Sampler) Baseline() Baseline {
 	b := Baseline{Levels: map[string]Level{}}
-	for name := range s.last.Workloads {
+	for name, w := range s.last.Workloads {
 		level := s.best[name]
 		level.Failing = min(s.worst[name].Failing, level.Wanted)
 		level.Ready = min(level.Ready, level.Wanted-level.Failing)
+		level.Capped = !level.whole() && levelOf(w).Capped
 		b.Levels[name] = level
 	}
 	b.noteOperated(s.last, func(Operated, Operated) bool { return true })

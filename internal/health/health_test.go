@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -414,4 +415,37 @@ func TestAcceptedAndExcusedWorkloadsNoLongerBlock(t *testing.T) {
 	c.passes(nil)
 	c.web("c", crashes)
 	require.Contains(t, c.blocks(nil), "2 of 4 pods Ready, and had 3 of 4")
+}
+
+func TestChronicCrasherIsNotHeldToItsFreshPod(t *testing.T) {
+	c := newCluster(t)
+	c.scale(1)
+	c.web("a", crashes)
+	c.takeBaseline()
+	c.web("a", isGone)
+	c.web("b", isReady)
+	c.passes(nil)
+	c.web("b", crashes)
+	c.passes(nil)
+}
+
+func TestPodsThatAreMeantToWaitAreNoShortfall(t *testing.T) {
+	c, agent := whole(t), ownedBy("DaemonSet", "agent")
+	daemons := &appsv1.DaemonSet{ObjectMeta: named("agent", nil), Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 1}}
+	c.view.seeDaemonSet(daemons, false)
+	c.podOf(agent, "agent-1", isReady)
+	c.takeBaseline()
+
+	c.web("d", isGone)
+	c.web("e", hasNoRoom, func(p *corev1.Pod) { p.Spec.Priority = new(int32(-1)) })
+	c.view.nodes["fargate"] = plan.Node{Name: "fargate", Kind: plan.FargateNode, Ready: true}
+	daemons.Status.DesiredNumberScheduled = 2
+	c.view.seeDaemonSet(daemons, false)
+	c.podOf(agent, "agent-2", hasNoRoom, func(p *corev1.Pod) {
+		term := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: "In", Values: []string{"fargate"}}}}
+		p.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}},
+		}}
+	})
+	c.passes(nil)
 }

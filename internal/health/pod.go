@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
@@ -27,6 +28,8 @@ type pod struct {
 	// owner is its controller, or the pod itself if it has none.
 	owner                spec.ObjectRef
 	ready, unschedulable bool
+	// expendable is a pod with a negative priority, such as an autoscaler's placeholder, which is meant to wait for room.
+	expendable bool
 	// crashed is set while a container is down, and lapsed while a pod that was Ready is not.
 	crashed, lapsed bool
 	reason          string
@@ -46,7 +49,7 @@ func serves(p *corev1.Pod) bool {
 
 // podOf reads a Pod. before is how it was last seen, or nil.
 func podOf(p *corev1.Pod, before *pod) *pod {
-	seen := &pod{uid: p.UID, name: p.Name, node: p.Spec.NodeName}
+	seen := &pod{uid: p.UID, name: p.Name, node: cmp.Or(p.Spec.NodeName, intendedNode(p)), expendable: ptr.Deref(p.Spec.Priority, 0) < 0}
 	seen.owner = cmp.Or(refOf(p.Namespace, metav1.GetControllerOfNoCopy(p)),
 		spec.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name})
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
@@ -72,6 +75,19 @@ func podOf(p *corev1.Pod, before *pod) *pod {
 		seen.reason = "starting"
 	}
 	return seen
+}
+
+// intendedNode is the one node that a pod's affinity names, as a DaemonSet's pods have it.
+func intendedNode(p *corev1.Pod) string {
+	affinity := ptr.Deref(ptr.Deref(p.Spec.Affinity, corev1.Affinity{}).NodeAffinity, corev1.NodeAffinity{})
+	for _, term := range ptr.Deref(affinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms {
+		for _, field := range term.MatchFields {
+			if field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return ""
 }
 
 func (p *pod) readContainer(c corev1.ContainerStatus) {
@@ -124,7 +140,7 @@ func (p *pod) stateAt(now time.Time, nodeUp bool) state {
 	switch {
 	case p.crashed && !p.ready, now.Before(p.loopingUntil), p.faltered && nodeUp, p.lapsed && nodeUp:
 		return failing
-	case p.ready && nodeUp:
+	case p.ready && nodeUp, p.expendable && p.unschedulable:
 		return ready
 	}
 	return starting

@@ -50,7 +50,8 @@ func (r *Record) Binds(rollout spec.Version) bool {
 
 // LoadRecord returns an empty record if the cluster has none of its own.
 func LoadRecord(ctx context.Context, client *kube.Client, cluster string) (*Record, error) {
-	empty := &Record{Format: recordFormat, Cluster: cluster, stored: &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: RecordName}}}
+	empty := &Record{Format: recordFormat, Cluster: cluster, stored: &corev1.ConfigMap{}}
+	empty.stored.Name, empty.stored.Labels = RecordName, map[string]string{"app.kubernetes.io/managed-by": kube.FieldManager}
 	stored, err := client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, RecordName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return empty, nil

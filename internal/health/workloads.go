@@ -84,6 +84,12 @@ func (w *Workload) Causes() string {
 	return strings.Join(causes, "; ")
 }
 
+// isNotOwed is true of a DaemonSet's pod for a node that is booting or on its way out, unless the pod's crash keeps
+// it down, or for a Fargate node, which never runs one.
+func (p member) isNotOwed() bool {
+	return p.node != "" && !p.on.Ready && p.state != failing || p.on.Kind == plan.FargateNode
+}
+
 func (p member) String() string {
 	reason := cmp.Or(p.reason, "it stopped being Ready")
 	switch {
@@ -160,9 +166,8 @@ type tally struct {
 func (t *tally) addController(ctx context.Context, ref spec.ObjectRef, c controller, pods []member) error {
 	perNode := ref.Kind == "DaemonSet"
 	if perNode {
-		// A node that is booting, or on its way out, is not owed a pod. One that the pod's crash keeps down is.
 		all := len(pods)
-		pods = slices.DeleteFunc(pods, func(p member) bool { return p.node != "" && !p.on.Ready && p.state != failing })
+		pods = slices.DeleteFunc(pods, member.isNotOwed)
 		c.wanted = max(c.wanted-(all-len(pods)), min(c.wanted, len(pods)))
 	}
 	w, err := t.add(ctx, ref, c.wanted, pods)
