@@ -1,44 +1,19 @@
 package activities
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
-	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
-
-// Drain returns when a group's nodes hold nothing but DaemonSet pods. EKS would not honour budgets when it deletes them.
-func (a *Activities) Drain(ctx context.Context, call Call, old plan.Retirement) (Done, error) {
-	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
-		client, err := t.Kube(ctx)
-		if err := cmp.Or(err, t.mayDisrupt()); err != nil {
-			return err
-		}
-		return t.await(ctx, func() error { return client.Drain(ctx, labels.Set{kube.NodeGroupLabel: old.Name}, old.Force) })
-	})
-}
-
-// Uncordon gives back the nodes of every drain that did not finish.
-func (a *Activities) Uncordon(ctx context.Context, call Call) (Done, error) {
-	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
-		client, err := t.Kube(ctx)
-		if err != nil {
-			return err
-		}
-		return client.Uncordon(ctx)
-	})
-}
 
 // ReadMapping returns a role's line in aws-auth, or nil.
 func (a *Activities) ReadMapping(ctx context.Context, call Call, role string) (*spec.Mapping, error) {

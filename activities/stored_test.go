@@ -59,10 +59,10 @@ func TestRecordedSurgeTagsStillOpen(t *testing.T) {
 	for file, content := range recorded(t, "surge.tag") {
 		key, value, _ := strings.Cut(strings.TrimSpace(content), "\n")
 		require.Equal(t, key, observe.SurgeTag)
-		s, ok := parseSurge(value)
+		s, ok := parseSurge(value, roster{})
 		require.True(t, ok, file)
 		require.Regexp(t, `^i-[0-9a-f]+$`, s.instance)
-		require.Equal(t, surge{instance: s.instance, size: 2, most: 2, ready: 1}, s)
+		require.Equal(t, surge{instance: s.instance, size: 2, added: 1, ownMax: 2, raisedMax: 3}, s)
 	}
 }
 
@@ -70,10 +70,11 @@ func FuzzSurgeTag(f *testing.F) {
 	for _, seed := range []string{"instance=i-1 size=2 max=3 ready=1", "instance=i-1 size=-2 max=3 ready=1", "instance=i-1 size=5 max=3 ready=1", "instance= size=2 max=3 ready=1x"} {
 		f.Add(seed)
 	}
+	f.Add("size=2 added=1 max=2 raised=3 since=1790000000 instance=none")
+	f.Add("size=2 added=-1 max=4 raised=3 since=1790000000 instance=i-1")
 	f.Fuzz(func(t *testing.T, tag string) {
-		if s, ok := parseSurge(tag); ok {
-			require.NotEmpty(t, s.instance)
-			require.True(t, 0 <= s.size && s.size <= s.most, "Auto Scaling would refuse these sizes")
+		if s, ok := parseSurge(tag, roster{}); ok && tag != "" {
+			require.True(t, s.size >= 0 && s.added > 0 && 0 <= s.ownMax && s.ownMax <= s.raisedMax, "no surge has these sizes")
 		}
 	})
 }

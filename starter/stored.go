@@ -26,7 +26,7 @@ type storedRun struct {
 }
 
 // drainingActivities cordon nodes, in this release or an earlier one.
-var drainingActivities = []string{"ReplaceNode", "Drain"}
+var drainingActivities = []string{"DrainNode", "CordonNodeGroup", "ReplaceNode", "Drain"}
 
 func (a *app) readStored(ctx context.Context, run runRef) (stored storedRun, err error) {
 	events := a.client.GetWorkflowHistory(ctx, run.WorkflowID, run.RunID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)

@@ -50,7 +50,7 @@ const anyCluster = "CLUSTER"
 var stepPattern = regexp.MustCompile(`\(step: (.*)\)$`)
 
 // repeatable writes set a value, or carry a token that EC2 does honour. The end state shows whether they did harm.
-var repeatable = regexp.MustCompile(`Tag|^UpdateAutoScalingGroup$|^CreateLaunchTemplateVersion$`)
+var repeatable = regexp.MustCompile(`Tag|^UpdateAutoScalingGroup$|Processes$|^CreateLaunchTemplateVersion$`)
 
 func (w *world) anonymous(text string) string { return strings.ReplaceAll(text, w.name, anyCluster) }
 
@@ -170,7 +170,8 @@ func (w *world) noteEKS(note func(...any)) {
 	if len(w.nodes(map[string]string{"sandbox.eksflow.io/group": w.name + "-own"})) > 0 {
 		group := w.scalingGroup(w.name + "-own")
 		versions := must(ec2.NewFromConfig(otherAWSUser()).DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: group.LaunchTemplate.LaunchTemplateId}))(w)
-		note("self-managed", group.MinSize, group.DesiredCapacity, group.MaxSize, group.Tags, group.LaunchTemplate.Version, len(versions.LaunchTemplateVersions))
+		note("self-managed", group.MinSize, group.DesiredCapacity, group.MaxSize, group.Tags, group.SuspendedProcesses,
+			group.LaunchTemplate.Version, len(versions.LaunchTemplateVersions))
 	}
 }
 
@@ -178,7 +179,7 @@ func (w *world) noteKubernetes(note func(...any)) {
 	client, ctx, all := w.kube(), w.ctx, metav1.ListOptions{}
 	note("server", must(client.Discovery().ServerVersion())(w).GitVersion)
 	for _, node := range w.nodes(nil) {
-		note("node", node.Labels["eks.amazonaws.com/nodegroup"], node.Status.NodeInfo.KubeletVersion, node.Spec.Unschedulable, node.Annotations["eksflow.io/cordoned"])
+		note("node", node.Labels["eks.amazonaws.com/nodegroup"], node.Status.NodeInfo.KubeletVersion, node.Spec.Unschedulable, marksOn(node))
 	}
 	for _, d := range must(client.AppsV1().Deployments("").List(ctx, all))(w).Items {
 		note("deployment", d.Namespace, d.Name, d.Labels, d.Annotations["owner"], d.Spec.Template.Spec.Containers[0].Image, d.Spec.Replicas, d.Status.AvailableReplicas)

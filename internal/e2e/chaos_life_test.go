@@ -34,7 +34,8 @@ var life = []lifeRun{
 	{
 		name: "upgrade",
 		prepare: func(w *world) {
-			require.NoError(w.t, sandbox.control.AddAutoScalingGroup(w.ctx, w.name, scenario.AutoScalingGroup{Name: w.name + "-own", Size: 1}))
+			own := scenario.AutoScalingGroup{Name: w.name + "-own", Size: 1, Zones: []string{"a", "b"}}
+			require.NoError(w.t, sandbox.control.AddAutoScalingGroup(w.ctx, w.name, own))
 			w.create(placed("own", 1, "sandbox.eksflow.io/group: "+w.name+"-own"))
 			w.awaitAvailable("own", 1)
 		},
@@ -43,7 +44,8 @@ var life = []lifeRun{
 		},
 		orders: [][]string{
 			{"^UpdateClusterVersion", "^UpdateAddon vpc-cni", "^UpdateAddon coredns", "^UpdateNodegroupVersion|AutoScalingGroup", "/serverless/.*/eviction$"},
-			{"^CreateLaunchTemplateVersion", "^RunInstances", "^PATCH /api/v1/nodes/", "/default/.*/eviction$", "^TerminateInstanceInAutoScalingGroup"},
+			{"^SuspendProcesses", "^CreateLaunchTemplateVersion", "^LaunchInstances", "/default/.*/eviction$", "^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses"},
+			{"^RunInstances", "^PATCH /api/v1/nodes/"},
 		},
 	},
 	{
@@ -53,7 +55,8 @@ var life = []lifeRun{
 		},
 		orders: [][]string{
 			{"^UpdateNodegroupVersion|AutoScalingGroup", "^UpdateAddon", "^UpdateClusterVersion", "/serverless/.*/eviction$"},
-			{"^RunInstances", "^PATCH /api/v1/nodes/", "/default/.*/eviction$", "^TerminateInstanceInAutoScalingGroup"},
+			{"^SuspendProcesses", "^LaunchInstances", "/default/.*/eviction$", "^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses"},
+			{"^RunInstances", "^PATCH /api/v1/nodes/"},
 		},
 	},
 	{

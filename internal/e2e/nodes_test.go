@@ -115,7 +115,7 @@ func TestSelfManagedRollIsTakenUpAtAnyNode(t *testing.T) {
 	w.create(budget("app", 4))
 	absent.remove()
 	waiver := w.eksflow("resume", w.name, "-o", "json").exits(4).report().Blocked.Findings[0].Waiver
-	w.eksflow("resume", w.name, "--waive", waiver).exits(4).says("to be left by pod default/app-", "disruption budget app")
+	w.eksflow("resume", w.name, "--waive", waiver).exits(4).says("to be drained of pod default/app-", "disruption budget app")
 	require.Equal(t, 1, cordoned())
 	w.eksflow("cancel", w.name).exits(0).says("one node more than its size")
 	require.Zero(t, cordoned())

@@ -2,30 +2,141 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/util/retry"
 )
 
-// cordonMark tells eksflow's cordons from those that a person made.
-const cordonMark = "eksflow.io/cordoned"
+// Each change to a node is written together with one of these annotations, whose value is the group being replaced.
+// What a person had already set gets no annotation, and so is never undone.
+const (
+	cordonMark    = "eksflow.io/cordoned"
+	excludeMark   = "eksflow.io/excluded"
+	taintMark     = "eksflow.io/tainted"
+	scaleDownMark = "eksflow.io/scale-down-disabled"
+)
 
-// Uncordon undoes Drain's cordons, and no others.
-func (c *Client) Uncordon(ctx context.Context) error {
-	var ours []string
+// unnamedGroup is the value of cordonMark that version 0.1 wrote.
+const unnamedGroup = "true"
+
+const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+var replacingTaint = corev1.Taint{Key: "eksflow.io/replacing", Effect: corev1.TaintEffectPreferNoSchedule}
+
+// Cordon keeps new pods off a node.
+func Cordon(node *corev1.Node, group string) {
+	if !node.Spec.Unschedulable || node.Annotations[cordonMark] != "" {
+		node.Spec.Unschedulable = true
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonMark, group)
+	}
+}
+
+// CordonedFor names the group whose replacement has cordoned a node, if any has.
+func CordonedFor(node *corev1.Node) string { return node.Annotations[cordonMark] }
+
+// ExcludeFromLoadBalancers has the load balancer controllers deregister a node, which a cordon does not.
+func ExcludeFromLoadBalancers(node *corev1.Node, group string) {
+	if !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, excludeMark, group)
+	}
+}
+
+// PreferOtherNodes steers pods away from a node that will be drained later. It still takes those that fit nowhere else.
+func PreferOtherNodes(node *corev1.Node, group string) {
+	if !slices.ContainsFunc(node.Spec.Taints, isReplacingTaint) {
+		node.Spec.Taints = append(node.Spec.Taints, replacingTaint)
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, taintMark, group)
+	}
+}
+
+func isReplacingTaint(taint corev1.Taint) bool { return taint.MatchTaint(&replacingTaint) }
+
+// DisableScaleDown keeps Cluster Autoscaler from removing a new node that has yet to get its pods.
+func DisableScaleDown(node *corev1.Node, group string) {
+	if !metav1.HasAnnotation(node.ObjectMeta, scaleDownDisabled) {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true")
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownMark, group)
+	}
+}
+
+// Restore undoes what the replacement of a group changed on a node. With no group, it undoes that of any.
+func Restore(node *corev1.Node, group string) {
+	unmark := func(mark string) bool {
+		owner, marked := node.Annotations[mark]
+		ours := marked && (group == "" || owner == group || owner == unnamedGroup)
+		if ours {
+			delete(node.Annotations, mark)
+		}
+		return ours
+	}
+	if unmark(cordonMark) {
+		node.Spec.Unschedulable = false
+	}
+	if unmark(excludeMark) {
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+	}
+	if unmark(taintMark) {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isReplacingTaint)
+	}
+	if unmark(scaleDownMark) {
+		delete(node.Annotations, scaleDownDisabled)
+	}
+}
+
+// Node returns nil if there is no such node.
+func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, UnlessAbsent(err)
+	}
+	return node, nil
+}
+
+// EditNodes offers every node to edit, and writes those that it changes.
+func (c *Client) EditNodes(ctx context.Context, edit func(*corev1.Node)) error {
+	var changed []string
 	err := c.EachNode(ctx, nil, func(node *corev1.Node) {
-		if node.Annotations[cordonMark] != "" {
-			ours = append(ours, node.Name)
+		edited := node.DeepCopy()
+		edit(edited)
+		if !equality.Semantic.DeepEqual(node, edited) {
+			changed = append(changed, node.Name)
 		}
 	})
-	for i := 0; i < len(ours) && err == nil; i++ {
-		err = c.patchNode(ctx, ours[i], `{"metadata":{"annotations":{"`+cordonMark+`":null}},"spec":{"unschedulable":null}}`)
+	for i := 0; i < len(changed) && err == nil; i++ {
+		err = c.EditNode(ctx, changed[i], edit)
 	}
 	return err
 }
 
-func (c *Client) patchNode(ctx context.Context, name, patch string) error {
-	_, err := c.typed.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: FieldManager})
-	return UnlessAbsent(err)
+// EditNode writes what edit changes in one patch, and starts over if the node has changed meanwhile.
+func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node, err := c.Node(ctx, name)
+		if node == nil {
+			return err
+		}
+		edited := node.DeepCopy()
+		edit(edited)
+		if equality.Semantic.DeepEqual(node, edited) {
+			return nil
+		}
+		node.ResourceVersion = "" // So the patch has the version as its precondition.
+		before, beforeErr := json.Marshal(node)
+		after, afterErr := json.Marshal(edited)
+		patch, err := strategicpatch.CreateTwoWayMergePatch(before, after, node)
+		if err := errors.Join(beforeErr, afterErr, err); err != nil {
+			return err
+		}
+		options := metav1.PatchOptions{FieldManager: FieldManager}
+		_, err = c.typed.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, options)
+		return UnlessAbsent(err)
+	})
 }

@@ -3,17 +3,26 @@ package observe
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// SurgeTag is on an Auto Scaling group while one of its nodes is being replaced.
-const SurgeTag = spec.TagPrefix + "replacing"
+const (
+	// SurgeTag is on an Auto Scaling group while one of its nodes is being replaced.
+	SurgeTag = spec.TagPrefix + "replacing"
+	// SuspendedTag is on an Auto Scaling group while a roll has its rebalancing or its warm pool turned off.
+	SuspendedTag = spec.TagPrefix + "suspended"
+)
 
+// scalingGroups reads the groups that hold self-managed nodes, and those that have the cluster's tag and no node yet.
 func (c *Cluster) scalingGroups(ctx context.Context, nodes []plan.Node) ([]plan.ScalingGroup, error) {
 	var instances []string
 	for _, node := range nodes {
@@ -31,19 +40,73 @@ func (c *Cluster) scalingGroups(ctx context.Context, nodes []plan.Node) ([]plan.
 		if err != nil {
 			return nil, err
 		}
-		group := plan.ScalingGroup{Name: name, Instances: described.Serving(), Surged: described.Tag(SurgeTag) != ""}
-		if described.Template() == nil {
-			group.Unfit = "it has a launch configuration, or several launch templates"
-		} else {
-			var template cloud.Template
-			if template, group.Image, err = c.Launches(ctx, described); err != nil {
-				return nil, err
-			}
-			group.TemplateVersion = template.Version
+		group, err := c.scalingGroupOf(ctx, described)
+		if err != nil {
+			return nil, err
 		}
 		groups = append(groups, group)
 	}
+	empty, err := c.emptyScalingGroups(ctx, nodes)
+	groups = append(groups, empty...)
+	// A plan's order must not depend on which groups happen to have nodes.
+	slices.SortFunc(groups, func(a, b plan.ScalingGroup) int { return cmp.Compare(a.Name, b.Name) })
+	return groups, err
+}
+
+// emptyScalingGroups reads the groups that have the cluster's tag and no node.
+// One whose instances have not joined counts only with an image of EKS's, since it may be no group of nodes at all.
+func (c *Cluster) emptyScalingGroups(ctx context.Context, nodes []plan.Node) ([]plan.ScalingGroup, error) {
+	tagged, err := c.AWS.TaggedScalingGroups(ctx, c.Name)
+	if err != nil {
+		return nil, err
+	}
+	joined := map[string]bool{}
+	for _, node := range nodes {
+		joined[node.Instance] = true
+	}
+	var groups []plan.ScalingGroup
+	for _, described := range tagged {
+		if slices.ContainsFunc(described.Instances, func(i types.Instance) bool { return joined[aws.ToString(i.InstanceId)] }) {
+			continue
+		}
+		group, err := c.scalingGroupOf(ctx, described)
+		if _, noVersion := errors.AsType[*problem.Error](err); noVersion || cloud.IsGone(err) {
+			continue // Its launch template is gone, so it can launch no node.
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(group.Instances) == 0 || group.Image.Parameter != "" {
+			groups = append(groups, group)
+		}
+	}
 	return groups, nil
+}
+
+// readScalingGroups needs no permission for Auto Scaling without consent to roll, and then reads only the empty groups.
+func (c *Cluster) readScalingGroups(ctx context.Context, state *plan.State, roll bool) (err error) {
+	if roll {
+		state.ScalingGroups, err = c.scalingGroups(ctx, state.Nodes)
+		return err
+	}
+	if state.EmptyScalingGroups, err = c.emptyScalingGroups(ctx, state.Nodes); cloud.IsDenied(err) {
+		return nil
+	}
+	return err
+}
+
+func (c *Cluster) scalingGroupOf(ctx context.Context, described *cloud.ScalingGroup) (plan.ScalingGroup, error) {
+	group := plan.ScalingGroup{
+		Name: aws.ToString(described.AutoScalingGroupName), Instances: described.Serving(),
+		Surged: described.Tag(SurgeTag) != "" || described.Tag(SuspendedTag) != "",
+	}
+	if described.Template() == nil {
+		group.Unfit = "it has a launch configuration, or several launch templates"
+		return group, nil
+	}
+	template, image, err := c.Launches(ctx, described)
+	group.TemplateVersion, group.Image = template.Version, image
+	return group, err
 }
 
 // Launches says what the next instance of a group with one launch template would be.

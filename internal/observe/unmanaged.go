@@ -28,10 +28,7 @@ func (c *Cluster) ReadCompute(ctx context.Context, state *plan.State, options sp
 			state.NodeGroups[i].UserData = described.UserData
 		}
 	}
-	if options.RollSelfManaged {
-		state.ScalingGroups, err = c.scalingGroups(ctx, state.Nodes)
-	}
-	return err
+	return c.readScalingGroups(ctx, state, options.RollSelfManaged)
 }
 
 func (c *Cluster) readFargate(ctx context.Context, state *plan.State) error {

@@ -114,13 +114,9 @@ func (u *upgrading) lowerNodes() {
 	}
 	last.Expect.NodeGroups = first.Expect.NodeGroups
 	for _, group := range u.state.ScalingGroups {
-		if _, at := span(u.state.nodesIn(group), to); at > to || group.Surged {
-			if move := u.scalingMove(group, at); move != nil {
-				move.From, move.To, move.Back = at.String(), to.String(), true
-				first.NodeGroups = append(first.NodeGroups, *move)
-			}
-		}
+		first.NodeGroups = append(first.NodeGroups, Maybe(u.scalingMoveBack(group))...)
 	}
+	u.checkEmptyScalingGroups()
 	u.checkLooseNodes()
 	u.addSelfReplacing()
 

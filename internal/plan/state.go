@@ -26,15 +26,18 @@ type State struct {
 
 	// ScalingGroups are read only with consent to roll them.
 	ScalingGroups []ScalingGroup
-	Pools         []NodePool
-	HasProfiles   bool
-	Unmovable     []Unmovable
+	// EmptyScalingGroups are read without it. They have the cluster's tag, and no node to give them away.
+	EmptyScalingGroups []ScalingGroup
+
+	Pools       []NodePool
+	HasProfiles bool
+	Unmovable   []Unmovable
 }
 
 // Unmovable is a Fargate pod that would not come back if it were evicted.
 type Unmovable struct{ Node, Pod string }
 
-// ScalingGroup is an Auto Scaling group that holds self-managed nodes.
+// ScalingGroup is an Auto Scaling group of self-managed nodes.
 type ScalingGroup struct {
 	Name      string
 	Instances []string
@@ -43,7 +46,7 @@ type ScalingGroup struct {
 	Image           Image
 	// Unfit says why eksflow cannot roll it, if it cannot.
 	Unfit string
-	// Surged is set while it has a node more than its own size, from a roll that stopped.
+	// Surged is set while it has a spare node or a suspended process, from a roll that stopped.
 	Surged bool
 }
 

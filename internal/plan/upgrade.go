@@ -93,6 +93,7 @@ func (u *upgrading) route() {
 	for _, group := range state.ScalingGroups {
 		u.addScalingGroup(group)
 	}
+	u.checkEmptyScalingGroups()
 	u.checkLooseNodes()
 	u.addFargate()
 	u.addSelfReplacing()
