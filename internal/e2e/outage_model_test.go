@@ -259,7 +259,7 @@ func (cluster outageCluster) scenario(name string, minor int) scenario.Cluster {
 			}
 			s.NodeGroups = append(s.NodeGroups, group)
 		case homeSelfManaged:
-			s.AutoScalingGroups = []scenario.AutoScalingGroup{{Name: name + "-own", Size: cluster.selfManagedNodes}}
+			s.AutoScalingGroups = []scenario.AutoScalingGroup{{Name: name + "-own", Size: cluster.selfManagedNodes, Zones: []string{"a", "b"}}}
 		case homeKarpenter:
 			s.Manifests += fixtures.Karpenter + documents(nodePool)
 		case homeAutoMode:
