@@ -39,9 +39,19 @@ var karpenterImage = check{
 	},
 }
 
-// minorsWithoutImage looks up every minor that the control plane will stand on, since Karpenter follows it at each hop.
+// minorsReached lists each minor that the control plane moves to, since Karpenter follows it at every hop.
+func minorsReached(reach plan.Reach) (minors []spec.Version) {
+	for minor := min(reach.From+1, reach.To); minor <= reach.To; minor++ {
+		minors = append(minors, minor)
+	}
+	return minors
+}
+
 func (s *survey) minorsWithoutImage(ctx context.Context, alias cloud.Alias) (lacking []string, err error) {
-	for minor := min(s.Reach.From+1, s.Reach.To); minor <= s.Reach.To && alias.Known(); minor++ {
+	if !alias.Known() {
+		return nil, nil
+	}
+	for _, minor := range minorsReached(s.Reach) {
 		found, err := s.Cluster.AWS.HasImage(ctx, alias, minor)
 		if err != nil {
 			return nil, err

@@ -1,0 +1,17 @@
+package preflight
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+func TestAliasesAreResolvedForEachHopUpOrBack(t *testing.T) {
+	require.Equal(t, []spec.Version{32, 33}, minorsReached(plan.Reach{From: 31, To: 33}))
+	require.Equal(t, []spec.Version{32}, minorsReached(plan.Reach{From: 33, To: 32}))
+	require.True(t, karpenterImage.applies(plan.Reach{From: 33, To: 32}))
+	expect(t, judgeAlias("default", "ubuntu@latest", []string{"spot"}, nil), unchecked("cannot look up the alias ubuntu@latest"))
+}
