@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -29,14 +30,15 @@ metadata: {name: %[1]s, annotations: {sandbox.eksflow.io/nodes: "%[3]d"}}
 spec: {template: {spec: {nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: %[1]s}}}}`, name, alias, nodes)
 }
 
-// registerNode makes a Node that nothing in the sandbox looks after, and that takes no pod.
+// registerNode makes a Node that nothing in the sandbox looks after, and that takes only DaemonSets' pods.
 func (w *world) registerNode(name, kubelet string, ready corev1.ConditionStatus, with labels.Set) {
 	must(w.kube().CoreV1().Nodes().Create(w.ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: with},
 		Spec:       corev1.NodeSpec{Unschedulable: true},
 		Status: corev1.NodeStatus{
-			NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: kubelet},
-			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready, LastTransitionTime: metav1.Now()}},
+			Allocatable: corev1.ResourceList{"pods": resource.MustParse("9"), "cpu": resource.MustParse("2"), "memory": resource.MustParse("4Gi")},
+			NodeInfo:    corev1.NodeSystemInfo{KubeletVersion: kubelet},
+			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready, LastTransitionTime: metav1.Now()}},
 		},
 	}, metav1.CreateOptions{}))(w)
 }

@@ -93,7 +93,7 @@ func compileSchema(schema string) (*jsonschema.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	const id = "urn:addon"
+	const id = "addon:///schema.json"
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft7)
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // A reference opens no file and no URL.
