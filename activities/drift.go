@@ -68,12 +68,17 @@ func (w driftWait) look(ctx context.Context) (closed bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	return closed && len(draining) == 0, awaitReplacement(names, draining, pods, causes)
+}
+
+// awaitReplacement words the wait. Its progress is one node fewer, another node draining, or one pod fewer on those that are.
+func awaitReplacement(old, draining, pods, causes []string) error {
+	parts := append([]string{text.Count(len(old), "node") + " to be replaced: " + text.Some(old, 5)}, causes...)
 	if len(pods) > 0 {
-		causes = append(causes, "draining: "+text.Count(len(pods), "pod")+" still to go: "+text.Some(pods, 5))
+		parts = append(parts, text.Count(len(pods), "pod")+" yet to be drained: "+text.Some(pods, 5))
 	}
-	awaited := fmt.Sprintf("%s to be replaced: %s", text.Count(len(names), "node"), text.Some(names, 5))
-	counted := fmt.Sprintf("pods on %v, of %d old nodes", draining, len(names))
-	return closed && len(draining) == 0, problem.AwaitFewer(counted, len(pods), "%s", strings.Join(append([]string{awaited}, causes...), "; "))
+	counted := fmt.Sprintf("pods on %v, of %d old nodes", draining, len(old))
+	return problem.AwaitFewer(counted, len(pods), "%s", strings.Join(parts, "; "))
 }
 
 // causes says what keeps each pool from replacing its old nodes, and whether that is a schedule for every node.
