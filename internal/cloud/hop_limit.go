@@ -62,3 +62,8 @@ func (s *Session) WithHopLimit(ctx context.Context, source Template, hopLimit in
 	}
 	return templateOf(*out.LaunchTemplateVersion), nil
 }
+
+func (s *Session) lookUpTemplate(ctx context.Context, recorded plan.Survivor) ([]plan.Survivor, error) {
+	_, err := s.Template(ctx, recorded.ID, "$Default")
+	return []plan.Survivor{recorded}, err
+}

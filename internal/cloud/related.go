@@ -37,13 +37,14 @@ const lookupTimeout = 20 * time.Second
 type lookup func(s *Session, ctx context.Context, recorded plan.Survivor) ([]plan.Survivor, error)
 
 var lookups = map[plan.AssetKind]lookup{
-	plan.Role:          (*Session).lookUpRole,
-	plan.OIDCProvider:  (*Session).lookUpProvider,
-	plan.LogGroup:      (*Session).lookUpLogGroups,
-	plan.Stack:         (*Session).lookUpStack,
-	plan.EFSFileSystem: (*Session).lookUpEFS,
-	plan.FSxFileSystem: (*Session).lookUpFSx,
-	plan.TargetGroup:   (*Session).lookUpTargets,
+	plan.Role:           (*Session).lookUpRole,
+	plan.OIDCProvider:   (*Session).lookUpProvider,
+	plan.LogGroup:       (*Session).lookUpLogGroups,
+	plan.Stack:          (*Session).lookUpStack,
+	plan.LaunchTemplate: (*Session).lookUpTemplate,
+	plan.EFSFileSystem:  (*Session).lookUpEFS,
+	plan.FSxFileSystem:  (*Session).lookUpFSx,
+	plan.TargetGroup:    (*Session).lookUpTargets,
 }
 
 // Related returns those of a cluster's related resources that exist. A read that

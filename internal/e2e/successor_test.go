@@ -90,4 +90,5 @@ func TestAL2SuccessorsKeepTheHopLimitLoadBalancersAndTags(t *testing.T) {
 	}
 	require.Equal(t, template, w.successorOf("templated").LaunchTemplate.Id)
 	require.EqualValues(t, "m5.large", w.launchData(w.successorOf("templated")).InstanceType)
+	w.teardown("--dry-run").exits(0).says(*w.successorOf("bare").LaunchTemplate.Id)
 }

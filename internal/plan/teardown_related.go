@@ -11,15 +11,16 @@ import (
 
 // The kinds of thing that a teardown only lists.
 const (
-	Role          AssetKind = "IAM role"
-	OIDCProvider  AssetKind = "OIDC provider"
-	LogGroup      AssetKind = "log group"
-	Stack         AssetKind = "CloudFormation stack"
-	Snapshot      AssetKind = "snapshot"
-	EFSFileSystem AssetKind = "EFS file system"
-	FSxFileSystem AssetKind = "FSx file system"
-	OtherStorage  AssetKind = "storage"
-	DNSRecord     AssetKind = "DNS record"
+	Role           AssetKind = "IAM role"
+	OIDCProvider   AssetKind = "OIDC provider"
+	LogGroup       AssetKind = "log group"
+	Stack          AssetKind = "CloudFormation stack"
+	Snapshot       AssetKind = "snapshot"
+	EFSFileSystem  AssetKind = "EFS file system"
+	FSxFileSystem  AssetKind = "FSx file system"
+	OtherStorage   AssetKind = "storage"
+	LaunchTemplate AssetKind = "launch template"
+	DNSRecord      AssetKind = "DNS record"
 )
 
 // SnapshotReason is why a snapshot stays.
@@ -37,7 +38,7 @@ func (r Remains) Related(options spec.TeardownOptions) Related {
 		Staying(LogGroup, "/aws/eks/"+r.Name+"/", "it holds the control plane's logs"),
 		Staying(LogGroup, "/aws/containerinsights/"+r.Name+"/", "it holds the cluster's logs and metrics"),
 	}
-	resources := slices.Concat(r.identities(), logs, r.stacks(), r.storage(options), r.Used, r.keptExternal(options))
+	resources := slices.Concat(r.identities(), logs, r.stacks(), r.templates(), r.storage(options), r.Used, r.keptExternal(options))
 	related := Related{DNS: r.dns()}
 	for _, resource := range resources {
 		if resource.ID != "" && !slices.ContainsFunc(related.Resources, resource.Is) {
@@ -88,6 +89,16 @@ func (r Remains) stacks() (stacks []Survivor) {
 		add(asset.Tags[stackTag], asset.String())
 	}
 	return stacks
+}
+
+// templates lists the launch templates that eksflow made. Any other is its maker's to delete.
+func (r Remains) templates() (templates []Survivor) {
+	for _, group := range r.Groups {
+		if group.Tags[DiskSizeTag] != "" {
+			templates = append(templates, Staying(LaunchTemplate, group.Spec.LaunchTemplate.ID, "eksflow made it to keep a metadata hop limit"))
+		}
+	}
+	return templates
 }
 
 // storage lists what is behind the PersistentVolumes, but for EBS, which the sweep sees.

@@ -76,7 +76,9 @@ func (u *upgrading) movableFargate() (movable []Node) {
 			stuck, pods = append(stuck, node), append(pods, u.state.Unmovable[i].Pod)
 		}
 	}
-	u.checkLag("bare pods and Jobs on Fargate", u.furthest(stuck), "nothing would make "+text.Some(pods, 20)+" again", "recreate them yourself, or let them finish")
+	u.checkLag("bare pods and Jobs on Fargate", u.furthest(stuck),
+		"eksflow evicts only the pods of Deployments, ReplicaSets and StatefulSets, and so not "+text.Some(pods, 20),
+		"recreate them yourself, or let them finish")
 	return movable
 }
 
