@@ -25,27 +25,33 @@ func (a *app) printJSON(value any) error {
 	return nil
 }
 
+// planText begins with what stops the run, and ends with what was not checked.
 func planText(p *workflows.Plan) string {
 	lines := []string{fmt.Sprintf("Plan %s for %s", p.Hash, cmp.Or(p.Cluster.ARN, "the fleet"))}
+	if blockers := p.Blockers(); len(blockers) > 0 {
+		lines = append(append(lines, findingsText(blockers)...), "", "Changes:")
+	}
 	lines = append(lines, p.Lines()...)
 	if t := p.Teardown; t != nil {
 		lines = append(lines, leftText("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Staying, t.Inputs))...)
 	}
-	return strings.Join(append(lines, findingsText(p.Findings)...), "\n")
+	lines = append(lines, findingsText(slices.DeleteFunc(slices.Clone(p.Findings), workflows.Finding.Stops))...)
+	if notChecked := p.NotCheckedLines(); len(notChecked) > 0 {
+		lines = append(lines, "", "Not checked:", "  - "+strings.Join(notChecked, "\n  - "))
+	}
+	return strings.Join(lines, "\n")
 }
 
-// findingsText puts last what stops the run, where a terminal leaves it in sight.
 func findingsText(findings []workflows.Finding) (lines []string) {
-	for _, stops := range []bool{false, true} {
-		for _, f := range findings {
-			if f.Stops() != stops {
-				continue
-			}
-			lines = append(lines, "", fmt.Sprintf("%s %s: %s", strings.ToUpper(f.Label()), f.Check, text.Line(f.Object)),
-				"  "+text.Line(f.Message), "  Fix: "+text.Line(f.Fix))
-			if stops && f.Waiver != "" {
-				lines = append(lines, "  To go past it: --waive "+text.ShellWord(f.Waiver))
-			}
+	for _, folded := range plan.Fold(findings) {
+		f := folded[0]
+		lines = append(lines, "", fmt.Sprintf("%s %s: %s", strings.ToUpper(f.Label()), f.Check, text.Line(folded.Subject())))
+		for _, message := range folded.Messages() {
+			lines = append(lines, "  "+text.Line(message))
+		}
+		lines = append(lines, "  Fix: "+text.Line(f.Fix))
+		if f.Stops() && f.Waiver != "" {
+			lines = append(lines, "  To go past it: --waive "+text.ShellWord(f.Waiver))
 		}
 	}
 	return lines

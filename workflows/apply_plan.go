@@ -59,21 +59,25 @@ func (s step) checkReach(ctx workflow.Context, p *plan.Plan, reach plan.Reach) e
 }
 
 // recheckNodes checks a stage again just before it runs, when the steps that might have cured a finding are done.
-func (a *apply) recheckNodes(planned *plan.Reach) func(workflow.Context) error {
+// At a blocker the run waits for a person.
+func (a *apply) recheckNodes(planned *plan.Reach) routine {
+	const title = "Check again that pods can leave their nodes"
 	return when(planned != nil, func(ctx workflow.Context) error {
 		reach := *planned
 		reach.Earlier, reach.NeedsLogin = nil, false
-		return a.step(ctx, "Check again that pods can leave their nodes", func(s step) error {
-			var checked plan.Plan
-			if err := s.checkReach(ctx, &checked, reach); err != nil {
-				return err
-			}
-			a.noteFindings(ctx, checked.Findings)
-			if blockers := checked.Blockers(); len(blockers) > 0 {
-				return refusal(blockers)
-			}
+		for _, given := range a.status.Interventions {
+			reach.Waivers = slices.Concat(reach.Waivers, given.Waive)
+		}
+		var checked plan.Plan
+		if err := a.step(ctx, title, func(s step) error { return s.checkReach(ctx, &checked, reach) }); err != nil {
+			return err
+		}
+		a.noteFindings(ctx, checked.Findings)
+		blockers := checked.Blockers()
+		if len(blockers) == 0 {
 			return nil
-		})
+		}
+		return a.inPlace(ctx, a.recheckNodes(planned), &obstacle{step: title, cause: refusal(blockers), findings: blockers})
 	})
 }
 

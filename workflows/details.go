@@ -7,6 +7,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
@@ -15,6 +16,8 @@ const (
 	maxSummary = 150
 	maxDetails = 12_000
 )
+
+const maxFindingsShown = 10
 
 // summaryOf fits a title to the Web UI's timeline, which shows it as plain text.
 func summaryOf(title string) string { return text.Clip(text.Line(title), maxSummary) }
@@ -53,14 +56,20 @@ func (s *Status) markdown(workflowID string) string {
 	}
 	if s.Plan != nil {
 		// The steps must still fit after them.
-		for _, finding := range s.Plan.Findings[:min(len(s.Plan.Findings), 10)] {
-			paragraph("**" + finding.Label() + ":** " + text.Markdown(finding.String()))
+		folded := plan.Fold(s.Plan.Findings)
+		for _, findings := range folded[:min(len(folded), maxFindingsShown)] {
+			paragraph(findingMarkdown(findings))
+		}
+		if more := len(folded) - maxFindingsShown; more > 0 {
+			paragraph("And " + text.Count(more, "more finding") + ", which `eksflow status` shows.")
 		}
 	}
 	if s.Phase == AwaitingApproval || s.Outcome == Planned || s.Outcome == PlanBlocked {
 		paragraph("Plan `" + s.PlanHash + "`:")
 		// As a code block, which needs no escaping and which the Web UI does not reflow.
-		return strings.Join(lines, "\n") + "\n    " + strings.Join(s.Plan.Lines(), "\n    ")
+		changes := strings.Join(lines, "\n") + "\n    " + strings.Join(s.Plan.Lines(), "\n    ")
+		end := text.Clip(notCheckedMarkdown(s.Plan), maxDetails/4)
+		return text.Clip(changes, maxDetails-len(end)) + end
 	}
 	for _, stage := range s.Stages {
 		paragraph("Stage " + text.Markdown(stage.Name) + ": " + stage.Summary())
@@ -69,6 +78,23 @@ func (s *Status) markdown(workflowID string) string {
 		lines = append(lines, "1. "+step.markdown())
 	}
 	return strings.Join(lines, "\n")
+}
+
+func findingMarkdown(folded plan.Folded) string {
+	f := folded[0]
+	f.Object, f.Message = folded.Subject(), text.Clip(strings.Join(folded.Messages(), ". "), maxDetails/maxFindingsShown)
+	f.Message = strings.TrimSuffix(f.Message, ".")
+	return "**" + f.Label() + ":** " + text.Markdown(f.String())
+}
+
+func notCheckedMarkdown(p *plan.Plan) (list string) {
+	for _, line := range p.NotCheckedLines() {
+		list += "\n- " + text.Markdown(line)
+	}
+	if list == "" {
+		return ""
+	}
+	return "\n\nNot checked:\n" + list
 }
 
 func (s *Step) markdown() string {

@@ -1,6 +1,11 @@
 package plan
 
-import "slices"
+import (
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/text"
+)
 
 // NotChecked is something that a plan does not vouch for: a check that could not run or is still to come,
 // or something that no check looks at.
@@ -8,6 +13,8 @@ type NotChecked struct {
 	Check  string `json:"check"`
 	Object string `json:"object"`
 	Reason string `json:"reason"`
+	// Standing is set on a limit of the check itself, which holds for every cluster.
+	Standing bool `json:"standing,omitempty"`
 }
 
 // AddFindings adds a preflight's findings, and what it left out. One waiver names a check and an object,
@@ -17,7 +24,7 @@ func (p *Plan) AddFindings(findings []Finding) {
 		i := slices.IndexFunc(p.Findings, func(known Finding) bool { return known.Check == f.Check && known.Object == f.Object })
 		switch {
 		case f.Severity == Limit:
-			p.addNotChecked(f)
+			p.addNotChecked(f.notChecked())
 		case i < 0:
 			p.Findings = append(p.Findings, f)
 		case f.rank() < p.Findings[i].rank():
@@ -44,13 +51,87 @@ func (f Finding) rank() int {
 func (p *Plan) listUnchecked() {
 	for _, f := range p.Findings {
 		if f.Severity == Unchecked {
-			p.addNotChecked(f)
+			p.addNotChecked(f.notChecked())
 		}
 	}
 }
 
-func (p *Plan) addNotChecked(f Finding) {
-	if entry := (NotChecked{Check: f.Check, Object: f.Object, Reason: f.Message}); !slices.Contains(p.NotChecked, entry) {
-		p.NotChecked = append(p.NotChecked, entry)
+func (f Finding) notChecked() NotChecked {
+	return NotChecked{Check: f.Check, Object: f.Object, Reason: f.Message}
+}
+
+// addNotChecked keeps the standing limits last.
+func (p *Plan) addNotChecked(entry NotChecked) {
+	if slices.Contains(p.NotChecked, entry) {
+		return
 	}
+	at := slices.IndexFunc(p.NotChecked, func(known NotChecked) bool { return known.Standing })
+	if at < 0 || entry.Standing {
+		at = len(p.NotChecked)
+	}
+	p.NotChecked = slices.Insert(p.NotChecked, at, entry)
+}
+
+// The standing limits of the checks.
+var (
+	controlPlaneLimits = []NotChecked{{
+		Check: "removed-api", Object: wholeCluster, Standing: true,
+		Reason: "whether workloads and controllers support the new version, beyond the APIs that it removes",
+	}}
+	nodeLimits = []NotChecked{{
+		Check: CheckPlacement, Object: wholeCluster, Standing: true,
+		Reason: "whether pods fit by CPU, memory, other resources and host ports, or by pod affinity, anti-affinity and topology spread",
+	}, {
+		Check: CheckPlacement, Object: wholeCluster, Standing: true,
+		Reason: "whether EC2 has the capacity, quota and addresses for new nodes, and what a new image or user data changes on them",
+	}}
+)
+
+// wholeCluster is the object of what concerns no one thing.
+const wholeCluster = "cluster"
+
+// listLimits lists what no check looks at, as far as the plan's actions call for it.
+func (p *Plan) listLimits() {
+	var limits []NotChecked
+	if p.has(MoveControlPlane.Is, RunFleetStage.Is) {
+		limits = controlPlaneLimits
+	}
+	rolls := func(a Action) bool { return a.Hop != 0 && a.Disruptive }
+	drifts := p.Upgrade != nil && len(p.Upgrade.Reach.Kinds) > 0 && p.HasChanges()
+	if drifts || p.has(rolls, RunFleetStage.Is) || p.NodeChanges != (NodeChanges{}) {
+		limits = slices.Concat(limits, nodeLimits)
+	}
+	for _, limit := range limits {
+		p.addNotChecked(limit)
+	}
+}
+
+// FoldedNotChecked has one entry for each reason, with the checks that it holds for, and the objects before the reason.
+func (p *Plan) FoldedNotChecked() (folded []NotChecked) {
+	for i, entry := range p.NotChecked {
+		same := func(other NotChecked) bool { return other.Reason == entry.Reason }
+		if slices.ContainsFunc(p.NotChecked[:i], same) {
+			continue
+		}
+		var checks, objects []string
+		for _, other := range p.NotChecked[i:] {
+			if same(other) {
+				checks, objects = append(checks, other.Check), append(objects, other.Object)
+			}
+		}
+		checks, objects = distinct(checks), slices.DeleteFunc(distinct(objects), func(o string) bool { return o == wholeCluster })
+		if len(objects) > 0 {
+			entry.Reason = text.Some(objects, 10) + ": " + entry.Reason
+		}
+		folded = append(folded, NotChecked{Check: strings.Join(checks, ", "), Reason: entry.Reason})
+	}
+	return folded
+}
+
+// NotCheckedLines is the list as a person reads it.
+func (p *Plan) NotCheckedLines() (lines []string) {
+	for _, entry := range p.FoldedNotChecked() {
+		lines = append(lines, text.Line(entry.Check+": "+entry.Reason))
+	}
+	return lines
 }

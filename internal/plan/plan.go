@@ -61,6 +61,7 @@ func (p *Plan) seal() {
 		p.Actions = []Action{}
 	}
 	p.listUnchecked()
+	p.listLimits()
 	var fingerprints []string
 	room := maxListedDeletions
 	for i := range p.Actions {

@@ -106,9 +106,7 @@ func (r Reach) waives(prefix string) bool {
 }
 
 func (u *upgrading) reach() Reach {
-	r := Reach{From: u.Upgrade.From, To: u.Upgrade.To, ReplacesAL2: u.ReplaceAL2, Waivers: slices.Concat(u.Waive, u.Progress.Waived)}
-	// An apply replaces a group by its file, and not by that option.
-	r.ReplacesAL2 = r.ReplacesAL2 || slices.ContainsFunc(u.state.NodeGroups, func(g NodeGroup) bool { return g.leaving && g.onAL2() })
+	r := Reach{From: u.Upgrade.From, To: u.Upgrade.To, ReplacesAL2: u.replacesEveryAL2Node(), Waivers: slices.Concat(u.Waive, u.Progress.Waived)}
 	for _, addon := range u.state.Addons {
 		r.Addons = append(r.Addons, addon.Name)
 	}

@@ -119,4 +119,5 @@ func (p *Plan) NoteMissing(ref Reference, waivers []string) {
 // NoteUnchecked says that the worker may not look a reference up. AWS still checks it, at its step.
 func (p *Plan) NoteUnchecked(ref Reference, action string) {
 	p.find(Warning, checkReference, ref.String(), "allow "+action+" for the worker", "whether it exists was not checked")
+	p.addNotChecked(NotChecked{Check: checkReference, Object: ref.String(), Reason: "whether it exists, since " + action + " is denied"})
 }

@@ -41,6 +41,8 @@ type placing struct {
 	templates map[workload]template
 	// profiles is called only for a pod that fits no other node.
 	profiles func() ([]spec.FargateProfile, error)
+	// readOwner is called only for a workload that gets a finding.
+	readOwner func(spec.ObjectRef) (kube.PodOwner, error)
 }
 
 // placed is a pod, and what the destinations that come closest can do for it, the best first.
@@ -54,9 +56,6 @@ func (p *placing) judge() ([]plan.Finding, error) {
 	var results []placed
 	var failed error
 	for _, pod := range p.pods {
-		if deletedFirst(p.topOwner(pod), p.reach.Earlier) {
-			continue
-		}
 		from := p.sourceOf(pod.node)
 		key := from + pod.needs.key()
 		if _, judged := known[key]; !judged {
@@ -72,7 +71,8 @@ func (p *placing) judge() ([]plan.Finding, error) {
 		}
 		results = append(results, placed{pod, found})
 	}
-	return p.findings(results), failed
+	findings, err := p.findings(results)
+	return findings, cmp.Or(failed, err)
 }
 
 // bestFits stops at a destination that is sure to take the pod.
@@ -105,25 +105,26 @@ func presumedBy(f fit, n *needs) (keys []string) {
 	return keys
 }
 
-// topOwner names the workload as the health gates do, so that one waiver serves both.
-func (p *placing) topOwner(pod pod) workload { return cmp.Or(p.templates[pod.owner].owner, pod.owner) }
-
 // findings has one of each severity for a workload, about the first of its pods that earns it.
-func (p *placing) findings(results []placed) (findings []plan.Finding) {
+func (p *placing) findings(results []placed) (findings []plan.Finding, err error) {
 	type verdict struct {
 		workload
 		plan.Severity
 	}
-	zones, counts := zonesNeeded(results), map[verdict]int{}
-	first := map[verdict]int{}
+	zones, counts, first := zonesNeeded(results), map[verdict]int{}, map[verdict]int{}
 	for _, r := range results {
 		f, found := p.findingOf(r, zones)
-		v := verdict{p.topOwner(r.pod), f.Severity}
-		if found && counts[v] == 0 {
-			first[v], findings = len(findings), append(findings, f)
+		if !found {
+			continue
 		}
-		if found {
-			counts[v]++
+		v := verdict{r.owner, f.Severity}
+		if counts[v]++; counts[v] > 1 {
+			continue
+		}
+		top, failed := p.topOwner(r.pod)
+		if err = cmp.Or(err, failed); !deletedFirst(top, p.reach.Earlier) {
+			f.Object, first[v] = top.String(), len(findings)
+			findings = append(findings, f)
 		}
 	}
 	for v, i := range first {
@@ -131,7 +132,12 @@ func (p *placing) findings(results []placed) (findings []plan.Finding) {
 			findings[i].Message += "; likewise " + text.Count(more, "more pod")
 		}
 	}
-	return findings
+	return findings, err
+}
+
+// deletedFirst is true of a workload that an earlier step of the same apply deletes.
+func deletedFirst(w workload, earlier []plan.EarlierStep) bool {
+	return slices.ContainsFunc(earlier, func(step plan.EarlierStep) bool { return slices.Contains(step.Deletes, w.String()) })
 }
 
 // zonesNeeded has, for each group with fewer nodes than zones, the zones that pods with no other place need of it.
@@ -152,7 +158,7 @@ func zonesNeeded(results []placed) map[*destination]map[string]bool {
 }
 
 func (p *placing) findingOf(r placed, zones map[*destination]map[string]bool) (finding plan.Finding, found bool) {
-	object := p.topOwner(r.pod).String()
+	object := r.owner.String()
 	if len(r.fits) == 0 || r.fits[0].progress < fitsOneZone {
 		if !r.moves() {
 			return find(plan.Warning, object, p.fixFor(r),

@@ -122,10 +122,15 @@ func (c *compute) existingGroup(name string, today peers) *destination {
 		return nil
 	}
 	zones := today.valuesOf(corev1.LabelTopologyZone)
-	if shrinks := len(today) > 0 && squeezeOn(today[0], c.reach).Removes > 0; !shrinks || c.autoscaled {
+	shrinks := len(today) > 0 && squeezeOn(today[0], c.reach).Removes > 0
+	if !shrinks || c.autoscaled {
 		zones = append(zones, c.zonesOf(group.Subnets)...)
 	}
-	return c.managedGroup(name, group, old, today, zones)
+	d := c.managedGroup(name, group, old, today, zones)
+	if !shrinks {
+		d.spread = 0 // A roll brings a new node up in each zone that has an old one.
+	}
+	return d
 }
 
 // createdGroup learns from the group that it replaces or, if the file renames one, from one that is pruned.
@@ -166,7 +171,8 @@ func (c *compute) managedGroup(name string, group, old spec.NodeGroup, today pee
 	d.choose(corev1.LabelInstanceTypeStable, group.InstanceTypes)
 	d.presume(today.settled(c.now), func(key string) bool {
 		fromTemplate := key == corev1.LabelInstanceTypeStable && len(group.InstanceTypes) == 0 || key == corev1.LabelArchStable
-		return labels.Set(old.Labels).Has(key) || chosenAtLaunch(key) && (!fromTemplate || !sameTemplate)
+		lostUserData := group.LaunchTemplate == spec.LaunchTemplate{} && old.LaunchTemplate.ID != "" && today.registeredWith(key)
+		return labels.Set(old.Labels).Has(key) || lostUserData || chosenAtLaunch(key) && (!fromTemplate || !sameTemplate)
 	})
 	// Only user data can taint a node beyond its group's taints.
 	d.presumedTaints = slices.DeleteFunc(d.presumedTaints, func(t corev1.Taint) bool {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
@@ -26,6 +27,8 @@ type needs struct {
 	tolerations []corev1.Toleration
 	// claims are named "namespace/name". A generic ephemeral volume is made anew, and so is not among them.
 	claims []string
+	// controller is the pod's own.
+	controller *metav1.OwnerReference
 	// unfitForFargate is set if no profile can run it.
 	unfitForFargate bool
 
@@ -36,7 +39,7 @@ type needs struct {
 
 func needsOf(p *corev1.Pod) *needs {
 	n := &needs{
-		selector: p.Spec.NodeSelector, tolerations: p.Spec.Tolerations,
+		selector: p.Spec.NodeSelector, tolerations: p.Spec.Tolerations, controller: metav1.GetControllerOf(p),
 		unfitForFargate: p.Annotations[computeTypeKey] == "ec2" || p.Spec.HostNetwork,
 	}
 	if affinity := p.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {

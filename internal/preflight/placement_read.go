@@ -13,24 +13,20 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // template is what a Deployment or StatefulSet says that its pods do not.
 type template struct {
-	// owner is its controller, such as an operator's object.
-	owner workload
+	// controller is set if it has one, such as an operator's object.
+	controller *metav1.OwnerReference
 	// nodeName is on every running pod, so only the template tells whether the scheduler chose it.
 	nodeName   string
 	autoscaler bool
 }
 
 func templateOf(object metav1.Object, pod corev1.PodSpec, ready int32) template {
-	t := template{nodeName: pod.NodeName}
-	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-		t.owner = workload{owner.Kind, object.GetNamespace(), owner.Name}
-	}
+	t := template{nodeName: pod.NodeName, controller: metav1.GetControllerOf(object)}
 	t.autoscaler = ready > 0 && slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
 		return strings.Contains(c.Image+" "+c.Name, "cluster-autoscaler")
 	})
@@ -59,6 +55,7 @@ func (s *survey) readPlacing(ctx context.Context, pods []pod) (*placing, error) 
 	}
 	p := &placing{compute: compute{reach: s.Reach, now: time.Now()}, pods: pods}
 	p.profiles = sync.OnceValues(func() ([]spec.FargateProfile, error) { return s.readProfiles(ctx) })
+	p.readOwner = func(ref spec.ObjectRef) (kube.PodOwner, error) { return client.ReadPodOwner(ctx, ref) }
 	if p.nodes, err = s.nodes(); err != nil {
 		return nil, err
 	}
@@ -153,7 +150,27 @@ func toPlace(pods []pod) (placed []pod) {
 	return placed
 }
 
-// deletedFirst is true of a workload that an earlier step of the same apply deletes.
-func deletedFirst(w workload, earlier []plan.EarlierStep) bool {
-	return slices.ContainsFunc(earlier, func(step plan.EarlierStep) bool { return slices.Contains(step.Deletes, w.String()) })
+// maxOwners ends a chain of owners that runs in a circle.
+const maxOwners = 10
+
+// topOwner names a pod's workload as the health gates do, so that one waiver serves both.
+func (p *placing) topOwner(of pod) (workload, error) {
+	top, next := of.owner, p.templates[of.owner].controller
+	if own := of.needs.controller; own.Kind == top.kind && isCustom(own) {
+		next = own
+	}
+	for i := 0; next != nil && i < maxOwners; i++ {
+		top = workload{next.Kind, of.namespace, next.Name}
+		if !isCustom(next) {
+			break
+		}
+		owner, err := p.readOwner(spec.ObjectRef{APIVersion: next.APIVersion, Kind: next.Kind, Namespace: of.namespace, Name: next.Name})
+		if err != nil {
+			return top, err
+		}
+		next = owner.Controller
+	}
+	return top, nil
 }
+
+func isCustom(owner *metav1.OwnerReference) bool { return strings.Contains(owner.APIVersion, ".") }

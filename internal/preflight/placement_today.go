@@ -13,18 +13,20 @@ import (
 // settleTime is how long after a node's creation its DaemonSets and controllers have labelled it.
 const settleTime = 5 * time.Minute
 
-// handEdits is what a node's managedFields show to have been set with a person's tool.
-type handEdits struct {
-	// labels has when each was set.
-	labels map[string]time.Time
-	taints bool
+// edits is what a node's managedFields show of who set what.
+type edits struct {
+	// byHand has the labels that were set with a person's tool, and when.
+	byHand        map[string]time.Time
+	taintedByHand bool
+	// registered has the labels that its kubelet came with.
+	registered []string
 }
 
 // handTools begin the field managers of kubectl, k9s, Lens, browsers and Terraform's resources for one node.
 var handTools = []string{"kubectl", "k9s", "node-fetch", "Mozilla", "Terraform", "curl"}
 
-func handEditsOf(n *corev1.Node) handEdits {
-	edits := handEdits{labels: map[string]time.Time{}}
+func editsOf(n *corev1.Node) edits {
+	found := edits{byHand: map[string]time.Time{}}
 	for _, entry := range n.ManagedFields {
 		var fields struct {
 			Metadata struct {
@@ -35,15 +37,20 @@ func handEditsOf(n *corev1.Node) handEdits {
 			} `json:"f:spec"`
 		}
 		byHand := slices.ContainsFunc(handTools, func(tool string) bool { return strings.HasPrefix(entry.Manager, tool) })
-		if !byHand || entry.FieldsV1 == nil || entry.Time == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
+		if !byHand && entry.Manager != "kubelet" || entry.Subresource != "" || entry.FieldsV1 == nil || entry.Time == nil ||
+			json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
 			continue
 		}
-		for key := range fields.Metadata.Labels {
-			edits.labels[strings.TrimPrefix(key, "f:")] = entry.Time.Time
+		for field := range fields.Metadata.Labels {
+			if key := strings.TrimPrefix(field, "f:"); byHand {
+				found.byHand[key] = entry.Time.Time
+			} else {
+				found.registered = append(found.registered, key)
+			}
 		}
-		edits.taints = edits.taints || fields.Spec.Taints != nil
+		found.taintedByHand = found.taintedByHand || byHand && fields.Spec.Taints != nil
 	}
-	return edits
+	return found
 }
 
 // kubectlCommands returns the commands and variables of a pod's containers that may run kubectl.
@@ -110,7 +117,7 @@ func (ps peers) labelledByHand(key string) bool {
 	var first, last time.Time
 	prompt := true
 	for _, n := range ps {
-		at, byHand := n.edits.labels[key]
+		at, byHand := n.edits.byHand[key]
 		if !byHand || strings.Contains(n.labeller, key) {
 			return false
 		}
@@ -125,9 +132,14 @@ func (ps peers) labelledByHand(key string) bool {
 	return !prompt || last.Sub(first) < 2*settleTime
 }
 
+// registeredWith is true of a label that kubelets set, from their user data.
+func (ps peers) registeredWith(key string) bool {
+	return slices.ContainsFunc(ps, func(n *node) bool { return slices.Contains(n.edits.registered, key) })
+}
+
 // taints returns those that every node has, and that no person is seen to have set.
 func (ps peers) taints() []corev1.Taint {
-	if len(ps) == 0 || slices.ContainsFunc(ps, func(n *node) bool { return n.edits.taints }) {
+	if len(ps) == 0 || slices.ContainsFunc(ps, func(n *node) bool { return n.edits.taintedByHand }) {
 		return nil
 	}
 	return slices.DeleteFunc(lasting(ps[0].taints), func(taint corev1.Taint) bool {

@@ -26,7 +26,7 @@ type node struct {
 	doNotDisrupt      bool
 	taints            []corev1.Taint
 	cordoned          bool
-	edits             handEdits
+	edits             edits
 	// labeller has the commands of its DaemonSet pods that run kubectl, once the pods have been read.
 	labeller string
 }
@@ -84,7 +84,7 @@ func (s *survey) readNodes(ctx context.Context) (map[string]*node, error) {
 func nodeOf(n *corev1.Node) *node {
 	return &node{
 		Node: observe.NodeOf(n), labels: n.Labels, doNotDisrupt: n.Annotations[doNotDisruptKey] == "true",
-		taints: n.Spec.Taints, cordoned: n.Spec.Unschedulable, edits: handEditsOf(n),
+		taints: n.Spec.Taints, cordoned: n.Spec.Unschedulable, edits: editsOf(n),
 	}
 }
 

@@ -38,10 +38,7 @@ func notChecked(object, format string, args ...any) plan.Finding {
 var errNeedsLogin = errors.New("the run has no access to Kubernetes yet")
 
 func afterLogin() plan.Finding {
-	finding := find(plan.Unchecked, wholeCluster, "none is needed",
-		"the run checks this once it has given itself access to Kubernetes, before the control plane or any node changes")
-	finding.Deferred = true
-	return finding
+	return notChecked(wholeCluster, "the run checks this once it has given itself access to Kubernetes, before the control plane or a node changes")
 }
 
 var (

@@ -121,9 +121,9 @@ func runPage(run *Run, now time.Time) page {
 		p.State = badge("removed")
 	}
 	p.Sections = slices.DeleteFunc([]section{
-		blockedSection(run), dataSection(run), leftSection(run), stagesSection(run), clustersSection(run), versionsSection(run),
-		timelineSection(run, now), updatesSection(run), planSection(run), findingsSection(run), waiversSection(run),
-		decisionsSection(run), requestsSection(run),
+		blockedSection(run), blockersSection(run), dataSection(run), leftSection(run), stagesSection(run), clustersSection(run),
+		versionsSection(run), timelineSection(run, now), updatesSection(run), planSection(run), findingsSection(run),
+		notCheckedSection(run), waiversSection(run), decisionsSection(run), requestsSection(run),
 	}, func(s section) bool { return len(s.Rows) == 0 })
 	return p
 }

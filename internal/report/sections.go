@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
-	"github.com/eksflow/eksflow/workflows"
 )
 
 func (s *section) add(cells ...cell) { s.Rows = append(s.Rows, cells) }
@@ -166,18 +166,31 @@ func dataSection(run *Run) section {
 	return s
 }
 
-func findingsSection(run *Run) section {
-	s := section{Title: "Findings", Head: []string{"Severity", "Object", "Finding"}}
-	var findings []workflows.Finding
-	if run.Plan != nil {
-		findings = run.Plan.Findings
+// blockersSection has the findings that stop the run, and findingsSection the rest.
+func blockersSection(run *Run) section { return findingsWhere(run, "Blockers", true) }
+
+func findingsSection(run *Run) section { return findingsWhere(run, "Findings", false) }
+
+func findingsWhere(run *Run, title string, stop bool) section {
+	s := section{Title: title, Head: []string{"Severity", "Object", "Finding"}}
+	if run.Plan == nil {
+		return s
 	}
-	for _, stops := range []bool{true, false} {
-		for _, f := range findings {
-			if f.Stops() == stops {
-				s.add(badge(f.Label()), plain(f.Object, f.Check), plain(f.Message, "Fix: "+f.Fix))
-			}
+	for _, folded := range plan.Fold(run.Plan.Findings) {
+		if f, messages := folded[0], folded.Messages(); f.Stops() == stop {
+			s.add(badge(f.Label()), plain(folded.Subject(), f.Check), plain(messages[0], append(messages[1:], "Fix: "+f.Fix)...))
 		}
+	}
+	return s
+}
+
+func notCheckedSection(run *Run) section {
+	s := section{Title: "Not checked", Head: []string{"Check", "What"}}
+	if run.Plan == nil {
+		return s
+	}
+	for _, entry := range run.Plan.FoldedNotChecked() {
+		s.add(plain(entry.Check), plain(entry.Reason))
 	}
 	return s
 }
