@@ -120,7 +120,8 @@ func applyWithoutLoginDefersChecks(w *world) {
 	stranger = stranger.with(nil)
 	stranger.name = w.name
 	stranger.apply(`version: 1.34
-accessEntries: [{principalArn: SELF, accessPolicies: [{policyArn: "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"}]}]`, "--dry-run").
+accessEntries: [{principalArn: SELF, accessPolicies: [{accessScope: {type: cluster},
+  policyArn: "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"}]}]`, "--dry-run").
 		exits(0).says("Not checked:", "disruption-budget", "once it has given itself access to Kubernetes")
 	require.NotEmpty(w.t, stranger.calls("ListInsights"), "the checks that need only AWS are made")
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -55,23 +56,27 @@ type nodeClass struct {
 
 func poolName(pool string) string { return "NodePool " + pool }
 
-func listKind[T any](ctx context.Context, client *kube.Client, group, kind string) (all []T, err error) {
+// listServed returns nothing for a resource that the cluster does not have.
+func listServed[T any](ctx context.Context, client *kube.Client, group, resource string) (all []T, err error) {
 	var malformed error
-	err = client.EachOfKind(ctx, schema.GroupKind{Group: group, Kind: kind}, func(object *kube.Object) {
+	err = client.EachOfResource(ctx, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, func(object *kube.Object) {
 		var typed T
 		malformed = cmp.Or(malformed, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
 		all = append(all, typed)
 	})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
 	return all, cmp.Or(err, malformed)
 }
 
 // readPools returns the pools, each bound to the zones in which its node class has subnets.
 func readPools(ctx context.Context, client *kube.Client) ([]nodePool, error) {
-	pools, err := listKind[nodePool](ctx, client, "karpenter.sh", "NodePool")
+	pools, err := listServed[nodePool](ctx, client, "karpenter.sh", "nodepools")
 	if err != nil || !slices.ContainsFunc(pools, func(p nodePool) bool { return !p.autoMode() }) {
 		return pools, err
 	}
-	classes, err := listKind[nodeClass](ctx, client, "karpenter.k8s.aws", "EC2NodeClass")
+	classes, err := listServed[nodeClass](ctx, client, "karpenter.k8s.aws", "ec2nodeclasses")
 	for _, class := range classes {
 		var zones []string
 		for _, subnet := range class.Status.Subnets {
