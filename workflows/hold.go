@@ -181,7 +181,7 @@ func (r *run) checkResumption(word Resumption) error {
 		return nil
 	case r.isFleet && word.Skip:
 		return errors.New("skip: name the cluster to skip, with: eksflow fleet skip")
-	case !r.unwinds && (s.Blocked == nil || len(word.ForceNodeGroups)+len(word.Waive) > 0):
+	case !r.unwinds && (s.Blocked == nil || len(word.ForceNodeGroups) > 0 || len(word.Waive) > 0 && len(s.Blocked.Findings) == 0):
 		return errors.New("there is nothing here to force, skip or waive; resume with no options")
 	case word.Skip && (s.Blocked == nil || !s.Blocked.Skippable):
 		return errors.New("skip: what stops the run cannot be skipped; mend it, or waive its findings")

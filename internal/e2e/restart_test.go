@@ -138,7 +138,8 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 	first := must(server.GetWorkflowHistory(w.ctx, id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT).Next())(w)
 	stored := first.GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads()
 	require.NotContains(t, string(stored[0].GetData()), w.name)
-	want := fmt.Sprintf(`{"cluster":{"name":%q,"region":%q,"account":%q},"version":"1.34","maxParallelNodeGroups":7}`, w.name, region, account)
+	want := fmt.Sprintf(`{"cluster":{"name":%q,"region":%q,"account":%q},"version":"1.34","steady":"0s","maxParallelNodeGroups":7}`,
+		w.name, region, account)
 	require.JSONEq(t, want, string(must(must(codec.New(w.env[codec.KeysVariable]))(w).Decode(stored))(w)[0].GetData()))
 
 	w.eksflow("restart", w.name, "--plan-hash", hash).exits(0)

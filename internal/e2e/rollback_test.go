@@ -1,9 +1,11 @@
 package e2e_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 	"github.com/eksflow/eksflow/workflows"
@@ -18,9 +20,10 @@ func TestRollbackLeavesEverythingOnTheOldVersion(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	own, addons := w.name+"-own", []string{"vpc-cni", "kube-proxy", "coredns"}
+	fragile := strings.Replace(breaksOn("fragile", "1.34"), "spec: {containers:", "spec: {nodeSelector: {sandbox.eksflow.io/group: "+own+"}, containers:", 1)
 	cluster := scenario.Cluster{
 		Version: "1.33", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}, AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 1}},
-		Manifests: documents(breaksOn("fragile", "1.34"), deployment("app", "app", 3), budget("app", 2), configMap("orders", "41")),
+		Manifests: documents(fragile, deployment("app", "app", 3), budget("app", 2), configMap("orders", "41")),
 	}
 	for _, name := range addons {
 		cluster.Addons = append(cluster.Addons, scenario.Addon{Name: name})
@@ -38,9 +41,9 @@ func TestRollbackLeavesEverythingOnTheOldVersion(t *testing.T) {
 	before, fewest := versions(), w.fewestReady("app=app")
 	w.rollback("--yes").exits(3).says("rollback-eligibility", "no upgrade of this cluster", "Nothing was changed")
 
-	// The upgrade breaks a workload, and waits. It does not go back by itself.
+	// The upgrade breaks a workload in the middle of a roll, and waits. It does not go back by itself.
 	w.upgrade("1.34", "--yes", "--roll-self-managed", "--timeout", "health=12s").exits(4).says("default/fragile")
-	w.requireOn("1.34")
+	require.Len(t, w.nodes(labels.Set{"sandbox.eksflow.io/group": own}), 2, "the old node is still there")
 	require.NotEqual(t, before, versions())
 	w.rollback("--yes").exits(5)
 	w.eksflow("cancel", w.name).exits(0).says(`aws_eks_cluster.version = "1.34" (was 1.33)`)
@@ -60,6 +63,7 @@ func TestRollbackLeavesEverythingOnTheOldVersion(t *testing.T) {
 	require.NotContains(t, string(w.calls("UpdateClusterVersion")[1].Request), `"force":true`)
 	w.requireOn("1.33")
 	require.Equal(t, before, versions())
+	w.requireItsOwnSize(own, 1)
 	w.awaitAvailable("fragile", 2)
 	require.Equal(t, "41", w.get("default", "configmap/orders", "{.data.key}"))
 	require.Equal(t, map[string]int{"app": 2}, fewest())
