@@ -94,7 +94,8 @@ func (c zonalCluster) roll(t *testing.T, group string) (update *types.Update) {
 	in := &eks.UpdateNodegroupVersionInput{ClusterName: &c.name, NodegroupName: &group}
 	id := must(client.UpdateNodegroupVersion(t.Context(), in))(t).Update.Id
 	await(t, "the roll", func() bool {
-		update = must(client.DescribeUpdate(t.Context(), &eks.DescribeUpdateInput{Name: &c.name, NodegroupName: &group, UpdateId: id}))(t).Update
+		in := &eks.DescribeUpdateInput{Name: &c.name, NodegroupName: &group, UpdateId: id}
+		update = must(client.DescribeUpdate(t.Context(), in))(t).Update
 		return update.Status != types.UpdateStatusInProgress
 	})
 	return update
@@ -147,9 +148,10 @@ func (c zonalCluster) expose(t *testing.T, name string, delay int) (arn string) 
 	c.apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Service, spec: {type: LoadBalancer, ports: [{port: 80}]}, metadata: {name: %s,
   annotations: {service.beta.kubernetes.io/aws-load-balancer-nlb-target-type: instance,
     service.beta.kubernetes.io/aws-load-balancer-target-group-attributes: "%s=%d"}}}`, name, targets.DelayAttribute, delay))
-	bindings := c.objects.Dynamic().Resource(schema.GroupVersionResource{Group: "elbv2.k8s.aws", Version: "v1beta1", Resource: "targetgroupbindings"})
+	bindings := schema.GroupVersionResource{Group: "elbv2.k8s.aws", Version: "v1beta1", Resource: "targetgroupbindings"}
+	options := metav1.ListOptions{LabelSelector: "service.k8s.aws/stack-name=" + name}
 	await(t, "the binding", func() bool {
-		for _, binding := range must(bindings.List(t.Context(), metav1.ListOptions{LabelSelector: "service.k8s.aws/stack-name=" + name}))(t).Items {
+		for _, binding := range must(c.objects.Dynamic().Resource(bindings).List(t.Context(), options))(t).Items {
 			arn, _, _ = unstructured.NestedString(binding.Object, "spec", "targetGroupARN")
 		}
 		return arn != ""
@@ -176,11 +178,13 @@ func (c zonalCluster) rollKeepsZonesVolumesAndTargets(t *testing.T) {
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
   spec: {storageClassName: ebs, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
 ---
-{apiVersion: apps/v1, kind: Deployment, metadata: {name: db}, spec: {selector: {matchLabels: {app: db}}, template: {metadata: {labels: {app: db}},
-  spec: {containers: [{name: db, image: db}], volumes: [{name: data, persistentVolumeClaim: {claimName: data}}],
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: db}, spec: {selector: {matchLabels: {app: db}},
+  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: db}],
+    volumes: [{name: data, persistentVolumeClaim: {claimName: data}}],
     affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [
       {weight: 100, preference: {matchExpressions: [{key: preferred, operator: Exists}]}},
-      {weight: 10, preference: {matchExpressions: [{key: topology.kubernetes.io/zone, operator: NotIn, values: [`+zoneC+`]}]}}]}}}}}}`)
+      {weight: 10, preference: {matchExpressions: [
+        {key: topology.kubernetes.io/zone, operator: NotIn, values: [`+zoneC+`]}]}}]}}}}}}`)
 	c.awaitPodOn(t, "db", old[1].Name)
 	in := &eks.DescribeNodegroupInput{ClusterName: &c.name, NodegroupName: new("web")}
 	name := must(eks.NewFromConfig(c.aws).DescribeNodegroup(ctx, in))(t).Nodegroup.Resources.AutoScalingGroups[0].Name
@@ -196,7 +200,8 @@ func (c zonalCluster) rollKeepsZonesVolumesAndTargets(t *testing.T) {
 	require.Equal(t, []string{zoneB, zoneC}, group.AvailabilityZones)
 	require.Equal(t, []string{attached}, group.TargetGroupARNs)
 	require.Len(t, group.Instances, 2)
-	require.ElementsMatch(t, []string{nodes.InstanceOf(&fresh[0]), nodes.InstanceOf(&fresh[1])}, slices.Collect(maps.Keys(c.states(t, attached))))
+	instances := []string{nodes.InstanceOf(&fresh[0]), nodes.InstanceOf(&fresh[1])}
+	require.ElementsMatch(t, instances, slices.Collect(maps.Keys(c.states(t, attached))))
 }
 
 func (c zonalCluster) rollFailsOnAPodThatKeepsReturning(t *testing.T) {
@@ -208,8 +213,8 @@ func (c zonalCluster) rollFailsOnAPodThatKeepsReturning(t *testing.T) {
 	c.awaitPodOn(t, "agent", old.Name)
 	require.NoError(t, box.SetBehavior(t.Context(), c.name, scenario.Behavior{DrainTimeout: lasting(time.Second)}))
 	changes := must(c.client.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{
-		LabelSelector: corev1.LabelNodeExcludeBalancers, ResourceVersion: old.ResourceVersion, FieldSelector: "metadata.name=" + old.Name,
-		TimeoutSeconds: new(int64(patience.Seconds())),
+		LabelSelector: corev1.LabelNodeExcludeBalancers, FieldSelector: "metadata.name=" + old.Name,
+		ResourceVersion: old.ResourceVersion, TimeoutSeconds: new(int64(patience.Seconds())),
 	}))(t)
 	defer changes.Stop()
 
@@ -226,7 +231,9 @@ func (c zonalCluster) nodeLeavesForTheLabelAndNotForACordon(t *testing.T) {
 	ctx, name := t.Context(), new("exposed")
 	all := c.awaitZones(t, c.addGroup(t, scenario.AutoScalingGroup{Name: *name, Size: 2}), zoneA, zoneA)
 	cordoned, labelled := all[0], all[1]
-	must(c.scaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: name, MinSize: new(int32(0))}))(t)
+	must(c.scaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{
+		AutoScalingGroupName: name, MinSize: new(int32(0)),
+	}))(t)
 	slow, quick, attached := c.expose(t, "slow", 3000), c.expose(t, "quick", 1), c.newTargetGroup(t, "attached")
 	c.setDelay(t, attached, "1")
 	must(c.scaling.AttachLoadBalancerTargetGroups(ctx, &autoscaling.AttachLoadBalancerTargetGroupsInput{
@@ -254,6 +261,11 @@ func (c zonalCluster) nodeLeavesForTheLabelAndNotForACordon(t *testing.T) {
 	c.terminate(t, labelled)
 	await(t, "the lost target", func() bool { return len(c.events(t, journal.TargetLost, labelled)) == 1 })
 	require.Equal(t, []string{slow}, c.events(t, journal.TargetLost, labelled)[0].TargetGroups, "Auto Scaling waits for its own")
+
+	must(c.scaling.DetachLoadBalancerTargetGroups(ctx, &autoscaling.DetachLoadBalancerTargetGroupsInput{
+		AutoScalingGroupName: name, TargetGroupARNs: []string{attached},
+	}))(t)
+	require.NotEqual(t, targets.Healthy, c.states(t, attached)[nodes.InstanceOf(&cordoned)])
 }
 
 func (c zonalCluster) groupRebalancesUnlessSuspended(t *testing.T) {
@@ -261,7 +273,9 @@ func (c zonalCluster) groupRebalancesUnlessSuspended(t *testing.T) {
 	selector := c.addGroup(t, scenario.AutoScalingGroup{Name: *name, Size: 2, Zones: []string{"a", "b"}})
 	old := c.awaitZones(t, selector, zoneA, zoneB)
 	rebalance := []string{"AZRebalance"}
-	must(c.scaling.SuspendProcesses(ctx, &autoscaling.SuspendProcessesInput{AutoScalingGroupName: name, ScalingProcesses: rebalance}))(t)
+	must(c.scaling.SuspendProcesses(ctx, &autoscaling.SuspendProcessesInput{
+		AutoScalingGroupName: name, ScalingProcesses: rebalance,
+	}))(t)
 	require.Equal(t, rebalance[0], *c.group(t, *name).SuspendedProcesses[0].ProcessName)
 
 	launch := &autoscaling.LaunchInstancesInput{
@@ -269,7 +283,9 @@ func (c zonalCluster) groupRebalancesUnlessSuspended(t *testing.T) {
 	}
 	_, err := c.scaling.LaunchInstances(ctx, launch)
 	requireRefusal(t, err, "ValidationError", "max size")
-	must(c.scaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: name, MaxSize: new(int32(3))}))(t)
+	must(c.scaling.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{
+		AutoScalingGroupName: name, MaxSize: new(int32(3)),
+	}))(t)
 	addFault(t, scenario.Fault{Kind: scenario.FailOperation, Operation: "LaunchInstances", Resource: *name, Times: 1})
 	require.Equal(t, "InsufficientInstanceCapacity", *must(c.scaling.LaunchInstances(ctx, launch))(t).Errors[0].ErrorCode)
 	first := must(c.scaling.LaunchInstances(ctx, launch))(t).Instances
@@ -279,7 +295,9 @@ func (c zonalCluster) groupRebalancesUnlessSuspended(t *testing.T) {
 	c.terminate(t, old[0])
 	c.awaitZones(t, selector, zoneB, zoneB)
 
-	must(c.scaling.ResumeProcesses(ctx, &autoscaling.ResumeProcessesInput{AutoScalingGroupName: name, ScalingProcesses: rebalance}))(t)
+	must(c.scaling.ResumeProcesses(ctx, &autoscaling.ResumeProcessesInput{
+		AutoScalingGroupName: name, ScalingProcesses: rebalance,
+	}))(t)
 	launched := c.events(t, "RunInstances", c.awaitZones(t, selector, zoneA, zoneB)[0])[0]
 	ended := c.events(t, "TerminateInstances", old[1])[0]
 	require.Equal(t, "AZRebalance", ended.Cause)

@@ -34,7 +34,7 @@ func (s *Service) attachTargetGroups(r request) (any, error) {
 	}
 	for _, arn := range arns {
 		if fits, err := s.Targets.TakesInstances(r.HTTP.Context(), r.Scope(), arn); err != nil || !fits {
-			return nil, invalid("Provided Target Groups may not be valid. Please ensure they exist and have the target type 'instance': %s", arn)
+			return nil, invalid("Target group %s must exist and have the target type instance", arn)
 		}
 	}
 	return struct{}{}, s.edit(r, func(g *Group) error {

@@ -89,7 +89,8 @@ func (g Group) launchIn(ctx context.Context, zones []string) ([]string, error) {
 	return names, nil
 }
 
-// newNode leaves out addresses, so that nothing can try to reach the node. Without a zone, nodes take a and b in turn.
+// newNode leaves out addresses, so that nothing can try to reach the node.
+// Without a zone, nodes take a and b in turn.
 func (g Group) newNode(zone string) *corev1.Node {
 	t, n, now := g.Template, launched.Add(1), metav1.Now()
 	name := t.NamePrefix + fmt.Sprintf("ip-10-%d-%d-%d.%s.compute.internal", n>>16&0xff, n>>8&0xff, n&0xff, t.Region)
