@@ -42,6 +42,7 @@ func (r *run) retire(ctx workflow.Context, s step, old plan.Retirement) error {
 func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) error {
 	// drained says of each node that has been whether pods were left on it, to end with it.
 	drained := map[string]bool{}
+	occupied := map[string]bool{}
 	for {
 		var nodes []activities.CordonedNode
 		if err := s.write(ctx, kubernetesWrite, r.bounds.NodeGroup, act.CordonNodeGroup, &nodes, old); err != nil {
@@ -55,9 +56,11 @@ func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) 
 			return nil
 		}
 		for i, node := range nodes {
-			drained[node.Name] = false
-			if err := r.growSuccessor(ctx, s, old.Successor, node, len(drained)); err != nil {
-				return err
+			if node.HasPods && old.Successor != "" {
+				occupied[node.Name] = true
+				if err := r.growSuccessor(ctx, s, old.Successor, node, len(occupied)); err != nil {
+					return err
+				}
 			}
 			returned, err := r.drainNode(ctx, s, node.OldNode)
 			if err != nil {
@@ -75,11 +78,8 @@ func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) 
 	}
 }
 
-// growSuccessor sees that a successor has a node for each old one so far, and one in this node's zone if a pod needs that.
+// growSuccessor sees that a successor has a node for each old one that had pods, and one in this node's zone if a pod needs that.
 func (r *run) growSuccessor(ctx workflow.Context, s step, successor string, node activities.CordonedNode, oldNodes int) error {
-	if successor == "" || !node.HasPods {
-		return nil
-	}
 	for request := (activities.SuccessorRequest{Successor: successor, Node: node, Size: int32(oldNodes)}); ; request.Added++ {
 		var size int32
 		if err := s.write(ctx, kubernetesWrite, r.bounds.NodeGroup, act.SizeSuccessor, &size, request); err != nil || size == 0 {

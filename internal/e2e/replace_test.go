@@ -185,7 +185,7 @@ func TestReplacedGroupStaysUntilItsPodsRun(t *testing.T) {
 	w.eksflow("cancel", w.name).exits(0)
 	require.Equal(t, before, w.marks())
 
-	// An autoscaler empties the successor. The pods now need one old node's zone, and no more than that.
+	// An autoscaler empties the successor. All pods are on one old node, and some need its zone.
 	groups := slices.DeleteFunc(w.nodeGroups(), func(name string) bool { return name == "web" })
 	inSuccessor := labels.Set{"eks.amazonaws.com/nodegroup": groups[0]}
 	_, err := w.eks.UpdateNodegroupConfig(w.ctx, &eks.UpdateNodegroupConfigInput{
@@ -196,11 +196,13 @@ func TestReplacedGroupStaysUntilItsPodsRun(t *testing.T) {
 	w.kubectl("patch", "deployment", "web", "-p",
 		`{"spec":{"template":{"metadata":{"annotations":null},"spec":{"nodeSelector":{"topology.kubernetes.io/zone":"`+region+`b"}}}}}`)
 	w.kubectl("rollout", "status", "deployment/web")
+	w.kubectl("drain", "--ignore-daemonsets", "-l", corev1.LabelTopologyZone+"="+region+"a")
 
-	w.apply(file).exits(0)
+	w.apply(file, "--waive", "placement:Deployment default/web", "--waive", "placement:Deployment kube-system/coredns",
+		"--waive", "placement:Deployment kube-system/aws-load-balancer-controller").exits(0)
 	require.Equal(t, groups, w.nodeGroups())
 	require.Contains(t, zonesOf(w.nodes(inSuccessor)), region+"b")
-	require.Equal(t, "2", w.get("default", "deployment/web", "{.status.readyReplicas}"))
+	w.awaitAvailable("web", 2)
 	require.Empty(t, w.marks())
 	w.requireNoInstanceEndedEarly()
 }
