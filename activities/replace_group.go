@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -169,6 +170,13 @@ func (a *Activities) FinishDrain(ctx context.Context, call Call, group string) (
 		if err != nil || len(instances) == 0 {
 			return err
 		}
-		return t.awaitDeregistration(ctx, instances, nil)
+		// Auto Scaling deregisters the instances from the group's own load balancers, and waits for that.
+		var own []string
+		if scaling, err := t.AWS.ScalingGroupOf(ctx, t.Name, group); scaling != nil {
+			own = slices.Concat(scaling.TargetGroupARNs, scaling.LoadBalancerNames)
+		} else if err != nil && !cloud.IsDenied(err) {
+			return err
+		}
+		return t.awaitDeregistration(ctx, instances, own)
 	})
 }

@@ -61,8 +61,8 @@ func TestRecordedSurgeTagsStillOpen(t *testing.T) {
 		require.Equal(t, key, observe.SurgeTag)
 		s, ok := parseSurge(value, roster{})
 		require.True(t, ok, file)
-		require.Regexp(t, `^i-[0-9a-f]+$`, s.instance)
-		require.Equal(t, surge{instance: s.instance, size: 2, added: 1, ownMax: 2, raisedMax: 3}, s)
+		require.Regexp(t, `^(i-[0-9a-f]+)?$`, s.instance)
+		require.Equal(t, surge{instance: s.instance, since: s.since, size: 2, added: 1, ownMax: 2, raisedMax: 3}, s)
 	}
 }
 

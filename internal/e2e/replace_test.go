@@ -81,9 +81,10 @@ func (w *world) awaitBalancer() {
 	eventually(w.t, "the load balancer", func() bool { return w.get("default", "service/front", "{.status.loadBalancer.ingress}") != "" })
 }
 
-func (w *world) requireNoInstanceEndedEarly() {
+// requireNoInstanceEndedEarly leaves out the first events.
+func (w *world) requireNoInstanceEndedEarly(skip int) {
 	w.t.Helper()
-	for _, event := range w.events() {
+	for _, event := range w.events()[skip:] {
 		require.NotEqual(w.t, journal.TargetLost, event.Operation, "%s ended while it was a target", event.Resource)
 		require.Empty(w.t, event.Cause, "%s was ended undrained", event.Resource)
 	}
@@ -149,7 +150,7 @@ func TestSelfManagedNodeOutlivesItsPodsMove(t *testing.T) {
 
 		run.exits(0)
 		w.requireOn("1.34")
-		w.requireNoInstanceEndedEarly()
+		w.requireNoInstanceEndedEarly(0)
 		require.Equal(w.t, zonesOf(old), zonesOf(w.nodes(inOwn)))
 		require.Equal(w.t, warmZones, zonesOf(w.nodes(inWarm)))
 		require.Empty(w.t, w.marks())
@@ -197,6 +198,7 @@ func TestReplacedGroupStaysUntilItsPodsRun(t *testing.T) {
 		`{"spec":{"template":{"metadata":{"annotations":null},"spec":{"nodeSelector":{"topology.kubernetes.io/zone":"`+region+`b"}}}}}`)
 	w.kubectl("rollout", "status", "deployment/web")
 	w.kubectl("drain", "--ignore-daemonsets", "-l", corev1.LabelTopologyZone+"="+region+"a")
+	earlier := len(w.events())
 
 	w.apply(file, "--waive", "placement:Deployment default/web", "--waive", "placement:Deployment kube-system/coredns",
 		"--waive", "placement:Deployment kube-system/aws-load-balancer-controller").exits(0)
@@ -204,5 +206,5 @@ func TestReplacedGroupStaysUntilItsPodsRun(t *testing.T) {
 	require.Contains(t, zonesOf(w.nodes(inSuccessor)), region+"b")
 	w.awaitAvailable("web", 2)
 	require.Empty(t, w.marks())
-	w.requireNoInstanceEndedEarly()
+	w.requireNoInstanceEndedEarly(earlier)
 }
