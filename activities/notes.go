@@ -55,9 +55,11 @@ func openNotebook(ctx context.Context, first Note) *notebook {
 		activity.GetLogger(ctx).Info("Taking up a step again", "Step", first.Step)
 	}
 	if activity.HasHeartbeatDetails(ctx) {
-		if err := activity.GetHeartbeatDetails(ctx, new(Note), &n.stall); err != nil {
+		var last heartbeatDetails
+		if err := activity.GetHeartbeatDetails(ctx, &last); err != nil {
 			activity.GetLogger(ctx).Warn("Could not read the last attempt's progress", "Error", err)
 		}
+		n.stall = last.Stall
 	}
 	return n
 }
@@ -68,14 +70,16 @@ func (n *notebook) current() Note {
 	return n.note
 }
 
-// details is what a heartbeat carries: the note, and then the stall clock if it has started.
-func (n *notebook) details() []any {
+// heartbeatDetails is what a heartbeat carries. It also reads as a plain Note.
+type heartbeatDetails struct {
+	Note
+	Stall stallClock `json:"stall,omitzero"`
+}
+
+func (n *notebook) details() heartbeatDetails {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.stall.Stalled == 0 && len(n.stall.Marks) == 0 {
-		return []any{n.note}
-	}
-	return []any{n.note, n.stall}
+	return heartbeatDetails{Note: n.note, Stall: n.stall}
 }
 
 // recordLook advances the stall clock, and returns how long there has been no progress.
@@ -95,7 +99,7 @@ func (n *notebook) heartbeat(ctx context.Context, attempts func() int64) {
 		select {
 		case <-timer.C:
 			timer.Reset(min(max(time.Duration(attempts())*beatSpacing, quickestBeat), slowestBeat))
-			activity.RecordHeartbeat(ctx, n.details()...)
+			activity.RecordHeartbeat(ctx, n.details())
 		case <-ctx.Done():
 			return
 		}
@@ -104,7 +108,7 @@ func (n *notebook) heartbeat(ctx context.Context, attempts func() int64) {
 
 // confirm is the fence's question. Unlike RecordHeartbeat, it waits for the answer.
 func (n *notebook) confirm(ctx context.Context) error {
-	if err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, n.info.TaskToken, n.details()...); err != nil {
+	if err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, n.info.TaskToken, n.details()); err != nil {
 		return fmt.Errorf("the attempt was not confirmed as current by Temporal: %w", err)
 	}
 	return nil

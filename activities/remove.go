@@ -2,12 +2,12 @@ package activities
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 
+	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
@@ -26,38 +26,46 @@ func (a *Activities) ReadMapping(ctx context.Context, call Call, role string) (*
 	})
 }
 
-// Delete returns when the thing is gone. EKS takes
-// a group's role out of aws-auth on the way, and keep is put back as soon as it does.
+// statusLag is how long EKS may show the old status after it has accepted a delete.
+const statusLag = 10 * time.Second
+
+// Delete returns when the thing is gone. EKS takes a group's role out of aws-auth on the way,
+// so keep has a stand-in from before the request until the group has gone.
 func (a *Activities) Delete(ctx context.Context, call Call, removal plan.Removal, keep *spec.Mapping) (Done, error) {
 	var sent time.Time
 	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
 		status, issues, err := t.statusOf(ctx, removal.Resource)
 		switch {
+		case unlessAbsent(err) != nil:
+			return err
 		case err != nil:
-			err = unlessAbsent(err)
-		case status == "DELETING", time.Since(sent) < 10*time.Second: // A status can lag.
-			err = problem.Await("EKS to delete %s", removal.Resource)
-		case strings.HasSuffix(status, "FAILED") && !sent.IsZero():
-			return problem.New(problem.Failed, "EKS could not delete %s: %s. Mend that, and run again", removal.Resource, text.Some(issues, 5))
-		default:
+			return t.editMapping(ctx, keep, (*kube.AwsAuth).RestoreRole)
+		case strings.HasSuffix(status, "FAILED") && !sent.IsZero() && time.Since(sent) > statusLag:
+			return problem.New(problem.Failed, "EKS could not delete %s: %s. Fix that, and run again", removal.Resource, text.Some(issues, 5))
+		}
+		if err := t.editMapping(ctx, keep, (*kube.AwsAuth).AddStandIn); err != nil {
+			return err
+		}
+		if status != "DELETING" && time.Since(sent) > statusLag {
 			if err := t.sendDelete(ctx, removal); unlessAbsent(err) != nil {
 				return err
 			}
-			sent, err = time.Now(), problem.Await("EKS to delete %s", removal.Resource)
+			sent = time.Now()
 		}
-		if keep == nil {
-			return err
-		}
-		return errors.Join(err, t.keepMapping(ctx, *keep))
+		return problem.Await("EKS to delete %s", removal.Resource)
 	})
 }
 
-func (t *attempt) keepMapping(ctx context.Context, mapping spec.Mapping) error {
+// editMapping is nil once aws-auth reads back with the edit, or if there is no mapping.
+func (t *attempt) editMapping(ctx context.Context, mapping *spec.Mapping, edit func(*kube.AwsAuth, spec.Mapping) error) error {
+	if mapping == nil {
+		return nil
+	}
 	auth, _, _, err := t.awsAuth(ctx)
-	if err != nil || auth.Find(mapping.ARN()) != nil {
+	if err != nil {
 		return err
 	}
-	if err := auth.Set(mapping); err != nil {
+	if err := edit(auth, *mapping); err != nil {
 		return err
 	}
 	return auth.Save(ctx)

@@ -84,7 +84,7 @@ func (a *apply) order(p *plan.Plan) stages {
 		each(r, plan.RemoveItem, a.removeItem),
 		always(a.recheckNodes(p.NodeChanges.Remove)),
 		gated(r, plan.RetireNodeGroup, a.retireNodeGroup),
-		gated(r, plan.DeleteProfile, a.remove),
+		gated(r, plan.DeleteProfile, a.retireProfile),
 		each(r, plan.DeleteAddon, a.deleteAddon),
 		always(when(!slices.ContainsFunc(p.Actions, plan.CreateCluster.Is), a.closeGate)),
 		writes(r, plan.DeletePodIdentity, awsWrite, b.Busy, act.DeletePodIdentity),

@@ -98,9 +98,7 @@ func (u *upgradeRun) nodeGroups() stage {
 
 func (u *upgradeRun) fargatePods() stage {
 	return u.nodes(1, map[plan.KindOf[plan.Move]]mover{
-		plan.RecreateFargatePods: func(ctx workflow.Context, s step, move *plan.Move) error {
-			return s.write(ctx, drainWrite, u.bounds.NodeGroup, act.RecreateFargatePods, nil, move)
-		},
+		plan.RecreateFargatePods: u.recreateFargatePods,
 	})
 }
 

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,8 +80,15 @@ func TestPrunedGroupIsDrainedAndLeavesASharedRoleMapped(t *testing.T) {
 	eventually(t, "a self-managed node", func() bool { return strings.Contains(w.kubectl("get", "nodes"), "self-") })
 
 	w.writesNothing(func() { w.apply("").exits(0).says("unless you give --prune", "node group web") })
+	awsAuth := w.everyAwsAuth()
 	w.apply("", "--prune").exits(0)
 
+	states := awsAuth()
+	for _, state := range states {
+		require.Contains(t, state["mapRoles"]+state["mapUsers"], roles+"shared")
+	}
+	require.True(t, slices.ContainsFunc(states, func(state map[string]string) bool { return !strings.Contains(state["mapRoles"], "shared") }))
+	require.NotContains(t, states[len(states)-1]["mapUsers"], "shared")
 	require.Empty(t, w.nodeGroups())
 	require.Contains(t, strings.Join(w.kubeWrites(), " "), "/eviction")
 	require.Contains(t, w.mapRoles(), roles+"shared")
@@ -106,7 +114,8 @@ addons: [{name: vpc-cni, resolveConflicts: OVERWRITE, configurationValues: {env:
 	require.Equal(t, "two", w.get("kube-system", "daemonset/aws-node", `{..env[?(@.name=="MODE")].value}`))
 	w.writesNothing(func() { w.apply(file("two")).exits(0).says("Nothing to do") })
 
-	w.apply("", "--prune").exits(0)
+	// No node is Ready without its network add-on.
+	w.apply("", "--prune", "--waive", "workload-health:Deployment kube-system/coredns").exits(0)
 	require.Equal(t, 1, w.mostAtOnce())
 	require.Len(t, w.calls("CreateFargateProfile"), 4)
 	require.Len(t, w.calls("DeleteFargateProfile"), 4)

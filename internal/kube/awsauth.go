@@ -80,11 +80,18 @@ func mappingOf(node *yaml.Node) spec.Mapping {
 	return spec.Mapping(line)
 }
 
-// Mappings lists roles, then users.
+// Mappings lists roles, then users. A stand-in counts as its role's line where that is gone, and otherwise not at all.
 func (a *AwsAuth) Mappings() []spec.Mapping {
 	var mappings []spec.Mapping
 	for _, node := range slices.Concat(a.lists[mapRoles].Content, a.lists[mapUsers].Content) {
-		mappings = append(mappings, mappingOf(node))
+		mapping := mappingOf(node)
+		role, standIn := standsInFor(mapping)
+		switch {
+		case !standIn:
+			mappings = append(mappings, mapping)
+		case !slices.ContainsFunc(mappings, func(m spec.Mapping) bool { return m.ARN() == role.ARN() }):
+			mappings = append(mappings, role)
+		}
 	}
 	return mappings
 }

@@ -47,8 +47,18 @@ func (c *Client) HeldPods(ctx context.Context, onNode func(name string) bool) ([
 	return held, nil
 }
 
-// overBudget describes those of some pods that came back to a node, and that a budget would not let end together.
-func (c *Client) overBudget(ctx context.Context, pods []*corev1.Pod) (held []string, err error) {
+// ReturningPods names the pods on some nodes that tolerate a cordon, and so may come back after each eviction.
+func (c *Client) ReturningPods(ctx context.Context, onNode func(name string) bool) (returning []string, err error) {
+	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *corev1.Pod) {
+		if onNode(pod.Spec.NodeName) && mustMove(pod) && metav1.GetControllerOfNoCopy(pod) != nil && ToleratesCordon(pod.Spec.Tolerations) {
+			returning = append(returning, "pod "+podName(pod)+" tolerates the cordon")
+		}
+	})
+	return returning, err
+}
+
+// overBudget describes those pods that a budget would not let end together. why says what keeps them from being moved.
+func (c *Client) overBudget(ctx context.Context, pods []*corev1.Pod, why string) (held []string, err error) {
 	byNamespace := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
 		byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
@@ -60,8 +70,8 @@ func (c *Client) overBudget(ctx context.Context, pods []*corev1.Pod) (held []str
 			if len(covered) <= int(budget.Status.DisruptionsAllowed) {
 				return
 			}
-			answer := evictionAnswer{reason: fmt.Sprintf("it ignores the cordon and came back, and budget %s does not let %s end with the node",
-				budget.Name, text.Count(len(covered), "pod"))}
+			answer := evictionAnswer{reason: fmt.Sprintf("%s, and disruption budget %s does not let %s end at once",
+				why, budget.Name, text.Count(len(covered), "pod"))}
 			for _, pod := range covered {
 				held = append(held, answer.describe(pod))
 			}

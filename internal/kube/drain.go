@@ -74,7 +74,7 @@ func (d *Drain) Pass(ctx context.Context, name string) error {
 			leaving = append(leaving, answer.describe(pod))
 		}
 	}
-	overBudget, err := d.client.overBudget(ctx, state.returned)
+	overBudget, err := d.client.overBudget(ctx, state.returned, "it came back to the cordoned node")
 	if err != nil {
 		return err
 	}

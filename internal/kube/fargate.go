@@ -2,114 +2,235 @@ package kube
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"slices"
+	"strings"
+	"time"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
+// ProfileLabel names the Fargate profile that a pod was admitted under.
+const ProfileLabel = "eks.amazonaws.com/fargate-profile"
+
 // FargatePods lists the pods that Fargate runs, or is about to.
 func (c *Client) FargatePods(ctx context.Context) (pods []*corev1.Pod, err error) {
-	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: "eks.amazonaws.com/fargate-profile"}, func(pod *corev1.Pod) {
+	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: ProfileLabel}, func(pod *corev1.Pod) {
 		pods = append(pods, pod)
 	})
 	return pods, err
 }
 
-// ComesBack is true of a pod that its controller would make again, with no work lost.
-func ComesBack(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOf(pod)
-	return owner != nil && owner.Kind != "Job" && mustMove(pod)
+var (
+	replicaSetKind            = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
+	replicationControllerKind = schema.GroupKind{Kind: "ReplicationController"}
+)
+
+func controllerKind(owner *metav1.OwnerReference) schema.GroupKind {
+	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 }
 
-func podReady(pod *corev1.Pod) bool {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue
+// ComesBack is true of a running pod whose controller is known to make it again, with no work lost.
+// Any other controller's pod may be a task, or a primary.
+func ComesBack(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && mustMove(pod) &&
+		slices.Contains([]schema.GroupKind{replicaSetKind, statefulSetKind, replicationControllerKind}, controllerKind(owner))
+}
+
+// WorkloadOf returns the kind and name of what a pod belongs to: its Deployment or Rollout, or else its controller, or itself.
+// It goes by the names that ReplicaSets are given, which saves reading them.
+func WorkloadOf(pod *corev1.Pod) (kind, name string) {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return "Pod", pod.Name
+	}
+	if owner.Kind == replicaSetKind.Kind {
+		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels["pod-template-hash"]); ok {
+			return "Deployment", name
+		}
+		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels["rollouts-pod-template-hash"]); ok {
+			return "Rollout", name
 		}
 	}
-	return false
+	return owner.Kind, owner.Name
 }
 
-// Recreation takes Fargate pods off old nodes. A Fargate pod takes a minute or
-// more to start, so each workload loses one pod at a time, budget or not.
+func workloadName(pod *corev1.Pod) string {
+	kind, name := WorkloadOf(pod)
+	return kind + " " + pod.Namespace + "/" + name
+}
+
+// RecreationRules say when a workload may lose its next pod.
+type RecreationRules struct {
+	// Steady is how long a new pod must stay Ready, and Limit how long it may take to become so.
+	Steady, Limit time.Duration
+	// Excused names the workloads, as "Kind namespace/name", whose pods may fail.
+	Excused []string
+	// Retried is set where a pod that is missing from the start may be one that an earlier attempt evicted.
+	Retried bool
+}
+
+// Recreation evicts Fargate pods so that their controllers make them again. A Fargate pod has no node to go back to,
+// so each workload loses one pod at a time, budget or not, and none after a new one that fails.
 type Recreation struct {
-	client *Client
-	// sizes is each workload's pods at the last pass. It covers the moment before a new one is made.
-	sizes map[types.UID]int
+	client    *Client
+	rules     RecreationRules
+	workloads map[string]*workloadRoll
 }
 
-// Recreate starts with nothing seen.
-func (c *Client) Recreate() *Recreation { return &Recreation{client: c, sizes: map[types.UID]int{}} }
+// Recreate returns a Recreation that has seen nothing.
+func (c *Client) Recreate(rules RecreationRules) *Recreation {
+	return &Recreation{client: c, rules: rules, workloads: map[string]*workloadRoll{}}
+}
 
-// Pass is a problem.NotYet until the only old nodes left are those of pods that would not come back.
-func (r *Recreation) Pass(ctx context.Context, old []string) error {
-	isOld := func(node string) bool { return slices.Contains(old, node) }
+// LeaveNodes makes one pass. It is a problem.NotYet until the only old nodes left are those of pods that would not come back.
+func (r *Recreation) LeaveNodes(ctx context.Context, old []string) error {
 	pods, err := r.client.FargatePods(ctx)
 	if err != nil {
 		return err
 	}
-	var owners []types.UID
-	byOwner := map[types.UID][]*corev1.Pod{}
-	for _, pod := range pods {
-		if ComesBack(pod) {
-			owner := metav1.GetControllerOf(pod).UID
-			if byOwner[owner] == nil {
-				owners = append(owners, owner)
-			}
-			byOwner[owner] = append(byOwner[owner], pod)
-		}
-	}
-	var awaited []string
-	for _, owner := range owners {
-		what, err := r.advance(ctx, owner, byOwner[owner], isOld)
-		if err != nil {
-			return err
-		}
-		if what != "" {
-			awaited = append(awaited, what)
-		}
+	awaited, err := r.pass(ctx, pods, func(pod *corev1.Pod) bool { return slices.Contains(old, pod.Spec.NodeName) }, false)
+	if err != nil {
+		return err
 	}
 	for _, node := range old {
 		if !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node }) {
 			awaited = append(awaited, "node "+node+" to leave the cluster")
 		}
 	}
-	if len(awaited) > 0 {
-		return problem.Await("%s", text.Some(awaited, 5))
-	}
-	return nil
+	return awaitFargate(len(old), awaited)
 }
 
-// advance evicts a workload's next pod if it is whole, and returns what it waits for.
-func (r *Recreation) advance(ctx context.Context, owner types.UID, pods []*corev1.Pod, isOld func(string) bool) (string, error) {
-	var next, unsettled *corev1.Pod
-	for _, pod := range pods {
-		old := isOld(pod.Spec.NodeName)
-		if pod.DeletionTimestamp != nil && old || !old && !podReady(pod) {
-			unsettled = pod
-		}
-		if old && (next == nil || !podReady(pod)) {
-			next = pod
+// LeaveProfile makes one pass. It is a problem.NotYet until a profile's pods have moved to another.
+// EKS deletes those that cannot all at once, with the profile, so it also waits until their budgets allow that,
+// but for the workloads that are waived.
+func (r *Recreation) LeaveProfile(ctx context.Context, profile string, waived []string) error {
+	pods, err := r.client.FargatePods(ctx)
+	if err != nil {
+		return err
+	}
+	isOld := func(pod *corev1.Pod) bool { return pod.Labels[ProfileLabel] == profile }
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !isOld(pod) || !mustMove(pod) })
+	awaited, err := r.pass(ctx, pods, isOld, true)
+	if err == nil && len(awaited) == 0 {
+		staying := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+			return pod.DeletionTimestamp != nil || slices.Contains(waived, workloadName(pod))
+		})
+		awaited, err = r.client.overBudget(ctx, staying, "eviction cannot move it off the profile")
+		for i := range awaited {
+			awaited[i] = "the removal of " + awaited[i]
 		}
 	}
-	missing := len(pods) < r.sizes[owner]
-	r.sizes[owner] = len(pods)
-	switch {
-	case next == nil:
-		return "", nil
-	case unsettled != nil && unsettled.DeletionTimestamp != nil:
-		return fmt.Sprintf("pod %s/%s to end", unsettled.Namespace, unsettled.Name), nil
-	case unsettled != nil:
-		return fmt.Sprintf("the new pod %s/%s to be Ready", unsettled.Namespace, unsettled.Name), nil
-	case missing:
-		return fmt.Sprintf("a new pod beside %s/%s", next.Namespace, next.Name), nil
+	if err != nil {
+		return err
 	}
-	answer, err := r.client.evict(ctx, next)
-	return "the eviction of " + answer.describe(next), err
+	return awaitFargate(len(pods), awaited)
+}
+
+func awaitFargate(left int, awaited []string) error {
+	if len(awaited) == 0 {
+		return nil
+	}
+	return problem.AwaitFewer("Fargate pods", left, "%s", text.Some(awaited, 5))
+}
+
+// pass evicts the next pod of each workload that is whole, unless any has a new pod that fails, and returns what it waits for.
+// With leaveReturning, it gives up on a workload once a new pod of it is old too.
+func (r *Recreation) pass(ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool, leaveReturning bool) ([]string, error) {
+	podsOf, err := r.podsByWorkload(ctx, onFargate, isOld)
+	if err != nil {
+		return nil, err
+	}
+	var failing, awaited []string
+	victims := map[string]*corev1.Pod{}
+	for _, name := range slices.Sorted(maps.Keys(podsOf)) {
+		w, pods := r.workloads[name], podsOf[name]
+		wanted, err := r.client.replicas(ctx, w.namespace, w.noteControllers(pods))
+		if err != nil {
+			return nil, err
+		}
+		if leaveReturning && w.cameBack(pods, isOld) {
+			w.returned = true
+		}
+		switch next := w.next(pods, wanted, isOld, time.Now()); {
+		case next.overdue:
+			return nil, problem.New(problem.TimedOut, "%s is not whole after %s (timeouts.health), so no more pods are evicted: "+
+				"still waiting for %s", name, r.rules.Limit, next.awaited)
+		case next.failing:
+			failing = append(failing, next.awaited)
+		case next.victim != nil:
+			victims[name] = next.victim
+		case next.awaited != "":
+			awaited = append(awaited, next.awaited)
+		}
+	}
+	if len(failing) > 0 {
+		return failing, nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(victims)) {
+		answer, err := r.client.evict(ctx, victims[name])
+		if err != nil {
+			return nil, err
+		}
+		awaited = append(awaited, "the eviction of "+answer.describe(victims[name]))
+	}
+	return awaited, nil
+}
+
+// podsByWorkload returns all pods of the workloads that are not finished. A new pod need not be on Fargate.
+func (r *Recreation) podsByWorkload(ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool) (map[string][]*corev1.Pod, error) {
+	for _, pod := range onFargate {
+		if !isOld(pod) || !ComesBack(pod) {
+			continue
+		}
+		name := workloadName(pod)
+		if r.workloads[name] == nil {
+			r.workloads[name] = newWorkloadRoll(name, pod.Namespace, r.rules)
+		}
+		r.workloads[name].finished = false
+	}
+	podsOf, namespaces := map[string][]*corev1.Pod{}, map[string]bool{}
+	for name, w := range r.workloads {
+		if !w.finished {
+			podsOf[name], namespaces[w.namespace] = nil, true
+		}
+	}
+	for namespace := range namespaces {
+		err := Each(ctx, r.client.typed.CoreV1().Pods(namespace).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
+			name := workloadName(pod)
+			if pods, unfinished := podsOf[name]; unfinished && ComesBack(pod) {
+				podsOf[name] = append(pods, pod)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return podsOf, nil
+}
+
+// replicas adds up how many pods some controllers want. One that has gone wants none.
+func (c *Client) replicas(ctx context.Context, namespace string, controllers map[string]schema.GroupKind) (int, error) {
+	getScale := map[schema.GroupKind]func(context.Context, string, metav1.GetOptions) (*autoscalingv1.Scale, error){
+		replicaSetKind:            c.typed.AppsV1().ReplicaSets(namespace).GetScale,
+		statefulSetKind:           c.typed.AppsV1().StatefulSets(namespace).GetScale,
+		replicationControllerKind: c.typed.CoreV1().ReplicationControllers(namespace).GetScale,
+	}
+	wanted := 0
+	for name, kind := range controllers {
+		scale, err := getScale[kind](ctx, name, metav1.GetOptions{})
+		if err == nil {
+			wanted += int(scale.Spec.Replicas)
+		} else if UnlessAbsent(err) != nil {
+			return 0, err
+		}
+	}
+	return wanted, nil
 }

@@ -4,9 +4,14 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/spec"
 )
+
+// CheckFargateProfile is the finding of pods that EKS would delete with their profile.
+const CheckFargateProfile = "fargate-profile"
 
 func (a *applying) planProfiles() {
 	for _, want := range a.Spec.FargateProfiles {
@@ -15,20 +20,20 @@ func (a *applying) planProfiles() {
 			func(p Held[spec.FargateProfile]) bool { return len(Diff(want.FargateShape, p.Spec.FargateShape)) == 0 })
 		discard(a, FargatePart, l.failed)
 		if l.current == nil {
-			a.createProfile(want, l.base)
+			a.createProfile(want, l)
 		} else {
 			a.tag(Resource{Part: FargatePart, Name: l.current.ID}, l.current.ARN, want.Tags, l.current.Tags)
 		}
 		for _, old := range l.others {
 			change := Change{Title: "Delete Fargate profile " + old.ID + ", now replaced", Disruptive: true, OneWay: true}
-			a.add(removal(DeleteProfile, Removal{Resource: Resource{Part: FargatePart, Name: old.ID}}, change))
+			a.add(profileRemoval(Resource{Part: FargatePart, Name: old.ID}, change))
 		}
 	}
 	for _, held := range a.live.Profiles {
 		if held.Ours() && held.Status != statusDeleting &&
 			!slices.ContainsFunc(a.Spec.FargateProfiles, func(p spec.FargateProfile) bool { return named(held.ID, held.Spec.Name, p.Name) }) {
 			resource := Resource{Part: FargatePart, Name: held.ID}
-			a.drop(resource.String(), removal(DeleteProfile, Removal{Resource: resource}, Change{Title: "Delete " + resource.String(), Disruptive: true}))
+			a.drop(resource.String(), profileRemoval(resource, Change{Title: "Delete " + resource.String(), Disruptive: true}))
 		}
 	}
 
@@ -38,11 +43,18 @@ func (a *applying) planProfiles() {
 	}
 }
 
-func (a *applying) createProfile(want spec.FargateProfile, base *Held[spec.FargateProfile]) {
+// profileRemoval evicts a profile's pods, and then deletes it.
+func profileRemoval(profile Resource, change Change) Action {
+	own := []guard.Deletion{{Ref: guard.InAWS(profile.Part, profile.Name)}}
+	return DeleteProfile.New(profile, Removal{Resource: profile}, change).Deleting(NewDeletes(own, guard.Evictions))
+}
+
+func (a *applying) createProfile(want spec.FargateProfile, l lineage[spec.FargateProfile]) {
 	profile, title, have := want, "Create Fargate profile "+want.Name, spec.FargateProfile{Name: want.Name}
-	if base != nil {
+	if base := l.base; base != nil {
 		profile, have = Overlay(base.Spec, want), base.Spec
-		profile.Name = successorName(want.Name, base.ID, profile.FargateShape)
+		profile.Name = want.Name
+		profile.Name = profileSuccessorName(profile, base.ID, l.others, a.live.Profiles)
 		title = fmt.Sprintf("Create Fargate profile %s to replace %s", profile.Name, base.ID)
 	}
 	profile.Tags = ownedAs(want.Name, profile.Tags)
@@ -53,17 +65,34 @@ func (a *applying) createProfile(want spec.FargateProfile, base *Held[spec.Farga
 }
 
 func selectsCoreDNS(profile spec.FargateProfile) bool {
-	labels := map[string]string{"k8s-app": "kube-dns", "eks.amazonaws.com/component": "coredns"}
-	matches := func(pattern, value string) bool {
-		matched, _ := path.Match(pattern, value) // A broken pattern matches nothing.
-		return matched && value != ""
+	return ProfileSelects(profile, "kube-system", map[string]string{"k8s-app": "kube-dns", "eks.amazonaws.com/component": "coredns"})
+}
+
+// ProfileSelects is true if one of a Fargate profile's selectors matches a pod.
+func ProfileSelects(profile spec.FargateProfile, namespace string, labels map[string]string) bool {
+	hasLabel := func(keyPattern, valuePattern string) bool {
+		for key, value := range labels {
+			if matchesWildcards(keyPattern, key) && matchesWildcards(valuePattern, value) {
+				return true
+			}
+		}
+		return false
 	}
 	return slices.ContainsFunc(profile.Selectors, func(s spec.Selector) bool {
-		for key, pattern := range s.Labels {
-			if !matches(pattern, labels[key]) {
+		if !matchesWildcards(s.Namespace, namespace) {
+			return false
+		}
+		for key, value := range s.Labels {
+			if !hasLabel(key, value) {
 				return false
 			}
 		}
-		return matches(s.Namespace, "kube-system")
+		return true
 	})
+}
+
+// matchesWildcards knows * and ?. Neither a namespace nor a label has a space, which so stands in for the slash that path.Match stops at.
+func matchesWildcards(pattern, value string) bool {
+	matched, _ := path.Match(strings.ReplaceAll(pattern, "/", " "), strings.ReplaceAll(value, "/", " ")) // A broken pattern matches nothing.
+	return matched
 }

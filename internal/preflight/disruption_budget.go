@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -18,16 +18,9 @@ import (
 )
 
 var disruptionBudget = check{
-	name: "disruption-budget", applies: drainsNodes, needs: "to list nodes, pods and poddisruptionbudgets",
+	name: "disruption-budget", applies: drainsNodes, needs: "to list nodes, pods, deployments, statefulsets, poddisruptionbudgets and nodepools",
 	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
-		client, err := s.kube()
-		if err != nil {
-			return nil, err
-		}
-		var budgets []budget
-		err = kube.Each(ctx, client.Typed().PolicyV1().PodDisruptionBudgets("").List, metav1.ListOptions{}, func(b *policyv1.PodDisruptionBudget) {
-			budgets = append(budgets, budgetOf(b))
-		})
+		budgets, err := s.readBudgets(ctx)
 		if err != nil || len(budgets) == 0 {
 			return nil, err
 		}
@@ -35,8 +28,41 @@ var disruptionBudget = check{
 		if err != nil {
 			return nil, err
 		}
-		return judgeBudgets(budgets, pods), nil
+		grace, err := s.readGracePeriods(ctx)
+		if err != nil {
+			return nil, err
+		}
+		findings := judgeBudgets(budgets, pods, grace, s.Reach.Retired...)
+		short := shortOfPods(budgets, findings)
+		if len(short) == 0 {
+			return findings, nil
+		}
+		if err := s.sizeBudgets(ctx, short, pods); err != nil {
+			return findings, err
+		}
+		return judgeBudgets(budgets, pods, grace, s.Reach.Retired...), nil
 	},
+}
+
+// shortOfPods returns the budgets that block, and might not with one more pod.
+func shortOfPods(budgets []budget, findings []plan.Finding) (short []*budget) {
+	for i, b := range budgets {
+		if !b.scales() && slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Severity == plan.Blocker && f.Object == b.String() }) {
+			short = append(short, &budgets[i])
+		}
+	}
+	return short
+}
+
+func (s *survey) readBudgets(ctx context.Context) (budgets []budget, err error) {
+	client, err := s.kube()
+	if err != nil {
+		return nil, err
+	}
+	err = kube.Each(ctx, client.Typed().PolicyV1().PodDisruptionBudgets("").List, metav1.ListOptions{}, func(b *policyv1.PodDisruptionBudget) {
+		budgets = append(budgets, budgetOf(b))
+	})
+	return budgets, err
 }
 
 type budget struct {
@@ -45,9 +71,13 @@ type budget struct {
 	minAvailable, maxUnavailable *intstr.IntOrString
 	// replicas is how many pods the budget's controller expects.
 	replicas int
+	// size is how many pods it covers outside a deploy. It is zero until sizeBudgets has looked.
+	size int
 	// broken is why that controller cannot count, and so allows nothing.
 	broken        string
 	evictsUnready bool
+	// operator is the custom resource that owns it, if any.
+	operator string
 }
 
 func budgetOf(b *policyv1.PodDisruptionBudget) budget {
@@ -55,6 +85,7 @@ func budgetOf(b *policyv1.PodDisruptionBudget) budget {
 		workload: workload{"PodDisruptionBudget", b.Namespace, b.Name}, selector: selectorOf(b.Spec.Selector),
 		minAvailable: b.Spec.MinAvailable, maxUnavailable: b.Spec.MaxUnavailable, replicas: int(b.Status.ExpectedPods),
 		evictsUnready: b.Spec.UnhealthyPodEvictionPolicy != nil && *b.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow,
+		operator:      operatorOf(b.OwnerReferences),
 	}
 	if c := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
 		summary.broken = quoted(c.Message)
@@ -71,7 +102,9 @@ func selectorOf(selector *metav1.LabelSelector) labels.Selector {
 	return parsed
 }
 
-func judgeBudgets(budgets []budget, pods []pod) []plan.Finding {
+// judgeBudgets takes the groups that an apply retires, which nothing can force.
+func judgeBudgets(budgets []budget, pods []pod, grace gracePeriods, retired ...string) []plan.Finding {
+	advice := budgetAdvice{grace: grace, neverForce: sets.New(retired...)}
 	inNamespace := map[string][]*pod{}
 	for i := range pods {
 		inNamespace[pods[i].namespace] = append(inNamespace[pods[i].namespace], &pods[i])
@@ -81,42 +114,56 @@ func judgeBudgets(budgets []budget, pods []pod) []plan.Finding {
 		for _, p := range inNamespace[b.namespace] {
 			if b.selector.Matches(p.labels) {
 				covered[i], coveredBy[p] = append(covered[i], p), append(coveredBy[p], b.name)
+				if p.heldByBudgets() && !p.stateless() {
+					advice.neverForce.Insert(p.node.Group)
+				}
 			}
 		}
 	}
 	var findings []plan.Finding
 	for i, b := range budgets {
-		findings = append(findings, b.judge(covered[i])...)
-		findings = append(findings, b.judgeOverlap(covered[i], coveredBy)...)
+		findings = append(findings, b.judge(covered[i], inNamespace[b.namespace], advice)...)
+		findings = append(findings, b.judgeOverlap(covered[i], coveredBy, advice)...)
 	}
 	return findings
 }
 
-func (b budget) judge(covered []*pod) []plan.Finding {
-	held := slices.DeleteFunc(slices.Clone(covered), func(p *pod) bool { return !p.evicted() || b.evictsUnready && !p.ready })
+// heldByBudgets is true of a pod whose budgets are asked before it leaves its node.
+func (p pod) heldByBudgets() bool { return p.evicted() && !p.ignoredByKarpenter() }
+
+func (b budget) judge(covered, inNamespace []*pod, advice budgetAdvice) []plan.Finding {
+	held := slices.DeleteFunc(slices.Clone(covered), func(p *pod) bool { return !p.heldByBudgets() || b.evictsUnready && !p.ready })
 	if len(held) == 0 {
 		return nil
 	}
 	// The pods are counted here because the budget's status lags, and counts those that have finished.
 	var expected, ready int
 	for _, p := range covered {
-		// Only a StatefulSet waits for a pod to go before it makes the next.
-		if !p.terminating || p.owner.kind == "StatefulSet" {
+		// A StatefulSet or an operator waits for a pod to go before it makes the next.
+		if !p.terminating || !p.stateless() {
 			expected++
 		}
 		if p.ready && !p.terminating {
 			ready++
 		}
 	}
+	expected = max(expected, b.size)
 	if b.scales() {
 		expected = max(expected, b.replicas)
 	}
 	if why, fix := b.neverAllows(covered, expected); why != "" {
-		return []plan.Finding{find(plan.Blocker, b.String(), fix+orForce(held), "%s, so it never allows the eviction of %s", why, podNames(held))}
+		if b.handedOver(held, covered, inNamespace) {
+			return []plan.Finding{advice.judgeHandover(b, held)}
+		}
+		if b.operator != "" {
+			fix = "add a replica to " + b.operator + ", or relax the budget there, since its operator would undo an edit"
+		}
+		return []plan.Finding{find(plan.Blocker, b.String(), fix+advice.orForce(held),
+			"%s, so it never allows the eviction of %s%s", why, podNames(held), advice.overridden(held))}
 	}
 	if needed := b.needs(expected); ready <= needed {
-		return []plan.Finding{find(plan.Warning, b.String(), "mend the pods that are not Ready, or the drain will wait for them",
-			"it needs %d of %d pods Ready and has %d, so for now it holds %s", needed, expected, ready, podNames(held))}
+		return []plan.Finding{find(plan.Warning, b.String(), "fix the pods that are not Ready, or the drain will wait for them",
+			"it needs %d of %d pods Ready and has %d, so for now it holds %s%s", needed, expected, ready, podNames(held), advice.overridden(held))}
 	}
 	return nil
 }
@@ -126,6 +173,9 @@ func (b budget) scales() bool { return b.minAvailable == nil || b.minAvailable.T
 
 // needs is how many pods must stay Ready. The API server has validated the values.
 func (b budget) needs(expected int) int {
+	if b.minAvailable == nil && b.maxUnavailable == nil {
+		return expected
+	}
 	if b.minAvailable != nil {
 		needed, _ := intstr.GetScaledValueFromIntOrPercent(b.minAvailable, expected, true)
 		return needed
@@ -152,11 +202,11 @@ func (b budget) neverAllows(covered []*pod, expected int) (why, fix string) {
 	return "", ""
 }
 
-func (b budget) judgeOverlap(covered []*pod, coveredBy map[*pod][]string) []plan.Finding {
+func (b budget) judgeOverlap(covered []*pod, coveredBy map[*pod][]string, advice budgetAdvice) []plan.Finding {
 	var shared []*pod
 	var others []string
 	for _, p := range covered {
-		if p.evicted() && len(coveredBy[p]) > 1 {
+		if p.heldByBudgets() && len(coveredBy[p]) > 1 {
 			shared, others = append(shared, p), append(others, coveredBy[p]...)
 		}
 	}
@@ -165,8 +215,9 @@ func (b budget) judgeOverlap(covered []*pod, coveredBy map[*pod][]string) []plan
 	}
 	slices.Sort(others)
 	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == b.name })
-	return []plan.Finding{find(plan.Blocker, b.String(), "leave each pod under one budget"+orForce(shared),
-		"it shares %s with %s, and a pod under two budgets cannot be evicted", podNames(shared), named("budget", others))}
+	return []plan.Finding{find(plan.Blocker, b.String(), "leave each pod under one budget"+advice.orForce(shared),
+		"it shares %s with %s, and a pod under two budgets cannot be evicted%s",
+		podNames(shared), named("budget", others), advice.overridden(shared))}
 }
 
 func podNames(pods []*pod) string {
@@ -175,17 +226,4 @@ func podNames(pods []*pod) string {
 		names = append(names, p.String())
 	}
 	return named("pod", names)
-}
-
-// orForce offers force only where it would free every pod.
-func orForce(held []*pod) string {
-	var flags []string
-	for _, p := range held {
-		if p.node.Kind != plan.ManagedNode {
-			return ""
-		}
-		flags = append(flags, "--force-node-group "+p.node.Group)
-	}
-	slices.Sort(flags)
-	return ", or accept the outage with " + strings.Join(slices.Compact(flags), " ")
 }

@@ -16,19 +16,23 @@ func replacesItself(kind plan.NodeKind) bool {
 }
 
 var doNotDisrupt = check{
-	name: "do-not-disrupt", needs: "to list nodes and pods",
+	name: "do-not-disrupt", needs: "to list nodes, pods and nodepools",
 	applies: func(r plan.Reach) bool { return slices.ContainsFunc(r.Kinds, replacesItself) },
-	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
 		nodes, err := s.nodes()
 		if err != nil {
 			return nil, err
 		}
 		pods, err := s.pods()
-		return judgeDoNotDisrupt(nodes, pods), err
+		if err != nil {
+			return nil, err
+		}
+		grace, err := s.readGracePeriods(ctx)
+		return judgeDoNotDisrupt(nodes, pods, grace), err
 	},
 }
 
-func judgeDoNotDisrupt(nodes map[string]*node, pods []pod) []plan.Finding {
+func judgeDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) []plan.Finding {
 	const remove = "remove the annotation until the nodes have been replaced"
 	var findings []plan.Finding
 	for _, n := range nodes {
@@ -39,25 +43,35 @@ func judgeDoNotDisrupt(nodes map[string]*node, pods []pod) []plan.Finding {
 	type holder struct {
 		workload
 		ends bool
+		// grace names the period after which the pod is deleted in spite of its annotation.
+		grace string
 	}
 	held := map[holder][]string{}
 	for _, p := range pods {
 		// Newer releases of Karpenter also take a duration, after which the protection ends.
 		_, err := time.ParseDuration(p.doNotDisrupt)
 		if timed := err == nil; (timed || p.doNotDisrupt == "true") && p.running && !p.terminating && p.node.drained && replacesItself(p.node.Kind) {
-			h := holder{cmp.Or(p.owner, workload{"Pod", p.namespace, p.name}), timed || p.owner.kind == "Job" || p.owner.kind == "CronJob"}
+			h := holder{cmp.Or(p.owner, workload{"Pod", p.namespace, p.name}), timed || p.ends(), grace.of(p.node)}
 			if !slices.Contains(held[h], p.node.Name) {
 				held[h] = append(held[h], p.node.Name)
 			}
 		}
 	}
 	for h, names := range held {
-		if h.ends {
+		nodes := named("node", names)
+		switch {
+		case h.ends && h.grace != "":
+			findings = append(findings, find(plan.Warning, h.String(), "allow time for that, and see that its work fits in that period",
+				"its annotation %s holds up the replacement of %s for a time, but its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
+		case h.ends:
 			findings = append(findings, find(plan.Warning, h.String(), "allow time for that, or remove the annotation",
-				"its annotation %s holds up the replacement of %s for a time", doNotDisruptKey, named("node", names)))
-		} else {
-			findings = append(findings, find(plan.Blocker, h.String(), remove,
-				"its annotation %s prevents the replacement of %s", doNotDisruptKey, named("node", names)))
+				"its annotation %s holds up the replacement of %s for a time", doNotDisruptKey, nodes))
+		case h.grace != "":
+			findings = append(findings, find(plan.Blocker, h.String(),
+				"remove the annotation so that it is evicted, or waive this and give timeouts.stall that long",
+				"its annotation %s only delays the replacement of %s: its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
+		default:
+			findings = append(findings, find(plan.Blocker, h.String(), remove, "its annotation %s prevents the replacement of %s", doNotDisruptKey, nodes))
 		}
 	}
 	return findings

@@ -117,25 +117,25 @@ func TestJudgeBudgets(t *testing.T) {
 		"other labels":                   {"1", "", web(1, func(p *pod) { p.labels = nil }), passes},
 	} {
 		t.Run(name, func(t *testing.T) {
-			expect(t, judgeBudgets([]budget{budgetOf(newBudget("web", test.min, test.max))}, test.pods), test.want)
+			expect(t, judgeBudgets([]budget{budgetOf(newBudget("web", test.min, test.max))}, test.pods, nil), test.want)
 		})
 	}
 	t.Run("two budgets", func(t *testing.T) {
 		both := []budget{budgetOf(newBudget("a", "", "1")), budgetOf(newBudget("b", "", "1"))}
-		expect(t, judgeBudgets(both, web(2)), blocks("with budget b"), blocks("with budget a"))
+		expect(t, judgeBudgets(both, web(2), nil), blocks("with budget b"), blocks("with budget a"))
 	})
 	t.Run("unready pods may always go", func(t *testing.T) {
 		b := newBudget("web", "1", "")
 		b.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
-		expect(t, judgeBudgets([]budget{budgetOf(b)}, web(1, unready)))
+		expect(t, judgeBudgets([]budget{budgetOf(b)}, web(1, unready), nil))
 	})
 	t.Run("its controller cannot count", func(t *testing.T) {
 		b := newBudget("web", "", "1")
 		b.Status.Conditions = []metav1.Condition{{Type: policyv1.DisruptionAllowedCondition, Reason: policyv1.SyncFailedReason, Message: "no scale"}}
-		expect(t, judgeBudgets([]budget{budgetOf(b)}, web(2, ownedBy("Job"))), blocks("no scale"))
+		expect(t, judgeBudgets([]budget{budgetOf(b)}, web(2, ownedBy("Job")), nil), blocks("no scale"))
 	})
 	t.Run("only managed groups are offered force", func(t *testing.T) {
-		findings := judgeBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, web(1, on(plan.KarpenterNode)))
+		findings := judgeBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, web(1, on(plan.KarpenterNode)), nil)
 		require.NotContains(t, findings[0].Fix, "force")
 	})
 }
@@ -155,17 +155,17 @@ func TestJudgeDoNotDisrupt(t *testing.T) {
 		"a managed node": {web(1, yes), passes},
 		"the node stays": {web(1, yes, karpenter, staying), passes},
 	} {
-		t.Run(name, func(t *testing.T) { expect(t, judgeDoNotDisrupt(nil, test.pods), test.want) })
+		t.Run(name, func(t *testing.T) { expect(t, judgeDoNotDisrupt(nil, test.pods, nil), test.want) })
 	}
 	t.Run("a node", func(t *testing.T) {
 		held, managed := drained(plan.KarpenterNode), drained(plan.ManagedNode)
 		held.doNotDisrupt, managed.doNotDisrupt, managed.Name = true, true, "n2"
-		expect(t, judgeDoNotDisrupt(map[string]*node{"n1": held, "n2": managed}, nil), blocks("Node n1"))
+		expect(t, judgeDoNotDisrupt(map[string]*node{"n1": held, "n2": managed}, nil, nil), blocks("Node n1"))
 	})
 }
 
 func TestJudgeSingleReplicas(t *testing.T) {
-	single := map[workload]bool{{"Deployment", "shop", "web"}: true}
+	single := map[workload]int{{"Deployment", "shop", "web"}: 1}
 	expect(t, judgeSingleReplicas(single, web(1, forced)), warns("Deployment shop/web: it has one replica"))
 	expect(t, judgeSingleReplicas(single, web(1, staying)))
 	expect(t, judgeSingleReplicas(single, web(1, ownedBy("StatefulSet"))))

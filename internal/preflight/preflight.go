@@ -45,7 +45,8 @@ type check struct {
 var checks = []check{
 	workloadHealth,
 	releasesInSecrets, releasesInConfigMaps, liveObjects, kubeProxySkew, selfManagedAddon, disruptionBudget, squeezedBudgets,
-	webhook, apiService, karpenterVersion, karpenterImage, doNotDisrupt, subnetAddresses, singleReplica, barePod,
+	webhook, apiService, karpenterVersion, karpenterImage, doNotDisrupt,
+	toleratesCordon, fargateProfile, subnetAddresses, singleReplica, barePod,
 	placement, dataLoss, endOfSupport, freshInsights, insights,
 }
 

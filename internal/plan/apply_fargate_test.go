@@ -1,0 +1,39 @@
+package plan
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+func profileFor(name, namespace string) Held[spec.FargateProfile] {
+	held := Held[spec.FargateProfile]{ID: name, Spec: spec.FargateProfile{Name: name}}
+	held.Spec.Selectors = []spec.Selector{{Namespace: namespace}}
+	return held
+}
+
+func TestProfileSuccessorSortsJustBeforeTheProfileItReplaces(t *testing.T) {
+	for name, earlier := range map[string]string{"apps": "a", "b": "apps", "default": "coredns", "fp-2": "fp-1", "Web": "Api", "1st": "0"} {
+		old, other := profileFor(name, "shop"), profileFor(earlier, "*")
+		want := old.Spec
+		for range 3 {
+			next := profileSuccessorName(want, old.ID, []Held[spec.FargateProfile]{old}, []Held[spec.FargateProfile]{old, other})
+			require.Less(t, next, old.ID)
+			require.Greater(t, next, other.ID)
+			require.Regexp(t, `^[0-9A-Za-z][\w-]*`+name+`-[0-9a-f]{6}$`, next)
+			old.ID = next
+		}
+	}
+	old := []Held[spec.FargateProfile]{profileFor("apps", "shop")}
+	require.Regexp(t, `^apps-[0-9a-f]{6}$`, profileSuccessorName(profileFor("apps", "other").Spec, "apps", old, old))
+}
+
+func TestProfileSelectorsTakeWildcards(t *testing.T) {
+	profile := profileFor("apps", "prod-*").Spec
+	profile.Selectors[0].Labels = map[string]string{"app.*": "we?"}
+	require.True(t, ProfileSelects(profile, "prod-eu", map[string]string{"app.kubernetes.io/name": "web"}))
+	require.False(t, ProfileSelects(profile, "prod-eu", map[string]string{"tier": "web"}))
+	require.False(t, ProfileSelects(profile, "test", map[string]string{"app.kubernetes.io/name": "web"}))
+}

@@ -1,0 +1,149 @@
+package preflight
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+func tolerating(tolerations ...corev1.Toleration) func(*pod) {
+	return func(p *pod) { p.tolerations = tolerations }
+}
+
+func inPool(p *pod) { p.node.Pool = "spot" }
+
+var (
+	toleratingAll = tolerating(corev1.Toleration{Operator: corev1.TolerationOpExists})
+	oneHour       = gracePeriods{"spot": "1h"}
+)
+
+func TestWorkloadThatToleratesTheCordonIsJudgedByWhoDrains(t *testing.T) {
+	const exists = corev1.TolerationOpExists
+	onlyCordon := tolerating(corev1.Toleration{Key: corev1.TaintNodeUnschedulable, Operator: exists})
+	// What EKS's CoreDNS and CSI controllers have, and what the API server gives every pod.
+	addon := tolerating(
+		corev1.Toleration{Key: "CriticalAddonsOnly", Operator: exists},
+		corev1.Toleration{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule},
+		corev1.Toleration{Operator: exists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300))},
+		corev1.Toleration{Key: corev1.TaintNodeNotReady, Operator: exists, Effect: corev1.TaintEffectNoExecute},
+	)
+	for name, test := range map[string]struct {
+		pods  []pod
+		reach plan.Reach
+		want  verdict
+	}{
+		"EKS's roll":            {pods: web(2, toleratingAll), want: blocks("roll of node group web then fails with PodEvictionFailure")},
+		"every NoSchedule":      {pods: web(1, tolerating(corev1.Toleration{Operator: exists, Effect: "NoSchedule"})), want: blocks("cordon")},
+		"the cordon by its key": {pods: web(1, onlyCordon), want: blocks("cordon")},
+		"a Job":                 {pods: web(1, toleratingAll, ownedBy("Job")), want: warns("until it finishes")},
+		"a self-managed roll":   {pods: web(1, toleratingAll, on(plan.SelfManagedNode)), want: warns("eksflow then lets it end")},
+		"a retired group":       {web(1, toleratingAll), plan.Reach{Retired: []string{"web"}}, warns("eksflow then lets it end")},
+		"an AL2 group":          {web(1, toleratingAll), plan.Reach{After: plan.ComputeChanges{Leaving: []string{"web"}}}, warns("eksflow then")},
+		"Karpenter":             {pods: web(1, toleratingAll, on(plan.KarpenterNode)), want: warns("Karpenter does not evict its pods")},
+		"Karpenter, no cordon":  {pods: web(1, onlyCordon, on(plan.KarpenterNode))},
+		"Fargate":               {pods: web(1, toleratingAll, on(plan.FargateNode), func(p *pod) { p.comesBack = true })},
+		"an add-on":             {pods: append(web(1, addon), web(1, addon, on(plan.KarpenterNode))...)},
+		"a DaemonSet":           {pods: web(1, toleratingAll, ownedBy("DaemonSet"))},
+		"a bare pod":            {pods: web(1, toleratingAll, bare)},
+		"a forced group":        {pods: web(1, toleratingAll, forced)},
+		"a node that stays":     {pods: web(1, toleratingAll, staying)},
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, judgeTolerations(test.pods, test.reach), test.want) })
+	}
+	t.Run("Karpenter does not ask its budget", func(t *testing.T) {
+		expect(t, judgeBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, web(1, toleratingAll, on(plan.KarpenterNode)), nil))
+	})
+}
+
+// instance is a pod of a CloudNativePG cluster.
+func instance(role string, changes ...func(*pod)) pod {
+	p := web(1, changes...)[0]
+	p.name, p.owner, p.labels = "db-"+role, workload{"Cluster", "shop", "db"}, labels.Set{"cnpg.io/instanceRole": role}
+	return p
+}
+
+func TestOperatorsBudgetWarnsWhereItHasAReplica(t *testing.T) {
+	owner := []metav1.OwnerReference{{APIVersion: "postgresql.cnpg.io/v1", Kind: "Cluster", Name: "db"}}
+	onPrimary := func(owners []metav1.OwnerReference) budget {
+		b := newBudget("db-primary", "1", "")
+		b.OwnerReferences, b.Spec.Selector.MatchLabels = owners, labels.Set{"cnpg.io/instanceRole": "primary"}
+		return budgetOf(b)
+	}
+	onAll := newBudget("web", "", "0")
+	onAll.OwnerReferences = owner
+	primary, replica, karpenter := instance("primary"), instance("replica", staying), on(plan.KarpenterNode)
+	for name, test := range map[string]struct {
+		budget budget
+		pods   []pod
+		want   verdict
+	}{
+		"a replica":            {onPrimary(owner), []pod{primary, replica}, warns("until the operator of Cluster db hands over to a replica")},
+		"no replica":           {onPrimary(owner), append(web(2), primary), blocks("add a replica to Cluster db")},
+		"a replica that fails": {onPrimary(owner), []pod{primary, instance("replica", unready)}, blocks("never allows")},
+		"no operator":          {onPrimary(nil), []pod{primary, replica}, blocks("never allows")},
+		"on Karpenter":         {onPrimary(owner), []pod{instance("primary", karpenter), replica}, warns("Karpenter does not begin")},
+		"with a grace period":  {onPrimary(owner), []pod{instance("primary", karpenter, inPool), replica}, warns("deletion of pod shop/db-primary")},
+		"brokers":              {budgetOf(onAll), web(3, ownedBy("StrimziPodSet")), warns("hands over")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			findings := judgeBudgets([]budget{test.budget}, test.pods, oneHour)
+			expect(t, findings, test.want)
+			require.NotContains(t, findings[0].Fix, "force")
+		})
+	}
+	t.Run("a Deployment that an operator installed", func(t *testing.T) {
+		expect(t, judgeBudgets([]budget{budgetOf(onAll)}, web(2), nil), blocks("maxUnavailable is 0"))
+	})
+	t.Run("force is not advised for a primary's neighbour", func(t *testing.T) {
+		findings := judgeBudgets([]budget{budgetOf(newBudget("web", "1", "")), onPrimary(owner)}, append(web(1), primary, replica), nil)
+		expect(t, findings, warns("hands over"), blocks("shop/web-0"))
+		require.NotContains(t, findings[0].Fix+findings[1].Fix, "force")
+	})
+}
+
+func TestGracePeriodOverridesWhatHoldsAPod(t *testing.T) {
+	protected, karpenter := func(p *pod) { p.doNotDisrupt = "true" }, on(plan.KarpenterNode)
+	const deleted = "its pod is deleted when NodePool spot's terminationGracePeriod of 1h ends"
+	expect(t, judgeDoNotDisrupt(nil, web(1, protected, karpenter, inPool), oneHour), blocks("only delays the replacement of node n1: "+deleted))
+	expect(t, judgeDoNotDisrupt(nil, web(1, protected, karpenter, inPool, ownedBy("Job")), oneHour), warns(deleted))
+	expect(t, judgeDoNotDisrupt(nil, web(1, protected, karpenter), oneHour), blocks("prevents the replacement"))
+	expect(t, judgeDoNotDisrupt(nil, web(1, protected, on(plan.AutoModeNode)), nil), blocks("default terminationGracePeriod of 24h"))
+
+	shut := []budget{budgetOf(newBudget("web", "1", ""))}
+	expect(t, judgeBudgets(shut, web(1, karpenter, inPool), oneHour), blocks("of 1h ends with the deletion of pod shop/web-0"))
+	require.NotContains(t, judgeBudgets(shut, web(1, karpenter), oneHour)[0].Message, "terminationGracePeriod")
+}
+
+func TestPodsThatCannotLeaveADeletedProfileAreFound(t *testing.T) {
+	onApps := func(p *pod) { p.labels[kube.ProfileLabel], p.comesBack = "apps", true }
+	selecting := func(name string) []spec.FargateProfile {
+		profile := spec.FargateProfile{Name: name}
+		profile.Selectors = []spec.Selector{{Namespace: "shop"}}
+		return []spec.FargateProfile{profile}
+	}
+	deleted, one := []string{"apps"}, []budget{budgetOf(newBudget("web", "", "1"))}
+	expect(t, judgeProfilePods(web(2, onApps), one, selecting("9-apps"), deleted))
+	expect(t, judgeProfilePods(web(2, onApps), one, nil, []string{"other"}))
+	expect(t, judgeProfilePods(web(2, onApps), one, selecting("later"), deleted), blocks("at once with Fargate profile apps, against budget web"))
+	expect(t, judgeProfilePods(web(1, onApps), one, nil, deleted), warns("no profile with an earlier name"))
+	task := web(1, onApps, ownedBy("Workflow"), func(p *pod) { p.comesBack = false })
+	expect(t, judgeProfilePods(task, nil, selecting("9-apps"), deleted), warns("Workflow shop/web: eksflow does not know"))
+}
+
+func TestBudgetIsJudgedByThePodsThatAreWantedAndNotThoseOfTheMoment(t *testing.T) {
+	for wanted, want := range map[int]verdict{2: blocks("with 2 pods"), 3: warns("it needs 2 of 3 pods Ready and has 2")} {
+		b := budgetOf(newBudget("web", "2", ""))
+		require.True(t, b.sizeByOwners(web(2), map[workload]int{{"Deployment", "shop", "web"}: wanted}))
+		expect(t, judgeBudgets([]budget{b}, web(2), nil), want)
+	}
+	b := budgetOf(newBudget("web", "2", ""))
+	require.False(t, b.sizeByOwners(web(2, ownedBy("Cluster")), nil))
+	expect(t, judgeBudgets([]budget{b}, append(web(2, ownedBy("Cluster")), web(1, ownedBy("Cluster"), terminating)...), nil), warns("for now"))
+}

@@ -1,0 +1,71 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+var fargateProfile = check{
+	name: plan.CheckFargateProfile, needs: "to list nodes, pods and poddisruptionbudgets, and to describe Fargate profiles",
+	applies: func(r plan.Reach) bool { return len(r.DeletedProfiles) > 0 },
+	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		pods, err := s.pods()
+		if err != nil {
+			return nil, err
+		}
+		budgets, err := s.readBudgets(ctx)
+		if err != nil {
+			return nil, err
+		}
+		live, err := s.Cluster.AWS.Profiles(ctx, s.Cluster.Name)
+		if err != nil {
+			return nil, err
+		}
+		profiles := slices.Clone(s.Reach.After.CreatedProfiles)
+		for _, described := range live {
+			if held := observe.ProfileOf(described); held.Usable() {
+				held.Spec.Name = held.ID
+				profiles = append(profiles, held.Spec)
+			}
+		}
+		return judgeProfilePods(pods, budgets, profiles, s.Reach.DeletedProfiles), nil
+	},
+}
+
+// judgeProfilePods finds the workloads that eviction cannot get off a profile, and that EKS so deletes with it.
+func judgeProfilePods(pods []pod, budgets []budget, profiles []spec.FargateProfile, deleted []string) []plan.Finding {
+	stuck := map[workload][]*pod{}
+	for i, p := range pods {
+		on := p.labels[kube.ProfileLabel]
+		takesIt := func(other spec.FargateProfile) bool {
+			return other.Name < on && plan.ProfileSelects(other, p.namespace, p.labels)
+		}
+		moves := p.comesBack && slices.ContainsFunc(profiles, takesIt)
+		if slices.Contains(deleted, on) && !moves && !p.terminating && p.owner != (workload{}) {
+			stuck[p.owner] = append(stuck[p.owner], &pods[i])
+		}
+	}
+	var findings []plan.Finding
+	for owner, held := range stuck {
+		p := held[0]
+		why, fix := "no profile with an earlier name selects it", "first add a profile that selects it and sorts before that one, or move it to nodes"
+		if !p.comesBack {
+			why, fix = "eksflow does not know that its work survives an eviction", "first move its pods yourself, or let them finish"
+		}
+		f := find(plan.Warning, owner.String(), fix, "%s, so EKS deletes %s at once with Fargate profile %s",
+			why, podNames(held), p.labels[kube.ProfileLabel])
+		for _, b := range budgets {
+			if b.namespace == p.namespace && b.selector.Matches(p.labels) && b.needs(max(b.replicas, len(held))) > max(b.replicas-len(held), 0) {
+				f.Severity, f.Message, f.Fix = plan.Blocker, f.Message+", against budget "+b.name, fix+"; a waiver accepts the outage"
+				break
+			}
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}

@@ -1,0 +1,30 @@
+package workflows
+
+import (
+	"strings"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+func (r *run) recreateFargatePods(ctx workflow.Context, s step, move *plan.Move) error {
+	return s.write(ctx, drainWrite, r.bounds.NodeGroup, act.RecreateFargatePods, nil, move, r.gate.rules())
+}
+
+// retireProfile deletes a Fargate profile only once its pods have been evicted, and are Ready elsewhere.
+func (r *run) retireProfile(ctx workflow.Context, s step, removal plan.Removal) error {
+	var waived []string
+	for _, waiver := range r.gate.waivers {
+		if workload, ok := strings.CutPrefix(waiver, plan.CheckFargateProfile+":"); ok {
+			waived = append(waived, workload)
+		}
+	}
+	if err := s.write(ctx, drainWrite, r.bounds.NodeGroup, act.EvictProfilePods, nil, removal.Name, waived, r.gate.rules()); err != nil {
+		return err
+	}
+	if err := r.gate.checkNode(ctx, s, "draining "+removal.Resource.String()); err != nil {
+		return err
+	}
+	return r.remove(ctx, s, removal)
+}
