@@ -111,7 +111,7 @@ type outageCase struct {
 	flags    []string
 	// cancels has, for each of the first runs, the number of changes to the cluster after which it is cancelled.
 	cancels []int
-	// responses end with a fix.
+	// responses end with a fix, unless no later case needs the cluster.
 	responses []blockResponse
 }
 
@@ -191,11 +191,15 @@ func (cluster outageCluster) newCase(seed uint64, from, to int) outageCase {
 	if d.chance(15) {
 		c.flags = append(c.flags, "--soak", "3s")
 	}
-	for range oneOf(d, 0, 0, 0, 1, 1, 2) {
+	for range oneOf(d, 0, 0, 0, 0, 0, 1, 1, 2) {
 		c.cancels = append(c.cancels, 1+d.IntN(6))
 	}
-	c.responses = append(oneOf(d, nil, nil, []blockResponse{resumeUnfixed}, []blockResponse{repeatUnfixed}, []blockResponse{repeatUnfixed}),
-		oneOf(d, fixAndResume, fixAndRepeat))
+	if d.chance(45) {
+		c.responses = append(c.responses, oneOf(d, resumeUnfixed, repeatUnfixed, repeatUnfixed))
+	}
+	if to < lastOutageMinor {
+		c.responses = append(c.responses, oneOf(d, fixAndResume, fixAndResume, fixAndRepeat))
+	}
 	return c
 }
 

@@ -20,8 +20,12 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// churnPeriod is shorter than any case's --steady, so a gate that waits for quiet never passes.
-const churnPeriod = 1500 * time.Millisecond
+const (
+	// busyChurn is shorter than any case's --steady, so a gate that waits for quiet never passes.
+	busyChurn = 1500 * time.Millisecond
+	// calmChurn saves CPU in cases that mostly wait for a timeout.
+	calmChurn = 5 * time.Second
+)
 
 // appOperator is the workloads' owners and the custom kinds' controller. It reads pods from the watcher, so a pass
 // with nothing to do sends no request.
@@ -30,6 +34,7 @@ type appOperator struct {
 	dynamic dynamic.Interface
 	watcher *outageWatcher
 	dice    dice
+	period  time.Duration
 
 	mu   sync.Mutex
 	apps []*operatedApp
@@ -53,7 +58,7 @@ type operatedApp struct {
 func (o *appOperator) run(ctx context.Context) {
 	for lastChurn := time.Now(); ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 		o.mu.Lock()
-		if o.churning && time.Since(lastChurn) > churnPeriod {
+		if o.churning && time.Since(lastChurn) > o.period {
 			lastChurn = time.Now()
 			o.churn()
 		}

@@ -34,9 +34,11 @@ var (
 
 const (
 	// A run that is to be blocked waits out these timeouts, so they are short until the planted fault is fixed.
-	shortHealthTimeout, shortStallTimeout = 15 * time.Second, 30 * time.Second
+	shortHealthTimeout, shortStallTimeout = 12 * time.Second, 25 * time.Second
 	// longestRun is for a starved machine.
 	longestRun = 10 * time.Minute
+
+	finishedUpgrades = "Upgrades that exited 0"
 )
 
 func TestRandomUpgradesNeverCallAnOutageASuccess(t *testing.T) {
@@ -139,8 +141,11 @@ func (p *outagePlay) play() {
 	stop()
 	tasks.Wait()
 	p.verdict.Met["Scalings and deploys during upgrades"] = p.operator.churned
-	if len(p.verdict.failures()) == 0 {
-		p.requireOn(fmt.Sprint("1.", p.to))
+	if len(p.verdict.failures()) > 0 || p.verdict.Met[finishedUpgrades] == 0 {
+		return
+	}
+	p.requireOn(fmt.Sprint("1.", p.to))
+	if p.to < lastOutageMinor {
 		p.deleteWorkloads()
 	}
 }
@@ -169,6 +174,10 @@ func (p *outagePlay) createWorkloads(ctx context.Context, tasks *sync.WaitGroup)
 	p.watcher = must(watchForOutages(ctx, tasks, client))(p.world)
 	p.operator = &appOperator{
 		client: client, dynamic: dynamic.NewForConfigOrDie(config), watcher: p.watcher, dice: dice{rand.New(rand.NewPCG(p.seed, 3))},
+		period: busyChurn,
+	}
+	if p.planted() {
+		p.operator.period = calmChurn
 	}
 	short := map[string]bool{}
 	for _, a := range p.apps {
@@ -233,6 +242,7 @@ func (p *outagePlay) upgradeToTheEnd() {
 		stopped := code == 3 || code == 4
 		switch {
 		case code == 0:
+			p.verdict.Met[finishedUpgrades]++
 			p.judgeSuccess()
 			return
 		case len(p.verdict.failures()) > 0:
@@ -241,7 +251,9 @@ func (p *outagePlay) upgradeToTheEnd() {
 			run = p.startUpgrade(!p.fixed)
 		case stopped && p.faultShows():
 			p.verdict.Met["Runs stopped by a planted fault"]++
-			run = p.respond(code == 4)
+			if run = p.respond(code == 4); run == nil {
+				return
+			}
 		case code == 4 && p.hurried:
 			// A busy machine can outlast a short timeout. The same run with generous ones has no such excuse.
 			p.verdict.Met["Runs blocked by a short timeout alone, and repeated"]++
@@ -307,8 +319,12 @@ func (p *outagePlay) cancel() {
 	require.True(p.t, withinPatience(command.exited), "the cancel hangs:\n%s", command.output())
 }
 
-// respond takes the user's next step after a run has stopped for good reason.
+// respond takes the user's next step after a run has stopped for good reason. It returns nil if there is none.
 func (p *outagePlay) respond(open bool) *process {
+	if len(p.responses) == 0 {
+		p.cancel()
+		return nil
+	}
 	response := p.responses[0]
 	p.responses = p.responses[1:]
 	p.tell("%s", response)
@@ -327,9 +343,6 @@ func (p *outagePlay) respond(open bool) *process {
 
 // fix deploys a revision of the planted workload that runs anywhere in its home.
 func (p *outagePlay) fix() {
-	if lost := p.judgeLosses(); lost == 1 {
-		p.verdict.Met["Broken workloads that lost one node's pods to eksflow"]++
-	}
 	p.fixed = true
 	p.operator.setChurning(false)
 	p.operator.change(func(a *randomApp) {
@@ -351,17 +364,18 @@ func (p *outagePlay) faultShows() bool {
 }
 
 // judgeLosses requires that a workload that breaks loses at most one node's pods to eksflow's own drains.
-func (p *outagePlay) judgeLosses() (nodes int) {
+func (p *outagePlay) judgeLosses() {
 	a := p.apps[0]
 	if p.fixed || len(p.verdict.MissedOutages) > 0 {
-		return 0
+		return
 	}
 	history := p.watcher.historyOf(a.name)
 	lost := history.nodesLost(p.began[a.name].ready, a.breaksOn)
 	if len(lost) > 1 {
 		p.missedOutage(a, fmt.Sprintf("%s broke, and lost its pods on %v", a.name, lost))
+	} else if len(lost) == 1 {
+		p.verdict.Met["Broken workloads that lost one node's pods to eksflow"] = 1
 	}
-	return len(lost)
 }
 
 func (p *outagePlay) missedOutage(a randomApp, what string) {
