@@ -29,7 +29,7 @@ import (
 
 var (
 	outageCount = flag.Uint64("outages", 3, "random upgrades to play")
-	outageFirst = flag.Uint64("outages-first", 1, "the first random upgrade's seed")
+	outageFirst = flag.Uint64("outages-first", 184, "the first random upgrade's seed; the default three have a delayed crash and a cancel")
 )
 
 const (
