@@ -41,7 +41,9 @@ func Permissions(ctx context.Context, request PermissionsRequest) error {
 	}
 	plan.Waive(findings, request.Waivers)
 	p := request.Plan
-	p.Findings = append(p.Findings, findings...)
+	if len(findings) > 0 {
+		p.AddFindings(findings)
+	}
 	if len(roles) > 0 {
 		const most = 40
 		p.Notes = append(p.Notes, "Roles to pass (iam:PassRole): "+text.Some(roles, most)+".")
@@ -52,8 +54,8 @@ func Permissions(ctx context.Context, request PermissionsRequest) error {
 // answers is what one side, AWS or Kubernetes, said of a plan's needs.
 type answers struct {
 	side string
-	// fix says where the rights are written down, and askFix what would let the worker ask.
-	fix, askFix string
+	// fix says where the rights are written down.
+	fix string
 	// writes is set once any write was allowed.
 	writes  bool
 	denials []denial
@@ -98,7 +100,7 @@ func appendNew(list []string, item string) []string {
 func (a *answers) findings(dryRun bool) (findings []plan.Finding) {
 	const most = 12
 	if len(a.unknown) > 0 {
-		findings = append(findings, find(plan.Warning, a.side+" permissions", a.askFix,
+		findings = append(findings, notChecked(a.side+" permissions",
 			"%s could not be tried: %s", text.Some(a.unknown, most), a.cause))
 	}
 	if dryRun && !a.writes && len(a.denials) > 0 {

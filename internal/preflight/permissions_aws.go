@@ -27,10 +27,7 @@ type awsAsker struct {
 
 func askAWS(ctx context.Context, request PermissionsRequest) (*answers, []string, error) {
 	a := &awsAsker{PermissionsRequest: request, simulator: request.Cluster.AWS.Simulator(), asked: map[string]bool{}}
-	a.answers = answers{
-		side: "AWS", fix: "see the policies in deploy/iam",
-		askFix: "compare the worker's policies with deploy/iam, whose plan.json lets it ask",
-	}
+	a.answers = answers{side: "AWS", fix: "see the policies in deploy/iam"}
 	for _, a.action = range request.Plan.Actions {
 		a.askForAction(ctx)
 	}

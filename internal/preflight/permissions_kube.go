@@ -42,7 +42,7 @@ func rights(why, namespace, resource, name string, verbs ...string) (all []right
 }
 
 func askKubernetes(ctx context.Context, request PermissionsRequest) (*answers, error) {
-	a := &answers{side: "Kubernetes", fix: "see the roles in deploy/rbac", askFix: "let the worker create selfsubjectaccessreviews"}
+	a := &answers{side: "Kubernetes", fix: "see the roles in deploy/rbac"}
 	if request.Plan.NeedsLogin || !slices.ContainsFunc(request.Plan.Actions, isGated) {
 		return a, nil
 	}
