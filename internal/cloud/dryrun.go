@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -104,6 +105,19 @@ func (s *Session) standInImage(ctx context.Context, launch Launch) (*string, err
 	if launch.ARM {
 		name = strings.Replace(name, "x86_64", "arm64", 1)
 	}
+	return s.imageIn(ctx, name)
+}
+
+// TryNewImage reads the parameter that names an image's successor for a minor, unless EC2 is left to resolve it.
+func (s *Session) TryNewImage(ctx context.Context, image plan.Image, to spec.Version) error {
+	if image.Parameter == "" || strings.HasPrefix(image.Name, imageAlias) {
+		return nil
+	}
+	_, err := s.imageIn(ctx, fmt.Sprintf(image.Parameter, to))
+	return err
+}
+
+func (s *Session) imageIn(ctx context.Context, name string) (*string, error) {
 	out, err := ssm.NewFromConfig(s.config).GetParameter(ctx, &ssm.GetParameterInput{Name: &name})
 	if err != nil {
 		return nil, err
@@ -111,11 +125,26 @@ func (s *Session) standInImage(ctx context.Context, launch Launch) (*string, err
 	return out.Parameter.Value, nil
 }
 
+// TryNewTemplate makes a dry run of creating a launch template with eksflow's tag.
+func (s *Session) TryNewTemplate(ctx context.Context) error {
+	_, err := s.ec2().CreateLaunchTemplate(asDryRun(ctx), &ec2.CreateLaunchTemplateInput{
+		DryRun: new(true), LaunchTemplateName: new("eksflow-dry-run"), LaunchTemplateData: trialData(),
+		TagSpecifications: []types.TagSpecification{{
+			ResourceType: types.ResourceTypeLaunchTemplate, Tags: []types.Tag{{Key: new(plan.OwnedTag), Value: new("true")}},
+		}},
+	})
+	return dryRunError(err)
+}
+
+// trialData has one harmless setting, since EC2 refuses a template with none.
+func trialData() *types.RequestLaunchTemplateData {
+	metadata := &types.LaunchTemplateInstanceMetadataOptionsRequest{HttpTokens: types.LaunchTemplateHttpTokensStateRequired}
+	return &types.RequestLaunchTemplateData{MetadataOptions: metadata}
+}
+
 // TryTemplateVersion makes a dry run of adding a version to a launch template.
 func (s *Session) TryTemplateVersion(ctx context.Context, template spec.LaunchTemplate) error {
-	in := &ec2.CreateLaunchTemplateVersionInput{
-		DryRun: new(true), LaunchTemplateName: &template.Name, LaunchTemplateData: &types.RequestLaunchTemplateData{UserData: new("")},
-	}
+	in := &ec2.CreateLaunchTemplateVersionInput{DryRun: new(true), LaunchTemplateName: &template.Name, LaunchTemplateData: trialData()}
 	if template.ID != "" {
 		in.LaunchTemplateId, in.LaunchTemplateName = &template.ID, nil
 	}

@@ -33,6 +33,8 @@ type Permission struct {
 	// TagKeys are the tags that the call writes, and PassedTo is the service that is given a role.
 	TagKeys  []string
 	PassedTo string
+	// Template is the ARN of the launch template that the call launches.
+	Template string
 }
 
 // Simulator asks IAM's policy simulator about a session's own identity.
@@ -108,6 +110,9 @@ func (s *Simulator) contextOf(p Permission) []types.ContextEntry {
 	if p.PassedTo != "" {
 		add("iam:PassedToService", types.ContextKeyTypeEnumString, p.PassedTo)
 	}
+	if p.Template != "" {
+		add("ec2:LaunchTemplate", types.ContextKeyTypeEnumString, p.Template)
+	}
 	if len(p.TagKeys) > 0 {
 		add("aws:TagKeys", types.ContextKeyTypeEnumStringList, p.TagKeys...)
 	}
@@ -151,6 +156,8 @@ func mayCarry(action, key string, tagsKnown bool) bool {
 		return true // These describe the caller.
 	case key == "iam:passedtoservice", key == "iam:awsservicename":
 		return false // The first is given wherever it applies, and the second is for service-linked roles.
+	case key == "ec2:createaction":
+		return operation == "CreateTags"
 	case slices.Contains(serviceKeyPrefixes, prefix):
 		return prefix == service
 	case strings.HasPrefix(key, "aws:resourcetag/"):

@@ -46,8 +46,8 @@ func (w *world) follow(r recipe) {
 	}))(w)
 }
 
-// addTerraformGroup adds a group as terraform-aws-eks does: with a launch template that has tags and no image.
-func (w *world) addTerraformGroup(name, role string, amiType types.AMITypes) {
+// terraformTemplate is a launch template as terraform-aws-eks gives one to every group: with tags, and no image.
+func (w *world) terraformTemplate(name string) *types.LaunchTemplateSpecification {
 	w.t.Helper()
 	template := must(ec2.NewFromConfig(otherAWSUser()).CreateLaunchTemplate(w.ctx, &ec2.CreateLaunchTemplateInput{
 		LaunchTemplateName: new(w.name + "-" + name),
@@ -58,10 +58,15 @@ func (w *world) addTerraformGroup(name, role string, amiType types.AMITypes) {
 			},
 		},
 	}))(w).LaunchTemplate
+	return &types.LaunchTemplateSpecification{Id: template.LaunchTemplateId, Version: new("1")}
+}
+
+func (w *world) addGroupWithRole(name, role string, amiType types.AMITypes, template *types.LaunchTemplateSpecification) {
+	w.t.Helper()
 	cluster := must(w.eks.DescribeCluster(w.ctx, &eks.DescribeClusterInput{Name: &w.name}))(w).Cluster
 	must(w.eks.CreateNodegroup(w.ctx, &eks.CreateNodegroupInput{
 		ClusterName: &w.name, NodegroupName: &name, NodeRole: &role, Subnets: cluster.ResourcesVpcConfig.SubnetIds, AmiType: amiType,
-		LaunchTemplate: &types.LaunchTemplateSpecification{Id: template.LaunchTemplateId, Version: new("1")},
+		LaunchTemplate: template,
 		ScalingConfig:  &types.NodegroupScalingConfig{MinSize: new(int32(1)), MaxSize: new(int32(1)), DesiredSize: new(int32(1))},
 	}))(w)
 	eventually(w.t, "the group to be ACTIVE", func() bool {
@@ -94,15 +99,22 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 	addonRole, nodeRole := roles+"eksctl-"+owner.name+"-addon-vpc-cni-Role1-9QK2", roles+"default-eks-node-group-20260101"
 	owner.addCluster(scenario.Cluster{
 		Version: "1.32", AuthenticationMode: "API",
-		AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 1}},
+		AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 2, Zones: []string{"a", "b"}}},
 		Addons:            []scenario.Addon{{Name: "kube-proxy", ServiceAccountRoleARN: addonRole}},
 	})
-	owner.addTerraformGroup("default", nodeRole, types.AMITypesAl2023X8664Standard)
+	owner.addGroupWithRole("default", nodeRole, types.AMITypesAl2023X8664Standard, owner.terraformTemplate("default"))
+	owner.addGroupWithRole("old", nodeRole, types.AMITypesAl2X8664, nil)
 	owner.giveInstanceProfile(own, ownRole)
 	owner.kubectl("apply", "-f", filepath.Join(sandbox.root, "deploy/rbac/plan.yaml"))
 	w := owner.inGroup("eksflow-upgrade")
 	w.startWorker()
-	upgrading, optional := []string{"plan", "upgrade"}, []string{"OptionalSelfManaged"}
+	upgrading, optional := []string{"plan", "upgrade"}, []string{"OptionalSelfManaged", "OptionalAL2Replacement"}
+	everything := func(w *world, args ...string) *process {
+		return w.upgrade("1.33", append(args, "--roll-self-managed", "--replace-al2")...)
+	}
+	managedOnly := func(w *world, args ...string) *process {
+		return w.upgrade("1.33", append(args, "--skip-node-group", "old")...)
+	}
 	unchanged := func(w *world) {
 		require.Empty(w.t, w.writes())
 		require.Empty(w.t, w.kubeWrites())
@@ -111,10 +123,11 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 	t.Run("a role that only reads can plan, and cannot start", func(t *testing.T) {
 		w := w.in(t)
 		w.follow(recipe{files: []string{"plan"}, keep: optional})
-		w.upgrade("1.33", "--dry-run", "--roll-self-managed").exits(0).
-			says("the real run checks its own", "eks:UpdateClusterVersion", "create pods/eviction", "Roles to pass", addonRole, ownRole)
-		w.upgrade("1.33", "--yes", "--roll-self-managed").exits(3).says("permissions:eks:UpdateClusterVersion",
+		everything(w, "--dry-run").exits(0).
+			says("the real run checks its own", "eks:UpdateClusterVersion", "create pods/eviction", "Roles to pass", addonRole, nodeRole, ownRole)
+		everything(w, "--yes").exits(3).says("permissions:eks:UpdateClusterVersion",
 			"permissions:ec2:CreateLaunchTemplateVersion", "permissions:autoscaling:TerminateInstanceInAutoScalingGroup",
+			"permissions:autoscaling:SuspendProcesses", "permissions:eks:CreateNodegroup", "permissions:ec2:CreateLaunchTemplate\n",
 			"permissions:watch pods", "permissions:create configmaps", "permissions:patch nodes", "permissions:create pods/eviction")
 		unchanged(w)
 	})
@@ -125,15 +138,15 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 		w.follow(recipe{files: upgrading, keep: optional, without: []string{"ec2:CreateTags", "iam:PassRole"}})
 		job := w.file("job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: smoke, namespace: kube-public}, "+
 			"spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: smoke}]}}}}")
-		w.upgrade("1.33", "--dry-run", "--roll-self-managed", "--check-job", job).exits(3).says("permissions:ec2:CreateTags",
-			"permissions:iam:PassRole", "for "+addonRole+", launch template lt-", "permissions:create jobs.batch", "namespace kube-public")
+		everything(w, "--dry-run", "--check-job", job).exits(3).says("permissions:ec2:CreateTags",
+			"permissions:iam:PassRole", "for "+addonRole, nodeRole, "permissions:create jobs.batch", "namespace kube-public")
 		unchanged(w)
 	})
 
 	t.Run("a worker that may not ask is not stopped", func(t *testing.T) {
 		w := w.in(t)
 		w.follow(recipe{files: upgrading, without: []string{"iam:SimulatePrincipalPolicy", "ssm:GetParameter"}})
-		run := w.upgrade("1.33", "--dry-run").exits(0).says("could not be tried", "eks:UpdateClusterVersion", "ec2:RunInstances")
+		run := managedOnly(w, "--dry-run").exits(0).says("could not be tried", "eks:UpdateClusterVersion", "ec2:RunInstances")
 		require.NotContains(t, run.output(), "is denied")
 	})
 
@@ -143,16 +156,18 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 		guard := iamStatement{Effect: "Deny", Action: []string{"eks:*"}, Resource: []string{"*"},
 			Condition: map[string]map[string]oneOrMany{"Null": {"aws:PrincipalAccount": {"true"}}}}
 		w.follow(recipe{files: upgrading, without: []string{"ec2:RunInstances"}, extra: []iamStatement{guard}})
-		w.upgrade("1.33", "--yes").exits(3).says("permissions:ec2:RunInstances", "Roll node group default")
+		managedOnly(w, "--yes").exits(3).says("permissions:ec2:RunInstances", "Roll node group default")
 		unchanged(w)
-		w.upgrade("1.33", "--yes", "--waive", "permissions:ec2:RunInstances").exits(1).
+		managedOnly(w, "--yes", "--waive", "permissions:ec2:RunInstances").exits(1).
 			says("UpdateNodegroupVersion was denied", "ec2:RunInstances on it", w.user.ARN)
 
 		w.follow(recipe{files: upgrading})
-		run := w.upgrade("1.33", "--dry-run").exits(0)
+		run := managedOnly(w, "--dry-run").exits(0)
 		require.NotContains(t, run.output(), "permissions")
+		w.follow(recipe{files: upgrading, keep: optional, without: []string{"iam:GetRole"}})
+		everything(w, "--dry-run").exits(3).says("permissions:iam:GetRole", "AWSServiceRoleForAmazonEKSNodegroup")
 		w.follow(recipe{files: upgrading, keep: optional})
-		run = w.upgrade("1.33", "--yes", "--roll-self-managed").exits(0)
+		run = everything(w, "--yes").exits(0)
 		require.NotContains(t, run.output(), "permissions")
 		w.requireOn("1.33")
 	})

@@ -28,6 +28,7 @@ const needsNoPolicy = "sts:GetCallerIdentity"
 var indirectActions = map[string]map[string]string{
 	"assume": {"sts:TagSession": "a session of EKS Pod Identity hands its tags on to the role that it assumes"},
 	"plan": {
+		"ssm:GetParameters":          "EC2 resolves a launch template's image alias as the caller",
 		"kms:Decrypt":                "a secret under the customer's own key",
 		"ecr:BatchGetImage":          "a pull goes to the registry, not to the API",
 		"ecr:GetDownloadUrlForLayer": "likewise",
@@ -37,6 +38,7 @@ var indirectActions = map[string]map[string]string{
 		"iam:GetRole":                  "CreateNodegroup checks the node role as the caller",
 		"iam:ListAttachedRolePolicies": "likewise",
 		"eks:TagResource":              "CreateNodegroup with tags",
+		"ec2:CreateFleet":              "LaunchInstances requires it of its caller",
 		"ec2:RunInstances":             "whoever names a launch template must be allowed to launch it",
 		"ec2:CreateTags":               "likewise, if the template has tags",
 	},
@@ -105,7 +107,7 @@ func iamPolicies() (map[string]iamPolicy, error) {
 
 // eksResourceTypes follow AWS's Service Authorization Reference. The first match counts.
 var eksResourceTypes = []struct{ actions, resources string }{
-	{"CreateCluster|ListClusters|Versions$", "*"},
+	{"CreateCluster|ListClusters|DescribeAddonConfiguration|Versions$", "*"},
 	{"DescribeUpdate|ListUpdates", "cluster nodegroup addon"},
 	{"AccessPolic", "access-entry"},
 	{":Create|:List", "cluster"},

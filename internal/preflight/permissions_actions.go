@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -33,6 +31,7 @@ func (a *awsAsker) askForAction(ctx context.Context) {
 	with(ctx, a.action, a.rollGroup, plan.RollNodeGroup)
 	with(ctx, a.action, a.replaceGroup, plan.ReplaceNodeGroup)
 	with(ctx, a.action, a.createGroup, plan.CreateNodeGroup)
+	with(ctx, a.action, a.configureGroup, plan.ConfigureNodeGroup)
 	with(ctx, a.action, a.retireGroup, plan.RetireNodeGroup)
 	with(ctx, a.action, a.rollScalingGroup, plan.RollScalingGroup)
 	with(ctx, a.action, a.createCluster, plan.CreateCluster)
@@ -77,10 +76,12 @@ func (a *awsAsker) installAddon(ctx context.Context, addon spec.Addon) {
 	a.passRole(ctx, addon.ServiceAccountRoleARN, eksService)
 }
 
-// onGroup returns the group, unless an earlier action of the plan has yet to make it.
+// onGroup asks about an action on a group. It returns the group, unless an earlier action of the plan has yet to make it.
 func (a *awsAsker) onGroup(ctx context.Context, name, action string) (spec.NodeGroup, bool) {
 	i := slices.IndexFunc(a.State.NodeGroups, func(group plan.NodeGroup) bool { return group.Name == name })
 	if i < 0 {
+		future := a.regionalARN("eks", "nodegroup/"+a.Cluster.Name+"/"+name+"/*")
+		a.simulate(ctx, cloud.Permission{Actions: []string{action}, Resource: future})
 		return spec.NodeGroup{}, false
 	}
 	held := a.State.NodeGroups[i].Held
@@ -120,45 +121,29 @@ func (a *awsAsker) createGroup(ctx context.Context, group plan.NewGroup) {
 	a.passRole(ctx, group.NodeRole, eksService)
 	a.readRole(ctx, "AWSServiceRoleForAmazonEKSNodegroup") // EKS looks its service-linked role up as the caller.
 	a.launchGroup(ctx, group.NodeGroup)
+	switch name := templateName(group.LaunchTemplate); {
+	case group.HopLimit == 0:
+	case name == "":
+		a.addTemplate(ctx)
+	default:
+		// The planner has read the template, and reports what is wrong with it.
+		template, err := a.Cluster.AWS.Template(ctx, name, cmp.Or(group.LaunchTemplate.Version, "$Default"))
+		if !a.mustRetry(ctx, err) && err == nil && template.HopLimit() == 0 {
+			a.addTemplateVersion(ctx, group.LaunchTemplate)
+		}
+	}
 }
 
 func (a *awsAsker) retireGroup(ctx context.Context, old plan.Retirement) {
 	a.onGroup(ctx, old.Name, "eks:DeleteNodegroup")
+	if old.Successor != "" {
+		a.onGroup(ctx, old.Successor, "eks:UpdateNodegroupConfig") // It grows if it lacks room in a zone.
+		a.handOver(ctx, old)
+	}
 }
 
-func (a *awsAsker) rollScalingGroup(ctx context.Context, move plan.Move) {
-	group, err := a.Cluster.AWS.ScalingGroup(ctx, move.Name)
-	if err != nil {
-		a.err = err
-		return
-	}
-	on := cloud.Permission{Resource: aws.ToString(group.AutoScalingGroupARN), Tags: map[string]string{}}
-	for _, tag := range group.Tags {
-		on.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-	}
-	on.Actions = []string{"autoscaling:UpdateAutoScalingGroup", "autoscaling:TerminateInstanceInAutoScalingGroup"}
-	a.simulate(ctx, on)
-	on.Actions, on.TagKeys = []string{"autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags"}, []string{observe.SurgeTag}
-	a.simulate(ctx, on)
-
-	named := group.Template()
-	if named == nil || move.From == move.To {
-		return
-	}
-	template := spec.LaunchTemplate{ID: aws.ToString(named.LaunchTemplateId), Name: aws.ToString(named.LaunchTemplateName)}
-	if move.TemplateVersion == "" {
-		a.addTemplateVersion(ctx, template)
-		if aws.ToString(named.Version) == "$Latest" {
-			return // The group takes the new version without being told.
-		}
-	}
-	template.Version = cmp.Or(move.TemplateVersion, aws.ToString(named.Version))
-	subnet, _, _ := strings.Cut(aws.ToString(group.VPCZoneIdentifier), ",")
-	launch := cloud.Launch{Template: template, Subnet: subnet, Version: a.imageVersion()}
-	if len(group.Instances) > 0 {
-		launch.InstanceType = aws.ToString(group.Instances[0].InstanceType)
-	}
-	a.launch(ctx, launch)
+func (a *awsAsker) configureGroup(ctx context.Context, group spec.NodeGroup) {
+	a.onGroup(ctx, group.Name, "eks:UpdateNodegroupConfig")
 }
 
 func (a *awsAsker) createCluster(ctx context.Context, cluster plan.NewCluster) {

@@ -1,9 +1,11 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -87,58 +89,68 @@ func (a *awsAsker) passRole(ctx context.Context, role, service string) {
 
 // readRole makes the real call, since the ARN that IAM checks has the role's path only if the role exists.
 func (a *awsAsker) readRole(ctx context.Context, name string) {
-	if !a.isNew(name) {
-		return
-	}
-	switch err := a.simulator.TryGetRole(ctx, name); {
-	case a.mustRetry(ctx, err), err == nil:
-	case cloud.IsDenied(err):
-		a.deny("iam:GetRole", "role "+name, stepNeeds(a.action))
-	default:
-		a.noAnswer("iam:GetRole", causeOf(err))
+	if a.isNew(name) {
+		a.note(ctx, "iam:GetRole", "role "+name, a.simulator.TryGetRole(ctx, name))
 	}
 }
 
 func (a *awsAsker) launch(ctx context.Context, launch cloud.Launch) {
-	if launch.Template.ID+launch.Template.Name == "" || !a.isNew(launch) {
+	if templateName(launch.Template) == "" || !a.isNew(launch) {
 		return
 	}
 	profile, err := a.Cluster.AWS.TryLaunch(ctx, launch)
 	if profile != "" {
 		a.roles = appendNew(a.roles, "the role of instance profile "+profile)
 	}
-	a.noteDryRun(ctx, "ec2:RunInstances", launch.Template, err)
+	a.noteDryRun(ctx, "ec2:RunInstances", "launch template "+templateName(launch.Template), err)
 }
 
 func (a *awsAsker) addTemplateVersion(ctx context.Context, template spec.LaunchTemplate) {
 	if a.isNew(template) {
-		a.noteDryRun(ctx, "ec2:CreateLaunchTemplateVersion", template, a.Cluster.AWS.TryTemplateVersion(ctx, template))
+		err := a.Cluster.AWS.TryTemplateVersion(ctx, template)
+		a.noteDryRun(ctx, "ec2:CreateLaunchTemplateVersion", "launch template "+templateName(template), err)
 	}
 }
 
-func (a *awsAsker) noteDryRun(ctx context.Context, action string, template spec.LaunchTemplate, err error) {
+// addTemplate asks about a launch template that the run will make, and so cannot be launched in a dry run yet.
+func (a *awsAsker) addTemplate(ctx context.Context) {
+	const name = "a new launch template"
+	if !a.isNew(name) {
+		return
+	}
+	a.noteDryRun(ctx, "ec2:CreateLaunchTemplate", name, a.Cluster.AWS.TryNewTemplate(ctx))
+	template := a.regionalARN("ec2", "launch-template/*")
+	a.simulate(ctx, cloud.Permission{
+		Actions: []string{"ec2:RunInstances"}, Resource: template, Template: template, Tags: map[string]string{plan.OwnedTag: "true"},
+	})
+}
+
+// regionalARN names something in the cluster's partition, region and account.
+func (a *awsAsker) regionalARN(service, resource string) string {
+	named, _ := arn.Parse(a.Plan.Cluster.ARN) // It comes from AWS.
+	named.Service, named.Resource = service, resource
+	return named.String()
+}
+
+func (a *awsAsker) noteDryRun(ctx context.Context, action, on string, err error) {
+	a.writes = a.writes || err == nil
+	a.note(ctx, action, on, err)
+}
+
+// note records the outcome of a call that was tried.
+func (a *awsAsker) note(ctx context.Context, action, on string, err error) {
 	switch {
-	case a.mustRetry(ctx, err):
-	case cloud.IsGone(err): // A template that does not exist is the planner's to report.
-	case err == nil:
-		a.writes = true
+	case a.mustRetry(ctx, err), err == nil:
+	case cloud.IsGone(err): // What does not exist is the planner's to report.
 	case cloud.IsDenied(err):
-		on, why := "launch template "+templateName(template), stepNeeds(a.action)
+		why := stepNeeds(a.action)
 		if action == "ec2:RunInstances" {
 			why += ": " + cloud.LaunchTemplateNeeds
 		}
-		if named := cloud.DeniedAction(err); slices.Contains([]string{"ec2:CreateTags", "iam:PassRole"}, named) {
-			action = named
-		}
-		a.deny(action, on, why)
+		a.deny(cmp.Or(cloud.DeniedAction(err), action), on, why)
 	default:
 		a.noAnswer(action, causeOf(err))
 	}
 }
 
-func templateName(t spec.LaunchTemplate) string {
-	if t.ID != "" {
-		return t.ID
-	}
-	return t.Name
-}
+func templateName(t spec.LaunchTemplate) string { return cmp.Or(t.ID, t.Name) }

@@ -8,8 +8,10 @@ import (
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 )
@@ -77,7 +79,10 @@ func askKubernetes(ctx context.Context, request PermissionsRequest) (*answers, e
 }
 
 // isGated is true of an action that the health gates surround.
-func isGated(action plan.Action) bool { return action.Hop != 0 || plan.RetireNodeGroup.Is(action) }
+func isGated(action plan.Action) bool {
+	onNodes := plan.ConfigureNodeGroup.Is(action) || plan.RetireNodeGroup.Is(action) || plan.DeleteProfile.Is(action)
+	return action.Hop != 0 || onNodes && action.Disruptive
+}
 
 func rightsFor(ctx context.Context, client *kube.Client, request PermissionsRequest) ([]right, error) {
 	needed := healthRights()
@@ -89,25 +94,49 @@ func rightsFor(ctx context.Context, client *kube.Client, request PermissionsRequ
 		}
 	}
 	for _, action := range request.Plan.Actions {
-		why := stepNeeds(action)
-		if plan.RollScalingGroup.Is(action) || plan.ReplaceNodeGroup.Is(action) || plan.RetireNodeGroup.Is(action) {
+		why, old := stepNeeds(action), retirementOf(action)
+		if plan.RollScalingGroup.Is(action) || old.Name != "" {
 			needed = slices.Concat(needed, rights(why, "", "nodes", "", "get", "patch"), rights(why, "", "pods/eviction", "", "create"))
 		}
-		if keepsRole(action) {
+		if old.Successor != "" {
+			needed = append(needed, rights(why, "", "persistentvolumes", "", "list")...)
+		}
+		if old.KeepRole != "" {
 			needed = append(needed, rights(why, metav1.NamespaceSystem, "configmaps", "aws-auth", "get", "update")...)
 		}
 	}
 	// Fargate pods are in a few namespaces, and a role may be bound in those alone.
-	if i := slices.IndexFunc(request.Plan.Actions, plan.RecreateFargatePods.Is); i >= 0 {
+	evicts := func(a plan.Action) bool {
+		return plan.RecreateFargatePods.Is(a) || plan.DeleteProfile.Is(a) && a.Disruptive
+	}
+	if i := slices.IndexFunc(request.Plan.Actions, evicts); i >= 0 {
 		pods, err := client.FargatePods(ctx)
 		if err != nil {
 			return nil, err
 		}
 		for _, pod := range pods {
-			needed = append(needed, rights(stepNeeds(request.Plan.Actions[i]), pod.Namespace, "pods/eviction", "", "create")...)
+			needed = append(needed, fargateRights(stepNeeds(request.Plan.Actions[i]), pod)...)
 		}
 	}
 	return needed, nil
+}
+
+// scaleOf says, by a controller's kind, where a roll of Fargate pods reads how many of them it wants.
+var scaleOf = map[string]string{
+	"apps/v1 ReplicaSet": "replicasets.apps/scale", "apps/v1 StatefulSet": "statefulsets.apps/scale",
+	"v1 ReplicationController": "replicationcontrollers/scale",
+}
+
+func fargateRights(why string, pod *corev1.Pod) []right {
+	controller := metav1.GetControllerOf(pod)
+	if controller == nil || !kube.ComesBack(pod) {
+		return nil
+	}
+	needed := rights(why, pod.Namespace, "pods/eviction", "", "create")
+	if scale, scales := scaleOf[controller.APIVersion+" "+controller.Kind]; scales {
+		needed = append(needed, rights(why, pod.Namespace, scale, "", "get")...)
+	}
+	return needed
 }
 
 func healthRights() (all []right) {
@@ -115,14 +144,14 @@ func healthRights() (all []right) {
 	for _, resource := range []string{"pods", "nodes", "replicasets.apps", "deployments.apps", "statefulsets.apps", "daemonsets.apps"} {
 		all = append(all, rights(why, "", resource, "", "list", "watch")...)
 	}
-	return append(all, rights(why, metav1.NamespaceSystem, "configmaps", "", "get", "create", "update")...)
+	return append(all, rights(why, metav1.NamespaceSystem, "configmaps", health.RecordName, "get", "create", "update")...)
 }
 
-// keepsRole is true of an action that puts a deleted group's role back into aws-auth.
-func keepsRole(action plan.Action) bool {
+// retirementOf is zero for an action that retires no group.
+func retirementOf(action plan.Action) plan.Retirement {
 	if move, err := plan.ReplaceNodeGroup.IntentOf(action); err == nil {
-		return move.Replacement.Old.KeepRole != ""
+		return move.Replacement.Old
 	}
-	old, err := plan.RetireNodeGroup.IntentOf(action)
-	return err == nil && old.KeepRole != ""
+	old, _ := plan.RetireNodeGroup.IntentOf(action)
+	return old
 }

@@ -52,9 +52,7 @@ func (a *authorizer) launchRequests(call *awsapi.Call, ref ec2api.TemplateRef) (
 		requests = append(requests, iam.Request{Action: "ec2:RunInstances", Resource: resource, Context: map[string][]string{"ec2:LaunchTemplate": {arn}}})
 	}
 	for _, kind := range t.Tagged {
-		requests = append(requests, iam.Request{
-			Action: "ec2:CreateTags", Resource: regionalARN(call, "ec2", kind+"/*"), Context: map[string][]string{"ec2:CreateAction": {"RunInstances"}},
-		})
+		requests = append(requests, createTags(regionalARN(call, "ec2", kind+"/*"), "RunInstances"))
 	}
 	if t.Profile == "" {
 		return requests, nil
@@ -67,6 +65,11 @@ func (a *authorizer) launchRequests(call *awsapi.Call, ref ec2api.TemplateRef) (
 		return nil, awsapi.Errorf(http.StatusBadRequest, "InvalidParameterValue", "Invalid IAM Instance Profile name")
 	}
 	return append(requests, passRole(profile.Role, "ec2.amazonaws.com")), nil
+}
+
+// createTags is what EC2 asks of a call that tags what it creates.
+func createTags(resource, operation string) iam.Request {
+	return iam.Request{Action: "ec2:CreateTags", Resource: resource, Context: map[string][]string{"ec2:CreateAction": {operation}}}
 }
 
 // mayLaunch is the dry run that EKS and Auto Scaling make as their caller. They report a bad template themselves.
@@ -88,7 +91,12 @@ func (a *authorizer) authorizeEC2(call *awsapi.Call) error {
 		t, err := a.template(call, ec2api.TemplateRef{ID: form.Get("LaunchTemplateId"), Name: form.Get("LaunchTemplateName")})
 		return cmp.Or(err, a.require(call, request(call, regionalARN(call, "ec2", "launch-template/"+t.ID))))
 	case call.Operation == "CreateLaunchTemplate":
-		return a.require(call, request(call, regionalARN(call, "ec2", "launch-template/*")))
+		resource := regionalARN(call, "ec2", "launch-template/*")
+		requests := []iam.Request{request(call, resource)}
+		if form.Has("TagSpecification.1.Tag.1.Key") {
+			requests = append(requests, createTags(resource, call.Operation))
+		}
+		return a.require(call, requests...)
 	}
 	return a.require(call, request(call, "*"))
 }

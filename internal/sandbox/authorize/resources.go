@@ -106,6 +106,9 @@ func (a *authorizer) authorizeScaling(call *awsapi.Call) error {
 	if err := a.require(call, r); err != nil {
 		return err
 	}
+	if call.Operation == "LaunchInstances" {
+		return a.require(call, iam.Request{Action: "ec2:CreateFleet", Resource: regionalARN(call, "ec2", "fleet/*")})
+	}
 	for _, prefix := range []string{"LaunchTemplate.", "MixedInstancesPolicy.LaunchTemplate.LaunchTemplateSpecification."} {
 		if ref := templateIn(form, prefix); ref.ID+ref.Name != "" && !a.mayLaunch(call, ref) {
 			return awsapi.Errorf(http.StatusForbidden, "AccessDenied", "You are not authorized to use launch template: %s", ref.ID+ref.Name)

@@ -1,0 +1,102 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// onScalingGroup asks about some of Auto Scaling's operations, and the tags that they write.
+func (a *awsAsker) onScalingGroup(ctx context.Context, group *cloud.ScalingGroup, tagKeys []string, operations ...string) {
+	p := cloud.Permission{Resource: aws.ToString(group.AutoScalingGroupARN), Tags: map[string]string{}, TagKeys: tagKeys}
+	for _, tag := range group.Tags {
+		p.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	for _, operation := range operations {
+		p.Actions = append(p.Actions, "autoscaling:"+operation)
+	}
+	a.simulate(ctx, p)
+}
+
+// rollScalingGroup leaves out LaunchInstances and the reads of load balancers, since a roll can do without them.
+func (a *awsAsker) rollScalingGroup(ctx context.Context, move plan.Move) {
+	group, err := a.Cluster.AWS.ScalingGroup(ctx, move.Name)
+	if err != nil {
+		a.err = err
+		return
+	}
+	if len(group.Instances) > 0 {
+		a.onScalingGroup(ctx, group, nil, "UpdateAutoScalingGroup", "TerminateInstanceInAutoScalingGroup")
+		a.onScalingGroup(ctx, group, []string{observe.SurgeTag}, "CreateOrUpdateTags", "DeleteTags")
+	}
+	var suspending []string
+	if group.Rebalances() && len(group.AvailabilityZones) > 1 && len(group.Instances) > 0 {
+		suspending = append(suspending, "SuspendProcesses", "ResumeProcesses")
+	}
+	if group.WarmPool() != (cloud.WarmPoolLimits{}) {
+		suspending = append(suspending, "PutWarmPool")
+	}
+	if len(suspending) > 0 {
+		a.onScalingGroup(ctx, group, nil, suspending...)
+		a.onScalingGroup(ctx, group, []string{observe.SuspendedTag}, "CreateOrUpdateTags", "DeleteTags")
+	}
+	if group.Template() != nil && move.From != move.To {
+		a.pointScalingGroup(ctx, group, move)
+	}
+}
+
+// pointScalingGroup asks about giving a group a launch template version with the new image.
+func (a *awsAsker) pointScalingGroup(ctx context.Context, group *cloud.ScalingGroup, move plan.Move) {
+	named := group.Template()
+	template := spec.LaunchTemplate{ID: aws.ToString(named.LaunchTemplateId), Name: aws.ToString(named.LaunchTemplateName)}
+	if move.TemplateVersion == "" {
+		if i := slices.IndexFunc(a.State.ScalingGroups, func(g plan.ScalingGroup) bool { return g.Name == move.Name }); i >= 0 {
+			err := a.Cluster.AWS.TryNewImage(ctx, a.State.ScalingGroups[i].Image, spec.MinorOf(move.To))
+			a.note(ctx, "ssm:GetParameter", "AWS's public image parameters", err)
+		}
+		a.addTemplateVersion(ctx, template)
+		if aws.ToString(named.Version) == "$Latest" {
+			return // The group takes the new version without being told.
+		}
+	}
+	if len(group.Instances) == 0 {
+		a.onScalingGroup(ctx, group, nil, "UpdateAutoScalingGroup")
+	}
+	template.Version = cmp.Or(move.TemplateVersion, aws.ToString(named.Version))
+	subnet, _, _ := strings.Cut(aws.ToString(group.VPCZoneIdentifier), ",")
+	launch := cloud.Launch{Template: template, Subnet: subnet, Version: a.imageVersion()}
+	if len(group.Instances) > 0 {
+		launch.InstanceType = aws.ToString(group.Instances[0].InstanceType)
+	}
+	a.launch(ctx, launch)
+}
+
+// handOver asks about what a successor takes over. The old Auto Scaling group stands in for the new, which will be alike.
+func (a *awsAsker) handOver(ctx context.Context, old plan.Retirement) {
+	group, err := a.Cluster.AWS.ScalingGroupOf(ctx, a.Cluster.Name, old.Name)
+	if a.mustRetry(ctx, err) || group == nil {
+		return // The planner reports a group that cannot be read.
+	}
+	extras := group.Extras(a.Cluster.Name)
+	if len(extras.TargetGroups) > 0 {
+		a.onScalingGroup(ctx, group, nil, "AttachLoadBalancerTargetGroups")
+	}
+	if len(extras.LoadBalancers) > 0 {
+		a.onScalingGroup(ctx, group, nil, "AttachLoadBalancers")
+	}
+	var keys []string
+	for _, tag := range extras.Tags {
+		keys = append(keys, aws.ToString(tag.Key))
+	}
+	if len(keys) > 0 {
+		a.onScalingGroup(ctx, group, keys, "CreateOrUpdateTags")
+	}
+}
