@@ -45,6 +45,7 @@ func TestPreflightKnowsWherePodsCanGoAndWhatGoesWithANode(t *testing.T) {
 		{"an apply that has yet to log in says what it will check", applyWithoutLoginDefersChecks},
 		{"a selector that the apply changes first is checked again before the old group goes", selectorIsCheckedAgain},
 		{"an item before an upgrade excuses only what it may cure, and only until it has run", itemBeforeUpgradeExcusesLittle},
+		{"a rollback blocks on a bare pod", rollbackFindsBarePod},
 	} {
 		if !t.Run(test.name, func(t *testing.T) { test.run(w.in(t)) }) {
 			return
@@ -156,6 +157,12 @@ func itemBeforeUpgradeExcusesLittle(w *world) {
 	require.Empty(w.t, w.calls("UpdateClusterVersion"))
 	w.eksflow("cancel", w.name).exits(0)
 
-	cured := w.apply(file(budget("shop", 0)), "--dry-run", "-o", "json").exits(0).report().Plan
+	cured := w.apply(file(budget("shop", 0)), "-o", "json").exits(0).report().Plan
+	w.requireOn("1.34")
 	require.Equal(w.t, "Apply manifest early", w.finding(cured.Findings, "disruption-budget", "default/shop").MayBeCuredBy)
+}
+
+func rollbackFindsBarePod(w *world) {
+	w.create(`{apiVersion: v1, kind: Pod, metadata: {name: lone}, spec: {nodeName: ` + w.nodeInZoneB() + `, containers: [{name: main, image: db}]}}`)
+	w.writesNothing(func() { w.rollback("--yes").exits(3).says("--waive 'data-loss:Pod default/lone'") })
 }

@@ -54,6 +54,11 @@ type Squeeze struct {
 	Taints []spec.Taint `json:"taints,omitempty"`
 }
 
+// Displaces is true if pods may have to leave at once, and not only be unable to come back.
+func (s Squeeze) Displaces() bool {
+	return s.Removes > 0 || slices.ContainsFunc(s.Taints, func(t spec.Taint) bool { return t.Effect == "NO_EXECUTE" })
+}
+
 // ComputeChanges are the changes to node groups and Fargate profiles that pods will find when they move.
 type ComputeChanges struct {
 	Created []NewGroup `json:"created,omitempty"`

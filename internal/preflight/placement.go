@@ -18,7 +18,7 @@ import (
 
 // placement finds the pods that must leave their nodes and fit none of those that there will be.
 var placement = check{
-	name: plan.CheckPlacement, applies: replacesNodes,
+	name: plan.CheckPlacement, applies: func(r plan.Reach) bool { return replacesNodes(r) || len(r.Squeezed) > 0 },
 	needs: "to list nodes, pods, persistentvolumes, deployments, statefulsets, nodepools and ec2nodeclasses, " +
 		"and to describe node groups, Fargate profiles and subnets",
 	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
@@ -62,6 +62,12 @@ func (p *placing) judge() ([]plan.Finding, error) {
 			known[key] = bestFits(destinations, pod.needs, from)
 		}
 		found := known[key]
+		if p.templates[pod.owner].autoscaler {
+			// It cannot grow a group for itself.
+			unscaled := p.compute
+			unscaled.autoscaled = false
+			found = bestFits(unscaled.destinations(), pod.needs, from)
+		}
 		if len(found) == 0 || found[0].progress < fits {
 			profiles, err := p.profiles()
 			failed = cmp.Or(failed, err)

@@ -292,9 +292,14 @@ func TestPodsOfAReplacedGroupAreHeldToItsSuccessor(t *testing.T) {
 		"the group's name":      {func(s *scene) { s.replace(""); s.pod("w1", byName) }, blocks("a replacement has a new name")},
 		"size zero":             {func(s *scene) { s.replace(empty); s.pod("w1", "") }, blocks("web-2 will have size zero")},
 		"size zero, autoscaled": {func(s *scene) { s.replace(empty); autoscaler(s); s.pod("w1", "") }, passes},
-		"the volume's zone":     {func(s *scene) { s.replace("subnets: [subnet-b, subnet-c]"); s.pod("w2", s.zonal("b")) }, passes},
-		"another zone":          {func(s *scene) { s.replace("subnets: [subnet-a]"); s.pod("w2", s.zonal("b")) }, blocks("subnet in the volume's zone")},
-		"one node, one zone":    {func(s *scene) { s.replace(single); s.pod("w2", s.zonal("b")) }, warns("may have none there")},
+		"size zero, and the autoscaler's own pod": {func(s *scene) {
+			s.replace(empty)
+			s.templates[workload{"StatefulSet", "shop", "db"}] = template{autoscaler: true}
+			s.pod("w1", "")
+		}, blocks("size zero")},
+		"the volume's zone":  {func(s *scene) { s.replace("subnets: [subnet-b, subnet-c]"); s.pod("w2", s.zonal("b")) }, passes},
+		"another zone":       {func(s *scene) { s.replace("subnets: [subnet-a]"); s.pod("w2", s.zonal("b")) }, blocks("subnet in the volume's zone")},
+		"one node, one zone": {func(s *scene) { s.replace(single); s.pod("w2", s.zonal("b")) }, warns("may have none there")},
 		"one node, two zones": {func(s *scene) {
 			s.replace(single)
 			s.pod("w1", s.zonal("a"))

@@ -5,6 +5,7 @@ package preflight
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -58,7 +59,9 @@ func drainsNodes(r plan.Reach) bool {
 	return len(r.Groups)+len(r.Nodes)+len(r.Kinds)+len(r.Retired)+len(r.DeletedProfiles) > 0
 }
 
-func replacesNodes(r plan.Reach) bool { return drainsNodes(r) || len(r.Forced)+len(r.Squeezed) > 0 }
+func replacesNodes(r plan.Reach) bool {
+	return drainsNodes(r) || len(r.Forced) > 0 || slices.ContainsFunc(r.Squeezed, plan.Squeeze.Displaces)
+}
 
 // survey holds what several checks share. Each is read at most once, and only if one asks.
 type survey struct {

@@ -17,7 +17,7 @@ import (
 // so a budget holds nothing back.
 var squeezedBudgets = check{
 	name: "disruption-budget", needs: "to list nodes, pods and poddisruptionbudgets",
-	applies: func(r plan.Reach) bool { return len(r.Squeezed) > 0 },
+	applies: func(r plan.Reach) bool { return slices.ContainsFunc(r.Squeezed, plan.Squeeze.Displaces) },
 	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
