@@ -80,6 +80,17 @@ func hasNoRoom(p *corev1.Pod) {
 	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable", Message: "no room"}}
 }
 
+func madeFor(node string) podState {
+	return func(p *corev1.Pod) {
+		name := corev1.NodeSelectorRequirement{Key: "metadata.name", Operator: "In", Values: []string{node}}
+		p.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{name}}},
+			},
+		}}
+	}
+}
+
 func crashes(p *corev1.Pod) {
 	p.Status.ContainerStatuses = []corev1.ContainerStatus{{
 		Name: "main", RestartCount: 1, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
@@ -441,11 +452,20 @@ func TestPodsThatAreMeantToWaitAreNoShortfall(t *testing.T) {
 	c.view.nodes["fargate"] = plan.Node{Name: "fargate", Kind: plan.FargateNode, Ready: true}
 	daemons.Status.DesiredNumberScheduled = 2
 	c.view.seeDaemonSet(daemons, false)
-	c.podOf(agent, "agent-2", hasNoRoom, func(p *corev1.Pod) {
-		term := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: "In", Values: []string{"fargate"}}}}
-		p.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}},
-		}}
-	})
+	c.podOf(agent, "agent-2", hasNoRoom, madeFor("fargate"))
 	c.passes(nil)
+}
+
+func TestCustomDaemonSetMayShrinkWithTheCluster(t *testing.T) {
+	c, agent := newCluster(t), ownedBy("AdvancedDaemonSet", "agent")
+	c.others["agent"] = kube.PodOwner{Generation: 1}
+	c.podOf(agent, "a", isReady, madeFor("up"))
+	c.podOf(agent, "b", isReady, madeFor("up"))
+	c.takeBaseline()
+
+	c.podOf(agent, "b", isGone)
+	c.podOf(agent, "c", onDownNode, madeFor("down"))
+	c.passes(nil)
+	c.podOf(agent, "d", crashes, madeFor("up"))
+	require.Contains(t, c.blocks(nil), "CrashLoopBackOff")
 }

@@ -30,6 +30,8 @@ type pod struct {
 	ready, unschedulable bool
 	// expendable is a pod with a negative priority, such as an autoscaler's placeholder, which is meant to wait for room.
 	expendable bool
+	// daemon is a pod that was made for one node, as a DaemonSet's are.
+	daemon bool
 	// crashed is set while a container is down, and lapsed while a pod that was Ready is not.
 	crashed, lapsed bool
 	reason          string
@@ -50,6 +52,7 @@ func serves(p *corev1.Pod) bool {
 // podOf reads a Pod. before is how it was last seen, or nil.
 func podOf(p *corev1.Pod, before *pod) *pod {
 	seen := &pod{uid: p.UID, name: p.Name, node: cmp.Or(p.Spec.NodeName, intendedNode(p)), expendable: ptr.Deref(p.Spec.Priority, 0) < 0}
+	seen.daemon = intendedNode(p) != ""
 	seen.owner = cmp.Or(refOf(p.Namespace, metav1.GetControllerOfNoCopy(p)),
 		spec.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name})
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {

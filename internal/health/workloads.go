@@ -186,6 +186,15 @@ func (t *tally) addOther(ctx context.Context, ref spec.ObjectRef, pods []member,
 	if isController(ref) {
 		return nil
 	}
+	// Another project's DaemonSet loses a pod with each node, and its spec does not show that.
+	if !isPod(ref) && before.Pods == 0 && len(pods) > 0 && !slices.ContainsFunc(pods, func(p member) bool { return !p.daemon }) {
+		pods = slices.DeleteFunc(pods, member.isNotOwed)
+		w, err := t.add(ctx, ref, len(pods), pods)
+		if w != nil {
+			w.perNode = true
+		}
+		return err
+	}
 	wanted := len(pods)
 	if !isPod(ref) {
 		operated, err := t.owners.operated(ctx, ref, len(pods), before, t.At)
