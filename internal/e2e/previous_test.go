@@ -87,7 +87,7 @@ func TestPreviousReleasesBlockedUpgradeIsFinishedOnOwnServer(t *testing.T) {
 	})
 	w.kubectl("delete", "pdb", "app")
 	w.writesNothing(func() { w.eksflow("restart", w.name).exits(4).says("waiting for approval") })
-	w.eksflow("approve", w.name).exits(0)
+	w.eksflow("approve", w.name).exitsWithin(patienceAtDefaults, 0)
 
 	w.requireOn("1.34")
 	require.Zero(t, cordoned())
@@ -114,7 +114,7 @@ func TestPreviousReleasesBlockedUpgradeIsFinishedInLocalMode(t *testing.T) {
 		require.NotContains(t, earlier, pid)
 	}
 	l.previous("eksflow", "status", l.name).exits(1).says("use the newer eksflow")
-	l.run("approve", l.name).exits(0)
+	l.run("approve", l.name).exitsWithin(patienceAtDefaults, 0)
 
 	l.requireOn("1.34")
 	require.Len(t, l.calls("UpdateClusterVersion"), 1)
@@ -150,7 +150,7 @@ func TestPreviousReleasesFleetIsFinished(t *testing.T) {
 	require.Equal(t, []workflows.ClusterState{"planned", "planned", "skipped"}, clusterStates(waiting))
 	require.Equal(t, sent, w.writes())
 
-	done := w.eksflow("approve", name, "-o", "json").exits(6).report()
+	done := w.eksflow("approve", name, "-o", "json").exitsWithin(2*patienceAtDefaults, 6).report()
 	require.Equal(t, []workflows.ClusterState{"healthy", "healthy", "skipped"}, clusterStates(done))
 	require.Equal(t, []string{"control plane 1.34", "kube-proxy", "web 1.34"}, w.updates())
 	w.requireOn("1.34")

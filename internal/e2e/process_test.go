@@ -17,6 +17,9 @@ import (
 // patience is for a starved machine. It is never what a test measures.
 const patience = 100 * time.Second
 
+// patienceAtDefaults is for a run with the default --steady, whose gates take 30 s each.
+const patienceAtDefaults = 6 * time.Minute
+
 // buffer can be read while a process writes to it.
 type buffer struct {
 	mu   sync.Mutex
@@ -80,9 +83,14 @@ func (p *process) output() string { return p.stdout.String() + p.stderr.String()
 // exits waits for the process, and requires its exit code.
 func (p *process) exits(code int) *process {
 	p.t.Helper()
+	return p.exitsWithin(patience, code)
+}
+
+func (p *process) exitsWithin(limit time.Duration, code int) *process {
+	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(patience):
+	case <-time.After(limit):
 		p.t.Fatalf("%v is still running:\n%s", p.cmd.Args, p.output())
 	}
 	require.Equal(p.t, code, p.cmd.ProcessState.ExitCode(), "%v:\n%s", p.cmd.Args, p.output())

@@ -63,7 +63,7 @@ func TestReadmeCommandsWorkAsWritten(t *testing.T) {
 			if hint := approvalHint.FindStringSubmatch(p.stdout.String()); hint != nil {
 				p = run(hint[1])
 			}
-			p.exits(0)
+			p.exitsWithin(patienceAtDefaults, 0)
 		default:
 			t.Fatalf("this test does not know how to cover: %s", command)
 		}

@@ -52,7 +52,7 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	w.fault(scenario.Fault{Kind: scenario.FailOperation, Operation: "UpdateNodegroupVersion", Code: "NodeCreationFailure", Message: badError, Times: 1})
 
 	dry := job.upgrade("1.34", "--dry-run", "-o", "json").exits(3).report()
-	require.Regexp(t, `(?s)^Written by an earlier command.\n# .*`+dry.PlanHash+`.*## Plan\n.*\*\*Blocker\*\*.*a role is gone`, w.contentOf(summary))
+	require.Regexp(t, `(?s)^Written by an earlier command.\n# .*`+dry.PlanHash+`.*\*\*Blocker\*\*.*a role is gone.*## Plan\n`, w.contentOf(summary))
 	waiver := dry.Plan.Blockers()[0].Waiver
 	run := w.upgrade("1.34", "--waive", waiver, "--skip-node-group", "late", "-o", "json").exits(4).report()
 	require.NoError(t, sandbox.temporal.SignalWorkflow(w.ctx, run.WorkflowID, "", workflows.ApproveName, workflows.Approval{By: badName}))
