@@ -64,10 +64,12 @@ var life = []lifeRun{
 		start: func(w *world, flags ...string) *process {
 			return w.apply(lifeFile(w, true), append(flags, "--prune")...)
 		},
-		orders: [][]string{{
-			"^UpdateClusterConfig", "^CreateNodegroup", "^UpdateAddon", "/shop/secrets", "^DELETE .*/configmaps/old$",
-			"^PATCH /api/v1/nodes/", "/eviction$", "^DeleteNodegroup",
-		}},
+		// Nodes are drained one by one, so their patches and evictions alternate.
+		orders: [][]string{
+			{"^UpdateClusterConfig", "^CreateNodegroup", "^UpdateAddon", "/shop/secrets", "^DELETE .*/configmaps/old$", "/eviction$"},
+			{"^DELETE .*/configmaps/old$", "^PATCH /api/v1/nodes/", "^DeleteNodegroup"},
+			{"/eviction$", "^DeleteNodegroup"},
+		},
 	},
 	{
 		name: "teardown",
