@@ -63,7 +63,7 @@ func (g *gate) rules() activities.HealthRules {
 		waivers = append(waivers, given.Waive...)
 	}
 	for _, waiver := range waivers {
-		if check, workload, _ := strings.Cut(waiver, ":"); check == plan.CheckHealth || check == plan.CheckPlacement {
+		if workload, excused := strings.CutPrefix(waiver, plan.CheckHealth+":"); excused {
 			rules.Excused = append(rules.Excused, workload)
 		}
 	}

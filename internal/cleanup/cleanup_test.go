@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -51,7 +52,7 @@ func TestOnlyAWrittenFolderOfAPodsOwnCountsAsData(t *testing.T) {
 		{"path: /agent.sock, type: Socket", "", ""},
 	} {
 		pod := parse[corev1.PodSpec](t, `{volumes: [{name: v, hostPath: {`+c.hostPath+`}}], containers: [{volumeMounts: [{name: v, `+c.mount+`}]}]}`)
-		require.Equal(t, c.want, writtenHostPath(*pod), c)
+		require.Equal(t, c.want, strings.Join(writtenHostPaths(*pod), ","), c)
 	}
 }
 

@@ -26,6 +26,11 @@ func holdsNoData(folder string) bool {
 	return systemPath.MatchString(folder) || logsOrSocket.MatchString(folder)
 }
 
+// IsReplicatedOnNodes is true of a volume whose driver keeps copies of it on the cluster's own nodes.
+func IsReplicatedOnNodes(pv *corev1.PersistentVolume) bool {
+	return pv.Spec.CSI != nil && nodeDrivers.MatchString(pv.Spec.CSI.Driver)
+}
+
 // whyOnNodes says how a volume's data is on the cluster's nodes. It is empty if it is elsewhere.
 func whyOnNodes(pv *corev1.PersistentVolume) string {
 	switch {
@@ -33,7 +38,7 @@ func whyOnNodes(pv *corev1.PersistentVolume) string {
 		return "it is a local volume"
 	case pv.Spec.HostPath != nil:
 		return "it is a hostPath volume"
-	case pv.Spec.CSI != nil && nodeDrivers.MatchString(pv.Spec.CSI.Driver):
+	case IsReplicatedOnNodes(pv):
 		return pv.Spec.CSI.Driver + " stores it on the nodes"
 	case pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil:
 		return ""
@@ -48,8 +53,8 @@ func whyOnNodes(pv *corev1.PersistentVolume) string {
 	return ""
 }
 
-// writtenHostPath returns a folder of the node that a pod writes its own data to, if there is one.
-func writtenHostPath(pod corev1.PodSpec) string {
+// writtenHostPaths returns the folders of the node that a pod writes its own data to.
+func writtenHostPaths(pod corev1.PodSpec) (written []string) {
 	folders := []corev1.HostPathType{corev1.HostPathUnset, corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate}
 	for _, volume := range pod.Volumes {
 		source := volume.HostPath
@@ -57,10 +62,10 @@ func writtenHostPath(pod corev1.PodSpec) string {
 			continue
 		}
 		if slices.ContainsFunc(mountsOf(pod, volume.Name), writable) {
-			return source.Path
+			written = append(written, source.Path)
 		}
 	}
-	return ""
+	return written
 }
 
 // onlyRead is true of a volume that is mounted, and nowhere for writing.

@@ -67,7 +67,10 @@ func (l *NodeLoss) AddPod(pod *corev1.Pod) {
 		}
 	}
 	l.AddEvicted(pod)
-	if folder := writtenHostPath(pod.Spec); folder != "" && (owner == nil || owner.Kind != "Job") {
+	if owner != nil && owner.Kind == "Job" || TaskRunnerOf(pod) != "" {
+		return
+	}
+	for _, folder := range writtenHostPaths(pod.Spec) {
 		why := "pod " + pod.Namespace + "/" + pod.Name + " writes to it"
 		l.Lost = append(l.Lost, guard.Deletion{Ref: guard.Ref{Kind: "hostPath", Name: folder}, Data: why})
 	}
@@ -75,10 +78,29 @@ func (l *NodeLoss) AddPod(pod *corev1.Pod) {
 
 // AddEvicted takes a pod that is put off its node, whether or not the node stays.
 func (l *NodeLoss) AddEvicted(pod *corev1.Pod) {
-	if metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && !servesItsNode(pod) {
+	if metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && !servesItsNode(pod) && TaskRunnerOf(pod) == "" {
 		ref := guard.Ref{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
 		l.Lost = append(l.Lost, guard.Deletion{Ref: ref, Data: "it has no controller to recreate it"})
 	}
+}
+
+// taskRunners has a label that each scheduler puts on the pods that it runs with no owner.
+var taskRunners = []struct{ label, name string }{
+	{"airflow_version", "Airflow"}, {"job.runner.gitlab.com/pod", "GitLab Runner"}, {"jenkins/label", "Jenkins"},
+}
+
+// TaskRunnerOf names the scheduler whose task an ownerless pod is, or is empty. Such a pod counts as a Job's:
+// its scheduler sees it fail, and another takes its place too soon for a waiver to name it.
+func TaskRunnerOf(pod *corev1.Pod) string {
+	if metav1.GetControllerOfNoCopy(pod) != nil || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+		return ""
+	}
+	for _, runner := range taskRunners {
+		if pod.Labels[runner.label] != "" {
+			return runner.name
+		}
+	}
+	return ""
 }
 
 // servesItsNode is true of a pod with no controller that is made again wherever it is needed: a static pod,

@@ -41,8 +41,9 @@ func (c *Cleaner) surveyWorkloads(ctx context.Context, deployments []appsv1.Depl
 		ref := guard.Ref{Group: group, Kind: kind, Namespace: workload.GetNamespace(), Name: workload.GetName()}
 		if runs(workload, template, plan.ComputeProjects...) {
 			inside.Essential = append(inside.Essential, ref)
-		} else if folder := writtenHostPath(template.Spec); folder != "" && kind != "DaemonSet" {
-			inside.HostPaths = append(inside.HostPaths, guard.Deletion{Ref: ref, Data: "it writes to hostPath " + folder})
+		} else if folders := writtenHostPaths(template.Spec); len(folders) > 0 && kind != "DaemonSet" {
+			why := "it writes to hostPath " + strings.Join(folders, ", ")
+			inside.HostPaths = append(inside.HostPaths, guard.Deletion{Ref: ref, Data: why})
 		}
 	}
 	for _, d := range deployments {

@@ -38,13 +38,15 @@ func TestImmutableChangeReplacesANodeGroup(t *testing.T) {
 	w.writesNothing(func() { w.apply(file("labels: {a: z}")).exits(0).says("Nothing to do") })
 
 	bigger := file("instanceTypes: [m7i.xlarge]")
+	waiver := []string{"--waive", "disruption-budget:PodDisruptionBudget default/app"}
+	w.writesNothing(func() { w.apply(bigger).exits(3).says(waiver[1]) })
 	w.fault(scenario.Fault{Kind: scenario.FailOperation, Operation: "CreateNodegroup", Times: 1, Code: "NodeCreationFailure", Message: "Instances failed to join"})
-	w.apply(bigger).exits(1).says("failed to join", "[disruptive]")
+	w.apply(bigger, waiver...).exits(1).says("failed to join", "[disruptive]")
 	require.Equal(t, types.NodegroupStatusActive, w.nodeGroup("web").Status)
 	require.NotContains(t, w.kubectl("get", "nodes"), "SchedulingDisabled")
 
 	// A budget that allows nothing holds the drain, and a cancel gives the nodes back.
-	run := w.apply(bigger).says("disruption budget app")
+	run := w.apply(bigger, waiver...).says("disruption budget app")
 	w.eksflow("cancel", w.name).exits(0)
 	run.exits(1)
 	require.Equal(t, "2", w.get("default", "deployment/app", "{.status.readyReplicas}"))

@@ -133,10 +133,15 @@ func selectorIsCheckedAgain(w *world) {
 			"manifests: [{name: shop, forceConflicts: true, objects: [" + pod + "]}]"
 	}
 	// The manifest changes the Deployment, but not what is wrong with it.
-	w.apply(file(deploymentWith("shop", 3, selectsWeb))).exits(4).
+	w.apply(file(deploymentWith("shop", 3, selectsWeb)), "--timeout", "health=3s").exits(4).
 		says("TO CHECK AGAIN placement: Deployment default/shop", "blocked at: Check again that pods can leave their nodes")
 	require.Len(w.t, w.nodeGroups(), 2)
 	require.NotContains(w.t, w.kubectl("get", "nodes"), "SchedulingDisabled")
+
+	// The waiver is no consent to an outage.
+	w.eksflow("resume", w.name, "--waive", "placement:Deployment default/shop").exits(4).
+		says("Deployment default/shop", "which has no node")
+	require.Contains(w.t, w.nodeGroups(), "web")
 	w.eksflow("cancel", w.name).exits(0)
 
 	w.apply(file(deploymentWith("shop", 1, "nodeSelector: {tier: web}"))).exits(0).says("matches its file")

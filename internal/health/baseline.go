@@ -32,7 +32,7 @@ func (l Level) whole() bool { return l.Ready >= l.Wanted }
 // need is how many Ready pods keep a workload at its level. Pods that scaling has added since may wait for room.
 func (l Level) need(w *Workload) int {
 	switch {
-	case l.whole() && w.perNode:
+	case l.whole() && (w.perNode || w.partDown):
 		return w.Wanted
 	case l.Ready == 0, w.Wanted == 0:
 		return 0

@@ -456,6 +456,25 @@ func TestPodsThatAreMeantToWaitAreNoShortfall(t *testing.T) {
 	c.passes(nil)
 }
 
+func TestOnePartsGrowthDoesNotHideTheLossOfAnother(t *testing.T) {
+	c := newCluster(t)
+	scale := func(name string, replicas int32) {
+		meta := named(name, ownedBy("Search", "logs"))
+		c.view.seeStatefulSet(&appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Replicas: &replicas}}, false)
+		for i := range replicas {
+			c.podOf(ownedBy("StatefulSet", name), fmt.Sprint(name, i), isReady)
+		}
+	}
+	scale("master", 1)
+	scale("data", 2)
+	c.takeBaseline()
+
+	scale("data", 4)
+	c.podOf(ownedBy("StatefulSet", "master"), "master0", isGone)
+	c.podOf(ownedBy("StatefulSet", "master"), "master0", hasNoRoom)
+	require.Contains(t, c.blocks(nil), "pod master0, which has no node")
+}
+
 func TestCustomDaemonSetMayShrinkWithTheCluster(t *testing.T) {
 	c, agent := newCluster(t), ownedBy("AdvancedDaemonSet", "agent")
 	c.others["agent"] = kube.PodOwner{Generation: 1}

@@ -33,7 +33,9 @@ type Workload struct {
 	pods []member
 	// perNode is set if it has a DaemonSet, which must run on every new node too.
 	perNode bool
-	trouble string
+	// partDown is set if one of its Deployments or StatefulSets has no Ready pod, which another's growth must not hide.
+	partDown bool
+	trouble  string
 }
 
 // member is a pod as it counts in a snapshot.
@@ -177,6 +179,7 @@ func (t *tally) addController(ctx context.Context, ref spec.ObjectRef, c control
 	w.perNode, w.trouble = w.perNode || perNode, cmp.Or(w.trouble, c.trouble)
 	if ref.Kind != "ReplicaSet" {
 		w.Controllers[NameOf(ref)] = c.createdAt
+		w.partDown = w.partDown || c.wanted > 0 && !slices.ContainsFunc(pods, func(p member) bool { return p.state == ready })
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
 package plan
 
-// CheckHealth lists unhealthy workloads. Its waiver, like CheckPlacement's, excuses a workload from the health gates.
+// CheckHealth lists unhealthy workloads. Its waiver, and no other, excuses a workload from the health gates.
 const CheckHealth = "workload-health"

@@ -40,13 +40,18 @@ func (s *survey) readVolumes(ctx context.Context) (volumes []*corev1.PersistentV
 }
 
 func judgeDataLoss(loss *cleanup.NodeLoss, volumes []*corev1.PersistentVolume) []plan.Finding {
-	claims := map[string]string{}
+	claims, drivers := map[string]string{}, map[string]bool{}
+	var findings []plan.Finding
 	for _, pv := range volumes {
 		loss.AddVolume(pv)
 		claims[pv.Name] = claimOf(pv)
+		if cleanup.IsReplicatedOnNodes(pv) && !drivers[pv.Spec.CSI.Driver] {
+			drivers[pv.Spec.CSI.Driver] = true
+			findings = append(findings, notChecked("CSIDriver "+pv.Spec.CSI.Driver,
+				"whether it has rebuilt its copies before the next node goes; only its disruption budgets hold a drain back"))
+		}
 	}
 	const save = "save what it holds, and waive this"
-	var findings []plan.Finding
 	seen := map[guard.Ref]bool{}
 	for _, lost := range loss.Lost {
 		switch {

@@ -222,7 +222,8 @@ func (p *placing) fixFor(r placed) string {
 	case best.progress == failsVolume && strings.Contains(best.why, "/zone"):
 		return "give a group a subnet in the volume's zone"
 	case best.progress == failsVolume:
-		return "move its data to a volume that a new node can attach; or waive this, and delete its claim once the node has gone"
+		return "move its data to a volume that a new node can attach; " +
+			"or waive this, and delete its claim and its pod once the node is cordoned"
 	case strings.Contains(best.why, corev1.LabelHostname) || r.needs.nodeName != "":
 		return "select nodes by a label of their group, since new nodes have new names"
 	case strings.Contains(best.why, kube.NodeGroupLabel) && slices.Contains(p.reach.After.Leaving, r.node.Group):

@@ -153,7 +153,7 @@ func toPlace(pods []pod) (placed []pod) {
 // maxOwners ends a chain of owners that runs in a circle.
 const maxOwners = 10
 
-// topOwner names a pod's workload as the health gates do, so that one waiver serves both.
+// topOwner names a pod's workload as the health gates do.
 func (p *placing) topOwner(of pod) (workload, error) {
 	top, next := of.owner, p.templates[of.owner].controller
 	if own := of.needs.controller; own.Kind == top.kind && isCustom(own) {

@@ -493,6 +493,11 @@ func TestDataOnAReplacedNodeBlocksAndTheNodesOwnFilesDoNot(t *testing.T) {
 		"a socket":                  {func(s *scene) { s.pod("w1", mounts("/opt/agent/api.sock", "")) }, passes},
 		"a DaemonSet's folder":      {func(s *scene) { asDaemon(s.pod("w1", mounts("/data", ""))) }, passes},
 		"a bare pod":                {func(s *scene) { s.pod("w1", "").OwnerReferences = nil }, blocks("Pod shop/db-0")},
+		"an Airflow task": {func(s *scene) {
+			p := s.pod("w1", "restartPolicy: Never")
+			p.OwnerReferences, p.Labels["airflow_version"] = nil, "2.10.5"
+		}, passes},
+		"a bare pod that runs once": {func(s *scene) { s.pod("w1", "restartPolicy: Never").OwnerReferences = nil }, blocks("Pod shop/db-0")},
 		"a pod's scratch volume": {func(s *scene) {
 			s.claim("db-0-v", local("w1"))
 			s.pod("w1", "volumes: [{name: v, ephemeral: {}}]")
@@ -523,6 +528,23 @@ func TestDataOnAReplacedNodeBlocksAndTheNodesOwnFilesDoNot(t *testing.T) {
 			expect(t, judgeDataLoss(s.read().loss, s.volumes), test.want)
 		})
 	}
+}
+
+func TestEachFolderOfAPodNeedsItsOwnWaiver(t *testing.T) {
+	s := newScene(t)
+	s.pod("w1", "volumes: [{name: a, hostPath: {path: /data}}, {name: b, hostPath: {path: /wal}}], "+
+		"containers: [{name: c, volumeMounts: [{name: a, mountPath: /a}, {name: b, mountPath: /b}]}]")
+	expect(t, judgeDataLoss(s.read().loss, nil), blocks("hostPath /data"), blocks("hostPath /wal"))
+}
+
+func TestStorageThatReplicatesOnNodesIsListedAsNotChecked(t *testing.T) {
+	s := newScene(t)
+	s.claim("a", "csi: {driver: driver.longhorn.io}")
+	s.claim("b", "csi: {driver: driver.longhorn.io}")
+	findings := judgeDataLoss(s.read().loss, s.volumes)
+	require.Len(t, findings, 1)
+	require.Equal(t, plan.Limit, findings[0].Severity)
+	require.Equal(t, "CSIDriver driver.longhorn.io", findings[0].Object)
 }
 
 func TestOnlyAStepThatBearsOnAFindingMayCureIt(t *testing.T) {

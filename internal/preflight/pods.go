@@ -44,6 +44,8 @@ type pod struct {
 	tolerations                 []corev1.Toleration
 	// comesBack is set if its controller is known to make it again with no work lost. On Fargate, no other is evicted.
 	comesBack bool
+	// taskRunner names the scheduler of a task with no controller, such as Airflow.
+	taskRunner string
 	// needs is set if it must leave its node, or its node's group gets tighter.
 	needs *needs
 }
@@ -166,7 +168,7 @@ func squeezeOn(n *node, reach plan.Reach) plan.Squeeze {
 func podOf(p *corev1.Pod, on *node) pod {
 	return pod{
 		namespace: p.Namespace, name: p.Name, labels: p.Labels, owner: ownerOf(p), node: on,
-		tolerations: p.Spec.Tolerations, comesBack: kube.ComesBack(p),
+		tolerations: p.Spec.Tolerations, comesBack: kube.ComesBack(p), taskRunner: cleanup.TaskRunnerOf(p),
 		running: p.Status.Phase == corev1.PodRunning, terminating: p.DeletionTimestamp != nil, doNotDisrupt: p.Annotations[doNotDisruptKey],
 		ready: slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue

@@ -176,4 +176,5 @@ func TestJudgeBarePods(t *testing.T) {
 	expect(t, judgeBarePods(web(1, bare, on(plan.FargateNode))), warns("old kubelet"))
 	expect(t, judgeBarePods(web(1, bare, staying)))
 	expect(t, judgeBarePods(web(1)))
+	expect(t, judgeBarePods(web(1, bare, func(p *pod) { p.taskRunner = "Airflow" })), warns("Namespace shop: it has tasks of Airflow"))
 }

@@ -114,8 +114,8 @@ func TestOnlyRelevantChecksRun(t *testing.T) {
 		return strings.Join(slices.Compact(names), " ")
 	}
 	require.Empty(t, applying(plan.Reach{From: 33, To: 33}))
-	require.Equal(t, "webhook single-replica placement data-loss", applying(plan.Reach{From: 33, To: 33, Forced: []string{"web"}}))
-	require.Equal(t, "disruption-budget webhook do-not-disrupt tolerates-cordon single-replica placement data-loss",
+	require.Equal(t, "webhook single-replica bare-pod placement data-loss", applying(plan.Reach{From: 33, To: 33, Forced: []string{"web"}}))
+	require.Equal(t, "disruption-budget webhook do-not-disrupt tolerates-cordon single-replica bare-pod placement data-loss",
 		applying(plan.Reach{From: 33, To: 33, Kinds: []plan.NodeKind{plan.AutoModeNode}}))
 	require.Equal(t, "removed-api self-managed-addon webhook api-service karpenter-version karpenter-image subnet-addresses end-of-support eks-insights",
 		applying(plan.Reach{From: 33, To: 34, Addons: []string{"kube-proxy"}}))
