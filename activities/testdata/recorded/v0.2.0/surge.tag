@@ -1,2 +1,2 @@
 eksflow.io/replacing
-instance=i-20097f8a950a08f0a size=2 max=2 ready=1
+size=2 added=1 max=2 raised=3 since=1798582865 instance=none
