@@ -471,6 +471,7 @@ func TestOnePartsGrowthDoesNotHideTheLossOfAnother(t *testing.T) {
 
 	scale("data", 4)
 	c.podOf(ownedBy("StatefulSet", "master"), "master0", isGone)
+	require.Contains(t, c.blocks(nil), "pod master0 on node up is still terminating")
 	c.podOf(ownedBy("StatefulSet", "master"), "master0", hasNoRoom)
 	require.Contains(t, c.blocks(nil), "pod master0, which has no node")
 }

@@ -39,8 +39,10 @@ type View struct {
 	changes []func() error
 	stop    context.CancelFunc
 
-	mu          sync.Mutex
-	pods        map[types.UID]*pod
+	mu   sync.Mutex
+	pods map[types.UID]*pod
+	// terminating pods do not count, but a StatefulSet makes no other until they have gone.
+	terminating map[types.UID]*pod
 	controllers map[spec.ObjectRef]controller
 	nodes       map[string]plan.Node
 	broken      error
@@ -48,7 +50,8 @@ type View struct {
 
 func newView(read ownerReader) *View {
 	return &View{
-		owners: newOwners(read), pods: map[types.UID]*pod{}, controllers: map[spec.ObjectRef]controller{}, nodes: map[string]plan.Node{},
+		owners: newOwners(read), pods: map[types.UID]*pod{}, terminating: map[types.UID]*pod{},
+		controllers: map[spec.ObjectRef]controller{}, nodes: map[string]plan.Node{},
 	}
 }
 
@@ -107,6 +110,10 @@ func (v *View) Broken() error {
 func (v *View) Close() { v.stop() }
 
 func (v *View) seePod(p *corev1.Pod, gone bool) {
+	delete(v.terminating, p.UID)
+	if !gone && p.DeletionTimestamp != nil {
+		v.terminating[p.UID] = podOf(p, nil)
+	}
 	if gone || !serves(p) {
 		delete(v.pods, p.UID)
 		return

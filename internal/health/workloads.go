@@ -141,6 +141,12 @@ func (v *View) byOwner(now time.Time) (map[spec.ObjectRef]controller, map[spec.O
 		pods[owner] = append(pods[owner], member{pod: p, state: p.stateAt(now, node.Ready), on: node})
 		p.faltered = false
 	}
+	for _, p := range v.terminating {
+		if c, exists := controllers[p.owner]; exists && p.owner.Kind == "StatefulSet" {
+			c.trouble = fmt.Sprintf("pod %s on node %s is still terminating", p.name, p.node)
+			controllers[p.owner] = c
+		}
+	}
 	for ref, c := range v.controllers {
 		if !isRevision(ref, c.owner) {
 			continue

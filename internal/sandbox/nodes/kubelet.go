@@ -174,7 +174,8 @@ func finished(pod *corev1.Pod) bool {
 }
 
 func removePod(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
-	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 {
+	// A delete is two writes. If the API server stops between them, a kubelet asks again.
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && len(pod.Finalizers) > 0 {
 		return nil // only a finalizer keeps it
 	}
 	return ignoreOutdated(client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
