@@ -60,6 +60,7 @@ func (a *apply) order(p *plan.Plan) stages {
 		writes(r, plan.PutAccessEntry, awsWrite, b.Busy, act.PutAccessEntry),
 		always(when(p.NeedsLogin, a.logIn)),
 
+		always(when(slices.ContainsFunc(p.Actions, plan.MayRemoveNodePool), a.openGate)),
 		each(r, plan.ConfigureCluster, a.changeSettings),
 		writes(r, plan.MergeMappings, kubernetesWrite, b.Item, act.MergeMappings),
 		each(r, plan.DisableAwsAuth, a.turnOffAwsAuth),

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/testsuite"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/workflows"
@@ -120,4 +121,15 @@ func TestApplyShrinksNoSecondGroupAfterARegression(t *testing.T) {
 	require.Contains(t, result.Blocked.Cause, "a workload is down")
 	require.Equal(t, workflows.StepDone, stepsNamed(result, "a")[0].State)
 	require.Equal(t, workflows.StepPending, stepsNamed(result, "b")[0].State)
+}
+
+func TestApplyThatRemovesANodePoolEndsAtAGate(t *testing.T) {
+	autoModeOff, prune := action(plan.ConfigureCluster, "auto-mode"), action(plan.RemoveItem, "pool")
+	autoModeOff.Disruptive = true
+	prune.Deletes = plan.NewDeletes([]guard.Deletion{{Ref: guard.Ref{Group: "karpenter.sh", Kind: "NodePool", Name: "spot"}}})
+	for _, removal := range []plan.Action{autoModeOff, prune} {
+		env := applying(t, []plan.Action{removal})
+		env.OnActivity("AwaitHealth", mock.Anything, mock.Anything, mock.Anything).Return(failure("a workload is down"))
+		require.Contains(t, apply(t, env).Blocked.Cause, "a workload is down", removal.ID)
+	}
 }

@@ -86,6 +86,8 @@ func (*clusters) TagResource(context.Context, call) error       { return nil }
 func (*clusters) PutAccessEntry(context.Context, call) error    { return nil }
 func (*clusters) DeleteAccessEntry(context.Context, call) error { return nil }
 
+func (*clusters) RemoveItem(context.Context, call) ([]string, error) { return nil, nil }
+
 func apply(t *testing.T, env *testsuite.TestWorkflowEnvironment) workflows.Result {
 	t.Helper()
 	env.ExecuteWorkflow(workflows.ApplyCluster, workflows.ApplyInput{

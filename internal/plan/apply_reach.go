@@ -52,6 +52,12 @@ func (a *applying) planReach() error {
 	return nil
 }
 
+// MayRemoveNodePool is true of an action that changes Auto Mode while it is on, or deletes a NodePool.
+func MayRemoveNodePool(a Action) bool {
+	isPool := func(d guard.Deletion) bool { return d.Group == "karpenter.sh" && d.Kind == "NodePool" }
+	return ConfigureCluster.Is(a) && a.Disruptive || slices.ContainsFunc(a.Deletes.Objects, isPool)
+}
+
 func (p *Plan) targetsOf(is func(Action) bool) (names []string) {
 	for _, action := range p.Actions {
 		if is(action) {

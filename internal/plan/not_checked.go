@@ -85,6 +85,10 @@ var (
 		Check: CheckPlacement, Object: wholeCluster, Standing: true,
 		Reason: "whether EC2 has the capacity, quota and addresses for new nodes, and what a new image or user data changes on them",
 	}}
+	poolLimits = []NotChecked{{
+		Check: CheckPlacement, Object: wholeCluster, Standing: true,
+		Reason: "where the pods of a NodePool that is removed will go, and what data is on its nodes",
+	}}
 )
 
 // wholeCluster is the object of what concerns no one thing.
@@ -100,6 +104,9 @@ func (p *Plan) listLimits() {
 	drifts := p.Upgrade != nil && len(p.Upgrade.Reach.Kinds) > 0 && p.HasChanges()
 	if drifts || p.has(rolls, RunFleetStage.Is) || p.NodeChanges != (NodeChanges{}) {
 		limits = slices.Concat(limits, nodeLimits)
+	}
+	if p.Teardown == nil && p.has(MayRemoveNodePool) {
+		limits = slices.Concat(limits, poolLimits)
 	}
 	for _, limit := range limits {
 		p.addNotChecked(limit)
