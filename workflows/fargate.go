@@ -23,7 +23,7 @@ func (r *run) retireProfile(ctx workflow.Context, s step, removal plan.Removal) 
 	if err := s.write(ctx, drainWrite, r.bounds.NodeGroup, act.EvictProfilePods, nil, removal.Name, waived, r.gate.rules()); err != nil {
 		return err
 	}
-	if err := r.gate.checkNode(ctx, s, "draining "+removal.Resource.String()); err != nil {
+	if err := r.gate.checkNode(ctx, s, "draining "+removal.String()); err != nil {
 		return err
 	}
 	return r.remove(ctx, s, removal)

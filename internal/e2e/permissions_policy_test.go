@@ -47,6 +47,7 @@ var indirectActions = map[string]map[string]string{
 		"iam:GetRole":                  "EKS checks a role as the caller",
 		"iam:ListAttachedRolePolicies": "likewise",
 		"iam:CreateServiceLinkedRole":  "an account's first cluster, node group or Fargate profile",
+		"ec2:CreateTags":               "CreateLaunchTemplate with tags",
 		"kms:CreateGrant":              "the key in encryptionConfig",
 		"kms:DescribeKey":              "likewise",
 	},

@@ -112,7 +112,9 @@ func (v *View) Look(ctx context.Context, baseline Baseline, now time.Time) (Snap
 	t := tally{View: v, controllers: controllers, Snapshot: Snapshot{At: now, Workloads: map[string]*Workload{}}}
 	before := map[spec.ObjectRef]Operated{}
 	for _, o := range baseline.Operated {
-		before[o.Ref], pods[o.Ref] = o, pods[o.Ref]
+		if before[o.Ref] = o; pods[o.Ref] == nil {
+			pods[o.Ref] = []member{} // It is judged even with no pod left.
+		}
 	}
 	for ref, c := range controllers {
 		if err := t.addController(ctx, ref, c, pods[ref]); err != nil {

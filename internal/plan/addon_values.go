@@ -101,7 +101,7 @@ func compileSchema(schema string) (*jsonschema.Schema, error) {
 		if compiled, err := regexp.Compile(pattern); err == nil {
 			return compiled, nil
 		}
-		return regexp.Compile("") // Go has no lookahead, so such a pattern is left to EKS.
+		return regexp.MustCompile(""), nil // Go has no lookahead, so such a pattern is left to EKS.
 	})
 	if err := compiler.AddResource(id, document); err != nil {
 		return nil, err

@@ -50,10 +50,10 @@ func profileSuccessorName(want spec.FargateProfile, base string, replaced, all [
 
 // sortsJustBefore returns the digit or letter before another, in an order that holds whether or not case counts.
 func sortsJustBefore(c byte) (string, bool) {
-	switch {
-	case c == 'a', c == 'A':
+	switch c {
+	case 'a', 'A':
 		return "9", true
-	case c == '0', c == '-', c == '_':
+	case '0', '-', '_':
 		return "", false
 	}
 	return string(rune(c - 1)), true
