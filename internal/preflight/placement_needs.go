@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	fargateProfileLabel = "eks.amazonaws.com/fargate-profile"
-	computeTypeKey      = "eks.amazonaws.com/compute-type"
+	computeTypeKey = "eks.amazonaws.com/compute-type"
 )
 
 // needs is what a pod asks of a node. It is read from the pod and not from its template, which lacks what admission adds.

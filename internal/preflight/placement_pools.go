@@ -3,7 +3,6 @@ package preflight
 import (
 	"cmp"
 	"context"
-	"path"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -130,7 +130,7 @@ func (p nodePool) destination(today peers) *destination {
 // fargate returns where the profiles would run a pod, or nil if none selects it.
 func fargate(profiles []spec.FargateProfile, p pod) *destination {
 	for _, profile := range profiles {
-		if p.needs.unfitForFargate || !slices.ContainsFunc(profile.Selectors, func(s spec.Selector) bool { return selects(s, p) }) {
+		if p.needs.unfitForFargate || !plan.ProfileSelects(profile, p.namespace, p.labels) {
 			continue
 		}
 		d := &destination{name: "Fargate profile " + profile.Name, open: chosenAtLaunch, labels: labels.Set{
@@ -142,21 +142,4 @@ func fargate(profiles []spec.FargateProfile, p pod) *destination {
 		return d
 	}
 	return nil
-}
-
-// selects takes * and ? in a selector's namespace, keys and values.
-func selects(selector spec.Selector, p pod) bool {
-	matches := func(pattern, value string) bool {
-		// A key's slash is no separator, and a broken pattern matches nothing.
-		matched, _ := path.Match(strings.ReplaceAll(pattern, "/", " "), strings.ReplaceAll(value, "/", " "))
-		return matched
-	}
-	for wantKey, wantValue := range selector.Labels {
-		if !slices.ContainsFunc(spec.SortedKeys(p.labels), func(key string) bool {
-			return matches(wantKey, key) && matches(wantValue, p.labels[key])
-		}) {
-			return false
-		}
-	}
-	return matches(selector.Namespace, p.namespace)
 }

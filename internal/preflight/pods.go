@@ -5,7 +5,6 @@ import (
 	"context"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -141,7 +140,7 @@ func (r *podReader) add(p *corev1.Pod) {
 		on.labeller += kubectlCommands(p.Spec)
 	}
 	squeeze := squeezeOn(on, r.reach)
-	losesProfile := on.Kind == plan.FargateNode && slices.Contains(r.reach.DeletedProfiles, p.Labels[fargateProfileLabel])
+	losesProfile := on.Kind == plan.FargateNode && slices.Contains(r.reach.DeletedProfiles, p.Labels[kube.ProfileLabel])
 	if !on.replaced && (losesProfile || evictedByTaint(p, squeeze.Taints)) {
 		// Its node counts as replaced for this pod alone.
 		own := *on
@@ -181,22 +180,14 @@ var scheduledJob = regexp.MustCompile(`^(.+)-(29|3[0-9])[0-9]{6}$`)
 
 // ownerOf reads the top of the owner chain from the names that controllers give, which saves listing every ReplicaSet.
 func ownerOf(p *corev1.Pod) workload {
-	owner := metav1.GetControllerOfNoCopy(p)
-	if owner == nil {
+	if metav1.GetControllerOfNoCopy(p) == nil {
 		return workload{}
 	}
-	switch owner.Kind {
-	case "ReplicaSet":
-		if name, ok := strings.CutSuffix(owner.Name, "-"+p.Labels["pod-template-hash"]); ok {
-			return workload{"Deployment", p.Namespace, name}
-		}
-		if name, ok := strings.CutSuffix(owner.Name, "-"+p.Labels["rollouts-pod-template-hash"]); ok {
-			return workload{"Rollout", p.Namespace, name}
-		}
-	case "Job":
-		if match := scheduledJob.FindStringSubmatch(owner.Name); match != nil {
+	kind, name := kube.WorkloadOf(p)
+	if kind == "Job" {
+		if match := scheduledJob.FindStringSubmatch(name); match != nil {
 			return workload{"CronJob", p.Namespace, match[1]}
 		}
 	}
-	return workload{owner.Kind, p.Namespace, owner.Name}
+	return workload{kind, p.Namespace, name}
 }
