@@ -14,14 +14,14 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// findCluster fixes the account and the cluster for the rest of the run.
+// findCluster looks the cluster up, and pins its account and identity for the rest of the run.
 func (r *run) findCluster(ctx workflow.Context, accept func(activities.Found) error) (found activities.Found, err error) {
 	err = r.step(ctx, "Find the cluster", func(s step) error {
-		if err := s.call(ctx, firstContact, r.bounds.Connect, act.FindCluster).Get(ctx, &found); err != nil {
+		if err := s.call(ctx, firstContact, r.timeouts.Connect, act.FindCluster).Get(ctx, &found); err != nil {
 			return err
 		}
 		r.status.Cluster.Account, r.identity = found.Account, found.Identity
-		r.enter(ctx, Planning)
+		r.setPhase(ctx, Planning)
 		if err := accept(found); err != nil {
 			return err
 		}
@@ -30,21 +30,21 @@ func (r *run) findCluster(ctx workflow.Context, accept func(activities.Found) er
 	return found, err
 }
 
-func (r *run) changeable(found activities.Found) error {
+func (r *run) checkChangeable(found activities.Found) error {
 	if found.Status == types.ClusterStatusFailed || found.Status == types.ClusterStatusDeleting {
 		return problem.New(problem.Refused, "cluster %s is %s, and EKS will not change it; finish with: eksflow teardown", r.status.Cluster.Name, found.Status)
 	}
 	return nil
 }
 
-// reachCluster proves that the cluster exists, and that the worker can reach both its sides.
-func (r *run) reachCluster(ctx workflow.Context) error {
+// connect checks that the cluster exists, and that the worker can call both EKS and its Kubernetes API.
+func (r *run) connect(ctx workflow.Context) error {
 	found, err := r.findCluster(ctx, func(found activities.Found) error {
 		if cluster := r.status.Cluster; found.Identity.ARN == "" {
 			return problem.New(problem.BadInput, "cluster.name: there is no EKS cluster %q in %s of account %s; %s",
 				cluster.Name, cluster.Region, cluster.Account, cmp.Or(found.Hint, "check the name, the region and the account"))
 		}
-		return r.changeable(found)
+		return r.checkChangeable(found)
 	})
 	if err != nil {
 		return err
@@ -52,40 +52,41 @@ func (r *run) reachCluster(ctx workflow.Context) error {
 	return r.checkKubernetesAccess(ctx, found.Busy)
 }
 
-// checkKubernetesAccess is patient only where the API server has a reason to be away.
-func (r *run) checkKubernetesAccess(ctx workflow.Context, patient bool) error {
+// checkKubernetesAccess logs in to the API server. It retries for the read timeout during a control plane update, and
+// otherwise fails fast.
+func (r *run) checkKubernetesAccess(ctx workflow.Context, updating bool) error {
 	return r.step(ctx, "Log in to Kubernetes", func(s step) error {
-		if patient {
-			return s.call(ctx, kubernetesRead, r.bounds.Read, act.CheckKubernetesAccess).Get(ctx, nil)
+		if updating {
+			return s.call(ctx, kubernetesRead, r.timeouts.Read, act.CheckKubernetesAccess).Get(ctx, nil)
 		}
-		err := s.call(ctx, firstContact, r.bounds.Connect, act.CheckKubernetesAccess).Get(ctx, nil)
-		if is(err, problem.TimedOut) {
-			r.unreachable = true
-			_, message := explain(err)
+		err := s.call(ctx, firstContact, r.timeouts.Connect, act.CheckKubernetesAccess).Get(ctx, nil)
+		if hasKind(err, problem.TimedOut) {
+			r.kubeUnreachable = true
+			_, message := describeError(err)
 			return problem.New(problem.BadInput, "%s\nRun the worker where it can reach the cluster's endpoint, or allow its address there.", message)
 		}
 		return err
 	})
 }
 
-// planner makes a plan from what is there now.
+// planner is a workflow's way to plan.
 type planner struct {
-	make func(workflow.Context, step) (*plan.Plan, error)
+	makePlan func(workflow.Context, step) (*plan.Plan, error)
 	// order returns the stages that carry a plan out.
 	order func(*plan.Plan) stages
 	// steps lists the steps that a plan will take.
 	steps func(*plan.Plan) []*Step
 }
 
-// agree returns the plan to carry out: approved, with the cluster locked and
-// idle, and made after that. It is nil for a dry run.
-func (r *run) agree(ctx workflow.Context, planner planner) (*plan.Plan, error) {
-	proposed, err := r.plan(ctx, PlanStep, planner)
+// planApproveAndLock plans, gets approval, takes the lock, and plans again once EKS is idle. It returns that second plan, or nil
+// for a dry run.
+func (r *run) planApproveAndLock(ctx workflow.Context, planner planner) (*plan.Plan, error) {
+	proposed, err := r.planStep(ctx, PlanStep, planner)
 	if err != nil || r.options.DryRun {
 		return nil, err
 	}
 	if !proposed.HasChanges() && len(proposed.Running) == 0 {
-		r.enter(ctx, Running)
+		r.setPhase(ctx, Running)
 		return proposed, nil
 	}
 	if err := r.awaitApproval(ctx, proposed); err != nil {
@@ -96,41 +97,41 @@ func (r *run) agree(ctx workflow.Context, planner planner) (*plan.Plan, error) {
 	}
 
 	current, err := r.planWhenIdle(ctx, "Plan again, with the cluster locked", func(ctx workflow.Context, title string) (*plan.Plan, error) {
-		return r.plan(ctx, title, planner)
+		return r.planStep(ctx, title, planner)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if current.HasChanges() && current.Hash != proposed.Hash && !r.blanketApproval() {
+	if current.HasChanges() && current.Hash != proposed.Hash && !r.approvesAnyPlan() {
 		return nil, problem.New(problem.Refused,
 			"the cluster has changed since plan %s was approved, and the plan is now %s. Review that one and run again", proposed.Hash, current.Hash)
 	}
-	// A run that was terminated in mid-drain has left its cordons, which are this run's to undo if it fails too.
-	r.cordoned = slices.ContainsFunc(current.Actions, func(a plan.Action) bool {
+	// A run that was terminated during a drain has left nodes cordoned. If this run fails too, it uncordons them.
+	r.mayHaveCordons = slices.ContainsFunc(current.Actions, func(a plan.Action) bool {
 		return plan.RollScalingGroup.Is(a) || plan.ReplaceNodeGroup.Is(a) || plan.RetireNodeGroup.Is(a)
 	})
 	return current, nil
 }
 
-// planWhenIdle plans until EKS is doing nothing to the cluster.
+// planWhenIdle plans, and while EKS is changing the cluster, waits for that and plans again.
 func (r *run) planWhenIdle(ctx workflow.Context, title string, makePlan func(workflow.Context, string) (*plan.Plan, error)) (*plan.Plan, error) {
 	p, err := makePlan(ctx, title)
 	for err == nil && len(p.Running) > 0 {
-		err = r.step(ctx, "Wait for what EKS was already doing", func(s step) error {
-			s.waitFor(ctx, p.Running[0].String(), r.bounds.Settle.Limit)
-			return s.schedule(ctx, awsWait, r.bounds.Settle, s.Title, act.AwaitIdle, r.withProfiles).Get(ctx, nil)
+		err = r.step(ctx, "Wait for EKS operations already in progress", func(s step) error {
+			s.showWait(ctx, p.Running[0].String(), r.timeouts.Settle.Limit)
+			return s.schedule(ctx, AWSWait, r.timeouts.Settle, s.Title, act.AwaitIdle, r.touchesProfiles).Get(ctx, nil)
 		})
 		if err == nil {
-			p, err = makePlan(ctx, "Plan from what that left")
+			p, err = makePlan(ctx, "Plan again, now that EKS is idle")
 		}
 	}
 	return p, err
 }
 
-// plan publishes a new plan. Outside a dry run, a blocker in it is an error.
-func (r *run) plan(ctx workflow.Context, title string, planner planner) (p *plan.Plan, err error) {
+// planStep makes a plan as a step, and puts it in the status. Outside a dry run, a blocker in it is an error.
+func (r *run) planStep(ctx workflow.Context, title string, planner planner) (p *plan.Plan, err error) {
 	err = r.step(ctx, title, func(s step) error {
-		if p, err = planner.make(ctx, s); err != nil {
+		if p, err = planner.makePlan(ctx, s); err != nil {
 			return err
 		}
 		if err := planner.order(p).sort(p); err != nil {
@@ -143,9 +144,9 @@ func (r *run) plan(ctx workflow.Context, title string, planner planner) (p *plan
 			return nil
 		}
 		if blockers := p.Blockers(); len(blockers) > 0 {
-			return refusal(blockers)
+			return blockersError(blockers)
 		}
-		r.noteFindings(ctx, p.Findings)
+		r.recordFindings(ctx, p.Findings)
 		status.Steps = append(status.Steps, planner.steps(p)...)
 		return nil
 	})
@@ -159,19 +160,19 @@ func actionSteps(p *plan.Plan) (steps []*Step) {
 	return steps
 }
 
-func refusal(blockers []plan.Finding) error {
+func blockersError(blockers []plan.Finding) error {
 	var lines strings.Builder
 	for _, blocker := range blockers {
 		lines.WriteString("\n- " + blocker.String())
 		if blocker.Waiver != "" {
-			lines.WriteString(" To go past it: --waive " + text.ShellWord(blocker.Waiver))
+			lines.WriteString(" To waive it: --waive " + text.ShellWord(blocker.Waiver))
 		}
 	}
 	return problem.New(problem.Refused, "the plan is blocked:%s", lines.String())
 }
 
-// noteFindings keeps a later plan's findings with the approved plan's, and records each waiver that is used.
-func (r *run) noteFindings(ctx workflow.Context, findings []plan.Finding) {
+// recordFindings merges a later plan's findings into the status, and records each waiver that is used.
+func (r *run) recordFindings(ctx workflow.Context, findings []plan.Finding) {
 	const most = 400
 	s := &r.status
 	for _, f := range findings {

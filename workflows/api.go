@@ -10,7 +10,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Names that callers use.
+// The default task queue, the workflow types, and the names of queries, updates and signals.
 const (
 	DefaultTaskQueue = "eksflow"
 
@@ -19,7 +19,7 @@ const (
 	TeardownClusterType = "TeardownCluster"
 	RollbackClusterType = "RollbackCluster"
 	UpgradeFleetType    = "UpgradeFleet"
-	// CheckClusterType is a fleet's health check of one cluster.
+	// CheckClusterType is the health check that a fleet runs on one cluster.
 	CheckClusterType  = "CheckCluster"
 	ImportClusterType = "ImportCluster"
 
@@ -29,7 +29,7 @@ const (
 	ApproveName = "approve"
 	PauseName   = "pause"
 	ResumeName  = "resume"
-	// SkipName is a fleet's. Its argument is a Skip.
+	// SkipName leaves one cluster out of a fleet's run. Its argument is a Skip.
 	SkipName = "skip"
 )
 
@@ -45,7 +45,7 @@ const (
 	MemoFormat = "format"
 )
 
-// HistoryFormat rises when workflows change so that earlier runs no longer replay.
+// HistoryFormat is raised whenever workflows change so that earlier histories no longer replay.
 const HistoryFormat = 2
 
 // Register adds every workflow to a worker or a replayer.
@@ -127,12 +127,12 @@ const (
 	// Planned and PlanBlocked end a dry run.
 	Planned     Outcome = "planned"
 	PlanBlocked Outcome = "blocked"
-	// NeedsAttention is done, but for what Result.Attention lists.
+	// NeedsAttention means done, except for what Result.Attention lists.
 	NeedsAttention Outcome = "needsAttention"
 )
 
-// With one of these a run fails or is cancelled, and the Result is in the
-// failure's details. After the first three, nothing has changed.
+// A run that fails or is cancelled has one of these, and its Result is in the failure's details. BadInput, Refused and
+// Locked mean that nothing was changed.
 const (
 	BadInput  Outcome = "badInput"
 	Refused   Outcome = "refused"
@@ -145,7 +145,7 @@ const (
 
 // Result is what every workflow returns.
 type Result struct {
-	// Goal says in words what the run is for.
+	// Goal describes the request in one line.
 	Goal    string  `json:"goal,omitempty"`
 	Outcome Outcome `json:"outcome,omitempty"`
 	// HasChanges says whether the plan changes anything.
@@ -154,30 +154,30 @@ type Result struct {
 	Cluster    ClusterRef `json:"cluster"`
 	PlanHash   string     `json:"planHash,omitempty"`
 	Attention  []string   `json:"attention,omitempty"`
-	// Kept is what a prune left on purpose.
+	// Kept lists what a prune left in place on purpose.
 	Kept []string `json:"kept,omitempty"`
 	// Survivors are what is left in AWS after a teardown.
 	Survivors []Survivor `json:"survivors,omitempty"`
-	// Skipped is what a teardown did not attempt, or the steps that a person gave up.
+	// Skipped lists what a teardown did not attempt, or the steps that an operator skipped.
 	Skipped []string `json:"skipped,omitempty"`
-	// Versions are those that the run has changed, for the owner's files.
+	// Versions are the versions that the run changed, to copy into Terraform or similar files.
 	Versions []Pin `json:"versions,omitempty"`
-	// Blocked is what a run waits at, or was waiting at when it ended.
+	// Blocked is the step at which the run is blocked, or was when it ended.
 	Blocked       *Obstacle      `json:"blocked,omitempty"`
 	Waivers       []Waiver       `json:"waivers,omitempty"`
 	Interventions []Intervention `json:"interventions,omitempty"`
-	// StillRunning is what AWS goes on with after a run has stopped.
+	// StillRunning lists the operations that continue in AWS after the run has stopped.
 	StillRunning []Operation `json:"stillRunning,omitempty"`
-	// Holder is the other run, where one holds the cluster.
+	// Holder is the run that holds the cluster's lock, if another one does.
 	Holder   *Holder   `json:"holder,omitempty"`
 	Approved *Approved `json:"approved,omitempty"`
 	Steps    []*Step   `json:"steps,omitempty"`
 	Plan     *Plan     `json:"plan,omitempty"`
-	// Soaked is how long a fleet's cluster has been proven on the version.
+	// Soaked is how long a fleet's cluster has stayed healthy on the version.
 	Soaked Duration `json:"soaked,omitempty"`
-	// Stages are a fleet's.
+	// Stages is set for a fleet.
 	Stages []*StageStatus `json:"stages,omitempty"`
-	// Spec is what an import read.
+	// Spec is the cluster file that an import produced.
 	Spec *ClusterSpec `json:"spec,omitempty"`
 }
 
@@ -189,7 +189,7 @@ type Approved struct {
 	At  time.Time `json:"at"`
 }
 
-// Obstacle is a step that waits for a person.
+// Obstacle describes a step that blocks the run until an operator resumes it.
 type Obstacle struct {
 	Step      string    `json:"step"`
 	Cause     string    `json:"cause"`
@@ -197,7 +197,7 @@ type Obstacle struct {
 	Skippable bool      `json:"skippable,omitempty"`
 }
 
-// Waiver records a finding that the run went past.
+// Waiver records a finding that was waived.
 type Waiver struct {
 	Waiver  string `json:"waiver"`
 	Message string `json:"message"`
@@ -221,7 +221,7 @@ type Intervention struct {
 	Waive           []string `json:"waive,omitempty"`
 }
 
-// Phase is where a run stands.
+// Phase is the state of a run.
 type Phase string
 
 // The phases.
@@ -230,13 +230,13 @@ const (
 	AwaitingApproval Phase = "awaitingApproval"
 	Queued           Phase = "queued"
 	Running          Phase = "running"
-	// Blocked and Paused runs hold their cluster, and wait for resume or cancel.
+	// Blocked and Paused runs keep the cluster's lock, and wait for resume or cancel.
 	Blocked  Phase = "blocked"
 	Paused   Phase = "paused"
 	Finished Phase = "finished"
 )
 
-// Status is the Result so far.
+// Status is the answer to the status query: the phase, and the Result so far.
 type Status struct {
 	Phase Phase `json:"phase"`
 	// PauseRequested is set from a pause until its resume.
@@ -244,7 +244,7 @@ type Status struct {
 	Result
 }
 
-// StepState is where a step stands.
+// StepState is the state of a step.
 type StepState string
 
 // The states of a step.
@@ -260,7 +260,7 @@ const (
 // PlanStep is the title of the step that makes a run's first plan.
 const PlanStep = "Plan"
 
-// Step is one line of the runbook.
+// Step is one step of a run, as the status shows it.
 type Step struct {
 	// Action is the ID of the plan's action that the step carries out, if any.
 	Action    string    `json:"action,omitempty"`
@@ -268,7 +268,7 @@ type Step struct {
 	State     StepState `json:"state"`
 	StartedAt time.Time `json:"startedAt,omitzero"`
 	EndedAt   time.Time `json:"endedAt,omitzero"`
-	// WaitingFor is awaited since WaitingSince, and until Deadline at most.
+	// WaitingFor is what the step has waited for since WaitingSince. It gives up at Deadline.
 	WaitingFor   string    `json:"waitingFor,omitempty"`
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
 	Deadline     time.Time `json:"deadline,omitzero"`

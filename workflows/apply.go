@@ -10,87 +10,88 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// ApplyGoal says in words what an apply is for.
+// ApplyGoal describes the request in one line.
 func ApplyGoal(in ApplyInput) string {
-	return fmt.Sprintf("Bring %s (%s) to its file", in.Spec.Name, in.Spec.Region)
+	return fmt.Sprintf("Apply the cluster file to %s (%s)", in.Spec.Name, in.Spec.Region)
 }
 
-// ApplyCluster creates a cluster, or brings one to what its file says.
+// ApplyCluster creates a cluster, or changes an existing one to match its file.
 func ApplyCluster(ctx workflow.Context, in ApplyInput) (*Result, error) {
 	return execute(ctx, runbook{
-		goal:    ApplyGoal(in),
-		reached: fmt.Sprintf("Cluster %s matches its file", in.Spec.Name),
-		cluster: in.Spec.Ref(), options: in.RunOptions, validate: in.Validate,
+		goal:           ApplyGoal(in),
+		successMessage: fmt.Sprintf("Cluster %s matches its file", in.Spec.Name),
+		cluster:        in.Spec.Ref(), options: in.RunOptions, validate: in.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
-			a := &apply{run: r, in: in}
-			r.withProfiles = true
-			if err := a.look(ctx); err != nil {
+			a := &applyRun{run: r, in: in}
+			r.touchesProfiles = true
+			if err := a.findAndLogIn(ctx); err != nil {
 				return err
 			}
-			p, err := r.agree(ctx, planner{make: a.makePlan, order: a.order, steps: actionSteps})
+			p, err := r.planApproveAndLock(ctx, planner{makePlan: a.makePlan, order: a.order, steps: actionSteps})
 			switch {
 			case p == nil:
 				return err
 			case !p.HasChanges():
-				return when(!a.blind, r.gate.finish)(ctx)
+				return when(!a.noKubeAccess, r.gate.finish)(ctx)
 			}
 			return a.order(p).run(ctx, p.Actions)
 		},
 	})
 }
 
-// apply is one run of ApplyCluster.
-type apply struct {
+// applyRun is one run of ApplyCluster.
+type applyRun struct {
 	*run
 	in ApplyInput
-	// blind is set while the run has no way into Kubernetes.
-	blind bool
-	// version is the cluster's, where the file gives none.
+	// noKubeAccess is set while the run has no access to the Kubernetes API.
+	noKubeAccess bool
+	// version is the cluster's present version, for a file that gives none.
 	version spec.Version
 }
 
-// order grants access first and takes it away last, and removes nothing until all that the file has is ready.
-func (a *apply) order(p *plan.Plan) stages {
-	r, b := a.run, a.bounds
+// order lists an apply's stages. Access is granted first and revoked last, and nothing is removed until everything in
+// the file is ready.
+func (a *applyRun) order(p *plan.Plan) stages {
+	r, b := a.run, a.timeouts
 	hops := a.newUpgradeRun(a.in.Manner, (*upgradeRun).upgradeOrder)
-	hops.plan, hops.fileAddons = a.planUpgrade, a.in.Spec.Addons
+	hops.replan, hops.fileAddons = a.planUpgrade, a.in.Spec.Addons
 	return stages{
 		each(r, plan.CreateCluster, a.createCluster),
 		each(r, plan.EnableAccessEntries, a.changeSettings),
-		writes(r, plan.PutAccessEntry, awsWrite, b.Busy, act.PutAccessEntry),
+		eachActivity(r, plan.PutAccessEntry, AWSWrite, b.Busy, act.PutAccessEntry),
 		always(when(p.NeedsLogin, a.logIn)),
 
 		always(when(slices.ContainsFunc(p.Actions, plan.MayRemoveNodePool), a.openGate)),
 		each(r, plan.ConfigureCluster, a.changeSettings),
-		writes(r, plan.MergeMappings, kubernetesWrite, b.Item, act.MergeMappings),
-		each(r, plan.DisableAwsAuth, a.turnOffAwsAuth),
-		writes(r, plan.PutPodIdentity, awsWrite, b.Busy, act.PutPodIdentity),
+		eachActivity(r, plan.MergeMappings, kubernetesWrite, b.Item, act.MergeMappings),
+		each(r, plan.DisableAwsAuth, a.disableAwsAuth),
+		eachActivity(r, plan.PutPodIdentity, AWSWrite, b.Busy, act.PutPodIdentity),
 
 		always(when(slices.ContainsFunc(p.Actions, disruptsNodes), a.openGate)),
 		a.items(beforeUpgrade),
-		hops.hops(p, !preparesUpgrade(p)),
+		hops.hops(p, !hasStepsBeforeHops(p)),
 
-		each(r, plan.DeleteFailed, a.remove),
+		each(r, plan.DeleteFailed, a.deleteResource),
 		each(r, plan.InstallNetworkAddon, a.installAddon),
-		writes(r, plan.CreateProfile, awsWrite, b.Fargate, act.CreateFargateProfile),
-		together(r, plan.CreateNodeGroup, a.createNodeGroup),
+		eachActivity(r, plan.CreateProfile, AWSWrite, b.Fargate, act.CreateFargateProfile),
+		parallel(r, plan.CreateNodeGroup, a.createNodeGroup),
 		always(a.recheckNodes(p.NodeChanges.Configure)),
 		gated(r, plan.ConfigureNodeGroup, a.configureNodeGroup),
-		writes(r, plan.MoveCoreDNS, kubernetesWrite, b.Item, act.MoveCoreDNS),
+		eachActivity(r, plan.MoveCoreDNS, kubernetesWrite, b.Item, act.MoveCoreDNS),
 		each(r, plan.InstallAddon, a.installAddon),
 		each(r, plan.ConfigureAddon, a.configureAddon),
-		writes(r, plan.TagResource, awsWrite, b.Busy, act.TagResource),
+		eachActivity(r, plan.TagResource, AWSWrite, b.Busy, act.TagResource),
 		a.items(afterUpgrade),
 
 		each(r, plan.RemoveItem, a.removeItem),
 		always(a.recheckNodes(p.NodeChanges.Remove)),
 		gated(r, plan.RetireNodeGroup, a.retireNodeGroup),
-		gated(r, plan.DeleteProfile, a.retireProfile),
+		gated(r, plan.DeleteProfile, a.drainAndDeleteProfile),
 		each(r, plan.DeleteAddon, a.deleteAddon),
 		always(when(!slices.ContainsFunc(p.Actions, plan.CreateCluster.Is), a.closeGate)),
-		writes(r, plan.DeletePodIdentity, awsWrite, b.Busy, act.DeletePodIdentity),
-		writes(r, plan.RemoveMappings, kubernetesWrite, b.Item, act.RemoveMappings),
-		writes(r, plan.DeleteAccessEntry, awsWrite, b.Busy, act.DeleteAccessEntry),
+		eachActivity(r, plan.DeletePodIdentity, AWSWrite, b.Busy, act.DeletePodIdentity),
+		eachActivity(r, plan.RemoveMappings, kubernetesWrite, b.Item, act.RemoveMappings),
+		eachActivity(r, plan.DeleteAccessEntry, AWSWrite, b.Busy, act.DeleteAccessEntry),
 
 		always(when(retiresAfterUpgrade(p), func(ctx workflow.Context) error { return a.verify(ctx, hops.hop.Expect) })),
 		always(a.checkConverged),
@@ -98,7 +99,8 @@ func (a *apply) order(p *plan.Plan) stages {
 	}
 }
 
-// retiresAfterUpgrade is true if the last hop's verification saw nodes that have since been retired.
+// retiresAfterUpgrade reports whether node groups are deleted after the last hop, whose verification is then out of
+// date.
 func retiresAfterUpgrade(p *plan.Plan) bool {
 	return p.Upgrade != nil && slices.ContainsFunc(p.Actions, func(a plan.Action) bool {
 		return plan.RetireNodeGroup.Is(a) || plan.DeleteFailed.Is(a)

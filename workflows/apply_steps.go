@@ -11,22 +11,22 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func (a *apply) logIn(ctx workflow.Context) error {
-	a.blind = false
+func (a *applyRun) logIn(ctx workflow.Context) error {
+	a.noKubeAccess = false
 	return a.checkKubernetesAccess(ctx, true)
 }
 
-func (a *apply) configureAddon(ctx workflow.Context, s step, move plan.Move) error {
+func (a *applyRun) configureAddon(ctx workflow.Context, s step, move plan.Move) error {
 	fillInValues(&move.Settings, move.Name, a.in.Spec.Addons)
-	return s.update(ctx, a.bounds.Addon, act.StartAddonUpdate, move)
+	return s.updateEKS(ctx, a.timeouts.Addon, act.StartAddonUpdate, move)
 }
 
-func (a *apply) installAddon(ctx workflow.Context, s step, want spec.Addon) error {
+func (a *applyRun) installAddon(ctx workflow.Context, s step, want spec.Addon) error {
 	fillInValues(&want.AddonSettings, want.Name, a.in.Spec.Addons)
-	return s.write(ctx, awsWrite, a.bounds.Addon, act.CreateAddon, nil, want)
+	return s.write(ctx, AWSWrite, a.timeouts.Addon, act.CreateAddon, nil, want)
 }
 
-// fillInValues puts the file's configuration values where a plan has only their digest.
+// fillInValues replaces the digest that a plan carries with the file's configuration values.
 func fillInValues(settings *spec.AddonSettings, name string, file []spec.Addon) {
 	for _, addon := range file {
 		if addon.Name == name && spec.Given(settings.ConfigurationValues) {
@@ -35,7 +35,7 @@ func fillInValues(settings *spec.AddonSettings, name string, file []spec.Addon) 
 	}
 }
 
-func (a *apply) itemRequest(item spec.AnyItem) activities.ItemRequest {
+func (a *applyRun) itemRequest(item spec.AnyItem) activities.ItemRequest {
 	version := cmp.Or(a.in.Spec.Version, a.version)
 	return activities.ItemRequest{AnyItem: item, Encrypted: a.in.Encrypted(), Version: version}
 }
@@ -45,12 +45,13 @@ func afterUpgrade(action plan.Action) bool  { return !action.BeforeUpgrade }
 
 // itemWrite is how one kind of item is applied.
 type itemWrite struct {
-	policy   policy
+	policy   retryPolicy
 	activity any
 }
 
-// items runs each item once all that it depends on is ready, and independent ones side by side.
-func (a *apply) items(timing func(plan.Action) bool) stage {
+// items returns the stage that applies manifests, patches and releases: in dependency order, and independent ones in
+// parallel.
+func (a *applyRun) items(timing func(plan.Action) bool) stage {
 	writes := map[plan.Kind]itemWrite{
 		plan.Kind(plan.ApplyManifest): {kubernetesWrite, act.ApplyManifest},
 		plan.Kind(plan.ApplyPatch):    {kubernetesWrite, act.ApplyPatch},
@@ -62,15 +63,15 @@ func (a *apply) items(timing func(plan.Action) bool) stage {
 		byName[item.Item().Name] = item
 	}
 	applyItem := func(ctx workflow.Context, action plan.Action) error {
-		return carryOut(ctx, a.run, plan.KindOf[plan.ItemIntent](action.Kind), action, func(ctx workflow.Context, s step, intent plan.ItemIntent) error {
+		return runAction(ctx, a.run, plan.KindOf[plan.ItemIntent](action.Kind), action, func(ctx workflow.Context, s step, intent plan.ItemIntent) error {
 			request := a.itemRequest(byName[intent.Name])
 			request.Content, request.Keep, request.Take = intent.Content, intent.Keep, intent.Take
-			bound := a.bounds.Item
+			timeout := a.timeouts.Item
 			if intent.Timeout > 0 {
-				bound = spec.Bound{Name: bound.Name + ", or the item's own timeout", Limit: intent.Timeout}
+				timeout = spec.Bound{Name: timeout.Name + ", or the item's own timeout", Limit: intent.Timeout}
 			}
 			how := writes[action.Kind]
-			return s.write(ctx, how.policy, bound, how.activity, nil, request)
+			return s.write(ctx, how.policy, timeout, how.activity, nil, request)
 		})
 	}
 	return stage{
@@ -79,51 +80,51 @@ func (a *apply) items(timing func(plan.Action) bool) stage {
 	}
 }
 
-func (a *apply) createCluster(ctx workflow.Context, s step, want plan.NewCluster) error {
-	return s.write(ctx, awsWrite, a.bounds.ControlPlane, act.CreateCluster, &a.identity, want)
+func (a *applyRun) createCluster(ctx workflow.Context, s step, want plan.NewCluster) error {
+	return s.write(ctx, AWSWrite, a.timeouts.ControlPlane, act.CreateCluster, &a.identity, want)
 }
 
-func (a *apply) changeSettings(ctx workflow.Context, s step, want spec.Settings) error {
-	return s.configure(ctx, a.bounds.ControlPlane, act.StartClusterUpdate, want)
+func (a *applyRun) changeSettings(ctx workflow.Context, s step, want spec.Settings) error {
+	return s.updateSettings(ctx, a.timeouts.ControlPlane, act.StartClusterUpdate, want)
 }
 
-func (a *apply) turnOffAwsAuth(ctx workflow.Context, s step, migration plan.Migration) error {
-	if err := s.call(ctx, kubernetesRead, a.bounds.Read, act.CheckMigration, migration).Get(ctx, nil); err != nil {
+func (a *applyRun) disableAwsAuth(ctx workflow.Context, s step, migration plan.Migration) error {
+	if err := s.call(ctx, kubernetesRead, a.timeouts.Read, act.CheckMigration, migration).Get(ctx, nil); err != nil {
 		return err
 	}
 	return a.changeSettings(ctx, s, spec.Settings{AccessConfig: spec.AccessConfig{AuthenticationMode: types.AuthenticationModeApi}})
 }
 
-func (a *apply) configureNodeGroup(ctx workflow.Context, s step, want spec.NodeGroup) error {
-	if err := s.configure(ctx, a.bounds.NodeGroup, act.StartNodeGroupUpdate, want); err != nil {
+func (a *applyRun) configureNodeGroup(ctx workflow.Context, s step, want spec.NodeGroup) error {
+	if err := s.updateSettings(ctx, a.timeouts.NodeGroup, act.StartNodeGroupUpdate, want); err != nil {
 		return err
 	}
-	return s.call(ctx, kubernetesRead, a.bounds.Verify, act.AwaitNodes, want.Name).Get(ctx, nil)
+	return s.call(ctx, kubernetesRead, a.timeouts.Verify, act.AwaitNodes, want.Name).Get(ctx, nil)
 }
 
-func (a *apply) removeItem(ctx workflow.Context, s step, removal plan.ItemRemoval) error {
+func (a *applyRun) removeItem(ctx workflow.Context, s step, removal plan.ItemRemoval) error {
 	var kept []string
-	err := s.write(ctx, helmWrite, a.bounds.Item, act.RemoveItem, &kept, removal)
+	err := s.write(ctx, helmWrite, a.timeouts.Item, act.RemoveItem, &kept, removal)
 	a.status.Kept = append(a.status.Kept, kept...)
 	return err
 }
 
-func (a *apply) checkCascade(ctx workflow.Context, s step, resource plan.Resource) error {
-	return s.call(ctx, kubernetesRead, a.bounds.Read, act.CheckCascade, resource).Get(ctx, nil)
+func (a *applyRun) checkCascade(ctx workflow.Context, s step, resource plan.Resource) error {
+	return s.call(ctx, kubernetesRead, a.timeouts.Read, act.CheckCascade, resource).Get(ctx, nil)
 }
 
-func (a *apply) retireNodeGroup(ctx workflow.Context, s step, old plan.Retirement) error {
+func (a *applyRun) retireNodeGroup(ctx workflow.Context, s step, old plan.Retirement) error {
 	if err := a.checkCascade(ctx, s, plan.Resource{Part: plan.NodeGroupPart, Name: old.Name}); err != nil {
 		return err
 	}
-	return a.retire(ctx, s, old)
+	return a.drainAndDeleteGroup(ctx, s, old)
 }
 
-func (a *apply) deleteAddon(ctx workflow.Context, s step, removal plan.Removal) error {
+func (a *applyRun) deleteAddon(ctx workflow.Context, s step, removal plan.Removal) error {
 	if !removal.Preserve {
 		if err := a.checkCascade(ctx, s, removal.Resource); err != nil {
 			return err
 		}
 	}
-	return a.remove(ctx, s, removal)
+	return a.deleteResource(ctx, s, removal)
 }

@@ -10,19 +10,19 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// settleTime lets AWS's reads and the cluster's controllers catch up before a difference counts.
+// settleTime is how long AWS's reads and the cluster's controllers get to catch up before a difference counts.
 const settleTime = 5 * time.Second
 
 // maxDifferences keeps a result within a payload.
 const maxDifferences = 50
 
 // checkConverged plans again. The cluster matches its file only if that plan is empty.
-func (a *apply) checkConverged(ctx workflow.Context) error {
-	return a.step(ctx, "Plan again, to see that nothing is left", func(s step) error {
-		p, err := a.compare(ctx, s)
+func (a *applyRun) checkConverged(ctx workflow.Context) error {
+	return a.step(ctx, "Plan again, to verify that no changes remain", func(s step) error {
+		p, err := a.planFile(ctx, s)
 		if err == nil && len(differences(p)) > 0 {
-			if err = sleep(ctx, settleTime, "Let the last changes show"); err == nil {
-				p, err = a.compare(ctx, s)
+			if err = sleep(ctx, settleTime, "Wait for the last changes to become visible"); err == nil {
+				p, err = a.planFile(ctx, s)
 			}
 		}
 		if err != nil {
@@ -33,17 +33,17 @@ func (a *apply) checkConverged(ctx workflow.Context) error {
 			left = append(left[:maxDifferences], fmt.Sprintf("and %d more differences; a dry run lists them", len(left)-maxDifferences))
 		}
 		if len(left) > 0 {
-			a.reached = fmt.Sprintf("The plan for %s was carried out", a.in.Spec.Name)
+			a.successMessage = fmt.Sprintf("The plan for %s was carried out", a.in.Spec.Name)
 			a.status.Attention = append(a.status.Attention, left...)
 		}
 		return nil
 	})
 }
 
-// differences says what a plan would still change, or why it cannot tell.
+// differences lists what a plan would still change, and its blockers.
 func differences(p *plan.Plan) (left []string) {
 	for _, action := range p.Actions {
-		// A recheck is no difference, and the endpoint is restricted, and read back, after this.
+		// A recheck is not a difference. The endpoint is restricted after this step, and verified then.
 		if plan.RecheckPatch.Is(action) || plan.RestrictEndpoint.Is(action) {
 			continue
 		}

@@ -13,8 +13,8 @@ import (
 
 var errFleetPlanChanged = problem.New(problem.Refused, "the plan has changed since the fleet was approved; run the fleet again, and review it")
 
-func (r *run) listenForApproval(ctx workflow.Context) error {
-	return steerable(ctx, ApproveName, `Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`, r.ignore, r.checkApproval, r.approve)
+func (r *run) handleApprovals(ctx workflow.Context) error {
+	return handleUpdateAndSignal(ctx, ApproveName, `Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`, r.showIgnoredSignal, r.checkApproval, r.approve)
 }
 
 func (r *run) checkApproval(approval Approval) error {
@@ -36,7 +36,8 @@ func (r *run) checkApproval(approval Approval) error {
 	return nil
 }
 
-// approve waits for the plan if it comes before it. It may be repeated, and the first is the one on record.
+// approve records an approval. One that arrives early waits for the plan. Repeats are accepted, and only the first is
+// recorded.
 func (r *run) approve(ctx workflow.Context, via string, approval Approval) (*Approved, error) {
 	if err := workflow.Await(ctx, func() bool { return r.status.Phase != Planning }); err != nil {
 		return nil, err
@@ -52,11 +53,11 @@ func (r *run) approve(ctx workflow.Context, via string, approval Approval) (*App
 
 func (r *run) recordApproval(ctx workflow.Context, via, by string) {
 	r.status.Approved = &Approved{Via: via, By: by, At: workflow.Now(ctx)}
-	r.intervene(ctx, Intervention{Action: ApproveName, Via: via, By: by, PlanHash: r.status.PlanHash})
+	r.recordIntervention(ctx, Intervention{Action: ApproveName, Via: via, By: by, PlanHash: r.status.PlanHash})
 }
 
-// blanketApproval is true if the request approves whatever the plan is.
-func (r *run) blanketApproval() bool { return r.options.AutoApprove && r.options.PlanHash == "" }
+// approvesAnyPlan reports whether the request approves any plan.
+func (r *run) approvesAnyPlan() bool { return r.options.AutoApprove && r.options.PlanHash == "" }
 
 func (r *run) awaitApproval(ctx workflow.Context, p *plan.Plan) error {
 	switch given := r.options.PlanHash; {
@@ -76,10 +77,11 @@ func (r *run) awaitApproval(ctx workflow.Context, p *plan.Plan) error {
 	return r.askApproval(ctx, "Get approval")
 }
 
-// approveAgain is for a plan that has changed in mid-run, where refusing would leave the cluster half done.
+// approveAgain asks for approval of a plan that changed during the run, since refusing it would leave the cluster half
+// upgraded.
 func (r *run) approveAgain(ctx workflow.Context, p *plan.Plan) error {
 	r.status.Plan, r.status.PlanHash, r.status.HasChanges, r.status.Approved = p, p.Hash, true, nil
-	if r.blanketApproval() {
+	if r.approvesAnyPlan() {
 		r.recordApproval(ctx, "autoApprove", "")
 		return nil
 	}
@@ -88,16 +90,16 @@ func (r *run) approveAgain(ctx workflow.Context, p *plan.Plan) error {
 	}
 	err := r.askApproval(ctx, "Get approval again, since the plan has changed")
 	if err == nil {
-		r.enter(ctx, Running)
+		r.setPhase(ctx, Running)
 	}
 	return err
 }
 
 func (r *run) askApproval(ctx workflow.Context, title string) error {
-	return r.record(ctx, title, func(s step) error {
+	return r.recordStep(ctx, title, func(s step) error {
 		limit, hash := r.options.ApprovalLimit(), r.status.PlanHash
-		s.waitFor(ctx, "somebody to approve plan "+hash, limit)
-		r.enter(ctx, AwaitingApproval)
+		s.showWait(ctx, "somebody to approve plan "+hash, limit)
+		r.setPhase(ctx, AwaitingApproval)
 		approved, err := await(ctx, time.Duration(limit), "Wait for approval of plan "+hash, func() bool { return r.status.Approved != nil })
 		if err == nil && !approved {
 			return problem.New(problem.Refused, "nobody approved the plan within %s. Run again, or raise approvalTimeout", limit)

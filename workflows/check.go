@@ -19,14 +19,14 @@ func CheckCluster(ctx workflow.Context, in CheckInput) (*Result, error) {
 	until := workflow.Now(ctx).Add(time.Duration(in.Watch))
 	options := RunOptions{Timeouts: in.Timeouts, LockTimeout: in.Timeouts.Bounds().Health.Limit}
 	return execute(ctx, runbook{
-		goal:    fmt.Sprintf("Check %s (%s) on %s", in.Cluster.Name, in.Cluster.Region, in.Version),
-		reached: fmt.Sprintf("Cluster %s is healthy on %s", in.Cluster.Name, in.Version),
-		cluster: in.Cluster, options: options, validate: in.Validate, stage: in.Stage,
+		goal:           fmt.Sprintf("Check %s (%s) on %s", in.Cluster.Name, in.Cluster.Region, in.Version),
+		successMessage: fmt.Sprintf("Cluster %s is healthy on %s", in.Cluster.Name, in.Version),
+		cluster:        in.Cluster, options: options, validate: in.Validate, fleetStage: in.Stage,
 		steps: func(ctx workflow.Context, r *run) error {
-			if err := r.reachCluster(ctx); err != nil {
+			if err := r.connect(ctx); err != nil {
 				return err
 			}
-			r.enter(ctx, Running)
+			r.setPhase(ctx, Running)
 			r.gate.configure(spec.Manner{Steady: in.Steady, HealthChecks: in.HealthChecks, Waive: in.Waive})
 			if r.gate.rollout = in.Version; in.Watch > 0 {
 				return r.watchSoak(ctx, until)
@@ -36,9 +36,9 @@ func CheckCluster(ctx workflow.Context, in CheckInput) (*Result, error) {
 	})
 }
 
-// watchSoak fails as soon as the cluster regresses.
+// watchSoak watches health until a time, and fails at the first regression.
 func (r *run) watchSoak(ctx workflow.Context, until time.Time) error {
-	err := r.gate.watching(ctx, func(ctx workflow.Context) error { return r.gate.waitOut(ctx, "Soak", until) })
+	err := r.gate.whileWatching(ctx, func(ctx workflow.Context) error { return r.gate.waitUntil(ctx, "Soak", until) })
 	return causeOf(err)
 }
 
@@ -56,28 +56,28 @@ func (r *run) checkCluster(ctx workflow.Context, in CheckInput) error {
 		return err
 	}
 	return r.step(ctx, title, func(s step) error {
-		if err := r.gate.judge(ctx, s); err != nil {
-			return causeOf(r.gate.blockedBy(err, title, r.gate.rules()))
+		if err := r.gate.evaluate(ctx, s); err != nil {
+			return causeOf(r.gate.asBlocked(err, title, r.gate.rules()))
 		}
 		if err := when(open, r.gate.close)(ctx); err != nil {
 			return err
 		}
-		if proof, err := s.readProof(ctx, in.Version); err != nil || in.Soaked <= proof.Soaked {
+		if record, err := s.readRolloutRecord(ctx, in.Version); err != nil || in.Soaked <= record.Soaked {
 			return err
 		}
-		return s.call(ctx, kubernetesWrite, r.bounds.Read, act.RecordSoak, in.Version, in.Soaked).Get(ctx, nil)
+		return s.call(ctx, kubernetesWrite, r.timeouts.Read, act.RecordSoak, in.Version, in.Soaked).Get(ctx, nil)
 	})
 }
 
-// causeOf unwraps an obstacle, for a run that waits for nobody.
+// causeOf returns the cause of a block, for a run that fails instead of waiting for a resume.
 func causeOf(err error) error {
-	if blocked, ok := errors.AsType[*obstacle](err); ok {
+	if blocked, ok := errors.AsType[*blockedError](err); ok {
 		return blocked.cause
 	}
 	return err
 }
 
-func (s step) readProof(ctx workflow.Context, version spec.Version) (proof activities.Proof, err error) {
-	err = s.call(ctx, kubernetesRead, s.run.bounds.Read, act.ReadProof, version).Get(ctx, &proof)
-	return proof, err
+func (s step) readRolloutRecord(ctx workflow.Context, version spec.Version) (record activities.Proof, err error) {
+	err = s.call(ctx, kubernetesRead, s.run.timeouts.Read, act.ReadProof, version).Get(ctx, &record)
+	return record, err
 }

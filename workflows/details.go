@@ -19,11 +19,11 @@ const (
 
 const maxFindingsShown = 10
 
-// summaryOf fits a title to the Web UI's timeline, which shows it as plain text.
-func summaryOf(title string) string { return text.Clip(text.Line(title), maxSummary) }
+// shortSummary shortens a title for the Web UI's timeline, which shows it as plain text.
+func shortSummary(title string) string { return text.Clip(text.Line(title), maxSummary) }
 
-// show updates the run's current details in the Web UI.
-func (r *run) show(ctx workflow.Context) {
+// showDetails updates the run's current details in the Web UI.
+func (r *run) showDetails(ctx workflow.Context) {
 	workflow.SetCurrentDetails(ctx, text.Clip(r.status.markdown(workflow.GetInfo(ctx).WorkflowExecution.ID), maxDetails))
 }
 
@@ -43,7 +43,7 @@ func (s *Status) markdown(workflowID string) string {
 		paragraph("**Blocked at: " + text.Markdown(s.Blocked.Step) + ".** " + text.Markdown(s.Blocked.Cause))
 	}
 	if s.Phase == Blocked || s.Phase == Paused {
-		paragraph("**Waiting for a person.** To go on, choose More Actions and send the `resume` update, or run:")
+		paragraph("**Waiting for resume.** To continue, choose More Actions and send the `resume` update, or run:")
 		paragraph("    eksflow resume --workflow-id " + text.ShellWord(workflowID))
 	}
 	for _, item := range s.Attention {
@@ -55,7 +55,7 @@ func (s *Status) markdown(workflowID string) string {
 		}
 	}
 	if s.Plan != nil {
-		// The steps must still fit after them.
+		// Findings are capped so that the steps still fit.
 		folded := plan.Fold(s.Plan.Findings)
 		for _, findings := range folded[:min(len(folded), maxFindingsShown)] {
 			paragraph(findingMarkdown(findings))

@@ -9,22 +9,22 @@ import (
 )
 
 func (r *run) recreateFargatePods(ctx workflow.Context, s step, move *plan.Move) error {
-	return s.write(ctx, drainWrite, r.bounds.NodeGroup, act.RecreateFargatePods, nil, move, r.gate.rules())
+	return s.write(ctx, drainWrite, r.timeouts.NodeGroup, act.RecreateFargatePods, nil, move, r.gate.rules())
 }
 
-// retireProfile deletes a Fargate profile only once its pods have been evicted, and are Ready elsewhere.
-func (r *run) retireProfile(ctx workflow.Context, s step, removal plan.Removal) error {
+// drainAndDeleteProfile evicts a Fargate profile's pods, waits until they are Ready elsewhere, and then deletes the profile.
+func (r *run) drainAndDeleteProfile(ctx workflow.Context, s step, removal plan.Removal) error {
 	var waived []string
 	for _, waiver := range r.gate.waivers {
 		if workload, ok := strings.CutPrefix(waiver, plan.CheckFargateProfile+":"); ok {
 			waived = append(waived, workload)
 		}
 	}
-	if err := s.write(ctx, drainWrite, r.bounds.NodeGroup, act.EvictProfilePods, nil, removal.Name, waived, r.gate.rules()); err != nil {
+	if err := s.write(ctx, drainWrite, r.timeouts.NodeGroup, act.EvictProfilePods, nil, removal.Name, waived, r.gate.rules()); err != nil {
 		return err
 	}
 	if err := r.gate.checkNode(ctx, s, "draining "+removal.String()); err != nil {
 		return err
 	}
-	return r.remove(ctx, s, removal)
+	return r.deleteResource(ctx, s, removal)
 }

@@ -13,29 +13,31 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// FleetGoal says in words what a fleet's run is for.
+// FleetGoal describes the request in one line.
 func FleetGoal(in FleetInput) string {
 	return fmt.Sprintf("Upgrade fleet %s to %s", in.Fleet.Name, in.Fleet.Version)
 }
 
-// FleetState is what a fleet hands on when it continues as new. Callers leave it out.
+// FleetState is what a fleet passes to itself when it continues as new. Callers leave it out.
 type FleetState struct {
 	Status Status      `json:"status"`
 	Offers spec.Offers `json:"offers"`
-	// Differed is set if clusters were offered different add-on versions, and Fixed once all are planned with the same.
-	Differed bool           `json:"differed,omitempty"`
-	Fixed    bool           `json:"fixed,omitempty"`
-	Findings []plan.Finding `json:"findings,omitempty"`
+	// VersionsDiffered is set if regions offered different add-on versions. Fixed is set once all clusters are planned with
+	// the same ones.
+	VersionsDiffered bool           `json:"differed,omitempty"`
+	VersionsPinned   bool           `json:"fixed,omitempty"`
+	Findings         []plan.Finding `json:"findings,omitempty"`
 }
 
-// fleet is one run of UpgradeFleet. All that it has done is in the status, so it can continue as new between any two clusters.
-type fleet struct {
+// fleetRun is one run of UpgradeFleet. Its progress is all in the status, so it can continue as new between any two
+// clusters.
+type fleetRun struct {
 	*run
 	in    FleetInput
 	state *FleetState
-	// halted is set once no more clusters may start, and those that run are to stop.
+	// halted is set once no more clusters may start, and running ones must stop.
 	halted bool
-	// skipping holds the running clusters that a person has skipped.
+	// skipping has the running clusters that an operator has skipped.
 	skipping map[*FleetCluster]bool
 	// started counts this run's children.
 	started int
@@ -43,56 +45,56 @@ type fleet struct {
 
 // UpgradeFleet upgrades many clusters in stages, each as a child UpgradeCluster. It holds no lock.
 func UpgradeFleet(ctx workflow.Context, in FleetInput, carried *FleetState) (*Result, error) {
-	f := &fleet{in: in, state: &FleetState{Offers: spec.Offers{}}, skipping: map[*FleetCluster]bool{}}
+	f := &fleetRun{in: in, state: &FleetState{Offers: spec.Offers{}}, skipping: map[*FleetCluster]bool{}}
 	book := runbook{
-		goal:    FleetGoal(in),
-		reached: fmt.Sprintf("Fleet %s is on %s", in.Fleet.Name, in.Fleet.Version),
-		cluster: ClusterRef{Name: in.Fleet.Name}, options: in.RunOptions, validate: in.Validate,
-		steps: f.roll,
+		goal:           FleetGoal(in),
+		successMessage: fmt.Sprintf("Fleet %s is on %s", in.Fleet.Name, in.Fleet.Version),
+		cluster:        ClusterRef{Name: in.Fleet.Name}, options: in.RunOptions, validate: in.Validate,
+		steps: f.runStages,
 	}
 	if carried != nil && workflow.GetInfo(ctx).ContinuedExecutionRunID != "" {
-		f.state, book.carried = carried, &carried.Status
+		f.state, book.carriedStatus = carried, &carried.Status
 	}
-	book.next = func(status Status) error {
+	book.continueAsNew = func(status Status) error {
 		f.state.Status = status
 		return workflow.NewContinueAsNewError(ctx, UpgradeFleetType, in, f.state)
 	}
 	return execute(ctx, book)
 }
 
-// roll is the order. A stage has passed its health check before the next is touched.
-func (f *fleet) roll(ctx workflow.Context, r *run) error {
+// runStages is the fleet's runbook. A stage passes its health check before the next one starts.
+func (f *fleetRun) runStages(ctx workflow.Context, r *run) error {
 	f.run = r
 	if f.status.Stages == nil {
-		f.status.Stages = stagesOf(f.in.Fleet)
+		f.status.Stages = initialStages(f.in.Fleet)
 	}
-	if err := f.listenForSkips(ctx); err != nil {
+	if err := f.handleSkips(ctx); err != nil {
 		return err
 	}
-	if err := when(f.status.Phase == Planning, f.agree)(ctx); err != nil || f.options.DryRun {
+	if err := when(f.status.Phase == Planning, f.planAndApprove)(ctx); err != nil || f.options.DryRun {
 		return err
 	}
 	for _, s := range f.stages() {
 		if s.status.Passed {
 			continue
 		}
-		index(ctx, StageAttribute, s.Name)
+		setSearchAttribute(ctx, StageAttribute, s.Name)
 		if err := inOrder(ctx, s.getApproval, s.upgrade, s.soak, s.check); err != nil {
 			return err
 		}
 		s.status.Passed = true
 	}
-	f.noteExceptions()
+	f.noteUnfinishedClusters()
 	return nil
 }
 
-func stagesOf(file spec.Fleet) (stages []*StageStatus) {
+func initialStages(file spec.Fleet) (stages []*StageStatus) {
 	for _, stage := range file.Stages {
 		status := &StageStatus{Name: stage.Name}
 		for _, m := range stage.Clusters {
 			row := &FleetCluster{Name: m.Name, Region: m.Region, Account: m.KnownAccount(), State: ClusterPending}
 			if m.Skip {
-				row.State, row.Detail = ClusterSkipped, "the file says so"
+				row.State, row.Detail = ClusterSkipped, "skipped in the fleet file"
 			}
 			status.Clusters = append(status.Clusters, row)
 		}
@@ -103,7 +105,7 @@ func stagesOf(file spec.Fleet) (stages []*StageStatus) {
 
 // fleetStage is one stage's rules and its progress.
 type fleetStage struct {
-	*fleet
+	*fleetRun
 	spec.Stage
 	status *StageStatus
 }
@@ -128,30 +130,30 @@ func (s fleetStage) getApproval(ctx workflow.Context) error {
 		return err
 	}
 	s.status.Approved = true
-	s.enter(ctx, Running)
+	s.setPhase(ctx, Running)
 	return nil
 }
 
 func (s fleetStage) upgrade(ctx workflow.Context) error {
-	return s.work(ctx, "upgrade", batch{members: s.members(ClusterPlanned), limit: s.MaxParallel, windows: s.Windows, do: s.upgradeOne})
+	return s.runStep(ctx, "upgrade", batch{members: s.members(ClusterPlanned), limit: s.MaxParallel, windows: s.Windows, do: s.upgradeOne})
 }
 
 func (s fleetStage) check(ctx workflow.Context) error {
-	return s.work(ctx, "check health", batch{members: s.members(ClusterUpgraded, ClusterCurrent), limit: max(s.MaxParallel, lookParallel), do: s.checkOne})
+	return s.runStep(ctx, "check health", batch{members: s.members(ClusterUpgraded, ClusterCurrent), limit: max(s.MaxParallel, readParallel), do: s.checkOne})
 }
 
-// work does a batch as one step.
-func (s fleetStage) work(ctx workflow.Context, what string, b batch) error {
+// runStep runs a batch as one step.
+func (s fleetStage) runStep(ctx workflow.Context, what string, b batch) error {
 	if len(b.members) == 0 {
 		return nil
 	}
-	return s.record(ctx, "Stage "+s.Name+": "+what, func(step step) error { return s.runBatch(ctx, step, b) })
+	return s.recordStep(ctx, "Stage "+s.Name+": "+what, func(step step) error { return s.runBatch(ctx, step, b) })
 }
 
-// runBatch fails the stage as soon as more clusters have failed than it tolerates.
+// runBatch runs a batch, and fails the stage as soon as more clusters have failed than it tolerates.
 func (s fleetStage) runBatch(ctx workflow.Context, step step, b batch) error {
 	b.failed = func() bool { return len(s.members(ClusterFailed)) > s.ToleratedFailures }
-	if err := s.each(ctx, step, b); err != nil || !s.halted {
+	if err := s.runMembers(ctx, step, b); err != nil || !s.halted {
 		return err
 	}
 	var causes []string
@@ -161,12 +163,12 @@ func (s fleetStage) runBatch(ctx workflow.Context, step step, b batch) error {
 	return problem.New(problem.Failed, "stage %s failed, so no later stage was touched:%s", s.Name, firstLines(causes))
 }
 
-// needsSoak is true unless every cluster that counts has been proven for that long.
+// needsSoak reports whether any of the stage's clusters has soaked for less than the stage requires.
 func (s fleetStage) needsSoak() bool {
 	return slices.ContainsFunc(s.members(ClusterPlanned, ClusterUpgraded, ClusterCurrent), func(m member) bool { return m.row.Soaked < s.Soak })
 }
 
-// soak watches the stage's clusters. It is elapsed time, so a change of the clocks neither stretches nor shortens it.
+// soak watches the stage's clusters. It counts elapsed time, so daylight saving does not change its length.
 func (s fleetStage) soak(ctx workflow.Context) error {
 	now := workflow.Now(ctx)
 	if s.status.SoakUntil.IsZero() && s.needsSoak() {
@@ -176,19 +178,19 @@ func (s fleetStage) soak(ctx workflow.Context) error {
 		return nil
 	}
 	title := fmt.Sprintf("Stage %s: soak for %s", s.Name, s.Soak)
-	return s.record(ctx, title, func(step step) error {
-		step.waitFor(ctx, "the soak to end", spec.Duration(s.status.SoakUntil.Sub(now)))
+	return s.recordStep(ctx, title, func(step step) error {
+		step.showWait(ctx, "the soak to end", spec.Duration(s.status.SoakUntil.Sub(now)))
 		watch := func(ctx workflow.Context, m member) { s.watchOne(ctx, m, s.status.SoakUntil) }
 		if err := s.runBatch(ctx, step, batch{members: s.members(ClusterUpgraded, ClusterCurrent), limit: watchParallel, do: watch}); err != nil {
 			return err
 		}
-		// A watch that failed within what is tolerated leaves the rest of the time.
+		// A tolerated failure can end the watches early. The soak still lasts its full time.
 		for left := s.status.SoakUntil.Sub(workflow.Now(ctx)); left > 0; left = s.status.SoakUntil.Sub(workflow.Now(ctx)) {
-			step.waitFor(ctx, "the soak to end", spec.Duration(left))
+			step.showWait(ctx, "the soak to end", spec.Duration(left))
 			if _, err := await(ctx, left, title, s.interrupted); err != nil {
 				return err
 			}
-			if err := s.sitOutPause(ctx); err != nil {
+			if err := s.waitIfPaused(ctx); err != nil {
 				return err
 			}
 		}
@@ -196,8 +198,8 @@ func (s fleetStage) soak(ctx workflow.Context) error {
 	})
 }
 
-// noteExceptions keeps a fleet with a cluster left behind from being plain success.
-func (f *fleet) noteExceptions() {
+// noteUnfinishedClusters lists failed and skipped clusters under attention, so that such a run is not a plain success.
+func (f *fleetRun) noteUnfinishedClusters() {
 	var failed, skipped, unfinished []string
 	for _, stage := range f.status.Stages {
 		for _, row := range stage.Clusters {
@@ -220,6 +222,6 @@ func (f *fleet) noteExceptions() {
 	note("skipped", skipped)
 	note("left with something that needs attention", unfinished)
 	if len(failed)+len(skipped) > 0 {
-		f.reached = "Fleet " + f.in.Fleet.Name + " has been through every stage"
+		f.successMessage = "Fleet " + f.in.Fleet.Name + " has been through every stage"
 	}
 }

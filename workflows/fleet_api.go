@@ -8,7 +8,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// StageStatus is where one stage of a fleet stands.
+// StageStatus is the state of one stage of a fleet.
 type StageStatus struct {
 	Name     string          `json:"name"`
 	Clusters []*FleetCluster `json:"clusters"`
@@ -19,10 +19,10 @@ type StageStatus struct {
 	Passed    bool      `json:"passed,omitempty"`
 }
 
-// ClusterState is where one cluster of a fleet stands.
+// ClusterState is the state of one cluster of a fleet.
 type ClusterState string
 
-// The states, with those of a cluster that goes well first and in order.
+// The states. Those of a successful upgrade come first, in order.
 const (
 	ClusterPending ClusterState = "pending"
 	// ClusterPlanned has changes to make, and ClusterCurrent has none.
@@ -33,7 +33,7 @@ const (
 	// ClusterHealthy has passed its stage's health check.
 	ClusterHealthy ClusterState = "healthy"
 
-	// ClusterBlocked has a plan that cannot run, or none.
+	// ClusterBlocked has a plan with blockers, or could not be planned.
 	ClusterBlocked ClusterState = "blocked"
 	ClusterFailed  ClusterState = "failed"
 	ClusterStopped ClusterState = "stopped"
@@ -50,13 +50,13 @@ type FleetCluster struct {
 	From     Version `json:"from,omitempty"`
 	Changes  int     `json:"changes,omitempty"`
 	PlanHash string  `json:"planHash,omitempty"`
-	// Detail is the start of what its last run had to say.
+	// Detail is the beginning of the message of its last run.
 	Detail string `json:"detail,omitempty"`
-	// Attention is set if its upgrade left something that needs it.
+	// Attention is set if its upgrade ended as NeedsAttention.
 	Attention bool `json:"attention,omitempty"`
-	// Soaked is how long it has been proven on the version, by this run or an earlier one.
+	// Soaked is how long it has stayed healthy on the version, in this run or an earlier one.
 	Soaked Duration `json:"soaked,omitempty"`
-	// WorkflowID and RunID are those of its upgrade, or until then of its dry run.
+	// WorkflowID and RunID identify its upgrade or, until that starts, its dry run.
 	WorkflowID string    `json:"workflowId,omitempty"`
 	RunID      string    `json:"runId,omitempty"`
 	StartedAt  time.Time `json:"startedAt,omitzero"`

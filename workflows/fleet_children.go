@@ -22,22 +22,22 @@ type member struct {
 	row   *FleetCluster
 }
 
-// batch is the same work for several clusters.
+// batch is one operation on several clusters.
 type batch struct {
 	members []member
 	limit   int
 	windows []spec.Window
 	do      func(workflow.Context, member)
-	// failed, if set, says when to start no more.
+	// failed, if set, reports whether to start no more clusters.
 	failed func() bool
 }
 
-// each starts a batch's clusters in order, and returns only when none runs.
-func (f *fleet) each(ctx workflow.Context, s step, b batch) error {
+// runMembers starts a batch's clusters in order, and returns once none is running.
+func (f *fleetRun) runMembers(ctx workflow.Context, s step, b batch) error {
 	running, done := 0, 0
 	count := func() {
 		s.WaitingFor = fmt.Sprintf("%s, with %d running", text.Count(len(b.members)-done, "cluster"), running)
-		f.show(ctx)
+		f.showDetails(ctx)
 	}
 	s.WaitingSince = workflow.Now(ctx)
 	var err error
@@ -50,7 +50,7 @@ func (f *fleet) each(ctx workflow.Context, s step, b batch) error {
 			continue
 		}
 		if f.started > 0 && historyIsLong(ctx) {
-			err = errContinue
+			err = errContinueAsNew
 			break
 		}
 		running, f.started = running+1, f.started+1
@@ -61,13 +61,13 @@ func (f *fleet) each(ctx workflow.Context, s step, b batch) error {
 			count()
 		})
 	}
-	if err == nil || errors.Is(err, errContinue) {
+	if err == nil || errors.Is(err, errContinueAsNew) {
 		err = cmp.Or(f.awaitTurn(ctx, nil, func() bool { return running == 0 }), err)
 	}
-	if errors.Is(err, errContinue) && f.halted {
+	if errors.Is(err, errContinueAsNew) && f.halted {
 		err = nil
 	}
-	// Whatever ended the batch, its clusters are seen to their end.
+	// However the batch ended, wait for the clusters that are running.
 	f.halted = f.halted || running > 0
 	waitCtx, _ := workflow.NewDisconnectedContext(ctx)
 	return cmp.Or(workflow.Await(waitCtx, func() bool { return running == 0 }), ctx.Err(), err)
@@ -78,14 +78,14 @@ func historyIsLong(ctx workflow.Context) bool {
 	return info.GetContinueAsNewSuggested() || info.GetCurrentHistoryLength() > 4000 || info.GetCurrentHistorySize() > 8<<20
 }
 
-// awaitTurn returns when there is room, no pause and an open window, all at once; or when the fleet has halted.
-func (f *fleet) awaitTurn(ctx workflow.Context, windows []spec.Window, room func() bool) error {
+// awaitTurn waits until there is room, no pause and an open window, all at once. It returns early if the fleet halts.
+func (f *fleetRun) awaitTurn(ctx workflow.Context, windows []spec.Window, room func() bool) error {
 	for {
 		if err := workflow.Await(ctx, func() bool { return room() || f.interrupted() }); err != nil || f.halted {
 			return err
 		}
 		if f.paused() {
-			if err := f.sitOutPause(ctx); err != nil {
+			if err := f.waitIfPaused(ctx); err != nil {
 				return err
 			}
 			continue
@@ -96,33 +96,33 @@ func (f *fleet) awaitTurn(ctx workflow.Context, windows []spec.Window, room func
 	}
 }
 
-// paused is false while the fleet plans, which changes nothing.
-func (f *fleet) paused() bool { return f.pausing && f.status.Phase != Planning }
+// paused reports whether a pause is in effect. Planning changes nothing, so it is not paused.
+func (f *fleetRun) paused() bool { return f.pauseRequested && f.status.Phase != Planning }
 
-func (f *fleet) interrupted() bool { return f.paused() || f.halted }
+func (f *fleetRun) interrupted() bool { return f.paused() || f.halted }
 
-func (f *fleet) sitOutPause(ctx workflow.Context) (err error) {
+func (f *fleetRun) waitIfPaused(ctx workflow.Context) (err error) {
 	if f.paused() {
-		_, err = f.hold(ctx, nil)
+		_, err = f.waitForResume(ctx, nil)
 	}
 	return err
 }
 
-// child is one run on one cluster.
-type child struct {
+// childWorkflow describes a child workflow on one cluster.
+type childWorkflow struct {
 	workflow, suffix string
 	input            any
-	// limit is zero for a run that may take any time.
-	limit spec.Duration
-	// steered runs are told of the fleet's pauses and halts.
-	steered bool
+	// timeout is the child's timeout, or zero for none.
+	timeout spec.Duration
+	// forwardsSignals is set if pause, resume and stop are forwarded to the child.
+	forwardsSignals bool
 }
 
-// child returns a run's result, however it ended.
-func (f *fleet) child(ctx workflow.Context, m member, c child) Result {
+// runChild runs a child workflow, and returns its result however it ended.
+func (f *fleetRun) runChild(ctx workflow.Context, m member, c childWorkflow) Result {
 	id := strings.Join([]string{workflow.GetInfo(ctx).WorkflowExecution.ID, c.suffix, cmp.Or(m.KnownAccount(), "-"), m.Region, m.Name}, "/")
 	future := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID: id, TaskQueue: m.TaskQueue, WorkflowExecutionTimeout: time.Duration(c.limit),
+		WorkflowID: id, TaskQueue: m.TaskQueue, WorkflowExecutionTimeout: time.Duration(c.timeout),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_REQUEST_CANCEL, WaitForCancellation: true,
 		StaticSummary: text.Markdown(fmt.Sprintf("Stage %s: %s %s", m.stage.Name, c.suffix, m.row.label())),
 	}), c.workflow, c.input)
@@ -133,8 +133,8 @@ func (f *fleet) child(ctx workflow.Context, m member, c child) Result {
 		if c.workflow == UpgradeClusterType {
 			m.row.WorkflowID, m.row.RunID = execution.ID, execution.RunID
 		}
-		if c.steered {
-			f.steer(ctx, m.row, future)
+		if c.forwardsSignals {
+			f.forwardSignals(ctx, m.row, future)
 		}
 	}
 	var result Result
@@ -142,7 +142,7 @@ func (f *fleet) child(ctx workflow.Context, m member, c child) Result {
 	if carried, ok := ResultIn(err); ok {
 		result = carried
 	} else if temporal.IsTimeoutError(err) {
-		result = Result{Outcome: Failed, Message: fmt.Sprintf("its run did not end within %s; see that its task queue has a worker", c.limit)}
+		result = Result{Outcome: Failed, Message: fmt.Sprintf("its run did not end within %s; see that its task queue has a worker", c.timeout)}
 	} else if err != nil {
 		result = Result{Outcome: Failed, Message: "its run was ended by Temporal: " + cmp.Or(errors.Unwrap(err), err).Error()}
 	}
@@ -150,25 +150,25 @@ func (f *fleet) child(ctx workflow.Context, m member, c child) Result {
 	return result
 }
 
-// steer passes the fleet's word on to a child until that ends.
-func (f *fleet) steer(ctx workflow.Context, row *FleetCluster, future workflow.ChildWorkflowFuture) {
+// forwardSignals sends pause, resume and stop to a child, until the child ends.
+func (f *fleetRun) forwardSignals(ctx workflow.Context, row *FleetCluster, future workflow.ChildWorkflowFuture) {
 	wanted := func() string {
 		switch {
 		case f.halted || f.skipping[row]:
 			return stopSignal
-		case f.pausing:
+		case f.pauseRequested:
 			return PauseName
 		}
 		return ResumeName
 	}
-	for told := ResumeName; workflow.Await(ctx, func() bool { return future.IsReady() || wanted() != told }) == nil && !future.IsReady(); {
-		told = wanted()
+	for sent := ResumeName; workflow.Await(ctx, func() bool { return future.IsReady() || wanted() != sent }) == nil && !future.IsReady(); {
+		sent = wanted()
 		// It fails only if the child has just ended.
-		_ = future.SignalChildWorkflow(ctx, told, Pause{By: "fleet " + f.in.Fleet.Name}).Get(ctx, nil)
+		_ = future.SignalChildWorkflow(ctx, sent, Pause{By: "fleet " + f.in.Fleet.Name}).Get(ctx, nil)
 	}
 }
 
-func (f *fleet) upgradeInput(m member) UpgradeInput {
+func (f *fleetRun) upgradeInput(m member) UpgradeInput {
 	file := f.in.Fleet
 	return UpgradeInput{
 		Cluster: m.ClusterRef, Version: file.Version, UpgradeOptions: file.Options(m.Member), Windows: m.stage.Windows,
@@ -177,19 +177,19 @@ func (f *fleet) upgradeInput(m member) UpgradeInput {
 	}
 }
 
-func (f *fleet) upgradeOne(ctx workflow.Context, m member) {
+func (f *fleetRun) upgradeOne(ctx workflow.Context, m member) {
 	in, row := f.upgradeInput(m), m.row
-	if in.AutoApprove = f.blanketApproval(); !in.AutoApprove {
+	if in.AutoApprove = f.approvesAnyPlan(); !in.AutoApprove {
 		in.PlanHash = row.PlanHash
 	}
 	f.wrote = true
 	row.State, row.StartedAt, row.Soaked = ClusterUpgrading, workflow.Now(ctx), 0
-	result := f.child(ctx, m, child{workflow: UpgradeClusterType, suffix: "upgrade", input: in, steered: true})
+	result := f.runChild(ctx, m, childWorkflow{workflow: UpgradeClusterType, suffix: "upgrade", input: in, forwardsSignals: true})
 	row.EndedAt = workflow.Now(ctx)
-	f.settle(ctx, row, result, ClusterUpgraded)
+	f.recordResult(ctx, row, result, ClusterUpgraded)
 }
 
-func (f *fleet) checkInput(m member) CheckInput {
+func (f *fleetRun) checkInput(m member) CheckInput {
 	file := f.in.Fleet
 	options := file.Options(m.Member)
 	return CheckInput{
@@ -198,37 +198,37 @@ func (f *fleet) checkInput(m member) CheckInput {
 	}
 }
 
-// watchOne watches a cluster until a time. Only a failure changes its row.
-func (f *fleet) watchOne(ctx workflow.Context, m member, until time.Time) {
+// watchOne watches a cluster's health until a time. Only a failure changes its row.
+func (f *fleetRun) watchOne(ctx workflow.Context, m member, until time.Time) {
 	in := f.checkInput(m)
 	if in.Watch = spec.Duration(until.Sub(workflow.Now(ctx)).Round(time.Second)); in.Watch <= 0 {
 		return
 	}
-	result := f.child(ctx, m, child{workflow: CheckClusterType, suffix: "soak", input: in, steered: true})
+	result := f.runChild(ctx, m, childWorkflow{workflow: CheckClusterType, suffix: "soak", input: in, forwardsSignals: true})
 	if result.Outcome != Done && result.Outcome != Stopped && ctx.Err() == nil {
-		f.settle(ctx, m.row, result, m.row.State)
+		f.recordResult(ctx, m.row, result, m.row.State)
 	}
 }
 
-func (f *fleet) checkOne(ctx workflow.Context, m member) {
-	in, b := f.checkInput(m), f.bounds
+func (f *fleetRun) checkOne(ctx workflow.Context, m member) {
+	in, b := f.checkInput(m), f.timeouts
 	in.Soaked = m.stage.Soak
 	limit := 3*b.Read.Limit + b.Verify.Limit + 5*b.Health.Limit + spec.SteadyOrDefault(in.Steady)
-	result := f.child(ctx, m, child{workflow: CheckClusterType, suffix: "check", input: in, limit: limit})
-	if f.settle(ctx, m.row, result, ClusterHealthy); m.row.State == ClusterHealthy {
+	result := f.runChild(ctx, m, childWorkflow{workflow: CheckClusterType, suffix: "check", input: in, timeout: limit})
+	if f.recordResult(ctx, m.row, result, ClusterHealthy); m.row.State == ClusterHealthy {
 		m.row.Soaked = max(m.row.Soaked, m.stage.Soak)
 	}
 }
 
-// settle puts a child's result in its row.
-func (f *fleet) settle(ctx workflow.Context, row *FleetCluster, result Result, well ClusterState) {
+// recordResult records a child's result in its row.
+func (f *fleetRun) recordResult(ctx workflow.Context, row *FleetCluster, result Result, succeeded ClusterState) {
 	switch outcome := result.Outcome; {
 	case f.skipping[row] || row.State == ClusterSkipped:
 		row.State = ClusterSkipped
 	case outcome == Done, outcome == Unchanged:
-		row.State = well
+		row.State = succeeded
 	case outcome == NeedsAttention:
-		row.State, row.Attention, row.Detail = well, true, detailOf(strings.Join(result.Attention, "; "))
+		row.State, row.Attention, row.Detail = succeeded, true, detailOf(strings.Join(result.Attention, "; "))
 	case outcome == Stopped, ctx.Err() != nil:
 		row.State, row.Detail = ClusterStopped, detailOf(result.Message)
 	default:
@@ -236,5 +236,5 @@ func (f *fleet) settle(ctx workflow.Context, row *FleetCluster, result Result, w
 	}
 }
 
-// detailOf keeps a thousand rows within a payload.
+// detailOf shortens a message, so that a thousand rows fit in a payload.
 func detailOf(message string) string { return text.Clip(text.Line(message), 400) }

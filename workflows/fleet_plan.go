@@ -15,31 +15,31 @@ import (
 )
 
 const (
-	// lookParallel is how many clusters are planned or checked at once.
-	lookParallel = 20
-	// watchParallel is how many are watched through a soak. A larger stage's others are only checked at its end.
+	// readParallel is how many clusters are planned or checked at once.
+	readParallel = 20
+	// watchParallel is how many are watched during a soak. The rest of a larger stage are only checked at its end.
 	watchParallel = 200
-	// maxFleetFindings applies to those that stop the run, and to the rest. Each cluster's dry run has all of its own.
+	// maxFleetFindings caps blockers and other findings separately. Each cluster's own dry run has all of them.
 	maxFleetFindings = 50
 )
 
-func (f *fleet) stages() (stages []fleetStage) {
+func (f *fleetRun) stages() (stages []fleetStage) {
 	for i, status := range f.status.Stages {
-		stages = append(stages, fleetStage{fleet: f, Stage: f.in.Fleet.Stages[i], status: status})
+		stages = append(stages, fleetStage{fleetRun: f, Stage: f.in.Fleet.Stages[i], status: status})
 	}
 	return stages
 }
 
-func (f *fleet) all(states ...ClusterState) (members []member) {
+func (f *fleetRun) membersIn(states ...ClusterState) (members []member) {
 	for _, stage := range f.stages() {
 		members = append(members, stage.members(states...)...)
 	}
 	return members
 }
 
-// agree plans every cluster, and returns once that is approved. One blocked cluster refuses the whole.
-func (f *fleet) agree(ctx workflow.Context) error {
-	err := f.record(ctx, PlanStep, func(s step) error {
+// planAndApprove plans every cluster, and waits for approval. One blocked cluster refuses the whole run.
+func (f *fleetRun) planAndApprove(ctx workflow.Context) error {
+	err := f.recordStep(ctx, PlanStep, func(s step) error {
 		if err := f.planAll(ctx, s); err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func (f *fleet) agree(ctx workflow.Context) error {
 			return err
 		}
 		if blockers := f.status.Plan.Blockers(); len(blockers) > 0 {
-			return refusal(blockers)
+			return blockersError(blockers)
 		}
 		return nil
 	})
@@ -57,45 +57,46 @@ func (f *fleet) agree(ctx workflow.Context) error {
 	if err := f.awaitApproval(ctx, f.status.Plan); err != nil {
 		return err
 	}
-	f.enter(ctx, Running)
+	f.setPhase(ctx, Running)
 	return nil
 }
 
-// planAll plans twice if regions disagree on add-on versions, the second time with one set for all.
-func (f *fleet) planAll(ctx workflow.Context, s step) error {
+// planAll plans every cluster. If regions offer different add-on versions, it plans again with one set for all.
+func (f *fleetRun) planAll(ctx workflow.Context, s step) error {
 	for {
-		if err := f.each(ctx, s, batch{members: f.all(ClusterPending), limit: lookParallel, do: f.planOne}); err != nil {
+		if err := f.runMembers(ctx, s, batch{members: f.membersIn(ClusterPending), limit: readParallel, do: f.planOne}); err != nil {
 			return err
 		}
-		if !f.state.Differed || f.state.Fixed {
+		if !f.state.VersionsDiffered || f.state.VersionsPinned {
 			return nil
 		}
-		f.state.Fixed, f.state.Findings = true, nil
-		for _, m := range f.all(ClusterPlanned, ClusterCurrent, ClusterBlocked) {
+		f.state.VersionsPinned, f.state.Findings = true, nil
+		for _, m := range f.membersIn(ClusterPlanned, ClusterCurrent, ClusterBlocked) {
 			m.row.State = ClusterPending
 		}
 	}
 }
 
-func (f *fleet) planOne(ctx workflow.Context, m member) {
+func (f *fleetRun) planOne(ctx workflow.Context, m member) {
 	in := f.upgradeInput(m)
-	if in.DryRun = true; !f.state.Fixed {
+	if in.DryRun = true; !f.state.VersionsPinned {
 		in.Rollout.Offers = nil
 	}
 	// Nothing else would end a dry run whose task queue has no worker.
-	limit := 2*f.bounds.Connect.Limit + f.bounds.Read.Limit + f.bounds.Preflight.Limit
-	result := f.child(ctx, m, child{workflow: UpgradeClusterType, suffix: "plan", input: in, limit: limit})
+	limit := 2*f.timeouts.Connect.Limit + f.timeouts.Read.Limit + f.timeouts.Preflight.Limit
+	result := f.runChild(ctx, m, childWorkflow{workflow: UpgradeClusterType, suffix: "plan", input: in, timeout: limit})
 	row, p := m.row, result.Plan
 	if result.Outcome != Planned && result.Outcome != PlanBlocked {
 		row.State, row.Detail = ClusterBlocked, detailOf(result.Message)
-		f.report(m, plan.Finding{Check: "plan", Severity: plan.Unchecked, Object: "cluster", Message: row.Detail, Fix: "mend that, or give the cluster skip: true"})
+		f.addFinding(m, plan.Finding{Check: "plan", Severity: plan.Unchecked, Object: "cluster", Message: row.Detail, Fix: "fix that, or give the cluster skip: true"})
 		return
 	}
 	row.From, row.Changes, row.PlanHash, row.Soaked, row.Detail = p.Upgrade.From, len(p.Actions), p.Hash, result.Soaked, ""
-	if !f.state.Fixed {
-		f.state.Differed = plan.MergeOffers(f.state.Offers, p.Upgrade.Offers) || f.state.Differed
+	if !f.state.VersionsPinned {
+		f.state.VersionsDiffered = plan.MergeOffers(f.state.Offers, p.Upgrade.Offers) || f.state.VersionsDiffered
 	}
-	// In a real run the worker that will upgrade the cluster made this plan, so what it may not check stops the fleet now.
+	// In a real run, this plan came from the worker that will upgrade the cluster. A check that it may not make blocks
+	// now.
 	for i := range p.Findings {
 		p.Findings[i].Deferred = p.Findings[i].Deferred && f.options.DryRun
 	}
@@ -108,12 +109,12 @@ func (f *fleet) planOne(ctx workflow.Context, m member) {
 		row.State = ClusterCurrent
 	}
 	for _, finding := range p.Findings {
-		f.report(m, finding)
+		f.addFinding(m, finding)
 	}
 }
 
-// report adds one cluster's finding to the fleet's.
-func (f *fleet) report(m member, finding plan.Finding) {
+// addFinding adds one cluster's finding to the fleet's.
+func (f *fleetRun) addFinding(m member, finding plan.Finding) {
 	alike := 0
 	for _, known := range f.state.Findings {
 		if known.Stops() == finding.Stops() {
@@ -124,14 +125,14 @@ func (f *fleet) report(m member, finding plan.Finding) {
 		return
 	}
 	if finding.Stops() && finding.Waiver != "" {
-		finding.Fix += fmt.Sprintf("; to go past it, add %q to the cluster's waive list", finding.Waiver)
+		finding.Fix += fmt.Sprintf("; to waive it, add %q to the cluster's waive list", finding.Waiver)
 	}
 	finding.Object, finding.Waiver = m.row.label()+": "+finding.Object, ""
 	f.state.Findings = append(f.state.Findings, finding)
 }
 
-// publishPlan records the plan, so that a later planner cannot change it under a run that replays.
-func (f *fleet) publishPlan(ctx workflow.Context) error {
+// publishPlan builds the fleet's plan in a side effect, so that a newer planner cannot change it on replay.
+func (f *fleetRun) publishPlan(ctx workflow.Context) error {
 	var stages []plan.StagePlan
 	for _, s := range f.stages() {
 		planned := plan.StagePlan{Soaks: s.needsSoak()}
@@ -153,14 +154,14 @@ func (f *fleet) publishPlan(ctx workflow.Context) error {
 
 	known := spec.SortedKeys(f.state.Offers)
 	for _, name := range spec.SortedKeys(f.in.Fleet.Upgrade.Addons) {
-		if !slices.Contains(known, name) && len(f.all(ClusterBlocked, ClusterSkipped)) == 0 {
+		if !slices.Contains(known, name) && len(f.membersIn(ClusterBlocked, ClusterSkipped)) == 0 {
 			return problem.New(problem.BadInput, "fleet.upgrade.addons.%s: no cluster has such a managed add-on; %s", name, strict.Suggest(name, known))
 		}
 	}
 	return nil
 }
 
-// firstLines joins the first few of some lines, each of which begins with its own break.
+// firstLines joins the first ten lines, and counts the rest. Each line starts with its own line break.
 func firstLines(lines []string) string {
 	const most = 10
 	if len(lines) > most {

@@ -10,30 +10,30 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-func (f *fleet) listenForSkips(ctx workflow.Context) error {
-	return steerable(ctx, SkipName, `Leave one cluster out. One that is being upgraded stops at its next safe point. Input: {"cluster": "NAME", "by": "..."}`, f.ignore,
+func (f *fleetRun) handleSkips(ctx workflow.Context) error {
+	return handleUpdateAndSignal(ctx, SkipName, `Leave one cluster out. One that is being upgraded stops at its next safe point. Input: {"cluster": "NAME", "by": "..."}`, f.showIgnoredSignal,
 		func(skip Skip) error {
-			_, err := f.toSkip(skip)
+			_, err := f.findSkipped(skip)
 			return err
 		},
 		func(ctx workflow.Context, via string, skip Skip) (Ack, error) {
-			row, err := f.toSkip(skip)
+			row, err := f.findSkipped(skip)
 			if err != nil || row.State == ClusterSkipped || f.skipping[row] {
 				return Ack{}, err
 			}
-			if row.Detail = "a person skipped it"; row.State == ClusterUpgrading {
+			if row.Detail = "skipped by an operator"; row.State == ClusterUpgrading {
 				f.skipping[row] = true
 			} else {
 				row.State = ClusterSkipped
 			}
-			f.intervene(ctx, Intervention{Action: SkipName, Via: via, By: skip.By, Cluster: row.label()})
+			f.recordIntervention(ctx, Intervention{Action: SkipName, Via: via, By: skip.By, Cluster: row.label()})
 			return Ack{}, nil
 		})
 }
 
-// toSkip finds the one cluster that is meant.
-func (f *fleet) toSkip(skip Skip) (*FleetCluster, error) {
-	if err := errors.Join(skip.Validate(), f.checkSteerable()); err != nil {
+// findSkipped returns the cluster that a skip names, or why it cannot be skipped.
+func (f *fleetRun) findSkipped(skip Skip) (*FleetCluster, error) {
+	if err := errors.Join(skip.Validate(), f.checkAcceptsUpdates()); err != nil {
 		return nil, err
 	}
 	var found []*FleetCluster

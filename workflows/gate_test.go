@@ -90,7 +90,7 @@ func TestApplyIsHeldToAnUnfinishedRunsBaseline(t *testing.T) {
 			signalAfter(env, 2*time.Hour, workflows.ResumeName, workflows.Resumption{Skip: true})
 			result := apply(t, env)
 			require.Equal(t, workflows.NeedsAttention, result.Outcome, result.Message)
-			require.Len(t, stepsNamed(result, "Blocked"), 2)
+			require.Len(t, stepsNamed(result, "Wait for resume (blocked)"), 2)
 			require.Empty(t, c.open)
 		})
 	}

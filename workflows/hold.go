@@ -13,150 +13,154 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// stopSignal is how a fleet ends a child's run.
+// stopSignal is the signal with which a fleet stops a child.
 const stopSignal = "stop at a safe point"
 
 var errStopped = problem.New(problem.Stopped, "its fleet stopped it at a safe point")
 
-// interruption is true of what ends a step that has not gone wrong.
-func interruption(err error) bool {
-	_, early := errors.AsType[earlyEnd](err)
-	return early || is(err, problem.Stopped, problem.OutsideWindow)
+// isInterruption reports whether err ends a step without being a failure: a pause, a replan, a stop or a closed window.
+func isInterruption(err error) bool {
+	_, early := errors.AsType[hopEndError](err)
+	return early || hasKind(err, problem.Stopped, problem.OutsideWindow)
 }
 
-// obstacle is a failure that a person can mend while the run waits.
-type obstacle struct {
+// blockedError is a failure that blocks the run until an operator resumes it.
+type blockedError struct {
 	step     string
 	cause    error
 	findings []plan.Finding
-	// skip gives the step up. It is nil if the step cannot be.
+	// skip is called if the operator skips the step. It is nil if the step cannot be skipped.
 	skip routine
 }
 
-func (o *obstacle) Error() string { return o.cause.Error() }
+func (o *blockedError) Error() string { return o.cause.Error() }
 
-// fixable makes an obstacle of a step that failed or ran out of time. Any other error ends the run.
-func fixable(err error, step string, skip func()) error {
+// asBlocked turns an activity's failure or timeout into a block. It returns any other error unchanged, which ends the
+// run.
+func asBlocked(err error, step string, skip func()) error {
 	if !failedInActivity(err, problem.Failed, problem.TimedOut) {
 		return err
 	}
-	return &obstacle{step: step, cause: err, skip: func(workflow.Context) error {
+	return &blockedError{step: step, cause: err, skip: func(workflow.Context) error {
 		skip()
 		return nil
 	}}
 }
 
-// inPlace waits at an obstacle where it arose, in a run that does not plan again, and then repeats or skips the step.
-func (r *run) inPlace(ctx workflow.Context, again routine, err error) error {
-	blocked, ok := errors.AsType[*obstacle](err)
-	if !ok || r.unwinds {
+// retryAfterResume waits for a resume if err is a block, and then retries or skips the step. During hops it returns the block
+// instead, so that the hop is planned again.
+func (r *run) retryAfterResume(ctx workflow.Context, again routine, err error) error {
+	blocked, ok := errors.AsType[*blockedError](err)
+	if !ok || r.inHops {
 		return err
 	}
-	word, err := r.hold(ctx, blocked)
+	resume, err := r.waitForResume(ctx, blocked)
 	switch {
 	case err != nil:
 		return err
-	case word.Skip:
+	case resume.Skip:
 		return r.skip(ctx, blocked)
 	}
 	return again(ctx)
 }
 
-func (r *run) skip(ctx workflow.Context, blocked *obstacle) error {
+func (r *run) skip(ctx workflow.Context, blocked *blockedError) error {
 	r.status.Skipped = append(r.status.Skipped, blocked.step)
 	return blocked.skip(ctx)
 }
 
-// safePoint is where a pause or a regression takes effect: before each step, and between the nodes of a long one.
+// safePoint applies a pending stop, regression or pause. It runs before each step, and between the nodes of a long
+// one.
 func (r *run) safePoint(ctx workflow.Context) error {
-	if r.stopping {
+	if r.stopRequested {
 		return errStopped
 	}
 	if r.gate.regression != nil {
 		return r.gate.regression
 	}
-	if !r.pausing || r.status.Phase != Running && r.status.Phase != Paused {
+	if !r.pauseRequested || r.status.Phase != Running && r.status.Phase != Paused {
 		return nil
 	}
-	if r.unwinds {
-		return earlyEnd(hopPaused)
+	if r.inHops {
+		return hopEndError(hopPaused)
 	}
-	// Steps that run side by side come here one by one. The first to find the rest idle holds for all.
+	// Parallel steps arrive here one by one. The first that finds the others idle waits for the resume on behalf of
+	// all.
 	idle := func() bool {
 		return !slices.ContainsFunc(r.status.Steps, func(s *Step) bool { return s.State == StepRunning })
 	}
-	if err := workflow.Await(ctx, func() bool { return !r.pausing || idle() }); err != nil || !r.pausing {
+	if err := workflow.Await(ctx, func() bool { return !r.pauseRequested || idle() }); err != nil || !r.pauseRequested {
 		return err
 	}
-	_, err := r.hold(ctx, nil)
+	_, err := r.waitForResume(ctx, nil)
 	return err
 }
 
-// hold waits for resume, at an obstacle or, with none, for a pause.
-func (r *run) hold(ctx workflow.Context, blocked *obstacle) (word Resumption, err error) {
-	// Steps that run side by side must not each wait out the timeout in turn.
-	if r.abandoned != nil {
-		return word, r.abandoned
+// waitForResume waits for a resume and returns it. blocked is nil for a pause.
+func (r *run) waitForResume(ctx workflow.Context, blocked *blockedError) (resume Resumption, err error) {
+	// Parallel steps must not each wait for the whole timeout in turn.
+	if r.resumeTimedOut != nil {
+		return resume, r.resumeTimedOut
 	}
-	phase, title, limit := Paused, "Paused", r.bounds.Resume.Limit
+	phase, title, limit := Paused, "Wait for resume (paused)", r.timeouts.Resume.Limit
 	if blocked != nil {
-		_, cause := explain(blocked.cause)
-		phase, title = Blocked, "Blocked"
+		_, cause := describeError(blocked.cause)
+		phase, title = Blocked, "Wait for resume (blocked)"
 		r.status.Blocked = &Obstacle{Step: blocked.step, Cause: cause, Findings: blocked.findings, Skippable: blocked.skip != nil}
 	}
-	err = r.record(ctx, title, func(s step) error {
-		s.waitFor(ctx, "somebody to resume or cancel the run", limit)
-		r.enter(ctx, phase)
-		resumed, err := await(ctx, time.Duration(limit), title+": wait for resume", func() bool { return r.resumed != nil || r.stopping })
-		if r.stopping {
+	err = r.recordStep(ctx, title, func(s step) error {
+		s.showWait(ctx, "somebody to resume or cancel the run", limit)
+		r.setPhase(ctx, phase)
+		resumed, err := await(ctx, time.Duration(limit), title, func() bool { return r.pendingResume != nil || r.stopRequested })
+		if r.stopRequested {
 			return errStopped
 		}
 		if err == nil && !resumed {
-			r.abandoned = problem.New(problem.TimedOut, "nobody resumed the run within %s (timeouts.resume)", limit)
-			return r.abandoned
+			r.resumeTimedOut = problem.New(problem.TimedOut, "nobody resumed the run within %s (timeouts.resume)", limit)
+			return r.resumeTimedOut
 		}
 		return err
 	})
 	if err != nil {
-		return word, err
+		return resume, err
 	}
-	word, r.resumed, r.status.Blocked = *r.resumed, nil, nil
-	r.enter(ctx, Running)
-	return word, nil
+	resume, r.pendingResume, r.status.Blocked = *r.pendingResume, nil, nil
+	r.setPhase(ctx, Running)
+	return resume, nil
 }
 
-func (r *run) listenForPauses(ctx workflow.Context) error {
+func (r *run) handlePauseAndResume(ctx workflow.Context) error {
 	if r.inFleet {
 		workflow.Go(ctx, func(ctx workflow.Context) {
-			workflow.GetSignalChannelWithOptions(ctx, stopSignal, workflow.SignalChannelOptions{Description: "From this run's fleet; not for people"}).Receive(ctx, nil)
-			r.stopping = true
+			workflow.GetSignalChannelWithOptions(ctx, stopSignal, workflow.SignalChannelOptions{Description: "From this run's fleet; internal"}).Receive(ctx, nil)
+			r.stopRequested = true
 		})
 	}
-	err := steerable(ctx, PauseName, `Stop at the next safe point. Optional input: {"by": "..."}`, r.ignore,
-		func(Pause) error { return r.checkSteerable() },
+	err := handleUpdateAndSignal(ctx, PauseName, `Stop at the next safe point. Optional input: {"by": "..."}`, r.showIgnoredSignal,
+		func(Pause) error { return r.checkAcceptsUpdates() },
 		func(ctx workflow.Context, via string, pause Pause) (Ack, error) {
-			if !r.pausing && r.status.Phase != Blocked {
-				r.pausing, r.status.PauseRequested = true, true
-				r.intervene(ctx, Intervention{Action: PauseName, Via: via, By: pause.By})
+			if !r.pauseRequested && r.status.Phase != Blocked {
+				r.pauseRequested, r.status.PauseRequested = true, true
+				r.recordIntervention(ctx, Intervention{Action: PauseName, Via: via, By: pause.By})
 			}
 			return Ack{}, nil
 		})
 	if err != nil {
 		return err
 	}
-	return steerable(ctx, ResumeName, `Go on. Optional input: {"forceNodeGroups": ["NAME"], "skip": true, "waive": ["CHECK:OBJECT"], "by": "..."}`, r.ignore,
-		r.checkResumption,
-		func(ctx workflow.Context, via string, word Resumption) (Ack, error) {
+	return handleUpdateAndSignal(ctx, ResumeName, `Continue. Optional input: {"forceNodeGroups": ["NAME"], "skip": true, "waive": ["CHECK:OBJECT"], "by": "..."}`, r.showIgnoredSignal,
+		r.checkResume,
+		func(ctx workflow.Context, via string, resume Resumption) (Ack, error) {
 			if r.status.Phase == Blocked || r.status.Phase == Paused {
-				r.resumed = &word
+				r.pendingResume = &resume
 			}
-			r.pausing, r.status.PauseRequested = false, false
-			r.intervene(ctx, Intervention{Action: ResumeName, Via: via, By: word.By, ForceNodeGroups: word.ForceNodeGroups, Skip: word.Skip, Waive: word.Waive})
+			r.pauseRequested, r.status.PauseRequested = false, false
+			r.recordIntervention(ctx, Intervention{Action: ResumeName, Via: via, By: resume.By, ForceNodeGroups: resume.ForceNodeGroups, Skip: resume.Skip, Waive: resume.Waive})
 			return Ack{}, nil
 		})
 }
 
-func (r *run) checkSteerable() error {
+func (r *run) checkAcceptsUpdates() error {
 	switch {
 	case r.options.DryRun:
 		return errors.New("this is a dry run, which changes nothing")
@@ -166,31 +170,31 @@ func (r *run) checkSteerable() error {
 	return nil
 }
 
-func (r *run) checkResumption(word Resumption) error {
+func (r *run) checkResume(resume Resumption) error {
 	s := &r.status
-	if err := errors.Join(word.Validate(), r.checkSteerable()); err != nil {
+	if err := errors.Join(resume.Validate(), r.checkAcceptsUpdates()); err != nil {
 		return err
 	}
-	held, plain := s.Phase == Blocked || s.Phase == Paused, !word.Skip && len(word.ForceNodeGroups)+len(word.Waive) == 0
+	held, plain := s.Phase == Blocked || s.Phase == Paused, !resume.Skip && len(resume.ForceNodeGroups)+len(resume.Waive) == 0
 	switch {
-	case r.resumed != nil:
+	case r.pendingResume != nil:
 		return errors.New("the run has just been resumed")
-	case !held && (!r.pausing || !plain):
+	case !held && (!r.pauseRequested || !plain):
 		return fmt.Errorf("the run is %s, and is not waiting to be resumed", s.Phase)
 	case plain:
 		return nil
-	case r.isFleet && word.Skip:
+	case r.isFleet && resume.Skip:
 		return errors.New("skip: name the cluster to skip, with: eksflow fleet skip")
-	case !r.unwinds && (s.Blocked == nil || len(word.ForceNodeGroups) > 0 || len(word.Waive) > 0 && len(s.Blocked.Findings) == 0):
+	case !r.inHops && (s.Blocked == nil || len(resume.ForceNodeGroups) > 0 || len(resume.Waive) > 0 && len(s.Blocked.Findings) == 0):
 		return errors.New("there is nothing here to force, skip or waive; resume with no options")
-	case word.Skip && (s.Blocked == nil || !s.Blocked.Skippable):
-		return errors.New("skip: what stops the run cannot be skipped; mend it, or waive its findings")
+	case resume.Skip && (s.Blocked == nil || !s.Blocked.Skippable):
+		return errors.New("skip: what stops the run cannot be skipped; fix it, or waive its findings")
 	}
-	return checkNames(word, s.Plan)
+	return checkResumeNames(resume, s.Plan)
 }
 
-// checkNames catches a typing mistake, which would otherwise only block the run again.
-func checkNames(word Resumption, p *Plan) error {
+// checkResumeNames refuses a group or waiver that the plan does not have. A typo would otherwise only block the run again.
+func checkResumeNames(resume Resumption, p *Plan) error {
 	var groups, waivers []string
 	for _, action := range p.HopActions() {
 		if name := action.Target.Name; action.Disruptive && name != "" && !slices.Contains(groups, name) {
@@ -202,12 +206,12 @@ func checkNames(word Resumption, p *Plan) error {
 			waivers = append(waivers, finding.Waiver)
 		}
 	}
-	for _, name := range word.ForceNodeGroups {
+	for _, name := range resume.ForceNodeGroups {
 		if !slices.Contains(groups, name) {
 			return fmt.Errorf("forceNodeGroups: the plan rolls no group %.100q; it rolls: %s", name, text.Some(groups, 10))
 		}
 	}
-	for _, waiver := range word.Waive {
+	for _, waiver := range resume.Waive {
 		if !slices.Contains(waivers, waiver) {
 			return fmt.Errorf("waive: the run has no finding %.200q; it has: %s", waiver, text.Some(waivers, 10))
 		}

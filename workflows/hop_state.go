@@ -6,12 +6,12 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// hopState is how a hop ended, where the run can go on.
+// hopState is how a hop ended, if the run can continue.
 type hopState int
 
 const (
 	hopDone hopState = iota + 1
-	// hopLast is done, with no hop after it.
+	// hopLast is done, and the last hop.
 	hopLast
 	hopReplan
 	hopBlocked
@@ -19,26 +19,26 @@ const (
 	hopOutsideWindow
 )
 
-// hopEnd is a state, with the obstacle of a hop that is blocked.
+// hopEnd is a hop's final state, and its block if it is blocked.
 type hopEnd struct {
 	state   hopState
-	blocked *obstacle
+	blocked *blockedError
 }
 
-// earlyEnd carries a state from within a step up to the hop.
-type earlyEnd hopState
+// hopEndError is the error that carries a state from a step up to the hop loop.
+type hopEndError hopState
 
-func (earlyEnd) Error() string { return "the hop ended early" }
+func (hopEndError) Error() string { return "the hop ended early" }
 
-// endOf names the state in which a hop ended. An error that it returns ends the run.
-func endOf(state hopState, err error) (hopEnd, error) {
-	if blocked, ok := errors.AsType[*obstacle](err); ok {
+// hopEndOf returns the state in which a hop ended. If it returns an error, the run ends.
+func hopEndOf(state hopState, err error) (hopEnd, error) {
+	if blocked, ok := errors.AsType[*blockedError](err); ok {
 		return hopEnd{state: hopBlocked, blocked: blocked}, nil
 	}
-	if early, ok := errors.AsType[earlyEnd](err); ok {
+	if early, ok := errors.AsType[hopEndError](err); ok {
 		return hopEnd{state: hopState(early)}, nil
 	}
-	if is(err, problem.OutsideWindow) {
+	if hasKind(err, problem.OutsideWindow) {
 		return hopEnd{state: hopOutsideWindow}, nil
 	}
 	return hopEnd{state: state}, err

@@ -9,32 +9,31 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// upgradeRun is a run's way through the hops of an upgrade or a rollback. It does
-// one hop of a plan and then plans again, as it does after every pause or obstacle.
+// upgradeRun runs the hops of an upgrade or a rollback. It plans again after each hop, pause and block.
 type upgradeRun struct {
 	*run
-	manner spec.Manner
-	order  func(*upgradeRun, plan.Hop) stages
-	plan   func(workflow.Context, step, plan.Progress) (*plan.Plan, error)
+	strategy spec.Manner
+	order    func(*upgradeRun, plan.Hop) stages
+	replan   func(workflow.Context, step, plan.Progress) (*plan.Plan, error)
 
 	windows []spec.Window
-	// fileAddons are those of an apply's file.
+	// fileAddons are the add-ons in an apply's file.
 	fileAddons []spec.Addon
 
 	progress plan.Progress
 	approved []plan.Action
-	// listed are the steps that the status shows for the remaining hops.
-	listed []*Step
-	// hop is the one under way, or the last.
+	// pendingSteps are the steps that the status shows for the remaining hops.
+	pendingSteps []*Step
+	// hop is the running hop, or the last one that ran.
 	hop plan.Hop
 }
 
-func (r *run) newUpgradeRun(manner spec.Manner, order func(*upgradeRun, plan.Hop) stages) *upgradeRun {
-	r.gate.configure(manner)
-	return &upgradeRun{run: r, manner: manner, order: order}
+func (r *run) newUpgradeRun(strategy spec.Manner, order func(*upgradeRun, plan.Hop) stages) *upgradeRun {
+	r.gate.configure(strategy)
+	return &upgradeRun{run: r, strategy: strategy, order: order}
 }
 
-// plannedBy is an upgrade's planner where one activity makes the whole plan.
+// plannedBy returns a planning function that calls one activity, and then the preflight.
 func plannedBy(activity any, request plan.UpgradeRequest) func(workflow.Context, step, plan.Progress) (*plan.Plan, error) {
 	return func(ctx workflow.Context, s step, progress plan.Progress) (*plan.Plan, error) {
 		request.Progress = progress
@@ -43,33 +42,33 @@ func plannedBy(activity any, request plan.UpgradeRequest) func(workflow.Context,
 }
 
 func (s step) planAndCheck(ctx workflow.Context, activity any, args ...any) (p *plan.Plan, err error) {
-	if err := s.call(ctx, awsRead, s.run.bounds.Read, activity, args...).Get(ctx, &p); err != nil {
+	if err := s.call(ctx, AWSRead, s.run.timeouts.Read, activity, args...).Get(ctx, &p); err != nil {
 		return nil, err
 	}
 	return p, s.preflight(ctx, p)
 }
 
-// preflight adds the checks' findings to a plan that moves anything.
+// preflight adds the preflight's findings to a plan that has hops.
 func (s step) preflight(ctx workflow.Context, p *plan.Plan) error {
 	if len(p.HopActions()) == 0 {
 		return nil
 	}
-	return s.checkReach(ctx, p, p.Upgrade.Reach)
+	return s.runPreflight(ctx, p, p.Upgrade.Reach)
 }
 
 func (u *upgradeRun) planner() planner {
 	return planner{
-		make:  func(ctx workflow.Context, s step) (*plan.Plan, error) { return u.plan(ctx, s, u.progress) },
-		order: func(p *plan.Plan) stages { return stages{u.hops(p, true)} },
-		steps: hopSteps,
+		makePlan: func(ctx workflow.Context, s step) (*plan.Plan, error) { return u.replan(ctx, s, u.progress) },
+		order:    func(p *plan.Plan) stages { return stages{u.hops(p, true)} },
+		steps:    hopSteps,
 	}
 }
 
 func (u *upgradeRun) planAndRun(ctx workflow.Context) error {
-	if err := u.reachCluster(ctx); err != nil {
+	if err := u.connect(ctx); err != nil {
 		return err
 	}
-	p, err := u.agree(ctx, u.planner())
+	p, err := u.planApproveAndLock(ctx, u.planner())
 	if p == nil {
 		return err
 	}
@@ -79,7 +78,7 @@ func (u *upgradeRun) planAndRun(ctx workflow.Context) error {
 	return u.gate.finish(ctx)
 }
 
-// hops is the stage that takes the actions of every hop.
+// hops returns the stage that handles the actions of every hop.
 func (u *upgradeRun) hops(p *plan.Plan, fresh bool) stage {
 	if p.Upgrade == nil {
 		return stage{pick: stages{}.pick, run: stages{}.run}
@@ -99,36 +98,36 @@ func inHop(hop plan.Hop, actions []plan.Action) []plan.Action {
 	return where(func(a plan.Action) bool { return a.Hop == hop.Version })(actions)
 }
 
-// runHops carries out an approved upgrade. If it is fresh, nothing has happened since it was planned and checked.
+// runHops runs an approved upgrade. fresh means that nothing has changed since it was planned and checked.
 func (u *upgradeRun) runHops(ctx workflow.Context, approved *plan.Plan, fresh bool) error {
 	u.progress.Began = approved.Upgrade.From
-	u.adopt(approved)
-	u.unwinds = true
-	defer func() { u.unwinds = false }()
+	u.setApproved(approved)
+	u.inHops = true
+	defer func() { u.inHops = false }()
 	if !fresh {
 		approved = nil
 	}
 	for p := approved; ; p = nil {
-		end, err := endOf(u.runHop(ctx, p))
+		end, err := hopEndOf(u.runHop(ctx, p))
 		if err != nil {
 			return err
 		}
 		switch end.state {
 		case hopLast:
-			u.relist(nil)
-			u.cordoned = false
+			u.dropPendingSteps(nil)
+			u.mayHaveCordons = false
 			return nil
 		case hopDone:
 			u.progress.Unverified = false
 		case hopReplan:
 		case hopBlocked:
-			err = u.overcome(ctx, end.blocked)
+			err = u.handleInterruption(ctx, end.blocked)
 		case hopPaused:
-			u.gate.unwatched("the pause")
-			err = u.overcome(ctx, nil)
+			u.gate.noteUnwatched("the pause")
+			err = u.handleInterruption(ctx, nil)
 		case hopOutsideWindow:
-			u.gate.unwatched("the wait for a maintenance window")
-			_, err = u.awaitWindow(ctx, u.windows, func() bool { return u.pausing || u.stopping })
+			u.gate.noteUnwatched("the wait for a maintenance window")
+			_, err = u.awaitWindow(ctx, u.windows, func() bool { return u.pauseRequested || u.stopRequested })
 		}
 		if err != nil {
 			return err
@@ -136,14 +135,14 @@ func (u *upgradeRun) runHops(ctx workflow.Context, approved *plan.Plan, fresh bo
 	}
 }
 
-// runHop does the first hop of a plan, or of a new one if it is given none.
+// runHop runs the first hop of p. If p is nil, it plans first.
 func (u *upgradeRun) runHop(ctx workflow.Context, p *plan.Plan) (hopState, error) {
 	wasOpen := u.gate.isOpen()
 	if err := u.openGate(ctx); err != nil {
 		return 0, err
 	}
-	// The earlier run may have stopped in a soak, so the hop that it was on is not done yet.
-	if !wasOpen && u.gate.baseline == baselineKept && u.manner.Soak > 0 {
+	// The earlier run may have stopped during a soak, so its hop is not done yet.
+	if !wasOpen && u.gate.baseline == baselineKept && u.strategy.Soak > 0 {
 		p, u.progress.Unverified = nil, true
 	}
 	if err := when(!u.gate.rollingBack, u.gate.check)(ctx); err != nil {
@@ -151,7 +150,7 @@ func (u *upgradeRun) runHop(ctx workflow.Context, p *plan.Plan) (hopState, error
 	}
 	if p == nil {
 		var err error
-		if p, err = u.recheck(ctx); p == nil {
+		if p, err = u.replanAndCheck(ctx); p == nil {
 			return hopReplan, err
 		}
 	}
@@ -164,7 +163,7 @@ func (u *upgradeRun) runHop(ctx workflow.Context, p *plan.Plan) (hopState, error
 	if !u.gate.isOpen() || u.gate.rollingBack {
 		return state, work(ctx)
 	}
-	return state, u.gate.watching(ctx, work)
+	return state, u.gate.whileWatching(ctx, work)
 }
 
 // openGate takes the baseline just before the first change, which may have to wait for a window.
@@ -178,24 +177,24 @@ func (u *upgradeRun) openGate(ctx workflow.Context) error {
 	if err := u.gate.tryChecks(ctx); err != nil {
 		return err
 	}
-	if _, err := u.admit(ctx); err != nil {
+	if _, err := u.requireOpenWindow(ctx); err != nil {
 		return err
 	}
 	return u.gate.open(ctx)
 }
 
-// adopt makes an upgrade the one that later plans are held against.
-func (u *upgradeRun) adopt(p *plan.Plan) {
-	u.approved, u.listed, u.progress.Offers = p.HopActions(), hopSteps(p), p.Upgrade.Offers
+// setApproved makes p the approved plan, with which later plans are compared.
+func (u *upgradeRun) setApproved(p *plan.Plan) {
+	u.approved, u.pendingSteps, u.progress.Offers = p.HopActions(), hopSteps(p), p.Upgrade.Offers
 }
 
-// recheck plans what is left and checks it again. A step that was never approved voids the approval.
+// replanAndCheck plans the remaining hops and runs their preflight. An action that was never approved needs a new approval.
 // It returns no plan if the run must plan once more.
-func (u *upgradeRun) recheck(ctx workflow.Context) (*plan.Plan, error) {
+func (u *upgradeRun) replanAndCheck(ctx workflow.Context) (*plan.Plan, error) {
 	const title = "Check again, and plan what is left"
 	p, err := u.planWhenIdle(ctx, title, func(ctx workflow.Context, title string) (p *plan.Plan, err error) {
 		err = u.step(ctx, title, func(s step) (err error) {
-			if p, err = u.plan(ctx, s, u.progress); err != nil {
+			if p, err = u.replan(ctx, s, u.progress); err != nil {
 				return err
 			}
 			return stages{u.hops(p, false)}.sort(p)
@@ -206,11 +205,11 @@ func (u *upgradeRun) recheck(ctx workflow.Context) (*plan.Plan, error) {
 		return nil, err
 	}
 	u.status.StillRunning = nil
-	u.noteFindings(ctx, p.Findings)
+	u.recordFindings(ctx, p.Findings)
 	if blockers := p.Blockers(); len(blockers) > 0 {
-		return nil, &obstacle{step: title, cause: refusal(blockers), findings: blockers}
+		return nil, &blockedError{step: title, cause: blockersError(blockers), findings: blockers}
 	}
-	u.relist(hopSteps(p))
+	u.dropPendingSteps(hopSteps(p))
 	covered := !slices.ContainsFunc(p.Actions, func(action plan.Action) bool {
 		return !slices.ContainsFunc(u.approved, func(approved plan.Action) bool { return approved.Covers(action) })
 	})
@@ -220,46 +219,46 @@ func (u *upgradeRun) recheck(ctx workflow.Context) (*plan.Plan, error) {
 	if err := u.approveAgain(ctx, p); err != nil {
 		return nil, err
 	}
-	u.adopt(p)
+	u.setApproved(p)
 	// A run whose first plan was empty has no lock yet, and no baseline.
 	if !u.locked {
 		return nil, u.lock(ctx)
 	}
-	if u.blanketApproval() && u.gate.isOpen() {
+	if u.approvesAnyPlan() && u.gate.isOpen() {
 		return p, nil
 	}
-	u.gate.unwatched("the wait for approval")
-	return nil, nil // The person may have taken days.
+	u.gate.noteUnwatched("the wait for approval")
+	return nil, nil // Approval may have taken days.
 }
 
-// relist drops the pending steps that a new plan no longer has.
-func (u *upgradeRun) relist(steps []*Step) {
+// dropPendingSteps removes the pending steps that a new plan no longer has.
+func (u *upgradeRun) dropPendingSteps(steps []*Step) {
 	u.status.Steps = slices.DeleteFunc(u.status.Steps, func(s *Step) bool {
 		same := func(other *Step) bool { return other.key() == s.key() }
-		return s.State == StepPending && slices.ContainsFunc(u.listed, same) && !slices.ContainsFunc(steps, same)
+		return s.State == StepPending && slices.ContainsFunc(u.pendingSteps, same) && !slices.ContainsFunc(steps, same)
 	})
 }
 
-// overcome waits for a person, at an obstacle or, with none, for a pause. It returns nil once the run may go on.
-func (u *upgradeRun) overcome(ctx workflow.Context, blocked *obstacle) error {
+// handleInterruption waits for a resume after a block or a pause, and applies its options. blocked is nil for a pause.
+func (u *upgradeRun) handleInterruption(ctx workflow.Context, blocked *blockedError) error {
 	if blocked != nil && u.inFleet {
 		return blocked.cause
 	}
-	word, err := u.hold(ctx, blocked)
+	resume, err := u.waitForResume(ctx, blocked)
 	if err != nil {
 		return err
 	}
-	u.progress.Forced = append(u.progress.Forced, word.ForceNodeGroups...)
-	u.progress.Waived = append(u.progress.Waived, word.Waive...)
-	if !word.Skip {
-		u.gate.unwatched("the wait for resume")
+	u.progress.Forced = append(u.progress.Forced, resume.ForceNodeGroups...)
+	u.progress.Waived = append(u.progress.Waived, resume.Waive...)
+	if !resume.Skip {
+		u.gate.noteUnwatched("the wait for resume")
 		return nil
 	}
 	u.uncordonNodes(ctx)
 	return u.skip(ctx, blocked)
 }
 
-// hopSteps lists each hop's actions, and then its waits.
+// hopSteps lists the steps of each hop: its actions, and then its waits.
 func hopSteps(p *plan.Plan) (steps []*Step) {
 	for _, hop := range p.Upgrade.Hops {
 		for _, action := range inHop(hop, p.Actions) {

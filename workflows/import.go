@@ -11,16 +11,16 @@ import (
 // ImportCluster describes a live cluster as a file, in the result's Spec. It changes nothing.
 func ImportCluster(ctx workflow.Context, in ImportInput) (*Result, error) {
 	return execute(ctx, runbook{
-		goal:    ImportGoal(in),
-		reached: fmt.Sprintf("Cluster %s was read", in.Cluster.Name),
-		cluster: in.Cluster, options: RunOptions{DryRun: true, Timeouts: in.Timeouts}, validate: in.Validate,
+		goal:           ImportGoal(in),
+		successMessage: fmt.Sprintf("Cluster %s was read", in.Cluster.Name),
+		cluster:        in.Cluster, options: RunOptions{DryRun: true, Timeouts: in.Timeouts}, validate: in.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
-			if err := r.reachCluster(ctx); err != nil {
+			if err := r.connect(ctx); err != nil {
 				return err
 			}
 			return r.step(ctx, "Read the cluster", func(s step) error {
 				var imported activities.Imported
-				err := s.call(ctx, awsRead, r.bounds.Read, act.DescribeAsFile).Get(ctx, &imported)
+				err := s.call(ctx, AWSRead, r.timeouts.Read, act.DescribeAsFile).Get(ctx, &imported)
 				if err == nil {
 					r.status.Spec, r.status.Attention = &imported.Spec, imported.Attention
 				}
@@ -30,7 +30,7 @@ func ImportCluster(ctx workflow.Context, in ImportInput) (*Result, error) {
 	})
 }
 
-// ImportGoal says in words what an import is for.
+// ImportGoal describes the request in one line.
 func ImportGoal(in ImportInput) string {
 	return fmt.Sprintf("Describe %s (%s) as a file", in.Cluster.Name, in.Cluster.Region)
 }

@@ -16,11 +16,12 @@ const (
 
 var searchAttributes atomic.Pointer[[]string]
 
-// UseSearchAttributes says which of them the namespace has. Setting any other would stall a run.
+// UseSearchAttributes records which search attributes the namespace has. Setting any other would stall a run.
 func UseSearchAttributes(names []string) { searchAttributes.Store(&names) }
 
-// index sets a search attribute. What the worker knew is recorded, so that any worker replays alike.
-func index(ctx workflow.Context, attribute, value string) {
+// setSearchAttribute sets a search attribute, if the namespace has it. That is recorded in a side effect, so that every worker
+// replays alike.
+func setSearchAttribute(ctx workflow.Context, attribute, value string) {
 	var known bool
 	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Has the namespace " + attribute + "?"}, func(workflow.Context) any {
 		names := searchAttributes.Load()

@@ -13,20 +13,20 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// lockID is the workflow ID whose one open run is the lock on a cluster.
+// lockID returns the ID of the workflow that is the cluster's lock while it is open.
 func lockID(cluster ClusterRef) string {
 	return fmt.Sprintf("eksflow/%s/%s/%s", cluster.Account, cluster.Region, cluster.Name)
 }
 
-// ClusterLock does nothing but be open. Temporal terminates it when the run
-// that started it closes, however that happens.
+// ClusterLock is a cluster's lock: it only stays open. Temporal terminates it when its parent closes, for whatever
+// reason.
 func ClusterLock(ctx workflow.Context) error {
 	// A cancel must not free the cluster while its holder is still stopping.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	return workflow.Await(ctx, func() bool { return false })
 }
 
-// checkUnlocked spares a person from reviewing a plan that could not run.
+// checkUnlocked fails early if another run holds the lock, so that nobody reviews a plan that could not run.
 func (r *run) checkUnlocked(ctx workflow.Context, s step) error {
 	if r.options.DryRun || r.options.LockTimeout > 0 {
 		return nil
@@ -34,24 +34,24 @@ func (r *run) checkUnlocked(ctx workflow.Context, s step) error {
 	if err := r.findHolder(ctx, s); err != nil || r.status.Holder == nil {
 		return err
 	}
-	return r.lockedOut()
+	return r.lockedError()
 }
 
 func (r *run) findHolder(ctx workflow.Context, s step) error {
 	r.status.Holder = nil
-	return s.schedule(ctx, awsRead, r.bounds.Read, "See whether another run holds the cluster", act.FindLockHolder, lockID(r.status.Cluster)).
+	return s.schedule(ctx, AWSRead, r.timeouts.Read, "Check whether another run holds the lock", act.FindLockHolder, lockID(r.status.Cluster)).
 		Get(ctx, &r.status.Holder)
 }
 
-func (r *run) lockedOut() error {
+func (r *run) lockedError() error {
 	return problem.New(problem.Locked, "cluster %s is held by the run with workflow ID %s. Wait for it, cancel it, or queue behind it with lockTimeout (--lock-timeout)",
 		r.status.Cluster.Name, r.status.Holder.WorkflowID)
 }
 
-// lock makes this run the cluster's only writer, until it closes.
+// lock takes the cluster's lock, which the run keeps until it closes.
 func (r *run) lock(ctx workflow.Context) error {
 	return r.step(ctx, "Lock the cluster", func(s step) error {
-		r.enter(ctx, Running)
+		r.setPhase(ctx, Running)
 		deadline := workflow.Now(ctx).Add(time.Duration(r.options.LockTimeout))
 		for {
 			err := r.startLock(ctx)
@@ -61,11 +61,11 @@ func (r *run) lock(ctx workflow.Context) error {
 			if !temporal.IsWorkflowExecutionAlreadyStartedError(err) {
 				return err
 			}
-			if err := r.queue(ctx, s, deadline); err != nil {
+			if err := r.waitForLock(ctx, s, deadline); err != nil {
 				return err
 			}
 		}
-		err := sleep(ctx, fence.Window, "Let any write by the last holder land")
+		err := sleep(ctx, fence.Window, "Wait for any last write by the previous lock holder")
 		r.locked = err == nil
 		return err
 	})
@@ -76,28 +76,28 @@ func (r *run) startLock(ctx workflow.Context) error {
 	lockCtx := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID:        lockID(r.status.Cluster),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_TERMINATE,
-		StaticSummary:     summaryOf("Lock on cluster " + r.status.Cluster.Name),
+		StaticSummary:     shortSummary("Lock on cluster " + r.status.Cluster.Name),
 		StaticDetails:     "Keeps other runs off the cluster. It always ends as Terminated, when the run that holds it closes.",
 	})
 	return workflow.ExecuteChildWorkflow(lockCtx, ClusterLock).GetChildWorkflowExecution().Get(ctx, nil)
 }
 
-// queue returns when the lock is worth another try.
-func (r *run) queue(ctx workflow.Context, s step, deadline time.Time) error {
+// waitForLock waits until the lock's holder has released it, or fails at the deadline.
+func (r *run) waitForLock(ctx workflow.Context, s step, deadline time.Time) error {
 	if err := r.findHolder(ctx, s); err != nil || r.status.Holder == nil {
 		return err
 	}
 	left := spec.Duration(deadline.Sub(workflow.Now(ctx)))
 	if left <= 0 {
-		return r.lockedOut()
+		return r.lockedError()
 	}
-	s.waitFor(ctx, "run "+r.status.Holder.WorkflowID+" to release the cluster", left)
-	r.enter(ctx, Queued)
-	err := s.schedule(ctx, awsWait, spec.Bound{Name: "lock", Limit: left}, "Queue for the cluster", act.AwaitLockRelease, lockID(r.status.Cluster)).Get(ctx, nil)
-	if is(err, problem.TimedOut) {
-		return r.lockedOut()
+	s.showWait(ctx, "run "+r.status.Holder.WorkflowID+" to release the cluster", left)
+	r.setPhase(ctx, Queued)
+	err := s.schedule(ctx, AWSWait, spec.Bound{Name: "lock", Limit: left}, "Queue for the cluster", act.AwaitLockRelease, lockID(r.status.Cluster)).Get(ctx, nil)
+	if hasKind(err, problem.TimedOut) {
+		return r.lockedError()
 	}
 	r.status.Holder = nil
-	r.enter(ctx, Running)
+	r.setPhase(ctx, Running)
 	return err
 }

@@ -5,11 +5,11 @@ import (
 	"go.temporal.io/sdk/converter"
 )
 
-// MemoRestartOf has the ID of the run that `eksflow restart` ended for this one.
+// MemoRestartOf is the memo key of the ID of the run that `eksflow restart` replaced with this one.
 const MemoRestartOf = "restartOf"
 
-// HasOtherFormat is true of the memo of a run that this release's workers cannot replay.
-// It is false until a worker has begun the run, and if the memo is under a key that data lacks.
+// HasOtherFormat reports whether a memo is that of a run that this release cannot replay. It is false until a worker
+// has started the run, and if the memo is encrypted with a key that data lacks.
 func HasOtherFormat(data converter.DataConverter, memo *common.Memo) bool {
 	fields := memo.GetFields()
 	if fields[MemoFormat] == nil {

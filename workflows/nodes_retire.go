@@ -10,42 +10,43 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// retire deletes a managed group only after the pods of each of its nodes have been seen Ready elsewhere.
-// EKS itself would not honour budgets when it deletes them.
-func (r *run) retire(ctx workflow.Context, s step, old plan.Retirement) error {
+// drainAndDeleteGroup drains a managed group node by node, and deletes it once the pods are Ready elsewhere. EKS's own delete would
+// ignore PodDisruptionBudgets.
+func (r *run) drainAndDeleteGroup(ctx workflow.Context, s step, old plan.Retirement) error {
 	if old.Successor != "" {
-		if err := s.call(ctx, kubernetesRead, r.bounds.Verify, act.AwaitNodes, old.Successor).Get(ctx, nil); err != nil {
+		if err := s.call(ctx, kubernetesRead, r.timeouts.Verify, act.AwaitNodes, old.Successor).Get(ctx, nil); err != nil {
 			return err
 		}
-		if err := s.write(ctx, awsWrite, r.bounds.NodeGroup, act.HandOver, nil, old); err != nil {
+		if err := s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.HandOver, nil, old); err != nil {
 			return err
 		}
 	}
 	var keep *spec.Mapping
 	if old.KeepRole != "" {
-		if err := s.call(ctx, kubernetesRead, r.bounds.Read, act.ReadMapping, old.KeepRole).Get(ctx, &keep); err != nil {
+		if err := s.call(ctx, kubernetesRead, r.timeouts.Read, act.ReadMapping, old.KeepRole).Get(ctx, &keep); err != nil {
 			return err
 		}
 	}
-	r.cordoned = true
+	r.mayHaveCordons = true
 	if err := r.drainNodeGroup(ctx, s, old); err != nil {
 		return err
 	}
-	if err := s.write(ctx, drainWrite, r.bounds.NodeGroup, act.FinishDrain, nil, old.Name); err != nil {
+	if err := s.write(ctx, drainWrite, r.timeouts.NodeGroup, act.FinishDrain, nil, old.Name); err != nil {
 		return err
 	}
 	removal := plan.Removal{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: old.Name}}
-	return s.write(ctx, awsWrite, r.bounds.NodeGroup, act.Delete, nil, removal, keep)
+	return s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.Delete, nil, removal, keep)
 }
 
-// drainNodeGroup goes on until a look finds nothing to drain. An autoscaler may add a node meanwhile, or a person uncordon one.
+// drainNodeGroup drains until no node is left to drain. It lists them again, since an autoscaler may add one or
+// somebody may uncordon one.
 func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) error {
-	// drained says of each node that has been whether pods were left on it, to end with it.
+	// drained has each drained node, and whether pods were left on it to end with the node.
 	drained := map[string]bool{}
 	occupied := map[string]bool{}
 	for {
 		var nodes []activities.CordonedNode
-		if err := s.write(ctx, kubernetesWrite, r.bounds.NodeGroup, act.CordonNodeGroup, &nodes, old); err != nil {
+		if err := s.write(ctx, kubernetesWrite, r.timeouts.NodeGroup, act.CordonNodeGroup, &nodes, old); err != nil {
 			return err
 		}
 		nodes = slices.DeleteFunc(nodes, func(node activities.CordonedNode) bool {
@@ -78,16 +79,17 @@ func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) 
 	}
 }
 
-// growSuccessor sees that a successor has a node for each old one that had pods, and one in this node's zone if a pod needs that.
+// growSuccessor scales the new group to one node for each old node that had pods, with one in this node's zone if a
+// pod needs that.
 func (r *run) growSuccessor(ctx workflow.Context, s step, successor string, node activities.CordonedNode, oldNodes int) error {
 	for request := (activities.SuccessorRequest{Successor: successor, Node: node, Size: int32(oldNodes)}); ; request.Added++ {
 		var size int32
-		if err := s.write(ctx, kubernetesWrite, r.bounds.NodeGroup, act.SizeSuccessor, &size, request); err != nil || size == 0 {
+		if err := s.write(ctx, kubernetesWrite, r.timeouts.NodeGroup, act.SizeSuccessor, &size, request); err != nil || size == 0 {
 			return err
 		}
 		want := spec.NodeGroup{Name: successor}
 		want.ScalingConfig.DesiredSize = &size
-		if err := s.update(ctx, r.bounds.NodeGroup, act.StartNodeGroupUpdate, want); err != nil {
+		if err := s.updateEKS(ctx, r.timeouts.NodeGroup, act.StartNodeGroupUpdate, want); err != nil {
 			return err
 		}
 	}

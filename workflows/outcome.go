@@ -14,7 +14,7 @@ import (
 )
 
 func (r *run) succeed() {
-	s, reached := &r.status, r.reached
+	s, reached := &r.status, r.successMessage
 	switch {
 	case s.Spec != nil && len(s.Attention) == 0:
 		s.Outcome, s.Message = Done, reached+"."
@@ -33,10 +33,10 @@ func (r *run) succeed() {
 	}
 }
 
-// fail records the outcome, and returns the failure that carries it.
+// fail records the outcome, and returns the Temporal failure that carries the Result.
 func (r *run) fail(ctx workflow.Context, cause error) error {
 	s := &r.status
-	kind, message := explain(cause)
+	kind, message := describeError(cause)
 	switch {
 	case temporal.IsCanceledError(cause):
 		s.Outcome, message = Cancelled, "Cancelled."
@@ -54,7 +54,7 @@ func (r *run) fail(ctx workflow.Context, cause error) error {
 		s.Outcome = Failed
 	}
 	if r.wrote {
-		s.Message = message + "\n" + r.whatKeepsRunning(ctx)
+		s.Message = message + "\n" + r.describeStillRunning(ctx)
 		if kind == problem.BadInput || kind == problem.Refused {
 			kind = problem.Failed // Those two promise that nothing changed.
 		}
@@ -67,17 +67,18 @@ func (r *run) fail(ctx workflow.Context, cause error) error {
 	return temporal.NewNonRetryableApplicationError(s.Message, string(kind), nil, s.Result)
 }
 
-// whatKeepsRunning asks EKS, because a write may have landed without its reply.
-func (r *run) whatKeepsRunning(ctx workflow.Context) string {
+// describeStillRunning describes what continues in AWS. It asks EKS, because a write may have landed even though its reply
+// was lost.
+func (r *run) describeStillRunning(ctx workflow.Context) string {
 	if r.isFleet {
-		return "Nothing was undone. The same request passes over the clusters that are finished."
+		return "Nothing was undone. Repeat the request to continue; finished clusters are skipped."
 	}
 	known := r.status.StillRunning
-	s := step{run: r, Step: &Step{Title: "See what keeps running in AWS"}}
-	err := s.call(ctx, lastLook, r.bounds.Connect, act.ListRunning, r.withProfiles).Get(ctx, &r.status.StillRunning)
+	s := step{run: r, Step: &Step{Title: "List operations still running in AWS"}}
+	err := s.call(ctx, finalRead, r.timeouts.Connect, act.ListRunning, r.touchesProfiles).Get(ctx, &r.status.StillRunning)
 	var lines []string
 	if err != nil {
-		_, message := explain(err)
+		_, message := describeError(err)
 		r.status.StillRunning = known
 		lines = append(lines, "Could not confirm what is running in AWS: "+message)
 	} else if len(r.status.StillRunning) == 0 {
@@ -86,14 +87,14 @@ func (r *run) whatKeepsRunning(ctx workflow.Context) string {
 	for _, op := range r.status.StillRunning {
 		lines = append(lines, "AWS cannot stop this, and it keeps running: "+op.String()+".")
 	}
-	for _, left := range r.leftOver {
+	for _, left := range r.leftovers {
 		lines = append(lines, "Needs attention: "+left+".")
 	}
-	return strings.Join(append(lines, "Nothing was undone. The same request takes up from where the cluster stands."), "\n")
+	return strings.Join(append(lines, "Nothing was undone. Repeat the request to continue from the cluster's present state."), "\n")
 }
 
-// explain finds the words of an error beneath Temporal's wrappers.
-func explain(err error) (problem.Kind, string) {
+// describeError returns an error's kind and message, without Temporal's wrappers.
+func describeError(err error) (problem.Kind, string) {
 	if err == nil {
 		return "", ""
 	}
@@ -106,18 +107,18 @@ func explain(err error) (problem.Kind, string) {
 	return problem.Failed, err.Error()
 }
 
-func is(err error, kinds ...problem.Kind) bool {
-	kind, _ := explain(err)
+func hasKind(err error, kinds ...problem.Kind) bool {
+	kind, _ := describeError(err)
 	return slices.Contains(kinds, kind)
 }
 
-// failedInActivity is true of an activity's own verdict, and not of a cancel or a pause.
+// failedInActivity reports whether an activity failed with one of the kinds. It is false for a cancel or a pause.
 func failedInActivity(err error, kinds ...problem.Kind) bool {
 	_, verdict := errors.AsType[*temporal.ApplicationError](err)
-	return verdict && is(err, kinds...)
+	return verdict && hasKind(err, kinds...)
 }
 
-// ResultIn finds the Result in the error of a run that failed or was cancelled.
+// ResultIn returns the Result in the error of a run that failed or was cancelled.
 func ResultIn(err error) (result Result, found bool) {
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.HasDetails() {
 		found = failure.Details(&result) == nil

@@ -11,10 +11,10 @@ import (
 // maxParallel bounds the load that one run puts on a cluster and a worker.
 const maxParallel = 8
 
-// routine is some workflow code that can fail.
+// routine is a piece of workflow code that can fail.
 type routine func(workflow.Context) error
 
-// inOrder stops at the first failure.
+// inOrder runs routines one after another, and stops at the first failure.
 func inOrder(ctx workflow.Context, routines ...routine) error {
 	for _, next := range routines {
 		if err := next(ctx); err != nil {
@@ -31,8 +31,8 @@ func when(needed bool, do routine) routine {
 	return func(workflow.Context) error { return nil }
 }
 
-// inParallel does the items in order, at most limit at once. After a failure it
-// starts no more, and lets those that have started finish.
+// inParallel starts the items in order, at most limit at once. After a failure it starts no more, and waits for the
+// running ones.
 func inParallel[T any](ctx workflow.Context, limit int, items []T, do func(workflow.Context, T) error) error {
 	var failure error
 	next := 0
@@ -41,8 +41,8 @@ func inParallel[T any](ctx workflow.Context, limit int, items []T, do func(workf
 		workers.Go(ctx, func(ctx workflow.Context) {
 			for next < len(items) && failure == nil {
 				next++
-				// A pause must not hide a failure beside it.
-				if err := do(ctx, items[next-1]); failure == nil || err != nil && interruption(failure) {
+				// A pause must not hide the failure of a parallel item.
+				if err := do(ctx, items[next-1]); failure == nil || err != nil && isInterruption(failure) {
 					failure = err
 				}
 			}
@@ -52,7 +52,7 @@ func inParallel[T any](ctx workflow.Context, limit int, items []T, do func(workf
 	return failure
 }
 
-// byDependency is inParallel for actions that wait for one another.
+// byDependency runs actions in parallel, each once those in its After list have finished.
 func byDependency(ctx workflow.Context, actions []plan.Action, do func(workflow.Context, plan.Action) error) error {
 	waiting, unfinished := slices.Clone(actions), map[string]bool{}
 	for _, action := range actions {

@@ -10,63 +10,62 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// HeartbeatTimeout is how long a dead worker's step lies before another takes it up.
+// HeartbeatTimeout is how long after a worker's death its activities are retried on another.
 const HeartbeatTimeout = 10 * time.Second
 
-// policy is how one kind of call is retried after a transient error.
-type policy struct {
-	first, longest time.Duration
-	backoff        float64
-	// attempts is zero where only the call's bound ends the retries.
-	attempts int32
+// retryPolicy is how one kind of call is retried after a transient error.
+type retryPolicy struct {
+	initialInterval, maxInterval time.Duration
+	backoff                      float64
+	// maxAttempts is zero if only the call's timeout ends the retries.
+	maxAttempts int32
 	// firstContact fails at once on missing credentials or access.
 	firstContact bool
-	// writes are waited for on cancel, so that the run knows what it left running.
-	writes bool
-	// stalls gives up early on long work that has stopped moving.
-	stalls bool
+	// waitOnCancel makes a cancel wait for the activity, so that the run knows what it left running.
+	waitOnCancel bool
+	// detectsStall fails long work early if it stops making progress.
+	detectsStall bool
 }
 
-// The retry policies, one for each kind of call. Which errors are transient is
-// decided in activities/classify.go.
+// The retry policies, one for each kind of call. internal/aws and internal/kube decide which errors are transient.
 var (
-	// A person is watching, and a mistake is likelier than an outage.
-	firstContact = policy{first: 250 * time.Millisecond, backoff: 2, longest: 3 * time.Second, firstContact: true}
-	// Reads come in dozens, so they yield the most to a throttled account.
-	awsRead = policy{first: time.Second, backoff: 2, longest: 30 * time.Second}
-	// Every attempt reads first, so a repeat is safe.
-	awsWrite = policy{first: 500 * time.Millisecond, backoff: 2, longest: 20 * time.Second, writes: true}
-	// Hours of polling gather many errors, which must not slow it down for good.
-	awsWait = policy{first: 500 * time.Millisecond, backoff: 1.5, longest: 3 * time.Second}
-	// An API server is away for seconds while it is replaced.
-	kubernetesRead = policy{first: 500 * time.Millisecond, backoff: 1.5, longest: 10 * time.Second}
-	// Every write is an apply, or is guarded by a resource version.
-	kubernetesWrite = policy{first: 500 * time.Millisecond, backoff: 2, longest: 15 * time.Second, writes: true}
-	// A drain may take hours, but one that stands still needs a person.
-	drainWrite = policy{first: 500 * time.Millisecond, backoff: 2, longest: 10 * time.Second, writes: true, stalls: true}
-	// Karpenter may take hours, but a pool that stands still needs a person.
-	driftWait = policy{first: 500 * time.Millisecond, backoff: 1.5, longest: 10 * time.Second, stalls: true}
-	// Cordoned nodes are worth a minute of a cancel's time, and no more.
-	undo = policy{first: 500 * time.Millisecond, backoff: 2, longest: 10 * time.Second, attempts: 10}
-	// Each attempt downloads and renders the chart again, so they are the furthest apart of writes.
-	helmWrite = policy{first: 2 * time.Second, backoff: 1.5, longest: 30 * time.Second, writes: true}
-	// The run is ending anyway, and can do without the answer.
-	lastLook = policy{first: 500 * time.Millisecond, backoff: 2, longest: 2 * time.Second, attempts: 3}
+	// firstContact retries fast: an operator is watching, and a mistake is likelier than an outage.
+	firstContact = retryPolicy{initialInterval: 250 * time.Millisecond, backoff: 2, maxInterval: 3 * time.Second, firstContact: true}
+	// AWSRead backs off the most, since reads come in dozens and the account may be throttled.
+	AWSRead = retryPolicy{initialInterval: time.Second, backoff: 2, maxInterval: 30 * time.Second}
+	// AWSWrite is safe to retry, since every attempt reads first.
+	AWSWrite = retryPolicy{initialInterval: 500 * time.Millisecond, backoff: 2, maxInterval: 20 * time.Second, waitOnCancel: true}
+	// AWSWait keeps its interval short, so that errors over hours of polling do not slow it down for good.
+	AWSWait = retryPolicy{initialInterval: 500 * time.Millisecond, backoff: 1.5, maxInterval: 3 * time.Second}
+	// kubernetesRead covers the seconds for which an API server is down while it is replaced.
+	kubernetesRead = retryPolicy{initialInterval: 500 * time.Millisecond, backoff: 1.5, maxInterval: 10 * time.Second}
+	// kubernetesWrite is safe to retry, since every write is an apply or has a resource version.
+	kubernetesWrite = retryPolicy{initialInterval: 500 * time.Millisecond, backoff: 2, maxInterval: 15 * time.Second, waitOnCancel: true}
+	// drainWrite may take hours, but fails if the drain stalls.
+	drainWrite = retryPolicy{initialInterval: 500 * time.Millisecond, backoff: 2, maxInterval: 10 * time.Second, waitOnCancel: true, detectsStall: true}
+	// driftWait may take hours, but fails if a NodePool stalls.
+	driftWait = retryPolicy{initialInterval: 500 * time.Millisecond, backoff: 1.5, maxInterval: 10 * time.Second, detectsStall: true}
+	// undo tries for about a minute to uncordon nodes, so that a cancel is not held up for longer.
+	undo = retryPolicy{initialInterval: 500 * time.Millisecond, backoff: 2, maxInterval: 10 * time.Second, maxAttempts: 10}
+	// helmWrite backs off the most of all writes, since each attempt downloads and renders the chart again.
+	helmWrite = retryPolicy{initialInterval: 2 * time.Second, backoff: 1.5, maxInterval: 30 * time.Second, waitOnCancel: true}
+	// finalRead gives up quickly, since the run is ending and can do without the answer.
+	finalRead = retryPolicy{initialInterval: 500 * time.Millisecond, backoff: 2, maxInterval: 2 * time.Second, maxAttempts: 3}
 )
 
-// options leaves ScheduleToClose unset, as it would run on while no worker is
-// up. The activity enforces the bound itself, after one more look.
-func (p policy) options(bound spec.Bound, summary string) workflow.ActivityOptions {
+// options returns the activity's options. ScheduleToClose is unset, as it would run on while no worker is up. The
+// activity enforces the timeout itself, after one more try.
+func (p retryPolicy) options(timeout spec.Bound, summary string) workflow.ActivityOptions {
 	return workflow.ActivityOptions{
-		Summary:             summaryOf(summary),
-		StartToCloseTimeout: time.Duration(bound.Limit) + activities.Grace + time.Minute,
+		Summary:             shortSummary(summary),
+		StartToCloseTimeout: time.Duration(timeout.Limit) + activities.Grace + time.Minute,
 		HeartbeatTimeout:    HeartbeatTimeout,
-		WaitForCancellation: p.writes,
+		WaitForCancellation: p.waitOnCancel,
 		RetryPolicy: &temporal.RetryPolicy{
-			InitialInterval:        p.first,
+			InitialInterval:        p.initialInterval,
 			BackoffCoefficient:     p.backoff,
-			MaximumInterval:        p.longest,
-			MaximumAttempts:        p.attempts,
+			MaximumInterval:        p.maxInterval,
+			MaximumAttempts:        p.maxAttempts,
 			NonRetryableErrorTypes: []string{"PanicError"},
 		},
 	}

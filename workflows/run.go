@@ -12,112 +12,112 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// act only names activities. Its methods run on the worker's own value.
+// act is nil, and is only used to name activities. The worker calls them on its own value.
 var act *activities.Activities
 
-// run is what all workflows on one cluster share.
+// run is the state of one workflow execution that every runbook shares.
 type run struct {
-	status  Status
-	options spec.RunOptions
-	bounds  spec.Bounds
-	// identity is the cluster as it was first found.
+	status   Status
+	options  spec.RunOptions
+	timeouts spec.Bounds
+	// identity pins the cluster, so that a later one of the same name is never written to.
 	identity plan.Identity
 	gate     gate
-	// locked is set once the run holds the cluster.
+	// locked is set once the run holds the cluster's lock.
 	locked bool
 	// wrote is set once anything may have changed.
 	wrote bool
-	// unreachable is set if the Kubernetes API did not answer at all.
-	unreachable bool
-	// stripAfter is zero without consent to strip finalizers.
-	stripAfter spec.Duration
-	// reached starts as the runbook's.
-	reached string
+	// kubeUnreachable is set if the Kubernetes API did not answer at all.
+	kubeUnreachable bool
+	// stripFinalizersAfter is how long a finalizer may block a delete before it is removed. Zero means never.
+	stripFinalizersAfter spec.Duration
+	// successMessage is the message of a successful run. A runbook may reword it as it goes.
+	successMessage string
 
-	// isFleet is set in a fleet's own run, and inFleet in its children, which never wait for a person.
+	// isFleet is set in a fleet's own run. inFleet is set in its children, which fail where other runs would block.
 	isFleet, inFleet bool
-	// stopping is set once the run's fleet wants it to end at a safe point.
-	stopping bool
-	// pausing is set until a pause is resumed, and resumed while a resume has yet to be acted on.
-	pausing bool
-	resumed *Resumption
-	// abandoned is set once nobody has resumed the run in time.
-	abandoned error
-	// unwinds is set while hops run, which plan again after a pause.
-	unwinds bool
-	// cordoned is set if a drain may be unfinished, and surged names the groups that may have a spare node.
-	cordoned bool
-	surged   []string
-	// leftOver needs attention however the run ends.
-	leftOver []string
-	// withProfiles is set in a run that may touch Fargate profiles, which an upgrade never does.
-	withProfiles bool
+	// stopRequested is set once the run's fleet has asked it to stop at a safe point.
+	stopRequested bool
+	// pauseRequested is set from a pause until its resume. resumed holds a resume that the run has yet to act on.
+	pauseRequested bool
+	pendingResume  *Resumption
+	// resumeTimedOut is set once the wait for a resume has timed out.
+	resumeTimedOut error
+	// inHops is set while hops run. A pause or a block then ends the hop, which is planned again after the resume.
+	inHops bool
+	// mayHaveCordons is set if a drain may be unfinished. surged names the groups that may have a surge node.
+	mayHaveCordons bool
+	surgedGroups   []string
+	// leftovers lists what needs attention, however the run ends.
+	leftovers []string
+	// touchesProfiles is set in a run that may touch Fargate profiles, which an upgrade never does.
+	touchesProfiles bool
 }
 
-// runbook is one workflow's own part.
+// runbook describes one workflow type to execute.
 type runbook struct {
 	goal string
-	// reached is the message of a run that did its job.
-	reached  string
-	cluster  spec.ClusterRef
-	options  spec.RunOptions
-	validate func() error
-	steps    func(workflow.Context, *run) error
+	// successMessage is the message of a successful run.
+	successMessage string
+	cluster        spec.ClusterRef
+	options        spec.RunOptions
+	validate       func() error
+	steps          func(workflow.Context, *run) error
 
-	// stage is set in a fleet's child.
-	stage string
-	// A fleet continues as new with the error that next makes, and its status comes back as carried.
-	next    func(Status) error
-	carried *Status
+	// fleetStage is set in a fleet's child.
+	fleetStage string
+	// continueAsNew returns the error with which a fleet continues as new. The next execution gets that status as carried.
+	continueAsNew func(Status) error
+	carriedStatus *Status
 }
 
-// execute surrounds a runbook with what every run needs: the status query,
-// approval, the memo, and a Result however it ends.
+// execute runs a runbook with what every run needs: the status query, the approve, pause and resume handlers, the
+// memo, and a Result however it ends.
 func execute(ctx workflow.Context, book runbook) (*Result, error) {
 	requireCurrentFormat(ctx)
-	r := &run{reached: book.reached, options: book.options, bounds: book.options.Timeouts.Bounds()}
+	r := &run{successMessage: book.successMessage, options: book.options, timeouts: book.options.Timeouts.Bounds()}
 	r.gate.run = r
-	r.status.Goal, r.status.Phase, r.isFleet, r.inFleet = book.goal, Planning, book.next != nil, book.stage != ""
-	if book.carried != nil {
-		r.status, r.pausing, r.wrote = *book.carried, book.carried.PauseRequested, book.carried.Phase != Planning
+	r.status.Goal, r.status.Phase, r.isFleet, r.inFleet = book.goal, Planning, book.continueAsNew != nil, book.fleetStage != ""
+	if book.carriedStatus != nil {
+		r.status, r.pauseRequested, r.wrote = *book.carriedStatus, book.carriedStatus.PauseRequested, book.carriedStatus.Phase != Planning
 	}
 	err := workflow.SetQueryHandlerWithOptions(ctx, StatusQuery, func() (Status, error) { return r.status, nil },
 		workflow.QueryHandlerOptions{Description: "The plan, each step, and what is being waited for"})
-	if err == nil && book.carried == nil {
+	if err == nil && book.carriedStatus == nil {
 		err = r.checkRequest(ctx, book.validate)
 	}
 	if err == nil {
 		r.status.Cluster = book.cluster
-		err = r.listen(ctx)
+		err = r.registerHandlers(ctx)
 	}
 	if err == nil {
-		r.enter(ctx, r.status.Phase)
+		r.setPhase(ctx, r.status.Phase)
 		if !r.isFleet {
-			index(ctx, ClusterAttribute, book.cluster.Name)
+			setSearchAttribute(ctx, ClusterAttribute, book.cluster.Name)
 		}
 		if r.inFleet {
-			index(ctx, StageAttribute, book.stage)
+			setSearchAttribute(ctx, StageAttribute, book.fleetStage)
 		}
 		err = book.steps(ctx, r)
 	}
-	if errors.Is(err, errContinue) {
+	if errors.Is(err, errContinueAsNew) {
 		if err = awaitHandlers(ctx); err == nil {
-			return nil, book.next(r.status)
+			return nil, book.continueAsNew(r.status)
 		}
 	}
 
-	// A cancelled run still has to report.
+	// A cancelled run must still clean up and report.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	if err != nil {
 		r.uncordonNodes(ctx)
 	}
-	r.status.Attention, r.status.PauseRequested = append(r.status.Attention, r.leftOver...), false
+	r.status.Attention, r.status.PauseRequested = append(r.status.Attention, r.leftovers...), false
 	if err == nil {
 		r.succeed()
 	} else {
 		err = r.fail(ctx, err)
 	}
-	r.enter(ctx, Finished)
+	r.setPhase(ctx, Finished)
 	if waitErr := workflow.Await(ctx, func() bool { return workflow.AllHandlersFinished(ctx) }); waitErr != nil {
 		return nil, waitErr
 	}
@@ -127,7 +127,7 @@ func execute(ctx workflow.Context, book runbook) (*Result, error) {
 	return &r.status.Result, nil
 }
 
-// checkRequest records its verdict, so that a worker with stricter rules still replays the run.
+// checkRequest validates the request in a side effect, so that a worker with stricter rules still replays the run.
 func (r *run) checkRequest(ctx workflow.Context, validate func() error) error {
 	var mistakes string
 	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Check the request"}, func(workflow.Context) any {
@@ -143,10 +143,10 @@ func (r *run) checkRequest(ctx workflow.Context, validate func() error) error {
 	return problem.New(problem.BadInput, "%s", mistakes)
 }
 
-// errContinue ends a run whose history has grown long, for another to go on.
-var errContinue = errors.New("the run continues as new")
+// errContinueAsNew makes a run with a long history continue as new.
+var errContinueAsNew = errors.New("the run continues as new")
 
-// awaitHandlers returns when no person's word would be lost with this run.
+// awaitHandlers waits until every update and signal has been handled, so that continuing as new loses none.
 func awaitHandlers(ctx workflow.Context) error {
 	unread := func(name string) bool { return workflow.GetSignalChannel(ctx, name).Len() > 0 }
 	return workflow.Await(ctx, func() bool {
@@ -154,22 +154,22 @@ func awaitHandlers(ctx workflow.Context) error {
 	})
 }
 
-func (r *run) listen(ctx workflow.Context) error {
+func (r *run) registerHandlers(ctx workflow.Context) error {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		notes := workflow.GetSignalChannelWithOptions(ctx, activities.NoteSignal,
-			workflow.SignalChannelOptions{Description: "Progress from this run's own activities; not for people"})
+			workflow.SignalChannelOptions{Description: "Progress from this run's own activities; internal"})
 		for {
 			var note activities.Note
 			notes.Receive(ctx, &note)
 			r.status.Annotate(note)
-			r.show(ctx)
+			r.showDetails(ctx)
 		}
 	})
-	return errors.Join(r.listenForApproval(ctx), r.listenForPauses(ctx))
+	return errors.Join(r.handleApprovals(ctx), r.handlePauseAndResume(ctx))
 }
 
-// enter moves to a phase, and records it where lists of runs can see it.
-func (r *run) enter(ctx workflow.Context, phase Phase) {
+// setPhase sets the phase, and records it in the memo, where lists of runs can see it.
+func (r *run) setPhase(ctx workflow.Context, phase Phase) {
 	r.status.Phase = phase
 	state := string(phase)
 	if phase == Finished {
@@ -184,5 +184,5 @@ func (r *run) enter(ctx workflow.Context, phase Phase) {
 	if err != nil {
 		workflow.GetLogger(ctx).Error("Could not record the run's memo", "Error", err)
 	}
-	r.show(ctx)
+	r.showDetails(ctx)
 }

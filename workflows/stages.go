@@ -10,14 +10,14 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// stage is one line of a runbook.
+// stage is one line of a runbook: which actions it handles, and how.
 type stage struct {
-	// pick returns the stage's share of a plan's actions, in the order in which they start.
+	// pick returns the actions that the stage handles, in the order in which they start.
 	pick func([]plan.Action) []plan.Action
 	run  func(workflow.Context, []plan.Action) error
 }
 
-// stages are a workflow's order. The same list sorts the plan that a person reads, and carries it out.
+// stages is a workflow's order. The same list sorts the plan for display and runs it.
 type stages []stage
 
 func (ss stages) pick(actions []plan.Action) (picked []plan.Action) {
@@ -43,7 +43,7 @@ func (ss stages) sort(p *plan.Plan) error {
 	return nil
 }
 
-// run sees each stage finish before the next begins, and stops at the first failure.
+// run runs the stages one after another, and stops at the first failure.
 func (ss stages) run(ctx workflow.Context, actions []plan.Action) error {
 	for _, s := range ss {
 		if err := s.run(ctx, s.pick(actions)); err != nil {
@@ -53,14 +53,14 @@ func (ss stages) run(ctx workflow.Context, actions []plan.Action) error {
 	return nil
 }
 
-// where picks the actions that pass a test.
+// where returns a filter that keeps the actions that pass test.
 func where(test func(plan.Action) bool) func([]plan.Action) []plan.Action {
 	return func(actions []plan.Action) []plan.Action {
 		return slices.DeleteFunc(slices.Clone(actions), func(a plan.Action) bool { return !test(a) })
 	}
 }
 
-// always is a stage with no actions of its own, such as a gate.
+// always returns a stage that handles no actions, such as a gate.
 func always(do routine) stage {
 	return stage{
 		pick: func([]plan.Action) []plan.Action { return nil },
@@ -68,33 +68,33 @@ func always(do routine) stage {
 	}
 }
 
-// each does the actions of a kind one at a time, each as a step.
+// each returns a stage that runs the actions of one kind one at a time, each as a step.
 func each[T any](r *run, kind plan.KindOf[T], do func(workflow.Context, step, T) error) stage {
-	return asSteps(r, 1, kind, do)
+	return actionStage(r, 1, kind, do)
 }
 
-// together does the actions of a kind side by side.
-func together[T any](r *run, kind plan.KindOf[T], do func(workflow.Context, step, T) error) stage {
-	return asSteps(r, maxParallel, kind, do)
+// parallel returns a stage that runs the actions of one kind in parallel.
+func parallel[T any](r *run, kind plan.KindOf[T], do func(workflow.Context, step, T) error) stage {
+	return actionStage(r, maxParallel, kind, do)
 }
 
-// writes is each, for actions that are one activity.
-func writes[T any](r *run, kind plan.KindOf[T], p policy, bound spec.Bound, activity any) stage {
+// eachActivity returns a stage that calls one activity for each action of a kind, with the action's intent.
+func eachActivity[T any](r *run, kind plan.KindOf[T], p retryPolicy, timeout spec.Bound, activity any) stage {
 	return each(r, kind, func(ctx workflow.Context, s step, intent T) error {
-		return s.write(ctx, p, bound, activity, nil, intent)
+		return s.write(ctx, p, timeout, activity, nil, intent)
 	})
 }
 
-func asSteps[T any](r *run, limit int, kind plan.KindOf[T], do func(workflow.Context, step, T) error) stage {
+func actionStage[T any](r *run, limit int, kind plan.KindOf[T], do func(workflow.Context, step, T) error) stage {
 	return stage{pick: where(kind.Is), run: func(ctx workflow.Context, actions []plan.Action) error {
 		return inParallel(ctx, limit, actions, func(ctx workflow.Context, action plan.Action) error {
-			return carryOut(ctx, r, kind, action, do)
+			return runAction(ctx, r, kind, action, do)
 		})
 	}}
 }
 
-// carryOut does one action as a step, whose activities may delete what the action names.
-func carryOut[T any](ctx workflow.Context, r *run, kind plan.KindOf[T], action plan.Action, do func(workflow.Context, step, T) error) error {
+// runAction runs one action as a step. The step's activities may delete only what the action names.
+func runAction[T any](ctx workflow.Context, r *run, kind plan.KindOf[T], action plan.Action, do func(workflow.Context, step, T) error) error {
 	intent, err := kind.IntentOf(action)
 	if err != nil {
 		return err
@@ -102,7 +102,7 @@ func carryOut[T any](ctx workflow.Context, r *run, kind plan.KindOf[T], action p
 	if err := r.safePoint(ctx); err != nil {
 		return err
 	}
-	return r.recordStep(ctx, pendingStep(action), func(s step) error {
+	return r.trackStep(ctx, pendingStep(action), func(s step) error {
 		s.deletes = action.Deletes.Approval()
 		return do(ctx, s, intent)
 	})

@@ -1,18 +1,16 @@
 package workflows
 
-import (
-	"go.temporal.io/sdk/workflow"
-)
+import "go.temporal.io/sdk/workflow"
 
-// Ack is the reply to an update that has nothing else to say.
+// Ack is the empty reply to an update.
 type Ack struct{}
 
-// steerable takes a word from a person as an update, and as a signal too, since tctl has no updates.
-// A signal has no reply, so its refusal goes to ignored.
-func steerable[In, Out any](ctx workflow.Context, name, description string, ignored func(workflow.Context, string, error),
+// handleUpdateAndSignal registers a handler as an update, and as a signal too, since tctl has no updates. A signal has no reply,
+// so its refusal goes to ignored.
+func handleUpdateAndSignal[In, Out any](ctx workflow.Context, name, description string, ignored func(workflow.Context, string, error),
 	check func(In) error, do func(ctx workflow.Context, via string, in In) (Out, error),
 ) error {
-	// An update's check is repeated, since another may have been handled after it was accepted.
+	// The check is repeated, since another update may have been handled after this one was accepted.
 	handle := func(ctx workflow.Context, via string, in In) (out Out, err error) {
 		if err := check(in); err != nil {
 			return out, err
@@ -34,18 +32,18 @@ func steerable[In, Out any](ctx workflow.Context, name, description string, igno
 		workflow.UpdateHandlerOptions{Description: description, Validator: check})
 }
 
-// ignore tells the status of a signal that was refused.
-func (r *run) ignore(ctx workflow.Context, name string, reason error) {
+// showIgnoredSignal shows a refused signal as the running steps' last error.
+func (r *run) showIgnoredSignal(ctx workflow.Context, name string, reason error) {
 	for _, step := range r.status.Steps {
 		if step.State == StepRunning {
 			step.LastError = "ignored the signal " + name + ": " + reason.Error()
 		}
 	}
-	r.show(ctx)
+	r.showDetails(ctx)
 }
 
-func (r *run) intervene(ctx workflow.Context, what Intervention) {
+func (r *run) recordIntervention(ctx workflow.Context, what Intervention) {
 	what.At = workflow.Now(ctx)
 	r.status.Interventions = append(r.status.Interventions, what)
-	r.show(ctx)
+	r.showDetails(ctx)
 }

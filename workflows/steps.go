@@ -16,11 +16,11 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// step is a line of the status while its work runs.
+// step is a running step. It schedules activities, and shows their progress in the status.
 type step struct {
 	*Step
 	run *run
-	// resumable is set where a failure leaves the run waiting for a person.
+	// resumable is set if a failure of the step blocks the run instead of ending it.
 	resumable bool
 	// notAfter is when the step's maintenance window closes.
 	notAfter time.Time
@@ -28,32 +28,32 @@ type step struct {
 	deletes guard.Approval
 }
 
-// step does work under a title, unless the run is to pause first.
+// step runs work as a step. A pending pause or stop takes effect first.
 func (r *run) step(ctx workflow.Context, title string, work func(step) error) error {
 	if err := r.safePoint(ctx); err != nil {
 		return err
 	}
-	return r.record(ctx, title, work)
+	return r.recordStep(ctx, title, work)
 }
 
-// record notes the start and the end of some work.
-func (r *run) record(ctx workflow.Context, title string, work func(step) error) error {
-	return r.recordStep(ctx, &Step{Title: title}, work)
+// recordStep runs work as a step, with no safe point before it.
+func (r *run) recordStep(ctx workflow.Context, title string, work func(step) error) error {
+	return r.trackStep(ctx, &Step{Title: title}, work)
 }
 
 func pendingStep(action plan.Action) *Step {
 	return &Step{Action: action.ID, Title: action.Title, State: StepPending}
 }
 
-func (r *run) recordStep(ctx workflow.Context, next *Step, work func(step) error) error {
+func (r *run) trackStep(ctx workflow.Context, next *Step, work func(step) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	s := step{Step: r.status.begin(next), run: r}
+	s := step{Step: r.status.insertStep(next), run: r}
 	s.State, s.StartedAt = StepRunning, cmp.Or(s.StartedAt, workflow.Now(ctx))
-	r.show(ctx)
+	r.showDetails(ctx)
 	err := work(s)
-	if errors.Is(err, errContinue) {
+	if errors.Is(err, errContinueAsNew) {
 		s.State = StepPending // The next run takes it up, with its start.
 		return err
 	}
@@ -61,18 +61,18 @@ func (r *run) recordStep(ctx workflow.Context, next *Step, work func(step) error
 	switch {
 	case err == nil:
 		s.State = StepDone
-	case temporal.IsCanceledError(err), interruption(err):
+	case temporal.IsCanceledError(err), isInterruption(err):
 		s.State = StepStopped
 	default:
-		_, message := explain(err)
+		_, message := describeError(err)
 		s.State, s.LastError = StepFailed, text.Clip(message, 1000)
 	}
-	r.show(ctx)
+	r.showDetails(ctx)
 	return err
 }
 
-// begin puts a step after those that have begun, so that the list reads in the order of events.
-func (s *Status) begin(begun *Step) *Step {
+// insertStep inserts a step after those that have started, so that the list is in order of time.
+func (s *Status) insertStep(begun *Step) *Step {
 	if i := slices.IndexFunc(s.Steps, func(step *Step) bool { return step.State == StepPending && step.key() == begun.key() }); i >= 0 {
 		begun.StartedAt = s.Steps[i].StartedAt
 		s.Steps = slices.Delete(s.Steps, i, i+1)
@@ -85,10 +85,10 @@ func (s *Status) begin(begun *Step) *Step {
 	return begun
 }
 
-// key tells a step from the others: by its action, or by its title if it has none.
+// key identifies a step: by its action, or by its title if it has none.
 func (s *Step) key() string { return cmp.Or(s.Action, s.Title) }
 
-// Annotate adds what an activity has reported to its step, if that still runs.
+// Annotate copies an activity's progress note to its step, if that is still running.
 func (s *Status) Annotate(note activities.Note) {
 	for _, step := range s.Steps {
 		if step.State == StepRunning && step.key() == cmp.Or(note.Action, note.Step) {
@@ -98,57 +98,58 @@ func (s *Status) Annotate(note activities.Note) {
 	}
 }
 
-func (s step) waitFor(ctx workflow.Context, what string, limit spec.Duration) {
+func (s step) showWait(ctx workflow.Context, what string, limit spec.Duration) {
 	now := workflow.Now(ctx)
 	s.WaitingFor, s.WaitingSince, s.Deadline = what, now, now.Add(time.Duration(limit))
-	s.run.show(ctx)
+	s.run.showDetails(ctx)
 }
 
-// call runs an activity under the step's title.
-func (s step) call(ctx workflow.Context, p policy, bound spec.Bound, activity any, args ...any) workflow.Future {
-	s.waitFor(ctx, "", bound.Limit)
-	return s.schedule(ctx, p, bound, s.Title, activity, args...)
+// call schedules an activity under the step's title.
+func (s step) call(ctx workflow.Context, p retryPolicy, timeout spec.Bound, activity any, args ...any) workflow.Future {
+	s.showWait(ctx, "", timeout.Limit)
+	return s.schedule(ctx, p, timeout, s.Title, activity, args...)
 }
 
-func (s step) schedule(ctx workflow.Context, p policy, bound spec.Bound, summary string, activity any, args ...any) workflow.Future {
+func (s step) schedule(ctx workflow.Context, p retryPolicy, timeout spec.Bound, summary string, activity any, args ...any) workflow.Future {
 	r := s.run
 	call := activities.Call{
-		Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Bound: bound,
+		Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Bound: timeout,
 		Action: s.Action, Deletes: s.deletes, Locked: r.locked,
-		DryRun: r.options.DryRun, FirstContact: p.firstContact, Resumable: s.resumable && !r.inFleet, NotAfter: s.notAfter, StripAfter: r.stripAfter,
+		DryRun: r.options.DryRun, FirstContact: p.firstContact, Resumable: s.resumable && !r.inFleet, NotAfter: s.notAfter, StripAfter: r.stripFinalizersAfter,
 	}
-	if p.stalls {
-		call.Stall = r.bounds.Stall
+	if p.detectsStall {
+		call.Stall = r.timeouts.Stall
 	}
-	ctx = workflow.WithActivityOptions(ctx, p.options(bound, summary))
+	ctx = workflow.WithActivityOptions(ctx, p.options(timeout, summary))
 	return workflow.ExecuteActivity(ctx, activity, append([]any{call}, args...)...)
 }
 
-// write runs an activity that changes something.
-func (s step) write(ctx workflow.Context, p policy, bound spec.Bound, activity any, result any, args ...any) error {
+// write runs an activity that changes something, and waits for it.
+func (s step) write(ctx workflow.Context, p retryPolicy, timeout spec.Bound, activity any, result any, args ...any) error {
 	s.run.wrote = true
-	return s.call(ctx, p, bound, activity, args...).Get(ctx, result)
+	return s.call(ctx, p, timeout, activity, args...).Get(ctx, result)
 }
 
-// configure is update for a change of settings. It asks twice, and the second time reads the change back.
-func (s step) configure(ctx workflow.Context, bound spec.Bound, start any, arg any) error {
-	if err := s.update(ctx, bound, start, arg); err != nil || len(s.UpdateIDs) == 0 {
+// updateSettings updates settings. It calls start again afterwards, which reads the change back and fails if it did not
+// take.
+func (s step) updateSettings(ctx workflow.Context, timeout spec.Bound, start any, arg any) error {
+	if err := s.updateEKS(ctx, timeout, start, arg); err != nil || len(s.UpdateIDs) == 0 {
 		return err
 	}
-	return s.update(ctx, bound, start, arg)
+	return s.updateEKS(ctx, timeout, start, arg)
 }
 
-// update starts an EKS update and follows it, by its ID, until it is Successful.
-func (s step) update(ctx workflow.Context, bound spec.Bound, start any, arg any) error {
+// updateEKS starts an EKS update, and waits on its ID until it is Successful.
+func (s step) updateEKS(ctx workflow.Context, timeout spec.Bound, start any, arg any) error {
 	var op *plan.Operation
-	if err := s.write(ctx, awsWrite, s.run.bounds.Busy, start, &op, arg); err != nil || op == nil {
+	if err := s.write(ctx, AWSWrite, s.run.timeouts.Busy, start, &op, arg); err != nil || op == nil {
 		return err
 	}
 	status := &s.run.status
 	status.StillRunning = append(status.StillRunning, *op)
 	s.UpdateIDs = append(s.UpdateIDs, op.UpdateID)
-	s.waitFor(ctx, "EKS update "+op.UpdateID, bound.Limit)
-	err := s.schedule(ctx, awsWait, bound, "Wait for EKS: "+s.Title, act.AwaitUpdate, op).Get(ctx, nil)
+	s.showWait(ctx, "EKS update "+op.UpdateID, timeout.Limit)
+	err := s.schedule(ctx, AWSWait, timeout, "Wait for EKS: "+s.Title, act.AwaitUpdate, op).Get(ctx, nil)
 	if err == nil {
 		status.StillRunning = slices.DeleteFunc(status.StillRunning, func(o plan.Operation) bool { return o == *op })
 	}

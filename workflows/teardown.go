@@ -13,29 +13,29 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// TeardownGoal says in words what a teardown is for.
+// TeardownGoal describes the request in one line.
 func TeardownGoal(in TeardownInput) string {
 	return fmt.Sprintf("Tear down %s (%s)", in.Cluster.Name, in.Cluster.Region)
 }
 
-// TeardownCluster removes a cluster, whoever made it, and says what is left.
+// TeardownCluster deletes a cluster, whichever tool created it, and lists what is left in AWS.
 func TeardownCluster(ctx workflow.Context, in TeardownInput) (*Result, error) {
 	return execute(ctx, runbook{
 		goal: TeardownGoal(in), cluster: in.Cluster, options: in.RunOptions, validate: in.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
-			t := &teardown{run: r, in: in}
-			r.withProfiles = true
+			t := &teardownRun{run: r, in: in}
+			r.touchesProfiles = true
 			if err := t.checkTarget(ctx); err != nil {
 				return err
 			}
-			p, err := r.agree(ctx, planner{make: t.makePlan, order: t.order, steps: actionSteps})
+			p, err := r.planApproveAndLock(ctx, planner{makePlan: t.makePlan, order: t.order, steps: actionSteps})
 			if p == nil {
 				return err
 			}
 			r.status.Skipped, r.status.Survivors = p.Teardown.Skipped, slices.Concat(p.Teardown.Staying, p.Teardown.Inputs)
 			if err := t.order(p).run(ctx, p.Actions); err != nil {
-				r.status.Survivors = nil // Only a sweep can say.
-				t.endEarly(ctx, p.Teardown)
+				r.status.Survivors = nil // Only the sweep knows what is left.
+				t.cleanUpAfterFailure(ctx, p.Teardown)
 				return err
 			}
 			return nil
@@ -43,57 +43,58 @@ func TeardownCluster(ctx workflow.Context, in TeardownInput) (*Result, error) {
 	})
 }
 
-// teardown is one run of TeardownCluster.
-type teardown struct {
+// teardownRun is one run of TeardownCluster.
+type teardownRun struct {
 	*run
 	in TeardownInput
-	// blind is set if the run does without Kubernetes.
-	blind bool
+	// noKubeAccess is set if the run does not use the Kubernetes API.
+	noKubeAccess bool
 	// protection is nil until the run has begun to change objects.
 	protection *plan.Protection
-	// denying is set once the admission policy may exist, and clusterGone once nothing inside matters.
+	// denying is set once the admission policy may exist. clusterGone is set once the cluster is deleted.
 	denying, clusterGone bool
 }
 
-// order deletes nothing while a later stage, or a controller that one needs, relies on it.
-func (t *teardown) order(*plan.Plan) stages {
-	b := t.bounds
+// order lists a teardown's stages. Nothing is deleted while a later stage, or a controller that it needs, relies on
+// it.
+func (t *teardownRun) order(*plan.Plan) stages {
+	b := t.timeouts
 	return stages{
 		// Protect data, and stop whatever would undo the rest.
 		each(t.run, plan.ProtectVolumes, t.protect),
-		writes(t.run, plan.TagAllVolumes, awsWrite, b.Busy, act.TagAllVolumes),
-		writes(t.run, plan.SuspendGitOps, kubernetesWrite, b.Item, act.SuspendGitOps),
+		eachActivity(t.run, plan.TagAllVolumes, AWSWrite, b.Busy, act.TagAllVolumes),
+		eachActivity(t.run, plan.SuspendGitOps, kubernetesWrite, b.Item, act.SuspendGitOps),
 		each(t.run, plan.DenyRecreation, t.denyRecreation),
 
-		// What controllers made outside, while they still run. A finalizer may need a workload's volume.
-		writes(t.run, plan.DeleteLoadBalancers, kubernetesWrite, b.Cleanup, act.DeleteLoadBalancers),
-		writes(t.run, plan.AwaitDNS, awsWait, b.Cleanup, act.AwaitDNS),
-		writes(t.run, plan.DeleteFinalized, kubernetesWrite, b.Cleanup, act.DeleteFinalized),
-		writes(t.run, plan.DeleteVolumes, kubernetesWrite, b.Cleanup, act.DeleteVolumes),
+		// Delete what controllers created in AWS, while they still run. A finalizer may need a workload's volume.
+		eachActivity(t.run, plan.DeleteLoadBalancers, kubernetesWrite, b.Cleanup, act.DeleteLoadBalancers),
+		eachActivity(t.run, plan.AwaitDNS, AWSWait, b.Cleanup, act.AwaitDNS),
+		eachActivity(t.run, plan.DeleteFinalized, kubernetesWrite, b.Cleanup, act.DeleteFinalized),
+		eachActivity(t.run, plan.DeleteVolumes, kubernetesWrite, b.Cleanup, act.DeleteVolumes),
 
-		// eksflow's own items while their hooks have nodes, then the nodes, then the items that those needed.
+		// Remove items while their hooks still have nodes, then Karpenter's nodes, then the items that those needed.
 		each(t.run, plan.RemoveItem, t.removeItem),
 		each(t.run, plan.DeleteKarpenterNodes, t.deleteKarpenterNodes),
 		each(t.run, plan.RemoveItemLast, t.removeItem),
 		each(t.run, plan.MarkCleaned, t.markCleaned),
 
 		// From here on, Kubernetes is not needed.
-		each(t.run, plan.DeleteAddon, t.remove),
-		each(t.run, plan.DeleteCapability, t.remove),
-		together(t.run, plan.DeleteNodeGroup, t.remove),
-		each(t.run, plan.DeleteProfile, t.remove),
+		each(t.run, plan.DeleteAddon, t.deleteResource),
+		each(t.run, plan.DeleteCapability, t.deleteResource),
+		parallel(t.run, plan.DeleteNodeGroup, t.deleteResource),
+		each(t.run, plan.DeleteProfile, t.deleteResource),
 
-		// Access, with eksflow's own at the end of the list.
-		writes(t.run, plan.DeletePodIdentity, awsWrite, b.Busy, act.DeletePodIdentity),
-		writes(t.run, plan.DeleteAccessEntry, awsWrite, b.Busy, act.DeleteAccessEntry),
+		// Revoke access, eksflow's own last.
+		eachActivity(t.run, plan.DeletePodIdentity, AWSWrite, b.Busy, act.DeletePodIdentity),
+		eachActivity(t.run, plan.DeleteAccessEntry, AWSWrite, b.Busy, act.DeleteAccessEntry),
 
 		each(t.run, plan.DeleteCluster, t.deleteCluster),
 		each(t.run, plan.SweepAWS, t.sweep),
 	}
 }
 
-// checkTarget checks what needs no plan. Deletion protection and the worker's whereabouts are findings in it.
-func (t *teardown) checkTarget(ctx workflow.Context) error {
+// checkTarget checks the confirmation, and the access to the cluster. Other guards are findings in the plan.
+func (t *teardownRun) checkTarget(ctx workflow.Context) error {
 	in := t.in
 	switch {
 	case in.Confirm != "" && in.Confirm != in.Cluster.Name:
@@ -103,83 +104,83 @@ func (t *teardown) checkTarget(ctx workflow.Context) error {
 			"a teardown that nobody approves must name its account; give cluster.account (--account)")
 	}
 	if in.StripFinalizers {
-		t.stripAfter = t.bounds.Finalizer.Limit
+		t.stripFinalizersAfter = t.timeouts.Finalizer.Limit
 	}
 	found, err := t.findCluster(ctx, func(activities.Found) error { return nil })
-	t.reached = fmt.Sprintf("There is no cluster %s in %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
+	t.successMessage = fmt.Sprintf("There is no cluster %s in %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
 	if found.Identity.ARN != "" {
-		t.reached = fmt.Sprintf("Cluster %s is gone from %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
+		t.successMessage = fmt.Sprintf("Cluster %s is gone from %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
 	}
-	t.blind = true
+	t.noKubeAccess = true
 	if err != nil || in.AWSOnly || found.Status != types.ClusterStatusActive && found.Status != types.ClusterStatusUpdating {
 		return err
 	}
 
-	// A cluster that was cleaned may have been used since, so it is looked into for as long as it can be.
-	// If it cannot be, the plan checks in AWS that it was not.
+	// A cluster that an earlier teardown cleaned may have been used since, so its API is read if it answers. If not,
+	// the plan checks in AWS that it is unused.
 	err = t.checkKubernetesAccess(ctx, found.Busy && !found.Cleaned)
 	switch {
-	case !is(err, problem.BadInput, problem.TimedOut):
-		t.blind = false
+	case !hasKind(err, problem.BadInput, problem.TimedOut):
+		t.noKubeAccess = false
 		return err
 	case found.Cleaned:
 		return nil
 	}
-	_, message := explain(err)
-	return problem.New(problem.Refused, "%s\nIf the cluster is beyond reach, --aws-only (awsOnly) deletes it "+
+	_, message := describeError(err)
+	return problem.New(problem.Refused, "%s\nIf the cluster cannot be reached, --aws-only (awsOnly) deletes it "+
 		"without cleaning up inside, and keeps every volume.", message)
 }
 
-func (t *teardown) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err error) {
-	err = s.call(ctx, awsRead, t.bounds.Read, act.PlanTeardown, t.in.TeardownOptions, t.blind).Get(ctx, &p)
+func (t *teardownRun) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err error) {
+	err = s.call(ctx, AWSRead, t.timeouts.Read, act.PlanTeardown, t.in.TeardownOptions, t.noKubeAccess).Get(ctx, &p)
 	return p, err
 }
 
-func (t *teardown) protect(ctx workflow.Context, s step, protection plan.Protection) error {
+func (t *teardownRun) protect(ctx workflow.Context, s step, protection plan.Protection) error {
 	t.protection = &protection
 	return t.protectAgain(ctx, s)
 }
 
-// protectAgain covers volumes that were made while the stages before ran.
-func (t *teardown) protectAgain(ctx workflow.Context, s step) error {
-	return s.write(ctx, kubernetesWrite, t.bounds.Item, act.ProtectVolumes, nil, t.protection)
+// protectAgain protects volumes that were created while earlier stages ran.
+func (t *teardownRun) protectAgain(ctx workflow.Context, s step) error {
+	return s.write(ctx, kubernetesWrite, t.timeouts.Item, act.ProtectVolumes, nil, t.protection)
 }
 
-func (t *teardown) denyRecreation(ctx workflow.Context, s step, kinds []string) error {
+func (t *teardownRun) denyRecreation(ctx workflow.Context, s step, kinds []string) error {
 	t.denying = true
-	return s.write(ctx, kubernetesWrite, t.bounds.Item, act.DenyRecreation, nil, kinds)
+	return s.write(ctx, kubernetesWrite, t.timeouts.Item, act.DenyRecreation, nil, kinds)
 }
 
-func (t *teardown) deleteKarpenterNodes(ctx workflow.Context, s step, none struct{}) error {
+func (t *teardownRun) deleteKarpenterNodes(ctx workflow.Context, s step, none struct{}) error {
 	if err := t.protectAgain(ctx, s); err != nil {
 		return err
 	}
-	return s.write(ctx, kubernetesWrite, t.bounds.Cleanup, act.DeleteKarpenterNodes, nil, none)
+	return s.write(ctx, kubernetesWrite, t.timeouts.Cleanup, act.DeleteKarpenterNodes, nil, none)
 }
 
-func (t *teardown) removeItem(ctx workflow.Context, s step, removal plan.ItemRemoval) error {
-	return s.write(ctx, helmWrite, t.bounds.Cleanup, act.RemoveItem, nil, removal)
+func (t *teardownRun) removeItem(ctx workflow.Context, s step, removal plan.ItemRemoval) error {
+	return s.write(ctx, helmWrite, t.timeouts.Cleanup, act.RemoveItem, nil, removal)
 }
 
-func (t *teardown) markCleaned(ctx workflow.Context, s step, tagging plan.Tagging) error {
+func (t *teardownRun) markCleaned(ctx workflow.Context, s step, tagging plan.Tagging) error {
 	if err := t.protectAgain(ctx, s); err != nil {
 		return err
 	}
-	if err := s.call(ctx, kubernetesRead, t.bounds.Read, act.CheckClean).Get(ctx, nil); err != nil {
+	if err := s.call(ctx, kubernetesRead, t.timeouts.Read, act.CheckClean).Get(ctx, nil); err != nil {
 		return err
 	}
-	return s.write(ctx, awsWrite, t.bounds.Busy, act.TagResource, nil, tagging)
+	return s.write(ctx, AWSWrite, t.timeouts.Busy, act.TagResource, nil, tagging)
 }
 
-func (t *teardown) deleteCluster(ctx workflow.Context, s step, removal plan.Removal) error {
-	err := t.remove(ctx, s, removal)
+func (t *teardownRun) deleteCluster(ctx workflow.Context, s step, removal plan.Removal) error {
+	err := t.deleteResource(ctx, s, removal)
 	t.clusterGone = err == nil
 	return err
 }
 
-func (t *teardown) sweep(ctx workflow.Context, s step, sweeping plan.Sweeping) error {
+func (t *teardownRun) sweep(ctx workflow.Context, s step, sweeping plan.Sweeping) error {
 	var survivors []Survivor
-	if err := s.write(ctx, awsWrite, t.bounds.Sweep, act.Sweep, &survivors, sweeping); err != nil {
+	if err := s.write(ctx, AWSWrite, t.timeouts.Sweep, act.Sweep, &survivors, sweeping); err != nil {
 		return err
 	}
 	t.status.Survivors = survivors
@@ -191,20 +192,20 @@ func (t *teardown) sweep(ctx workflow.Context, s step, sweeping plan.Sweeping) e
 	return nil
 }
 
-// endEarly lifts the admission policy, and says how to put back what else the run has changed. That stays
-// as it is, since it protects data from a cluster that is half gone.
-func (t *teardown) endEarly(ctx workflow.Context, planned *plan.Teardown) {
+// cleanUpAfterFailure removes the admission policy after a failure or a cancel, and says how to undo the run's other changes.
+// Those stay, since they protect data in a half-deleted cluster.
+func (t *teardownRun) cleanUpAfterFailure(ctx workflow.Context, planned *plan.Teardown) {
 	if t.protection == nil || t.clusterGone {
 		return
 	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	s := step{run: t.run, Step: &Step{Title: "Lift the admission policy"}}
+	s := step{run: t.run, Step: &Step{Title: "Remove the admission policy"}}
 	s.deletes.Rules = []guard.Rule{guard.TeardownPolicy}
-	if t.denying && s.call(ctx, lastLook, t.bounds.Connect, act.AllowRecreation).Get(ctx, nil) != nil {
-		t.leftOver = append(t.leftOver, "an admission policy may still deny new load balancers. To keep the cluster, run\n  "+
+	if t.denying && s.call(ctx, finalRead, t.timeouts.Connect, act.AllowRecreation).Get(ctx, nil) != nil {
+		t.leftovers = append(t.leftovers, "an admission policy may still deny new load balancers. To keep the cluster, run\n  "+
 			plan.AllowRecreationCommand+"\nwith an administrator's access")
 	}
-	t.leftOver = append(t.leftOver, "volumes stay Retain and GitOps stays suspended. Each changed object has its old values "+
+	t.leftovers = append(t.leftovers, "volumes stay Retain and GitOps stays suspended. Each changed object has its old values "+
 		"in the annotation "+plan.RestoreMark+". To keep the cluster and put them back, run\n  "+planned.Restore+
 		"\nin a shell. The tag "+plan.RetainedTag+" on a kept disk only stops a later sweep from deleting it")
 }

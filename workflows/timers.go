@@ -7,10 +7,10 @@ import (
 )
 
 func sleep(ctx workflow.Context, d time.Duration, summary string) error {
-	return workflow.NewTimerWithOptions(ctx, d, workflow.TimerOptions{Summary: summaryOf(summary)}).Get(ctx, nil)
+	return workflow.NewTimerWithOptions(ctx, d, workflow.TimerOptions{Summary: shortSummary(summary)}).Get(ctx, nil)
 }
 
-// await is false if the time ran out first.
+// await waits for a condition, and returns false if the time runs out first.
 func await(ctx workflow.Context, limit time.Duration, summary string, met func() bool) (bool, error) {
-	return workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{Timeout: limit, TimerOptions: workflow.TimerOptions{Summary: summaryOf(summary)}}, met)
+	return workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{Timeout: limit, TimerOptions: workflow.TimerOptions{Summary: shortSummary(summary)}}, met)
 }

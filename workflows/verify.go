@@ -9,7 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// verify is a hop's verification, unless a person has skipped that.
+// verify returns a hop's verification, which does nothing if an operator has skipped it.
 func (u *upgradeRun) verify(hop plan.Hop) routine {
 	return func(ctx workflow.Context) error {
 		title := verifyTitle(hop.Expect)
@@ -17,23 +17,23 @@ func (u *upgradeRun) verify(hop plan.Hop) routine {
 			return nil
 		}
 		u.progress.Unverified = true
-		return fixable(u.run.verify(ctx, hop.Expect), title, func() {
-			u.leftOver = append(u.leftOver, "the verification on "+hop.Expect.Version.String()+" failed, and was skipped")
+		return asBlocked(u.run.verify(ctx, hop.Expect), title, func() {
+			u.leftovers = append(u.leftovers, "the verification on "+hop.Expect.Version.String()+" failed, and was skipped")
 		})
 	}
 }
 
 func (r *run) verify(ctx workflow.Context, expect plan.Expectation) error {
 	return r.step(ctx, verifyTitle(expect), func(s step) error {
-		// Only the last hop's word on what is left behind still holds.
-		r.status.Attention, s.resumable = nil, r.unwinds
-		return s.call(ctx, kubernetesRead, r.bounds.Verify, act.Verify, expect).Get(ctx, &r.status.Attention)
+		// Only the last hop's list of what is left behind still holds.
+		r.status.Attention, s.resumable = nil, r.inHops
+		return s.call(ctx, kubernetesRead, r.timeouts.Verify, act.Verify, expect).Get(ctx, &r.status.Attention)
 	})
 }
 
 func verifyTitle(expect plan.Expectation) string {
 	if expect.Server != 0 && expect.Server != expect.Version {
-		return fmt.Sprintf("Verify that nodes and add-ons are fit for %s", expect.Version)
+		return fmt.Sprintf("Verify that nodes and add-ons are compatible with %s", expect.Version)
 	}
 	return fmt.Sprintf("Verify server, nodes and add-ons on %s", expect.Version)
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// nextOpening is recorded, since two workers may have different zone tables. With no windows it is zero.
+// nextOpening returns the present or next maintenance window, or zero if there are none. It is a side effect, since
+// two workers may have different time zone tables.
 func nextOpening(ctx workflow.Context, windows []spec.Window) (opening spec.Opening, err error) {
 	if len(windows) == 0 {
 		return opening, nil
@@ -25,19 +26,19 @@ func nextOpening(ctx workflow.Context, windows []spec.Window) (opening spec.Open
 	return opening, err
 }
 
-// admit returns when the window closes, if one is open. The activities hold each disruptive write to that.
-func (c *upgradeRun) admit(ctx workflow.Context) (closes time.Time, err error) {
-	if err := c.safePoint(ctx); err != nil {
+// requireOpenWindow fails unless a window is open, and returns when it closes. Activities start no disruptive write after that.
+func (u *upgradeRun) requireOpenWindow(ctx workflow.Context) (closes time.Time, err error) {
+	if err := u.safePoint(ctx); err != nil {
 		return closes, err
 	}
-	opening, err := nextOpening(ctx, c.windows)
+	opening, err := nextOpening(ctx, u.windows)
 	if err == nil && opening.Opens.After(workflow.Now(ctx)) {
 		err = problem.New(problem.OutsideWindow, "the maintenance window is closed")
 	}
 	return opening.Closes, err
 }
 
-// awaitWindow returns when a window is open, or sooner if the run is interrupted.
+// awaitWindow waits until a window is open, or until the run is interrupted.
 func (r *run) awaitWindow(ctx workflow.Context, windows []spec.Window, interrupted func() bool) (waited bool, err error) {
 	opening, err := nextOpening(ctx, windows)
 	left := opening.Opens.Sub(workflow.Now(ctx))
@@ -45,8 +46,8 @@ func (r *run) awaitWindow(ctx workflow.Context, windows []spec.Window, interrupt
 		return false, err
 	}
 	const title = "Wait for the maintenance window"
-	return true, r.record(ctx, title, func(s step) error {
-		s.waitFor(ctx, "the window that opens at "+opening.Opens.Format(time.RFC3339), spec.Duration(left))
+	return true, r.recordStep(ctx, title, func(s step) error {
+		s.showWait(ctx, "the window that opens at "+opening.Opens.Format(time.RFC3339), spec.Duration(left))
 		_, err := await(ctx, left, title, interrupted)
 		return err
 	})

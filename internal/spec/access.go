@@ -20,10 +20,10 @@ type AccessEntry struct {
 	AccessPolicies   []AccessPolicy `json:"accessPolicies,omitzero" doc:"If given, the entry has these and no others."`
 }
 
-// EntryType is what an access entry is for.
+// EntryType is an access entry's type.
 type EntryType string
 
-// StandardEntry is for people and programs. The other types are for nodes.
+// StandardEntry is for users and programs. The other types are for nodes.
 const StandardEntry EntryType = "STANDARD"
 
 // Values lists the types.
@@ -31,10 +31,10 @@ func (EntryType) Values() []EntryType {
 	return []EntryType{StandardEntry, "EC2", "EC2_LINUX", "EC2_WINDOWS", "FARGATE_LINUX", "HYBRID_LINUX", "HYPERPOD_LINUX"}
 }
 
-// ForNodes is true of every type but the standard one.
+// ForNodes reports whether the entry is for nodes, which every type but the standard one is.
 func (t EntryType) ForNodes() bool { return t != "" && t != StandardEntry }
 
-// AccessPolicy is one of EKS's policies, within a scope.
+// AccessPolicy is an EKS access policy and its scope.
 type AccessPolicy struct {
 	PolicyARN   string      `json:"policyArn" schema:"required"`
 	AccessScope AccessScope `json:"accessScope" schema:"required"`
@@ -46,7 +46,7 @@ type AccessScope struct {
 	Namespaces []string              `json:"namespaces,omitempty"`
 }
 
-// AwsAuth is some of the aws-auth ConfigMap.
+// AwsAuth is the part of the aws-auth ConfigMap that a file manages.
 type AwsAuth struct {
 	MapRoles []Mapping `json:"mapRoles,omitempty"`
 	MapUsers []Mapping `json:"mapUsers,omitempty"`
@@ -55,7 +55,7 @@ type AwsAuth struct {
 // All lists roles, then users.
 func (a AwsAuth) All() []Mapping { return slices.Concat(a.MapRoles, a.MapUsers) }
 
-// Mapping is one line of aws-auth. It has a role's ARN or a user's.
+// Mapping is one entry of aws-auth. It has either a role's ARN or a user's.
 type Mapping struct {
 	RoleARN  string   `json:"rolearn,omitempty"`
 	UserARN  string   `json:"userarn,omitempty"`
@@ -63,12 +63,12 @@ type Mapping struct {
 	Groups   []string `json:"groups,omitzero"`
 }
 
-// ARN is whom the mapping is for, as aws-auth must have it.
+// ARN returns the principal's ARN without a role path, as aws-auth needs it.
 func (m Mapping) ARN() string { return WithoutRolePath(m.RoleARN + m.UserARN) }
 
 var rolePath = regexp.MustCompile(`:role/.*/`)
 
-// WithoutRolePath is a role's ARN as a login shows it.
+// WithoutRolePath removes the path from a role's ARN, since a login does not show it.
 func WithoutRolePath(arn string) string { return rolePath.ReplaceAllString(arn, ":role/") }
 
 // PodIdentity gives a service account an IAM role.
@@ -79,7 +79,7 @@ type PodIdentity struct {
 	TargetRoleARN  string `json:"targetRoleArn,omitempty"`
 }
 
-// Key is unique in a cluster.
+// Key returns NAMESPACE/SERVICEACCOUNT, which is unique in a cluster.
 func (p PodIdentity) Key() string { return p.Namespace + "/" + p.ServiceAccount }
 
 var (

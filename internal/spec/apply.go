@@ -24,7 +24,7 @@ const (
 	MaxObjects = 5000
 )
 
-// TagPrefix begins the tags by which eksflow knows its own.
+// TagPrefix begins every tag that eksflow sets.
 const TagPrefix = "eksflow.io/"
 
 // Apply is the input of ApplyCluster.
@@ -32,7 +32,7 @@ type Apply struct {
 	Spec Cluster `json:"spec"`
 	// Prune removes what eksflow made and the file no longer has.
 	Prune bool `json:"prune,omitempty"`
-	// Manner applies if the file's version is an upgrade.
+	// Manner applies if the file raises the cluster's version.
 	Manner
 	RunOptions
 
@@ -149,12 +149,12 @@ func checkTags(ps *strict.Problems, at string, tags map[string]string) {
 	}
 }
 
-// ReservedTag is true of tags that AWS or eksflow sets.
+// ReservedTag reports whether a tag's key belongs to AWS or eksflow.
 func ReservedTag(key string) bool {
 	return strings.HasPrefix(strings.ToLower(key), "aws:") || strings.HasPrefix(key, TagPrefix)
 }
 
-// eachUnique checks every element of a list, and that no two have one key.
+// eachUnique checks every element of a list, and that no two have the same key.
 func eachUnique[T any](ps *strict.Problems, path string, list []T, key func(T) string, check func(*strict.Problems, string, T)) {
 	first := map[string]int{}
 	for i, element := range list {

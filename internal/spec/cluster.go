@@ -1,10 +1,8 @@
 package spec
 
-import (
-	"github.com/aws/aws-sdk-go-v2/service/eks/types"
-)
+import "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-// What a cluster file says that it is.
+// The apiVersion and kind of a cluster file.
 const (
 	APIVersion  = "eksflow/v1"
 	ClusterKind = "Cluster"
@@ -34,7 +32,7 @@ type Cluster struct {
 	Releases  []Release  `json:"releases,omitempty" doc:"Helm releases."`
 }
 
-// Ref is where the file's cluster is.
+// Ref returns the reference to the file's cluster.
 func (c Cluster) Ref() ClusterRef {
 	return ClusterRef{Name: c.Name, Region: c.Region, Account: c.Account, AssumeRole: c.AssumeRole}
 }

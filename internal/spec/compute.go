@@ -23,7 +23,7 @@ type NodeGroup struct {
 	Tags           map[string]string `json:"tags,omitempty"`
 }
 
-// NodeShape is what EKS cannot change in a group. A change here replaces it.
+// NodeShape has the fields of a group that EKS cannot change. A change here replaces the group.
 type NodeShape struct {
 	NodeRole      string              `json:"nodeRole,omitempty" doc:"A change replaces the group."`
 	Subnets       []string            `json:"subnets,omitzero" doc:"The cluster's, if left out. A change replaces the group."`
@@ -40,7 +40,7 @@ type RemoteAccess struct {
 	SourceSecurityGroups []string `json:"sourceSecurityGroups,omitzero"`
 }
 
-// NodeConfig is what EKS changes in place.
+// NodeConfig has the fields of a group that EKS changes in place.
 type NodeConfig struct {
 	ScalingConfig    Scaling           `json:"scalingConfig,omitzero"`
 	Labels           map[string]string `json:"labels,omitzero" doc:"If given, the group has these and no others."`
@@ -56,14 +56,14 @@ type Scaling struct {
 	DesiredSize *int32 `json:"desiredSize,omitempty" doc:"Leave it out where an autoscaler sets it."`
 }
 
-// Taint is on every node of a group.
+// Taint is a taint on every node of a group.
 type Taint struct {
 	Key    string            `json:"key" schema:"required"`
 	Value  string            `json:"value,omitempty"`
 	Effect types.TaintEffect `json:"effect" schema:"required"`
 }
 
-// UpdateConfig is how fast a group rolls.
+// UpdateConfig says how many nodes EKS replaces at once.
 type UpdateConfig struct {
 	MaxUnavailable           *int32                          `json:"maxUnavailable,omitempty"`
 	MaxUnavailablePercentage *int32                          `json:"maxUnavailablePercentage,omitempty"`
@@ -77,14 +77,14 @@ type LaunchTemplate struct {
 	Version string `json:"version,omitempty"`
 }
 
-// FargateProfile cannot be changed by EKS, so any change but to its tags replaces it.
+// FargateProfile is a Fargate profile. EKS can change only its tags, so any other change replaces it.
 type FargateProfile struct {
 	Name string `json:"name" schema:"required"`
 	FargateShape
 	Tags map[string]string `json:"tags,omitempty"`
 }
 
-// FargateShape is what a profile is.
+// FargateShape has the fields of a profile that EKS cannot change.
 type FargateShape struct {
 	PodExecutionRoleARN string     `json:"podExecutionRoleArn" schema:"required"`
 	Subnets             []string   `json:"subnets,omitzero" doc:"Private subnets. The cluster's, if left out."`
@@ -105,19 +105,19 @@ type Addon struct {
 	Tags map[string]string `json:"tags,omitempty"`
 }
 
-// AddonSettings are what an add-on has besides its version.
+// AddonSettings are an add-on's fields besides its version.
 type AddonSettings struct {
 	ConfigurationValues   json.RawMessage        `json:"configurationValues,omitempty" doc:"An object, or JSON or YAML as text."`
 	ServiceAccountRoleARN string                 `json:"serviceAccountRoleArn,omitempty"`
 	ResolveConflicts      types.ResolveConflicts `json:"resolveConflicts,omitempty" doc:"What to do about edits made in the cluster."`
 }
 
-// Given is true if there is a setting to send.
+// Given reports whether there is a setting to send.
 func (a AddonSettings) Given() bool {
 	return Given(a.ConfigurationValues) || a.ServiceAccountRoleARN != ""
 }
 
-// Configuration is the configuration values as EKS takes them, or empty if there are none.
+// Configuration returns the configuration values as the text that EKS takes, or "" if there are none.
 func (a AddonSettings) Configuration() string {
 	var asText string
 	if json.Unmarshal(a.ConfigurationValues, &asText) == nil {
@@ -154,7 +154,7 @@ func (c Cluster) checkCompute(ps *strict.Problems) {
 	})
 }
 
-// checkConfiguration is deterministic, though the parsers that it calls use maps and reflection.
+// checkConfiguration checks an add-on's values. It is deterministic, though its parsers use maps and reflection.
 //
 //workflowcheck:ignore
 func (a AddonSettings) checkConfiguration(ps *strict.Problems, at string) {

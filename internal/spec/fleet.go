@@ -32,21 +32,21 @@ type Fleet struct {
 	Stages     []Stage        `json:"stages" schema:"required"`
 }
 
-// Stage is some clusters that must be well before the next are touched.
+// Stage is a set of clusters that must be upgraded and healthy before the next stage starts.
 type Stage struct {
 	Name              string   `json:"name" schema:"required"`
 	Clusters          []Member `json:"clusters" schema:"required"`
 	MaxParallel       int      `json:"maxParallel,omitempty" doc:"How many clusters are upgraded at once. The default is one."`
 	ToleratedFailures int      `json:"toleratedFailures,omitempty" doc:"How many clusters may fail before the stage does. The default is none."`
 	Soak              Duration `json:"soak,omitempty" doc:"How long to watch the stage's clusters before their health check."`
-	Approval          bool     `json:"approval,omitempty" doc:"Wait for a person before the stage's first change."`
+	Approval          bool     `json:"approval,omitempty" doc:"Wait for approval before the stage's first change."`
 	Windows           []Window `json:"windows,omitempty" doc:"When disruptive steps may start. Any time, if left out."`
 }
 
 // Member is one cluster of a fleet. Its options add to the fleet's.
 type Member struct {
 	ClusterRef
-	TaskQueue    string                     `json:"taskQueue,omitempty" doc:"Where the workers are that reach it. The fleet's own, if left out."`
+	TaskQueue    string                     `json:"taskQueue,omitempty" doc:"The task queue of the workers that can reach it. The fleet's own, if left out."`
 	Skip         bool                       `json:"skip,omitempty" doc:"Leave it alone."`
 	Addons       map[string]AddonChoice     `json:"addons,omitempty"`
 	NodeGroups   map[string]NodeGroupChoice `json:"nodeGroups,omitempty"`
@@ -54,7 +54,7 @@ type Member struct {
 	Waive        []string                   `json:"waive,omitempty"`
 }
 
-// KnownAccount is empty if only the worker knows.
+// KnownAccount returns the account that the reference names, directly or by its role, or "" if it names none.
 func (c ClusterRef) KnownAccount() string {
 	if c.Account == "" && c.AssumeRole != nil {
 		if parts := strings.Split(c.AssumeRole.RoleARN, ":"); len(parts) > 4 {
@@ -64,7 +64,7 @@ func (c ClusterRef) KnownAccount() string {
 	return c.Account
 }
 
-// Options are those of one member's upgrade. The fleet's choices for add-ons go in its Rollout.
+// Options returns the options of one member's upgrade. The fleet's add-on choices go in its Rollout.
 func (f Fleet) Options(m Member) UpgradeOptions {
 	o := f.Upgrade
 	o.Addons, o.NodeGroups = m.Addons, m.NodeGroups
@@ -72,18 +72,19 @@ func (f Fleet) Options(m Member) UpgradeOptions {
 	return o
 }
 
-// Rollout is what a fleet tells each cluster's upgrade.
+// Rollout is what a fleet passes to each cluster's upgrade. Other callers leave it out.
 type Rollout struct {
 	Stage string `json:"stage"`
-	// Addons are choices for those of the add-ons that the cluster has.
+	// Addons are the fleet's add-on choices. Each applies only if the cluster has that add-on.
 	Addons map[string]AddonChoice `json:"addons,omitempty"`
 	Offers Offers                 `json:"offers,omitempty"`
 }
 
-// Offers fix, for each add-on, the parts of EKS's catalogue that could change under an approved plan.
+// Offers records, for each add-on, the versions that EKS offered at approval, so that a new release cannot change the
+// plan.
 type Offers map[string]Offer
 
-// Offer is the newest build of an add-on, and its default for each minor.
+// Offer is an add-on's newest version, and its default for each minor.
 type Offer struct {
 	Newest   string             `json:"newest,omitempty"`
 	Defaults map[Version]string `json:"defaults,omitempty"`
@@ -131,7 +132,7 @@ func sizeOf(f Fleet) int {
 	return len(data)
 }
 
-// within reports a part's mistakes under a prefix.
+// within runs check, and reports its problems under a path prefix.
 func within(ps *strict.Problems, prefix string, check func(*strict.Problems)) {
 	var inner strict.Problems
 	check(&inner)

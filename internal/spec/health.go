@@ -18,7 +18,7 @@ import (
 
 const (
 	maxHealthChecks = 20
-	// MaxJobSize is small because each gate puts the Job in the history again.
+	// MaxJobSize is small because every gate puts the Job in the history again.
 	MaxJobSize = 32 << 10
 )
 
@@ -54,7 +54,7 @@ func checkHealthChecks(ps *strict.Problems, checks []HealthCheck) {
 	})
 }
 
-// CheckProbeURL says what is wrong with the address of an HTTP probe, without repeating it.
+// CheckProbeURL validates the URL of an HTTP health check. Its error never quotes the URL, which may hold a secret.
 //
 //workflowcheck:ignore
 func CheckProbeURL(address string) error {
@@ -68,7 +68,8 @@ func CheckProbeURL(address string) error {
 	return nil
 }
 
-// ParseJob is deterministic, though the decoder that it calls uses maps and reflection.
+// ParseJob decodes and validates a health check's Job. It is deterministic, though its decoder uses maps and
+// reflection.
 //
 //workflowcheck:ignore
 func ParseJob(manifest json.RawMessage) (*batchv1.Job, error) {
@@ -92,12 +93,12 @@ func ParseJob(manifest json.RawMessage) (*batchv1.Job, error) {
 }
 
 const (
-	// DefaultSteady outlasts a pod that crashes at its first liveness probes.
+	// DefaultSteady is long enough to catch a pod that crashes at its first liveness probes.
 	DefaultSteady = Duration(30 * time.Second)
 	maxSteady     = Duration(time.Hour)
 )
 
-// SteadyOrDefault is how long health must hold. Zero is a choice, so only nil means the default.
+// SteadyOrDefault returns how long health must hold. Zero is valid, so only nil means the default.
 func SteadyOrDefault(given *Duration) Duration { return *cmp.Or(given, new(DefaultSteady)) }
 
 func checkSteady(ps *strict.Problems, steady *Duration) {

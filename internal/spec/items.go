@@ -11,7 +11,7 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// Item is what manifests, patches and releases share.
+// Item has the fields that manifests, patches and releases share.
 type Item struct {
 	Name          string   `json:"name" schema:"required" doc:"Unique among manifests, patches and releases."`
 	DependsOn     []string `json:"dependsOn,omitempty" doc:"Items that must be ready first."`
@@ -70,12 +70,12 @@ func (o ObjectRef) String() string {
 	return o.Kind + " " + o.Namespace + "/" + o.Name
 }
 
-// Key is the same for one object under any version of its API.
+// Key identifies the object, under any version of its API.
 func (o ObjectRef) Key() string {
 	return o.APIVersion[:max(strings.Index(o.APIVersion, "/"), 0)] + "/" + o.String()
 }
 
-// IsSecret is true of the one kind whose content is never shown.
+// IsSecret reports whether the object is a Secret, whose content is never shown.
 func (o ObjectRef) IsSecret() bool { return o.APIVersion == "v1" && o.Kind == "Secret" }
 
 // Patch changes an object that something else made.
@@ -133,7 +133,7 @@ type Release struct {
 	Wait         *bool           `json:"wait,omitempty" doc:"Wait until the release is ready. The default is true."`
 }
 
-// HelmName is the release's name in Helm.
+// HelmName returns the release's name in Helm.
 func (r Release) HelmName() string {
 	if r.ReleaseName != "" {
 		return r.ReleaseName
@@ -141,10 +141,10 @@ func (r Release) HelmName() string {
 	return r.Name
 }
 
-// IsLocal is true of a chart that the starter must send.
+// IsLocal reports whether the chart is a local path, which only the eksflow command can send.
 func (r Release) IsLocal() bool { return r.Repo == "" && !strings.Contains(r.Chart, "://") }
 
-// AnyItem holds exactly one item.
+// AnyItem holds exactly one manifest, patch or release.
 type AnyItem struct {
 	Manifest *Manifest `json:"manifest,omitempty"`
 	Patch    *Patch    `json:"patch,omitempty"`
@@ -153,7 +153,7 @@ type AnyItem struct {
 	Path string `json:"path"`
 }
 
-// Item is the shared part.
+// Item returns the shared fields.
 func (a AnyItem) Item() Item {
 	switch {
 	case a.Manifest != nil:
@@ -301,5 +301,5 @@ func (r Release) check(ps *strict.Problems, at string) {
 	}
 }
 
-// Given is false for a free-form field that is absent or null.
+// Given reports whether a free-form field is present and not null.
 func Given(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }

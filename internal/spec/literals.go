@@ -14,14 +14,14 @@ import (
 // RotateAdvice ends the error of a workflow that was handed a literal secret.
 const RotateAdvice = "It is now in Temporal's history, unencrypted: rotate it. Then " + secrets.Advice
 
-// Literal is a field that holds a secret in place of a reference.
+// Literal is a field that holds a secret itself, instead of a reference to one.
 type Literal struct {
 	Path string
 	// InValues is its path within a release's values, if that is where it is.
 	InValues string
 }
 
-// Otherwise follows the advice on a literal secret, where eksflow may be wrong about it.
+// Otherwise returns advice for the case that the value is not a secret, if there is any.
 func (l Literal) Otherwise() string {
 	if l.InValues == "" {
 		return ""
@@ -29,7 +29,7 @@ func (l Literal) Otherwise() string {
 	return fmt.Sprintf(". If it is no secret, give the release harmless: [%q]", l.InValues)
 }
 
-// LiteralSecrets lists what must not enter an unencrypted history. It does not look into packed files.
+// LiteralSecrets lists the fields that must not enter an unencrypted history. It does not look into packed files.
 func (c Cluster) LiteralSecrets() []Literal {
 	var found []Literal
 	add := func(path string, isLiteral bool) {
@@ -61,12 +61,12 @@ func (c Cluster) LiteralSecrets() []Literal {
 
 func (r Remote) literalPassword() bool { return r.Password != "" && !secrets.Mentioned(r.Password) }
 
-// isSigned is true of an address whose query holds a literal credential.
+// isSigned reports whether a URL's query holds a literal credential.
 func isSigned(address string) bool {
 	return strings.Contains(address, "?") && len(redact.Credentials(address)) > 0
 }
 
-// refuseSigned reports the health checks whose address is unfit for an unencrypted history.
+// refuseSigned reports health checks whose URL holds a credential, unless the history is encrypted.
 func (o RunOptions) refuseSigned(ps *strict.Problems, prefix string, checks []HealthCheck) {
 	for i, check := range checks {
 		if !o.encrypted && isSigned(check.URL) {
@@ -76,7 +76,8 @@ func (o RunOptions) refuseSigned(ps *strict.Problems, prefix string, checks []He
 	}
 }
 
-// literalValues is deterministic, though the decoder that it calls uses maps and reflection.
+// literalValues returns the paths of a release's values that hold credentials. It is deterministic, though its decoder
+// uses maps and reflection.
 //
 //workflowcheck:ignore
 func (r Release) literalValues() (paths []string) {
@@ -94,7 +95,7 @@ func (r Release) literalValues() (paths []string) {
 	return slices.Compact(paths)
 }
 
-// checkQuery lets an address take its signature or token from a secret, but not its host or path.
+// checkQuery allows a secret reference in a URL's query, but not in its host or path.
 func checkQuery(ps *strict.Problems, at, address string) {
 	base, query, _ := strings.Cut(address, "?")
 	if secrets.Mentioned(base) || secrets.Mentioned(query) && !strings.HasPrefix(base, "http") {

@@ -11,7 +11,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// Packed is local files, compressed by the starter, in base64.
+// Packed holds local files, compressed by the eksflow command and encoded as base64.
 type Packed string
 
 // repackFrom is the size from which zstd is worth its time. A chart's CRDs repeat themselves at distances that gzip
@@ -24,7 +24,7 @@ var zstdEncoder = sync.OnceValues(func() (*zstd.Encoder, error) {
 	return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression), zstd.WithEncoderConcurrency(1))
 })
 
-// Pack encodes what gzip.NewWriter has written.
+// Pack encodes gzipped data for a request.
 func Pack(gzipped []byte) Packed {
 	if len(gzipped) >= repackFrom {
 		if smaller, err := repack(gzipped); err == nil { // Otherwise it is sent as it is.
@@ -50,7 +50,7 @@ func repack(gzipped []byte) ([]byte, error) {
 	return encoder.EncodeAll(plain, nil), nil
 }
 
-// Bytes are those that Pack was given. A release's revisions record their digest, so they must be the very same.
+// Bytes returns exactly the bytes that Pack was given. Helm revisions record their digest, so they must not differ.
 func (p Packed) Bytes() ([]byte, error) {
 	data, err := base64.StdEncoding.DecodeString(string(p))
 	if err != nil || !bytes.HasPrefix(data, zstdMagic) {

@@ -28,13 +28,13 @@ type ClusterRef struct {
 	AssumeRole *AssumeRole `json:"assumeRole,omitempty"`
 }
 
-// AssumeRole is a role that the worker takes on for one cluster.
+// AssumeRole is a role that the worker assumes for one cluster.
 type AssumeRole struct {
 	RoleARN    string `json:"roleArn"`
 	ExternalID string `json:"externalId,omitempty"`
 }
 
-// check reports under prefix, which is empty or ends in a dot.
+// check reports problems under prefix, which is empty or ends in a dot.
 func (c ClusterRef) check(ps *strict.Problems, prefix string) {
 	required(ps, prefix+"name", c.Name, clusterName, "a cluster name: up to 100 letters, digits, hyphens and underscores")
 	required(ps, prefix+"region", c.Region, regionName, "an AWS region, such as us-west-2")
@@ -84,7 +84,7 @@ func (o *RunOptions) MarkEncrypted() { o.encrypted = true }
 // Encrypted says whether literal secrets in this request are safe in the history.
 func (o RunOptions) Encrypted() bool { return o.encrypted }
 
-// ApprovalLimit is how long a run waits for approval.
+// ApprovalLimit returns how long a run waits for approval.
 func (o RunOptions) ApprovalLimit() Duration {
 	return cmp.Or(o.ApprovalTimeout, Duration(24*time.Hour))
 }

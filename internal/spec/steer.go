@@ -57,9 +57,9 @@ func (p *Pause) UnmarshalJSON(data []byte) error {
 
 // Resumption is the optional argument of the resume update and signal.
 type Resumption struct {
-	// ForceNodeGroups may lose their pods even where a disruption budget says no.
+	// ForceNodeGroups names groups to roll even if a PodDisruptionBudget refuses an eviction.
 	ForceNodeGroups []string `json:"forceNodeGroups,omitempty"`
-	// Skip gives up the step that is blocked.
+	// Skip skips the blocked step.
 	Skip  bool     `json:"skip,omitempty"`
 	Waive []string `json:"waive,omitempty"`
 	By    string   `json:"by,omitempty"`

@@ -49,11 +49,12 @@ type TeardownOptions struct {
 	Volumes VolumePolicy `json:"volumes,omitempty"`
 	// ExternalResources is keep, if left out.
 	ExternalResources ExternalPolicy `json:"externalResources,omitempty"`
-	// Waive has the findings to go past and the data that may go, each as CHECK:OBJECT.
+	// Waive names findings to waive and data that may be deleted, each as CHECK:OBJECT.
 	Waive []string `json:"waive,omitempty"`
 	// AWSOnly is for a cluster whose Kubernetes API cannot be reached.
 	AWSOnly bool `json:"awsOnly,omitempty"`
-	// StripFinalizers allows taking the finalizers off an object that has been deleted for timeouts.finalizer.
+	// StripFinalizers allows removing an object's finalizers once they have blocked its deletion for
+	// timeouts.finalizer.
 	StripFinalizers bool `json:"stripFinalizers,omitempty"`
 }
 

@@ -3,6 +3,8 @@ package spec
 import (
 	"cmp"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -10,7 +12,7 @@ import (
 // MaxDuration is the longest Duration that decodes.
 const MaxDuration = 30 * 24 * time.Hour
 
-// Duration is written as text, such as "90s" or "1h30m".
+// Duration is written as text, such as "90s", "1h30m" or "2d". A day is 24 hours.
 type Duration time.Duration
 
 func (d Duration) String() string {
@@ -29,15 +31,23 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(data []byte) error {
-	parsed, err := time.ParseDuration(string(data))
+	parsed, err := time.ParseDuration(leadingDays.ReplaceAllStringFunc(string(data), daysAsHours))
 	if err != nil || parsed < 0 || parsed > MaxDuration {
-		return fmt.Errorf("%.40q is not a duration from 0s to %s; write it like \"90s\", \"20m\" or \"2h\"", data, Duration(MaxDuration))
+		return fmt.Errorf("%.40q is not a duration from 0s to %s; write it like \"90s\", \"20m\", \"2h\" or \"1d\"", data, Duration(MaxDuration))
 	}
 	*d = Duration(parsed)
 	return nil
 }
 
-// Timeouts bound each kind of wait. Zero is the default.
+var leadingDays = regexp.MustCompile(`^[0-9]{1,6}(\.[0-9]{1,6})?d`)
+
+// daysAsHours rewrites "2d" as "48h", since time.ParseDuration has no unit for days.
+func daysAsHours(days string) string {
+	count, _ := strconv.ParseFloat(strings.TrimSuffix(days, "d"), 64) // leadingDays admits only numbers.
+	return strconv.FormatFloat(count*24, 'f', 6, 64) + "h"
+}
+
+// Timeouts limit each kind of wait. Zero means the default.
 type Timeouts struct {
 	// Connect bounds the first contact with AWS and with the Kubernetes API.
 	Connect Duration `json:"connect,omitempty"`
@@ -58,18 +68,18 @@ type Timeouts struct {
 	Stall Duration `json:"stall,omitempty"`
 	// Health bounds each part of a health gate.
 	Health Duration `json:"health,omitempty"`
-	// Resume bounds the wait for a person, in a run that is blocked or paused.
+	// Resume bounds the wait for a resume, in a run that is blocked or paused.
 	Resume Duration `json:"resume,omitempty"`
 	// Item bounds one manifest, patch or release that sets no timeout of its own.
 	Item Duration `json:"item,omitempty"`
 	// Cleanup bounds one Kubernetes stage of a teardown, and Sweep its last stage.
 	Cleanup Duration `json:"cleanup,omitempty"`
 	Sweep   Duration `json:"sweep,omitempty"`
-	// Finalizer is how long one may hold before it is stripped, if that is allowed.
+	// Finalizer is how long a finalizer may block a delete before it is removed, if that is allowed.
 	Finalizer Duration `json:"finalizer,omitempty"`
 }
 
-// Bound is one timeout, with the name by which a user can raise it.
+// Bound is one timeout, and the name by which a user can raise it.
 type Bound struct {
 	Name  string   `json:"name"`
 	Limit Duration `json:"limit"`
@@ -81,7 +91,7 @@ type Bounds struct {
 	Preflight, Stall, Health, Resume                                                                              Bound
 }
 
-// Bounds applies defaults that suit production.
+// Bounds fills in the defaults, which suit production.
 func (t Timeouts) Bounds() Bounds {
 	bound := func(name string, given Duration, standard time.Duration) Bound {
 		return Bound{Name: name, Limit: cmp.Or(given, Duration(standard))}

@@ -8,7 +8,7 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// Words that stand for an add-on version.
+// Keywords for an add-on's version.
 const (
 	DefaultAddonVersion = "default"
 	LatestAddonVersion  = "latest"
@@ -50,7 +50,7 @@ type UpgradeOptions struct {
 	Manner
 }
 
-// Manner is the part of UpgradeOptions that a cluster file does not settle.
+// Manner has the upgrade options that an apply takes too, since its file does not give them.
 type Manner struct {
 	MaxParallelNodeGroups int           `json:"maxParallelNodeGroups,omitempty" doc:"How many groups roll at once. The default is one."`
 	NodeRolls             NodeRolls     `json:"nodeRolls,omitempty" doc:"How often nodes are replaced on the way. The default is every-hop."`
@@ -58,7 +58,7 @@ type Manner struct {
 	HealthChecks          []HealthCheck `json:"healthChecks,omitempty" doc:"Must pass before the first change and after each stage."`
 	Soak                  Duration      `json:"soak,omitempty" doc:"How long to watch health after each hop."`
 	Steady                *Duration     `json:"steady,omitempty" doc:"How long health must hold at each gate. The default is 30s."`
-	Waive                 []string      `json:"waive,omitempty" doc:"Findings to go past, each as CHECK:OBJECT."`
+	Waive                 []string      `json:"waive,omitempty" doc:"Findings to waive, each as CHECK:OBJECT."`
 }
 
 // NodeRolls says how often an upgrade of several hops replaces nodes.
@@ -85,7 +85,7 @@ type AddonChoice struct {
 type NodeGroupChoice struct {
 	LaunchTemplateVersion string `json:"launchTemplateVersion,omitempty"`
 	Skip                  bool   `json:"skip,omitempty"`
-	// Force is consent to replace its nodes even where a disruption budget says no.
+	// Force replaces its nodes even if a PodDisruptionBudget refuses an eviction.
 	Force bool `json:"force,omitempty"`
 }
 
@@ -185,7 +185,7 @@ func (r Rollback) Validate() error {
 	return ps.Err()
 }
 
-// SortedKeys is the deterministic way to walk a map.
+// SortedKeys returns a map's keys in order, so that workflow code can range over it deterministically.
 //
 //workflowcheck:ignore
 func SortedKeys[V any](m map[string]V) []string {

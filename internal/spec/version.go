@@ -10,11 +10,11 @@ import (
 type Version int
 
 var (
-	minorOnly   = regexp.MustCompile(`^1\.([1-9][0-9]{0,2})$`)
+	minorOnly   = regexp.MustCompile(`^v?1\.([1-9][0-9]{0,2})$`)
 	minorWithin = regexp.MustCompile(`^v?1\.([1-9][0-9]{0,2})(?:$|[^0-9])`)
 )
 
-// ParseVersion reads a minor as a person gives it.
+// ParseVersion parses a minor as users write it: 1.34 or v1.34.
 func ParseVersion(s string) (Version, error) {
 	v := MinorOf(s)
 	switch {
@@ -29,8 +29,7 @@ func ParseVersion(s string) (Version, error) {
 	return v, nil
 }
 
-// MinorOf finds the minor in a version that a server reports, such as
-// v1.33.4-eks-1a2b3c4. It is zero if there is none.
+// MinorOf returns the minor of a version that a server reports, such as v1.33.4-eks-1a2b3c4, or zero if it has none.
 func MinorOf(s string) Version {
 	match := minorWithin.FindStringSubmatch(s)
 	if match == nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 	_ "time/tzdata" // The worker's image has no zone files.
 
@@ -24,7 +25,18 @@ type Day string
 // Values lists the days, in the order of time.Weekday.
 func (Day) Values() []Day { return []Day{"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"} }
 
-// Opening is one stretch of a window.
+// UnmarshalText takes a day's name in full or in short, in any case.
+func (d *Day) UnmarshalText(data []byte) error {
+	for i, short := range d.Values() {
+		if name := string(data); strings.EqualFold(name, string(short)) || strings.EqualFold(name, time.Weekday(i).String()) {
+			*d = short
+			return nil
+		}
+	}
+	return fmt.Errorf("%.40q is not a day of the week; write it like Mon or Monday", data)
+}
+
+// Opening is one occurrence of a window.
 type Opening struct {
 	Opens  time.Time `json:"opens"`
 	Closes time.Time `json:"closes"`
@@ -34,7 +46,7 @@ const maxWindows = 20
 
 var clockTime = regexp.MustCompile(`^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$`)
 
-// checkWindows is deterministic so long as no zone is ever withdrawn.
+// checkWindows checks maintenance windows. It is deterministic as long as no time zone is ever withdrawn.
 //
 //workflowcheck:ignore
 func checkWindows(ps *strict.Problems, path string, windows []Window) {
@@ -64,7 +76,7 @@ func sinceMidnight(clock string) time.Duration {
 	return hours*time.Hour + minutes*time.Minute
 }
 
-// NextOpening returns the opening that holds now, or else the next. The windows must be valid.
+// NextOpening returns the opening that contains now, or else the next one. The windows must be valid.
 func NextOpening(windows []Window, now time.Time) (next Opening, err error) {
 	for _, w := range windows {
 		zone, err := time.LoadLocation(w.TimeZone)
@@ -72,7 +84,7 @@ func NextOpening(windows []Window, now time.Time) (next Opening, err error) {
 			return next, err
 		}
 		year, month, day := now.In(zone).Date()
-		// A change of the clocks can swallow one week's opening.
+		// A daylight saving change can skip one week's opening, so look two weeks ahead.
 		for ahead := -2; ahead <= 14; ahead++ {
 			date := time.Date(year, month, day+ahead, 0, 0, 0, 0, time.UTC)
 			o := w.openingOn(date, zone)
@@ -85,7 +97,7 @@ func NextOpening(windows []Window, now time.Time) (next Opening, err error) {
 	return next, nil
 }
 
-// openingOn takes the narrower reading where the clocks show a time twice.
+// openingOn returns the window's opening on a date. If a time occurs twice that day, it picks the shorter opening.
 func (w Window) openingOn(date time.Time, zone *time.Location) Opening {
 	start, end := sinceMidnight(w.Start), sinceMidnight(w.End)
 	if end <= start {
@@ -96,7 +108,8 @@ func (w Window) openingOn(date time.Time, zone *time.Location) Opening {
 	return Opening{Opens: opens.UTC(), Closes: closes.UTC()}
 }
 
-// instantsOf says when a zone's clocks first and last show what wall shows in UTC. If they skip it, both are the moment of the skip.
+// instantsOf returns the first and last instants at which a zone's clocks show wall's UTC reading. If they skip that
+// time, both are the instant of the skip.
 func instantsOf(wall time.Time, zone *time.Location) (first, last time.Time) {
 	reading := func(near time.Time) (time.Time, bool) {
 		_, offset := near.In(zone).Zone()
