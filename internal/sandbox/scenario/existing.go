@@ -14,9 +14,9 @@ var (
 
 // Existing is what every account and region has before any cluster uses it.
 type Existing struct {
-	Subnets []string `json:"subnets,omitempty"`
+	Subnets []string `json:"subnets,omitempty" yaml:"subnets"`
 	// Roles has the names of IAM roles, each after its path if it has one.
-	Roles []string `json:"roles,omitempty"`
+	Roles []string `json:"roles,omitempty" yaml:"roles"`
 }
 
 // builtIn has what starting clusters use, and what the example files name.

@@ -55,30 +55,30 @@ const (
 
 // Fault makes matching calls go wrong. An empty matcher matches everything.
 type Fault struct {
-	Kind FaultKind `json:"kind"`
+	Kind FaultKind `json:"kind" yaml:"kind"`
 
-	Cluster string `json:"cluster,omitempty"`
+	Cluster string `json:"cluster,omitempty" yaml:"cluster"`
 	// Principal is the caller's IAM ARN.
-	Principal string `json:"principal,omitempty"`
+	Principal string `json:"principal,omitempty" yaml:"principal"`
 	// Operation is an AWS operation, such as UpdateAddon, or for Kubernetes an HTTP method.
-	Operation string `json:"operation,omitempty"`
+	Operation string `json:"operation,omitempty" yaml:"operation"`
 	// Resource is the journal's resource, such as a node group's name, or for Kubernetes a part of the URL path.
-	Resource string `json:"resource,omitempty"`
+	Resource string `json:"resource,omitempty" yaml:"resource"`
 	// UserAgent is a part of that header.
-	UserAgent string `json:"userAgent,omitempty"`
+	UserAgent string `json:"userAgent,omitempty" yaml:"userAgent"`
 	// WritesTo matches only Kubernetes writes to one type of resource, such as secrets or pods/eviction.
-	WritesTo string `json:"writesTo,omitempty"`
+	WritesTo string `json:"writesTo,omitempty" yaml:"writesTo"`
 
 	// Skip lets that many matching calls through first.
-	Skip int `json:"skip,omitempty"`
+	Skip int `json:"skip,omitempty" yaml:"skip"`
 	// Times ends the fault after that many hits. Zero is no limit.
-	Times int `json:"times,omitempty"`
+	Times int `json:"times,omitempty" yaml:"times"`
 	// For ends the fault that long after its first hit. Zero is no limit.
-	For Duration `json:"for,omitzero"`
+	For Duration `json:"for,omitzero" yaml:"for"`
 	// Probability is the share of matching calls that are hit. Zero is all.
-	Probability float64 `json:"probability,omitempty"`
+	Probability float64 `json:"probability,omitempty" yaml:"probability"`
 
-	Status  int    `json:"status,omitempty"`
-	Code    string `json:"code,omitempty"`
-	Message string `json:"message,omitempty"`
+	Status  int    `json:"status,omitempty" yaml:"status"`
+	Code    string `json:"code,omitempty" yaml:"code"`
+	Message string `json:"message,omitempty" yaml:"message"`
 }

@@ -1,17 +1,23 @@
 package scenario
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	syntaxHint = "the file must be YAML or JSON, in UTF-8 or in UTF-16 with a byte order mark; " +
+		"remove any Markdown fence, and replace tabs and no-break spaces with plain spaces"
+	fieldHint = "docs/sandbox.md lists the fields and their types"
 )
 
 // Load reads and validates a scenario file, in YAML or JSON.
@@ -27,137 +33,92 @@ func Load(path string) (Scenario, error) {
 	return s, nil
 }
 
+// parse decodes and validates a file with at most one non-empty document. It decodes YAML straight into the structs:
+// converting to JSON first would lose line numbers, and would turn an unquoted 1.30 into 1.3.
 func parse(data []byte) (Scenario, error) {
-	var s Scenario
-	decoder := yaml.NewDecoder(bytes.NewReader(markUTF16(data)))
-	for found := false; ; {
-		var doc yaml.Node
-		err := decoder.Decode(&doc)
+	// Without a byte order mark the bytes pass unchanged, so the YAML parser rejects invalid UTF-8.
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		return Scenario{}, fmt.Errorf("%w; %s", err, syntaxHint)
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	decoder.KnownFields(true)
+	var first document
+	for {
+		var next document
+		err := decoder.Decode(&next)
+		_, isFieldError := errors.AsType[*yaml.TypeError](err)
 		switch {
 		case errors.Is(err, io.EOF):
-			return s, s.Validate()
+			return first.scenario, errors.Join(checkLossless(first.root.node), first.scenario.Validate())
+		case first.root.node != nil && next.root.node != nil:
+			return Scenario{}, fmt.Errorf("line %d: a second document; put everything in one", next.root.node.Line)
+		case isFieldError:
+			return Scenario{}, fmt.Errorf("%w\n%s", err, fieldHint)
 		case err != nil:
-			return s, fmt.Errorf("%w; the file must be YAML or JSON, in UTF-8 or UTF-16; remove any Markdown fence, and replace tabs and no-break spaces with plain spaces", err)
-		case doc.Content[0].ShortTag() == "!!null":
-			continue
-		case found:
-			return s, fmt.Errorf("line %d: a second document; put everything in one", doc.Line)
-		}
-		found = true
-		if err := decode(doc.Content[0], reflect.ValueOf(&s).Elem(), "scenario"); err != nil {
-			return s, err
+			return Scenario{}, fmt.Errorf("%w; %s", err, syntaxHint)
+		case next.root.node != nil:
+			first = next
 		}
 	}
 }
 
-// markUTF16 adds the byte order mark by which the YAML parser recognises UTF-16.
-func markUTF16(data []byte) []byte {
-	switch {
-	case len(data) < 2:
-		return data
-	case data[0] != 0 && data[1] == 0:
-		return append([]byte{0xff, 0xfe}, data...)
-	case data[0] == 0 && data[1] != 0:
-		return append([]byte{0xfe, 0xff}, data...)
-	}
-	return data
+// document is one YAML document, as a scenario and as a syntax tree. An empty document leaves both zero.
+type document struct {
+	scenario Scenario
+	root     syntaxTree
 }
 
-// decode fills out from node. Going through JSON instead would lose line
-// numbers, and would turn an unquoted 1.30 into 1.3.
-func decode(node *yaml.Node, out reflect.Value, path string) error {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
+// UnmarshalYAML fills both fields from one parse. It takes a callback because yaml.Node.Decode ignores KnownFields.
+func (d *document) UnmarshalYAML(decode func(any) error) error {
+	if err := decode(&d.root); err != nil {
+		return err
 	}
-	switch {
-	case node.ShortTag() == "!!null":
-		return nil
-	case out.Kind() == reflect.Pointer:
-		out.Set(reflect.New(out.Type().Elem()))
-		return decode(node, out.Elem(), path)
-	case out.Type() == reflect.TypeFor[Duration]():
-		d, err := time.ParseDuration(node.Value)
-		if err != nil {
-			return mismatch(node, path, "a duration with a unit, such as 1.5s")
-		}
-		out.Set(reflect.ValueOf(Duration{Duration: d}))
-		return nil
-	case out.Kind() == reflect.Struct:
-		return decodeStruct(node, out, path)
-	case out.Kind() == reflect.Slice:
-		return decodeList(node, out, path)
-	}
-	return decodeScalar(node, out, path)
+	return decode(&d.scenario)
 }
 
-func decodeScalar(node *yaml.Node, out reflect.Value, path string) error {
-	want := "a whole number"
-	switch out.Kind() {
-	case reflect.String:
-		if node.Kind != yaml.ScalarNode {
-			return mismatch(node, path, "text; quote it, or start a block with |")
-		}
-		out.SetString(node.Value)
-		return nil
-	case reflect.Bool:
-		want = "true or false"
-	case reflect.Float64:
-		want = "a number"
-	default:
-		// The parser would round 1.5 down, and read 010 as octal.
-		if node.ShortTag() != "!!int" || len(node.Value) > 1 && node.Value[0] == '0' {
-			return mismatch(node, path, want+" without quotes or leading zeros")
-		}
-	}
-	if node.Decode(out.Addr().Interface()) != nil {
-		return mismatch(node, path, want)
-	}
+// syntaxTree captures the node that it is decoded from.
+type syntaxTree struct {
+	node *yaml.Node
+}
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (t *syntaxTree) UnmarshalYAML(node *yaml.Node) error {
+	t.node = node
 	return nil
 }
 
-func decodeList(node *yaml.Node, out reflect.Value, path string) error {
-	if node.Kind != yaml.SequenceNode {
-		return mismatch(node, path, "a list")
-	}
-	out.Set(reflect.MakeSlice(out.Type(), len(node.Content), len(node.Content)))
-	for i, item := range node.Content {
-		if err := decode(item, out.Index(i), fmt.Sprintf("%s[%d]", path, i)); err != nil {
-			return err
-		}
-	}
-	return nil
+// integerFields are the keys of every integer field in a scenario.
+var integerFields = []string{
+	"seed", "size", "warmPool", "pageSize", "maxNodeSkew", "freeAddresses", "skip", "times", "status",
 }
 
-func decodeStruct(node *yaml.Node, out reflect.Value, path string) error {
-	names := make([]string, out.NumField())
-	for i := range names {
-		names[i], _, _ = strings.Cut(out.Type().Field(i).Tag.Get("json"), ",")
+// checkLossless rejects the values that the YAML library would change silently. In an integer field it rounds 1.5 down
+// and reads 010 as octal, and it drops empty list items.
+func checkLossless(node *yaml.Node) error {
+	if node == nil {
+		return nil
 	}
-	if node.Kind != yaml.MappingNode {
-		return mismatch(node, path, "a mapping with fields from: "+strings.Join(names, ", "))
-	}
-	seen := map[string]int{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		key := pair[0]
-		field := strings.TrimPrefix(path+"."+key.Value, "scenario.")
-		index := slices.Index(names, key.Value)
-		if index < 0 {
-			return fmt.Errorf("line %d: %s: unknown field; use one of: %s", key.Line, field, strings.Join(names, ", "))
+	var errs []error
+	for i, child := range node.Content {
+		key := ""
+		if node.Kind == yaml.MappingNode && i%2 == 1 {
+			key = node.Content[i-1].Value
 		}
-		if first, repeated := seen[key.Value]; repeated {
-			return fmt.Errorf("line %d: %s: already set on line %d; keep one", key.Line, field, first)
-		}
-		seen[key.Value] = key.Line
-		if err := decode(pair[1], out.Field(index), field); err != nil {
-			return err
+		value := cmp.Or(child.Alias, child)
+		switch {
+		case node.Kind == yaml.SequenceNode && value.ShortTag() == "!!null":
+			errs = append(errs, fmt.Errorf("line %d: an empty list item; fill it in or remove it", child.Line))
+		case slices.Contains(integerFields, key) && isFloatOrOctal(value):
+			errs = append(errs, fmt.Errorf("line %d: %s: got %q, want a whole number without leading zeros", child.Line, key, value.Value))
+		case key != "tags": // a tag may have any key, and its value is text
+			errs = append(errs, checkLossless(child))
 		}
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
-func mismatch(node *yaml.Node, path, want string) error {
-	if node.Kind == yaml.ScalarNode {
-		return fmt.Errorf("line %d: %s: got %q, want %s", node.Line, path, node.Value, want)
-	}
-	return fmt.Errorf("line %d: %s: want %s", node.Line, path, want)
+func isFloatOrOctal(node *yaml.Node) bool {
+	hasLeadingZero := len(node.Value) > 1 && node.Value[0] == '0'
+	return node.ShortTag() == "!!float" || node.ShortTag() == "!!int" && hasLeadingZero
 }
