@@ -23,6 +23,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -133,10 +134,11 @@ func killLeavingNoOrphans(r *running) error {
 	if len(before) < 5 {
 		return fmt.Errorf("want Temporal, moto and a control plane running, found %v", before)
 	}
-	for deadline := time.Now().Add(10 * time.Second); len(children()) > 0; time.Sleep(tick) {
-		if time.Now().After(deadline) {
-			return fmt.Errorf("processes outlived the sandbox: %v", children())
-		}
+	err = wait.PollUntilContextTimeout(context.Background(), tick, 10*time.Second, true, func(context.Context) (bool, error) {
+		return len(children()) == 0, nil
+	})
+	if err != nil {
+		return fmt.Errorf("processes outlived the sandbox: %v", children())
 	}
 	return nil
 }
@@ -227,9 +229,10 @@ func addFault(t *testing.T, f scenario.Fault) (id string, remove func()) {
 
 func await(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(tick) {
-		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
-	}
+	err := wait.PollUntilContextTimeout(t.Context(), tick, patience, true, func(context.Context) (bool, error) {
+		return done(), nil
+	})
+	require.NoError(t, err, "timed out waiting for %s", what)
 }
 
 func awaitUpdate(t *testing.T, in eks.DescribeUpdateInput) (update *types.Update) {

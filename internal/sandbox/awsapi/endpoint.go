@@ -122,6 +122,8 @@ func (e *Endpoint) answer(call *Call) (Reply, *fault.Hit) {
 			return Errorf(http.StatusTooManyRequests, cmp.Or(hit.Code, "ThrottlingException"), "Rate exceeded").reply(call), hit
 		case scenario.Error:
 			return injected(hit.Fault).reply(call), hit
+		default:
+			// LoseReply and HangReply act after the call, in ServeHTTP.
 		}
 	}
 	reply, err := serve()

@@ -103,7 +103,7 @@ func (a *ack) pass(ctx context.Context) error {
 		switch {
 		case !deleting(o) && !a.settled[o.GetUID()]:
 			return a.sync(ctx, o, name)
-		case deleting(o) && hasFinalizer(o, a.finalizer) && a.deletions.due(o, a.Delay()):
+		case deleting(o) && hasFinalizer(o, a.finalizer) && a.deletions.track(o) >= a.Delay():
 			return a.finalize(ctx, o, name)
 		}
 		return nil

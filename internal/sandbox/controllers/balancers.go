@@ -157,7 +157,7 @@ func (b *balancers) expose(ctx context.Context, kind exposedKind, o *object) err
 }
 
 func (b *balancers) withdraw(ctx context.Context, kind exposedKind, o *object) error {
-	if !hasFinalizer(o, kind.finalizer) || !b.deletions.due(o, b.Delay()) {
+	if !hasFinalizer(o, kind.finalizer) || b.deletions.track(o) < b.Delay() {
 		return nil
 	}
 	// Only the annotation stops the real controller. If the attribute alone is set, it turns that off and deletes.

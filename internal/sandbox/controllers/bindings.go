@@ -19,7 +19,7 @@ func (b *balancers) bind(ctx context.Context, binding *object) error {
 	arn := text(binding, "spec", "targetGroupARN")
 	toNodes := text(binding, "spec", "targetType") == "instance"
 	if deleting(binding) {
-		if !hasFinalizer(binding, bindingFinalizer) || !b.deletions.due(binding, b.Delay()) {
+		if !hasFinalizer(binding, bindingFinalizer) || b.deletions.track(binding) < b.Delay() {
 			return nil
 		}
 		err := discard(&arn, func() error {

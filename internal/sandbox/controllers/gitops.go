@@ -98,7 +98,7 @@ func (g *gitOps) pass(ctx context.Context) error {
 		case g.ignores(source):
 		case !deleting(source) && g.syncs(source):
 			return g.sync(ctx, source)
-		case deleting(source) && hasFinalizer(source, g.finalizer) && g.deletions.due(source, g.Delay()):
+		case deleting(source) && hasFinalizer(source, g.finalizer) && g.deletions.track(source) >= g.Delay():
 			return g.finalize(ctx, source)
 		}
 		return nil

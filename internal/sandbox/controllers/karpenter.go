@@ -51,7 +51,7 @@ func (k *karpenter) pass(ctx context.Context) error {
 		return err
 	}
 	for i := range classes {
-		if class := &classes[i]; !deleting(class) || len(claims) == 0 && k.deletions.due(class, k.Delay()) {
+		if class := &classes[i]; !deleting(class) || len(claims) == 0 && k.deletions.track(class) >= k.Delay() {
 			err = errors.Join(err, ignoreOutdated(k.setFinalizer(ctx, nodeClasses, class, classFinalizer, !deleting(class))))
 		}
 		err = errors.Join(err, k.resolve(ctx, &classes[i]))
@@ -134,7 +134,7 @@ func (k *karpenter) sync(ctx context.Context, claim *object, pools []object, ima
 		m.image = image
 	}
 	if deleting(claim) {
-		if !k.deletions.due(claim, k.Delay()) {
+		if k.deletions.track(claim) < k.Delay() {
 			return nil
 		}
 		if gone, err := m.terminate(ctx); !gone {

@@ -83,9 +83,10 @@ func ignoreOutdated(err error) error {
 // deletions has the time at which a controller first saw each deletion.
 type deletions map[types.UID]time.Time
 
-func (d deletions) due(o metav1.Object, delay time.Duration) bool {
+// track records the deletion of an object if it is new, and returns how long ago it was first seen.
+func (d deletions) track(o metav1.Object) time.Duration {
 	if d[o.GetUID()].IsZero() {
 		d[o.GetUID()] = time.Now()
 	}
-	return time.Since(d[o.GetUID()]) >= delay
+	return time.Since(d[o.GetUID()])
 }

@@ -146,7 +146,7 @@ func (v *volumes) reclaim(ctx context.Context, pv *object) error {
 		// The finalizer guards only a volume that is to be deleted.
 		return v.setFinalizer(ctx, persistentVolumes, pv, volumeFinalizer, false)
 	}
-	if text(pv, "status", "phase") != string(corev1.VolumeReleased) || !v.deletions.due(pv, v.Delay()) {
+	if text(pv, "status", "phase") != string(corev1.VolumeReleased) || v.deletions.track(pv) < v.Delay() {
 		return nil
 	}
 	if id := text(pv, "spec", "csi", "volumeHandle"); !v.deleted[pv.GetUID()] {

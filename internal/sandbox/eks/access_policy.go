@@ -59,7 +59,11 @@ func (s *Service) associateAccessPolicy(r *request, in policyInput) (any, error)
 		e.Policies = append(e.Policies, a)
 	}
 	r.cluster.access.Put(e)
-	return map[string]any{"clusterName": r.Cluster, "principalArn": r.Resource, "associatedAccessPolicy": shapeOfPolicy(a)}, nil
+	return struct {
+		ClusterName  string      `json:"clusterName"`
+		PrincipalARN string      `json:"principalArn"`
+		Policy       policyShape `json:"associatedAccessPolicy"`
+	}{r.Cluster, r.Resource, shapeOfPolicy(a)}, nil
 }
 
 func (s *Service) disassociateAccessPolicy(r *request) (any, error) {

@@ -109,7 +109,8 @@ func (s *Service) changeVersion(r *request, kind, to string, work func(context.C
 			if problem == nil {
 				c.shape.Version, c.shape.PlatformVersion = to, platformVersion(to)
 				c.busyUntil = time.Now().Add(s.behavior(c.key.name).BusyAfterUpdate.Duration)
-				if c.upgraded = (time.Time{}); up {
+				c.upgraded = time.Time{}
+				if up {
 					c.upgraded = time.Now()
 				}
 			}

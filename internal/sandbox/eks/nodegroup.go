@@ -17,6 +17,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/access"
 	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
+	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
@@ -138,7 +139,7 @@ func (c *cluster) letAddonsRecover(ctx context.Context) {
 	_ = c.workloads.Settle(ctx, metav1.NamespaceSystem, 10*time.Second) // if they do not, their add-ons read DEGRADED
 }
 
-func (g *nodegroupSettings) checkTemplate(t *templateVersion) error {
+func (g *nodegroupSettings) checkTemplate(t *ec2api.TemplateVersion) error {
 	switch {
 	case t == nil:
 	case g.DiskSize != nil:
@@ -168,7 +169,7 @@ func refuseVersionsWithImage(version, release string) error {
 	return nil
 }
 
-func (g *nodegroupSettings) setDefaults(version string, t *templateVersion) {
+func (g *nodegroupSettings) setDefaults(version string, t *ec2api.TemplateVersion) {
 	g.AMIType = cmp.Or(g.AMIType, "AL2023_x86_64_STANDARD")
 	g.CapacityType = cmp.Or(g.CapacityType, "ON_DEMAND")
 	g.Scaling = cmp.Or(g.Scaling, &scalingConfig{Min: 1, Max: 2, Desired: 2})
@@ -185,7 +186,7 @@ func (g *nodegroupSettings) setDefaults(version string, t *templateVersion) {
 }
 
 // setImage sets what the nodes boot from. Without a template, the group keeps the one that it has.
-func (g *nodegroupSettings) setImage(version, release string, t *templateVersion) {
+func (g *nodegroupSettings) setImage(version, release string, t *ec2api.TemplateVersion) {
 	g.Version, g.ReleaseVersion = version, cmp.Or(release, catalog.Patch(version)+"-20251103")
 	if t != nil {
 		g.LaunchTemplate = t.Ref()

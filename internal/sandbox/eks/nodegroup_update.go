@@ -7,6 +7,7 @@ import (
 	"regexp"
 
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
+	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
 )
 
@@ -61,7 +62,7 @@ func (s *Service) updateNodegroupVersion(r *request, in updateNodegroupVersionIn
 	return wrap("update", u), nil
 }
 
-func (g *nodegroupSettings) checkTemplateUpdate(t *templateVersion, in updateNodegroupVersionInput) error {
+func (g *nodegroupSettings) checkTemplateUpdate(t *ec2api.TemplateVersion, in updateNodegroupVersionInput) error {
 	custom := g.AMIType == customAMI
 	switch {
 	case t == nil && custom:

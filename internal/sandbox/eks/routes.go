@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
+	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
@@ -94,7 +95,7 @@ type request struct {
 	cluster  *cluster
 	behavior scenario.Behavior
 	// template is set by fetchTemplate if the body names one.
-	template *templateVersion
+	template *ec2api.TemplateVersion
 	// kubelets is set by fetchKubelets for a rollback.
 	kubelets kubelets
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/access"
 	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
+	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
@@ -38,7 +39,7 @@ func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.N
 		Name: spec.Name, AMIType: spec.AMIType, NodeRole: role.ARN, Subnets: seedSubnets(c.key, spec.Zones...),
 		Scaling: &scalingConfig{Min: min(1, spec.Size), Max: max(1, spec.Size), Desired: spec.Size},
 	}
-	var template *templateVersion
+	var template *ec2api.TemplateVersion
 	if spec.AMIType == customAMI || spec.LaunchTemplate || spec.UserData != "" {
 		if template, err = s.createTemplate(ctx, c.key, spec, version); err != nil {
 			return err

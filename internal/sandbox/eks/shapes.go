@@ -7,6 +7,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/access"
 	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
+	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 )
 
 // timestamp is sent as seconds since the epoch.
@@ -138,23 +139,23 @@ type upgradePolicy struct {
 
 // nodegroupSettings are the fields that CreateNodegroup takes and DescribeNodegroup returns.
 type nodegroupSettings struct {
-	Name           string            `json:"nodegroupName"`
-	Version        string            `json:"version"`
-	ReleaseVersion string            `json:"releaseVersion"`
-	AMIType        string            `json:"amiType"`
-	CapacityType   string            `json:"capacityType"`
-	InstanceTypes  []string          `json:"instanceTypes,omitempty"`
-	DiskSize       *int              `json:"diskSize,omitempty"`
-	NodeRole       string            `json:"nodeRole"`
-	Subnets        []string          `json:"subnets"`
-	Scaling        *scalingConfig    `json:"scalingConfig"`
-	UpdateConfig   updateConfig      `json:"updateConfig"`
-	LaunchTemplate *templateRef      `json:"launchTemplate,omitempty"`
-	Labels         map[string]string `json:"labels,omitempty"`
-	Taints         []taint           `json:"taints,omitempty"`
-	Tags           map[string]string `json:"tags,omitempty"`
-	RemoteAccess   json.RawMessage   `json:"remoteAccess,omitempty"`
-	NodeRepair     json.RawMessage   `json:"nodeRepairConfig,omitempty"`
+	Name           string              `json:"nodegroupName"`
+	Version        string              `json:"version"`
+	ReleaseVersion string              `json:"releaseVersion"`
+	AMIType        string              `json:"amiType"`
+	CapacityType   string              `json:"capacityType"`
+	InstanceTypes  []string            `json:"instanceTypes,omitempty"`
+	DiskSize       *int                `json:"diskSize,omitempty"`
+	NodeRole       string              `json:"nodeRole"`
+	Subnets        []string            `json:"subnets"`
+	Scaling        *scalingConfig      `json:"scalingConfig"`
+	UpdateConfig   updateConfig        `json:"updateConfig"`
+	LaunchTemplate *ec2api.TemplateRef `json:"launchTemplate,omitempty"`
+	Labels         map[string]string   `json:"labels,omitempty"`
+	Taints         []taint             `json:"taints,omitempty"`
+	Tags           map[string]string   `json:"tags,omitempty"`
+	RemoteAccess   json.RawMessage     `json:"remoteAccess,omitempty"`
+	NodeRepair     json.RawMessage     `json:"nodeRepairConfig,omitempty"`
 
 	// instances is the group's Auto Scaling group.
 	instances autoscaling.Managed

@@ -10,15 +10,10 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-type (
-	templateRef     = ec2api.TemplateRef
-	templateVersion = ec2api.TemplateVersion
-)
-
 // fetchTemplate looks up the launch template that a request names, if any.
 func (s *Service) fetchTemplate(r *request) (err error) {
 	var body struct {
-		Template *templateRef `json:"launchTemplate"`
+		Template *ec2api.TemplateRef `json:"launchTemplate"`
 	}
 	_ = json.Unmarshal(r.Body, &body) // the handler reports a bad body
 	ref := body.Template
@@ -35,7 +30,7 @@ func (s *Service) fetchTemplate(r *request) (err error) {
 }
 
 // createTemplate makes a scenario's launch template, with versions 1 and 2, and returns the first.
-func (s *Service) createTemplate(ctx context.Context, key clusterKey, group scenario.NodeGroup, version string) (*templateVersion, error) {
+func (s *Service) createTemplate(ctx context.Context, key clusterKey, group scenario.NodeGroup, version string) (*ec2api.TemplateVersion, error) {
 	first, second := ec2api.TemplateContent{UserData: group.UserData}, ec2api.TemplateContent{UserData: group.UserData}
 	if group.AMIType == customAMI {
 		first.Description, first.ImageID, second.ImageID = "Kubernetes "+version, images.Opaque(1).ID, images.Opaque(2).ID
@@ -44,5 +39,5 @@ func (s *Service) createTemplate(ctx context.Context, key clusterKey, group scen
 	if err != nil {
 		return nil, err
 	}
-	return s.config.Templates.Describe(ctx, key.scope(), templateRef{Name: name, Version: "1"})
+	return s.config.Templates.Describe(ctx, key.scope(), ec2api.TemplateRef{Name: name, Version: "1"})
 }

@@ -47,6 +47,7 @@ func openDoor(cluster string, faults *fault.Set, server *http.Server) (*door, er
 			d.conns.Store(conn, conn)
 		case http.StateClosed, http.StateHijacked:
 			d.conns.Delete(conn)
+		case http.StateActive, http.StateIdle:
 		}
 	}
 	d.unwatch = faults.Watch(d.faultAdded)

@@ -3,6 +3,7 @@ package nodes
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -28,14 +29,15 @@ func (g Group) drain(ctx context.Context, names []string, options RollOptions) e
 func (g Group) drainNode(ctx context.Context, name string, timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)
 	var original []types.UID
-	for pause := 25 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	backoff := wait.Backoff{Duration: 25 * time.Millisecond, Factor: 2, Cap: 250 * time.Millisecond, Steps: math.MaxInt}
+	return backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		pods, err := g.podsOn(ctx, name)
 		if err != nil {
-			return err
+			return false, err
 		}
 		pods = slices.DeleteFunc(pods, staysOnNode)
 		if len(pods) == 0 {
-			return nil
+			return true, nil
 		}
 		if original == nil {
 			for i := range pods {
@@ -44,23 +46,19 @@ func (g Group) drainNode(ctx context.Context, name string, timeout time.Duration
 		}
 		progress := false
 		for i := range pods {
-			// Whatever the refusal, EKS tries again until its time is up.
+			// EKS retries any failed eviction until the timeout.
 			if pod := &pods[i]; pod.DeletionTimestamp == nil && g.evictAndFollow(ctx, pod) == nil {
 				progress = progress || slices.Contains(original, pod.UID)
 			}
 		}
 		if progress {
-			// Only resistance counts, or a slow machine would fail a healthy drain.
+			// Only time without progress counts, or a slow machine would fail a healthy drain.
 			deadline = time.Now().Add(timeout)
 		} else if time.Now().After(deadline) {
-			return &EvictionError{Node: name}
+			return false, &EvictionError{Node: name}
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
+		return false, nil
+	})
 }
 
 // evictAndFollow evicts a pod. If it tolerates the cordon, it also waits until its successor has a node: EKS looks

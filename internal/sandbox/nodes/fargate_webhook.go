@@ -48,6 +48,13 @@ func FargateEnabled(ctx context.Context, client kubernetes.Interface) bool {
 	return err == nil
 }
 
+// patchOperation is one operation of a JSON Patch.
+type patchOperation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
 // ServeHTTP hands each new pod that a profile selects to the Fargate scheduler.
 func (f *Fargate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review admissionv1.AdmissionReview
@@ -63,9 +70,9 @@ func (f *Fargate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		maps.Copy(labels, pod.Labels)
 		labels[profileLabel] = profile
 		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
-		response.Patch, _ = json.Marshal([]map[string]any{ // strings always encode
-			{"op": "add", "path": "/spec/schedulerName", "value": fargateScheduler},
-			{"op": "add", "path": "/metadata/labels", "value": labels},
+		response.Patch, _ = json.Marshal([]patchOperation{ // strings always encode
+			{Op: "add", Path: "/spec/schedulerName", Value: fargateScheduler},
+			{Op: "add", Path: "/metadata/labels", Value: labels},
 		})
 	}
 	review.Request, review.Response = nil, response

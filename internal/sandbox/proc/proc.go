@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Command describes a child.
@@ -86,22 +88,28 @@ func (p *Process) ExitError() error {
 
 // Await polls until ready passes. If it never does, the child is killed.
 func (p *Process) Await(ctx context.Context, ready func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
-	defer cancel()
-	for {
-		attempt, cancelAttempt := context.WithTimeout(ctx, 5*time.Second)
-		err := ready(attempt)
-		cancelAttempt()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-p.exited:
-			return p.ExitError()
-		case <-ctx.Done():
-			p.Kill()
-			return fmt.Errorf("%s is not ready (%w): %w; see %s", filepath.Base(p.cmd.Path), ctx.Err(), err, p.log)
-		case <-time.After(75 * time.Millisecond):
-		}
+	var lastErr error
+	err := wait.PollUntilContextTimeout(ctx, 75*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		lastErr = ready(ctx)
+		return lastErr == nil || p.hasExited(), nil
+	})
+	switch {
+	case err == nil && lastErr == nil:
+		return nil
+	case p.hasExited():
+		return p.ExitError()
+	}
+	p.Kill()
+	return fmt.Errorf("%s is not ready (%w): %w; see %s", filepath.Base(p.cmd.Path), err, lastErr, p.log)
+}
+
+func (p *Process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
 	}
 }

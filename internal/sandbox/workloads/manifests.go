@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/restmapper"
@@ -74,15 +75,14 @@ func (c Cluster) applyMapped(ctx context.Context, mapper meta.RESTMapper, object
 
 // poll returns the error of the first attempt that is final, or else of the last one.
 func poll(ctx context.Context, timeout time.Duration, attempt func() (final bool, err error)) error {
-	deadline := time.Now().Add(timeout)
-	for {
-		if final, err := attempt(); final || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(100 * time.Millisecond):
-		}
+	var lastErr error
+	// The attempt keeps the caller's context, so that the timeout never replaces its error.
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, timeout, true, func(context.Context) (final bool, _ error) {
+		final, lastErr = attempt()
+		return final, nil
+	})
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
 	}
+	return lastErr
 }
