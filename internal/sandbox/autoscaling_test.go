@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -25,7 +25,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-type scalingReply struct {
+type autoScalingReply struct {
 	Error string `xml:"Error>Code"`
 	Group struct {
 		Template  string   `xml:"LaunchTemplate>LaunchTemplateId"`
@@ -37,13 +37,14 @@ type scalingReply struct {
 	Owners []string `xml:"DescribeAutoScalingInstancesResult>AutoScalingInstances>member>AutoScalingGroupName"`
 }
 
-// scaling calls Auto Scaling with a form.
-func scaling(t *testing.T, config aws.Config, action, form string) (reply scalingReply) {
+// callAutoScaling calls Auto Scaling with a form.
+func callAutoScaling(t *testing.T, config aws.Config, action, form string) (reply autoScalingReply) {
 	t.Helper()
 	body := "Version=2011-01-01&Action=" + action + "&" + form
 	req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, *config.BaseEndpoint+"/", strings.NewReader(body)))(t)
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	key, sum := must(config.Credentials.Retrieve(t.Context()))(t), fmt.Sprintf("%x", sha256.Sum256([]byte(body)))
+	key := must(config.Credentials.Retrieve(t.Context()))(t)
+	sum := fmt.Sprintf("%x", sha256.Sum256([]byte(body)))
 	require.NoError(t, v4.NewSigner().SignHTTP(t.Context(), key, req, sum, "autoscaling", config.Region, time.Now()))
 	resp := must(http.DefaultClient.Do(req))(t)
 	defer resp.Body.Close()
@@ -51,7 +52,7 @@ func scaling(t *testing.T, config aws.Config, action, form string) (reply scalin
 	return reply
 }
 
-const troubled = `
+const failingWorkloads = `
 {apiVersion: batch/v1, kind: Job, metadata: {name: check}, spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: c, image: failing}]}}}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: app}, spec: {selector: {app: app}, ports: [{port: 80}]}}
@@ -69,33 +70,36 @@ spec:
 func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 	t.Parallel()
 	const own, group = "sandbox.eksflow.io/group=own", "AutoScalingGroupName=own&"
-	ctx, name, config := t.Context(), "scaling", admin()
+	ctx := t.Context()
+	name := "scaling"
+	config := adminConfig()
 	config.Region = "eu-west-2" // away from the controllers' test
 	addCluster(t, scenario.Cluster{
-		Name: name, Region: config.Region, Version: "1.33", Manifests: troubled, Behavior: scenario.Behavior{FreeAddresses: new(3)},
+		Name: name, Region: config.Region, Version: "1.33", Manifests: failingWorkloads, Behavior: scenario.Behavior{FreeAddresses: new(3)},
 		AutoScalingGroups: []scenario.AutoScalingGroup{{Name: "own", Size: 1, CustomAMI: true}},
 	})
-	root, compute := backDoor(t, name), ec2.NewFromConfig(config)
-	look := func() scalingReply {
-		return scaling(t, config, "DescribeAutoScalingGroups", "AutoScalingGroupNames.member.1=own")
+	admin := adminKubeClient(t, name)
+	compute := ec2.NewFromConfig(config)
+	describeGroup := func() autoScalingReply {
+		return callAutoScaling(t, config, "DescribeAutoScalingGroups", "AutoScalingGroupNames.member.1=own")
 	}
-	awaitBackend := func(ready bool) {
-		await(t, "the backend", func() bool {
-			found := must(root.DiscoveryV1().EndpointSlices("default").List(ctx, metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=app"}))(t).Items
+	waitForBackend := func(ready bool) {
+		waitFor(t, "the backend", func() bool {
+			found := must(admin.DiscoveryV1().EndpointSlices("default").List(ctx, metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=app"}))(t).Items
 			return len(found) == 1 && len(found[0].Endpoints) == 1 && *found[0].Endpoints[0].Conditions.Ready == ready
 		})
 	}
-	awaitBackend(true)
-	await(t, "the Job to fail", func() bool {
-		conditions := must(root.BatchV1().Jobs("default").Get(ctx, "check", metav1.GetOptions{}))(t).Status.Conditions
+	waitForBackend(true)
+	waitFor(t, "the Job to fail", func() bool {
+		conditions := must(admin.BatchV1().Jobs("default").Get(ctx, "check", metav1.GetOptions{}))(t).Status.Conditions
 		return len(conditions) > 0 && conditions[len(conditions)-1].Type == batchv1.JobFailed
 	})
 	cluster := must(eks.NewFromConfig(config).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name}))(t).Cluster
 	subnet := must(compute.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: cluster.ResourcesVpcConfig.SubnetIds}))(t).Subnets[1]
 	require.EqualValues(t, 3, *subnet.AvailableIpAddressCount)
 
-	first := path.Base(awaitNodes(t, name, own, 1, 0)[0].Spec.ProviderID)
-	require.Equal(t, []string{"own"}, scaling(t, config, "DescribeAutoScalingInstances", "InstanceIds.member.1="+first).Owners)
+	first := path.Base(waitForNodes(t, name, own, 1, 0)[0].Spec.ProviderID)
+	require.Equal(t, []string{"own"}, callAutoScaling(t, config, "DescribeAutoScalingInstances", "InstanceIds.member.1="+first).Owners)
 	imageName := func(id *string) string {
 		return *must(compute.DescribeImages(ctx, &ec2.DescribeImagesInput{ImageIds: []string{*id}}))(t).Images[0].Name
 	}
@@ -106,7 +110,7 @@ func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 		Name: new("/aws/service/eks/optimized-ami/1.32/amazon-linux-2023/x86_64/standard/recommended/image_id"),
 	}))(t).Parameter.Value
 	require.Equal(t, "amazon-eks-node-al2023-x86_64-standard-1.32-v20261201", imageName(image))
-	template := look().Group.Template
+	template := describeGroup().Group.Template
 	in := &ec2.CreateLaunchTemplateVersionInput{
 		LaunchTemplateId: &template, SourceVersion: new("1"), ClientToken: new("once"), LaunchTemplateData: &ec2types.RequestLaunchTemplateData{ImageId: image},
 	}
@@ -118,33 +122,33 @@ func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 	}
 	in.SourceVersion = new("2")
 	_, err := compute.CreateLaunchTemplateVersion(ctx, in)
-	requireRefusal(t, err, "IdempotentParameterMismatch", "different parameters")
+	requireAPIError(t, err, "IdempotentParameterMismatch", "different parameters")
 
 	terminate := "ShouldDecrementDesiredCapacity=true&InstanceId=" + first
-	require.Equal(t, "ValidationError", scaling(t, config, "TerminateInstanceInAutoScalingGroup", terminate).Error)
-	require.Equal(t, "ValidationError", scaling(t, config, "UpdateAutoScalingGroup", group+"DesiredCapacity=2").Error)
+	require.Equal(t, "ValidationError", callAutoScaling(t, config, "TerminateInstanceInAutoScalingGroup", terminate).Error)
+	require.Equal(t, "ValidationError", callAutoScaling(t, config, "UpdateAutoScalingGroup", group+"DesiredCapacity=2").Error)
 	tag := "Tags.member.1.ResourceId=own&Tags.member.1.ResourceType=auto-scaling-group&Tags.member.1.Key=rolling&Tags.member.1.PropagateAtLaunch=false"
-	scaling(t, config, "CreateOrUpdateTags", tag)
-	require.Contains(t, look().Group.Tags, "rolling")
-	scaling(t, config, "DeleteTags", tag)
-	require.Equal(t, []string{"kubernetes.io/cluster/" + name}, look().Group.Tags)
+	callAutoScaling(t, config, "CreateOrUpdateTags", tag)
+	require.Contains(t, describeGroup().Group.Tags, "rolling")
+	callAutoScaling(t, config, "DeleteTags", tag)
+	require.Equal(t, []string{"kubernetes.io/cluster/" + name}, describeGroup().Group.Tags)
 
 	_, release := addFault(t, scenario.Fault{Kind: scenario.HoldOperation, Operation: "JoinNode", Resource: "own"})
-	require.Empty(t, scaling(t, config, "UpdateAutoScalingGroup",
+	require.Empty(t, callAutoScaling(t, config, "UpdateAutoScalingGroup",
 		group+"MaxSize=2&DesiredCapacity=2&LaunchTemplate.Version=$Latest&LaunchTemplate.LaunchTemplateId="+template).Error)
-	await(t, "the new instance", func() bool { return len(look().Group.Instances) == 2 })
-	require.Equal(t, []string{"1", "3"}, look().Group.Versions)
+	waitFor(t, "the new instance", func() bool { return len(describeGroup().Group.Instances) == 2 })
+	require.Equal(t, []string{"1", "3"}, describeGroup().Group.Versions)
 	time.Sleep(500 * time.Millisecond)
-	require.Equal(t, []string{"1.33"}, minors(t, name, own), "the new instance is held")
+	require.Equal(t, []string{"1.33"}, kubeletMinors(t, name, own), "the new instance is held")
 	release()
-	awaitMinors(t, name, own, "1.32", "1.33")
-	require.Empty(t, scaling(t, config, "TerminateInstanceInAutoScalingGroup", terminate).Error)
-	awaitMinors(t, name, own, "1.32")
-	require.Equal(t, 1, look().Group.Desired)
-	awaitBackend(false)
+	waitForMinors(t, name, own, "1.32", "1.33")
+	require.Empty(t, callAutoScaling(t, config, "TerminateInstanceInAutoScalingGroup", terminate).Error)
+	waitForMinors(t, name, own, "1.32")
+	require.Equal(t, 1, describeGroup().Group.Desired)
+	waitForBackend(false)
 
-	second := path.Base(awaitNodes(t, name, own, 1, 0)[0].Spec.ProviderID)
+	second := path.Base(waitForNodes(t, name, own, 1, 0)[0].Spec.ProviderID)
 	must(compute.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{second}}))(t)
-	await(t, "a replacement", func() bool { return path.Base(awaitNodes(t, name, own, 1, 0)[0].Spec.ProviderID) != second })
-	require.Len(t, records(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == name }), 4)
+	waitFor(t, "a replacement", func() bool { return path.Base(waitForNodes(t, name, own, 1, 0)[0].Spec.ProviderID) != second })
+	require.Len(t, readJournal(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == name }), 4)
 }

@@ -21,35 +21,36 @@ const (
 )
 
 func TestBadCredentialsAreRefused(t *testing.T) {
-	unknown, forged := configFor("dummy", "dummy", ""), configFor(box.env["AWS_ACCESS_KEY_ID"], "wrong", "")
+	unknown := configFor("dummy", "dummy", "")
+	forged := configFor(testSandbox.env["AWS_ACCESS_KEY_ID"], "wrong", "")
 	_, err := eks.NewFromConfig(unknown).ListClusters(t.Context(), nil)
-	requireRefusal(t, err, "UnrecognizedClientException", "security token")
+	requireAPIError(t, err, "UnrecognizedClientException", "security token")
 	_, err = eks.NewFromConfig(forged).ListClusters(t.Context(), nil)
-	requireRefusal(t, err, "InvalidSignatureException", "does not match")
+	requireAPIError(t, err, "InvalidSignatureException", "does not match")
 	_, err = sts.NewFromConfig(unknown).GetCallerIdentity(t.Context(), nil)
-	requireRefusal(t, err, "InvalidClientTokenId", "security token")
+	requireAPIError(t, err, "InvalidClientTokenId", "security token")
 }
 
 func TestClustersBelongToOneAccountAndRegion(t *testing.T) {
-	stranger := assume(t, "arn:aws:iam::999999999999:role/ops/deploy")
+	stranger := assumeRole(t, "arn:aws:iam::999999999999:role/ops/deploy")
 	who, err := sts.NewFromConfig(stranger).GetCallerIdentity(t.Context(), nil)
 	require.NoError(t, err)
 	require.Equal(t, "arn:aws:sts::999999999999:assumed-role/deploy/test", *who.Arn)
 
-	in := &eks.DescribeClusterInput{Name: new(shared)}
+	in := &eks.DescribeClusterInput{Name: new(sharedCluster)}
 	_, err = eks.NewFromConfig(stranger).DescribeCluster(t.Context(), in)
-	requireRefusal(t, err, notFound, "No cluster found for name: shared")
-	_, err = api().DescribeCluster(t.Context(), in, func(o *eks.Options) { o.Region = "eu-west-1" })
-	requireRefusal(t, err, notFound, "No cluster found")
+	requireAPIError(t, err, notFound, "No cluster found for name: shared")
+	_, err = eksClient().DescribeCluster(t.Context(), in, func(o *eks.Options) { o.Region = "eu-west-1" })
+	requireAPIError(t, err, notFound, "No cluster found")
 
-	require.NoError(t, box.SetBehavior(t.Context(), "absent", scenario.Behavior{NotFoundAsClientError: new(true)}))
-	_, err = api().DescribeCluster(t.Context(), &eks.DescribeClusterInput{Name: new("absent")})
-	requireRefusal(t, err, "ClientException", "No cluster found")
+	require.NoError(t, testSandbox.SetBehavior(t.Context(), "absent", scenario.Behavior{NotFoundAsClientError: new(true)}))
+	_, err = eksClient().DescribeCluster(t.Context(), &eks.DescribeClusterInput{Name: new("absent")})
+	requireAPIError(t, err, "ClientException", "No cluster found")
 }
 
-func TestListsComeInPages(t *testing.T) {
+func TestListsArePaginated(t *testing.T) {
 	var names []string
-	for pages := eks.NewDescribeAddonVersionsPaginator(api(), &eks.DescribeAddonVersionsInput{MaxResults: new(int32(1))}); pages.HasMorePages(); {
+	for pages := eks.NewDescribeAddonVersionsPaginator(eksClient(), &eks.DescribeAddonVersionsInput{MaxResults: new(int32(1))}); pages.HasMorePages(); {
 		page, err := pages.NextPage(t.Context())
 		require.NoError(t, err)
 		require.Len(t, page.Addons, 1)
@@ -57,15 +58,15 @@ func TestListsComeInPages(t *testing.T) {
 	}
 	require.ElementsMatch(t, []string{"vpc-cni", "coredns", "kube-proxy", "aws-ebs-csi-driver", "eks-pod-identity-agent", "metrics-server"}, names)
 
-	_, err := api().ListClusters(t.Context(), &eks.ListClustersInput{NextToken: new("made-up")})
-	requireRefusal(t, err, invalidParameter, "nextToken")
-	_, err = api().ListClusters(t.Context(), &eks.ListClustersInput{MaxResults: new(int32(101))})
-	requireRefusal(t, err, invalidParameter, "maxResults")
+	_, err := eksClient().ListClusters(t.Context(), &eks.ListClustersInput{NextToken: new("made-up")})
+	requireAPIError(t, err, invalidParameter, "nextToken")
+	_, err = eksClient().ListClusters(t.Context(), &eks.ListClustersInput{MaxResults: new(int32(101))})
+	requireAPIError(t, err, invalidParameter, "maxResults")
 }
 
 func TestUnsupportedVersionsAreListedOnlyOnRequest(t *testing.T) {
 	for includeAll, want := range map[bool]int{false: 4, true: 6} {
-		out, err := api().DescribeClusterVersions(t.Context(), &eks.DescribeClusterVersionsInput{IncludeAll: &includeAll})
+		out, err := eksClient().DescribeClusterVersions(t.Context(), &eks.DescribeClusterVersionsInput{IncludeAll: &includeAll})
 		require.NoError(t, err)
 		require.Len(t, out.ClusterVersions, want)
 	}
@@ -79,30 +80,30 @@ func TestBadUpdatesAreRefused(t *testing.T) {
 		"only an in-place upgrade":       {Version: new("1.32"), Force: true},
 		"Nodegroups old must be updated": {Version: new("1.34")},
 	} {
-		in.Name = new(shared)
-		_, err := api().UpdateClusterVersion(t.Context(), &in)
-		requireRefusal(t, err, invalidParameter, want)
+		in.Name = new(sharedCluster)
+		_, err := eksClient().UpdateClusterVersion(t.Context(), &in)
+		requireAPIError(t, err, invalidParameter, want)
 	}
 	for want, in := range map[string]eks.UpdateNodegroupVersionInput{
 		"greater than the cluster's": {NodegroupName: new("web"), Version: new("1.34")},
 		"update from 1.33 to 1.31":   {NodegroupName: new("web"), Version: new("1.31")},
 		"1.32 or earlier":            {NodegroupName: new("old")},
 	} {
-		in.ClusterName = new(shared)
-		_, err := api().UpdateNodegroupVersion(t.Context(), &in)
-		requireRefusal(t, err, invalidParameter, want)
+		in.ClusterName = new(sharedCluster)
+		_, err := eksClient().UpdateNodegroupVersion(t.Context(), &in)
+		requireAPIError(t, err, invalidParameter, want)
 	}
-	_, err := api().CreateNodegroup(t.Context(), &eks.CreateNodegroupInput{
-		ClusterName: new(shared), NodegroupName: new("al2"), AmiType: "AL2_x86_64", NodeRole: new(roleARN), Subnets: subnets,
+	_, err := eksClient().CreateNodegroup(t.Context(), &eks.CreateNodegroupInput{
+		ClusterName: new(sharedCluster), NodegroupName: new("al2"), AmiType: "AL2_x86_64", NodeRole: new(roleARN), Subnets: subnets,
 	})
-	requireRefusal(t, err, invalidParameter, "1.32 or earlier")
-	_, err = api().CreateAddon(t.Context(), &eks.CreateAddonInput{ClusterName: new(shared), AddonName: new("kube-proxy"), AddonVersion: new("v1.34.0-eksbuild.2")})
-	requireRefusal(t, err, invalidParameter, "Addon version specified is not supported")
+	requireAPIError(t, err, invalidParameter, "1.32 or earlier")
+	_, err = eksClient().CreateAddon(t.Context(), &eks.CreateAddonInput{ClusterName: new(sharedCluster), AddonName: new("kube-proxy"), AddonVersion: new("v1.34.0-eksbuild.2")})
+	requireAPIError(t, err, invalidParameter, "Addon version specified is not supported")
 }
 
-func TestUnimplementedOperationsSaySo(t *testing.T) {
-	_, err := api().ListEksAnywhereSubscriptions(t.Context(), nil)
-	requireRefusal(t, err, "UnsupportedOperationException", "does not implement")
+func TestUnimplementedOperationsReturnAnError(t *testing.T) {
+	_, err := eksClient().ListEksAnywhereSubscriptions(t.Context(), nil)
+	requireAPIError(t, err, "UnsupportedOperationException", "does not implement")
 }
 
 func TestCallFaultsHitOnlyWhatTheyMatch(t *testing.T) {
@@ -113,10 +114,10 @@ func TestCallFaultsHitOnlyWhatTheyMatch(t *testing.T) {
 	}
 	id, _ := addFault(t, scenario.Fault{Kind: scenario.Throttle, Principal: arn, Skip: 1, Times: 1})
 	require.NoError(t, list(t.Context()))
-	describe(t, shared)
-	requireRefusal(t, list(t.Context()), "ThrottlingException", "Rate exceeded")
+	describeCluster(t, sharedCluster)
+	requireAPIError(t, list(t.Context()), "ThrottlingException", "Rate exceeded")
 	require.NoError(t, list(t.Context()))
-	hits, err := box.FaultHits(t.Context(), id)
+	hits, err := testSandbox.FaultHits(t.Context(), id)
 	require.NoError(t, err)
 	require.Equal(t, 1, hits)
 
@@ -128,7 +129,7 @@ func TestCallFaultsHitOnlyWhatTheyMatch(t *testing.T) {
 	require.ErrorIs(t, list(ctx), context.DeadlineExceeded)
 
 	var statuses []int
-	for _, call := range records(t, journal.CallsFile, func(c journal.Call) bool { return c.Principal == arn }) {
+	for _, call := range readJournal(t, journal.CallsFile, func(c journal.Call) bool { return c.Principal == arn }) {
 		statuses = append(statuses, call.Status)
 	}
 	require.Equal(t, []int{200, 429, 200, 0, 200}, statuses)
@@ -143,32 +144,32 @@ func TestBadConfigUpdatesAreRefused(t *testing.T) {
 		"Unsupported authentication": {AccessConfig: &types.UpdateAccessConfigRequest{AuthenticationMode: "CONFIG_MAP"}},
 		"fully enabled":              {ComputeConfig: &types.ComputeConfigRequest{Enabled: new(true)}},
 	} {
-		in.Name = new(shared)
-		_, err := api().UpdateClusterConfig(t.Context(), &in)
-		requireRefusal(t, err, invalidParameter, want)
+		in.Name = new(sharedCluster)
+		_, err := eksClient().UpdateClusterConfig(t.Context(), &in)
+		requireAPIError(t, err, invalidParameter, want)
 	}
-	_, err := api().DeleteCluster(t.Context(), &eks.DeleteClusterInput{Name: new(shared)})
-	requireRefusal(t, err, inUse, "Cluster has nodegroups attached")
+	_, err := eksClient().DeleteCluster(t.Context(), &eks.DeleteClusterInput{Name: new(sharedCluster)})
+	requireAPIError(t, err, inUse, "Cluster has nodegroups attached")
 }
 
 func TestConfigUpdatesAreKept(t *testing.T) {
-	ctx, name := t.Context(), new(shared)
-	configure(t, eks.UpdateClusterConfigInput{Name: name, Logging: &types.Logging{ClusterLogging: []types.LogSetup{{Enabled: new(true), Types: []types.LogType{"audit"}}}}})
-	configure(t, eks.UpdateClusterConfigInput{Name: name, ResourcesVpcConfig: &types.VpcConfigRequest{SecurityGroupIds: []string{"sg-1"}}})
-	configure(t, eks.UpdateClusterConfigInput{Name: name, ResourcesVpcConfig: &types.VpcConfigRequest{EndpointPrivateAccess: new(true)}})
-	configure(t, eks.UpdateClusterConfigInput{Name: name, UpgradePolicy: &types.UpgradePolicyRequest{SupportType: "STANDARD"}})
+	ctx, name := t.Context(), new(sharedCluster)
+	updateClusterConfig(t, eks.UpdateClusterConfigInput{Name: name, Logging: &types.Logging{ClusterLogging: []types.LogSetup{{Enabled: new(true), Types: []types.LogType{"audit"}}}}})
+	updateClusterConfig(t, eks.UpdateClusterConfigInput{Name: name, ResourcesVpcConfig: &types.VpcConfigRequest{SecurityGroupIds: []string{"sg-1"}}})
+	updateClusterConfig(t, eks.UpdateClusterConfigInput{Name: name, ResourcesVpcConfig: &types.VpcConfigRequest{EndpointPrivateAccess: new(true)}})
+	updateClusterConfig(t, eks.UpdateClusterConfigInput{Name: name, UpgradePolicy: &types.UpgradePolicyRequest{SupportType: "STANDARD"}})
 	encrypt := func() (*eks.AssociateEncryptionConfigOutput, error) {
-		return api().AssociateEncryptionConfig(ctx, &eks.AssociateEncryptionConfigInput{ClusterName: name, EncryptionConfig: []types.EncryptionConfig{
+		return eksClient().AssociateEncryptionConfig(ctx, &eks.AssociateEncryptionConfigInput{ClusterName: name, EncryptionConfig: []types.EncryptionConfig{
 			{Resources: []string{"secrets"}, Provider: &types.Provider{KeyArn: new("arn:aws:kms:us-west-2:123456789012:key/1")}},
 		}})
 	}
 	id := must(encrypt())(t).Update.Id
-	must(api().TagResource(ctx, &eks.TagResourceInput{ResourceArn: describe(t, shared).Arn, Tags: map[string]string{"team": "a"}}))(t)
-	awaitUpdate(t, eks.DescribeUpdateInput{Name: name, UpdateId: id})
+	must(eksClient().TagResource(ctx, &eks.TagResourceInput{ResourceArn: describeCluster(t, sharedCluster).Arn, Tags: map[string]string{"team": "a"}}))(t)
+	waitForUpdate(t, eks.DescribeUpdateInput{Name: name, UpdateId: id})
 	_, err := encrypt()
-	requireRefusal(t, err, invalidParameter, "already enabled")
+	requireAPIError(t, err, invalidParameter, "already enabled")
 
-	c := describe(t, shared)
+	c := describeCluster(t, sharedCluster)
 	require.Equal(t, []types.LogType{"audit"}, c.Logging.ClusterLogging[0].Types)
 	require.Len(t, c.Logging.ClusterLogging[1].Types, 4)
 	require.Equal(t, []string{"sg-1"}, c.ResourcesVpcConfig.SecurityGroupIds)
@@ -177,15 +178,17 @@ func TestConfigUpdatesAreKept(t *testing.T) {
 }
 
 func TestFailedCreatesCanBeDeleted(t *testing.T) {
-	ctx, name, part := t.Context(), new(shared), "metrics-server"
-	addFault(t, scenario.Fault{Kind: scenario.FailOperation, Cluster: shared, Resource: part, Times: 2})
-	must(api().CreateAddon(ctx, &eks.CreateAddonInput{ClusterName: name, AddonName: &part}))(t)
-	must(api().CreateNodegroup(ctx, &eks.CreateNodegroupInput{ClusterName: name, NodegroupName: &part, NodeRole: new(roleARN), Subnets: subnets}))(t)
-	awaitAddon(t, shared, part, types.AddonStatusCreateFailed)
-	awaitGroup(t, shared, part, types.NodegroupStatusCreateFailed)
-	must(api().DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: name, AddonName: &part, Preserve: true}))(t)
-	group := must(api().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: name, NodegroupName: &part}))(t).Nodegroup
+	ctx := t.Context()
+	name := new(sharedCluster)
+	part := "metrics-server"
+	addFault(t, scenario.Fault{Kind: scenario.FailOperation, Cluster: sharedCluster, Resource: part, Times: 2})
+	must(eksClient().CreateAddon(ctx, &eks.CreateAddonInput{ClusterName: name, AddonName: &part}))(t)
+	must(eksClient().CreateNodegroup(ctx, &eks.CreateNodegroupInput{ClusterName: name, NodegroupName: &part, NodeRole: new(roleARN), Subnets: subnets}))(t)
+	waitForAddon(t, sharedCluster, part, types.AddonStatusCreateFailed)
+	waitForNodegroup(t, sharedCluster, part, types.NodegroupStatusCreateFailed)
+	must(eksClient().DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: name, AddonName: &part, Preserve: true}))(t)
+	group := must(eksClient().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: name, NodegroupName: &part}))(t).Nodegroup
 	require.Equal(t, types.NodegroupIssueCodeNodeCreationFailure, group.Health.Issues[0].Code)
-	awaitAddon(t, shared, part, "")
-	awaitGroup(t, shared, part, "")
+	waitForAddon(t, sharedCluster, part, "")
+	waitForNodegroup(t, sharedCluster, part, "")
 }

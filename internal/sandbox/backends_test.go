@@ -10,7 +10,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 )
 
-// backend is a Service and the Deployment behind it, with no pod yet.
+// backend returns a Service and its Deployment, with no replicas yet.
 func backend(name string) string {
 	return fmt.Sprintf(`
 ---
@@ -27,7 +27,7 @@ spec:
 `, name)
 }
 
-// admissionWebhook is called for the ConfigMap of the same name.
+// admissionWebhook returns a webhook that is called for the ConfigMap of the same name.
 func admissionWebhook(name string, caBundle []byte) string {
 	return fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
@@ -43,11 +43,11 @@ webhooks:
 `, name, base64.StdEncoding.EncodeToString(caBundle))
 }
 
-func (c testCluster) awaitAdmission(t *testing.T, name, refusal string) {
+func (c testCluster) waitForAdmission(t *testing.T, name, refusal string) {
 	t.Helper()
 	body := fmt.Appendf(nil, `{"metadata":{"name":%[1]q,"labels":{"name":%[1]q}}}`, name)
-	await(t, "the webhook's answer "+refusal, func() bool {
-		err := c.raw.Post().AbsPath(inDefault+"configmaps").Param("dryRun", "All").Body(body).Do(t.Context()).Error()
+	waitFor(t, "the webhook's answer "+refusal, func() bool {
+		err := c.raw.Post().AbsPath(defaultNamespacePath+"configmaps").Param("dryRun", "All").Body(body).Do(t.Context()).Error()
 		if refusal == "" {
 			return err == nil
 		}
@@ -57,11 +57,11 @@ func (c testCluster) awaitAdmission(t *testing.T, name, refusal string) {
 
 func (c testCluster) webhookAdmitsOnlyWithAReadyEndpoint(t *testing.T) {
 	c.apply(t, backend("policy")+admissionWebhook("policy", nil))
-	c.awaitAdmission(t, "policy", `no endpoints available for service "policy"`)
+	c.waitForAdmission(t, "policy", `no endpoints available for service "policy"`)
 	c.scale(t, "default", "policy", 1)
-	c.awaitAdmission(t, "policy", "")
+	c.waitForAdmission(t, "policy", "")
 	c.scale(t, "default", "policy", 0)
-	c.awaitAdmission(t, "policy", `no endpoints available for service "policy"`)
+	c.waitForAdmission(t, "policy", `no endpoints available for service "policy"`)
 }
 
 func (c testCluster) webhookNeedsTheCertificateOfItsBundle(t *testing.T) {
@@ -69,10 +69,10 @@ func (c testCluster) webhookNeedsTheCertificateOfItsBundle(t *testing.T) {
 	require.NoError(t, err)
 	c.apply(t, backend("signed")+admissionWebhook("signed", chain))
 	c.scale(t, "default", "signed", 1)
-	c.awaitAdmission(t, "signed", "certificate signed by unknown authority")
+	c.waitForAdmission(t, "signed", "certificate signed by unknown authority")
 	c.apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Secret, type: kubernetes.io/tls, metadata: {name: signed},
   stringData: {tls.crt: %q, tls.key: %q}}`, chain, key))
-	c.awaitAdmission(t, "signed", "")
+	c.waitForAdmission(t, "signed", "")
 }
 
 func (c testCluster) conversionNeedsAReadyEndpoint(t *testing.T) {
@@ -95,7 +95,7 @@ spec:
 	const newer = "/apis/example.com/v2/widgets/one"
 	require.ErrorContains(t, c.raw.Get().AbsPath(newer).Do(t.Context()).Error(), "no endpoints available")
 	c.scale(t, "default", "converter", 1)
-	c.awaitText(t, newer, `"apiVersion":"example.com/v2"`)
+	c.waitForText(t, newer, `"apiVersion":"example.com/v2"`)
 }
 
 func (c testCluster) apiServiceIsAvailableOnlyWithAReadyEndpoint(t *testing.T) {
@@ -110,21 +110,21 @@ spec:
   versionPriority: 100
   service: {namespace: default, name: metrics}`)
 	const service = "/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io"
-	c.awaitText(t, service, "MissingEndpoints")
+	c.waitForText(t, service, "MissingEndpoints")
 	c.scale(t, "default", "metrics", 1)
-	c.awaitText(t, service, `"type":"Available","status":"True"`)
-	c.awaitText(t, "/apis/metrics.k8s.io/v1beta1/namespaces/default/pods", "PodMetricsList")
-	await(t, "discovery", func() bool {
+	c.waitForText(t, service, `"type":"Available","status":"True"`)
+	c.waitForText(t, "/apis/metrics.k8s.io/v1beta1/namespaces/default/pods", "PodMetricsList")
+	waitFor(t, "discovery", func() bool {
 		_, lists, err := c.client.Discovery().ServerGroupsAndResources()
 		return err == nil && strings.Contains(fmt.Sprint(lists), "PodMetrics")
 	})
 	c.scale(t, "default", "metrics", 0)
-	c.awaitText(t, service, "MissingEndpoints")
+	c.waitForText(t, service, "MissingEndpoints")
 }
 
 func TestTheEndpointReportsTheVersionOfAnEKSBuild(t *testing.T) {
 	t.Parallel()
-	info := must(login(t, shared, token(t, admin(), shared, "60")).Discovery().ServerVersion())(t)
+	info := must(login(t, sharedCluster, loginToken(t, adminConfig(), sharedCluster, "60")).Discovery().ServerVersion())(t)
 	require.Regexp(t, `^v1\.33\.\d+-eks-[0-9a-f]{7}$`, info.GitVersion)
 	require.Equal(t, "33", info.Minor)
 }

@@ -23,7 +23,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-const controlled = fixtures.LoadBalancerController + fixtures.Karpenter + fixtures.ArgoCD + fixtures.Flux + fixtures.StorageClasses + `
+const controllerManifests = fixtures.LoadBalancerController + fixtures.Karpenter + fixtures.ArgoCD + fixtures.Flux + fixtures.StorageClasses + `
 {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: old, annotations: {sandbox.eksflow.io/classic: "true"}}, spec: {type: LoadBalancer, ports: [{port: 80}]}}
@@ -64,7 +64,7 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 	t.Parallel()
 	ctx, name := t.Context(), "controllers"
 	addCluster(t, scenario.Cluster{
-		Name: name, Version: "1.33", Manifests: controlled, Behavior: scenario.Behavior{ControllerDelay: lasting(200 * time.Millisecond)},
+		Name: name, Version: "1.33", Manifests: controllerManifests, Behavior: scenario.Behavior{ControllerDelay: duration(200 * time.Millisecond)},
 		NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}, Addons: []scenario.Addon{{Name: "aws-ebs-csi-driver"}},
 	})
 	const (
@@ -72,12 +72,13 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 		argo, flux   = core + "configmaps/argo", core + "configmaps/flux"
 		class, batch = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses/main", core + "pods/batch"
 	)
-	client, compute := backDoor(t, name), ec2.NewFromConfig(admin())
+	client := adminKubeClient(t, name)
+	compute := ec2.NewFromConfig(adminConfig())
 	raw := client.CoreV1().RESTClient()
 	send := func(r *rest.Request, path string) { require.NoError(t, r.AbsPath(path).Do(ctx).Error(), path) }
 	exists := func(path string) bool { return !apierrors.IsNotFound(raw.Get().AbsPath(path).Do(ctx).Error()) }
-	did := func(operation string) []journal.Event {
-		return records(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == name && e.Operation == operation })
+	eventsOf := func(operation string) []journal.Event {
+		return readJournal(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == name && e.Operation == operation })
 	}
 	scale := func(replicas int) {
 		for _, d := range []string{"aws-load-balancer-controller", "ebs-csi-controller", "karpenter", "argocd-application-controller", "kustomize-controller"} {
@@ -95,14 +96,14 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 		return must(compute.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{Filters: filters}))(t).NetworkInterfaces
 	}
 
-	await(t, "everything to be created", func() bool {
+	waitFor(t, "everything to be created", func() bool {
 		bound := 0
 		for _, claim := range must(client.CoreV1().PersistentVolumeClaims("").List(ctx, metav1.ListOptions{}))(t).Items {
 			if claim.Status.Phase == corev1.ClaimBound {
 				bound++
 			}
 		}
-		return bound == 2 && len(did("CreateLoadBalancer")) == 4 && exists(argo) && exists(flux) &&
+		return bound == 2 && len(eventsOf("CreateLoadBalancer")) == 4 && exists(argo) && exists(flux) &&
 			must(client.CoreV1().Pods("default").Get(ctx, "batch", metav1.GetOptions{}))(t).Status.Phase == corev1.PodRunning &&
 			len(must(client.CoreV1().Services("default").Get(ctx, "web", metav1.GetOptions{}))(t).Status.LoadBalancer.Ingress) == 1
 	})
@@ -111,12 +112,13 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 	require.Len(t, groups(tagged("elbv2.k8s.aws/cluster", name)), 3)
 	for _, group := range []ec2types.SecurityGroup{groups(owned)[0], groups(tagged("service.k8s.aws/stack", "default/web"))[0]} {
 		_, err := compute.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: group.GroupId})
-		requireRefusal(t, err, "DependencyViolation", *group.GroupId)
+		requireAPIError(t, err, "DependencyViolation", *group.GroupId)
 	}
-	modern, classic := elbv2.NewFromConfig(admin()), elb.NewFromConfig(admin())
+	modern := elbv2.NewFromConfig(adminConfig())
+	classic := elb.NewFromConfig(adminConfig())
 	targets := must(modern.DescribeTargetGroups(ctx, nil))(t).TargetGroups[0]
 	_, err := modern.DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: targets.TargetGroupArn})
-	requireRefusal(t, err, "ResourceInUse", "in use")
+	requireAPIError(t, err, "ResourceInUse", "in use")
 	for _, arn := range []string{*targets.TargetGroupArn, targets.LoadBalancerArns[0]} {
 		require.Len(t, must(modern.DescribeTags(ctx, &elbv2.DescribeTagsInput{ResourceArns: []string{arn}}))(t).TagDescriptions[0].Tags, 2)
 	}
@@ -124,10 +126,10 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 	require.Len(t, must(classic.DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: []string{*old}}))(t).TagDescriptions[0].Tags, 2)
 
 	scale(0)
-	await(t, "the controllers to stop", func() bool {
+	waitFor(t, "the controllers to stop", func() bool {
 		return len(must(client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name"}))(t).Items) == 0
 	})
-	time.Sleep(500 * time.Millisecond) // a pass may be under way
+	time.Sleep(500 * time.Millisecond) // a reconcile may be in progress
 	held := []string{
 		core + "services/web", "/apis/networking.k8s.io/v1" + in + "ingresses/web", "/apis/gateway.networking.k8s.io/v1" + in + "gateways/web", class,
 	}
@@ -136,59 +138,59 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 	}, held...) {
 		send(raw.Delete(), path)
 	}
-	await(t, "the in-tree controller", func() bool { return !exists(core + "services/old") })
+	waitFor(t, "the in-tree controller", func() bool { return !exists(core + "services/old") })
 	time.Sleep(time.Second)
 	for _, path := range held {
 		require.True(t, exists(path), path)
 	}
 	require.False(t, exists(argo))
 	require.False(t, exists(flux))
-	require.Len(t, did("DeleteLoadBalancer"), 1)
-	require.Empty(t, did("DeleteVolume"))
+	require.Len(t, eventsOf("DeleteLoadBalancer"), 1)
+	require.Empty(t, eventsOf("DeleteVolume"))
 
 	capability := new("argo")
-	must(api().CreateCapability(ctx, &eks.CreateCapabilityInput{
+	must(eksClient().CreateCapability(ctx, &eks.CreateCapabilityInput{
 		ClusterName: &name, CapabilityName: capability, Type: types.CapabilityTypeArgocd, RoleArn: new(roleARN), DeletePropagationPolicy: "RETAIN",
 	}))(t)
-	await(t, "the capability to sync", func() bool { return exists(argo) })
+	waitFor(t, "the capability to sync", func() bool { return exists(argo) })
 
 	// An upgrade must not make the controllers forget what they own.
-	update := must(api().UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: &name, Version: new("1.34")}))(t).Update
-	require.Equal(t, types.UpdateStatusSuccessful, awaitUpdate(t, eks.DescribeUpdateInput{Name: &name, UpdateId: update.Id}).Status)
+	update := must(eksClient().UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: &name, Version: new("1.34")}))(t).Update
+	require.Equal(t, types.UpdateStatusSuccessful, waitForUpdate(t, eks.DescribeUpdateInput{Name: &name, UpdateId: update.Id}).Status)
 	scale(1)
 	send(raw.Delete(), "/apis/argoproj.io/v1alpha1"+in+"applications/app")
-	await(t, "the deletions", func() bool {
+	waitFor(t, "the deletions", func() bool {
 		return !exists(held[0]) && !exists(held[1]) && !exists(held[2]) && !exists(argo) && exists(flux) &&
 			len(must(client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{}))(t).Items) == 1 &&
 			len(must(client.CoreV1().Nodes().List(ctx, metav1.ListOptions{FieldSelector: "spec.unschedulable=true"}))(t).Items) == 1
 	})
-	require.Empty(t, did("TerminateInstances"), "a pod that must not be disrupted holds its node")
+	require.Empty(t, eventsOf("TerminateInstances"), "a pod that must not be disrupted holds its node")
 	send(raw.Delete(), batch)
-	await(t, "Karpenter", func() bool { return !exists(class) })
-	require.Len(t, did("TerminateInstances"), 1)
-	require.Len(t, did("DeleteLoadBalancer"), 4)
+	waitFor(t, "Karpenter", func() bool { return !exists(class) })
+	require.Len(t, eventsOf("TerminateInstances"), 1)
+	require.Len(t, eventsOf("DeleteLoadBalancer"), 4)
 	require.Len(t, must(compute.DescribeVolumes(ctx, &ec2.DescribeVolumesInput{Filters: owned}))(t).Volumes, 1)
 	require.Empty(t, must(modern.DescribeTargetGroups(ctx, nil))(t).TargetGroups)
 	require.Empty(t, append(groups(owned), groups(tagged("elbv2.k8s.aws/cluster", name))...))
 	require.Empty(t, interfaces(tagged("cluster.k8s.amazonaws.com/name", name)))
 
-	must(api().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &name, NodegroupName: new("web")}))(t)
-	await(t, "the node group to go", func() bool {
-		return len(must(api().ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: &name}))(t).Nodegroups) == 0
+	must(eksClient().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &name, NodegroupName: new("web")}))(t)
+	waitFor(t, "the node group to go", func() bool {
+		return len(must(eksClient().ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: &name}))(t).Nodegroups) == 0
 	})
-	_, err = api().DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &name})
-	requireRefusal(t, err, inUse, "capabilities attached")
-	require.Equal(t, types.CapabilityStatusActive, must(api().DescribeCapability(ctx, &eks.DescribeCapabilityInput{ClusterName: &name, CapabilityName: capability}))(t).Capability.Status)
-	must(api().DeleteCapability(ctx, &eks.DeleteCapabilityInput{ClusterName: &name, CapabilityName: capability}))(t)
-	await(t, "the capability to go", func() bool {
-		return len(must(api().ListCapabilities(ctx, &eks.ListCapabilitiesInput{ClusterName: &name}))(t).Capabilities) == 0
+	_, err = eksClient().DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &name})
+	requireAPIError(t, err, inUse, "capabilities attached")
+	require.Equal(t, types.CapabilityStatusActive, must(eksClient().DescribeCapability(ctx, &eks.DescribeCapabilityInput{ClusterName: &name, CapabilityName: capability}))(t).Capability.Status)
+	must(eksClient().DeleteCapability(ctx, &eks.DeleteCapabilityInput{ClusterName: &name, CapabilityName: capability}))(t)
+	waitFor(t, "the capability to go", func() bool {
+		return len(must(eksClient().ListCapabilities(ctx, &eks.ListCapabilitiesInput{ClusterName: &name}))(t).Capabilities) == 0
 	})
-	must(api().DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &name}))(t)
+	must(eksClient().DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &name}))(t)
 }
 
-func TestASecurityGroupInUseStays(t *testing.T) {
+func TestASecurityGroupInUseCannotBeDeleted(t *testing.T) {
 	t.Parallel()
-	config := admin()
+	config := adminConfig()
 	config.Region = "eu-west-1" // away from the controllers' test
 	ctx, compute := t.Context(), ec2.NewFromConfig(config)
 	subnet := must(compute.DescribeSubnets(ctx, nil))(t).Subnets[0]
@@ -204,8 +206,8 @@ func TestASecurityGroupInUseStays(t *testing.T) {
 		{IpProtocol: new("-1"), UserIdGroupPairs: []ec2types.UserIdGroupPair{{GroupId: source}, {GroupId: target}}},
 	}}))(t)
 	user := must(compute.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: subnet.SubnetId, Groups: []string{*target}}))(t)
-	requireRefusal(t, remove(source), "DependencyViolation", *source)
-	requireRefusal(t, remove(target), "DependencyViolation", *target)
+	requireAPIError(t, remove(source), "DependencyViolation", *source)
+	requireAPIError(t, remove(target), "DependencyViolation", *target)
 	must(compute.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: user.NetworkInterface.NetworkInterfaceId}))(t)
 	require.NoError(t, remove(target))
 	require.NoError(t, remove(source))
@@ -214,18 +216,18 @@ func TestASecurityGroupInUseStays(t *testing.T) {
 func TestAFailedClusterCanBeTaggedAndDeleted(t *testing.T) {
 	t.Parallel()
 	ctx, name := t.Context(), "failed"
-	removeAfter(t, name)
+	removeOnCleanup(t, name)
 	addFault(t, scenario.Fault{Kind: scenario.FailOperation, Cluster: name, Operation: "CreateCluster"})
-	created := must(api().CreateCluster(ctx, &eks.CreateClusterInput{Name: &name, RoleArn: new(roleARN), ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets}}))(t)
-	await(t, "FAILED", func() bool { return describe(t, name).Status == types.ClusterStatusFailed })
+	created := must(eksClient().CreateCluster(ctx, &eks.CreateClusterInput{Name: &name, RoleArn: new(roleARN), ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets}}))(t)
+	waitFor(t, "FAILED", func() bool { return describeCluster(t, name).Status == types.ClusterStatusFailed })
 	tag := &eks.TagResourceInput{ResourceArn: created.Cluster.Arn, Tags: map[string]string{"a": "b"}}
-	must(api().TagResource(ctx, tag))(t)
+	must(eksClient().TagResource(ctx, tag))(t)
 	_, release := addFault(t, scenario.Fault{Kind: scenario.HoldOperation, Cluster: name})
-	must(api().DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &name}))(t)
-	must(api().TagResource(ctx, tag))(t)
+	must(eksClient().DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &name}))(t)
+	must(eksClient().TagResource(ctx, tag))(t)
 	release()
-	await(t, "the cluster to go", func() bool {
-		_, err := api().DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
+	waitFor(t, "the cluster to go", func() bool {
+		_, err := eksClient().DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
 		return err != nil
 	})
 }

@@ -17,7 +17,8 @@ import (
 
 func TestPodsCrashAndRecoverAsAKubeletReportsIt(t *testing.T) {
 	t.Parallel()
-	ctx, pods := t.Context(), backDoor(t, shared).CoreV1().Pods("default")
+	ctx := t.Context()
+	pods := adminKubeClient(t, sharedCluster).CoreV1().Pods("default")
 	start := func(name string, annotations map[string]string) {
 		must(pods.Create(ctx, &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotations},
@@ -25,9 +26,9 @@ func TestPodsCrashAndRecoverAsAKubeletReportsIt(t *testing.T) {
 		}, metav1.CreateOptions{}))(t)
 		t.Cleanup(func() { require.NoError(t, pods.Delete(context.Background(), name, metav1.DeleteOptions{})) })
 	}
-	awaitPod := func(name string, ready bool, restarts int32) (corev1.ContainerStatus, corev1.PodCondition) {
+	waitForPod := func(name string, ready bool, restarts int32) (corev1.ContainerStatus, corev1.PodCondition) {
 		var status corev1.PodStatus
-		await(t, fmt.Sprintf("%s to have ready=%t and %d restarts", name, ready, restarts), func() bool {
+		waitFor(t, fmt.Sprintf("%s to have ready=%t and %d restarts", name, ready, restarts), func() bool {
 			status = must(pods.Get(ctx, name, metav1.GetOptions{}))(t).Status
 			all := status.ContainerStatuses
 			return len(all) == 1 && all[0].Ready == ready && all[0].RestartCount == restarts
@@ -43,21 +44,21 @@ func TestPodsCrashAndRecoverAsAKubeletReportsIt(t *testing.T) {
 	start("late", map[string]string{nodes.BreaksOn: "1.33", nodes.BreaksAfter: "1s"})
 	start("plain", nil)
 
-	container, ready := awaitPod("late", false, 1)
+	container, ready := waitForPod("late", false, 1)
 	exit := container.LastTerminationState.Terminated
 	require.Equal(t, "CrashLoopBackOff", container.State.Waiting.Reason)
 	require.EqualValues(t, 1, exit.ExitCode)
 	require.GreaterOrEqual(t, exit.FinishedAt.Sub(exit.StartedAt.Time), time.Second)
 	require.Equal(t, corev1.ConditionFalse, ready.Status)
 	require.False(t, ready.LastTransitionTime.Before(&exit.FinishedAt))
-	awaitPod("elsewhere", true, 0)
+	waitForPod("elsewhere", true, 0)
 
-	first, _ := awaitPod("plain", true, 0)
+	first, _ := waitForPod("plain", true, 0)
 	annotate("plain", `"true"`)
-	container, _ = awaitPod("plain", false, 1)
+	container, _ = waitForPod("plain", false, 1)
 	require.Equal(t, first.State.Running.StartedAt, container.LastTerminationState.Terminated.StartedAt)
 	annotate("plain", "null")
-	container, ready = awaitPod("plain", true, 2)
+	container, ready = waitForPod("plain", true, 2)
 	require.Equal(t, corev1.ConditionTrue, ready.Status)
 	require.NotNil(t, container.LastTerminationState.Terminated)
 }

@@ -19,16 +19,16 @@ const (
 	stateDir = "state"
 )
 
-// claimDir locks the folder and clears what an earlier sandbox left in it.
-func (s *sandbox) claimDir() (err error) {
-	// Children run in other folders.
+// lockDir locks the folder and clears what an earlier sandbox left in it.
+func (s *sandbox) lockDir() (err error) {
+	// Child processes run in other folders, so paths must be absolute.
 	if s.Dir, err = filepath.Abs(s.Dir); err != nil {
 		return err
 	}
 	if s.Tools, err = filepath.Abs(s.Tools); err != nil {
 		return err
 	}
-	s.state = filepath.Join(s.Dir, stateDir)
+	s.statePath = filepath.Join(s.Dir, stateDir)
 	if err := errors.Join(s.checkTools(), s.checkOwnership()); err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (s *sandbox) claimDir() (err error) {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		return fmt.Errorf("another sandbox runs in %s; stop it, or choose another --dir (%w)", s.Dir, err)
 	}
-	return errors.Join(s.removeEnv(), os.RemoveAll(s.state), os.Mkdir(s.state, 0o700))
+	return errors.Join(s.removeEnv(), os.RemoveAll(s.statePath), os.Mkdir(s.statePath, 0o700))
 }
 
 // checkOwnership refuses to replace files in a folder where no sandbox has run.
@@ -69,7 +69,7 @@ func (s *sandbox) checkTools() error {
 	return nil
 }
 
-// writeEnv publishes the settings by a rename, since the file's existence means ready.
+// writeEnv writes the env file atomically, since its existence means that the sandbox is ready.
 func (s *sandbox) writeEnv() error {
 	var text strings.Builder
 	for _, setting := range [][2]string{
@@ -83,12 +83,12 @@ func (s *sandbox) writeEnv() error {
 	} {
 		fmt.Fprintf(&text, "export %s=%s\n", setting[0], setting[1])
 	}
-	draft := filepath.Join(s.state, control.EnvFile)
-	if err := os.WriteFile(draft, []byte(text.String()), 0o600); err != nil {
+	tempFile := filepath.Join(s.statePath, control.EnvFile)
+	if err := os.WriteFile(tempFile, []byte(text.String()), 0o600); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.removeEnv)
-	return os.Rename(draft, filepath.Join(s.Dir, control.EnvFile))
+	return os.Rename(tempFile, filepath.Join(s.Dir, control.EnvFile))
 }
 
 func (s *sandbox) removeEnv() error {
@@ -98,10 +98,10 @@ func (s *sandbox) removeEnv() error {
 	return nil
 }
 
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+var shellSafe = regexp.MustCompile(`^[\w./-]+$`)
 
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
+func shellQuote(word string) string {
+	if shellSafe.MatchString(word) {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

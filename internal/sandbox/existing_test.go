@@ -11,9 +11,9 @@ import (
 
 func TestOnlySubnetsThatExistAreDescribed(t *testing.T) {
 	t.Parallel()
-	ctx, compute := t.Context(), ec2.NewFromConfig(admin())
+	ctx, compute := t.Context(), ec2.NewFromConfig(adminConfig())
 	known := []string{
-		"subnet-0a1b2c3d", describe(t, shared).ResourcesVpcConfig.SubnetIds[0],
+		"subnet-0a1b2c3d", describeCluster(t, sharedCluster).ResourcesVpcConfig.SubnetIds[0],
 		*must(compute.DescribeSubnets(ctx, nil))(t).Subnets[0].SubnetId,
 	}
 	asked := append([]string{"subnet-mistyped"}, known...)
@@ -25,17 +25,17 @@ func TestOnlySubnetsThatExistAreDescribed(t *testing.T) {
 	require.ElementsMatch(t, known, found)
 
 	_, err := compute.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: asked})
-	requireRefusal(t, err, "InvalidSubnetID.NotFound", "subnet-mistyped")
+	requireAPIError(t, err, "InvalidSubnetID.NotFound", "subnet-mistyped")
 }
 
 func TestAnExistingRoleCanBeReadAndDeleted(t *testing.T) {
 	t.Parallel()
-	ctx, roles := t.Context(), iam.NewFromConfig(admin())
+	ctx, roles := t.Context(), iam.NewFromConfig(adminConfig())
 	role := must(roles.GetRole(ctx, &iam.GetRoleInput{RoleName: new("shop-node")}))(t).Role
 	require.Equal(t, "arn:aws:iam::123456789012:role/shop-node", *role.Arn)
 	must(roles.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: role.RoleName}))(t)
 	for _, name := range []string{"shop-node", "mistyped"} {
 		_, err := roles.GetRole(ctx, &iam.GetRoleInput{RoleName: &name})
-		requireRefusal(t, err, "NoSuchEntity", name)
+		requireAPIError(t, err, "NoSuchEntity", name)
 	}
 }

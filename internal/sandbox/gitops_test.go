@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const inArgo = "/apis/argoproj.io/v1alpha1/namespaces/default/"
+const argoPath = "/apis/argoproj.io/v1alpha1/namespaces/default/"
 
 // applicationSet generates one Application, which deploys one ConfigMap. All three have the same name.
 func applicationSet(name, moreSpec string) string {
@@ -26,56 +26,56 @@ spec:
   %[2]s`, name, moreSpec)
 }
 
-// requireReturns deletes a ConfigMap, and checks whether a controller brings it back.
-func (c testCluster) requireReturns(t *testing.T, name string, returns bool) {
+// requireRecreated deletes a ConfigMap, and checks whether a controller recreates it.
+func (c testCluster) requireRecreated(t *testing.T, name string, wantRecreated bool) {
 	t.Helper()
-	path := inDefault + "configmaps/" + name
-	c.awaitText(t, path, `"uid"`)
+	path := defaultNamespacePath + "configmaps/" + name
+	c.waitForText(t, path, `"uid"`)
 	c.remove(t, path)
-	if returns {
-		c.awaitText(t, path, `"uid"`)
+	if wantRecreated {
+		c.waitForText(t, path, `"uid"`)
 		return
 	}
-	twoPasses()
+	sleepTwoReconciles()
 	require.False(t, c.exists(t, path))
 }
 
 func (c testCluster) applicationSetUndoesEdits(t *testing.T) {
-	const set, app = inArgo + "applicationsets/patched", inArgo + "applications/patched"
+	const set, app = argoPath + "applicationsets/patched", argoPath + "applications/patched"
 	const suspend = `{"metadata":{"finalizers":null},"spec":{"syncPolicy":{"automated":null}}}`
 	c.apply(t, applicationSet("patched", `templatePatch: "spec: {syncPolicy: {automated: {}}}"`))
-	c.awaitText(t, app, `"finalizers":["resources-finalizer.argocd.argoproj.io"]`)
+	c.waitForText(t, app, `"finalizers":["resources-finalizer.argocd.argoproj.io"]`)
 	c.patch(t, app, suspend)
-	c.requireReturns(t, "patched", true)
+	c.requireRecreated(t, "patched", true)
 
 	c.patch(t, set, `{"spec":{"ignoreApplicationDifferences":[{"jsonPointers":["/spec/syncPolicy"]}]}}`)
 	c.patch(t, app, suspend)
-	c.requireReturns(t, "patched", false)
-	c.awaitText(t, app, `"finalizers":["resources-finalizer.argocd.argoproj.io"]`)
+	c.requireRecreated(t, "patched", false)
+	c.waitForText(t, app, `"finalizers":["resources-finalizer.argocd.argoproj.io"]`)
 
 	c.patch(t, set, `{"spec":{"syncPolicy":{"applicationsSync":"create-only"}}}`)
 	c.patch(t, app, suspend)
-	twoPasses()
-	require.NotContains(t, c.text(t, app), `"finalizers":[`)
+	sleepTwoReconciles()
+	require.NotContains(t, c.getJSON(t, app), `"finalizers":[`)
 }
 
 func (c testCluster) rollingSyncSyncsWithoutAutomatedSync(t *testing.T) {
 	c.apply(t, applicationSet("rolling", `strategy: {type: RollingSync, rollingSync: {steps: [{matchExpressions: []}]}}`))
-	c.requireReturns(t, "rolling", true)
-	c.patch(t, inArgo+"applicationsets/rolling", `{"spec":{"strategy":null}}`)
-	twoPasses()
-	c.requireReturns(t, "rolling", false)
+	c.requireRecreated(t, "rolling", true)
+	c.patch(t, argoPath+"applicationsets/rolling", `{"spec":{"strategy":null}}`)
+	sleepTwoReconciles()
+	c.requireRecreated(t, "rolling", false)
 }
 
-func (c testCluster) resourceSetBringsObjectsBack(t *testing.T) {
+func (c testCluster) resourceSetRecreatesObjects(t *testing.T) {
 	c.apply(t, `
 apiVersion: fluxcd.controlplane.io/v1
 kind: ResourceSet
 metadata:
   name: tenants
   annotations: {sandbox.eksflow.io/manifests: "{apiVersion: v1, kind: ConfigMap, metadata: {name: tenants}}"}`)
-	c.requireReturns(t, "tenants", true)
+	c.requireRecreated(t, "tenants", true)
 	c.patch(t, "/apis/fluxcd.controlplane.io/v1/namespaces/default/resourcesets/tenants",
 		`{"metadata":{"annotations":{"fluxcd.controlplane.io/reconcile":"disabled"}}}`)
-	c.requireReturns(t, "tenants", false)
+	c.requireRecreated(t, "tenants", false)
 }

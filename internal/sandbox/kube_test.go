@@ -34,35 +34,35 @@ func createConfigMap(ctx context.Context, client kubernetes.Interface, name stri
 	return err
 }
 
-func TestOnlyAGoodTokenLogsIn(t *testing.T) {
+func TestOnlyAValidTokenLogsIn(t *testing.T) {
 	_, stranger := newUser(t, "stranger")
 	for name, bearer := range map[string]string{
 		"not a token":     "k8s-aws-v1.garbage",
-		"another cluster": token(t, admin(), "other", "60"),
-		"wrong secret":    token(t, configFor(box.env["AWS_ACCESS_KEY_ID"], "wrong", ""), shared, "60"),
-		"long expiry":     token(t, admin(), shared, "901"),
-		"unmapped user":   token(t, stranger, shared, "60"),
+		"another cluster": loginToken(t, adminConfig(), "other", "60"),
+		"wrong secret":    loginToken(t, configFor(testSandbox.env["AWS_ACCESS_KEY_ID"], "wrong", ""), sharedCluster, "60"),
+		"long expiry":     loginToken(t, adminConfig(), sharedCluster, "901"),
+		"unmapped user":   loginToken(t, stranger, sharedCluster, "60"),
 	} {
-		err := listPods(t.Context(), login(t, shared, bearer))
+		err := listPods(t.Context(), login(t, sharedCluster, bearer))
 		require.True(t, apierrors.IsUnauthorized(err), "%s: %v", name, err)
 	}
-	client := login(t, shared, token(t, admin(), shared, "60"))
+	client := login(t, sharedCluster, loginToken(t, adminConfig(), sharedCluster, "60"))
 	require.NoError(t, listPods(t.Context(), client))
 
-	require.NoError(t, box.SetBehavior(t.Context(), shared, scenario.Behavior{TokenLifetime: lasting(0)}))
+	require.NoError(t, testSandbox.SetBehavior(t.Context(), sharedCluster, scenario.Behavior{TokenLifetime: duration(0)}))
 	err := listPods(t.Context(), client)
-	require.NoError(t, box.SetBehavior(t.Context(), shared, scenario.Behavior{TokenLifetime: lasting(15 * time.Minute)}))
+	require.NoError(t, testSandbox.SetBehavior(t.Context(), sharedCluster, scenario.Behavior{TokenLifetime: duration(15 * time.Minute)}))
 	require.True(t, apierrors.IsUnauthorized(err), "a token that has just worked still expires: %v", err)
 }
 
 func TestAWSAuthAndRBACDecideAccess(t *testing.T) {
-	ctx, root := t.Context(), backDoor(t, shared)
-	client := login(t, shared, token(t, assume(t, "arn:aws:iam::123456789012:role/team/dev"), shared, "60"))
+	ctx, admin := t.Context(), adminKubeClient(t, sharedCluster)
+	client := login(t, sharedCluster, loginToken(t, assumeRole(t, "arn:aws:iam::123456789012:role/team/dev"), sharedCluster, "60"))
 	mapRole := func(arn string) {
-		config, err := root.CoreV1().ConfigMaps("kube-system").Get(ctx, "aws-auth", metav1.GetOptions{})
+		config, err := admin.CoreV1().ConfigMaps("kube-system").Get(ctx, "aws-auth", metav1.GetOptions{})
 		require.NoError(t, err)
 		config.Data["mapRoles"] += "- {rolearn: '" + arn + "', username: dev, groups: [viewers]}\n"
-		_, err = root.CoreV1().ConfigMaps("kube-system").Update(ctx, config, metav1.UpdateOptions{})
+		_, err = admin.CoreV1().ConfigMaps("kube-system").Update(ctx, config, metav1.UpdateOptions{})
 		require.NoError(t, err)
 	}
 	mapRole("arn:aws:iam::123456789012:role/team/dev")
@@ -70,28 +70,29 @@ func TestAWSAuthAndRBACDecideAccess(t *testing.T) {
 	mapRole("arn:aws:iam::123456789012:role/dev")
 	require.True(t, apierrors.IsForbidden(listPods(ctx, client)))
 
-	_, err := root.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+	_, err := admin.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "viewers"},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"},
 		Subjects:   []rbacv1.Subject{{Kind: "Group", Name: "viewers"}},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
-	await(t, "the binding", func() bool { return listPods(ctx, client) == nil })
+	waitFor(t, "the binding", func() bool { return listPods(ctx, client) == nil })
 	require.True(t, apierrors.IsForbidden(createConfigMap(ctx, client, "forbidden")))
 }
 
 func TestARoleInMapUsersLogsIn(t *testing.T) {
 	const role = "arn:aws:iam::123456789012:role/listed-as-user"
-	ctx, client := t.Context(), login(t, shared, token(t, assume(t, role), shared, "60"))
+	ctx := t.Context()
+	client := login(t, sharedCluster, loginToken(t, assumeRole(t, role), sharedCluster, "60"))
 	require.True(t, apierrors.IsUnauthorized(listPods(ctx, client)))
 	patch := []byte(`{"data":{"mapUsers":"- {userarn: '` + role + `', username: listed}"}}`)
-	must(backDoor(t, shared).CoreV1().ConfigMaps("kube-system").Patch(ctx, "aws-auth", types.MergePatchType, patch, metav1.PatchOptions{}))(t)
+	must(adminKubeClient(t, sharedCluster).CoreV1().ConfigMaps("kube-system").Patch(ctx, "aws-auth", types.MergePatchType, patch, metav1.PatchOptions{}))(t)
 	require.True(t, apierrors.IsForbidden(listPods(ctx, client)))
 }
 
 func TestWatchesStreamThroughTheEndpoint(t *testing.T) {
-	client := login(t, shared, token(t, admin(), shared, "60"))
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	client := login(t, sharedCluster, loginToken(t, adminConfig(), sharedCluster, "60"))
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	watch, err := client.CoreV1().ConfigMaps("default").Watch(ctx, metav1.ListOptions{LabelSelector: "name=watched"})
 	require.NoError(t, err)
@@ -100,28 +101,29 @@ func TestWatchesStreamThroughTheEndpoint(t *testing.T) {
 }
 
 func TestRequestFaultsTakeEffectOnlyAsDescribed(t *testing.T) {
-	client, root := login(t, shared, token(t, admin(), shared, "60")), backDoor(t, shared)
-	for kind, lands := range map[scenario.FaultKind]bool{
+	client := login(t, sharedCluster, loginToken(t, adminConfig(), sharedCluster, "60"))
+	admin := adminKubeClient(t, sharedCluster)
+	for kind, takesEffect := range map[scenario.FaultKind]bool{
 		scenario.KubeError: false, scenario.KubeReset: false, scenario.KubeHold: false, scenario.KubeLoseReply: true,
 	} {
 		name := strings.ToLower(string(kind))
-		addFault(t, scenario.Fault{Kind: kind, Cluster: shared, Operation: "POST", Resource: "/configmaps", Times: 1})
+		addFault(t, scenario.Fault{Kind: kind, Cluster: sharedCluster, Operation: "POST", Resource: "/configmaps", Times: 1})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		require.Error(t, createConfigMap(ctx, client, name), kind)
 		cancel()
-		await(t, "the journal", func() bool {
-			return len(records(t, journal.KubeFile, func(r journal.KubeRequest) bool { return r.Fault == string(kind) && r.Write })) == 1
+		waitFor(t, "the journal", func() bool {
+			return len(readJournal(t, journal.KubeFile, func(r journal.KubeRequest) bool { return r.Fault == string(kind) && r.Write })) == 1
 		})
-		_, err := root.CoreV1().ConfigMaps("default").Get(t.Context(), name, metav1.GetOptions{})
-		require.Equal(t, lands, err == nil, kind)
+		_, err := admin.CoreV1().ConfigMaps("default").Get(t.Context(), name, metav1.GetOptions{})
+		require.Equal(t, takesEffect, err == nil, kind)
 	}
 }
 
 func TestConnectionFaultsLastUntilRemoved(t *testing.T) {
-	client := login(t, shared, token(t, admin(), shared, "60"))
-	addr := strings.TrimPrefix(*describe(t, shared).Endpoint, "https://")
+	client := login(t, sharedCluster, loginToken(t, adminConfig(), sharedCluster, "60"))
+	addr := strings.TrimPrefix(*describeCluster(t, sharedCluster).Endpoint, "https://")
 	for _, kind := range scenario.ConnectionFaults {
-		_, remove := addFault(t, scenario.Fault{Kind: kind, Cluster: shared})
+		_, remove := addFault(t, scenario.Fault{Kind: kind, Cluster: sharedCluster})
 		conn, err := net.DialTimeout("tcp", addr, 200*time.Millisecond)
 		if kind == scenario.KubeHangDial {
 			require.ErrorContains(t, err, "timeout")
@@ -132,7 +134,7 @@ func TestConnectionFaultsLastUntilRemoved(t *testing.T) {
 		require.Error(t, listPods(ctx, client), kind)
 		cancel()
 		remove()
-		await(t, "the endpoint", func() bool { return listPods(t.Context(), client) == nil })
+		waitFor(t, "the endpoint", func() bool { return listPods(t.Context(), client) == nil })
 	}
 }
 
@@ -144,8 +146,8 @@ func TestOnlyWebhooksAtTheLoopbackAddressAreDialled(t *testing.T) {
 	defer listener.Close()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: listener.Certificate().Raw})
 
-	root := backDoor(t, shared)
-	_, err := root.CoreV1().Services("default").Create(t.Context(), &corev1.Service{
+	admin := adminKubeClient(t, sharedCluster)
+	_, err := admin.CoreV1().Services("default").Create(t.Context(), &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: "hook"}, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "127.0.0.1"},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
@@ -156,7 +158,7 @@ func TestOnlyWebhooksAtTheLoopbackAddressAreDialled(t *testing.T) {
 		"service":  {Service: service},
 	} {
 		before := dials.Load()
-		_, err := root.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
+		_, err := admin.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
 			ObjectMeta: metav1.ObjectMeta{Name: name},
 			Webhooks: []admissionv1.ValidatingWebhook{{
 				Name: "hook.example.com", ClientConfig: target,
@@ -169,8 +171,8 @@ func TestOnlyWebhooksAtTheLoopbackAddressAreDialled(t *testing.T) {
 			}},
 		}, metav1.CreateOptions{})
 		require.NoError(t, err)
-		await(t, "the webhook to fail", func() bool {
-			err = createConfigMap(t.Context(), root, name)
+		waitFor(t, "the webhook to fail", func() bool {
+			err = createConfigMap(t.Context(), admin, name)
 			return apierrors.IsInternalError(err)
 		})
 		require.Equal(t, name == "address", dials.Load() > before, name)

@@ -23,47 +23,49 @@ func TestLightClustersShareKubernetesAndNothingElse(t *testing.T) {
 	addCluster(t, light)
 	light.Name, light.Creator = "light-b", ownerARN
 	addCluster(t, light)
-	a, b := login(t, "light-a", token(t, admin(), "light-a", "60")), login(t, "light-b", token(t, owner, "light-b", "60"))
+	a := login(t, "light-a", loginToken(t, adminConfig(), "light-a", "60"))
+	b := login(t, "light-b", loginToken(t, owner, "light-b", "60"))
 
 	nodes := must(a.CoreV1().Nodes().List(ctx, metav1.ListOptions{}))(t).Items
 	require.Len(t, nodes, 1)
 	require.Equal(t, nodes[0].UID, must(b.CoreV1().Nodes().Get(ctx, nodes[0].Name, metav1.GetOptions{}))(t).UID)
-	for why, bearer := range map[string]string{"another cluster's token": token(t, admin(), "light-a", "60"), "another cluster's creator": token(t, admin(), "light-b", "60")} {
+	for why, bearer := range map[string]string{"another cluster's token": loginToken(t, adminConfig(), "light-a", "60"), "another cluster's creator": loginToken(t, adminConfig(), "light-b", "60")} {
 		_, err := login(t, "light-b", bearer).CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 		require.True(t, apierrors.IsUnauthorized(err), "%s: %v", why, err)
 	}
 
-	update := must(api().UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: new("light-a"), Version: new("1.34")}))(t).Update
-	require.Equal(t, types.UpdateStatusSuccessful, awaitUpdate(t, eks.DescribeUpdateInput{Name: new("light-a"), UpdateId: update.Id}).Status)
+	update := must(eksClient().UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: new("light-a"), Version: new("1.34")}))(t).Update
+	require.Equal(t, types.UpdateStatusSuccessful, waitForUpdate(t, eks.DescribeUpdateInput{Name: new("light-a"), UpdateId: update.Id}).Status)
 	require.Contains(t, must(a.Discovery().ServerVersion())(t).GitVersion, "v1.34.")
 	require.Contains(t, must(a.CoreV1().Nodes().List(ctx, metav1.ListOptions{}))(t).Items[0].Status.NodeInfo.KubeletVersion, "v1.34.")
 	require.Contains(t, must(b.Discovery().ServerVersion())(t).GitVersion, "v1.33.")
-	require.Equal(t, "1.33", *describe(t, "light-b").Version)
+	require.Equal(t, "1.33", *describeCluster(t, "light-b").Version)
 
-	must(api().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: new("light-b"), NodegroupName: new("web")}))(t)
-	await(t, "the group to go", func() bool {
-		return len(must(api().ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: new("light-b")}))(t).Nodegroups) == 0
+	must(eksClient().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: new("light-b"), NodegroupName: new("web")}))(t)
+	waitFor(t, "the group to go", func() bool {
+		return len(must(eksClient().ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: new("light-b")}))(t).Nodegroups) == 0
 	})
 	must(b.CoreV1().Nodes().Get(ctx, nodes[0].Name, metav1.GetOptions{}))(t)
 
 	light.Name, light.AutoMode = "light-c", true
-	require.ErrorContains(t, box.AddCluster(ctx, light), "a Kubernetes of their own")
+	require.ErrorContains(t, testSandbox.AddCluster(ctx, light), "a Kubernetes of their own")
 }
 
 func TestJitterDependsOnTheOperationAndNotOnTheCluster(t *testing.T) {
 	t.Parallel()
 	const nominal, slack = 2 * time.Second, 400 * time.Millisecond
-	clusters, addons := []string{"jitter-a", "jitter-b"}, []string{"vpc-cni", "coredns", "kube-proxy", "metrics-server", "aws-ebs-csi-driver"}
+	clusters := []string{"jitter-a", "jitter-b"}
+	addons := []string{"vpc-cni", "coredns", "kube-proxy", "metrics-server", "aws-ebs-csi-driver"}
 	for _, name := range clusters {
-		addCluster(t, scenario.Cluster{Name: name, Version: "1.33", Light: true, Behavior: scenario.Behavior{Addon: lasting(nominal), Jitter: new(0.8)}})
+		addCluster(t, scenario.Cluster{Name: name, Version: "1.33", Light: true, Behavior: scenario.Behavior{Addon: duration(nominal), Jitter: new(0.8)}})
 		for _, addon := range addons {
-			must(api().CreateAddon(t.Context(), &eks.CreateAddonInput{ClusterName: &name, AddonName: &addon}))(t)
+			must(eksClient().CreateAddon(t.Context(), &eks.CreateAddonInput{ClusterName: &name, AddonName: &addon}))(t)
 		}
 	}
 	took := func(cluster, addon string) time.Duration {
 		var ends []journal.Event
-		await(t, addon, func() bool {
-			ends = records(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == cluster && e.Resource == addon })
+		waitFor(t, addon, func() bool {
+			ends = readJournal(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == cluster && e.Resource == addon })
 			return len(ends) == 2
 		})
 		return ends[1].Time.Sub(ends[0].Time)

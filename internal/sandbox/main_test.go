@@ -38,18 +38,18 @@ import (
 const (
 	childMarker = "EKSFLOW_SANDBOX_TEST_CHILD"
 	roleARN     = "arn:aws:iam::123456789012:role/test"
-	// shared is a cluster that tests read, or change only in ways that no other test sees.
-	shared   = "shared"
-	patience = time.Minute
-	tick     = 50 * time.Millisecond
+	// sharedCluster is a cluster that tests read, or change only in ways that no other test sees.
+	sharedCluster = "shared"
+	waitTimeout   = time.Minute
+	pollInterval  = 50 * time.Millisecond
 )
 
 var (
-	box     *running
-	subnets = []string{"subnet-a", "subnet-b"}
+	testSandbox *runningSandbox
+	subnets     = []string{"subnet-a", "subnet-b"}
 )
 
-type running struct {
+type runningSandbox struct {
 	*proc.Process
 	*control.Client
 	dir string
@@ -62,9 +62,9 @@ func TestMain(m *testing.M) {
 		log.Fatal(sandbox.Run(context.Background(), sandbox.Options{
 			Dir: "box", Tools: os.Getenv("EKSFLOW_TOOLS"), Progress: os.Stderr,
 			Scenario: scenario.Scenario{
-				Behavior: scenario.Behavior{ControlPlane: lasting(0), NodeGroup: lasting(0), Addon: lasting(0), Config: lasting(0), Fargate: lasting(0)},
+				Behavior: scenario.Behavior{ControlPlane: duration(0), NodeGroup: duration(0), Addon: duration(0), Config: duration(0), Fargate: duration(0)},
 				Clusters: []scenario.Cluster{{
-					Name: shared, Version: "1.33",
+					Name: sharedCluster, Version: "1.33",
 					NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}, {Name: "old", Version: "1.30", AMIType: "AL2_x86_64"}},
 				}},
 			},
@@ -80,12 +80,12 @@ func runTests(m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	if box, err = launch(dir); err != nil {
+	if testSandbox, err = startSandbox(dir); err != nil {
 		return err
 	}
 	code := m.Run()
 	// Killing the shared sandbox is the last test.
-	if err := killLeavingNoOrphans(box); err != nil {
+	if err := killAndCheckOrphans(testSandbox); err != nil {
 		return err
 	}
 	if code != 0 {
@@ -94,7 +94,7 @@ func runTests(m *testing.M) error {
 	return os.RemoveAll(dir)
 }
 
-func launch(dir string) (*running, error) {
+func startSandbox(dir string) (*runningSandbox, error) {
 	self, selfErr := os.Executable()
 	tools, toolsErr := filepath.Abs(cmp.Or(os.Getenv("EKSFLOW_TOOLS"), "../../.tools"))
 	if err := errors.Join(selfErr, toolsErr); err != nil {
@@ -104,7 +104,7 @@ func launch(dir string) (*running, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &running{Process: process, dir: filepath.Join(dir, "box")}
+	r := &runningSandbox{Process: process, dir: filepath.Join(dir, "box")}
 	err = process.Await(context.Background(), func(context.Context) (err error) {
 		r.env, err = control.ReadEnv(r.dir)
 		return err
@@ -113,9 +113,9 @@ func launch(dir string) (*running, error) {
 	return r, err
 }
 
-// killLeavingNoOrphans finds children by their working folder. Without /proc
-// it finds none, and without Linux there is no such promise to test.
-func killLeavingNoOrphans(r *running) error {
+// killAndCheckOrphans kills the sandbox and fails if a child process survives. It finds children by their working
+// folder in /proc. Only Linux has this guarantee.
+func killAndCheckOrphans(r *runningSandbox) error {
 	dir, err := filepath.EvalSymlinks(r.dir)
 	children := func() (found []string) {
 		links, _ := filepath.Glob("/proc/[0-9]*/cwd")
@@ -134,7 +134,7 @@ func killLeavingNoOrphans(r *running) error {
 	if len(before) < 5 {
 		return fmt.Errorf("want Temporal, moto and a control plane running, found %v", before)
 	}
-	err = wait.PollUntilContextTimeout(context.Background(), tick, 10*time.Second, true, func(context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(context.Background(), pollInterval, 10*time.Second, true, func(context.Context) (bool, error) {
 		return len(children()) == 0, nil
 	})
 	if err != nil {
@@ -143,37 +143,37 @@ func killLeavingNoOrphans(r *running) error {
 	return nil
 }
 
-func lasting(d time.Duration) *scenario.Duration { return &scenario.Duration{Duration: d} }
+func duration(d time.Duration) *scenario.Duration { return &scenario.Duration{Duration: d} }
 
 func configFor(key, secret, session string) aws.Config {
 	return aws.Config{
-		Region: box.env["AWS_REGION"], BaseEndpoint: new(box.env["AWS_ENDPOINT_URL"]),
+		Region: testSandbox.env["AWS_REGION"], BaseEndpoint: new(testSandbox.env["AWS_ENDPOINT_URL"]),
 		Credentials: credentials.NewStaticCredentialsProvider(key, secret, session),
 		Retryer:     func() aws.Retryer { return aws.NopRetryer{} },
 	}
 }
 
-func admin() aws.Config {
-	return configFor(box.env["AWS_ACCESS_KEY_ID"], box.env["AWS_SECRET_ACCESS_KEY"], "")
+func adminConfig() aws.Config {
+	return configFor(testSandbox.env["AWS_ACCESS_KEY_ID"], testSandbox.env["AWS_SECRET_ACCESS_KEY"], "")
 }
 
-func api() *eks.Client { return eks.NewFromConfig(admin()) }
+func eksClient() *eks.Client { return eks.NewFromConfig(adminConfig()) }
 
 func newUser(t *testing.T, name string) (arn string, config aws.Config) {
 	t.Helper()
-	user, err := box.AddUser(t.Context(), name)
+	user, err := testSandbox.AddUser(t.Context(), name)
 	require.NoError(t, err)
 	return user.ARN, configFor(user.AccessKeyID, user.SecretAccessKey, "")
 }
 
-func assume(t *testing.T, role string) aws.Config {
+func assumeRole(t *testing.T, role string) aws.Config {
 	t.Helper()
-	out, err := sts.NewFromConfig(admin()).AssumeRole(t.Context(), &sts.AssumeRoleInput{RoleArn: &role, RoleSessionName: new("test")})
+	out, err := sts.NewFromConfig(adminConfig()).AssumeRole(t.Context(), &sts.AssumeRoleInput{RoleArn: &role, RoleSessionName: new("test")})
 	require.NoError(t, err)
 	return configFor(*out.Credentials.AccessKeyId, *out.Credentials.SecretAccessKey, *out.Credentials.SessionToken)
 }
 
-func token(t *testing.T, config aws.Config, cluster, expires string) string {
+func loginToken(t *testing.T, config aws.Config, cluster, expires string) string {
 	t.Helper()
 	signed, err := sts.NewPresignClient(sts.NewFromConfig(config)).PresignGetCallerIdentity(t.Context(), nil,
 		sts.WithPresignClientFromClientOptions(sts.WithAPIOptions(
@@ -182,9 +182,9 @@ func token(t *testing.T, config aws.Config, cluster, expires string) string {
 	return "k8s-aws-v1." + base64.RawURLEncoding.EncodeToString([]byte(signed.URL))
 }
 
-func describe(t *testing.T, cluster string) *types.Cluster {
+func describeCluster(t *testing.T, cluster string) *types.Cluster {
 	t.Helper()
-	out, err := api().DescribeCluster(t.Context(), &eks.DescribeClusterInput{Name: &cluster})
+	out, err := eksClient().DescribeCluster(t.Context(), &eks.DescribeClusterInput{Name: &cluster})
 	require.NoError(t, err)
 	return out.Cluster
 }
@@ -192,15 +192,15 @@ func describe(t *testing.T, cluster string) *types.Cluster {
 // login connects to a cluster's public endpoint.
 func login(t *testing.T, cluster, bearer string) kubernetes.Interface {
 	t.Helper()
-	c := describe(t, cluster)
+	c := describeCluster(t, cluster)
 	ca, err := base64.StdEncoding.DecodeString(*c.CertificateAuthority.Data)
 	require.NoError(t, err)
 	return kubernetes.NewForConfigOrDie(&rest.Config{Host: *c.Endpoint, BearerToken: bearer, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: ca}})
 }
 
-func backDoor(t *testing.T, cluster string) kubernetes.Interface {
+func adminKubeClient(t *testing.T, cluster string) kubernetes.Interface {
 	t.Helper()
-	text, err := box.Kubeconfig(t.Context(), cluster)
+	text, err := testSandbox.Kubeconfig(t.Context(), cluster)
 	require.NoError(t, err)
 	config, err := clientcmd.RESTConfigFromKubeConfig(text)
 	require.NoError(t, err)
@@ -210,35 +210,35 @@ func backDoor(t *testing.T, cluster string) kubernetes.Interface {
 
 func addCluster(t *testing.T, cluster scenario.Cluster) {
 	t.Helper()
-	require.NoError(t, box.AddCluster(t.Context(), cluster))
-	removeAfter(t, cluster.Name)
+	require.NoError(t, testSandbox.AddCluster(t.Context(), cluster))
+	removeOnCleanup(t, cluster.Name)
 }
 
-func removeAfter(t *testing.T, cluster string) {
-	t.Cleanup(func() { require.NoError(t, box.RemoveCluster(context.Background(), cluster)) })
+func removeOnCleanup(t *testing.T, cluster string) {
+	t.Cleanup(func() { require.NoError(t, testSandbox.RemoveCluster(context.Background(), cluster)) })
 }
 
 func addFault(t *testing.T, f scenario.Fault) (id string, remove func()) {
 	t.Helper()
-	id, err := box.AddFault(t.Context(), f)
+	id, err := testSandbox.AddFault(t.Context(), f)
 	require.NoError(t, err)
-	remove = func() { require.NoError(t, box.RemoveFault(context.Background(), id)) }
+	remove = func() { require.NoError(t, testSandbox.RemoveFault(context.Background(), id)) }
 	t.Cleanup(remove)
 	return id, remove
 }
 
-func await(t *testing.T, what string, done func() bool) {
+func waitFor(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	err := wait.PollUntilContextTimeout(t.Context(), tick, patience, true, func(context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(t.Context(), pollInterval, waitTimeout, true, func(context.Context) (bool, error) {
 		return done(), nil
 	})
 	require.NoError(t, err, "timed out waiting for %s", what)
 }
 
-func awaitUpdate(t *testing.T, in eks.DescribeUpdateInput) (update *types.Update) {
+func waitForUpdate(t *testing.T, in eks.DescribeUpdateInput) (update *types.Update) {
 	t.Helper()
-	await(t, "the update", func() bool {
-		out, err := api().DescribeUpdate(t.Context(), &in)
+	waitFor(t, "the update", func() bool {
+		out, err := eksClient().DescribeUpdate(t.Context(), &in)
 		require.NoError(t, err)
 		update = out.Update
 		return update.Status != types.UpdateStatusInProgress
@@ -246,17 +246,17 @@ func awaitUpdate(t *testing.T, in eks.DescribeUpdateInput) (update *types.Update
 	return update
 }
 
-func requireRefusal(t *testing.T, err error, code, text string) {
+func requireAPIError(t *testing.T, err error, code, text string) {
 	t.Helper()
-	var refusal smithy.APIError
-	require.ErrorAs(t, err, &refusal)
-	require.Equal(t, code, refusal.ErrorCode(), refusal.ErrorMessage())
-	require.Contains(t, refusal.ErrorMessage(), text)
+	var apiErr smithy.APIError
+	require.ErrorAs(t, err, &apiErr)
+	require.Equal(t, code, apiErr.ErrorCode(), apiErr.ErrorMessage())
+	require.Contains(t, apiErr.ErrorMessage(), text)
 }
 
-func records[T any](t *testing.T, file string, keep func(T) bool) []T {
+func readJournal[T any](t *testing.T, file string, keep func(T) bool) []T {
 	t.Helper()
-	all, err := journal.Read[T](filepath.Join(box.dir, file))
+	all, err := journal.Read[T](filepath.Join(testSandbox.dir, file))
 	require.NoError(t, err)
 	return slices.DeleteFunc(all, func(record T) bool { return !keep(record) })
 }

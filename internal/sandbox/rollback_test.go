@@ -19,35 +19,35 @@ import (
 
 const invalidState = "InvalidStateException"
 
-// minors lists the kubelets' minors, sorted.
-func minors(t *testing.T, cluster, selector string) (found []string) {
+// kubeletMinors returns the minors of the selected nodes, sorted.
+func kubeletMinors(t *testing.T, cluster, selector string) (found []string) {
 	t.Helper()
-	for _, node := range must(backDoor(t, cluster).CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: selector}))(t).Items {
+	for _, node := range must(adminKubeClient(t, cluster).CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: selector}))(t).Items {
 		found = append(found, node.Status.NodeInfo.KubeletVersion[1:5])
 	}
 	slices.Sort(found)
 	return found
 }
 
-func awaitMinors(t *testing.T, cluster, selector string, want ...string) {
+func waitForMinors(t *testing.T, cluster, selector string, want ...string) {
 	t.Helper()
-	await(t, selector+" to be on "+strings.Join(want, ", "), func() bool { return slices.Equal(want, minors(t, cluster, selector)) })
+	waitFor(t, selector+" to be on "+strings.Join(want, ", "), func() bool { return slices.Equal(want, kubeletMinors(t, cluster, selector)) })
 }
 
-func awaitRefresh(t *testing.T, cluster string) {
+func waitForInsightsRefresh(t *testing.T, cluster string) {
 	t.Helper()
-	await(t, "the refresh", func() bool {
-		return must(api().DescribeInsightsRefresh(t.Context(), &eks.DescribeInsightsRefreshInput{ClusterName: &cluster}))(t).Status == types.InsightsRefreshStatusCompleted
+	waitFor(t, "the refresh", func() bool {
+		return must(eksClient().DescribeInsightsRefresh(t.Context(), &eks.DescribeInsightsRefreshInput{ClusterName: &cluster}))(t).Status == types.InsightsRefreshStatusCompleted
 	})
 }
 
-// insights lists one category as "name status", a page at a time.
-func insights(t *testing.T, cluster string, category types.Category) (found []string) {
+// listInsights returns one category's insights as "name status", reading one per page.
+func listInsights(t *testing.T, cluster string, category types.Category) (found []string) {
 	t.Helper()
 	in := &eks.ListInsightsInput{ClusterName: &cluster, MaxResults: new(int32(1)), Filter: &types.InsightsFilter{Categories: []types.Category{category}}}
-	for pages := eks.NewListInsightsPaginator(api(), in); pages.HasMorePages(); {
+	for pages := eks.NewListInsightsPaginator(eksClient(), in); pages.HasMorePages(); {
 		for _, summary := range must(pages.NextPage(t.Context()))(t).Insights {
-			insight := must(api().DescribeInsight(t.Context(), &eks.DescribeInsightInput{ClusterName: &cluster, Id: summary.Id}))(t).Insight
+			insight := must(eksClient().DescribeInsight(t.Context(), &eks.DescribeInsightInput{ClusterName: &cluster, Id: summary.Id}))(t).Insight
 			found = append(found, *insight.Name+" "+string(insight.InsightStatus.Status))
 		}
 	}
@@ -56,21 +56,22 @@ func insights(t *testing.T, cluster string, category types.Category) (found []st
 }
 
 func TestInsightsAreStaleUntilRefreshed(t *testing.T) {
-	ctx, in := t.Context(), &eks.StartInsightsRefreshInput{ClusterName: new(shared)}
-	require.NoError(t, box.SetInsights(ctx, shared, scenario.Insight{Name: "Deprecated APIs", Status: "ERROR"}))
-	_, release := addFault(t, scenario.Fault{Kind: scenario.HoldOperation, Cluster: shared, Operation: "StartInsightsRefresh"})
-	require.Equal(t, types.InsightsRefreshStatusInProgress, must(api().StartInsightsRefresh(ctx, in))(t).Status)
-	_, err := api().StartInsightsRefresh(ctx, in)
-	requireRefusal(t, err, "InvalidRequestException", "already in progress")
-	require.Equal(t, []string{"Kubelet version skew PASSING"}, insights(t, shared, types.CategoryUpgradeReadiness))
+	ctx := t.Context()
+	in := &eks.StartInsightsRefreshInput{ClusterName: new(sharedCluster)}
+	require.NoError(t, testSandbox.SetInsights(ctx, sharedCluster, scenario.Insight{Name: "Deprecated APIs", Status: "ERROR"}))
+	_, release := addFault(t, scenario.Fault{Kind: scenario.HoldOperation, Cluster: sharedCluster, Operation: "StartInsightsRefresh"})
+	require.Equal(t, types.InsightsRefreshStatusInProgress, must(eksClient().StartInsightsRefresh(ctx, in))(t).Status)
+	_, err := eksClient().StartInsightsRefresh(ctx, in)
+	requireAPIError(t, err, "InvalidRequestException", "already in progress")
+	require.Equal(t, []string{"Kubelet version skew PASSING"}, listInsights(t, sharedCluster, types.CategoryUpgradeReadiness))
 	release()
-	awaitRefresh(t, shared)
-	require.Equal(t, []string{"Deprecated APIs ERROR", "Kubelet version skew PASSING"}, insights(t, shared, types.CategoryUpgradeReadiness))
-	require.Empty(t, insights(t, shared, types.CategoryRollbackReadiness))
-	require.Empty(t, records(t, journal.CallsFile, func(c journal.Call) bool { return c.Write && strings.Contains(c.Operation, "Insight") }))
+	waitForInsightsRefresh(t, sharedCluster)
+	require.Equal(t, []string{"Deprecated APIs ERROR", "Kubelet version skew PASSING"}, listInsights(t, sharedCluster, types.CategoryUpgradeReadiness))
+	require.Empty(t, listInsights(t, sharedCluster, types.CategoryRollbackReadiness))
+	require.Empty(t, readJournal(t, journal.CallsFile, func(c journal.Call) bool { return c.Write && strings.Contains(c.Operation, "Insight") }))
 }
 
-const everyKind = fixtures.Karpenter + `
+const rollbackManifests = fixtures.Karpenter + `
 {apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: latest}, spec: {amiSelectorTerms: [{alias: al2023@latest}]}}
 ---
 {apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: pinned}, spec: {amiSelectorTerms: [{id: ami-0123}]}}
@@ -94,60 +95,63 @@ spec: {group: metrics.k8s.io, version: v1beta1, groupPriorityMinimum: 100, versi
 func TestAnUpgradeCanBeRolledBackOnce(t *testing.T) {
 	t.Parallel()
 	const pool, auto = "karpenter.sh/nodepool", nodes.ComputeType + "=auto"
-	ctx, name, web, proxy := t.Context(), "rollback", new("web"), new("kube-proxy")
+	ctx := t.Context()
+	name := "rollback"
+	web := new("web")
+	proxy := new("kube-proxy")
 	addCluster(t, scenario.Cluster{
-		Name: name, Version: "1.32", Manifests: everyKind, AutoMode: true,
+		Name: name, Version: "1.32", Manifests: rollbackManifests, AutoMode: true,
 		NodeGroups: []scenario.NodeGroup{{Name: *web, Size: 1, UserData: "#!/bin/sh"}}, Addons: []scenario.Addon{{Name: *proxy}},
 		FargateProfiles: []scenario.FargateProfile{{Name: "tasks", Namespaces: []string{"serverless"}}},
 		Insights:        []scenario.Insight{{Name: "Deprecated APIs", Status: "ERROR"}}, Behavior: scenario.Behavior{InsightsBlockUpgrade: new(true)},
 	})
-	move := func(version string, force bool) (*types.Update, error) {
-		out, err := api().UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: &name, Version: &version, Force: force})
+	updateVersion := func(version string, force bool) (*types.Update, error) {
+		out, err := eksClient().UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: &name, Version: &version, Force: force})
 		if err != nil {
 			return nil, err
 		}
-		return awaitUpdate(t, eks.DescribeUpdateInput{Name: &name, UpdateId: out.Update.Id}), nil
+		return waitForUpdate(t, eks.DescribeUpdateInput{Name: &name, UpdateId: out.Update.Id}), nil
 	}
 	refused := func(version string, force bool, code, text string) {
 		t.Helper()
-		_, err := move(version, force)
-		requireRefusal(t, err, code, text)
+		_, err := updateVersion(version, force)
+		requireAPIError(t, err, code, text)
 	}
-	moveParts := func(minor, build string) {
-		require.Equal(t, types.UpdateStatusSuccessful, roll(t, eks.UpdateNodegroupVersionInput{ClusterName: &name, NodegroupName: web, Version: &minor}).Status)
-		id := must(api().UpdateAddon(ctx, &eks.UpdateAddonInput{ClusterName: &name, AddonName: proxy, AddonVersion: &build}))(t).Update.Id
-		require.Equal(t, types.UpdateStatusSuccessful, awaitUpdate(t, eks.DescribeUpdateInput{Name: &name, AddonName: proxy, UpdateId: id}).Status)
+	updateNodesAndAddon := func(minor, build string) {
+		require.Equal(t, types.UpdateStatusSuccessful, rollNodegroup(t, eks.UpdateNodegroupVersionInput{ClusterName: &name, NodegroupName: web, Version: &minor}).Status)
+		id := must(eksClient().UpdateAddon(ctx, &eks.UpdateAddonInput{ClusterName: &name, AddonName: proxy, AddonVersion: &build}))(t).Update.Id
+		require.Equal(t, types.UpdateStatusSuccessful, waitForUpdate(t, eks.DescribeUpdateInput{Name: &name, AddonName: proxy, UpdateId: id}).Status)
 	}
-	awaitMinors(t, name, pool, "1.32", "1.32", "1.32")
+	waitForMinors(t, name, pool, "1.32", "1.32", "1.32")
 	refused("1.33", false, invalidState, "Deprecated APIs")
-	require.Equal(t, types.UpdateStatusSuccessful, must(move("1.33", true))(t).Status)
-	awaitMinors(t, name, auto, "1.33")
-	awaitMinors(t, name, pool+"=free", "1.33")
-	moveParts("1.33", "v1.33.0-eksbuild.2")
-	require.Equal(t, []string{"1.32", "1.32"}, minors(t, name, pool+" in (pinned, frozen)"))
-	require.Equal(t, []string{"1.32"}, minors(t, name, nodes.ComputeType+"=fargate"))
-	root := backDoor(t, name)
-	aggregated := must(root.CoreV1().RESTClient().Get().AbsPath("/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io").DoRaw(ctx))(t)
+	require.Equal(t, types.UpdateStatusSuccessful, must(updateVersion("1.33", true))(t).Status)
+	waitForMinors(t, name, auto, "1.33")
+	waitForMinors(t, name, pool+"=free", "1.33")
+	updateNodesAndAddon("1.33", "v1.33.0-eksbuild.2")
+	require.Equal(t, []string{"1.32", "1.32"}, kubeletMinors(t, name, pool+" in (pinned, frozen)"))
+	require.Equal(t, []string{"1.32"}, kubeletMinors(t, name, nodes.ComputeType+"=fargate"))
+	admin := adminKubeClient(t, name)
+	aggregated := must(admin.CoreV1().RESTClient().Get().AbsPath("/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.metrics.k8s.io").DoRaw(ctx))(t)
 	require.Contains(t, string(aggregated), `"type":"Available","status":"False"`)
 
 	refused("1.32", true, invalidParameter, "Nodegroups web must be rolled back")
-	must(api().StartInsightsRefresh(ctx, &eks.StartInsightsRefreshInput{ClusterName: &name}))(t)
-	awaitRefresh(t, name)
-	require.Equal(t, []string{"EKS add-on version compatibility ERROR", "Kubelet version skew ERROR"}, insights(t, name, types.CategoryRollbackReadiness))
-	require.NoError(t, box.SetBehavior(ctx, name, scenario.Behavior{NodeGroupsGoBack: new(false), RollbackWindow: lasting(0)}))
+	must(eksClient().StartInsightsRefresh(ctx, &eks.StartInsightsRefreshInput{ClusterName: &name}))(t)
+	waitForInsightsRefresh(t, name)
+	require.Equal(t, []string{"EKS add-on version compatibility ERROR", "Kubelet version skew ERROR"}, listInsights(t, name, types.CategoryRollbackReadiness))
+	require.NoError(t, testSandbox.SetBehavior(ctx, name, scenario.Behavior{NodeGroupsGoBack: new(false), RollbackWindow: duration(0)}))
 	refused("1.32", true, invalidParameter, "window has ended")
-	_, err := api().UpdateNodegroupVersion(ctx, &eks.UpdateNodegroupVersionInput{ClusterName: &name, NodegroupName: web, Version: new("1.32")})
-	requireRefusal(t, err, invalidParameter, "from 1.33 to 1.32")
-	require.NoError(t, box.SetBehavior(ctx, name, scenario.Behavior{NodeGroupsGoBack: new(true), RollbackWindow: lasting(time.Hour)}))
-	moveParts("1.32", "v1.32.0-eksbuild.2")
+	_, err := eksClient().UpdateNodegroupVersion(ctx, &eks.UpdateNodegroupVersionInput{ClusterName: &name, NodegroupName: web, Version: new("1.32")})
+	requireAPIError(t, err, invalidParameter, "from 1.33 to 1.32")
+	require.NoError(t, testSandbox.SetBehavior(ctx, name, scenario.Behavior{NodeGroupsGoBack: new(true), RollbackWindow: duration(time.Hour)}))
+	updateNodesAndAddon("1.32", "v1.32.0-eksbuild.2")
 	refused("1.32", false, invalidState, "Kubelet version skew")
 
-	update := must(move("1.32", true))(t)
+	update := must(updateVersion("1.32", true))(t)
 	require.Equal(t, types.UpdateTypeVersionRollback, update.Type)
 	require.Equal(t, types.UpdateStatusSuccessful, update.Status)
-	require.Equal(t, "32", must(root.Discovery().ServerVersion())(t).Minor)
-	require.Equal(t, []string{"1.32"}, minors(t, name, auto))
-	must(root.CoreV1().Pods("serverless").Get(ctx, "task", metav1.GetOptions{}))(t)
-	awaitMinors(t, name, pool+"=free", "1.32")
+	require.Equal(t, "32", must(admin.Discovery().ServerVersion())(t).Minor)
+	require.Equal(t, []string{"1.32"}, kubeletMinors(t, name, auto))
+	must(admin.CoreV1().Pods("serverless").Get(ctx, "task", metav1.GetOptions{}))(t)
+	waitForMinors(t, name, pool+"=free", "1.32")
 	refused("1.31", true, invalidParameter, "only once")
 }

@@ -38,7 +38,7 @@ type Options struct {
 	// Tools holds bin/temporal, bin/moto_server and kubernetes-MINOR/bin.
 	Tools    string
 	Scenario scenario.Scenario
-	// Progress is told when the sandbox is ready.
+	// Progress receives a message when the sandbox is ready.
 	Progress io.Writer
 }
 
@@ -58,7 +58,7 @@ func LoadScenario(path string) (scenario.Scenario, error) {
 
 type sandbox struct {
 	Options
-	state     string
+	statePath string
 	directory iam.Directory
 	user      iam.Identity
 	faults    *fault.Set
@@ -66,7 +66,7 @@ type sandbox struct {
 	endpoint  string
 
 	temporal, moto *server
-	// closers undo the start, and run last first.
+	// closers release what start acquired. They run in reverse order.
 	closers []func() error
 }
 
@@ -82,7 +82,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	_, _ = fmt.Fprintf(s.Progress, "The sandbox is ready; Ctrl-C stops it. In another shell:\n  . %s\nAWS endpoint: %s\nTemporal Web UI: %s\n",
-		shellWord(filepath.Join(s.Dir, control.EnvFile)), s.endpoint, s.uiURL())
+		shellQuote(filepath.Join(s.Dir, control.EnvFile)), s.endpoint, s.uiURL())
 	select {
 	case <-ctx.Done():
 		return nil
@@ -94,11 +94,14 @@ func Run(ctx context.Context, options Options) (err error) {
 }
 
 func (s *sandbox) onClose(closer func()) {
-	s.closers = append(s.closers, func() error { closer(); return nil })
+	s.closers = append(s.closers, func() error {
+		closer()
+		return nil
+	})
 }
 
 func (s *sandbox) start(ctx context.Context) (err error) {
-	if err := s.claimDir(); err != nil {
+	if err := s.lockDir(); err != nil {
 		return err
 	}
 	if s.user, err = s.directory.AddUser("sandbox"); err != nil {
@@ -135,9 +138,18 @@ func (s *sandbox) start(ctx context.Context) (err error) {
 
 func (s *sandbox) startServers(ctx context.Context) (host *controlplane.Host, err error) {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { s.temporal, err = s.startTemporal(ctx); return err })
-	group.Go(func() (err error) { s.moto, err = s.startMoto(ctx); return err })
-	group.Go(func() (err error) { host, err = controlplane.NewHost(ctx, s.state, s.Tools); return err })
+	group.Go(func() (err error) {
+		s.temporal, err = s.startTemporal(ctx)
+		return err
+	})
+	group.Go(func() (err error) {
+		s.moto, err = s.startMoto(ctx)
+		return err
+	})
+	group.Go(func() (err error) {
+		host, err = controlplane.NewHost(ctx, s.statePath, s.Tools)
+		return err
+	})
 	err = group.Wait()
 	for _, started := range []*server{s.temporal, s.moto} {
 		if started != nil {
@@ -167,22 +179,23 @@ func (s *sandbox) serve(host *controlplane.Host) error {
 		return err
 	}
 	moto := awsapi.Moto{Addr: s.moto.ports[0].Addr()}
-	offers, templates := catalog.New(s.Scenario), &ec2api.Templates{Moto: moto}
-	balancing := &targets.Registry{Moto: moto, Events: events, VPC: eks.VPCID}
-	groups := &autoscaling.Service{Moto: moto, Targets: balancing, Templates: templates, Faults: s.faults, Events: events}
+	versions := catalog.New(s.Scenario)
+	templates := &ec2api.Templates{Moto: moto}
+	targetRegistry := &targets.Registry{Moto: moto, Events: events, VPC: eks.VPCID}
+	groups := &autoscaling.Service{Moto: moto, Targets: targetRegistry, Templates: templates, Faults: s.faults, Events: events}
 	existing := s.Scenario.AllExisting()
 	s.eks = eks.New(eks.Config{
-		Seed: s.Scenario.Seed, Catalog: offers, Host: host, Moto: moto, Templates: templates, AutoScaling: groups,
+		Seed: s.Scenario.Seed, Catalog: versions, Host: host, Moto: moto, Templates: templates, AutoScaling: groups,
 		Directory: &s.directory, DefaultCreator: s.user.ARN, Faults: s.faults, Events: events, Kube: kube,
-		Subnets: existing.Subnets, Targets: balancing,
+		Subnets: existing.Subnets, Targets: targetRegistry,
 	})
 	s.onClose(s.eks.Close)
 	aws := &awsapi.Endpoint{
 		Directory: &s.directory, Faults: s.faults, Journal: calls, Fallback: moto,
 		Services: map[string]awsapi.Service{
-			"eks": s.eks, "sts": awsapi.STS{Directory: &s.directory}, "autoscaling": groups, "ssm": images.SSM{Catalog: offers, Moto: moto},
-			"iam": &awsapi.IAM{Moto: moto, Roles: existing.Roles}, "elasticloadbalancing": balancing,
-			"ec2": ec2api.Service{Moto: moto, Templates: templates, Subnet: s.eks.Subnet, Owner: groups.Owner, Terminated: groups.Terminated},
+			"eks": s.eks, "sts": awsapi.STS{Directory: &s.directory}, "autoscaling": groups, "ssm": images.SSM{Catalog: versions, Moto: moto},
+			"iam": &awsapi.IAM{Moto: moto, Roles: existing.Roles}, "elasticloadbalancing": targetRegistry,
+			"ec2": ec2api.Service{Moto: moto, Templates: templates, FindSubnet: s.eks.FindSubnet, FindOwner: groups.FindOwner, OnTerminate: groups.MarkTerminated},
 		},
 	}
 	authorize.Guard(aws, moto)
@@ -192,7 +205,7 @@ func (s *sandbox) serve(host *controlplane.Host) error {
 		return err
 	}
 	httpServer := &http.Server{
-		ConnContext: fault.RememberConn, ReadHeaderTimeout: time.Minute,
+		ConnContext: fault.ContextWithConn, ReadHeaderTimeout: time.Minute,
 		// Not a ServeMux, which would rewrite the paths that signatures cover.
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if strings.HasPrefix(r.URL.Path, control.Prefix) {

@@ -10,7 +10,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/proc"
 )
 
-// server is a child that listens on reserved ports.
+// server is a child process that listens on reserved ports.
 type server struct {
 	*proc.Process
 	ports []*proc.Port
@@ -31,11 +31,12 @@ type serverSpec struct {
 	configure func(ports []*proc.Port) (command proc.Command, readyURL string)
 }
 
-// start tries again on other ports if the server ends at once, as it does when a stranger took one.
+// start starts the server. It retries on other ports if the server exits at once, as it does when another process took
+// one.
 func (spec serverSpec) start(ctx context.Context) (*server, error) {
 	for attempt := 1; ; attempt++ {
 		s := &server{}
-		err := spec.try(ctx, s)
+		err := spec.startOnce(ctx, s)
 		if err == nil {
 			return s, nil
 		}
@@ -46,7 +47,7 @@ func (spec serverSpec) start(ctx context.Context) (*server, error) {
 	}
 }
 
-func (spec serverSpec) try(ctx context.Context, s *server) (err error) {
+func (spec serverSpec) startOnce(ctx context.Context, s *server) (err error) {
 	for range spec.ports {
 		port, err := proc.ReservePort()
 		if err != nil {
@@ -61,10 +62,10 @@ func (spec serverSpec) try(ctx context.Context, s *server) (err error) {
 	if s.Process, err = proc.Start(command); err != nil {
 		return err
 	}
-	return s.Await(ctx, func(ctx context.Context) error { return get(ctx, readyURL) })
+	return s.Await(ctx, func(ctx context.Context) error { return checkURL(ctx, readyURL) })
 }
 
-func get(ctx context.Context, url string) error {
+func checkURL(ctx context.Context, url string) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
 	if err != nil {
 		return err
@@ -84,14 +85,14 @@ func (s *sandbox) startTemporal(ctx context.Context) (*server, error) {
 	return serverSpec{ports: 2, configure: func(ports []*proc.Port) (proc.Command, string) {
 		return proc.Command{
 			Path: filepath.Join(s.Tools, "bin", "temporal"),
-			Dir:  filepath.Join(s.state, "temporal"),
+			Dir:  filepath.Join(s.statePath, "temporal"),
 			Env:  []string{"TEMPORAL_VERSION_CHECK_DISABLED=1", "GOGC=200"},
 			Args: []string{
 				"server", "start-dev", "--ip=127.0.0.1", "--port=" + ports[0].Number(), "--ui-port=" + ports[1].Number(),
 				"--db-filename=temporal.db", "--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF",
 				"--dynamic-config-value=frontend.enableServerVersionCheck=false", "--log-level=error",
 			},
-		}, "http://" + ports[1].Addr() + "/api/v1/namespaces/default" // answered by way of the server proper
+		}, "http://" + ports[1].Addr() + "/api/v1/namespaces/default" // the UI forwards this to the Temporal server
 	}}.start(ctx)
 }
 
@@ -101,7 +102,7 @@ func (s *sandbox) startMoto(ctx context.Context) (*server, error) {
 	return serverSpec{ports: 1, configure: func(ports []*proc.Port) (proc.Command, string) {
 		return proc.Command{
 			Path: filepath.Join(s.Tools, "bin", "moto_server"),
-			Dir:  filepath.Join(s.state, "moto"),
+			Dir:  filepath.Join(s.statePath, "moto"),
 			Env:  []string{"MOTO_EC2_LOAD_DEFAULT_AMIS=false", "AWS_ENDPOINT_URL=http://" + ports[0].Addr()},
 			Args: []string{"--host", "127.0.0.1", "--port", ports[0].Number()},
 		}, "http://" + ports[0].Addr() + "/moto-api/"

@@ -16,8 +16,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 )
 
-// AWSAuth is the name of the ConfigMap in kube-system.
-const AWSAuth = "aws-auth"
+// awsAuthName is the name of the ConfigMap in kube-system.
+const awsAuthName = "aws-auth"
 
 var errUnmapped = errors.New("not in aws-auth")
 
@@ -29,8 +29,8 @@ type mapping struct {
 	Groups   []string `json:"groups,omitempty"`
 }
 
-// withoutPath is the ARN that aws-auth must list: STS does not reveal a role's path.
-func withoutPath(p iam.Principal) string {
+// arnWithoutPath returns the ARN that aws-auth must list. STS does not reveal a role's path.
+func arnWithoutPath(p iam.Principal) string {
 	if p.IsRole {
 		return "arn:aws:iam::" + p.Account + ":role/" + p.Name
 	}
@@ -38,21 +38,21 @@ func withoutPath(p iam.Principal) string {
 }
 
 func findMapping(ctx context.Context, client kubernetes.Interface, p iam.Principal) (mapping, error) {
-	config, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, AWSAuth, metav1.GetOptions{})
+	config, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, awsAuthName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		err = errUnmapped
 	}
 	if err != nil {
 		return mapping{}, fmt.Errorf("look up %s: %w", p.ARN, err)
 	}
-	// The authenticator looks any ARN up in both lists, and passes over one that does not parse.
+	// The authenticator looks up every ARN in both lists, and skips a list that does not parse.
 	for _, key := range []string{"mapRoles", "mapUsers"} {
 		var mappings []mapping
 		if yaml.Unmarshal([]byte(config.Data[key]), &mappings) != nil {
 			continue
 		}
 		for _, m := range slices.Backward(mappings) {
-			if key == "mapRoles" && m.RoleARN == withoutPath(p) || key == "mapUsers" && m.UserARN == withoutPath(p) {
+			if key == "mapRoles" && m.RoleARN == arnWithoutPath(p) || key == "mapUsers" && m.UserARN == arnWithoutPath(p) {
 				return m, nil
 			}
 		}
@@ -60,14 +60,14 @@ func findMapping(ctx context.Context, client kubernetes.Interface, p iam.Princip
 	return mapping{}, fmt.Errorf("%s is %w", p.ARN, errUnmapped)
 }
 
-// editRoles rewrites mapRoles, if edit adds or removes an item.
-func editRoles(ctx context.Context, client kubernetes.Interface, edit func([]mapping) []mapping) error {
+// editMapRoles rewrites mapRoles, if edit adds or removes an item.
+func editMapRoles(ctx context.Context, client kubernetes.Interface, edit func([]mapping) []mapping) error {
 	configMaps := client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
-	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	return retry.OnError(retry.DefaultRetry, raced, func() error {
-		config, err := configMaps.Get(ctx, AWSAuth, metav1.GetOptions{})
+	isConflict := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	return retry.OnError(retry.DefaultRetry, isConflict, func() error {
+		config, err := configMaps.Get(ctx, awsAuthName, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			config, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: AWSAuth}}, metav1.CreateOptions{})
+			config, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: awsAuthName}}, metav1.CreateOptions{})
 		}
 		if err != nil {
 			return err

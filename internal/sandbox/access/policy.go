@@ -18,39 +18,39 @@ const (
 	ViewPolicy         = policyPrefix + "AmazonEKSViewPolicy"
 )
 
-// rule allows verbs on resources, written as resource.group. Nil allows all.
+// rule allows verbs on resources, written as resource.group. A nil list allows all.
 type rule struct {
 	verbs, resources []string
 }
 
 var (
-	reads     = []string{"get", "list", "watch"}
-	changes   = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
-	workloads = strings.Fields(`configmaps endpoints events persistentvolumeclaims pods replicationcontrollers
+	readVerbs         = []string{"get", "list", "watch"}
+	writeVerbs        = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
+	workloadResources = strings.Fields(`configmaps endpoints events persistentvolumeclaims pods replicationcontrollers
 		serviceaccounts services daemonsets.apps deployments.apps replicasets.apps statefulsets.apps
 		horizontalpodautoscalers.autoscaling cronjobs.batch jobs.batch ingresses.networking.k8s.io
 		networkpolicies.networking.k8s.io poddisruptionbudgets.policy`)
-	surroundings = strings.Fields(`namespaces limitranges resourcequotas controllerrevisions.apps endpointslices.discovery.k8s.io`)
+	readOnlyResources = strings.Fields(`namespaces limitranges resourcequotas controllerrevisions.apps endpointslices.discovery.k8s.io`)
 
-	view = rule{reads, slices.Concat(workloads, surroundings)}
-	edit = rule{changes, slices.Concat(workloads, []string{"secrets"})}
+	viewRule = rule{readVerbs, slices.Concat(workloadResources, readOnlyResources)}
+	editRule = rule{writeVerbs, slices.Concat(workloadResources, []string{"secrets"})}
 
 	policies = map[string][]rule{
 		ClusterAdminPolicy: {{}},
-		AdminViewPolicy:    {{verbs: reads}},
-		AdminPolicy:        {view, edit, {changes, []string{"roles.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io"}}},
-		EditPolicy:         {view, edit},
-		ViewPolicy:         {view},
-		policyPrefix + "AmazonEKSSecretReaderPolicy": {{reads, []string{"secrets"}}},
+		AdminViewPolicy:    {{verbs: readVerbs}},
+		AdminPolicy:        {viewRule, editRule, {writeVerbs, []string{"roles.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io"}}},
+		EditPolicy:         {viewRule, editRule},
+		ViewPolicy:         {viewRule},
+		policyPrefix + "AmazonEKSSecretReaderPolicy": {{readVerbs, []string{"secrets"}}},
 	}
 )
 
-// KnownPolicy says whether an access policy exists.
-func KnownPolicy(arn string) bool { return policies[arn] != nil }
+// IsKnownPolicy reports whether an access policy exists.
+func IsKnownPolicy(arn string) bool { return policies[arn] != nil }
 
-// Allows says whether an access policy grants a request. As in EKS, this is
-// separate from RBAC, and asked only if RBAC grants nothing.
-func (t *Table) Allows(review authzv1.SubjectAccessReviewSpec) bool {
+// allows reports whether an access policy grants a request. As in EKS, access policies are separate from RBAC, and are
+// checked only if RBAC grants nothing.
+func (t *Table) allows(review authzv1.SubjectAccessReviewSpec) bool {
 	entry, _ := t.Entry(strings.Join(review.Extra[entryKey], ""))
 	var request authzv1.ResourceAttributes
 	if review.ResourceAttributes != nil {

@@ -39,7 +39,7 @@ type Entry struct {
 	Groups       []string
 	Policies     []Association
 	Tags         map[string]string
-	// Put sets these.
+	// Set by Put.
 	ID                string
 	Created, Modified time.Time
 }
@@ -123,7 +123,7 @@ func (t *Table) Entry(principalARN string) (Entry, bool) {
 func (t *Table) User(ctx context.Context, client kubernetes.Interface, id iam.Identity) (authnv1.UserInfo, error) {
 	user := authnv1.UserInfo{
 		UID:   "aws-iam-authenticator:" + id.Account + ":" + id.UserID,
-		Extra: map[string]authnv1.ExtraValue{"arn": {id.CallerARN()}, "canonicalArn": {withoutPath(id.Principal)}},
+		Extra: map[string]authnv1.ExtraValue{"arn": {id.CallerARN()}, "canonicalArn": {arnWithoutPath(id.Principal)}},
 	}
 	var found mapping
 	mode := t.Mode()
@@ -134,7 +134,7 @@ func (t *Table) User(ctx context.Context, client kubernetes.Interface, id iam.Id
 	case mode == API:
 		return user, fmt.Errorf("%s has no access entry", id.ARN)
 	case mode == ConfigMap && id.ARN == t.creator:
-		// EKS keeps this mapping out of sight.
+		// EKS does not show this mapping in aws-auth.
 		found = mapping{Username: "kubernetes-admin", Groups: []string{"system:masters"}}
 	default:
 		var err error

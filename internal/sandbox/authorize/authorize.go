@@ -1,5 +1,5 @@
-// Package authorize holds calls to their caller's IAM policies, as AWS does before a service sees them.
-// It also answers the calls that only ask: EC2's dry runs, and the policy simulator.
+// Package authorize checks each call against its caller's IAM policies, as AWS does before a service sees the call. It
+// also serves EC2's dry runs and the IAM policy simulator.
 package authorize
 
 import (
@@ -15,26 +15,26 @@ import (
 type authorizer struct {
 	directory *iam.Directory
 	moto      awsapi.Moto
-	// services are the endpoint's own, which no policy guards.
+	// services are the endpoint's services without the policy check.
 	services map[string]awsapi.Service
 }
 
-// Guard puts every service of an endpoint behind IAM.
+// Guard adds the IAM policy check to every service of an endpoint.
 func Guard(endpoint *awsapi.Endpoint, moto awsapi.Moto) {
 	a := &authorizer{directory: endpoint.Directory, moto: moto, services: maps.Clone(endpoint.Services)}
 	for name, service := range a.services {
-		endpoint.Services[name] = guarded{a, service}
+		endpoint.Services[name] = guardedService{a, service}
 	}
-	endpoint.Fallback = guarded{a, endpoint.Fallback}
+	endpoint.Fallback = guardedService{a, endpoint.Fallback}
 }
 
-type guarded struct {
+type guardedService struct {
 	*authorizer
 	next awsapi.Service
 }
 
 // Route implements awsapi.Service.
-func (g guarded) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
+func (g guardedService) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	serve := g.next.Route(call)
 	switch {
 	case call.Service == "ec2" && call.Form().Get("DryRun") == "true":
@@ -53,42 +53,42 @@ func (g guarded) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 
 func (a *authorizer) authorize(call *awsapi.Call) error {
 	if strings.Contains(call.Operation, "Fargate") && strings.HasPrefix(call.Region, "us-gov-") {
-		// EKS has no Fargate in GovCloud, and says so with a denial, whatever the policies.
+		// EKS has no Fargate in GovCloud, and denies these calls regardless of policy.
 		return awsapi.Errorf(http.StatusForbidden, "AccessDeniedException", "Account %s is not authorized to use this service", call.Caller.Account)
 	}
-	if !a.directory.Restricted(call.Caller.Principal) || call.Operation == "GetCallerIdentity" {
+	if !a.directory.IsRestricted(call.Caller.Principal) || call.Operation == "GetCallerIdentity" {
 		return nil
 	}
 	switch form := call.Form(); call.Service {
 	case "eks":
 		return a.authorizeEKS(call)
 	case "autoscaling":
-		return a.authorizeScaling(call)
+		return a.authorizeAutoScaling(call)
 	case "ec2":
 		return a.authorizeEC2(call)
 	case "ssm":
-		return a.require(call, request(call, parameterARN(call)))
+		return a.require(call, newRequest(call, parameterARN(call)))
 	case "sts":
-		return a.require(call, request(call, form.Get("RoleArn")))
+		return a.require(call, newRequest(call, form.Get("RoleArn")))
 	case "iam":
 		if form.Has("RoleName") {
-			return a.require(call, request(call, roleARN(call, form.Get("RoleName"))))
+			return a.require(call, newRequest(call, roleARN(call, form.Get("RoleName"))))
 		}
-		return a.require(call, request(call, form.Get("PolicySourceArn")))
+		return a.require(call, newRequest(call, form.Get("PolicySourceArn")))
 	}
-	return a.require(call, request(call, "*"))
+	return a.require(call, newRequest(call, "*"))
 }
 
-// request is a call's own action on a resource.
-func request(call *awsapi.Call, resource string) iam.Request {
+// newRequest returns the IAM request for a call's own action on a resource.
+func newRequest(call *awsapi.Call, resource string) iam.Request {
 	return iam.Request{Action: call.Service + ":" + call.Operation, Resource: resource, Context: map[string][]string{}}
 }
 
-func passRole(role, service string) iam.Request {
+func passRoleRequest(role, service string) iam.Request {
 	return iam.Request{Action: "iam:PassRole", Resource: role, Context: map[string][]string{"iam:PassedToService": {service}}}
 }
 
-// require words the first denial as the called service does.
+// require returns an error for the first denied request, in the called service's wording.
 func (a *authorizer) require(call *awsapi.Call, requests ...iam.Request) error {
 	const denial = "User: %s is not authorized to perform: %s on resource: %s"
 	for _, r := range requests {
@@ -101,7 +101,8 @@ func (a *authorizer) require(call *awsapi.Call, requests ...iam.Request) error {
 		code, format := "AccessDeniedException", denial
 		switch call.Service {
 		case "ec2":
-			code, format = "UnauthorizedOperation", "You are not authorized to perform this operation. "+denial
+			code = "UnauthorizedOperation"
+			format = "You are not authorized to perform this operation. " + denial
 		case "autoscaling", "iam", "sts":
 			code = "AccessDenied"
 		}
@@ -110,8 +111,8 @@ func (a *authorizer) require(call *awsapi.Call, requests ...iam.Request) error {
 	return nil
 }
 
-// look asks the called service about a resource, with no policy, fault or journal in the way.
-func (a *authorizer) look(call *awsapi.Call, target string) ([]byte, error) {
+// getResource reads a resource from the called service, bypassing policies, faults and the journal.
+func (a *authorizer) getResource(call *awsapi.Call, target string) ([]byte, error) {
 	req, err := http.NewRequestWithContext(call.HTTP.Context(), http.MethodGet, target, bytes.NewReader(nil))
 	if err != nil {
 		return nil, err

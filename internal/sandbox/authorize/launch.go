@@ -10,21 +10,21 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 )
 
-// template is what a launch template's version asks of whoever launches it.
-type template struct {
+// launchTemplate holds the fields of a launch template version that decide which permissions a launch needs.
+type launchTemplate struct {
 	ID      string   `xml:"launchTemplateVersionSet>item>launchTemplateId"`
 	Image   string   `xml:"launchTemplateVersionSet>item>launchTemplateData>imageId"`
 	Profile string   `xml:"launchTemplateVersionSet>item>launchTemplateData>iamInstanceProfile>name"`
 	Tagged  []string `xml:"launchTemplateVersionSet>item>launchTemplateData>tagSpecificationSet>item>resourceType"`
 }
 
-func templateIn(form url.Values, prefix string) ec2api.TemplateRef {
+func templateRefIn(form url.Values, prefix string) ec2api.TemplateRef {
 	return ec2api.TemplateRef{
 		ID: form.Get(prefix + "LaunchTemplateId"), Name: form.Get(prefix + "LaunchTemplateName"), Version: form.Get(prefix + "Version"),
 	}
 }
 
-func (a *authorizer) template(call *awsapi.Call, ref ec2api.TemplateRef) (t template, err error) {
+func (a *authorizer) describeTemplate(call *awsapi.Call, ref ec2api.TemplateRef) (t launchTemplate, err error) {
 	form := url.Values{"Action": {"DescribeLaunchTemplateVersions"}, "LaunchTemplateVersion.1": {cmp.Or(ref.Version, "$Default")}}
 	if ref.ID != "" {
 		form.Set("LaunchTemplateId", ref.ID)
@@ -37,9 +37,10 @@ func (a *authorizer) template(call *awsapi.Call, ref ec2api.TemplateRef) (t temp
 	return t, nil
 }
 
-// launchRequests are what RunInstances asks of IAM: each resource, the tags, and the instance profile's role.
+// launchRequests returns the IAM requests of RunInstances: one for each resource, the tags and the instance profile's
+// role.
 func (a *authorizer) launchRequests(call *awsapi.Call, ref ec2api.TemplateRef) (requests []iam.Request, err error) {
-	t, err := a.template(call, ref)
+	t, err := a.describeTemplate(call, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,7 @@ func (a *authorizer) launchRequests(call *awsapi.Call, ref ec2api.TemplateRef) (
 		requests = append(requests, iam.Request{Action: "ec2:RunInstances", Resource: resource, Context: map[string][]string{"ec2:LaunchTemplate": {arn}}})
 	}
 	for _, kind := range t.Tagged {
-		requests = append(requests, createTags(regionalARN(call, "ec2", kind+"/*"), "RunInstances"))
+		requests = append(requests, createTagsRequest(regionalARN(call, "ec2", kind+"/*"), "RunInstances"))
 	}
 	if t.Profile == "" {
 		return requests, nil
@@ -64,23 +65,24 @@ func (a *authorizer) launchRequests(call *awsapi.Call, ref ec2api.TemplateRef) (
 	if a.moto.Query(call.HTTP.Context(), call.Scope(), "iam", form, &profile) != nil {
 		return nil, awsapi.Errorf(http.StatusBadRequest, "InvalidParameterValue", "Invalid IAM Instance Profile name")
 	}
-	return append(requests, passRole(profile.Role, "ec2.amazonaws.com")), nil
+	return append(requests, passRoleRequest(profile.Role, "ec2.amazonaws.com")), nil
 }
 
-// createTags is what EC2 asks of a call that tags what it creates.
-func createTags(resource, operation string) iam.Request {
+// createTagsRequest returns the IAM request of an EC2 call that tags the resource it creates.
+func createTagsRequest(resource, operation string) iam.Request {
 	return iam.Request{Action: "ec2:CreateTags", Resource: resource, Context: map[string][]string{"ec2:CreateAction": {operation}}}
 }
 
-// mayLaunch is the dry run that EKS and Auto Scaling make as their caller. They report a bad template themselves.
-func (a *authorizer) mayLaunch(call *awsapi.Call, ref ec2api.TemplateRef) bool {
+// canLaunch reports whether the caller may launch from a template. EKS and Auto Scaling make this dry run as their
+// caller. A bad template passes, because they report that themselves.
+func (a *authorizer) canLaunch(call *awsapi.Call, ref ec2api.TemplateRef) bool {
 	requests, err := a.launchRequests(call, ref)
 	return err != nil || a.require(call, requests...) == nil
 }
 
 func (a *authorizer) authorizeEC2(call *awsapi.Call) error {
 	form := call.Form()
-	switch ref := templateIn(form, "LaunchTemplate."); {
+	switch ref := templateRefIn(form, "LaunchTemplate."); {
 	case call.Operation == "RunInstances" && ref.ID+ref.Name != "":
 		if err := a.checkImage(call); err != nil {
 			return err
@@ -88,32 +90,32 @@ func (a *authorizer) authorizeEC2(call *awsapi.Call) error {
 		requests, err := a.launchRequests(call, ref)
 		return cmp.Or(err, a.require(call, requests...))
 	case call.Operation == "CreateLaunchTemplateVersion":
-		t, err := a.template(call, ec2api.TemplateRef{ID: form.Get("LaunchTemplateId"), Name: form.Get("LaunchTemplateName")})
-		return cmp.Or(err, a.require(call, request(call, regionalARN(call, "ec2", "launch-template/"+t.ID))))
+		t, err := a.describeTemplate(call, ec2api.TemplateRef{ID: form.Get("LaunchTemplateId"), Name: form.Get("LaunchTemplateName")})
+		return cmp.Or(err, a.require(call, newRequest(call, regionalARN(call, "ec2", "launch-template/"+t.ID))))
 	case call.Operation == "CreateLaunchTemplate":
 		resource := regionalARN(call, "ec2", "launch-template/*")
-		requests := []iam.Request{request(call, resource)}
+		requests := []iam.Request{newRequest(call, resource)}
 		if form.Has("TagSpecification.1.Tag.1.Key") {
-			requests = append(requests, createTags(resource, call.Operation))
+			requests = append(requests, createTagsRequest(resource, call.Operation))
 		}
 		return a.require(call, requests...)
 	}
-	return a.require(call, request(call, "*"))
+	return a.require(call, newRequest(call, "*"))
 }
 
-// checkImage refuses a launch with no image, which EC2 does before it asks IAM.
+// checkImage rejects a launch with no image. EC2 checks this before IAM.
 func (a *authorizer) checkImage(call *awsapi.Call) error {
 	if call.Form().Has("ImageId") {
 		return nil
 	}
-	t, err := a.template(call, templateIn(call.Form(), "LaunchTemplate."))
+	t, err := a.describeTemplate(call, templateRefIn(call.Form(), "LaunchTemplate."))
 	if err == nil && t.Image == "" {
 		return awsapi.Errorf(http.StatusBadRequest, "MissingParameter", "The request must contain the parameter ImageId")
 	}
 	return err
 }
 
-// dryRun answers a call that IAM has allowed.
+// dryRun returns the result of a dry run that IAM has allowed.
 func (a *authorizer) dryRun(call *awsapi.Call) error {
 	if call.Operation == "RunInstances" {
 		if err := a.checkImage(call); err != nil {

@@ -14,19 +14,20 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 )
 
-// eksTypes has the resource type of an operation on a part of a cluster, by a word in its name.
-var eksTypes = map[string]string{
+// eksResourceTypes maps a word in an EKS operation's name to the resource type that it acts on.
+var eksResourceTypes = map[string]string{
 	"Nodegroup": "nodegroup", "Addon": "addon", "FargateProfile": "fargateprofile", "Capability": "capability",
 	"AccessEntry": "access-entry", "AccessPolic": "access-entry", "PodIdentity": "podidentityassociation",
 }
 
-// eksResource follows the Service Authorization Reference: a part is created and listed on its cluster.
-func eksResource(call *awsapi.Call) string {
+// eksResourceARN returns the resource that IAM checks for an EKS call. Following the Service Authorization Reference,
+// Create and List calls are checked against the cluster.
+func eksResourceARN(call *awsapi.Call) string {
 	if call.Cluster == "" || call.Operation == "CreateCluster" {
 		return "*"
 	}
 	onCluster := strings.HasPrefix(call.Operation, "Create") || strings.HasPrefix(call.Operation, "List")
-	for word, kind := range eksTypes {
+	for word, kind := range eksResourceTypes {
 		if !onCluster && strings.Contains(call.Operation, word) {
 			return regionalARN(call, "eks", kind+"/"+call.Cluster+"/"+call.Resource+"/*")
 		}
@@ -43,22 +44,22 @@ type groupSettings struct {
 func (a *authorizer) authorizeEKS(call *awsapi.Call) error {
 	var in groupSettings
 	_ = json.Unmarshal(call.Body, &in) // the service reports a bad body
-	requests := []iam.Request{request(call, eksResource(call))}
+	requests := []iam.Request{newRequest(call, eksResourceARN(call))}
 	if role := cmp.Or(in.NodeRole, in.ServiceAccountRoleArn); role != "" {
-		requests = append(requests, passRole(role, "eks.amazonaws.com"))
+		requests = append(requests, passRoleRequest(role, "eks.amazonaws.com"))
 	}
 	if err := a.require(call, requests...); err != nil {
 		return err
 	}
 	switch {
 	case call.Operation == "CreateNodegroup":
-		// EKS asks for the role by name, so IAM sees an ARN that lacks its path.
+		// EKS gets the role by name, so IAM sees an ARN without its path.
 		const linked = "AWSServiceRoleForAmazonEKSNodegroup"
 		if a.require(call, iam.Request{Action: "iam:GetRole", Resource: roleARN(call, linked)}) != nil {
 			return invalidRequest("Failed to validate if SLR: " + linked + " already exists due to missing permissions for 'iam:GetRole'")
 		}
 	case call.Operation == "UpdateNodegroupVersion" && in.LaunchTemplate == nil:
-		body, err := a.look(call, "/clusters/"+url.PathEscape(call.Cluster)+"/node-groups/"+url.PathEscape(call.Resource))
+		body, err := a.getResource(call, "/clusters/"+url.PathEscape(call.Cluster)+"/node-groups/"+url.PathEscape(call.Resource))
 		if err != nil {
 			return err
 		}
@@ -68,7 +69,7 @@ func (a *authorizer) authorizeEKS(call *awsapi.Call) error {
 		}
 		in = out.Nodegroup
 	}
-	if in.LaunchTemplate != nil && !a.mayLaunch(call, *in.LaunchTemplate) {
+	if in.LaunchTemplate != nil && !a.canLaunch(call, *in.LaunchTemplate) {
 		return invalidRequest("You are not authorized to launch instances with this launch template. Encoded authorization failure message: c2FuZGJveA")
 	}
 	return nil
@@ -78,12 +79,12 @@ func invalidRequest(message string) error {
 	return &awsapi.Error{Status: http.StatusBadRequest, Code: "InvalidRequestException", Message: message}
 }
 
-func (a *authorizer) authorizeScaling(call *awsapi.Call) error {
+func (a *authorizer) authorizeAutoScaling(call *awsapi.Call) error {
 	if !call.Write {
-		return a.require(call, request(call, "*"))
+		return a.require(call, newRequest(call, "*"))
 	}
 	query := url.Values{"Action": {"DescribeAutoScalingGroups"}, "AutoScalingGroupNames.member.1": {call.Resource}}
-	body, err := a.look(call, "/?"+query.Encode())
+	body, err := a.getResource(call, "/?"+query.Encode())
 	if err != nil {
 		return err
 	}
@@ -96,7 +97,7 @@ func (a *authorizer) authorizeScaling(call *awsapi.Call) error {
 	if err := xml.Unmarshal(body, &out); err != nil {
 		return err
 	}
-	form, r := call.Form(), request(call, out.Group.ARN)
+	form, r := call.Form(), newRequest(call, out.Group.ARN)
 	for _, tag := range out.Group.Tags {
 		r.Context["aws:ResourceTag/"+tag.Key] = []string{tag.Value}
 	}
@@ -110,14 +111,14 @@ func (a *authorizer) authorizeScaling(call *awsapi.Call) error {
 		return a.require(call, iam.Request{Action: "ec2:CreateFleet", Resource: regionalARN(call, "ec2", "fleet/*")})
 	}
 	for _, prefix := range []string{"LaunchTemplate.", "MixedInstancesPolicy.LaunchTemplate.LaunchTemplateSpecification."} {
-		if ref := templateIn(form, prefix); ref.ID+ref.Name != "" && !a.mayLaunch(call, ref) {
+		if ref := templateRefIn(form, prefix); ref.ID+ref.Name != "" && !a.canLaunch(call, ref) {
 			return awsapi.Errorf(http.StatusForbidden, "AccessDenied", "You are not authorized to use launch template: %s", ref.ID+ref.Name)
 		}
 	}
 	return nil
 }
 
-// parameterARN has no account if the parameter is one of AWS's public ones.
+// parameterARN returns the ARN of the requested SSM parameter. AWS's public parameters have no account.
 func parameterARN(call *awsapi.Call) string {
 	var in struct{ Name string }
 	_ = json.Unmarshal(call.Body, &in) // the service reports a bad body

@@ -17,8 +17,8 @@ func (s *Service) describeGroups(r request) (any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var found []groupShape
-	for _, g := range s.in(r.Scope()) {
-		if (len(names) == 0 || slices.Contains(names, g.name)) && r.selects(g.tags) {
+	for _, g := range s.listGroups(r.Scope()) {
+		if (len(names) == 0 || slices.Contains(names, g.name)) && r.matchesFilters(g.tags) {
 			found = append(found, g.shape())
 		}
 	}
@@ -29,10 +29,11 @@ func (s *Service) describeGroups(r request) (any, error) {
 	}{found, next}, err
 }
 
-// selects says whether a group with those tags passes every filter.
-func (r request) selects(tags []tag) bool {
+// matchesFilters reports whether a group with the given tags passes every filter of the request.
+func (r request) matchesFilters(tags []tag) bool {
 	for n := 1; r.form.Has(fmt.Sprintf("Filters.member.%d.Name", n)); n++ {
-		name, values := r.form.Get(fmt.Sprintf("Filters.member.%d.Name", n)), awsapi.List(r.form, fmt.Sprintf("Filters.member.%d.Values.member", n))
+		name := r.form.Get(fmt.Sprintf("Filters.member.%d.Name", n))
+		values := awsapi.List(r.form, fmt.Sprintf("Filters.member.%d.Values.member", n))
 		if !slices.ContainsFunc(tags, func(t tag) bool {
 			return name == "tag-key" && slices.Contains(values, t.Key) || (name == "tag-value" || name == "tag:"+t.Key) && slices.Contains(values, t.Value)
 		}) {
@@ -65,8 +66,9 @@ func (g *Group) shape() groupShape {
 
 func (i *instance) shape() instanceShape {
 	shape := instanceShape{ID: i.id, AvailabilityZone: i.zone, LifecycleState: i.state, HealthStatus: "Healthy"}
-	if i.source != nil {
-		shape.InstanceType, shape.LaunchTemplate = i.source.InstanceType, i.source.Ref()
+	if i.templateVersion != nil {
+		shape.InstanceType = i.templateVersion.InstanceType
+		shape.LaunchTemplate = i.templateVersion.Ref()
 	}
 	return shape
 }
@@ -74,16 +76,16 @@ func (i *instance) shape() instanceShape {
 func (s *Service) describeInstances(r request) (any, error) {
 	ids := awsapi.List(r.form, "InstanceIds.member")
 	if len(ids) > 50 {
-		return nil, invalid("The number of instance ids that may be passed in is limited to 50")
+		return nil, validationError("The number of instance ids that may be passed in is limited to 50")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var found []instanceShape
-	for _, g := range s.in(r.Scope()) {
+	for _, g := range s.listGroups(r.Scope()) {
 		for _, i := range slices.Concat(g.instances, g.warm) {
 			if len(ids) == 0 || slices.Contains(ids, i.id) {
 				shape := i.shape()
-				shape.Group, shape.HealthStatus = g.name, "HEALTHY" // this operation spells it so
+				shape.Group, shape.HealthStatus = g.name, "HEALTHY" // this operation uses upper case
 				found = append(found, shape)
 			}
 		}
@@ -95,11 +97,11 @@ func (s *Service) describeInstances(r request) (any, error) {
 	}{found, next}, err
 }
 
-// page returns the requested part of items, and the token of the next.
+// page returns the requested page of items and the next page's token.
 func page[T any](r request, items []T, limit int, name func(T) string) ([]T, string, error) {
 	size, err := strconv.Atoi(cmp.Or(r.form.Get("MaxRecords"), "50"))
 	if err != nil || size < 1 || size > limit {
-		return nil, "", invalid("MaxRecords must be between 1 and %d", limit)
+		return nil, "", validationError("MaxRecords must be between 1 and %d", limit)
 	}
 	last, err := base64.StdEncoding.DecodeString(r.form.Get("NextToken"))
 	if err != nil {

@@ -22,17 +22,17 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// Cluster is what a group knows of the cluster that its instances join.
+// Cluster describes the cluster that a group's instances join.
 type Cluster struct {
 	Name   string
 	Scope  awsapi.Scope
 	Client kubernetes.Interface
-	// Version is the cluster's present minor.
+	// Version returns the cluster's current minor version.
 	Version func() string
-	// NodeTemplate describes a plain node of that minor.
+	// NodeTemplate returns the default node of a minor version.
 	NodeTemplate func(version string) nodes.Template
-	// Mapped says whether the instances' role can log in as a node.
-	Mapped func(context.Context) (bool, error)
+	// IsRoleMapped reports whether the instances' role can log in as a node.
+	IsRoleMapped func(context.Context) (bool, error)
 }
 
 // Group is one Auto Scaling group.
@@ -56,16 +56,16 @@ type Group struct {
 	warm []*instance
 	// targetGroups and the classic balancers are replaced, never changed in place.
 	targetGroups, balancers []string
-	// surplusCause is why the group has an instance too many, if the desired capacity is not the reason.
+	// surplusCause is why the group has one instance too many, if the desired capacity is not the reason.
 	surplusCause string
-	// writer is who last changed the group, for faults that match a principal.
-	writer string
+	// lastWriter is the principal that last changed the group, for faults that match a principal.
+	lastWriter string
 
-	// acting is held by whatever launches or terminates, and guards these.
-	acting sync.Mutex
-	// running is false for the first instances, which know no faults or journal.
+	// scalingMu is held while launching or terminating, and guards the fields below.
+	scalingMu sync.Mutex
+	// running is false while the initial instances launch. They are exempt from faults and are not journalled.
 	running bool
-	// launches has the result of each LaunchInstances call, by its token.
+	// launches holds the result of each LaunchInstances call, by client token.
 	launches map[string]launchResult
 }
 
@@ -103,30 +103,31 @@ func (s *Service) Add(ctx context.Context, cluster Cluster, network Network, spe
 	if err := s.register(g); err != nil {
 		return nil, err
 	}
-	// From version 1 whatever the group refers to, as they were launched before any later one was made.
+	// The initial instances always use version 1, as if they were launched before any later version existed.
 	for range spec.Size {
-		_, launchErr := g.launch(ctx, template, g.emptiest(g.instances), pending)
+		_, launchErr := g.launch(ctx, template, g.emptiestZone(g.instances), pending)
 		err = cmp.Or(err, launchErr)
 	}
 	for range spec.WarmPool {
-		_, launchErr := g.launch(ctx, template, g.emptiest(slices.Concat(g.instances, g.warm)), warmed)
+		_, launchErr := g.launch(ctx, template, g.emptiestZone(slices.Concat(g.instances, g.warm)), warmed)
 		err = cmp.Or(err, launchErr)
 	}
-	if err = cmp.Or(err, g.pass(ctx)); err != nil {
-		s.forget(g)
+	if err = cmp.Or(err, g.reconcile(ctx)); err != nil {
+		s.unregister(g)
 		return nil, err
 	}
 	return g, nil
 }
 
-// createTemplate returns the first version of a new launch template.
+// createTemplate creates a launch template and returns its first version.
 func (s *Service) createTemplate(ctx context.Context, cluster Cluster, spec scenario.AutoScalingGroup) (*ec2api.TemplateVersion, error) {
-	version, userData := cluster.Version(), fmt.Sprintf(nodeConfig, cluster.Name)
+	version := cluster.Version()
+	userData := fmt.Sprintf(nodeConfig, cluster.Name)
 	content := []ec2api.TemplateContent{{ImageID: images.Optimized(version).ID, UserData: userData}}
 	if spec.CustomAMI {
 		content = []ec2api.TemplateContent{
 			{ImageID: images.Custom(version).ID, UserData: userData},
-			{ImageID: images.Custom(catalog.Step(version, 1)).ID, UserData: userData},
+			{ImageID: images.Custom(catalog.AddMinors(version, 1)).ID, UserData: userData},
 		}
 	}
 	name, err := s.Templates.Create(ctx, cluster.Scope, cluster.Name+"-"+spec.Name, content...)
@@ -144,52 +145,53 @@ spec: {cluster: {name: %q}}
 func (s *Service) register(g *Group) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if other, err := s.named(g.cluster.Scope, g.name); err == nil {
+	if other, err := s.findGroup(g.cluster.Scope, g.name); err == nil {
 		return fmt.Errorf("cluster %s has a group of that name; names are unique in an account and region", other.cluster.Name)
 	}
 	s.groups = append(s.groups, g)
 	return nil
 }
 
-func (s *Service) forget(g *Group) {
+func (s *Service) unregister(g *Group) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.groups = slices.DeleteFunc(s.groups, func(other *Group) bool { return other == g })
 }
 
-// Run keeps the group at its desired capacity until ctx ends. The group then goes, and its instances stay in moto.
+// Run keeps the group at its desired capacity until ctx ends. It then removes the group, and leaves its instances in
+// moto.
 func (g *Group) Run(ctx context.Context) {
-	defer g.service.forget(g)
-	g.acting.Lock()
+	defer g.service.unregister(g)
+	g.scalingMu.Lock()
 	g.running = true
-	g.acting.Unlock()
-	// Any failure, such as an upgrade, is repaired by the next pass. A pass with nothing to do makes no request.
-	wait.UntilWithContext(ctx, func(ctx context.Context) { _ = g.pass(ctx) }, 200*time.Millisecond)
+	g.scalingMu.Unlock()
+	// The next reconcile retries after any failure, such as a control plane restart. An idle one makes no request.
+	wait.UntilWithContext(ctx, func(ctx context.Context) { _ = g.reconcile(ctx) }, 200*time.Millisecond)
 }
 
-func (g *Group) pass(ctx context.Context) (err error) {
-	g.acting.Lock()
-	defer g.acting.Unlock()
-	staying, leaving := g.advance()
+func (g *Group) reconcile(ctx context.Context) (err error) {
+	g.scalingMu.Lock()
+	defer g.scalingMu.Unlock()
+	staying, leaving := g.advanceLifecycles()
 	for _, i := range leaving {
 		err = errors.Join(err, g.terminate(ctx, i))
 	}
 	for _, i := range staying {
-		err = errors.Join(err, g.join(ctx, i))
+		err = errors.Join(err, g.registerNode(ctx, i))
 	}
-	// One a pass, so that the capacity is read again before each.
+	// Launch one instance per reconcile, so that the capacity is read again before each.
 	if zone := g.scaleOut(); zone != "" {
 		_, launchErr := g.launchCurrent(ctx, zone, pending)
 		return errors.Join(err, launchErr)
 	}
-	return errors.Join(err, g.tendPool(ctx))
+	return errors.Join(err, g.reconcileWarmPool(ctx))
 }
 
-// advance marks the surplus instances, and puts the pending ones in service.
-func (g *Group) advance() (staying, leaving []*instance) {
+// advanceLifecycles marks surplus instances as terminating, and puts pending ones in service.
+func (g *Group) advanceLifecycles() (staying, leaving []*instance) {
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
-	// A rebalance ends the old instance only once the new one is in service.
+	// A rebalance terminates the old instance only once the new one is in service.
 	launching := slices.ContainsFunc(g.instances, func(i *instance) bool { return i.state == pending })
 	if !g.suspended[terminateProcess] && (g.surplusCause == "" || !launching) {
 		g.scaleIn()
@@ -209,22 +211,23 @@ func (g *Group) advance() (staying, leaving []*instance) {
 	return staying, leaving
 }
 
-// scaleOut returns the zone in which to launch an instance, if the group lacks one or must rebalance, and the warm
-// pool has none to give. A rebalance may exceed the maximum size.
+// scaleOut adds an instance from the warm pool if the group needs one. If the pool has none, or the group must
+// rebalance, it returns the zone to launch in. A rebalance may exceed the maximum size.
 func (g *Group) scaleOut() (zone string) {
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
-	live := g.live()
+	live := g.liveInstances()
 	switch {
 	case g.suspended[launchProcess] || len(live) > g.size.desired:
 		return ""
 	case len(live) == g.size.desired:
-		if g.suspended[rebalanceProcess] || !g.unbalanced() {
+		if g.suspended[rebalanceProcess] || !g.isUnbalanced() {
 			return ""
 		}
 		g.surplusCause = rebalanceProcess
 	}
-	if zone = g.emptiest(live); g.surplusCause == "" && g.takeWarm(zone) {
+	zone = g.emptiestZone(live)
+	if g.surplusCause == "" && g.takeWarmInstance(zone) {
 		return ""
 	}
 	return zone

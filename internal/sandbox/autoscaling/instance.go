@@ -27,44 +27,46 @@ const (
 	warmed      lifecycle = "Warmed:Stopped"
 )
 
-// scaleInCause is the journal's cause for an instance that a lower desired capacity ended.
+// scaleInCause is the journal's cause for an instance that was terminated because the desired capacity fell.
 const scaleInCause = "ScaleIn"
 
 type instance struct {
 	// These never change.
 	id, zone string
-	// source is nil in a managed group.
-	source *ec2api.TemplateVersion
-	hold   *fault.Hit
+	// templateVersion is nil in a managed group.
+	templateVersion *ec2api.TemplateVersion
+	hold            *fault.Hit
 
 	// These are guarded by the service's lock.
 	state lifecycle
-	// cause is why the group itself ends the instance. dead says that someone has ended it through EC2.
-	cause string
-	dead  bool
+	// cause is why the group itself terminates the instance. terminatedByEC2 is set if a caller terminated it through
+	// EC2.
+	cause           string
+	terminatedByEC2 bool
 
-	// Only the group's passes touch these.
+	// Only the group's reconcile loop uses these.
 	node       string
 	terminated bool
 }
 
-// instance is nil if the group has none of that ID. The caller holds the lock.
-func (g *Group) instance(id string) *instance { return find(g.instances, id) }
+// instance returns the instance with the given ID, or nil. The caller holds the lock.
+func (g *Group) instance(id string) *instance { return findInstance(g.instances, id) }
 
-// warmInstance is the same for the warm pool.
-func (g *Group) warmInstance(id string) *instance { return find(g.warm, id) }
+// warmInstance returns the warm pool's instance with the given ID, or nil. The caller holds the lock.
+func (g *Group) warmInstance(id string) *instance { return findInstance(g.warm, id) }
 
-func find(instances []*instance, id string) *instance {
+func findInstance(instances []*instance, id string) *instance {
 	if at := slices.IndexFunc(instances, func(i *instance) bool { return i.id == id }); at >= 0 {
 		return instances[at]
 	}
 	return nil
 }
 
-// drop forgets an instance. The caller holds the lock.
-func (g *Group) drop(i *instance) {
+// removeInstance removes an instance from the group or its warm pool. The caller holds the lock.
+func (g *Group) removeInstance(i *instance) {
 	same := func(other *instance) bool { return other == i }
-	g.instances, g.warm = slices.DeleteFunc(g.instances, same), slices.DeleteFunc(g.warm, same)
+	g.instances = slices.DeleteFunc(g.instances, same)
+	g.warm = slices.DeleteFunc(g.warm, same)
 }
 
 // launchCurrent launches from the template version that the group refers to now.
@@ -84,10 +86,10 @@ func (g *Group) launch(ctx context.Context, source *ec2api.TemplateVersion, zone
 	s := g.service
 	s.mu.Lock()
 	tags := append(slices.Clone(g.tags), tag{Key: "aws:autoscaling:groupName", Value: g.name, PropagateAtLaunch: true})
-	join := fault.Target{Cluster: g.cluster.Name, Principal: g.writer, Operation: "JoinNode", Resource: g.name, OnlyByName: true}
+	join := fault.Target{Cluster: g.cluster.Name, Principal: g.lastWriter, Operation: "JoinNode", Resource: g.name, ExplicitOnly: true}
 	s.mu.Unlock()
 
-	i := &instance{zone: zone, source: source, state: state}
+	i := &instance{zone: zone, templateVersion: source, state: state}
 	form := url.Values{
 		"Action": {"RunInstances"}, "MinCount": {"1"}, "MaxCount": {"1"}, "InstanceType": {cmp.Or(source.InstanceType, "m5.large")},
 		"LaunchTemplate.LaunchTemplateId": {source.ID}, "LaunchTemplate.Version": {source.Number}, "Placement.AvailabilityZone": {i.zone},
@@ -106,8 +108,8 @@ func (g *Group) launch(ctx context.Context, source *ec2api.TemplateVersion, zone
 	}
 	i.id = out.ID
 	if g.running {
-		i.hold = s.Faults.Strike(join, scenario.HoldOperation)
-		g.record("RunInstances", i, "")
+		i.hold = s.Faults.Trigger(join, scenario.HoldOperation)
+		g.recordEvent("RunInstances", i, "")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -119,21 +121,23 @@ func (g *Group) launch(ctx context.Context, source *ec2api.TemplateVersion, zone
 	return i, nil
 }
 
-// join registers an instance's Node, once.
-func (g *Group) join(ctx context.Context, i *instance) error {
-	if i.node != "" || i.hold.InForce() {
+// registerNode creates an instance's Node, if it has none yet.
+func (g *Group) registerNode(ctx context.Context, i *instance) error {
+	if i.node != "" || i.hold.IsActive() {
 		return nil
 	}
-	if mapped, err := g.cluster.Mapped(ctx); !mapped {
+	if mapped, err := g.cluster.IsRoleMapped(ctx); !mapped {
 		return err
 	}
-	t := g.cluster.NodeTemplate(i.source.Kubernetes(g.cluster.Version()))
-	image, _ := images.Find(i.source.ImageID)
+	t := g.cluster.NodeTemplate(i.templateVersion.KubernetesVersion(g.cluster.Version()))
+	image, _ := images.Find(i.templateVersion.ImageID)
 	if image.Architecture == "arm64" {
 		t.Architecture = "arm64"
 	}
-	t.OSImage, t.InstanceType = cmp.Or(image.OS, t.OSImage), cmp.Or(i.source.InstanceType, t.InstanceType)
-	t.Labels[groupLabel], t.ProviderID = g.name, "aws:///"+i.zone+"/"+i.id
+	t.OSImage = cmp.Or(image.OS, t.OSImage)
+	t.InstanceType = cmp.Or(i.templateVersion.InstanceType, t.InstanceType)
+	t.Labels[groupLabel] = g.name
+	t.ProviderID = "aws:///" + i.zone + "/" + i.id
 	names, err := nodes.Group{Client: g.cluster.Client, Template: t}.Launch(ctx, 1)
 	if err == nil {
 		i.node = names[0]
@@ -144,21 +148,21 @@ func (g *Group) join(ctx context.Context, i *instance) error {
 func (g *Group) terminate(ctx context.Context, i *instance) error {
 	s := g.service
 	s.mu.Lock()
-	cause, dead := i.cause, i.dead
+	cause, terminatedByEC2 := i.cause, i.terminatedByEC2
 	s.mu.Unlock()
-	if !dead {
+	if !terminatedByEC2 {
 		if drained, err := g.leaveTargetGroups(ctx, i); !drained {
 			return err
 		}
 	}
 	if !i.terminated {
-		// moto refuses an instance that someone has terminated already, which is as good.
+		// moto rejects an instance that is already terminated, which counts as success here.
 		if _, err := s.Moto.SendEC2(ctx, g.cluster.Scope, url.Values{"Action": {"TerminateInstances"}, "InstanceId.1": {i.id}}); err != nil {
 			return fmt.Errorf("TerminateInstances: %w", err)
 		}
 		i.terminated = true
-		g.record("TerminateInstances", i, cause)
-		s.Targets.Ended(g.cluster.Name, i.id)
+		g.recordEvent("TerminateInstances", i, cause)
+		s.Targets.RemoveInstance(g.cluster.Name, i.id)
 	}
 	if i.node != "" {
 		if err := (nodes.Group{Client: g.cluster.Client}).Terminate(ctx, []string{i.node}); err != nil {
@@ -167,11 +171,11 @@ func (g *Group) terminate(ctx context.Context, i *instance) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g.drop(i)
+	g.removeInstance(i)
 	return nil
 }
 
-func (g *Group) record(operation string, i *instance, cause string) {
+func (g *Group) recordEvent(operation string, i *instance, cause string) {
 	g.service.Events.Append(journal.Event{
 		Time: time.Now(), Cluster: g.cluster.Name, Operation: operation, Resource: i.id, Phase: journal.Successful,
 		Zone: i.zone, Cause: cause,

@@ -17,7 +17,7 @@ type launchResult struct {
 	IDs         []string `xml:"Instances>member>InstanceIds>member"`
 }
 
-type noCapacity struct {
+type insufficientCapacityResult struct {
 	Group       string `xml:"AutoScalingGroupName"`
 	ClientToken string
 	Zone        string `xml:"Errors>member>AvailabilityZone"`
@@ -25,19 +25,22 @@ type noCapacity struct {
 	Message     string `xml:"Errors>member>ErrorMessage"`
 }
 
-// launchInstances launches in one zone before it answers, and raises the desired capacity to match.
+// launchInstances launches instances in one zone synchronously, and raises the desired capacity to match.
 func (s *Service) launchInstances(r request) (any, error) {
 	count, err := strconv.Atoi(r.form.Get("RequestedCapacity"))
 	token := r.form.Get("ClientToken")
 	if err != nil || count < 1 || count > 100 || token == "" || len(token) > 64 {
-		return nil, invalid("RequestedCapacity must be between 1 and 100, and ClientToken have 1 to 64 characters")
+		return nil, validationError("RequestedCapacity must be between 1 and 100, and ClientToken have 1 to 64 characters")
 	}
 	var g *Group
-	if err := s.editOwn(r, func(found *Group) error { g = found; return nil }); err != nil {
+	if err := s.editSelfManaged(r, func(found *Group) error {
+		g = found
+		return nil
+	}); err != nil {
 		return nil, err
 	}
-	g.acting.Lock()
-	defer g.acting.Unlock()
+	g.scalingMu.Lock()
+	defer g.scalingMu.Unlock()
 	zone, err := g.network.requestedZone(r)
 	if err != nil {
 		return nil, err
@@ -49,16 +52,16 @@ func (s *Service) launchInstances(r request) (any, error) {
 		return first, nil
 	}
 	target := r.Target()
-	target.OnlyByName = true
-	if s.Faults.Strike(target, scenario.FailOperation) != nil {
-		return noCapacity{g.name, token, zone, "InsufficientInstanceCapacity", "There is no capacity in " + zone}, nil
+	target.ExplicitOnly = true
+	if s.Faults.Trigger(target, scenario.FailOperation) != nil {
+		return insufficientCapacityResult{g.name, token, zone, "InsufficientInstanceCapacity", "There is no capacity in " + zone}, nil
 	}
-	if err := s.edit(r, func(g *Group) error { return g.grow(count) }); err != nil {
+	if err := s.edit(r, func(g *Group) error { return g.raiseDesiredCapacity(count) }); err != nil {
 		return nil, err
 	}
 	result := launchResult{Group: g.name, ClientToken: token, Zone: zone}
 	for range count {
-		// The launch goes on even if the caller hangs up.
+		// The launch continues even if the caller disconnects.
 		i, err := g.launchCurrent(context.WithoutCancel(r.HTTP.Context()), zone, pending)
 		if err != nil {
 			return nil, err
@@ -69,15 +72,15 @@ func (s *Service) launchInstances(r request) (any, error) {
 	return result, nil
 }
 
-// grow raises the desired capacity for a synchronous launch. The caller holds the lock.
-func (g *Group) grow(count int) error {
+// raiseDesiredCapacity makes room for a synchronous launch. The caller holds the lock.
+func (g *Group) raiseDesiredCapacity(count int) error {
 	switch {
 	case g.pool != nil:
 		return awsapi.Errorf(http.StatusBadRequest, "UnsupportedOperation", "LaunchInstances does not support groups with a warm pool")
 	case g.suspended[launchProcess]:
-		return invalid("The Launch process of group %s is suspended", g.name)
+		return validationError("The Launch process of group %s is suspended", g.name)
 	case g.size.desired+count > g.size.max:
-		return invalid("The requested capacity would exceed the group's max size of %d", g.size.max)
+		return validationError("The requested capacity would exceed the group's max size of %d", g.size.max)
 	}
 	g.size.desired += count
 	return nil
@@ -89,7 +92,7 @@ func (n Network) requestedZone(r request) (string, error) {
 		zones = n.Zones
 	}
 	if len(zones) != 1 || !slices.Contains(n.Zones, zones[0]) {
-		return "", invalid("AvailabilityZones must be one of the group's zones, which are %v", n.Zones)
+		return "", validationError("AvailabilityZones must be one of the group's zones, which are %v", n.Zones)
 	}
 	return zones[0], nil
 }

@@ -9,13 +9,13 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
 )
 
-// Managed is the Auto Scaling group of a managed node group. It only shows what EKS does to the nodes, and its
+// Managed is the Auto Scaling group of a managed node group. It only mirrors what EKS does to the nodes, and its
 // instances are not in moto. It implements nodes.Instances.
 type Managed struct {
 	group *Group
 }
 
-// AddManaged creates the group, with EKS's name and tags.
+// AddManaged creates a managed node group's Auto Scaling group, with the name and tags that EKS gives it.
 func (s *Service) AddManaged(cluster Cluster, nodegroup string, network Network) Managed {
 	g := s.newGroup(cluster, "eks-"+nodegroup+"-"+uuid.NewString(), network)
 	g.managed = true
@@ -36,27 +36,27 @@ func (m Managed) Name() string { return m.group.name }
 func (m Managed) Zones() []string { return m.group.network.Zones }
 
 // Remove deletes the group.
-func (m Managed) Remove() { m.group.service.forget(m.group) }
+func (m Managed) Remove() { m.group.service.unregister(m.group) }
 
-// Resize sets the sizes that the group shows.
-func (m Managed) Resize(least, most, desired int) {
+// Resize sets the sizes that the group reports.
+func (m Managed) Resize(minSize, maxSize, desired int) {
 	m.group.service.mu.Lock()
 	defer m.group.service.mu.Unlock()
-	m.group.size = size{least, most, desired}
+	m.group.size = size{minSize, maxSize, desired}
 }
 
-// Launched adds a node's instance.
-func (m Managed) Launched(node *corev1.Node) {
+// AddInstance adds a node's instance to the group.
+func (m Managed) AddInstance(node *corev1.Node) {
 	g := m.group
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
-	i := &instance{id: nodes.InstanceOf(node), zone: node.Labels[corev1.LabelTopologyZone], state: inService, node: node.Name}
+	i := &instance{id: nodes.InstanceID(node), zone: node.Labels[corev1.LabelTopologyZone], state: inService, node: node.Name}
 	g.instances = append(g.instances, i)
 	g.addToTargetGroups(i)
 }
 
-// Serving says whether a node is healthy or draining in a target group that a controller fills.
-func (m Managed) Serving(node string) bool {
+// IsServing reports whether a node is healthy or draining in a target group that a controller manages.
+func (m Managed) IsServing(node string) bool {
 	g := m.group
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
@@ -67,13 +67,13 @@ func (m Managed) Serving(node string) bool {
 	})
 }
 
-// Terminated removes a node's instance. It leaves the attached target groups at once, as if it had drained.
-func (m Managed) Terminated(node string) {
+// RemoveInstance removes a node's instance. It leaves the attached target groups at once, as if it had drained.
+func (m Managed) RemoveInstance(node string) {
 	g := m.group
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
 	if at := slices.IndexFunc(g.instances, func(i *instance) bool { return i.node == node }); at >= 0 {
-		g.service.Targets.Ended(g.cluster.Name, g.instances[at].id, g.targetGroups...)
+		g.service.Targets.RemoveInstance(g.cluster.Name, g.instances[at].id, g.targetGroups...)
 		g.instances = slices.Delete(g.instances, at, at+1)
 	}
 }

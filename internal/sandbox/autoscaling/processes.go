@@ -6,7 +6,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 )
 
-// The processes that do something in the sandbox.
+// The scaling processes that have an effect in the sandbox.
 const (
 	launchProcess    = "Launch"
 	terminateProcess = "Terminate"
@@ -23,7 +23,7 @@ func (s *Service) suspendProcesses(r request) (any, error) { return nil, s.setSu
 
 func (s *Service) resumeProcesses(r request) (any, error) { return nil, s.setSuspended(r, false) }
 
-// setSuspended acts on every process if the request names none.
+// setSuspended suspends or resumes the processes that the request names, or all if it names none.
 func (s *Service) setSuspended(r request, suspended bool) error {
 	names := awsapi.List(r.form, "ScalingProcesses.member")
 	if len(names) == 0 {
@@ -31,7 +31,7 @@ func (s *Service) setSuspended(r request, suspended bool) error {
 	}
 	for _, name := range names {
 		if !slices.Contains(allProcesses, name) {
-			return invalid("Scaling process %s is not valid. Valid processes are %v", name, allProcesses)
+			return validationError("Scaling process %s is not valid. Valid processes are %v", name, allProcesses)
 		}
 	}
 	return s.edit(r, func(g *Group) error {

@@ -1,5 +1,5 @@
-// Package autoscaling is the sandbox's Auto Scaling API, for the self-managed groups of starting clusters, whose
-// instances and launch templates live in moto, and for the groups behind managed node groups.
+// Package autoscaling is the sandbox's Auto Scaling API. It serves a scenario's self-managed groups, whose instances
+// and launch templates live in moto, and the groups behind managed node groups.
 //
 // One mutex guards all groups. Nothing calls moto or Kubernetes while holding it.
 package autoscaling
@@ -52,7 +52,7 @@ var handlers = map[string]func(*Service, request) (any, error){
 	"PutWarmPool":                         (*Service).putWarmPool,
 	"DeleteWarmPool":                      (*Service).deleteWarmPool,
 	"AttachLoadBalancerTargetGroups":      (*Service).attachTargetGroups,
-	"AttachLoadBalancers":                 (*Service).attachBalancers,
+	"AttachLoadBalancers":                 (*Service).attachLoadBalancers,
 	"DetachLoadBalancerTargetGroups":      (*Service).detachTargetGroups,
 }
 
@@ -61,7 +61,7 @@ func (s *Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	form := call.Form()
 	call.Operation = form.Get("Action")
 	call.Write = !strings.HasPrefix(call.Operation, "Describe")
-	call.Cluster, call.Resource = s.Owner(cmp.Or(
+	call.Cluster, call.Resource = s.FindOwner(cmp.Or(
 		form.Get("AutoScalingGroupName"), form.Get("AutoScalingGroupNames.member.1"), form.Get("Tags.member.1.ResourceId"),
 		form.Get("InstanceId"), form.Get("InstanceIds.member.1")))
 	return func() (awsapi.Reply, error) {
@@ -77,8 +77,9 @@ func (s *Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	}
 }
 
-// Owner names the cluster and group that have that name, instance or launch template, if any do.
-func (s *Service) Owner(id string) (cluster, group string) {
+// FindOwner returns the cluster and group for a group name, instance ID or launch template. Both are empty if no group
+// matches.
+func (s *Service) FindOwner(id string) (cluster, group string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, g := range s.groups {
@@ -90,50 +91,50 @@ func (s *Service) Owner(id string) (cluster, group string) {
 	return "", ""
 }
 
-// Terminated makes groups replace the instances that were terminated through EC2.
-func (s *Service) Terminated(ids []string) {
+// MarkTerminated makes groups replace the instances that were terminated through EC2.
+func (s *Service) MarkTerminated(ids []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, g := range s.groups {
 		for _, id := range ids {
 			if i := g.instance(id); i != nil && !g.managed {
-				i.state, i.dead = terminating, true
+				i.state, i.terminatedByEC2 = terminating, true
 			} else if i := g.warmInstance(id); i != nil {
-				g.drop(i)
+				g.removeInstance(i)
 			}
 		}
 	}
 }
 
-// in lists the groups of an account and region. The caller holds the lock.
-func (s *Service) in(scope awsapi.Scope) []*Group {
+// listGroups returns the groups of an account and region. The caller holds the lock.
+func (s *Service) listGroups(scope awsapi.Scope) []*Group {
 	return slices.DeleteFunc(slices.Clone(s.groups), func(g *Group) bool { return g.cluster.Scope != scope })
 }
 
-// named finds a group. The caller holds the lock.
-func (s *Service) named(scope awsapi.Scope, name string) (*Group, error) {
-	for _, g := range s.in(scope) {
+// findGroup returns the group with the given name. The caller holds the lock.
+func (s *Service) findGroup(scope awsapi.Scope, name string) (*Group, error) {
+	for _, g := range s.listGroups(scope) {
 		if g.name == name {
 			return g, nil
 		}
 	}
-	return nil, invalid("AutoScalingGroup name not found - AutoScalingGroup %s not found", name)
+	return nil, validationError("AutoScalingGroup name not found - AutoScalingGroup %s not found", name)
 }
 
 // edit changes the group that a request names, under the lock.
 func (s *Service) edit(r request, change func(*Group) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, err := s.named(r.Scope(), r.form.Get("AutoScalingGroupName"))
+	g, err := s.findGroup(r.Scope(), r.form.Get("AutoScalingGroupName"))
 	if err != nil {
 		return err
 	}
-	g.writer = r.Principal
+	g.lastWriter = r.Principal
 	return change(g)
 }
 
-// editOwn is edit for the changes that only a self-managed group takes.
-func (s *Service) editOwn(r request, change func(*Group) error) error {
+// editSelfManaged is like edit, but rejects a managed node group's Auto Scaling group.
+func (s *Service) editSelfManaged(r request, change func(*Group) error) error {
 	return s.edit(r, func(g *Group) error {
 		if g.managed {
 			return errManaged
@@ -142,8 +143,8 @@ func (s *Service) editOwn(r request, change func(*Group) error) error {
 	})
 }
 
-var errManaged = invalid("The sandbox launches and terminates a managed node group's instances only through EKS")
+var errManaged = validationError("The sandbox launches and terminates a managed node group's instances only through EKS")
 
-func invalid(format string, args ...any) error {
+func validationError(format string, args ...any) error {
 	return awsapi.Errorf(http.StatusBadRequest, "ValidationError", format, args...)
 }

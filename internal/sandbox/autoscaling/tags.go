@@ -20,7 +20,7 @@ func (s *Service) deleteTags(r request) (any, error) {
 	})
 }
 
-// editTags applies edit for each tag of the request, or for none if one is refused.
+// editTags applies edit for each tag of the request. If any tag is invalid, nothing changes.
 func (s *Service) editTags(r request, required []string, edit func([]tag, tag) []tag) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -28,14 +28,14 @@ func (s *Service) editTags(r request, required []string, edit func([]tag, tag) [
 	for n := 1; r.form.Has(fmt.Sprintf("Tags.member.%d.Key", n)); n++ {
 		field := func(name string) string { return r.form.Get(fmt.Sprintf("Tags.member.%d.%s", n, name)) }
 		t := tag{field("ResourceId"), field("ResourceType"), field("Key"), field("Value"), field("PropagateAtLaunch") == "true"}
-		g, err := s.named(r.Scope(), t.Group)
+		g, err := s.findGroup(r.Scope(), t.Group)
 		switch {
 		case err != nil:
 			return err
 		case t.ResourceType != groupResource || slices.ContainsFunc(required, func(name string) bool { return field(name) == "" }):
-			return invalid("Incomplete tags information for these tags: %s", t.Key)
+			return validationError("Incomplete tags information for these tags: %s", t.Key)
 		case t.Key == "" || len(t.Key) > 128 || len(t.Value) > 256 || strings.HasPrefix(t.Key, "aws:"):
-			return invalid("A tag's key must have 1 to 128 characters and not begin with aws:, and its value at most 256")
+			return validationError("A tag's key must have 1 to 128 characters and not begin with aws:, and its value at most 256")
 		}
 		if _, begun := edited[g]; !begun {
 			edited[g] = slices.Clone(g.tags)

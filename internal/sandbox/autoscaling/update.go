@@ -20,7 +20,7 @@ func (s *Service) updateGroup(r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, s.editOwn(r, func(g *Group) error {
+	return nil, s.editSelfManaged(r, func(g *Group) error {
 		next, err := g.size.with(r)
 		if err == nil {
 			g.size, g.template = next, *cmp.Or(template, &g.template)
@@ -29,7 +29,8 @@ func (s *Service) updateGroup(r request) (any, error) {
 	})
 }
 
-// requestedTemplate is nil if the request names none. An alias such as $Latest stays one.
+// requestedTemplate returns the launch template that the request names, or nil. It does not resolve an alias such as
+// $Latest.
 func (s *Service) requestedTemplate(r request) (*ec2api.TemplateRef, error) {
 	ref := ec2api.TemplateRef{
 		ID: r.form.Get("LaunchTemplate.LaunchTemplateId"), Name: r.form.Get("LaunchTemplate.LaunchTemplateName"), Version: r.form.Get("LaunchTemplate.Version"),
@@ -38,16 +39,16 @@ func (s *Service) requestedTemplate(r request) (*ec2api.TemplateRef, error) {
 		return nil, nil
 	}
 	if (ref.ID == "") == (ref.Name == "") {
-		return nil, invalid("Valid requests must contain either launchTemplateId or LaunchTemplateName")
+		return nil, validationError("Valid requests must contain either launchTemplateId or LaunchTemplateName")
 	}
 	version, err := s.Templates.Describe(r.HTTP.Context(), r.Scope(), ref)
 	switch {
 	case errors.Is(err, ec2api.ErrNoTemplate):
-		return nil, invalid("You must use a valid fully-formed launch template. The launch template %s or its version %s does not exist.", ref.ID+ref.Name, ref.Version)
+		return nil, validationError("You must use a valid fully-formed launch template. The launch template %s or its version %s does not exist.", ref.ID+ref.Name, ref.Version)
 	case err != nil:
 		return nil, err
 	case version.ImageID == "":
-		return nil, invalid("You must use a valid fully-formed launch template. The request must contain the parameter ImageId")
+		return nil, validationError("You must use a valid fully-formed launch template. The request must contain the parameter ImageId")
 	}
 	return &ec2api.TemplateRef{ID: version.ID, Name: version.Name, Version: cmp.Or(ref.Version, "$Default")}, nil
 }
@@ -56,19 +57,20 @@ func (s size) with(r request) (size, error) {
 	for name, field := range map[string]*int{"MinSize": &s.min, "MaxSize": &s.max, "DesiredCapacity": &s.desired} {
 		if r.form.Has(name) {
 			var err error
-			if *field, err = strconv.Atoi(r.form.Get(name)); err != nil || *field < 0 {
-				return s, invalid("%s must be a whole number, 0 or more", name)
+			*field, err = strconv.Atoi(r.form.Get(name))
+			if err != nil || *field < 0 {
+				return s, validationError("%s must be a whole number, 0 or more", name)
 			}
 		}
 	}
 	switch {
 	case s.max < s.min:
-		return s, invalid("Max bound, %d, must be greater than or equal to min bound, %d", s.max, s.min)
+		return s, validationError("Max bound, %d, must be greater than or equal to min bound, %d", s.max, s.min)
 	case !r.form.Has("DesiredCapacity"):
-		// As in AWS, new bounds move the capacity, and so can end instances.
+		// As in AWS, new bounds change the desired capacity, and so can terminate instances.
 		s.desired = min(max(s.desired, s.min), s.max)
 	case s.desired < s.min || s.desired > s.max:
-		return s, invalid("Desired capacity:%d must be between the specified min size:%d and max size:%d", s.desired, s.min, s.max)
+		return s, validationError("Desired capacity:%d must be between the specified min size:%d and max size:%d", s.desired, s.min, s.max)
 	}
 	return s, nil
 }
@@ -77,11 +79,11 @@ func (s *Service) terminateInstance(r request) (any, error) {
 	id := r.form.Get("InstanceId")
 	decrement, err := strconv.ParseBool(r.form.Get("ShouldDecrementDesiredCapacity"))
 	if err != nil {
-		return nil, invalid("ShouldDecrementDesiredCapacity must be true or false")
+		return nil, validationError("ShouldDecrementDesiredCapacity must be true or false")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, g := range s.in(r.Scope()) {
+	for _, g := range s.listGroups(r.Scope()) {
 		i := g.instance(id)
 		switch {
 		case i == nil:
@@ -91,16 +93,16 @@ func (s *Service) terminateInstance(r request) (any, error) {
 		case i.state == terminating:
 			return nil, awsapi.Errorf(http.StatusBadRequest, "ScalingActivityInProgress", "The instance %s is already being terminated.", id)
 		case decrement && g.size.desired == g.size.min:
-			return nil, invalid("Currently, desiredSize equals minSize (%d). Terminating instance without replacement will violate group's min size constraint. "+
+			return nil, validationError("Currently, desiredSize equals minSize (%d). Terminating instance without replacement will violate group's min size constraint. "+
 				"Either set shouldDecrementDesiredCapacity flag to false or lower group's min size.", g.size.min)
 		case decrement:
 			g.size.desired--
 		}
-		i.state, g.writer = terminating, r.Principal
+		i.state, g.lastWriter = terminating, r.Principal
 		return struct{ Activity activity }{activity{
 			ID: uuid.NewString(), Group: g.name, StartTime: time.Now().UTC().Truncate(time.Millisecond), StatusCode: "InProgress",
 			Description: "Terminating EC2 instance: " + id, Cause: "Instance " + id + " was taken out of service in response to a user request.",
 		}}, nil
 	}
-	return nil, invalid("Instance Id not found - No managed instance found for instance ID: %s", id)
+	return nil, validationError("Instance Id not found - No managed instance found for instance ID: %s", id)
 }

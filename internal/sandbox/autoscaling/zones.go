@@ -5,17 +5,17 @@ import (
 	"slices"
 )
 
-// Network is where a group's instances go.
+// Network holds the subnets and zones that a group launches into.
 type Network struct {
 	Subnets, Zones []string
 }
 
-// live lists the instances that count towards the desired capacity. The caller holds the lock.
-func (g *Group) live() []*instance {
+// liveInstances returns the instances that count towards the desired capacity. The caller holds the lock.
+func (g *Group) liveInstances() []*instance {
 	return slices.DeleteFunc(slices.Clone(g.instances), func(i *instance) bool { return i.state == terminating })
 }
 
-func perZone(instances []*instance) map[string]int {
+func countByZone(instances []*instance) map[string]int {
 	counts := map[string]int{}
 	for _, i := range instances {
 		counts[i.zone]++
@@ -23,29 +23,30 @@ func perZone(instances []*instance) map[string]int {
 	return counts
 }
 
-// emptiest returns the first of the group's zones that has the fewest of those instances.
-func (g *Group) emptiest(instances []*instance) string {
-	counts := perZone(instances)
+// emptiestZone returns the first of the group's zones that has the fewest of the given instances.
+func (g *Group) emptiestZone(instances []*instance) string {
+	counts := countByZone(instances)
 	return slices.MinFunc(g.network.Zones, func(a, b string) int { return cmp.Compare(counts[a], counts[b]) })
 }
 
-// unbalanced says whether one zone has at least two instances more than another. The caller holds the lock.
-func (g *Group) unbalanced() bool {
-	live := g.live()
-	counts, emptiest := perZone(live), g.emptiest(live)
+// isUnbalanced reports whether one zone has at least two more instances than another. The caller holds the lock.
+func (g *Group) isUnbalanced() bool {
+	live := g.liveInstances()
+	counts, emptiest := countByZone(live), g.emptiestZone(live)
 	return slices.ContainsFunc(g.network.Zones, func(zone string) bool { return counts[zone] > counts[emptiest]+1 })
 }
 
-// scaleIn marks the surplus instances: those of the fullest zone, and in it those of the oldest template version.
-// As in AWS, nothing drains them. The caller holds the lock.
+// scaleIn marks surplus instances as terminating. It picks the fullest zone, then the oldest template version. As in
+// AWS, nothing drains them. The caller holds the lock.
 func (g *Group) scaleIn() {
-	for live := g.live(); len(live) > g.size.desired; live = g.live() {
-		counts := perZone(live)
+	for live := g.liveInstances(); len(live) > g.size.desired; live = g.liveInstances() {
+		counts := countByZone(live)
 		victim := slices.MinFunc(live, func(a, b *instance) int {
 			return cmp.Or(cmp.Compare(counts[b.zone], counts[a.zone]),
-				cmp.Compare(len(a.source.Number), len(b.source.Number)), cmp.Compare(a.source.Number, b.source.Number))
+				cmp.Compare(len(a.templateVersion.Number), len(b.templateVersion.Number)), cmp.Compare(a.templateVersion.Number, b.templateVersion.Number))
 		})
-		victim.state, victim.cause = terminating, cmp.Or(g.surplusCause, scaleInCause)
+		victim.state = terminating
+		victim.cause = cmp.Or(g.surplusCause, scaleInCause)
 		g.surplusCause = ""
 	}
 }

@@ -21,7 +21,7 @@ import (
 
 const maxBody = 64 << 20
 
-// Call is one call on its way through the endpoint.
+// Call is one AWS API call that the endpoint is handling.
 type Call struct {
 	journal.Call
 	HTTP   *http.Request
@@ -29,7 +29,7 @@ type Call struct {
 	Caller iam.Identity
 }
 
-// Target is the call as faults see it.
+// Target returns the fields of the call that faults match on.
 func (c *Call) Target() fault.Target {
 	return fault.Target{Cluster: c.Cluster, Principal: c.Principal, Operation: c.Operation, Resource: c.Resource, UserAgent: c.UserAgent}
 }
@@ -39,10 +39,10 @@ type Scope struct {
 	Account, Region string
 }
 
-// Scope is where the call acts. The account is not known yet in Route.
+// Scope returns the call's account and region. The account is not yet known in Route.
 func (c *Call) Scope() Scope { return Scope{c.Caller.Account, c.Region} }
 
-// Reply is a complete answer, held back until the call is journalled.
+// Reply is a complete response. It is buffered until the call is journalled.
 type Reply struct {
 	Status    int
 	Header    http.Header
@@ -58,8 +58,8 @@ func JSON(body any) (Reply, error) {
 
 // Service is one AWS service.
 type Service interface {
-	// Route fills in the call's Operation, Cluster, Resource and Write, without
-	// any effect, and returns the function that carries it out.
+	// Route sets the call's Operation, Cluster, Resource and Write, with no side effects, and returns the function
+	// that executes the call.
 	Route(*Call) func() (Reply, error)
 }
 
@@ -80,34 +80,36 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	reply, hit := e.answer(call)
+	reply, hit := e.handle(call)
 	call.Status, call.ErrorCode = reply.Status, reply.ErrorCode
 	e.Journal.Append(call.Call)
 
 	if hit != nil && hit.Kind != scenario.Error && hit.Kind != scenario.Throttle {
 		if hit.Kind != scenario.HangReply || hit.Wait(r.Context()) != nil {
-			fault.Break(r)
+			fault.ResetRequestConn(r)
 			return
 		}
 	}
 	maps.Copy(w.Header(), reply.Header)
 	w.Header().Set("X-Amzn-Requestid", uuid.NewString())
 	w.WriteHeader(reply.Status)
-	_, _ = w.Write(reply.Body) // a caller that has gone needs no answer
+	_, _ = w.Write(reply.Body) // fails only if the client has disconnected
 }
 
-func (e *Endpoint) answer(call *Call) (Reply, *fault.Hit) {
+func (e *Endpoint) handle(call *Call) (Reply, *fault.Hit) {
 	signature, err := iam.ParseSignature(call.HTTP)
-	call.Service, call.Region = signature.Service, signature.Region
+	call.Service = signature.Service
+	call.Region = signature.Region
 	serve := cmp.Or(e.Services[call.Service], e.Fallback).Route(call)
 	if err == nil {
 		call.Caller, err = e.Directory.Verify(call.HTTP, call.Body, signature)
 	}
-	call.Principal, call.Session = call.Caller.ARN, call.Caller.Session
+	call.Principal = call.Caller.ARN
+	call.Session = call.Caller.Session
 	if err != nil {
-		return refusal(call, err).reply(call), nil
+		return authenticationError(call, err).reply(call), nil
 	}
-	hit := e.Faults.Strike(call.Target(), scenario.CallFaults...)
+	hit := e.Faults.Trigger(call.Target(), scenario.CallFaults...)
 	if hit != nil {
 		call.Fault = string(hit.Kind)
 		switch hit.Kind {
@@ -121,7 +123,7 @@ func (e *Endpoint) answer(call *Call) (Reply, *fault.Hit) {
 		case scenario.Throttle:
 			return Errorf(http.StatusTooManyRequests, cmp.Or(hit.Code, "ThrottlingException"), "Rate exceeded").reply(call), hit
 		case scenario.Error:
-			return injected(hit.Fault).reply(call), hit
+			return injectedError(hit.Fault).reply(call), hit
 		default:
 			// LoseReply and HangReply act after the call, in ServeHTTP.
 		}

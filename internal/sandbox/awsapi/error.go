@@ -27,8 +27,9 @@ func Errorf(status int, code, format string, args ...any) *Error {
 
 func (e *Error) Error() string { return e.Code + ": " + e.Message }
 
-// usesQuery says whether the call is in the protocol of STS, EC2 and IAM: a form in, XML out.
-func usesQuery(call *Call) bool {
+// usesQueryProtocol reports whether the call uses the protocol of STS, EC2 and IAM: a form request and an XML
+// response.
+func usesQueryProtocol(call *Call) bool {
 	return strings.HasPrefix(call.HTTP.Header.Get("Content-Type"), "application/x-www-form-urlencoded") ||
 		call.HTTP.URL.Query().Has("Action")
 }
@@ -42,7 +43,7 @@ func (e *Error) reply(call *Call) Reply {
 		reply.Body = []byte(detail)
 	case call.Service == "ec2":
 		reply.Body = []byte("<Response><Errors>" + detail + "</Errors></Response>")
-	case usesQuery(call):
+	case usesQueryProtocol(call):
 		reply.Body = []byte("<ErrorResponse>" + detail + "</ErrorResponse>")
 	default:
 		reply.Header = http.Header{"Content-Type": {"application/json"}, "X-Amzn-Errortype": {e.Code}}
@@ -51,10 +52,10 @@ func (e *Error) reply(call *Call) Reply {
 	return reply
 }
 
-// refusal words a failed authentication as AWS does, which depends on the protocol.
-func refusal(call *Call, err error) *Error {
+// authenticationError returns AWS's error for a failed authentication, which depends on the protocol.
+func authenticationError(call *Call, err error) *Error {
 	refuse := func(queryCode, jsonCode, message string) *Error {
-		if usesQuery(call) {
+		if usesQueryProtocol(call) {
 			return &Error{http.StatusForbidden, queryCode, message}
 		}
 		return &Error{http.StatusForbidden, jsonCode, message}
@@ -68,14 +69,14 @@ func refusal(call *Call, err error) *Error {
 		return refuse("InvalidClientTokenId", "UnrecognizedClientException", "The security token included in the request is invalid.")
 	case errors.Is(err, iam.ErrExpiredKey):
 		return refuse("ExpiredToken", "ExpiredTokenException", "The security token included in the request is expired")
-	case errors.Is(err, iam.ErrStale):
+	case errors.Is(err, iam.ErrSignatureExpired):
 		return refuse("SignatureDoesNotMatch", "InvalidSignatureException", "Signature expired")
 	}
 	return refuse("SignatureDoesNotMatch", "InvalidSignatureException",
 		"The request signature we calculated does not match the signature you provided. Check your AWS Secret Access Key and signing method.")
 }
 
-var usualErrors = []Error{
+var commonErrors = []Error{
 	{Status: 400, Code: "InvalidParameterException"},
 	{Status: 403, Code: "AccessDeniedException"},
 	{Status: 404, Code: "ResourceNotFoundException"},
@@ -86,13 +87,13 @@ var usualErrors = []Error{
 	{Status: 503, Code: "ServiceUnavailableException"},
 }
 
-// injected is the error of a fault. A status implies its usual code, and the reverse.
-func injected(f scenario.Fault) *Error {
+// injectedError returns a fault's error. A status implies its usual code, and a code its usual status.
+func injectedError(f scenario.Fault) *Error {
 	base := Error{Status: http.StatusBadRequest}
 	if f.Code == "" {
 		base = Error{Status: http.StatusInternalServerError, Code: "ServerException"}
 	}
-	for _, usual := range usualErrors {
+	for _, usual := range commonErrors {
 		if usual.Status == f.Status || usual.Code == f.Code {
 			base = usual
 		}

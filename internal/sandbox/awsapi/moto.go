@@ -24,7 +24,7 @@ var (
 	errorMessage  = regexp.MustCompile(`<Message>([^<]*)</Message>`)
 )
 
-// Moto passes calls on to a moto server.
+// Moto forwards calls to a moto server.
 type Moto struct {
 	// Addr is its host and port.
 	Addr string
@@ -36,7 +36,7 @@ func (m Moto) Route(call *Call) func() (Reply, error) {
 	switch target := r.Header.Get("X-Amz-Target"); {
 	case target != "":
 		call.Operation = target[strings.LastIndexByte(target, '.')+1:]
-	case usesQuery(call):
+	case usesQueryProtocol(call):
 		call.Operation = call.Form().Get("Action")
 	default:
 		call.Operation = r.Method + " " + r.URL.Path
@@ -55,11 +55,11 @@ func (m Moto) Route(call *Call) func() (Reply, error) {
 	}
 }
 
-// check refuses the calls that AWS refuses and moto would carry out.
+// check rejects the calls that AWS rejects but moto would execute.
 func (m Moto) check(call *Call) error {
 	switch {
 	case call.Service == "ec2" && call.Operation == "DeleteSecurityGroup":
-		return m.checkGroupUnused(call)
+		return m.checkSecurityGroupUnused(call)
 	case call.Service == "elasticloadbalancing" && call.Operation == "DeleteLoadBalancer":
 		return m.checkBalancerUnprotected(call)
 	}
@@ -72,13 +72,14 @@ func (m Moto) EC2(ctx context.Context, scope Scope, form url.Values, out any) er
 	return m.Query(ctx, scope, "ec2", form, out)
 }
 
-// SendEC2 makes a call and returns moto's reply as it is, even a refusal.
+// SendEC2 makes a call and returns moto's raw reply, even if it is an error.
 func (m Moto) SendEC2(ctx context.Context, scope Scope, form url.Values) (Reply, error) {
 	form.Set("Version", ec2Version)
 	return m.post(ctx, scope, "ec2", form)
 }
 
-// Query is EC2 for any service of the query protocol. The form names the API version.
+// Query calls any service that uses the query protocol, and decodes its XML into out. The form must set the API
+// version.
 func (m Moto) Query(ctx context.Context, scope Scope, service string, form url.Values, out any) error {
 	reply, err := m.post(ctx, scope, service, form)
 	if err = cmp.Or(err, reply.Err()); err != nil {
@@ -98,7 +99,7 @@ func (m Moto) post(ctx context.Context, scope Scope, service string, form url.Va
 	return m.send(req, scope.Account)
 }
 
-// Err is the refusal in a reply from moto, if it is one.
+// Err returns the error in a reply from moto, or nil if the call succeeded.
 func (r Reply) Err() error {
 	if r.Status == http.StatusOK {
 		return nil
@@ -111,7 +112,7 @@ func (r Reply) Err() error {
 }
 
 func (m Moto) send(req *http.Request, account string) (Reply, error) {
-	resp, err := inAccount(account).Do(req)
+	resp, err := accountClient(account).Do(req)
 	if err != nil {
 		return Reply{}, fmt.Errorf("call moto: %w", err)
 	}
@@ -128,20 +129,21 @@ func (m Moto) send(req *http.Request, account string) (Reply, error) {
 	return reply, nil
 }
 
-// Config is for SDK clients that call moto on the sandbox's own behalf. It takes nothing from the environment.
+// Config returns the configuration for SDK clients that call moto on the sandbox's own behalf. It reads nothing from
+// the environment.
 func (m Moto) Config(account, region string) aws.Config {
 	return aws.Config{
-		Region: region, BaseEndpoint: new("http://" + m.Addr), HTTPClient: inAccount(account),
+		Region: region, BaseEndpoint: new("http://" + m.Addr), HTTPClient: accountClient(account),
 		Credentials: credentials.NewStaticCredentialsProvider("sandbox", "sandbox", ""),
 		Retryer:     func() aws.Retryer { return aws.NopRetryer{} },
 	}
 }
 
-// inAccount sends requests to one of moto's accounts.
-type inAccount string
+// accountClient is an HTTP client that sends requests to one of moto's accounts.
+type accountClient string
 
-func (account inAccount) Do(req *http.Request) (*http.Response, error) {
+func (account accountClient) Do(req *http.Request) (*http.Response, error) {
 	req.Header.Set("X-Moto-Account-Id", string(account))
-	// Not a Client, which would follow a redirect to wherever it leads.
+	// An http.Client would follow redirects, possibly to another host.
 	return http.DefaultTransport.RoundTrip(req)
 }

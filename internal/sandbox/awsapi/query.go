@@ -7,9 +7,9 @@ import (
 	"strconv"
 )
 
-// Form is the parameters of a call in the query protocol.
+// Form returns the parameters of a call in the query protocol.
 func (c *Call) Form() url.Values {
-	// Whatever part does not parse is reported as a missing parameter.
+	// A part that does not parse is later reported as a missing parameter.
 	form, _ := url.ParseQuery(c.HTTP.URL.RawQuery + "&" + string(c.Body))
 	return form
 }

@@ -11,20 +11,21 @@ import (
 // IAM is moto's IAM, with roles that every account has from the start.
 type IAM struct {
 	Moto Moto
-	// Roles has their names, each after its path if it has one.
+	// Roles holds their names, each prefixed with its path if it has one.
 	Roles []string
 
 	mu sync.Mutex
-	// made has each account and role that has been put into moto. A role that is deleted then stays gone.
-	made map[[2]string]bool
+	// created holds each account and role that was created in moto, so that a deleted role stays deleted.
+	created map[[2]string]bool
 }
 
-// Route implements Service. A role is made when a call first names it, since moto takes seconds to load IAM.
+// Route implements Service. It creates a role only when a call first names it, because moto takes seconds to load IAM.
 func (i *IAM) Route(call *Call) func() (Reply, error) {
-	forward, name := i.Moto.Route(call), call.Form().Get("RoleName")
+	forward := i.Moto.Route(call)
+	name := call.Form().Get("RoleName")
 	return func() (Reply, error) {
 		if at := slices.IndexFunc(i.Roles, func(role string) bool { return path.Base(role) == name }); at >= 0 {
-			if err := i.ensure(call.HTTP.Context(), call.Scope(), i.Roles[at]); err != nil {
+			if err := i.ensureRole(call.HTTP.Context(), call.Scope(), i.Roles[at]); err != nil {
 				return Reply{}, err
 			}
 		}
@@ -32,11 +33,11 @@ func (i *IAM) Route(call *Call) func() (Reply, error) {
 	}
 }
 
-func (i *IAM) ensure(ctx context.Context, scope Scope, role string) error {
+func (i *IAM) ensureRole(ctx context.Context, scope Scope, role string) error {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	key := [2]string{scope.Account, role}
-	if i.made[key] {
+	if i.created[key] {
 		return nil
 	}
 	folder, name := path.Split("/" + role)
@@ -44,11 +45,11 @@ func (i *IAM) ensure(ctx context.Context, scope Scope, role string) error {
 		"Action": {"CreateRole"}, "Version": {"2010-05-08"}, "RoleName": {name}, "Path": {folder},
 		"AssumeRolePolicyDocument": {`{"Version":"2012-10-17","Statement":[]}`},
 	}
-	// moto would finish the call of a caller who has hung up, and then refuse the next.
+	// If the caller disconnects, moto still creates the role and would reject a second attempt.
 	err := i.Moto.Query(context.WithoutCancel(ctx), scope, "iam", form, &struct{}{})
-	if i.made == nil {
-		i.made = map[[2]string]bool{}
+	if i.created == nil {
+		i.created = map[[2]string]bool{}
 	}
-	i.made[key] = err == nil
+	i.created[key] = err == nil
 	return err
 }

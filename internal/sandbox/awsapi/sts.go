@@ -14,7 +14,7 @@ import (
 
 var sessionPattern = regexp.MustCompile(`^[\w+=,.@-]{2,64}$`)
 
-// STS serves identities from the directory that also checks signatures, which moto's could not.
+// STS serves identities from the directory that also verifies signatures. moto's identities could not be verified.
 type STS struct {
 	Directory *iam.Directory
 }
@@ -22,7 +22,8 @@ type STS struct {
 // Route implements Service.
 func (s STS) Route(call *Call) func() (Reply, error) {
 	form := call.Form()
-	call.Operation, call.Resource = form.Get("Action"), form.Get("RoleArn")
+	call.Operation = form.Get("Action")
+	call.Resource = form.Get("RoleArn")
 	return func() (Reply, error) {
 		switch call.Operation {
 		case "GetCallerIdentity":
@@ -63,12 +64,13 @@ func (s STS) assumeRole(caller iam.Identity, form url.Values) (Reply, error) {
 	case err != nil || seconds < 900 || seconds > 43200:
 		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError", "Value at 'durationSeconds' must be between 900 and 43200")
 	}
-	terms, lifetime := s.Directory.Terms(role.ARN), time.Duration(seconds)*time.Second
-	if terms.ExternalID != "" && terms.ExternalID != form.Get("ExternalId") {
+	settings := s.Directory.RoleSettings(role.ARN)
+	lifetime := time.Duration(seconds) * time.Second
+	if settings.ExternalID != "" && settings.ExternalID != form.Get("ExternalId") {
 		// Like STS, it does not say that the external ID is the reason.
 		return Reply{}, Errorf(http.StatusForbidden, "AccessDenied", "User: %s is not authorized to perform: sts:AssumeRole on resource: %s", caller.CallerARN(), role.ARN)
 	}
-	id := s.Directory.Assume(role, session, min(lifetime, cmp.Or(terms.Lifetime, lifetime)))
+	id := s.Directory.Assume(role, session, min(lifetime, cmp.Or(settings.Lifetime, lifetime)))
 	return XML(assumedRole{
 		ARN: id.CallerARN(), UserID: id.UserID,
 		Key: id.AccessKeyID, Secret: id.SecretAccessKey, Token: id.SessionToken,

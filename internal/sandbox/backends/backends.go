@@ -1,5 +1,5 @@
-// Package backends answers the calls that an API server makes to pods: admission and conversion reviews, and
-// aggregated APIs. The sandbox runs no containers, so one server stands in for every pod.
+// Package backends serves the calls that an API server makes to pods: admission and conversion reviews, and aggregated
+// APIs. The sandbox runs no containers, so one server simulates every pod.
 package backends
 
 import (
@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Handler admits and converts whatever it is sent, and serves any API group with no objects in it.
+// Handler returns a handler that admits and converts every object, and serves any API group as empty.
 func Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /", serveReview)
@@ -23,7 +23,7 @@ func Handler() http.Handler {
 	return mux
 }
 
-// review is an AdmissionReview or a ConversionReview, as far as the answer depends on it.
+// review holds the fields of an AdmissionReview or ConversionReview that the response depends on.
 type review struct {
 	metav1.TypeMeta
 	Request struct {
@@ -47,13 +47,13 @@ func serveReview(w http.ResponseWriter, r *http.Request) {
 	}
 	if in.Kind != "ConversionReview" {
 		response := &admissionv1.AdmissionResponse{UID: in.Request.UID, Allowed: true}
-		reply(w, admissionv1.AdmissionReview{TypeMeta: in.TypeMeta, Response: response})
+		writeJSON(w, admissionv1.AdmissionReview{TypeMeta: in.TypeMeta, Response: response})
 		return
 	}
 	for _, object := range in.Request.Objects {
 		object.SetAPIVersion(in.Request.DesiredAPIVersion)
 	}
-	reply(w, struct {
+	writeJSON(w, struct {
 		metav1.TypeMeta
 		Response conversionResponse `json:"response"`
 	}{in.TypeMeta, conversionResponse{in.Request.UID, in.Request.Objects, metav1.Status{Status: metav1.StatusSuccess}}})
@@ -73,7 +73,7 @@ var resources = map[string][]metav1.APIResource{
 func groupVersion(r *http.Request) string { return r.PathValue("group") + "/" + r.PathValue("version") }
 
 func serveDiscovery(w http.ResponseWriter, r *http.Request) {
-	reply(w, metav1.APIResourceList{
+	writeJSON(w, metav1.APIResourceList{
 		TypeMeta:     metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"},
 		GroupVersion: groupVersion(r), APIResources: resources[r.PathValue("group")],
 	})
@@ -82,7 +82,7 @@ func serveDiscovery(w http.ResponseWriter, r *http.Request) {
 func serveList(w http.ResponseWriter, r *http.Request) {
 	for _, resource := range resources[r.PathValue("group")] {
 		if resource.Name == r.PathValue("resource") {
-			reply(w, metav1.PartialObjectMetadataList{
+			writeJSON(w, metav1.PartialObjectMetadataList{
 				TypeMeta: metav1.TypeMeta{APIVersion: groupVersion(r), Kind: resource.Kind + "List"},
 				Items:    []metav1.PartialObjectMetadata{},
 			})
@@ -92,7 +92,7 @@ func serveList(w http.ResponseWriter, r *http.Request) {
 	http.NotFound(w, r)
 }
 
-func reply(w http.ResponseWriter, body any) {
+func writeJSON(w http.ResponseWriter, body any) {
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(body) // a caller that has gone needs no answer
+	_ = json.NewEncoder(w).Encode(body) // fails only if the client has disconnected
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// Catalog does not change once it is made.
+// Catalog is the support calendar and the available add-ons. It is immutable.
 type Catalog struct {
 	Versions []scenario.Version
 	Addons   []scenario.CatalogAddon
@@ -30,20 +30,20 @@ func New(s scenario.Scenario) Catalog {
 	return c
 }
 
-// Supported says whether a cluster may be created on, or moved to, that version.
-func (c Catalog) Supported(version string) bool {
+// IsSupported reports whether a cluster may be created on, or updated to, a version.
+func (c Catalog) IsSupported(version string) bool {
 	return slices.ContainsFunc(c.Versions, func(v scenario.Version) bool { return v.Version == version && v.Status != "UNSUPPORTED" })
 }
 
-// Lists says whether the calendar has that version, supported or not.
-func (c Catalog) Lists(version string) bool {
+// HasVersion reports whether the calendar has a version, supported or not.
+func (c Catalog) HasVersion(version string) bool {
 	return slices.ContainsFunc(c.Versions, func(v scenario.Version) bool { return v.Version == version })
 }
 
-// DefaultVersion is the newest supported version.
+// DefaultVersion returns the newest supported version.
 func (c Catalog) DefaultVersion() (newest string) {
 	for _, v := range c.Versions {
-		if c.Supported(v.Version) && Minor(v.Version) > Minor(newest) {
+		if c.IsSupported(v.Version) && Minor(v.Version) > Minor(newest) {
 			newest = v.Version
 		}
 	}
@@ -59,16 +59,16 @@ func (c Catalog) Addon(name string) (scenario.CatalogAddon, bool) {
 	return c.Addons[i], true
 }
 
-// Compatible says whether that build of an add-on runs on that Kubernetes version.
-func (c Catalog) Compatible(name, build, kubernetes string) bool {
+// IsCompatible reports whether an add-on version runs on a Kubernetes version.
+func (c Catalog) IsCompatible(name, build, kubernetes string) bool {
 	addon, _ := c.Addon(name)
 	return slices.ContainsFunc(addon.Versions, func(v scenario.CatalogVersion) bool {
 		return v.Version == build && slices.Contains(v.Kubernetes, kubernetes)
 	})
 }
 
-// DefaultBuild is an add-on's default for a Kubernetes version, or empty.
-func (c Catalog) DefaultBuild(name, kubernetes string) string {
+// DefaultAddonVersion returns an add-on's default version for a Kubernetes version, or "" if it has none.
+func (c Catalog) DefaultAddonVersion(name, kubernetes string) string {
 	addon, _ := c.Addon(name)
 	for _, v := range addon.Versions {
 		if slices.Contains(v.DefaultFor, kubernetes) {
@@ -88,11 +88,11 @@ func Minor(version string) int {
 	return -1
 }
 
-// Step returns the Kubernetes minor that many after, or before, another.
-func Step(version string, by int) string { return "1." + strconv.Itoa(Minor(version)+by) }
+// AddMinors returns the Kubernetes version that many minors later, or earlier if by is negative.
+func AddMinors(version string, by int) string { return "1." + strconv.Itoa(Minor(version)+by) }
 
-// Patch is the full version of a Kubernetes minor, such as 1.33.4.
-func Patch(version string) string { return cmp.Or(patches[version], version+".0") }
+// PatchVersion returns the full version of a Kubernetes minor, such as 1.33.4.
+func PatchVersion(version string) string { return cmp.Or(patches[version], version+".0") }
 
 // BuildSuffix follows the patch version of EKS's API servers and kubelets.
 const BuildSuffix = "-eks-abcdef0"

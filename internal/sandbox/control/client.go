@@ -35,19 +35,19 @@ func New(endpoint string) *Client {
 	return &Client{endpoint: strings.TrimSuffix(endpoint, "/")}
 }
 
-// AddCluster returns once the cluster and its add-ons are ACTIVE, its nodes
-// Ready, its manifests applied and their Deployments available.
+// AddCluster starts a cluster. It returns once the cluster and its add-ons are ACTIVE, its nodes are Ready, and its
+// manifests are applied with their Deployments available.
 func (c *Client) AddCluster(ctx context.Context, cluster scenario.Cluster) error {
 	return c.call(ctx, http.MethodPost, "clusters", cluster, nil)
 }
 
-// RemoveCluster stops and forgets every cluster of that name. It is fine if there is none.
+// RemoveCluster stops and removes every cluster with the given name. It succeeds if there is none.
 func (c *Client) RemoveCluster(ctx context.Context, name string) error {
 	return c.call(ctx, http.MethodDelete, "clusters/"+url.PathEscape(name), nil, nil)
 }
 
-// AddSelfManagedNodes returns at once. The nodes join when their role is mapped
-// as a node, and are NotReady whenever it is not.
+// AddSelfManagedNodes adds nodes without waiting for them. They join once their role is mapped as a node, and are
+// NotReady whenever it is not.
 func (c *Client) AddSelfManagedNodes(ctx context.Context, cluster, roleARN string, count int) error {
 	return c.call(ctx, http.MethodPost, "clusters/"+url.PathEscape(cluster)+"/nodes", scenario.SelfManagedNodes{RoleARN: roleARN, Count: count}, nil)
 }
@@ -63,12 +63,12 @@ func (c *Client) SetBehavior(ctx context.Context, cluster string, behavior scena
 	return c.call(ctx, http.MethodPatch, "behavior?cluster="+url.QueryEscape(cluster), behavior, nil)
 }
 
-// SetInsights replaces a cluster's planted insights. They show after its next refresh.
+// SetInsights replaces a cluster's injected insights. They appear after its next refresh.
 func (c *Client) SetInsights(ctx context.Context, cluster string, insights ...scenario.Insight) error {
 	return c.call(ctx, http.MethodPut, "clusters/"+url.PathEscape(cluster)+"/insights", insights, nil)
 }
 
-// AddFault puts a fault in force.
+// AddFault activates a fault and returns its ID.
 func (c *Client) AddFault(ctx context.Context, fault scenario.Fault) (id string, err error) {
 	err = c.call(ctx, http.MethodPost, "faults", fault, &id)
 	return id, err
@@ -86,7 +86,7 @@ func (c *Client) FaultHits(ctx context.Context, id string) (int, error) {
 	return hits, err
 }
 
-// AwaitHold returns once a fault holds a request, or the reply to one that has taken effect.
+// AwaitHold waits until a fault is holding a request, or the reply to a request that has taken effect.
 func (c *Client) AwaitHold(ctx context.Context, id string) error {
 	return c.call(ctx, http.MethodGet, "faults/"+url.PathEscape(id)+"/holding", nil, nil)
 }
@@ -98,13 +98,13 @@ func (c *Client) AddUser(ctx context.Context, name string) (Identity, error) {
 	return identity, err
 }
 
-// SetRole replaces the terms on which a role is assumed.
+// SetRole replaces a role's external ID and session lifetime.
 func (c *Client) SetRole(ctx context.Context, role scenario.Role) error {
 	return c.call(ctx, http.MethodPut, "roles", role, nil)
 }
 
-// Kubeconfig returns administrator access straight to a cluster's API server,
-// past its public endpoint, faults and journal. It stays valid across upgrades.
+// Kubeconfig returns an administrator's kubeconfig for a cluster's API server. It bypasses the public endpoint, faults
+// and the journal, and stays valid across upgrades.
 func (c *Client) Kubeconfig(ctx context.Context, cluster string) ([]byte, error) {
 	var config string
 	err := c.call(ctx, http.MethodGet, "clusters/"+url.PathEscape(cluster)+"/kubeconfig", nil, &config)

@@ -9,7 +9,7 @@ import (
 // EnvFile is in a sandbox's folder while the sandbox is ready. A shell can source it.
 const EnvFile = "env"
 
-// ReadEnv returns the variables that lead to the sandbox in dir. It fails until that sandbox is ready.
+// ReadEnv returns the environment variables for using the sandbox in dir. It fails until that sandbox is ready.
 func ReadEnv(dir string) (map[string]string, error) {
 	data, err := os.ReadFile(filepath.Join(dir, EnvFile))
 	if err != nil {

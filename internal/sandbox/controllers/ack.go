@@ -16,14 +16,14 @@ import (
 
 const deletionPolicy = "services.k8s.aws/deletion-policy"
 
-// ackKind is a kind of object that stands for an AWS resource. Its functions take the resource's name.
+// ackKind is a kind of ACK object that represents an AWS resource. Its functions take the resource's name.
 type ackKind struct {
 	service, kind, plural string
 	// nameField is the field of the spec that names the resource.
 	nameField string
 	exists    func(context.Context, Cluster, string) (bool, error)
 	create    func(context.Context, Cluster, string) error
-	remove    func(context.Context, Cluster, string) error
+	delete    func(context.Context, Cluster, string) error
 }
 
 var dbInstances = ackKind{
@@ -38,7 +38,7 @@ var dbInstances = ackKind{
 	create: func(ctx context.Context, c Cluster, name string) error {
 		return c.callRDS(ctx, "CreateDBInstance", name, url.Values{"Engine": {"postgres"}, "DBInstanceClass": {"db.t4g.micro"}})
 	},
-	remove: func(ctx context.Context, c Cluster, name string) error {
+	delete: func(ctx context.Context, c Cluster, name string) error {
 		return c.callRDS(ctx, "DeleteDBInstance", name, url.Values{"SkipFinalSnapshot": {"true"}})
 	},
 }
@@ -69,7 +69,7 @@ var buckets = ackKind{
 		_, err := c.s3().CreateBucket(ctx, in)
 		return err
 	},
-	remove: func(ctx context.Context, c Cluster, name string) error {
+	delete: func(ctx context.Context, c Cluster, name string) error {
 		_, err := c.s3().DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: &name})
 		return err
 	},
@@ -85,32 +85,32 @@ type ack struct {
 	ackKind
 	resource  resource
 	finalizer string
-	settled   map[types.UID]bool
-	deletions deletions
+	synced    map[types.UID]bool
+	deletions deletionTimes
 }
 
 func newACK(c Cluster, kind ackKind) *ack {
 	group := kind.service + ".services.k8s.aws"
 	return &ack{
 		Cluster: c, ackKind: kind, resource: resource{Group: group, Version: "v1alpha1", Resource: kind.plural},
-		finalizer: "finalizers." + group + "/" + kind.kind, settled: map[types.UID]bool{}, deletions: deletions{},
+		finalizer: "finalizers." + group + "/" + kind.kind, synced: map[types.UID]bool{}, deletions: deletionTimes{},
 	}
 }
 
-func (a *ack) pass(ctx context.Context) error {
-	return a.each(ctx, a.resource, func(o *object) error {
-		name := cmp.Or(text(o, "spec", a.nameField), o.GetName())
+func (a *ack) reconcile(ctx context.Context) error {
+	return a.forEach(ctx, a.resource, func(o *object) error {
+		name := cmp.Or(nestedString(o, "spec", a.nameField), o.GetName())
 		switch {
-		case !deleting(o) && !a.settled[o.GetUID()]:
+		case !isDeleting(o) && !a.synced[o.GetUID()]:
 			return a.sync(ctx, o, name)
-		case deleting(o) && hasFinalizer(o, a.finalizer) && a.deletions.track(o) >= a.Delay():
+		case isDeleting(o) && hasFinalizer(o, a.finalizer) && a.deletions.track(o) >= a.Delay():
 			return a.finalize(ctx, o, name)
 		}
 		return nil
 	})
 }
 
-// sync creates the resource. One that was there before its object is someone else's, and is never managed.
+// sync creates the AWS resource. One that existed before its object belongs to someone else, and is never managed.
 func (a *ack) sync(ctx context.Context, o *object, name string) error {
 	exists, err := a.exists(ctx, a.Cluster, name)
 	if err != nil {
@@ -130,15 +130,15 @@ func (a *ack) sync(ctx context.Context, o *object, name string) error {
 		if err := a.create(ctx, a.Cluster, name); err != nil {
 			return err
 		}
-		a.record("Create"+a.kind, name)
+		a.recordEvent("Create"+a.kind, name)
 	}
-	err = ignoreOutdated(a.patch(ctx, a.resource, o, fields{"status": fields{"conditions": conditions}}, "status"))
-	a.settled[o.GetUID()] = err == nil
+	err = ignoreStale(a.patch(ctx, a.resource, o, fields{"status": fields{"conditions": conditions}}, "status"))
+	a.synced[o.GetUID()] = err == nil
 	return err
 }
 
 func (a *ack) finalize(ctx context.Context, o *object, name string) error {
-	retained, err := a.retains(ctx, o)
+	retained, err := a.isRetained(ctx, o)
 	if err != nil {
 		return err
 	}
@@ -147,16 +147,16 @@ func (a *ack) finalize(ctx context.Context, o *object, name string) error {
 		return err
 	}
 	if exists && !retained {
-		if err := a.remove(ctx, a.Cluster, name); err != nil {
+		if err := a.delete(ctx, a.Cluster, name); err != nil {
 			return err
 		}
-		a.record("Delete"+a.kind, name)
+		a.recordEvent("Delete"+a.kind, name)
 	}
 	return a.setFinalizer(ctx, a.resource, o, a.finalizer, false)
 }
 
-// retains reads the deletion policy of the object, or else of its namespace.
-func (a *ack) retains(ctx context.Context, o *object) (bool, error) {
+// isRetained reports whether the deletion policy of the object, or else of its namespace, keeps the AWS resource.
+func (a *ack) isRetained(ctx context.Context, o *object) (bool, error) {
 	if policy, ok := o.GetAnnotations()[deletionPolicy]; ok {
 		return policy != "delete", nil
 	}

@@ -15,54 +15,57 @@ import (
 
 var applicationSets = resource{Group: "argoproj.io", Version: "v1alpha1", Resource: "applicationsets"}
 
-// appSets is Argo CD's ApplicationSet controller. It undoes any edit to the Applications that it generates.
-type appSets struct {
+// applicationSetController is Argo CD's ApplicationSet controller. It reverts any edit to the Applications that it
+// generates.
+type applicationSetController struct {
 	*gitOps
 }
 
-func newAppSets(c Cluster) appSets { return appSets{newGitOps(c, argo)} }
+func newApplicationSetController(c Cluster) applicationSetController {
+	return applicationSetController{newGitOps(c, argo)}
+}
 
-func (a appSets) pass(ctx context.Context) error {
-	return a.each(ctx, applicationSets, func(set *object) error {
-		if deleting(set) {
+func (a applicationSetController) reconcile(ctx context.Context) error {
+	return a.forEach(ctx, applicationSets, func(set *object) error {
+		if isDeleting(set) {
 			return a.setFinalizer(ctx, applicationSets, set, argo.finalizer, false)
 		}
 		apps, err := generateApplications(set)
 		if err != nil {
 			return err
 		}
-		policy := text(set, "spec", "syncPolicy", "applicationsSync")
+		policy := nestedString(set, "spec", "syncPolicy", "applicationsSync")
 		for _, app := range apps {
 			mayUpdate := policy != "create-only" && policy != "create-delete"
-			err = errors.Join(err, ignoreOutdated(a.put(ctx, set, app, mayUpdate)))
+			err = errors.Join(err, ignoreStale(a.applyApplication(ctx, set, app, mayUpdate)))
 		}
 		if policy == "create-only" || policy == "create-update" {
 			return err
 		}
-		return errors.Join(err, a.deleteOthers(ctx, set, apps))
+		return errors.Join(err, a.pruneApplications(ctx, set, apps))
 	})
 }
 
-func (a appSets) put(ctx context.Context, set, app *object, mayUpdate bool) error {
-	if err := a.rollOut(ctx, set, app); err != nil {
+func (a applicationSetController) applyApplication(ctx context.Context, set, app *object, mayUpdate bool) error {
+	if err := a.applyRollingSync(ctx, set, app); err != nil {
 		return err
 	}
 	api := a.Dynamic.Resource(argo.sources).Namespace(set.GetNamespace())
 	live, err := api.Get(ctx, app.GetName(), metav1.GetOptions{})
 	missing := apierrors.IsNotFound(err)
-	if !missing && (err != nil || !mayUpdate || deleting(live)) {
+	if !missing && (err != nil || !mayUpdate || isDeleting(live)) {
 		return err
 	}
 	next := app
 	if !missing {
-		next = overwrite(live, app)
-		keepIgnored(set, live, next)
+		next = withGeneratedFields(live, app)
+		keepIgnoredFields(set, live, next)
 	}
 	next.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(set, set.GroupVersionKind())})
 	if !missing && reflect.DeepEqual(next, live) {
 		return nil
 	}
-	// Read again, so that an edit which follows a change to the set is never undone from its earlier state.
+	// Read the set again, so that a stale copy never undoes an edit that was made after the set changed.
 	now, err := a.Dynamic.Resource(applicationSets).Namespace(set.GetNamespace()).Get(ctx, set.GetName(), metav1.GetOptions{})
 	if err != nil || now.GetResourceVersion() != set.GetResourceVersion() {
 		return err
@@ -75,8 +78,8 @@ func (a appSets) put(ctx context.Context, set, app *object, mayUpdate bool) erro
 	return err
 }
 
-// overwrite returns live with the fields that a set decides.
-func overwrite(live, app *object) *object {
+// withGeneratedFields returns a copy of live with the fields that the ApplicationSet controls taken from app.
+func withGeneratedFields(live, app *object) *object {
 	next := live.DeepCopy()
 	for _, key := range []string{"spec", "operation"} {
 		if value := app.Object[key]; value != nil {
@@ -95,9 +98,9 @@ type ignoredDifference struct {
 	JSONPointers []string `json:"jsonPointers"`
 }
 
-// keepIgnored gives next the live value of each field whose differences the set ignores.
-func keepIgnored(set, live, next *object) {
-	for _, rule := range items[ignoredDifference](set, "spec", "ignoreApplicationDifferences") {
+// keepIgnoredFields copies from live to next each field whose differences the set ignores.
+func keepIgnoredFields(set, live, next *object) {
+	for _, rule := range nestedItems[ignoredDifference](set, "spec", "ignoreApplicationDifferences") {
 		if rule.Name != "" && rule.Name != live.GetName() {
 			continue
 		}
@@ -107,22 +110,22 @@ func keepIgnored(set, live, next *object) {
 				path[i] = strings.NewReplacer("~1", "/", "~0", "~").Replace(path[i])
 			}
 			unstructured.RemoveNestedField(next.Object, path...)
-			if value := field(live, path...); value != nil {
+			if value := nestedField(live, path...); value != nil {
 				_ = unstructured.SetNestedField(next.Object, value, path...) // a path through a list keeps nothing
 			}
 		}
 	}
 }
 
-// rollOut applies the strategy RollingSync: automated sync is off, and the set itself asks for a sync of an
-// Application that lacks an object.
-func (a appSets) rollOut(ctx context.Context, set, app *object) error {
-	steps, _ := field(set, "spec", "strategy", "rollingSync", "steps").([]any)
-	if text(set, "spec", "strategy", "type") != "RollingSync" || len(steps) == 0 {
+// applyRollingSync implements the RollingSync strategy: automated sync is off, and the set itself requests a sync of
+// an Application that is missing an object.
+func (a applicationSetController) applyRollingSync(ctx context.Context, set, app *object) error {
+	steps, _ := nestedField(set, "spec", "strategy", "rollingSync", "steps").([]any)
+	if nestedString(set, "spec", "strategy", "type") != "RollingSync" || len(steps) == 0 {
 		return nil
 	}
 	unstructured.RemoveNestedField(app.Object, "spec", "syncPolicy", "automated")
-	return a.visit(app, func(api dynamic.ResourceInterface, o *object) error {
+	return a.forEachManifest(app, func(api dynamic.ResourceInterface, o *object) error {
 		_, err := api.Get(ctx, o.GetName(), metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			app.Object["operation"] = fields{
@@ -133,10 +136,10 @@ func (a appSets) rollOut(ctx context.Context, set, app *object) error {
 	})
 }
 
-func (a appSets) deleteOthers(ctx context.Context, set *object, wanted []*object) error {
-	return a.each(ctx, argo.sources, func(app *object) error {
+func (a applicationSetController) pruneApplications(ctx context.Context, set *object, wanted []*object) error {
+	return a.forEach(ctx, argo.sources, func(app *object) error {
 		generated := slices.ContainsFunc(wanted, func(o *object) bool { return o.GetName() == app.GetName() })
-		if generated || deleting(app) || !metav1.IsControlledBy(app, set) {
+		if generated || isDeleting(app) || !metav1.IsControlledBy(app, set) {
 			return nil
 		}
 		return a.Dynamic.Resource(argo.sources).Namespace(app.GetNamespace()).Delete(ctx, app.GetName(), metav1.DeleteOptions{})

@@ -20,10 +20,10 @@ type listGenerator struct {
 
 // generateApplications renders one Application for each element of a set's list generators.
 func generateApplications(set *object) (apps []*object, err error) {
-	base, _ := field(set, "spec", "template").(fields)
-	for _, generator := range items[listGenerator](set, "spec", "generators") {
+	base, _ := nestedField(set, "spec", "template").(fields)
+	for _, generator := range nestedItems[listGenerator](set, "spec", "generators") {
 		for _, params := range generator.List.Elements {
-			r := renderer{params: params, goTemplate: field(set, "spec", "goTemplate") == true}
+			r := renderer{params: params, goTemplate: nestedField(set, "spec", "goTemplate") == true}
 			app, err := r.application(set, mergePatch(base, generator.List.Template))
 			if err != nil {
 				return nil, fmt.Errorf("ApplicationSet %s: %w", set.GetName(), err)
@@ -41,14 +41,14 @@ type renderer struct {
 	err        error
 }
 
-// application follows Argo CD's order: the template, the default finalizer, and templatePatch last.
+// application renders one Application in Argo CD's order: the template, the default finalizer, then templatePatch.
 func (r *renderer) application(set *object, appTemplate fields) (*object, error) {
 	app := &object{Object: r.renderFields(appTemplate)}
-	if len(app.GetFinalizers()) == 0 && field(set, "spec", "syncPolicy", "preserveResourcesOnDeletion") != true {
+	if len(app.GetFinalizers()) == 0 && nestedField(set, "spec", "syncPolicy", "preserveResourcesOnDeletion") != true {
 		app.SetFinalizers([]string{argo.finalizer})
 	}
 	var patch fields
-	if err := yaml.Unmarshal([]byte(r.renderText(text(set, "spec", "templatePatch"))), &patch); err != nil {
+	if err := yaml.Unmarshal([]byte(r.renderText(nestedString(set, "spec", "templatePatch"))), &patch); err != nil {
 		return nil, err
 	}
 	app.Object = mergePatch(app.Object, patch)
@@ -99,7 +99,7 @@ func (r *renderer) renderText(source string) string {
 	return out.String()
 }
 
-// mergePatch returns base under a JSON merge patch, and changes neither.
+// mergePatch returns the result of applying a JSON merge patch to base. It modifies neither argument.
 func mergePatch(base, patch fields) fields {
 	out := fields{}
 	maps.Copy(out, base)

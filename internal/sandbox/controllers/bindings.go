@@ -14,15 +14,15 @@ const bindingFinalizer = "elbv2.k8s.aws/resources"
 
 var targetGroupBindings = resource{Group: "elbv2.k8s.aws", Version: "v1beta1", Resource: "targetgroupbindings"}
 
-// bind keeps a Service's ready pods, or the nodes, as the targets of a target group, until the binding is deleted.
-func (b *balancers) bind(ctx context.Context, binding *object) error {
-	arn := text(binding, "spec", "targetGroupARN")
-	toNodes := text(binding, "spec", "targetType") == "instance"
-	if deleting(binding) {
+// syncBinding keeps a Service's ready pods, or the nodes, registered in a target group until the binding is deleted.
+func (b *loadBalancerController) syncBinding(ctx context.Context, binding *object) error {
+	arn := nestedString(binding, "spec", "targetGroupARN")
+	toNodes := nestedString(binding, "spec", "targetType") == "instance"
+	if isDeleting(binding) {
 		if !hasFinalizer(binding, bindingFinalizer) || b.deletions.track(binding) < b.Delay() {
 			return nil
 		}
-		err := discard(&arn, func() error {
+		err := ensureDeleted(&arn, func() error {
 			if toNodes {
 				return b.Targets.Set(ctx, b.scope(), arn, nil)
 			}
@@ -37,9 +37,9 @@ func (b *balancers) bind(ctx context.Context, binding *object) error {
 		return err
 	}
 	if toNodes {
-		return b.targetNodes(ctx, arn)
+		return b.setNodeTargets(ctx, arn)
 	}
-	addresses, err := b.readyAddresses(ctx, binding.GetNamespace(), text(binding, "spec", "serviceRef", "name"))
+	addresses, err := b.listReadyAddresses(ctx, binding.GetNamespace(), nestedString(binding, "spec", "serviceRef", "name"))
 	if err != nil || slices.Equal(addresses, b.targets[binding.GetUID()]) {
 		return err
 	}
@@ -50,7 +50,7 @@ func (b *balancers) bind(ctx context.Context, binding *object) error {
 	return nil
 }
 
-func (c Cluster) readyAddresses(ctx context.Context, namespace, service string) (addresses []string, err error) {
+func (c Cluster) listReadyAddresses(ctx context.Context, namespace, service string) (addresses []string, err error) {
 	options := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service}
 	list, err := c.Client.DiscoveryV1().EndpointSlices(namespace).List(ctx, options)
 	if err != nil {
@@ -67,9 +67,10 @@ func (c Cluster) readyAddresses(ctx context.Context, namespace, service string) 
 	return addresses, nil
 }
 
-// setTargets also deregisters targets that something else registered, as the real controller does by default.
-func (b *balancers) setTargets(ctx context.Context, arn string, addresses []string) error {
-	api := b.cloud.elbv2
+// setTargets makes the addresses a group's only targets. Like the real controller by default, it also deregisters
+// targets that something else registered.
+func (b *loadBalancerController) setTargets(ctx context.Context, arn string, addresses []string) error {
+	api := b.aws.elbv2
 	health, err := api.DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: &arn})
 	if err != nil {
 		return err

@@ -15,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// hostnameAnnotations has the annotation under its older and its newer prefix.
+// hostnameAnnotations holds the annotation's key with its old and its new prefix.
 var hostnameAnnotations = []string{"external-dns.alpha.kubernetes.io/hostname", "external-dns.kubernetes.io/hostname"}
 
-// externalDNS keeps Route 53 records for load balancers. It has no finalizer: each pod looks when it starts and once
-// in each interval, so records dangle if the pod goes less than an interval after their Service.
+// externalDNS maintains Route 53 records for load balancers. It has no finalizer. Each pod syncs when it starts and
+// then once per interval, so records leak if the pod is deleted less than an interval after their Service.
 type externalDNS struct {
 	Cluster
 	route53 *route53.Client
@@ -27,7 +27,7 @@ type externalDNS struct {
 	nextRun map[types.UID]time.Time
 }
 
-// dnsTarget is the load balancer that a name should lead to, and the object that asks for it.
+// dnsTarget is the load balancer that a DNS name should point to, and the object that requests the name.
 type dnsTarget struct {
 	hostname, resource string
 }
@@ -37,7 +37,7 @@ func newExternalDNS(c Cluster, pods func() []*corev1.Pod) *externalDNS {
 	return &externalDNS{Cluster: c, route53: api, pods: pods, nextRun: map[types.UID]time.Time{}}
 }
 
-func (e *externalDNS) pass(ctx context.Context) (err error) {
+func (e *externalDNS) reconcile(ctx context.Context) (err error) {
 	for _, pod := range e.pods() {
 		interval, parseErr := time.ParseDuration(flagValue(pod, "interval", "1m"))
 		if parseErr != nil {
@@ -52,7 +52,7 @@ func (e *externalDNS) pass(ctx context.Context) (err error) {
 }
 
 func (e *externalDNS) runOnce(ctx context.Context, pod *corev1.Pod) error {
-	wanted, err := e.wantedNames(ctx)
+	wanted, err := e.listDesiredNames(ctx)
 	if err != nil {
 		return err
 	}
@@ -62,21 +62,21 @@ func (e *externalDNS) runOnce(ctx context.Context, pod *corev1.Pod) error {
 	}
 	filters := flagValues(pod, "domain-filter")
 	for _, zone := range zones.HostedZones {
-		if len(filters) == 0 || slices.ContainsFunc(filters, func(domain string) bool { return inDomain(*zone.Name, domain) }) {
+		if len(filters) == 0 || slices.ContainsFunc(filters, func(domain string) bool { return isInDomain(*zone.Name, domain) }) {
 			err = errors.Join(err, e.syncZone(ctx, pod, zone, wanted))
 		}
 	}
 	return err
 }
 
-func absolute(name string) string { return strings.TrimSuffix(strings.TrimSpace(name), ".") + "." }
+func toFQDN(name string) string { return strings.TrimSuffix(strings.TrimSpace(name), ".") + "." }
 
-func inDomain(name, domain string) bool {
-	return strings.HasSuffix("."+absolute(name), "."+absolute(domain))
+func isInDomain(name, domain string) bool {
+	return strings.HasSuffix("."+toFQDN(name), "."+toFQDN(domain))
 }
 
-// wantedNames reads the Services and Ingresses that have a load balancer.
-func (e *externalDNS) wantedNames(ctx context.Context) (map[string]dnsTarget, error) {
+// listDesiredNames returns the DNS names of the Services and Ingresses that have a load balancer.
+func (e *externalDNS) listDesiredNames(ctx context.Context) (map[string]dnsTarget, error) {
 	wanted := map[string]dnsTarget{}
 	add := func(kind string, o metav1.Object, hostname string, names []string) {
 		for _, key := range hostnameAnnotations {
@@ -84,7 +84,7 @@ func (e *externalDNS) wantedNames(ctx context.Context) (map[string]dnsTarget, er
 		}
 		for _, name := range names {
 			if name != "" {
-				wanted[absolute(name)] = dnsTarget{hostname, kind + "/" + o.GetNamespace() + "/" + o.GetName()}
+				wanted[toFQDN(name)] = dnsTarget{hostname, kind + "/" + o.GetNamespace() + "/" + o.GetName()}
 			}
 		}
 	}
@@ -113,8 +113,8 @@ func (e *externalDNS) wantedNames(ctx context.Context) (map[string]dnsTarget, er
 	return wanted, nil
 }
 
-// syncZone creates an alias record for each name that has none, with a TXT record that names its owner. Under the
-// policy sync it deletes its own records that nothing asks for.
+// syncZone creates an alias record for each name that has none, with a TXT record that names its owner. With
+// --policy=sync it also deletes its own records that are no longer requested.
 func (e *externalDNS) syncZone(
 	ctx context.Context, pod *corev1.Pod, zone route53types.HostedZone, wanted map[string]dnsTarget,
 ) error {
@@ -128,16 +128,16 @@ func (e *externalDNS) syncZone(
 	for name, owner := range owners {
 		address, exists := addresses[name]
 		if _, stays := wanted[name]; exists && !stays && policy == "sync" {
-			err = errors.Join(err, e.change(ctx, zone, route53types.ChangeActionDelete, address, owner))
+			err = errors.Join(err, e.changeRecords(ctx, zone, route53types.ChangeActionDelete, address, owner))
 		}
 	}
 	for name, target := range wanted {
 		address, owner := recordsFor(name, target, heritage)
 		live, exists := addresses[name]
 		_, owned := owners[name]
-		moved := owned && live.AliasTarget != nil && absolute(*live.AliasTarget.DNSName) != absolute(target.hostname)
-		if inDomain(name, *zone.Name) && (!exists || moved && policy != "create-only") {
-			err = errors.Join(err, e.change(ctx, zone, route53types.ChangeActionUpsert, address, owner))
+		moved := owned && live.AliasTarget != nil && toFQDN(*live.AliasTarget.DNSName) != toFQDN(target.hostname)
+		if isInDomain(name, *zone.Name) && (!exists || moved && policy != "create-only") {
+			err = errors.Join(err, e.changeRecords(ctx, zone, route53types.ChangeActionUpsert, address, owner))
 		}
 	}
 	return err
@@ -150,7 +150,8 @@ const ownerPrefix = "a-"
 
 // indexRecords returns a zone's address records, and the TXT records of one owner, both by the address's name.
 func indexRecords(records []recordSet, heritage string) (addresses, owners map[string]recordSet) {
-	addresses, owners = map[string]recordSet{}, map[string]recordSet{}
+	addresses = map[string]recordSet{}
+	owners = map[string]recordSet{}
 	for _, record := range records {
 		switch {
 		case record.Type == route53types.RRTypeA, record.Type == route53types.RRTypeCname:
@@ -165,9 +166,9 @@ func indexRecords(records []recordSet, heritage string) (addresses, owners map[s
 }
 
 func recordsFor(name string, target dnsTarget, heritage string) (address, owner recordSet) {
-	const balancerZone = "Z26RNL4JYFTOTI" // any ID does for moto
+	const balancerZone = "Z26RNL4JYFTOTI" // moto accepts any ID
 	address = recordSet{Name: &name, Type: route53types.RRTypeA, AliasTarget: &route53types.AliasTarget{
-		DNSName: new(absolute(target.hostname)), HostedZoneId: new(balancerZone), EvaluateTargetHealth: true,
+		DNSName: new(toFQDN(target.hostname)), HostedZoneId: new(balancerZone), EvaluateTargetHealth: true,
 	}}
 	owner = recordSet{
 		Name: new(ownerPrefix + name), Type: route53types.RRTypeTxt, TTL: new(int64(300)),
@@ -178,7 +179,7 @@ func recordsFor(name string, target dnsTarget, heritage string) (address, owner 
 	return address, owner
 }
 
-func (e *externalDNS) change(
+func (e *externalDNS) changeRecords(
 	ctx context.Context, zone route53types.HostedZone, action route53types.ChangeAction, address, owner recordSet,
 ) error {
 	_, err := e.route53.ChangeResourceRecordSets(ctx, &route53.ChangeResourceRecordSetsInput{
@@ -194,6 +195,6 @@ func (e *externalDNS) change(
 	if action == route53types.ChangeActionDelete {
 		operation = "DeleteRecord"
 	}
-	e.record(operation, strings.TrimSuffix(*address.Name, "."))
+	e.recordEvent(operation, strings.TrimSuffix(*address.Name, "."))
 	return nil
 }

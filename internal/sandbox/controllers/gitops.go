@@ -19,53 +19,56 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/workloads"
 )
 
-// tool is how Argo CD, Flux and its operator differ. A source is an Application, a Kustomization or a ResourceSet.
-type tool struct {
+// gitOpsTool holds what differs between Argo CD, Flux and the Flux Operator. A source is an Application, a
+// Kustomization or a ResourceSet.
+type gitOpsTool struct {
 	sources   resource
 	finalizer string
 	// namespace is the path of the field with the default namespace.
 	namespace     []string
 	syncs, prunes func(source *object) bool
-	// ignores says whether the controller leaves a source alone, even one that is being deleted.
-	ignores func(source *object) bool
-	mark    func(source, o *object)
+	// ignores reports whether the controller skips a source, even one that is being deleted.
+	ignores             func(source *object) bool
+	setTrackingMetadata func(source, o *object)
 }
 
-var argo = tool{
+var argo = gitOpsTool{
 	sources:   resource{Group: "argoproj.io", Version: "v1alpha1", Resource: "applications"},
 	finalizer: "resources-finalizer.argocd.argoproj.io", namespace: []string{"spec", "destination", "namespace"},
 	syncs: func(app *object) bool {
-		automated, ok := field(app, "spec", "syncPolicy", "automated").(fields)
-		return ok && automated["enabled"] != false || field(app, "operation") != nil
+		automated, ok := nestedField(app, "spec", "syncPolicy", "automated").(fields)
+		return ok && automated["enabled"] != false || nestedField(app, "operation") != nil
 	},
 	prunes: always,
 	ignores: func(app *object) bool {
 		skip, _ := strconv.ParseBool(app.GetAnnotations()["argocd.argoproj.io/skip-reconcile"])
 		return skip
 	},
-	mark: func(app, o *object) {
+	setTrackingMetadata: func(app, o *object) {
 		id := fmt.Sprintf("%s:%s/%s:%s/%s", app.GetName(), o.GroupVersionKind().Group, o.GetKind(), o.GetNamespace(), o.GetName())
 		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{"argocd.argoproj.io/tracking-id": id}))
 	},
 }
 
-var flux = tool{
+var flux = gitOpsTool{
 	sources:   resource{Group: "kustomize.toolkit.fluxcd.io", Version: "v1", Resource: "kustomizations"},
 	finalizer: "finalizers.fluxcd.io", namespace: []string{"spec", "targetNamespace"}, ignores: never,
-	syncs:  func(k *object) bool { return field(k, "spec", "suspend") != true },
-	prunes: func(k *object) bool { return field(k, "spec", "suspend") != true && field(k, "spec", "prune") != false },
-	mark: func(k, o *object) {
+	syncs: func(k *object) bool { return nestedField(k, "spec", "suspend") != true },
+	prunes: func(k *object) bool {
+		return nestedField(k, "spec", "suspend") != true && nestedField(k, "spec", "prune") != false
+	},
+	setTrackingMetadata: func(k, o *object) {
 		o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{
 			"kustomize.toolkit.fluxcd.io/name": k.GetName(), "kustomize.toolkit.fluxcd.io/namespace": k.GetNamespace(),
 		}))
 	},
 }
 
-var fluxOperator = tool{
+var fluxOperator = gitOpsTool{
 	sources:   resource{Group: "fluxcd.controlplane.io", Version: "v1", Resource: "resourcesets"},
 	finalizer: "fluxcd.controlplane.io/finalizer", namespace: []string{"metadata", "namespace"},
-	syncs: reconcileEnabled, prunes: reconcileEnabled, ignores: never,
-	mark: func(set, o *object) {
+	syncs: isReconcileEnabled, prunes: isReconcileEnabled, ignores: never,
+	setTrackingMetadata: func(set, o *object) {
 		o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{
 			"resourceset.fluxcd.controlplane.io/name":      set.GetName(),
 			"resourceset.fluxcd.controlplane.io/namespace": set.GetNamespace(),
@@ -73,32 +76,32 @@ var fluxOperator = tool{
 	},
 }
 
-func reconcileEnabled(set *object) bool {
+func isReconcileEnabled(set *object) bool {
 	return !strings.EqualFold(set.GetAnnotations()["fluxcd.controlplane.io/reconcile"], "disabled")
 }
 
 func never(*object) bool { return false }
 
-// gitOps brings back the objects that a source's annotation lists, in place of a repository.
+// gitOps recreates the objects that a source's annotation lists. The annotation takes the place of a Git repository.
 type gitOps struct {
 	Cluster
-	tool
+	gitOpsTool
 	mapper    meta.ResettableRESTMapper
-	deletions deletions
+	deletions deletionTimes
 }
 
-func newGitOps(c Cluster, t tool) *gitOps {
+func newGitOps(c Cluster, t gitOpsTool) *gitOps {
 	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(c.Client.Discovery()))
-	return &gitOps{Cluster: c, tool: t, mapper: mapper, deletions: deletions{}}
+	return &gitOps{Cluster: c, gitOpsTool: t, mapper: mapper, deletions: deletionTimes{}}
 }
 
-func (g *gitOps) pass(ctx context.Context) error {
-	return g.each(ctx, g.sources, func(source *object) error {
+func (g *gitOps) reconcile(ctx context.Context) error {
+	return g.forEach(ctx, g.sources, func(source *object) error {
 		switch {
 		case g.ignores(source):
-		case !deleting(source) && g.syncs(source):
+		case !isDeleting(source) && g.syncs(source):
 			return g.sync(ctx, source)
-		case deleting(source) && hasFinalizer(source, g.finalizer) && g.deletions.track(source) >= g.Delay():
+		case isDeleting(source) && hasFinalizer(source, g.finalizer) && g.deletions.track(source) >= g.Delay():
 			return g.finalize(ctx, source)
 		}
 		return nil
@@ -106,52 +109,52 @@ func (g *gitOps) pass(ctx context.Context) error {
 }
 
 func (g *gitOps) sync(ctx context.Context, source *object) error {
-	err := g.visit(source, func(api dynamic.ResourceInterface, o *object) error { return g.restore(ctx, source, api, o) })
-	if err != nil || field(source, "operation") == nil {
+	err := g.forEachManifest(source, func(api dynamic.ResourceInterface, o *object) error { return g.createIfMissing(ctx, source, api, o) })
+	if err != nil || nestedField(source, "operation") == nil {
 		return err
 	}
 	// Argo CD clears a requested sync once it is done.
 	return g.patch(ctx, g.sources, source, fields{"operation": nil})
 }
 
-func (g *gitOps) visit(source *object, act func(dynamic.ResourceInterface, *object) error) error {
+func (g *gitOps) forEachManifest(source *object, act func(dynamic.ResourceInterface, *object) error) error {
 	objects, err := workloads.Parse(source.GetAnnotations()["sandbox.eksflow.io/manifests"])
 	for _, o := range objects {
 		kind := o.GroupVersionKind()
 		mapping, mapErr := g.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 		if meta.IsNoMatchError(mapErr) {
-			g.mapper.Reset() // its CRD may yet come
+			g.mapper.Reset() // its CRD may be installed later
 			continue
 		} else if mapErr != nil {
 			return mapErr
 		}
 		if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
-			o.SetNamespace(cmp.Or(o.GetNamespace(), text(source, g.namespace...), metav1.NamespaceDefault))
+			o.SetNamespace(cmp.Or(o.GetNamespace(), nestedString(source, g.namespace...), metav1.NamespaceDefault))
 		}
-		err = errors.Join(err, ignoreOutdated(act(g.Dynamic.Resource(mapping.Resource).Namespace(o.GetNamespace()), o)))
+		err = errors.Join(err, ignoreStale(act(g.Dynamic.Resource(mapping.Resource).Namespace(o.GetNamespace()), o)))
 	}
 	return err
 }
 
-func (g *gitOps) restore(ctx context.Context, source *object, api dynamic.ResourceInterface, o *object) error {
+func (g *gitOps) createIfMissing(ctx context.Context, source *object, api dynamic.ResourceInterface, o *object) error {
 	if _, err := api.Get(ctx, o.GetName(), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		return err
 	}
-	// Read again, so that what was deleted after a suspension never returns.
+	// Read the source again, so that an object deleted after a suspension is never recreated.
 	source, err := g.Dynamic.Resource(g.sources).Namespace(source.GetNamespace()).Get(ctx, source.GetName(), metav1.GetOptions{})
-	if err != nil || deleting(source) || g.ignores(source) || !g.syncs(source) {
+	if err != nil || isDeleting(source) || g.ignores(source) || !g.syncs(source) {
 		return err
 	}
-	g.mark(source, o)
+	g.setTrackingMetadata(source, o)
 	_, err = api.Create(ctx, o, metav1.CreateOptions{})
 	return err
 }
 
-// finalize lets a source go once its objects have.
+// finalize prunes a source's objects if it is set to, and removes its finalizer once they are gone.
 func (g *gitOps) finalize(ctx context.Context, source *object) error {
 	if g.prunes(source) {
 		found := false
-		err := g.visit(source, func(api dynamic.ResourceInterface, o *object) error {
+		err := g.forEachManifest(source, func(api dynamic.ResourceInterface, o *object) error {
 			err := api.Delete(ctx, o.GetName(), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
 			found = found || !apierrors.IsNotFound(err)
 			return err

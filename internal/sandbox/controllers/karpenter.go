@@ -24,26 +24,26 @@ var (
 	nodeClasses = resource{Group: "karpenter.k8s.aws", Version: "v1", Resource: "ec2nodeclasses"}
 )
 
-// karpenter keeps a fixed number of nodes in each pool, whatever pods are pending, and replaces those that drift.
+// karpenter keeps a fixed number of nodes in each pool, regardless of pending pods, and replaces drifted nodes.
 type karpenter struct {
 	Cluster
-	cloud     *cloud
+	aws       *awsClients
 	machines  map[types.UID]*machine
-	deletions deletions
+	deletions deletionTimes
 	classes   map[types.UID]classStatus
-	// pins has the minor of each selection of images.
+	// pins holds the Kubernetes minor of each set of AMI selector terms.
 	pins map[string]string
 }
 
 func newKarpenter(c Cluster) *karpenter {
 	return &karpenter{
-		Cluster: c, cloud: newCloud(c), machines: map[types.UID]*machine{}, deletions: deletions{},
+		Cluster: c, aws: newAWSClients(c), machines: map[types.UID]*machine{}, deletions: deletionTimes{},
 		classes: map[types.UID]classStatus{}, pins: map[string]string{},
 	}
 }
 
-func (k *karpenter) pass(ctx context.Context) error {
-	// Claims first, so that a claim's pool is missing only if it was deleted.
+func (k *karpenter) reconcile(ctx context.Context) error {
+	// List claims first, so that a claim's pool is missing only if it was deleted.
 	claims, claimsErr := k.list(ctx, nodeClaims)
 	pools, poolsErr := k.list(ctx, nodePools)
 	classes, err := k.list(ctx, nodeClasses)
@@ -51,10 +51,10 @@ func (k *karpenter) pass(ctx context.Context) error {
 		return err
 	}
 	for i := range classes {
-		if class := &classes[i]; !deleting(class) || len(claims) == 0 && k.deletions.track(class) >= k.Delay() {
-			err = errors.Join(err, ignoreOutdated(k.setFinalizer(ctx, nodeClasses, class, classFinalizer, !deleting(class))))
+		if class := &classes[i]; !isDeleting(class) || len(claims) == 0 && k.deletions.track(class) >= k.Delay() {
+			err = errors.Join(err, ignoreStale(k.setFinalizer(ctx, nodeClasses, class, classFinalizer, !isDeleting(class))))
 		}
-		err = errors.Join(err, k.resolve(ctx, &classes[i]))
+		err = errors.Join(err, k.syncClassStatus(ctx, &classes[i]))
 	}
 	imageOf := map[string]images.Image{}
 	for i := range pools {
@@ -63,8 +63,8 @@ func (k *karpenter) pass(ctx context.Context) error {
 		imageOf[pool.GetName()] = image
 		err = errors.Join(err, k.setConditions(ctx, nodePools, pool, classReady))
 		// A pool that is not Ready launches nothing, so it replaces nothing either.
-		if classReady.Status == metav1.ConditionTrue && !deleting(pool) {
-			err = errors.Join(err, ignoreOutdated(k.scale(ctx, pool, claims, image)))
+		if classReady.Status == metav1.ConditionTrue && !isDeleting(pool) {
+			err = errors.Join(err, ignoreStale(k.scale(ctx, pool, claims, image)))
 		}
 	}
 	for i := range claims {
@@ -72,7 +72,7 @@ func (k *karpenter) pass(ctx context.Context) error {
 		if !pooled {
 			image = images.Optimized(k.Version())
 		}
-		err = errors.Join(err, ignoreOutdated(k.sync(ctx, &claims[i], pools, image)))
+		err = errors.Join(err, ignoreStale(k.syncClaim(ctx, &claims[i], pools, image)))
 	}
 	return err
 }
@@ -89,14 +89,15 @@ func (k *karpenter) scale(ctx context.Context, pool *object, claims []object, im
 			owned = append(owned, &claims[i])
 		}
 	}
-	live := slices.DeleteFunc(slices.Clone(owned), func(claim *object) bool { return deleting(claim) })
-	if next, allJoined := k.drifted(live, image); next != nil && len(live) == len(owned) && !frozen(pool) {
+	live := slices.DeleteFunc(slices.Clone(owned), func(claim *object) bool { return isDeleting(claim) })
+	if next, allJoined := k.nextDrifted(live, image); next != nil && len(live) == len(owned) && !isDriftBlocked(pool) {
 		if len(live) > want && allJoined {
 			return k.deleteClaim(ctx, next)
 		}
 		want++
 	}
-	if want = max(want, 0); len(live) > want {
+	want = max(want, 0)
+	if len(live) > want {
 		return k.deleteClaim(ctx, live[want])
 	}
 	return k.createClaims(ctx, pool, want-len(live))
@@ -105,7 +106,7 @@ func (k *karpenter) scale(ctx context.Context, pool *object, claims []object, im
 func (k *karpenter) createClaims(ctx context.Context, pool *object, count int) error {
 	for range count {
 		claim := &object{Object: fields{"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "spec": fields{}}}
-		if spec := field(pool, "spec", "template", "spec"); spec != nil {
+		if spec := nestedField(pool, "spec", "template", "spec"); spec != nil {
 			claim.Object["spec"] = spec
 		}
 		claim.SetGenerateName(pool.GetName() + "-")
@@ -124,16 +125,16 @@ func (k *karpenter) deleteClaim(ctx context.Context, claim *object) error {
 	return k.Dynamic.Resource(nodeClaims).Delete(ctx, claim.GetName(), metav1.DeleteOptions{Preconditions: unchanged})
 }
 
-func (k *karpenter) sync(ctx context.Context, claim *object, pools []object, image images.Image) error {
+func (k *karpenter) syncClaim(ctx context.Context, claim *object, pools []object, image images.Image) error {
 	m := k.machines[claim.GetUID()]
 	if m == nil {
-		m = &machine{Cluster: k.Cluster, cloud: k.cloud}
+		m = &machine{Cluster: k.Cluster, aws: k.aws}
 		k.machines[claim.GetUID()] = m
 	}
 	if m.instance == "" {
 		m.image = image
 	}
-	if deleting(claim) {
+	if isDeleting(claim) {
 		if k.deletions.track(claim) < k.Delay() {
 			return nil
 		}
@@ -146,7 +147,7 @@ func (k *karpenter) sync(ctx context.Context, claim *object, pools []object, ima
 		return metav1.IsControlledBy(claim, &pool) && !hasFinalizer(&pool, metav1.FinalizerDeleteDependents)
 	})
 	if !owned && metav1.GetControllerOf(claim) != nil {
-		// The garbage collector would too, but takes half a minute to learn of a new CRD.
+		// The garbage collector would also delete it, but takes half a minute to discover a new CRD.
 		return k.deleteClaim(ctx, claim)
 	}
 	if err := k.setFinalizer(ctx, nodeClaims, claim, claimFinalizer, true); err != nil {

@@ -10,28 +10,30 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
 )
 
-// machine is what stands behind one NodeClaim.
+// machine is the instance, network interface and Node of one NodeClaim.
 type machine struct {
 	Cluster
-	cloud *cloud
-	// Each is empty while the thing does not exist.
+	aws *awsClients
+	// Each is empty while the resource does not exist.
 	instance, networkInterface, node string
 	providerID                       string
-	published                        bool
+	statusWritten                    bool
 	image                            images.Image
 }
 
 func (m *machine) launch(ctx context.Context, claim *object) error {
-	if m.published || m.image.ID == "" {
+	if m.statusWritten || m.image.ID == "" {
 		return nil
 	}
 	pool := claim.GetLabels()[poolLabel]
 	if err := m.runInstance(ctx, pool, claim.GetName()); err != nil {
 		return err
 	}
-	err := ensure(&m.node, func() (*string, error) {
+	err := ensureCreated(&m.node, func() (*string, error) {
 		t := m.NodeTemplate(m.image.Kubernetes)
-		t.Labels[poolLabel], t.ProviderID, t.OSImage = pool, m.providerID, m.image.OS
+		t.Labels[poolLabel] = pool
+		t.ProviderID = m.providerID
+		t.OSImage = m.image.OS
 		names, err := nodes.Group{Client: m.Client, Template: t}.Launch(ctx, 1)
 		if err != nil {
 			return nil, err
@@ -41,41 +43,42 @@ func (m *machine) launch(ctx context.Context, claim *object) error {
 	if err == nil {
 		err = m.patch(ctx, nodeClaims, claim, fields{"status": fields{"nodeName": m.node, "providerID": m.providerID}}, "status")
 	}
-	m.published = err == nil
+	m.statusWritten = err == nil
 	return err
 }
 
 func (m *machine) runInstance(ctx context.Context, pool, claim string) error {
-	if err := m.cloud.findNetwork(ctx); err != nil {
+	if err := m.aws.loadNetwork(ctx); err != nil {
 		return err
 	}
-	subnet := &m.cloud.subnets[0]
-	err := ensure(&m.instance, func() (*string, error) {
-		out, err := m.cloud.ec2.RunInstances(ctx, &ec2.RunInstancesInput{
+	subnet := &m.aws.subnets[0]
+	err := ensureCreated(&m.instance, func() (*string, error) {
+		out, err := m.aws.ec2.RunInstances(ctx, &ec2.RunInstancesInput{
 			ImageId: &m.image.ID, InstanceType: ec2types.InstanceTypeM5Large, MinCount: new(int32(1)), MaxCount: new(int32(1)),
 			NetworkInterfaces: []ec2types.InstanceNetworkInterfaceSpecification{{DeviceIndex: new(int32(0)), SubnetId: subnet, DeleteOnTermination: new(true)}},
 			TagSpecifications: tags{
 				m.ownedTag(): "owned", poolLabel: pool, "karpenter.sh/nodeclaim": claim, "eks:eks-cluster-name": m.Name,
-			}.on(ec2types.ResourceTypeInstance),
+			}.specificationFor(ec2types.ResourceTypeInstance),
 		})
 		if err != nil {
 			return nil, err
 		}
 		id := out.Instances[0].InstanceId
 		m.providerID = "aws:///" + m.Region + "a/" + *id
-		m.record("RunInstances", *id)
+		m.recordEvent("RunInstances", *id)
 		return id, nil
 	})
 	if err != nil {
 		return err
 	}
-	// Left detached, like those that the CNI leaks, so that it outlives an instance that someone else terminates.
-	return ensure(&m.networkInterface, func() (*string, error) {
-		out, err := m.cloud.ec2.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{
+	// The interface stays detached, like those that the CNI leaks, so that it outlives an instance that someone else
+	// terminates.
+	return ensureCreated(&m.networkInterface, func() (*string, error) {
+		out, err := m.aws.ec2.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{
 			SubnetId: subnet, Description: new("aws-K8S-" + m.instance),
 			TagSpecifications: tags{
 				"cluster.k8s.amazonaws.com/name": m.Name, "node.k8s.amazonaws.com/instance_id": m.instance,
-			}.on(ec2types.ResourceTypeNetworkInterface),
+			}.specificationFor(ec2types.ResourceTypeNetworkInterface),
 		})
 		if err != nil {
 			return nil, err
@@ -84,11 +87,12 @@ func (m *machine) runInstance(ctx context.Context, pool, claim string) error {
 	})
 }
 
-// terminate goes as far as the node's pods allow.
+// terminate drains the node and, once it is empty, deletes it with its interface and instance. It reports whether all
+// are gone.
 func (m *machine) terminate(ctx context.Context) (gone bool, err error) {
 	if m.node != "" {
 		group := nodes.Group{Client: m.Client}
-		if empty, err := group.DrainOnce(ctx, m.node, nodes.DoNotDisrupt); !empty {
+		if empty, err := group.DrainOnce(ctx, m.node, nodes.HasDoNotDisrupt); !empty {
 			return false, err
 		}
 		if err := group.Terminate(ctx, []string{m.node}); err != nil {
@@ -96,17 +100,17 @@ func (m *machine) terminate(ctx context.Context) (gone bool, err error) {
 		}
 		m.node = ""
 	}
-	err = discard(&m.networkInterface, func() error {
-		_, err := m.cloud.ec2.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &m.networkInterface})
+	err = ensureDeleted(&m.networkInterface, func() error {
+		_, err := m.aws.ec2.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &m.networkInterface})
 		return err
 	})
 	if err != nil {
 		return false, err
 	}
-	err = discard(&m.instance, func() error {
-		_, err := m.cloud.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{m.instance}})
+	err = ensureDeleted(&m.instance, func() error {
+		_, err := m.aws.ec2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{m.instance}})
 		if err == nil {
-			m.record("TerminateInstances", m.instance)
+			m.recordEvent("TerminateInstances", m.instance)
 		}
 		return err
 	})

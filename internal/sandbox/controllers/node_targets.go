@@ -18,13 +18,13 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/targets"
 )
 
-// proxySelector picks the nodes that the load balancer controller sends traffic to. A cordon does not matter to it.
-const proxySelector = "!" + corev1.LabelNodeExcludeBalancers + ",!alpha.service-controller.kubernetes.io/exclude-balancer," +
+// targetNodeSelector selects the nodes that the load balancer controller sends traffic to. It ignores cordons.
+const targetNodeSelector = "!" + corev1.LabelNodeExcludeBalancers + ",!alpha.service-controller.kubernetes.io/exclude-balancer," +
 	"!node-role.kubernetes.io/master," + nodes.ComputeType + "!=fargate"
 
-// targetNodes makes the cluster's nodes the targets of an instance-mode group.
-func (c Cluster) targetNodes(ctx context.Context, arn string) error {
-	instances, err := c.proxies(ctx)
+// setNodeTargets makes the cluster's nodes the targets of an instance-mode target group.
+func (c Cluster) setNodeTargets(ctx context.Context, arn string) error {
+	instances, err := c.listTargetInstances(ctx)
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (c Cluster) targetNodes(ctx context.Context, arn string) error {
 
 // registerNodes makes the cluster's nodes the instances of a classic load balancer.
 func (s *stack) registerNodes(ctx context.Context) error {
-	wanted, err := s.proxies(ctx)
+	wanted, err := s.listTargetInstances(ctx)
 	if err != nil {
 		return err
 	}
@@ -47,13 +47,13 @@ func (s *stack) registerNodes(ctx context.Context) error {
 	}
 	if added := onlyIn(wanted, s.instances); len(added) > 0 {
 		in := &elb.RegisterInstancesWithLoadBalancerInput{LoadBalancerName: &s.name, Instances: added}
-		if _, err := s.cloud.elb.RegisterInstancesWithLoadBalancer(ctx, in); err != nil {
+		if _, err := s.aws.elb.RegisterInstancesWithLoadBalancer(ctx, in); err != nil {
 			return err
 		}
 	}
 	if removed := onlyIn(s.instances, wanted); len(removed) > 0 {
 		in := &elb.DeregisterInstancesFromLoadBalancerInput{LoadBalancerName: &s.name, Instances: removed}
-		if _, err := s.cloud.elb.DeregisterInstancesFromLoadBalancer(ctx, in); err != nil {
+		if _, err := s.aws.elb.DeregisterInstancesFromLoadBalancer(ctx, in); err != nil {
 			return err
 		}
 	}
@@ -61,9 +61,9 @@ func (s *stack) registerNodes(ctx context.Context) error {
 	return nil
 }
 
-// proxies lists the instances of the nodes that may take a load balancer's traffic.
-func (c Cluster) proxies(ctx context.Context) ([]string, error) {
-	list, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: proxySelector})
+// listTargetInstances returns the instance IDs of the nodes that may receive a load balancer's traffic.
+func (c Cluster) listTargetInstances(ctx context.Context) ([]string, error) {
+	list, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: targetNodeSelector})
 	if err != nil {
 		return nil, err
 	}
@@ -72,8 +72,8 @@ func (c Cluster) proxies(ctx context.Context) ([]string, error) {
 		leaving := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 			return t.Key == "ToBeDeletedByClusterAutoscaler"
 		})
-		if nodes.Ready(node) && !leaving && node.Spec.ProviderID != "" {
-			instances = append(instances, nodes.InstanceOf(&node))
+		if nodes.IsReady(node) && !leaving && node.Spec.ProviderID != "" {
+			instances = append(instances, nodes.InstanceID(&node))
 		}
 	}
 	return instances, nil
@@ -81,34 +81,35 @@ func (c Cluster) proxies(ctx context.Context) ([]string, error) {
 
 func (c Cluster) scope() awsapi.Scope { return awsapi.Scope{Account: c.Account, Region: c.Region} }
 
-// serveFromNodes keeps the nodes in the target group of an object in instance mode.
-func (s *stack) serveFromNodes(ctx context.Context, kind exposedKind, o *object) error {
+// syncNodeTargets keeps the nodes registered in the target group of an object in instance mode.
+func (s *stack) syncNodeTargets(ctx context.Context, kind loadBalancedKind, o *object) error {
 	if !s.bound {
-		if err := s.setDelay(ctx, o.GetAnnotations()[kind.targetAttributes]); err != nil {
+		if err := s.setDeregistrationDelay(ctx, o.GetAnnotations()[kind.targetAttributes]); err != nil {
 			return err
 		}
-		// The real controller works through a binding of its own. Here it is only shown, and only if its CRD exists.
+		// The real controller works through its own binding. Here the binding has no effect, and is created only if
+		// its CRD exists.
 		_, err := s.Dynamic.Resource(targetGroupBindings).Namespace(o.GetNamespace()).Create(ctx, &object{Object: fields{
 			"apiVersion": targetGroupBindings.GroupVersion().String(), "kind": "TargetGroupBinding",
 			"metadata": fields{"name": s.name, "labels": fields{
 				kind.stackTag + "-namespace": o.GetNamespace(), kind.stackTag + "-name": o.GetName(),
 			}},
-			"spec": fields{"targetGroupARN": s.targets, "targetType": "instance", "serviceRef": fields{"name": o.GetName()}},
+			"spec": fields{"targetGroupARN": s.targetGroup, "targetType": "instance", "serviceRef": fields{"name": o.GetName()}},
 		}}, metav1.CreateOptions{})
-		if ignoreOutdated(err) != nil && !apierrors.IsAlreadyExists(err) {
+		if ignoreStale(err) != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 		s.bound = true
 	}
-	return s.targetNodes(ctx, s.targets)
+	return s.setNodeTargets(ctx, s.targetGroup)
 }
 
-// setDelay applies the deregistration delay among an annotation's target group attributes, if there is one.
-func (s *stack) setDelay(ctx context.Context, attributes string) error {
+// setDeregistrationDelay applies the deregistration delay in an annotation's target group attributes, if there is one.
+func (s *stack) setDeregistrationDelay(ctx context.Context, attributes string) error {
 	for attribute := range strings.SplitSeq(attributes, ",") {
 		if seconds, ok := strings.CutPrefix(strings.TrimSpace(attribute), targets.DelayAttribute+"="); ok {
-			_, err := s.cloud.elbv2.ModifyTargetGroupAttributes(ctx, &elbv2.ModifyTargetGroupAttributesInput{
-				TargetGroupArn: &s.targets,
+			_, err := s.aws.elbv2.ModifyTargetGroupAttributes(ctx, &elbv2.ModifyTargetGroupAttributesInput{
+				TargetGroupArn: &s.targetGroup,
 				Attributes:     []elbv2types.TargetGroupAttribute{{Key: new(targets.DelayAttribute), Value: &seconds}},
 			})
 			return err
@@ -117,10 +118,10 @@ func (s *stack) setDelay(ctx context.Context, attributes string) error {
 	return nil
 }
 
-// unbind deletes the binding that serveFromNodes made.
-func (s *stack) unbind(ctx context.Context, namespace string) error {
+// deleteBinding deletes the TargetGroupBinding that syncNodeTargets created.
+func (s *stack) deleteBinding(ctx context.Context, namespace string) error {
 	if !s.bound {
 		return nil
 	}
-	return ignoreOutdated(s.Dynamic.Resource(targetGroupBindings).Namespace(namespace).Delete(ctx, s.name, metav1.DeleteOptions{}))
+	return ignoreStale(s.Dynamic.Resource(targetGroupBindings).Namespace(namespace).Delete(ctx, s.name, metav1.DeleteOptions{}))
 }

@@ -28,7 +28,7 @@ type imageTerm struct {
 // classStatus is what Karpenter has resolved for an EC2NodeClass. The zero value is a class that never resolved.
 type classStatus struct {
 	image images.Image
-	// unsupported is why its alias is refused, if it is.
+	// unsupported is the reason that its alias is rejected, if any.
 	unsupported string
 }
 
@@ -39,37 +39,40 @@ func (s classStatus) amisReady() metav1.Condition {
 	case s.image.ID == "":
 		return metav1.Condition{Type: "AMIsReady", Status: metav1.ConditionUnknown, Reason: "AwaitingReconciliation"}
 	}
-	return holds("AMIsReady")
+	return trueCondition("AMIsReady")
 }
 
-func holds(condition string) metav1.Condition {
+func trueCondition(condition string) metav1.Condition {
 	return metav1.Condition{Type: condition, Status: metav1.ConditionTrue, Reason: condition}
 }
 
-// readyFrom is the Ready condition of an object that depends on one other condition.
+// readyFrom returns the Ready condition of an object that depends on one other condition.
 func readyFrom(dependent metav1.Condition) metav1.Condition {
-	ready := holds("Ready")
-	if ready.Status = dependent.Status; ready.Status != metav1.ConditionTrue {
-		ready.Reason, ready.Message = "UnhealthyDependents", dependent.Type+"="+string(dependent.Status)
+	ready := trueCondition("Ready")
+	ready.Status = dependent.Status
+	if ready.Status != metav1.ConditionTrue {
+		ready.Reason = "UnhealthyDependents"
+		ready.Message = dependent.Type + "=" + string(dependent.Status)
 	}
 	return ready
 }
 
-// resolve brings a class's status up to date. As in Karpenter, an alias that SSM lacks leaves the last status standing.
-func (k *karpenter) resolve(ctx context.Context, class *object) error {
+// syncClassStatus updates a class's status. As in Karpenter, an alias that is not in SSM leaves the previous status
+// unchanged.
+func (k *karpenter) syncClassStatus(ctx context.Context, class *object) error {
 	status, version := k.classes[class.GetUID()], k.Version()
-	terms := items[imageTerm](class, "spec", "amiSelectorTerms")
+	terms := nestedItems[imageTerm](class, "spec", "amiSelectorTerms")
 	switch {
 	case len(terms) == 0:
 		status = classStatus{image: images.Optimized(version)}
 	case terms[0].Alias == "":
-		status = classStatus{image: k.pinned(terms)}
+		status = classStatus{image: k.resolvePinnedImage(terms)}
 	case strings.HasPrefix(terms[0].Alias, "al2@") && catalog.Minor(version) >= 33:
 		status.unsupported = "AL2 aliases are not supported from EKS 1.33"
 	case strings.HasPrefix(terms[0].Alias, "windows2025@") && catalog.Minor(version) < 35:
 		status.unsupported = "Windows Server 2025 is not supported before EKS 1.35"
 	default:
-		if image, found := images.ByParameter(parameterOf(terms[0].Alias, version)); found {
+		if image, found := images.FindByParameter(aliasParameter(terms[0].Alias, version)); found {
 			status = classStatus{image: image}
 		}
 	}
@@ -77,8 +80,9 @@ func (k *karpenter) resolve(ctx context.Context, class *object) error {
 	return k.setConditions(ctx, nodeClasses, class, status.amisReady())
 }
 
-// parameterOf is where SSM has an alias's image for the one instance type here, which is x86 with no accelerator.
-func parameterOf(alias, version string) string {
+// aliasParameter returns the SSM parameter of an alias's image. The only instance type here is x86 with no
+// accelerator.
+func aliasParameter(alias, version string) string {
 	family, release, _ := strings.Cut(alias, "@")
 	folder := func(name string) string {
 		if release == "latest" {
@@ -99,8 +103,9 @@ func parameterOf(alias, version string) string {
 	return "/aws/service/ami-windows-latest/Windows_Server-" + year + "-English-Core-EKS_Optimized-" + version + "/image_id"
 }
 
-// pinned is the image that terms select. One that does not tell keeps the minor that the cluster had when it was first pinned.
-func (k *karpenter) pinned(terms []imageTerm) images.Image {
+// resolvePinnedImage returns the image that the terms select. If they do not reveal a minor, it records the cluster's
+// minor on first use and keeps that.
+func (k *karpenter) resolvePinnedImage(terms []imageTerm) images.Image {
 	if image, _ := images.Find(terms[0].ID); image.Kubernetes != "" {
 		return image
 	}
@@ -109,12 +114,12 @@ func (k *karpenter) pinned(terms []imageTerm) images.Image {
 	return images.Optimized(k.pins[pin])
 }
 
-// imageFor returns the image of a pool's new nodes, and its NodeClassReady condition. The image is zero unless that holds.
-// A pool that names no class, which the real CRD would refuse, gets EKS's standard image.
+// imageFor returns the image of a pool's new nodes, and its NodeClassReady condition. The image is zero unless the
+// condition is true. A pool that names no class, which the real CRD would reject, gets EKS's standard image.
 func (k *karpenter) imageFor(pool *object, classes []object) (images.Image, metav1.Condition) {
-	name := text(pool, "spec", "template", "spec", "nodeClassRef", "name")
+	name := nestedString(pool, "spec", "template", "spec", "nodeClassRef", "name")
 	if name == "" {
-		return images.Optimized(k.Version()), holds("NodeClassReady")
+		return images.Optimized(k.Version()), trueCondition("NodeClassReady")
 	}
 	unready := func(reason, message string) (images.Image, metav1.Condition) {
 		return images.Image{}, metav1.Condition{Type: "NodeClassReady", Status: metav1.ConditionFalse, Reason: reason, Message: message}
@@ -125,19 +130,20 @@ func (k *karpenter) imageFor(pool *object, classes []object) (images.Image, meta
 	}
 	status := k.classes[classes[at].GetUID()]
 	switch ready := readyFrom(status.amisReady()); {
-	case deleting(&classes[at]):
+	case isDeleting(&classes[at]):
 		return unready("NodeClassTerminating", "The NodeClass is being deleted")
 	case ready.Status == metav1.ConditionUnknown:
 		return unready("NodeClassReadinessUnknown", "The NodeClass has not been resolved")
 	case ready.Status == metav1.ConditionFalse:
 		return unready(ready.Reason, ready.Message)
 	}
-	return status.image, holds("NodeClassReady")
+	return status.image, trueCondition("NodeClassReady")
 }
 
-// setConditions writes a condition and the Ready that follows from it, if that changes anything.
+// setConditions writes a condition and the Ready condition derived from it, if either changed.
 func (k *karpenter) setConditions(ctx context.Context, r resource, o *object, dependent metav1.Condition) error {
-	conditions, changed := items[metav1.Condition](o, "status", "conditions"), false
+	conditions := nestedItems[metav1.Condition](o, "status", "conditions")
+	changed := false
 	for _, condition := range []metav1.Condition{dependent, readyFrom(dependent)} {
 		condition.ObservedGeneration = o.GetGeneration()
 		changed = meta.SetStatusCondition(&conditions, condition) || changed
@@ -145,5 +151,5 @@ func (k *karpenter) setConditions(ctx context.Context, r resource, o *object, de
 	if !changed {
 		return nil
 	}
-	return ignoreOutdated(k.patch(ctx, r, o, fields{"status": fields{"conditions": conditions}}, "status"))
+	return ignoreStale(k.patch(ctx, r, o, fields{"status": fields{"conditions": conditions}}, "status"))
 }

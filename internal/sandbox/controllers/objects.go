@@ -20,20 +20,20 @@ type (
 	fields   = map[string]any
 )
 
-// list takes a missing CRD for an empty list.
+// list returns all objects of a resource. A missing CRD gives an empty list.
 func (c Cluster) list(ctx context.Context, r resource) ([]object, error) {
 	list, err := c.Dynamic.Resource(r).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, ignoreOutdated(err)
+		return nil, ignoreStale(err)
 	}
 	return list.Items, nil
 }
 
-// each visits every object, so that one that is stuck does not hold up the rest.
-func (c Cluster) each(ctx context.Context, r resource, visit func(*object) error) error {
+// forEach visits every object and joins the errors, so that one failing object does not block the rest.
+func (c Cluster) forEach(ctx context.Context, r resource, visit func(*object) error) error {
 	objects, err := c.list(ctx, r)
 	for i := range objects {
-		err = errors.Join(err, ignoreOutdated(visit(&objects[i])))
+		err = errors.Join(err, ignoreStale(visit(&objects[i])))
 	}
 	return err
 }
@@ -46,7 +46,7 @@ func (c Cluster) patch(ctx context.Context, r resource, o metav1.Object, change 
 	return err
 }
 
-// setFinalizer adds or removes a finalizer. It fails with a conflict if o is outdated.
+// setFinalizer adds or removes a finalizer. It fails with a conflict if o is stale.
 func (c Cluster) setFinalizer(ctx context.Context, r resource, o metav1.Object, name string, present bool) error {
 	if hasFinalizer(o, name) == present {
 		return nil
@@ -60,31 +60,31 @@ func (c Cluster) setFinalizer(ctx context.Context, r resource, o metav1.Object, 
 
 func hasFinalizer(o metav1.Object, name string) bool { return slices.Contains(o.GetFinalizers(), name) }
 
-func deleting(o metav1.Object) bool { return o.GetDeletionTimestamp() != nil }
+func isDeleting(o metav1.Object) bool { return o.GetDeletionTimestamp() != nil }
 
-func text(o *object, path ...string) string {
+func nestedString(o *object, path ...string) string {
 	value, _, _ := unstructured.NestedString(o.Object, path...)
 	return value
 }
 
-func field(o *object, path ...string) any {
+func nestedField(o *object, path ...string) any {
 	value, _, _ := unstructured.NestedFieldNoCopy(o.Object, path...)
 	return value
 }
 
-// ignoreOutdated drops the errors of acting on an object that has since changed or gone.
-func ignoreOutdated(err error) error {
+// ignoreStale returns nil for the errors caused by an object that has since changed or been deleted.
+func ignoreStale(err error) error {
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil
 	}
 	return err
 }
 
-// deletions has the time at which a controller first saw each deletion.
-type deletions map[types.UID]time.Time
+// deletionTimes holds the time at which a controller first saw each deletion.
+type deletionTimes map[types.UID]time.Time
 
 // track records the deletion of an object if it is new, and returns how long ago it was first seen.
-func (d deletions) track(o metav1.Object) time.Duration {
+func (d deletionTimes) track(o metav1.Object) time.Duration {
 	if d[o.GetUID()].IsZero() {
 		d[o.GetUID()] = time.Now()
 	}

@@ -27,7 +27,7 @@ const (
 // coreDNSPod is the label k8s-app of CoreDNS, which some controllers need.
 const coreDNSPod = "kube-dns"
 
-// repositories has the end of each controller's image repository, which stays when a chart is renamed or mirrored.
+// repositories holds the suffix of each controller's image repository, which survives renaming or mirroring a chart.
 // Argo CD's programs share one image, so only their labels tell them apart.
 var repositories = map[string]string{
 	balancerPod:     "aws-load-balancer-controller",
@@ -42,8 +42,8 @@ var repositories = map[string]string{
 	s3Pod:           "aws-controllers-k8s/s3-controller",
 }
 
-// controllerIn returns the name of the controller that a pod runs, if any.
-func controllerIn(pod *corev1.Pod) string {
+// controllerName returns the name of the controller that a pod runs, if any.
+func controllerName(pod *corev1.Pod) string {
 	// The EBS driver's node plugin has the label and the image of its controller.
 	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" {
 		return ""
@@ -65,7 +65,7 @@ func controllerIn(pod *corev1.Pod) string {
 	return ""
 }
 
-// repositoryOf cuts the tag and digest from an image.
+// repositoryOf returns an image reference without its tag and digest.
 func repositoryOf(image string) string {
 	image, _, _ = strings.Cut(image, "@")
 	if colon := strings.LastIndexByte(image, ':'); colon > strings.LastIndexByte(image, '/') {
@@ -74,11 +74,11 @@ func repositoryOf(image string) string {
 	return image
 }
 
-// runningPod returns a pod if it is Ready on a node that exists. It asks the API server, so that no pass begins after
-// the pod has gone.
-func (c Cluster) runningPod(ctx context.Context, name types.NamespacedName) *corev1.Pod {
+// getRunningPod returns a pod if it is Ready on a node that exists, and otherwise nil. It reads from the API server,
+// so that no reconcile starts after the pod is gone.
+func (c Cluster) getRunningPod(ctx context.Context, name types.NamespacedName) *corev1.Pod {
 	pod, err := c.Client.CoreV1().Pods(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-	if err != nil || deleting(pod) {
+	if err != nil || isDeleting(pod) {
 		return nil
 	}
 	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {

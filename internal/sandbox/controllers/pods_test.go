@@ -27,6 +27,6 @@ func TestControllersAreKnownByTheirLabelsOrImages(t *testing.T) {
 			},
 			Spec: corev1.PodSpec{Containers: []corev1.Container{{Image: test.image}}},
 		}
-		require.Equal(t, test.want, controllerIn(pod), test.about)
+		require.Equal(t, test.want, controllerName(pod), test.about)
 	}
 }

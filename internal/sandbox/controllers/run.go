@@ -1,6 +1,5 @@
-// Package controllers simulates the in-cluster controllers that own AWS
-// resources or bring objects back. Each works only while its pod runs, so a
-// teardown in the wrong order leaks or hangs as it would on EKS.
+// Package controllers simulates the in-cluster controllers that own AWS resources or recreate objects. Each works only
+// while its pod runs, so a teardown in the wrong order leaks or hangs as it would on EKS.
 package controllers
 
 import (
@@ -22,7 +21,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/targets"
 )
 
-// Cluster is what the controllers know of the cluster that they serve.
+// Cluster describes the cluster that the controllers run in.
 type Cluster struct {
 	Name, Account, Region string
 	Client                kubernetes.Interface
@@ -30,25 +29,25 @@ type Cluster struct {
 	Moto                  awsapi.Moto
 	Events                *journal.Writer[journal.Event]
 	Targets               *targets.Registry
-	// Delay is how long a controller waits after seeing a deletion.
+	// Delay returns how long a controller waits after seeing a deletion.
 	Delay func() time.Duration
-	// HasCapability says whether EKS itself runs the controllers of a capability type, such as ARGOCD.
+	// HasCapability reports whether EKS itself runs the controllers of a capability type, such as ARGOCD.
 	HasCapability func(kind string) bool
-	// Version is the cluster's present minor.
+	// Version returns the cluster's current minor version.
 	Version func() string
-	// NodeTemplate describes a plain node of that minor.
+	// NodeTemplate returns the default node of a minor version.
 	NodeTemplate func(version string) nodes.Template
 }
 
-// Run works until ctx ends. What the controllers remember lies in this
-// process, so a restart of the control plane only makes some passes fail.
+// Run runs the controllers until ctx ends. Their state lives in this process, so a control plane restart only makes
+// some reconciles fail.
 func (c Cluster) Run(ctx context.Context) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	seen := watchDemand(ctx, &tasks, c.Client)
+	triggers := watchTriggers(ctx, &tasks, c.Client)
 	podsOf := func(name string) (pods []*corev1.Pod) {
-		for _, candidate := range seen.from(name) {
-			if pod := c.runningPod(ctx, candidate); pod != nil {
+		for _, candidate := range triggers.objectsFor(name) {
+			if pod := c.getRunningPod(ctx, candidate); pod != nil {
 				pods = append(pods, pod)
 			}
 		}
@@ -56,23 +55,23 @@ func (c Cluster) Run(ctx context.Context) {
 	}
 	runs := func(name string) func() bool {
 		return func() bool {
-			return slices.ContainsFunc(seen.from(name), func(pod types.NamespacedName) bool {
-				return c.runningPod(ctx, pod) != nil
+			return slices.ContainsFunc(triggers.objectsFor(name), func(pod types.NamespacedName) bool {
+				return c.getRunningPod(ctx, pod) != nil
 			})
 		}
 	}
 	managedOrRuns := func(capability, name string) func() bool {
 		return func() bool { return c.HasCapability(capability) || runs(name)() }
 	}
-	start := func(name string, period time.Duration, active func() bool, pass func(context.Context) error) {
+	start := func(name string, period time.Duration, active func() bool, reconcile func(context.Context) error) {
 		tasks.Go(func() {
 			last := ""
 			wait.UntilWithContext(ctx, func(ctx context.Context) {
 				if !active() {
 					return
 				}
-				// The next pass tries again, so a lasting failure is told once.
-				if err := pass(ctx); err != nil && ctx.Err() == nil && err.Error() != last {
+				// The next reconcile retries, so log a persistent failure only once.
+				if err := reconcile(ctx); err != nil && ctx.Err() == nil && err.Error() != last {
 					last = err.Error()
 					slog.Warn("a simulated controller will try again", "cluster", c.Name, "controller", name, "error", err)
 				}
@@ -80,29 +79,29 @@ func (c Cluster) Run(ctx context.Context) {
 		})
 	}
 	const quick, slow = 250 * time.Millisecond, 500 * time.Millisecond
-	start(balancerPod, quick, runs(balancerPod), newBalancers(c, controllerKinds).passWithBindings)
-	start("in-tree", quick, func() bool { return seen.has(classicDemand) }, newBalancers(c, classicKinds).pass)
-	start(volumePod, quick, func() bool { return seen.has(storageDemand) && runs(volumePod)() }, newVolumes(c).pass)
-	// Karpenter may remove the nodes of the CoreDNS that it needs to find EC2.
+	start(balancerPod, quick, runs(balancerPod), newLoadBalancerController(c, controllerKinds).reconcileWithBindings)
+	start("in-tree", quick, func() bool { return triggers.has(classicServiceTrigger) }, newLoadBalancerController(c, classicKinds).reconcile)
+	start(volumePod, quick, func() bool { return triggers.has(storageTrigger) && runs(volumePod)() }, newVolumeProvisioner(c).reconcile)
+	// Karpenter needs CoreDNS to resolve EC2's endpoint, and may itself remove the nodes that CoreDNS runs on.
 	karpenterWorks := func() bool {
 		return slices.ContainsFunc(podsOf(karpenterPod), func(pod *corev1.Pod) bool {
 			return pod.Spec.DNSPolicy != corev1.DNSClusterFirst || runs(coreDNSPod)()
 		})
 	}
-	start(karpenterPod, quick, karpenterWorks, newKarpenter(c).pass)
-	start(argoPod, slow, managedOrRuns("ARGOCD", argoPod), newGitOps(c, argo).pass)
-	start(argoSetPod, slow, managedOrRuns("ARGOCD", argoSetPod), newAppSets(c).pass)
-	start(fluxPod, slow, runs(fluxPod), newGitOps(c, flux).pass)
-	start(fluxOperatorPod, slow, runs(fluxOperatorPod), newGitOps(c, fluxOperator).pass)
-	start(rdsPod, slow, managedOrRuns("ACK", rdsPod), newACK(c, dbInstances).pass)
-	start(s3Pod, slow, managedOrRuns("ACK", s3Pod), newACK(c, buckets).pass)
+	start(karpenterPod, quick, karpenterWorks, newKarpenter(c).reconcile)
+	start(argoPod, slow, managedOrRuns("ARGOCD", argoPod), newGitOps(c, argo).reconcile)
+	start(argoSetPod, slow, managedOrRuns("ARGOCD", argoSetPod), newApplicationSetController(c).reconcile)
+	start(fluxPod, slow, runs(fluxPod), newGitOps(c, flux).reconcile)
+	start(fluxOperatorPod, slow, runs(fluxOperatorPod), newGitOps(c, fluxOperator).reconcile)
+	start(rdsPod, slow, managedOrRuns("ACK", rdsPod), newACK(c, dbInstances).reconcile)
+	start(s3Pod, slow, managedOrRuns("ACK", s3Pod), newACK(c, buckets).reconcile)
 	dns := newExternalDNS(c, func() []*corev1.Pod { return podsOf(dnsPod) })
-	start(dnsPod, quick, func() bool { return seen.has(dnsPod) }, dns.pass)
+	start(dnsPod, quick, func() bool { return triggers.has(dnsPod) }, dns.reconcile)
 }
 
-func (c Cluster) record(operation, resource string) {
+func (c Cluster) recordEvent(operation, resource string) {
 	c.Events.Append(journal.Event{Time: time.Now(), Cluster: c.Name, Operation: operation, Resource: resource, Phase: journal.Successful})
 }
 
-// ownedTag is the key of the tag that says "owned".
+// ownedTag returns the key of the tag whose value "owned" marks the cluster's resources.
 func (c Cluster) ownedTag() string { return "kubernetes.io/cluster/" + c.Name }

@@ -23,34 +23,34 @@ const (
 
 var persistentVolumes = resource{Version: "v1", Resource: "persistentvolumes"}
 
-// volumes is the EBS CSI driver's provisioner. Binding is the controller manager's part.
-type volumes struct {
+// volumeProvisioner is the EBS CSI driver's provisioner. The controller manager binds the claims.
+type volumeProvisioner struct {
 	Cluster
-	cloud *cloud
-	// created has each claim's volume, and deleted each PersistentVolume whose volume has gone.
+	aws *awsClients
+	// created holds each claim's volume ID. deleted holds each PersistentVolume whose EBS volume was deleted.
 	created   map[types.UID]string
 	deleted   map[types.UID]bool
-	deletions deletions
+	deletions deletionTimes
 }
 
-func newVolumes(c Cluster) *volumes {
-	return &volumes{Cluster: c, cloud: newCloud(c), created: map[types.UID]string{}, deleted: map[types.UID]bool{}, deletions: deletions{}}
+func newVolumeProvisioner(c Cluster) *volumeProvisioner {
+	return &volumeProvisioner{Cluster: c, aws: newAWSClients(c), created: map[types.UID]string{}, deleted: map[types.UID]bool{}, deletions: deletionTimes{}}
 }
 
-func (v *volumes) pass(ctx context.Context) error {
+func (v *volumeProvisioner) reconcile(ctx context.Context) error {
 	claims, err := v.Client.CoreV1().PersistentVolumeClaims("").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
 	for i := range claims.Items {
-		if claim := &claims.Items[i]; claim.Spec.VolumeName == "" && claim.Spec.StorageClassName != nil && *claim.Spec.StorageClassName != "" && !deleting(claim) {
-			err = errors.Join(err, ignoreOutdated(v.provision(ctx, claim)))
+		if claim := &claims.Items[i]; claim.Spec.VolumeName == "" && claim.Spec.StorageClassName != nil && *claim.Spec.StorageClassName != "" && !isDeleting(claim) {
+			err = errors.Join(err, ignoreStale(v.provision(ctx, claim)))
 		}
 	}
-	return errors.Join(err, v.each(ctx, persistentVolumes, func(pv *object) error { return v.reclaim(ctx, pv) }))
+	return errors.Join(err, v.forEach(ctx, persistentVolumes, func(pv *object) error { return v.reclaim(ctx, pv) }))
 }
 
-func (v *volumes) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+func (v *volumeProvisioner) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
 	class, err := v.Client.StorageV1().StorageClasses().Get(ctx, *claim.Spec.StorageClassName, metav1.GetOptions{})
 	if err != nil || class.Provisioner != ebsDriver {
 		return err
@@ -59,22 +59,23 @@ func (v *volumes) provision(ctx context.Context, claim *corev1.PersistentVolumeC
 	if err != nil || zone == "" {
 		return err
 	}
-	name, size := "pvc-"+string(claim.UID), claim.Spec.Resources.Requests.Storage()
+	name := "pvc-" + string(claim.UID)
+	size := claim.Spec.Resources.Requests.Storage()
 	if v.created[claim.UID] == "" {
 		const gibibyte = 1 << 30
-		out, err := v.cloud.ec2.CreateVolume(ctx, &ec2.CreateVolumeInput{
+		out, err := v.aws.ec2.CreateVolume(ctx, &ec2.CreateVolumeInput{
 			AvailabilityZone: &zone, VolumeType: ec2types.VolumeTypeGp3, Size: new(int32((size.Value() + gibibyte - 1) / gibibyte)),
 			TagSpecifications: tags{
 				"ebs.csi.aws.com/cluster": "true", "ebs.csi.aws.com/cluster-name": v.Name, v.ownedTag(): "owned",
 				"CSIVolumeName": name, "kubernetes.io/created-for/pv/name": name,
 				"kubernetes.io/created-for/pvc/name": claim.Name, "kubernetes.io/created-for/pvc/namespace": claim.Namespace,
-			}.on(ec2types.ResourceTypeVolume),
+			}.specificationFor(ec2types.ResourceTypeVolume),
 		})
 		if err != nil {
 			return err
 		}
 		v.created[claim.UID] = *out.VolumeId
-		v.record("CreateVolume", *out.VolumeId)
+		v.recordEvent("CreateVolume", *out.VolumeId)
 	}
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{provisionedBy: ebsDriver}},
@@ -95,14 +96,15 @@ func (v *volumes) provision(ctx context.Context, claim *corev1.PersistentVolumeC
 	if *class.ReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
 		pv.Finalizers = []string{volumeFinalizer}
 	}
-	if _, err = v.Client.CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+	_, err = v.Client.CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
 		return nil // not bound yet
 	}
 	return err
 }
 
 // zoneFor returns the zone of a claim's volume, or nothing while the claim waits for its first pod.
-func (v *volumes) zoneFor(ctx context.Context, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (string, error) {
+func (v *volumeProvisioner) zoneFor(ctx context.Context, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (string, error) {
 	if *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer {
 		name := claim.Annotations[selectedNode]
 		if name == "" {
@@ -138,22 +140,22 @@ func (v *volumes) zoneFor(ctx context.Context, claim *corev1.PersistentVolumeCla
 	return slices.Min(zones), nil
 }
 
-func (v *volumes) reclaim(ctx context.Context, pv *object) error {
+func (v *volumeProvisioner) reclaim(ctx context.Context, pv *object) error {
 	if pv.GetAnnotations()[provisionedBy] != ebsDriver {
 		return nil
 	}
-	if text(pv, "spec", "persistentVolumeReclaimPolicy") != string(corev1.PersistentVolumeReclaimDelete) {
+	if nestedString(pv, "spec", "persistentVolumeReclaimPolicy") != string(corev1.PersistentVolumeReclaimDelete) {
 		// The finalizer guards only a volume that is to be deleted.
 		return v.setFinalizer(ctx, persistentVolumes, pv, volumeFinalizer, false)
 	}
-	if text(pv, "status", "phase") != string(corev1.VolumeReleased) || v.deletions.track(pv) < v.Delay() {
+	if nestedString(pv, "status", "phase") != string(corev1.VolumeReleased) || v.deletions.track(pv) < v.Delay() {
 		return nil
 	}
-	if id := text(pv, "spec", "csi", "volumeHandle"); !v.deleted[pv.GetUID()] {
-		err := discard(&id, func() error {
-			_, err := v.cloud.ec2.DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: &id})
+	if id := nestedString(pv, "spec", "csi", "volumeHandle"); !v.deleted[pv.GetUID()] {
+		err := ensureDeleted(&id, func() error {
+			_, err := v.aws.ec2.DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: &id})
 			if err == nil {
-				v.record("DeleteVolume", id)
+				v.recordEvent("DeleteVolume", id)
 			}
 			return err
 		})

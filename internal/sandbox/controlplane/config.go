@@ -9,7 +9,7 @@ import (
 )
 
 var environment = []string{
-	// A sandbox is short of CPU, not memory.
+	// Trade memory for CPU, which is what a sandbox runs short of.
 	"GOGC=400",
 	// A webhook or APIService with no caBundle then trusts the cluster's CA, as if an injector had filled it in.
 	"SSL_CERT_FILE=ca.crt",
@@ -55,13 +55,13 @@ func (p *Plane) apiServerArgs() []string {
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=service-account.key", "--service-account-signing-key-file=service-account.key",
 		"--service-cluster-ip-range=10.100.0.0/16", "--allow-privileged",
-		// Only the node lifecycle controller would lift the taint that this plugin adds.
+		// Only the node lifecycle controller would remove the taint that this plugin adds.
 		"--disable-admission-plugins=TaintNodesByCondition",
 		"--enable-priority-and-fairness=false", "--watch-cache=false", "--profiling=false",
 	}
 }
 
-// Webhooks given by URL leave through "controlplane"; Services, pods and nodes through "cluster".
+// egressConfig routes webhooks given by URL through "controlplane", and Services, pods and nodes through "cluster".
 const egressConfig = `apiVersion: apiserver.k8s.io/v1beta1
 kind: EgressSelectorConfiguration
 egressSelections:
@@ -92,7 +92,7 @@ func (p *Plane) writeFiles(webhookAddr, podSocket, loopbackSocket string) error 
 	return nil
 }
 
-// Kubeconfig returns administrator access straight to the API server.
+// Kubeconfig returns an administrator's kubeconfig that connects directly to the API server.
 func (p *Plane) Kubeconfig() []byte {
 	return kubeconfig(p.Config.Host, p.PKI.CA, p.Config.BearerToken)
 }

@@ -7,21 +7,21 @@ import (
 	"net/http"
 )
 
-// route returns the address to dial in place of a host and port, and whether the dial may pass.
+// route returns the address to dial in place of a host and port, and whether the dial is allowed.
 type route func(ctx context.Context, host, port string) (addr string, ok bool)
 
-// loopbackOnly lets through 127.0.0.1, written as such.
+// loopbackOnly allows only the literal address 127.0.0.1.
 func loopbackOnly(_ context.Context, host, port string) (string, bool) {
 	return net.JoinHostPort(host, port), host == "127.0.0.1"
 }
 
-// egress is the CONNECT proxy for everything but etcd that an API server dials.
-// No object in the cluster can make the API server reach beyond loopback.
-type egress struct {
+// egressProxy is the CONNECT proxy for everything that an API server dials, except etcd. No object in the cluster can
+// make the API server reach beyond loopback.
+type egressProxy struct {
 	route route
 }
 
-func (e egress) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (e egressProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	host, port, err := net.SplitHostPort(r.RequestURI)
 	if r.Method != http.MethodConnect || err != nil {
 		http.Error(w, "want CONNECT with a host and port", http.StatusBadRequest)

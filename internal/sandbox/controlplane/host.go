@@ -19,26 +19,30 @@ import (
 // Host is what all control planes of a sandbox share.
 type Host struct {
 	dir, tools string
-	// sockets is a folder with a short path: a Unix socket's may have about 100 bytes.
-	sockets string
-	etcd    *embed.Etcd
-	// starts queues API server starts. Too many at once starve each other until their start-up hooks time out.
-	starts *semaphore.Weighted
+	// socketDir is a folder with a short path, because a Unix socket's path is limited to about 100 bytes.
+	socketDir string
+	etcd      *embed.Etcd
+	// startLimit limits concurrent API server starts. Too many starve each other until their start-up hooks time out.
+	startLimit *semaphore.Weighted
 }
 
 // NewHost starts etcd in dir. Programs come from tools/kubernetes-MINOR/bin.
 func NewHost(ctx context.Context, dir, tools string) (*Host, error) {
-	h := &Host{dir: dir, tools: tools, sockets: dir, starts: semaphore.NewWeighted(int64(runtime.NumCPU() + 1))}
+	h := &Host{dir: dir, tools: tools, socketDir: dir, startLimit: semaphore.NewWeighted(int64(runtime.NumCPU() + 1))}
 	anyPort := []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
 	config := embed.NewConfig()
 	config.Dir = filepath.Join(dir, "etcd")
-	config.ListenClientUrls, config.AdvertiseClientUrls = anyPort, anyPort
-	config.ListenPeerUrls, config.AdvertisePeerUrls = anyPort, anyPort
+	config.ListenClientUrls = anyPort
+	config.AdvertiseClientUrls = anyPort
+	config.ListenPeerUrls = anyPort
+	config.AdvertisePeerUrls = anyPort
 	config.InitialCluster = config.InitialClusterFromName(config.Name)
 	config.UnsafeNoFsync = true
 	config.EnableGRPCGateway = false
-	config.AutoCompactionMode, config.AutoCompactionRetention = embed.CompactorModePeriodic, "10m"
-	config.LogLevel, config.LogOutputs = "error", []string{filepath.Join(dir, "etcd.log")}
+	config.AutoCompactionMode = embed.CompactorModePeriodic
+	config.AutoCompactionRetention = "10m"
+	config.LogLevel = "error"
+	config.LogOutputs = []string{filepath.Join(dir, "etcd.log")}
 	var err error
 	if h.etcd, err = embed.StartEtcd(config); err != nil {
 		return nil, fmt.Errorf("start etcd: %w", err)
@@ -51,7 +55,7 @@ func NewHost(ctx context.Context, dir, tools string) (*Host, error) {
 		err = errors.New("etcd is not ready after a minute")
 	}
 	if err == nil && len(dir) > 80 {
-		h.sockets, err = os.MkdirTemp("/tmp", "eksflow-")
+		h.socketDir, err = os.MkdirTemp("/tmp", "eksflow-")
 	}
 	if err != nil {
 		h.etcd.Close()
@@ -63,27 +67,27 @@ func NewHost(ctx context.Context, dir, tools string) (*Host, error) {
 // Close stops etcd. Close the control planes first.
 func (h *Host) Close() {
 	h.etcd.Close()
-	if h.sockets != h.dir {
-		_ = os.RemoveAll(h.sockets) // an empty temporary folder
+	if h.socketDir != h.dir {
+		_ = os.RemoveAll(h.socketDir) // an empty temporary folder
 	}
 }
 
-// CanRun reports an error unless the programs of that minor are installed.
-func (h *Host) CanRun(version string) error {
-	if _, err := os.Stat(h.program(version, "kube-apiserver")); err != nil {
+// CheckInstalled returns an error unless the programs of a Kubernetes minor are installed.
+func (h *Host) CheckInstalled(version string) error {
+	if _, err := os.Stat(h.programPath(version, "kube-apiserver")); err != nil {
 		return fmt.Errorf("the sandbox has no programs for Kubernetes %s: %w", version, err)
 	}
 	return nil
 }
 
-func (h *Host) program(version, name string) string {
+func (h *Host) programPath(version, name string) string {
 	return filepath.Join(h.tools, "kubernetes-"+version, "bin", name)
 }
 
-// forget deletes one control plane's keys.
-func (h *Host) forget(prefix string) {
+// deleteKeys deletes one control plane's keys from etcd.
+func (h *Host) deleteKeys(prefix string) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	// "0" follows "/". A failure only wastes space, since no prefix is used twice.
+	// "0" sorts right after "/". A failure only wastes space, since no prefix is used twice.
 	_, _ = h.etcd.Server.DeleteRange(ctx, &etcdserverpb.DeleteRangeRequest{Key: []byte(prefix + "/"), RangeEnd: []byte(prefix + "0")})
 }

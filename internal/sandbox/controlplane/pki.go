@@ -29,7 +29,8 @@ func newPKI() (PKI, error) {
 	if err != nil {
 		return PKI{}, err
 	}
-	from, until := time.Now().Add(-time.Hour), time.Now().AddDate(10, 0, 0)
+	from := time.Now().Add(-time.Hour)
+	until := time.Now().AddDate(10, 0, 0)
 	ca := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "kubernetes"}, NotBefore: from, NotAfter: until,
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
@@ -45,12 +46,12 @@ func newPKI() (PKI, error) {
 	}
 	servingDER, err := x509.CreateCertificate(rand.Reader, serving, ca, key.Public(), caKey)
 	return PKI{
-		CA: encode("CERTIFICATE", caDER), Cert: encode("CERTIFICATE", servingDER), Key: keyPEM, authority: ca, signer: caKey,
+		CA: encodePEM("CERTIFICATE", caDER), Cert: encodePEM("CERTIFICATE", servingDER), Key: keyPEM, authority: ca, signer: caKey,
 	}, err
 }
 
-// issue makes a serving certificate for a DNS name.
-func (p PKI) issue(name string) (*tls.Certificate, error) {
+// issueCertificate returns a serving certificate for a DNS name.
+func (p PKI) issueCertificate(name string) (*tls.Certificate, error) {
 	key, _, err := newKey()
 	if err != nil {
 		return nil, err
@@ -63,16 +64,16 @@ func (p PKI) issue(name string) (*tls.Certificate, error) {
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
 }
 
-// newKey uses ECDSA, which takes microseconds where RSA takes a good part of a second.
+// newKey returns a private key and its PEM. ECDSA takes microseconds, where RSA takes much of a second.
 func newKey() (*ecdsa.PrivateKey, []byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, err
 	}
 	der, err := x509.MarshalECPrivateKey(key)
-	return key, encode("EC PRIVATE KEY", der), err
+	return key, encodePEM("EC PRIVATE KEY", der), err
 }
 
-func encode(kind string, der []byte) []byte {
+func encodePEM(kind string, der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 }

@@ -37,9 +37,9 @@ type Plane struct {
 	// relay is set if the plane runs no programs of its own.
 	relay *relay
 
-	mu        sync.Mutex
-	processes []*proc.Process
-	unwatch   context.CancelFunc
+	mu               sync.Mutex
+	processes        []*proc.Process
+	stopLoggingExits context.CancelFunc
 }
 
 // NewPlane prepares a control plane. Nothing runs until Run. The webhook gets
@@ -54,8 +54,8 @@ func (h *Host) newPlane(name string, prepare func(*Plane) error) (*Plane, error)
 		return nil, err
 	}
 	id := strings.ToLower(rand.Text()[:8])
-	p := &Plane{host: h, id: id, dir: filepath.Join(h.dir, "clusters", name+"-"+id), port: port, unwatch: func() {}}
-	if err = p.makeCredentials(); err == nil {
+	p := &Plane{host: h, id: id, dir: filepath.Join(h.dir, "clusters", name+"-"+id), port: port, stopLoggingExits: func() {}}
+	if err = p.createCredentials(); err == nil {
 		err = prepare(p)
 	}
 	if err != nil {
@@ -65,7 +65,7 @@ func (h *Host) newPlane(name string, prepare func(*Plane) error) (*Plane, error)
 	return p, nil
 }
 
-func (p *Plane) makeCredentials() (err error) {
+func (p *Plane) createCredentials() (err error) {
 	if p.PKI, err = newPKI(); err != nil {
 		return err
 	}
@@ -90,11 +90,11 @@ func (p *Plane) prepare(webhook http.Handler) error {
 	if err != nil {
 		return err
 	}
-	pods, err := p.serve("unix", filepath.Join(p.host.sockets, p.id+".pods"), egress{toPods})
+	pods, err := p.serve("unix", filepath.Join(p.host.socketDir, p.id+".pods"), egressProxy{toPods})
 	if err != nil {
 		return err
 	}
-	loopback, err := p.serve("unix", filepath.Join(p.host.sockets, p.id+".sock"), egress{loopbackOnly})
+	loopback, err := p.serve("unix", filepath.Join(p.host.socketDir, p.id+".sock"), egressProxy{loopbackOnly})
 	if err != nil {
 		return err
 	}
@@ -136,21 +136,21 @@ func (p *Plane) serveTLS(addr string, handler http.Handler) (url string, err err
 	return "https://" + p.serveOn(listener, handler), nil
 }
 
-// Ready says whether the API server is up.
-func (p *Plane) Ready() bool { return p.ready.Load() }
+// IsReady reports whether the API server is up.
+func (p *Plane) IsReady() bool { return p.ready.Load() }
 
-// Run starts the control plane as that minor, in place of whatever runs now.
+// Run starts the control plane at a minor version, and first stops the one that is running.
 func (p *Plane) Run(ctx context.Context, version string) error {
-	if err := p.host.CanRun(version); err != nil {
+	if err := p.host.CheckInstalled(version); err != nil {
 		return err
 	}
 	if p.relay != nil {
-		return p.leadTo(ctx, version)
+		return p.relayTo(ctx, version)
 	}
-	if err := p.host.starts.Acquire(ctx, 1); err != nil {
+	if err := p.host.startLimit.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer p.host.starts.Release(1)
+	defer p.host.startLimit.Release(1)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stop()
@@ -159,7 +159,7 @@ func (p *Plane) Run(ctx context.Context, version string) error {
 		return err
 	}
 	p.ready.Store(true)
-	p.watch()
+	p.logUnexpectedExits()
 	return nil
 }
 
@@ -168,7 +168,7 @@ func (p *Plane) start(ctx context.Context, version string) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		process, err := proc.Start(proc.Command{Path: p.host.program(version, name), Args: args, Env: environment, Dir: p.dir})
+		process, err := proc.Start(proc.Command{Path: p.host.programPath(version, name), Args: args, Env: environment, Dir: p.dir})
 		if err == nil {
 			p.processes = append(p.processes, process)
 		}
@@ -186,10 +186,10 @@ func (p *Plane) start(ctx context.Context, version string) error {
 	return errors.Join(launch("kube-controller-manager", controllerManagerArgs), launch("kube-scheduler", schedulerArgs))
 }
 
-// watch reports a process that ends by itself, which would otherwise show only as a hang.
-func (p *Plane) watch() {
+// logUnexpectedExits logs a process that exits by itself, which would otherwise show only as a hang.
+func (p *Plane) logUnexpectedExits() {
 	ctx, cancel := context.WithCancel(context.Background())
-	p.unwatch = cancel
+	p.stopLoggingExits = cancel
 	for _, process := range p.processes {
 		go func() {
 			<-process.Exited()
@@ -202,7 +202,7 @@ func (p *Plane) watch() {
 
 func (p *Plane) stop() {
 	p.ready.Store(false)
-	p.unwatch()
+	p.stopLoggingExits()
 	for _, process := range p.processes {
 		process.Kill()
 	}
@@ -218,5 +218,5 @@ func (p *Plane) Close() {
 		_ = server.Close() // nothing is left to flush
 	}
 	p.port.Release()
-	p.host.forget("/" + p.id)
+	p.host.deleteKeys("/" + p.id)
 }

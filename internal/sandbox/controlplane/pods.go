@@ -12,7 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/backends"
 )
 
-// servePods starts the server that stands in for every pod, and returns the route that leads to it.
+// servePods starts the server that simulates every pod, and returns the route to it.
 func (p *Plane) servePods() (route, error) {
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{GetCertificate: p.serviceCertificate})
 	if err != nil {
@@ -20,7 +20,8 @@ func (p *Plane) servePods() (route, error) {
 	}
 	handler := backends.Handler()
 	addr := p.serveOn(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// The API server looks for a Ready endpoint only when it dials, and a kept connection would outlive its pod.
+		// The API server looks for a Ready endpoint only when it dials, so a kept-alive connection would outlive its
+		// pod.
 		w.Header().Set("Connection", "close")
 		handler.ServeHTTP(w, r)
 	}))
@@ -30,13 +31,13 @@ func (p *Plane) servePods() (route, error) {
 	}, nil
 }
 
-// serviceCertificate returns the certificate for NAME.NAMESPACE.svc. A chart that makes its own keeps it in a TLS
-// Secret. Other charts leave it to a job or controller, and their caBundle empty; the cluster's CA signs for those.
+// serviceCertificate returns the certificate for NAME.NAMESPACE.svc. A chart that generates its own keeps it in a TLS
+// Secret. Other charts rely on a job or controller and leave caBundle empty; the cluster's CA signs for those.
 func (p *Plane) serviceCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	name := hello.ServerName
 	parts := strings.Split(name, ".")
 	if len(parts) != 3 {
-		return p.PKI.issue("localhost") // an APIService's health check names no server, and verifies nothing
+		return p.PKI.issueCertificate("localhost") // an APIService's health check names no server, and verifies nothing
 	}
 	options := metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeTLS)}
 	secrets, err := p.Client.CoreV1().Secrets(parts[1]).List(hello.Context(), options)
@@ -49,5 +50,5 @@ func (p *Plane) serviceCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate
 			return &pair, nil
 		}
 	}
-	return p.PKI.issue(name)
+	return p.PKI.issueCertificate(name)
 }

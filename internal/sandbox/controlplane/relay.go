@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// relay stands in for an API server by passing requests to one that others share.
+// relay acts as an API server by forwarding requests to a shared one.
 type relay struct {
 	tenant string
 	find   func(ctx context.Context, version string) (*Plane, error)
@@ -29,7 +29,7 @@ func (h *Host) NewRelay(tenant string, find func(ctx context.Context, version st
 	})
 }
 
-func (p *Plane) leadTo(ctx context.Context, version string) error {
+func (p *Plane) relayTo(ctx context.Context, version string) error {
 	shared, err := p.relay.find(ctx, version)
 	if err != nil {
 		return err
@@ -40,7 +40,7 @@ func (p *Plane) leadTo(ctx context.Context, version string) error {
 		return err
 	}
 	p.relay.proxy.Store(&httputil.ReverseProxy{
-		Transport: transport, ErrorLog: log.New(io.Discard, "", 0), // a caller that hangs up is no news
+		Transport: transport, ErrorLog: log.New(io.Discard, "", 0), // a client that disconnects is not worth logging
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, _ = strings.Cut(shared.Config.Host, "://")
 			switch token, given := strings.CutPrefix(r.In.Header.Get("Authorization"), "Bearer "); {

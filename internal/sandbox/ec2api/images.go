@@ -20,7 +20,7 @@ type imageShape struct {
 	Created      time.Time `xml:"creationDate"`
 }
 
-// describeImages answers if every image is the sandbox's own.
+// describeImages serves the call if the sandbox knows every image, and otherwise forwards it to moto.
 func describeImages(scope awsapi.Scope, ids []string, forward func() (awsapi.Reply, error)) (awsapi.Reply, error) {
 	if len(ids) == 0 {
 		return forward()

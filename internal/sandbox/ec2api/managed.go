@@ -10,10 +10,10 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 )
 
-// managedTag marks an instance, volume or interface as one that Auto Mode made. moto knows no such resources.
+// managedTag marks an instance, volume or interface as created by Auto Mode. moto has no such concept.
 const managedTag = "sandbox.eksflow.io/managed"
 
-// idParameters has, for each listing that hides managed resources, the parameter that asks for one by ID.
+// idParameters maps each operation that hides managed resources to the parameter that requests one by ID.
 var idParameters = map[string]string{
 	"DescribeInstances":         "InstanceId.1",
 	"DescribeVolumes":           "VolumeId.1",
@@ -27,7 +27,8 @@ type element struct {
 	Children []*element `xml:",any"`
 }
 
-// describeManaged shows a managed resource, with its operator, only to a call that names it or includes such resources.
+// describeManaged hides managed resources unless the call requests them by ID or sets IncludeManagedResources. It adds
+// the operator field to those that it returns.
 func describeManaged(form url.Values, forward func() (awsapi.Reply, error)) (awsapi.Reply, error) {
 	reply, err := forward()
 	if err != nil || reply.Status != http.StatusOK || !bytes.Contains(reply.Body, []byte(managedTag)) {

@@ -1,4 +1,4 @@
-// Package ec2api is the sandbox's EC2: moto, with what it lacks or gets wrong served by hand.
+// Package ec2api is the sandbox's EC2 API. It forwards to moto, and implements what moto lacks or gets wrong.
 package ec2api
 
 import (
@@ -12,12 +12,12 @@ import (
 type Service struct {
 	Moto      awsapi.Moto
 	Templates *Templates
-	// Subnet finds a subnet that a cluster uses, or that the scenario has.
-	Subnet func(scope awsapi.Scope, id string) (Subnet, bool)
-	// Owner names the cluster and Auto Scaling group of an instance or launch template, if it has them.
-	Owner func(id string) (cluster, group string)
-	// Terminated is told of the instances that a caller has terminated.
-	Terminated func(ids []string)
+	// FindSubnet returns a subnet that a cluster uses, or that the scenario lists.
+	FindSubnet func(scope awsapi.Scope, id string) (Subnet, bool)
+	// FindOwner returns the cluster and Auto Scaling group of an instance or launch template, if any.
+	FindOwner func(id string) (cluster, group string)
+	// OnTerminate is called with the instances that a caller has terminated.
+	OnTerminate func(ids []string)
 }
 
 // Route implements awsapi.Service.
@@ -25,13 +25,13 @@ func (s Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	forward, form := s.Moto.Route(call), call.Form()
 	for _, key := range []string{"LaunchTemplateId", "LaunchTemplateName", "InstanceId.1"} {
 		if id := form.Get(key); id != "" {
-			call.Cluster, call.Resource = s.Owner(id)
+			call.Cluster, call.Resource = s.FindOwner(id)
 		}
 	}
 	return func() (awsapi.Reply, error) {
 		switch call.Operation {
 		case "DescribeImages":
-			return describeImages(call.Scope(), requested(form, "ImageId", "image-id"), forward)
+			return describeImages(call.Scope(), requestedIDs(form, "ImageId", "image-id"), forward)
 		case "DescribeSubnets":
 			return s.describeSubnets(call, forward)
 		case "DescribeInstances", "DescribeVolumes", "DescribeNetworkInterfaces":
@@ -41,14 +41,15 @@ func (s Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 		}
 		reply, err := forward()
 		if call.Operation == "TerminateInstances" && reply.Status == http.StatusOK {
-			s.Terminated(awsapi.List(form, "InstanceId"))
+			s.OnTerminate(awsapi.List(form, "InstanceId"))
 		}
 		return reply, err
 	}
 }
 
-// requested lists the IDs that a call asks for, by parameter or by filter, unless it narrows them further.
-func requested(form url.Values, parameter, filter string) []string {
+// requestedIDs returns the IDs that a call requests by parameter or by filter. It returns nil if the call has further
+// filters.
+func requestedIDs(form url.Values, parameter, filter string) []string {
 	switch {
 	case !form.Has("Filter.1.Name"):
 		return awsapi.List(form, parameter)

@@ -18,8 +18,8 @@ type Subnet struct {
 	CIDR          string `xml:"cidrBlock"`
 	State         string `xml:"state"`
 	FreeAddresses int    `xml:"availableIpAddressCount"`
-	// Invented says that the sandbox made the ID up, so moto need not be asked.
-	Invented bool `xml:"-"`
+	// Synthetic is set if the sandbox generated the ID, so moto does not know it.
+	Synthetic bool `xml:"-"`
 }
 
 type subnetList struct {
@@ -29,14 +29,14 @@ type subnetList struct {
 
 // describeSubnets adds the sandbox's own subnets to those that moto knows, in a call that asks by ID.
 func (s Service) describeSubnets(call *awsapi.Call, forward func() (awsapi.Reply, error)) (awsapi.Reply, error) {
-	ids := requested(call.Form(), "SubnetId", "subnet-id")
+	ids := requestedIDs(call.Form(), "SubnetId", "subnet-id")
 	own, others := map[string]Subnet{}, []string{}
 	for _, id := range ids {
-		subnet, ok := s.Subnet(call.Scope(), id)
+		subnet, ok := s.FindSubnet(call.Scope(), id)
 		if ok {
 			own[id] = subnet
 		}
-		if !subnet.Invented {
+		if !subnet.Synthetic {
 			others = append(others, id)
 		}
 	}

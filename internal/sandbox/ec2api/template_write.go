@@ -26,29 +26,30 @@ type tokenKey struct {
 	action, token string
 }
 
-type firstCall struct {
+type idempotentCall struct {
 	request string
 	reply   awsapi.Reply
 }
 
-// write creates a template or a version. It adds ClientToken and SourceVersion, which moto ignores.
+// write creates a template or a version. It implements ClientToken and SourceVersion, which moto ignores.
 func (t *Templates) write(ctx context.Context, scope awsapi.Scope, form url.Values) (awsapi.Reply, error) {
-	// What moto has created must be remembered even if the caller hangs up.
+	// Record what moto creates even if the caller disconnects.
 	ctx = context.WithoutCancel(ctx)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	token, request := tokenKey{scope, form.Get("Action"), form.Get("ClientToken")}, form.Encode()
+	token := tokenKey{scope, form.Get("Action"), form.Get("ClientToken")}
+	request := form.Encode()
 	switch first, repeated := t.replies[token]; {
 	case len(token.token) > 128:
-		return awsapi.Reply{}, refuse("InvalidParameterValue", "The client token must not be longer than 128 characters.")
+		return awsapi.Reply{}, badRequest("InvalidParameterValue", "The client token must not be longer than 128 characters.")
 	case form.Has("LaunchTemplateId") && form.Has("LaunchTemplateName"):
-		return awsapi.Reply{}, refuse("InvalidParameterCombination", "Either provide launch template ID or launch template name.")
+		return awsapi.Reply{}, badRequest("InvalidParameterCombination", "Either provide launch template ID or launch template name.")
 	case repeated && first.request != request:
-		return awsapi.Reply{}, refuse("IdempotentParameterMismatch", "The client token has already been used with different parameters.")
+		return awsapi.Reply{}, badRequest("IdempotentParameterMismatch", "The client token has already been used with different parameters.")
 	case repeated:
 		return first.reply, nil
 	}
-	if err := t.inherit(ctx, scope, form); err != nil {
+	if err := t.inheritSourceVersion(ctx, scope, form); err != nil {
 		return awsapi.Reply{}, err
 	}
 	reply, err := t.Moto.SendEC2(ctx, scope, form)
@@ -64,25 +65,26 @@ func (t *Templates) write(ctx context.Context, scope awsapi.Scope, form url.Valu
 		return awsapi.Reply{}, err
 	}
 	if t.data == nil {
-		t.data, t.replies = map[versionKey]url.Values{}, map[tokenKey]firstCall{}
+		t.data = map[versionKey]url.Values{}
+		t.replies = map[tokenKey]idempotentCall{}
 	}
 	maps.DeleteFunc(form, func(key string, _ []string) bool { return !strings.HasPrefix(key, dataPrefix) })
 	t.data[versionKey{cmp.Or(out.Template, out.VersionOf), cmp.Or(out.Number, "1")}] = form
 	if token.token != "" {
-		t.replies[token] = firstCall{request, reply}
+		t.replies[token] = idempotentCall{request, reply}
 	}
 	return reply, nil
 }
 
-// inherit adds each top-level field of the source version that the request leaves out.
-func (t *Templates) inherit(ctx context.Context, scope awsapi.Scope, form url.Values) error {
+// inheritSourceVersion adds to the form each top-level field of the source version that the request omits.
+func (t *Templates) inheritSourceVersion(ctx context.Context, scope awsapi.Scope, form url.Values) error {
 	ref := TemplateRef{ID: form.Get("LaunchTemplateId"), Name: form.Get("LaunchTemplateName"), Version: form.Get("SourceVersion")}
 	if ref.Version == "" {
 		return nil
 	}
 	source, err := t.Describe(ctx, scope, ref)
 	if errors.Is(err, ErrNoTemplate) {
-		return refuse("InvalidLaunchTemplateId.VersionNotFound", "Could not find launch template version "+ref.Version+" of "+ref.ID+ref.Name)
+		return badRequest("InvalidLaunchTemplateId.VersionNotFound", "Could not find launch template version "+ref.Version+" of "+ref.ID+ref.Name)
 	} else if err != nil {
 		return err
 	}
@@ -105,6 +107,6 @@ func topField(key string) string {
 	return field
 }
 
-func refuse(code, message string) error {
+func badRequest(code, message string) error {
 	return &awsapi.Error{Status: http.StatusBadRequest, Code: code, Message: message}
 }

@@ -15,19 +15,19 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/images"
 )
 
-// ErrNoTemplate is a launch template, or a version of one, that does not exist.
+// ErrNoTemplate means that a launch template, or a version of one, does not exist.
 var ErrNoTemplate = errors.New("no such launch template version")
 
-var describedMinor = regexp.MustCompile(`\b1\.\d\d\b`)
+var minorPattern = regexp.MustCompile(`\b1\.\d\d\b`)
 
 // Templates are the launch templates, which live in moto.
 type Templates struct {
 	Moto awsapi.Moto
 
 	mu sync.Mutex
-	// data has the parameters that made each version. Reading them back from moto would give other names.
+	// data holds the request parameters of each version. moto's replies use different names for them.
 	data    map[versionKey]url.Values
-	replies map[tokenKey]firstCall
+	replies map[tokenKey]idempotentCall
 }
 
 // TemplateRef names a version of a launch template, by ID or by name.
@@ -47,19 +47,19 @@ type TemplateVersion struct {
 	InstanceType string `xml:"launchTemplateData>instanceType"`
 }
 
-// Ref names the version by number.
+// Ref returns a reference to the version by number.
 func (v *TemplateVersion) Ref() *TemplateRef {
 	return &TemplateRef{ID: v.ID, Name: v.Name, Version: v.Number}
 }
 
-// Kubernetes is the minor in the version's image. If the image does not tell,
-// it is the one that the version's description names, or else the cluster's.
-func (v *TemplateVersion) Kubernetes(clusterVersion string) string {
+// KubernetesVersion returns the minor of the version's image. If the image does not reveal one, it returns the minor
+// in the version's description, or else the cluster's.
+func (v *TemplateVersion) KubernetesVersion(clusterVersion string) string {
 	image, _ := images.Find(v.ImageID)
-	return cmp.Or(image.Kubernetes, describedMinor.FindString(v.Description), clusterVersion)
+	return cmp.Or(image.Kubernetes, minorPattern.FindString(v.Description), clusterVersion)
 }
 
-// Describe looks a version up. Without one, it is the default.
+// Describe returns a launch template version. If ref names no version, it returns the default one.
 func (t *Templates) Describe(ctx context.Context, scope awsapi.Scope, ref TemplateRef) (*TemplateVersion, error) {
 	form := url.Values{"Action": {"DescribeLaunchTemplateVersions"}, "LaunchTemplateVersion.1": {cmp.Or(ref.Version, "$Default")}}
 	if ref.ID != "" {
@@ -88,7 +88,8 @@ type TemplateContent struct {
 // Create makes a scenario's launch template, whose default is its first version, and returns its name.
 func (t *Templates) Create(ctx context.Context, scope awsapi.Scope, prefix string, versions ...TemplateContent) (string, error) {
 	// The suffix lets a cluster be removed and added again.
-	name, action := fmt.Sprintf("%.80s-%s", prefix, rand.Text()[:6]), createTemplate
+	name := fmt.Sprintf("%.80s-%s", prefix, rand.Text()[:6])
+	action := createTemplate
 	for _, content := range versions {
 		form := url.Values{"Action": {action}, "LaunchTemplateName": {name}, dataPrefix + "InstanceType": {"m5.large"}}
 		for key, value := range map[string]string{

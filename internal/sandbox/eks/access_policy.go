@@ -42,13 +42,13 @@ func (s *Service) associateAccessPolicy(r *request, in policyInput) (any, error)
 	case err != nil:
 		return nil, err
 	case e.Type != access.Standard:
-		return nil, invalid("This operation can only be performed on Access Entries with a type of \"STANDARD\".")
-	case !access.KnownPolicy(in.PolicyARN):
+		return nil, invalidParameter("This operation can only be performed on Access Entries with a type of \"STANDARD\".")
+	case !access.IsKnownPolicy(in.PolicyARN):
 		return nil, notFound("The specified policyArn could not be found.")
 	case in.Scope.Type != "cluster" && in.Scope.Type != "namespace":
-		return nil, invalid("The accessScope type must be cluster or namespace")
+		return nil, invalidParameter("The accessScope type must be cluster or namespace")
 	case (in.Scope.Type == "namespace") != (len(in.Scope.Namespaces) > 0):
-		return nil, invalid("Namespaces must be given for an accessScope of type namespace, and only then")
+		return nil, invalidParameter("Namespaces must be given for an accessScope of type namespace, and only then")
 	}
 	a := access.Association{PolicyARN: in.PolicyARN, Namespaces: in.Scope.Namespaces, Created: time.Now(), Modified: time.Now()}
 	e.Policies = slices.Clone(e.Policies) // access reviews read the old slice
@@ -91,7 +91,8 @@ func (s *Service) listAssociatedAccessPolicies(r *request) (any, error) {
 	}
 	out, err := page(s, r, "associatedAccessPolicies", shapes, func(p policyShape) string { return p.PolicyARN })
 	if err == nil {
-		out["clusterName"], out["principalArn"] = r.Cluster, r.Resource
+		out["clusterName"] = r.Cluster
+		out["principalArn"] = r.Resource
 	}
 	return out, err
 }

@@ -21,7 +21,7 @@ var tooFewReplicas = issue{
 
 type addon struct {
 	shape   addonShape
-	history history
+	history updateHistory
 }
 
 // addonInput is the body of CreateAddon and UpdateAddon.
@@ -52,11 +52,11 @@ func (s *Service) listAddons(r *request) (any, error) {
 	return s.pageOfNames(r, "addons", slices.Collect(maps.Keys(r.cluster.addons)))
 }
 
-// checkAddonHealth moves an idle add-on between ACTIVE and DEGRADED. Looking
-// only when asked costs nothing while nobody does.
-func (s *Service) checkAddonHealth(r *request) error {
+// refreshAddonHealth moves an idle add-on between ACTIVE and DEGRADED. It runs only on DescribeAddon, so it costs
+// nothing otherwise.
+func (s *Service) refreshAddonHealth(r *request) error {
 	idle := func() (*cluster, *addon) {
-		if c := s.clusters[r.key()]; c != nil && !c.light && c.plane.Ready() {
+		if c := s.clusters[r.key()]; c != nil && !c.light && c.plane.IsReady() {
 			if a := c.addons[r.Resource]; a != nil && a.history.running == nil && (a.shape.Status == active || a.shape.Status == degraded) {
 				return c, a
 			}
@@ -71,20 +71,21 @@ func (s *Service) checkAddonHealth(r *request) error {
 	}
 	ctx, cancel := context.WithTimeout(r.HTTP.Context(), 3*time.Second)
 	defer cancel()
-	well, err := c.workloads.Healthy(ctx, r.Resource)
+	isHealthy, err := c.workloads.IsAddonHealthy(ctx, r.Resource)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// If the API server cannot say, the last reading stands.
+	// If the API server is unreachable, keep the previous status.
 	if _, a := idle(); err == nil && a == before {
 		a.shape.Status, a.shape.Health = active, healthy()
-		if !well {
-			a.shape.Status, a.shape.Health.Issues = degraded, []issue{tooFewReplicas}
+		if !isHealthy {
+			a.shape.Status = degraded
+			a.shape.Health.Issues = []issue{tooFewReplicas}
 		}
 	}
 	return nil
 }
 
-// newAddon describes an add-on that is about to be created.
+// newAddon returns an add-on in the CREATING state.
 func (c *cluster) newAddon(name, version string) *addon {
 	return &addon{shape: addonShape{
 		Name: name, ClusterName: c.key.name, Version: version, Status: creating, Health: healthy(), CreatedAt: now(), ModifiedAt: now(),
@@ -92,10 +93,11 @@ func (c *cluster) newAddon(name, version string) *addon {
 	}}
 }
 
-// with returns the add-on as a request leaves it. An omitted version and
-// omitted values stay; an omitted role goes, which is the strict reading.
+// with returns the add-on after applying a request. An omitted version or omitted values are kept. An omitted role is
+// removed, which is the stricter reading of EKS's documentation.
 func (a addonShape) with(in addonInput) addonShape {
-	a.Version, a.RoleARN = cmp.Or(in.Version, a.Version), in.RoleARN
+	a.Version = cmp.Or(in.Version, a.Version)
+	a.RoleARN = in.RoleARN
 	if in.Values != nil {
 		a.Values = *in.Values
 	}
@@ -105,21 +107,21 @@ func (a addonShape) with(in addonInput) addonShape {
 func (a addonShape) workload() (workloads.Addon, error) {
 	values, err := workloads.ParseValues(a.Values)
 	if err = cmp.Or(a.checkValues(), err); err != nil {
-		return workloads.Addon{}, invalid("ConfigurationValue provided in request is not supported: Json schema validation failed with error: %v", err)
+		return workloads.Addon{}, invalidParameter("ConfigurationValue provided in request is not supported: Json schema validation failed with error: %v", err)
 	}
 	return workloads.Addon{Name: a.Name, Version: a.Version, RoleARN: a.RoleARN, Values: values}, nil
 }
 
-// checkAddon validates an add-on as it would be, and returns what to install.
+// checkAddon validates an add-on's requested state, and returns the workload to install.
 func (s *Service) checkAddon(c *cluster, a addonShape, resolution workloads.Resolution) (workloads.Addon, error) {
 	var err error
 	switch _, known := s.config.Catalog.Addon(a.Name); {
 	case !known:
-		err = invalid("Addon %s specified is not supported in %s kubernetes version", a.Name, c.shape.Version)
-	case !s.config.Catalog.Compatible(a.Name, a.Version, c.shape.Version):
-		err = invalid("Addon version specified is not supported")
+		err = invalidParameter("Addon %s specified is not supported in %s kubernetes version", a.Name, c.shape.Version)
+	case !s.config.Catalog.IsCompatible(a.Name, a.Version, c.shape.Version):
+		err = invalidParameter("Addon version specified is not supported")
 	case !slices.Contains([]workloads.Resolution{"", workloads.None, workloads.Overwrite, workloads.Preserve}, resolution):
-		err = invalid("resolveConflicts must be NONE, OVERWRITE or PRESERVE")
+		err = invalidParameter("resolveConflicts must be NONE, OVERWRITE or PRESERVE")
 	case a.RoleARN != "":
 		_, err = parseRole("serviceAccountRoleArn", a.RoleARN, c.key.account)
 	}
@@ -131,13 +133,13 @@ func (s *Service) checkAddon(c *cluster, a addonShape, resolution workloads.Reso
 
 func (s *Service) createAddon(r *request, in addonInput) (any, error) {
 	c, name := r.cluster, r.Resource
-	if err := c.acceptWrite("CreateAddon"); err != nil {
+	if err := c.checkWritable("CreateAddon"); err != nil {
 		return nil, err
 	}
 	if c.addons[name] != nil {
 		return nil, inUse("Addon already exists.")
 	}
-	a := c.newAddon(name, s.config.Catalog.DefaultBuild(name, c.shape.Version))
+	a := c.newAddon(name, s.config.Catalog.DefaultAddonVersion(name, c.shape.Version))
 	a.shape = a.shape.with(in)
 	a.shape.Tags = in.Tags
 	workload, err := s.checkAddon(c, a.shape, in.Resolution)
@@ -149,12 +151,12 @@ func (s *Service) createAddon(r *request, in addonInput) (any, error) {
 	}
 	c.addons[name] = a
 	s.start(r, operation{
-		version: workload.Version, minimum: r.behavior.Addon.Duration,
+		version: workload.Version, minDuration: r.behavior.Addon.Duration,
 		work: func(ctx context.Context) error {
 			if err := c.install(ctx, workload, in.Resolution); !errors.Is(err, &tooFewReplicas) {
 				return err
 			}
-			return nil // it exists, and reads DEGRADED
+			return nil // it is created, and reports DEGRADED
 		},
 		finish: func(problem *issue) { a.finish(problem, createFailed) },
 	})
@@ -164,7 +166,7 @@ func (s *Service) createAddon(r *request, in addonInput) (any, error) {
 func (s *Service) updateAddon(r *request, in addonInput) (any, error) {
 	c := r.cluster
 	a, err := r.addon()
-	if err = cmp.Or(err, c.acceptWrite("AddonUpdate")); err != nil {
+	if err = cmp.Or(err, c.checkWritable("AddonUpdate")); err != nil {
 		return nil, err
 	}
 	if a.history.running != nil {
@@ -180,13 +182,13 @@ func (s *Service) updateAddon(r *request, in addonInput) (any, error) {
 	}
 	step := catalog.Minor(next.Version) - catalog.Minor(a.shape.Version)
 	if next.Name == "vpc-cni" && *r.behavior.VPCCNIOneMinor && (step > 1 || step < -1) {
-		return nil, invalid("Updating VPC-CNI can only go up or down 1 minor version at a time")
+		return nil, invalidParameter("Updating VPC-CNI can only go up or down 1 minor version at a time")
 	}
 	u := newUpdate("AddonUpdate",
 		param{"AddonVersion", in.Version}, param{"ServiceAccountRoleArn", in.RoleARN},
 		param{"ResolveConflicts", string(in.Resolution)}, param{"ConfigurationValues", *cmp.Or(in.Values, new(""))})
 	s.start(r, operation{
-		version: next.Version, minimum: r.behavior.Addon.Duration,
+		version: next.Version, minDuration: r.behavior.Addon.Duration,
 		update: u, history: &a.history, status: &a.shape.Status,
 		work: func(ctx context.Context) error { return c.install(ctx, workload, in.Resolution) },
 		finish: func(problem *issue) {
@@ -201,9 +203,12 @@ func (s *Service) updateAddon(r *request, in addonInput) (any, error) {
 }
 
 func (a *addon) finish(problem *issue, onFailure status) {
-	a.shape.Status, a.shape.Health, a.shape.ModifiedAt = active, healthy(), now()
+	a.shape.Status = active
+	a.shape.Health = healthy()
+	a.shape.ModifiedAt = now()
 	if problem != nil {
-		a.shape.Status, a.shape.Health.Issues = onFailure, []issue{*problem}
+		a.shape.Status = onFailure
+		a.shape.Health.Issues = []issue{*problem}
 	}
 }
 
@@ -214,7 +219,8 @@ func (c *cluster) install(ctx context.Context, workload workloads.Addon, resolut
 	} else if err != nil {
 		return &issue{Code: "AdmissionRequestDenied", Message: err.Error()}
 	}
-	if err = c.workloads.AwaitAddon(ctx, workload.Name); errors.Is(err, workloads.ErrUnready) {
+	err = c.workloads.WaitForAddon(ctx, workload.Name)
+	if errors.Is(err, workloads.ErrUnready) {
 		return &tooFewReplicas
 	}
 	return err

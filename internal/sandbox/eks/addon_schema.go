@@ -21,12 +21,12 @@ type schema struct {
 	Type        string            `json:"type,omitempty"`
 	Enum        []string          `json:"enum,omitempty"`
 	Properties  map[string]schema `json:"properties,omitempty"`
-	// Others is false, or the schema of any other property.
-	Others any `json:"additionalProperties,omitempty"`
+	// AdditionalProperties is false, or the schema of any other property.
+	AdditionalProperties any `json:"additionalProperties,omitempty"`
 }
 
-// sections are the top-level objects that each add-on takes, besides those of valuesSchema.
-var sections = map[string][]string{
+// schemaSections lists the top-level objects that each add-on accepts, in addition to those in valuesSchema.
+var schemaSections = map[string][]string{
 	"vpc-cni":                {"eniConfig", "init", "livenessProbe", "nodeAgent", "readinessProbe"},
 	"coredns":                {"autoScaling", "podDisruptionBudget"},
 	"kube-proxy":             {"conntrack", "ipvs"},
@@ -35,15 +35,16 @@ var sections = map[string][]string{
 	"metrics-server":         {"podDisruptionBudget"},
 }
 
-// valuesSchema abridges EKS's schema for one build. Like EKS's, it is draft 6 and refuses unknown top-level keys.
+// valuesSchema returns a shortened form of EKS's schema for one add-on version. Like EKS's, it is draft 6 and rejects
+// unknown top-level keys.
 func valuesSchema(addon, build string) string {
 	properties := map[string]schema{
-		"env":          {Type: "object", Others: schema{Type: "string"}},
+		"env":          {Type: "object", AdditionalProperties: schema{Type: "string"}},
 		"replicaCount": {Type: "integer"},
 		"tolerations":  {Type: "array"},
 	}
 	common := []string{"affinity", "nodeSelector", "podAnnotations", "podLabels", "resources"}
-	for _, name := range slices.Concat(common, sections[addon]) {
+	for _, name := range slices.Concat(common, schemaSections[addon]) {
 		properties[name] = schema{Type: "object"}
 	}
 	switch addon {
@@ -52,7 +53,7 @@ func valuesSchema(addon, build string) string {
 	case "coredns":
 		properties["corefile"] = schema{Type: "string"}
 	case "kube-proxy":
-		// This change is the sandbox's own, so that there is a value that an upgrade outgrows.
+		// This schema change is not from EKS. It provides a value that becomes invalid after an upgrade.
 		modes := []string{"iptables", "ipvs"}
 		if catalog.Minor(build) < 33 {
 			modes = append(modes, "userspace")
@@ -63,13 +64,14 @@ func valuesSchema(addon, build string) string {
 	}
 	data, _ := json.Marshal(schema{ // it always encodes
 		Draft: "http://json-schema.org/draft-06/schema#", Ref: "#/definitions/Values",
-		Definitions: map[string]schema{"Values": {Type: "object", Properties: properties, Others: false}},
+		Definitions: map[string]schema{"Values": {Type: "object", Properties: properties, AdditionalProperties: false}},
 	})
 	return string(data)
 }
 
 func (s *Service) describeAddonConfiguration(r *request) (any, error) {
-	name, build := r.query.Get("addonName"), r.query.Get("addonVersion")
+	name := r.query.Get("addonName")
+	build := r.query.Get("addonVersion")
 	addon, _ := s.config.Catalog.Addon(name)
 	if !slices.ContainsFunc(addon.Versions, func(v scenario.CatalogVersion) bool { return v.Version == build }) {
 		return nil, notFound("Addon %s with version %s was not found", name, build)
@@ -77,7 +79,7 @@ func (s *Service) describeAddonConfiguration(r *request) (any, error) {
 	return map[string]string{"addonName": name, "addonVersion": build, "configurationSchema": valuesSchema(name, build)}, nil
 }
 
-// checkValues holds the add-on's values to the schema of its version.
+// checkValues validates the add-on's values against the schema of its version.
 func (a addonShape) checkValues() error {
 	if a.Values == "" {
 		return nil

@@ -43,7 +43,7 @@ func (r *request) capability() (*capability, error) {
 	return nil, notFound("No capability found for name: %s.", r.Resource)
 }
 
-// capabilityOfType returns nil if there is none. The caller holds the lock.
+// capabilityOfType returns the capability of a type, or nil. The caller holds the lock.
 func (c *cluster) capabilityOfType(kind string) *capability {
 	for _, p := range c.capabilities {
 		if p.Type == kind {
@@ -65,11 +65,11 @@ func (s *Service) listCapabilities(r *request) (any, error) {
 func (in capabilitySettings) validate(account string) error {
 	switch {
 	case !scenario.NamePattern.MatchString(in.Name):
-		return invalid("The capability name parameter contains invalid characters.")
+		return invalidParameter("The capability name parameter contains invalid characters.")
 	case !slices.Contains(capabilityTypes, in.Type):
-		return invalid("type must be one of %v", capabilityTypes)
+		return invalidParameter("type must be one of %v", capabilityTypes)
 	case in.DeletePolicy != "RETAIN":
-		return invalid("deletePropagationPolicy must be RETAIN")
+		return invalidParameter("deletePropagationPolicy must be RETAIN")
 	}
 	_, err := parseRole("roleArn", in.RoleARN, account)
 	return err
@@ -77,7 +77,7 @@ func (in capabilitySettings) validate(account string) error {
 
 func (s *Service) createCapability(r *request, in capabilitySettings) (any, error) {
 	c := r.cluster
-	if err := cmp.Or(c.acceptWrite("CreateCapability"), in.validate(c.key.account)); err != nil {
+	if err := cmp.Or(c.checkWritable("CreateCapability"), in.validate(c.key.account)); err != nil {
 		return nil, err
 	}
 	if c.capabilities[in.Name] != nil || c.capabilityOfType(in.Type) != nil {
@@ -89,10 +89,11 @@ func (s *Service) createCapability(r *request, in capabilitySettings) (any, erro
 	}
 	c.capabilities[in.Name] = p
 	s.start(r, operation{
-		minimum: r.behavior.Addon.Duration,
-		work:    func(context.Context) error { return nil },
+		minDuration: r.behavior.Addon.Duration,
+		work:        func(context.Context) error { return nil },
 		finish: func(problem *issue) {
-			if p.Status = active; problem != nil {
+			p.Status = active
+			if problem != nil {
 				p.Status, p.Health.Issues = createFailed, []issue{*problem}
 			}
 		},
@@ -106,13 +107,13 @@ func (s *Service) deleteCapability(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.acceptWrite("DeleteCapability"), deletable("Capability", p.Name, p.Status, history{})); err != nil {
+	if err := cmp.Or(c.checkWritable("DeleteCapability"), checkDeletable("Capability", p.Name, p.Status, updateHistory{})); err != nil {
 		return nil, err
 	}
 	p.Status, p.ModifiedAt = deleting, now()
 	s.start(r, operation{
-		minimum: r.behavior.Addon.Duration,
-		work:    func(context.Context) error { return nil },
+		minDuration: r.behavior.Addon.Duration,
+		work:        func(context.Context) error { return nil },
 		finish: func(problem *issue) {
 			if problem == nil {
 				delete(c.capabilities, p.Name)

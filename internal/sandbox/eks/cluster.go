@@ -33,7 +33,7 @@ func (s *Service) createCluster(r *request, in createClusterInput) (any, error) 
 		return nil, err
 	}
 	if len(s.clusterNames(r)) >= 100 {
-		return nil, overQuota("You have reached the limit of 100 clusters in this Region")
+		return nil, limitExceeded("You have reached the limit of 100 clusters in this Region")
 	}
 	creator, selfManaged := r.Caller.ARN, workloads.CoreAddons
 	if admin := in.Access.CreatorAdmin; admin != nil && !*admin {
@@ -44,13 +44,13 @@ func (s *Service) createCluster(r *request, in createClusterInput) (any, error) 
 	}
 	in.Logging = logging{}.with(in.Logging)
 	in.Access.CreatorAdmin = nil // EKS does not report it
-	c, err := s.register(r.key(), in.clusterSettings, creator, s.ownPlane)
+	c, err := s.register(r.key(), in.clusterSettings, creator, s.newDedicatedPlane)
 	if err != nil {
 		return nil, err
 	}
 	r.cluster = c
 	s.start(r, operation{
-		version: in.Version, minimum: r.behavior.ControlPlane.Duration,
+		version: in.Version, minDuration: r.behavior.ControlPlane.Duration,
 		work: func(ctx context.Context) error {
 			if err := s.boot(ctx, c, in.Version); err != nil {
 				return err
@@ -67,7 +67,8 @@ func (s *Service) createCluster(r *request, in createClusterInput) (any, error) 
 				}
 			}
 			if problem != nil {
-				c.shape.Status, c.shape.Health.Issues = failed, []issue{*problem}
+				c.shape.Status = failed
+				c.shape.Health.Issues = []issue{*problem}
 			}
 		},
 	})
@@ -83,7 +84,8 @@ func (c *clusterSettings) setDefaults() {
 	} else {
 		c.Network.ServiceIPv4CIDR = cmp.Or(c.Network.ServiceIPv4CIDR, "10.100.0.0/16")
 	}
-	c.VPC.VPCID, c.VPC.ClusterGroupID = VPCID, fmt.Sprintf("sg-0%016x", rand.Uint64())
+	c.VPC.VPCID = VPCID
+	c.VPC.ClusterGroupID = fmt.Sprintf("sg-0%016x", rand.Uint64())
 	c.VPC.SecurityGroupIDs = append([]string{}, c.VPC.SecurityGroupIDs...)
 	c.Compute.NodePools = append([]string{}, c.Compute.NodePools...)
 	c.VPC.PublicAccess = cmp.Or(c.VPC.PublicAccess, new(true))
@@ -95,29 +97,29 @@ func (c *clusterSettings) setDefaults() {
 func (c *clusterSettings) validate(account string) error {
 	switch {
 	case !scenario.NamePattern.MatchString(c.Name):
-		return invalid("The name parameter contains invalid characters. It should begin with letter or digit and can have any of the following characters: the set of Unicode letters, digits, hyphens and underscores.")
+		return invalidParameter("The name parameter contains invalid characters. It should begin with letter or digit and can have any of the following characters: the set of Unicode letters, digits, hyphens and underscores.")
 	case len(c.VPC.SubnetIDs) < 2:
-		return invalid("Subnets specified must be in at least two different AZs")
+		return invalidParameter("Subnets specified must be in at least two different AZs")
 	case !*c.VPC.PublicAccess && !c.VPC.PrivateAccess:
-		return invalid("Private and public endpoint access cannot both be false")
+		return invalidParameter("Private and public endpoint access cannot both be false")
 	case c.Network.IPFamily != "ipv4" && c.Network.IPFamily != "ipv6":
-		return invalid("ipFamily must be ipv4 or ipv6")
-	case slices.ContainsFunc(c.VPC.PublicAccessCIDRs, badCIDR):
-		return invalid("The following CIDRs are invalid in publicAccessCidrs: %v", c.VPC.PublicAccessCIDRs)
+		return invalidParameter("ipFamily must be ipv4 or ipv6")
+	case slices.ContainsFunc(c.VPC.PublicAccessCIDRs, isInvalidCIDR):
+		return invalidParameter("The following CIDRs are invalid in publicAccessCidrs: %v", c.VPC.PublicAccessCIDRs)
 	case len(c.VPC.SecurityGroupIDs) > 5:
-		return invalid("A cluster can have at most 5 security groups")
+		return invalidParameter("A cluster can have at most 5 security groups")
 	case !slices.Contains(scenario.AuthenticationModes, string(c.Access.Mode)):
-		return invalid("authenticationMode must be one of %v", scenario.AuthenticationModes)
+		return invalidParameter("authenticationMode must be one of %v", scenario.AuthenticationModes)
 	case c.Access.Mode == access.ConfigMap && c.Access.CreatorAdmin != nil && !*c.Access.CreatorAdmin:
-		return invalid("bootstrapClusterCreatorAdminPermissions must be true if cluster authentication mode is set to CONFIG_MAP")
+		return invalidParameter("bootstrapClusterCreatorAdminPermissions must be true if cluster authentication mode is set to CONFIG_MAP")
 	case c.UpgradePolicy.SupportType != "STANDARD" && c.UpgradePolicy.SupportType != "EXTENDED":
-		return invalid("supportType must be STANDARD or EXTENDED")
+		return invalidParameter("supportType must be STANDARD or EXTENDED")
 	}
 	_, err := parseRole("roleArn", c.RoleARN, account)
 	return err
 }
 
-func badCIDR(text string) bool {
+func isInvalidCIDR(text string) bool {
 	_, err := netip.ParsePrefix(text)
 	return err != nil
 }
@@ -125,7 +127,7 @@ func badCIDR(text string) bool {
 func parseRole(field, arn, account string) (iam.Principal, error) {
 	role, ok := iam.ParsePrincipal(arn)
 	if !ok || !role.IsRole {
-		return role, invalid("The %s %q is not the ARN of an IAM role", field, arn)
+		return role, invalidParameter("The %s %q is not the ARN of an IAM role", field, arn)
 	}
 	if role.Account != account {
 		return role, awsapi.Errorf(http.StatusForbidden, "AccessDeniedException", "Cross-account pass role is not allowed.")
@@ -134,17 +136,17 @@ func parseRole(field, arn, account string) (iam.Principal, error) {
 }
 
 func (s *Service) checkVersion(version string, policy upgradePolicy) error {
-	if !s.config.Catalog.Supported(version) {
-		return invalid("unsupported Kubernetes version %s", version)
+	if !s.config.Catalog.IsSupported(version) {
+		return invalidParameter("unsupported Kubernetes version %s", version)
 	}
 	extended := slices.ContainsFunc(s.config.Catalog.Versions, func(v scenario.Version) bool {
 		return v.Version == version && v.Status == "EXTENDED_SUPPORT"
 	})
 	if extended && policy.SupportType == "STANDARD" {
-		return invalid("Kubernetes version %s is in extended support, which needs the upgrade policy EXTENDED", version)
+		return invalidParameter("Kubernetes version %s is in extended support, which needs the upgrade policy EXTENDED", version)
 	}
-	if err := s.config.Host.CanRun(version); err != nil {
-		return invalid("%v", err)
+	if err := s.config.Host.CheckInstalled(version); err != nil {
+		return invalidParameter("%v", err)
 	}
 	return nil
 }
@@ -170,8 +172,9 @@ func (s *Service) clusterNames(r *request) (names []string) {
 	return names
 }
 
-// acceptWrite refuses a change to the cluster or any part of it while the control plane is busy.
-func (c *cluster) acceptWrite(action string) error {
+// checkWritable returns an error while the control plane is busy. It guards changes to the cluster and to its
+// resources.
+func (c *cluster) checkWritable(action string) error {
 	switch {
 	case c.history.running != nil:
 		return inUse("Cannot %s because cluster %s currently has update %s in progress", action, c.key.name, c.history.running.ID)
@@ -185,10 +188,10 @@ func (c *cluster) acceptWrite(action string) error {
 	return nil
 }
 
-// partsIdle refuses a control plane update while one of its parts changes.
-// What EKS does then is unconfirmed, so this takes the strict reading.
-func (c *cluster) partsIdle(action string) error {
-	busy := func(kind, name string, state status, h history) error {
+// checkResourcesIdle rejects a control plane update while a node group, Fargate profile or add-on is changing. EKS's
+// behaviour here is unconfirmed, so the sandbox takes the stricter option.
+func (c *cluster) checkResourcesIdle(action string) error {
+	busy := func(kind, name string, state status, h updateHistory) error {
 		switch {
 		case h.running != nil:
 			return inUse("Cannot %s because cluster %s currently has update %s in progress on %s %s", action, c.key.name, h.running.ID, kind, name)
@@ -202,7 +205,7 @@ func (c *cluster) partsIdle(action string) error {
 		err = cmp.Or(err, busy("nodegroup", name, g.shape.Status, g.history))
 	}
 	for name, p := range c.profiles {
-		err = cmp.Or(err, busy("Fargate profile", name, p.Status, history{}))
+		err = cmp.Or(err, busy("Fargate profile", name, p.Status, updateHistory{}))
 	}
 	for name, a := range c.addons {
 		err = cmp.Or(err, busy("addon", name, a.shape.Status, a.history))

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	alreadyThere = "Cluster is already at the desired configuration"
-	partlyAuto   = "For EKS Auto Mode, please ensure that all required configs, including computeConfig, kubernetesNetworkConfig, and blockStorage are all either fully enabled or fully disabled."
-	autoModeKind = "AutoModeUpdate"
+	noChangeMessage        = "Cluster is already at the desired configuration"
+	partialAutoModeMessage = "For EKS Auto Mode, please ensure that all required configs, including computeConfig, kubernetesNetworkConfig, and blockStorage are all either fully enabled or fully disabled."
+	autoModeKind           = "AutoModeUpdate"
 )
 
 type clusterConfigInput struct {
@@ -38,11 +38,11 @@ type clusterConfigInput struct {
 	Storage            *storageConfig `json:"storageConfig"`
 }
 
-// configChange is one kind of change. Its edit alters a copy of the settings, or refuses.
+// configChange is one kind of configuration update. Its edit modifies a copy of the settings, or returns an error.
 type configChange struct {
-	kind  string
-	asked bool
-	edit  func(*clusterSettings) ([]param, error)
+	kind      string
+	requested bool
+	edit      func(*clusterSettings) ([]param, error)
 }
 
 func (in clusterConfigInput) changes() []configChange {
@@ -55,22 +55,22 @@ func (in clusterConfigInput) changes() []configChange {
 		{"UpgradePolicyUpdate", in.UpgradePolicy != nil, in.editPolicy},
 		{"DeletionProtectionUpdate", in.DeletionProtection != nil, in.editProtection},
 		{autoModeKind, in.Compute != nil || in.Storage != nil || in.Network.LoadBalancing != nil, in.editAutoMode},
-	}, func(c configChange) bool { return !c.asked })
+	}, func(c configChange) bool { return !c.requested })
 }
 
 func (s *Service) updateClusterConfig(r *request, in clusterConfigInput) (any, error) {
 	switch changes := in.changes(); len(changes) {
 	case 0:
-		return nil, invalid("The type for cluster update was not provided.")
+		return nil, invalidParameter("The type for cluster update was not provided.")
 	case 1:
 		return s.reconfigure(r, changes[0])
 	}
-	return nil, invalid("Only one type of update can be allowed.")
+	return nil, invalidParameter("Only one type of update can be allowed.")
 }
 
 func (s *Service) reconfigure(r *request, change configChange) (any, error) {
 	c, next := r.cluster, r.cluster.shape.clusterSettings
-	if err := cmp.Or(c.acceptWrite(change.kind), c.partsIdle(change.kind)); err != nil {
+	if err := cmp.Or(c.checkWritable(change.kind), c.checkResourcesIdle(change.kind)); err != nil {
 		return nil, err
 	}
 	params, err := change.edit(&next)
@@ -78,7 +78,7 @@ func (s *Service) reconfigure(r *request, change configChange) (any, error) {
 		return nil, err
 	}
 	if reflect.DeepEqual(next, c.shape.clusterSettings) {
-		return nil, invalid(alreadyThere)
+		return nil, invalidParameter(noChangeMessage)
 	}
 	if next.UpgradePolicy != c.shape.UpgradePolicy {
 		if err := s.checkVersion(next.Version, next.UpgradePolicy); err != nil {
@@ -87,7 +87,7 @@ func (s *Service) reconfigure(r *request, change configChange) (any, error) {
 	}
 	u := newUpdate(change.kind, params...)
 	s.start(r, operation{
-		minimum: r.behavior.Config.Duration, update: u, history: &c.history, status: &c.shape.Status,
+		minDuration: r.behavior.Config.Duration, update: u, history: &c.history, status: &c.shape.Status,
 		work: func(ctx context.Context) error {
 			if change.kind == autoModeKind {
 				return c.runAutoMode(ctx, next.Compute, next.Version)
@@ -105,17 +105,19 @@ func (s *Service) reconfigure(r *request, change configChange) (any, error) {
 	return wrap("update", u), nil
 }
 
-// setMode makes entries for managed compute when entries begin. The rest of aws-auth is not migrated.
+// setMode changes the authentication mode. On leaving CONFIG_MAP it creates access entries for managed node groups and
+// Fargate profiles. The rest of aws-auth is not migrated.
 func (c *cluster) setMode(mode access.Mode) {
 	before := c.access.Mode()
-	if c.access.SetMode(mode); before != access.ConfigMap {
+	c.access.SetMode(mode)
+	if before != access.ConfigMap {
 		return
 	}
 	for _, g := range c.nodegroups {
-		c.access.Ensure(principal(g.shape.NodeRole), access.EC2Linux)
+		c.access.EnsureEntry(parsePrincipal(g.shape.NodeRole), access.EC2Linux)
 	}
 	for _, p := range c.profiles {
-		c.access.Ensure(principal(p.RoleARN), access.FargateLinux)
+		c.access.EnsureEntry(parsePrincipal(p.RoleARN), access.FargateLinux)
 	}
 }
 
@@ -124,7 +126,7 @@ func jsonParam(kind string, value any) param {
 	return param{kind, string(text)}
 }
 
-// replaceSet keeps the present order if the members are the same, so that a reordering is no change.
+// replaceSet returns wanted, or present if both have the same members, so that reordering is not a change.
 func replaceSet(present, wanted []string) []string {
 	if slices.Equal(slices.Sorted(slices.Values(present)), slices.Sorted(slices.Values(wanted))) {
 		return present
@@ -136,7 +138,7 @@ func (in clusterConfigInput) editLogging(c *clusterSettings) ([]param, error) {
 	next := c.Logging.with(*in.Logging)
 	err := in.Logging.validate()
 	if err == nil && reflect.DeepEqual(next, c.Logging) {
-		err = invalid("No changes needed for the logging config provided")
+		err = invalidParameter("No changes needed for the logging config provided")
 	}
 	c.Logging = next
 	return []param{jsonParam("ClusterLogging", in.Logging)}, err
@@ -167,7 +169,7 @@ func (in clusterConfigInput) editNetwork(c *clusterSettings) ([]param, error) {
 func (in clusterConfigInput) editMode(c *clusterSettings) ([]param, error) {
 	from, to := string(c.Access.Mode), string(in.Access.Mode)
 	if slices.Index(scenario.AuthenticationModes, to) != slices.Index(scenario.AuthenticationModes, from)+1 {
-		return nil, invalid("Unsupported authentication mode update from %s to %s", from, to)
+		return nil, invalidParameter("Unsupported authentication mode update from %s to %s", from, to)
 	}
 	c.Access.Mode = in.Access.Mode
 	return []param{{"AuthenticationMode", to}}, nil
@@ -185,31 +187,33 @@ func (in clusterConfigInput) editProtection(c *clusterSettings) ([]param, error)
 
 func (in clusterConfigInput) editAutoMode(c *clusterSettings) ([]param, error) {
 	if in.Compute == nil || in.Storage == nil || in.Network.LoadBalancing == nil {
-		return nil, invalid(partlyAuto)
+		return nil, invalidParameter(partialAutoModeMessage)
 	}
 	next := *in.Compute
 	if role := c.Compute.NodeRoleARN; role != "" && next.NodeRoleARN != "" && next.NodeRoleARN != role {
-		return nil, invalid("The nodeRoleArn cannot be changed after the compute capability of EKS Auto Mode is enabled")
+		return nil, invalidParameter("The nodeRoleArn cannot be changed after the compute capability of EKS Auto Mode is enabled")
 	}
 	next.NodePools = replaceSet(c.Compute.NodePools, append([]string{}, next.NodePools...))
-	c.Compute, c.Storage, c.Network.LoadBalancing = next, *in.Storage, *in.Network.LoadBalancing
+	c.Compute = next
+	c.Storage = *in.Storage
+	c.Network.LoadBalancing = *in.Network.LoadBalancing
 	return []param{jsonParam("ComputeConfig", c.Compute), jsonParam("StorageConfig", c.Storage), jsonParam("KubernetesNetworkConfig", in.Network)}, nil
 }
 
 func (c *clusterSettings) checkAutoMode(account string) error {
 	switch on, pools := c.Compute.Enabled, c.Compute.NodePools; {
 	case c.Storage.Block.Enabled != on || c.Network.LoadBalancing.Enabled != on:
-		return invalid(partlyAuto)
+		return invalidParameter(partialAutoModeMessage)
 	case on && c.Access.Mode == access.ConfigMap:
-		return invalid("EKS Auto Mode is only supported with the API_AND_CONFIG_MAP or API authentication mode.")
+		return invalidParameter("EKS Auto Mode is only supported with the API_AND_CONFIG_MAP or API authentication mode.")
 	case slices.ContainsFunc(pools, func(pool string) bool { return pool != "system" && pool != "general-purpose" }):
-		return invalid("nodePools can hold only general-purpose and system")
+		return invalidParameter("nodePools can hold only general-purpose and system")
 	case (len(pools) > 0) != (c.Compute.NodeRoleARN != ""):
-		return invalid("The nodePools and nodeRoleArn of the Compute Config must be given together.")
+		return invalidParameter("The nodePools and nodeRoleArn of the Compute Config must be given together.")
 	case len(pools) == 0:
 		return nil
 	case !on:
-		return invalid("nodePools cannot be given while EKS Auto Mode is disabled")
+		return invalidParameter("nodePools cannot be given while EKS Auto Mode is disabled")
 	}
 	_, err := parseRole("nodeRoleArn", c.Compute.NodeRoleARN, account)
 	return err
@@ -223,9 +227,9 @@ func (s *Service) associateEncryptionConfig(r *request, in encryptionInput) (any
 	return s.reconfigure(r, configChange{kind: "AssociateEncryptionConfig", edit: func(c *clusterSettings) ([]param, error) {
 		switch {
 		case len(c.Encryption) > 0:
-			return nil, invalid("Encryption is already enabled for cluster %s", c.Name)
+			return nil, invalidParameter("Encryption is already enabled for cluster %s", c.Name)
 		case len(in.Config) == 0:
-			return nil, invalid("encryptionConfig is required")
+			return nil, invalidParameter("encryptionConfig is required")
 		}
 		c.Encryption = in.Config
 		return []param{jsonParam("EncryptionConfig", in.Config)}, checkEncryption(in.Config)
@@ -236,11 +240,11 @@ func checkEncryption(configs []encryptionConfig) error {
 	for _, config := range configs {
 		switch {
 		case len(configs) > 1:
-			return invalid("Only one encryptionConfig can be given")
+			return invalidParameter("Only one encryptionConfig can be given")
 		case !strings.HasPrefix(config.Provider.KeyARN, "arn:") || !strings.Contains(config.Provider.KeyARN, ":kms:"):
-			return invalid("The keyArn %q is not the ARN of a KMS key", config.Provider.KeyARN)
+			return invalidParameter("The keyArn %q is not the ARN of a KMS key", config.Provider.KeyARN)
 		case !slices.Equal(config.Resources, []string{"secrets"}):
-			return invalid("Invalid k8s resource and provider for encryption")
+			return invalidParameter("Invalid k8s resource and provider for encryption")
 		}
 	}
 	return nil

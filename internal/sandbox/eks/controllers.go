@@ -6,12 +6,12 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/controllers"
 )
 
-// controllersOf gives the simulated controllers their view of a cluster.
+// controllersOf returns the simulated controllers' view of a cluster.
 func (s *Service) controllersOf(c *cluster) controllers.Cluster {
 	return controllers.Cluster{
 		Name: c.key.name, Account: c.key.account, Region: c.key.region,
 		Client: c.plane.Client, Dynamic: c.workloads.Dynamic(), Moto: s.config.Moto, Events: s.config.Events,
-		Targets: s.config.Targets, Version: s.versionOf(c), NodeTemplate: c.nodeTemplate,
+		Targets: s.config.Targets, Version: s.versionReader(c), NodeTemplate: c.nodeTemplate,
 		Delay: func() time.Duration {
 			s.mu.Lock()
 			defer s.mu.Unlock()

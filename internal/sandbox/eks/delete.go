@@ -5,9 +5,9 @@ import (
 	"context"
 )
 
-// deletable refuses to delete a part that is changing. What EKS does then is
-// unconfirmed, so this takes the strict reading.
-func deletable(kind, name string, state status, h history) error {
+// checkDeletable rejects the deletion of a resource that is changing. EKS's behaviour here is unconfirmed, so the
+// sandbox takes the stricter option.
+func checkDeletable(kind, name string, state status, h updateHistory) error {
 	if h.running != nil {
 		state = updating
 	}
@@ -23,33 +23,36 @@ func (s *Service) deleteNodegroup(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.acceptWrite("DeleteNodegroup"), deletable("Nodegroup", r.Resource, g.shape.Status, g.history)); err != nil {
+	if err := cmp.Or(c.checkWritable("DeleteNodegroup"), checkDeletable("Nodegroup", r.Resource, g.shape.Status, g.history)); err != nil {
 		return nil, err
 	}
 	g.shape.Status, g.shape.ModifiedAt = deleting, now()
-	machines, role := c.machines(g.shape.nodegroupSettings), g.shape.NodeRole
+	groupNodes := c.nodesOf(g.shape.nodegroupSettings)
+	role := g.shape.NodeRole
 	s.start(r, operation{
-		minimum: r.behavior.NodeGroup.Duration,
+		minDuration: r.behavior.NodeGroup.Duration,
 		work: func(ctx context.Context) error {
-			if err := machines.Scale(ctx, 0); err != nil || s.roleInUse(c, role) {
+			if err := groupNodes.Scale(ctx, 0); err != nil || s.isRoleInUse(c, role) {
 				return err
 			}
-			return c.access.Dismiss(ctx, c.plane.Client, principal(role))
+			return c.access.UnmapNodeRole(ctx, c.plane.Client, parsePrincipal(role))
 		},
 		finish: func(problem *issue) {
 			if problem == nil {
 				delete(c.nodegroups, r.Resource)
 				g.shape.instances.Remove()
 			} else {
-				g.shape.Status, g.shape.Health.Issues = deleteFailed, []issue{*problem}
+				g.shape.Status = deleteFailed
+				g.shape.Health.Issues = []issue{*problem}
 			}
 		},
 	})
 	return wrap("nodegroup", g.shape), nil
 }
 
-// roleInUse counts only managed groups, as EKS does. The caller does not hold the lock.
-func (s *Service) roleInUse(c *cluster, role string) bool {
+// isRoleInUse reports whether another managed node group uses a role. As in EKS, self-managed nodes do not count. The
+// caller does not hold the lock.
+func (s *Service) isRoleInUse(c *cluster, role string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, g := range c.nodegroups {
@@ -66,12 +69,12 @@ func (s *Service) deleteAddon(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.acceptWrite("DeleteAddon"), deletable("Addon", r.Resource, a.shape.Status, a.history)); err != nil {
+	if err := cmp.Or(c.checkWritable("DeleteAddon"), checkDeletable("Addon", r.Resource, a.shape.Status, a.history)); err != nil {
 		return nil, err
 	}
 	a.shape.Status, a.shape.ModifiedAt = deleting, now()
 	s.start(r, operation{
-		minimum: r.behavior.Addon.Duration,
+		minDuration: r.behavior.Addon.Duration,
 		work: func(ctx context.Context) error {
 			if r.query.Get("preserve") == "true" {
 				return nil
@@ -79,7 +82,8 @@ func (s *Service) deleteAddon(r *request) (any, error) {
 			return c.workloads.Uninstall(ctx, r.Resource)
 		},
 		finish: func(problem *issue) {
-			if a.finish(problem, deleteFailed); problem == nil {
+			a.finish(problem, deleteFailed)
+			if problem == nil {
 				delete(c.addons, r.Resource)
 			}
 		},
@@ -94,11 +98,12 @@ func (s *Service) deleteCluster(r *request) (any, error) {
 	}
 	c.shape.Status = deleting
 	s.start(r, operation{
-		minimum: r.behavior.ControlPlane.Duration,
-		work:    func(context.Context) error { return nil },
+		minDuration: r.behavior.ControlPlane.Duration,
+		work:        func(context.Context) error { return nil },
 		finish: func(problem *issue) {
 			if problem != nil {
-				c.shape.Status, c.shape.Health.Issues = failed, []issue{*problem}
+				c.shape.Status = failed
+				c.shape.Health.Issues = []issue{*problem}
 				return
 			}
 			delete(s.clusters, c.key)
@@ -125,5 +130,5 @@ func (c *cluster) checkDelete() error {
 	case len(c.capabilities) > 0:
 		return inUse("Cluster has capabilities attached")
 	}
-	return deletable("Cluster", c.key.name, c.shape.Status, c.history)
+	return checkDeletable("Cluster", c.key.name, c.shape.Status, c.history)
 }

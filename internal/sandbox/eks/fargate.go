@@ -54,8 +54,8 @@ func (s *Service) listFargateProfiles(r *request) (any, error) {
 	return s.pageOfNames(r, "fargateProfileNames", slices.Collect(maps.Keys(r.cluster.profiles)))
 }
 
-// profilesIdle lets one profile change at a time.
-func (c *cluster) profilesIdle(verb, name string) error {
+// checkProfilesIdle returns an error while a profile is being created or deleted. Only one may change at a time.
+func (c *cluster) checkProfilesIdle(verb, name string) error {
 	for _, p := range c.profiles {
 		if p.Status == creating || p.Status == deleting {
 			return inUse("Cannot %s Fargate Profile %s because cluster %s currently has Fargate profile %s in status %s", verb, name, c.key.name, p.Name, p.Status)
@@ -67,11 +67,11 @@ func (c *cluster) profilesIdle(verb, name string) error {
 func (in fargateSettings) validate() error {
 	switch {
 	case !scenario.NamePattern.MatchString(in.Name):
-		return invalid("The Fargate profile name parameter contains invalid characters.")
+		return invalidParameter("The Fargate profile name parameter contains invalid characters.")
 	case len(in.Selectors) == 0, slices.ContainsFunc(in.Selectors, func(s fargateSelector) bool { return s.Namespace == "" }):
-		return invalid("A Fargate profile needs at least one selector, and each selector a namespace")
+		return invalidParameter("A Fargate profile needs at least one selector, and each selector a namespace")
 	case len(in.Selectors) > 5, slices.ContainsFunc(in.Selectors, func(s fargateSelector) bool { return len(s.Labels) > 5 }):
-		return invalid("A Fargate profile can have at most 5 selectors, each with at most 5 labels")
+		return invalidParameter("A Fargate profile can have at most 5 selectors, each with at most 5 labels")
 	}
 	return nil
 }
@@ -79,27 +79,28 @@ func (in fargateSettings) validate() error {
 func (s *Service) createFargateProfile(r *request, in fargateSettings) (any, error) {
 	c := r.cluster
 	role, err := parseRole("podExecutionRoleArn", in.RoleARN, c.key.account)
-	if err = cmp.Or(c.acceptWrite("CreateFargateProfile"), err, in.validate()); err != nil {
+	if err = cmp.Or(c.checkWritable("CreateFargateProfile"), err, in.validate()); err != nil {
 		return nil, err
 	}
 	if c.profiles[in.Name] != nil {
 		return nil, inUse("A Fargate Profile already exists with this name in this cluster.")
 	}
-	if err := c.profilesIdle("create", in.Name); err != nil {
+	if err := c.checkProfilesIdle("create", in.Name); err != nil {
 		return nil, err
 	}
 	if len(c.profiles) >= 10 {
-		return nil, overQuota("You have reached the limit of 10 Fargate profiles in this cluster")
+		return nil, limitExceeded("You have reached the limit of 10 Fargate profiles in this cluster")
 	}
 	if len(in.Subnets) == 0 {
 		in.Subnets = c.shape.VPC.SubnetIDs
 	}
 	p := c.addProfile(in)
 	s.start(r, operation{
-		minimum: r.behavior.Fargate.Duration,
-		work:    func(ctx context.Context) error { return c.enableFargate(ctx, role) },
+		minDuration: r.behavior.Fargate.Duration,
+		work:        func(ctx context.Context) error { return c.enableFargate(ctx, role) },
 		finish: func(problem *issue) {
-			if p.Status = active; problem != nil {
+			p.Status = active
+			if problem != nil {
 				p.Status, p.Health.Issues = createFailed, []issue{*problem}
 			}
 		},
@@ -118,7 +119,7 @@ func (c *cluster) addProfile(settings fargateSettings) *fargateProfile {
 }
 
 func (c *cluster) enableFargate(ctx context.Context, role iam.Principal) error {
-	if err := c.access.Admit(ctx, c.plane.Client, role, access.FargateLinux); err != nil {
+	if err := c.access.MapNodeRole(ctx, c.plane.Client, role, access.FargateLinux); err != nil {
 		return err
 	}
 	return c.fargate.Enable(ctx)
@@ -127,13 +128,13 @@ func (c *cluster) enableFargate(ctx context.Context, role iam.Principal) error {
 func (s *Service) deleteFargateProfile(r *request) (any, error) {
 	c := r.cluster
 	p, err := r.profile()
-	if err = cmp.Or(err, c.acceptWrite("DeleteFargateProfile"), c.profilesIdle("delete", r.Resource)); err != nil {
+	if err = cmp.Or(err, c.checkWritable("DeleteFargateProfile"), c.checkProfilesIdle("delete", r.Resource)); err != nil {
 		return nil, err
 	}
 	p.Status = deleting
 	s.start(r, operation{
-		minimum: r.behavior.Fargate.Duration,
-		work:    func(ctx context.Context) error { return c.fargate.DeletePods(ctx, r.Resource) },
+		minDuration: r.behavior.Fargate.Duration,
+		work:        func(ctx context.Context) error { return c.fargate.DeletePods(ctx, r.Resource) },
 		finish: func(problem *issue) {
 			if problem == nil {
 				delete(c.profiles, r.Resource)
@@ -145,7 +146,7 @@ func (s *Service) deleteFargateProfile(r *request) (any, error) {
 	return wrap("fargateProfile", p), nil
 }
 
-// profileFor picks the first ACTIVE profile, by name, that selects a pod. The caller holds the lock.
+// profileFor returns the first ACTIVE profile, by name, that selects a pod. The caller holds the lock.
 func (c *cluster) profileFor(namespace string, labels map[string]string) string {
 	for _, name := range slices.Sorted(maps.Keys(c.profiles)) {
 		p := c.profiles[name]
@@ -160,17 +161,17 @@ func (s fargateSelector) selects(namespace string, labels map[string]string) boo
 	for key, value := range s.Labels {
 		found := false
 		for k, v := range labels {
-			found = found || wildcard(key, k) && wildcard(value, v)
+			found = found || matchesWildcard(key, k) && matchesWildcard(value, v)
 		}
 		if !found {
 			return false
 		}
 	}
-	return wildcard(s.Namespace, namespace)
+	return matchesWildcard(s.Namespace, namespace)
 }
 
-// wildcard knows * and ?. Unlike in path.Match, they match a slash too.
-func wildcard(pattern, text string) bool {
+// matchesWildcard reports whether text matches a pattern with * and ?. Unlike in path.Match, both also match a slash.
+func matchesWildcard(pattern, text string) bool {
 	expression := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
 	matched, err := regexp.MatchString("^"+expression+"$", text)
 	return err == nil && matched

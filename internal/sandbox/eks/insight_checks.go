@@ -27,43 +27,44 @@ const (
 	insightUnknown = "UNKNOWN"
 )
 
-// kubelets is a reading of a cluster's nodes. The zero value is a failed one.
-type kubelets struct {
+// nodeSnapshot is the result of listing a cluster's nodes. The zero value means that the list failed.
+type nodeSnapshot struct {
 	known bool
 	nodes []corev1.Node
 }
 
-// readKubelets waits that long for a control plane that is restarting.
-func (c *cluster) readKubelets(ctx context.Context, patience time.Duration) (seen kubelets) {
-	// A failure leaves the reading unknown.
-	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+// listNodes lists the cluster's nodes. It retries until the timeout, since the control plane may be restarting.
+func (c *cluster) listNodes(ctx context.Context, timeout time.Duration) (seen nodeSnapshot) {
+	// On failure, return the zero snapshot.
+	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
 		if list, err := c.plane.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{}); err == nil {
-			seen = kubelets{true, list.Items}
+			seen = nodeSnapshot{true, list.Items}
 		}
 		return seen.known, nil
 	})
 	return seen
 }
 
-// fetchKubelets reads the nodes for a request to roll back.
-func (s *Service) fetchKubelets(r *request) error {
+// fetchNodes lists the nodes if the request is a rollback.
+func (s *Service) fetchNodes(r *request) error {
 	var in updateClusterVersionInput
 	_ = json.Unmarshal(r.Body, &in) // the handler reports a bad body
 	s.mu.Lock()
 	c := s.clusters[r.key()]
-	back := c != nil && in.Version == catalog.Step(c.shape.Version, -1)
+	isRollback := c != nil && in.Version == catalog.AddMinors(c.shape.Version, -1)
 	s.mu.Unlock()
-	if back && c.plane.Ready() {
-		r.kubelets = c.readKubelets(r.HTTP.Context(), 10*time.Second)
+	if isRollback && c.plane.IsReady() {
+		r.nodes = c.listNodes(r.HTTP.Context(), 10*time.Second)
 	}
 	return nil
 }
 
-// evaluateInsights replaces the insights. A planted one takes the place of its computed namesake. The caller holds the lock.
-func (s *Service) evaluateInsights(c *cluster, seen kubelets) {
-	found := append(s.rollbackInsights(c, seen), upgradeSkew(c.shape.Version, seen))
-	target := map[string]string{upgradeReadiness: catalog.Step(c.shape.Version, 1), rollbackReadiness: catalog.Step(c.shape.Version, -1)}
-	for _, p := range c.insights.planted {
+// evaluateInsights recomputes the insights. An injected insight replaces a computed one of the same name. The caller
+// holds the lock.
+func (s *Service) evaluateInsights(c *cluster, seen nodeSnapshot) {
+	found := append(s.rollbackInsights(c, seen), upgradeSkewInsight(c.shape.Version, seen))
+	target := map[string]string{upgradeReadiness: catalog.AddMinors(c.shape.Version, 1), rollbackReadiness: catalog.AddMinors(c.shape.Version, -1)}
+	for _, p := range c.insights.injected {
 		category := cmp.Or(p.Category, upgradeReadiness)
 		i := newInsight(p.Name, category, cmp.Or(p.KubernetesVersion, target[category]), p.Name, p.Recommendation)
 		i.State = insightState{p.Status, p.Reason}
@@ -83,7 +84,7 @@ func (s *Service) evaluateInsights(c *cluster, seen kubelets) {
 	c.insights.current = found
 }
 
-// newInsight is PASSING. Its ID stays the same from refresh to refresh.
+// newInsight returns a PASSING insight. Its ID is stable across refreshes.
 func newInsight(name, category, version, description, recommendation string) insight {
 	return insight{Recommendation: recommendation, insightSummary: insightSummary{
 		ID: uuid.NewSHA1(uuid.NameSpaceURL, []byte(category+"/"+version+"/"+name)).String(), Name: name, Category: category, Version: version,
@@ -91,16 +92,16 @@ func newInsight(name, category, version, description, recommendation string) ins
 	}}
 }
 
-// flag adds a resource. The insight takes its state, unless it is in ERROR already.
-func (i *insight) flag(resource insightResource) {
+// addResource adds an affected resource. The insight takes the resource's state, unless it is already in ERROR.
+func (i *insight) addResource(resource insightResource) {
 	i.Resources = append(i.Resources, resource)
 	if i.State.Status != insightError {
 		i.State = resource.State
 	}
 }
 
-// kubeletSkew flags each node for which judge returns a state.
-func kubeletSkew(category, target string, seen kubelets, judge func(node *corev1.Node, minor int) insightState) insight {
+// kubeletSkewInsight returns an insight that lists each node for which evaluate returns a state.
+func kubeletSkewInsight(category, target string, seen nodeSnapshot, evaluate func(node *corev1.Node, minor int) insightState) insight {
 	i := newInsight("Kubelet version skew", category, target,
 		"Checks that the kubelet versions of worker nodes comply with the Kubernetes version skew policy on version "+target+".",
 		"Move the worker nodes to a version that the control plane supports on "+target+".")
@@ -109,15 +110,15 @@ func kubeletSkew(category, target string, seen kubelets, judge func(node *corev1
 	}
 	for n := range seen.nodes {
 		node := &seen.nodes[n]
-		if state := judge(node, catalog.Minor(node.Status.NodeInfo.KubeletVersion)); state.Status != "" {
-			i.flag(insightResource{State: state, URI: "/api/v1/nodes/" + node.Name})
+		if state := evaluate(node, catalog.Minor(node.Status.NodeInfo.KubeletVersion)); state.Status != "" {
+			i.addResource(insightResource{State: state, URI: "/api/v1/nodes/" + node.Name})
 		}
 	}
 	return i
 }
 
-func upgradeSkew(version string, seen kubelets) insight {
-	return kubeletSkew(upgradeReadiness, catalog.Step(version, 1), seen, func(_ *corev1.Node, minor int) insightState {
+func upgradeSkewInsight(version string, seen nodeSnapshot) insight {
+	return kubeletSkewInsight(upgradeReadiness, catalog.AddMinors(version, 1), seen, func(_ *corev1.Node, minor int) insightState {
 		switch lag := catalog.Minor(version) - minor; {
 		case lag+1 > 3:
 			return insightState{insightError, "At least one kubelet would be more than three minor versions behind the control plane."}
@@ -128,13 +129,14 @@ func upgradeSkew(version string, seen kubelets) insight {
 	})
 }
 
-// rollbackInsights has none unless a rollback is possible. The caller holds the lock.
-func (s *Service) rollbackInsights(c *cluster, seen kubelets) []insight {
+// rollbackInsights returns the rollback readiness insights, or nil if no rollback is possible. The caller holds the
+// lock.
+func (s *Service) rollbackInsights(c *cluster, seen nodeSnapshot) []insight {
 	if s.checkRollbackWindow(c) != nil {
 		return nil
 	}
-	target := catalog.Step(c.shape.Version, -1)
-	skew := kubeletSkew(rollbackReadiness, target, seen, func(node *corev1.Node, minor int) insightState {
+	target := catalog.AddMinors(c.shape.Version, -1)
+	skew := kubeletSkewInsight(rollbackReadiness, target, seen, func(node *corev1.Node, minor int) insightState {
 		if minor > catalog.Minor(target) && node.Labels[nodes.ComputeType] != "auto" {
 			return insightState{insightError, "At least one kubelet is newer than " + target + "."}
 		}
@@ -143,8 +145,8 @@ func (s *Service) rollbackInsights(c *cluster, seen kubelets) []insight {
 	addons := newInsight("EKS add-on version compatibility", rollbackReadiness, target,
 		"Checks that the installed EKS add-ons are compatible with version "+target+".", "Move each add-on to a version that is listed for "+target+".")
 	for _, name := range slices.Sorted(maps.Keys(c.addons)) {
-		if a := c.addons[name].shape; !s.config.Catalog.Compatible(name, a.Version, target) {
-			addons.flag(insightResource{State: insightState{insightError, "At least one add-on is not compatible with " + target + "."}, ARN: a.ARN})
+		if a := c.addons[name].shape; !s.config.Catalog.IsCompatible(name, a.Version, target) {
+			addons.addResource(insightResource{State: insightState{insightError, "At least one add-on is not compatible with " + target + "."}, ARN: a.ARN})
 		}
 	}
 	return []insight{skew, addons}

@@ -10,11 +10,11 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// insights is what EKS last found out about a cluster.
+// insights holds a cluster's insights as of the last refresh.
 type insights struct {
-	planted []scenario.Insight
-	current []insight
-	// refresh is the latest one that was asked for.
+	injected []scenario.Insight
+	current  []insight
+	// refresh is the most recently requested refresh.
 	refresh *insightsRefresh
 }
 
@@ -55,13 +55,13 @@ type insightsRefresh struct {
 
 const refreshing = "IN_PROGRESS"
 
-// SetInsights replaces a cluster's planted insights. They show after its next refresh.
-func (s *Service) SetInsights(name string, planted []scenario.Insight) error {
+// SetInsights replaces a cluster's injected insights. They appear after its next refresh.
+func (s *Service) SetInsights(name string, injected []scenario.Insight) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c, err := s.named(name)
+	c, err := s.findCluster(name)
 	if err == nil {
-		c.insights.planted = planted
+		c.insights.injected = injected
 	}
 	return err
 }
@@ -82,7 +82,7 @@ func (s *Service) listInsights(r *request, in listInsightsInput) (any, error) {
 		return !slices.ContainsFunc(values, func(value string) bool { return !slices.Contains(allowed, value) })
 	}
 	if !within(filter.Categories, scenario.InsightCategories) || !within(filter.Statuses, scenario.InsightStatuses) {
-		return nil, invalid("The filter's categories must be among %v, and its statuses among %v", scenario.InsightCategories, scenario.InsightStatuses)
+		return nil, invalidParameter("The filter's categories must be among %v, and its statuses among %v", scenario.InsightCategories, scenario.InsightStatuses)
 	}
 	passes := func(wanted []string, value string) bool { return len(wanted) == 0 || slices.Contains(wanted, value) }
 	var found []insightSummary
@@ -113,7 +113,8 @@ func (s *Service) describeInsightsRefresh(r *request) (any, error) {
 	return nil, notFound("No insights refresh found for cluster: %s", r.Cluster)
 }
 
-// startInsightsRefresh is not an operation: it changes nothing, so it has no events, and only faults that name it hit it.
+// startInsightsRefresh refreshes the insights in the background. Unlike an operation it changes nothing, so it has no
+// journal events, and only faults that name it apply.
 func (s *Service) startInsightsRefresh(r *request) (any, error) {
 	c := r.cluster
 	switch last := c.insights.refresh; {
@@ -125,22 +126,24 @@ func (s *Service) startInsightsRefresh(r *request) (any, error) {
 	refresh := &insightsRefresh{Status: refreshing, Message: "Insights refresh is in progress", Started: now()}
 	c.insights.refresh = refresh
 	target := r.Target()
-	target.OnlyByName = true
-	faults := sabotage{hold: s.config.Faults.Strike(target, scenario.HoldOperation), fail: s.config.Faults.Strike(target, scenario.FailOperation)}
+	target.ExplicitOnly = true
+	faults := operationFaults{hold: s.config.Faults.Trigger(target, scenario.HoldOperation), fail: s.config.Faults.Trigger(target, scenario.FailOperation)}
 	c.tasks.Go(func() {
-		var seen kubelets
+		var seen nodeSnapshot
 		problem := operation{work: func(ctx context.Context) error {
-			seen = c.readKubelets(ctx, time.Minute)
+			seen = c.listNodes(ctx, time.Minute)
 			return nil
-		}}.perform(c.life, faults)
-		sleep(c.life, time.Until(refresh.Started.Add(cmp.Or(r.behavior.InsightsRefresh, r.behavior.Addon).Duration)))
+		}}.run(c.ctx, faults)
+		sleep(c.ctx, time.Until(refresh.Started.Add(cmp.Or(r.behavior.InsightsRefresh, r.behavior.Addon).Duration)))
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if refresh.Ended = now(); problem != nil {
+		refresh.Ended = now()
+		if problem != nil {
 			refresh.Status, refresh.Message = "FAILED", problem.Message
 			return
 		}
-		refresh.Status, refresh.Message = "COMPLETED", "Insights refresh completed"
+		refresh.Status = "COMPLETED"
+		refresh.Message = "Insights refresh completed"
 		s.evaluateInsights(c, seen)
 	})
 	return struct {

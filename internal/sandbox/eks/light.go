@@ -13,7 +13,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/workloads"
 )
 
-// sharedServers are the clusters behind the light ones, one for each minor. They last as long as the sandbox.
+// sharedServers holds the clusters that serve the light clusters, one per minor. They run until the sandbox stops.
 type sharedServers struct {
 	// mu is held while one starts or gets nodes. It is taken before the service's lock.
 	mu      sync.Mutex
@@ -25,12 +25,13 @@ type sharedServer struct {
 	groups map[string]bool
 }
 
-// relayFor makes a cluster light. Wherever it goes, it finds nodes of its groups on that version.
-func (s *Service) relayFor(groups []scenario.NodeGroup) planeMaker {
+// lightPlaneFactory returns the planeFactory of a light cluster. At each version, the shared server gets nodes for the
+// cluster's node groups.
+func (s *Service) lightPlaneFactory(groups []scenario.NodeGroup) planeFactory {
 	return func(c *cluster) (*controlplane.Plane, error) {
 		c.light = true
 		return s.config.Host.NewRelay(c.shape.ARN, func(_ context.Context, version string) (*controlplane.Plane, error) {
-			return s.sharedPlane(version, groups)
+			return s.ensureSharedPlane(version, groups)
 		})
 	}
 }
@@ -44,11 +45,12 @@ func (s *Service) populateLight(ctx context.Context, c *cluster, content seed) e
 			return fmt.Errorf("node group %s: %w", g.Name, err)
 		}
 	}
-	return s.publish(ctx, c, content)
+	return s.activateSeeded(ctx, c, content)
 }
 
-// sharedPlane heeds no caller's context, since others wait for the same work. Closing the sandbox ends it.
-func (s *Service) sharedPlane(version string, groups []scenario.NodeGroup) (*controlplane.Plane, error) {
+// ensureSharedPlane starts the shared server of a minor if needed, and adds any missing node groups. It takes no
+// context, since other callers wait for the same work. Closing the sandbox cancels it.
+func (s *Service) ensureSharedPlane(version string, groups []scenario.NodeGroup) (*controlplane.Plane, error) {
 	s.shared.mu.Lock()
 	defer s.shared.mu.Unlock()
 	server := s.shared.byMinor[version]
@@ -64,31 +66,32 @@ func (s *Service) sharedPlane(version string, groups []scenario.NodeGroup) (*con
 		if server.groups[g.Name] {
 			continue
 		}
-		if err := s.seedNodegroup(server.life, server.cluster, scenario.NodeGroup{Name: g.Name, Size: g.Size}, version); err != nil {
+		if err := s.seedNodegroup(server.ctx, server.cluster, scenario.NodeGroup{Name: g.Name, Size: g.Size}, version); err != nil {
 			return nil, err
 		}
 		server.groups[g.Name] = true
-		if err := server.workloads.Settle(server.life, "", 2*time.Minute); err != nil {
+		if err := server.workloads.WaitForRollouts(server.ctx, "", 2*time.Minute); err != nil {
 			return nil, err
 		}
 	}
 	return server.plane, nil
 }
 
-// startShared registers its cluster in a region that AWS does not have, and under a name that EKS refuses.
+// startShared starts a shared server. Its cluster has a region that AWS does not have and a name that EKS rejects, so
+// it collides with no other.
 func (s *Service) startShared(version string) (*cluster, error) {
 	key := clusterKey{account: "000000000000", region: "shared", name: "shared-" + version}
 	settings := clusterSettings{Name: key.name, Version: version, Access: accessConfig{Mode: access.API}}
 	done := make(chan error, 1)
 	s.mu.Lock()
 	c, err := s.register(key, settings, "", func(*cluster) (*controlplane.Plane, error) {
-		return s.config.Host.NewPlane(key.name, access.SharedWebhook(s.lightLogins))
+		return s.config.Host.NewPlane(key.name, access.SharedWebhook(s.lightAuthenticator))
 	})
 	if err == nil {
 		c.tasks.Go(func() {
-			err := s.boot(c.life, c, version)
+			err := s.boot(c.ctx, c, version)
 			if err == nil {
-				err = s.bootstrapDefaults(c.life, c, version, workloads.CoreAddons)
+				err = s.bootstrapDefaults(c.ctx, c, version, workloads.CoreAddons)
 			}
 			done <- err
 		})
@@ -104,13 +107,13 @@ func (s *Service) startShared(version string) (*cluster, error) {
 	return c, nil
 }
 
-func (s *Service) lightLogins(arn string) (access.Logins, bool) {
+func (s *Service) lightAuthenticator(arn string) (access.Authenticator, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.clusters {
 		if c.light && c.shape.ARN == arn {
-			return s.logins(c), true
+			return s.authenticator(c), true
 		}
 	}
-	return access.Logins{}, false
+	return access.Authenticator{}, false
 }

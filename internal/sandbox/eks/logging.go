@@ -18,7 +18,7 @@ func (l logging) validate() error {
 	for _, setup := range l.Setups {
 		for _, kind := range setup.Types {
 			if !slices.Contains(logTypes, kind) || seen[kind] {
-				return invalid("The log type %q is repeated, or is not one of %v", kind, logTypes)
+				return invalidParameter("The log type %q is repeated, or is not one of %v", kind, logTypes)
 			}
 			seen[kind] = true
 		}
@@ -26,7 +26,8 @@ func (l logging) validate() error {
 	return nil
 }
 
-// with returns an enabled and a disabled list. A type that change does not name stays as it is.
+// with returns the configuration after a change, as one enabled and one disabled list. Log types that the change omits
+// keep their setting.
 func (l logging) with(change logging) (next logging) {
 	on := map[string]bool{}
 	for _, setup := range slices.Concat(l.Setups, change.Setups) {

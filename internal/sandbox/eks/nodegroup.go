@@ -33,7 +33,7 @@ var taintEffects = map[string]corev1.TaintEffect{
 
 type nodegroup struct {
 	shape   nodegroupShape
-	history history
+	history updateHistory
 }
 
 func (r *request) nodegroup() (*nodegroup, error) {
@@ -57,7 +57,7 @@ func (s *Service) listNodegroups(r *request) (any, error) {
 
 func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error) {
 	c := r.cluster
-	if err := c.acceptWrite("CreateNodegroup"); err != nil {
+	if err := c.checkWritable("CreateNodegroup"); err != nil {
 		return nil, err
 	}
 	role, err := parseRole("nodeRole", in.NodeRole, c.key.account)
@@ -67,9 +67,9 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 	case c.nodegroups[in.Name] != nil:
 		return nil, inUse("NodeGroup already exists with name %s and cluster name %s", in.Name, c.key.name)
 	case len(c.nodegroups) >= 30:
-		return nil, overQuota("You have reached the limit of 30 node groups in this cluster")
+		return nil, limitExceeded("You have reached the limit of 30 node groups in this cluster")
 	case in.Version != "" && in.Version != c.shape.Version:
-		return nil, invalid("Nodegroup Kubernetes version %s should be equal to the cluster's version %s", in.Version, c.shape.Version)
+		return nil, invalidParameter("Nodegroup Kubernetes version %s should be equal to the cluster's version %s", in.Version, c.shape.Version)
 	}
 	if err := in.checkTemplate(r.template); err != nil {
 		return nil, err
@@ -81,16 +81,16 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 	s.addScalingGroup(c, &in)
 	g := c.addNodegroup(in)
 	s.start(r, operation{
-		version: in.Version, minimum: r.behavior.NodeGroup.Duration,
+		version: in.Version, minDuration: r.behavior.NodeGroup.Duration,
 		work: func(ctx context.Context) error {
 			err := c.launch(ctx, in, role)
 			if err == nil {
-				err = c.machines(in).AwaitReady(ctx, r.behavior.DrainTimeout.Duration)
+				err = c.nodesOf(in).WaitForReady(ctx, r.behavior.DrainTimeout.Duration)
 			}
 			if err != nil {
 				return &issue{Code: "NodeCreationFailure", Message: err.Error()}
 			}
-			c.letAddonsRecover(ctx)
+			c.waitForSystemPods(ctx)
 			return nil
 		},
 		finish: func(problem *issue) {
@@ -99,20 +99,21 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 				if problem.Code == "Unknown" {
 					problem.Code = "NodeCreationFailure"
 				}
-				g.shape.Status, g.shape.Health.Issues = createFailed, []issue{*problem}
+				g.shape.Status = createFailed
+				g.shape.Health.Issues = []issue{*problem}
 			}
 		},
 	})
 	return wrap("nodegroup", g.shape), nil
 }
 
-// addScalingGroup gives a new node group its Auto Scaling group, which goes with the cluster at the latest.
-// The caller holds the lock.
+// addScalingGroup creates a new node group's Auto Scaling group, which is removed with the cluster at the latest. The
+// caller holds the lock.
 func (s *Service) addScalingGroup(c *cluster, g *nodegroupSettings) {
 	owner := autoscaling.Cluster{Name: c.key.name, Scope: c.key.scope()}
 	g.instances = s.config.AutoScaling.AddManaged(owner, g.Name, c.networkOf(g.Subnets))
 	g.instances.Resize(g.Scaling.Min, g.Scaling.Max, g.Scaling.Desired)
-	context.AfterFunc(c.life, g.instances.Remove)
+	context.AfterFunc(c.ctx, g.instances.Remove)
 }
 
 // addNodegroup records a group as CREATING. The caller holds the lock.
@@ -127,44 +128,45 @@ func (c *cluster) addNodegroup(settings nodegroupSettings) *nodegroup {
 }
 
 func (c *cluster) launch(ctx context.Context, g nodegroupSettings, role iam.Principal) error {
-	if err := c.access.Admit(ctx, c.plane.Client, role, access.EC2Linux); err != nil {
+	if err := c.access.MapNodeRole(ctx, c.plane.Client, role, access.EC2Linux); err != nil {
 		return err
 	}
-	_, err := c.machines(g).Launch(ctx, g.Scaling.Desired)
+	_, err := c.nodesOf(g).Launch(ctx, g.Scaling.Desired)
 	return err
 }
 
-// letAddonsRecover gives system pods the time to start that a real node group's minutes would.
-func (c *cluster) letAddonsRecover(ctx context.Context) {
-	_ = c.workloads.Settle(ctx, metav1.NamespaceSystem, 10*time.Second) // if they do not, their add-ons read DEGRADED
+// waitForSystemPods gives system pods time to start. On EKS they get that time because a node group operation takes
+// minutes.
+func (c *cluster) waitForSystemPods(ctx context.Context) {
+	_ = c.workloads.WaitForRollouts(ctx, metav1.NamespaceSystem, 10*time.Second) // on timeout, their add-ons report DEGRADED
 }
 
 func (g *nodegroupSettings) checkTemplate(t *ec2api.TemplateVersion) error {
 	switch {
 	case t == nil:
 	case g.DiskSize != nil:
-		return invalid("Disk size must be specified within the launch template.")
+		return invalidParameter("Disk size must be specified within the launch template.")
 	case g.RemoteAccess != nil:
-		return invalid("Remote access configuration cannot be specified with a launch template.")
+		return invalidParameter("Remote access configuration cannot be specified with a launch template.")
 	case t.InstanceType != "" && len(g.InstanceTypes) > 0:
-		return invalid("Cannot specify instance types in launch template and API request.")
+		return invalidParameter("Cannot specify instance types in launch template and API request.")
 	case t.ImageID != "" && g.AMIType != "" && g.AMIType != customAMI:
-		return invalid("You cannot specify an AMI Type other than CUSTOM, when specifying an image id in your launch template.")
+		return invalidParameter("You cannot specify an AMI Type other than CUSTOM, when specifying an image id in your launch template.")
 	case t.ImageID != "":
-		return refuseVersionsWithImage(g.Version, g.ReleaseVersion)
+		return checkNoVersionWithCustomAMI(g.Version, g.ReleaseVersion)
 	}
 	if g.AMIType == customAMI {
-		return invalid("You must specify an image id within the launch template when the AMI Type is CUSTOM.")
+		return invalidParameter("You must specify an image id within the launch template when the AMI Type is CUSTOM.")
 	}
 	return nil
 }
 
-func refuseVersionsWithImage(version, release string) error {
+func checkNoVersionWithCustomAMI(version, release string) error {
 	switch {
 	case version != "":
-		return invalid("You cannot specify the field kubernetesVersion when using custom AMIs.")
+		return invalidParameter("You cannot specify the field kubernetesVersion when using custom AMIs.")
 	case release != "":
-		return invalid("You cannot specify the field releaseVersion when using custom AMIs.")
+		return invalidParameter("You cannot specify the field releaseVersion when using custom AMIs.")
 	}
 	return nil
 }
@@ -185,41 +187,44 @@ func (g *nodegroupSettings) setDefaults(version string, t *ec2api.TemplateVersio
 	g.setImage(version, g.ReleaseVersion, t)
 }
 
-// setImage sets what the nodes boot from. Without a template, the group keeps the one that it has.
+// setImage sets the nodes' version and AMI. If t is nil, the group keeps its launch template.
 func (g *nodegroupSettings) setImage(version, release string, t *ec2api.TemplateVersion) {
-	g.Version, g.ReleaseVersion = version, cmp.Or(release, catalog.Patch(version)+"-20251103")
+	g.Version = version
+	g.ReleaseVersion = cmp.Or(release, catalog.PatchVersion(version)+"-20251103")
 	if t != nil {
 		g.LaunchTemplate = t.Ref()
 		if t.ImageID != "" {
-			g.AMIType, g.Version, g.ReleaseVersion = customAMI, t.Kubernetes(version), t.ImageID
+			g.AMIType = customAMI
+			g.Version = t.KubernetesVersion(version)
+			g.ReleaseVersion = t.ImageID
 		}
 	}
 }
 
 func (g *nodegroupSettings) validate() error {
-	size, pace := g.Scaling, g.UpdateConfig
+	size, updateConfig := g.Scaling, g.UpdateConfig
 	switch {
 	case !scenario.NamePattern.MatchString(g.Name) || len(g.Name) > 63:
-		return invalid("The nodegroup name parameter contains invalid characters or is longer than 63 characters.")
+		return invalidParameter("The nodegroup name parameter contains invalid characters or is longer than 63 characters.")
 	case len(g.Subnets) == 0:
-		return invalid("subnets is required")
+		return invalidParameter("subnets is required")
 	case !slices.Contains(scenario.AMITypes, g.AMIType):
-		return invalid("AMI Type %s is not valid", g.AMIType)
+		return invalidParameter("AMI Type %s is not valid", g.AMIType)
 	case !slices.Contains([]string{"ON_DEMAND", "SPOT", "CAPACITY_BLOCK"}, g.CapacityType):
-		return invalid("Capacity type %s is not valid", g.CapacityType)
+		return invalidParameter("Capacity type %s is not valid", g.CapacityType)
 	case size.Max < 1 || !slices.IsSorted([]int{0, size.Min, size.Desired, size.Max}):
-		return invalid("Desired capacity %d must be between min size %d and max size %d, and max size at least 1", size.Desired, size.Min, size.Max)
+		return invalidParameter("Desired capacity %d must be between min size %d and max size %d, and max size at least 1", size.Desired, size.Min, size.Max)
 	case size.Max > 450:
-		return overQuota("A node group can have at most 450 nodes")
-	case pace.MaxUnavailable != 0 && pace.Percentage != 0:
-		return invalid("Only one of maxUnavailable and maxUnavailablePercentage can be specified")
-	case !slices.IsSorted([]int{1, pace.MaxUnavailable + pace.Percentage, 100}):
-		return invalid("maxUnavailable and maxUnavailablePercentage must be between 1 and 100")
+		return limitExceeded("A node group can have at most 450 nodes")
+	case updateConfig.MaxUnavailable != 0 && updateConfig.Percentage != 0:
+		return invalidParameter("Only one of maxUnavailable and maxUnavailablePercentage can be specified")
+	case !slices.IsSorted([]int{1, updateConfig.MaxUnavailable + updateConfig.Percentage, 100}):
+		return invalidParameter("maxUnavailable and maxUnavailablePercentage must be between 1 and 100")
 	case slices.ContainsFunc(g.Taints, func(t taint) bool { return taintEffects[t.Effect] == "" }):
-		return invalid("A taint's effect must be NO_SCHEDULE, NO_EXECUTE or PREFER_NO_SCHEDULE")
+		return invalidParameter("A taint's effect must be NO_SCHEDULE, NO_EXECUTE or PREFER_NO_SCHEDULE")
 	}
 	if problems := metavalidation.ValidateLabels(g.Labels, field.NewPath("labels")); len(problems) > 0 {
-		return invalid("%v", problems.ToAggregate())
+		return invalidParameter("%v", problems.ToAggregate())
 	}
 	return nil
 }
@@ -227,17 +232,18 @@ func (g *nodegroupSettings) validate() error {
 func (g *nodegroupSettings) checkImage() error {
 	switch {
 	case strings.HasPrefix(g.AMIType, "AL2_") && catalog.Minor(g.Version) > 32:
-		return invalid("AMI Type %s is only supported for kubernetes versions 1.32 or earlier", g.AMIType)
+		return invalidParameter("AMI Type %s is only supported for kubernetes versions 1.32 or earlier", g.AMIType)
 	case strings.HasPrefix(g.AMIType, "AL2") && !strings.HasPrefix(g.ReleaseVersion, g.Version+"."):
-		return invalid("Requested release version %s is not valid for kubernetes version %s.", g.ReleaseVersion, g.Version)
+		return invalidParameter("Requested release version %s is not valid for kubernetes version %s.", g.ReleaseVersion, g.Version)
 	}
 	return nil
 }
 
-// machines describes the nodes that a group with those settings runs.
-func (c *cluster) machines(g nodegroupSettings) nodes.Group {
+// nodesOf returns the nodes that a node group with the given settings runs.
+func (c *cluster) nodesOf(g nodegroupSettings) nodes.Group {
 	t := c.nodeTemplate(g.Version)
-	t.Revision, t.Labels["eks.amazonaws.com/capacityType"] = g.Version+"/"+g.ReleaseVersion, g.CapacityType
+	t.Revision = g.Version + "/" + g.ReleaseVersion
+	t.Labels["eks.amazonaws.com/capacityType"] = g.CapacityType
 	maps.Copy(t.Labels, g.Labels)
 	if len(g.InstanceTypes) > 0 {
 		t.InstanceType = g.InstanceTypes[0]

@@ -29,7 +29,7 @@ type nodegroupConfigInput struct {
 func (s *Service) updateNodegroupConfig(r *request, in nodegroupConfigInput) (any, error) {
 	c := r.cluster
 	g, err := r.nodegroup()
-	if err = cmp.Or(err, c.acceptWrite("UpdateNodegroupConfig")); err != nil {
+	if err = cmp.Or(err, c.checkWritable("UpdateNodegroupConfig")); err != nil {
 		return nil, err
 	}
 	if g.history.running != nil || g.shape.Status != active {
@@ -40,14 +40,15 @@ func (s *Service) updateNodegroupConfig(r *request, in nodegroupConfigInput) (an
 		return nil, err
 	}
 	u := newUpdate("ConfigUpdate", in.params(next)...)
-	former, machines := c.machines(g.shape.nodegroupSettings).Template, c.machines(next)
+	former := c.nodesOf(g.shape.nodegroupSettings).Template
+	groupNodes := c.nodesOf(next)
 	s.start(r, operation{
-		minimum: r.behavior.NodeGroup.Duration, update: u, history: &g.history, status: &g.shape.Status,
+		minDuration: r.behavior.NodeGroup.Duration, update: u, history: &g.history, status: &g.shape.Status,
 		work: func(ctx context.Context) error {
-			if err := machines.Relabel(ctx, former); err != nil || in.Scaling == nil {
+			if err := groupNodes.Relabel(ctx, former); err != nil || in.Scaling == nil {
 				return err
 			}
-			return machines.Scale(ctx, next.Scaling.Desired)
+			return groupNodes.Scale(ctx, next.Scaling.Desired)
 		},
 		finish: func(problem *issue) {
 			g.shape.ModifiedAt = now()
@@ -61,8 +62,8 @@ func (s *Service) updateNodegroupConfig(r *request, in nodegroupConfigInput) (an
 	return wrap("update", u), nil
 }
 
-// among goes by key and effect, as Kubernetes does.
-func (t taint) among(others []taint) bool {
+// isIn reports whether others has a taint with the same key and effect, which is how Kubernetes compares taints.
+func (t taint) isIn(others []taint) bool {
 	return slices.ContainsFunc(others, func(other taint) bool { return t.Key == other.Key && t.Effect == other.Effect })
 }
 
@@ -70,28 +71,32 @@ func (in nodegroupConfigInput) validate() error {
 	edits := len(in.Labels.Set) + len(in.Labels.Remove) + len(in.Taints.Set) + len(in.Taints.Remove) + len(in.NodeRepair)
 	switch {
 	case edits == 0 && in.Scaling == nil && in.UpdateConfig == nil:
-		return invalid("At least one of labels, taints, scalingConfig, updateConfig and nodeRepairConfig must be given")
-	case slices.ContainsFunc(in.Labels.Remove, func(key string) bool { _, set := in.Labels.Set[key]; return set }):
-		return invalid("A label cannot be both added and removed")
-	case slices.ContainsFunc(in.Taints.Remove, func(t taint) bool { return t.among(in.Taints.Set) }):
-		return invalid("A taint cannot be both added and removed")
+		return invalidParameter("At least one of labels, taints, scalingConfig, updateConfig and nodeRepairConfig must be given")
+	case slices.ContainsFunc(in.Labels.Remove, func(key string) bool {
+		_, set := in.Labels.Set[key]
+		return set
+	}):
+		return invalidParameter("A label cannot be both added and removed")
+	case slices.ContainsFunc(in.Taints.Remove, func(t taint) bool { return t.isIn(in.Taints.Set) }):
+		return invalidParameter("A taint cannot be both added and removed")
 	}
 	return nil
 }
 
 func (in nodegroupConfigInput) applyTo(g nodegroupSettings) nodegroupSettings {
-	if size, was := in.Scaling, g.Scaling; size != nil {
-		g.Scaling = &scalingConfig{Min: *cmp.Or(size.Min, &was.Min), Max: *cmp.Or(size.Max, &was.Max), Desired: *cmp.Or(size.Desired, &was.Desired)}
+	if size, previous := in.Scaling, g.Scaling; size != nil {
+		g.Scaling = &scalingConfig{Min: *cmp.Or(size.Min, &previous.Min), Max: *cmp.Or(size.Max, &previous.Max), Desired: *cmp.Or(size.Desired, &previous.Desired)}
 	}
-	g.Labels = edited(g.Labels, in.Labels.Set, in.Labels.Remove)
+	g.Labels = editedCopy(g.Labels, in.Labels.Set, in.Labels.Remove)
 	g.Taints = append(slices.DeleteFunc(slices.Clone(g.Taints), func(t taint) bool {
-		return t.among(in.Taints.Remove) || t.among(in.Taints.Set)
+		return t.isIn(in.Taints.Remove) || t.isIn(in.Taints.Set)
 	}), in.Taints.Set...)
-	if pace := in.UpdateConfig; pace != nil {
-		if pace.MaxUnavailable != 0 || pace.Percentage != 0 {
-			g.UpdateConfig.MaxUnavailable, g.UpdateConfig.Percentage = pace.MaxUnavailable, pace.Percentage
+	if config := in.UpdateConfig; config != nil {
+		if config.MaxUnavailable != 0 || config.Percentage != 0 {
+			g.UpdateConfig.MaxUnavailable = config.MaxUnavailable
+			g.UpdateConfig.Percentage = config.Percentage
 		}
-		g.UpdateConfig.Strategy = cmp.Or(pace.Strategy, g.UpdateConfig.Strategy)
+		g.UpdateConfig.Strategy = cmp.Or(config.Strategy, g.UpdateConfig.Strategy)
 	}
 	if in.NodeRepair != nil {
 		g.NodeRepair = in.NodeRepair
@@ -99,8 +104,8 @@ func (in nodegroupConfigInput) applyTo(g nodegroupSettings) nodegroupSettings {
 	return g
 }
 
-// edited returns a new map, since background operations may be reading the old one.
-func edited(old, set map[string]string, remove []string) map[string]string {
+// editedCopy returns a copy of old with keys set and removed. Background operations may still be reading old.
+func editedCopy(old, set map[string]string, remove []string) map[string]string {
 	next := map[string]string{}
 	maps.Copy(next, old)
 	maps.Copy(next, set)
@@ -118,10 +123,10 @@ func (in nodegroupConfigInput) params(next nodegroupSettings) []param {
 	if size := in.Scaling; size != nil {
 		params = append(params, jsonParam("MinSize", size.Min), jsonParam("MaxSize", size.Max), jsonParam("DesiredSize", size.Desired))
 	}
-	if pace := next.UpdateConfig; in.UpdateConfig != nil && pace.Percentage != 0 {
-		params = append(params, jsonParam("MaxUnavailablePercentage", pace.Percentage))
+	if config := next.UpdateConfig; in.UpdateConfig != nil && config.Percentage != 0 {
+		params = append(params, jsonParam("MaxUnavailablePercentage", config.Percentage))
 	} else if in.UpdateConfig != nil {
-		params = append(params, jsonParam("MaxUnavailable", pace.MaxUnavailable))
+		params = append(params, jsonParam("MaxUnavailable", config.MaxUnavailable))
 	}
 	return slices.DeleteFunc(params, func(p param) bool { return p.Value == "null" })
 }

@@ -20,7 +20,7 @@ type updateNodegroupVersionInput struct {
 func (s *Service) updateNodegroupVersion(r *request, in updateNodegroupVersionInput) (any, error) {
 	c := r.cluster
 	g, err := r.nodegroup()
-	if err = cmp.Or(err, c.acceptWrite("UpdateNodegroupVersion")); err != nil {
+	if err = cmp.Or(err, c.checkWritable("UpdateNodegroupVersion")); err != nil {
 		return nil, err
 	}
 	if g.history.running != nil || g.shape.Status != active {
@@ -48,7 +48,7 @@ func (s *Service) updateNodegroupVersion(r *request, in updateNodegroupVersionIn
 		DrainTimeout: r.behavior.DrainTimeout.Duration, Force: in.Force,
 	}
 	s.start(r, operation{
-		version: next.Version, minimum: r.behavior.NodeGroup.Duration,
+		version: next.Version, minDuration: r.behavior.NodeGroup.Duration,
 		update: u, history: &g.history, status: &g.shape.Status,
 		work: func(ctx context.Context) error { return c.roll(ctx, next, options) },
 		finish: func(problem *issue) {
@@ -66,18 +66,18 @@ func (g *nodegroupSettings) checkTemplateUpdate(t *ec2api.TemplateVersion, in up
 	custom := g.AMIType == customAMI
 	switch {
 	case t == nil && custom:
-		return invalid("Launch template details can't be null for Custom ami type node group")
+		return invalidParameter("Launch template details can't be null for Custom ami type node group")
 	case t == nil:
 	case g.LaunchTemplate == nil:
-		return invalid("A launch template cannot be added to a nodegroup that was created without one.")
+		return invalidParameter("A launch template cannot be added to a nodegroup that was created without one.")
 	case g.LaunchTemplate.ID != t.ID:
-		return invalid("The launch template %s is not the one that the nodegroup was created with.", t.ID)
+		return invalidParameter("The launch template %s is not the one that the nodegroup was created with.", t.ID)
 	case custom && t.ImageID == "":
-		return invalid("You must specify an image id within the launch template, as the nodegroup's AMI Type is CUSTOM.")
+		return invalidParameter("You must specify an image id within the launch template, as the nodegroup's AMI Type is CUSTOM.")
 	case custom:
-		return refuseVersionsWithImage(in.Version, in.ReleaseVersion)
+		return checkNoVersionWithCustomAMI(in.Version, in.ReleaseVersion)
 	case t.ImageID != "":
-		return invalid("You cannot specify an image id within the launch template, as the nodegroup uses an EKS optimized AMI.")
+		return invalidParameter("You cannot specify an image id within the launch template, as the nodegroup uses an EKS optimized AMI.")
 	}
 	return nil
 }
@@ -86,15 +86,15 @@ func checkNodeVersion(r *request, from string, next nodegroupSettings) error {
 	clusterVersion, to := r.cluster.shape.Version, next.Version
 	switch step := catalog.Minor(to) - catalog.Minor(from); {
 	case step < 0 && minorPattern.MatchString(to) && (step < -1 || !*r.behavior.NodeGroupsGoBack):
-		return invalid("Unsupported Kubernetes minor version update from %s to %s", from, to)
+		return invalidParameter("Unsupported Kubernetes minor version update from %s to %s", from, to)
 	case next.AMIType == customAMI:
 		// EKS cannot tell what is in the image.
 	case !minorPattern.MatchString(to):
-		return invalid("unsupported Kubernetes version %s", to)
+		return invalidParameter("unsupported Kubernetes version %s", to)
 	case catalog.Minor(to) > catalog.Minor(clusterVersion):
-		return invalid("Requested Nodegroup Kubernetes version %s is greater than the cluster's version %s", to, clusterVersion)
+		return invalidParameter("Requested Nodegroup Kubernetes version %s is greater than the cluster's version %s", to, clusterVersion)
 	case step > 1 && !*r.behavior.NodeGroupsSkipMinors, step < 0 && catalog.Minor(clusterVersion)-catalog.Minor(to) > 3:
-		return invalid("Unsupported Kubernetes minor version update from %s to %s", from, to)
+		return invalidParameter("Unsupported Kubernetes minor version update from %s to %s", from, to)
 	}
 	return nil
 }
@@ -103,10 +103,10 @@ var minorPattern = regexp.MustCompile(`^1\.\d+$`)
 
 func (c *cluster) roll(ctx context.Context, g nodegroupSettings, options nodes.RollOptions) error {
 	// The controllers may still be starting after a control plane update, which must not use up a short drain timeout.
-	err := c.workloads.AwaitControllers(ctx)
+	err := c.workloads.WaitForControllerManager(ctx)
 	if err == nil {
-		err = c.machines(g).Roll(ctx, options)
-		c.letAddonsRecover(ctx)
+		err = c.nodesOf(g).Roll(ctx, options)
+		c.waitForSystemPods(ctx)
 	}
 	if stuck, ok := errors.AsType[*nodes.EvictionError](err); ok {
 		return &issue{

@@ -17,30 +17,30 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// history is the updates of one cluster, node group or add-on.
-type history struct {
+// updateHistory holds the updates of one cluster, node group or add-on.
+type updateHistory struct {
 	updates []*update
 	running *update
 }
 
 // operation is background work that a call starts.
 type operation struct {
-	// version is what it moves to, for the journal.
+	// version is the target version, for the journal.
 	version string
-	// minimum is how long it takes even if the work is quicker.
-	minimum time.Duration
+	// minDuration is how long the operation takes even if the work is quicker.
+	minDuration time.Duration
 	// work changes Kubernetes. It runs without the lock, so it reads no guarded state.
 	work func(context.Context) error
 	// finish records the result, under the lock. Its argument is nil for success.
 	finish func(*issue)
 
-	// An update also has these. Its resource's status turns UPDATING after a lag.
+	// These are set only for an update. Its resource's status turns UPDATING after a lag.
 	update  *update
-	history *history
+	history *updateHistory
 	status  *status
 }
 
-// newUpdate leaves out parameters that have no value.
+// newUpdate returns an update in progress. It omits parameters that have no value.
 func newUpdate(kind string, params ...param) *update {
 	return &update{
 		ID: uuid.NewString(), Status: "InProgress", Type: kind, CreatedAt: now(), Errors: []errorDetail{},
@@ -48,22 +48,25 @@ func newUpdate(kind string, params ...param) *update {
 	}
 }
 
-// sabotage is the faults that hit one operation.
-type sabotage struct {
+// operationFaults holds the faults that hit one operation.
+type operationFaults struct {
 	hold, fail, hollow *fault.Hit
 }
 
 // start runs op in the background, until it ends or its cluster is removed. The caller holds the lock.
 func (s *Service) start(r *request, op operation) {
-	c, began, lag := r.cluster, time.Now(), r.behavior.StatusLag.Duration
+	c := r.cluster
+	startedAt := time.Now()
+	lag := r.behavior.StatusLag.Duration
 	event := journal.Event{Cluster: r.Cluster, Operation: r.Operation, Resource: r.Resource, Version: op.version}
-	op.minimum = s.jittered(op.minimum, *r.behavior.Jitter, event)
+	op.minDuration = s.withJitter(op.minDuration, *r.behavior.Jitter, event)
 	if c.light && r.Operation != "UpdateClusterVersion" {
-		op.work = func(context.Context) error { return nil } // its Kubernetes is not its own to change
+		op.work = func(context.Context) error { return nil } // it must not change the shared API server
 	}
 	if op.update != nil {
 		event.UpdateID = op.update.ID
-		op.history.updates, op.history.running = append(op.history.updates, op.update), op.update
+		op.history.updates = append(op.history.updates, op.update)
+		op.history.running = op.update
 		if lag == 0 {
 			*op.status = updating
 		}
@@ -73,25 +76,25 @@ func (s *Service) start(r *request, op operation) {
 		s.config.Events.Append(event)
 	}
 	record(journal.Started)
-	faults := sabotage{
-		hold:   s.config.Faults.Strike(r.Target(), scenario.HoldOperation),
-		fail:   s.config.Faults.Strike(r.Target(), scenario.FailOperation),
-		hollow: s.config.Faults.Strike(r.Target(), scenario.HollowOperation),
+	faults := operationFaults{
+		hold:   s.config.Faults.Trigger(r.Target(), scenario.HoldOperation),
+		fail:   s.config.Faults.Trigger(r.Target(), scenario.FailOperation),
+		hollow: s.config.Faults.Trigger(r.Target(), scenario.HollowOperation),
 	}
 	c.tasks.Go(func() {
-		lagging := time.AfterFunc(lag, func() { s.showUpdating(op) })
-		problem := op.perform(c.life, faults)
-		// However long the lag, UPDATING shows before the end.
-		sleep(c.life, time.Until(began.Add(op.minimum/2)))
+		lagging := time.AfterFunc(lag, func() { s.markUpdating(op) })
+		problem := op.run(c.ctx, faults)
+		// Show UPDATING before the operation ends, even if the lag is longer than the operation.
+		sleep(c.ctx, time.Until(startedAt.Add(op.minDuration/2)))
 		if lagging.Stop() {
-			s.showUpdating(op)
-			sleep(c.life, min(op.minimum/2, 250*time.Millisecond))
+			s.markUpdating(op)
+			sleep(c.ctx, min(op.minDuration/2, 250*time.Millisecond))
 		}
-		sleep(c.life, time.Until(began.Add(op.minimum)))
+		sleep(c.ctx, time.Until(startedAt.Add(op.minDuration)))
 
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if c.life.Err() != nil {
+		if c.ctx.Err() != nil {
 			problem = &issue{Code: "Unknown", Message: "the cluster was removed"}
 		}
 		if problem == nil {
@@ -99,18 +102,19 @@ func (s *Service) start(r *request, op operation) {
 		} else {
 			record(journal.Failed)
 		}
-		op.conclude(problem)
+		op.complete(problem)
 	})
 }
 
-// jittered leaves the cluster's name out of the draw, so that clusters that do the same work can be compared.
-func (s *Service) jittered(d time.Duration, jitter float64, what journal.Event) time.Duration {
-	seed := sha256.Sum256(fmt.Appendf(nil, "%d/%s/%s/%s", s.config.Seed, what.Operation, what.Resource, what.Version))
+// withJitter returns d lengthened or shortened at random. The random value does not depend on the cluster's name, so
+// that clusters that do the same work can be compared.
+func (s *Service) withJitter(d time.Duration, jitter float64, event journal.Event) time.Duration {
+	seed := sha256.Sum256(fmt.Appendf(nil, "%d/%s/%s/%s", s.config.Seed, event.Operation, event.Resource, event.Version))
 	draw := rand.New(rand.NewChaCha8(seed)).Float64()
 	return d + time.Duration(float64(d)*jitter*(2*draw-1))
 }
 
-func (s *Service) showUpdating(op operation) {
+func (s *Service) markUpdating(op operation) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if op.update != nil && op.history.running == op.update {
@@ -118,7 +122,7 @@ func (s *Service) showUpdating(op operation) {
 	}
 }
 
-func (op operation) perform(ctx context.Context, faults sabotage) *issue {
+func (op operation) run(ctx context.Context, faults operationFaults) *issue {
 	var err error
 	if faults.hold != nil {
 		err = faults.hold.Wait(ctx)
@@ -137,11 +141,14 @@ func (op operation) perform(ctx context.Context, faults sabotage) *issue {
 	return problem
 }
 
-func (op operation) conclude(problem *issue) {
+func (op operation) complete(problem *issue) {
 	if op.update != nil {
-		op.history.running, op.update.Status, *op.status = nil, "Successful", active
+		op.history.running = nil
+		op.update.Status = "Successful"
+		*op.status = active
 		if problem != nil {
-			op.update.Status, op.update.Errors = "Failed", []errorDetail{errorDetail(*problem)}
+			op.update.Status = "Failed"
+			op.update.Errors = []errorDetail{errorDetail(*problem)}
 		}
 	}
 	op.finish(problem)
@@ -154,12 +161,12 @@ func sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// historyOf finds the updates that a call asks about. Those of a node group or
-// add-on are not among the cluster's.
-func historyOf(r *request) (*history, error) {
+// historyOf returns the update history that a call asks about. The cluster's history excludes node group and add-on
+// updates.
+func historyOf(r *request) (*updateHistory, error) {
 	switch {
 	case r.query.Has("nodegroupName") && r.query.Has("addonName"):
-		return nil, invalid("Only one of nodegroupName and addonName can be specified")
+		return nil, invalidParameter("Only one of nodegroupName and addonName can be specified")
 	case r.query.Has("nodegroupName"):
 		g, err := r.nodegroup()
 		if err != nil {
@@ -201,5 +208,5 @@ func (s *Service) describeUpdate(r *request) (any, error) {
 	return nil, notFound("No update found for ID: %s", r.id)
 }
 
-// wrap gives a reply its one top-level field.
+// wrap returns a reply with one top-level field.
 func wrap[T any](field string, value T) map[string]T { return map[string]T{field: value} }

@@ -9,23 +9,24 @@ import (
 	"strings"
 )
 
-// rank gives each name a place in an order that means nothing, so that callers
-// cannot rely on one, yet is the same from page to page.
-func (s *Service) rank(name string) string {
+// sortKey returns a name's position in an arbitrary but stable order. Callers cannot rely on the order, yet it is the
+// same from page to page.
+func (s *Service) sortKey(name string) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%d/%s", s.config.Seed, name)))[:24]
 }
 
 func shuffled[T any](s *Service, items []T, name func(T) string) []T {
-	return slices.SortedFunc(slices.Values(items), func(a, b T) int { return strings.Compare(s.rank(name(a)), s.rank(name(b))) })
+	return slices.SortedFunc(slices.Values(items), func(a, b T) int { return strings.Compare(s.sortKey(name(a)), s.sortKey(name(b))) })
 }
 
-// page answers a list call with the requested part of items, under field.
+// page returns the reply to a list call, with the requested page of items under field.
 func page[T any](s *Service, r *request, field string, items []T, name func(T) string) (map[string]any, error) {
 	size := 100
 	if r.query.Has("maxResults") {
 		var err error
-		if size, err = strconv.Atoi(r.query.Get("maxResults")); err != nil || size < 1 || size > 100 {
-			return nil, invalid("maxResults must be between 1 and 100")
+		size, err = strconv.Atoi(r.query.Get("maxResults"))
+		if err != nil || size < 1 || size > 100 {
+			return nil, invalidParameter("maxResults must be between 1 and 100")
 		}
 	}
 	size = min(size, *r.behavior.PageSize)
@@ -35,14 +36,14 @@ func page[T any](s *Service, r *request, field string, items []T, name func(T) s
 		decoded, err := base64.StdEncoding.DecodeString(token)
 		last, ok := strings.CutPrefix(string(decoded), r.Operation+":")
 		if err != nil || !ok {
-			return nil, invalid("The nextToken is not valid")
+			return nil, invalidParameter("The nextToken is not valid")
 		}
-		items = slices.DeleteFunc(items, func(item T) bool { return s.rank(name(item)) <= last })
+		items = slices.DeleteFunc(items, func(item T) bool { return s.sortKey(name(item)) <= last })
 	}
 	var next *string
 	if len(items) > size {
 		items = items[:size]
-		next = new(base64.StdEncoding.EncodeToString([]byte(r.Operation + ":" + s.rank(name(items[size-1])))))
+		next = new(base64.StdEncoding.EncodeToString([]byte(r.Operation + ":" + s.sortKey(name(items[size-1])))))
 	}
 	return map[string]any{field: append([]T{}, items...), "nextToken": next}, nil
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// identitySummary is what ListPodIdentityAssociations shows. It lacks the role.
+// identitySummary is what ListPodIdentityAssociations returns. It omits the role.
 type identitySummary struct {
 	ID             string `json:"associationId"`
 	ARN            string `json:"associationArn"`
@@ -45,7 +45,7 @@ func (r *request) identity() (*podIdentity, error) {
 	case p == nil:
 		return nil, notFound("No pod identity association found for ID: %s", r.Resource)
 	case r.Write:
-		return p, r.cluster.acceptWrite(r.Operation)
+		return p, r.cluster.checkWritable(r.Operation)
 	}
 	return p, nil
 }
@@ -55,8 +55,8 @@ func (s *Service) describePodIdentityAssociation(r *request) (any, error) {
 	return wrap("association", p), err
 }
 
-// identitiesOf takes an empty filter for any.
-func (c *cluster) identitiesOf(namespace, account string) (found []identitySummary) {
+// listIdentities returns the associations of a namespace and service account. An empty argument matches all.
+func (c *cluster) listIdentities(namespace, account string) (found []identitySummary) {
 	for _, p := range c.identities {
 		if cmp.Or(namespace, p.Namespace) == p.Namespace && cmp.Or(account, p.ServiceAccount) == p.ServiceAccount {
 			found = append(found, p.identitySummary)
@@ -66,21 +66,21 @@ func (c *cluster) identitiesOf(namespace, account string) (found []identitySumma
 }
 
 func (s *Service) listPodIdentityAssociations(r *request) (any, error) {
-	found := r.cluster.identitiesOf(r.query.Get("namespace"), r.query.Get("serviceAccount"))
+	found := r.cluster.listIdentities(r.query.Get("namespace"), r.query.Get("serviceAccount"))
 	return page(s, r, "associations", found, func(p identitySummary) string { return p.ID })
 }
 
 func (s *Service) createPodIdentityAssociation(r *request, in identityInput) (any, error) {
 	c := r.cluster
-	switch err, same := c.acceptWrite(r.Operation), c.identitiesOf(in.Namespace, in.ServiceAccount); {
+	switch err, same := c.checkWritable(r.Operation), c.listIdentities(in.Namespace, in.ServiceAccount); {
 	case err != nil:
 		return nil, err
 	case validation.IsDNS1123Label(in.Namespace) != nil || validation.IsDNS1123Subdomain(in.ServiceAccount) != nil:
-		return nil, invalid("The namespace or serviceAccount is not a valid Kubernetes name")
+		return nil, invalidParameter("The namespace or serviceAccount is not a valid Kubernetes name")
 	case len(same) > 0:
 		return nil, inUse("Association already exists: %s", same[0].ID)
 	case len(c.identities) >= 5000:
-		return nil, overQuota("You have reached the limit of 5000 pod identity associations in this cluster")
+		return nil, limitExceeded("You have reached the limit of 5000 pod identity associations in this cluster")
 	}
 	id := "a-" + strings.ToLower(rand.Text()[:17])
 	arn := c.key.arn("podidentityassociation/" + c.key.name + "/" + id)
@@ -96,15 +96,17 @@ func (s *Service) updatePodIdentityAssociation(r *request, in identityInput) (an
 }
 
 func (c *cluster) putIdentity(p podIdentity, in identityInput) (any, error) {
-	p.RoleARN, p.TargetRoleARN = cmp.Or(in.RoleARN, p.RoleARN), *cmp.Or(in.TargetRoleARN, &p.TargetRoleARN)
-	p.Policy, p.DisableSessionTags = *cmp.Or(in.Policy, &p.Policy), *cmp.Or(in.DisableSessionTags, &p.DisableSessionTags)
+	p.RoleARN = cmp.Or(in.RoleARN, p.RoleARN)
+	p.TargetRoleARN = *cmp.Or(in.TargetRoleARN, &p.TargetRoleARN)
+	p.Policy = *cmp.Or(in.Policy, &p.Policy)
+	p.DisableSessionTags = *cmp.Or(in.DisableSessionTags, &p.DisableSessionTags)
 	p.ModifiedAt, p.ExternalID = now(), ""
 	if _, err := parseRole("roleArn", p.RoleARN, c.key.account); err != nil {
 		return nil, err
 	}
 	if p.TargetRoleARN != "" {
-		if !principal(p.TargetRoleARN).IsRole {
-			return nil, invalid("The targetRoleArn %q is not the ARN of an IAM role", p.TargetRoleARN)
+		if !parsePrincipal(p.TargetRoleARN).IsRole {
+			return nil, invalidParameter("The targetRoleArn %q is not the ARN of an IAM role", p.TargetRoleARN)
 		}
 		p.ExternalID = strings.Join([]string{c.key.region, c.key.account, c.key.name, p.Namespace, p.ServiceAccount}, "/")
 	}

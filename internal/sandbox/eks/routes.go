@@ -26,7 +26,7 @@ var routes = []route{
 	{"CreateCluster", "POST /clusters", withBody((*Service).createCluster), nil},
 	{"ListClusters", "GET /clusters", (*Service).listClusters, nil},
 	{"DescribeCluster", "GET /clusters/{cluster}", (*Service).describeCluster, nil},
-	{"UpdateClusterVersion", "POST /clusters/{cluster}/updates", withBody((*Service).updateClusterVersion), (*Service).fetchKubelets},
+	{"UpdateClusterVersion", "POST /clusters/{cluster}/updates", withBody((*Service).updateClusterVersion), (*Service).fetchNodes},
 	{"UpdateClusterConfig", "POST /clusters/{cluster}/update-config", withBody((*Service).updateClusterConfig), nil},
 	{"AssociateEncryptionConfig", "POST /clusters/{cluster}/encryption-config/associate", withBody((*Service).associateEncryptionConfig), nil},
 	{"DeleteCluster", "DELETE /clusters/{cluster}", (*Service).deleteCluster, nil},
@@ -48,7 +48,7 @@ var routes = []route{
 
 	{"CreateAddon", "POST /clusters/{cluster}/addons", withBody((*Service).createAddon), nil},
 	{"ListAddons", "GET /clusters/{cluster}/addons", (*Service).listAddons, nil},
-	{"DescribeAddon", "GET /clusters/{cluster}/addons/{resource}", (*Service).describeAddon, (*Service).checkAddonHealth},
+	{"DescribeAddon", "GET /clusters/{cluster}/addons/{resource}", (*Service).describeAddon, (*Service).refreshAddonHealth},
 	{"UpdateAddon", "POST /clusters/{cluster}/addons/{resource}/update", withBody((*Service).updateAddon), nil},
 	{"DeleteAddon", "DELETE /clusters/{cluster}/addons/{resource}", (*Service).deleteAddon, nil},
 	{"DescribeAddonConfiguration", "GET /addons/configuration-schemas", (*Service).describeAddonConfiguration, nil},
@@ -84,7 +84,7 @@ var routes = []route{
 	{"ListTagsForResource", "GET /tags/{arn}", (*Service).listTagsForResource, nil},
 }
 
-// request is a call, with what routing has found out.
+// request is a call with the values that routing extracted from it.
 type request struct {
 	*awsapi.Call
 	query url.Values
@@ -96,8 +96,8 @@ type request struct {
 	behavior scenario.Behavior
 	// template is set by fetchTemplate if the body names one.
 	template *ec2api.TemplateVersion
-	// kubelets is set by fetchKubelets for a rollback.
-	kubelets kubelets
+	// nodes is set by fetchNodes for a rollback.
+	nodes nodeSnapshot
 }
 
 func (r *request) key() clusterKey { return clusterKey{r.Caller.Account, r.Region, r.Cluster} }
@@ -118,23 +118,25 @@ func withBody[In any](handle func(*Service, *request, In) (any, error)) func(*Se
 func (s *Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	line := call.HTTP.Method + " " + call.HTTP.URL.EscapedPath()
 	for _, rt := range routes {
-		if values, ok := match(rt.pattern, line); ok {
+		if values, ok := matchRoute(rt.pattern, line); ok {
 			r := newRequest(call, rt.operation, values)
 			return func() (awsapi.Reply, error) { return s.serve(rt, r) }
 		}
 	}
-	call.Operation, call.Write = line, call.HTTP.Method != http.MethodGet
+	call.Operation = line
+	call.Write = call.HTTP.Method != http.MethodGet
 	if below, ok := strings.CutPrefix(call.HTTP.URL.Path, "/clusters/"); ok {
 		call.Cluster, _, _ = strings.Cut(below, "/")
 	}
 	return func() (awsapi.Reply, error) {
-		// Not a 5xx, which clients would retry, or a 404, which they would take for absence.
+		// Return 400: clients would retry a 5xx, and would read a 404 as a missing resource.
 		return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "UnsupportedOperationException", "The sandbox does not implement the EKS operation %s", line)
 	}
 }
 
-func match(pattern, line string) (map[string]string, bool) {
-	want, got := strings.Split(pattern, "/"), strings.Split(line, "/")
+func matchRoute(pattern, line string) (map[string]string, bool) {
+	want := strings.Split(pattern, "/")
+	got := strings.Split(line, "/")
 	if len(want) != len(got) {
 		return nil, false
 	}
@@ -176,14 +178,14 @@ func newRequest(call *awsapi.Call, operation string, values map[string]string) *
 		call.Resource = body.Namespace + "/" + body.ServiceAccount
 	}
 	if arn := values["arn"]; arn != "" {
-		call.Cluster, call.Resource = namesIn(arn)
+		call.Cluster, call.Resource = namesInARN(arn)
 	}
 	return &request{Call: call, query: query, id: cmp.Or(values["id"], values["arn"]), token: body.Token, tags: body.Tags}
 }
 
 func (s *Service) serve(rt route, r *request) (awsapi.Reply, error) {
 	if r.token != nil && (len(*r.token) < 33 || len(*r.token) > 126) {
-		return awsapi.Reply{}, invalid("The client request token parameter must be between 33 and 126 characters.")
+		return awsapi.Reply{}, invalidParameter("The client request token parameter must be between 33 and 126 characters.")
 	}
 	if err := r.checkTags(); err != nil {
 		return awsapi.Reply{}, err
@@ -195,9 +197,10 @@ func (s *Service) serve(rt route, r *request) (awsapi.Reply, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r.cluster, r.behavior = s.clusters[r.key()], s.behavior(r.Cluster)
+	r.cluster = s.clusters[r.key()]
+	r.behavior = s.behavior(r.Cluster)
 	if r.cluster == nil && strings.Contains(rt.pattern, "{cluster}") {
-		return awsapi.Reply{}, noCluster(r)
+		return awsapi.Reply{}, clusterNotFound(r)
 	}
 	if r.token != nil && r.cluster != nil && *r.behavior.ReplayTokens {
 		if first, ok := r.cluster.replies[r.Operation+*r.token]; ok {
@@ -215,7 +218,7 @@ func (s *Service) serve(rt route, r *request) (awsapi.Reply, error) {
 	return reply, err
 }
 
-func noCluster(r *request) error {
+func clusterNotFound(r *request) error {
 	const text = "No cluster found for name: %s."
 	if *r.behavior.NotFoundAsClientError {
 		return awsapi.Errorf(http.StatusBadRequest, "ClientException", text, r.Cluster)

@@ -11,19 +11,19 @@ import (
 	authnv1 "k8s.io/api/authentication/v1"
 
 	"github.com/eksflow/eksflow/internal/sandbox/access"
+	"github.com/eksflow/eksflow/internal/sandbox/apiproxy"
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/controlplane"
-	"github.com/eksflow/eksflow/internal/sandbox/front"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
 	"github.com/eksflow/eksflow/internal/sandbox/workloads"
 )
 
-// cluster is one cluster: what the API shows of it, and what runs for it.
+// cluster holds one cluster's API state and the components that run for it.
 type cluster struct {
 	// These are guarded by the service's lock.
 	shape        clusterShape
-	history      history
+	history      updateHistory
 	nodegroups   map[string]*nodegroup
 	addons       map[string]*addon
 	profiles     map[string]*fargateProfile
@@ -32,30 +32,30 @@ type cluster struct {
 	replies      map[string]awsapi.Reply
 	// After an update, writes are refused until busyUntil.
 	busyUntil time.Time
-	// upgraded is when the last change of version ended, if that was an upgrade.
-	upgraded time.Time
-	insights insights
+	// upgradedAt is when the last version change ended, if that was an upgrade.
+	upgradedAt time.Time
+	insights   insights
 
 	// These never change.
-	key       clusterKey
-	light     bool
-	access    *access.Table
-	plane     *controlplane.Plane
-	workloads workloads.Cluster
-	fleet     *nodes.Fleet
-	fargate   *nodes.Fargate
-	autoMode  *nodes.AutoMode
-	// life ends when the cluster is removed. tasks are the goroutines that end with it.
-	life  context.Context
-	end   context.CancelFunc
-	tasks sync.WaitGroup
+	key            clusterKey
+	light          bool
+	access         *access.Table
+	plane          *controlplane.Plane
+	workloads      workloads.Cluster
+	nodeController *nodes.Controller
+	fargate        *nodes.Fargate
+	autoMode       *nodes.AutoMode
+	// ctx is cancelled when the cluster is removed. tasks are the goroutines that end with it.
+	ctx    context.Context
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
 
-	// front is set by the task that creates the cluster.
-	front *front.Front
+	// proxy is set by the task that creates the cluster.
+	proxy *apiproxy.Proxy
 }
 
 // register adds a cluster that is CREATING and runs nothing yet. The caller holds the lock.
-func (s *Service) register(key clusterKey, settings clusterSettings, creator string, newPlane planeMaker) (*cluster, error) {
+func (s *Service) register(key clusterKey, settings clusterSettings, creator string, newPlane planeFactory) (*cluster, error) {
 	if s.closed {
 		return nil, errors.New("the sandbox is stopping")
 	}
@@ -82,20 +82,20 @@ func (s *Service) register(key clusterKey, settings clusterSettings, creator str
 		c.plane.Close()
 		return nil, err
 	}
-	c.life, c.end = context.WithCancel(context.Background())
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	s.clusters[key] = c
 	return c, nil
 }
 
-// planeMaker prepares the control plane of a cluster that is being registered.
-type planeMaker func(*cluster) (*controlplane.Plane, error)
+// planeFactory prepares the control plane of a cluster that is being registered.
+type planeFactory func(*cluster) (*controlplane.Plane, error)
 
-func (s *Service) ownPlane(c *cluster) (*controlplane.Plane, error) {
-	return s.config.Host.NewPlane(c.key.name, s.logins(c).Webhook())
+func (s *Service) newDedicatedPlane(c *cluster) (*controlplane.Plane, error) {
+	return s.config.Host.NewPlane(c.key.name, s.authenticator(c).Webhook())
 }
 
-func (s *Service) logins(c *cluster) access.Logins {
-	return access.Logins{Table: c.access, Identify: func(ctx context.Context, token string) (authnv1.UserInfo, error) {
+func (s *Service) authenticator(c *cluster) access.Authenticator {
+	return access.Authenticator{Table: c.access, Identify: func(ctx context.Context, token string) (authnv1.UserInfo, error) {
 		login, err := s.verifyToken(c.key.name, token)
 		if err != nil {
 			return authnv1.UserInfo{}, err
@@ -111,23 +111,23 @@ func (s *Service) verifyToken(cluster, token string) (iam.Login, error) {
 	return s.config.Directory.VerifyToken(token, cluster, lifetime)
 }
 
-// boot starts Kubernetes.
+// boot starts the control plane, the simulated kubelets and the simulated controllers.
 func (s *Service) boot(ctx context.Context, c *cluster, version string) error {
 	if err := c.plane.Run(ctx, version); err != nil {
 		return err
 	}
-	c.tasks.Go(func() { nodes.RunKubelets(c.life, c.plane.Client, c.fargate) })
-	c.tasks.Go(func() { c.fleet.Run(c.life) })
-	c.tasks.Go(func() { c.autoMode.Run(c.life) })
-	c.tasks.Go(func() { s.controllersOf(c).Run(c.life) })
+	c.tasks.Go(func() { nodes.RunKubelets(c.ctx, c.plane.Client, c.fargate) })
+	c.tasks.Go(func() { c.nodeController.Run(c.ctx) })
+	c.tasks.Go(func() { c.autoMode.Run(c.ctx) })
+	c.tasks.Go(func() { s.controllersOf(c).Run(c.ctx) })
 	// The API server creates kube-system just after it turns ready.
-	return c.workloads.AwaitSystemNamespace(ctx)
+	return c.workloads.WaitForSystemNamespace(ctx)
 }
 
 // bootstrapDefaults installs the default versions of those add-ons, unmanaged.
 func (s *Service) bootstrapDefaults(ctx context.Context, c *cluster, version string, names []string) error {
 	for _, name := range names {
-		if build := s.config.Catalog.DefaultBuild(name, version); build != "" {
+		if build := s.config.Catalog.DefaultAddonVersion(name, version); build != "" {
 			if err := s.bootstrap(ctx, c, workloads.Addon{Name: name, Version: build}); err != nil {
 				return err
 			}
@@ -144,22 +144,23 @@ func (s *Service) bootstrap(ctx context.Context, c *cluster, addon workloads.Add
 	return c.workloads.Install(ctx, addon, workloads.Overwrite)
 }
 
-// activate opens the public endpoint and shows the cluster as ACTIVE. Both
-// happen together, so that a fault at the endpoint does not run out unseen.
-// The caller holds the lock.
+// activate opens the public endpoint and marks the cluster ACTIVE. Both happen together, so that a timed fault at the
+// endpoint cannot expire before a client meets it. The caller holds the lock.
 func (s *Service) activate(c *cluster) error {
-	opened, err := front.Open(front.Config{
+	opened, err := apiproxy.Open(apiproxy.Config{
 		Cluster: c.key.name, Plane: c.plane, Faults: s.config.Faults, Journal: s.config.Kube,
 		Identify: func(token string) iam.Login {
-			login, _ := s.verifyToken(c.key.name, token) // refusing it is the API server's part
+			login, _ := s.verifyToken(c.key.name, token) // the API server rejects a bad token
 			return login
 		},
 	})
 	if err != nil {
 		return err
 	}
-	c.front = opened
-	c.shape.Status, c.shape.Endpoint, c.shape.Authority.Data = active, opened.URL(), c.plane.PKI.CA
+	c.proxy = opened
+	c.shape.Status = active
+	c.shape.Endpoint = opened.URL()
+	c.shape.Authority.Data = c.plane.PKI.CA
 	id := strings.ToUpper(strings.ReplaceAll(uuid.NewString(), "-", ""))
 	c.shape.Identity.OIDC.Issuer = "https://oidc.eks." + c.key.region + ".amazonaws.com/id/" + id
 	return nil
@@ -167,10 +168,10 @@ func (s *Service) activate(c *cluster) error {
 
 // stop ends everything that runs for the cluster. The caller has unregistered it, and does not hold the lock.
 func (c *cluster) stop() {
-	c.end()
+	c.cancel()
 	c.tasks.Wait()
-	if c.front != nil {
-		c.front.Close()
+	if c.proxy != nil {
+		c.proxy.Close()
 	}
 	c.plane.Close()
 }

@@ -16,28 +16,29 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/workloads"
 )
 
-// seed is the content of a starting cluster, resolved against the catalogue.
+// seed is a scenario's cluster, with its add-ons resolved against the catalogue and its manifests parsed.
 type seed struct {
 	scenario.Cluster
 	addons    []workloads.Addon
 	manifests []*unstructured.Unstructured
 }
 
-// CheckCluster reports what AddCluster would refuse, without starting anything.
-func CheckCluster(offers catalog.Catalog, spec scenario.Cluster) error {
-	_, err := resolveSeed(offers, spec)
+// CheckCluster returns the error that AddCluster would reject a cluster with, without starting anything.
+func CheckCluster(versions catalog.Catalog, spec scenario.Cluster) error {
+	_, err := resolveSeed(versions, spec)
 	return err
 }
 
-// resolveSeed takes any add-on version, since a real cluster can be left with one that EKS no longer offers.
-func resolveSeed(offers catalog.Catalog, spec scenario.Cluster) (seed, error) {
+// resolveSeed validates a scenario's cluster and resolves it. It accepts any add-on version, since a real cluster can
+// have one that EKS no longer offers.
+func resolveSeed(versions catalog.Catalog, spec scenario.Cluster) (seed, error) {
 	out := seed{Cluster: spec}
 	err := spec.Validate()
 	if err != nil {
 		return out, err
 	}
 	for i, a := range spec.Addons {
-		workload := workloads.Addon{Name: a.Name, Version: cmp.Or(a.Version, offers.DefaultBuild(a.Name, spec.Version)), RoleARN: a.ServiceAccountRoleARN}
+		workload := workloads.Addon{Name: a.Name, Version: cmp.Or(a.Version, versions.DefaultAddonVersion(a.Name, spec.Version)), RoleARN: a.ServiceAccountRoleARN}
 		if workload.Version == "" {
 			return out, fmt.Errorf("addons[%d]: the catalogue has no default version of %q for Kubernetes %s; check the name, or set version", i, a.Name, spec.Version)
 		}
@@ -52,8 +53,8 @@ func resolveSeed(offers catalog.Catalog, spec scenario.Cluster) (seed, error) {
 	return out, nil
 }
 
-// AddCluster starts a cluster outside the API, with no delays, faults or
-// journal entries, and returns when all of it is up. It lies in its creator's account.
+// AddCluster starts a cluster outside the EKS API, with no delays, faults or journal entries, and returns when all of
+// it is up. The cluster is in its creator's account.
 func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 	content, err := resolveSeed(s.config.Catalog, spec)
 	if err != nil {
@@ -71,14 +72,17 @@ func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 		Tags:          spec.Tags,
 	}
 	if spec.AutoMode {
-		settings.Compute, settings.Storage.Block.Enabled, settings.Network.LoadBalancing.Enabled = seedAutoMode(key), true, true
+		settings.Compute = seedAutoMode(key)
+		settings.Storage.Block.Enabled = true
+		settings.Network.LoadBalancing.Enabled = true
 	}
 	settings.setDefaults()
 	settings.Logging = logging{}.with(logging{})
 
-	newPlane, populate := s.ownPlane, s.populate
+	newPlane, populate := s.newDedicatedPlane, s.populate
 	if spec.Light {
-		newPlane, populate = s.relayFor(spec.NodeGroups), s.populateLight
+		newPlane = s.lightPlaneFactory(spec.NodeGroups)
+		populate = s.populateLight
 	}
 
 	done := make(chan error, 1)
@@ -86,7 +90,7 @@ func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 	c, err := s.register(key, settings, creator.ARN, newPlane)
 	if err == nil {
 		s.behaviors[spec.Name] = s.behaviors[spec.Name].Merge(spec.Behavior)
-		c.tasks.Go(func() { done <- populate(c.life, c, content) })
+		c.tasks.Go(func() { done <- populate(c.ctx, c, content) })
 	}
 	s.mu.Unlock()
 	if err != nil {
@@ -111,45 +115,47 @@ func (s *Service) populate(ctx context.Context, c *cluster, content seed) error 
 	if err := s.boot(ctx, c, content.Version); err != nil {
 		return err
 	}
-	// Before any pod, since Fargate takes only new ones.
+	// Create profiles before any pod, since Fargate schedules only new pods.
 	for _, profile := range content.FargateProfiles {
 		if err := s.seedProfile(ctx, c, profile); err != nil {
 			return fmt.Errorf("Fargate profile %s: %w", profile.Name, err) //nolint:staticcheck // a name
 		}
 	}
-	// Before the nodes, which need vpc-cni to be Ready.
+	// Install add-ons before the nodes, which need vpc-cni to be Ready.
 	if err := s.seedAddons(ctx, c, content); err != nil {
 		return err
 	}
 	if err := s.seedNodes(ctx, c, content); err != nil {
 		return err
 	}
-	// System pods first, since a webhook among the manifests might refuse them.
-	if err := c.workloads.Settle(ctx, "", 2*time.Minute); err != nil {
+	// Wait for system pods first, since a webhook in the manifests might reject them.
+	if err := c.workloads.WaitForRollouts(ctx, "", 2*time.Minute); err != nil {
 		return err
 	}
 	if len(content.manifests) > 0 {
 		if err := c.workloads.Apply(ctx, content.manifests); err != nil {
 			return fmt.Errorf("manifests: %w", err)
 		}
-		if err := c.workloads.Settle(ctx, "", time.Minute); err != nil {
+		if err := c.workloads.WaitForRollouts(ctx, "", time.Minute); err != nil {
 			return fmt.Errorf("manifests: %w", err)
 		}
 	}
-	return s.publish(ctx, c, content)
+	return s.activateSeeded(ctx, c, content)
 }
 
-// publish shows a starting cluster, with its add-ons and insights, as ACTIVE.
-func (s *Service) publish(ctx context.Context, c *cluster, content seed) error {
-	seen := c.readKubelets(ctx, time.Minute)
+// activateSeeded marks a scenario's cluster ACTIVE, with its add-ons and insights.
+func (s *Service) activateSeeded(ctx context.Context, c *cluster, content seed) error {
+	seen := c.listNodes(ctx, time.Minute)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.insights.planted = content.Insights
+	c.insights.injected = content.Insights
 	s.evaluateInsights(c, seen)
 	for i, workload := range content.addons {
 		if !content.SelfManagedAddons || !slices.Contains(workloads.CoreAddons, workload.Name) {
 			a := c.newAddon(workload.Name, workload.Version)
-			a.shape.Status, a.shape.RoleARN, a.shape.Values = active, workload.RoleARN, content.Addons[i].ConfigurationValues
+			a.shape.Status = active
+			a.shape.RoleARN = workload.RoleARN
+			a.shape.Values = content.Addons[i].ConfigurationValues
 			c.addons[workload.Name] = a
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// seedNodes launches every kind of node that a starting cluster has.
+// seedNodes launches every kind of node that a scenario's cluster has.
 func (s *Service) seedNodes(ctx context.Context, c *cluster, content seed) error {
 	for _, g := range content.NodeGroups {
 		if err := s.seedNodegroup(ctx, c, g, cmp.Or(g.Version, content.Version)); err != nil {
@@ -66,7 +66,7 @@ func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.N
 // AddAutoScalingGroup gives a running cluster a self-managed group.
 func (s *Service) AddAutoScalingGroup(ctx context.Context, name string, spec scenario.AutoScalingGroup) error {
 	s.mu.Lock()
-	c, err := s.named(name)
+	c, err := s.findCluster(name)
 	s.mu.Unlock()
 	if err != nil {
 		return err
@@ -76,7 +76,7 @@ func (s *Service) AddAutoScalingGroup(ctx context.Context, name string, spec sce
 
 func (s *Service) seedAutoScalingGroup(ctx context.Context, c *cluster, spec scenario.AutoScalingGroup) error {
 	role := seedRole(c.key, "eks-self-managed-node")
-	if err := c.access.Admit(ctx, c.plane.Client, role, access.EC2Linux); err != nil {
+	if err := c.access.MapNodeRole(ctx, c.plane.Client, role, access.EC2Linux); err != nil {
 		return err
 	}
 	zones := spec.Zones
@@ -88,11 +88,11 @@ func (s *Service) seedAutoScalingGroup(ctx context.Context, c *cluster, spec sce
 	s.mu.Unlock()
 	group, err := s.config.AutoScaling.Add(ctx, autoscaling.Cluster{
 		Name: c.key.name, Scope: c.key.scope(), Client: c.plane.Client,
-		Version: s.versionOf(c), NodeTemplate: c.nodeTemplate,
-		Mapped: func(ctx context.Context) (bool, error) { return c.access.IsNode(ctx, c.plane.Client, role) },
+		Version: s.versionReader(c), NodeTemplate: c.nodeTemplate,
+		IsRoleMapped: func(ctx context.Context) (bool, error) { return c.access.IsNodeRole(ctx, c.plane.Client, role) },
 	}, network, spec)
 	if err == nil {
-		c.tasks.Go(func() { group.Run(c.life) })
+		c.tasks.Go(func() { group.Run(c.ctx) })
 	}
 	return err
 }

@@ -47,7 +47,7 @@ type Config struct {
 type Service struct {
 	config Config
 
-	// deleted counts the clusters that DeleteCluster is still stopping.
+	// deleted tracks the clusters that DeleteCluster is still stopping.
 	deleted sync.WaitGroup
 
 	shared sharedServers
@@ -84,24 +84,24 @@ func (s *Service) SetBehavior(name string, b scenario.Behavior) {
 	s.behaviors[name] = s.behaviors[name].Merge(b)
 }
 
-// behavior has every default filled in. The caller holds the lock.
+// behavior returns a cluster's behaviour with every default filled in. The caller holds the lock.
 func (s *Service) behavior(name string) scenario.Behavior {
 	return scenario.DefaultBehavior().Merge(s.behaviors[""]).Merge(s.behaviors[name])
 }
 
-// Kubeconfig returns administrator access straight to a cluster's API server.
+// Kubeconfig returns an administrator's kubeconfig that connects directly to a cluster's API server.
 func (s *Service) Kubeconfig(name string) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c, err := s.named(name)
+	c, err := s.findCluster(name)
 	if err != nil {
 		return nil, err
 	}
 	return c.plane.Kubeconfig(), nil
 }
 
-// named finds a cluster in any account and region. The caller holds the lock.
-func (s *Service) named(name string) (*cluster, error) {
+// findCluster returns the only cluster with the given name, in any account and region. The caller holds the lock.
+func (s *Service) findCluster(name string) (*cluster, error) {
 	var found []*cluster
 	for key, c := range s.clusters {
 		if key.name == name {
@@ -114,7 +114,7 @@ func (s *Service) named(name string) (*cluster, error) {
 	return found[0], nil
 }
 
-// RemoveCluster stops and forgets the clusters of that name, in every account and region.
+// RemoveCluster stops and removes the clusters with the given name, in every account and region.
 func (s *Service) RemoveCluster(name string) {
 	s.remove(func(c *cluster) bool { return c.key.name == name })
 	s.mu.Lock()
@@ -144,7 +144,7 @@ func (s *Service) remove(selects func(*cluster) bool) {
 	}
 }
 
-func invalid(format string, args ...any) error {
+func invalidParameter(format string, args ...any) error {
 	return awsapi.Errorf(http.StatusBadRequest, "InvalidParameterException", format, args...)
 }
 
@@ -152,7 +152,7 @@ func invalidRequest(format string, args ...any) error {
 	return awsapi.Errorf(http.StatusBadRequest, "InvalidRequestException", format, args...)
 }
 
-func overQuota(format string, args ...any) error {
+func limitExceeded(format string, args ...any) error {
 	return awsapi.Errorf(http.StatusBadRequest, "ResourceLimitExceededException", format, args...)
 }
 

@@ -19,7 +19,7 @@ func (t timestamp) MarshalJSON() ([]byte, error) {
 	return strconv.AppendFloat(nil, float64(t.UnixMilli())/1000, 'f', 3, 64), nil
 }
 
-// status is the state of a cluster or one of its parts.
+// status is the state of a cluster or one of its resources.
 type status string
 
 const (
@@ -64,7 +64,7 @@ type clusterSettings struct {
 	Encryption         []encryptionConfig `json:"encryptionConfig,omitempty"`
 	Compute            computeConfig      `json:"computeConfig"`
 	Storage            storageConfig      `json:"storageConfig"`
-	// This has no effect here, and is only sent back.
+	// ZonalShift has no effect here, and is only echoed.
 	ZonalShift json.RawMessage `json:"zonalShiftConfig,omitempty"`
 }
 

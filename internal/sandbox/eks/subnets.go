@@ -15,8 +15,8 @@ import (
 // VPCID is the VPC of every cluster.
 const VPCID = "vpc-0a000000000000001"
 
-// seedSubnets are a starting cluster's own, so that its freeAddresses affects no other. Without zones, they are the
-// two in a and b.
+// seedSubnets returns the subnet IDs of a scenario's cluster in the given zones, by default a and b. Each cluster has
+// its own, so that its freeAddresses affects no other.
 func seedSubnets(key clusterKey, zones ...string) (ids []string) {
 	if len(zones) == 0 {
 		zones = scenario.Zones[:2]
@@ -28,9 +28,9 @@ func seedSubnets(key clusterKey, zones ...string) (ids []string) {
 	return ids
 }
 
-// subnetPlace returns the number that gives a subnet its zone in a cluster, or -1 if the cluster has no such subnet.
-// Those that a new group brings come last. The caller holds the lock.
-func (c *cluster) subnetPlace(id string, brought ...string) int {
+// subnetIndex returns the index that decides a subnet's zone in a cluster, or -1 if the cluster has no such subnet.
+// The extra subnets, those of a new node group, come last. The caller holds the lock.
+func (c *cluster) subnetIndex(id string, extra ...string) int {
 	if at := slices.Index(seedSubnets(c.key, scenario.Zones...), id); at >= 0 {
 		return at
 	}
@@ -38,45 +38,47 @@ func (c *cluster) subnetPlace(id string, brought ...string) int {
 	for _, name := range slices.Sorted(maps.Keys(c.nodegroups)) {
 		ids = append(ids, c.nodegroups[name].shape.Subnets...)
 	}
-	return slices.Index(append(ids, brought...), id)
+	return slices.Index(append(ids, extra...), id)
 }
 
 // networkOf returns the subnets of a new group with their zones. The caller holds the lock.
 func (c *cluster) networkOf(subnets []string) autoscaling.Network {
 	network := autoscaling.Network{Subnets: subnets}
 	for _, id := range subnets {
-		if zone := newSubnet(id, c.key.region, c.subnetPlace(id, subnets...), 0).Zone; !slices.Contains(network.Zones, zone) {
+		if zone := newSubnet(id, c.key.region, c.subnetIndex(id, subnets...), 0).Zone; !slices.Contains(network.Zones, zone) {
 			network.Zones = append(network.Zones, zone)
 		}
 	}
 	return network
 }
 
-// Subnet describes a subnet that the scenario has, or that a cluster or one of its node groups uses. If several do,
-// the fullest counts.
-func (s *Service) Subnet(scope awsapi.Scope, id string) (subnet ec2api.Subnet, found bool) {
+// FindSubnet returns a subnet that the scenario lists, or that a cluster or one of its node groups uses. If several
+// clusters use it, it reports the fewest free addresses.
+func (s *Service) FindSubnet(scope awsapi.Scope, id string) (subnet ec2api.Subnet, found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for key, c := range s.clusters {
 		if key.scope() != scope {
 			continue
 		}
-		at, free := c.subnetPlace(id), *s.behavior(key.name).FreeAddresses
+		at := c.subnetIndex(id)
+		free := *s.behavior(key.name).FreeAddresses
 		if at >= 0 && (!found || free < subnet.FreeAddresses) {
 			subnet, found = newSubnet(id, scope.Region, at, free), true
-			subnet.Invented = slices.Contains(seedSubnets(key, scenario.Zones...), id)
+			subnet.Synthetic = slices.Contains(seedSubnets(key, scenario.Zones...), id)
 		}
 	}
 	if at := slices.Index(s.config.Subnets, id); at >= 0 {
 		if !found {
-			subnet, found = newSubnet(id, scope.Region, at, *s.behavior("").FreeAddresses), true
+			subnet = newSubnet(id, scope.Region, at, *s.behavior("").FreeAddresses)
+			found = true
 		}
-		subnet.Invented = true
+		subnet.Synthetic = true
 	}
 	return subnet, found
 }
 
-// newSubnet describes the nth subnet of a list, so that neighbours lie in different zones.
+// newSubnet returns the nth subnet of a list. Consecutive subnets are in different zones.
 func newSubnet(id, region string, n, free int) ec2api.Subnet {
 	return ec2api.Subnet{
 		ID: id, VPC: VPCID, Zone: region + string("abc"[n%3]), CIDR: fmt.Sprintf("10.%d.0.0/16", n%256),

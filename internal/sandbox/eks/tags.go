@@ -9,8 +9,9 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 )
 
-// namesIn reads the cluster and its part, if any, from an ARN. An access entry goes by its principal's name.
-func namesIn(arn string) (cluster, part string) {
+// namesInARN returns the cluster and resource names in an ARN. For an access entry, the resource is its principal's
+// name.
+func namesInARN(arn string) (cluster, resource string) {
 	segments := append(strings.Split(arn, "/"), "", "", "", "")
 	if strings.HasSuffix(segments[0], ":access-entry") {
 		return segments[1], segments[4]
@@ -18,8 +19,8 @@ func namesIn(arn string) (cluster, part string) {
 	return segments[1], segments[2]
 }
 
-// badTagging is the tagging operations' own error for bad input.
-func badTagging(text string) error {
+// taggingError returns the error that the tagging operations give for bad input.
+func taggingError(text string) error {
 	return awsapi.Errorf(http.StatusBadRequest, "BadRequestException", "%s", text)
 }
 
@@ -40,17 +41,18 @@ func (r *request) checkTags() error {
 	case problem == "":
 		return nil
 	case r.Operation == "TagResource":
-		return badTagging(problem)
+		return taggingError(problem)
 	default:
-		return invalid("%s", problem)
+		return invalidParameter("%s", problem)
 	}
 }
 
-// tagged finds the resource with the request's ARN, and returns its tags and a way to replace them.
-func (r *request) tagged() (tags map[string]string, set func(map[string]string), err error) {
+// findTags returns the tags of the resource with the request's ARN, and a function that replaces them.
+func (r *request) findTags() (tags map[string]string, set func(map[string]string), err error) {
 	consider := func(arn string, field *map[string]string) {
 		if arn == r.id {
-			tags, set = *field, func(next map[string]string) { *field = next }
+			tags = *field
+			set = func(next map[string]string) { *field = next }
 		}
 	}
 	if c := r.cluster; c != nil {
@@ -72,7 +74,10 @@ func (r *request) tagged() (tags map[string]string, set func(map[string]string),
 		}
 		for _, e := range c.access.Entries() {
 			if c.entryARN(e) == r.id {
-				return e.Tags, func(next map[string]string) { e.Tags = next; c.access.Put(e) }, nil
+				return e.Tags, func(next map[string]string) {
+					e.Tags = next
+					c.access.Put(e)
+				}, nil
 			}
 		}
 	}
@@ -83,28 +88,30 @@ func (r *request) tagged() (tags map[string]string, set func(map[string]string),
 }
 
 func (s *Service) listTagsForResource(r *request) (any, error) {
-	tags, _, err := r.tagged()
-	return wrap("tags", edited(tags, nil, nil)), err
+	tags, _, err := r.findTags()
+	return wrap("tags", editedCopy(tags, nil, nil)), err
 }
 
-func (s *Service) tagResource(r *request, _ struct{}) (any, error) { return r.retag(r.tags, nil) }
+func (s *Service) tagResource(r *request, _ struct{}) (any, error) { return r.updateTags(r.tags, nil) }
 
-func (s *Service) untagResource(r *request) (any, error) { return r.retag(nil, r.query["tagKeys"]) }
+func (s *Service) untagResource(r *request) (any, error) {
+	return r.updateTags(nil, r.query["tagKeys"])
+}
 
-func (r *request) retag(add map[string]string, remove []string) (any, error) {
-	tags, set, err := r.tagged()
+func (r *request) updateTags(add map[string]string, remove []string) (any, error) {
+	tags, set, err := r.findTags()
 	if err != nil {
 		return nil, err
 	}
 	if len(add)+len(remove) == 0 {
-		return nil, badTagging("At least one tag must be given")
+		return nil, taggingError("At least one tag must be given")
 	}
-	next := edited(tags, add, remove)
-	// AWS's own tags do not count, and the request has none.
+	next := editedCopy(tags, add, remove)
+	// Tags that begin with aws: do not count towards the limit. The request has already been checked for them.
 	own := maps.Clone(next)
 	maps.DeleteFunc(own, func(key, _ string) bool { return strings.HasPrefix(key, "aws:") })
 	if problem := tagProblem(own); problem != "" {
-		return nil, badTagging(problem)
+		return nil, taggingError(problem)
 	}
 	set(next)
 	return struct{}{}, nil

@@ -21,19 +21,23 @@ func (s *Service) fetchTemplate(r *request) (err error) {
 		return nil
 	}
 	if (ref.ID == "") == (ref.Name == "") {
-		return invalid("Either provide launch template ID or launch template name in the request.")
+		return invalidParameter("Either provide launch template ID or launch template name in the request.")
 	}
-	if r.template, err = s.config.Templates.Describe(r.HTTP.Context(), r.Scope(), *ref); errors.Is(err, ec2api.ErrNoTemplate) {
-		return invalid("Launch template %s version %s could not be found", ref.ID+ref.Name, ref.Version)
+	r.template, err = s.config.Templates.Describe(r.HTTP.Context(), r.Scope(), *ref)
+	if errors.Is(err, ec2api.ErrNoTemplate) {
+		return invalidParameter("Launch template %s version %s could not be found", ref.ID+ref.Name, ref.Version)
 	}
 	return err
 }
 
 // createTemplate makes a scenario's launch template, with versions 1 and 2, and returns the first.
 func (s *Service) createTemplate(ctx context.Context, key clusterKey, group scenario.NodeGroup, version string) (*ec2api.TemplateVersion, error) {
-	first, second := ec2api.TemplateContent{UserData: group.UserData}, ec2api.TemplateContent{UserData: group.UserData}
+	first := ec2api.TemplateContent{UserData: group.UserData}
+	second := ec2api.TemplateContent{UserData: group.UserData}
 	if group.AMIType == customAMI {
-		first.Description, first.ImageID, second.ImageID = "Kubernetes "+version, images.Opaque(1).ID, images.Opaque(2).ID
+		first.Description = "Kubernetes " + version
+		first.ImageID = images.Unversioned(1).ID
+		second.ImageID = images.Unversioned(2).ID
 	}
 	name, err := s.config.Templates.Create(ctx, key.scope(), key.name+"-"+group.Name, first, second)
 	if err != nil {

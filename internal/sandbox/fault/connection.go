@@ -9,20 +9,20 @@ import (
 
 type connKey struct{}
 
-// RememberConn is the http.Server ConnContext that Break needs.
-func RememberConn(ctx context.Context, conn net.Conn) context.Context {
+// ContextWithConn is the http.Server ConnContext that ResetRequestConn needs.
+func ContextWithConn(ctx context.Context, conn net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, conn)
 }
 
-// Break resets the connection that a request came on.
-func Break(r *http.Request) {
+// ResetRequestConn resets the connection that a request arrived on.
+func ResetRequestConn(r *http.Request) {
 	if conn, ok := r.Context().Value(connKey{}).(net.Conn); ok {
-		Reset(conn)
+		ResetConn(conn)
 	}
 }
 
-// Reset closes a connection abruptly, so that the peer sees "connection reset".
-func Reset(conn net.Conn) {
+// ResetConn closes a connection abruptly, so that the peer sees "connection reset".
+func ResetConn(conn net.Conn) {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}

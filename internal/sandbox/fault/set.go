@@ -1,4 +1,4 @@
-// Package fault decides which calls the faults in force hit.
+// Package fault decides which calls the active faults hit.
 package fault
 
 import (
@@ -17,22 +17,22 @@ import (
 // Target is a call, request or connection that a fault may hit.
 type Target struct {
 	Cluster, Principal, Operation, Resource, UserAgent, WritesTo string
-	// OnlyByName spares it from faults that name no operation.
-	OnlyByName bool
+	// ExplicitOnly exempts the target from faults that name no operation.
+	ExplicitOnly bool
 }
 
-// Hit is a fault that struck.
+// Hit is a fault that was triggered.
 type Hit struct {
 	scenario.Fault
-	// Ended is closed when the fault is removed or its time is up. Running out
-	// of Times does not close it, so the last call that it holds stays held.
-	Ended <-chan struct{}
-	held  func()
+	// Ended is closed when the fault is removed or expires. Reaching Times does not close it, so the last call that
+	// the fault holds stays held.
+	Ended       <-chan struct{}
+	markHolding func()
 }
 
 // Wait blocks until the fault or the context ends.
 func (h *Hit) Wait(ctx context.Context) error {
-	h.held()
+	h.markHolding()
 	select {
 	case <-h.Ended:
 	case <-ctx.Done():
@@ -40,8 +40,8 @@ func (h *Hit) Wait(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// InForce says whether there is a hit, and its fault has not ended.
-func (h *Hit) InForce() bool {
+// IsActive reports whether h is not nil and its fault has not ended.
+func (h *Hit) IsActive() bool {
 	if h == nil {
 		return false
 	}
@@ -58,11 +58,11 @@ type entry struct {
 	id            string
 	skipped, hits int
 	random        *rand.Rand
-	life          context.Context
-	end           context.CancelFunc
-	// holding ends when a hit first waits.
-	holding context.Context
-	held    context.CancelFunc
+	ctx           context.Context
+	cancel        context.CancelFunc
+	// holding is cancelled when a hit first waits.
+	holding     context.Context
+	markHolding context.CancelFunc
 }
 
 // Set holds a sandbox's faults.
@@ -73,16 +73,16 @@ type Set struct {
 	watchers []*func(scenario.Fault)
 }
 
-// NewSet returns an empty set whose random choices follow from seed.
+// NewSet returns an empty set whose random choices are determined by seed.
 func NewSet(seed uint64) *Set { return &Set{seed: seed} }
 
-// Add puts a fault in force and returns its ID.
+// Add activates a fault and returns its ID.
 func (s *Set) Add(f scenario.Fault) string {
 	s.mu.Lock()
 	n := len(s.entries) + 1
 	e := &entry{Fault: f, id: "fault-" + strconv.Itoa(n), random: rand.New(rand.NewPCG(s.seed, uint64(n)))}
-	e.holding, e.held = context.WithCancel(context.Background())
-	e.life, e.end = context.WithCancel(context.Background())
+	e.holding, e.markHolding = context.WithCancel(context.Background())
+	e.ctx, e.cancel = context.WithCancel(context.Background())
 	s.entries = append(s.entries, e)
 	watchers := slices.Clone(s.watchers)
 	s.mu.Unlock()
@@ -110,12 +110,12 @@ func (s *Set) Remove(id string) error {
 	defer s.mu.Unlock()
 	e, err := s.find(id)
 	if err == nil {
-		e.end()
+		e.cancel()
 	}
 	return err
 }
 
-// Hits counts what a fault has hit, also after it has ended.
+// Hits returns how many times a fault was triggered, even after it has ended.
 func (s *Set) Hits(id string) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -126,8 +126,8 @@ func (s *Set) Hits(id string) (int, error) {
 	return e.hits, nil
 }
 
-// AwaitHold returns once a fault holds a request, or the reply to one that has taken effect.
-func (s *Set) AwaitHold(ctx context.Context, id string) error {
+// WaitForHold waits until a fault is holding a request, or the reply to a request that has taken effect.
+func (s *Set) WaitForHold(ctx context.Context, id string) error {
 	s.mu.Lock()
 	e, err := s.find(id)
 	s.mu.Unlock()
@@ -150,20 +150,21 @@ func (s *Set) find(id string) (*entry, error) {
 	return s.entries[i], nil
 }
 
-// Strike returns the oldest fault of those kinds that hits the target, or nil.
-func (s *Set) Strike(target Target, kinds ...scenario.FaultKind) *Hit {
+// Trigger fires the oldest fault of the given kinds that matches the target, counts the hit and returns it. It returns
+// nil if no fault fires.
+func (s *Set) Trigger(target Target, kinds ...scenario.FaultKind) *Hit {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, e := range s.entries {
-		if slices.Contains(kinds, e.Kind) && e.matches(target) && e.strike() {
-			return &Hit{Fault: e.Fault, Ended: e.life.Done(), held: e.held}
+		if slices.Contains(kinds, e.Kind) && e.matches(target) && e.trigger() {
+			return &Hit{Fault: e.Fault, Ended: e.ctx.Done(), markHolding: e.markHolding}
 		}
 	}
 	return nil
 }
 
 func (e *entry) matches(t Target) bool {
-	if t.OnlyByName && e.Operation == "" {
+	if t.ExplicitOnly && e.Operation == "" {
 		return false
 	}
 	is := func(want, got string) bool { return want == "" || want == got }
@@ -175,9 +176,9 @@ func (e *entry) matches(t Target) bool {
 		is(e.WritesTo, t.WritesTo) && strings.Contains(t.UserAgent, e.UserAgent)
 }
 
-func (e *entry) strike() bool {
+func (e *entry) trigger() bool {
 	switch {
-	case e.life.Err() != nil, e.Times > 0 && e.hits >= e.Times:
+	case e.ctx.Err() != nil, e.Times > 0 && e.hits >= e.Times:
 		return false
 	case e.skipped < e.Skip:
 		e.skipped++
@@ -185,8 +186,9 @@ func (e *entry) strike() bool {
 	case e.Probability > 0 && e.random.Float64() >= e.Probability:
 		return false
 	}
-	if e.hits++; e.hits == 1 && e.For.Duration > 0 {
-		time.AfterFunc(e.For.Duration, e.end)
+	e.hits++
+	if e.hits == 1 && e.For.Duration > 0 {
+		time.AfterFunc(e.For.Duration, e.cancel)
 	}
 	return true
 }

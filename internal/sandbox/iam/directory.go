@@ -1,4 +1,4 @@
-// Package iam knows the sandbox's identities, checks their signatures and evaluates their policies.
+// Package iam holds the sandbox's identities, verifies their signatures and evaluates their policies.
 package iam
 
 import (
@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// DefaultAccount is moto's default account too.
-const DefaultAccount = "123456789012"
+// defaultAccount is moto's default account too.
+const defaultAccount = "123456789012"
 
 var principalPattern = regexp.MustCompile(`^arn:aws[\w-]*:iam::(\d{12}):(user|role)/(?:\S+/)?([\w+=,.@-]{1,64})$`)
 
@@ -42,7 +42,7 @@ type Identity struct {
 	Expires         time.Time
 }
 
-// CallerARN is the ARN that GetCallerIdentity reports.
+// CallerARN returns the ARN that GetCallerIdentity reports.
 func (i Identity) CallerARN() string {
 	if i.IsRole {
 		return fmt.Sprintf("arn:aws:sts::%s:assumed-role/%s/%s", i.Account, i.Name, i.Session)
@@ -52,43 +52,45 @@ func (i Identity) CallerARN() string {
 
 // Directory holds identities by access key. The zero value is empty and ready.
 type Directory struct {
-	byKey sync.Map
-	terms sync.Map
+	byKey        sync.Map
+	roleSettings sync.Map
 
 	mu sync.Mutex
-	// policies are by principal and name.
+	// policies is keyed by principal, then by policy name.
 	policies map[string]map[string]Policy
 }
 
-// Terms are those on which a role is assumed. The zero value has none.
-type Terms struct {
+// RoleSettings restricts how a role is assumed. The zero value has no restrictions.
+type RoleSettings struct {
 	ExternalID string
-	// Lifetime is the longest that a session lasts.
+	// Lifetime is the maximum session duration.
 	Lifetime time.Duration
 }
 
-// SetTerms holds for the role's later sessions.
-func (d *Directory) SetTerms(roleARN string, terms Terms) { d.terms.Store(roleARN, terms) }
+// SetRoleSettings stores a role's settings. They apply to later sessions.
+func (d *Directory) SetRoleSettings(roleARN string, settings RoleSettings) {
+	d.roleSettings.Store(roleARN, settings)
+}
 
 // AddUser issues a new access key for a user of the default account.
 func (d *Directory) AddUser(name string) (Identity, error) {
-	user, ok := ParsePrincipal("arn:aws:iam::" + DefaultAccount + ":user/" + name)
+	user, ok := ParsePrincipal("arn:aws:iam::" + defaultAccount + ":user/" + name)
 	if !ok {
 		return Identity{}, fmt.Errorf("user name %q: want 1 to 64 letters, digits or any of _+=,.@-", name)
 	}
-	return d.issue(Identity{Principal: user, UserID: "AIDA" + rand.Text()[:17]}), nil
+	return d.issueAccessKey(Identity{Principal: user, UserID: "AIDA" + rand.Text()[:17]}), nil
 }
 
-// Terms returns what SetTerms was last given for the role.
-func (d *Directory) Terms(roleARN string) Terms {
-	value, _ := d.terms.Load(roleARN)
-	terms, _ := value.(Terms)
-	return terms
+// RoleSettings returns a role's settings, or the zero value if it has none.
+func (d *Directory) RoleSettings(roleARN string) RoleSettings {
+	value, _ := d.roleSettings.Load(roleARN)
+	settings, _ := value.(RoleSettings)
+	return settings
 }
 
 // Assume starts a session of a role.
 func (d *Directory) Assume(role Principal, session string, lifetime time.Duration) Identity {
-	return d.issue(Identity{
+	return d.issueAccessKey(Identity{
 		Principal:    role,
 		UserID:       "AROA" + rand.Text()[:17] + ":" + session,
 		Session:      session,
@@ -97,7 +99,7 @@ func (d *Directory) Assume(role Principal, session string, lifetime time.Duratio
 	})
 }
 
-func (d *Directory) issue(identity Identity) Identity {
+func (d *Directory) issueAccessKey(identity Identity) Identity {
 	// Not AKIA or ASIA, so that nobody takes it for a real key.
 	identity.AccessKeyID = "SBOX" + rand.Text()[:16]
 	identity.SecretAccessKey = (rand.Text() + rand.Text())[:40]

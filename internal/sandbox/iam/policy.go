@@ -17,24 +17,25 @@ type Policy struct {
 
 type statement struct {
 	Sid, Effect      string
-	Action, Resource list
+	Action, Resource stringList
 	// Condition has values by operator and key.
-	Condition map[string]map[string]list
+	Condition map[string]map[string]stringList
 }
 
-// list is one string or several.
-type list []string
+// stringList is a JSON string or an array of strings.
+type stringList []string
 
-func (l *list) UnmarshalJSON(data []byte) error {
+func (l *stringList) UnmarshalJSON(data []byte) error {
 	var one string
 	if json.Unmarshal(data, &one) == nil {
-		*l = list{one}
+		*l = stringList{one}
 		return nil
 	}
 	return json.Unmarshal(data, (*[]string)(l))
 }
 
-// operators say whether a request's values for a key, of which there may be none, meet a condition's.
+// operators holds the condition operators. Each reports whether a request's values for a key, which may be empty,
+// satisfy the condition's values.
 var operators = map[string]func(wanted, given []string) bool{
 	"StringEquals":    anyEqual,
 	"StringNotEquals": func(wanted, given []string) bool { return !anyEqual(wanted, given) },
@@ -57,7 +58,7 @@ func anyLike(patterns, given []string) bool {
 	})
 }
 
-// ParsePolicy refuses what the sandbox would otherwise have to ignore, such as NotAction.
+// ParsePolicy parses a policy document. It rejects what the sandbox cannot evaluate, such as NotAction.
 func ParsePolicy(document string) (Policy, error) {
 	var p Policy
 	decoder := json.NewDecoder(strings.NewReader(document))
@@ -85,7 +86,7 @@ type Request struct {
 	Context map[string][]string
 }
 
-// Decision is named as the policy simulator names it.
+// Decision is the result of evaluating a request, in the policy simulator's spelling.
 type Decision string
 
 // The decisions.
@@ -95,7 +96,7 @@ const (
 	ExplicitDeny Decision = "explicitDeny"
 )
 
-// PutPolicy adds or replaces a named policy of the user or role whose ARN, less any path, is given.
+// PutPolicy adds or replaces a named policy. The principal is a user's or role's ARN without its path.
 func (d *Directory) PutPolicy(principal, name string, policy Policy) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -122,13 +123,13 @@ func (d *Directory) statementsOf(p Principal) (all []statement, restricted bool)
 	return all, restricted
 }
 
-// Restricted is true once a principal has a policy. Until then it is an administrator.
-func (d *Directory) Restricted(p Principal) bool {
+// IsRestricted reports whether a principal has a policy. One without any is an administrator.
+func (d *Directory) IsRestricted(p Principal) bool {
 	_, restricted := d.statementsOf(p)
 	return restricted
 }
 
-// Evaluate decides a request: a Deny wins, and otherwise it takes an Allow.
+// Evaluate decides a request. An explicit Deny wins; otherwise the request needs an Allow.
 func (d *Directory) Evaluate(p Principal, r Request) Decision {
 	statements, restricted := d.statementsOf(p)
 	if !restricted {
@@ -136,7 +137,7 @@ func (d *Directory) Evaluate(p Principal, r Request) Decision {
 	}
 	decision := ImplicitDeny
 	for _, s := range statements {
-		if !s.covers(r) {
+		if !s.matches(r) {
 			continue
 		}
 		if s.Effect == "Deny" {
@@ -147,7 +148,7 @@ func (d *Directory) Evaluate(p Principal, r Request) Decision {
 	return decision
 }
 
-func (s statement) covers(r Request) bool {
+func (s statement) matches(r Request) bool {
 	for operator, keys := range s.Condition {
 		for key, wanted := range keys {
 			if !operators[operator](wanted, r.Context[key]) {
@@ -158,8 +159,8 @@ func (s statement) covers(r Request) bool {
 	return anyLike(s.Action, []string{r.Action}) && anyLike(s.Resource, []string{r.Resource})
 }
 
-// MissingKeys are the condition keys that a principal's policies use and a request lacks. Like the policy
-// simulator's, the list takes in statements about other actions.
+// MissingKeys returns the condition keys that a principal's policies use and a request lacks. As in the policy
+// simulator, this includes statements about other actions.
 func (d *Directory) MissingKeys(p Principal, r Request) []string {
 	statements, _ := d.statementsOf(p)
 	missing := map[string]bool{}

@@ -17,11 +17,11 @@ import (
 
 // Reasons to refuse a request.
 var (
-	ErrUnsigned     = errors.New("the request is not signed")
-	ErrUnknownKey   = errors.New("unknown access key or session token")
-	ErrExpiredKey   = errors.New("the session has expired")
-	ErrBadSignature = errors.New("the signature does not match")
-	ErrStale        = errors.New("the signature has expired")
+	ErrUnsigned         = errors.New("the request is not signed")
+	ErrUnknownKey       = errors.New("unknown access key or session token")
+	ErrExpiredKey       = errors.New("the session has expired")
+	ErrBadSignature     = errors.New("the signature does not match")
+	ErrSignatureExpired = errors.New("the signature has expired")
 )
 
 const (
@@ -65,7 +65,7 @@ func ParseSignature(r *http.Request) (Signature, error) {
 	}, nil
 }
 
-// Verify returns who signed the request. With ErrStale the identity is valid too.
+// Verify returns who signed the request. With ErrSignatureExpired it also returns the identity.
 func (d *Directory) Verify(r *http.Request, body []byte, s Signature) (Identity, error) {
 	identity, ok := d.lookup(s.key)
 	switch {
@@ -76,7 +76,7 @@ func (d *Directory) Verify(r *http.Request, body []byte, s Signature) (Identity,
 	case !hmac.Equal([]byte(s.value), []byte(s.compute(r, body, identity.SecretAccessKey))):
 		return Identity{}, ErrBadSignature
 	case time.Since(s.Time).Abs() > clockSkew:
-		return identity, ErrStale
+		return identity, ErrSignatureExpired
 	}
 	return identity, nil
 }
@@ -86,12 +86,13 @@ func (s Signature) compute(r *http.Request, body []byte, secret string) string {
 	for part := range strings.SplitSeq(s.scope, "/") {
 		key = mac(key, part)
 	}
-	toSign := strings.Join([]string{algorithm, s.Time.Format(timeFormat), s.scope, digest([]byte(s.canonical(r, body)))}, "\n")
+	toSign := strings.Join([]string{algorithm, s.Time.Format(timeFormat), s.scope, digest([]byte(s.canonicalRequest(r, body)))}, "\n")
 	return hex.EncodeToString(mac(key, toSign))
 }
 
-func (s Signature) canonical(r *http.Request, body []byte) string {
-	path, payload := cmp.Or(r.URL.EscapedPath(), "/"), digest(body)
+func (s Signature) canonicalRequest(r *http.Request, body []byte) string {
+	path := cmp.Or(r.URL.EscapedPath(), "/")
+	payload := digest(body)
 	if s.Service == "s3" {
 		payload = cmp.Or(r.Header.Get("X-Amz-Content-Sha256"), "UNSIGNED-PAYLOAD")
 	} else {

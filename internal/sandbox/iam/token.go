@@ -32,8 +32,8 @@ type Login struct {
 	Signed time.Time
 }
 
-// VerifyToken checks a login token as aws-iam-authenticator does. Even with an
-// error, the Login holds as much as could be established.
+// VerifyToken checks a login token as aws-iam-authenticator does. On an error, the Login holds the fields that could
+// be determined.
 func (d *Directory) VerifyToken(token, cluster string, lifetime time.Duration) (Login, error) {
 	target, err := tokenURL(token)
 	if err != nil {

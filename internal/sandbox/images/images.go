@@ -10,12 +10,12 @@ import (
 // Image is an AMI. It has the same ID in every account and region.
 type Image struct {
 	ID, Name string
-	// Kubernetes is the minor of its kubelet. It is empty if the image does not tell.
+	// Kubernetes is the minor of its kubelet. It is empty if the image's name does not reveal it.
 	Kubernetes string
 	OS         string
 	// Architecture is x86_64 or arm64.
 	Architecture string
-	// Owner is the account of a public image. Any other belongs to whoever asks.
+	// Owner is the account of a public image. Any other image belongs to the caller's account.
 	Owner string
 	// Parameter is the public SSM parameter that names it, if one does.
 	Parameter string
@@ -27,15 +27,15 @@ const (
 	al2023              = "Amazon Linux 2023"
 )
 
-var all = list()
+var allImages = listImages()
 
-func list() []Image {
-	found := []Image{Opaque(1), Opaque(2)}
+func listImages() []Image {
+	found := []Image{Unversioned(1), Unversioned(2)}
 	for minor := 28; minor <= 40; minor++ {
 		version := fmt.Sprintf("1.%d", minor)
 		found = append(found, Custom(version), Optimized(version), optimized(version, "arm64"),
 			bottlerocket(version, "x86_64", "x86_64"), bottlerocket(version, "arm64", "aarch64"))
-		found = append(found, windows(version)...)
+		found = append(found, windowsImages(version)...)
 		if minor <= 32 {
 			found = append(found, al2(version, "x86_64", ""), al2(version, "arm64", "-arm64"))
 		}
@@ -43,42 +43,43 @@ func list() []Image {
 	return found
 }
 
-func named(name string, image Image) Image {
-	image.Name, image.ID = name, fmt.Sprintf("ami-0%.8x", sha256.Sum256([]byte(name)))
+func withName(name string, image Image) Image {
+	image.Name = name
+	image.ID = fmt.Sprintf("ami-0%.8x", sha256.Sum256([]byte(name)))
 	return image
 }
 
-// Optimized is EKS's standard image of that minor.
+// Optimized returns the EKS-optimized image of a minor.
 func Optimized(version string) Image { return optimized(version, "x86_64") }
 
 func optimized(version, arch string) Image {
-	return named("amazon-eks-node-al2023-"+arch+"-standard-"+version+"-v20261201", Image{
+	return withName("amazon-eks-node-al2023-"+arch+"-standard-"+version+"-v20261201", Image{
 		Kubernetes: version, OS: al2023, Architecture: arch, Owner: eksAccount,
 		Parameter: "/aws/service/eks/optimized-ami/" + version + "/amazon-linux-2023/" + arch + "/standard/recommended/image_id",
 	})
 }
 
 func al2(version, arch, variant string) Image {
-	return named("amazon-eks"+variant+"-node-"+version+"-v20251126", Image{
+	return withName("amazon-eks"+variant+"-node-"+version+"-v20251126", Image{
 		Kubernetes: version, OS: "Amazon Linux 2", Architecture: arch, Owner: eksAccount,
 		Parameter: "/aws/service/eks/optimized-ami/" + version + "/amazon-linux-2" + variant + "/recommended/image_id",
 	})
 }
 
 func bottlerocket(version, arch, archInName string) Image {
-	return named("bottlerocket-aws-k8s-"+version+"-"+archInName+"-v1.51.0-47438798", Image{
+	return withName("bottlerocket-aws-k8s-"+version+"-"+archInName+"-v1.51.0-47438798", Image{
 		Kubernetes: version, OS: "Bottlerocket OS", Architecture: arch, Owner: bottlerocketAccount,
 		Parameter: "/aws/service/bottlerocket/aws-k8s-" + version + "/" + arch + "/latest/image_id",
 	})
 }
 
-// Custom is a company's own image of that minor.
+// Custom returns a company's own image of a minor.
 func Custom(version string) Image {
-	return named("acme-node-"+version, Image{Kubernetes: version, OS: al2023, Architecture: "x86_64"})
+	return withName("acme-node-"+version, Image{Kubernetes: version, OS: al2023, Architecture: "x86_64"})
 }
 
-// Opaque is build 1 or 2 of a company's own image whose name does not tell its minor.
-func Opaque(build int) Image {
+// Unversioned returns build 1 or 2 of a company's own image whose name does not reveal its minor.
+func Unversioned(build int) Image {
 	return Image{ID: fmt.Sprintf("ami-%017x", 0xc056f+build), Name: fmt.Sprintf("acme-base-%d", build), OS: al2023, Architecture: "x86_64"}
 }
 
@@ -88,8 +89,8 @@ func Find(idOrName string) (Image, bool) {
 }
 
 func find(selects func(Image) bool) (Image, bool) {
-	if i := slices.IndexFunc(all, selects); i >= 0 {
-		return all[i], true
+	if i := slices.IndexFunc(allImages, selects); i >= 0 {
+		return allImages[i], true
 	}
 	return Image{}, false
 }

@@ -35,8 +35,8 @@ func (s SSM) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	}
 	call.Resource = in.Name
 	return func() (awsapi.Reply, error) {
-		image, ok := ByParameter(in.Name)
-		if !ok || !s.Catalog.Lists(image.Kubernetes) {
+		image, ok := FindByParameter(in.Name)
+		if !ok || !s.Catalog.HasVersion(image.Kubernetes) {
 			return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "ParameterNotFound", "Parameter %s not found.", in.Name)
 		}
 		return awsapi.JSON(struct{ Parameter parameter }{parameter{

@@ -8,13 +8,13 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 )
 
-// release is when a minor's images began: EKS's by date, and Bottlerocket's by the N of its version 1.N.
+// release identifies an image release: EKS's by date, and Bottlerocket's by the N of its version 1.N.
 type release struct {
 	date         string
 	bottlerocket int
 }
 
-// firstReleases are close to AWS's. Any later minor has only the newest release.
+// firstReleases holds each minor's first release, close to AWS's real ones. Later minors have only the newest release.
 var firstReleases = map[string]release{
 	"1.28": {"20230926", 15}, "1.29": {"20240117", 17}, "1.30": {"20240522", 20}, "1.31": {"20240924", 22},
 	"1.32": {"20250123", 30}, "1.33": {"20250519", 39}, "1.34": {"20250930", 47},
@@ -28,21 +28,21 @@ var (
 	bottlerocketNumber = regexp.MustCompile(`-v1\.\d+\.\d+-`)
 )
 
-// ByParameter looks an image up by a public SSM parameter, which names the newest of its kind or one release.
-// Every date and number from a minor's first release to its newest counts as a release.
-func ByParameter(parameter string) (Image, bool) {
+// FindByParameter returns the image that a public SSM parameter names: the newest of its kind, or one release. Every
+// date and number from a minor's first release to its newest counts as a release.
+func FindByParameter(parameter string) (Image, bool) {
 	if match := datedParameter.FindStringSubmatch(parameter); match != nil {
-		newest, found := ByParameter(match[1] + "recommended/image_id")
+		newest, found := FindByParameter(match[1] + "recommended/image_id")
 		last, sameKind := strings.CutPrefix(newest.Name, match[2])
 		date := match[3]
-		return named(match[2]+date, newest), found && sameKind && firstRelease(newest).date <= date && date <= last
+		return withName(match[2]+date, newest), found && sameKind && firstRelease(newest).date <= date && date <= last
 	}
 	if match := numberedParameter.FindStringSubmatch(parameter); match != nil {
-		newest, found := ByParameter(match[1] + "latest/image_id")
+		newest, found := FindByParameter(match[1] + "latest/image_id")
 		number, _ := strconv.Atoi(match[2]) // too many digits give no release
 		name := bottlerocketNumber.ReplaceAllString(newest.Name, "-v1."+match[2]+".0-")
 		released := firstRelease(newest).bottlerocket <= number && number <= newestRelease.bottlerocket
-		return named(name, newest), found && released
+		return withName(name, newest), found && released
 	}
 	return find(func(image Image) bool { return image.Parameter == parameter })
 }
@@ -54,15 +54,15 @@ func firstRelease(image Image) release {
 	return newestRelease
 }
 
-// windows lists a minor's Windows Server Core images.
-func windows(version string) (found []Image) {
+// windowsImages returns a minor's Windows Server Core images.
+func windowsImages(version string) (found []Image) {
 	years := []string{"2019", "2022"}
 	if catalog.Minor(version) >= 35 {
 		years = append(years, "2025")
 	}
 	for _, year := range years {
 		name := "Windows_Server-" + year + "-English-Core-EKS_Optimized-" + version
-		found = append(found, named(name+"-2026.12.01", Image{
+		found = append(found, withName(name+"-2026.12.01", Image{
 			Kubernetes: version, OS: "Windows Server " + year + " Datacenter", Architecture: "x86_64", Owner: eksAccount,
 			Parameter: "/aws/service/ami-windows-latest/" + name + "/image_id",
 		}))

@@ -9,9 +9,8 @@ import (
 	"sync"
 )
 
-// Read returns the records in one of the journal's files. The sandbox may be
-// writing meanwhile, so a last line without its newline is left out. So is a line that
-// lacks any of the given texts, which is quicker than decoding it.
+// Read returns the records in a journal file. It skips a last line with no newline, which the sandbox may still be
+// writing. It also skips lines that lack any of the given texts, which is quicker than decoding them.
 func Read[T any](path string, texts ...string) ([]T, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -58,7 +57,7 @@ func (w *Writer[T]) Append(record T) {
 	}
 }
 
-// Close closes the file and says whether any record was lost.
+// Close closes the file. It returns an error if any record was lost.
 func (w *Writer[T]) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -1,5 +1,5 @@
-// Package journal holds the sandbox's own record of what happened, by which
-// tests judge eksflow. Each file in the sandbox's folder has one JSON record a line.
+// Package journal holds the sandbox's record of what happened, which tests assert on. Each file in the sandbox's
+// folder has one JSON record per line.
 package journal
 
 import (
@@ -26,7 +26,7 @@ type Call struct {
 	Session   string `json:"session,omitempty"`
 	Cluster   string `json:"cluster,omitempty"`
 	UserAgent string `json:"userAgent,omitempty"`
-	// Resource is the node group, add-on or other part of the cluster that the call names.
+	// Resource is the node group, add-on or other resource of the cluster that the call names.
 	Resource string `json:"resource,omitempty"`
 	// Write is true for an operation that can change something, even if this call did not.
 	Write bool `json:"write,omitempty"`
@@ -66,10 +66,10 @@ type Event struct {
 	Operation string `json:"operation"`
 	Resource  string `json:"resource,omitempty"`
 	UpdateID  string `json:"updateId,omitempty"`
-	// Version is the Kubernetes or add-on version that it moves to.
+	// Version is the target Kubernetes or add-on version.
 	Version string `json:"version,omitempty"`
 	Phase   Phase  `json:"phase"`
-	// Zone is that of an Auto Scaling group's instance, and Cause is why the group ended it of its own accord:
+	// Zone is the zone of an Auto Scaling group's instance. Cause is set if the group itself terminated the instance:
 	// AZRebalance or ScaleIn.
 	Zone  string `json:"zone,omitempty"`
 	Cause string `json:"cause,omitempty"`
@@ -77,10 +77,11 @@ type Event struct {
 	TargetGroups []string `json:"targetGroups,omitempty"`
 }
 
-// TargetLost is the operation of an Event whose resource is an instance that ended while it was a healthy or draining target.
+// TargetLost is the operation of an Event for an instance that was terminated while it was a healthy or draining
+// target.
 const TargetLost = "TargetLost"
 
-// Phase says which end of an operation an Event marks.
+// Phase says whether an Event marks an operation's start, success or failure.
 type Phase string
 
 // An operation has one Started event, then one of the others, recorded before the API shows it.

@@ -14,66 +14,69 @@ import (
 
 const autoModePeriod = 250 * time.Millisecond
 
-// DoNotDisrupt says whether Karpenter and Auto Mode must leave a pod running.
-func DoNotDisrupt(pod *corev1.Pod) bool {
+// HasDoNotDisrupt reports whether Karpenter and Auto Mode must leave a pod running.
+func HasDoNotDisrupt(pod *corev1.Pod) bool {
 	return pod.Annotations["karpenter.sh/do-not-disrupt"] == "true"
 }
 
-// AutoMode keeps Auto Mode's nodes, and replaces those of another version.
+// AutoMode manages Auto Mode's nodes, and replaces those of another version.
 type AutoMode struct {
 	Client kubernetes.Interface
 
-	goal atomic.Pointer[autoGoal]
+	desired atomic.Pointer[autoModeState]
 
 	mu      sync.Mutex
-	reached *autoGoal
+	reached *autoModeState
 	// draining is the node that is being replaced.
 	draining string
 }
 
-type autoGoal struct {
+type autoModeState struct {
 	template Template
 	size     int
 }
 
-// Want sets the goal. It does not block.
-func (a *AutoMode) Want(t Template, size int) {
-	t.OSImage, t.Labels = "Bottlerocket (EKS Auto)", map[string]string{ComputeType: "auto"}
-	a.goal.Store(&autoGoal{t, size})
+// SetDesired sets the desired template and node count. It does not block.
+func (a *AutoMode) SetDesired(t Template, size int) {
+	t.OSImage = "Bottlerocket (EKS Auto)"
+	t.Labels = map[string]string{ComputeType: "auto"}
+	a.desired.Store(&autoModeState{t, size})
 }
 
-// Run works until ctx ends. Any failure is repaired by the next step.
+// Run reconciles until ctx ends. The next reconcile retries after any failure.
 func (a *AutoMode) Run(ctx context.Context) {
-	wait.UntilWithContext(ctx, func(ctx context.Context) { _, _ = a.Step(ctx) }, autoModePeriod)
+	wait.UntilWithContext(ctx, func(ctx context.Context) { _, _ = a.Reconcile(ctx) }, autoModePeriod)
 }
 
-// Await waits until the goal is reached.
-func (a *AutoMode) Await(ctx context.Context, timeout time.Duration) error {
+// WaitForDesired waits until the nodes match the desired state.
+func (a *AutoMode) WaitForDesired(ctx context.Context, timeout time.Duration) error {
 	return wait.PollUntilContextTimeout(ctx, autoModePeriod, timeout, true, func(ctx context.Context) (bool, error) {
-		done, err := a.Step(ctx)
+		done, err := a.Reconcile(ctx)
 		return done && err == nil, nil
 	})
 }
 
-// Step goes towards the goal as far as pods allow. Once there, it makes no request.
-func (a *AutoMode) Step(ctx context.Context) (done bool, err error) {
+// Reconcile moves the nodes towards the desired state as far as their pods allow, and reports whether it is reached.
+// Once it is, Reconcile makes no request.
+func (a *AutoMode) Reconcile(ctx context.Context) (done bool, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	goal := a.goal.Load()
-	if goal == a.reached {
+	desired := a.desired.Load()
+	if desired == a.reached {
 		return true, nil
 	}
-	if done, err = a.approach(ctx, Group{Client: a.Client, Template: goal.template}, goal.size); done && err == nil {
-		a.reached = goal
+	done, err = a.syncNodes(ctx, Group{Client: a.Client, Template: desired.template}, desired.size)
+	if done && err == nil {
+		a.reached = desired
 	}
 	return done, err
 }
 
-func (a *AutoMode) approach(ctx context.Context, g Group, size int) (done bool, err error) {
+func (a *AutoMode) syncNodes(ctx context.Context, g Group, size int) (done bool, err error) {
 	if size == 0 {
 		return true, g.Scale(ctx, 0)
 	}
-	members, err := g.members(ctx)
+	members, err := g.listNodes(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -83,7 +86,7 @@ func (a *AutoMode) approach(ctx context.Context, g Group, size int) (done bool, 
 			outdated = append(outdated, node.Name)
 		}
 	}
-	// A rollback can make the node that was being drained the right one again.
+	// After a rollback, the node that was being drained may have the desired version again.
 	if a.draining != "" && !slices.Contains(outdated, a.draining) {
 		if err := g.cordon(ctx, []string{a.draining}, false); err != nil {
 			return false, err
@@ -94,7 +97,7 @@ func (a *AutoMode) approach(ctx context.Context, g Group, size int) (done bool, 
 		return err == nil, err
 	}
 	a.draining = outdated[0]
-	if empty, err := g.DrainOnce(ctx, a.draining, DoNotDisrupt); !empty {
+	if empty, err := g.DrainOnce(ctx, a.draining, HasDoNotDisrupt); !empty {
 		return false, err
 	}
 	return false, g.Terminate(ctx, outdated[:1])

@@ -22,13 +22,13 @@ const (
 	Crashing = "sandbox.eksflow.io/crashing"
 )
 
-// script is what a pod's annotations ask of its containers on one kubelet.
+// script is the container behaviour that a pod's annotations request on one kubelet.
 type script struct {
 	breaks, crashing                       bool
 	readyAfter, breaksAfter, restartsAfter time.Duration
 }
 
-func scripted(pod *corev1.Pod) bool {
+func hasScript(pod *corev1.Pod) bool {
 	a := pod.Annotations
 	return a[BreaksOn] != "" || a[BreaksAfter] != "" || a[ReadyAfter] != "" || a[Crashing] != ""
 }
@@ -58,7 +58,7 @@ type container struct {
 	lastExit *corev1.ContainerStateTerminated
 }
 
-// advance brings the container up to now, and returns when it next changes, or zero if it does not.
+// advance updates the container's state to now, and returns the time of its next change, or zero if there is none.
 func (c *container) advance(s script, now time.Time) (next time.Time) {
 	if !c.crashed.IsZero() {
 		if s.crashing || s.breaks && s.restartsAfter <= 0 {
@@ -89,11 +89,11 @@ func (c *container) advance(s script, now time.Time) (next time.Time) {
 func (c *container) crash(now time.Time) {
 	c.crashed, c.ready = now, false
 	c.lastExit = &corev1.ContainerStateTerminated{
-		Reason: "Error", ExitCode: 1, StartedAt: stamp(c.started), FinishedAt: stamp(now),
+		Reason: "Error", ExitCode: 1, StartedAt: toAPITime(c.started), FinishedAt: toAPITime(now),
 	}
 	// A kubelet's first restart has no back-off, so a container in CrashLoopBackOff has had one.
 	c.restarts = max(c.restarts, 1)
 }
 
-// stamp cuts a time to the second, as the API server stores it.
-func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
+// toAPITime truncates a time to the second, as the API server stores it.
+func toAPITime(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }

@@ -24,14 +24,14 @@ func (g Group) drain(ctx context.Context, names []string, options RollOptions) e
 	return nil
 }
 
-// drainNode evicts until the node is empty. A pod that came after the cordon is evicted too, but that is no progress,
-// so one that keeps returning uses the time up.
+// drainNode evicts pods until the node is empty. A pod that arrives after the cordon is evicted too, but does not
+// count as progress, so one that keeps returning causes a timeout.
 func (g Group) drainNode(ctx context.Context, name string, timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)
 	var original []types.UID
 	backoff := wait.Backoff{Duration: 25 * time.Millisecond, Factor: 2, Cap: 250 * time.Millisecond, Steps: math.MaxInt}
 	return backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		pods, err := g.podsOn(ctx, name)
+		pods, err := g.listPodsOn(ctx, name)
 		if err != nil {
 			return false, err
 		}
@@ -47,7 +47,7 @@ func (g Group) drainNode(ctx context.Context, name string, timeout time.Duration
 		progress := false
 		for i := range pods {
 			// EKS retries any failed eviction until the timeout.
-			if pod := &pods[i]; pod.DeletionTimestamp == nil && g.evictAndFollow(ctx, pod) == nil {
+			if pod := &pods[i]; pod.DeletionTimestamp == nil && g.evictAndWait(ctx, pod) == nil {
 				progress = progress || slices.Contains(original, pod.UID)
 			}
 		}
@@ -61,14 +61,14 @@ func (g Group) drainNode(ctx context.Context, name string, timeout time.Duration
 	})
 }
 
-// evictAndFollow evicts a pod. If it tolerates the cordon, it also waits until its successor has a node: EKS looks
-// again too slowly to find the node empty in between.
-func (g Group) evictAndFollow(ctx context.Context, pod *corev1.Pod) error {
+// evictAndWait evicts a pod. If the pod tolerates the cordon, it also waits until its replacement is scheduled,
+// because EKS polls too slowly to see the node empty in between.
+func (g Group) evictAndWait(ctx context.Context, pod *corev1.Pod) error {
 	owner := metav1.GetControllerOf(pod)
 	if owner == nil || !slices.ContainsFunc(pod.Spec.Tolerations, toleratesCordon) {
 		return g.evict(ctx, pod)
 	}
-	placed := func(ctx context.Context) (n int) {
+	countScheduled := func(ctx context.Context) (n int) {
 		list, err := g.Client.CoreV1().Pods(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName!="})
 		if err != nil {
 			return 0
@@ -81,13 +81,13 @@ func (g Group) evictAndFollow(ctx context.Context, pod *corev1.Pod) error {
 		}
 		return n
 	}
-	before := placed(ctx)
+	before := countScheduled(ctx)
 	if err := g.evict(ctx, pod); err != nil {
 		return err
 	}
-	// A successor that finds no node, or never comes, is not on this one.
+	// Ignore a timeout: a replacement that is never scheduled is not on this node.
 	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 10*time.Second, false, func(ctx context.Context) (bool, error) {
-		return placed(ctx) >= before, nil
+		return countScheduled(ctx) >= before, nil
 	})
 	return nil
 }
@@ -97,19 +97,20 @@ func toleratesCordon(t corev1.Toleration) bool {
 		(t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
 }
 
-// DrainOnce cordons a node, tries once to evict each pod that is not protected, and says whether none was left.
+// DrainOnce cordons a node and tries once to evict each pod that is not protected. It reports whether the node was
+// already empty.
 func (g Group) DrainOnce(ctx context.Context, name string, protected func(*corev1.Pod) bool) (empty bool, err error) {
 	if err := g.cordon(ctx, []string{name}, true); err != nil {
 		return false, err
 	}
-	pods, err := g.podsOn(ctx, name)
+	pods, err := g.listPodsOn(ctx, name)
 	if err != nil {
 		return false, err
 	}
 	pods = slices.DeleteFunc(pods, staysOnNode)
 	for i := range pods {
 		if pods[i].DeletionTimestamp == nil && !protected(&pods[i]) {
-			_ = g.evict(ctx, &pods[i]) // a pod that is refused is still there next time
+			_ = g.evict(ctx, &pods[i]) // a failed eviction is retried on the next call
 		}
 	}
 	return len(pods) == 0, nil
@@ -117,7 +118,7 @@ func (g Group) DrainOnce(ctx context.Context, name string, protected func(*corev
 
 func staysOnNode(pod corev1.Pod) bool {
 	owner := metav1.GetControllerOf(&pod)
-	return finished(&pod) || owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
+	return isFinished(&pod) || owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
 }
 
 func (g Group) evict(ctx context.Context, pod *corev1.Pod) error {

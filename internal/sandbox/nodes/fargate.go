@@ -20,69 +20,69 @@ const (
 // Fargate gives each pod that a profile selects a node of its own.
 type Fargate struct {
 	Client kubernetes.Interface
-	// Template describes a node launched now.
+	// Template returns the template for a node launched now.
 	Template func() Template
-	// Profile names the ACTIVE profile that selects a pod, if one does.
+	// Profile returns the name of the ACTIVE profile that selects a pod, or "".
 	Profile func(namespace string, labels map[string]string) string
 	// URL and CA are where the API server finds ServeHTTP.
 	URL string
 	CA  []byte
 
-	// called shows that the API server has taken up the webhook.
-	called atomic.Bool
+	// webhookCalled is set once the API server has called the webhook.
+	webhookCalled atomic.Bool
 }
 
-// fargateNode follows from the pod, so that scheduling can be repeated.
-func fargateNode(pod *corev1.Pod) string { return "fargate-" + string(pod.UID) }
+// fargateNodeName returns the name of a pod's node. It derives from the pod's UID, so scheduling is idempotent.
+func fargateNodeName(pod *corev1.Pod) string { return "fargate-" + string(pod.UID) }
 
 func (f *Fargate) schedule(ctx context.Context, pod *corev1.Pod) error {
 	if pod.Spec.SchedulerName != fargateScheduler || pod.DeletionTimestamp != nil || len(pod.Spec.SchedulingGates) > 0 {
 		return nil
 	}
 	t := f.Template()
-	t.Labels = map[string]string{ComputeType: "fargate", corev1.LabelHostname: fargateNode(pod)}
+	t.Labels = map[string]string{ComputeType: "fargate", corev1.LabelHostname: fargateNodeName(pod)}
 	t.Taints = []corev1.Taint{{Key: ComputeType, Value: "fargate", Effect: corev1.TaintEffectNoSchedule}}
 	node := Group{Template: t}.newNode("")
-	node.Name = fargateNode(pod)
-	// No room, as the scheduler sees it, even for a pod that tolerates everything.
+	node.Name = fargateNodeName(pod)
+	// Zero allocatable pods keeps the default scheduler away, even for a pod that tolerates everything.
 	node.Status.Allocatable[corev1.ResourcePods] = resource.MustParse("0")
 	if _, err := f.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	return ignoreOutdated(f.Client.CoreV1().Pods(pod.Namespace).Bind(ctx, &corev1.Binding{
+	return ignoreStale(f.Client.CoreV1().Pods(pod.Namespace).Bind(ctx, &corev1.Binding{
 		ObjectMeta: metav1.ObjectMeta{Name: pod.Name, UID: pod.UID},
 		Target:     corev1.ObjectReference{Kind: "Node", Name: node.Name},
 	}, metav1.CreateOptions{}))
 }
 
-// release removes the node of a pod that has gone.
-func (f *Fargate) release(ctx context.Context, pod *corev1.Pod) error {
+// deleteNode deletes the Fargate node of a deleted pod.
+func (f *Fargate) deleteNode(ctx context.Context, pod *corev1.Pod) error {
 	if pod.Spec.SchedulerName != fargateScheduler {
 		return nil
 	}
-	return ignoreOutdated(f.Client.CoreV1().Nodes().Delete(ctx, fargateNode(pod), metav1.DeleteOptions{}))
+	return ignoreStale(f.Client.CoreV1().Nodes().Delete(ctx, fargateNodeName(pod), metav1.DeleteOptions{}))
 }
 
-// releaseUnused catches up on pods that went while nothing watched.
-func (f *Fargate) releaseUnused(ctx context.Context, pods []corev1.Pod) error {
-	if !f.called.Load() {
-		return nil // any Fargate node is a test's own
+// deleteUnusedNodes deletes the Fargate nodes of pods that were deleted while no watch was open.
+func (f *Fargate) deleteUnusedNodes(ctx context.Context, pods []corev1.Pod) error {
+	if !f.webhookCalled.Load() {
+		return nil // any Fargate node was created by a test
 	}
 	all := Group{Client: f.Client, Template: Template{Labels: map[string]string{ComputeType: "fargate"}}}
-	members, err := all.members(ctx)
+	members, err := all.listNodes(ctx)
 	if err != nil {
 		return err
 	}
 	var unused []string
 	for _, node := range members {
-		if !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return fargateNode(&pod) == node.Name }) {
+		if !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return fargateNodeName(&pod) == node.Name }) {
 			unused = append(unused, node.Name)
 		}
 	}
 	return all.Terminate(ctx, unused)
 }
 
-// DeletePods deletes the pods of a profile, whatever their budgets say.
+// DeletePods deletes the pods of a profile, ignoring PodDisruptionBudgets.
 func (f *Fargate) DeletePods(ctx context.Context, profile string) error {
 	list, err := f.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -90,10 +90,10 @@ func (f *Fargate) DeletePods(ctx context.Context, profile string) error {
 	}
 	for i := range list.Items {
 		if pod := &list.Items[i]; pod.Spec.SchedulerName == fargateScheduler && pod.Labels[profileLabel] == profile {
-			if err := removePod(ctx, f.Client, pod); err != nil {
+			if err := forceDeletePod(ctx, f.Client, pod); err != nil {
 				return err
 			}
-			if err := f.release(ctx, pod); err != nil {
+			if err := f.deleteNode(ctx, pod); err != nil {
 				return err
 			}
 		}

@@ -18,7 +18,8 @@ import (
 
 const fargateWebhook = "0500-amazon-eks-fargate-mutation.amazonaws.com"
 
-// Enable registers the webhook by which, as in EKS, a pod goes to Fargate when it is created or never.
+// Enable registers the Fargate webhook and waits until the API server calls it. As in EKS, a pod is assigned to
+// Fargate only when it is created.
 func (f *Fargate) Enable(ctx context.Context) error {
 	_, err := f.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Create(ctx, &registrationv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: fargateWebhook},
@@ -38,12 +39,12 @@ func (f *Fargate) Enable(ctx context.Context) error {
 	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		// Only whether it reaches the webhook matters.
 		_, _ = f.Client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		return f.called.Load(), nil
+		return f.webhookCalled.Load(), nil
 	})
 }
 
-// FargateEnabled says whether the cluster has ever had a profile.
-func FargateEnabled(ctx context.Context, client kubernetes.Interface) bool {
+// IsFargateEnabled reports whether the cluster has ever had a profile.
+func IsFargateEnabled(ctx context.Context, client kubernetes.Interface) bool {
 	_, err := client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, fargateWebhook, metav1.GetOptions{})
 	return err == nil
 }
@@ -63,9 +64,9 @@ func (f *Fargate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "want an AdmissionReview of a pod", http.StatusBadRequest)
 		return
 	}
-	f.called.Store(true)
+	f.webhookCalled.Store(true)
 	response := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-	if profile := f.Profile(review.Request.Namespace, pod.Labels); profile != "" && suitsFargate(&pod) {
+	if profile := f.Profile(review.Request.Namespace, pod.Labels); profile != "" && canRunOnFargate(&pod) {
 		labels := map[string]string{}
 		maps.Copy(labels, pod.Labels)
 		labels[profileLabel] = profile
@@ -77,10 +78,10 @@ func (f *Fargate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	review.Request, review.Response = nil, response
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(&review) // a caller that has gone needs no answer
+	_ = json.NewEncoder(w).Encode(&review) // fails only if the client has disconnected
 }
 
-func suitsFargate(pod *corev1.Pod) bool {
+func canRunOnFargate(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
 	return pod.Annotations[ComputeType] != "ec2" && pod.Spec.NodeName == "" && (owner == nil || owner.Kind != "DaemonSet")
 }

@@ -24,8 +24,8 @@ const (
 	revisionAnnotation = "sandbox.eksflow.io/revision"
 )
 
-// launched numbers the machines of all clusters, so that no name is used twice.
-var launched atomic.Uint32
+// launchCount numbers the nodes of all clusters, so that no name is used twice.
+var launchCount atomic.Uint32
 
 // Template describes the nodes that a group launches.
 type Template struct {
@@ -44,7 +44,7 @@ type Template struct {
 	ProviderID string
 }
 
-// Group is the machines of one managed node group or, without a name, machines in none.
+// Group is the nodes of one managed node group or, if it has no name, nodes outside any.
 type Group struct {
 	Client   kubernetes.Interface
 	Name     string
@@ -53,7 +53,7 @@ type Group struct {
 	Instances Instances
 }
 
-// Launch adds nodes and returns their names. They are Ready if they have a network.
+// Launch adds nodes and returns their names. They are Ready if the CNI is installed.
 func (g Group) Launch(ctx context.Context, count int) ([]string, error) {
 	zones, err := g.nextZones(ctx, count)
 	if err != nil {
@@ -67,32 +67,34 @@ func (g Group) launchIn(ctx context.Context, zones []string) ([]string, error) {
 	if len(zones) == 0 {
 		return nil, nil
 	}
-	networked, err := hasNetwork(ctx, g.Client)
+	cniInstalled, err := hasCNI(ctx, g.Client)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
 	for _, zone := range zones {
 		node := g.newNode(zone)
-		if !networked && needsNetwork(node) {
-			setTrouble(node, noNetwork)
+		if !cniInstalled && needsCNI(node) {
+			setReadiness(node, cniMissing)
 		}
 		node, err := g.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
 		if err != nil {
 			return names, fmt.Errorf("register a node: %w", err)
 		}
 		if g.Instances != nil {
-			g.Instances.Launched(node)
+			g.Instances.AddInstance(node)
 		}
 		names = append(names, node.Name)
 	}
 	return names, nil
 }
 
-// newNode leaves out addresses, so that nothing can try to reach the node.
-// Without a zone, nodes take a and b in turn.
+// newNode returns a Node with no addresses, so that nothing can try to reach it. If zone is empty, nodes alternate
+// between a and b.
 func (g Group) newNode(zone string) *corev1.Node {
-	t, n, now := g.Template, launched.Add(1), metav1.Now()
+	t := g.Template
+	n := launchCount.Add(1)
+	now := metav1.Now()
 	name := t.NamePrefix + fmt.Sprintf("ip-10-%d-%d-%d.%s.compute.internal", n>>16&0xff, n>>8&0xff, n&0xff, t.Region)
 	if t.ProviderID != "" {
 		zone = path.Base(path.Dir(t.ProviderID))
@@ -135,37 +137,37 @@ func (g Group) newNode(zone string) *corev1.Node {
 	}
 }
 
-// Terminate removes nodes and the pods on them, whatever their budgets say.
+// Terminate deletes nodes and their pods, ignoring PodDisruptionBudgets.
 func (g Group) Terminate(ctx context.Context, names []string) error {
 	for _, name := range names {
-		if err := ignoreOutdated(g.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
+		if err := ignoreStale(g.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
 			return err
 		}
 		if g.Instances != nil {
-			g.Instances.Terminated(name)
+			g.Instances.RemoveInstance(name)
 		}
-		if err := g.clear(ctx, name); err != nil {
+		if err := g.deletePodsOn(ctx, name); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// clear removes the pods of a node that has gone.
-func (g Group) clear(ctx context.Context, node string) error {
-	pods, err := g.podsOn(ctx, node)
+// deletePodsOn deletes the pods of a deleted node.
+func (g Group) deletePodsOn(ctx context.Context, node string) error {
+	pods, err := g.listPodsOn(ctx, node)
 	if err != nil {
 		return err
 	}
 	for i := range pods {
-		if err := removePod(ctx, g.Client, &pods[i]); err != nil {
+		if err := forceDeletePod(ctx, g.Client, &pods[i]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (g Group) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
+func (g Group) listPodsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
 	list, err := g.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
 	if err != nil {
 		return nil, err

@@ -20,8 +20,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// Broken says whether pods with that spec never become Ready.
-func Broken(spec corev1.PodSpec) bool { return hasImage(spec, "broken") }
+// HasBrokenImage reports whether pods with the given spec never become Ready, because an image cannot be pulled.
+func HasBrokenImage(spec corev1.PodSpec) bool { return hasImage(spec, "broken") }
 
 func hasImage(spec corev1.PodSpec, word string) bool {
 	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
@@ -29,24 +29,24 @@ func hasImage(spec corev1.PodSpec, word string) bool {
 	})
 }
 
-// RunKubelets stands in for the kubelet of every Node until ctx ends.
+// RunKubelets simulates the kubelet of every Node until ctx ends.
 func RunKubelets(ctx context.Context, client kubernetes.Interface, fargate *Fargate) {
-	k := &kubelet{client: client, fargate: fargate, scripted: map[types.UID]*podRun{}}
-	// Any failure, such as an upgrade, is repaired by listing again. An informer
-	// would back off for seconds, and leave pods waiting after each restart.
-	wait.UntilWithContext(ctx, func(ctx context.Context) { _ = k.follow(ctx) }, 200*time.Millisecond)
+	k := &kubelet{client: client, fargate: fargate, scripted: map[types.UID]*podState{}}
+	// List again after any failure, such as a control plane restart. An informer would back off for seconds, and leave
+	// pods waiting after each restart.
+	wait.UntilWithContext(ctx, func(ctx context.Context) { _ = k.watchAndSync(ctx) }, 200*time.Millisecond)
 }
 
 type kubelet struct {
 	client    kubernetes.Interface
 	fargate   *Fargate
 	addresses uint16
-	// scripted has the pods that have had a script. Any other's status is written once.
-	scripted map[types.UID]*podRun
+	// scripted holds the pods that have had a script. The status of any other pod is written once.
+	scripted map[types.UID]*podState
 }
 
-// podRun is what a kubelet remembers of a pod.
-type podRun struct {
+// podState is what a kubelet tracks for a pod.
+type podState struct {
 	container
 	kubeletVersion string
 	// pod is as it was last seen, and due is when its script next changes it.
@@ -54,16 +54,16 @@ type podRun struct {
 	due time.Time
 }
 
-func (k *kubelet) follow(ctx context.Context) error {
+func (k *kubelet) watchAndSync(ctx context.Context) error {
 	pods := k.client.CoreV1().Pods("")
 	list, err := pods.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(k.scripted, func(uid types.UID, _ *podRun) bool {
+	maps.DeleteFunc(k.scripted, func(uid types.UID, _ *podState) bool {
 		return !slices.ContainsFunc(list.Items, func(pod corev1.Pod) bool { return pod.UID == uid })
 	})
-	failed := k.fargate.releaseUnused(ctx, list.Items)
+	failed := k.fargate.deleteUnusedNodes(ctx, list.Items)
 	for i := range list.Items {
 		if err := k.sync(ctx, &list.Items[i]); err != nil {
 			failed = err
@@ -88,7 +88,7 @@ func (k *kubelet) follow(ctx context.Context) error {
 			}
 			if pod, ok := event.Object.(*corev1.Pod); ok && event.Type == watch.Deleted {
 				delete(k.scripted, pod.UID)
-				err = k.fargate.release(ctx, pod)
+				err = k.fargate.deleteNode(ctx, pod)
 			} else if ok {
 				err = k.sync(ctx, pod)
 			}
@@ -99,7 +99,7 @@ func (k *kubelet) follow(ctx context.Context) error {
 
 // nextDue returns the pod that a script changes next, and a channel that fires then. Both are nil if there is none.
 func (k *kubelet) nextDue() (*corev1.Pod, <-chan time.Time) {
-	var first *podRun
+	var first *podState
 	for _, run := range k.scripted {
 		if !run.due.IsZero() && (first == nil || run.due.Before(first.due)) {
 			first = run
@@ -117,41 +117,41 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 	}
 	if pod.DeletionTimestamp != nil {
 		delete(k.scripted, pod.UID)
-		return removePod(ctx, k.client, pod)
+		return forceDeletePod(ctx, k.client, pod)
 	}
-	if finished(pod) {
+	if isFinished(pod) {
 		delete(k.scripted, pod.UID)
 		return nil
 	}
 	run := k.scripted[pod.UID]
 	if run == nil {
-		if !scripted(pod) && pod.Status.Phase == phaseOf(pod, false) && pod.Status.StartTime != nil {
+		if !hasScript(pod) && pod.Status.Phase == phaseOf(pod, false) && pod.Status.StartTime != nil {
 			return nil
 		}
 		node, err := k.client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			return removePod(ctx, k.client, pod) // the pod garbage collector would take a minute
+			return forceDeletePod(ctx, k.client, pod) // the pod garbage collector would take a minute
 		} else if err != nil {
 			return err
 		}
-		run = &podRun{container: container{started: startOf(pod)}, kubeletVersion: node.Status.NodeInfo.KubeletVersion}
-		if scripted(pod) {
+		run = &podState{container: container{started: startTimeOf(pod)}, kubeletVersion: node.Status.NodeInfo.KubeletVersion}
+		if hasScript(pod) {
 			k.scripted[pod.UID] = run
 		}
 	}
-	return k.report(ctx, pod, run)
+	return k.updateStatus(ctx, pod, run)
 }
 
-// startOf returns when a pod's containers started, which is now if they do not run yet.
-func startOf(pod *corev1.Pod) time.Time {
+// startTimeOf returns when a pod's containers started, which is now if they do not run yet.
+func startTimeOf(pod *corev1.Pod) time.Time {
 	if all := pod.Status.ContainerStatuses; len(all) > 0 && all[0].State.Running != nil {
 		return all[0].State.Running.StartedAt.Time
 	}
 	return time.Now()
 }
 
-// report writes a pod's status, if it has changed.
-func (k *kubelet) report(ctx context.Context, pod *corev1.Pod, run *podRun) error {
+// updateStatus writes a pod's status if it has changed.
+func (k *kubelet) updateStatus(ctx context.Context, pod *corev1.Pod, run *podState) error {
 	now, s := time.Now(), scriptOf(pod, run.kubeletVersion)
 	run.pod, run.due = pod, run.advance(s, now)
 	next := pod.DeepCopy()
@@ -166,26 +166,26 @@ func (k *kubelet) report(ctx context.Context, pod *corev1.Pod, run *podRun) erro
 		return nil
 	}
 	_, err := k.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{})
-	return ignoreOutdated(err)
+	return ignoreStale(err)
 }
 
-func finished(pod *corev1.Pod) bool {
+func isFinished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-func removePod(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
-	// A delete is two writes. If the API server stops between them, a kubelet asks again.
+func forceDeletePod(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
+	// A delete is two writes. If the API server stops between them, a kubelet deletes again.
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace == 0 && len(pod.Finalizers) > 0 {
 		return nil // only a finalizer keeps it
 	}
-	return ignoreOutdated(client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
+	return ignoreStale(client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
 		GracePeriodSeconds: new(int64(0)),
 		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
 	}))
 }
 
-// ignoreOutdated drops the errors of acting on an object that has since changed or gone.
-func ignoreOutdated(err error) error {
+// ignoreStale returns nil for the errors caused by an object that has since changed or been deleted.
+func ignoreStale(err error) error {
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil
 	}

@@ -10,67 +10,71 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-const networkDaemonSet = "aws-node"
+const cniDaemonSet = "aws-node"
 
-// trouble is why the sandbox holds a node NotReady. It is the message of the node's Ready condition.
-type trouble string
+// notReadyReason is why the sandbox keeps a node NotReady. It is the message of the node's Ready condition.
+type notReadyReason string
 
 const (
-	noNetwork trouble = "container runtime network not ready: cni plugin not initialized"
-	noAccess  trouble = "the kubelet's IAM role is not mapped as a node"
+	cniMissing   notReadyReason = "container runtime network not ready: cni plugin not initialized"
+	roleUnmapped notReadyReason = "the kubelet's IAM role is not mapped as a node"
 )
 
-// Ready says whether a node is Ready.
-func Ready(node corev1.Node) bool {
+// IsReady reports whether a node is Ready.
+func IsReady(node corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
 }
 
-// needsNetwork is false for Fargate and Auto Mode, which bring their own.
-func needsNetwork(node *corev1.Node) bool { return node.Labels[ComputeType] == "" }
+// needsCNI reports whether a node depends on vpc-cni. Fargate and Auto Mode nodes have their own networking.
+func needsCNI(node *corev1.Node) bool { return node.Labels[ComputeType] == "" }
 
-func hasNetwork(ctx context.Context, client kubernetes.Interface) (bool, error) {
-	_, err := client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, networkDaemonSet, metav1.GetOptions{})
+func hasCNI(ctx context.Context, client kubernetes.Interface) (bool, error) {
+	_, err := client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, cniDaemonSet, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-// troubleOf is empty for a node that a test has made NotReady, which therefore stays so.
-func troubleOf(node *corev1.Node) trouble {
+// notReadyReasonOf returns why the sandbox made a node NotReady. It is empty for a node that a test made NotReady,
+// which therefore stays so.
+func notReadyReasonOf(node *corev1.Node) notReadyReason {
 	for _, c := range node.Status.Conditions {
-		if why := trouble(c.Message); c.Type == corev1.NodeReady && (why == noNetwork || why == noAccess) {
-			return why
+		if reason := notReadyReason(c.Message); c.Type == corev1.NodeReady && (reason == cniMissing || reason == roleUnmapped) {
+			return reason
 		}
 	}
 	return ""
 }
 
-// setTrouble also sets the taint, as there is no node lifecycle controller to do it.
-func setTrouble(node *corev1.Node, why trouble) {
+// setReadiness sets a node's Ready condition. It also sets the not-ready taint, as there is no node lifecycle
+// controller to do it.
+func setReadiness(node *corev1.Node, reason notReadyReason) {
 	now := metav1.Now()
 	condition := corev1.NodeCondition{
-		Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: string(why),
+		Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: string(reason),
 		LastHeartbeatTime: now, LastTransitionTime: now,
 	}
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady })
-	if why != "" {
-		condition.Status, condition.Reason = corev1.ConditionFalse, "KubeletNotReady"
+	if reason != "" {
+		condition.Status = corev1.ConditionFalse
+		condition.Reason = "KubeletNotReady"
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule})
 	}
 	node.Status.Conditions = []corev1.NodeCondition{condition}
 }
 
-// report writes the taint first, so that a failure in between is found and repaired by the condition.
-func report(ctx context.Context, client kubernetes.Interface, node *corev1.Node, why trouble) error {
-	setTrouble(node, why)
+// updateReadiness writes a node's taint and then its condition. If it fails in between, the next sync sees the old
+// condition and retries.
+func updateReadiness(ctx context.Context, client kubernetes.Interface, node *corev1.Node, reason notReadyReason) error {
+	setReadiness(node, reason)
 	node, err := client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
 	if err != nil {
 		return err
 	}
-	setTrouble(node, why)
+	setReadiness(node, reason)
 	_, err = client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
 	return err
 }

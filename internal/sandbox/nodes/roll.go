@@ -19,29 +19,31 @@ type RollOptions struct {
 	// Batch is how many nodes are replaced at once.
 	Batch        int
 	DrainTimeout time.Duration
-	// Force ends a node whose pods could not be evicted in time.
+	// Force terminates a node whose pods could not be evicted in time.
 	Force bool
 }
 
-// EvictionError is a node that could not be drained in time.
+// EvictionError reports a node that could not be drained in time.
 type EvictionError struct {
 	Node string
 }
 
 func (e *EvictionError) Error() string { return "cannot evict the pods from " + e.Node }
 
-// lingering stands in for the minute that EKS waits before it terminates a drained node. Only a target waits it out.
-const lingering = 5 * time.Second
+// terminationDelay simulates the minute that EKS waits before it terminates a drained node. It applies only while the
+// node is a load balancer target.
+const terminationDelay = 5 * time.Second
 
-// Roll replaces every node that does not match the template, each with one in its zone. It launches a node in every
-// zone, cordons the old ones and takes them out of load balancers, and then drains and terminates batch by batch.
-// After a failure the group has its former size again, the old nodes serve, and those already replaced stay.
+// Roll replaces every node that does not match the template with one in the same zone. It launches a node in every
+// zone, cordons the old nodes and excludes them from load balancers, then drains and terminates them in batches. After
+// a failure the group returns to its former size, the remaining old nodes return to service, and finished replacements
+// stay.
 func (g Group) Roll(ctx context.Context, options RollOptions) error {
-	members, err := g.members(ctx)
+	members, err := g.listNodes(ctx)
 	if err != nil {
 		return err
 	}
-	r := roll{Group: g, RollOptions: options, spare: map[string][]string{}}
+	r := roll{Group: g, RollOptions: options, surge: map[string][]string{}}
 	var schedulable, included []string
 	for _, node := range members {
 		if node.Annotations[revisionAnnotation] == g.Template.Revision {
@@ -56,8 +58,8 @@ func (g Group) Roll(ctx context.Context, options RollOptions) error {
 		}
 	}
 	if err := r.run(ctx, schedulable, included); err != nil {
-		spare := slices.Concat(slices.Collect(maps.Values(r.spare))...)
-		return errors.Join(err, g.cordon(ctx, schedulable, false), g.exclude(ctx, included, false), g.Terminate(ctx, spare))
+		surge := slices.Concat(slices.Collect(maps.Values(r.surge))...)
+		return errors.Join(err, g.cordon(ctx, schedulable, false), g.setExcluded(ctx, included, false), g.Terminate(ctx, surge))
 	}
 	return nil
 }
@@ -66,18 +68,18 @@ type roll struct {
 	Group
 	RollOptions
 	outdated []corev1.Node
-	// spare has each zone's new nodes that have not yet taken the place of an old one.
-	spare map[string][]string
+	// surge holds each zone's new nodes that have not yet replaced an old one.
+	surge map[string][]string
 }
 
 func (r roll) run(ctx context.Context, schedulable, included []string) error {
-	for _, zone := range slices.Sorted(maps.Keys(perZone(r.outdated))) {
-		if err := r.provide(ctx, zone, 1); err != nil {
+	for _, zone := range slices.Sorted(maps.Keys(countByZone(r.outdated))) {
+		if err := r.ensureSurge(ctx, zone, 1); err != nil {
 			return err
 		}
 	}
-	// All at once, so that no pod has to move twice.
-	if err := errors.Join(r.cordon(ctx, schedulable, true), r.exclude(ctx, included, true)); err != nil {
+	// Cordon all old nodes at once, so that no pod has to move twice.
+	if err := errors.Join(r.cordon(ctx, schedulable, true), r.setExcluded(ctx, included, true)); err != nil {
 		return err
 	}
 	for batch := range slices.Chunk(r.outdated, r.Batch) {
@@ -88,17 +90,17 @@ func (r roll) run(ctx context.Context, schedulable, included []string) error {
 	return nil
 }
 
-// provide launches nodes until a zone has that many to spare.
-func (r roll) provide(ctx context.Context, zone string, count int) error {
-	names, err := r.launchIn(ctx, slices.Repeat([]string{zone}, max(0, count-len(r.spare[zone]))))
-	r.spare[zone] = append(r.spare[zone], names...)
+// ensureSurge launches nodes until a zone has that many surge nodes.
+func (r roll) ensureSurge(ctx context.Context, zone string, count int) error {
+	names, err := r.launchIn(ctx, slices.Repeat([]string{zone}, max(0, count-len(r.surge[zone]))))
+	r.surge[zone] = append(r.surge[zone], names...)
 	return err
 }
 
 func (r roll) replace(ctx context.Context, batch []corev1.Node) error {
-	needed := perZone(batch)
+	needed := countByZone(batch)
 	for zone, count := range needed {
-		if err := r.provide(ctx, zone, count); err != nil {
+		if err := r.ensureSurge(ctx, zone, count); err != nil {
 			return err
 		}
 	}
@@ -110,11 +112,11 @@ func (r roll) replace(ctx context.Context, batch []corev1.Node) error {
 		return err
 	}
 	// EKS terminates after its wait, whether or not the targets have drained.
-	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, lingering, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(names, r.Instances.Serving), nil
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, terminationDelay, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(names, r.Instances.IsServing), nil
 	})
 	for zone, count := range needed {
-		r.spare[zone] = r.spare[zone][count:]
+		r.surge[zone] = r.surge[zone][count:]
 	}
 	return r.Terminate(ctx, names)
 }
@@ -123,8 +125,8 @@ func (g Group) cordon(ctx context.Context, names []string, on bool) error {
 	return g.patch(ctx, names, fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, on))
 }
 
-// exclude puts the label that takes a node out of load balancers on the nodes, or takes it off.
-func (g Group) exclude(ctx context.Context, names []string, on bool) error {
+// setExcluded adds or removes the label that excludes nodes from load balancers.
+func (g Group) setExcluded(ctx context.Context, names []string, on bool) error {
 	value := "null"
 	if on {
 		value = `"true"`
@@ -135,7 +137,7 @@ func (g Group) exclude(ctx context.Context, names []string, on bool) error {
 func (g Group) patch(ctx context.Context, names []string, patch []byte) error {
 	for _, name := range names {
 		_, err := g.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
-		if ignoreOutdated(err) != nil {
+		if ignoreStale(err) != nil {
 			return err
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// members lists a group's nodes. Those of a group without a name are known by the template's labels.
-func (g Group) members(ctx context.Context) ([]corev1.Node, error) {
+// listNodes returns a group's nodes. A group without a name selects them by the template's labels.
+func (g Group) listNodes(ctx context.Context) ([]corev1.Node, error) {
 	selector := map[string]string{groupLabel: g.Name}
 	if g.Name == "" {
 		selector = g.Template.Labels
@@ -28,7 +28,7 @@ func (g Group) members(ctx context.Context) ([]corev1.Node, error) {
 
 // Scale launches or terminates nodes until there are that many. As in EKS, it does not drain them.
 func (g Group) Scale(ctx context.Context, size int) error {
-	members, err := g.members(ctx)
+	members, err := g.listNodes(ctx)
 	if err != nil {
 		return err
 	}
@@ -36,15 +36,15 @@ func (g Group) Scale(ctx context.Context, size int) error {
 		_, err := g.Launch(ctx, size-len(members))
 		return err
 	}
-	return g.Terminate(ctx, surplus(members, size))
+	return g.Terminate(ctx, pickSurplus(members, size))
 }
 
-// AwaitReady waits until every node is Ready.
-func (g Group) AwaitReady(ctx context.Context, timeout time.Duration) error {
+// WaitForReady waits until every node is Ready.
+func (g Group) WaitForReady(ctx context.Context, timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)
 	return wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		members, err := g.members(ctx)
-		if err == nil && len(slices.DeleteFunc(members, Ready)) == 0 {
+		members, err := g.listNodes(ctx)
+		if err == nil && len(slices.DeleteFunc(members, IsReady)) == 0 {
 			return true, nil
 		}
 		if time.Now().After(deadline) {
@@ -54,11 +54,12 @@ func (g Group) AwaitReady(ctx context.Context, timeout time.Duration) error {
 	})
 }
 
-// Relabel moves the nodes from a former template's labels and taints to the present one's. Others' stay.
+// Relabel replaces a former template's labels and taints on the nodes with the current template's. It keeps all
+// others.
 func (g Group) Relabel(ctx context.Context, former Template) error {
 	ours := slices.Concat(former.Taints, g.Template.Taints)
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		members, err := g.members(ctx)
+		members, err := g.listNodes(ctx)
 		if err != nil {
 			return err
 		}

@@ -7,10 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// phaseOf returns the phase of a pod that a kubelet has taken. A crash changes only that of a pod that finishes.
+// phaseOf returns the phase of a pod that is bound to a node. A crash changes the phase only if the pod is not
+// restarted.
 func phaseOf(pod *corev1.Pod, crashes bool) corev1.PodPhase {
 	switch {
-	case Broken(pod.Spec):
+	case HasBrokenImage(pod.Spec):
 		return corev1.PodPending
 	case pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:
 		return corev1.PodRunning
@@ -25,23 +26,23 @@ func setStatus(pod *corev1.Pod, phase corev1.PodPhase, c container, now time.Tim
 	status := &pod.Status
 	status.Phase = phase
 	if status.StartTime == nil {
-		status.StartTime = new(stamp(now))
+		status.StartTime = new(toAPITime(now))
 	}
 	running := phase == corev1.PodRunning && c.crashed.IsZero()
 	ready := running && c.ready
-	whyNot := "ContainersNotReady"
+	reason := "ContainersNotReady"
 	switch {
 	case ready:
-		whyNot = ""
+		reason = ""
 	case phase == corev1.PodSucceeded:
-		whyNot = "PodCompleted"
+		reason = "PodCompleted"
 	case phase == corev1.PodFailed:
-		whyNot = "PodFailed"
+		reason = "PodFailed"
 	}
 	setCondition(status, corev1.PodScheduled, "", now)
 	setCondition(status, corev1.PodInitialized, "", now)
-	setCondition(status, corev1.ContainersReady, whyNot, now)
-	setCondition(status, corev1.PodReady, whyNot, now)
+	setCondition(status, corev1.ContainersReady, reason, now)
+	setCondition(status, corev1.PodReady, reason, now)
 
 	status.ContainerStatuses = nil
 	for _, spec := range pod.Spec.Containers {
@@ -49,16 +50,18 @@ func setStatus(pod *corev1.Pod, phase corev1.PodPhase, c container, now time.Tim
 			Name: spec.Name, Image: spec.Image, Ready: ready, Started: &running, State: stateOf(phase, c),
 		}
 		if phase == corev1.PodRunning {
-			each.RestartCount, each.LastTerminationState.Terminated = c.restarts, c.lastExit
+			each.RestartCount = c.restarts
+			each.LastTerminationState.Terminated = c.lastExit
 		}
 		status.ContainerStatuses = append(status.ContainerStatuses, each)
 	}
 }
 
-// setCondition makes a condition true, or false if there is a reason. Its time moves only with its status.
-func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, whyNot string, now time.Time) {
-	next := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, Reason: whyNot, LastTransitionTime: stamp(now)}
-	if whyNot != "" {
+// setCondition sets a condition to true, or to false if there is a reason. The transition time changes only with the
+// status.
+func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, reason string, now time.Time) {
+	next := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, Reason: reason, LastTransitionTime: toAPITime(now)}
+	if reason != "" {
 		next.Status = corev1.ConditionFalse
 	}
 	at := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
@@ -70,7 +73,7 @@ func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, whyNot
 }
 
 func stateOf(phase corev1.PodPhase, c container) (state corev1.ContainerState) {
-	started := stamp(c.started)
+	started := toAPITime(c.started)
 	switch {
 	case phase == corev1.PodPending:
 		state.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image"}

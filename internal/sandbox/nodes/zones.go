@@ -12,18 +12,18 @@ import (
 // Instances is the Auto Scaling group behind a managed node group's nodes.
 type Instances interface {
 	Zones() []string
-	Launched(*corev1.Node)
-	Terminated(node string)
-	// Serving says whether a load balancer still sends the node traffic.
-	Serving(node string) bool
+	AddInstance(*corev1.Node)
+	RemoveInstance(node string)
+	// IsServing reports whether a load balancer still sends the node traffic.
+	IsServing(node string) bool
 }
 
-// InstanceOf returns the ID of a node's instance.
-func InstanceOf(node *corev1.Node) string { return path.Base(node.Spec.ProviderID) }
+// InstanceID returns the ID of a node's EC2 instance.
+func InstanceID(node *corev1.Node) string { return path.Base(node.Spec.ProviderID) }
 
 func zoneOf(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }
 
-func perZone(members []corev1.Node) map[string]int {
+func countByZone(members []corev1.Node) map[string]int {
 	counts := map[string]int{}
 	for i := range members {
 		counts[zoneOf(&members[i])]++
@@ -31,14 +31,15 @@ func perZone(members []corev1.Node) map[string]int {
 	return counts
 }
 
-// nextZones returns a zone for each of that many new nodes, each time the emptiest. Without Instances they are empty.
+// nextZones returns a zone for each of count new nodes, picking the emptiest each time. If Instances is nil, the zones
+// are empty strings.
 func (g Group) nextZones(ctx context.Context, count int) ([]string, error) {
 	zones := make([]string, max(0, count))
 	if g.Instances == nil || count <= 0 {
 		return zones, nil
 	}
-	members, err := g.members(ctx)
-	counts := perZone(members)
+	members, err := g.listNodes(ctx)
+	counts := countByZone(members)
 	for i := range zones {
 		zones[i] = slices.MinFunc(g.Instances.Zones(), func(a, b string) int { return cmp.Compare(counts[a], counts[b]) })
 		counts[zones[i]]++
@@ -46,10 +47,10 @@ func (g Group) nextZones(ctx context.Context, count int) ([]string, error) {
 	return zones, err
 }
 
-// surplus names the nodes that must go for the rest to be that many, each time one of the fullest zone.
-func surplus(members []corev1.Node, size int) (names []string) {
+// pickSurplus returns the nodes to terminate so that size remain, picking from the fullest zone each time.
+func pickSurplus(members []corev1.Node, size int) (names []string) {
 	for len(members) > size {
-		counts, last := perZone(members), 0
+		counts, last := countByZone(members), 0
 		for i := range members {
 			if counts[zoneOf(&members[i])] >= counts[zoneOf(&members[last])] {
 				last = i

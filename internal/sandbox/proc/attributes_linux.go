@@ -2,7 +2,8 @@ package proc
 
 import "syscall"
 
-// A group of its own keeps Ctrl-C from reaching the child before the sandbox.
+// childAttributes gives the child its own process group, so that Ctrl-C does not reach it before the sandbox, and
+// kills it when the sandbox dies.
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }

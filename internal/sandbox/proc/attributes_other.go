@@ -4,6 +4,6 @@ package proc
 
 import "syscall"
 
-// Only Linux has a parent-death signal. Elsewhere children stay in the
-// sandbox's process group, so that they end with it.
+// childAttributes returns nil, since only Linux has a parent-death signal. Children stay in the sandbox's process
+// group, so that they end with it.
 func childAttributes() *syscall.SysProcAttr { return nil }

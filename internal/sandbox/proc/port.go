@@ -7,13 +7,13 @@ import (
 	"strconv"
 )
 
-// Port is a loopback TCP port that stays ours while nothing listens on it.
+// Port is a loopback TCP port that stays reserved while nothing listens on it.
 //
-// It lies below the range from which the kernel hands out ports, and sandboxes
-// keep off each other's by holding the UDP port of the same number.
+// It is below the kernel's ephemeral range, and sandboxes reserve it against
+// each other by holding the UDP port of the same number.
 type Port struct {
-	number int
-	claim  net.PacketConn
+	number      int
+	reservation net.PacketConn
 }
 
 // ReservePort finds a free port.
@@ -22,7 +22,7 @@ func ReservePort() (*Port, error) {
 	var err error
 	for range 200 {
 		p := &Port{number: first + rand.IntN(count)}
-		if p.claim, err = net.ListenPacket("udp", p.Addr()); err != nil {
+		if p.reservation, err = net.ListenPacket("udp", p.Addr()); err != nil {
 			continue
 		}
 		var probe net.Listener
@@ -34,11 +34,11 @@ func ReservePort() (*Port, error) {
 	return nil, fmt.Errorf("find a free loopback port: %w", err)
 }
 
-// Number is the port number, as a command line wants it.
+// Number returns the port number as a string.
 func (p *Port) Number() string { return strconv.Itoa(p.number) }
 
-// Addr is the host and port.
+// Addr returns the host and port.
 func (p *Port) Addr() string { return "127.0.0.1:" + p.Number() }
 
-// Release gives the port up.
-func (p *Port) Release() { _ = p.claim.Close() }
+// Release ends the reservation.
+func (p *Port) Release() { _ = p.reservation.Close() }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// Command describes a child.
+// Command describes a child process.
 type Command struct {
 	Path string
 	Args []string
@@ -41,7 +41,9 @@ func Start(c Command) (*Process, error) {
 	}
 	defer func() { _ = log.Close() }()
 	p.cmd = exec.Command(c.Path, c.Args...)
-	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = c.Dir, log, log
+	p.cmd.Dir = c.Dir
+	p.cmd.Stdout = log
+	p.cmd.Stderr = log
 	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + c.Dir, "AWS_EC2_METADATA_DISABLED=true"}, c.Env...)
 	p.cmd.SysProcAttr = childAttributes()
 
@@ -69,16 +71,16 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
-// PID is the child's process ID.
+// PID returns the child's process ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-// State is valid once Exited is closed.
+// State returns the child's exit state. It is valid once Exited is closed.
 func (p *Process) State() *os.ProcessState { return p.cmd.ProcessState }
 
-// Exited is closed when the child has ended.
+// Exited returns a channel that is closed when the child has exited.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
-// ExitError says why the child ended. It is valid once Exited is closed.
+// ExitError returns an error that says why the child exited. It is valid once Exited is closed.
 func (p *Process) ExitError() error {
 	log, _ := os.ReadFile(p.log) // the path is named below in any case
 	log = bytes.TrimSpace(log)
@@ -86,7 +88,7 @@ func (p *Process) ExitError() error {
 	return fmt.Errorf("%s ended (%s): %.400s; see %s", filepath.Base(p.cmd.Path), p.cmd.ProcessState, last, p.log)
 }
 
-// Await polls until ready passes. If it never does, the child is killed.
+// Await polls until ready returns nil. It fails if the child exits, and kills the child on a timeout.
 func (p *Process) Await(ctx context.Context, ready func(context.Context) error) error {
 	var lastErr error
 	err := wait.PollUntilContextTimeout(ctx, 75*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {

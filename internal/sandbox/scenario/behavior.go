@@ -33,7 +33,7 @@ func DefaultBehavior() Behavior {
 	}
 }
 
-// Merge returns b with every field that is set in over replaced.
+// Merge returns b with every field that over sets replaced by over's value.
 func (b Behavior) Merge(over Behavior) Behavior {
 	return Behavior{
 		ControlPlane:          cmp.Or(over.ControlPlane, b.ControlPlane),

@@ -15,11 +15,11 @@ var (
 // Existing is what every account and region has before any cluster uses it.
 type Existing struct {
 	Subnets []string `json:"subnets,omitempty" yaml:"subnets"`
-	// Roles has the names of IAM roles, each after its path if it has one.
+	// Roles holds the names of IAM roles, each prefixed with its path if it has one.
 	Roles []string `json:"roles,omitempty" yaml:"roles"`
 }
 
-// builtIn has what starting clusters use, and what the example files name.
+// builtIn holds the subnets and roles that scenario clusters and the example files use.
 var builtIn = Existing{
 	Subnets: []string{"subnet-a", "subnet-b", "subnet-0a1b2c3d", "subnet-4e5f6a7b"},
 	Roles: []string{

@@ -1,6 +1,6 @@
 package scenario
 
-// FaultKind names one way of going wrong.
+// FaultKind is a type of injected failure.
 type FaultKind string
 
 // Faults in a call to AWS.
@@ -53,7 +53,7 @@ const (
 	KubeHangReply FaultKind = "kubeHangReply"
 )
 
-// Fault makes matching calls go wrong. An empty matcher matches everything.
+// Fault injects a failure into matching calls. An empty matcher matches everything.
 type Fault struct {
 	Kind FaultKind `json:"kind" yaml:"kind"`
 

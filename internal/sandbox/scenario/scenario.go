@@ -1,6 +1,5 @@
-// Package scenario describes a sandbox: what it starts with, how it behaves
-// and what goes wrong in it. It is the format of the scenario file and of the
-// sandbox's control API.
+// Package scenario describes a sandbox: its initial state, its behaviour and its injected faults. It is the format of
+// the scenario file and of the sandbox's control API.
 package scenario
 
 // Scenario is the content of a scenario file. Every field is optional.
@@ -19,7 +18,7 @@ type Scenario struct {
 	Faults   []Fault        `json:"faults,omitempty" yaml:"faults"`
 }
 
-// Role sets the terms on which a role is assumed. One that is not listed has none.
+// Role restricts how a role is assumed. A role that is not listed has no restrictions.
 type Role struct {
 	ARN string `json:"arn" yaml:"arn"`
 	// ExternalID, if set, is what AssumeRole must give.
@@ -46,7 +45,7 @@ type Behavior struct {
 	// BusyAfterUpdate is how long writes get 409 after a Successful control
 	// plane update, while no running update is listed.
 	BusyAfterUpdate *Duration `json:"busyAfterUpdate,omitempty" yaml:"busyAfterUpdate"`
-	// DrainTimeout is how long a node may resist eviction before PodEvictionFailure.
+	// DrainTimeout is how long evictions from a node may fail before PodEvictionFailure.
 	DrainTimeout *Duration `json:"drainTimeout,omitempty" yaml:"drainTimeout"`
 	// ControllerDelay is how long a simulated controller waits after seeing a deletion before it acts.
 	ControllerDelay *Duration `json:"controllerDelay,omitempty" yaml:"controllerDelay"`
@@ -105,8 +104,8 @@ type Cluster struct {
 	Name    string `json:"name" yaml:"name"`
 	Region  string `json:"region,omitempty" yaml:"region"`
 	Version string `json:"version" yaml:"version"`
-	// Light runs no Kubernetes of its own: its endpoint leads to the one API server
-	// that all light clusters of its version share.
+	// Light runs no Kubernetes of its own: its endpoint forwards to the one API server that all light clusters of its
+	// version share.
 	Light bool `json:"light,omitempty" yaml:"light"`
 	// AuthenticationMode defaults to API_AND_CONFIG_MAP.
 	AuthenticationMode string `json:"authenticationMode,omitempty" yaml:"authenticationMode"`
@@ -125,7 +124,7 @@ type Cluster struct {
 	// SelfManagedAddons makes vpc-cni, kube-proxy and coredns plain workloads even
 	// if Addons lists them, which then sets their versions. Unlisted ones always are.
 	SelfManagedAddons bool `json:"selfManagedAddons,omitempty" yaml:"selfManagedAddons"`
-	// Insights show from the start, beside those that the sandbox computes.
+	// Insights appear from the start, in addition to those that the sandbox computes.
 	Insights Insights `json:"insights,omitempty" yaml:"insights"`
 	// Manifests is YAML that is applied once the nodes are Ready.
 	Manifests string   `json:"manifests,omitempty" yaml:"manifests"`
@@ -172,10 +171,10 @@ type FargateProfile struct {
 	Namespaces []string `json:"namespaces" yaml:"namespaces"`
 }
 
-// Insights are the insights planted in one cluster.
+// Insights are the insights injected into one cluster.
 type Insights []Insight
 
-// Insight is a planted insight.
+// Insight is an injected insight.
 type Insight struct {
 	Name string `json:"name" yaml:"name"`
 	// Category defaults to UPGRADE_READINESS.
@@ -197,7 +196,7 @@ type Addon struct {
 	ServiceAccountRoleARN string `json:"serviceAccountRoleArn,omitempty" yaml:"serviceAccountRoleArn"`
 }
 
-// SelfManagedNodes are machines that EKS does not know, which join if their role is mapped as a node.
+// SelfManagedNodes are nodes that EKS does not manage. They join if their role is mapped as a node.
 type SelfManagedNodes struct {
 	RoleARN string `json:"roleArn"`
 	Count   int    `json:"count"`

@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// The kinds of fault, by where they strike.
+// The kinds of fault, grouped by where they apply.
 var (
 	CallFaults       = []FaultKind{Error, Throttle, Reset, Hold, LoseReply, HangReply}
-	OperationFaults  = []FaultKind{FailOperation, HoldOperation, HollowOperation}
+	operationFaults  = []FaultKind{FailOperation, HoldOperation, HollowOperation}
 	ConnectionFaults = []FaultKind{KubeRefuse, KubeHangDial, KubeHangTLS}
 	RequestFaults    = []FaultKind{KubeError, KubeReset, KubeLoseReply, KubeHold, KubeHangReply}
 )
@@ -58,7 +58,7 @@ var (
 	methodFormat    = format{regexp.MustCompile(`^(GET|HEAD|POST|PUT|PATCH|DELETE)$`), "an HTTP method such as PATCH"}
 )
 
-// problems collects what is wrong, so that one run reports all of it.
+// problems collects validation errors, so that one run reports them all.
 type problems []error
 
 func (p *problems) require(ok bool, field string, got any, want string) {
@@ -132,7 +132,9 @@ func (n SelfManagedNodes) Validate() error {
 
 func (s Scenario) validate(p *problems, _ string) {
 	s.Behavior.validate(p, "behavior.")
-	versions, addons, clusters := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	versions := map[string]bool{}
+	addons := map[string]bool{}
+	clusters := map[string]bool{}
 	for i, v := range s.Versions {
 		at := fmt.Sprintf("versions[%d].", i)
 		v.validate(p, at)
@@ -294,7 +296,7 @@ func (b Behavior) validate(p *problems, at string) {
 }
 
 func (f Fault) validate(p *problems, at string) {
-	oneOf(p, at+"kind", f.Kind, slices.Concat(CallFaults, OperationFaults, ConnectionFaults, RequestFaults))
+	oneOf(p, at+"kind", f.Kind, slices.Concat(CallFaults, operationFaults, ConnectionFaults, RequestFaults))
 	switch {
 	case slices.Contains(ConnectionFaults, f.Kind):
 		request := f.Principal + f.Operation + f.Resource + f.UserAgent

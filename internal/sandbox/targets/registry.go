@@ -1,5 +1,5 @@
-// Package targets keeps the instances that are registered in target groups. The groups live in moto, which knows
-// neither a deregistration delay nor the instances of managed node groups.
+// Package targets tracks the instances that are registered in target groups. The groups live in moto, which has no
+// deregistration delay and does not know the instances of managed node groups.
 package targets
 
 import (
@@ -44,21 +44,21 @@ type Registry struct {
 }
 
 type target struct {
-	// drained is when the deregistration ends. It is zero while the target is registered.
-	drained time.Time
+	// drainedAt is when the deregistration ends. It is zero while the target is registered.
+	drainedAt time.Time
 }
 
 func (t target) state() State {
 	switch {
-	case t.drained.IsZero():
+	case t.drainedAt.IsZero():
 		return Healthy
-	case time.Now().Before(t.drained):
+	case time.Now().Before(t.drainedAt):
 		return Draining
 	}
 	return Unused
 }
 
-// Register makes instances targets, also those that are draining.
+// Register registers instances as healthy targets, including any that are draining.
 func (r *Registry) Register(arn string, instances ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -73,13 +73,13 @@ func (r *Registry) Register(arn string, instances ...string) {
 	}
 }
 
-// Deregister lets those of the instances that are registered drain for the group's delay.
+// Deregister starts draining the given instances that are registered. They drain for the group's deregistration delay.
 func (r *Registry) Deregister(ctx context.Context, scope awsapi.Scope, arn string, instances ...string) error {
-	states := r.States(arn)
-	if !slices.ContainsFunc(instances, func(id string) bool { return states[id] == Healthy }) {
+	current := r.states(arn)
+	if !slices.ContainsFunc(instances, func(id string) bool { return current[id] == Healthy }) {
 		return nil
 	}
-	delay, err := r.delay(ctx, scope, arn)
+	delay, err := r.deregistrationDelay(ctx, scope, arn)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (r *Registry) Deregister(ctx context.Context, scope awsapi.Scope, arn strin
 	defer r.mu.Unlock()
 	for _, id := range instances {
 		if t, known := r.groups[arn][id]; known && t.state() == Healthy {
-			r.groups[arn][id] = target{drained: time.Now().Add(delay)}
+			r.groups[arn][id] = target{drainedAt: time.Now().Add(delay)}
 		}
 	}
 	return nil
@@ -96,21 +96,21 @@ func (r *Registry) Deregister(ctx context.Context, scope awsapi.Scope, arn strin
 // Set registers those instances, and deregisters all others.
 func (r *Registry) Set(ctx context.Context, scope awsapi.Scope, arn string, instances []string) error {
 	r.Register(arn, instances...)
-	others := slices.DeleteFunc(slices.Collect(maps.Keys(r.States(arn))), func(id string) bool {
+	others := slices.DeleteFunc(slices.Collect(maps.Keys(r.states(arn))), func(id string) bool {
 		return slices.Contains(instances, id)
 	})
 	return r.Deregister(ctx, scope, arn, others...)
 }
 
-// Forget drops the targets of a group that has been deleted.
-func (r *Registry) Forget(arn string) {
+// RemoveGroup removes the targets of a group that has been deleted.
+func (r *Registry) RemoveGroup(arn string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.groups, arn)
 }
 
-// States returns the state of each instance that is healthy or draining in a group.
-func (r *Registry) States(arn string) map[string]State {
+// states returns the state of each instance that is healthy or draining in a group.
+func (r *Registry) states(arn string) map[string]State {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	states := map[string]State{}
@@ -135,9 +135,9 @@ func (r *Registry) GroupsOf(instance string) (arns []string) {
 	return arns
 }
 
-// Ended takes a terminated instance out of every group. It journals the groups that still had it, but for those that
-// it counts as having drained from.
-func (r *Registry) Ended(cluster, instance string, drained ...string) {
+// RemoveInstance removes a terminated instance from every group. It journals the groups where the instance was still a
+// target, except those listed in drained.
+func (r *Registry) RemoveInstance(cluster, instance string, drained ...string) {
 	arns := slices.DeleteFunc(r.GroupsOf(instance), func(arn string) bool { return slices.Contains(drained, arn) })
 	if len(arns) > 0 {
 		r.Events.Append(journal.Event{
@@ -152,11 +152,11 @@ func (r *Registry) Ended(cluster, instance string, drained ...string) {
 	}
 }
 
-func (r *Registry) delay(ctx context.Context, scope awsapi.Scope, arn string) (time.Duration, error) {
+func (r *Registry) deregistrationDelay(ctx context.Context, scope awsapi.Scope, arn string) (time.Duration, error) {
 	var reply struct {
 		Attributes []struct{ Key, Value string } `xml:"DescribeTargetGroupAttributesResult>Attributes>member"`
 	}
-	err := r.ask(ctx, scope, url.Values{"Action": {"DescribeTargetGroupAttributes"}, "TargetGroupArn": {arn}}, &reply)
+	err := r.query(ctx, scope, url.Values{"Action": {"DescribeTargetGroupAttributes"}, "TargetGroupArn": {arn}}, &reply)
 	for _, attribute := range reply.Attributes {
 		if attribute.Key == DelayAttribute {
 			seconds, err := strconv.Atoi(attribute.Value)
@@ -166,16 +166,16 @@ func (r *Registry) delay(ctx context.Context, scope awsapi.Scope, arn string) (t
 	return 300 * time.Second, err
 }
 
-// TakesInstances says whether a group's target type is instance. It fails if there is no such group.
-func (r *Registry) TakesInstances(ctx context.Context, scope awsapi.Scope, arn string) (bool, error) {
+// IsInstanceType reports whether a group's target type is instance. It fails if there is no such group.
+func (r *Registry) IsInstanceType(ctx context.Context, scope awsapi.Scope, arn string) (bool, error) {
 	var reply struct {
 		Type string `xml:"DescribeTargetGroupsResult>TargetGroups>member>TargetType"`
 	}
-	err := r.ask(ctx, scope, url.Values{"Action": {"DescribeTargetGroups"}, "TargetGroupArns.member.1": {arn}}, &reply)
+	err := r.query(ctx, scope, url.Values{"Action": {"DescribeTargetGroups"}, "TargetGroupArns.member.1": {arn}}, &reply)
 	return reply.Type == "instance", err
 }
 
-func (r *Registry) ask(ctx context.Context, scope awsapi.Scope, form url.Values, out any) error {
+func (r *Registry) query(ctx context.Context, scope awsapi.Scope, form url.Values, out any) error {
 	form.Set("Version", "2015-12-01")
 	return r.Moto.Query(ctx, scope, "elasticloadbalancing", form, out)
 }

@@ -18,19 +18,19 @@ func (r *Registry) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	ctx, arn := call.HTTP.Context(), form.Get("TargetGroupArn")
 	switch call.Operation {
 	case "DescribeTargetGroups", "DescribeLoadBalancers":
-		return func() (awsapi.Reply, error) { return r.inClusterVPC(call, forward) }
+		return func() (awsapi.Reply, error) { return r.rewriteVPCID(call, forward) }
 	case "DeleteTargetGroup":
 		return func() (awsapi.Reply, error) {
 			reply, err := forward()
 			if reply.Status == http.StatusOK {
-				r.Forget(arn)
+				r.RemoveGroup(arn)
 			}
 			return reply, err
 		}
 	case "RegisterTargets", "DeregisterTargets", "DescribeTargetHealth":
 		return func() (awsapi.Reply, error) {
-			if ours, err := r.TakesInstances(ctx, call.Scope(), arn); err != nil || !ours {
-				return forward() // moto also words the refusal
+			if ours, err := r.IsInstanceType(ctx, call.Scope(), arn); err != nil || !ours {
+				return forward() // moto also returns the error for a missing group
 			}
 			return r.serve(call, arn, requestedTargets(form))
 		}
@@ -63,7 +63,8 @@ var reasons = map[State]string{Draining: "Target.DeregistrationInProgress", Unus
 
 func (r *Registry) serve(call *awsapi.Call, arn string, ids []string) (awsapi.Reply, error) {
 	var out response
-	out.XMLName.Local, out.Result.XMLName.Local = call.Operation+"Response", call.Operation+"Result"
+	out.XMLName.Local = call.Operation + "Response"
+	out.Result.XMLName.Local = call.Operation + "Result"
 	switch call.Operation {
 	case "RegisterTargets":
 		r.Register(arn, ids...)
@@ -72,12 +73,12 @@ func (r *Registry) serve(call *awsapi.Call, arn string, ids []string) (awsapi.Re
 			return awsapi.Reply{}, err
 		}
 	default:
-		states := r.States(arn)
+		current := r.states(arn)
 		if len(ids) == 0 {
-			ids = slices.Sorted(maps.Keys(states))
+			ids = slices.Sorted(maps.Keys(current))
 		}
 		for _, id := range ids {
-			state := cmp.Or(states[id], Unused)
+			state := cmp.Or(current[id], Unused)
 			out.Result.Targets = append(out.Result.Targets, description{ID: id, State: state, Reason: reasons[state]})
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 )
 
-// inClusterVPC shows what lies in moto's default VPC as lying in the clusters' VPC, which moto does not know.
-func (r *Registry) inClusterVPC(call *awsapi.Call, forward func() (awsapi.Reply, error)) (awsapi.Reply, error) {
+// rewriteVPCID replaces moto's default VPC in a reply with the clusters' VPC, which moto does not know.
+func (r *Registry) rewriteVPCID(call *awsapi.Call, forward func() (awsapi.Reply, error)) (awsapi.Reply, error) {
 	reply, err := forward()
 	if err != nil || reply.Status != http.StatusOK || !bytes.Contains(reply.Body, []byte(">vpc-")) {
 		return reply, err

@@ -1,4 +1,4 @@
-// Package workloads puts add-ons and a scenario's manifests into a cluster, and watches them come up.
+// Package workloads installs add-ons and a scenario's manifests in a cluster, and waits for them to roll out.
 package workloads
 
 import (
@@ -40,7 +40,7 @@ type Values struct {
 // ParseValues reads configurationValues, in JSON or YAML.
 func ParseValues(text string) (Values, error) {
 	var values Values
-	// By way of JSON, so that a number is refused where the schema wants a string.
+	// Convert to JSON first, so that a number is rejected where the schema wants a string.
 	data, err := yaml.YAMLToJSONStrict([]byte(text))
 	if err != nil {
 		return values, err
@@ -48,14 +48,14 @@ func ParseValues(text string) (Values, error) {
 	return values, json.Unmarshal(data, &values)
 }
 
-// shape is how an add-on looks in kube-system.
-type shape struct {
+// addonLayout describes an add-on's workload in kube-system.
+type addonLayout struct {
 	Kind, Workload, ServiceAccount, App, Repository string
 	Replicas                                        int
 	Env                                             map[string]string
 }
 
-var shapes = map[string]shape{
+var layouts = map[string]addonLayout{
 	"vpc-cni": {Kind: "DaemonSet", Workload: "aws-node", Repository: "amazon-k8s-cni", Env: map[string]string{
 		"WARM_ENI_TARGET": "1", "WARM_PREFIX_TARGET": "1", "ENABLE_PREFIX_DELEGATION": "false", "AWS_VPC_K8S_CNI_LOGLEVEL": "DEBUG",
 	}},
@@ -66,9 +66,9 @@ var shapes = map[string]shape{
 	"aws-ebs-csi-driver":     {Workload: "ebs-csi-controller", ServiceAccount: "ebs-csi-controller-sa", Replicas: 2},
 }
 
-// shapeOf fills in defaults: any other add-on is a Deployment of its own name.
-func shapeOf(name string) shape {
-	s := shapes[name]
+// layoutOf returns an add-on's layout with defaults filled in. An unknown add-on is a Deployment of the same name.
+func layoutOf(name string) addonLayout {
+	s := layouts[name]
 	s.Kind = cmp.Or(s.Kind, "Deployment")
 	s.Workload = cmp.Or(s.Workload, strings.ToLower(strings.ReplaceAll(name, "_", "-")))
 	s.ServiceAccount = cmp.Or(s.ServiceAccount, s.Workload)
@@ -79,7 +79,7 @@ func shapeOf(name string) shape {
 }
 
 func (a Addon) objects() ([]*unstructured.Unstructured, error) {
-	s := shapeOf(a.Name)
+	s := layoutOf(a.Name)
 	env := map[string]string{}
 	maps.Copy(env, s.Env)
 	maps.Copy(env, a.Values.Env)
@@ -90,7 +90,7 @@ func (a Addon) objects() ([]*unstructured.Unstructured, error) {
 	var text bytes.Buffer
 	if err := addonTemplate.Execute(&text, struct {
 		Addon
-		Shape shape
+		Shape addonLayout
 	}{a, s}); err != nil {
 		return nil, fmt.Errorf("render %s: %w", a.Name, err)
 	}

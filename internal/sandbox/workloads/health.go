@@ -18,7 +18,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
 )
 
-// ErrUnready is an add-on that lacks ready replicas.
+// ErrUnready means that an add-on has too few ready replicas.
 var ErrUnready = errors.New("the add-on does not have the desired number of replicas")
 
 // rollout is the state of a Deployment or DaemonSet.
@@ -29,44 +29,44 @@ type rollout struct {
 	broken   bool
 }
 
-func ofDeployment(d *appsv1.Deployment) rollout {
+func deploymentRollout(d *appsv1.Deployment) rollout {
 	s, want := d.Status, *d.Spec.Replicas
 	return rollout{
 		name:     "Deployment " + d.Namespace + "/" + d.Name,
 		healthy:  s.ReadyReplicas >= want,
 		complete: s.ObservedGeneration == d.Generation && s.Replicas == want && s.UpdatedReplicas == want && s.AvailableReplicas == want,
-		broken:   nodes.Broken(d.Spec.Template.Spec),
+		broken:   nodes.HasBrokenImage(d.Spec.Template.Spec),
 	}
 }
 
-func ofDaemonSet(d *appsv1.DaemonSet) rollout {
+func daemonSetRollout(d *appsv1.DaemonSet) rollout {
 	s, want := d.Status, d.Status.DesiredNumberScheduled
 	return rollout{
 		name:     "DaemonSet " + d.Namespace + "/" + d.Name,
 		healthy:  s.NumberReady >= want,
 		complete: s.ObservedGeneration == d.Generation && s.UpdatedNumberScheduled == want && s.NumberAvailable == want,
-		broken:   nodes.Broken(d.Spec.Template.Spec),
+		broken:   nodes.HasBrokenImage(d.Spec.Template.Spec),
 	}
 }
 
 func (c Cluster) addonRollout(ctx context.Context, addon string) (rollout, error) {
-	s, apps := shapeOf(addon), c.client.AppsV1()
+	s, apps := layoutOf(addon), c.client.AppsV1()
 	if s.Kind == "DaemonSet" {
 		d, err := apps.DaemonSets(metav1.NamespaceSystem).Get(ctx, s.Workload, metav1.GetOptions{})
 		if err != nil {
 			return rollout{}, err
 		}
-		return ofDaemonSet(d), nil
+		return daemonSetRollout(d), nil
 	}
 	d, err := apps.Deployments(metav1.NamespaceSystem).Get(ctx, s.Workload, metav1.GetOptions{})
 	if err != nil {
 		return rollout{}, err
 	}
-	return ofDeployment(d), nil
+	return deploymentRollout(d), nil
 }
 
-// Healthy says whether an add-on has all its replicas ready.
-func (c Cluster) Healthy(ctx context.Context, addon string) (bool, error) {
+// IsAddonHealthy reports whether all of an add-on's replicas are ready.
+func (c Cluster) IsAddonHealthy(ctx context.Context, addon string) (bool, error) {
 	state, err := c.addonRollout(ctx, addon)
 	if apierrors.IsNotFound(err) {
 		return false, nil
@@ -74,9 +74,9 @@ func (c Cluster) Healthy(ctx context.Context, addon string) (bool, error) {
 	return state.healthy && !state.broken, err
 }
 
-// AwaitAddon waits for an add-on's rollout, unless there is no node to roll out to.
-func (c Cluster) AwaitAddon(ctx context.Context, addon string) error {
-	some, err := c.hasNodes(ctx)
+// WaitForAddon waits for an add-on's rollout, unless there is no node to roll out to.
+func (c Cluster) WaitForAddon(ctx context.Context, addon string) error {
+	hasNodes, err := c.hasNodes(ctx)
 	if err != nil {
 		return err
 	}
@@ -90,34 +90,34 @@ func (c Cluster) AwaitAddon(ctx context.Context, addon string) error {
 		if err != nil {
 			return false, err
 		}
-		selector := &metav1.LabelSelector{MatchLabels: map[string]string{"k8s-app": shapeOf(addon).App}}
+		selector := &metav1.LabelSelector{MatchLabels: map[string]string{"k8s-app": layoutOf(addon).App}}
 		switch {
-		case count(pods.Items, metav1.NamespaceSystem, selector, corev1.PodScheduled, corev1.ConditionFalse) == 0:
+		case countPods(pods.Items, metav1.NamespaceSystem, selector, corev1.PodScheduled, corev1.ConditionFalse) == 0:
 			waitingSince = time.Now()
-		case !some && time.Since(waitingSince) > 500*time.Millisecond: // long enough for Fargate to replace them
+		case !hasNodes && time.Since(waitingSince) > 500*time.Millisecond: // long enough for Fargate to replace them
 			return true, nil
 		}
 		return state.broken || time.Since(waitingSince) > 10*time.Second, ErrUnready
 	})
 }
 
-// hasNodes says whether the scheduler has a Ready node, which Fargate's are not for.
+// hasNodes reports whether the default scheduler has a Ready node. Fargate nodes do not count.
 func (c Cluster) hasNodes(ctx context.Context) (bool, error) {
 	list, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: nodes.ComputeType + "!=fargate"})
-	return err == nil && slices.ContainsFunc(list.Items, nodes.Ready), err
+	return err == nil && slices.ContainsFunc(list.Items, nodes.IsReady), err
 }
 
-// Settle waits until the Deployments and DaemonSets of a namespace, or of all
-// if it is empty, have rolled out and its disruption budgets have counted their
-// pods. It does not wait for what can never run: broken images, pods that crash, or pods that no node takes.
-func (c Cluster) Settle(ctx context.Context, namespace string, timeout time.Duration) error {
+// WaitForRollouts waits until the Deployments and DaemonSets of a namespace have rolled out and its
+// PodDisruptionBudgets have counted their pods. An empty namespace means all. It does not wait for pods that can never
+// run: those with broken images, those that crash and those that cannot be scheduled.
+func (c Cluster) WaitForRollouts(ctx context.Context, namespace string, timeout time.Duration) error {
 	return poll(ctx, timeout, func() (bool, error) {
-		err := c.settled(ctx, namespace)
+		err := c.checkRollouts(ctx, namespace)
 		return err == nil, err
 	})
 }
 
-func (c Cluster) settled(ctx context.Context, namespace string) error {
+func (c Cluster) checkRollouts(ctx context.Context, namespace string) error {
 	deployments, err := c.client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -134,20 +134,20 @@ func (c Cluster) settled(ctx context.Context, namespace string) error {
 	if err != nil {
 		return err
 	}
-	anyNode = anyNode || nodes.FargateEnabled(ctx, c.client)
+	anyNode = anyNode || nodes.IsFargateEnabled(ctx, c.client)
 	none := func(namespace string, selector *metav1.LabelSelector, kind corev1.PodConditionType) bool {
-		return count(pods.Items, namespace, selector, kind, corev1.ConditionFalse) == 0
+		return countPods(pods.Items, namespace, selector, kind, corev1.ConditionFalse) == 0
 	}
 	var states []rollout
 	for i := range deployments.Items {
 		d := &deployments.Items[i]
 		if anyNode && none(d.Namespace, d.Spec.Selector, corev1.PodScheduled) && none(d.Namespace, d.Spec.Selector, corev1.ContainersReady) {
-			states = append(states, ofDeployment(d))
+			states = append(states, deploymentRollout(d))
 		}
 	}
 	for i := range daemonSets.Items {
 		if d := &daemonSets.Items[i]; none(d.Namespace, d.Spec.Selector, corev1.ContainersReady) {
-			states = append(states, ofDaemonSet(d))
+			states = append(states, daemonSetRollout(d))
 		}
 	}
 	for _, state := range states {
@@ -155,10 +155,10 @@ func (c Cluster) settled(ctx context.Context, namespace string) error {
 			return fmt.Errorf("%s has not rolled out", state.name)
 		}
 	}
-	return c.budgetsCounted(ctx, namespace, pods.Items)
+	return c.checkPDBsCounted(ctx, namespace, pods.Items)
 }
 
-func (c Cluster) budgetsCounted(ctx context.Context, namespace string, pods []corev1.Pod) error {
+func (c Cluster) checkPDBsCounted(ctx context.Context, namespace string, pods []corev1.Pod) error {
 	budgets, err := c.client.PolicyV1().PodDisruptionBudgets(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func (c Cluster) budgetsCounted(ctx context.Context, namespace string, pods []co
 		if condition := meta.FindStatusCondition(b.Status.Conditions, "DisruptionAllowed"); condition != nil && condition.Reason == "SyncFailed" {
 			continue
 		}
-		ready := count(pods, b.Namespace, b.Spec.Selector, corev1.PodReady, corev1.ConditionTrue)
+		ready := countPods(pods, b.Namespace, b.Spec.Selector, corev1.PodReady, corev1.ConditionTrue)
 		if b.Status.ObservedGeneration != b.Generation || b.Status.CurrentHealthy != ready {
 			return fmt.Errorf("PodDisruptionBudget %s/%s has not counted its pods", b.Namespace, b.Name)
 		}
@@ -175,8 +175,8 @@ func (c Cluster) budgetsCounted(ctx context.Context, namespace string, pods []co
 	return nil
 }
 
-// count counts the selected pods that have a condition.
-func count(pods []corev1.Pod, namespace string, selector *metav1.LabelSelector, kind corev1.PodConditionType, status corev1.ConditionStatus) (n int32) {
+// countPods returns how many of the selected pods have a condition.
+func countPods(pods []corev1.Pod, namespace string, selector *metav1.LabelSelector, kind corev1.PodConditionType, status corev1.ConditionStatus) (n int32) {
 	selects, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {
 		return 0 // the API server has validated it
@@ -191,17 +191,17 @@ func count(pods []corev1.Pod, namespace string, selector *metav1.LabelSelector, 
 	return n
 }
 
-// AwaitSystemNamespace waits until kube-system exists.
-func (c Cluster) AwaitSystemNamespace(ctx context.Context) error {
+// WaitForSystemNamespace waits until kube-system exists.
+func (c Cluster) WaitForSystemNamespace(ctx context.Context) error {
 	return poll(ctx, time.Minute, func() (bool, error) {
 		_, err := c.client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 		return err == nil, err
 	})
 }
 
-// AwaitControllers waits until the controller manager works. It serves no
-// health endpoint here, so it is given a job: a budget that selects nothing.
-func (c Cluster) AwaitControllers(ctx context.Context) error {
+// WaitForControllerManager waits until the controller manager is running. It serves no health endpoint here, so the
+// probe is a PodDisruptionBudget that selects nothing.
+func (c Cluster) WaitForControllerManager(ctx context.Context) error {
 	budgets := c.client.PolicyV1().PodDisruptionBudgets(corev1.NamespaceNodeLease)
 	probe, err := budgets.Create(ctx, &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{GenerateName: "sandbox-probe-"}}, metav1.CreateOptions{})
 	if err != nil {

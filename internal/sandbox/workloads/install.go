@@ -57,7 +57,7 @@ func (c Cluster) Install(ctx context.Context, addon Addon, resolution Resolution
 		return err
 	}
 	if resolution != Overwrite {
-		if err := c.resolve(ctx, objects, resolution); err != nil {
+		if err := c.resolveConflicts(ctx, objects, resolution); err != nil {
 			return err
 		}
 	}
@@ -86,8 +86,9 @@ func (c Cluster) Uninstall(ctx context.Context, name string) error {
 	return nil
 }
 
-// resolve finds edited fields, and either reports them or takes them out of objects.
-func (c Cluster) resolve(ctx context.Context, objects []*unstructured.Unstructured, resolution Resolution) error {
+// resolveConflicts finds fields that were edited in the cluster. With Preserve it removes them from objects, and
+// otherwise it returns a ConflictError.
+func (c Cluster) resolveConflicts(ctx context.Context, objects []*unstructured.Unstructured, resolution Resolution) error {
 	var conflicts []string
 	for _, object := range objects {
 		err := c.applyAsEKS(ctx, object, metav1.ApplyOptions{DryRun: []string{metav1.DryRunAll}})
@@ -102,7 +103,7 @@ func (c Cluster) resolve(ctx context.Context, objects []*unstructured.Unstructur
 			switch {
 			case resolution != Preserve:
 				conflicts = append(conflicts, object.GetKind()+" "+object.GetName()+" - "+cause.Field)
-			case !strings.HasSuffix(cause.Field, ".image"): // the image is the version, so it always moves
+			case !strings.HasSuffix(cause.Field, ".image"): // the image carries the version, so it is never preserved
 				removeField(object.Object, cause.Field)
 			}
 		}

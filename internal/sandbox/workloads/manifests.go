@@ -73,7 +73,7 @@ func (c Cluster) applyMapped(ctx context.Context, mapper meta.RESTMapper, object
 	return err
 }
 
-// poll returns the error of the first attempt that is final, or else of the last one.
+// poll repeats attempt until it is final or the timeout ends, and returns the last attempt's error.
 func poll(ctx context.Context, timeout time.Duration, attempt func() (final bool, err error)) error {
 	var lastErr error
 	// The attempt keeps the caller's context, so that the timeout never replaces its error.

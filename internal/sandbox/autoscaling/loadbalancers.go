@@ -8,18 +8,18 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 )
 
-// mostPerAttach is how many load balancers or target groups one call may attach.
-const mostPerAttach = 10
+// maxPerAttach is how many load balancers or target groups one call may attach.
+const maxPerAttach = 10
 
 func union(a, b []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-// attachBalancers only records the classic load balancers.
-func (s *Service) attachBalancers(r request) (any, error) {
+// attachLoadBalancers records the names of classic load balancers. It has no other effect.
+func (s *Service) attachLoadBalancers(r request) (any, error) {
 	names := awsapi.List(r.form, "LoadBalancerNames.member")
-	if len(names) > mostPerAttach {
-		return nil, invalid("A call may attach at most %d load balancers", mostPerAttach)
+	if len(names) > maxPerAttach {
+		return nil, validationError("A call may attach at most %d load balancers", maxPerAttach)
 	}
 	return struct{}{}, s.edit(r, func(g *Group) error {
 		g.balancers = union(g.balancers, names)
@@ -29,12 +29,12 @@ func (s *Service) attachBalancers(r request) (any, error) {
 
 func (s *Service) attachTargetGroups(r request) (any, error) {
 	arns := awsapi.List(r.form, "TargetGroupARNs.member")
-	if len(arns) > mostPerAttach {
-		return nil, invalid("A call may attach at most %d target groups", mostPerAttach)
+	if len(arns) > maxPerAttach {
+		return nil, validationError("A call may attach at most %d target groups", maxPerAttach)
 	}
 	for _, arn := range arns {
-		if fits, err := s.Targets.TakesInstances(r.HTTP.Context(), r.Scope(), arn); err != nil || !fits {
-			return nil, invalid("Target group %s must exist and have the target type instance", arn)
+		if fits, err := s.Targets.IsInstanceType(r.HTTP.Context(), r.Scope(), arn); err != nil || !fits {
+			return nil, validationError("Target group %s must exist and have the target type instance", arn)
 		}
 	}
 	return struct{}{}, s.edit(r, func(g *Group) error {
@@ -74,8 +74,8 @@ func (g *Group) addToTargetGroups(i *instance) {
 	}
 }
 
-// leaveTargetGroups deregisters an instance from the attached target groups, and says whether it has drained.
-// Auto Scaling waits for those, and knows nothing of the ones that a controller fills.
+// leaveTargetGroups deregisters an instance from the attached target groups, and reports whether it has drained. Auto
+// Scaling waits only for attached groups, not for those that a controller manages.
 func (g *Group) leaveTargetGroups(ctx context.Context, i *instance) (drained bool, err error) {
 	g.service.mu.Lock()
 	attached := g.targetGroups

@@ -25,9 +25,9 @@ func (g *Group) warmTarget() int {
 	return max(g.pool.MinSize, *cmp.Or(g.pool.MaxGroupPreparedCapacity, &g.size.max)-g.size.desired)
 }
 
-// takeWarm moves a warm instance into the group, one of that zone if there is any, and says whether there was one.
-// It keeps the image that it was launched with. The caller holds the lock.
-func (g *Group) takeWarm(zone string) bool {
+// takeWarmInstance moves a warm instance into the group, preferring the given zone, and reports whether there was one.
+// The instance keeps the image that it was launched with. The caller holds the lock.
+func (g *Group) takeWarmInstance(zone string) bool {
 	if g.pool == nil || len(g.warm) == 0 {
 		return false
 	}
@@ -38,10 +38,12 @@ func (g *Group) takeWarm(zone string) bool {
 	return true
 }
 
-// tendPool launches or terminates one warm instance, if the pool is not at its size.
-func (g *Group) tendPool(ctx context.Context) error {
+// reconcileWarmPool launches or terminates one warm instance if the pool is not at its target size.
+func (g *Group) reconcileWarmPool(ctx context.Context) error {
 	g.service.mu.Lock()
-	warm, target, zone := slices.Clone(g.warm), g.warmTarget(), g.emptiest(g.warm)
+	warm := slices.Clone(g.warm)
+	target := g.warmTarget()
+	zone := g.emptiestZone(g.warm)
 	mayLaunch := !g.suspended[launchProcess]
 	g.service.mu.Unlock()
 	switch {
@@ -57,7 +59,7 @@ func (g *Group) tendPool(ctx context.Context) error {
 func (s *Service) describeWarmPool(r request) (any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, err := s.named(r.Scope(), r.form.Get("AutoScalingGroupName"))
+	g, err := s.findGroup(r.Scope(), r.form.Get("AutoScalingGroupName"))
 	if err != nil {
 		return nil, err
 	}
@@ -74,26 +76,26 @@ func (s *Service) describeWarmPool(r request) (any, error) {
 }
 
 func (s *Service) putWarmPool(r request) (any, error) {
-	least, leastErr := strconv.Atoi(cmp.Or(r.form.Get("MinSize"), "0"))
+	minSize, minSizeErr := strconv.Atoi(cmp.Or(r.form.Get("MinSize"), "0"))
 	prepared, preparedErr := strconv.Atoi(cmp.Or(r.form.Get("MaxGroupPreparedCapacity"), "-1"))
-	if errors.Join(leastErr, preparedErr) != nil || least < 0 || prepared < -1 {
-		return nil, invalid("MinSize must be 0 or more, and MaxGroupPreparedCapacity -1 or more")
+	if errors.Join(minSizeErr, preparedErr) != nil || minSize < 0 || prepared < -1 {
+		return nil, validationError("MinSize must be 0 or more, and MaxGroupPreparedCapacity -1 or more")
 	}
-	pool := &warmPool{MinSize: least, PoolState: cmp.Or(r.form.Get("PoolState"), "Stopped")}
+	pool := &warmPool{MinSize: minSize, PoolState: cmp.Or(r.form.Get("PoolState"), "Stopped")}
 	pool.ReuseOnScaleIn = r.form.Get("InstanceReusePolicy.ReuseOnScaleIn") == "true"
 	if prepared >= 0 {
 		pool.MaxGroupPreparedCapacity = &prepared
 	}
-	return struct{}{}, s.editOwn(r, func(g *Group) error {
+	return struct{}{}, s.editSelfManaged(r, func(g *Group) error {
 		g.pool = pool
 		return nil
 	})
 }
 
 func (s *Service) deleteWarmPool(r request) (any, error) {
-	return struct{}{}, s.editOwn(r, func(g *Group) error {
+	return struct{}{}, s.editSelfManaged(r, func(g *Group) error {
 		if g.pool == nil {
-			return invalid("No warm pool found for Auto Scaling group %s", g.name)
+			return validationError("No warm pool found for Auto Scaling group %s", g.name)
 		}
 		g.pool = nil
 		return nil

@@ -28,38 +28,38 @@ func (s *Service) describeClusterVersions(r *request) (any, error) {
 	var found []versionInfo
 	for _, v := range s.config.Catalog.Versions {
 		info := versionInfo{
-			Version: v.Version, Type: "eks", PlatformVersion: platformVersion(v.Version), Patch: catalog.Patch(v.Version),
+			Version: v.Version, Type: "eks", PlatformVersion: platformVersion(v.Version), Patch: catalog.PatchVersion(v.Version),
 			Default: v.Version == s.config.Catalog.DefaultVersion(),
 			Status:  strings.ToLower(strings.ReplaceAll(v.Status, "_", "-")), VersionStatus: v.Status,
-			StandardEnds: date(v.StandardEnds), ExtendedEnds: date(v.ExtendedEnds),
+			StandardEnds: parseDate(v.StandardEnds), ExtendedEnds: parseDate(v.ExtendedEnds),
 		}
 		if (all || v.Status != "UNSUPPORTED") && (info.Default || r.query.Get("defaultOnly") != "true") &&
-			r.selects("clusterVersions", v.Version) && r.selects("versionStatus", v.Status) && r.selects("status", info.Status) {
+			r.matchesFilter("clusterVersions", v.Version) && r.matchesFilter("versionStatus", v.Status) && r.matchesFilter("status", info.Status) {
 			found = append(found, info)
 		}
 	}
 	return page(s, r, "clusterVersions", found, func(v versionInfo) string { return v.Version })
 }
 
-// selects says whether a value passes the query's filter of that name, if it has one.
-func (r *request) selects(filter, value string) bool {
+// matchesFilter reports whether a value passes the named query filter. An absent filter matches everything.
+func (r *request) matchesFilter(filter, value string) bool {
 	return !r.query.Has(filter) || slices.Contains(r.query[filter], value)
 }
 
-func date(text string) timestamp {
+func parseDate(text string) timestamp {
 	t, _ := time.Parse(time.DateOnly, text) // validated with the scenario; empty stays zero
 	return timestamp{t}
 }
 
 type addonInfo struct {
-	Name      string      `json:"addonName"`
-	Owner     string      `json:"owner"`
-	Publisher string      `json:"publisher"`
-	Namespace string      `json:"defaultNamespace"`
-	Builds    []buildInfo `json:"addonVersions"`
+	Name      string             `json:"addonName"`
+	Owner     string             `json:"owner"`
+	Publisher string             `json:"publisher"`
+	Namespace string             `json:"defaultNamespace"`
+	Versions  []addonVersionInfo `json:"addonVersions"`
 }
 
-type buildInfo struct {
+type addonVersionInfo struct {
 	Version         string          `json:"addonVersion"`
 	Architecture    []string        `json:"architecture"`
 	Compatibilities []compatibility `json:"compatibilities"`
@@ -76,17 +76,17 @@ func (s *Service) describeAddonVersions(r *request) (any, error) {
 	for _, a := range s.config.Catalog.Addons {
 		info := addonInfo{Name: a.Name, Owner: "aws", Publisher: "eks", Namespace: "kube-system"}
 		for _, v := range shuffled(s, a.Versions, func(v scenario.CatalogVersion) string { return v.Version }) {
-			build := buildInfo{Version: v.Version, Architecture: []string{"amd64", "arm64"}}
+			build := addonVersionInfo{Version: v.Version, Architecture: []string{"amd64", "arm64"}}
 			for _, minor := range v.Kubernetes {
-				if r.selects("kubernetesVersion", minor) {
+				if r.matchesFilter("kubernetesVersion", minor) {
 					build.Compatibilities = append(build.Compatibilities, compatibility{minor, []string{"*"}, slices.Contains(v.DefaultFor, minor)})
 				}
 			}
 			if len(build.Compatibilities) > 0 {
-				info.Builds = append(info.Builds, build)
+				info.Versions = append(info.Versions, build)
 			}
 		}
-		if len(info.Builds) > 0 && r.selects("addonName", a.Name) && r.selects("owners", info.Owner) && r.selects("publishers", info.Publisher) {
+		if len(info.Versions) > 0 && r.matchesFilter("addonName", a.Name) && r.matchesFilter("owners", info.Owner) && r.matchesFilter("publishers", info.Publisher) {
 			found = append(found, info)
 		}
 	}

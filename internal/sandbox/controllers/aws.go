@@ -13,8 +13,8 @@ import (
 	"github.com/aws/smithy-go"
 )
 
-// cloud is one controller's access to moto.
-type cloud struct {
+// awsClients holds one controller's clients for moto.
+type awsClients struct {
 	ec2   *ec2.Client
 	elb   *elb.Client
 	elbv2 *elbv2.Client
@@ -23,13 +23,13 @@ type cloud struct {
 	subnets []string
 }
 
-func newCloud(c Cluster) *cloud {
+func newAWSClients(c Cluster) *awsClients {
 	config := c.Moto.Config(c.Account, c.Region)
-	return &cloud{ec2: ec2.NewFromConfig(config), elb: elb.NewFromConfig(config), elbv2: elbv2.NewFromConfig(config)}
+	return &awsClients{ec2: ec2.NewFromConfig(config), elb: elb.NewFromConfig(config), elbv2: elbv2.NewFromConfig(config)}
 }
 
-// findNetwork looks up the default VPC and two of its subnets, once.
-func (c *cloud) findNetwork(ctx context.Context) error {
+// loadNetwork looks up and stores the default VPC and two of its subnets, on the first call.
+func (c *awsClients) loadNetwork(ctx context.Context) error {
 	if c.vpc != "" {
 		return nil
 	}
@@ -40,7 +40,8 @@ func (c *cloud) findNetwork(ctx context.Context) error {
 	if len(out.Subnets) < 2 {
 		return fmt.Errorf("the default VPC has %d subnets, want two", len(out.Subnets))
 	}
-	c.vpc, c.subnets = *out.Subnets[0].VpcId, []string{*out.Subnets[0].SubnetId, *out.Subnets[1].SubnetId}
+	c.vpc = *out.Subnets[0].VpcId
+	c.subnets = []string{*out.Subnets[0].SubnetId, *out.Subnets[1].SubnetId}
 	return nil
 }
 
@@ -53,14 +54,14 @@ func convertTags[T any](t tags, tag func(key, value *string) T) (out []T) {
 	return out
 }
 
-func (t tags) on(kind ec2types.ResourceType) []ec2types.TagSpecification {
+func (t tags) specificationFor(kind ec2types.ResourceType) []ec2types.TagSpecification {
 	return []ec2types.TagSpecification{{
 		ResourceType: kind, Tags: convertTags(t, func(k, v *string) ec2types.Tag { return ec2types.Tag{Key: k, Value: v} }),
 	}}
 }
 
-// ensure creates a resource unless an earlier pass has, and keeps its ID.
-func ensure(id *string, create func() (*string, error)) error {
+// ensureCreated creates a resource unless its ID is already set, and stores the ID.
+func ensureCreated(id *string, create func() (*string, error)) error {
 	if *id != "" {
 		return nil
 	}
@@ -71,13 +72,14 @@ func ensure(id *string, create func() (*string, error)) error {
 	return err
 }
 
-// discard deletes a resource, if there is one, and forgets its ID. Someone else may have been quicker.
-func discard(id *string, remove func() error) error {
+// ensureDeleted deletes a resource if its ID is set, and clears the ID. A resource that is already gone is not an
+// error.
+func ensureDeleted(id *string, remove func() error) error {
 	if *id == "" {
 		return nil
 	}
 	err := remove()
-	if refusal, ok := errors.AsType[smithy.APIError](err); err != nil && (!ok || !strings.Contains(refusal.ErrorCode(), "NotFound")) {
+	if apiErr, ok := errors.AsType[smithy.APIError](err); err != nil && (!ok || !strings.Contains(apiErr.ErrorCode(), "NotFound")) {
 		return err
 	}
 	*id = ""

@@ -1,6 +1,6 @@
-// Package front is a cluster's public Kubernetes endpoint: a TLS proxy before
-// its API server that journals requests and applies faults.
-package front
+// Package apiproxy is a cluster's public Kubernetes endpoint: a TLS proxy in front of its API server that journals
+// requests and applies faults.
+package apiproxy
 
 import (
 	"bytes"
@@ -30,31 +30,31 @@ import (
 )
 
 var (
-	// Broken connections are this package's purpose, and not worth a log line.
-	quiet        = log.New(io.Discard, "", 0)
+	// This package breaks connections on purpose, so they are not logged.
+	discardLog   = log.New(io.Discard, "", 0)
 	errReplyLost = errors.New("reply lost")
 )
 
-// Config is what a Front needs.
+// Config is what a Proxy needs.
 type Config struct {
 	Cluster string
 	Plane   *controlplane.Plane
 	Faults  *fault.Set
 	Journal *journal.Writer[journal.KubeRequest]
-	// Identify says who signed a token. The API server decides whether it is good.
+	// Identify returns who signed a token. The API server decides whether the token is valid.
 	Identify func(token string) iam.Login
 }
 
-// Front is an open endpoint.
-type Front struct {
+// Proxy is a running endpoint.
+type Proxy struct {
 	config    Config
-	door      *door
+	listener  *listener
 	transport *http.Transport
 	requests  atomic.Uint64
 }
 
 // Open starts serving on a port that stays the same until Close.
-func Open(config Config) (*Front, error) {
+func Open(config Config) (*Proxy, error) {
 	pki := config.Plane.PKI
 	certificate, err := tls.X509KeyPair(pki.Cert, pki.Key)
 	if err != nil {
@@ -62,33 +62,33 @@ func Open(config Config) (*Front, error) {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(pki.CA)
-	f := &Front{config: config, transport: &http.Transport{
+	p := &Proxy{config: config, transport: &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 32, DisableCompression: true,
 	}}
-	f.door, err = openDoor(config.Cluster, config.Faults, &http.Server{
-		Handler:           f,
+	p.listener, err = newListener(config.Cluster, config.Faults, &http.Server{
+		Handler:           p,
 		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{certificate}},
-		ConnContext:       fault.RememberConn,
+		ConnContext:       fault.ContextWithConn,
 		ReadHeaderTimeout: time.Minute,
-		ErrorLog:          quiet,
+		ErrorLog:          discardLog,
 	})
-	return f, err
+	return p, err
 }
 
-// URL is the cluster's endpoint.
-func (f *Front) URL() string { return "https://" + f.door.port.Addr() }
+// URL returns the cluster's endpoint.
+func (p *Proxy) URL() string { return "https://" + p.listener.port.Addr() }
 
 // Close drops every connection and stops listening.
-func (f *Front) Close() {
-	f.door.close()
-	f.transport.CloseIdleConnections()
+func (p *Proxy) Close() {
+	p.listener.close()
+	p.transport.CloseIdleConnections()
 }
 
-func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-	login := f.config.Identify(token)
+	login := p.config.Identify(token)
 	entry := journal.KubeRequest{
-		Time: time.Now(), Cluster: f.config.Cluster, Principal: login.ARN, TokenSigned: login.Signed,
+		Time: time.Now(), Cluster: p.config.Cluster, Principal: login.ARN, TokenSigned: login.Signed,
 		UserAgent: r.UserAgent(), Method: r.Method, Path: r.URL.Path, Write: isWrite(r),
 	}
 	if entry.Write {
@@ -96,12 +96,12 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	record := func(status int) {
 		entry.Status = status
-		f.config.Journal.Append(entry)
+		p.config.Journal.Append(entry)
 	}
 	target := fault.Target{
 		Cluster: entry.Cluster, Principal: entry.Principal, Operation: r.Method, Resource: r.URL.Path, UserAgent: entry.UserAgent, WritesTo: entry.WritesTo,
 	}
-	hit := f.config.Faults.Strike(target, scenario.RequestFaults...)
+	hit := p.config.Faults.Trigger(target, scenario.RequestFaults...)
 	if hit != nil {
 		entry.Fault = string(hit.Kind)
 		switch {
@@ -112,23 +112,23 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		case hit.Kind == scenario.KubeReset, hit.Kind == scenario.KubeHold && hit.Wait(r.Context()) != nil:
 			record(0)
-			fault.Break(r)
+			fault.ResetRequestConn(r)
 			return
 		}
 	}
 	if strings.HasPrefix(token, iam.TokenPrefix) {
-		// The API server remembers a good token for ten seconds, whatever its flags
-		// say. A suffix that the webhook ignores makes it ask every time.
-		r.Header.Set("Authorization", "Bearer "+token+"#"+strconv.FormatUint(f.requests.Add(1), 10))
+		// The API server caches a valid token for ten seconds, regardless of its flags. A unique suffix, which the
+		// webhook ignores, makes it check every request.
+		r.Header.Set("Authorization", "Bearer "+token+"#"+strconv.FormatUint(p.requests.Add(1), 10))
 	}
-	f.forward(w, r, record, hit)
+	p.forward(w, r, record, hit)
 }
 
-func (f *Front) forward(w http.ResponseWriter, r *http.Request, record func(status int), hit *fault.Hit) {
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, record func(status int), hit *fault.Hit) {
 	fail := func(w http.ResponseWriter, _ *http.Request, err error) {
 		switch {
 		case errors.Is(err, errReplyLost):
-			fault.Break(r)
+			fault.ResetRequestConn(r)
 		case r.Context().Err() != nil:
 			record(0)
 		default:
@@ -137,14 +137,14 @@ func (f *Front) forward(w http.ResponseWriter, r *http.Request, record func(stat
 		}
 	}
 	// A load balancer would not use a server that is still starting, which may wrongly answer 403 or 404.
-	if !f.config.Plane.Ready() {
+	if !p.config.Plane.IsReady() {
 		fail(w, r, nil)
 		return
 	}
 	proxy := httputil.ReverseProxy{
-		Transport: f.transport, ErrorLog: quiet, ErrorHandler: fail,
+		Transport: p.transport, ErrorLog: discardLog, ErrorHandler: fail,
 		Rewrite: func(pr *httputil.ProxyRequest) {
-			pr.Out.URL.Scheme, pr.Out.URL.Host, _ = strings.Cut(f.config.Plane.Config.Host, "://")
+			pr.Out.URL.Scheme, pr.Out.URL.Host, _ = strings.Cut(p.config.Plane.Config.Host, "://")
 		},
 		ModifyResponse: func(resp *http.Response) error {
 			record(resp.StatusCode)
@@ -156,7 +156,7 @@ func (f *Front) forward(w http.ResponseWriter, r *http.Request, record func(stat
 	}
 	upstream := r
 	if hit != nil && hit.Kind == scenario.KubeHangReply {
-		// The request takes effect even if its caller has gone by then.
+		// The request takes effect even if the client disconnects first.
 		ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 		defer cancel()
 		upstream = r.WithContext(ctx)
@@ -177,7 +177,7 @@ var resourcePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/
 
 func resourceType(path string) string { return resourcePath.ReplaceAllString(path, "$1$2") }
 
-// isDryRunInBody spots dry runs of deletions and evictions, whose options travel in the body.
+// isDryRunInBody reports whether a deletion or eviction is a dry run. Their options are in the body.
 func isDryRunInBody(r *http.Request) bool {
 	if r.Method != http.MethodDelete && !strings.HasSuffix(r.URL.Path, "/eviction") {
 		return false
@@ -204,7 +204,7 @@ var reasons = map[int]metav1.StatusReason{
 func writeStatus(w http.ResponseWriter, code int, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(metav1.Status{ // a caller that has gone needs no answer
+	_ = json.NewEncoder(w).Encode(metav1.Status{ // fails only if the client has disconnected
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
 		Status:   metav1.StatusFailure, Code: int32(code), Reason: reasons[code], Message: cmp.Or(message, http.StatusText(code)),
 	})

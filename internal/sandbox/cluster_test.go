@@ -20,7 +20,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/workloads"
 )
 
-const inDefault = "/api/v1/namespaces/default/"
+const defaultNamespacePath = "/api/v1/namespaces/default/"
 
 // testCluster is one cluster that subtests share.
 type testCluster struct {
@@ -32,10 +32,10 @@ type testCluster struct {
 }
 
 func startTestCluster(t *testing.T, spec scenario.Cluster) testCluster {
-	c := testCluster{name: spec.Name, aws: admin()}
+	c := testCluster{name: spec.Name, aws: adminConfig()}
 	c.aws.Region = spec.Region
 	addCluster(t, spec)
-	config := must(clientcmd.RESTConfigFromKubeConfig(must(box.Kubeconfig(t.Context(), c.name))(t)))(t)
+	config := must(clientcmd.RESTConfigFromKubeConfig(must(testSandbox.Kubeconfig(t.Context(), c.name))(t)))(t)
 	config.QPS = -1
 	c.client = kubernetes.NewForConfigOrDie(config)
 	c.raw = c.client.CoreV1().RESTClient()
@@ -43,7 +43,7 @@ func startTestCluster(t *testing.T, spec scenario.Cluster) testCluster {
 	return c
 }
 
-func TestEverydayControllers(t *testing.T) {
+func TestSimulatedControllers(t *testing.T) {
 	t.Parallel()
 	const region = "eu-west-2" // away from the other tests' load balancers
 	c := startTestCluster(t, scenario.Cluster{
@@ -58,12 +58,12 @@ func TestEverydayControllers(t *testing.T) {
 		"conversion needs a Ready endpoint":                     c.conversionNeedsAReadyEndpoint,
 		"an APIService is available only with a Ready endpoint": c.apiServiceIsAvailableOnlyWithAReadyEndpoint,
 		"ACK deletes a resource with its object":                c.ackDeletesAResourceWithItsObject,
-		"deletion protection holds":                             c.deletionProtectionHolds,
-		"a binding takes its targets along":                     c.bindingTakesItsTargetsAlong,
+		"deletion protection blocks deletion":                   c.deletionProtectionBlocksDeletion,
+		"deleting a binding deregisters its targets":            c.deletingABindingDeregistersTargets,
 		"external-dns deletes records only while it runs":       c.externalDNSDeletesRecordsOnlyWhileItRuns,
 		"an ApplicationSet undoes edits":                        c.applicationSetUndoesEdits,
 		"RollingSync syncs without automated sync":              c.rollingSyncSyncsWithoutAutomatedSync,
-		"a ResourceSet brings objects back":                     c.resourceSetBringsObjectsBack,
+		"a ResourceSet recreates objects":                       c.resourceSetRecreatesObjects,
 		"Karpenter needs DNS":                                   c.karpenterNeedsDNS,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -88,13 +88,13 @@ func (c testCluster) remove(t *testing.T, path string) {
 	require.NoError(t, c.raw.Delete().AbsPath(path).Do(t.Context()).Error())
 }
 
-// scale returns once the Deployment has that many Ready pods, and no others.
+// scale scales a Deployment, and waits until it has exactly that many Ready pods.
 func (c testCluster) scale(t *testing.T, namespace, name string, replicas int) {
 	t.Helper()
 	path := "/apis/apps/v1/namespaces/" + namespace + "/deployments/" + name
 	c.patch(t, path, fmt.Sprintf(`{"spec":{"replicas":%d}}`, replicas))
-	await(t, "the pods of "+name, func() bool {
-		return strings.Contains(c.text(t, path), `"readyReplicas":1`) == (replicas == 1)
+	waitFor(t, "the pods of "+name, func() bool {
+		return strings.Contains(c.getJSON(t, path), `"readyReplicas":1`) == (replicas == 1)
 	})
 }
 
@@ -102,25 +102,25 @@ func (c testCluster) exists(t *testing.T, path string) bool {
 	return !apierrors.IsNotFound(c.raw.Get().AbsPath(path).Do(t.Context()).Error())
 }
 
-// text is an object in JSON, or the error of reading it.
-func (c testCluster) text(t *testing.T, path string) string {
+// getJSON returns an object as JSON, or the body of the error response.
+func (c testCluster) getJSON(t *testing.T, path string) string {
 	body, _ := c.raw.Get().AbsPath(path).DoRaw(t.Context())
 	return string(body)
 }
 
-func (c testCluster) awaitText(t *testing.T, path, part string) {
+func (c testCluster) waitForText(t *testing.T, path, part string) {
 	t.Helper()
-	await(t, part+" in "+path, func() bool { return strings.Contains(c.text(t, path), part) })
+	waitFor(t, part+" in "+path, func() bool { return strings.Contains(c.getJSON(t, path), part) })
 }
 
-func (c testCluster) awaitGone(t *testing.T, path string) {
+func (c testCluster) waitForDeletion(t *testing.T, path string) {
 	t.Helper()
-	await(t, path+" to go", func() bool { return !c.exists(t, path) })
+	waitFor(t, path+" to go", func() bool { return !c.exists(t, path) })
 }
 
-// did says whether the journal has a controller's operation on a resource.
-func (c testCluster) did(t *testing.T, operation, resource string) bool {
+// hasEvent reports whether the journal has a controller's operation on a resource.
+func (c testCluster) hasEvent(t *testing.T, operation, resource string) bool {
 	t.Helper()
-	events := records(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == c.name })
+	events := readJournal(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == c.name })
 	return slices.ContainsFunc(events, func(e journal.Event) bool { return e.Operation == operation && e.Resource == resource })
 }

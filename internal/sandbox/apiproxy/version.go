@@ -1,4 +1,4 @@
-package front
+package apiproxy
 
 import (
 	"bytes"
@@ -13,8 +13,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 )
 
-// addEKSSuffix rewrites a reply to /version as EKS's builds give it. To semver the suffix marks a prerelease, which
-// matters to a chart's kubeVersion.
+// addEKSSuffix adds EKS's build suffix to a /version response. In semver the suffix marks a prerelease, which matters
+// to a chart's kubeVersion.
 func addEKSSuffix(resp *http.Response) error {
 	if path.Clean(resp.Request.URL.Path) != "/version" || resp.StatusCode != http.StatusOK {
 		return nil
@@ -35,7 +35,8 @@ func addEKSSuffix(resp *http.Response) error {
 		info.Minor += "+"
 	}
 	body, err := json.MarshalIndent(info, "", "  ")
-	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	resp.ContentLength = int64(len(body))
 	resp.Header.Del("Content-Length")
 	return err
 }

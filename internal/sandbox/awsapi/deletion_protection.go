@@ -6,7 +6,7 @@ import (
 	"net/url"
 )
 
-// DeletionProtection is the key of the load balancer attribute that refuses a deletion.
+// DeletionProtection is the key of the load balancer attribute that prevents deletion.
 const DeletionProtection = "deletion_protection.enabled"
 
 // checkBalancerUnprotected refuses to delete a load balancer with deletion protection, which moto would allow.
@@ -20,7 +20,7 @@ func (m Moto) checkBalancerUnprotected(call *Call) error {
 	}
 	form := url.Values{"Action": {"DescribeLoadBalancerAttributes"}, "Version": {"2015-12-01"}, "LoadBalancerArn": {arn}}
 	err := m.Query(call.HTTP.Context(), call.Scope(), "elasticloadbalancing", form, &reply)
-	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Code == "LoadBalancerNotFound" {
+	if apiErr, ok := errors.AsType[*Error](err); ok && apiErr.Code == "LoadBalancerNotFound" {
 		return nil // deleting one that is gone succeeds
 	}
 	for _, attribute := range reply.Attributes {

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// checkGroupUnused refuses to delete a security group that something refers to, which moto would allow.
-func (m Moto) checkGroupUnused(call *Call) error {
+// checkSecurityGroupUnused rejects the deletion of a security group that is still referenced, which moto would allow.
+func (m Moto) checkSecurityGroupUnused(call *Call) error {
 	id := call.Form().Get("GroupId")
 	for _, source := range []struct{ service, version, action string }{
 		{"ec2", ec2Version, "DescribeNetworkInterfaces"},
@@ -17,11 +17,11 @@ func (m Moto) checkGroupUnused(call *Call) error {
 	} {
 		form := url.Values{"Action": {source.action}, "Version": {source.version}}
 		for {
-			var page groupUsers
+			var page securityGroupReferences
 			if err := m.Query(call.HTTP.Context(), call.Scope(), source.service, form, &page); err != nil {
 				return err
 			}
-			if page.referTo(id) {
+			if page.contains(id) {
 				return Errorf(http.StatusBadRequest, "DependencyViolation", "resource %s has a dependent object", id)
 			}
 			if page.NextMarker == "" {
@@ -33,8 +33,8 @@ func (m Moto) checkGroupUnused(call *Call) error {
 	return nil
 }
 
-// groupUsers reads the references to security groups from any of the four replies.
-type groupUsers struct {
+// securityGroupReferences decodes the references to security groups from any of the four replies.
+type securityGroupReferences struct {
 	Interfaces []string `xml:"networkInterfaceSet>item>groupSet>item>groupId"`
 	Balancers  []string `xml:"DescribeLoadBalancersResult>LoadBalancers>member>SecurityGroups>member"`
 	Classic    []string `xml:"DescribeLoadBalancersResult>LoadBalancerDescriptions>member>SecurityGroups>member"`
@@ -46,7 +46,7 @@ type groupUsers struct {
 	} `xml:"securityGroupInfo>item"`
 }
 
-func (u groupUsers) referTo(id string) bool {
+func (u securityGroupReferences) contains(id string) bool {
 	used := slices.Concat(u.Interfaces, u.Balancers, u.Classic)
 	for _, group := range u.Groups {
 		if group.ID != id {

@@ -14,42 +14,43 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// Besides these, each controller's pod is a demand, under its name.
+// The names of the triggers that are not pods. A controller's pod is a trigger under the controller's name.
 const (
-	classicDemand = "classic service"
-	storageDemand = "storage"
+	classicServiceTrigger = "classic service"
+	storageTrigger        = "storage"
 )
 
-// demand knows, from watches, which controllers might have work. The others make no request.
-type demand struct {
+// triggerIndex tracks, through watches, the objects that may give a controller work. A controller with none makes no
+// request.
+type triggerIndex struct {
 	mu sync.Mutex
-	// sources has, for each watch, what each of its objects calls for.
+	// sources maps each watch's objects to the name of their trigger.
 	sources [4]map[types.NamespacedName]string
 }
 
 type watchFunc func(context.Context, metav1.ListOptions) (watch.Interface, error)
 
-func watchDemand(ctx context.Context, tasks *sync.WaitGroup, client kubernetes.Interface) *demand {
-	d, core := &demand{}, client.CoreV1()
+func watchTriggers(ctx context.Context, tasks *sync.WaitGroup, client kubernetes.Interface) *triggerIndex {
+	d, core := &triggerIndex{}, client.CoreV1()
 	watches := []watchFunc{
 		core.Pods("").Watch, core.Services("").Watch, core.PersistentVolumeClaims("").Watch, core.PersistentVolumes().Watch,
 	}
 	for i, open := range watches {
 		tasks.Go(func() {
-			wait.UntilWithContext(ctx, func(ctx context.Context) { d.follow(ctx, i, open) }, 200*time.Millisecond)
+			wait.UntilWithContext(ctx, func(ctx context.Context) { d.watchSource(ctx, i, open) }, 200*time.Millisecond)
 		})
 	}
 	return d
 }
 
-func (d *demand) follow(ctx context.Context, source int, open watchFunc) {
+func (d *triggerIndex) watchSource(ctx context.Context, source int, open watchFunc) {
 	changes, err := open(ctx, metav1.ListOptions{})
 	if err != nil {
 		return
 	}
 	defer changes.Stop()
 	d.mu.Lock()
-	d.sources[source] = map[types.NamespacedName]string{} // the watch begins with all that exists
+	d.sources[source] = map[types.NamespacedName]string{} // a new watch starts with every existing object
 	d.mu.Unlock()
 	for event := range changes.ResultChan() {
 		object, ok := event.Object.(metav1.Object)
@@ -61,29 +62,29 @@ func (d *demand) follow(ctx context.Context, source int, open watchFunc) {
 		if event.Type == watch.Deleted {
 			delete(d.sources[source], name)
 		} else {
-			d.sources[source][name] = callsFor(object)
+			d.sources[source][name] = triggerOf(object)
 		}
 		d.mu.Unlock()
 	}
 }
 
-func callsFor(object metav1.Object) string {
+func triggerOf(object metav1.Object) string {
 	switch object := object.(type) {
 	case *corev1.Pod:
-		return controllerIn(object)
+		return controllerName(object)
 	case *corev1.Service:
 		if isClassic(object) || slices.Contains(object.GetFinalizers(), classicFinalizer) {
-			return classicDemand
+			return classicServiceTrigger
 		}
 		return ""
 	}
-	return storageDemand
+	return storageTrigger
 }
 
-func (d *demand) has(name string) bool { return len(d.from(name)) > 0 }
+func (d *triggerIndex) has(name string) bool { return len(d.objectsFor(name)) > 0 }
 
-// from returns the objects that call for a controller.
-func (d *demand) from(name string) (objects []types.NamespacedName) {
+// objectsFor returns the objects that trigger a controller.
+func (d *triggerIndex) objectsFor(name string) (objects []types.NamespacedName) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, source := range d.sources {

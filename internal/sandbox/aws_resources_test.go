@@ -21,8 +21,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// twoPasses gives a controller that should do nothing the chance to do something.
-func twoPasses() { time.Sleep(1100 * time.Millisecond) }
+// sleepTwoReconciles gives a controller that should stay idle enough time to act.
+func sleepTwoReconciles() { time.Sleep(1100 * time.Millisecond) }
 
 func (c testCluster) ackDeletesAResourceWithItsObject(t *testing.T) {
 	const database = "/apis/rds.services.k8s.aws/v1alpha1/namespaces/default/dbinstances/orders"
@@ -41,33 +41,33 @@ apiVersion: s3.services.k8s.aws/v1alpha1
 kind: Bucket
 metadata: {name: archive, annotations: {services.k8s.aws/deletion-policy: retain}}`)
 	for _, path := range []string{database, buckets + "scratch", buckets + "archive"} {
-		c.awaitText(t, path, "ACK.ResourceSynced")
+		c.waitForText(t, path, "ACK.ResourceSynced")
 	}
 	require.True(t, hasBucket("scratch"))
 
 	c.scale(t, "kube-system", "ack-rds-controller", 0)
-	twoPasses()
+	sleepTwoReconciles()
 	for _, path := range []string{database, buckets + "scratch", buckets + "archive"} {
 		c.remove(t, path)
 	}
-	c.awaitGone(t, buckets+"scratch")
-	c.awaitGone(t, buckets+"archive")
+	c.waitForDeletion(t, buckets+"scratch")
+	c.waitForDeletion(t, buckets+"archive")
 	require.False(t, hasBucket("scratch"))
 	require.True(t, hasBucket("archive"))
-	twoPasses()
+	sleepTwoReconciles()
 	require.True(t, c.exists(t, database), "its finalizer waits for the controller")
 
 	c.scale(t, "kube-system", "ack-rds-controller", 1)
-	c.awaitGone(t, database)
-	require.True(t, c.did(t, "DeleteDBInstance", "orders-db"))
+	c.waitForDeletion(t, database)
+	require.True(t, c.hasEvent(t, "DeleteDBInstance", "orders-db"))
 }
 
-// expose creates a LoadBalancer Service and returns its load balancer.
-func (c testCluster) expose(t *testing.T, name, annotations string) elbv2types.LoadBalancer {
+// createLoadBalancer creates a LoadBalancer Service and returns its load balancer.
+func (c testCluster) createLoadBalancer(t *testing.T, name, annotations string) elbv2types.LoadBalancer {
 	t.Helper()
 	c.apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s, annotations: {%s}},
   spec: {type: LoadBalancer, ports: [{port: 80}]}}`, name, annotations))
-	c.awaitText(t, inDefault+"services/"+name, `"hostname":"`)
+	c.waitForText(t, defaultNamespacePath+"services/"+name, `"hostname":"`)
 	service := must(c.client.CoreV1().Services("default").Get(t.Context(), name, metav1.GetOptions{}))(t)
 	all := must(elbv2.NewFromConfig(c.aws).DescribeLoadBalancers(t.Context(), nil))(t).LoadBalancers
 	return all[slices.IndexFunc(all, func(b elbv2types.LoadBalancer) bool {
@@ -75,35 +75,35 @@ func (c testCluster) expose(t *testing.T, name, annotations string) elbv2types.L
 	})]
 }
 
-func (c testCluster) deletionProtectionHolds(t *testing.T) {
+func (c testCluster) deletionProtectionBlocksDeletion(t *testing.T) {
 	const annotation = "service.beta.kubernetes.io/aws-load-balancer-attributes"
 	balancing := elbv2.NewFromConfig(c.aws)
-	annotated := c.expose(t, "annotated", annotation+": deletion_protection.enabled=true").LoadBalancerArn
-	byHand := c.expose(t, "by-hand", "").LoadBalancerArn
+	annotated := c.createLoadBalancer(t, "annotated", annotation+": deletion_protection.enabled=true").LoadBalancerArn
+	byHand := c.createLoadBalancer(t, "by-hand", "").LoadBalancerArn
 	must(balancing.ModifyLoadBalancerAttributes(t.Context(), &elbv2.ModifyLoadBalancerAttributesInput{
 		LoadBalancerArn: byHand,
 		Attributes:      []elbv2types.LoadBalancerAttribute{{Key: new("deletion_protection.enabled"), Value: new("true")}},
 	}))(t)
 	for _, arn := range []*string{annotated, byHand} {
 		_, err := balancing.DeleteLoadBalancer(t.Context(), &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: arn})
-		requireRefusal(t, err, "OperationNotPermitted", "deletion protection is enabled")
+		requireAPIError(t, err, "OperationNotPermitted", "deletion protection is enabled")
 	}
 
-	c.remove(t, inDefault+"services/annotated")
-	c.remove(t, inDefault+"services/by-hand")
-	c.awaitGone(t, inDefault+"services/by-hand")
-	require.True(t, c.did(t, "DeleteLoadBalancer", *byHand), "the attribute alone does not stop the controller")
-	twoPasses()
-	require.True(t, c.exists(t, inDefault+"services/annotated"))
-	require.False(t, c.did(t, "DeleteLoadBalancer", *annotated))
+	c.remove(t, defaultNamespacePath+"services/annotated")
+	c.remove(t, defaultNamespacePath+"services/by-hand")
+	c.waitForDeletion(t, defaultNamespacePath+"services/by-hand")
+	require.True(t, c.hasEvent(t, "DeleteLoadBalancer", *byHand), "the attribute alone does not stop the controller")
+	sleepTwoReconciles()
+	require.True(t, c.exists(t, defaultNamespacePath+"services/annotated"))
+	require.False(t, c.hasEvent(t, "DeleteLoadBalancer", *annotated))
 
-	c.patch(t, inDefault+"services/annotated", `{"metadata":{"annotations":null}}`)
-	c.awaitGone(t, inDefault+"services/annotated")
-	require.True(t, c.did(t, "DeleteLoadBalancer", *annotated))
+	c.patch(t, defaultNamespacePath+"services/annotated", `{"metadata":{"annotations":null}}`)
+	c.waitForDeletion(t, defaultNamespacePath+"services/annotated")
+	require.True(t, c.hasEvent(t, "DeleteLoadBalancer", *annotated))
 	must(balancing.DeleteLoadBalancer(t.Context(), &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: annotated}))(t)
 }
 
-func (c testCluster) bindingTakesItsTargetsAlong(t *testing.T) {
+func (c testCluster) deletingABindingDeregistersTargets(t *testing.T) {
 	balancing := elbv2.NewFromConfig(c.aws)
 	arn := must(balancing.CreateTargetGroup(t.Context(), &elbv2.CreateTargetGroupInput{
 		Name: new("bound"), Protocol: "HTTP", Port: new(int32(80)), TargetType: "ip",
@@ -116,11 +116,11 @@ func (c testCluster) bindingTakesItsTargetsAlong(t *testing.T) {
 	c.apply(t, backend("bound")+fmt.Sprintf(`{apiVersion: elbv2.k8s.aws/v1beta1, kind: TargetGroupBinding,
   metadata: {name: bound}, spec: {targetGroupARN: %q, serviceRef: {name: bound, port: 443}}}`, *arn))
 	c.scale(t, "default", "bound", 1)
-	await(t, "the target", func() bool { return targets() == 1 })
+	waitFor(t, "the target", func() bool { return targets() == 1 })
 
 	const binding = "/apis/elbv2.k8s.aws/v1beta1/namespaces/default/targetgroupbindings/bound"
 	c.remove(t, binding)
-	c.awaitGone(t, binding)
+	c.waitForDeletion(t, binding)
 	require.Zero(t, targets())
 }
 
@@ -139,40 +139,40 @@ func (c testCluster) externalDNSDeletesRecordsOnlyWhileItRuns(t *testing.T) {
 		}
 		return found
 	}
-	www := c.expose(t, "www", "external-dns.alpha.kubernetes.io/hostname: www.shop.test")
+	www := c.createLoadBalancer(t, "www", "external-dns.alpha.kubernetes.io/hostname: www.shop.test")
 	c.apply(t, fixtures.ExternalDNS("--interval=1h", "--policy=sync"))
-	await(t, "the record", func() bool { return aliases()["www.shop.test."] == *www.DNSName+"." })
+	waitFor(t, "the record", func() bool { return aliases()["www.shop.test."] == *www.DNSName+"." })
 
-	c.remove(t, inDefault+"services/www")
-	c.awaitGone(t, inDefault+"services/www")
-	twoPasses()
+	c.remove(t, defaultNamespacePath+"services/www")
+	c.waitForDeletion(t, defaultNamespacePath+"services/www")
+	sleepTwoReconciles()
 	require.Len(t, aliases(), 1, "the record stays until the interval ends")
 
 	c.apply(t, fixtures.ExternalDNS("--interval=1s", "--policy=sync"))
-	await(t, "the record to go", func() bool { return c.did(t, "DeleteRecord", "www.shop.test") })
+	waitFor(t, "the record to go", func() bool { return c.hasEvent(t, "DeleteRecord", "www.shop.test") })
 	require.Empty(t, aliases())
 }
 
 func (c testCluster) karpenterNeedsDNS(t *testing.T) {
 	const claims = "/apis/karpenter.sh/v1/nodeclaims"
 	c.scale(t, "kube-system", "coredns", 0)
-	await(t, "CoreDNS to go", func() bool {
+	waitFor(t, "CoreDNS to go", func() bool {
 		options := metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"}
 		return len(must(c.client.CoreV1().Pods("kube-system").List(t.Context(), options))(t).Items) == 0
 	})
-	twoPasses()
+	sleepTwoReconciles()
 	c.apply(t, `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: main}}`)
-	twoPasses()
-	require.NotContains(t, c.text(t, claims), "main-")
+	sleepTwoReconciles()
+	require.NotContains(t, c.getJSON(t, claims), "main-")
 
 	c.patch(t, "/apis/apps/v1/namespaces/kube-system/deployments/karpenter",
 		`{"spec":{"template":{"spec":{"dnsPolicy":"Default"}}}}`)
-	c.awaitText(t, claims, "providerID")
+	c.waitForText(t, claims, "providerID")
 }
 
 func TestManagedResourcesAreListedOnlyOnRequest(t *testing.T) {
 	t.Parallel()
-	config := admin()
+	config := adminConfig()
 	config.Region = "eu-west-3"
 	ctx, compute := t.Context(), ec2.NewFromConfig(config)
 	create := func(managed string) string {
@@ -197,12 +197,12 @@ func TestManagedResourcesAreListedOnlyOnRequest(t *testing.T) {
 	require.Equal(t, map[string]bool{hidden: true}, list(ec2.DescribeVolumesInput{VolumeIds: []string{hidden}}))
 }
 
-func TestAStartingClusterCanHaveTheTagsOfAStack(t *testing.T) {
+func TestAScenarioClusterCanHaveCloudFormationTags(t *testing.T) {
 	t.Parallel()
 	tags := map[string]string{"aws:cloudformation:stack-name": "eksctl-stacked-cluster"}
 	addCluster(t, scenario.Cluster{Name: "stacked", Version: "1.33", Light: true, Tags: tags})
-	require.Equal(t, tags, describe(t, "stacked").Tags)
-	must(api().TagResource(t.Context(), &eks.TagResourceInput{
-		ResourceArn: describe(t, "stacked").Arn, Tags: map[string]string{"team": "shop"},
+	require.Equal(t, tags, describeCluster(t, "stacked").Tags)
+	must(eksClient().TagResource(t.Context(), &eks.TagResourceInput{
+		ResourceArn: describeCluster(t, "stacked").Arn, Tags: map[string]string{"team": "shop"},
 	}))(t)
 }
