@@ -1,6 +1,7 @@
 package health
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -118,4 +119,9 @@ func (b *Baseline) noteOperated(s Snapshot, keep func(now, before Operated) bool
 		known[NameOf(o.Ref)] = o
 	}
 	b.Operated = slices.SortedFunc(maps.Values(known), func(x, y Operated) int { return strings.Compare(NameOf(x.Ref), NameOf(y.Ref)) })
+}
+
+// Shortfall describes a workload that is below its level.
+func Shortfall(w *Workload, level Level) string {
+	return fmt.Sprintf("%s (%d of %d pods Ready, and had %d of %d): %s", w.Name, w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes())
 }

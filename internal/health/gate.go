@@ -86,35 +86,3 @@ func (g *Gate) Learned(s Snapshot) Baseline {
 	b.noteOperated(s, func(now, before Operated) bool { return now.Pods >= now.wanted(before) })
 	return b
 }
-
-// Watch finds the workloads that stay below their level, over any length of time.
-type Watch struct {
-	Rules
-	// Limit is how long a workload may take to recover.
-	Limit  time.Duration
-	trials map[string]*trial
-}
-
-// See returns the workloads that have regressed.
-func (w *Watch) See(s Snapshot) (regressed []string) {
-	open := map[string]*trial{}
-	w.each(s, func(workload *Workload, level Level) {
-		t := w.trials[workload.Name]
-		if t == nil && !level.Below(workload) {
-			return
-		}
-		if t == nil {
-			t = &trial{began: s.At}
-		}
-		t.see(workload, level, s.At)
-		if !t.held(s.At, w.Steady) {
-			open[workload.Name] = t
-		}
-		if t.settledAt.IsZero() && s.At.Sub(t.began) > w.Limit {
-			regressed = append(regressed, Shortfall(workload, level))
-		}
-	})
-	w.trials = open
-	slices.Sort(regressed)
-	return regressed
-}

@@ -30,7 +30,7 @@ type cluster struct {
 
 func newCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, now: time.Date(2027, 1, 4, 9, 0, 0, 0, time.UTC), others: map[string]kube.PodOwner{}}
-	c.view = newView(func(_ context.Context, ref spec.ObjectRef) (kube.PodOwner, error) { return c.others[ref.Name], nil })
+	c.view = NewView(func(_ context.Context, ref spec.ObjectRef) (kube.PodOwner, error) { return c.others[ref.Name], nil })
 	c.node("up", corev1.ConditionTrue)
 	c.node("down", corev1.ConditionFalse)
 	return c

@@ -49,11 +49,12 @@ func (o Operated) wanted(before Operated) int {
 	return o.Pods
 }
 
-type ownerReader func(context.Context, spec.ObjectRef) (kube.PodOwner, error)
+// OwnerReader fetches a pod owner that is not a built-in controller, such as an operator's custom resource.
+type OwnerReader func(context.Context, spec.ObjectRef) (kube.PodOwner, error)
 
 // owners caches the objects of other kinds, which are read one by one and only when they may have changed.
 type owners struct {
-	read  ownerReader
+	read  OwnerReader
 	known map[spec.ObjectRef]*owner
 }
 
@@ -64,7 +65,7 @@ type owner struct {
 	pods int
 }
 
-func newOwners(read ownerReader) *owners {
+func newOwners(read OwnerReader) *owners {
 	return &owners{read: read, known: map[spec.ObjectRef]*owner{}}
 }
 

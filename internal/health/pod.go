@@ -51,8 +51,11 @@ func serves(p *corev1.Pod) bool {
 
 // podOf reads a Pod. before is how it was last seen, or nil.
 func podOf(p *corev1.Pod, before *pod) *pod {
-	seen := &pod{uid: p.UID, name: p.Name, node: cmp.Or(p.Spec.NodeName, intendedNode(p)), expendable: ptr.Deref(p.Spec.Priority, 0) < 0}
-	seen.daemon = intendedNode(p) != ""
+	pinnedTo := intendedNode(p)
+	seen := &pod{
+		uid: p.UID, name: p.Name, node: cmp.Or(p.Spec.NodeName, pinnedTo),
+		expendable: ptr.Deref(p.Spec.Priority, 0) < 0, daemon: pinnedTo != "",
+	}
 	seen.owner = cmp.Or(refOf(p.Namespace, metav1.GetControllerOfNoCopy(p)),
 		spec.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name})
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {

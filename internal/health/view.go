@@ -48,16 +48,40 @@ type View struct {
 	broken      error
 }
 
-func newView(read ownerReader) *View {
+// NewView returns an empty view, for a caller that lists the objects itself and passes them to Add. read fetches a pod
+// owner of any other kind.
+func NewView(read OwnerReader) *View {
 	return &View{
-		owners: newOwners(read), pods: map[types.UID]*pod{}, terminating: map[types.UID]*pod{},
+		stop: func() {}, owners: newOwners(read), pods: map[types.UID]*pod{}, terminating: map[types.UID]*pod{},
 		controllers: map[spec.ObjectRef]controller{}, nodes: map[string]plan.Node{},
+	}
+}
+
+// Add records a Node, Pod, Deployment, ReplicaSet, StatefulSet or DaemonSet. It ignores other kinds.
+func (v *View) Add(object runtime.Object) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	switch typed := object.(type) {
+	case *corev1.Node:
+		v.seeNode(typed, false)
+	case *corev1.Pod:
+		v.seePod(typed, false)
+	case *appsv1.Deployment:
+		v.seeDeployment(typed, false)
+	case *appsv1.ReplicaSet:
+		v.seeReplicaSet(typed, false)
+	case *appsv1.StatefulSet:
+		v.seeStatefulSet(typed, false)
+	case *appsv1.DaemonSet:
+		v.seeDaemonSet(typed, false)
 	}
 }
 
 // List reads a cluster once. Close the view afterwards.
 func List(ctx context.Context, client *kube.Client) (*View, error) {
-	v, core, apps := newView(client.ReadPodOwner), client.Typed().CoreV1(), client.Typed().AppsV1()
+	v := NewView(client.ReadPodOwner)
+	core := client.Typed().CoreV1()
+	apps := client.Typed().AppsV1()
 	ctx, v.stop = context.WithCancel(ctx)
 	for _, list := range []func(context.Context) error{
 		lister(v, core.Nodes(), "", v.seeNode),

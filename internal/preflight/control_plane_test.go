@@ -22,7 +22,7 @@ func TestJudgeKubeProxy(t *testing.T) {
 	} {
 		t.Run(image, func(t *testing.T) {
 			pod := corev1.PodSpec{Containers: []corev1.Container{{Name: "sidecar", Image: "x:v1.2"}, {Name: "kube-proxy", Image: image}}}
-			expect(t, judgeKubeProxy(imageTag(pod, "kube-proxy"), 34), want)
+			expect(t, judgeKubeProxy(imageTag(pod.Containers, "kube-proxy"), 34), want)
 		})
 	}
 }

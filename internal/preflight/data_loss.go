@@ -4,39 +4,22 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksflow/eksflow/internal/cleanup"
 	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
 var dataLoss = check{
 	name: plan.CheckDataLoss, applies: replacesNodes, needs: "to list nodes, pods and persistentvolumes",
 	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
-		if _, err := s.pods(); err != nil {
+		summaries, err := s.podSummaries()
+		if err != nil {
 			return nil, err
 		}
 		volumes, err := s.volumes()
-		return judgeDataLoss(s.loss, volumes), err
+		return judgeDataLoss(summaries.loss, volumes), err
 	},
-}
-
-// readVolumes returns the volumes that have been claimed.
-func (s *survey) readVolumes(ctx context.Context) (volumes []*corev1.PersistentVolume, err error) {
-	client, err := s.kube()
-	if err != nil {
-		return nil, err
-	}
-	list := client.Typed().CoreV1().PersistentVolumes().List
-	err = kube.Each(ctx, list, metav1.ListOptions{}, func(pv *corev1.PersistentVolume) {
-		if pv.Spec.ClaimRef != nil {
-			pv.ManagedFields, pv.Annotations = nil, nil
-			volumes = append(volumes, pv)
-		}
-	})
-	return volumes, err
 }
 
 func judgeDataLoss(loss *cleanup.NodeLoss, volumes []*corev1.PersistentVolume) []plan.Finding {

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
 )
@@ -20,7 +19,7 @@ import (
 var disruptionBudget = check{
 	name: "disruption-budget", applies: drainsNodes, needs: "to list nodes, pods, deployments, statefulsets, poddisruptionbudgets and nodepools",
 	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
-		budgets, err := s.readBudgets(ctx)
+		budgets, err := s.budgets()
 		if err != nil || len(budgets) == 0 {
 			return nil, err
 		}
@@ -28,11 +27,12 @@ var disruptionBudget = check{
 		if err != nil {
 			return nil, err
 		}
-		grace, err := s.readGracePeriods(ctx)
+		grace, err := s.readGracePeriods()
 		if err != nil {
 			return nil, err
 		}
-		findings := judgeBudgets(budgets, pods, grace, s.Reach.Retired...)
+		findings := judgeBudgets(budgets, pods, grace, s.Reach)
+		budgets = slices.Clone(budgets) // Other checks share the list, and the sizes are set below.
 		short := shortOfPods(budgets, findings)
 		if len(short) == 0 {
 			return findings, nil
@@ -40,7 +40,7 @@ var disruptionBudget = check{
 		if err := s.sizeBudgets(ctx, short, pods); err != nil {
 			return findings, err
 		}
-		return judgeBudgets(budgets, pods, grace, s.Reach.Retired...), nil
+		return judgeBudgets(budgets, pods, grace, s.Reach), nil
 	},
 }
 
@@ -54,23 +54,14 @@ func shortOfPods(budgets []budget, findings []plan.Finding) (short []*budget) {
 	return short
 }
 
-func (s *survey) readBudgets(ctx context.Context) (budgets []budget, err error) {
-	client, err := s.kube()
-	if err != nil {
-		return nil, err
-	}
-	err = kube.Each(ctx, client.Typed().PolicyV1().PodDisruptionBudgets("").List, metav1.ListOptions{}, func(b *policyv1.PodDisruptionBudget) {
-		budgets = append(budgets, budgetOf(b))
-	})
-	return budgets, err
-}
-
 type budget struct {
 	workload
 	selector                     labels.Selector
 	minAvailable, maxUnavailable *intstr.IntOrString
 	// replicas is how many pods the budget's controller expects.
 	replicas int
+	// disruptionsAllowed is from its status.
+	disruptionsAllowed int
 	// size is how many pods it covers outside a deploy. It is zero until sizeBudgets has looked.
 	size int
 	// broken is why that controller cannot count, and so allows nothing.
@@ -85,7 +76,7 @@ func budgetOf(b *policyv1.PodDisruptionBudget) budget {
 		workload: workload{"PodDisruptionBudget", b.Namespace, b.Name}, selector: selectorOf(b.Spec.Selector),
 		minAvailable: b.Spec.MinAvailable, maxUnavailable: b.Spec.MaxUnavailable, replicas: int(b.Status.ExpectedPods),
 		evictsUnready: b.Spec.UnhealthyPodEvictionPolicy != nil && *b.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow,
-		operator:      operatorOf(b.OwnerReferences),
+		operator:      operatorOf(b.OwnerReferences), disruptionsAllowed: int(b.Status.DisruptionsAllowed),
 	}
 	if c := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
 		summary.broken = quoted(c.Message)
@@ -102,9 +93,9 @@ func selectorOf(selector *metav1.LabelSelector) labels.Selector {
 	return parsed
 }
 
-// judgeBudgets takes the groups that an apply retires, which nothing can force.
-func judgeBudgets(budgets []budget, pods []pod, grace gracePeriods, retired ...string) []plan.Finding {
-	advice := budgetAdvice{grace: grace, neverForce: sets.New(retired...)}
+// judgeBudgets returns a finding for each budget that would block or delay the eviction of a pod that must move.
+func judgeBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.Reach) []plan.Finding {
+	advice := budgetAdvice{grace: grace, scope: scope, neverForce: sets.New(scope.Retired...)}
 	inNamespace := map[string][]*pod{}
 	for i := range pods {
 		inNamespace[pods[i].namespace] = append(inNamespace[pods[i].namespace], &pods[i])
@@ -115,15 +106,19 @@ func judgeBudgets(budgets []budget, pods []pod, grace gracePeriods, retired ...s
 			if b.selector.Matches(p.labels) {
 				covered[i], coveredBy[p] = append(covered[i], p), append(coveredBy[p], b.name)
 				if p.heldByBudgets() && !p.stateless() {
-					advice.neverForce.Insert(p.node.Group)
+					advice.neverForce.Insert(scope.GroupOf(p.node.Node))
 				}
 			}
 		}
 	}
 	var findings []plan.Finding
 	for i, b := range budgets {
-		findings = append(findings, b.judge(covered[i], inNamespace[b.namespace], advice)...)
-		findings = append(findings, b.judgeOverlap(covered[i], coveredBy, advice)...)
+		found := slices.Concat(b.judge(covered[i], inNamespace[b.namespace], advice), b.judgeOverlap(covered[i], coveredBy, advice))
+		// The report merges a budget's findings into one, so only the last says what a waiver does.
+		if last := len(found) - 1; last >= 0 && found[last].Severity == plan.Blocker {
+			found[last].Fix += "; " + advice.waiverNote(covered[i])
+		}
+		findings = append(findings, found...)
 	}
 	return findings
 }
@@ -218,12 +213,4 @@ func (b budget) judgeOverlap(covered []*pod, coveredBy map[*pod][]string, advice
 	return []plan.Finding{find(plan.Blocker, b.String(), "leave each pod under one budget"+advice.orForce(shared),
 		"it shares %s with %s, and a pod under two budgets cannot be evicted%s",
 		podNames(shared), named("budget", others), advice.overridden(shared))}
-}
-
-func podNames(pods []*pod) string {
-	var names []string
-	for _, p := range pods {
-		names = append(names, p.String())
-	}
-	return named("pod", names)
 }

@@ -11,14 +11,10 @@ import (
 
 const doNotDisruptKey = "karpenter.sh/do-not-disrupt"
 
-func replacesItself(kind plan.NodeKind) bool {
-	return kind == plan.KarpenterNode || kind == plan.AutoModeNode
-}
-
 var doNotDisrupt = check{
 	name: "do-not-disrupt", needs: "to list nodes, pods and nodepools",
 	applies: func(r plan.Reach) bool { return slices.ContainsFunc(r.Kinds, replacesItself) },
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
 		nodes, err := s.nodes()
 		if err != nil {
 			return nil, err
@@ -27,7 +23,7 @@ var doNotDisrupt = check{
 		if err != nil {
 			return nil, err
 		}
-		grace, err := s.readGracePeriods(ctx)
+		grace, err := s.readGracePeriods()
 		return judgeDoNotDisrupt(nodes, pods, grace), err
 	},
 }

@@ -58,7 +58,7 @@ func TestWorkloadThatToleratesTheCordonIsJudgedByWhoDrains(t *testing.T) {
 		t.Run(name, func(t *testing.T) { expect(t, judgeTolerations(test.pods, test.reach), test.want) })
 	}
 	t.Run("Karpenter does not ask its budget", func(t *testing.T) {
-		expect(t, judgeBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, web(1, toleratingAll, on(plan.KarpenterNode)), nil))
+		expect(t, judgeBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, web(1, toleratingAll, on(plan.KarpenterNode)), nil, plan.Reach{}))
 	})
 }
 
@@ -93,16 +93,16 @@ func TestOperatorsBudgetWarnsWhereItHasAReplica(t *testing.T) {
 		"brokers":              {budgetOf(onAll), web(3, ownedBy("StrimziPodSet")), warns("hands over")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			findings := judgeBudgets([]budget{test.budget}, test.pods, oneHour)
+			findings := judgeBudgets([]budget{test.budget}, test.pods, oneHour, plan.Reach{})
 			expect(t, findings, test.want)
 			require.NotContains(t, findings[0].Fix, "force")
 		})
 	}
 	t.Run("a Deployment that an operator installed", func(t *testing.T) {
-		expect(t, judgeBudgets([]budget{budgetOf(onAll)}, web(2), nil), blocks("maxUnavailable is 0"))
+		expect(t, judgeBudgets([]budget{budgetOf(onAll)}, web(2), nil, plan.Reach{}), blocks("maxUnavailable is 0"))
 	})
 	t.Run("force is not advised for a primary's neighbour", func(t *testing.T) {
-		findings := judgeBudgets([]budget{budgetOf(newBudget("web", "1", "")), onPrimary(owner)}, append(web(1), primary, replica), nil)
+		findings := judgeBudgets([]budget{budgetOf(newBudget("web", "1", "")), onPrimary(owner)}, append(web(1), primary, replica), nil, plan.Reach{})
 		expect(t, findings, warns("hands over"), blocks("shop/web-0"))
 		require.NotContains(t, findings[0].Fix+findings[1].Fix, "force")
 	})
@@ -117,8 +117,8 @@ func TestGracePeriodOverridesWhatHoldsAPod(t *testing.T) {
 	expect(t, judgeDoNotDisrupt(nil, web(1, protected, on(plan.AutoModeNode)), nil), blocks("default terminationGracePeriod of 24h"))
 
 	shut := []budget{budgetOf(newBudget("web", "1", ""))}
-	expect(t, judgeBudgets(shut, web(1, karpenter, inPool), oneHour), blocks("of 1h ends with the deletion of pod shop/web-0"))
-	require.NotContains(t, judgeBudgets(shut, web(1, karpenter), oneHour)[0].Message, "terminationGracePeriod")
+	expect(t, judgeBudgets(shut, web(1, karpenter, inPool), oneHour, plan.Reach{}), blocks("of 1h ends with the deletion of pod shop/web-0"))
+	require.NotContains(t, judgeBudgets(shut, web(1, karpenter), oneHour, plan.Reach{})[0].Message, "terminationGracePeriod")
 }
 
 func TestPodsThatCannotLeaveADeletedProfileAreFound(t *testing.T) {
@@ -140,10 +140,13 @@ func TestPodsThatCannotLeaveADeletedProfileAreFound(t *testing.T) {
 func TestBudgetIsJudgedByThePodsThatAreWantedAndNotThoseOfTheMoment(t *testing.T) {
 	for wanted, want := range map[int]verdict{2: blocks("with 2 pods"), 3: warns("it needs 2 of 3 pods Ready and has 2")} {
 		b := budgetOf(newBudget("web", "2", ""))
-		require.True(t, b.sizeByOwners(web(2), map[workload]int{{"Deployment", "shop", "web"}: wanted}))
-		expect(t, judgeBudgets([]budget{b}, web(2), nil), want)
+		size, exact := b.sizeByOwners(web(2), map[workload]template{{"Deployment", "shop", "web"}: {replicas: wanted}})
+		require.True(t, exact)
+		b.size = size
+		expect(t, judgeBudgets([]budget{b}, web(2), nil, plan.Reach{}), want)
 	}
 	b := budgetOf(newBudget("web", "2", ""))
-	require.False(t, b.sizeByOwners(web(2, ownedBy("Cluster")), nil))
-	expect(t, judgeBudgets([]budget{b}, append(web(2, ownedBy("Cluster")), web(1, ownedBy("Cluster"), terminating)...), nil), warns("for now"))
+	_, exact := b.sizeByOwners(web(2, ownedBy("Cluster")), nil)
+	require.False(t, exact)
+	expect(t, judgeBudgets([]budget{b}, append(web(2, ownedBy("Cluster")), web(1, ownedBy("Cluster"), terminating)...), nil, plan.Reach{}), warns("for now"))
 }

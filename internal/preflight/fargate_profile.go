@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -13,26 +12,20 @@ import (
 var fargateProfile = check{
 	name: plan.CheckFargateProfile, needs: "to list nodes, pods and poddisruptionbudgets, and to describe Fargate profiles",
 	applies: func(r plan.Reach) bool { return len(r.DeletedProfiles) > 0 },
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
 		pods, err := s.pods()
 		if err != nil {
 			return nil, err
 		}
-		budgets, err := s.readBudgets(ctx)
+		budgets, err := s.budgets()
 		if err != nil {
 			return nil, err
 		}
-		live, err := s.Cluster.AWS.Profiles(ctx, s.Cluster.Name)
+		existing, err := s.fargateProfiles()
 		if err != nil {
 			return nil, err
 		}
-		profiles := slices.Clone(s.Reach.After.CreatedProfiles)
-		for _, described := range live {
-			if held := observe.ProfileOf(described); held.Usable() {
-				held.Spec.Name = held.ID
-				profiles = append(profiles, held.Spec)
-			}
-		}
+		profiles := slices.Concat(s.Reach.After.CreatedProfiles, existing)
 		return judgeProfilePods(pods, budgets, profiles, s.Reach.DeletedProfiles), nil
 	},
 }

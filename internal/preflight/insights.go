@@ -5,14 +5,11 @@ import (
 	"context"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
@@ -99,75 +96,4 @@ func judgeInsight(insight types.InsightSummary, reach plan.Reach) (finding plan.
 		finding.Message += ": " + reason
 	}
 	return finding, true
-}
-
-// refreshPatience is how long a try waits unseen, before the run's status says what is awaited.
-const refreshPatience = 30 * time.Second
-
-type refresher interface {
-	LastInsightsRefresh(ctx context.Context, cluster string) (cloud.InsightsRefresh, error)
-	RefreshInsights(ctx context.Context, cluster string) error
-}
-
-// refresh brings the insights up to date. EKS by itself does so once a day.
-type refresh struct {
-	eks     refresher
-	cluster string
-	since   time.Time
-
-	last cloud.InsightsRefresh
-	// stale is what was there when this try asked for a refresh, if it has.
-	stale *cloud.InsightsRefresh
-	// watched is whether this try has seen a refresh running.
-	watched bool
-	done    bool
-	err     error
-}
-
-// begin starts a refresh. One that is running already is awaited here, before the
-// other checks, so that a slow refresh does not have every try repeat their lists.
-func (r *refresh) begin(ctx context.Context) error {
-	if r.err = r.poll(ctx); r.stale != nil {
-		return r.err
-	}
-	return r.await(ctx)
-}
-
-func (r *refresh) await(ctx context.Context) error {
-	for began := time.Now(); !r.done && r.err == nil; {
-		if time.Since(began) > refreshPatience {
-			r.err = problem.Await("EKS to refresh its insights")
-			break
-		}
-		select {
-		case <-time.After(min(max(time.Since(r.since)/3, 200*time.Millisecond), 10*time.Second)):
-			r.err = r.poll(ctx)
-		case <-ctx.Done():
-			r.err = ctx.Err()
-		}
-	}
-	return r.err
-}
-
-func (r *refresh) poll(ctx context.Context) (err error) {
-	if r.last, err = r.eks.LastInsightsRefresh(ctx, r.cluster); err != nil {
-		return err
-	}
-	if r.last.Status == types.InsightsRefreshStatusInProgress {
-		r.watched = true
-		return nil
-	}
-	since := r.since
-	if r.watched || r.stale != nil {
-		// EKS may give whole seconds. One that was over before this try looked gets no such allowance.
-		since = since.Truncate(time.Second)
-	}
-	// One that followed this try's request is fresh whatever the clocks say.
-	asked := r.stale != nil && !r.last.StartedAt.Equal(r.stale.StartedAt)
-	r.done = r.last.Status != "" && (asked || !r.last.StartedAt.Before(since))
-	if r.done || r.stale != nil {
-		return nil
-	}
-	r.stale = new(r.last)
-	return r.eks.RefreshInsights(ctx, r.cluster)
 }

@@ -14,26 +14,30 @@ var karpenterImage = check{
 	name: "karpenter-image", applies: movesControlPlane,
 	needs: "ssm:GetParameter on AWS's public image parameters, and to list nodepools and ec2nodeclasses",
 	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
-		if _, err := s.kube(); err != nil {
-			return nil, err
-		}
-		pools, err := s.Cluster.NodePools(ctx)
+		pools, err := s.nodePools()
 		if err != nil {
 			return nil, err
 		}
-		aliases, users := map[string]cloud.Alias{}, map[string][]string{}
-		for _, pool := range pools {
-			if pool.Alias != "" {
-				aliases[pool.Class], users[pool.Class] = cloud.Alias(pool.Alias), append(users[pool.Class], pool.Name)
-			}
+		classes, err := s.nodeClasses()
+		if err != nil {
+			return nil, err
 		}
 		var findings []plan.Finding
-		for _, class := range spec.SortedKeys(aliases) {
-			lacking, err := s.minorsWithoutImage(ctx, aliases[class])
+		for _, class := range classes {
+			var poolNames []string
+			for _, pool := range pools {
+				if pool.usesClass(class) {
+					poolNames = append(poolNames, pool.Name)
+				}
+			}
+			if class.alias() == "" || len(poolNames) == 0 {
+				continue
+			}
+			missing, err := s.minorsWithoutImage(ctx, class.alias())
 			if err != nil {
 				return findings, err
 			}
-			findings = append(findings, judgeAlias(class, aliases[class], users[class], lacking)...)
+			findings = append(findings, judgeAlias(class.Name, class.alias(), poolNames, missing)...)
 		}
 		return findings, nil
 	},

@@ -78,10 +78,9 @@ func askKubernetes(ctx context.Context, request PermissionsRequest) (*answers, e
 	return a, nil
 }
 
-// isGated is true of an action that the health gates surround.
+// isGated reports whether a run with this action checks workload health, and so needs access to Kubernetes.
 func isGated(action plan.Action) bool {
-	onNodes := plan.ConfigureNodeGroup.Is(action) || plan.RetireNodeGroup.Is(action) || plan.DeleteProfile.Is(action)
-	return action.Hop != 0 || onNodes && action.Disruptive
+	return action.Hop != 0 || plan.DisruptsNodes(action) || plan.MayRemoveNodePool(action)
 }
 
 func rightsFor(ctx context.Context, client *kube.Client, request PermissionsRequest) ([]right, error) {

@@ -1,98 +1,33 @@
 package preflight
 
 import (
-	"cmp"
-	"context"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// nodePool is what placement reads of a NodePool, Karpenter's or Auto Mode's.
-type nodePool struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Template struct {
-			Metadata struct {
-				Labels map[string]string `json:"labels"`
-			} `json:"metadata"`
-			Spec struct {
-				NodeClassRef struct {
-					Group string `json:"group"`
-					Name  string `json:"name"`
-				} `json:"nodeClassRef"`
-				Requirements []corev1.NodeSelectorRequirement `json:"requirements"`
-				Taints       []corev1.Taint                   `json:"taints"`
-			} `json:"spec"`
-		} `json:"template"`
-		Limits corev1.ResourceList `json:"limits"`
-		// Replicas is set in a static pool.
-		Replicas *int64 `json:"replicas"`
-	} `json:"spec"`
-	Status struct {
-		Conditions []metav1.Condition `json:"conditions"`
-	} `json:"status"`
-}
-
-type nodeClass struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Status            struct {
-		Subnets []struct {
-			Zone string `json:"zone"`
-		} `json:"subnets"`
-	} `json:"status"`
-}
-
-func poolName(pool string) string { return "NodePool " + pool }
-
-// listServed returns nothing for a resource that the cluster does not have.
-func listServed[T any](ctx context.Context, client *kube.Client, group, resource string) (all []T, err error) {
-	var malformed error
-	err = client.EachOfResource(ctx, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, func(object *kube.Object) {
-		var typed T
-		malformed = cmp.Or(malformed, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
-		all = append(all, typed)
-	})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	return all, cmp.Or(err, malformed)
-}
-
-// readPools returns the pools, each bound to the zones in which its node class has subnets.
-func readPools(ctx context.Context, client *kube.Client) ([]nodePool, error) {
-	pools, err := listServed[nodePool](ctx, client, "karpenter.sh", "nodepools")
-	if err != nil || !slices.ContainsFunc(pools, func(p nodePool) bool { return !p.autoMode() }) {
-		return pools, err
-	}
-	classes, err := listServed[nodeClass](ctx, client, "karpenter.k8s.aws", "ec2nodeclasses")
+// withClassZones returns copies of the pools, each limited to the zones in which its EC2NodeClass has subnets.
+func withClassZones(pools []nodePool, classes []nodeClass) []nodePool {
+	pools = slices.Clone(pools)
 	for _, class := range classes {
 		var zones []string
 		for _, subnet := range class.Status.Subnets {
 			zones = append(zones, subnet.Zone)
 		}
-		for i := range pools {
-			if template := &pools[i].Spec.Template.Spec; len(zones) > 0 && !pools[i].autoMode() && template.NodeClassRef.Name == class.Name {
-				template.Requirements = append(template.Requirements, oneOf(corev1.LabelTopologyZone, zones...))
+		for i, pool := range pools {
+			if len(zones) > 0 && pool.usesClass(class) {
+				nodeSpec := &pools[i].Spec.Template.Spec
+				nodeSpec.Requirements = append(slices.Clone(nodeSpec.Requirements), oneOf(corev1.LabelTopologyZone, zones...))
 			}
 		}
 	}
-	return pools, err
-}
-
-func (p nodePool) autoMode() bool {
-	return p.Spec.Template.Spec.NodeClassRef.Group == "eks.amazonaws.com"
+	return pools
 }
 
 // destination leaves out the pool's startup taints, which something takes off each node.

@@ -4,10 +4,8 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,50 +14,16 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// template is what a Deployment or StatefulSet says that its pods do not.
-type template struct {
-	// controller is set if it has one, such as an operator's object.
-	controller *metav1.OwnerReference
-	// nodeName is on every running pod, so only the template tells whether the scheduler chose it.
-	nodeName   string
-	autoscaler bool
-}
-
-func templateOf(object metav1.Object, pod corev1.PodSpec, ready int32) template {
-	t := template{nodeName: pod.NodeName, controller: metav1.GetControllerOf(object)}
-	t.autoscaler = ready > 0 && slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
-		return strings.Contains(c.Image+" "+c.Name, "cluster-autoscaler")
-	})
-	return t
-}
-
-func readTemplates(ctx context.Context, client *kube.Client) (map[workload]template, error) {
-	templates, apps := map[workload]template{}, client.Typed().AppsV1()
-	err := kube.Each(ctx, apps.Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
-		templates[workload{"Deployment", d.Namespace, d.Name}] = templateOf(d, d.Spec.Template.Spec, d.Status.ReadyReplicas)
-	})
-	if err != nil {
-		return nil, err
-	}
-	err = kube.Each(ctx, apps.StatefulSets("").List, metav1.ListOptions{}, func(set *appsv1.StatefulSet) {
-		templates[workload{"StatefulSet", set.Namespace, set.Name}] = templateOf(set, set.Spec.Template.Spec, set.Status.ReadyReplicas)
-	})
-	return templates, err
-}
-
 // readPlacing reads what it takes to place some pods.
 func (s *survey) readPlacing(ctx context.Context, pods []pod) (*placing, error) {
-	client, err := s.kube()
-	if err != nil {
-		return nil, err
-	}
 	p := &placing{compute: compute{reach: s.Reach, now: time.Now()}, pods: pods}
-	p.profiles = sync.OnceValues(func() ([]spec.FargateProfile, error) { return s.readProfiles(ctx) })
-	p.readOwner = func(ref spec.ObjectRef) (kube.PodOwner, error) { return client.ReadPodOwner(ctx, ref) }
+	p.profiles = s.remainingProfiles
+	p.readOwner = func(ref spec.ObjectRef) (kube.PodOwner, error) { return s.readPodOwner(ctx, ref) }
+	var err error
 	if p.nodes, err = s.nodes(); err != nil {
 		return nil, err
 	}
-	if p.templates, err = readTemplates(ctx, client); err != nil {
+	if p.templates, err = s.controllers(); err != nil {
 		return nil, err
 	}
 	volumes, err := s.volumes()
@@ -67,9 +31,15 @@ func (s *survey) readPlacing(ctx context.Context, pods []pod) (*placing, error) 
 		return nil, err
 	}
 	p.completeNeeds(volumes)
-	if p.pools, err = readPools(ctx, client); err != nil {
+	pools, err := s.nodePools()
+	if err != nil {
 		return nil, err
 	}
+	classes, err := s.nodeClasses()
+	if err != nil {
+		return nil, err
+	}
+	p.pools = withClassZones(pools, classes)
 	if p.groups, err = s.readGroups(ctx); err != nil {
 		return nil, err
 	}
@@ -90,13 +60,13 @@ func (s *survey) readGroups(ctx context.Context) (map[string]spec.NodeGroup, err
 	return groups, err
 }
 
-// readProfiles returns the Fargate profiles that there will be.
-func (s *survey) readProfiles(ctx context.Context) ([]spec.FargateProfile, error) {
-	described, err := s.Cluster.AWS.Profiles(ctx, s.Cluster.Name)
+// remainingProfiles returns the Fargate profiles that will exist after the plan.
+func (s *survey) remainingProfiles() ([]spec.FargateProfile, error) {
+	existing, err := s.fargateProfiles()
 	profiles := slices.Clone(s.Reach.After.CreatedProfiles)
-	for _, profile := range described {
-		if held := observe.ProfileOf(profile); held.Usable() && !slices.Contains(s.Reach.DeletedProfiles, held.ID) {
-			profiles = append(profiles, held.Spec)
+	for _, profile := range existing {
+		if !slices.Contains(s.Reach.DeletedProfiles, profile.Name) {
+			profiles = append(profiles, profile)
 		}
 	}
 	return profiles, err

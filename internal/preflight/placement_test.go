@@ -465,7 +465,7 @@ func TestBudgetThatAShrinkOrATaintWouldBreakIsFound(t *testing.T) {
 			b := fromYAML[policyv1.PodDisruptionBudget](t, fmt.Sprintf(`{metadata: {namespace: shop, name: db},
 				spec: {selector: {matchLabels: {app: db}}}, status: {disruptionsAllowed: %d}}`, test.allowed))
 			reader := s.read()
-			expect(t, judgeSqueezedBudget(&b, s.reach.Squeezed, reader.nodes, reader.pods), test.want)
+			expect(t, judgeSqueezedBudget(budgetOf(&b), s.reach.Squeezed, reader.nodes, reader.pods), test.want)
 		})
 	}
 }

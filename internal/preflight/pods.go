@@ -2,33 +2,15 @@ package preflight
 
 import (
 	"cmp"
-	"context"
-	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/cleanup"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 )
-
-// node is what the checks keep of a Node.
-type node struct {
-	plan.Node
-	labels labels.Set
-	// drained is within budgets. replaced also holds for a group that is forced.
-	drained, replaced bool
-	doNotDisrupt      bool
-	taints            []corev1.Taint
-	cordoned          bool
-	edits             edits
-	// labeller has the commands of its DaemonSet pods that run kubectl, once the pods have been read.
-	labeller string
-}
 
 // pod is what the checks keep of a Pod that has not finished.
 type pod struct {
@@ -49,11 +31,6 @@ type pod struct {
 	needs *needs
 }
 
-// workload names what makes pods. Unlike theirs, its name lasts.
-type workload struct{ kind, namespace, name string }
-
-func (w workload) String() string { return w.kind + " " + w.namespace + "/" + w.name }
-
 func (p pod) String() string { return p.namespace + "/" + p.name }
 
 // moves is true of a pod that must leave a node that is replaced.
@@ -67,51 +44,6 @@ func (p pod) movable() bool {
 func (p pod) evicted() bool {
 	leftAlone := p.node.Kind == plan.FargateNode && !p.comesBack
 	return p.moves() && p.node.drained && p.running && !leftAlone
-}
-
-func (s *survey) readNodes(ctx context.Context) (map[string]*node, error) {
-	client, err := s.kube()
-	if err != nil {
-		return nil, err
-	}
-	nodes := map[string]*node{}
-	err = client.EachNode(ctx, nil, func(n *corev1.Node) {
-		nodes[n.Name] = nodeOf(n)
-	})
-	markReach(nodes, s.Reach)
-	return nodes, err
-}
-
-func nodeOf(n *corev1.Node) *node {
-	return &node{
-		Node: observe.NodeOf(n), labels: n.Labels, doNotDisrupt: n.Annotations[doNotDisruptKey] == "true",
-		taints: n.Spec.Taints, cordoned: n.Spec.Unschedulable, edits: editsOf(n),
-	}
-}
-
-func markReach(nodes map[string]*node, reach plan.Reach) {
-	for _, n := range nodes {
-		n.drained = reach.Drains(n.Node)
-		n.replaced = n.drained || reach.Forces(n.Node) || slices.ContainsFunc(reach.Squeezed, func(s plan.Squeeze) bool {
-			return s.Group == n.Group && s.Removes > 0
-		})
-	}
-}
-
-func (s *survey) readPods(ctx context.Context) ([]pod, error) {
-	client, err := s.kube()
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := s.nodes()
-	if err != nil {
-		return nil, err
-	}
-	reader := newPodReader(nodes, s.Reach)
-	s.loss = reader.loss
-	unfinished := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
-	err = kube.Each(ctx, client.Typed().CoreV1().Pods("").List, unfinished, reader.add)
-	return reader.pods, err
 }
 
 // podReader takes from each pod what the checks need, so that none is kept whole.
@@ -156,14 +88,6 @@ func (r *podReader) add(p *corev1.Pod) {
 	r.pods = append(r.pods, summary)
 }
 
-// squeezeOn is zero unless the node's group gets tighter.
-func squeezeOn(n *node, reach plan.Reach) plan.Squeeze {
-	if i := slices.IndexFunc(reach.Squeezed, func(s plan.Squeeze) bool { return s.Group == n.Group }); i >= 0 {
-		return reach.Squeezed[i]
-	}
-	return plan.Squeeze{}
-}
-
 func podOf(p *corev1.Pod, on *node) pod {
 	return pod{
 		namespace: p.Namespace, name: p.Name, labels: p.Labels, owner: ownerOf(p), node: on,
@@ -175,19 +99,13 @@ func podOf(p *corev1.Pod, on *node) pod {
 	}
 }
 
-// scheduledJob is how a CronJob names its Jobs: by the minutes since 1970, which a date such as 20261225 is too small for.
-var scheduledJob = regexp.MustCompile(`^(.+)-(29|3[0-9])[0-9]{6}$`)
+// ends is true of a pod that finishes by itself.
+func (p pod) ends() bool { return p.owner.kind == "Job" || p.owner.kind == "CronJob" }
 
-// ownerOf reads the top of the owner chain from the names that controllers give, which saves listing every ReplicaSet.
-func ownerOf(p *corev1.Pod) workload {
-	if metav1.GetControllerOfNoCopy(p) == nil {
-		return workload{}
+func podNames(pods []*pod) string {
+	var names []string
+	for _, p := range pods {
+		names = append(names, p.String())
 	}
-	kind, name := kube.WorkloadOf(p)
-	if kind == "Job" {
-		if match := scheduledJob.FindStringSubmatch(name); match != nil {
-			return workload{"CronJob", p.Namespace, match[1]}
-		}
-	}
-	return workload{kind, p.Namespace, name}
+	return named("pod", names)
 }

@@ -117,25 +117,25 @@ func TestJudgeBudgets(t *testing.T) {
 		"other labels":                   {"1", "", web(1, func(p *pod) { p.labels = nil }), passes},
 	} {
 		t.Run(name, func(t *testing.T) {
-			expect(t, judgeBudgets([]budget{budgetOf(newBudget("web", test.min, test.max))}, test.pods, nil), test.want)
+			expect(t, judgeBudgets([]budget{budgetOf(newBudget("web", test.min, test.max))}, test.pods, nil, plan.Reach{}), test.want)
 		})
 	}
 	t.Run("two budgets", func(t *testing.T) {
 		both := []budget{budgetOf(newBudget("a", "", "1")), budgetOf(newBudget("b", "", "1"))}
-		expect(t, judgeBudgets(both, web(2), nil), blocks("with budget b"), blocks("with budget a"))
+		expect(t, judgeBudgets(both, web(2), nil, plan.Reach{}), blocks("with budget b"), blocks("with budget a"))
 	})
 	t.Run("unready pods may always go", func(t *testing.T) {
 		b := newBudget("web", "1", "")
 		b.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
-		expect(t, judgeBudgets([]budget{budgetOf(b)}, web(1, unready), nil))
+		expect(t, judgeBudgets([]budget{budgetOf(b)}, web(1, unready), nil, plan.Reach{}))
 	})
 	t.Run("its controller cannot count", func(t *testing.T) {
 		b := newBudget("web", "", "1")
 		b.Status.Conditions = []metav1.Condition{{Type: policyv1.DisruptionAllowedCondition, Reason: policyv1.SyncFailedReason, Message: "no scale"}}
-		expect(t, judgeBudgets([]budget{budgetOf(b)}, web(2, ownedBy("Job")), nil), blocks("no scale"))
+		expect(t, judgeBudgets([]budget{budgetOf(b)}, web(2, ownedBy("Job")), nil, plan.Reach{}), blocks("no scale"))
 	})
 	t.Run("only managed groups are offered force", func(t *testing.T) {
-		findings := judgeBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, web(1, on(plan.KarpenterNode)), nil)
+		findings := judgeBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, web(1, on(plan.KarpenterNode)), nil, plan.Reach{})
 		require.NotContains(t, findings[0].Fix, "force")
 	})
 }
@@ -165,7 +165,7 @@ func TestJudgeDoNotDisrupt(t *testing.T) {
 }
 
 func TestJudgeSingleReplicas(t *testing.T) {
-	single := map[workload]int{{"Deployment", "shop", "web"}: 1}
+	single := map[workload]template{{"Deployment", "shop", "web"}: {replicas: 1}}
 	expect(t, judgeSingleReplicas(single, web(1, forced)), warns("Deployment shop/web: it has one replica"))
 	expect(t, judgeSingleReplicas(single, web(1, staying)))
 	expect(t, judgeSingleReplicas(single, web(1, ownedBy("StatefulSet"))))

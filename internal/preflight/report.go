@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -33,9 +32,6 @@ func find(severity plan.Severity, object, fix, format string, args ...any) plan.
 func notChecked(object, format string, args ...any) plan.Finding {
 	return find(plan.Limit, object, "", format, args...)
 }
-
-// errNeedsLogin is what a check gets in place of a Kubernetes client until the run has let itself in.
-var errNeedsLogin = errors.New("the run has no access to Kubernetes yet")
 
 func afterLogin() plan.Finding {
 	return notChecked(wholeCluster, "the run checks this once it has given itself access to Kubernetes, before the control plane or a node changes")

@@ -55,6 +55,3 @@ func judgeTolerations(pods []pod, reach plan.Reach) []plan.Finding {
 	}
 	return findings
 }
-
-// ends is true of a pod that finishes by itself.
-func (p pod) ends() bool { return p.owner.kind == "Job" || p.owner.kind == "CronJob" }

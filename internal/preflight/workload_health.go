@@ -4,12 +4,15 @@ import (
 	"context"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/eksflow/eksflow/internal/health"
+	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
 var workloadHealth = check{
-	name: plan.CheckHealth, applies: func(plan.Reach) bool { return true },
+	name: plan.CheckHealth, applies: always,
 	needs: "to list nodes, pods, Deployments, ReplicaSets, StatefulSets and DaemonSets",
 	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
 		client, err := s.kube()
@@ -20,18 +23,33 @@ var workloadHealth = check{
 		if err != nil {
 			return nil, err
 		}
-		view, err := health.List(ctx, client)
-		if err != nil {
+		if err := s.fillHealthView(ctx, client); err != nil {
 			return nil, err
 		}
-		defer view.Close()
 		var open health.Baseline
 		if record.Open {
 			open = record.Baseline
 		}
-		snapshot, err := view.Look(ctx, open, time.Now())
+		snapshot, err := s.healthView.Look(ctx, open, time.Now())
 		return judgeHealth(snapshot, open), err
 	},
+}
+
+// fillHealthView makes the shared reads, which add their objects to the view, and lists the two kinds that only this
+// check needs.
+func (s *survey) fillHealthView(ctx context.Context, client *kube.Client) error {
+	if _, err := s.controllers(); err != nil {
+		return err
+	}
+	apps := client.Typed().AppsV1()
+	if err := kube.Each(ctx, apps.ReplicaSets("").List, metav1.ListOptions{}, s.healthView.Add); err != nil {
+		return err
+	}
+	if err := kube.Each(ctx, apps.DaemonSets("").List, metav1.ListOptions{}, s.healthView.Add); err != nil {
+		return err
+	}
+	_, err := s.pods()
+	return err
 }
 
 // judgeHealth lists what is short of pods already. open is the baseline of an unfinished run, if there is one.

@@ -20,14 +20,14 @@ func markCurable(findings []plan.Finding, earlier []plan.EarlierStep) {
 	}
 }
 
-// inKubernetes has the checks whose findings a change to the cluster's objects can cure.
-func inKubernetes(check string) bool {
-	return !slices.Contains([]string{subnetAddresses.name, endOfSupport.name, "permissions"}, check)
+func isAWSOnly(checkName string) bool {
+	return slices.ContainsFunc(checks, func(c check) bool { return c.name == checkName && c.awsOnly })
 }
 
+// mayCure reports whether a step changes or deletes anything that could fix a finding.
 func mayCure(step plan.EarlierStep, f plan.Finding) bool {
 	objects := slices.Concat(step.Changes, step.Deletes)
-	if !inKubernetes(f.Check) || f.Object == wholeCluster {
+	if isAWSOnly(f.Check) || f.Object == wholeCluster {
 		return false
 	}
 	// A Job can do anything, though a chart's hooks keep to their release.

@@ -5,10 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
 )
@@ -18,11 +14,7 @@ import (
 var squeezedBudgets = check{
 	name: "disruption-budget", needs: "to list nodes, pods and poddisruptionbudgets",
 	applies: func(r plan.Reach) bool { return slices.ContainsFunc(r.Squeezed, plan.Squeeze.Displaces) },
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
-		client, err := s.kube()
-		if err != nil {
-			return nil, err
-		}
+	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
 		nodes, err := s.nodes()
 		if err != nil {
 			return nil, err
@@ -31,20 +23,20 @@ var squeezedBudgets = check{
 		if err != nil {
 			return nil, err
 		}
+		budgets, err := s.budgets()
 		var findings []plan.Finding
-		list := client.Typed().PolicyV1().PodDisruptionBudgets("").List
-		err = kube.Each(ctx, list, metav1.ListOptions{}, func(b *policyv1.PodDisruptionBudget) {
+		for _, b := range budgets {
 			findings = append(findings, judgeSqueezedBudget(b, s.Reach.Squeezed, nodes, pods)...)
-		})
+		}
 		return findings, err
 	},
 }
 
 // judgeSqueezedBudget blocks if the budget spares no pod, or breaks whichever nodes EKS chooses. It warns if it may.
-func judgeSqueezedBudget(b *policyv1.PodDisruptionBudget, squeezes []plan.Squeeze, nodes map[string]*node, pods []pod) []plan.Finding {
-	selector, onNode := selectorOf(b.Spec.Selector), map[string]int{}
+func judgeSqueezedBudget(b budget, squeezes []plan.Squeeze, nodes map[string]*node, pods []pod) []plan.Finding {
+	onNode := map[string]int{}
 	for _, p := range pods {
-		if p.namespace == b.Namespace && p.moves() && p.ready && selector.Matches(p.labels) {
+		if p.namespace == b.namespace && p.moves() && p.ready && b.selector.Matches(p.labels) {
 			onNode[p.node.Name]++
 		}
 	}
@@ -67,19 +59,20 @@ func judgeSqueezedBudget(b *policyv1.PodDisruptionBudget, squeezes []plan.Squeez
 		}
 		least, most = least+sum(counts[:going]), most+sum(counts[len(counts)-going:])
 	}
-	allowed := int(b.Status.DisruptionsAllowed)
+	allowed := b.disruptionsAllowed
 	if most <= allowed {
 		return nil
 	}
 	severity, verb, count := plan.Warning, "may take", most
+	fix := "move the pods off the group first, or add replicas elsewhere"
 	if least > allowed || allowed == 0 {
 		severity = plan.Blocker
+		fix += "; a waiver accepts the outage"
 	}
 	if least > allowed {
 		verb, count = "takes", least
 	}
-	return []plan.Finding{find(severity, workload{"PodDisruptionBudget", b.Namespace, b.Name}.String(),
-		"move the pods off the group first, or add replicas elsewhere",
+	return []plan.Finding{find(severity, b.String(), fix,
 		"it allows %s, and the change to %s %s %s at once, since neither scaling down nor a taint heeds budgets",
 		text.Count(allowed, "disruption"), named("node group", groups), verb, text.Count(count, "pod"))}
 }

@@ -14,7 +14,7 @@ import (
 const supportNotice = 90 * 24 * time.Hour
 
 var endOfSupport = check{
-	name: "end-of-support", applies: movesControlPlane, needs: "eks:DescribeClusterVersions",
+	name: "end-of-support", applies: movesControlPlane, awsOnly: true, needs: "eks:DescribeClusterVersions",
 	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
 		calendar, err := s.Cluster.AWS.Calendar(ctx)
 		for _, row := range calendar {

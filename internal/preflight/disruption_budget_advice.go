@@ -60,6 +60,7 @@ func (a budgetAdvice) judgeHandover(b budget, held []*pod) plan.Finding {
 // budgetAdvice knows what becomes of pods that a budget holds, and what may be done about it.
 type budgetAdvice struct {
 	grace gracePeriods
+	scope plan.Reach
 	// neverForce has the groups that cannot be forced, and those where a budget guards what may be a database's primary.
 	neverForce sets.Set[string]
 }
@@ -79,15 +80,29 @@ func (a budgetAdvice) overridden(held []*pod) string {
 	return "; the node is replaced all the same, and " + period + " ends with the deletion of " + podNames(deleted) + ", budget or not"
 }
 
-// orForce offers force only where it would free every pod, and kill none that may be a primary.
-func (a budgetAdvice) orForce(held []*pod) string {
+// orForce returns a clause that offers --force-node-group. It is empty unless forcing would free every pod, and would
+// kill none that may be a database's primary.
+func (a budgetAdvice) orForce(blocked []*pod) string {
 	var flags []string
-	for _, p := range held {
-		if p.node.Kind != plan.ManagedNode || a.neverForce.Has(p.node.Group) {
+	for _, p := range blocked {
+		group := a.scope.GroupOf(p.node.Node)
+		inGroup := group != "" && (p.node.Kind == plan.ManagedNode || p.node.Kind == plan.SelfManagedNode)
+		if !inGroup || a.neverForce.Has(group) {
 			return ""
 		}
-		flags = append(flags, "--force-node-group "+p.node.Group)
+		flags = append(flags, "--force-node-group "+group)
 	}
 	slices.Sort(flags)
-	return ", or accept the outage with " + strings.Join(slices.Compact(flags), " ")
+	return ", or accept the outage with " + strings.Join(slices.Compact(flags), " ") +
+		" (for upgrade, rollback and resume; in a fleet file, force: true under nodeGroups)"
+}
+
+// waiverNote returns a clause that says what happens if the blocker is waived and the budget is left as it is. It goes
+// in the fix, which is still shown once the finding is waived.
+func (a budgetAdvice) waiverNote(covered []*pod) string {
+	const note = "a waiver only skips this check: the budget still refuses the eviction"
+	if slices.ContainsFunc(covered, func(p *pod) bool { return p.heldByBudgets() && a.grace.of(p.node) == "" }) {
+		return note + ", so the drain stalls and the step fails"
+	}
+	return note + ", and the pod is deleted when the grace period ends"
 }

@@ -10,7 +10,7 @@ import (
 const addressesNeeded = 5
 
 var subnetAddresses = check{
-	name: "subnet-addresses", applies: movesControlPlane, needs: "ec2:DescribeSubnets",
+	name: "subnet-addresses", applies: movesControlPlane, awsOnly: true, needs: "ec2:DescribeSubnets",
 	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
 		cluster, err := s.Cluster.Describe(ctx)
 		if err != nil || cluster.ResourcesVpcConfig == nil || len(cluster.ResourcesVpcConfig.SubnetIds) == 0 {

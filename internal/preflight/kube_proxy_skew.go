@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksflow/eksflow/internal/kube"
@@ -29,7 +27,7 @@ var kubeProxySkew = check{
 		if err != nil {
 			return nil, kube.UnlessAbsent(err)
 		}
-		return judgeKubeProxy(imageTag(proxy.Spec.Template.Spec, "kube-proxy"), s.Reach.To), nil
+		return judgeKubeProxy(imageTag(proxy.Spec.Template.Spec.Containers, "kube-proxy"), s.Reach.To), nil
 	},
 }
 
@@ -47,15 +45,4 @@ func judgeKubeProxy(tag string, to spec.Version) []plan.Finding {
 			"it runs %s, and may not be more than %d minors behind %s", at, maxProxySkew, to)}
 	}
 	return nil
-}
-
-// imageTag is that of the named container, or else of the first.
-func imageTag(pod corev1.PodSpec, container string) string {
-	if len(pod.Containers) == 0 {
-		return ""
-	}
-	i := max(slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == container }), 0)
-	image, _, _ := strings.Cut(pod.Containers[i].Image, "@")
-	_, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
-	return tag
 }

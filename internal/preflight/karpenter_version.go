@@ -7,10 +7,7 @@ import (
 	"regexp"
 
 	"github.com/Masterminds/semver/v3"
-	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -22,17 +19,15 @@ var karpenterFor = map[spec.Version]string{
 
 var karpenterVersion = check{
 	name: "karpenter-version", applies: upgrades, needs: "to list deployments",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
-		client, err := s.kube()
-		if err != nil {
-			return nil, err
-		}
+	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
+		deployments, err := s.deployments()
 		var findings []plan.Finding
-		controllers := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=karpenter"}
-		err = kube.Each(ctx, client.Typed().AppsV1().Deployments("").List, controllers, func(d *appsv1.Deployment) {
-			findings = append(findings, judgeKarpenter(workload{"Deployment", d.Namespace, d.Name},
-				d.Labels["app.kubernetes.io/version"], imageTag(d.Spec.Template.Spec, "controller"), s.Reach.To)...)
-		})
+		for id, d := range deployments {
+			if d.labels["app.kubernetes.io/name"] == "karpenter" {
+				tag := imageTag(d.containers, "controller")
+				findings = append(findings, judgeKarpenter(id, d.labels["app.kubernetes.io/version"], tag, s.Reach.To)...)
+			}
+		}
 		return findings, err
 	},
 }

@@ -1,7 +1,6 @@
 package health
 
 import (
-	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -67,9 +66,4 @@ func (t *trial) countArrivals(w *Workload) bool {
 
 func (t *trial) held(now time.Time, steady time.Duration) bool {
 	return !t.settledAt.IsZero() && now.Sub(t.settledAt) >= steady
-}
-
-// Shortfall describes a workload that is below its level.
-func Shortfall(w *Workload, level Level) string {
-	return fmt.Sprintf("%s (%d of %d pods Ready, and had %d of %d): %s", w.Name, w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes())
 }

@@ -1,0 +1,68 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+// checks lists every check in the order in which they run. To add one, declare it in a file of its own and add it here.
+// The insights come last, so that EKS refreshes them while the others run.
+var checks = []check{
+	workloadHealth,
+	releasesInSecrets,
+	releasesInConfigMaps,
+	liveObjects,
+	kubeProxySkew,
+	selfManagedAddon,
+	disruptionBudget,
+	squeezedBudgets,
+	webhook,
+	apiService,
+	karpenterVersion,
+	karpenterImage,
+	doNotDisrupt,
+	toleratesCordon,
+	fargateProfile,
+	subnetAddresses,
+	singleReplica,
+	barePod,
+	placement,
+	dataLoss,
+	endOfSupport,
+	freshInsights,
+	insights,
+}
+
+// check is one named check. Several may share a name, so that a denied read in one part does not hide the others.
+type check struct {
+	// name is the CHECK of a waiver, so it must never change.
+	name string
+	// applies reports whether a plan with this scope needs the check.
+	applies func(plan.Reach) bool
+	// needs completes the fix "allow the worker ...", which is shown if a read is denied.
+	needs string
+	// deferred, if set, lets a dry run pass when a read is denied, and is the message that it shows.
+	deferred string
+	// awsOnly marks a check whose findings no change to Kubernetes objects can fix, so no earlier step excuses them.
+	awsOnly bool
+	// look returns the findings, with Check unset. It may return some along with an error.
+	look func(context.Context, *survey) ([]plan.Finding, error)
+}
+
+func always(plan.Reach) bool { return true }
+
+func movesControlPlane(scope plan.Reach) bool { return scope.From != scope.To }
+
+func upgrades(scope plan.Reach) bool { return scope.From < scope.To }
+
+// drainsNodes reports whether the plan evicts pods, and so is subject to their disruption budgets.
+func drainsNodes(scope plan.Reach) bool {
+	return len(scope.Groups)+len(scope.Nodes)+len(scope.Kinds)+len(scope.Retired)+len(scope.DeletedProfiles) > 0
+}
+
+// replacesNodes reports whether the plan takes pods off their nodes, by eviction or otherwise.
+func replacesNodes(scope plan.Reach) bool {
+	return drainsNodes(scope) || len(scope.Forced) > 0 || slices.ContainsFunc(scope.Squeezed, plan.Squeeze.Displaces)
+}

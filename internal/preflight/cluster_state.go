@@ -1,0 +1,220 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eksflow/eksflow/internal/health"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// errNeedsLogin is returned in place of a Kubernetes client until the run has granted itself access.
+var errNeedsLogin = errors.New("the run has no access to Kubernetes yet")
+
+// unfinishedPods is the field selector for pods that have not terminated.
+const unfinishedPods = "status.phase!=Succeeded,status.phase!=Failed"
+
+// survey reads the cluster for one attempt. Each list that checks share is read at most once, and only if a check asks
+// for it. Checks must not modify the results.
+type survey struct {
+	Request
+	kube            func() (*kube.Client, error)
+	nodes           func() (map[string]*node, error)
+	podSummaries    func() (*podReader, error)
+	deployments     func() (map[workload]template, error)
+	statefulSets    func() (map[workload]template, error)
+	budgets         func() ([]budget, error)
+	volumes         func() ([]*corev1.PersistentVolume, error)
+	nodePools       func() ([]nodePool, error)
+	nodeClasses     func() ([]nodeClass, error)
+	fargateProfiles func() ([]spec.FargateProfile, error)
+
+	// healthView is given the nodes, pods, Deployments and StatefulSets as they are listed, so that the health check
+	// does not list them again.
+	healthView *health.View
+	refresh    *refresh
+}
+
+func newSurvey(ctx context.Context, request Request) *survey {
+	s := &survey{Request: request}
+	s.refresh = &refresh{eks: request.Cluster.AWS, cluster: request.Cluster.Name, since: request.Began}
+	s.healthView = health.NewView(s.readPodOwner)
+	s.kube = sync.OnceValues(func() (*kube.Client, error) {
+		if s.Reach.NeedsLogin {
+			return nil, errNeedsLogin
+		}
+		return s.Cluster.Kube(ctx)
+	})
+	s.nodes = listOnce(ctx, s, s.listNodes)
+	s.podSummaries = listOnce(ctx, s, s.listPods)
+	s.deployments = listOnce(ctx, s, s.listDeployments)
+	s.statefulSets = listOnce(ctx, s, s.listStatefulSets)
+	s.budgets = listOnce(ctx, s, listBudgets)
+	s.volumes = listOnce(ctx, s, listClaimedVolumes)
+	s.nodePools = listOnce(ctx, s, listNodePools)
+	s.nodeClasses = listOnce(ctx, s, s.listNodeClasses)
+	s.fargateProfiles = sync.OnceValues(func() ([]spec.FargateProfile, error) { return s.listFargateProfiles(ctx) })
+	return s
+}
+
+// listOnce returns a function that connects to Kubernetes and calls list the first time, and then repeats the result.
+func listOnce[T any](ctx context.Context, s *survey, list func(context.Context, *kube.Client) (T, error)) func() (T, error) {
+	return sync.OnceValues(func() (none T, err error) {
+		client, err := s.kube()
+		if err != nil {
+			return none, err
+		}
+		return list(ctx, client)
+	})
+}
+
+// pods returns the pods that have not terminated.
+func (s *survey) pods() ([]pod, error) {
+	summaries, err := s.podSummaries()
+	if summaries == nil {
+		return nil, err
+	}
+	return summaries.pods, err
+}
+
+// controllers returns the Deployments and StatefulSets.
+func (s *survey) controllers() (map[workload]template, error) {
+	deployments, err := s.deployments()
+	if err != nil {
+		return nil, err
+	}
+	statefulSets, err := s.statefulSets()
+	all := maps.Clone(deployments)
+	maps.Copy(all, statefulSets)
+	return all, err
+}
+
+func (s *survey) listNodes(ctx context.Context, client *kube.Client) (map[string]*node, error) {
+	nodes := map[string]*node{}
+	err := client.EachNode(ctx, nil, func(n *corev1.Node) {
+		s.healthView.Add(n)
+		nodes[n.Name] = nodeOf(n)
+	})
+	markReach(nodes, s.Reach)
+	return nodes, err
+}
+
+func (s *survey) listPods(ctx context.Context, client *kube.Client) (*podReader, error) {
+	nodes, err := s.nodes()
+	if err != nil {
+		return nil, err
+	}
+	summaries := newPodReader(nodes, s.Reach)
+	options := metav1.ListOptions{FieldSelector: unfinishedPods}
+	err = kube.Each(ctx, client.Typed().CoreV1().Pods("").List, options, func(p *corev1.Pod) {
+		s.healthView.Add(p)
+		summaries.add(p)
+	})
+	return summaries, err
+}
+
+func (s *survey) listDeployments(ctx context.Context, client *kube.Client) (map[workload]template, error) {
+	all := map[workload]template{}
+	err := kube.Each(ctx, client.Typed().AppsV1().Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
+		s.healthView.Add(d)
+		id := workload{"Deployment", d.Namespace, d.Name}
+		all[id] = templateOf(d, d.Spec.Template.Spec, d.Spec.Replicas, d.Status.ReadyReplicas)
+	})
+	return all, err
+}
+
+func (s *survey) listStatefulSets(ctx context.Context, client *kube.Client) (map[workload]template, error) {
+	all := map[workload]template{}
+	err := kube.Each(ctx, client.Typed().AppsV1().StatefulSets("").List, metav1.ListOptions{}, func(set *appsv1.StatefulSet) {
+		s.healthView.Add(set)
+		id := workload{"StatefulSet", set.Namespace, set.Name}
+		all[id] = templateOf(set, set.Spec.Template.Spec, set.Spec.Replicas, set.Status.ReadyReplicas)
+	})
+	return all, err
+}
+
+func listBudgets(ctx context.Context, client *kube.Client) ([]budget, error) {
+	var budgets []budget
+	list := client.Typed().PolicyV1().PodDisruptionBudgets("").List
+	err := kube.Each(ctx, list, metav1.ListOptions{}, func(b *policyv1.PodDisruptionBudget) {
+		budgets = append(budgets, budgetOf(b))
+	})
+	return budgets, err
+}
+
+func listClaimedVolumes(ctx context.Context, client *kube.Client) ([]*corev1.PersistentVolume, error) {
+	var volumes []*corev1.PersistentVolume
+	list := client.Typed().CoreV1().PersistentVolumes().List
+	err := kube.Each(ctx, list, metav1.ListOptions{}, func(pv *corev1.PersistentVolume) {
+		if pv.Spec.ClaimRef != nil {
+			pv.ManagedFields = nil
+			pv.Annotations = nil
+			volumes = append(volumes, pv)
+		}
+	})
+	return volumes, err
+}
+
+// listNodePools first asks whether the API group is served, since RBAC denies a list before it can be "not found".
+func listNodePools(ctx context.Context, client *kube.Client) ([]nodePool, error) {
+	const group = "karpenter.sh"
+	if served, err := client.ServesGroup(ctx, group); !served {
+		return nil, err
+	}
+	return listCustomResources[nodePool](ctx, client, group, "nodepools")
+}
+
+// listNodeClasses returns the EC2NodeClasses. It makes no request if every NodePool is Auto Mode's.
+func (s *survey) listNodeClasses(ctx context.Context, client *kube.Client) ([]nodeClass, error) {
+	pools, err := s.nodePools()
+	if err != nil || !slices.ContainsFunc(pools, func(p nodePool) bool { return !p.autoMode() }) {
+		return nil, err
+	}
+	return listCustomResources[nodeClass](ctx, client, "karpenter.k8s.aws", "ec2nodeclasses")
+}
+
+// listCustomResources decodes the objects of a v1 resource. It returns none if the cluster does not serve it.
+func listCustomResources[T any](ctx context.Context, client *kube.Client, group, resource string) ([]T, error) {
+	var all []T
+	var decodeErr error
+	err := client.EachOfResource(ctx, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, func(object *kube.Object) {
+		var typed T
+		decodeErr = cmp.Or(decodeErr, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
+		all = append(all, typed)
+	})
+	return all, cmp.Or(kube.UnlessAbsent(err), decodeErr)
+}
+
+// listFargateProfiles returns the usable profiles, under their names in EKS.
+func (s *survey) listFargateProfiles(ctx context.Context) ([]spec.FargateProfile, error) {
+	described, err := s.Cluster.AWS.Profiles(ctx, s.Cluster.Name)
+	var profiles []spec.FargateProfile
+	for _, profile := range described {
+		if observed := observe.ProfileOf(profile); observed.Usable() {
+			observed.Spec.Name = observed.ID
+			profiles = append(profiles, observed.Spec)
+		}
+	}
+	return profiles, err
+}
+
+func (s *survey) readPodOwner(ctx context.Context, ref spec.ObjectRef) (kube.PodOwner, error) {
+	client, err := s.kube()
+	if err != nil {
+		return kube.PodOwner{}, err
+	}
+	return client.ReadPodOwner(ctx, ref)
+}

@@ -1,0 +1,56 @@
+package preflight
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+// node is what the checks keep of a Node.
+type node struct {
+	plan.Node
+	labels labels.Set
+	// drained is set if its pods will be evicted, subject to their disruption budgets.
+	drained bool
+	// replaced is set if it goes away: it is drained, or its group is forced or scaled down.
+	replaced     bool
+	doNotDisrupt bool
+	taints       []corev1.Taint
+	cordoned     bool
+	edits        edits
+	// labeller has the commands of its DaemonSet pods that run kubectl, once the pods have been read.
+	labeller string
+}
+
+func nodeOf(n *corev1.Node) *node {
+	return &node{
+		Node: observe.NodeOf(n), labels: n.Labels, doNotDisrupt: n.Annotations[doNotDisruptKey] == "true",
+		taints: n.Spec.Taints, cordoned: n.Spec.Unschedulable, edits: editsOf(n),
+	}
+}
+
+func markReach(nodes map[string]*node, reach plan.Reach) {
+	for _, n := range nodes {
+		n.drained = reach.Drains(n.Node)
+		n.replaced = n.drained || reach.Forces(n.Node) || slices.ContainsFunc(reach.Squeezed, func(s plan.Squeeze) bool {
+			return s.Group == n.Group && s.Removes > 0
+		})
+	}
+}
+
+// squeezeOn is zero unless the node's group gets tighter.
+func squeezeOn(n *node, reach plan.Reach) plan.Squeeze {
+	if i := slices.IndexFunc(reach.Squeezed, func(s plan.Squeeze) bool { return s.Group == n.Group }); i >= 0 {
+		return reach.Squeezed[i]
+	}
+	return plan.Squeeze{}
+}
+
+// replacesItself reports whether Karpenter or Auto Mode replaces nodes of this kind, once they drift.
+func replacesItself(kind plan.NodeKind) bool {
+	return kind == plan.KarpenterNode || kind == plan.AutoModeNode
+}
