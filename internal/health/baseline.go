@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Baseline is how each workload was before the first change.
+// Baseline is each workload's health before the first change.
 type Baseline struct {
 	Levels   map[string]Level `json:"levels"`
 	Operated []Operated       `json:"operated,omitempty"`
@@ -18,7 +18,8 @@ type Level struct {
 	Ready   int `json:"ready"`
 	Wanted  int `json:"wanted"`
 	Failing int `json:"failing,omitempty"`
-	// Capped keeps the level from being raised. Its pods lacked room or kept failing, which a spare node or a new pod hides for a while.
+	// Capped stops the level from being raised. Its pods were unschedulable or kept failing, which a spare node or a
+	// fresh pod can hide for a while.
 	Capped bool `json:"capped,omitempty"`
 }
 
@@ -30,7 +31,8 @@ func levelOf(w *Workload) Level {
 
 func (l Level) whole() bool { return l.Ready >= l.Wanted }
 
-// need is how many Ready pods keep a workload at its level. Pods that scaling has added since may wait for room.
+// minReady returns how many Ready pods keep a workload at its level. Pods that a scale-up has added since may stay
+// unscheduled.
 func (l Level) need(w *Workload) int {
 	switch {
 	case l.whole() && (w.perNode || w.partDown):
@@ -43,7 +45,8 @@ func (l Level) need(w *Workload) int {
 	return max(min(l.Ready, l.Ready*w.Wanted/l.Wanted), 1)
 }
 
-// fails is true if the workload is short because more of its pods fail than did. Scaling does not excuse that.
+// hasNewFailures reports whether the workload is short of Ready pods because more of them fail than at the baseline.
+// Scaling does not excuse that.
 func (l Level) fails(w *Workload) bool {
 	if l.whole() {
 		return w.Ready < w.Wanted && w.count(failing) > 0
@@ -51,17 +54,17 @@ func (l Level) fails(w *Workload) bool {
 	return w.Ready < l.need(w) && w.count(failing) > l.Failing
 }
 
-// Below is true if the workload is worse off than at this level, just now.
+// Below reports whether the workload is currently worse than this level.
 func (l Level) Below(w *Workload) bool { return w.Ready < l.need(w) || l.fails(w) }
 
-// Sampler takes a baseline from several snapshots. A workload gets its best share, so that a deploy
-// does not lower it, less the most pods that were seen failing, so that a flapping pod does not raise it.
+// Sampler builds a baseline from several snapshots. A workload gets its best share of Ready pods, so that a rollout
+// does not lower it, minus the most pods that were seen failing, so that a flapping pod does not raise it.
 type Sampler struct {
 	best, worst map[string]Level
 	last        Snapshot
 }
 
-// NewSampler has seen nothing.
+// NewSampler returns a sampler with no snapshots.
 func NewSampler() *Sampler { return &Sampler{best: map[string]Level{}, worst: map[string]Level{}} }
 
 // See adds a snapshot.
@@ -78,7 +81,7 @@ func (s *Sampler) See(snapshot Snapshot) {
 	}
 }
 
-// Baseline covers the workloads of the last snapshot.
+// Baseline returns the levels of the workloads in the last snapshot.
 func (s *Sampler) Baseline() Baseline {
 	b := Baseline{Levels: map[string]Level{}}
 	for name, w := range s.last.Workloads {
@@ -92,7 +95,7 @@ func (s *Sampler) Baseline() Baseline {
 	return b
 }
 
-// Accept returns the baseline with each workload that is below its level lowered to where it is.
+// Accept returns the baseline with each regressed workload lowered to its current level.
 func (b Baseline) Accept(now Baseline) Baseline {
 	levels := maps.Clone(now.Levels)
 	for name, old := range b.Levels {
@@ -103,7 +106,8 @@ func (b Baseline) Accept(now Baseline) Baseline {
 	return Baseline{Levels: levels, Operated: now.Operated}
 }
 
-// noteOperated records the pods of those of a snapshot's operated objects that pass a test against their last record.
+// updateOperatorOwners copies a snapshot's operator owners into the baseline, if keep accepts them. keep is also given
+// the previous record.
 func (b *Baseline) noteOperated(s Snapshot, keep func(now, before Operated) bool) {
 	known := map[string]Operated{}
 	for _, o := range b.Operated {
@@ -114,14 +118,14 @@ func (b *Baseline) noteOperated(s Snapshot, keep func(now, before Operated) bool
 			continue
 		}
 		if o.Replicas != nil {
-			o.Pods = min(o.Pods, int(*o.Replicas)) // The rest are on their way out.
+			o.Pods = min(o.Pods, int(*o.Replicas)) // The rest are being scaled down.
 		}
 		known[NameOf(o.Ref)] = o
 	}
 	b.Operated = slices.SortedFunc(maps.Values(known), func(x, y Operated) int { return strings.Compare(NameOf(x.Ref), NameOf(y.Ref)) })
 }
 
-// Shortfall describes a workload that is below its level.
+// describeRegression describes a workload that is below its level, with the causes.
 func Shortfall(w *Workload, level Level) string {
 	return fmt.Sprintf("%s (%d of %d pods Ready, and had %d of %d): %s", w.Name, w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes())
 }

@@ -6,15 +6,16 @@ import (
 	"time"
 )
 
-// Rules are what workloads are held to.
+// Rules are what workloads are checked against.
 type Rules struct {
 	Baseline Baseline
 	Steady   time.Duration
-	// Excused names workloads that a person has waived.
+	// Excused names the workloads that the user has waived.
 	Excused []string
 }
 
-// each visits the workloads that have a level to keep. One that is new, or has been deleted, has none.
+// forEachChecked visits the workloads that have a baseline level and are not waived. New and deleted workloads are
+// skipped.
 func (r Rules) each(s Snapshot, visit func(*Workload, Level)) {
 	for name, w := range s.Workloads {
 		if level, known := r.Baseline.Levels[name]; known && !slices.ContainsFunc(r.Excused, w.goesBy) {
@@ -23,23 +24,26 @@ func (r Rules) each(s Snapshot, visit func(*Workload, Level)) {
 	}
 }
 
-// Gate passes once every workload has reached its level, has not failed for the steady time, and has reached it again.
-// They need not be whole all at once, which on a busy cluster they never are.
+// Gate passes once every workload has reached its level, has had no new failure for the steady time, and has then
+// reached its level again. They need not all be at their levels at the same moment, which never happens on a busy
+// cluster.
 type Gate struct {
 	Rules
 	trials map[string]*trial
-	// closing holds the last look, which begins once all have held. It catches a pod that went meanwhile, and stays away.
+	// finalCheck starts once every workload has been steady. It catches a pod that disappeared meanwhile and was not
+	// replaced.
 	closing map[string]*trial
-	// failed holds the workloads that have had a failing pod.
+	// hadFailure has the workloads that have had a failing pod.
 	failed map[string]bool
 }
 
-// NewGate has seen nothing.
+// NewGate returns a gate with no snapshots.
 func NewGate(rules Rules) *Gate {
 	return &Gate{Rules: rules, trials: map[string]*trial{}, failed: map[string]bool{}}
 }
 
-// See returns whether the gate has passed, and if not, which workloads are short. With none, it only waits for time to pass.
+// See adds a snapshot, and reports whether the gate has passed. If not, it describes the workloads that are below
+// their levels. If there are none, the gate is only waiting for the steady time.
 func (g *Gate) See(s Snapshot) (passed bool, short []string) {
 	for name, w := range s.Workloads {
 		g.failed[name] = g.failed[name] || w.count(failing) > 0
@@ -74,11 +78,13 @@ func (g *Gate) advance(trials map[string]*trial, s Snapshot, steady time.Duratio
 	return held, short
 }
 
-// Learned returns the baseline after a pass. Workloads that are new, larger or recovered are protected as they are now.
+// Learned returns the baseline to store after the gate passes. Workloads that are new, larger or recovered get their
+// current level.
 func (g *Gate) Learned(s Snapshot) Baseline {
 	b := Baseline{Levels: maps.Clone(g.Baseline.Levels), Operated: g.Baseline.Operated}
 	for name, w := range s.Workloads {
-		level, old := levelOf(w), b.Levels[name]
+		level := levelOf(w)
+		old := b.Levels[name]
 		if level.whole() && level.Ready >= old.Ready && !g.failed[name] && !old.Capped {
 			b.Levels[name] = level
 		}

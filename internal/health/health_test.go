@@ -19,7 +19,7 @@ import (
 
 const steady = 30 * time.Second
 
-// cluster feeds a view with Kubernetes objects, on a clock of its own.
+// fakeCluster feeds a view with Kubernetes objects, on a fake clock.
 type cluster struct {
 	t      *testing.T
 	view   *View
@@ -123,7 +123,7 @@ func (c *cluster) look() Snapshot {
 	return snapshot
 }
 
-// takeBaseline looks once, and once more after each change.
+// takeBaseline samples once, and again after each change.
 func (c *cluster) takeBaseline(changes ...func()) {
 	sampler := NewSampler()
 	sampler.See(c.look())
@@ -134,7 +134,8 @@ func (c *cluster) takeBaseline(changes ...func()) {
 	c.base = sampler.Baseline()
 }
 
-// gate runs for up to five minutes, with a change at each second. It returns how long it took, or what was last short.
+// runGate runs a gate for up to five minutes, with a change each second. It returns how long it took, or the last
+// regressions.
 func (c *cluster) gate(change func(second int)) (took time.Duration, short []string) {
 	g := NewGate(Rules{Baseline: c.base, Steady: steady})
 	for second := range 300 {

@@ -10,33 +10,34 @@ import (
 
 const (
 	appsVersion = "apps/v1"
-	// maxOwners ends a chain of owners that runs in a circle.
+	// maxOwners bounds the walk up a chain of owners, which could be a cycle.
 	maxOwners = 10
-	// rereadAfter is how soon an owner that lacks pods is asked again whether it wants them.
+	// rereadAfter is how often an owner that is missing pods is read again, to see whether it was scaled down.
 	rereadAfter = 2 * time.Second
 )
 
-// isController is true of the kinds that a View holds.
+// isController reports whether the object is a built-in controller, which a View lists.
 func isController(ref spec.ObjectRef) bool { return ref.APIVersion == appsVersion }
 
 func isPod(ref spec.ObjectRef) bool { return ref.APIVersion == "v1" && ref.Kind == "Pod" }
 
-// NameOf is how a workload is known in findings, waivers and the baseline.
+// workloadName returns the name that findings, waivers and the baseline use for a workload.
 func NameOf(ref spec.ObjectRef) string { return ref.Kind + " " + ref.Namespace + "/" + ref.Name }
 
-// Operated is an object that an operator makes pods for directly. No controller says how many it should have.
+// OperatorOwner is a custom resource whose operator creates pods directly, with no built-in controller to give their
+// number.
 type Operated struct {
 	Ref  spec.ObjectRef `json:"ref"`
 	Pods int            `json:"pods"`
-	// Replicas and Generation are what it asked for while it had those pods, as far as the worker may read.
+	// Replicas and Generation are the object's at the time it had those pods, as far as the worker may read them.
 	Replicas   *int64 `json:"replicas,omitempty"`
 	Generation int64  `json:"generation,omitempty"`
 }
 
-// unreadable is true if nothing tells the loss of a pod from scaling.
+// isUnreadable reports whether nothing is known that would distinguish a lost pod from a scale-down.
 func (o Operated) unreadable() bool { return o.Replicas == nil && o.Generation == 0 }
 
-// wanted is how many pods it should have now, given how it was at the baseline.
+// desiredPods returns how many pods it should have now, given its record in the baseline.
 func (o Operated) wanted(before Operated) int {
 	switch {
 	case o.Replicas != nil && before.Replicas != nil && *before.Replicas > 0:
@@ -52,7 +53,8 @@ func (o Operated) wanted(before Operated) int {
 // OwnerReader fetches a pod owner that is not a built-in controller, such as an operator's custom resource.
 type OwnerReader func(context.Context, spec.ObjectRef) (kube.PodOwner, error)
 
-// owners caches the objects of other kinds, which are read one by one and only when they may have changed.
+// ownerCache has the pod owners that are not built-in controllers. Each is read individually, and again only when it
+// may have changed.
 type owners struct {
 	read  OwnerReader
 	known map[spec.ObjectRef]*owner
@@ -81,7 +83,7 @@ func (o *owners) get(ctx context.Context, ref spec.ObjectRef, now time.Time, sta
 	return o.known[ref], nil
 }
 
-// operated reads an owner that has so many pods. It is nil if the owner is gone.
+// operatorOwner reads an owner that currently has the given number of pods. It returns nil if the owner is gone.
 func (o *owners) operated(ctx context.Context, ref spec.ObjectRef, pods int, before Operated, now time.Time) (*Operated, error) {
 	known, err := o.get(ctx, ref, now, func(known *owner) bool {
 		return known.pods != pods || pods < before.Pods && now.Sub(known.readAt) >= rereadAfter
@@ -89,13 +91,15 @@ func (o *owners) operated(ctx context.Context, ref spec.ObjectRef, pods int, bef
 	if err != nil {
 		return nil, err
 	}
-	if known.pods = pods; known.Gone {
+	known.pods = pods
+	if known.Gone {
 		return nil, nil
 	}
 	return &Operated{Ref: ref, Pods: pods, Replicas: known.Replicas, Generation: known.Generation}, nil
 }
 
-// top follows controllers' references upwards. It is zero if a controller on the way has been deleted.
+// topOwner follows controller references to the top. It returns the zero value if a controller on the way has been
+// deleted.
 func (o *owners) top(ctx context.Context, ref spec.ObjectRef, controllers map[spec.ObjectRef]controller, now time.Time) (spec.ObjectRef, error) {
 	for range maxOwners {
 		var next spec.ObjectRef

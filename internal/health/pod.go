@@ -21,35 +21,36 @@ const (
 	crashLoopRun = 10 * time.Minute
 )
 
-// pod is what is kept of a Pod.
+// pod is a summary of a Pod.
 type pod struct {
 	uid        types.UID
 	name, node string
 	// owner is its controller, or the pod itself if it has none.
 	owner                spec.ObjectRef
 	ready, unschedulable bool
-	// expendable is a pod with a negative priority, such as an autoscaler's placeholder, which is meant to wait for room.
+	// expendable is set if it has a negative priority, like an autoscaler's placeholder, and so is meant to stay
+	// Pending at times.
 	expendable bool
-	// daemon is a pod that was made for one node, as a DaemonSet's are.
+	// pinned is set if it was created for one particular node, as a DaemonSet's pods are.
 	daemon bool
-	// crashed is set while a container is down, and lapsed while a pod that was Ready is not.
+	// crashed is set while a container is down, and lostReadiness while a pod that was Ready is not.
 	crashed, lapsed bool
 	reason          string
 	restarts        int32
-	// loopingUntil is when a container that keeps crashing will have clearly outlived its last run.
+	// crashLoopUntil is when a container that keeps crashing will have run clearly longer than last time.
 	loopingUntil time.Time
-	// faltered is set if it crashed or lapsed since the last look, however briefly.
+	// failedSinceSnapshot is set if it crashed or lost readiness since the last snapshot, however briefly.
 	faltered bool
 }
 
-// serves is true of a pod that is meant to keep running. A Job's pod, or a workflow step's, may end.
+// isLongRunning reports whether a pod is meant to keep running, unlike a Job's or a workflow step's.
 func serves(p *corev1.Pod) bool {
 	_, static := p.Annotations[corev1.MirrorPodAnnotationKey]
 	return !static && p.DeletionTimestamp == nil && p.Spec.RestartPolicy == corev1.RestartPolicyAlways &&
 		p.Status.Phase != corev1.PodSucceeded && p.Status.Phase != corev1.PodFailed
 }
 
-// podOf reads a Pod. before is how it was last seen, or nil.
+// podOf summarizes a Pod. before is its previous summary, or nil.
 func podOf(p *corev1.Pod, before *pod) *pod {
 	pinnedTo := intendedNode(p)
 	seen := &pod{
@@ -66,7 +67,8 @@ func podOf(p *corev1.Pod, before *pod) *pod {
 		case c.Type == corev1.PodReady:
 			seen.ready = c.Status == corev1.ConditionTrue
 		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse:
-			seen.unschedulable, seen.reason = true, withMessage(c.Reason, c.Message)
+			seen.unschedulable = true
+			seen.reason = withMessage(c.Reason, c.Message)
 		}
 	}
 	if before != nil {
@@ -83,7 +85,7 @@ func podOf(p *corev1.Pod, before *pod) *pod {
 	return seen
 }
 
-// intendedNode is the one node that a pod's affinity names, as a DaemonSet's pods have it.
+// pinnedNode returns the single node that a pod's affinity names, as a DaemonSet's pods do, or "".
 func intendedNode(p *corev1.Pod) string {
 	affinity := ptr.Deref(ptr.Deref(p.Spec.Affinity, corev1.Affinity{}).NodeAffinity, corev1.NodeAffinity{})
 	for _, term := range ptr.Deref(affinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms {
@@ -105,9 +107,11 @@ func (p *pod) readContainer(c corev1.ContainerStatus) {
 	}
 	switch state := c.State; {
 	case state.Waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, state.Waiting.Reason):
-		p.crashed, p.reason = true, "container "+c.Name+" is in "+withMessage(state.Waiting.Reason+ending, state.Waiting.Message)
+		p.crashed = true
+		p.reason = "container " + c.Name + " is in " + withMessage(state.Waiting.Reason+ending, state.Waiting.Message)
 	case state.Terminated != nil && state.Terminated.ExitCode != 0:
-		p.crashed, p.reason = true, fmt.Sprintf("container %s ended with %s (exit code %d)", c.Name, state.Terminated.Reason, state.Terminated.ExitCode)
+		p.crashed = true
+		p.reason = fmt.Sprintf("container %s ended with %s (exit code %d)", c.Name, state.Terminated.Reason, state.Terminated.ExitCode)
 	case state.Running != nil && last != nil && !p.crashed:
 		p.reason = fmt.Sprintf("container %s has restarted %s%s", c.Name, text.Count(int(c.RestartCount), "time"), ending)
 		ran := last.FinishedAt.Sub(last.StartedAt.Time)
@@ -131,7 +135,7 @@ func refOf(namespace string, owner *metav1.OwnerReference) spec.ObjectRef {
 	return spec.ObjectRef{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: namespace, Name: owner.Name}
 }
 
-// state is how a pod counts.
+// podStatus is how a pod counts towards its workload's health.
 type state int
 
 const (
@@ -141,7 +145,7 @@ const (
 	failing
 )
 
-// stateAt does not blame a pod for a node that is down, as after a spot interruption.
+// statusAt returns the pod's status. A pod is not failing just because its node is down, as after a spot interruption.
 func (p *pod) stateAt(now time.Time, nodeUp bool) state {
 	switch {
 	case p.crashed && !p.ready, now.Before(p.loopingUntil), p.faltered && nodeUp, p.lapsed && nodeUp:

@@ -26,7 +26,7 @@ const (
 	maxRecord    = 32 << 20
 )
 
-// Record is the baseline as the cluster keeps it, so that a rerun cannot take what the first run broke for normal.
+// Record is the baseline as stored in the cluster, so that a rerun does not treat what the first run broke as normal.
 type Record struct {
 	Format int `json:"format"`
 	// Cluster is the ARN. A backup that is restored to another cluster brings the ConfigMap along.
@@ -37,21 +37,22 @@ type Record struct {
 	// Rollout is the version of the fleet that took the baseline. That fleet's checks go on using it.
 	Rollout  spec.Version `json:"rollout,omitempty"`
 	Baseline Baseline     `json:"baseline"`
-	// Interim is how a rollback found the cluster. It is held to that between nodes.
+	// Interim is the cluster's health when a rollback began. The rollback is checked against it between nodes.
 	Interim *Baseline `json:"interim,omitempty"`
 
 	stored *corev1.ConfigMap
 }
 
-// Binds is true if a run is held to the record. rollout is zero outside a fleet.
+// Binds reports whether a run must be checked against the record. rollout is zero outside a fleet.
 func (r *Record) Binds(rollout spec.Version) bool {
 	return r.Open || rollout != 0 && r.Rollout == rollout
 }
 
-// LoadRecord returns an empty record if the cluster has none of its own.
+// LoadRecord reads the cluster's record. It returns an empty one if there is none, or if it is another cluster's.
 func LoadRecord(ctx context.Context, client *kube.Client, cluster string) (*Record, error) {
 	empty := &Record{Format: recordFormat, Cluster: cluster, stored: &corev1.ConfigMap{}}
-	empty.stored.Name, empty.stored.Labels = RecordName, map[string]string{"app.kubernetes.io/managed-by": kube.FieldManager}
+	empty.stored.Name = RecordName
+	empty.stored.Labels = map[string]string{"app.kubernetes.io/managed-by": kube.FieldManager}
 	stored, err := client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, RecordName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return empty, nil
@@ -75,12 +76,13 @@ func decodeRecord(stored *corev1.ConfigMap) (*Record, error) {
 	}
 	if err != nil || record.Format != recordFormat || record.Baseline.Levels == nil {
 		return nil, problem.New(problem.Refused,
-			"ConfigMap kube-system/%s is damaged, or from a later eksflow; use that release, or delete it", RecordName)
+			"ConfigMap kube-system/%s is damaged, or was written by a newer eksflow; use that release, or delete it", RecordName)
 	}
 	return record, nil
 }
 
-// Save writes the record if it has changed. It fails with a conflict if another has written since it was loaded.
+// Save writes the record if it has changed. It fails with a conflict if someone else has written it since it was
+// loaded.
 func (r *Record) Save(ctx context.Context, client *kube.Client) (err error) {
 	var data bytes.Buffer
 	zipped := gzip.NewWriter(&data)

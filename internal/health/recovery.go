@@ -6,28 +6,31 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// trial follows one workload until it is at its level, and has stayed there.
+// recovery tracks one workload until it has reached its level and stayed there.
 type trial struct {
 	began time.Time
-	// settledAt is zero until the workload is at its level, and again whenever it fails.
+	// reachedAt is when the workload reached its level. It is zero before that, and is reset when a pod fails.
 	settledAt time.Time
-	// awaited are the pods that were starting when it last had enough, of which owed must still become Ready.
+	// startingPods are the pods that were starting when the workload last had enough Ready and starting pods together.
+	// missing is how many of them must still become Ready.
 	awaited []types.UID
 	owed    int
 }
 
-// see moves the trial on.
+// update advances the recovery with the workload's current state.
 func (t *trial) see(w *Workload, level Level, now time.Time) {
 	switch {
 	case level.fails(w):
-		t.settledAt, t.awaited = time.Time{}, nil
+		t.settledAt = time.Time{}
+		t.awaited = nil
 	case t.settledAt.IsZero() && t.settles(w, level.need(w)):
-		t.settledAt, t.awaited = now, nil
+		t.settledAt = now
+		t.awaited = nil
 	}
 }
 
-// settles is true once the workload has the pods that it needs, or once those that it lacked have become Ready.
-// A large workload on spot nodes always has some pod starting, and is never seen whole.
+// trackProgress reports whether the workload has enough Ready pods, or the pods that it was missing have since become
+// Ready. A large workload on spot nodes always has some pod starting, and is never fully Ready.
 func (t *trial) settles(w *Workload, need int) bool {
 	if w.Ready >= need {
 		return true
@@ -39,7 +42,8 @@ func (t *trial) settles(w *Workload, need int) bool {
 		return true
 	}
 	if len(t.awaited) < max(t.owed, 1) {
-		t.awaited, t.owed = nil, need-w.Ready
+		t.awaited = nil
+		t.owed = need - w.Ready
 		for _, p := range w.pods {
 			if p.state == starting {
 				t.awaited = append(t.awaited, p.uid)
@@ -49,7 +53,7 @@ func (t *trial) settles(w *Workload, need int) bool {
 	return false
 }
 
-// countArrivals drops the awaited pods that are Ready or gone, and is true once enough have been Ready.
+// dropStartedPods stops tracking the pods that are Ready or gone, and reports whether enough have become Ready.
 func (t *trial) countArrivals(w *Workload) bool {
 	left := []types.UID{}
 	for _, uid := range t.awaited {

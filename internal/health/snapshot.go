@@ -18,14 +18,16 @@ type Snapshot struct {
 	operated  []Operated
 }
 
-// Look sums the view up by workload. The baseline says which operators' objects had pods.
+// Look returns a snapshot of the view, by workload. Brief failures are reported in one snapshot, and then forgotten.
+// The baseline says which operator owners had pods.
 func (v *View) Look(ctx context.Context, baseline Baseline, now time.Time) (Snapshot, error) {
 	controllers, pods := v.byOwner(now)
 	t := tally{View: v, controllers: controllers, Snapshot: Snapshot{At: now, Workloads: map[string]*Workload{}}}
 	before := map[spec.ObjectRef]Operated{}
 	for _, o := range baseline.Operated {
-		if before[o.Ref] = o; pods[o.Ref] == nil {
-			pods[o.Ref] = []member{} // It is judged even with no pod left.
+		before[o.Ref] = o
+		if pods[o.Ref] == nil {
+			pods[o.Ref] = []member{} // It is checked even with no pod left.
 		}
 	}
 	for ref, c := range controllers {
@@ -41,14 +43,16 @@ func (v *View) Look(ctx context.Context, baseline Baseline, now time.Time) (Snap
 	return t.Snapshot, nil
 }
 
-// byOwner copies the view out. A Deployment gets the pods of all its ReplicaSets, and stands in for them.
+// takeByOwner copies the controllers, groups the pods by owner, and clears their brief failures. A Deployment replaces
+// its ReplicaSets, and gets their pods.
 func (v *View) byOwner(now time.Time) (map[spec.ObjectRef]controller, map[spec.ObjectRef][]member) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	controllers := maps.Clone(v.controllers)
 	pods := map[spec.ObjectRef][]member{}
 	for _, p := range v.pods {
-		owner, node := p.owner, v.nodes[p.node]
+		owner := p.owner
+		node := v.nodes[p.node]
 		if above := controllers[owner].owner; isRevision(owner, above) {
 			owner = above
 		}
@@ -78,7 +82,7 @@ func isRevision(ref, owner spec.ObjectRef) bool {
 	return ref.Kind == "ReplicaSet" && isController(owner)
 }
 
-// tally is one call of Look.
+// snapshotBuilder builds one snapshot.
 type tally struct {
 	*View
 	Snapshot
@@ -96,7 +100,8 @@ func (t *tally) addController(ctx context.Context, ref spec.ObjectRef, c control
 	if w == nil {
 		return err
 	}
-	w.perNode, w.trouble = w.perNode || perNode, cmp.Or(w.trouble, c.trouble)
+	w.perNode = w.perNode || perNode
+	w.trouble = cmp.Or(w.trouble, c.trouble)
 	if ref.Kind != "ReplicaSet" {
 		w.Controllers[NameOf(ref)] = c.createdAt
 		w.partDown = w.partDown || c.wanted > 0 && !slices.ContainsFunc(pods, func(p member) bool { return p.state == ready })
@@ -104,12 +109,12 @@ func (t *tally) addController(ctx context.Context, ref spec.ObjectRef, c control
 	return nil
 }
 
-// addOther adds a bare pod, or the pods that an operator makes.
+// addOtherOwner adds a pod with no controller, or the pods that an operator creates.
 func (t *tally) addOther(ctx context.Context, ref spec.ObjectRef, pods []member, before Operated) error {
 	if isController(ref) {
 		return nil
 	}
-	// Another project's DaemonSet loses a pod with each node, and its spec does not show that.
+	// A third-party DaemonSet loses a pod with each node, and its spec does not show that.
 	if !isPod(ref) && before.Pods == 0 && len(pods) > 0 && !slices.ContainsFunc(pods, func(p member) bool { return !p.daemon }) {
 		pods = slices.DeleteFunc(pods, member.isNotOwed)
 		w, err := t.add(ctx, ref, len(pods), pods)
@@ -124,13 +129,14 @@ func (t *tally) addOther(ctx context.Context, ref spec.ObjectRef, pods []member,
 		if operated == nil {
 			return err
 		}
-		t.operated, wanted = append(t.operated, *operated), operated.wanted(before)
+		t.operated = append(t.operated, *operated)
+		wanted = operated.wanted(before)
 	}
 	_, err := t.add(ctx, ref, wanted, pods)
 	return err
 }
 
-// add counts an owner's pods towards its workload. A surplus pod does not make up for another owner's.
+// add counts an owner's pods towards its workload. One owner's surplus pod does not make up for another's missing pod.
 func (t *tally) add(ctx context.Context, ref spec.ObjectRef, wanted int, pods []member) (*Workload, error) {
 	top, err := t.owners.top(ctx, ref, t.controllers, t.At)
 	if err != nil || top.Name == "" {
@@ -144,11 +150,12 @@ func (t *tally) add(ctx context.Context, ref spec.ObjectRef, wanted int, pods []
 	}
 	before := w.count(ready)
 	w.pods = append(w.pods, pods...)
-	w.Wanted, w.Ready = w.Wanted+wanted, w.Ready+min(w.count(ready)-before, wanted)
+	w.Wanted = w.Wanted + wanted
+	w.Ready = w.Ready + min(w.count(ready)-before, wanted)
 	return w, nil
 }
 
-// UnreadableKinds lists the kinds that own pods directly, and of which the worker may read nothing.
+// UnreadableKinds returns the kinds that own pods directly, and that the worker may not read.
 func (s Snapshot) UnreadableKinds() (kinds []string) {
 	for _, o := range s.operated {
 		if o.unreadable() {

@@ -1,5 +1,5 @@
-// Package health judges a cluster's workloads against a baseline. A workload is
-// the top-level owner of some pods, of whatever kind.
+// Package health compares a cluster's workloads with a baseline. A workload is the top-level owner of some pods, of
+// any kind.
 package health
 
 import (
@@ -21,19 +21,19 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// listPage keeps the lists of a large cluster few, and each small.
+// listPageSize balances the number of requests against their size on a large cluster.
 const listPage = 500
 
-// controller is what is kept of a Deployment, ReplicaSet, StatefulSet or DaemonSet.
+// controller is a summary of a Deployment, ReplicaSet, StatefulSet or DaemonSet.
 type controller struct {
 	owner     spec.ObjectRef
 	wanted    int
 	createdAt time.Time
-	// trouble is why it cannot make pods, if it says.
+	// createError is why it cannot create pods, if known.
 	trouble string
 }
 
-// View is the little that health needs of a cluster's pods, their controllers and their nodes.
+// View is a summary of a cluster's pods, their controllers and their nodes.
 type View struct {
 	owners  *owners
 	changes []func() error
@@ -41,7 +41,7 @@ type View struct {
 
 	mu   sync.Mutex
 	pods map[types.UID]*pod
-	// terminating pods do not count, but a StatefulSet makes no other until they have gone.
+	// terminating pods do not count, but a StatefulSet cannot replace one until it is gone.
 	terminating map[types.UID]*pod
 	controllers map[spec.ObjectRef]controller
 	nodes       map[string]plan.Node
@@ -77,7 +77,7 @@ func (v *View) Add(object runtime.Object) {
 	}
 }
 
-// List reads a cluster once. Close the view afterwards.
+// List lists a cluster's objects into a view. Close the view afterwards.
 func List(ctx context.Context, client *kube.Client) (*View, error) {
 	v := NewView(client.ReadPodOwner)
 	core := client.Typed().CoreV1()
@@ -111,7 +111,7 @@ func lister[List, Item runtime.Object](v *View, resource kube.Watchable[List], f
 	}
 }
 
-// Watch keeps the view current until it is closed, or breaks.
+// Watch keeps the view current until it is closed or a watch fails.
 func (v *View) Watch() {
 	for _, changes := range v.changes {
 		go func() {
@@ -123,7 +123,7 @@ func (v *View) Watch() {
 	}
 }
 
-// Broken returns why the view is no longer current, or nil.
+// Broken returns the error that ended a watch, or nil while the view is current.
 func (v *View) Broken() error {
 	v.mu.Lock()
 	defer v.mu.Unlock()

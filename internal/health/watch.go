@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Watch finds the workloads that stay below their level, over any length of time.
+// Watch finds the workloads that stay below their level for longer than a limit.
 type Watch struct {
 	Rules
 	// Limit is how long a workload may take to recover.
@@ -13,7 +13,7 @@ type Watch struct {
 	trials map[string]*trial
 }
 
-// See returns the workloads that have regressed.
+// See adds a snapshot, and describes the workloads that have been below their level for longer than the limit.
 func (w *Watch) See(s Snapshot) (regressed []string) {
 	open := map[string]*trial{}
 	w.each(s, func(workload *Workload, level Level) {

@@ -23,19 +23,19 @@ type Workload struct {
 	pods []member
 	// perNode is set if it has a DaemonSet, which must run on every new node too.
 	perNode bool
-	// partDown is set if one of its Deployments or StatefulSets has no Ready pod, which another's growth must not hide.
+	// hasControllerDown is set if one of its controllers has no Ready pod, which a scale-up of another must not hide.
 	partDown bool
 	trouble  string
 }
 
-// member is a pod as it counts in a snapshot.
+// snapshotPod is a pod with its status and its node at the time of a snapshot.
 type member struct {
 	*pod
 	state state
 	on    plan.Node
 }
 
-// goesBy is true of its own name, and those of its controllers.
+// isNamed reports whether name is the workload's own or one of its controllers'.
 func (w *Workload) goesBy(name string) bool {
 	_, part := w.Controllers[name]
 	return part || name == w.Name
@@ -76,8 +76,8 @@ func (w *Workload) Causes() string {
 	return strings.Join(causes, "; ")
 }
 
-// isNotOwed is true of a DaemonSet's pod for a node that is booting or on its way out, unless the pod's crash keeps
-// it down, or for a Fargate node, which never runs one.
+// isExemptDaemon reports whether a DaemonSet's pod does not count: its node is not Ready and the pod is not failing,
+// or its node is on Fargate, which never runs DaemonSets.
 func (p member) isNotOwed() bool {
 	return p.node != "" && !p.on.Ready && p.state != failing || p.on.Kind == plan.FargateNode
 }

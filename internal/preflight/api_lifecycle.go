@@ -10,18 +10,18 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// api is the life of one kind in one API version.
+// apiLifecycle says when one kind was introduced and removed in one API version.
 type api struct {
 	schema.GroupVersionKind
-	// introduced and removed are zero if unknown, or not planned.
+	// introduced and removed are zero if unknown or not planned.
 	introduced, removed spec.Version
 	// successor is the stable version of a removed kind, if it has one.
 	successor schema.GroupVersion
-	// stored is false of a kind that is only ever a request or a reply.
+	// stored is false for a kind that is only a request or a reply, and so cannot be listed.
 	stored bool
 }
 
-// droppedAPIs are not in client-go, or no longer.
+// droppedAPIs are removed APIs that client-go does not have, or no longer has.
 var droppedAPIs = []struct {
 	apiVersion, kind string
 	removed          spec.Version
@@ -35,7 +35,7 @@ var droppedAPIs = []struct {
 	{"autoscaling/v2beta2", "HorizontalPodAutoscaler", 26, schema.GroupVersion{Group: "autoscaling", Version: "v2"}},
 }
 
-// knownAPIs leaves out alpha versions, which EKS never serves.
+// knownAPIs returns the lifecycle of each built-in kind. It omits alpha versions, which EKS never serves.
 var knownAPIs = sync.OnceValue(func() map[schema.GroupVersionKind]api {
 	known := map[schema.GroupVersionKind]api{}
 	for kind := range scheme.Scheme.AllKnownTypes() {
@@ -61,7 +61,7 @@ func lifeOf(kind schema.GroupVersionKind) api {
 		_, minor := o.APILifecycleRemoved()
 		life.removed = spec.Version(minor)
 	}
-	// The replacement that the library names may be another beta, so only its group is taken.
+	// The replacement that client-go names may be another beta, so only its group is used.
 	stable := schema.GroupVersion{Group: kind.Group, Version: "v1"}
 	if o, ok := object.(interface {
 		APILifecycleReplacement() schema.GroupVersionKind

@@ -15,10 +15,10 @@ import (
 
 var apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 
-// aggregatedAPI is the part of an APIService that matters here. client-go has no type for it.
+// apiService has the fields of an APIService that the check reads. client-go has no type for it.
 type aggregatedAPI struct {
 	Spec struct {
-		// Service is nil for what the API server serves itself.
+		// Service is nil for an API that the API server serves itself.
 		Service *struct {
 			Namespace string `json:"namespace"`
 			Name      string `json:"name"`
@@ -52,7 +52,7 @@ func judgeAPIService(object *kube.Object) []plan.Finding {
 	if api.Spec.Service == nil || available.Status == metav1.ConditionTrue {
 		return nil
 	}
-	return []plan.Finding{find(plan.Blocker, name, "bring its backend up, or delete the APIService if what served it is gone",
+	return []plan.Finding{find(plan.Blocker, name, "start the pods behind its Service, or delete the APIService if they were uninstalled",
 		"it is not Available (%s) from Service %s/%s, which breaks API discovery and namespace deletion",
 		cmp.Or(available.Reason, "no status yet"), api.Spec.Service.Namespace, api.Spec.Service.Name)}
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// barePod covers the pods with no controller that are left alone, or are tasks. The others are data-loss's.
+// barePodCheck warns about pods with no controller that are a scheduler's tasks, or that stay on an old Fargate node.
+// The data-loss check reports all other pods with no controller.
 var barePod = check{
 	name: "bare-pod", applies: replacesNodes, needs: "to list nodes and pods",
 	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
@@ -21,9 +22,9 @@ func judgeBarePods(pods []pod) []plan.Finding {
 		switch {
 		case !p.moves() || p.owner != (workload{}):
 		case p.taskRunner != "" && p.node.Kind != plan.FargateNode:
-			findings = append(findings, find(plan.Warning, "Namespace "+p.namespace, "let its tasks retry, or upgrade when none runs",
+			findings = append(findings, find(plan.Warning, "Namespace "+p.namespace, "make sure that its tasks retry, or upgrade when none is running",
 				"it has tasks of %s, which fail if their node is drained", p.taskRunner))
-		case p.node.Kind == plan.FargateNode && p.needs == nil: // A deleted profile's pods have needs.
+		case p.node.Kind == plan.FargateNode && p.needs == nil: // Only the pods of a deleted profile have constraints.
 			findings = append(findings, find(plan.Warning, "Pod "+p.String(), "recreate it yourself afterwards",
 				"it has no controller to recreate it, so eksflow leaves it on its Fargate node's old kubelet"))
 		}

@@ -41,13 +41,13 @@ type check struct {
 	name string
 	// applies reports whether a plan with this scope needs the check.
 	applies func(plan.Reach) bool
-	// needs completes the fix "allow the worker ...", which is shown if a read is denied.
+	// permissions completes the fix "allow the worker ...", which is shown if a read is denied.
 	needs string
-	// deferred, if set, lets a dry run pass when a read is denied, and is the message that it shows.
+	// deferredMessage, if set, lets a dry run pass when a read is denied, and is the message that it shows.
 	deferred string
 	// awsOnly marks a check whose findings no change to Kubernetes objects can fix, so no earlier step excuses them.
 	awsOnly bool
-	// look returns the findings, with Check unset. It may return some along with an error.
+	// run returns the findings, with Check unset. It may return some along with an error.
 	look func(context.Context, *survey) ([]plan.Finding, error)
 }
 

@@ -27,8 +27,8 @@ var errNeedsLogin = errors.New("the run has no access to Kubernetes yet")
 // unfinishedPods is the field selector for pods that have not terminated.
 const unfinishedPods = "status.phase!=Succeeded,status.phase!=Failed"
 
-// survey reads the cluster for one attempt. Each list that checks share is read at most once, and only if a check asks
-// for it. Checks must not modify the results.
+// clusterState reads the cluster for one attempt. Each list that checks share is read at most once, and only if a
+// check asks for it. Checks must not modify the results.
 type survey struct {
 	Request
 	kube            func() (*kube.Client, error)

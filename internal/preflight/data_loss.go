@@ -23,7 +23,8 @@ var dataLoss = check{
 }
 
 func judgeDataLoss(loss *cleanup.NodeLoss, volumes []*corev1.PersistentVolume) []plan.Finding {
-	claims, drivers := map[string]string{}, map[string]bool{}
+	claims := map[string]string{}
+	drivers := map[string]bool{}
 	var findings []plan.Finding
 	for _, pv := range volumes {
 		loss.AddVolume(pv)
@@ -31,10 +32,10 @@ func judgeDataLoss(loss *cleanup.NodeLoss, volumes []*corev1.PersistentVolume) [
 		if cleanup.IsReplicatedOnNodes(pv) && !drivers[pv.Spec.CSI.Driver] {
 			drivers[pv.Spec.CSI.Driver] = true
 			findings = append(findings, notChecked("CSIDriver "+pv.Spec.CSI.Driver,
-				"whether it has rebuilt its copies before the next node goes; only its disruption budgets hold a drain back"))
+				"whether it has rebuilt its replicas before the next node is replaced; only its disruption budgets make a drain wait"))
 		}
 	}
-	const save = "save what it holds, and waive this"
+	const save = "back up its data, and then waive this"
 	seen := map[guard.Ref]bool{}
 	for _, lost := range loss.Lost {
 		switch {

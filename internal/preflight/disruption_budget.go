@@ -44,7 +44,7 @@ var disruptionBudget = check{
 	},
 }
 
-// shortOfPods returns the budgets that block, and might not with one more pod.
+// budgetsNeedingMorePods returns the blocking budgets that one more pod might unblock.
 func shortOfPods(budgets []budget, findings []plan.Finding) (short []*budget) {
 	for i, b := range budgets {
 		if !b.scales() && slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Severity == plan.Blocker && f.Object == b.String() }) {
@@ -54,17 +54,18 @@ func shortOfPods(budgets []budget, findings []plan.Finding) (short []*budget) {
 	return short
 }
 
+// budget is a summary of a PodDisruptionBudget.
 type budget struct {
 	workload
 	selector                     labels.Selector
 	minAvailable, maxUnavailable *intstr.IntOrString
-	// replicas is how many pods the budget's controller expects.
+	// expectedPods is from its status.
 	replicas int
 	// disruptionsAllowed is from its status.
 	disruptionsAllowed int
-	// size is how many pods it covers outside a deploy. It is zero until sizeBudgets has looked.
+	// size is how many pods it covers outside a rollout. It is zero until sizeBudgets sets it.
 	size int
-	// broken is why that controller cannot count, and so allows nothing.
+	// syncError is why the disruption controller cannot count its pods. It then allows no eviction.
 	broken        string
 	evictsUnready bool
 	// operator is the custom resource that owns it, if any.
@@ -84,7 +85,7 @@ func budgetOf(b *policyv1.PodDisruptionBudget) budget {
 	return summary
 }
 
-// selectorOf selects nothing if the selector is nil or invalid, as the API server does.
+// selectorOf parses a label selector. A nil or invalid one matches nothing, as in the API server.
 func selectorOf(selector *metav1.LabelSelector) labels.Selector {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {
@@ -93,18 +94,20 @@ func selectorOf(selector *metav1.LabelSelector) labels.Selector {
 	return parsed
 }
 
-// judgeBudgets returns a finding for each budget that would block or delay the eviction of a pod that must move.
+// checkBudgets returns a finding for each budget that would block or delay the eviction of a pod that must move.
 func judgeBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.Reach) []plan.Finding {
 	advice := budgetAdvice{grace: grace, scope: scope, neverForce: sets.New(scope.Retired...)}
 	inNamespace := map[string][]*pod{}
 	for i := range pods {
 		inNamespace[pods[i].namespace] = append(inNamespace[pods[i].namespace], &pods[i])
 	}
-	covered, coveredBy := make([][]*pod, len(budgets)), map[*pod][]string{}
+	covered := make([][]*pod, len(budgets))
+	coveredBy := map[*pod][]string{}
 	for i, b := range budgets {
 		for _, p := range inNamespace[b.namespace] {
 			if b.selector.Matches(p.labels) {
-				covered[i], coveredBy[p] = append(covered[i], p), append(coveredBy[p], b.name)
+				covered[i] = append(covered[i], p)
+				coveredBy[p] = append(coveredBy[p], b.name)
 				if p.heldByBudgets() && !p.stateless() {
 					advice.neverForce.Insert(scope.GroupOf(p.node.Node))
 				}
@@ -123,9 +126,10 @@ func judgeBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.R
 	return findings
 }
 
-// heldByBudgets is true of a pod whose budgets are asked before it leaves its node.
+// isSubjectToBudgets reports whether the pod's budgets are consulted before it leaves its node.
 func (p pod) heldByBudgets() bool { return p.evicted() && !p.ignoredByKarpenter() }
 
+// check returns a blocker if the budget can never allow an eviction, and a warning if it allows none right now.
 func (b budget) judge(covered, inNamespace []*pod, advice budgetAdvice) []plan.Finding {
 	held := slices.DeleteFunc(slices.Clone(covered), func(p *pod) bool { return !p.heldByBudgets() || b.evictsUnready && !p.ready })
 	if len(held) == 0 {
@@ -134,7 +138,7 @@ func (b budget) judge(covered, inNamespace []*pod, advice budgetAdvice) []plan.F
 	// The pods are counted here because the budget's status lags, and counts those that have finished.
 	var expected, ready int
 	for _, p := range covered {
-		// A StatefulSet or an operator waits for a pod to go before it makes the next.
+		// A StatefulSet or an operator waits for a pod to be gone before it creates the replacement.
 		if !p.terminating || !p.stateless() {
 			expected++
 		}
@@ -158,15 +162,16 @@ func (b budget) judge(covered, inNamespace []*pod, advice budgetAdvice) []plan.F
 	}
 	if needed := b.needs(expected); ready <= needed {
 		return []plan.Finding{find(plan.Warning, b.String(), "fix the pods that are not Ready, or the drain will wait for them",
-			"it needs %d of %d pods Ready and has %d, so for now it holds %s%s", needed, expected, ready, podNames(held), advice.overridden(held))}
+			"it needs %d of %d pods Ready and has %d, so for now it blocks the eviction of %s%s", needed, expected, ready, podNames(held), advice.overridden(held))}
 	}
 	return nil
 }
 
-// scales is true of a budget that is reckoned from its workloads' replicas.
+// dependsOnScale reports whether the budget is computed from its workloads' replica counts, as all are except an
+// integer minAvailable.
 func (b budget) scales() bool { return b.minAvailable == nil || b.minAvailable.Type == intstr.String }
 
-// needs is how many pods must stay Ready. The API server has validated the values.
+// minReady returns how many of the expected pods must stay Ready. The API server has validated the values.
 func (b budget) needs(expected int) int {
 	if b.minAvailable == nil && b.maxUnavailable == nil {
 		return expected
@@ -179,6 +184,7 @@ func (b budget) needs(expected int) int {
 	return expected - spare
 }
 
+// whyNeverAllows returns why the budget can never allow an eviction, and the fix. Both are empty if it can.
 func (b budget) neverAllows(covered []*pod, expected int) (why, fix string) {
 	switch {
 	case b.minAvailable == nil && b.maxUnavailable == nil:
@@ -190,19 +196,21 @@ func (b budget) neverAllows(covered []*pod, expected int) (why, fix string) {
 	case b.needs(expected) >= expected:
 		return fmt.Sprintf("minAvailable is %s with %s", b.minAvailable, text.Count(expected, "pod")), "add a replica or lower minAvailable"
 	case b.broken != "":
-		return fmt.Sprintf("its pods cannot be counted (%s)", b.broken), "give minAvailable as a number"
+		return fmt.Sprintf("its pods cannot be counted (%s)", b.broken), "set minAvailable to an integer, and remove maxUnavailable"
 	case b.scales() && !slices.ContainsFunc(covered, func(p *pod) bool { return p.owner != workload{} }):
-		return "its pods have no controller whose replicas it could count", "give minAvailable as a number"
+		return "its pods have no controller whose replicas it could count", "set minAvailable to an integer, and remove maxUnavailable"
 	}
 	return "", ""
 }
 
+// checkOverlap returns a blocker if another budget covers one of its pods, since the eviction API refuses such a pod.
 func (b budget) judgeOverlap(covered []*pod, coveredBy map[*pod][]string, advice budgetAdvice) []plan.Finding {
 	var shared []*pod
 	var others []string
 	for _, p := range covered {
 		if p.heldByBudgets() && len(coveredBy[p]) > 1 {
-			shared, others = append(shared, p), append(others, coveredBy[p]...)
+			shared = append(shared, p)
+			others = append(others, coveredBy[p]...)
 		}
 	}
 	if len(shared) == 0 {
@@ -210,7 +218,7 @@ func (b budget) judgeOverlap(covered []*pod, coveredBy map[*pod][]string, advice
 	}
 	slices.Sort(others)
 	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == b.name })
-	return []plan.Finding{find(plan.Blocker, b.String(), "leave each pod under one budget"+advice.orForce(shared),
+	return []plan.Finding{find(plan.Blocker, b.String(), "change the selectors so that only one budget covers each pod"+advice.orForce(shared),
 		"it shares %s with %s, and a pod under two budgets cannot be evicted%s",
 		podNames(shared), named("budget", others), advice.overridden(shared))}
 }

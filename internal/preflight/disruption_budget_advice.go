@@ -12,7 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// operatorOf names the custom resource that owns a budget, if one does.
+// operatorOf returns the kind and name of the custom resource that owns a budget, or "".
 func operatorOf(owners []metav1.OwnerReference) string {
 	for _, owner := range owners {
 		if group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group; strings.Contains(group, ".") {
@@ -22,7 +22,7 @@ func operatorOf(owners []metav1.OwnerReference) string {
 	return ""
 }
 
-// stateless is true of a pod that any other of its workload can replace.
+// isStateless reports whether any other pod of the same workload can take this one's place.
 func (p pod) stateless() bool {
 	interchangeable := []string{"", "Deployment", "Rollout", "ReplicaSet", "ReplicationController", "Job", "CronJob"}
 	for key, value := range p.labels {
@@ -34,8 +34,8 @@ func (p pod) stateless() bool {
 	return slices.Contains(interchangeable, p.owner.kind)
 }
 
-// handedOver is true if an operator guards the held pods with a budget of its own, and has a Ready replica for each
-// to hand its work to. An operator that merely installs a Deployment with a budget moves no pod.
+// operatorWillFailOver reports whether an operator owns the budget, and each blocked pod is stateful and has a Ready
+// replica to fail over to. An operator that only installs a Deployment with a budget moves no pod.
 func (b budget) handedOver(held, covered, inNamespace []*pod) bool {
 	return b.operator != "" && b.broken == "" && !slices.ContainsFunc(held, func(p *pod) bool {
 		isReplica := func(other *pod) bool {
@@ -46,18 +46,18 @@ func (b budget) handedOver(held, covered, inNamespace []*pod) bool {
 	})
 }
 
-// judgeHandover warns of a budget that its operator is expected to release.
+// failoverWarning returns the warning for a budget that its operator is expected to release.
 func (a budgetAdvice) judgeHandover(b budget, held []*pod) plan.Finding {
-	const expected = "it holds %s until the operator of %s hands over to a replica"
+	const expected = "it blocks the eviction of %s until the operator of %s fails over to a replica"
 	if slices.ContainsFunc(held, func(p *pod) bool { return replacesItself(p.node.Kind) && a.grace.of(p.node) == "" }) {
-		return find(plan.Warning, b.String(), "once the control plane has moved, cordon the node or switch over with the operator",
+		return find(plan.Warning, b.String(), "once the control plane is upgraded, cordon the node or trigger a switchover with the operator",
 			expected+", and until then Karpenter does not begin to replace the node", podNames(held), b.operator)
 	}
-	return find(plan.Warning, b.String(), "if the drain waits for it, switch over with the operator",
+	return find(plan.Warning, b.String(), "if the drain waits for it, trigger a switchover with the operator",
 		expected+", which it should do when the node is drained%s", podNames(held), b.operator, a.overridden(held))
 }
 
-// budgetAdvice knows what becomes of pods that a budget holds, and what may be done about it.
+// budgetAdvice words what will happen to the pods that a budget blocks, and what can be done about it.
 type budgetAdvice struct {
 	grace gracePeriods
 	scope plan.Reach
@@ -65,19 +65,21 @@ type budgetAdvice struct {
 	neverForce sets.Set[string]
 }
 
-// overridden is a clause for the held pods that a grace period ends in spite of their budget. It is empty if there are none.
+// gracePeriodClause returns a clause about the blocked pods that are deleted anyway when a grace period ends, or "" if
+// there are none.
 func (a budgetAdvice) overridden(held []*pod) string {
 	var period string
 	var deleted []*pod
 	for _, p := range held {
 		if own := a.grace.of(p.node); own != "" {
-			period, deleted = cmp.Or(period, own), append(deleted, p)
+			period = cmp.Or(period, own)
+			deleted = append(deleted, p)
 		}
 	}
 	if period == "" {
 		return ""
 	}
-	return "; the node is replaced all the same, and " + period + " ends with the deletion of " + podNames(deleted) + ", budget or not"
+	return "; the node is replaced anyway, and despite the budget, Karpenter deletes " + podNames(deleted) + " when " + period + " ends"
 }
 
 // orForce returns a clause that offers --force-node-group. It is empty unless forcing would free every pod, and would

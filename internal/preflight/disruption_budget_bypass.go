@@ -9,8 +9,8 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// squeezedBudgets finds the budgets that a smaller group or a NoExecute taint would break. Neither evicts,
-// so a budget holds nothing back.
+// bypassedBudgetCheck finds the budgets that scaling a group down or adding a NoExecute taint would violate. Neither
+// uses the eviction API, so the budget does not protect its pods.
 var squeezedBudgets = check{
 	name: "disruption-budget", needs: "to list nodes, pods and poddisruptionbudgets",
 	applies: func(r plan.Reach) bool { return slices.ContainsFunc(r.Squeezed, plan.Squeeze.Displaces) },
@@ -32,7 +32,8 @@ var squeezedBudgets = check{
 	},
 }
 
-// judgeSqueezedBudget blocks if the budget spares no pod, or breaks whichever nodes EKS chooses. It warns if it may.
+// checkBypassedBudget returns a blocker if the budget allows no disruption, or is violated whichever nodes EKS
+// removes. It returns a warning if that depends on which nodes go.
 func judgeSqueezedBudget(b budget, squeezes []plan.Squeeze, nodes map[string]*node, pods []pod) []plan.Finding {
 	onNode := map[string]int{}
 	for _, p := range pods {
@@ -57,23 +58,27 @@ func judgeSqueezedBudget(b budget, squeezes []plan.Squeeze, nodes map[string]*no
 		if sum(counts) > 0 {
 			groups = append(groups, squeeze.Group)
 		}
-		least, most = least+sum(counts[:going]), most+sum(counts[len(counts)-going:])
+		least = least + sum(counts[:going])
+		most = most + sum(counts[len(counts)-going:])
 	}
 	allowed := b.disruptionsAllowed
 	if most <= allowed {
 		return nil
 	}
-	severity, verb, count := plan.Warning, "may take", most
+	severity := plan.Warning
+	verb := "may remove"
+	count := most
 	fix := "move the pods off the group first, or add replicas elsewhere"
 	if least > allowed || allowed == 0 {
 		severity = plan.Blocker
 		fix += "; a waiver accepts the outage"
 	}
 	if least > allowed {
-		verb, count = "takes", least
+		verb = "removes"
+		count = least
 	}
 	return []plan.Finding{find(severity, b.String(), fix,
-		"it allows %s, and the change to %s %s %s at once, since neither scaling down nor a taint heeds budgets",
+		"it allows %s, and the change to %s %s %s at once, since scaling down and NoExecute taints ignore budgets",
 		text.Count(allowed, "disruption"), named("node group", groups), verb, text.Count(count, "pod"))}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 )
 
-// An operator that rolls its pods deletes one and then makes the next, so a count is repeated for this long.
+// An operator that rolls its pods deletes one before it creates the next, so its pods are recounted for a while.
 const (
 	recountFor   = 3 * time.Second
 	recountEvery = 300 * time.Millisecond

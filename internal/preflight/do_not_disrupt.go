@@ -29,7 +29,7 @@ var doNotDisrupt = check{
 }
 
 func judgeDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) []plan.Finding {
-	const remove = "remove the annotation until the nodes have been replaced"
+	const remove = "remove the annotation until the nodes have been replaced; a waiver only skips this check, and the node is still not replaced"
 	var findings []plan.Finding
 	for _, n := range nodes {
 		if n.doNotDisrupt && n.drained && replacesItself(n.Kind) {
@@ -39,7 +39,7 @@ func judgeDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) [
 	type holder struct {
 		workload
 		ends bool
-		// grace names the period after which the pod is deleted in spite of its annotation.
+		// gracePeriod describes the period after which the pod is deleted despite its annotation.
 		grace string
 	}
 	held := map[holder][]string{}
@@ -57,14 +57,14 @@ func judgeDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) [
 		nodes := named("node", names)
 		switch {
 		case h.ends && h.grace != "":
-			findings = append(findings, find(plan.Warning, h.String(), "allow time for that, and see that its work fits in that period",
-				"its annotation %s holds up the replacement of %s for a time, but its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
+			findings = append(findings, find(plan.Warning, h.String(), "allow time for that, and make sure that its work finishes within that period",
+				"its annotation %s delays the replacement of %s temporarily, but its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
 		case h.ends:
 			findings = append(findings, find(plan.Warning, h.String(), "allow time for that, or remove the annotation",
-				"its annotation %s holds up the replacement of %s for a time", doNotDisruptKey, nodes))
+				"its annotation %s delays the replacement of %s temporarily", doNotDisruptKey, nodes))
 		case h.grace != "":
 			findings = append(findings, find(plan.Blocker, h.String(),
-				"remove the annotation so that it is evicted, or waive this and give timeouts.stall that long",
+				"remove the annotation so that it is evicted, or waive this and set timeouts.stall longer than that period",
 				"its annotation %s only delays the replacement of %s: its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
 		default:
 			findings = append(findings, find(plan.Blocker, h.String(), remove, "its annotation %s prevents the replacement of %s", doNotDisruptKey, nodes))

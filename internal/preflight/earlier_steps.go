@@ -7,15 +7,16 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// markCurable turns into a warning each blocker that an earlier step of the same apply may cure.
-// The run checks again after that step, with no such allowance.
+// downgradeFixable turns each blocker that an earlier step of the same apply may fix into a warning. The run checks
+// again after that step, and then blocks if the finding is still there.
 func markCurable(findings []plan.Finding, earlier []plan.EarlierStep) {
 	for i, f := range findings {
 		if !f.Stops() {
 			continue
 		}
 		if j := slices.IndexFunc(earlier, func(step plan.EarlierStep) bool { return mayCure(step, f) }); j >= 0 {
-			findings[i].Severity, findings[i].MayBeCuredBy = plan.Warning, earlier[j].Title
+			findings[i].Severity = plan.Warning
+			findings[i].MayBeCuredBy = earlier[j].Title
 		}
 	}
 }
@@ -24,13 +25,13 @@ func isAWSOnly(checkName string) bool {
 	return slices.ContainsFunc(checks, func(c check) bool { return c.name == checkName && c.awsOnly })
 }
 
-// mayCure reports whether a step changes or deletes anything that could fix a finding.
+// mayFix reports whether a step changes or deletes anything that could fix a finding.
 func mayCure(step plan.EarlierStep, f plan.Finding) bool {
 	objects := slices.Concat(step.Changes, step.Deletes)
 	if isAWSOnly(f.Check) || f.Object == wholeCluster {
 		return false
 	}
-	// A Job can do anything, though a chart's hooks keep to their release.
+	// A manifest's Job can change anything. A chart's hook Jobs are assumed to affect only their release.
 	isRelease := slices.ContainsFunc(objects, func(object string) bool { return kindOf(object) == "release" })
 	if !isRelease && slices.ContainsFunc(step.Changes, func(object string) bool { return kindOf(object) == "Job" }) {
 		return true
@@ -38,9 +39,10 @@ func mayCure(step plan.EarlierStep, f plan.Finding) bool {
 	return slices.ContainsFunc(objects, func(object string) bool { return bearsOn(object, f) })
 }
 
-// bearsOn is true if changing an object may cure a finding.
+// affects reports whether changing an object may fix a finding.
 func bearsOn(object string, f plan.Finding) bool {
-	kind, namespace := kindOf(object), namespaceOf(f.Object)
+	kind := kindOf(object)
+	namespace := namespaceOf(f.Object)
 	switch {
 	case object == f.Object:
 		return true
@@ -51,7 +53,7 @@ func bearsOn(object string, f plan.Finding) bool {
 	case f.Check == plan.CheckPlacement, kindOf(f.Object) == "release":
 		return false
 	case namespace == "":
-		return true // What serves a webhook, writes a volume or troubles an insight may be in any namespace.
+		return true // A webhook's backend, a volume's writer or an insight's cause may be in any namespace.
 	}
 	// A budget depends on its pods' workloads and their autoscalers, and a workload on its operator's objects.
 	return namespaceOf(object) == namespace
@@ -62,7 +64,7 @@ func kindOf(object string) string {
 	return kind
 }
 
-// namespaceOf reads "Kind namespace/name". It is empty for any other form.
+// namespaceOf returns the namespace in "Kind namespace/name", or "" for any other form.
 func namespaceOf(object string) string {
 	_, name, _ := strings.Cut(object, " ")
 	if namespace, _, found := strings.Cut(name, "/"); found && !strings.Contains(namespace, " ") {

@@ -29,7 +29,9 @@ var endOfSupport = check{
 func judgeSupport(row types.ClusterVersionInformation, now time.Time) []plan.Finding {
 	const object, fix = "control plane", "plan the upgrade to a later version"
 	soon := func(date *time.Time) bool { return date != nil && date.Sub(now) < supportNotice }
-	version, standard, extended := aws.ToString(row.ClusterVersion), day(row.EndOfStandardSupportDate), day(row.EndOfExtendedSupportDate)
+	version := aws.ToString(row.ClusterVersion)
+	standard := day(row.EndOfStandardSupportDate)
+	extended := day(row.EndOfExtendedSupportDate)
 	switch {
 	case soon(row.EndOfExtendedSupportDate):
 		return []plan.Finding{find(plan.Warning, object, fix,

@@ -43,8 +43,8 @@ func TestWorkloadThatToleratesTheCordonIsJudgedByWhoDrains(t *testing.T) {
 		"every NoSchedule":      {pods: web(1, tolerating(corev1.Toleration{Operator: exists, Effect: "NoSchedule"})), want: blocks("cordon")},
 		"the cordon by its key": {pods: web(1, onlyCordon), want: blocks("cordon")},
 		"a Job":                 {pods: web(1, toleratingAll, ownedBy("Job")), want: warns("until it finishes")},
-		"a self-managed roll":   {pods: web(1, toleratingAll, on(plan.SelfManagedNode)), want: warns("eksflow then lets it end")},
-		"a retired group":       {web(1, toleratingAll), plan.Reach{Retired: []string{"web"}}, warns("eksflow then lets it end")},
+		"a self-managed roll":   {pods: web(1, toleratingAll, on(plan.SelfManagedNode)), want: warns("eksflow then terminates")},
+		"a retired group":       {web(1, toleratingAll), plan.Reach{Retired: []string{"web"}}, warns("eksflow then terminates")},
 		"an AL2 group":          {web(1, toleratingAll), plan.Reach{After: plan.ComputeChanges{Leaving: []string{"web"}}}, warns("eksflow then")},
 		"Karpenter":             {pods: web(1, toleratingAll, on(plan.KarpenterNode)), want: warns("Karpenter does not evict its pods")},
 		"Karpenter, no cordon":  {pods: web(1, onlyCordon, on(plan.KarpenterNode))},
@@ -62,7 +62,7 @@ func TestWorkloadThatToleratesTheCordonIsJudgedByWhoDrains(t *testing.T) {
 	})
 }
 
-// instance is a pod of a CloudNativePG cluster.
+// dbPod returns a pod of a CloudNativePG cluster.
 func instance(role string, changes ...func(*pod)) pod {
 	p := web(1, changes...)[0]
 	p.name, p.owner, p.labels = "db-"+role, workload{"Cluster", "shop", "db"}, labels.Set{"cnpg.io/instanceRole": role}
@@ -84,13 +84,13 @@ func TestOperatorsBudgetWarnsWhereItHasAReplica(t *testing.T) {
 		pods   []pod
 		want   verdict
 	}{
-		"a replica":            {onPrimary(owner), []pod{primary, replica}, warns("until the operator of Cluster db hands over to a replica")},
+		"a replica":            {onPrimary(owner), []pod{primary, replica}, warns("until the operator of Cluster db fails over to a replica")},
 		"no replica":           {onPrimary(owner), append(web(2), primary), blocks("add a replica to Cluster db")},
 		"a replica that fails": {onPrimary(owner), []pod{primary, instance("replica", unready)}, blocks("never allows")},
 		"no operator":          {onPrimary(nil), []pod{primary, replica}, blocks("never allows")},
 		"on Karpenter":         {onPrimary(owner), []pod{instance("primary", karpenter), replica}, warns("Karpenter does not begin")},
-		"with a grace period":  {onPrimary(owner), []pod{instance("primary", karpenter, inPool), replica}, warns("deletion of pod shop/db-primary")},
-		"brokers":              {budgetOf(onAll), web(3, ownedBy("StrimziPodSet")), warns("hands over")},
+		"with a grace period":  {onPrimary(owner), []pod{instance("primary", karpenter, inPool), replica}, warns("deletes pod shop/db-primary")},
+		"brokers":              {budgetOf(onAll), web(3, ownedBy("StrimziPodSet")), warns("fails over")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			findings := judgeBudgets([]budget{test.budget}, test.pods, oneHour, plan.Reach{})
@@ -103,7 +103,7 @@ func TestOperatorsBudgetWarnsWhereItHasAReplica(t *testing.T) {
 	})
 	t.Run("force is not advised for a primary's neighbour", func(t *testing.T) {
 		findings := judgeBudgets([]budget{budgetOf(newBudget("web", "1", "")), onPrimary(owner)}, append(web(1), primary, replica), nil, plan.Reach{})
-		expect(t, findings, warns("hands over"), blocks("shop/web-0"))
+		expect(t, findings, warns("fails over"), blocks("shop/web-0"))
 		require.NotContains(t, findings[0].Fix+findings[1].Fix, "force")
 	})
 }
@@ -117,7 +117,7 @@ func TestGracePeriodOverridesWhatHoldsAPod(t *testing.T) {
 	expect(t, judgeDoNotDisrupt(nil, web(1, protected, on(plan.AutoModeNode)), nil), blocks("default terminationGracePeriod of 24h"))
 
 	shut := []budget{budgetOf(newBudget("web", "1", ""))}
-	expect(t, judgeBudgets(shut, web(1, karpenter, inPool), oneHour, plan.Reach{}), blocks("of 1h ends with the deletion of pod shop/web-0"))
+	expect(t, judgeBudgets(shut, web(1, karpenter, inPool), oneHour, plan.Reach{}), blocks("deletes pod shop/web-0 when NodePool spot's terminationGracePeriod of 1h ends"))
 	require.NotContains(t, judgeBudgets(shut, web(1, karpenter), oneHour, plan.Reach{})[0].Message, "terminationGracePeriod")
 }
 
@@ -131,7 +131,7 @@ func TestPodsThatCannotLeaveADeletedProfileAreFound(t *testing.T) {
 	deleted, one := []string{"apps"}, []budget{budgetOf(newBudget("web", "", "1"))}
 	expect(t, judgeProfilePods(web(2, onApps), one, selecting("9-apps"), deleted))
 	expect(t, judgeProfilePods(web(2, onApps), one, nil, []string{"other"}))
-	expect(t, judgeProfilePods(web(2, onApps), one, selecting("later"), deleted), blocks("at once with Fargate profile apps, against budget web"))
+	expect(t, judgeProfilePods(web(2, onApps), one, selecting("later"), deleted), blocks("at once with Fargate profile apps, which violates budget web"))
 	expect(t, judgeProfilePods(web(1, onApps), one, nil, deleted), warns("no profile with an earlier name"))
 	task := web(1, onApps, ownedBy("Workflow"), func(p *pod) { p.comesBack = false })
 	expect(t, judgeProfilePods(task, nil, selecting("9-apps"), deleted), warns("Workflow shop/web: eksflow does not know"))

@@ -30,7 +30,8 @@ var fargateProfile = check{
 	},
 }
 
-// judgeProfilePods finds the workloads that eviction cannot get off a profile, and that EKS so deletes with it.
+// checkProfilePods finds the workloads that eviction cannot move off a deleted profile. EKS deletes their pods along
+// with the profile.
 func judgeProfilePods(pods []pod, budgets []budget, profiles []spec.FargateProfile, deleted []string) []plan.Finding {
 	stuck := map[workload][]*pod{}
 	for i, p := range pods {
@@ -46,15 +47,19 @@ func judgeProfilePods(pods []pod, budgets []budget, profiles []spec.FargateProfi
 	var findings []plan.Finding
 	for owner, held := range stuck {
 		p := held[0]
-		why, fix := "no profile with an earlier name selects it", "first add a profile that selects it and sorts before that one, or move it to nodes"
+		why := "no profile with an earlier name selects it"
+		fix := "first add a profile that selects it and sorts before that one, or move it to nodes"
 		if !p.comesBack {
-			why, fix = "eksflow does not know that its work survives an eviction", "first move its pods yourself, or let them finish"
+			why = "eksflow does not know that its work survives an eviction"
+			fix = "first move its pods yourself, or let them finish"
 		}
 		f := find(plan.Warning, owner.String(), fix, "%s, so EKS deletes %s at once with Fargate profile %s",
 			why, podNames(held), p.labels[kube.ProfileLabel])
 		for _, b := range budgets {
 			if b.namespace == p.namespace && b.selector.Matches(p.labels) && b.needs(max(b.replicas, len(held))) > max(b.replicas-len(held), 0) {
-				f.Severity, f.Message, f.Fix = plan.Blocker, f.Message+", against budget "+b.name, fix+"; a waiver accepts the outage"
+				f.Severity = plan.Blocker
+				f.Message = f.Message + ", which violates budget " + b.name
+				f.Fix = fix + "; a waiver accepts the outage"
 				break
 			}
 		}

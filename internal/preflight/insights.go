@@ -25,7 +25,8 @@ var freshInsights = check{
 	},
 }
 
-// insights reads them even if they could not be refreshed, so that waiving the refresh does not hide a known error.
+// insightsCheck reads the insights even if the refresh failed, so that waiving that failure does not hide a known
+// error.
 var insights = check{
 	name: plan.CheckInsights, applies: movesControlPlane, needs: "eks:ListInsights and eks:DescribeInsight",
 	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
@@ -40,7 +41,7 @@ var insights = check{
 			if !found {
 				continue
 			}
-			// The finding stands without EKS's advice.
+			// The recommendation is optional, so an error here is ignored.
 			if detail, err := s.Cluster.AWS.Insight(ctx, s.Cluster.Name, aws.ToString(insight.Id)); err == nil && detail != nil {
 				finding.Fix = cmp.Or(quoted(aws.ToString(detail.Recommendation)), finding.Fix)
 			}
@@ -50,17 +51,17 @@ var insights = check{
 	},
 }
 
-// aboutVersions matches the names of the insights whose subject the plan checks and mends.
+// versionInsightName matches the insights about component versions, which the plan itself checks and fixes.
 var aboutVersions = regexp.MustCompile(`(?i)(kubelet|kube-proxy|add-?on).*(version|skew|compatib)`)
 
-// aboutOneMinor matches the names of the insights about something that a minor takes away.
+// removalInsightName matches the insights about something that a minor version removes.
 var aboutOneMinor = regexp.MustCompile(`(?i)deprecat|remov|Amazon Linux 2\b|compatib`)
 
 // firstWithoutAL2 is the first minor with no Amazon Linux 2 images.
 const firstWithoutAL2 spec.Version = 33
 
-// laterError returns the later hop before which a WARNING will be an ERROR, or zero for one that stays a WARNING.
-// EKS softens an insight about what a minor takes away until that minor is the next one.
+// hopWhereWarningBlocks returns the later hop before which a WARNING becomes an ERROR, or zero if it stays a WARNING.
+// EKS reports a removal as a WARNING until the minor that removes it is the next one.
 func laterError(name string, version spec.Version, reach plan.Reach) spec.Version {
 	if strings.Contains(name, "Amazon Linux 2") {
 		version = max(version, firstWithoutAL2) // EKS may list it under the next minor, whichever that is.
@@ -72,11 +73,13 @@ func laterError(name string, version spec.Version, reach plan.Reach) spec.Versio
 }
 
 func judgeInsight(insight types.InsightSummary, reach plan.Reach) (finding plan.Finding, found bool) {
-	name, version := text.Line(aws.ToString(insight.Name)), spec.MinorOf(aws.ToString(insight.KubernetesVersion))
+	name := text.Line(aws.ToString(insight.Name))
+	version := spec.MinorOf(aws.ToString(insight.KubernetesVersion))
 	status := cmp.Or(insight.InsightStatus, &types.InsightStatus{Status: types.InsightStatusValueUnknown})
 	planned := aboutVersions.MatchString(name) || reach.ReplacesAL2 && strings.Contains(name, "Amazon Linux 2")
 
-	severity, hop := plan.Unchecked, laterError(name, version, reach)
+	severity := plan.Unchecked
+	hop := laterError(name, version, reach)
 	switch {
 	case status.Status == types.InsightStatusValuePassing,
 		upgrades(reach) && version != 0 && (version <= reach.From || version > reach.To),

@@ -11,7 +11,8 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// refreshPatience is how long a try waits unseen, before the run's status says what is awaited.
+// maxRefreshWait is how long an attempt waits before it returns, so that the run's status can say what it is waiting
+// for.
 const refreshPatience = 30 * time.Second
 
 type refresher interface {
@@ -19,23 +20,23 @@ type refresher interface {
 	RefreshInsights(ctx context.Context, cluster string) error
 }
 
-// refresh brings the insights up to date. EKS by itself does so once a day.
+// insightsRefresh refreshes a cluster's insights. EKS only does so by itself once a day.
 type refresh struct {
 	eks     refresher
 	cluster string
 	since   time.Time
 
 	last cloud.InsightsRefresh
-	// stale is what was there when this try asked for a refresh, if it has.
+	// stale is the last refresh at the time this attempt requested a new one, or nil if it has not.
 	stale *cloud.InsightsRefresh
-	// watched is whether this try has seen a refresh running.
+	// sawRunning is set once this attempt has seen a refresh in progress.
 	watched bool
 	done    bool
 	err     error
 }
 
-// begin starts a refresh. One that is running already is awaited here, before the
-// other checks, so that a slow refresh does not have every try repeat their lists.
+// start requests a refresh if one is needed. If one is already running, start waits for it before the other checks
+// run, so that each attempt during a slow refresh does not repeat their lists.
 func (r *refresh) begin(ctx context.Context) error {
 	r.err = r.poll(ctx)
 	if r.stale != nil {
@@ -44,7 +45,7 @@ func (r *refresh) begin(ctx context.Context) error {
 	return r.await(ctx)
 }
 
-// await polls until the insights are fresh. It returns a problem.NotYet after maxRefreshWait, and repeats any error
+// wait polls until the insights are fresh. It returns a problem.NotYet after maxRefreshWait, and repeats any error
 // from an earlier call.
 func (r *refresh) await(ctx context.Context) error {
 	if r.done || r.err != nil {
@@ -79,10 +80,10 @@ func (r *refresh) poll(ctx context.Context) (err error) {
 	}
 	since := r.since
 	if r.watched || r.stale != nil {
-		// EKS may give whole seconds. One that was over before this try looked gets no such allowance.
+		// EKS may truncate to seconds. A refresh that ended before this attempt first polled gets no such allowance.
 		since = since.Truncate(time.Second)
 	}
-	// One that followed this try's request is fresh whatever the clocks say.
+	// A refresh that followed this attempt's request is fresh, whatever the clocks say.
 	asked := r.stale != nil && !r.last.StartedAt.Equal(r.stale.StartedAt)
 	r.done = r.last.Status != "" && (asked || !r.last.StartedAt.Before(since))
 	if r.done || r.stale != nil {

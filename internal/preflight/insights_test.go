@@ -21,27 +21,27 @@ func TestJudgeInsight(t *testing.T) {
 		name, version, status string
 		want                  verdict
 	}{
-		"passing":                  {up, "Health", "1.32", "PASSING", passes},
-		"error":                    {up, "Health", "1.33", "ERROR", blocks("insight Health: its status is ERROR: it is so")},
-		"warning":                  {up, "Health", "1.32", "WARNING", warns("WARNING")},
-		"an error to come":         {up, "Deprecated APIs removed in Kubernetes v1.33", "1.33", "WARNING", blocks("will be an ERROR on 1.32")},
-		"AL2 ends on the way":      {up, "Amazon Linux 2 compatibility", "1.32", "WARNING", blocks("before the hop to 1.33")},
-		"AL2 ends later":           {plan.Reach{From: 30, To: 32}, "Amazon Linux 2 compatibility", "1.31", "WARNING", warns("")},
-		"AL2 is being replaced":    {plan.Reach{From: 31, To: 33, ReplacesAL2: true}, "Amazon Linux 2 compatibility", "1.33", "WARNING", warns("")},
-		"a warning for the next":   {up, "Deprecated APIs removed in Kubernetes v1.32", "1.32", "WARNING", warns("")},
-		"a warning that stays":     {up, "Cluster health issues", "1.33", "WARNING", warns("")},
-		"later add-ons":            {up, "EKS add-on version compatibility", "1.33", "WARNING", warns("")},
-		"unknown":                  {up, "Health", "1.32", "UNKNOWN", unchecked("UNKNOWN")},
-		"a status yet to be added": {up, "Health", "1.32", "ODD", unchecked("ODD")},
-		"for no version":           {up, "Health", "", "ERROR", blocks("")},
-		"for the present version":  {up, "Health", "1.31", "ERROR", passes},
-		"beyond the target":        {up, "Health", "1.34", "ERROR", passes},
-		"kubelet skew":             {up, "Kubelet version skew", "1.32", "ERROR", warns("")},
-		"kube-proxy skew":          {up, "kube-proxy version skew", "1.32", "UNKNOWN", warns("")},
-		"add-ons":                  {up, "EKS add-on version compatibility", "1.32", "ERROR", warns("")},
-		"skew in a rollback":       {back, "Kubelet version skew", "1.32", "ERROR", blocks("")},
-		"skew yet to be mended":    {mending, "Kubelet version skew", "1.32", "ERROR", passes},
-		"others while mending":     {mending, "API usage", "1.32", "UNKNOWN", unchecked("")},
+		"passing":                          {up, "Health", "1.32", "PASSING", passes},
+		"error":                            {up, "Health", "1.33", "ERROR", blocks("insight Health: its status is ERROR: it is so")},
+		"warning":                          {up, "Health", "1.32", "WARNING", warns("WARNING")},
+		"an error to come":                 {up, "Deprecated APIs removed in Kubernetes v1.33", "1.33", "WARNING", blocks("will be an ERROR on 1.32")},
+		"AL2 ends on the way":              {up, "Amazon Linux 2 compatibility", "1.32", "WARNING", blocks("before the hop to 1.33")},
+		"AL2 ends later":                   {plan.Reach{From: 30, To: 32}, "Amazon Linux 2 compatibility", "1.31", "WARNING", warns("")},
+		"AL2 is being replaced":            {plan.Reach{From: 31, To: 33, ReplacesAL2: true}, "Amazon Linux 2 compatibility", "1.33", "WARNING", warns("")},
+		"a warning for the next":           {up, "Deprecated APIs removed in Kubernetes v1.32", "1.32", "WARNING", warns("")},
+		"a warning that stays":             {up, "Cluster health issues", "1.33", "WARNING", warns("")},
+		"later add-ons":                    {up, "EKS add-on version compatibility", "1.33", "WARNING", warns("")},
+		"unknown":                          {up, "Health", "1.32", "UNKNOWN", unchecked("UNKNOWN")},
+		"a status yet to be added":         {up, "Health", "1.32", "ODD", unchecked("ODD")},
+		"for no version":                   {up, "Health", "", "ERROR", blocks("")},
+		"for the present version":          {up, "Health", "1.31", "ERROR", passes},
+		"beyond the target":                {up, "Health", "1.34", "ERROR", passes},
+		"kubelet skew":                     {up, "Kubelet version skew", "1.32", "ERROR", warns("")},
+		"kube-proxy skew":                  {up, "kube-proxy version skew", "1.32", "UNKNOWN", warns("")},
+		"add-ons":                          {up, "EKS add-on version compatibility", "1.32", "ERROR", warns("")},
+		"skew in a rollback":               {back, "Kubelet version skew", "1.32", "ERROR", blocks("")},
+		"skew yet to be fixed":             {mending, "Kubelet version skew", "1.32", "ERROR", passes},
+		"others while skew is being fixed": {mending, "API usage", "1.32", "UNKNOWN", unchecked("")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var findings []plan.Finding
@@ -56,7 +56,7 @@ func TestJudgeInsight(t *testing.T) {
 	}
 }
 
-// slowEKS takes a while over each refresh, and dates them by a clock that may be behind.
+// slowEKS takes time over each refresh, and timestamps it with a clock that may be behind.
 type slowEKS struct {
 	takes, behind time.Duration
 	started       time.Time
@@ -86,7 +86,7 @@ func TestRefresh(t *testing.T) {
 		eks slowEKS
 		// age is that of the last refresh when the step begins, if there is one.
 		age time.Duration
-		// surveys counts the tries that got as far as the other checks.
+		// checkRuns counts the attempts that got as far as the other checks.
 		starts, surveys int
 	}{
 		"the first ever":                       {slowEKS{takes: time.Second}, 0, 1, 1},

@@ -43,7 +43,7 @@ var karpenterImage = check{
 	},
 }
 
-// minorsReached lists each minor that the control plane moves to, since Karpenter follows it at every hop.
+// minorsReached returns each minor that the control plane moves to, since Karpenter follows it at every hop.
 func minorsReached(reach plan.Reach) (minors []spec.Version) {
 	for minor := min(reach.From+1, reach.To); minor <= reach.To; minor++ {
 		minors = append(minors, minor)
@@ -68,10 +68,12 @@ func (s *survey) minorsWithoutImage(ctx context.Context, alias cloud.Alias) (lac
 }
 
 func judgeAlias(class string, alias cloud.Alias, pools, lacking []string) []plan.Finding {
-	object, minors, users := "EC2NodeClass "+class, text.Some(lacking, 5), named("NodePool", pools)
+	object := "EC2NodeClass " + class
+	minors := text.Some(lacking, 5)
+	users := named("NodePool", pools)
 	switch {
 	case !alias.Known():
-		return []plan.Finding{find(plan.Unchecked, object, "see that it has an image for each minor on the way, and waive this",
+		return []plan.Finding{find(plan.Unchecked, object, "check that it has an image for each Kubernetes version on the way, and waive this",
 			"eksflow cannot look up the alias %s", text.Line(string(alias)))}
 	case len(lacking) == 0:
 		return nil
@@ -79,7 +81,7 @@ func judgeAlias(class string, alias cloud.Alias, pools, lacking []string) []plan
 		return []plan.Finding{find(plan.Blocker, object, "move it to an al2023 or bottlerocket alias first",
 			"its alias %s has no image for %s, and from 1.33 Karpenter refuses AL2 and launches no node for %s", alias, minors, users)}
 	}
-	return []plan.Finding{find(plan.Blocker, object, fmt.Sprintf("give the alias a release that has images for %s too", minors),
+	return []plan.Finding{find(plan.Blocker, object, fmt.Sprintf("pin the alias to a release that also has images for %s", minors),
 		"its alias %s has no image for %s, so Karpenter would replace no node of %s, and launch new ones on the last image that it found",
 		alias, minors, users)}
 }

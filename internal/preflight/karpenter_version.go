@@ -12,7 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// karpenterFor is Karpenter's compatibility matrix: the oldest release that supports each minor.
+// minKarpenterVersion is Karpenter's compatibility matrix: the oldest release that supports each minor.
 var karpenterFor = map[spec.Version]string{
 	29: "0.34", 30: "0.37", 31: "1.0.5", 32: "1.2", 33: "1.5", 34: "1.6", 35: "1.9", 36: "1.13", 37: "1.15",
 }
@@ -32,7 +32,7 @@ var karpenterVersion = check{
 	},
 }
 
-// releaseNumber wants a dot, so that a date or a commit does not pass for a version.
+// releaseNumber requires a dot, so that a date or a commit hash is not mistaken for a version.
 var releaseNumber = regexp.MustCompile(`^v?[0-9]+\.[0-9]+(\.[0-9]+)?`)
 
 func judgeKarpenter(controller workload, label, tag string, to spec.Version) []plan.Finding {

@@ -12,7 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// nodePool is what placement reads of a NodePool, Karpenter's or Auto Mode's.
+// nodePool has the fields of a NodePool, Karpenter's or Auto Mode's, that the checks read.
 type nodePool struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
@@ -76,11 +76,11 @@ func (c nodeClass) alias() cloud.Alias {
 // autoModeGracePeriod is what Auto Mode gives the nodes of a NodePool that sets none.
 const autoModeGracePeriod = "24h"
 
-// gracePeriods has each NodePool's terminationGracePeriod. With one, a drifted node is replaced
-// in spite of its pods' budgets and do-not-disrupt annotations, and they are deleted when the period ends.
+// gracePeriods has each NodePool's terminationGracePeriod. If one is set, a drifted node is replaced despite its pods'
+// budgets and do-not-disrupt annotations, and the pods are deleted when the period ends.
 type gracePeriods map[string]string
 
-// readGracePeriods asks only if Karpenter or Auto Mode will replace a node.
+// readGracePeriods returns the grace periods. It lists NodePools only if Karpenter or Auto Mode will replace a node.
 func (s *survey) readGracePeriods() (gracePeriods, error) {
 	nodes, err := s.nodes()
 	drifts := func(n *node) bool { return n.drained && replacesItself(n.Kind) }
@@ -95,7 +95,8 @@ func (s *survey) readGracePeriods() (gracePeriods, error) {
 	return periods, err
 }
 
-// of names the period that holds for a node. It is empty if the node's pods can keep it for ever.
+// describe names the grace period that applies to a node. It returns "" if there is none, and so its pods can block it
+// forever.
 func (g gracePeriods) of(n *node) string {
 	switch {
 	case replacesItself(n.Kind) && g[n.Pool] != "":

@@ -10,7 +10,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// node is what the checks keep of a Node.
+// node is a summary of a Node.
 type node struct {
 	plan.Node
 	labels labels.Set
@@ -22,7 +22,7 @@ type node struct {
 	taints       []corev1.Taint
 	cordoned     bool
 	edits        edits
-	// labeller has the commands of its DaemonSet pods that run kubectl, once the pods have been read.
+	// daemonCommands has the commands of its DaemonSet pods that may run kubectl. It is set when the pods are listed.
 	labeller string
 }
 
@@ -33,6 +33,7 @@ func nodeOf(n *corev1.Node) *node {
 	}
 }
 
+// markReplaced sets which nodes the plan drains or replaces.
 func markReach(nodes map[string]*node, reach plan.Reach) {
 	for _, n := range nodes {
 		n.drained = reach.Drains(n.Node)
@@ -42,7 +43,7 @@ func markReach(nodes map[string]*node, reach plan.Reach) {
 	}
 }
 
-// squeezeOn is zero unless the node's group gets tighter.
+// restrictionOn returns the change that scales down, taints or unlabels the node's group, or the zero value.
 func squeezeOn(n *node, reach plan.Reach) plan.Squeeze {
 	if i := slices.IndexFunc(reach.Squeezed, func(s plan.Squeeze) bool { return s.Group == n.Group }); i >= 0 {
 		return reach.Squeezed[i]

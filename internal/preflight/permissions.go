@@ -13,7 +13,7 @@ import (
 
 const checkPermissions = "permissions"
 
-// PermissionsRequest is a plan, and what it was made from.
+// PermissionsRequest is a plan and the state that it was made from.
 type PermissionsRequest struct {
 	Cluster      *observe.Cluster
 	Plan         *plan.Plan
@@ -23,9 +23,9 @@ type PermissionsRequest struct {
 	DryRun       bool
 }
 
-// Permissions asks AWS and Kubernetes whether the worker may do what a plan will take. It adds its findings to the
-// plan, and a note of the roles to pass. Unlike the other checks it goes with every plan, since an apply may change
-// much before its preflight.
+// Permissions asks AWS and Kubernetes whether the worker may make the calls that a plan needs. It adds its findings to
+// the plan, with a note of the IAM roles to pass. Unlike the other checks it runs for every plan, since an apply may
+// change a lot before its preflight.
 func Permissions(ctx context.Context, request PermissionsRequest) error {
 	inAWS, roles, err := askAWS(ctx, request)
 	if err != nil {
@@ -51,24 +51,24 @@ func Permissions(ctx context.Context, request PermissionsRequest) error {
 	return nil
 }
 
-// answers is what one side, AWS or Kubernetes, said of a plan's needs.
+// permissionResults is what one system, AWS or Kubernetes, answered about the permissions that a plan needs.
 type answers struct {
 	side string
-	// fix says where the rights are written down.
+	// fix says where the required permissions are documented.
 	fix string
-	// writes is set once any write was allowed.
+	// canWrite is set once any write was allowed.
 	writes  bool
 	denials []denial
-	// unknown lists what got no answer, and cause says why for the first of them.
+	// unknown lists the permissions that could not be tested, and unknownCause says why for the first of them.
 	unknown []string
 	cause   string
 }
 
-// denial is one action or verb, with everything that it was denied on.
+// denial is one denied IAM action or RBAC verb, with the resources that it was denied on.
 type denial struct {
 	what string
 	on   []string
-	// why says what needs it.
+	// reason says what needs the permission.
 	why string
 }
 
@@ -95,8 +95,8 @@ func appendNew(list []string, item string) []string {
 	return append(list, item)
 }
 
-// findings blocks on each denial. But a dry run under a role that may write nothing
-// is not the role of the real run, and so only says what that will have to check.
+// findings returns a blocker for each denial. A dry run under a read-only role gets one deferred finding instead,
+// since the real run will use another role and check that.
 func (a *answers) findings(dryRun bool) (findings []plan.Finding) {
 	const most = 12
 	if len(a.unknown) > 0 {

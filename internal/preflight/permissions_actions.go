@@ -14,7 +14,7 @@ import (
 
 const eksService = "eks.amazonaws.com"
 
-// with calls ask with an action's intent, if the action is of one of the kinds.
+// withIntent calls check with an action's intent, if the action is of one of the kinds.
 func with[Intent any](ctx context.Context, action plan.Action, ask func(context.Context, Intent), kinds ...plan.KindOf[Intent]) {
 	for _, kind := range kinds {
 		if intent, err := kind.IntentOf(action); err == nil {
@@ -23,7 +23,7 @@ func with[Intent any](ctx context.Context, action plan.Action, ask func(context.
 	}
 }
 
-// askForAction asks about the calls that an action makes, and those that AWS then checks on its behalf.
+// checkAction checks the calls that the current action makes, and those that AWS authorizes on its behalf.
 func (a *awsAsker) askForAction(ctx context.Context) {
 	with(ctx, a.action, a.moveControlPlane, plan.MoveControlPlane)
 	with(ctx, a.action, a.updateAddon, plan.UpdateAddon, plan.ConfigureAddon)
@@ -43,7 +43,7 @@ func (a *awsAsker) onCluster(ctx context.Context, actions ...string) {
 	a.simulate(ctx, cloud.Permission{Actions: actions, Resource: a.Plan.Cluster.ARN})
 }
 
-// tagsOf is never nil, which would mean that they are not known.
+// tagsOf returns a resource's tags. It never returns nil, which tells the simulator that they are unknown.
 func tagsOf[T any](held plan.Held[T]) map[string]string {
 	if held.Tags == nil {
 		return map[string]string{}
@@ -76,7 +76,8 @@ func (a *awsAsker) installAddon(ctx context.Context, addon spec.Addon) {
 	a.passRole(ctx, addon.ServiceAccountRoleARN, eksService)
 }
 
-// onGroup asks about an action on a group. It returns the group, unless an earlier action of the plan has yet to make it.
+// simulateOnGroup checks an IAM action on a node group. It returns the group, or false if an earlier action of the
+// plan has yet to create it.
 func (a *awsAsker) onGroup(ctx context.Context, name, action string) (spec.NodeGroup, bool) {
 	i := slices.IndexFunc(a.State.NodeGroups, func(group plan.NodeGroup) bool { return group.Name == name })
 	if i < 0 {
@@ -103,7 +104,7 @@ func (a *awsAsker) launchGroup(ctx context.Context, group spec.NodeGroup) {
 	})
 }
 
-// imageVersion is a minor that EKS has images for.
+// imageVersion returns a minor that EKS has images for.
 func (a *awsAsker) imageVersion() spec.Version {
 	if a.State.Version == 0 && len(a.State.Supported) > 0 {
 		return slices.Max(a.State.Supported)

@@ -12,31 +12,33 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// awsAsker puts a plan's needs to AWS: to EC2 as dry runs, and the rest to IAM's policy simulator.
+// awsChecker tests a plan's AWS permissions: EC2's with dry runs, and the rest with IAM's policy simulator.
 type awsAsker struct {
 	PermissionsRequest
 	answers
 	simulator *cloud.Simulator
-	// noSimulator says why the simulator cannot be asked, once that is known.
+	// simulatorError says why the simulator is unavailable, once a call to it has failed.
 	noSimulator string
-	// action is the one whose needs are being asked about.
+	// action is the plan action that is being checked.
 	action plan.Action
 	asked  map[string]bool
 	roles  []string
-	// err is a failure that another try may mend. Nothing is asked after it.
+	// err is an error that a retry may fix. Nothing more is checked after it.
 	err error
 }
 
 func askAWS(ctx context.Context, request PermissionsRequest) (*answers, []string, error) {
 	a := &awsAsker{PermissionsRequest: request, simulator: request.Cluster.AWS.Simulator(), asked: map[string]bool{}}
 	a.answers = answers{side: "AWS", fix: "see the policies in deploy/iam"}
-	for _, a.action = range request.Plan.Actions {
+	for _, action := range request.Plan.Actions {
+		a.action = action
 		a.askForAction(ctx)
 	}
 	return &a.answers, a.roles, a.err
 }
 
-// isNew is true the first time that a question comes up. Each hop repeats most of them.
+// claim records a query, and reports whether to make it: it is new, and no error has ended the check. Each hop repeats
+// most queries.
 func (a *awsAsker) isNew(question any) bool {
 	key := fmt.Sprintf("%#v", question)
 	seen := a.asked[key]
@@ -44,7 +46,8 @@ func (a *awsAsker) isNew(question any) bool {
 	return !seen && a.err == nil
 }
 
-// mustRetry keeps an error that says nothing of permissions, and that will pass.
+// abortIfTransient records a throttling or cancellation error, which says nothing about permissions. It reports
+// whether the check has been aborted.
 func (a *awsAsker) mustRetry(ctx context.Context, err error) bool {
 	if err != nil && (ctx.Err() != nil || cloud.IsThrottled(err)) {
 		a.err = err
@@ -52,7 +55,7 @@ func (a *awsAsker) mustRetry(ctx context.Context, err error) bool {
 	return a.err != nil
 }
 
-// simulate is for writes alone. A read is simply made.
+// simulate tests write permissions with the policy simulator. A read is tested by making it.
 func (a *awsAsker) simulate(ctx context.Context, p cloud.Permission) {
 	if !a.isNew(p) {
 		return
@@ -60,9 +63,11 @@ func (a *awsAsker) simulate(ctx context.Context, p cloud.Permission) {
 	var verdicts map[string]cloud.Verdict
 	if a.noSimulator == "" {
 		var err error
-		if verdicts, err = a.simulator.Simulate(ctx, p); a.mustRetry(ctx, err) {
+		verdicts, err = a.simulator.Simulate(ctx, p)
+		if a.mustRetry(ctx, err) {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			a.noSimulator = causeOf(err)
 		}
 	}
@@ -87,7 +92,8 @@ func (a *awsAsker) passRole(ctx context.Context, role, service string) {
 	}
 }
 
-// readRole makes the real call, since the ARN that IAM checks has the role's path only if the role exists.
+// tryGetRole tests iam:GetRole with a real call, since the ARN that IAM authorizes includes the role's path only if
+// the role exists.
 func (a *awsAsker) readRole(ctx context.Context, name string) {
 	if a.isNew(name) {
 		a.note(ctx, "iam:GetRole", "role "+name, a.simulator.TryGetRole(ctx, name))
@@ -112,7 +118,8 @@ func (a *awsAsker) addTemplateVersion(ctx context.Context, template spec.LaunchT
 	}
 }
 
-// addTemplate asks about a launch template that the run will make, and so cannot be launched in a dry run yet.
+// tryNewTemplate tests creating and launching a launch template. The launch is simulated, since the template does not
+// exist yet.
 func (a *awsAsker) addTemplate(ctx context.Context) {
 	const name = "a new launch template"
 	if !a.isNew(name) {
@@ -125,10 +132,11 @@ func (a *awsAsker) addTemplate(ctx context.Context) {
 	})
 }
 
-// regionalARN names something in the cluster's partition, region and account.
+// regionalARN returns an ARN in the cluster's partition, region and account.
 func (a *awsAsker) regionalARN(service, resource string) string {
 	named, _ := arn.Parse(a.Plan.Cluster.ARN) // It comes from AWS.
-	named.Service, named.Resource = service, resource
+	named.Service = service
+	named.Resource = resource
 	return named.String()
 }
 
@@ -137,11 +145,13 @@ func (a *awsAsker) noteDryRun(ctx context.Context, action, on string, err error)
 	a.note(ctx, action, on, err)
 }
 
-// note records the outcome of a call that was tried.
+// record records the outcome of a real or dry-run call.
 func (a *awsAsker) note(ctx context.Context, action, on string, err error) {
+	if a.mustRetry(ctx, err) || err == nil {
+		return
+	}
 	switch {
-	case a.mustRetry(ctx, err), err == nil:
-	case cloud.IsGone(err): // What does not exist is the planner's to report.
+	case cloud.IsGone(err): // The planner reports missing resources.
 	case cloud.IsDenied(err):
 		why := stepNeeds(a.action)
 		if action == "ec2:RunInstances" {

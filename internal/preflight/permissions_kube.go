@@ -16,25 +16,29 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// right is a request that a run will make of Kubernetes.
+// access is a Kubernetes request that a run will make, and the reason for it.
 type right struct {
 	authorizationv1.ResourceAttributes
 	why string
 }
 
-// String is the right as `kubectl auth can-i` takes it.
+// String returns the request in the form that `kubectl auth can-i` takes.
 func (r right) String() string {
 	resource := strings.TrimSuffix(r.Resource+"."+r.Group, ".")
 	return r.Verb + " " + strings.TrimSuffix(resource+"/"+r.Subresource, "/")
 }
 
-// rights is one right for each verb. The resource is written as RESOURCE[.GROUP][/SUBRESOURCE].
+// accessFor returns one access for each verb. The resource is written as RESOURCE[.GROUP][/SUBRESOURCE].
 func rights(why, namespace, resource, name string, verbs ...string) (all []right) {
 	resource, subresource, _ := strings.Cut(resource, "/")
 	resource, group, _ := strings.Cut(resource, ".")
 	for _, verb := range verbs {
 		r := right{why: why}
-		r.Verb, r.Group, r.Resource, r.Subresource, r.Namespace = verb, group, resource, subresource, namespace
+		r.Verb = verb
+		r.Group = group
+		r.Resource = resource
+		r.Subresource = subresource
+		r.Namespace = namespace
 		if verb != "create" { // RBAC is not told the name of what is being created.
 			r.Name = name
 		}
@@ -83,6 +87,7 @@ func isGated(action plan.Action) bool {
 	return action.Hop != 0 || plan.DisruptsNodes(action) || plan.MayRemoveNodePool(action)
 }
 
+// requiredAccess returns the Kubernetes requests that the health gates and the drains of a plan make.
 func rightsFor(ctx context.Context, client *kube.Client, request PermissionsRequest) ([]right, error) {
 	needed := healthRights()
 	for _, check := range request.HealthChecks {
@@ -93,7 +98,8 @@ func rightsFor(ctx context.Context, client *kube.Client, request PermissionsRequ
 		}
 	}
 	for _, action := range request.Plan.Actions {
-		why, old := stepNeeds(action), retirementOf(action)
+		why := stepNeeds(action)
+		old := retirementOf(action)
 		if plan.RollScalingGroup.Is(action) || old.Name != "" {
 			needed = slices.Concat(needed, rights(why, "", "nodes", "", "get", "patch"), rights(why, "", "pods/eviction", "", "create"))
 		}
@@ -120,7 +126,8 @@ func rightsFor(ctx context.Context, client *kube.Client, request PermissionsRequ
 	return needed, nil
 }
 
-// scaleOf says, by a controller's kind, where a roll of Fargate pods reads how many of them it wants.
+// scaleResources maps a controller's kind to the subresource from which a roll of Fargate pods reads its replica
+// count.
 var scaleOf = map[string]string{
 	"apps/v1 ReplicaSet": "replicasets.apps/scale", "apps/v1 StatefulSet": "statefulsets.apps/scale",
 	"v1 ReplicationController": "replicationcontrollers/scale",
@@ -146,7 +153,7 @@ func healthRights() (all []right) {
 	return append(all, rights(why, metav1.NamespaceSystem, "configmaps", health.RecordName, "get", "create", "update")...)
 }
 
-// retirementOf is zero for an action that retires no group.
+// retirementOf returns the node group that an action drains and deletes, or the zero value.
 func retirementOf(action plan.Action) plan.Retirement {
 	if move, err := plan.ReplaceNodeGroup.IntentOf(action); err == nil {
 		return move.Replacement.Old

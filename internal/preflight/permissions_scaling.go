@@ -14,7 +14,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// onScalingGroup asks about some of Auto Scaling's operations, and the tags that they write.
+// simulateOnScalingGroup checks Auto Scaling operations on a group, with the tag keys that they write.
 func (a *awsAsker) onScalingGroup(ctx context.Context, group *cloud.ScalingGroup, tagKeys []string, operations ...string) {
 	p := cloud.Permission{Resource: aws.ToString(group.AutoScalingGroupARN), Tags: map[string]string{}, TagKeys: tagKeys}
 	for _, tag := range group.Tags {
@@ -26,7 +26,8 @@ func (a *awsAsker) onScalingGroup(ctx context.Context, group *cloud.ScalingGroup
 	a.simulate(ctx, p)
 }
 
-// rollScalingGroup leaves out LaunchInstances and the reads of load balancers, since a roll can do without them.
+// rollScalingGroup checks the calls of a self-managed roll. It omits LaunchInstances and the load balancer reads,
+// since a roll works without them.
 func (a *awsAsker) rollScalingGroup(ctx context.Context, move plan.Move) {
 	group, err := a.Cluster.AWS.ScalingGroup(ctx, move.Name)
 	if err != nil {
@@ -53,7 +54,7 @@ func (a *awsAsker) rollScalingGroup(ctx context.Context, move plan.Move) {
 	}
 }
 
-// pointScalingGroup asks about giving a group a launch template version with the new image.
+// updateScalingGroupTemplate checks the calls that give a group a launch template version with the new image.
 func (a *awsAsker) pointScalingGroup(ctx context.Context, group *cloud.ScalingGroup, move plan.Move) {
 	named := group.Template()
 	template := spec.LaunchTemplate{ID: aws.ToString(named.LaunchTemplateId), Name: aws.ToString(named.LaunchTemplateName)}
@@ -64,7 +65,7 @@ func (a *awsAsker) pointScalingGroup(ctx context.Context, group *cloud.ScalingGr
 		}
 		a.addTemplateVersion(ctx, template)
 		if aws.ToString(named.Version) == "$Latest" {
-			return // The group takes the new version without being told.
+			return // The group picks up the new version with no update.
 		}
 	}
 	if len(group.Instances) == 0 {
@@ -79,7 +80,8 @@ func (a *awsAsker) pointScalingGroup(ctx context.Context, group *cloud.ScalingGr
 	a.launch(ctx, launch)
 }
 
-// handOver asks about what a successor takes over. The old Auto Scaling group stands in for the new, which will be alike.
+// copyGroupSettings checks the calls that copy load balancers and tags to a replacement group. They are simulated on
+// the old Auto Scaling group, since the new one does not exist yet and will be similar.
 func (a *awsAsker) handOver(ctx context.Context, old plan.Retirement) {
 	group, err := a.Cluster.AWS.ScalingGroupOf(ctx, a.Cluster.Name, old.Name)
 	if a.mustRetry(ctx, err) || group == nil {

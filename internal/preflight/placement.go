@@ -16,14 +16,15 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// placement finds the pods that must leave their nodes and fit none of those that there will be.
+// placementCheck finds the pods that must leave their nodes, and fit none of the nodes that will exist afterwards.
 var placement = check{
 	name: plan.CheckPlacement, applies: func(r plan.Reach) bool { return replacesNodes(r) || len(r.Squeezed) > 0 },
 	needs: "to list nodes, pods, persistentvolumes, deployments, statefulsets, nodepools and ec2nodeclasses, " +
 		"and to describe node groups, Fargate profiles and subnets",
 	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
 		pods, err := s.pods()
-		if pods = toPlace(pods); err != nil || len(pods) == 0 {
+		pods = toPlace(pods)
+		if err != nil || len(pods) == 0 {
 			return nil, err
 		}
 		p, err := s.readPlacing(ctx, pods)
@@ -34,7 +35,7 @@ var placement = check{
 	},
 }
 
-// placing is one search for a place for each of some pods.
+// scheduler simulates where each of some pods could be scheduled after the plan.
 type placing struct {
 	compute
 	pods      []pod
@@ -45,14 +46,15 @@ type placing struct {
 	readOwner func(spec.ObjectRef) (kube.PodOwner, error)
 }
 
-// placed is a pod, and what the destinations that come closest can do for it, the best first.
+// podFits is a pod and how well it fits the closest destinations, best first.
 type placed struct {
 	pod
 	fits []fit
 }
 
 func (p *placing) judge() ([]plan.Finding, error) {
-	destinations, known := p.destinations(), map[string][]fit{}
+	destinations := p.destinations()
+	known := map[string][]fit{}
 	var results []placed
 	var failed error
 	for _, pod := range p.pods {
@@ -63,7 +65,7 @@ func (p *placing) judge() ([]plan.Finding, error) {
 		}
 		found := known[key]
 		if p.templates[pod.owner].autoscaler {
-			// It cannot grow a group for itself.
+			// Cluster Autoscaler cannot scale a group up for its own pod.
 			unscaled := p.compute
 			unscaled.autoscaled = false
 			found = bestFits(unscaled.destinations(), pod.needs, from)
@@ -81,7 +83,7 @@ func (p *placing) judge() ([]plan.Finding, error) {
 	return findings, cmp.Or(failed, err)
 }
 
-// bestFits stops at a destination that is sure to take the pod.
+// bestFits returns how well a pod fits each destination, best first. It stops at one that is certain to fit.
 func bestFits(destinations []*destination, n *needs, from string) (all []fit) {
 	for _, d := range destinations {
 		f := d.fit(n, from)
@@ -100,7 +102,8 @@ func bestFirst(all []fit) []fit {
 	return all
 }
 
-// presumedBy returns the labels that a pod needs, and that nothing but today's nodes says that new ones will have.
+// assumedLabels returns the labels that a pod needs, and that new nodes are only assumed to get because existing nodes
+// have them.
 func presumedBy(f fit, n *needs) (keys []string) {
 	for _, r := range n.requirements() {
 		if r.Operator != corev1.NodeSelectorOpNotIn && r.Operator != corev1.NodeSelectorOpDoesNotExist &&
@@ -111,42 +114,47 @@ func presumedBy(f fit, n *needs) (keys []string) {
 	return keys
 }
 
-// findings has one of each severity for a workload, about the first of its pods that earns it.
+// findings returns at most one finding of each severity for a workload, about the first pod that has it.
 func (p *placing) findings(results []placed) (findings []plan.Finding, err error) {
 	type verdict struct {
 		workload
 		plan.Severity
 	}
-	zones, counts, first := zonesNeeded(results), map[verdict]int{}, map[verdict]int{}
+	zones := zonesNeeded(results)
+	counts := map[verdict]int{}
+	first := map[verdict]int{}
 	for _, r := range results {
 		f, found := p.findingOf(r, zones)
 		if !found {
 			continue
 		}
 		v := verdict{r.owner, f.Severity}
-		if counts[v]++; counts[v] > 1 {
+		counts[v]++
+		if counts[v] > 1 {
 			continue
 		}
 		top, failed := p.topOwner(r.pod)
-		if err = cmp.Or(err, failed); !deletedFirst(top, p.reach.Earlier) {
-			f.Object, first[v] = top.String(), len(findings)
+		err = cmp.Or(err, failed)
+		if !deletedFirst(top, p.reach.Earlier) {
+			f.Object = top.String()
+			first[v] = len(findings)
 			findings = append(findings, f)
 		}
 	}
 	for v, i := range first {
 		if more := counts[v] - 1; more > 0 && v.Severity != plan.Limit {
-			findings[i].Message += "; likewise " + text.Count(more, "more pod")
+			findings[i].Message += "; the same applies to " + text.Count(more, "more pod")
 		}
 	}
 	return findings, err
 }
 
-// deletedFirst is true of a workload that an earlier step of the same apply deletes.
+// isDeletedEarlier reports whether an earlier step of the same apply deletes the workload.
 func deletedFirst(w workload, earlier []plan.EarlierStep) bool {
 	return slices.ContainsFunc(earlier, func(step plan.EarlierStep) bool { return slices.Contains(step.Deletes, w.String()) })
 }
 
-// zonesNeeded has, for each group with fewer nodes than zones, the zones that pods with no other place need of it.
+// zonesNeeded returns, for each group with fewer nodes than zones, the zones needed by pods that fit nowhere else.
 func zonesNeeded(results []placed) map[*destination]map[string]bool {
 	zones := map[*destination]map[string]bool{}
 	for _, r := range results {
@@ -175,7 +183,8 @@ func (p *placing) findingOf(r placed, zones map[*destination]map[string]bool) (f
 	}
 	const cover = "give the group a node for each of its zones, or use a group for each zone"
 	best := r.fits[0]
-	d, presumed := best.destination, presumedBy(best, r.needs)
+	d := best.destination
+	presumed := presumedBy(best, r.needs)
 	switch {
 	case !r.moves():
 	case best.progress == fitsOneZone && len(zones[d]) > d.spread:
@@ -187,25 +196,26 @@ func (p *placing) findingOf(r placed, zones map[*destination]map[string]bool) (f
 	case best.undecided:
 		return notChecked(object, "its node affinity has too many combinations of labels to try"), true
 	case len(presumed) > 0:
-		return notChecked(object, "it needs the node %s, which %s is taken to get since all of today's nodes have it",
+		return notChecked(object, "it needs the node %s, which new nodes of %s are assumed to get, since all the current ones have it",
 			named("label", slices.Compact(presumed)), d.name), true
 	}
 	return finding, false
 }
 
-// reasons says why the destinations that come closest will not do.
+// reasons explains why the closest destinations do not fit.
 func (p *placing) reasons(r placed) string {
 	var reasons, seen []string
 	for _, f := range r.fits {
 		if name := f.destination.name; !slices.Contains(seen, name) {
-			seen, reasons = append(seen, name), append(reasons, name+" "+text.Clip(f.why, maxQuote))
+			seen = append(seen, name)
+			reasons = append(reasons, name+" "+text.Clip(f.why, maxQuote))
 		}
 	}
 	switch {
 	case len(reasons) == 0:
-		return "no other node will be left, and no NodePool or Fargate profile takes it"
+		return "no other node will be left, and no NodePool or Fargate profile can run it"
 	case len(reasons) > maxNames:
-		reasons = append(reasons[:maxNames], fmt.Sprintf("%d more groups or pools will not do either", len(reasons)-maxNames))
+		reasons = append(reasons[:maxNames], fmt.Sprintf("%d more groups or pools do not fit either", len(reasons)-maxNames))
 	}
 	return strings.Join(reasons, "; ")
 }

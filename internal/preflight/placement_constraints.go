@@ -19,14 +19,14 @@ const (
 	computeTypeKey = "eks.amazonaws.com/compute-type"
 )
 
-// needs is what a pod asks of a node. It is read from the pod and not from its template, which lacks what admission adds.
+// constraints is what a pod requires of a node. It is read from the pod, since its template lacks what admission adds.
 type needs struct {
 	selector    labels.Set
 	affinity    *corev1.NodeSelector
 	tolerations []corev1.Toleration
-	// claims are named "namespace/name". A generic ephemeral volume is made anew, and so is not among them.
+	// claims are named "namespace/name". They omit generic ephemeral volumes, which are recreated with the pod.
 	claims []string
-	// controller is the pod's own.
+	// controller is the pod's direct controller.
 	controller *metav1.OwnerReference
 	// unfitForFargate is set if no profile can run it.
 	unfitForFargate bool
@@ -53,7 +53,7 @@ func needsOf(p *corev1.Pod) *needs {
 	return n
 }
 
-// key is the same for needs that the same nodes meet.
+// key returns a string that is equal for equal constraints.
 func (n *needs) key() string {
 	parts := []string{n.selector.String(), n.affinity.String(), n.nodeName}
 	for _, toleration := range n.tolerations {
@@ -65,7 +65,7 @@ func (n *needs) key() string {
 	return fmt.Sprintf("%q", parts)
 }
 
-// requirements lists all that the pod and its volumes say about node labels, whichever term says it.
+// requirements returns every node label requirement of the pod and its volumes, from all terms.
 func (n *needs) requirements() []corev1.NodeSelectorRequirement {
 	all := termsOf(n.affinity)
 	for _, key := range slices.Sorted(maps.Keys(n.selector)) {
@@ -90,7 +90,7 @@ func oneOf(key string, values ...string) corev1.NodeSelectorRequirement {
 	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values}
 }
 
-// selectorText is a node selector in the notation of kubectl's --selector.
+// selectorText formats a node selector like kubectl's --selector.
 func selectorText(selector *corev1.NodeSelector) string {
 	var terms []string
 	for _, term := range selector.NodeSelectorTerms {
@@ -107,8 +107,8 @@ func selectorText(selector *corev1.NodeSelector) string {
 	return strings.Join(terms, " or ")
 }
 
-// withAffinity returns a volume with its zone as node affinity, or nil if any node will do.
-// A volume from before the CSI drivers may have its zone only as a label.
+// withAffinity returns a volume with its zone as node affinity, or nil if any node can attach it. An in-tree volume
+// may have its zone only as a label.
 func withAffinity(pv *corev1.PersistentVolume) *corev1.PersistentVolume {
 	if pv.Spec.NodeAffinity != nil && pv.Spec.NodeAffinity.Required != nil {
 		return pv
@@ -127,13 +127,13 @@ func allOf(requirements ...corev1.NodeSelectorRequirement) *corev1.NodeSelector 
 	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: requirements}}}
 }
 
-// untolerated returns the first taint that keeps a new pod off a node.
+// untoleratedTaint returns the first taint that keeps a new pod off a node.
 func untolerated(taints []corev1.Taint, tolerations []corev1.Toleration) (corev1.Taint, bool) {
 	forbids := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	return scheduling.FindMatchingUntoleratedTaint(klog.Background(), taints, tolerations, forbids, true)
 }
 
-// evictedByTaint is true if one of a group's new taints ends a pod, at once or when its toleration runs out.
+// isEvictedByTaint reports whether one of a group's new taints evicts a pod, at once or when its toleration expires.
 func evictedByTaint(p *corev1.Pod, added []spec.Taint) bool {
 	taints := slices.DeleteFunc(taintsOf(added), func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectNoExecute })
 	if len(taints) == 0 {

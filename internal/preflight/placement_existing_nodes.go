@@ -10,19 +10,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// settleTime is how long after a node's creation its DaemonSets and controllers have labelled it.
+// labelingDelay is how long DaemonSets and controllers may take to label a new node.
 const settleTime = 5 * time.Minute
 
-// edits is what a node's managedFields show of who set what.
+// nodeEdits is what a node's managedFields show about who set its labels and taints.
 type edits struct {
-	// byHand has the labels that were set with a person's tool, and when.
+	// byHand has the labels that were set with an interactive tool, and when.
 	byHand        map[string]time.Time
 	taintedByHand bool
-	// registered has the labels that its kubelet came with.
+	// byKubelet has the labels that its kubelet registered.
 	registered []string
 }
 
-// handTools begin the field managers of kubectl, k9s, Lens, browsers and Terraform's resources for one node.
+// manualFieldManagers are the field manager prefixes of kubectl, k9s, Lens, browsers, curl and Terraform's single-node
+// resources.
 var handTools = []string{"kubectl", "k9s", "node-fetch", "Mozilla", "Terraform", "curl"}
 
 func editsOf(n *corev1.Node) edits {
@@ -53,7 +54,7 @@ func editsOf(n *corev1.Node) edits {
 	return found
 }
 
-// kubectlCommands returns the commands and variables of a pod's containers that may run kubectl.
+// kubectlCommands returns the commands and environment values of a pod's containers that may run kubectl.
 func kubectlCommands(pod corev1.PodSpec) (commands string) {
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 		words := strings.Join(slices.Concat([]string{c.Name, c.Image}, c.Command, c.Args), " ")
@@ -67,11 +68,12 @@ func kubectlCommands(pod corev1.PodSpec) (commands string) {
 	return commands
 }
 
-// peers are today's nodes of one group or pool. They show what its user data, DaemonSets and controllers
-// give each node, which no configuration says.
+// nodeSet is the existing nodes of one group or pool. They show what user data, DaemonSets and controllers put on each
+// node, which no configuration records.
 type peers []*node
 
-// settled leaves out the nodes that may have yet to be labelled, unless that is all of them.
+// settled returns the nodes that are Ready and old enough to have been labelled. A condition that none meets is
+// ignored.
 func (ps peers) settled(now time.Time) peers {
 	for _, unsettled := range []func(*node) bool{
 		func(n *node) bool { return !n.Ready },
@@ -84,8 +86,8 @@ func (ps peers) settled(now time.Time) peers {
 	return ps
 }
 
-// labels returns the values of the labels that a new node will get too: those that something other than a person
-// gave every node. Hardware labels need only be on every node of one instance type.
+// inheritedLabels returns the values of the labels that a new node will get too: those that automation put on every
+// node. Hardware labels need only be on every node of one instance type.
 func (ps peers) labels() map[string][]string {
 	byType := map[string]peers{}
 	for _, n := range ps {
@@ -112,7 +114,8 @@ func (ps peers) labels() map[string][]string {
 	return values
 }
 
-// labelledByHand is false of kubectl too if a DaemonSet runs it, or if it labelled nodes of different ages as each came up.
+// isLabelledByHand reports whether a label was set manually on every node. kubectl counts as automation if a DaemonSet
+// runs it, or if it labelled nodes of different ages soon after each started.
 func (ps peers) labelledByHand(key string) bool {
 	var first, last time.Time
 	prompt := true
@@ -132,12 +135,12 @@ func (ps peers) labelledByHand(key string) bool {
 	return !prompt || last.Sub(first) < 2*settleTime
 }
 
-// registeredWith is true of a label that kubelets set, from their user data.
+// isKubeletLabel reports whether a kubelet set the label, from its user data.
 func (ps peers) registeredWith(key string) bool {
 	return slices.ContainsFunc(ps, func(n *node) bool { return slices.Contains(n.edits.registered, key) })
 }
 
-// taints returns those that every node has, and that no person is seen to have set.
+// inheritedTaints returns the taints that every node has, unless one was tainted by hand.
 func (ps peers) taints() []corev1.Taint {
 	if len(ps) == 0 || slices.ContainsFunc(ps, func(n *node) bool { return n.edits.taintedByHand }) {
 		return nil
@@ -151,7 +154,7 @@ func hasTaint(taints []corev1.Taint, taint corev1.Taint) bool {
 	return slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
 }
 
-// lasting leaves out the taints that tell of a node's start or its condition, and that a controller takes off again.
+// permanentTaints drops the startup and node condition taints, which a controller removes.
 func lasting(taints []corev1.Taint) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool {
 		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasPrefix(t.Key, "node.cloudprovider.kubernetes.io/") ||
@@ -159,12 +162,14 @@ func lasting(taints []corev1.Taint) []corev1.Taint {
 	})
 }
 
-// presume gives a destination the labels and taints of today's nodes, less the labels that are known otherwise.
+// assumeFrom gives a destination the labels and taints of existing nodes, except the labels that are known from
+// elsewhere.
 func (d *destination) presume(today peers, known func(key string) bool) {
 	values := today.labels()
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		if !known(canonical(key)) && key == canonical(key) && !d.labels.Has(key) {
-			d.choices, d.presumed = append(d.choices, oneOf(key, values[key]...)), append(d.presumed, key)
+			d.choices = append(d.choices, oneOf(key, values[key]...))
+			d.presumed = append(d.presumed, key)
 		}
 	}
 	d.presumedTaints = today.taints()

@@ -16,30 +16,30 @@ import (
 
 // destination is somewhere that a pod may go: a node that stays, or the nodes that a group or a pool will launch.
 type destination struct {
-	// name is its group or pool, as a finding calls it.
+	// name is its group or pool, as shown in a finding.
 	name string
-	// node is the name of a node that exists.
+	// node is its name if it is an existing node.
 	node   string
 	labels labels.Set
 	taints []corev1.Taint
 
-	// choices bound the labels whose values are chosen at launch, such as the zone.
+	// choices constrain the labels whose values are chosen at launch, such as the zone.
 	choices []corev1.NodeSelectorRequirement
-	// open is true of a label that may have any value, or none, as far as choices allow.
+	// isFreeLabel reports whether a label may have any value that choices allow, or none.
 	open func(key string) bool
-	// presumed are the labels among the choices that only today's nodes vouch for.
+	// assumedLabels are the labels in choices that are known only from existing nodes.
 	presumed []string
-	// presumedTaints are on all of today's nodes of the source, and in no configuration that can be read.
+	// assumedTaints are on every existing node of the source group or pool, but in no readable configuration.
 	presumedTaints []corev1.Taint
 	source         string
 
-	// idle says why it will have no node.
+	// whyEmpty says why it will have no node, if so.
 	idle string
-	// spread is how many nodes it will have, if they are too few for its zones.
+	// maxZones is how many nodes it will have, and so how many zones it can cover. Zero means no limit.
 	spread int
 }
 
-// The values that stand for one that no pod can have named, and for none.
+// Placeholder label values: one that no pod can select, and an absent label.
 const (
 	unseenValue = "not-yet-known"
 	noValue     = "\x00"
@@ -48,7 +48,7 @@ const (
 // maxCandidates bounds the combinations of label values that are tried for one destination.
 const maxCandidates = 4096
 
-// sameAs has the labels that repeat another.
+// labelAliases maps each label that duplicates another to that label.
 var sameAs = map[string]string{
 	"topology.ebs.csi.aws.com/zone":           corev1.LabelTopologyZone,
 	"topology.ebs.csi.eks.amazonaws.com/zone": corev1.LabelTopologyZone,
@@ -70,16 +70,16 @@ const (
 	failsVolume
 	failsTaint
 	lacksNodes
-	// fitsOneZone is a fit in only some zones of a group that has too few nodes to cover them.
+	// fitsSomeZones is a fit in only some zones of a group that has too few nodes to cover them all.
 	fitsOneZone
 	fits
 )
 
-// fit is the best that a destination can do for a pod.
+// fit is how well a pod fits a destination at best.
 type fit struct {
 	progress
 	destination *destination
-	// why completes the destination's name, if the pod does not fit.
+	// why follows the destination's name in a message, if the pod does not fit.
 	why string
 	// zone is one in which it fits.
 	zone string
@@ -87,19 +87,20 @@ type fit struct {
 	undecided bool
 }
 
-// fit tries each node that the destination could have, as far as the pod can tell them apart.
-// from names the group or pool that the pod runs in now.
+// fit tries each node that the destination could have, varying only the labels that the pod selects on. from names the
+// group or pool that the pod runs in now.
 func (d *destination) fit(n *needs, from string) fit {
 	candidates, complete := d.candidates(n.requirements())
 	if !complete {
 		return fit{progress: fits, destination: d, undecided: true}
 	}
 	taints := d.taints
-	// Had its nodes been launched with them, a pod that runs there would tolerate them.
+	// A pod that already runs there would tolerate the assumed taints if new nodes really got them.
 	if from != d.source {
 		taints = slices.Concat(taints, d.presumedTaints)
 	}
-	best, zones := fit{progress: -1}, map[string]bool{}
+	best := fit{progress: -1}
+	zones := map[string]bool{}
 	for _, candidate := range candidates {
 		f := n.fit(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(d.node, unseenValue), Labels: candidate}}, taints)
 		f.zone = candidate[corev1.LabelTopologyZone]
@@ -111,9 +112,11 @@ func (d *destination) fit(n *needs, from string) fit {
 	best.destination = d
 	switch {
 	case len(candidates) == 0:
-		best.progress, best.why = failsSelector, "has requirements that no node meets"
+		best.progress = failsSelector
+		best.why = "has requirements that no node meets"
 	case best.progress == fits && d.idle != "":
-		best.progress, best.why = lacksNodes, d.idle
+		best.progress = lacksNodes
+		best.why = d.idle
 	case best.progress == fits && d.spread > 0 && len(zones)-count(zones) >= d.spread:
 		best.progress = fitsOneZone
 	}
@@ -157,7 +160,8 @@ func (n *needs) fit(node *corev1.Node, taints []corev1.Taint) fit {
 	return fit{progress: fits}
 }
 
-// candidates returns each combination of values that the destination could give the labels that a pod asks about.
+// candidates returns each combination of values that the destination could give the labels that a pod selects on.
+// complete is false if there are too many.
 func (d *destination) candidates(asked []corev1.NodeSelectorRequirement) (all []labels.Set, complete bool) {
 	byKey := map[string][]corev1.NodeSelectorRequirement{}
 	for _, r := range asked {
@@ -187,14 +191,16 @@ func (d *destination) candidates(asked []corev1.NodeSelectorRequirement) (all []
 	return all, true
 }
 
-// valuesOf returns enough of a label's possible values to meet any of some requirements that can be met.
+// possibleValues returns a sample of a label's possible values, large enough to satisfy any requirement that can be
+// satisfied.
 func (d *destination) valuesOf(key string, asked []corev1.NodeSelectorRequirement) []string {
 	if value, fixed := d.labels[key]; fixed {
 		return []string{value}
 	}
 	var bounds []corev1.NodeSelectorRequirement
 	for _, choice := range d.choices {
-		if choice.Key = canonical(choice.Key); choice.Key == key {
+		choice.Key = canonical(choice.Key)
+		if choice.Key == key {
 			bounds = append(bounds, choice)
 		}
 	}
@@ -215,7 +221,8 @@ func (d *destination) valuesOf(key string, asked []corev1.NodeSelectorRequiremen
 	return slices.DeleteFunc(slices.Compact(values), func(value string) bool { return !allows(bounds, key, value) })
 }
 
-// allows passes over a bound that the scheduler cannot parse, such as one with an operator of Karpenter's own.
+// allows reports whether a label value satisfies all the bounds. It ignores one that the scheduler cannot parse, such
+// as one with a Karpenter-only operator.
 func allows(bounds []corev1.NodeSelectorRequirement, key, value string) bool {
 	node := &corev1.Node{}
 	if value != noValue {

@@ -21,7 +21,7 @@ const (
 	zoneIDLabel       = "topology.k8s.aws/zone-id"
 )
 
-// compute is all that has nodes or launches them, and what the plan does to it.
+// compute is the cluster's nodes, node groups and NodePools, and what the plan does to them.
 type compute struct {
 	reach plan.Reach
 	now   time.Time
@@ -29,7 +29,7 @@ type compute struct {
 	// groups are the managed node groups as they are now, by their names in EKS.
 	groups map[string]spec.NodeGroup
 	pools  []nodePool
-	// zones has each subnet's. It is read only if a pod asks about zones.
+	// zones maps each subnet to its zone. It is read only if a pod selects on zones.
 	zones map[string]string
 	// autoscaled is set if Cluster Autoscaler runs, and so a group can grow from zero, or into a zone.
 	autoscaled bool
@@ -50,7 +50,8 @@ func (c *compute) sourceOf(n *node) string {
 
 func groupName(group string) string { return "node group " + group }
 
-// destinations lists everywhere that a pod may go, other than Fargate. The new nodes come first, since most pods fit them.
+// destinations returns everywhere that a pod may go, other than Fargate. New nodes come first, since most pods fit
+// them.
 func (c *compute) destinations() (all []*destination) {
 	today := map[string]peers{}
 	var staying []*destination
@@ -75,7 +76,7 @@ func (c *compute) destinations() (all []*destination) {
 	for _, pool := range c.pools {
 		all = append(all, pool.destination(today[poolName(pool.Name)].settled(c.now)))
 	}
-	// Of a self-managed group, or a pool that cannot be seen, only today's nodes tell.
+	// A self-managed group, or a pool that was not listed, can only be inferred from its existing nodes.
 	for _, source := range slices.Sorted(maps.Keys(today)) {
 		replaced := slices.ContainsFunc(today[source], func(n *node) bool { return n.replaced && n.Kind != plan.ManagedNode })
 		if replaced && !slices.ContainsFunc(all, func(d *destination) bool { return d.source == source }) {
@@ -94,7 +95,8 @@ func (c *compute) takesPods(n *node) bool {
 	return !n.replaced && n.Ready && !n.cordoned && !emptied && !slices.Contains(c.reach.After.Leaving, n.Group)
 }
 
-// stayingNode keeps what was put on the node by hand. EKS applies a group's new labels and taints to its nodes in place.
+// stayingNode describes a node that stays, with what was set on it by hand. EKS applies a group's new labels and
+// taints to its nodes in place.
 func (c *compute) stayingNode(n *node) *destination {
 	d := &destination{name: c.sourceOf(n), node: n.Name, labels: n.labels, taints: lasting(n.taints)}
 	if config, configured := c.reach.After.Configured[n.Group]; configured {
@@ -108,7 +110,8 @@ func (c *compute) stayingNode(n *node) *destination {
 	return d
 }
 
-// existingGroup is nil for a group that will launch no node, and whose nodes therefore speak for themselves.
+// existingGroup describes the nodes that a managed group will launch. It returns nil if it will launch none, since its
+// existing nodes are destinations of their own.
 func (c *compute) existingGroup(name string, today peers) *destination {
 	old := c.groups[name]
 	group := old
@@ -133,15 +136,18 @@ func (c *compute) existingGroup(name string, today peers) *destination {
 	return d
 }
 
-// createdGroup learns from the group that it replaces or, if the file renames one, from one that is pruned.
+// createdGroup describes the nodes of a new group. What its configuration does not say is inferred from the group that
+// it replaces or, if the file renames a group, from one that is pruned.
 func (c *compute) createdGroup(created plan.NewGroup, today map[string]peers) *destination {
-	group, model := created.NodeGroup, created.Replaces
+	group := created.NodeGroup
+	model := created.Replaces
 	for _, name := range slices.Concat(c.reach.After.Leaving, slices.Sorted(maps.Keys(c.groups))) {
 		if model == "" && len(today[groupName(name)]) > 0 {
 			model = name
 		}
 	}
-	old, nodes := c.groups[model], today[groupName(model)]
+	old := c.groups[model]
+	nodes := today[groupName(model)]
 	if created.Replaces != "" && group.ScalingConfig.DesiredSize == nil {
 		group.ScalingConfig.DesiredSize = old.ScalingConfig.DesiredSize
 	}
@@ -150,13 +156,15 @@ func (c *compute) createdGroup(created plan.NewGroup, today map[string]peers) *d
 		zones = append(zones, nodes.valuesOf(corev1.LabelTopologyZone)...)
 	}
 	d := c.managedGroup(group.Name, group, old, nodes, zones)
-	if d.source = groupName(model); created.Replaces == "" {
+	d.source = groupName(model)
+	if created.Replaces == "" {
 		d.presumedTaints = nil
 	}
 	return d
 }
 
-// managedGroup describes the nodes that EKS launches for a group. today are nodes of old, which may be the same group.
+// managedGroup describes the nodes that EKS launches for a group. existing are the nodes of old, which may be the same
+// group.
 func (c *compute) managedGroup(name string, group, old spec.NodeGroup, today peers, zones []string) *destination {
 	d := &destination{name: groupName(name), source: groupName(name), taints: taintsOf(group.Taints), open: chosenAtLaunch}
 	d.labels = labels.Merge(group.Labels, labels.Set{
@@ -198,7 +206,7 @@ func platformOf(amiType string) (os, arch string) {
 	return "linux", "amd64"
 }
 
-// chosenAtLaunch is true of the labels that every node gets from its instance.
+// isInstanceLabel reports whether every node gets the label from its EC2 instance.
 func chosenAtLaunch(key string) bool {
 	return slices.Contains([]string{
 		corev1.LabelTopologyZone, corev1.LabelTopologyRegion, zoneIDLabel, corev1.LabelInstanceTypeStable,
@@ -206,7 +214,7 @@ func chosenAtLaunch(key string) bool {
 	}, key)
 }
 
-// choose bounds a label to some values, if any are known.
+// limitLabel limits a label to some values, if any are known.
 func (d *destination) choose(key string, values []string) {
 	if len(values) > 0 {
 		d.choices = append(d.choices, oneOf(key, values...))

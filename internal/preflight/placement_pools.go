@@ -30,14 +30,16 @@ func withClassZones(pools []nodePool, classes []nodeClass) []nodePool {
 	return pools
 }
 
-// destination leaves out the pool's startup taints, which something takes off each node.
+// destination describes the nodes that the pool launches. It ignores startup taints, which are removed from each node.
 func (p nodePool) destination(today peers) *destination {
-	template, name := p.Spec.Template, poolName(p.Name)
+	template := p.Spec.Template
+	name := poolName(p.Name)
 	d := &destination{name: name, source: name, taints: template.Spec.Taints, choices: slices.Clone(template.Spec.Requirements)}
 	d.labels = labels.Merge(template.Metadata.Labels, labels.Set{"karpenter.sh/nodepool": p.Name, corev1.LabelHostname: unseenValue})
 	provider := "karpenter.k8s.aws/"
 	if p.autoMode() {
-		d.labels[computeTypeKey], provider = "auto", "eks.amazonaws.com/instance-"
+		d.labels[computeTypeKey] = "auto"
+		provider = "eks.amazonaws.com/instance-"
 	}
 	d.open = func(key string) bool {
 		return chosenAtLaunch(key) || strings.HasPrefix(key, "karpenter.sh/") || strings.HasPrefix(key, provider)
@@ -55,14 +57,14 @@ func (p nodePool) destination(today peers) *destination {
 	if p.Spec.Replicas != nil && *p.Spec.Replicas == 0 {
 		d.idle = "has zero replicas"
 	}
-	// Where the pool's own nodes are replaced, the checks of its images and its drift say so once for all its pods.
+	// If the pool's own nodes are replaced, the image and drift checks report this once instead of for each pod.
 	if meta.IsStatusConditionFalse(p.Status.Conditions, "Ready") && !slices.ContainsFunc(today, func(n *node) bool { return n.replaced }) {
 		d.idle = "is not Ready"
 	}
 	return d
 }
 
-// fargate returns where the profiles would run a pod, or nil if none selects it.
+// fargateDestination describes the first profile that selects a pod, or returns nil if none does.
 func fargate(profiles []spec.FargateProfile, p pod) *destination {
 	for _, profile := range profiles {
 		if p.needs.unfitForFargate || !plan.ProfileSelects(profile, p.namespace, p.labels) {

@@ -14,7 +14,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// readPlacing reads what it takes to place some pods.
+// newScheduler reads what is needed to schedule some pods.
 func (s *survey) readPlacing(ctx context.Context, pods []pod) (*placing, error) {
 	p := &placing{compute: compute{reach: s.Reach, now: time.Now()}, pods: pods}
 	p.profiles = s.remainingProfiles
@@ -72,11 +72,11 @@ func (s *survey) remainingProfiles() ([]spec.FargateProfile, error) {
 	return profiles, err
 }
 
-// completeNeeds adds to the pods' needs what their templates and volumes say.
+// completeConstraints adds what the pods' templates and volumes require, and notes whether Cluster Autoscaler runs.
 func (p *placing) completeNeeds(volumes []*corev1.PersistentVolume) {
 	byClaim := map[string]*corev1.PersistentVolume{}
 	for _, pv := range volumes {
-		// A released volume still names its old claim, which may have a namesake by now.
+		// A released volume still names its old claim, and a new claim may have the same name.
 		if pv.Status.Phase != corev1.VolumeReleased && pv.Status.Phase != corev1.VolumeFailed {
 			byClaim[claimOf(pv)] = withAffinity(pv)
 		}
@@ -94,7 +94,7 @@ func (p *placing) completeNeeds(volumes []*corev1.PersistentVolume) {
 	}
 }
 
-// subnetsThatMatter is empty unless a pod asks about zones.
+// subnetsToResolve returns the node groups' subnets, or none if no pod selects on zones.
 func (p *placing) subnetsThatMatter() (subnets []string) {
 	isZone := func(r corev1.NodeSelectorRequirement) bool { return canonical(r.Key) == corev1.LabelTopologyZone }
 	if !slices.ContainsFunc(p.pods, func(pod pod) bool { return slices.ContainsFunc(pod.needs.requirements(), isZone) }) {
@@ -110,7 +110,7 @@ func (p *placing) subnetsThatMatter() (subnets []string) {
 	return slices.Compact(subnets)
 }
 
-// toPlace returns the pods that will be made again and need a node. One that is Pending has none to lose.
+// podsToSchedule returns the running pods that will be recreated and need a node. A Pending pod has no node to lose.
 func toPlace(pods []pod) (placed []pod) {
 	for _, p := range pods {
 		if p.needs != nil && p.running && p.owner != (workload{}) {
@@ -120,12 +120,13 @@ func toPlace(pods []pod) (placed []pod) {
 	return placed
 }
 
-// maxOwners ends a chain of owners that runs in a circle.
+// maxOwners bounds the walk up a chain of owners, which could be a cycle.
 const maxOwners = 10
 
-// topOwner names a pod's workload as the health gates do.
+// topOwner returns a pod's top-level owner, as the health gates name it.
 func (p *placing) topOwner(of pod) (workload, error) {
-	top, next := of.owner, p.templates[of.owner].controller
+	top := of.owner
+	next := p.templates[of.owner].controller
 	if own := of.needs.controller; own.Kind == top.kind && isCustom(own) {
 		next = own
 	}

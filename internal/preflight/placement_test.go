@@ -25,7 +25,7 @@ func fromYAML[T any](t *testing.T, source string) (value T) {
 
 var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
-// scene is a cluster and a plan. As it begins, node group web has node w1 in zone a and w2 in zone b, and is rolled.
+// fixture is a cluster and a plan. Initially node group web has node w1 in zone a and w2 in zone b, and is rolled.
 type scene struct {
 	t          *testing.T
 	reach      plan.Reach
@@ -50,7 +50,7 @@ func newScene(t *testing.T) *scene {
 	return s
 }
 
-// groupWith has two nodes of x86 in zones a and b, unless the fields say otherwise.
+// groupWith returns a group of two x86 nodes in zones a and b, unless the fields say otherwise.
 func (s *scene) groupWith(name, fields string) spec.NodeGroup {
 	base := fromYAML[spec.NodeGroup](s.t, `{subnets: [subnet-a, subnet-b], amiType: AL2023_x86_64_STANDARD,
 		instanceTypes: [m7i.large], scalingConfig: {minSize: 0, desiredSize: 2, maxSize: 5}, name: `+name+`}`)
@@ -59,7 +59,7 @@ func (s *scene) groupWith(name, fields string) spec.NodeGroup {
 
 func (s *scene) group(name, fields string) { s.groups[name] = s.groupWith(name, fields) }
 
-// replace makes the plan an apply's, in which web gives way to web-2.
+// replace makes the plan an apply that replaces web with web-2.
 func (s *scene) replace(fields string) {
 	s.prune()
 	successor := s.groupWith("web-2", fields)
@@ -209,7 +209,7 @@ func TestPodsOfARolledGroupAreHeldToItsFutureNodes(t *testing.T) {
 			s.reach.Groups, s.reach.Forced = nil, []string{"web"}
 			s.pod("w1", fastDisk)
 			s.pod("w2", fastDisk)
-		}, blocks("likewise 1 more pod")},
+		}, blocks("the same applies to 1 more pod")},
 		"a template that names the node": {func(s *scene) {
 			s.pod("w1", "")
 			s.templates[workload{"StatefulSet", "shop", "db"}] = template{nodeName: "w1"}
@@ -450,10 +450,10 @@ func TestBudgetThatAShrinkOrATaintWouldBreakIsFound(t *testing.T) {
 		want             verdict
 	}{
 		"within the budget":      {"scalingConfig: {desiredSize: 1}", 1, 1, []string{"w1", "w2"}, passes},
-		"it spares no pod":       {"scalingConfig: {desiredSize: 1}", 1, 0, []string{"w1"}, blocks("may take 1 pod")},
-		"it depends on the node": {"scalingConfig: {desiredSize: 1}", 1, 1, []string{"w1", "w1", "w2"}, warns("may take 2 pods")},
-		"every node goes":        {"scalingConfig: {desiredSize: 0}", 2, 1, []string{"w1", "w2"}, blocks("takes 2 pods")},
-		"NoExecute":              {"taints: [{key: gpu, effect: NO_EXECUTE}]", 0, 1, []string{"w1", "w2"}, blocks("takes 2 pods")},
+		"it spares no pod":       {"scalingConfig: {desiredSize: 1}", 1, 0, []string{"w1"}, blocks("may remove 1 pod")},
+		"it depends on the node": {"scalingConfig: {desiredSize: 1}", 1, 1, []string{"w1", "w1", "w2"}, warns("may remove 2 pods")},
+		"every node goes":        {"scalingConfig: {desiredSize: 0}", 2, 1, []string{"w1", "w2"}, blocks("removes 2 pods")},
+		"NoExecute":              {"taints: [{key: gpu, effect: NO_EXECUTE}]", 0, 1, []string{"w1", "w2"}, blocks("removes 2 pods")},
 		"NoSchedule":             {dedicated, 0, 0, []string{"w1", "w2"}, passes},
 	} {
 		t.Run(name, func(t *testing.T) {

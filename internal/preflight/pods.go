@@ -12,41 +12,42 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// pod is what the checks keep of a Pod that has not finished.
+// pod is a summary of a Pod that has not terminated.
 type pod struct {
 	namespace, name string
 	labels          labels.Set
 	// owner is zero for a pod with no controller.
 	owner workload
-	// node is never nil. It is zero until the pod has one.
+	// node is never nil. It is the zero node until the pod is scheduled.
 	node                        *node
 	running, ready, terminating bool
 	doNotDisrupt                string
 	tolerations                 []corev1.Toleration
-	// comesBack is set if its controller is known to make it again with no work lost. On Fargate, no other is evicted.
+	// recreatable is set if its controller is known to recreate it with no work lost. On Fargate, no other pod is
+	// evicted.
 	comesBack bool
 	// taskRunner names the scheduler of a task with no controller, such as Airflow.
 	taskRunner string
-	// needs is set if it must leave its node, or its node's group gets tighter.
+	// constraints is set if it must leave its node, or its node's group is scaled down, tainted or loses a label.
 	needs *needs
 }
 
 func (p pod) String() string { return p.namespace + "/" + p.name }
 
-// moves is true of a pod that must leave a node that is replaced.
+// mustMove reports whether the pod must leave a node that is replaced.
 func (p pod) moves() bool { return p.node.replaced && p.movable() }
 
 func (p pod) movable() bool {
 	return !p.terminating && p.owner.kind != "DaemonSet" && p.owner.kind != "Node"
 }
 
-// evicted is true of a pod that a budget can keep on its node.
+// willBeEvicted reports whether the pod leaves its node by eviction, which a budget can refuse.
 func (p pod) evicted() bool {
 	leftAlone := p.node.Kind == plan.FargateNode && !p.comesBack
 	return p.moves() && p.node.drained && p.running && !leftAlone
 }
 
-// podReader takes from each pod what the checks need, so that none is kept whole.
+// podSummaries keeps only what the checks need of each pod, to bound memory on large clusters.
 type podReader struct {
 	nodes   map[string]*node
 	reach   plan.Reach
@@ -76,12 +77,13 @@ func (r *podReader) add(p *corev1.Pod) {
 	if !on.replaced && (losesProfile || evictedByTaint(p, squeeze.Taints)) {
 		// Its node counts as replaced for this pod alone.
 		own := *on
-		own.replaced, own.drained = true, losesProfile
+		own.replaced = true
+		own.drained = losesProfile
 		summary.node = &own
 		r.loss.AddEvicted(p)
 	}
 	r.loss.AddPod(p)
-	// A Fargate pod that is only made again has its profile still.
+	// A Fargate pod that is only recreated keeps its profile, and so needs no new place.
 	if summary.movable() && (summary.node.replaced && on.Kind != plan.FargateNode || losesProfile || squeeze.Group != "") {
 		summary.needs = needsOf(p)
 	}
@@ -99,7 +101,7 @@ func podOf(p *corev1.Pod, on *node) pod {
 	}
 }
 
-// ends is true of a pod that finishes by itself.
+// isJob reports whether the pod belongs to a Job, and so finishes by itself.
 func (p pod) ends() bool { return p.owner.kind == "Job" || p.owner.kind == "CronJob" }
 
 func podNames(pods []*pod) string {

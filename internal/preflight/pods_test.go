@@ -18,7 +18,7 @@ func drained(kind plan.NodeKind) *node {
 	return &node{Node: plan.Node{Name: "n1", Kind: kind, Group: "web"}, drained: true, replaced: true}
 }
 
-// web is some Ready pods of a Deployment, on a managed node that is drained.
+// webPods returns Ready pods of a Deployment, on a managed node that is drained.
 func web(n int, changes ...func(*pod)) []pod {
 	pods := make([]pod, n)
 	for i := range pods {
@@ -150,7 +150,7 @@ func TestJudgeDoNotDisrupt(t *testing.T) {
 		"a Deployment":   {web(2, yes, karpenter), blocks("Deployment shop/web: its annotation karpenter.sh/do-not-disrupt prevents the replacement of node n1.")},
 		"a bare pod":     {web(1, yes, bare, on(plan.AutoModeNode)), blocks("Pod shop/web-0")},
 		"a Job":          {web(1, yes, karpenter, ownedBy("Job")), warns("Job shop/web")},
-		"a duration":     {web(1, annotated("30m"), karpenter), warns("for a time")},
+		"a duration":     {web(1, annotated("30m"), karpenter), warns("temporarily")},
 		"false":          {web(1, annotated("false"), karpenter), passes},
 		"a managed node": {web(1, yes), passes},
 		"the node stays": {web(1, yes, karpenter, staying), passes},

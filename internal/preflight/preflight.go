@@ -13,20 +13,20 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// Request is one look at a cluster.
+// Request is the input of one attempt at the preflight.
 type Request struct {
 	Cluster *observe.Cluster
 	Reach   plan.Reach
-	// Began is the same for every try. Insights that were refreshed since then are fresh.
+	// Began is when the first attempt started. Insights that were refreshed since then are fresh.
 	Began time.Time
-	// LastTry turns what another try might mend into findings that could not be checked.
+	// LastTry reports transient errors as "could not check" findings, instead of returning them for a retry.
 	LastTry bool
-	// DryRun lets a check that needs Secrets wait for the real run, whose role may have more rights.
+	// DryRun defers a check that may not read Secrets to the real run, whose role may have more permissions.
 	DryRun bool
 }
 
-// Run makes the checks that the reach calls for, and returns their findings in
-// the order to show them. After an error, a problem.NotYet included, call it again.
+// Run runs the checks that apply to the plan's scope, and returns their findings in display order. After an error,
+// including a problem.NotYet, call it again.
 func Run(ctx context.Context, request Request) ([]plan.Finding, error) {
 	s := newSurvey(ctx, request)
 	if freshInsights.applies(s.Reach) {
@@ -52,7 +52,9 @@ func (s *survey) run(ctx context.Context, checks []check) ([]plan.Finding, error
 		} else if err != nil {
 			failed := c.failed(err)
 			if s.DryRun && c.deferred != "" && failureOf(err) == denied {
-				failed.Message, failed.Fix, failed.Deferred = c.deferred, "for the real run, "+failed.Fix, true
+				failed.Message = c.deferred
+				failed.Fix = "for the real run, " + failed.Fix
+				failed.Deferred = true
 			}
 			found = append(found, failed)
 		}
@@ -64,7 +66,7 @@ func (s *survey) run(ctx context.Context, checks []check) ([]plan.Finding, error
 	return report(findings, s.Reach.Waivers, s.Reach.Earlier...), nil
 }
 
-// endsTry is true of an error that is the caller's to handle, and no finding.
+// shouldAbort reports whether an error ends the attempt, instead of becoming a finding.
 func (s *survey) endsTry(ctx context.Context, err error) bool {
 	if err == nil || errors.Is(err, errNeedsLogin) {
 		return false

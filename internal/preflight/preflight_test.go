@@ -21,10 +21,10 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// verdict is one expected finding, or with no severity none.
+// expected is one expected finding. The zero value means none.
 type verdict struct {
 	severity plan.Severity
-	// says is part of "OBJECT: MESSAGE. Fix: FIX".
+	// text is part of "OBJECT: MESSAGE. Fix: FIX".
 	says string
 }
 
@@ -78,7 +78,7 @@ func TestAFailedReadIsNoPass(t *testing.T) {
 			two := []check{
 				{name: "a", applies: upgrades, needs: "to look", look: func(context.Context, *survey) ([]plan.Finding, error) { return nil, test.err }},
 				{name: "b", applies: upgrades, look: func(context.Context, *survey) ([]plan.Finding, error) {
-					return []plan.Finding{find(plan.Blocker, "thing", "mend it", "it is broken")}, nil
+					return []plan.Finding{find(plan.Blocker, "thing", "fix it", "it is broken")}, nil
 				}},
 			}
 			s := &survey{Request: Request{Reach: plan.Reach{From: 31, To: 32}}}
@@ -97,7 +97,7 @@ func TestAFailedReadIsNoPass(t *testing.T) {
 
 func TestSomeErrorsEndEvenTheLastTry(t *testing.T) {
 	s := &survey{Request: Request{LastTry: true}}
-	require.True(t, s.endsTry(t.Context(), problem.New(problem.Refused, "it is a namesake")))
+	require.True(t, s.endsTry(t.Context(), problem.New(problem.Refused, "the cluster was recreated")))
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	require.True(t, s.endsTry(cancelled, cancelled.Err()))
@@ -122,7 +122,7 @@ func TestOnlyRelevantChecksRun(t *testing.T) {
 }
 
 func finding(check string, severity plan.Severity, object, message string) plan.Finding {
-	return plan.Finding{Check: check, Severity: severity, Object: object, Message: message, Fix: "mend it"}
+	return plan.Finding{Check: check, Severity: severity, Object: object, Message: message, Fix: "fix it"}
 }
 
 func TestReportMergesWaivesAndSorts(t *testing.T) {

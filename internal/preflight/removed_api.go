@@ -22,9 +22,12 @@ import (
 
 const checkRemovedAPI = "removed-api"
 
-var releasesInSecrets, releasesInConfigMaps = releasesIn(helm.InSecrets), releasesIn(helm.InConfigMaps)
+var (
+	releasesInSecrets    = releasesIn(helm.InSecrets)
+	releasesInConfigMaps = releasesIn(helm.InConfigMaps)
+)
 
-// lostBy is true of an API that the control plane serves now, and will not afterwards.
+// isLostIn reports whether the control plane serves the API now, and will not after the plan.
 func (a api) lostBy(reach plan.Reach) bool {
 	if upgrades(reach) {
 		return reach.From < a.removed && a.removed <= reach.To
@@ -32,12 +35,12 @@ func (a api) lostBy(reach plan.Reach) bool {
 	return reach.To < a.introduced && a.introduced <= reach.From
 }
 
-// goneBefore is true of an API that was removed before an upgrade.
+// wasRemovedBefore reports whether the API was already removed before an upgrade.
 func (a api) goneBefore(reach plan.Reach) bool {
 	return upgrades(reach) && a.removed != 0 && a.removed <= reach.From
 }
 
-// fate says what happens to an API that is lost or gone, and what to use instead.
+// describeRemoval says what happens to an API that is or will be removed, and what to use instead.
 func (a api) fate(reach plan.Reach) (what, instead string) {
 	if !upgrades(reach) {
 		return fmt.Sprintf("%s, which %s does not serve", a.GroupVersion(), reach.To), fmt.Sprintf("an API that %s serves", reach.To)
@@ -49,7 +52,7 @@ func (a api) fate(reach plan.Reach) (what, instead string) {
 	return fmt.Sprintf("%s, which %s %s", a.GroupVersion(), a.removed, verb), cmp.Or(a.successor.String(), "no "+a.Kind)
 }
 
-// apisWhere is in a stable order.
+// apisWhere returns the known APIs that pass a filter, sorted.
 func apisWhere(keep func(api) bool) []api {
 	var apis []api
 	for _, a := range knownAPIs() {
@@ -61,6 +64,7 @@ func apisWhere(keep func(api) bool) []api {
 	return apis
 }
 
+// releaseAPIsCheck returns the check for removed APIs in the Helm releases of one storage backend.
 func releasesIn(storage helm.Storage) check {
 	var deferred string
 	if storage == helm.InSecrets {
@@ -79,7 +83,8 @@ func releasesIn(storage helm.Storage) check {
 			for _, a := range apisWhere(func(a api) bool { return a.lostBy(s.Reach) || a.goneBefore(s.Reach) }) {
 				versions = append(versions, a.GroupVersion().String())
 			}
-			if versions = slices.Compact(versions); len(versions) == 0 {
+			versions = slices.Compact(versions)
+			if len(versions) == 0 {
 				return nil, nil
 			}
 			var findings []plan.Finding
@@ -146,7 +151,7 @@ var liveObjects = check{
 }
 
 func judgeLiveObject(a api, object *metav1.ObjectMeta, reach plan.Reach) []plan.Finding {
-	// A release's stored manifest speaks for its objects. EKS keeps up its own flow control objects.
+	// A release's objects are checked through its stored manifest. EKS maintains its own flow control objects.
 	if object.Annotations["meta.helm.sh/release-name"] != "" || a.Group == "flowcontrol.apiserver.k8s.io" && strings.HasPrefix(object.Name, "eks-") {
 		return nil
 	}
@@ -160,10 +165,11 @@ func judgeLiveObject(a api, object *metav1.ObjectMeta, reach plan.Reach) []plan.
 		"it was written by %s through %s", text.Some(writers, maxNames), what)}
 }
 
+// writersThrough returns the clients that last wrote an object through an API version.
 func writersThrough(apiVersion string, object *metav1.ObjectMeta) []string {
 	var writers []string
 	for _, entry := range object.ManagedFields {
-		// An entry outlives its client's move to another version, which adds a second.
+		// When a client moves to another version, its old entry stays and a second is added.
 		movedOn := slices.ContainsFunc(object.ManagedFields, func(other metav1.ManagedFieldsEntry) bool {
 			return other.Manager == entry.Manager && other.APIVersion != apiVersion && !other.Time.Before(entry.Time)
 		})
@@ -178,7 +184,7 @@ func writersThrough(apiVersion string, object *metav1.ObjectMeta) []string {
 	return writers
 }
 
-// controlPlaneManager is true of the writers that change version with the control plane.
+// isControlPlaneManager reports whether a field manager is upgraded along with the control plane.
 func controlPlaneManager(name string) bool {
 	own := []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubernetes-service-cidr-controller", "service-cidr-controller", "eks", "eks-internal"}
 	return slices.Contains(own, name) || strings.HasPrefix(name, "api-priority-and-fairness-")

@@ -19,16 +19,16 @@ const (
 	maxNames    = 3
 )
 
-// wholeCluster is the object of a check that could not be made. No blocker has
-// it, or waiving a missing permission would waive that blocker too.
+// wholeCluster is the object of a check that could not run. No blocker uses it, or waiving a missing permission would
+// waive that blocker too.
 const wholeCluster = "cluster"
 
 func find(severity plan.Severity, object, fix, format string, args ...any) plan.Finding {
 	return plan.Finding{Severity: severity, Object: object, Message: fmt.Sprintf(format, args...), Fix: fix}
 }
 
-// notChecked is an entry for the plan's list of what was not checked. It stops nothing, and a check returns it
-// among its findings.
+// notChecked returns an entry for the plan's list of what was not checked. A check returns it among its findings, and
+// it does not stop the run.
 func notChecked(object, format string, args ...any) plan.Finding {
 	return find(plan.Limit, object, "", format, args...)
 }
@@ -42,14 +42,14 @@ var (
 	sentenceStart = regexp.MustCompile(`(^|; )(\p{Lu}\p{Ll}+|A)\b`)
 )
 
-// quoted makes somebody else's sentences into a short clause.
+// asClause turns sentences from AWS or Kubernetes into one short lower-case clause.
 func quoted(s string) string {
 	s = sentenceEnd.ReplaceAllString(text.Line(s), "; $1")
 	s = sentenceStart.ReplaceAllStringFunc(s, strings.ToLower)
 	return strings.TrimRight(text.Clip(s, maxQuote), ". ")
 }
 
-// named is "pod a" or "pods a, b, c and 2 more".
+// listNames returns "pod a" or "pods a, b, c and 2 more".
 func named(noun string, names []string) string {
 	if len(names) > 1 {
 		noun += "s"
@@ -57,7 +57,7 @@ func named(noun string, names []string) string {
 	return noun + " " + text.Some(slices.Sorted(slices.Values(names)), maxNames)
 }
 
-// report returns the findings in the order to show them, and then what was not checked.
+// report merges, waives and caps the findings. It returns them in display order, followed by what was not checked.
 func report(all []plan.Finding, waivers []string, earlier ...plan.EarlierStep) []plan.Finding {
 	var findings, limits []plan.Finding
 	for _, f := range all {
@@ -78,7 +78,8 @@ func gravity(f plan.Finding) int {
 	return slices.Index([]plan.Severity{plan.Limit, plan.Warning, plan.Unchecked, plan.Blocker}, f.Severity)
 }
 
-// merged leaves one finding for each check and object, since that is what a waiver names, in that order.
+// mergeByObject sorts findings by check and object, and merges those that share both, since that pair is what a waiver
+// names.
 func merged(findings []plan.Finding) []plan.Finding {
 	slices.SortStableFunc(findings, func(a, b plan.Finding) int {
 		return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(a.Object, b.Object), cmp.Compare(gravity(b), gravity(a)))
@@ -89,12 +90,14 @@ func merged(findings []plan.Finding) []plan.Finding {
 			unique = append(unique, f)
 		}
 		kept := &unique[len(unique)-1]
-		kept.Message, kept.Fix = joined(kept.Message, f.Message), joined(kept.Fix, f.Fix)
+		kept.Message = joined(kept.Message, f.Message)
+		kept.Fix = joined(kept.Fix, f.Fix)
 		kept.Deferred = kept.Deferred && f.Deferred
 	}
 	return unique
 }
 
+// appendClause adds a clause unless it is already there, and clips the result.
 func joined(clauses, another string) string {
 	if !strings.Contains(clauses, another) {
 		clauses += "; " + another
@@ -102,7 +105,7 @@ func joined(clauses, another string) string {
 	return text.Clip(text.Line(clauses), maxMessage)
 }
 
-// byCheck puts what stops the run first.
+// compareForDisplay puts the findings that stop the run first, and then sorts by check.
 func byCheck(a, b plan.Finding) int {
 	passes := func(f plan.Finding) int {
 		if f.Stops() {
@@ -113,11 +116,12 @@ func byCheck(a, b plan.Finding) int {
 	return cmp.Or(cmp.Compare(passes(a), passes(b)), cmp.Compare(a.Check, b.Check))
 }
 
-// capped sums up each check's overflow in a finding that cannot be waived, since nobody has read
-// what it stands for. Waived findings are all kept, for the record, and make room for hidden ones.
+// capPerCheck replaces each check's overflow with one summary finding. That cannot be waived, since nobody has read
+// what it hides. Waived findings are all kept and do not count towards the cap, so waiving some reveals others.
 func capped(sorted []plan.Finding) []plan.Finding {
 	var shown []plan.Finding
-	counts, hidden := map[string]int{}, map[string][]plan.Finding{}
+	counts := map[string]int{}
+	hidden := map[string][]plan.Finding{}
 	for _, f := range sorted {
 		switch {
 		case f.Waived:
@@ -131,7 +135,7 @@ func capped(sorted []plan.Finding) []plan.Finding {
 	}
 	for name, rest := range hidden {
 		worst := slices.MaxFunc(rest, func(a, b plan.Finding) int { return cmp.Compare(gravity(a), gravity(b)) })
-		sum := find(worst.Severity, "other objects", "deal with those that are shown, and run again to see the rest",
+		sum := find(worst.Severity, "other objects", "fix or waive those that are shown, and run again to see the rest",
 			"the report leaves out %s of this check", text.Count(len(rest), "more finding"))
 		sum.Check = name
 		if i := slices.IndexFunc(rest, func(f plan.Finding) bool { return f.MayBeCuredBy != "" }); i >= 0 && !sum.Stops() {

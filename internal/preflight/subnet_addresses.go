@@ -26,7 +26,7 @@ var subnetAddresses = check{
 }
 
 func judgeSubnets(subnets []string, free map[string]int) []plan.Finding {
-	const fix = "free some addresses, or give the cluster other subnets in the same zones"
+	const fix = "free some IP addresses, or give the cluster other subnets in the same zones"
 	var findings []plan.Finding
 	most := 0
 	for _, id := range subnets {

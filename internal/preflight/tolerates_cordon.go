@@ -19,14 +19,15 @@ var toleratesCordon = check{
 	},
 }
 
-// ignoredByKarpenter is true of a pod that Karpenter never evicts, and whose budgets it does not ask.
+// isIgnoredByKarpenter reports whether Karpenter never evicts the pod, and so does not consult its budgets.
 func (p pod) ignoredByKarpenter() bool {
 	return replacesItself(p.node.Kind) && kube.ToleratesNoSchedule(p.tolerations, karpenterTaint, "")
 }
 
-// judgeTolerations finds the workloads whose pods a drain may not get off their nodes. What follows depends on who drains.
+// checkTolerations finds the workloads whose pods a drain may not get off their nodes. The consequence depends on who
+// drains.
 func judgeTolerations(pods []pod, reach plan.Reach) []plan.Finding {
-	const fix = "give each of its tolerations the key of a taint that it needs"
+	const fix = "limit its tolerations to the keys of the taints that it needs"
 	var findings []plan.Finding
 	for _, p := range pods {
 		if !p.evicted() || p.owner == (workload{}) || p.node.Kind == plan.FargateNode {
@@ -37,16 +38,16 @@ func judgeTolerations(pods []pod, reach plan.Reach) []plan.Finding {
 		switch {
 		case p.ignoredByKarpenter():
 			findings = append(findings, find(plan.Warning, p.owner.String(), fix,
-				"it tolerates the taint %s, so %s does not evict its pods: they end with their nodes, whatever their budgets say",
+				"it tolerates the taint %s, so %s does not evict its pods: they are killed when their nodes terminate, regardless of their budgets",
 				karpenterTaint, p.node.Kind))
 		case replacesItself(p.node.Kind), !kube.ToleratesCordon(p.tolerations):
 		case drainedByEksflow:
 			findings = append(findings, find(plan.Warning, p.owner.String(), fix,
 				"it tolerates the cordon, so an evicted pod may come back to its node; "+
-					"eksflow then lets it end with the node, or stops if its budget does not allow that"))
+					"eksflow then terminates the node with the pod on it, or stops if its budget does not allow that"))
 		case p.ends():
 			findings = append(findings, find(plan.Warning, p.owner.String(), fix,
-				"it tolerates the cordon, so an evicted pod may come back to its node, and hold up EKS's roll until it finishes"))
+				"it tolerates the cordon, so an evicted pod may come back to its node, and delay EKS's roll until it finishes"))
 		default:
 			findings = append(findings, find(plan.Blocker, p.owner.String(), fix+", or waive this if its pods will be scheduled elsewhere",
 				"it tolerates the cordon, so an evicted pod may keep coming back to its node, "+

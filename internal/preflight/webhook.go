@@ -24,7 +24,7 @@ var webhook = check{
 	look:  lookAtWebhooks,
 }
 
-// hook is a webhook that fails closed. Its matchConditions are taken to match.
+// webhook is an admission webhook that fails closed. Its matchConditions are assumed to match.
 type hook struct {
 	configuration, name string
 	client              admissionv1.WebhookClientConfig
@@ -32,16 +32,16 @@ type hook struct {
 	namespaces, objects labels.Selector
 }
 
-// admitted is what a webhook's selectors are tried on.
+// webhookTargets are the objects that webhooks' selectors are matched against.
 type admitted struct {
 	namespaces map[string]labels.Set
 	nodes      map[string]*node
 	pods       []pod
-	// draining is set if pods will be evicted and made anew.
+	// draining is set if pods will be evicted and recreated.
 	draining bool
 }
 
-// uncounted stands for the backends of a webhook that is outside the cluster.
+// unknownBackends is the backend count of a webhook that is outside the cluster.
 const uncounted = -1
 
 func lookAtWebhooks(ctx context.Context, s *survey) ([]plan.Finding, error) {
@@ -82,7 +82,10 @@ func failClosedHooks(ctx context.Context, client *kube.Client) ([]hook, error) {
 	api := client.Typed().AdmissionregistrationV1()
 	err := kube.Each(ctx, api.ValidatingWebhookConfigurations().List, metav1.ListOptions{}, func(c *admissionv1.ValidatingWebhookConfiguration) {
 		for _, w := range c.Webhooks {
-			add(w.FailurePolicy, hook{"ValidatingWebhookConfiguration " + c.Name, w.Name, w.ClientConfig, w.Rules, selectorOf(w.NamespaceSelector), selectorOf(w.ObjectSelector)})
+			add(w.FailurePolicy, hook{
+				configuration: "ValidatingWebhookConfiguration " + c.Name, name: w.Name, client: w.ClientConfig, rules: w.Rules,
+				namespaces: selectorOf(w.NamespaceSelector), objects: selectorOf(w.ObjectSelector),
+			})
 		}
 	})
 	if err != nil {
@@ -90,13 +93,16 @@ func failClosedHooks(ctx context.Context, client *kube.Client) ([]hook, error) {
 	}
 	err = kube.Each(ctx, api.MutatingWebhookConfigurations().List, metav1.ListOptions{}, func(c *admissionv1.MutatingWebhookConfiguration) {
 		for _, w := range c.Webhooks {
-			add(w.FailurePolicy, hook{"MutatingWebhookConfiguration " + c.Name, w.Name, w.ClientConfig, w.Rules, selectorOf(w.NamespaceSelector), selectorOf(w.ObjectSelector)})
+			add(w.FailurePolicy, hook{
+				configuration: "MutatingWebhookConfiguration " + c.Name, name: w.Name, client: w.ClientConfig, rules: w.Rules,
+				namespaces: selectorOf(w.NamespaceSelector), objects: selectorOf(w.ObjectSelector),
+			})
 		}
 	})
 	return hooks, err
 }
 
-// onControlPlane is true of EKS's own webhooks, which run beside the API server.
+// isOnControlPlane reports whether this is one of EKS's own webhooks, which run beside the API server.
 func (h hook) onControlPlane() bool {
 	if h.client.URL == nil {
 		return false
@@ -113,14 +119,15 @@ func (s *survey) admittedBy(ctx context.Context, client *kube.Client, hooks []ho
 	if err != nil || !slices.ContainsFunc(hooks, func(h hook) bool { return !h.objects.Empty() }) {
 		return world, err
 	}
-	if world.nodes, err = s.nodes(); err == nil {
+	world.nodes, err = s.nodes()
+	if err == nil {
 		world.pods, err = s.pods()
 	}
 	return world, err
 }
 
-// covers names the gravest thing that stops while the webhook is down, if anything does.
-// It is vital if the cluster could not mend itself without it.
+// blocksWhenDown names the most serious thing that fails while the webhook is down, or returns "". critical is set if
+// the cluster cannot recover without that thing.
 func (h hook) covers(world admitted) (what string, vital bool) {
 	system := func(namespace string) bool { return namespace == metav1.NamespaceSystem }
 	leases := func(namespace string) bool { return system(namespace) || namespace == corev1.NamespaceNodeLease }
@@ -146,7 +153,7 @@ func (h hook) covers(world admitted) (what string, vital bool) {
 	return "", false
 }
 
-// intercepts follows the API server's own matching of rules.
+// intercepts reports whether a rule matches a request, as the API server decides it.
 func (h hook) intercepts(group, path string, scope admissionv1.ScopeType, operations ...admissionv1.OperationType) bool {
 	resource, subresource, _ := strings.Cut(path, "/")
 	return slices.ContainsFunc(h.rules, func(rule admissionv1.RuleWithOperations) bool {
@@ -209,7 +216,7 @@ func readyBackends(ctx context.Context, client *kube.Client, service *admissionv
 	return 0, kube.UnlessAbsent(err)
 }
 
-// countReady counts a pod once, though a dual-stack Service lists it twice.
+// countReady counts the ready backends. It counts a pod once, though a dual-stack Service lists it twice.
 func countReady(endpoints []discoveryv1.Endpoint) int {
 	ready := map[string]bool{}
 	for _, e := range endpoints {
@@ -228,7 +235,7 @@ func (h hook) judge(covers string, vital bool, backends int) []plan.Finding {
 	subject := fmt.Sprintf("webhook %s fails closed on %s", h.name, covers)
 	switch service := h.client.Service; {
 	case backends == 0:
-		return []plan.Finding{find(plan.Blocker, h.configuration, "bring its backend up, with two replicas or more",
+		return []plan.Finding{find(plan.Blocker, h.configuration, "start the pods behind its Service, with at least two replicas",
 			"%s, and Service %s/%s has no ready backend", subject, service.Namespace, service.Name)}
 	case backends == 1 && vital:
 		return []plan.Finding{find(plan.Warning, h.configuration, "run a second replica on another node, with a disruption budget",
@@ -236,7 +243,7 @@ func (h hook) judge(covers string, vital bool, backends int) []plan.Finding {
 	case backends == uncounted && vital:
 		// The URL is left out, as its path may be a token.
 		return []plan.Finding{find(plan.Warning, h.configuration, "make sure that it stays up without this cluster's nodes",
-			"%s, and its backends are behind an outside address, where they cannot be counted", subject)}
+			"%s, and it is at an external address, so its backends cannot be counted", subject)}
 	}
 	return nil
 }

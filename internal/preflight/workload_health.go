@@ -52,7 +52,8 @@ func (s *survey) fillHealthView(ctx context.Context, client *kube.Client) error 
 	return err
 }
 
-// judgeHealth lists what is short of pods already. open is the baseline of an unfinished run, if there is one.
+// checkHealth warns about workloads that are already short of Ready pods. open is the baseline of an unfinished run,
+// if there is one.
 func judgeHealth(snapshot health.Snapshot, open health.Baseline) (findings []plan.Finding) {
 	for name, w := range snapshot.Workloads {
 		switch level, known := open.Levels[name]; {
@@ -61,13 +62,13 @@ func judgeHealth(snapshot health.Snapshot, open health.Baseline) (findings []pla
 				"it has %d of %d pods Ready, and had %d of %d before an earlier run that did not finish: %s",
 				w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes()))
 		case w.Ready < w.Wanted:
-			findings = append(findings, find(plan.Warning, name, "fix it first, or the health gates hold it only to this share",
+			findings = append(findings, find(plan.Warning, name, "fix it first, or the health gates will accept this share of Ready pods as normal",
 				"it has only %d of %d pods Ready: %s", w.Ready, w.Wanted, w.Causes()))
 		}
 	}
 	for _, kind := range snapshot.UnreadableKinds() {
 		findings = append(findings, notChecked("kind "+kind,
-			"the worker may not get these objects, so a pod that their operator never makes again is noticed only if it was the last"))
+			"the worker may not read these objects, so if their operator does not recreate a pod, that is noticed only when no pod is left"))
 	}
 	return findings
 }

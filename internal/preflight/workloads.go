@@ -13,12 +13,12 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 )
 
-// workload names what makes pods. Unlike theirs, its name lasts.
+// workload identifies what creates pods. Its name is stable, unlike theirs.
 type workload struct{ kind, namespace, name string }
 
 func (w workload) String() string { return w.kind + " " + w.namespace + "/" + w.name }
 
-// template is a summary of a Deployment or StatefulSet.
+// controllerSummary is a summary of a Deployment or StatefulSet.
 type template struct {
 	replicas int
 	labels   labels.Set
@@ -57,10 +57,11 @@ func imageTag(containers []corev1.Container, name string) string {
 	return tag
 }
 
-// scheduledJob is how a CronJob names its Jobs: by the minutes since 1970, which a date such as 20261225 is too small for.
+// cronJobName matches how a CronJob names its Jobs: with the minutes since 1970. A date such as 20261225 is too small
+// to match.
 var scheduledJob = regexp.MustCompile(`^(.+)-(29|3[0-9])[0-9]{6}$`)
 
-// ownerOf reads the top of the owner chain from the names that controllers give, which saves listing every ReplicaSet.
+// ownerOf infers a pod's workload from the names that controllers generate, which needs no further reads.
 func ownerOf(p *corev1.Pod) workload {
 	if metav1.GetControllerOfNoCopy(p) == nil {
 		return workload{}
