@@ -9,8 +9,8 @@ import (
 
 // Baseline is each workload's health before the first change.
 type Baseline struct {
-	Levels   map[string]Level `json:"levels"`
-	Operated []Operated       `json:"operated,omitempty"`
+	Levels         map[string]Level `json:"levels"`
+	OperatorOwners []OperatorOwner  `json:"operated,omitempty"`
 }
 
 // Level is one workload's share of Ready pods.
@@ -25,17 +25,17 @@ type Level struct {
 
 func levelOf(w *Workload) Level {
 	level := Level{Ready: w.Ready, Wanted: w.Wanted, Failing: min(w.count(failing), w.Wanted-w.Ready)}
-	level.Capped = !level.whole() && slices.ContainsFunc(w.pods, func(p member) bool { return p.unschedulable || p.state == failing })
+	level.Capped = !level.isFullyReady() && slices.ContainsFunc(w.pods, func(p snapshotPod) bool { return p.unschedulable || p.status == failing })
 	return level
 }
 
-func (l Level) whole() bool { return l.Ready >= l.Wanted }
+func (l Level) isFullyReady() bool { return l.Ready >= l.Wanted }
 
 // minReady returns how many Ready pods keep a workload at its level. Pods that a scale-up has added since may stay
 // unscheduled.
-func (l Level) need(w *Workload) int {
+func (l Level) minReady(w *Workload) int {
 	switch {
-	case l.whole() && (w.perNode || w.partDown):
+	case l.isFullyReady() && (w.perNode || w.hasControllerDown):
 		return w.Wanted
 	case l.Ready == 0, w.Wanted == 0:
 		return 0
@@ -47,15 +47,15 @@ func (l Level) need(w *Workload) int {
 
 // hasNewFailures reports whether the workload is short of Ready pods because more of them fail than at the baseline.
 // Scaling does not excuse that.
-func (l Level) fails(w *Workload) bool {
-	if l.whole() {
+func (l Level) hasNewFailures(w *Workload) bool {
+	if l.isFullyReady() {
 		return w.Ready < w.Wanted && w.count(failing) > 0
 	}
-	return w.Ready < l.need(w) && w.count(failing) > l.Failing
+	return w.Ready < l.minReady(w) && w.count(failing) > l.Failing
 }
 
-// Below reports whether the workload is currently worse than this level.
-func (l Level) Below(w *Workload) bool { return w.Ready < l.need(w) || l.fails(w) }
+// IsRegressed reports whether the workload is currently worse than this level.
+func (l Level) IsRegressed(w *Workload) bool { return w.Ready < l.minReady(w) || l.hasNewFailures(w) }
 
 // Sampler builds a baseline from several snapshots. A workload gets its best share of Ready pods, so that a rollout
 // does not lower it, minus the most pods that were seen failing, so that a flapping pod does not raise it.
@@ -88,10 +88,10 @@ func (s *Sampler) Baseline() Baseline {
 		level := s.best[name]
 		level.Failing = min(s.worst[name].Failing, level.Wanted)
 		level.Ready = min(level.Ready, level.Wanted-level.Failing)
-		level.Capped = !level.whole() && levelOf(w).Capped
+		level.Capped = !level.isFullyReady() && levelOf(w).Capped
 		b.Levels[name] = level
 	}
-	b.noteOperated(s.last, func(Operated, Operated) bool { return true })
+	b.updateOperatorOwners(s.last, func(OperatorOwner, OperatorOwner) bool { return true })
 	return b
 }
 
@@ -99,33 +99,33 @@ func (s *Sampler) Baseline() Baseline {
 func (b Baseline) Accept(now Baseline) Baseline {
 	levels := maps.Clone(now.Levels)
 	for name, old := range b.Levels {
-		if level, exists := levels[name]; !exists || level.whole() && !old.whole() {
+		if level, exists := levels[name]; !exists || level.isFullyReady() && !old.isFullyReady() {
 			levels[name] = old
 		}
 	}
-	return Baseline{Levels: levels, Operated: now.Operated}
+	return Baseline{Levels: levels, OperatorOwners: now.OperatorOwners}
 }
 
 // updateOperatorOwners copies a snapshot's operator owners into the baseline, if keep accepts them. keep is also given
 // the previous record.
-func (b *Baseline) noteOperated(s Snapshot, keep func(now, before Operated) bool) {
-	known := map[string]Operated{}
-	for _, o := range b.Operated {
-		known[NameOf(o.Ref)] = o
+func (b *Baseline) updateOperatorOwners(s Snapshot, keep func(now, before OperatorOwner) bool) {
+	known := map[string]OperatorOwner{}
+	for _, o := range b.OperatorOwners {
+		known[workloadName(o.Ref)] = o
 	}
-	for _, o := range s.operated {
-		if !keep(o, known[NameOf(o.Ref)]) {
+	for _, o := range s.operatorOwners {
+		if !keep(o, known[workloadName(o.Ref)]) {
 			continue
 		}
 		if o.Replicas != nil {
 			o.Pods = min(o.Pods, int(*o.Replicas)) // The rest are being scaled down.
 		}
-		known[NameOf(o.Ref)] = o
+		known[workloadName(o.Ref)] = o
 	}
-	b.Operated = slices.SortedFunc(maps.Values(known), func(x, y Operated) int { return strings.Compare(NameOf(x.Ref), NameOf(y.Ref)) })
+	b.OperatorOwners = slices.SortedFunc(maps.Values(known), func(x, y OperatorOwner) int { return strings.Compare(workloadName(x.Ref), workloadName(y.Ref)) })
 }
 
 // describeRegression describes a workload that is below its level, with the causes.
-func Shortfall(w *Workload, level Level) string {
+func describeRegression(w *Workload, level Level) string {
 	return fmt.Sprintf("%s (%d of %d pods Ready, and had %d of %d): %s", w.Name, w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes())
 }

@@ -16,9 +16,9 @@ type Rules struct {
 
 // forEachChecked visits the workloads that have a baseline level and are not waived. New and deleted workloads are
 // skipped.
-func (r Rules) each(s Snapshot, visit func(*Workload, Level)) {
+func (r Rules) forEachChecked(s Snapshot, visit func(*Workload, Level)) {
 	for name, w := range s.Workloads {
-		if level, known := r.Baseline.Levels[name]; known && !slices.ContainsFunc(r.Excused, w.goesBy) {
+		if level, known := r.Baseline.Levels[name]; known && !slices.ContainsFunc(r.Excused, w.isNamed) {
 			visit(w, level)
 		}
 	}
@@ -29,66 +29,66 @@ func (r Rules) each(s Snapshot, visit func(*Workload, Level)) {
 // cluster.
 type Gate struct {
 	Rules
-	trials map[string]*trial
+	recoveries map[string]*recovery
 	// finalCheck starts once every workload has been steady. It catches a pod that disappeared meanwhile and was not
 	// replaced.
-	closing map[string]*trial
+	finalCheck map[string]*recovery
 	// hadFailure has the workloads that have had a failing pod.
-	failed map[string]bool
+	hadFailure map[string]bool
 }
 
 // NewGate returns a gate with no snapshots.
 func NewGate(rules Rules) *Gate {
-	return &Gate{Rules: rules, trials: map[string]*trial{}, failed: map[string]bool{}}
+	return &Gate{Rules: rules, recoveries: map[string]*recovery{}, hadFailure: map[string]bool{}}
 }
 
 // See adds a snapshot, and reports whether the gate has passed. If not, it describes the workloads that are below
 // their levels. If there are none, the gate is only waiting for the steady time.
-func (g *Gate) See(s Snapshot) (passed bool, short []string) {
+func (g *Gate) See(s Snapshot) (passed bool, regressed []string) {
 	for name, w := range s.Workloads {
-		g.failed[name] = g.failed[name] || w.count(failing) > 0
+		g.hadFailure[name] = g.hadFailure[name] || w.count(failing) > 0
 	}
-	held, short := g.advance(g.trials, s, g.Steady)
-	if !held && g.closing == nil {
-		return false, short
+	allSteady, regressed := g.advance(g.recoveries, s, g.Steady)
+	if !allSteady && g.finalCheck == nil {
+		return false, regressed
 	}
-	if g.closing == nil {
-		g.closing = map[string]*trial{}
+	if g.finalCheck == nil {
+		g.finalCheck = map[string]*recovery{}
 	}
-	closed, late := g.advance(g.closing, s, 0)
-	short = append(short, late...)
-	slices.Sort(short)
-	return held && closed, slices.Compact(short)
+	finalPassed, regressedLater := g.advance(g.finalCheck, s, 0)
+	regressed = append(regressed, regressedLater...)
+	slices.Sort(regressed)
+	return allSteady && finalPassed, slices.Compact(regressed)
 }
 
-func (g *Gate) advance(trials map[string]*trial, s Snapshot, steady time.Duration) (held bool, short []string) {
-	held = true
-	g.each(s, func(w *Workload, level Level) {
-		if trials[w.Name] == nil {
-			trials[w.Name] = &trial{}
+func (g *Gate) advance(recoveries map[string]*recovery, s Snapshot, steady time.Duration) (allSteady bool, regressed []string) {
+	allSteady = true
+	g.forEachChecked(s, func(w *Workload, level Level) {
+		if recoveries[w.Name] == nil {
+			recoveries[w.Name] = &recovery{}
 		}
-		t := trials[w.Name]
-		t.see(w, level, s.At)
-		if t.settledAt.IsZero() {
-			short = append(short, Shortfall(w, level))
+		r := recoveries[w.Name]
+		r.update(w, level, s.At)
+		if r.reachedAt.IsZero() {
+			regressed = append(regressed, describeRegression(w, level))
 		}
-		held = held && t.held(s.At, steady)
+		allSteady = allSteady && r.isSteady(s.At, steady)
 	})
-	slices.Sort(short)
-	return held, short
+	slices.Sort(regressed)
+	return allSteady, regressed
 }
 
 // Learned returns the baseline to store after the gate passes. Workloads that are new, larger or recovered get their
 // current level.
 func (g *Gate) Learned(s Snapshot) Baseline {
-	b := Baseline{Levels: maps.Clone(g.Baseline.Levels), Operated: g.Baseline.Operated}
+	b := Baseline{Levels: maps.Clone(g.Baseline.Levels), OperatorOwners: g.Baseline.OperatorOwners}
 	for name, w := range s.Workloads {
 		level := levelOf(w)
 		old := b.Levels[name]
-		if level.whole() && level.Ready >= old.Ready && !g.failed[name] && !old.Capped {
+		if level.isFullyReady() && level.Ready >= old.Ready && !g.hadFailure[name] && !old.Capped {
 			b.Levels[name] = level
 		}
 	}
-	b.noteOperated(s, func(now, before Operated) bool { return now.Pods >= now.wanted(before) })
+	b.updateOperatorOwners(s, func(now, before OperatorOwner) bool { return now.Pods >= now.desiredPods(before) })
 	return b
 }

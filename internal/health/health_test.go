@@ -20,7 +20,7 @@ import (
 const steady = 30 * time.Second
 
 // fakeCluster feeds a view with Kubernetes objects, on a fake clock.
-type cluster struct {
+type fakeCluster struct {
 	t      *testing.T
 	view   *View
 	now    time.Time
@@ -28,16 +28,16 @@ type cluster struct {
 	base   Baseline
 }
 
-func newCluster(t *testing.T) *cluster {
-	c := &cluster{t: t, now: time.Date(2027, 1, 4, 9, 0, 0, 0, time.UTC), others: map[string]kube.PodOwner{}}
+func newCluster(t *testing.T) *fakeCluster {
+	c := &fakeCluster{t: t, now: time.Date(2027, 1, 4, 9, 0, 0, 0, time.UTC), others: map[string]kube.PodOwner{}}
 	c.view = NewView(func(_ context.Context, ref spec.ObjectRef) (kube.PodOwner, error) { return c.others[ref.Name], nil })
 	c.node("up", corev1.ConditionTrue)
 	c.node("down", corev1.ConditionFalse)
 	return c
 }
 
-func (c *cluster) node(name string, ready corev1.ConditionStatus) {
-	c.view.seeNode(&corev1.Node{
+func (c *fakeCluster) node(name string, ready corev1.ConditionStatus) {
+	c.view.setNode(&corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"karpenter.sh/nodepool": "spot"}},
 		Status: corev1.NodeStatus{
 			NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.34.1"}, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}},
@@ -62,9 +62,9 @@ func named(name string, owner *metav1.OwnerReference) metav1.ObjectMeta {
 }
 
 // scale makes or resizes the Deployment web.
-func (c *cluster) scale(replicas int32) {
-	c.view.seeDeployment(&appsv1.Deployment{ObjectMeta: named("web", nil), Spec: appsv1.DeploymentSpec{Replicas: &replicas}}, false)
-	c.view.seeReplicaSet(&appsv1.ReplicaSet{ObjectMeta: named("web-1", ownedBy("Deployment", "web"))}, false)
+func (c *fakeCluster) scale(replicas int32) {
+	c.view.setDeployment(&appsv1.Deployment{ObjectMeta: named("web", nil), Spec: appsv1.DeploymentSpec{Replicas: &replicas}}, false)
+	c.view.setReplicaSet(&appsv1.ReplicaSet{ObjectMeta: named("web-1", ownedBy("Deployment", "web"))}, false)
 }
 
 // A podState edits a running pod that is not Ready.
@@ -98,7 +98,7 @@ func crashes(p *corev1.Pod) {
 	}}
 }
 
-func (c *cluster) podOf(owner *metav1.OwnerReference, name string, states ...podState) {
+func (c *fakeCluster) podOf(owner *metav1.OwnerReference, name string, states ...podState) {
 	p := &corev1.Pod{
 		ObjectMeta: named(name, owner), Spec: corev1.PodSpec{NodeName: "up", RestartPolicy: corev1.RestartPolicyAlways},
 		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}},
@@ -106,17 +106,17 @@ func (c *cluster) podOf(owner *metav1.OwnerReference, name string, states ...pod
 	for _, state := range states {
 		state(p)
 	}
-	c.view.seePod(p, false)
+	c.view.setPod(p, false)
 }
 
 // web sets pods of the Deployment, each named by one letter.
-func (c *cluster) web(names string, states ...podState) {
+func (c *fakeCluster) web(names string, states ...podState) {
 	for _, name := range names {
 		c.podOf(ownedBy("ReplicaSet", "web-1"), string(name), states...)
 	}
 }
 
-func (c *cluster) look() Snapshot {
+func (c *fakeCluster) snapshot() Snapshot {
 	c.now = c.now.Add(time.Second)
 	snapshot, err := c.view.Look(c.t.Context(), c.base, c.now)
 	require.NoError(c.t, err)
@@ -124,25 +124,25 @@ func (c *cluster) look() Snapshot {
 }
 
 // takeBaseline samples once, and again after each change.
-func (c *cluster) takeBaseline(changes ...func()) {
+func (c *fakeCluster) takeBaseline(changes ...func()) {
 	sampler := NewSampler()
-	sampler.See(c.look())
+	sampler.See(c.snapshot())
 	for _, change := range changes {
 		change()
-		sampler.See(c.look())
+		sampler.See(c.snapshot())
 	}
 	c.base = sampler.Baseline()
 }
 
 // runGate runs a gate for up to five minutes, with a change each second. It returns how long it took, or the last
 // regressions.
-func (c *cluster) gate(change func(second int)) (took time.Duration, short []string) {
+func (c *fakeCluster) runGate(change func(second int)) (took time.Duration, short []string) {
 	g := NewGate(Rules{Baseline: c.base, Steady: steady})
 	for second := range 300 {
 		if change != nil {
 			change(second)
 		}
-		snapshot := c.look()
+		snapshot := c.snapshot()
 		passed, now := g.See(snapshot)
 		if passed {
 			c.base = g.Learned(snapshot)
@@ -156,21 +156,21 @@ func (c *cluster) gate(change func(second int)) (took time.Duration, short []str
 	return 0, short
 }
 
-func (c *cluster) passes(change func(int)) time.Duration {
+func (c *fakeCluster) passes(change func(int)) time.Duration {
 	c.t.Helper()
-	took, short := c.gate(change)
+	took, short := c.runGate(change)
 	require.Empty(c.t, short)
 	return took
 }
 
-func (c *cluster) blocks(change func(int)) string {
+func (c *fakeCluster) blocks(change func(int)) string {
 	c.t.Helper()
-	_, short := c.gate(change)
+	_, short := c.runGate(change)
 	require.Len(c.t, short, 1)
 	return short[0]
 }
 
-func whole(t *testing.T) *cluster {
+func healthyCluster(t *testing.T) *fakeCluster {
 	c := newCluster(t)
 	c.scale(4)
 	c.web("abcd", isReady)
@@ -179,7 +179,7 @@ func whole(t *testing.T) *cluster {
 }
 
 func TestHealthMustHoldForTheSteadyTime(t *testing.T) {
-	c := whole(t)
+	c := healthyCluster(t)
 	require.Equal(t, steady, c.passes(nil))
 	require.Equal(t,
 		"Deployment shop/web (3 of 4 pods Ready, and had 4 of 4): pod d on node up (Karpenter spot, 1.34): "+
@@ -191,8 +191,8 @@ func TestHealthMustHoldForTheSteadyTime(t *testing.T) {
 		}))
 }
 
-func TestCrashBetweenTwoLooksStartsTheSteadyTimeAgain(t *testing.T) {
-	c := whole(t)
+func TestCrashBetweenSnapshotsRestartsTheSteadyTime(t *testing.T) {
+	c := healthyCluster(t)
 	require.Equal(t, 21*time.Second+steady, c.passes(func(second int) {
 		if second == 20 {
 			c.web("d", crashes)
@@ -202,7 +202,7 @@ func TestCrashBetweenTwoLooksStartsTheSteadyTimeAgain(t *testing.T) {
 }
 
 func TestCrashLoopSlowerThanTheSteadyTimeIsNoRecovery(t *testing.T) {
-	c := whole(t)
+	c := healthyCluster(t)
 	restarted := func(restarts int32, ran time.Duration) podState {
 		return func(p *corev1.Pod) {
 			last := &corev1.ContainerStateTerminated{StartedAt: metav1.NewTime(c.now.Add(-ran)), FinishedAt: metav1.NewTime(c.now), ExitCode: 1}
@@ -221,7 +221,7 @@ func TestCrashLoopSlowerThanTheSteadyTimeIsNoRecovery(t *testing.T) {
 	}), "has restarted")
 }
 
-func TestWorkloadThatWasShortIsHeldToItsShare(t *testing.T) {
+func TestPartlyReadyWorkloadMustKeepItsShare(t *testing.T) {
 	c := newCluster(t)
 	c.scale(4)
 	c.web("abc", isReady)
@@ -252,33 +252,33 @@ func TestBaselineIsNeitherLoweredByADeployNorRaisedByAFlappingPod(t *testing.T) 
 }
 
 func TestRecreatedWorkloadKeepsItsLevel(t *testing.T) {
-	c := whole(t)
-	c.view.seeDeployment(&appsv1.Deployment{ObjectMeta: named("web", nil)}, true)
+	c := healthyCluster(t)
+	c.view.setDeployment(&appsv1.Deployment{ObjectMeta: named("web", nil)}, true)
 	c.web("abcd", isGone)
 	c.passes(nil)
 	c.scale(4)
-	c.view.seeReplicaSet(&appsv1.ReplicaSet{
+	c.view.setReplicaSet(&appsv1.ReplicaSet{
 		ObjectMeta: named("web-1", ownedBy("Deployment", "web")),
 		Status:     appsv1.ReplicaSetStatus{Conditions: []appsv1.ReplicaSetCondition{{Type: appsv1.ReplicaSetReplicaFailure, Reason: "FailedCreate", Message: "denied"}}},
 	}, false)
 	require.Contains(t, c.blocks(nil), "4 pods not created: FailedCreate: denied")
 }
 
-func TestNewWorkloadIsProtectedOnceItHasBeenSeenWhole(t *testing.T) {
+func TestNewWorkloadIsCheckedOnceItHasBeenFullyReady(t *testing.T) {
 	c := newCluster(t)
 	c.takeBaseline()
 	c.scale(1)
 	c.web("a", crashes)
 	c.passes(nil)
 	c.web("a", isReady)
-	c.look()
+	c.snapshot()
 	c.passes(nil)
 	c.web("a", crashes)
 	c.blocks(nil)
 }
 
 func TestScalingIsNoRegressionUnlessItsPodsFail(t *testing.T) {
-	c := whole(t)
+	c := healthyCluster(t)
 	c.scale(1)
 	c.web("bcd", isGone)
 	c.passes(nil)
@@ -291,7 +291,7 @@ func TestScalingIsNoRegressionUnlessItsPodsFail(t *testing.T) {
 }
 
 func TestWorkloadThatAlwaysHasAPodStartingPasses(t *testing.T) {
-	churn := func(c *cluster) func(int) {
+	churn := func(c *fakeCluster) func(int) {
 		pod := func(i int, states ...podState) {
 			c.podOf(ownedBy("ReplicaSet", "web-1"), fmt.Sprint("spot-", i), states...)
 		}
@@ -302,10 +302,10 @@ func TestWorkloadThatAlwaysHasAPodStartingPasses(t *testing.T) {
 			pod(second/10, isStarting)
 		}
 	}
-	c := whole(t)
+	c := healthyCluster(t)
 	require.Less(t, c.passes(churn(c)), 2*time.Minute)
 
-	c = whole(t)
+	c = healthyCluster(t)
 	c.web("b", isGone)
 	c.web("e", hasNoRoom)
 	c.web("cd", isGone)
@@ -318,8 +318,8 @@ func TestWorkloadThatAlwaysHasAPodStartingPasses(t *testing.T) {
 
 func TestPodThatGoesDuringTheSteadyTimeMustComeBack(t *testing.T) {
 	for heals, want := range map[bool]int{true: 0, false: 1} {
-		c := whole(t)
-		_, short := c.gate(func(second int) {
+		c := healthyCluster(t)
+		_, short := c.runGate(func(second int) {
 			switch {
 			case second == 25:
 				c.web("d", onDownNode)
@@ -334,10 +334,10 @@ func TestPodThatGoesDuringTheSteadyTimeMustComeBack(t *testing.T) {
 	}
 }
 
-func TestDaemonSetIsOwedOnlyOnNodesThatAreUp(t *testing.T) {
+func TestDaemonSetCountsOnlyOnReadyNodes(t *testing.T) {
 	c, agent := newCluster(t), ownedBy("DaemonSet", "agent")
 	desire := func(n int32) {
-		c.view.seeDaemonSet(&appsv1.DaemonSet{ObjectMeta: named("agent", nil), Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: n}}, false)
+		c.view.setDaemonSet(&appsv1.DaemonSet{ObjectMeta: named("agent", nil), Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: n}}, false)
 	}
 	desire(1)
 	c.podOf(agent, "a", isReady)
@@ -351,13 +351,13 @@ func TestDaemonSetIsOwedOnlyOnNodesThatAreUp(t *testing.T) {
 	require.Contains(t, c.blocks(nil), "running, but not Ready")
 }
 
-func TestWorkloadsGoByTheirTopLevelOwner(t *testing.T) {
+func TestWorkloadsAreNamedByTopLevelOwner(t *testing.T) {
 	c := newCluster(t)
 	c.others["brokers"] = kube.PodOwner{Generation: 1, Controller: ownedBy("Kafka", "events")}
 	c.podOf(ownedBy("PodSet", "brokers"), "broker", isReady)
-	c.view.seeStatefulSet(&appsv1.StatefulSet{ObjectMeta: named("zoo", ownedBy("Kafka", "events"))}, false)
+	c.view.setStatefulSet(&appsv1.StatefulSet{ObjectMeta: named("zoo", ownedBy("Kafka", "events"))}, false)
 	c.podOf(ownedBy("StatefulSet", "zoo"), "zoo-0", isReady)
-	c.view.seeReplicaSet(&appsv1.ReplicaSet{ObjectMeta: named("cart-1", ownedBy("Rollout", "cart"))}, false)
+	c.view.setReplicaSet(&appsv1.ReplicaSet{ObjectMeta: named("cart-1", ownedBy("Rollout", "cart"))}, false)
 	c.podOf(ownedBy("ReplicaSet", "cart-1"), "cart", isReady)
 	c.podOf(nil, "bare", isReady)
 	c.podOf(ownedBy("Job", "nightly"), "job", func(p *corev1.Pod) { p.Spec.RestartPolicy = corev1.RestartPolicyNever })
@@ -367,7 +367,7 @@ func TestWorkloadsGoByTheirTopLevelOwner(t *testing.T) {
 	}, c.base.Levels)
 }
 
-func TestOperatorsPodThatIsNotMadeAgainIsToldFromScaling(t *testing.T) {
+func TestLostOperatorPodIsDistinguishedFromScaleDown(t *testing.T) {
 	for name, test := range map[string]struct {
 		before, after kube.PodOwner
 		gone          string
@@ -391,19 +391,19 @@ func TestOperatorsPodThatIsNotMadeAgainIsToldFromScaling(t *testing.T) {
 			for _, pod := range test.gone {
 				c.podOf(db, string(pod), isGone)
 			}
-			_, short := c.gate(nil)
+			_, short := c.runGate(nil)
 			require.Equal(t, test.regressed, len(short) > 0, short)
 		})
 	}
 }
 
 func TestWatchReportsOnlyWhatStaysDown(t *testing.T) {
-	c := whole(t)
+	c := healthyCluster(t)
 	watch := Watch{Rules: Rules{Baseline: c.base, Steady: steady}, Limit: 2 * time.Minute}
 	firstAlarm := func(change func(second int)) int {
 		for second := range 1000 {
 			change(second)
-			if len(watch.See(c.look())) > 0 {
+			if len(watch.See(c.snapshot())) > 0 {
 				return second
 			}
 		}
@@ -416,10 +416,10 @@ func TestWatchReportsOnlyWhatStaysDown(t *testing.T) {
 	require.InDelta(t, 120, firstAlarm(downFor(5, 20)), 5, "it never holds")
 }
 
-func TestAcceptedAndExcusedWorkloadsNoLongerBlock(t *testing.T) {
-	c := whole(t)
+func TestAcceptedAndWaivedWorkloadsNoLongerBlock(t *testing.T) {
+	c := healthyCluster(t)
 	c.web("d", crashes)
-	passed, _ := NewGate(Rules{Baseline: c.base, Excused: []string{"Deployment shop/web"}}).See(c.look())
+	passed, _ := NewGate(Rules{Baseline: c.base, Excused: []string{"Deployment shop/web"}}).See(c.snapshot())
 	require.True(t, passed)
 	old := c.base
 	c.takeBaseline()
@@ -429,7 +429,7 @@ func TestAcceptedAndExcusedWorkloadsNoLongerBlock(t *testing.T) {
 	require.Contains(t, c.blocks(nil), "2 of 4 pods Ready, and had 3 of 4")
 }
 
-func TestChronicCrasherIsNotHeldToItsFreshPod(t *testing.T) {
+func TestFreshPodDoesNotRaiseACrashingWorkloadsLevel(t *testing.T) {
 	c := newCluster(t)
 	c.scale(1)
 	c.web("a", crashes)
@@ -441,10 +441,10 @@ func TestChronicCrasherIsNotHeldToItsFreshPod(t *testing.T) {
 	c.passes(nil)
 }
 
-func TestPodsThatAreMeantToWaitAreNoShortfall(t *testing.T) {
-	c, agent := whole(t), ownedBy("DaemonSet", "agent")
+func TestPlaceholderAndFargateDaemonPodsAreNoRegression(t *testing.T) {
+	c, agent := healthyCluster(t), ownedBy("DaemonSet", "agent")
 	daemons := &appsv1.DaemonSet{ObjectMeta: named("agent", nil), Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 1}}
-	c.view.seeDaemonSet(daemons, false)
+	c.view.setDaemonSet(daemons, false)
 	c.podOf(agent, "agent-1", isReady)
 	c.takeBaseline()
 
@@ -452,16 +452,16 @@ func TestPodsThatAreMeantToWaitAreNoShortfall(t *testing.T) {
 	c.web("e", hasNoRoom, func(p *corev1.Pod) { p.Spec.Priority = new(int32(-1)) })
 	c.view.nodes["fargate"] = plan.Node{Name: "fargate", Kind: plan.FargateNode, Ready: true}
 	daemons.Status.DesiredNumberScheduled = 2
-	c.view.seeDaemonSet(daemons, false)
+	c.view.setDaemonSet(daemons, false)
 	c.podOf(agent, "agent-2", hasNoRoom, madeFor("fargate"))
 	c.passes(nil)
 }
 
-func TestOnePartsGrowthDoesNotHideTheLossOfAnother(t *testing.T) {
+func TestScaleUpOfOneControllerDoesNotHideLossOfAnother(t *testing.T) {
 	c := newCluster(t)
 	scale := func(name string, replicas int32) {
 		meta := named(name, ownedBy("Search", "logs"))
-		c.view.seeStatefulSet(&appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Replicas: &replicas}}, false)
+		c.view.setStatefulSet(&appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Replicas: &replicas}}, false)
 		for i := range replicas {
 			c.podOf(ownedBy("StatefulSet", name), fmt.Sprint(name, i), isReady)
 		}

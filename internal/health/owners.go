@@ -22,11 +22,11 @@ func isController(ref spec.ObjectRef) bool { return ref.APIVersion == appsVersio
 func isPod(ref spec.ObjectRef) bool { return ref.APIVersion == "v1" && ref.Kind == "Pod" }
 
 // workloadName returns the name that findings, waivers and the baseline use for a workload.
-func NameOf(ref spec.ObjectRef) string { return ref.Kind + " " + ref.Namespace + "/" + ref.Name }
+func workloadName(ref spec.ObjectRef) string { return ref.Kind + " " + ref.Namespace + "/" + ref.Name }
 
 // OperatorOwner is a custom resource whose operator creates pods directly, with no built-in controller to give their
 // number.
-type Operated struct {
+type OperatorOwner struct {
 	Ref  spec.ObjectRef `json:"ref"`
 	Pods int            `json:"pods"`
 	// Replicas and Generation are the object's at the time it had those pods, as far as the worker may read them.
@@ -35,14 +35,14 @@ type Operated struct {
 }
 
 // isUnreadable reports whether nothing is known that would distinguish a lost pod from a scale-down.
-func (o Operated) unreadable() bool { return o.Replicas == nil && o.Generation == 0 }
+func (o OperatorOwner) isUnreadable() bool { return o.Replicas == nil && o.Generation == 0 }
 
 // desiredPods returns how many pods it should have now, given its record in the baseline.
-func (o Operated) wanted(before Operated) int {
+func (o OperatorOwner) desiredPods(before OperatorOwner) int {
 	switch {
 	case o.Replicas != nil && before.Replicas != nil && *before.Replicas > 0:
 		return max(o.Pods, before.Pods*int(*o.Replicas)/int(*before.Replicas))
-	case o.unreadable():
+	case o.isUnreadable():
 		return max(o.Pods, min(before.Pods, 1))
 	case o.Generation == before.Generation:
 		return max(o.Pods, before.Pods)
@@ -55,23 +55,23 @@ type OwnerReader func(context.Context, spec.ObjectRef) (kube.PodOwner, error)
 
 // ownerCache has the pod owners that are not built-in controllers. Each is read individually, and again only when it
 // may have changed.
-type owners struct {
+type ownerCache struct {
 	read  OwnerReader
-	known map[spec.ObjectRef]*owner
+	known map[spec.ObjectRef]*cachedOwner
 }
 
-type owner struct {
+type cachedOwner struct {
 	kube.PodOwner
 	readAt time.Time
 	// pods is how many it had when it was read.
 	pods int
 }
 
-func newOwners(read OwnerReader) *owners {
-	return &owners{read: read, known: map[spec.ObjectRef]*owner{}}
+func newOwnerCache(read OwnerReader) *ownerCache {
+	return &ownerCache{read: read, known: map[spec.ObjectRef]*cachedOwner{}}
 }
 
-func (o *owners) get(ctx context.Context, ref spec.ObjectRef, now time.Time, stale func(*owner) bool) (*owner, error) {
+func (o *ownerCache) get(ctx context.Context, ref spec.ObjectRef, now time.Time, stale func(*cachedOwner) bool) (*cachedOwner, error) {
 	if known := o.known[ref]; known != nil && !stale(known) {
 		return known, nil
 	}
@@ -79,13 +79,13 @@ func (o *owners) get(ctx context.Context, ref spec.ObjectRef, now time.Time, sta
 	if err != nil {
 		return nil, err
 	}
-	o.known[ref] = &owner{PodOwner: read, readAt: now}
+	o.known[ref] = &cachedOwner{PodOwner: read, readAt: now}
 	return o.known[ref], nil
 }
 
 // operatorOwner reads an owner that currently has the given number of pods. It returns nil if the owner is gone.
-func (o *owners) operated(ctx context.Context, ref spec.ObjectRef, pods int, before Operated, now time.Time) (*Operated, error) {
-	known, err := o.get(ctx, ref, now, func(known *owner) bool {
+func (o *ownerCache) operatorOwner(ctx context.Context, ref spec.ObjectRef, pods int, before OperatorOwner, now time.Time) (*OperatorOwner, error) {
+	known, err := o.get(ctx, ref, now, func(known *cachedOwner) bool {
 		return known.pods != pods || pods < before.Pods && now.Sub(known.readAt) >= rereadAfter
 	})
 	if err != nil {
@@ -95,12 +95,12 @@ func (o *owners) operated(ctx context.Context, ref spec.ObjectRef, pods int, bef
 	if known.Gone {
 		return nil, nil
 	}
-	return &Operated{Ref: ref, Pods: pods, Replicas: known.Replicas, Generation: known.Generation}, nil
+	return &OperatorOwner{Ref: ref, Pods: pods, Replicas: known.Replicas, Generation: known.Generation}, nil
 }
 
 // topOwner follows controller references to the top. It returns the zero value if a controller on the way has been
 // deleted.
-func (o *owners) top(ctx context.Context, ref spec.ObjectRef, controllers map[spec.ObjectRef]controller, now time.Time) (spec.ObjectRef, error) {
+func (o *ownerCache) topOwner(ctx context.Context, ref spec.ObjectRef, controllers map[spec.ObjectRef]controller, now time.Time) (spec.ObjectRef, error) {
 	for range maxOwners {
 		var next spec.ObjectRef
 		switch c, exists := controllers[ref]; {
@@ -109,7 +109,7 @@ func (o *owners) top(ctx context.Context, ref spec.ObjectRef, controllers map[sp
 		case isController(ref):
 			return spec.ObjectRef{}, nil
 		case !isPod(ref):
-			known, err := o.get(ctx, ref, now, func(*owner) bool { return false })
+			known, err := o.get(ctx, ref, now, func(*cachedOwner) bool { return false })
 			if err != nil {
 				return ref, err
 			}

@@ -17,8 +17,8 @@ import (
 
 const (
 	maxReason = 200
-	// crashLoopRun is how long a container must run before the kubelet forgets its crashes.
-	crashLoopRun = 10 * time.Minute
+	// crashLoopResetAfter is how long a container must run before the kubelet forgets its crashes.
+	crashLoopResetAfter = 10 * time.Minute
 )
 
 // pod is a summary of a Pod.
@@ -32,19 +32,19 @@ type pod struct {
 	// Pending at times.
 	expendable bool
 	// pinned is set if it was created for one particular node, as a DaemonSet's pods are.
-	daemon bool
+	pinned bool
 	// crashed is set while a container is down, and lostReadiness while a pod that was Ready is not.
-	crashed, lapsed bool
-	reason          string
-	restarts        int32
+	crashed, lostReadiness bool
+	reason                 string
+	restarts               int32
 	// crashLoopUntil is when a container that keeps crashing will have run clearly longer than last time.
-	loopingUntil time.Time
+	crashLoopUntil time.Time
 	// failedSinceSnapshot is set if it crashed or lost readiness since the last snapshot, however briefly.
-	faltered bool
+	failedSinceSnapshot bool
 }
 
 // isLongRunning reports whether a pod is meant to keep running, unlike a Job's or a workflow step's.
-func serves(p *corev1.Pod) bool {
+func isLongRunning(p *corev1.Pod) bool {
 	_, static := p.Annotations[corev1.MirrorPodAnnotationKey]
 	return !static && p.DeletionTimestamp == nil && p.Spec.RestartPolicy == corev1.RestartPolicyAlways &&
 		p.Status.Phase != corev1.PodSucceeded && p.Status.Phase != corev1.PodFailed
@@ -52,41 +52,41 @@ func serves(p *corev1.Pod) bool {
 
 // podOf summarizes a Pod. before is its previous summary, or nil.
 func podOf(p *corev1.Pod, before *pod) *pod {
-	pinnedTo := intendedNode(p)
-	seen := &pod{
+	pinnedTo := pinnedNode(p)
+	summary := &pod{
 		uid: p.UID, name: p.Name, node: cmp.Or(p.Spec.NodeName, pinnedTo),
-		expendable: ptr.Deref(p.Spec.Priority, 0) < 0, daemon: pinnedTo != "",
+		expendable: ptr.Deref(p.Spec.Priority, 0) < 0, pinned: pinnedTo != "",
 	}
-	seen.owner = cmp.Or(refOf(p.Namespace, metav1.GetControllerOfNoCopy(p)),
+	summary.owner = cmp.Or(refOf(p.Namespace, metav1.GetControllerOfNoCopy(p)),
 		spec.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name})
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-		seen.readContainer(c)
+		summary.readContainer(c)
 	}
 	for _, c := range p.Status.Conditions {
 		switch {
 		case c.Type == corev1.PodReady:
-			seen.ready = c.Status == corev1.ConditionTrue
+			summary.ready = c.Status == corev1.ConditionTrue
 		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse:
-			seen.unschedulable = true
-			seen.reason = withMessage(c.Reason, c.Message)
+			summary.unschedulable = true
+			summary.reason = withMessage(c.Reason, c.Message)
 		}
 	}
 	if before != nil {
-		seen.lapsed = !seen.ready && (before.ready || before.lapsed)
-		seen.faltered = before.faltered || seen.restarts > before.restarts || seen.lapsed
+		summary.lostReadiness = !summary.ready && (before.ready || before.lostReadiness)
+		summary.failedSinceSnapshot = before.failedSinceSnapshot || summary.restarts > before.restarts || summary.lostReadiness
 	}
 	switch {
-	case seen.reason != "", seen.ready:
+	case summary.reason != "", summary.ready:
 	case p.Status.Phase == corev1.PodRunning:
-		seen.reason = "running, but not Ready"
+		summary.reason = "running, but not Ready"
 	default:
-		seen.reason = "starting"
+		summary.reason = "starting"
 	}
-	return seen
+	return summary
 }
 
 // pinnedNode returns the single node that a pod's affinity names, as a DaemonSet's pods do, or "".
-func intendedNode(p *corev1.Pod) string {
+func pinnedNode(p *corev1.Pod) string {
 	affinity := ptr.Deref(ptr.Deref(p.Spec.Affinity, corev1.Affinity{}).NodeAffinity, corev1.NodeAffinity{})
 	for _, term := range ptr.Deref(affinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms {
 		for _, field := range term.MatchFields {
@@ -115,8 +115,8 @@ func (p *pod) readContainer(c corev1.ContainerStatus) {
 	case state.Running != nil && last != nil && !p.crashed:
 		p.reason = fmt.Sprintf("container %s has restarted %s%s", c.Name, text.Count(int(c.RestartCount), "time"), ending)
 		ran := last.FinishedAt.Sub(last.StartedAt.Time)
-		if until := state.Running.StartedAt.Add(ran * 3 / 2); c.RestartCount > 1 && ran < crashLoopRun && until.After(p.loopingUntil) {
-			p.loopingUntil = until
+		if until := state.Running.StartedAt.Add(ran * 3 / 2); c.RestartCount > 1 && ran < crashLoopResetAfter && until.After(p.crashLoopUntil) {
+			p.crashLoopUntil = until
 		}
 	}
 }
@@ -136,19 +136,19 @@ func refOf(namespace string, owner *metav1.OwnerReference) spec.ObjectRef {
 }
 
 // podStatus is how a pod counts towards its workload's health.
-type state int
+type podStatus int
 
 const (
-	ready state = iota
+	ready podStatus = iota
 	// starting pods may yet become Ready by themselves.
 	starting
 	failing
 )
 
 // statusAt returns the pod's status. A pod is not failing just because its node is down, as after a spot interruption.
-func (p *pod) stateAt(now time.Time, nodeUp bool) state {
+func (p *pod) statusAt(now time.Time, nodeUp bool) podStatus {
 	switch {
-	case p.crashed && !p.ready, now.Before(p.loopingUntil), p.faltered && nodeUp, p.lapsed && nodeUp:
+	case p.crashed && !p.ready, now.Before(p.crashLoopUntil), p.failedSinceSnapshot && nodeUp, p.lostReadiness && nodeUp:
 		return failing
 	case p.ready && nodeUp, p.expendable && p.unschedulable:
 		return ready

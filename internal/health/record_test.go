@@ -36,7 +36,7 @@ func TestRecordedBaselinesStillOpen(t *testing.T) {
 	}
 }
 
-func TestDamagedBaselineIsNotTakenForNone(t *testing.T) {
+func TestDamagedBaselineIsAnError(t *testing.T) {
 	_, err := decodeRecord(&corev1.ConfigMap{BinaryData: map[string][]byte{recordKey: []byte("edited")}})
 	require.ErrorContains(t, err, "is damaged")
 }

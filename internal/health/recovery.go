@@ -7,46 +7,46 @@ import (
 )
 
 // recovery tracks one workload until it has reached its level and stayed there.
-type trial struct {
+type recovery struct {
 	began time.Time
 	// reachedAt is when the workload reached its level. It is zero before that, and is reset when a pod fails.
-	settledAt time.Time
+	reachedAt time.Time
 	// startingPods are the pods that were starting when the workload last had enough Ready and starting pods together.
 	// missing is how many of them must still become Ready.
-	awaited []types.UID
-	owed    int
+	startingPods []types.UID
+	missing      int
 }
 
 // update advances the recovery with the workload's current state.
-func (t *trial) see(w *Workload, level Level, now time.Time) {
+func (r *recovery) update(w *Workload, level Level, now time.Time) {
 	switch {
-	case level.fails(w):
-		t.settledAt = time.Time{}
-		t.awaited = nil
-	case t.settledAt.IsZero() && t.settles(w, level.need(w)):
-		t.settledAt = now
-		t.awaited = nil
+	case level.hasNewFailures(w):
+		r.reachedAt = time.Time{}
+		r.startingPods = nil
+	case r.reachedAt.IsZero() && r.trackProgress(w, level.minReady(w)):
+		r.reachedAt = now
+		r.startingPods = nil
 	}
 }
 
 // trackProgress reports whether the workload has enough Ready pods, or the pods that it was missing have since become
 // Ready. A large workload on spot nodes always has some pod starting, and is never fully Ready.
-func (t *trial) settles(w *Workload, need int) bool {
+func (r *recovery) trackProgress(w *Workload, need int) bool {
 	if w.Ready >= need {
 		return true
 	}
 	if w.Ready+w.count(starting) < need {
 		return false
 	}
-	if t.awaited != nil && t.countArrivals(w) {
+	if r.startingPods != nil && r.dropStartedPods(w) {
 		return true
 	}
-	if len(t.awaited) < max(t.owed, 1) {
-		t.awaited = nil
-		t.owed = need - w.Ready
+	if len(r.startingPods) < max(r.missing, 1) {
+		r.startingPods = nil
+		r.missing = need - w.Ready
 		for _, p := range w.pods {
-			if p.state == starting {
-				t.awaited = append(t.awaited, p.uid)
+			if p.status == starting {
+				r.startingPods = append(r.startingPods, p.uid)
 			}
 		}
 	}
@@ -54,20 +54,20 @@ func (t *trial) settles(w *Workload, need int) bool {
 }
 
 // dropStartedPods stops tracking the pods that are Ready or gone, and reports whether enough have become Ready.
-func (t *trial) countArrivals(w *Workload) bool {
-	left := []types.UID{}
-	for _, uid := range t.awaited {
-		switch state, exists := w.stateOf(uid); {
+func (r *recovery) dropStartedPods(w *Workload) bool {
+	stillStarting := []types.UID{}
+	for _, uid := range r.startingPods {
+		switch state, exists := w.statusOf(uid); {
 		case exists && state == ready:
-			t.owed--
+			r.missing--
 		case exists:
-			left = append(left, uid)
+			stillStarting = append(stillStarting, uid)
 		}
 	}
-	t.awaited = left
-	return t.owed <= 0
+	r.startingPods = stillStarting
+	return r.missing <= 0
 }
 
-func (t *trial) held(now time.Time, steady time.Duration) bool {
-	return !t.settledAt.IsZero() && now.Sub(t.settledAt) >= steady
+func (r *recovery) isSteady(now time.Time, steady time.Duration) bool {
+	return !r.reachedAt.IsZero() && now.Sub(r.reachedAt) >= steady
 }

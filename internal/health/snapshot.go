@@ -13,111 +13,111 @@ import (
 
 // Snapshot is a cluster's workloads at one moment.
 type Snapshot struct {
-	At        time.Time
-	Workloads map[string]*Workload
-	operated  []Operated
+	At             time.Time
+	Workloads      map[string]*Workload
+	operatorOwners []OperatorOwner
 }
 
 // Look returns a snapshot of the view, by workload. Brief failures are reported in one snapshot, and then forgotten.
 // The baseline says which operator owners had pods.
 func (v *View) Look(ctx context.Context, baseline Baseline, now time.Time) (Snapshot, error) {
-	controllers, pods := v.byOwner(now)
-	t := tally{View: v, controllers: controllers, Snapshot: Snapshot{At: now, Workloads: map[string]*Workload{}}}
-	before := map[spec.ObjectRef]Operated{}
-	for _, o := range baseline.Operated {
+	controllers, pods := v.takeByOwner(now)
+	b := snapshotBuilder{View: v, controllers: controllers, Snapshot: Snapshot{At: now, Workloads: map[string]*Workload{}}}
+	before := map[spec.ObjectRef]OperatorOwner{}
+	for _, o := range baseline.OperatorOwners {
 		before[o.Ref] = o
 		if pods[o.Ref] == nil {
-			pods[o.Ref] = []member{} // It is checked even with no pod left.
+			pods[o.Ref] = []snapshotPod{} // It is checked even with no pod left.
 		}
 	}
 	for ref, c := range controllers {
-		if err := t.addController(ctx, ref, c, pods[ref]); err != nil {
+		if err := b.addController(ctx, ref, c, pods[ref]); err != nil {
 			return Snapshot{}, err
 		}
 	}
-	for ref, members := range pods {
-		if err := t.addOther(ctx, ref, members, before[ref]); err != nil {
+	for ref, owned := range pods {
+		if err := b.addOtherOwner(ctx, ref, owned, before[ref]); err != nil {
 			return Snapshot{}, err
 		}
 	}
-	return t.Snapshot, nil
+	return b.Snapshot, nil
 }
 
 // takeByOwner copies the controllers, groups the pods by owner, and clears their brief failures. A Deployment replaces
 // its ReplicaSets, and gets their pods.
-func (v *View) byOwner(now time.Time) (map[spec.ObjectRef]controller, map[spec.ObjectRef][]member) {
+func (v *View) takeByOwner(now time.Time) (map[spec.ObjectRef]controller, map[spec.ObjectRef][]snapshotPod) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	controllers := maps.Clone(v.controllers)
-	pods := map[spec.ObjectRef][]member{}
+	pods := map[spec.ObjectRef][]snapshotPod{}
 	for _, p := range v.pods {
 		owner := p.owner
 		node := v.nodes[p.node]
-		if above := controllers[owner].owner; isRevision(owner, above) {
+		if above := controllers[owner].owner; isOwnedReplicaSet(owner, above) {
 			owner = above
 		}
-		pods[owner] = append(pods[owner], member{pod: p, state: p.stateAt(now, node.Ready), on: node})
-		p.faltered = false
+		pods[owner] = append(pods[owner], snapshotPod{pod: p, status: p.statusAt(now, node.Ready), onNode: node})
+		p.failedSinceSnapshot = false
 	}
 	for _, p := range v.terminating {
 		if c, exists := controllers[p.owner]; exists && p.owner.Kind == "StatefulSet" {
-			c.trouble = fmt.Sprintf("pod %s on node %s is still terminating", p.name, p.node)
+			c.createError = fmt.Sprintf("pod %s on node %s is still terminating", p.name, p.node)
 			controllers[p.owner] = c
 		}
 	}
 	for ref, c := range v.controllers {
-		if !isRevision(ref, c.owner) {
+		if !isOwnedReplicaSet(ref, c.owner) {
 			continue
 		}
 		delete(controllers, ref)
-		if above, exists := controllers[c.owner]; exists && c.trouble != "" {
-			above.trouble = c.trouble
+		if above, exists := controllers[c.owner]; exists && c.createError != "" {
+			above.createError = c.createError
 			controllers[c.owner] = above
 		}
 	}
 	return controllers, pods
 }
 
-func isRevision(ref, owner spec.ObjectRef) bool {
+func isOwnedReplicaSet(ref, owner spec.ObjectRef) bool {
 	return ref.Kind == "ReplicaSet" && isController(owner)
 }
 
 // snapshotBuilder builds one snapshot.
-type tally struct {
+type snapshotBuilder struct {
 	*View
 	Snapshot
 	controllers map[spec.ObjectRef]controller
 }
 
-func (t *tally) addController(ctx context.Context, ref spec.ObjectRef, c controller, pods []member) error {
+func (b *snapshotBuilder) addController(ctx context.Context, ref spec.ObjectRef, c controller, pods []snapshotPod) error {
 	perNode := ref.Kind == "DaemonSet"
 	if perNode {
 		all := len(pods)
-		pods = slices.DeleteFunc(pods, member.isNotOwed)
-		c.wanted = max(c.wanted-(all-len(pods)), min(c.wanted, len(pods)))
+		pods = slices.DeleteFunc(pods, snapshotPod.isExemptDaemon)
+		c.desired = max(c.desired-(all-len(pods)), min(c.desired, len(pods)))
 	}
-	w, err := t.add(ctx, ref, c.wanted, pods)
+	w, err := b.add(ctx, ref, c.desired, pods)
 	if w == nil {
 		return err
 	}
 	w.perNode = w.perNode || perNode
-	w.trouble = cmp.Or(w.trouble, c.trouble)
+	w.createError = cmp.Or(w.createError, c.createError)
 	if ref.Kind != "ReplicaSet" {
-		w.Controllers[NameOf(ref)] = c.createdAt
-		w.partDown = w.partDown || c.wanted > 0 && !slices.ContainsFunc(pods, func(p member) bool { return p.state == ready })
+		w.Controllers[workloadName(ref)] = c.createdAt
+		w.hasControllerDown = w.hasControllerDown || c.desired > 0 && !slices.ContainsFunc(pods, func(p snapshotPod) bool { return p.status == ready })
 	}
 	return nil
 }
 
 // addOtherOwner adds a pod with no controller, or the pods that an operator creates.
-func (t *tally) addOther(ctx context.Context, ref spec.ObjectRef, pods []member, before Operated) error {
+func (b *snapshotBuilder) addOtherOwner(ctx context.Context, ref spec.ObjectRef, pods []snapshotPod, before OperatorOwner) error {
 	if isController(ref) {
 		return nil
 	}
 	// A third-party DaemonSet loses a pod with each node, and its spec does not show that.
-	if !isPod(ref) && before.Pods == 0 && len(pods) > 0 && !slices.ContainsFunc(pods, func(p member) bool { return !p.daemon }) {
-		pods = slices.DeleteFunc(pods, member.isNotOwed)
-		w, err := t.add(ctx, ref, len(pods), pods)
+	if !isPod(ref) && before.Pods == 0 && len(pods) > 0 && !slices.ContainsFunc(pods, func(p snapshotPod) bool { return !p.pinned }) {
+		pods = slices.DeleteFunc(pods, snapshotPod.isExemptDaemon)
+		w, err := b.add(ctx, ref, len(pods), pods)
 		if w != nil {
 			w.perNode = true
 		}
@@ -125,28 +125,28 @@ func (t *tally) addOther(ctx context.Context, ref spec.ObjectRef, pods []member,
 	}
 	wanted := len(pods)
 	if !isPod(ref) {
-		operated, err := t.owners.operated(ctx, ref, len(pods), before, t.At)
+		operated, err := b.owners.operatorOwner(ctx, ref, len(pods), before, b.At)
 		if operated == nil {
 			return err
 		}
-		t.operated = append(t.operated, *operated)
-		wanted = operated.wanted(before)
+		b.operatorOwners = append(b.operatorOwners, *operated)
+		wanted = operated.desiredPods(before)
 	}
-	_, err := t.add(ctx, ref, wanted, pods)
+	_, err := b.add(ctx, ref, wanted, pods)
 	return err
 }
 
 // add counts an owner's pods towards its workload. One owner's surplus pod does not make up for another's missing pod.
-func (t *tally) add(ctx context.Context, ref spec.ObjectRef, wanted int, pods []member) (*Workload, error) {
-	top, err := t.owners.top(ctx, ref, t.controllers, t.At)
+func (b *snapshotBuilder) add(ctx context.Context, ref spec.ObjectRef, wanted int, pods []snapshotPod) (*Workload, error) {
+	top, err := b.owners.topOwner(ctx, ref, b.controllers, b.At)
 	if err != nil || top.Name == "" {
 		return nil, err
 	}
-	name := NameOf(top)
-	w := t.Workloads[name]
+	name := workloadName(top)
+	w := b.Workloads[name]
 	if w == nil {
 		w = &Workload{Name: name, Controllers: map[string]time.Time{}}
-		t.Workloads[name] = w
+		b.Workloads[name] = w
 	}
 	before := w.count(ready)
 	w.pods = append(w.pods, pods...)
@@ -157,8 +157,8 @@ func (t *tally) add(ctx context.Context, ref spec.ObjectRef, wanted int, pods []
 
 // UnreadableKinds returns the kinds that own pods directly, and that the worker may not read.
 func (s Snapshot) UnreadableKinds() (kinds []string) {
-	for _, o := range s.operated {
-		if o.unreadable() {
+	for _, o := range s.operatorOwners {
+		if o.isUnreadable() {
 			kinds = append(kinds, o.Ref.Kind)
 		}
 	}

@@ -22,21 +22,21 @@ import (
 )
 
 // listPageSize balances the number of requests against their size on a large cluster.
-const listPage = 500
+const listPageSize = 500
 
 // controller is a summary of a Deployment, ReplicaSet, StatefulSet or DaemonSet.
 type controller struct {
 	owner     spec.ObjectRef
-	wanted    int
+	desired   int
 	createdAt time.Time
 	// createError is why it cannot create pods, if known.
-	trouble string
+	createError string
 }
 
 // View is a summary of a cluster's pods, their controllers and their nodes.
 type View struct {
-	owners  *owners
-	changes []func() error
+	owners  *ownerCache
+	watches []func() error
 	stop    context.CancelFunc
 
 	mu   sync.Mutex
@@ -45,14 +45,14 @@ type View struct {
 	terminating map[types.UID]*pod
 	controllers map[spec.ObjectRef]controller
 	nodes       map[string]plan.Node
-	broken      error
+	watchErr    error
 }
 
 // NewView returns an empty view, for a caller that lists the objects itself and passes them to Add. read fetches a pod
 // owner of any other kind.
 func NewView(read OwnerReader) *View {
 	return &View{
-		stop: func() {}, owners: newOwners(read), pods: map[types.UID]*pod{}, terminating: map[types.UID]*pod{},
+		stop: func() {}, owners: newOwnerCache(read), pods: map[types.UID]*pod{}, terminating: map[types.UID]*pod{},
 		controllers: map[spec.ObjectRef]controller{}, nodes: map[string]plan.Node{},
 	}
 }
@@ -63,17 +63,17 @@ func (v *View) Add(object runtime.Object) {
 	defer v.mu.Unlock()
 	switch typed := object.(type) {
 	case *corev1.Node:
-		v.seeNode(typed, false)
+		v.setNode(typed, false)
 	case *corev1.Pod:
-		v.seePod(typed, false)
+		v.setPod(typed, false)
 	case *appsv1.Deployment:
-		v.seeDeployment(typed, false)
+		v.setDeployment(typed, false)
 	case *appsv1.ReplicaSet:
-		v.seeReplicaSet(typed, false)
+		v.setReplicaSet(typed, false)
 	case *appsv1.StatefulSet:
-		v.seeStatefulSet(typed, false)
+		v.setStatefulSet(typed, false)
 	case *appsv1.DaemonSet:
-		v.seeDaemonSet(typed, false)
+		v.setDaemonSet(typed, false)
 	}
 }
 
@@ -84,12 +84,12 @@ func List(ctx context.Context, client *kube.Client) (*View, error) {
 	apps := client.Typed().AppsV1()
 	ctx, v.stop = context.WithCancel(ctx)
 	for _, list := range []func(context.Context) error{
-		lister(v, core.Nodes(), "", v.seeNode),
-		lister(v, apps.Deployments(""), "", v.seeDeployment),
-		lister(v, apps.ReplicaSets(""), "", v.seeReplicaSet),
-		lister(v, apps.StatefulSets(""), "", v.seeStatefulSet),
-		lister(v, apps.DaemonSets(""), "", v.seeDaemonSet),
-		lister(v, core.Pods(""), "status.phase!=Succeeded,status.phase!=Failed", v.seePod),
+		lister(v, core.Nodes(), "", v.setNode),
+		lister(v, apps.Deployments(""), "", v.setDeployment),
+		lister(v, apps.ReplicaSets(""), "", v.setReplicaSet),
+		lister(v, apps.StatefulSets(""), "", v.setStatefulSet),
+		lister(v, apps.DaemonSets(""), "", v.setDaemonSet),
+		lister(v, core.Pods(""), "status.phase!=Succeeded,status.phase!=Failed", v.setPod),
 	} {
 		if err := list(ctx); err != nil {
 			v.Close()
@@ -99,26 +99,26 @@ func List(ctx context.Context, client *kube.Client) (*View, error) {
 	return v, nil
 }
 
-func lister[List, Item runtime.Object](v *View, resource kube.Watchable[List], fields string, see func(Item, bool)) func(context.Context) error {
+func lister[List, Item runtime.Object](v *View, resource kube.Watchable[List], fields string, set func(Item, bool)) func(context.Context) error {
 	return func(ctx context.Context) error {
-		changes, err := kube.Follow(ctx, resource, metav1.ListOptions{FieldSelector: fields, Limit: listPage}, func(item Item, gone bool) {
+		changes, err := kube.Follow(ctx, resource, metav1.ListOptions{FieldSelector: fields, Limit: listPageSize}, func(item Item, gone bool) {
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			see(item, gone)
+			set(item, gone)
 		})
-		v.changes = append(v.changes, changes)
+		v.watches = append(v.watches, changes)
 		return err
 	}
 }
 
 // Watch keeps the view current until it is closed or a watch fails.
 func (v *View) Watch() {
-	for _, changes := range v.changes {
+	for _, changes := range v.watches {
 		go func() {
 			err := changes()
 			v.mu.Lock()
 			defer v.mu.Unlock()
-			v.broken = cmp.Or(v.broken, err)
+			v.watchErr = cmp.Or(v.watchErr, err)
 		}()
 	}
 }
@@ -127,25 +127,25 @@ func (v *View) Watch() {
 func (v *View) Broken() error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.broken
+	return v.watchErr
 }
 
 // Close ends the watches.
 func (v *View) Close() { v.stop() }
 
-func (v *View) seePod(p *corev1.Pod, gone bool) {
+func (v *View) setPod(p *corev1.Pod, gone bool) {
 	delete(v.terminating, p.UID)
 	if !gone && p.DeletionTimestamp != nil {
 		v.terminating[p.UID] = podOf(p, nil)
 	}
-	if gone || !serves(p) {
+	if gone || !isLongRunning(p) {
 		delete(v.pods, p.UID)
 		return
 	}
 	v.pods[p.UID] = podOf(p, v.pods[p.UID])
 }
 
-func (v *View) seeNode(n *corev1.Node, gone bool) {
+func (v *View) setNode(n *corev1.Node, gone bool) {
 	if gone {
 		delete(v.nodes, n.Name)
 		return
@@ -153,36 +153,36 @@ func (v *View) seeNode(n *corev1.Node, gone bool) {
 	v.nodes[n.Name] = observe.NodeOf(n)
 }
 
-func (v *View) seeDeployment(d *appsv1.Deployment, gone bool) {
-	v.seeController("Deployment", d, gone, d.Spec.Replicas, "")
+func (v *View) setDeployment(d *appsv1.Deployment, gone bool) {
+	v.setController("Deployment", d, gone, d.Spec.Replicas, "")
 }
 
-func (v *View) seeReplicaSet(r *appsv1.ReplicaSet, gone bool) {
-	var trouble string
+func (v *View) setReplicaSet(r *appsv1.ReplicaSet, gone bool) {
+	var createError string
 	for _, c := range r.Status.Conditions {
 		if c.Type == appsv1.ReplicaSetReplicaFailure {
-			trouble = withMessage(c.Reason, c.Message)
+			createError = withMessage(c.Reason, c.Message)
 		}
 	}
-	v.seeController("ReplicaSet", r, gone, r.Spec.Replicas, trouble)
+	v.setController("ReplicaSet", r, gone, r.Spec.Replicas, createError)
 }
 
-func (v *View) seeStatefulSet(s *appsv1.StatefulSet, gone bool) {
-	v.seeController("StatefulSet", s, gone, s.Spec.Replicas, "")
+func (v *View) setStatefulSet(s *appsv1.StatefulSet, gone bool) {
+	v.setController("StatefulSet", s, gone, s.Spec.Replicas, "")
 }
 
-func (v *View) seeDaemonSet(d *appsv1.DaemonSet, gone bool) {
-	v.seeController("DaemonSet", d, gone, &d.Status.DesiredNumberScheduled, "")
+func (v *View) setDaemonSet(d *appsv1.DaemonSet, gone bool) {
+	v.setController("DaemonSet", d, gone, &d.Status.DesiredNumberScheduled, "")
 }
 
-func (v *View) seeController(kind string, object metav1.Object, gone bool, wanted *int32, trouble string) {
+func (v *View) setController(kind string, object metav1.Object, gone bool, wanted *int32, createError string) {
 	ref := spec.ObjectRef{APIVersion: appsVersion, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 	if gone || object.GetDeletionTimestamp() != nil {
 		delete(v.controllers, ref)
 		return
 	}
 	v.controllers[ref] = controller{
-		owner: refOf(ref.Namespace, metav1.GetControllerOfNoCopy(object)), wanted: int(ptr.Deref(wanted, 1)),
-		createdAt: object.GetCreationTimestamp().Time, trouble: trouble,
+		owner: refOf(ref.Namespace, metav1.GetControllerOfNoCopy(object)), desired: int(ptr.Deref(wanted, 1)),
+		createdAt: object.GetCreationTimestamp().Time, createError: createError,
 	}
 }

@@ -9,30 +9,30 @@ import (
 type Watch struct {
 	Rules
 	// Limit is how long a workload may take to recover.
-	Limit  time.Duration
-	trials map[string]*trial
+	Limit      time.Duration
+	recoveries map[string]*recovery
 }
 
 // See adds a snapshot, and describes the workloads that have been below their level for longer than the limit.
 func (w *Watch) See(s Snapshot) (regressed []string) {
-	open := map[string]*trial{}
-	w.each(s, func(workload *Workload, level Level) {
-		t := w.trials[workload.Name]
-		if t == nil && !level.Below(workload) {
+	unfinished := map[string]*recovery{}
+	w.forEachChecked(s, func(workload *Workload, level Level) {
+		r := w.recoveries[workload.Name]
+		if r == nil && !level.IsRegressed(workload) {
 			return
 		}
-		if t == nil {
-			t = &trial{began: s.At}
+		if r == nil {
+			r = &recovery{began: s.At}
 		}
-		t.see(workload, level, s.At)
-		if !t.held(s.At, w.Steady) {
-			open[workload.Name] = t
+		r.update(workload, level, s.At)
+		if !r.isSteady(s.At, w.Steady) {
+			unfinished[workload.Name] = r
 		}
-		if t.settledAt.IsZero() && s.At.Sub(t.began) > w.Limit {
-			regressed = append(regressed, Shortfall(workload, level))
+		if r.reachedAt.IsZero() && s.At.Sub(r.began) > w.Limit {
+			regressed = append(regressed, describeRegression(workload, level))
 		}
 	})
-	w.trials = open
+	w.recoveries = unfinished
 	slices.Sort(regressed)
 	return regressed
 }

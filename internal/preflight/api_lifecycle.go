@@ -11,7 +11,7 @@ import (
 )
 
 // apiLifecycle says when one kind was introduced and removed in one API version.
-type api struct {
+type apiLifecycle struct {
 	schema.GroupVersionKind
 	// introduced and removed are zero if unknown or not planned.
 	introduced, removed spec.Version
@@ -36,30 +36,30 @@ var droppedAPIs = []struct {
 }
 
 // knownAPIs returns the lifecycle of each built-in kind. It omits alpha versions, which EKS never serves.
-var knownAPIs = sync.OnceValue(func() map[schema.GroupVersionKind]api {
-	known := map[schema.GroupVersionKind]api{}
+var knownAPIs = sync.OnceValue(func() map[schema.GroupVersionKind]apiLifecycle {
+	known := map[schema.GroupVersionKind]apiLifecycle{}
 	for kind := range scheme.Scheme.AllKnownTypes() {
 		if !strings.Contains(kind.Version, "alpha") && !strings.HasSuffix(kind.Kind, "List") {
-			known[kind] = lifeOf(kind)
+			known[kind] = lifecycleOf(kind)
 		}
 	}
 	for _, dropped := range droppedAPIs {
 		kind := schema.FromAPIVersionAndKind(dropped.apiVersion, dropped.kind)
-		known[kind] = api{GroupVersionKind: kind, removed: dropped.removed, successor: dropped.successor, stored: true}
+		known[kind] = apiLifecycle{GroupVersionKind: kind, removed: dropped.removed, successor: dropped.successor, stored: true}
 	}
 	return known
 })
 
-func lifeOf(kind schema.GroupVersionKind) api {
-	life := api{GroupVersionKind: kind, stored: scheme.Scheme.Recognizes(kind.GroupVersion().WithKind(kind.Kind + "List"))}
+func lifecycleOf(kind schema.GroupVersionKind) apiLifecycle {
+	lifecycle := apiLifecycle{GroupVersionKind: kind, stored: scheme.Scheme.Recognizes(kind.GroupVersion().WithKind(kind.Kind + "List"))}
 	object, _ := scheme.Scheme.New(kind) // The scheme listed it.
 	if o, ok := object.(interface{ APILifecycleIntroduced() (int, int) }); ok {
 		_, minor := o.APILifecycleIntroduced()
-		life.introduced = spec.Version(minor)
+		lifecycle.introduced = spec.Version(minor)
 	}
 	if o, ok := object.(interface{ APILifecycleRemoved() (int, int) }); ok {
 		_, minor := o.APILifecycleRemoved()
-		life.removed = spec.Version(minor)
+		lifecycle.removed = spec.Version(minor)
 	}
 	// The replacement that client-go names may be another beta, so only its group is used.
 	stable := schema.GroupVersion{Group: kind.Group, Version: "v1"}
@@ -68,8 +68,8 @@ func lifeOf(kind schema.GroupVersionKind) api {
 	}); ok && kind.Group == "extensions" {
 		stable.Group = o.APILifecycleReplacement().Group
 	}
-	if life.removed != 0 && scheme.Scheme.Recognizes(stable.WithKind(kind.Kind)) {
-		life.successor = stable
+	if lifecycle.removed != 0 && scheme.Scheme.Recognizes(stable.WithKind(kind.Kind)) {
+		lifecycle.successor = stable
 	}
-	return life
+	return lifecycle
 }

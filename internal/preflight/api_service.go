@@ -13,10 +13,10 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-var apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+var apiServiceResource = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 
-// apiService has the fields of an APIService that the check reads. client-go has no type for it.
-type aggregatedAPI struct {
+// apiServiceCheck has the fields of an APIService that the check reads. client-go has no type for it.
+type apiService struct {
 	Spec struct {
 		// Service is nil for an API that the API server serves itself.
 		Service *struct {
@@ -29,30 +29,30 @@ type aggregatedAPI struct {
 	} `json:"status"`
 }
 
-var apiService = check{
-	name: "api-service", applies: movesControlPlane, needs: "to list apiservices",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+var apiServiceCheck = check{
+	name: "api-service", applies: movesControlPlane, permissions: "to list apiservices",
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
 			return nil, err
 		}
 		var findings []plan.Finding
-		err = client.EachOfResource(ctx, apiServices, func(object *kube.Object) { findings = append(findings, judgeAPIService(object)...) })
+		err = client.EachOfResource(ctx, apiServiceResource, func(object *kube.Object) { findings = append(findings, checkAPIService(object)...) })
 		return findings, err
 	},
 }
 
-func judgeAPIService(object *kube.Object) []plan.Finding {
+func checkAPIService(object *kube.Object) []plan.Finding {
 	name := "APIService " + object.GetName()
-	var api aggregatedAPI
+	var api apiService
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &api); err != nil {
-		return []plan.Finding{find(plan.Unchecked, name, "check that it is Available, and waive this", "it cannot be read: %v", err)}
+		return []plan.Finding{newFinding(plan.Unchecked, name, "check that it is Available, and waive this", "it cannot be read: %v", err)}
 	}
 	available := cmp.Or(meta.FindStatusCondition(api.Status.Conditions, "Available"), &metav1.Condition{})
 	if api.Spec.Service == nil || available.Status == metav1.ConditionTrue {
 		return nil
 	}
-	return []plan.Finding{find(plan.Blocker, name, "start the pods behind its Service, or delete the APIService if they were uninstalled",
+	return []plan.Finding{newFinding(plan.Blocker, name, "start the pods behind its Service, or delete the APIService if they were uninstalled",
 		"it is not Available (%s) from Service %s/%s, which breaks API discovery and namespace deletion",
 		cmp.Or(available.Reason, "no status yet"), api.Spec.Service.Namespace, api.Spec.Service.Name)}
 }

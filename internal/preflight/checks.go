@@ -10,29 +10,29 @@ import (
 // checks lists every check in the order in which they run. To add one, declare it in a file of its own and add it here.
 // The insights come last, so that EKS refreshes them while the others run.
 var checks = []check{
-	workloadHealth,
-	releasesInSecrets,
-	releasesInConfigMaps,
-	liveObjects,
-	kubeProxySkew,
-	selfManagedAddon,
-	disruptionBudget,
-	squeezedBudgets,
-	webhook,
-	apiService,
-	karpenterVersion,
-	karpenterImage,
-	doNotDisrupt,
-	toleratesCordon,
-	fargateProfile,
-	subnetAddresses,
-	singleReplica,
-	barePod,
-	placement,
-	dataLoss,
-	endOfSupport,
-	freshInsights,
-	insights,
+	workloadHealthCheck,
+	helmSecretsCheck,
+	helmConfigMapsCheck,
+	liveObjectsCheck,
+	kubeProxySkewCheck,
+	selfManagedAddonCheck,
+	disruptionBudgetCheck,
+	bypassedBudgetCheck,
+	webhookCheck,
+	apiServiceCheck,
+	karpenterVersionCheck,
+	karpenterImageCheck,
+	doNotDisruptCheck,
+	toleratesCordonCheck,
+	fargateProfileCheck,
+	subnetAddressesCheck,
+	singleReplicaCheck,
+	barePodCheck,
+	placementCheck,
+	dataLossCheck,
+	endOfSupportCheck,
+	insightsRefreshCheck,
+	insightsCheck,
 }
 
 // check is one named check. Several may share a name, so that a denied read in one part does not hide the others.
@@ -42,20 +42,20 @@ type check struct {
 	// applies reports whether a plan with this scope needs the check.
 	applies func(plan.Reach) bool
 	// permissions completes the fix "allow the worker ...", which is shown if a read is denied.
-	needs string
+	permissions string
 	// deferredMessage, if set, lets a dry run pass when a read is denied, and is the message that it shows.
-	deferred string
+	deferredMessage string
 	// awsOnly marks a check whose findings no change to Kubernetes objects can fix, so no earlier step excuses them.
 	awsOnly bool
 	// run returns the findings, with Check unset. It may return some along with an error.
-	look func(context.Context, *survey) ([]plan.Finding, error)
+	run func(context.Context, *clusterState) ([]plan.Finding, error)
 }
 
 func always(plan.Reach) bool { return true }
 
 func movesControlPlane(scope plan.Reach) bool { return scope.From != scope.To }
 
-func upgrades(scope plan.Reach) bool { return scope.From < scope.To }
+func isUpgrade(scope plan.Reach) bool { return scope.From < scope.To }
 
 // drainsNodes reports whether the plan evicts pods, and so is subject to their disruption budgets.
 func drainsNodes(scope plan.Reach) bool {

@@ -29,13 +29,13 @@ const unfinishedPods = "status.phase!=Succeeded,status.phase!=Failed"
 
 // clusterState reads the cluster for one attempt. Each list that checks share is read at most once, and only if a
 // check asks for it. Checks must not modify the results.
-type survey struct {
+type clusterState struct {
 	Request
 	kube            func() (*kube.Client, error)
 	nodes           func() (map[string]*node, error)
-	podSummaries    func() (*podReader, error)
-	deployments     func() (map[workload]template, error)
-	statefulSets    func() (map[workload]template, error)
+	podSummaries    func() (*podSummaries, error)
+	deployments     func() (map[workload]controllerSummary, error)
+	statefulSets    func() (map[workload]controllerSummary, error)
 	budgets         func() ([]budget, error)
 	volumes         func() ([]*corev1.PersistentVolume, error)
 	nodePools       func() ([]nodePool, error)
@@ -45,12 +45,12 @@ type survey struct {
 	// healthView is given the nodes, pods, Deployments and StatefulSets as they are listed, so that the health check
 	// does not list them again.
 	healthView *health.View
-	refresh    *refresh
+	refresh    *insightsRefresh
 }
 
-func newSurvey(ctx context.Context, request Request) *survey {
-	s := &survey{Request: request}
-	s.refresh = &refresh{eks: request.Cluster.AWS, cluster: request.Cluster.Name, since: request.Began}
+func newClusterState(ctx context.Context, request Request) *clusterState {
+	s := &clusterState{Request: request}
+	s.refresh = &insightsRefresh{eks: request.Cluster.AWS, cluster: request.Cluster.Name, since: request.Began}
 	s.healthView = health.NewView(s.readPodOwner)
 	s.kube = sync.OnceValues(func() (*kube.Client, error) {
 		if s.Reach.NeedsLogin {
@@ -71,7 +71,7 @@ func newSurvey(ctx context.Context, request Request) *survey {
 }
 
 // listOnce returns a function that connects to Kubernetes and calls list the first time, and then repeats the result.
-func listOnce[T any](ctx context.Context, s *survey, list func(context.Context, *kube.Client) (T, error)) func() (T, error) {
+func listOnce[T any](ctx context.Context, s *clusterState, list func(context.Context, *kube.Client) (T, error)) func() (T, error) {
 	return sync.OnceValues(func() (none T, err error) {
 		client, err := s.kube()
 		if err != nil {
@@ -82,7 +82,7 @@ func listOnce[T any](ctx context.Context, s *survey, list func(context.Context, 
 }
 
 // pods returns the pods that have not terminated.
-func (s *survey) pods() ([]pod, error) {
+func (s *clusterState) pods() ([]pod, error) {
 	summaries, err := s.podSummaries()
 	if summaries == nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (s *survey) pods() ([]pod, error) {
 }
 
 // controllers returns the Deployments and StatefulSets.
-func (s *survey) controllers() (map[workload]template, error) {
+func (s *clusterState) controllers() (map[workload]controllerSummary, error) {
 	deployments, err := s.deployments()
 	if err != nil {
 		return nil, err
@@ -102,22 +102,22 @@ func (s *survey) controllers() (map[workload]template, error) {
 	return all, err
 }
 
-func (s *survey) listNodes(ctx context.Context, client *kube.Client) (map[string]*node, error) {
+func (s *clusterState) listNodes(ctx context.Context, client *kube.Client) (map[string]*node, error) {
 	nodes := map[string]*node{}
 	err := client.EachNode(ctx, nil, func(n *corev1.Node) {
 		s.healthView.Add(n)
 		nodes[n.Name] = nodeOf(n)
 	})
-	markReach(nodes, s.Reach)
+	markReplaced(nodes, s.Reach)
 	return nodes, err
 }
 
-func (s *survey) listPods(ctx context.Context, client *kube.Client) (*podReader, error) {
+func (s *clusterState) listPods(ctx context.Context, client *kube.Client) (*podSummaries, error) {
 	nodes, err := s.nodes()
 	if err != nil {
 		return nil, err
 	}
-	summaries := newPodReader(nodes, s.Reach)
+	summaries := newPodSummaries(nodes, s.Reach)
 	options := metav1.ListOptions{FieldSelector: unfinishedPods}
 	err = kube.Each(ctx, client.Typed().CoreV1().Pods("").List, options, func(p *corev1.Pod) {
 		s.healthView.Add(p)
@@ -126,22 +126,22 @@ func (s *survey) listPods(ctx context.Context, client *kube.Client) (*podReader,
 	return summaries, err
 }
 
-func (s *survey) listDeployments(ctx context.Context, client *kube.Client) (map[workload]template, error) {
-	all := map[workload]template{}
+func (s *clusterState) listDeployments(ctx context.Context, client *kube.Client) (map[workload]controllerSummary, error) {
+	all := map[workload]controllerSummary{}
 	err := kube.Each(ctx, client.Typed().AppsV1().Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
 		s.healthView.Add(d)
 		id := workload{"Deployment", d.Namespace, d.Name}
-		all[id] = templateOf(d, d.Spec.Template.Spec, d.Spec.Replicas, d.Status.ReadyReplicas)
+		all[id] = summarizeController(d, d.Spec.Template.Spec, d.Spec.Replicas, d.Status.ReadyReplicas)
 	})
 	return all, err
 }
 
-func (s *survey) listStatefulSets(ctx context.Context, client *kube.Client) (map[workload]template, error) {
-	all := map[workload]template{}
+func (s *clusterState) listStatefulSets(ctx context.Context, client *kube.Client) (map[workload]controllerSummary, error) {
+	all := map[workload]controllerSummary{}
 	err := kube.Each(ctx, client.Typed().AppsV1().StatefulSets("").List, metav1.ListOptions{}, func(set *appsv1.StatefulSet) {
 		s.healthView.Add(set)
 		id := workload{"StatefulSet", set.Namespace, set.Name}
-		all[id] = templateOf(set, set.Spec.Template.Spec, set.Spec.Replicas, set.Status.ReadyReplicas)
+		all[id] = summarizeController(set, set.Spec.Template.Spec, set.Spec.Replicas, set.Status.ReadyReplicas)
 	})
 	return all, err
 }
@@ -178,9 +178,9 @@ func listNodePools(ctx context.Context, client *kube.Client) ([]nodePool, error)
 }
 
 // listNodeClasses returns the EC2NodeClasses. It makes no request if every NodePool is Auto Mode's.
-func (s *survey) listNodeClasses(ctx context.Context, client *kube.Client) ([]nodeClass, error) {
+func (s *clusterState) listNodeClasses(ctx context.Context, client *kube.Client) ([]nodeClass, error) {
 	pools, err := s.nodePools()
-	if err != nil || !slices.ContainsFunc(pools, func(p nodePool) bool { return !p.autoMode() }) {
+	if err != nil || !slices.ContainsFunc(pools, func(p nodePool) bool { return !p.isAutoMode() }) {
 		return nil, err
 	}
 	return listCustomResources[nodeClass](ctx, client, "karpenter.k8s.aws", "ec2nodeclasses")
@@ -199,7 +199,7 @@ func listCustomResources[T any](ctx context.Context, client *kube.Client, group,
 }
 
 // listFargateProfiles returns the usable profiles, under their names in EKS.
-func (s *survey) listFargateProfiles(ctx context.Context) ([]spec.FargateProfile, error) {
+func (s *clusterState) listFargateProfiles(ctx context.Context) ([]spec.FargateProfile, error) {
 	described, err := s.Cluster.AWS.Profiles(ctx, s.Cluster.Name)
 	var profiles []spec.FargateProfile
 	for _, profile := range described {
@@ -211,7 +211,7 @@ func (s *survey) listFargateProfiles(ctx context.Context) ([]spec.FargateProfile
 	return profiles, err
 }
 
-func (s *survey) readPodOwner(ctx context.Context, ref spec.ObjectRef) (kube.PodOwner, error) {
+func (s *clusterState) readPodOwner(ctx context.Context, ref spec.ObjectRef) (kube.PodOwner, error) {
 	client, err := s.kube()
 	if err != nil {
 		return kube.PodOwner{}, err

@@ -12,8 +12,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func TestJudgeKubeProxy(t *testing.T) {
-	for image, want := range map[string]verdict{
+func TestKubeProxyMustStayWithinVersionSkew(t *testing.T) {
+	for image, want := range map[string]expected{
 		"ecr/eks/kube-proxy:v1.31.2-minimal-eksbuild.3": passes,
 		"mirror:5000/kube-proxy:v1.34.0@sha256:ab":      passes,
 		"kube-proxy:v1.30.0":                            blocks("go no further than 1.33"),
@@ -22,16 +22,16 @@ func TestJudgeKubeProxy(t *testing.T) {
 	} {
 		t.Run(image, func(t *testing.T) {
 			pod := corev1.PodSpec{Containers: []corev1.Container{{Name: "sidecar", Image: "x:v1.2"}, {Name: "kube-proxy", Image: image}}}
-			expect(t, judgeKubeProxy(imageTag(pod.Containers, "kube-proxy"), 34), want)
+			requireFindings(t, checkKubeProxy(imageTag(pod.Containers, "kube-proxy"), 34), want)
 		})
 	}
 }
 
-func TestJudgeKarpenter(t *testing.T) {
+func TestKarpenterMustSupportTheTarget(t *testing.T) {
 	for _, test := range []struct {
 		label, tag string
 		to         spec.Version
-		want       verdict
+		want       expected
 	}{
 		{"1.0.5", "", 31, passes},
 		{"1.0.4", "", 31, blocks("it runs Karpenter 1.0.4, and 1.31 needs 1.0.5")},
@@ -43,14 +43,14 @@ func TestJudgeKarpenter(t *testing.T) {
 		{"1.20.0", "", 99, unchecked("which version 1.99 needs")},
 	} {
 		t.Run(test.label+test.tag, func(t *testing.T) {
-			expect(t, judgeKarpenter(workload{"Deployment", "kube-system", "karpenter"}, test.label, test.tag, test.to), test.want)
+			requireFindings(t, checkKarpenterVersion(workload{"Deployment", "kube-system", "karpenter"}, test.label, test.tag, test.to), test.want)
 		})
 	}
 }
 
-func TestJudgeAPIService(t *testing.T) {
+func TestUnavailableAPIServiceBlocks(t *testing.T) {
 	const service = `"spec":{"service":{"namespace":"kube-system","name":"metrics"}}`
-	for body, want := range map[string]verdict{
+	for body, want := range map[string]expected{
 		`"spec":{"service":null}`: passes,
 		service:                   blocks("no status yet"),
 		service + `,"status":{"conditions":[{"type":"Available","status":"True","lastTransitionTime":"2026-01-01T00:00:00Z"}]}`: passes,
@@ -58,21 +58,21 @@ func TestJudgeAPIService(t *testing.T) {
 	} {
 		var object kube.Object
 		require.NoError(t, object.UnmarshalJSON([]byte(`{"kind":"APIService",`+body+`}`)))
-		expect(t, judgeAPIService(&object), want)
+		requireFindings(t, checkAPIService(&object), want)
 	}
 }
 
-func TestJudgeSubnets(t *testing.T) {
+func TestControlPlaneNeedsFreeSubnetAddresses(t *testing.T) {
 	both := []string{"a", "b"}
-	expect(t, judgeSubnets(both, map[string]int{"a": 5, "b": 200}))
-	expect(t, judgeSubnets(both, map[string]int{"a": 4, "b": 5}), warns("subnet a: the control plane needs up to 5 free addresses, and it has 4"))
-	expect(t, judgeSubnets(both, map[string]int{"a": 4, "b": 0}), blocks("the most in any of subnets a, b is 4"), warns("subnet a"), warns("subnet b"))
-	expect(t, judgeSubnets(both, map[string]int{"a": 5}), blocks("subnet b: it no longer exists"))
+	requireFindings(t, checkSubnets(both, map[string]int{"a": 5, "b": 200}))
+	requireFindings(t, checkSubnets(both, map[string]int{"a": 4, "b": 5}), warns("subnet a: the control plane needs up to 5 free addresses, and it has 4"))
+	requireFindings(t, checkSubnets(both, map[string]int{"a": 4, "b": 0}), blocks("the most in any of subnets a, b is 4"), warns("subnet a"), warns("subnet b"))
+	requireFindings(t, checkSubnets(both, map[string]int{"a": 5}), blocks("subnet b: it no longer exists"))
 }
 
-func TestJudgeSupport(t *testing.T) {
+func TestTargetNearEndOfSupportWarns(t *testing.T) {
 	standardEnds := time.Date(2026, 12, 2, 0, 0, 0, 0, time.UTC)
-	for days, want := range map[int]verdict{
+	for days, want := range map[int]expected{
 		-91: passes,
 		-89: warns("standard support for 1.34 ends on 2026-12-02"),
 		10:  warns("is in extended support, which costs more, until 2027-12-02"),
@@ -84,7 +84,7 @@ func TestJudgeSupport(t *testing.T) {
 		if days > 0 {
 			row.VersionStatus = types.VersionStatusExtendedSupport
 		}
-		expect(t, judgeSupport(row, standardEnds.AddDate(0, 0, days)), want)
+		requireFindings(t, checkSupport(row, standardEnds.AddDate(0, 0, days)), want)
 	}
-	expect(t, judgeSupport(types.ClusterVersionInformation{}, standardEnds))
+	requireFindings(t, checkSupport(types.ClusterVersionInformation{}, standardEnds))
 }

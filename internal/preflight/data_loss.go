@@ -10,19 +10,19 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-var dataLoss = check{
-	name: plan.CheckDataLoss, applies: replacesNodes, needs: "to list nodes, pods and persistentvolumes",
-	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
+var dataLossCheck = check{
+	name: plan.CheckDataLoss, applies: replacesNodes, permissions: "to list nodes, pods and persistentvolumes",
+	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
 		summaries, err := s.podSummaries()
 		if err != nil {
 			return nil, err
 		}
 		volumes, err := s.volumes()
-		return judgeDataLoss(summaries.loss, volumes), err
+		return checkDataLoss(summaries.loss, volumes), err
 	},
 }
 
-func judgeDataLoss(loss *cleanup.NodeLoss, volumes []*corev1.PersistentVolume) []plan.Finding {
+func checkDataLoss(loss *cleanup.NodeLoss, volumes []*corev1.PersistentVolume) []plan.Finding {
 	claims := map[string]string{}
 	drivers := map[string]bool{}
 	var findings []plan.Finding
@@ -41,13 +41,13 @@ func judgeDataLoss(loss *cleanup.NodeLoss, volumes []*corev1.PersistentVolume) [
 		switch {
 		case seen[lost.Ref]:
 		case lost.Kind == "Pod":
-			findings = append(findings, find(plan.Blocker, lost.String(),
+			findings = append(findings, newFinding(plan.Blocker, lost.String(),
 				"put it under a controller, or let it finish, or waive this", "%s, so it is lost when it must leave its node", lost.Data))
 		case lost.Kind == "PersistentVolume":
-			findings = append(findings, find(plan.Blocker, lost.String(), save,
+			findings = append(findings, newFinding(plan.Blocker, lost.String(), save,
 				"%s, so the data of claim %s is lost with its node", lost.Data, claims[lost.Name]))
 		default:
-			findings = append(findings, find(plan.Blocker, lost.String(), save, "%s, and it is lost with that pod's node", lost.Data))
+			findings = append(findings, newFinding(plan.Blocker, lost.String(), save, "%s, and it is lost with that pod's node", lost.Data))
 		}
 		seen[lost.Ref] = true
 	}

@@ -16,9 +16,9 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-var disruptionBudget = check{
-	name: "disruption-budget", applies: drainsNodes, needs: "to list nodes, pods, deployments, statefulsets, poddisruptionbudgets and nodepools",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+var disruptionBudgetCheck = check{
+	name: "disruption-budget", applies: drainsNodes, permissions: "to list nodes, pods, deployments, statefulsets, poddisruptionbudgets and nodepools",
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		budgets, err := s.budgets()
 		if err != nil || len(budgets) == 0 {
 			return nil, err
@@ -31,23 +31,23 @@ var disruptionBudget = check{
 		if err != nil {
 			return nil, err
 		}
-		findings := judgeBudgets(budgets, pods, grace, s.Reach)
+		findings := checkBudgets(budgets, pods, grace, s.Reach)
 		budgets = slices.Clone(budgets) // Other checks share the list, and the sizes are set below.
-		short := shortOfPods(budgets, findings)
+		short := budgetsNeedingMorePods(budgets, findings)
 		if len(short) == 0 {
 			return findings, nil
 		}
 		if err := s.sizeBudgets(ctx, short, pods); err != nil {
 			return findings, err
 		}
-		return judgeBudgets(budgets, pods, grace, s.Reach), nil
+		return checkBudgets(budgets, pods, grace, s.Reach), nil
 	},
 }
 
 // budgetsNeedingMorePods returns the blocking budgets that one more pod might unblock.
-func shortOfPods(budgets []budget, findings []plan.Finding) (short []*budget) {
+func budgetsNeedingMorePods(budgets []budget, findings []plan.Finding) (short []*budget) {
 	for i, b := range budgets {
-		if !b.scales() && slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Severity == plan.Blocker && f.Object == b.String() }) {
+		if !b.dependsOnScale() && slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Severity == plan.Blocker && f.Object == b.String() }) {
 			short = append(short, &budgets[i])
 		}
 	}
@@ -60,13 +60,13 @@ type budget struct {
 	selector                     labels.Selector
 	minAvailable, maxUnavailable *intstr.IntOrString
 	// expectedPods is from its status.
-	replicas int
+	expectedPods int
 	// disruptionsAllowed is from its status.
 	disruptionsAllowed int
 	// size is how many pods it covers outside a rollout. It is zero until sizeBudgets sets it.
 	size int
 	// syncError is why the disruption controller cannot count its pods. It then allows no eviction.
-	broken        string
+	syncError     string
 	evictsUnready bool
 	// operator is the custom resource that owns it, if any.
 	operator string
@@ -75,12 +75,12 @@ type budget struct {
 func budgetOf(b *policyv1.PodDisruptionBudget) budget {
 	summary := budget{
 		workload: workload{"PodDisruptionBudget", b.Namespace, b.Name}, selector: selectorOf(b.Spec.Selector),
-		minAvailable: b.Spec.MinAvailable, maxUnavailable: b.Spec.MaxUnavailable, replicas: int(b.Status.ExpectedPods),
+		minAvailable: b.Spec.MinAvailable, maxUnavailable: b.Spec.MaxUnavailable, expectedPods: int(b.Status.ExpectedPods),
 		evictsUnready: b.Spec.UnhealthyPodEvictionPolicy != nil && *b.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow,
 		operator:      operatorOf(b.OwnerReferences), disruptionsAllowed: int(b.Status.DisruptionsAllowed),
 	}
 	if c := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
-		summary.broken = quoted(c.Message)
+		summary.syncError = asClause(c.Message)
 	}
 	return summary
 }
@@ -95,7 +95,7 @@ func selectorOf(selector *metav1.LabelSelector) labels.Selector {
 }
 
 // checkBudgets returns a finding for each budget that would block or delay the eviction of a pod that must move.
-func judgeBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.Reach) []plan.Finding {
+func checkBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.Reach) []plan.Finding {
 	advice := budgetAdvice{grace: grace, scope: scope, neverForce: sets.New(scope.Retired...)}
 	inNamespace := map[string][]*pod{}
 	for i := range pods {
@@ -108,7 +108,7 @@ func judgeBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.R
 			if b.selector.Matches(p.labels) {
 				covered[i] = append(covered[i], p)
 				coveredBy[p] = append(coveredBy[p], b.name)
-				if p.heldByBudgets() && !p.stateless() {
+				if p.isSubjectToBudgets() && !p.isStateless() {
 					advice.neverForce.Insert(scope.GroupOf(p.node.Node))
 				}
 			}
@@ -116,7 +116,7 @@ func judgeBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.R
 	}
 	var findings []plan.Finding
 	for i, b := range budgets {
-		found := slices.Concat(b.judge(covered[i], inNamespace[b.namespace], advice), b.judgeOverlap(covered[i], coveredBy, advice))
+		found := slices.Concat(b.check(covered[i], inNamespace[b.namespace], advice), b.checkOverlap(covered[i], coveredBy, advice))
 		// The report merges a budget's findings into one, so only the last says what a waiver does.
 		if last := len(found) - 1; last >= 0 && found[last].Severity == plan.Blocker {
 			found[last].Fix += "; " + advice.waiverNote(covered[i])
@@ -127,19 +127,19 @@ func judgeBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.R
 }
 
 // isSubjectToBudgets reports whether the pod's budgets are consulted before it leaves its node.
-func (p pod) heldByBudgets() bool { return p.evicted() && !p.ignoredByKarpenter() }
+func (p pod) isSubjectToBudgets() bool { return p.willBeEvicted() && !p.isIgnoredByKarpenter() }
 
 // check returns a blocker if the budget can never allow an eviction, and a warning if it allows none right now.
-func (b budget) judge(covered, inNamespace []*pod, advice budgetAdvice) []plan.Finding {
-	held := slices.DeleteFunc(slices.Clone(covered), func(p *pod) bool { return !p.heldByBudgets() || b.evictsUnready && !p.ready })
-	if len(held) == 0 {
+func (b budget) check(covered, inNamespace []*pod, advice budgetAdvice) []plan.Finding {
+	blocked := slices.DeleteFunc(slices.Clone(covered), func(p *pod) bool { return !p.isSubjectToBudgets() || b.evictsUnready && !p.ready })
+	if len(blocked) == 0 {
 		return nil
 	}
 	// The pods are counted here because the budget's status lags, and counts those that have finished.
 	var expected, ready int
 	for _, p := range covered {
 		// A StatefulSet or an operator waits for a pod to be gone before it creates the replacement.
-		if !p.terminating || !p.stateless() {
+		if !p.terminating || !p.isStateless() {
 			expected++
 		}
 		if p.ready && !p.terminating {
@@ -147,32 +147,34 @@ func (b budget) judge(covered, inNamespace []*pod, advice budgetAdvice) []plan.F
 		}
 	}
 	expected = max(expected, b.size)
-	if b.scales() {
-		expected = max(expected, b.replicas)
+	if b.dependsOnScale() {
+		expected = max(expected, b.expectedPods)
 	}
-	if why, fix := b.neverAllows(covered, expected); why != "" {
-		if b.handedOver(held, covered, inNamespace) {
-			return []plan.Finding{advice.judgeHandover(b, held)}
+	if why, fix := b.whyNeverAllows(covered, expected); why != "" {
+		if b.operatorWillFailOver(blocked, covered, inNamespace) {
+			return []plan.Finding{advice.failoverWarning(b, blocked)}
 		}
 		if b.operator != "" {
 			fix = "add a replica to " + b.operator + ", or relax the budget there, since its operator would undo an edit"
 		}
-		return []plan.Finding{find(plan.Blocker, b.String(), fix+advice.orForce(held),
-			"%s, so it never allows the eviction of %s%s", why, podNames(held), advice.overridden(held))}
+		return []plan.Finding{newFinding(plan.Blocker, b.String(), fix+advice.forceClause(blocked),
+			"%s, so it never allows the eviction of %s%s", why, podNames(blocked), advice.gracePeriodClause(blocked))}
 	}
-	if needed := b.needs(expected); ready <= needed {
-		return []plan.Finding{find(plan.Warning, b.String(), "fix the pods that are not Ready, or the drain will wait for them",
-			"it needs %d of %d pods Ready and has %d, so for now it blocks the eviction of %s%s", needed, expected, ready, podNames(held), advice.overridden(held))}
+	if needed := b.minReady(expected); ready <= needed {
+		return []plan.Finding{newFinding(plan.Warning, b.String(), "fix the pods that are not Ready, or the drain will wait for them",
+			"it needs %d of %d pods Ready and has %d, so for now it blocks the eviction of %s%s", needed, expected, ready, podNames(blocked), advice.gracePeriodClause(blocked))}
 	}
 	return nil
 }
 
 // dependsOnScale reports whether the budget is computed from its workloads' replica counts, as all are except an
 // integer minAvailable.
-func (b budget) scales() bool { return b.minAvailable == nil || b.minAvailable.Type == intstr.String }
+func (b budget) dependsOnScale() bool {
+	return b.minAvailable == nil || b.minAvailable.Type == intstr.String
+}
 
 // minReady returns how many of the expected pods must stay Ready. The API server has validated the values.
-func (b budget) needs(expected int) int {
+func (b budget) minReady(expected int) int {
 	if b.minAvailable == nil && b.maxUnavailable == nil {
 		return expected
 	}
@@ -185,30 +187,30 @@ func (b budget) needs(expected int) int {
 }
 
 // whyNeverAllows returns why the budget can never allow an eviction, and the fix. Both are empty if it can.
-func (b budget) neverAllows(covered []*pod, expected int) (why, fix string) {
+func (b budget) whyNeverAllows(covered []*pod, expected int) (why, fix string) {
 	switch {
 	case b.minAvailable == nil && b.maxUnavailable == nil:
 		return "it sets neither minAvailable nor maxUnavailable", "set maxUnavailable to 1"
-	case b.needs(expected) >= expected && b.minAvailable == nil:
+	case b.minReady(expected) >= expected && b.minAvailable == nil:
 		return fmt.Sprintf("maxUnavailable is %s", b.maxUnavailable), "raise maxUnavailable"
-	case b.needs(expected) >= expected && b.minAvailable.String() == "100%":
+	case b.minReady(expected) >= expected && b.minAvailable.String() == "100%":
 		return "minAvailable is 100%", "lower minAvailable"
-	case b.needs(expected) >= expected:
+	case b.minReady(expected) >= expected:
 		return fmt.Sprintf("minAvailable is %s with %s", b.minAvailable, text.Count(expected, "pod")), "add a replica or lower minAvailable"
-	case b.broken != "":
-		return fmt.Sprintf("its pods cannot be counted (%s)", b.broken), "set minAvailable to an integer, and remove maxUnavailable"
-	case b.scales() && !slices.ContainsFunc(covered, func(p *pod) bool { return p.owner != workload{} }):
+	case b.syncError != "":
+		return fmt.Sprintf("its pods cannot be counted (%s)", b.syncError), "set minAvailable to an integer, and remove maxUnavailable"
+	case b.dependsOnScale() && !slices.ContainsFunc(covered, func(p *pod) bool { return p.owner != workload{} }):
 		return "its pods have no controller whose replicas it could count", "set minAvailable to an integer, and remove maxUnavailable"
 	}
 	return "", ""
 }
 
 // checkOverlap returns a blocker if another budget covers one of its pods, since the eviction API refuses such a pod.
-func (b budget) judgeOverlap(covered []*pod, coveredBy map[*pod][]string, advice budgetAdvice) []plan.Finding {
+func (b budget) checkOverlap(covered []*pod, coveredBy map[*pod][]string, advice budgetAdvice) []plan.Finding {
 	var shared []*pod
 	var others []string
 	for _, p := range covered {
-		if p.heldByBudgets() && len(coveredBy[p]) > 1 {
+		if p.isSubjectToBudgets() && len(coveredBy[p]) > 1 {
 			shared = append(shared, p)
 			others = append(others, coveredBy[p]...)
 		}
@@ -218,7 +220,7 @@ func (b budget) judgeOverlap(covered []*pod, coveredBy map[*pod][]string, advice
 	}
 	slices.Sort(others)
 	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == b.name })
-	return []plan.Finding{find(plan.Blocker, b.String(), "change the selectors so that only one budget covers each pod"+advice.orForce(shared),
+	return []plan.Finding{newFinding(plan.Blocker, b.String(), "change the selectors so that only one budget covers each pod"+advice.forceClause(shared),
 		"it shares %s with %s, and a pod under two budgets cannot be evicted%s",
-		podNames(shared), named("budget", others), advice.overridden(shared))}
+		podNames(shared), listNames("budget", others), advice.gracePeriodClause(shared))}
 }

@@ -23,7 +23,7 @@ func operatorOf(owners []metav1.OwnerReference) string {
 }
 
 // isStateless reports whether any other pod of the same workload can take this one's place.
-func (p pod) stateless() bool {
+func (p pod) isStateless() bool {
 	interchangeable := []string{"", "Deployment", "Rollout", "ReplicaSet", "ReplicationController", "Job", "CronJob"}
 	for key, value := range p.labels {
 		namesRole := strings.Contains(strings.ToLower(key), "role") || strings.HasSuffix(key, "component")
@@ -36,25 +36,25 @@ func (p pod) stateless() bool {
 
 // operatorWillFailOver reports whether an operator owns the budget, and each blocked pod is stateful and has a Ready
 // replica to fail over to. An operator that only installs a Deployment with a budget moves no pod.
-func (b budget) handedOver(held, covered, inNamespace []*pod) bool {
-	return b.operator != "" && b.broken == "" && !slices.ContainsFunc(held, func(p *pod) bool {
+func (b budget) operatorWillFailOver(blocked, covered, inNamespace []*pod) bool {
+	return b.operator != "" && b.syncError == "" && !slices.ContainsFunc(blocked, func(p *pod) bool {
 		isReplica := func(other *pod) bool {
 			related := other.owner == p.owner && p.owner != workload{} || slices.Contains(covered, other)
 			return other != p && related && other.ready && !other.terminating
 		}
-		return p.stateless() || !slices.ContainsFunc(inNamespace, isReplica)
+		return p.isStateless() || !slices.ContainsFunc(inNamespace, isReplica)
 	})
 }
 
 // failoverWarning returns the warning for a budget that its operator is expected to release.
-func (a budgetAdvice) judgeHandover(b budget, held []*pod) plan.Finding {
+func (a budgetAdvice) failoverWarning(b budget, blocked []*pod) plan.Finding {
 	const expected = "it blocks the eviction of %s until the operator of %s fails over to a replica"
-	if slices.ContainsFunc(held, func(p *pod) bool { return replacesItself(p.node.Kind) && a.grace.of(p.node) == "" }) {
-		return find(plan.Warning, b.String(), "once the control plane is upgraded, cordon the node or trigger a switchover with the operator",
-			expected+", and until then Karpenter does not begin to replace the node", podNames(held), b.operator)
+	if slices.ContainsFunc(blocked, func(p *pod) bool { return isReplacedByDrift(p.node.Kind) && a.grace.describe(p.node) == "" }) {
+		return newFinding(plan.Warning, b.String(), "once the control plane is upgraded, cordon the node or trigger a switchover with the operator",
+			expected+", and until then Karpenter does not begin to replace the node", podNames(blocked), b.operator)
 	}
-	return find(plan.Warning, b.String(), "if the drain waits for it, trigger a switchover with the operator",
-		expected+", which it should do when the node is drained%s", podNames(held), b.operator, a.overridden(held))
+	return newFinding(plan.Warning, b.String(), "if the drain waits for it, trigger a switchover with the operator",
+		expected+", which it should do when the node is drained%s", podNames(blocked), b.operator, a.gracePeriodClause(blocked))
 }
 
 // budgetAdvice words what will happen to the pods that a budget blocks, and what can be done about it.
@@ -67,11 +67,11 @@ type budgetAdvice struct {
 
 // gracePeriodClause returns a clause about the blocked pods that are deleted anyway when a grace period ends, or "" if
 // there are none.
-func (a budgetAdvice) overridden(held []*pod) string {
+func (a budgetAdvice) gracePeriodClause(blocked []*pod) string {
 	var period string
 	var deleted []*pod
-	for _, p := range held {
-		if own := a.grace.of(p.node); own != "" {
+	for _, p := range blocked {
+		if own := a.grace.describe(p.node); own != "" {
 			period = cmp.Or(period, own)
 			deleted = append(deleted, p)
 		}
@@ -82,9 +82,9 @@ func (a budgetAdvice) overridden(held []*pod) string {
 	return "; the node is replaced anyway, and despite the budget, Karpenter deletes " + podNames(deleted) + " when " + period + " ends"
 }
 
-// orForce returns a clause that offers --force-node-group. It is empty unless forcing would free every pod, and would
+// forceClause returns a clause that offers --force-node-group. It is empty unless forcing would free every pod, and would
 // kill none that may be a database's primary.
-func (a budgetAdvice) orForce(blocked []*pod) string {
+func (a budgetAdvice) forceClause(blocked []*pod) string {
 	var flags []string
 	for _, p := range blocked {
 		group := a.scope.GroupOf(p.node.Node)
@@ -103,7 +103,7 @@ func (a budgetAdvice) orForce(blocked []*pod) string {
 // in the fix, which is still shown once the finding is waived.
 func (a budgetAdvice) waiverNote(covered []*pod) string {
 	const note = "a waiver only skips this check: the budget still refuses the eviction"
-	if slices.ContainsFunc(covered, func(p *pod) bool { return p.heldByBudgets() && a.grace.of(p.node) == "" }) {
+	if slices.ContainsFunc(covered, func(p *pod) bool { return p.isSubjectToBudgets() && a.grace.describe(p.node) == "" }) {
 		return note + ", so the drain stalls and the step fails"
 	}
 	return note + ", and the pod is deleted when the grace period ends"

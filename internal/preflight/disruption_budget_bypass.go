@@ -11,10 +11,10 @@ import (
 
 // bypassedBudgetCheck finds the budgets that scaling a group down or adding a NoExecute taint would violate. Neither
 // uses the eviction API, so the budget does not protect its pods.
-var squeezedBudgets = check{
-	name: "disruption-budget", needs: "to list nodes, pods and poddisruptionbudgets",
+var bypassedBudgetCheck = check{
+	name: "disruption-budget", permissions: "to list nodes, pods and poddisruptionbudgets",
 	applies: func(r plan.Reach) bool { return slices.ContainsFunc(r.Squeezed, plan.Squeeze.Displaces) },
-	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
+	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
 		nodes, err := s.nodes()
 		if err != nil {
 			return nil, err
@@ -26,7 +26,7 @@ var squeezedBudgets = check{
 		budgets, err := s.budgets()
 		var findings []plan.Finding
 		for _, b := range budgets {
-			findings = append(findings, judgeSqueezedBudget(b, s.Reach.Squeezed, nodes, pods)...)
+			findings = append(findings, checkBypassedBudget(b, s.Reach.Squeezed, nodes, pods)...)
 		}
 		return findings, err
 	},
@@ -34,14 +34,14 @@ var squeezedBudgets = check{
 
 // checkBypassedBudget returns a blocker if the budget allows no disruption, or is violated whichever nodes EKS
 // removes. It returns a warning if that depends on which nodes go.
-func judgeSqueezedBudget(b budget, squeezes []plan.Squeeze, nodes map[string]*node, pods []pod) []plan.Finding {
+func checkBypassedBudget(b budget, squeezes []plan.Squeeze, nodes map[string]*node, pods []pod) []plan.Finding {
 	onNode := map[string]int{}
 	for _, p := range pods {
-		if p.namespace == b.namespace && p.moves() && p.ready && b.selector.Matches(p.labels) {
+		if p.namespace == b.namespace && p.mustMove() && p.ready && b.selector.Matches(p.labels) {
 			onNode[p.node.Name]++
 		}
 	}
-	var least, most int
+	var minLost, maxLost int
 	var groups []string
 	for _, squeeze := range squeezes {
 		var counts []int
@@ -51,35 +51,35 @@ func judgeSqueezedBudget(b budget, squeezes []plan.Squeeze, nodes map[string]*no
 			}
 		}
 		slices.Sort(counts)
-		going := len(counts)
+		removed := len(counts)
 		if squeeze.Removes > 0 {
-			going = min(squeeze.Removes, going)
+			removed = min(squeeze.Removes, removed)
 		}
 		if sum(counts) > 0 {
 			groups = append(groups, squeeze.Group)
 		}
-		least = least + sum(counts[:going])
-		most = most + sum(counts[len(counts)-going:])
+		minLost = minLost + sum(counts[:removed])
+		maxLost = maxLost + sum(counts[len(counts)-removed:])
 	}
 	allowed := b.disruptionsAllowed
-	if most <= allowed {
+	if maxLost <= allowed {
 		return nil
 	}
 	severity := plan.Warning
 	verb := "may remove"
-	count := most
+	count := maxLost
 	fix := "move the pods off the group first, or add replicas elsewhere"
-	if least > allowed || allowed == 0 {
+	if minLost > allowed || allowed == 0 {
 		severity = plan.Blocker
 		fix += "; a waiver accepts the outage"
 	}
-	if least > allowed {
+	if minLost > allowed {
 		verb = "removes"
-		count = least
+		count = minLost
 	}
-	return []plan.Finding{find(severity, b.String(), fix,
+	return []plan.Finding{newFinding(severity, b.String(), fix,
 		"it allows %s, and the change to %s %s %s at once, since scaling down and NoExecute taints ignore budgets",
-		text.Count(allowed, "disruption"), named("node group", groups), verb, text.Count(count, "pod"))}
+		text.Count(allowed, "disruption"), listNames("node group", groups), verb, text.Count(count, "pod"))}
 }
 
 func sum(counts []int) (total int) {

@@ -19,7 +19,7 @@ const (
 )
 
 // sizeBudgets sets each budget's size to the number of pods that it covers when no rollout or scale-up is under way.
-func (s *survey) sizeBudgets(ctx context.Context, budgets []*budget, pods []pod) error {
+func (s *clusterState) sizeBudgets(ctx context.Context, budgets []*budget, pods []pod) error {
 	controllers, err := s.controllers()
 	if err != nil {
 		return err
@@ -44,13 +44,13 @@ func (s *survey) sizeBudgets(ctx context.Context, budgets []*budget, pods []pod)
 			}
 			b.size = max(b.size, count)
 		}
-		toRecount = slices.DeleteFunc(toRecount, func(b *budget) bool { return b.needs(b.size) < b.size })
+		toRecount = slices.DeleteFunc(toRecount, func(b *budget) bool { return b.minReady(b.size) < b.size })
 		return len(toRecount) == 0 || time.Now().After(deadline), nil
 	})
 }
 
 // countCoveredPods lists a budget's pods again, and counts those that are not terminating.
-func (s *survey) countCoveredPods(ctx context.Context, b *budget) (int, error) {
+func (s *clusterState) countCoveredPods(ctx context.Context, b *budget) (int, error) {
 	client, err := s.kube()
 	if err != nil {
 		return 0, err
@@ -67,7 +67,7 @@ func (s *survey) countCoveredPods(ctx context.Context, b *budget) (int, error) {
 
 // sizeByOwners adds up the desired replicas of the owners of a budget's pods. exact is false if one of them is not a
 // Deployment or StatefulSet, or has pods outside the budget, as when the budget selects by role.
-func (b budget) sizeByOwners(pods []pod, controllers map[workload]template) (size int, exact bool) {
+func (b budget) sizeByOwners(pods []pod, controllers map[workload]controllerSummary) (size int, exact bool) {
 	covered := map[workload]int{}
 	hasUncoveredPods := map[workload]bool{}
 	for _, p := range pods {

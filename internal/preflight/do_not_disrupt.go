@@ -11,10 +11,10 @@ import (
 
 const doNotDisruptKey = "karpenter.sh/do-not-disrupt"
 
-var doNotDisrupt = check{
-	name: "do-not-disrupt", needs: "to list nodes, pods and nodepools",
-	applies: func(r plan.Reach) bool { return slices.ContainsFunc(r.Kinds, replacesItself) },
-	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
+var doNotDisruptCheck = check{
+	name: "do-not-disrupt", permissions: "to list nodes, pods and nodepools",
+	applies: func(r plan.Reach) bool { return slices.ContainsFunc(r.Kinds, isReplacedByDrift) },
+	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
 		nodes, err := s.nodes()
 		if err != nil {
 			return nil, err
@@ -24,50 +24,50 @@ var doNotDisrupt = check{
 			return nil, err
 		}
 		grace, err := s.readGracePeriods()
-		return judgeDoNotDisrupt(nodes, pods, grace), err
+		return checkDoNotDisrupt(nodes, pods, grace), err
 	},
 }
 
-func judgeDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) []plan.Finding {
+func checkDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) []plan.Finding {
 	const remove = "remove the annotation until the nodes have been replaced; a waiver only skips this check, and the node is still not replaced"
 	var findings []plan.Finding
 	for _, n := range nodes {
-		if n.doNotDisrupt && n.drained && replacesItself(n.Kind) {
-			findings = append(findings, find(plan.Blocker, "Node "+n.Name, remove, "it is annotated %s, so %s will not replace it", doNotDisruptKey, n.Kind))
+		if n.doNotDisrupt && n.drained && isReplacedByDrift(n.Kind) {
+			findings = append(findings, newFinding(plan.Blocker, "Node "+n.Name, remove, "it is annotated %s, so %s will not replace it", doNotDisruptKey, n.Kind))
 		}
 	}
-	type holder struct {
+	type blocker struct {
 		workload
-		ends bool
-		// gracePeriod describes the period after which the pod is deleted despite its annotation.
+		temporary bool
+		// grace describes the period after which the pod is deleted despite its annotation.
 		grace string
 	}
-	held := map[holder][]string{}
+	blocked := map[blocker][]string{}
 	for _, p := range pods {
 		// Newer releases of Karpenter also take a duration, after which the protection ends.
 		_, err := time.ParseDuration(p.doNotDisrupt)
-		if timed := err == nil; (timed || p.doNotDisrupt == "true") && p.running && !p.terminating && p.node.drained && replacesItself(p.node.Kind) {
-			h := holder{cmp.Or(p.owner, workload{"Pod", p.namespace, p.name}), timed || p.ends(), grace.of(p.node)}
-			if !slices.Contains(held[h], p.node.Name) {
-				held[h] = append(held[h], p.node.Name)
+		if timed := err == nil; (timed || p.doNotDisrupt == "true") && p.running && !p.terminating && p.node.drained && isReplacedByDrift(p.node.Kind) {
+			h := blocker{cmp.Or(p.owner, workload{"Pod", p.namespace, p.name}), timed || p.isJob(), grace.describe(p.node)}
+			if !slices.Contains(blocked[h], p.node.Name) {
+				blocked[h] = append(blocked[h], p.node.Name)
 			}
 		}
 	}
-	for h, names := range held {
-		nodes := named("node", names)
+	for h, names := range blocked {
+		nodes := listNames("node", names)
 		switch {
-		case h.ends && h.grace != "":
-			findings = append(findings, find(plan.Warning, h.String(), "allow time for that, and make sure that its work finishes within that period",
+		case h.temporary && h.grace != "":
+			findings = append(findings, newFinding(plan.Warning, h.String(), "allow time for that, and make sure that its work finishes within that period",
 				"its annotation %s delays the replacement of %s temporarily, but its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
-		case h.ends:
-			findings = append(findings, find(plan.Warning, h.String(), "allow time for that, or remove the annotation",
+		case h.temporary:
+			findings = append(findings, newFinding(plan.Warning, h.String(), "allow time for that, or remove the annotation",
 				"its annotation %s delays the replacement of %s temporarily", doNotDisruptKey, nodes))
 		case h.grace != "":
-			findings = append(findings, find(plan.Blocker, h.String(),
+			findings = append(findings, newFinding(plan.Blocker, h.String(),
 				"remove the annotation so that it is evicted, or waive this and set timeouts.stall longer than that period",
 				"its annotation %s only delays the replacement of %s: its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
 		default:
-			findings = append(findings, find(plan.Blocker, h.String(), remove, "its annotation %s prevents the replacement of %s", doNotDisruptKey, nodes))
+			findings = append(findings, newFinding(plan.Blocker, h.String(), remove, "its annotation %s prevents the replacement of %s", doNotDisruptKey, nodes))
 		}
 	}
 	return findings

@@ -9,12 +9,12 @@ import (
 
 // downgradeFixable turns each blocker that an earlier step of the same apply may fix into a warning. The run checks
 // again after that step, and then blocks if the finding is still there.
-func markCurable(findings []plan.Finding, earlier []plan.EarlierStep) {
+func downgradeFixable(findings []plan.Finding, earlier []plan.EarlierStep) {
 	for i, f := range findings {
 		if !f.Stops() {
 			continue
 		}
-		if j := slices.IndexFunc(earlier, func(step plan.EarlierStep) bool { return mayCure(step, f) }); j >= 0 {
+		if j := slices.IndexFunc(earlier, func(step plan.EarlierStep) bool { return mayFix(step, f) }); j >= 0 {
 			findings[i].Severity = plan.Warning
 			findings[i].MayBeCuredBy = earlier[j].Title
 		}
@@ -26,7 +26,7 @@ func isAWSOnly(checkName string) bool {
 }
 
 // mayFix reports whether a step changes or deletes anything that could fix a finding.
-func mayCure(step plan.EarlierStep, f plan.Finding) bool {
+func mayFix(step plan.EarlierStep, f plan.Finding) bool {
 	objects := slices.Concat(step.Changes, step.Deletes)
 	if isAWSOnly(f.Check) || f.Object == wholeCluster {
 		return false
@@ -36,11 +36,11 @@ func mayCure(step plan.EarlierStep, f plan.Finding) bool {
 	if !isRelease && slices.ContainsFunc(step.Changes, func(object string) bool { return kindOf(object) == "Job" }) {
 		return true
 	}
-	return slices.ContainsFunc(objects, func(object string) bool { return bearsOn(object, f) })
+	return slices.ContainsFunc(objects, func(object string) bool { return affects(object, f) })
 }
 
 // affects reports whether changing an object may fix a finding.
-func bearsOn(object string, f plan.Finding) bool {
+func affects(object string, f plan.Finding) bool {
 	kind := kindOf(object)
 	namespace := namespaceOf(f.Object)
 	switch {
@@ -49,7 +49,7 @@ func bearsOn(object string, f plan.Finding) bool {
 	case f.Check == plan.CheckDataLoss:
 		return false
 	case kind == "NodePool" || kind == "EC2NodeClass" || kind == "NodeClass":
-		return f.Check == plan.CheckPlacement || f.Check == doNotDisrupt.name || namespace == ""
+		return f.Check == plan.CheckPlacement || f.Check == doNotDisruptCheck.name || namespace == ""
 	case f.Check == plan.CheckPlacement, kindOf(f.Object) == "release":
 		return false
 	case namespace == "":

@@ -11,42 +11,42 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-const supportNotice = 90 * 24 * time.Hour
+const supportWarningPeriod = 90 * 24 * time.Hour
 
-var endOfSupport = check{
-	name: "end-of-support", applies: movesControlPlane, awsOnly: true, needs: "eks:DescribeClusterVersions",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+var endOfSupportCheck = check{
+	name: "end-of-support", applies: movesControlPlane, awsOnly: true, permissions: "eks:DescribeClusterVersions",
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		calendar, err := s.Cluster.AWS.Calendar(ctx)
 		for _, row := range calendar {
 			if spec.MinorOf(aws.ToString(row.ClusterVersion)) == s.Reach.To {
-				return judgeSupport(row, time.Now()), nil
+				return checkSupport(row, time.Now()), nil
 			}
 		}
 		return nil, err // The planner refuses a version that EKS does not list.
 	},
 }
 
-func judgeSupport(row types.ClusterVersionInformation, now time.Time) []plan.Finding {
+func checkSupport(row types.ClusterVersionInformation, now time.Time) []plan.Finding {
 	const object, fix = "control plane", "plan the upgrade to a later version"
-	soon := func(date *time.Time) bool { return date != nil && date.Sub(now) < supportNotice }
+	soon := func(date *time.Time) bool { return date != nil && date.Sub(now) < supportWarningPeriod }
 	version := aws.ToString(row.ClusterVersion)
-	standard := day(row.EndOfStandardSupportDate)
-	extended := day(row.EndOfExtendedSupportDate)
+	standard := formatDate(row.EndOfStandardSupportDate)
+	extended := formatDate(row.EndOfExtendedSupportDate)
 	switch {
 	case soon(row.EndOfExtendedSupportDate):
-		return []plan.Finding{find(plan.Warning, object, fix,
+		return []plan.Finding{newFinding(plan.Warning, object, fix,
 			"extended support for %s, which costs more, ends on %s, and EKS then upgrades the control plane by itself", version, extended)}
 	case row.VersionStatus == types.VersionStatusExtendedSupport:
-		return []plan.Finding{find(plan.Warning, object, fix,
+		return []plan.Finding{newFinding(plan.Warning, object, fix,
 			"%s left standard support on %s and is in extended support, which costs more, until %s", version, standard, extended)}
 	case soon(row.EndOfStandardSupportDate):
-		return []plan.Finding{find(plan.Warning, object, fix,
+		return []plan.Finding{newFinding(plan.Warning, object, fix,
 			"standard support for %s ends on %s, and extended support, which costs more, on %s", version, standard, extended)}
 	}
 	return nil
 }
 
-func day(date *time.Time) string {
+func formatDate(date *time.Time) string {
 	if date == nil {
 		return "a date that EKS does not give"
 	}

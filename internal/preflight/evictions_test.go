@@ -24,7 +24,7 @@ var (
 	oneHour       = gracePeriods{"spot": "1h"}
 )
 
-func TestWorkloadThatToleratesTheCordonIsJudgedByWhoDrains(t *testing.T) {
+func TestCordonTolerationSeverityDependsOnWhoDrains(t *testing.T) {
 	const exists = corev1.TolerationOpExists
 	onlyCordon := tolerating(corev1.Toleration{Key: corev1.TaintNodeUnschedulable, Operator: exists})
 	// What EKS's CoreDNS and CSI controllers have, and what the API server gives every pod.
@@ -36,35 +36,35 @@ func TestWorkloadThatToleratesTheCordonIsJudgedByWhoDrains(t *testing.T) {
 	)
 	for name, test := range map[string]struct {
 		pods  []pod
-		reach plan.Reach
-		want  verdict
+		scope plan.Reach
+		want  expected
 	}{
-		"EKS's roll":            {pods: web(2, toleratingAll), want: blocks("roll of node group web then fails with PodEvictionFailure")},
-		"every NoSchedule":      {pods: web(1, tolerating(corev1.Toleration{Operator: exists, Effect: "NoSchedule"})), want: blocks("cordon")},
-		"the cordon by its key": {pods: web(1, onlyCordon), want: blocks("cordon")},
-		"a Job":                 {pods: web(1, toleratingAll, ownedBy("Job")), want: warns("until it finishes")},
-		"a self-managed roll":   {pods: web(1, toleratingAll, on(plan.SelfManagedNode)), want: warns("eksflow then terminates")},
-		"a retired group":       {web(1, toleratingAll), plan.Reach{Retired: []string{"web"}}, warns("eksflow then terminates")},
-		"an AL2 group":          {web(1, toleratingAll), plan.Reach{After: plan.ComputeChanges{Leaving: []string{"web"}}}, warns("eksflow then")},
-		"Karpenter":             {pods: web(1, toleratingAll, on(plan.KarpenterNode)), want: warns("Karpenter does not evict its pods")},
-		"Karpenter, no cordon":  {pods: web(1, onlyCordon, on(plan.KarpenterNode))},
-		"Fargate":               {pods: web(1, toleratingAll, on(plan.FargateNode), func(p *pod) { p.comesBack = true })},
-		"an add-on":             {pods: append(web(1, addon), web(1, addon, on(plan.KarpenterNode))...)},
-		"a DaemonSet":           {pods: web(1, toleratingAll, ownedBy("DaemonSet"))},
-		"a bare pod":            {pods: web(1, toleratingAll, bare)},
-		"a forced group":        {pods: web(1, toleratingAll, forced)},
-		"a node that stays":     {pods: web(1, toleratingAll, staying)},
+		"EKS's roll":            {pods: webPods(2, toleratingAll), want: blocks("roll of node group web then fails with PodEvictionFailure")},
+		"every NoSchedule":      {pods: webPods(1, tolerating(corev1.Toleration{Operator: exists, Effect: "NoSchedule"})), want: blocks("cordon")},
+		"the cordon by its key": {pods: webPods(1, onlyCordon), want: blocks("cordon")},
+		"a Job":                 {pods: webPods(1, toleratingAll, ownedBy("Job")), want: warns("until it finishes")},
+		"a self-managed roll":   {pods: webPods(1, toleratingAll, onNodeKind(plan.SelfManagedNode)), want: warns("eksflow then terminates")},
+		"a retired group":       {webPods(1, toleratingAll), plan.Reach{Retired: []string{"web"}}, warns("eksflow then terminates")},
+		"an AL2 group":          {webPods(1, toleratingAll), plan.Reach{After: plan.ComputeChanges{Leaving: []string{"web"}}}, warns("eksflow then")},
+		"Karpenter":             {pods: webPods(1, toleratingAll, onNodeKind(plan.KarpenterNode)), want: warns("Karpenter does not evict its pods")},
+		"Karpenter, no cordon":  {pods: webPods(1, onlyCordon, onNodeKind(plan.KarpenterNode))},
+		"Fargate":               {pods: webPods(1, toleratingAll, onNodeKind(plan.FargateNode), func(p *pod) { p.recreatable = true })},
+		"an add-on":             {pods: append(webPods(1, addon), webPods(1, addon, onNodeKind(plan.KarpenterNode))...)},
+		"a DaemonSet":           {pods: webPods(1, toleratingAll, ownedBy("DaemonSet"))},
+		"a bare pod":            {pods: webPods(1, toleratingAll, bare)},
+		"a forced group":        {pods: webPods(1, toleratingAll, forced)},
+		"a node that stays":     {pods: webPods(1, toleratingAll, staying)},
 	} {
-		t.Run(name, func(t *testing.T) { expect(t, judgeTolerations(test.pods, test.reach), test.want) })
+		t.Run(name, func(t *testing.T) { requireFindings(t, checkTolerations(test.pods, test.scope), test.want) })
 	}
 	t.Run("Karpenter does not ask its budget", func(t *testing.T) {
-		expect(t, judgeBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, web(1, toleratingAll, on(plan.KarpenterNode)), nil, plan.Reach{}))
+		requireFindings(t, checkBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, webPods(1, toleratingAll, onNodeKind(plan.KarpenterNode)), nil, plan.Reach{}))
 	})
 }
 
 // dbPod returns a pod of a CloudNativePG cluster.
-func instance(role string, changes ...func(*pod)) pod {
-	p := web(1, changes...)[0]
+func dbPod(role string, changes ...func(*pod)) pod {
+	p := webPods(1, changes...)[0]
 	p.name, p.owner, p.labels = "db-"+role, workload{"Cluster", "shop", "db"}, labels.Set{"cnpg.io/instanceRole": role}
 	return p
 }
@@ -78,75 +78,75 @@ func TestOperatorsBudgetWarnsWhereItHasAReplica(t *testing.T) {
 	}
 	onAll := newBudget("web", "", "0")
 	onAll.OwnerReferences = owner
-	primary, replica, karpenter := instance("primary"), instance("replica", staying), on(plan.KarpenterNode)
+	primary, replica, karpenter := dbPod("primary"), dbPod("replica", staying), onNodeKind(plan.KarpenterNode)
 	for name, test := range map[string]struct {
 		budget budget
 		pods   []pod
-		want   verdict
+		want   expected
 	}{
 		"a replica":            {onPrimary(owner), []pod{primary, replica}, warns("until the operator of Cluster db fails over to a replica")},
-		"no replica":           {onPrimary(owner), append(web(2), primary), blocks("add a replica to Cluster db")},
-		"a replica that fails": {onPrimary(owner), []pod{primary, instance("replica", unready)}, blocks("never allows")},
+		"no replica":           {onPrimary(owner), append(webPods(2), primary), blocks("add a replica to Cluster db")},
+		"a replica that fails": {onPrimary(owner), []pod{primary, dbPod("replica", unready)}, blocks("never allows")},
 		"no operator":          {onPrimary(nil), []pod{primary, replica}, blocks("never allows")},
-		"on Karpenter":         {onPrimary(owner), []pod{instance("primary", karpenter), replica}, warns("Karpenter does not begin")},
-		"with a grace period":  {onPrimary(owner), []pod{instance("primary", karpenter, inPool), replica}, warns("deletes pod shop/db-primary")},
-		"brokers":              {budgetOf(onAll), web(3, ownedBy("StrimziPodSet")), warns("fails over")},
+		"on Karpenter":         {onPrimary(owner), []pod{dbPod("primary", karpenter), replica}, warns("Karpenter does not begin")},
+		"with a grace period":  {onPrimary(owner), []pod{dbPod("primary", karpenter, inPool), replica}, warns("deletes pod shop/db-primary")},
+		"brokers":              {budgetOf(onAll), webPods(3, ownedBy("StrimziPodSet")), warns("fails over")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			findings := judgeBudgets([]budget{test.budget}, test.pods, oneHour, plan.Reach{})
-			expect(t, findings, test.want)
+			findings := checkBudgets([]budget{test.budget}, test.pods, oneHour, plan.Reach{})
+			requireFindings(t, findings, test.want)
 			require.NotContains(t, findings[0].Fix, "force")
 		})
 	}
 	t.Run("a Deployment that an operator installed", func(t *testing.T) {
-		expect(t, judgeBudgets([]budget{budgetOf(onAll)}, web(2), nil, plan.Reach{}), blocks("maxUnavailable is 0"))
+		requireFindings(t, checkBudgets([]budget{budgetOf(onAll)}, webPods(2), nil, plan.Reach{}), blocks("maxUnavailable is 0"))
 	})
 	t.Run("force is not advised for a primary's neighbour", func(t *testing.T) {
-		findings := judgeBudgets([]budget{budgetOf(newBudget("web", "1", "")), onPrimary(owner)}, append(web(1), primary, replica), nil, plan.Reach{})
-		expect(t, findings, warns("fails over"), blocks("shop/web-0"))
+		findings := checkBudgets([]budget{budgetOf(newBudget("web", "1", "")), onPrimary(owner)}, append(webPods(1), primary, replica), nil, plan.Reach{})
+		requireFindings(t, findings, warns("fails over"), blocks("shop/web-0"))
 		require.NotContains(t, findings[0].Fix+findings[1].Fix, "force")
 	})
 }
 
-func TestGracePeriodOverridesWhatHoldsAPod(t *testing.T) {
-	protected, karpenter := func(p *pod) { p.doNotDisrupt = "true" }, on(plan.KarpenterNode)
+func TestGracePeriodOverridesBudgetsAndDoNotDisrupt(t *testing.T) {
+	protected, karpenter := func(p *pod) { p.doNotDisrupt = "true" }, onNodeKind(plan.KarpenterNode)
 	const deleted = "its pod is deleted when NodePool spot's terminationGracePeriod of 1h ends"
-	expect(t, judgeDoNotDisrupt(nil, web(1, protected, karpenter, inPool), oneHour), blocks("only delays the replacement of node n1: "+deleted))
-	expect(t, judgeDoNotDisrupt(nil, web(1, protected, karpenter, inPool, ownedBy("Job")), oneHour), warns(deleted))
-	expect(t, judgeDoNotDisrupt(nil, web(1, protected, karpenter), oneHour), blocks("prevents the replacement"))
-	expect(t, judgeDoNotDisrupt(nil, web(1, protected, on(plan.AutoModeNode)), nil), blocks("default terminationGracePeriod of 24h"))
+	requireFindings(t, checkDoNotDisrupt(nil, webPods(1, protected, karpenter, inPool), oneHour), blocks("only delays the replacement of node n1: "+deleted))
+	requireFindings(t, checkDoNotDisrupt(nil, webPods(1, protected, karpenter, inPool, ownedBy("Job")), oneHour), warns(deleted))
+	requireFindings(t, checkDoNotDisrupt(nil, webPods(1, protected, karpenter), oneHour), blocks("prevents the replacement"))
+	requireFindings(t, checkDoNotDisrupt(nil, webPods(1, protected, onNodeKind(plan.AutoModeNode)), nil), blocks("default terminationGracePeriod of 24h"))
 
-	shut := []budget{budgetOf(newBudget("web", "1", ""))}
-	expect(t, judgeBudgets(shut, web(1, karpenter, inPool), oneHour, plan.Reach{}), blocks("deletes pod shop/web-0 when NodePool spot's terminationGracePeriod of 1h ends"))
-	require.NotContains(t, judgeBudgets(shut, web(1, karpenter), oneHour, plan.Reach{})[0].Message, "terminationGracePeriod")
+	strict := []budget{budgetOf(newBudget("web", "1", ""))}
+	requireFindings(t, checkBudgets(strict, webPods(1, karpenter, inPool), oneHour, plan.Reach{}), blocks("deletes pod shop/web-0 when NodePool spot's terminationGracePeriod of 1h ends"))
+	require.NotContains(t, checkBudgets(strict, webPods(1, karpenter), oneHour, plan.Reach{})[0].Message, "terminationGracePeriod")
 }
 
 func TestPodsThatCannotLeaveADeletedProfileAreFound(t *testing.T) {
-	onApps := func(p *pod) { p.labels[kube.ProfileLabel], p.comesBack = "apps", true }
+	onApps := func(p *pod) { p.labels[kube.ProfileLabel], p.recreatable = "apps", true }
 	selecting := func(name string) []spec.FargateProfile {
 		profile := spec.FargateProfile{Name: name}
 		profile.Selectors = []spec.Selector{{Namespace: "shop"}}
 		return []spec.FargateProfile{profile}
 	}
 	deleted, one := []string{"apps"}, []budget{budgetOf(newBudget("web", "", "1"))}
-	expect(t, judgeProfilePods(web(2, onApps), one, selecting("9-apps"), deleted))
-	expect(t, judgeProfilePods(web(2, onApps), one, nil, []string{"other"}))
-	expect(t, judgeProfilePods(web(2, onApps), one, selecting("later"), deleted), blocks("at once with Fargate profile apps, which violates budget web"))
-	expect(t, judgeProfilePods(web(1, onApps), one, nil, deleted), warns("no profile with an earlier name"))
-	task := web(1, onApps, ownedBy("Workflow"), func(p *pod) { p.comesBack = false })
-	expect(t, judgeProfilePods(task, nil, selecting("9-apps"), deleted), warns("Workflow shop/web: eksflow does not know"))
+	requireFindings(t, checkProfilePods(webPods(2, onApps), one, selecting("9-apps"), deleted))
+	requireFindings(t, checkProfilePods(webPods(2, onApps), one, nil, []string{"other"}))
+	requireFindings(t, checkProfilePods(webPods(2, onApps), one, selecting("later"), deleted), blocks("at once with Fargate profile apps, which violates budget web"))
+	requireFindings(t, checkProfilePods(webPods(1, onApps), one, nil, deleted), warns("no profile with an earlier name"))
+	task := webPods(1, onApps, ownedBy("Workflow"), func(p *pod) { p.recreatable = false })
+	requireFindings(t, checkProfilePods(task, nil, selecting("9-apps"), deleted), warns("Workflow shop/web: eksflow does not know"))
 }
 
-func TestBudgetIsJudgedByThePodsThatAreWantedAndNotThoseOfTheMoment(t *testing.T) {
-	for wanted, want := range map[int]verdict{2: blocks("with 2 pods"), 3: warns("it needs 2 of 3 pods Ready and has 2")} {
+func TestBudgetIsCheckedAgainstDesiredReplicas(t *testing.T) {
+	for wanted, want := range map[int]expected{2: blocks("with 2 pods"), 3: warns("it needs 2 of 3 pods Ready and has 2")} {
 		b := budgetOf(newBudget("web", "2", ""))
-		size, exact := b.sizeByOwners(web(2), map[workload]template{{"Deployment", "shop", "web"}: {replicas: wanted}})
+		size, exact := b.sizeByOwners(webPods(2), map[workload]controllerSummary{{"Deployment", "shop", "web"}: {replicas: wanted}})
 		require.True(t, exact)
 		b.size = size
-		expect(t, judgeBudgets([]budget{b}, web(2), nil, plan.Reach{}), want)
+		requireFindings(t, checkBudgets([]budget{b}, webPods(2), nil, plan.Reach{}), want)
 	}
 	b := budgetOf(newBudget("web", "2", ""))
-	_, exact := b.sizeByOwners(web(2, ownedBy("Cluster")), nil)
+	_, exact := b.sizeByOwners(webPods(2, ownedBy("Cluster")), nil)
 	require.False(t, exact)
-	expect(t, judgeBudgets([]budget{b}, append(web(2, ownedBy("Cluster")), web(1, ownedBy("Cluster"), terminating)...), nil, plan.Reach{}), warns("for now"))
+	requireFindings(t, checkBudgets([]budget{b}, append(webPods(2, ownedBy("Cluster")), webPods(1, ownedBy("Cluster"), terminating)...), nil, plan.Reach{}), warns("for now"))
 }

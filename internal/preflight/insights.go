@@ -14,36 +14,36 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-var freshInsights = check{
-	name: plan.CheckInsights, applies: movesControlPlane, needs: "eks:StartInsightsRefresh and eks:DescribeInsightsRefresh",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
-		if err := s.refresh.await(ctx); err != nil || s.refresh.last.Status != types.InsightsRefreshStatusFailed {
+var insightsRefreshCheck = check{
+	name: plan.CheckInsights, applies: movesControlPlane, permissions: "eks:StartInsightsRefresh and eks:DescribeInsightsRefresh",
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+		if err := s.refresh.wait(ctx); err != nil || s.refresh.last.Status != types.InsightsRefreshStatusFailed {
 			return nil, err
 		}
-		return []plan.Finding{find(plan.Unchecked, wholeCluster, "try again later",
-			"EKS failed to refresh its insights: %s", cmp.Or(quoted(s.refresh.last.Message), "it gave no reason"))}, nil
+		return []plan.Finding{newFinding(plan.Unchecked, wholeCluster, "try again later",
+			"EKS failed to refresh its insights: %s", cmp.Or(asClause(s.refresh.last.Message), "it gave no reason"))}, nil
 	},
 }
 
 // insightsCheck reads the insights even if the refresh failed, so that waiving that failure does not hide a known
 // error.
-var insights = check{
-	name: plan.CheckInsights, applies: movesControlPlane, needs: "eks:ListInsights and eks:DescribeInsight",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+var insightsCheck = check{
+	name: plan.CheckInsights, applies: movesControlPlane, permissions: "eks:ListInsights and eks:DescribeInsight",
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		category := types.CategoryUpgradeReadiness
-		if !upgrades(s.Reach) {
+		if !isUpgrade(s.Reach) {
 			category = types.CategoryRollbackReadiness
 		}
 		listed, err := s.Cluster.AWS.Insights(ctx, s.Cluster.Name, category)
 		var findings []plan.Finding
 		for _, insight := range listed {
-			finding, found := judgeInsight(insight, s.Reach)
+			finding, found := checkInsight(insight, s.Reach)
 			if !found {
 				continue
 			}
 			// The recommendation is optional, so an error here is ignored.
 			if detail, err := s.Cluster.AWS.Insight(ctx, s.Cluster.Name, aws.ToString(insight.Id)); err == nil && detail != nil {
-				finding.Fix = cmp.Or(quoted(aws.ToString(detail.Recommendation)), finding.Fix)
+				finding.Fix = cmp.Or(asClause(aws.ToString(detail.Recommendation)), finding.Fix)
 			}
 			findings = append(findings, finding)
 		}
@@ -52,50 +52,50 @@ var insights = check{
 }
 
 // versionInsightName matches the insights about component versions, which the plan itself checks and fixes.
-var aboutVersions = regexp.MustCompile(`(?i)(kubelet|kube-proxy|add-?on).*(version|skew|compatib)`)
+var versionInsightName = regexp.MustCompile(`(?i)(kubelet|kube-proxy|add-?on).*(version|skew|compatib)`)
 
 // removalInsightName matches the insights about something that a minor version removes.
-var aboutOneMinor = regexp.MustCompile(`(?i)deprecat|remov|Amazon Linux 2\b|compatib`)
+var removalInsightName = regexp.MustCompile(`(?i)deprecat|remov|Amazon Linux 2\b|compatib`)
 
 // firstWithoutAL2 is the first minor with no Amazon Linux 2 images.
 const firstWithoutAL2 spec.Version = 33
 
 // hopWhereWarningBlocks returns the later hop before which a WARNING becomes an ERROR, or zero if it stays a WARNING.
 // EKS reports a removal as a WARNING until the minor that removes it is the next one.
-func laterError(name string, version spec.Version, reach plan.Reach) spec.Version {
+func hopWhereWarningBlocks(name string, version spec.Version, scope plan.Reach) spec.Version {
 	if strings.Contains(name, "Amazon Linux 2") {
 		version = max(version, firstWithoutAL2) // EKS may list it under the next minor, whichever that is.
 	}
-	if version > reach.From+1 && version <= reach.To && aboutOneMinor.MatchString(name) {
+	if version > scope.From+1 && version <= scope.To && removalInsightName.MatchString(name) {
 		return version
 	}
 	return 0
 }
 
-func judgeInsight(insight types.InsightSummary, reach plan.Reach) (finding plan.Finding, found bool) {
+func checkInsight(insight types.InsightSummary, scope plan.Reach) (finding plan.Finding, found bool) {
 	name := text.Line(aws.ToString(insight.Name))
 	version := spec.MinorOf(aws.ToString(insight.KubernetesVersion))
 	status := cmp.Or(insight.InsightStatus, &types.InsightStatus{Status: types.InsightStatusValueUnknown})
-	planned := aboutVersions.MatchString(name) || reach.ReplacesAL2 && strings.Contains(name, "Amazon Linux 2")
+	planned := versionInsightName.MatchString(name) || scope.ReplacesAL2 && strings.Contains(name, "Amazon Linux 2")
 
 	severity := plan.Unchecked
-	hop := laterError(name, version, reach)
+	hop := hopWhereWarningBlocks(name, version, scope)
 	switch {
 	case status.Status == types.InsightStatusValuePassing,
-		upgrades(reach) && version != 0 && (version <= reach.From || version > reach.To),
-		!upgrades(reach) && planned && reach.Mending:
+		isUpgrade(scope) && version != 0 && (version <= scope.From || version > scope.To),
+		!isUpgrade(scope) && planned && scope.Mending:
 		return finding, false
 	case status.Status == types.InsightStatusValueWarning && !planned && hop != 0:
-		return find(plan.Blocker, plan.InsightObject+name, "see the insight in the EKS console",
+		return newFinding(plan.Blocker, plan.InsightObject+name, "see the insight in the EKS console",
 			"it is a WARNING now, and will be an ERROR on %s, before the hop to %s: %s",
-			hop-1, hop, cmp.Or(quoted(aws.ToString(status.Reason)), "EKS gives no reason")), true
-	case status.Status == types.InsightStatusValueWarning, upgrades(reach) && planned:
+			hop-1, hop, cmp.Or(asClause(aws.ToString(status.Reason)), "EKS gives no reason")), true
+	case status.Status == types.InsightStatusValueWarning, isUpgrade(scope) && planned:
 		severity = plan.Warning
 	case status.Status == types.InsightStatusValueError:
 		severity = plan.Blocker
 	}
-	finding = find(severity, plan.InsightObject+name, "see the insight in the EKS console", "its status is %s", status.Status)
-	if reason := quoted(aws.ToString(status.Reason)); reason != "" {
+	finding = newFinding(severity, plan.InsightObject+name, "see the insight in the EKS console", "its status is %s", status.Status)
+	if reason := asClause(aws.ToString(status.Reason)); reason != "" {
 		finding.Message += ": " + reason
 	}
 	return finding, true

@@ -13,16 +13,16 @@ import (
 
 // maxRefreshWait is how long an attempt waits before it returns, so that the run's status can say what it is waiting
 // for.
-const refreshPatience = 30 * time.Second
+const maxRefreshWait = 30 * time.Second
 
-type refresher interface {
+type insightsClient interface {
 	LastInsightsRefresh(ctx context.Context, cluster string) (cloud.InsightsRefresh, error)
 	RefreshInsights(ctx context.Context, cluster string) error
 }
 
 // insightsRefresh refreshes a cluster's insights. EKS only does so by itself once a day.
-type refresh struct {
-	eks     refresher
+type insightsRefresh struct {
+	eks     insightsClient
 	cluster string
 	since   time.Time
 
@@ -30,28 +30,28 @@ type refresh struct {
 	// stale is the last refresh at the time this attempt requested a new one, or nil if it has not.
 	stale *cloud.InsightsRefresh
 	// sawRunning is set once this attempt has seen a refresh in progress.
-	watched bool
-	done    bool
-	err     error
+	sawRunning bool
+	done       bool
+	err        error
 }
 
 // start requests a refresh if one is needed. If one is already running, start waits for it before the other checks
 // run, so that each attempt during a slow refresh does not repeat their lists.
-func (r *refresh) begin(ctx context.Context) error {
+func (r *insightsRefresh) start(ctx context.Context) error {
 	r.err = r.poll(ctx)
 	if r.stale != nil {
 		return r.err
 	}
-	return r.await(ctx)
+	return r.wait(ctx)
 }
 
 // wait polls until the insights are fresh. It returns a problem.NotYet after maxRefreshWait, and repeats any error
 // from an earlier call.
-func (r *refresh) await(ctx context.Context) error {
+func (r *insightsRefresh) wait(ctx context.Context) error {
 	if r.done || r.err != nil {
 		return r.err
 	}
-	deadline := time.Now().Add(refreshPatience)
+	deadline := time.Now().Add(maxRefreshWait)
 	r.err = wait.DelayFunc(r.pollInterval).Until(ctx, false, true, func(ctx context.Context) (bool, error) {
 		if err := r.poll(ctx); err != nil || r.done {
 			return r.done, err
@@ -65,27 +65,27 @@ func (r *refresh) await(ctx context.Context) error {
 }
 
 // pollInterval grows with the time that the preflight has been waiting, over all its attempts.
-func (r *refresh) pollInterval() time.Duration {
+func (r *insightsRefresh) pollInterval() time.Duration {
 	return min(max(time.Since(r.since)/3, 200*time.Millisecond), 10*time.Second)
 }
 
 // poll reads the last refresh, and requests a new one, once, if that is stale.
-func (r *refresh) poll(ctx context.Context) (err error) {
+func (r *insightsRefresh) poll(ctx context.Context) (err error) {
 	if r.last, err = r.eks.LastInsightsRefresh(ctx, r.cluster); err != nil {
 		return err
 	}
 	if r.last.Status == types.InsightsRefreshStatusInProgress {
-		r.watched = true
+		r.sawRunning = true
 		return nil
 	}
 	since := r.since
-	if r.watched || r.stale != nil {
+	if r.sawRunning || r.stale != nil {
 		// EKS may truncate to seconds. A refresh that ended before this attempt first polled gets no such allowance.
 		since = since.Truncate(time.Second)
 	}
 	// A refresh that followed this attempt's request is fresh, whatever the clocks say.
-	asked := r.stale != nil && !r.last.StartedAt.Equal(r.stale.StartedAt)
-	r.done = r.last.Status != "" && (asked || !r.last.StartedAt.Before(since))
+	followsRequest := r.stale != nil && !r.last.StartedAt.Equal(r.stale.StartedAt)
+	r.done = r.last.Status != "" && (followsRequest || !r.last.StartedAt.Before(since))
 	if r.done || r.stale != nil {
 		return nil
 	}

@@ -14,12 +14,12 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-func TestJudgeInsight(t *testing.T) {
-	up, back, mending := plan.Reach{From: 31, To: 33}, plan.Reach{From: 33, To: 32}, plan.Reach{From: 33, To: 32, Mending: true}
+func TestInsightSeverityDependsOnStatusAndVersion(t *testing.T) {
+	up, back, fixingSkew := plan.Reach{From: 31, To: 33}, plan.Reach{From: 33, To: 32}, plan.Reach{From: 33, To: 32, Mending: true}
 	for name, test := range map[string]struct {
-		reach                 plan.Reach
+		scope                 plan.Reach
 		name, version, status string
-		want                  verdict
+		want                  expected
 	}{
 		"passing":                          {up, "Health", "1.32", "PASSING", passes},
 		"error":                            {up, "Health", "1.33", "ERROR", blocks("insight Health: its status is ERROR: it is so")},
@@ -40,18 +40,18 @@ func TestJudgeInsight(t *testing.T) {
 		"kube-proxy skew":                  {up, "kube-proxy version skew", "1.32", "UNKNOWN", warns("")},
 		"add-ons":                          {up, "EKS add-on version compatibility", "1.32", "ERROR", warns("")},
 		"skew in a rollback":               {back, "Kubelet version skew", "1.32", "ERROR", blocks("")},
-		"skew yet to be fixed":             {mending, "Kubelet version skew", "1.32", "ERROR", passes},
-		"others while skew is being fixed": {mending, "API usage", "1.32", "UNKNOWN", unchecked("")},
+		"skew yet to be fixed":             {fixingSkew, "Kubelet version skew", "1.32", "ERROR", passes},
+		"others while skew is being fixed": {fixingSkew, "API usage", "1.32", "UNKNOWN", unchecked("")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var findings []plan.Finding
-			if f, found := judgeInsight(types.InsightSummary{
+			if f, found := checkInsight(types.InsightSummary{
 				Name: &test.name, KubernetesVersion: &test.version,
 				InsightStatus: &types.InsightStatus{Status: types.InsightStatusValue(test.status), Reason: new("It is so.")},
-			}, test.reach); found {
+			}, test.scope); found {
 				findings = append(findings, f)
 			}
-			expect(t, findings, test.want)
+			requireFindings(t, findings, test.want)
 		})
 	}
 }
@@ -81,13 +81,13 @@ func (e *slowEKS) RefreshInsights(context.Context, string) error {
 	return nil
 }
 
-func TestRefresh(t *testing.T) {
+func TestStaleInsightsAreRefreshedOnce(t *testing.T) {
 	for name, test := range map[string]struct {
 		eks slowEKS
 		// age is that of the last refresh when the step begins, if there is one.
 		age time.Duration
 		// checkRuns counts the attempts that got as far as the other checks.
-		starts, surveys int
+		starts, checkRuns int
 	}{
 		"the first ever":                       {slowEKS{takes: time.Second}, 0, 1, 1},
 		"yesterday's is stale":                 {slowEKS{takes: time.Second}, 24 * time.Hour, 1, 1},
@@ -99,16 +99,16 @@ func TestRefresh(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				time.Sleep(time.Second / 2)
-				eks, began, surveys := &test.eks, time.Now(), 0
+				eks, began, checkRuns := &test.eks, time.Now(), 0
 				if test.age > 0 {
 					eks.started = began.Add(-test.age)
 				}
 				for {
-					r := &refresh{eks: eks, since: began}
-					err := r.begin(t.Context())
+					r := &insightsRefresh{eks: eks, since: began}
+					err := r.start(t.Context())
 					if err == nil {
-						surveys++
-						err = r.await(t.Context())
+						checkRuns++
+						err = r.wait(t.Context())
 					}
 					if err == nil {
 						break
@@ -116,7 +116,7 @@ func TestRefresh(t *testing.T) {
 					require.IsType(t, &problem.NotYet{}, err)
 				}
 				require.Equal(t, test.starts, eks.starts)
-				require.Equal(t, test.surveys, surveys)
+				require.Equal(t, test.checkRuns, checkRuns)
 				require.GreaterOrEqual(t, time.Since(eks.started), eks.takes)
 				require.Less(t, eks.reads, 20+int(eks.takes/(4*time.Second)))
 			})

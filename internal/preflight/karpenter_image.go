@@ -10,10 +10,10 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-var karpenterImage = check{
+var karpenterImageCheck = check{
 	name: "karpenter-image", applies: movesControlPlane,
-	needs: "ssm:GetParameter on AWS's public image parameters, and to list nodepools and ec2nodeclasses",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+	permissions: "ssm:GetParameter on AWS's public image parameters, and to list nodepools and ec2nodeclasses",
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		pools, err := s.nodePools()
 		if err != nil {
 			return nil, err
@@ -37,21 +37,21 @@ var karpenterImage = check{
 			if err != nil {
 				return findings, err
 			}
-			findings = append(findings, judgeAlias(class.Name, class.alias(), poolNames, missing)...)
+			findings = append(findings, checkAlias(class.Name, class.alias(), poolNames, missing)...)
 		}
 		return findings, nil
 	},
 }
 
 // minorsReached returns each minor that the control plane moves to, since Karpenter follows it at every hop.
-func minorsReached(reach plan.Reach) (minors []spec.Version) {
-	for minor := min(reach.From+1, reach.To); minor <= reach.To; minor++ {
+func minorsReached(scope plan.Reach) (minors []spec.Version) {
+	for minor := min(scope.From+1, scope.To); minor <= scope.To; minor++ {
 		minors = append(minors, minor)
 	}
 	return minors
 }
 
-func (s *survey) minorsWithoutImage(ctx context.Context, alias cloud.Alias) (lacking []string, err error) {
+func (s *clusterState) minorsWithoutImage(ctx context.Context, alias cloud.Alias) (missing []string, err error) {
 	if !alias.Known() {
 		return nil, nil
 	}
@@ -61,27 +61,27 @@ func (s *survey) minorsWithoutImage(ctx context.Context, alias cloud.Alias) (lac
 			return nil, err
 		}
 		if !found {
-			lacking = append(lacking, minor.String())
+			missing = append(missing, minor.String())
 		}
 	}
-	return lacking, nil
+	return missing, nil
 }
 
-func judgeAlias(class string, alias cloud.Alias, pools, lacking []string) []plan.Finding {
+func checkAlias(class string, alias cloud.Alias, pools, missing []string) []plan.Finding {
 	object := "EC2NodeClass " + class
-	minors := text.Some(lacking, 5)
-	users := named("NodePool", pools)
+	minors := text.Some(missing, 5)
+	users := listNames("NodePool", pools)
 	switch {
 	case !alias.Known():
-		return []plan.Finding{find(plan.Unchecked, object, "check that it has an image for each Kubernetes version on the way, and waive this",
+		return []plan.Finding{newFinding(plan.Unchecked, object, "check that it has an image for each Kubernetes version on the way, and waive this",
 			"eksflow cannot look up the alias %s", text.Line(string(alias)))}
-	case len(lacking) == 0:
+	case len(missing) == 0:
 		return nil
 	case alias.Family() == "al2":
-		return []plan.Finding{find(plan.Blocker, object, "move it to an al2023 or bottlerocket alias first",
+		return []plan.Finding{newFinding(plan.Blocker, object, "move it to an al2023 or bottlerocket alias first",
 			"its alias %s has no image for %s, and from 1.33 Karpenter refuses AL2 and launches no node for %s", alias, minors, users)}
 	}
-	return []plan.Finding{find(plan.Blocker, object, fmt.Sprintf("pin the alias to a release that also has images for %s", minors),
+	return []plan.Finding{newFinding(plan.Blocker, object, fmt.Sprintf("pin the alias to a release that also has images for %s", minors),
 		"its alias %s has no image for %s, so Karpenter would replace no node of %s, and launch new ones on the last image that it found",
 		alias, minors, users)}
 }

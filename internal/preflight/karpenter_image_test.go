@@ -12,6 +12,6 @@ import (
 func TestAliasesAreResolvedForEachHopUpOrBack(t *testing.T) {
 	require.Equal(t, []spec.Version{32, 33}, minorsReached(plan.Reach{From: 31, To: 33}))
 	require.Equal(t, []spec.Version{32}, minorsReached(plan.Reach{From: 33, To: 32}))
-	require.True(t, karpenterImage.applies(plan.Reach{From: 33, To: 32}))
-	expect(t, judgeAlias("default", "ubuntu@latest", []string{"spot"}, nil), unchecked("cannot look up the alias ubuntu@latest"))
+	require.True(t, karpenterImageCheck.applies(plan.Reach{From: 33, To: 32}))
+	requireFindings(t, checkAlias("default", "ubuntu@latest", []string{"spot"}, nil), unchecked("cannot look up the alias ubuntu@latest"))
 }

@@ -13,19 +13,19 @@ import (
 )
 
 // minKarpenterVersion is Karpenter's compatibility matrix: the oldest release that supports each minor.
-var karpenterFor = map[spec.Version]string{
+var minKarpenterVersion = map[spec.Version]string{
 	29: "0.34", 30: "0.37", 31: "1.0.5", 32: "1.2", 33: "1.5", 34: "1.6", 35: "1.9", 36: "1.13", 37: "1.15",
 }
 
-var karpenterVersion = check{
-	name: "karpenter-version", applies: upgrades, needs: "to list deployments",
-	look: func(_ context.Context, s *survey) ([]plan.Finding, error) {
+var karpenterVersionCheck = check{
+	name: "karpenter-version", applies: isUpgrade, permissions: "to list deployments",
+	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
 		deployments, err := s.deployments()
 		var findings []plan.Finding
 		for id, d := range deployments {
 			if d.labels["app.kubernetes.io/name"] == "karpenter" {
 				tag := imageTag(d.containers, "controller")
-				findings = append(findings, judgeKarpenter(id, d.labels["app.kubernetes.io/version"], tag, s.Reach.To)...)
+				findings = append(findings, checkKarpenterVersion(id, d.labels["app.kubernetes.io/version"], tag, s.Reach.To)...)
 			}
 		}
 		return findings, err
@@ -35,16 +35,16 @@ var karpenterVersion = check{
 // releaseNumber requires a dot, so that a date or a commit hash is not mistaken for a version.
 var releaseNumber = regexp.MustCompile(`^v?[0-9]+\.[0-9]+(\.[0-9]+)?`)
 
-func judgeKarpenter(controller workload, label, tag string, to spec.Version) []plan.Finding {
+func checkKarpenterVersion(controller workload, label, tag string, to spec.Version) []plan.Finding {
 	byHand := fmt.Sprintf("check it against Karpenter's compatibility matrix for %s, and waive this", to)
 	running, err := semver.NewVersion(cmp.Or(releaseNumber.FindString(label), releaseNumber.FindString(tag)))
-	switch oldest, known := karpenterFor[to]; {
+	switch oldest, known := minKarpenterVersion[to]; {
 	case err != nil:
-		return []plan.Finding{find(plan.Unchecked, controller.String(), byHand, "neither its version label nor its image's tag names a Karpenter version")}
+		return []plan.Finding{newFinding(plan.Unchecked, controller.String(), byHand, "neither its version label nor its image's tag names a Karpenter version")}
 	case !known:
-		return []plan.Finding{find(plan.Unchecked, controller.String(), byHand, "it runs Karpenter %s, and eksflow does not know which version %s needs", running, to)}
+		return []plan.Finding{newFinding(plan.Unchecked, controller.String(), byHand, "it runs Karpenter %s, and eksflow does not know which version %s needs", running, to)}
 	case running.LessThan(semver.MustParse(oldest)):
-		return []plan.Finding{find(plan.Blocker, controller.String(), fmt.Sprintf("upgrade Karpenter to %s or later first", oldest),
+		return []plan.Finding{newFinding(plan.Blocker, controller.String(), fmt.Sprintf("upgrade Karpenter to %s or later first", oldest),
 			"it runs Karpenter %s, and %s needs %s", running, to, oldest)}
 	}
 	return nil

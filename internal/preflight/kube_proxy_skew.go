@@ -15,10 +15,10 @@ import (
 // maxProxySkew is how many minors Kubernetes lets kube-proxy lag the API server.
 const maxProxySkew = 3
 
-var kubeProxySkew = check{
-	name: "kube-proxy-skew", needs: "to get daemonsets in kube-system",
+var kubeProxySkewCheck = check{
+	name: "kube-proxy-skew", permissions: "to get daemonsets in kube-system",
 	applies: func(r plan.Reach) bool { return movesControlPlane(r) && !slices.Contains(r.Addons, "kube-proxy") },
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
 			return nil, err
@@ -27,21 +27,21 @@ var kubeProxySkew = check{
 		if err != nil {
 			return nil, kube.UnlessAbsent(err)
 		}
-		return judgeKubeProxy(imageTag(proxy.Spec.Template.Spec.Containers, "kube-proxy"), s.Reach.To), nil
+		return checkKubeProxy(imageTag(proxy.Spec.Template.Spec.Containers, "kube-proxy"), s.Reach.To), nil
 	},
 }
 
-func judgeKubeProxy(tag string, to spec.Version) []plan.Finding {
+func checkKubeProxy(tag string, to spec.Version) []plan.Finding {
 	const object = "DaemonSet kube-system/kube-proxy"
 	switch at := spec.MinorOf(tag); {
 	case at == 0:
-		return []plan.Finding{find(plan.Unchecked, object, fmt.Sprintf("check that it runs %s to %s, and waive this", to-maxProxySkew, to),
+		return []plan.Finding{newFinding(plan.Unchecked, object, fmt.Sprintf("check that it runs %s to %s, and waive this", to-maxProxySkew, to),
 			"its image's tag names no Kubernetes version")}
 	case at > to:
-		return []plan.Finding{find(plan.Blocker, object, fmt.Sprintf("lower its image to %s first", to),
+		return []plan.Finding{newFinding(plan.Blocker, object, fmt.Sprintf("lower its image to %s first", to),
 			"it runs %s, and may not be newer than a control plane on %s", at, to)}
 	case to-at > maxProxySkew:
-		return []plan.Finding{find(plan.Blocker, object, fmt.Sprintf("update it, make it a managed add-on, or go no further than %s", at+maxProxySkew),
+		return []plan.Finding{newFinding(plan.Blocker, object, fmt.Sprintf("update it, make it a managed add-on, or go no further than %s", at+maxProxySkew),
 			"it runs %s, and may not be more than %d minors behind %s", at, maxProxySkew, to)}
 	}
 	return nil

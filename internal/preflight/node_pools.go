@@ -56,13 +56,13 @@ type nodeClass struct {
 
 func poolName(pool string) string { return "NodePool " + pool }
 
-func (p nodePool) autoMode() bool {
+func (p nodePool) isAutoMode() bool {
 	return p.Spec.Template.Spec.NodeClassRef.Group == "eks.amazonaws.com"
 }
 
 // usesClass reports whether the pool launches its nodes from an EC2NodeClass.
 func (p nodePool) usesClass(class nodeClass) bool {
-	return !p.autoMode() && p.Spec.Template.Spec.NodeClassRef.Name == class.Name
+	return !p.isAutoMode() && p.Spec.Template.Spec.NodeClassRef.Name == class.Name
 }
 
 // alias returns the class's AMI alias, or "" if it selects images another way. The CRD allows no term beside an alias.
@@ -81,9 +81,9 @@ const autoModeGracePeriod = "24h"
 type gracePeriods map[string]string
 
 // readGracePeriods returns the grace periods. It lists NodePools only if Karpenter or Auto Mode will replace a node.
-func (s *survey) readGracePeriods() (gracePeriods, error) {
+func (s *clusterState) readGracePeriods() (gracePeriods, error) {
 	nodes, err := s.nodes()
-	drifts := func(n *node) bool { return n.drained && replacesItself(n.Kind) }
+	drifts := func(n *node) bool { return n.drained && isReplacedByDrift(n.Kind) }
 	if err != nil || !slices.ContainsFunc(slices.Collect(maps.Values(nodes)), drifts) {
 		return nil, err
 	}
@@ -97,9 +97,9 @@ func (s *survey) readGracePeriods() (gracePeriods, error) {
 
 // describe names the grace period that applies to a node. It returns "" if there is none, and so its pods can block it
 // forever.
-func (g gracePeriods) of(n *node) string {
+func (g gracePeriods) describe(n *node) string {
 	switch {
-	case replacesItself(n.Kind) && g[n.Pool] != "":
+	case isReplacedByDrift(n.Kind) && g[n.Pool] != "":
 		return fmt.Sprintf("NodePool %s's terminationGracePeriod of %s", n.Pool, g[n.Pool])
 	case n.Kind == plan.AutoModeNode:
 		return "Auto Mode's default terminationGracePeriod of " + autoModeGracePeriod

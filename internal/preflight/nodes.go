@@ -21,9 +21,9 @@ type node struct {
 	doNotDisrupt bool
 	taints       []corev1.Taint
 	cordoned     bool
-	edits        edits
+	edits        nodeEdits
 	// daemonCommands has the commands of its DaemonSet pods that may run kubectl. It is set when the pods are listed.
-	labeller string
+	daemonCommands string
 }
 
 func nodeOf(n *corev1.Node) *node {
@@ -34,24 +34,24 @@ func nodeOf(n *corev1.Node) *node {
 }
 
 // markReplaced sets which nodes the plan drains or replaces.
-func markReach(nodes map[string]*node, reach plan.Reach) {
+func markReplaced(nodes map[string]*node, scope plan.Reach) {
 	for _, n := range nodes {
-		n.drained = reach.Drains(n.Node)
-		n.replaced = n.drained || reach.Forces(n.Node) || slices.ContainsFunc(reach.Squeezed, func(s plan.Squeeze) bool {
+		n.drained = scope.Drains(n.Node)
+		n.replaced = n.drained || scope.Forces(n.Node) || slices.ContainsFunc(scope.Squeezed, func(s plan.Squeeze) bool {
 			return s.Group == n.Group && s.Removes > 0
 		})
 	}
 }
 
 // restrictionOn returns the change that scales down, taints or unlabels the node's group, or the zero value.
-func squeezeOn(n *node, reach plan.Reach) plan.Squeeze {
-	if i := slices.IndexFunc(reach.Squeezed, func(s plan.Squeeze) bool { return s.Group == n.Group }); i >= 0 {
-		return reach.Squeezed[i]
+func restrictionOn(n *node, scope plan.Reach) plan.Squeeze {
+	if i := slices.IndexFunc(scope.Squeezed, func(s plan.Squeeze) bool { return s.Group == n.Group }); i >= 0 {
+		return scope.Squeezed[i]
 	}
 	return plan.Squeeze{}
 }
 
-// replacesItself reports whether Karpenter or Auto Mode replaces nodes of this kind, once they drift.
-func replacesItself(kind plan.NodeKind) bool {
+// isReplacedByDrift reports whether Karpenter or Auto Mode replaces nodes of this kind, once they drift.
+func isReplacedByDrift(kind plan.NodeKind) bool {
 	return kind == plan.KarpenterNode || kind == plan.AutoModeNode
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-const checkPermissions = "permissions"
+const permissionsName = "permissions"
 
 // PermissionsRequest is a plan and the state that it was made from.
 type PermissionsRequest struct {
@@ -27,17 +27,17 @@ type PermissionsRequest struct {
 // the plan, with a note of the IAM roles to pass. Unlike the other checks it runs for every plan, since an apply may
 // change a lot before its preflight.
 func Permissions(ctx context.Context, request PermissionsRequest) error {
-	inAWS, roles, err := askAWS(ctx, request)
+	inAWS, roles, err := checkAWSPermissions(ctx, request)
 	if err != nil {
 		return err
 	}
-	inKubernetes, err := askKubernetes(ctx, request)
+	inKubernetes, err := checkKubernetesPermissions(ctx, request)
 	if err != nil {
 		return err
 	}
 	findings := slices.Concat(inAWS.findings(request.DryRun), inKubernetes.findings(request.DryRun))
 	for i := range findings {
-		findings[i].Check = checkPermissions
+		findings[i].Check = permissionsName
 	}
 	plan.Waive(findings, request.Waivers)
 	p := request.Plan
@@ -52,43 +52,43 @@ func Permissions(ctx context.Context, request PermissionsRequest) error {
 }
 
 // permissionResults is what one system, AWS or Kubernetes, answered about the permissions that a plan needs.
-type answers struct {
-	side string
+type permissionResults struct {
+	system string
 	// fix says where the required permissions are documented.
 	fix string
 	// canWrite is set once any write was allowed.
-	writes  bool
-	denials []denial
+	canWrite bool
+	denials  []denial
 	// unknown lists the permissions that could not be tested, and unknownCause says why for the first of them.
-	unknown []string
-	cause   string
+	unknown      []string
+	unknownCause string
 }
 
 // denial is one denied IAM action or RBAC verb, with the resources that it was denied on.
 type denial struct {
-	what string
-	on   []string
+	permission string
+	resources  []string
 	// reason says what needs the permission.
-	why string
+	reason string
 }
 
-func (a *answers) deny(what, on, why string) {
-	i := slices.IndexFunc(a.denials, func(d denial) bool { return d.what == what })
+func (a *permissionResults) addDenial(what, on, why string) {
+	i := slices.IndexFunc(a.denials, func(d denial) bool { return d.permission == what })
 	if i < 0 {
 		i = len(a.denials)
-		a.denials = append(a.denials, denial{what: what, why: why})
+		a.denials = append(a.denials, denial{permission: what, reason: why})
 	}
-	a.denials[i].on = appendNew(a.denials[i].on, on)
+	a.denials[i].resources = appendUnique(a.denials[i].resources, on)
 }
 
-func (a *answers) noAnswer(what, cause string) {
-	a.unknown = appendNew(a.unknown, what)
-	if a.cause == "" {
-		a.cause = cause
+func (a *permissionResults) addUnknown(what, cause string) {
+	a.unknown = appendUnique(a.unknown, what)
+	if a.unknownCause == "" {
+		a.unknownCause = cause
 	}
 }
 
-func appendNew(list []string, item string) []string {
+func appendUnique(list []string, item string) []string {
 	if item == "" || slices.Contains(list, item) {
 		return list
 	}
@@ -97,32 +97,32 @@ func appendNew(list []string, item string) []string {
 
 // findings returns a blocker for each denial. A dry run under a read-only role gets one deferred finding instead,
 // since the real run will use another role and check that.
-func (a *answers) findings(dryRun bool) (findings []plan.Finding) {
+func (a *permissionResults) findings(dryRun bool) (findings []plan.Finding) {
 	const most = 12
 	if len(a.unknown) > 0 {
-		findings = append(findings, notChecked(a.side+" permissions",
-			"%s could not be tried: %s", text.Some(a.unknown, most), a.cause))
+		findings = append(findings, notChecked(a.system+" permissions",
+			"%s could not be tried: %s", text.Some(a.unknown, most), a.unknownCause))
 	}
-	if dryRun && !a.writes && len(a.denials) > 0 {
-		var lacking []string
+	if dryRun && !a.canWrite && len(a.denials) > 0 {
+		var missing []string
 		for _, d := range a.denials {
-			lacking = append(lacking, d.what)
+			missing = append(missing, d.permission)
 		}
-		later := find(plan.Unchecked, a.side, "for the real run, allow the worker these; "+a.fix,
-			"this role is denied %s; the real run checks its own before its first change", text.Some(lacking, most))
+		later := newFinding(plan.Unchecked, a.system, "for the real run, allow the worker these; "+a.fix,
+			"this role is denied %s; the real run checks its own before its first change", text.Some(missing, most))
 		later.Deferred = true
 		return append(findings, later)
 	}
 	for _, d := range a.denials {
 		message := "the worker is denied this"
-		if len(d.on) > 0 {
-			message += " for " + text.Some(d.on, maxNames)
+		if len(d.resources) > 0 {
+			message += " for " + text.Some(d.resources, maxNames)
 		}
-		findings = append(findings, find(plan.Blocker, d.what, "allow it; "+a.fix, "%s, and %s", message, d.why))
+		findings = append(findings, newFinding(plan.Blocker, d.permission, "allow it; "+a.fix, "%s, and %s", message, d.reason))
 	}
 	return findings
 }
 
-func stepNeeds(action plan.Action) string {
+func neededByStep(action plan.Action) string {
 	return fmt.Sprintf("the step %q needs it", action.Title)
 }

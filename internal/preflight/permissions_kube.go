@@ -17,23 +17,23 @@ import (
 )
 
 // access is a Kubernetes request that a run will make, and the reason for it.
-type right struct {
+type access struct {
 	authorizationv1.ResourceAttributes
-	why string
+	reason string
 }
 
 // String returns the request in the form that `kubectl auth can-i` takes.
-func (r right) String() string {
+func (r access) String() string {
 	resource := strings.TrimSuffix(r.Resource+"."+r.Group, ".")
 	return r.Verb + " " + strings.TrimSuffix(resource+"/"+r.Subresource, "/")
 }
 
 // accessFor returns one access for each verb. The resource is written as RESOURCE[.GROUP][/SUBRESOURCE].
-func rights(why, namespace, resource, name string, verbs ...string) (all []right) {
+func accessFor(why, namespace, resource, name string, verbs ...string) (all []access) {
 	resource, subresource, _ := strings.Cut(resource, "/")
 	resource, group, _ := strings.Cut(resource, ".")
 	for _, verb := range verbs {
-		r := right{why: why}
+		r := access{reason: why}
 		r.Verb = verb
 		r.Group = group
 		r.Resource = resource
@@ -47,8 +47,8 @@ func rights(why, namespace, resource, name string, verbs ...string) (all []right
 	return all
 }
 
-func askKubernetes(ctx context.Context, request PermissionsRequest) (*answers, error) {
-	a := &answers{side: "Kubernetes", fix: "see the roles in deploy/rbac"}
+func checkKubernetesPermissions(ctx context.Context, request PermissionsRequest) (*permissionResults, error) {
+	a := &permissionResults{system: "Kubernetes", fix: "see the roles in deploy/rbac"}
 	if request.Plan.NeedsLogin || !slices.ContainsFunc(request.Plan.Actions, isGated) {
 		return a, nil
 	}
@@ -56,7 +56,7 @@ func askKubernetes(ctx context.Context, request PermissionsRequest) (*answers, e
 	if err != nil {
 		return nil, err
 	}
-	needed, err := rightsFor(ctx, client, request)
+	needed, err := requiredAccess(ctx, client, request)
 	if err != nil {
 		return nil, err
 	}
@@ -70,13 +70,13 @@ func askKubernetes(ctx context.Context, request PermissionsRequest) (*answers, e
 		case err != nil && failureOf(err) == transient:
 			return nil, err
 		case err != nil:
-			a.noAnswer(r.String(), causeOf(err))
+			a.addUnknown(r.String(), causeOf(err))
 		case allowed:
-			a.writes = a.writes || !slices.Contains([]string{"get", "list", "watch"}, r.Verb)
+			a.canWrite = a.canWrite || !slices.Contains([]string{"get", "list", "watch"}, r.Verb)
 		case r.Namespace != "":
-			a.deny(r.String(), "namespace "+r.Namespace, r.why)
+			a.addDenial(r.String(), "namespace "+r.Namespace, r.reason)
 		default:
-			a.deny(r.String(), "", r.why)
+			a.addDenial(r.String(), "", r.reason)
 		}
 	}
 	return a, nil
@@ -88,26 +88,26 @@ func isGated(action plan.Action) bool {
 }
 
 // requiredAccess returns the Kubernetes requests that the health gates and the drains of a plan make.
-func rightsFor(ctx context.Context, client *kube.Client, request PermissionsRequest) ([]right, error) {
-	needed := healthRights()
+func requiredAccess(ctx context.Context, client *kube.Client, request PermissionsRequest) ([]access, error) {
+	needed := healthAccess()
 	for _, check := range request.HealthChecks {
 		var job metav1.PartialObjectMetadata
 		if json.Unmarshal(check.Job, &job) == nil {
 			why := "the health check " + check.Name + " needs it"
-			needed = append(needed, rights(why, cmp.Or(job.Namespace, metav1.NamespaceDefault), "jobs.batch", "", "get", "create")...)
+			needed = append(needed, accessFor(why, cmp.Or(job.Namespace, metav1.NamespaceDefault), "jobs.batch", "", "get", "create")...)
 		}
 	}
 	for _, action := range request.Plan.Actions {
-		why := stepNeeds(action)
+		why := neededByStep(action)
 		old := retirementOf(action)
 		if plan.RollScalingGroup.Is(action) || old.Name != "" {
-			needed = slices.Concat(needed, rights(why, "", "nodes", "", "get", "patch"), rights(why, "", "pods/eviction", "", "create"))
+			needed = slices.Concat(needed, accessFor(why, "", "nodes", "", "get", "patch"), accessFor(why, "", "pods/eviction", "", "create"))
 		}
 		if old.Successor != "" {
-			needed = append(needed, rights(why, "", "persistentvolumes", "", "list")...)
+			needed = append(needed, accessFor(why, "", "persistentvolumes", "", "list")...)
 		}
 		if old.KeepRole != "" {
-			needed = append(needed, rights(why, metav1.NamespaceSystem, "configmaps", "aws-auth", "get", "update")...)
+			needed = append(needed, accessFor(why, metav1.NamespaceSystem, "configmaps", "aws-auth", "get", "update")...)
 		}
 	}
 	// Fargate pods are in a few namespaces, and a role may be bound in those alone.
@@ -120,7 +120,7 @@ func rightsFor(ctx context.Context, client *kube.Client, request PermissionsRequ
 			return nil, err
 		}
 		for _, pod := range pods {
-			needed = append(needed, fargateRights(stepNeeds(request.Plan.Actions[i]), pod)...)
+			needed = append(needed, fargateAccess(neededByStep(request.Plan.Actions[i]), pod)...)
 		}
 	}
 	return needed, nil
@@ -128,29 +128,29 @@ func rightsFor(ctx context.Context, client *kube.Client, request PermissionsRequ
 
 // scaleResources maps a controller's kind to the subresource from which a roll of Fargate pods reads its replica
 // count.
-var scaleOf = map[string]string{
+var scaleResources = map[string]string{
 	"apps/v1 ReplicaSet": "replicasets.apps/scale", "apps/v1 StatefulSet": "statefulsets.apps/scale",
 	"v1 ReplicationController": "replicationcontrollers/scale",
 }
 
-func fargateRights(why string, pod *corev1.Pod) []right {
+func fargateAccess(why string, pod *corev1.Pod) []access {
 	controller := metav1.GetControllerOf(pod)
 	if controller == nil || !kube.ComesBack(pod) {
 		return nil
 	}
-	needed := rights(why, pod.Namespace, "pods/eviction", "", "create")
-	if scale, scales := scaleOf[controller.APIVersion+" "+controller.Kind]; scales {
-		needed = append(needed, rights(why, pod.Namespace, scale, "", "get")...)
+	needed := accessFor(why, pod.Namespace, "pods/eviction", "", "create")
+	if scale, scales := scaleResources[controller.APIVersion+" "+controller.Kind]; scales {
+		needed = append(needed, accessFor(why, pod.Namespace, scale, "", "get")...)
 	}
 	return needed
 }
 
-func healthRights() (all []right) {
+func healthAccess() (all []access) {
 	const why = "the health gates need it"
 	for _, resource := range []string{"pods", "nodes", "replicasets.apps", "deployments.apps", "statefulsets.apps", "daemonsets.apps"} {
-		all = append(all, rights(why, "", resource, "", "list", "watch")...)
+		all = append(all, accessFor(why, "", resource, "", "list", "watch")...)
 	}
-	return append(all, rights(why, metav1.NamespaceSystem, "configmaps", health.RecordName, "get", "create", "update")...)
+	return append(all, accessFor(why, metav1.NamespaceSystem, "configmaps", health.RecordName, "get", "create", "update")...)
 }
 
 // retirementOf returns the node group that an action drains and deletes, or the zero value.

@@ -15,7 +15,7 @@ import (
 )
 
 // simulateOnScalingGroup checks Auto Scaling operations on a group, with the tag keys that they write.
-func (a *awsAsker) onScalingGroup(ctx context.Context, group *cloud.ScalingGroup, tagKeys []string, operations ...string) {
+func (a *awsChecker) simulateOnScalingGroup(ctx context.Context, group *cloud.ScalingGroup, tagKeys []string, operations ...string) {
 	p := cloud.Permission{Resource: aws.ToString(group.AutoScalingGroupARN), Tags: map[string]string{}, TagKeys: tagKeys}
 	for _, tag := range group.Tags {
 		p.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
@@ -28,15 +28,15 @@ func (a *awsAsker) onScalingGroup(ctx context.Context, group *cloud.ScalingGroup
 
 // rollScalingGroup checks the calls of a self-managed roll. It omits LaunchInstances and the load balancer reads,
 // since a roll works without them.
-func (a *awsAsker) rollScalingGroup(ctx context.Context, move plan.Move) {
+func (a *awsChecker) rollScalingGroup(ctx context.Context, move plan.Move) {
 	group, err := a.Cluster.AWS.ScalingGroup(ctx, move.Name)
 	if err != nil {
 		a.err = err
 		return
 	}
 	if len(group.Instances) > 0 {
-		a.onScalingGroup(ctx, group, nil, "UpdateAutoScalingGroup", "TerminateInstanceInAutoScalingGroup")
-		a.onScalingGroup(ctx, group, []string{observe.SurgeTag}, "CreateOrUpdateTags", "DeleteTags")
+		a.simulateOnScalingGroup(ctx, group, nil, "UpdateAutoScalingGroup", "TerminateInstanceInAutoScalingGroup")
+		a.simulateOnScalingGroup(ctx, group, []string{observe.SurgeTag}, "CreateOrUpdateTags", "DeleteTags")
 	}
 	var suspending []string
 	if group.Rebalances() && len(group.AvailabilityZones) > 1 && len(group.Instances) > 0 {
@@ -46,30 +46,30 @@ func (a *awsAsker) rollScalingGroup(ctx context.Context, move plan.Move) {
 		suspending = append(suspending, "PutWarmPool")
 	}
 	if len(suspending) > 0 {
-		a.onScalingGroup(ctx, group, nil, suspending...)
-		a.onScalingGroup(ctx, group, []string{observe.SuspendedTag}, "CreateOrUpdateTags", "DeleteTags")
+		a.simulateOnScalingGroup(ctx, group, nil, suspending...)
+		a.simulateOnScalingGroup(ctx, group, []string{observe.SuspendedTag}, "CreateOrUpdateTags", "DeleteTags")
 	}
 	if group.Template() != nil && move.From != move.To {
-		a.pointScalingGroup(ctx, group, move)
+		a.updateScalingGroupTemplate(ctx, group, move)
 	}
 }
 
 // updateScalingGroupTemplate checks the calls that give a group a launch template version with the new image.
-func (a *awsAsker) pointScalingGroup(ctx context.Context, group *cloud.ScalingGroup, move plan.Move) {
+func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *cloud.ScalingGroup, move plan.Move) {
 	named := group.Template()
 	template := spec.LaunchTemplate{ID: aws.ToString(named.LaunchTemplateId), Name: aws.ToString(named.LaunchTemplateName)}
 	if move.TemplateVersion == "" {
 		if i := slices.IndexFunc(a.State.ScalingGroups, func(g plan.ScalingGroup) bool { return g.Name == move.Name }); i >= 0 {
 			err := a.Cluster.AWS.TryNewImage(ctx, a.State.ScalingGroups[i].Image, spec.MinorOf(move.To))
-			a.note(ctx, "ssm:GetParameter", "AWS's public image parameters", err)
+			a.record(ctx, "ssm:GetParameter", "AWS's public image parameters", err)
 		}
-		a.addTemplateVersion(ctx, template)
+		a.tryTemplateVersion(ctx, template)
 		if aws.ToString(named.Version) == "$Latest" {
 			return // The group picks up the new version with no update.
 		}
 	}
 	if len(group.Instances) == 0 {
-		a.onScalingGroup(ctx, group, nil, "UpdateAutoScalingGroup")
+		a.simulateOnScalingGroup(ctx, group, nil, "UpdateAutoScalingGroup")
 	}
 	template.Version = cmp.Or(move.TemplateVersion, aws.ToString(named.Version))
 	subnet, _, _ := strings.Cut(aws.ToString(group.VPCZoneIdentifier), ",")
@@ -77,28 +77,28 @@ func (a *awsAsker) pointScalingGroup(ctx context.Context, group *cloud.ScalingGr
 	if len(group.Instances) > 0 {
 		launch.InstanceType = aws.ToString(group.Instances[0].InstanceType)
 	}
-	a.launch(ctx, launch)
+	a.tryLaunch(ctx, launch)
 }
 
 // copyGroupSettings checks the calls that copy load balancers and tags to a replacement group. They are simulated on
 // the old Auto Scaling group, since the new one does not exist yet and will be similar.
-func (a *awsAsker) handOver(ctx context.Context, old plan.Retirement) {
+func (a *awsChecker) copyGroupSettings(ctx context.Context, old plan.Retirement) {
 	group, err := a.Cluster.AWS.ScalingGroupOf(ctx, a.Cluster.Name, old.Name)
-	if a.mustRetry(ctx, err) || group == nil {
+	if a.abortIfTransient(ctx, err) || group == nil {
 		return // The planner reports a group that cannot be read.
 	}
 	extras := group.Extras(a.Cluster.Name)
 	if len(extras.TargetGroups) > 0 {
-		a.onScalingGroup(ctx, group, nil, "AttachLoadBalancerTargetGroups")
+		a.simulateOnScalingGroup(ctx, group, nil, "AttachLoadBalancerTargetGroups")
 	}
 	if len(extras.LoadBalancers) > 0 {
-		a.onScalingGroup(ctx, group, nil, "AttachLoadBalancers")
+		a.simulateOnScalingGroup(ctx, group, nil, "AttachLoadBalancers")
 	}
 	var keys []string
 	for _, tag := range extras.Tags {
 		keys = append(keys, aws.ToString(tag.Key))
 	}
 	if len(keys) > 0 {
-		a.onScalingGroup(ctx, group, keys, "CreateOrUpdateTags")
+		a.simulateOnScalingGroup(ctx, group, keys, "CreateOrUpdateTags")
 	}
 }

@@ -17,29 +17,29 @@ import (
 )
 
 // placementCheck finds the pods that must leave their nodes, and fit none of the nodes that will exist afterwards.
-var placement = check{
+var placementCheck = check{
 	name: plan.CheckPlacement, applies: func(r plan.Reach) bool { return replacesNodes(r) || len(r.Squeezed) > 0 },
-	needs: "to list nodes, pods, persistentvolumes, deployments, statefulsets, nodepools and ec2nodeclasses, " +
+	permissions: "to list nodes, pods, persistentvolumes, deployments, statefulsets, nodepools and ec2nodeclasses, " +
 		"and to describe node groups, Fargate profiles and subnets",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		pods, err := s.pods()
-		pods = toPlace(pods)
+		pods = podsToSchedule(pods)
 		if err != nil || len(pods) == 0 {
 			return nil, err
 		}
-		p, err := s.readPlacing(ctx, pods)
+		p, err := s.newScheduler(ctx, pods)
 		if err != nil {
 			return nil, err
 		}
-		return p.judge()
+		return p.check()
 	},
 }
 
 // scheduler simulates where each of some pods could be scheduled after the plan.
-type placing struct {
+type scheduler struct {
 	compute
-	pods      []pod
-	templates map[workload]template
+	pods        []pod
+	controllers map[workload]controllerSummary
 	// profiles is called only for a pod that fits no other node.
 	profiles func() ([]spec.FargateProfile, error)
 	// readOwner is called only for a workload that gets a finding.
@@ -47,47 +47,47 @@ type placing struct {
 }
 
 // podFits is a pod and how well it fits the closest destinations, best first.
-type placed struct {
+type podFits struct {
 	pod
 	fits []fit
 }
 
-func (p *placing) judge() ([]plan.Finding, error) {
+func (p *scheduler) check() ([]plan.Finding, error) {
 	destinations := p.destinations()
 	known := map[string][]fit{}
-	var results []placed
-	var failed error
+	var results []podFits
+	var readErr error
 	for _, pod := range p.pods {
 		from := p.sourceOf(pod.node)
-		key := from + pod.needs.key()
-		if _, judged := known[key]; !judged {
-			known[key] = bestFits(destinations, pod.needs, from)
+		key := from + pod.constraints.key()
+		if _, cached := known[key]; !cached {
+			known[key] = bestFits(destinations, pod.constraints, from)
 		}
 		found := known[key]
-		if p.templates[pod.owner].autoscaler {
+		if p.controllers[pod.owner].autoscaler {
 			// Cluster Autoscaler cannot scale a group up for its own pod.
 			unscaled := p.compute
 			unscaled.autoscaled = false
-			found = bestFits(unscaled.destinations(), pod.needs, from)
+			found = bestFits(unscaled.destinations(), pod.constraints, from)
 		}
 		if len(found) == 0 || found[0].progress < fits {
 			profiles, err := p.profiles()
-			failed = cmp.Or(failed, err)
-			if d := fargate(profiles, pod); d != nil {
-				found = bestFirst(append([]fit{d.fit(pod.needs, from)}, found...))
+			readErr = cmp.Or(readErr, err)
+			if d := fargateDestination(profiles, pod); d != nil {
+				found = bestFirst(append([]fit{d.fit(pod.constraints, from)}, found...))
 			}
 		}
-		results = append(results, placed{pod, found})
+		results = append(results, podFits{pod, found})
 	}
 	findings, err := p.findings(results)
-	return findings, cmp.Or(failed, err)
+	return findings, cmp.Or(readErr, err)
 }
 
 // bestFits returns how well a pod fits each destination, best first. It stops at one that is certain to fit.
-func bestFits(destinations []*destination, n *needs, from string) (all []fit) {
+func bestFits(destinations []*destination, n *constraints, from string) (all []fit) {
 	for _, d := range destinations {
 		f := d.fit(n, from)
-		if f.progress == fits && !f.undecided && len(presumedBy(f, n)) == 0 {
+		if f.progress == fits && !f.undecided && len(assumedLabels(f, n)) == 0 {
 			return []fit{f}
 		}
 		if !slices.ContainsFunc(all, func(other fit) bool { return other.destination.name == d.name && other.progress >= f.progress }) {
@@ -104,10 +104,10 @@ func bestFirst(all []fit) []fit {
 
 // assumedLabels returns the labels that a pod needs, and that new nodes are only assumed to get because existing nodes
 // have them.
-func presumedBy(f fit, n *needs) (keys []string) {
+func assumedLabels(f fit, n *constraints) (keys []string) {
 	for _, r := range n.requirements() {
 		if r.Operator != corev1.NodeSelectorOpNotIn && r.Operator != corev1.NodeSelectorOpDoesNotExist &&
-			slices.Contains(f.destination.presumed, r.Key) && !chosenAtLaunch(r.Key) {
+			slices.Contains(f.destination.assumedLabels, r.Key) && !isInstanceLabel(r.Key) {
 			keys = append(keys, r.Key)
 		}
 	}
@@ -115,27 +115,27 @@ func presumedBy(f fit, n *needs) (keys []string) {
 }
 
 // findings returns at most one finding of each severity for a workload, about the first pod that has it.
-func (p *placing) findings(results []placed) (findings []plan.Finding, err error) {
-	type verdict struct {
+func (p *scheduler) findings(results []podFits) (findings []plan.Finding, err error) {
+	type groupKey struct {
 		workload
 		plan.Severity
 	}
 	zones := zonesNeeded(results)
-	counts := map[verdict]int{}
-	first := map[verdict]int{}
+	counts := map[groupKey]int{}
+	first := map[groupKey]int{}
 	for _, r := range results {
 		f, found := p.findingOf(r, zones)
 		if !found {
 			continue
 		}
-		v := verdict{r.owner, f.Severity}
+		v := groupKey{r.owner, f.Severity}
 		counts[v]++
 		if counts[v] > 1 {
 			continue
 		}
-		top, failed := p.topOwner(r.pod)
-		err = cmp.Or(err, failed)
-		if !deletedFirst(top, p.reach.Earlier) {
+		top, readErr := p.topOwner(r.pod)
+		err = cmp.Or(err, readErr)
+		if !isDeletedEarlier(top, p.scope.Earlier) {
 			f.Object = top.String()
 			first[v] = len(findings)
 			findings = append(findings, f)
@@ -150,16 +150,16 @@ func (p *placing) findings(results []placed) (findings []plan.Finding, err error
 }
 
 // isDeletedEarlier reports whether an earlier step of the same apply deletes the workload.
-func deletedFirst(w workload, earlier []plan.EarlierStep) bool {
+func isDeletedEarlier(w workload, earlier []plan.EarlierStep) bool {
 	return slices.ContainsFunc(earlier, func(step plan.EarlierStep) bool { return slices.Contains(step.Deletes, w.String()) })
 }
 
 // zonesNeeded returns, for each group with fewer nodes than zones, the zones needed by pods that fit nowhere else.
-func zonesNeeded(results []placed) map[*destination]map[string]bool {
+func zonesNeeded(results []podFits) map[*destination]map[string]bool {
 	zones := map[*destination]map[string]bool{}
 	for _, r := range results {
-		if len(r.fits) == 0 || r.fits[0].progress != fitsOneZone || !r.moves() || len(r.needs.volumes) == 0 ||
-			len(r.fits) > 1 && r.fits[1].progress == fitsOneZone {
+		if len(r.fits) == 0 || r.fits[0].progress != fitsSomeZones || !r.mustMove() || len(r.constraints.volumes) == 0 ||
+			len(r.fits) > 1 && r.fits[1].progress == fitsSomeZones {
 			continue
 		}
 		best := r.fits[0]
@@ -171,39 +171,39 @@ func zonesNeeded(results []placed) map[*destination]map[string]bool {
 	return zones
 }
 
-func (p *placing) findingOf(r placed, zones map[*destination]map[string]bool) (finding plan.Finding, found bool) {
+func (p *scheduler) findingOf(r podFits, zones map[*destination]map[string]bool) (finding plan.Finding, found bool) {
 	object := r.owner.String()
-	if len(r.fits) == 0 || r.fits[0].progress < fitsOneZone {
-		if !r.moves() {
-			return find(plan.Warning, object, p.fixFor(r),
+	if len(r.fits) == 0 || r.fits[0].progress < fitsSomeZones {
+		if !r.mustMove() {
+			return newFinding(plan.Warning, object, p.fixFor(r),
 				"pod %s keeps running, but could not be scheduled again: %s", r.name, p.reasons(r)), true
 		}
-		return find(plan.Blocker, object, p.fixFor(r),
+		return newFinding(plan.Blocker, object, p.fixFor(r),
 			"pod %s must leave node %s, and has nowhere to go: %s", r.name, r.node.Name, p.reasons(r)), true
 	}
 	const cover = "give the group a node for each of its zones, or use a group for each zone"
 	best := r.fits[0]
 	d := best.destination
-	presumed := presumedBy(best, r.needs)
+	assumed := assumedLabels(best, r.constraints)
 	switch {
-	case !r.moves():
-	case best.progress == fitsOneZone && len(zones[d]) > d.spread:
-		return find(plan.Blocker, object, cover, "pod %s needs a node in %s, and %s will have %s for pods that need %s",
-			r.name, best.zone, d.name, text.Count(d.spread, "node"), named("zone", slices.Collect(maps.Keys(zones[d])))), true
-	case best.progress == fitsOneZone:
-		return find(plan.Warning, object, cover, "pod %s needs a node in %s, and %s, with %s, may have none there",
-			r.name, best.zone, d.name, text.Count(d.spread, "node")), true
+	case !r.mustMove():
+	case best.progress == fitsSomeZones && len(zones[d]) > d.maxZones:
+		return newFinding(plan.Blocker, object, cover, "pod %s needs a node in %s, and %s will have %s for pods that need %s",
+			r.name, best.zone, d.name, text.Count(d.maxZones, "node"), listNames("zone", slices.Collect(maps.Keys(zones[d])))), true
+	case best.progress == fitsSomeZones:
+		return newFinding(plan.Warning, object, cover, "pod %s needs a node in %s, and %s, with %s, may have none there",
+			r.name, best.zone, d.name, text.Count(d.maxZones, "node")), true
 	case best.undecided:
 		return notChecked(object, "its node affinity has too many combinations of labels to try"), true
-	case len(presumed) > 0:
+	case len(assumed) > 0:
 		return notChecked(object, "it needs the node %s, which new nodes of %s are assumed to get, since all the current ones have it",
-			named("label", slices.Compact(presumed)), d.name), true
+			listNames("label", slices.Compact(assumed)), d.name), true
 	}
 	return finding, false
 }
 
 // reasons explains why the closest destinations do not fit.
-func (p *placing) reasons(r placed) string {
+func (p *scheduler) reasons(r podFits) string {
 	var reasons, seen []string
 	for _, f := range r.fits {
 		if name := f.destination.name; !slices.Contains(seen, name) {
@@ -220,7 +220,7 @@ func (p *placing) reasons(r placed) string {
 	return strings.Join(reasons, "; ")
 }
 
-func (p *placing) fixFor(r placed) string {
+func (p *scheduler) fixFor(r podFits) string {
 	if len(r.fits) == 0 {
 		return "keep its group or profile, or add one for it"
 	}
@@ -234,9 +234,9 @@ func (p *placing) fixFor(r placed) string {
 	case best.progress == failsVolume:
 		return "move its data to a volume that a new node can attach; " +
 			"or waive this, and delete its claim and its pod once the node is cordoned"
-	case strings.Contains(best.why, corev1.LabelHostname) || r.needs.nodeName != "":
+	case strings.Contains(best.why, corev1.LabelHostname) || r.constraints.nodeName != "":
 		return "select nodes by a label of their group, since new nodes have new names"
-	case strings.Contains(best.why, kube.NodeGroupLabel) && slices.Contains(p.reach.After.Leaving, r.node.Group):
+	case strings.Contains(best.why, kube.NodeGroupLabel) && slices.Contains(p.scope.After.Leaving, r.node.Group):
 		return "select nodes by a label of your own, and put it in the group's labels, since a replacement has a new name"
 	}
 	return "put the label in the group's or NodePool's configuration, since new nodes lack what was set by hand; " +

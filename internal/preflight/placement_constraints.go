@@ -20,7 +20,7 @@ const (
 )
 
 // constraints is what a pod requires of a node. It is read from the pod, since its template lacks what admission adds.
-type needs struct {
+type constraints struct {
 	selector    labels.Set
 	affinity    *corev1.NodeSelector
 	tolerations []corev1.Toleration
@@ -36,8 +36,8 @@ type needs struct {
 	volumes  []*corev1.PersistentVolume
 }
 
-func needsOf(p *corev1.Pod) *needs {
-	n := &needs{
+func constraintsOf(p *corev1.Pod) *constraints {
+	n := &constraints{
 		selector: p.Spec.NodeSelector, tolerations: p.Spec.Tolerations, controller: metav1.GetControllerOf(p),
 		unfitForFargate: p.Annotations[computeTypeKey] == "ec2" || p.Spec.HostNetwork,
 	}
@@ -54,7 +54,7 @@ func needsOf(p *corev1.Pod) *needs {
 }
 
 // key returns a string that is equal for equal constraints.
-func (n *needs) key() string {
+func (n *constraints) key() string {
 	parts := []string{n.selector.String(), n.affinity.String(), n.nodeName}
 	for _, toleration := range n.tolerations {
 		parts = append(parts, toleration.String())
@@ -66,7 +66,7 @@ func (n *needs) key() string {
 }
 
 // requirements returns every node label requirement of the pod and its volumes, from all terms.
-func (n *needs) requirements() []corev1.NodeSelectorRequirement {
+func (n *constraints) requirements() []corev1.NodeSelectorRequirement {
 	all := termsOf(n.affinity)
 	for _, key := range slices.Sorted(maps.Keys(n.selector)) {
 		all = append(all, oneOf(key, n.selector[key]))
@@ -128,19 +128,19 @@ func allOf(requirements ...corev1.NodeSelectorRequirement) *corev1.NodeSelector 
 }
 
 // untoleratedTaint returns the first taint that keeps a new pod off a node.
-func untolerated(taints []corev1.Taint, tolerations []corev1.Toleration) (corev1.Taint, bool) {
+func untoleratedTaint(taints []corev1.Taint, tolerations []corev1.Toleration) (corev1.Taint, bool) {
 	forbids := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	return scheduling.FindMatchingUntoleratedTaint(klog.Background(), taints, tolerations, forbids, true)
 }
 
 // isEvictedByTaint reports whether one of a group's new taints evicts a pod, at once or when its toleration expires.
-func evictedByTaint(p *corev1.Pod, added []spec.Taint) bool {
+func isEvictedByTaint(p *corev1.Pod, added []spec.Taint) bool {
 	taints := slices.DeleteFunc(taintsOf(added), func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectNoExecute })
 	if len(taints) == 0 {
 		return false
 	}
-	lasting := slices.DeleteFunc(slices.Clone(p.Spec.Tolerations), func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
-	_, evicted := untolerated(taints, lasting)
+	permanent := slices.DeleteFunc(slices.Clone(p.Spec.Tolerations), func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
+	_, evicted := untoleratedTaint(taints, permanent)
 	return evicted
 }
 

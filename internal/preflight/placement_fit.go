@@ -26,30 +26,30 @@ type destination struct {
 	// choices constrain the labels whose values are chosen at launch, such as the zone.
 	choices []corev1.NodeSelectorRequirement
 	// isFreeLabel reports whether a label may have any value that choices allow, or none.
-	open func(key string) bool
+	isFreeLabel func(key string) bool
 	// assumedLabels are the labels in choices that are known only from existing nodes.
-	presumed []string
+	assumedLabels []string
 	// assumedTaints are on every existing node of the source group or pool, but in no readable configuration.
-	presumedTaints []corev1.Taint
-	source         string
+	assumedTaints []corev1.Taint
+	source        string
 
 	// whyEmpty says why it will have no node, if so.
-	idle string
+	whyEmpty string
 	// maxZones is how many nodes it will have, and so how many zones it can cover. Zero means no limit.
-	spread int
+	maxZones int
 }
 
 // Placeholder label values: one that no pod can select, and an absent label.
 const (
-	unseenValue = "not-yet-known"
-	noValue     = "\x00"
+	unknownValue = "not-yet-known"
+	noValue      = "\x00"
 )
 
 // maxCandidates bounds the combinations of label values that are tried for one destination.
 const maxCandidates = 4096
 
 // labelAliases maps each label that duplicates another to that label.
-var sameAs = map[string]string{
+var labelAliases = map[string]string{
 	"topology.ebs.csi.aws.com/zone":           corev1.LabelTopologyZone,
 	"topology.ebs.csi.eks.amazonaws.com/zone": corev1.LabelTopologyZone,
 	corev1.LabelFailureDomainBetaZone:         corev1.LabelTopologyZone,
@@ -59,7 +59,7 @@ var sameAs = map[string]string{
 	"beta.kubernetes.io/os":                   corev1.LabelOSStable,
 }
 
-func canonical(key string) string { return cmp.Or(sameAs[key], key) }
+func canonicalLabel(key string) string { return cmp.Or(labelAliases[key], key) }
 
 // progress is how far a pod gets through the scheduler's filters.
 type progress int
@@ -71,7 +71,7 @@ const (
 	failsTaint
 	lacksNodes
 	// fitsSomeZones is a fit in only some zones of a group that has too few nodes to cover them all.
-	fitsOneZone
+	fitsSomeZones
 	fits
 )
 
@@ -89,7 +89,7 @@ type fit struct {
 
 // fit tries each node that the destination could have, varying only the labels that the pod selects on. from names the
 // group or pool that the pod runs in now.
-func (d *destination) fit(n *needs, from string) fit {
+func (d *destination) fit(n *constraints, from string) fit {
 	candidates, complete := d.candidates(n.requirements())
 	if !complete {
 		return fit{progress: fits, destination: d, undecided: true}
@@ -97,12 +97,12 @@ func (d *destination) fit(n *needs, from string) fit {
 	taints := d.taints
 	// A pod that already runs there would tolerate the assumed taints if new nodes really got them.
 	if from != d.source {
-		taints = slices.Concat(taints, d.presumedTaints)
+		taints = slices.Concat(taints, d.assumedTaints)
 	}
 	best := fit{progress: -1}
 	zones := map[string]bool{}
 	for _, candidate := range candidates {
-		f := n.fit(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(d.node, unseenValue), Labels: candidate}}, taints)
+		f := n.fit(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(d.node, unknownValue), Labels: candidate}}, taints)
 		f.zone = candidate[corev1.LabelTopologyZone]
 		zones[f.zone] = zones[f.zone] || f.progress == fits
 		if f.progress > best.progress {
@@ -114,16 +114,16 @@ func (d *destination) fit(n *needs, from string) fit {
 	case len(candidates) == 0:
 		best.progress = failsSelector
 		best.why = "has requirements that no node meets"
-	case best.progress == fits && d.idle != "":
+	case best.progress == fits && d.whyEmpty != "":
 		best.progress = lacksNodes
-		best.why = d.idle
-	case best.progress == fits && d.spread > 0 && len(zones)-count(zones) >= d.spread:
-		best.progress = fitsOneZone
+		best.why = d.whyEmpty
+	case best.progress == fits && d.maxZones > 0 && len(zones)-countTrue(zones) >= d.maxZones:
+		best.progress = fitsSomeZones
 	}
 	return best
 }
 
-func count(set map[string]bool) (n int) {
+func countTrue(set map[string]bool) (n int) {
 	for _, member := range set {
 		if member {
 			n++
@@ -133,7 +133,7 @@ func count(set map[string]bool) (n int) {
 }
 
 // fit applies the scheduler's filters for node name, node affinity, volume binding and taints.
-func (n *needs) fit(node *corev1.Node, taints []corev1.Taint) fit {
+func (n *constraints) fit(node *corev1.Node, taints []corev1.Taint) fit {
 	if n.nodeName != "" && n.nodeName != node.Name {
 		return fit{progress: failsSelector, why: "lacks the node " + n.nodeName + ", which its template names"}
 	}
@@ -154,7 +154,7 @@ func (n *needs) fit(node *corev1.Node, taints []corev1.Taint) fit {
 			return fit{progress: failsVolume, why: why}
 		}
 	}
-	if taint, found := untolerated(taints, n.tolerations); found {
+	if taint, found := untoleratedTaint(taints, n.tolerations); found {
 		return fit{progress: failsTaint, why: "has the taint " + taint.ToString() + ", which it does not tolerate"}
 	}
 	return fit{progress: fits}
@@ -162,14 +162,14 @@ func (n *needs) fit(node *corev1.Node, taints []corev1.Taint) fit {
 
 // candidates returns each combination of values that the destination could give the labels that a pod selects on.
 // complete is false if there are too many.
-func (d *destination) candidates(asked []corev1.NodeSelectorRequirement) (all []labels.Set, complete bool) {
+func (d *destination) candidates(required []corev1.NodeSelectorRequirement) (all []labels.Set, complete bool) {
 	byKey := map[string][]corev1.NodeSelectorRequirement{}
-	for _, r := range asked {
-		byKey[canonical(r.Key)] = append(byKey[canonical(r.Key)], r)
+	for _, r := range required {
+		byKey[canonicalLabel(r.Key)] = append(byKey[canonicalLabel(r.Key)], r)
 	}
 	all = []labels.Set{{}}
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		values := d.valuesOf(key, byKey[key])
+		values := d.possibleValues(key, byKey[key])
 		if len(all)*len(values) > maxCandidates {
 			return nil, false
 		}
@@ -193,22 +193,22 @@ func (d *destination) candidates(asked []corev1.NodeSelectorRequirement) (all []
 
 // possibleValues returns a sample of a label's possible values, large enough to satisfy any requirement that can be
 // satisfied.
-func (d *destination) valuesOf(key string, asked []corev1.NodeSelectorRequirement) []string {
+func (d *destination) possibleValues(key string, required []corev1.NodeSelectorRequirement) []string {
 	if value, fixed := d.labels[key]; fixed {
 		return []string{value}
 	}
 	var bounds []corev1.NodeSelectorRequirement
 	for _, choice := range d.choices {
-		choice.Key = canonical(choice.Key)
+		choice.Key = canonicalLabel(choice.Key)
 		if choice.Key == key {
 			bounds = append(bounds, choice)
 		}
 	}
-	if len(bounds) == 0 && (d.open == nil || !d.open(key)) {
+	if len(bounds) == 0 && (d.isFreeLabel == nil || !d.isFreeLabel(key)) {
 		return []string{noValue}
 	}
-	values := []string{noValue, unseenValue}
-	for _, r := range slices.Concat(asked, bounds) {
+	values := []string{noValue, unknownValue}
+	for _, r := range slices.Concat(required, bounds) {
 		for _, value := range r.Values {
 			values = append(values, value)
 			number, err := strconv.Atoi(value)

@@ -31,50 +31,50 @@ func withClassZones(pools []nodePool, classes []nodeClass) []nodePool {
 }
 
 // destination describes the nodes that the pool launches. It ignores startup taints, which are removed from each node.
-func (p nodePool) destination(today peers) *destination {
+func (p nodePool) destination(existing nodeSet) *destination {
 	template := p.Spec.Template
 	name := poolName(p.Name)
 	d := &destination{name: name, source: name, taints: template.Spec.Taints, choices: slices.Clone(template.Spec.Requirements)}
-	d.labels = labels.Merge(template.Metadata.Labels, labels.Set{"karpenter.sh/nodepool": p.Name, corev1.LabelHostname: unseenValue})
+	d.labels = labels.Merge(template.Metadata.Labels, labels.Set{"karpenter.sh/nodepool": p.Name, corev1.LabelHostname: unknownValue})
 	provider := "karpenter.k8s.aws/"
-	if p.autoMode() {
+	if p.isAutoMode() {
 		d.labels[computeTypeKey] = "auto"
 		provider = "eks.amazonaws.com/instance-"
 	}
-	d.open = func(key string) bool {
-		return chosenAtLaunch(key) || strings.HasPrefix(key, "karpenter.sh/") || strings.HasPrefix(key, provider)
+	d.isFreeLabel = func(key string) bool {
+		return isInstanceLabel(key) || strings.HasPrefix(key, "karpenter.sh/") || strings.HasPrefix(key, provider)
 	}
-	d.presume(today, func(key string) bool {
-		return d.open(key) || slices.ContainsFunc(template.Spec.Requirements, func(r corev1.NodeSelectorRequirement) bool { return r.Key == key })
+	d.assumeFrom(existing, func(key string) bool {
+		return d.isFreeLabel(key) || slices.ContainsFunc(template.Spec.Requirements, func(r corev1.NodeSelectorRequirement) bool { return r.Key == key })
 	})
-	d.presumedTaints = nil
+	d.assumedTaints = nil
 
 	for _, resource := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, "nodes"} {
 		if limit, limited := p.Spec.Limits[resource]; limited && limit.IsZero() {
-			d.idle = "has a " + string(resource) + " limit of zero"
+			d.whyEmpty = "has a " + string(resource) + " limit of zero"
 		}
 	}
 	if p.Spec.Replicas != nil && *p.Spec.Replicas == 0 {
-		d.idle = "has zero replicas"
+		d.whyEmpty = "has zero replicas"
 	}
 	// If the pool's own nodes are replaced, the image and drift checks report this once instead of for each pod.
-	if meta.IsStatusConditionFalse(p.Status.Conditions, "Ready") && !slices.ContainsFunc(today, func(n *node) bool { return n.replaced }) {
-		d.idle = "is not Ready"
+	if meta.IsStatusConditionFalse(p.Status.Conditions, "Ready") && !slices.ContainsFunc(existing, func(n *node) bool { return n.replaced }) {
+		d.whyEmpty = "is not Ready"
 	}
 	return d
 }
 
 // fargateDestination describes the first profile that selects a pod, or returns nil if none does.
-func fargate(profiles []spec.FargateProfile, p pod) *destination {
+func fargateDestination(profiles []spec.FargateProfile, p pod) *destination {
 	for _, profile := range profiles {
-		if p.needs.unfitForFargate || !plan.ProfileSelects(profile, p.namespace, p.labels) {
+		if p.constraints.unfitForFargate || !plan.ProfileSelects(profile, p.namespace, p.labels) {
 			continue
 		}
-		d := &destination{name: "Fargate profile " + profile.Name, open: chosenAtLaunch, labels: labels.Set{
-			computeTypeKey: "fargate", corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", corev1.LabelHostname: unseenValue,
+		d := &destination{name: "Fargate profile " + profile.Name, isFreeLabel: isInstanceLabel, labels: labels.Set{
+			computeTypeKey: "fargate", corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", corev1.LabelHostname: unknownValue,
 		}}
-		if len(p.needs.volumes) > 0 {
-			d.idle = "cannot attach its volume " + p.needs.volumes[0].Name
+		if len(p.constraints.volumes) > 0 {
+			d.whyEmpty = "cannot attach its volume " + p.constraints.volumes[0].Name
 		}
 		return d
 	}

@@ -15,22 +15,22 @@ import (
 )
 
 // newScheduler reads what is needed to schedule some pods.
-func (s *survey) readPlacing(ctx context.Context, pods []pod) (*placing, error) {
-	p := &placing{compute: compute{reach: s.Reach, now: time.Now()}, pods: pods}
+func (s *clusterState) newScheduler(ctx context.Context, pods []pod) (*scheduler, error) {
+	p := &scheduler{compute: compute{scope: s.Reach, now: time.Now()}, pods: pods}
 	p.profiles = s.remainingProfiles
 	p.readOwner = func(ref spec.ObjectRef) (kube.PodOwner, error) { return s.readPodOwner(ctx, ref) }
 	var err error
 	if p.nodes, err = s.nodes(); err != nil {
 		return nil, err
 	}
-	if p.templates, err = s.controllers(); err != nil {
+	if p.controllers, err = s.controllers(); err != nil {
 		return nil, err
 	}
 	volumes, err := s.volumes()
 	if err != nil {
 		return nil, err
 	}
-	p.completeNeeds(volumes)
+	p.completeConstraints(volumes)
 	pools, err := s.nodePools()
 	if err != nil {
 		return nil, err
@@ -40,28 +40,28 @@ func (s *survey) readPlacing(ctx context.Context, pods []pod) (*placing, error) 
 		return nil, err
 	}
 	p.pools = withClassZones(pools, classes)
-	if p.groups, err = s.readGroups(ctx); err != nil {
+	if p.groups, err = s.listNodeGroups(ctx); err != nil {
 		return nil, err
 	}
-	if subnets := p.subnetsThatMatter(); len(subnets) > 0 {
+	if subnets := p.subnetsToResolve(); len(subnets) > 0 {
 		p.zones, err = s.Cluster.AWS.SubnetZones(ctx, subnets)
 	}
 	return p, err
 }
 
-func (s *survey) readGroups(ctx context.Context) (map[string]spec.NodeGroup, error) {
+func (s *clusterState) listNodeGroups(ctx context.Context) (map[string]spec.NodeGroup, error) {
 	described, err := s.Cluster.AWS.NodeGroups(ctx, s.Cluster.Name)
 	groups := map[string]spec.NodeGroup{}
 	for _, group := range described {
-		if held := observe.GroupOf(group); held.Usable() {
-			groups[held.ID] = held.Spec
+		if observed := observe.GroupOf(group); observed.Usable() {
+			groups[observed.ID] = observed.Spec
 		}
 	}
 	return groups, err
 }
 
 // remainingProfiles returns the Fargate profiles that will exist after the plan.
-func (s *survey) remainingProfiles() ([]spec.FargateProfile, error) {
+func (s *clusterState) remainingProfiles() ([]spec.FargateProfile, error) {
 	existing, err := s.fargateProfiles()
 	profiles := slices.Clone(s.Reach.After.CreatedProfiles)
 	for _, profile := range existing {
@@ -73,7 +73,7 @@ func (s *survey) remainingProfiles() ([]spec.FargateProfile, error) {
 }
 
 // completeConstraints adds what the pods' templates and volumes require, and notes whether Cluster Autoscaler runs.
-func (p *placing) completeNeeds(volumes []*corev1.PersistentVolume) {
+func (p *scheduler) completeConstraints(volumes []*corev1.PersistentVolume) {
 	byClaim := map[string]*corev1.PersistentVolume{}
 	for _, pv := range volumes {
 		// A released volume still names its old claim, and a new claim may have the same name.
@@ -82,28 +82,28 @@ func (p *placing) completeNeeds(volumes []*corev1.PersistentVolume) {
 		}
 	}
 	for _, pod := range p.pods {
-		pod.needs.nodeName = p.templates[pod.owner].nodeName
-		for _, claim := range pod.needs.claims {
+		pod.constraints.nodeName = p.controllers[pod.owner].nodeName
+		for _, claim := range pod.constraints.claims {
 			if pv := byClaim[claim]; pv != nil {
-				pod.needs.volumes = append(pod.needs.volumes, pv)
+				pod.constraints.volumes = append(pod.constraints.volumes, pv)
 			}
 		}
 	}
-	for _, t := range p.templates {
+	for _, t := range p.controllers {
 		p.autoscaled = p.autoscaled || t.autoscaler
 	}
 }
 
 // subnetsToResolve returns the node groups' subnets, or none if no pod selects on zones.
-func (p *placing) subnetsThatMatter() (subnets []string) {
-	isZone := func(r corev1.NodeSelectorRequirement) bool { return canonical(r.Key) == corev1.LabelTopologyZone }
-	if !slices.ContainsFunc(p.pods, func(pod pod) bool { return slices.ContainsFunc(pod.needs.requirements(), isZone) }) {
+func (p *scheduler) subnetsToResolve() (subnets []string) {
+	isZone := func(r corev1.NodeSelectorRequirement) bool { return canonicalLabel(r.Key) == corev1.LabelTopologyZone }
+	if !slices.ContainsFunc(p.pods, func(pod pod) bool { return slices.ContainsFunc(pod.constraints.requirements(), isZone) }) {
 		return nil
 	}
 	for _, group := range p.groups {
 		subnets = append(subnets, group.Subnets...)
 	}
-	for _, group := range p.reach.After.Created {
+	for _, group := range p.scope.After.Created {
 		subnets = append(subnets, group.Subnets...)
 	}
 	slices.Sort(subnets)
@@ -111,28 +111,28 @@ func (p *placing) subnetsThatMatter() (subnets []string) {
 }
 
 // podsToSchedule returns the running pods that will be recreated and need a node. A Pending pod has no node to lose.
-func toPlace(pods []pod) (placed []pod) {
+func podsToSchedule(pods []pod) (toSchedule []pod) {
 	for _, p := range pods {
-		if p.needs != nil && p.running && p.owner != (workload{}) {
-			placed = append(placed, p)
+		if p.constraints != nil && p.running && p.owner != (workload{}) {
+			toSchedule = append(toSchedule, p)
 		}
 	}
-	return placed
+	return toSchedule
 }
 
 // maxOwners bounds the walk up a chain of owners, which could be a cycle.
 const maxOwners = 10
 
 // topOwner returns a pod's top-level owner, as the health gates name it.
-func (p *placing) topOwner(of pod) (workload, error) {
+func (p *scheduler) topOwner(of pod) (workload, error) {
 	top := of.owner
-	next := p.templates[of.owner].controller
-	if own := of.needs.controller; own.Kind == top.kind && isCustom(own) {
+	next := p.controllers[of.owner].controller
+	if own := of.constraints.controller; own.Kind == top.kind && isCustomResource(own) {
 		next = own
 	}
 	for i := 0; next != nil && i < maxOwners; i++ {
 		top = workload{next.Kind, of.namespace, next.Name}
-		if !isCustom(next) {
+		if !isCustomResource(next) {
 			break
 		}
 		owner, err := p.readOwner(spec.ObjectRef{APIVersion: next.APIVersion, Kind: next.Kind, Namespace: of.namespace, Name: next.Name})
@@ -144,4 +144,6 @@ func (p *placing) topOwner(of pod) (workload, error) {
 	return top, nil
 }
 
-func isCustom(owner *metav1.OwnerReference) bool { return strings.Contains(owner.APIVersion, ".") }
+func isCustomResource(owner *metav1.OwnerReference) bool {
+	return strings.Contains(owner.APIVersion, ".")
+}

@@ -26,23 +26,23 @@ func fromYAML[T any](t *testing.T, source string) (value T) {
 var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
 // fixture is a cluster and a plan. Initially node group web has node w1 in zone a and w2 in zone b, and is rolled.
-type scene struct {
+type fixture struct {
 	t          *testing.T
-	reach      plan.Reach
+	scope      plan.Reach
 	nodes      map[string]*corev1.Node
 	pods       []*corev1.Pod
 	volumes    []*corev1.PersistentVolume
 	groups     map[string]spec.NodeGroup
 	pools      []nodePool
 	profiles   []spec.FargateProfile
-	templates  map[workload]template
+	templates  map[workload]controllerSummary
 	controller map[string]*metav1.OwnerReference
 }
 
-func newScene(t *testing.T) *scene {
-	s := &scene{
-		t: t, reach: plan.Reach{From: 33, To: 34, Groups: []string{"web"}}, nodes: map[string]*corev1.Node{},
-		groups: map[string]spec.NodeGroup{}, templates: map[workload]template{}, controller: map[string]*metav1.OwnerReference{},
+func newFixture(t *testing.T) *fixture {
+	s := &fixture{
+		t: t, scope: plan.Reach{From: 33, To: 34, Groups: []string{"web"}}, nodes: map[string]*corev1.Node{},
+		groups: map[string]spec.NodeGroup{}, templates: map[workload]controllerSummary{}, controller: map[string]*metav1.OwnerReference{},
 	}
 	s.group("web", "labels: {tier: web}")
 	s.node("w1", "a", kube.NodeGroupLabel+": web, tier: web")
@@ -51,34 +51,34 @@ func newScene(t *testing.T) *scene {
 }
 
 // groupWith returns a group of two x86 nodes in zones a and b, unless the fields say otherwise.
-func (s *scene) groupWith(name, fields string) spec.NodeGroup {
+func (s *fixture) groupWith(name, fields string) spec.NodeGroup {
 	base := fromYAML[spec.NodeGroup](s.t, `{subnets: [subnet-a, subnet-b], amiType: AL2023_x86_64_STANDARD,
 		instanceTypes: [m7i.large], scalingConfig: {minSize: 0, desiredSize: 2, maxSize: 5}, name: `+name+`}`)
 	return plan.Overlay(base, fromYAML[spec.NodeGroup](s.t, "{name: "+name+", "+fields+"}"))
 }
 
-func (s *scene) group(name, fields string) { s.groups[name] = s.groupWith(name, fields) }
+func (s *fixture) group(name, fields string) { s.groups[name] = s.groupWith(name, fields) }
 
 // replace makes the plan an apply that replaces web with web-2.
-func (s *scene) replace(fields string) {
+func (s *fixture) replace(fields string) {
 	s.prune()
 	successor := s.groupWith("web-2", fields)
 	successor.Labels = s.groups["web"].Labels
-	s.reach.After.Created = []plan.NewGroup{{NodeGroup: successor, Replaces: "web"}}
+	s.scope.After.Created = []plan.NewGroup{{NodeGroup: successor, Replaces: "web"}}
 }
 
-func (s *scene) prune() {
-	s.reach = plan.Reach{From: 33, To: 33, Retired: []string{"web"}, After: plan.ComputeChanges{Leaving: []string{"web"}}}
+func (s *fixture) prune() {
+	s.scope = plan.Reach{From: 33, To: 33, Retired: []string{"web"}, After: plan.ComputeChanges{Leaving: []string{"web"}}}
 }
 
-func (s *scene) configure(fields string, squeeze plan.Squeeze) {
+func (s *fixture) configure(fields string, squeeze plan.Squeeze) {
 	config := plan.ConfigAfter(s.groups["web"].NodeConfig, fromYAML[spec.NodeConfig](s.t, "{"+fields+"}"))
 	squeeze.Group, squeeze.Taints = "web", config.Taints
-	s.reach = plan.Reach{From: 33, To: 33, Squeezed: []plan.Squeeze{squeeze}}
-	s.reach.After.Configured = map[string]spec.NodeConfig{"web": config}
+	s.scope = plan.Reach{From: 33, To: 33, Squeezed: []plan.Squeeze{squeeze}}
+	s.scope.After.Configured = map[string]spec.NodeConfig{"web": config}
 }
 
-func (s *scene) node(name, zone, labels string) *corev1.Node {
+func (s *fixture) node(name, zone, labels string) *corev1.Node {
 	n := fromYAML[corev1.Node](s.t, fmt.Sprintf(`{metadata: {name: %[1]s, labels: {kubernetes.io/hostname: %[1]s,
 		topology.kubernetes.io/zone: %s, kubernetes.io/arch: amd64, node.kubernetes.io/instance-type: m7i.large, %s}},
 		status: {nodeInfo: {kubeletVersion: v1.33.1}, conditions: [{type: Ready, status: "True"}]}}`, name, zone, labels))
@@ -88,7 +88,7 @@ func (s *scene) node(name, zone, labels string) *corev1.Node {
 }
 
 // label sets disk=fast on some nodes, under a field manager, some time after each node's creation.
-func (s *scene) label(manager string, after time.Duration, nodes ...string) {
+func (s *fixture) label(manager string, after time.Duration, nodes ...string) {
 	for _, name := range nodes {
 		n := s.nodes[name]
 		n.Labels["disk"] = "fast"
@@ -98,7 +98,7 @@ func (s *scene) label(manager string, after time.Duration, nodes ...string) {
 	}
 }
 
-func (s *scene) pod(node, fields string) *corev1.Pod {
+func (s *fixture) pod(node, fields string) *corev1.Pod {
 	p := fromYAML[corev1.Pod](s.t, fmt.Sprintf(`{metadata: {name: db-%d, namespace: shop, labels: {app: db},
 		ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: db, uid: "1", controller: true}]},
 		status: {phase: Running, conditions: [{type: Ready, status: "True"}]}, spec: {nodeName: %s, %s}}`, len(s.pods), node, fields))
@@ -107,7 +107,7 @@ func (s *scene) pod(node, fields string) *corev1.Pod {
 }
 
 // claim makes a volume, and returns the field by which a pod mounts it.
-func (s *scene) claim(name, fields string) string {
+func (s *fixture) claim(name, fields string) string {
 	s.volumes = append(s.volumes, new(fromYAML[corev1.PersistentVolume](s.t,
 		fmt.Sprintf(`{metadata: {name: pv-%[1]s}, spec: {claimRef: {namespace: shop, name: %[1]s}, %s}}`, name, fields))))
 	return fmt.Sprintf("volumes: [{name: v, persistentVolumeClaim: {claimName: %s}}]", name)
@@ -117,7 +117,7 @@ func volumeOn(key, value string) string {
 	return fmt.Sprintf("nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: %s, operator: In, values: [%s]}]}]}}", key, value)
 }
 
-func (s *scene) zonal(zone string) string {
+func (s *fixture) zonal(zone string) string {
 	return s.claim("in-"+zone, volumeOn("topology.ebs.csi.aws.com/zone", zone))
 }
 
@@ -126,62 +126,62 @@ func affinity(terms ...string) string {
 		strings.Join(terms, "]}, {matchExpressions: [") + "]}]}}}"
 }
 
-func (s *scene) pool(fields string) {
+func (s *fixture) pool(fields string) {
 	s.pools = append(s.pools, fromYAML[nodePool](s.t, "{metadata: {name: general}, "+fields+"}"))
 }
 
-func (s *scene) read() *podReader {
+func (s *fixture) read() *podSummaries {
 	nodes := map[string]*node{}
 	for name, n := range s.nodes {
 		nodes[name] = nodeOf(n)
 	}
-	markReach(nodes, s.reach)
-	reader := newPodReader(nodes, s.reach)
+	markReplaced(nodes, s.scope)
+	reader := newPodSummaries(nodes, s.scope)
 	for _, p := range s.pods {
 		reader.add(p)
 	}
 	return reader
 }
 
-func (s *scene) placement() []plan.Finding {
+func (s *fixture) placement() []plan.Finding {
 	reader := s.read()
-	p := &placing{
+	p := &scheduler{
 		compute: compute{
-			reach: s.reach, now: noon, nodes: reader.nodes, groups: s.groups, pools: s.pools,
+			scope: s.scope, now: noon, nodes: reader.nodes, groups: s.groups, pools: s.pools,
 			zones: map[string]string{"subnet-a": "a", "subnet-b": "b", "subnet-c": "c"},
 		},
-		pods: toPlace(reader.pods), templates: s.templates,
+		pods: podsToSchedule(reader.pods), controllers: s.templates,
 		profiles: func() ([]spec.FargateProfile, error) { return s.profiles, nil },
 		readOwner: func(ref spec.ObjectRef) (kube.PodOwner, error) {
 			return kube.PodOwner{Controller: s.controller[ref.Name]}, nil
 		},
 	}
-	p.completeNeeds(s.volumes)
-	findings, err := p.judge()
+	p.completeConstraints(s.volumes)
+	findings, err := p.check()
 	require.NoError(s.t, err)
 	return findings
 }
 
-type sceneTest struct {
-	set  func(*scene)
-	want verdict
+type fixtureTest struct {
+	set  func(*fixture)
+	want expected
 }
 
-func presumes(says string) verdict { return verdict{plan.Limit, says} }
+func assumes(text string) expected { return expected{plan.Limit, text} }
 
-func placeAll(t *testing.T, tests map[string]sceneTest) {
+func runPlacementTests(t *testing.T, tests map[string]fixtureTest) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
+			s := newFixture(t)
 			test.set(s)
 			findings := s.placement()
 			if test.want.severity != plan.Limit {
-				expect(t, findings, test.want)
+				requireFindings(t, findings, test.want)
 				return
 			}
 			require.Len(t, findings, 1)
 			require.Equal(t, plan.Limit, findings[0].Severity)
-			require.Contains(t, findings[0].Message, test.want.says)
+			require.Contains(t, findings[0].Message, test.want.text)
 		})
 	}
 }
@@ -192,90 +192,92 @@ const (
 	dedicated = "taints: [{key: dedicated, value: db, effect: NO_SCHEDULE}]"
 )
 
-func TestPodsOfARolledGroupAreHeldToItsFutureNodes(t *testing.T) {
-	placeAll(t, map[string]sceneTest{
-		"no constraint":      {func(s *scene) { s.pod("w1", "") }, passes},
-		"the group's label":  {func(s *scene) { s.pod("w1", "nodeSelector: {tier: web, kubernetes.io/os: linux}") }, passes},
-		"the group's name":   {func(s *scene) { s.pod("w1", byName) }, passes},
-		"a volume's zone":    {func(s *scene) { s.pod("w2", s.zonal("b")) }, passes},
-		"the node's name":    {func(s *scene) { s.pod("w1", "nodeSelector: {kubernetes.io/hostname: w1}") }, blocks("new nodes have new names")},
-		"a local volume":     {func(s *scene) { s.pod("w1", s.claim("l", volumeOn(corev1.LabelHostname, "w1"))) }, blocks("volume pv-l")},
-		"an unknown label":   {func(s *scene) { s.pod("w1", affinity("{key: gpu, operator: Exists}")) }, blocks("node affinity gpu exists")},
-		"the second term":    {func(s *scene) { s.pod("w1", affinity("{key: gpu, operator: Exists}", "{key: tier, operator: Exists}")) }, passes},
-		"already Pending":    {func(s *scene) { s.pod("w1", fastDisk).Status.Phase = corev1.PodPending }, passes},
-		"a DaemonSet's pod":  {func(s *scene) { s.pod("w1", fastDisk).OwnerReferences[0].Kind = "DaemonSet" }, passes},
-		"a group that stays": {func(s *scene) { s.pod("w1", fastDisk); s.reach.Groups = []string{"other"} }, passes},
-		"a forced group": {func(s *scene) {
-			s.reach.Groups, s.reach.Forced = nil, []string{"web"}
+func TestPodsOfARolledGroupMustFitItsNewNodes(t *testing.T) {
+	runPlacementTests(t, map[string]fixtureTest{
+		"no constraint":     {func(s *fixture) { s.pod("w1", "") }, passes},
+		"the group's label": {func(s *fixture) { s.pod("w1", "nodeSelector: {tier: web, kubernetes.io/os: linux}") }, passes},
+		"the group's name":  {func(s *fixture) { s.pod("w1", byName) }, passes},
+		"a volume's zone":   {func(s *fixture) { s.pod("w2", s.zonal("b")) }, passes},
+		"the node's name":   {func(s *fixture) { s.pod("w1", "nodeSelector: {kubernetes.io/hostname: w1}") }, blocks("new nodes have new names")},
+		"a local volume":    {func(s *fixture) { s.pod("w1", s.claim("l", volumeOn(corev1.LabelHostname, "w1"))) }, blocks("volume pv-l")},
+		"an unknown label":  {func(s *fixture) { s.pod("w1", affinity("{key: gpu, operator: Exists}")) }, blocks("node affinity gpu exists")},
+		"the second term": {func(s *fixture) {
+			s.pod("w1", affinity("{key: gpu, operator: Exists}", "{key: tier, operator: Exists}"))
+		}, passes},
+		"already Pending":    {func(s *fixture) { s.pod("w1", fastDisk).Status.Phase = corev1.PodPending }, passes},
+		"a DaemonSet's pod":  {func(s *fixture) { s.pod("w1", fastDisk).OwnerReferences[0].Kind = "DaemonSet" }, passes},
+		"a group that stays": {func(s *fixture) { s.pod("w1", fastDisk); s.scope.Groups = []string{"other"} }, passes},
+		"a forced group": {func(s *fixture) {
+			s.scope.Groups, s.scope.Forced = nil, []string{"web"}
 			s.pod("w1", fastDisk)
 			s.pod("w2", fastDisk)
 		}, blocks("the same applies to 1 more pod")},
-		"a template that names the node": {func(s *scene) {
+		"a template that names the node": {func(s *fixture) {
 			s.pod("w1", "")
-			s.templates[workload{"StatefulSet", "shop", "db"}] = template{nodeName: "w1"}
+			s.templates[workload{"StatefulSet", "shop", "db"}] = controllerSummary{nodeName: "w1"}
 		}, blocks("which its template names")},
-		"a group of one node, and a volume": {func(s *scene) {
+		"a group of one node, and a volume": {func(s *fixture) {
 			delete(s.nodes, "w2")
 			s.group("web", "scalingConfig: {desiredSize: 1}")
 			s.pod("w1", s.zonal("a"))
 		}, passes},
-		"a label by hand on every node": {func(s *scene) {
+		"a label by hand on every node": {func(s *fixture) {
 			s.label("kubectl-label", time.Hour, "w1", "w2")
 			s.pod("w1", fastDisk)
 		}, blocks("StatefulSet shop/db: pod db-0 must leave node w1, and has nowhere to go: node group web will not match its node selector disk=fast")},
-		"a script's label on one node": {func(s *scene) {
+		"a script's label on one node": {func(s *fixture) {
 			s.label("OpenAPI-Generator", time.Hour, "w1")
 			s.pod("w1", fastDisk)
 		}, blocks("set by hand")},
-		"a controller's label on every node": {func(s *scene) {
+		"a controller's label on every node": {func(s *fixture) {
 			s.label("nfd-master", time.Minute, "w1", "w2")
 			s.pod("w1", fastDisk)
-		}, presumes("label disk")},
-		"a controller's label that a new node has yet to get": {func(s *scene) {
+		}, assumes("label disk")},
+		"a controller's label that a new node has yet to get": {func(s *fixture) {
 			s.label("nfd-master", time.Minute, "w1")
 			s.nodes["w2"].CreationTimestamp = metav1.NewTime(noon.Add(-time.Minute))
 			s.pod("w1", fastDisk)
-		}, presumes("label disk")},
-		"a controller's label on one instance type": {func(s *scene) {
+		}, assumes("label disk")},
+		"a controller's label on one instance type": {func(s *fixture) {
 			s.label("nfd-master", time.Minute, "w1")
 			s.nodes["w1"].Labels[corev1.LabelInstanceTypeStable] = "m7id.large"
 			s.pod("w1", fastDisk)
-		}, presumes("label disk")},
-		"a DaemonSet that runs kubectl": {func(s *scene) {
+		}, assumes("label disk")},
+		"a DaemonSet that runs kubectl": {func(s *fixture) {
 			s.label("kubectl-label", time.Hour, "w1", "w2")
 			s.pod("w1", fastDisk)
 			s.pod("w1", `containers: [{name: c, command: [kubectl, label, node, $(NODE), disk=fast]}]`).OwnerReferences[0].Kind = "DaemonSet"
-		}, presumes("label disk")},
-		"kubectl as each node comes up": {func(s *scene) {
+		}, assumes("label disk")},
+		"kubectl as each node comes up": {func(s *fixture) {
 			s.nodes["w2"].CreationTimestamp = metav1.NewTime(noon.Add(-time.Hour))
 			s.label("kubectl-label", time.Minute, "w1", "w2")
 			s.pod("w1", fastDisk)
-		}, presumes("label disk")},
-		"a taint by hand": {func(s *scene) {
+		}, assumes("label disk")},
+		"a taint by hand": {func(s *fixture) {
 			for _, n := range s.nodes {
 				n.Spec.Taints = []corev1.Taint{{Key: "old", Effect: corev1.TaintEffectNoSchedule}}
 			}
 			s.pod("w1", "")
 		}, passes},
-		"a taint that the group has gained": {func(s *scene) { s.group("web", dedicated); s.pod("w1", "") }, blocks("dedicated=db:NoSchedule")},
-		"a tolerated taint": {func(s *scene) {
+		"a taint that the group has gained": {func(s *fixture) { s.group("web", dedicated); s.pod("w1", "") }, blocks("dedicated=db:NoSchedule")},
+		"a tolerated taint": {func(s *fixture) {
 			s.group("web", dedicated)
 			s.pod("w1", "tolerations: [{key: dedicated, operator: Exists}]")
 		}, passes},
-		"a label by hand on a node that stays": {func(s *scene) {
+		"a label by hand on a node that stays": {func(s *fixture) {
 			s.node("own", "a", "disk: fast")
 			s.pod("w1", fastDisk)
 		}, passes},
-		"a node that stays, but is cordoned": {func(s *scene) {
+		"a node that stays, but is cordoned": {func(s *fixture) {
 			s.node("own", "a", "disk: fast").Spec.Unschedulable = true
 			s.pod("w1", fastDisk)
 		}, blocks("nowhere to go")},
-		"a self-managed group's user data": {func(s *scene) {
+		"a self-managed group's user data": {func(s *fixture) {
 			s.node("own", "a", "disk: fast")
-			s.reach.Groups, s.reach.Nodes, s.reach.ScalingGroups = []string{"asg"}, []string{"own"}, map[string][]string{"asg": {"own"}}
+			s.scope.Groups, s.scope.Nodes, s.scope.ScalingGroups = []string{"asg"}, []string{"own"}, map[string][]string{"asg": {"own"}}
 			s.pod("own", fastDisk+", "+s.zonal("a"))
-		}, presumes("Auto Scaling group asg")},
-		"an operator's object names the workload": {func(s *scene) {
+		}, assumes("Auto Scaling group asg")},
+		"an operator's object names the workload": {func(s *fixture) {
 			s.pod("w1", fastDisk).OwnerReferences[0] = metav1.OwnerReference{
 				APIVersion: "core.strimzi.io/v1", Kind: "StrimziPodSet", Name: "set", Controller: new(true),
 			}
@@ -284,84 +286,86 @@ func TestPodsOfARolledGroupAreHeldToItsFutureNodes(t *testing.T) {
 	})
 }
 
-func TestPodsOfAReplacedGroupAreHeldToItsSuccessor(t *testing.T) {
-	autoscaler := func(s *scene) { s.templates[workload{"Deployment", "kube-system", "ca"}] = template{autoscaler: true} }
+func TestPodsOfAReplacedGroupMustFitItsReplacement(t *testing.T) {
+	autoscaler := func(s *fixture) {
+		s.templates[workload{"Deployment", "kube-system", "ca"}] = controllerSummary{autoscaler: true}
+	}
 	const empty, single = "scalingConfig: {desiredSize: 0}", "scalingConfig: {desiredSize: 1}"
-	placeAll(t, map[string]sceneTest{
-		"the group's label":     {func(s *scene) { s.replace(""); s.pod("w1", "nodeSelector: {tier: web}") }, passes},
-		"the group's name":      {func(s *scene) { s.replace(""); s.pod("w1", byName) }, blocks("a replacement has a new name")},
-		"size zero":             {func(s *scene) { s.replace(empty); s.pod("w1", "") }, blocks("web-2 will have size zero")},
-		"size zero, autoscaled": {func(s *scene) { s.replace(empty); autoscaler(s); s.pod("w1", "") }, passes},
-		"size zero, and the autoscaler's own pod": {func(s *scene) {
+	runPlacementTests(t, map[string]fixtureTest{
+		"the group's label":     {func(s *fixture) { s.replace(""); s.pod("w1", "nodeSelector: {tier: web}") }, passes},
+		"the group's name":      {func(s *fixture) { s.replace(""); s.pod("w1", byName) }, blocks("a replacement has a new name")},
+		"size zero":             {func(s *fixture) { s.replace(empty); s.pod("w1", "") }, blocks("web-2 will have size zero")},
+		"size zero, autoscaled": {func(s *fixture) { s.replace(empty); autoscaler(s); s.pod("w1", "") }, passes},
+		"size zero, and the autoscaler's own pod": {func(s *fixture) {
 			s.replace(empty)
-			s.templates[workload{"StatefulSet", "shop", "db"}] = template{autoscaler: true}
+			s.templates[workload{"StatefulSet", "shop", "db"}] = controllerSummary{autoscaler: true}
 			s.pod("w1", "")
 		}, blocks("size zero")},
-		"the volume's zone":  {func(s *scene) { s.replace("subnets: [subnet-b, subnet-c]"); s.pod("w2", s.zonal("b")) }, passes},
-		"another zone":       {func(s *scene) { s.replace("subnets: [subnet-a]"); s.pod("w2", s.zonal("b")) }, blocks("subnet in the volume's zone")},
-		"one node, one zone": {func(s *scene) { s.replace(single); s.pod("w2", s.zonal("b")) }, warns("may have none there")},
-		"one node, two zones": {func(s *scene) {
+		"the volume's zone":  {func(s *fixture) { s.replace("subnets: [subnet-b, subnet-c]"); s.pod("w2", s.zonal("b")) }, passes},
+		"another zone":       {func(s *fixture) { s.replace("subnets: [subnet-a]"); s.pod("w2", s.zonal("b")) }, blocks("subnet in the volume's zone")},
+		"one node, one zone": {func(s *fixture) { s.replace(single); s.pod("w2", s.zonal("b")) }, warns("may have none there")},
+		"one node, two zones": {func(s *fixture) {
 			s.replace(single)
 			s.pod("w1", s.zonal("a"))
 			s.pod("w2", s.zonal("b"))
 		}, blocks("will have 1 node for pods that need zones a, b")},
-		"an in-tree volume's zone label": {func(s *scene) {
+		"an in-tree volume's zone label": {func(s *fixture) {
 			s.replace("subnets: [subnet-a]")
 			s.pod("w2", s.claim("old", ""))
 			s.volumes[0].Labels = map[string]string{corev1.LabelFailureDomainBetaZone: "b"}
 		}, blocks("volume pv-old")},
-		"another architecture": {func(s *scene) {
+		"another architecture": {func(s *fixture) {
 			s.replace("amiType: AL2023_ARM_64_STANDARD")
 			s.pod("w1", "nodeSelector: {kubernetes.io/arch: amd64}")
 		}, blocks("kubernetes.io/arch=amd64")},
-		"another instance type": {func(s *scene) {
+		"another instance type": {func(s *fixture) {
 			s.replace("instanceTypes: [m7i.xlarge]")
 			s.pod("w1", "nodeSelector: {node.kubernetes.io/instance-type: m7i.large}")
 		}, blocks("instance-type=m7i.large")},
-		"spot in place of on-demand": {func(s *scene) {
+		"spot in place of on-demand": {func(s *fixture) {
 			s.replace("capacityType: SPOT")
 			s.pod("w1", "nodeSelector: {eks.amazonaws.com/capacityType: ON_DEMAND}")
 		}, blocks("ON_DEMAND")},
-		"user data that the new group lacks": {func(s *scene) {
+		"user data that the new group lacks": {func(s *fixture) {
 			s.group("web", "launchTemplate: {id: lt-1}")
 			s.label("kubelet", 0, "w1", "w2")
 			s.replace("")
 			s.pod("w1", fastDisk)
 		}, blocks("disk=fast")},
-		"an AL2 successor": {func(s *scene) {
+		"an AL2 successor": {func(s *fixture) {
 			s.replace("")
-			s.reach.Retired, s.reach.Groups = nil, []string{"web"}
+			s.scope.Retired, s.scope.Groups = nil, []string{"web"}
 			s.pod("w1", byName)
 		}, blocks("node group web-2 will not match")},
-		"the last group": {func(s *scene) { s.prune(); s.pod("w1", "") }, blocks("no other node will be left")},
-		"a workload that is pruned first": {func(s *scene) {
+		"the last group": {func(s *fixture) { s.prune(); s.pod("w1", "") }, blocks("no other node will be left")},
+		"a workload that is pruned first": {func(s *fixture) {
 			s.prune()
-			s.reach.Earlier = []plan.EarlierStep{{Deletes: []string{"StatefulSet shop/db"}}}
+			s.scope.Earlier = []plan.EarlierStep{{Deletes: []string{"StatefulSet shop/db"}}}
 			s.pod("w1", "")
 		}, passes},
-		"a group that the apply creates": {func(s *scene) {
+		"a group that the apply creates": {func(s *fixture) {
 			s.prune()
-			s.reach.After.Created = []plan.NewGroup{{NodeGroup: s.groupWith("front", "labels: {tier: web}")}}
+			s.scope.After.Created = []plan.NewGroup{{NodeGroup: s.groupWith("front", "labels: {tier: web}")}}
 			s.pod("w1", "nodeSelector: {tier: web}")
 		}, passes},
-		"a created group without the label": {func(s *scene) {
+		"a created group without the label": {func(s *fixture) {
 			s.prune()
-			s.reach.After.Created = []plan.NewGroup{{NodeGroup: s.groupWith("front", "")}}
+			s.scope.After.Created = []plan.NewGroup{{NodeGroup: s.groupWith("front", "")}}
 			s.pod("w1", "nodeSelector: {tier: web}")
 		}, blocks("tier=web")},
-		"a group that the apply labels": {func(s *scene) {
+		"a group that the apply labels": {func(s *fixture) {
 			s.prune()
 			s.group("other", "scalingConfig: {desiredSize: 1}")
 			s.node("o1", "a", kube.NodeGroupLabel+": other")
-			s.reach.After.Configured = map[string]spec.NodeConfig{"other": s.groupWith("other", "labels: {tier: web}, "+single).NodeConfig}
+			s.scope.After.Configured = map[string]spec.NodeConfig{"other": s.groupWith("other", "labels: {tier: web}, "+single).NodeConfig}
 			s.pod("w1", "nodeSelector: {tier: web}")
 		}, passes},
 	})
 }
 
 func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
-	onPool := func(pool, pod string) func(*scene) {
-		return func(s *scene) {
+	onPool := func(pool, pod string) func(*fixture) {
+		return func(s *fixture) {
 			s.prune()
 			s.pool(pool)
 			s.pod("w1", pod)
@@ -371,17 +375,17 @@ func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
 		return "spec: {template: {spec: {requirements: [" + requirement + "]}}}"
 	}
 	const cpus = "{key: karpenter.k8s.aws/instance-cpu, operator: %s, values: [%q]}"
-	profile := func(s *scene, name, selector string) {
+	profile := func(s *fixture, name, selector string) {
 		s.profiles = append(s.profiles, fromYAML[spec.FargateProfile](s.t, "{name: "+name+", selectors: ["+selector+"]}"))
 	}
-	onDeletedProfile := func(s *scene) {
+	onDeletedProfile := func(s *fixture) {
 		clear(s.nodes)
 		clear(s.groups)
 		s.node("f1", "a", computeTypeKey+": fargate")
-		s.reach = plan.Reach{From: 33, To: 33, DeletedProfiles: []string{"old"}}
+		s.scope = plan.Reach{From: 33, To: 33, DeletedProfiles: []string{"old"}}
 		s.pod("f1", "").Labels[kube.ProfileLabel] = "old"
 	}
-	placeAll(t, map[string]sceneTest{
+	runPlacementTests(t, map[string]fixtureTest{
 		"a pool with no node":      {onPool("", "nodeSelector: {karpenter.sh/capacity-type: spot, kubernetes.io/arch: arm64}"), passes},
 		"a template's label":       {onPool("spec: {template: {metadata: {labels: {disk: fast}}}}", fastDisk), passes},
 		"a label that it may give": {onPool(requires("{key: disk, operator: Exists}"), fastDisk), passes},
@@ -395,28 +399,28 @@ func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
 		"Auto Mode": {
 			onPool("spec: {template: {spec: {nodeClassRef: {group: eks.amazonaws.com}}}}", "nodeSelector: {"+computeTypeKey+": auto}"), passes,
 		},
-		"a pool in other zones": {func(s *scene) {
+		"a pool in other zones": {func(s *fixture) {
 			onPool(requires("{key: topology.kubernetes.io/zone, operator: In, values: [b, c]}"), s.zonal("a"))(s)
 		}, blocks("volume pv-in-a")},
-		"a pool whose nodes stay": {func(s *scene) {
+		"a pool whose nodes stay": {func(s *fixture) {
 			s.node("k1", "a", "karpenter.sh/nodepool: general")
-			s.reach.Kinds, s.reach.StayingPools = []plan.NodeKind{plan.KarpenterNode}, []string{"general"}
+			s.scope.Kinds, s.scope.StayingPools = []plan.NodeKind{plan.KarpenterNode}, []string{"general"}
 			s.pod("k1", "nodeSelector: {kubernetes.io/hostname: k1}")
 		}, passes},
-		"a profile's pattern": {func(s *scene) {
+		"a profile's pattern": {func(s *fixture) {
 			s.prune()
 			profile(s, "all", `{namespace: "sh*", labels: {app: "d?"}}`)
 			s.pod("w1", "")
 		}, passes},
-		"a profile, and a volume": {func(s *scene) {
+		"a profile, and a volume": {func(s *fixture) {
 			s.prune()
 			profile(s, "all", "{namespace: shop}")
 			s.pod("w1", s.zonal("a"))
 		}, blocks("Fargate profile all cannot attach")},
 		"the last profile":   {onDeletedProfile, blocks("no other node will be left")},
-		"a replaced profile": {func(s *scene) { onDeletedProfile(s); profile(s, "new", "{namespace: shop}") }, passes},
-		"a narrower profile": {func(s *scene) { onDeletedProfile(s); profile(s, "new", "{namespace: other}") }, blocks("nowhere")},
-		"from Fargate to a node": {func(s *scene) {
+		"a replaced profile": {func(s *fixture) { onDeletedProfile(s); profile(s, "new", "{namespace: shop}") }, passes},
+		"a narrower profile": {func(s *fixture) { onDeletedProfile(s); profile(s, "new", "{namespace: other}") }, blocks("nowhere")},
+		"from Fargate to a node": {func(s *fixture) {
 			onDeletedProfile(s)
 			s.node("own", "a", "")
 		}, passes},
@@ -425,13 +429,13 @@ func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
 
 func TestPodsOfAShrunkOrTaintedGroupNeedAnotherPlace(t *testing.T) {
 	const evicting = "taints: [{key: gpu, effect: NO_EXECUTE}]"
-	with := func(config string, removes int, pod string) func(*scene) {
-		return func(s *scene) {
+	with := func(config string, removes int, pod string) func(*fixture) {
+		return func(s *fixture) {
 			s.configure(config, plan.Squeeze{Removes: removes})
 			s.pod("w1", pod)
 		}
 	}
-	placeAll(t, map[string]sceneTest{
+	runPlacementTests(t, map[string]fixtureTest{
 		"a node is left":         {with("scalingConfig: {desiredSize: 1}", 1, byName), passes},
 		"none is left":           {with("scalingConfig: {desiredSize: 0}", 2, ""), blocks("size zero")},
 		"NoExecute":              {with(evicting, 0, ""), blocks("must leave node w1")},
@@ -447,7 +451,7 @@ func TestBudgetThatAShrinkOrATaintWouldBreakIsFound(t *testing.T) {
 		config           string
 		removes, allowed int
 		podsOn           []string
-		want             verdict
+		want             expected
 	}{
 		"within the budget":      {"scalingConfig: {desiredSize: 1}", 1, 1, []string{"w1", "w2"}, passes},
 		"it spares no pod":       {"scalingConfig: {desiredSize: 1}", 1, 0, []string{"w1"}, blocks("may remove 1 pod")},
@@ -457,7 +461,7 @@ func TestBudgetThatAShrinkOrATaintWouldBreakIsFound(t *testing.T) {
 		"NoSchedule":             {dedicated, 0, 0, []string{"w1", "w2"}, passes},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
+			s := newFixture(t)
 			s.configure(test.config, plan.Squeeze{Removes: test.removes})
 			for _, node := range test.podsOn {
 				s.pod(node, "")
@@ -465,7 +469,7 @@ func TestBudgetThatAShrinkOrATaintWouldBreakIsFound(t *testing.T) {
 			b := fromYAML[policyv1.PodDisruptionBudget](t, fmt.Sprintf(`{metadata: {namespace: shop, name: db},
 				spec: {selector: {matchLabels: {app: db}}}, status: {disruptionsAllowed: %d}}`, test.allowed))
 			reader := s.read()
-			expect(t, judgeSqueezedBudget(budgetOf(&b), s.reach.Squeezed, reader.nodes, reader.pods), test.want)
+			requireFindings(t, checkBypassedBudget(budgetOf(&b), s.scope.Squeezed, reader.nodes, reader.pods), test.want)
 		})
 	}
 }
@@ -476,78 +480,78 @@ func TestDataOnAReplacedNodeBlocksAndTheNodesOwnFilesDoNot(t *testing.T) {
 	}
 	local := func(node string) string { return "local: {path: /mnt/a}, " + volumeOn(corev1.LabelHostname, node) }
 	asDaemon := func(p *corev1.Pod) { p.OwnerReferences[0].Kind = "DaemonSet" }
-	for name, test := range map[string]sceneTest{
-		"a local volume":            {func(s *scene) { s.pod("w1", s.claim("a", local("w1"))) }, blocks("PersistentVolume pv-a: it is a local volume")},
-		"one that is not mounted":   {func(s *scene) { s.claim("a", local("w1")) }, blocks("claim shop/a")},
-		"one on a node that stays":  {func(s *scene) { s.node("own", "a", ""); s.pod("own", s.claim("a", local("own"))) }, passes},
-		"one on a labelled node":    {func(s *scene) { s.claim("a", "local: {path: /mnt/a}, "+volumeOn("tier", "web")) }, blocks("pv-a")},
-		"a pinned CSI volume":       {func(s *scene) { s.claim("a", volumeOn("topology.topolvm.io/node", "w1")) }, blocks("pinned")},
-		"a hostPath volume":         {func(s *scene) { s.pod("w1", s.claim("a", "hostPath: {path: /tmp/data}")) }, blocks("hostPath volume")},
-		"a claim on the node's log": {func(s *scene) { s.pod("w1", s.claim("a", "hostPath: {path: /var/log}")) }, passes},
-		"a DaemonSet's claim":       {func(s *scene) { asDaemon(s.pod("w1", s.claim("a", "hostPath: {path: /data}"))) }, passes},
-		"an EBS volume":             {func(s *scene) { s.pod("w1", s.zonal("a")) }, passes},
-		"a written folder":          {func(s *scene) { s.pod("w1", mounts("/data", "")); s.pod("w2", mounts("/data", "")) }, blocks("hostPath /data")},
-		"Kafka's data":              {func(s *scene) { s.pod("w1", mounts("/mnt/kafka-logs", "")) }, blocks("kafka-logs")},
-		"a read-only folder":        {func(s *scene) { s.pod("w1", mounts("/data", "readOnly: true")) }, passes},
-		"logs":                      {func(s *scene) { s.pod("w1", mounts("/opt/app/logs/", "")) }, passes},
-		"a socket":                  {func(s *scene) { s.pod("w1", mounts("/opt/agent/api.sock", "")) }, passes},
-		"a DaemonSet's folder":      {func(s *scene) { asDaemon(s.pod("w1", mounts("/data", ""))) }, passes},
-		"a bare pod":                {func(s *scene) { s.pod("w1", "").OwnerReferences = nil }, blocks("Pod shop/db-0")},
-		"an Airflow task": {func(s *scene) {
+	for name, test := range map[string]fixtureTest{
+		"a local volume":            {func(s *fixture) { s.pod("w1", s.claim("a", local("w1"))) }, blocks("PersistentVolume pv-a: it is a local volume")},
+		"one that is not mounted":   {func(s *fixture) { s.claim("a", local("w1")) }, blocks("claim shop/a")},
+		"one on a node that stays":  {func(s *fixture) { s.node("own", "a", ""); s.pod("own", s.claim("a", local("own"))) }, passes},
+		"one on a labelled node":    {func(s *fixture) { s.claim("a", "local: {path: /mnt/a}, "+volumeOn("tier", "web")) }, blocks("pv-a")},
+		"a pinned CSI volume":       {func(s *fixture) { s.claim("a", volumeOn("topology.topolvm.io/node", "w1")) }, blocks("pinned")},
+		"a hostPath volume":         {func(s *fixture) { s.pod("w1", s.claim("a", "hostPath: {path: /tmp/data}")) }, blocks("hostPath volume")},
+		"a claim on the node's log": {func(s *fixture) { s.pod("w1", s.claim("a", "hostPath: {path: /var/log}")) }, passes},
+		"a DaemonSet's claim":       {func(s *fixture) { asDaemon(s.pod("w1", s.claim("a", "hostPath: {path: /data}"))) }, passes},
+		"an EBS volume":             {func(s *fixture) { s.pod("w1", s.zonal("a")) }, passes},
+		"a written folder":          {func(s *fixture) { s.pod("w1", mounts("/data", "")); s.pod("w2", mounts("/data", "")) }, blocks("hostPath /data")},
+		"Kafka's data":              {func(s *fixture) { s.pod("w1", mounts("/mnt/kafka-logs", "")) }, blocks("kafka-logs")},
+		"a read-only folder":        {func(s *fixture) { s.pod("w1", mounts("/data", "readOnly: true")) }, passes},
+		"logs":                      {func(s *fixture) { s.pod("w1", mounts("/opt/app/logs/", "")) }, passes},
+		"a socket":                  {func(s *fixture) { s.pod("w1", mounts("/opt/agent/api.sock", "")) }, passes},
+		"a DaemonSet's folder":      {func(s *fixture) { asDaemon(s.pod("w1", mounts("/data", ""))) }, passes},
+		"a bare pod":                {func(s *fixture) { s.pod("w1", "").OwnerReferences = nil }, blocks("Pod shop/db-0")},
+		"an Airflow task": {func(s *fixture) {
 			p := s.pod("w1", "restartPolicy: Never")
 			p.OwnerReferences, p.Labels["airflow_version"] = nil, "2.10.5"
 		}, passes},
-		"a bare pod that runs once": {func(s *scene) { s.pod("w1", "restartPolicy: Never").OwnerReferences = nil }, blocks("Pod shop/db-0")},
-		"a pod's scratch volume": {func(s *scene) {
+		"a bare pod that runs once": {func(s *fixture) { s.pod("w1", "restartPolicy: Never").OwnerReferences = nil }, blocks("Pod shop/db-0")},
+		"a pod's scratch volume": {func(s *fixture) {
 			s.claim("db-0-v", local("w1"))
 			s.pod("w1", "volumes: [{name: v, ephemeral: {}}]")
 		}, passes},
-		"the S3 driver's pod": {func(s *scene) {
+		"the S3 driver's pod": {func(s *fixture) {
 			p := s.pod("w1", "")
 			p.OwnerReferences, p.Labels["s3.csi.aws.com/mountpoint-version"] = nil, "1"
 		}, passes},
-		"a bare pod that a taint ends": {func(s *scene) {
+		"a bare pod that a taint ends": {func(s *fixture) {
 			s.configure("taints: [{key: gpu, effect: NO_EXECUTE}]", plan.Squeeze{})
 			s.pod("w1", mounts("/data", "")).OwnerReferences = nil
 		}, blocks("Pod shop/db-0")},
-		"a bare pod on Fargate, in an upgrade": {func(s *scene) {
+		"a bare pod on Fargate, in an upgrade": {func(s *fixture) {
 			s.node("f1", "a", computeTypeKey+": fargate")
-			s.reach.Kinds = []plan.NodeKind{plan.FargateNode}
+			s.scope.Kinds = []plan.NodeKind{plan.FargateNode}
 			s.pod("f1", "").OwnerReferences = nil
 		}, passes},
-		"a bare pod of a deleted profile": {func(s *scene) {
+		"a bare pod of a deleted profile": {func(s *fixture) {
 			s.node("f1", "a", computeTypeKey+": fargate")
-			s.reach = plan.Reach{From: 33, To: 33, DeletedProfiles: []string{"old"}}
+			s.scope = plan.Reach{From: 33, To: 33, DeletedProfiles: []string{"old"}}
 			p := s.pod("f1", "")
 			p.OwnerReferences, p.Labels[kube.ProfileLabel] = nil, "old"
 		}, blocks("Pod shop/db-0")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
+			s := newFixture(t)
 			test.set(s)
-			expect(t, judgeDataLoss(s.read().loss, s.volumes), test.want)
+			requireFindings(t, checkDataLoss(s.read().loss, s.volumes), test.want)
 		})
 	}
 }
 
 func TestEachFolderOfAPodNeedsItsOwnWaiver(t *testing.T) {
-	s := newScene(t)
+	s := newFixture(t)
 	s.pod("w1", "volumes: [{name: a, hostPath: {path: /data}}, {name: b, hostPath: {path: /wal}}], "+
 		"containers: [{name: c, volumeMounts: [{name: a, mountPath: /a}, {name: b, mountPath: /b}]}]")
-	expect(t, judgeDataLoss(s.read().loss, nil), blocks("hostPath /data"), blocks("hostPath /wal"))
+	requireFindings(t, checkDataLoss(s.read().loss, nil), blocks("hostPath /data"), blocks("hostPath /wal"))
 }
 
 func TestStorageThatReplicatesOnNodesIsListedAsNotChecked(t *testing.T) {
-	s := newScene(t)
+	s := newFixture(t)
 	s.claim("a", "csi: {driver: driver.longhorn.io}")
 	s.claim("b", "csi: {driver: driver.longhorn.io}")
-	findings := judgeDataLoss(s.read().loss, s.volumes)
+	findings := checkDataLoss(s.read().loss, s.volumes)
 	require.Len(t, findings, 1)
 	require.Equal(t, plan.Limit, findings[0].Severity)
 	require.Equal(t, "CSIDriver driver.longhorn.io", findings[0].Object)
 }
 
-func TestOnlyAStepThatBearsOnAFindingMayCureIt(t *testing.T) {
+func TestOnlyARelatedEarlierStepDowngradesABlocker(t *testing.T) {
 	for _, test := range []struct {
 		finding, changes string
 		cures            bool
@@ -566,7 +570,7 @@ func TestOnlyAStepThatBearsOnAFindingMayCureIt(t *testing.T) {
 	} {
 		check, object, _ := strings.Cut(test.finding, ":")
 		step := plan.EarlierStep{Title: "Apply it", Changes: strings.Split(test.changes, ",")}
-		got := report([]plan.Finding{finding(check, plan.Blocker, object, "it is broken")}, nil, step)[0]
+		got := report([]plan.Finding{testFinding(check, plan.Blocker, object, "it is broken")}, nil, step)[0]
 		require.Equal(t, test.cures, !got.Stops(), test)
 		require.Equal(t, test.cures, got.MayBeCuredBy == "Apply it", test)
 		require.Equal(t, test.finding, got.Waiver)

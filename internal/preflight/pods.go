@@ -25,56 +25,56 @@ type pod struct {
 	tolerations                 []corev1.Toleration
 	// recreatable is set if its controller is known to recreate it with no work lost. On Fargate, no other pod is
 	// evicted.
-	comesBack bool
+	recreatable bool
 	// taskRunner names the scheduler of a task with no controller, such as Airflow.
 	taskRunner string
 	// constraints is set if it must leave its node, or its node's group is scaled down, tainted or loses a label.
-	needs *needs
+	constraints *constraints
 }
 
 func (p pod) String() string { return p.namespace + "/" + p.name }
 
 // mustMove reports whether the pod must leave a node that is replaced.
-func (p pod) moves() bool { return p.node.replaced && p.movable() }
+func (p pod) mustMove() bool { return p.node.replaced && p.isMovable() }
 
-func (p pod) movable() bool {
+func (p pod) isMovable() bool {
 	return !p.terminating && p.owner.kind != "DaemonSet" && p.owner.kind != "Node"
 }
 
 // willBeEvicted reports whether the pod leaves its node by eviction, which a budget can refuse.
-func (p pod) evicted() bool {
-	leftAlone := p.node.Kind == plan.FargateNode && !p.comesBack
-	return p.moves() && p.node.drained && p.running && !leftAlone
+func (p pod) willBeEvicted() bool {
+	leftAlone := p.node.Kind == plan.FargateNode && !p.recreatable
+	return p.mustMove() && p.node.drained && p.running && !leftAlone
 }
 
 // podSummaries keeps only what the checks need of each pod, to bound memory on large clusters.
-type podReader struct {
-	nodes   map[string]*node
-	reach   plan.Reach
-	nowhere *node
-	pods    []pod
-	loss    *cleanup.NodeLoss
+type podSummaries struct {
+	nodes  map[string]*node
+	scope  plan.Reach
+	noNode *node
+	pods   []pod
+	loss   *cleanup.NodeLoss
 }
 
-func newPodReader(nodes map[string]*node, reach plan.Reach) *podReader {
-	going := map[string]labels.Set{}
+func newPodSummaries(nodes map[string]*node, scope plan.Reach) *podSummaries {
+	replaced := map[string]labels.Set{}
 	for name, n := range nodes {
 		if n.replaced && n.Kind != plan.FargateNode {
-			going[name] = n.labels
+			replaced[name] = n.labels
 		}
 	}
-	return &podReader{nodes: nodes, reach: reach, nowhere: &node{}, loss: cleanup.NewNodeLoss(going)}
+	return &podSummaries{nodes: nodes, scope: scope, noNode: &node{}, loss: cleanup.NewNodeLoss(replaced)}
 }
 
-func (r *podReader) add(p *corev1.Pod) {
-	summary := podOf(p, cmp.Or(r.nodes[p.Spec.NodeName], r.nowhere))
+func (r *podSummaries) add(p *corev1.Pod) {
+	summary := podOf(p, cmp.Or(r.nodes[p.Spec.NodeName], r.noNode))
 	on := summary.node
 	if summary.owner.kind == "DaemonSet" {
-		on.labeller += kubectlCommands(p.Spec)
+		on.daemonCommands += kubectlCommands(p.Spec)
 	}
-	squeeze := squeezeOn(on, r.reach)
-	losesProfile := on.Kind == plan.FargateNode && slices.Contains(r.reach.DeletedProfiles, p.Labels[kube.ProfileLabel])
-	if !on.replaced && (losesProfile || evictedByTaint(p, squeeze.Taints)) {
+	squeeze := restrictionOn(on, r.scope)
+	losesProfile := on.Kind == plan.FargateNode && slices.Contains(r.scope.DeletedProfiles, p.Labels[kube.ProfileLabel])
+	if !on.replaced && (losesProfile || isEvictedByTaint(p, squeeze.Taints)) {
 		// Its node counts as replaced for this pod alone.
 		own := *on
 		own.replaced = true
@@ -84,8 +84,8 @@ func (r *podReader) add(p *corev1.Pod) {
 	}
 	r.loss.AddPod(p)
 	// A Fargate pod that is only recreated keeps its profile, and so needs no new place.
-	if summary.movable() && (summary.node.replaced && on.Kind != plan.FargateNode || losesProfile || squeeze.Group != "") {
-		summary.needs = needsOf(p)
+	if summary.isMovable() && (summary.node.replaced && on.Kind != plan.FargateNode || losesProfile || squeeze.Group != "") {
+		summary.constraints = constraintsOf(p)
 	}
 	r.pods = append(r.pods, summary)
 }
@@ -93,7 +93,7 @@ func (r *podReader) add(p *corev1.Pod) {
 func podOf(p *corev1.Pod, on *node) pod {
 	return pod{
 		namespace: p.Namespace, name: p.Name, labels: p.Labels, owner: ownerOf(p), node: on,
-		tolerations: p.Spec.Tolerations, comesBack: kube.ComesBack(p), taskRunner: cleanup.TaskRunnerOf(p),
+		tolerations: p.Spec.Tolerations, recreatable: kube.ComesBack(p), taskRunner: cleanup.TaskRunnerOf(p),
 		running: p.Status.Phase == corev1.PodRunning, terminating: p.DeletionTimestamp != nil, doNotDisrupt: p.Annotations[doNotDisruptKey],
 		ready: slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
@@ -102,12 +102,12 @@ func podOf(p *corev1.Pod, on *node) pod {
 }
 
 // isJob reports whether the pod belongs to a Job, and so finishes by itself.
-func (p pod) ends() bool { return p.owner.kind == "Job" || p.owner.kind == "CronJob" }
+func (p pod) isJob() bool { return p.owner.kind == "Job" || p.owner.kind == "CronJob" }
 
 func podNames(pods []*pod) string {
 	var names []string
 	for _, p := range pods {
 		names = append(names, p.String())
 	}
-	return named("pod", names)
+	return listNames("pod", names)
 }

@@ -28,31 +28,31 @@ type Request struct {
 // Run runs the checks that apply to the plan's scope, and returns their findings in display order. After an error,
 // including a problem.NotYet, call it again.
 func Run(ctx context.Context, request Request) ([]plan.Finding, error) {
-	s := newSurvey(ctx, request)
-	if freshInsights.applies(s.Reach) {
-		if err := s.refresh.begin(ctx); s.endsTry(ctx, err) {
+	s := newClusterState(ctx, request)
+	if insightsRefreshCheck.applies(s.Reach) {
+		if err := s.refresh.start(ctx); s.shouldAbort(ctx, err) {
 			return nil, err
 		}
 	}
-	return s.run(ctx, checks)
+	return s.runChecks(ctx, checks)
 }
 
-func (s *survey) run(ctx context.Context, checks []check) ([]plan.Finding, error) {
+func (s *clusterState) runChecks(ctx context.Context, checks []check) ([]plan.Finding, error) {
 	var findings []plan.Finding
 	for _, c := range checks {
 		if !c.applies(s.Reach) {
 			continue
 		}
-		found, err := c.look(ctx, s)
-		if s.endsTry(ctx, err) {
+		found, err := c.run(ctx, s)
+		if s.shouldAbort(ctx, err) {
 			return nil, err
 		}
 		if errors.Is(err, errNeedsLogin) {
-			found = append(found, afterLogin())
+			found = append(found, pendingLoginFinding())
 		} else if err != nil {
-			failed := c.failed(err)
-			if s.DryRun && c.deferred != "" && failureOf(err) == denied {
-				failed.Message = c.deferred
+			failed := c.errorFinding(err)
+			if s.DryRun && c.deferredMessage != "" && failureOf(err) == denied {
+				failed.Message = c.deferredMessage
 				failed.Fix = "for the real run, " + failed.Fix
 				failed.Deferred = true
 			}
@@ -67,10 +67,10 @@ func (s *survey) run(ctx context.Context, checks []check) ([]plan.Finding, error
 }
 
 // shouldAbort reports whether an error ends the attempt, instead of becoming a finding.
-func (s *survey) endsTry(ctx context.Context, err error) bool {
+func (s *clusterState) shouldAbort(ctx context.Context, err error) bool {
 	if err == nil || errors.Is(err, errNeedsLogin) {
 		return false
 	}
-	_, final := errors.AsType[*problem.Error](err)
-	return final || ctx.Err() != nil || !s.LastTry && failureOf(err) == transient
+	_, permanent := errors.AsType[*problem.Error](err)
+	return permanent || ctx.Err() != nil || !s.LastTry && failureOf(err) == transient
 }

@@ -22,25 +22,25 @@ import (
 )
 
 // expected is one expected finding. The zero value means none.
-type verdict struct {
+type expected struct {
 	severity plan.Severity
 	// text is part of "OBJECT: MESSAGE. Fix: FIX".
-	says string
+	text string
 }
 
-func blocks(says string) verdict    { return verdict{plan.Blocker, says} }
-func warns(says string) verdict     { return verdict{plan.Warning, says} }
-func unchecked(says string) verdict { return verdict{plan.Unchecked, says} }
+func blocks(text string) expected    { return expected{plan.Blocker, text} }
+func warns(text string) expected     { return expected{plan.Warning, text} }
+func unchecked(text string) expected { return expected{plan.Unchecked, text} }
 
-var passes verdict
+var passes expected
 
-func expect(t *testing.T, findings []plan.Finding, want ...verdict) {
+func requireFindings(t *testing.T, findings []plan.Finding, want ...expected) {
 	t.Helper()
-	want = slices.DeleteFunc(want, func(v verdict) bool { return v == passes })
-	findings = merged(findings)
+	want = slices.DeleteFunc(want, func(v expected) bool { return v == passes })
+	findings = mergeByObject(findings)
 	require.Len(t, findings, len(want))
 	for i, f := range findings {
-		require.Contains(t, f.Object+": "+f.Message+". Fix: "+f.Fix, want[i].says)
+		require.Contains(t, f.Object+": "+f.Message+". Fix: "+f.Fix, want[i].text)
 		require.Equal(t, want[i].severity, f.Severity, f)
 		require.Regexp(t, `^[a-z1].*[^.]$`, f.Message)
 		require.Regexp(t, `^[a-z].*[^.]$`, f.Fix)
@@ -56,12 +56,12 @@ func awsError(status int, code string) error {
 	}}
 }
 
-func TestAFailedReadIsNoPass(t *testing.T) {
+func TestFailedReadBecomesAFindingOrARetry(t *testing.T) {
 	for name, test := range map[string]struct {
 		err error
 		// retried errors become findings only on the last try.
 		retried bool
-		want    verdict
+		want    expected
 	}{
 		"denied by AWS":        {awsError(403, "AccessDeniedException"), false, unchecked("cluster: a read was denied: eks:ListInsights: AccessDeniedException: not now. Fix: allow the worker to look")},
 		"denied by EC2":        {awsError(400, "UnauthorizedOperation"), false, unchecked("allow the worker to look")},
@@ -76,38 +76,38 @@ func TestAFailedReadIsNoPass(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			two := []check{
-				{name: "a", applies: upgrades, needs: "to look", look: func(context.Context, *survey) ([]plan.Finding, error) { return nil, test.err }},
-				{name: "b", applies: upgrades, look: func(context.Context, *survey) ([]plan.Finding, error) {
-					return []plan.Finding{find(plan.Blocker, "thing", "fix it", "it is broken")}, nil
+				{name: "a", applies: isUpgrade, permissions: "to look", run: func(context.Context, *clusterState) ([]plan.Finding, error) { return nil, test.err }},
+				{name: "b", applies: isUpgrade, run: func(context.Context, *clusterState) ([]plan.Finding, error) {
+					return []plan.Finding{newFinding(plan.Blocker, "thing", "fix it", "it is broken")}, nil
 				}},
 			}
-			s := &survey{Request: Request{Reach: plan.Reach{From: 31, To: 32}}}
-			findings, err := s.run(t.Context(), two)
+			s := &clusterState{Request: Request{Reach: plan.Reach{From: 31, To: 32}}}
+			findings, err := s.runChecks(t.Context(), two)
 			if test.retried {
 				require.ErrorIs(t, err, test.err)
 				s.LastTry = true
-				findings, err = s.run(t.Context(), two)
+				findings, err = s.runChecks(t.Context(), two)
 			}
 			require.NoError(t, err)
-			expect(t, findings, test.want, blocks("it is broken"))
+			requireFindings(t, findings, test.want, blocks("it is broken"))
 			require.Equal(t, "a:cluster", findings[0].Waiver)
 		})
 	}
 }
 
-func TestSomeErrorsEndEvenTheLastTry(t *testing.T) {
-	s := &survey{Request: Request{LastTry: true}}
-	require.True(t, s.endsTry(t.Context(), problem.New(problem.Refused, "the cluster was recreated")))
+func TestPermanentErrorsAbortEvenTheLastAttempt(t *testing.T) {
+	s := &clusterState{Request: Request{LastTry: true}}
+	require.True(t, s.shouldAbort(t.Context(), problem.New(problem.Refused, "the cluster was recreated")))
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	require.True(t, s.endsTry(cancelled, cancelled.Err()))
+	require.True(t, s.shouldAbort(cancelled, cancelled.Err()))
 }
 
 func TestOnlyRelevantChecksRun(t *testing.T) {
-	applying := func(reach plan.Reach) string {
+	applying := func(scope plan.Reach) string {
 		var names []string
 		for _, c := range checks {
-			if c.applies(reach) && c.name != plan.CheckHealth { // That one always runs.
+			if c.applies(scope) && c.name != plan.CheckHealth { // That one always runs.
 				names = append(names, c.name)
 			}
 		}
@@ -121,15 +121,15 @@ func TestOnlyRelevantChecksRun(t *testing.T) {
 		applying(plan.Reach{From: 33, To: 34, Addons: []string{"kube-proxy"}}))
 }
 
-func finding(check string, severity plan.Severity, object, message string) plan.Finding {
+func testFinding(check string, severity plan.Severity, object, message string) plan.Finding {
 	return plan.Finding{Check: check, Severity: severity, Object: object, Message: message, Fix: "fix it"}
 }
 
 func TestReportMergesWaivesAndSorts(t *testing.T) {
 	var got []string
 	for _, f := range report([]plan.Finding{
-		finding("a", plan.Warning, "x", "one"), finding("b", plan.Warning, "y", "two"), finding("b", plan.Blocker, "y", "three\n\x1b"),
-		finding("a", plan.Blocker, "w", "four"), finding("b", plan.Unchecked, "x", "five"), finding("b", plan.Unchecked, "x", "five"),
+		testFinding("a", plan.Warning, "x", "one"), testFinding("b", plan.Warning, "y", "two"), testFinding("b", plan.Blocker, "y", "three\n\x1b"),
+		testFinding("a", plan.Blocker, "w", "four"), testFinding("b", plan.Unchecked, "x", "five"), testFinding("b", plan.Unchecked, "x", "five"),
 	}, []string{"a:w", "b:z"}) {
 		got = append(got, fmt.Sprintf("%s:%s %s: %s", f.Check, f.Object, f.Label(), f.Message))
 	}
@@ -139,7 +139,7 @@ func TestReportMergesWaivesAndSorts(t *testing.T) {
 func TestReportIsCapped(t *testing.T) {
 	many := func(check string, severity plan.Severity, n int) (findings []plan.Finding) {
 		for i := range n {
-			findings = append(findings, finding(check, severity, fmt.Sprintf("%s %03d", severity, i), strings.Repeat("x", 2*maxMessage)))
+			findings = append(findings, testFinding(check, severity, fmt.Sprintf("%s %03d", severity, i), strings.Repeat("x", 2*maxMessage)))
 		}
 		return findings
 	}
@@ -168,6 +168,6 @@ func TestReportIsCapped(t *testing.T) {
 	})
 }
 
-func TestQuoted(t *testing.T) {
-	require.Equal(t, "update to v1.32; see the guide; EKS helps", quoted("Update to v1.32.  See the guide.\nEKS helps."))
+func TestForeignSentencesBecomeOneClause(t *testing.T) {
+	require.Equal(t, "update to v1.32; see the guide; EKS helps", asClause("Update to v1.32.  See the guide.\nEKS helps."))
 }

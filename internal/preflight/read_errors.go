@@ -54,18 +54,18 @@ func failureOfStatus(code int) failure {
 	return transient
 }
 
-// failed is the finding of a check that could not be made.
-func (c check) failed(err error) plan.Finding {
+// errorFinding is the finding of a check that could not be made.
+func (c check) errorFinding(err error) plan.Finding {
 	switch failureOf(err) {
 	case denied:
-		return find(plan.Unchecked, wholeCluster, "allow the worker "+c.needs, "a read was denied: %s", causeOf(err))
+		return newFinding(plan.Unchecked, wholeCluster, "allow the worker "+c.permissions, "a read was denied: %s", causeOf(err))
 	case refused:
-		return find(plan.Unchecked, wholeCluster, "check this by hand, and waive it", "a read was refused: %s", causeOf(err))
+		return newFinding(plan.Unchecked, wholeCluster, "check this by hand, and waive it", "a read was refused: %s", causeOf(err))
 	}
 	if notYet, waiting := errors.AsType[*problem.NotYet](err); waiting {
-		return find(plan.Unchecked, wholeCluster, "try again later", "time ran out while %v", notYet)
+		return newFinding(plan.Unchecked, wholeCluster, "try again later", "time ran out while %v", notYet)
 	}
-	return find(plan.Unchecked, wholeCluster, "try again later", "a read kept failing: %s", causeOf(err))
+	return newFinding(plan.Unchecked, wholeCluster, "try again later", "a read kept failing: %s", causeOf(err))
 }
 
 // causeOf leaves out the request IDs that AWS errors carry.
@@ -73,7 +73,7 @@ func causeOf(err error) string {
 	operation, fromAWS := errors.AsType[*smithy.OperationError](err)
 	reply, answered := errors.AsType[smithy.APIError](err)
 	if !fromAWS || !answered {
-		return quoted(err.Error())
+		return asClause(err.Error())
 	}
-	return fmt.Sprintf("%s:%s: %s: %s", strings.ToLower(operation.ServiceID), operation.OperationName, reply.ErrorCode(), quoted(reply.ErrorMessage()))
+	return fmt.Sprintf("%s:%s: %s: %s", strings.ToLower(operation.ServiceID), operation.OperationName, reply.ErrorCode(), asClause(reply.ErrorMessage()))
 }

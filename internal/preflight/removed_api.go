@@ -20,67 +20,67 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-const checkRemovedAPI = "removed-api"
+const removedAPIName = "removed-api"
 
 var (
-	releasesInSecrets    = releasesIn(helm.InSecrets)
-	releasesInConfigMaps = releasesIn(helm.InConfigMaps)
+	helmSecretsCheck    = releaseAPIsCheck(helm.InSecrets)
+	helmConfigMapsCheck = releaseAPIsCheck(helm.InConfigMaps)
 )
 
 // isLostIn reports whether the control plane serves the API now, and will not after the plan.
-func (a api) lostBy(reach plan.Reach) bool {
-	if upgrades(reach) {
-		return reach.From < a.removed && a.removed <= reach.To
+func (a apiLifecycle) isLostIn(scope plan.Reach) bool {
+	if isUpgrade(scope) {
+		return scope.From < a.removed && a.removed <= scope.To
 	}
-	return reach.To < a.introduced && a.introduced <= reach.From
+	return scope.To < a.introduced && a.introduced <= scope.From
 }
 
 // wasRemovedBefore reports whether the API was already removed before an upgrade.
-func (a api) goneBefore(reach plan.Reach) bool {
-	return upgrades(reach) && a.removed != 0 && a.removed <= reach.From
+func (a apiLifecycle) wasRemovedBefore(scope plan.Reach) bool {
+	return isUpgrade(scope) && a.removed != 0 && a.removed <= scope.From
 }
 
 // describeRemoval says what happens to an API that is or will be removed, and what to use instead.
-func (a api) fate(reach plan.Reach) (what, instead string) {
-	if !upgrades(reach) {
-		return fmt.Sprintf("%s, which %s does not serve", a.GroupVersion(), reach.To), fmt.Sprintf("an API that %s serves", reach.To)
+func (a apiLifecycle) describeRemoval(scope plan.Reach) (what, instead string) {
+	if !isUpgrade(scope) {
+		return fmt.Sprintf("%s, which %s does not serve", a.GroupVersion(), scope.To), fmt.Sprintf("an API that %s serves", scope.To)
 	}
 	verb := "removes"
-	if a.goneBefore(reach) {
+	if a.wasRemovedBefore(scope) {
 		verb = "removed"
 	}
 	return fmt.Sprintf("%s, which %s %s", a.GroupVersion(), a.removed, verb), cmp.Or(a.successor.String(), "no "+a.Kind)
 }
 
 // apisWhere returns the known APIs that pass a filter, sorted.
-func apisWhere(keep func(api) bool) []api {
-	var apis []api
+func apisWhere(keep func(apiLifecycle) bool) []apiLifecycle {
+	var apis []apiLifecycle
 	for _, a := range knownAPIs() {
 		if keep(a) {
 			apis = append(apis, a)
 		}
 	}
-	slices.SortFunc(apis, func(a, b api) int { return cmp.Compare(a.String(), b.String()) })
+	slices.SortFunc(apis, func(a, b apiLifecycle) int { return cmp.Compare(a.String(), b.String()) })
 	return apis
 }
 
 // releaseAPIsCheck returns the check for removed APIs in the Helm releases of one storage backend.
-func releasesIn(storage helm.Storage) check {
+func releaseAPIsCheck(storage helm.Storage) check {
 	var deferred string
 	if storage == helm.InSecrets {
 		deferred = "this worker may not read Secrets, so Helm's releases are still to be checked for removed APIs, " +
 			"which a real run does before its first change"
 	}
 	return check{
-		deferred: deferred,
-		name:     checkRemovedAPI, applies: movesControlPlane, needs: fmt.Sprintf("to list and get %s in every namespace, where Helm keeps releases", storage),
-		look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+		deferredMessage: deferred,
+		name:            removedAPIName, applies: movesControlPlane, permissions: fmt.Sprintf("to list and get %s in every namespace, where Helm keeps releases", storage),
+		run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 			client, err := s.kube()
 			if err != nil {
 				return nil, err
 			}
 			var versions []string
-			for _, a := range apisWhere(func(a api) bool { return a.lostBy(s.Reach) || a.goneBefore(s.Reach) }) {
+			for _, a := range apisWhere(func(a apiLifecycle) bool { return a.isLostIn(s.Reach) || a.wasRemovedBefore(s.Reach) }) {
 				versions = append(versions, a.GroupVersion().String())
 			}
 			versions = slices.Compact(versions)
@@ -92,46 +92,46 @@ func releasesIn(storage helm.Storage) check {
 				release := "release " + stored.Namespace + "/" + stored.Name
 				objects, err := stored.Objects(versions)
 				if err != nil {
-					findings = append(findings, find(plan.Unchecked, release, "repair or delete that revision's record, or check the release by hand",
+					findings = append(findings, newFinding(plan.Unchecked, release, "repair or delete that revision's record, or check the release by hand",
 						"revision %d is unreadable: %v", stored.Revision, err))
 				}
-				findings = append(findings, judgeRelease(release, objects, s.Reach)...)
+				findings = append(findings, checkRelease(release, objects, s.Reach)...)
 			})
 			return findings, err
 		},
 	}
 }
 
-func judgeRelease(release string, objects []spec.ObjectRef, reach plan.Reach) []plan.Finding {
+func checkRelease(release string, objects []spec.ObjectRef, scope plan.Reach) []plan.Finding {
 	var findings []plan.Finding
 	for _, object := range objects {
 		a := knownAPIs()[schema.FromAPIVersionAndKind(object.APIVersion, object.Kind)]
-		what, instead := a.fate(reach)
+		what, instead := a.describeRemoval(scope)
 		switch {
-		case a.lostBy(reach):
-			findings = append(findings, find(plan.Blocker, release, "first move the release to a chart that uses "+instead,
+		case a.isLostIn(scope):
+			findings = append(findings, newFinding(plan.Blocker, release, "first move the release to a chart that uses "+instead,
 				"its stored manifest has %s in %s", object, what))
-		case a.goneBefore(reach):
-			findings = append(findings, find(plan.Warning, release, "repair the stored manifest with the helm-mapkubeapis plugin",
+		case a.wasRemovedBefore(scope):
+			findings = append(findings, newFinding(plan.Warning, release, "repair the stored manifest with the helm-mapkubeapis plugin",
 				"its stored manifest has %s in %s, and that breaks helm upgrade", object, what))
 		}
 	}
 	return findings
 }
 
-var liveObjects = check{
-	name: checkRemovedAPI, applies: movesControlPlane, needs: "to list the kinds whose API version goes away",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+var liveObjectsCheck = check{
+	name: removedAPIName, applies: movesControlPlane, permissions: "to list the kinds whose API version goes away",
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
 			return nil, err
 		}
 		var findings []plan.Finding
-		var refusal error
-		for _, a := range apisWhere(func(a api) bool { return a.stored && a.lostBy(s.Reach) }) {
+		var firstErr error
+		for _, a := range apisWhere(func(a apiLifecycle) bool { return a.stored && a.isLostIn(s.Reach) }) {
 			// A read through the deprecated version would count against the cluster in EKS's insights for 30 days.
 			through := a.GroupVersion()
-			if upgrades(s.Reach) {
+			if isUpgrade(s.Reach) {
 				through = a.successor
 			}
 			if through.Empty() {
@@ -139,18 +139,18 @@ var liveObjects = check{
 			}
 			resource, _ := meta.UnsafeGuessKindToResource(through.WithKind(a.Kind))
 			err := kube.UnlessAbsent(client.EachMetadata(ctx, resource, "", func(object *metav1.PartialObjectMetadata) {
-				findings = append(findings, judgeLiveObject(a, &object.ObjectMeta, s.Reach)...)
+				findings = append(findings, checkLiveObject(a, &object.ObjectMeta, s.Reach)...)
 			}))
 			if err != nil && failureOf(err) == transient {
 				return findings, err
 			}
-			refusal = cmp.Or(refusal, err)
+			firstErr = cmp.Or(firstErr, err)
 		}
-		return findings, refusal
+		return findings, firstErr
 	},
 }
 
-func judgeLiveObject(a api, object *metav1.ObjectMeta, reach plan.Reach) []plan.Finding {
+func checkLiveObject(a apiLifecycle, object *metav1.ObjectMeta, scope plan.Reach) []plan.Finding {
 	// A release's objects are checked through its stored manifest. EKS maintains its own flow control objects.
 	if object.Annotations["meta.helm.sh/release-name"] != "" || a.Group == "flowcontrol.apiserver.k8s.io" && strings.HasPrefix(object.Name, "eks-") {
 		return nil
@@ -159,9 +159,9 @@ func judgeLiveObject(a api, object *metav1.ObjectMeta, reach plan.Reach) []plan.
 	if len(writers) == 0 {
 		return nil
 	}
-	what, instead := a.fate(reach)
+	what, instead := a.describeRemoval(scope)
 	ref := spec.ObjectRef{Kind: a.Kind, Namespace: object.Namespace, Name: object.Name}
-	return []plan.Finding{find(plan.Blocker, ref.String(), "change what writes it to use "+instead+", and write it again",
+	return []plan.Finding{newFinding(plan.Blocker, ref.String(), "change what writes it to use "+instead+", and write it again",
 		"it was written by %s through %s", text.Some(writers, maxNames), what)}
 }
 
@@ -173,7 +173,7 @@ func writersThrough(apiVersion string, object *metav1.ObjectMeta) []string {
 		movedOn := slices.ContainsFunc(object.ManagedFields, func(other metav1.ManagedFieldsEntry) bool {
 			return other.Manager == entry.Manager && other.APIVersion != apiVersion && !other.Time.Before(entry.Time)
 		})
-		if entry.APIVersion == apiVersion && !movedOn && !controlPlaneManager(entry.Manager) && !slices.Contains(writers, entry.Manager) {
+		if entry.APIVersion == apiVersion && !movedOn && !isControlPlaneManager(entry.Manager) && !slices.Contains(writers, entry.Manager) {
 			writers = append(writers, entry.Manager)
 		}
 	}
@@ -185,7 +185,7 @@ func writersThrough(apiVersion string, object *metav1.ObjectMeta) []string {
 }
 
 // isControlPlaneManager reports whether a field manager is upgraded along with the control plane.
-func controlPlaneManager(name string) bool {
+func isControlPlaneManager(name string) bool {
 	own := []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubernetes-service-cidr-controller", "service-cidr-controller", "eks", "eks-internal"}
 	return slices.Contains(own, name) || strings.HasPrefix(name, "api-priority-and-fairness-")
 }

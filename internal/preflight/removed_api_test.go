@@ -15,11 +15,11 @@ import (
 const oldFlow, newFlow = "flowcontrol.apiserver.k8s.io/v1beta3", "flowcontrol.apiserver.k8s.io/v1"
 
 // This also fails when a newer client-go drops a kind, which then belongs in droppedAPIs.
-func TestJudgeRelease(t *testing.T) {
+func TestReleaseWithRemovedAPIBlocks(t *testing.T) {
 	for _, test := range []struct {
 		from, to         spec.Version
 		apiVersion, kind string
-		want             verdict
+		want             expected
 	}{
 		{31, 34, oldFlow, "FlowSchema", blocks("FlowSchema x in " + oldFlow + ", which 1.32 removes. Fix: first move the release to a chart that uses " + newFlow)},
 		{31, 34, newFlow, "FlowSchema", passes},
@@ -41,12 +41,12 @@ func TestJudgeRelease(t *testing.T) {
 	} {
 		t.Run(test.kind+" to "+test.to.String(), func(t *testing.T) {
 			objects := []spec.ObjectRef{{APIVersion: test.apiVersion, Kind: test.kind, Name: "x"}}
-			expect(t, judgeRelease("release shop/web", objects, plan.Reach{From: test.from, To: test.to}), test.want)
+			requireFindings(t, checkRelease("release shop/web", objects, plan.Reach{From: test.from, To: test.to}), test.want)
 		})
 	}
 }
 
-func TestJudgeLiveObject(t *testing.T) {
+func TestObjectWrittenThroughRemovedAPIBlocks(t *testing.T) {
 	type entries = []metav1.ManagedFieldsEntry
 	wrote := func(manager, apiVersion string, at int64) metav1.ManagedFieldsEntry {
 		return metav1.ManagedFieldsEntry{Manager: manager, APIVersion: apiVersion, Time: &metav1.Time{Time: time.Unix(at, 0)}}
@@ -54,7 +54,7 @@ func TestJudgeLiveObject(t *testing.T) {
 	old := entries{wrote("argocd", oldFlow, 2)}
 	for name, test := range map[string]struct {
 		object metav1.ObjectMeta
-		want   verdict
+		want   expected
 	}{
 		"a client writes the old version": {metav1.ObjectMeta{Name: "x", ManagedFields: old}, blocks("FlowSchema x: it was written by argocd through " + oldFlow)},
 		"it has moved on":                 {metav1.ObjectMeta{ManagedFields: entries{old[0], wrote("argocd", newFlow, 3)}}, passes},
@@ -68,7 +68,7 @@ func TestJudgeLiveObject(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			flows := knownAPIs()[schema.FromAPIVersionAndKind(oldFlow, "FlowSchema")]
-			expect(t, judgeLiveObject(flows, &test.object, plan.Reach{From: 31, To: 32}), test.want)
+			requireFindings(t, checkLiveObject(flows, &test.object, plan.Reach{From: 31, To: 32}), test.want)
 		})
 	}
 }

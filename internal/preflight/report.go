@@ -23,17 +23,17 @@ const (
 // waive that blocker too.
 const wholeCluster = "cluster"
 
-func find(severity plan.Severity, object, fix, format string, args ...any) plan.Finding {
+func newFinding(severity plan.Severity, object, fix, format string, args ...any) plan.Finding {
 	return plan.Finding{Severity: severity, Object: object, Message: fmt.Sprintf(format, args...), Fix: fix}
 }
 
 // notChecked returns an entry for the plan's list of what was not checked. A check returns it among its findings, and
 // it does not stop the run.
 func notChecked(object, format string, args ...any) plan.Finding {
-	return find(plan.Limit, object, "", format, args...)
+	return newFinding(plan.Limit, object, "", format, args...)
 }
 
-func afterLogin() plan.Finding {
+func pendingLoginFinding() plan.Finding {
 	return notChecked(wholeCluster, "the run checks this once it has given itself access to Kubernetes, before the control plane or a node changes")
 }
 
@@ -43,14 +43,14 @@ var (
 )
 
 // asClause turns sentences from AWS or Kubernetes into one short lower-case clause.
-func quoted(s string) string {
+func asClause(s string) string {
 	s = sentenceEnd.ReplaceAllString(text.Line(s), "; $1")
 	s = sentenceStart.ReplaceAllStringFunc(s, strings.ToLower)
 	return strings.TrimRight(text.Clip(s, maxQuote), ". ")
 }
 
 // listNames returns "pod a" or "pods a, b, c and 2 more".
-func named(noun string, names []string) string {
+func listNames(noun string, names []string) string {
 	if len(names) > 1 {
 		noun += "s"
 	}
@@ -67,22 +67,22 @@ func report(all []plan.Finding, waivers []string, earlier ...plan.EarlierStep) [
 			findings = append(findings, f)
 		}
 	}
-	findings = merged(findings)
+	findings = mergeByObject(findings)
 	plan.Waive(findings, waivers)
-	markCurable(findings, earlier)
-	slices.SortStableFunc(findings, byCheck)
-	return append(capped(findings), capped(merged(limits))...)
+	downgradeFixable(findings, earlier)
+	slices.SortStableFunc(findings, compareForDisplay)
+	return append(capPerCheck(findings), capPerCheck(mergeByObject(limits))...)
 }
 
-func gravity(f plan.Finding) int {
+func severityRank(f plan.Finding) int {
 	return slices.Index([]plan.Severity{plan.Limit, plan.Warning, plan.Unchecked, plan.Blocker}, f.Severity)
 }
 
 // mergeByObject sorts findings by check and object, and merges those that share both, since that pair is what a waiver
 // names.
-func merged(findings []plan.Finding) []plan.Finding {
+func mergeByObject(findings []plan.Finding) []plan.Finding {
 	slices.SortStableFunc(findings, func(a, b plan.Finding) int {
-		return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(a.Object, b.Object), cmp.Compare(gravity(b), gravity(a)))
+		return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(a.Object, b.Object), cmp.Compare(severityRank(b), severityRank(a)))
 	})
 	var unique []plan.Finding
 	for _, f := range findings {
@@ -90,15 +90,15 @@ func merged(findings []plan.Finding) []plan.Finding {
 			unique = append(unique, f)
 		}
 		kept := &unique[len(unique)-1]
-		kept.Message = joined(kept.Message, f.Message)
-		kept.Fix = joined(kept.Fix, f.Fix)
+		kept.Message = appendClause(kept.Message, f.Message)
+		kept.Fix = appendClause(kept.Fix, f.Fix)
 		kept.Deferred = kept.Deferred && f.Deferred
 	}
 	return unique
 }
 
 // appendClause adds a clause unless it is already there, and clips the result.
-func joined(clauses, another string) string {
+func appendClause(clauses, another string) string {
 	if !strings.Contains(clauses, another) {
 		clauses += "; " + another
 	}
@@ -106,7 +106,7 @@ func joined(clauses, another string) string {
 }
 
 // compareForDisplay puts the findings that stop the run first, and then sorts by check.
-func byCheck(a, b plan.Finding) int {
+func compareForDisplay(a, b plan.Finding) int {
 	passes := func(f plan.Finding) int {
 		if f.Stops() {
 			return 0
@@ -118,7 +118,7 @@ func byCheck(a, b plan.Finding) int {
 
 // capPerCheck replaces each check's overflow with one summary finding. That cannot be waived, since nobody has read
 // what it hides. Waived findings are all kept and do not count towards the cap, so waiving some reveals others.
-func capped(sorted []plan.Finding) []plan.Finding {
+func capPerCheck(sorted []plan.Finding) []plan.Finding {
 	var shown []plan.Finding
 	counts := map[string]int{}
 	hidden := map[string][]plan.Finding{}
@@ -134,15 +134,15 @@ func capped(sorted []plan.Finding) []plan.Finding {
 		}
 	}
 	for name, rest := range hidden {
-		worst := slices.MaxFunc(rest, func(a, b plan.Finding) int { return cmp.Compare(gravity(a), gravity(b)) })
-		sum := find(worst.Severity, "other objects", "fix or waive those that are shown, and run again to see the rest",
+		worst := slices.MaxFunc(rest, func(a, b plan.Finding) int { return cmp.Compare(severityRank(a), severityRank(b)) })
+		summary := newFinding(worst.Severity, "other objects", "fix or waive those that are shown, and run again to see the rest",
 			"the report leaves out %s of this check", text.Count(len(rest), "more finding"))
-		sum.Check = name
-		if i := slices.IndexFunc(rest, func(f plan.Finding) bool { return f.MayBeCuredBy != "" }); i >= 0 && !sum.Stops() {
-			sum.MayBeCuredBy = rest[i].MayBeCuredBy
+		summary.Check = name
+		if i := slices.IndexFunc(rest, func(f plan.Finding) bool { return f.MayBeCuredBy != "" }); i >= 0 && !summary.Stops() {
+			summary.MayBeCuredBy = rest[i].MayBeCuredBy
 		}
-		shown = append(shown, sum)
+		shown = append(shown, summary)
 	}
-	slices.SortStableFunc(shown, byCheck)
+	slices.SortStableFunc(shown, compareForDisplay)
 	return shown
 }

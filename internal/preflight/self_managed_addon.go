@@ -20,9 +20,9 @@ var coreAddons = []struct {
 	{"coredns", workload{"Deployment", metav1.NamespaceSystem, "coredns"}},
 }
 
-var selfManagedAddon = check{
-	name: "self-managed-addon", applies: movesControlPlane, needs: "to get daemonsets and deployments in kube-system",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+var selfManagedAddonCheck = check{
+	name: "self-managed-addon", applies: movesControlPlane, permissions: "to get daemonsets and deployments in kube-system",
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
 			return nil, err
@@ -41,7 +41,7 @@ var selfManagedAddon = check{
 				return findings, err
 			}
 			if err == nil {
-				findings = append(findings, find(plan.Warning, addon.workload.String(),
+				findings = append(findings, newFinding(plan.Warning, addon.workload.String(),
 					fmt.Sprintf("keep it on a version that suits %s, or adopt it as the managed add-on %s", s.Reach.To, addon.name),
 					"it is not a managed add-on, so eksflow will not update it"))
 			}

@@ -9,9 +9,9 @@ import (
 // addressesNeeded is the most that EKS takes for the new control plane's interfaces.
 const addressesNeeded = 5
 
-var subnetAddresses = check{
-	name: "subnet-addresses", applies: movesControlPlane, awsOnly: true, needs: "ec2:DescribeSubnets",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+var subnetAddressesCheck = check{
+	name: "subnet-addresses", applies: movesControlPlane, awsOnly: true, permissions: "ec2:DescribeSubnets",
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		cluster, err := s.Cluster.Describe(ctx)
 		if err != nil || cluster.ResourcesVpcConfig == nil || len(cluster.ResourcesVpcConfig.SubnetIds) == 0 {
 			return nil, err
@@ -21,11 +21,11 @@ var subnetAddresses = check{
 		if err != nil {
 			return nil, err
 		}
-		return judgeSubnets(subnets, free), nil
+		return checkSubnets(subnets, free), nil
 	},
 }
 
-func judgeSubnets(subnets []string, free map[string]int) []plan.Finding {
+func checkSubnets(subnets []string, free map[string]int) []plan.Finding {
 	const fix = "free some IP addresses, or give the cluster other subnets in the same zones"
 	var findings []plan.Finding
 	most := 0
@@ -33,16 +33,16 @@ func judgeSubnets(subnets []string, free map[string]int) []plan.Finding {
 		count, exists := free[id]
 		most = max(most, count)
 		if !exists {
-			findings = append(findings, find(plan.Blocker, "subnet "+id, "give the cluster subnets that exist, in the same zones",
+			findings = append(findings, newFinding(plan.Blocker, "subnet "+id, "give the cluster subnets that exist, in the same zones",
 				"it no longer exists, and EKS may place the new control plane in it"))
 		} else if count < addressesNeeded {
-			findings = append(findings, find(plan.Warning, "subnet "+id, fix,
+			findings = append(findings, newFinding(plan.Warning, "subnet "+id, fix,
 				"the control plane needs up to %d free addresses, and it has %d", addressesNeeded, count))
 		}
 	}
 	if len(free) > 0 && most < addressesNeeded {
-		findings = append(findings, find(plan.Blocker, "control plane subnets", fix,
-			"the control plane needs up to %d free addresses, and the most in any of %s is %d", addressesNeeded, named("subnet", subnets), most))
+		findings = append(findings, newFinding(plan.Blocker, "control plane subnets", fix,
+			"the control plane needs up to %d free addresses, and the most in any of %s is %d", addressesNeeded, listNames("subnet", subnets), most))
 	}
 	return findings
 }

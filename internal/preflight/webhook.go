@@ -18,14 +18,14 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-var webhook = check{
+var webhookCheck = check{
 	name: "webhook", applies: func(r plan.Reach) bool { return movesControlPlane(r) || replacesNodes(r) },
-	needs: "to list validatingwebhookconfigurations, mutatingwebhookconfigurations, endpointslices, namespaces, nodes and pods, and to get services",
-	look:  lookAtWebhooks,
+	permissions: "to list validatingwebhookconfigurations, mutatingwebhookconfigurations, endpointslices, namespaces, nodes and pods, and to get services",
+	run:         runWebhookCheck,
 }
 
 // webhook is an admission webhook that fails closed. Its matchConditions are assumed to match.
-type hook struct {
+type webhook struct {
 	configuration, name string
 	client              admissionv1.WebhookClientConfig
 	rules               []admissionv1.RuleWithOperations
@@ -33,7 +33,7 @@ type hook struct {
 }
 
 // webhookTargets are the objects that webhooks' selectors are matched against.
-type admitted struct {
+type webhookTargets struct {
 	namespaces map[string]labels.Set
 	nodes      map[string]*node
 	pods       []pod
@@ -42,47 +42,47 @@ type admitted struct {
 }
 
 // unknownBackends is the backend count of a webhook that is outside the cluster.
-const uncounted = -1
+const unknownBackends = -1
 
-func lookAtWebhooks(ctx context.Context, s *survey) ([]plan.Finding, error) {
+func runWebhookCheck(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 	client, err := s.kube()
 	if err != nil {
 		return nil, err
 	}
-	hooks, err := failClosedHooks(ctx, client)
-	if err != nil || len(hooks) == 0 {
+	webhooks, err := listFailClosedWebhooks(ctx, client)
+	if err != nil || len(webhooks) == 0 {
 		return nil, err
 	}
-	world, err := s.admittedBy(ctx, client, hooks)
+	targets, err := s.readWebhookTargets(ctx, client, webhooks)
 	if err != nil {
 		return nil, err
 	}
 	var findings []plan.Finding
-	for _, h := range hooks {
-		covers, vital := h.covers(world)
-		if covers == "" {
+	for _, h := range webhooks {
+		blocked, critical := h.blocksWhenDown(targets)
+		if blocked == "" {
 			continue
 		}
-		backends, err := readyBackends(ctx, client, h.client.Service)
+		backends, err := countReadyBackends(ctx, client, h.client.Service)
 		if err != nil {
 			return findings, err
 		}
-		findings = append(findings, h.judge(covers, vital, backends)...)
+		findings = append(findings, h.check(blocked, critical, backends)...)
 	}
 	return findings, nil
 }
 
-func failClosedHooks(ctx context.Context, client *kube.Client) ([]hook, error) {
-	var hooks []hook
-	add := func(policy *admissionv1.FailurePolicyType, h hook) {
-		if (policy == nil || *policy == admissionv1.Fail) && !h.onControlPlane() {
-			hooks = append(hooks, h)
+func listFailClosedWebhooks(ctx context.Context, client *kube.Client) ([]webhook, error) {
+	var webhooks []webhook
+	add := func(policy *admissionv1.FailurePolicyType, h webhook) {
+		if (policy == nil || *policy == admissionv1.Fail) && !h.isOnControlPlane() {
+			webhooks = append(webhooks, h)
 		}
 	}
 	api := client.Typed().AdmissionregistrationV1()
 	err := kube.Each(ctx, api.ValidatingWebhookConfigurations().List, metav1.ListOptions{}, func(c *admissionv1.ValidatingWebhookConfiguration) {
 		for _, w := range c.Webhooks {
-			add(w.FailurePolicy, hook{
+			add(w.FailurePolicy, webhook{
 				configuration: "ValidatingWebhookConfiguration " + c.Name, name: w.Name, client: w.ClientConfig, rules: w.Rules,
 				namespaces: selectorOf(w.NamespaceSelector), objects: selectorOf(w.ObjectSelector),
 			})
@@ -93,17 +93,17 @@ func failClosedHooks(ctx context.Context, client *kube.Client) ([]hook, error) {
 	}
 	err = kube.Each(ctx, api.MutatingWebhookConfigurations().List, metav1.ListOptions{}, func(c *admissionv1.MutatingWebhookConfiguration) {
 		for _, w := range c.Webhooks {
-			add(w.FailurePolicy, hook{
+			add(w.FailurePolicy, webhook{
 				configuration: "MutatingWebhookConfiguration " + c.Name, name: w.Name, client: w.ClientConfig, rules: w.Rules,
 				namespaces: selectorOf(w.NamespaceSelector), objects: selectorOf(w.ObjectSelector),
 			})
 		}
 	})
-	return hooks, err
+	return webhooks, err
 }
 
 // isOnControlPlane reports whether this is one of EKS's own webhooks, which run beside the API server.
-func (h hook) onControlPlane() bool {
+func (h webhook) isOnControlPlane() bool {
 	if h.client.URL == nil {
 		return false
 	}
@@ -111,24 +111,24 @@ func (h hook) onControlPlane() bool {
 	return err == nil && (address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback())
 }
 
-func (s *survey) admittedBy(ctx context.Context, client *kube.Client, hooks []hook) (admitted, error) {
-	world := admitted{namespaces: map[string]labels.Set{}, draining: replacesNodes(s.Reach)}
+func (s *clusterState) readWebhookTargets(ctx context.Context, client *kube.Client, webhooks []webhook) (webhookTargets, error) {
+	targets := webhookTargets{namespaces: map[string]labels.Set{}, draining: replacesNodes(s.Reach)}
 	err := client.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), "", func(namespace *metav1.PartialObjectMetadata) {
-		world.namespaces[namespace.Name] = namespace.Labels
+		targets.namespaces[namespace.Name] = namespace.Labels
 	})
-	if err != nil || !slices.ContainsFunc(hooks, func(h hook) bool { return !h.objects.Empty() }) {
-		return world, err
+	if err != nil || !slices.ContainsFunc(webhooks, func(h webhook) bool { return !h.objects.Empty() }) {
+		return targets, err
 	}
-	world.nodes, err = s.nodes()
+	targets.nodes, err = s.nodes()
 	if err == nil {
-		world.pods, err = s.pods()
+		targets.pods, err = s.pods()
 	}
-	return world, err
+	return targets, err
 }
 
 // blocksWhenDown names the most serious thing that fails while the webhook is down, or returns "". critical is set if
 // the cluster cannot recover without that thing.
-func (h hook) covers(world admitted) (what string, vital bool) {
+func (h webhook) blocksWhenDown(targets webhookTargets) (what string, critical bool) {
 	system := func(namespace string) bool { return namespace == metav1.NamespaceSystem }
 	leases := func(namespace string) bool { return system(namespace) || namespace == corev1.NamespaceNodeLease }
 	anywhere := func(string) bool { return true }
@@ -137,59 +137,59 @@ func (h hook) covers(world admitted) (what string, vital bool) {
 	createsPods := h.intercepts("", "pods", admissionv1.NamespacedScope, create)
 	unlabelled := h.objects.Matches(labels.Set{})
 	switch {
-	case createsPods && h.selectsPods(world, system):
+	case createsPods && h.selectsPods(targets, system):
 		return "pod creation in kube-system", true
-	case h.selectsNodes(world) && (h.intercepts("", "nodes", admissionv1.ClusterScope, create, update) || h.intercepts("", "nodes/status", admissionv1.ClusterScope, update)):
+	case h.selectsNodes(targets) && (h.intercepts("", "nodes", admissionv1.ClusterScope, create, update) || h.intercepts("", "nodes/status", admissionv1.ClusterScope, update)):
 		return "nodes", true
-	case unlabelled && h.intercepts("coordination.k8s.io", "leases", admissionv1.NamespacedScope, create, update) && h.selectsNamespace(world, leases):
+	case unlabelled && h.intercepts("coordination.k8s.io", "leases", admissionv1.NamespacedScope, create, update) && h.selectsNamespace(targets, leases):
 		return "leases", true
-	case !world.draining:
+	case !targets.draining:
 		return "", false
-	case unlabelled && h.intercepts("", "pods/eviction", admissionv1.NamespacedScope, create) && h.selectsNamespace(world, anywhere):
+	case unlabelled && h.intercepts("", "pods/eviction", admissionv1.NamespacedScope, create) && h.selectsNamespace(targets, anywhere):
 		return "evictions", true
-	case createsPods && h.selectsPods(world, anywhere):
+	case createsPods && h.selectsPods(targets, anywhere):
 		return "pod creation outside kube-system", false
 	}
 	return "", false
 }
 
 // intercepts reports whether a rule matches a request, as the API server decides it.
-func (h hook) intercepts(group, path string, scope admissionv1.ScopeType, operations ...admissionv1.OperationType) bool {
+func (h webhook) intercepts(group, path string, scope admissionv1.ScopeType, operations ...admissionv1.OperationType) bool {
 	resource, subresource, _ := strings.Cut(path, "/")
 	return slices.ContainsFunc(h.rules, func(rule admissionv1.RuleWithOperations) bool {
-		return (rule.Scope == nil || anyOf([]admissionv1.ScopeType{*rule.Scope}, scope)) &&
-			anyOf(rule.Operations, operations...) && anyOf(rule.APIGroups, group) && anyOf(rule.APIVersions, "v1") &&
+		return (rule.Scope == nil || matchesAny([]admissionv1.ScopeType{*rule.Scope}, scope)) &&
+			matchesAny(rule.Operations, operations...) && matchesAny(rule.APIGroups, group) && matchesAny(rule.APIVersions, "v1") &&
 			slices.ContainsFunc(rule.Resources, func(pattern string) bool {
 				main, sub, _ := strings.Cut(pattern, "/")
-				return anyOf([]string{main}, resource) && anyOf([]string{sub}, subresource)
+				return matchesAny([]string{main}, resource) && matchesAny([]string{sub}, subresource)
 			})
 	})
 }
 
-func anyOf[T ~string](patterns []T, values ...T) bool {
+func matchesAny[T ~string](patterns []T, values ...T) bool {
 	return slices.ContainsFunc(patterns, func(pattern T) bool { return pattern == "*" || slices.Contains(values, pattern) })
 }
 
-func (h hook) selectsNamespace(world admitted, among func(string) bool) bool {
-	for name, set := range world.namespaces {
-		if among(name) && h.namespaces.Matches(set) {
+func (h webhook) selectsNamespace(targets webhookTargets, inNamespace func(string) bool) bool {
+	for name, set := range targets.namespaces {
+		if inNamespace(name) && h.namespaces.Matches(set) {
 			return true
 		}
 	}
 	return false
 }
 
-func (h hook) selectsPods(world admitted, among func(string) bool) bool {
+func (h webhook) selectsPods(targets webhookTargets, inNamespace func(string) bool) bool {
 	if h.objects.Empty() {
-		return h.selectsNamespace(world, among)
+		return h.selectsNamespace(targets, inNamespace)
 	}
-	return slices.ContainsFunc(world.pods, func(p pod) bool {
-		return among(p.namespace) && h.namespaces.Matches(world.namespaces[p.namespace]) && h.objects.Matches(p.labels)
+	return slices.ContainsFunc(targets.pods, func(p pod) bool {
+		return inNamespace(p.namespace) && h.namespaces.Matches(targets.namespaces[p.namespace]) && h.objects.Matches(p.labels)
 	})
 }
 
-func (h hook) selectsNodes(world admitted) bool {
-	for _, n := range world.nodes {
+func (h webhook) selectsNodes(targets webhookTargets) bool {
+	for _, n := range targets.nodes {
 		if h.objects.Matches(n.labels) {
 			return true
 		}
@@ -197,9 +197,9 @@ func (h hook) selectsNodes(world admitted) bool {
 	return h.objects.Empty()
 }
 
-func readyBackends(ctx context.Context, client *kube.Client, service *admissionv1.ServiceReference) (int, error) {
+func countReadyBackends(ctx context.Context, client *kube.Client, service *admissionv1.ServiceReference) (int, error) {
 	if service == nil {
-		return uncounted, nil
+		return unknownBackends, nil
 	}
 	var endpoints []discoveryv1.Endpoint
 	ofService := metav1.ListOptions{LabelSelector: labels.Set{discoveryv1.LabelServiceName: service.Name}.String()}
@@ -211,7 +211,7 @@ func readyBackends(ctx context.Context, client *kube.Client, service *admissionv
 	}
 	found, err := client.Typed().CoreV1().Services(service.Namespace).Get(ctx, service.Name, metav1.GetOptions{})
 	if err == nil && found.Spec.Type == corev1.ServiceTypeExternalName {
-		return uncounted, nil
+		return unknownBackends, nil
 	}
 	return 0, kube.UnlessAbsent(err)
 }
@@ -231,18 +231,18 @@ func countReady(endpoints []discoveryv1.Endpoint) int {
 	return len(ready)
 }
 
-func (h hook) judge(covers string, vital bool, backends int) []plan.Finding {
-	subject := fmt.Sprintf("webhook %s fails closed on %s", h.name, covers)
+func (h webhook) check(blocked string, critical bool, backends int) []plan.Finding {
+	subject := fmt.Sprintf("webhook %s fails closed on %s", h.name, blocked)
 	switch service := h.client.Service; {
 	case backends == 0:
-		return []plan.Finding{find(plan.Blocker, h.configuration, "start the pods behind its Service, with at least two replicas",
+		return []plan.Finding{newFinding(plan.Blocker, h.configuration, "start the pods behind its Service, with at least two replicas",
 			"%s, and Service %s/%s has no ready backend", subject, service.Namespace, service.Name)}
-	case backends == 1 && vital:
-		return []plan.Finding{find(plan.Warning, h.configuration, "run a second replica on another node, with a disruption budget",
+	case backends == 1 && critical:
+		return []plan.Finding{newFinding(plan.Warning, h.configuration, "run a second replica on another node, with a disruption budget",
 			"%s, and Service %s/%s has only one ready backend", subject, service.Namespace, service.Name)}
-	case backends == uncounted && vital:
+	case backends == unknownBackends && critical:
 		// The URL is left out, as its path may be a token.
-		return []plan.Finding{find(plan.Warning, h.configuration, "make sure that it stays up without this cluster's nodes",
+		return []plan.Finding{newFinding(plan.Warning, h.configuration, "make sure that it stays up without this cluster's nodes",
 			"%s, and it is at an external address, so its backends cannot be counted", subject)}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-func TestJudgeWebhook(t *testing.T) {
+func TestFailClosedWebhookNeedsReadyBackends(t *testing.T) {
 	const system = "pod creation in kube-system"
 	for name, test := range map[string]struct {
 		operation           admissionv1.OperationType
@@ -20,12 +20,12 @@ func TestJudgeWebhook(t *testing.T) {
 		namespaces, objects string
 		backends            int
 		noDrain             bool
-		want                verdict
+		want                expected
 	}{
 		"no backend":                     {"CREATE", "", "pods", "", "", 0, true, blocks("Hooks policy: webhook w.example.com fails closed on " + system + ", and Service policy/gate has no ready backend")},
 		"one backend":                    {"*", "*", "*", "", "", 1, false, warns("only one ready backend")},
 		"two backends":                   {"*", "*", "*/*", "", "", 2, false, passes},
-		"outside the cluster":            {"CREATE", "", "pods", "", "", uncounted, false, warns("cannot be counted")},
+		"outside the cluster":            {"CREATE", "", "pods", "", "", unknownBackends, false, warns("cannot be counted")},
 		"only deletions":                 {"DELETE", "", "pods", "", "", 0, false, passes},
 		"another group":                  {"*", "example.com", "*", "", "", 0, false, passes},
 		"only exec":                      {"*", "", "pods/exec", "", "", 0, false, passes},
@@ -43,11 +43,11 @@ func TestJudgeWebhook(t *testing.T) {
 		"labels of nothing":              {"*", "*", "*/*", "", "app=none", 0, false, passes},
 	} {
 		t.Run(name, func(t *testing.T) {
-			world := admitted{
+			targets := webhookTargets{
 				namespaces: map[string]labels.Set{"kube-system": {"name": "kube-system"}, "kube-node-lease": {}, "shop": {}},
-				pods:       append(web(1), pod{namespace: "kube-system", labels: labels.Set{"app": "dns"}}), draining: !test.noDrain,
+				pods:       append(webPods(1), pod{namespace: "kube-system", labels: labels.Set{"app": "dns"}}), draining: !test.noDrain,
 			}
-			h := hook{configuration: "Hooks policy", name: "w.example.com", rules: []admissionv1.RuleWithOperations{{
+			h := webhook{configuration: "Hooks policy", name: "w.example.com", rules: []admissionv1.RuleWithOperations{{
 				Operations: []admissionv1.OperationType{test.operation},
 				Rule:       admissionv1.Rule{APIGroups: []string{test.group}, APIVersions: []string{"v1"}, Resources: []string{test.resource}},
 			}}}
@@ -55,21 +55,21 @@ func TestJudgeWebhook(t *testing.T) {
 			h.namespaces, _ = labels.Parse(test.namespaces)
 			h.objects, _ = labels.Parse(test.objects)
 			var findings []plan.Finding
-			if covers, vital := h.covers(world); covers != "" {
-				findings = h.judge(covers, vital, test.backends)
+			if covers, critical := h.blocksWhenDown(targets); covers != "" {
+				findings = h.check(covers, critical, test.backends)
 			}
-			expect(t, findings, test.want)
+			requireFindings(t, findings, test.want)
 		})
 	}
 }
 
 func TestEKSsOwnWebhooksAreLeftOut(t *testing.T) {
 	for address, own := range map[string]bool{"https://127.0.0.1:23443/mutate": true, "https://localhost/": true, "https://policy.example.com/": false} {
-		require.Equal(t, own, hook{client: admissionv1.WebhookClientConfig{URL: &address}}.onControlPlane(), address)
+		require.Equal(t, own, webhook{client: admissionv1.WebhookClientConfig{URL: &address}}.isOnControlPlane(), address)
 	}
 }
 
-func TestCountReady(t *testing.T) {
+func TestDualStackBackendIsCountedOnce(t *testing.T) {
 	a := &corev1.ObjectReference{Name: "a"}
 	require.Equal(t, 2, countReady([]discoveryv1.Endpoint{
 		{Addresses: []string{"198.18.0.1"}, TargetRef: a}, {Addresses: []string{"2001:db8::1"}, TargetRef: a},

@@ -11,10 +11,10 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-var workloadHealth = check{
+var workloadHealthCheck = check{
 	name: plan.CheckHealth, applies: always,
-	needs: "to list nodes, pods, Deployments, ReplicaSets, StatefulSets and DaemonSets",
-	look: func(ctx context.Context, s *survey) ([]plan.Finding, error) {
+	permissions: "to list nodes, pods, Deployments, ReplicaSets, StatefulSets and DaemonSets",
+	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
 			return nil, err
@@ -31,13 +31,13 @@ var workloadHealth = check{
 			open = record.Baseline
 		}
 		snapshot, err := s.healthView.Look(ctx, open, time.Now())
-		return judgeHealth(snapshot, open), err
+		return checkHealth(snapshot, open), err
 	},
 }
 
 // fillHealthView makes the shared reads, which add their objects to the view, and lists the two kinds that only this
 // check needs.
-func (s *survey) fillHealthView(ctx context.Context, client *kube.Client) error {
+func (s *clusterState) fillHealthView(ctx context.Context, client *kube.Client) error {
 	if _, err := s.controllers(); err != nil {
 		return err
 	}
@@ -54,15 +54,15 @@ func (s *survey) fillHealthView(ctx context.Context, client *kube.Client) error 
 
 // checkHealth warns about workloads that are already short of Ready pods. open is the baseline of an unfinished run,
 // if there is one.
-func judgeHealth(snapshot health.Snapshot, open health.Baseline) (findings []plan.Finding) {
+func checkHealth(snapshot health.Snapshot, open health.Baseline) (findings []plan.Finding) {
 	for name, w := range snapshot.Workloads {
 		switch level, known := open.Levels[name]; {
-		case known && level.Below(w):
-			findings = append(findings, find(plan.Warning, name, "fix it or roll back, since the health gates will wait for it",
+		case known && level.IsRegressed(w):
+			findings = append(findings, newFinding(plan.Warning, name, "fix it or roll back, since the health gates will wait for it",
 				"it has %d of %d pods Ready, and had %d of %d before an earlier run that did not finish: %s",
 				w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes()))
 		case w.Ready < w.Wanted:
-			findings = append(findings, find(plan.Warning, name, "fix it first, or the health gates will accept this share of Ready pods as normal",
+			findings = append(findings, newFinding(plan.Warning, name, "fix it first, or the health gates will accept this share of Ready pods as normal",
 				"it has only %d of %d pods Ready: %s", w.Ready, w.Wanted, w.Causes()))
 		}
 	}

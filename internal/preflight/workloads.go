@@ -19,7 +19,7 @@ type workload struct{ kind, namespace, name string }
 func (w workload) String() string { return w.kind + " " + w.namespace + "/" + w.name }
 
 // controllerSummary is a summary of a Deployment or StatefulSet.
-type template struct {
+type controllerSummary struct {
 	replicas int
 	labels   labels.Set
 	// controller is its own controller, such as an operator's custom resource, or nil.
@@ -32,8 +32,8 @@ type template struct {
 	autoscaler bool
 }
 
-func templateOf(object metav1.Object, podSpec corev1.PodSpec, replicas *int32, readyReplicas int32) template {
-	summary := template{
+func summarizeController(object metav1.Object, podSpec corev1.PodSpec, replicas *int32, readyReplicas int32) controllerSummary {
+	summary := controllerSummary{
 		replicas: int(ptr.Deref(replicas, 1)), labels: object.GetLabels(),
 		controller: metav1.GetControllerOf(object), nodeName: podSpec.NodeName,
 	}
@@ -59,7 +59,7 @@ func imageTag(containers []corev1.Container, name string) string {
 
 // cronJobName matches how a CronJob names its Jobs: with the minutes since 1970. A date such as 20261225 is too small
 // to match.
-var scheduledJob = regexp.MustCompile(`^(.+)-(29|3[0-9])[0-9]{6}$`)
+var cronJobName = regexp.MustCompile(`^(.+)-(29|3[0-9])[0-9]{6}$`)
 
 // ownerOf infers a pod's workload from the names that controllers generate, which needs no further reads.
 func ownerOf(p *corev1.Pod) workload {
@@ -68,7 +68,7 @@ func ownerOf(p *corev1.Pod) workload {
 	}
 	kind, name := kube.WorkloadOf(p)
 	if kind == "Job" {
-		if match := scheduledJob.FindStringSubmatch(name); match != nil {
+		if match := cronJobName.FindStringSubmatch(name); match != nil {
 			return workload{"CronJob", p.Namespace, match[1]}
 		}
 	}
