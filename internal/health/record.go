@@ -92,12 +92,18 @@ func (r *Record) Save(ctx context.Context, client *kube.Client) (err error) {
 	if bytes.Equal(data.Bytes(), r.stored.BinaryData[recordKey]) {
 		return nil
 	}
-	r.stored.BinaryData = map[string][]byte{recordKey: data.Bytes()}
+	// r.stored changes only on success, or a retry after a failure would find nothing to write.
+	configMap := r.stored.DeepCopy()
+	configMap.BinaryData = map[string][]byte{recordKey: data.Bytes()}
 	configMaps := client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem)
-	if r.stored.ResourceVersion == "" {
-		_, err = configMaps.Create(ctx, r.stored, metav1.CreateOptions{FieldManager: kube.FieldManager})
+	if configMap.ResourceVersion == "" {
+		configMap, err = configMaps.Create(ctx, configMap, metav1.CreateOptions{FieldManager: kube.FieldManager})
 	} else {
-		_, err = configMaps.Update(ctx, r.stored, metav1.UpdateOptions{FieldManager: kube.FieldManager})
+		configMap, err = configMaps.Update(ctx, configMap, metav1.UpdateOptions{FieldManager: kube.FieldManager})
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	r.stored = configMap
+	return nil
 }
