@@ -67,7 +67,7 @@ func checkKubernetesPermissions(ctx context.Context, request PermissionsRequest)
 		}
 		asked[r.ResourceAttributes] = true
 		switch allowed, err := client.May(ctx, r.ResourceAttributes); {
-		case err != nil && failureOf(err) == transient:
+		case err != nil && isTransient(err):
 			return nil, err
 		case err != nil:
 			a.addUnknown(r.String(), causeOf(err))

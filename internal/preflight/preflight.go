@@ -51,7 +51,7 @@ func (s *clusterState) runChecks(ctx context.Context, checks []check) ([]plan.Fi
 			found = append(found, pendingLoginFinding())
 		} else if err != nil {
 			failed := c.errorFinding(err)
-			if s.DryRun && c.deferredMessage != "" && failureOf(err) == denied {
+			if s.DryRun && c.deferredMessage != "" && isDenied(err) {
 				failed.Message = c.deferredMessage
 				failed.Fix = "for the real run, " + failed.Fix
 				failed.Deferred = true
@@ -72,5 +72,5 @@ func (s *clusterState) shouldAbort(ctx context.Context, err error) bool {
 		return false
 	}
 	_, permanent := errors.AsType[*problem.Error](err)
-	return permanent || ctx.Err() != nil || !s.LastTry && failureOf(err) == transient
+	return permanent || ctx.Err() != nil || !s.LastTry && isTransient(err)
 }

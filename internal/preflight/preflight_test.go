@@ -66,6 +66,8 @@ func TestFailedReadBecomesAFindingOrARetry(t *testing.T) {
 		"denied by AWS":        {awsError(403, "AccessDeniedException"), false, unchecked("cluster: a read was denied: eks:ListInsights: AccessDeniedException: not now. Fix: allow the worker to look")},
 		"denied by EC2":        {awsError(400, "UnauthorizedOperation"), false, unchecked("allow the worker to look")},
 		"denied by Kubernetes": {apierrors.NewForbidden(schema.GroupResource{Resource: "pods"}, "", errors.New("no")), false, unchecked("allow the worker to look")},
+		"not served":           {apierrors.NewNotFound(schema.GroupResource{Resource: "pods"}, ""), false, unchecked("was refused")},
+		"API server error":     {apierrors.NewInternalError(errors.New("etcd")), true, unchecked("kept failing")},
 		"unsupported":          {awsError(404, "UnknownOperationException"), false, unchecked("was refused")},
 		"throttled":            {awsError(400, "ThrottlingException"), true, unchecked("kept failing")},
 		"server error":         {awsError(500, "ServerException"), true, unchecked("kept failing")},

@@ -11,41 +11,47 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// failure is why a read failed.
+// isDenied reports whether AWS or Kubernetes refused a read for lack of permission.
+func isDenied(err error) bool {
+	return apierrors.IsForbidden(err) || failureOf(err) == denied
+}
+
+// isRefused reports whether a read is invalid or unsupported, so that neither a retry nor a permission would help.
+func isRefused(err error) bool {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return apierrors.IsNotFound(status) || apierrors.IsNotAcceptable(status) || kube.Invalid(status) && !isDenied(status)
+	}
+	return failureOf(err) == refused
+}
+
+// isTransient reports whether a read may succeed later. That includes a failed login, which is not specific to one check.
+func isTransient(err error) bool { return !isDenied(err) && !isRefused(err) }
+
+// failure is why a read from AWS failed.
 type failure int
 
 const (
-	// transient includes a login that failed, which is no one check's problem.
 	transient failure = iota
 	denied
 	refused
 )
 
 func failureOf(err error) failure {
-	if _, ok := errors.AsType[*cloud.CredentialsError](err); ok {
+	_, noCredentials := errors.AsType[*cloud.CredentialsError](err)
+	_, answered := errors.AsType[smithy.APIError](err)
+	response, ok := errors.AsType[*awshttp.ResponseError](err)
+	if noCredentials || !answered || !ok || cloud.IsThrottled(err) || cloud.IsBadCredentials(err) {
 		return transient
 	}
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return failureOfStatus(int(status.ErrStatus.Code))
-	}
-	switch _, answered := errors.AsType[smithy.APIError](err); {
-	case !answered, cloud.IsThrottled(err), cloud.IsBadCredentials(err):
-		return transient
-	case cloud.IsDenied(err):
+	if cloud.IsDenied(err) {
 		return denied
 	}
-	if response, ok := errors.AsType[*awshttp.ResponseError](err); ok {
-		return failureOfStatus(response.HTTPStatusCode())
-	}
-	return transient
-}
-
-func failureOfStatus(code int) failure {
-	switch code {
+	switch response.HTTPStatusCode() {
 	case http.StatusForbidden:
 		return denied
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusNotImplemented:
@@ -54,12 +60,12 @@ func failureOfStatus(code int) failure {
 	return transient
 }
 
-// errorFinding is the finding of a check that could not be made.
+// errorFinding returns the finding of a check that could not run.
 func (c check) errorFinding(err error) plan.Finding {
-	switch failureOf(err) {
-	case denied:
+	switch {
+	case isDenied(err):
 		return newFinding(plan.Unchecked, wholeCluster, "allow the worker "+c.permissions, "a read was denied: %s", causeOf(err))
-	case refused:
+	case isRefused(err):
 		return newFinding(plan.Unchecked, wholeCluster, "check this by hand, and waive it", "a read was refused: %s", causeOf(err))
 	}
 	if notYet, waiting := errors.AsType[*problem.NotYet](err); waiting {
@@ -68,7 +74,7 @@ func (c check) errorFinding(err error) plan.Finding {
 	return newFinding(plan.Unchecked, wholeCluster, "try again later", "a read kept failing: %s", causeOf(err))
 }
 
-// causeOf leaves out the request IDs that AWS errors carry.
+// causeOf returns an error as a short clause, without the request ID that AWS errors carry.
 func causeOf(err error) string {
 	operation, fromAWS := errors.AsType[*smithy.OperationError](err)
 	reply, answered := errors.AsType[smithy.APIError](err)

@@ -141,7 +141,7 @@ var liveObjectsCheck = check{
 			err := kube.UnlessAbsent(client.EachMetadata(ctx, resource, "", func(object *metav1.PartialObjectMetadata) {
 				findings = append(findings, checkLiveObject(a, &object.ObjectMeta, s.Reach)...)
 			}))
-			if err != nil && failureOf(err) == transient {
+			if err != nil && isTransient(err) {
 				return findings, err
 			}
 			firstErr = cmp.Or(firstErr, err)
