@@ -19,16 +19,16 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Cluster is what a chart's templates see of a cluster.
+// Cluster is the cluster as a chart's templates see it: its capabilities, and a client for lookup.
 type Cluster struct {
 	capabilities *chartutil.Capabilities
-	// config serves lookups. Without it they find nothing.
+	// config is used by the lookup function. If it is nil, lookups find nothing.
 	config *rest.Config
-	// upgradedTo is zero unless the cluster has an upgrade ahead of it.
+	// upgradeTo is zero unless the cluster is upgraded before the chart is deployed.
 	upgradedTo spec.Version
 }
 
-// NewCluster stands for a cluster that cannot be reached yet.
+// OfflineCluster returns Helm's default capabilities at a version, for a cluster that cannot be reached yet.
 func NewCluster(version spec.Version) Cluster {
 	return Cluster{capabilities: chartutil.DefaultCapabilities.Copy()}.At(version)
 }
@@ -46,12 +46,14 @@ func ReadCluster(client *kube.Client) (Cluster, error) {
 	return Cluster{capabilities: capabilities, config: config}, err
 }
 
-// At returns the cluster as it will be at a version, if that is later than its own.
+// AtVersion returns the cluster as it will be after an upgrade to version. It changes nothing unless that version is
+// later than the cluster's.
 func (c Cluster) At(version spec.Version) Cluster {
 	if minor, _ := strconv.Atoi(strings.TrimSuffix(c.capabilities.KubeVersion.Minor, "+")); minor >= int(version) {
 		return c
 	}
-	c.capabilities, c.upgradedTo = c.capabilities.Copy(), version
+	c.capabilities = c.capabilities.Copy()
+	c.upgradedTo = version
 	// EKS's suffix makes the version a pre-release, which a range without -0 excludes.
 	c.capabilities.KubeVersion = chartutil.KubeVersion{
 		Version: fmt.Sprintf("v%s.0-eks", version), Major: "1", Minor: strconv.Itoa(int(version)),
@@ -73,10 +75,10 @@ func (c Cluster) At(version spec.Version) Cluster {
 	return c
 }
 
-// ErrKubeVersion is a chart that excludes the cluster's version.
+// ErrKubeVersion means that a chart's kubeVersion excludes the cluster's version.
 var ErrKubeVersion = errors.New("the chart's kubeVersion is not met")
 
-// Meets checks the cluster's version against a chart's kubeVersion.
+// CheckKubeVersion returns ErrKubeVersion if the cluster's version is outside a chart's kubeVersion range.
 func (c Cluster) Meets(kubeVersion string) error {
 	version := c.capabilities.KubeVersion.String()
 	if kubeVersion == "" || chartutil.IsCompatibleRange(kubeVersion, version) {
@@ -85,10 +87,10 @@ func (c Cluster) Meets(kubeVersion string) error {
 	return fmt.Errorf("%w: it needs %s, and the cluster will be at %s", ErrKubeVersion, kubeVersion, version)
 }
 
-// Upgrades is true if the cluster has an upgrade ahead of it.
+// WillUpgrade reports whether the cluster is upgraded before the chart is deployed.
 func (c Cluster) Upgrades() bool { return c.upgradedTo != 0 }
 
-// Loses is true of a built-in kind whose API version is gone after the upgrade.
+// UpgradeRemoves reports whether a built-in kind's API version is no longer served after the upgrade.
 func (c Cluster) Loses(kind schema.GroupVersionKind) bool {
 	object, _ := scheme.Scheme.New(kind) // Other kinds have no lifecycle.
 	lifecycle, known := object.(interface{ APILifecycleRemoved() (int, int) })
@@ -99,7 +101,7 @@ func (c Cluster) Loses(kind schema.GroupVersionKind) bool {
 	return removed <= int(c.upgradedTo)
 }
 
-// Gains is true of a stable built-in kind that is served after the upgrade.
+// UpgradeServes reports whether kind is a stable built-in kind that is served after the upgrade.
 func (c Cluster) Gains(kind schema.GroupVersionKind) bool {
 	object, _ := scheme.Scheme.New(kind) // Other kinds have no lifecycle.
 	lifecycle, known := object.(interface{ APILifecycleIntroduced() (int, int) })
@@ -110,7 +112,7 @@ func (c Cluster) Gains(kind schema.GroupVersionKind) bool {
 	return introduced <= int(c.upgradedTo)
 }
 
-// With returns the cluster as it will be once it has some CRDs.
+// WithCRDs returns the cluster as it will be once it serves the given custom kinds.
 func (c Cluster) With(definitions []kube.Definition) Cluster {
 	c.capabilities = c.capabilities.Copy()
 	apis := slices.Clone(c.capabilities.APIVersions)

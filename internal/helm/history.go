@@ -26,11 +26,11 @@ const maxHistory = 10
 // History is a release's revisions, in the Secrets where the helm CLI keeps them.
 type History struct {
 	store *storage.Storage
-	// revisions are the oldest first.
+	// revisions are sorted oldest first.
 	revisions []*Revision
 }
 
-// ReadHistory reads every revision of a release. A failed read is an error, never an absence.
+// ReadHistory reads every revision of a release. A failed read is an error, never an empty history.
 func ReadHistory(client *kube.Client, namespace, name string) (*History, error) {
 	secrets := &recentSecrets{SecretInterface: client.Typed().CoreV1().Secrets(namespace)}
 	h := &History{store: storage.Init(driver.NewSecrets(secrets))}
@@ -46,10 +46,11 @@ func ReadHistory(client *kube.Client, namespace, name string) (*History, error) 
 	return h, nil
 }
 
-// recentSecrets keeps Helm from decoding the revisions before the deployed one, each of which holds a whole chart.
+// recentSecrets hides the revisions before the deployed one from Helm's driver, which would decode a whole chart for
+// each.
 type recentSecrets struct {
 	typedcorev1.SecretInterface
-	// older has those revisions, as far as their labels describe them. They can only be deleted.
+	// older has the hidden revisions, built from their labels alone. They may be deleted, but not updated.
 	older []*release.Release
 }
 
@@ -80,7 +81,8 @@ func (s *recentSecrets) List(ctx context.Context, options metav1.ListOptions) (*
 	return list, nil
 }
 
-// StoredAnywhere is true if any namespace holds a release of that name. Flux stores releases apart from their objects.
+// IsInstalledAnywhere reports whether any namespace stores a release of that name. Flux can store a release in another
+// namespace than its objects.
 func StoredAnywhere(ctx context.Context, client *kube.Client, name string) (found bool, err error) {
 	selector := labels.Set{"owner": "helm", "name": name}.String() + ",status notin (superseded,uninstalled)"
 	for _, kind := range []Storage{InSecrets, InConfigMaps} {
@@ -101,7 +103,7 @@ func (h *History) Last() *Revision {
 	return h.revisions[len(h.revisions)-1]
 }
 
-// Values are those of the last revision that succeeded or, if none has, of the last.
+// Values returns the values of the last revision that succeeded or, if none has, of the last revision.
 func (h *History) Values() Values {
 	switch applied := h.Applied(); {
 	case len(applied) == 0:
@@ -113,7 +115,7 @@ func (h *History) Values() Values {
 	}
 }
 
-// Next is the number of the next revision.
+// NextNumber returns the number of the next revision.
 func (h *History) Next() int {
 	if len(h.revisions) == 0 {
 		return 1
@@ -121,12 +123,12 @@ func (h *History) Next() int {
 	return h.revisions[len(h.revisions)-1].Number() + 1
 }
 
-// InstalledByUs is true if eksflow is known to have written the first revision.
+// InstalledByEksflow reports whether the first revision is still stored and eksflow wrote it.
 func (h *History) InstalledByUs() bool {
 	return len(h.revisions) > 0 && h.revisions[0].Number() == 1 && h.revisions[0].Ours()
 }
 
-// Applied returns the revisions whose objects may be in the cluster: the last that succeeded, and all since.
+// Applied returns the revisions whose objects may be in the cluster: the last that succeeded, and all later ones.
 func (h *History) Applied() []*Revision {
 	installed := h.revisions[h.lastIndex(release.StatusUninstalled)+1:]
 	from := h.lastIndex(release.StatusDeployed)
@@ -149,18 +151,20 @@ func (h *History) lastIndex(status release.Status) int {
 	return -1
 }
 
-// NeedsInstall is true until a revision has succeeded, since the install hooks are still due.
+// NeedsInstall reports whether no revision has succeeded yet, so that the install hooks still have to run.
 func (h *History) NeedsInstall() bool {
 	return !slices.ContainsFunc(h.Applied(), func(r *Revision) bool {
 		return r.is(release.StatusDeployed, release.StatusSuperseded, release.StatusPendingUpgrade, release.StatusUninstalling)
 	})
 }
 
-// Begin stores a revision as under way. It is either new, or the last one, taken up again.
+// Begin stores a revision as pending. It is either a new revision or the last one, resumed.
 func (h *History) Begin(r *Revision) error {
-	status, description := release.StatusPendingUpgrade, "Preparing upgrade"
+	status := release.StatusPendingUpgrade
+	description := "Preparing upgrade"
 	if h.NeedsInstall() {
-		status, description = release.StatusPendingInstall, "Initial install underway"
+		status = release.StatusPendingInstall
+		description = "Initial install underway"
 	}
 	r.record.SetStatus(status, description)
 	last := h.Last()
@@ -182,7 +186,7 @@ func (h *History) Begin(r *Revision) error {
 	return nil
 }
 
-// abandon closes a revision that was left under way.
+// closeInterrupted gives a final status to a revision that was left in progress.
 func (h *History) abandon(r *Revision) error {
 	if !r.UnderWay() {
 		return nil
@@ -198,13 +202,13 @@ func (h *History) abandon(r *Revision) error {
 // Save stores a revision's progress.
 func (h *History) Save(r *Revision) error { return h.store.Update(r.record) }
 
-// Fail marks a revision as failed.
+// MarkFailed stores a revision as failed.
 func (h *History) Fail(r *Revision, why string) error {
 	r.record.SetStatus(release.StatusFailed, why)
 	return h.Save(r)
 }
 
-// Succeed marks a revision as deployed.
+// MarkDeployed stores a revision as deployed.
 func (h *History) Succeed(r *Revision) error {
 	description := "Upgrade complete"
 	if r.is(release.StatusPendingInstall) {
@@ -214,8 +218,9 @@ func (h *History) Succeed(r *Revision) error {
 	return h.Save(r)
 }
 
-// Tidy follows Succeed, so that one revision is deployed at every moment. It supersedes the earlier ones and
-// deletes those past the limit, failures first, since a rollback needs a good one.
+// SupersedeAndPrune marks earlier deployed revisions as superseded, and deletes those over the history limit. Failed
+// revisions go first, since a rollback needs a good one. Call it after MarkDeployed, so that some revision is deployed
+// at every moment.
 func (h *History) Tidy() error {
 	earlier := slices.Clone(h.revisions[:len(h.revisions)-1])
 	for _, r := range earlier {
@@ -253,7 +258,7 @@ func (h *History) BeginUninstall() error {
 	return h.Save(r)
 }
 
-// Purge deletes every revision, the last one last.
+// Purge deletes every revision, oldest first.
 func (h *History) Purge() error { return h.delete(h.revisions) }
 
 func (h *History) delete(revisions []*Revision) error {

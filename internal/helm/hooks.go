@@ -24,7 +24,7 @@ const (
 	PostDelete  = release.HookPostDelete
 )
 
-// Phase is how far a hook has got.
+// Phase is the state of a hook's run.
 type Phase = release.HookPhase
 
 // The phases of a hook that has been started.
@@ -37,11 +37,10 @@ const (
 // DeletePolicy says when a hook's objects are deleted.
 type DeletePolicy = release.HookDeletePolicy
 
-// The delete policies.
+// The optional delete policies. eksflow always deletes a hook's old objects before it creates new ones.
 const (
-	BeforeCreation = release.HookBeforeHookCreation
-	AfterSuccess   = release.HookSucceeded
-	AfterFailure   = release.HookFailed
+	AfterSuccess = release.HookSucceeded
+	AfterFailure = release.HookFailed
 )
 
 // Hook is one hook of a revision. Its phase is stored with the revision.
@@ -50,10 +49,10 @@ type Hook struct {
 	record  *release.Hook
 }
 
-// Phase is empty for a hook that has not been started.
+// Phase returns the hook's phase, which is empty until it has been started.
 func (h Hook) Phase() Phase { return h.record.LastRun.Phase }
 
-// SetPhase notes the hook's progress, and the time.
+// SetPhase sets the hook's phase, and its start or completion time.
 func (h Hook) SetPhase(phase Phase) {
 	run := &h.record.LastRun
 	run.Phase = phase
@@ -64,15 +63,15 @@ func (h Hook) SetPhase(phase Phase) {
 	}
 }
 
-// Deleted is true if the hook has that policy. With none given it is BeforeCreation, as in Helm.
+// HasDeletePolicy reports whether the hook has the given delete policy.
 func (h Hook) Deleted(when DeletePolicy) bool {
-	return slices.Contains(h.record.DeletePolicies, when) || len(h.record.DeletePolicies) == 0 && when == BeforeCreation
+	return slices.Contains(h.record.DeletePolicies, when)
 }
 
-// IsHook is true of an object that some release's hook created.
+// IsHook reports whether a hook of any release created the object.
 func IsHook(object *kube.Object) bool { return object.GetAnnotations()[release.HookAnnotation] != "" }
 
-// Hooks returns the hooks that an event has still to run, in Helm's order.
+// PendingHooks returns an event's hooks in Helm's order, or none if that event is done.
 func (r *Revision) Hooks(event Event) ([]Hook, error) {
 	if r.finished(event) {
 		return nil, nil
@@ -88,7 +87,7 @@ func (r *Revision) Hooks(event Event) ([]Hook, error) {
 		}
 		for _, object := range objects {
 			if object.GetName() == "" {
-				// A name from the server could not be found again after a crash.
+				// Replace generateName with a fixed name, so that the object can be found again after a crash.
 				object.SetName(fmt.Sprintf("%s%s-%d", object.GetGenerateName(), event, r.Number()))
 			}
 		}
@@ -100,12 +99,12 @@ func (r *Revision) Hooks(event Event) ([]Hook, error) {
 	return hooks, nil
 }
 
-// AwaitsHook is true if the revision stopped while a hook was running.
+// HasRunningHook reports whether the revision stopped while a hook was running.
 func (r *Revision) AwaitsHook() bool {
 	return !r.Deployed() && slices.ContainsFunc(r.record.Hooks, func(h *release.Hook) bool { return h.LastRun.Phase == Running })
 }
 
-// follows is the event that comes after each of the first events of an operation.
+// postEvent maps each pre event to the post event of the same operation.
 var follows = map[Event]Event{PreInstall: PostInstall, PreUpgrade: PostUpgrade, PreDelete: PostDelete}
 
 func (r *Revision) finished(event Event) bool {
@@ -113,7 +112,8 @@ func (r *Revision) finished(event Event) bool {
 	return r.Ours() && done != "" && (done == event || done == follows[event])
 }
 
-// Finish notes that an event's hooks are done. Helm keeps one phase for each hook, so those that run again start afresh.
+// MarkHooksDone records that an event's hooks are done. Helm stores one phase for each hook, so it resets the hooks
+// that run again at the post event.
 func (r *Revision) Finish(event Event) {
 	r.record.Labels[hooksLabel] = event.String()
 	for _, hook := range r.record.Hooks {

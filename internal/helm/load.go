@@ -14,7 +14,7 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// maxNesting is how deep subcharts may go. It also ends a loop of links, or an archive that holds itself.
+// maxNesting limits the depth of subcharts. It also stops a symlink loop, or an archive that contains itself.
 const maxNesting = 10
 
 var (
@@ -26,7 +26,7 @@ var (
 	errNesting = fmt.Errorf("its subcharts are nested more than %d levels deep", maxNesting)
 )
 
-// loadArchive is Helm's LoadArchive, less the charts whose YAML anchors would exhaust memory.
+// loadArchive loads a chart archive, after checking that its YAML anchors would not exhaust memory.
 func loadArchive(data []byte) (*chart.Chart, error) {
 	files, err := loader.LoadArchiveFiles(bytes.NewReader(data))
 	if err != nil {
@@ -72,7 +72,7 @@ func filesIn(archive string) ([]*loader.BufferedFile, error) {
 	return files, nil
 }
 
-// filesToCheck follows links, as Helm does.
+// readFilesToCheck returns the files in a chart folder that checkAnchors needs. It follows symlinks, as Helm does.
 func filesToCheck(root fs.FS, dir string, depth int) (files []*loader.BufferedFile, err error) {
 	if depth > 2*maxNesting {
 		return nil, errNesting

@@ -10,23 +10,23 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 )
 
-// Update brings a live object to what a revision has. It is Helm's three-way merge, except that it also
-// compares a custom resource with its live state, and leaves the fields that a controller has taken over.
+// Merge is the input of a three-way merge, which brings a live object to what a revision has. Unlike Helm's merge, it
+// also compares a custom resource with its live state, and keeps the fields that a controller has taken over.
 type Update struct {
 	Live, Target *kube.Object
-	// Earlier is the object in each revision that may have been applied, the oldest first. A field that one of
-	// them has, and Target lacks, is removed.
+	// Previous has the object from each revision that may have been applied, oldest first. A field that one of them
+	// has and Target lacks is removed.
 	Earlier []*kube.Object
-	// TakeOver removes the fields that the object's previous release or manifest set, and Target lacks.
+	// TakeOver removes the fields that the object's previous release or manifest set and Target lacks.
 	TakeOver bool
-	// LeaveRemoved does not put back what Live lacks, since a patch may have removed it.
+	// SkipMissing does not restore fields that Live lacks, since a patch may have removed them.
 	LeaveRemoved bool
 }
 
-// Yielded is a field that stays as a controller has set it, and not as the chart has it.
+// ControllerField is a field that keeps the value that a controller set, although the chart has another.
 type Yielded struct{ Path, Manager string }
 
-// Patch returns the JSON merge patch to send, or nil if there is nothing to change.
+// Patch returns the JSON merge patch to send, or nil if nothing changes, and the fields left to controllers.
 func (u Update) Patch() ([]byte, []Yielded, error) {
 	if u.isUntouched() {
 		return nil, nil, nil
@@ -48,7 +48,8 @@ func (u Update) Patch() ([]byte, []Yielded, error) {
 	}
 	for _, original := range originals {
 		var err error
-		if want, err = threeWay(original, u.Target, want); err != nil {
+		want, err = threeWay(original, u.Target, want)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -63,7 +64,8 @@ func (u Update) Patch() ([]byte, []Yielded, error) {
 	return patch, yielded, err
 }
 
-// isUntouched spares the merge, and the dry run that follows it, for an object that is as it was deployed.
+// isUnchanged reports whether the live object is still as it was deployed. The merge and its dry run can then be
+// skipped.
 func (u Update) isUntouched() bool {
 	edited := slices.ContainsFunc(u.Live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager != FieldManager && isByHand(entry)
@@ -72,7 +74,8 @@ func (u Update) isUntouched() bool {
 		matches(u.Live.Object, u.Target.Object, scheme.Scheme.Recognizes(u.Target.GroupVersionKind()))
 }
 
-// matches is true if have is want with defaults filled in. A built-in kind does not keep empty maps and lists.
+// matchesWithDefaults reports whether have is want plus defaulted fields. For a built-in kind it allows for the API
+// server dropping empty maps and lists.
 func matches(have, want any, builtIn bool) bool {
 	switch want := want.(type) {
 	case tree:
@@ -90,7 +93,7 @@ func matches(have, want any, builtIn bool) bool {
 	return have == want
 }
 
-// dropAbsent removes from want the fields that have lacks, and the lists of which it has fewer members.
+// dropAbsent removes from want the fields that have lacks, and the lists that are shorter in have.
 func dropAbsent(want, have tree) {
 	for key := range want {
 		fields, isMap := want[key].(tree)

@@ -110,7 +110,8 @@ func TestUpdateMergesWithTheLiveObject(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			head := c.kind + "metadata: {name: a}\n"
 			u := Update{Live: object(t, head+c.live), Target: object(t, head+c.target)}
-			u.TakeOver, u.LeaveRemoved = c.takeOver, c.leaveRemoved
+			u.TakeOver = c.takeOver
+			u.LeaveRemoved = c.leaveRemoved
 			for _, earlier := range c.earlier {
 				u.Earlier = append(u.Earlier, object(t, head+earlier))
 			}

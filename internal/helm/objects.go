@@ -20,10 +20,10 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// FieldManager is the helm CLI's name in managedFields, so that the two can take turns on a release.
+// FieldManager is the helm CLI's field manager. eksflow uses it too, so that either can upgrade a release.
 const FieldManager = "helm"
 
-// What Helm puts on each object of a release.
+// The ownership metadata that Helm puts on each object of a release.
 const (
 	managedByLabel      = "app.kubernetes.io/managed-by"
 	nameAnnotation      = "meta.helm.sh/release-name"
@@ -41,13 +41,13 @@ func OwnerOf(object *kube.Object) ID {
 	return ID{Namespace: annotations[namespaceAnnotation], Name: annotations[nameAnnotation]}
 }
 
-// Mark labels and annotates an object as the release's.
+// SetOwnership labels and annotates an object as the release's.
 func (id ID) Mark(object *kube.Object) {
 	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{managedByLabel: "Helm"}))
 	annotate(object, labels.Set{nameAnnotation: id.Name, namespaceAnnotation: id.Namespace})
 }
 
-// MarkArguments are what kubectl annotate needs to give an object to the release.
+// OwnershipArgs returns the kubectl annotate arguments that give an object to the release.
 func (id ID) MarkArguments() string {
 	return fmt.Sprintf("%s=%s %s=%s", nameAnnotation, id.Name, namespaceAnnotation, id.Namespace)
 }
@@ -56,23 +56,24 @@ func annotate(object *kube.Object, annotations labels.Set) {
 	object.SetAnnotations(labels.Merge(object.GetAnnotations(), annotations))
 }
 
-// HasKeepPolicy is true of an object that is annotated to outlive its release.
+// HasKeepPolicy reports whether an object has helm.sh/resource-policy: keep.
 func HasKeepPolicy(object *kube.Object) bool {
 	policy := object.GetAnnotations()[helmkube.ResourcePolicyAnno]
 	return strings.EqualFold(strings.TrimSpace(policy), helmkube.KeepPolicy)
 }
 
-// UninstallRank orders kinds as Helm deletes them. Those that it does not know come last.
+// UninstallRank returns a kind's place in Helm's uninstall order. Unknown kinds come last.
 func UninstallRank(kind string) int {
 	return cmp.Or(slices.Index(releaseutil.UninstallOrder, kind)+1, len(releaseutil.UninstallOrder)+1)
 }
 
 func isCRD(object *kube.Object) bool { return object.GetKind() == "CustomResourceDefinition" }
 
-// tree is a decoded JSON object.
+// jsonObject is a decoded JSON object.
 type tree = map[string]any
 
-// decode reads a rendered manifest, and opens its Lists. No error quotes it, since it may hold secrets.
+// decodeManifest returns the objects in a rendered manifest, with Lists flattened. Its errors never quote the
+// manifest, which may hold secrets.
 func decode(manifest string) ([]*kube.Object, error) {
 	if err := strict.CheckAnchors([]byte(manifest)); err != nil {
 		return nil, err
@@ -126,7 +127,7 @@ func flatten(content tree) ([]*kube.Object, error) {
 	return objects, nil
 }
 
-// normalize checks an object, and puts it into the form in which the server would return it.
+// normalize validates an object, and converts it to the form in which the API server would return it.
 func normalize(object *kube.Object) error {
 	fillNulls(object)
 	dropUnset(object.Object)
@@ -158,7 +159,7 @@ func normalize(object *kube.Object) error {
 	return nil
 }
 
-// dropUnset removes the fields that a template left null.
+// dropNulls removes the fields that a template left null.
 func dropUnset(node any) {
 	switch node := node.(type) {
 	case []any:
@@ -175,7 +176,7 @@ func dropUnset(node any) {
 	}
 }
 
-// fillNulls turns nulls into empty text in the maps where the server does, so that their keys stay.
+// fillNulls turns nulls into empty strings in the maps where the API server does, so that their keys stay.
 func fillNulls(object *kube.Object) {
 	paths := [][]string{{"metadata", "labels"}, {"metadata", "annotations"}}
 	if object.GetAPIVersion() == "v1" {

@@ -22,13 +22,13 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// Digest is short enough for a label.
+// Digest returns a digest of the archive that is short enough for a label value.
 func (c Chart) Digest() string {
 	sum := sha256.Sum256(c)
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-// LooksAtCluster is true if the templates ask what is in the cluster, so that other steps may change their output.
+// DependsOnCluster reports whether the templates query the cluster, so that other steps may change their output.
 func (c Chart) LooksAtCluster() bool {
 	loaded, err := c.load()
 	return err == nil && looksAtCluster(loaded)
@@ -41,7 +41,7 @@ func looksAtCluster(c *chart.Chart) bool {
 		slices.ContainsFunc(c.Dependencies(), looksAtCluster)
 }
 
-// Input is what a revision is rendered from, besides its chart.
+// RenderInput is what a revision is rendered from, besides its chart.
 type Input struct {
 	ID
 	Values   Values
@@ -50,8 +50,8 @@ type Input struct {
 	Cluster  Cluster
 }
 
-// Render checks the values and runs the templates, as helm install and helm upgrade do. It stores nothing.
-// Its error may be in the chart's own words, and so quote any value.
+// Render validates the values and runs the templates, as helm install and helm upgrade do. It stores nothing. Its
+// error may come from a template, and so may quote any value.
 func (c Chart) Render(in Input) (*Revision, error) {
 	loaded, err := c.load()
 	if err != nil {
@@ -81,7 +81,8 @@ func (c Chart) Render(in Input) (*Revision, error) {
 		return nil, err
 	}
 	record.Hooks = hooks
-	if record.Manifest, err = join(documents); err != nil {
+	record.Manifest, err = join(documents)
+	if err != nil {
 		return nil, err
 	}
 	return &Revision{record}, checkHooks(hooks)
@@ -113,8 +114,8 @@ func checkHooks(hooks []*release.Hook) error {
 	return nil
 }
 
-// join writes the manifest as Helm stores it. It gives CRDs the keep policy, so that no client deletes them,
-// and every object of their kinds with them.
+// joinManifest returns the manifest as Helm stores it. It gives CRDs the keep policy, so that no client deletes them
+// and, with them, all their custom resources.
 func join(documents []releaseutil.Manifest) (string, error) {
 	var out strings.Builder
 	for _, document := range documents {

@@ -13,7 +13,8 @@ import (
 
 // Labels on a revision's Secret.
 const (
-	// revisionLabel says which revision the others were written for, since Helm copies labels to later ones.
+	// revisionLabel is the revision that eksflow's labels were written for, since Helm copies labels to later
+	// revisions.
 	revisionLabel = "eksflow.io/revision"
 	chartLabel    = "eksflow.io/chart"
 	// hooksLabel is the last event whose hooks are done.
@@ -23,28 +24,28 @@ const (
 // Revision is one revision of a release, stored or freshly rendered.
 type Revision struct{ record *release.Release }
 
-// Number counts from one.
+// Number returns the revision's number. The first is 1.
 func (r *Revision) Number() int { return r.record.Version }
 
-// Status is Helm's word for the revision's state.
+// Status returns the revision's Helm status, such as "deployed".
 func (r *Revision) Status() string { return r.record.Info.Status.String() }
 
 func (r *Revision) is(statuses ...release.Status) bool {
 	return slices.Contains(statuses, r.record.Info.Status)
 }
 
-// Deployed is true of the revision that succeeded last.
+// IsDeployed reports whether the revision's status is deployed.
 func (r *Revision) Deployed() bool { return r.is(release.StatusDeployed) }
 
-// UnderWay is true during an operation, and for good if that was killed.
+// InProgress reports whether the revision is pending or uninstalling. It stays so if its client was killed.
 func (r *Revision) UnderWay() bool {
 	return r.record.Info.Status.IsPending() || r.is(release.StatusUninstalling)
 }
 
-// Ours is true if eksflow wrote the revision.
+// WrittenByEksflow reports whether eksflow wrote the revision.
 func (r *Revision) Ours() bool { return r.record.Labels[revisionLabel] == strconv.Itoa(r.Number()) }
 
-// Chart is the chart's name and version, as helm list shows them.
+// Chart returns the chart's name and version, as helm list shows them.
 func (r *Revision) Chart() string {
 	if r.record.Chart == nil || r.record.Chart.Metadata == nil {
 		return ""
@@ -52,18 +53,18 @@ func (r *Revision) Chart() string {
 	return labelOf(r.record.Chart)
 }
 
-// MadeFrom is true if eksflow rendered the revision from that very chart.
+// RenderedFrom reports whether eksflow rendered the revision from exactly this archive.
 func (r *Revision) MadeFrom(c Chart) bool {
 	return r.Ours() && r.record.Labels[chartLabel] == c.Digest()
 }
 
-// Values are those that the revision was given, without the chart's own.
+// Values returns the user-supplied values, without the chart's defaults.
 func (r *Revision) Values() Values { return r.record.Config }
 
-// Objects are the revision's objects in the order of installation, without its hooks.
+// Objects returns the revision's objects in install order, without its hooks.
 func (r *Revision) Objects() ([]*kube.Object, error) { return decode(r.record.Manifest) }
 
-// inherit takes from the previous revision what Helm carries over.
+// inherit copies the first deployment time and the custom labels from the previous revision, as Helm does.
 func (r *Revision) inherit(previous *Revision) {
 	r.record.Info.FirstDeployed = previous.record.Info.FirstDeployed
 	labels := maps.Clone(previous.record.Labels)

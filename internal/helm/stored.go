@@ -37,20 +37,22 @@ const (
 )
 
 const (
-	// readsAtOnce spares hundreds of round trips in a row. A packed record is at most 1 MB.
+	// parallelReads is how many revisions are read at once. Each is at most 1 MB compressed.
 	readsAtOnce = 8
-	// maxRecord bounds what a record, which anyone may have written, unpacks to.
+	// maxRecordSize limits the uncompressed size of a record, which any client may have written.
 	maxRecord = 64 << 20
 )
 
-// These never quote the record, which holds values and rendered Secrets.
+var gzipMagic = []byte{0x1f, 0x8b}
+
+// These errors never quote the record, which holds values and rendered Secrets.
 var (
 	errRecord   = errors.New("its record cannot be decoded")
 	errHuge     = errors.New("its record unpacks to more than 64 MB")
 	errManifest = errors.New("its manifest is not valid YAML")
 )
 
-// Stored is one revision of anyone's release.
+// Stored is one undecoded revision of a release that any client installed.
 type Stored struct {
 	Namespace, Name string
 	Revision        int
@@ -60,8 +62,8 @@ type Stored struct {
 	record []byte
 }
 
-// EachCurrent visits the revisions that the next `helm upgrade` would read, one
-// after another. Helm's own List would decode every revision at once.
+// EachCurrent calls visit, one at a time, for the revisions that the next helm upgrade of each release would read.
+// Helm's own List would decode every revision at once.
 func EachCurrent(ctx context.Context, client *kube.Client, storage Storage, visit func(Stored)) error {
 	var revisions []Stored
 	err := client.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource(string(storage)), "owner=helm", func(object *metav1.PartialObjectMetadata) {
@@ -98,7 +100,7 @@ func EachCurrent(ctx context.Context, client *kube.Client, storage Storage, visi
 	return nil
 }
 
-// current keeps each installed release's last revision, and its last deployed one.
+// currentRevisions returns each installed release's last revision, and its last deployed one.
 func current(revisions []Stored) []Stored {
 	histories := map[string][]Stored{}
 	for _, s := range revisions {
@@ -135,7 +137,7 @@ func (s Storage) read(ctx context.Context, client *kube.Client, namespace, key s
 	return []byte(configMap.Data["release"]), nil
 }
 
-// Objects lists what the manifest and the hooks hold in any of some API versions.
+// Objects returns the objects in the manifest and the hooks that use one of the API versions.
 func (s Stored) Objects(apiVersions []string) ([]spec.ObjectRef, error) {
 	manifests, err := s.manifests()
 	if err != nil {
@@ -186,15 +188,20 @@ func (o storedObject) refs() []spec.ObjectRef {
 	return refs
 }
 
-// manifests leaves the chart and the values undecoded.
+// manifests returns the record's manifest and those of its hooks. It does not decode the chart or the values.
 func (s Stored) manifests() ([]string, error) {
 	data, err := base64.StdEncoding.AppendDecode(nil, s.record)
 	if err != nil {
 		return nil, errRecord
 	}
 	// Early Helm 3 did not compress.
-	if unzipped, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
-		if data, err = io.ReadAll(io.LimitReader(unzipped, maxRecord+1)); err != nil {
+	if bytes.HasPrefix(data, gzipMagic) {
+		unzipped, err := gzip.NewReader(bytes.NewReader(data))
+		if err != nil {
+			return nil, errRecord
+		}
+		data, err = io.ReadAll(io.LimitReader(unzipped, maxRecord+1))
+		if err != nil {
 			return nil, errRecord
 		}
 	}

@@ -27,7 +27,7 @@ func TestCurrentRevisions(t *testing.T) {
 		"kept history is not a release":             {[]release.Status{"superseded", "uninstalled"}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			// A namesake in another namespace is another release.
+			// A release of the same name in another namespace is another release.
 			revisions := []Stored{{Namespace: "other", Name: "web", Revision: 9, status: release.StatusUninstalled}}
 			for i, status := range test.history {
 				revisions = append(revisions, Stored{Namespace: "shop", Name: "web", Revision: i + 1, status: status})

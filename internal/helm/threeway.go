@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -16,7 +17,9 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 )
 
-// threeWay merges as Helm does: lists of built-in kinds by their keys, and other lists as a whole.
+// threeWayMerge merges as Helm does: a built-in kind strategically, with lists merged by key, and any other kind as
+// JSON, with lists replaced. A built-in object that the strategic merge rejects, such as one with a field newer than
+// client-go, is merged as JSON too.
 func threeWay(original, target *kube.Object, live tree) (tree, error) {
 	if typed, err := scheme.Scheme.New(target.GroupVersionKind()); err == nil {
 		if merged, err := strategicMerge(original.Object, target.Object, live, typed); err == nil {
@@ -25,15 +28,24 @@ func threeWay(original, target *kube.Object, live tree) (tree, error) {
 			return merged, nil
 		}
 	}
-	body, err := mergePatch(original.Object, target.Object, live)
+	return jsonMerge(original.Object, target.Object, live)
+}
+
+func jsonMerge(original, target, live tree) (merged tree, err error) {
+	documents, err := encode(original, target, live)
 	if err != nil {
 		return nil, err
 	}
-	var patch tree
-	if err := utiljson.Unmarshal(body, &patch); err != nil {
+	patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(documents[0], documents[1], documents[2])
+	if err != nil {
 		return nil, err
 	}
-	return overlay(live, patch), nil
+	result, err := jsonpatch.MergePatch(documents[2], patch)
+	if err != nil {
+		return nil, err
+	}
+	err = utiljson.Unmarshal(result, &merged)
+	return merged, err
 }
 
 func strategicMerge(original, target, live tree, typed runtime.Object) (merged tree, err error) {
@@ -53,7 +65,8 @@ func strategicMerge(original, target, live tree, typed runtime.Object) (merged t
 	if err != nil {
 		return nil, err
 	}
-	return merged, utiljson.Unmarshal(result, &merged)
+	err = utiljson.Unmarshal(result, &merged)
+	return merged, err
 }
 
 func mergePatch(original, target, live tree) ([]byte, error) {
@@ -67,34 +80,17 @@ func mergePatch(original, target, live tree) ([]byte, error) {
 func encode(trees ...tree) (documents [][]byte, err error) {
 	for _, t := range trees {
 		document, failure := json.Marshal(t)
-		documents, err = append(documents, document), errors.Join(err, failure)
+		documents = append(documents, document)
+		err = errors.Join(err, failure)
 	}
 	return documents, err
 }
 
-// overlay applies a JSON merge patch, in place.
-func overlay(base, patch tree) tree {
-	if base == nil {
-		base = tree{}
-	}
-	for key, value := range patch {
-		switch value := value.(type) {
-		case nil:
-			delete(base, key)
-		case tree:
-			below, _ := base[key].(tree)
-			base[key] = overlay(below, value)
-		default:
-			base[key] = value
-		}
-	}
-	return base
-}
-
-// mergeKeys are the lists whose members may share a merge key, as a port for both TCP and UDP does.
+// ambiguousMergeKeys has the merge keys of lists whose elements may share one, as a port for both TCP and UDP does.
 var mergeKeys = map[string][]string{"ports": {"port", "containerPort"}, "env": {"name"}, "hostAliases": {"ip"}}
 
-// replaceAmbiguousLists takes such lists whole from target, since a strategic merge muddles them.
+// replaceAmbiguousLists copies lists with a repeated merge key whole from target, since a strategic merge corrupts
+// them.
 func replaceAmbiguousLists(merged, original, target tree) {
 	for key, value := range target {
 		switch value := value.(type) {
@@ -142,7 +138,8 @@ func named(list, name any) tree {
 	return nil
 }
 
-// dropRollingUpdate removes the defaults of a workload's old strategy, which the server refuses under any other.
+// dropRollingUpdate removes the defaulted rollingUpdate of a workload that changes to another strategy, since the API
+// server would reject it.
 func dropRollingUpdate(merged, target tree) {
 	for _, field := range []string{"strategy", "updateStrategy"} {
 		wanted, _, _ := unstructured.NestedMap(target, "spec", field)

@@ -7,14 +7,14 @@ import (
 	"slices"
 )
 
-// SameValues compares values as they are stored. A null counts, since it removes one of the chart's defaults.
+// EqualValues reports whether two sets of values are stored alike. A null counts, since it removes a chart's default.
 func SameValues(a, b Values) bool {
 	first, _ := json.Marshal(a) // Both were decoded from JSON.
 	second, _ := json.Marshal(b)
 	return len(a)+len(b) == 0 || bytes.Equal(first, second)
 }
 
-// MissingValues returns the paths of the stored values of which given says nothing.
+// MissingValues returns the paths of the stored values that given does not set.
 func MissingValues(stored, given Values) (paths []string) {
 	for _, key := range slices.Sorted(maps.Keys(stored)) {
 		value, has := given[key]
@@ -30,4 +30,23 @@ func MissingValues(stored, given Values) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// Values are a release's Helm values. Only the chart knows their shape.
+type Values = map[string]any
+
+// MergeValues returns base with overrides merged in, as helm does with several values files.
+func MergeValues(under, over Values) Values {
+	merged := maps.Clone(under)
+	if merged == nil {
+		merged = Values{}
+	}
+	for key, value := range over {
+		below, isTable := merged[key].(Values)
+		if above, alsoTable := value.(Values); isTable && alsoTable {
+			value = MergeValues(below, above)
+		}
+		merged[key] = value
+	}
+	return merged
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// recorded are ConfigMaps that earlier releases wrote into a cluster.
+// recordedConfigMaps returns the ConfigMaps that earlier releases of eksflow wrote.
 func recorded(t require.TestingT) (objects []*corev1.ConfigMap) {
 	files, err := filepath.Glob("testdata/recorded/*/*.json")
 	require.NoError(t, err)
@@ -37,7 +37,7 @@ func TestRecordedInventoriesStillOpen(t *testing.T) {
 		require.JSONEq(t, object.Data[dataKey], encode(record), "a field was lost or renamed")
 		ids = append(ids, record.ID)
 
-		// An item that gets another ID would be taken for dropped, and pruned.
+		// An item whose ID changed would be seen as dropped, and pruned.
 		var item spec.AnyItem
 		switch {
 		case record.ID == AwsAuthID:

@@ -12,16 +12,17 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// changes lists what a write from the file would alter.
+// diffObject returns the fields that a write from the cluster file would change.
 func changes(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
 	return ofObject(ref, objectChanges(ref, live, after, redact.FromFile))
 }
 
-// renderedChanges is changes for an object that a chart has made, and may have put a secret into in any form.
-func (w Work) renderedChanges(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
+// diffRenderedObject is diffObject for an object that a chart rendered. It hides more, because a template can put a
+// secret into any field in any encoding.
+func (d Work) renderedChanges(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
 	fields := objectChanges(ref, live, after, redact.FromCluster)
 	for i, f := range fields {
-		fields[i] = plan.Field{Path: w.Secrets.Redact(f.Path), From: w.Secrets.Redact(f.From), To: w.Secrets.Redact(f.To)}
+		fields[i] = plan.Field{Path: d.Secrets.Redact(f.Path), From: d.Secrets.Redact(f.From), To: d.Secrets.Redact(f.To)}
 	}
 	return ofObject(ref, fields)
 }
@@ -48,9 +49,9 @@ func ofObject(ref spec.ObjectRef, fields []plan.Field) []plan.Field {
 	return fields
 }
 
-// valueChanges lists the differences between a release's stored values and those to send. It shows only what the file
-// has written, with its references unresolved: a stored or a resolved value may be a secret.
-func (w Work) valueChanges(stored, resolved, written helm.Values) []plan.Field {
+// diffValues returns the differences between a release's stored values and the resolved ones. It shows only values as
+// they are written in the file, with references unresolved, because a stored or resolved value may be a secret.
+func (d Work) valueChanges(stored, resolved, written helm.Values) []plan.Field {
 	side := func(values helm.Values, source redact.Source) plan.Side {
 		return plan.Side{Value: spec.Reshape[any](helm.MergeValues(nil, values)), Source: source}
 	}
@@ -63,7 +64,7 @@ func (w Work) valueChanges(stored, resolved, written helm.Values) []plan.Field {
 		if f.To == redact.Hidden {
 			fields[i].To = cmp.Or(shown[f.Path], f.To)
 		}
-		fields[i].Path = w.Secrets.Redact(f.Path)
+		fields[i].Path = d.Secrets.Redact(f.Path)
 	}
 	return fields
 }

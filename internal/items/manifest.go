@@ -5,13 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"regexp"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksflow/eksflow/internal/inventory"
@@ -27,7 +24,7 @@ type manifestItem struct {
 	spec.Manifest
 	objects []*manifestObject
 	digest  string
-	// defined has the kinds that the manifest's own CRDs and XRDs define.
+	// definedKinds has the kinds that the manifest's own CRDs and XRDs define.
 	defined map[schema.GroupKind]kube.Definition
 }
 
@@ -35,14 +32,14 @@ type manifestItem struct {
 type manifestObject struct {
 	ref    spec.ObjectRef
 	wanted *kube.Object
-	// unknown is set if neither the cluster nor the manifest has its kind.
+	// unknownKind is set if neither the cluster nor the manifest defines the object's kind.
 	unknown error
-	// run is a digest of a Job that is deleted after it ends, and empty for any other object.
+	// jobDigest is set only for a Job with ttlSecondsAfterFinished.
 	run string
 }
 
-func (w Work) openManifest(ctx context.Context, request Request) (kind, error) {
-	m := &manifestItem{Work: w, Manifest: *request.Manifest, defined: map[schema.GroupKind]kube.Definition{}}
+func (d Work) openManifest(ctx context.Context, request Request) (kind, error) {
+	m := &manifestItem{Work: d, Manifest: *request.Manifest, defined: map[schema.GroupKind]kube.Definition{}}
 	documents, err := m.documents(ctx)
 	if err != nil {
 		return nil, err
@@ -59,15 +56,15 @@ func (w Work) openManifest(ctx context.Context, request Request) (kind, error) {
 		ref := manifest.RefOf(object)
 		if ref.IsSecret() {
 			pinned = append(pinned, withoutValues(object))
-			err = w.resolveSecret(ctx, object.Object)
+			err = d.resolveSecret(ctx, object.Object)
 		} else {
 			pinned = append(pinned, object.Object)
-			_, err = w.Secrets.Tree(ctx, object.Object) // It has no references, but may have escaped ones.
+			_, err = d.Secrets.Tree(ctx, object.Object) // It has no references, but may have escaped ones.
 		}
 		if err != nil {
 			return nil, err
 		}
-		w.Secrets.RememberIn(object.Object)
+		d.Secrets.RememberIn(object.Object)
 		for _, definition := range kube.DefinitionsIn(object) {
 			m.defined[definition.GroupKind] = definition
 		}
@@ -84,7 +81,8 @@ func (m *manifestItem) documents(ctx context.Context) ([]json.RawMessage, error)
 	}
 	data, err := m.Content.Bytes()
 	if m.URL != "" {
-		if data, err = m.fetcher(m.Remote).Get(ctx, m.URL); err != nil {
+		data, err = m.fetcher(m.Remote).Get(ctx, m.URL)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -98,28 +96,10 @@ func (m *manifestItem) documents(ctx context.Context) ([]json.RawMessage, error)
 	return documents, nil
 }
 
-var onlyReference = regexp.MustCompile(`^\$\{(secretsmanager|ssm):[^}]+\}$`)
-
-// withoutValues is a Secret, or a merge patch for one, with its keys and references and no literal value:
-// a digest of a short secret could be searched for.
-func withoutValues(secret *kube.Object) map[string]any {
-	content := secret.DeepCopy().Object
-	unstructured.RemoveNestedField(content, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
-	for _, field := range []string{"data", "stringData"} {
-		values, _ := content[field].(map[string]any)
-		for key, value := range values {
-			if s, _ := value.(string); value != nil && !onlyReference.MatchString(s) {
-				values[key] = ""
-			}
-		}
-	}
-	return content
-}
-
 func (m *manifestItem) content() string { return m.digest }
 
-// locate gives each object its namespace, and puts them in the order in which they are applied.
-// It works for kinds that the cluster does not have yet, too.
+// resolveAndSort fills in each object's namespace, and sorts the objects into apply order. It also handles kinds that
+// the cluster does not serve yet.
 func (m *manifestItem) locate() error {
 	for _, o := range m.objects {
 		err := kube.ErrUnknownKind
@@ -144,8 +124,9 @@ func (m *manifestItem) locate() error {
 	return nil
 }
 
-// rank puts first what others live in or name, then workloads, and then what could keep out its own backend.
-// Custom resources are last, since their webhooks and controllers may be among the rest.
+// applyRank returns an object's place in the apply order: Namespaces and CRDs, other cluster-scoped objects, objects
+// that pods refer to, workloads, and then webhooks and APIServices, which could block their own backends. Custom
+// resources are last, since their webhooks and controllers may be among the rest.
 func (o *manifestObject) rank() int {
 	switch kind := kube.KindOf(o.ref); {
 	case kube.IsCustom(o.ref) && len(kube.DefinitionsIn(o.wanted)) > 0:
@@ -164,9 +145,10 @@ func (o *manifestObject) rank() int {
 	return 3
 }
 
-// record is the manifest's, once all of it has been applied.
+// buildRecord returns the inventory record that the manifest has once it is fully applied.
 func (m *manifestItem) record(old inventory.Record) (inventory.Record, error) {
-	record, present := inventory.Record{Ran: map[string]string{}}, map[string]bool{}
+	record := inventory.Record{Ran: map[string]string{}}
+	present := map[string]bool{}
 	for _, o := range m.objects {
 		if present[o.ref.Key()] {
 			return record, problem.New(problem.BadInput, "manifest %s has %s twice; keep one", m.Name, o.ref)
@@ -181,7 +163,7 @@ func (m *manifestItem) record(old inventory.Record) (inventory.Record, error) {
 	return record, nil
 }
 
-// stillOurs forgets dropped objects that are gone, or that another item has taken over.
+// filterOwned returns the dropped objects that still exist and that no other item has taken over.
 func (m *manifestItem) stillOurs(ctx context.Context, dropped []spec.ObjectRef) (ours []spec.ObjectRef, err error) {
 	for _, ref := range dropped {
 		live, err := m.Kube.Get(ctx, ref)

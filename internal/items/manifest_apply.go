@@ -9,7 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func (m *manifestItem) apply(ctx context.Context, old inventory.Record, register func(inventory.Record) error) error {
+func (m *manifestItem) apply(ctx context.Context, old inventory.Record, register saveRecordFunc) error {
 	m.Kube.Rediscover()
 	if err := m.locate(); err != nil {
 		return err
@@ -23,10 +23,12 @@ func (m *manifestItem) apply(ctx context.Context, old inventory.Record, register
 	if err != nil {
 		return err
 	}
-	if record.Dropped, err = m.stillOurs(ctx, record.Dropped); err != nil {
+	record.Dropped, err = m.stillOurs(ctx, record.Dropped)
+	if err != nil {
 		return err
 	}
-	if record.Ran, err = m.jobsThatRan(ctx, old); err != nil {
+	record.Ran, err = m.jobsThatRan(ctx, old)
+	if err != nil {
 		return err
 	}
 	if err := register(record); err != nil {
@@ -46,7 +48,11 @@ func (m *manifestItem) apply(ctx context.Context, old inventory.Record, register
 		if record.Ran[o.ref.Key()] != "" {
 			continue
 		}
-		if err := m.Await(func() error { return explain(o.ref, m.applyObject(ctx, o.ref, wanted)) }); err != nil {
+		err := m.Await(func() error {
+			err := m.applyObject(ctx, o.ref, wanted)
+			return explain(o.ref, m.explainTerminatingNamespace(ctx, o.ref, err))
+		})
+		if err != nil {
 			return err
 		}
 	}

@@ -18,8 +18,9 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// A Job with ttlSecondsAfterFinished takes its result with it. So it is created with heldSeconds, which outlasts a
-// worker's absence, and gets its own time to live once the result is in the inventory.
+// extendedTTLSeconds is the TTL with which a Job that has ttlSecondsAfterFinished is created. A collected Job's result
+// is lost, so this is long enough to outlast a worker outage. The Job gets its own TTL once the result is in the
+// inventory.
 const heldSeconds = 24 * 60 * 60
 
 var ttlPath = []string{"spec", "ttlSecondsAfterFinished"}
@@ -29,7 +30,8 @@ func ttlOf(job *kube.Object) (seconds int64, given bool) {
 	return seconds, given
 }
 
-// runDigest tells one run of a Job with a time to live from the next. It is empty for any other object.
+// jobDigestOf returns a digest of a Job that has a TTL, so that it runs again only when it changes. It returns "" for
+// any other object.
 func runDigest(object *kube.Object) string {
 	if _, given := ttlOf(object); !given || object.GroupVersionKind().GroupKind() != kube.JobKind {
 		return ""
@@ -46,12 +48,14 @@ func held(job *kube.Object) *kube.Object {
 	return job
 }
 
-// jobsThatRan returns the digests of the manifest's Jobs that have succeeded as they are now, in any manifest.
+// listSucceededJobs returns the digests of the manifest's Jobs that have already succeeded in their current form,
+// under this manifest or another.
 func (m *manifestItem) jobsThatRan(ctx context.Context, old inventory.Record) (ran map[string]string, err error) {
 	records := []inventory.Record{old}
 	isNew := func(o *manifestObject) bool { return o.run != "" && old.Ran[o.ref.Key()] == "" }
 	if m.Kube != nil && slices.ContainsFunc(m.objects, isNew) {
-		if records, err = inventory.In(m.Kube).All(ctx); err != nil {
+		records, err = inventory.In(m.Kube).All(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -64,7 +68,7 @@ func (m *manifestItem) jobsThatRan(ctx context.Context, old inventory.Record) (r
 	return ran, nil
 }
 
-// stillHeld is true of a live Job that has yet to get its own time to live.
+// hasExtendedTTL reports whether a live Job has yet to get its own TTL.
 func stillHeld(live, wanted *kube.Object) bool {
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		return false
@@ -84,8 +88,9 @@ func (m *manifestItem) surveyRanJob(ctx context.Context, r *report, o *manifestO
 	return err
 }
 
-// awaitJobs records each Job that succeeds, and fails with the first that does not. Either way the Job may then go.
-func (m *manifestItem) awaitJobs(ctx context.Context, jobs []*manifestObject, record inventory.Record, register func(inventory.Record) error) error {
+// waitForJobs waits for the Jobs that have a TTL, records each success, and returns the first failure. In both cases
+// it restores the Job's own TTL.
+func (m *manifestItem) awaitJobs(ctx context.Context, jobs []*manifestObject, record inventory.Record, register saveRecordFunc) error {
 	return m.Await(func() error {
 		var running []string
 		for _, o := range jobs {
@@ -99,7 +104,11 @@ func (m *manifestItem) awaitJobs(ctx context.Context, jobs []*manifestObject, re
 				reason, failure = kube.JobState(o.ref, live)
 			}
 			if reason != "" {
-				running = append(running, o.ref.String())
+				cause, err := m.Kube.WhyUnfinished(ctx, live)
+				if err != nil {
+					return err
+				}
+				running = append(running, fmt.Sprintf("%s to finish (%s)", o.ref, cause))
 				continue
 			}
 			if failure == nil {
@@ -114,19 +123,19 @@ func (m *manifestItem) awaitJobs(ctx context.Context, jobs []*manifestObject, re
 			}
 		}
 		if len(running) > 0 {
-			return problem.Await("%s to finish", text.Some(running, 5))
+			return problem.Await("%s", text.Some(running, 5))
 		}
 		return nil
 	})
 }
 
-// releaseJob gives a held Job its own time to live.
+// restoreJobTTL replaces a Job's extended TTL with its own.
 func (m *manifestItem) releaseJob(ctx context.Context, o *manifestObject, live *kube.Object) error {
 	if !stillHeld(live, o.wanted) {
 		return nil
 	}
 	job := m.mark(o.ref, o.wanted, live.GetAnnotations()[createdMark] != "")
-	job.SetUID(live.GetUID()) // If it has gone since, this is a conflict and not a second run.
+	job.SetUID(live.GetUID()) // If the Job is gone by now, this is a conflict and not a second run.
 	if _, err := m.Kube.Apply(ctx, o.ref, job, kube.WriteOptions{Force: true}); !apierrors.IsConflict(err) {
 		return explain(o.ref, err)
 	}

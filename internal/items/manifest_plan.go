@@ -17,7 +17,8 @@ import (
 )
 
 func (m *manifestItem) survey(ctx context.Context, r *report, old inventory.Record) (inventory.Record, error) {
-	r.Kind, r.change.Title = plan.ApplyManifest, "Apply manifest "+m.Name
+	r.Kind = plan.ApplyManifest
+	r.change.Title = "Apply manifest " + m.Name
 	if err := m.locate(); err != nil {
 		return old, err
 	}
@@ -41,7 +42,7 @@ func (m *manifestItem) survey(ctx context.Context, r *report, old inventory.Reco
 			err = m.surveyObject(ctx, r, o)
 		}
 		if err != nil {
-			return old, err
+			return old, m.explainTerminatingNamespace(ctx, o.ref, err)
 		}
 	}
 	r.Dropped, err = m.stillOurs(ctx, record.Dropped)
@@ -88,7 +89,8 @@ func (m *manifestItem) surveyObject(ctx context.Context, r *report, o *manifestO
 }
 
 func (m *manifestItem) surveyReplacement(ctx context.Context, r *report, o *manifestObject, t objectTrial) error {
-	r.change.Disruptive, r.change.OneWay = true, true
+	r.change.Disruptive = true
+	r.change.OneWay = true
 	mounted, err := m.mountedBy(ctx, t.live)
 	if err != nil {
 		return err
@@ -103,10 +105,12 @@ func (m *manifestItem) surveyReplacement(ctx context.Context, r *report, o *mani
 
 var unknownField = regexp.MustCompile(`field not declared in schema|unknown field`)
 
-// judge turns a dry run's refusal into a finding. It returns one that is no fault of the object's.
+// reportDryRunError adds a finding for a dry run's error. It returns the error instead if the object is not at fault.
 func (m *manifestItem) judge(r *report, o *manifestObject, t objectTrial) error {
 	_, ownKind := m.defined[kube.KindOf(o.ref)]
-	name, refusal, updates := m.nameOf(o), t.refusal, t.live != nil && !t.replaces
+	name := m.nameOf(o)
+	refusal := t.refusal
+	updates := t.live != nil && !t.replaces
 	switch {
 	case refusal == nil, apierrors.IsNotFound(refusal), errors.Is(refusal, kube.ErrUnknownKind):
 	case apierrors.HasStatusCause(refusal, metav1.CauseTypeFieldManagerConflict):
@@ -120,7 +124,7 @@ func (m *manifestItem) judge(r *report, o *manifestObject, t objectTrial) error 
 	case t.replaces && !lacksSomething(refusal):
 		r.block("server-dry-run", name, "correct the object; the live one is not deleted until its replacement is valid", refusal)
 	case ownKind, !updates && apierrors.IsForbidden(refusal) && !kube.PolicyDenied(refusal):
-		// It may only lack something that this very manifest brings.
+		// The object may only be missing something that this same manifest creates.
 	case !kube.IsCustom(o.ref) && unknownField.MatchString(refusal.Error()):
 		r.versionDoubt("server-dry-run", name, "correct the object", refusal)
 	default:

@@ -16,12 +16,12 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// proveReplacement returns why the wanted object could not be created once the live one is gone.
-// What the live one holds until then, ports or a share of a quota, is no such reason.
+// validateReplacement returns an error if the desired object could not be created once the live one is deleted. It
+// ignores conflicts with the ports and the quota that the live object uses until then.
 func (m *manifestItem) proveReplacement(ctx context.Context, t objectTrial) error {
 	refusal := m.Kube.DryRunCreate(ctx, t.ref, withoutAddressesOf(t.live, t.marked))
 	if apierrors.IsForbidden(refusal) && strings.Contains(refusal.Error(), "exceeded quota") {
-		// The same words for a copy of the live object mean that the new one asks for no more.
+		// If a copy of the live object gets the same error, the new one needs no more quota than it frees.
 		again := m.Kube.DryRunCreate(ctx, t.ref, withoutAddressesOf(t.live, m.mark(t.ref, t.live, true)))
 		if again != nil && again.Error() == refusal.Error() {
 			return nil
@@ -30,7 +30,8 @@ func (m *manifestItem) proveReplacement(ctx context.Context, t objectTrial) erro
 	return refusal
 }
 
-// withoutAddressesOf returns a Service without the node ports and cluster IP that live has, and other objects as they are.
+// withoutAddressesOf returns a copy of a Service without the node ports and cluster IP that live uses. It returns
+// other objects unchanged.
 func withoutAddressesOf(live, object *kube.Object) *kube.Object {
 	if object.GetAPIVersion() != "v1" || object.GetKind() != "Service" {
 		return object
@@ -58,7 +59,8 @@ func withoutAddressesOf(live, object *kube.Object) *kube.Object {
 
 const unmountFix = "stop those pods first, or give the new claim another name"
 
-// mountedBy says which pods use a claim. It would stay until they end, and then take their data with it.
+// describeClaimUsers returns a message that names the pods mounting a claim, or "" if there are none. A deleted claim
+// stays until those pods end, and their data is lost then.
 func (m *manifestItem) mountedBy(ctx context.Context, live *kube.Object) (string, error) {
 	if live.GetAPIVersion() != "v1" || live.GetKind() != "PersistentVolumeClaim" || live.GetDeletionTimestamp() != nil {
 		return "", nil
@@ -77,7 +79,8 @@ func (m *manifestItem) mountedBy(ctx context.Context, live *kube.Object) (string
 	return fmt.Sprintf("it cannot be deleted and created again while pod %s mounts it", text.Some(pods, 3)), err
 }
 
-// clearForReplacement deletes the live object once its replacement is proven, and is "not yet" until it is gone.
+// deleteForReplacement deletes the live object if its replacement is valid, and returns a problem.NotYet until it is
+// gone.
 func (m *manifestItem) clearForReplacement(ctx context.Context, t objectTrial) error {
 	if t.refusal != nil {
 		return t.refusal

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/inventory"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -22,17 +21,20 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// patchManager differs from the manifests' manager, so that a clash between the two shows.
+// patchManager is the field manager of patches. It differs from that of manifests, so that a field set by both is
+// reported as a conflict.
 const patchManager = kube.FieldManager + "-patch"
 
 var patchTypes = map[spec.PatchType]types.PatchType{
 	spec.MergePatch: types.MergePatchType, spec.StrategicPatch: types.StrategicMergePatchType, spec.JSONPatch: types.JSONPatchType,
 }
 
-// A JSON patch is not safe to repeat: it may append, or remove by index. So it
-// leaves a mark on its target in the same request, and its restore takes the mark off.
+// appliedAnnotation returns the annotation that marks a JSON patch as applied to its target. A JSON patch is not
+// idempotent, since it may append or remove by index. So the same request sets this annotation, and the restore
+// removes it.
 func markOf(name string) string { return "patch.eksflow.io/" + name }
 
+// jsonPatchOp is one operation of a JSON patch.
 type operation struct {
 	Op    string `json:"op"`
 	Path  string `json:"path"`
@@ -45,50 +47,55 @@ type patchItem struct {
 	spec.Patch
 }
 
-func (w Work) openPatch(ctx context.Context, patch spec.Patch) (kind, error) {
+func (d Work) openPatch(ctx context.Context, patch spec.Patch) (kind, error) {
 	patch.Type = cmp.Or(patch.Type, spec.MergePatch)
-	resolved, err := w.resolvePatch(ctx, patch.Target, patch.Apply)
-	w.Secrets.RememberIn(resolved)
-	return patchItem{w, patch}, err
+	resolved, err := d.resolvePatch(ctx, patch.Target, patch.Apply)
+	d.Secrets.RememberIn(resolved)
+	return patchItem{d, patch}, err
 }
 
 func (p patchItem) content() string {
 	body := p.Patch.Apply
 	if p.Target.IsSecret() && secrets.InPatch(body) {
-		body = shapeOf(body)
+		body = p.bodyWithoutValues()
 	}
 	return source.Digest(fmt.Appendf(nil, "%s %s %s %s %t", p.Target.Key(), p.Type, body, p.Restore, waits(p.Wait)))
 }
 
-// shapeOf is a patch for a Secret without its literal values.
-func shapeOf(body json.RawMessage) json.RawMessage {
-	var merge kube.Object
-	if utiljson.Unmarshal(body, &merge.Object) == nil {
-		shape, _ := json.Marshal(withoutValues(&merge)) // It was decoded from JSON.
-		return shape
+// bodyWithoutValues returns a Secret's patch without its literal values. Validation has checked that the body is a
+// list for a JSON patch and an object otherwise, so the decoding errors are ignored.
+func (p patchItem) bodyWithoutValues() json.RawMessage {
+	if p.Type != spec.JSONPatch {
+		var merge kube.Object
+		_ = utiljson.Unmarshal(p.Patch.Apply, &merge.Object)
+		body, _ := json.Marshal(withoutValues(&merge))
+		return body
 	}
 	var operations []operation
-	_ = json.Unmarshal(body, &operations) // The API server refuses what is no list of operations.
+	_ = json.Unmarshal(p.Patch.Apply, &operations)
 	for i := range operations {
 		operations[i].Value = nil
 	}
-	shape, _ := json.Marshal(operations)
-	return shape
+	body, _ := json.Marshal(operations)
+	return body
 }
 
-func (p patchItem) mark() string { return source.Digest(p.Patch.Apply)[7:23] }
+// appliedDigest returns the value of the annotation that marks this JSON patch as applied.
+func (p patchItem) mark() string {
+	return strings.TrimPrefix(source.Digest(p.Patch.Apply), "sha256:")[:16]
+}
 
-// resolvePatch decodes a patch and fills in its secret references.
-func (w Work) resolvePatch(ctx context.Context, target spec.ObjectRef, body json.RawMessage) (any, error) {
+// resolvePatch decodes a patch and resolves its secret references.
+func (d Work) resolvePatch(ctx context.Context, target spec.ObjectRef, body json.RawMessage) (any, error) {
 	var patch any
 	if err := utiljson.Unmarshal(body, &patch); err != nil {
 		return nil, err
 	}
 	if !target.IsSecret() {
-		return w.Secrets.Tree(ctx, patch)
+		return d.Secrets.Tree(ctx, patch)
 	}
 	if merge, ok := patch.(map[string]any); ok {
-		return merge, w.resolveSecret(ctx, merge)
+		return merge, d.resolveSecret(ctx, merge)
 	}
 	operations, _ := patch.([]any)
 	for _, member := range operations {
@@ -97,11 +104,11 @@ func (w Work) resolvePatch(ctx context.Context, target spec.ObjectRef, body json
 		var err error
 		switch value, isText := op["value"].(string); {
 		case path == "/data":
-			err = w.resolveSecret(ctx, map[string]any{"data": op["value"]})
+			err = d.resolveSecret(ctx, map[string]any{"data": op["value"]})
 		case isText && strings.HasPrefix(path, "/data/"):
-			op["value"], err = w.Secrets.Data(ctx, value)
+			op["value"], err = d.Secrets.Data(ctx, value)
 		default:
-			_, err = w.Secrets.Tree(ctx, member)
+			_, err = d.Secrets.Tree(ctx, member)
 		}
 		if err != nil {
 			return nil, err
@@ -110,27 +117,30 @@ func (w Work) resolvePatch(ctx context.Context, target spec.ObjectRef, body json
 	return patch, nil
 }
 
-// target returns a nil object if there is none.
-func (w Work) target(ctx context.Context, ref spec.ObjectRef) (spec.ObjectRef, *kube.Object, error) {
-	located, err := w.Kube.Locate(ref, "")
+// getTarget returns a patch's target with its namespace filled in, and the live object, or nil if there is none.
+func (d Work) target(ctx context.Context, ref spec.ObjectRef) (spec.ObjectRef, *kube.Object, error) {
+	located, err := d.Kube.Locate(ref, "")
 	if errors.Is(err, kube.ErrUnknownKind) {
-		w.Kube.Rediscover()
+		d.Kube.Rediscover()
 		located.Namespace = cmp.Or(ref.Namespace, "default") // Get may still find it under a later version.
 	} else if err != nil {
 		return ref, nil, err
 	}
-	live, err := w.Kube.Get(ctx, located)
+	live, err := d.Kube.Get(ctx, located)
 	if live != nil {
-		w.Secrets.RememberIn(live.Object)
+		d.Secrets.RememberIn(live.Object)
 	}
 	return located, live, err
 }
 
-// request is the body to send, or nil for a JSON patch that the target has had.
+// buildBody returns the patch to send, or nil for a JSON patch that is already applied.
 func (p patchItem) request(ctx context.Context, live *kube.Object, old inventory.Record) ([]byte, error) {
 	patch, err := p.resolvePatch(ctx, p.Target, p.Patch.Apply)
-	if err != nil || p.Type != spec.JSONPatch {
-		return marshal(patch, err)
+	if err != nil {
+		return nil, err
+	}
+	if p.Type != spec.JSONPatch {
+		return json.Marshal(patch)
 	}
 	had := live.GetAnnotations()[markOf(p.Name)]
 	if had == p.mark() {
@@ -138,7 +148,7 @@ func (p patchItem) request(ctx context.Context, live *kube.Object, old inventory
 	}
 	operations := []any{unchangedSince(live)}
 	if had != "" && old.Patch != nil && old.Patch.Type == spec.JSONPatch && spec.Given(old.Patch.Restore) {
-		// An earlier form of this patch is undone first.
+		// An earlier version of this patch is undone first.
 		undo, err := p.resolvePatch(ctx, p.Target, old.Patch.Restore)
 		if err != nil {
 			return nil, err
@@ -148,17 +158,12 @@ func (p patchItem) request(ctx context.Context, live *kube.Object, old inventory
 	if live.GetAnnotations() == nil {
 		operations = append(operations, operation{Op: "add", Path: "/metadata/annotations", Value: struct{}{}})
 	}
-	return marshal(slices.Concat(operations, patch.([]any), []any{operation{Op: "add", Path: markPath(p.Name), Value: p.mark()}}), nil)
+	markApplied := operation{Op: "add", Path: markPath(p.Name), Value: p.mark()}
+	return json.Marshal(slices.Concat(operations, patch.([]any), []any{markApplied}))
 }
 
-func marshal(value any, err error) ([]byte, error) {
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(value)
-}
-
-// unchangedSince makes the patch fail with a conflict if the object has changed since it was read.
+// requireResourceVersion returns an operation that makes a JSON patch fail with a conflict if the object has changed
+// since it was read.
 func unchangedSince(live *kube.Object) operation {
 	return operation{Op: "replace", Path: "/metadata/resourceVersion", Value: live.GetResourceVersion()}
 }
@@ -167,12 +172,12 @@ func markPath(name string) string {
 	return "/metadata/annotations/" + strings.ReplaceAll(markOf(name), "/", "~1")
 }
 
-// tryPatch dry-runs a patch, and returns what it would give.
-func (w Work) tryPatch(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (*kube.Object, error) {
+// dryRunPatch returns the object that a patch would produce. For a nil body that is the live object.
+func (d Work) tryPatch(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (*kube.Object, error) {
 	if body == nil {
 		return live, nil
 	}
-	return w.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{DryRun: true, Manager: patchManager})
+	return d.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{DryRun: true, Manager: patchManager})
 }
 
 func (p patchItem) record() inventory.Record {
@@ -180,7 +185,8 @@ func (p patchItem) record() inventory.Record {
 }
 
 func (p patchItem) survey(ctx context.Context, r *report, old inventory.Record) (inventory.Record, error) {
-	r.change.Title, r.Recheck = fmt.Sprintf("Apply patch %s to %s", p.Name, p.Target), fmt.Sprintf("Check that patch %s still holds", p.Name)
+	r.change.Title = fmt.Sprintf("Apply patch %s to %s", p.Name, p.Target)
+	r.Recheck = fmt.Sprintf("Check that patch %s still holds", p.Name)
 	r.Kind = plan.ApplyPatch
 	r.fields = []plan.Field{{Path: p.Target.String(), To: "patched"}}
 	if p.Kube == nil {
@@ -211,7 +217,7 @@ func (p patchItem) survey(ctx context.Context, r *report, old inventory.Record) 
 	return p.record(), nil
 }
 
-func (p patchItem) apply(ctx context.Context, old inventory.Record, register func(inventory.Record) error) error {
+func (p patchItem) apply(ctx context.Context, old inventory.Record, register saveRecordFunc) error {
 	ref, live, err := p.target(ctx, p.Target)
 	if err != nil {
 		return err
@@ -223,15 +229,18 @@ func (p patchItem) apply(ctx context.Context, old inventory.Record, register fun
 	if err != nil {
 		return err
 	}
-	// An old record stands until the patch has landed, since a retry needs its restore.
+	// An existing record is kept until the patch is applied, because a retry needs the old restore.
 	if old.Format == 0 {
 		if err := register(p.record()); err != nil {
 			return err
 		}
 	}
 	wrote, err := p.send(ctx, ref, live, p.Type, body)
-	if err != nil || !wrote && old.Ready && inventory.Same(old, filed(p.record(), Request{AnyItem: spec.AnyItem{Patch: &p.Patch}}, true)) {
+	if err != nil {
 		return err
+	}
+	if !wrote && inventory.Same(old, filed(p.record(), spec.AnyItem{Patch: &p.Patch}, true)) {
+		return nil
 	}
 	if err := register(p.record()); err != nil {
 		return err
@@ -239,65 +248,15 @@ func (p patchItem) apply(ctx context.Context, old inventory.Record, register fun
 	return p.awaitReady(ctx, p.Wait, []spec.ObjectRef{ref})
 }
 
-// send writes a patch unless it would change nothing.
-func (w Work) send(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (bool, error) {
-	after, err := w.tryPatch(ctx, ref, live, kind, body)
+// patchIfChanged sends a patch unless it would change nothing, and reports whether it sent it.
+func (d Work) send(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (bool, error) {
+	after, err := d.tryPatch(ctx, ref, live, kind, body)
 	if err != nil || len(changes(ref, live, after)) == 0 {
 		return false, explain(ref, err)
 	}
-	if err := w.checkUpdate(ctx, live, after); err != nil {
+	if err := d.checkUpdate(ctx, live, after); err != nil {
 		return false, err
 	}
-	_, err = w.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{Manager: patchManager})
+	_, err = d.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{Manager: patchManager})
 	return true, explain(ref, err)
-}
-
-// undoing is the body that restores a patch's target, or nil if there is nothing to restore.
-func (w Work) undoing(ctx context.Context, name string, patch inventory.Patch, live *kube.Object) ([]byte, error) {
-	if live == nil || !spec.Given(patch.Restore) {
-		return nil, nil
-	}
-	undo, err := w.resolvePatch(ctx, patch.Target, patch.Restore)
-	if operations, isJSON := undo.([]any); isJSON {
-		if live.GetAnnotations()[markOf(name)] == "" {
-			return nil, nil
-		}
-		undo = append([]any{unchangedSince(live), operation{Op: "remove", Path: markPath(name)}}, operations...)
-	}
-	return marshal(undo, err)
-}
-
-// planRestore lists what restoring a patch's target deletes.
-func (w Work) planRestore(ctx context.Context, name string, patch inventory.Patch) ([]guard.Deletion, error) {
-	if !kube.UpdateMayDelete(patch.Target) {
-		return nil, nil
-	}
-	ref, live, err := w.target(ctx, patch.Target)
-	if err != nil {
-		return nil, err
-	}
-	body, err := w.undoing(ctx, name, patch, live)
-	if err != nil || body == nil {
-		return nil, err
-	}
-	after, err := w.tryPatch(ctx, ref, live, patch.Type, body)
-	if kube.Invalid(err) || kube.WebhookDown(err) {
-		return nil, nil // The step reports that, and deletes nothing that the plan lacks.
-	}
-	if err != nil {
-		return nil, err
-	}
-	return w.Kube.UpdateDeletions(ctx, live, after)
-}
-
-func (w Work) restore(ctx context.Context, name string, patch inventory.Patch) error {
-	ref, live, err := w.target(ctx, patch.Target)
-	if err != nil {
-		return err
-	}
-	body, err := w.undoing(ctx, name, patch, live)
-	if err == nil && body != nil {
-		_, err = w.send(ctx, ref, live, patch.Type, body)
-	}
-	return err
 }

@@ -25,6 +25,7 @@ type releaseHook struct {
 	objects []releaseObject
 }
 
+// loadHooks returns the hooks that an event has yet to run, and adds the kinds that they define to definedKinds.
 func (r *release) hooksOf(revision *helm.Revision, event helm.Event) (hooks []releaseHook, err error) {
 	stored, err := revision.Hooks(event)
 	if err != nil {
@@ -50,23 +51,26 @@ func objectsOfHooks(hooks []releaseHook) (objects []releaseObject) {
 	return objects
 }
 
-// runs is true of the kinds whose end a hook waits for.
+// isJobOrPod reports whether the object is of a kind whose completion a hook waits for.
 func (o releaseObject) runs() bool {
 	return kube.KindOf(o.ref) == kube.JobKind || o.ref.APIVersion == "v1" && o.ref.Kind == "Pod"
 }
 
-// hasRun is true of a Job or pod that an earlier attempt saw succeed.
+// hasSucceeded reports whether o is a Job or pod that an earlier attempt saw succeed.
 func (h releaseHook) hasRun(o releaseObject) bool { return o.runs() && h.Phase() == helm.Succeeded }
 
-// started is true if the objects with the hook's names are those of this revision.
+// hasStarted reports whether the hook is running or has succeeded, in which case live objects with its names belong to
+// this revision.
 func (h releaseHook) started() bool { return h.Phase() == helm.Running || h.Phase() == helm.Succeeded }
 
-// mayReplace is true of an object that a hook may delete to make room for its own, and of a CRD, which it leaves.
+// hookMayReplace reports whether a hook may use a live object's name: the object is a hook's or the release's, and so
+// can be deleted, or is a CRD, which is left in place.
 func (r *release) mayReplace(live *kube.Object) bool {
 	return helm.IsHook(live) || r.marks(live) || live.GetKind() == crdKind
 }
 
-// hookDeletions names what a hook deletes, unless the rule for hooks covers it all. live may be nil.
+// listHookDeletions returns what a hook deletes, or nil if the guard's rule for hooks covers all of it. live may be
+// nil.
 func (r *release) hookDeletions(ctx context.Context, hook releaseHook, o releaseObject, live *kube.Object) ([]guard.Deletion, error) {
 	afterwards := hook.Deleted(helm.AfterSuccess)
 	switch {
@@ -92,9 +96,9 @@ func (r *release) runHooks(ctx context.Context, revision *helm.Revision, event h
 	for i, hook := range hooks {
 		err := r.runHook(ctx, revision, hook)
 		if err != nil && hook.Phase() == helm.Failed {
-			// The failure is stored first, since the policy may delete all trace of it.
+			// Store the failure first, because the delete policy may remove the Job that shows it.
 			if r.history.Save(revision) == nil && r.deleteHooks(ctx, hooks[i:i+1], helm.AfterFailure) == nil {
-				_ = r.deleteHooks(ctx, hooks[:i], helm.AfterSuccess) // The hook's failure is what matters.
+				_ = r.deleteHooks(ctx, hooks[:i], helm.AfterSuccess) // The hook's failure is the error to report.
 			}
 		}
 		if err != nil {
@@ -136,7 +140,8 @@ func (r *release) runHook(ctx context.Context, revision *helm.Revision, hook rel
 
 const hookTTL = "ttlSecondsAfterFinished"
 
-// withoutTTL keeps a Job from being removed, and its result lost, before that result is stored.
+// withoutTTL returns a copy of a hook's object with no TTL, so that a Job is not collected before its result is
+// stored.
 func withoutTTL(o releaseObject) *kube.Object {
 	object := o.object.DeepCopy()
 	if o.runs() {
@@ -145,7 +150,7 @@ func withoutTTL(o releaseObject) *kube.Object {
 	return object
 }
 
-// startTTL gives a hook's Jobs the time to live that they were created without.
+// restoreHookTTL gives a hook's Jobs the TTL that they were created without.
 func (r *release) startTTL(ctx context.Context, hook releaseHook) error {
 	for _, o := range hook.objects {
 		seconds, given, _ := unstructured.NestedInt64(o.object.Object, "spec", hookTTL)
@@ -160,7 +165,8 @@ func (r *release) startTTL(ctx context.Context, hook releaseHook) error {
 	return nil
 }
 
-// saveIf spares a write for hooks that only create an object. Their phase is stored with the next Job's.
+// saveIf stores the revision if needed. Hooks that only create an object skip this write, and their phase is stored
+// with the next Job's.
 func (r *release) saveIf(needed bool, revision *helm.Revision) error {
 	if !needed {
 		return nil
@@ -168,7 +174,7 @@ func (r *release) saveIf(needed bool, revision *helm.Revision) error {
 	return r.history.Save(revision)
 }
 
-// awaitHook creates a hook's object unless it is there, and waits for a Job or a pod to end.
+// createHookAndWait creates a hook's object unless it exists, and waits for a Job or pod to finish.
 func (r *release) awaitHook(ctx context.Context, hook releaseHook, o releaseObject) error {
 	seen := false
 	return r.Await(func() error {
@@ -186,7 +192,7 @@ func (r *release) awaitHook(ctx context.Context, hook releaseHook, o releaseObje
 			r.Kube.Rediscover()
 		}
 		if err != nil || !o.runs() {
-			return explain(o.ref, err)
+			return explain(o.ref, r.explainTerminatingNamespace(ctx, o.ref, err))
 		}
 		seen = true
 		switch kube.Outcome(live) {
@@ -206,7 +212,7 @@ func (r *release) describeHook(hook releaseHook, o releaseObject) string {
 	return fmt.Sprintf("%s, a %s hook of %s,", o.ref, hook.event, r)
 }
 
-// deleteHooks deletes the objects of the hooks that have a policy, the last first.
+// deleteHooks deletes the objects of the hooks that have the given delete policy, in reverse order.
 func (r *release) deleteHooks(ctx context.Context, hooks []releaseHook, policy helm.DeletePolicy) error {
 	for _, hook := range slices.Backward(hooks) {
 		if !hook.Deleted(policy) {

@@ -16,23 +16,24 @@ import (
 
 const checkOwner = "object-owner"
 
-// marks is true if a live object is marked as this release's, and no manifest has taken it since.
+// owns reports whether a live object is annotated as this release's, and no manifest has taken it over.
 func (r *release) marks(live *kube.Object) bool {
 	return helm.OwnerOf(live) == r.id && live.GetAnnotations()[manifestMark] == ""
 }
 
-// foreignOwner is whoever has an object that a release may not simply take. With no release, it is unknown.
+// foreignOwner is the owner of an object that a release may not take over. A zero release means an unknown owner.
 type foreignOwner struct{ release helm.ID }
 
-// foreignOwnerOf returns nil if the object is the release's, or eksflow's, or was left behind by another release.
-// The planner sees to it that no other item of the file still has it.
+// findForeignOwner returns a live object's other owner. It returns nil if the object belongs to this release or to
+// another of eksflow's items, or if another release left it behind. The planner checks that no other item of the file
+// still has it.
 func (r *release) foreignOwnerOf(ctx context.Context, o releaseObject, live *kube.Object) (*foreignOwner, error) {
 	owner := helm.OwnerOf(live)
 	switch {
 	case owner == r.id, live.GetAnnotations()[manifestMark] != "":
 		return nil, nil
 	case owner.Name == "" && len(o.earlier) > 0 && !r.history.NeedsInstall():
-		return nil, nil // Its annotations were lost, as by kubectl replace.
+		return nil, nil // Its annotations were lost, for example to kubectl replace.
 	case owner.Name == "":
 		return &foreignOwner{}, nil
 	}
@@ -46,7 +47,8 @@ func (r *release) foreignOwnerOf(ctx context.Context, o releaseObject, live *kub
 	return &foreignOwner{owner}, nil
 }
 
-// stillHas is true unless another release is known to have given up an object.
+// otherReleaseHas reports whether another release may still have an object. If that release is stored in another
+// namespace or in ConfigMaps, it is assumed to.
 func (r *release) stillHas(ctx context.Context, id helm.ID, ref spec.ObjectRef) (bool, error) {
 	other := &release{Work: r.Work, id: id}
 	if err := other.read(); err != nil {
@@ -59,7 +61,7 @@ func (r *release) stillHas(ctx context.Context, id helm.ID, ref spec.ObjectRef) 
 	return slices.ContainsFunc(objects, func(o releaseObject) bool { return o.ref.Key() == ref.Key() }), err
 }
 
-// requireOwn refuses somebody else's object, which may have appeared since the plan was made.
+// checkOwnership returns an error for an object with another owner, which may have appeared since the plan was made.
 func (r *release) requireOwn(ctx context.Context, o releaseObject, live *kube.Object) error {
 	if slices.Contains(r.take, plan.RefOf(o.ref)) {
 		return nil
@@ -71,7 +73,7 @@ func (r *release) requireOwn(ctx context.Context, o releaseObject, live *kube.Ob
 	return problem.New(problem.Refused, "%s exists, and does not belong to %s. Run again for a new plan", o.ref, r)
 }
 
-// handOver is the fix for an object that a chart has, and that something else made.
+// ownershipFix returns the advice for an object that is in the chart but that something else created.
 func (r *release) handOver(ref spec.ObjectRef) string {
 	namespace := ""
 	if ref.Namespace != "" {

@@ -14,7 +14,8 @@ import (
 )
 
 func (r *releaseItem) survey(ctx context.Context, report *report, old inventory.Record) (inventory.Record, error) {
-	report.Kind, report.Rules = plan.DeployRelease, []guard.Rule{guard.Records}
+	report.Kind = plan.DeployRelease
+	report.Rules = []guard.Rule{guard.Records}
 	if err := r.read(); err != nil {
 		return old, err
 	}
@@ -40,7 +41,7 @@ func (r *releaseItem) survey(ctx context.Context, report *report, old inventory.
 	return r.record(old), err
 }
 
-// describe gives the change its title, and says why there is a new revision where nothing else does.
+// setTitle sets the change's title, and adds a field that explains a new revision if no other field does.
 func (r *releaseItem) describe(report *report, revision *helm.Revision, old inventory.Record) {
 	last := r.history.Last()
 	switch {
@@ -76,7 +77,7 @@ func (r *releaseItem) reportChart(report *report, failure chartError) {
 	}
 }
 
-// surveyRevision reports what deploying a revision creates, changes, runs and deletes.
+// planRevision adds to the plan what deploying a revision creates, changes, runs and deletes.
 func (r *releaseItem) surveyRevision(ctx context.Context, report *report, revision *helm.Revision) error {
 	d, err := r.deploymentOf(revision)
 	if err != nil {
@@ -88,7 +89,7 @@ func (r *releaseItem) surveyRevision(ctx context.Context, report *report, revisi
 	for _, o := range d.objects {
 		report.objects = append(report.objects, o.ref)
 		if err := r.surveyObject(ctx, report, o); err != nil {
-			return err
+			return r.explainTerminatingNamespace(ctx, o.ref, err)
 		}
 	}
 	for _, hook := range slices.Concat(d.before, d.after) {
@@ -108,9 +109,9 @@ func (r *releaseItem) surveyRevision(ctx context.Context, report *report, revisi
 	return err
 }
 
-// surveyNamespace reports the namespace that an install creates, unless the chart has it.
+// planNamespace adds to the plan the Namespace that an install creates, unless the chart has it.
 func (r *releaseItem) surveyNamespace(ctx context.Context, report *report, d deployment) error {
-	own := r.namespace()
+	own := namespaceRef(r.id.Namespace)
 	if r.Kube == nil || r.history.Last() != nil || slices.ContainsFunc(d.objects, func(o releaseObject) bool { return o.ref == own }) {
 		return nil
 	}
@@ -121,7 +122,7 @@ func (r *releaseItem) surveyNamespace(ctx context.Context, report *report, d dep
 	return err
 }
 
-// surveyAPIs reports each kind that the cluster will not serve when the release is deployed.
+// checkAPIs adds a finding for each kind that the cluster will not serve when the release is deployed.
 func (r *releaseItem) surveyAPIs(report *report, d deployment) error {
 	if r.Kube == nil || d.revision.Deployed() && r.facts.KubeVersion == "" {
 		return nil
@@ -136,7 +137,7 @@ func (r *releaseItem) surveyAPIs(report *report, d deployment) error {
 		}
 		return nil
 	}
-	// A hook that runs last may use a kind that the release's own controller installs.
+	// Post hooks are not checked, since they may use a kind that the release's own controller installs.
 	for _, o := range slices.Concat(objectsOfHooks(d.before), d.objects) {
 		kind := o.object.GroupVersionKind()
 		unknown := fmt.Errorf("%w: %s in %s", kube.ErrUnknownKind, kind.Kind, o.ref.APIVersion)
@@ -156,7 +157,7 @@ func (r *releaseItem) surveyAPIs(report *report, d deployment) error {
 
 func (r *release) nameOf(o releaseObject) string { return fmt.Sprintf("%s in %s", o.ref, r) }
 
-// surveyHook reports a hook that will run, and the data that its delete policy destroys.
+// planHook adds to the plan a hook that will run, and the data that its delete policy deletes.
 func (r *releaseItem) surveyHook(ctx context.Context, report *report, hook releaseHook) error {
 	if !slices.Contains(report.Rules, guard.Hooks) {
 		report.Rules = append(report.Rules, guard.Hooks)
@@ -179,7 +180,7 @@ func (r *releaseItem) surveyHook(ctx context.Context, report *report, hook relea
 			return err
 		}
 		report.deletes = append(report.deletes, deletions...)
-		// What runs last may need all that the release brings, so only the first can be tried now.
+		// Only pre hooks can be dry-run now, since a post hook may need the release's objects.
 		if hook.event == helm.PreInstall || hook.event == helm.PreUpgrade {
 			if err := r.tryCreate(ctx, report, o); err != nil {
 				return err

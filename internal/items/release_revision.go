@@ -15,14 +15,14 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// chartError is a chart that does not render.
+// renderError is the error of a chart that does not render.
 type chartError struct {
 	error
-	// mayPass is set if a change to the cluster could cure it.
+	// dependsOnCluster is set if a change to the cluster could fix the error.
 	mayPass bool
 }
 
-// settleValues lays the file's values over the stored ones, if the file says to keep those.
+// mergeStoredValues merges the file's values over the stored ones if the release has storedValues: keep.
 func (r *releaseItem) settleValues() (err error) {
 	r.Secrets.RememberIn(r.history.Values())
 	if r.StoredValues == spec.KeepStoredValues {
@@ -34,7 +34,7 @@ func (r *releaseItem) settleValues() (err error) {
 
 const storedValuesFix = "add them to the file (see helm get values), or set storedValues: keep or drop on the release"
 
-// lostValues is an error if adopting the release would drop values, and the file does not say that it should.
+// checkLostValues returns an error if adopting the release would drop stored values, and storedValues is not set.
 func (r *releaseItem) lostValues(old inventory.Record) error {
 	last := r.history.Last()
 	if old.Release != nil || last == nil || last.Ours() || r.StoredValues != "" {
@@ -47,7 +47,7 @@ func (r *releaseItem) lostValues(old inventory.Record) error {
 	return fmt.Errorf("another client installed it with values that the file lacks: %s", text.Some(lost, 10))
 }
 
-// differences lists how the chart and the values differ from the last revision's.
+// diffChartAndValues returns how the chart and the values differ from the last revision's.
 func (r *releaseItem) differences() []plan.Field {
 	chart := plan.Field{Path: "chart", To: fmt.Sprintf("%s (%.8s)", r.facts.Label, r.chart.Digest())}
 	last := r.history.Last()
@@ -59,15 +59,16 @@ func (r *releaseItem) differences() []plan.Field {
 	if len(fields) == 0 && !helm.SameValues(last.Values(), r.values) {
 		fields = []plan.Field{{Path: "values", From: "as stored", To: "with other nulls or empty tables"}}
 	}
-	// Another client's revision has no digest, so its chart is told by what it renders.
-	if chart.From = last.Chart(); chart.From != r.facts.Label || last.Ours() && !last.MadeFrom(r.chart) {
+	// Another client's revision has no chart digest, so desiredRevision compares what its chart renders.
+	chart.From = last.Chart()
+	if chart.From != r.facts.Label || last.Ours() && !last.MadeFrom(r.chart) {
 		fields = slices.Insert(fields, 0, chart)
 	}
 	return fields
 }
 
-// revision returns the revision that the cluster should have. That is the last one wherever it will do, so that
-// nothing random is generated again, no hook runs twice, and a retry adds nothing to the history.
+// desiredRevision returns the revision that the cluster should have. It reuses the last one where possible, so that
+// random values are not generated again, no hook runs twice, and a retry adds nothing to the history.
 func (r *releaseItem) revision() (*helm.Revision, error) {
 	last := r.history.Last()
 	same := last != nil && len(r.differences()) == 0
@@ -80,15 +81,18 @@ func (r *releaseItem) revision() (*helm.Revision, error) {
 	}
 	in := helm.Input{ID: r.id, Values: r.values, Cluster: cluster}
 	if same && (last.Ours() || last.Deployed()) {
-		in.Revision, in.Install = last.Number(), last.Number() == 1 || r.history.NeedsInstall()
-		if same, err = r.chart.Renders(last, in); err == nil && same {
+		in.Revision = last.Number()
+		in.Install = last.Number() == 1 || r.history.NeedsInstall()
+		same, err = r.chart.Renders(last, in)
+		if err == nil && same {
 			return last, nil
 		}
 		if trouble := r.Kube.Trouble(); err != nil && trouble != nil {
 			return nil, fmt.Errorf("a lookup of %s was interrupted: %w", r, trouble)
 		}
 	}
-	in.Revision, in.Install = r.history.Next(), r.history.NeedsInstall()
+	in.Revision = r.history.Next()
+	in.Install = r.history.NeedsInstall()
 	revision, err := r.chart.Render(in)
 	if err != nil {
 		return nil, r.renderFailure(in, err)
@@ -96,13 +100,14 @@ func (r *releaseItem) revision() (*helm.Revision, error) {
 	return revision, nil
 }
 
-// serves is false if the cluster has lost an API that a revision uses. A new rendering may do without it.
+// servesAllAPIs reports whether the cluster still serves every API that a revision uses. If not, rendering again may
+// pick newer ones.
 func (r *releaseItem) serves(revision *helm.Revision) bool {
 	objects, err := r.objectsIn(revision)
 	return err != nil || !slices.ContainsFunc(objects, func(o releaseObject) bool { return !o.served && !r.defines(o.ref) })
 }
 
-// cluster is the cluster as the chart will find it.
+// readCapabilities returns the cluster as the chart's templates will see it when the release is deployed.
 func (r *releaseItem) cluster() (helm.Cluster, error) {
 	if r.Kube == nil {
 		return helm.NewCluster(r.kubernetes).With(r.defined), nil
@@ -111,15 +116,16 @@ func (r *releaseItem) cluster() (helm.Cluster, error) {
 	if err != nil {
 		return cluster, err
 	}
-	_ = r.Kube.Trouble() // Forget what came before.
+	_ = r.Kube.Trouble() // Clear earlier connection errors, so that any later one belongs to the rendering.
 	if !r.BeforeUpgrade {
 		cluster = cluster.At(r.kubernetes)
 	}
 	return cluster.With(r.defined), nil
 }
 
-// renderFailure says why the chart does not render, in words that hold no secret. A template can put a value into
-// its error in any form, so where the values may have secrets, the words come from a run without them.
+// explainRenderError returns why the chart does not render, in a message with no secret. A template can put a value
+// into its error in any encoding, so if the values may hold secrets, the message comes from rendering again with
+// unresolved values.
 func (r *releaseItem) renderFailure(in helm.Input, actual error) error {
 	if r.Kube != nil {
 		if trouble := r.Kube.Trouble(); trouble != nil {
@@ -134,14 +140,15 @@ func (r *releaseItem) renderFailure(in helm.Input, actual error) error {
 	}
 	if secrets.Mentioned(string(r.Values)) || r.StoredValues == spec.KeepStoredValues {
 		in.Values = r.asWritten()
-		if _, actual = r.chart.Render(in); actual == nil {
+		_, actual = r.chart.Render(in)
+		if actual == nil {
 			actual = errors.New("the chart does not render with the secrets' values; its message is withheld, as it may quote them")
 		}
 	}
 	return chartError{error: actual, mayPass: r.chart.LooksAtCluster()}
 }
 
-// events are the two points at which the next revision's hooks run.
+// hookEvents returns the hook events before and after the next revision's objects are written.
 func (r *releaseItem) events() (before, after helm.Event) {
 	if r.history.NeedsInstall() {
 		return helm.PreInstall, helm.PostInstall

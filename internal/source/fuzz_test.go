@@ -21,7 +21,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// FuzzArtifact pulls from a healthy registry, so whatever is wrong with an artifact will not mend by retrying.
+// FuzzArtifact checks that a bad artifact in a healthy registry is a permanent error, since a retry cannot fix it.
 func FuzzArtifact(f *testing.F) {
 	const content = "the layer"
 	digest := source.Digest([]byte(content))

@@ -18,7 +18,7 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// pull returns an artifact's content. Credentials live only in this call's client.
+// pullOCI returns the single layer of an OCI artifact. Credentials are kept only in this call's client.
 func (f Fetcher) pull(ctx context.Context, reference string) ([]byte, error) {
 	address := "oci://" + reference
 	repository, err := remote.NewRepository(reference)
@@ -61,11 +61,13 @@ func (f Fetcher) pull(ctx context.Context, reference string) ([]byte, error) {
 	if layer.Validate() != nil {
 		return nil, problem.New(problem.BadInput, "%s names its layer by %q, which is no digest; push the content again", address, layer)
 	}
-	// By digest alone: Fetch reports a wrong size like a broken connection, which would be retried.
-	if _, body, err = repository.Blobs().FetchReference(ctx, layer.String()); err != nil {
+	// Fetch by digest alone: Fetch reports a wrong size like a broken connection, which would be retried.
+	_, body, err = repository.Blobs().FetchReference(ctx, layer.String())
+	if err != nil {
 		return nil, registryError(address, err)
 	}
-	if data, err = read(address, body); err == nil && Digest(data) != layer.String() {
+	data, err = read(address, body)
+	if err == nil && Digest(data) != layer.String() {
 		return nil, problem.New(problem.BadInput, "%s gave a layer that does not match its digest", address)
 	}
 	return data, err

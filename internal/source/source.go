@@ -19,12 +19,12 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// maxIndex is for a chart repository's index, which lists every version of every chart.
+// maxIndexSize limits a chart repository's index, which lists every version of every chart.
 const maxIndex = 100 << 20
 
 var web = &http.Client{Timeout: 2 * time.Minute, CheckRedirect: followRedirect}
 
-// followRedirect drops the Referer, which would hand a signed query to the next host.
+// checkRedirect limits redirects and drops the Referer header, which would leak a signed query to the next host.
 func followRedirect(next *http.Request, earlier []*http.Request) error {
 	const most = 10
 	if len(earlier) >= most {
@@ -41,10 +41,10 @@ type Fetcher struct {
 	spec.Remote
 }
 
-// Digest is how content is pinned.
+// Digest returns the SHA-256 digest of data, as sha256:HEX.
 func Digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
 
-// Get downloads an http, s3 or oci address, and holds it to the digest, if there is one.
+// Get downloads an http, https, s3 or oci URL, and verifies the digest if there is one.
 func (f Fetcher) Get(ctx context.Context, address string) ([]byte, error) {
 	scheme, rest, _ := strings.Cut(address, "://")
 	if scheme == "oci" {
@@ -119,13 +119,15 @@ func (f Fetcher) open(ctx context.Context, address string) (io.ReadCloser, error
 }
 
 func (f Fetcher) login(ctx context.Context) (username, password string, err error) {
-	if username, err = f.Secrets.Text(ctx, f.Username); err == nil {
+	username, err = f.Secrets.Text(ctx, f.Username)
+	if err == nil {
 		password, err = f.Secrets.Text(ctx, f.Password)
 	}
 	return username, password, err
 }
 
-// unreachable drops the *url.Error, which elsewhere means the Kubernetes API.
+// connectionError wraps a failed request. It drops the *url.Error, which callers take to mean that the Kubernetes API
+// is unreachable.
 func unreachable(address string, err error) error {
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err
@@ -133,6 +135,7 @@ func unreachable(address string, err error) error {
 	return fmt.Errorf("cannot download %s: %w", address, err)
 }
 
+// statusError returns the error for an HTTP status. It is permanent unless a retry could succeed.
 func refused(address string, status int) error {
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
 		return fmt.Errorf("%s answered %d %s", address, status, http.StatusText(status))

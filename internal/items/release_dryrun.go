@@ -15,7 +15,7 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// surveyObject reports how one object is created or changed, and what the server says to that.
+// planObject adds to the plan how one object is created or changed, and the findings of its dry run.
 func (r *releaseItem) surveyObject(ctx context.Context, report *report, o releaseObject) error {
 	live, err := r.find(ctx, o)
 	if err != nil || o.isCollected(live) {
@@ -74,7 +74,7 @@ func (r *release) surveyUpdate(ctx context.Context, report *report, o releaseObj
 	return r.judge(report, o, u.refusal, true)
 }
 
-// find returns nil for an object that is absent, or out of sight for want of a way into the cluster.
+// getLive returns the live object, or nil if it does not exist or there is no Kubernetes access.
 func (r *release) find(ctx context.Context, o releaseObject) (*kube.Object, error) {
 	if r.Kube == nil {
 		return nil, nil
@@ -82,7 +82,8 @@ func (r *release) find(ctx context.Context, o releaseObject) (*kube.Object, erro
 	return r.Kube.Get(ctx, o.ref)
 }
 
-// tryCreate dry-runs a creation. An object whose namespace is still to come is validated in another.
+// dryRunCreate dry-runs creating an object, and adds the findings to the plan. An object whose Namespace does not
+// exist yet is validated in the default one.
 func (r *release) tryCreate(ctx context.Context, report *report, o releaseObject) error {
 	if !o.served {
 		return nil
@@ -91,10 +92,11 @@ func (r *release) tryCreate(ctx context.Context, report *report, o releaseObject
 	ctx = kube.NoteUnknownFields(ctx, &unknown)
 	_, refusal := r.Kube.Create(ctx, o.ref, o.object, dryRunAsHelm)
 	if apierrors.IsNotFound(refusal) && o.ref.Namespace != "" {
-		elsewhere, object := spec.ObjectRef{APIVersion: o.ref.APIVersion, Kind: o.ref.Kind}, o.object.DeepCopy()
+		elsewhere := spec.ObjectRef{APIVersion: o.ref.APIVersion, Kind: o.ref.Kind}
+		object := o.object.DeepCopy()
 		elsewhere.Namespace = metav1.NamespaceDefault
 		object.SetNamespace(elsewhere.Namespace)
-		// That namespace's policies and quotas say nothing of the real one's.
+		// Only validation errors count: the default Namespace's policies and quotas may differ from the real one's.
 		_, refusal = r.Kube.Create(ctx, elsewhere, object, dryRunAsHelm)
 		if !apierrors.IsInvalid(refusal) && !apierrors.IsBadRequest(refusal) || kube.PolicyDenied(refusal) {
 			return nil
@@ -102,17 +104,19 @@ func (r *release) tryCreate(ctx context.Context, report *report, o releaseObject
 	}
 	r.reportUnknown(report, o, unknown)
 	if apierrors.IsAlreadyExists(refusal) {
-		return nil // The name is checked last.
+		return nil // The API server checks the name last, so the rest is valid.
 	}
 	return r.judge(report, o, refusal, false)
 }
 
-// redefines is true of a kind whose schema the release is about to change, so that a dry run proves nothing.
+// changesCRDOf reports whether the release changes the schema of the object's kind, which makes its dry run
+// meaningless.
 func (r *release) redefines(ref spec.ObjectRef) bool {
 	return slices.ContainsFunc(r.redefined, func(d kube.Definition) bool { return d.GroupKind == kube.KindOf(ref) })
 }
 
-// reportUnknown only warns, since Helm lets the server drop such fields, and charts rely on that.
+// reportUnknownFields warns of fields that the API server drops. It does not block, because Helm allows them and
+// charts rely on that.
 func (r *release) reportUnknown(report *report, o releaseObject, fields []string) {
 	if len(fields) > 0 && !o.repair && !r.redefines(o.ref) {
 		report.warn("unknown-field", r.nameOf(o), "correct the chart or its values",
@@ -120,7 +124,7 @@ func (r *release) reportUnknown(report *report, o releaseObject, fields []string
 	}
 }
 
-// judge turns a dry run's refusal into a finding.
+// reportDryRunError adds a finding for a dry run's error. It returns the error instead if the object is not at fault.
 func (r *release) judge(report *report, o releaseObject, refusal error, exists bool) error {
 	switch {
 	case refusal == nil, apierrors.IsNotFound(refusal):
@@ -132,7 +136,7 @@ func (r *release) judge(report *report, o releaseObject, refusal error, exists b
 		return refusal
 	case r.redefines(o.ref):
 	case exists || !apierrors.IsForbidden(refusal) || kube.PolicyDenied(refusal):
-		// Otherwise it may only lack something that this very release brings.
+		// Any other 403 may only mean that something which this same release creates is missing.
 		report.doubt("server-dry-run", r.nameOf(o), "correct the chart or its values", refusal)
 	}
 	return nil

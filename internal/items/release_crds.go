@@ -12,7 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// chartCRD is one of a chart's crds/, which Helm itself would never update.
+// chartCRD is a CRD from a chart's crds/ folder, which Helm itself never updates.
 type chartCRD struct {
 	ref    spec.ObjectRef
 	object *kube.Object
@@ -23,6 +23,7 @@ type chartCRD struct {
 	live, after *kube.Object
 }
 
+// loadCRDs returns the CRDs in crds/, each compared with the cluster's, and adds them to the objects to keep.
 func (r *releaseItem) crds(ctx context.Context) ([]chartCRD, error) {
 	if r.CRDs == spec.SkipCRDs {
 		return nil, nil
@@ -44,7 +45,7 @@ func (r *releaseItem) crds(ctx context.Context) ([]chartCRD, error) {
 				return nil, err
 			}
 			crds = append(crds, crd)
-			r.keep = append(r.keep, plan.RefOf(crd.ref)) // An earlier chart may have had it as a template.
+			r.keep = append(r.keep, plan.RefOf(crd.ref)) // An earlier version of the chart may have had it as a template.
 		}
 	}
 	return crds, nil
@@ -59,9 +60,10 @@ func (r *releaseItem) compareCRD(ctx context.Context, crd *chartCRD) error {
 		return err
 	}
 	crd.exists = true
-	// The dry run of a large CRD is costly, and under this policy it can only lead to a warning.
+	// Skip the dry run if the spec matches: it is slow for a large CRD, and under this policy can only give a warning.
 	if r.CRDs != spec.UpdateCRDs && equality.Semantic.DeepDerivative(crd.object.Object["spec"], live.Object["spec"]) {
-		crd.object, crd.fields = nil, nil
+		crd.object = nil
+		crd.fields = nil
 		return nil
 	}
 	after, err := r.Kube.Apply(ctx, crd.ref, crd.object, kube.WriteOptions{DryRun: true, Force: true})
@@ -69,7 +71,8 @@ func (r *releaseItem) compareCRD(ctx context.Context, crd *chartCRD) error {
 	case err == nil:
 		crd.fields = changes(crd.ref, live, after)
 		if r.CRDs == spec.UpdateCRDs {
-			crd.live, crd.after = live, after
+			crd.live = live
+			crd.after = after
 		}
 	case r.CRDs == spec.UpdateCRDs || !kube.Invalid(err):
 		return explain(crd.ref, err)
@@ -77,7 +80,7 @@ func (r *releaseItem) compareCRD(ctx context.Context, crd *chartCRD) error {
 	return nil
 }
 
-// writes is true if the policy has the chart's copy applied.
+// shouldApplyCRD reports whether the release's CRD policy applies the chart's copy.
 func (r *releaseItem) writes(crd chartCRD) bool {
 	return len(crd.fields) > 0 && (!crd.exists || r.CRDs == spec.UpdateCRDs)
 }

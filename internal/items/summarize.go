@@ -9,11 +9,11 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// objectsPerField is how many short lines, of one object each, take the room of one field with its values.
+// objectsPerField is how many one-line object summaries take as much space as one field with its values.
 const objectsPerField = 5
 
-// fold fits fields to an item's share of the plan. An object whose fields do not fit gets one line for them all,
-// so that one object's details do not hide that others change.
+// summarize adds fields to change, within the item's limit. An object whose fields do not fit is reduced to one line,
+// so that one large diff does not hide the changes to other objects.
 func fold(change plan.Change, fields []plan.Field, objects []spec.ObjectRef, limit int) plan.Change {
 	if len(fields) <= limit {
 		return change.With(fields, limit)
@@ -37,7 +37,8 @@ func fold(change plan.Change, fields []plan.Field, objects []spec.ObjectRef, lim
 	}
 
 	var folded []plan.Field
-	room, cut := limit, 0
+	room := limit
+	cut := 0
 	for _, object := range order {
 		switch own := byObject[object]; {
 		case len(own) == 1 && own[0].Path == object:
@@ -45,7 +46,8 @@ func fold(change plan.Change, fields []plan.Field, objects []spec.ObjectRef, lim
 		case len(own) <= room || object == "":
 			shown := min(len(own), room)
 			folded = slices.Concat(folded, own[:shown])
-			room, cut = room-shown, cut+len(own)-shown
+			room = room - shown
+			cut = cut + len(own) - shown
 		default:
 			folded = append(folded, plan.Field{Path: object, From: "present", To: "changed in " + text.Count(len(own), "field")})
 		}

@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
-// pathsOf lists the values that a field manager owns.
+// ownedPaths returns the leaf fields that a field manager owns.
 func pathsOf(entry metav1.ManagedFieldsEntry) (paths []fieldpath.Path) {
 	var set fieldpath.Set
 	if entry.FieldsV1 == nil || set.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
@@ -18,7 +18,7 @@ func pathsOf(entry metav1.ManagedFieldsEntry) (paths []fieldpath.Path) {
 	return paths
 }
 
-// valueAt returns nil if there is nothing at the path.
+// valueAt returns the value at a path, or nil if there is none.
 func valueAt(node any, path fieldpath.Path) any {
 	for _, step := range path {
 		if step.FieldName != nil {
@@ -36,8 +36,8 @@ func valueAt(node any, path fieldpath.Path) any {
 	return node
 }
 
-// withValue sets the value at a path, or removes it if that is nil. It changes node, and returns it.
-// It adds no member to a list for the sake of a field inside, since that alone would not be valid.
+// setValue sets the value at a path, or removes it if leaf is nil. It modifies node and returns it. It does not add a
+// list element just to set one field inside, since that element would not be valid.
 func withValue(node any, path fieldpath.Path, leaf any) any {
 	if len(path) == 0 {
 		return leaf
@@ -81,7 +81,8 @@ func indexOf(list []any, step fieldpath.PathElement) int {
 	})
 }
 
-// hasKey allows for the one key of a built-in list that a chart may leave to its default.
+// hasKey reports whether a list element has a merge key's value. It defaults protocol to TCP, since that is the only
+// key of a built-in list that a chart may omit.
 func hasKey(fields tree, key value.Field) bool {
 	have := fields[key.Name]
 	if have == nil && key.Name == "protocol" {

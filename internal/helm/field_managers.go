@@ -12,7 +12,8 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 )
 
-// withoutPreviousOwners removes each field of theirs, from the point at which Target lacks it.
+// dropPreviousOwnersFields removes the fields that Helm or eksflow own and Target lacks. It cuts each path at the
+// first element that Target lacks.
 func (u Update) withoutPreviousOwners(want tree) tree {
 	for _, entry := range u.Live.GetManagedFields() {
 		if entry.Manager != FieldManager && entry.Manager != kube.FieldManager {
@@ -30,14 +31,16 @@ func (u Update) withoutPreviousOwners(want tree) tree {
 	return want
 }
 
-// yieldToControllers puts back what controllers have set, except where this very update changes the chart's value.
+// keepControllerFields restores the values that controllers have set, except where this update changes the chart's
+// value. It also returns the fields to warn about.
 func (u Update) yieldToControllers(want tree) (_ tree, yielded []Yielded) {
 	for _, entry := range u.Live.GetManagedFields() {
 		if !isController(entry) {
 			continue
 		}
 		for _, path := range pathsOf(entry) {
-			have, target := valueAt(u.Live.Object, path), valueAt(u.Target.Object, path)
+			have := valueAt(u.Live.Object, path)
+			target := valueAt(u.Target.Object, path)
 			if have == nil || reflect.DeepEqual(have, valueAt(want, path)) || u.changes(path) {
 				continue
 			}
@@ -56,7 +59,7 @@ func isSet(value any) bool {
 	return value != nil && value != "" && (!isList || len(list) > 0)
 }
 
-// addedMember cuts a path at the first member of a list that the chart has never had.
+// truncateAtAddedElement cuts a path at the first list element that the chart has never had.
 func (u Update) addedMember(path fieldpath.Path) fieldpath.Path {
 	for i, step := range path {
 		member := path[:i+1]
@@ -68,13 +71,13 @@ func (u Update) addedMember(path fieldpath.Path) fieldpath.Path {
 	return path
 }
 
-// changes is true if Target gives a field a new value.
+// targetChanges reports whether Target gives a field a new value.
 func (u Update) changes(path fieldpath.Path) bool {
 	target := valueAt(u.Target.Object, path)
 	return len(u.Earlier) > 0 && target != nil && !reflect.DeepEqual(target, valueAt(u.Earlier[0].Object, path))
 }
 
-// byHand begins the field managers of the tools with which people edit objects.
+// manualManagers are prefixes of the field managers of tools for editing objects by hand.
 var byHand = []string{
 	"kubectl", "k9s", "helm", "curl", "dashboard", "headlamp", "lens", "freelens", "node-fetch", "mozilla",
 	"openapi-generator", "before-first-apply", "unknown",
@@ -88,7 +91,8 @@ func isController(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Subresource != "status" && entry.Manager != kube.FieldManager && !isByHand(entry)
 }
 
-// isExpected is true where another owner is the usual thing: autoscalers, injectors, and the file's own patches.
+// isExpectedOwner reports whether another owner is normal for the field: an autoscaler, a CA injector, or one of the
+// file's own patches.
 func isExpected(entry metav1.ManagedFieldsEntry, path fieldpath.Path) bool {
 	name := path.String()
 	return entry.Subresource == "scale" || name == ".spec.replicas" || strings.HasSuffix(name, ".caBundle") ||

@@ -18,7 +18,7 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// deployment is the work that a revision still needs.
+// revisionWork is the objects and hooks that deploying a revision involves.
 type deployment struct {
 	revision *helm.Revision
 	// dropped are the objects that only earlier revisions have.
@@ -28,23 +28,25 @@ type deployment struct {
 
 func (r *releaseItem) deploymentOf(revision *helm.Revision) (d deployment, err error) {
 	d.revision = revision
-	if d.objects, d.dropped, err = r.compare(revision); err != nil || revision.Deployed() {
+	d.objects, d.dropped, err = r.compare(revision)
+	if err != nil || revision.Deployed() {
 		return d, err
 	}
 	before, after := r.events()
-	if d.before, err = r.hooksOf(revision, before); err != nil {
+	d.before, err = r.hooksOf(revision, before)
+	if err != nil {
 		return d, err
 	}
 	d.after, err = r.hooksOf(revision, after)
 	return d, err
 }
 
-// staying are the objects of the revision and of its hooks.
+// allObjects returns the objects of the revision and of its hooks.
 func (d deployment) staying() []releaseObject {
 	return slices.Concat(d.objects, objectsOfHooks(d.before), objectsOfHooks(d.after))
 }
 
-func (r *releaseItem) apply(ctx context.Context, old inventory.Record, register func(inventory.Record) error) error {
+func (r *releaseItem) apply(ctx context.Context, old inventory.Record, register saveRecordFunc) error {
 	if err := r.awaitTurn(); err != nil {
 		return err
 	}
@@ -81,7 +83,8 @@ func (r *releaseItem) apply(ctx context.Context, old inventory.Record, register 
 	return r.history.Tidy()
 }
 
-// deploy carries a revision through, from wherever an earlier attempt left it. It never rolls back or uninstalls.
+// deployRevision runs a revision's hooks and writes its objects, resuming where an earlier attempt stopped. It never
+// rolls back or uninstalls.
 func (r *releaseItem) deploy(ctx context.Context, d deployment) error {
 	if err := r.prepare(ctx, d); err != nil {
 		return err
@@ -100,18 +103,19 @@ func (r *releaseItem) deploy(ctx context.Context, d deployment) error {
 	if err == nil {
 		return r.history.Succeed(d.revision)
 	}
-	// After any other error the revision stays pending, for the retry to go on with.
+	// Only a permanent error or a timeout fails the revision. Otherwise it stays pending, and the retry resumes it.
 	if _, permanent := errors.AsType[*problem.Error](err); permanent || time.Now().After(r.Deadline) {
-		_ = r.history.Fail(d.revision, text.Clip(r.Secrets.Redact(err.Error()), 500)) // A pending one is taken up as well.
+		_ = r.history.Fail(d.revision, text.Clip(r.Secrets.Redact(err.Error()), 500)) // If this write fails, the next run resumes the pending revision.
 	}
 	return err
 }
 
-// prepare makes the namespace, after checking all that can stop a revision before it has changed anything.
+// prepareRevision checks that every kind is served and that no object has another owner, and then creates the
+// release's Namespace. The checks come first, so that a failure changes nothing.
 func (r *releaseItem) prepare(ctx context.Context, d deployment) error {
 	for _, o := range d.objects {
 		if !o.served && !r.defines(o.ref) {
-			// Its namespace depends on its kind, so the attempt starts over.
+			// Whether the object is namespaced depends on its kind, so the attempt must start over.
 			r.Kube.Rediscover()
 			return explain(o.ref, kube.ErrUnknownKind)
 		}
@@ -123,23 +127,34 @@ func (r *releaseItem) prepare(ctx context.Context, d deployment) error {
 			return err
 		}
 	}
-	own := r.namespace()
+	own := namespaceRef(r.id.Namespace)
 	if i := slices.IndexFunc(d.objects, func(o releaseObject) bool { return o.ref == own }); i >= 0 {
 		return r.write(ctx, d.objects[i])
 	}
-	namespaces := r.Kube.Typed().CoreV1().Namespaces()
-	_, err := namespaces.Get(ctx, own.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: own.Name}}
-		_, err = namespaces.Create(ctx, namespace, metav1.CreateOptions{FieldManager: kube.FieldManager})
+	return r.Await(func() error { return r.ensureNamespace(ctx, own) })
+}
+
+// ensureNamespace creates the release's Namespace if it is missing. It returns a problem.NotYet while the Namespace
+// is terminating, since no revision can be stored in it.
+func (r *releaseItem) ensureNamespace(ctx context.Context, ref spec.ObjectRef) error {
+	live, err := r.Kube.Get(ctx, ref)
+	switch {
+	case err != nil:
+		return err
+	case live != nil && live.GetDeletionTimestamp() != nil:
+		return problem.Await("%s to be gone, so that it can be created again", kube.Lingering(ref, live))
+	case live != nil:
+		return nil
 	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ref.Name}}
+	_, err = r.Kube.Typed().CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: kube.FieldManager})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
 	return err
 }
 
-// writeObjects creates and changes the revision's objects, deletes the dropped ones, and waits for both.
+// writeObjects creates and updates the revision's objects, deletes the dropped ones, and waits for both.
 func (r *releaseItem) writeObjects(ctx context.Context, d deployment) error {
 	var awaited []spec.ObjectRef
 	for _, o := range d.objects {
@@ -155,14 +170,14 @@ func (r *releaseItem) writeObjects(ctx context.Context, d deployment) error {
 	if err != nil {
 		return err
 	}
-	// An old object may hold a port or a volume that its successor needs, so it does not wait for that to be ready.
+	// Delete before waiting for readiness: an old object may hold a port or a volume that its successor needs.
 	if err := r.deleteInStages(ctx, going); err != nil {
 		return err
 	}
 	if err := r.awaitReady(ctx, r.Wait, awaited); err != nil {
 		return err
 	}
-	// For a moment after a CRD has changed, the server still drops the fields that it has gained.
+	// Write custom resources again: just after a CRD changes, the API server still prunes its new fields.
 	for _, o := range d.objects {
 		if !r.defines(o.ref) {
 			continue

@@ -11,8 +11,8 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 )
 
-// Renders is true if the chart, with this input, gives the revision's objects and hooks. What comes out
-// differently each time, such as a generated password, is not compared.
+// RendersSameAs reports whether the chart, with this input, renders the stored revision's objects and hooks. Fields
+// that differ between two renderings, such as a generated password, are not compared.
 func (c Chart) Renders(stored *Revision, in Input) (bool, error) {
 	have, err := stored.content()
 	if err != nil {
@@ -24,7 +24,8 @@ func (c Chart) Renders(stored *Revision, in Input) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if renderings[i], err = rendered.content(); err != nil {
+		renderings[i], err = rendered.content()
+		if err != nil {
 			return false, err
 		}
 		if reflect.DeepEqual(have, renderings[i]) {
@@ -34,7 +35,7 @@ func (c Chart) Renders(stored *Revision, in Input) (bool, error) {
 	return sameWhereStable(have, renderings[0], renderings[1]), nil
 }
 
-// content is the revision's objects and hooks as one value.
+// comparableContent returns the revision's objects and hooks as one value, for comparing.
 func (r *Revision) content() (any, error) {
 	manifests := []string{r.record.Manifest}
 	for _, hook := range r.record.Hooks {
@@ -48,7 +49,7 @@ func (r *Revision) content() (any, error) {
 		}
 		all = append(all, objects...)
 	}
-	// Versions of Helm order kinds differently. Names are no help, since they may be random.
+	// Sort by kind, which versions of Helm order differently. Do not sort by name, which may be random.
 	slices.SortStableFunc(all, func(a, b *kube.Object) int { return strings.Compare(a.GetKind(), b.GetKind()) })
 	var content []any
 	for _, object := range all {
@@ -60,7 +61,7 @@ func (r *Revision) content() (any, error) {
 	return content, nil
 }
 
-// sameWhereStable compares a value with two renderings of it, wherever those two agree.
+// equalWhereStable reports whether have equals two renderings wherever those two agree.
 func sameWhereStable(have, first, second any) bool {
 	if reflect.DeepEqual(first, second) {
 		return reflect.DeepEqual(have, first)

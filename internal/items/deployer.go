@@ -1,0 +1,124 @@
+// Package items plans, applies and removes the items of a cluster file: manifests, patches and Helm releases.
+package items
+
+import (
+	"context"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/inventory"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/internal/source"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Work plans, applies and removes items. It is valid for one activity attempt.
+type Work struct {
+	// Kube is nil when planning for a cluster that does not exist yet, or that the worker cannot access yet.
+	Kube    *kube.Client
+	AWS     *cloud.Session
+	Secrets *secrets.Resolver
+	// Await calls check until it succeeds, fails permanently or reaches Deadline.
+	Await func(check func() error) error
+	// Deadline is when the attempt times out.
+	Deadline time.Time
+	// StripAfter is how long a deleted object may stay before its finalizers are removed. Zero means never.
+	StripAfter time.Duration
+}
+
+// Request is one item to plan or apply, with the settings of its run.
+type Request struct {
+	spec.AnyItem
+	// Encrypted is set if Temporal payloads are encrypted, so that literal secrets are allowed.
+	Encrypted bool `json:"encrypted,omitempty"`
+	// Version is the Kubernetes minor that a chart is checked against.
+	Version spec.Version `json:"version,omitempty"`
+	// MaxFields is how many changed fields the plan may show for this item.
+	MaxFields int `json:"maxFields,omitempty"`
+	// Content is the digest of the input that was planned. Apply refuses any other input.
+	Content string `json:"content,omitempty"`
+	// Keep are objects that moved from this item to another item of the file. They must not be deleted.
+	Keep []guard.Ref `json:"keep,omitempty"`
+	// Take are objects that the item takes from an adopted release of the file.
+	Take []guard.Ref `json:"take,omitempty"`
+}
+
+// deployable is a manifest, patch or release whose content has been loaded.
+type kind interface {
+	// contentDigest returns a digest of the item's input. It never depends on a secret's value.
+	content() string
+	// buildPlan adds the item's changes and findings to b, and returns the inventory record it should have.
+	survey(ctx context.Context, r *report, old inventory.Record) (inventory.Record, error)
+	// apply calls saveRecord before its first write, and returns when the item is ready.
+	apply(ctx context.Context, old inventory.Record, register saveRecordFunc) error
+}
+
+// saveRecordFunc writes an item's inventory record, as not yet ready.
+type saveRecordFunc func(inventory.Record) error
+
+// load downloads and decodes an item, and resolves its secret references.
+func (d Work) open(ctx context.Context, request Request) (kind, error) {
+	switch {
+	case request.Manifest != nil:
+		return d.openManifest(ctx, request)
+	case request.Patch != nil:
+		return d.openPatch(ctx, *request.Patch)
+	}
+	return d.openRelease(ctx, request)
+}
+
+func (d Work) fetcher(remote spec.Remote) source.Fetcher {
+	return source.Fetcher{AWS: d.AWS, Secrets: d.Secrets, Remote: remote}
+}
+
+// withItemFields returns the record with the fields that every kind of item has.
+func filed(record inventory.Record, item spec.AnyItem, ready bool) inventory.Record {
+	record.ID = inventory.IDOf(item)
+	record.Name = item.Item().Name
+	record.DependsOn = item.Item().DependsOn
+	record.Ready = ready
+	return record
+}
+
+// Apply applies an item, records it in the inventory, and returns when it is ready.
+func (d Work) Apply(ctx context.Context, request Request) error {
+	item, err := d.open(ctx, request)
+	if err != nil {
+		return err
+	}
+	if item.content() != request.Content {
+		return problem.New(problem.Refused, "what %s downloads has changed since the plan was made; pin it with a digest, and run again", request.Item().Name)
+	}
+	store := inventory.In(d.Kube)
+	stored, err := store.Get(ctx, inventory.IDOf(request.AnyItem))
+	if err != nil {
+		return err
+	}
+	put := func(record inventory.Record) error {
+		if inventory.Same(stored, record) {
+			return nil
+		}
+		stored = record
+		stored.Format = inventory.Format
+		return store.Put(ctx, record)
+	}
+	saveUnready := func(record inventory.Record) error { return put(filed(record, request.AnyItem, false)) }
+	if err := item.apply(ctx, stored, saveUnready); err != nil {
+		return err
+	}
+	return put(filed(stored, request.AnyItem, true))
+}
+
+// shouldWait returns the value of an item's wait field, which defaults to true.
+func waits(wait *bool) bool { return wait == nil || *wait }
+
+func (d Work) awaitReady(ctx context.Context, wait *bool, refs []spec.ObjectRef) error {
+	if !waits(wait) {
+		return nil
+	}
+	readiness := d.Kube.Follow(refs).Within(d.Deadline)
+	return d.Await(func() error { return readiness.Check(ctx) })
+}

@@ -1,0 +1,64 @@
+package items
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/inventory"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// buildRestoreBody returns the patch that restores the target, or nil if there is nothing to restore.
+func (d Work) undoing(ctx context.Context, name string, patch inventory.Patch, live *kube.Object) ([]byte, error) {
+	if live == nil || !spec.Given(patch.Restore) {
+		return nil, nil
+	}
+	undo, err := d.resolvePatch(ctx, patch.Target, patch.Restore)
+	if err != nil {
+		return nil, err
+	}
+	if operations, isJSON := undo.([]any); isJSON {
+		if live.GetAnnotations()[markOf(name)] == "" {
+			return nil, nil
+		}
+		undo = append([]any{unchangedSince(live), operation{Op: "remove", Path: markPath(name)}}, operations...)
+	}
+	return json.Marshal(undo)
+}
+
+// planRestore returns what restoring a patch's target would delete.
+func (d Work) planRestore(ctx context.Context, name string, patch inventory.Patch) ([]guard.Deletion, error) {
+	if !kube.UpdateMayDelete(patch.Target) {
+		return nil, nil
+	}
+	ref, live, err := d.target(ctx, patch.Target)
+	if err != nil {
+		return nil, err
+	}
+	body, err := d.undoing(ctx, name, patch, live)
+	if err != nil || body == nil {
+		return nil, err
+	}
+	after, err := d.tryPatch(ctx, ref, live, patch.Type, body)
+	if kube.Invalid(err) || kube.WebhookDown(err) {
+		return nil, nil // The step reports this error, and the guard withholds any unplanned delete.
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.Kube.UpdateDeletions(ctx, live, after)
+}
+
+func (d Work) restore(ctx context.Context, name string, patch inventory.Patch) error {
+	ref, live, err := d.target(ctx, patch.Target)
+	if err != nil {
+		return err
+	}
+	body, err := d.undoing(ctx, name, patch, live)
+	if err == nil && body != nil {
+		_, err = d.send(ctx, ref, live, patch.Type, body)
+	}
+	return err
+}

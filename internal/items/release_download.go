@@ -1,0 +1,49 @@
+package items
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/helm"
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+// downloadChart returns the chart archive, from the request itself, a chart repository or a URL.
+func (r *releaseItem) download(ctx context.Context) ([]byte, error) {
+	from := r.fetcher(r.Remote)
+	address := r.Chart
+	switch {
+	case r.IsLocal():
+		data, err := r.Content.Bytes()
+		if err != nil {
+			return nil, problem.New(problem.BadInput, "release %s: its content is not base64", r.Name)
+		}
+		return data, nil
+	case r.Repo != "":
+		index, err := from.Index(ctx, r.Repo)
+		if err != nil {
+			return nil, err
+		}
+		var listed string
+		address, listed, err = helm.Find(index, r.Repo, r.Chart, r.Version)
+		if err != nil {
+			return nil, err
+		}
+		from.Digest = cmp.Or(from.Digest, listed)
+		if !helm.SameOrigin(address, r.Repo) {
+			// The credentials are for the repository alone.
+			from.Username = ""
+			from.Password = ""
+		}
+		if !strings.HasPrefix(address, "http") && !strings.HasPrefix(address, "oci://") {
+			return nil, problem.New(problem.BadInput, "%s lists chart %s at %s, which is not a web address", r.Repo, r.Chart, address)
+		}
+		if strings.HasPrefix(address, "oci://") {
+			from.Digest = "" // The index has the archive's digest, not the artifact's.
+		}
+	case strings.HasPrefix(address, "oci://") && r.Version != "":
+		address += ":" + strings.ReplaceAll(r.Version, "+", "_") // A tag cannot hold a plus.
+	}
+	return from.Get(ctx, address)
+}

@@ -1,0 +1,115 @@
+package items
+
+import (
+	"context"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/inventory"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// PlanRemoval returns what removing a recorded item would delete.
+func (d Work) PlanRemoval(ctx context.Context, id string) ([]guard.Deletion, error) {
+	record, err := inventory.In(d.Kube).Get(ctx, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case record.Patch != nil:
+		return d.planRestore(ctx, record.Name, *record.Patch)
+	case record.Release != nil:
+		return d.planUninstall(ctx, record)
+	}
+	return d.PlanObjectRemoval(ctx, record.Name, slices.Concat(record.Dropped, record.Objects))
+}
+
+// PlanObjectRemoval returns what removing some of a manifest's objects would delete.
+func (d Work) PlanObjectRemoval(ctx context.Context, manifest string, refs []spec.ObjectRef) ([]guard.Deletion, error) {
+	var going []*kube.Object
+	for _, ref := range slices.Concat(groupByStage(refs)...) {
+		live, err := d.Kube.Get(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		if live != nil && live.GetAnnotations()[manifestMark] == manifest && whyKept(live) == "" {
+			going = append(going, live)
+		}
+	}
+	return d.Kube.DeletionsOfAll(ctx, going)
+}
+
+// keepReason returns why an object is not deleted with its manifest, or "" if it is.
+func whyKept(live *kube.Object) string {
+	switch {
+	case live.GetAnnotations()[createdMark] == "":
+		return "which eksflow did not create"
+	case live.GetKind() == crdKind:
+		return "since eksflow never deletes a CRD"
+	}
+	return ""
+}
+
+// Remove deletes a manifest's objects, restores a patch's target or uninstalls a release, and then deletes the item's
+// inventory record. With OnlyDropped it prunes a manifest's dropped objects and keeps the record. It returns the
+// objects that it kept on purpose, each with the reason.
+func (d Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []string, err error) {
+	store := inventory.In(d.Kube)
+	record, err := store.Get(ctx, removal.ID)
+	lessKept := func(refs ...[]spec.ObjectRef) []spec.ObjectRef {
+		return slices.DeleteFunc(slices.Concat(refs...), func(ref spec.ObjectRef) bool {
+			return slices.Contains(removal.Keep, plan.RefOf(ref))
+		})
+	}
+	switch {
+	case err != nil || record.Format == 0:
+		return nil, err
+	case removal.OnlyDropped:
+		kept, err = d.removeObjects(ctx, record.Name, lessKept(record.Dropped))
+		if err != nil {
+			return nil, err
+		}
+		record.Dropped = nil
+		return kept, store.Put(ctx, record)
+	case record.Patch != nil:
+		err = d.restore(ctx, record.Name, *record.Patch)
+	case record.Release != nil:
+		err = d.uninstall(ctx, record, removal.Keep)
+	default:
+		kept, err = d.removeObjects(ctx, record.Name, lessKept(record.Dropped, record.Objects))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return kept, store.Delete(ctx, record.ID)
+}
+
+// removeObjects deletes the objects that a manifest created. It waits for each stage to be gone before the next.
+func (d Work) removeObjects(ctx context.Context, manifest string, refs []spec.ObjectRef) (kept []string, err error) {
+	for _, stage := range groupByStage(refs) {
+		var going []spec.ObjectRef
+		for _, ref := range stage {
+			live, err := d.Kube.Get(ctx, ref)
+			switch {
+			case err != nil:
+				return nil, err
+			case live == nil, live.GetAnnotations()[manifestMark] != manifest: // Another item has taken it over.
+			case whyKept(live) != "":
+				kept = append(kept, ref.String()+", "+whyKept(live))
+			default:
+				if err := d.awaitEmpty(ctx, ref); err != nil {
+					return nil, err
+				}
+				if err := d.Kube.Delete(ctx, ref, live); err != nil {
+					return nil, explain(ref, err)
+				}
+				going = append(going, ref)
+			}
+		}
+		if err := d.awaitGone(ctx, going); err != nil {
+			return nil, err
+		}
+	}
+	return kept, nil
+}
