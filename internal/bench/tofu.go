@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	_ "embed"
+	_ "embed" // The page needs no file beside it.
 	"encoding/json"
 	"os"
 	"path/filepath"

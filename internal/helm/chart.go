@@ -31,7 +31,7 @@ type Chart []byte
 func (c Chart) load() (*chart.Chart, error) {
 	loaded, err := loadArchive(c)
 	if err == nil {
-		err = installable(loaded)
+		err = checkInstallable(loaded)
 	}
 	if err != nil {
 		return nil, problem.New(problem.BadInput, "the chart cannot be used: %v", err)
@@ -39,7 +39,7 @@ func (c Chart) load() (*chart.Chart, error) {
 	return loaded, nil
 }
 
-func installable(loaded *chart.Chart) error {
+func checkInstallable(loaded *chart.Chart) error {
 	if loaded.Metadata.Type == "library" {
 		return errors.New("it is a library chart")
 	}
@@ -54,7 +54,7 @@ func installable(loaded *chart.Chart) error {
 func Pack(path string) (Chart, map[string][]byte, error) {
 	loaded, err := loadPath(path)
 	if err == nil {
-		err = installable(loaded)
+		err = checkInstallable(loaded)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -84,9 +84,9 @@ func Pack(path string) (Chart, map[string][]byte, error) {
 }
 
 // ChartInfo is what a release needs to know of a chart before rendering it.
-type Facts struct {
+type ChartInfo struct {
 	// NameAndVersion is the chart as helm list shows it.
-	Label string
+	NameAndVersion string
 	// KubeVersion is the chart's range of supported Kubernetes versions, or empty.
 	KubeVersion string
 	// CRDs are the files in crds/, those of enabled subcharts included.
@@ -94,19 +94,19 @@ type Facts struct {
 }
 
 // Read loads the chart and returns its ChartInfo. The values decide which subcharts are enabled.
-func (c Chart) Read(values Values) (Facts, error) {
+func (c Chart) Read(values Values) (ChartInfo, error) {
 	loaded, err := c.load()
 	if err != nil {
-		return Facts{}, err
+		return ChartInfo{}, err
 	}
 	if err := chartutil.ProcessDependenciesWithMerge(loaded, values); err != nil {
-		return Facts{}, problem.New(problem.BadInput, "the chart's dependencies cannot be worked out: %v", err)
+		return ChartInfo{}, problem.New(problem.BadInput, "the chart's dependencies cannot be resolved: %v", err)
 	}
-	facts := Facts{Label: labelOf(loaded), KubeVersion: loaded.Metadata.KubeVersion}
+	info := ChartInfo{NameAndVersion: nameAndVersion(loaded), KubeVersion: loaded.Metadata.KubeVersion}
 	for _, crd := range loaded.CRDObjects() {
-		facts.CRDs = append(facts.CRDs, crd.File.Data)
+		info.CRDs = append(info.CRDs, crd.File.Data)
 	}
-	return facts, nil
+	return info, nil
 }
 
-func labelOf(c *chart.Chart) string { return c.Name() + "-" + c.Metadata.Version }
+func nameAndVersion(c *chart.Chart) string { return c.Name() + "-" + c.Metadata.Version }

@@ -25,12 +25,12 @@ type Cluster struct {
 	// config is used by the lookup function. If it is nil, lookups find nothing.
 	config *rest.Config
 	// upgradeTo is zero unless the cluster is upgraded before the chart is deployed.
-	upgradedTo spec.Version
+	upgradeTo spec.Version
 }
 
 // OfflineCluster returns Helm's default capabilities at a version, for a cluster that cannot be reached yet.
-func NewCluster(version spec.Version) Cluster {
-	return Cluster{capabilities: chartutil.DefaultCapabilities.Copy()}.At(version)
+func OfflineCluster(version spec.Version) Cluster {
+	return Cluster{capabilities: chartutil.DefaultCapabilities.Copy()}.AtVersion(version)
 }
 
 // ReadCluster reads a cluster's version and APIs.
@@ -48,12 +48,12 @@ func ReadCluster(client *kube.Client) (Cluster, error) {
 
 // AtVersion returns the cluster as it will be after an upgrade to version. It changes nothing unless that version is
 // later than the cluster's.
-func (c Cluster) At(version spec.Version) Cluster {
+func (c Cluster) AtVersion(version spec.Version) Cluster {
 	if minor, _ := strconv.Atoi(strings.TrimSuffix(c.capabilities.KubeVersion.Minor, "+")); minor >= int(version) {
 		return c
 	}
 	c.capabilities = c.capabilities.Copy()
-	c.upgradedTo = version
+	c.upgradeTo = version
 	// EKS's suffix makes the version a pre-release, which a range without -0 excludes.
 	c.capabilities.KubeVersion = chartutil.KubeVersion{
 		Version: fmt.Sprintf("v%s.0-eks", version), Major: "1", Minor: strconv.Itoa(int(version)),
@@ -61,9 +61,9 @@ func (c Cluster) At(version spec.Version) Cluster {
 	apis := sets.New(c.capabilities.APIVersions...)
 	emptied := sets.New[string]()
 	for kind := range scheme.Scheme.AllKnownTypes() {
-		if apiVersion := kind.GroupVersion().String(); c.Gains(kind) {
+		if apiVersion := kind.GroupVersion().String(); c.UpgradeServes(kind) {
 			apis.Insert(apiVersion, apiVersion+"/"+kind.Kind)
-		} else if c.Loses(kind) {
+		} else if c.UpgradeRemoves(kind) {
 			apis.Delete(apiVersion + "/" + kind.Kind)
 			emptied.Insert(apiVersion)
 		}
@@ -79,7 +79,7 @@ func (c Cluster) At(version spec.Version) Cluster {
 var ErrKubeVersion = errors.New("the chart's kubeVersion is not met")
 
 // CheckKubeVersion returns ErrKubeVersion if the cluster's version is outside a chart's kubeVersion range.
-func (c Cluster) Meets(kubeVersion string) error {
+func (c Cluster) CheckKubeVersion(kubeVersion string) error {
 	version := c.capabilities.KubeVersion.String()
 	if kubeVersion == "" || chartutil.IsCompatibleRange(kubeVersion, version) {
 		return nil
@@ -88,32 +88,32 @@ func (c Cluster) Meets(kubeVersion string) error {
 }
 
 // WillUpgrade reports whether the cluster is upgraded before the chart is deployed.
-func (c Cluster) Upgrades() bool { return c.upgradedTo != 0 }
+func (c Cluster) WillUpgrade() bool { return c.upgradeTo != 0 }
 
 // UpgradeRemoves reports whether a built-in kind's API version is no longer served after the upgrade.
-func (c Cluster) Loses(kind schema.GroupVersionKind) bool {
+func (c Cluster) UpgradeRemoves(kind schema.GroupVersionKind) bool {
 	object, _ := scheme.Scheme.New(kind) // Other kinds have no lifecycle.
 	lifecycle, known := object.(interface{ APILifecycleRemoved() (int, int) })
 	if !known {
 		return false
 	}
 	_, removed := lifecycle.APILifecycleRemoved()
-	return removed <= int(c.upgradedTo)
+	return removed <= int(c.upgradeTo)
 }
 
 // UpgradeServes reports whether kind is a stable built-in kind that is served after the upgrade.
-func (c Cluster) Gains(kind schema.GroupVersionKind) bool {
+func (c Cluster) UpgradeServes(kind schema.GroupVersionKind) bool {
 	object, _ := scheme.Scheme.New(kind) // Other kinds have no lifecycle.
 	lifecycle, known := object.(interface{ APILifecycleIntroduced() (int, int) })
-	if !known || strings.ContainsAny(kind.Version, "ab") || c.upgradedTo == 0 {
+	if !known || strings.ContainsAny(kind.Version, "ab") || c.upgradeTo == 0 {
 		return false
 	}
 	_, introduced := lifecycle.APILifecycleIntroduced()
-	return introduced <= int(c.upgradedTo)
+	return introduced <= int(c.upgradeTo)
 }
 
 // WithCRDs returns the cluster as it will be once it serves the given custom kinds.
-func (c Cluster) With(definitions []kube.Definition) Cluster {
+func (c Cluster) WithCRDs(definitions []kube.Definition) Cluster {
 	c.capabilities = c.capabilities.Copy()
 	apis := slices.Clone(c.capabilities.APIVersions)
 	for _, definition := range definitions {

@@ -13,8 +13,8 @@ import (
 
 // RendersSameAs reports whether the chart, with this input, renders the stored revision's objects and hooks. Fields
 // that differ between two renderings, such as a generated password, are not compared.
-func (c Chart) Renders(stored *Revision, in Input) (bool, error) {
-	have, err := stored.content()
+func (c Chart) RendersSameAs(stored *Revision, in RenderInput) (bool, error) {
+	have, err := stored.comparableContent()
 	if err != nil {
 		return false, err
 	}
@@ -24,7 +24,7 @@ func (c Chart) Renders(stored *Revision, in Input) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		renderings[i], err = rendered.content()
+		renderings[i], err = rendered.comparableContent()
 		if err != nil {
 			return false, err
 		}
@@ -32,18 +32,18 @@ func (c Chart) Renders(stored *Revision, in Input) (bool, error) {
 			return true, nil
 		}
 	}
-	return sameWhereStable(have, renderings[0], renderings[1]), nil
+	return equalWhereStable(have, renderings[0], renderings[1]), nil
 }
 
 // comparableContent returns the revision's objects and hooks as one value, for comparing.
-func (r *Revision) content() (any, error) {
+func (r *Revision) comparableContent() (any, error) {
 	manifests := []string{r.record.Manifest}
 	for _, hook := range r.record.Hooks {
 		manifests = append(manifests, hook.Manifest)
 	}
 	var all []*kube.Object
 	for _, manifest := range manifests {
-		objects, err := decode(manifest)
+		objects, err := decodeManifest(manifest)
 		if err != nil {
 			return nil, err
 		}
@@ -62,16 +62,16 @@ func (r *Revision) content() (any, error) {
 }
 
 // equalWhereStable reports whether have equals two renderings wherever those two agree.
-func sameWhereStable(have, first, second any) bool {
+func equalWhereStable(have, first, second any) bool {
 	if reflect.DeepEqual(first, second) {
 		return reflect.DeepEqual(have, first)
 	}
 	switch first := first.(type) {
-	case tree:
-		have, _ := have.(tree)
-		second, _ := second.(tree)
+	case jsonObject:
+		have, _ := have.(jsonObject)
+		second, _ := second.(jsonObject)
 		for key := range first {
-			if !sameWhereStable(have[key], first[key], second[key]) {
+			if !equalWhereStable(have[key], first[key], second[key]) {
 				return false
 			}
 		}
@@ -83,7 +83,7 @@ func sameWhereStable(have, first, second any) bool {
 			return false
 		}
 		for i := range first {
-			if !sameWhereStable(have[i], first[i], second[i]) {
+			if !equalWhereStable(have[i], first[i], second[i]) {
 				return false
 			}
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 // ownedPaths returns the leaf fields that a field manager owns.
-func pathsOf(entry metav1.ManagedFieldsEntry) (paths []fieldpath.Path) {
+func ownedPaths(entry metav1.ManagedFieldsEntry) (paths []fieldpath.Path) {
 	var set fieldpath.Set
 	if entry.FieldsV1 == nil || set.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
 		return nil
@@ -22,7 +22,7 @@ func pathsOf(entry metav1.ManagedFieldsEntry) (paths []fieldpath.Path) {
 func valueAt(node any, path fieldpath.Path) any {
 	for _, step := range path {
 		if step.FieldName != nil {
-			fields, _ := node.(tree)
+			fields, _ := node.(jsonObject)
 			node = fields[*step.FieldName]
 			continue
 		}
@@ -38,18 +38,18 @@ func valueAt(node any, path fieldpath.Path) any {
 
 // setValue sets the value at a path, or removes it if leaf is nil. It modifies node and returns it. It does not add a
 // list element just to set one field inside, since that element would not be valid.
-func withValue(node any, path fieldpath.Path, leaf any) any {
+func setValue(node any, path fieldpath.Path, leaf any) any {
 	if len(path) == 0 {
 		return leaf
 	}
 	if name := path[0].FieldName; name != nil {
-		fields, _ := node.(tree)
-		member := withValue(fields[*name], path[1:], leaf)
+		fields, _ := node.(jsonObject)
+		member := setValue(fields[*name], path[1:], leaf)
 		switch {
 		case member == nil:
 			delete(fields, *name)
 		case fields == nil:
-			return tree{*name: member}
+			return jsonObject{*name: member}
 		default:
 			fields[*name] = member
 		}
@@ -63,7 +63,7 @@ func withValue(node any, path fieldpath.Path, leaf any) any {
 	case len(path) == 1 && leaf == nil:
 		return slices.Delete(list, i, i+1)
 	default:
-		list[i] = withValue(list[i], path[1:], leaf)
+		list[i] = setValue(list[i], path[1:], leaf)
 	}
 	return node
 }
@@ -74,7 +74,7 @@ func indexOf(list []any, step fieldpath.PathElement) int {
 		case step.Value != nil:
 			return value.Equals(*step.Value, value.NewValueInterface(member))
 		case step.Key != nil:
-			fields, _ := member.(tree)
+			fields, _ := member.(jsonObject)
 			return !slices.ContainsFunc(*step.Key, func(key value.Field) bool { return !hasKey(fields, key) })
 		}
 		return false
@@ -83,7 +83,7 @@ func indexOf(list []any, step fieldpath.PathElement) int {
 
 // hasKey reports whether a list element has a merge key's value. It defaults protocol to TCP, since that is the only
 // key of a built-in list that a chart may omit.
-func hasKey(fields tree, key value.Field) bool {
+func hasKey(fields jsonObject, key value.Field) bool {
 	have := fields[key.Name]
 	if have == nil && key.Name == "protocol" {
 		have = "TCP"

@@ -59,19 +59,19 @@ func (s *recentSecrets) List(ctx context.Context, options metav1.ListOptions) (*
 	if err != nil {
 		return nil, err
 	}
-	describe := func(secret corev1.Secret) *release.Release {
+	fromLabels := func(secret corev1.Secret) *release.Release {
 		version, _ := strconv.Atoi(secret.Labels["version"]) // Helm wrote it.
 		info := &release.Info{Status: release.Status(secret.Labels["status"])}
 		return &release.Release{Name: secret.Labels["name"], Version: version, Info: info, Labels: secret.Labels}
 	}
 	deployed := 0
 	for _, secret := range list.Items {
-		if r := describe(secret); r.Info.Status == release.StatusDeployed {
+		if r := fromLabels(secret); r.Info.Status == release.StatusDeployed {
 			deployed = max(deployed, r.Version)
 		}
 	}
 	list.Items = slices.DeleteFunc(list.Items, func(secret corev1.Secret) bool {
-		r := describe(secret)
+		r := fromLabels(secret)
 		if r.Version >= deployed || r.Info.Status == release.StatusDeployed {
 			return false
 		}
@@ -83,7 +83,7 @@ func (s *recentSecrets) List(ctx context.Context, options metav1.ListOptions) (*
 
 // IsInstalledAnywhere reports whether any namespace stores a release of that name. Flux can store a release in another
 // namespace than its objects.
-func StoredAnywhere(ctx context.Context, client *kube.Client, name string) (found bool, err error) {
+func IsInstalledAnywhere(ctx context.Context, client *kube.Client, name string) (found bool, err error) {
 	selector := labels.Set{"owner": "helm", "name": name}.String() + ",status notin (superseded,uninstalled)"
 	for _, kind := range []Storage{InSecrets, InConfigMaps} {
 		resource := corev1.SchemeGroupVersion.WithResource(string(kind))
@@ -97,7 +97,7 @@ func StoredAnywhere(ctx context.Context, client *kube.Client, name string) (foun
 
 // Last returns the newest revision, or nil if the release is not installed.
 func (h *History) Last() *Revision {
-	if len(h.revisions) == 0 || h.revisions[len(h.revisions)-1].is(release.StatusUninstalled) {
+	if len(h.revisions) == 0 || h.revisions[len(h.revisions)-1].hasStatus(release.StatusUninstalled) {
 		return nil
 	}
 	return h.revisions[len(h.revisions)-1]
@@ -116,7 +116,7 @@ func (h *History) Values() Values {
 }
 
 // NextNumber returns the number of the next revision.
-func (h *History) Next() int {
+func (h *History) NextNumber() int {
 	if len(h.revisions) == 0 {
 		return 1
 	}
@@ -124,8 +124,8 @@ func (h *History) Next() int {
 }
 
 // InstalledByEksflow reports whether the first revision is still stored and eksflow wrote it.
-func (h *History) InstalledByUs() bool {
-	return len(h.revisions) > 0 && h.revisions[0].Number() == 1 && h.revisions[0].Ours()
+func (h *History) InstalledByEksflow() bool {
+	return len(h.revisions) > 0 && h.revisions[0].Number() == 1 && h.revisions[0].WrittenByEksflow()
 }
 
 // Applied returns the revisions whose objects may be in the cluster: the last that succeeded, and all later ones.
@@ -144,7 +144,7 @@ func (h *History) Applied() []*Revision {
 
 func (h *History) lastIndex(status release.Status) int {
 	for i, revision := range slices.Backward(h.revisions) {
-		if revision.is(status) {
+		if revision.hasStatus(status) {
 			return i
 		}
 	}
@@ -154,7 +154,7 @@ func (h *History) lastIndex(status release.Status) int {
 // NeedsInstall reports whether no revision has succeeded yet, so that the install hooks still have to run.
 func (h *History) NeedsInstall() bool {
 	return !slices.ContainsFunc(h.Applied(), func(r *Revision) bool {
-		return r.is(release.StatusDeployed, release.StatusSuperseded, release.StatusPendingUpgrade, release.StatusUninstalling)
+		return r.hasStatus(release.StatusDeployed, release.StatusSuperseded, release.StatusPendingUpgrade, release.StatusUninstalling)
 	})
 }
 
@@ -175,7 +175,7 @@ func (h *History) Begin(r *Revision) error {
 	r.record.Info.FirstDeployed = r.record.Info.LastDeployed
 	if last != nil {
 		r.inherit(last)
-		if err := h.abandon(last); err != nil {
+		if err := h.closeInterrupted(last); err != nil {
 			return err
 		}
 	}
@@ -187,12 +187,12 @@ func (h *History) Begin(r *Revision) error {
 }
 
 // closeInterrupted gives a final status to a revision that was left in progress.
-func (h *History) abandon(r *Revision) error {
-	if !r.UnderWay() {
+func (h *History) closeInterrupted(r *Revision) error {
+	if !r.InProgress() {
 		return nil
 	}
 	status := release.StatusFailed
-	if r.is(release.StatusUninstalling) {
+	if r.hasStatus(release.StatusUninstalling) {
 		status = release.StatusSuperseded
 	}
 	r.record.SetStatus(status, "eksflow was interrupted during "+r.Status())
@@ -203,15 +203,15 @@ func (h *History) abandon(r *Revision) error {
 func (h *History) Save(r *Revision) error { return h.store.Update(r.record) }
 
 // MarkFailed stores a revision as failed.
-func (h *History) Fail(r *Revision, why string) error {
+func (h *History) MarkFailed(r *Revision, why string) error {
 	r.record.SetStatus(release.StatusFailed, why)
 	return h.Save(r)
 }
 
 // MarkDeployed stores a revision as deployed.
-func (h *History) Succeed(r *Revision) error {
+func (h *History) MarkDeployed(r *Revision) error {
 	description := "Upgrade complete"
-	if r.is(release.StatusPendingInstall) {
+	if r.hasStatus(release.StatusPendingInstall) {
 		description = "Install complete"
 	}
 	r.record.SetStatus(release.StatusDeployed, description)
@@ -221,30 +221,30 @@ func (h *History) Succeed(r *Revision) error {
 // SupersedeAndPrune marks earlier deployed revisions as superseded, and deletes those over the history limit. Failed
 // revisions go first, since a rollback needs a good one. Call it after MarkDeployed, so that some revision is deployed
 // at every moment.
-func (h *History) Tidy() error {
+func (h *History) SupersedeAndPrune() error {
 	earlier := slices.Clone(h.revisions[:len(h.revisions)-1])
 	for _, r := range earlier {
-		if r.Deployed() {
+		if r.IsDeployed() {
 			r.record.Info.Status = release.StatusSuperseded
 			if err := h.Save(r); err != nil {
 				return err
 			}
 		}
 	}
-	worth := func(r *Revision) int {
-		if r.is(release.StatusFailed) {
+	keepPriority := func(r *Revision) int {
+		if r.hasStatus(release.StatusFailed) {
 			return 0
 		}
 		return r.Number()
 	}
-	slices.SortStableFunc(earlier, func(a, b *Revision) int { return cmp.Compare(worth(a), worth(b)) })
+	slices.SortStableFunc(earlier, func(a, b *Revision) int { return cmp.Compare(keepPriority(a), keepPriority(b)) })
 	return h.delete(earlier[:max(len(h.revisions)-maxHistory, 0)])
 }
 
 // BeginUninstall marks the last revision as being uninstalled by eksflow, unless it is already.
 func (h *History) BeginUninstall() error {
 	r := h.Last()
-	if r.is(release.StatusUninstalling) && r.Ours() {
+	if r.hasStatus(release.StatusUninstalling) && r.WrittenByEksflow() {
 		return nil
 	}
 	r.record.SetStatus(release.StatusUninstalling, "Deletion in progress")
@@ -254,7 +254,7 @@ func (h *History) BeginUninstall() error {
 	for _, hook := range r.record.Hooks {
 		hook.LastRun = release.HookExecution{}
 	}
-	delete(r.record.Labels, hooksLabel)
+	delete(r.record.Labels, hooksDoneLabel)
 	return h.Save(r)
 }
 

@@ -47,13 +47,13 @@ func TestHistoryTellsAnInstallFromAnUpgrade(t *testing.T) {
 	}
 }
 
-func TestFailuresPushNoGoodRevisionOut(t *testing.T) {
+func TestPruningDeletesFailedRevisionsBeforeGoodOnes(t *testing.T) {
 	h := historyOf(t, "superseded superseded deployed"+strings.Repeat(" failed", 12))
-	next := &Revision{&release.Release{Name: "web", Version: h.Next(), Info: &release.Info{}, Labels: map[string]string{}}}
+	next := &Revision{&release.Release{Name: "web", Version: h.NextNumber(), Info: &release.Info{}, Labels: map[string]string{}}}
 	h.Last().record.Labels = map[string]string{"team": "shop", "status": "failed"}
 	require.NoError(t, h.Begin(next))
-	require.NoError(t, h.Succeed(next))
-	require.NoError(t, h.Tidy())
+	require.NoError(t, h.MarkDeployed(next))
+	require.NoError(t, h.SupersedeAndPrune())
 
 	stored, err := h.store.History("web")
 	require.NoError(t, err)

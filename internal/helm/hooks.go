@@ -64,16 +64,16 @@ func (h Hook) SetPhase(phase Phase) {
 }
 
 // HasDeletePolicy reports whether the hook has the given delete policy.
-func (h Hook) Deleted(when DeletePolicy) bool {
-	return slices.Contains(h.record.DeletePolicies, when)
+func (h Hook) HasDeletePolicy(policy DeletePolicy) bool {
+	return slices.Contains(h.record.DeletePolicies, policy)
 }
 
 // IsHook reports whether a hook of any release created the object.
 func IsHook(object *kube.Object) bool { return object.GetAnnotations()[release.HookAnnotation] != "" }
 
 // PendingHooks returns an event's hooks in Helm's order, or none if that event is done.
-func (r *Revision) Hooks(event Event) ([]Hook, error) {
-	if r.finished(event) {
+func (r *Revision) PendingHooks(event Event) ([]Hook, error) {
+	if r.hooksDone(event) {
 		return nil, nil
 	}
 	var hooks []Hook
@@ -81,7 +81,7 @@ func (r *Revision) Hooks(event Event) ([]Hook, error) {
 		if !slices.Contains(record.Events, event) {
 			continue
 		}
-		objects, err := decode(record.Manifest)
+		objects, err := decodeManifest(record.Manifest)
 		if err != nil {
 			return nil, fmt.Errorf("hook %s: %w", record.Path, err)
 		}
@@ -100,24 +100,24 @@ func (r *Revision) Hooks(event Event) ([]Hook, error) {
 }
 
 // HasRunningHook reports whether the revision stopped while a hook was running.
-func (r *Revision) AwaitsHook() bool {
-	return !r.Deployed() && slices.ContainsFunc(r.record.Hooks, func(h *release.Hook) bool { return h.LastRun.Phase == Running })
+func (r *Revision) HasRunningHook() bool {
+	return !r.IsDeployed() && slices.ContainsFunc(r.record.Hooks, func(h *release.Hook) bool { return h.LastRun.Phase == Running })
 }
 
 // postEvent maps each pre event to the post event of the same operation.
-var follows = map[Event]Event{PreInstall: PostInstall, PreUpgrade: PostUpgrade, PreDelete: PostDelete}
+var postEvent = map[Event]Event{PreInstall: PostInstall, PreUpgrade: PostUpgrade, PreDelete: PostDelete}
 
-func (r *Revision) finished(event Event) bool {
-	done := Event(r.record.Labels[hooksLabel])
-	return r.Ours() && done != "" && (done == event || done == follows[event])
+func (r *Revision) hooksDone(event Event) bool {
+	done := Event(r.record.Labels[hooksDoneLabel])
+	return r.WrittenByEksflow() && done != "" && (done == event || done == postEvent[event])
 }
 
 // MarkHooksDone records that an event's hooks are done. Helm stores one phase for each hook, so it resets the hooks
 // that run again at the post event.
-func (r *Revision) Finish(event Event) {
-	r.record.Labels[hooksLabel] = event.String()
+func (r *Revision) MarkHooksDone(event Event) {
+	r.record.Labels[hooksDoneLabel] = event.String()
 	for _, hook := range r.record.Hooks {
-		if slices.Contains(hook.Events, follows[event]) {
+		if slices.Contains(hook.Events, postEvent[event]) {
 			hook.LastRun = release.HookExecution{}
 		}
 	}

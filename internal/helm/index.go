@@ -33,18 +33,18 @@ func Find(index []byte, repository, name, version string) (address, digest strin
 	if found.Digest != "" {
 		digest = "sha256:" + strings.TrimPrefix(found.Digest, "sha256:")
 	}
-	address, err = chartAddress(repository, found.URLs[0])
+	address, err = resolveChartURL(repository, found.URLs[0])
 	return address, digest, err
 }
 
 // resolveChartURL resolves a URL from an index. As in Helm, a relative one keeps the repository's query.
-func chartAddress(repository, listed string) (string, error) {
-	base, query, signed := strings.Cut(repository, "?")
+func resolveChartURL(repository, listed string) (string, error) {
+	base, query, hasQuery := strings.Cut(repository, "?")
 	address, err := repo.ResolveReferenceURL(base, listed)
 	switch {
 	case err != nil, secrets.Mentioned(address): // A secret reference here would send that secret to the index's author.
 		return "", problem.New(problem.BadInput, "%s lists a chart at %s, which is not a web address", repository, listed)
-	case signed && address != listed && SameOrigin(address, base):
+	case hasQuery && address != listed && SameOrigin(address, base):
 		address += "?" + query
 	}
 	return address, nil

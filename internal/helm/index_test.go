@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestIndexCannotAskForASecretOrTakeTheRepositorysToken(t *testing.T) {
+func TestIndexCannotLeakASecretOrTheRepositoryToken(t *testing.T) {
 	find := func(listed string) (string, error) {
 		index := "entries: {a: [{name: a, version: 1.0.0, urls: ['" + listed + "']}]}"
 		address, _, err := Find([]byte(index), "https://charts.example.com/stable?token=${ssm:/token}", "a", "1.0.0")

@@ -32,7 +32,7 @@ func loadArchive(data []byte) (*chart.Chart, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkFiles(new(strict.Anchors), files, 0); err != nil {
+	if err := checkAnchors(new(strict.Anchors), files, 0); err != nil {
 		return nil, err
 	}
 	return loader.LoadFiles(files)
@@ -46,12 +46,12 @@ func loadPath(name string) (*chart.Chart, error) {
 	}
 	var files []*loader.BufferedFile
 	if info.IsDir() {
-		files, err = filesToCheck(os.DirFS(name), ".", 0)
+		files, err = readFilesToCheck(os.DirFS(name), ".", 0)
 	} else {
-		files, err = filesIn(name)
+		files, err = readArchiveFiles(name)
 	}
 	if err == nil {
-		err = checkFiles(new(strict.Anchors), files, 0)
+		err = checkAnchors(new(strict.Anchors), files, 0)
 	}
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func loadPath(name string) (*chart.Chart, error) {
 	return loader.Load(name)
 }
 
-func filesIn(archive string) ([]*loader.BufferedFile, error) {
+func readArchiveFiles(archive string) ([]*loader.BufferedFile, error) {
 	file, err := os.Open(archive)
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func filesIn(archive string) ([]*loader.BufferedFile, error) {
 }
 
 // readFilesToCheck returns the files in a chart folder that checkAnchors needs. It follows symlinks, as Helm does.
-func filesToCheck(root fs.FS, dir string, depth int) (files []*loader.BufferedFile, err error) {
+func readFilesToCheck(root fs.FS, dir string, depth int) (files []*loader.BufferedFile, err error) {
 	if depth > 2*maxNesting {
 		return nil, errNesting
 	}
@@ -87,7 +87,7 @@ func filesToCheck(root fs.FS, dir string, depth int) (files []*loader.BufferedFi
 		switch info, unreadable := fs.Stat(root, name); {
 		case unreadable != nil: // Helm reports it, unless .helmignore has it.
 		case info.IsDir() && subchartsFolder.MatchString(name):
-			more, err = filesToCheck(root, name, depth+1)
+			more, err = readFilesToCheck(root, name, depth+1)
 		case !info.Mode().IsRegular(), info.Size() > loader.MaxDecompressedFileSize: // Likewise.
 		case parsedOnLoad.MatchString(name), packedSubchart.MatchString(name):
 			more = []*loader.BufferedFile{{Name: name}}
@@ -101,7 +101,7 @@ func filesToCheck(root fs.FS, dir string, depth int) (files []*loader.BufferedFi
 	return files, nil
 }
 
-func checkFiles(anchors *strict.Anchors, files []*loader.BufferedFile, depth int) error {
+func checkAnchors(anchors *strict.Anchors, files []*loader.BufferedFile, depth int) error {
 	if depth > maxNesting {
 		return errNesting
 	}
@@ -112,7 +112,7 @@ func checkFiles(anchors *strict.Anchors, files []*loader.BufferedFile, depth int
 		} else if packedSubchart.MatchString(file.Name) {
 			// Helm reports an archive that it cannot read, or skips it.
 			inner, _ := loader.LoadArchiveFiles(bytes.NewReader(file.Data))
-			err = checkFiles(anchors, inner, depth+1)
+			err = checkAnchors(anchors, inner, depth+1)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", file.Name, err)

@@ -8,15 +8,15 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 )
 
-func object(t *testing.T, text string) *kube.Object {
+func parseObject(t *testing.T, text string) *kube.Object {
 	t.Helper()
-	objects, err := decode(text)
+	objects, err := decodeManifest(text)
 	require.NoError(t, err)
 	require.Len(t, objects, 1)
 	return objects[0]
 }
 
-func TestUpdateMergesWithTheLiveObject(t *testing.T) {
+func TestMergePatchesTheLiveObject(t *testing.T) {
 	const (
 		deployment = "apiVersion: apps/v1\nkind: Deployment\n"
 		service    = "apiVersion: v1\nkind: Service\n"
@@ -29,7 +29,7 @@ func TestUpdateMergesWithTheLiveObject(t *testing.T) {
 		kind, live, managers, target, patch string
 		earlier                             []string
 		takeOver, leaveRemoved              bool
-		yielded                             []Yielded
+		yielded                             []ControllerField
 	}{
 		"a custom resource gets a value that only the stored revision has": {
 			kind: custom, earlier: []string{"spec: {size: 2}"}, live: "spec: {size: 1, other: x}", target: "spec: {size: 2}",
@@ -64,7 +64,7 @@ func TestUpdateMergesWithTheLiveObject(t *testing.T) {
 			managers: `[{manager: injector, fieldsV1: {"f:webhooks": {'k:{"name":"a"}': ` +
 				`{"f:failurePolicy": {}, "f:clientConfig": {"f:caBundle": {}}}}}}]`,
 			target:  "webhooks: [{name: a, failurePolicy: Ignore, clientConfig: {caBundle: b2xk}}]",
-			yielded: []Yielded{{Path: `webhooks[name="a"].failurePolicy`, Manager: "injector"}},
+			yielded: []ControllerField{{Path: `webhooks[name="a"].failurePolicy`, Manager: "injector"}},
 		},
 		"a placeholder does not replace a caBundle, whoever set it": {
 			kind: webhook, live: "webhooks: [{name: a, clientConfig: {caBundle: bmV3}}]",
@@ -109,14 +109,14 @@ func TestUpdateMergesWithTheLiveObject(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			head := c.kind + "metadata: {name: a}\n"
-			u := Update{Live: object(t, head+c.live), Target: object(t, head+c.target)}
+			u := Merge{Live: parseObject(t, head+c.live), Target: parseObject(t, head+c.target)}
 			u.TakeOver = c.takeOver
-			u.LeaveRemoved = c.leaveRemoved
+			u.SkipMissing = c.leaveRemoved
 			for _, earlier := range c.earlier {
-				u.Earlier = append(u.Earlier, object(t, head+earlier))
+				u.Previous = append(u.Previous, parseObject(t, head+earlier))
 			}
 			if c.managers != "" {
-				u.Live.Object["metadata"].(tree)["managedFields"] = object(t, head+"list: "+c.managers).Object["list"]
+				u.Live.Object["metadata"].(jsonObject)["managedFields"] = parseObject(t, head+"list: "+c.managers).Object["list"]
 			}
 			patch, yielded, err := u.Patch()
 			require.NoError(t, err)

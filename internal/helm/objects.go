@@ -42,13 +42,13 @@ func OwnerOf(object *kube.Object) ID {
 }
 
 // SetOwnership labels and annotates an object as the release's.
-func (id ID) Mark(object *kube.Object) {
+func (id ID) SetOwnership(object *kube.Object) {
 	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{managedByLabel: "Helm"}))
 	annotate(object, labels.Set{nameAnnotation: id.Name, namespaceAnnotation: id.Namespace})
 }
 
 // OwnershipArgs returns the kubectl annotate arguments that give an object to the release.
-func (id ID) MarkArguments() string {
+func (id ID) OwnershipArgs() string {
 	return fmt.Sprintf("%s=%s %s=%s", nameAnnotation, id.Name, namespaceAnnotation, id.Namespace)
 }
 
@@ -70,11 +70,11 @@ func UninstallRank(kind string) int {
 func isCRD(object *kube.Object) bool { return object.GetKind() == "CustomResourceDefinition" }
 
 // jsonObject is a decoded JSON object.
-type tree = map[string]any
+type jsonObject = map[string]any
 
 // decodeManifest returns the objects in a rendered manifest, with Lists flattened. Its errors never quote the
 // manifest, which may hold secrets.
-func decode(manifest string) ([]*kube.Object, error) {
+func decodeManifest(manifest string) ([]*kube.Object, error) {
 	if err := strict.CheckAnchors([]byte(manifest)); err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func decode(manifest string) ([]*kube.Object, error) {
 	sort.Sort(releaseutil.BySplitManifestsOrder(keys))
 	var objects []*kube.Object
 	for _, key := range keys {
-		var content tree
+		var content jsonObject
 		if utilyaml.Unmarshal([]byte(documents[key]), &content) != nil {
 			return nil, fmt.Errorf("%s is not a Kubernetes object", sourceOf(documents[key]))
 		}
@@ -106,7 +106,7 @@ func sourceOf(document string) string {
 	return "a document"
 }
 
-func flatten(content tree) ([]*kube.Object, error) {
+func flatten(content jsonObject) ([]*kube.Object, error) {
 	if len(content) == 0 {
 		return nil, nil
 	}
@@ -117,7 +117,7 @@ func flatten(content tree) ([]*kube.Object, error) {
 	items, _ := content["items"].([]any)
 	var objects []*kube.Object
 	for _, item := range items {
-		member, _ := item.(tree)
+		member, _ := item.(jsonObject)
 		members, err := flatten(member)
 		if err != nil {
 			return nil, err
@@ -130,7 +130,7 @@ func flatten(content tree) ([]*kube.Object, error) {
 // normalize validates an object, and converts it to the form in which the API server would return it.
 func normalize(object *kube.Object) error {
 	fillNulls(object)
-	dropUnset(object.Object)
+	dropNulls(object.Object)
 	kube.DropPlaceholders(object)
 	delete(object.Object, "status")
 	for _, field := range []string{"resourceVersion", "uid", "managedFields", "creationTimestamp", "generation"} {
@@ -160,18 +160,18 @@ func normalize(object *kube.Object) error {
 }
 
 // dropNulls removes the fields that a template left null.
-func dropUnset(node any) {
+func dropNulls(node any) {
 	switch node := node.(type) {
 	case []any:
 		for _, member := range node {
-			dropUnset(member)
+			dropNulls(member)
 		}
-	case tree:
+	case jsonObject:
 		for key, value := range node {
 			if value == nil {
 				delete(node, key)
 			}
-			dropUnset(value)
+			dropNulls(value)
 		}
 	}
 }
@@ -184,7 +184,7 @@ func fillNulls(object *kube.Object) {
 	}
 	for _, path := range paths {
 		field, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
-		texts, _ := field.(tree)
+		texts, _ := field.(jsonObject)
 		for key, value := range texts {
 			if value == nil {
 				texts[key] = ""

@@ -29,20 +29,20 @@ func (c Chart) Digest() string {
 }
 
 // DependsOnCluster reports whether the templates query the cluster, so that other steps may change their output.
-func (c Chart) LooksAtCluster() bool {
+func (c Chart) DependsOnCluster() bool {
 	loaded, err := c.load()
-	return err == nil && looksAtCluster(loaded)
+	return err == nil && dependsOnCluster(loaded)
 }
 
 var clusterQuery = regexp.MustCompile(`\blookup\s|\.Capabilities\.APIVersions|\.Release\.IsUpgrade`)
 
-func looksAtCluster(c *chart.Chart) bool {
+func dependsOnCluster(c *chart.Chart) bool {
 	return slices.ContainsFunc(c.Templates, func(file *chart.File) bool { return clusterQuery.Match(file.Data) }) ||
-		slices.ContainsFunc(c.Dependencies(), looksAtCluster)
+		slices.ContainsFunc(c.Dependencies(), dependsOnCluster)
 }
 
 // RenderInput is what a revision is rendered from, besides its chart.
-type Input struct {
+type RenderInput struct {
 	ID
 	Values   Values
 	Revision int
@@ -52,12 +52,12 @@ type Input struct {
 
 // Render validates the values and runs the templates, as helm install and helm upgrade do. It stores nothing. Its
 // error may come from a template, and so may quote any value.
-func (c Chart) Render(in Input) (*Revision, error) {
+func (c Chart) Render(in RenderInput) (*Revision, error) {
 	loaded, err := c.load()
 	if err != nil {
 		return nil, err
 	}
-	if err := in.Cluster.Meets(loaded.Metadata.KubeVersion); err != nil {
+	if err := in.Cluster.CheckKubeVersion(loaded.Metadata.KubeVersion); err != nil {
 		return nil, err
 	}
 	files, err := runTemplates(loaded, in)
@@ -81,14 +81,14 @@ func (c Chart) Render(in Input) (*Revision, error) {
 		return nil, err
 	}
 	record.Hooks = hooks
-	record.Manifest, err = join(documents)
+	record.Manifest, err = joinManifest(documents)
 	if err != nil {
 		return nil, err
 	}
 	return &Revision{record}, checkHooks(hooks)
 }
 
-func runTemplates(loaded *chart.Chart, in Input) (map[string]string, error) {
+func runTemplates(loaded *chart.Chart, in RenderInput) (map[string]string, error) {
 	if err := chartutil.ProcessDependenciesWithMerge(loaded, in.Values); err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func runTemplates(loaded *chart.Chart, in Input) (map[string]string, error) {
 
 func checkHooks(hooks []*release.Hook) error {
 	for _, hook := range hooks {
-		if _, err := decode(hook.Manifest); err != nil {
+		if _, err := decodeManifest(hook.Manifest); err != nil {
 			return fmt.Errorf("%s: %w", hook.Path, err)
 		}
 	}
@@ -116,11 +116,11 @@ func checkHooks(hooks []*release.Hook) error {
 
 // joinManifest returns the manifest as Helm stores it. It gives CRDs the keep policy, so that no client deletes them
 // and, with them, all their custom resources.
-func join(documents []releaseutil.Manifest) (string, error) {
+func joinManifest(documents []releaseutil.Manifest) (string, error) {
 	var out strings.Builder
 	for _, document := range documents {
 		header := sourcePrefix + document.Name + "\n"
-		objects, err := decode(header + document.Content)
+		objects, err := decodeManifest(header + document.Content)
 		if err != nil {
 			return "", err
 		}

@@ -22,8 +22,8 @@ func chartOf(t *testing.T, metadata, template string) Chart {
 	return packed
 }
 
-func inputAt(version spec.Version, values Values) Input {
-	return Input{ID: ID{Namespace: "shop", Name: "web"}, Values: values, Revision: 1, Install: true, Cluster: NewCluster(version)}
+func inputAt(version spec.Version, values Values) RenderInput {
+	return RenderInput{ID: ID{Namespace: "shop", Name: "web"}, Values: values, Revision: 1, Install: true, Cluster: OfflineCluster(version)}
 }
 
 func TestChartSeesTheVersionThatTheClusterWillHave(t *testing.T) {
@@ -36,14 +36,14 @@ data:
   beta: {{ .Capabilities.APIVersions.Has "flowcontrol.apiserver.k8s.io/v1beta3" | quote }}
   stable: {{ .Capabilities.APIVersions.Has "networking.k8s.io/v1/ServiceCIDR" | quote }}
 `)
-	for version, want := range map[spec.Version]tree{
+	for version, want := range map[spec.Version]jsonObject{
 		31: {"minor": "31", "beta": "true", "stable": "false"},
 		33: {"minor": "33", "beta": "false", "stable": "true"},
 	} {
 		in := inputAt(31, nil)
 		in.Cluster.capabilities.APIVersions = append(in.Cluster.capabilities.APIVersions,
 			"flowcontrol.apiserver.k8s.io/v1beta3", "flowcontrol.apiserver.k8s.io/v1beta3/FlowSchema")
-		in.Cluster = in.Cluster.At(version)
+		in.Cluster = in.Cluster.AtVersion(version)
 		revision, err := c.Render(in)
 		require.NoError(t, err)
 		objects, err := revision.Objects()
@@ -54,7 +54,7 @@ data:
 	require.ErrorIs(t, err, ErrKubeVersion)
 }
 
-func TestListsAreOpenedAndTheirCRDsKept(t *testing.T) {
+func TestListsAreFlattenedAndTheirCRDsKept(t *testing.T) {
 	revision, err := chartOf(t, "", `
 apiVersion: v1
 kind: List
@@ -72,7 +72,7 @@ items:
 	objects, err := revision.Objects()
 	require.NoError(t, err)
 	require.Len(t, objects, 3)
-	require.Equal(t, tree{"key": "dGV4dA==", "empty": ""}, objects[0].Object["data"])
+	require.Equal(t, jsonObject{"key": "dGV4dA==", "empty": ""}, objects[0].Object["data"])
 	require.False(t, HasKeepPolicy(objects[0]))
 	require.True(t, HasKeepPolicy(objects[1]))
 }
@@ -87,7 +87,7 @@ stringData: {password: {{ randAlpha 20 | quote }}, user: {{ quote .Values.user }
 	stored, err := c.Render(inputAt(34, Values{"user": "a"}))
 	require.NoError(t, err)
 	for user, want := range map[string]bool{"a": true, "b": false} {
-		same, err := c.Renders(stored, inputAt(34, Values{"user": user}))
+		same, err := c.RendersSameAs(stored, inputAt(34, Values{"user": user}))
 		require.NoError(t, err)
 		require.Equal(t, want, same, user)
 	}

@@ -17,8 +17,8 @@ const (
 	// revisions.
 	revisionLabel = "eksflow.io/revision"
 	chartLabel    = "eksflow.io/chart"
-	// hooksLabel is the last event whose hooks are done.
-	hooksLabel = "eksflow.io/hooks-done"
+	// hooksDoneLabel is the last event whose hooks are done.
+	hooksDoneLabel = "eksflow.io/hooks-done"
 )
 
 // Revision is one revision of a release, stored or freshly rendered.
@@ -30,45 +30,47 @@ func (r *Revision) Number() int { return r.record.Version }
 // Status returns the revision's Helm status, such as "deployed".
 func (r *Revision) Status() string { return r.record.Info.Status.String() }
 
-func (r *Revision) is(statuses ...release.Status) bool {
+func (r *Revision) hasStatus(statuses ...release.Status) bool {
 	return slices.Contains(statuses, r.record.Info.Status)
 }
 
 // IsDeployed reports whether the revision's status is deployed.
-func (r *Revision) Deployed() bool { return r.is(release.StatusDeployed) }
+func (r *Revision) IsDeployed() bool { return r.hasStatus(release.StatusDeployed) }
 
 // InProgress reports whether the revision is pending or uninstalling. It stays so if its client was killed.
-func (r *Revision) UnderWay() bool {
-	return r.record.Info.Status.IsPending() || r.is(release.StatusUninstalling)
+func (r *Revision) InProgress() bool {
+	return r.record.Info.Status.IsPending() || r.hasStatus(release.StatusUninstalling)
 }
 
 // WrittenByEksflow reports whether eksflow wrote the revision.
-func (r *Revision) Ours() bool { return r.record.Labels[revisionLabel] == strconv.Itoa(r.Number()) }
+func (r *Revision) WrittenByEksflow() bool {
+	return r.record.Labels[revisionLabel] == strconv.Itoa(r.Number())
+}
 
 // Chart returns the chart's name and version, as helm list shows them.
 func (r *Revision) Chart() string {
 	if r.record.Chart == nil || r.record.Chart.Metadata == nil {
 		return ""
 	}
-	return labelOf(r.record.Chart)
+	return nameAndVersion(r.record.Chart)
 }
 
 // RenderedFrom reports whether eksflow rendered the revision from exactly this archive.
-func (r *Revision) MadeFrom(c Chart) bool {
-	return r.Ours() && r.record.Labels[chartLabel] == c.Digest()
+func (r *Revision) RenderedFrom(c Chart) bool {
+	return r.WrittenByEksflow() && r.record.Labels[chartLabel] == c.Digest()
 }
 
 // Values returns the user-supplied values, without the chart's defaults.
 func (r *Revision) Values() Values { return r.record.Config }
 
 // Objects returns the revision's objects in install order, without its hooks.
-func (r *Revision) Objects() ([]*kube.Object, error) { return decode(r.record.Manifest) }
+func (r *Revision) Objects() ([]*kube.Object, error) { return decodeManifest(r.record.Manifest) }
 
 // inherit copies the first deployment time and the custom labels from the previous revision, as Helm does.
 func (r *Revision) inherit(previous *Revision) {
 	r.record.Info.FirstDeployed = previous.record.Info.FirstDeployed
 	labels := maps.Clone(previous.record.Labels)
-	for _, key := range append(driver.GetSystemLabels(), hooksLabel) {
+	for _, key := range append(driver.GetSystemLabels(), hooksDoneLabel) {
 		delete(labels, key)
 	}
 	maps.Copy(labels, r.record.Labels)

@@ -38,18 +38,18 @@ const (
 
 const (
 	// parallelReads is how many revisions are read at once. Each is at most 1 MB compressed.
-	readsAtOnce = 8
+	parallelReads = 8
 	// maxRecordSize limits the uncompressed size of a record, which any client may have written.
-	maxRecord = 64 << 20
+	maxRecordSize = 64 << 20
 )
 
 var gzipMagic = []byte{0x1f, 0x8b}
 
 // These errors never quote the record, which holds values and rendered Secrets.
 var (
-	errRecord   = errors.New("its record cannot be decoded")
-	errHuge     = errors.New("its record unpacks to more than 64 MB")
-	errManifest = errors.New("its manifest is not valid YAML")
+	errBadRecord      = errors.New("its record cannot be decoded")
+	errRecordTooLarge = errors.New("its record unpacks to more than 64 MB")
+	errBadManifest    = errors.New("its manifest is not valid YAML")
 )
 
 // Stored is one undecoded revision of a release that any client installed.
@@ -57,9 +57,9 @@ type Stored struct {
 	Namespace, Name string
 	Revision        int
 
-	key    string
-	status release.Status
-	record []byte
+	objectName string
+	status     release.Status
+	record     []byte
 }
 
 // EachCurrent calls visit, one at a time, for the revisions that the next helm upgrade of each release would read.
@@ -70,19 +70,19 @@ func EachCurrent(ctx context.Context, client *kube.Client, storage Storage, visi
 		if revision, err := strconv.Atoi(object.Labels["version"]); err == nil && object.Labels["name"] != "" {
 			revisions = append(revisions, Stored{
 				Namespace: object.Namespace, Name: object.Labels["name"], Revision: revision,
-				key: object.Name, status: release.Status(object.Labels["status"]),
+				objectName: object.Name, status: release.Status(object.Labels["status"]),
 			})
 		}
 	})
 	if err != nil {
 		return err
 	}
-	for batch := range slices.Chunk(current(revisions), readsAtOnce) {
+	for batch := range slices.Chunk(currentRevisions(revisions), parallelReads) {
 		var reads errgroup.Group
 		gone := make([]bool, len(batch))
 		for i := range batch {
 			reads.Go(func() (err error) {
-				batch[i].record, err = storage.read(ctx, client, batch[i].Namespace, batch[i].key)
+				batch[i].record, err = storage.read(ctx, client, batch[i].Namespace, batch[i].objectName)
 				gone[i] = apierrors.IsNotFound(err) // It was uninstalled since the list.
 				return kube.UnlessAbsent(err)
 			})
@@ -101,7 +101,7 @@ func EachCurrent(ctx context.Context, client *kube.Client, storage Storage, visi
 }
 
 // currentRevisions returns each installed release's last revision, and its last deployed one.
-func current(revisions []Stored) []Stored {
+func currentRevisions(revisions []Stored) []Stored {
 	histories := map[string][]Stored{}
 	for _, s := range revisions {
 		name := s.Namespace + "/" + s.Name
@@ -160,7 +160,7 @@ func (s Stored) Objects(apiVersions []string) ([]spec.ObjectRef, error) {
 				return nil, err
 			}
 			if err != nil || yaml.Unmarshal([]byte(document), &object) != nil {
-				return nil, errManifest
+				return nil, errBadManifest
 			}
 			refs = append(refs, object.refs()...)
 		}
@@ -192,28 +192,28 @@ func (o storedObject) refs() []spec.ObjectRef {
 func (s Stored) manifests() ([]string, error) {
 	data, err := base64.StdEncoding.AppendDecode(nil, s.record)
 	if err != nil {
-		return nil, errRecord
+		return nil, errBadRecord
 	}
 	// Early Helm 3 did not compress.
 	if bytes.HasPrefix(data, gzipMagic) {
 		unzipped, err := gzip.NewReader(bytes.NewReader(data))
 		if err != nil {
-			return nil, errRecord
+			return nil, errBadRecord
 		}
-		data, err = io.ReadAll(io.LimitReader(unzipped, maxRecord+1))
+		data, err = io.ReadAll(io.LimitReader(unzipped, maxRecordSize+1))
 		if err != nil {
-			return nil, errRecord
+			return nil, errBadRecord
 		}
 	}
-	if len(data) > maxRecord {
-		return nil, errHuge
+	if len(data) > maxRecordSize {
+		return nil, errRecordTooLarge
 	}
 	var record struct {
 		Manifest string
 		Hooks    []struct{ Manifest string }
 	}
 	if json.Unmarshal(data, &record) != nil {
-		return nil, errRecord
+		return nil, errBadRecord
 	}
 	manifests := []string{record.Manifest}
 	for _, hook := range record.Hooks {

@@ -15,7 +15,7 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-func TestCurrentRevisions(t *testing.T) {
+func TestOnlyTheLastAndTheDeployedRevisionAreRead(t *testing.T) {
 	for name, test := range map[string]struct {
 		history []release.Status
 		want    []int
@@ -33,7 +33,7 @@ func TestCurrentRevisions(t *testing.T) {
 				revisions = append(revisions, Stored{Namespace: "shop", Name: "web", Revision: i + 1, status: status})
 			}
 			var got []int
-			for _, stored := range current(revisions) {
+			for _, stored := range currentRevisions(revisions) {
 				got = append(got, stored.Revision)
 			}
 			require.Equal(t, test.want, got)
@@ -41,7 +41,7 @@ func TestCurrentRevisions(t *testing.T) {
 	}
 }
 
-func TestStoredObjects(t *testing.T) {
+func TestStoredRevisionListsObjectsOfAnAPIVersion(t *testing.T) {
 	const old = "batch/v1beta1"
 	document := func(apiVersion, name string) string {
 		return fmt.Sprintf("---\n# Source: not %s\napiVersion: %q\nkind: CronJob\nmetadata:\n  name: %s\n", old, apiVersion, name)
@@ -74,11 +74,11 @@ func TestStoredObjects(t *testing.T) {
 	}{
 		"manifest, lists and hooks": {record: zipped(whole), want: found},
 		"not compressed":            {record: whole, want: found},
-		"empty":                     {err: errRecord},
-		"cut short":                 {record: zipped(whole)[:40], err: errRecord},
-		"not JSON":                  {record: zipped([]byte("hunter2")), err: errRecord},
+		"empty":                     {err: errBadRecord},
+		"cut short":                 {record: zipped(whole)[:40], err: errBadRecord},
+		"not JSON":                  {record: zipped([]byte("hunter2")), err: errBadRecord},
 		"endless anchors":           {record: plain(release.Release{Manifest: old + ": &a [*a]"}), err: strict.ErrAnchors},
-		"not YAML":                  {record: plain(release.Release{Manifest: old + ": [hunter2"}), err: errManifest},
+		"not YAML":                  {record: plain(release.Release{Manifest: old + ": [hunter2"}), err: errBadManifest},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, err := Stored{record: base64.StdEncoding.AppendEncode(nil, test.record)}.Objects([]string{old})

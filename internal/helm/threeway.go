@@ -20,7 +20,7 @@ import (
 // threeWayMerge merges as Helm does: a built-in kind strategically, with lists merged by key, and any other kind as
 // JSON, with lists replaced. A built-in object that the strategic merge rejects, such as one with a field newer than
 // client-go, is merged as JSON too.
-func threeWay(original, target *kube.Object, live tree) (tree, error) {
+func threeWayMerge(original, target *kube.Object, live jsonObject) (jsonObject, error) {
 	if typed, err := scheme.Scheme.New(target.GroupVersionKind()); err == nil {
 		if merged, err := strategicMerge(original.Object, target.Object, live, typed); err == nil {
 			replaceAmbiguousLists(merged, original.Object, target.Object)
@@ -31,8 +31,8 @@ func threeWay(original, target *kube.Object, live tree) (tree, error) {
 	return jsonMerge(original.Object, target.Object, live)
 }
 
-func jsonMerge(original, target, live tree) (merged tree, err error) {
-	documents, err := encode(original, target, live)
+func jsonMerge(original, target, live jsonObject) (merged jsonObject, err error) {
+	documents, err := marshalAll(original, target, live)
 	if err != nil {
 		return nil, err
 	}
@@ -48,12 +48,12 @@ func jsonMerge(original, target, live tree) (merged tree, err error) {
 	return merged, err
 }
 
-func strategicMerge(original, target, live tree, typed runtime.Object) (merged tree, err error) {
+func strategicMerge(original, target, live jsonObject, typed runtime.Object) (merged jsonObject, err error) {
 	schema, err := strategicpatch.NewPatchMetaFromStruct(typed)
 	if err != nil {
 		return nil, err
 	}
-	documents, err := encode(original, target, live)
+	documents, err := marshalAll(original, target, live)
 	if err != nil {
 		return nil, err
 	}
@@ -69,15 +69,15 @@ func strategicMerge(original, target, live tree, typed runtime.Object) (merged t
 	return merged, err
 }
 
-func mergePatch(original, target, live tree) ([]byte, error) {
-	documents, err := encode(original, target, live)
+func mergePatch(original, target, live jsonObject) ([]byte, error) {
+	documents, err := marshalAll(original, target, live)
 	if err != nil {
 		return nil, err
 	}
 	return jsonmergepatch.CreateThreeWayJSONMergePatch(documents[0], documents[1], documents[2])
 }
 
-func encode(trees ...tree) (documents [][]byte, err error) {
+func marshalAll(trees ...jsonObject) (documents [][]byte, err error) {
 	for _, t := range trees {
 		document, failure := json.Marshal(t)
 		documents = append(documents, document)
@@ -87,24 +87,24 @@ func encode(trees ...tree) (documents [][]byte, err error) {
 }
 
 // ambiguousMergeKeys has the merge keys of lists whose elements may share one, as a port for both TCP and UDP does.
-var mergeKeys = map[string][]string{"ports": {"port", "containerPort"}, "env": {"name"}, "hostAliases": {"ip"}}
+var ambiguousMergeKeys = map[string][]string{"ports": {"port", "containerPort"}, "env": {"name"}, "hostAliases": {"ip"}}
 
 // replaceAmbiguousLists copies lists with a repeated merge key whole from target, since a strategic merge corrupts
 // them.
-func replaceAmbiguousLists(merged, original, target tree) {
+func replaceAmbiguousLists(merged, original, target jsonObject) {
 	for key, value := range target {
 		switch value := value.(type) {
-		case tree:
-			inMerged, _ := merged[key].(tree)
-			inOriginal, _ := original[key].(tree)
+		case jsonObject:
+			inMerged, _ := merged[key].(jsonObject)
+			inOriginal, _ := original[key].(jsonObject)
 			replaceAmbiguousLists(inMerged, inOriginal, value)
 		case []any:
-			if merged != nil && (repeatsKey(value, mergeKeys[key]) || repeatsKey(original[key], mergeKeys[key])) {
+			if merged != nil && (repeatsKey(value, ambiguousMergeKeys[key]) || repeatsKey(original[key], ambiguousMergeKeys[key])) {
 				merged[key] = runtime.DeepCopyJSONValue(value)
 			} else if key == "containers" || key == "initContainers" {
 				for _, member := range value {
-					container, _ := member.(tree)
-					replaceAmbiguousLists(named(merged[key], container["name"]), named(original[key], container["name"]), container)
+					container, _ := member.(jsonObject)
+					replaceAmbiguousLists(findByName(merged[key], container["name"]), findByName(original[key], container["name"]), container)
 				}
 			}
 		}
@@ -116,7 +116,7 @@ func repeatsKey(list any, keys []string) bool {
 	for _, key := range keys {
 		seen := map[string]bool{}
 		for _, member := range members {
-			if fields, _ := member.(tree); fields[key] != nil {
+			if fields, _ := member.(jsonObject); fields[key] != nil {
 				value := fmt.Sprint(fields[key])
 				if seen[value] {
 					return true
@@ -128,10 +128,10 @@ func repeatsKey(list any, keys []string) bool {
 	return false
 }
 
-func named(list, name any) tree {
+func findByName(list, name any) jsonObject {
 	members, _ := list.([]any)
 	for _, member := range members {
-		if fields, _ := member.(tree); reflect.DeepEqual(fields["name"], name) {
+		if fields, _ := member.(jsonObject); reflect.DeepEqual(fields["name"], name) {
 			return fields
 		}
 	}
@@ -140,7 +140,7 @@ func named(list, name any) tree {
 
 // dropRollingUpdate removes the defaulted rollingUpdate of a workload that changes to another strategy, since the API
 // server would reject it.
-func dropRollingUpdate(merged, target tree) {
+func dropRollingUpdate(merged, target jsonObject) {
 	for _, field := range []string{"strategy", "updateStrategy"} {
 		wanted, _, _ := unstructured.NestedMap(target, "spec", field)
 		if kind, _ := wanted["type"].(string); kind != "" && kind != "RollingUpdate" && wanted["rollingUpdate"] == nil {

@@ -8,7 +8,7 @@ import (
 )
 
 // EqualValues reports whether two sets of values are stored alike. A null counts, since it removes a chart's default.
-func SameValues(a, b Values) bool {
+func EqualValues(a, b Values) bool {
 	first, _ := json.Marshal(a) // Both were decoded from JSON.
 	second, _ := json.Marshal(b)
 	return len(a)+len(b) == 0 || bytes.Equal(first, second)
@@ -36,15 +36,15 @@ func MissingValues(stored, given Values) (paths []string) {
 type Values = map[string]any
 
 // MergeValues returns base with overrides merged in, as helm does with several values files.
-func MergeValues(under, over Values) Values {
-	merged := maps.Clone(under)
+func MergeValues(base, overrides Values) Values {
+	merged := maps.Clone(base)
 	if merged == nil {
 		merged = Values{}
 	}
-	for key, value := range over {
-		below, isTable := merged[key].(Values)
-		if above, alsoTable := value.(Values); isTable && alsoTable {
-			value = MergeValues(below, above)
+	for key, value := range overrides {
+		baseMap, isTable := merged[key].(Values)
+		if overrideMap, alsoTable := value.(Values); isTable && alsoTable {
+			value = MergeValues(baseMap, overrideMap)
 		}
 		merged[key] = value
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // recordedConfigMaps returns the ConfigMaps that earlier releases of eksflow wrote.
-func recorded(t require.TestingT) (objects []*corev1.ConfigMap) {
+func recordedConfigMaps(t require.TestingT) (objects []*corev1.ConfigMap) {
 	files, err := filepath.Glob("testdata/recorded/*/*.json")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
@@ -27,13 +27,13 @@ func recorded(t require.TestingT) (objects []*corev1.ConfigMap) {
 	return objects
 }
 
-func TestRecordedInventoriesStillOpen(t *testing.T) {
+func TestRecordsOfEarlierReleasesDecodeAndKeepTheirIDs(t *testing.T) {
 	var ids []string
-	for _, object := range recorded(t) {
+	for _, object := range recordedConfigMaps(t) {
 		record, err := decode(object)
 		require.NoError(t, err)
-		require.Equal(t, object.Name, nameOf(record.ID))
-		require.Contains(t, object.Labels, label)
+		require.Equal(t, object.Name, configMapName(record.ID))
+		require.Contains(t, object.Labels, recordLabel)
 		require.JSONEq(t, object.Data[dataKey], encode(record), "a field was lost or renamed")
 		ids = append(ids, record.ID)
 
@@ -59,7 +59,7 @@ func TestRecordedInventoriesStillOpen(t *testing.T) {
 }
 
 func FuzzRecord(f *testing.F) {
-	for _, object := range recorded(f) {
+	for _, object := range recordedConfigMaps(f) {
 		f.Add(object.Data[dataKey])
 	}
 	f.Add(`{"format":2,"id":"a"}`)
@@ -72,6 +72,6 @@ func FuzzRecord(f *testing.F) {
 		require.NotEmpty(t, record.Summary().Removal)
 		again, err := decode(&corev1.ConfigMap{Data: map[string]string{dataKey: encode(record)}})
 		require.NoError(t, err)
-		require.True(t, Same(record, again))
+		require.True(t, IsUpToDate(record, again))
 	})
 }

@@ -19,9 +19,9 @@ import (
 
 const (
 	// Format is the version of the stored JSON. Change it only with a migration in decode.
-	Format  = 1
-	label   = "eksflow.io/inventory"
-	dataKey = "record.json"
+	Format      = 1
+	recordLabel = "eksflow.io/inventory"
+	dataKey     = "record.json"
 
 	// AwsAuthID is the ID of the record of the aws-auth mappings that eksflow added.
 	AwsAuthID = "aws-auth"
@@ -41,20 +41,20 @@ type Record struct {
 	// Dropped are objects that were removed from a manifest and have not been pruned yet.
 	Dropped []spec.ObjectRef `json:"dropped,omitempty"`
 	// SucceededJobs has a digest of each Job with a TTL that has succeeded, since the Job itself is collected.
-	Ran      map[string]string `json:"ran,omitempty"`
-	Patch    *Patch            `json:"patch,omitempty"`
-	Release  *Release          `json:"release,omitempty"`
-	Mappings []string          `json:"mappings,omitempty"`
+	SucceededJobs map[string]string `json:"ran,omitempty"`
+	Patch         *Patch            `json:"patch,omitempty"`
+	Release       *Release          `json:"release,omitempty"`
+	Mappings      []string          `json:"mappings,omitempty"`
 }
 
 // Summary returns the part of a record that the planner needs.
 func (r Record) Summary() plan.Recorded {
 	onlyForgets := r.Patch != nil && !spec.Given(r.Patch.Restore) || r.Release != nil && r.Release.Adopted
-	return plan.Recorded{ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, Removal: r.removal(), OnlyForgets: onlyForgets}
+	return plan.Recorded{ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, Removal: r.removalTitle(), OnlyForgets: onlyForgets}
 }
 
 // removalTitle returns the title of the step that removes the item.
-func (r Record) removal() string {
+func (r Record) removalTitle() string {
 	switch {
 	case r.Patch != nil && spec.Given(r.Patch.Restore):
 		return fmt.Sprintf("Restore %s from patch %s", r.Patch.Target, r.Name)
@@ -111,11 +111,11 @@ func decode(object *corev1.ConfigMap) (Record, error) {
 }
 
 // IsUpToDate reports whether stored exists and equals desired, ignoring the order of Objects.
-func Same(a, b Record) bool {
+func IsUpToDate(stored, desired Record) bool {
 	byKey := func(x, y spec.ObjectRef) int { return cmp.Compare(x.Key(), y.Key()) }
-	a.Objects = slices.SortedFunc(slices.Values(a.Objects), byKey)
-	b.Objects = slices.SortedFunc(slices.Values(b.Objects), byKey)
-	return a.Format != 0 && encode(a) == encode(b)
+	stored.Objects = slices.SortedFunc(slices.Values(stored.Objects), byKey)
+	desired.Objects = slices.SortedFunc(slices.Values(desired.Objects), byKey)
+	return stored.Format != 0 && encode(stored) == encode(desired)
 }
 
 func encode(record Record) string {

@@ -23,11 +23,11 @@ func In(client *kube.Client) Store {
 	return Store{client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem)}
 }
 
-func nameOf(id string) string { return "eksflow." + id }
+func configMapName(id string) string { return "eksflow." + id }
 
 // Get returns the record with an ID. If there is none, the result's Format is zero.
 func (s Store) Get(ctx context.Context, id string) (Record, error) {
-	object, err := s.configMaps.Get(ctx, nameOf(id), metav1.GetOptions{})
+	object, err := s.configMaps.Get(ctx, configMapName(id), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return Record{ID: id}, nil
 	}
@@ -40,24 +40,24 @@ func (s Store) Get(ctx context.Context, id string) (Record, error) {
 // All returns every record, sorted by ID.
 func (s Store) All(ctx context.Context) ([]Record, error) {
 	var records []Record
-	var damage error
-	err := kube.Each(ctx, s.configMaps.List, metav1.ListOptions{LabelSelector: label}, func(object *corev1.ConfigMap) {
+	var decodeErr error
+	err := kube.Each(ctx, s.configMaps.List, metav1.ListOptions{LabelSelector: recordLabel}, func(object *corev1.ConfigMap) {
 		record, err := decode(object)
 		records = append(records, record)
-		damage = errors.Join(damage, err)
+		decodeErr = errors.Join(decodeErr, err)
 	})
-	return records, errors.Join(err, damage)
+	return records, errors.Join(err, decodeErr)
 }
 
 // Put creates or replaces a record.
 func (s Store) Put(ctx context.Context, record Record) error {
-	object := applycorev1.ConfigMap(nameOf(record.ID), metav1.NamespaceSystem).
-		WithLabels(map[string]string{label: "true"}).WithData(map[string]string{dataKey: encode(record)})
+	object := applycorev1.ConfigMap(configMapName(record.ID), metav1.NamespaceSystem).
+		WithLabels(map[string]string{recordLabel: "true"}).WithData(map[string]string{dataKey: encode(record)})
 	_, err := s.configMaps.Apply(ctx, object, metav1.ApplyOptions{FieldManager: kube.FieldManager, Force: true})
 	return err
 }
 
 // Delete deletes a record, if it exists.
 func (s Store) Delete(ctx context.Context, id string) error {
-	return kube.UnlessAbsent(s.configMaps.Delete(ctx, nameOf(id), metav1.DeleteOptions{}))
+	return kube.UnlessAbsent(s.configMaps.Delete(ctx, configMapName(id), metav1.DeleteOptions{}))
 }

@@ -15,19 +15,19 @@ import (
 // The stages in which the objects of a manifest or a release are deleted. Each is gone before the next begins.
 const (
 	// customResourceStage is first, because a finalizer may need a controller from the same item.
-	customStage = iota
+	customResourceStage = iota
 	builtInStage
 	// namespaceAndCRDStage is last. By then they contain none of the item's own objects.
-	containerStage
+	namespaceAndCRDStage
 	stageCount
 )
 
 func stageOf(ref spec.ObjectRef) int {
 	switch {
 	case kube.IsCustom(ref):
-		return customStage
+		return customResourceStage
 	case isNamespace(ref), ref.Kind == crdKind:
-		return containerStage
+		return namespaceAndCRDStage
 	}
 	return builtInStage
 }
@@ -43,14 +43,14 @@ func groupByStage(refs []spec.ObjectRef) [][]spec.ObjectRef {
 
 // waitForEmptyNamespace waits for the garbage collector to finish in a Namespace whose delete was approved as empty.
 // For other objects it does nothing.
-func (d Work) awaitEmpty(ctx context.Context, ref spec.ObjectRef) error {
+func (d Work) waitForEmptyNamespace(ctx context.Context, ref spec.ObjectRef) error {
 	if !isNamespace(ref) || guard.ApprovesData(ctx, plan.RefOf(ref)) {
 		return nil
 	}
 	return d.Await(func() error {
-		draining, err := d.Kube.Draining(ctx, ref.Name)
-		if err == nil && len(draining) > 0 {
-			return problem.Await("%s to be empty before it is deleted (it still holds %s)", ref, text.Some(draining, 5))
+		contents, err := d.Kube.Draining(ctx, ref.Name)
+		if err == nil && len(contents) > 0 {
+			return problem.Await("%s to be empty before it is deleted (it still holds %s)", ref, text.Some(contents, 5))
 		}
 		return err
 	})
@@ -58,10 +58,10 @@ func (d Work) awaitEmpty(ctx context.Context, ref spec.ObjectRef) error {
 
 // waitForDeletion waits until deleted objects are gone, naming what holds each. It strips finalizers if the run
 // allows that.
-func (d Work) awaitGone(ctx context.Context, refs []spec.ObjectRef) error {
+func (d Work) waitForDeletion(ctx context.Context, refs []spec.ObjectRef) error {
 	return d.Await(func() error {
-		var lingering []string
-		for i := 0; i < len(refs) && len(lingering) < 5; {
+		var remaining []string
+		for i := 0; i < len(refs) && len(remaining) < 5; {
 			live, err := d.Kube.Get(ctx, refs[i])
 			if err != nil {
 				return err
@@ -74,11 +74,11 @@ func (d Work) awaitGone(ctx context.Context, refs []spec.ObjectRef) error {
 			if err := d.Kube.StripFinalizers(ctx, refs[i], live, d.StripAfter); err != nil {
 				return err
 			}
-			lingering = append(lingering, kube.Lingering(refs[i], live))
+			remaining = append(remaining, kube.Lingering(refs[i], live))
 			i++
 		}
-		if len(lingering) > 0 {
-			return problem.Await("%s to be gone", text.Some(lingering, 5))
+		if len(remaining) > 0 {
+			return problem.Await("%s to be gone", text.Some(remaining, 5))
 		}
 		return nil
 	})
@@ -86,19 +86,19 @@ func (d Work) awaitGone(ctx context.Context, refs []spec.ObjectRef) error {
 
 // planUpdateDeletions adds to the plan what updating an object would delete, such as the claims of a StatefulSet that
 // scales down.
-func (d Work) surveyUpdate(ctx context.Context, r *report, live, after *kube.Object) error {
+func (d Work) planUpdateDeletions(ctx context.Context, b *planBuilder, live, after *kube.Object) error {
 	deletions, err := d.Kube.UpdateDeletions(ctx, live, after)
 	if len(deletions) > 0 {
-		r.Replaces = append(r.Replaces, deletions...)
-		r.change.Disruptive = true
-		r.change.OneWay = true
+		b.Replaces = append(b.Replaces, deletions...)
+		b.change.Disruptive = true
+		b.change.OneWay = true
 	}
 	return err
 }
 
 // checkUpdateDeletions returns an error if an update would delete something that was not approved. The transport's
 // delete guard cannot see such deletions. live may be nil.
-func (d Work) checkUpdate(ctx context.Context, live, after *kube.Object) error {
+func (d Work) checkUpdateDeletions(ctx context.Context, live, after *kube.Object) error {
 	if live == nil {
 		return nil
 	}

@@ -47,27 +47,27 @@ type Request struct {
 }
 
 // deployable is a manifest, patch or release whose content has been loaded.
-type kind interface {
+type deployable interface {
 	// contentDigest returns a digest of the item's input. It never depends on a secret's value.
-	content() string
+	contentDigest() string
 	// buildPlan adds the item's changes and findings to b, and returns the inventory record it should have.
-	survey(ctx context.Context, r *report, old inventory.Record) (inventory.Record, error)
+	buildPlan(ctx context.Context, b *planBuilder, old inventory.Record) (inventory.Record, error)
 	// apply calls saveRecord before its first write, and returns when the item is ready.
-	apply(ctx context.Context, old inventory.Record, register saveRecordFunc) error
+	apply(ctx context.Context, old inventory.Record, saveRecord saveRecordFunc) error
 }
 
 // saveRecordFunc writes an item's inventory record, as not yet ready.
 type saveRecordFunc func(inventory.Record) error
 
 // load downloads and decodes an item, and resolves its secret references.
-func (d Work) open(ctx context.Context, request Request) (kind, error) {
+func (d Work) load(ctx context.Context, request Request) (deployable, error) {
 	switch {
 	case request.Manifest != nil:
-		return d.openManifest(ctx, request)
+		return d.loadManifest(ctx, request)
 	case request.Patch != nil:
-		return d.openPatch(ctx, *request.Patch)
+		return d.loadPatch(ctx, *request.Patch)
 	}
-	return d.openRelease(ctx, request)
+	return d.loadRelease(ctx, request)
 }
 
 func (d Work) fetcher(remote spec.Remote) source.Fetcher {
@@ -75,7 +75,7 @@ func (d Work) fetcher(remote spec.Remote) source.Fetcher {
 }
 
 // withItemFields returns the record with the fields that every kind of item has.
-func filed(record inventory.Record, item spec.AnyItem, ready bool) inventory.Record {
+func withItemFields(record inventory.Record, item spec.AnyItem, ready bool) inventory.Record {
 	record.ID = inventory.IDOf(item)
 	record.Name = item.Item().Name
 	record.DependsOn = item.Item().DependsOn
@@ -85,11 +85,11 @@ func filed(record inventory.Record, item spec.AnyItem, ready bool) inventory.Rec
 
 // Apply applies an item, records it in the inventory, and returns when it is ready.
 func (d Work) Apply(ctx context.Context, request Request) error {
-	item, err := d.open(ctx, request)
+	item, err := d.load(ctx, request)
 	if err != nil {
 		return err
 	}
-	if item.content() != request.Content {
+	if item.contentDigest() != request.Content {
 		return problem.New(problem.Refused, "what %s downloads has changed since the plan was made; pin it with a digest, and run again", request.Item().Name)
 	}
 	store := inventory.In(d.Kube)
@@ -98,25 +98,25 @@ func (d Work) Apply(ctx context.Context, request Request) error {
 		return err
 	}
 	put := func(record inventory.Record) error {
-		if inventory.Same(stored, record) {
+		if inventory.IsUpToDate(stored, record) {
 			return nil
 		}
 		stored = record
 		stored.Format = inventory.Format
 		return store.Put(ctx, record)
 	}
-	saveUnready := func(record inventory.Record) error { return put(filed(record, request.AnyItem, false)) }
+	saveUnready := func(record inventory.Record) error { return put(withItemFields(record, request.AnyItem, false)) }
 	if err := item.apply(ctx, stored, saveUnready); err != nil {
 		return err
 	}
-	return put(filed(stored, request.AnyItem, true))
+	return put(withItemFields(stored, request.AnyItem, true))
 }
 
 // shouldWait returns the value of an item's wait field, which defaults to true.
-func waits(wait *bool) bool { return wait == nil || *wait }
+func shouldWait(wait *bool) bool { return wait == nil || *wait }
 
-func (d Work) awaitReady(ctx context.Context, wait *bool, refs []spec.ObjectRef) error {
-	if !waits(wait) {
+func (d Work) waitForReady(ctx context.Context, wait *bool, refs []spec.ObjectRef) error {
+	if !shouldWait(wait) {
 		return nil
 	}
 	readiness := d.Kube.Follow(refs).Within(d.Deadline)

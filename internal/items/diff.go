@@ -13,21 +13,21 @@ import (
 )
 
 // diffObject returns the fields that a write from the cluster file would change.
-func changes(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
-	return ofObject(ref, objectChanges(ref, live, after, redact.FromFile))
+func diffObject(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
+	return prefixWithObject(ref, diffFields(ref, live, after, redact.FromFile))
 }
 
 // diffRenderedObject is diffObject for an object that a chart rendered. It hides more, because a template can put a
 // secret into any field in any encoding.
-func (d Work) renderedChanges(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
-	fields := objectChanges(ref, live, after, redact.FromCluster)
+func (d Work) diffRenderedObject(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
+	fields := diffFields(ref, live, after, redact.FromCluster)
 	for i, f := range fields {
 		fields[i] = plan.Field{Path: d.Secrets.Redact(f.Path), From: d.Secrets.Redact(f.From), To: d.Secrets.Redact(f.To)}
 	}
-	return ofObject(ref, fields)
+	return prefixWithObject(ref, fields)
 }
 
-func objectChanges(ref spec.ObjectRef, live, after *kube.Object, source redact.Source) []plan.Field {
+func diffFields(ref spec.ObjectRef, live, after *kube.Object, source redact.Source) []plan.Field {
 	side := func(object *kube.Object, source redact.Source) plan.Side {
 		content := object.DeepCopy().Object
 		delete(content, "status")
@@ -42,7 +42,7 @@ func objectChanges(ref spec.ObjectRef, live, after *kube.Object, source redact.S
 	return plan.CompareSides("", side(live, redact.FromCluster), side(after, source))
 }
 
-func ofObject(ref spec.ObjectRef, fields []plan.Field) []plan.Field {
+func prefixWithObject(ref spec.ObjectRef, fields []plan.Field) []plan.Field {
 	for i, f := range fields {
 		fields[i].Path = ref.String() + " " + f.Path
 	}
@@ -51,7 +51,7 @@ func ofObject(ref spec.ObjectRef, fields []plan.Field) []plan.Field {
 
 // diffValues returns the differences between a release's stored values and the resolved ones. It shows only values as
 // they are written in the file, with references unresolved, because a stored or resolved value may be a secret.
-func (d Work) valueChanges(stored, resolved, written helm.Values) []plan.Field {
+func (d Work) diffValues(stored, resolved, written helm.Values) []plan.Field {
 	side := func(values helm.Values, source redact.Source) plan.Side {
 		return plan.Side{Value: spec.Reshape[any](helm.MergeValues(nil, values)), Source: source}
 	}

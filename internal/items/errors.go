@@ -15,22 +15,22 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-var immutable = regexp.MustCompile(`immutable|may not change|cannot change|updates to statefulset spec|pod updates may not`)
+var immutableFieldMessage = regexp.MustCompile(`immutable|may not change|cannot change|updates to statefulset spec|pod updates may not`)
 
 func isImmutable(err error) bool {
-	return apierrors.IsInvalid(err) && immutable.MatchString(err.Error())
+	return apierrors.IsInvalid(err) && immutableFieldMessage.MatchString(err.Error())
 }
 
 // classifyError names the object in a write's error, and turns the error into a wait or a permanent failure where it
 // is one.
-func explain(ref spec.ObjectRef, err error) error {
+func classifyError(ref spec.ObjectRef, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, kube.ErrUnknownKind):
 		return problem.Await("the cluster to serve %s in %s, for %s", ref.Kind, ref.APIVersion, ref)
-	case lacksSomething(err):
-		return problem.Await("what %s needs: %v", ref, err)
+	case isMissingDependency(err):
+		return problem.Await("a dependency of %s to exist: %v", ref, err)
 	case kube.Invalid(err):
 		return problem.New(problem.Rejected, "the Kubernetes API refused %s: %v. Fix that, then run again", ref, err)
 	}
@@ -51,10 +51,10 @@ func (d Work) explainTerminatingNamespace(ctx context.Context, ref spec.ObjectRe
 	return problem.Await("%s to be gone; %s cannot be created in a terminating Namespace", kube.Lingering(namespace, live), ref)
 }
 
-var missingReference = regexp.MustCompile(
+var missingDependencyMessage = regexp.MustCompile(
 	`(serviceaccount|RuntimeClass) ".*" not found|no PriorityClass with name|status unknown for quota`)
 
 // isMissingDependency reports whether a write was rejected only because another object does not exist yet.
-func lacksSomething(err error) bool {
-	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && missingReference.MatchString(err.Error())
+func isMissingDependency(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && missingDependencyMessage.MatchString(err.Error())
 }

@@ -25,22 +25,22 @@ type manifestItem struct {
 	objects []*manifestObject
 	digest  string
 	// definedKinds has the kinds that the manifest's own CRDs and XRDs define.
-	defined map[schema.GroupKind]kube.Definition
+	definedKinds map[schema.GroupKind]kube.Definition
 }
 
 // manifestObject is one object as the file has it.
 type manifestObject struct {
-	ref    spec.ObjectRef
-	wanted *kube.Object
+	ref     spec.ObjectRef
+	desired *kube.Object
 	// unknownKind is set if neither the cluster nor the manifest defines the object's kind.
-	unknown error
+	unknownKind error
 	// jobDigest is set only for a Job with ttlSecondsAfterFinished.
-	run string
+	jobDigest string
 }
 
-func (d Work) openManifest(ctx context.Context, request Request) (kind, error) {
-	m := &manifestItem{Work: d, Manifest: *request.Manifest, defined: map[schema.GroupKind]kube.Definition{}}
-	documents, err := m.documents(ctx)
+func (d Work) loadManifest(ctx context.Context, request Request) (deployable, error) {
+	m := &manifestItem{Work: d, Manifest: *request.Manifest, definedKinds: map[schema.GroupKind]kube.Definition{}}
+	documents, err := m.readDocuments(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -51,14 +51,14 @@ func (d Work) openManifest(ctx context.Context, request Request) (kind, error) {
 	if err != nil {
 		return nil, problem.New(problem.BadInput, "manifest %s: %v", m.Name, err)
 	}
-	pinned := []any{m.Namespace, m.ForceConflicts, m.Recreate, waits(m.Wait)}
+	digestInput := []any{m.Namespace, m.ForceConflicts, m.Recreate, shouldWait(m.Wait)}
 	for _, object := range objects {
 		ref := manifest.RefOf(object)
 		if ref.IsSecret() {
-			pinned = append(pinned, withoutValues(object))
+			digestInput = append(digestInput, withoutValues(object))
 			err = d.resolveSecret(ctx, object.Object)
 		} else {
-			pinned = append(pinned, object.Object)
+			digestInput = append(digestInput, object.Object)
 			_, err = d.Secrets.Tree(ctx, object.Object) // It has no references, but may have escaped ones.
 		}
 		if err != nil {
@@ -66,16 +66,16 @@ func (d Work) openManifest(ctx context.Context, request Request) (kind, error) {
 		}
 		d.Secrets.RememberIn(object.Object)
 		for _, definition := range kube.DefinitionsIn(object) {
-			m.defined[definition.GroupKind] = definition
+			m.definedKinds[definition.GroupKind] = definition
 		}
-		m.objects = append(m.objects, &manifestObject{ref: ref, wanted: object, run: runDigest(object)})
+		m.objects = append(m.objects, &manifestObject{ref: ref, desired: object, jobDigest: jobDigestOf(object)})
 	}
-	data, err := json.Marshal(pinned)
+	data, err := json.Marshal(digestInput)
 	m.digest = source.Digest(data)
 	return m, err
 }
 
-func (m *manifestItem) documents(ctx context.Context) ([]json.RawMessage, error) {
+func (m *manifestItem) readDocuments(ctx context.Context) ([]json.RawMessage, error) {
 	if len(m.Objects) > 0 {
 		return m.Objects, nil
 	}
@@ -96,40 +96,40 @@ func (m *manifestItem) documents(ctx context.Context) ([]json.RawMessage, error)
 	return documents, nil
 }
 
-func (m *manifestItem) content() string { return m.digest }
+func (m *manifestItem) contentDigest() string { return m.digest }
 
 // resolveAndSort fills in each object's namespace, and sorts the objects into apply order. It also handles kinds that
 // the cluster does not serve yet.
-func (m *manifestItem) locate() error {
+func (m *manifestItem) resolveAndSort() error {
 	for _, o := range m.objects {
 		err := kube.ErrUnknownKind
 		if m.Kube != nil {
 			o.ref, err = m.Kube.Locate(o.ref, m.Namespace)
 		}
-		definition, defined := m.defined[kube.KindOf(o.ref)]
+		definition, defined := m.definedKinds[kube.KindOf(o.ref)]
 		switch {
 		case !errors.Is(err, kube.ErrUnknownKind):
 			if err != nil {
 				return err
 			}
 		case !defined:
-			o.unknown = err
+			o.unknownKind = err
 		case definition.Namespaced:
 			o.ref.Namespace = cmp.Or(o.ref.Namespace, m.Namespace, metav1.NamespaceDefault)
 		default:
 			o.ref.Namespace = ""
 		}
 	}
-	slices.SortStableFunc(m.objects, func(a, b *manifestObject) int { return cmp.Compare(a.rank(), b.rank()) })
+	slices.SortStableFunc(m.objects, func(a, b *manifestObject) int { return cmp.Compare(a.applyRank(), b.applyRank()) })
 	return nil
 }
 
 // applyRank returns an object's place in the apply order: Namespaces and CRDs, other cluster-scoped objects, objects
 // that pods refer to, workloads, and then webhooks and APIServices, which could block their own backends. Custom
 // resources are last, since their webhooks and controllers may be among the rest.
-func (o *manifestObject) rank() int {
+func (o *manifestObject) applyRank() int {
 	switch kind := kube.KindOf(o.ref); {
-	case kube.IsCustom(o.ref) && len(kube.DefinitionsIn(o.wanted)) > 0:
+	case kube.IsCustom(o.ref) && len(kube.DefinitionsIn(o.desired)) > 0:
 		return 5
 	case kube.IsCustom(o.ref):
 		return 6
@@ -137,7 +137,7 @@ func (o *manifestObject) rank() int {
 		return 0
 	case kind.Group == admissionv1.GroupName, kind.Kind == "APIService":
 		return 4
-	case o.ref.Namespace == "" && o.unknown == nil:
+	case o.ref.Namespace == "" && o.unknownKind == nil:
 		return 1
 	case slices.Contains([]string{"ServiceAccount", "ConfigMap", "Secret", "LimitRange"}, kind.Kind):
 		return 2
@@ -146,8 +146,8 @@ func (o *manifestObject) rank() int {
 }
 
 // buildRecord returns the inventory record that the manifest has once it is fully applied.
-func (m *manifestItem) record(old inventory.Record) (inventory.Record, error) {
-	record := inventory.Record{Ran: map[string]string{}}
+func (m *manifestItem) buildRecord(old inventory.Record) (inventory.Record, error) {
+	record := inventory.Record{SucceededJobs: map[string]string{}}
 	present := map[string]bool{}
 	for _, o := range m.objects {
 		if present[o.ref.Key()] {
@@ -155,8 +155,8 @@ func (m *manifestItem) record(old inventory.Record) (inventory.Record, error) {
 		}
 		present[o.ref.Key()] = true
 		record.Objects = append(record.Objects, o.ref)
-		if o.run != "" {
-			record.Ran[o.ref.Key()] = o.run
+		if o.jobDigest != "" {
+			record.SucceededJobs[o.ref.Key()] = o.jobDigest
 		}
 	}
 	record.Dropped = slices.DeleteFunc(slices.Concat(old.Dropped, old.Objects), func(ref spec.ObjectRef) bool { return present[ref.Key()] })
@@ -164,15 +164,15 @@ func (m *manifestItem) record(old inventory.Record) (inventory.Record, error) {
 }
 
 // filterOwned returns the dropped objects that still exist and that no other item has taken over.
-func (m *manifestItem) stillOurs(ctx context.Context, dropped []spec.ObjectRef) (ours []spec.ObjectRef, err error) {
+func (m *manifestItem) filterOwned(ctx context.Context, dropped []spec.ObjectRef) (owned []spec.ObjectRef, err error) {
 	for _, ref := range dropped {
 		live, err := m.Kube.Get(ctx, ref)
 		if err != nil {
 			return nil, err
 		}
-		if live != nil && live.GetAnnotations()[manifestMark] == m.Name {
-			ours = append(ours, ref)
+		if live != nil && live.GetAnnotations()[manifestAnnotation] == m.Name {
+			owned = append(owned, ref)
 		}
 	}
-	return ours, nil
+	return owned, nil
 }

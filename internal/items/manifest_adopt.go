@@ -15,15 +15,15 @@ import (
 
 // installerManagers are the field managers of commands that write a whole object from a file. Fields from a manual
 // edit (kubectl-edit, kubectl-patch) or from a controller are not taken over, and remain conflicts.
-var installers = []string{"kubectl", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-create", "kubectl-replace", "flux"}
+var installerManagers = []string{"kubectl", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-create", "kubectl-replace", "flux"}
 
 // planAdoption returns the fields that the manifest takes over from earlier clients, and whether eksflow created the
 // object.
-func (m *manifestItem) adoption(ctx context.Context, live *kube.Object) (takeover *kube.Takeover, created bool, err error) {
-	marks := live.GetAnnotations()
-	created = marks[createdMark] != ""
-	withHelm := append(slices.Clone(installers), helm.FieldManager)
-	if marks[manifestMark] != "" {
+func (m *manifestItem) planAdoption(ctx context.Context, live *kube.Object) (takeover *kube.Takeover, created bool, err error) {
+	annotations := live.GetAnnotations()
+	created = annotations[createdAnnotation] != ""
+	withHelm := append(slices.Clone(installerManagers), helm.FieldManager)
+	if annotations[manifestAnnotation] != "" {
 		// The object is already adopted, so a field that only another client owns was set later, and stays theirs.
 		return kube.TakeShared(live, withHelm), created, nil
 	}
@@ -43,7 +43,7 @@ func (m *manifestItem) adoption(ctx context.Context, live *kube.Object) (takeove
 	revisions := labels.Set{"owner": "helm", "name": owner.Name}.String() + ",status notin (uninstalled,superseded)"
 	err = m.Kube.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource("secrets"), revisions, func(revision *metav1.PartialObjectMetadata) {
 		if revision.Namespace == owner.Namespace {
-			managers = installers
+			managers = installerManagers
 		}
 	})
 	return kube.TakeAll(live, managers), created, err

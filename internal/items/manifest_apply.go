@@ -9,80 +9,80 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func (m *manifestItem) apply(ctx context.Context, old inventory.Record, register saveRecordFunc) error {
+func (m *manifestItem) apply(ctx context.Context, old inventory.Record, saveRecord saveRecordFunc) error {
 	m.Kube.Rediscover()
-	if err := m.locate(); err != nil {
+	if err := m.resolveAndSort(); err != nil {
 		return err
 	}
 	for _, o := range m.objects {
-		if o.unknown != nil {
-			return explain(o.ref, o.unknown)
+		if o.unknownKind != nil {
+			return classifyError(o.ref, o.unknownKind)
 		}
 	}
-	record, err := m.record(old)
+	record, err := m.buildRecord(old)
 	if err != nil {
 		return err
 	}
-	record.Dropped, err = m.stillOurs(ctx, record.Dropped)
+	record.Dropped, err = m.filterOwned(ctx, record.Dropped)
 	if err != nil {
 		return err
 	}
-	record.Ran, err = m.jobsThatRan(ctx, old)
+	record.SucceededJobs, err = m.listSucceededJobs(ctx, old)
 	if err != nil {
 		return err
 	}
-	if err := register(record); err != nil {
+	if err := saveRecord(record); err != nil {
 		return err
 	}
 
 	var jobs []*manifestObject
 	var others []spec.ObjectRef
 	for _, o := range m.objects {
-		wanted := o.wanted
-		if o.run == "" {
+		desired := o.desired
+		if o.jobDigest == "" {
 			others = append(others, o.ref)
 		} else {
 			jobs = append(jobs, o)
-			wanted = held(wanted)
+			desired = withExtendedTTL(desired)
 		}
-		if record.Ran[o.ref.Key()] != "" {
+		if record.SucceededJobs[o.ref.Key()] != "" {
 			continue
 		}
 		err := m.Await(func() error {
-			err := m.applyObject(ctx, o.ref, wanted)
-			return explain(o.ref, m.explainTerminatingNamespace(ctx, o.ref, err))
+			err := m.applyObject(ctx, o.ref, desired)
+			return classifyError(o.ref, m.explainTerminatingNamespace(ctx, o.ref, err))
 		})
 		if err != nil {
 			return err
 		}
 	}
-	if err := m.awaitJobs(ctx, jobs, record, register); err != nil {
+	if err := m.waitForJobs(ctx, jobs, record, saveRecord); err != nil {
 		return err
 	}
-	return m.awaitReady(ctx, m.Wait, others)
+	return m.waitForReady(ctx, m.Wait, others)
 }
 
-func (m *manifestItem) applyObject(ctx context.Context, ref spec.ObjectRef, wanted *kube.Object) error {
-	t, err := m.try(ctx, ref, wanted)
+func (m *manifestItem) applyObject(ctx context.Context, ref spec.ObjectRef, desired *kube.Object) error {
+	result, err := m.dryRunObject(ctx, ref, desired)
 	switch {
 	case err != nil:
 		return err
-	case t.replaces:
-		return m.clearForReplacement(ctx, t)
-	case errors.Is(t.refusal, kube.ErrUnknownKind):
+	case result.recreate:
+		return m.deleteForReplacement(ctx, result)
+	case errors.Is(result.dryRunErr, kube.ErrUnknownKind):
 		m.Kube.Rediscover()
-		return t.refusal
-	case t.refusal != nil || len(t.fields()) == 0:
-		return t.refusal
+		return result.dryRunErr
+	case result.dryRunErr != nil || len(result.changedFields()) == 0:
+		return result.dryRunErr
 	}
-	if err := m.checkUpdate(ctx, t.live, t.after); err != nil {
+	if err := m.checkUpdateDeletions(ctx, result.live, result.after); err != nil {
 		return err
 	}
-	if t.takeover != nil {
-		if err := m.Kube.TakeOver(ctx, t.takeover, ref); err != nil {
+	if result.takeover != nil {
+		if err := m.Kube.TakeOver(ctx, result.takeover, ref); err != nil {
 			return err
 		}
 	}
-	_, err = m.Kube.Apply(ctx, ref, t.marked, kube.WriteOptions{Force: m.ForceConflicts})
+	_, err = m.Kube.Apply(ctx, ref, result.toApply, kube.WriteOptions{Force: m.ForceConflicts})
 	return err
 }

@@ -15,68 +15,68 @@ import (
 )
 
 // dryRunResult is the result of dry-running one object of a manifest.
-type objectTrial struct {
+type dryRunResult struct {
 	ref spec.ObjectRef
 	// live is nil if the object does not exist. toApply is what to send, and after is what that would produce.
-	live, marked, after *kube.Object
+	live, toApply, after *kube.Object
 	// takeover, if set, moves field ownership to eksflow, and must be written before the apply.
 	takeover *kube.Takeover
 	// recreate is set if live must be deleted first. The dry run was then of its replacement.
-	replaces bool
+	recreate bool
 	// dryRunErr is the API server's answer to the dry run.
-	refusal error
+	dryRunErr error
 }
 
 // dryRunObject reads the live object and dry-runs the desired one against it.
-func (m *manifestItem) try(ctx context.Context, ref spec.ObjectRef, wanted *kube.Object) (t objectTrial, err error) {
-	t.ref = ref
-	t.live, err = m.Kube.Get(ctx, ref)
+func (m *manifestItem) dryRunObject(ctx context.Context, ref spec.ObjectRef, desired *kube.Object) (result dryRunResult, err error) {
+	result.ref = ref
+	result.live, err = m.Kube.Get(ctx, ref)
 	if err != nil {
-		return t, err
+		return result, err
 	}
 	created := true
-	if t.live != nil {
-		m.Secrets.RememberIn(t.live.Object)
-		t.takeover, created, err = m.adoption(ctx, t.live)
+	if result.live != nil {
+		m.Secrets.RememberIn(result.live.Object)
+		result.takeover, created, err = m.planAdoption(ctx, result.live)
 		if err != nil {
-			return t, err
+			return result, err
 		}
 	}
-	t.marked = m.mark(ref, wanted, created)
-	if t.live == nil || t.live.GetDeletionTimestamp() == nil {
-		m.dryRun(ctx, &t)
-		if t.live == nil || !m.Recreate || !isImmutable(t.refusal) || ref.Kind == crdKind {
-			return t, nil
+	result.toApply = m.prepareForApply(ref, desired, created)
+	if result.live == nil || result.live.GetDeletionTimestamp() == nil {
+		m.dryRunApply(ctx, &result)
+		if result.live == nil || !m.Recreate || !isImmutable(result.dryRunErr) || ref.Kind == crdKind {
+			return result, nil
 		}
 	}
-	t.replaces = true
-	t.refusal = m.proveReplacement(ctx, t)
-	return t, nil
+	result.recreate = true
+	result.dryRunErr = m.validateReplacement(ctx, result)
+	return result, nil
 }
 
-func (m *manifestItem) dryRun(ctx context.Context, t *objectTrial) {
-	if t.takeover != nil {
-		t.after, t.refusal = m.Kube.DryRunTakeover(ctx, t.takeover, t.ref, t.marked, m.ForceConflicts)
-		if !kube.Invalid(t.refusal) {
+func (m *manifestItem) dryRunApply(ctx context.Context, result *dryRunResult) {
+	if result.takeover != nil {
+		result.after, result.dryRunErr = m.Kube.DryRunTakeover(ctx, result.takeover, result.ref, result.toApply, m.ForceConflicts)
+		if !kube.Invalid(result.dryRunErr) {
 			return
 		}
 	}
-	after, refusal := m.Kube.Apply(ctx, t.ref, t.marked, kube.WriteOptions{DryRun: true, Force: m.ForceConflicts})
+	after, dryRunErr := m.Kube.Apply(ctx, result.ref, result.toApply, kube.WriteOptions{DryRun: true, Force: m.ForceConflicts})
 	// A manifest with only part of an object, such as one annotation, cannot take over from the earlier client.
-	if t.takeover == nil || refusal == nil {
-		t.after = after
-		t.refusal = refusal
-		t.takeover = nil
+	if result.takeover == nil || dryRunErr == nil {
+		result.after = after
+		result.dryRunErr = dryRunErr
+		result.takeover = nil
 	}
 }
 
 // prepareForApply returns a copy of the object with eksflow's annotations and without server-set metadata.
-func (m *manifestItem) mark(ref spec.ObjectRef, wanted *kube.Object, created bool) *kube.Object {
-	object := wanted.DeepCopy()
+func (m *manifestItem) prepareForApply(ref spec.ObjectRef, desired *kube.Object, created bool) *kube.Object {
+	object := desired.DeepCopy()
 	kube.DropPlaceholders(object)
-	annotations := labels.Merge(object.GetAnnotations(), labels.Set{manifestMark: m.Name, createdMark: "true"})
+	annotations := labels.Merge(object.GetAnnotations(), labels.Set{manifestAnnotation: m.Name, createdAnnotation: "true"})
 	if !created {
-		delete(annotations, createdMark)
+		delete(annotations, createdAnnotation)
 	}
 	object.SetAnnotations(annotations)
 	object.SetNamespace(ref.Namespace)
@@ -88,27 +88,27 @@ func (m *manifestItem) mark(ref spec.ObjectRef, wanted *kube.Object, created boo
 }
 
 // changedFields returns what the write would change.
-func (t objectTrial) fields() []plan.Field {
-	whole := plan.Field{Path: t.ref.String(), From: "present"}
+func (result dryRunResult) changedFields() []plan.Field {
+	whole := plan.Field{Path: result.ref.String(), From: "present"}
 	switch {
-	case t.live == nil:
+	case result.live == nil:
 		whole.From = ""
 		whole.To = "created"
-	case t.live.GetDeletionTimestamp() != nil:
+	case result.live.GetDeletionTimestamp() != nil:
 		whole.From = "being deleted"
 		whole.To = "created again"
-	case t.replaces:
+	case result.recreate:
 		whole.To = "deleted and created again"
-	case t.refusal != nil:
+	case result.dryRunErr != nil:
 		whole.To = "applied"
-	case t.takeover == nil:
-		return changes(t.ref, t.live, t.after)
+	case result.takeover == nil:
+		return diffObject(result.ref, result.live, result.after)
 	default:
-		fields := changes(t.ref, withoutLastApplied(t.live), withoutLastApplied(t.after))
+		fields := diffObject(result.ref, withoutLastApplied(result.live), withoutLastApplied(result.after))
 		if len(fields) == 0 {
 			return nil
 		}
-		whole.From = "managed by " + strings.Join(t.takeover.Managers(), ", ")
+		whole.From = "managed by " + strings.Join(result.takeover.Managers(), ", ")
 		whole.To = "managed by " + kube.FieldManager
 		return slices.Insert(fields, 0, whole)
 	}

@@ -21,7 +21,7 @@ import (
 // extendedTTLSeconds is the TTL with which a Job that has ttlSecondsAfterFinished is created. A collected Job's result
 // is lost, so this is long enough to outlast a worker outage. The Job gets its own TTL once the result is in the
 // inventory.
-const heldSeconds = 24 * 60 * 60
+const extendedTTLSeconds = 24 * 60 * 60
 
 var ttlPath = []string{"spec", "ttlSecondsAfterFinished"}
 
@@ -32,7 +32,7 @@ func ttlOf(job *kube.Object) (seconds int64, given bool) {
 
 // jobDigestOf returns a digest of a Job that has a TTL, so that it runs again only when it changes. It returns "" for
 // any other object.
-func runDigest(object *kube.Object) string {
+func jobDigestOf(object *kube.Object) string {
 	if _, given := ttlOf(object); !given || object.GroupVersionKind().GroupKind() != kube.JobKind {
 		return ""
 	}
@@ -40,57 +40,57 @@ func runDigest(object *kube.Object) string {
 	return source.Digest(data)
 }
 
-func held(job *kube.Object) *kube.Object {
+func withExtendedTTL(job *kube.Object) *kube.Object {
 	job = job.DeepCopy()
 	if seconds, _ := ttlOf(job); seconds >= 0 {
-		_ = unstructured.SetNestedField(job.Object, max(seconds, heldSeconds), ttlPath...) // The field exists.
+		_ = unstructured.SetNestedField(job.Object, max(seconds, extendedTTLSeconds), ttlPath...) // The field exists.
 	}
 	return job
 }
 
 // listSucceededJobs returns the digests of the manifest's Jobs that have already succeeded in their current form,
 // under this manifest or another.
-func (m *manifestItem) jobsThatRan(ctx context.Context, old inventory.Record) (ran map[string]string, err error) {
+func (m *manifestItem) listSucceededJobs(ctx context.Context, old inventory.Record) (succeeded map[string]string, err error) {
 	records := []inventory.Record{old}
-	isNew := func(o *manifestObject) bool { return o.run != "" && old.Ran[o.ref.Key()] == "" }
+	isNew := func(o *manifestObject) bool { return o.jobDigest != "" && old.SucceededJobs[o.ref.Key()] == "" }
 	if m.Kube != nil && slices.ContainsFunc(m.objects, isNew) {
 		records, err = inventory.In(m.Kube).All(ctx)
 		if err != nil {
 			return nil, err
 		}
 	}
-	ran = map[string]string{}
+	succeeded = map[string]string{}
 	for _, o := range m.objects {
-		if o.run != "" && slices.ContainsFunc(records, func(record inventory.Record) bool { return record.Ran[o.ref.Key()] == o.run }) {
-			ran[o.ref.Key()] = o.run
+		if o.jobDigest != "" && slices.ContainsFunc(records, func(record inventory.Record) bool { return record.SucceededJobs[o.ref.Key()] == o.jobDigest }) {
+			succeeded[o.ref.Key()] = o.jobDigest
 		}
 	}
-	return ran, nil
+	return succeeded, nil
 }
 
 // hasExtendedTTL reports whether a live Job has yet to get its own TTL.
-func stillHeld(live, wanted *kube.Object) bool {
+func hasExtendedTTL(live, desired *kube.Object) bool {
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		return false
 	}
 	has, _ := ttlOf(live)
-	wants, _ := ttlOf(wanted)
-	return has == heldSeconds && wants != heldSeconds
+	wants, _ := ttlOf(desired)
+	return has == extendedTTLSeconds && wants != extendedTTLSeconds
 }
 
-func (m *manifestItem) surveyRanJob(ctx context.Context, r *report, o *manifestObject) error {
+func (m *manifestItem) planSucceededJob(ctx context.Context, b *planBuilder, o *manifestObject) error {
 	live, err := m.Kube.Get(ctx, o.ref)
-	if stillHeld(live, o.wanted) {
-		seconds, _ := ttlOf(o.wanted)
+	if hasExtendedTTL(live, o.desired) {
+		seconds, _ := ttlOf(o.desired)
 		path := o.ref.String() + " spec.ttlSecondsAfterFinished"
-		r.fields = append(r.fields, plan.Field{Path: path, From: fmt.Sprint(heldSeconds), To: fmt.Sprint(seconds)})
+		b.fields = append(b.fields, plan.Field{Path: path, From: fmt.Sprint(extendedTTLSeconds), To: fmt.Sprint(seconds)})
 	}
 	return err
 }
 
 // waitForJobs waits for the Jobs that have a TTL, records each success, and returns the first failure. In both cases
 // it restores the Job's own TTL.
-func (m *manifestItem) awaitJobs(ctx context.Context, jobs []*manifestObject, record inventory.Record, register saveRecordFunc) error {
+func (m *manifestItem) waitForJobs(ctx context.Context, jobs []*manifestObject, record inventory.Record, saveRecord saveRecordFunc) error {
 	return m.Await(func() error {
 		var running []string
 		for _, o := range jobs {
@@ -100,7 +100,7 @@ func (m *manifestItem) awaitJobs(ctx context.Context, jobs []*manifestObject, re
 			}
 			var reason string
 			var failure error
-			if record.Ran[o.ref.Key()] == "" && waits(m.Wait) {
+			if record.SucceededJobs[o.ref.Key()] == "" && shouldWait(m.Wait) {
 				reason, failure = kube.JobState(o.ref, live)
 			}
 			if reason != "" {
@@ -112,13 +112,13 @@ func (m *manifestItem) awaitJobs(ctx context.Context, jobs []*manifestObject, re
 				continue
 			}
 			if failure == nil {
-				record.Ran = maps.Clone(record.Ran)
-				record.Ran[o.ref.Key()] = o.run
-				if err := register(record); err != nil {
+				record.SucceededJobs = maps.Clone(record.SucceededJobs)
+				record.SucceededJobs[o.ref.Key()] = o.jobDigest
+				if err := saveRecord(record); err != nil {
 					return err
 				}
 			}
-			if err := cmp.Or(m.releaseJob(ctx, o, live), failure); err != nil {
+			if err := cmp.Or(m.restoreJobTTL(ctx, o, live), failure); err != nil {
 				return err
 			}
 		}
@@ -130,14 +130,14 @@ func (m *manifestItem) awaitJobs(ctx context.Context, jobs []*manifestObject, re
 }
 
 // restoreJobTTL replaces a Job's extended TTL with its own.
-func (m *manifestItem) releaseJob(ctx context.Context, o *manifestObject, live *kube.Object) error {
-	if !stillHeld(live, o.wanted) {
+func (m *manifestItem) restoreJobTTL(ctx context.Context, o *manifestObject, live *kube.Object) error {
+	if !hasExtendedTTL(live, o.desired) {
 		return nil
 	}
-	job := m.mark(o.ref, o.wanted, live.GetAnnotations()[createdMark] != "")
+	job := m.prepareForApply(o.ref, o.desired, live.GetAnnotations()[createdAnnotation] != "")
 	job.SetUID(live.GetUID()) // If the Job is gone by now, this is a conflict and not a second run.
 	if _, err := m.Kube.Apply(ctx, o.ref, job, kube.WriteOptions{Force: true}); !apierrors.IsConflict(err) {
-		return explain(o.ref, err)
+		return classifyError(o.ref, err)
 	}
 	return nil
 }

@@ -16,119 +16,119 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-func (m *manifestItem) survey(ctx context.Context, r *report, old inventory.Record) (inventory.Record, error) {
-	r.Kind = plan.ApplyManifest
-	r.change.Title = "Apply manifest " + m.Name
-	if err := m.locate(); err != nil {
+func (m *manifestItem) buildPlan(ctx context.Context, b *planBuilder, old inventory.Record) (inventory.Record, error) {
+	b.Kind = plan.ApplyManifest
+	b.change.Title = "Apply manifest " + m.Name
+	if err := m.resolveAndSort(); err != nil {
 		return old, err
 	}
-	record, err := m.record(old)
+	record, err := m.buildRecord(old)
 	if err != nil {
 		return old, err
 	}
-	ran, err := m.jobsThatRan(ctx, old)
+	succeeded, err := m.listSucceededJobs(ctx, old)
 	if err != nil {
 		return old, err
 	}
 	for _, o := range m.objects {
 		claimed := o.ref
-		if o.unknown != nil {
+		if o.unknownKind != nil {
 			claimed.Namespace = cmp.Or(claimed.Namespace, m.Namespace) // Its scope is unknown too.
 		}
-		r.objects = append(r.objects, claimed)
-		if ran[o.ref.Key()] != "" {
-			err = m.surveyRanJob(ctx, r, o)
+		b.objects = append(b.objects, claimed)
+		if succeeded[o.ref.Key()] != "" {
+			err = m.planSucceededJob(ctx, b, o)
 		} else {
-			err = m.surveyObject(ctx, r, o)
+			err = m.planObject(ctx, b, o)
 		}
 		if err != nil {
 			return old, m.explainTerminatingNamespace(ctx, o.ref, err)
 		}
 	}
-	r.Dropped, err = m.stillOurs(ctx, record.Dropped)
+	b.Dropped, err = m.filterOwned(ctx, record.Dropped)
 	return record, err
 }
 
-func (m *manifestItem) nameOf(o *manifestObject) string {
+func (m *manifestItem) describeObject(o *manifestObject) string {
 	return fmt.Sprintf("%s in manifest %s", o.ref, m.Name)
 }
 
-func (m *manifestItem) surveyObject(ctx context.Context, r *report, o *manifestObject) error {
-	version := o.wanted.GroupVersionKind().Version
-	if definition, own := m.defined[kube.KindOf(o.ref)]; own && !slices.Contains(definition.Versions, version) {
-		r.block("unknown-kind", m.nameOf(o), "give it an API version that is served", "the manifest's own CRD does not serve "+version)
+func (m *manifestItem) planObject(ctx context.Context, b *planBuilder, o *manifestObject) error {
+	version := o.desired.GroupVersionKind().Version
+	if definition, own := m.definedKinds[kube.KindOf(o.ref)]; own && !slices.Contains(definition.Versions, version) {
+		b.addBlocker("unknown-kind", m.describeObject(o), "give it an API version that is served", "the manifest's own CRD does not serve "+version)
 	}
-	if m.Kube == nil || o.unknown != nil {
-		r.fields = append(r.fields, plan.Field{Path: o.ref.String(), To: "created"})
+	if m.Kube == nil || o.unknownKind != nil {
+		b.fields = append(b.fields, plan.Field{Path: o.ref.String(), To: "created"})
 		switch {
 		case m.Kube == nil:
 		case kube.IsCustom(o.ref):
-			r.doubt("unknown-kind", m.nameOf(o), "correct it, or add the item that defines the kind to dependsOn", o.unknown)
+			b.addConditionalBlocker("unknown-kind", m.describeObject(o), "correct it, or add the item that defines the kind to dependsOn", o.unknownKind)
 		default:
-			r.versionDoubt("unknown-kind", m.nameOf(o), "correct its apiVersion or kind", o.unknown)
+			b.addVersionBlocker("unknown-kind", m.describeObject(o), "correct its apiVersion or kind", o.unknownKind)
 		}
 		return nil
 	}
-	t, err := m.try(ctx, o.ref, o.wanted)
+	result, err := m.dryRunObject(ctx, o.ref, o.desired)
 	if err != nil {
 		return err
 	}
-	r.fields = append(r.fields, t.fields()...)
-	if err := m.judge(r, o, t); err != nil {
+	b.fields = append(b.fields, result.changedFields()...)
+	if err := m.reportDryRunError(b, o, result); err != nil {
 		return err
 	}
 	switch {
-	case t.live == nil, t.live.GetDeletionTimestamp() != nil:
+	case result.live == nil, result.live.GetDeletionTimestamp() != nil:
 		return nil
-	case t.replaces:
-		return m.surveyReplacement(ctx, r, o, t)
-	case t.refusal == nil:
-		return m.surveyUpdate(ctx, r, t.live, t.after)
+	case result.recreate:
+		return m.planReplacement(ctx, b, o, result)
+	case result.dryRunErr == nil:
+		return m.planUpdateDeletions(ctx, b, result.live, result.after)
 	}
 	return nil
 }
 
-func (m *manifestItem) surveyReplacement(ctx context.Context, r *report, o *manifestObject, t objectTrial) error {
-	r.change.Disruptive = true
-	r.change.OneWay = true
-	mounted, err := m.mountedBy(ctx, t.live)
+func (m *manifestItem) planReplacement(ctx context.Context, b *planBuilder, o *manifestObject, result dryRunResult) error {
+	b.change.Disruptive = true
+	b.change.OneWay = true
+	mounted, err := m.describeClaimUsers(ctx, result.live)
 	if err != nil {
 		return err
 	}
 	if mounted != "" {
-		r.block("claim-in-use", m.nameOf(o), unmountFix, mounted)
+		b.addBlocker("claim-in-use", m.describeObject(o), unmountFix, mounted)
 	}
-	deletions, err := m.Kube.Deletions(ctx, t.live)
-	r.Replaces = append(r.Replaces, deletions...)
+	deletions, err := m.Kube.Deletions(ctx, result.live)
+	b.Replaces = append(b.Replaces, deletions...)
 	return err
 }
 
-var unknownField = regexp.MustCompile(`field not declared in schema|unknown field`)
+var unknownFieldMessage = regexp.MustCompile(`field not declared in schema|unknown field`)
 
 // reportDryRunError adds a finding for a dry run's error. It returns the error instead if the object is not at fault.
-func (m *manifestItem) judge(r *report, o *manifestObject, t objectTrial) error {
-	_, ownKind := m.defined[kube.KindOf(o.ref)]
-	name := m.nameOf(o)
-	refusal := t.refusal
-	updates := t.live != nil && !t.replaces
+func (m *manifestItem) reportDryRunError(b *planBuilder, o *manifestObject, result dryRunResult) error {
+	_, ownKind := m.definedKinds[kube.KindOf(o.ref)]
+	name := m.describeObject(o)
+	dryRunErr := result.dryRunErr
+	updates := result.live != nil && !result.recreate
 	switch {
-	case refusal == nil, apierrors.IsNotFound(refusal), errors.Is(refusal, kube.ErrUnknownKind):
-	case apierrors.HasStatusCause(refusal, metav1.CauseTypeFieldManagerConflict):
-		r.block("field-conflict", name, "take the field out of the manifest, or take it over with forceConflicts: true", refusal)
-	case updates && isImmutable(refusal):
-		r.block("immutable-field", name, "put the old value back, or have the object deleted and created with recreate: true", refusal)
-	case kube.WebhookDown(refusal):
-		r.warn("server-dry-run", name, "bring the webhook's backend up; the run will wait for it", refusal)
-	case !kube.Invalid(refusal):
-		return refusal
-	case t.replaces && !lacksSomething(refusal):
-		r.block("server-dry-run", name, "correct the object; the live one is not deleted until its replacement is valid", refusal)
-	case ownKind, !updates && apierrors.IsForbidden(refusal) && !kube.PolicyDenied(refusal):
+	case dryRunErr == nil, apierrors.IsNotFound(dryRunErr), errors.Is(dryRunErr, kube.ErrUnknownKind):
+	case apierrors.HasStatusCause(dryRunErr, metav1.CauseTypeFieldManagerConflict):
+		b.addBlocker("field-conflict", name, "take the field out of the manifest, or take it over with forceConflicts: true", dryRunErr)
+	case updates && isImmutable(dryRunErr):
+		b.addBlocker("immutable-field", name, "put the old value back, or have the object deleted and created with recreate: true", dryRunErr)
+	case kube.WebhookDown(dryRunErr):
+		b.addWarning("server-dry-run", name, "bring the webhook's backend up; the run will wait for it", dryRunErr)
+	case !kube.Invalid(dryRunErr):
+		return dryRunErr
+	case result.recreate && !isMissingDependency(dryRunErr):
+		b.addBlocker("server-dry-run", name, "correct the object; the live one is not deleted until its replacement is valid", dryRunErr)
+	case ownKind, !updates && apierrors.IsForbidden(dryRunErr) && !kube.PolicyDenied(dryRunErr):
 		// The object may only be missing something that this same manifest creates.
-	case !kube.IsCustom(o.ref) && unknownField.MatchString(refusal.Error()):
-		r.versionDoubt("server-dry-run", name, "correct the object", refusal)
+	case !kube.IsCustom(o.ref) && unknownFieldMessage.MatchString(dryRunErr.Error()):
+		b.addVersionBlocker("server-dry-run", name, "correct the object", dryRunErr)
 	default:
-		r.doubt("server-dry-run", name, "correct the object", refusal)
+		b.addConditionalBlocker("server-dry-run", name, "correct the object", dryRunErr)
 	}
 	return nil
 }

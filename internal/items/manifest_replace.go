@@ -18,16 +18,16 @@ import (
 
 // validateReplacement returns an error if the desired object could not be created once the live one is deleted. It
 // ignores conflicts with the ports and the quota that the live object uses until then.
-func (m *manifestItem) proveReplacement(ctx context.Context, t objectTrial) error {
-	refusal := m.Kube.DryRunCreate(ctx, t.ref, withoutAddressesOf(t.live, t.marked))
-	if apierrors.IsForbidden(refusal) && strings.Contains(refusal.Error(), "exceeded quota") {
+func (m *manifestItem) validateReplacement(ctx context.Context, result dryRunResult) error {
+	dryRunErr := m.Kube.DryRunCreate(ctx, result.ref, withoutAddressesOf(result.live, result.toApply))
+	if apierrors.IsForbidden(dryRunErr) && strings.Contains(dryRunErr.Error(), "exceeded quota") {
 		// If a copy of the live object gets the same error, the new one needs no more quota than it frees.
-		again := m.Kube.DryRunCreate(ctx, t.ref, withoutAddressesOf(t.live, m.mark(t.ref, t.live, true)))
-		if again != nil && again.Error() == refusal.Error() {
+		again := m.Kube.DryRunCreate(ctx, result.ref, withoutAddressesOf(result.live, m.prepareForApply(result.ref, result.live, true)))
+		if again != nil && again.Error() == dryRunErr.Error() {
 			return nil
 		}
 	}
-	return refusal
+	return dryRunErr
 }
 
 // withoutAddressesOf returns a copy of a Service without the node ports and cluster IP that live uses. It returns
@@ -37,20 +37,20 @@ func withoutAddressesOf(live, object *kube.Object) *kube.Object {
 		return object
 	}
 	object = object.DeepCopy()
-	has, _ := live.Object["spec"].(map[string]any)
-	wants, _ := object.Object["spec"].(map[string]any)
-	if wants["clusterIP"] == has["clusterIP"] && has["clusterIP"] != corev1.ClusterIPNone {
-		delete(wants, "clusterIP")
-		delete(wants, "clusterIPs")
+	liveSpec, _ := live.Object["spec"].(map[string]any)
+	desiredSpec, _ := object.Object["spec"].(map[string]any)
+	if desiredSpec["clusterIP"] == liveSpec["clusterIP"] && liveSpec["clusterIP"] != corev1.ClusterIPNone {
+		delete(desiredSpec, "clusterIP")
+		delete(desiredSpec, "clusterIPs")
 	}
-	if wants["healthCheckNodePort"] == has["healthCheckNodePort"] {
-		delete(wants, "healthCheckNodePort")
+	if desiredSpec["healthCheckNodePort"] == liveSpec["healthCheckNodePort"] {
+		delete(desiredSpec, "healthCheckNodePort")
 	}
-	held, _, _ := unstructured.NestedSlice(has, "ports")
-	ports, _ := wants["ports"].([]any)
+	livePorts, _, _ := unstructured.NestedSlice(liveSpec, "ports")
+	ports, _ := desiredSpec["ports"].([]any)
 	for _, member := range ports {
 		port, _ := member.(map[string]any)
-		if slices.ContainsFunc(held, func(other any) bool { return other.(map[string]any)["nodePort"] == port["nodePort"] }) {
+		if slices.ContainsFunc(livePorts, func(other any) bool { return other.(map[string]any)["nodePort"] == port["nodePort"] }) {
 			delete(port, "nodePort")
 		}
 	}
@@ -61,7 +61,7 @@ const unmountFix = "stop those pods first, or give the new claim another name"
 
 // describeClaimUsers returns a message that names the pods mounting a claim, or "" if there are none. A deleted claim
 // stays until those pods end, and their data is lost then.
-func (m *manifestItem) mountedBy(ctx context.Context, live *kube.Object) (string, error) {
+func (m *manifestItem) describeClaimUsers(ctx context.Context, live *kube.Object) (string, error) {
 	if live.GetAPIVersion() != "v1" || live.GetKind() != "PersistentVolumeClaim" || live.GetDeletionTimestamp() != nil {
 		return "", nil
 	}
@@ -81,19 +81,19 @@ func (m *manifestItem) mountedBy(ctx context.Context, live *kube.Object) (string
 
 // deleteForReplacement deletes the live object if its replacement is valid, and returns a problem.NotYet until it is
 // gone.
-func (m *manifestItem) clearForReplacement(ctx context.Context, t objectTrial) error {
-	if t.refusal != nil {
-		return t.refusal
+func (m *manifestItem) deleteForReplacement(ctx context.Context, result dryRunResult) error {
+	if result.dryRunErr != nil {
+		return result.dryRunErr
 	}
-	mounted, err := m.mountedBy(ctx, t.live)
+	mounted, err := m.describeClaimUsers(ctx, result.live)
 	if err != nil {
 		return err
 	}
 	if mounted != "" {
 		return problem.New(problem.Refused, "%s; %s", mounted, unmountFix)
 	}
-	if err := m.Kube.Delete(ctx, t.ref, t.live); err != nil {
+	if err := m.Kube.Delete(ctx, result.ref, result.live); err != nil {
 		return err
 	}
-	return problem.Await("%s to be gone, so that it can be created again", kube.Lingering(t.ref, t.live))
+	return problem.Await("%s to be gone, so that it can be created again", kube.Lingering(result.ref, result.live))
 }

@@ -5,9 +5,9 @@ import "github.com/eksflow/eksflow/internal/spec"
 // These annotations are written in the same request as the object, so they are correct even if a run is killed.
 const (
 	// manifestAnnotation names the manifest that currently owns the object.
-	manifestMark = "eksflow.io/manifest"
+	manifestAnnotation = "eksflow.io/manifest"
 	// createdAnnotation is on an object that eksflow created, and so may delete.
-	createdMark = "eksflow.io/created"
+	createdAnnotation = "eksflow.io/created"
 )
 
 const crdKind = "CustomResourceDefinition"

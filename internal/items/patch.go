@@ -32,10 +32,10 @@ var patchTypes = map[spec.PatchType]types.PatchType{
 // appliedAnnotation returns the annotation that marks a JSON patch as applied to its target. A JSON patch is not
 // idempotent, since it may append or remove by index. So the same request sets this annotation, and the restore
 // removes it.
-func markOf(name string) string { return "patch.eksflow.io/" + name }
+func appliedAnnotation(name string) string { return "patch.eksflow.io/" + name }
 
 // jsonPatchOp is one operation of a JSON patch.
-type operation struct {
+type jsonPatchOp struct {
 	Op    string `json:"op"`
 	Path  string `json:"path"`
 	From  string `json:"from,omitempty"`
@@ -47,19 +47,19 @@ type patchItem struct {
 	spec.Patch
 }
 
-func (d Work) openPatch(ctx context.Context, patch spec.Patch) (kind, error) {
+func (d Work) loadPatch(ctx context.Context, patch spec.Patch) (deployable, error) {
 	patch.Type = cmp.Or(patch.Type, spec.MergePatch)
 	resolved, err := d.resolvePatch(ctx, patch.Target, patch.Apply)
 	d.Secrets.RememberIn(resolved)
 	return patchItem{d, patch}, err
 }
 
-func (p patchItem) content() string {
+func (p patchItem) contentDigest() string {
 	body := p.Patch.Apply
 	if p.Target.IsSecret() && secrets.InPatch(body) {
 		body = p.bodyWithoutValues()
 	}
-	return source.Digest(fmt.Appendf(nil, "%s %s %s %s %t", p.Target.Key(), p.Type, body, p.Restore, waits(p.Wait)))
+	return source.Digest(fmt.Appendf(nil, "%s %s %s %s %t", p.Target.Key(), p.Type, body, p.Restore, shouldWait(p.Wait)))
 }
 
 // bodyWithoutValues returns a Secret's patch without its literal values. Validation has checked that the body is a
@@ -71,7 +71,7 @@ func (p patchItem) bodyWithoutValues() json.RawMessage {
 		body, _ := json.Marshal(withoutValues(&merge))
 		return body
 	}
-	var operations []operation
+	var operations []jsonPatchOp
 	_ = json.Unmarshal(p.Patch.Apply, &operations)
 	for i := range operations {
 		operations[i].Value = nil
@@ -81,7 +81,7 @@ func (p patchItem) bodyWithoutValues() json.RawMessage {
 }
 
 // appliedDigest returns the value of the annotation that marks this JSON patch as applied.
-func (p patchItem) mark() string {
+func (p patchItem) appliedDigest() string {
 	return strings.TrimPrefix(source.Digest(p.Patch.Apply), "sha256:")[:16]
 }
 
@@ -118,7 +118,7 @@ func (d Work) resolvePatch(ctx context.Context, target spec.ObjectRef, body json
 }
 
 // getTarget returns a patch's target with its namespace filled in, and the live object, or nil if there is none.
-func (d Work) target(ctx context.Context, ref spec.ObjectRef) (spec.ObjectRef, *kube.Object, error) {
+func (d Work) getTarget(ctx context.Context, ref spec.ObjectRef) (spec.ObjectRef, *kube.Object, error) {
 	located, err := d.Kube.Locate(ref, "")
 	if errors.Is(err, kube.ErrUnknownKind) {
 		d.Kube.Rediscover()
@@ -134,7 +134,7 @@ func (d Work) target(ctx context.Context, ref spec.ObjectRef) (spec.ObjectRef, *
 }
 
 // buildBody returns the patch to send, or nil for a JSON patch that is already applied.
-func (p patchItem) request(ctx context.Context, live *kube.Object, old inventory.Record) ([]byte, error) {
+func (p patchItem) buildBody(ctx context.Context, live *kube.Object, old inventory.Record) ([]byte, error) {
 	patch, err := p.resolvePatch(ctx, p.Target, p.Patch.Apply)
 	if err != nil {
 		return nil, err
@@ -142,12 +142,12 @@ func (p patchItem) request(ctx context.Context, live *kube.Object, old inventory
 	if p.Type != spec.JSONPatch {
 		return json.Marshal(patch)
 	}
-	had := live.GetAnnotations()[markOf(p.Name)]
-	if had == p.mark() {
+	applied := live.GetAnnotations()[appliedAnnotation(p.Name)]
+	if applied == p.appliedDigest() {
 		return nil, nil
 	}
-	operations := []any{unchangedSince(live)}
-	if had != "" && old.Patch != nil && old.Patch.Type == spec.JSONPatch && spec.Given(old.Patch.Restore) {
+	operations := []any{requireResourceVersion(live)}
+	if applied != "" && old.Patch != nil && old.Patch.Type == spec.JSONPatch && spec.Given(old.Patch.Restore) {
 		// An earlier version of this patch is undone first.
 		undo, err := p.resolvePatch(ctx, p.Target, old.Patch.Restore)
 		if err != nil {
@@ -156,107 +156,107 @@ func (p patchItem) request(ctx context.Context, live *kube.Object, old inventory
 		operations = append(operations, undo.([]any)...)
 	}
 	if live.GetAnnotations() == nil {
-		operations = append(operations, operation{Op: "add", Path: "/metadata/annotations", Value: struct{}{}})
+		operations = append(operations, jsonPatchOp{Op: "add", Path: "/metadata/annotations", Value: struct{}{}})
 	}
-	markApplied := operation{Op: "add", Path: markPath(p.Name), Value: p.mark()}
+	markApplied := jsonPatchOp{Op: "add", Path: appliedAnnotationPath(p.Name), Value: p.appliedDigest()}
 	return json.Marshal(slices.Concat(operations, patch.([]any), []any{markApplied}))
 }
 
 // requireResourceVersion returns an operation that makes a JSON patch fail with a conflict if the object has changed
 // since it was read.
-func unchangedSince(live *kube.Object) operation {
-	return operation{Op: "replace", Path: "/metadata/resourceVersion", Value: live.GetResourceVersion()}
+func requireResourceVersion(live *kube.Object) jsonPatchOp {
+	return jsonPatchOp{Op: "replace", Path: "/metadata/resourceVersion", Value: live.GetResourceVersion()}
 }
 
-func markPath(name string) string {
-	return "/metadata/annotations/" + strings.ReplaceAll(markOf(name), "/", "~1")
+func appliedAnnotationPath(name string) string {
+	return "/metadata/annotations/" + strings.ReplaceAll(appliedAnnotation(name), "/", "~1")
 }
 
 // dryRunPatch returns the object that a patch would produce. For a nil body that is the live object.
-func (d Work) tryPatch(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (*kube.Object, error) {
+func (d Work) dryRunPatch(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (*kube.Object, error) {
 	if body == nil {
 		return live, nil
 	}
 	return d.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{DryRun: true, Manager: patchManager})
 }
 
-func (p patchItem) record() inventory.Record {
+func (p patchItem) buildRecord() inventory.Record {
 	return inventory.Record{Patch: &inventory.Patch{Target: p.Target, Type: p.Type, Restore: p.Restore}}
 }
 
-func (p patchItem) survey(ctx context.Context, r *report, old inventory.Record) (inventory.Record, error) {
-	r.change.Title = fmt.Sprintf("Apply patch %s to %s", p.Name, p.Target)
-	r.Recheck = fmt.Sprintf("Check that patch %s still holds", p.Name)
-	r.Kind = plan.ApplyPatch
-	r.fields = []plan.Field{{Path: p.Target.String(), To: "patched"}}
+func (p patchItem) buildPlan(ctx context.Context, b *planBuilder, old inventory.Record) (inventory.Record, error) {
+	b.change.Title = fmt.Sprintf("Apply patch %s to %s", p.Name, p.Target)
+	b.Recheck = fmt.Sprintf("Check that patch %s is still applied", p.Name)
+	b.Kind = plan.ApplyPatch
+	b.fields = []plan.Field{{Path: p.Target.String(), To: "patched"}}
 	if p.Kube == nil {
-		return p.record(), nil
+		return p.buildRecord(), nil
 	}
 	name := fmt.Sprintf("%s in patch %s", p.Target, p.Name)
-	ref, live, err := p.target(ctx, p.Target)
+	ref, live, err := p.getTarget(ctx, p.Target)
 	if err != nil || live == nil {
-		r.doubt("patch-target", name, "correct the target, or add the item that makes it to dependsOn", "there is no such object")
-		return p.record(), err
+		b.addConditionalBlocker("patch-target", name, "correct the target, or add the item that makes it to dependsOn", "there is no such object")
+		return p.buildRecord(), err
 	}
-	r.Needs = []string{plan.RefOf(ref).Key()}
-	body, err := p.request(ctx, live, old)
+	b.Needs = []string{plan.RefOf(ref).Key()}
+	body, err := p.buildBody(ctx, live, old)
 	if err != nil {
 		return old, err
 	}
-	switch after, err := p.tryPatch(ctx, ref, live, p.Type, body); {
+	switch after, err := p.dryRunPatch(ctx, ref, live, p.Type, body); {
 	case err == nil:
-		r.fields = changes(ref, live, after)
-		return p.record(), p.surveyUpdate(ctx, r, live, after)
+		b.fields = diffObject(ref, live, after)
+		return p.buildRecord(), p.planUpdateDeletions(ctx, b, live, after)
 	case kube.WebhookDown(err):
-		r.warn("server-dry-run", name, "bring the webhook's backend up; the run will wait for it", err)
+		b.addWarning("server-dry-run", name, "bring the webhook's backend up; the run will wait for it", err)
 	case kube.Invalid(err):
-		r.doubt("server-dry-run", name, "correct the patch", err)
+		b.addConditionalBlocker("server-dry-run", name, "correct the patch", err)
 	default:
 		return old, err
 	}
-	return p.record(), nil
+	return p.buildRecord(), nil
 }
 
-func (p patchItem) apply(ctx context.Context, old inventory.Record, register saveRecordFunc) error {
-	ref, live, err := p.target(ctx, p.Target)
+func (p patchItem) apply(ctx context.Context, old inventory.Record, saveRecord saveRecordFunc) error {
+	ref, live, err := p.getTarget(ctx, p.Target)
 	if err != nil {
 		return err
 	}
 	if live == nil {
 		return problem.Await("%s to exist", ref)
 	}
-	body, err := p.request(ctx, live, old)
+	body, err := p.buildBody(ctx, live, old)
 	if err != nil {
 		return err
 	}
 	// An existing record is kept until the patch is applied, because a retry needs the old restore.
 	if old.Format == 0 {
-		if err := register(p.record()); err != nil {
+		if err := saveRecord(p.buildRecord()); err != nil {
 			return err
 		}
 	}
-	wrote, err := p.send(ctx, ref, live, p.Type, body)
+	wrote, err := p.patchIfChanged(ctx, ref, live, p.Type, body)
 	if err != nil {
 		return err
 	}
-	if !wrote && inventory.Same(old, filed(p.record(), spec.AnyItem{Patch: &p.Patch}, true)) {
+	if !wrote && inventory.IsUpToDate(old, withItemFields(p.buildRecord(), spec.AnyItem{Patch: &p.Patch}, true)) {
 		return nil
 	}
-	if err := register(p.record()); err != nil {
+	if err := saveRecord(p.buildRecord()); err != nil {
 		return err
 	}
-	return p.awaitReady(ctx, p.Wait, []spec.ObjectRef{ref})
+	return p.waitForReady(ctx, p.Wait, []spec.ObjectRef{ref})
 }
 
 // patchIfChanged sends a patch unless it would change nothing, and reports whether it sent it.
-func (d Work) send(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (bool, error) {
-	after, err := d.tryPatch(ctx, ref, live, kind, body)
-	if err != nil || len(changes(ref, live, after)) == 0 {
-		return false, explain(ref, err)
+func (d Work) patchIfChanged(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (bool, error) {
+	after, err := d.dryRunPatch(ctx, ref, live, kind, body)
+	if err != nil || len(diffObject(ref, live, after)) == 0 {
+		return false, classifyError(ref, err)
 	}
-	if err := d.checkUpdate(ctx, live, after); err != nil {
+	if err := d.checkUpdateDeletions(ctx, live, after); err != nil {
 		return false, err
 	}
 	_, err = d.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{Manager: patchManager})
-	return true, explain(ref, err)
+	return true, classifyError(ref, err)
 }

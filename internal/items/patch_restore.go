@@ -11,7 +11,7 @@ import (
 )
 
 // buildRestoreBody returns the patch that restores the target, or nil if there is nothing to restore.
-func (d Work) undoing(ctx context.Context, name string, patch inventory.Patch, live *kube.Object) ([]byte, error) {
+func (d Work) buildRestoreBody(ctx context.Context, name string, patch inventory.Patch, live *kube.Object) ([]byte, error) {
 	if live == nil || !spec.Given(patch.Restore) {
 		return nil, nil
 	}
@@ -20,10 +20,10 @@ func (d Work) undoing(ctx context.Context, name string, patch inventory.Patch, l
 		return nil, err
 	}
 	if operations, isJSON := undo.([]any); isJSON {
-		if live.GetAnnotations()[markOf(name)] == "" {
+		if live.GetAnnotations()[appliedAnnotation(name)] == "" {
 			return nil, nil
 		}
-		undo = append([]any{unchangedSince(live), operation{Op: "remove", Path: markPath(name)}}, operations...)
+		undo = append([]any{requireResourceVersion(live), jsonPatchOp{Op: "remove", Path: appliedAnnotationPath(name)}}, operations...)
 	}
 	return json.Marshal(undo)
 }
@@ -33,15 +33,15 @@ func (d Work) planRestore(ctx context.Context, name string, patch inventory.Patc
 	if !kube.UpdateMayDelete(patch.Target) {
 		return nil, nil
 	}
-	ref, live, err := d.target(ctx, patch.Target)
+	ref, live, err := d.getTarget(ctx, patch.Target)
 	if err != nil {
 		return nil, err
 	}
-	body, err := d.undoing(ctx, name, patch, live)
+	body, err := d.buildRestoreBody(ctx, name, patch, live)
 	if err != nil || body == nil {
 		return nil, err
 	}
-	after, err := d.tryPatch(ctx, ref, live, patch.Type, body)
+	after, err := d.dryRunPatch(ctx, ref, live, patch.Type, body)
 	if kube.Invalid(err) || kube.WebhookDown(err) {
 		return nil, nil // The step reports this error, and the guard withholds any unplanned delete.
 	}
@@ -52,13 +52,13 @@ func (d Work) planRestore(ctx context.Context, name string, patch inventory.Patc
 }
 
 func (d Work) restore(ctx context.Context, name string, patch inventory.Patch) error {
-	ref, live, err := d.target(ctx, patch.Target)
+	ref, live, err := d.getTarget(ctx, patch.Target)
 	if err != nil {
 		return err
 	}
-	body, err := d.undoing(ctx, name, patch, live)
+	body, err := d.buildRestoreBody(ctx, name, patch, live)
 	if err == nil && body != nil {
-		_, err = d.send(ctx, ref, live, patch.Type, body)
+		_, err = d.patchIfChanged(ctx, ref, live, patch.Type, body)
 	}
 	return err
 }

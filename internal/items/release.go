@@ -24,7 +24,7 @@ type release struct {
 	// keep are objects that must not be deleted, and take are those that another release of the file gives up.
 	keep, take []guard.Ref
 	// definedKinds are defined by the release's own CRDs. changedKinds are those whose CRD the plan changes.
-	defined, redefined []kube.Definition
+	definedKinds, changedKinds []kube.Definition
 	// decoded has the objects of each revision that loadObjects has read.
 	decoded map[*helm.Revision][]releaseObject
 }
@@ -32,7 +32,7 @@ type release struct {
 func (r *release) String() string { return r.id.String() }
 
 // loadHistory reads the release's revisions. Without Kubernetes access the history is empty.
-func (r *release) read() (err error) {
+func (r *release) loadHistory() (err error) {
 	r.decoded = map[*helm.Revision][]releaseObject{}
 	if r.Kube == nil {
 		r.history = &helm.History{}
@@ -44,12 +44,12 @@ func (r *release) read() (err error) {
 
 // waitForOtherClients loads the history, and waits while another Helm client has an operation in progress. A pending
 // revision of eksflow's is not waited for: this run holds the cluster's lock, so its writer is dead.
-func (r *release) awaitTurn() error {
+func (r *release) waitForOtherClients() error {
 	return r.Await(func() error {
-		if err := r.read(); err != nil {
+		if err := r.loadHistory(); err != nil {
 			return err
 		}
-		if last := r.history.Last(); last != nil && last.UnderWay() && !last.Ours() {
+		if last := r.history.Last(); last != nil && last.InProgress() && !last.WrittenByEksflow() {
 			return problem.Await("another Helm client to finish with %s, whose revision %d is %s "+
 				"(if that client has died, run helm rollback or helm uninstall)", r, last.Number(), last.Status())
 		}
@@ -61,34 +61,34 @@ func (r *release) awaitTurn() error {
 type releaseItem struct {
 	release
 	spec.Release
-	kubernetes spec.Version
-	chart      helm.Chart
-	facts      helm.Facts
-	values     helm.Values
+	kubeVersion spec.Version
+	chart       helm.Chart
+	chartInfo   helm.ChartInfo
+	values      helm.Values
 }
 
-func (d Work) openRelease(ctx context.Context, request Request) (_ kind, err error) {
+func (d Work) loadRelease(ctx context.Context, request Request) (_ deployable, err error) {
 	id := helm.ID{Namespace: request.Release.Namespace, Name: request.Release.HelmName()}
 	r := &releaseItem{
 		release: release{Work: d, id: id, keep: request.Keep, take: request.Take},
-		Release: *request.Release, kubernetes: request.Version,
+		Release: *request.Release, kubeVersion: request.Version,
 	}
-	r.chart, err = r.download(ctx)
+	r.chart, err = r.downloadChart(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r.values = r.asWritten()
+	r.values = r.unresolvedValues()
 	d.Secrets.RememberIn(r.values)
 	if _, err := d.Secrets.Tree(ctx, r.values); err != nil {
 		return nil, err
 	}
-	r.facts, err = r.chart.Read(r.values)
+	r.chartInfo, err = r.chart.Read(r.values)
 	return r, err
 }
 
 // unresolvedValues returns the file's values with their secret references unresolved. Every number is a float64, as
 // with helm -f.
-func (r *releaseItem) asWritten() helm.Values {
+func (r *releaseItem) unresolvedValues() helm.Values {
 	values := helm.Values{}
 	if spec.Given(r.Values) {
 		_ = json.Unmarshal(r.Values, &values) // Validation has checked that it is an object.
@@ -96,12 +96,12 @@ func (r *releaseItem) asWritten() helm.Values {
 	return values
 }
 
-func (r *releaseItem) content() string {
-	return source.Digest(fmt.Appendf(nil, "%s %s %s %t %s", r.chart.Digest(), r.CRDs, r.StoredValues, waits(r.Wait), r.Values))
+func (r *releaseItem) contentDigest() string {
+	return source.Digest(fmt.Appendf(nil, "%s %s %s %t %s", r.chart.Digest(), r.CRDs, r.StoredValues, shouldWait(r.Wait), r.Values))
 }
 
-func (r *releaseItem) record(old inventory.Record) inventory.Record {
-	adopted := !r.history.InstalledByUs()
+func (r *releaseItem) buildRecord(old inventory.Record) inventory.Record {
+	adopted := !r.history.InstalledByEksflow()
 	if old.Release != nil {
 		adopted = old.Release.Adopted
 	}

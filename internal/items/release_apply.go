@@ -19,119 +19,119 @@ import (
 )
 
 // revisionWork is the objects and hooks that deploying a revision involves.
-type deployment struct {
+type revisionWork struct {
 	revision *helm.Revision
 	// dropped are the objects that only earlier revisions have.
-	objects, dropped []releaseObject
-	before, after    []releaseHook
+	objects, dropped    []releaseObject
+	preHooks, postHooks []releaseHook
 }
 
-func (r *releaseItem) deploymentOf(revision *helm.Revision) (d deployment, err error) {
-	d.revision = revision
-	d.objects, d.dropped, err = r.compare(revision)
-	if err != nil || revision.Deployed() {
-		return d, err
+func (r *releaseItem) loadRevisionWork(revision *helm.Revision) (work revisionWork, err error) {
+	work.revision = revision
+	work.objects, work.dropped, err = r.compareRevisions(revision)
+	if err != nil || revision.IsDeployed() {
+		return work, err
 	}
-	before, after := r.events()
-	d.before, err = r.hooksOf(revision, before)
+	before, after := r.hookEvents()
+	work.preHooks, err = r.loadHooks(revision, before)
 	if err != nil {
-		return d, err
+		return work, err
 	}
-	d.after, err = r.hooksOf(revision, after)
-	return d, err
+	work.postHooks, err = r.loadHooks(revision, after)
+	return work, err
 }
 
 // allObjects returns the objects of the revision and of its hooks.
-func (d deployment) staying() []releaseObject {
-	return slices.Concat(d.objects, objectsOfHooks(d.before), objectsOfHooks(d.after))
+func (work revisionWork) allObjects() []releaseObject {
+	return slices.Concat(work.objects, objectsOfHooks(work.preHooks), objectsOfHooks(work.postHooks))
 }
 
-func (r *releaseItem) apply(ctx context.Context, old inventory.Record, register saveRecordFunc) error {
-	if err := r.awaitTurn(); err != nil {
+func (r *releaseItem) apply(ctx context.Context, old inventory.Record, saveRecord saveRecordFunc) error {
+	if err := r.waitForOtherClients(); err != nil {
 		return err
 	}
-	if err := r.settleValues(); err != nil {
+	if err := r.mergeStoredValues(); err != nil {
 		return err
 	}
-	if lost := r.lostValues(old); lost != nil {
+	if lost := r.checkLostValues(old); lost != nil {
 		return problem.New(problem.Refused, "%s: %v; %s", r, lost, storedValuesFix)
 	}
-	if err := register(r.record(old)); err != nil {
+	if err := saveRecord(r.buildRecord(old)); err != nil {
 		return err
 	}
 	if err := r.applyCRDs(ctx); err != nil {
 		return err
 	}
-	revision, err := r.revision()
-	if failure, ok := errors.AsType[chartError](err); ok {
+	revision, err := r.desiredRevision()
+	if failure, ok := errors.AsType[renderError](err); ok {
 		return problem.New(problem.Failed, "%s does not render: %v. Fix that, then run again", r, failure)
 	} else if err != nil {
 		return err
 	}
-	d, err := r.deploymentOf(revision)
+	work, err := r.loadRevisionWork(revision)
 	if err != nil {
 		return err
 	}
-	if revision.Deployed() {
-		err = r.writeObjects(ctx, d)
+	if revision.IsDeployed() {
+		err = r.writeObjects(ctx, work)
 	} else {
-		err = r.deploy(ctx, d)
+		err = r.deployRevision(ctx, work)
 	}
-	if err != nil || !revision.Ours() {
+	if err != nil || !revision.WrittenByEksflow() {
 		return err
 	}
-	return r.history.Tidy()
+	return r.history.SupersedeAndPrune()
 }
 
 // deployRevision runs a revision's hooks and writes its objects, resuming where an earlier attempt stopped. It never
 // rolls back or uninstalls.
-func (r *releaseItem) deploy(ctx context.Context, d deployment) error {
-	if err := r.prepare(ctx, d); err != nil {
+func (r *releaseItem) deployRevision(ctx context.Context, work revisionWork) error {
+	if err := r.prepareRevision(ctx, work); err != nil {
 		return err
 	}
-	before, after := r.events()
-	if err := r.history.Begin(d.revision); err != nil {
+	before, after := r.hookEvents()
+	if err := r.history.Begin(work.revision); err != nil {
 		return err
 	}
-	err := r.runHooks(ctx, d.revision, before, d.before)
+	err := r.runHooks(ctx, work.revision, before, work.preHooks)
 	if err == nil {
-		err = r.writeObjects(ctx, d)
+		err = r.writeObjects(ctx, work)
 	}
 	if err == nil {
-		err = r.runHooks(ctx, d.revision, after, d.after)
+		err = r.runHooks(ctx, work.revision, after, work.postHooks)
 	}
 	if err == nil {
-		return r.history.Succeed(d.revision)
+		return r.history.MarkDeployed(work.revision)
 	}
 	// Only a permanent error or a timeout fails the revision. Otherwise it stays pending, and the retry resumes it.
 	if _, permanent := errors.AsType[*problem.Error](err); permanent || time.Now().After(r.Deadline) {
-		_ = r.history.Fail(d.revision, text.Clip(r.Secrets.Redact(err.Error()), 500)) // If this write fails, the next run resumes the pending revision.
+		_ = r.history.MarkFailed(work.revision, text.Clip(r.Secrets.Redact(err.Error()), 500)) // If this write fails, the next run resumes the pending revision.
 	}
 	return err
 }
 
 // prepareRevision checks that every kind is served and that no object has another owner, and then creates the
 // release's Namespace. The checks come first, so that a failure changes nothing.
-func (r *releaseItem) prepare(ctx context.Context, d deployment) error {
-	for _, o := range d.objects {
-		if !o.served && !r.defines(o.ref) {
+func (r *releaseItem) prepareRevision(ctx context.Context, work revisionWork) error {
+	for _, o := range work.objects {
+		if !o.served && !r.definesKindOf(o.ref) {
 			// Whether the object is namespaced depends on its kind, so the attempt must start over.
 			r.Kube.Rediscover()
-			return explain(o.ref, kube.ErrUnknownKind)
+			return classifyError(o.ref, kube.ErrUnknownKind)
 		}
 		live, err := r.Kube.Get(ctx, o.ref)
 		if err == nil && live != nil {
-			err = r.requireOwn(ctx, o, live)
+			err = r.checkOwnership(ctx, o, live)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	own := namespaceRef(r.id.Namespace)
-	if i := slices.IndexFunc(d.objects, func(o releaseObject) bool { return o.ref == own }); i >= 0 {
-		return r.write(ctx, d.objects[i])
+	namespace := namespaceRef(r.id.Namespace)
+	if i := slices.IndexFunc(work.objects, func(o releaseObject) bool { return o.ref == namespace }); i >= 0 {
+		return r.writeObject(ctx, work.objects[i])
 	}
-	return r.Await(func() error { return r.ensureNamespace(ctx, own) })
+	return r.Await(func() error { return r.ensureNamespace(ctx, namespace) })
 }
 
 // ensureNamespace creates the release's Namespace if it is missing. It returns a problem.NotYet while the Namespace
@@ -155,10 +155,10 @@ func (r *releaseItem) ensureNamespace(ctx context.Context, ref spec.ObjectRef) e
 }
 
 // writeObjects creates and updates the revision's objects, deletes the dropped ones, and waits for both.
-func (r *releaseItem) writeObjects(ctx context.Context, d deployment) error {
+func (r *releaseItem) writeObjects(ctx context.Context, work revisionWork) error {
 	var awaited []spec.ObjectRef
-	for _, o := range d.objects {
-		if err := r.write(ctx, o); err != nil {
+	for _, o := range work.objects {
+		if err := r.writeObject(ctx, o); err != nil {
 			return err
 		}
 		// Helm does not wait for Jobs either, and one may need a later hook.
@@ -166,23 +166,23 @@ func (r *releaseItem) writeObjects(ctx context.Context, d deployment) error {
 			awaited = append(awaited, o.ref)
 		}
 	}
-	going, err := r.toDelete(ctx, d.dropped, d.staying())
+	stages, err := r.listObjectsToDelete(ctx, work.dropped, work.allObjects())
 	if err != nil {
 		return err
 	}
 	// Delete before waiting for readiness: an old object may hold a port or a volume that its successor needs.
-	if err := r.deleteInStages(ctx, going); err != nil {
+	if err := r.deleteInStages(ctx, stages); err != nil {
 		return err
 	}
-	if err := r.awaitReady(ctx, r.Wait, awaited); err != nil {
+	if err := r.waitForReady(ctx, r.Wait, awaited); err != nil {
 		return err
 	}
 	// Write custom resources again: just after a CRD changes, the API server still prunes its new fields.
-	for _, o := range d.objects {
-		if !r.defines(o.ref) {
+	for _, o := range work.objects {
+		if !r.definesKindOf(o.ref) {
 			continue
 		}
-		if err := r.write(ctx, o); err != nil {
+		if err := r.writeObject(ctx, o); err != nil {
 			return err
 		}
 	}

@@ -24,12 +24,12 @@ type chartCRD struct {
 }
 
 // loadCRDs returns the CRDs in crds/, each compared with the cluster's, and adds them to the objects to keep.
-func (r *releaseItem) crds(ctx context.Context) ([]chartCRD, error) {
+func (r *releaseItem) loadCRDs(ctx context.Context) ([]chartCRD, error) {
 	if r.CRDs == spec.SkipCRDs {
 		return nil, nil
 	}
 	var crds []chartCRD
-	for _, file := range r.facts.CRDs {
+	for _, file := range r.chartInfo.CRDs {
 		documents, err := manifest.Split(file)
 		var objects []*kube.Object
 		if err == nil {
@@ -69,41 +69,41 @@ func (r *releaseItem) compareCRD(ctx context.Context, crd *chartCRD) error {
 	after, err := r.Kube.Apply(ctx, crd.ref, crd.object, kube.WriteOptions{DryRun: true, Force: true})
 	switch {
 	case err == nil:
-		crd.fields = changes(crd.ref, live, after)
+		crd.fields = diffObject(crd.ref, live, after)
 		if r.CRDs == spec.UpdateCRDs {
 			crd.live = live
 			crd.after = after
 		}
 	case r.CRDs == spec.UpdateCRDs || !kube.Invalid(err):
-		return explain(crd.ref, err)
+		return classifyError(crd.ref, err)
 	}
 	return nil
 }
 
 // shouldApplyCRD reports whether the release's CRD policy applies the chart's copy.
-func (r *releaseItem) writes(crd chartCRD) bool {
+func (r *releaseItem) shouldApplyCRD(crd chartCRD) bool {
 	return len(crd.fields) > 0 && (!crd.exists || r.CRDs == spec.UpdateCRDs)
 }
 
-func (r *releaseItem) surveyCRDs(ctx context.Context, report *report) error {
-	crds, err := r.crds(ctx)
+func (r *releaseItem) planCRDs(ctx context.Context, b *planBuilder) error {
+	crds, err := r.loadCRDs(ctx)
 	if err != nil {
 		return err
 	}
 	for _, crd := range crds {
 		switch {
-		case r.writes(crd):
-			report.fields = append(report.fields, crd.fields...)
-			r.defined = append(r.defined, kube.DefinitionsIn(crd.object)...)
-			r.redefined = append(r.redefined, kube.DefinitionsIn(crd.object)...)
+		case r.shouldApplyCRD(crd):
+			b.fields = append(b.fields, crd.fields...)
+			r.definedKinds = append(r.definedKinds, kube.DefinitionsIn(crd.object)...)
+			r.changedKinds = append(r.changedKinds, kube.DefinitionsIn(crd.object)...)
 		case len(crd.fields) > 0:
-			report.warn("crd-policy", crd.ref.String(),
-				"set crds: update on "+r.String()+", or crds: skip if something else looks after it",
+			b.addWarning("crd-policy", crd.ref.String(),
+				"set crds: update on "+r.String()+", or crds: skip if something else manages it",
 				"the chart's copy differs from the cluster's, and the policy create leaves it as it is")
 		}
 		if !crd.exists && r.Kube != nil {
-			_, refusal := r.Kube.Apply(ctx, crd.ref, crd.object, kube.WriteOptions{DryRun: true})
-			if err := r.judge(report, releaseObject{ref: crd.ref}, refusal, false); err != nil {
+			_, dryRunErr := r.Kube.Apply(ctx, crd.ref, crd.object, kube.WriteOptions{DryRun: true})
+			if err := r.reportDryRunError(b, releaseObject{ref: crd.ref}, dryRunErr, false); err != nil {
 				return err
 			}
 		}
@@ -112,32 +112,32 @@ func (r *releaseItem) surveyCRDs(ctx context.Context, report *report) error {
 			if err != nil {
 				return err
 			}
-			report.deletes = append(report.deletes, lost...)
+			b.deletes = append(b.deletes, lost...)
 		}
 	}
 	return nil
 }
 
 func (r *releaseItem) applyCRDs(ctx context.Context) error {
-	crds, err := r.crds(ctx)
+	crds, err := r.loadCRDs(ctx)
 	if err != nil || len(crds) == 0 {
 		return err
 	}
 	var refs []spec.ObjectRef
 	for _, crd := range crds {
 		refs = append(refs, crd.ref)
-		if !r.writes(crd) {
+		if !r.shouldApplyCRD(crd) {
 			continue
 		}
-		if err := r.checkUpdate(ctx, crd.live, crd.after); err != nil {
+		if err := r.checkUpdateDeletions(ctx, crd.live, crd.after); err != nil {
 			return err
 		}
 		if _, err := r.Kube.Apply(ctx, crd.ref, crd.object, kube.WriteOptions{Force: true}); err != nil {
-			return explain(crd.ref, err)
+			return classifyError(crd.ref, err)
 		}
-		r.defined = append(r.defined, kube.DefinitionsIn(crd.object)...)
+		r.definedKinds = append(r.definedKinds, kube.DefinitionsIn(crd.object)...)
 	}
-	if err := r.awaitReady(ctx, nil, refs); err != nil {
+	if err := r.waitForReady(ctx, nil, refs); err != nil {
 		return err
 	}
 	r.Kube.Rediscover()

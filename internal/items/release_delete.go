@@ -17,17 +17,17 @@ import (
 
 // listObjectsToDelete returns the live objects to delete when a release drops them, by stage. It leaves out an object
 // that another item has taken over, or that has the keep policy in the cluster or in the last revision that had it.
-func (r *release) toDelete(ctx context.Context, dropped, staying []releaseObject) ([][]*kube.Object, error) {
+func (r *release) listObjectsToDelete(ctx context.Context, dropped, remaining []releaseObject) ([][]*kube.Object, error) {
 	stages := make([][]*kube.Object, stageCount)
 	if len(dropped) == 0 {
 		return stages, nil
 	}
-	stays := map[guard.Ref]bool{}
+	skip := map[guard.Ref]bool{}
 	for _, ref := range r.keep {
-		stays[ref] = true
+		skip[ref] = true
 	}
-	for _, o := range staying {
-		stays[plan.RefOf(o.ref)] = true
+	for _, o := range remaining {
+		skip[plan.RefOf(o.ref)] = true
 	}
 	slices.SortStableFunc(dropped, func(a, b releaseObject) int {
 		return cmp.Compare(helm.UninstallRank(a.ref.Kind), helm.UninstallRank(b.ref.Kind))
@@ -37,22 +37,22 @@ func (r *release) toDelete(ctx context.Context, dropped, staying []releaseObject
 		if err != nil {
 			return nil, err
 		}
-		if live == nil || !r.marks(live) || helm.HasKeepPolicy(live) || helm.HasKeepPolicy(o.earlier[len(o.earlier)-1]) {
+		if live == nil || !r.owns(live) || helm.HasKeepPolicy(live) || helm.HasKeepPolicy(o.previous[len(o.previous)-1]) {
 			continue
 		}
 		// Only the live object tells whether a kind of a removed API version has a namespace.
-		if ref := plan.RefOf(manifest.RefOf(live)); !stays[ref] {
+		if ref := plan.RefOf(manifest.RefOf(live)); !skip[ref] {
 			stages[stageOf(o.ref)] = append(stages[stageOf(o.ref)], live)
-			stays[ref] = true
+			skip[ref] = true
 		}
 	}
 	return stages, nil
 }
 
 // deleteObject deletes one object. It waits while a webhook is down.
-func (r *release) delete(ctx context.Context, live *kube.Object) error {
+func (r *release) deleteObject(ctx context.Context, live *kube.Object) error {
 	ref := manifest.RefOf(live)
-	if err := r.awaitEmpty(ctx, ref); err != nil {
+	if err := r.waitForEmptyNamespace(ctx, ref); err != nil {
 		return err
 	}
 	return r.Await(func() error {
@@ -60,25 +60,25 @@ func (r *release) delete(ctx context.Context, live *kube.Object) error {
 		if apierrors.IsConflict(err) {
 			return nil // It is gone, and another object has its name.
 		}
-		return explain(ref, err)
+		return classifyError(ref, err)
 	})
 }
 
-func (r *release) deleteAll(ctx context.Context, objects []*kube.Object) (going []spec.ObjectRef, err error) {
+func (r *release) deleteObjects(ctx context.Context, objects []*kube.Object) (deleted []spec.ObjectRef, err error) {
 	for _, live := range objects {
-		if err := r.delete(ctx, live); err != nil {
+		if err := r.deleteObject(ctx, live); err != nil {
 			return nil, err
 		}
-		going = append(going, manifest.RefOf(live))
+		deleted = append(deleted, manifest.RefOf(live))
 	}
-	return going, nil
+	return deleted, nil
 }
 
 func (r *release) deleteInStages(ctx context.Context, stages [][]*kube.Object) error {
 	for _, stage := range stages {
-		going, err := r.deleteAll(ctx, stage)
+		deleted, err := r.deleteObjects(ctx, stage)
 		if err == nil {
-			err = r.awaitGone(ctx, going)
+			err = r.waitForDeletion(ctx, deleted)
 		}
 		if err != nil {
 			return err

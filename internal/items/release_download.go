@@ -10,8 +10,8 @@ import (
 )
 
 // downloadChart returns the chart archive, from the request itself, a chart repository or a URL.
-func (r *releaseItem) download(ctx context.Context) ([]byte, error) {
-	from := r.fetcher(r.Remote)
+func (r *releaseItem) downloadChart(ctx context.Context) ([]byte, error) {
+	fetcher := r.fetcher(r.Remote)
 	address := r.Chart
 	switch {
 	case r.IsLocal():
@@ -21,29 +21,29 @@ func (r *releaseItem) download(ctx context.Context) ([]byte, error) {
 		}
 		return data, nil
 	case r.Repo != "":
-		index, err := from.Index(ctx, r.Repo)
+		index, err := fetcher.Index(ctx, r.Repo)
 		if err != nil {
 			return nil, err
 		}
-		var listed string
-		address, listed, err = helm.Find(index, r.Repo, r.Chart, r.Version)
+		var indexDigest string
+		address, indexDigest, err = helm.Find(index, r.Repo, r.Chart, r.Version)
 		if err != nil {
 			return nil, err
 		}
-		from.Digest = cmp.Or(from.Digest, listed)
+		fetcher.Digest = cmp.Or(fetcher.Digest, indexDigest)
 		if !helm.SameOrigin(address, r.Repo) {
 			// The credentials are for the repository alone.
-			from.Username = ""
-			from.Password = ""
+			fetcher.Username = ""
+			fetcher.Password = ""
 		}
 		if !strings.HasPrefix(address, "http") && !strings.HasPrefix(address, "oci://") {
 			return nil, problem.New(problem.BadInput, "%s lists chart %s at %s, which is not a web address", r.Repo, r.Chart, address)
 		}
 		if strings.HasPrefix(address, "oci://") {
-			from.Digest = "" // The index has the archive's digest, not the artifact's.
+			fetcher.Digest = "" // The index has the archive's digest, not the artifact's.
 		}
 	case strings.HasPrefix(address, "oci://") && r.Version != "":
 		address += ":" + strings.ReplaceAll(r.Version, "+", "_") // A tag cannot hold a plus.
 	}
-	return from.Get(ctx, address)
+	return fetcher.Get(ctx, address)
 }

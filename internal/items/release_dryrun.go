@@ -16,66 +16,66 @@ import (
 )
 
 // planObject adds to the plan how one object is created or changed, and the findings of its dry run.
-func (r *releaseItem) surveyObject(ctx context.Context, report *report, o releaseObject) error {
-	live, err := r.find(ctx, o)
-	if err != nil || o.isCollected(live) {
+func (r *releaseItem) planObject(ctx context.Context, b *planBuilder, o releaseObject) error {
+	live, err := r.getLive(ctx, o)
+	if err != nil || o.isCollectedJob(live) {
 		return err
 	}
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		created := plan.Field{Path: o.ref.String(), To: "created"}
-		if o.repair {
+		if o.deployed {
 			created.To = "created again"
 		}
-		report.fields = append(report.fields, created)
-		return r.tryCreate(ctx, report, o)
+		b.fields = append(b.fields, created)
+		return r.dryRunCreate(ctx, b, o)
 	}
 
-	switch owner, err := r.foreignOwnerOf(ctx, o, live); {
+	switch owner, err := r.findForeignOwner(ctx, o, live); {
 	case err != nil:
 		return err
 	case owner == nil:
 	case owner.release.Name == "":
-		report.block(checkOwner, r.nameOf(o), r.handOver(o.ref), "it exists already, and neither Helm nor eksflow made it")
-		report.fields = append(report.fields, plan.Field{Path: o.ref.String(), From: "present", To: "taken over"})
+		b.addBlocker(ownerCheck, r.describeObject(o), r.ownershipFix(o.ref), "it exists already, and neither Helm nor eksflow made it")
+		b.fields = append(b.fields, plan.Field{Path: o.ref.String(), From: "present", To: "taken over"})
 		return nil
 	default:
 		from := inventory.ReleaseID(owner.release.Namespace, owner.release.Name)
-		report.TakesFrom = append(report.TakesFrom, plan.Owned{Object: plan.RefOf(o.ref), Release: from})
+		b.TakesFrom = append(b.TakesFrom, plan.Owned{Object: plan.RefOf(o.ref), Release: from})
 	}
 	if !o.served {
-		report.fields = append(report.fields, plan.Field{Path: o.ref.String(), From: live.GetAPIVersion(), To: o.ref.APIVersion})
+		b.fields = append(b.fields, plan.Field{Path: o.ref.String(), From: live.GetAPIVersion(), To: o.ref.APIVersion})
 		return nil
 	}
 
-	return r.surveyUpdate(ctx, report, o, live)
+	return r.planLiveObject(ctx, b, o, live)
 }
 
-func (r *release) surveyUpdate(ctx context.Context, report *report, o releaseObject, live *kube.Object) error {
-	u, err := r.tryUpdate(ctx, o, live)
+func (r *release) planLiveObject(ctx context.Context, b *planBuilder, o releaseObject, live *kube.Object) error {
+	update, err := r.planUpdate(ctx, o, live)
 	if err != nil {
 		return err
 	}
-	if len(u.fields) > 0 {
-		report.fields = append(report.fields, u.fields...)
-		r.redefined = append(r.redefined, kube.DefinitionsIn(o.object)...)
+	if len(update.fields) > 0 {
+		b.fields = append(b.fields, update.fields...)
+		r.changedKinds = append(r.changedKinds, kube.DefinitionsIn(o.object)...)
 	}
-	if u.after != nil {
-		lost, err := r.Kube.UpdateDeletions(ctx, live, u.after)
+	if update.after != nil {
+		lost, err := r.Kube.UpdateDeletions(ctx, live, update.after)
 		if err != nil {
 			return err
 		}
-		report.deletes = append(report.deletes, lost...)
+		b.deletes = append(b.deletes, lost...)
 	}
-	for _, field := range u.yielded {
-		report.warn("field-owner", r.nameOf(o), "set the same value in the chart, or stop that manager from changing it",
+	for _, field := range update.controllerFields {
+		b.addWarning("field-owner", r.describeObject(o), "set the same value in the chart, or stop that manager from changing it",
 			fmt.Sprintf("%s differs from the chart's, and stays as %q has set it", field.Path, field.Manager))
 	}
-	r.reportUnknown(report, o, u.unknown)
-	return r.judge(report, o, u.refusal, true)
+	r.reportUnknownFields(b, o, update.unknownFields)
+	return r.reportDryRunError(b, o, update.dryRunErr, true)
 }
 
 // getLive returns the live object, or nil if it does not exist or there is no Kubernetes access.
-func (r *release) find(ctx context.Context, o releaseObject) (*kube.Object, error) {
+func (r *release) getLive(ctx context.Context, o releaseObject) (*kube.Object, error) {
 	if r.Kube == nil {
 		return nil, nil
 	}
@@ -84,60 +84,60 @@ func (r *release) find(ctx context.Context, o releaseObject) (*kube.Object, erro
 
 // dryRunCreate dry-runs creating an object, and adds the findings to the plan. An object whose Namespace does not
 // exist yet is validated in the default one.
-func (r *release) tryCreate(ctx context.Context, report *report, o releaseObject) error {
+func (r *release) dryRunCreate(ctx context.Context, b *planBuilder, o releaseObject) error {
 	if !o.served {
 		return nil
 	}
 	var unknown []string
 	ctx = kube.NoteUnknownFields(ctx, &unknown)
-	_, refusal := r.Kube.Create(ctx, o.ref, o.object, dryRunAsHelm)
-	if apierrors.IsNotFound(refusal) && o.ref.Namespace != "" {
-		elsewhere := spec.ObjectRef{APIVersion: o.ref.APIVersion, Kind: o.ref.Kind}
+	_, dryRunErr := r.Kube.Create(ctx, o.ref, o.object, helmDryRun)
+	if apierrors.IsNotFound(dryRunErr) && o.ref.Namespace != "" {
+		inDefault := spec.ObjectRef{APIVersion: o.ref.APIVersion, Kind: o.ref.Kind}
 		object := o.object.DeepCopy()
-		elsewhere.Namespace = metav1.NamespaceDefault
-		object.SetNamespace(elsewhere.Namespace)
+		inDefault.Namespace = metav1.NamespaceDefault
+		object.SetNamespace(inDefault.Namespace)
 		// Only validation errors count: the default Namespace's policies and quotas may differ from the real one's.
-		_, refusal = r.Kube.Create(ctx, elsewhere, object, dryRunAsHelm)
-		if !apierrors.IsInvalid(refusal) && !apierrors.IsBadRequest(refusal) || kube.PolicyDenied(refusal) {
+		_, dryRunErr = r.Kube.Create(ctx, inDefault, object, helmDryRun)
+		if !apierrors.IsInvalid(dryRunErr) && !apierrors.IsBadRequest(dryRunErr) || kube.PolicyDenied(dryRunErr) {
 			return nil
 		}
 	}
-	r.reportUnknown(report, o, unknown)
-	if apierrors.IsAlreadyExists(refusal) {
+	r.reportUnknownFields(b, o, unknown)
+	if apierrors.IsAlreadyExists(dryRunErr) {
 		return nil // The API server checks the name last, so the rest is valid.
 	}
-	return r.judge(report, o, refusal, false)
+	return r.reportDryRunError(b, o, dryRunErr, false)
 }
 
 // changesCRDOf reports whether the release changes the schema of the object's kind, which makes its dry run
 // meaningless.
-func (r *release) redefines(ref spec.ObjectRef) bool {
-	return slices.ContainsFunc(r.redefined, func(d kube.Definition) bool { return d.GroupKind == kube.KindOf(ref) })
+func (r *release) changesCRDOf(ref spec.ObjectRef) bool {
+	return slices.ContainsFunc(r.changedKinds, func(d kube.Definition) bool { return d.GroupKind == kube.KindOf(ref) })
 }
 
 // reportUnknownFields warns of fields that the API server drops. It does not block, because Helm allows them and
 // charts rely on that.
-func (r *release) reportUnknown(report *report, o releaseObject, fields []string) {
-	if len(fields) > 0 && !o.repair && !r.redefines(o.ref) {
-		report.warn("unknown-field", r.nameOf(o), "correct the chart or its values",
+func (r *release) reportUnknownFields(b *planBuilder, o releaseObject, fields []string) {
+	if len(fields) > 0 && !o.deployed && !r.changesCRDOf(o.ref) {
+		b.addWarning("unknown-field", r.describeObject(o), "correct the chart or its values",
 			"the API server does not know, and will drop, "+text.Some(slices.Compact(slices.Sorted(slices.Values(fields))), 5))
 	}
 }
 
 // reportDryRunError adds a finding for a dry run's error. It returns the error instead if the object is not at fault.
-func (r *release) judge(report *report, o releaseObject, refusal error, exists bool) error {
+func (r *release) reportDryRunError(b *planBuilder, o releaseObject, dryRunErr error, exists bool) error {
 	switch {
-	case refusal == nil, apierrors.IsNotFound(refusal):
-	case exists && isImmutable(refusal):
-		report.block("immutable-field", r.nameOf(o), "make the values give what the object has, or delete the object", refusal)
-	case kube.WebhookDown(refusal):
-		report.warn("server-dry-run", r.nameOf(o), "bring the webhook's backend up; the run will wait for it", refusal)
-	case !kube.Invalid(refusal):
-		return refusal
-	case r.redefines(o.ref):
-	case exists || !apierrors.IsForbidden(refusal) || kube.PolicyDenied(refusal):
+	case dryRunErr == nil, apierrors.IsNotFound(dryRunErr):
+	case exists && isImmutable(dryRunErr):
+		b.addBlocker("immutable-field", r.describeObject(o), "set the values to match the live object, or delete the object", dryRunErr)
+	case kube.WebhookDown(dryRunErr):
+		b.addWarning("server-dry-run", r.describeObject(o), "bring the webhook's backend up; the run will wait for it", dryRunErr)
+	case !kube.Invalid(dryRunErr):
+		return dryRunErr
+	case r.changesCRDOf(o.ref):
+	case exists || !apierrors.IsForbidden(dryRunErr) || kube.PolicyDenied(dryRunErr):
 		// Any other 403 may only mean that something which this same release creates is missing.
-		report.doubt("server-dry-run", r.nameOf(o), "correct the chart or its values", refusal)
+		b.addConditionalBlocker("server-dry-run", r.describeObject(o), "correct the chart or its values", dryRunErr)
 	}
 	return nil
 }

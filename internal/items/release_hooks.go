@@ -26,16 +26,16 @@ type releaseHook struct {
 }
 
 // loadHooks returns the hooks that an event has yet to run, and adds the kinds that they define to definedKinds.
-func (r *release) hooksOf(revision *helm.Revision, event helm.Event) (hooks []releaseHook, err error) {
-	stored, err := revision.Hooks(event)
+func (r *release) loadHooks(revision *helm.Revision, event helm.Event) (hooks []releaseHook, err error) {
+	stored, err := revision.PendingHooks(event)
 	if err != nil {
 		return nil, problem.New(problem.Refused, "revision %d of %s cannot be read: %v", revision.Number(), r, err)
 	}
 	for _, hook := range stored {
 		for _, object := range hook.Objects {
-			r.defined = append(r.defined, kube.DefinitionsIn(object)...)
+			r.definedKinds = append(r.definedKinds, kube.DefinitionsIn(object)...)
 		}
-		objects, err := r.locate(hook.Objects)
+		objects, err := r.resolveNamespaces(hook.Objects)
 		if err != nil {
 			return nil, err
 		}
@@ -52,31 +52,35 @@ func objectsOfHooks(hooks []releaseHook) (objects []releaseObject) {
 }
 
 // isJobOrPod reports whether the object is of a kind whose completion a hook waits for.
-func (o releaseObject) runs() bool {
+func (o releaseObject) isJobOrPod() bool {
 	return kube.KindOf(o.ref) == kube.JobKind || o.ref.APIVersion == "v1" && o.ref.Kind == "Pod"
 }
 
 // hasSucceeded reports whether o is a Job or pod that an earlier attempt saw succeed.
-func (h releaseHook) hasRun(o releaseObject) bool { return o.runs() && h.Phase() == helm.Succeeded }
+func (h releaseHook) hasSucceeded(o releaseObject) bool {
+	return o.isJobOrPod() && h.Phase() == helm.Succeeded
+}
 
 // hasStarted reports whether the hook is running or has succeeded, in which case live objects with its names belong to
 // this revision.
-func (h releaseHook) started() bool { return h.Phase() == helm.Running || h.Phase() == helm.Succeeded }
+func (h releaseHook) hasStarted() bool {
+	return h.Phase() == helm.Running || h.Phase() == helm.Succeeded
+}
 
 // hookMayReplace reports whether a hook may use a live object's name: the object is a hook's or the release's, and so
 // can be deleted, or is a CRD, which is left in place.
-func (r *release) mayReplace(live *kube.Object) bool {
-	return helm.IsHook(live) || r.marks(live) || live.GetKind() == crdKind
+func (r *release) hookMayReplace(live *kube.Object) bool {
+	return helm.IsHook(live) || r.owns(live) || live.GetKind() == crdKind
 }
 
 // listHookDeletions returns what a hook deletes, or nil if the guard's rule for hooks covers all of it. live may be
 // nil.
-func (r *release) hookDeletions(ctx context.Context, hook releaseHook, o releaseObject, live *kube.Object) ([]guard.Deletion, error) {
-	afterwards := hook.Deleted(helm.AfterSuccess)
+func (r *release) listHookDeletions(ctx context.Context, hook releaseHook, o releaseObject, live *kube.Object) ([]guard.Deletion, error) {
+	deletedOnSuccess := hook.HasDeletePolicy(helm.AfterSuccess)
 	switch {
-	case r.Kube == nil, o.ref.Kind == crdKind, hook.started() && !afterwards:
+	case r.Kube == nil, o.ref.Kind == crdKind, hook.hasStarted() && !deletedOnSuccess:
 		return nil, nil
-	case live == nil && afterwards && o.ref.Kind == "PersistentVolumeClaim":
+	case live == nil && deletedOnSuccess && o.ref.Kind == "PersistentVolumeClaim":
 		live = o.object
 	case live == nil:
 		return nil, nil
@@ -108,58 +112,58 @@ func (r *release) runHooks(ctx context.Context, revision *helm.Revision, event h
 	if err := r.deleteHooks(ctx, hooks, helm.AfterSuccess); err != nil {
 		return err
 	}
-	revision.Finish(event)
+	revision.MarkHooksDone(event)
 	return r.history.Save(revision)
 }
 
 func (r *release) runHook(ctx context.Context, revision *helm.Revision, hook releaseHook) error {
-	runs := slices.ContainsFunc(hook.objects, releaseObject.runs)
-	if runs && hook.Phase() == helm.Succeeded {
-		return r.startTTL(ctx, hook)
+	hasJobOrPod := slices.ContainsFunc(hook.objects, releaseObject.isJobOrPod)
+	if hasJobOrPod && hook.Phase() == helm.Succeeded {
+		return r.restoreHookTTL(ctx, hook)
 	}
-	if !hook.started() {
+	if !hook.hasStarted() {
 		if err := r.deleteHook(ctx, hook); err != nil {
 			return err
 		}
 		hook.SetPhase(helm.Running)
-		if err := r.saveIf(runs, revision); err != nil {
+		if err := r.saveIf(hasJobOrPod, revision); err != nil {
 			return err
 		}
 	}
 	for _, o := range hook.objects {
-		if err := r.awaitHook(ctx, hook, o); err != nil {
+		if err := r.createHookAndWait(ctx, hook, o); err != nil {
 			return err
 		}
 	}
 	hook.SetPhase(helm.Succeeded)
-	if err := r.saveIf(runs, revision); err != nil {
+	if err := r.saveIf(hasJobOrPod, revision); err != nil {
 		return err
 	}
-	return r.startTTL(ctx, hook)
+	return r.restoreHookTTL(ctx, hook)
 }
 
-const hookTTL = "ttlSecondsAfterFinished"
+const ttlField = "ttlSecondsAfterFinished"
 
 // withoutTTL returns a copy of a hook's object with no TTL, so that a Job is not collected before its result is
 // stored.
 func withoutTTL(o releaseObject) *kube.Object {
 	object := o.object.DeepCopy()
-	if o.runs() {
-		unstructured.RemoveNestedField(object.Object, "spec", hookTTL)
+	if o.isJobOrPod() {
+		unstructured.RemoveNestedField(object.Object, "spec", ttlField)
 	}
 	return object
 }
 
 // restoreHookTTL gives a hook's Jobs the TTL that they were created without.
-func (r *release) startTTL(ctx context.Context, hook releaseHook) error {
+func (r *release) restoreHookTTL(ctx context.Context, hook releaseHook) error {
 	for _, o := range hook.objects {
-		seconds, given, _ := unstructured.NestedInt64(o.object.Object, "spec", hookTTL)
-		if !given || !o.runs() || hook.Deleted(helm.AfterSuccess) {
+		seconds, given, _ := unstructured.NestedInt64(o.object.Object, "spec", ttlField)
+		if !given || !o.isJobOrPod() || hook.HasDeletePolicy(helm.AfterSuccess) {
 			continue
 		}
-		_, err := r.Kube.MergePatch(ctx, o.ref, fmt.Appendf(nil, `{"spec":{%q:%d}}`, hookTTL, seconds), asHelm)
+		_, err := r.Kube.MergePatch(ctx, o.ref, fmt.Appendf(nil, `{"spec":{%q:%d}}`, ttlField, seconds), helmWrite)
 		if kube.UnlessAbsent(err) != nil {
-			return explain(o.ref, err)
+			return classifyError(o.ref, err)
 		}
 	}
 	return nil
@@ -175,7 +179,7 @@ func (r *release) saveIf(needed bool, revision *helm.Revision) error {
 }
 
 // createHookAndWait creates a hook's object unless it exists, and waits for a Job or pod to finish.
-func (r *release) awaitHook(ctx context.Context, hook releaseHook, o releaseObject) error {
+func (r *release) createHookAndWait(ctx context.Context, hook releaseHook, o releaseObject) error {
 	seen := false
 	return r.Await(func() error {
 		live, err := r.Kube.Get(ctx, o.ref)
@@ -186,13 +190,13 @@ func (r *release) awaitHook(ctx context.Context, hook releaseHook, o releaseObje
 			return problem.New(problem.Failed, "%s was deleted before its result was seen. "+
 				"Find out whether it did its work before you run again", r.describeHook(hook, o))
 		default:
-			live, err = r.Kube.Create(ctx, o.ref, withoutTTL(o), asHelm)
+			live, err = r.Kube.Create(ctx, o.ref, withoutTTL(o), helmWrite)
 		}
 		if errors.Is(err, kube.ErrUnknownKind) {
 			r.Kube.Rediscover()
 		}
-		if err != nil || !o.runs() {
-			return explain(o.ref, r.explainTerminatingNamespace(ctx, o.ref, err))
+		if err != nil || !o.isJobOrPod() {
+			return classifyError(o.ref, r.explainTerminatingNamespace(ctx, o.ref, err))
 		}
 		seen = true
 		switch kube.Outcome(live) {
@@ -215,7 +219,7 @@ func (r *release) describeHook(hook releaseHook, o releaseObject) string {
 // deleteHooks deletes the objects of the hooks that have the given delete policy, in reverse order.
 func (r *release) deleteHooks(ctx context.Context, hooks []releaseHook, policy helm.DeletePolicy) error {
 	for _, hook := range slices.Backward(hooks) {
-		if !hook.Deleted(policy) {
+		if !hook.HasDeletePolicy(policy) {
 			continue
 		}
 		if err := r.deleteHook(ctx, hook); err != nil {
@@ -227,7 +231,7 @@ func (r *release) deleteHooks(ctx context.Context, hooks []releaseHook, policy h
 
 // deleteHook deletes the objects with a hook's names, and waits until they are gone. As in Helm, a CRD stays.
 func (r *release) deleteHook(ctx context.Context, hook releaseHook) error {
-	var going []spec.ObjectRef
+	var deleted []spec.ObjectRef
 	for _, o := range hook.objects {
 		live, err := r.Kube.Get(ctx, o.ref)
 		switch {
@@ -235,14 +239,14 @@ func (r *release) deleteHook(ctx context.Context, hook releaseHook) error {
 			return err
 		case live == nil, o.ref.Kind == crdKind, slices.Contains(r.keep, plan.RefOf(o.ref)):
 			continue
-		case !r.mayReplace(live):
-			return problem.New(problem.Refused, "%s has the name of an object that no hook made. Delete that, then run again",
+		case !r.hookMayReplace(live):
+			return problem.New(problem.Refused, "%s has the same name as an object that no hook created. Delete that object, then run again",
 				r.describeHook(hook, o))
 		}
-		if err := r.delete(ctx, live); err != nil {
+		if err := r.deleteObject(ctx, live); err != nil {
 			return err
 		}
-		going = append(going, o.ref)
+		deleted = append(deleted, o.ref)
 	}
-	return r.awaitGone(ctx, going)
+	return r.waitForDeletion(ctx, deleted)
 }

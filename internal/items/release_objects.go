@@ -20,14 +20,14 @@ type releaseObject struct {
 	// served is false if the cluster does not have the object's API version, or not yet.
 	served bool
 	// previous has the object from each revision that may have been applied, oldest first.
-	earlier []*kube.Object
+	previous []*kube.Object
 	// deployed is set if the revision is already deployed, so that any difference is drift.
-	repair bool
+	deployed bool
 }
 
 // loadObjects returns a revision's objects with Helm's ownership metadata set. For the last or next revision, it also
 // adds the kinds that its CRDs define to definedKinds.
-func (r *release) objectsIn(revision *helm.Revision) ([]releaseObject, error) {
+func (r *release) loadObjects(revision *helm.Revision) ([]releaseObject, error) {
 	if known, ok := r.decoded[revision]; ok {
 		return slices.Clone(known), nil
 	}
@@ -36,12 +36,12 @@ func (r *release) objectsIn(revision *helm.Revision) ([]releaseObject, error) {
 		return nil, problem.New(problem.Refused, "revision %d of %s cannot be read: %v", revision.Number(), r, err)
 	}
 	for _, object := range objects {
-		r.id.Mark(object)
-		if revision == r.history.Last() || revision.Number() == r.history.Next() {
-			r.defined = append(r.defined, kube.DefinitionsIn(object)...)
+		r.id.SetOwnership(object)
+		if revision == r.history.Last() || revision.Number() == r.history.NextNumber() {
+			r.definedKinds = append(r.definedKinds, kube.DefinitionsIn(object)...)
 		}
 	}
-	located, err := r.locate(objects)
+	located, err := r.resolveNamespaces(objects)
 	if err == nil {
 		r.decoded[revision] = located
 	}
@@ -49,11 +49,11 @@ func (r *release) objectsIn(revision *helm.Revision) ([]releaseObject, error) {
 }
 
 // clusterScopedKinds matches the common cluster-scoped kinds, for planning without Kubernetes access.
-var clusterWide = regexp.MustCompile(`^(Namespace|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver|` +
+var clusterScopedKinds = regexp.MustCompile(`^(Namespace|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver|` +
 	`ClusterRole(Binding)?|(Priority|Storage|Ingress|Runtime)Class|(Mutating|Validating)WebhookConfiguration)$`)
 
 // resolveNamespaces sets each object's namespace, or clears it if the kind is cluster-scoped.
-func (r *release) locate(objects []*kube.Object) (located []releaseObject, err error) {
+func (r *release) resolveNamespaces(objects []*kube.Object) (located []releaseObject, err error) {
 	for _, object := range objects {
 		ref := manifest.RefOf(object)
 		unknown := kube.ErrUnknownKind
@@ -65,7 +65,7 @@ func (r *release) locate(objects []*kube.Object) (located []releaseObject, err e
 		}
 		if unknown != nil {
 			ref.Namespace = cmp.Or(ref.Namespace, r.id.Namespace)
-			if definition, ok := r.definitionOf(ref); ok && !definition.Namespaced || clusterWide.MatchString(ref.Kind) {
+			if definition, ok := r.definitionOf(ref); ok && !definition.Namespaced || clusterScopedKinds.MatchString(ref.Kind) {
 				ref.Namespace = ""
 			}
 		}
@@ -76,65 +76,65 @@ func (r *release) locate(objects []*kube.Object) (located []releaseObject, err e
 }
 
 func (r *release) definitionOf(ref spec.ObjectRef) (kube.Definition, bool) {
-	i := slices.IndexFunc(r.defined, func(d kube.Definition) bool { return d.GroupKind == kube.KindOf(ref) })
+	i := slices.IndexFunc(r.definedKinds, func(d kube.Definition) bool { return d.GroupKind == kube.KindOf(ref) })
 	if i < 0 {
 		return kube.Definition{}, false
 	}
-	return r.defined[i], true
+	return r.definedKinds[i], true
 }
 
-func (r *release) defines(ref spec.ObjectRef) bool {
+func (r *release) definesKindOf(ref spec.ObjectRef) bool {
 	_, ok := r.definitionOf(ref)
 	return ok
 }
 
 // compareRevisions returns the objects of a revision, and the objects that only earlier revisions have. With a nil
 // revision, every object is dropped.
-func (r *release) compare(revision *helm.Revision) (wanted, dropped []releaseObject, err error) {
+func (r *release) compareRevisions(revision *helm.Revision) (desired, dropped []releaseObject, err error) {
 	if revision != nil {
-		wanted, err = r.objectsIn(revision)
+		desired, err = r.loadObjects(revision)
 		if err != nil {
 			return nil, nil, err
 		}
 	}
-	earlier := map[string][]*kube.Object{}
+	previous := map[string][]*kube.Object{}
 	for _, applied := range r.history.Applied() {
-		objects := wanted
+		objects := desired
 		if applied != revision {
-			objects, err = r.objectsIn(applied)
+			objects, err = r.loadObjects(applied)
 			if err != nil {
 				return nil, nil, err
 			}
 		}
 		for _, o := range objects {
-			if earlier[o.ref.Key()] == nil {
+			if previous[o.ref.Key()] == nil {
 				dropped = append(dropped, o)
 			}
-			earlier[o.ref.Key()] = append(earlier[o.ref.Key()], o.object)
+			previous[o.ref.Key()] = append(previous[o.ref.Key()], o.object)
 		}
 	}
-	stays := map[string]bool{}
-	for i, o := range wanted {
-		stays[o.ref.Key()] = true
-		wanted[i].earlier = earlier[o.ref.Key()]
-		wanted[i].repair = revision.Deployed()
+	isDesired := map[string]bool{}
+	for i, o := range desired {
+		isDesired[o.ref.Key()] = true
+		desired[i].previous = previous[o.ref.Key()]
+		desired[i].deployed = revision.IsDeployed()
 	}
-	dropped = slices.DeleteFunc(dropped, func(o releaseObject) bool { return stays[o.ref.Key()] })
+	dropped = slices.DeleteFunc(dropped, func(o releaseObject) bool { return isDesired[o.ref.Key()] })
 	for i, o := range dropped {
-		dropped[i].earlier = earlier[o.ref.Key()]
+		dropped[i].previous = previous[o.ref.Key()]
 	}
-	return withoutRepeats(wanted), dropped, nil
+	return deduplicate(desired), dropped, nil
 }
 
 // deduplicate keeps the last copy of each object, which is the one that helm upgrade leaves.
-func withoutRepeats(objects []releaseObject) (distinct []releaseObject) {
-	places := map[string]int{}
+func deduplicate(objects []releaseObject) (distinct []releaseObject) {
+	indexes := map[string]int{}
 	for _, o := range objects {
-		if i, seen := places[o.ref.Key()]; seen {
+		if i, seen := indexes[o.ref.Key()]; seen {
 			distinct[i] = o
 			continue
 		}
-		places[o.ref.Key()] = len(distinct)
+		indexes[o.ref.Key()] = len(distinct)
 		distinct = append(distinct, o)
 	}
 	return distinct

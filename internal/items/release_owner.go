@@ -14,11 +14,11 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-const checkOwner = "object-owner"
+const ownerCheck = "object-owner"
 
 // owns reports whether a live object is annotated as this release's, and no manifest has taken it over.
-func (r *release) marks(live *kube.Object) bool {
-	return helm.OwnerOf(live) == r.id && live.GetAnnotations()[manifestMark] == ""
+func (r *release) owns(live *kube.Object) bool {
+	return helm.OwnerOf(live) == r.id && live.GetAnnotations()[manifestAnnotation] == ""
 }
 
 // foreignOwner is the owner of an object that a release may not take over. A zero release means an unknown owner.
@@ -27,12 +27,12 @@ type foreignOwner struct{ release helm.ID }
 // findForeignOwner returns a live object's other owner. It returns nil if the object belongs to this release or to
 // another of eksflow's items, or if another release left it behind. The planner checks that no other item of the file
 // still has it.
-func (r *release) foreignOwnerOf(ctx context.Context, o releaseObject, live *kube.Object) (*foreignOwner, error) {
+func (r *release) findForeignOwner(ctx context.Context, o releaseObject, live *kube.Object) (*foreignOwner, error) {
 	owner := helm.OwnerOf(live)
 	switch {
-	case owner == r.id, live.GetAnnotations()[manifestMark] != "":
+	case owner == r.id, live.GetAnnotations()[manifestAnnotation] != "":
 		return nil, nil
-	case owner.Name == "" && len(o.earlier) > 0 && !r.history.NeedsInstall():
+	case owner.Name == "" && len(o.previous) > 0 && !r.history.NeedsInstall():
 		return nil, nil // Its annotations were lost, for example to kubectl replace.
 	case owner.Name == "":
 		return &foreignOwner{}, nil
@@ -41,7 +41,7 @@ func (r *release) foreignOwnerOf(ctx context.Context, o releaseObject, live *kub
 	if err != nil || record.Release != nil && !record.Release.Adopted {
 		return nil, err
 	}
-	if has, err := r.stillHas(ctx, owner, o.ref); !has {
+	if has, err := r.otherReleaseHas(ctx, owner, o.ref); !has {
 		return nil, err
 	}
 	return &foreignOwner{owner}, nil
@@ -49,24 +49,24 @@ func (r *release) foreignOwnerOf(ctx context.Context, o releaseObject, live *kub
 
 // otherReleaseHas reports whether another release may still have an object. If that release is stored in another
 // namespace or in ConfigMaps, it is assumed to.
-func (r *release) stillHas(ctx context.Context, id helm.ID, ref spec.ObjectRef) (bool, error) {
+func (r *release) otherReleaseHas(ctx context.Context, id helm.ID, ref spec.ObjectRef) (bool, error) {
 	other := &release{Work: r.Work, id: id}
-	if err := other.read(); err != nil {
+	if err := other.loadHistory(); err != nil {
 		return false, err
 	}
 	if other.history.Last() == nil {
-		return helm.StoredAnywhere(ctx, r.Kube, id.Name)
+		return helm.IsInstalledAnywhere(ctx, r.Kube, id.Name)
 	}
-	_, objects, err := other.compare(nil)
+	_, objects, err := other.compareRevisions(nil)
 	return slices.ContainsFunc(objects, func(o releaseObject) bool { return o.ref.Key() == ref.Key() }), err
 }
 
 // checkOwnership returns an error for an object with another owner, which may have appeared since the plan was made.
-func (r *release) requireOwn(ctx context.Context, o releaseObject, live *kube.Object) error {
+func (r *release) checkOwnership(ctx context.Context, o releaseObject, live *kube.Object) error {
 	if slices.Contains(r.take, plan.RefOf(o.ref)) {
 		return nil
 	}
-	owner, err := r.foreignOwnerOf(ctx, o, live)
+	owner, err := r.findForeignOwner(ctx, o, live)
 	if owner == nil {
 		return err
 	}
@@ -74,11 +74,11 @@ func (r *release) requireOwn(ctx context.Context, o releaseObject, live *kube.Ob
 }
 
 // ownershipFix returns the advice for an object that is in the chart but that something else created.
-func (r *release) handOver(ref spec.ObjectRef) string {
+func (r *release) ownershipFix(ref spec.ObjectRef) string {
 	namespace := ""
 	if ref.Namespace != "" {
 		namespace = " -n " + ref.Namespace
 	}
 	return fmt.Sprintf("take it out of the chart, or give it to the release with: kubectl annotate%s %s/%s %s",
-		namespace, strings.ToLower(kube.KindOf(ref).String()), ref.Name, r.id.MarkArguments())
+		namespace, strings.ToLower(kube.KindOf(ref).String()), ref.Name, r.id.OwnershipArgs())
 }

@@ -13,176 +13,176 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-func (r *releaseItem) survey(ctx context.Context, report *report, old inventory.Record) (inventory.Record, error) {
-	report.Kind = plan.DeployRelease
-	report.Rules = []guard.Rule{guard.Records}
-	if err := r.read(); err != nil {
+func (r *releaseItem) buildPlan(ctx context.Context, b *planBuilder, old inventory.Record) (inventory.Record, error) {
+	b.Kind = plan.DeployRelease
+	b.Rules = []guard.Rule{guard.Records}
+	if err := r.loadHistory(); err != nil {
 		return old, err
 	}
-	if err := r.settleValues(); err != nil {
+	if err := r.mergeStoredValues(); err != nil {
 		return old, err
 	}
-	if lost := r.lostValues(old); lost != nil {
-		report.block("stored-values", r.String(), storedValuesFix, lost)
+	if lost := r.checkLostValues(old); lost != nil {
+		b.addBlocker("stored-values", r.String(), storedValuesFix, lost)
 	}
-	report.fields = r.differences()
-	if err := r.surveyCRDs(ctx, report); err != nil {
+	b.fields = r.diffChartAndValues()
+	if err := r.planCRDs(ctx, b); err != nil {
 		return old, err
 	}
 
-	revision, err := r.revision()
-	if failure, ok := errors.AsType[chartError](err); ok {
-		r.reportChart(report, failure)
+	revision, err := r.desiredRevision()
+	if failure, ok := errors.AsType[renderError](err); ok {
+		r.reportRenderError(b, failure)
 		err = nil
 	} else if err == nil {
-		err = r.surveyRevision(ctx, report, revision)
+		err = r.planRevision(ctx, b, revision)
 	}
-	r.describe(report, revision, old)
-	return r.record(old), err
+	r.setTitle(b, revision, old)
+	return r.buildRecord(old), err
 }
 
 // setTitle sets the change's title, and adds a field that explains a new revision if no other field does.
-func (r *releaseItem) describe(report *report, revision *helm.Revision, old inventory.Record) {
+func (r *releaseItem) setTitle(b *planBuilder, revision *helm.Revision, old inventory.Record) {
 	last := r.history.Last()
 	switch {
 	case last == nil:
-		report.change.Title = "Install " + r.String()
-	case !last.Deployed():
-		report.change = plan.Change{Title: "Upgrade " + r.String(), Disruptive: true}
-		report.fields = slices.Insert(report.fields, 0, plan.Field{Path: "status", From: last.Status(), To: "deployed"})
+		b.change.Title = "Install " + r.String()
+	case !last.IsDeployed():
+		b.change = plan.Change{Title: "Upgrade " + r.String(), Disruptive: true}
+		b.fields = slices.Insert(b.fields, 0, plan.Field{Path: "status", From: last.Status(), To: "deployed"})
 	case revision != last:
-		report.change = plan.Change{Title: "Upgrade " + r.String(), Disruptive: true}
-		if len(r.differences()) == 0 {
-			report.fields = slices.Insert(report.fields, 0, plan.Field{Path: "chart", From: last.Chart(), To: "rendered again"})
+		b.change = plan.Change{Title: "Upgrade " + r.String(), Disruptive: true}
+		if len(r.diffChartAndValues()) == 0 {
+			b.fields = slices.Insert(b.fields, 0, plan.Field{Path: "chart", From: last.Chart(), To: "rendered again"})
 		}
-	case len(report.fields) > 0:
-		report.change = plan.Change{Title: "Repair " + r.String(), Disruptive: true}
+	case len(b.fields) > 0:
+		b.change = plan.Change{Title: "Repair " + r.String(), Disruptive: true}
 	case old.Release == nil:
-		report.change.Title = "Adopt " + r.String()
+		b.change.Title = "Adopt " + r.String()
 	default:
-		report.change.Title = "Record " + r.String()
+		b.change.Title = "Record " + r.String()
 	}
 }
 
-func (r *releaseItem) reportChart(report *report, failure chartError) {
+func (r *releaseItem) reportRenderError(b *planBuilder, failure renderError) {
 	switch {
 	case errors.Is(failure.error, helm.ErrKubeVersion):
-		report.block("chart", r.String(), "use a version of the chart that supports it", failure)
-	case !failure.mayPass:
-		report.block("chart", r.String(), "correct the chart or its values", failure)
+		b.addBlocker("chart", r.String(), "use a version of the chart that supports it", failure)
+	case !failure.dependsOnCluster:
+		b.addBlocker("chart", r.String(), "correct the chart or its values", failure)
 	case r.Kube == nil:
-		report.warn("chart", r.String(), "correct the values, unless the chart fails only for want of a cluster to look at", failure)
+		b.addWarning("chart", r.String(), "correct the values, unless the chart fails only because there is no cluster yet to look up objects in", failure)
 	default:
-		report.doubt("chart", r.String(), "correct the chart or its values, or add the item that it needs to dependsOn", failure)
+		b.addConditionalBlocker("chart", r.String(), "correct the chart or its values, or add the item that it needs to dependsOn", failure)
 	}
 }
 
 // planRevision adds to the plan what deploying a revision creates, changes, runs and deletes.
-func (r *releaseItem) surveyRevision(ctx context.Context, report *report, revision *helm.Revision) error {
-	d, err := r.deploymentOf(revision)
+func (r *releaseItem) planRevision(ctx context.Context, b *planBuilder, revision *helm.Revision) error {
+	work, err := r.loadRevisionWork(revision)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(r.surveyAPIs(report, d), r.surveyNamespace(ctx, report, d)); err != nil {
+	if err := errors.Join(r.checkAPIs(b, work), r.planNamespace(ctx, b, work)); err != nil {
 		return err
 	}
-	for _, o := range d.objects {
-		report.objects = append(report.objects, o.ref)
-		if err := r.surveyObject(ctx, report, o); err != nil {
+	for _, o := range work.objects {
+		b.objects = append(b.objects, o.ref)
+		if err := r.planObject(ctx, b, o); err != nil {
 			return r.explainTerminatingNamespace(ctx, o.ref, err)
 		}
 	}
-	for _, hook := range slices.Concat(d.before, d.after) {
-		if err := r.surveyHook(ctx, report, hook); err != nil {
+	for _, hook := range slices.Concat(work.preHooks, work.postHooks) {
+		if err := r.planHook(ctx, b, hook); err != nil {
 			return err
 		}
 	}
 	if r.Kube == nil {
 		return nil
 	}
-	going, err := r.toDelete(ctx, d.dropped, d.staying())
+	stages, err := r.listObjectsToDelete(ctx, work.dropped, work.allObjects())
 	if err != nil {
 		return err
 	}
-	deletions, err := r.Kube.DeletionsOfAll(ctx, slices.Concat(going...))
-	report.deletes = append(report.deletes, deletions...)
+	deletions, err := r.Kube.DeletionsOfAll(ctx, slices.Concat(stages...))
+	b.deletes = append(b.deletes, deletions...)
 	return err
 }
 
 // planNamespace adds to the plan the Namespace that an install creates, unless the chart has it.
-func (r *releaseItem) surveyNamespace(ctx context.Context, report *report, d deployment) error {
-	own := namespaceRef(r.id.Namespace)
-	if r.Kube == nil || r.history.Last() != nil || slices.ContainsFunc(d.objects, func(o releaseObject) bool { return o.ref == own }) {
+func (r *releaseItem) planNamespace(ctx context.Context, b *planBuilder, work revisionWork) error {
+	namespace := namespaceRef(r.id.Namespace)
+	if r.Kube == nil || r.history.Last() != nil || slices.ContainsFunc(work.objects, func(o releaseObject) bool { return o.ref == namespace }) {
 		return nil
 	}
-	live, err := r.Kube.Get(ctx, own)
+	live, err := r.Kube.Get(ctx, namespace)
 	if live == nil && err == nil {
-		report.fields = append(report.fields, plan.Field{Path: own.String(), To: "created"})
+		b.fields = append(b.fields, plan.Field{Path: namespace.String(), To: "created"})
 	}
 	return err
 }
 
 // checkAPIs adds a finding for each kind that the cluster will not serve when the release is deployed.
-func (r *releaseItem) surveyAPIs(report *report, d deployment) error {
-	if r.Kube == nil || d.revision.Deployed() && r.facts.KubeVersion == "" {
+func (r *releaseItem) checkAPIs(b *planBuilder, work revisionWork) error {
+	if r.Kube == nil || work.revision.IsDeployed() && r.chartInfo.KubeVersion == "" {
 		return nil
 	}
-	cluster, err := r.cluster()
+	cluster, err := r.readCapabilities()
 	if err != nil {
 		return err
 	}
-	if d.revision.Deployed() {
-		if unmet := cluster.Meets(r.facts.KubeVersion); unmet != nil && cluster.Upgrades() {
-			report.warn("chart", r.String(), "move to a version of the chart that supports it", unmet)
+	if work.revision.IsDeployed() {
+		if unmet := cluster.CheckKubeVersion(r.chartInfo.KubeVersion); unmet != nil && cluster.WillUpgrade() {
+			b.addWarning("chart", r.String(), "move to a version of the chart that supports it", unmet)
 		}
 		return nil
 	}
 	// Post hooks are not checked, since they may use a kind that the release's own controller installs.
-	for _, o := range slices.Concat(objectsOfHooks(d.before), d.objects) {
+	for _, o := range slices.Concat(objectsOfHooks(work.preHooks), work.objects) {
 		kind := o.object.GroupVersionKind()
 		unknown := fmt.Errorf("%w: %s in %s", kube.ErrUnknownKind, kind.Kind, o.ref.APIVersion)
 		switch {
-		case cluster.Loses(kind):
-			report.block("unknown-kind", r.nameOf(o), "use a chart or values that render a newer API version",
-				fmt.Sprintf("Kubernetes %s does not serve %s in %s", r.kubernetes, kind.Kind, o.ref.APIVersion))
-		case o.served, r.defines(o.ref), cluster.Gains(kind):
+		case cluster.UpgradeRemoves(kind):
+			b.addBlocker("unknown-kind", r.describeObject(o), "use a chart or values that render a newer API version",
+				fmt.Sprintf("Kubernetes %s does not serve %s in %s", r.kubeVersion, kind.Kind, o.ref.APIVersion))
+		case o.served, r.definesKindOf(o.ref), cluster.UpgradeServes(kind):
 		case kube.IsCustom(o.ref):
-			report.doubt("unknown-kind", r.nameOf(o), "install its CRD, or add the item that defines the kind to dependsOn", unknown)
+			b.addConditionalBlocker("unknown-kind", r.describeObject(o), "install its CRD, or add the item that defines the kind to dependsOn", unknown)
 		default:
-			report.block("unknown-kind", r.nameOf(o), "use a chart or values that render an API version that is served", unknown)
+			b.addBlocker("unknown-kind", r.describeObject(o), "use a chart or values that render an API version that is served", unknown)
 		}
 	}
 	return nil
 }
 
-func (r *release) nameOf(o releaseObject) string { return fmt.Sprintf("%s in %s", o.ref, r) }
+func (r *release) describeObject(o releaseObject) string { return fmt.Sprintf("%s in %s", o.ref, r) }
 
 // planHook adds to the plan a hook that will run, and the data that its delete policy deletes.
-func (r *releaseItem) surveyHook(ctx context.Context, report *report, hook releaseHook) error {
-	if !slices.Contains(report.Rules, guard.Hooks) {
-		report.Rules = append(report.Rules, guard.Hooks)
+func (r *releaseItem) planHook(ctx context.Context, b *planBuilder, hook releaseHook) error {
+	if !slices.Contains(b.Rules, guard.Hooks) {
+		b.Rules = append(b.Rules, guard.Hooks)
 	}
 	for _, o := range hook.objects {
-		if !hook.hasRun(o) {
-			report.fields = append(report.fields, plan.Field{Path: o.ref.String(), To: "run as a " + string(hook.event) + " hook"})
+		if !hook.hasSucceeded(o) {
+			b.fields = append(b.fields, plan.Field{Path: o.ref.String(), To: "run as a " + string(hook.event) + " hook"})
 		}
-		live, err := r.find(ctx, o)
+		live, err := r.getLive(ctx, o)
 		if err != nil {
 			return err
 		}
-		if live != nil && !r.mayReplace(live) {
-			report.block(checkOwner, r.nameOf(o), "delete it, or have the chart name its hook otherwise",
-				"a hook has the name of this object, which no hook made")
+		if live != nil && !r.hookMayReplace(live) {
+			b.addBlocker(ownerCheck, r.describeObject(o), "delete it, or rename the hook in the chart",
+				"a hook has the same name as this object, which no hook created")
 			continue
 		}
-		deletions, err := r.hookDeletions(ctx, hook, o, live)
+		deletions, err := r.listHookDeletions(ctx, hook, o, live)
 		if err != nil {
 			return err
 		}
-		report.deletes = append(report.deletes, deletions...)
+		b.deletes = append(b.deletes, deletions...)
 		// Only pre hooks can be dry-run now, since a post hook may need the release's objects.
 		if hook.event == helm.PreInstall || hook.event == helm.PreUpgrade {
-			if err := r.tryCreate(ctx, report, o); err != nil {
+			if err := r.dryRunCreate(ctx, b, o); err != nil {
 				return err
 			}
 		}

@@ -16,18 +16,18 @@ import (
 )
 
 // renderError is the error of a chart that does not render.
-type chartError struct {
+type renderError struct {
 	error
 	// dependsOnCluster is set if a change to the cluster could fix the error.
-	mayPass bool
+	dependsOnCluster bool
 }
 
 // mergeStoredValues merges the file's values over the stored ones if the release has storedValues: keep.
-func (r *releaseItem) settleValues() (err error) {
+func (r *releaseItem) mergeStoredValues() (err error) {
 	r.Secrets.RememberIn(r.history.Values())
 	if r.StoredValues == spec.KeepStoredValues {
 		r.values = helm.MergeValues(r.history.Values(), r.values)
-		r.facts, err = r.chart.Read(r.values)
+		r.chartInfo, err = r.chart.Read(r.values)
 	}
 	return err
 }
@@ -35,9 +35,9 @@ func (r *releaseItem) settleValues() (err error) {
 const storedValuesFix = "add them to the file (see helm get values), or set storedValues: keep or drop on the release"
 
 // checkLostValues returns an error if adopting the release would drop stored values, and storedValues is not set.
-func (r *releaseItem) lostValues(old inventory.Record) error {
+func (r *releaseItem) checkLostValues(old inventory.Record) error {
 	last := r.history.Last()
-	if old.Release != nil || last == nil || last.Ours() || r.StoredValues != "" {
+	if old.Release != nil || last == nil || last.WrittenByEksflow() || r.StoredValues != "" {
 		return nil
 	}
 	lost := helm.MissingValues(r.history.Values(), r.values)
@@ -48,20 +48,20 @@ func (r *releaseItem) lostValues(old inventory.Record) error {
 }
 
 // diffChartAndValues returns how the chart and the values differ from the last revision's.
-func (r *releaseItem) differences() []plan.Field {
-	chart := plan.Field{Path: "chart", To: fmt.Sprintf("%s (%.8s)", r.facts.Label, r.chart.Digest())}
+func (r *releaseItem) diffChartAndValues() []plan.Field {
+	chart := plan.Field{Path: "chart", To: fmt.Sprintf("%s (%.8s)", r.chartInfo.NameAndVersion, r.chart.Digest())}
 	last := r.history.Last()
 	if last == nil {
-		return append([]plan.Field{chart}, r.valueChanges(nil, r.values, r.asWritten())...)
+		return append([]plan.Field{chart}, r.diffValues(nil, r.values, r.unresolvedValues())...)
 	}
 	r.Secrets.RememberIn(last.Values())
-	fields := r.valueChanges(last.Values(), r.values, r.asWritten())
-	if len(fields) == 0 && !helm.SameValues(last.Values(), r.values) {
-		fields = []plan.Field{{Path: "values", From: "as stored", To: "with other nulls or empty tables"}}
+	fields := r.diffValues(last.Values(), r.values, r.unresolvedValues())
+	if len(fields) == 0 && !helm.EqualValues(last.Values(), r.values) {
+		fields = []plan.Field{{Path: "values", From: "as stored", To: "with different nulls or empty maps"}}
 	}
 	// Another client's revision has no chart digest, so desiredRevision compares what its chart renders.
 	chart.From = last.Chart()
-	if chart.From != r.facts.Label || last.Ours() && !last.MadeFrom(r.chart) {
+	if chart.From != r.chartInfo.NameAndVersion || last.WrittenByEksflow() && !last.RenderedFrom(r.chart) {
 		fields = slices.Insert(fields, 0, chart)
 	}
 	return fields
@@ -69,48 +69,48 @@ func (r *releaseItem) differences() []plan.Field {
 
 // desiredRevision returns the revision that the cluster should have. It reuses the last one where possible, so that
 // random values are not generated again, no hook runs twice, and a retry adds nothing to the history.
-func (r *releaseItem) revision() (*helm.Revision, error) {
+func (r *releaseItem) desiredRevision() (*helm.Revision, error) {
 	last := r.history.Last()
-	same := last != nil && len(r.differences()) == 0
-	if same && last.Ours() && (last.UnderWay() || last.AwaitsHook() || last.Deployed() && r.serves(last)) {
+	same := last != nil && len(r.diffChartAndValues()) == 0
+	if same && last.WrittenByEksflow() && (last.InProgress() || last.HasRunningHook() || last.IsDeployed() && r.servesAllAPIs(last)) {
 		return last, nil
 	}
-	cluster, err := r.cluster()
+	cluster, err := r.readCapabilities()
 	if err != nil {
 		return nil, err
 	}
-	in := helm.Input{ID: r.id, Values: r.values, Cluster: cluster}
-	if same && (last.Ours() || last.Deployed()) {
+	in := helm.RenderInput{ID: r.id, Values: r.values, Cluster: cluster}
+	if same && (last.WrittenByEksflow() || last.IsDeployed()) {
 		in.Revision = last.Number()
 		in.Install = last.Number() == 1 || r.history.NeedsInstall()
-		same, err = r.chart.Renders(last, in)
+		same, err = r.chart.RendersSameAs(last, in)
 		if err == nil && same {
 			return last, nil
 		}
-		if trouble := r.Kube.Trouble(); err != nil && trouble != nil {
-			return nil, fmt.Errorf("a lookup of %s was interrupted: %w", r, trouble)
+		if connErr := r.Kube.Trouble(); err != nil && connErr != nil {
+			return nil, fmt.Errorf("a lookup of %s was interrupted: %w", r, connErr)
 		}
 	}
-	in.Revision = r.history.Next()
+	in.Revision = r.history.NextNumber()
 	in.Install = r.history.NeedsInstall()
 	revision, err := r.chart.Render(in)
 	if err != nil {
-		return nil, r.renderFailure(in, err)
+		return nil, r.explainRenderError(in, err)
 	}
 	return revision, nil
 }
 
 // servesAllAPIs reports whether the cluster still serves every API that a revision uses. If not, rendering again may
 // pick newer ones.
-func (r *releaseItem) serves(revision *helm.Revision) bool {
-	objects, err := r.objectsIn(revision)
-	return err != nil || !slices.ContainsFunc(objects, func(o releaseObject) bool { return !o.served && !r.defines(o.ref) })
+func (r *releaseItem) servesAllAPIs(revision *helm.Revision) bool {
+	objects, err := r.loadObjects(revision)
+	return err != nil || !slices.ContainsFunc(objects, func(o releaseObject) bool { return !o.served && !r.definesKindOf(o.ref) })
 }
 
 // readCapabilities returns the cluster as the chart's templates will see it when the release is deployed.
-func (r *releaseItem) cluster() (helm.Cluster, error) {
+func (r *releaseItem) readCapabilities() (helm.Cluster, error) {
 	if r.Kube == nil {
-		return helm.NewCluster(r.kubernetes).With(r.defined), nil
+		return helm.OfflineCluster(r.kubeVersion).WithCRDs(r.definedKinds), nil
 	}
 	cluster, err := helm.ReadCluster(r.Kube)
 	if err != nil {
@@ -118,38 +118,38 @@ func (r *releaseItem) cluster() (helm.Cluster, error) {
 	}
 	_ = r.Kube.Trouble() // Clear earlier connection errors, so that any later one belongs to the rendering.
 	if !r.BeforeUpgrade {
-		cluster = cluster.At(r.kubernetes)
+		cluster = cluster.AtVersion(r.kubeVersion)
 	}
-	return cluster.With(r.defined), nil
+	return cluster.WithCRDs(r.definedKinds), nil
 }
 
 // explainRenderError returns why the chart does not render, in a message with no secret. A template can put a value
 // into its error in any encoding, so if the values may hold secrets, the message comes from rendering again with
 // unresolved values.
-func (r *releaseItem) renderFailure(in helm.Input, actual error) error {
+func (r *releaseItem) explainRenderError(in helm.RenderInput, renderErr error) error {
 	if r.Kube != nil {
-		if trouble := r.Kube.Trouble(); trouble != nil {
-			return fmt.Errorf("a lookup of %s was interrupted: %w", r, trouble)
+		if connErr := r.Kube.Trouble(); connErr != nil {
+			return fmt.Errorf("a lookup of %s was interrupted: %w", r, connErr)
 		}
 	}
-	if kube.LoginRefused(actual) {
-		return actual
+	if kube.LoginRefused(renderErr) {
+		return renderErr
 	}
-	if errors.Is(actual, helm.ErrKubeVersion) || errors.Is(actual, strict.ErrAnchors) {
-		return chartError{error: actual}
+	if errors.Is(renderErr, helm.ErrKubeVersion) || errors.Is(renderErr, strict.ErrAnchors) {
+		return renderError{error: renderErr}
 	}
 	if secrets.Mentioned(string(r.Values)) || r.StoredValues == spec.KeepStoredValues {
-		in.Values = r.asWritten()
-		_, actual = r.chart.Render(in)
-		if actual == nil {
-			actual = errors.New("the chart does not render with the secrets' values; its message is withheld, as it may quote them")
+		in.Values = r.unresolvedValues()
+		_, renderErr = r.chart.Render(in)
+		if renderErr == nil {
+			renderErr = errors.New("the chart does not render with the secrets' values; its message is withheld, as it may quote them")
 		}
 	}
-	return chartError{error: actual, mayPass: r.chart.LooksAtCluster()}
+	return renderError{error: renderErr, dependsOnCluster: r.chart.DependsOnCluster()}
 }
 
 // hookEvents returns the hook events before and after the next revision's objects are written.
-func (r *releaseItem) events() (before, after helm.Event) {
+func (r *releaseItem) hookEvents() (before, after helm.Event) {
 	if r.history.NeedsInstall() {
 		return helm.PreInstall, helm.PostInstall
 	}

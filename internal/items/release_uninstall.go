@@ -15,12 +15,12 @@ func (d Work) recordedRelease(record inventory.Record, keep []guard.Ref) *releas
 }
 
 // listObjectsToUninstall returns the live objects that an uninstall deletes, by stage.
-func (r *release) toUninstall(ctx context.Context) ([][]*kube.Object, error) {
-	_, all, err := r.compare(nil)
+func (r *release) listObjectsToUninstall(ctx context.Context) ([][]*kube.Object, error) {
+	_, all, err := r.compareRevisions(nil)
 	if err != nil {
 		return nil, err
 	}
-	return r.toDelete(ctx, all, nil)
+	return r.listObjectsToDelete(ctx, all, nil)
 }
 
 // HasDeleteHooks reports whether removing a recorded item runs a Job or a pod, and so needs a node.
@@ -30,11 +30,11 @@ func (d Work) HasDeleteHooks(ctx context.Context, id string) (bool, error) {
 		return false, err
 	}
 	r := d.recordedRelease(record, nil)
-	if err := r.read(); err != nil || r.history.Last() == nil {
+	if err := r.loadHistory(); err != nil || r.history.Last() == nil {
 		return false, err
 	}
-	before, after, err := r.uninstallHooks()
-	return slices.ContainsFunc(objectsOfHooks(slices.Concat(before, after)), releaseObject.runs), err
+	before, after, err := r.loadDeleteHooks()
+	return slices.ContainsFunc(objectsOfHooks(slices.Concat(before, after)), releaseObject.isJobOrPod), err
 }
 
 // planUninstall returns what uninstall would delete.
@@ -43,10 +43,10 @@ func (d Work) planUninstall(ctx context.Context, record inventory.Record) ([]gua
 		return nil, nil
 	}
 	r := d.recordedRelease(record, nil)
-	if err := r.read(); err != nil || r.history.Last() == nil {
+	if err := r.loadHistory(); err != nil || r.history.Last() == nil {
 		return nil, err
 	}
-	stages, err := r.toUninstall(ctx)
+	stages, err := r.listObjectsToUninstall(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (d Work) planUninstall(ctx context.Context, record inventory.Record) ([]gua
 	if err != nil {
 		return nil, err
 	}
-	before, after, err := r.uninstallHooks()
+	before, after, err := r.loadDeleteHooks()
 	if err != nil {
 		return nil, err
 	}
@@ -64,10 +64,10 @@ func (d Work) planUninstall(ctx context.Context, record inventory.Record) ([]gua
 			if err != nil {
 				return nil, err
 			}
-			if live != nil && !r.mayReplace(live) {
+			if live != nil && !r.hookMayReplace(live) {
 				continue
 			}
-			deletions, err := r.hookDeletions(ctx, hook, o, live)
+			deletions, err := r.listHookDeletions(ctx, hook, o, live)
 			if err != nil {
 				return nil, err
 			}
@@ -77,12 +77,12 @@ func (d Work) planUninstall(ctx context.Context, record inventory.Record) ([]gua
 	return all, nil
 }
 
-func (r *release) uninstallHooks() (before, after []releaseHook, err error) {
-	before, err = r.hooksOf(r.history.Last(), helm.PreDelete)
+func (r *release) loadDeleteHooks() (before, after []releaseHook, err error) {
+	before, err = r.loadHooks(r.history.Last(), helm.PreDelete)
 	if err != nil {
 		return nil, nil, err
 	}
-	after, err = r.hooksOf(r.history.Last(), helm.PostDelete)
+	after, err = r.loadHooks(r.history.Last(), helm.PostDelete)
 	return before, after, err
 }
 
@@ -93,11 +93,11 @@ func (d Work) uninstall(ctx context.Context, record inventory.Record, keep []gua
 		return nil
 	}
 	r := d.recordedRelease(record, keep)
-	if err := r.awaitTurn(); err != nil {
+	if err := r.waitForOtherClients(); err != nil {
 		return err
 	}
 	if r.history.Last() != nil {
-		if err := r.removeAll(ctx); err != nil {
+		if err := r.deleteObjectsWithHooks(ctx); err != nil {
 			return err
 		}
 	}
@@ -105,18 +105,18 @@ func (d Work) uninstall(ctx context.Context, record inventory.Record, keep []gua
 }
 
 // deleteObjectsWithHooks runs the delete hooks and deletes the release's objects.
-func (r *release) removeAll(ctx context.Context) error {
+func (r *release) deleteObjectsWithHooks(ctx context.Context) error {
 	if err := r.history.BeginUninstall(); err != nil {
 		return err
 	}
-	before, after, err := r.uninstallHooks()
+	before, after, err := r.loadDeleteHooks()
 	if err != nil {
 		return err
 	}
 	if err := r.runHooks(ctx, r.history.Last(), helm.PreDelete, before); err != nil {
 		return err
 	}
-	stages, err := r.toUninstall(ctx)
+	stages, err := r.listObjectsToUninstall(ctx)
 	if err != nil {
 		return err
 	}
@@ -125,15 +125,15 @@ func (r *release) removeAll(ctx context.Context) error {
 	}
 	// Post-delete hooks run before the wait and before Namespaces go: a hook may remove these objects' finalizers, and
 	// may itself run in one of the release's Namespaces.
-	going, err := r.deleteAll(ctx, stages[builtInStage])
+	deleted, err := r.deleteObjects(ctx, stages[builtInStage])
 	if err != nil {
 		return err
 	}
 	if err := r.runHooks(ctx, r.history.Last(), helm.PostDelete, after); err != nil {
 		return err
 	}
-	if err := r.awaitGone(ctx, going); err != nil {
+	if err := r.waitForDeletion(ctx, deleted); err != nil {
 		return err
 	}
-	return r.deleteInStages(ctx, stages[containerStage:])
+	return r.deleteInStages(ctx, stages[namespaceAndCRDStage:])
 }

@@ -27,23 +27,23 @@ func (d Work) PlanRemoval(ctx context.Context, id string) ([]guard.Deletion, err
 
 // PlanObjectRemoval returns what removing some of a manifest's objects would delete.
 func (d Work) PlanObjectRemoval(ctx context.Context, manifest string, refs []spec.ObjectRef) ([]guard.Deletion, error) {
-	var going []*kube.Object
+	var toDelete []*kube.Object
 	for _, ref := range slices.Concat(groupByStage(refs)...) {
 		live, err := d.Kube.Get(ctx, ref)
 		if err != nil {
 			return nil, err
 		}
-		if live != nil && live.GetAnnotations()[manifestMark] == manifest && whyKept(live) == "" {
-			going = append(going, live)
+		if live != nil && live.GetAnnotations()[manifestAnnotation] == manifest && keepReason(live) == "" {
+			toDelete = append(toDelete, live)
 		}
 	}
-	return d.Kube.DeletionsOfAll(ctx, going)
+	return d.Kube.DeletionsOfAll(ctx, toDelete)
 }
 
 // keepReason returns why an object is not deleted with its manifest, or "" if it is.
-func whyKept(live *kube.Object) string {
+func keepReason(live *kube.Object) string {
 	switch {
-	case live.GetAnnotations()[createdMark] == "":
+	case live.GetAnnotations()[createdAnnotation] == "":
 		return "which eksflow did not create"
 	case live.GetKind() == crdKind:
 		return "since eksflow never deletes a CRD"
@@ -57,7 +57,7 @@ func whyKept(live *kube.Object) string {
 func (d Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []string, err error) {
 	store := inventory.In(d.Kube)
 	record, err := store.Get(ctx, removal.ID)
-	lessKept := func(refs ...[]spec.ObjectRef) []spec.ObjectRef {
+	withoutKept := func(refs ...[]spec.ObjectRef) []spec.ObjectRef {
 		return slices.DeleteFunc(slices.Concat(refs...), func(ref spec.ObjectRef) bool {
 			return slices.Contains(removal.Keep, plan.RefOf(ref))
 		})
@@ -66,7 +66,7 @@ func (d Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []stri
 	case err != nil || record.Format == 0:
 		return nil, err
 	case removal.OnlyDropped:
-		kept, err = d.removeObjects(ctx, record.Name, lessKept(record.Dropped))
+		kept, err = d.removeObjects(ctx, record.Name, withoutKept(record.Dropped))
 		if err != nil {
 			return nil, err
 		}
@@ -77,7 +77,7 @@ func (d Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []stri
 	case record.Release != nil:
 		err = d.uninstall(ctx, record, removal.Keep)
 	default:
-		kept, err = d.removeObjects(ctx, record.Name, lessKept(record.Dropped, record.Objects))
+		kept, err = d.removeObjects(ctx, record.Name, withoutKept(record.Dropped, record.Objects))
 	}
 	if err != nil {
 		return nil, err
@@ -88,26 +88,26 @@ func (d Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []stri
 // removeObjects deletes the objects that a manifest created. It waits for each stage to be gone before the next.
 func (d Work) removeObjects(ctx context.Context, manifest string, refs []spec.ObjectRef) (kept []string, err error) {
 	for _, stage := range groupByStage(refs) {
-		var going []spec.ObjectRef
+		var deleted []spec.ObjectRef
 		for _, ref := range stage {
 			live, err := d.Kube.Get(ctx, ref)
 			switch {
 			case err != nil:
 				return nil, err
-			case live == nil, live.GetAnnotations()[manifestMark] != manifest: // Another item has taken it over.
-			case whyKept(live) != "":
-				kept = append(kept, ref.String()+", "+whyKept(live))
+			case live == nil, live.GetAnnotations()[manifestAnnotation] != manifest: // Another item has taken it over.
+			case keepReason(live) != "":
+				kept = append(kept, ref.String()+", "+keepReason(live))
 			default:
-				if err := d.awaitEmpty(ctx, ref); err != nil {
+				if err := d.waitForEmptyNamespace(ctx, ref); err != nil {
 					return nil, err
 				}
 				if err := d.Kube.Delete(ctx, ref, live); err != nil {
-					return nil, explain(ref, err)
+					return nil, classifyError(ref, err)
 				}
-				going = append(going, ref)
+				deleted = append(deleted, ref)
 			}
 		}
-		if err := d.awaitGone(ctx, going); err != nil {
+		if err := d.waitForDeletion(ctx, deleted); err != nil {
 			return nil, err
 		}
 	}

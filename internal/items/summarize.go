@@ -14,7 +14,7 @@ const objectsPerField = 5
 
 // summarize adds fields to change, within the item's limit. An object whose fields do not fit is reduced to one line,
 // so that one large diff does not hide the changes to other objects.
-func fold(change plan.Change, fields []plan.Field, objects []spec.ObjectRef, limit int) plan.Change {
+func summarize(change plan.Change, fields []plan.Field, objects []spec.ObjectRef, limit int) plan.Change {
 	if len(fields) <= limit {
 		return change.With(fields, limit)
 	}
@@ -36,23 +36,23 @@ func fold(change plan.Change, fields []plan.Field, objects []spec.ObjectRef, lim
 		byObject[object] = append(byObject[object], field)
 	}
 
-	var folded []plan.Field
-	room := limit
-	cut := 0
+	var summary []plan.Field
+	remaining := limit
+	omitted := 0
 	for _, object := range order {
-		switch own := byObject[object]; {
-		case len(own) == 1 && own[0].Path == object:
-			folded = append(folded, own[0])
-		case len(own) <= room || object == "":
-			shown := min(len(own), room)
-			folded = slices.Concat(folded, own[:shown])
-			room = room - shown
-			cut = cut + len(own) - shown
+		switch objectFields := byObject[object]; {
+		case len(objectFields) == 1 && objectFields[0].Path == object:
+			summary = append(summary, objectFields[0])
+		case len(objectFields) <= remaining || object == "":
+			shown := min(len(objectFields), remaining)
+			summary = slices.Concat(summary, objectFields[:shown])
+			remaining = remaining - shown
+			omitted = omitted + len(objectFields) - shown
 		default:
-			folded = append(folded, plan.Field{Path: object, From: "present", To: "changed in " + text.Count(len(own), "field")})
+			summary = append(summary, plan.Field{Path: object, From: "present", To: "changed in " + text.Count(len(objectFields), "field")})
 		}
 	}
-	change = change.With(folded, limit*(1+objectsPerField))
-	change.More += cut
+	change = change.With(summary, limit*(1+objectsPerField))
+	change.More += omitted
 	return change
 }

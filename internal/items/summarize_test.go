@@ -18,7 +18,7 @@ func TestOneObjectsDetailsDoNotHideTheOthers(t *testing.T) {
 	}
 	fields = append(fields, plan.Field{Path: "ClusterRole small rules[0]", To: "y"}, plan.Field{Path: "Namespace new", To: "created"})
 
-	change := fold(plan.Change{}, fields, objects, 5)
+	change := summarize(plan.Change{}, fields, objects, 5)
 	require.Equal(t, "[~ chart: 1 -> 2 ~ ClusterRole big: present -> changed in 30 fields + ClusterRole small rules[0]: y + Namespace new: created]",
 		fmt.Sprint(change.Fields))
 	require.Zero(t, change.More)

@@ -42,13 +42,13 @@ func FuzzArtifact(f *testing.F) {
 		return fetcher.Get(t.Context(), "oci://"+registry.Listener.Addr().String()+"/app:1")
 	}
 
-	sound := fmt.Sprintf(`{"layers":[{"mediaType":"a","digest":%q,"size":9},{"mediaType":"a.prov"}]}`, digest)
-	data, err := pull(f, sound)
+	valid := fmt.Sprintf(`{"layers":[{"mediaType":"a","digest":%q,"size":9},{"mediaType":"a.prov"}]}`, digest)
+	data, err := pull(f, valid)
 	require.NoError(f, err)
 	require.Equal(f, content, string(data))
 	for _, seed := range []string{
-		sound, "", "null", `{"layers":[{}]}`, `{"layers":[{},{}]}`, strings.Replace(sound, `"size":9`, `"size":1`, 1),
-		strings.Replace(sound, digest, "../../x", 1), strings.Replace(sound, digest, source.Digest(nil), 1),
+		valid, "", "null", `{"layers":[{}]}`, `{"layers":[{},{}]}`, strings.Replace(valid, `"size":9`, `"size":1`, 1),
+		strings.Replace(valid, digest, "../../x", 1), strings.Replace(valid, digest, source.Digest(nil), 1),
 	} {
 		f.Add(seed)
 	}

@@ -19,14 +19,14 @@ import (
 )
 
 // pullOCI returns the single layer of an OCI artifact. Credentials are kept only in this call's client.
-func (f Fetcher) pull(ctx context.Context, reference string) ([]byte, error) {
+func (f Fetcher) pullOCI(ctx context.Context, reference string) ([]byte, error) {
 	address := "oci://" + reference
 	repository, err := remote.NewRepository(reference)
 	if err != nil {
 		return nil, problem.New(problem.BadInput, "%s: %v", address, err)
 	}
 	host := repository.Reference.Registry
-	username, password, err := f.login(ctx)
+	username, password, err := f.resolveCredentials(ctx)
 	if err == nil && password == "" {
 		username, password, err = f.AWS.RegistryLogin(ctx, host)
 		f.Secrets.Remember(password)
@@ -36,7 +36,7 @@ func (f Fetcher) pull(ctx context.Context, reference string) ([]byte, error) {
 	}
 	repository.PlainHTTP = f.PlainHTTP
 	repository.Client = &auth.Client{
-		Client: web, Cache: auth.NewCache(), Credential: auth.StaticCredential(host, auth.Credential{Username: username, Password: password}),
+		Client: httpClient, Cache: auth.NewCache(), Credential: auth.StaticCredential(host, auth.Credential{Username: username, Password: password}),
 	}
 
 	wanted := cmp.Or(f.Digest, repository.Reference.Reference)
@@ -44,13 +44,13 @@ func (f Fetcher) pull(ctx context.Context, reference string) ([]byte, error) {
 	if err != nil {
 		return nil, registryError(address, err)
 	}
-	data, err := read(address, body)
+	data, err := readBody(address, body)
 	if err != nil {
 		return nil, err
 	}
 	var artifact oci.Manifest
 	if json.Unmarshal(data, &artifact) != nil || strings.HasPrefix(wanted, "sha256:") && Digest(data) != wanted {
-		return nil, problem.New(problem.BadInput, "%s gave something other than the artifact %s", address, wanted)
+		return nil, problem.New(problem.BadInput, "%s returned something other than the artifact %s", address, wanted)
 	}
 	// A signed chart has its provenance in a second layer.
 	layers := slices.DeleteFunc(artifact.Layers, func(layer oci.Descriptor) bool { return strings.HasSuffix(layer.MediaType, ".prov") })
@@ -59,29 +59,29 @@ func (f Fetcher) pull(ctx context.Context, reference string) ([]byte, error) {
 	}
 	layer := layers[0].Digest
 	if layer.Validate() != nil {
-		return nil, problem.New(problem.BadInput, "%s names its layer by %q, which is no digest; push the content again", address, layer)
+		return nil, problem.New(problem.BadInput, "%s names its layer by %q, which is not a valid digest; push the content again", address, layer)
 	}
 	// Fetch by digest alone: Fetch reports a wrong size like a broken connection, which would be retried.
 	_, body, err = repository.Blobs().FetchReference(ctx, layer.String())
 	if err != nil {
 		return nil, registryError(address, err)
 	}
-	data, err = read(address, body)
+	data, err = readBody(address, body)
 	if err == nil && Digest(data) != layer.String() {
-		return nil, problem.New(problem.BadInput, "%s gave a layer that does not match its digest", address)
+		return nil, problem.New(problem.BadInput, "%s returned a layer that does not match its digest", address)
 	}
 	return data, err
 }
 
 func registryError(address string, err error) error {
 	if reply, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
-		return refused(address, reply.StatusCode)
+		return statusError(address, reply.StatusCode)
 	}
 	switch {
 	case errors.Is(err, errdef.ErrNotFound):
-		return refused(address, http.StatusNotFound)
+		return statusError(address, http.StatusNotFound)
 	case errors.Is(err, auth.ErrBasicCredentialNotFound):
-		return refused(address, http.StatusUnauthorized)
+		return statusError(address, http.StatusUnauthorized)
 	}
-	return unreachable(address, err)
+	return connectionError(address, err)
 }

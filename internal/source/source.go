@@ -20,15 +20,15 @@ import (
 )
 
 // maxIndexSize limits a chart repository's index, which lists every version of every chart.
-const maxIndex = 100 << 20
+const maxIndexSize = 100 << 20
 
-var web = &http.Client{Timeout: 2 * time.Minute, CheckRedirect: followRedirect}
+var httpClient = &http.Client{Timeout: 2 * time.Minute, CheckRedirect: checkRedirect}
 
 // checkRedirect limits redirects and drops the Referer header, which would leak a signed query to the next host.
-func followRedirect(next *http.Request, earlier []*http.Request) error {
-	const most = 10
-	if len(earlier) >= most {
-		return fmt.Errorf("stopped after %d redirects", most)
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	const maxRedirects = 10
+	if len(via) >= maxRedirects {
+		return fmt.Errorf("stopped after %d redirects", maxRedirects)
 	}
 	next.Header.Del("Referer")
 	return nil
@@ -48,19 +48,19 @@ func Digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(
 func (f Fetcher) Get(ctx context.Context, address string) ([]byte, error) {
 	scheme, rest, _ := strings.Cut(address, "://")
 	if scheme == "oci" {
-		return f.pull(ctx, rest)
+		return f.pullOCI(ctx, rest)
 	}
 	var body io.ReadCloser
 	var err error
 	if bucket, key, _ := strings.Cut(rest, "/"); scheme == "s3" {
 		body, err = f.AWS.Object(ctx, bucket, key)
 	} else {
-		body, err = f.open(ctx, address)
+		body, err = f.httpGet(ctx, address)
 	}
 	if err != nil {
 		return nil, err
 	}
-	data, err := read(address, body)
+	data, err := readBody(address, body)
 	if err == nil && f.Digest != "" && Digest(data) != f.Digest {
 		return nil, problem.New(problem.BadInput, "%s has the digest %s, not %s; if you trust the new content, update the digest", address, Digest(data), f.Digest)
 	}
@@ -70,19 +70,19 @@ func (f Fetcher) Get(ctx context.Context, address string) ([]byte, error) {
 // Index downloads a chart repository's index.
 func (f Fetcher) Index(ctx context.Context, repo string) ([]byte, error) {
 	base, _, _ := strings.Cut(repo, "?")
-	body, err := f.open(ctx, strings.TrimSuffix(base, "/")+"/index.yaml"+repo[len(base):])
+	body, err := f.httpGet(ctx, strings.TrimSuffix(base, "/")+"/index.yaml"+repo[len(base):])
 	if err != nil {
 		return nil, err
 	}
 	defer body.Close()
-	data, err := io.ReadAll(io.LimitReader(body, maxIndex+1))
-	if len(data) > maxIndex {
-		return nil, problem.New(problem.BadInput, "the index of %s is larger than the limit of %d MiB; give the chart's own address and digest", repo, maxIndex>>20)
+	data, err := io.ReadAll(io.LimitReader(body, maxIndexSize+1))
+	if len(data) > maxIndexSize {
+		return nil, problem.New(problem.BadInput, "the index of %s is larger than the limit of %d MiB; give the chart's own address and digest", repo, maxIndexSize>>20)
 	}
 	return data, err
 }
 
-func read(address string, body io.ReadCloser) ([]byte, error) {
+func readBody(address string, body io.ReadCloser) ([]byte, error) {
 	defer body.Close()
 	data, err := manifest.ReadAll(body)
 	if errors.Is(err, manifest.ErrTooLarge) {
@@ -91,7 +91,7 @@ func read(address string, body io.ReadCloser) ([]byte, error) {
 	return data, err
 }
 
-func (f Fetcher) open(ctx context.Context, address string) (io.ReadCloser, error) {
+func (f Fetcher) httpGet(ctx context.Context, address string) (io.ReadCloser, error) {
 	resolved, err := f.Secrets.Text(ctx, address)
 	if err != nil {
 		return nil, err
@@ -100,25 +100,25 @@ func (f Fetcher) open(ctx context.Context, address string) (io.ReadCloser, error
 	if err != nil {
 		return nil, problem.New(problem.BadInput, "%s is not a valid address; escape its special characters", address)
 	}
-	username, password, err := f.login(ctx)
+	username, password, err := f.resolveCredentials(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if password != "" {
 		req.SetBasicAuth(username, password)
 	}
-	resp, err := web.Do(req)
+	resp, err := httpClient.Do(req)
 	if err != nil {
-		return nil, unreachable(address, err)
+		return nil, connectionError(address, err)
 	}
 	if resp.StatusCode != http.StatusOK {
 		_ = resp.Body.Close()
-		return nil, refused(address, resp.StatusCode)
+		return nil, statusError(address, resp.StatusCode)
 	}
 	return resp.Body, nil
 }
 
-func (f Fetcher) login(ctx context.Context) (username, password string, err error) {
+func (f Fetcher) resolveCredentials(ctx context.Context) (username, password string, err error) {
 	username, err = f.Secrets.Text(ctx, f.Username)
 	if err == nil {
 		password, err = f.Secrets.Text(ctx, f.Password)
@@ -128,7 +128,7 @@ func (f Fetcher) login(ctx context.Context) (username, password string, err erro
 
 // connectionError wraps a failed request. It drops the *url.Error, which callers take to mean that the Kubernetes API
 // is unreachable.
-func unreachable(address string, err error) error {
+func connectionError(address string, err error) error {
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err
 	}
@@ -136,7 +136,7 @@ func unreachable(address string, err error) error {
 }
 
 // statusError returns the error for an HTTP status. It is permanent unless a retry could succeed.
-func refused(address string, status int) error {
+func statusError(address string, status int) error {
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
 		return fmt.Errorf("%s answered %d %s", address, status, http.StatusText(status))
 	}

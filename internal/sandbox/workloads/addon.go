@@ -4,7 +4,7 @@ package workloads
 import (
 	"bytes"
 	"cmp"
-	_ "embed"
+	_ "embed" // The page needs no file beside it.
 	"encoding/json"
 	"fmt"
 	"maps"
