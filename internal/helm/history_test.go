@@ -68,3 +68,25 @@ func TestPruningDeletesFailedRevisionsBeforeGoodOnes(t *testing.T) {
 	}, left)
 	require.Equal(t, map[string]string{"team": "shop"}, next.record.Labels)
 }
+
+func TestNewRevisionClosesAnInterruptedOne(t *testing.T) {
+	for statuses, want := range map[string]string{"deployed pending-upgrade": "failed", "superseded uninstalling": "superseded"} {
+		h := historyOf(t, statuses)
+		h.Last().record.Labels = map[string]string{}
+		require.NoError(t, h.Begin(&Revision{&release.Release{Name: "web", Version: h.NextNumber(), Info: &release.Info{}}}))
+		closed, err := h.store.Get("web", 2)
+		require.NoError(t, err)
+		require.Equal(t, want, closed.Info.Status.String())
+		require.Equal(t, "pending-upgrade", h.Last().Status())
+	}
+}
+
+func TestPurgeDeletesEveryRevisionAndCanBeRepeated(t *testing.T) {
+	h := historyOf(t, "superseded failed uninstalling")
+	for range 2 {
+		require.NoError(t, h.Purge())
+	}
+	left, err := h.store.ListReleases()
+	require.NoError(t, err)
+	require.Empty(t, left)
+}

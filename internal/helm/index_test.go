@@ -24,3 +24,16 @@ func TestIndexCannotLeakASecretOrTheRepositoryToken(t *testing.T) {
 	_, err := find("https://other.example.com/a.tgz?x=${ssm:/password}")
 	require.ErrorContains(t, err, "not a web address")
 }
+
+func TestOriginIsSchemeHostAndPort(t *testing.T) {
+	const repository = "https://charts.example.com?token=${ssm:/token}"
+	for address, want := range map[string]bool{
+		"https://charts.example.com/a.tgz":           true,
+		"http://charts.example.com/a.tgz":            false,
+		"https://charts.example.com:8443/a.tgz":      false,
+		"https://charts.example.com.other.net/a.tgz": false,
+		"://": false,
+	} {
+		require.Equal(t, want, SameOrigin(address, repository), address)
+	}
+}

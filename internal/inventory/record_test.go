@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -74,4 +75,32 @@ func FuzzRecord(f *testing.F) {
 		require.NoError(t, err)
 		require.True(t, IsUpToDate(record, again))
 	})
+}
+
+func TestRemovalTitleSaysWhenOnlyTheRecordIsDropped(t *testing.T) {
+	target := spec.ObjectRef{APIVersion: "v1", Kind: "ConfigMap", Namespace: "shop", Name: "settings"}
+	for title, record := range map[string]Record{
+		"Drop release shop/web from the inventory only; it was adopted, so it stays installed": {
+			Release: &Release{Namespace: "shop", Name: "web", Adopted: true},
+		},
+		"Drop patch tune from the inventory only; it has no restore, so ConfigMap shop/settings stays patched": {
+			Name: "tune", Patch: &Patch{Target: target},
+		},
+		"Uninstall release shop/web":                      {Release: &Release{Namespace: "shop", Name: "web"}},
+		"Restore ConfigMap shop/settings from patch tune": {Name: "tune", Patch: &Patch{Target: target, Restore: json.RawMessage(`{"data":null}`)}},
+		"Delete the objects that manifest base created":   {Name: "base"},
+	} {
+		summary := record.Summary()
+		require.Equal(t, title, summary.Removal)
+		require.Equal(t, strings.HasPrefix(title, "Drop "), summary.OnlyForgets, title)
+	}
+}
+
+func TestRecordIsUpToDateWhateverTheOrderOfItsObjects(t *testing.T) {
+	a := spec.ObjectRef{Kind: "ConfigMap", Name: "a"}
+	b := spec.ObjectRef{Kind: "ConfigMap", Name: "b"}
+	stored := Record{Format: Format, Objects: []spec.ObjectRef{a, b}}
+	require.True(t, IsUpToDate(stored, Record{Objects: []spec.ObjectRef{b, a}}))
+	require.False(t, IsUpToDate(stored, Record{Objects: []spec.ObjectRef{a}}))
+	require.False(t, IsUpToDate(Record{}, Record{}), "a record that was never stored")
 }
