@@ -53,7 +53,7 @@ func (r *Revision) comparableContent() (any, error) {
 	slices.SortStableFunc(all, func(a, b *kube.Object) int { return strings.Compare(a.GetKind(), b.GetKind()) })
 	var content []any
 	for _, object := range all {
-		if isCRD(object) { // Other clients do not add the policy.
+		if isCRD(object) { // Other clients do not add the keep policy.
 			annotate(object, labels.Set{helmkube.ResourcePolicyAnno: helmkube.KeepPolicy})
 		}
 		content = append(content, object.Object)

@@ -60,7 +60,7 @@ func (s *recentSecrets) List(ctx context.Context, options metav1.ListOptions) (*
 		return nil, err
 	}
 	fromLabels := func(secret corev1.Secret) *release.Release {
-		version, _ := strconv.Atoi(secret.Labels["version"]) // Helm wrote it.
+		version, _ := strconv.Atoi(secret.Labels["version"]) // Helm always writes a number.
 		info := &release.Info{Status: release.Status(secret.Labels["status"])}
 		return &release.Release{Name: secret.Labels["name"], Version: version, Info: info, Labels: secret.Labels}
 	}

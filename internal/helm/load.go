@@ -88,7 +88,7 @@ func readFilesToCheck(root fs.FS, dir string, depth int) (files []*loader.Buffer
 		case unreadable != nil: // Helm reports it, unless .helmignore has it.
 		case info.IsDir() && subchartsFolder.MatchString(name):
 			more, err = readFilesToCheck(root, name, depth+1)
-		case !info.Mode().IsRegular(), info.Size() > loader.MaxDecompressedFileSize: // Likewise.
+		case !info.Mode().IsRegular(), info.Size() > loader.MaxDecompressedFileSize: // Helm reports these too.
 		case parsedOnLoad.MatchString(name), packedSubchart.MatchString(name):
 			more = []*loader.BufferedFile{{Name: name}}
 			more[0].Data, err = fs.ReadFile(root, name)

@@ -30,7 +30,7 @@ import (
 // Storage is a resource in which Helm keeps releases.
 type Storage string
 
-// The storages that are inside a cluster.
+// The storage backends that are inside a cluster.
 const (
 	InSecrets    Storage = "secrets"
 	InConfigMaps Storage = "configmaps"

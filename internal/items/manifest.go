@@ -59,7 +59,7 @@ func (d Work) loadManifest(ctx context.Context, request Request) (deployable, er
 			err = d.resolveSecret(ctx, object.Object)
 		} else {
 			digestInput = append(digestInput, object.Object)
-			_, err = d.Secrets.Tree(ctx, object.Object) // It has no references, but may have escaped ones.
+			_, err = d.Secrets.Tree(ctx, object.Object) // Only a Secret has references, but this unescapes $${.
 		}
 		if err != nil {
 			return nil, err

@@ -33,7 +33,7 @@ func (m *manifestItem) buildPlan(ctx context.Context, b *planBuilder, old invent
 	for _, o := range m.objects {
 		claimed := o.ref
 		if o.unknownKind != nil {
-			claimed.Namespace = cmp.Or(claimed.Namespace, m.Namespace) // Its scope is unknown too.
+			claimed.Namespace = cmp.Or(claimed.Namespace, m.Namespace) // Its scope is unknown, so assume that it is namespaced.
 		}
 		b.objects = append(b.objects, claimed)
 		if succeeded[o.ref.Key()] != "" {

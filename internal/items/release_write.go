@@ -60,7 +60,7 @@ func (r *release) dryRunMerge(ctx context.Context, ref spec.ObjectRef, merge hel
 	update.dryRunErr = dryRunErr
 	if dryRunErr != nil {
 		update.fields = []plan.Field{{Path: ref.String(), From: "present", To: "changed"}}
-		return update, nil //nolint:nilerr // A refusal is a result.
+		return update, nil //nolint:nilerr // The dry run's error is part of the result.
 	}
 	// Diff the dry run's result: only the API server knows that 0.5 equals 500m, and what defaults and webhooks
 	// restore.
