@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	_ "embed" // The page needs no file beside it.
+	_ "embed"
 	"encoding/json"
 	"os"
 	"path/filepath"

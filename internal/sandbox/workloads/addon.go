@@ -4,7 +4,7 @@ package workloads
 import (
 	"bytes"
 	"cmp"
-	_ "embed" // The page needs no file beside it.
+	_ "embed"
 	"encoding/json"
 	"fmt"
 	"maps"
