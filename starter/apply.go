@@ -13,7 +13,7 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// fileFlags name a cluster file, and override where its cluster is.
+// fileFlags give the path of a cluster file, and override the name and location in it.
 type fileFlags struct {
 	path, name string
 	cluster    clusterFlags
@@ -22,7 +22,7 @@ type fileFlags struct {
 func (f *fileFlags) add(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.StringVarP(&f.path, "file", "f", "", "the cluster `file`, or - for standard input")
-	flags.StringVar(&f.name, "name", "", "use this cluster name in place of the file's")
+	flags.StringVar(&f.name, "name", "", "use this cluster name or ARN instead of the file's")
 	f.cluster.add(flags)
 }
 
@@ -38,50 +38,55 @@ func (f *fileFlags) load(ctx context.Context, file clusterfile.File) (spec.Clust
 	if err != nil {
 		return spec.Cluster{}, err
 	}
-	// Broken AWS settings matter only to a file with no region, which is then told so.
-	ref, _ := f.cluster.ref(ctx, f.name)
-	options := clusterfile.Options{Override: ref, Region: ref.Region, Encrypted: keys.Encrypts()}
-	options.Override.Region = f.cluster.region
+	override, err := f.cluster.explicitRef(f.name)
+	if err != nil {
+		return spec.Cluster{}, err
+	}
+	options := clusterfile.Options{Override: override, Region: override.Region, Encrypted: keys.Encrypts()}
+	if options.Region == "" {
+		// Unreadable AWS settings matter only if the file has no region, which validation then reports.
+		options.Region, _ = defaultRegion(ctx)
+	}
 	return file.Cluster(options)
 }
 
 func (a *app) applyCommand() *cobra.Command {
 	var (
-		in   workflows.ApplyInput
-		file fileFlags
-		run  runFlags
-		how  mannerFlags
+		in       workflows.ApplyInput
+		file     fileFlags
+		run      runFlags
+		strategy strategyFlags
 	)
 	command := &cobra.Command{
 		Use:   "apply -f FILE",
-		Short: "Create a cluster, or bring it to what its file says",
-		Long: "Creates a cluster, or brings it to what its file says: settings, access, version, compute,\n" +
-			"add-ons, manifests, patches and Helm releases. What the file leaves out is left alone.",
+		Short: "Create or update a cluster to match its file",
+		Long: "Creates or updates a cluster to match its file: settings, access, version, compute,\n" +
+			"add-ons, manifests, patches and Helm releases. Anything that the file omits is not changed.",
 		Example: "  eksflow apply -f cluster.yaml --dry-run\n  eksflow apply -f cluster.yaml --name pr-123 --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if in.RunOptions, err = run.options(); err != nil {
 				return err
 			}
-			if in.Manner, err = how.manner(); err != nil {
+			if in.Manner, err = strategy.strategy(); err != nil {
 				return err
 			}
-			read, err := file.read()
+			parsed, err := file.read()
 			if err != nil {
 				return err
 			}
-			if in.Spec, err = file.load(command.Context(), read); err != nil {
+			if in.Spec, err = file.load(command.Context(), parsed); err != nil {
 				return err
 			}
-			return a.launch(command.Context(), request{
-				verb: "apply", workflow: workflows.ApplyClusterType, goal: workflows.ApplyGoal(in), cluster: in.Spec.Ref(), input: in, flags: run,
+			return a.submit(command.Context(), request{
+				idPrefix: "apply", workflow: workflows.ApplyClusterType, goal: workflows.ApplyGoal(in), cluster: in.Spec.Ref(), input: in, flags: run,
 			})
 		},
 	}
 	file.add(command.Flags())
-	command.Flags().BoolVar(&in.Prune, "prune", false, "remove what eksflow made and the file no longer has")
+	command.Flags().BoolVar(&in.Prune, "prune", false, "delete what eksflow created and the file no longer lists")
 	run.add(command.Flags())
-	how.add(command.Flags())
-	how.addForHops(command.Flags())
+	strategy.add(command.Flags())
+	strategy.addHopFlags(command.Flags())
 	return command
 }

@@ -9,24 +9,25 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/eksflow/eksflow/internal/report"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// stillAlive is the longest silence in a log. Some CI systems end a job that is quiet for longer.
-const stillAlive = time.Minute
+// keepAliveInterval is the longest time for which a log stays silent. Some CI systems kill a job that is quiet for longer.
+const keepAliveInterval = time.Minute
 
-// display shows steps as they happen. On a terminal, finished steps scroll away
-// above a few lines that are redrawn. Elsewhere every line is written once.
+// display prints steps as they happen. On a terminal, finished steps scroll up above a few lines that are redrawn.
+// Elsewhere it writes a log, one line for each event.
 type display struct {
-	out   io.Writer
-	live  bool
-	color bool
-	size  func() (width, height int)
+	out        io.Writer
+	isTerminal bool
+	color      bool
+	size       func() (width, height int)
 
-	// drawn is how many lines the next redraw replaces.
-	drawn int
-	shown map[stepKey]shownStep
+	// drawnLines is the number of lines that the next redraw replaces.
+	drawnLines int
+	shown      map[stepKey]shownStep
 }
 
 type stepKey struct {
@@ -42,7 +43,8 @@ type shownStep struct {
 func newDisplay(out io.Writer) *display {
 	d := &display{out: out, shown: map[stepKey]shownStep{}}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		d.live, d.color = true, os.Getenv("NO_COLOR") == ""
+		d.isTerminal = true
+		d.color = os.Getenv("NO_COLOR") == ""
 		d.size = func() (int, int) {
 			if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 10 && height > 3 {
 				return width, height
@@ -53,16 +55,16 @@ func newDisplay(out io.Writer) *display {
 	return d
 }
 
-// notice writes lines that stay.
+// notice prints a message above the lines that are redrawn.
 func (d *display) notice(message string) {
 	d.clear()
 	d.write(text.Plain(message))
 }
 
 func (d *display) clear() {
-	if d.drawn > 0 {
-		_, _ = fmt.Fprintf(d.out, "\x1b[%dF\x1b[J", d.drawn)
-		d.drawn = 0
+	if d.drawnLines > 0 {
+		_, _ = fmt.Fprintf(d.out, "\x1b[%dF\x1b[J", d.drawnLines)
+		d.drawnLines = 0
 	}
 }
 
@@ -77,59 +79,72 @@ func (d *display) show(steps []*workflows.Step) {
 		case step.State == workflows.StepPending, !before.EndedAt.IsZero():
 			continue
 		case step.State == workflows.StepRunning:
-			if d.live || !d.logRunning(step, before) {
+			if d.isTerminal || !d.logRunning(step, before) {
 				continue
 			}
-		case d.live:
-			d.write(d.paint(step.State, stepLine(step)))
+		case d.isTerminal:
+			d.write(d.colorize(displayState(step), stepLine(step)))
 		default:
-			d.log(string(step.State), fmt.Sprintf("%s (%s)", step.Title, elapsed(step)))
+			d.log(step.EndedAt, string(displayState(step)), fmt.Sprintf("%s (%s)", step.Title, elapsed(step)))
 		}
 		d.shown[key] = shownStep{*step, time.Now()}
 	}
-	if d.live {
+	if d.isTerminal {
 		d.draw(steps)
 	}
 }
 
-func (d *display) log(word, line string) {
-	d.write(fmt.Sprintf("%s %-7s %s", time.Now().Format(time.TimeOnly), word, text.Line(line)))
+func (d *display) log(at time.Time, event, message string) { d.write(logLine(at, event, message)) }
+
+// logLine formats an event with the time at which it happened. The time is blank if it is unknown, and has the date if
+// that is not today.
+func logLine(at time.Time, event, message string) string {
+	var timestamp string
+	switch at := at.Local(); {
+	case at.IsZero():
+	case at.Format(time.DateOnly) == time.Now().Format(time.DateOnly):
+		timestamp = at.Format(time.TimeOnly)
+	default:
+		timestamp = at.Format(time.DateTime)
+	}
+	return fmt.Sprintf("%-8s %-7s %s", timestamp, event, text.Line(message))
 }
 
-// logRunning reports whether it had anything new to say.
+// logRunning logs what is new about a running step, and reports whether it logged anything.
 func (d *display) logRunning(step *workflows.Step, before shownStep) bool {
-	said := false
+	logged := false
 	if before.State == "" {
-		d.log("start", step.Title)
-		said = true
+		d.log(step.StartedAt, "start", step.Title)
+		logged = true
 	}
 	if step.LastError != before.LastError {
-		d.log("retry", step.Title+": "+step.LastError)
-		said = true
+		d.log(time.Now(), "retry", step.Title+": "+step.LastError)
+		logged = true
 	}
-	switch quiet := !said && time.Since(before.at) > stillAlive; {
+	switch quiet := !logged && time.Since(before.at) > keepAliveInterval; {
 	case step.WaitingFor != "" && (quiet || step.WaitingFor != before.WaitingFor):
-		d.log("wait", fmt.Sprintf("for %s (%s)", step.WaitingFor, elapsed(step)))
+		d.log(time.Now(), "wait", fmt.Sprintf("for %s (%s)", step.WaitingFor, elapsed(step)))
 	case quiet:
-		d.log("wait", fmt.Sprintf("%s (%s)", step.Title, elapsed(step)))
+		d.log(time.Now(), "wait", fmt.Sprintf("%s (%s)", step.Title, elapsed(step)))
 	default:
-		return said
+		return logged
 	}
 	return true
 }
 
-// draw never lets a line wrap or scroll off, since clear could not then find it.
+// draw prints the running steps and the next one. No line may wrap or scroll off, since clear could not erase it.
 func (d *display) draw(steps []*workflows.Step) {
 	width, height := d.size()
 	add := func(state workflows.StepState, line string) {
-		if d.drawn < height-2 {
-			d.write(d.paint(state, text.Clip(line, width-1)))
-			d.drawn++
+		if d.drawnLines < height-2 {
+			d.write(d.colorize(state, text.Clip(line, width-1)))
+			d.drawnLines++
 		}
 	}
 	var pending []*workflows.Step
 	for _, step := range steps {
 		switch step.State {
+		case workflows.StepDone, workflows.StepFailed, workflows.StepStopped:
 		case workflows.StepPending:
 			pending = append(pending, step)
 		case workflows.StepRunning:
@@ -140,24 +155,34 @@ func (d *display) draw(steps []*workflows.Step) {
 		}
 	}
 	if len(pending) > 0 {
-		add(workflows.StepPending, fmt.Sprintf("  %s to go; next: %s", text.Count(len(pending), "step"), text.Line(pending[0].Title)))
+		add(workflows.StepPending, fmt.Sprintf("  %s remaining; next: %s", text.Count(len(pending), "step"), text.Line(pending[0].Title)))
 	}
+}
+
+// stepResumed replaces "done" for a step in which the run was blocked or paused, which is no success.
+const stepResumed workflows.StepState = "resumed"
+
+func displayState(step *workflows.Step) workflows.StepState {
+	if step.State == workflows.StepDone && report.IsResumeWait(step.Title) {
+		return stepResumed
+	}
+	return step.State
 }
 
 var (
-	marks  = map[workflows.StepState]string{"pending": "·", "running": "▶", "done": "✓", "failed": "✗", "stopped": "■"}
-	colors = map[workflows.StepState]string{"pending": "2", "running": "1", "done": "32", "failed": "31", "stopped": "33"}
+	stepSymbols = map[workflows.StepState]string{"pending": "·", "running": "▶", "done": "✓", "failed": "✗", "stopped": "■", stepResumed: "↻"}
+	stepColors  = map[workflows.StepState]string{"pending": "2", "running": "1", "done": "32", "failed": "31", "stopped": "33", stepResumed: "33"}
 )
 
-func (d *display) paint(state workflows.StepState, line string) string {
+func (d *display) colorize(state workflows.StepState, line string) string {
 	if !d.color {
 		return line
 	}
-	return "\x1b[" + colors[state] + "m" + line + "\x1b[0m"
+	return "\x1b[" + stepColors[state] + "m" + line + "\x1b[0m"
 }
 
 func stepLine(step *workflows.Step) string {
-	return fmt.Sprintf("%s %7s  %s", marks[step.State], elapsed(step), text.Line(step.Title))
+	return fmt.Sprintf("%s %7s  %s", stepSymbols[displayState(step)], elapsed(step), text.Line(step.Title))
 }
 
 func stepDetails(step *workflows.Step) []string {

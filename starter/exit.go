@@ -23,10 +23,10 @@ const exitCodeHelp = `Exit codes:
   1    failed or cancelled
   2    bad input; nothing changed
   3    refused by a check or a guard; nothing changed
-  4    waiting for a person; the run stays open
-  5    another run holds the cluster
+  4    waiting for approval or resume; the run stays open
+  5    another run holds the cluster's lock
   6    done, but something needs attention
-  130  detached by Ctrl-C; the run goes on`
+  130  detached by Ctrl-C; the run continues`
 
 func exitCodeOf(outcome workflows.Outcome) int {
 	switch outcome {
@@ -40,16 +40,18 @@ func exitCodeOf(outcome workflows.Outcome) int {
 		return exitLocked
 	case workflows.NeedsAttention:
 		return exitAttention
+	default:
+		return exitFailed
 	}
-	return exitFailed
 }
 
-// reported is the exit code of a command that has said all there is to say.
-type reported int
+// exitError is the exit code of a command that has already printed its result.
+type exitError int
 
-func (code reported) Error() string { return fmt.Sprintf("exit status %d", int(code)) }
+func (code exitError) Error() string { return fmt.Sprintf("exit status %d", int(code)) }
 
-// outcomeError is a failure of the starter itself. Any other error is bad input.
+// outcomeError is an error of the command itself, with the outcome that sets its exit code. Any other error counts as
+// bad input.
 type outcomeError struct {
 	outcome workflows.Outcome
 	error
@@ -57,21 +59,21 @@ type outcomeError struct {
 
 func failed(err error) error { return outcomeError{workflows.Failed, err} }
 
-// exit reports a command's error and returns its exit code.
-func (a *app) exit(err error) int {
+// handleError prints a command's error and returns its exit code.
+func (a *app) handleError(err error) int {
 	if err == nil {
 		return exitOK
 	}
-	if code, ok := errors.AsType[reported](err); ok {
+	if code, ok := errors.AsType[exitError](err); ok {
 		return int(code)
 	}
 	outcome := workflows.BadInput
-	if own, ok := errors.AsType[outcomeError](err); ok {
-		outcome = own.outcome
+	if withOutcome, ok := errors.AsType[outcomeError](err); ok {
+		outcome = withOutcome.outcome
 	}
-	a.say("Error: %v", err)
+	a.progress("Error: %v", err)
 	if a.wantsJSON() {
-		_ = a.printJSON(struct { // The exit code and stderr already tell of a failure.
+		_ = a.printJSON(struct { // The exit code and stderr already report the failure.
 			Outcome workflows.Outcome `json:"outcome"`
 			Message string            `json:"message"`
 		}{outcome, err.Error()})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/eksflow/eksflow/workflows"
 )
@@ -23,7 +25,7 @@ var workflowTypes = []string{
 	workflows.UpgradeFleetType, workflows.CheckClusterType,
 }
 
-// listedRun is what Temporal's list and a run's memo say, with no worker needed.
+// listedRun describes a run from Temporal's list and the run's memo, so it needs no worker.
 type listedRun struct {
 	runRef
 	Type      string    `json:"type"`
@@ -38,13 +40,14 @@ type listedRun struct {
 	// NeedsRestart is set on an open run that this release's workers cannot replay.
 	NeedsRestart bool `json:"needsRestart,omitempty"`
 
-	// fleetID is the workflow ID of the run's fleet, and firstRunID begins the runs that it continues.
+	// fleetID is the workflow ID of the run's fleet. firstRunID is the first run of its continue-as-new chain.
 	taskQueue, fleetID, firstRunID string
-	// restarted is set on a run that eksflow restart began.
+	// restarted is set on a run that eksflow restart started.
 	restarted bool
 }
 
-func (a *app) listedRunOf(info *workflow.WorkflowExecutionInfo) listedRun {
+// decodeRun decodes a run's memo. If it lacks the key for that, it records the error in a.decryptErr.
+func (a *app) decodeRun(info *workflow.WorkflowExecutionInfo) listedRun {
 	run := listedRun{
 		runRef: runRef{info.GetExecution().GetWorkflowId(), info.GetExecution().GetRunId()},
 		Type:   info.GetType().GetName(), StartedAt: info.GetStartTime().AsTime(),
@@ -58,9 +61,10 @@ func (a *app) listedRunOf(info *workflow.WorkflowExecutionInfo) listedRun {
 		workflows.MemoName: &run.Name, workflows.MemoRegion: &run.Region, workflows.MemoAccount: &run.Account,
 		workflows.MemoDryRun: &run.DryRun, workflows.MemoState: &run.State,
 	} {
-		// A run that no worker has touched may have no memo, and is listed with blanks.
-		if err := a.temporal.Data.FromPayload(cmp.Or(info.GetMemo().GetFields()[key], &common.Payload{}), into); isKeyError(err) {
-			a.undecrypted, run.State = err, "encrypted"
+		// A run that no worker has picked up may have no memo, and is listed with blanks.
+		if err := a.temporal.Data.FromPayload(cmp.Or(info.GetMemo().GetFields()[key], &common.Payload{}), into); isMissingKeyError(err) {
+			a.decryptErr = err
+			run.State = "encrypted"
 		}
 	}
 	if !run.Open {
@@ -71,25 +75,54 @@ func (a *app) listedRunOf(info *workflow.WorkflowExecutionInfo) listedRun {
 		run.State = "terminated"
 	case enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT:
 		run.State = "timedOut"
+	default: // The memo has the state.
 	}
 	return run
 }
 
-// selector picks runs by their cluster.
-type selector struct {
-	name, region, account string
-	// changesOnly passes over closed runs that only looked, unless there are no others.
-	changesOnly bool
+// planBlockedLabel is displayed for the outcome "blocked", to tell it from an open run's phase of the same name.
+const planBlockedLabel = "plan blocked"
+
+// stateLabel returns the run's state for display.
+func (r listedRun) stateLabel() string {
+	isBlocked := r.State == string(workflows.Blocked)
+	switch {
+	case r.NeedsRestart:
+		return r.State + ", needs restart"
+	case r.DryRun && isBlocked:
+		return planBlockedLabel + " (dry run)"
+	case r.DryRun:
+		return r.State + " (dry run)"
+	case r.Open && isBlocked:
+		return r.State + " (waiting for resume)"
+	}
+	return r.State
 }
 
-func (s *selector) addFlags(command *cobra.Command) {
+// runFilter picks runs by their cluster. An empty field matches every run.
+type runFilter struct {
+	name, region, account string
+}
+
+// setName sets the cluster's name or, given an ARN, its name, region and account.
+func (s *runFilter) setName(name string) error {
+	cluster, err := expandARN(workflows.ClusterRef{Name: name, Region: s.region, Account: s.account})
+	*s = runFilter{name: cluster.Name, region: cluster.Region, account: cluster.Account}
+	return err
+}
+
+func (s *runFilter) matches(run listedRun) bool {
+	return cmp.Or(s.name, run.Name) == run.Name && cmp.Or(s.region, run.Region) == run.Region && cmp.Or(s.account, run.Account) == run.Account
+}
+
+func (s *runFilter) addFlags(command *cobra.Command) {
 	command.Flags().StringVar(&s.region, "region", "", "only runs in this AWS region")
 	command.Flags().StringVar(&s.account, "account", "", "only runs in this AWS account")
 }
 
-// list returns up to limit runs, newest first. It matches memos here, so no
-// word of the user's goes into Temporal's query.
-func (a *app) list(ctx context.Context, s selector, openOnly bool, limit int) ([]listedRun, error) {
+// listRuns returns up to limit runs, newest first. It filters on the memo in the client, so no user input goes into
+// Temporal's query.
+func (a *app) listRuns(ctx context.Context, s runFilter, openOnly bool, limit int) ([]listedRun, error) {
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType IN ('" + strings.Join(workflowTypes, "', '") + "')"}
 	if openOnly {
 		request.Query += " AND ExecutionStatus = 'Running'"
@@ -103,12 +136,13 @@ func (a *app) list(ctx context.Context, s selector, openOnly bool, limit int) ([
 			return nil, failed(fmt.Errorf("list runs: %w", err))
 		}
 		for _, info := range page.GetExecutions() {
-			run := a.listedRunOf(info)
-			if cmp.Or(s.name, run.Name) == run.Name && cmp.Or(s.region, run.Region) == run.Region && cmp.Or(s.account, run.Account) == run.Account {
+			run := a.decodeRun(info)
+			if s.matches(run) {
 				runs = append(runs, run)
 			}
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
 			break
 		}
 	}
@@ -116,125 +150,146 @@ func (a *app) list(ctx context.Context, s selector, openOnly bool, limit int) ([
 	return runs[:min(len(runs), limit)], nil
 }
 
-// target is how a command is told which run to act on.
-type target struct {
-	selector
+// runSelector identifies the run that a command acts on: by cluster, or by workflow ID.
+type runSelector struct {
+	runFilter
 	workflowID string
 }
 
-func (t *target) addFlags(command *cobra.Command) {
-	t.selector.addFlags(command)
-	command.Flags().StringVar(&t.workflowID, "workflow-id", "", "the run with this `ID`, where the name is not enough")
+func (t *runSelector) addFlags(command *cobra.Command) {
+	t.runFilter.addFlags(command)
+	command.Flags().StringVar(&t.workflowID, "workflow-id", "", "select the run by workflow `ID`, if the name is ambiguous")
 	command.Args = func(command *cobra.Command, args []string) error {
 		if t.workflowID != "" && len(args) == 0 {
 			return nil
 		}
-		if err := oneName(command, args); err != nil {
+		if err := requireClusterName(command, args); err != nil {
 			return err
 		}
-		if t.name = args[0]; t.name == "" {
+		if args[0] == "" {
 			return errors.New("the cluster name is empty")
 		}
-		return nil
+		return t.setName(args[0])
 	}
 }
 
-// find returns the cluster's one open run or, failing that, its last.
-func (a *app) find(ctx context.Context, t target) (listedRun, error) {
+// findRun returns the cluster's one open run or, if there is none, its last run.
+func (a *app) findRun(ctx context.Context, t runSelector) (listedRun, error) {
 	if err := a.connect(ctx); err != nil {
 		return listedRun{}, err
 	}
 	if t.workflowID != "" {
-		return a.findByID(ctx, t)
+		return a.findRunByID(ctx, t)
 	}
-	// Temporal's lists lag a moment behind a run that has just started.
-	for tries := 0; ; tries++ {
-		runs, err := a.candidates(ctx, t.selector)
-		switch {
-		case err != nil:
-			return listedRun{}, err
-		case len(runs) == 1:
-			if !runs[0].Open {
-				a.warnOfUndecrypted()
-			}
-			return runs[0], nil
-		case len(runs) > 1:
-			return listedRun{}, fmt.Errorf("%q could mean any of these runs; pick one with --workflow-id, --region or --account:\n%s", t.name, runTable(runs))
-		case tries == 4 && a.undecrypted != nil:
-			return listedRun{}, failed(fmt.Errorf("no run that these keys open is for a cluster named %q, and there are others: %w\n%s",
-				t.name, a.undecrypted, keysFix))
-		case tries == 4:
-			return listedRun{}, fmt.Errorf("there is no run for a cluster named %q in Temporal namespace %s; see: eksflow list%s", t.name, a.temporal.Namespace, localFlag)
+	// Retry for a while, since Temporal's list lags behind a run that has just started.
+	var runs []listedRun
+	var listErr error
+	retries := wait.Backoff{Duration: 400 * time.Millisecond, Steps: 5}
+	err := wait.ExponentialBackoffWithContext(ctx, retries, func(ctx context.Context) (bool, error) {
+		runs, listErr = a.listCandidateRuns(ctx, t.runFilter)
+		return len(runs) > 0, listErr
+	})
+	switch {
+	case len(runs) == 1:
+		if !runs[0].Open {
+			a.warnIfUndecryptable()
 		}
-		time.Sleep(400 * time.Millisecond)
+		return runs[0], nil
+	case len(runs) > 1:
+		return listedRun{}, fmt.Errorf("%q could mean any of these runs; pick one with --workflow-id, --region or --account:\n%s", t.name, runTable(runs))
+	case listErr != nil, ctx.Err() != nil:
+		return listedRun{}, failed(err)
+	case a.decryptErr != nil:
+		return listedRun{}, failed(fmt.Errorf("found no run for a cluster named %q, but some runs cannot be decrypted: %w\n%s",
+			t.name, a.decryptErr, keysFix))
+	}
+	return listedRun{}, fmt.Errorf("there is no run for a cluster named %q in Temporal namespace %s; see: eksflow list%s", t.name, a.temporal.Namespace, localFlagSuffix)
+}
+
+// warnIfUndecryptable warns if some runs could not be decrypted, since the wanted run may be among them.
+func (a *app) warnIfUndecryptable() {
+	if a.decryptErr != nil {
+		a.progress("Some runs cannot be read: %v", a.decryptErr)
 	}
 }
 
-// warnOfUndecrypted says that a list of runs may lack the one that is wanted.
-func (a *app) warnOfUndecrypted() {
-	if a.undecrypted != nil {
-		a.say("Some runs cannot be read: %v", a.undecrypted)
+// listCandidateRuns returns the runs that a cluster's name could mean: its open runs or, if there are none, its last run in
+// each region and account.
+func (a *app) listCandidateRuns(ctx context.Context, s runFilter) ([]listedRun, error) {
+	open, err := a.listOpenRuns(ctx, s)
+	if err != nil || len(open) > 0 {
+		return preferred(open, func(run listedRun) bool { return !run.DryRun }), err
 	}
+	// There is no limit, since any number of dry runs may follow the last real run.
+	closed, err := a.listRuns(ctx, s, false, math.MaxInt)
+	if err != nil {
+		return nil, err
+	}
+	last := lastRuns(closed)
+	i := slices.IndexFunc(closed, func(run listedRun) bool { return run.DryRun })
+	if len(last) == 1 && !last[0].DryRun && i >= 0 && closed[i].StartedAt.After(last[0].StartedAt) {
+		a.progress("Using the last run that was not a dry run. For the later dry run, give: %s", closed[i].selectorFlags())
+	}
+	return last, nil
 }
 
-func (a *app) candidates(ctx context.Context, s selector) ([]listedRun, error) {
-	const most = 100
-	runs, err := a.list(ctx, s, true, most)
+// listOpenRuns describes each run that is listed as open, since the list lags behind a run that has just closed.
+func (a *app) listOpenRuns(ctx context.Context, s runFilter) ([]listedRun, error) {
+	const limit = 100
+	listed, err := a.listRuns(ctx, s, true, limit)
 	if err != nil {
 		return nil, err
 	}
 	var open []listedRun
-	for _, run := range runs {
-		// The list can also lag behind a run that has just closed.
+	for _, run := range listed {
 		described, err := a.describe(ctx, run.WorkflowID, run.RunID)
 		if err != nil {
 			return nil, failed(err)
 		}
-		if run = a.listedRunOf(described.GetWorkflowExecutionInfo()); run.Open {
-			open = append(open, run)
+		if current := a.decodeRun(described.GetWorkflowExecutionInfo()); current.Open {
+			open = append(open, current)
 		}
 	}
-	if len(open) > 0 {
-		return preferred(open, func(run listedRun) bool { return !run.DryRun }), nil
-	}
+	return open, nil
+}
 
-	if runs, err = a.list(ctx, s, false, most); err != nil {
-		return nil, err
-	}
-	if s.changesOnly {
-		runs = preferred(runs, func(run listedRun) bool { return !run.DryRun && run.Type != workflows.ImportClusterType })
-	}
-	// A run that never found the cluster, was locked out or only checked it, says little about it.
+// lastRuns returns the last run in each region and account, from closed runs that are sorted newest first. A run that
+// was read-only, never found the cluster or could not get its lock counts only if there is no better one.
+func lastRuns(closed []listedRun) []listedRun {
+	runs := preferred(closed, func(run listedRun) bool {
+		return !run.DryRun && run.Type != workflows.ImportClusterType && run.Type != workflows.CheckClusterType
+	})
 	runs = preferred(runs, func(run listedRun) bool {
 		return run.Account != "" && run.State != string(workflows.Locked) && run.Type != workflows.CheckClusterType
 	})
 	var last []listedRun
 	for _, run := range runs {
 		if !slices.ContainsFunc(last, func(other listedRun) bool { return other.Region == run.Region && other.Account == run.Account }) {
-			run.Open, run.NeedsRestart = false, false
+			run.Open = false // The list may still show it as open.
+			run.NeedsRestart = false
 			last = append(last, run)
 		}
 	}
-	return last, nil
+	return last
 }
 
-// preferred keeps the runs that pass the test, unless none does.
-func preferred(runs []listedRun, test func(listedRun) bool) []listedRun {
-	if !slices.ContainsFunc(runs, test) {
+// preferred returns the runs that match, or all of them if none does.
+func preferred(runs []listedRun, matches func(listedRun) bool) []listedRun {
+	if !slices.ContainsFunc(runs, matches) {
 		return runs
 	}
-	return slices.DeleteFunc(runs, func(run listedRun) bool { return !test(run) })
+	return slices.DeleteFunc(slices.Clone(runs), func(run listedRun) bool { return !matches(run) })
 }
 
-func (a *app) findByID(ctx context.Context, t target) (listedRun, error) {
+func (a *app) findRunByID(ctx context.Context, t runSelector) (listedRun, error) {
 	described, err := a.describe(ctx, t.workflowID, "")
 	if isNotFound(err) {
-		return listedRun{}, fmt.Errorf("--workflow-id: there is no run %q in Temporal namespace %s; see: eksflow list%s", t.workflowID, a.temporal.Namespace, localFlag)
+		return listedRun{}, fmt.Errorf("--workflow-id: there is no run %q in Temporal namespace %s; see: eksflow list%s", t.workflowID, a.temporal.Namespace, localFlagSuffix)
 	}
 	if err != nil {
 		return listedRun{}, failed(err)
 	}
-	run := a.listedRunOf(described.GetWorkflowExecutionInfo())
+	run := a.decodeRun(described.GetWorkflowExecutionInfo())
 	switch {
 	case !slices.Contains(workflowTypes, run.Type):
 		return run, fmt.Errorf("--workflow-id: %q is a %s, not an eksflow run; see: eksflow list", t.workflowID, run.Type)

@@ -16,7 +16,7 @@ import (
 	"github.com/eksflow/eksflow/internal/temporalconn"
 )
 
-// clusterFlags say where a cluster is.
+// clusterFlags locate a cluster.
 type clusterFlags struct {
 	region, account string
 	role            spec.AssumeRole
@@ -29,22 +29,34 @@ func (f *clusterFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.role.ExternalID, "external-id", "", "external ID for --assume-role")
 }
 
-func (f *clusterFlags) ref(ctx context.Context, name string) (spec.ClusterRef, error) {
+// explicitRef returns the cluster as the command line gives it, by name or by ARN. Its region may be empty.
+func (f *clusterFlags) explicitRef(name string) (spec.ClusterRef, error) {
 	ref := spec.ClusterRef{Name: name, Region: f.region, Account: f.account}
 	if f.role != (spec.AssumeRole{}) {
 		ref.AssumeRole = &f.role
 	}
-	if ref.Region == "" {
-		settings, err := config.LoadDefaultConfig(ctx)
-		if err != nil {
-			return ref, fmt.Errorf("--region is not given, and the AWS settings cannot be read: %w", err)
-		}
-		ref.Region = settings.Region
-	}
-	return ref, nil
+	return expandARN(ref)
 }
 
-// runFlags are those of every command that starts a run.
+// ref returns the cluster, with the region from the AWS settings if the command line gives none.
+func (f *clusterFlags) ref(ctx context.Context, name string) (spec.ClusterRef, error) {
+	ref, err := f.explicitRef(name)
+	if err != nil || ref.Region != "" {
+		return ref, err
+	}
+	ref.Region, err = defaultRegion(ctx)
+	return ref, err
+}
+
+func defaultRegion(ctx context.Context) (string, error) {
+	settings, err := config.LoadDefaultConfig(ctx)
+	if err != nil {
+		return "", fmt.Errorf("--region is not given, and the AWS settings cannot be read: %w", err)
+	}
+	return settings.Region, nil
+}
+
+// runFlags are shared by every command that starts a run.
 type runFlags struct {
 	spec.RunOptions
 	timeouts map[string]string
@@ -53,34 +65,35 @@ type runFlags struct {
 
 func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.DryRun, "dry-run", false, "print the plan and its hash, and change nothing")
-	flags.BoolVarP(&f.AutoApprove, "yes", "y", false, "approve whatever the plan is")
+	flags.BoolVarP(&f.AutoApprove, "yes", "y", false, "approve the plan without asking")
 	flags.StringVar(&f.PlanHash, "plan-hash", "", "approve the plan with this `hash`, and no other")
 	flags.TextVar(&f.ApprovalTimeout, "approval-timeout", spec.Duration(0), "`duration` to wait for approval (default 24h)")
-	flags.TextVar(&f.LockTimeout, "lock-timeout", spec.Duration(0), "`duration` to queue for a cluster that another run holds")
-	flags.StringToStringVar(&f.timeouts, "timeout", nil, "bound one kind of wait, as `NAME=DURATION`, such as nodeGroup=20h")
+	flags.TextVar(&f.LockTimeout, "lock-timeout", spec.Duration(0), "`duration` to wait for the cluster's lock if another run holds it")
+	flags.StringToStringVar(&f.timeouts, "timeout", nil, "set one timeout, as `NAME=DURATION`, such as nodeGroup=20h")
 	flags.BoolVar(&f.detach, "detach", false, "start the run and return")
 	for _, name := range []string{"approval-timeout", "lock-timeout", "timeout"} {
-		flags.Lookup(name).DefValue = "" // Or the help would show a zero value as the default.
+		flags.Lookup(name).DefValue = "" // Otherwise the help shows a zero value as the default.
 	}
 }
 
 func (f *runFlags) options() (spec.RunOptions, error) {
+	options := f.RunOptions
 	data, err := json.Marshal(f.timeouts)
 	if err != nil {
-		return f.RunOptions, err
+		return options, err
 	}
-	problems := strict.JSON(data, &f.Timeouts)
+	problems := strict.JSON(data, &options.Timeouts)
 	for i := range problems {
 		problems[i].Path = "--timeout " + problems[i].Path
 	}
 	if err := problems.Err(); err != nil {
-		return f.RunOptions, err
+		return options, err
 	}
-	err = markIfEncrypted(&f.RunOptions)
-	return f.RunOptions, err
+	err = markIfEncrypted(&options)
+	return options, err
 }
 
-// markIfEncrypted lets a request hold literal secrets if this command will encrypt it.
+// markIfEncrypted allows literal secrets in a request if this command will encrypt it.
 func markIfEncrypted(options *spec.RunOptions) error {
 	keys, err := temporalconn.Codec()
 	if err == nil && keys.Encrypts() {
@@ -89,8 +102,8 @@ func markIfEncrypted(options *spec.RunOptions) error {
 	return err
 }
 
-// flagOf names the flag behind a request field.
-var flagOf = map[string]string{
+// flagByField maps a request's field to the flag that sets it.
+var flagByField = map[string]string{
 	"cluster.name":                  "NAME",
 	"cluster.region":                "--region",
 	"cluster.account":               "--account",
@@ -105,11 +118,11 @@ var flagOf = map[string]string{
 	"maxParallelNodeGroups":         "--max-parallel-node-groups",
 }
 
-// inFlagTerms rewords a validation error for somebody who typed flags, not JSON.
-func inFlagTerms(err error) error {
+// withFlagNames replaces the JSON paths in a validation error with the flags that set them.
+func withFlagNames(err error) error {
 	problems, _ := errors.AsType[strict.Problems](err)
 	for i, p := range problems {
-		problems[i].Path = cmp.Or(flagOf[p.Path], p.Path)
+		problems[i].Path = cmp.Or(flagByField[p.Path], p.Path)
 		if name, ok := strings.CutPrefix(p.Path, "addons."); ok && strings.HasSuffix(name, ".version") {
 			problems[i].Path = "--addon " + strings.TrimSuffix(name, ".version")
 		}
@@ -117,7 +130,7 @@ func inFlagTerms(err error) error {
 	return err
 }
 
-// namedRunFlags are those of a command that starts a run on the cluster that it names.
+// namedRunFlags are shared by the commands that start a run on the cluster named in their argument.
 type namedRunFlags struct {
 	cluster clusterFlags
 	run     runFlags

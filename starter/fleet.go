@@ -19,7 +19,7 @@ func (a *app) fleetCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(a.fleetUpgradeCommand(), a.skipCommand(), a.schemaCommand("fleet", reflect.TypeFor[spec.Fleet]()))
-	command.AddCommand(a.steerCommands()...)
+	command.AddCommand(a.controlCommands()...)
 	return command
 }
 
@@ -30,7 +30,7 @@ func (a *app) fleetUpgradeCommand() *cobra.Command {
 		Use:   "upgrade -f FILE",
 		Short: "Upgrade every cluster of a fleet file",
 		Long: "Plans every cluster, and then upgrades them stage by stage. Repeating the command attaches\n" +
-			"to its run or, once that has ended, takes up from where the clusters stand.",
+			"to its run or, once that has ended, continues from the clusters' present state.",
 		Example: "  eksflow fleet upgrade -f fleet.yaml --dry-run\n  eksflow fleet upgrade -f fleet.yaml --plan-hash 5b1f0c9e2d7a4c83 --detach",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
@@ -48,8 +48,8 @@ func (a *app) fleetUpgradeCommand() *cobra.Command {
 			if in.Fleet, err = file.Fleet(); err != nil {
 				return err
 			}
-			return a.launch(command.Context(), request{
-				verb: "fleet", workflow: workflows.UpgradeFleetType, goal: workflows.FleetGoal(in), cluster: spec.ClusterRef{Name: in.Fleet.Name}, input: in, flags: run,
+			return a.submit(command.Context(), request{
+				idPrefix: "fleet", workflow: workflows.UpgradeFleetType, goal: workflows.FleetGoal(in), cluster: spec.ClusterRef{Name: in.Fleet.Name}, input: in, flags: run,
 			})
 		},
 	}
@@ -60,23 +60,26 @@ func (a *app) fleetUpgradeCommand() *cobra.Command {
 }
 
 func (a *app) skipCommand() *cobra.Command {
-	var skip workflows.Skip
-	command := a.runCommand("skip", "Leave one cluster out of a fleet's run", func(ctx context.Context, run listedRun) error {
-		skip.By = userName()
-		switch err := mustBeOpen(run); {
+	var cluster string
+	command := a.existingRunCommand("skip", "Skip one cluster in a fleet's run", func(ctx context.Context, run listedRun) error {
+		switch err := requireOpen(run); {
 		case err != nil:
 			return err
 		case run.Type != workflows.UpgradeFleetType:
 			return fmt.Errorf("%s is a cluster; give the fleet's name, and the cluster with --cluster", run.Name)
-		case skip.Cluster == "":
+		case cluster == "":
 			return errors.New("give the cluster with --cluster")
 		}
-		if err := a.update(ctx, run.runRef, workflows.SkipName, skip); err != nil {
+		member, err := memberName(cluster)
+		if err != nil {
+			return fmt.Errorf("--cluster: %w", err)
+		}
+		if err := a.update(ctx, run.runRef, workflows.SkipName, workflows.Skip{Cluster: member, By: userName()}); err != nil {
 			return err
 		}
-		a.say("Skipped %s. If it is being upgraded, it stops at its next safe point.", skip.Cluster)
-		return a.leave(run.runRef)
+		a.progress("Skipped %s. If it is being upgraded, it stops at its next safe point.", member)
+		return a.detach(run.runRef)
 	})
-	command.Flags().StringVar(&skip.Cluster, "cluster", "", "the cluster, as `NAME`, REGION/NAME or ACCOUNT/REGION/NAME")
+	command.Flags().StringVar(&cluster, "cluster", "", "the cluster, as `NAME`, REGION/NAME, ACCOUNT/REGION/NAME or its ARN")
 	return command
 }

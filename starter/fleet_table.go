@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -11,7 +13,7 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// fleetTable is empty for a run on one cluster.
+// fleetTable returns the table of a fleet's clusters, or "" for a run on one cluster.
 func fleetTable(s snapshot) string {
 	if len(s.Stages) == 0 {
 		return ""
@@ -20,7 +22,7 @@ func fleetTable(s snapshot) string {
 	for _, stage := range s.Stages {
 		for _, c := range stage.Clusters {
 			took := elapsed(&workflows.Step{StartedAt: c.StartedAt, EndedAt: c.EndedAt})
-			rows = append(rows, []string{stage.Name, c.Name, c.Region, c.Account, c.From.String(), strconv.Itoa(c.Changes), string(c.State), took, text.Clip(c.Detail, 120)})
+			rows = append(rows, []string{stage.Name, c.Name, c.Region, c.Account, c.From.String(), strconv.Itoa(c.Changes), clusterStateLabel(c.State), took, text.Clip(c.Detail, 120)})
 		}
 	}
 	return table(rows)
@@ -32,21 +34,21 @@ func (a *app) printFleet(s snapshot) {
 	}
 }
 
-// askClusters puts in each running cluster's row what its own run is doing, which the fleet does not know.
-func (a *app) askClusters(ctx context.Context, s snapshot) {
-	var asking sync.WaitGroup
+// addClusterProgress sets the detail of each running cluster to its current step. Only the cluster's own run knows that.
+func (a *app) addClusterProgress(ctx context.Context, s snapshot) {
+	var group sync.WaitGroup
 	for _, stage := range s.Stages {
 		for _, row := range stage.Clusters {
 			if row.WorkflowID == "" || row.State != workflows.ClusterUpgrading && row.State != workflows.ClusterPending {
 				continue
 			}
-			asking.Go(func() {
-				child, err := a.snapshot(ctx, runRef{row.WorkflowID, row.RunID})
+			group.Go(func() {
+				child, err := a.readSnapshot(ctx, runRef{row.WorkflowID, row.RunID})
 				if err != nil {
 					row.Detail = err.Error()
 				}
 				if child.NeedsRestart {
-					row.Detail = "a worker of another release has its run"
+					row.Detail = "its run was started by another release of eksflow"
 				}
 				for _, step := range child.Steps {
 					if step.State == workflows.StepRunning {
@@ -56,24 +58,36 @@ func (a *app) askClusters(ctx context.Context, s snapshot) {
 			})
 		}
 	}
-	asking.Wait()
+	group.Wait()
 }
 
-// showClusters writes a line whenever a cluster starts or ends some work.
-func (f *follower) showClusters(s snapshot) {
+// showClusters logs each cluster whose state has changed.
+func (f *follower) showClusters(s snapshot, justAttached bool) {
+	notStarted := []workflows.ClusterState{workflows.ClusterPending, workflows.ClusterPlanned, workflows.ClusterCurrent, workflows.ClusterBlocked}
 	for _, stage := range s.Stages {
 		for _, row := range stage.Clusters {
 			key := row.Account + "/" + row.Region + "/" + row.Name
-			switch row.State {
-			case f.clusters[key], workflows.ClusterPending, workflows.ClusterPlanned, workflows.ClusterCurrent, workflows.ClusterBlocked:
+			if row.State == f.clusters[key] || slices.Contains(notStarted, row.State) {
 				continue
 			}
 			f.clusters[key] = row.State
-			line := fmt.Sprintf("%s %-7s %s (%s) is %s", time.Now().Format(time.TimeOnly), "cluster", row.Name, row.Region, row.State)
-			if row.Detail != "" {
-				line += ": " + text.Line(row.Detail)
+			at := time.Now()
+			if justAttached {
+				at = cmp.Or(row.EndedAt, row.StartedAt)
 			}
-			f.display.notice(line)
+			line := fmt.Sprintf("%s (%s) is %s", row.Name, row.Region, row.State)
+			if row.Detail != "" {
+				line += ": " + row.Detail
+			}
+			f.display.notice(logLine(at, "cluster", line))
 		}
 	}
+}
+
+// clusterStateLabel returns a fleet cluster's state for display. "blocked" alone would suggest an open run.
+func clusterStateLabel(state workflows.ClusterState) string {
+	if state == workflows.ClusterBlocked {
+		return planBlockedLabel
+	}
+	return string(state)
 }

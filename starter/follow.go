@@ -9,17 +9,19 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// serverPatience is how long the starter follows a run through an outage of Temporal.
-const serverPatience = 10 * time.Minute
+// serverOutageTimeout is how long the command keeps following a run while Temporal is unreachable.
+const serverOutageTimeout = 10 * time.Minute
 
 type followOptions struct {
-	// prompt asks for approval, if there is a terminal to ask at.
+	// prompt asks for approval if the command runs at a terminal.
 	prompt bool
-	// cancelling makes a cancelled run a success.
+	// cancelling makes a cancelled run exit 0.
 	cancelling bool
+	// approvedPlan is the hash of a plan that was approved before a resume. It is not printed again.
+	approvedPlan string
 }
 
-// follower shows one run until it ends or needs a person.
+// follower shows one run until it ends or waits for approval or resume.
 type follower struct {
 	*app
 	followOptions
@@ -29,39 +31,40 @@ type follower struct {
 	last                   snapshot
 	shownPlan, shownAdvice string
 	clusters               map[string]workflows.ClusterState
-	trouble                string
-	lastHeard              time.Time
+	lastProblem            string
+	lastContact            time.Time
 
-	keyboard *keyboard
-	// asked is on the screen. answered has been answered here, though the run may not show it yet.
-	asked, answered question
+	input *lineReader
+	// asked is the prompt on the screen. answered was answered here, though the run's status may not show that yet.
+	asked, answered approvalPrompt
 }
 
+// follow shows a run until it ends, waits for approval or resume, or the user presses Ctrl-C.
 func (a *app) follow(ctx context.Context, run runRef, options followOptions) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	f := &follower{
-		app: a, followOptions: options, run: run, display: newDisplay(a.stderr), keyboard: newKeyboard(),
-		lastHeard: time.Now(), clusters: map[string]workflows.ClusterState{},
+		app: a, followOptions: options, run: run, display: newDisplay(a.stderr), input: newLineReader(),
+		lastContact: time.Now(), clusters: map[string]workflows.ClusterState{},
 	}
-	observations := a.observe(ctx, run)
-	clock := time.NewTicker(500 * time.Millisecond)
-	defer clock.Stop()
+	snapshots := a.pollSnapshots(ctx, run)
+	redraw := time.NewTicker(500 * time.Millisecond)
+	defer redraw.Stop()
 	for {
 		var err error
 		select {
 		case <-ctx.Done():
 			f.display.clear()
-			a.say("\nDetached. The run goes on.\n  Return to it:  eksflow watch %s\n  Stop it:       eksflow cancel %s", run.flag(), run.flag())
-			return reported(exitDetached)
-		case o := <-observations:
+			a.progress("\nDetached. The run continues.\n  Follow it:  eksflow watch %s\n  Stop it:    eksflow cancel %s", run.selectorFlags(), run.selectorFlags())
+			return exitError(exitDetached)
+		case o := <-snapshots:
 			if ctx.Err() == nil {
-				err = f.observed(o)
+				err = f.handleSnapshot(o)
 			}
-		case line := <-f.keyboard.lines:
-			err = f.typed(ctx, line)
-		case <-clock.C:
-			if f.asked == (question{}) {
+		case line := <-f.input.lines:
+			err = f.handleAnswer(ctx, line)
+		case <-redraw.C:
+			if f.asked == (approvalPrompt{}) {
 				f.display.show(f.last.Steps)
 			}
 		}
@@ -72,40 +75,44 @@ func (a *app) follow(ctx context.Context, run runRef, options followOptions) err
 	}
 }
 
-// observed returns an error, reported(exitOK) included, when there is no more to follow.
-func (f *follower) observed(o observation) error {
+// handleSnapshot shows a snapshot. It returns an error, which may be exitError(exitOK), when following should stop.
+func (f *follower) handleSnapshot(o snapshotResult) error {
 	if o.err != nil {
-		return f.troubled(o.err)
+		return f.handleReadError(o.err)
 	}
-	if f.trouble != "" {
-		f.display.notice("Contact is back.")
+	if f.lastProblem != "" {
+		f.display.notice("The run is reachable again.")
 	}
-	f.last, f.run, f.trouble, f.lastHeard = o.snapshot, o.runRef, "", time.Now()
-	waiting := o.Phase == workflows.AwaitingApproval && questionOf(o.snapshot) != f.answered && !f.cancelling
-	if f.asked != (question{}) {
-		if questionOf(o.snapshot) == f.asked {
+	justAttached := f.last.Phase == ""
+	f.last = o.snapshot
+	f.run = o.runRef
+	f.lastProblem = ""
+	f.lastContact = time.Now()
+	waiting := o.Phase == workflows.AwaitingApproval && currentPrompt(o.snapshot) != f.answered && !f.cancelling
+	if f.asked != (approvalPrompt{}) {
+		if currentPrompt(o.snapshot) == f.asked {
 			return nil
 		}
-		f.asked = question{}
-		f.say("\nThe run was answered elsewhere.")
+		f.asked = approvalPrompt{}
+		f.progress("\nThe run was answered elsewhere.")
 	}
 
 	f.showPlan(o.snapshot)
-	f.showClusters(o.snapshot)
+	f.showClusters(o.snapshot, justAttached)
 	f.display.show(o.Steps)
-	if o.holderAdvice != "" && o.Phase != workflows.Finished && o.holderAdvice != f.shownAdvice {
-		f.shownAdvice = o.holderAdvice
-		f.display.notice(o.holderAdvice)
+	if o.lockHolderAdvice != "" && o.Phase != workflows.Finished && o.lockHolderAdvice != f.shownAdvice {
+		f.shownAdvice = o.lockHolderAdvice
+		f.display.notice(o.lockHolderAdvice)
 	}
 	switch {
 	case o.NeedsRestart:
-		return f.leaveWaiting(o.snapshot)
+		return f.exitWhileWaiting(o.snapshot)
 	case o.Phase == workflows.Finished:
 		return f.finish(o.snapshot)
 	case waiting:
-		return f.needApproval(o.snapshot)
+		return f.promptForApproval(o.snapshot)
 	case (o.Phase == workflows.Blocked || o.Phase == workflows.Paused) && !f.cancelling:
-		return f.leaveWaiting(o.snapshot)
+		return f.exitWhileWaiting(o.snapshot)
 	}
 	return nil
 }
@@ -113,20 +120,23 @@ func (f *follower) observed(o observation) error {
 func (f *follower) finish(s snapshot) error {
 	f.display.clear()
 	if s.Spec != nil && !f.wantsJSON() {
-		return f.printSpec(s)
+		return f.printClusterFile(s)
 	}
 	if err := f.printResult(s); err != nil {
 		return err
 	}
 	if f.cancelling && s.Outcome == workflows.Cancelled {
-		return reported(exitOK)
+		return exitError(exitOK)
 	}
-	return reported(exitCodeOf(s.Outcome))
+	return exitError(exitCodeOf(s.Outcome))
 }
 
-// showPlan puts each new plan between the steps that made it and those that carry it out.
+// showPlan prints each new plan, after the steps that made it and before those that carry it out.
 func (f *follower) showPlan(s snapshot) {
-	if !s.HasChanges || s.PlanHash == f.shownPlan || s.Approved == nil && s.Phase != workflows.AwaitingApproval || f.cancelling {
+	if !s.HasChanges || s.PlanHash == f.shownPlan || f.cancelling {
+		return
+	}
+	if s.Phase != workflows.AwaitingApproval && (s.Approved == nil || s.PlanHash == f.approvedPlan) {
 		return
 	}
 	f.shownPlan = s.PlanHash
@@ -138,32 +148,34 @@ func (f *follower) showPlan(s snapshot) {
 	f.display.notice("\n" + planText(s.Plan) + "\n")
 }
 
-func (f *follower) troubled(err error) error {
+// handleReadError reports a failure to read the run. It returns an error if retrying is pointless or has gone on too long.
+func (f *follower) handleReadError(err error) error {
 	message := err.Error()
-	if isKeyError(err) {
-		return failed(fmt.Errorf("%w\n%s The run stays open: eksflow watch %s", err, keysFix, f.run.flag()))
+	if isMissingKeyError(err) {
+		return failed(fmt.Errorf("%w\n%s The run stays open: eksflow watch %s", err, keysFix, f.run.selectorFlags()))
 	}
-	_, silent := errors.AsType[unanswered](err)
-	_, failing := errors.AsType[taskFailure](err)
-	if silent || failing {
-		f.lastHeard = time.Now()
+	_, noAnswer := errors.AsType[noWorkerError](err)
+	_, failing := errors.AsType[workflowTaskError](err)
+	if noAnswer || failing {
+		f.lastContact = time.Now()
 	} else {
-		message = "Cannot read the run from Temporal, and trying again: " + message
+		message = "Cannot read the run from Temporal; retrying: " + message
 	}
-	if time.Since(f.lastHeard) > serverPatience {
-		return failed(fmt.Errorf("lost contact with Temporal: %w\nThe run goes on. Return to it with: eksflow watch %s", err, f.run.flag()))
+	if time.Since(f.lastContact) > serverOutageTimeout {
+		return failed(fmt.Errorf("lost contact with Temporal: %w\nThe run continues. Follow it with: eksflow watch %s", err, f.run.selectorFlags()))
 	}
-	if message != f.trouble {
-		f.trouble = message
+	if message != f.lastProblem {
+		f.lastProblem = message
 		f.display.notice(message)
 	}
 	return nil
 }
 
-func (f *follower) leaveWaiting(s snapshot) error {
+// exitWhileWaiting prints how to continue the run, and exits with exitWaiting.
+func (f *follower) exitWhileWaiting(s snapshot) error {
 	f.display.clear()
 	if err := f.printWaiting(s); err != nil {
 		return err
 	}
-	return reported(exitWaiting)
+	return exitError(exitWaiting)
 }

@@ -12,15 +12,15 @@ import (
 func (a *app) importCommand() *cobra.Command {
 	var cluster clusterFlags
 	command := &cobra.Command{
-		Use: "import NAME", Short: "Print the file for a live cluster", Args: oneName,
+		Use: "import NAME", Short: "Print the file for a live cluster", Args: requireClusterName,
 		Example: "  eksflow import shop > cluster.yaml",
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			var in workflows.ImportInput
 			if in.Cluster, err = cluster.ref(command.Context(), args[0]); err != nil {
 				return err
 			}
-			return a.launch(command.Context(), request{
-				verb: "import", workflow: workflows.ImportClusterType, goal: workflows.ImportGoal(in), cluster: in.Cluster, input: in,
+			return a.submit(command.Context(), request{
+				idPrefix: "import", workflow: workflows.ImportClusterType, goal: workflows.ImportGoal(in), cluster: in.Cluster, input: in,
 			})
 		},
 	}
@@ -28,8 +28,8 @@ func (a *app) importCommand() *cobra.Command {
 	return command
 }
 
-// printSpec ends an import. Only the file goes to stdout.
-func (a *app) printSpec(s snapshot) error {
+// printClusterFile prints the result of an import. Only the cluster file goes to stdout.
+func (a *app) printClusterFile(s snapshot) error {
 	data, err := clusterfile.Marshal(*s.Spec)
 	if err == nil {
 		_, err = a.stdout.Write(data)
@@ -38,7 +38,7 @@ func (a *app) printSpec(s snapshot) error {
 		return failed(fmt.Errorf("write the file: %w", err))
 	}
 	for _, item := range s.Attention {
-		a.say("Needs attention: %s", item)
+		a.progress("Needs attention: %s", item)
 	}
-	return reported(exitCodeOf(s.Outcome))
+	return exitError(exitCodeOf(s.Outcome))
 }

@@ -15,7 +15,7 @@ import (
 
 func (a *app) listCommand() *cobra.Command {
 	var (
-		s        selector
+		s        runFilter
 		openOnly bool
 		limit    int
 	)
@@ -23,7 +23,9 @@ func (a *app) listCommand() *cobra.Command {
 		Use: "list [NAME]", Short: "List runs, newest first", Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 1 {
-				s.name = args[0]
+				if err := s.setName(args[0]); err != nil {
+					return err
+				}
 			}
 			if limit < 1 {
 				return fmt.Errorf("--limit: is %d; give 1 or more", limit)
@@ -31,28 +33,28 @@ func (a *app) listCommand() *cobra.Command {
 			if err := a.connect(command.Context()); err != nil {
 				return err
 			}
-			runs, err := a.list(command.Context(), s, openOnly, limit)
-			a.warnOfUndecrypted()
+			runs, err := a.listRuns(command.Context(), s, openOnly, limit)
+			a.warnIfUndecryptable()
 			switch {
 			case err != nil:
 				return err
 			case a.wantsJSON():
 				return a.printJSON(runs)
 			case len(runs) == 0:
-				a.say("No runs.")
+				a.progress("No runs.")
 			default:
 				a.print("%s", runTable(runs))
 			}
 			if slices.ContainsFunc(runs, func(run listedRun) bool { return run.NeedsRestart }) {
-				a.say("Another release of eksflow began the runs that need a restart. "+
-					"Begin each again with: eksflow restart NAME%s", localFlag)
+				a.progress("Another release of eksflow started the runs that need a restart. "+
+					"Restart each with: eksflow restart NAME%s", localFlagSuffix)
 			}
 			return nil
 		},
 	}
 	s.addFlags(command)
 	command.Flags().BoolVar(&openOnly, "open", false, "only runs that are open")
-	command.Flags().IntVar(&limit, "limit", 50, "most runs to list")
+	command.Flags().IntVar(&limit, "limit", 50, "maximum number of runs to list")
 	return command
 }
 
@@ -60,10 +62,7 @@ func runTable(runs []listedRun) string {
 	rows := [][]string{{"CLUSTER", "REGION", "ACCOUNT", "TYPE", "STATE", "STARTED", "TOOK", "WORKFLOW ID"}}
 	for _, run := range runs {
 		took := shortDuration(cmp.Or(run.ClosedAt, time.Now()).Sub(run.StartedAt))
-		if run.NeedsRestart {
-			run.State += ", needs restart"
-		}
-		rows = append(rows, []string{run.Name, run.Region, run.Account, run.Type, run.State, run.StartedAt.Local().Format(time.DateTime), took, run.WorkflowID})
+		rows = append(rows, []string{run.Name, run.Region, run.Account, run.Type, run.stateLabel(), run.StartedAt.Local().Format(time.DateTime), took, run.WorkflowID})
 	}
 	return table(rows)
 }
@@ -75,7 +74,7 @@ func table(rows [][]string) string {
 		for i, cell := range cells {
 			cells[i] = cmp.Or(text.Line(cell), "-")
 		}
-		_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t")) // A strings.Builder takes every write.
+		_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t")) // Writing to a strings.Builder cannot fail.
 	}
 	_ = columns.Flush()
 	return strings.TrimSuffix(out.String(), "\n")

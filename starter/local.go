@@ -19,29 +19,30 @@ import (
 
 const localVariable = "EKSFLOW_LOCAL"
 
-// localFlag is what a hint adds to a command so that it reaches the same server. It is set once, from the flags.
-var localFlag string
+// localFlagSuffix is appended to suggested commands, so that they reach the same server. It is set once, from the flags.
+var localFlagSuffix string
 
-// settleLocal reads the variable behind --local, and refuses flags that name another server.
-func (a *app) settleLocal(flags *pflag.FlagSet) (err error) {
+// applyLocalFlag applies EKSFLOW_LOCAL, and rejects flags that name another server together with --local.
+func (a *app) applyLocalFlag(flags *pflag.FlagSet) (err error) {
 	if value := os.Getenv(localVariable); value != "" && !flags.Changed("local") {
 		if a.local, err = strconv.ParseBool(value); err != nil {
 			return fmt.Errorf("%s is %q; give 1 or 0", localVariable, value)
 		}
 	}
+	localFlagSuffix = ""
 	if !a.local {
 		return nil
 	}
-	localFlag = " --local"
+	localFlagSuffix = " --local"
 	flags.Visit(func(flag *pflag.Flag) {
 		if flag.Name == "task-queue" || strings.HasPrefix(flag.Name, "temporal-") {
-			err = fmt.Errorf("--%s does not go with --local (or %s), which has its own server and worker; drop one, or give --local=false", flag.Name, localVariable)
+			err = fmt.Errorf("--%s cannot be used with --local (or %s), which has its own server and worker; drop one, or give --local=false", flag.Name, localVariable)
 		}
 	})
 	return err
 }
 
-// checkLocalQueues refuses a fleet that would wait for workers that a local server does not have.
+// checkLocalQueues rejects a fleet that names a task queue, since a local server has no worker for it.
 func (a *app) checkLocalQueues(input any) error {
 	in, isFleet := input.(workflows.FleetInput)
 	if !a.local || !isFleet {
@@ -50,57 +51,59 @@ func (a *app) checkLocalQueues(input any) error {
 	for _, stage := range in.Fleet.Stages {
 		for _, cluster := range stage.Clusters {
 			if cluster.TaskQueue != "" && !cluster.Skip {
-				return fmt.Errorf("--local has no worker on task queue %q, which cluster %s names; take taskQueue out of the file, or use a Temporal server", cluster.TaskQueue, cluster.Name)
+				return fmt.Errorf("--local has no worker on task queue %q, which cluster %s names; remove taskQueue from the file, or use a Temporal server", cluster.TaskQueue, cluster.Name)
 			}
 		}
 	}
 	return nil
 }
 
-// connectLocal brings up the background processes. A run that is about to start in a region needs a worker whatever is open.
+// connectLocal starts the background processes and connects to them. If a run is about to start, it always starts a
+// worker. Otherwise it starts one only for open runs.
 func (a *app) connectLocal(ctx context.Context, starting bool, region string) error {
-	if a.stopKeeping != nil {
-		a.stopKeeping()
+	if a.stopMonitoring != nil {
+		a.stopMonitoring()
 	}
 	folder, err := local.DefaultFolder()
 	if err != nil {
 		return localError(err)
 	}
-	session, err := local.Open(ctx, folder, a.say)
+	session, err := local.Open(ctx, folder, a.progress)
 	if err != nil {
 		return localError(err)
 	}
 	var taskQueue string
 	if starting {
-		a.say("Local mode: the lock on a cluster covers only this user's --local runs, not other machines.")
-		taskQueue, err = session.Work(ctx, region)
+		a.progress("Local mode: the lock on a cluster covers only this user's --local runs, not other machines.")
+		taskQueue, err = session.EnsureWorker(ctx, region)
 	} else {
-		err = session.Resume(ctx)
+		err = session.ResumeWorkers(ctx)
 	}
 	if err != nil {
 		return localError(err)
 	}
 	a.temporal = temporalconn.Settings{Address: session.Address, Namespace: local.Namespace, TaskQueue: taskQueue}
 	a.webUI = session.UI
-	a.keepRunning(ctx, session)
-	if err := forgetTemporalSettings(); err != nil {
+	a.monitorLocalProcesses(ctx, session)
+	if err := clearTemporalEnv(); err != nil {
 		return failed(err)
 	}
 	return a.dial(ctx)
 }
 
-// keepRunning brings back the background processes that die while the command runs.
-func (a *app) keepRunning(ctx context.Context, session *local.Session) {
-	ctx, a.stopKeeping = context.WithCancel(ctx)
+// monitorLocalProcesses restarts the background processes that die while the command runs.
+func (a *app) monitorLocalProcesses(ctx context.Context, session *local.Session) {
+	ctx, a.stopMonitoring = context.WithCancel(ctx)
 	go func() {
-		if err := session.Keep(ctx); err != nil {
-			a.say("%v\nOpen runs are safe. Press Ctrl-C and repeat the command to go on.", err)
+		if err := session.Monitor(ctx); err != nil {
+			a.progress("%v\nOpen runs are safe. Press Ctrl-C and repeat the command to continue.", err)
 		}
 	}()
 }
 
-// forgetTemporalSettings keeps another server's TLS settings and API key away from the local one.
-func forgetTemporalSettings() (err error) {
+// clearTemporalEnv clears the TEMPORAL_* settings, so that another server's TLS settings and API key are not
+// used for the local one.
+func clearTemporalEnv() (err error) {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "TEMPORAL_") {
 			err = errors.Join(err, os.Unsetenv(name))
@@ -111,9 +114,9 @@ func forgetTemporalSettings() (err error) {
 
 func localError(err error) error {
 	outcome := workflows.Failed
-	if known, ok := errors.AsType[*problem.Error](err); ok {
+	if problemErr, ok := errors.AsType[*problem.Error](err); ok {
 		outcome = workflows.BadInput
-		if known.Kind == problem.Refused {
+		if problemErr.Kind == problem.Refused {
 			outcome = workflows.Refused
 		}
 	}
@@ -124,7 +127,7 @@ func serverCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: local.ServerCommand + " [SOCKET COMMAND...]", Hidden: true, DisableFlagParsing: true,
 		RunE: func(command *cobra.Command, args []string) error {
-			return local.ServePrivately(command.Context(), args)
+			return local.ServeIsolated(command.Context(), args)
 		},
 	}
 }

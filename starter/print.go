@@ -25,24 +25,22 @@ func (a *app) printJSON(value any) error {
 	return nil
 }
 
-// planText begins with what stops the run, and ends with what was not checked.
+// planText formats a plan: blockers first, then changes, warnings and what was not checked.
 func planText(p *workflows.Plan) string {
 	lines := []string{fmt.Sprintf("Plan %s for %s", p.Hash, cmp.Or(p.Cluster.ARN, "the fleet"))}
 	if blockers := p.Blockers(); len(blockers) > 0 {
-		lines = append(append(lines, findingsText(blockers)...), "", "Changes:")
+		lines = append(append(lines, findingLines(blockers)...), "", "Changes:")
 	}
 	lines = append(lines, p.Lines()...)
 	if t := p.Teardown; t != nil {
-		lines = append(lines, leftText("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Staying, t.Inputs))...)
+		lines = append(lines, skippedAndKeptLines("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Staying, t.Inputs))...)
 	}
-	lines = append(lines, findingsText(slices.DeleteFunc(slices.Clone(p.Findings), workflows.Finding.Stops))...)
-	if notChecked := p.NotCheckedLines(); len(notChecked) > 0 {
-		lines = append(lines, "", "Not checked:", "  - "+strings.Join(notChecked, "\n  - "))
-	}
+	lines = append(lines, findingLines(slices.DeleteFunc(slices.Clone(p.Findings), workflows.Finding.Stops))...)
+	lines = append(lines, bulletList("Not checked:", p.NotCheckedLines())...)
 	return strings.Join(lines, "\n")
 }
 
-func findingsText(findings []workflows.Finding) (lines []string) {
+func findingLines(findings []workflows.Finding) (lines []string) {
 	for _, folded := range plan.Fold(findings) {
 		f := folded[0]
 		lines = append(lines, "", fmt.Sprintf("%s %s: %s", strings.ToUpper(f.Label()), f.Check, text.Line(folded.Subject())))
@@ -51,36 +49,41 @@ func findingsText(findings []workflows.Finding) (lines []string) {
 		}
 		lines = append(lines, "  Fix: "+text.Line(f.Fix))
 		if f.Stops() && f.Waiver != "" {
-			lines = append(lines, "  To go past it: --waive "+text.ShellWord(f.Waiver))
+			lines = append(lines, "  To waive it: --waive "+text.ShellWord(f.Waiver))
 		}
 	}
 	return lines
 }
 
-// leftText lists what a teardown does not do. Leaks are listed elsewhere.
-func leftText(skipping string, skipped []string, staying string, survivors []workflows.Survivor) (lines []string) {
-	if len(skipped) > 0 {
-		lines = append(lines, "", skipping, "  - "+strings.Join(skipped, "\n  - "))
-	}
-	heading := []string{"", staying}
+// skippedAndKeptLines formats what a teardown skips and what it keeps on purpose. Leaked resources are listed elsewhere.
+func skippedAndKeptLines(skippedHeading string, skipped []string, keptHeading string, survivors []workflows.Survivor) []string {
+	var kept []string
 	for _, survivor := range survivors {
 		if survivor.Intended {
-			lines, heading = append(append(lines, heading...), "  - "+text.Line(survivor.String())), nil
+			kept = append(kept, text.Line(survivor.String()))
 		}
 	}
-	return lines
+	return slices.Concat(bulletList(skippedHeading, skipped), bulletList(keptHeading, kept))
 }
 
-// printResult ends a run that was followed. What went wrong goes to stderr.
+// bulletList returns a blank line, the heading and the items, or nothing if there are no items.
+func bulletList(heading string, items []string) []string {
+	if len(items) == 0 {
+		return nil
+	}
+	return []string{"", heading, "  - " + strings.Join(items, "\n  - ")}
+}
+
+// printResult prints the result of a run that was followed. Errors go to stderr.
 func (a *app) printResult(s snapshot) error {
-	a.summarize(s)
+	a.setSummaryRun(s)
 	code := exitCodeOf(s.Outcome)
 	dryRun := s.Outcome == workflows.Planned || s.Outcome == workflows.PlanBlocked
 	isError := !dryRun && code != exitOK && code != exitAttention && s.Outcome != workflows.Cancelled
 	if isError {
-		a.say("Error: %s", s.Message)
+		a.progress("Error: %s", s.Message)
 	}
-	a.advise(s)
+	a.printRestartAdvice(s)
 	switch {
 	case a.wantsJSON():
 		return a.printJSON(s)
@@ -99,13 +102,13 @@ func (a *app) printResult(s snapshot) error {
 	return nil
 }
 
-// advise adds what a run cannot know to say about going on.
-func (a *app) advise(s snapshot) {
-	if s.holderAdvice != "" {
-		a.say("%s", s.holderAdvice)
+// printRestartAdvice prints the advice about restarts, which the run itself cannot give.
+func (a *app) printRestartAdvice(s snapshot) {
+	if s.lockHolderAdvice != "" {
+		a.progress("%s", s.lockHolderAdvice)
 	}
 	if s.restarted && slices.Contains([]workflows.Outcome{workflows.Refused, workflows.BadInput, workflows.Locked}, s.Outcome) {
-		a.say("The request is kept. When that is dealt with, repeat: eksflow restart %s", s.flag())
+		a.progress("The request is kept. Fix the cause, and then repeat: eksflow restart %s", s.selectorFlags())
 	}
 }
 
@@ -117,7 +120,7 @@ func (a *app) printOutcome(s snapshot) {
 	for _, item := range s.Kept {
 		a.print("  Kept %s", text.Line(item))
 	}
-	for _, line := range leftText("Skipped:", s.Skipped, "Left on purpose:", s.Survivors) {
+	for _, line := range skippedAndKeptLines("Skipped:", s.Skipped, "Left on purpose:", s.Survivors) {
 		a.print("%s", line)
 	}
 	for _, waiver := range s.Waivers {
@@ -135,35 +138,39 @@ func (a *app) printVersions(s snapshot) {
 	}
 }
 
-// printWaiting ends a command whose run needs a person who cannot be asked here.
+// printWaiting prints what a run is waiting for, and the commands that continue or stop it.
 func (a *app) printWaiting(s snapshot) error {
-	a.summarize(s)
+	a.setSummaryRun(s)
 	switch {
 	case a.wantsJSON():
 		return a.printJSON(s)
 	case s.NeedsRestart:
-		a.printStranded(s)
+		a.printNeedsRestart(s)
 		return nil
 	case s.Phase == workflows.AwaitingApproval:
-		a.print("The run is waiting for approval, at: %s\n  Approve it:  eksflow approve %s --plan-hash %s", asking(s).title, s.flag(), s.PlanHash)
+		a.print("The run is waiting for approval, at: %s\n  Approve it:  eksflow approve %s --plan-hash %s", approvalStep(s).title, s.selectorFlags(), s.PlanHash)
 	case s.Phase == workflows.Paused:
-		a.print("The run is paused.\n  Go on:       eksflow resume %s", s.flag())
+		a.print("The run is paused.\n  Continue:    eksflow resume %s", s.selectorFlags())
 	default:
 		cause := "\n" + s.Blocked.Cause
 		if len(s.Blocked.Findings) > 0 {
-			cause = "\n" + strings.Join(findingsText(s.Blocked.Findings), "\n")
+			cause = "\n" + strings.Join(findingLines(s.Blocked.Findings), "\n")
 		}
-		a.print("The run is blocked at: %s%s\n\n  Try again:   eksflow resume %s", text.Line(s.Blocked.Step), cause, s.flag())
+		a.print("The run is blocked at: %s%s\n\n  Try again:   eksflow resume %s", text.Line(s.Blocked.Step), cause, s.selectorFlags())
+		if groups := s.Blocked.ForceNodeGroups; len(groups) > 0 {
+			a.print("  Force it:    eksflow resume %s --force-node-group %s", s.selectorFlags(), text.ShellWord(strings.Join(groups, ",")))
+			a.print("               This replaces the nodes even if that violates a PodDisruptionBudget.")
+		}
 		if s.Blocked.Skippable {
-			a.print("  Go past it:  eksflow resume %s --skip", s.flag())
+			a.print("  Skip it:     eksflow resume %s --skip", s.selectorFlags())
 		}
 	}
-	a.print("  Stop it:     eksflow cancel %s", s.flag())
+	a.print("  Stop it:     eksflow cancel %s", s.selectorFlags())
 	return nil
 }
 
 func (a *app) printStatus(s snapshot) error {
-	a.summarize(s)
+	a.setSummaryRun(s)
 	if a.wantsJSON() {
 		return a.printJSON(s)
 	}
@@ -171,14 +178,8 @@ func (a *app) printStatus(s snapshot) error {
 		a.print("Run %s needs a restart\n", s.WorkflowID)
 		return a.printWaiting(s)
 	}
-	defer a.advise(s)
-	state := string(s.Phase)
-	if s.Phase == workflows.Finished {
-		state += ": " + string(s.Outcome)
-	} else if s.PauseRequested && s.Phase != workflows.Paused {
-		state += ", and pauses at its next safe point"
-	}
-	a.print("%s\nRun %s is %s\n", cmp.Or(s.Goal, "No result"), s.WorkflowID, state)
+	defer a.printRestartAdvice(s)
+	a.print("%s\nRun %s is %s\n", cmp.Or(s.Goal, "No result"), s.WorkflowID, phaseLabel(s.Status))
 	for _, step := range s.Steps {
 		a.print("%s", stepLine(step))
 		if step.State != workflows.StepRunning {
@@ -199,9 +200,27 @@ func (a *app) printStatus(s snapshot) error {
 	case workflows.AwaitingApproval, workflows.Blocked, workflows.Paused:
 		a.print("")
 		return a.printWaiting(s)
+	case workflows.Planning, workflows.Queued, workflows.Running:
 	case workflows.Finished:
 		a.print("")
 		a.printOutcome(s)
 	}
 	return nil
+}
+
+// phaseLabel returns the run's phase for display, with its outcome or what it waits for.
+func phaseLabel(s workflows.Status) string {
+	switch {
+	case s.Outcome == workflows.PlanBlocked:
+		return "finished: " + planBlockedLabel + " (dry run)"
+	case s.Outcome == workflows.Planned:
+		return "finished: planned (dry run)"
+	case s.Phase == workflows.Finished:
+		return "finished: " + string(s.Outcome)
+	case s.Phase == workflows.Blocked:
+		return "blocked (waiting for resume)"
+	case s.PauseRequested && s.Phase != workflows.Paused:
+		return string(s.Phase) + ", and pauses at its next safe point"
+	}
+	return string(s.Phase)
 }

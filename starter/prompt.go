@@ -14,26 +14,26 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// keyboard is the command's one reader of the terminal. A read cannot be taken back when
-// its question is answered elsewhere, so the next question takes that read over.
-type keyboard struct {
-	lines   chan typedLine
+// lineReader is the command's only reader of the terminal. A read cannot be cancelled when its prompt is answered
+// elsewhere, so the next prompt reuses that read.
+type lineReader struct {
+	lines   chan inputLine
 	reader  *bufio.Reader
 	reading bool
 }
 
-type typedLine struct {
+type inputLine struct {
 	text string
-	// err is set when the terminal has no more to give.
+	// err is set at the end of input.
 	err error
 }
 
-func newKeyboard() *keyboard {
-	return &keyboard{lines: make(chan typedLine, 1), reader: bufio.NewReader(os.Stdin)}
+func newLineReader() *lineReader {
+	return &lineReader{lines: make(chan inputLine, 1), reader: bufio.NewReader(os.Stdin)}
 }
 
-// listen drops whatever has been typed, since that was no answer to the coming question, and has one line sent.
-func (k *keyboard) listen() {
+// requestLine discards what was typed before the prompt, and arranges for the next line to be sent on lines.
+func (k *lineReader) requestLine() {
 	discardTypeahead(os.Stdin)
 	select {
 	case <-k.lines:
@@ -46,25 +46,25 @@ func (k *keyboard) listen() {
 	k.reading = true
 	go func() {
 		line, err := k.reader.ReadString('\n')
-		k.lines <- typedLine{strings.ToLower(strings.TrimSpace(line)), err}
+		k.lines <- inputLine{strings.ToLower(strings.TrimSpace(line)), err}
 	}()
 }
 
-// question is one request for approval. It is zero if a run has none.
-type question struct {
+// approvalPrompt identifies one request for approval. It is zero if the run is not waiting for approval.
+type approvalPrompt struct {
 	step     stepKey
 	planHash string
 }
 
-func questionOf(s snapshot) question {
+func currentPrompt(s snapshot) approvalPrompt {
 	if s.Phase != workflows.AwaitingApproval {
-		return question{}
+		return approvalPrompt{}
 	}
-	return question{asking(s), s.PlanHash}
+	return approvalPrompt{approvalStep(s), s.PlanHash}
 }
 
-// asking is the step at which a run waits for approval.
-func asking(s snapshot) (key stepKey) {
+// approvalStep returns the step at which a run waits for approval.
+func approvalStep(s snapshot) (key stepKey) {
 	for _, step := range s.Steps {
 		if step.State == workflows.StepRunning {
 			key = stepKey{step.Title, step.StartedAt.UnixNano()}
@@ -73,63 +73,67 @@ func asking(s snapshot) (key stepKey) {
 	return key
 }
 
-// isUnderWay is true once anything of the run has been approved.
-func isUnderWay(s snapshot) bool {
+// hasApproval reports whether any part of the run has been approved.
+func hasApproval(s snapshot) bool {
 	return slices.ContainsFunc(s.Interventions, func(in workflows.Intervention) bool { return in.Action == workflows.ApproveName })
 }
 
-func (f *follower) needApproval(s snapshot) error {
-	atTerminal := f.display.live && term.IsTerminal(int(os.Stdin.Fd()))
+// promptForApproval prompts at a terminal, or keeps following if this command does not prompt. With no terminal it exits.
+func (f *follower) promptForApproval(s snapshot) error {
+	atTerminal := f.display.isTerminal && term.IsTerminal(int(os.Stdin.Fd()))
 	if atTerminal && !f.prompt {
 		return nil
 	}
 	if !atTerminal {
-		return f.leaveWaiting(s)
+		return f.exitWhileWaiting(s)
 	}
 	f.display.clear()
-	words := fmt.Sprintf("Carry out this plan on %s in %s of account %s?", s.Cluster.Name, s.Cluster.Region, s.Cluster.Account)
+	message := fmt.Sprintf("Carry out this plan on %s in %s of account %s?", s.Cluster.Name, s.Cluster.Region, s.Cluster.Account)
 	if len(s.Stages) > 0 {
-		words = fmt.Sprintf("%s\n\n%s. Go on with fleet %s?", fleetTable(s), asking(s).title, s.Cluster.Name)
+		message = fmt.Sprintf("%s\n\n%s. Continue with fleet %s?", fleetTable(s), approvalStep(s).title, s.Cluster.Name)
 	}
-	if isUnderWay(s) {
-		f.ask(s, words+" [y/n] ")
+	if hasApproval(s) {
+		f.ask(s, message+" [y/n] ")
 	} else {
-		f.ask(s, words+" [y/N] ")
+		f.ask(s, message+" [y/N] ")
 	}
 	return nil
 }
 
-func (f *follower) ask(s snapshot, words string) {
-	f.keyboard.listen()
-	f.asked = questionOf(s)
-	_, _ = fmt.Fprint(f.stderr, text.Plain(words))
+func (f *follower) ask(s snapshot, message string) {
+	f.input.requestLine()
+	f.asked = currentPrompt(s)
+	_, _ = fmt.Fprint(f.stderr, text.Plain(message))
 }
 
-// typed acts on a line, if it answers the question that the run has now. Only a no cancels a run that is under way.
-func (f *follower) typed(ctx context.Context, line typedLine) error {
-	f.keyboard.reading = false
-	if f.asked == (question{}) {
+// handleAnswer approves or cancels the run, if the line answers the run's current prompt. Once part of the run is approved,
+// only an explicit no cancels it.
+func (f *follower) handleAnswer(ctx context.Context, line inputLine) error {
+	f.input.reading = false
+	if f.asked == (approvalPrompt{}) {
 		return nil
 	}
-	s, err := f.snapshot(ctx, f.run)
+	s, err := f.readSnapshot(ctx, f.run)
 	if err != nil {
 		return failed(fmt.Errorf("did not answer the run: %w", err))
 	}
 	switch {
-	case questionOf(s) != f.asked:
-		return nil // The next observation says so.
+	case currentPrompt(s) != f.asked:
+		return nil // The next snapshot reports that it was answered elsewhere.
 	case line.text == "y", line.text == "yes":
-		f.asked, f.answered = question{}, f.asked
+		f.answered = f.asked
+		f.asked = approvalPrompt{}
 		return f.approve(ctx, f.run, s.PlanHash)
-	case line.text == "n", line.text == "no", !isUnderWay(s):
-		f.asked, f.answered = question{}, f.asked
+	case line.text == "n", line.text == "no", !hasApproval(s):
+		f.answered = f.asked
+		f.asked = approvalPrompt{}
 		if err := f.client.CancelWorkflow(ctx, s.WorkflowID, s.RunID); err != nil {
 			return failed(fmt.Errorf("cancel the run: %w", err))
 		}
 		return nil
 	case line.err != nil:
-		return f.leaveWaiting(s)
+		return f.exitWhileWaiting(s)
 	}
-	f.ask(s, "Type y to go on, or n to cancel the run. Ctrl-C leaves it waiting. [y/n] ")
+	f.ask(s, "Type y to continue, or n to cancel the run. Ctrl-C leaves it waiting. [y/n] ")
 	return nil
 }

@@ -22,37 +22,37 @@ var (
 )
 
 type reportFlags struct {
-	target
+	runSelector
 	runID, format, file, from string
 }
 
 func (a *app) reportCommand() *cobra.Command {
 	var f reportFlags
 	command := &cobra.Command{
-		Use: "report NAME", Short: "Write a record of a run, as Markdown, JSON or one HTML page",
-		Long: "Writes a record of a cluster's or a fleet's open or last run, to keep after Temporal has removed it.\n" +
-			"A closed run needs no worker, and a saved JSON record needs no server.",
+		Use: "report NAME", Short: "Write a report of a run, as Markdown, JSON or one HTML page",
+		Long: "Writes a report of a cluster's or a fleet's open or last run, to keep after Temporal has removed the run.\nA dry run counts as the last run only if there is no other.\n" +
+			"A closed run needs no worker, and a saved JSON report needs no server.",
 		Example: "  eksflow report shop --file shop.json\n  eksflow report --from shop.json --file shop.html",
-		RunE:    func(command *cobra.Command, _ []string) error { return a.report(command.Context(), f) },
+		RunE:    func(command *cobra.Command, _ []string) error { return a.writeReport(command.Context(), f) },
 	}
 	f.addFlags(command)
-	namesRun := command.Args
+	checkTarget := command.Args
 	command.Args = func(command *cobra.Command, args []string) error {
 		switch {
 		case f.runID != "" && f.workflowID == "":
 			return errors.New("--run-id needs --workflow-id; both are in: eksflow list -o json")
 		case f.from == "":
-			return namesRun(command, args)
-		case len(args) > 0 || f.target != (target{}):
+			return checkTarget(command, args)
+		case len(args) > 0 || f.runSelector != (runSelector{}):
 			return errors.New("--from: the file names its run; drop NAME, --workflow-id, --region and --account")
 		}
 		return nil
 	}
 	flags := command.Flags()
-	flags.StringVar(&f.runID, "run-id", "", "with --workflow-id, the run with this `ID`, where a request was repeated")
+	flags.StringVar(&f.runID, "run-id", "", "with --workflow-id, select an earlier run of a repeated request by its run `ID`")
 	flags.StringVar(&f.format, "format", "", "markdown, json or html (default: by the extension of --file, or markdown)")
 	flags.StringVar(&f.file, "file", "", "write to this `path`, not to stdout")
-	flags.StringVar(&f.from, "from", "", "render the JSON record in this `file`, with no server")
+	flags.StringVar(&f.from, "from", "", "render the JSON report in this `file`, with no server")
 	return command
 }
 
@@ -62,23 +62,24 @@ func (f reportFlags) formatFor(wantsJSON bool) (string, error) {
 	case format != "" && renderers[format] == nil:
 		return "", fmt.Errorf("--format is %q; give markdown, json or html", format)
 	case f.file != "":
-		if format = cmp.Or(format, extensions[strings.ToLower(filepath.Ext(f.file))]); format == "" {
+		format = cmp.Or(format, extensions[strings.ToLower(filepath.Ext(f.file))])
+		if format == "" {
 			return "", fmt.Errorf("--file: %q does not end in .md, .json or .html; rename it, or give --format", f.file)
 		}
 	case wantsJSON && format != "" && format != "json":
-		return "", fmt.Errorf("--format %s and -o json both want stdout; drop one, or give --file", format)
+		return "", fmt.Errorf("--format %s and -o json both write to stdout; drop one, or give --file", format)
 	case wantsJSON:
 		format = "json"
 	}
 	return cmp.Or(format, "markdown"), nil
 }
 
-func (a *app) report(ctx context.Context, f reportFlags) error {
+func (a *app) writeReport(ctx context.Context, f reportFlags) error {
 	format, err := f.formatFor(a.wantsJSON())
 	if err != nil {
 		return err
 	}
-	record, err := a.record(ctx, f)
+	record, err := a.loadRecord(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -95,14 +96,14 @@ func (a *app) report(ctx context.Context, f reportFlags) error {
 	if err := os.WriteFile(f.file, data, 0o666); err != nil {
 		return fmt.Errorf("--file: %w; give a path that you can write to", err)
 	}
-	a.say("Wrote the report of run %s to %s", record.WorkflowID, f.file)
+	a.progress("Wrote the report of run %s to %s", record.WorkflowID, f.file)
 	if a.wantsJSON() {
 		return a.printJSON(map[string]string{"file": f.file, "format": format})
 	}
 	return nil
 }
 
-func (a *app) record(ctx context.Context, f reportFlags) (*report.Record, error) {
+func (a *app) loadRecord(ctx context.Context, f reportFlags) (*report.Record, error) {
 	if f.from != "" {
 		record, err := report.Load(f.from)
 		if err != nil {
@@ -110,7 +111,7 @@ func (a *app) record(ctx context.Context, f reportFlags) (*report.Record, error)
 		}
 		return record, nil
 	}
-	run, err := a.find(ctx, f.target)
+	run, err := a.findRun(ctx, f.runSelector)
 	if err != nil {
 		return nil, err
 	}
@@ -129,10 +130,10 @@ func (a *app) reportReader() report.Reader {
 	return report.Reader{
 		Client: a.client, Data: a.temporal.Data, Namespace: a.temporal.Namespace,
 		Status: func(ctx context.Context, workflowID, runID string) (workflows.Status, error) {
-			s, err := a.snapshot(ctx, runRef{WorkflowID: workflowID, RunID: runID})
-			_, silent := errors.AsType[unanswered](err)
-			_, failing := errors.AsType[taskFailure](err)
-			if silent || failing && !isKeyError(err) {
+			s, err := a.readSnapshot(ctx, runRef{WorkflowID: workflowID, RunID: runID})
+			_, noAnswer := errors.AsType[noWorkerError](err)
+			_, failing := errors.AsType[workflowTaskError](err)
+			if noAnswer || failing && !isMissingKeyError(err) {
 				err = report.ErrNoWorker
 			}
 			return s.Status, err

@@ -13,18 +13,18 @@ import (
 
 // restartFlags replace the stored request's approval, and add to its waivers and skipped clusters.
 type restartFlags struct {
-	target
+	runSelector
 	dryRun, autoApprove, detach bool
 	planHash                    string
 	waive, skipClusters         []string
 }
 
 func (a *app) restartCommand() *cobra.Command {
-	f := restartFlags{target: target{selector: selector{changesOnly: true}}}
+	var f restartFlags
 	command := &cobra.Command{
-		Use: "restart NAME", Short: "End an open run, and begin it again from its stored request",
-		Long: "Ends a cluster's or a fleet's open run, and starts its request again. The new run plans from where things stand,\n" +
-			"and needs a new approval. Use it for a run that another release of eksflow began. It is safe to repeat.",
+		Use: "restart NAME", Short: "Terminate an open run, and start it again from its stored request",
+		Long: "Terminates a cluster's or a fleet's open run, and starts its request again. The new run plans from the present state,\n" +
+			"and needs a new approval. Use it for a run that another release of eksflow started. It is safe to repeat.",
 		Example: "  eksflow restart shop --dry-run\n  eksflow restart shop",
 		RunE:    func(command *cobra.Command, _ []string) error { return a.restart(command.Context(), f) },
 	}
@@ -32,26 +32,26 @@ func (a *app) restartCommand() *cobra.Command {
 	flags.SortFlags = false
 	f.addFlags(command)
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the new plan and its hash, and leave the open run alone")
-	flags.BoolVarP(&f.autoApprove, "yes", "y", false, "approve whatever the new plan is")
+	flags.BoolVarP(&f.autoApprove, "yes", "y", false, "approve the new plan without asking")
 	flags.StringVar(&f.planHash, "plan-hash", "", "approve the new plan if it has this `hash`")
 	flags.StringArrayVar(&f.waive, "waive", nil, waiveUsage)
-	flags.StringArrayVar(&f.skipClusters, "skip-cluster", nil, "leave out a fleet's `CLUSTER`: "+memberForms)
+	flags.StringArrayVar(&f.skipClusters, "skip-cluster", nil, "skip a fleet's `CLUSTER`: "+memberNameForms)
 	flags.BoolVar(&f.detach, "detach", false, "start the run and return")
 	return command
 }
 
-// restart ends nothing until the new run is likely to start. After that, the ended run holds
-// the request and the reason, so that a repeat finishes a restart that was killed.
+// restart terminates a run and starts its request again. It terminates nothing until the new run is likely to start.
+// The terminated run keeps the request and the reason, so repeating the command finishes an interrupted restart.
 func (a *app) restart(ctx context.Context, f restartFlags) error {
-	found, err := a.find(ctx, f.target)
+	found, err := a.findRun(ctx, f.runSelector)
 	if err != nil {
 		return err
 	}
-	run, err := a.restartable(ctx, found.WorkflowID)
+	run, err := a.findRestartableRun(ctx, found.WorkflowID)
 	if err != nil {
 		return err
 	}
-	r, _, err := a.requestOf(ctx, run, f)
+	r, _, err := a.restartRequest(ctx, run, f)
 	if err != nil {
 		return err
 	}
@@ -66,44 +66,45 @@ func (a *app) restart(ctx context.Context, f restartFlags) error {
 		if err := a.terminate(ctx, run, restartReason); err != nil {
 			return err
 		}
-		a.say("Ended run %s, which was %s.", run.WorkflowID, run.State)
-		// It may have gone on, or even finished, since it was read.
-		if run, err = a.restartable(ctx, run.WorkflowID); err != nil {
+		a.progress("Ended run %s, which was %s.", run.WorkflowID, run.State)
+		// The run may have progressed, or even finished, since it was read.
+		if run, err = a.findRestartableRun(ctx, run.WorkflowID); err != nil {
 			return err
 		}
 	}
-	if !run.Open { // Otherwise another restart came first, and this one attaches to its run.
+	// If the run is open now, another restart came first, and this one attaches to its run.
+	if !run.Open {
 		if err := a.terminateChildren(ctx, run.runRef, restartReason); err != nil {
 			return err
 		}
 	}
-	r, stored, err := a.requestOf(ctx, run, f)
+	r, stored, err := a.restartRequest(ctx, run, f)
 	if err != nil {
 		return err
 	}
-	a.sayWhatIsLeftBehind(stored)
-	r.restarts = run.runRef
+	a.printDroppedOptions(stored)
+	r.replaces = run.runRef
 	return a.startAndFollow(ctx, r)
 }
 
-// restartable returns the latest run under an ID, if it is open or what an unfinished restart left.
-func (a *app) restartable(ctx context.Context, workflowID string) (listedRun, error) {
-	run, err := a.findByID(ctx, target{workflowID: workflowID})
+// findRestartableRun returns the latest run with a workflow ID, if it is open or was left by an unfinished restart.
+func (a *app) findRestartableRun(ctx context.Context, workflowID string) (listedRun, error) {
+	run, err := a.findRunByID(ctx, runSelector{workflowID: workflowID})
 	successes := []workflows.Outcome{workflows.Done, workflows.Unchanged, workflows.NeedsAttention}
 	succeeded := slices.Contains(successes, workflows.Outcome(run.State))
 	switch {
 	case err != nil:
 		return run, err
 	case run.fleetID != "":
-		return run, fmt.Errorf("the run on %s is part of a fleet's; begin that again: eksflow restart %s",
-			run.Name, run.restartTarget().flag())
+		return run, fmt.Errorf("the run on %s is part of a fleet's run; restart the fleet: eksflow restart %s",
+			run.Name, run.restartTarget().selectorFlags())
 	case run.Open, run.restarted && !succeeded, a.terminationReason(ctx, run.runRef) == restartReason:
 		return run, nil
 	}
-	return run, mustBeOpen(run)
+	return run, requireOpen(run)
 }
 
-// connectToRestart makes sure of a worker on the run's own task queue.
+// connectToRestart switches to the run's task queue, and checks that it has a worker.
 func (a *app) connectToRestart(ctx context.Context, run listedRun) error {
 	if a.local {
 		if err := a.connectLocal(ctx, true, run.Region); err != nil {
@@ -115,27 +116,28 @@ func (a *app) connectToRestart(ctx context.Context, run listedRun) error {
 		}
 	}
 	a.temporal.TaskQueue = run.taskQueue
-	if !a.hadWorker(ctx) {
-		return failed(fmt.Errorf("%s Nothing was changed.\n%s", noWorker(run.taskQueue), a.workerFix()))
+	if !a.hasRecentWorker(ctx) {
+		return failed(fmt.Errorf("%s Nothing was changed.\n%s", noWorkerMessage(run.taskQueue), a.workerFix()))
 	}
 	return nil
 }
 
-// sayWhatIsLeftBehind lists what people allowed the ended run. They gave it for that run's plan, not for the new one.
-func (a *app) sayWhatIsLeftBehind(stored storedRun) {
-	for _, resumption := range stored.resumptions {
+// printDroppedOptions lists the options given at resume. They applied to the old run's plan, so the new run does not
+// get them.
+func (a *app) printDroppedOptions(stored storedRun) {
+	for _, resumption := range stored.resumes {
 		for _, waiver := range resumption.Waive {
-			a.say("Not carried over: --waive %s", text.ShellWord(waiver))
+			a.progress("Not carried over: --waive %s", text.ShellWord(waiver))
 		}
 		for _, group := range resumption.ForceNodeGroups {
-			a.say("Not carried over: --force-node-group %s", text.ShellWord(group))
+			a.progress("Not carried over: --force-node-group %s", text.ShellWord(group))
 		}
 		if resumption.Skip {
-			a.say("Not carried over: a step that was skipped. The new plan has it again, if it is still to do.")
+			a.progress("Not carried over: a step that was skipped. The new plan has it again, if it is still needed.")
 		}
 	}
 	if stored.drained {
-		a.say("The ended run had begun to drain nodes. " +
+		a.progress("The ended run had started to drain nodes. " +
 			"Those with the annotation eksflow.io/cordoned stay cordoned until the new run is approved.")
 	}
 }

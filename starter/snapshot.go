@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -13,30 +14,31 @@ import (
 	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/temporal"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/report"
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// snapshot is a run at one moment, and what -o json prints.
+// snapshot is a run's status at one moment. It is what -o json prints.
 type snapshot struct {
 	runRef
 	workflows.Status
-	// NeedsRestart is set on an open run that this release's workers cannot replay. It reads as blocked.
+	// NeedsRestart is set on an open run that this release's workers cannot replay. Its phase is blocked.
 	NeedsRestart bool `json:"needsRestart,omitempty"`
 
-	// restarts is the run to restart for it: itself, or its fleet.
-	restarts runRef
-	// restarted is set on a run that eksflow restart began.
+	// restartTarget is the run to restart if NeedsRestart is set: this run, or its fleet.
+	restartTarget runRef
+	// restarted is set on a run that eksflow restart started.
 	restarted bool
-	// holderAdvice says what to do about a holder that needs a restart.
-	holderAdvice string
-	// storedPlan is the plan of a closed run of another release, with the fields that only that one knew.
+	// lockHolderAdvice says what to do if the run that holds the lock needs a restart.
+	lockHolderAdvice string
+	// storedPlan is the raw plan of another release's closed run. It keeps the fields that this release does not know.
 	storedPlan json.RawMessage
 }
 
-// MarshalJSON prefers the stored plan.
+// MarshalJSON encodes the snapshot, with the stored plan in place of the decoded one if there is one.
 func (s snapshot) MarshalJSON() ([]byte, error) {
 	type fields snapshot
 	var value any = fields(s)
@@ -47,17 +49,17 @@ func (s snapshot) MarshalJSON() ([]byte, error) {
 		}{fields(s), s.storedPlan}
 	}
 	var data bytes.Buffer
-	out := json.NewEncoder(&data)
-	out.SetEscapeHTML(false)
-	err := out.Encode(value)
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
 	return data.Bytes(), err
 }
 
-// unanswered is a query that no worker took.
-type unanswered struct{ taskQueue string }
+// noWorkerError means that no worker answered a query.
+type noWorkerError struct{ taskQueue string }
 
-func (u unanswered) Error() string {
-	return noWorker(u.taskQueue) + " The run is safe, and goes on when a worker starts."
+func (u noWorkerError) Error() string {
+	return noWorkerMessage(u.taskQueue) + " The run is safe, and continues when a worker starts."
 }
 
 func (a *app) describe(ctx context.Context, workflowID, runID string) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
@@ -68,27 +70,29 @@ func (a *app) describe(ctx context.Context, workflowID, runID string) (*workflow
 	return described.RawResponse, nil
 }
 
-func (a *app) snapshot(ctx context.Context, run runRef) (snapshot, error) {
+// readSnapshot reads a run's status: from a worker if it is open, and from its result if it is closed.
+func (a *app) readSnapshot(ctx context.Context, run runRef) (snapshot, error) {
 	s := snapshot{runRef: run}
 	described, err := a.describe(ctx, run.WorkflowID, run.RunID)
 	if err != nil {
 		return s, err
 	}
 	info := described.GetWorkflowExecutionInfo()
-	if s.RunID = info.GetExecution().GetRunId(); info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
-		return a.snapshot(ctx, runRef{WorkflowID: run.WorkflowID})
+	s.RunID = info.GetExecution().GetRunId()
+	if info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
+		return a.readSnapshot(ctx, runRef{WorkflowID: run.WorkflowID})
 	}
-	listed := a.listedRunOf(info)
+	listed := a.decodeRun(info)
 	switch {
 	case listed.NeedsRestart:
-		return stranded(listed), nil
+		return needsRestartSnapshot(listed), nil
 	case listed.Open:
-		err = a.query(ctx, described, &s.Status)
+		err = a.queryStatus(ctx, described, &s.Status)
 	default:
 		s.Phase = workflows.Finished
-		s.Result, err = a.result(ctx, listed)
+		s.Result, err = a.readResult(ctx, listed)
 		if err == nil && workflows.HasOtherFormat(a.temporal.Data, info.GetMemo()) {
-			event, _ := a.closeEvent(ctx, s.runRef) // It has just been read.
+			event, _ := a.closeEvent(ctx, s.runRef) // The result was just read from this event.
 			s.storedPlan = report.StoredPlan(a.temporal.Data, event)
 		}
 	}
@@ -97,83 +101,86 @@ func (a *app) snapshot(ctx context.Context, run runRef) (snapshot, error) {
 	}
 	if listed.Open {
 		for _, pending := range described.GetPendingActivities() {
-			s.Annotate(a.noteOf(pending))
+			s.Annotate(a.heartbeatProgress(pending))
 		}
 	}
-	s.restarted, s.holderAdvice = listed.restarted, a.holderAdvice(ctx, s.Holder)
+	s.restarted = listed.restarted
+	s.lockHolderAdvice = a.lockHolderAdvice(ctx, s.Holder)
 	return s, nil
 }
 
-// query asks a worker for an open run's status. It tells a worker that fails from none at all.
-func (a *app) query(ctx context.Context, run *workflowservice.DescribeWorkflowExecutionResponse, status *workflows.Status) error {
+// queryStatus asks a worker for an open run's status. It returns a workflowTaskError if the worker fails, and a
+// noWorkerError if there is none.
+func (a *app) queryStatus(ctx context.Context, run *workflowservice.DescribeWorkflowExecutionResponse, status *workflows.Status) error {
 	info := run.GetWorkflowExecutionInfo()
-	queryCtx, cancel := context.WithTimeout(ctx, workerPatience)
+	queryCtx, cancel := context.WithTimeout(ctx, workerTimeout)
 	defer cancel()
 	execution := info.GetExecution()
 	answer, err := a.client.QueryWorkflow(queryCtx, execution.GetWorkflowId(), execution.GetRunId(), workflows.StatusQuery)
 	if err == nil {
 		return answer.Get(status)
 	}
-	if failing := a.failingTask(ctx, run); failing != nil {
+	if failing := a.lastWorkflowTaskError(ctx, run); failing != nil {
 		return failing
 	}
-	if refused, ok := errors.AsType[*serviceerror.QueryFailed](err); ok {
-		return taskFailure{cmp.Or(refused.Message, a.messageOf(refused.Failure))}
+	if queryFailed, ok := errors.AsType[*serviceerror.QueryFailed](err); ok {
+		return workflowTaskError{cmp.Or(queryFailed.Message, a.failureMessage(queryFailed.Failure))}
 	}
 	_, noPoller := errors.AsType[*serviceerror.FailedPrecondition](err)
-	_, late := errors.AsType[*serviceerror.DeadlineExceeded](err)
-	if noPoller || late || queryCtx.Err() != nil {
-		return unanswered{info.GetTaskQueue()}
+	_, timedOut := errors.AsType[*serviceerror.DeadlineExceeded](err)
+	if noPoller || timedOut || queryCtx.Err() != nil {
+		return noWorkerError{info.GetTaskQueue()}
 	}
 	return err
 }
 
-// noteOf reads an activity's last heartbeat, which is fresher than the query's answer.
-func (a *app) noteOf(pending *workflow.PendingActivityInfo) activities.Note {
+// heartbeatProgress returns the progress in an activity's last heartbeat, which is more recent than the status query's.
+func (a *app) heartbeatProgress(pending *workflow.PendingActivityInfo) activities.Note {
 	var note activities.Note
 	if a.temporal.Data.FromPayloads(pending.GetHeartbeatDetails(), &note) != nil {
 		return activities.Note{}
 	}
 	failure := pending.GetLastFailure()
-	note.LastError = a.messageOf(failure)
+	note.LastError = a.failureMessage(failure)
 	if failure.GetTimeoutFailureInfo() != nil {
-		note.LastError = "its worker went silent, so the step was handed on"
+		note.LastError = "its worker stopped sending heartbeats, so the step is being retried"
 	}
 	return note
 }
 
-// result reads how a closed run ended. It needs no worker.
-func (a *app) result(ctx context.Context, run listedRun) (workflows.Result, error) {
+// readResult returns the result of a closed run. It needs no worker.
+func (a *app) readResult(ctx context.Context, run listedRun) (workflows.Result, error) {
 	var result workflows.Result
 	err := a.client.GetWorkflow(ctx, run.WorkflowID, run.RunID).Get(ctx, &result)
 	closed, ok := errors.AsType[*temporal.WorkflowExecutionError](err)
 	if !ok {
 		return result, err
 	}
-	if carried, ok := workflows.ResultIn(err); ok {
-		return carried, nil
+	if stored, ok := workflows.ResultIn(err); ok {
+		return stored, nil
 	}
-	return withoutResult(run, a.terminationReason(ctx, run.runRef), closed.Unwrap()), nil
+	return terminatedResult(run, a.terminationReason(ctx, run.runRef), closed.Unwrap()), nil
 }
 
-// observation is one attempt at a snapshot.
-type observation struct {
+// snapshotResult is a snapshot, or the error from reading it.
+type snapshotResult struct {
 	snapshot
 	err error
 }
 
-// observe sends snapshots until ctx ends: quickly at first, for runs that are over at once.
-func (a *app) observe(ctx context.Context, run runRef) <-chan observation {
-	observations := make(chan observation)
+// pollSnapshots sends snapshots until ctx ends. It polls quickly at first, so that a short run's end is seen promptly.
+func (a *app) pollSnapshots(ctx context.Context, run runRef) <-chan snapshotResult {
+	observations := make(chan snapshotResult)
+	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 1.05, Cap: time.Second, Steps: math.MaxInt}
 	go func() {
-		for began := time.Now(); ; time.Sleep(min(max(time.Since(began)/10, 100*time.Millisecond), time.Second)) {
-			s, err := a.snapshot(ctx, run)
+		_ = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) { // Only ctx ends it.
+			s, err := a.readSnapshot(ctx, run)
 			select {
-			case observations <- observation{s, err}:
+			case observations <- snapshotResult{s, err}:
 			case <-ctx.Done():
-				return
 			}
-		}
+			return false, nil
+		})
 	}()
 	return observations
 }

@@ -14,29 +14,29 @@ import (
 
 const (
 	summaryVariable = "GITHUB_STEP_SUMMARY"
-	// GitHub drops a step's whole summary if it passes 1 MiB.
-	maxSummary = 1_000_000
-	// summaryClusters is how many of a fleet's clusters get their own part.
-	summaryClusters = 50
+	// maxSummaryBytes is below 1 MiB, above which GitHub drops a step's whole summary.
+	maxSummaryBytes = 1_000_000
+	// maxSummaryClusters is how many of a fleet's clusters get their own section.
+	maxSummaryClusters = 50
 )
 
-// settleSummary keeps status, which a job may poll, from writing one unasked.
-func (a *app) settleSummary(command *cobra.Command) {
+// applySummaryDefault defaults --summary to $GITHUB_STEP_SUMMARY, except for status, which a job may poll.
+func (a *app) applySummaryDefault(command *cobra.Command) {
 	if !command.Flags().Changed("summary") && command.Name() != "status" {
 		a.summaryFile = os.Getenv(summaryVariable)
 	}
 }
 
-// summarize notes the run that the command's job summary is about.
-func (a *app) summarize(s snapshot) { a.summarized = &s }
+// setSummaryRun selects the run for the job summary.
+func (a *app) setSummaryRun(s snapshot) { a.summaryRun = &s }
 
-// writeSummary comes after the exit code is settled, which it must not change.
+// writeSummary writes the job summary, if any. A failure is only a warning, and does not change the exit code.
 func (a *app) writeSummary() {
-	if a.summarized == nil || a.summaryFile == "" {
+	if a.summaryRun == nil || a.summaryFile == "" {
 		return
 	}
-	if err := a.appendSummary(*a.summarized); err != nil {
-		a.say("Could not write the job summary (--summary, or $%s): %v", summaryVariable, err)
+	if err := a.appendSummary(*a.summaryRun); err != nil {
+		a.progress("Could not write the job summary (--summary, or $%s): %v", summaryVariable, err)
 	}
 }
 
@@ -44,8 +44,8 @@ func (a *app) appendSummary(s snapshot) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
 	reader := a.reportReader()
-	reader.MostClusters = summaryClusters
-	record := reader.Around(ctx, s.WorkflowID, s.RunID, s.Status)
+	reader.MaxClusters = maxSummaryClusters
+	record := reader.FromStatus(ctx, s.WorkflowID, s.RunID, s.Status)
 
 	file, err := os.OpenFile(a.summaryFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
@@ -56,8 +56,8 @@ func (a *app) appendSummary(s snapshot) error {
 	if err != nil {
 		return err
 	}
-	// The line break keeps it apart from what another program left.
-	summary := report.Summary(record, maxSummary-int(info.Size())-1)
+	// The leading newline separates the summary from what another program wrote.
+	summary := report.Summary(record, maxSummaryBytes-int(info.Size())-1)
 	if summary == "" {
 		return errors.New(a.summaryFile + " is full: GitHub allows 1 MiB")
 	}

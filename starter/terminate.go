@@ -14,18 +14,18 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// The reasons with which eksflow terminates a run. Later commands read them.
+// The reasons that eksflow gives when it terminates a run. Later commands read them from the history.
 const (
 	restartReason = "eksflow restart"
 	cancelReason  = "eksflow cancel"
 )
 
 func isNotFound(err error) bool {
-	_, absent := errors.AsType[*serviceerror.NotFound](err)
-	return absent
+	_, notFound := errors.AsType[*serviceerror.NotFound](err)
+	return notFound
 }
 
-// terminate ends a run with no worker's help, even if it has just continued as new. It may have ended already.
+// terminate terminates a run, which needs no worker. It also works if the run has just continued as new, or has ended.
 func (a *app) terminate(ctx context.Context, run listedRun, reason string) error {
 	_, err := a.client.WorkflowService().TerminateWorkflowExecution(ctx, &workflowservice.TerminateWorkflowExecutionRequest{
 		Namespace: a.temporal.Namespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: run.WorkflowID},
@@ -37,8 +37,8 @@ func (a *app) terminate(ctx context.Context, run listedRun, reason string) error
 	return nil
 }
 
-// terminateChildren ends what a closed run had started: a fleet's runs, and locks. Temporal frees a lock only
-// after a moment, and only asks a fleet's runs to stop, which one that cannot be replayed never hears.
+// terminateChildren terminates a closed run's child workflows: a fleet's runs, and locks. Temporal frees a lock only
+// after a delay, and only cancels a fleet's runs, which has no effect on a run that cannot be replayed.
 func (a *app) terminateChildren(ctx context.Context, parent runRef, reason string) error {
 	described, err := a.describe(ctx, parent.WorkflowID, parent.RunID)
 	if err != nil {
@@ -53,11 +53,11 @@ func (a *app) terminateChildren(ctx context.Context, parent runRef, reason strin
 			return failed(fmt.Errorf("read run %s: %w", pending.GetWorkflowId(), err))
 		}
 		info := started.GetWorkflowExecutionInfo()
-		// A child that has yet to start has no run ID, and a lock's workflow ID may be another run's by now.
+		// A child that has not started has no run ID, and another run may have taken a lock's workflow ID.
 		if info.GetParentExecution().GetRunId() != parent.RunID {
 			continue
 		}
-		child := a.listedRunOf(info)
+		child := a.decodeRun(info)
 		if err := a.terminate(ctx, child, reason); err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func (a *app) terminateChildren(ctx context.Context, parent runRef, reason strin
 	return nil
 }
 
-// closeEvent is a closed run's last.
+// closeEvent returns the last event of a closed run.
 func (a *app) closeEvent(ctx context.Context, run runRef) (*history.HistoryEvent, error) {
 	events := a.client.GetWorkflowHistory(ctx, run.WorkflowID, run.RunID, false, enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
 	if !events.HasNext() {
@@ -77,24 +77,24 @@ func (a *app) closeEvent(ctx context.Context, run runRef) (*history.HistoryEvent
 	return events.Next()
 }
 
-// terminationReason is empty if the run closed in another way, or Temporal does not say.
+// terminationReason returns why a run was terminated, or "" if it was not or the reason cannot be read.
 func (a *app) terminationReason(ctx context.Context, run runRef) string {
 	event, _ := a.closeEvent(ctx, run)
 	return event.GetWorkflowExecutionTerminatedEventAttributes().GetReason()
 }
 
-// leftAsItWas is what a terminated run could not put back.
-const leftAsItWas = "An update that EKS had accepted keeps running. Nodes with the annotation eksflow.io/cordoned stay cordoned, " +
-	"and a spare node stays, until a run replaces those nodes."
+// terminationLeftovers describes what a terminated run could not clean up.
+const terminationLeftovers = "An update that EKS had accepted keeps running. Nodes with the annotation eksflow.io/cordoned stay cordoned, " +
+	"and a surge node stays, until a run replaces those nodes."
 
-// withoutResult is the result of a run that was ended from outside.
-func withoutResult(run listedRun, reason string, cause error) workflows.Result {
-	const again = "The same request takes up from where the cluster stands."
+// terminatedResult returns a result for a run that was terminated or timed out, and so left none.
+func terminatedResult(run listedRun, reason string, cause error) workflows.Result {
+	const again = "Repeat the request to continue from the cluster's present state."
 	switch reason {
 	case cancelReason:
-		return workflows.Result{Outcome: workflows.Cancelled, Message: "Cancelled, with no worker.\n" + leftAsItWas + "\n" + again}
+		return workflows.Result{Outcome: workflows.Cancelled, Message: "Cancelled, with no worker.\n" + terminationLeftovers + "\n" + again}
 	case restartReason:
-		flag := run.restartTarget().flag()
+		flag := run.restartTarget().selectorFlags()
 		return workflows.Result{Outcome: workflows.Cancelled, Message: fmt.Sprintf("eksflow restart ended this run.\n"+
 			"  Follow the new one:        eksflow watch %s\n  If there is none, repeat:  eksflow restart %s", flag, flag)}
 	}

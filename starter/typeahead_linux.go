@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// discardTypeahead drops what a terminal holds unread, half a line included.
+// discardTypeahead discards the terminal's unread input, including a partial line.
 func discardTypeahead(terminal *os.File) {
-	_ = unix.IoctlSetInt(int(terminal.Fd()), unix.TCFLSH, unix.TCIFLUSH) // The next read reports a terminal that is gone.
+	_ = unix.IoctlSetInt(int(terminal.Fd()), unix.TCFLSH, unix.TCIFLUSH) // If the terminal is gone, the next read fails.
 }

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// discardTypeahead drops what a terminal holds unread, half a line included.
+// discardTypeahead discards the terminal's unread input, including a partial line.
 func discardTypeahead(terminal *os.File) {
-	// The next read reports a terminal that is gone.
+	// If the terminal is gone, the next read fails.
 	_ = unix.IoctlSetPointerInt(int(terminal.Fd()), unix.TIOCFLUSH, unix.TCIFLUSH)
 }

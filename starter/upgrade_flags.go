@@ -11,18 +11,18 @@ import (
 )
 
 const (
-	waiveUsage = "go past the finding `CHECK:OBJECT`, and record that"
-	forceUsage = "replace the nodes of the group with this `NAME` even where a disruption budget says no"
+	waiveUsage = "waive the finding `CHECK:OBJECT`; the waiver is recorded"
+	forceUsage = "replace the nodes of the group with this `NAME` even if that violates a PodDisruptionBudget"
 )
 
-// mannerFlags are those of every command that can move versions.
-type mannerFlags struct {
+// strategyFlags are shared by every command that can change versions.
+type strategyFlags struct {
 	spec.Manner
 	urls, jobs []string
 	steady     spec.Duration
 }
 
-func (f *mannerFlags) add(flags *pflag.FlagSet) {
+func (f *strategyFlags) add(flags *pflag.FlagSet) {
 	flags.IntVar(&f.MaxParallelNodeGroups, "max-parallel-node-groups", 1, "how many node groups roll at once")
 	flags.BoolVar(&f.RollSelfManaged, "roll-self-managed", false, "roll self-managed Auto Scaling groups too")
 	flags.StringArrayVar(&f.Waive, "waive", nil, waiveUsage)
@@ -31,13 +31,13 @@ func (f *mannerFlags) add(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.jobs, "check-job", nil, "after each stage, the Kubernetes Job in this `file` must complete")
 }
 
-func (f *mannerFlags) addForHops(flags *pflag.FlagSet) {
+func (f *strategyFlags) addHopFlags(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&f.NodeRolls), "node-rolls", "", "replace nodes at every-hop (default), or the fewest times that version skew allows")
 	flags.TextVar(&f.Soak, "soak", spec.Duration(0), "`duration` to watch health after each hop")
 	flags.Lookup("soak").DefValue = ""
 }
 
-func (f *mannerFlags) manner() (spec.Manner, error) {
+func (f *strategyFlags) strategy() (spec.Manner, error) {
 	m := f.Manner
 	if f.steady != spec.DefaultSteady {
 		m.Steady = &f.steady
@@ -61,22 +61,23 @@ func (f *mannerFlags) manner() (spec.Manner, error) {
 	return m, nil
 }
 
-// upgradeFlags add what a cluster file would say.
+// upgradeFlags add the options for add-ons and node groups that an apply takes from its cluster file.
 type upgradeFlags struct {
-	mannerFlags
+	strategyFlags
 	addons, templates                   map[string]string
 	skipAddons, skipGroups, forceGroups []string
 	replaceAL2                          bool
 }
 
 func (f *upgradeFlags) add(flags *pflag.FlagSet) {
-	flags.StringToStringVar(&f.addons, "addon", nil, "end with an add-on on `NAME=VERSION`: default, latest or an exact version")
+	flags.StringToStringVar(&f.addons, "addon", nil, "set an add-on's final version, as `NAME=VERSION`: default, latest or an exact version")
 	flags.StringSliceVar(&f.skipAddons, "skip-addon", nil, "leave the add-on with this `NAME` as it is")
 	flags.StringToStringVar(&f.templates, "launch-template-version", nil, "move a node group to a launch template version, as `NAME=NUMBER`")
 	flags.StringSliceVar(&f.skipGroups, "skip-node-group", nil, "leave the node group with this `NAME` as it is")
 	flags.StringSliceVar(&f.forceGroups, "force-node-group", nil, forceUsage)
-	flags.Lookup("addon").DefValue, flags.Lookup("launch-template-version").DefValue = "", ""
-	f.mannerFlags.add(flags)
+	flags.Lookup("addon").DefValue = ""
+	flags.Lookup("launch-template-version").DefValue = ""
+	f.strategyFlags.add(flags)
 }
 
 func (f *upgradeFlags) options() (o spec.UpgradeOptions, err error) {
@@ -89,6 +90,6 @@ func (f *upgradeFlags) options() (o spec.UpgradeOptions, err error) {
 			LaunchTemplateVersion: f.templates[name], Skip: slices.Contains(f.skipGroups, name), Force: slices.Contains(f.forceGroups, name),
 		}
 	}
-	o.Manner, err = f.manner()
+	o.Manner, err = f.strategy()
 	return o, err
 }

@@ -16,14 +16,14 @@ func (a *app) validateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "validate -f FILE", Short: "Check a cluster or fleet file, and the local files that it names, offline", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			read, err := file.read()
+			parsed, err := file.read()
 			if err != nil {
 				return err
 			}
-			if read.IsFleet() {
-				return a.validateFleet(file.path, read)
+			if parsed.IsFleet() {
+				return a.validateFleet(file.path, parsed)
 			}
-			loaded, err := file.load(command.Context(), read)
+			loaded, err := file.load(command.Context(), parsed)
 			switch {
 			case err != nil:
 				return err

@@ -18,51 +18,51 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// workerState is what a worker took from the command that started it.
+// workerState records the identity, version and environment with which a worker was started.
 type workerState struct {
-	// Principal is a user or a role, whatever the session.
+	// Principal is the IAM user or role, without a session name.
 	Principal string `json:"principal"`
 	Version   string `json:"version"`
-	// Key is a digest of the access key's ID. It is empty for credentials that renew themselves.
+	// Key is a digest of the access key ID. It is empty for credentials that refresh themselves.
 	Key string `json:"key,omitempty"`
-	// Environment is a digest too.
+	// Environment is a digest of the environment variables.
 	Environment string `json:"environment"`
 }
 
-// caller is the worker that this command would start.
+// caller is this command's AWS account, and the state of a worker that it would start.
 type caller struct {
 	account string
 	workerState
 }
 
-// The account goes into file names.
-var accountID = regexp.MustCompile(`^[0-9]{12}$`)
+// accountIDPattern validates an account ID, which becomes part of file names.
+var accountIDPattern = regexp.MustCompile(`^[0-9]{12}$`)
 
-func identify(ctx context.Context, region string) (*caller, error) {
+func identifyCaller(ctx context.Context, region string) (*caller, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	unusable := func(err error) error {
-		return problem.New(problem.BadInput, "the worker takes this terminal's AWS credentials, which do not work: %v\nLog in, or set AWS_PROFILE", err)
+	credentialsError := func(err error) error {
+		return problem.New(problem.BadInput, "the worker uses this terminal's AWS credentials, but they do not work: %v\nLog in, or set AWS_PROFILE", err)
 	}
 	settings, err := config.LoadDefaultConfig(ctx)
 	if err != nil {
-		return nil, unusable(err)
+		return nil, credentialsError(err)
 	}
 	settings.Region = cmp.Or(region, settings.Region, "us-east-1")
 	credentials, err := settings.Credentials.Retrieve(ctx)
 	if err != nil {
-		return nil, unusable(err)
+		return nil, credentialsError(err)
 	}
-	who, err := sts.NewFromConfig(settings).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+	identity, err := sts.NewFromConfig(settings).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
-		return nil, unusable(err)
+		return nil, credentialsError(err)
 	}
-	c := &caller{account: aws.ToString(who.Account), workerState: workerState{
-		Principal: cloud.IAMPrincipal(aws.ToString(who.Arn)), Version: buildinfo.Version(),
+	c := &caller{account: aws.ToString(identity.Account), workerState: workerState{
+		Principal: cloud.IAMPrincipal(aws.ToString(identity.Arn)), Version: buildinfo.Version(),
 		Environment: digest(slices.Sorted(slices.Values(environWithout("_=", "OLDPWD=")))...),
 	}}
-	if !accountID.MatchString(c.account) {
-		return nil, unusable(fmt.Errorf("STS gave the account as %.40q", c.account))
+	if !accountIDPattern.MatchString(c.account) {
+		return nil, credentialsError(fmt.Errorf("STS returned an invalid account ID, %.40q", c.account))
 	}
 	if !credentials.CanExpire {
 		c.Key = digest(credentials.AccessKeyID)

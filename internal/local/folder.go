@@ -1,9 +1,9 @@
 // Package local runs a Temporal dev server and workers in the background, for
-// one person with no server of their own.
+// a single user who has no Temporal server.
 //
-// Each background process holds a file lock for as long as it lives, so that
-// nothing depends on a parent: any command can tell what is running, and start
-// what is not. A supervisor does no more than stop them all when they are idle.
+// Each background process holds a file lock for as long as it lives, so nothing
+// depends on a parent process: any command can tell what is running, and start
+// what is not. The supervisor only stops them all when they are idle.
 package local
 
 import (
@@ -16,15 +16,15 @@ import (
 	"path/filepath"
 )
 
-// format covers the names and contents of all files in the folder. Format 1 had no private network, and its
-// workers cannot run what this eksflow starts. It is read as it is, and saved as the present one.
+// format is the version of the names and contents of the folder's files. Format 1 had no network namespace, and its
+// workers cannot run this release's workflows. A format 1 state is read as it is, and saved in the current format.
 const format = 2
 
 const (
 	stateFile = "state.json"
-	// cliFile has the temporal CLI's settings for the server.
-	cliFile = "temporal.toml"
-	// commandsLock is shared by running commands, and exclusive while the supervisor looks or stops.
+	// cliConfigFile holds the temporal CLI's settings for the server.
+	cliConfigFile = "temporal.toml"
+	// commandsLock is held shared by running commands, and exclusively while the supervisor checks or stops processes.
 	commandsLock = "commands.lock"
 	// startLock lets one command at a time start processes and write the state.
 	startLock = "start.lock"
@@ -33,18 +33,18 @@ const (
 // Folder holds the database, the locks and the logs.
 type Folder string
 
-// state is what the last command to start something left for the next.
+// state is the content of state.json. It is written by the command that starts a process.
 type state struct {
 	Format int `json:"format"`
-	// Socket is the way to a server in a private network, and Port to any other.
+	// Socket is set for a server in a network namespace, and Port for any other.
 	Socket string `json:"socket,omitempty"`
 	Port   int    `json:"port,omitempty"`
 	UIPort int    `json:"uiPort,omitempty"`
-	// Workers are by AWS account.
+	// Workers are keyed by AWS account.
 	Workers map[string]workerState `json:"workers,omitempty"`
 }
 
-// address is the server's, as a Temporal client takes it. It is empty if no server was ever started.
+// address returns the server's address for a Temporal client, or "" if no server was ever started.
 func (s state) address() string {
 	switch {
 	case s.Socket != "":
@@ -55,7 +55,7 @@ func (s state) address() string {
 	return ""
 }
 
-// DefaultFolder is in the user's state folder.
+// DefaultFolder returns eksflow's folder under the user's XDG state directory.
 func DefaultFolder() (Folder, error) {
 	base := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(base) {
@@ -76,7 +76,7 @@ func (f Folder) create() error {
 		err = os.Chmod(string(f), 0o700)
 	}
 	if err != nil {
-		return fmt.Errorf("make the state folder: %w; set XDG_STATE_HOME to a folder of your own", err)
+		return fmt.Errorf("create the state folder: %w; set XDG_STATE_HOME to a folder of your own", err)
 	}
 	return nil
 }
@@ -103,7 +103,7 @@ func (f Folder) load() (state, error) {
 	return s, nil
 }
 
-// save leaves the old state or the new one, even if the power fails.
+// save writes the state atomically, so that a power failure leaves the old state or the new one.
 func (f Folder) save(s state) error {
 	file, err := os.OpenFile(f.path(stateFile+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {

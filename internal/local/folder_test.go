@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestRecordedStatesStillOpen(t *testing.T) {
+func TestRecordedStatesStillLoad(t *testing.T) {
 	sets, err := filepath.Glob("testdata/recorded/*")
 	require.NoError(t, err)
 	require.NotEmpty(t, sets)

@@ -7,16 +7,20 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// tryLock returns nil if somebody else has the lock. It lasts until every copy of the file is
-// closed, a child's included, which is why this is flock itself: libraries hide the descriptor.
-func tryLock(path string, how int) (*os.File, error) {
+// tryLock takes a file lock, or returns nil if another process holds it. The lock lasts until every copy of the file
+// is closed, including a child's. It calls flock directly because libraries hide the descriptor that a child must
+// inherit.
+func tryLock(path string, mode int) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	if err = syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); err == nil {
+	err = syscall.Flock(int(file.Fd()), mode|syscall.LOCK_NB)
+	if err == nil {
 		return file, nil
 	}
 	_ = file.Close()
@@ -26,30 +30,25 @@ func tryLock(path string, how int) (*os.File, error) {
 	return nil, fmt.Errorf("lock %s: %w; set XDG_STATE_HOME to a folder on a local disk", path, err)
 }
 
-func awaitLock(ctx context.Context, path string, how int) (file *os.File, err error) {
-	err = poll(ctx, 3*startPatience, "another eksflow to release "+path, func() (bool, error) {
-		file, err = tryLock(path, how)
+func waitForLock(ctx context.Context, path string, mode int) (file *os.File, err error) {
+	err = poll(ctx, 3*startTimeout, "another eksflow to release "+path, func() (bool, error) {
+		file, err = tryLock(path, mode)
 		return file != nil, err
 	})
 	return file, err
 }
 
-// unlock does not wait for a child that is between fork and exec to close its copy.
+// unlock releases a lock explicitly, since a child between fork and exec may still have a copy of the file open.
 func unlock(file *os.File) {
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN) // Closing releases it too.
 	_ = file.Close()
 }
 
-func poll(ctx context.Context, limit time.Duration, what string, done func() (bool, error)) error {
-	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
-		}
+// poll calls done until it returns true or an error. On timeout, its error says what it was waiting for.
+func poll(ctx context.Context, timeout time.Duration, what string, done func() (bool, error)) error {
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, timeout, true, func(context.Context) (bool, error) { return done() })
+	if wait.Interrupted(err) && ctx.Err() == nil {
+		return fmt.Errorf("timed out after %s waiting for %s", timeout, what)
 	}
-	return fmt.Errorf("waited %s for %s", limit, what)
+	return err
 }

@@ -7,8 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// privateNetworks are the ways to a network namespace: root's, and by way of a user namespace, anyone's.
-func privateNetworks() []*syscall.SysProcAttr {
+// namespaceOptions returns the ways to create a network namespace: directly, which needs root, or inside a user
+// namespace.
+func namespaceOptions() []*syscall.SysProcAttr {
 	return []*syscall.SysProcAttr{
 		{Cloneflags: syscall.CLONE_NEWNET},
 		{
@@ -19,8 +20,8 @@ func privateNetworks() []*syscall.SysProcAttr {
 	}
 }
 
-// raiseLoopback brings up a new network's only interface.
-func raiseLoopback() error {
+// bringUpLoopback brings up the loopback interface, which is down in a new network namespace.
+func bringUpLoopback() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -34,4 +35,4 @@ func raiseLoopback() error {
 	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
 }
 
-func diesWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+func killOnParentExit() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// privateNetworks is empty, since only Linux has network namespaces.
+// namespaceOptions returns nil, since only Linux has network namespaces.
 func privateNetworks() []*syscall.SysProcAttr { return nil }
 
 func raiseLoopback() error { return errors.ErrUnsupported }

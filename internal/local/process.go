@@ -18,14 +18,14 @@ import (
 )
 
 const (
-	startPatience = time.Minute
-	// stopPatience is a little more than a worker takes to hand its steps back.
-	stopPatience = 25 * time.Second
-	maxLog       = 10 << 20
+	startTimeout = time.Minute
+	// stopTimeout is a little longer than a worker's graceful shutdown.
+	stopTimeout = 25 * time.Second
+	maxLogBytes = 10 << 20
 )
 
-// process is a background program. It holds NAME.pid locked, with its ID inside, and writes to NAME.log.
-// Only the holder of the start lock, or of the commands lock alone, may call its methods.
+// process is a background program. It holds a lock on NAME.pid, which contains its ID, and logs to NAME.log. A caller
+// of its methods must hold the start lock, or the commands lock exclusively.
 type process struct {
 	folder Folder
 	name   string
@@ -38,8 +38,8 @@ func (f Folder) worker(account string) process { return process{f, "worker-" + a
 func (p process) pidFile() string { return p.folder.path(p.name + ".pid") }
 func (p process) logFile() string { return p.folder.path(p.name + ".log") }
 
-// running is true in case of doubt, since that starts nothing.
-func (p process) running() bool {
+// isRunning reports whether the process holds its lock. If that is unknown it returns true, so that nothing is started.
+func (p process) isRunning() bool {
 	lock, err := tryLock(p.pidFile(), syscall.LOCK_EX)
 	if lock != nil {
 		unlock(lock)
@@ -47,14 +47,14 @@ func (p process) running() bool {
 	return lock == nil && !errors.Is(err, os.ErrNotExist)
 }
 
-// pid is zero until the process has written it.
+// pid returns the process ID, or zero until the process has written it.
 func (p process) pid() int {
 	data, _ := os.ReadFile(p.pidFile())
 	pid, _ := strconv.Atoi(strings.TrimSpace(string(data)))
 	return pid
 }
 
-// program is how to run a process. Its files follow the lock, which is descriptor 3.
+// program describes how to start a process. The lock is its descriptor 3, and files follow that.
 type program struct {
 	args, env  []string
 	dir        string
@@ -62,7 +62,8 @@ type program struct {
 	attributes *syscall.SysProcAttr
 }
 
-// start hands the lock to the program itself, in a session of its own, which a terminal's signals do not reach.
+// start starts the program, which inherits the lock. It runs in its own session, so a terminal's signals do not reach
+// it.
 func (p process) start(run program) error {
 	lock, err := tryLock(p.pidFile(), syscall.LOCK_EX)
 	if err != nil {
@@ -72,8 +73,8 @@ func (p process) start(run program) error {
 		return fmt.Errorf("another process holds %s", p.pidFile())
 	}
 	defer lock.Close()
-	if info, err := os.Stat(p.logFile()); err == nil && info.Size() > maxLog {
-		_ = os.Rename(p.logFile(), p.logFile()+".old") // At worst it grows on.
+	if info, err := os.Stat(p.logFile()); err == nil && info.Size() > maxLogBytes {
+		_ = os.Rename(p.logFile(), p.logFile()+".old") // If this fails, the log keeps growing.
 	}
 	log, err := os.OpenFile(p.logFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
@@ -86,22 +87,25 @@ func (p process) start(run program) error {
 
 	// The child writes its own ID, since this command could be killed before it did.
 	command := exec.Command("/bin/sh", append([]string{"-c", `umask 077 && echo $$ >&3 && exec "$0" "$@"`}, run.args...)...)
-	command.Dir, command.Env, command.Stdout, command.Stderr = run.dir, run.env, log, log
+	command.Dir = run.dir
+	command.Env = run.env
+	command.Stdout = log
+	command.Stderr = log
 	command.ExtraFiles = append([]*os.File{lock}, run.files...)
 	command.SysProcAttr = cmp.Or(run.attributes, &syscall.SysProcAttr{})
 	command.SysProcAttr.Setsid = true
 	if err := command.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", run.args[0], err)
 	}
-	go func() { _ = command.Wait() }() // Its lock and its log tell how it ended.
+	go func() { _ = command.Wait() }() // Its lock and its log show how it ended.
 	return nil
 }
 
-// await returns when the process is ready, or has ended.
-func (p process) await(ctx context.Context, ready func(context.Context) bool) error {
-	return poll(ctx, startPatience, fmt.Sprintf("the local %s to be ready; see %s", p.name, p.logFile()), func() (bool, error) {
-		if !p.running() {
-			return false, fmt.Errorf("the local %s ended: %s\nSee %s", p.name, p.lastWords(), p.logFile())
+// waitUntilReady waits until the process is ready. It fails if the process exits first.
+func (p process) waitUntilReady(ctx context.Context, ready func(context.Context) bool) error {
+	return poll(ctx, startTimeout, fmt.Sprintf("the local %s to be ready; see %s", p.name, p.logFile()), func() (bool, error) {
+		if !p.isRunning() {
+			return false, fmt.Errorf("the local %s exited: %s\nSee %s", p.name, p.lastLogLine(), p.logFile())
 		}
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
@@ -109,18 +113,19 @@ func (p process) await(ctx context.Context, ready func(context.Context) bool) er
 	})
 }
 
-func (p process) lastWords() string {
+func (p process) lastLogLine() string {
 	data, _ := os.ReadFile(p.logFile())
 	log := strings.TrimSpace(string(data))
 	return text.Clip(log[strings.LastIndexByte(log, '\n')+1:], 500)
 }
 
-// stop signals only while the lock is held, so never a stranger that was given the same ID.
+// stop sends SIGTERM to the process group and, after stopTimeout, SIGKILL. It signals only while the lock is held, so
+// it never hits another process that reused the ID.
 func (p process) stop(ctx context.Context) (err error) {
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		sent := false
-		err = poll(ctx, stopPatience, "the local "+p.name+" to stop", func() (bool, error) {
-			if !p.running() {
+		err = poll(ctx, stopTimeout, "the local "+p.name+" to stop", func() (bool, error) {
+			if !p.isRunning() {
 				return true, nil
 			}
 			if pid := p.pid(); pid > 1 && !sent {
@@ -135,32 +140,38 @@ func (p process) stop(ctx context.Context) (err error) {
 	return err
 }
 
-// workerRunning frees the lock of a dead worker whose credential helper inherited it and lives on.
-// The server's lock is never freed, since it guards the database.
-func (f Folder) workerRunning(account string) bool {
+// isWorkerRunning reports whether an account's worker is alive. Its lock is not enough to tell, since a credential helper
+// may have inherited that and outlived the worker.
+func (f Folder) isWorkerRunning(account string) bool {
 	p := f.worker(account)
-	if !p.running() {
-		return false
-	}
-	if pid := p.pid(); pid > 1 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
-		return os.Remove(p.pidFile()) != nil
-	}
-	return true
+	pid := p.pid()
+	isDead := pid > 1 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
+	return p.isRunning() && !isDead
 }
 
-// stopWorkers goes by the locks, which are right even if the state is lost.
+// stopWorker stops an account's worker. If the worker is dead but its lock is still held, it removes the lock file. The
+// server's lock file is never removed like that, since it guards the database.
+func (f Folder) stopWorker(ctx context.Context, account string) error {
+	p := f.worker(account)
+	if p.isRunning() && !f.isWorkerRunning(account) {
+		return os.Remove(p.pidFile())
+	}
+	return p.stop(ctx)
+}
+
+// stopWorkers stops every worker. It finds them by their lock files, which works even if state.json is lost.
 func (f Folder) stopWorkers(ctx context.Context) error {
 	entries, err := os.ReadDir(string(f))
 	for _, entry := range entries {
 		account, isWorker := strings.CutPrefix(strings.TrimSuffix(entry.Name(), ".pid"), "worker-")
-		if isWorker && filepath.Ext(entry.Name()) == ".pid" && f.workerRunning(account) {
-			err = errors.Join(err, f.worker(account).stop(ctx))
+		if isWorker && filepath.Ext(entry.Name()) == ".pid" {
+			err = errors.Join(err, f.stopWorker(ctx, account))
 		}
 	}
 	return err
 }
 
-// environWithout is this process's environment, less the variables that begin so.
+// environWithout returns this process's environment without the variables that have one of the prefixes.
 func environWithout(prefixes ...string) []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })

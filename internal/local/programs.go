@@ -19,7 +19,7 @@ func findSelf() (string, error) {
 	return self, nil
 }
 
-// findWorker prefers the one that was installed with this program, and so has its version.
+// findWorker returns the path of eksflow-worker. It prefers the one next to this program, which has the same version.
 func findWorker() (string, error) {
 	const name = "eksflow-worker"
 	self, err := findSelf()
@@ -31,7 +31,7 @@ func findWorker() (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is neither beside %s nor on PATH.\nInstall both programs from eksflow's source with: make install", name, self)
+	return "", fmt.Errorf("%s is neither next to %s nor on PATH.\nInstall both programs from eksflow's source with: make install", name, self)
 }
 
 func findTemporal() (string, error) {

@@ -19,36 +19,40 @@ import (
 )
 
 const (
-	// Namespace is not the dev server's default one, which keeps closed runs for only a day.
+	// Namespace is the Temporal namespace of local runs. The dev server's default one keeps closed runs for only a
+	// day.
 	Namespace = "eksflow"
 	retention = 90 * 24 * time.Hour
 )
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
-func isFree(port int) bool {
+func isPortFree(port int) bool {
 	listener, err := net.Listen("tcp", loopback(port))
 	return err == nil && listener.Close() == nil
 }
 
-// freePort keeps to the last one if it can, so that clients and links outlive a restart. It lies
-// below the ports that the kernel hands out, where no outgoing connection will take it meanwhile.
-func freePort(last, not int) (int, error) {
-	for port, tries := last, 0; tries < 100; port, tries = 10_000+rand.IntN(10_000), tries+1 {
-		if port != 0 && port != not && isFree(port) {
+// freePort returns a free port other than taken. It prefers the last one, so that clients and links survive a restart.
+// New ports are below the kernel's ephemeral range, so no outgoing connection takes one before the server does.
+func freePort(last, taken int) (int, error) {
+	port := last
+	for range 100 {
+		if port != 0 && port != taken && isPortFree(port) {
 			return port, nil
 		}
+		port = 10_000 + rand.IntN(10_000)
 	}
 	return 0, errors.New("found no free port on 127.0.0.1")
 }
 
-// startServer records the address first, so that whoever finds the server running can reach it.
+// startServer starts the dev server. It saves the address first, so that any command that finds it running can reach
+// it.
 func (f Folder) startServer(ctx context.Context, s *state) error {
 	temporal, err := findTemporal()
 	if err != nil {
 		return err
 	}
-	network, err := privateNetwork()
+	network, err := probeNamespace()
 	if err != nil {
 		return err
 	}
@@ -63,18 +67,18 @@ func (f Folder) startServer(ctx context.Context, s *state) error {
 	}
 	s.Format = format
 	settings := fmt.Sprintf("[profile.default]\naddress = %q\nnamespace = %q\n", s.address(), Namespace)
-	if err := errors.Join(f.save(*s), os.WriteFile(f.path(cliFile), []byte(settings), 0o600)); err != nil {
+	if err := errors.Join(f.save(*s), os.WriteFile(f.path(cliConfigFile), []byte(settings), 0o600)); err != nil {
 		return err
 	}
 	if network != nil {
-		return f.startPrivately(*s, network, f.devServer(temporal, privatePort, privateUIPort))
+		return f.startIsolated(*s, network, f.devServerArgs(temporal, isolatedPort, isolatedUIPort))
 	}
-	return f.server().start(program{args: f.devServer(temporal, s.Port, s.UIPort), dir: string(f), env: serverEnvironment()})
+	return f.server().start(program{args: f.devServerArgs(temporal, s.Port, s.UIPort), dir: string(f), env: serverEnvironment()})
 }
 
 func (f Folder) chooseAddress(ctx context.Context, s *state, private bool) (err error) {
 	// A killed server can release its lock a moment before its ports.
-	_ = poll(ctx, time.Second, "the ports", func() (bool, error) { return isFree(s.Port) && isFree(s.UIPort), nil })
+	_ = poll(ctx, time.Second, "the ports", func() (bool, error) { return isPortFree(s.Port) && isPortFree(s.UIPort), nil })
 	if s.UIPort, err = freePort(s.UIPort, s.Port); err != nil {
 		return err
 	}
@@ -88,8 +92,8 @@ func (f Folder) chooseAddress(ctx context.Context, s *state, private bool) (err 
 	return err
 }
 
-// devServer is the server's command line.
-func (f Folder) devServer(temporal string, port, uiPort int) []string {
+// devServerArgs returns the server's command line.
+func (f Folder) devServerArgs(temporal string, port, uiPort int) []string {
 	return []string{
 		temporal, "server", "start-dev", "--ip=127.0.0.1", "--port=" + strconv.Itoa(port), "--ui-port=" + strconv.Itoa(uiPort),
 		"--db-filename=" + f.path("temporal.db"), "--sqlite-pragma=journal_mode=WAL",
@@ -107,9 +111,9 @@ func dial(ctx context.Context, address string) (client.Client, error) {
 	})
 }
 
-// awaitServer returns a client once the namespace can be used.
-func (f Folder) awaitServer(ctx context.Context, address string) (ready client.Client, err error) {
-	err = f.server().await(ctx, func(ctx context.Context) bool {
+// waitForServer waits for the server, registers the namespace, and returns a client once that can be used.
+func (f Folder) waitForServer(ctx context.Context, address string) (ready client.Client, err error) {
+	err = f.server().waitUntilReady(ctx, func(ctx context.Context) bool {
 		c, err := dial(ctx, address)
 		if err != nil {
 			return false
@@ -118,7 +122,7 @@ func (f Folder) awaitServer(ctx context.Context, address string) (ready client.C
 			Namespace: Namespace, WorkflowExecutionRetentionPeriod: durationpb.New(retention),
 		})
 		if _, exists := errors.AsType[*serviceerror.NamespaceAlreadyExists](err); exists || err == nil {
-			_, err = busyQueues(ctx, c)
+			_, err = listBusyQueues(ctx, c)
 		}
 		if err != nil {
 			c.Close()
@@ -130,8 +134,8 @@ func (f Folder) awaitServer(ctx context.Context, address string) (ready client.C
 	return ready, err
 }
 
-// busyQueues are the task queues that have an open run.
-func busyQueues(ctx context.Context, c client.Client) (map[string]bool, error) {
+// listBusyQueues returns the task queues that have an open run.
+func listBusyQueues(ctx context.Context, c client.Client) (map[string]bool, error) {
 	queues := map[string]bool{}
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: "ExecutionStatus = 'Running'"}
 	for {
@@ -142,7 +146,8 @@ func busyQueues(ctx context.Context, c client.Client) (map[string]bool, error) {
 		for _, run := range page.GetExecutions() {
 			queues[run.GetTaskQueue()] = true
 		}
-		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+		request.NextPageToken = page.GetNextPageToken()
+		if len(request.NextPageToken) == 0 {
 			return queues, nil
 		}
 	}

@@ -10,51 +10,53 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// Session is one command's use of the background processes. They stay up until it exits.
+// Session is one command's use of the background processes. They keep running until the command exits.
 type Session struct {
 	// Address is the server's, and UI is the URL of its Web UI.
 	Address, UI string
 
 	folder Folder
-	say    func(format string, args ...any)
+	logf   func(format string, args ...any)
 	client client.Client
-	// hold is the shared lock, which a collected file would release.
-	hold   *os.File
-	caller *caller
+	// commandsLock is the shared commands lock. It must stay referenced, since garbage collection would close and release it.
+	commandsLock *os.File
+	caller       *caller
 }
 
 // Open starts the server and the supervisor, unless they are running.
-func Open(ctx context.Context, folder Folder, say func(format string, args ...any)) (*Session, error) {
+func Open(ctx context.Context, folder Folder, logf func(format string, args ...any)) (*Session, error) {
 	if err := folder.create(); err != nil {
 		return nil, err
 	}
-	hold, err := awaitLock(ctx, folder.path(commandsLock), syscall.LOCK_SH)
+	lock, err := waitForLock(ctx, folder.path(commandsLock), syscall.LOCK_SH)
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{folder: folder, say: say, hold: hold}
-	return s, s.locked(ctx, func(st *state) error { return s.connect(ctx, st) })
+	s := &Session{folder: folder, logf: logf, commandsLock: lock}
+	return s, s.withState(ctx, func(st *state) error { return s.connect(ctx, st) })
 }
 
 func (s *Session) connect(ctx context.Context, st *state) error {
 	err := s.ensureServer(ctx, st)
-	s.Address, s.UI = st.address(), "http://"+loopback(st.UIPort)
+	s.Address = st.address()
+	s.UI = "http://" + loopback(st.UIPort)
 	return err
 }
 
-// replaceEarlier stops the processes of an earlier format, and starts this one's server on the same database.
-func (s *Session) replaceEarlier(ctx context.Context, st *state, busy bool) error {
-	// Nothing is stopped that could not be replaced.
-	_, noTemporal := findTemporal()
-	_, noWorker := findWorker()
-	_, noNetwork := privateNetwork()
-	if err := cmp.Or(noTemporal, noWorker, noNetwork); err != nil {
+// replaceOldProcesses stops the processes of an earlier format, and starts this release's server on the same database.
+func (s *Session) replaceOldProcesses(ctx context.Context, st *state, busy bool) error {
+	// Stop nothing unless it can be replaced.
+	_, temporalErr := findTemporal()
+	_, workerErr := findWorker()
+	_, namespaceErr := probeNamespace()
+	if err := cmp.Or(temporalErr, workerErr, namespaceErr); err != nil {
 		return err
 	}
 	if busy {
-		s.say("Replacing the server and workers of an earlier eksflow. Each run that they have open waits for: eksflow restart NAME --local")
+		s.logf("Replacing the server and workers of an earlier eksflow. Each of their open runs then needs: eksflow restart NAME --local")
 	}
 	if err := errors.Join(s.folder.stopWorkers(ctx), s.folder.server().stop(ctx)); err != nil {
 		return err
@@ -62,9 +64,9 @@ func (s *Session) replaceEarlier(ctx context.Context, st *state, busy bool) erro
 	return s.connect(ctx, st)
 }
 
-// locked does some work with the state, while no other command does.
-func (s *Session) locked(ctx context.Context, work func(*state) error) error {
-	lock, err := awaitLock(ctx, s.folder.path(startLock), syscall.LOCK_EX)
+// withState loads the state and calls work, while holding the start lock.
+func (s *Session) withState(ctx context.Context, work func(*state) error) error {
+	lock, err := waitForLock(ctx, s.folder.path(startLock), syscall.LOCK_EX)
 	if err != nil {
 		return err
 	}
@@ -74,25 +76,26 @@ func (s *Session) locked(ctx context.Context, work func(*state) error) error {
 		return err
 	}
 	err = work(&st)
-	// A short command could otherwise pass between two of the supervisor's looks.
-	return errors.Join(err, os.Chtimes(s.hold.Name(), time.Time{}, time.Now()))
+	// Touch the commands lock, since the supervisor could otherwise miss a short command between two checks.
+	return errors.Join(err, os.Chtimes(s.commandsLock.Name(), time.Time{}, time.Now()))
 }
 
-// ensureServer starts the supervisor first, so that a command that dies here leaves nothing behind for long.
+// ensureServer starts the supervisor and the server unless they are running. The supervisor goes first, so that it
+// cleans up if the command dies here.
 func (s *Session) ensureServer(ctx context.Context, st *state) (err error) {
 	server := s.folder.server()
-	if st.address() == "" { // The state is new or was deleted, and with it the way to any server.
+	if st.address() == "" { // The state is new or was deleted, so a running server could not be reached.
 		if err := server.stop(ctx); err != nil {
 			return err
 		}
 	}
-	down := !server.running()
+	down := !server.isRunning()
 	if down {
 		if _, err := findTemporal(); err != nil {
 			return err
 		}
 	}
-	// An earlier supervisor could not read the state that a new server comes with, so would never stop it.
+	// An earlier release's supervisor cannot read the new state, so it would never stop the new server.
 	if down && st.Format < format {
 		if err := s.folder.supervisor().stop(ctx); err != nil {
 			return err
@@ -112,51 +115,57 @@ func (s *Session) ensureServer(ctx context.Context, st *state) (err error) {
 		}
 		s.client.Close()
 	}
-	s.client, err = s.folder.awaitServer(ctx, st.address())
+	s.client, err = s.folder.waitForServer(ctx, st.address())
 	return err
 }
 
-// Keep brings back whatever dies, until ctx ends or it cannot.
-func (s *Session) Keep(ctx context.Context) error {
-	const mostRestarts = 5
-	for restarts, last := 0, time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(500 * time.Millisecond):
+// Monitor restarts the server and the worker whenever they die, until ctx ends. It returns an error if they keep dying.
+func (s *Session) Monitor(ctx context.Context) error {
+	const maxRestarts = 5
+	restarts := 0
+	lastRestart := time.Now()
+	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, false, func(ctx context.Context) (bool, error) {
+		restarted, err := s.restartDeadProcesses(ctx)
+		if err == nil && !restarted {
+			return false, nil
 		}
-		restarted, err := s.revive(ctx)
-		switch {
-		case ctx.Err() != nil, err == nil && !restarted:
-			continue
-		case time.Since(last) > 2*startPatience:
+		if time.Since(lastRestart) > 2*startTimeout {
 			restarts = 0
 		}
-		if restarts, last = restarts+1, time.Now(); restarts == mostRestarts || errors.Is(err, errMoved) {
-			return errors.Join(err, fmt.Errorf("the background processes do not stay up; their logs are in %s", s.folder))
+		restarts++
+		lastRestart = time.Now()
+		if restarts == maxRestarts || errors.Is(err, errAddressChanged) {
+			return false, errors.Join(err, fmt.Errorf("the background processes keep exiting; their logs are in %s", s.folder))
 		}
+		return false, nil
+	})
+	if ctx.Err() == nil {
+		return err
 	}
+	return nil
 }
 
-var errMoved = errors.New("the local server has moved to another address")
+var errAddressChanged = errors.New("the local server has moved to another address")
 
-func (s *Session) revive(ctx context.Context) (restarted bool, err error) {
-	err = s.locked(ctx, func(st *state) error {
-		if restarted = !s.folder.server().running(); restarted {
-			s.say("The local Temporal server has stopped. Starting it again.")
+// restartDeadProcesses restarts the server and this command's worker if they have died.
+func (s *Session) restartDeadProcesses(ctx context.Context) (restarted bool, err error) {
+	err = s.withState(ctx, func(st *state) error {
+		restarted = !s.folder.server().isRunning()
+		if restarted {
+			s.logf("The local Temporal server has stopped. Starting it again.")
 		}
 		if err := s.ensureServer(ctx, st); err != nil {
 			return err
 		}
 		if st.address() != s.Address {
-			return errMoved
+			return errAddressChanged
 		}
-		me := s.caller
-		if me == nil || st.Format < format || st.Workers[me.account].Principal != me.Principal || s.folder.workerRunning(me.account) {
+		current := s.caller
+		if current == nil || st.Format < format || st.Workers[current.account].Principal != current.Principal || s.folder.isWorkerRunning(current.account) {
 			return nil
 		}
 		restarted = true
-		s.say("The local worker has stopped. Starting it again.")
+		s.logf("The local worker has stopped. Starting it again.")
 		return s.startWorker(ctx, st)
 	})
 	return restarted, err

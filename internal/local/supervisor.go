@@ -6,16 +6,18 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // SupervisorCommand is the hidden command that must call Supervise on the folder that it is given.
 const SupervisorCommand = "local-supervisor"
 
-// linger is how long all must be idle. Temporal's list of open runs lags a moment behind.
-const linger = 5 * time.Second
+// idleTimeout is how long everything must be idle before shutdown. Temporal's list of open runs lags a little.
+const idleTimeout = 5 * time.Second
 
 func (f Folder) ensureSupervisor() error {
-	if f.supervisor().running() {
+	if f.supervisor().isRunning() {
 		return nil
 	}
 	self, err := findSelf()
@@ -27,37 +29,38 @@ func (f Folder) ensureSupervisor() error {
 	})
 }
 
-// Supervise stops the workers and the server once no command runs and no run is open. With the
-// server gone it stops the workers too. It starts nothing, as it has nobody's credentials.
+// Supervise stops the workers and the server once no command is running and no run is open. It also stops the workers
+// if the server has died. It starts nothing, since it has no credentials.
 func Supervise(ctx context.Context, f Folder) error {
-	for lastBusy := time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(time.Second):
-		}
-		alone, err := tryLock(f.path(commandsLock), syscall.LOCK_EX)
-		if err != nil {
-			return err
-		}
-		if alone == nil {
-			lastBusy = time.Now()
-			continue
-		}
-		serving := f.server().running()
-		unlock(alone)
-		if serving && f.hasOpenRuns(ctx) {
+	lastBusy := time.Now()
+	err := wait.PollUntilContextCancel(ctx, time.Second, false, func(ctx context.Context) (bool, error) {
+		busy, err := f.isBusy(ctx)
+		if busy {
 			lastBusy = time.Now()
 		}
-		if time.Since(lastBusy) > linger {
-			if done, err := f.shutDown(ctx); done {
-				return err
-			}
+		if err != nil || time.Since(lastBusy) <= idleTimeout {
+			return false, err
 		}
+		return f.shutDown(ctx)
+	})
+	if ctx.Err() == nil {
+		return err
 	}
+	return nil
 }
 
-// hasOpenRuns is true in case of doubt.
+// isBusy reports whether a command is running or a run is open.
+func (f Folder) isBusy(ctx context.Context) (bool, error) {
+	lock, err := tryLock(f.path(commandsLock), syscall.LOCK_EX)
+	if lock == nil {
+		return true, err
+	}
+	serving := f.server().isRunning()
+	unlock(lock)
+	return serving && f.hasOpenRuns(ctx), nil
+}
+
+// hasOpenRuns reports whether any run is open. If that is unknown it returns true.
 func (f Folder) hasOpenRuns(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
@@ -70,23 +73,24 @@ func (f Folder) hasOpenRuns(ctx context.Context) bool {
 		return true
 	}
 	defer c.Close()
-	busy, err := busyQueues(ctx, c)
+	busy, err := listBusyQueues(ctx, c)
 	return err != nil || len(busy) > 0
 }
 
-// shutDown does nothing if a command has come by.
+// shutDown stops the workers and the server, unless a command is running or has just run.
 func (f Folder) shutDown(ctx context.Context) (done bool, err error) {
-	alone, err := tryLock(f.path(commandsLock), syscall.LOCK_EX)
-	if alone == nil {
+	lock, err := tryLock(f.path(commandsLock), syscall.LOCK_EX)
+	if lock == nil {
 		return err != nil, err
 	}
-	defer unlock(alone)
-	if info, err := alone.Stat(); err == nil && time.Since(info.ModTime()).Abs() < linger {
+	defer unlock(lock)
+	if info, err := lock.Stat(); err == nil && time.Since(info.ModTime()).Abs() < idleTimeout {
 		return false, nil
 	}
-	if err = errors.Join(f.stopWorkers(ctx), f.server().stop(ctx)); err == nil {
+	err = errors.Join(f.stopWorkers(ctx), f.server().stop(ctx))
+	if err == nil {
 		f.removeSocket()
 	}
-	// The next command must not count on this supervisor, which holds its lock a moment longer.
+	// Remove the lock file, so that the next command starts a new supervisor while this one is still exiting.
 	return true, errors.Join(err, os.Remove(f.supervisor().pidFile()))
 }

@@ -16,15 +16,15 @@ import (
 
 const queuePrefix = "eksflow-"
 
-// Work has a worker with this terminal's credentials ready for a new run, and returns its task queue.
-// The region is only where STS is asked. The session's Address may have changed afterwards.
-func (s *Session) Work(ctx context.Context, region string) (taskQueue string, err error) {
-	if s.caller, err = identify(ctx, region); err != nil {
+// EnsureWorker ensures that a worker with this terminal's credentials is ready for a new run, and returns its task queue. The
+// region only selects the STS endpoint. The session's Address may change.
+func (s *Session) EnsureWorker(ctx context.Context, region string) (taskQueue string, err error) {
+	if s.caller, err = identifyCaller(ctx, region); err != nil {
 		return "", err
 	}
 	taskQueue = queuePrefix + s.caller.account
-	return taskQueue, s.locked(ctx, func(st *state) error {
-		busy, err := busyQueues(ctx, s.client)
+	return taskQueue, s.withState(ctx, func(st *state) error {
+		busy, err := listBusyQueues(ctx, s.client)
 		if err != nil {
 			return err
 		}
@@ -32,39 +32,39 @@ func (s *Session) Work(ctx context.Context, region string) (taskQueue string, er
 			return err
 		}
 		if st.Format < format {
-			if err := s.replaceEarlier(ctx, st, len(busy) > 0); err != nil {
+			if err := s.replaceOldProcesses(ctx, st, len(busy) > 0); err != nil {
 				return err
 			}
 		}
-		return s.ensureWorker(ctx, st, busy[taskQueue])
+		return s.startOrKeepWorker(ctx, st, busy[taskQueue])
 	})
 }
 
-// Resume brings back the worker that open runs need, if this terminal has their credentials.
-// What it cannot do it says, since reading and cancelling may still be possible.
-func (s *Session) Resume(ctx context.Context) error {
-	busy, err := busyQueues(ctx, s.client)
+// ResumeWorkers restarts the worker that open runs need, if this terminal has their credentials. If it does not, that is only
+// a warning, since reading and cancelling may still work.
+func (s *Session) ResumeWorkers(ctx context.Context) error {
+	busy, err := listBusyQueues(ctx, s.client)
 	if err != nil || len(busy) == 0 {
 		return err
 	}
-	var unusable error
-	s.caller, unusable = identify(ctx, "")
-	return s.locked(ctx, func(st *state) error {
+	var credentialsErr error
+	s.caller, credentialsErr = identifyCaller(ctx, "")
+	return s.withState(ctx, func(st *state) error {
 		if st.Format < format {
-			return nil // An earlier eksflow's worker may go on with its runs until a new run needs this one's.
+			return nil // An earlier release's worker keeps its runs until a new run needs this release's.
 		}
 		for _, queue := range slices.Sorted(maps.Keys(busy)) {
 			account := strings.TrimPrefix(queue, queuePrefix)
 			last, known := st.Workers[account]
 			switch {
 			case s.caller != nil && s.caller.account == account && (!known || last.Principal == s.caller.Principal):
-				if err := s.ensureWorker(ctx, st, true); err != nil {
+				if err := s.startOrKeepWorker(ctx, st, true); err != nil {
 					return err
 				}
-			case known && !s.folder.workerRunning(account):
-				s.say("A run in account %s is open, and its worker has stopped. To go on, repeat this command with credentials for %s.", account, last.Principal)
-				if unusable != nil {
-					s.say("Here %v.", unusable)
+			case known && !s.folder.isWorkerRunning(account):
+				s.logf("A run in account %s is open, and its worker has stopped. To continue, repeat this command with credentials for %s.", account, last.Principal)
+				if credentialsErr != nil {
+					s.logf("Cannot start it from here: %v.", credentialsErr)
 				}
 			}
 		}
@@ -72,34 +72,35 @@ func (s *Session) Resume(ctx context.Context) error {
 	})
 }
 
-// checkPrincipal never lets open runs change hands: credentials for reading, in some other terminal, would fail them.
+// checkPrincipal refuses to change the worker's principal while it has open runs, since other credentials, such as
+// read-only ones, could fail them.
 func (s *Session) checkPrincipal(st *state, busy bool) error {
-	me := s.caller
-	if last, known := st.Workers[me.account]; busy && known && last.Principal != me.Principal {
+	current := s.caller
+	if last, known := st.Workers[current.account]; busy && known && last.Principal != current.Principal {
 		return problem.New(problem.Refused, "a run is open in account %s as %s, and this terminal is %s.\n"+
-			"Use that identity, or wait for the run to end; see: eksflow list --local --open", me.account, last.Principal, me.Principal)
+			"Use that identity, or wait for the run to end; see: eksflow list --local --open", current.account, last.Principal, current.Principal)
 	}
 	return nil
 }
 
-// ensureWorker starts the caller's worker, unless the one that runs will do.
-func (s *Session) ensureWorker(ctx context.Context, st *state, busy bool) error {
-	me := s.caller
-	last := st.Workers[me.account]
+// startOrKeepWorker starts a worker with the caller's credentials, unless the running one can be kept.
+func (s *Session) startOrKeepWorker(ctx context.Context, st *state, busy bool) error {
+	current := s.caller
+	last := st.Workers[current.account]
 	switch {
-	case !s.folder.workerRunning(me.account):
+	case !s.folder.isWorkerRunning(current.account):
 		if busy {
-			s.say("Starting the local worker again, for the open runs in account %s.", me.account)
+			s.logf("Starting the local worker again, for the open runs in account %s.", current.account)
 		}
-	case last == me.workerState:
+	case last == current.workerState:
 		return nil
-	case busy && last.Key == me.Key:
-		if last.Version != me.Version {
-			s.say("The local worker is eksflow %s, and this is %s. It stays until its open runs end.", last.Version, me.Version)
+	case busy && last.Key == current.Key:
+		if last.Version != current.Version {
+			s.logf("The local worker is eksflow %s, and this is %s. It stays until its open runs end.", last.Version, current.Version)
 		}
 		return nil
 	case busy:
-		s.say("Restarting the local worker with this terminal's credentials for %s.", me.Principal)
+		s.logf("Restarting the local worker with this terminal's credentials for %s.", current.Principal)
 	}
 	return s.startWorker(ctx, st)
 }
@@ -109,8 +110,9 @@ func (s *Session) startWorker(ctx context.Context, st *state) error {
 	if err != nil {
 		return err
 	}
-	worker, queue := s.folder.worker(s.caller.account), queuePrefix+s.caller.account
-	if err := worker.stop(ctx); err != nil {
+	worker := s.folder.worker(s.caller.account)
+	queue := queuePrefix + s.caller.account
+	if err := s.folder.stopWorker(ctx, s.caller.account); err != nil {
 		return err
 	}
 	st.Workers[s.caller.account] = s.caller.workerState
@@ -118,7 +120,7 @@ func (s *Session) startWorker(ctx context.Context, st *state) error {
 		return err
 	}
 	began := time.Now()
-	// It keeps this command's working folder, since AWS settings may have relative paths.
+	// The worker inherits this command's working directory, since AWS settings may have relative paths.
 	err = worker.start(program{
 		args: []string{path, "--temporal-address", st.address(), "--temporal-namespace", Namespace, "--task-queue", queue},
 		env:  append(environWithout("TEMPORAL_"), "TEMPORAL_CONFIG_FILE="+os.DevNull),
@@ -126,7 +128,7 @@ func (s *Session) startWorker(ctx context.Context, st *state) error {
 	if err != nil {
 		return err
 	}
-	return worker.await(ctx, func(ctx context.Context) bool {
+	return worker.waitUntilReady(ctx, func(ctx context.Context) bool {
 		described, err := s.client.DescribeTaskQueue(ctx, queue, enums.TASK_QUEUE_TYPE_WORKFLOW)
 		return err == nil && slices.ContainsFunc(described.GetPollers(), func(p *taskqueue.PollerInfo) bool {
 			return p.GetLastAccessTime().AsTime().After(began)

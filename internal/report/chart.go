@@ -9,9 +9,9 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// chart is the timeline to scale.
+// chart is the timeline drawn to scale.
 type chart struct {
-	// Totals share out the run's time, and are the legend too.
+	// Totals divide the run's time by category. They are also the legend.
 	Totals []bar
 	Ticks  []string
 	Rows   []chartRow
@@ -19,44 +19,46 @@ type chart struct {
 
 type chartRow struct {
 	Title, Start, Took string
-	// State is empty for a step that is simply done.
+	// State is empty for a step that succeeded.
 	State cell
-	// Notes say in words what the bars say in colour.
+	// Notes repeat in text what the bars show in colour.
 	Notes, Error string
 	Bars         []bar
 }
 
 type bar struct {
-	Cause       Cause
+	Category    Category
 	Label, Took string
-	// X and Width are percentages of the run.
+	// X and Width are percentages of the run's duration.
 	X, Width string
 }
 
 type scale struct {
 	start time.Time
-	whole time.Duration
+	total time.Duration
 }
 
-// bar keeps the shortest stretch visible, and inside the chart.
-func (s scale) bar(cause Cause, label string, start time.Time, took time.Duration) bar {
-	width := min(max(100*float64(took)/float64(s.whole), 0.6), 100)
-	x := max(min(100*float64(start.Sub(s.start))/float64(s.whole), 100-width), 0)
-	return bar{Cause: cause, Label: label, Took: duration(took), X: fmt.Sprintf("%.2f%%", x), Width: fmt.Sprintf("%.2f%%", width)}
+// bar returns the bar for a period. It has a minimum width, so that it is visible, and stays inside the chart.
+func (s scale) bar(cause Category, label string, start time.Time, took time.Duration) bar {
+	width := min(max(100*float64(took)/float64(s.total), 0.6), 100)
+	x := max(min(100*float64(start.Sub(s.start))/float64(s.total), 100-width), 0)
+	return bar{Category: cause, Label: label, Took: formatDuration(took), X: fmt.Sprintf("%.2f%%", x), Width: fmt.Sprintf("%.2f%%", width)}
 }
 
 func timelineSection(run *Run, now time.Time) section {
-	s := section{Title: "Timeline", Head: []string{"Start (UTC)", "Step", "State", "Took", "Of which"}, Chart: &chart{}}
+	s := section{Title: "Timeline", Columns: []string{"Start (UTC)", "Step", "State", "Took", "Of which"}, Chart: &chart{}}
 	end := cmp.Or(run.ClosedAt, now)
-	to := scale{run.StartedAt, max(end.Sub(run.StartedAt), time.Millisecond)}
-	s.Chart.Ticks = []string{"0", duration(to.whole / 2), duration(to.whole)}
+	axis := scale{run.StartedAt, max(end.Sub(run.StartedAt), time.Millisecond)}
+	s.Chart.Ticks = []string{"0", formatDuration(axis.total / 2), formatDuration(axis.total)}
 
-	spent, at := timeSpent(run.Timeline, run.StartedAt, end), run.StartedAt
+	spent := timeByCategory(run.Timeline, run.StartedAt, end)
+	at := run.StartedAt
 	var totals []string
-	for _, c := range causes {
-		if took := spent[c.Cause]; took > 0 {
-			s.Chart.Totals, at = append(s.Chart.Totals, to.bar(c.Cause, c.label, at, took)), at.Add(took)
-			totals = append(totals, c.label+": "+duration(took)+".")
+	for _, c := range categories {
+		if took := spent[c.Category]; took > 0 {
+			s.Chart.Totals = append(s.Chart.Totals, axis.bar(c.Category, c.label, at, took))
+			at = at.Add(took)
+			totals = append(totals, c.label+": "+formatDuration(took)+".")
 		}
 	}
 	s.Note = strings.Join(totals, " ")
@@ -66,33 +68,33 @@ func timelineSection(run *Run, now time.Time) section {
 		layout = "Jan 2 15:04"
 	}
 	for _, entry := range run.Timeline {
-		row := rowOf(entry, to)
+		row := rowOf(entry, axis)
 		row.Start = entry.Start.UTC().Format(layout)
 		s.Chart.Rows = append(s.Chart.Rows, row)
-		s.add(plain(row.Start), plain(row.Title, row.Error), badge(entry.State), plain(row.Took), plain(row.Notes))
+		s.add(textCell(row.Start), textCell(row.Title, row.Error), entryBadge(entry), textCell(row.Took), textCell(row.Notes))
 	}
 	return s
 }
 
-func rowOf(entry Entry, to scale) chartRow {
+func rowOf(entry Entry, axis scale) chartRow {
 	took := entry.End.Sub(entry.Start)
-	row := chartRow{Title: entry.Title, Took: duration(took), Error: entry.Error, Bars: []bar{to.bar(work, "Work", entry.Start, took)}}
-	if entry.State != workflows.StepDone {
-		row.State = badge(entry.State)
+	row := chartRow{Title: entry.Title, Took: formatDuration(took), Error: entry.Error, Bars: []bar{axis.bar(categoryWork, "Work", entry.Start, took)}}
+	if entry.State != workflows.StepDone || IsResumeWait(entry.Title) {
+		row.State = entryBadge(entry)
 	}
 	if entry.Error != "" && entry.State != workflows.StepFailed {
 		row.Error = "Last error: " + entry.Error
 	}
 	var notes []string
-	spent := timeSpent([]Entry{entry}, entry.Start, entry.End)
-	for _, c := range causes {
+	spent := timeByCategory([]Entry{entry}, entry.Start, entry.End)
+	for _, c := range categories {
 		for _, wait := range entry.Waits {
-			if wait.For == c.Cause {
-				row.Bars = append(row.Bars, to.bar(c.Cause, c.label, wait.Start, wait.End.Sub(wait.Start)))
+			if wait.For == c.Category {
+				row.Bars = append(row.Bars, axis.bar(c.Category, c.label, wait.Start, wait.End.Sub(wait.Start)))
 			}
 		}
-		if c.Cause != work && spent[c.Cause] > 0 {
-			notes = append(notes, c.label+" "+duration(spent[c.Cause]))
+		if c.Category != categoryWork && spent[c.Category] > 0 {
+			notes = append(notes, c.label+" "+formatDuration(spent[c.Category]))
 		}
 	}
 	if entry.WaitingFor != "" {
@@ -100,4 +102,12 @@ func rowOf(entry Entry, to scale) chartRow {
 	}
 	row.Notes = strings.Join(notes, "; ")
 	return row
+}
+
+// entryBadge returns the badge for a step's state. A step in which the run was blocked or paused is not shown as a success.
+func entryBadge(entry Entry) cell {
+	if entry.State == workflows.StepDone && IsResumeWait(entry.Title) {
+		return cell{Text: "Resumed", Tone: toneWarn}
+	}
+	return badge(entry.State)
 }

@@ -13,42 +13,52 @@ import (
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/converter"
 
-	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/workflows"
 )
 
+// progressSignal is the signal by which activities report progress. It is not a client's request.
+const progressSignal = "progress report"
+
+// activityCall is what the report reads from every activity's first argument.
+type activityCall struct {
+	Cluster workflows.ClusterRef `json:"cluster"`
+	Step    string               `json:"step"`
+}
+
 // span is an activity or a timer.
 type span struct {
-	// activity is its type and step the title that it ran under. A timer has neither.
+	// activity is the activity's type, and step the title of its step. Both are empty for a timer.
 	activity, step    string
 	summary, updateID string
 	start, end        time.Time
 	state             workflows.StepState
 }
 
-// past is what a history adds to a run's own account, or has in its place.
-type past struct {
+// runHistory is what a run's history adds to its status, or provides if there is no status.
+type runHistory struct {
 	data     converter.DataConverter
 	spans    []*span
 	requests []Request
 	cluster  workflows.ClusterRef
 	plan     *workflows.Plan
-	// storedPlan is the one in the run's result.
+	// storedPlan is the raw plan in the run's result.
 	storedPlan json.RawMessage
 
-	// byEvent has the spans of the run that is being read, and previous is the run that it continues.
-	byEvent  map[int64]*span
-	previous string
+	// byEvent holds the spans of the run being read, by event ID. previousRunID is the run that it continued from.
+	byEvent       map[int64]*span
+	previousRunID string
 }
 
-// history also reads the runs that a fleet continued from.
-func (r Reader) history(ctx context.Context, run *Run) (*past, error) {
-	p := &past{data: r.Data}
-	for runID := run.RunID; runID != ""; runID = p.previous {
-		p.byEvent, p.previous = map[int64]*span{}, ""
-		for events := r.Client.GetWorkflowHistory(ctx, run.WorkflowID, runID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+// readHistory reads a run's history, including that of the runs it continued from.
+func (r Reader) readHistory(ctx context.Context, run *Run) (*runHistory, error) {
+	p := &runHistory{data: r.Data}
+	for runID := run.RunID; runID != ""; runID = p.previousRunID {
+		p.byEvent = map[int64]*span{}
+		p.previousRunID = ""
+		events := r.Client.GetWorkflowHistory(ctx, run.WorkflowID, runID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+		for events.HasNext() {
 			event, err := events.Next()
-			if isGone(err) && runID != run.RunID {
+			if isNotFound(err) && runID != run.RunID {
 				run.Gaps = append(run.Gaps, "Temporal no longer has the first part of this run's history, so early requests are missing.")
 				break
 			}
@@ -58,8 +68,8 @@ func (r Reader) history(ctx context.Context, run *Run) (*past, error) {
 			if at := event.GetEventTime().AsTime(); at.Before(run.StartedAt) {
 				run.StartedAt = at
 			}
-			p.noteRequest(event)
-			p.noteSpan(event)
+			p.addRequest(event)
+			p.addSpanEvent(event)
 			if plan := StoredPlan(p.data, event); plan != nil {
 				p.storedPlan = plan
 			}
@@ -70,7 +80,7 @@ func (r Reader) history(ctx context.Context, run *Run) (*past, error) {
 	return p, nil
 }
 
-func (p *past) noteRequest(event *history.HistoryEvent) {
+func (p *runHistory) addRequest(event *history.HistoryEvent) {
 	request := Request{At: event.GetEventTime().AsTime()}
 	if who := event.GetPrincipal(); who.GetName() != "" {
 		request.Principal = strings.TrimPrefix(who.GetType()+":"+who.GetName(), ":")
@@ -78,50 +88,64 @@ func (p *past) noteRequest(event *history.HistoryEvent) {
 	switch event.GetEventType() {
 	case enums.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED:
 		started := event.GetWorkflowExecutionStartedEventAttributes()
-		if p.previous = started.GetContinuedExecutionRunId(); p.previous != "" {
+		p.previousRunID = started.GetContinuedExecutionRunId()
+		if p.previousRunID != "" {
 			return
 		}
-		request.Action, request.Identity, request.Via = "start", started.GetIdentity(), fromRun(started.GetParentWorkflowExecution(), "")
+		request.Action = "start"
+		request.Identity = started.GetIdentity()
+		request.Via = senderRun(started.GetParentWorkflowExecution(), "")
 	case enums.EVENT_TYPE_WORKFLOW_EXECUTION_UPDATE_ACCEPTED:
 		update := event.GetWorkflowExecutionUpdateAcceptedEventAttributes().GetAcceptedRequest()
-		// The event comes of the worker's call, so its principal would name the wrong party.
-		request.Action, request.Identity, request.Via, request.Principal = update.GetInput().GetName(), update.GetMeta().GetIdentity(), "update", ""
+		// The worker writes this event, so its principal is the worker's and not the sender's.
+		request.Action = update.GetInput().GetName()
+		request.Identity = update.GetMeta().GetIdentity()
+		request.Via = "update"
+		request.Principal = ""
 	case enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
 		signal := event.GetWorkflowExecutionSignaledEventAttributes()
-		if signal.GetSignalName() == activities.NoteSignal {
+		if signal.GetSignalName() == progressSignal {
 			return
 		}
-		request.Action, request.Identity, request.Via = signal.GetSignalName(), signal.GetIdentity(), fromRun(signal.GetExternalWorkflowExecution(), "signal")
+		request.Action = signal.GetSignalName()
+		request.Identity = signal.GetIdentity()
+		request.Via = senderRun(signal.GetExternalWorkflowExecution(), "signal")
 	case enums.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED:
 		cancel := event.GetWorkflowExecutionCancelRequestedEventAttributes()
-		request.Action, request.Identity, request.Via = "cancel", cancel.GetIdentity(), fromRun(cancel.GetExternalWorkflowExecution(), "")
+		request.Action = "cancel"
+		request.Identity = cancel.GetIdentity()
+		request.Via = senderRun(cancel.GetExternalWorkflowExecution(), "")
 	case enums.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED:
-		request.Action, request.Identity = "terminate", event.GetWorkflowExecutionTerminatedEventAttributes().GetIdentity()
+		request.Action = "terminate"
+		request.Identity = event.GetWorkflowExecutionTerminatedEventAttributes().GetIdentity()
 	default:
 		return
 	}
 	p.requests = append(p.requests, request)
 }
 
-func fromRun(sender *common.WorkflowExecution, otherwise string) string {
+// senderRun returns "run ID" if a workflow sent the request, and otherwise the fallback.
+func senderRun(sender *common.WorkflowExecution, fallback string) string {
 	if sender.GetWorkflowId() == "" {
-		return otherwise
+		return fallback
 	}
 	return "run " + sender.GetWorkflowId()
 }
 
-func (p *past) noteSpan(event *history.HistoryEvent) {
-	end := func(begun int64, state workflows.StepState) *span {
-		s := cmp.Or(p.byEvent[begun], &span{})
-		s.end, s.state = event.GetEventTime().AsTime(), state
+func (p *runHistory) addSpanEvent(event *history.HistoryEvent) {
+	end := func(startEventID int64, state workflows.StepState) *span {
+		s := cmp.Or(p.byEvent[startEventID], &span{})
+		s.end = event.GetEventTime().AsTime()
+		s.state = state
 		return s
 	}
 	switch event.GetEventType() {
 	case enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED, enums.EVENT_TYPE_TIMER_STARTED:
-		p.begin(event)
+		p.startSpan(event)
 	case enums.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
 		completed := event.GetActivityTaskCompletedEventAttributes()
-		if s := end(completed.GetScheduledEventId(), workflows.StepDone); p.plan == nil && strings.HasPrefix(s.activity, "Plan") {
+		s := end(completed.GetScheduledEventId(), workflows.StepDone)
+		if p.plan == nil && strings.HasPrefix(s.activity, "Plan") {
 			if plan := decode[workflows.Plan](p.data, completed.GetResult().GetPayloads(), 0); plan.Hash != "" {
 				p.plan = &plan
 			}
@@ -136,27 +160,30 @@ func (p *past) noteSpan(event *history.HistoryEvent) {
 		end(event.GetTimerFiredEventAttributes().GetStartedEventId(), workflows.StepDone)
 	case enums.EVENT_TYPE_TIMER_CANCELED:
 		end(event.GetTimerCanceledEventAttributes().GetStartedEventId(), workflows.StepDone)
+	default: // No other event starts or ends a span.
 	}
 }
 
-func (p *past) begin(event *history.HistoryEvent) {
+func (p *runHistory) startSpan(event *history.HistoryEvent) {
 	scheduled := event.GetActivityTaskScheduledEventAttributes()
 	input := scheduled.GetInput().GetPayloads()
-	call := decode[activities.Call](p.data, input, 0)
+	call := decode[activityCall](p.data, input, 0)
 	s := &span{
 		activity: scheduled.GetActivityType().GetName(), step: call.Step, start: event.GetEventTime().AsTime(),
 		summary: decode[string](p.data, []*common.Payload{event.GetUserMetadata().GetSummary()}, 0),
 	}
-	if s.activity == "AwaitUpdate" {
-		s.updateID = decode[workflows.Operation](p.data, input, 1).UpdateID
+	if activityCategory(s.activity) == categoryEKS {
+		s.updateID = decode[struct{ UpdateID string }](p.data, input, 1).UpdateID
 	}
 	if call.Cluster.Name != "" {
 		p.cluster = call.Cluster
 	}
-	p.spans, p.byEvent[event.GetEventId()] = append(p.spans, s), s
+	p.spans = append(p.spans, s)
+	p.byEvent[event.GetEventId()] = s
 }
 
-// decode gives the zero value for a payload of another shape, which only costs the timeline some detail.
+// decode returns payload i, or the zero value if it is missing or of another type. That only costs the timeline some
+// detail.
 func decode[T any](data converter.DataConverter, payloads []*common.Payload, i int) (value T) {
 	if i >= len(payloads) || payloads[i] == nil || data.FromPayload(payloads[i], &value) != nil {
 		return *new(T)

@@ -3,7 +3,7 @@ package report
 import (
 	"bytes"
 	"crypto/sha256"
-	_ "embed" // The page needs no file beside it.
+	_ "embed" // The page is self-contained.
 	"encoding/base64"
 	"html/template"
 
@@ -17,7 +17,7 @@ var (
 	pageCSS string
 )
 
-// HTML renders a record as one page, whose policy allows its own style sheet and nothing else.
+// HTML renders a record as one page. Its Content-Security-Policy allows only its own style sheet.
 func HTML(record *Record) ([]byte, error) {
 	layout, err := template.New("page").Parse(pageHTML)
 	if err != nil {
@@ -29,7 +29,7 @@ func HTML(record *Record) ([]byte, error) {
 		Page                          page
 		Style                         template.CSS
 		StyleHash, Identities, Footer string
-	}{pageOf(record), template.CSS(pageCSS), base64.StdEncoding.EncodeToString(sum[:]), identities, footerOf(record)})
-	// Control characters could reorder the words on the page, or command a terminal that prints it.
+	}{pageOf(record), template.CSS(pageCSS), base64.StdEncoding.EncodeToString(sum[:]), identitiesNote, footerOf(record)})
+	// Control characters could reorder the page's text, or be interpreted by a terminal that prints it.
 	return []byte(text.Plain(out.String())), err
 }

@@ -8,22 +8,22 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// Markdown renders a record in GitHub's dialect.
+// Markdown renders a record as GitHub Flavored Markdown.
 func Markdown(record *Record) ([]byte, error) { return []byte(markdownOf(record)), nil }
 
-// Summary is the Markdown in at most limit bytes, or nothing if that is too few.
+// Summary returns the Markdown, truncated to limit bytes. It returns "" if not even one line fits.
 func Summary(record *Record, limit int) string {
-	const cut = "\n*The rest does not fit in a job summary. `eksflow report` has it all.*\n"
-	whole := markdownOf(record)
-	if len(whole) <= limit {
-		return whole
+	const truncationNote = "\n*The rest does not fit in a job summary. `eksflow report` has it all.*\n"
+	full := markdownOf(record)
+	if len(full) <= limit {
+		return full
 	}
-	// Each line stands alone, so a cut between two leaves nothing open.
-	end := strings.LastIndexByte(whole[:max(limit-len(cut), 0)], '\n')
+	// No construct spans lines, so it is safe to truncate at any line break.
+	end := strings.LastIndexByte(full[:max(limit-len(truncationNote), 0)], '\n')
 	if end < 0 {
 		return ""
 	}
-	return whole[:end+1] + cut
+	return full[:end+1] + truncationNote
 }
 
 func markdownOf(record *Record) string {
@@ -33,7 +33,7 @@ func markdownOf(record *Record) string {
 	for _, part := range p.Parts {
 		part.markdown(&out, "##")
 	}
-	fmt.Fprintf(&out, "---\n\n%s\n\n%s\n", escape(identities), escape(footerOf(record)))
+	fmt.Fprintf(&out, "---\n\n%s\n\n%s\n", escape(identitiesNote), escape(footerOf(record)))
 	return out.String()
 }
 
@@ -54,7 +54,7 @@ func (p page) markdown(out *strings.Builder, heading string) {
 		if s.Note != "" {
 			fmt.Fprintf(out, "%s\n\n", escape(s.Note))
 		}
-		fmt.Fprintf(out, "| %s |\n|%s\n", strings.Join(s.Head, " | "), strings.Repeat("---|", len(s.Head)))
+		fmt.Fprintf(out, "| %s |\n|%s\n", strings.Join(s.Columns, " | "), strings.Repeat("---|", len(s.Columns)))
 		for _, row := range s.Rows {
 			for _, c := range row {
 				fmt.Fprintf(out, "| %s ", c.markdown())
@@ -73,7 +73,7 @@ func (c cell) markdown() string {
 	case line == "":
 	case c.Code && codeSafe.MatchString(c.Text):
 		line = "`" + c.Text + "`"
-	case c.Tone == bad:
+	case c.Tone == toneBad:
 		line = "**" + line + "**"
 	}
 	for _, detail := range c.Details {
@@ -83,15 +83,15 @@ func (c cell) markdown() string {
 }
 
 var (
-	// GitHub makes mathematics of the one and a link of the other.
+	// GitHub renders "www." as a link and "$" as mathematics.
 	inlineMarks = regexp.MustCompile(`(?i)(www)(\.)|(\$)`)
 	listMark    = regexp.MustCompile(`^(?:([0-9]+)([.)](?: |$))|([-+=]))`)
-	// A colon means something only in a URL or an emoji's name, and the source reads better without its backslash.
+	// A colon is special only in a URL or an emoji's name, and the source is easier to read without its backslash.
 	harmlessColon = regexp.MustCompile(`\\(: |:$|:[0-9]{2}\b)`)
 )
 
-// escape makes one line that renders as itself, even at the start of a paragraph.
-func escape(words string) string {
-	line := harmlessColon.ReplaceAllString(text.Markdown(words), "$1")
+// escape returns one line of Markdown that renders as the given text, even at the start of a paragraph.
+func escape(raw string) string {
+	line := harmlessColon.ReplaceAllString(text.Markdown(raw), "$1")
 	return listMark.ReplaceAllString(inlineMarks.ReplaceAllString(line, `$1\$2$3`), `$1\$2$3`)
 }

@@ -17,24 +17,24 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// ErrNoWorker is what a Reader's Status returns for an open run that no worker answers for.
+// ErrNoWorker is returned by a Reader's Status if no worker answers the query of an open run.
 var ErrNoWorker = errors.New("no worker answered")
 
-// Reader makes records from Temporal.
+// Reader builds records from Temporal.
 type Reader struct {
 	Client    client.Client
 	Data      converter.DataConverter
 	Namespace string
 	// Status queries an open run, or reads a closed one's result.
 	Status func(ctx context.Context, workflowID, runID string) (workflows.Status, error)
-	// MostClusters, unless zero, limits how many of a fleet's clusters get their own record.
-	MostClusters int
+	// MaxClusters limits how many of a fleet's clusters get their own record. Zero means no limit.
+	MaxClusters int
 }
 
-func (r Reader) record(run Run) *Record {
+func (r Reader) newRecord(run Run) *Record {
 	return &Record{
-		Kind: kind, FormatVersion: formatVersion, GeneratedAt: time.Now().UTC(), GeneratedBy: "eksflow " + buildinfo.Version(),
-		Namespace: r.Namespace, Identities: identities, Run: run,
+		Kind: reportKind, FormatVersion: formatVersion, GeneratedAt: time.Now().UTC(), GeneratedBy: "eksflow " + buildinfo.Version(),
+		Namespace: r.Namespace, Identities: identitiesNote, Run: run,
 	}
 }
 
@@ -47,11 +47,12 @@ func (r Reader) Read(ctx context.Context, workflowID, runID string) (*Record, er
 	if err := r.addClusters(ctx, &run); err != nil {
 		return nil, err
 	}
-	return r.record(run), nil
+	return r.newRecord(run), nil
 }
 
-// Around returns a record of a status that is in hand, with as much else as Temporal gives.
-func (r Reader) Around(ctx context.Context, workflowID, runID string, status workflows.Status) *Record {
+// FromStatus returns the record of a run whose status the caller already has. What it cannot read from Temporal is listed
+// in the record's gaps.
+func (r Reader) FromStatus(ctx context.Context, workflowID, runID string, status workflows.Status) *Record {
 	run := Run{WorkflowID: workflowID, RunID: runID, Status: status}
 	err := r.describe(ctx, &run)
 	if err == nil {
@@ -63,7 +64,7 @@ func (r Reader) Around(ctx context.Context, workflowID, runID string, status wor
 	if err != nil {
 		run.Gaps = append(run.Gaps, "Not all of the history could be read: "+err.Error())
 	}
-	return r.record(run)
+	return r.newRecord(run)
 }
 
 func (r Reader) read(ctx context.Context, run *Run) (err error) {
@@ -88,7 +89,7 @@ func (r Reader) read(ctx context.Context, run *Run) (err error) {
 	return r.addHistory(ctx, run)
 }
 
-// describe moves on to the latest run of a fleet that has continued as new.
+// describe fills in the run's type and times. If the run continued as new, it follows the chain to its last run.
 func (r Reader) describe(ctx context.Context, run *Run) error {
 	for {
 		described, err := r.Client.DescribeWorkflow(ctx, run.WorkflowID, run.RunID)
@@ -97,13 +98,15 @@ func (r Reader) describe(ctx context.Context, run *Run) error {
 		}
 		info := described.RawResponse.GetWorkflowExecutionInfo()
 		if info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
-			run.RunID, run.Type, run.StartedAt = info.GetExecution().GetRunId(), info.GetType().GetName(), info.GetStartTime().AsTime()
+			run.RunID = info.GetExecution().GetRunId()
+			run.Type = info.GetType().GetName()
+			run.StartedAt = info.GetStartTime().AsTime()
 			if info.GetCloseTime() != nil {
 				run.ClosedAt = info.GetCloseTime().AsTime()
 			}
 			return nil
 		}
-		// Not simply the ID's newest run, which may be a later rerun.
+		// Follow the chain, since the newest run with this workflow ID may be a later rerun.
 		last, err := r.Client.GetWorkflowHistory(ctx, run.WorkflowID, info.GetExecution().GetRunId(), false, enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT).Next()
 		if err != nil {
 			return err
@@ -113,31 +116,34 @@ func (r Reader) describe(ctx context.Context, run *Run) error {
 }
 
 func (r Reader) addHistory(ctx context.Context, run *Run) error {
-	past, err := r.history(ctx, run)
+	hist, err := r.readHistory(ctx, run)
 	if err != nil {
 		return err
 	}
 	if run.Goal == "" {
-		run.Cluster, run.Plan = cmp.Or(past.cluster, run.Cluster), past.plan
-		if past.plan != nil {
-			run.PlanHash, run.HasChanges = past.plan.Hash, past.plan.HasChanges()
+		run.Cluster = cmp.Or(hist.cluster, run.Cluster)
+		run.Plan = hist.plan
+		if hist.plan != nil {
+			run.PlanHash = hist.plan.Hash
+			run.HasChanges = hist.plan.HasChanges()
 		}
 	}
 	if role := run.Cluster.AssumeRole; role != nil {
-		// A report gets passed around.
+		// Reports are shared, so leave out the external ID.
 		run.Cluster.AssumeRole = &workflows.AssumeRole{RoleARN: role.RoleARN}
 	}
-	run.storedPlan = past.storedPlan
-	run.Spec = nil // An import's file is no part of the record, and may hold an external ID too.
-	run.Requests, run.Timeline = past.requests, timelineOf(run, past.spans, cmp.Or(run.ClosedAt, time.Now().UTC()))
+	run.storedPlan = hist.storedPlan
+	run.Spec = nil // An import's file is not part of the record, and may hold an external ID too.
+	run.Requests = hist.requests
+	run.Timeline = timelineOf(run, hist.spans, cmp.Or(run.ClosedAt, time.Now().UTC()))
 	return nil
 }
 
 func (r Reader) addClusters(ctx context.Context, fleet *Run) error {
 	runs := clusterRuns(fleet.Stages)
-	if r.MostClusters > 0 && len(runs) > r.MostClusters {
-		fleet.Gaps = append(fleet.Gaps, fmt.Sprintf("Only %d clusters have their own part here. eksflow report has them all.", r.MostClusters))
-		runs = runs[:r.MostClusters]
+	if r.MaxClusters > 0 && len(runs) > r.MaxClusters {
+		fleet.Gaps = append(fleet.Gaps, fmt.Sprintf("Only %d clusters have their own section here. eksflow report has them all.", r.MaxClusters))
+		runs = runs[:r.MaxClusters]
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
@@ -145,7 +151,7 @@ func (r Reader) addClusters(ctx context.Context, fleet *Run) error {
 		group.Go(func() error {
 			run := runs[i]
 			switch err := r.read(ctx, &run); {
-			case isGone(err):
+			case isNotFound(err):
 				runs[i].Gaps = []string{"Temporal no longer has this run: its retention has passed, or it was deleted."}
 			case err != nil:
 				return fmt.Errorf("cluster %s: %w", runs[i].Cluster.Name, err)
@@ -163,29 +169,30 @@ func (r Reader) addClusters(ctx context.Context, fleet *Run) error {
 	return nil
 }
 
-// clusterRuns puts the clusters in trouble first, so that a summary that is cut short keeps them.
+// clusterRuns returns the runs of a fleet's clusters. Those with problems come first, so that a truncated summary
+// keeps them.
 func clusterRuns(stages []*workflows.StageStatus) []Run {
-	var troubled, rest []Run
+	var withProblems, rest []Run
 	for _, cluster := range clustersOf(stages) {
 		run := Run{WorkflowID: cluster.WorkflowID, RunID: cluster.RunID}
 		run.Cluster = workflows.ClusterRef{Name: cluster.Name, Region: cluster.Region, Account: cluster.Account}
 		switch {
 		case cluster.WorkflowID == "":
 		case cluster.Attention, cluster.State == workflows.ClusterFailed, cluster.State == workflows.ClusterBlocked:
-			troubled = append(troubled, run)
+			withProblems = append(withProblems, run)
 		default:
 			rest = append(rest, run)
 		}
 	}
-	return append(troubled, rest...)
+	return append(withProblems, rest...)
 }
 
-func isGone(err error) bool {
+func isNotFound(err error) bool {
 	_, gone := errors.AsType[*serviceerror.NotFound](err)
 	return gone
 }
 
-// clustersOf pairs each cluster with its stage's name. A saved record may have been edited, so it passes over nulls.
+// clustersOf returns every cluster with its stage's name. It skips nulls, since a saved record may have been edited.
 func clustersOf(stages []*workflows.StageStatus) (all []stagedCluster) {
 	for _, stage := range stages {
 		if stage == nil {

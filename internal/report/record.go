@@ -13,19 +13,19 @@ import (
 )
 
 const (
-	kind = "Report"
-	// formatVersion rises when a field changes its meaning or goes. New fields leave it alone.
+	reportKind = "Report"
+	// formatVersion is raised when a field is removed or changes its meaning, but not for a new field.
 	formatVersion = 1
 )
 
-// Record is the JSON report, and all that the other formats are made from.
+// Record is the JSON report. The other formats are rendered from it.
 type Record struct {
 	Kind          string    `json:"kind"`
 	FormatVersion int       `json:"formatVersion"`
 	GeneratedAt   time.Time `json:"generatedAt"`
 	GeneratedBy   string    `json:"generatedBy"`
 	Namespace     string    `json:"namespace"`
-	// Identities says what the names in the record prove.
+	// Identities explains which of the names in the record are authenticated.
 	Identities string `json:"identities"`
 	Run
 
@@ -33,7 +33,7 @@ type Record struct {
 	saved json.RawMessage
 }
 
-// Run is what is known of one run.
+// Run is the record of one run.
 type Run struct {
 	WorkflowID string    `json:"workflowId"`
 	RunID      string    `json:"runId"`
@@ -48,69 +48,69 @@ type Run struct {
 	// Clusters are the runs of a fleet's clusters.
 	Clusters []Run `json:"clusters,omitempty"`
 
-	// storedPlan is a closed run's plan as the run stored it.
+	// storedPlan is the raw plan in a closed run's result.
 	storedPlan json.RawMessage
 }
 
-// Entry is one step on the timeline. One that still runs ends when the record was made.
+// Entry is one step on the timeline. A step that is still running ends at the time of the record.
 type Entry struct {
 	Title string              `json:"title"`
 	State workflows.StepState `json:"state"`
 	Start time.Time           `json:"start"`
 	End   time.Time           `json:"end"`
-	// Waits are the parts of it that were not work.
+	// Waits are the periods that the step spent waiting.
 	Waits      []Wait   `json:"waits,omitempty"`
 	WaitingFor string   `json:"waitingFor,omitempty"`
 	Error      string   `json:"error,omitempty"`
 	UpdateIDs  []string `json:"updateIds,omitempty"`
 }
 
-// Wait is a stretch of waiting.
+// Wait is a period of waiting.
 type Wait struct {
-	For   Cause     `json:"for"`
+	For   Category  `json:"for"`
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
 }
 
-// Cause is what time went to.
-type Cause string
+// Category is what a period of a run was spent on.
+type Category string
 
 const (
-	work       Cause = "work"
-	forEKS     Cause = "eks"
-	forCluster Cause = "cluster"
-	forPerson  Cause = "person"
-	forSoak    Cause = "soak"
-	forWindow  Cause = "window"
-	forLock    Cause = "lock"
+	categoryWork    Category = "work"
+	categoryEKS     Category = "eks"
+	categoryCluster Category = "cluster"
+	categoryPerson  Category = "person"
+	categorySoak    Category = "soak"
+	categoryWindow  Category = "window"
+	categoryLock    Category = "lock"
 )
 
-// Request is something that a client asked of the run, as Temporal's history has it.
+// Request is a client's request to the run, from Temporal's history.
 type Request struct {
 	At time.Time `json:"at"`
 	// Action is start, cancel, terminate, or the name of an update or a signal.
 	Action string `json:"action"`
 	Via    string `json:"via,omitempty"`
-	// Identity is what the client called itself.
+	// Identity is the name that the client gave for itself.
 	Identity string `json:"identity,omitempty"`
-	// Principal is whom the server authenticated, if it records that.
+	// Principal is the caller that the server authenticated, if it records that.
 	Principal string `json:"principal,omitempty"`
 }
 
-const identities = `The sender chooses both the "by" name and the client identity, and nothing checks them. ` +
+const identitiesNote = `The sender chooses both the "by" name and the client identity, and nothing checks them. ` +
 	"Only a principal is authenticated, and Temporal records one only if the server is set up to. " +
 	"An update's sender has none here, since the worker writes that event. The report itself is not signed."
 
-// JSON is the form that Load reads.
+// JSON renders a record in the form that Load reads.
 func JSON(record *Record) ([]byte, error) {
-	var whole any = record.saved
+	var value any = record.saved
 	if record.saved == nil {
-		whole = struct {
+		value = struct {
 			*Record
-			storedParts
-		}{record, storedPartsOf(&record.Run)}
+			jsonOverrides
+		}{record, jsonOverridesOf(&record.Run)}
 	}
-	data, err := json.MarshalIndent(whole, "", "  ")
+	data, err := json.MarshalIndent(value, "", "  ")
 	return append(data, '\n'), err
 }
 
@@ -118,12 +118,12 @@ func JSON(record *Record) ([]byte, error) {
 func Load(path string) (*Record, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, fix)
+		return nil, fmt.Errorf("%w; %s", err, loadFix)
 	}
 	return parse(path, data)
 }
 
-const fix = "give a file written by: eksflow report NAME --format json"
+const loadFix = "give a file written by: eksflow report NAME --format json"
 
 func parse(path string, data []byte) (*Record, error) {
 	// Windows PowerShell redirects output as UTF-16.
@@ -134,12 +134,12 @@ func parse(path string, data []byte) (*Record, error) {
 	record := Record{saved: data}
 	err = json.Unmarshal(data, &record)
 	switch {
-	case record.Kind == kind && record.FormatVersion > formatVersion:
+	case record.Kind == reportKind && record.FormatVersion > formatVersion:
 		return nil, fmt.Errorf("%s has format version %d, and this eksflow reads %d; use a newer eksflow", path, record.FormatVersion, formatVersion)
 	case err != nil:
-		return nil, fmt.Errorf("%s is not a report (%w); %s", path, err, fix)
-	case record.Kind != kind || record.FormatVersion < 1:
-		return nil, fmt.Errorf("%s is not a report; %s", path, fix)
+		return nil, fmt.Errorf("%s is not a report (%w); %s", path, err, loadFix)
+	case record.Kind != reportKind || record.FormatVersion < 1:
+		return nil, fmt.Errorf("%s is not a report; %s", path, loadFix)
 	}
 	return &record, nil
 }

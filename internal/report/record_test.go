@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-func TestRecordedReportsStillOpen(t *testing.T) {
+func TestRecordedReportsStillLoad(t *testing.T) {
 	files, err := filepath.Glob("testdata/recorded/*/*.json")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
@@ -33,7 +33,7 @@ func TestRecordedReportsStillOpen(t *testing.T) {
 			require.NoError(t, json.Unmarshal(saved, &want))
 			require.NoError(t, json.Unmarshal(again, &got))
 			require.Equal(t, want, got)
-			requireKeptInGo(t, record, want)
+			requireTypesKeepFields(t, record, want)
 			for _, render := range []func(*Record) ([]byte, error){Markdown, HTML} {
 				page, err := render(record)
 				require.NoError(t, err)
@@ -51,32 +51,33 @@ func TestRecordedReportsStillOpen(t *testing.T) {
 	}
 }
 
-// requireKeptInGo holds the record's own types to the file, but for the parts of a plan that only workflows read.
-func requireKeptInGo(t *testing.T, record *Record, want any) {
+// requireTypesKeepFields checks that the Go types keep every field of the file, except the parts of a plan that only
+// workflows read.
+func requireTypesKeepFields(t *testing.T, record *Record, want any) {
 	data, err := json.Marshal(record)
 	require.NoError(t, err)
 	var got any
 	require.NoError(t, json.Unmarshal(data, &got))
-	requireKept(t, "", want, got)
+	requireSuperset(t, "", want, got)
 }
 
-var workflowsOwn = regexp.MustCompile(`\.plan\.(apply|teardown|upgrade)$`)
+var workflowOnlyFields = regexp.MustCompile(`\.plan\.(apply|teardown|upgrade)$`)
 
-// requireKept allows new fields, and no loss of an old one.
-func requireKept(t *testing.T, path string, want, got any) {
-	if workflowsOwn.MatchString(path) {
+// requireSuperset checks that got has every field of want. It may have more.
+func requireSuperset(t *testing.T, path string, want, got any) {
+	if workflowOnlyFields.MatchString(path) {
 		return
 	}
 	require.IsType(t, want, got, path)
 	switch want := want.(type) {
 	case map[string]any:
 		for key, value := range want {
-			requireKept(t, path+"."+key, value, got.(map[string]any)[key])
+			requireSuperset(t, path+"."+key, value, got.(map[string]any)[key])
 		}
 	case []any:
 		require.Len(t, got, len(want), path)
 		for i, value := range want {
-			requireKept(t, path+"[]", value, got.([]any)[i])
+			requireSuperset(t, path+"[]", value, got.([]any)[i])
 		}
 	default:
 		require.Equal(t, want, got, path)

@@ -24,8 +24,8 @@ var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
 func at(minutes int) time.Time { return noon.Add(time.Duration(minutes) * time.Minute) }
 
-// filled has the words in every string of a record, so that a field added later is covered too.
-func filled(words string) *Record {
+// recordFilledWith returns a record with the text in every string field, so that fields added later are covered too.
+func recordFilledWith(text string) *Record {
 	var fill func(v reflect.Value, depth int)
 	fill = func(v reflect.Value, depth int) {
 		switch kind := v.Kind(); {
@@ -33,7 +33,7 @@ func filled(words string) *Record {
 		case v.Type() == reflect.TypeFor[time.Time]():
 			v.Set(reflect.ValueOf(noon))
 		case kind == reflect.String:
-			v.SetString(words)
+			v.SetString(text)
 		case kind == reflect.Pointer:
 			v.Set(reflect.New(v.Type().Elem()))
 			fill(v.Elem(), depth)
@@ -53,15 +53,15 @@ func filled(words string) *Record {
 	return &record
 }
 
-// shown parses a page as a browser would. Its shape is every element with its attributes' names.
-func shown(t *testing.T, page []byte) (shape []string, text string) {
+// parseHTML parses a page as a browser would. The shape lists every element with its attributes' names.
+func parseHTML(t *testing.T, page []byte) (shape []string, text string) {
 	root, err := html.Parse(bytes.NewReader(page))
 	require.NoError(t, err)
 	for node := range root.Descendants() {
 		switch {
 		case node.Type == html.TextNode:
 			text += node.Data
-		case node.Data != "code": // Markdown keeps it for plain identifiers.
+		case node.Data != "code": // Markdown uses it only for plain identifiers.
 			shape = append(shape, node.Data)
 			for _, attribute := range node.Attr {
 				shape = append(shape, "@"+attribute.Key)
@@ -71,19 +71,19 @@ func shown(t *testing.T, page []byte) (shape []string, text string) {
 	return shape, text
 }
 
-// asGitHub lets raw HTML through, so that only the report's own escaping is on trial.
-func asGitHub(record *Record) ([]byte, error) {
+// renderLikeGitHub renders the Markdown with raw HTML allowed, so that only the report's own escaping is tested.
+func renderLikeGitHub(record *Record) ([]byte, error) {
 	var page bytes.Buffer
 	err := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(unsafehtml.WithUnsafe())).Convert([]byte(markdownOf(record)), &page)
 	return page.Bytes(), err
 }
 
 func TestMarkupInAnyFieldShowsAsText(t *testing.T) {
-	for format, render := range map[string]func(*Record) ([]byte, error){"html": HTML, "markdown": asGitHub} {
+	for format, render := range map[string]func(*Record) ([]byte, error){"html": HTML, "markdown": renderLikeGitHub} {
 		view := func(words string) ([]string, string) {
-			page, err := render(filled(words))
+			page, err := render(recordFilledWith(words))
 			require.NoError(t, err)
-			return shown(t, page)
+			return parseHTML(t, page)
 		}
 		plainShape, plainText := view("Zebra")
 		require.Greater(t, strings.Count(plainText, "Zebra"), 50)
@@ -101,8 +101,8 @@ func TestMarkupInAnyFieldShowsAsText(t *testing.T) {
 	}
 }
 
-func TestPageNeedsNothingElseAndItsPolicyAllowsItsStyle(t *testing.T) {
-	page, err := HTML(filled("Zebra"))
+func TestHTMLIsSelfContainedAndItsPolicyAllowsItsStyle(t *testing.T) {
+	page, err := HTML(recordFilledWith("Zebra"))
 	require.NoError(t, err)
 	require.NotRegexp(t, `<script|<link|src=|url\(|@import|href="[^#]| style=`, string(page))
 	_, rest, _ := strings.Cut(string(page), "<style>")
@@ -132,11 +132,11 @@ func TestTimelineCountsEachMomentOnce(t *testing.T) {
 	}, at(120))
 
 	require.Len(t, entries, 5)
-	require.Equal(t, []Wait{{forEKS, at(11), at(40)}}, entries[1].Waits)
-	require.Equal(t, map[Cause]time.Duration{
-		forPerson: 10 * time.Minute, forEKS: 34 * time.Minute, forCluster: 5 * time.Minute,
-		forSoak: time.Hour, forWindow: 5 * time.Minute, work: 6 * time.Minute,
-	}, timeSpent(entries, at(0), at(120)))
+	require.Equal(t, []Wait{{categoryEKS, at(11), at(40)}}, entries[1].Waits)
+	require.Equal(t, map[Category]time.Duration{
+		categoryPerson: 10 * time.Minute, categoryEKS: 34 * time.Minute, categoryCluster: 5 * time.Minute,
+		categorySoak: time.Hour, categoryWindow: 5 * time.Minute, categoryWork: 6 * time.Minute,
+	}, timeByCategory(entries, at(0), at(120)))
 }
 
 func TestSummaryOfALargeFleetFitsAndKeepsWhatFailed(t *testing.T) {

@@ -10,41 +10,42 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows"
 )
 
 func (s *section) add(cells ...cell) { s.Rows = append(s.Rows, cells) }
 
 func blockedSection(run *Run) section {
-	s := section{Title: "Blocked", Head: []string{"Step", "Cause"}}
+	s := section{Title: "Blocked", Columns: []string{"Step", "Cause"}}
 	if run.Blocked != nil {
-		s.add(plain(run.Blocked.Step), plain(run.Blocked.Cause))
+		s.add(textCell(run.Blocked.Step), textCell(run.Blocked.Cause))
 	}
 	return s
 }
 
-func leftSection(run *Run) section {
-	s := section{Title: "What is left", Head: []string{"Kind", "Item"}}
+func leftoversSection(run *Run) section {
+	s := section{Title: "What is left", Columns: []string{"Kind", "Item"}}
 	add := func(kind string, tone tone, items ...string) {
 		for _, item := range items {
-			s.add(cell{Text: kind, Tone: tone}, plain(item))
+			s.add(cell{Text: kind, Tone: tone}, textCell(item))
 		}
 	}
-	add("Needs attention", warn, run.Attention...)
+	add("Needs attention", toneWarn, run.Attention...)
 	for _, op := range run.StillRunning {
-		add("Running in AWS", warn, op.String())
+		add("Running in AWS", toneWarn, op.String())
 	}
-	add("Skipped", warn, run.Skipped...)
-	add("Kept", neutral, run.Kept...)
+	add("Skipped", toneWarn, run.Skipped...)
+	add("Kept", toneNeutral, run.Kept...)
 	for _, survivor := range run.Survivors {
-		if survivor.Intended { // Leaks are among what needs attention.
-			add("Left on purpose", neutral, survivor.String())
+		if survivor.Intended { // Leaked resources are listed under "Needs attention".
+			add("Left on purpose", toneNeutral, survivor.String())
 		}
 	}
 	return s
 }
 
 func stagesSection(run *Run) section {
-	s := section{Title: "Stages", Head: []string{"Stage", "State", "Clusters", "Soak until"}}
+	s := section{Title: "Stages", Columns: []string{"Stage", "State", "Clusters", "Soak until"}}
 	for _, stage := range run.Stages {
 		if stage == nil {
 			continue
@@ -55,61 +56,72 @@ func stagesSection(run *Run) section {
 		} else if stage.Approved {
 			state = badge("approved")
 		}
-		s.add(plain(stage.Name), state, plain(strconv.Itoa(len(stage.Clusters))), plain(stamp(stage.SoakUntil)))
+		s.add(textCell(stage.Name), state, textCell(strconv.Itoa(len(stage.Clusters))), textCell(formatTime(stage.SoakUntil)))
 	}
 	return s
 }
 
 func clustersSection(run *Run) section {
-	s := section{Title: "Clusters", Head: []string{"Cluster", "Stage", "State", "From", "Plan", "Detail"}}
+	s := section{Title: "Clusters", Columns: []string{"Cluster", "Stage", "State", "From", "Plan", "Detail"}}
 	parts := map[string]int{}
 	for i, child := range run.Clusters {
 		parts[child.WorkflowID] = i
 	}
 	for _, cluster := range clustersOf(run.Stages) {
-		name, from, detail := plain(cluster.Name, cluster.Region, cluster.Account), "", plain(cluster.Detail)
+		name := textCell(cluster.Name, cluster.Region, cluster.Account)
+		detail := textCell(cluster.Detail)
+		var from string
 		if i, ok := parts[cluster.WorkflowID]; ok {
-			name.Anchor, detail.Details = anchorOf(i), run.Clusters[i].Gaps
+			name.Anchor = anchorOf(i)
+			detail.Details = run.Clusters[i].Gaps
 		}
 		if cluster.From != 0 {
 			from = cluster.From.String()
 		}
-		plan := code(cluster.PlanHash)
+		plan := codeCell(cluster.PlanHash)
 		if cluster.Changes > 0 {
 			plan.Details = []string{text.Count(cluster.Changes, "change")}
 		}
 		state := badge(cluster.State)
-		if cluster.Attention {
-			state.Tone, state.Details = warn, []string{"needs attention"}
+		if cluster.State == workflows.ClusterBlocked {
+			state.Text = "Plan blocked"
 		}
-		s.add(name, plain(cluster.stage), state, plain(from), plan, detail)
+		if cluster.Attention {
+			state.Tone = toneWarn
+			state.Details = []string{"needs attention"}
+		}
+		s.add(name, textCell(cluster.stage), state, textCell(from), plan, detail)
 	}
 	return s
 }
 
 func versionsSection(run *Run) section {
-	s, pins := section{Title: "Versions", Head: []string{"Part", "Before", "After", "In Terraform"}}, run.Versions
+	s := section{Title: "Versions", Columns: []string{"Part", "Before", "After", "In Terraform"}}
+	pins := run.Versions
 	if len(pins) == 0 && run.Plan != nil {
-		s.Title, s.Head[2], pins = "Planned versions", "Planned", run.Plan.Versions
+		s.Title = "Planned versions"
+		s.Columns[2] = "Planned"
+		pins = run.Plan.Versions
 	}
 	for _, pin := range pins {
-		s.add(plain(capital(strings.TrimSpace(string(pin.Part)+" "+pin.Name))), code(pin.Before), code(pin.After), code(pin.Attribute))
+		s.add(textCell(capitalize(strings.TrimSpace(string(pin.Part)+" "+pin.Name))), codeCell(pin.Before), codeCell(pin.After), codeCell(pin.Attribute))
 	}
 	return s
 }
 
 func updatesSection(run *Run) section {
-	s := section{Title: "AWS updates", Head: []string{"Update ID", "Step", "The step's state"}}
+	s := section{Title: "AWS updates", Columns: []string{"Update ID", "Step", "The step's state"}}
 	for _, entry := range run.Timeline {
 		for _, id := range entry.UpdateIDs {
-			s.add(code(id), plain(entry.Title), badge(entry.State))
+			s.add(codeCell(id), textCell(entry.Title), badge(entry.State))
 		}
 	}
 	return s
 }
 
 func planSection(run *Run) section {
-	s, p := section{Title: "Plan", Head: []string{"No.", "Change", "Effect"}}, run.Plan
+	s := section{Title: "Plan", Columns: []string{"No.", "Change", "Effect"}}
+	p := run.Plan
 	if p == nil {
 		return s
 	}
@@ -122,7 +134,7 @@ func planSection(run *Run) section {
 	}
 	s.Note = strings.Join(notes, " ")
 	for i, change := range p.Actions {
-		what := plain(change.Title)
+		what := textCell(change.Title)
 		for _, field := range change.Fields {
 			what.Details = append(what.Details, field.String())
 		}
@@ -137,17 +149,17 @@ func planSection(run *Run) section {
 		if change.Disruptive {
 			effects = append(effects, "disruptive")
 		}
-		s.add(plain(strconv.Itoa(i+1)), what, cell{Text: capital(strings.Join(effects, ", ")), Tone: warn})
+		s.add(textCell(strconv.Itoa(i+1)), what, cell{Text: capitalize(strings.Join(effects, ", ")), Tone: toneWarn})
 	}
 	if len(p.Actions) == 0 && len(run.Stages) == 0 {
-		s.add(cell{}, plain("No changes."), cell{})
+		s.add(cell{}, textCell("No changes."), cell{})
 	}
 	return s
 }
 
-// dataSection repeats the plan's deletions of data near the top, where a summary that is cut short still has them.
+// dataSection repeats the plan's deletions of data near the top, so that a truncated summary still has them.
 func dataSection(run *Run) section {
-	s := section{Title: "Data that the plan deletes", Head: []string{"Object", "What it holds", "Change"}}
+	s := section{Title: "Data that the plan deletes", Columns: []string{"Object", "What it holds", "Change"}}
 	if run.Plan == nil {
 		return s
 	}
@@ -156,57 +168,59 @@ func dataSection(run *Run) section {
 			if deletion.Data == "" {
 				continue
 			}
-			change := plain(action.Title)
+			change := textCell(action.Title)
 			if deletion.Via != "" {
 				change.Details = []string{"with " + deletion.Via}
 			}
-			s.add(plain(deletion.String()), plain(deletion.Data), change)
+			s.add(textCell(deletion.String()), textCell(deletion.Data), change)
 		}
 	}
 	return s
 }
 
-// blockersSection has the findings that stop the run, and findingsSection the rest.
-func blockersSection(run *Run) section { return findingsWhere(run, "Blockers", true) }
+// blockersSection lists the findings that stop the run. findingsSection lists the rest.
+func blockersSection(run *Run) section { return findingsTable(run, "Blockers", true) }
 
-func findingsSection(run *Run) section { return findingsWhere(run, "Findings", false) }
+func findingsSection(run *Run) section { return findingsTable(run, "Findings", false) }
 
-func findingsWhere(run *Run, title string, stop bool) section {
-	s := section{Title: title, Head: []string{"Severity", "Object", "Finding"}}
+func findingsTable(run *Run, title string, blocking bool) section {
+	s := section{Title: title, Columns: []string{"Severity", "Object", "Finding"}}
 	if run.Plan == nil {
 		return s
 	}
 	for _, folded := range plan.Fold(run.Plan.Findings) {
-		if f, messages := folded[0], folded.Messages(); f.Stops() == stop {
-			s.add(badge(f.Label()), plain(folded.Subject(), f.Check), plain(messages[0], append(messages[1:], "Fix: "+f.Fix)...))
+		f := folded[0]
+		messages := folded.Messages()
+		if f.Stops() == blocking {
+			s.add(badge(f.Label()), textCell(folded.Subject(), f.Check), textCell(messages[0], append(messages[1:], "Fix: "+f.Fix)...))
 		}
 	}
 	return s
 }
 
 func notCheckedSection(run *Run) section {
-	s := section{Title: "Not checked", Head: []string{"Check", "What"}}
+	s := section{Title: "Not checked", Columns: []string{"Check", "What"}}
 	if run.Plan == nil {
 		return s
 	}
 	for _, entry := range run.Plan.FoldedNotChecked() {
-		s.add(plain(entry.Check), plain(entry.Reason))
+		s.add(textCell(entry.Check), textCell(entry.Reason))
 	}
 	return s
 }
 
 func waiversSection(run *Run) section {
-	s := section{Title: "Waivers", Head: []string{"When", "Waived", "Via", "By (unchecked)"}}
+	s := section{Title: "Waivers", Columns: []string{"When", "Waived", "Via", "By (unchecked)"}}
 	for _, w := range run.Waivers {
-		s.add(moment(w.At), cell{Text: w.Waiver, Code: true, Details: []string{w.Message}}, plain(w.Via), plain(w.By))
+		s.add(timeCell(w.At), cell{Text: w.Waiver, Code: true, Details: []string{w.Message}}, textCell(w.Via), textCell(w.By))
 	}
 	return s
 }
 
-func decisionsSection(run *Run) section {
-	s := section{Title: "Approvals, pauses and resumes", Head: []string{"When", "Action", "Via", "By (unchecked)"}}
+func interventionsSection(run *Run) section {
+	s := section{Title: "Approvals, pauses and resumes", Columns: []string{"When", "Action", "Via", "By (unchecked)"}}
 	for _, in := range run.Interventions {
-		action := plain(capital(in.Action))
+		action := textCell(capitalize(in.Action))
 		if in.PlanHash != "" {
 			action.Text += " plan " + in.PlanHash
 		}
@@ -222,17 +236,17 @@ func decisionsSection(run *Run) section {
 		for _, waiver := range in.Waive {
 			action.Details = append(action.Details, "waive "+waiver)
 		}
-		s.add(moment(in.At), action, plain(in.Via), plain(in.By))
+		s.add(timeCell(in.At), action, textCell(in.Via), textCell(in.By))
 	}
 	return s
 }
 
 func requestsSection(run *Run) section {
-	s := section{Title: "Requests in Temporal's history", Head: []string{"When", "Request", "Client identity (unchecked)", "Authenticated principal"}}
+	s := section{Title: "Requests in Temporal's history", Columns: []string{"When", "Request", "Client identity (unchecked)", "Authenticated principal"}}
 	for _, r := range run.Requests {
-		s.add(moment(r.At), plain(capital(r.Action), r.Via), code(r.Identity), plain(cmp.Or(r.Principal, "none recorded")))
+		s.add(timeCell(r.At), textCell(capitalize(r.Action), r.Via), codeCell(r.Identity), textCell(cmp.Or(r.Principal, "none recorded")))
 	}
 	return s
 }
 
-func moment(t time.Time) cell { return cell{Text: stamp(t), Moment: true} }
+func timeCell(t time.Time) cell { return cell{Text: formatTime(t), Timestamp: true} }

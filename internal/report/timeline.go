@@ -4,49 +4,66 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// activityWaits are the activities that spend their time polling. All others count as work.
-var activityWaits = map[string]Cause{
-	"AwaitUpdate": forEKS, "AwaitIdle": forEKS, "CreateCluster": forEKS, "CreateNodeGroup": forEKS,
-	"CreateAddon": forEKS, "CreateFargateProfile": forEKS, "Delete": forEKS,
-	"AwaitNodes": forCluster, "AwaitWorkloads": forCluster, "AwaitDrift": forCluster, "RunHealthCheck": forCluster, "Verify": forCluster,
-	"AwaitLockRelease": forLock,
+// activityCategory returns what an activity waits for, or "" if it counts as work. Histories of every release must be
+// readable, so it goes by the words in the activity's name and not by a list of this release's activities.
+func activityCategory(name string) Category {
+	isWait := strings.HasPrefix(name, "Await") || strings.HasPrefix(name, "WaitFor")
+	switch {
+	case isWait && strings.Contains(name, "Lock"):
+		return categoryLock
+	case isWait && (strings.Contains(name, "Update") || strings.Contains(name, "Idle")):
+		return categoryEKS
+	case isWait, strings.HasPrefix(name, "Verify"), name == "RunHealthCheck":
+		return categoryCluster
+	case strings.HasPrefix(name, "Create"), name == "Delete", name == "DeleteEKSResource":
+		return categoryEKS
+	}
+	return ""
 }
 
-// timerWaits go by how a timer's summary or a step's title begins, since names of the user's come later.
-var timerWaits = []struct {
-	words *regexp.Regexp
-	cause Cause
+// IsResumeWait reports whether a step with this title is one in which the run was blocked or paused. The titles were
+// "Blocked" and "Paused" up to v0.2.0.
+func IsResumeWait(title string) bool {
+	return strings.HasPrefix(title, "Wait for resume") || title == "Blocked" || title == "Paused"
+}
+
+// titleCategories classify a timer's summary or a step's title. They match its start, since user-chosen names come later.
+// "Blocked" and "Paused" are the titles in histories up to v0.2.0.
+var titleCategories = []struct {
+	pattern *regexp.Regexp
+	cause   Category
 }{
-	{regexp.MustCompile(`^(Get approval|Wait for approval|Blocked\b|Paused\b)`), forPerson},
-	{regexp.MustCompile(`^(Soak|Stage \S+: soak)\b`), forSoak},
-	{regexp.MustCompile(`^Wait for .*\bwindow\b`), forWindow},
+	{regexp.MustCompile(`^(Get approval|Wait for approval|Wait for resume|Blocked\b|Paused\b)`), categoryPerson},
+	{regexp.MustCompile(`^(Soak|Stage \S+: soak)\b`), categorySoak},
+	{regexp.MustCompile(`^Wait for .*\bwindow\b`), categoryWindow},
 }
 
-func causeOf(words string) Cause {
-	for _, wait := range timerWaits {
-		if wait.words.MatchString(words) {
+func titleCategory(title string) Category {
+	for _, wait := range titleCategories {
+		if wait.pattern.MatchString(title) {
 			return wait.cause
 		}
 	}
 	return ""
 }
 
-func (s *span) cause() Cause {
+func (s *span) category() Category {
 	if s.activity != "" {
-		return activityWaits[s.activity]
+		return activityCategory(s.activity)
 	}
-	return causeOf(s.summary)
+	return titleCategory(s.summary)
 }
 
-// timelineOf lays the history's waits over the run's steps. What has not ended lasts until end.
+// timelineOf returns the run's steps, each with its waits from the history. Anything unfinished lasts until end.
 func timelineOf(run *Run, spans []*span, end time.Time) (entries []Entry) {
 	if len(run.Steps) == 0 && run.Goal == "" {
-		return bareTimeline(spans, end, run.ClosedAt.IsZero())
+		return timelineFromSpans(spans, end, run.ClosedAt.IsZero())
 	}
 	for _, step := range run.Steps {
 		if step.StartedAt.IsZero() {
@@ -56,8 +73,9 @@ func timelineOf(run *Run, spans []*span, end time.Time) (entries []Entry) {
 			Title: step.Title, State: step.State, Start: step.StartedAt.UTC(), End: cmp.Or(step.EndedAt, end).UTC(),
 			WaitingFor: step.WaitingFor, Error: step.LastError, UpdateIDs: step.UpdateIDs,
 		}
-		if entry.Waits = waitsIn(entry, spans); len(entry.Waits) == 0 && causeOf(entry.Title) != "" {
-			entry.Waits = []Wait{{causeOf(entry.Title), entry.Start, entry.End}}
+		entry.Waits = waitsIn(entry, spans)
+		if len(entry.Waits) == 0 && titleCategory(entry.Title) != "" {
+			entry.Waits = []Wait{{titleCategory(entry.Title), entry.Start, entry.End}}
 		}
 		entries = append(entries, entry)
 	}
@@ -72,11 +90,11 @@ func timelineOf(run *Run, spans []*span, end time.Time) (entries []Entry) {
 
 func waitsIn(entry Entry, spans []*span) (waits []Wait) {
 	for _, s := range spans {
-		// Steps can run side by side, so an activity must also bear this one's title.
+		// Steps can run in parallel, so an activity must also carry this step's title.
 		if s.start.Before(entry.Start) || !s.start.Before(entry.End) || s.activity != "" && s.step != entry.Title {
 			continue
 		}
-		wait := Wait{s.cause(), s.start, s.end}
+		wait := Wait{s.category(), s.start, s.end}
 		if wait.End.IsZero() || wait.End.After(entry.End) {
 			wait.End = entry.End
 		}
@@ -99,24 +117,26 @@ func clusterEntry(cluster stagedCluster, end time.Time) Entry {
 		entry.State = workflows.StepFailed
 	case workflows.ClusterStopped, workflows.ClusterSkipped:
 		entry.State = workflows.StepStopped
+	default: // Its upgrade succeeded.
 	}
 	return entry
 }
 
-// bareTimeline is for a run that gave no account of its steps.
-func bareTimeline(spans []*span, end time.Time, open bool) (entries []Entry) {
+// timelineFromSpans returns a timeline of activities and timers, for a run that has no status.
+func timelineFromSpans(spans []*span, end time.Time, open bool) (entries []Entry) {
 	for i, s := range spans {
 		entry := Entry{Title: cmp.Or(s.summary, s.activity, "Timer"), State: s.state, Start: s.start, End: cmp.Or(s.end, end)}
 		switch {
 		case s.state != "":
-		case s.activity == "" && i+1 < len(spans): // A timer that bounded a wait is left running when the wait ends.
-			entry.State, entry.End = workflows.StepDone, spans[i+1].start
+		case s.activity == "" && i+1 < len(spans): // A timeout's timer is not cancelled when its wait ends.
+			entry.State = workflows.StepDone
+			entry.End = spans[i+1].start
 		case open:
 			entry.State = workflows.StepRunning
 		default:
 			entry.State = workflows.StepStopped
 		}
-		if cause := s.cause(); cause != "" {
+		if cause := s.category(); cause != "" {
 			entry.Waits = []Wait{{cause, entry.Start, entry.End}}
 		}
 		if s.updateID != "" {
@@ -127,35 +147,36 @@ func bareTimeline(spans []*span, end time.Time, open bool) (entries []Entry) {
 	return entries
 }
 
-// causes are in the order in which they claim a moment that several share.
-var causes = []struct {
-	Cause
+// categories are in order of precedence, for time that falls under several.
+var categories = []struct {
+	Category
 	label string
 }{
-	{forEKS, "Waiting for EKS"}, {forCluster, "Waiting for nodes or health"}, {forPerson, "Waiting for a person"},
-	{forSoak, "Soak"}, {forWindow, "Waiting for a window"}, {forLock, "Waiting for another run"}, {work, "Work"},
+	{categoryEKS, "Waiting for EKS"}, {categoryCluster, "Waiting for nodes or health"}, {categoryPerson, "Waiting for approval or resume"},
+	{categorySoak, "Soak"}, {categoryWindow, "Waiting for a window"}, {categoryLock, "Waiting for another run"}, {categoryWork, "Work"},
 }
 
-// timeSpent shares out the time between start and end, counting each moment once.
-func timeSpent(entries []Entry, start, end time.Time) map[Cause]time.Duration {
+// timeByCategory divides the time between start and end by category, counting each moment once.
+func timeByCategory(entries []Entry, start, end time.Time) map[Category]time.Duration {
 	type edge struct {
 		at    time.Time
-		cause Cause
-		by    int
+		cause Category
+		delta int
 	}
-	edges := []edge{{start, work, 1}, {end, work, -1}}
+	edges := []edge{{start, categoryWork, 1}, {end, categoryWork, -1}}
 	for _, entry := range entries {
 		for _, wait := range entry.Waits {
 			edges = append(edges, edge{wait.Start, wait.For, 1}, edge{wait.End, wait.For, -1})
 		}
 	}
 	slices.SortStableFunc(edges, func(x, y edge) int { return x.at.Compare(y.at) })
-	spent, going := map[Cause]time.Duration{}, map[Cause]int{}
+	spent := map[Category]time.Duration{}
+	active := map[Category]int{}
 	for i, e := range edges[:len(edges)-1] {
-		going[e.cause] += e.by
-		for _, c := range causes {
-			if going[c.Cause] > 0 {
-				spent[c.Cause] += edges[i+1].at.Sub(e.at)
+		active[e.cause] += e.delta
+		for _, c := range categories {
+			if active[c.Category] > 0 {
+				spent[c.Category] += edges[i+1].at.Sub(e.at)
 				break
 			}
 		}

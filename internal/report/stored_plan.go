@@ -8,8 +8,8 @@ import (
 	"go.temporal.io/sdk/converter"
 )
 
-// StoredPlan returns the plan in the event that closed a run, with the fields that only the run's own release knew.
-// It is nil for any other event.
+// StoredPlan returns the raw plan in a run's close event, including fields that this release does not know. It returns
+// nil for any other event.
 func StoredPlan(data converter.DataConverter, event *history.HistoryEvent) json.RawMessage {
 	result := cmp.Or(
 		event.GetWorkflowExecutionCompletedEventAttributes().GetResult(),
@@ -19,28 +19,28 @@ func StoredPlan(data converter.DataConverter, event *history.HistoryEvent) json.
 	return decode[struct{ Plan json.RawMessage }](data, result.GetPayloads(), 0).Plan
 }
 
-// storedParts take the place of a Run's own fields of those names in JSON.
-type storedParts struct {
-	Plan     any         `json:"plan,omitempty"`
-	Clusters []storedRun `json:"clusters,omitempty"`
+// jsonOverrides replace the fields of Run that have the same names in JSON.
+type jsonOverrides struct {
+	Plan     any       `json:"plan,omitempty"`
+	Clusters []runJSON `json:"clusters,omitempty"`
 }
 
-// storedRun nests the Run one level deeper than its parts, so that theirs win.
-type storedRun struct {
+// runJSON embeds the Run one level deeper than its overrides, so that encoding/json prefers the overrides.
+type runJSON struct {
 	nestedRun
-	storedParts
+	jsonOverrides
 }
 
 type nestedRun struct{ *Run }
 
-func storedPartsOf(run *Run) (parts storedParts) {
+func jsonOverridesOf(run *Run) (parts jsonOverrides) {
 	if run.storedPlan != nil {
 		parts.Plan = run.storedPlan
 	} else if run.Plan != nil {
 		parts.Plan = run.Plan
 	}
 	for i := range run.Clusters {
-		parts.Clusters = append(parts.Clusters, storedRun{nestedRun{&run.Clusters[i]}, storedPartsOf(&run.Clusters[i])})
+		parts.Clusters = append(parts.Clusters, runJSON{nestedRun{&run.Clusters[i]}, jsonOverridesOf(&run.Clusters[i])})
 	}
 	return parts
 }

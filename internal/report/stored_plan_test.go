@@ -44,7 +44,7 @@ func TestClosedRunsOfAnEarlierReleaseKeepTheirWholePlan(t *testing.T) {
 	}
 }
 
-func TestDeletionsAreListedAndDataSurvivesACutSummary(t *testing.T) {
+func TestTruncatedSummaryKeepsDataDeletions(t *testing.T) {
 	record := &Record{}
 	record.Plan = &plan.Plan{}
 	for range 500 {
@@ -57,10 +57,10 @@ func TestDeletionsAreListedAndDataSurvivesACutSummary(t *testing.T) {
 			{Ref: guard.Ref{Kind: "PersistentVolumeClaim", Namespace: "shop", Name: "orders"}, Via: "Namespace shop", Data: "it is a claim"},
 		}),
 	})
-	for _, render := range []func(*Record) ([]byte, error){asGitHub, HTML} {
+	for _, render := range []func(*Record) ([]byte, error){renderLikeGitHub, HTML} {
 		page, err := render(record)
 		require.NoError(t, err)
-		_, text := shown(t, page)
+		_, text := parseHTML(t, page)
 		require.Contains(t, text, "delete ConfigMap shop/settings")
 		require.Equal(t, 2, strings.Count(text, "PersistentVolumeClaim shop/orders"))
 	}
