@@ -158,7 +158,11 @@ func (a *app) printWaiting(s snapshot) error {
 		}
 		a.print("The run is blocked at: %s%s\n\n  Try again:   eksflow resume %s", text.Line(s.Blocked.Step), cause, s.selectorFlags())
 		if groups := s.Blocked.ForceNodeGroups; len(groups) > 0 {
-			a.print("  Force it:    eksflow resume %s --force-node-group %s", s.selectorFlags(), text.ShellWord(strings.Join(groups, ",")))
+			command := "eksflow resume " + s.selectorFlags()
+			for _, group := range groups {
+				command += " --force-node-group " + text.ShellWord(group)
+			}
+			a.print("  Force it:    %s", command)
 			a.print("               This replaces the nodes even if that violates a PodDisruptionBudget.")
 		}
 		if s.Blocked.Skippable {

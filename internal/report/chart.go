@@ -39,10 +39,10 @@ type scale struct {
 }
 
 // bar returns the bar for a period. It has a minimum width, so that it is visible, and stays inside the chart.
-func (s scale) bar(cause Category, label string, start time.Time, took time.Duration) bar {
+func (s scale) bar(category Category, label string, start time.Time, took time.Duration) bar {
 	width := min(max(100*float64(took)/float64(s.total), 0.6), 100)
 	x := max(min(100*float64(start.Sub(s.start))/float64(s.total), 100-width), 0)
-	return bar{Category: cause, Label: label, Took: formatDuration(took), X: fmt.Sprintf("%.2f%%", x), Width: fmt.Sprintf("%.2f%%", width)}
+	return bar{Category: category, Label: label, Took: formatDuration(took), X: fmt.Sprintf("%.2f%%", x), Width: fmt.Sprintf("%.2f%%", width)}
 }
 
 func timelineSection(run *Run, now time.Time) section {

@@ -1,14 +1,11 @@
 package report
 
 import (
-	"compress/gzip"
 	"encoding/json"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
 	"github.com/eksflow/eksflow/internal/guard"
@@ -19,15 +16,8 @@ func TestClosedRunsOfAnEarlierReleaseKeepTheirWholePlan(t *testing.T) {
 	for name, part := range map[string]string{
 		"ApplyCluster-done": `"apply": {`, "UpgradeCluster-failed": `"controlPlane": {`, "TeardownCluster-cancelled": `"teardown": {`,
 	} {
-		file, err := os.Open("../../workflows/testdata/recorded/v0.1.0/" + name + ".json.gz")
-		require.NoError(t, err)
-		text, err := gzip.NewReader(file)
-		require.NoError(t, err)
-		h, err := client.HistoryFromJSON(text, client.HistoryJSONOptions{})
-		require.NoError(t, err)
-		require.NoError(t, file.Close())
-
-		run := Run{storedPlan: StoredPlan(converter.GetDefaultDataConverter(), h.Events[len(h.Events)-1])}
+		events := loadHistory(t, "v0.1.0", name)
+		run := Run{storedPlan: StoredPlan(converter.GetDefaultDataConverter(), events[len(events)-1])}
 		require.NoError(t, json.Unmarshal(run.storedPlan, &run.Plan), name)
 		record := &Record{Run: run}
 		record.Clusters = []Run{run}

@@ -21,7 +21,7 @@ func activityCategory(name string) Category {
 		return categoryEKS
 	case isWait, strings.HasPrefix(name, "Verify"), name == "RunHealthCheck":
 		return categoryCluster
-	case strings.HasPrefix(name, "Create"), name == "Delete", name == "DeleteEKSResource":
+	case strings.HasPrefix(name, "Create"), name == "Delete":
 		return categoryEKS
 	}
 	return ""
@@ -36,8 +36,8 @@ func IsResumeWait(title string) bool {
 // titleCategories classify a timer's summary or a step's title. They match its start, since user-chosen names come later.
 // "Blocked" and "Paused" are the titles in histories up to v0.2.0.
 var titleCategories = []struct {
-	pattern *regexp.Regexp
-	cause   Category
+	pattern  *regexp.Regexp
+	category Category
 }{
 	{regexp.MustCompile(`^(Get approval|Wait for approval|Wait for resume|Blocked\b|Paused\b)`), categoryPerson},
 	{regexp.MustCompile(`^(Soak|Stage \S+: soak)\b`), categorySoak},
@@ -47,7 +47,7 @@ var titleCategories = []struct {
 func titleCategory(title string) Category {
 	for _, wait := range titleCategories {
 		if wait.pattern.MatchString(title) {
-			return wait.cause
+			return wait.category
 		}
 	}
 	return ""
@@ -136,8 +136,8 @@ func timelineFromSpans(spans []*span, end time.Time, open bool) (entries []Entry
 		default:
 			entry.State = workflows.StepStopped
 		}
-		if cause := s.category(); cause != "" {
-			entry.Waits = []Wait{{cause, entry.Start, entry.End}}
+		if category := s.category(); category != "" {
+			entry.Waits = []Wait{{category, entry.Start, entry.End}}
 		}
 		if s.updateID != "" {
 			entry.UpdateIDs = []string{s.updateID}
@@ -159,9 +159,9 @@ var categories = []struct {
 // timeByCategory divides the time between start and end by category, counting each moment once.
 func timeByCategory(entries []Entry, start, end time.Time) map[Category]time.Duration {
 	type edge struct {
-		at    time.Time
-		cause Category
-		delta int
+		at       time.Time
+		category Category
+		delta    int
 	}
 	edges := []edge{{start, categoryWork, 1}, {end, categoryWork, -1}}
 	for _, entry := range entries {
@@ -173,7 +173,7 @@ func timeByCategory(entries []Entry, start, end time.Time) map[Category]time.Dur
 	spent := map[Category]time.Duration{}
 	active := map[Category]int{}
 	for i, e := range edges[:len(edges)-1] {
-		active[e.cause] += e.delta
+		active[e.category] += e.delta
 		for _, c := range categories {
 			if active[c.Category] > 0 {
 				spent[c.Category] += edges[i+1].at.Sub(e.at)
