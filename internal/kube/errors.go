@@ -1,0 +1,81 @@
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+// Caller says who called which cluster, so that Classify can explain a refused login.
+type Caller struct {
+	Cluster string
+	Region  string
+	// Principal is the IAM ARN to grant access to: for a role, the role's own and not its session's.
+	Principal string
+	// FirstContact makes a refused login permanent. Later in a run it is retried, since the login has worked before.
+	FirstContact bool
+}
+
+// Classify gives an error from the Kubernetes API its meaning. It returns a *problem.Error if the error is permanent,
+// a *problem.NotYet if it is a reason to wait, and any other error if it is transient.
+//
+// An error that is already classified, or that came from neither the API server nor an HTTP request, is returned as
+// it is. Classify AWS errors first: signing a login token can fail with one, and a failed request to AWS also wraps a
+// *url.Error.
+func Classify(err error, caller Caller) error {
+	if permanent, ok := errors.AsType[*problem.Error](err); ok {
+		return permanent
+	}
+	if notYet, ok := errors.AsType[*problem.NotYet](err); ok {
+		return notYet
+	}
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return classifyStatus(status, err, caller)
+	}
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("the worker cannot reach the Kubernetes API: %w", request)
+	}
+	return err
+}
+
+// classifyStatus classifies a reply from the API server. wrapped is the same error with its callers' context.
+func classifyStatus(status *apierrors.StatusError, wrapped error, caller Caller) error {
+	switch {
+	case WebhookDown(status):
+		return problem.Await("an admission webhook to answer: %s", wrapped)
+	case apierrors.IsUnauthorized(status):
+		return caller.accessError("does not know " + caller.Principal)
+	case LoginRefused(status):
+		// An API server that has just started also says this, until it has loaded its roles.
+		return caller.accessError(fmt.Sprintf("does not allow %s enough: %s", caller.Principal, status))
+	case Invalid(status):
+		return problem.New(problem.Rejected, "the Kubernetes API refused a request: %s", wrapped)
+	}
+	return fmt.Errorf("the Kubernetes API answered: %w", wrapped)
+}
+
+func (c Caller) accessError(cause string) error {
+	message := fmt.Sprintf("the Kubernetes API of %s %s. %s", c.Cluster, cause, c.AccessFix())
+	if c.FirstContact {
+		return problem.New(problem.BadInput, "%s", message)
+	}
+	return errors.New(message)
+}
+
+// AccessFix returns the instructions that give the caller access to the cluster.
+func (c Caller) AccessFix() string {
+	principal, _ := arn.Parse(c.Principal) // The default partition is used if it is not an ARN.
+	target := fmt.Sprintf("--region %s --cluster-name %s --principal-arn %s", c.Region, c.Cluster, c.Principal)
+	// A session's ARN omits the role's path, which an access entry needs. Every IAM Identity Center role has one.
+	return fmt.Sprintf("Map it in aws-auth, or give it an access entry, adding the role's path to its ARN if it has one:\n"+
+		"  aws eks create-access-entry %[1]s\n"+
+		"  aws eks associate-access-policy %[1]s --access-scope type=cluster "+
+		"--policy-arn arn:%[2]s:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
+		target, cmp.Or(principal.Partition, "aws"))
+}
