@@ -31,25 +31,9 @@ var budgetKind = schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}
 // DenyRecreation has the API server refuse new objects of the kinds that a teardown deletes. That stops every
 // operator, and a GitOps controller in another cluster. If something still comes back, remove halts.
 func (c *Cleaner) DenyRecreation(ctx context.Context, more []string) error {
-	kinds := append([]schema.GroupKind{budgetKind, nodePool, nodeClass, ingress, gateway, service, binding}, parseKinds(more)...)
-	rules, err := c.admissionRules(kinds)
-	if err != nil {
-		return err
-	}
-	policy := admissionapply.ValidatingAdmissionPolicy(guard.TeardownPolicyName).WithSpec(
-		admissionapply.ValidatingAdmissionPolicySpec().
-			WithFailurePolicy(admissionv1.Ignore).
-			WithMatchConstraints(admissionapply.MatchResources().WithResourceRules(rules...)).
-			WithValidations(admissionapply.Validation().WithExpression(allowed).WithMessage(denial)))
-	bound := admissionapply.ValidatingAdmissionPolicyBinding(guard.TeardownPolicyName).WithSpec(
-		admissionapply.ValidatingAdmissionPolicyBindingSpec().
-			WithPolicyName(guard.TeardownPolicyName).
-			WithValidationActions(admissionv1.Deny))
 	if !c.denying {
-		api, options := c.kube.Typed().AdmissionregistrationV1(), metav1.ApplyOptions{FieldManager: kube.FieldManager, Force: true}
-		if _, err = api.ValidatingAdmissionPolicies().Apply(ctx, policy, options); err == nil {
-			_, err = api.ValidatingAdmissionPolicyBindings().Apply(ctx, bound, options)
-		}
+		kinds := append([]schema.GroupKind{budgetKind, nodePool, nodeClass, ingress, gateway, service, binding}, parseKinds(more)...)
+		err := c.applyPolicy(ctx, kinds)
 		if apierrors.IsNotFound(err) {
 			return nil // Kubernetes before 1.30 has no such policies.
 		}
@@ -59,6 +43,29 @@ func (c *Cleaner) DenyRecreation(ctx context.Context, more []string) error {
 		c.denying = true
 	}
 	return c.awaitDenial(ctx)
+}
+
+func (c *Cleaner) applyPolicy(ctx context.Context, kinds []schema.GroupKind) error {
+	rules, err := c.admissionRules(kinds)
+	if err != nil {
+		return err
+	}
+	policy := admissionapply.ValidatingAdmissionPolicy(guard.TeardownPolicyName).WithSpec(
+		admissionapply.ValidatingAdmissionPolicySpec().
+			WithFailurePolicy(admissionv1.Ignore).
+			WithMatchConstraints(admissionapply.MatchResources().WithResourceRules(rules...)).
+			WithValidations(admissionapply.Validation().WithExpression(allowed).WithMessage(denial)))
+	policyBinding := admissionapply.ValidatingAdmissionPolicyBinding(guard.TeardownPolicyName).WithSpec(
+		admissionapply.ValidatingAdmissionPolicyBindingSpec().
+			WithPolicyName(guard.TeardownPolicyName).
+			WithValidationActions(admissionv1.Deny))
+	api := c.kube.Typed().AdmissionregistrationV1()
+	options := metav1.ApplyOptions{FieldManager: kube.FieldManager, Force: true}
+	if _, err := api.ValidatingAdmissionPolicies().Apply(ctx, policy, options); err != nil {
+		return err
+	}
+	_, err = api.ValidatingAdmissionPolicyBindings().Apply(ctx, policyBinding, options)
+	return err
 }
 
 func parseKinds(names []string) (kinds []schema.GroupKind) {
@@ -97,8 +104,8 @@ func (c *Cleaner) awaitDenial(ctx context.Context) error {
 	switch {
 	case err == nil:
 		return problem.Await("admission policy %s to take effect", guard.TeardownPolicyName)
-	case strings.Contains(err.Error(), denial), kube.Invalid(err), kube.WebhookDown(err):
-		return nil // After another's refusal there is no telling.
+	case kube.Invalid(err), kube.WebhookDown(err), strings.Contains(err.Error(), denial):
+		return nil // If something else refuses the probe first, the policy cannot be tested.
 	}
 	return err
 }

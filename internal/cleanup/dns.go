@@ -1,7 +1,6 @@
 package cleanup
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
@@ -22,29 +22,51 @@ var routeKinds = []schema.GroupKind{
 }
 
 // namesOf returns the DNS names that an Ingress, a Service, a Gateway or a route asks for.
-func namesOf(object *kube.Object) (names []string) {
+func namesOf(object *kube.Object) []string {
+	var names []string
 	for key, value := range object.GetAnnotations() {
 		if strings.HasPrefix(key, "external-dns.") && strings.HasSuffix(key, "/hostname") {
 			names = append(names, strings.Split(value, ",")...)
 		}
 	}
-	asked := spec.Reshape[struct {
-		Hostnames        []string
-		Rules, Listeners []struct{ Host, Hostname string }
-	}](field(object, "spec"))
-	for _, rule := range append(asked.Rules, asked.Listeners...) {
-		names = append(names, cmp.Or(rule.Host, rule.Hostname))
+	hostnames, _, _ := unstructured.NestedStringSlice(object.Object, "spec", "hostnames")
+	return normalizeDNSNames(slices.Concat(names,
+		stringsInList(object, "host", "spec", "rules"), stringsInList(object, "hostname", "spec", "listeners"), hostnames))
+}
+
+// hostsOf returns the DNS names of an object's load balancers.
+func hostsOf(object *kube.Object) []string {
+	return normalizeDNSNames(slices.Concat(
+		stringsInList(object, "hostname", "status", "loadBalancer", "ingress"), stringsInList(object, "value", "status", "addresses")))
+}
+
+// stringsInList returns one string field of each item in the list at a path.
+func stringsInList(object *kube.Object, key string, path ...string) (values []string) {
+	items, _ := field(object, path...).([]any)
+	for _, item := range items {
+		fields, _ := item.(map[string]any)
+		if value, ok := fields[key].(string); ok {
+			values = append(values, value)
+		}
 	}
-	names = append(names, asked.Hostnames...)
-	for i, name := range names {
-		names[i] = plan.DNSName(name)
+	return values
+}
+
+func normalizeDNSNames(names []string) (normalized []string) {
+	for _, name := range names {
+		if name := plan.DNSName(name); name != "" {
+			normalized = append(normalized, name)
+		}
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+	return normalized
 }
 
 // surveyDNS adds the names of routes, and the settings of each external-dns that runs.
 func (c *Cleaner) surveyDNS(ctx context.Context, deployments []appsv1.Deployment, dns *plan.DNS) error {
 	routes, err := c.list(ctx, nil, routeKinds...)
+	if err != nil {
+		return err
+	}
 	for _, route := range routes {
 		dns.Names = append(dns.Names, namesOf(route)...)
 	}
@@ -57,7 +79,7 @@ func (c *Cleaner) surveyDNS(ctx context.Context, deployments []appsv1.Deployment
 		dns.Controllers = append(dns.Controllers, controller)
 	}
 	dns.Names = slices.Compact(slices.Sorted(slices.Values(dns.Names)))
-	return err
+	return nil
 }
 
 // externalDNS reads the settings of an external-dns pod. Where one is not given, it is external-dns's default.

@@ -68,15 +68,18 @@ func (c *Cleaner) DeleteKarpenterNodes(ctx context.Context) error {
 	prepare := map[schema.GroupKind]func(context.Context) error{nodePool: c.freeOfClusterDNS, nodeClaim: c.allowEviction}
 	for _, kind := range []schema.GroupKind{nodePool, nodeClaim, nodeClass} {
 		objects, err := c.karpenter(ctx, kind)
-		if err == nil && len(objects) > 0 && prepare[kind] != nil {
-			err = prepare[kind](ctx)
-		}
 		if err != nil {
 			return err
 		}
-		if len(objects) > 0 {
-			return c.remove(ctx, objects)
+		if len(objects) == 0 {
+			continue
 		}
+		if prepare[kind] != nil {
+			if err := prepare[kind](ctx); err != nil {
+				return err
+			}
+		}
+		return c.remove(ctx, objects)
 	}
 	return c.ignoreDeadWebhooks(ctx)
 }
@@ -97,11 +100,7 @@ func (c *Cleaner) freeOfClusterDNS(ctx context.Context) error {
 		}
 		ref := spec.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: d.Namespace, Name: d.Name}
 		if d.Spec.Template.Spec.DNSPolicy != corev1.DNSDefault && d.Spec.Template.Spec.DNSPolicy != corev1.DNSNone {
-			object, err := c.kube.Get(ctx, ref)
-			if err == nil && object != nil {
-				err = c.change(ctx, object, `{"spec":{"template":{"spec":{"dnsPolicy":"Default"}}}}`)
-			}
-			if err != nil {
+			if err := c.getAndPatch(ctx, ref, `{"spec":{"template":{"spec":{"dnsPolicy":"Default"}}}}`); err != nil {
 				return err
 			}
 		} else if hasRolled(d) {
@@ -118,7 +117,8 @@ func hasRolled(d appsv1.Deployment) bool {
 }
 
 func (c *Cleaner) dnsOnlyOnKarpenter(ctx context.Context) (bool, error) {
-	core, nodes := c.kube.Typed().CoreV1(), sets.New[string]()
+	core := c.kube.Typed().CoreV1()
+	nodes := sets.New[string]()
 	err := kube.Each(ctx, core.Nodes().List, metav1.ListOptions{LabelSelector: poolLabel}, func(node *corev1.Node) {
 		nodes.Insert(node.Name)
 	})
@@ -150,10 +150,15 @@ func (c *Cleaner) allowEviction(ctx context.Context) error {
 			pinned = append(pinned, manifest.RefOf(podObject(pod)))
 		}
 	})
-	patch := []byte(`{"metadata":{"annotations":{"` + doNotDisrupt + `":null}}}`)
-	for i := 0; i < len(pinned) && err == nil; i++ {
-		_, err = c.kube.Patch(ctx, pinned[i], types.MergePatchType, patch, kube.WriteOptions{})
-		err = kube.UnlessAbsent(err)
+	if err != nil {
+		return err
 	}
-	return err
+	patch := []byte(`{"metadata":{"annotations":{"` + doNotDisrupt + `":null}}}`)
+	for _, pod := range pinned {
+		_, err := c.kube.Patch(ctx, pod, types.MergePatchType, patch, kube.WriteOptions{})
+		if kube.UnlessAbsent(err) != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	"gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -12,6 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // change applies a merge patch, and in the same write records on the object the patch that undoes it.
@@ -26,6 +27,15 @@ func (c *Cleaner) change(ctx context.Context, object *kube.Object, patch string)
 		return nil
 	}
 	return kube.UnlessAbsent(err)
+}
+
+// getAndPatch reads an object and patches it with a restore record. It does nothing if the object is gone.
+func (c *Cleaner) getAndPatch(ctx context.Context, ref spec.ObjectRef, patch string) error {
+	object, err := c.kube.Get(ctx, ref)
+	if err != nil || object == nil {
+		return err
+	}
+	return c.change(ctx, object, patch)
 }
 
 // withRestore adds plan.RestoreMark to a patch. The record leads back to before the first change, however many follow.
@@ -43,17 +53,20 @@ func withRestore(object *kube.Object, patch []byte) ([]byte, error) {
 		return nil, err
 	}
 	original := before
+	// This fails where there is no earlier record, or somebody has damaged it.
 	if restored, err := jsonpatch.MergePatch(before, []byte(earlier)); err == nil {
 		original = restored
 	}
-	if original, err = jsonpatch.MergePatch(original, marks("null", "null")); err != nil {
+	original, err = jsonpatch.MergePatch(original, marks("null", "null"))
+	if err != nil {
 		return nil, err
 	}
 	restore, err := jsonpatch.CreateMergePatch(after, original)
 	if err != nil {
 		return nil, err
 	}
-	if patch, err = jsonpatch.MergeMergePatches(patch, marks(`"true"`, jsonOf(string(restore)))); err != nil {
+	patch, err = jsonpatch.MergeMergePatches(patch, marks(`"true"`, jsonOf(string(restore))))
+	if err != nil {
 		return nil, err
 	}
 	return jsonpatch.MergeMergePatches(patch, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, object.GetResourceVersion()))

@@ -39,12 +39,15 @@ func (c *Cleaner) Volumes(ctx context.Context) (volumes []plan.PersistentVolume,
 			lasting.Insert(claimRef(claim.Namespace, claim.Name))
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
 	for _, pv := range listed {
 		volume := volumeOf(pv)
 		volume.Ephemeral = pv.Status.Phase == corev1.VolumeBound && !lasting.Has(volume.Claim) || justReleased(pv)
 		volumes = append(volumes, volume)
 	}
-	return volumes, err
+	return volumes, nil
 }
 
 // justReleased is true of a volume that its driver may be deleting as a matter of course.
@@ -97,15 +100,18 @@ func claimRef(namespace, name string) spec.ObjectRef {
 	return spec.ObjectRef{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name}
 }
 
-func (c *Cleaner) surveyVolumes(ctx context.Context, options spec.TeardownOptions, inside *plan.Inside) (err error) {
-	if inside.Volumes, err = c.Volumes(ctx); err != nil {
+func (c *Cleaner) surveyVolumes(ctx context.Context, options spec.TeardownOptions, inside *plan.Inside) error {
+	volumes, err := c.Volumes(ctx)
+	if err != nil {
 		return err
 	}
+	inside.Volumes = volumes
 	for i, volume := range inside.Volumes {
 		if !volume.GoesUnder(options) || volume.Claim.Name == "" {
 			continue
 		}
-		if inside.Volumes[i].ClaimDeletes, err = c.deletionsOf(ctx, volume.Claim); err != nil {
+		inside.Volumes[i].ClaimDeletes, err = c.deletionsOf(ctx, volume.Claim)
+		if err != nil {
 			return err
 		}
 	}
@@ -131,14 +137,10 @@ func (c *Cleaner) Retain(ctx context.Context, going plan.VolumeDeletion) (stayin
 		if volume.Retain {
 			continue
 		}
-		object, err := c.kube.Get(ctx, volume.Ref())
-		if err == nil && object != nil {
-			err = c.change(ctx, object, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
-		}
-		if err != nil {
+		if err := c.getAndPatch(ctx, volume.Ref(), `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`); err != nil {
 			return nil, err
 		}
-		pending = problem.Await("the volumes to read back as Retain")
+		pending = problem.Await("the volumes to show reclaim policy Retain")
 	}
 	return staying, pending
 }
@@ -211,13 +213,16 @@ func (c *Cleaner) deletePodsMounting(ctx context.Context, claims sets.Set[spec.O
 			mounting = append(mounting, podObject(pod))
 		}
 	})
-	for i := 0; i < len(mounting) && err == nil; i++ {
-		err = c.kube.Delete(ctx, manifest.RefOf(mounting[i]), mounting[i])
-		if apierrors.IsConflict(err) {
-			err = nil // It is another pod of that name by now.
+	if err != nil {
+		return err
+	}
+	for _, pod := range mounting {
+		// A conflict means that another pod has that name by now.
+		if err := c.kube.Delete(ctx, manifest.RefOf(pod), pod); err != nil && !apierrors.IsConflict(err) {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func claimsOf(pod *corev1.Pod) (claims []spec.ObjectRef) {
@@ -230,15 +235,4 @@ func claimsOf(pod *corev1.Pod) (claims []spec.ObjectRef) {
 		}
 	}
 	return claims
-}
-
-// podObject has as much of a pod as a delete needs.
-func podObject(pod *corev1.Pod) *kube.Object {
-	object := &kube.Object{}
-	object.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
-	object.SetNamespace(pod.Namespace)
-	object.SetName(pod.Name)
-	object.SetUID(pod.UID)
-	object.SetDeletionTimestamp(pod.DeletionTimestamp)
-	return object
 }

@@ -7,13 +7,13 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 )
 
 var webhookKinds = []schema.GroupKind{
@@ -31,13 +31,20 @@ func (c *Cleaner) ignoreDeadWebhooks(ctx context.Context) (pending error) {
 	for _, configuration := range configurations {
 		webhooks, _ := field(configuration.DeepCopy(), "webhooks").([]any)
 		changed := false
-		for _, webhook := range webhooks {
-			dead, err := c.failsClosedWithNoPod(ctx, spec.Reshape[admissionv1.ValidatingWebhook](webhook))
+		for _, item := range webhooks {
+			// The fields are edited in place, since the patch replaces the whole list and must keep unknown ones.
+			fields, _ := item.(map[string]any)
+			var webhook admissionv1.ValidatingWebhook // A mutating webhook has the same fields that are read here.
+			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &webhook); err != nil {
+				return err
+			}
+			dead, err := c.failsClosedWithNoPod(ctx, webhook)
 			if err != nil {
 				return err
 			}
-			if fields, ok := webhook.(map[string]any); ok && dead {
-				fields["failurePolicy"], changed = admissionv1.Ignore, true
+			if dead {
+				fields["failurePolicy"] = admissionv1.Ignore
+				changed = true
 			}
 		}
 		if !changed {
@@ -46,7 +53,7 @@ func (c *Cleaner) ignoreDeadWebhooks(ctx context.Context) (pending error) {
 		if err := c.change(ctx, configuration, `{"webhooks":`+jsonOf(webhooks)+`}`); err != nil {
 			return err
 		}
-		pending = problem.Await("%s to read back as failing open", manifest.RefOf(configuration))
+		pending = problem.Await("%s to show failurePolicy Ignore", manifest.RefOf(configuration))
 	}
 	return pending
 }

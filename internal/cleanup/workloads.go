@@ -28,7 +28,9 @@ func runs(workload metav1.Object, template corev1.PodTemplateSpec, projects ...s
 
 func (c *Cleaner) deployments(ctx context.Context) (all []appsv1.Deployment, err error) {
 	err = kube.Each(ctx, c.kube.Typed().AppsV1().Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
-		d.ManagedFields, d.Annotations = nil, nil
+		// These are large, and are not needed.
+		d.ManagedFields = nil
+		d.Annotations = nil
 		all = append(all, *d)
 	})
 	return all, err
@@ -49,7 +51,8 @@ func (c *Cleaner) surveyWorkloads(ctx context.Context, deployments []appsv1.Depl
 	for _, d := range deployments {
 		note(appsv1.GroupName, "Deployment", &d, d.Spec.Template)
 	}
-	apps, everything := c.kube.Typed().AppsV1(), metav1.ListOptions{}
+	apps := c.kube.Typed().AppsV1()
+	everything := metav1.ListOptions{}
 	err := kube.Each(ctx, apps.DaemonSets("").List, everything, func(d *appsv1.DaemonSet) {
 		note(appsv1.GroupName, "DaemonSet", d, d.Spec.Template)
 	})

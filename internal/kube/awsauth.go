@@ -44,7 +44,7 @@ type authLine struct {
 func (c *Client) AwsAuth(ctx context.Context) (*AwsAuth, error) {
 	object, err := c.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "aws-auth", metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		object, err = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "aws-auth"}}, nil
+		return c.parseAwsAuth(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "aws-auth"}})
 	}
 	if err != nil {
 		return nil, err
@@ -110,12 +110,14 @@ func (a *AwsAuth) Find(arn string) *spec.Mapping {
 func (a *AwsAuth) Set(want spec.Mapping) error {
 	key := mapUsers
 	if want.RoleARN != "" {
-		key, want.RoleARN = mapRoles, want.ARN()
+		key = mapRoles
+		want.RoleARN = want.ARN()
 	}
 	list := a.lists[key]
 	at := slices.IndexFunc(list.Content, func(node *yaml.Node) bool { return mappingOf(node).ARN() == want.ARN() })
 	if at < 0 {
-		at, list.Content = len(list.Content), append(list.Content, nil)
+		at = len(list.Content)
+		list.Content = append(list.Content, nil)
 	} else {
 		have := mappingOf(list.Content[at])
 		want.Username = cmp.Or(want.Username, have.Username)
@@ -127,7 +129,8 @@ func (a *AwsAuth) Set(want spec.Mapping) error {
 		}
 	}
 	// A new node, since other lines may be aliases of the old one.
-	a.changed[key], list.Content[at] = true, &yaml.Node{}
+	list.Content[at] = &yaml.Node{}
+	a.changed[key] = true
 	return list.Content[at].Encode(authLine(want))
 }
 
@@ -151,13 +154,14 @@ func (a *AwsAuth) Save(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if configMaps := a.client.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem); a.object.ResourceVersion == "" {
+	configMaps := a.client.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	if a.object.ResourceVersion == "" {
 		_, err = configMaps.Create(ctx, a.object, metav1.CreateOptions{FieldManager: FieldManager})
 	} else {
 		_, err = configMaps.Update(ctx, a.object, metav1.UpdateOptions{FieldManager: FieldManager})
 	}
 	if err == nil || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return problem.Await("aws-auth to read back as it should")
+		return problem.Await("aws-auth to show the change")
 	}
 	return err
 }

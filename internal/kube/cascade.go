@@ -16,28 +16,6 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-const (
-	snapshotGroup      = "snapshot.storage.k8s.io"
-	groupSnapshotGroup = "groupsnapshot.storage.k8s.io"
-)
-
-var (
-	namespaceKind   = schema.GroupKind{Kind: "Namespace"}
-	claimKind       = schema.GroupKind{Kind: "PersistentVolumeClaim"}
-	volumeKind      = schema.GroupKind{Kind: "PersistentVolume"}
-	statefulSetKind = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
-	crdKind         = schema.GroupKind{Group: crdResource.Group, Kind: "CustomResourceDefinition"}
-	xrdKind         = schema.GroupKind{Group: "apiextensions.crossplane.io", Kind: "CompositeResourceDefinition"}
-	nodeClaimKind   = schema.GroupKind{Group: "karpenter.sh", Kind: "NodeClaim"}
-
-	snapshotKinds = sets.New(
-		schema.GroupKind{Group: snapshotGroup, Kind: "VolumeSnapshot"},
-		schema.GroupKind{Group: groupSnapshotGroup, Kind: "VolumeGroupSnapshot"})
-	snapshotContentKinds = sets.New(
-		schema.GroupKind{Group: snapshotGroup, Kind: "VolumeSnapshotContent"},
-		schema.GroupKind{Group: groupSnapshotGroup, Kind: "VolumeGroupSnapshotContent"})
-)
-
 // Deletions returns an object's own deletion, and then all that Kubernetes would delete with it.
 // Stateless things that churn, such as a Deployment's pods, are left out.
 func (c *Client) Deletions(ctx context.Context, live *Object) ([]guard.Deletion, error) {
@@ -51,7 +29,8 @@ func (c *Client) DeletionsOfAll(ctx context.Context, objects []*Object) ([]guard
 	for _, object := range objects {
 		root := memberOf(object.GroupVersionKind(), object)
 		walk.read[root.uid] = object
-		walk.root, walk.listed = len(walk.deletions), sets.New[types.UID]()
+		walk.root = len(walk.deletions)
+		walk.listed = sets.New[types.UID]()
 		if err := walk.add(ctx, root, ""); err != nil {
 			return nil, err
 		}
@@ -166,7 +145,7 @@ func (w *cascade) indexFor(ctx context.Context, namespace string) (ownerIndex, e
 }
 
 // followKind adds what goes by a rule of the object's own kind.
-func (w *cascade) followKind(ctx context.Context, m member, place int) (err error) {
+func (w *cascade) followKind(ctx context.Context, m member, place int) error {
 	var follow func(context.Context, *Object, int) error
 	switch kind := KindOf(m.ObjectRef); {
 	case kind == namespaceKind:
@@ -182,11 +161,12 @@ func (w *cascade) followKind(ctx context.Context, m member, place int) (err erro
 	default:
 		return nil
 	}
-	object := w.read[m.uid]
-	if object == nil {
-		if object, err = w.client.Get(ctx, m.ObjectRef); err != nil || object == nil {
-			return err
-		}
+	if object := w.read[m.uid]; object != nil {
+		return follow(ctx, object, place)
+	}
+	object, err := w.client.Get(ctx, m.ObjectRef)
+	if err != nil || object == nil {
+		return err
 	}
 	return follow(ctx, object, place)
 }
@@ -241,11 +221,14 @@ func (w *cascade) followStatefulSet(ctx context.Context, set *Object, _ int) err
 func (w *cascade) addClaims(ctx context.Context, namespace string, names sets.Set[string]) error {
 	for _, name := range sets.List(names) {
 		claim, err := w.client.Get(ctx, spec.ObjectRef{APIVersion: "v1", Kind: claimKind.Kind, Namespace: namespace, Name: name})
-		if err == nil && claim != nil {
-			w.read[claim.GetUID()] = claim
-			err = w.takeAlong(ctx, memberOf(claim.GroupVersionKind(), claim))
-		}
 		if err != nil {
+			return err
+		}
+		if claim == nil {
+			continue
+		}
+		w.read[claim.GetUID()] = claim
+		if err := w.takeAlong(ctx, memberOf(claim.GroupVersionKind(), claim)); err != nil {
 			return err
 		}
 	}
@@ -311,11 +294,7 @@ func (w *cascade) holdsData(place int, reason string) {
 func (w *cascade) noteUnlisted(place int, kinds []schema.GroupKind) {
 	names := sets.New[string]()
 	for _, kind := range kinds {
-		if kind.Kind == "" {
-			names.Insert("API group " + kind.Group)
-		} else {
-			names.Insert(kind.String())
-		}
+		names.Insert(nameOfUnlisted(kind))
 	}
 	if len(names) > 0 {
 		w.holdsData(place, "what goes with it is not known in full, since "+text.Some(sets.List(names), 3)+" could not be listed")

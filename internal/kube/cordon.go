@@ -1,17 +1,11 @@
 package kube
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
 )
 
 // Each change to a node is written together with one of these annotations, whose value is the group being replaced.
@@ -91,52 +85,15 @@ func Restore(node *corev1.Node, group string) {
 	}
 }
 
-// Node returns nil if there is no such node.
-func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
-	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, UnlessAbsent(err)
-	}
-	return node, nil
+// ToleratesCordon is true of tolerations that let the scheduler put a pod on a cordoned node.
+func ToleratesCordon(tolerations []corev1.Toleration) bool {
+	return ToleratesNoSchedule(tolerations, corev1.TaintNodeUnschedulable, "")
 }
 
-// EditNodes offers every node to edit, and writes those that it changes.
-func (c *Client) EditNodes(ctx context.Context, edit func(*corev1.Node)) error {
-	var changed []string
-	err := c.EachNode(ctx, nil, func(node *corev1.Node) {
-		edited := node.DeepCopy()
-		edit(edited)
-		if !equality.Semantic.DeepEqual(node, edited) {
-			changed = append(changed, node.Name)
-		}
-	})
-	for i := 0; i < len(changed) && err == nil; i++ {
-		err = c.EditNode(ctx, changed[i], edit)
-	}
-	return err
-}
-
-// EditNode writes what edit changes in one patch, and starts over if the node has changed meanwhile.
-func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		node, err := c.Node(ctx, name)
-		if node == nil {
-			return err
-		}
-		edited := node.DeepCopy()
-		edit(edited)
-		if equality.Semantic.DeepEqual(node, edited) {
-			return nil
-		}
-		node.ResourceVersion = "" // So the patch has the version as its precondition.
-		before, beforeErr := json.Marshal(node)
-		after, afterErr := json.Marshal(edited)
-		patch, err := strategicpatch.CreateTwoWayMergePatch(before, after, node)
-		if err := errors.Join(beforeErr, afterErr, err); err != nil {
-			return err
-		}
-		options := metav1.PatchOptions{FieldManager: FieldManager}
-		_, err = c.typed.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, options)
-		return UnlessAbsent(err)
+// ToleratesNoSchedule is true of tolerations that cover a NoSchedule taint.
+func ToleratesNoSchedule(tolerations []corev1.Toleration, key, value string) bool {
+	taint := &corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffectNoSchedule}
+	return slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool {
+		return t.ToleratesTaint(klog.Background(), taint, false)
 	})
 }

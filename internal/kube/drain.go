@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -53,7 +52,10 @@ func (d *Drain) Pass(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	state := d.stateOf(name, pods)
+	if d.nodes[name] == nil {
+		d.nodes[name] = newNodeDrain(pods)
+	}
+	state := d.nodes[name]
 	state.returned = nil
 	var held, leaving []string
 	for _, pod := range pods {
@@ -62,10 +64,10 @@ func (d *Drain) Pass(ctx context.Context, name string) error {
 			continue
 		}
 		answer, err := d.client.evict(ctx, pod)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case answer.accepted:
+		}
+		if answer.accepted {
 			state.countEviction(pod)
 		}
 		if answer.refused {
@@ -82,7 +84,7 @@ func (d *Drain) Pass(ctx context.Context, name string) error {
 	if len(leaving) == 0 && (d.force || len(held) == 0) {
 		return nil
 	}
-	return problem.AwaitFewer("pods on "+name, len(pods), "node %s to be drained of %s", name, text.Some(slices.Concat(held, leaving), 5))
+	return problem.AwaitFewer("pods on "+name, len(pods), "%s to be evicted from draining node %s", text.Some(slices.Concat(held, leaving), 5), name)
 }
 
 // Returned names the pods that came back to their node, and so end with it.
@@ -97,14 +99,12 @@ func (d *Drain) Returned() []string {
 	return names
 }
 
-func (d *Drain) stateOf(node string, pods []*corev1.Pod) *nodeDrain {
-	if d.nodes[node] == nil {
-		d.nodes[node] = &nodeDrain{original: sets.New[types.UID](), evicted: map[string]int{}}
-		for _, pod := range pods {
-			d.nodes[node].original.Insert(pod.UID)
-		}
+func newNodeDrain(pods []*corev1.Pod) *nodeDrain {
+	state := &nodeDrain{original: sets.New[types.UID](), evicted: map[string]int{}}
+	for _, pod := range pods {
+		state.original.Insert(pod.UID)
 	}
-	return d.nodes[node]
+	return state
 }
 
 func (n *nodeDrain) cameBack(pod *corev1.Pod) bool {
@@ -129,23 +129,4 @@ func controllerKey(pod *corev1.Pod) string {
 		return pod.Namespace + "/" + owner.Kind + "/" + owner.Name
 	}
 	return podName(pod)
-}
-
-func (c *Client) podsToMove(ctx context.Context, node *corev1.Node) (pods []*corev1.Pod, err error) {
-	onNode := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}
-	err = Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
-		// A dead kubelet never confirms that a pod has ended.
-		if mustMove(pod) && (pod.DeletionTimestamp == nil || IsReady(node)) {
-			pods = append(pods, pod)
-		}
-	})
-	return pods, err
-}
-
-// mustMove is true of a pod that has not finished, and does not belong to its node.
-func mustMove(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return !mirror && !finished && (owner == nil || owner.Kind != "DaemonSet")
 }

@@ -4,10 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksflow/eksflow/internal/problem"
 )
@@ -78,4 +83,85 @@ func (c Caller) AccessFix() string {
 		"  aws eks associate-access-policy %[1]s --access-scope type=cluster "+
 		"--policy-arn arn:%[2]s:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
 		target, cmp.Or(principal.Partition, "aws"))
+}
+
+// ErrUnknownKind is a kind that the API server does not serve, or not yet.
+var ErrUnknownKind = errors.New("the cluster does not serve this kind")
+
+// UnlessAbsent is for a write whose object may have gone by itself.
+func UnlessAbsent(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// WebhookDown is true of the API server's words for an admission webhook that it could not reach.
+func WebhookDown(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "failed calling webhook")
+}
+
+// PolicyDenied is true of its words for a webhook or an admission policy that said no.
+func PolicyDenied(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "denied the request") || strings.Contains(err.Error(), "denied request"))
+}
+
+// LoginRefused tells a 403 about who is asking from one about what is asked, such as a quota's.
+func LoginRefused(err error) bool {
+	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) && strings.Contains(err.Error(), `User "`)
+}
+
+// Invalid is true if the API server will never take the request as it is.
+func Invalid(err error) bool {
+	switch {
+	case err == nil, WebhookDown(err), LoginRefused(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		return false
+	}
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || PolicyDenied(err) ||
+		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsUnsupportedMediaType(err) || apierrors.IsMethodNotSupported(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) ||
+		// Server-side apply reports an object that does not fit its schema as a 500.
+		strings.Contains(err.Error(), "failed to create typed patch object")
+}
+
+var errNotServed = errors.New("no version of the kind is served")
+
+// cannotBeListed reports whether a list failed for a reason that will last, and that a retry will not cure.
+func cannotBeListed(kind Definition, err error) bool {
+	switch {
+	case err == nil:
+		return false
+	case apierrors.IsForbidden(err):
+		return true
+	case !IsCustomGroup(kind.Group):
+		return false
+	}
+	return errors.Is(err, errNotServed) || apierrors.IsServiceUnavailable(err) ||
+		strings.Contains(err.Error(), "conversion webhook") || strings.Contains(err.Error(), "storage is (re)initializing")
+}
+
+func answerOf(err error) (evictionAnswer, error) {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered {
+		return evictionAnswer{accepted: err == nil}, err
+	}
+	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
+		return evictionAnswer{refused: true, reason: cause.Message}, nil
+	}
+	switch {
+	// A webhook may say no with any status, and a pod under two budgets gets a 500.
+	case PolicyDenied(err), WebhookDown(err), apierrors.IsForbidden(err),
+		strings.Contains(status.Error(), "more than one PodDisruptionBudget"):
+		return evictionAnswer{refused: true, reason: status.Error()}, nil
+	case apierrors.IsUnauthorized(err):
+		return evictionAnswer{}, err
+	case apierrors.IsNotFound(err):
+		return evictionAnswer{}, nil
+	}
+	return evictionAnswer{reason: status.Error()}, nil
+}
+
+// isOutage reports whether an HTTP status is a fault of the server or the login, and not an answer to the request.
+func isOutage(status int) bool {
+	return status >= http.StatusInternalServerError || status == http.StatusUnauthorized || status == http.StatusTooManyRequests
 }

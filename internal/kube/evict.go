@@ -2,15 +2,10 @@ package kube
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/klog/v2"
 
 	"github.com/eksflow/eksflow/internal/text"
 )
@@ -34,8 +29,6 @@ func (a evictionAnswer) describe(pod *corev1.Pod) string {
 	return "pod " + podName(pod) + " (" + text.Clip(text.Line(a.reason), maxReason) + ")"
 }
 
-func podName(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
-
 // evict asks once for a pod's eviction. Its error is one that no other pod would fare better with.
 func (c *Client) evict(ctx context.Context, pod *corev1.Pod) (evictionAnswer, error) {
 	if pod.DeletionTimestamp != nil {
@@ -51,38 +44,4 @@ func (c *Client) evict(ctx context.Context, pod *corev1.Pod) (evictionAnswer, er
 	// client-go would otherwise sit out a budget's refusal, unseen.
 	return answerOf(c.typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
 		SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error())
-}
-
-func answerOf(err error) (evictionAnswer, error) {
-	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered {
-		return evictionAnswer{accepted: err == nil}, err
-	}
-	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
-		return evictionAnswer{refused: true, reason: cause.Message}, nil
-	}
-	switch {
-	// A webhook may say no with any status, and a pod under two budgets gets a 500.
-	case PolicyDenied(err), WebhookDown(err), apierrors.IsForbidden(err),
-		strings.Contains(status.Error(), "more than one PodDisruptionBudget"):
-		return evictionAnswer{refused: true, reason: status.Error()}, nil
-	case apierrors.IsUnauthorized(err):
-		return evictionAnswer{}, err
-	case apierrors.IsNotFound(err):
-		return evictionAnswer{}, nil
-	}
-	return evictionAnswer{reason: status.Error()}, nil
-}
-
-// ToleratesCordon is true of tolerations that let the scheduler put a pod on a cordoned node.
-func ToleratesCordon(tolerations []corev1.Toleration) bool {
-	return ToleratesNoSchedule(tolerations, corev1.TaintNodeUnschedulable, "")
-}
-
-// ToleratesNoSchedule is true of tolerations that cover a NoSchedule taint.
-func ToleratesNoSchedule(tolerations []corev1.Toleration, key, value string) bool {
-	taint := &corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffectNoSchedule}
-	return slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool {
-		return t.ToleratesTaint(klog.Background(), taint, false)
-	})
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
@@ -26,11 +27,6 @@ func (c *Client) FargatePods(ctx context.Context) (pods []*corev1.Pod, err error
 	})
 	return pods, err
 }
-
-var (
-	replicaSetKind            = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
-	replicationControllerKind = schema.GroupKind{Kind: "ReplicationController"}
-)
 
 func controllerKind(owner *metav1.OwnerReference) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
@@ -144,7 +140,8 @@ func awaitFargate(left int, awaited []string) error {
 // pass evicts the next pod of each workload that is whole, unless any has a new pod that fails, and returns what it waits for.
 // With leaveReturning, it gives up on a workload once a new pod of it is old too.
 func (r *Recreation) pass(ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool, leaveReturning bool) ([]string, error) {
-	podsOf, err := r.podsByWorkload(ctx, onFargate, isOld)
+	r.trackWorkloads(onFargate, isOld)
+	podsOf, err := r.podsByWorkload(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +149,8 @@ func (r *Recreation) pass(ctx context.Context, onFargate []*corev1.Pod, isOld fu
 	victims := map[string]*corev1.Pod{}
 	for _, name := range slices.Sorted(maps.Keys(podsOf)) {
 		w, pods := r.workloads[name], podsOf[name]
-		wanted, err := r.client.replicas(ctx, w.namespace, w.noteControllers(pods))
+		w.noteControllers(pods)
+		wanted, err := r.client.replicas(ctx, w.namespace, w.controllers)
 		if err != nil {
 			return nil, err
 		}
@@ -161,7 +159,7 @@ func (r *Recreation) pass(ctx context.Context, onFargate []*corev1.Pod, isOld fu
 		}
 		switch next := w.next(pods, wanted, isOld, time.Now()); {
 		case next.overdue:
-			return nil, problem.New(problem.TimedOut, "%s is not whole after %s (timeouts.health), so no more pods are evicted: "+
+			return nil, problem.New(problem.TimedOut, "%s has not recovered after %s (timeouts.health), so no more pods are evicted: "+
 				"still waiting for %s", name, r.rules.Limit, next.awaited)
 		case next.failing:
 			failing = append(failing, next.awaited)
@@ -184,8 +182,8 @@ func (r *Recreation) pass(ctx context.Context, onFargate []*corev1.Pod, isOld fu
 	return awaited, nil
 }
 
-// podsByWorkload returns all pods of the workloads that are not finished. A new pod need not be on Fargate.
-func (r *Recreation) podsByWorkload(ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool) (map[string][]*corev1.Pod, error) {
+// trackWorkloads starts, or reopens, the roll of each workload that has an old pod.
+func (r *Recreation) trackWorkloads(onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool) {
 	for _, pod := range onFargate {
 		if !isOld(pod) || !ComesBack(pod) {
 			continue
@@ -196,10 +194,16 @@ func (r *Recreation) podsByWorkload(ctx context.Context, onFargate []*corev1.Pod
 		}
 		r.workloads[name].finished = false
 	}
-	podsOf, namespaces := map[string][]*corev1.Pod{}, map[string]bool{}
+}
+
+// podsByWorkload returns all pods of the unfinished workloads, since a new pod need not be on Fargate.
+func (r *Recreation) podsByWorkload(ctx context.Context) (map[string][]*corev1.Pod, error) {
+	podsOf := map[string][]*corev1.Pod{}
+	namespaces := sets.New[string]()
 	for name, w := range r.workloads {
 		if !w.finished {
-			podsOf[name], namespaces[w.namespace] = nil, true
+			podsOf[name] = nil
+			namespaces.Insert(w.namespace)
 		}
 	}
 	for namespace := range namespaces {

@@ -59,12 +59,11 @@ func newWorkloadRoll(name, namespace string, rules RecreationRules) *workloadRol
 }
 
 // noteControllers remembers the pods' controllers, which outlive them, and returns all that it has seen.
-func (w *workloadRoll) noteControllers(pods []*corev1.Pod) map[string]schema.GroupKind {
+func (w *workloadRoll) noteControllers(pods []*corev1.Pod) {
 	for _, pod := range pods {
 		owner := metav1.GetControllerOfNoCopy(pod)
 		w.controllers[owner.Name] = controllerKind(owner)
 	}
-	return w.controllers
 }
 
 // cameBack is true if a pod that was made since the first look is old too.
@@ -79,7 +78,7 @@ func (w *workloadRoll) next(pods []*corev1.Pod, wanted int, isOld func(*corev1.P
 	if w.original == nil {
 		w.firstLook(live, missing, isOld)
 		if missing > 0 {
-			return rollStep{awaited: "a second look at " + w.name + ", which may be scaling up"}
+			return rollStep{awaited: "the missing pods of " + w.name + ", which may be scaling up"}
 		}
 	}
 	victim := w.victim(live, isOld)
@@ -98,7 +97,8 @@ func (w *workloadRoll) next(pods []*corev1.Pod, wanted int, isOld func(*corev1.P
 }
 
 func (w *workloadRoll) firstLook(live []*corev1.Pod, missing int, isOld func(*corev1.Pod) bool) {
-	w.original, w.down = sets.New[types.UID](), sets.New[types.UID]()
+	w.original = sets.New[types.UID]()
+	w.down = sets.New[types.UID]()
 	for _, pod := range live {
 		switch {
 		case isOld(pod):
@@ -110,7 +110,8 @@ func (w *workloadRoll) firstLook(live []*corev1.Pod, missing int, isOld func(*co
 			missing++
 		}
 	}
-	if w.wasShort = w.down.Len(); !w.rules.Retried {
+	w.wasShort = w.down.Len()
+	if !w.rules.Retried {
 		w.wasShort += missing
 	}
 }
@@ -132,7 +133,11 @@ func (w *workloadRoll) shortfall(live []*corev1.Pod, missing int, now time.Time)
 	var starting, failed []*corev1.Pod
 	var proof time.Duration
 	for _, pod := range live {
-		if w.original.Has(pod.UID) || w.isSteady(pod, now) {
+		if w.original.Has(pod.UID) {
+			continue
+		}
+		w.observeNewPod(pod, now)
+		if w.isSteady(pod, now) {
 			continue
 		}
 		proof = max(proof, w.watched[pod.UID].proof)
@@ -147,11 +152,12 @@ func (w *workloadRoll) shortfall(live []*corev1.Pod, missing int, now time.Time)
 	tooFew := len(failed)+missing > w.wasShort && !slices.Contains(w.rules.Excused, w.name)
 	switch {
 	case tooFew && len(failed) > 0:
-		step.awaited, step.failing = w.describe(failed[0]), true
+		step.awaited = w.describe(failed[0])
+		step.failing = true
 	case len(starting) > 0:
 		step.awaited = w.describe(starting[0])
 	case tooFew:
-		step.awaited = fmt.Sprintf("the controller of %s to make %s", w.name, text.Count(missing, "missing pod"))
+		step.awaited = fmt.Sprintf("the controller of %s to create %s", w.name, text.Count(missing, "missing pod"))
 	default:
 		// A workload that has been whole is held to that.
 		w.wasShort = min(w.wasShort, len(failed)+missing)
@@ -160,8 +166,8 @@ func (w *workloadRoll) shortfall(live []*corev1.Pod, missing int, now time.Time)
 	return step
 }
 
-// isSteady records a look at a new pod, and is true if it has been Ready, with no restart, for long enough.
-func (w *workloadRoll) isSteady(pod *corev1.Pod, now time.Time) bool {
+// observeNewPod records a new pod's restarts and readiness.
+func (w *workloadRoll) observeNewPod(pod *corev1.Pod, now time.Time) {
 	var restarts int32
 	var lastRun time.Duration
 	for _, status := range containerStatuses(pod) {
@@ -170,7 +176,8 @@ func (w *workloadRoll) isSteady(pod *corev1.Pod, now time.Time) bool {
 			lastRun = max(lastRun, ended.FinishedAt.Sub(ended.StartedAt.Time))
 		}
 	}
-	watch, transition := w.watched[pod.UID], podCondition(pod, corev1.PodReady).LastTransitionTime
+	transition := podCondition(pod, corev1.PodReady).LastTransitionTime
+	watch := w.watched[pod.UID]
 	if watch == nil {
 		watch = &podWatch{restarts: restarts}
 		w.watched[pod.UID] = watch
@@ -185,7 +192,13 @@ func (w *workloadRoll) isSteady(pod *corev1.Pod, now time.Time) bool {
 	case watch.readySince.IsZero(), restarts != watch.restarts, !transition.Equal(&watch.transition):
 		watch.readySince = now
 	}
-	watch.restarts, watch.transition = restarts, transition
+	watch.restarts = restarts
+	watch.transition = transition
+}
+
+// isSteady reports whether an observed pod has been Ready, with no restart, for long enough.
+func (w *workloadRoll) isSteady(pod *corev1.Pod, now time.Time) bool {
+	watch := w.watched[pod.UID]
 	return podReady(pod) && now.Sub(watch.readySince) >= w.rules.Steady+watch.proof
 }
 
@@ -204,38 +217,4 @@ func (w *workloadRoll) describe(pod *corev1.Pod) string {
 		what += " (" + text.Count(int(watch.restarts), "restart") + ")"
 	}
 	return what
-}
-
-// failureOf says why a pod that is not Ready does not run. It is empty for one that may just be starting.
-func failureOf(pod *corev1.Pod) string {
-	if scheduled := podCondition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
-		return text.Clip(text.Line(scheduled.Reason+": "+scheduled.Message), maxReason)
-	}
-	for _, status := range containerStatuses(pod) {
-		switch waiting, ended := status.State.Waiting, status.State.Terminated; {
-		case waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
-			return "container " + status.Name + ": " + waiting.Reason
-		case ended != nil && ended.ExitCode != 0:
-			return fmt.Sprintf("container %s: %s, exit code %d", status.Name, ended.Reason, ended.ExitCode)
-		}
-	}
-	return ""
-}
-
-func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
-	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-}
-
-// podCondition is zero if the pod has none of that type.
-func podCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
-}
-
-func podReady(pod *corev1.Pod) bool {
-	return podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }

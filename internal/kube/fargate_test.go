@@ -88,7 +88,7 @@ func TestFargateWorkloadLosesItsNextPodOnlyWhenWhole(t *testing.T) {
 	t.Run("a late crash names pod, node and reason", func(t *testing.T) {
 		look := begun(t, RecreationRules{})
 		look(1, b, c, readyPod("new"))
-		want := rollStep{awaited: "the new pod shop/new on node node-new to be Ready (container main: CrashLoopBackOff)", failing: true}
+		want := rollStep{awaited: "the new pod shop/new on node node-new to be Ready (container main is in CrashLoopBackOff)", failing: true}
 		require.Equal(t, want, look(16, b, c, crashedPod("new")))
 		require.True(t, look(1000, b, c, crashedPod("new")).overdue)
 	})
@@ -105,7 +105,7 @@ func TestFargateWorkloadLosesItsNextPodOnlyWhenWhole(t *testing.T) {
 	t.Run("a pod that is never made again", func(t *testing.T) {
 		look := begun(t, RecreationRules{})
 		for second := range int64(3) {
-			require.Contains(t, look(100*second, b, c).awaited, "to make 1 missing pod")
+			require.Contains(t, look(100*second, b, c).awaited, "to create 1 missing pod")
 		}
 	})
 	t.Run("another attempt takes no second pod", func(t *testing.T) {

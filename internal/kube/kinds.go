@@ -1,20 +1,52 @@
 package kube
 
 import (
-	"context"
 	"slices"
-	"strings"
-	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
 var crdResource = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+
+const (
+	snapshotGroup      = "snapshot.storage.k8s.io"
+	groupSnapshotGroup = "groupsnapshot.storage.k8s.io"
+)
+
+var (
+	namespaceKind   = schema.GroupKind{Kind: "Namespace"}
+	claimKind       = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	volumeKind      = schema.GroupKind{Kind: "PersistentVolume"}
+	statefulSetKind = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	crdKind         = schema.GroupKind{Group: crdResource.Group, Kind: "CustomResourceDefinition"}
+	xrdKind         = schema.GroupKind{Group: "apiextensions.crossplane.io", Kind: "CompositeResourceDefinition"}
+	nodeClaimKind   = schema.GroupKind{Group: "karpenter.sh", Kind: "NodeClaim"}
+
+	snapshotKinds = sets.New(
+		schema.GroupKind{Group: snapshotGroup, Kind: "VolumeSnapshot"},
+		schema.GroupKind{Group: groupSnapshotGroup, Kind: "VolumeGroupSnapshot"})
+	snapshotContentKinds = sets.New(
+		schema.GroupKind{Group: snapshotGroup, Kind: "VolumeSnapshotContent"},
+		schema.GroupKind{Group: groupSnapshotGroup, Kind: "VolumeGroupSnapshotContent"})
+)
+
+var (
+	// JobKind is the kind whose end is awaited.
+	JobKind     = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
+	podKind     = schema.GroupKind{Kind: "Pod"}
+	rolloutKind = schema.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
+)
+
+var (
+	replicaSetKind            = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
+	replicationControllerKind = schema.GroupKind{Kind: "ReplicationController"}
+)
 
 // IsCustomGroup is true of an API group that Kubernetes itself does not serve.
 func IsCustomGroup(group string) bool {
@@ -71,106 +103,4 @@ func DefinitionsIn(object *Object) (definitions []Definition) {
 		}
 	}
 	return definitions
-}
-
-// textAt is empty if the field is absent or is not text.
-func textAt(object *Object, path ...string) string {
-	value, _, _ := unstructured.NestedString(object.Object, path...)
-	return value
-}
-
-// crdNames caches the names of a cluster's CRDs until the next Rediscover.
-type crdNames struct {
-	mu     sync.Mutex
-	listed bool
-	names  []string
-}
-
-func (n *crdNames) reset() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.listed = false
-}
-
-func (c *Client) crdsOfGroup(ctx context.Context, group string) ([]string, error) {
-	c.crds.mu.Lock()
-	defer c.crds.mu.Unlock()
-	if !c.crds.listed {
-		c.crds.names = nil
-		err := c.EachMetadata(ctx, crdResource, "", func(crd *metav1.PartialObjectMetadata) {
-			c.crds.names = append(c.crds.names, crd.Name)
-		})
-		if err != nil {
-			return nil, err
-		}
-		c.crds.listed = true
-	}
-	return slices.DeleteFunc(slices.Clone(c.crds.names), func(name string) bool {
-		_, its, _ := strings.Cut(name, ".")
-		return its != group
-	}), nil
-}
-
-// hasCRD is true if an established CRD serves the kind, whatever discovery says.
-func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error) {
-	if !IsCustomGroup(kind.Group) {
-		return false, nil
-	}
-	names, err := c.crdsOfGroup(ctx, kind.Group)
-	if err != nil {
-		return false, err
-	}
-	for _, name := range names {
-		// Only the CRD knows its plural. Those that discovery has are other kinds.
-		if _, err := c.mapper.KindFor(schema.ParseGroupResource(name).WithVersion("")); err == nil {
-			continue
-		}
-		crd, err := c.dynamic.Resource(crdResource).Get(ctx, name, metav1.GetOptions{})
-		if UnlessAbsent(err) != nil {
-			return false, err
-		}
-		if err == nil && textAt(crd, "status", "acceptedNames", "kind") == kind.Kind && isTrue(crd, "Established") {
-			return len(DefinitionsIn(crd)[0].Versions) > 0, nil
-		}
-	}
-	return false, nil
-}
-
-// hasStatus is true of a kind with the status subresource, which a controller is meant to fill in.
-func (c *Client) hasStatus(ref spec.ObjectRef) (bool, error) { return c.hasSubresource(ref, "status") }
-
-func (c *Client) hasSubresource(ref spec.ObjectRef, name string) (bool, error) {
-	mapping, err := c.mapping(ref, false)
-	if err != nil {
-		return false, err
-	}
-	served, err := c.discovery.ServerResourcesForGroupVersion(mapping.Resource.GroupVersion().String())
-	if err != nil {
-		return false, err
-	}
-	return slices.ContainsFunc(served.APIResources, func(resource metav1.APIResource) bool {
-		return resource.Name == mapping.Resource.Resource+"/"+name
-	}), nil
-}
-
-// condition is one of an object's status.conditions.
-type condition struct {
-	kind, status, message string
-}
-
-func conditionsOf(object *Object) (conditions []condition) {
-	listed, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
-	for _, member := range listed {
-		fields, _ := member.(map[string]any)
-		var c condition
-		c.kind, _ = fields["type"].(string)
-		c.status, _ = fields["status"].(string)
-		c.message, _ = fields["message"].(string)
-		conditions = append(conditions, c)
-	}
-	return conditions
-}
-
-func isTrue(object *Object, kind string) bool {
-	return slices.ContainsFunc(conditionsOf(object), func(c condition) bool { return c.kind == kind && c.status == "True" })
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 )
 
 // Occupancy says whether a node has pods that a drain would move, and whether a cordon would have kept any of them off.
@@ -25,7 +26,8 @@ func (c *Client) ZonalPod(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	zone, claims := node.Labels[corev1.LabelTopologyZone], map[string]bool{}
+	zone := node.Labels[corev1.LabelTopologyZone]
+	claims := map[string]bool{}
 	err = Each(ctx, c.typed.CoreV1().PersistentVolumes().List, metav1.ListOptions{},
 		func(volume *corev1.PersistentVolume) {
 			if claim, affinity := volume.Spec.ClaimRef, volume.Spec.NodeAffinity; claim != nil && affinity != nil {
@@ -62,4 +64,44 @@ func requiresZone(selector *corev1.NodeSelector, zone string) bool {
 	}
 	elsewhere := func(term corev1.NodeSelectorTerm) bool { return !slices.ContainsFunc(term.MatchExpressions, only) }
 	return selector != nil && !slices.ContainsFunc(selector.NodeSelectorTerms, elsewhere)
+}
+
+// PodsHolding names the pods that must leave a node before whatever drains it will terminate it.
+func (c *Client) PodsHolding(ctx context.Context, node string) (names []string, err error) {
+	onNode := metav1.ListOptions{FieldSelector: "spec.nodeName=" + node}
+	err = Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
+		if mustMove(pod) {
+			names = append(names, podName(pod))
+		}
+	})
+	return names, err
+}
+
+// ReturningPods names the pods on some nodes that tolerate a cordon, and so may come back after each eviction.
+func (c *Client) ReturningPods(ctx context.Context, onNode func(name string) bool) (returning []string, err error) {
+	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *corev1.Pod) {
+		if onNode(pod.Spec.NodeName) && mustMove(pod) && metav1.GetControllerOfNoCopy(pod) != nil && ToleratesCordon(pod.Spec.Tolerations) {
+			returning = append(returning, "pod "+podName(pod)+" tolerates the cordon")
+		}
+	})
+	return returning, err
+}
+
+func (c *Client) podsToMove(ctx context.Context, node *corev1.Node) (pods []*corev1.Pod, err error) {
+	onNode := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}
+	err = Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
+		// A dead kubelet never confirms that a pod has ended.
+		if mustMove(pod) && (pod.DeletionTimestamp == nil || IsReady(node)) {
+			pods = append(pods, pod)
+		}
+	})
+	return pods, err
+}
+
+// mustMove is true of a pod that has not finished, and does not belong to its node.
+func mustMove(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return !mirror && !finished && (owner == nil || owner.Kind != "DaemonSet")
 }

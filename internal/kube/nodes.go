@@ -3,40 +3,19 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/tools/pager"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/util/retry"
 )
 
 // NodeGroupLabel is on every node of a managed node group.
 const NodeGroupLabel = "eks.amazonaws.com/nodegroup"
-
-const pageSize = 250
-
-// ServerVersion is what the API server itself reports.
-func (c *Client) ServerVersion(ctx context.Context) (string, error) {
-	result := c.typed.Discovery().RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx)
-	if err := result.Error(); err != nil {
-		return "", err
-	}
-	body, _ := result.Raw() // Its error is the one above.
-	var info version.Info
-	if err := json.Unmarshal(body, &info); err != nil {
-		return "", fmt.Errorf("read the API server's version: %w", err)
-	}
-	return info.GitVersion, nil
-}
-
-// CheckAccess proves that the login works and may list nodes.
-func (c *Client) CheckAccess(ctx context.Context) error {
-	// client-go would otherwise repeat a broken connection for ten seconds, unseen.
-	return c.typed.CoreV1().RESTClient().Get().Resource("nodes").Param("limit", "1").MaxRetries(0).Do(ctx).Error()
-}
 
 // EachNode visits the nodes that have the given labels, a page at a time.
 func (c *Client) EachNode(ctx context.Context, match labels.Set, visit func(*corev1.Node)) error {
@@ -47,18 +26,6 @@ func (c *Client) EachNode(ctx context.Context, match labels.Set, visit func(*cor
 	return Each(ctx, c.typed.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: selector.String()}, visit)
 }
 
-// Each visits everything in a list, holding one page at a time.
-func Each[List, Item runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, visit func(Item)) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
-	})
-	pages.PageSize, pages.PageBufferSize = pageSize, 0
-	return pages.EachListItemWithAlloc(ctx, options, func(item runtime.Object) error {
-		visit(item.(Item))
-		return nil
-	})
-}
-
 // IsReady reads a node's Ready condition.
 func IsReady(node *corev1.Node) bool {
 	for _, condition := range node.Status.Conditions {
@@ -67,4 +34,59 @@ func IsReady(node *corev1.Node) bool {
 		}
 	}
 	return false
+}
+
+// Node returns nil if there is no such node.
+func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, UnlessAbsent(err)
+	}
+	return node, nil
+}
+
+// EditNodes offers every node to edit, and writes those that it changes.
+func (c *Client) EditNodes(ctx context.Context, edit func(*corev1.Node)) error {
+	var changed []string
+	err := c.EachNode(ctx, nil, func(node *corev1.Node) {
+		edited := node.DeepCopy()
+		edit(edited)
+		if !equality.Semantic.DeepEqual(node, edited) {
+			changed = append(changed, node.Name)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range changed {
+		if err := c.EditNode(ctx, name, edit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// EditNode writes what edit changes in one patch, and starts over if the node has changed meanwhile.
+func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node, err := c.Node(ctx, name)
+		if node == nil {
+			return err
+		}
+		edited := node.DeepCopy()
+		edit(edited)
+		if equality.Semantic.DeepEqual(node, edited) {
+			return nil
+		}
+		node.ResourceVersion = "" // So the patch has the version as its precondition.
+		before, beforeErr := json.Marshal(node)
+		after, afterErr := json.Marshal(edited)
+		patch, err := strategicpatch.CreateTwoWayMergePatch(before, after, node)
+		if err := errors.Join(beforeErr, afterErr, err); err != nil {
+			return err
+		}
+		options := metav1.PatchOptions{FieldManager: FieldManager}
+		_, err = c.typed.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, options)
+		return UnlessAbsent(err)
+	})
 }

@@ -9,10 +9,8 @@ import (
 	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
@@ -21,13 +19,6 @@ import (
 
 // statusGrace is how long a new custom resource's controller has to write a first status. Many never write one.
 const statusGrace = 20 * time.Second
-
-var (
-	// JobKind is the kind whose end is awaited.
-	JobKind     = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
-	podKind     = schema.GroupKind{Kind: "Pod"}
-	rolloutKind = schema.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
-)
 
 // Readiness follows some objects until each has been seen ready.
 type Readiness struct {
@@ -77,17 +68,21 @@ func (r *Readiness) whyUnready(ctx context.Context, ref spec.ObjectRef) (string,
 	case err != nil:
 		return "", err
 	case KindOf(ref) == JobKind:
-		return JobState(ref, object)
+		reason, err := JobState(ref, object)
+		if reason == "" {
+			return "", err
+		}
+		return r.client.WhyUnfinished(ctx, object)
 	case object == nil:
 		return "it is gone", nil
 	case object.GetDeletionTimestamp() != nil:
-		return "it is being deleted", nil
+		return strings.Join(append([]string{"it is being deleted"}, terminationCauses(object)...), "; "), nil
 	case !IsCustom(ref):
 		return builtInState(ref, object)
 	}
 	reported, _ := object.Object["status"].(map[string]any)
 	if len(reported) == 0 && time.Now().Before(r.statusDue) && time.Since(object.GetCreationTimestamp().Time) < statusGrace {
-		if expected, err := r.client.hasStatus(ref); expected || err != nil {
+		if expected, err := r.client.hasSubresource(ref, "status"); expected || err != nil {
 			return "its controller has written no status yet", err
 		}
 	}
@@ -126,7 +121,7 @@ func customState(ref spec.ObjectRef, object *Object) (string, error) {
 		return result.Message, nil
 	}
 	phase, message := textAt(object, "status", "phase"), textAt(object, "status", "message")
-	reason := strings.TrimSuffix(fmt.Sprintf("its phase is %s: %s", phase, text.Clip(message, 200)), ": ")
+	reason := withMessage("its phase is "+phase, message)
 	switch rollout := KindOf(ref) == rolloutKind; {
 	case isTrue(object, "Ready"):
 	// An invalid spec may only lack a Service that is on its way.
@@ -145,21 +140,4 @@ func observedGeneration(object *Object) (generation int64, numbered bool) {
 	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "observedGeneration")
 	generation, err := strconv.ParseInt(fmt.Sprint(value), 10, 64)
 	return generation, err == nil
-}
-
-// JobState is empty once a Job has succeeded or is suspended, and an error if it failed or, being nil, is gone.
-func JobState(ref spec.ObjectRef, job *Object) (string, error) {
-	if job == nil {
-		return "", problem.New(problem.Failed, "%s was deleted before its result was seen. Find out whether it did its work before you run again", ref)
-	}
-	for _, c := range conditionsOf(job) {
-		if c.kind == string(batchv1.JobFailed) && c.status == string(corev1.ConditionTrue) {
-			return "", problem.New(problem.Failed, "%s failed: %s. Read its pods' logs, delete it if it is still there, and run again", ref, c.message)
-		}
-	}
-	suspended, _, _ := unstructured.NestedBool(job.Object, "spec", "suspend")
-	if suspended || isTrue(job, string(batchv1.JobComplete)) {
-		return "", nil
-	}
-	return "it has not finished", nil
 }

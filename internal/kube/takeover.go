@@ -162,10 +162,11 @@ func mergePatch(from, to *Object) ([]byte, error) {
 		for _, field := range []string{"managedFields", "resourceVersion", "generation"} {
 			unstructured.RemoveNestedField(object.Object, "metadata", field)
 		}
-		var err error
-		if encoded[i], err = object.MarshalJSON(); err != nil {
+		data, err := object.MarshalJSON()
+		if err != nil {
 			return nil, err
 		}
+		encoded[i] = data
 	}
 	return jsonmergepatch.CreateThreeWayJSONMergePatch(encoded[0], encoded[1], encoded[0])
 }
@@ -177,8 +178,10 @@ func (c *Client) TakeOver(ctx context.Context, t *Takeover, ref spec.ObjectRef) 
 	if model < 0 {
 		model = slices.Min(slices.Collect(maps.Keys(t.taken)))
 	}
-	own, ownFields := earlier[model], fieldsOf(earlier[model])
-	own.Manager, own.Operation = FieldManager, metav1.ManagedFieldsOperationApply
+	own := earlier[model]
+	own.Manager = FieldManager
+	own.Operation = metav1.ManagedFieldsOperationApply
+	ownFields := fieldsOf(own)
 	var entries []metav1.ManagedFieldsEntry
 	for i, entry := range earlier {
 		switch taken := t.taken[i]; {
@@ -197,9 +200,10 @@ func (c *Client) TakeOver(ctx context.Context, t *Takeover, ref spec.ObjectRef) 
 	}
 	metadata := metav1.ObjectMeta{ResourceVersion: t.live.GetResourceVersion(), ManagedFields: append(entries, withFields(own, ownFields))}
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metadata})
-	if err == nil {
-		_, err = c.Patch(ctx, ref, types.MergePatchType, patch, WriteOptions{})
+	if err != nil {
+		return err
 	}
+	_, err = c.Patch(ctx, ref, types.MergePatchType, patch, WriteOptions{})
 	return err
 }
 

@@ -37,7 +37,9 @@ func Follow[List, Item runtime.Object](
 		return nil, err
 	}
 	return func() error {
-		options.ResourceVersion, options.TimeoutSeconds, options.Limit = version, new(int64(watchSeconds)), 0
+		options.ResourceVersion = version
+		options.TimeoutSeconds = new(int64(watchSeconds))
+		options.Limit = 0
 		events, err := resource.Watch(ctx, options)
 		if err != nil {
 			return err

@@ -8,11 +8,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,7 +38,9 @@ func (m member) guardRef() guard.Ref {
 func memberOf(kind schema.GroupVersionKind, object metav1.Object) member {
 	m := member{uid: object.GetUID(), owners: object.GetOwnerReferences(), finalizers: object.GetFinalizers()}
 	m.APIVersion, m.Kind = kind.ToAPIVersionAndKind()
-	m.Namespace, m.Name, m.deleted = object.GetNamespace(), object.GetName(), object.GetDeletionTimestamp() != nil
+	m.Namespace = object.GetNamespace()
+	m.Name = object.GetName()
+	m.deleted = object.GetDeletionTimestamp() != nil
 	// A token goes with its ServiceAccount, which it names only in annotations.
 	if account := object.GetAnnotations()[corev1.ServiceAccountUIDKey]; account != "" && m.IsSecret() && len(m.owners) == 0 {
 		name := object.GetAnnotations()[corev1.ServiceAccountNameKey]
@@ -140,18 +140,6 @@ func (c *Client) listStored(ctx context.Context, namespace string, keep func(mem
 	return found, err
 }
 
-// Draining names a Namespace's contents if each is being deleted or has an owner, and so may be about to go by itself.
-func (c *Client) Draining(ctx context.Context, namespace string) (names []string, err error) {
-	found, err := c.listStored(ctx, namespace, func(m member) bool { return !m.churns() })
-	for _, m := range found.members {
-		if !m.deleted && len(m.owners) == 0 {
-			return nil, err
-		}
-		names = append(names, m.String())
-	}
-	return names, err
-}
-
 const parallelLists = 8
 
 // list reads only metadata, a page at a time, and holds only what it keeps.
@@ -182,8 +170,6 @@ func (c *Client) list(ctx context.Context, kinds []Definition, namespace string,
 	return found, err
 }
 
-var errNotServed = errors.New("no version of the kind is served")
-
 // listKind tries each version, since one of them can be listed while the kind's conversion webhook is down.
 func listKind(ctx context.Context, client metadata.Interface, kind Definition, namespace string, keep func(member) bool) ([]member, error) {
 	err := errNotServed
@@ -202,59 +188,9 @@ func listKind(ctx context.Context, client metadata.Interface, kind Definition, n
 	return nil, err
 }
 
-// cannotBeListed tells a failure that will last from one that a retry may cure.
-func cannotBeListed(kind Definition, err error) bool {
-	if err == nil || apierrors.IsForbidden(err) {
-		return err != nil
+func nameOfUnlisted(kind schema.GroupKind) string {
+	if kind.Kind == "" {
+		return "API group " + kind.Group
 	}
-	return IsCustomGroup(kind.Group) && (errors.Is(err, errNotServed) || apierrors.IsServiceUnavailable(err) ||
-		strings.Contains(err.Error(), "conversion webhook") || strings.Contains(err.Error(), "storage is (re)initializing"))
-}
-
-// ownerIndex finds an object's dependents, which the API server cannot do: any kind may name any owner.
-type ownerIndex struct {
-	dependents map[types.UID][]member
-	unlisted   []schema.GroupKind
-	expires    time.Time
-}
-
-// ownerIndexes are by namespace, with the whole cluster's under the empty one. With them, a run of deletes
-// costs one pass over the kinds and not one each.
-type ownerIndexes struct {
-	mu          sync.Mutex
-	byNamespace map[string]ownerIndex
-}
-
-const (
-	// An index is used for minIndexAge, or for indexAgeFactor times as long as it took to build.
-	minIndexAge    = 5 * time.Second
-	indexAgeFactor = 5
-)
-
-func (c *Client) ownerIndex(ctx context.Context, namespace string) (ownerIndex, error) {
-	c.owners.mu.Lock()
-	defer c.owners.mu.Unlock()
-	for _, scope := range []string{namespace, ""} {
-		if index := c.owners.byNamespace[scope]; time.Now().Before(index.expires) {
-			return index, nil
-		}
-	}
-	began := time.Now()
-	// Pods and ReplicaSets are most of a cluster's objects, and those with an owner churn.
-	found, err := c.listStored(ctx, namespace, func(m member) bool { return len(m.owners) > 0 }, "Pod", "ReplicaSet.apps")
-	if err != nil {
-		return ownerIndex{}, err
-	}
-	index := ownerIndex{dependents: map[types.UID][]member{}, unlisted: found.unlisted}
-	index.expires = time.Now().Add(max(minIndexAge, indexAgeFactor*time.Since(began)))
-	for _, m := range found.members {
-		for _, owner := range m.owners {
-			index.dependents[owner.UID] = append(index.dependents[owner.UID], m)
-		}
-	}
-	if c.owners.byNamespace == nil {
-		c.owners.byNamespace = map[string]ownerIndex{}
-	}
-	c.owners.byNamespace[namespace] = index
-	return index, nil
+	return kind.String()
 }

@@ -2,8 +2,10 @@ package cleanup
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
@@ -23,7 +25,8 @@ func (c *Cleaner) surveyExternal(ctx context.Context, options spec.TeardownOptio
 	for _, resource := range found {
 		external := plan.External{Ref: plan.RefOf(resource.ObjectRef), Dependent: resource.Dependent}
 		if external.GoesUnder(options) {
-			if external.Deletes, err = c.deletionsOf(ctx, resource.ObjectRef); err != nil {
+			external.Deletes, err = c.deletionsOf(ctx, resource.ObjectRef)
+			if err != nil {
 				return err
 			}
 		}
@@ -36,25 +39,24 @@ func (c *Cleaner) surveyExternal(ctx context.Context, options spec.TeardownOptio
 func (c *Cleaner) DeleteFinalized(ctx context.Context, waves [][]guard.Ref) error {
 	for _, wave := range waves {
 		objects, err := c.find(ctx, wave)
-		if err == nil {
-			err = c.remove(ctx, objects)
-		}
 		if err != nil {
+			return err
+		}
+		if err := c.remove(ctx, objects); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// find returns those of some objects that exist, with one list for each kind.
+// find returns those of the given objects that exist, with one list for each kind.
 func (c *Cleaner) find(ctx context.Context, refs []guard.Ref) ([]*kube.Object, error) {
 	var kinds []schema.GroupKind
-	wanted, listed := map[guard.Ref]bool{}, map[schema.GroupKind]bool{}
 	for _, ref := range refs {
-		wanted[ref] = true
-		if kind := (schema.GroupKind{Group: ref.Group, Kind: ref.Kind}); !listed[kind] {
-			listed[kind], kinds = true, append(kinds, kind)
+		if kind := (schema.GroupKind{Group: ref.Group, Kind: ref.Kind}); !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
 		}
 	}
-	return c.list(ctx, func(object *kube.Object) bool { return wanted[kube.GuardRef(object)] }, kinds...)
+	wanted := sets.New(refs...)
+	return c.list(ctx, func(object *kube.Object) bool { return wanted.Has(kube.GuardRef(object)) }, kinds...)
 }

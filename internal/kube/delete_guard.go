@@ -70,7 +70,8 @@ func (g *deleteGuard) delete(req *http.Request) (*http.Response, error) {
 	}
 	request := guard.Request{Deletions: []guard.Deletion{{Ref: GuardRef(live)}}, Labels: live.GetLabels(), Annotations: live.GetAnnotations()}
 	if !request.IsRecord() {
-		if request.Deletions, err = g.client.Deletions(g.attempt, live); err != nil {
+		request.Deletions, err = g.client.Deletions(g.attempt, live)
+		if err != nil {
 			return nil, err
 		}
 	}

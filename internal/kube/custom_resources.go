@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -47,11 +46,4 @@ func (c *Client) CustomResources(
 		unlisted = append(unlisted, nameOfUnlisted(kind))
 	}
 	return picked, slices.Compact(slices.Sorted(slices.Values(unlisted))), nil
-}
-
-func nameOfUnlisted(kind schema.GroupKind) string {
-	if kind.Kind == "" {
-		return "API group " + kind.Group
-	}
-	return kind.String()
 }

@@ -5,11 +5,18 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
@@ -40,7 +47,10 @@ type Client struct {
 	login     *login
 	transport *http.Transport
 	crds      crdNames
-	owners    ownerIndexes
+
+	// ownerIndexes caches an ownerIndex for each namespace. ownerIndexMu keeps two callers from building the same one.
+	ownerIndexes *cache.Expiring
+	ownerIndexMu sync.Mutex
 }
 
 // Connect makes no request. Every later one ends with ctx and obeys its fence and its delete guard.
@@ -80,7 +90,7 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	kinds := memory.NewMemCacheClient(typed.Discovery())
 	guarded.client = &Client{
 		typed: typed, dynamic: untyped, discovery: kinds, mapper: restmapper.NewDeferredDiscoveryRESTMapper(kinds),
-		config: config, login: session, transport: transport,
+		config: config, login: session, transport: transport, ownerIndexes: cache.NewExpiring(),
 	}
 	return guarded.client, nil
 }
@@ -99,3 +109,33 @@ func (c *Client) ForHelm() (*rest.Config, discovery.DiscoveryInterface) {
 
 // Close drops the connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// ServerVersion is what the API server itself reports.
+func (c *Client) ServerVersion(ctx context.Context) (string, error) {
+	result := c.typed.Discovery().RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx)
+	if err := result.Error(); err != nil {
+		return "", err
+	}
+	body, _ := result.Raw() // Its error is the one above.
+	var info version.Info
+	if err := json.Unmarshal(body, &info); err != nil {
+		return "", fmt.Errorf("read the API server's version: %w", err)
+	}
+	return info.GitVersion, nil
+}
+
+// CheckAccess proves that the login works and may list nodes.
+func (c *Client) CheckAccess(ctx context.Context) error {
+	// client-go would otherwise repeat a broken connection for ten seconds, unseen.
+	return c.typed.CoreV1().RESTClient().Get().Resource("nodes").Param("limit", "1").MaxRetries(0).Do(ctx).Error()
+}
+
+// reviewPath takes a POST that stores nothing.
+const reviewPath = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+
+// May asks whether the worker's identity may make a request.
+func (c *Client) May(ctx context.Context, request authorizationv1.ResourceAttributes) (bool, error) {
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &request}}
+	review, err := c.typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+	return err == nil && review.Status.Allowed, err
+}

@@ -36,7 +36,7 @@ func (l *login) RoundTrip(req *http.Request) (*http.Response, error) {
 		if req.Context().Err() == nil {
 			l.note(err)
 		}
-	case resp.StatusCode >= http.StatusInternalServerError, resp.StatusCode == http.StatusUnauthorized, resp.StatusCode == http.StatusTooManyRequests:
+	case isOutage(resp.StatusCode):
 		l.note(errors.New(resp.Status))
 	default:
 		resp.Body = watchedBody{resp.Body, req.Context(), l}
@@ -82,7 +82,8 @@ func (l *login) authenticated(req *http.Request) (*http.Response, error) {
 	_ = resp.Body.Close()
 	again := req.Clone(req.Context())
 	if req.Body != nil {
-		if again.Body, err = req.GetBody(); err != nil {
+		again.Body, err = req.GetBody()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -118,7 +119,8 @@ func (l *login) current(refused string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		l.token, l.signed = token, time.Now()
+		l.token = token
+		l.signed = time.Now()
 	}
 	return l.token, nil
 }

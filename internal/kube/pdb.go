@@ -47,16 +47,6 @@ func (c *Client) HeldPods(ctx context.Context, onNode func(name string) bool) ([
 	return held, nil
 }
 
-// ReturningPods names the pods on some nodes that tolerate a cordon, and so may come back after each eviction.
-func (c *Client) ReturningPods(ctx context.Context, onNode func(name string) bool) (returning []string, err error) {
-	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *corev1.Pod) {
-		if onNode(pod.Spec.NodeName) && mustMove(pod) && metav1.GetControllerOfNoCopy(pod) != nil && ToleratesCordon(pod.Spec.Tolerations) {
-			returning = append(returning, "pod "+podName(pod)+" tolerates the cordon")
-		}
-	})
-	return returning, err
-}
-
 // overBudget describes those pods that a budget would not let end together. why says what keeps them from being moved.
 func (c *Client) overBudget(ctx context.Context, pods []*corev1.Pod, why string) (held []string, err error) {
 	byNamespace := map[string][]*corev1.Pod{}

@@ -23,7 +23,8 @@ func LostWithNodes(ctx context.Context, client *kube.Client, match labels.Set) (
 	if err := client.EachNode(ctx, match, func(node *corev1.Node) { nodes[node.Name] = node.Labels }); err != nil {
 		return nil, err
 	}
-	core, loss := client.Typed().CoreV1(), NewNodeLoss(nodes)
+	core := client.Typed().CoreV1()
+	loss := NewNodeLoss(nodes)
 	unfinished := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
 	if err := kube.Each(ctx, core.Pods("").List, unfinished, loss.AddPod); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -103,14 +104,15 @@ func (c *Cleaner) remove(ctx context.Context, objects []*kube.Object) error {
 
 // cameBack halts a teardown that something is working against.
 func cameBack(object *kube.Object) error {
-	return problem.New(problem.Failed, "%s comes back after it is deleted. It is made by %s. Stop that, then run again",
+	return problem.New(problem.Failed, "%s comes back after it is deleted. It is recreated by %s. Stop that, then run again",
 		manifest.RefOf(object), ownerOf(object))
 }
 
 func ownerOf(object *kube.Object) string {
 	labels := object.GetLabels()
 	application, _, _ := strings.Cut(object.GetAnnotations()["argocd.argoproj.io/tracking-id"], ":")
-	if application = cmp.Or(application, labels["argocd.argoproj.io/instance"]); application != "" {
+	application = cmp.Or(application, labels["argocd.argoproj.io/instance"])
+	if application != "" {
 		return "Argo CD application " + application
 	}
 	for _, flux := range []string{"kustomize.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io"} {
@@ -126,4 +128,15 @@ func ownerOf(object *kube.Object) string {
 		managers = append(managers, entry.Manager)
 	}
 	return "one of its field managers: " + text.Some(managers, 5)
+}
+
+// podObject has as much of a pod as a delete needs.
+func podObject(pod *corev1.Pod) *kube.Object {
+	object := &kube.Object{}
+	object.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
+	object.SetNamespace(pod.Namespace)
+	object.SetName(pod.Name)
+	object.SetUID(pod.UID)
+	object.SetDeletionTimestamp(pod.DeletionTimestamp)
+	return object
 }

@@ -1,7 +1,6 @@
 package cleanup
 
 import (
-	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 )
 
 var (
@@ -24,18 +22,23 @@ var (
 	autoModeBinding = schema.GroupKind{Group: "eks.amazonaws.com", Kind: "TargetGroupBinding"}
 )
 
-// exposed returns what brings traffic into the cluster, in the order of deletion.
-// Services follow Gateways, whose controller would make them again.
-func (c *Cleaner) exposed(ctx context.Context) (waves [3][]*kube.Object, err error) {
-	if waves[0], err = c.list(ctx, nil, ingress, gateway); err != nil {
-		return waves, err
+// exposed lists the objects that bring traffic into the cluster, in waves, in the order of deletion. Services follow
+// Gateways, whose controller would recreate them.
+func (c *Cleaner) exposed(ctx context.Context) ([][]*kube.Object, error) {
+	ingresses, err := c.list(ctx, nil, ingress, gateway)
+	if err != nil {
+		return nil, err
 	}
-	balanced := func(s *kube.Object) bool { return field(s, "spec", "type") == "LoadBalancer" }
-	if waves[1], err = c.list(ctx, balanced, service); err != nil {
-		return waves, err
+	isLoadBalancer := func(object *kube.Object) bool { return field(object, "spec", "type") == "LoadBalancer" }
+	services, err := c.list(ctx, isLoadBalancer, service)
+	if err != nil {
+		return nil, err
 	}
-	waves[2], err = c.list(ctx, bindsOwnGroup, binding)
-	return waves, err
+	bindings, err := c.list(ctx, bindsOwnGroup, binding)
+	if err != nil {
+		return nil, err
+	}
+	return [][]*kube.Object{ingresses, services, bindings}, nil
 }
 
 // bindsOwnGroup is false of a TargetGroupBinding that the controller made, and deletes, for a load balancer of its own.
@@ -51,19 +54,27 @@ func bindsOwnGroup(object *kube.Object) bool {
 // DeleteExposed deletes Ingresses, Gateways, LoadBalancer Services and TargetGroupBindings.
 func (c *Cleaner) DeleteExposed(ctx context.Context) error {
 	waves, err := c.exposed(ctx)
-	for i := 0; i < len(waves) && err == nil; i++ {
-		err = c.remove(ctx, waves[i])
+	if err != nil {
+		return err
 	}
-	return err
+	for _, wave := range waves {
+		if err := c.remove(ctx, wave); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // CheckUnexposed halts if anything is exposed again.
 func (c *Cleaner) CheckUnexposed(ctx context.Context) error {
 	waves, err := c.exposed(ctx)
-	if back := slices.Concat(waves[:]...); err == nil && len(back) > 0 {
-		return cameBack(back[0])
+	if err != nil {
+		return err
 	}
-	return err
+	if recreated := slices.Concat(waves...); len(recreated) > 0 {
+		return cameBack(recreated[0])
+	}
+	return nil
 }
 
 func (c *Cleaner) surveyExposed(ctx context.Context, inside *plan.Inside) error {
@@ -71,12 +82,14 @@ func (c *Cleaner) surveyExposed(ctx context.Context, inside *plan.Inside) error 
 	if err != nil {
 		return err
 	}
-	for _, object := range slices.Concat(waves[:]...) {
+	objects := slices.Concat(waves...)
+	for _, object := range objects {
 		if object.GetLabels()[guard.SolverLabel] != "" {
 			continue
 		}
 		exposed := plan.Exposed{Ref: manifest.RefOf(object), ProtectedBy: protectingAnnotation(object)}
-		if exposed.Deletes, err = c.kube.Deletions(ctx, object); err != nil {
+		exposed.Deletes, err = c.kube.Deletions(ctx, object)
+		if err != nil {
 			return err
 		}
 		inside.Exposed = append(inside.Exposed, exposed)
@@ -84,13 +97,16 @@ func (c *Cleaner) surveyExposed(ctx context.Context, inside *plan.Inside) error 
 		inside.DNS.Names = append(inside.DNS.Names, namesOf(object)...)
 	}
 	autoMode, err := c.list(ctx, bindsOwnGroup, autoModeBinding)
-	for _, object := range append(autoMode, waves[2]...) {
+	if err != nil {
+		return err
+	}
+	for _, object := range append(autoMode, objects...) {
 		if group, _ := field(object, "spec", "targetGroupARN").(string); group != "" {
 			reason := "another tool made it, and " + manifest.RefOf(object).String() + " filled it"
 			inside.Used = append(inside.Used, plan.Staying(plan.TargetGroup, group, reason))
 		}
 	}
-	return err
+	return nil
 }
 
 var protection = regexp.MustCompile(`(?i)deletion_protection\.enabled\s*=\s*(true|t|1)\b`)
@@ -105,16 +121,4 @@ func protectingAnnotation(object *kube.Object) string {
 		}
 	}
 	return ""
-}
-
-// hostsOf returns the DNS names of an object's load balancers.
-func hostsOf(object *kube.Object) (hosts []string) {
-	for _, addresses := range []any{field(object, "status", "loadBalancer", "ingress"), field(object, "status", "addresses")} {
-		for _, address := range spec.Reshape[[]struct{ Hostname, Value string }](addresses) {
-			if host := cmp.Or(address.Hostname, address.Value); host != "" {
-				hosts = append(hosts, plan.DNSName(host))
-			}
-		}
-	}
-	return hosts
 }

@@ -1,0 +1,163 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// crdNames caches the names of a cluster's CRDs until the next Rediscover.
+type crdNames struct {
+	mu     sync.Mutex
+	listed bool
+	names  []string
+}
+
+func (n *crdNames) reset() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.listed = false
+}
+
+func (c *Client) crdsOfGroup(ctx context.Context, group string) ([]string, error) {
+	c.crds.mu.Lock()
+	defer c.crds.mu.Unlock()
+	if !c.crds.listed {
+		c.crds.names = nil
+		err := c.EachMetadata(ctx, crdResource, "", func(crd *metav1.PartialObjectMetadata) {
+			c.crds.names = append(c.crds.names, crd.Name)
+		})
+		if err != nil {
+			return nil, err
+		}
+		c.crds.listed = true
+	}
+	return slices.DeleteFunc(slices.Clone(c.crds.names), func(name string) bool {
+		_, crdGroup, _ := strings.Cut(name, ".")
+		return crdGroup != group
+	}), nil
+}
+
+// hasCRD is true if an established CRD serves the kind, whatever discovery says.
+func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error) {
+	if !IsCustomGroup(kind.Group) {
+		return false, nil
+	}
+	names, err := c.crdsOfGroup(ctx, kind.Group)
+	if err != nil {
+		return false, err
+	}
+	for _, name := range names {
+		// Only the CRD knows its plural. Those that discovery has are other kinds.
+		if _, err := c.mapper.KindFor(schema.ParseGroupResource(name).WithVersion("")); err == nil {
+			continue
+		}
+		crd, err := c.dynamic.Resource(crdResource).Get(ctx, name, metav1.GetOptions{})
+		if UnlessAbsent(err) != nil {
+			return false, err
+		}
+		if err == nil && textAt(crd, "status", "acceptedNames", "kind") == kind.Kind && isTrue(crd, "Established") {
+			return len(DefinitionsIn(crd)[0].Versions) > 0, nil
+		}
+	}
+	return false, nil
+}
+
+func (c *Client) hasSubresource(ref spec.ObjectRef, name string) (bool, error) {
+	mapping, err := c.mapping(ref, false)
+	if err != nil {
+		return false, err
+	}
+	served, err := c.discovery.ServerResourcesForGroupVersion(mapping.Resource.GroupVersion().String())
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(served.APIResources, func(resource metav1.APIResource) bool {
+		return resource.Name == mapping.Resource.Resource+"/"+name
+	}), nil
+}
+
+// ServesGroup says whether the cluster has an API group. It asks about that one alone, so a dead APIService is no matter.
+func (c *Client) ServesGroup(ctx context.Context, group string) (bool, error) {
+	err := c.typed.Discovery().RESTClient().Get().AbsPath("/apis", group).MaxRetries(0).Do(ctx).Error()
+	return err == nil, UnlessAbsent(err)
+}
+
+// PluralOf returns the name of a kind's resource. It is empty if the cluster has no such kind.
+func (c *Client) PluralOf(kind schema.GroupKind) (string, error) {
+	mapping, err := c.mapper.RESTMapping(kind)
+	if meta.IsNoMatchError(err) {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return mapping.Resource.Resource, nil
+}
+
+// Rediscover forgets which kinds the server has, after CRDs have changed.
+func (c *Client) Rediscover() {
+	c.mapper.Reset()
+	c.crds.reset()
+}
+
+// Locate gives an object the namespace that its kind calls for: its own, the fallback, or none.
+func (c *Client) Locate(ref spec.ObjectRef, fallback string) (spec.ObjectRef, error) {
+	mapping, err := c.mapping(ref, true)
+	switch {
+	case err != nil:
+	case mapping.Scope.Name() == meta.RESTScopeNameNamespace:
+		ref.Namespace = cmp.Or(ref.Namespace, fallback, metav1.NamespaceDefault)
+	default:
+		ref.Namespace = ""
+	}
+	return ref, err
+}
+
+func (c *Client) mapping(ref spec.ObjectRef, exactVersion bool) (*meta.RESTMapping, error) {
+	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+	mapping, err := c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	if meta.IsNoMatchError(err) && !exactVersion {
+		mapping, err = c.mapper.RESTMapping(kind.GroupKind())
+	}
+	if meta.IsNoMatchError(err) {
+		return nil, fmt.Errorf("%w: %s in %s", ErrUnknownKind, ref.Kind, ref.APIVersion)
+	}
+	return mapping, err
+}
+
+func (c *Client) resource(ref spec.ObjectRef, exactVersion bool) (dynamic.ResourceInterface, error) {
+	mapping, err := c.mapping(ref, exactVersion)
+	if err != nil {
+		return nil, err
+	}
+	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+		return c.dynamic.Resource(mapping.Resource), nil
+	}
+	return c.dynamic.Resource(mapping.Resource).Namespace(ref.Namespace), nil
+}
+
+// rediscoverKind looks again for a kind that discovery lacks, so that a gap in discovery, as just after a restart,
+// does not pass for an absence. It is false with no error only if the cluster has no such kind.
+func (c *Client) rediscoverKind(ctx context.Context, kind schema.GroupKind) (served bool, err error) {
+	if defined, err := c.hasCRD(ctx, kind); !defined {
+		return false, err
+	}
+	c.mapper.Reset()
+	_, err = c.mapper.RESTMapping(kind)
+	if meta.IsNoMatchError(err) {
+		return false, problem.Await("the cluster to serve %s", kind)
+	}
+	return err == nil, err
+}

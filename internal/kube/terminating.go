@@ -1,0 +1,90 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Lingering names a deleted object that still exists, with what holds it.
+func Lingering(ref spec.ObjectRef, object *Object) string {
+	return withCauses(ref, terminationCauses(object))
+}
+
+func withCauses(ref spec.ObjectRef, causes []string) string {
+	if len(causes) == 0 {
+		return ref.String()
+	}
+	return fmt.Sprintf("%s (%s)", ref, strings.Join(causes, "; "))
+}
+
+// terminationCauses lists what keeps a deleted object from going: its finalizers, and a Namespace's conditions.
+func terminationCauses(object *Object) []string {
+	causes := finalizerCauses(object.GetFinalizers())
+	if object.GroupVersionKind().GroupKind() != namespaceKind || object.GetDeletionTimestamp() == nil {
+		return causes
+	}
+	var conditions []string
+	for _, c := range conditionsOf(object) {
+		if c.status == string(corev1.ConditionTrue) {
+			conditions = append(conditions, cmp.Or(quoteStatus(c.message), c.kind))
+		}
+	}
+	// A Namespace has more finalizers in its spec. The conditions explain the namespace controller's own, if any is set.
+	finalizers, _, _ := unstructured.NestedStringSlice(object.Object, "spec", "finalizers")
+	if i := slices.Index(finalizers, string(corev1.FinalizerKubernetes)); i >= 0 {
+		finalizers = slices.Delete(finalizers, i, i+1)
+		if len(conditions) == 0 {
+			conditions = []string{"the namespace controller has not finished deleting its contents"}
+		}
+	}
+	return slices.Concat(causes, finalizerCauses(finalizers), conditions)
+}
+
+func finalizerCauses(finalizers []string) []string {
+	if len(finalizers) == 0 {
+		return nil
+	}
+	return []string{"held by finalizer " + strings.Join(finalizers, ", ")}
+}
+
+// StripFinalizers frees an object that has been deleted for a given time. With no time, it does nothing.
+func (c *Client) StripFinalizers(ctx context.Context, ref spec.ObjectRef, read *Object, after time.Duration) error {
+	deleted := read.GetDeletionTimestamp()
+	if after == 0 || deleted == nil || time.Since(deleted.Time) < after || len(read.GetFinalizers()) == 0 {
+		return nil
+	}
+	_, err := c.Patch(ctx, ref, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q,"finalizers":null}}`, read.GetUID()), WriteOptions{})
+	return UnlessAbsent(err)
+}
+
+// Draining describes a Namespace's contents, each with what holds it, if all of them are being deleted or have an
+// owner, and so may be about to go by themselves. Otherwise it returns none.
+func (c *Client) Draining(ctx context.Context, namespace string) ([]string, error) {
+	found, err := c.listStored(ctx, namespace, func(m member) bool { return !m.churns() })
+	if err != nil {
+		return nil, err
+	}
+	var contents []string
+	for _, m := range found.members {
+		switch {
+		case m.deleted:
+			contents = append(contents, withCauses(m.ObjectRef, finalizerCauses(m.finalizers)))
+		case len(m.owners) > 0:
+			owner := m.owners[0]
+			contents = append(contents, fmt.Sprintf("%s (owned by %s %s)", m.ObjectRef, owner.Kind, owner.Name))
+		default:
+			return nil, nil
+		}
+	}
+	return contents, nil
+}
