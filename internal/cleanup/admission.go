@@ -17,22 +17,23 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-const denial = "eksflow is tearing this cluster down, and denies what it has to delete. If the teardown was given up, run: " +
+const denialMessage = "eksflow is tearing this cluster down, and denies what it has to delete. If the teardown was given up, run: " +
 	plan.AllowRecreationCommand
 
-// allowed passes a chart's hooks, and any Service that is not becoming a load balancer.
-const allowed = `object.metadata.?annotations[?'helm.sh/hook'].hasValue() ||
+// allowExpression is the policy's CEL expression. It admits a chart's hooks, and any Service that is not becoming a load
+// balancer.
+const allowExpression = `object.metadata.?annotations[?'helm.sh/hook'].hasValue() ||
 (request.resource.resource == 'services' && request.resource.group == ''
   ? object.spec.type != 'LoadBalancer' || oldObject != null && oldObject.spec.type == 'LoadBalancer'
   : request.operation != 'CREATE')`
 
-var budgetKind = schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}
+var pdbKind = schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}
 
-// DenyRecreation has the API server refuse new objects of the kinds that a teardown deletes. That stops every
-// operator, and a GitOps controller in another cluster. If something still comes back, remove halts.
-func (c *Cleaner) DenyRecreation(ctx context.Context, more []string) error {
-	if !c.denying {
-		kinds := append([]schema.GroupKind{budgetKind, nodePool, nodeClass, ingress, gateway, service, binding}, parseKinds(more)...)
+// DenyRecreation installs an admission policy that denies new objects of the kinds that a teardown deletes. That stops
+// every operator, and also a GitOps controller in another cluster. If an object still comes back, its deletion fails.
+func (c *Cleaner) DenyRecreation(ctx context.Context, extraKinds []string) error {
+	if !c.policyApplied {
+		kinds := append([]schema.GroupKind{pdbKind, nodePoolKind, nodeClassKind, ingressKind, gatewayKind, serviceKind, bindingKind}, parseKinds(extraKinds)...)
 		err := c.applyPolicy(ctx, kinds)
 		if apierrors.IsNotFound(err) {
 			return nil // Kubernetes before 1.30 has no such policies.
@@ -40,9 +41,9 @@ func (c *Cleaner) DenyRecreation(ctx context.Context, more []string) error {
 		if err != nil {
 			return err
 		}
-		c.denying = true
+		c.policyApplied = true
 	}
-	return c.awaitDenial(ctx)
+	return c.checkPolicyActive(ctx)
 }
 
 func (c *Cleaner) applyPolicy(ctx context.Context, kinds []schema.GroupKind) error {
@@ -54,7 +55,7 @@ func (c *Cleaner) applyPolicy(ctx context.Context, kinds []schema.GroupKind) err
 		admissionapply.ValidatingAdmissionPolicySpec().
 			WithFailurePolicy(admissionv1.Ignore).
 			WithMatchConstraints(admissionapply.MatchResources().WithResourceRules(rules...)).
-			WithValidations(admissionapply.Validation().WithExpression(allowed).WithMessage(denial)))
+			WithValidations(admissionapply.Validation().WithExpression(allowExpression).WithMessage(denialMessage)))
 	policyBinding := admissionapply.ValidatingAdmissionPolicyBinding(guard.TeardownPolicyName).WithSpec(
 		admissionapply.ValidatingAdmissionPolicyBindingSpec().
 			WithPolicyName(guard.TeardownPolicyName).
@@ -88,7 +89,7 @@ func (c *Cleaner) admissionRules(
 		}
 		rule := admissionapply.NamedRuleWithOperations().WithOperations(admissionv1.Create).
 			WithAPIGroups(kind.Group).WithAPIVersions("*").WithResources(plural)
-		if kind == service {
+		if kind == serviceKind {
 			rule.WithOperations(admissionv1.Update)
 		}
 		rules = append(rules, rule)
@@ -96,21 +97,21 @@ func (c *Cleaner) admissionRules(
 	return rules, nil
 }
 
-// awaitDenial tries the policy with a dry run, since the API server takes a moment to load it.
-func (c *Cleaner) awaitDenial(ctx context.Context) error {
+// checkPolicyActive tests the policy with a dry run, since the API server takes a moment to load it.
+func (c *Cleaner) checkPolicyActive(ctx context.Context) error {
 	probe := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{GenerateName: guard.TeardownPolicyName + "-"}}
 	options := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 	_, err := c.kube.Typed().PolicyV1().PodDisruptionBudgets(metav1.NamespaceSystem).Create(ctx, probe, options)
 	switch {
 	case err == nil:
 		return problem.Await("admission policy %s to take effect", guard.TeardownPolicyName)
-	case kube.Invalid(err), kube.WebhookDown(err), strings.Contains(err.Error(), denial):
+	case kube.Invalid(err), kube.WebhookDown(err), strings.Contains(err.Error(), denialMessage):
 		return nil // If something else refuses the probe first, the policy cannot be tested.
 	}
 	return err
 }
 
-// AllowRecreation takes DenyRecreation's policy away.
+// AllowRecreation deletes the admission policy that DenyRecreation installed.
 func (c *Cleaner) AllowRecreation(ctx context.Context) error {
 	api := c.kube.Typed().AdmissionregistrationV1()
 	err := api.ValidatingAdmissionPolicyBindings().Delete(ctx, guard.TeardownPolicyName, metav1.DeleteOptions{})

@@ -1,5 +1,5 @@
-// Package cleanup is the Kubernetes side of a teardown: it has controllers
-// remove what they made in AWS, while they still run.
+// Package cleanup is the Kubernetes side of a teardown. It has the cluster's controllers delete the AWS resources that
+// they created, while they are still running.
 package cleanup
 
 import (
@@ -25,36 +25,37 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// Cleaner serves one activity attempt. Each method makes one pass, and is a problem.NotYet until its work is seen to be done.
+// Cleaner does the cleanup of one activity attempt. Each method makes one pass, and returns a problem.NotYet until it
+// observes that its work is done.
 type Cleaner struct {
 	kube *kube.Client
-	// stripAfter is zero without consent to strip finalizers.
+	// stripAfter is how long a finalizer may block a delete before it is removed. Zero means never.
 	stripAfter time.Duration
-	// deleted has the UIDs that each name has been deleted under.
+	// deleted has the UIDs that have been deleted under each name, to detect recreation.
 	deleted map[string][]types.UID
 	// releasing has the ephemeral volumes whose pods have been deleted.
 	releasing sets.Set[string]
-	// denying is set once the admission policy has been written.
-	denying bool
+	// policyApplied is set once the admission policy has been applied.
+	policyApplied bool
 }
 
-// New returns a Cleaner that strips finalizers that have held for stripAfter, unless that is zero.
+// New returns a Cleaner. It removes finalizers that have blocked a delete for stripAfter, unless that is zero.
 func New(client *kube.Client, stripAfter time.Duration) *Cleaner {
 	return &Cleaner{kube: client, stripAfter: stripAfter, deleted: map[string][]types.UID{}, releasing: sets.New[string]()}
 }
 
-func field(object *kube.Object, path ...string) any {
-	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...) // Another shape is the same as none.
+func nestedField(object *kube.Object, path ...string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...) // A field of another type counts as absent.
 	return value
 }
 
 func jsonOf(value any) string {
-	data, _ := json.Marshal(value) // The values are text, or came from JSON.
+	data, _ := json.Marshal(value) // The values are strings, or were decoded from JSON.
 	return string(data)
 }
 
-// succeededOrWaits is true of a pass that is done or under way, and false of one that failed.
-func succeededOrWaits(err error) bool {
+// isDoneOrWaiting reports whether a pass is done or still waiting, and has not failed.
+func isDoneOrWaiting(err error) bool {
 	_, waiting := errors.AsType[*problem.NotYet](err)
 	return err == nil || waiting
 }
@@ -74,17 +75,17 @@ func (c *Cleaner) list(ctx context.Context, keep func(*kube.Object) bool, kinds 
 	return objects, nil
 }
 
-// maxReturns allows for one reconciliation that was already under way when its owner was suspended.
-const maxReturns = 1
+// maxRecreations allows for one reconciliation that was already running when its owner was suspended.
+const maxRecreations = 1
 
-// remove deletes objects. It is nil only if it is given none.
-func (c *Cleaner) remove(ctx context.Context, objects []*kube.Object) error {
-	var lingering []string
+// deleteObjects deletes objects, and returns a problem.NotYet that names them. It returns nil only if it is given none.
+func (c *Cleaner) deleteObjects(ctx context.Context, objects []*kube.Object) error {
+	var terminating []string
 	for _, object := range objects {
 		ref := manifest.RefOf(object)
 		if seen := c.deleted[ref.Key()]; !slices.Contains(seen, object.GetUID()) {
-			if len(seen) > maxReturns {
-				return cameBack(object)
+			if len(seen) > maxRecreations {
+				return recreatedError(object)
 			}
 			c.deleted[ref.Key()] = append(seen, object.GetUID())
 		}
@@ -94,21 +95,21 @@ func (c *Cleaner) remove(ctx context.Context, objects []*kube.Object) error {
 		if err := c.kube.StripFinalizers(ctx, ref, object, c.stripAfter); err != nil {
 			return err
 		}
-		lingering = append(lingering, kube.Lingering(ref, object))
+		terminating = append(terminating, kube.Lingering(ref, object))
 	}
-	if len(lingering) == 0 {
+	if len(terminating) == 0 {
 		return nil
 	}
-	return problem.Await("%s to be gone", text.Some(lingering, 5))
+	return problem.Await("%s to be gone", text.Some(terminating, 5))
 }
 
-// cameBack halts a teardown that something is working against.
-func cameBack(object *kube.Object) error {
+// recreatedError returns the permanent error for an object that something keeps recreating.
+func recreatedError(object *kube.Object) error {
 	return problem.New(problem.Failed, "%s comes back after it is deleted. It is recreated by %s. Stop that, then run again",
-		manifest.RefOf(object), ownerOf(object))
+		manifest.RefOf(object), describeCreator(object))
 }
 
-func ownerOf(object *kube.Object) string {
+func describeCreator(object *kube.Object) string {
 	labels := object.GetLabels()
 	application, _, _ := strings.Cut(object.GetAnnotations()["argocd.argoproj.io/tracking-id"], ":")
 	application = cmp.Or(application, labels["argocd.argoproj.io/instance"])
@@ -130,7 +131,7 @@ func ownerOf(object *kube.Object) string {
 	return "one of its field managers: " + text.Some(managers, 5)
 }
 
-// podObject has as much of a pod as a delete needs.
+// podObject returns a pod as an Object, with only the fields that a delete needs.
 func podObject(pod *corev1.Pod) *kube.Object {
 	object := &kube.Object{}
 	object.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"gopkg.in/evanphx/json-patch.v4"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
@@ -22,7 +22,7 @@ func parse[T any](t *testing.T, source string) *T {
 	return value
 }
 
-func TestVolumesOnNodesAreToldFromThoseThatOutliveThem(t *testing.T) {
+func TestVolumesStoredOnNodesAreRecognised(t *testing.T) {
 	pinned := func(key string) string {
 		return `nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: ` + key + `, operator: In, values: [a]}]}]}}, `
 	}
@@ -41,7 +41,7 @@ func TestVolumesOnNodesAreToldFromThoseThatOutliveThem(t *testing.T) {
 	}
 }
 
-func TestOnlyAWrittenFolderOfAPodsOwnCountsAsData(t *testing.T) {
+func TestOnlyAWritableNonSystemHostPathCountsAsData(t *testing.T) {
 	for _, c := range []struct{ hostPath, mount, want string }{
 		{"path: /mnt/data", "", "/mnt/data"},
 		{"path: /var/lib/postgresql, type: DirectoryOrCreate", "", "/var/lib/postgresql"},
@@ -66,11 +66,11 @@ func TestExternalDNSSettingsComeFromArgumentsOrTheEnvironment(t *testing.T) {
 			Policy: "sync", Interval: spec.Duration(10 * time.Second),
 		},
 	} {
-		require.Equal(t, want, externalDNS([]corev1.Container{*parse[corev1.Container](t, source)}), source)
+		require.Equal(t, want, parseExternalDNS([]corev1.Container{*parse[corev1.Container](t, source)}), source)
 	}
 }
 
-func TestRestoreLeadsBackToBeforeTheFirstChange(t *testing.T) {
+func TestRestoreRecordUndoesRepeatedChanges(t *testing.T) {
 	original := parse[kube.Object](t, `{apiVersion: argoproj.io/v1alpha1, kind: Application, spec: {syncPolicy: {automated: {prune: true}}},
   metadata: {name: a, resourceVersion: "1", labels: {a: b}, annotations: {c: d}, finalizers: [resources-finalizer.argocd.argoproj.io]}}`)
 	patched := func(object *kube.Object, patch string) *kube.Object {
@@ -79,7 +79,7 @@ func TestRestoreLeadsBackToBeforeTheFirstChange(t *testing.T) {
 		return parse[kube.Object](t, string(merged))
 	}
 	suspended := func(object *kube.Object) *kube.Object {
-		patch, err := withRestore(object, []byte(suspendApplication(object)))
+		patch, err := addRestoreRecord(object, []byte(suspendApplication(object)))
 		require.NoError(t, err)
 		return patched(object, string(patch))
 	}

@@ -13,15 +13,15 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// surveyExternal finds the custom resources that may own something outside the cluster, whoever made them.
-func (c *Cleaner) surveyExternal(ctx context.Context, options spec.TeardownOptions, inside *plan.Inside) error {
-	found, unlisted, err := c.kube.CustomResources(ctx, func(ref spec.ObjectRef, finalized bool) bool {
+// observeCustomResources finds the custom resources that may own something outside the cluster, whoever created them.
+func (c *Cleaner) observeCustomResources(ctx context.Context, options spec.TeardownOptions, state *plan.Inside) error {
+	found, unlisted, err := c.kube.ListCustomResources(ctx, func(ref spec.ObjectRef, finalized bool) bool {
 		return plan.OwnsOutside(plan.RefOf(ref), finalized)
 	})
 	if err != nil {
 		return err
 	}
-	inside.Unlisted = unlisted
+	state.Unlisted = unlisted
 	for _, resource := range found {
 		external := plan.External{Ref: plan.RefOf(resource.ObjectRef), Dependent: resource.Dependent}
 		if external.GoesUnder(options) {
@@ -30,19 +30,19 @@ func (c *Cleaner) surveyExternal(ctx context.Context, options spec.TeardownOptio
 				return err
 			}
 		}
-		inside.External = append(inside.External, external)
+		state.External = append(state.External, external)
 	}
 	return nil
 }
 
-// DeleteFinalized deletes custom resources wave by wave, and sees each wave gone before the next.
+// DeleteFinalized deletes custom resources in waves, and waits for each wave to be gone before the next.
 func (c *Cleaner) DeleteFinalized(ctx context.Context, waves [][]guard.Ref) error {
 	for _, wave := range waves {
 		objects, err := c.find(ctx, wave)
 		if err != nil {
 			return err
 		}
-		if err := c.remove(ctx, objects); err != nil {
+		if err := c.deleteObjects(ctx, objects); err != nil {
 			return err
 		}
 	}

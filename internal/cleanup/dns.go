@@ -18,11 +18,11 @@ import (
 )
 
 var routeKinds = []schema.GroupKind{
-	{Group: gateway.Group, Kind: "HTTPRoute"}, {Group: gateway.Group, Kind: "GRPCRoute"}, {Group: gateway.Group, Kind: "TLSRoute"},
+	{Group: gatewayKind.Group, Kind: "HTTPRoute"}, {Group: gatewayKind.Group, Kind: "GRPCRoute"}, {Group: gatewayKind.Group, Kind: "TLSRoute"},
 }
 
-// namesOf returns the DNS names that an Ingress, a Service, a Gateway or a route asks for.
-func namesOf(object *kube.Object) []string {
+// requestedDNSNames returns the DNS names that an Ingress, a Service, a Gateway or a route asks for.
+func requestedDNSNames(object *kube.Object) []string {
 	var names []string
 	for key, value := range object.GetAnnotations() {
 		if strings.HasPrefix(key, "external-dns.") && strings.HasSuffix(key, "/hostname") {
@@ -34,15 +34,15 @@ func namesOf(object *kube.Object) []string {
 		stringsInList(object, "host", "spec", "rules"), stringsInList(object, "hostname", "spec", "listeners"), hostnames))
 }
 
-// hostsOf returns the DNS names of an object's load balancers.
-func hostsOf(object *kube.Object) []string {
+// loadBalancerHosts returns the DNS names of an object's load balancers.
+func loadBalancerHosts(object *kube.Object) []string {
 	return normalizeDNSNames(slices.Concat(
 		stringsInList(object, "hostname", "status", "loadBalancer", "ingress"), stringsInList(object, "value", "status", "addresses")))
 }
 
 // stringsInList returns one string field of each item in the list at a path.
 func stringsInList(object *kube.Object, key string, path ...string) (values []string) {
-	items, _ := field(object, path...).([]any)
+	items, _ := nestedField(object, path...).([]any)
 	for _, item := range items {
 		fields, _ := item.(map[string]any)
 		if value, ok := fields[key].(string); ok {
@@ -61,20 +61,20 @@ func normalizeDNSNames(names []string) (normalized []string) {
 	return normalized
 }
 
-// surveyDNS adds the names of routes, and the settings of each external-dns that runs.
-func (c *Cleaner) surveyDNS(ctx context.Context, deployments []appsv1.Deployment, dns *plan.DNS) error {
+// observeDNS adds the host names of routes, and the settings of each running external-dns.
+func (c *Cleaner) observeDNS(ctx context.Context, deployments []appsv1.Deployment, dns *plan.DNS) error {
 	routes, err := c.list(ctx, nil, routeKinds...)
 	if err != nil {
 		return err
 	}
 	for _, route := range routes {
-		dns.Names = append(dns.Names, namesOf(route)...)
+		dns.Names = append(dns.Names, requestedDNSNames(route)...)
 	}
 	for _, deployment := range deployments {
-		if ptr.Deref(deployment.Spec.Replicas, 1) == 0 || !runs(&deployment, deployment.Spec.Template, "external-dns") {
+		if ptr.Deref(deployment.Spec.Replicas, 1) == 0 || !runsProject(&deployment, deployment.Spec.Template, "external-dns") {
 			continue
 		}
-		controller := externalDNS(deployment.Spec.Template.Spec.Containers)
+		controller := parseExternalDNS(deployment.Spec.Template.Spec.Containers)
 		controller.Name = "Deployment " + deployment.Namespace + "/" + deployment.Name
 		dns.Controllers = append(dns.Controllers, controller)
 	}
@@ -82,27 +82,27 @@ func (c *Cleaner) surveyDNS(ctx context.Context, deployments []appsv1.Deployment
 	return nil
 }
 
-// externalDNS reads the settings of an external-dns pod. Where one is not given, it is external-dns's default.
-func externalDNS(containers []corev1.Container) plan.DNSController {
+// parseExternalDNS reads the settings of an external-dns pod, with external-dns's defaults for those that are not set.
+func parseExternalDNS(containers []corev1.Container) plan.DNSController {
 	controller := plan.DNSController{Interval: spec.Duration(time.Minute), Policy: "sync"}
 	for _, container := range containers {
-		for _, value := range settingsOf(container, "interval") {
+		for _, value := range flagValues(container, "interval") {
 			if interval, err := time.ParseDuration(value); err == nil {
 				controller.Interval = spec.Duration(interval)
 			}
 		}
-		for _, value := range settingsOf(container, "policy") {
+		for _, value := range flagValues(container, "policy") {
 			controller.Policy = value
 		}
-		for _, value := range settingsOf(container, "domain-filter") {
+		for _, value := range flagValues(container, "domain-filter") {
 			controller.Domains = append(controller.Domains, plan.DNSName(value))
 		}
 	}
 	return controller
 }
 
-// settingsOf returns the values of one of external-dns's flags: from the environment, and then from the arguments.
-func settingsOf(container corev1.Container, flag string) (values []string) {
+// flagValues returns the values of an external-dns flag: first from the environment, then from the arguments.
+func flagValues(container corev1.Container, flag string) (values []string) {
 	for _, variable := range container.Env {
 		if variable.Name == "EXTERNAL_DNS_"+strings.ToUpper(strings.ReplaceAll(flag, "-", "_")) {
 			values = append(values, strings.Fields(variable.Value)...)

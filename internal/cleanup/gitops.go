@@ -14,15 +14,15 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// reconciler is a kind of object that puts others back, or takes them along when it is deleted.
+// reconciler is a GitOps kind whose objects recreate other objects, or delete them when they are deleted themselves.
 type reconciler struct {
 	schema.GroupKind
-	// suspension returns the merge patch that stops an object, or nothing if it is stopped.
-	suspension func(*kube.Object) string
+	// suspendPatch returns the merge patch that suspends an object. It is empty if the object is already suspended.
+	suspendPatch func(*kube.Object) string
 }
 
-// reconcilers has each kind before those that it would turn back on.
-// EKS's managed Argo CD keeps the same objects in the cluster.
+// reconcilers lists each kind before those that it would resume. EKS's managed Argo CD keeps the same objects in the
+// cluster.
 var reconcilers = []reconciler{
 	{schema.GroupKind{Group: "fluxcd.controlplane.io", Kind: "FluxInstance"}, suspendFluxOperator},
 	{schema.GroupKind{Group: "fluxcd.controlplane.io", Kind: "ResourceSet"}, suspendFluxOperator},
@@ -32,15 +32,15 @@ var reconcilers = []reconciler{
 	{schema.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}, suspendFlux},
 }
 
-// suspendFlux also stops pruning, which Flux does not do for a suspended object even when it is deleted.
+// suspendFlux returns the patch that suspends a Flux object. That also stops pruning, even if the object is deleted.
 func suspendFlux(object *kube.Object) string {
-	if field(object, "spec", "suspend") == true {
+	if nestedField(object, "spec", "suspend") == true {
 		return ""
 	}
 	return `{"spec":{"suspend":true}}`
 }
 
-// suspendFluxOperator has the same two effects on flux-operator's objects.
+// suspendFluxOperator returns the patch that stops reconciling and pruning for a flux-operator object.
 func suspendFluxOperator(object *kube.Object) string {
 	const reconcile = "fluxcd.controlplane.io/reconcile"
 	if object.GetAnnotations()[reconcile] == "disabled" {
@@ -49,26 +49,27 @@ func suspendFluxOperator(object *kube.Object) string {
 	return `{"metadata":{"annotations":{"` + reconcile + `":"disabled"}}}`
 }
 
-// suspendApplicationSet has a set leave its Applications' sync policy and finalizers alone. Its template is not
-// enough, since a templatePatch or a generator can set both, and RollingSync starts syncs by itself.
+// suspendApplicationSet returns the patch that makes a set leave its Applications' sync policy and finalizers alone.
+// Changing its template is not enough: a templatePatch or a generator can set both, and RollingSync starts syncs by
+// itself.
 func suspendApplicationSet(set *kube.Object) string {
 	ignore := map[string]any{"jsonPointers": []string{"/spec/syncPolicy", "/metadata/finalizers"}}
-	rules, _ := field(set, "spec", "ignoreApplicationDifferences").([]any)
+	rules, _ := nestedField(set, "spec", "ignoreApplicationDifferences").([]any)
 	ignored := slices.ContainsFunc(rules, func(rule any) bool { return jsonOf(rule) == jsonOf(ignore) })
-	if ignored && field(set, "spec", "strategy") == nil &&
-		field(set, "spec", "syncPolicy", "preserveResourcesOnDeletion") == true &&
-		field(set, "spec", "template", "spec", "syncPolicy", "automated") == nil &&
-		field(set, "spec", "template", "metadata", "finalizers") == nil {
+	if ignored && nestedField(set, "spec", "strategy") == nil &&
+		nestedField(set, "spec", "syncPolicy", "preserveResourcesOnDeletion") == true &&
+		nestedField(set, "spec", "template", "spec", "syncPolicy", "automated") == nil &&
+		nestedField(set, "spec", "template", "metadata", "finalizers") == nil {
 		return ""
 	}
 	if !ignored {
 		rules = append(slices.Clone(rules), ignore)
 	}
 	var template []string
-	if field(set, "spec", "template", "spec", "syncPolicy", "automated") != nil {
+	if nestedField(set, "spec", "template", "spec", "syncPolicy", "automated") != nil {
 		template = append(template, `"spec":{"syncPolicy":{"automated":null}}`)
 	}
-	if field(set, "spec", "template", "metadata", "finalizers") != nil {
+	if nestedField(set, "spec", "template", "metadata", "finalizers") != nil {
 		template = append(template, `"metadata":{"finalizers":null}`)
 	}
 	return fmt.Sprintf(`{"spec":{"ignoreApplicationDifferences":%s,"strategy":null,"template":{%s},`+
@@ -76,17 +77,17 @@ func suspendApplicationSet(set *kube.Object) string {
 		jsonOf(rules), strings.Join(template, ","))
 }
 
-// cascades is the finalizer that has Argo CD delete all that an application deployed, in whatever cluster.
-func cascades(finalizer string) bool {
+// isCascadeFinalizer reports whether a finalizer makes Argo CD delete everything that an Application deployed, in any cluster.
+func isCascadeFinalizer(finalizer string) bool {
 	return strings.HasPrefix(finalizer, "resources-finalizer.argocd.argoproj.io")
 }
 
 func suspendApplication(application *kube.Object) string {
 	var parts []string
-	if finalizers := application.GetFinalizers(); slices.ContainsFunc(finalizers, cascades) {
-		parts = append(parts, `"metadata":{"finalizers":`+jsonOf(slices.DeleteFunc(finalizers, cascades))+`}`)
+	if finalizers := application.GetFinalizers(); slices.ContainsFunc(finalizers, isCascadeFinalizer) {
+		parts = append(parts, `"metadata":{"finalizers":`+jsonOf(slices.DeleteFunc(finalizers, isCascadeFinalizer))+`}`)
 	}
-	if field(application, "spec", "syncPolicy", "automated") != nil {
+	if nestedField(application, "spec", "syncPolicy", "automated") != nil {
 		parts = append(parts, `"spec":{"syncPolicy":{"automated":null}}`)
 	}
 	if len(parts) == 0 {
@@ -95,16 +96,17 @@ func suspendApplication(application *kube.Object) string {
 	return "{" + strings.Join(parts, ",") + "}"
 }
 
-// Suspend is done when a pass finds nothing active, since a parent may turn a child back on until it is stopped itself.
+// Suspend suspends Argo CD's and Flux's objects. It is done only when a pass finds none active, since a parent may
+// resume its child until it is suspended itself.
 func (c *Cleaner) Suspend(ctx context.Context) error {
 	var names []string
 	for _, kind := range reconcilers {
-		active, err := c.list(ctx, func(object *kube.Object) bool { return kind.suspension(object) != "" }, kind.GroupKind)
+		active, err := c.list(ctx, func(object *kube.Object) bool { return kind.suspendPatch(object) != "" }, kind.GroupKind)
 		if err != nil {
 			return err
 		}
 		for _, object := range active {
-			if err := c.change(ctx, object, kind.suspension(object)); err != nil {
+			if err := c.patchWithRestore(ctx, object, kind.suspendPatch(object)); err != nil {
 				return err
 			}
 			names = append(names, manifest.RefOf(object).String())

@@ -19,9 +19,9 @@ import (
 )
 
 var (
-	nodePool  = schema.GroupKind{Group: "karpenter.sh", Kind: "NodePool"}
-	nodeClaim = schema.GroupKind{Group: "karpenter.sh", Kind: "NodeClaim"}
-	nodeClass = schema.GroupKind{Group: "karpenter.k8s.aws", Kind: "EC2NodeClass"}
+	nodePoolKind  = schema.GroupKind{Group: "karpenter.sh", Kind: "NodePool"}
+	nodeClaimKind = schema.GroupKind{Group: "karpenter.sh", Kind: "NodeClaim"}
+	nodeClassKind = schema.GroupKind{Group: "karpenter.k8s.aws", Kind: "EC2NodeClass"}
 )
 
 const (
@@ -29,45 +29,47 @@ const (
 	poolLabel    = "karpenter.sh/nodepool"
 )
 
-// karpenter leaves out Auto Mode's pools and claims, which EKS removes with the cluster.
-func (c *Cleaner) karpenter(ctx context.Context, kinds ...schema.GroupKind) ([]*kube.Object, error) {
+// listKarpenterObjects lists Karpenter's objects, except Auto Mode's NodePools and NodeClaims, which EKS deletes with the
+// cluster.
+func (c *Cleaner) listKarpenterObjects(ctx context.Context, kinds ...schema.GroupKind) ([]*kube.Object, error) {
 	return c.list(ctx, func(object *kube.Object) bool {
 		const autoMode = "eks.amazonaws.com"
-		return field(object, "spec", "nodeClassRef", "group") != autoMode &&
-			field(object, "spec", "template", "spec", "nodeClassRef", "group") != autoMode
+		return nestedField(object, "spec", "nodeClassRef", "group") != autoMode &&
+			nestedField(object, "spec", "template", "spec", "nodeClassRef", "group") != autoMode
 	}, kinds...)
 }
 
-func (c *Cleaner) surveyKarpenter(ctx context.Context, inside *plan.Inside) error {
-	objects, err := c.karpenter(ctx, nodePool, nodeClass, nodeClaim)
+func (c *Cleaner) observeKarpenter(ctx context.Context, state *plan.Inside) error {
+	objects, err := c.listKarpenterObjects(ctx, nodePoolKind, nodeClassKind, nodeClaimKind)
 	if err != nil {
 		return err
 	}
-	inside.HasKarpenter = len(objects) > 0
+	state.HasKarpenter = len(objects) > 0
 	for _, object := range objects {
-		if object.GetKind() == nodeClaim.Kind {
+		if object.GetKind() == nodeClaimKind.Kind {
 			continue
 		}
 		deletions, err := c.kube.Deletions(ctx, object)
 		if err != nil {
 			return err
 		}
-		// The same whether or not it has nodes at this moment.
+		// Mark it as data whether or not it has nodes right now, so that the plan does not change.
 		deletions[0].Data = "its nodes are terminated with it"
-		inside.Karpenter = append(inside.Karpenter, deletions...)
+		state.Karpenter = append(state.Karpenter, deletions...)
 	}
 	return nil
 }
 
-// DeleteKarpenterNodes deletes pools, so that no node is replaced, then awaits the claims, then deletes their classes.
+// DeleteKarpenterNodes deletes the NodePools, so that no node is replaced, then the NodeClaims, then the
+// EC2NodeClasses.
 func (c *Cleaner) DeleteKarpenterNodes(ctx context.Context) error {
-	if err := c.ignoreDeadWebhooks(ctx); !succeededOrWaits(err) {
+	if err := c.ignoreUnavailableWebhooks(ctx); !isDoneOrWaiting(err) {
 		return err
 	}
-	// Before the wave that each serves.
-	prepare := map[schema.GroupKind]func(context.Context) error{nodePool: c.freeOfClusterDNS, nodeClaim: c.allowEviction}
-	for _, kind := range []schema.GroupKind{nodePool, nodeClaim, nodeClass} {
-		objects, err := c.karpenter(ctx, kind)
+	// Each of these runs before the objects of its kind are deleted.
+	prepare := map[schema.GroupKind]func(context.Context) error{nodePoolKind: c.switchKarpenterToNodeDNS, nodeClaimKind: c.removeEvictionBlockers}
+	for _, kind := range []schema.GroupKind{nodePoolKind, nodeClaimKind, nodeClassKind} {
+		objects, err := c.listKarpenterObjects(ctx, kind)
 		if err != nil {
 			return err
 		}
@@ -79,23 +81,23 @@ func (c *Cleaner) DeleteKarpenterNodes(ctx context.Context) error {
 				return err
 			}
 		}
-		return c.remove(ctx, objects)
+		return c.deleteObjects(ctx, objects)
 	}
-	return c.ignoreDeadWebhooks(ctx)
+	return c.ignoreUnavailableWebhooks(ctx)
 }
 
-// freeOfClusterDNS has Karpenter resolve names by its node, if CoreDNS runs only on the nodes that it is to terminate.
-// Otherwise it could not reach EC2 once it had drained the last of them.
-func (c *Cleaner) freeOfClusterDNS(ctx context.Context) error {
-	if stranded, err := c.dnsOnlyOnKarpenter(ctx); !stranded {
+// switchKarpenterToNodeDNS makes Karpenter use its node's DNS resolver, if CoreDNS runs only on nodes that Karpenter is about
+// to terminate. Otherwise it could not reach EC2 once it had drained the last of them.
+func (c *Cleaner) switchKarpenterToNodeDNS(ctx context.Context) error {
+	if onlyOnKarpenter, err := c.isCoreDNSOnlyOnKarpenter(ctx); !onlyOnKarpenter {
 		return err
 	}
-	deployments, err := c.deployments(ctx)
+	deployments, err := c.listDeployments(ctx)
 	if err != nil {
 		return err
 	}
 	for _, d := range deployments {
-		if !runs(&d, d.Spec.Template, "karpenter") {
+		if !runsProject(&d, d.Spec.Template, "karpenter") {
 			continue
 		}
 		ref := spec.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: d.Namespace, Name: d.Name}
@@ -103,20 +105,21 @@ func (c *Cleaner) freeOfClusterDNS(ctx context.Context) error {
 			if err := c.getAndPatch(ctx, ref, `{"spec":{"template":{"spec":{"dnsPolicy":"Default"}}}}`); err != nil {
 				return err
 			}
-		} else if hasRolled(d) {
+		} else if isRolledOut(d) {
 			continue
 		}
-		return problem.Await("%s to run with dnsPolicy Default, since CoreDNS goes with Karpenter's nodes", ref)
+		return problem.Await("%s to run with dnsPolicy Default, since CoreDNS runs only on Karpenter's nodes", ref)
 	}
 	return nil
 }
 
-// hasRolled is true once no pod of an earlier template is left. It does not ask for a replica that never had a node.
-func hasRolled(d appsv1.Deployment) bool {
+// isRolledOut reports whether no pod of an earlier template is left. It does not require the replicas to be available,
+// since one may never have had a node.
+func isRolledOut(d appsv1.Deployment) bool {
 	return d.Status.ObservedGeneration >= d.Generation && d.Status.UpdatedReplicas == d.Status.Replicas
 }
 
-func (c *Cleaner) dnsOnlyOnKarpenter(ctx context.Context) (bool, error) {
+func (c *Cleaner) isCoreDNSOnlyOnKarpenter(ctx context.Context) (bool, error) {
 	core := c.kube.Typed().CoreV1()
 	nodes := sets.New[string]()
 	err := kube.Each(ctx, core.Nodes().List, metav1.ListOptions{LabelSelector: poolLabel}, func(node *corev1.Node) {
@@ -133,9 +136,10 @@ func (c *Cleaner) dnsOnlyOnKarpenter(ctx context.Context) (bool, error) {
 	return err == nil && len(onKarpenter) > 0 && !slices.Contains(onKarpenter, false), err
 }
 
-// allowEviction lifts what Karpenter would wait on for ever, as the pods have nowhere to go.
-func (c *Cleaner) allowEviction(ctx context.Context) error {
-	budgets, err := c.list(ctx, nil, budgetKind)
+// removeEvictionBlockers deletes every PodDisruptionBudget and do-not-disrupt annotation. Karpenter would wait on them forever,
+// since the pods have nowhere to go.
+func (c *Cleaner) removeEvictionBlockers(ctx context.Context) error {
+	budgets, err := c.list(ctx, nil, pdbKind)
 	if err != nil {
 		return err
 	}
@@ -144,17 +148,17 @@ func (c *Cleaner) allowEviction(ctx context.Context) error {
 			return err
 		}
 	}
-	var pinned []spec.ObjectRef
+	var annotated []spec.ObjectRef
 	err = kube.Each(ctx, c.kube.Typed().CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *corev1.Pod) {
 		if pod.Annotations[doNotDisrupt] != "" && pod.Spec.NodeName != "" {
-			pinned = append(pinned, manifest.RefOf(podObject(pod)))
+			annotated = append(annotated, manifest.RefOf(podObject(pod)))
 		}
 	})
 	if err != nil {
 		return err
 	}
 	patch := []byte(`{"metadata":{"annotations":{"` + doNotDisrupt + `":null}}}`)
-	for _, pod := range pinned {
+	for _, pod := range annotated {
 		_, err := c.kube.Patch(ctx, pod, types.MergePatchType, patch, kube.WriteOptions{})
 		if kube.UnlessAbsent(err) != nil {
 			return err

@@ -15,34 +15,35 @@ import (
 )
 
 var (
-	ingress         = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
-	gateway         = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "Gateway"}
-	service         = schema.GroupKind{Kind: "Service"}
-	binding         = schema.GroupKind{Group: "elbv2.k8s.aws", Kind: "TargetGroupBinding"}
-	autoModeBinding = schema.GroupKind{Group: "eks.amazonaws.com", Kind: "TargetGroupBinding"}
+	ingressKind         = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
+	gatewayKind         = schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "Gateway"}
+	serviceKind         = schema.GroupKind{Kind: "Service"}
+	bindingKind         = schema.GroupKind{Group: "elbv2.k8s.aws", Kind: "TargetGroupBinding"}
+	autoModeBindingKind = schema.GroupKind{Group: "eks.amazonaws.com", Kind: "TargetGroupBinding"}
 )
 
-// exposed lists the objects that bring traffic into the cluster, in waves, in the order of deletion. Services follow
+// listLoadBalancerObjects lists the objects that bring traffic into the cluster, in waves, in the order of deletion. Services follow
 // Gateways, whose controller would recreate them.
-func (c *Cleaner) exposed(ctx context.Context) ([][]*kube.Object, error) {
-	ingresses, err := c.list(ctx, nil, ingress, gateway)
+func (c *Cleaner) listLoadBalancerObjects(ctx context.Context) ([][]*kube.Object, error) {
+	ingresses, err := c.list(ctx, nil, ingressKind, gatewayKind)
 	if err != nil {
 		return nil, err
 	}
-	isLoadBalancer := func(object *kube.Object) bool { return field(object, "spec", "type") == "LoadBalancer" }
-	services, err := c.list(ctx, isLoadBalancer, service)
+	isLoadBalancer := func(object *kube.Object) bool { return nestedField(object, "spec", "type") == "LoadBalancer" }
+	services, err := c.list(ctx, isLoadBalancer, serviceKind)
 	if err != nil {
 		return nil, err
 	}
-	bindings, err := c.list(ctx, bindsOwnGroup, binding)
+	bindings, err := c.list(ctx, isUserBinding, bindingKind)
 	if err != nil {
 		return nil, err
 	}
 	return [][]*kube.Object{ingresses, services, bindings}, nil
 }
 
-// bindsOwnGroup is false of a TargetGroupBinding that the controller made, and deletes, for a load balancer of its own.
-func bindsOwnGroup(object *kube.Object) bool {
+// isUserBinding reports whether a TargetGroupBinding is a user's. The controller deletes those that it created for its
+// own load balancers.
+func isUserBinding(object *kube.Object) bool {
 	for label := range object.GetLabels() {
 		if strings.HasSuffix(label, "/stack") || strings.HasSuffix(label, "/stack-name") {
 			return false
@@ -53,32 +54,32 @@ func bindsOwnGroup(object *kube.Object) bool {
 
 // DeleteExposed deletes Ingresses, Gateways, LoadBalancer Services and TargetGroupBindings.
 func (c *Cleaner) DeleteExposed(ctx context.Context) error {
-	waves, err := c.exposed(ctx)
+	waves, err := c.listLoadBalancerObjects(ctx)
 	if err != nil {
 		return err
 	}
 	for _, wave := range waves {
-		if err := c.remove(ctx, wave); err != nil {
+		if err := c.deleteObjects(ctx, wave); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// CheckUnexposed halts if anything is exposed again.
+// CheckUnexposed returns a permanent error if an Ingress, Gateway, LoadBalancer Service or TargetGroupBinding is back.
 func (c *Cleaner) CheckUnexposed(ctx context.Context) error {
-	waves, err := c.exposed(ctx)
+	waves, err := c.listLoadBalancerObjects(ctx)
 	if err != nil {
 		return err
 	}
 	if recreated := slices.Concat(waves...); len(recreated) > 0 {
-		return cameBack(recreated[0])
+		return recreatedError(recreated[0])
 	}
 	return nil
 }
 
-func (c *Cleaner) surveyExposed(ctx context.Context, inside *plan.Inside) error {
-	waves, err := c.exposed(ctx)
+func (c *Cleaner) observeLoadBalancers(ctx context.Context, state *plan.Inside) error {
+	waves, err := c.listLoadBalancerObjects(ctx)
 	if err != nil {
 		return err
 	}
@@ -87,36 +88,37 @@ func (c *Cleaner) surveyExposed(ctx context.Context, inside *plan.Inside) error 
 		if object.GetLabels()[guard.SolverLabel] != "" {
 			continue
 		}
-		exposed := plan.Exposed{Ref: manifest.RefOf(object), ProtectedBy: protectingAnnotation(object)}
+		exposed := plan.Exposed{Ref: manifest.RefOf(object), ProtectedBy: deletionProtectionAnnotation(object)}
 		exposed.Deletes, err = c.kube.Deletions(ctx, object)
 		if err != nil {
 			return err
 		}
-		inside.Exposed = append(inside.Exposed, exposed)
-		inside.DNS.Hosts = append(inside.DNS.Hosts, hostsOf(object)...)
-		inside.DNS.Names = append(inside.DNS.Names, namesOf(object)...)
+		state.Exposed = append(state.Exposed, exposed)
+		state.DNS.Hosts = append(state.DNS.Hosts, loadBalancerHosts(object)...)
+		state.DNS.Names = append(state.DNS.Names, requestedDNSNames(object)...)
 	}
-	autoMode, err := c.list(ctx, bindsOwnGroup, autoModeBinding)
+	autoMode, err := c.list(ctx, isUserBinding, autoModeBindingKind)
 	if err != nil {
 		return err
 	}
 	for _, object := range append(autoMode, objects...) {
-		if group, _ := field(object, "spec", "targetGroupARN").(string); group != "" {
-			reason := "another tool made it, and " + manifest.RefOf(object).String() + " filled it"
-			inside.Used = append(inside.Used, plan.Staying(plan.TargetGroup, group, reason))
+		if group, _ := nestedField(object, "spec", "targetGroupARN").(string); group != "" {
+			reason := "another tool created it, and " + manifest.RefOf(object).String() + " registered its targets"
+			state.Used = append(state.Used, plan.Staying(plan.TargetGroup, group, reason))
 		}
 	}
 	return nil
 }
 
-var protection = regexp.MustCompile(`(?i)deletion_protection\.enabled\s*=\s*(true|t|1)\b`)
+var deletionProtection = regexp.MustCompile(`(?i)deletion_protection\.enabled\s*=\s*(true|t|1)\b`)
 
-// protectingAnnotation returns the annotation, if any, under which the load balancer controller never finalizes.
-func protectingAnnotation(object *kube.Object) string {
+// deletionProtectionAnnotation returns the annotation, if any, that turns on deletion protection for an object's load
+// balancer. The controller never removes its finalizer while that is on.
+func deletionProtectionAnnotation(object *kube.Object) string {
 	for _, key := range []string{
 		"service.beta.kubernetes.io/aws-load-balancer-attributes", "alb.ingress.kubernetes.io/load-balancer-attributes",
 	} {
-		if protection.MatchString(object.GetAnnotations()[key]) {
+		if deletionProtection.MatchString(object.GetAnnotations()[key]) {
 			return key
 		}
 	}

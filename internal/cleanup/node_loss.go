@@ -17,7 +17,7 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 )
 
-// LostWithNodes lists the data that goes with the nodes that have some labels.
+// LostWithNodes lists the data that is lost with the nodes that have some labels.
 func LostWithNodes(ctx context.Context, client *kube.Client, match labels.Set) ([]guard.Deletion, error) {
 	nodes := map[string]labels.Set{}
 	if err := client.EachNode(ctx, match, func(node *corev1.Node) { nodes[node.Name] = node.Labels }); err != nil {
@@ -33,65 +33,67 @@ func LostWithNodes(ctx context.Context, client *kube.Client, match labels.Set) (
 	return loss.Lost, err
 }
 
-// NodeLoss collects the data that goes with some nodes: the volumes and folders on them, and pods that nothing would
-// recreate. Give it the cluster's pods, and then its volumes.
+// NodeLoss collects the data that is lost with some nodes: the volumes and host paths on them, and pods that nothing
+// would recreate. Add the cluster's pods first, and then its volumes.
 type NodeLoss struct {
 	Lost  []guard.Deletion
 	nodes map[string]labels.Set
-	// written are the claims that a workload on the nodes writes to, and scratch those that end with their pods anyway.
-	written, scratch map[string]bool
+	// writtenClaims are those that a workload on the nodes writes to. ephemeralClaims are deleted with their pods
+	// anyway.
+	writtenClaims, ephemeralClaims map[string]bool
 }
 
-// NewNodeLoss takes the labels of each node that goes, by its name.
+// NewNodeLoss starts a collection for the nodes to be terminated, given as their labels by name.
 func NewNodeLoss(nodes map[string]labels.Set) *NodeLoss {
-	return &NodeLoss{nodes: nodes, written: map[string]bool{}, scratch: map[string]bool{}}
+	return &NodeLoss{nodes: nodes, writtenClaims: map[string]bool{}, ephemeralClaims: map[string]bool{}}
 }
 
-// AddPod leaves out the folders of DaemonSets, Jobs and static pods, which are the node's own business.
+// AddPod adds what a pod loses with its node. It ignores the host paths of DaemonSets, Jobs and static pods, whose
+// data is not meant to outlive the node.
 func (l *NodeLoss) AddPod(pod *corev1.Pod) {
-	if _, goes := l.nodes[pod.Spec.NodeName]; !goes {
+	if _, terminated := l.nodes[pod.Spec.NodeName]; !terminated {
 		return
 	}
 	for _, volume := range pod.Spec.Volumes {
 		if volume.Ephemeral != nil {
-			l.scratch[pod.Namespace+"/"+ephemeral.VolumeClaimName(pod, &volume)] = true
+			l.ephemeralClaims[pod.Namespace+"/"+ephemeral.VolumeClaimName(pod, &volume)] = true
 		}
 	}
 	owner := metav1.GetControllerOfNoCopy(pod)
-	ofTheNode := owner != nil && slices.Contains([]string{"DaemonSet", "Node"}, owner.Kind) || servesItsNode(pod)
-	if ofTheNode || pod.DeletionTimestamp != nil {
+	isNodeAgent := owner != nil && slices.Contains([]string{"DaemonSet", "Node"}, owner.Kind) || isNodeHelperPod(pod)
+	if isNodeAgent || pod.DeletionTimestamp != nil {
 		return
 	}
 	for _, volume := range pod.Spec.Volumes {
-		if claim := volume.PersistentVolumeClaim; claim != nil && !claim.ReadOnly && !onlyRead(pod.Spec, volume.Name) {
-			l.written[pod.Namespace+"/"+claim.ClaimName] = true
+		if claim := volume.PersistentVolumeClaim; claim != nil && !claim.ReadOnly && !isMountedReadOnly(pod.Spec, volume.Name) {
+			l.writtenClaims[pod.Namespace+"/"+claim.ClaimName] = true
 		}
 	}
 	l.AddEvicted(pod)
 	if owner != nil && owner.Kind == "Job" || TaskRunnerOf(pod) != "" {
 		return
 	}
-	for _, folder := range writtenHostPaths(pod.Spec) {
+	for _, dir := range writtenHostPaths(pod.Spec) {
 		why := "pod " + pod.Namespace + "/" + pod.Name + " writes to it"
-		l.Lost = append(l.Lost, guard.Deletion{Ref: guard.Ref{Kind: "hostPath", Name: folder}, Data: why})
+		l.Lost = append(l.Lost, guard.Deletion{Ref: guard.Ref{Kind: "hostPath", Name: dir}, Data: why})
 	}
 }
 
-// AddEvicted takes a pod that is put off its node, whether or not the node stays.
+// AddEvicted adds a pod that nothing would recreate after its eviction, whether or not its node is terminated.
 func (l *NodeLoss) AddEvicted(pod *corev1.Pod) {
-	if metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && !servesItsNode(pod) && TaskRunnerOf(pod) == "" {
+	if metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && !isNodeHelperPod(pod) && TaskRunnerOf(pod) == "" {
 		ref := guard.Ref{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
 		l.Lost = append(l.Lost, guard.Deletion{Ref: ref, Data: "it has no controller to recreate it"})
 	}
 }
 
-// taskRunners has a label that each scheduler puts on the pods that it runs with no owner.
+// taskRunners has the label that each task scheduler puts on the ownerless pods that it runs.
 var taskRunners = []struct{ label, name string }{
 	{"airflow_version", "Airflow"}, {"job.runner.gitlab.com/pod", "GitLab Runner"}, {"jenkins/label", "Jenkins"},
 }
 
-// TaskRunnerOf names the scheduler whose task an ownerless pod is, or is empty. Such a pod counts as a Job's:
-// its scheduler sees it fail, and another takes its place too soon for a waiver to name it.
+// TaskRunnerOf returns the task scheduler that runs an ownerless pod, or is empty. Such a pod is treated like a Job's:
+// its scheduler sees it fail, and it is replaced too quickly for a waiver to name it.
 func TaskRunnerOf(pod *corev1.Pod) string {
 	if metav1.GetControllerOfNoCopy(pod) != nil || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
 		return ""
@@ -104,30 +106,30 @@ func TaskRunnerOf(pod *corev1.Pod) string {
 	return ""
 }
 
-// servesItsNode is true of a pod with no controller that is made again wherever it is needed: a static pod,
-// or one that the S3 CSI driver runs beside each pod that mounts a bucket.
-func servesItsNode(pod *corev1.Pod) bool {
+// isNodeHelperPod reports whether a pod with no controller is recreated wherever it is needed: a static pod, or one that
+// the S3 CSI driver runs beside each pod that mounts a bucket.
+func isNodeHelperPod(pod *corev1.Pod) bool {
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	_, mountsBucket := pod.Labels["s3.csi.aws.com/mountpoint-version"]
 	return static || mountsBucket
 }
 
-// AddVolume counts a volume that is pinned to one of the nodes whether or not a pod has it mounted.
+// AddVolume adds a volume whose data is on the nodes. One that is pinned to a node counts even if no pod mounts it.
 func (l *NodeLoss) AddVolume(pv *corev1.PersistentVolume) {
-	why, folder := whyOnNodes(pv), pv.Spec.HostPath
+	why, hostPath := whyOnNodes(pv), pv.Spec.HostPath
 	if why == "" || pv.Spec.ClaimRef == nil {
 		return
 	}
 	claim := pv.Spec.ClaimRef.Namespace + "/" + pv.Spec.ClaimRef.Name
-	// Somebody who gives a folder under /tmp a claim means to keep it.
-	written := folder != nil && l.written[claim] && (strings.HasPrefix(folder.Path, "/tmp/") || !holdsNoData(path.Clean(folder.Path)))
-	if !l.scratch[claim] && (written || l.pinned(pv)) {
+	// A directory under /tmp counts here, since a claim on it shows that it is meant to be kept.
+	written := hostPath != nil && l.writtenClaims[claim] && (strings.HasPrefix(hostPath.Path, "/tmp/") || !holdsNoData(path.Clean(hostPath.Path)))
+	if !l.ephemeralClaims[claim] && (written || l.isPinned(pv)) {
 		l.Lost = append(l.Lost, guard.Deletion{Ref: guard.Ref{Kind: "PersistentVolume", Name: pv.Name}, Data: why})
 	}
 }
 
-// pinned is true if a volume's node affinity names one of the nodes, or a local volume's matches one.
-func (l *NodeLoss) pinned(pv *corev1.PersistentVolume) bool {
+// isPinned reports whether a volume's node affinity names one of the nodes or, for a local volume, matches one.
+func (l *NodeLoss) isPinned(pv *corev1.PersistentVolume) bool {
 	if pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
 		return false
 	}

@@ -11,27 +11,27 @@ import (
 var (
 	// nodeKey matches the labels by which a volume is pinned to one node.
 	nodeKey = regexp.MustCompile(`^metadata\.name$|/(hostname|node|nodename|nodeid)$`)
-	// nodeDrivers keep their replicas on the cluster's own nodes.
+	// nodeDrivers matches the CSI drivers that keep their replicas on the cluster's own nodes.
 	nodeDrivers = regexp.MustCompile(`longhorn|^rook-ceph\.|openebs|portworx|linstor`)
-	// systemPath matches the parts of a node that pods share with it, and keep nothing of their own in.
+	// systemPath matches the node's own directories, in which pods keep no data of their own.
 	systemPath = regexp.MustCompile(`^/($|(boot|dev|etc|lib|lib64|proc|run|sys|tmp|usr|opt/cni|` +
 		`var/(cache|log|run|tmp|lib/(kubelet|docker|containerd|cni)))(/|$))`)
-	// logsOrSocket matches a socket, and a folder of logs or sockets, wherever it is.
-	// A name such as kafka-logs is no such folder: that is where Kafka keeps its data.
+	// logsOrSocket matches a socket, or a directory of logs or sockets, anywhere. It does not match kafka-logs, where
+	// Kafka keeps its data.
 	logsOrSocket = regexp.MustCompile(`[/.](logs?|sock|sockets?)$`)
 )
 
-// holdsNoData is true of a path on a node that a pod may write to, and lose nothing with.
-func holdsNoData(folder string) bool {
-	return systemPath.MatchString(folder) || logsOrSocket.MatchString(folder)
+// holdsNoData reports whether a pod loses nothing with a host path that it writes to.
+func holdsNoData(dir string) bool {
+	return systemPath.MatchString(dir) || logsOrSocket.MatchString(dir)
 }
 
-// IsReplicatedOnNodes is true of a volume whose driver keeps copies of it on the cluster's own nodes.
+// IsReplicatedOnNodes reports whether a volume's driver keeps replicas of it on the cluster's own nodes.
 func IsReplicatedOnNodes(pv *corev1.PersistentVolume) bool {
 	return pv.Spec.CSI != nil && nodeDrivers.MatchString(pv.Spec.CSI.Driver)
 }
 
-// whyOnNodes says how a volume's data is on the cluster's nodes. It is empty if it is elsewhere.
+// whyOnNodes says how a volume's data is stored on the cluster's nodes. It is empty if it is stored elsewhere.
 func whyOnNodes(pv *corev1.PersistentVolume) string {
 	switch {
 	case pv.Spec.Local != nil:
@@ -53,28 +53,28 @@ func whyOnNodes(pv *corev1.PersistentVolume) string {
 	return ""
 }
 
-// writtenHostPaths returns the folders of the node that a pod writes its own data to.
+// writtenHostPaths returns the node's directories that a pod writes its own data to.
 func writtenHostPaths(pod corev1.PodSpec) (written []string) {
-	folders := []corev1.HostPathType{corev1.HostPathUnset, corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate}
+	directoryTypes := []corev1.HostPathType{corev1.HostPathUnset, corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate}
 	for _, volume := range pod.Volumes {
 		source := volume.HostPath
-		if source == nil || holdsNoData(path.Clean(source.Path)) || source.Type != nil && !slices.Contains(folders, *source.Type) {
+		if source == nil || holdsNoData(path.Clean(source.Path)) || source.Type != nil && !slices.Contains(directoryTypes, *source.Type) {
 			continue
 		}
-		if slices.ContainsFunc(mountsOf(pod, volume.Name), writable) {
+		if slices.ContainsFunc(mountsOf(pod, volume.Name), isWritable) {
 			written = append(written, source.Path)
 		}
 	}
 	return written
 }
 
-// onlyRead is true of a volume that is mounted, and nowhere for writing.
-func onlyRead(pod corev1.PodSpec, volume string) bool {
+// isMountedReadOnly reports whether a volume is mounted, and only read-only.
+func isMountedReadOnly(pod corev1.PodSpec, volume string) bool {
 	mounts := mountsOf(pod, volume)
-	return len(mounts) > 0 && !slices.ContainsFunc(mounts, writable)
+	return len(mounts) > 0 && !slices.ContainsFunc(mounts, isWritable)
 }
 
-func writable(mount corev1.VolumeMount) bool { return !mount.ReadOnly }
+func isWritable(mount corev1.VolumeMount) bool { return !mount.ReadOnly }
 
 func mountsOf(pod corev1.PodSpec, volume string) (mounts []corev1.VolumeMount) {
 	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {

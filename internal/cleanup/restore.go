@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"gopkg.in/evanphx/json-patch.v4"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,10 +15,10 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// change applies a merge patch, and in the same write records on the object the patch that undoes it.
-// An object that has changed since it was read is left for the next pass.
-func (c *Cleaner) change(ctx context.Context, object *kube.Object, patch string) error {
-	body, err := withRestore(object, []byte(patch))
+// patchWithRestore applies a merge patch, and in the same write records on the object the patch that undoes it. An object that
+// has changed since it was read is left for the next pass.
+func (c *Cleaner) patchWithRestore(ctx context.Context, object *kube.Object, patch string) error {
+	body, err := addRestoreRecord(object, []byte(patch))
 	if err != nil {
 		return fmt.Errorf("change %s: %w", manifest.RefOf(object), err)
 	}
@@ -35,11 +35,12 @@ func (c *Cleaner) getAndPatch(ctx context.Context, ref spec.ObjectRef, patch str
 	if err != nil || object == nil {
 		return err
 	}
-	return c.change(ctx, object, patch)
+	return c.patchWithRestore(ctx, object, patch)
 }
 
-// withRestore adds plan.RestoreMark to a patch. The record leads back to before the first change, however many follow.
-func withRestore(object *kube.Object, patch []byte) ([]byte, error) {
+// addRestoreRecord adds the restore record to a patch. The record restores the state before the first change, however many
+// follow.
+func addRestoreRecord(object *kube.Object, patch []byte) ([]byte, error) {
 	earlier := object.GetAnnotations()[plan.RestoreMark]
 	marked := object.DeepCopy()
 	marked.SetLabels(labels.Merge(object.GetLabels(), labels.Set{plan.RestoreMark: "true"}))
@@ -57,7 +58,7 @@ func withRestore(object *kube.Object, patch []byte) ([]byte, error) {
 	if restored, err := jsonpatch.MergePatch(before, []byte(earlier)); err == nil {
 		original = restored
 	}
-	original, err = jsonpatch.MergePatch(original, marks("null", "null"))
+	original, err = jsonpatch.MergePatch(original, restoreMarkPatch("null", "null"))
 	if err != nil {
 		return nil, err
 	}
@@ -65,15 +66,15 @@ func withRestore(object *kube.Object, patch []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	patch, err = jsonpatch.MergeMergePatches(patch, marks(`"true"`, jsonOf(string(restore))))
+	patch, err = jsonpatch.MergeMergePatches(patch, restoreMarkPatch(`"true"`, jsonOf(string(restore))))
 	if err != nil {
 		return nil, err
 	}
 	return jsonpatch.MergeMergePatches(patch, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, object.GetResourceVersion()))
 }
 
-// marks is the patch that sets plan.RestoreMark's label and annotation to two JSON values.
-func marks(label, annotation string) []byte {
+// restoreMarkPatch returns the patch that sets the restore record's label and annotation to two JSON values.
+func restoreMarkPatch(label, annotation string) []byte {
 	return fmt.Appendf(nil, `{"metadata":{"labels":{%[1]q:%[2]s},"annotations":{%[1]q:%[3]s}}}`,
 		plan.RestoreMark, label, annotation)
 }

@@ -12,53 +12,53 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Survey reads what the passes would act on. It follows cascades only from what the options could delete.
-func (c *Cleaner) Survey(ctx context.Context, options spec.TeardownOptions) (inside plan.Inside, err error) {
-	deployments, err := c.deployments(ctx)
+// Survey reads what a teardown would act on. It computes cascades only for what the options could delete.
+func (c *Cleaner) Survey(ctx context.Context, options spec.TeardownOptions) (state plan.Inside, err error) {
+	deployments, err := c.listDeployments(ctx)
 	if err != nil {
-		return inside, err
+		return state, err
 	}
-	for _, survey := range []func() error{
-		func() error { return c.surveyKarpenter(ctx, &inside) },
-		func() error { return c.surveyExposed(ctx, &inside) },
-		func() error { return c.surveyDNS(ctx, deployments, &inside.DNS) },
-		func() error { return c.surveyVolumes(ctx, options, &inside) },
-		func() error { return c.surveyWorkloads(ctx, deployments, &inside) },
-		func() error { return c.surveyReconcilers(ctx, &inside) },
-		func() error { return c.surveyExternal(ctx, options, &inside) },
+	for _, observe := range []func() error{
+		func() error { return c.observeKarpenter(ctx, &state) },
+		func() error { return c.observeLoadBalancers(ctx, &state) },
+		func() error { return c.observeDNS(ctx, deployments, &state.DNS) },
+		func() error { return c.observeVolumes(ctx, options, &state) },
+		func() error { return c.observeWorkloads(ctx, deployments, &state) },
+		func() error { return c.observeReconcilers(ctx, &state) },
+		func() error { return c.observeCustomResources(ctx, options, &state) },
 	} {
-		if err := survey(); err != nil {
-			return inside, err
+		if err := observe(); err != nil {
+			return state, err
 		}
 	}
-	inside.Changed = append(inside.Changed, "persistentvolume")
-	if inside.HasKarpenter {
-		inside.Changed = append(inside.Changed, "deployment", kubectlName(webhookKinds[0]), kubectlName(webhookKinds[1]))
+	state.Changed = append(state.Changed, "persistentvolume")
+	if state.HasKarpenter {
+		state.Changed = append(state.Changed, "deployment", kubectlName(webhookKinds[0]), kubectlName(webhookKinds[1]))
 	}
-	return inside, nil
+	return state, nil
 }
 
 func kubectlName(kind schema.GroupKind) string { return strings.ToLower(kind.String()) }
 
-func (c *Cleaner) surveyReconcilers(ctx context.Context, inside *plan.Inside) error {
+func (c *Cleaner) observeReconcilers(ctx context.Context, state *plan.Inside) error {
 	for _, kind := range reconcilers {
 		objects, err := c.list(ctx, nil, kind.GroupKind)
 		if err != nil {
 			return err
 		}
 		if len(objects) > 0 {
-			inside.Changed = append(inside.Changed, kubectlName(kind.GroupKind))
+			state.Changed = append(state.Changed, kubectlName(kind.GroupKind))
 		}
 		for _, object := range objects {
-			if kind.suspension(object) != "" {
-				inside.Reconcilers = append(inside.Reconcilers, manifest.RefOf(object))
+			if kind.suspendPatch(object) != "" {
+				state.Reconcilers = append(state.Reconcilers, manifest.RefOf(object))
 			}
 		}
 	}
 	return nil
 }
 
-// deletionsOf returns what goes with an object, or nothing if it is gone.
+// deletionsOf returns an object's deletion with its cascade, or nothing if the object is gone.
 func (c *Cleaner) deletionsOf(ctx context.Context, ref spec.ObjectRef) ([]guard.Deletion, error) {
 	object, err := c.kube.Get(ctx, ref)
 	if err != nil || object == nil {

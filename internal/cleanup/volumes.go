@@ -21,10 +21,10 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-var snapshotContent = schema.GroupKind{Group: "snapshot.storage.k8s.io", Kind: "VolumeSnapshotContent"}
+var snapshotContentKind = schema.GroupKind{Group: "snapshot.storage.k8s.io", Kind: "VolumeSnapshotContent"}
 
-// Volumes lists the PersistentVolumes.
-func (c *Cleaner) Volumes(ctx context.Context) (volumes []plan.PersistentVolume, err error) {
+// listVolumes lists the PersistentVolumes.
+func (c *Cleaner) listVolumes(ctx context.Context) (volumes []plan.PersistentVolume, err error) {
 	core := c.kube.Typed().CoreV1()
 	var listed []*corev1.PersistentVolume
 	err = kube.Each(ctx, core.PersistentVolumes().List, metav1.ListOptions{}, func(pv *corev1.PersistentVolume) {
@@ -33,10 +33,10 @@ func (c *Cleaner) Volumes(ctx context.Context) (volumes []plan.PersistentVolume,
 	if err != nil || len(listed) == 0 {
 		return nil, err
 	}
-	lasting := sets.New[spec.ObjectRef]()
+	durableClaims := sets.New[spec.ObjectRef]()
 	err = kube.Each(ctx, core.PersistentVolumeClaims("").List, metav1.ListOptions{}, func(claim *corev1.PersistentVolumeClaim) {
 		if owner := metav1.GetControllerOf(claim); owner == nil || owner.APIVersion != "v1" || owner.Kind != "Pod" {
-			lasting.Insert(claimRef(claim.Namespace, claim.Name))
+			durableClaims.Insert(claimRef(claim.Namespace, claim.Name))
 		}
 	})
 	if err != nil {
@@ -44,14 +44,14 @@ func (c *Cleaner) Volumes(ctx context.Context) (volumes []plan.PersistentVolume,
 	}
 	for _, pv := range listed {
 		volume := volumeOf(pv)
-		volume.Ephemeral = pv.Status.Phase == corev1.VolumeBound && !lasting.Has(volume.Claim) || justReleased(pv)
+		volume.Ephemeral = pv.Status.Phase == corev1.VolumeBound && !durableClaims.Has(volume.Claim) || wasJustReleased(pv)
 		volumes = append(volumes, volume)
 	}
 	return volumes, nil
 }
 
-// justReleased is true of a volume that its driver may be deleting as a matter of course.
-func justReleased(pv *corev1.PersistentVolume) bool {
+// wasJustReleased reports whether a volume was released so recently that its driver may still be deleting it.
+func wasJustReleased(pv *corev1.PersistentVolume) bool {
 	const reclaimTime = 2 * time.Minute
 	since := pv.Status.LastPhaseTransitionTime
 	return pv.Status.Phase == corev1.VolumeReleased && since != nil && time.Since(since.Time) < reclaimTime
@@ -66,7 +66,7 @@ func volumeOf(pv *corev1.PersistentVolume) plan.PersistentVolume {
 	if volume.Kind == plan.OtherStorage {
 		volume.OnNodes = whyOnNodes(pv)
 	}
-	// A released volume's claim is gone, and one of that name now is another's.
+	// A released volume's claim is gone. Any claim that now has its name is a different one.
 	released := pv.Status.Phase == corev1.VolumeReleased || pv.Status.Phase == corev1.VolumeFailed
 	if claim := pv.Spec.ClaimRef; claim != nil && !released {
 		volume.Claim = claimRef(claim.Namespace, claim.Name)
@@ -76,7 +76,7 @@ func volumeOf(pv *corev1.PersistentVolume) plan.PersistentVolume {
 
 var fileSystemID = regexp.MustCompile(`\bfs-[0-9a-f]+`)
 
-// storageOf names what holds a volume's data.
+// storageOf returns the kind and ID of the storage behind a volume.
 func storageOf(pv *corev1.PersistentVolume) (plan.AssetKind, string) {
 	csi := pv.Spec.CSI
 	switch {
@@ -100,40 +100,41 @@ func claimRef(namespace, name string) spec.ObjectRef {
 	return spec.ObjectRef{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name}
 }
 
-func (c *Cleaner) surveyVolumes(ctx context.Context, options spec.TeardownOptions, inside *plan.Inside) error {
-	volumes, err := c.Volumes(ctx)
+func (c *Cleaner) observeVolumes(ctx context.Context, options spec.TeardownOptions, state *plan.Inside) error {
+	volumes, err := c.listVolumes(ctx)
 	if err != nil {
 		return err
 	}
-	inside.Volumes = volumes
-	for i, volume := range inside.Volumes {
+	state.Volumes = volumes
+	for i, volume := range state.Volumes {
 		if !volume.GoesUnder(options) || volume.Claim.Name == "" {
 			continue
 		}
-		inside.Volumes[i].ClaimDeletes, err = c.deletionsOf(ctx, volume.Claim)
+		state.Volumes[i].ClaimDeletes, err = c.deletionsOf(ctx, volume.Claim)
 		if err != nil {
 			return err
 		}
 	}
-	contents, err := c.list(ctx, nil, snapshotContent)
+	contents, err := c.list(ctx, nil, snapshotContentKind)
 	for _, content := range contents {
-		if id, _ := field(content, "status", "snapshotHandle").(string); strings.HasPrefix(id, "snap-") {
-			inside.Used = append(inside.Used, plan.Staying(plan.Snapshot, id, plan.SnapshotReason))
+		if id, _ := nestedField(content, "status", "snapshotHandle").(string); strings.HasPrefix(id, "snap-") {
+			state.Used = append(state.Used, plan.Staying(plan.Snapshot, id, plan.SnapshotReason))
 		}
 	}
 	return err
 }
 
-// Retain sets every volume that is not to go to Retain. It returns them once they read back so.
-func (c *Cleaner) Retain(ctx context.Context, going plan.VolumeDeletion) (staying []plan.PersistentVolume, err error) {
-	volumes, err := c.Volumes(ctx)
+// Retain sets the reclaim policy of every volume that is not to be deleted to Retain, and returns those volumes. It
+// returns a problem.NotYet until it has read that policy back from all of them.
+func (c *Cleaner) Retain(ctx context.Context, toDelete plan.VolumeDeletion) (kept []plan.PersistentVolume, err error) {
+	volumes, err := c.listVolumes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// No policy saves what is on a node.
-	staying = slices.DeleteFunc(volumes, func(v plan.PersistentVolume) bool { return going.Has(v) || v.OnNodes != "" })
+	// No reclaim policy protects data that is on a node.
+	kept = slices.DeleteFunc(volumes, func(v plan.PersistentVolume) bool { return toDelete.Has(v) || v.OnNodes != "" })
 	var pending error
-	for _, volume := range staying {
+	for _, volume := range kept {
 		if volume.Retain {
 			continue
 		}
@@ -142,23 +143,23 @@ func (c *Cleaner) Retain(ctx context.Context, going plan.VolumeDeletion) (stayin
 		}
 		pending = problem.Await("the volumes to show reclaim policy Retain")
 	}
-	return staying, pending
+	return kept, pending
 }
 
-// DeleteVolumes has the CSI driver delete the approved volumes. Claims go first, and then the pods that mount them.
-// A pod that is made again cannot be scheduled with a deleted claim, so no workload or operator has to be stopped.
-func (c *Cleaner) DeleteVolumes(ctx context.Context, going plan.VolumeDeletion) error {
-	volumes, err := c.Volumes(ctx)
+// DeleteVolumes has the CSI driver delete the approved volumes. It deletes their claims, and then the pods that mount
+// them. A recreated pod cannot be scheduled with a deleted claim, so no workload or operator has to be stopped.
+func (c *Cleaner) DeleteVolumes(ctx context.Context, toDelete plan.VolumeDeletion) error {
+	volumes, err := c.listVolumes(ctx)
 	if err != nil {
 		return err
 	}
 	var objects []*kube.Object
 	claims := sets.New[spec.ObjectRef]()
-	volumes = slices.DeleteFunc(volumes, func(v plan.PersistentVolume) bool { return !going.Has(v) && !c.releasing.Has(v.Name) })
+	volumes = slices.DeleteFunc(volumes, func(v plan.PersistentVolume) bool { return !toDelete.Has(v) && !c.releasing.Has(v.Name) })
 	for _, volume := range volumes {
 		claims.Insert(volume.Claim)
-		if !slices.Contains(going.Names, volume.Name) {
-			c.releasing.Insert(volume.Name) // An ephemeral one goes with its pod, and is then not known as such.
+		if !slices.Contains(toDelete.Names, volume.Name) {
+			c.releasing.Insert(volume.Name) // Remember an ephemeral volume, since it cannot be recognised once its pod is gone.
 			continue
 		}
 		object, err := c.nextToDelete(ctx, volume)
@@ -172,8 +173,8 @@ func (c *Cleaner) DeleteVolumes(ctx context.Context, going plan.VolumeDeletion) 
 	if len(volumes) == 0 {
 		return nil
 	}
-	pending := c.remove(ctx, objects)
-	if !succeededOrWaits(pending) {
+	pending := c.deleteObjects(ctx, objects)
+	if !isDoneOrWaiting(pending) {
 		return pending
 	}
 	if err := c.deletePodsMounting(ctx, claims); err != nil {
@@ -186,8 +187,8 @@ func (c *Cleaner) DeleteVolumes(ctx context.Context, going plan.VolumeDeletion) 
 		volumes[0].Name, volumes[0].ID, len(volumes))
 }
 
-// nextToDelete returns a volume's claim. With none, it returns the volume's own object, but only if the driver
-// will not act on that by itself: deleting one that it would could make it forget the disk.
+// nextToDelete returns a volume's claim. If it has none, it returns the PersistentVolume, but only if the driver will
+// not delete that by itself, since deleting it first could leak the disk.
 func (c *Cleaner) nextToDelete(ctx context.Context, volume plan.PersistentVolume) (*kube.Object, error) {
 	if volume.Claim.Name != "" {
 		if claim, err := c.kube.Get(ctx, volume.Claim); err != nil || claim != nil {
@@ -198,13 +199,14 @@ func (c *Cleaner) nextToDelete(ctx context.Context, volume plan.PersistentVolume
 	if err != nil || object == nil {
 		return nil, err
 	}
-	if phase := field(object, "status", "phase"); phase == "Available" || phase == "Failed" || c.stripAfter > 0 {
+	if phase := nestedField(object, "status", "phase"); phase == "Available" || phase == "Failed" || c.stripAfter > 0 {
 		return object, nil
 	}
 	return nil, nil
 }
 
-// deletePodsMounting leaves out pods that have no node, since they do not hold a claim.
+// deletePodsMounting deletes the pods that mount some claims. It skips unscheduled pods, which do not block a claim's
+// deletion.
 func (c *Cleaner) deletePodsMounting(ctx context.Context, claims sets.Set[spec.ObjectRef]) error {
 	var mounting []*kube.Object
 	scheduled := metav1.ListOptions{FieldSelector: "spec.nodeName!="}

@@ -21,15 +21,15 @@ var webhookKinds = []schema.GroupKind{
 	{Group: admissionv1.GroupName, Kind: "ValidatingWebhookConfiguration"},
 }
 
-// ignoreDeadWebhooks has webhooks fail open once their pods have gone with Karpenter's nodes.
-// They would refuse the rest of the teardown, and Karpenter's own writes, for good.
-func (c *Cleaner) ignoreDeadWebhooks(ctx context.Context) (pending error) {
+// ignoreUnavailableWebhooks sets failurePolicy Ignore on webhooks that have no ready pod, as when their pods went with
+// Karpenter's nodes. They would otherwise block the rest of the teardown, and Karpenter's own writes, forever.
+func (c *Cleaner) ignoreUnavailableWebhooks(ctx context.Context) (pending error) {
 	configurations, err := c.list(ctx, nil, webhookKinds...)
 	if err != nil {
 		return err
 	}
 	for _, configuration := range configurations {
-		webhooks, _ := field(configuration.DeepCopy(), "webhooks").([]any)
+		webhooks, _ := nestedField(configuration.DeepCopy(), "webhooks").([]any)
 		changed := false
 		for _, item := range webhooks {
 			// The fields are edited in place, since the patch replaces the whole list and must keep unknown ones.
@@ -38,11 +38,11 @@ func (c *Cleaner) ignoreDeadWebhooks(ctx context.Context) (pending error) {
 			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &webhook); err != nil {
 				return err
 			}
-			dead, err := c.failsClosedWithNoPod(ctx, webhook)
+			unavailable, err := c.failsClosedWithNoPod(ctx, webhook)
 			if err != nil {
 				return err
 			}
-			if dead {
+			if unavailable {
 				fields["failurePolicy"] = admissionv1.Ignore
 				changed = true
 			}
@@ -50,7 +50,7 @@ func (c *Cleaner) ignoreDeadWebhooks(ctx context.Context) (pending error) {
 		if !changed {
 			continue
 		}
-		if err := c.change(ctx, configuration, `{"webhooks":`+jsonOf(webhooks)+`}`); err != nil {
+		if err := c.patchWithRestore(ctx, configuration, `{"webhooks":`+jsonOf(webhooks)+`}`); err != nil {
 			return err
 		}
 		pending = problem.Await("%s to show failurePolicy Ignore", manifest.RefOf(configuration))

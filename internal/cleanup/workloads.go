@@ -15,8 +15,8 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// runs is true of a workload of one of some projects, by its usual labels, its name or its image.
-func runs(workload metav1.Object, template corev1.PodTemplateSpec, projects ...string) bool {
+// runsProject reports whether a workload runs one of some projects, going by its usual labels, its name or its image.
+func runsProject(workload metav1.Object, template corev1.PodTemplateSpec, projects ...string) bool {
 	labels := template.Labels
 	names := []string{workload.GetName(), labels["app.kubernetes.io/name"], labels["app"], labels["k8s-app"]}
 	for _, container := range template.Spec.Containers {
@@ -26,7 +26,7 @@ func runs(workload metav1.Object, template corev1.PodTemplateSpec, projects ...s
 	return slices.ContainsFunc(projects, func(project string) bool { return slices.Contains(names, project) })
 }
 
-func (c *Cleaner) deployments(ctx context.Context) (all []appsv1.Deployment, err error) {
+func (c *Cleaner) listDeployments(ctx context.Context) (all []appsv1.Deployment, err error) {
 	err = kube.Each(ctx, c.kube.Typed().AppsV1().Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
 		// These are large, and are not needed.
 		d.ManagedFields = nil
@@ -36,38 +36,38 @@ func (c *Cleaner) deployments(ctx context.Context) (all []appsv1.Deployment, err
 	return all, err
 }
 
-// surveyWorkloads finds what nodes and pods cannot do without, and what keeps data in a node's folders.
-// A DaemonSet's or a Job's folders are the node's own business.
-func (c *Cleaner) surveyWorkloads(ctx context.Context, deployments []appsv1.Deployment, inside *plan.Inside) error {
-	note := func(group, kind string, workload metav1.Object, template corev1.PodTemplateSpec) {
+// observeWorkloads finds the workloads that nodes and pods depend on, and those that keep data in host paths. A
+// DaemonSet's or a Job's host paths are not meant to outlive the node.
+func (c *Cleaner) observeWorkloads(ctx context.Context, deployments []appsv1.Deployment, state *plan.Inside) error {
+	add := func(group, kind string, workload metav1.Object, template corev1.PodTemplateSpec) {
 		ref := guard.Ref{Group: group, Kind: kind, Namespace: workload.GetNamespace(), Name: workload.GetName()}
-		if runs(workload, template, plan.ComputeProjects...) {
-			inside.Essential = append(inside.Essential, ref)
-		} else if folders := writtenHostPaths(template.Spec); len(folders) > 0 && kind != "DaemonSet" {
-			why := "it writes to hostPath " + strings.Join(folders, ", ")
-			inside.HostPaths = append(inside.HostPaths, guard.Deletion{Ref: ref, Data: why})
+		if runsProject(workload, template, plan.ComputeProjects...) {
+			state.Essential = append(state.Essential, ref)
+		} else if dirs := writtenHostPaths(template.Spec); len(dirs) > 0 && kind != "DaemonSet" {
+			why := "it writes to hostPath " + strings.Join(dirs, ", ")
+			state.HostPaths = append(state.HostPaths, guard.Deletion{Ref: ref, Data: why})
 		}
 	}
 	for _, d := range deployments {
-		note(appsv1.GroupName, "Deployment", &d, d.Spec.Template)
+		add(appsv1.GroupName, "Deployment", &d, d.Spec.Template)
 	}
 	apps := c.kube.Typed().AppsV1()
 	everything := metav1.ListOptions{}
 	err := kube.Each(ctx, apps.DaemonSets("").List, everything, func(d *appsv1.DaemonSet) {
-		note(appsv1.GroupName, "DaemonSet", d, d.Spec.Template)
+		add(appsv1.GroupName, "DaemonSet", d, d.Spec.Template)
 	})
 	if err != nil {
 		return err
 	}
 	err = kube.Each(ctx, apps.StatefulSets("").List, everything, func(s *appsv1.StatefulSet) {
-		note(appsv1.GroupName, "StatefulSet", s, s.Spec.Template)
+		add(appsv1.GroupName, "StatefulSet", s, s.Spec.Template)
 	})
 	if err != nil {
 		return err
 	}
 	return kube.Each(ctx, c.kube.Typed().CoreV1().Pods("").List, everything, func(pod *corev1.Pod) {
 		if len(pod.OwnerReferences) == 0 && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-			note("", "Pod", pod, corev1.PodTemplateSpec{Spec: pod.Spec})
+			add("", "Pod", pod, corev1.PodTemplateSpec{Spec: pod.Spec})
 		}
 	})
 }

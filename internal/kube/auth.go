@@ -13,72 +13,72 @@ import (
 	"github.com/eksflow/eksflow/internal/trail"
 )
 
-// tokenAge is well short of the 15 minutes that EKS allows.
-const tokenAge = 10 * time.Minute
+// maxTokenAge is how long a token is reused, well short of the 15 minutes that EKS allows.
+const maxTokenAge = 10 * time.Minute
 
-// login adds a token to each request, and holds writes to the fence.
-type login struct {
-	// attempt is kept because libraries send requests under contexts of their own.
+// authTransport is the transport that adds a token to each request and checks the fence before each write.
+type authTransport struct {
+	// attempt is the activity attempt's context. It is stored because libraries send requests with their own.
 	attempt context.Context
 	sign    func(context.Context) (string, error)
 	next    http.RoundTripper
 
-	mu      sync.Mutex
-	token   string
-	signed  time.Time
-	trouble error
+	mu        sync.Mutex
+	token     string
+	signedAt  time.Time
+	lastError error
 }
 
-func (l *login) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := l.authenticated(req)
+func (l *authTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := l.sendWithReauth(req)
 	switch {
 	case err != nil:
 		if req.Context().Err() == nil {
-			l.note(err)
+			l.recordError(err)
 		}
 	case isOutage(resp.StatusCode):
-		l.note(errors.New(resp.Status))
+		l.recordError(errors.New(resp.Status))
 	default:
-		resp.Body = watchedBody{resp.Body, req.Context(), l}
+		resp.Body = errorRecordingBody{resp.Body, req.Context(), l}
 	}
 	return resp, err
 }
 
-// watchedBody notes a connection that breaks in the middle of a reply.
-type watchedBody struct {
+// errorRecordingBody records a connection that breaks in the middle of a response.
+type errorRecordingBody struct {
 	io.ReadCloser
-	request context.Context
-	login   *login
+	request   context.Context
+	transport *authTransport
 }
 
-func (b watchedBody) Read(p []byte) (int, error) {
+func (b errorRecordingBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) && b.request.Err() == nil && !strings.Contains(err.Error(), "body closed") {
-		b.login.note(err)
+		b.transport.recordError(err)
 	}
 	return n, err
 }
 
-func (l *login) note(trouble error) {
+func (l *authTransport) recordError(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.trouble = trouble
+	l.lastError = err
 }
 
-func (l *login) takeTrouble() error {
+func (l *authTransport) takeError() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	trouble := l.trouble
-	l.trouble = nil
-	return trouble
+	err := l.lastError
+	l.lastError = nil
+	return err
 }
 
-func (l *login) authenticated(req *http.Request) (*http.Response, error) {
+func (l *authTransport) sendWithReauth(req *http.Request) (*http.Response, error) {
 	resp, token, err := l.send(req, "")
 	if err != nil || resp.StatusCode != http.StatusUnauthorized || req.Body != nil && req.GetBody == nil {
 		return resp, err
 	}
-	// A token also dies with the credentials that signed it, so try a new one.
+	// A token also expires with the credentials that signed it, so retry once with a new one.
 	_ = resp.Body.Close()
 	again := req.Clone(req.Context())
 	if req.Body != nil {
@@ -91,11 +91,11 @@ func (l *login) authenticated(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-func (l *login) send(req *http.Request, refused string) (*http.Response, string, error) {
+func (l *authTransport) send(req *http.Request, rejectedToken string) (*http.Response, string, error) {
 	if err := l.attempt.Err(); err != nil {
 		return nil, "", err
 	}
-	token, err := l.current(refused)
+	token, err := l.ensureToken(rejectedToken)
 	if err != nil {
 		return nil, "", err
 	}
@@ -111,16 +111,16 @@ func (l *login) send(req *http.Request, refused string) (*http.Response, string,
 	return resp, token, err
 }
 
-func (l *login) current(refused string) (string, error) {
+func (l *authTransport) ensureToken(rejectedToken string) (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.token == refused || l.token == "" || time.Since(l.signed) > tokenAge {
+	if l.token == rejectedToken || l.token == "" || time.Since(l.signedAt) > maxTokenAge {
 		token, err := l.sign(l.attempt)
 		if err != nil {
 			return "", err
 		}
 		l.token = token
-		l.signed = time.Now()
+		l.signedAt = time.Now()
 	}
 	return l.token, nil
 }

@@ -24,7 +24,7 @@ const (
 	mapUsers = "mapUsers"
 )
 
-// AwsAuth is the aws-auth ConfigMap as it was read. Edits keep other people's lines, comments included.
+// AwsAuth is the aws-auth ConfigMap as it was read. Edits keep all other entries and their comments.
 type AwsAuth struct {
 	client  *Client
 	object  *corev1.ConfigMap
@@ -32,42 +32,43 @@ type AwsAuth struct {
 	changed map[string]bool
 }
 
-// authLine is spec.Mapping in YAML.
-type authLine struct {
+// authEntry is the YAML form of a spec.Mapping.
+type authEntry struct {
 	RoleARN  string   `yaml:"rolearn,omitempty"`
 	UserARN  string   `yaml:"userarn,omitempty"`
 	Username string   `yaml:"username,omitempty"`
 	Groups   []string `yaml:"groups,omitempty"`
 }
 
-// AwsAuth refuses text that does not parse, since writing it back would lose somebody's access.
+// AwsAuth reads the aws-auth ConfigMap, or returns an empty one if there is none. It refuses one that does not parse,
+// since writing that back would remove somebody's access.
 func (c *Client) AwsAuth(ctx context.Context) (*AwsAuth, error) {
 	object, err := c.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "aws-auth", metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return c.parseAwsAuth(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "aws-auth"}})
+		return c.parseAWSAuth(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "aws-auth"}})
 	}
 	if err != nil {
 		return nil, err
 	}
-	return c.parseAwsAuth(object)
+	return c.parseAWSAuth(object)
 }
 
-func (c *Client) parseAwsAuth(object *corev1.ConfigMap) (*AwsAuth, error) {
+func (c *Client) parseAWSAuth(object *corev1.ConfigMap) (*AwsAuth, error) {
 	a := &AwsAuth{client: c, object: object, lists: map[string]*yaml.Node{}, changed: map[string]bool{}}
 	for _, key := range []string{mapRoles, mapUsers} {
 		var document yaml.Node
-		var lines []authLine
+		var entries []authEntry
 		data := []byte(object.Data[key])
 		err := strict.CheckAnchors(data)
 		if err == nil {
-			err = cmp.Or(yaml.Unmarshal(data, &document), yaml.Unmarshal(data, &lines))
+			err = cmp.Or(yaml.Unmarshal(data, &document), yaml.Unmarshal(data, &entries))
 		}
 		if err != nil {
-			return nil, problem.New(problem.Refused, "%s in aws-auth does not parse, so eksflow will not touch it until it is repaired by hand: %s",
+			return nil, problem.New(problem.Refused, "%s in aws-auth does not parse, so eksflow will not edit it. Fix it by hand: %s",
 				key, text.Line(err.Error()))
 		}
 		a.lists[key] = &yaml.Node{Kind: yaml.SequenceNode}
-		if len(lines) > 0 {
+		if len(entries) > 0 {
 			a.lists[key] = document.Content[0]
 		}
 	}
@@ -75,19 +76,20 @@ func (c *Client) parseAwsAuth(object *corev1.ConfigMap) (*AwsAuth, error) {
 }
 
 func mappingOf(node *yaml.Node) spec.Mapping {
-	var line authLine
-	_ = node.Decode(&line) // AwsAuth has checked the whole list.
-	return spec.Mapping(line)
+	var entry authEntry
+	_ = node.Decode(&entry) // parseAWSAuth has already decoded the whole list.
+	return spec.Mapping(entry)
 }
 
-// Mappings lists roles, then users. A stand-in counts as its role's line where that is gone, and otherwise not at all.
+// Mappings lists roles, then users. A fallback entry is listed as its role's mapping if mapRoles lacks that role, and
+// is otherwise left out.
 func (a *AwsAuth) Mappings() []spec.Mapping {
 	var mappings []spec.Mapping
 	for _, node := range slices.Concat(a.lists[mapRoles].Content, a.lists[mapUsers].Content) {
 		mapping := mappingOf(node)
-		role, standIn := standsInFor(mapping)
+		role, isFallback := fallbackRole(mapping)
 		switch {
-		case !standIn:
+		case !isFallback:
 			mappings = append(mappings, mapping)
 		case !slices.ContainsFunc(mappings, func(m spec.Mapping) bool { return m.ARN() == role.ARN() }):
 			mappings = append(mappings, role)
@@ -106,7 +108,7 @@ func (a *AwsAuth) Find(arn string) *spec.Mapping {
 	return nil
 }
 
-// Set adds a mapping, or changes the fields that it gives.
+// Set adds a mapping, or updates the fields that are set in it.
 func (a *AwsAuth) Set(want spec.Mapping) error {
 	key := mapUsers
 	if want.RoleARN != "" {
@@ -128,13 +130,13 @@ func (a *AwsAuth) Set(want spec.Mapping) error {
 			return nil
 		}
 	}
-	// A new node, since other lines may be aliases of the old one.
+	// Replace the YAML node, since other entries may be aliases of the old one.
 	list.Content[at] = &yaml.Node{}
 	a.changed[key] = true
-	return list.Content[at].Encode(authLine(want))
+	return list.Content[at].Encode(authEntry(want))
 }
 
-// Remove drops an ARN's mappings.
+// Remove removes all mappings of an ARN.
 func (a *AwsAuth) Remove(arn string) {
 	for key, list := range a.lists {
 		before := len(list.Content)
@@ -143,9 +145,9 @@ func (a *AwsAuth) Remove(arn string) {
 	}
 }
 
-// Save is nil only if there was nothing to write. After a write it is a
-// problem.NotYet, so that the caller reads back. If somebody else wrote since
-// the read, nothing is written, and the caller likewise starts over.
+// Save writes the edits. It returns nil only if there was nothing to write. After a write it returns a problem.NotYet,
+// so that the caller reads the ConfigMap again. It does the same, without writing, if somebody else has written since
+// the read.
 func (a *AwsAuth) Save(ctx context.Context) error {
 	if !a.changed[mapRoles] && !a.changed[mapUsers] {
 		return nil
@@ -166,7 +168,7 @@ func (a *AwsAuth) Save(ctx context.Context) error {
 	return err
 }
 
-// render puts the edits into the ConfigMap's text.
+// render writes the edits into the ConfigMap's data, and refuses if that would change any other mapping.
 func (a *AwsAuth) render() error {
 	if a.object.Data == nil {
 		a.object.Data = map[string]string{}
@@ -175,11 +177,11 @@ func (a *AwsAuth) render() error {
 		if !a.changed[key] {
 			continue
 		}
-		var meant, written []authLine
-		err := list.Decode(&meant)
+		var intended, written []authEntry
+		err := list.Decode(&intended)
 		keepAnchors(list, sets.New(list))
-		data, unwritable := yaml.Marshal(list)
-		if errors.Join(err, unwritable, yaml.Unmarshal(data, &written)) != nil || !reflect.DeepEqual(meant, written) {
+		data, marshalErr := yaml.Marshal(list)
+		if errors.Join(err, marshalErr, yaml.Unmarshal(data, &written)) != nil || !reflect.DeepEqual(intended, written) {
 			return problem.New(problem.Refused, "%s in aws-auth cannot be edited without changing other mappings; write it as a plain list, with no anchors or tags", key)
 		}
 		a.object.Data[key] = string(data)
@@ -187,7 +189,7 @@ func (a *AwsAuth) render() error {
 	return nil
 }
 
-// keepAnchors moves what an edit took away to the first alias that still needs it.
+// keepAnchors moves each anchored node that an edit removed to the first alias that still refers to it.
 func keepAnchors(parent *yaml.Node, written sets.Set[*yaml.Node]) {
 	for i, node := range parent.Content {
 		switch {
@@ -196,7 +198,7 @@ func keepAnchors(parent *yaml.Node, written sets.Set[*yaml.Node]) {
 		case written.Has(node) && node.Anchor != "":
 			node = &yaml.Node{Kind: yaml.AliasNode, Value: node.Anchor, Alias: node}
 		case node.Tag == "!!merge":
-			node.Tag = "" // The encoder would spell it out.
+			node.Tag = "" // The encoder would write the tag out.
 		}
 		parent.Content[i] = node
 		keepAnchors(node, written.Insert(node))

@@ -9,31 +9,32 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// A stand-in is a node role's mapping, repeated in mapUsers. The authenticator looks there for any ARN that mapRoles
-// lacks, and EKS edits only mapRoles. So the role stays mapped when EKS drops its line with the last managed group.
+// A fallback entry is a copy of a node role's mapping in mapUsers. The authenticator looks there for any ARN that
+// mapRoles lacks, and EKS edits only mapRoles. So the role stays mapped when EKS removes its entry along with the last
+// managed node group that uses it.
 
-// standsInFor returns the role's mapping that a line of mapUsers repeats, and whether it is such a line.
-func standsInFor(line spec.Mapping) (spec.Mapping, bool) {
-	role := spec.Mapping{RoleARN: line.UserARN, Username: line.Username, Groups: line.Groups}
-	return role, strings.Contains(line.UserARN, ":role/") && slices.Contains(line.Groups, "system:nodes")
+// fallbackRole returns the role mapping that an entry of mapUsers copies, and whether it is a fallback entry.
+func fallbackRole(entry spec.Mapping) (spec.Mapping, bool) {
+	role := spec.Mapping{RoleARN: entry.UserARN, Username: entry.Username, Groups: entry.Groups}
+	return role, strings.Contains(entry.UserARN, ":role/") && slices.Contains(entry.Groups, "system:nodes")
 }
 
-// AddStandIn repeats a node role's mapping in mapUsers.
+// AddStandIn copies a node role's mapping to mapUsers. It does nothing for a role that is not for nodes.
 func (a *AwsAuth) AddStandIn(role spec.Mapping) error {
-	line := spec.Mapping{UserARN: role.ARN(), Username: role.Username, Groups: role.Groups}
-	if _, forNodes := standsInFor(line); !forNodes {
+	entry := spec.Mapping{UserARN: role.ARN(), Username: role.Username, Groups: role.Groups}
+	if _, forNodes := fallbackRole(entry); !forNodes {
 		return nil
 	}
-	return a.Set(line)
+	return a.Set(entry)
 }
 
-// RestoreRole puts a role's mapping back into mapRoles if it is not there, and takes its stand-in out.
+// RestoreRole puts a role's mapping back into mapRoles if it is missing, and removes its fallback entry.
 func (a *AwsAuth) RestoreRole(role spec.Mapping) error {
 	users := a.lists[mapUsers]
 	before := len(users.Content)
 	users.Content = slices.DeleteFunc(users.Content, func(node *yaml.Node) bool {
-		repeated, ok := standsInFor(mappingOf(node))
-		return ok && repeated.ARN() == role.ARN()
+		copied, ok := fallbackRole(mappingOf(node))
+		return ok && copied.ARN() == role.ARN()
 	})
 	a.changed[mapUsers] = a.changed[mapUsers] || len(users.Content) != before
 	if slices.ContainsFunc(a.lists[mapRoles].Content, func(node *yaml.Node) bool { return mappingOf(node).ARN() == role.ARN() }) {

@@ -9,9 +9,9 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func TestStandInThatACancelLeftCountsAsItsRole(t *testing.T) {
+func TestFallbackLeftByACancelCountsAsItsRole(t *testing.T) {
 	role := spec.Mapping{RoleARN: ours, Username: "system:node:{{EC2PrivateDNSName}}", Groups: []string{"system:nodes"}}
-	auth, err := new(Client).parseAwsAuth(&corev1.ConfigMap{})
+	auth, err := new(Client).parseAWSAuth(&corev1.ConfigMap{})
 	require.NoError(t, err)
 	require.NoError(t, auth.AddStandIn(role))
 	require.Equal(t, []spec.Mapping{role}, auth.Mappings())

@@ -18,12 +18,12 @@ const (
 	sharedLine   = "- &node {rolearn: '" + ours + "', username: node}\n- {<<: *node, rolearn: '" + theirs + "'}\n"
 )
 
-func others(a *AwsAuth) []spec.Mapping {
+func otherMappings(a *AwsAuth) []spec.Mapping {
 	return append([]spec.Mapping{}, slices.DeleteFunc(a.Mappings(), func(m spec.Mapping) bool { return m.ARN() == ours || m.ARN() == "" })...)
 }
 
-// An edit may be refused, but must never change anybody else's access.
-func FuzzAwsAuth(f *testing.F) {
+// An edit may be refused, but must never change any other mapping.
+func FuzzAWSAuth(f *testing.F) {
 	for _, seed := range []string{
 		"", "[]", "# nobody\n", "rolearn: a", "- \n- {}", sharedGroups, sharedLine, "- &a {rolearn: '" + ours + "'}\n- *a",
 		"# Nodes\n- rolearn: " + theirs + "\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n    - system:nodes # all\n- rolearn: " + ours + "\n",
@@ -33,11 +33,11 @@ func FuzzAwsAuth(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string, remove bool) {
 		var client Client
-		auth, err := client.parseAwsAuth(&corev1.ConfigMap{Data: map[string]string{mapRoles: text}})
+		auth, err := client.parseAWSAuth(&corev1.ConfigMap{Data: map[string]string{mapRoles: text}})
 		if err != nil {
 			return
 		}
-		before := others(auth)
+		before := otherMappings(auth)
 		if remove {
 			auth.Remove(ours)
 		} else {
@@ -47,9 +47,9 @@ func FuzzAwsAuth(f *testing.F) {
 			require.NotContains(t, []string{sharedGroups, sharedLine}, text, err)
 			return
 		}
-		after, err := client.parseAwsAuth(auth.object)
+		after, err := client.parseAWSAuth(auth.object)
 		require.NoError(t, err, auth.object.Data[mapRoles])
-		require.Equal(t, before, others(after))
+		require.Equal(t, before, otherMappings(after))
 		if remove {
 			require.Nil(t, after.Find(ours))
 		} else {

@@ -16,21 +16,21 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// Deletions returns an object's own deletion, and then all that Kubernetes would delete with it.
-// Stateless things that churn, such as a Deployment's pods, are left out.
+// Deletions returns an object's own deletion, followed by everything that Kubernetes would delete with it. Stateless
+// objects that churn, such as a Deployment's pods, are left out.
 func (c *Client) Deletions(ctx context.Context, live *Object) ([]guard.Deletion, error) {
 	return c.DeletionsOfAll(ctx, []*Object{live})
 }
 
-// DeletionsOfAll joins the Deletions of objects that go together, and adds what goes only with the last of its owners.
-// Each object's list is whole, so a thing may be in several.
+// DeletionsOfAll concatenates the Deletions of objects that are deleted together, and adds the dependents that are
+// deleted only with the last of their owners. Each object's list is complete, so an object may appear twice.
 func (c *Client) DeletionsOfAll(ctx context.Context, objects []*Object) ([]guard.Deletion, error) {
 	walk := c.newCascade()
 	for _, object := range objects {
-		root := memberOf(object.GroupVersionKind(), object)
-		walk.read[root.uid] = object
+		root := objectInfoOf(object.GroupVersionKind(), object)
+		walk.fetched[root.uid] = object
 		walk.root = len(walk.deletions)
-		walk.listed = sets.New[types.UID]()
+		walk.visited = sets.New[types.UID]()
 		if err := walk.add(ctx, root, ""); err != nil {
 			return nil, err
 		}
@@ -38,75 +38,76 @@ func (c *Client) DeletionsOfAll(ctx context.Context, objects []*Object) ([]guard
 	return walk.deletions, nil
 }
 
-// cascade is one walk from some objects to all that goes with them.
+// cascade walks from some root objects to everything that is deleted with them.
 type cascade struct {
 	client    *Client
 	deletions []guard.Deletion
-	// root is the place in deletions of the delete that is being followed.
+	// root is the index in deletions of the root that is being walked.
 	root int
-	// listed is what that delete reaches, and going is what any of them does.
-	listed, going sets.Set[types.UID]
-	read          map[types.UID]*Object
-	indexes       map[string]ownerIndex
+	// visited has the objects reached from the current root, and toDelete those reached from any root.
+	visited, toDelete sets.Set[types.UID]
+	fetched           map[types.UID]*Object
+	indexes           map[string]ownerIndex
 }
 
 func (c *Client) newCascade() *cascade {
 	return &cascade{
-		client: c, listed: sets.New[types.UID](), going: sets.New[types.UID](),
-		read: map[types.UID]*Object{}, indexes: map[string]ownerIndex{},
+		client: c, visited: sets.New[types.UID](), toDelete: sets.New[types.UID](),
+		fetched: map[types.UID]*Object{}, indexes: map[string]ownerIndex{},
 	}
 }
 
-func (w *cascade) via() string { return w.deletions[w.root].String() }
+func (w *cascade) rootName() string { return w.deletions[w.root].String() }
 
-func (w *cascade) list(m member, via string) {
-	w.listed.Insert(m.uid)
-	w.going.Insert(m.uid)
-	w.deletions = append(w.deletions, guard.Deletion{Ref: m.guardRef(), Via: via, Data: dataIn(m)})
+func (w *cascade) record(m objectInfo, via string) {
+	w.visited.Insert(m.uid)
+	w.toDelete.Insert(m.uid)
+	w.deletions = append(w.deletions, guard.Deletion{Ref: m.guardRef(), Via: via, Data: dataReason(m)})
 }
 
-// add lists a deletion, and follows it.
-func (w *cascade) add(ctx context.Context, m member, via string) error {
-	place := len(w.deletions)
-	w.list(m, via)
-	index, err := w.indexFor(ctx, m.Namespace)
+// add records an object's deletion, and then those that it causes.
+func (w *cascade) add(ctx context.Context, m objectInfo, via string) error {
+	position := len(w.deletions)
+	w.record(m, via)
+	index, err := w.loadOwnerIndex(ctx, m.Namespace)
 	if err != nil {
 		return err
 	}
-	if err := w.followKind(ctx, m, place); err != nil {
+	if err := w.followKind(ctx, m, position); err != nil {
 		return err
 	}
 	for _, dependent := range index.dependents[m.uid] {
 		if KindOf(dependent.ObjectRef) == nodeClaimKind {
-			w.holdsData(place, "its nodes are terminated with it") // They churn, so their pool stands for them.
+			w.markData(position, "its nodes are terminated with it") // NodeClaims churn, so their NodePool is marked instead.
 		}
-		if err := w.collect(ctx, dependent, index); err != nil {
+		if err := w.addDependent(ctx, dependent, index); err != nil {
 			return err
 		}
 	}
-	// An add-on's API that is down says nothing of a ConfigMap, but may hide what an operator made for its resource.
+	// An aggregated API that is down does not matter to a built-in object such as a ConfigMap, but may hide what an
+	// operator created for a custom resource.
 	unlisted := slices.DeleteFunc(slices.Clone(index.unlisted), func(kind schema.GroupKind) bool {
-		return !IsCustom(m.ObjectRef) && IsCustomGroup(kind.Group) && !snapshotKinds.Has(kind)
+		return !IsCustom(m.ObjectRef) && isCustomGroup(kind.Group) && !snapshotKinds.Has(kind)
 	})
-	w.noteUnlisted(w.root, unlisted)
+	w.markUnlisted(w.root, unlisted)
 	return nil
 }
 
-// takeAlong adds something that the root's delete reaches.
-func (w *cascade) takeAlong(ctx context.Context, m member) error {
-	if w.listed.Has(m.uid) || m.churns() {
+// addCascaded adds an object that is deleted with the root, unless it churns or has been visited.
+func (w *cascade) addCascaded(ctx context.Context, m objectInfo) error {
+	if w.visited.Has(m.uid) || m.churns() {
 		return nil
 	}
-	return w.add(ctx, m, w.via())
+	return w.add(ctx, m, w.rootName())
 }
 
-// collect does as the garbage collector does: a dependent stays for as long as any of its owners does.
-func (w *cascade) collect(ctx context.Context, dependent member, index ownerIndex) error {
-	if w.listed.Has(dependent.uid) {
+// addDependent adds a dependent if the garbage collector would delete it, which is once all of its owners are gone.
+func (w *cascade) addDependent(ctx context.Context, dependent objectInfo, index ownerIndex) error {
+	if w.visited.Has(dependent.uid) {
 		return nil
 	}
 	for _, reference := range dependent.owners {
-		if w.going.Has(reference.UID) {
+		if w.toDelete.Has(reference.UID) {
 			continue
 		}
 		owner, err := w.client.Get(ctx, spec.ObjectRef{
@@ -117,35 +118,35 @@ func (w *cascade) collect(ctx context.Context, dependent member, index ownerInde
 		}
 	}
 	if !dependent.churns() {
-		return w.takeAlong(ctx, dependent)
+		return w.addCascaded(ctx, dependent)
 	}
-	// What it owns churns with it, but for a claim, such as one of a CronJob's Job.
-	w.listed.Insert(dependent.uid)
-	w.going.Insert(dependent.uid)
+	// Its dependents churn with it, except for claims, such as one owned by a CronJob's Job.
+	w.visited.Insert(dependent.uid)
+	w.toDelete.Insert(dependent.uid)
 	for _, owned := range index.dependents[dependent.uid] {
 		if KindOf(owned.ObjectRef) != claimKind {
 			continue
 		}
-		if err := w.collect(ctx, owned, index); err != nil {
+		if err := w.addDependent(ctx, owned, index); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *cascade) indexFor(ctx context.Context, namespace string) (ownerIndex, error) {
+func (w *cascade) loadOwnerIndex(ctx context.Context, namespace string) (ownerIndex, error) {
 	for _, scope := range []string{namespace, ""} {
 		if index, ok := w.indexes[scope]; ok {
 			return index, nil
 		}
 	}
-	index, err := w.client.ownerIndex(ctx, namespace)
+	index, err := w.client.getOwnerIndex(ctx, namespace)
 	w.indexes[namespace] = index
 	return index, err
 }
 
-// followKind adds what goes by a rule of the object's own kind.
-func (w *cascade) followKind(ctx context.Context, m member, place int) error {
+// followKind adds what is deleted by a rule of the object's kind, and not through owner references.
+func (w *cascade) followKind(ctx context.Context, m objectInfo, position int) error {
 	var follow func(context.Context, *Object, int) error
 	switch kind := KindOf(m.ObjectRef); {
 	case kind == namespaceKind:
@@ -161,58 +162,59 @@ func (w *cascade) followKind(ctx context.Context, m member, place int) error {
 	default:
 		return nil
 	}
-	if object := w.read[m.uid]; object != nil {
-		return follow(ctx, object, place)
+	if object := w.fetched[m.uid]; object != nil {
+		return follow(ctx, object, position)
 	}
 	object, err := w.client.Get(ctx, m.ObjectRef)
 	if err != nil || object == nil {
 		return err
 	}
-	return follow(ctx, object, place)
+	return follow(ctx, object, position)
 }
 
-func (w *cascade) followNamespace(ctx context.Context, namespace *Object, place int) error {
-	found, err := w.client.listStored(ctx, namespace.GetName(), func(m member) bool { return !m.churns() })
+func (w *cascade) followNamespace(ctx context.Context, namespace *Object, position int) error {
+	found, err := w.client.listStored(ctx, namespace.GetName(), func(m objectInfo) bool { return !m.churns() })
 	if err != nil {
 		return err
 	}
-	return w.addContents(ctx, found, place)
+	return w.addContents(ctx, found, position)
 }
 
-func (w *cascade) followDefinition(ctx context.Context, definition *Object, place int) error {
-	found, err := w.client.list(ctx, DefinitionsIn(definition), "", func(member) bool { return true })
+func (w *cascade) followDefinition(ctx context.Context, definition *Object, position int) error {
+	found, err := w.client.listMetadata(ctx, DefinitionsIn(definition), "", func(objectInfo) bool { return true })
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(found.members, member.churns) {
-		w.holdsData(place, "it still has objects")
+	if slices.ContainsFunc(found.objects, objectInfo.churns) {
+		w.markData(position, "it still has objects")
 	}
-	return w.addContents(ctx, found, place)
+	return w.addContents(ctx, found, position)
 }
 
-// addContents takes along what a Namespace or definition holds, which is then data.
-func (w *cascade) addContents(ctx context.Context, found listing, place int) error {
-	w.noteUnlisted(place, found.unlisted)
-	var held []guard.Ref
-	for _, m := range found.members {
+// addContents adds the contents of a Namespace, CRD or XRD, and marks it as holding data if it has any.
+func (w *cascade) addContents(ctx context.Context, found listResult, position int) error {
+	w.markUnlisted(position, found.unlisted)
+	var contents []guard.Ref
+	for _, m := range found.objects {
 		if !m.churns() {
-			held = append(held, m.guardRef())
+			contents = append(contents, m.guardRef())
 		}
 	}
-	if len(held) > 0 {
-		w.holdsData(place, guard.StillHolds(held))
+	if len(contents) > 0 {
+		w.markData(position, guard.StillHolds(contents))
 	}
-	for _, m := range found.members {
-		if err := w.takeAlong(ctx, m); err != nil {
+	for _, m := range found.objects {
+		if err := w.addCascaded(ctx, m); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// followStatefulSet goes by the claims' names too, since their ownerReferences may lag a change of policy.
+// followStatefulSet adds the claims that its retention policy deletes. It finds them by name, since their
+// ownerReferences may lag behind a change of policy.
 func (w *cascade) followStatefulSet(ctx context.Context, set *Object, _ int) error {
-	if textAt(set, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") != "Delete" {
+	if stringAt(set, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") != "Delete" {
 		return nil
 	}
 	return w.addClaims(ctx, set.GetNamespace(), claimNames(set))
@@ -227,8 +229,8 @@ func (w *cascade) addClaims(ctx context.Context, namespace string, names sets.Se
 		if claim == nil {
 			continue
 		}
-		w.read[claim.GetUID()] = claim
-		if err := w.takeAlong(ctx, memberOf(claim.GroupVersionKind(), claim)); err != nil {
+		w.fetched[claim.GetUID()] = claim
+		if err := w.addCascaded(ctx, objectInfoOf(claim.GroupVersionKind(), claim)); err != nil {
 			return err
 		}
 	}
@@ -236,37 +238,37 @@ func (w *cascade) addClaims(ctx context.Context, namespace string, names sets.Se
 }
 
 func (w *cascade) followClaim(ctx context.Context, claim *Object, _ int) error {
-	ref := spec.ObjectRef{APIVersion: "v1", Kind: volumeKind.Kind, Name: textAt(claim, "spec", "volumeName")}
+	ref := spec.ObjectRef{APIVersion: "v1", Kind: volumeKind.Kind, Name: stringAt(claim, "spec", "volumeName")}
 	return w.addBound(ctx, ref, func(volume *Object) bool {
-		return textAt(volume, "spec", "claimRef", "uid") == string(claim.GetUID()) && reclaimDestroys(volume)
+		return stringAt(volume, "spec", "claimRef", "uid") == string(claim.GetUID()) && reclaimDeletesData(volume)
 	})
 }
 
-func reclaimDestroys(volume *Object) bool {
-	return textAt(volume, "spec", "persistentVolumeReclaimPolicy") != string(corev1.PersistentVolumeReclaimRetain)
+func reclaimDeletesData(volume *Object) bool {
+	return stringAt(volume, "spec", "persistentVolumeReclaimPolicy") != string(corev1.PersistentVolumeReclaimRetain)
 }
 
 func (w *cascade) followSnapshot(ctx context.Context, snapshot *Object, _ int) error {
 	ref := spec.ObjectRef{APIVersion: snapshot.GetAPIVersion(), Kind: snapshot.GetKind() + "Content"}
-	ref.Name = textAt(snapshot, "status", "bound"+ref.Kind+"Name")
-	return w.addBound(ctx, ref, func(content *Object) bool { return textAt(content, "spec", "deletionPolicy") == "Delete" })
+	ref.Name = stringAt(snapshot, "status", "bound"+ref.Kind+"Name")
+	return w.addBound(ctx, ref, func(content *Object) bool { return stringAt(content, "spec", "deletionPolicy") == "Delete" })
 }
 
-// addBound adds the volume or snapshot content that is bound to something, if its policy is to go too.
-func (w *cascade) addBound(ctx context.Context, ref spec.ObjectRef, goes func(*Object) bool) error {
+// addBound adds the volume or snapshot content that is bound to a claim or snapshot, if its policy deletes it too.
+func (w *cascade) addBound(ctx context.Context, ref spec.ObjectRef, isDeleted func(*Object) bool) error {
 	if ref.Name == "" {
 		return nil
 	}
 	bound, err := w.client.Get(ctx, ref)
-	if err != nil || bound == nil || w.listed.Has(bound.GetUID()) || !goes(bound) {
+	if err != nil || bound == nil || w.visited.Has(bound.GetUID()) || !isDeleted(bound) {
 		return err
 	}
-	w.list(memberOf(bound.GroupVersionKind(), bound), w.via())
+	w.record(objectInfoOf(bound.GroupVersionKind(), bound), w.rootName())
 	return nil
 }
 
-// dataIn says why an object holds data, whatever its contents. It is empty if it does not.
-func dataIn(m member) string {
+// dataReason says why an object holds data, going by its kind and finalizers alone. It is empty if it holds none.
+func dataReason(m objectInfo) string {
 	switch kind := KindOf(m.ObjectRef); {
 	case kind == claimKind:
 		return "it is a claim on a volume"
@@ -274,8 +276,8 @@ func dataIn(m member) string {
 		return "it is a volume"
 	case snapshotKinds.Has(kind), snapshotContentKinds.Has(kind):
 		return "it is a snapshot of a volume"
-	case kind == xrdKind, !IsCustomGroup(kind.Group):
-		return "" // An XRD always has finalizers, and is data only by its contents.
+	case kind == xrdKind, !isCustomGroup(kind.Group):
+		return "" // An XRD always has finalizers, and holds data only if it has contents.
 	}
 	for _, finalizer := range m.finalizers {
 		if finalizer != metav1.FinalizerDeleteDependents && finalizer != metav1.FinalizerOrphanDependents {
@@ -285,18 +287,19 @@ func dataIn(m member) string {
 	return ""
 }
 
-// holdsData gives a deletion a reason, unless it has one.
-func (w *cascade) holdsData(place int, reason string) {
-	w.deletions[place].Data = cmp.Or(w.deletions[place].Data, reason)
+// markData marks a deletion as losing data. An earlier reason is kept.
+func (w *cascade) markData(position int, reason string) {
+	w.deletions[position].Data = cmp.Or(w.deletions[position].Data, reason)
 }
 
-// noteUnlisted keeps what could not be listed from passing for empty.
-func (w *cascade) noteUnlisted(place int, kinds []schema.GroupKind) {
+// markUnlisted marks a deletion as losing data if some kinds could not be listed, so that they are not taken to be
+// empty.
+func (w *cascade) markUnlisted(position int, kinds []schema.GroupKind) {
 	names := sets.New[string]()
 	for _, kind := range kinds {
 		names.Insert(nameOfUnlisted(kind))
 	}
 	if len(names) > 0 {
-		w.holdsData(place, "what goes with it is not known in full, since "+text.Some(sets.List(names), 3)+" could not be listed")
+		w.markData(position, "its dependents are not fully known, since "+text.Some(sets.List(names), 3)+" could not be listed")
 	}
 }

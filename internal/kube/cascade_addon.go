@@ -9,7 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 )
 
-// addonGroups has the API groups of add-ons whose CRDs need not name them in a label.
+// addonGroups maps an add-on to its API groups, for add-ons whose CRDs may have no label that names them.
 var addonGroups = map[string][]string{
 	"snapshot-controller":             {snapshotGroup, groupSnapshotGroup},
 	"cert-manager":                    {"cert-manager.io", "acme.cert-manager.io"},
@@ -19,14 +19,14 @@ var addonGroups = map[string][]string{
 	"vpc-cni":                         {"crd.k8s.amazonaws.com"},
 }
 
-// AddonDeletions lists the CRDs that EKS deletes with an add-on, and all that goes with them.
-// EKS does not say which are an add-on's, so they are told by its field manager, and by their group or labels.
+// AddonDeletions lists the CRDs that EKS deletes with an add-on, and everything that is deleted with them. EKS does
+// not list an add-on's CRDs, so they are recognised by EKS's field manager and by their group or labels.
 func (c *Client) AddonDeletions(ctx context.Context, addon string) ([]guard.Deletion, error) {
 	var crds []*Object
 	err := c.EachOfKind(ctx, crdKind, func(crd *Object) {
 		labels := crd.GetLabels()
 		byEKS := slices.ContainsFunc(crd.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "eks" })
-		if byEKS && (slices.Contains(addonGroups[addon], textAt(crd, "spec", "group")) ||
+		if byEKS && (slices.Contains(addonGroups[addon], stringAt(crd, "spec", "group")) ||
 			labels["app.kubernetes.io/name"] == addon || labels["app.kubernetes.io/instance"] == addon) {
 			crds = append(crds, crd)
 		}

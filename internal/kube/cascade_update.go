@@ -14,55 +14,55 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// UpdateMayDelete is true of the kinds for which UpdateDeletions can return anything.
+// UpdateMayDelete reports whether updating an object of this kind can delete anything.
 func UpdateMayDelete(ref spec.ObjectRef) bool {
 	kind := KindOf(ref)
 	return kind == statefulSetKind || kind == volumeKind || kind == crdKind
 }
 
-// UpdateDeletions returns what is lost when live is updated to after, which is a dry run's result. It makes no
-// request unless something is. No transport sees such a deletion, so the writer must check it first.
+// UpdateDeletions returns what is lost when live is updated to after, the result of a dry run. It makes no request
+// unless something is lost. The delete guard cannot see such a deletion, so the caller must check it before writing.
 func (c *Client) UpdateDeletions(ctx context.Context, live, after *Object) ([]guard.Deletion, error) {
 	self := GuardRef(live)
 	walk := c.newCascade()
-	// The object stands first only for what follows to name it.
+	// The object is not deleted. It is the root only so that the others name it in Via.
 	walk.deletions = []guard.Deletion{{Ref: self}}
 	var err error
 	switch live.GroupVersionKind().GroupKind() {
 	case statefulSetKind:
-		if textAt(after, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete" {
+		if stringAt(after, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete" {
 			err = walk.addClaims(ctx, self.Namespace, claimNames(live).Difference(claimNames(after)))
 		}
 	case volumeKind:
-		if textAt(live, "status", "phase") == string(corev1.VolumeReleased) && !reclaimDestroys(live) && reclaimDestroys(after) {
+		if stringAt(live, "status", "phase") == string(corev1.VolumeReleased) && !reclaimDeletesData(live) && reclaimDeletesData(after) {
 			return []guard.Deletion{{Ref: self, Data: "it is a released volume, and its policy would no longer be Retain"}}, nil
 		}
 	case crdKind:
-		return c.unserved(ctx, live, after)
+		return c.unservedObjects(ctx, live, after)
 	}
 	return walk.deletions[1:], err
 }
 
-// unserved lists the objects that a CRD puts out of reach by serving no version.
-// The API server itself refuses to drop a version in which objects are stored.
-func (c *Client) unserved(ctx context.Context, live, after *Object) ([]guard.Deletion, error) {
+// unservedObjects lists the objects that become unreadable when their CRD stops serving every version. The API server itself
+// refuses to drop a version in which objects are stored.
+func (c *Client) unservedObjects(ctx context.Context, live, after *Object) ([]guard.Deletion, error) {
 	before := DefinitionsIn(live)
 	if len(before[0].Versions) == 0 || len(DefinitionsIn(after)[0].Versions) > 0 {
 		return nil, nil
 	}
-	found, err := c.list(ctx, before, "", func(member) bool { return true })
+	found, err := c.listMetadata(ctx, before, "", func(objectInfo) bool { return true })
 	crd := GuardRef(live)
 	if len(found.unlisted) > 0 {
 		return []guard.Deletion{{Ref: crd, Data: "it would serve no version, and its objects could not be listed"}}, err
 	}
 	var lost []guard.Deletion
-	for _, m := range found.members {
+	for _, m := range found.objects {
 		lost = append(lost, guard.Deletion{Ref: m.guardRef(), Via: crd.String(), Data: "its CRD would serve no version to read it in"})
 	}
 	return lost, err
 }
 
-// claimNames are the claims of a StatefulSet's pods.
+// claimNames returns the names of the claims that a StatefulSet's pods use.
 func claimNames(object *Object) sets.Set[string] {
 	var set appsv1.StatefulSet
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &set) // The API server has validated it.

@@ -27,33 +27,34 @@ import (
 	"github.com/eksflow/eksflow/internal/buildinfo"
 )
 
-// Endpoint is what DescribeCluster and AWS credentials give.
+// Endpoint is how to reach a cluster, from DescribeCluster and the worker's AWS credentials.
 type Endpoint struct {
 	URL string
-	// CA is in PEM.
+	// CA is the cluster's certificate authority, in PEM.
 	CA []byte
 	// Token signs a fresh login token.
 	Token func(context.Context) (string, error)
 }
 
-// Client serves one activity attempt. The next attempt connects anew, and so
-// picks up a rotated certificate authority.
+// Client is the Kubernetes client of one activity attempt. The next attempt connects again, and so picks up a rotated
+// certificate authority.
 type Client struct {
 	typed     kubernetes.Interface
 	dynamic   dynamic.Interface
 	discovery discovery.CachedDiscoveryInterface
 	mapper    *restmapper.DeferredDiscoveryRESTMapper
 	config    *rest.Config
-	login     *login
+	auth      *authTransport
 	transport *http.Transport
-	crds      crdNames
+	crds      crdNameCache
 
 	// ownerIndexes caches an ownerIndex for each namespace. ownerIndexMu keeps two callers from building the same one.
 	ownerIndexes *cache.Expiring
 	ownerIndexMu sync.Mutex
 }
 
-// Connect makes no request. Every later one ends with ctx and obeys its fence and its delete guard.
+// Connect returns a Client without making a request. Its requests stop when ctx ends, and are subject to the fence and
+// the delete guard in ctx.
 func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(endpoint.CA) {
@@ -69,15 +70,15 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 		ForceAttemptHTTP2:     true,
 		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second},
 	}
-	session := &login{attempt: ctx, sign: endpoint.Token, next: transport}
-	guarded := &deleteGuard{attempt: ctx, next: session}
+	auth := &authTransport{attempt: ctx, sign: endpoint.Token, next: transport}
+	guarded := &deleteGuard{attempt: ctx, next: auth}
 	config := &rest.Config{
 		Host:                      endpoint.URL,
 		UserAgent:                 "eksflow/" + buildinfo.Version(), // What precedes the slash is the default field manager.
 		Transport:                 guarded,
 		QPS:                       100,
 		Burst:                     200,
-		WarningHandlerWithContext: warnings{},
+		WarningHandlerWithContext: warningHandler{},
 	}
 	typed, err := kubernetes.NewForConfig(config)
 	if err != nil {
@@ -90,33 +91,33 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	kinds := memory.NewMemCacheClient(typed.Discovery())
 	guarded.client = &Client{
 		typed: typed, dynamic: untyped, discovery: kinds, mapper: restmapper.NewDeferredDiscoveryRESTMapper(kinds),
-		config: config, login: session, transport: transport, ownerIndexes: cache.NewExpiring(),
+		config: config, auth: auth, transport: transport, ownerIndexes: cache.NewExpiring(),
 	}
 	return guarded.client, nil
 }
 
-// Typed reaches the built-in kinds.
+// Typed returns the clientset for the built-in kinds.
 func (c *Client) Typed() kubernetes.Interface { return c.typed }
 
-// Trouble returns the last fault of the connection or the server since it was
-// last called. It is for libraries that flatten their errors into text.
-func (c *Client) Trouble() error { return c.login.takeTrouble() }
+// Trouble returns and clears the last failure of the connection or the server. It is for callers of libraries that
+// flatten their errors into text.
+func (c *Client) Trouble() error { return c.auth.takeError() }
 
-// ForHelm is the client in the form that Helm's templates take.
+// ForHelm returns the REST configuration and discovery client that Helm's templates need.
 func (c *Client) ForHelm() (*rest.Config, discovery.DiscoveryInterface) {
 	return rest.CopyConfig(c.config), c.discovery
 }
 
-// Close drops the connections.
+// Close closes the idle connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
-// ServerVersion is what the API server itself reports.
+// ServerVersion returns the version that the API server itself reports.
 func (c *Client) ServerVersion(ctx context.Context) (string, error) {
 	result := c.typed.Discovery().RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx)
 	if err := result.Error(); err != nil {
 		return "", err
 	}
-	body, _ := result.Raw() // Its error is the one above.
+	body, _ := result.Raw() // Its error was checked above.
 	var info version.Info
 	if err := json.Unmarshal(body, &info); err != nil {
 		return "", fmt.Errorf("read the API server's version: %w", err)
@@ -124,16 +125,16 @@ func (c *Client) ServerVersion(ctx context.Context) (string, error) {
 	return info.GitVersion, nil
 }
 
-// CheckAccess proves that the login works and may list nodes.
+// CheckAccess checks that the login works and may list nodes.
 func (c *Client) CheckAccess(ctx context.Context) error {
-	// client-go would otherwise repeat a broken connection for ten seconds, unseen.
+	// By default, client-go silently retries a broken connection for ten seconds.
 	return c.typed.CoreV1().RESTClient().Get().Resource("nodes").Param("limit", "1").MaxRetries(0).Do(ctx).Error()
 }
 
-// reviewPath takes a POST that stores nothing.
+// reviewPath is the path of access reviews, whose POST stores nothing and so is not a write.
 const reviewPath = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
-// May asks whether the worker's identity may make a request.
+// May reports whether the worker's identity is authorized to make a request.
 func (c *Client) May(ctx context.Context, request authorizationv1.ResourceAttributes) (bool, error) {
 	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &request}}
 	review, err := c.typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})

@@ -8,89 +8,89 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Each change to a node is written together with one of these annotations, whose value is the group being replaced.
-// What a person had already set gets no annotation, and so is never undone.
+// Each change to a node is written together with one of these annotations, whose value is the group being replaced. A
+// setting that the node already had gets no annotation, and so is never undone.
 const (
-	cordonMark    = "eksflow.io/cordoned"
-	excludeMark   = "eksflow.io/excluded"
-	taintMark     = "eksflow.io/tainted"
-	scaleDownMark = "eksflow.io/scale-down-disabled"
+	cordonedAnnotation  = "eksflow.io/cordoned"
+	excludedAnnotation  = "eksflow.io/excluded"
+	taintedAnnotation   = "eksflow.io/tainted"
+	scaleDownAnnotation = "eksflow.io/scale-down-disabled"
 )
 
-// unnamedGroup is the value of cordonMark that version 0.1 wrote.
-const unnamedGroup = "true"
+// legacyGroupValue is the value that version 0.1 wrote to cordonedAnnotation.
+const legacyGroupValue = "true"
 
-const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+const autoscalerScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 var replacingTaint = corev1.Taint{Key: "eksflow.io/replacing", Effect: corev1.TaintEffectPreferNoSchedule}
 
 // Cordon keeps new pods off a node.
 func Cordon(node *corev1.Node, group string) {
-	if !node.Spec.Unschedulable || node.Annotations[cordonMark] != "" {
+	if !node.Spec.Unschedulable || node.Annotations[cordonedAnnotation] != "" {
 		node.Spec.Unschedulable = true
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonMark, group)
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonedAnnotation, group)
 	}
 }
 
-// CordonedFor names the group whose replacement has cordoned a node, if any has.
-func CordonedFor(node *corev1.Node) string { return node.Annotations[cordonMark] }
+// CordonedFor returns the group whose replacement cordoned a node. It is empty if eksflow did not cordon it.
+func CordonedFor(node *corev1.Node) string { return node.Annotations[cordonedAnnotation] }
 
-// ExcludeFromLoadBalancers has the load balancer controllers deregister a node, which a cordon does not.
+// ExcludeFromLoadBalancers makes the load balancer controllers deregister a node, which a cordon does not do.
 func ExcludeFromLoadBalancers(node *corev1.Node, group string) {
 	if !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, excludeMark, group)
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, excludedAnnotation, group)
 	}
 }
 
-// PreferOtherNodes steers pods away from a node that will be drained later. It still takes those that fit nowhere else.
+// PreferOtherNodes taints a node that will be drained later, so that it gets only pods that fit nowhere else.
 func PreferOtherNodes(node *corev1.Node, group string) {
 	if !slices.ContainsFunc(node.Spec.Taints, isReplacingTaint) {
 		node.Spec.Taints = append(node.Spec.Taints, replacingTaint)
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, taintMark, group)
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, taintedAnnotation, group)
 	}
 }
 
 func isReplacingTaint(taint corev1.Taint) bool { return taint.MatchTaint(&replacingTaint) }
 
-// DisableScaleDown keeps Cluster Autoscaler from removing a new node that has yet to get its pods.
+// DisableScaleDown keeps Cluster Autoscaler from removing a new node before its pods arrive.
 func DisableScaleDown(node *corev1.Node, group string) {
-	if !metav1.HasAnnotation(node.ObjectMeta, scaleDownDisabled) {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true")
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownMark, group)
+	if !metav1.HasAnnotation(node.ObjectMeta, autoscalerScaleDownDisabled) {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, autoscalerScaleDownDisabled, "true")
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownAnnotation, group)
 	}
 }
 
-// Restore undoes what the replacement of a group changed on a node. With no group, it undoes that of any.
+// Restore undoes what a group's replacement changed on a node. An empty group means any group.
 func Restore(node *corev1.Node, group string) {
-	unmark := func(mark string) bool {
-		owner, marked := node.Annotations[mark]
-		ours := marked && (group == "" || owner == group || owner == unnamedGroup)
+	removeAnnotation := func(annotation string) bool {
+		owner, marked := node.Annotations[annotation]
+		ours := marked && (group == "" || owner == group || owner == legacyGroupValue)
 		if ours {
-			delete(node.Annotations, mark)
+			delete(node.Annotations, annotation)
 		}
 		return ours
 	}
-	if unmark(cordonMark) {
+	if removeAnnotation(cordonedAnnotation) {
 		node.Spec.Unschedulable = false
 	}
-	if unmark(excludeMark) {
+	if removeAnnotation(excludedAnnotation) {
 		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
 	}
-	if unmark(taintMark) {
+	if removeAnnotation(taintedAnnotation) {
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isReplacingTaint)
 	}
-	if unmark(scaleDownMark) {
-		delete(node.Annotations, scaleDownDisabled)
+	if removeAnnotation(scaleDownAnnotation) {
+		delete(node.Annotations, autoscalerScaleDownDisabled)
 	}
 }
 
-// ToleratesCordon is true of tolerations that let the scheduler put a pod on a cordoned node.
+// ToleratesCordon reports whether tolerations let the scheduler put a pod on a cordoned node.
 func ToleratesCordon(tolerations []corev1.Toleration) bool {
 	return ToleratesNoSchedule(tolerations, corev1.TaintNodeUnschedulable, "")
 }
 
-// ToleratesNoSchedule is true of tolerations that cover a NoSchedule taint.
+// ToleratesNoSchedule reports whether tolerations cover a NoSchedule taint.
 func ToleratesNoSchedule(tolerations []corev1.Toleration, key, value string) bool {
 	taint := &corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffectNoSchedule}
 	return slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool {

@@ -13,15 +13,15 @@ import (
 )
 
 const (
-	computeType = "eks.amazonaws.com/compute-type"
-	restartedAt = "kubectl.kubernetes.io/restartedAt"
+	computeTypeAnnotation = "eks.amazonaws.com/compute-type"
+	restartedAtAnnotation = "kubectl.kubernetes.io/restartedAt"
 )
 
 // CoreDNS is the cluster's DNS Deployment.
 var CoreDNS = spec.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: metav1.NamespaceSystem, Name: "coredns"}
 
-// CoreDNSStranded is true if CoreDNS is waiting for an EC2 node: by the
-// annotation that older clusters have, or in pods that predate a Fargate profile.
+// CoreDNSStranded reports whether CoreDNS is waiting for an EC2 node, either because of the annotation that older
+// clusters have, or because its pods were created before any Fargate profile.
 func (c *Client) CoreDNSStranded(ctx context.Context) (bool, error) {
 	deployment, err := c.typed.AppsV1().Deployments(CoreDNS.Namespace).Get(ctx, CoreDNS.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -30,17 +30,17 @@ func (c *Client) CoreDNSStranded(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	stranded := deployment.Spec.Template.Annotations[computeType] == "ec2"
+	needsEC2 := deployment.Spec.Template.Annotations[computeTypeAnnotation] == "ec2"
 	err = Each(ctx, c.typed.CoreV1().Pods(CoreDNS.Namespace).List, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)},
 		func(pod *corev1.Pod) {
-			stranded = stranded || pod.Spec.NodeName == "" && pod.Spec.SchedulerName != "fargate-scheduler"
+			needsEC2 = needsEC2 || pod.Spec.NodeName == "" && pod.Spec.SchedulerName != "fargate-scheduler"
 		})
-	return stranded, err
+	return needsEC2, err
 }
 
-// RestartCoreDNS drops the annotation, if it is there, and has the pods made anew. The same stamp restarts them once.
+// RestartCoreDNS removes the compute-type annotation and restarts the pods. A repeat with the same stamp does nothing.
 func (c *Client) RestartCoreDNS(ctx context.Context, stamp string) error {
-	patch := fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{%q:null,%q:%q}}}}}`, computeType, restartedAt, stamp)
+	patch := fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{%q:null,%q:%q}}}}}`, computeTypeAnnotation, restartedAtAnnotation, stamp)
 	_, err := c.Patch(ctx, CoreDNS, types.MergePatchType, []byte(patch), WriteOptions{})
 	return err
 }

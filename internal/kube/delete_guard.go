@@ -11,15 +11,15 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 )
 
-// GuardRef names an object as a plan's deletions do.
+// GuardRef returns the name of an object in a plan's deletions.
 func GuardRef(object *Object) guard.Ref {
 	kind := object.GroupVersionKind()
 	return guard.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
-// deleteGuard is the transport that withholds every delete that was not approved.
+// deleteGuard is the transport that withholds every delete or eviction that was not approved.
 type deleteGuard struct {
-	// attempt has the approval. Libraries send requests under contexts of their own.
+	// attempt carries the approval. It is stored because libraries send requests with their own contexts.
 	attempt context.Context
 	client  *Client
 	next    http.RoundTripper
@@ -32,7 +32,7 @@ func (g *deleteGuard) RoundTrip(req *http.Request) (*http.Response, error) {
 		return g.next.RoundTrip(req)
 	}
 	if req.Method == http.MethodDelete {
-		return g.delete(req)
+		return g.checkAndDelete(req)
 	}
 	if pod := evictionPath.FindStringSubmatch(req.URL.Path); pod != nil {
 		evicted := guard.Deletion{Ref: guard.Ref{Kind: "Pod", Namespace: pod[1], Name: pod[2]}}
@@ -43,8 +43,8 @@ func (g *deleteGuard) RoundTrip(req *http.Request) (*http.Response, error) {
 	return g.next.RoundTrip(req)
 }
 
-// delete reads the object first, so that it is judged by what it holds now.
-func (g *deleteGuard) delete(req *http.Request) (*http.Response, error) {
+// checkAndDelete reads the object first, so that the guard checks what it holds now.
+func (g *deleteGuard) checkAndDelete(req *http.Request) (*http.Response, error) {
 	read, err := http.NewRequestWithContext(req.Context(), http.MethodGet, req.URL.String(), nil)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (g *deleteGuard) delete(req *http.Request) (*http.Response, error) {
 	read.Header.Set("User-Agent", req.UserAgent())
 	resp, err := g.next.RoundTrip(read)
 	if err != nil || resp.StatusCode != http.StatusOK {
-		return resp, err // A 404 answers the delete too.
+		return resp, err // A failed read, such as a 404, is also the answer to the delete.
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)

@@ -17,14 +17,14 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// crdNames caches the names of a cluster's CRDs until the next Rediscover.
-type crdNames struct {
+// crdNameCache caches the names of a cluster's CRDs until discovery is reset.
+type crdNameCache struct {
 	mu     sync.Mutex
 	listed bool
 	names  []string
 }
 
-func (n *crdNames) reset() {
+func (n *crdNameCache) reset() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.listed = false
@@ -49,9 +49,9 @@ func (c *Client) crdsOfGroup(ctx context.Context, group string) ([]string, error
 	}), nil
 }
 
-// hasCRD is true if an established CRD serves the kind, whatever discovery says.
+// hasCRD reports whether an established CRD serves a kind, whatever discovery says.
 func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error) {
-	if !IsCustomGroup(kind.Group) {
+	if !isCustomGroup(kind.Group) {
 		return false, nil
 	}
 	names, err := c.crdsOfGroup(ctx, kind.Group)
@@ -59,7 +59,8 @@ func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error
 		return false, err
 	}
 	for _, name := range names {
-		// Only the CRD knows its plural. Those that discovery has are other kinds.
+		// The kind's plural is unknown, so read each CRD of the group, except those that discovery has for other
+		// kinds.
 		if _, err := c.mapper.KindFor(schema.ParseGroupResource(name).WithVersion("")); err == nil {
 			continue
 		}
@@ -67,7 +68,7 @@ func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error
 		if UnlessAbsent(err) != nil {
 			return false, err
 		}
-		if err == nil && textAt(crd, "status", "acceptedNames", "kind") == kind.Kind && isTrue(crd, "Established") {
+		if err == nil && stringAt(crd, "status", "acceptedNames", "kind") == kind.Kind && isConditionTrue(crd, "Established") {
 			return len(DefinitionsIn(crd)[0].Versions) > 0, nil
 		}
 	}
@@ -75,7 +76,7 @@ func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error
 }
 
 func (c *Client) hasSubresource(ref spec.ObjectRef, name string) (bool, error) {
-	mapping, err := c.mapping(ref, false)
+	mapping, err := c.restMapping(ref, false)
 	if err != nil {
 		return false, err
 	}
@@ -88,13 +89,14 @@ func (c *Client) hasSubresource(ref spec.ObjectRef, name string) (bool, error) {
 	}), nil
 }
 
-// ServesGroup says whether the cluster has an API group. It asks about that one alone, so a dead APIService is no matter.
+// ServesGroup reports whether the cluster has an API group. It asks for that group alone, so another APIService that
+// is down does not matter.
 func (c *Client) ServesGroup(ctx context.Context, group string) (bool, error) {
 	err := c.typed.Discovery().RESTClient().Get().AbsPath("/apis", group).MaxRetries(0).Do(ctx).Error()
 	return err == nil, UnlessAbsent(err)
 }
 
-// PluralOf returns the name of a kind's resource. It is empty if the cluster has no such kind.
+// PluralOf returns the resource name of a kind. It is empty if the cluster has no such kind.
 func (c *Client) PluralOf(kind schema.GroupKind) (string, error) {
 	mapping, err := c.mapper.RESTMapping(kind)
 	if meta.IsNoMatchError(err) {
@@ -106,15 +108,15 @@ func (c *Client) PluralOf(kind schema.GroupKind) (string, error) {
 	return mapping.Resource.Resource, nil
 }
 
-// Rediscover forgets which kinds the server has, after CRDs have changed.
+// Rediscover clears the cache of the kinds that the server has. Call it after CRDs change.
 func (c *Client) Rediscover() {
 	c.mapper.Reset()
 	c.crds.reset()
 }
 
-// Locate gives an object the namespace that its kind calls for: its own, the fallback, or none.
+// Locate sets a reference's namespace to fit its kind: its own or the fallback if it is namespaced, otherwise none.
 func (c *Client) Locate(ref spec.ObjectRef, fallback string) (spec.ObjectRef, error) {
-	mapping, err := c.mapping(ref, true)
+	mapping, err := c.restMapping(ref, true)
 	switch {
 	case err != nil:
 	case mapping.Scope.Name() == meta.RESTScopeNameNamespace:
@@ -125,7 +127,7 @@ func (c *Client) Locate(ref spec.ObjectRef, fallback string) (spec.ObjectRef, er
 	return ref, err
 }
 
-func (c *Client) mapping(ref spec.ObjectRef, exactVersion bool) (*meta.RESTMapping, error) {
+func (c *Client) restMapping(ref spec.ObjectRef, exactVersion bool) (*meta.RESTMapping, error) {
 	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 	mapping, err := c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	if meta.IsNoMatchError(err) && !exactVersion {
@@ -137,8 +139,8 @@ func (c *Client) mapping(ref spec.ObjectRef, exactVersion bool) (*meta.RESTMappi
 	return mapping, err
 }
 
-func (c *Client) resource(ref spec.ObjectRef, exactVersion bool) (dynamic.ResourceInterface, error) {
-	mapping, err := c.mapping(ref, exactVersion)
+func (c *Client) resourceClient(ref spec.ObjectRef, exactVersion bool) (dynamic.ResourceInterface, error) {
+	mapping, err := c.restMapping(ref, exactVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -148,8 +150,8 @@ func (c *Client) resource(ref spec.ObjectRef, exactVersion bool) (dynamic.Resour
 	return c.dynamic.Resource(mapping.Resource).Namespace(ref.Namespace), nil
 }
 
-// rediscoverKind looks again for a kind that discovery lacks, so that a gap in discovery, as just after a restart,
-// does not pass for an absence. It is false with no error only if the cluster has no such kind.
+// rediscoverKind refreshes discovery for a kind that it lacks, so that a gap in discovery, as just after a restart, is
+// not taken to mean that no objects exist. It returns false and no error only if the cluster has no such kind.
 func (c *Client) rediscoverKind(ctx context.Context, kind schema.GroupKind) (served bool, err error) {
 	if defined, err := c.hasCRD(ctx, kind); !defined {
 		return false, err

@@ -13,42 +13,42 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// lateArrivals is how many of a controller's pods are evicted that reach a cordoned node without tolerating the cordon.
-// One may have been scheduled just before the scheduler saw it. More than that are bound to the node by name.
-const lateArrivals = 2
+// maxLateArrivals is how many of a controller's pods are evicted that arrive on a cordoned node without tolerating the
+// cordon. One may have been scheduled just before the scheduler saw the cordon. Any more are bound by nodeName.
+const maxLateArrivals = 2
 
 // Drain evicts the pods of nodes that the caller has cordoned.
 //
-// A pod that comes back to its node is not evicted again, which could go on for ever.
-// It is left to end with the node, as Karpenter leaves it, provided that its budgets allow that.
+// A pod that comes back to its node is not evicted again, since that could go on forever. As in Karpenter, it is left
+// to be terminated with the node, if its PodDisruptionBudgets allow that.
 type Drain struct {
 	client *Client
 	force  bool
 	nodes  map[string]*nodeDrain
 }
 
-// nodeDrain is what a Drain remembers of one node.
+// nodeDrain is the state of one node's drain.
 type nodeDrain struct {
-	// original holds the pods of the first pass.
+	// original has the pods that were on the node in the first pass.
 	original sets.Set[types.UID]
-	// evicted has a key for each controller that lost a pod, and counts those that were not original.
+	// evicted has a key for each controller that has had a pod evicted, and counts its evicted pods that arrived late.
 	evicted  map[string]int
 	returned []*corev1.Pod
 }
 
-// NewDrain returns a Drain that has evicted nothing. With force, it does not wait for pods whose eviction is refused.
+// NewDrain starts a drain. With force, it does not wait for pods whose eviction is refused.
 func (c *Client) NewDrain(force bool) *Drain {
 	return &Drain{client: c, force: force, nodes: map[string]*nodeDrain{}}
 }
 
-// Pass asks once for the eviction of each pod on a node. It returns nil when the node may be terminated,
-// and until then a problem.NotYet that names each pod with what holds it.
+// Pass tries once to evict each pod on a node. It returns nil when the node may be terminated, and until then a
+// problem.NotYet that names each pod and what blocks it.
 func (d *Drain) Pass(ctx context.Context, name string) error {
 	node, err := d.client.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return UnlessAbsent(err)
 	}
-	pods, err := d.client.podsToMove(ctx, node)
+	pods, err := d.client.listPodsToEvict(ctx, node)
 	if err != nil {
 		return err
 	}
@@ -57,37 +57,37 @@ func (d *Drain) Pass(ctx context.Context, name string) error {
 	}
 	state := d.nodes[name]
 	state.returned = nil
-	var held, leaving []string
+	var blocked, terminating []string
 	for _, pod := range pods {
-		if state.cameBack(pod) {
+		if state.hasReturned(pod) {
 			state.returned = append(state.returned, pod)
 			continue
 		}
-		answer, err := d.client.evict(ctx, pod)
+		result, err := d.client.evict(ctx, pod)
 		if err != nil {
 			return err
 		}
-		if answer.accepted {
+		if result.accepted {
 			state.countEviction(pod)
 		}
-		if answer.refused {
-			held = append(held, answer.describe(pod))
+		if result.refused {
+			blocked = append(blocked, result.describe(pod))
 		} else {
-			leaving = append(leaving, answer.describe(pod))
+			terminating = append(terminating, result.describe(pod))
 		}
 	}
-	overBudget, err := d.client.overBudget(ctx, state.returned, "it came back to the cordoned node")
+	overBudget, err := d.client.describePodsOverPDB(ctx, state.returned, "it came back to the cordoned node")
 	if err != nil {
 		return err
 	}
-	held = append(held, overBudget...)
-	if len(leaving) == 0 && (d.force || len(held) == 0) {
+	blocked = append(blocked, overBudget...)
+	if len(terminating) == 0 && (d.force || len(blocked) == 0) {
 		return nil
 	}
-	return problem.AwaitFewer("pods on "+name, len(pods), "%s to be evicted from draining node %s", text.Some(slices.Concat(held, leaving), 5), name)
+	return problem.AwaitFewer("pods on "+name, len(pods), "%s to be evicted from draining node %s", text.Some(slices.Concat(blocked, terminating), 5), name)
 }
 
-// Returned names the pods that came back to their node, and so end with it.
+// Returned lists the pods that came back to their node, and so will be terminated with it.
 func (d *Drain) Returned() []string {
 	var names []string
 	for _, state := range d.nodes {
@@ -107,12 +107,12 @@ func newNodeDrain(pods []*corev1.Pod) *nodeDrain {
 	return state
 }
 
-func (n *nodeDrain) cameBack(pod *corev1.Pod) bool {
-	late, lostOne := n.evicted[controllerKey(pod)]
-	if !lostOne || n.original.Has(pod.UID) || pod.DeletionTimestamp != nil {
+func (n *nodeDrain) hasReturned(pod *corev1.Pod) bool {
+	late, evictedBefore := n.evicted[controllerKey(pod)]
+	if !evictedBefore || n.original.Has(pod.UID) || pod.DeletionTimestamp != nil {
 		return false
 	}
-	return ToleratesCordon(pod.Spec.Tolerations) || late >= lateArrivals
+	return ToleratesCordon(pod.Spec.Tolerations) || late >= maxLateArrivals
 }
 
 func (n *nodeDrain) countEviction(pod *corev1.Pod) {
@@ -123,7 +123,7 @@ func (n *nodeDrain) countEviction(pod *corev1.Pod) {
 	n.evicted[controllerKey(pod)] = late
 }
 
-// controllerKey is the same for a pod and its replacement.
+// controllerKey returns a key that is the same for a pod and its replacement.
 func controllerKey(pod *corev1.Pod) string {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		return pod.Namespace + "/" + owner.Kind + "/" + owner.Name

@@ -85,10 +85,10 @@ func (c Caller) AccessFix() string {
 		target, cmp.Or(principal.Partition, "aws"))
 }
 
-// ErrUnknownKind is a kind that the API server does not serve, or not yet.
+// ErrUnknownKind means that the API server does not serve a kind, or not yet.
 var ErrUnknownKind = errors.New("the cluster does not serve this kind")
 
-// UnlessAbsent is for a write whose object may have gone by itself.
+// UnlessAbsent returns nil for a NotFound error, and any other error unchanged.
 func UnlessAbsent(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil
@@ -96,22 +96,22 @@ func UnlessAbsent(err error) error {
 	return err
 }
 
-// WebhookDown is true of the API server's words for an admission webhook that it could not reach.
+// WebhookDown reports whether the API server could not reach an admission webhook.
 func WebhookDown(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "failed calling webhook")
 }
 
-// PolicyDenied is true of its words for a webhook or an admission policy that said no.
+// PolicyDenied reports whether an admission webhook or policy denied a request.
 func PolicyDenied(err error) bool {
 	return err != nil && (strings.Contains(err.Error(), "denied the request") || strings.Contains(err.Error(), "denied request"))
 }
 
-// LoginRefused tells a 403 about who is asking from one about what is asked, such as a quota's.
+// LoginRefused reports whether the caller's identity was refused, and not the request, as by a quota's 403.
 func LoginRefused(err error) bool {
 	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) && strings.Contains(err.Error(), `User "`)
 }
 
-// Invalid is true if the API server will never take the request as it is.
+// Invalid reports whether the API server will never accept the request as it is.
 func Invalid(err error) bool {
 	switch {
 	case err == nil, WebhookDown(err), LoginRefused(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
@@ -126,39 +126,39 @@ func Invalid(err error) bool {
 
 var errNotServed = errors.New("no version of the kind is served")
 
-// cannotBeListed reports whether a list failed for a reason that will last, and that a retry will not cure.
-func cannotBeListed(kind Definition, err error) bool {
+// isUnlistable reports whether a list failed for a reason that will last, and that a retry will not cure.
+func isUnlistable(kind Definition, err error) bool {
 	switch {
 	case err == nil:
 		return false
 	case apierrors.IsForbidden(err):
 		return true
-	case !IsCustomGroup(kind.Group):
+	case !isCustomGroup(kind.Group):
 		return false
 	}
 	return errors.Is(err, errNotServed) || apierrors.IsServiceUnavailable(err) ||
 		strings.Contains(err.Error(), "conversion webhook") || strings.Contains(err.Error(), "storage is (re)initializing")
 }
 
-func answerOf(err error) (evictionAnswer, error) {
-	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered {
-		return evictionAnswer{accepted: err == nil}, err
+func classifyEviction(err error) (evictionResult, error) {
+	status, isStatus := errors.AsType[*apierrors.StatusError](err)
+	if !isStatus {
+		return evictionResult{accepted: err == nil}, err
 	}
 	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
-		return evictionAnswer{refused: true, reason: cause.Message}, nil
+		return evictionResult{refused: true, reason: cause.Message}, nil
 	}
 	switch {
-	// A webhook may say no with any status, and a pod under two budgets gets a 500.
+	// A webhook may deny with any status, and a pod with two PodDisruptionBudgets gets a 500.
 	case PolicyDenied(err), WebhookDown(err), apierrors.IsForbidden(err),
 		strings.Contains(status.Error(), "more than one PodDisruptionBudget"):
-		return evictionAnswer{refused: true, reason: status.Error()}, nil
+		return evictionResult{refused: true, reason: status.Error()}, nil
 	case apierrors.IsUnauthorized(err):
-		return evictionAnswer{}, err
+		return evictionResult{}, err
 	case apierrors.IsNotFound(err):
-		return evictionAnswer{}, nil
+		return evictionResult{}, nil
 	}
-	return evictionAnswer{reason: status.Error()}, nil
+	return evictionResult{reason: status.Error()}, nil
 }
 
 // isOutage reports whether an HTTP status is a fault of the server or the login, and not an answer to the request.

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Force goes past a refusal, so an API server's own trouble must not pass for one.
-func TestWhichAnswersToAnEvictionAreRefusals(t *testing.T) {
+// A forced drain ignores refusals, so a failure of the API server must not count as one.
+func TestOnlyAPolicyRefusalOfAnEvictionCountsAsRefused(t *testing.T) {
 	pods := schema.GroupResource{Resource: "pods"}
 	for err, refused := range map[*apierrors.StatusError]bool{
 		apierrors.NewTooManyRequests(`admission webhook "zpdb" denied the request: 1 pod not ready in another zone`, 0): true,
@@ -20,10 +20,10 @@ func TestWhichAnswersToAnEvictionAreRefusals(t *testing.T) {
 		apierrors.NewInternalError(errors.New("etcdserver: leader changed")):                                            false,
 		apierrors.NewConflict(pods, "web", errors.New("the UID in the precondition does not match")):                    false,
 	} {
-		answer, fatal := answerOf(err)
+		answer, fatal := classifyEviction(err)
 		require.NoError(t, fatal)
-		require.Equal(t, evictionAnswer{refused: refused, reason: err.Error()}, answer)
+		require.Equal(t, evictionResult{refused: refused, reason: err.Error()}, answer)
 	}
-	_, fatal := answerOf(apierrors.NewUnauthorized("expired"))
+	_, fatal := classifyEviction(apierrors.NewUnauthorized("expired"))
 	require.Error(t, fatal)
 }

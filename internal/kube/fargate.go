@@ -17,7 +17,7 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// ProfileLabel names the Fargate profile that a pod was admitted under.
+// ProfileLabel is the label that names a pod's Fargate profile.
 const ProfileLabel = "eks.amazonaws.com/fargate-profile"
 
 // FargatePods lists the pods that Fargate runs, or is about to.
@@ -32,16 +32,16 @@ func controllerKind(owner *metav1.OwnerReference) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 }
 
-// ComesBack is true of a running pod whose controller is known to make it again, with no work lost.
-// Any other controller's pod may be a task, or a primary.
+// ComesBack reports whether a pod is unfinished and its controller is known to recreate it with no work lost. Any
+// other controller's pod may be a task, or a database's primary.
 func ComesBack(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && mustMove(pod) &&
+	return owner != nil && needsEviction(pod) &&
 		slices.Contains([]schema.GroupKind{replicaSetKind, statefulSetKind, replicationControllerKind}, controllerKind(owner))
 }
 
-// WorkloadOf returns the kind and name of what a pod belongs to: its Deployment or Rollout, or else its controller, or itself.
-// It goes by the names that ReplicaSets are given, which saves reading them.
+// WorkloadOf returns the kind and name of a pod's workload: its Deployment or Rollout, else its controller, else the
+// pod itself. It relies on how ReplicaSets are named, which saves reading them.
 func WorkloadOf(pod *corev1.Pod) (kind, name string) {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil {
@@ -63,36 +63,39 @@ func workloadName(pod *corev1.Pod) string {
 	return kind + " " + pod.Namespace + "/" + name
 }
 
-// RecreationRules say when a workload may lose its next pod.
+// RecreationRules say when a workload's next pod may be evicted.
 type RecreationRules struct {
-	// Steady is how long a new pod must stay Ready, and Limit how long it may take to become so.
+	// Steady is how long a new pod must stay Ready, and Timeout how long it may take to become Ready.
 	Steady, Limit time.Duration
-	// Excused names the workloads, as "Kind namespace/name", whose pods may fail.
+	// Excused lists the workloads, as "Kind namespace/name", whose pods may fail.
 	Excused []string
-	// Retried is set where a pod that is missing from the start may be one that an earlier attempt evicted.
+	// Retried is set on a later attempt, where a pod that is missing at the start may be one that an earlier attempt
+	// evicted.
 	Retried bool
 }
 
-// Recreation evicts Fargate pods so that their controllers make them again. A Fargate pod has no node to go back to,
-// so each workload loses one pod at a time, budget or not, and none after a new one that fails.
+// Recreation evicts Fargate pods so that their controllers recreate them. A Fargate pod has no old node to fall back
+// to, so it evicts one pod of a workload at a time, with or without a PodDisruptionBudget, and stops if a new pod
+// fails.
 type Recreation struct {
 	client    *Client
-	rules     RecreationRules
+	options   RecreationRules
 	workloads map[string]*workloadRoll
 }
 
-// Recreate returns a Recreation that has seen nothing.
-func (c *Client) Recreate(rules RecreationRules) *Recreation {
-	return &Recreation{client: c, rules: rules, workloads: map[string]*workloadRoll{}}
+// Recreate starts a roll of Fargate pods.
+func (c *Client) Recreate(options RecreationRules) *Recreation {
+	return &Recreation{client: c, options: options, workloads: map[string]*workloadRoll{}}
 }
 
-// LeaveNodes makes one pass. It is a problem.NotYet until the only old nodes left are those of pods that would not come back.
+// LeaveNodes makes one pass of evictions from old Fargate nodes. It returns a problem.NotYet until the only old nodes
+// left are those whose pods would not be safely recreated.
 func (r *Recreation) LeaveNodes(ctx context.Context, old []string) error {
 	pods, err := r.client.FargatePods(ctx)
 	if err != nil {
 		return err
 	}
-	awaited, err := r.pass(ctx, pods, func(pod *corev1.Pod) bool { return slices.Contains(old, pod.Spec.NodeName) }, false)
+	awaited, err := r.evictNextPods(ctx, pods, func(pod *corev1.Pod) bool { return slices.Contains(old, pod.Spec.NodeName) }, false)
 	if err != nil {
 		return err
 	}
@@ -101,25 +104,25 @@ func (r *Recreation) LeaveNodes(ctx context.Context, old []string) error {
 			awaited = append(awaited, "node "+node+" to leave the cluster")
 		}
 	}
-	return awaitFargate(len(old), awaited)
+	return fargateWait(len(old), awaited)
 }
 
-// LeaveProfile makes one pass. It is a problem.NotYet until a profile's pods have moved to another.
-// EKS deletes those that cannot all at once, with the profile, so it also waits until their budgets allow that,
-// but for the workloads that are waived.
+// LeaveProfile makes one pass of evictions from a profile. It returns a problem.NotYet until the profile's pods have
+// moved to another. EKS deletes the pods that cannot move all at once, with the profile, so it also waits until their
+// PodDisruptionBudgets allow that, except for the waived workloads.
 func (r *Recreation) LeaveProfile(ctx context.Context, profile string, waived []string) error {
 	pods, err := r.client.FargatePods(ctx)
 	if err != nil {
 		return err
 	}
 	isOld := func(pod *corev1.Pod) bool { return pod.Labels[ProfileLabel] == profile }
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !isOld(pod) || !mustMove(pod) })
-	awaited, err := r.pass(ctx, pods, isOld, true)
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !isOld(pod) || !needsEviction(pod) })
+	awaited, err := r.evictNextPods(ctx, pods, isOld, true)
 	if err == nil && len(awaited) == 0 {
 		staying := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
 			return pod.DeletionTimestamp != nil || slices.Contains(waived, workloadName(pod))
 		})
-		awaited, err = r.client.overBudget(ctx, staying, "eviction cannot move it off the profile")
+		awaited, err = r.client.describePodsOverPDB(ctx, staying, "eviction cannot move it off the profile")
 		for i := range awaited {
 			awaited[i] = "the removal of " + awaited[i]
 		}
@@ -127,44 +130,44 @@ func (r *Recreation) LeaveProfile(ctx context.Context, profile string, waived []
 	if err != nil {
 		return err
 	}
-	return awaitFargate(len(pods), awaited)
+	return fargateWait(len(pods), awaited)
 }
 
-func awaitFargate(left int, awaited []string) error {
+func fargateWait(left int, awaited []string) error {
 	if len(awaited) == 0 {
 		return nil
 	}
 	return problem.AwaitFewer("Fargate pods", left, "%s", text.Some(awaited, 5))
 }
 
-// pass evicts the next pod of each workload that is whole, unless any has a new pod that fails, and returns what it waits for.
-// With leaveReturning, it gives up on a workload once a new pod of it is old too.
-func (r *Recreation) pass(ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool, leaveReturning bool) ([]string, error) {
+// evictNextPods evicts the next pod of each healthy workload, unless any workload has a failing new pod, and returns what it
+// waits for. With leaveReturning, it stops evicting a workload's pods once a replacement is old too.
+func (r *Recreation) evictNextPods(ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool, leaveReturning bool) ([]string, error) {
 	r.trackWorkloads(onFargate, isOld)
-	podsOf, err := r.podsByWorkload(ctx)
+	podsOf, err := r.listPodsByWorkload(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var failing, awaited []string
-	victims := map[string]*corev1.Pod{}
+	toEvict := map[string]*corev1.Pod{}
 	for _, name := range slices.Sorted(maps.Keys(podsOf)) {
 		w, pods := r.workloads[name], podsOf[name]
-		w.noteControllers(pods)
-		wanted, err := r.client.replicas(ctx, w.namespace, w.controllers)
+		w.recordControllers(pods)
+		wanted, err := r.client.desiredReplicas(ctx, w.namespace, w.controllers)
 		if err != nil {
 			return nil, err
 		}
-		if leaveReturning && w.cameBack(pods, isOld) {
-			w.returned = true
+		if leaveReturning && w.hasOldReplacement(pods, isOld) {
+			w.cannotMove = true
 		}
-		switch next := w.next(pods, wanted, isOld, time.Now()); {
-		case next.overdue:
+		switch next := w.nextStep(pods, wanted, isOld, time.Now()); {
+		case next.timedOut:
 			return nil, problem.New(problem.TimedOut, "%s has not recovered after %s (timeouts.health), so no more pods are evicted: "+
-				"still waiting for %s", name, r.rules.Limit, next.awaited)
+				"still waiting for %s", name, r.options.Limit, next.awaited)
 		case next.failing:
 			failing = append(failing, next.awaited)
-		case next.victim != nil:
-			victims[name] = next.victim
+		case next.evict != nil:
+			toEvict[name] = next.evict
 		case next.awaited != "":
 			awaited = append(awaited, next.awaited)
 		}
@@ -172,12 +175,12 @@ func (r *Recreation) pass(ctx context.Context, onFargate []*corev1.Pod, isOld fu
 	if len(failing) > 0 {
 		return failing, nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(victims)) {
-		answer, err := r.client.evict(ctx, victims[name])
+	for _, name := range slices.Sorted(maps.Keys(toEvict)) {
+		result, err := r.client.evict(ctx, toEvict[name])
 		if err != nil {
 			return nil, err
 		}
-		awaited = append(awaited, "the eviction of "+answer.describe(victims[name]))
+		awaited = append(awaited, "the eviction of "+result.describe(toEvict[name]))
 	}
 	return awaited, nil
 }
@@ -190,14 +193,14 @@ func (r *Recreation) trackWorkloads(onFargate []*corev1.Pod, isOld func(*corev1.
 		}
 		name := workloadName(pod)
 		if r.workloads[name] == nil {
-			r.workloads[name] = newWorkloadRoll(name, pod.Namespace, r.rules)
+			r.workloads[name] = newWorkloadRoll(name, pod.Namespace, r.options)
 		}
 		r.workloads[name].finished = false
 	}
 }
 
-// podsByWorkload returns all pods of the unfinished workloads, since a new pod need not be on Fargate.
-func (r *Recreation) podsByWorkload(ctx context.Context) (map[string][]*corev1.Pod, error) {
+// listPodsByWorkload returns all pods of the unfinished workloads, since a new pod need not be on Fargate.
+func (r *Recreation) listPodsByWorkload(ctx context.Context) (map[string][]*corev1.Pod, error) {
 	podsOf := map[string][]*corev1.Pod{}
 	namespaces := sets.New[string]()
 	for name, w := range r.workloads {
@@ -220,8 +223,8 @@ func (r *Recreation) podsByWorkload(ctx context.Context) (map[string][]*corev1.P
 	return podsOf, nil
 }
 
-// replicas adds up how many pods some controllers want. One that has gone wants none.
-func (c *Client) replicas(ctx context.Context, namespace string, controllers map[string]schema.GroupKind) (int, error) {
+// desiredReplicas returns how many pods some controllers want in total. A deleted controller wants none.
+func (c *Client) desiredReplicas(ctx context.Context, namespace string, controllers map[string]schema.GroupKind) (int, error) {
 	getScale := map[schema.GroupKind]func(context.Context, string, metav1.GetOptions) (*autoscalingv1.Scale, error){
 		replicaSetKind:            c.typed.AppsV1().ReplicaSets(namespace).GetScale,
 		statefulSetKind:           c.typed.AppsV1().StatefulSets(namespace).GetScale,

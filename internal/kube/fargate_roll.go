@@ -15,123 +15,124 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// longestProof caps how much longer than the steady time a pod that has crashed must then run.
-const longestProof = 5 * time.Minute
+// maxCrashPenalty limits the extra time that a pod must stay Ready after a crash.
+const maxCrashPenalty = 5 * time.Minute
 
-// workloadRoll decides when one workload may lose its next Fargate pod. It only looks, and asks the cluster nothing.
+// workloadRoll decides when one workload's next Fargate pod may be evicted. It makes no requests.
 type workloadRoll struct {
 	name, namespace string
-	rules           RecreationRules
+	options         RecreationRules
 	controllers     map[string]schema.GroupKind
-	// original holds the old pods of the first look, and down those of them that were not Ready.
-	original, down sets.Set[types.UID]
-	// wasShort is how many pods the workload lacked at the first look. It need not end better than that.
-	wasShort int
-	watched  map[types.UID]*podWatch
-	// shortSince is zero while the workload is whole.
-	shortSince time.Time
-	// returned is set once eviction is known not to move its pods.
-	returned, finished bool
+	// original has the old pods of the first pass, and initiallyUnready those of them that were not Ready.
+	original, initiallyUnready sets.Set[types.UID]
+	// allowedUnready is how many pods the workload lacked in the first pass. It need not end healthier than that.
+	allowedUnready int
+	newPods        map[types.UID]*newPodState
+	// waitingSince is when the wait for new pods began. It is zero while the workload is healthy.
+	waitingSince time.Time
+	// cannotMove is set once eviction is known not to move the workload's pods.
+	cannotMove, finished bool
 }
 
-// podWatch is a new pod's record. Times are the worker's, as a kubelet's clock may differ.
-type podWatch struct {
+// newPodState tracks a new pod. Its times come from the worker's clock, since a kubelet's may differ.
+type newPodState struct {
 	restarts   int32
 	transition metav1.Time
 	readySince time.Time
-	// proof is added to the steady time after a crash, so that a slow crash loop does not pass for health.
-	proof time.Duration
+	// crashPenalty is added to the steady time after a crash, so that a slow crash loop does not count as healthy.
+	crashPenalty time.Duration
 }
 
 // rollStep is what a workload needs next. It is zero if the workload is finished.
 type rollStep struct {
-	victim  *corev1.Pod
+	evict   *corev1.Pod
 	awaited string
-	// failing is set if a new pod has crashed or cannot run, and overdue if the wait has reached its limit.
-	failing, overdue bool
+	// failing is set if a new pod has crashed or cannot run, and timedOut if the wait has reached its timeout.
+	failing, timedOut bool
 }
 
-func newWorkloadRoll(name, namespace string, rules RecreationRules) *workloadRoll {
+func newWorkloadRoll(name, namespace string, options RecreationRules) *workloadRoll {
 	return &workloadRoll{
-		name: name, namespace: namespace, rules: rules,
-		controllers: map[string]schema.GroupKind{}, watched: map[types.UID]*podWatch{},
+		name: name, namespace: namespace, options: options,
+		controllers: map[string]schema.GroupKind{}, newPods: map[types.UID]*newPodState{},
 	}
 }
 
-// noteControllers remembers the pods' controllers, which outlive them, and returns all that it has seen.
-func (w *workloadRoll) noteControllers(pods []*corev1.Pod) {
+// recordControllers records the pods' controllers, so that they are still known when their pods are gone.
+func (w *workloadRoll) recordControllers(pods []*corev1.Pod) {
 	for _, pod := range pods {
 		owner := metav1.GetControllerOfNoCopy(pod)
 		w.controllers[owner.Name] = controllerKind(owner)
 	}
 }
 
-// cameBack is true if a pod that was made since the first look is old too.
-func (w *workloadRoll) cameBack(pods []*corev1.Pod, isOld func(*corev1.Pod) bool) bool {
+// hasOldReplacement reports whether a pod that was created since the first pass is old too.
+func (w *workloadRoll) hasOldReplacement(pods []*corev1.Pod, isOld func(*corev1.Pod) bool) bool {
 	return w.original != nil && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return isOld(pod) && !w.original.Has(pod.UID) })
 }
 
-// next takes the workload's pods, and how many its controllers want.
-func (w *workloadRoll) next(pods []*corev1.Pod, wanted int, isOld func(*corev1.Pod) bool, now time.Time) rollStep {
+// nextStep decides the next step, given the workload's pods and how many its controllers want.
+func (w *workloadRoll) nextStep(pods []*corev1.Pod, wanted int, isOld func(*corev1.Pod) bool, now time.Time) rollStep {
 	live := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	missing := max(wanted-len(live), 0)
 	if w.original == nil {
-		w.firstLook(live, missing, isOld)
+		w.recordBaseline(live, missing, isOld)
 		if missing > 0 {
 			return rollStep{awaited: "the missing pods of " + w.name + ", which may be scaling up"}
 		}
 	}
-	victim := w.victim(live, isOld)
-	if victim != nil && w.down.Has(victim.UID) && !podReady(victim) {
-		return rollStep{victim: victim} // It serves nothing, so nothing is lost.
+	candidate := w.podToEvict(live, isOld)
+	if candidate != nil && w.initiallyUnready.Has(candidate.UID) && !isPodReady(candidate) {
+		return rollStep{evict: candidate} // It serves no traffic, so evicting it costs nothing.
 	}
-	if step := w.shortfall(live, missing, now); step.awaited != "" {
+	if step := w.checkNewPods(live, missing, now); step.awaited != "" {
 		return step
 	}
-	w.shortSince = time.Time{}
+	w.waitingSince = time.Time{}
 	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil && isOld(pod) }); i >= 0 {
-		return rollStep{awaited: "pod " + podName(pods[i]) + " to end"}
+		return rollStep{awaited: "pod " + podName(pods[i]) + " to terminate"}
 	}
-	w.finished = victim == nil
-	return rollStep{victim: victim}
+	w.finished = candidate == nil
+	return rollStep{evict: candidate}
 }
 
-func (w *workloadRoll) firstLook(live []*corev1.Pod, missing int, isOld func(*corev1.Pod) bool) {
+func (w *workloadRoll) recordBaseline(live []*corev1.Pod, missing int, isOld func(*corev1.Pod) bool) {
 	w.original = sets.New[types.UID]()
-	w.down = sets.New[types.UID]()
+	w.initiallyUnready = sets.New[types.UID]()
 	for _, pod := range live {
 		switch {
 		case isOld(pod):
 			w.original.Insert(pod.UID)
-			if !podReady(pod) {
-				w.down.Insert(pod.UID)
+			if !isPodReady(pod) {
+				w.initiallyUnready.Insert(pod.UID)
 			}
 		case pod.Spec.NodeName == "":
 			missing++
 		}
 	}
-	w.wasShort = w.down.Len()
-	if !w.rules.Retried {
-		w.wasShort += missing
+	w.allowedUnready = w.initiallyUnready.Len()
+	if !w.options.Retried {
+		w.allowedUnready += missing
 	}
 }
 
-// victim is the old pod to evict next: one that is not Ready, if there is any.
-func (w *workloadRoll) victim(live []*corev1.Pod, isOld func(*corev1.Pod) bool) (victim *corev1.Pod) {
+// candidate returns the old pod to evict next, preferring one that is not Ready.
+func (w *workloadRoll) podToEvict(live []*corev1.Pod, isOld func(*corev1.Pod) bool) (candidate *corev1.Pod) {
 	for _, pod := range live {
-		if isOld(pod) && !w.returned && (victim == nil || !podReady(pod)) {
-			victim = pod
+		if isOld(pod) && !w.cannotMove && (candidate == nil || !isPodReady(pod)) {
+			candidate = pod
 		}
 	}
-	return victim
+	return candidate
 }
 
-// shortfall is zero if every new pod has been steady, but for as many failed ones as the workload lacked anyway.
-func (w *workloadRoll) shortfall(live []*corev1.Pod, missing int, now time.Time) rollStep {
-	w.shortSince = cmp.Or(w.shortSince, now)
-	waited := now.Sub(w.shortSince)
+// checkNewPods returns what to wait for. It is zero once every new pod is steady, allowing for as many failed or missing
+// pods as the workload lacked at the start.
+func (w *workloadRoll) checkNewPods(live []*corev1.Pod, missing int, now time.Time) rollStep {
+	w.waitingSince = cmp.Or(w.waitingSince, now)
+	waited := now.Sub(w.waitingSince)
 	var starting, failed []*corev1.Pod
-	var proof time.Duration
+	var crashPenalty time.Duration
 	for _, pod := range live {
 		if w.original.Has(pod.UID) {
 			continue
@@ -140,27 +141,28 @@ func (w *workloadRoll) shortfall(live []*corev1.Pod, missing int, now time.Time)
 		if w.isSteady(pod, now) {
 			continue
 		}
-		proof = max(proof, w.watched[pod.UID].proof)
-		// A pod that only fails its readiness probe looks like one that is starting, but for the time that it takes.
-		if !podReady(pod) && (failureOf(pod) != "" || waited > w.rules.Limit/3) {
+		crashPenalty = max(crashPenalty, w.newPods[pod.UID].crashPenalty)
+		// A pod that only fails its readiness probe looks like one that is starting, so after a while it counts as
+		// failed.
+		if !isPodReady(pod) && (podFailure(pod) != "" || waited > w.options.Limit/3) {
 			failed = append(failed, pod)
 		} else {
 			starting = append(starting, pod)
 		}
 	}
-	step := rollStep{overdue: waited > w.rules.Limit+w.rules.Steady+proof}
-	tooFew := len(failed)+missing > w.wasShort && !slices.Contains(w.rules.Excused, w.name)
+	step := rollStep{timedOut: waited > w.options.Limit+w.options.Steady+crashPenalty}
+	tooFew := len(failed)+missing > w.allowedUnready && !slices.Contains(w.options.Excused, w.name)
 	switch {
 	case tooFew && len(failed) > 0:
-		step.awaited = w.describe(failed[0])
+		step.awaited = w.describeWait(failed[0])
 		step.failing = true
 	case len(starting) > 0:
-		step.awaited = w.describe(starting[0])
+		step.awaited = w.describeWait(starting[0])
 	case tooFew:
 		step.awaited = fmt.Sprintf("the controller of %s to create %s", w.name, text.Count(missing, "missing pod"))
 	default:
-		// A workload that has been whole is held to that.
-		w.wasShort = min(w.wasShort, len(failed)+missing)
+		// Once a workload has improved, it must not get worse again.
+		w.allowedUnready = min(w.allowedUnready, len(failed)+missing)
 		return rollStep{}
 	}
 	return step
@@ -177,44 +179,44 @@ func (w *workloadRoll) observeNewPod(pod *corev1.Pod, now time.Time) {
 		}
 	}
 	transition := podCondition(pod, corev1.PodReady).LastTransitionTime
-	watch := w.watched[pod.UID]
-	if watch == nil {
-		watch = &podWatch{restarts: restarts}
-		w.watched[pod.UID] = watch
+	state := w.newPods[pod.UID]
+	if state == nil {
+		state = &newPodState{restarts: restarts}
+		w.newPods[pod.UID] = state
 	}
-	if restarts != watch.restarts {
-		// Those times are in whole seconds.
-		watch.proof = min(2*(lastRun+time.Second), longestProof)
+	if restarts != state.restarts {
+		// Container times are in whole seconds, so add one.
+		state.crashPenalty = min(2*(lastRun+time.Second), maxCrashPenalty)
 	}
 	switch {
-	case !podReady(pod):
-		watch.readySince = time.Time{}
-	case watch.readySince.IsZero(), restarts != watch.restarts, !transition.Equal(&watch.transition):
-		watch.readySince = now
+	case !isPodReady(pod):
+		state.readySince = time.Time{}
+	case state.readySince.IsZero(), restarts != state.restarts, !transition.Equal(&state.transition):
+		state.readySince = now
 	}
-	watch.restarts = restarts
-	watch.transition = transition
+	state.restarts = restarts
+	state.transition = transition
 }
 
 // isSteady reports whether an observed pod has been Ready, with no restart, for long enough.
 func (w *workloadRoll) isSteady(pod *corev1.Pod, now time.Time) bool {
-	watch := w.watched[pod.UID]
-	return podReady(pod) && now.Sub(watch.readySince) >= w.rules.Steady+watch.proof
+	state := w.newPods[pod.UID]
+	return isPodReady(pod) && now.Sub(state.readySince) >= w.options.Steady+state.crashPenalty
 }
 
-// describe says what is awaited of a new pod, with its node and the reason.
-func (w *workloadRoll) describe(pod *corev1.Pod) string {
+// describeWait says what a new pod is awaited to do, with its node and the reason.
+func (w *workloadRoll) describeWait(pod *corev1.Pod) string {
 	what := "the new pod " + podName(pod)
 	if pod.Spec.NodeName != "" {
 		what += " on node " + pod.Spec.NodeName
 	}
-	if !podReady(pod) {
-		return what + " to be Ready (" + cmp.Or(failureOf(pod), string(pod.Status.Phase)) + ")"
+	if !isPodReady(pod) {
+		return what + " to be Ready (" + cmp.Or(podFailure(pod), string(pod.Status.Phase)) + ")"
 	}
-	watch := w.watched[pod.UID]
-	what += " to stay Ready for " + (w.rules.Steady + watch.proof).String()
-	if watch.restarts > 0 {
-		what += " (" + text.Count(int(watch.restarts), "restart") + ")"
+	state := w.newPods[pod.UID]
+	what += " to stay Ready for " + (w.options.Steady + state.crashPenalty).String()
+	if state.restarts > 0 {
+		what += " (" + text.Count(int(state.restarts), "restart") + ")"
 	}
 	return what
 }

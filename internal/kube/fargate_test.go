@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-func TestOnlyKnownControllersPodsComeBack(t *testing.T) {
+func TestOnlyKnownControllersPodsAreSafelyRecreated(t *testing.T) {
 	for owner, want := range map[[2]string]bool{
 		{"apps/v1", "ReplicaSet"}: true, {"apps/v1", "StatefulSet"}: true, {"v1", "ReplicationController"}: true,
 		{"batch/v1", "Job"}: false, {"argoproj.io/v1alpha1", "Workflow"}: false, {"v1", "Pod"}: false,
@@ -47,7 +47,7 @@ func crashedPod(name string) *corev1.Pod {
 	return pod
 }
 
-// restartedPod is Ready again after runs of 40 seconds.
+// restartedPod returns a pod that is Ready again after runs of 40 seconds.
 func restartedPod(name string, restarts int32) *corev1.Pod {
 	pod := readyPod(name)
 	status := &pod.Status.ContainerStatuses[0]
@@ -56,29 +56,30 @@ func restartedPod(name string, restarts int32) *corev1.Pod {
 	return pod
 }
 
-// rollOf returns a function that shows a workload of three replicas its pods at some second. Old pods are named so.
-func rollOf(rules RecreationRules) func(second int64, pods ...*corev1.Pod) rollStep {
+// newTestRoll returns a function that gives the roll of a three-replica workload its pods at some second. A pod is old if
+// its name starts with "old".
+func newTestRoll(rules RecreationRules) func(second int64, pods ...*corev1.Pod) rollStep {
 	rules.Steady, rules.Limit = 30*time.Second, 15*time.Minute
 	w := newWorkloadRoll("Deployment shop/web", "shop", rules)
 	return func(second int64, pods ...*corev1.Pod) rollStep {
-		return w.next(pods, 3, func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, "old") }, time.Unix(second, 0))
+		return w.nextStep(pods, 3, func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, "old") }, time.Unix(second, 0))
 	}
 }
 
-func TestFargateWorkloadLosesItsNextPodOnlyWhenWhole(t *testing.T) {
+func TestNextFargatePodIsEvictedOnlyWhenItsWorkloadIsHealthy(t *testing.T) {
 	a, b, c := readyPod("old-a"), readyPod("old-b"), readyPod("old-c")
 	begun := func(t *testing.T, rules RecreationRules) func(int64, ...*corev1.Pod) rollStep {
 		t.Helper()
-		look := rollOf(rules)
-		require.Equal(t, a, look(0, a, b, c).victim)
+		look := newTestRoll(rules)
+		require.Equal(t, a, look(0, a, b, c).evict)
 		return look
 	}
 	t.Run("a new pod must stay Ready", func(t *testing.T) {
 		look := begun(t, RecreationRules{})
 		require.Contains(t, look(1, b, c, startingPod("new")).awaited, "to be Ready")
 		require.Contains(t, look(60, b, c, readyPod("new")).awaited, "to stay Ready for 30s")
-		require.Nil(t, look(89, b, c, readyPod("new")).victim)
-		require.Equal(t, b, look(90, b, c, readyPod("new")).victim)
+		require.Nil(t, look(89, b, c, readyPod("new")).evict)
+		require.Equal(t, b, look(90, b, c, readyPod("new")).evict)
 	})
 	t.Run("so must the last", func(t *testing.T) {
 		look, fresh := begun(t, RecreationRules{}), []*corev1.Pod{readyPod("x"), readyPod("y"), readyPod("z")}
@@ -90,7 +91,7 @@ func TestFargateWorkloadLosesItsNextPodOnlyWhenWhole(t *testing.T) {
 		look(1, b, c, readyPod("new"))
 		want := rollStep{awaited: "the new pod shop/new on node node-new to be Ready (container main is in CrashLoopBackOff)", failing: true}
 		require.Equal(t, want, look(16, b, c, crashedPod("new")))
-		require.True(t, look(1000, b, c, crashedPod("new")).overdue)
+		require.True(t, look(1000, b, c, crashedPod("new")).timedOut)
 	})
 	t.Run("a crash loop that is slower than the steady time", func(t *testing.T) {
 		look := begun(t, RecreationRules{})
@@ -98,9 +99,9 @@ func TestFargateWorkloadLosesItsNextPodOnlyWhenWhole(t *testing.T) {
 		for restarts := range int32(5) {
 			start := 10 + 50*int64(restarts)
 			look(start, b, c, restartedPod("new", restarts+1))
-			require.Nil(t, look(start+39, b, c, restartedPod("new", restarts+1)).victim)
+			require.Nil(t, look(start+39, b, c, restartedPod("new", restarts+1)).evict)
 		}
-		require.Equal(t, b, look(400, b, c, restartedPod("new", 5)).victim)
+		require.Equal(t, b, look(400, b, c, restartedPod("new", 5)).evict)
 	})
 	t.Run("a pod that is never made again", func(t *testing.T) {
 		look := begun(t, RecreationRules{})
@@ -110,28 +111,28 @@ func TestFargateWorkloadLosesItsNextPodOnlyWhenWhole(t *testing.T) {
 	})
 	t.Run("another attempt takes no second pod", func(t *testing.T) {
 		for _, pods := range [][]*corev1.Pod{{b, c}, {b, c, crashedPod("new")}} {
-			look := rollOf(RecreationRules{Retried: true})
+			look := newTestRoll(RecreationRules{Retried: true})
 			look(0, pods...)
-			require.Nil(t, look(100, pods...).victim)
+			require.Nil(t, look(100, pods...).evict)
 		}
-		require.True(t, rollOf(RecreationRules{})(0, b, c, crashedPod("new")).failing)
+		require.True(t, newTestRoll(RecreationRules{})(0, b, c, crashedPod("new")).failing)
 	})
 	t.Run("a workload that was short need not end better", func(t *testing.T) {
-		look, down := rollOf(RecreationRules{}), crashedPod("old-down")
-		require.Equal(t, down, look(0, a, down, b).victim)
-		require.Nil(t, look(1, a, b, startingPod("x")).victim)
-		require.Equal(t, a, look(2, a, b, crashedPod("x")).victim)
+		look, down := newTestRoll(RecreationRules{}), crashedPod("old-down")
+		require.Equal(t, down, look(0, a, down, b).evict)
+		require.Nil(t, look(1, a, b, startingPod("x")).evict)
+		require.Equal(t, a, look(2, a, b, crashedPod("x")).evict)
 		require.True(t, look(3, b, crashedPod("x"), crashedPod("y")).failing)
 	})
 	t.Run("one that heals is held to that", func(t *testing.T) {
-		look := rollOf(RecreationRules{})
+		look := newTestRoll(RecreationRules{})
 		look(0, a, b, crashedPod("old-down"))
 		look(1, a, b, readyPod("x"))
-		require.Equal(t, a, look(31, a, b, readyPod("x")).victim)
+		require.Equal(t, a, look(31, a, b, readyPod("x")).evict)
 		require.True(t, look(32, b, readyPod("x"), crashedPod("y")).failing)
 	})
 	t.Run("a waived workload may fail", func(t *testing.T) {
 		look := begun(t, RecreationRules{Excused: []string{"Deployment shop/web"}})
-		require.Equal(t, b, look(1, b, c, crashedPod("new")).victim)
+		require.Equal(t, b, look(1, b, c, crashedPod("new")).evict)
 	})
 }

@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// textAt is empty if the field is absent or is not text.
-func textAt(object *Object, path ...string) string {
+// stringAt returns the string at a path. It is empty if the field is absent or is not a string.
+func stringAt(object *Object, path ...string) string {
 	value, _, _ := unstructured.NestedString(object.Object, path...)
 	return value
 }
@@ -30,6 +30,6 @@ func conditionsOf(object *Object) (conditions []condition) {
 	return conditions
 }
 
-func isTrue(object *Object, kind string) bool {
+func isConditionTrue(object *Object, kind string) bool {
 	return slices.ContainsFunc(conditionsOf(object), func(c condition) bool { return c.kind == kind && c.status == "True" })
 }

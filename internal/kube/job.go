@@ -19,7 +19,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// RunJob creates the Job unless it exists, and is a problem.NotYet until it has ended.
+// RunJob creates a Job unless it exists, and returns a problem.NotYet until it has finished.
 func (c *Client) RunJob(ctx context.Context, want *batchv1.Job) error {
 	jobs := c.typed.BatchV1().Jobs(want.Namespace)
 	job, err := jobs.Get(ctx, want.Name, metav1.GetOptions{})
@@ -53,12 +53,12 @@ func (c *Client) RunJob(ctx context.Context, want *batchv1.Job) error {
 	return problem.Await("Job %s/%s to complete (%s)", job.Namespace, job.Name, cause)
 }
 
-// Outcome is how a Job or a pod has ended. It is empty until then.
+// Outcome returns PodSucceeded or PodFailed for a Job or pod that has finished. It is empty until then.
 func Outcome(object *Object) corev1.PodPhase {
-	switch phase := corev1.PodPhase(textAt(object, "status", "phase")); {
-	case phase == corev1.PodSucceeded, isTrue(object, string(batchv1.JobComplete)):
+	switch phase := corev1.PodPhase(stringAt(object, "status", "phase")); {
+	case phase == corev1.PodSucceeded, isConditionTrue(object, string(batchv1.JobComplete)):
 		return corev1.PodSucceeded
-	case phase == corev1.PodFailed, isTrue(object, string(batchv1.JobFailed)):
+	case phase == corev1.PodFailed, isConditionTrue(object, string(batchv1.JobFailed)):
 		return corev1.PodFailed
 	}
 	return ""
@@ -112,7 +112,7 @@ func describeMissingPod(suspended bool, warning string) string {
 	return "it has no pod; see its events"
 }
 
-// describeNewestPod is empty if there are no pods.
+// describeNewestPod describes the state of the newest pod. It is empty if there are none.
 func describeNewestPod(pods []corev1.Pod) string {
 	if len(pods) == 0 {
 		return ""
@@ -125,7 +125,7 @@ func describePod(pod *corev1.Pod) string {
 	if failure := SchedulingFailure(pod); failure != "" {
 		return fmt.Sprintf("pod %s has no node: %s", pod.Name, failure)
 	}
-	if failure := failureOf(pod); failure != "" {
+	if failure := podFailure(pod); failure != "" {
 		return fmt.Sprintf("pod %s: %s", pod.Name, failure)
 	}
 	for _, status := range containerStatuses(pod) {
@@ -136,7 +136,8 @@ func describePod(pod *corev1.Pod) string {
 	return withMessage(fmt.Sprintf("pod %s is %s", pod.Name, cmp.Or(pod.Status.Phase, corev1.PodPending)), pod.Status.Message)
 }
 
-// JobState is empty once a Job has succeeded or is suspended, and an error if it failed or, being nil, is gone.
+// JobState returns a reason to wait for a Job, which is empty once it has succeeded or if it is suspended. It returns
+// a permanent error if the Job has failed or is nil, meaning deleted.
 func JobState(ref spec.ObjectRef, job *Object) (string, error) {
 	if job == nil {
 		return "", problem.New(problem.Failed, "%s was deleted before its result was seen. Find out whether it did its work before you run again", ref)
@@ -147,7 +148,7 @@ func JobState(ref spec.ObjectRef, job *Object) (string, error) {
 		}
 	}
 	suspended, _, _ := unstructured.NestedBool(job.Object, "spec", "suspend")
-	if suspended || isTrue(job, string(batchv1.JobComplete)) {
+	if suspended || isConditionTrue(job, string(batchv1.JobComplete)) {
 		return "", nil
 	}
 	return "it has not finished", nil

@@ -37,7 +37,7 @@ var (
 )
 
 var (
-	// JobKind is the kind whose end is awaited.
+	// JobKind is the kind of a batch Job.
 	JobKind     = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
 	podKind     = schema.GroupKind{Kind: "Pod"}
 	rolloutKind = schema.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
@@ -48,25 +48,25 @@ var (
 	replicationControllerKind = schema.GroupKind{Kind: "ReplicationController"}
 )
 
-// IsCustomGroup is true of an API group that Kubernetes itself does not serve.
-func IsCustomGroup(group string) bool {
+// isCustomGroup reports whether an API group is one that Kubernetes itself does not serve.
+func isCustomGroup(group string) bool {
 	return !scheme.Scheme.IsGroupRegistered(group) && group != crdResource.Group && group != "apiregistration.k8s.io"
 }
 
-// IsCustom is true of a custom resource.
-func IsCustom(ref spec.ObjectRef) bool { return IsCustomGroup(KindOf(ref).Group) }
+// IsCustom reports whether an object is a custom resource.
+func IsCustom(ref spec.ObjectRef) bool { return isCustomGroup(KindOf(ref).Group) }
 
-// KindOf is an object's kind, whatever its API version.
+// KindOf returns an object's group and kind.
 func KindOf(ref spec.ObjectRef) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
 }
 
-// Definition is what a CRD or a Crossplane XRD defines.
+// Definition describes a kind: one that discovery lists, or that a CRD or a Crossplane XRD defines.
 type Definition struct {
 	schema.GroupKind
 	Plural     string
 	Namespaced bool
-	// Versions are those that are served. The stored one is first, since it needs no conversion webhook.
+	// Versions are the served versions. A CRD's storage version is first, since it needs no conversion webhook.
 	Versions []string
 }
 
@@ -90,13 +90,13 @@ func DefinitionsIn(object *Object) (definitions []Definition) {
 			served = append(served, name)
 		}
 	}
-	scope := textAt(object, "spec", "scope")
+	scope := stringAt(object, "spec", "scope")
 	namespaced := scope == "Namespaced" || scope == "" && object.GetAPIVersion() == xrdKind.Group+"/v2"
 	for _, names := range []string{"names", "claimNames"} {
-		if defined := textAt(object, "spec", names, "kind"); defined != "" {
+		if defined := stringAt(object, "spec", names, "kind"); defined != "" {
 			definitions = append(definitions, Definition{
-				GroupKind:  schema.GroupKind{Group: textAt(object, "spec", "group"), Kind: defined},
-				Plural:     textAt(object, "spec", names, "plural"),
+				GroupKind:  schema.GroupKind{Group: stringAt(object, "spec", "group"), Kind: defined},
+				Plural:     stringAt(object, "spec", names, "plural"),
 				Namespaced: namespaced || names == "claimNames",
 				Versions:   served,
 			})

@@ -20,14 +20,14 @@ func (c *Client) EachMetadata(ctx context.Context, resource schema.GroupVersionR
 	return Each(ctx, client.Resource(resource).List, metav1.ListOptions{LabelSelector: labelSelector}, visit)
 }
 
-// EachOfResource visits a resource's objects without discovery, which a dead APIService slows down.
+// EachOfResource visits a resource's objects without using discovery, which is slow while an APIService is down.
 func (c *Client) EachOfResource(ctx context.Context, resource schema.GroupVersionResource, visit func(*Object)) error {
 	return Each(ctx, c.dynamic.Resource(resource).List, metav1.ListOptions{}, visit)
 }
 
 const pageSize = 250
 
-// Each visits everything in a list, holding one page at a time.
+// Each visits every item of a list, keeping one page in memory at a time.
 func Each[List, Item runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, visit func(Item)) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return list(ctx, options)

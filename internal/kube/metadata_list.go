@@ -22,26 +22,26 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// member is what a cascade needs to know of an object that it may reach.
-type member struct {
+// objectInfo is the metadata that a cascade needs of an object.
+type objectInfo struct {
 	spec.ObjectRef
-	uid        types.UID
-	owners     []metav1.OwnerReference
-	finalizers []string
-	deleted    bool
+	uid         types.UID
+	owners      []metav1.OwnerReference
+	finalizers  []string
+	terminating bool
 }
 
-func (m member) guardRef() guard.Ref {
+func (m objectInfo) guardRef() guard.Ref {
 	return guard.Ref{Group: KindOf(m.ObjectRef).Group, Kind: m.Kind, Namespace: m.Namespace, Name: m.Name}
 }
 
-func memberOf(kind schema.GroupVersionKind, object metav1.Object) member {
-	m := member{uid: object.GetUID(), owners: object.GetOwnerReferences(), finalizers: object.GetFinalizers()}
+func objectInfoOf(kind schema.GroupVersionKind, object metav1.Object) objectInfo {
+	m := objectInfo{uid: object.GetUID(), owners: object.GetOwnerReferences(), finalizers: object.GetFinalizers()}
 	m.APIVersion, m.Kind = kind.ToAPIVersionAndKind()
 	m.Namespace = object.GetNamespace()
 	m.Name = object.GetName()
-	m.deleted = object.GetDeletionTimestamp() != nil
-	// A token goes with its ServiceAccount, which it names only in annotations.
+	m.terminating = object.GetDeletionTimestamp() != nil
+	// A token Secret is deleted with its ServiceAccount, which it names only in annotations.
 	if account := object.GetAnnotations()[corev1.ServiceAccountUIDKey]; account != "" && m.IsSecret() && len(m.owners) == 0 {
 		name := object.GetAnnotations()[corev1.ServiceAccountNameKey]
 		m.owners = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: name, UID: types.UID(account)}}
@@ -50,19 +50,19 @@ func memberOf(kind schema.GroupVersionKind, object metav1.Object) member {
 }
 
 var (
-	// churningKinds come and go by themselves, and hold nothing that is not made again.
+	// churningKinds are created and deleted automatically, and hold nothing that is not recreated.
 	churningKinds = sets.New("Event", "Event.events.k8s.io", "Endpoints", "EndpointSlice.discovery.k8s.io",
 		"Lease.coordination.k8s.io", "ControllerRevision.apps", "CSIStorageCapacity.storage.k8s.io",
 		"PolicyEndpoint.networking.k8s.aws", "Node")
-	// reportGroups have a policy engine's or a scanner's report on each object.
+	// reportGroups are the API groups of the reports that policy engines and scanners write for each object.
 	reportGroups = sets.New("wgpolicyk8s.io", "openreports.io", "reports.kyverno.io", "aquasecurity.github.io")
-	// replicaKinds churn where a controller owns them.
+	// replicaKinds churn if a controller owns them.
 	replicaKinds = sets.New("Pod", "ReplicaSet.apps", "Job.batch", nodeClaimKind.String(),
 		"CertificateRequest.cert-manager.io", "Order.acme.cert-manager.io", "Challenge.acme.cert-manager.io",
 		"EphemeralRunner.actions.github.com", "EphemeralRunnerSet.actions.github.com", "TaskRun.tekton.dev",
 		"AnalysisRun.argoproj.io", "Experiment.argoproj.io", "Workflow.argoproj.io")
-	// inEveryNamespace are put there by Kubernetes or a service mesh.
-	inEveryNamespace = sets.New("ServiceAccount/default", "ConfigMap/kube-root-ca.crt", "ConfigMap/istio-ca-root-cert",
+	// namespaceDefaults are the objects that Kubernetes or a service mesh puts in every namespace.
+	namespaceDefaults = sets.New("ServiceAccount/default", "ConfigMap/kube-root-ca.crt", "ConfigMap/istio-ca-root-cert",
 		"ConfigMap/istio-ca-crl")
 )
 
@@ -70,10 +70,11 @@ func kindChurns(kind schema.GroupKind) bool {
 	return churningKinds.Has(kind.String()) || reportGroups.Has(kind.Group)
 }
 
-// churns is true of what a cascade leaves out, so that the same cluster gives the same plan a minute later.
-func (m member) churns() bool {
+// churns reports whether an object is created and deleted automatically. A cascade leaves such objects out, so that
+// the same cluster gives the same plan a minute later.
+func (m objectInfo) churns() bool {
 	kind := KindOf(m.ObjectRef)
-	return kindChurns(kind) || inEveryNamespace.Has(kind.String()+"/"+m.Name) ||
+	return kindChurns(kind) || namespaceDefaults.Has(kind.String()+"/"+m.Name) ||
 		slices.ContainsFunc(m.owners, func(owner metav1.OwnerReference) bool {
 			controlled := owner.Controller != nil && *owner.Controller || kind == nodeClaimKind
 			ephemeral := owner.APIVersion == "v1" && owner.Kind == "Pod" && (controlled || kind != claimKind)
@@ -81,9 +82,9 @@ func (m member) churns() bool {
 		})
 }
 
-// listing is the objects of some kinds.
-type listing struct {
-	members []member
+// listResult is the result of listing several kinds.
+type listResult struct {
+	objects []objectInfo
 	// unlisted are the kinds that could not be listed. For an API that is down, only the group is known.
 	unlisted []schema.GroupKind
 }
@@ -107,7 +108,7 @@ func (c *Client) storedKinds() (kinds []Definition, down []schema.GroupKind, err
 	for _, list := range lists {
 		resources[list.GroupVersion] = list.APIResources
 	}
-	places := map[schema.GroupKind]int{}
+	indexOf := map[schema.GroupKind]int{}
 	for _, group := range groups {
 		for _, version := range group.Versions {
 			for _, resource := range resources[version.GroupVersion] {
@@ -115,50 +116,51 @@ func (c *Client) storedKinds() (kinds []Definition, down []schema.GroupKind, err
 					continue
 				}
 				kind := schema.GroupKind{Group: group.Name, Kind: resource.Kind}
-				if _, seen := places[kind]; !seen {
-					places[kind] = len(kinds)
+				if _, seen := indexOf[kind]; !seen {
+					indexOf[kind] = len(kinds)
 					kinds = append(kinds, Definition{GroupKind: kind, Plural: resource.Name, Namespaced: resource.Namespaced})
 				}
-				kinds[places[kind]].Versions = append(kinds[places[kind]].Versions, version.Version)
+				kinds[indexOf[kind]].Versions = append(kinds[indexOf[kind]].Versions, version.Version)
 			}
 		}
 	}
 	return kinds, down, nil
 }
 
-// listStored lists the stored kinds, less those that churn or are skipped, in one namespace or the whole cluster.
-func (c *Client) listStored(ctx context.Context, namespace string, keep func(member) bool, skip ...string) (listing, error) {
+// listStored lists the objects of every stored kind that does not churn and is not skipped, in one namespace or, for
+// the empty one, in the whole cluster.
+func (c *Client) listStored(ctx context.Context, namespace string, keep func(objectInfo) bool, skip ...string) (listResult, error) {
 	kinds, down, err := c.storedKinds()
 	if err != nil {
-		return listing{}, err
+		return listResult{}, err
 	}
 	kinds = slices.DeleteFunc(kinds, func(kind Definition) bool {
 		return namespace != "" && !kind.Namespaced || kindChurns(kind.GroupKind) || slices.Contains(skip, kind.String())
 	})
-	found, err := c.list(ctx, kinds, namespace, keep)
+	found, err := c.listMetadata(ctx, kinds, namespace, keep)
 	found.unlisted = append(found.unlisted, down...)
 	return found, err
 }
 
 const parallelLists = 8
 
-// list reads only metadata, a page at a time, and holds only what it keeps.
-func (c *Client) list(ctx context.Context, kinds []Definition, namespace string, keep func(member) bool) (listing, error) {
+// listMetadata lists the metadata of several kinds in parallel, a page at a time, and returns the objects that keep accepts.
+func (c *Client) listMetadata(ctx context.Context, kinds []Definition, namespace string, keep func(objectInfo) bool) (listResult, error) {
 	client, err := metadata.NewForConfig(c.config)
 	if err != nil {
-		return listing{}, err
+		return listResult{}, err
 	}
-	var found listing
+	var found listResult
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelLists)
 	for _, kind := range kinds {
 		group.Go(func() error {
-			members, err := listKind(ctx, client, kind, namespace, keep)
+			objects, err := listKind(ctx, client, kind, namespace, keep)
 			mu.Lock()
 			defer mu.Unlock()
-			found.members = append(found.members, members...)
-			if cannotBeListed(kind, err) {
+			found.objects = append(found.objects, objects...)
+			if isUnlistable(kind, err) {
 				found.unlisted = append(found.unlisted, kind.GroupKind)
 				return nil
 			}
@@ -166,23 +168,24 @@ func (c *Client) list(ctx context.Context, kinds []Definition, namespace string,
 		})
 	}
 	err = group.Wait()
-	slices.SortFunc(found.members, func(a, b member) int { return cmp.Compare(a.Key(), b.Key()) })
+	slices.SortFunc(found.objects, func(a, b objectInfo) int { return cmp.Compare(a.Key(), b.Key()) })
 	return found, err
 }
 
-// listKind tries each version, since one of them can be listed while the kind's conversion webhook is down.
-func listKind(ctx context.Context, client metadata.Interface, kind Definition, namespace string, keep func(member) bool) ([]member, error) {
+// listKind lists one kind. It tries each version, since only the storage version can be listed while the kind's
+// conversion webhook is down, and discovery does not say which that is.
+func listKind(ctx context.Context, client metadata.Interface, kind Definition, namespace string, keep func(objectInfo) bool) ([]objectInfo, error) {
 	err := errNotServed
 	for _, version := range kind.Versions {
-		var members []member
+		var objects []objectInfo
 		resource := client.Resource(schema.GroupVersionResource{Group: kind.Group, Version: version, Resource: kind.Plural})
 		err = Each(ctx, resource.Namespace(namespace).List, metav1.ListOptions{}, func(object *metav1.PartialObjectMetadata) {
-			if m := memberOf(kind.WithVersion(version), object); keep(m) {
-				members = append(members, m)
+			if m := objectInfoOf(kind.WithVersion(version), object); keep(m) {
+				objects = append(objects, m)
 			}
 		})
-		if !cannotBeListed(kind, err) {
-			return members, UnlessAbsent(err) // Its CRD has just been deleted.
+		if !isUnlistable(kind, err) {
+			return objects, UnlessAbsent(err) // NotFound means that its CRD has just been deleted.
 		}
 	}
 	return nil, err

@@ -9,20 +9,22 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 )
 
-// Occupancy says whether a node has pods that a drain would move, and whether a cordon would have kept any of them off.
-func (c *Client) Occupancy(ctx context.Context, node *corev1.Node) (hasPods, heedCordon bool, err error) {
-	pods, err := c.podsToMove(ctx, node)
-	heeds := func(pod *corev1.Pod) bool { return !ToleratesCordon(pod.Spec.Tolerations) }
-	return len(pods) > 0, slices.ContainsFunc(pods, heeds), err
+// Occupancy reports whether a node has pods that a drain would evict, and whether any of them does not tolerate a
+// cordon.
+func (c *Client) Occupancy(ctx context.Context, node *corev1.Node) (hasPods, anyRespectsCordon bool, err error) {
+	pods, err := c.listPodsToEvict(ctx, node)
+	respectsCordon := func(pod *corev1.Pod) bool { return !ToleratesCordon(pod.Spec.Tolerations) }
+	return len(pods) > 0, slices.ContainsFunc(pods, respectsCordon), err
 }
 
-// ZonalPod names a pod on a node that its selector or a volume ties to the node's zone. It is empty if there is none.
+// ZonalPod returns the name of a pod on a node that a selector or a volume binds to the node's zone. It is empty if
+// there is none.
 func (c *Client) ZonalPod(ctx context.Context, name string) (string, error) {
 	node, err := c.Node(ctx, name)
 	if node == nil {
 		return "", err
 	}
-	pods, err := c.podsToMove(ctx, node)
+	pods, err := c.listPodsToEvict(ctx, node)
 	if err != nil {
 		return "", err
 	}
@@ -57,49 +59,53 @@ func selectsZone(pod *corev1.Pod, zone string) bool {
 		requiresZone(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, zone)
 }
 
-// requiresZone goes by the value, since each CSI driver has a key of its own for the zone.
+// requiresZone reports whether a selector matches only one zone. It compares values and not keys, since each CSI
+// driver has its own key for the zone.
 func requiresZone(selector *corev1.NodeSelector, zone string) bool {
-	only := func(r corev1.NodeSelectorRequirement) bool {
+	isOnlyThisZone := func(r corev1.NodeSelectorRequirement) bool {
 		return r.Operator == corev1.NodeSelectorOpIn && slices.Equal(r.Values, []string{zone})
 	}
-	elsewhere := func(term corev1.NodeSelectorTerm) bool { return !slices.ContainsFunc(term.MatchExpressions, only) }
-	return selector != nil && !slices.ContainsFunc(selector.NodeSelectorTerms, elsewhere)
+	allowsOtherZones := func(term corev1.NodeSelectorTerm) bool {
+		return !slices.ContainsFunc(term.MatchExpressions, isOnlyThisZone)
+	}
+	return selector != nil && !slices.ContainsFunc(selector.NodeSelectorTerms, allowsOtherZones)
 }
 
-// PodsHolding names the pods that must leave a node before whatever drains it will terminate it.
+// PodsHolding lists the pods that a drain must evict before a node is terminated.
 func (c *Client) PodsHolding(ctx context.Context, node string) (names []string, err error) {
 	onNode := metav1.ListOptions{FieldSelector: "spec.nodeName=" + node}
 	err = Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
-		if mustMove(pod) {
+		if needsEviction(pod) {
 			names = append(names, podName(pod))
 		}
 	})
 	return names, err
 }
 
-// ReturningPods names the pods on some nodes that tolerate a cordon, and so may come back after each eviction.
+// ReturningPods describes the pods on some nodes that tolerate a cordon, and so may come back after each eviction.
 func (c *Client) ReturningPods(ctx context.Context, onNode func(name string) bool) (returning []string, err error) {
 	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *corev1.Pod) {
-		if onNode(pod.Spec.NodeName) && mustMove(pod) && metav1.GetControllerOfNoCopy(pod) != nil && ToleratesCordon(pod.Spec.Tolerations) {
+		if onNode(pod.Spec.NodeName) && needsEviction(pod) && metav1.GetControllerOfNoCopy(pod) != nil && ToleratesCordon(pod.Spec.Tolerations) {
 			returning = append(returning, "pod "+podName(pod)+" tolerates the cordon")
 		}
 	})
 	return returning, err
 }
 
-func (c *Client) podsToMove(ctx context.Context, node *corev1.Node) (pods []*corev1.Pod, err error) {
+func (c *Client) listPodsToEvict(ctx context.Context, node *corev1.Node) (pods []*corev1.Pod, err error) {
 	onNode := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node.Name).String()}
 	err = Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
-		// A dead kubelet never confirms that a pod has ended.
-		if mustMove(pod) && (pod.DeletionTimestamp == nil || IsReady(node)) {
+		// Skip terminating pods on a node that is not Ready, since its kubelet will never confirm that they have
+		// stopped.
+		if needsEviction(pod) && (pod.DeletionTimestamp == nil || IsReady(node)) {
 			pods = append(pods, pod)
 		}
 	})
 	return pods, err
 }
 
-// mustMove is true of a pod that has not finished, and does not belong to its node.
-func mustMove(pod *corev1.Pod) bool {
+// needsEviction reports whether a drain must evict a pod: it has not finished, and is not a static or DaemonSet pod.
+func needsEviction(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed

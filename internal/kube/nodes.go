@@ -26,7 +26,7 @@ func (c *Client) EachNode(ctx context.Context, match labels.Set, visit func(*cor
 	return Each(ctx, c.typed.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: selector.String()}, visit)
 }
 
-// IsReady reads a node's Ready condition.
+// IsReady reports whether a node is Ready.
 func IsReady(node *corev1.Node) bool {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
@@ -36,7 +36,7 @@ func IsReady(node *corev1.Node) bool {
 	return false
 }
 
-// Node returns nil if there is no such node.
+// Node reads a node. It returns nil if there is no such node.
 func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
@@ -45,7 +45,7 @@ func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return node, nil
 }
 
-// EditNodes offers every node to edit, and writes those that it changes.
+// EditNodes calls edit on every node, and writes those that it changes.
 func (c *Client) EditNodes(ctx context.Context, edit func(*corev1.Node)) error {
 	var changed []string
 	err := c.EachNode(ctx, nil, func(node *corev1.Node) {
@@ -66,7 +66,7 @@ func (c *Client) EditNodes(ctx context.Context, edit func(*corev1.Node)) error {
 	return nil
 }
 
-// EditNode writes what edit changes in one patch, and starts over if the node has changed meanwhile.
+// EditNode writes what edit changes in one patch, and retries if the node has changed since it was read.
 func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node, err := c.Node(ctx, name)
@@ -78,7 +78,7 @@ func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.No
 		if equality.Semantic.DeepEqual(node, edited) {
 			return nil
 		}
-		node.ResourceVersion = "" // So the patch has the version as its precondition.
+		node.ResourceVersion = "" // This puts the resourceVersion into the patch, as its precondition.
 		before, beforeErr := json.Marshal(node)
 		after, afterErr := json.Marshal(edited)
 		patch, err := strategicpatch.CreateTwoWayMergePatch(before, after, node)

@@ -19,14 +19,15 @@ const FieldManager = "eksflow"
 // Object is a Kubernetes object of any kind.
 type Object = unstructured.Unstructured
 
-// Get returns nil if there is no such object. An API version that has since been removed does not hide it.
+// Get reads an object, under another API version if its own has been removed. It returns nil if there is no such
+// object.
 func (c *Client) Get(ctx context.Context, ref spec.ObjectRef) (*Object, error) {
-	resource, err := c.resource(ref, false)
+	resource, err := c.resourceClient(ref, false)
 	if errors.Is(err, ErrUnknownKind) {
 		if served, err := c.rediscoverKind(ctx, KindOf(ref)); !served {
 			return nil, err
 		}
-		resource, err = c.resource(ref, false)
+		resource, err = c.resourceClient(ref, false)
 	}
 	if err != nil {
 		return nil, err
@@ -56,9 +57,9 @@ func (c *Client) Apply(ctx context.Context, ref spec.ObjectRef, object *Object, 
 	return c.Patch(ctx, ref, types.ApplyPatchType, body, options)
 }
 
-// Patch refuses unknown fields, as kubectl does.
+// Patch patches an object. The server rejects unknown fields, as it does for kubectl.
 func (c *Client) Patch(ctx context.Context, ref spec.ObjectRef, kind types.PatchType, body []byte, options WriteOptions) (*Object, error) {
-	resource, err := c.resource(ref, kind == types.ApplyPatchType)
+	resource, err := c.resourceClient(ref, kind == types.ApplyPatchType)
 	if err != nil {
 		return nil, err
 	}
@@ -69,9 +70,9 @@ func (c *Client) Patch(ctx context.Context, ref spec.ObjectRef, kind types.Patch
 	return resource.Patch(ctx, ref.Name, kind, body, patch)
 }
 
-// DryRunCreate returns why an object could not be created in the place of the one that has its name now.
+// DryRunCreate checks that an object could be created once the one that now has its name is gone.
 func (c *Client) DryRunCreate(ctx context.Context, ref spec.ObjectRef, object *Object) error {
-	resource, err := c.resource(ref, true)
+	resource, err := c.resourceClient(ref, true)
 	if err != nil {
 		return err
 	}
@@ -85,12 +86,12 @@ func (c *Client) DryRunCreate(ctx context.Context, ref spec.ObjectRef, object *O
 	return err
 }
 
-// Delete deletes the very object that was read, and not a later one of its name.
+// Delete deletes the object that was read, and never a newer one with the same name. It ignores one that is gone.
 func (c *Client) Delete(ctx context.Context, ref spec.ObjectRef, read *Object) error {
 	if read.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	resource, err := c.resource(ref, false)
+	resource, err := c.resourceClient(ref, false)
 	if err != nil {
 		return err
 	}
@@ -109,7 +110,7 @@ func (o WriteOptions) dryRun() []string {
 
 // Create creates an object. The server drops unknown fields, as it does for Helm.
 func (c *Client) Create(ctx context.Context, ref spec.ObjectRef, object *Object, options WriteOptions) (*Object, error) {
-	resource, err := c.resource(ref, true)
+	resource, err := c.resourceClient(ref, true)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +119,7 @@ func (c *Client) Create(ctx context.Context, ref spec.ObjectRef, object *Object,
 
 // MergePatch sends a JSON merge patch. The server drops unknown fields, as it does for Helm.
 func (c *Client) MergePatch(ctx context.Context, ref spec.ObjectRef, body []byte, options WriteOptions) (*Object, error) {
-	resource, err := c.resource(ref, true)
+	resource, err := c.resourceClient(ref, true)
 	if err != nil {
 		return nil, err
 	}

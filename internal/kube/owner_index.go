@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// ownerIndex finds an object's dependents, which the API server cannot do: any kind may name any owner.
+// ownerIndex maps an owner to its dependents. The API server cannot look that up, since any kind may name any owner.
 type ownerIndex struct {
-	dependents map[types.UID][]member
+	dependents map[types.UID][]objectInfo
 	unlisted   []schema.GroupKind
 }
 
@@ -21,9 +21,9 @@ const (
 	indexAgeFactor = 5
 )
 
-// ownerIndex returns an index that covers a namespace, or the whole cluster for the empty one. Indexes are cached
+// getOwnerIndex returns an index that covers a namespace, or the whole cluster for the empty one. Indexes are cached
 // briefly, so that a series of deletes lists every kind once and not once for each delete.
-func (c *Client) ownerIndex(ctx context.Context, namespace string) (ownerIndex, error) {
+func (c *Client) getOwnerIndex(ctx context.Context, namespace string) (ownerIndex, error) {
 	c.ownerIndexMu.Lock()
 	defer c.ownerIndexMu.Unlock()
 	for _, scope := range []string{namespace, metav1.NamespaceAll} {
@@ -33,12 +33,12 @@ func (c *Client) ownerIndex(ctx context.Context, namespace string) (ownerIndex, 
 	}
 	began := time.Now()
 	// Pods and ReplicaSets are most of a cluster's objects, and those with an owner churn.
-	found, err := c.listStored(ctx, namespace, func(m member) bool { return len(m.owners) > 0 }, "Pod", "ReplicaSet.apps")
+	found, err := c.listStored(ctx, namespace, func(m objectInfo) bool { return len(m.owners) > 0 }, "Pod", "ReplicaSet.apps")
 	if err != nil {
 		return ownerIndex{}, err
 	}
-	index := ownerIndex{dependents: map[types.UID][]member{}, unlisted: found.unlisted}
-	for _, m := range found.members {
+	index := ownerIndex{dependents: map[types.UID][]objectInfo{}, unlisted: found.unlisted}
+	for _, m := range found.objects {
 		for _, owner := range m.owners {
 			index.dependents[owner.UID] = append(index.dependents[owner.UID], m)
 		}

@@ -14,26 +14,26 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// HeldPods names each budget that allows no eviction just now, with its pods on some nodes.
+// HeldPods describes each PodDisruptionBudget that allows no eviction now, with its pods on some nodes.
 func (c *Client) HeldPods(ctx context.Context, onNode func(name string) bool) ([]string, error) {
-	var shut []*policyv1.PodDisruptionBudget
+	var exhausted []*policyv1.PodDisruptionBudget
 	err := Each(ctx, c.typed.PolicyV1().PodDisruptionBudgets("").List, metav1.ListOptions{}, func(budget *policyv1.PodDisruptionBudget) {
 		if budget.Status.DisruptionsAllowed == 0 && budget.Spec.Selector != nil {
-			shut = append(shut, budget)
+			exhausted = append(exhausted, budget)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	var held []string
-	for _, budget := range shut {
+	var blocking []string
+	for _, budget := range exhausted {
 		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 		if err != nil {
 			return nil, err
 		}
 		var pods []string
 		err = Each(ctx, c.typed.CoreV1().Pods(budget.Namespace).List, metav1.ListOptions{LabelSelector: selector.String()}, func(pod *corev1.Pod) {
-			if mustMove(pod) && onNode(pod.Spec.NodeName) {
+			if needsEviction(pod) && onNode(pod.Spec.NodeName) {
 				pods = append(pods, pod.Name)
 			}
 		})
@@ -41,14 +41,15 @@ func (c *Client) HeldPods(ctx context.Context, onNode func(name string) bool) ([
 			return nil, err
 		}
 		if len(pods) > 0 {
-			held = append(held, fmt.Sprintf("PodDisruptionBudget %s/%s holds pod %s", budget.Namespace, budget.Name, text.Some(pods, 5)))
+			blocking = append(blocking, fmt.Sprintf("PodDisruptionBudget %s/%s holds pod %s", budget.Namespace, budget.Name, text.Some(pods, 5)))
 		}
 	}
-	return held, nil
+	return blocking, nil
 }
 
-// overBudget describes those pods that a budget would not let end together. why says what keeps them from being moved.
-func (c *Client) overBudget(ctx context.Context, pods []*corev1.Pod, why string) (held []string, err error) {
+// describePodsOverPDB describes the pods whose PodDisruptionBudget does not allow terminating them all at once. why says why
+// they cannot be evicted one by one.
+func (c *Client) describePodsOverPDB(ctx context.Context, pods []*corev1.Pod, why string) (blocked []string, err error) {
 	byNamespace := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
 		byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
@@ -56,27 +57,27 @@ func (c *Client) overBudget(ctx context.Context, pods []*corev1.Pod, why string)
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		budgets := c.typed.PolicyV1().PodDisruptionBudgets(namespace)
 		err := Each(ctx, budgets.List, metav1.ListOptions{}, func(budget *policyv1.PodDisruptionBudget) {
-			covered := coveredBy(budget, byNamespace[namespace])
+			covered := podsCoveredBy(budget, byNamespace[namespace])
 			if len(covered) <= int(budget.Status.DisruptionsAllowed) {
 				return
 			}
-			answer := evictionAnswer{reason: fmt.Sprintf("%s, and disruption budget %s does not let %s end at once",
+			result := evictionResult{reason: fmt.Sprintf("%s, and disruption budget %s does not allow terminating %s at once",
 				why, budget.Name, text.Count(len(covered), "pod"))}
 			for _, pod := range covered {
-				held = append(held, answer.describe(pod))
+				blocked = append(blocked, result.describe(pod))
 			}
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	return held, nil
+	return blocked, nil
 }
 
-func coveredBy(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod) []*corev1.Pod {
+func podsCoveredBy(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod) []*corev1.Pod {
 	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 	if err != nil {
-		return nil // The API server also takes an invalid selector to match nothing.
+		return nil // The API server also treats an invalid selector as matching nothing.
 	}
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
 }

@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// DropPlaceholders removes what a file holds open for a controller: an aggregated role's rules, and a caBundle that
-// waits for an injector. Sent as they are, they would be fought over at every apply.
+// DropPlaceholders removes the empty fields that a manifest leaves for a controller to fill: an aggregated role's
+// rules, and a caBundle that is injected. If they were sent, every apply would conflict with that controller.
 func DropPlaceholders(object *Object) {
 	switch kind := object.GroupVersionKind(); {
 	case kind.Group == "rbac.authorization.k8s.io" && object.Object["aggregationRule"] != nil:

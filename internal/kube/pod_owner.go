@@ -11,7 +11,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// PodOwner is what can be read of an object of any kind that owns pods, or their controllers.
+// PodOwner describes an object of any kind that owns pods, directly or through other controllers.
 type PodOwner struct {
 	// Gone is set if it is deleted, or is being deleted.
 	Gone bool
@@ -22,9 +22,9 @@ type PodOwner struct {
 	Controller *metav1.OwnerReference
 }
 
-// ReadPodOwner returns as much as the worker may read.
+// ReadPodOwner reads an owner of pods and its scale subresource. It leaves out what the worker may not read.
 func (c *Client) ReadPodOwner(ctx context.Context, ref spec.ObjectRef) (owner PodOwner, err error) {
-	resource, err := c.resource(ref, false)
+	resource, err := c.resourceClient(ref, false)
 	if errors.Is(err, ErrUnknownKind) {
 		return owner, nil
 	}
@@ -50,7 +50,7 @@ func (c *Client) ReadPodOwner(ctx context.Context, ref spec.ObjectRef) (owner Po
 	case err == nil:
 		replicas, _, _ := unstructured.NestedInt64(scale.Object, "spec", "replicas") // A Scale omits zero.
 		owner.Replicas = &replicas
-	case !apierrors.IsForbidden(err) && !apierrors.IsInternalError(err): // The latter: its spec leaves the field out.
+	case !apierrors.IsForbidden(err) && !apierrors.IsInternalError(err): // A 500 means that the spec omits replicas.
 		return owner, err
 	}
 	return owner, nil

@@ -13,8 +13,8 @@ import (
 // maxStatusMessage limits how much of a scheduler's, kubelet's or controller's message is quoted.
 const maxStatusMessage = 200
 
-// failureOf says why a pod cannot run. It is empty for a pod that runs, or that may just be starting.
-func failureOf(pod *corev1.Pod) string {
+// podFailure says why a pod cannot run. It is empty for a pod that runs, or that may just be starting.
+func podFailure(pod *corev1.Pod) string {
 	if failure := SchedulingFailure(pod); failure != "" {
 		return failure
 	}
@@ -71,7 +71,7 @@ func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }
 
-// podCondition is zero if the pod has none of that type.
+// podCondition returns a pod's condition of a type, or the zero value if it has none.
 func podCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == kind {
@@ -81,7 +81,7 @@ func podCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondi
 	return corev1.PodCondition{}
 }
 
-func podReady(pod *corev1.Pod) bool {
+func isPodReady(pod *corev1.Pod) bool {
 	return podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 

@@ -17,33 +17,33 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// statusGrace is how long a new custom resource's controller has to write a first status. Many never write one.
+// statusGrace is how long to wait for a new custom resource's first status. Many controllers never write one.
 const statusGrace = 20 * time.Second
 
-// Readiness follows some objects until each has been seen ready.
-type Readiness struct {
+// ReadinessCheck checks some objects repeatedly, until each has been seen ready once.
+type ReadinessCheck struct {
 	client  *Client
 	pending []spec.ObjectRef
-	// statusDue is when the lack of a status stops being a reason to wait.
-	statusDue time.Time
+	// statusDeadline is when a missing status stops being a reason to wait.
+	statusDeadline time.Time
 }
 
-// Follow starts with none of the objects seen.
-func (c *Client) Follow(refs []spec.ObjectRef) *Readiness {
-	return &Readiness{client: c, pending: slices.Clone(refs), statusDue: time.Now().Add(statusGrace)}
+// Follow starts a readiness check of some objects.
+func (c *Client) Follow(refs []spec.ObjectRef) *ReadinessCheck {
+	return &ReadinessCheck{client: c, pending: slices.Clone(refs), statusDeadline: time.Now().Add(statusGrace)}
 }
 
-// Within keeps the wait for a first status from using up a short timeout.
-func (r *Readiness) Within(deadline time.Time) *Readiness {
-	r.statusDue = time.Now().Add(min(statusGrace, time.Until(deadline)/2))
+// Within shortens the wait for a first status, so that it does not use up a short timeout.
+func (r *ReadinessCheck) Within(deadline time.Time) *ReadinessCheck {
+	r.statusDeadline = time.Now().Add(min(statusGrace, time.Until(deadline)/2))
 	return r
 }
 
-// Check is nil when all are ready, and otherwise a problem.NotYet that names some that are not.
-func (r *Readiness) Check(ctx context.Context) error {
-	const named = 5
+// Check returns nil when all objects are ready, and otherwise a problem.NotYet that names some that are not.
+func (r *ReadinessCheck) Check(ctx context.Context) error {
+	const maxNamed = 5
 	var unready []string
-	for i := 0; i < len(r.pending) && len(unready) < named; {
+	for i := 0; i < len(r.pending) && len(unready) < maxNamed; {
 		ref := r.pending[i]
 		reason, err := r.whyUnready(ctx, ref)
 		switch {
@@ -59,10 +59,10 @@ func (r *Readiness) Check(ctx context.Context) error {
 	if len(unready) == 0 {
 		return nil
 	}
-	return problem.Await("%s to be ready", text.Some(unready, named))
+	return problem.Await("%s to be ready", text.Some(unready, maxNamed))
 }
 
-func (r *Readiness) whyUnready(ctx context.Context, ref spec.ObjectRef) (string, error) {
+func (r *ReadinessCheck) whyUnready(ctx context.Context, ref spec.ObjectRef) (string, error) {
 	object, err := r.client.Get(ctx, ref)
 	switch {
 	case err != nil:
@@ -78,19 +78,19 @@ func (r *Readiness) whyUnready(ctx context.Context, ref spec.ObjectRef) (string,
 	case object.GetDeletionTimestamp() != nil:
 		return strings.Join(append([]string{"it is being deleted"}, terminationCauses(object)...), "; "), nil
 	case !IsCustom(ref):
-		return builtInState(ref, object)
+		return whyBuiltInUnready(ref, object)
 	}
 	reported, _ := object.Object["status"].(map[string]any)
-	if len(reported) == 0 && time.Now().Before(r.statusDue) && time.Since(object.GetCreationTimestamp().Time) < statusGrace {
+	if len(reported) == 0 && time.Now().Before(r.statusDeadline) && time.Since(object.GetCreationTimestamp().Time) < statusGrace {
 		if expected, err := r.client.hasSubresource(ref, "status"); expected || err != nil {
 			return "its controller has written no status yet", err
 		}
 	}
-	return customState(ref, object)
+	return whyCustomUnready(ref, object)
 }
 
-func builtInState(ref spec.ObjectRef, object *Object) (string, error) {
-	switch kind, phase := KindOf(ref), textAt(object, "status", "phase"); {
+func whyBuiltInUnready(ref spec.ObjectRef, object *Object) (string, error) {
+	switch kind, phase := KindOf(ref), stringAt(object, "status", "phase"); {
 	case kind == claimKind && phase == string(corev1.ClaimPending):
 		return "", nil // Most EBS claims bind only once a pod needs them, and that pod is awaited.
 	case kind == podKind && phase == string(corev1.PodFailed):
@@ -106,37 +106,38 @@ func builtInState(ref spec.ObjectRef, object *Object) (string, error) {
 	return result.Message, nil
 }
 
-// unsettledPhases are the words in which custom resources commonly say that they are not ready.
-var unsettledPhases = []string{"pending", "creating", "initializing", "provisioning", "progressing", "degraded", "failed", "error"}
+// unreadyPhases are the phases with which custom resources commonly say that they are not ready.
+var unreadyPhases = []string{"pending", "creating", "initializing", "provisioning", "progressing", "degraded", "failed", "error"}
 
-// customState goes by generation and conditions, as kstatus does, and by the phase where there is no Ready condition.
-func customState(ref spec.ObjectRef, object *Object) (string, error) {
-	observed, numbered := observedGeneration(object)
-	if numbered && observed != object.GetGeneration() {
+// whyCustomUnready says why a custom resource is not ready, and is empty if it is. It uses the generation and conditions,
+// as kstatus does, and the phase if Ready is not True.
+func whyCustomUnready(ref spec.ObjectRef, object *Object) (string, error) {
+	observed, hasGeneration := observedGeneration(object)
+	if hasGeneration && observed != object.GetGeneration() {
 		return fmt.Sprintf("its controller has not seen generation %d yet", object.GetGeneration()), nil
 	}
 	unstructured.RemoveNestedField(object.Object, "status", "observedGeneration")
-	// A status that kstatus cannot read has a shape of its own, and may still have a phase.
+	// A status that kstatus cannot read may still have a phase.
 	if result, err := status.Compute(object); err == nil && result.Status != status.CurrentStatus {
 		return result.Message, nil
 	}
-	phase, message := textAt(object, "status", "phase"), textAt(object, "status", "message")
+	phase, message := stringAt(object, "status", "phase"), stringAt(object, "status", "message")
 	reason := withMessage("its phase is "+phase, message)
 	switch rollout := KindOf(ref) == rolloutKind; {
-	case isTrue(object, "Ready"):
-	// An invalid spec may only lack a Service that is on its way.
+	case isConditionTrue(object, "Ready"):
+	// An invalid spec may only refer to a Service that has yet to be created.
 	case rollout && phase == "Degraded" && !strings.HasPrefix(message, "InvalidSpec"):
 		return "", problem.New(problem.Failed, "%s failed: %s. Fix that, and run again", ref, reason)
 	case rollout && phase == "Paused":
 		return reason + "; promote it, or set wait: false", nil
-	case slices.Contains(unsettledPhases, strings.ToLower(phase)):
+	case slices.Contains(unreadyPhases, strings.ToLower(phase)):
 		return reason, nil
 	}
 	return "", nil
 }
 
-// observedGeneration also reads a number that is written as text, as Argo Rollouts does.
-func observedGeneration(object *Object) (generation int64, numbered bool) {
+// observedGeneration returns status.observedGeneration, also where it is a string, as in Argo Rollouts.
+func observedGeneration(object *Object) (generation int64, ok bool) {
 	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "observedGeneration")
 	generation, err := strconv.ParseInt(fmt.Sprint(value), 10, 64)
 	return generation, err == nil

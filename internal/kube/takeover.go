@@ -19,30 +19,31 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Takeover moves an object's fields from the clients that wrote it earlier to eksflow. Without it, server-side apply
-// calls a change to such a field a conflict, and leaves the field in place when the manifest drops it.
+// Takeover moves the ownership of an object's fields from earlier field managers to eksflow. Without it, server-side
+// apply reports a change to such a field as a conflict, and leaves the field in place when the manifest drops it.
 type Takeover struct {
 	live *Object
 	// taken has the fields that each of live's managedFields entries gives up.
 	taken map[int]*fieldpath.Set
 }
 
-// TakeAll takes every field of the given managers. It returns nil if they have none.
+// TakeAll plans a takeover of every field of the given managers. It returns nil if they have none.
 func TakeAll(live *Object, managers []string) *Takeover {
-	return newTakeover(live, managers, func(fields *fieldpath.Set) *fieldpath.Set { return fields })
+	return buildTakeover(live, managers, func(fields *fieldpath.Set) *fieldpath.Set { return fields })
 }
 
-// TakeShared takes only the fields that the given managers share with eksflow. It returns nil if there are none.
+// TakeShared plans a takeover of only the fields that the given managers share with eksflow. It returns nil if there
+// are none.
 func TakeShared(live *Object, managers []string) *Takeover {
 	entries := live.GetManagedFields()
 	own := slices.IndexFunc(entries, isOwnEntry)
 	if own < 0 {
 		return nil
 	}
-	return newTakeover(live, managers, func(fields *fieldpath.Set) *fieldpath.Set { return fields.Intersection(fieldsOf(entries[own])) })
+	return buildTakeover(live, managers, func(fields *fieldpath.Set) *fieldpath.Set { return fields.Intersection(fieldsOf(entries[own])) })
 }
 
-func newTakeover(live *Object, managers []string, pick func(*fieldpath.Set) *fieldpath.Set) *Takeover {
+func buildTakeover(live *Object, managers []string, pick func(*fieldpath.Set) *fieldpath.Set) *Takeover {
 	t := &Takeover{live: live, taken: map[int]*fieldpath.Set{}}
 	for i, entry := range live.GetManagedFields() {
 		if entry.Subresource != "" || isOwnEntry(entry) || !slices.Contains(managers, entry.Manager) {
@@ -70,7 +71,7 @@ func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 	return fields
 }
 
-// Managers names those who give up fields.
+// Managers lists the field managers that give up fields.
 func (t *Takeover) Managers() (names []string) {
 	for i, entry := range t.live.GetManagedFields() {
 		if t.taken[i] != nil && !slices.Contains(names, entry.Manager) {
@@ -81,22 +82,23 @@ func (t *Takeover) Managers() (names []string) {
 	return names
 }
 
-// DryRunTakeover returns what applying an object would give after the takeover, which a dry run cannot include.
-// So it forces the conflicts that the takeover would end, removes what the apply would then drop, and tries that.
+// DryRunTakeover returns the result of applying an object after the takeover. A dry run cannot include the takeover,
+// so this forces the conflicts that it would resolve, removes the fields that the apply would then drop, and sends the
+// result as a dry run.
 func (c *Client) DryRunTakeover(ctx context.Context, t *Takeover, ref spec.ObjectRef, object *Object, force bool) (*Object, error) {
 	after, err := c.Apply(ctx, ref, object, WriteOptions{DryRun: true, Force: force})
-	if t.ends(err) {
+	if t.resolvesConflict(err) {
 		after, err = c.Apply(ctx, ref, object, WriteOptions{DryRun: true, Force: true})
 	}
 	switch {
 	case apierrors.IsInvalid(err):
-		// The earlier fields may be what is in the way, as an old probe's handler is of a new one.
+		// The old fields may be what is invalid: an old probe's handler cannot be combined with a new one's.
 		after = t.live.DeepCopy()
-		removeFields(after.Object, t.fields(), t.remaining(nil))
-		overlay(after.Object, object.DeepCopy().Object)
+		removeFields(after.Object, t.takenFields(), t.keptFields(nil))
+		mergeInto(after.Object, object.DeepCopy().Object)
 	case err != nil:
 		return nil, err
-	case !removeFields(after.Object, t.fields(), t.remaining(after)):
+	case !removeFields(after.Object, t.takenFields(), t.keptFields(after)):
 		return after, nil
 	}
 	patch, err := mergePatch(t.live, after)
@@ -106,8 +108,8 @@ func (c *Client) DryRunTakeover(ctx context.Context, t *Takeover, ref spec.Objec
 	return c.Patch(ctx, ref, types.MergePatchType, patch, WriteOptions{DryRun: true})
 }
 
-// ends is true of a conflict that is only with fields that are taken.
-func (t *Takeover) ends(refusal error) bool {
+// resolvesConflict reports whether an error is a conflict only over fields that are taken over.
+func (t *Takeover) resolvesConflict(refusal error) bool {
 	refused, ok := errors.AsType[*apierrors.StatusError](refusal)
 	if !ok || !apierrors.HasStatusCause(refusal, metav1.CauseTypeFieldManagerConflict) {
 		return false
@@ -125,8 +127,8 @@ func (t *Takeover) ends(refusal error) bool {
 	})
 }
 
-// fields are all that are taken.
-func (t *Takeover) fields() *fieldpath.Set {
+// takenFields returns all fields that are taken over.
+func (t *Takeover) takenFields() *fieldpath.Set {
 	all := &fieldpath.Set{}
 	for _, fields := range t.taken {
 		all = all.Union(fields)
@@ -134,8 +136,8 @@ func (t *Takeover) fields() *fieldpath.Set {
 	return all
 }
 
-// remaining are the fields that other managers keep, and those that eksflow has in applied, if that is given.
-func (t *Takeover) remaining(applied *Object) *fieldpath.Set {
+// keptFields returns the fields that other managers keep, and those that eksflow owns in applied, unless that is nil.
+func (t *Takeover) keptFields(applied *Object) *fieldpath.Set {
 	all := &fieldpath.Set{}
 	for i, entry := range t.live.GetManagedFields() {
 		if t.taken[i] != nil {
@@ -154,7 +156,7 @@ func (t *Takeover) remaining(applied *Object) *fieldpath.Set {
 	return all
 }
 
-// mergePatch turns from into to, but for what the API server keeps itself.
+// mergePatch returns the patch from one object to another, without the fields that the API server maintains.
 func mergePatch(from, to *Object) ([]byte, error) {
 	var encoded [2][]byte
 	for i, object := range []*Object{from.DeepCopy(), to.DeepCopy()} {
@@ -174,11 +176,11 @@ func mergePatch(from, to *Object) ([]byte, error) {
 // TakeOver rewrites the object's managedFields and nothing else. It fails with a conflict if the object has changed.
 func (c *Client) TakeOver(ctx context.Context, t *Takeover, ref spec.ObjectRef) error {
 	earlier := t.live.GetManagedFields()
-	model := slices.IndexFunc(earlier, isOwnEntry)
-	if model < 0 {
-		model = slices.Min(slices.Collect(maps.Keys(t.taken)))
+	template := slices.IndexFunc(earlier, isOwnEntry)
+	if template < 0 {
+		template = slices.Min(slices.Collect(maps.Keys(t.taken)))
 	}
-	own := earlier[model]
+	own := earlier[template]
 	own.Manager = FieldManager
 	own.Operation = metav1.ManagedFieldsOperationApply
 	ownFields := fieldsOf(own)
@@ -189,7 +191,7 @@ func (c *Client) TakeOver(ctx context.Context, t *Takeover, ref spec.ObjectRef) 
 		case taken == nil:
 			entries = append(entries, entry)
 		default:
-			// One entry has one API version, so the paths of any other are only given up.
+			// An entry has one API version, so fields of another version are released but not taken.
 			if entry.APIVersion == own.APIVersion {
 				ownFields = ownFields.Union(taken)
 			}

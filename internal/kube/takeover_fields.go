@@ -7,13 +7,13 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
-// removeFields removes from an object the fields in drop, but for those in keep or above one that is, as server-side
-// apply does with what a manager no longer has. It reports whether there were any.
+// removeFields removes the fields in drop from an object, except those in keep and their parents, as server-side apply
+// does with fields that a manager has dropped. It reports whether it removed any.
 func removeFields(object map[string]any, drop, keep *fieldpath.Set) (removed bool) {
 	for name, child := range object {
 		element := fieldpath.PathElement{FieldName: &name}
-		rest, goes, changed := removeWithin(child, element, drop, keep)
-		if goes {
+		rest, remove, changed := removeWithin(child, element, drop, keep)
+		if remove {
 			delete(object, name)
 		} else {
 			object[name] = rest
@@ -23,13 +23,13 @@ func removeFields(object map[string]any, drop, keep *fieldpath.Set) (removed boo
 	return removed
 }
 
-// removeWithin does the same for one child, and returns what is left of it.
-func removeWithin(child any, element fieldpath.PathElement, drop, keep *fieldpath.Set) (rest any, goes, changed bool) {
+// removeWithin applies removeFields to one child. It returns what is left, and whether the child itself is removed.
+func removeWithin(child any, element fieldpath.PathElement, drop, keep *fieldpath.Set) (rest any, remove, changed bool) {
 	dropBelow, keepBelow := drop.WithPrefix(element), keep.WithPrefix(element)
 	unowned := !keep.Members.Has(element) && keepBelow.Empty()
 	switch typed := child.(type) {
 	case map[string]any:
-		// A map that is owned field by field may also hold what nobody owns, such as a default.
+		// A map that is owned field by field may also have fields with no owner, such as defaults.
 		if !dropBelow.Empty() && element.FieldName != nil {
 			changed = removeFields(typed, dropBelow, keepBelow)
 			return typed, unowned && len(typed) == 0, changed
@@ -39,49 +39,49 @@ func removeWithin(child any, element fieldpath.PathElement, drop, keep *fieldpat
 		}
 	case []any:
 		if !dropBelow.Empty() {
-			members, changed := removeMembers(typed, dropBelow, keepBelow)
+			members, changed := removeListItems(typed, dropBelow, keepBelow)
 			return members, unowned && len(members) == 0, changed
 		}
 	}
-	goes = unowned && drop.Members.Has(element)
-	return child, goes, goes
+	remove = unowned && drop.Members.Has(element)
+	return child, remove, remove
 }
 
-func removeMembers(list []any, drop, keep *fieldpath.Set) (rest []any, removed bool) {
+func removeListItems(list []any, drop, keep *fieldpath.Set) (rest []any, removed bool) {
 	var elements []fieldpath.PathElement
 	collect := func(element fieldpath.PathElement) { elements = append(elements, element) }
 	drop.Members.Iterate(collect)
 	drop.Children.Iterate(collect)
-	for _, member := range list {
-		var goes, changed bool
-		if i := slices.IndexFunc(elements, func(element fieldpath.PathElement) bool { return selects(element, member) }); i >= 0 {
-			member, goes, changed = removeWithin(member, elements[i], drop, keep)
+	for _, item := range list {
+		var remove, changed bool
+		if i := slices.IndexFunc(elements, func(element fieldpath.PathElement) bool { return matchesItem(element, item) }); i >= 0 {
+			item, remove, changed = removeWithin(item, elements[i], drop, keep)
 		}
-		if !goes {
-			rest = append(rest, member)
+		if !remove {
+			rest = append(rest, item)
 		}
 		removed = removed || changed
 	}
 	return rest, removed
 }
 
-// selects is true if a list's member has the key or the value by which managedFields names one.
-func selects(element fieldpath.PathElement, member any) bool {
+// matchesItem reports whether a list item has the key or value by which managedFields identifies one.
+func matchesItem(element fieldpath.PathElement, item any) bool {
 	if element.Value != nil {
-		return value.Equals(*element.Value, value.NewValueInterface(member))
+		return value.Equals(*element.Value, value.NewValueInterface(item))
 	}
-	fields, isMap := member.(map[string]any)
+	fields, isMap := item.(map[string]any)
 	return isMap && element.Key != nil && !slices.ContainsFunc(*element.Key, func(key value.Field) bool {
 		return !value.Equals(key.Value, value.NewValueInterface(fields[key.Name]))
 	})
 }
 
-// overlay lays over onto base, map by map. A list replaces a list.
-func overlay(base, over map[string]any) {
+// mergeInto merges over into base, recursively for maps. A list replaces a list.
+func mergeInto(base, over map[string]any) {
 	for name, child := range over {
 		below, wasMap := base[name].(map[string]any)
 		if above, isMap := child.(map[string]any); isMap && wasMap {
-			overlay(below, above)
+			mergeInto(below, above)
 		} else if child != nil {
 			base[name] = child
 		}

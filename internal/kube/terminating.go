@@ -57,7 +57,8 @@ func finalizerCauses(finalizers []string) []string {
 	return []string{"held by finalizer " + strings.Join(finalizers, ", ")}
 }
 
-// StripFinalizers frees an object that has been deleted for a given time. With no time, it does nothing.
+// StripFinalizers removes the finalizers of an object that has been terminating for a given time. If that time is
+// zero, it does nothing.
 func (c *Client) StripFinalizers(ctx context.Context, ref spec.ObjectRef, read *Object, after time.Duration) error {
 	deleted := read.GetDeletionTimestamp()
 	if after == 0 || deleted == nil || time.Since(deleted.Time) < after || len(read.GetFinalizers()) == 0 {
@@ -70,14 +71,14 @@ func (c *Client) StripFinalizers(ctx context.Context, ref spec.ObjectRef, read *
 // Draining describes a Namespace's contents, each with what holds it, if all of them are being deleted or have an
 // owner, and so may be about to go by themselves. Otherwise it returns none.
 func (c *Client) Draining(ctx context.Context, namespace string) ([]string, error) {
-	found, err := c.listStored(ctx, namespace, func(m member) bool { return !m.churns() })
+	found, err := c.listStored(ctx, namespace, func(m objectInfo) bool { return !m.churns() })
 	if err != nil {
 		return nil, err
 	}
 	var contents []string
-	for _, m := range found.members {
+	for _, m := range found.objects {
 		switch {
-		case m.deleted:
+		case m.terminating:
 			contents = append(contents, withCauses(m.ObjectRef, finalizerCauses(m.finalizers)))
 		case len(m.owners) > 0:
 			owner := m.owners[0]

@@ -7,15 +7,16 @@ import (
 
 type unknownFieldsKey struct{}
 
-// NoteUnknownFields has the fields that the server drops from a write under ctx added to a list.
+// NoteUnknownFields returns a context that appends to list each field that the server drops from a write.
 func NoteUnknownFields(ctx context.Context, list *[]string) context.Context {
 	return context.WithValue(ctx, unknownFieldsKey{}, list)
 }
 
-// warnings ignores all that the API server warns of, but for NoteUnknownFields.
-type warnings struct{}
+// warningHandler collects the API server's warnings about unknown fields, if the context asks for that, and ignores all
+// others.
+type warningHandler struct{}
 
-func (warnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, message string) {
+func (warningHandler) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, message string) {
 	list, wanted := ctx.Value(unknownFieldsKey{}).(*[]string)
 	if field, unknown := strings.CutPrefix(message, "unknown field "); wanted && unknown {
 		*list = append(*list, strings.Trim(field, `"`))
