@@ -33,21 +33,37 @@ func (c *Cleaner) listVolumes(ctx context.Context) (volumes []plan.PersistentVol
 	if err != nil || len(listed) == 0 {
 		return nil, err
 	}
-	durableClaims := sets.New[spec.ObjectRef]()
+	claims := map[spec.ObjectRef]*corev1.PersistentVolumeClaim{}
 	err = kube.Each(ctx, core.PersistentVolumeClaims("").List, metav1.ListOptions{}, func(claim *corev1.PersistentVolumeClaim) {
-		if owner := metav1.GetControllerOf(claim); owner == nil || owner.APIVersion != "v1" || owner.Kind != "Pod" {
-			durableClaims.Insert(claimRef(claim.Namespace, claim.Name))
-		}
+		claims[claimRef(claim.Namespace, claim.Name)] = claim
 	})
 	if err != nil {
 		return nil, err
 	}
 	for _, pv := range listed {
 		volume := volumeOf(pv)
-		volume.Ephemeral = pv.Status.Phase == corev1.VolumeBound && !durableClaims.Has(volume.Claim) || wasJustReleased(pv)
+		claim := claims[volume.Claim]
+		volume.Ephemeral = pv.Status.Phase == corev1.VolumeBound && (claim == nil || isOwnedByPod(claim)) || wasJustReleased(pv)
+		if claim != nil && !isClaimOf(claim, pv) {
+			volume.Claim = spec.ObjectRef{}
+		}
 		volumes = append(volumes, volume)
 	}
 	return volumes, nil
+}
+
+func isOwnedByPod(claim *corev1.PersistentVolumeClaim) bool {
+	owner := metav1.GetControllerOfNoCopy(claim)
+	return owner != nil && owner.APIVersion == "v1" && owner.Kind == "Pod"
+}
+
+// isClaimOf reports whether the claim that a volume's claimRef names is really that volume's. It is not if it was
+// recreated before the volume was marked Released, or if the volume was reserved for a claim that bound to another.
+func isClaimOf(claim *corev1.PersistentVolumeClaim, pv *corev1.PersistentVolume) bool {
+	if uid := pv.Spec.ClaimRef.UID; uid != "" && uid != claim.UID {
+		return false
+	}
+	return claim.Spec.VolumeName == "" || claim.Spec.VolumeName == pv.Name
 }
 
 // wasJustReleased reports whether a volume was released so recently that its driver may still be deleting it.
