@@ -10,6 +10,7 @@ import (
 )
 
 func TestFallbackLeftByACancelCountsAsItsRole(t *testing.T) {
+	t.Parallel()
 	role := spec.Mapping{RoleARN: ours, Username: "system:node:{{EC2PrivateDNSName}}", Groups: []string{"system:nodes"}}
 	auth, err := new(Client).parseAWSAuth(&corev1.ConfigMap{})
 	require.NoError(t, err)

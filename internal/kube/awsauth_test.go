@@ -7,6 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/kube/kubetest"
+	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -56,4 +59,31 @@ func FuzzAWSAuth(f *testing.F) {
 			require.Equal(t, "new", after.Find(ours).Username)
 		}
 	})
+}
+
+func TestSavingAWSAuthKeepsAnEditMadeMeanwhile(t *testing.T) {
+	t.Parallel()
+	const name = "ConfigMap kube-system/aws-auth"
+	cluster := kubetest.New(t)
+	client := connect(t, cluster, guard.Approval{})
+	edit := func() *AwsAuth {
+		auth, err := client.AwsAuth(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, auth.Set(spec.Mapping{RoleARN: ours, Username: "ours"}))
+		return auth
+	}
+
+	stale := edit()
+	cluster.Add(`{kind: ConfigMap, metadata: {namespace: kube-system, name: aws-auth}, data: {mapRoles: "# Admins\n- rolearn: ` + theirs + `\n"}}`)
+	requireWaiting(t, stale.Save(t.Context()), "aws-auth")
+	require.Empty(t, cluster.Writes())
+
+	requireWaiting(t, edit().Save(t.Context()), "aws-auth")
+	require.NoError(t, edit().Save(t.Context()))
+	require.Equal(t, []string{"update " + name}, cluster.Writes())
+	require.Equal(t, "# Admins\n- rolearn: "+theirs+"\n- rolearn: "+ours+"\n  username: ours\n", cluster.Field(name, "data", mapRoles))
+
+	cluster.Patch(name, `data: {mapUsers: "- [unclosed"}`)
+	_, err := client.AwsAuth(t.Context())
+	requirePermanent(t, err, problem.Refused, "mapUsers in aws-auth does not parse")
 }

@@ -27,6 +27,7 @@ func errorClass(err error) string {
 }
 
 func TestKubernetesErrorsArePermanentNotYetOrTransient(t *testing.T) {
+	t.Parallel()
 	pods := schema.GroupResource{Resource: "pods"}
 	forbidden := func(message string) *apierrors.StatusError {
 		return apierrors.NewForbidden(pods, "web", errors.New(message))
@@ -67,12 +68,14 @@ func TestKubernetesErrorsArePermanentNotYetOrTransient(t *testing.T) {
 }
 
 func TestOtherErrorsAreReturnedUnchanged(t *testing.T) {
+	t.Parallel()
 	other := errors.New("disk full")
 	require.Same(t, other, Classify(other, Caller{}))
 	require.NoError(t, Classify(nil, Caller{}))
 }
 
 func TestAccessFixNamesThePolicyInTheCallersPartition(t *testing.T) {
+	t.Parallel()
 	caller := Caller{Cluster: "shop", Region: "us-gov-west-1", Principal: "arn:aws-us-gov:iam::123456789012:role/eksflow"}
 	require.Contains(t, caller.AccessFix(), "--region us-gov-west-1 --cluster-name shop --principal-arn "+caller.Principal)
 	require.Contains(t, caller.AccessFix(), "--policy-arn arn:aws-us-gov:eks::aws:cluster-access-policy/")

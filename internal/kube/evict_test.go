@@ -11,6 +11,7 @@ import (
 
 // A forced drain ignores refusals, so a failure of the API server must not count as one.
 func TestOnlyAPolicyRefusalOfAnEvictionCountsAsRefused(t *testing.T) {
+	t.Parallel()
 	pods := schema.GroupResource{Resource: "pods"}
 	for err, refused := range map[*apierrors.StatusError]bool{
 		apierrors.NewTooManyRequests(`admission webhook "zpdb" denied the request: 1 pod not ready in another zone`, 0): true,

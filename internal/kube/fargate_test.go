@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -9,9 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/kube/kubetest"
 )
 
 func TestOnlyKnownControllersPodsAreSafelyRecreated(t *testing.T) {
+	t.Parallel()
 	for owner, want := range map[[2]string]bool{
 		{"apps/v1", "ReplicaSet"}: true, {"apps/v1", "StatefulSet"}: true, {"v1", "ReplicationController"}: true,
 		{"batch/v1", "Job"}: false, {"argoproj.io/v1alpha1", "Workflow"}: false, {"v1", "Pod"}: false,
@@ -67,72 +71,114 @@ func newTestRoll(rules RecreationRules) func(second int64, pods ...*corev1.Pod) 
 }
 
 func TestNextFargatePodIsEvictedOnlyWhenItsWorkloadIsHealthy(t *testing.T) {
+	t.Parallel()
 	a, b, c := readyPod("old-a"), readyPod("old-b"), readyPod("old-c")
 	begun := func(t *testing.T, rules RecreationRules) func(int64, ...*corev1.Pod) rollStep {
 		t.Helper()
-		look := newTestRoll(rules)
-		require.Equal(t, a, look(0, a, b, c).evict)
-		return look
+		pass := newTestRoll(rules)
+		require.Equal(t, a, pass(0, a, b, c).evict)
+		return pass
 	}
 	t.Run("a new pod must stay Ready", func(t *testing.T) {
-		look := begun(t, RecreationRules{})
-		require.Contains(t, look(1, b, c, startingPod("new")).awaited, "to be Ready")
-		require.Contains(t, look(60, b, c, readyPod("new")).awaited, "to stay Ready for 30s")
-		require.Nil(t, look(89, b, c, readyPod("new")).evict)
-		require.Equal(t, b, look(90, b, c, readyPod("new")).evict)
+		pass := begun(t, RecreationRules{})
+		require.Contains(t, pass(1, b, c, startingPod("new")).awaited, "to be Ready")
+		require.Contains(t, pass(60, b, c, readyPod("new")).awaited, "to stay Ready for 30s")
+		require.Nil(t, pass(89, b, c, readyPod("new")).evict)
+		require.Equal(t, b, pass(90, b, c, readyPod("new")).evict)
 	})
 	t.Run("so must the last", func(t *testing.T) {
-		look, fresh := begun(t, RecreationRules{}), []*corev1.Pod{readyPod("x"), readyPod("y"), readyPod("z")}
-		require.NotZero(t, look(1, fresh...))
-		require.Zero(t, look(31, fresh...))
+		pass, fresh := begun(t, RecreationRules{}), []*corev1.Pod{readyPod("x"), readyPod("y"), readyPod("z")}
+		require.NotZero(t, pass(1, fresh...))
+		require.Zero(t, pass(31, fresh...))
 	})
 	t.Run("a late crash names pod, node and reason", func(t *testing.T) {
-		look := begun(t, RecreationRules{})
-		look(1, b, c, readyPod("new"))
+		pass := begun(t, RecreationRules{})
+		pass(1, b, c, readyPod("new"))
 		want := rollStep{awaited: "the new pod shop/new on node node-new to be Ready (container main is in CrashLoopBackOff)", failing: true}
-		require.Equal(t, want, look(16, b, c, crashedPod("new")))
-		require.True(t, look(1000, b, c, crashedPod("new")).timedOut)
+		require.Equal(t, want, pass(16, b, c, crashedPod("new")))
+		require.True(t, pass(1000, b, c, crashedPod("new")).timedOut)
 	})
 	t.Run("a crash loop that is slower than the steady time", func(t *testing.T) {
-		look := begun(t, RecreationRules{})
-		look(1, b, c, crashedPod("new"))
+		pass := begun(t, RecreationRules{})
+		pass(1, b, c, crashedPod("new"))
 		for restarts := range int32(5) {
 			start := 10 + 50*int64(restarts)
-			look(start, b, c, restartedPod("new", restarts+1))
-			require.Nil(t, look(start+39, b, c, restartedPod("new", restarts+1)).evict)
+			pass(start, b, c, restartedPod("new", restarts+1))
+			require.Nil(t, pass(start+39, b, c, restartedPod("new", restarts+1)).evict)
 		}
-		require.Equal(t, b, look(400, b, c, restartedPod("new", 5)).evict)
+		require.Equal(t, b, pass(400, b, c, restartedPod("new", 5)).evict)
 	})
-	t.Run("a pod that is never made again", func(t *testing.T) {
-		look := begun(t, RecreationRules{})
+	t.Run("a pod that is never recreated", func(t *testing.T) {
+		pass := begun(t, RecreationRules{})
 		for second := range int64(3) {
-			require.Contains(t, look(100*second, b, c).awaited, "to create 1 missing pod")
+			require.Contains(t, pass(100*second, b, c).awaited, "to create 1 missing pod")
 		}
 	})
-	t.Run("another attempt takes no second pod", func(t *testing.T) {
+	t.Run("a retry evicts no second pod", func(t *testing.T) {
 		for _, pods := range [][]*corev1.Pod{{b, c}, {b, c, crashedPod("new")}} {
-			look := newTestRoll(RecreationRules{Retried: true})
-			look(0, pods...)
-			require.Nil(t, look(100, pods...).evict)
+			pass := newTestRoll(RecreationRules{Retried: true})
+			pass(0, pods...)
+			require.Nil(t, pass(100, pods...).evict)
 		}
 		require.True(t, newTestRoll(RecreationRules{})(0, b, c, crashedPod("new")).failing)
 	})
-	t.Run("a workload that was short need not end better", func(t *testing.T) {
-		look, down := newTestRoll(RecreationRules{}), crashedPod("old-down")
-		require.Equal(t, down, look(0, a, down, b).evict)
-		require.Nil(t, look(1, a, b, startingPod("x")).evict)
-		require.Equal(t, a, look(2, a, b, crashedPod("x")).evict)
-		require.True(t, look(3, b, crashedPod("x"), crashedPod("y")).failing)
+	t.Run("a workload that lacked pods need not end healthier", func(t *testing.T) {
+		pass, down := newTestRoll(RecreationRules{}), crashedPod("old-down")
+		require.Equal(t, down, pass(0, a, down, b).evict)
+		require.Nil(t, pass(1, a, b, startingPod("x")).evict)
+		require.Equal(t, a, pass(2, a, b, crashedPod("x")).evict)
+		require.True(t, pass(3, b, crashedPod("x"), crashedPod("y")).failing)
 	})
-	t.Run("one that heals is held to that", func(t *testing.T) {
-		look := newTestRoll(RecreationRules{})
-		look(0, a, b, crashedPod("old-down"))
-		look(1, a, b, readyPod("x"))
-		require.Equal(t, a, look(31, a, b, readyPod("x")).evict)
-		require.True(t, look(32, b, readyPod("x"), crashedPod("y")).failing)
+	t.Run("one that recovers must not get worse", func(t *testing.T) {
+		pass := newTestRoll(RecreationRules{})
+		pass(0, a, b, crashedPod("old-down"))
+		pass(1, a, b, readyPod("x"))
+		require.Equal(t, a, pass(31, a, b, readyPod("x")).evict)
+		require.True(t, pass(32, b, readyPod("x"), crashedPod("y")).failing)
 	})
 	t.Run("a waived workload may fail", func(t *testing.T) {
-		look := begun(t, RecreationRules{Excused: []string{"Deployment shop/web"}})
-		require.Equal(t, b, look(1, b, c, crashedPod("new")).evict)
+		pass := begun(t, RecreationRules{Excused: []string{"Deployment shop/web"}})
+		require.Equal(t, b, pass(1, b, c, crashedPod("new")).evict)
 	})
+}
+
+func addFargatePod(cluster *kubetest.Server, name, controllerKind, profile string) {
+	cluster.Add(podOnNode(name, controllerKind, ""))
+	cluster.Patch("Pod shop/"+name, fmt.Sprintf(`{metadata: {labels: {%s: %s}}, spec: {nodeName: fargate-%s}}`, ProfileLabel, profile, name))
+}
+
+func TestFargatePodsLeaveOldNodesOneAtATimeAndNoneAfterAFailure(t *testing.T) {
+	t.Parallel()
+	cluster := kubetest.New(t, `{kind: ReplicaSet, metadata: {namespace: shop, name: web}, spec: {replicas: 2}}`)
+	addFargatePod(cluster, "a", "ReplicaSet", "apps")
+	addFargatePod(cluster, "b", "ReplicaSet", "apps")
+	addFargatePod(cluster, "task", "Job", "apps")
+	roll := connect(t, cluster, allowEvictions).Recreate(RecreationRules{Limit: time.Hour})
+	pass := func() error { return roll.LeaveNodes(t.Context(), []string{"fargate-a", "fargate-b", "fargate-task"}) }
+
+	requireWaiting(t, pass(), "the eviction of pod shop/a")
+	requireWaiting(t, pass(), "to create 1 missing pod")
+	addFargatePod(cluster, "c", "ReplicaSet", "apps")
+	cluster.Patch("Pod shop/c", `status: {conditions: [], containerStatuses: [{name: main, state: {waiting: {reason: CrashLoopBackOff}}}]}`)
+	requireWaiting(t, pass(), "CrashLoopBackOff")
+	require.Equal(t, []string{"evict Pod shop/a"}, cluster.Writes())
+
+	addFargatePod(cluster, "c", "ReplicaSet", "apps")
+	requireWaiting(t, pass(), "the eviction of pod shop/b")
+	addFargatePod(cluster, "d", "ReplicaSet", "apps")
+	require.NoError(t, roll.LeaveNodes(t.Context(), []string{"fargate-task"}))
+	require.Equal(t, []string{"evict Pod shop/a", "evict Pod shop/b"}, cluster.Writes())
+}
+
+func TestPodsThatCannotLeaveAProfileAreHeldByTheirPDBUnlessWaived(t *testing.T) {
+	t.Parallel()
+	cluster := kubetest.New(t, webPDB, `{kind: ReplicaSet, metadata: {namespace: shop, name: web}, spec: {replicas: 1}}`)
+	addFargatePod(cluster, "a", "ReplicaSet", "old")
+	roll := connect(t, cluster, allowEvictions).Recreate(RecreationRules{Limit: time.Hour})
+
+	requireWaiting(t, roll.LeaveProfile(t.Context(), "old", nil), "the eviction of pod shop/a")
+	addFargatePod(cluster, "b", "ReplicaSet", "old")
+	requireWaiting(t, roll.LeaveProfile(t.Context(), "old", nil), "eviction cannot move it off the profile")
+	require.NoError(t, roll.LeaveProfile(t.Context(), "old", []string{"ReplicaSet shop/web"}))
+	require.Equal(t, []string{"evict Pod shop/a"}, cluster.Writes())
 }
