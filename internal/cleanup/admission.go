@@ -20,8 +20,8 @@ import (
 const denialMessage = "eksflow is tearing this cluster down, and denies what it has to delete. If the teardown was given up, run: " +
 	plan.AllowRecreationCommand
 
-// allowExpression is the policy's CEL expression. It admits a chart's hooks, and any Service that is not becoming a load
-// balancer.
+// allowExpression is the policy's CEL expression. It admits a chart's hooks, and any Service that is not becoming a
+// load balancer.
 const allowExpression = `object.metadata.?annotations[?'helm.sh/hook'].hasValue() ||
 (request.resource.resource == 'services' && request.resource.group == ''
   ? object.spec.type != 'LoadBalancer' || oldObject != null && oldObject.spec.type == 'LoadBalancer'

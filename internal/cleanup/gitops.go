@@ -77,7 +77,8 @@ func suspendApplicationSet(set *kube.Object) string {
 		jsonOf(rules), strings.Join(template, ","))
 }
 
-// isCascadeFinalizer reports whether a finalizer makes Argo CD delete everything that an Application deployed, in any cluster.
+// isCascadeFinalizer reports whether a finalizer makes Argo CD delete everything that an Application deployed, in any
+// cluster.
 func isCascadeFinalizer(finalizer string) bool {
 	return strings.HasPrefix(finalizer, "resources-finalizer.argocd.argoproj.io")
 }

@@ -29,8 +29,8 @@ const (
 	poolLabel    = "karpenter.sh/nodepool"
 )
 
-// listKarpenterObjects lists Karpenter's objects, except Auto Mode's NodePools and NodeClaims, which EKS deletes with the
-// cluster.
+// listKarpenterObjects lists Karpenter's objects, except Auto Mode's NodePools and NodeClaims, which EKS deletes with
+// the cluster.
 func (c *Cleaner) listKarpenterObjects(ctx context.Context, kinds ...schema.GroupKind) ([]*kube.Object, error) {
 	return c.list(ctx, func(object *kube.Object) bool {
 		const autoMode = "eks.amazonaws.com"
@@ -86,8 +86,8 @@ func (c *Cleaner) DeleteKarpenterNodes(ctx context.Context) error {
 	return c.ignoreUnavailableWebhooks(ctx)
 }
 
-// switchKarpenterToNodeDNS makes Karpenter use its node's DNS resolver, if CoreDNS runs only on nodes that Karpenter is about
-// to terminate. Otherwise it could not reach EC2 once it had drained the last of them.
+// switchKarpenterToNodeDNS makes Karpenter use its node's DNS resolver, if CoreDNS runs only on nodes that Karpenter
+// is about to terminate. Otherwise it could not reach EC2 once it had drained the last of them.
 func (c *Cleaner) switchKarpenterToNodeDNS(ctx context.Context) error {
 	if onlyOnKarpenter, err := c.isCoreDNSOnlyOnKarpenter(ctx); !onlyOnKarpenter {
 		return err
@@ -136,8 +136,8 @@ func (c *Cleaner) isCoreDNSOnlyOnKarpenter(ctx context.Context) (bool, error) {
 	return err == nil && len(onKarpenter) > 0 && !slices.Contains(onKarpenter, false), err
 }
 
-// removeEvictionBlockers deletes every PodDisruptionBudget and do-not-disrupt annotation. Karpenter would wait on them forever,
-// since the pods have nowhere to go.
+// removeEvictionBlockers deletes every PodDisruptionBudget and do-not-disrupt annotation. Karpenter would wait on them
+// forever, since the pods have nowhere to go.
 func (c *Cleaner) removeEvictionBlockers(ctx context.Context) error {
 	budgets, err := c.list(ctx, nil, pdbKind)
 	if err != nil {

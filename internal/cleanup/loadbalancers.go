@@ -22,8 +22,8 @@ var (
 	autoModeBindingKind = schema.GroupKind{Group: "eks.amazonaws.com", Kind: "TargetGroupBinding"}
 )
 
-// listLoadBalancerObjects lists the objects that bring traffic into the cluster, in waves, in the order of deletion. Services follow
-// Gateways, whose controller would recreate them.
+// listLoadBalancerObjects lists the objects that bring traffic into the cluster, in waves, in the order of deletion.
+// Services follow Gateways, whose controller would recreate them.
 func (c *Cleaner) listLoadBalancerObjects(ctx context.Context) ([][]*kube.Object, error) {
 	ingresses, err := c.list(ctx, nil, ingressKind, gatewayKind)
 	if err != nil {

@@ -106,8 +106,8 @@ func TaskRunnerOf(pod *corev1.Pod) string {
 	return ""
 }
 
-// isNodeHelperPod reports whether a pod with no controller is recreated wherever it is needed: a static pod, or one that
-// the S3 CSI driver runs beside each pod that mounts a bucket.
+// isNodeHelperPod reports whether a pod with no controller is recreated wherever it is needed: a static pod, or one
+// that the S3 CSI driver runs beside each pod that mounts a bucket.
 func isNodeHelperPod(pod *corev1.Pod) bool {
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	_, mountsBucket := pod.Labels["s3.csi.aws.com/mountpoint-version"]

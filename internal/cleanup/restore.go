@@ -15,8 +15,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// patchWithRestore applies a merge patch, and in the same write records on the object the patch that undoes it. An object that
-// has changed since it was read is left for the next pass.
+// patchWithRestore applies a merge patch, and in the same write records on the object the patch that undoes it. An
+// object that has changed since it was read is left for the next pass.
 func (c *Cleaner) patchWithRestore(ctx context.Context, object *kube.Object, patch string) error {
 	body, err := addRestoreRecord(object, []byte(patch))
 	if err != nil {
@@ -38,8 +38,8 @@ func (c *Cleaner) getAndPatch(ctx context.Context, ref spec.ObjectRef, patch str
 	return c.patchWithRestore(ctx, object, patch)
 }
 
-// addRestoreRecord adds the restore record to a patch. The record restores the state before the first change, however many
-// follow.
+// addRestoreRecord adds the restore record to a patch. The record restores the state before the first change, however
+// many follow.
 func addRestoreRecord(object *kube.Object, patch []byte) ([]byte, error) {
 	earlier := object.GetAnnotations()[plan.RestoreMark]
 	marked := object.DeepCopy()

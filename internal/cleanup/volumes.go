@@ -175,7 +175,8 @@ func (c *Cleaner) DeleteVolumes(ctx context.Context, toDelete plan.VolumeDeletio
 	for _, volume := range volumes {
 		claims.Insert(volume.Claim)
 		if !slices.Contains(toDelete.Names, volume.Name) {
-			c.releasing.Insert(volume.Name) // Remember an ephemeral volume, since it cannot be recognised once its pod is gone.
+			// Remember an ephemeral volume, since it cannot be recognised once its pod is gone.
+			c.releasing.Insert(volume.Name)
 			continue
 		}
 		object, err := c.nextToDelete(ctx, volume)

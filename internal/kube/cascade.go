@@ -59,24 +59,24 @@ func (c *Client) newCascade() *cascade {
 
 func (w *cascade) rootName() string { return w.deletions[w.root].String() }
 
-func (w *cascade) record(m objectInfo, via string) {
-	w.visited.Insert(m.uid)
-	w.toDelete.Insert(m.uid)
-	w.deletions = append(w.deletions, guard.Deletion{Ref: m.guardRef(), Via: via, Data: dataReason(m)})
+func (w *cascade) record(info objectInfo, via string) {
+	w.visited.Insert(info.uid)
+	w.toDelete.Insert(info.uid)
+	w.deletions = append(w.deletions, guard.Deletion{Ref: info.guardRef(), Via: via, Data: dataReason(info)})
 }
 
 // add records an object's deletion, and then those that it causes.
-func (w *cascade) add(ctx context.Context, m objectInfo, via string) error {
+func (w *cascade) add(ctx context.Context, info objectInfo, via string) error {
 	position := len(w.deletions)
-	w.record(m, via)
-	index, err := w.loadOwnerIndex(ctx, m.Namespace)
+	w.record(info, via)
+	index, err := w.loadOwnerIndex(ctx, info.Namespace)
 	if err != nil {
 		return err
 	}
-	if err := w.followKind(ctx, m, position); err != nil {
+	if err := w.followKind(ctx, info, position); err != nil {
 		return err
 	}
-	for _, dependent := range index.dependents[m.uid] {
+	for _, dependent := range index.dependents[info.uid] {
 		if KindOf(dependent.ObjectRef) == nodeClaimKind {
 			w.markData(position, "its nodes are terminated with it") // NodeClaims churn, so their NodePool is marked instead.
 		}
@@ -87,18 +87,18 @@ func (w *cascade) add(ctx context.Context, m objectInfo, via string) error {
 	// An aggregated API that is down does not matter to a built-in object such as a ConfigMap, but may hide what an
 	// operator created for a custom resource.
 	unlisted := slices.DeleteFunc(slices.Clone(index.unlisted), func(kind schema.GroupKind) bool {
-		return !IsCustom(m.ObjectRef) && isCustomGroup(kind.Group) && !snapshotKinds.Has(kind)
+		return !IsCustom(info.ObjectRef) && isCustomGroup(kind.Group) && !snapshotKinds.Has(kind)
 	})
 	w.markUnlisted(w.root, unlisted)
 	return nil
 }
 
 // addCascaded adds an object that is deleted with the root, unless it churns or has been visited.
-func (w *cascade) addCascaded(ctx context.Context, m objectInfo) error {
-	if w.visited.Has(m.uid) || m.churns() {
+func (w *cascade) addCascaded(ctx context.Context, info objectInfo) error {
+	if w.visited.Has(info.uid) || info.churns() {
 		return nil
 	}
-	return w.add(ctx, m, w.rootName())
+	return w.add(ctx, info, w.rootName())
 }
 
 // addDependent adds a dependent if the garbage collector would delete it, which is once all of its owners are gone.
@@ -146,9 +146,9 @@ func (w *cascade) loadOwnerIndex(ctx context.Context, namespace string) (ownerIn
 }
 
 // followKind adds what is deleted by a rule of the object's kind, and not through owner references.
-func (w *cascade) followKind(ctx context.Context, m objectInfo, position int) error {
+func (w *cascade) followKind(ctx context.Context, info objectInfo, position int) error {
 	var follow func(context.Context, *Object, int) error
-	switch kind := KindOf(m.ObjectRef); {
+	switch kind := KindOf(info.ObjectRef); {
 	case kind == namespaceKind:
 		follow = w.followNamespace
 	case kind == crdKind, kind == xrdKind:
@@ -162,10 +162,10 @@ func (w *cascade) followKind(ctx context.Context, m objectInfo, position int) er
 	default:
 		return nil
 	}
-	if object := w.fetched[m.uid]; object != nil {
+	if object := w.fetched[info.uid]; object != nil {
 		return follow(ctx, object, position)
 	}
-	object, err := w.client.Get(ctx, m.ObjectRef)
+	object, err := w.client.Get(ctx, info.ObjectRef)
 	if err != nil || object == nil {
 		return err
 	}
@@ -173,7 +173,7 @@ func (w *cascade) followKind(ctx context.Context, m objectInfo, position int) er
 }
 
 func (w *cascade) followNamespace(ctx context.Context, namespace *Object, position int) error {
-	found, err := w.client.listStored(ctx, namespace.GetName(), func(m objectInfo) bool { return !m.churns() })
+	found, err := w.client.listStored(ctx, namespace.GetName(), func(info objectInfo) bool { return !info.churns() })
 	if err != nil {
 		return err
 	}
@@ -195,16 +195,16 @@ func (w *cascade) followDefinition(ctx context.Context, definition *Object, posi
 func (w *cascade) addContents(ctx context.Context, found listResult, position int) error {
 	w.markUnlisted(position, found.unlisted)
 	var contents []guard.Ref
-	for _, m := range found.objects {
-		if !m.churns() {
-			contents = append(contents, m.guardRef())
+	for _, info := range found.objects {
+		if !info.churns() {
+			contents = append(contents, info.guardRef())
 		}
 	}
 	if len(contents) > 0 {
 		w.markData(position, guard.StillHolds(contents))
 	}
-	for _, m := range found.objects {
-		if err := w.addCascaded(ctx, m); err != nil {
+	for _, info := range found.objects {
+		if err := w.addCascaded(ctx, info); err != nil {
 			return err
 		}
 	}
@@ -268,8 +268,8 @@ func (w *cascade) addBound(ctx context.Context, ref spec.ObjectRef, isDeleted fu
 }
 
 // dataReason says why an object holds data, going by its kind and finalizers alone. It is empty if it holds none.
-func dataReason(m objectInfo) string {
-	switch kind := KindOf(m.ObjectRef); {
+func dataReason(info objectInfo) string {
+	switch kind := KindOf(info.ObjectRef); {
 	case kind == claimKind:
 		return "it is a claim on a volume"
 	case kind == volumeKind:
@@ -279,7 +279,7 @@ func dataReason(m objectInfo) string {
 	case kind == xrdKind, !isCustomGroup(kind.Group):
 		return "" // An XRD always has finalizers, and holds data only if it has contents.
 	}
-	for _, finalizer := range m.finalizers {
+	for _, finalizer := range info.finalizers {
 		if finalizer != metav1.FinalizerDeleteDependents && finalizer != metav1.FinalizerOrphanDependents {
 			return "its controller will act on the delete (finalizer " + finalizer + ")"
 		}

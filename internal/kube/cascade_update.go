@@ -43,8 +43,8 @@ func (c *Client) UpdateDeletions(ctx context.Context, live, after *Object) ([]gu
 	return walk.deletions[1:], err
 }
 
-// unservedObjects lists the objects that become unreadable when their CRD stops serving every version. The API server itself
-// refuses to drop a version in which objects are stored.
+// unservedObjects lists the objects that become unreadable when their CRD stops serving every version. The API server
+// itself refuses to drop a version in which objects are stored.
 func (c *Client) unservedObjects(ctx context.Context, live, after *Object) ([]guard.Deletion, error) {
 	before := DefinitionsIn(live)
 	if len(before[0].Versions) == 0 || len(DefinitionsIn(after)[0].Versions) > 0 {
@@ -56,8 +56,8 @@ func (c *Client) unservedObjects(ctx context.Context, live, after *Object) ([]gu
 		return []guard.Deletion{{Ref: crd, Data: "it would serve no version, and its objects could not be listed"}}, err
 	}
 	var lost []guard.Deletion
-	for _, m := range found.objects {
-		lost = append(lost, guard.Deletion{Ref: m.guardRef(), Via: crd.String(), Data: "its CRD would serve no version to read it in"})
+	for _, info := range found.objects {
+		lost = append(lost, guard.Deletion{Ref: info.guardRef(), Via: crd.String(), Data: "its CRD would serve no version to read it in"})
 	}
 	return lost, err
 }

@@ -19,8 +19,8 @@ type CustomResource struct {
 	Dependent bool
 }
 
-// ListCustomResources returns the cluster's custom resources that match a filter, and the kinds or API groups that could
-// not be listed. The filter is told whether the object has a controller's finalizer.
+// ListCustomResources returns the cluster's custom resources that match a filter, and the kinds or API groups that
+// could not be listed. The filter is told whether the object has a controller's finalizer.
 func (c *Client) ListCustomResources(
 	ctx context.Context, filter func(ref spec.ObjectRef, finalized bool) bool,
 ) (resources []CustomResource, unlisted []string, err error) {
@@ -29,17 +29,17 @@ func (c *Client) ListCustomResources(
 		return nil, nil, err
 	}
 	kinds = slices.DeleteFunc(kinds, func(kind Definition) bool { return !isCustomGroup(kind.Group) || kindChurns(kind.GroupKind) })
-	found, err := c.listMetadata(ctx, kinds, "", func(m objectInfo) bool { return filter(m.ObjectRef, dataReason(m) != "") })
+	found, err := c.listMetadata(ctx, kinds, "", func(info objectInfo) bool { return filter(info.ObjectRef, dataReason(info) != "") })
 	if err != nil {
 		return nil, nil, err
 	}
 	uids := sets.New[types.UID]()
-	for _, m := range found.objects {
-		uids.Insert(m.uid)
+	for _, info := range found.objects {
+		uids.Insert(info.uid)
 	}
-	for _, m := range found.objects {
-		owned := slices.ContainsFunc(m.owners, func(owner metav1.OwnerReference) bool { return uids.Has(owner.UID) })
-		resources = append(resources, CustomResource{ObjectRef: m.ObjectRef, Dependent: owned || m.churns()})
+	for _, info := range found.objects {
+		owned := slices.ContainsFunc(info.owners, func(owner metav1.OwnerReference) bool { return uids.Has(owner.UID) })
+		resources = append(resources, CustomResource{ObjectRef: info.ObjectRef, Dependent: owned || info.churns()})
 	}
 	slices.SortFunc(resources, func(a, b CustomResource) int { return cmp.Compare(a.Key(), b.Key()) })
 	for _, kind := range slices.Concat(found.unlisted, down) {

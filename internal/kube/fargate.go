@@ -140,8 +140,8 @@ func fargateWait(left int, awaited []string) error {
 	return problem.AwaitFewer("Fargate pods", left, "%s", text.Some(awaited, 5))
 }
 
-// evictNextPods evicts the next pod of each healthy workload, unless any workload has a failing new pod, and returns what it
-// waits for. With leaveReturning, it stops evicting a workload's pods once a replacement is old too.
+// evictNextPods evicts the next pod of each healthy workload, unless any workload has a failing new pod, and returns
+// what it waits for. With leaveReturning, it stops evicting a workload's pods once a replacement is old too.
 func (r *Recreation) evictNextPods(ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool, leaveReturning bool) ([]string, error) {
 	r.trackWorkloads(onFargate, isOld)
 	podsOf, err := r.listPodsByWorkload(ctx)

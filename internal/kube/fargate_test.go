@@ -60,8 +60,8 @@ func restartedPod(name string, restarts int32) *corev1.Pod {
 	return pod
 }
 
-// newTestRoll returns a function that gives the roll of a three-replica workload its pods at some second. A pod is old if
-// its name starts with "old".
+// newTestRoll returns a function that gives the roll of a three-replica workload its pods at some second. A pod is old
+// if its name starts with "old".
 func newTestRoll(rules RecreationRules) func(second int64, pods ...*corev1.Pod) rollStep {
 	rules.Steady, rules.Limit = 30*time.Second, 15*time.Minute
 	w := newWorkloadRoll("Deployment shop/web", "shop", rules)

@@ -19,14 +19,21 @@ const (
 	groupSnapshotGroup = "groupsnapshot.storage.k8s.io"
 )
 
+// JobKind is the kind of a batch Job.
+var JobKind = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
+
 var (
-	namespaceKind   = schema.GroupKind{Kind: "Namespace"}
-	claimKind       = schema.GroupKind{Kind: "PersistentVolumeClaim"}
-	volumeKind      = schema.GroupKind{Kind: "PersistentVolume"}
-	statefulSetKind = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
-	crdKind         = schema.GroupKind{Group: crdResource.Group, Kind: "CustomResourceDefinition"}
-	xrdKind         = schema.GroupKind{Group: "apiextensions.crossplane.io", Kind: "CompositeResourceDefinition"}
-	nodeClaimKind   = schema.GroupKind{Group: "karpenter.sh", Kind: "NodeClaim"}
+	podKind                   = schema.GroupKind{Kind: "Pod"}
+	replicationControllerKind = schema.GroupKind{Kind: "ReplicationController"}
+	replicaSetKind            = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
+	rolloutKind               = schema.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
+	namespaceKind             = schema.GroupKind{Kind: "Namespace"}
+	claimKind                 = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	volumeKind                = schema.GroupKind{Kind: "PersistentVolume"}
+	statefulSetKind           = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	crdKind                   = schema.GroupKind{Group: crdResource.Group, Kind: "CustomResourceDefinition"}
+	xrdKind                   = schema.GroupKind{Group: "apiextensions.crossplane.io", Kind: "CompositeResourceDefinition"}
+	nodeClaimKind             = schema.GroupKind{Group: "karpenter.sh", Kind: "NodeClaim"}
 
 	snapshotKinds = sets.New(
 		schema.GroupKind{Group: snapshotGroup, Kind: "VolumeSnapshot"},
@@ -34,18 +41,6 @@ var (
 	snapshotContentKinds = sets.New(
 		schema.GroupKind{Group: snapshotGroup, Kind: "VolumeSnapshotContent"},
 		schema.GroupKind{Group: groupSnapshotGroup, Kind: "VolumeGroupSnapshotContent"})
-)
-
-var (
-	// JobKind is the kind of a batch Job.
-	JobKind     = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
-	podKind     = schema.GroupKind{Kind: "Pod"}
-	rolloutKind = schema.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
-)
-
-var (
-	replicaSetKind            = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
-	replicationControllerKind = schema.GroupKind{Kind: "ReplicationController"}
 )
 
 // isCustomGroup reports whether an API group is one that Kubernetes itself does not serve.
@@ -78,9 +73,9 @@ func DefinitionsIn(object *Object) (definitions []Definition) {
 	}
 	var served []string
 	versions, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "versions")
-	members, _ := versions.([]any)
-	for _, member := range members {
-		version, _ := member.(map[string]any)
+	items, _ := versions.([]any)
+	for _, item := range items {
+		version, _ := item.(map[string]any)
 		name, _ := version["name"].(string)
 		switch {
 		case version["served"] != true:

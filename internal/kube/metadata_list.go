@@ -31,22 +31,22 @@ type objectInfo struct {
 	terminating bool
 }
 
-func (m objectInfo) guardRef() guard.Ref {
-	return guard.Ref{Group: KindOf(m.ObjectRef).Group, Kind: m.Kind, Namespace: m.Namespace, Name: m.Name}
+func (info objectInfo) guardRef() guard.Ref {
+	return guard.Ref{Group: KindOf(info.ObjectRef).Group, Kind: info.Kind, Namespace: info.Namespace, Name: info.Name}
 }
 
 func objectInfoOf(kind schema.GroupVersionKind, object metav1.Object) objectInfo {
-	m := objectInfo{uid: object.GetUID(), owners: object.GetOwnerReferences(), finalizers: object.GetFinalizers()}
-	m.APIVersion, m.Kind = kind.ToAPIVersionAndKind()
-	m.Namespace = object.GetNamespace()
-	m.Name = object.GetName()
-	m.terminating = object.GetDeletionTimestamp() != nil
+	info := objectInfo{uid: object.GetUID(), owners: object.GetOwnerReferences(), finalizers: object.GetFinalizers()}
+	info.APIVersion, info.Kind = kind.ToAPIVersionAndKind()
+	info.Namespace = object.GetNamespace()
+	info.Name = object.GetName()
+	info.terminating = object.GetDeletionTimestamp() != nil
 	// A token Secret is deleted with its ServiceAccount, which it names only in annotations.
-	if account := object.GetAnnotations()[corev1.ServiceAccountUIDKey]; account != "" && m.IsSecret() && len(m.owners) == 0 {
+	if account := object.GetAnnotations()[corev1.ServiceAccountUIDKey]; account != "" && info.IsSecret() && len(info.owners) == 0 {
 		name := object.GetAnnotations()[corev1.ServiceAccountNameKey]
-		m.owners = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: name, UID: types.UID(account)}}
+		info.owners = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: name, UID: types.UID(account)}}
 	}
-	return m
+	return info
 }
 
 var (
@@ -72,10 +72,10 @@ func kindChurns(kind schema.GroupKind) bool {
 
 // churns reports whether an object is created and deleted automatically. A cascade leaves such objects out, so that
 // the same cluster gives the same plan a minute later.
-func (m objectInfo) churns() bool {
-	kind := KindOf(m.ObjectRef)
-	return kindChurns(kind) || namespaceDefaults.Has(kind.String()+"/"+m.Name) ||
-		slices.ContainsFunc(m.owners, func(owner metav1.OwnerReference) bool {
+func (info objectInfo) churns() bool {
+	kind := KindOf(info.ObjectRef)
+	return kindChurns(kind) || namespaceDefaults.Has(kind.String()+"/"+info.Name) ||
+		slices.ContainsFunc(info.owners, func(owner metav1.OwnerReference) bool {
 			controlled := owner.Controller != nil && *owner.Controller || kind == nodeClaimKind
 			ephemeral := owner.APIVersion == "v1" && owner.Kind == "Pod" && (controlled || kind != claimKind)
 			return ephemeral || controlled && replicaKinds.Has(kind.String())
@@ -144,7 +144,8 @@ func (c *Client) listStored(ctx context.Context, namespace string, keep func(obj
 
 const parallelLists = 8
 
-// listMetadata lists the metadata of several kinds in parallel, a page at a time, and returns the objects that keep accepts.
+// listMetadata lists the metadata of several kinds in parallel, a page at a time, and returns the objects that keep
+// accepts.
 func (c *Client) listMetadata(ctx context.Context, kinds []Definition, namespace string, keep func(objectInfo) bool) (listResult, error) {
 	client, err := metadata.NewForConfig(c.config)
 	if err != nil {
@@ -180,8 +181,8 @@ func listKind(ctx context.Context, client metadata.Interface, kind Definition, n
 		var objects []objectInfo
 		resource := client.Resource(schema.GroupVersionResource{Group: kind.Group, Version: version, Resource: kind.Plural})
 		err = Each(ctx, resource.Namespace(namespace).List, metav1.ListOptions{}, func(object *metav1.PartialObjectMetadata) {
-			if m := objectInfoOf(kind.WithVersion(version), object); keep(m) {
-				objects = append(objects, m)
+			if info := objectInfoOf(kind.WithVersion(version), object); keep(info) {
+				objects = append(objects, info)
 			}
 		})
 		if !isUnlistable(kind, err) {

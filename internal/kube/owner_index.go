@@ -33,14 +33,14 @@ func (c *Client) getOwnerIndex(ctx context.Context, namespace string) (ownerInde
 	}
 	began := time.Now()
 	// Pods and ReplicaSets are most of a cluster's objects, and those with an owner churn.
-	found, err := c.listStored(ctx, namespace, func(m objectInfo) bool { return len(m.owners) > 0 }, "Pod", "ReplicaSet.apps")
+	found, err := c.listStored(ctx, namespace, func(info objectInfo) bool { return len(info.owners) > 0 }, "Pod", "ReplicaSet.apps")
 	if err != nil {
 		return ownerIndex{}, err
 	}
 	index := ownerIndex{dependents: map[types.UID][]objectInfo{}, unlisted: found.unlisted}
-	for _, m := range found.objects {
-		for _, owner := range m.owners {
-			index.dependents[owner.UID] = append(index.dependents[owner.UID], m)
+	for _, info := range found.objects {
+		for _, owner := range info.owners {
+			index.dependents[owner.UID] = append(index.dependents[owner.UID], info)
 		}
 	}
 	c.ownerIndexes.Set(namespace, index, max(minIndexAge, indexAgeFactor*time.Since(began)))

@@ -47,9 +47,9 @@ func (c *Client) HeldPods(ctx context.Context, onNode func(name string) bool) ([
 	return blocking, nil
 }
 
-// describePodsOverPDB describes the pods whose PodDisruptionBudget does not allow terminating them all at once. why says why
-// they cannot be evicted one by one.
-func (c *Client) describePodsOverPDB(ctx context.Context, pods []*corev1.Pod, why string) (blocked []string, err error) {
+// describePodsOverPDB describes the pods whose PodDisruptionBudget does not allow terminating them all at once. The
+// reason says why they cannot be evicted one by one.
+func (c *Client) describePodsOverPDB(ctx context.Context, pods []*corev1.Pod, reason string) (blocked []string, err error) {
 	byNamespace := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
 		byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
@@ -62,7 +62,7 @@ func (c *Client) describePodsOverPDB(ctx context.Context, pods []*corev1.Pod, wh
 				return
 			}
 			result := evictionResult{reason: fmt.Sprintf("%s, and disruption budget %s does not allow terminating %s at once",
-				why, budget.Name, text.Count(len(covered), "pod"))}
+				reason, budget.Name, text.Count(len(covered), "pod"))}
 			for _, pod := range covered {
 				blocked = append(blocked, result.describe(pod))
 			}

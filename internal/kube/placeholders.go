@@ -20,8 +20,8 @@ func DropPlaceholders(object *Object) {
 func dropEmptyBundles(node any) {
 	switch node := node.(type) {
 	case []any:
-		for _, member := range node {
-			dropEmptyBundles(member)
+		for _, item := range node {
+			dropEmptyBundles(item)
 		}
 	case map[string]any:
 		// Kubebuilder's placeholder is a line break, in base64.

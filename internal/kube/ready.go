@@ -109,8 +109,8 @@ func whyBuiltInUnready(ref spec.ObjectRef, object *Object) (string, error) {
 // unreadyPhases are the phases with which custom resources commonly say that they are not ready.
 var unreadyPhases = []string{"pending", "creating", "initializing", "provisioning", "progressing", "degraded", "failed", "error"}
 
-// whyCustomUnready says why a custom resource is not ready, and is empty if it is. It uses the generation and conditions,
-// as kstatus does, and the phase if Ready is not True.
+// whyCustomUnready says why a custom resource is not ready, and is empty if it is. It uses the generation and
+// conditions, as kstatus does, and the phase if Ready is not True.
 func whyCustomUnready(ref spec.ObjectRef, object *Object) (string, error) {
 	observed, hasGeneration := observedGeneration(object)
 	if hasGeneration && observed != object.GetGeneration() {

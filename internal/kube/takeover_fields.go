@@ -39,8 +39,8 @@ func removeWithin(child any, element fieldpath.PathElement, drop, keep *fieldpat
 		}
 	case []any:
 		if !dropBelow.Empty() {
-			members, changed := removeListItems(typed, dropBelow, keepBelow)
-			return members, unowned && len(members) == 0, changed
+			items, changed := removeListItems(typed, dropBelow, keepBelow)
+			return items, unowned && len(items) == 0, changed
 		}
 	}
 	remove = unowned && drop.Members.Has(element)

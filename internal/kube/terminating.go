@@ -39,7 +39,8 @@ func terminationCauses(object *Object) []string {
 			conditions = append(conditions, cmp.Or(quoteStatus(c.message), c.kind))
 		}
 	}
-	// A Namespace has more finalizers in its spec. The conditions explain the namespace controller's own, if any is set.
+	// A Namespace has more finalizers in its spec. The conditions explain the namespace controller's own, if any is
+	// set.
 	finalizers, _, _ := unstructured.NestedStringSlice(object.Object, "spec", "finalizers")
 	if i := slices.Index(finalizers, string(corev1.FinalizerKubernetes)); i >= 0 {
 		finalizers = slices.Delete(finalizers, i, i+1)
@@ -71,18 +72,18 @@ func (c *Client) StripFinalizers(ctx context.Context, ref spec.ObjectRef, read *
 // Draining describes a Namespace's contents, each with what holds it, if all of them are being deleted or have an
 // owner, and so may be about to go by themselves. Otherwise it returns none.
 func (c *Client) Draining(ctx context.Context, namespace string) ([]string, error) {
-	found, err := c.listStored(ctx, namespace, func(m objectInfo) bool { return !m.churns() })
+	found, err := c.listStored(ctx, namespace, func(info objectInfo) bool { return !info.churns() })
 	if err != nil {
 		return nil, err
 	}
 	var contents []string
-	for _, m := range found.objects {
+	for _, info := range found.objects {
 		switch {
-		case m.terminating:
-			contents = append(contents, withCauses(m.ObjectRef, finalizerCauses(m.finalizers)))
-		case len(m.owners) > 0:
-			owner := m.owners[0]
-			contents = append(contents, fmt.Sprintf("%s (owned by %s %s)", m.ObjectRef, owner.Kind, owner.Name))
+		case info.terminating:
+			contents = append(contents, withCauses(info.ObjectRef, finalizerCauses(info.finalizers)))
+		case len(info.owners) > 0:
+			owner := info.owners[0]
+			contents = append(contents, fmt.Sprintf("%s (owned by %s %s)", info.ObjectRef, owner.Kind, owner.Name))
 		default:
 			return nil, nil
 		}

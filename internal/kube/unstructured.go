@@ -19,8 +19,8 @@ type condition struct {
 
 func conditionsOf(object *Object) (conditions []condition) {
 	listed, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
-	for _, member := range listed {
-		fields, _ := member.(map[string]any)
+	for _, item := range listed {
+		fields, _ := item.(map[string]any)
 		var c condition
 		c.kind, _ = fields["type"].(string)
 		c.status, _ = fields["status"].(string)

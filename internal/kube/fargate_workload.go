@@ -126,8 +126,8 @@ func (w *workloadRoll) podToEvict(live []*corev1.Pod, isOld func(*corev1.Pod) bo
 	return candidate
 }
 
-// checkNewPods returns what to wait for. It is zero once every new pod is steady, allowing for as many failed or missing
-// pods as the workload lacked at the start.
+// checkNewPods returns what to wait for. It is zero once every new pod is steady, allowing for as many failed or
+// missing pods as the workload lacked at the start.
 func (w *workloadRoll) checkNewPods(live []*corev1.Pod, missing int, now time.Time) rollStep {
 	w.waitingSince = cmp.Or(w.waitingSince, now)
 	waited := now.Sub(w.waitingSince)
