@@ -1,50 +1,50 @@
-// Package activities holds the units of work that the workflows order. Each may
+// Package activities holds the units of work that the workflows order, one file for each resource. Any activity may
 // run twice, or overlap its own timed-out attempt, so each reads before it writes.
+//
+// To add an activity, add an exported method to Activities that takes a Call and uses run or runOnCluster. The worker
+// registers every exported method.
+// Grace is how long after its timeout an attempt may spend on its last poll.
 package activities
 
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
 	"k8s.io/utils/lru"
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/fence"
 	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/limits"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/internal/trail"
 )
 
-// Grace is how long past its bound an attempt may spend on its last look.
 const Grace = 5 * time.Minute
 
-// lastLooks is how often a read may fail, once the bound has passed, before the
-// step does. A bound that ran out while no worker was up deserves an answer.
-const lastLooks = 2
-
-// Activities are registered with the worker as a whole.
+// Activities holds a worker's dependencies. Each exported method is an activity.
 type Activities struct {
 	aws    *cloud.Pool
 	limits limits.Limits
-	// fleetRuns holds the IDs of runs that are known to be a fleet's children.
+	// fleetRuns caches the IDs of runs that are known to be a fleet's children.
 	fleetRuns *lru.Cache
-	// running counts the attempts under way.
+	// running counts the attempts in progress.
 	running atomic.Int64
 }
 
-// New returns the activities of a worker that reaches AWS through pool, and refuses what is outside allowed.
+// New returns the activities of a worker that reaches AWS through pool, and refuses work outside allowed.
 func New(pool *cloud.Pool, allowed limits.Limits) *Activities {
 	return &Activities{aws: pool, limits: allowed, fleetRuns: lru.New(2000)}
 }
@@ -52,7 +52,7 @@ func New(pool *cloud.Pool, allowed limits.Limits) *Activities {
 // Call is the first argument of every activity.
 type Call struct {
 	Cluster spec.ClusterRef `json:"cluster"`
-	// Identity, once known, keeps the run off a new cluster of the same name.
+	// Identity, once known, keeps the run from touching a new cluster of the same name.
 	Identity plan.Identity `json:"identity,omitzero"`
 	// Step is the title under which the activity reports.
 	Step string `json:"step"`
@@ -64,156 +64,121 @@ type Call struct {
 	Locked bool `json:"locked,omitempty"`
 	// Bound runs from when the activity was first scheduled, across all attempts.
 	Bound spec.Bound `json:"bound"`
-	// Stall, if set, also bounds each stretch without progress.
+	// Stall, if set, also limits how long the activity waits without progress.
 	Stall spec.Bound `json:"stall,omitzero"`
-	// Resumable is set where a failure leaves the run waiting for a person.
+	// Resumable is set if a failure leaves the run waiting for an operator.
 	Resumable bool `json:"resumable,omitempty"`
 	// DryRun is set in a run that changes nothing.
 	DryRun bool `json:"dryRun,omitempty"`
-	// FirstContact makes missing credentials or access final. Later in a run,
-	// they are more likely to come back than to have been wrong all along.
+	// FirstContact makes missing credentials or access a permanent error. Later in a run, they are more likely
+	// to come back than to have been wrong all along.
 	FirstContact bool `json:"firstContact,omitempty"`
-	// StripAfter is consent to strip finalizers that have held for so long.
+	// StripAfter is consent to remove finalizers that have blocked a delete for this long.
 	StripAfter spec.Duration `json:"stripAfter,omitempty"`
 	// NotAfter, if set, is when the maintenance window closes.
 	NotAfter time.Time `json:"notAfter,omitzero"`
 }
 
-// attempt is one try at one activity.
-type attempt struct {
-	observe.Cluster
-	call            Call
-	began, deadline time.Time
-	notes           *notebook
-	secrets         *secrets.Resolver
-}
+// Done is the result of an activity that returns nothing.
+type Done struct{}
 
-var errStopping = errors.New("the worker is shutting down; another will take this step up")
+const (
+	// transientFailure is the Temporal failure type of an error that the retry policy retries.
+	transientFailure  = "Transient"
+	maxFailureMessage = 20_000
+)
 
-// errLookAgain is a problem.NotYet from an activity that ends itself at its bound.
-type errLookAgain struct{ error }
-
-func (e errLookAgain) Unwrap() error { return e.error }
-
-// perform runs look until it has an answer. It heartbeats, fences writes, polls
-// while look says "not yet", and turns any other error into a retry decision.
-func perform[T any](ctx context.Context, a *Activities, call Call, look func(context.Context, *attempt) (T, error)) (T, error) {
-	info := activity.GetInfo(ctx)
-	t := &attempt{
-		Cluster:  observe.Cluster{Name: call.Cluster.Name, Pinned: call.Identity},
-		call:     call,
-		began:    info.ScheduledTime,
-		deadline: info.ScheduledTime.Add(time.Duration(call.Bound.Limit)),
-		notes:    openNotebook(ctx, Note{Step: call.Step, Action: call.Action}),
-	}
-	t.secrets = secrets.NewResolver(func(ctx context.Context, ref secrets.Reference) (string, error) { return t.AWS.Secret(ctx, ref) })
-	defer t.Close()
-	guarded := fence.With(guard.With(trail.With(ctx, call.Step), call.Deletes), a.confirmer(t))
-	work, cancel := context.WithTimeout(guarded, max(time.Until(t.deadline), 0)+Grace)
+// run is the wrapper of every activity. It heartbeats, opens the AWS session, and puts writes behind the fence and the
+// delete guard. It calls do again for as long as do returns a problem.NotYet, and turns any other error into a
+// Temporal failure.
+func run[T any](ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) (T, error)) (T, error) {
+	progress := newProgressReporter(ctx, Note{Step: call.Step, Action: call.Action})
+	attempt := newAttempt(ctx, call, progress)
+	defer attempt.Close()
+	guarded := fence.With(guard.With(trail.With(ctx, call.Step), call.Deletes), a.writeCheck(call, attempt, progress))
+	workCtx, cancel := context.WithTimeout(guarded, max(time.Until(attempt.Deadline()), 0)+Grace)
 	defer cancel()
 	a.running.Add(1)
 	defer a.running.Add(-1)
-	go t.notes.heartbeat(work, a.running.Load)
+	go progress.heartbeat(workCtx, a.running.Load)
 
-	for failedLooks, looking := 0, work; ; {
-		var result T
-		var err error
-		if t.AWS, err = a.session(work, call); err == nil {
-			result, err = look(looking, t)
+	var result T
+	err := attempt.Run(ctx, func(polling bool) (err error) {
+		attempt.AWS, err = a.openSession(workCtx, call)
+		if err != nil {
+			return err
 		}
-		err = cmp.Or(guard.Withheld(work), err)
-		if err == nil {
-			return result, nil
+		doCtx := workCtx
+		if polling {
+			doCtx = cloud.Polling(workCtx)
 		}
-		if ctx.Err() != nil {
-			return result, ctx.Err()
-		}
-
-		_, insists := errors.AsType[errLookAgain](err)
-		err = t.classify(err)
-		notYet, waiting := errors.AsType[*problem.NotYet](err)
-		_, permanent := errors.AsType[*problem.Error](err)
-		expired := time.Now().After(t.deadline)
-		switch {
-		case waiting && (!expired || insists):
-			t.notes.waitingFor(ctx, t.secrets.Redact(notYet.Awaited))
-			looking = cloud.Polling(work)
-		case permanent, !expired:
-			return result, t.failure(ctx, err)
-		case waiting, failedLooks == lastLooks, time.Since(info.StartedTime) > time.Duration(call.Bound.Limit)/2:
-			return result, t.failure(ctx, t.timedOut(err, call.Bound))
-		default:
-			failedLooks++
-		}
-		if err := pause(ctx, time.Since(info.ScheduledTime)); err != nil {
-			return result, err
-		}
+		result, err = do(doCtx, attempt)
+		return cmp.Or(guard.Withheld(workCtx), err)
+	})
+	if err == nil || ctx.Err() != nil || errors.Is(err, step.ErrWorkerStopping) {
+		return result, err
 	}
+	// The failure is never wrapped, because only the outermost error decides whether Temporal retries.
+	message := text.Clip(attempt.Secrets.Redact(err.Error()), maxFailureMessage)
+	if permanent, ok := errors.AsType[*problem.Error](err); ok {
+		return result, temporal.NewNonRetryableApplicationError(message, string(permanent.Kind), nil)
+	}
+	progress.reportRetry(ctx, message)
+	return result, temporal.NewApplicationError(message, transientFailure)
 }
 
-// performOn is perform for a step with no result. It first checks that the cluster is still the one that the run began with.
-func performOn(ctx context.Context, a *Activities, call Call, look func(context.Context, *attempt) error) (Done, error) {
-	checked := false
-	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (Done, error) {
-		if !checked {
-			if _, err := t.Describe(ctx); unlessAbsent(err) != nil {
-				return Done{}, err
-			}
-			checked = true
-		}
-		return Done{}, look(ctx, t)
+// runNoResult is run for an activity with no result.
+func runNoResult(ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) error) (Done, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (Done, error) {
+		return Done{}, do(ctx, attempt)
 	})
 }
 
-// await is perform's loop for one part of an activity, where starting over would be costly.
-// It also sits out transient errors, and returns the last error once the bound has passed.
-// Where the call has a stall bound, it gives up after that long without progress; see stallClock.
-func (t *attempt) await(ctx context.Context, check func() error) error {
-	var last string
-	for changed, looked := time.Now(), time.Now(); ; {
-		err := check()
-		if err == nil || ctx.Err() != nil {
-			return cmp.Or(ctx.Err(), err)
-		}
-		err = t.classify(err)
-		if _, permanent := errors.AsType[*problem.Error](err); permanent || time.Now().After(t.deadline) {
-			return err
-		}
-		stall := t.call.Stall
-		if stall.Limit > 0 && t.notes.recordLook(time.Since(looked), err) > time.Duration(stall.Limit) {
-			return t.timedOut(err, stall)
-		}
-		looked = time.Now()
-		awaited := "an answer, after: " + err.Error()
-		if notYet, waiting := errors.AsType[*problem.NotYet](err); waiting {
-			if awaited = notYet.Awaited; awaited != last {
-				last, changed = awaited, time.Now()
+// runOnCluster is runNoResult, but first checks that the cluster has not been recreated since the run began.
+func runOnCluster(ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) error) (Done, error) {
+	checked := false
+	return runNoResult(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		if !checked {
+			if _, err := attempt.Describe(ctx); cloud.IgnoreNotFound(err) != nil {
+				return err
 			}
+			checked = true
 		}
-		t.notes.waitingFor(ctx, t.secrets.Redact(awaited))
-		if err := pause(ctx, time.Since(changed)); err != nil {
+		return do(ctx, attempt)
+	})
+}
+
+// runOnKube is runOnCluster with a Kubernetes client.
+func runOnKube(ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt, *kube.Client) error) (Done, error) {
+	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		client, err := attempt.Kube(ctx)
+		if err != nil {
 			return err
 		}
-	}
+		return do(ctx, attempt, client)
+	})
 }
 
-// pause polls quick operations quickly, then every second, and every two once that is a hundredth of the wait.
-func pause(ctx context.Context, waited time.Duration) error {
-	longest := min(max(waited/100, time.Second), 2*time.Second)
-	select {
-	case <-time.After(min(max(waited/16, 200*time.Millisecond), longest)):
-		return nil
-	case <-activity.GetWorkerStopChannel(ctx):
-		return errStopping
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// requestToken is the same for every attempt at one activity, and for no other.
-// EKS wants 33 to 126 characters.
-func requestToken(ctx context.Context, which ...string) *string {
+func newAttempt(ctx context.Context, call Call, progress step.Reporter) *step.Attempt {
 	info := activity.GetInfo(ctx)
-	sum := sha256.Sum256([]byte(info.WorkflowExecution.RunID + "/" + info.ActivityID + strings.Join(which, "/")))
-	return new("eksflow-" + hex.EncodeToString(sum[:20]))
+	attempt := &step.Attempt{
+		Cluster:        observe.Cluster{Name: call.Cluster.Name, Pinned: call.Identity},
+		Ref:            call.Cluster,
+		ID:             info.WorkflowExecution.RunID + "/" + info.ActivityID,
+		IsRetry:        info.Attempt > 1,
+		ScheduledAt:    info.ScheduledTime,
+		StartedAt:      info.StartedTime,
+		Timeout:        call.Bound,
+		StallTimeout:   call.Stall,
+		WindowCloses:   call.NotAfter,
+		StripAfter:     time.Duration(call.StripAfter),
+		DryRun:         call.DryRun,
+		Resumable:      call.Resumable,
+		FirstContact:   call.FirstContact,
+		Progress:       progress,
+		Log:            activity.GetLogger(ctx),
+		WorkerStopping: activity.GetWorkerStopChannel(ctx),
+	}
+	attempt.Secrets = secrets.NewResolver(func(ctx context.Context, ref secrets.Reference) (string, error) { return attempt.AWS.Secret(ctx, ref) })
+	return attempt
 }

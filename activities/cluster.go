@@ -1,150 +1,91 @@
 package activities
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/planning"
 	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/internal/strict"
 )
 
-var owned = labels.Set{plan.OwnedTag: "true"}
+// Found describes the cluster that a request names.
+type Found struct {
+	Account   string `json:"account"`
+	Principal string `json:"principal"`
+	// Identity is zero if there is no such cluster. Hint then suggests clusters that exist.
+	Identity plan.Identity       `json:"identity,omitzero"`
+	Hint     string              `json:"hint,omitempty"`
+	Status   types.ClusterStatus `json:"status,omitempty"`
+	Version  spec.Version        `json:"version,omitempty"`
+	// Cleaned is set once a teardown has finished with Kubernetes.
+	Cleaned bool `json:"cleaned,omitempty"`
+	// Busy is set while the control plane is changing, when its API server may be unavailable.
+	Busy bool `json:"busy,omitempty"`
+}
 
-// PlanApply observes the cluster, if there is one, and plans.
-func (a *Activities) PlanApply(ctx context.Context, call Call, request plan.ApplyRequest, blind bool) (*plan.Plan, error) {
-	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (*plan.Plan, error) {
-		var addons []string
-		for _, addon := range request.Spec.Addons {
-			addons = append(addons, addon.Name)
-		}
-		live, err := t.live(ctx, blind, addons...)
-		if moves := request.Spec.Version > cmp.Or(request.Progress.Began, live.Version); err == nil && moves && live.Exists && !live.Blind {
-			err = t.ReadCompute(ctx, &live.State, spec.UpgradeOptions{Manner: request.Manner})
-		}
-		if err == nil && request.Prune && request.Progress.Began == 0 {
-			err = t.planRemovals(ctx, live.Records, request.Items)
+// FindCluster checks the credentials and the account, and looks up the cluster.
+func (a *Activities) FindCluster(ctx context.Context, call Call) (Found, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (Found, error) {
+		found := Found{Account: attempt.AWS.Account, Principal: attempt.Principal()}
+		described, err := attempt.Describe(ctx)
+		if cloud.IsNotFound(err) {
+			// The hint is optional, and needs a permission that nothing else does.
+			if names, err := attempt.AWS.ClusterNames(ctx); err == nil && len(names) > 0 {
+				found.Hint = strict.Suggest(attempt.Name, names)
+			}
+			return found, nil
 		}
 		if err != nil {
-			return nil, err
+			return found, err
 		}
-		p, err := t.planWithCascades(ctx, request, live)
-		if err != nil {
-			return nil, err
-		}
-		waivers := slices.Concat(request.Waive, request.Progress.Waived)
-		if err := t.checkReferences(ctx, p, waivers); err != nil {
-			return nil, err
-		}
-		if err := t.checkActions(ctx, p, live.State, request.Spec.Addons, waivers); err != nil {
-			return nil, err
-		}
-		return p, t.checkPermissions(ctx, p, live.State, request.Manner, request.Progress)
+		running, err := attempt.RunningOn(ctx, plan.Resource{Part: plan.ControlPlanePart})
+		found.Identity = observe.IdentityOf(described)
+		found.Status = described.Status
+		found.Version = spec.MinorOf(aws.ToString(described.Version))
+		found.Cleaned = described.Tags[plan.CleanedTag] != ""
+		found.Busy = len(running) > 0 || described.Status != types.ClusterStatusActive
+		return found, err
 	})
 }
 
-// checkReferences adds a finding for each role, subnet, security group and launch template that the plan needs and AWS lacks.
-func (t *attempt) checkReferences(ctx context.Context, p *plan.Plan, waivers []string) error {
-	for _, ref := range p.References() {
-		switch exists, action, err := t.AWS.Exists(ctx, ref); {
-		case cloud.IsDenied(err):
-			p.NoteUnchecked(ref, action)
-		case err != nil:
-			return err
-		case !exists:
-			p.NoteMissing(ref, waivers)
+// CheckKubernetesAccess checks that the worker can log in to the cluster.
+func (a *Activities) CheckKubernetesAccess(ctx context.Context, call Call) (Done, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (Done, error) {
+		client, err := attempt.Kube(ctx)
+		if err != nil {
+			return Done{}, err
 		}
-	}
-	return nil
+		return Done{}, client.CheckAccess(ctx)
+	})
 }
 
-func (t *attempt) live(ctx context.Context, blind bool, addons ...string) (plan.Live, error) {
-	live, err := t.Live(ctx, blind)
-	if err != nil {
-		return live, err
-	}
-	live.Principal = t.principal()
-	if !live.Exists {
-		live.Identity.ARN = t.clusterARN()
-	}
-	err = t.ReadOffers(ctx, &live.State, addons...)
-	return live, err
-}
-
-// clusterARN is for a cluster that does not exist.
-func (t *attempt) clusterARN() string {
-	caller, _ := arn.Parse(t.AWS.Principal) // It comes from STS.
-	return arn.ARN{Partition: caller.Partition, Service: "eks", Region: t.call.Cluster.Region, AccountID: t.AWS.Account, Resource: "cluster/" + t.Name}.String()
-}
-
-// Imported is a live cluster as a file.
+// Imported is a live cluster as a cluster file, with notes on what the file leaves out.
 type Imported struct {
 	Spec      spec.Cluster `json:"spec"`
 	Attention []string     `json:"attention,omitempty"`
 }
 
-// DescribeAsFile only reads.
+// DescribeAsFile returns the cluster as a cluster file.
 func (a *Activities) DescribeAsFile(ctx context.Context, call Call) (Imported, error) {
-	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (Imported, error) {
-		live, err := t.live(ctx, false)
-		if err != nil {
-			return Imported{}, err
-		}
-		imported := Imported{Spec: plan.File(call.Cluster, live)}
-		imported.Attention = plan.WithoutCredentials(&imported.Spec)
-		if live.MappingsError != "" {
-			imported.Attention = append(imported.Attention, "awsAuth is left out: "+live.MappingsError)
-		}
-		return imported, nil
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (Imported, error) {
+		file, attention, err := planning.ClusterFile(ctx, attempt)
+		return Imported{Spec: file, Attention: attention}, err
 	})
 }
 
-// create sends a creation unless the thing exists, and returns when it is
-// ACTIVE. What exists is taken up only if its tag shows that eksflow made it.
-func create[Described, Spec any](what string, read func() (*Described, error), as func(Described) plan.Held[Spec], send func() error) (*Described, error) {
-	described, err := read()
-	if cloud.IsNotFound(err) {
-		if err := send(); err != nil && !cloud.IsAlreadyThere(err) {
-			return nil, err
-		}
-		return nil, problem.Await("EKS to create %s", what)
-	}
-	if err != nil {
-		return nil, err
-	}
-	switch held := as(*described); {
-	case held.Status == "ACTIVE" && held.Ours():
-		return described, nil
-	case held.Status == "DELETING":
-		return nil, problem.Await("the earlier %s to be gone", what)
-	case !held.Ours():
-		return nil, problem.New(problem.Refused, "%s has been made by something else since the plan; run again to plan from there", what)
-	case !held.Usable() || held.Status == "FAILED":
-		return nil, problem.New(problem.Failed, "%s is %s: %s. Mend that and run again; nothing was deleted", what, held.Status, text.Some(held.Issues, 5))
-	case len(held.Issues) > 0:
-		return nil, problem.Await("%s to be ACTIVE, not %s (%s)", what, held.Status, text.Some(held.Issues, 3))
-	}
-	return nil, problem.Await("EKS to create %s", what)
-}
-
-// CreateCluster returns the identity of the new cluster once it is ACTIVE.
+// CreateCluster creates the cluster, and returns its identity once it is ACTIVE.
 func (a *Activities) CreateCluster(ctx context.Context, call Call, want plan.NewCluster) (plan.Identity, error) {
-	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (plan.Identity, error) {
-		cluster, err := create("cluster "+t.Name, func() (*types.Cluster, error) { return t.Describe(ctx) }, observe.ClusterOf, func() error {
-			in := spec.Reshape[eks.CreateClusterInput](want)
-			in.Name, in.Tags, in.ClientRequestToken = &t.Name, labels.Merge(want.Tags, owned), requestToken(ctx)
-			_, err := t.AWS.EKS.CreateCluster(ctx, &in)
-			return err
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (plan.Identity, error) {
+		cluster, err := attempt.Describe(ctx)
+		err = ensureCreated("cluster "+attempt.Name, cluster, err, observe.ClusterOf, func() error {
+			return attempt.AWS.CreateCluster(ctx, attempt.Name, want.Version, want.Settings, attempt.RequestToken())
 		})
 		if err != nil {
 			return plan.Identity{}, err
@@ -153,67 +94,37 @@ func (a *Activities) CreateCluster(ctx context.Context, call Call, want plan.New
 	})
 }
 
-// StartClusterUpdate sends one kind of change, and returns nil if the cluster has it.
-func (a *Activities) StartClusterUpdate(ctx context.Context, call Call, want spec.Settings) (*plan.Operation, error) {
-	return perform(ctx, a, call, func(ctx context.Context, t *attempt) (*plan.Operation, error) {
-		return t.startUpdate(ctx, plan.Resource{Part: plan.ControlPlanePart}, oursOfType(updateTypes(want)...), func() (*types.Update, error) {
-			described, err := t.Describe(ctx)
-			if err != nil || len(plan.SettingsDiff(want, observe.ClusterOf(*described).Spec)) == 0 {
-				return nil, err
-			}
-			if len(want.EncryptionConfig) > 0 {
-				in := spec.Reshape[eks.AssociateEncryptionConfigInput](want)
-				in.ClusterName, in.ClientRequestToken = &t.Name, requestToken(ctx)
-				out, err := t.AWS.EKS.AssociateEncryptionConfig(ctx, &in)
-				if err != nil {
-					return nil, err
-				}
-				return out.Update, nil
-			}
-			in := spec.Reshape[eks.UpdateClusterConfigInput](want)
-			in.Name, in.ClientRequestToken = &t.Name, requestToken(ctx)
-			out, err := t.AWS.EKS.UpdateClusterConfig(ctx, &in)
-			if cloud.IsNoChange(err) {
-				return nil, nil // The description lags the update, or words the setting another way.
-			}
+// StartControlPlaneUpgrade starts moving the control plane up or back by one minor. It returns nil if the control
+// plane is already there.
+func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, move plan.Move) (*plan.Operation, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
+		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
+			cluster, err := attempt.Describe(ctx)
 			if err != nil {
 				return nil, err
 			}
-			return out.Update, nil
+			switch current := aws.ToString(cluster.Version); current {
+			case move.To:
+				return nil, nil
+			case move.From:
+				return attempt.AWS.UpdateClusterVersion(ctx, attempt.Name, move.To, move.Force, attempt.RequestToken())
+			default:
+				return nil, stalePlanError(move, current)
+			}
 		})
 	})
 }
 
-func updateTypes(s spec.Settings) []types.UpdateType {
-	switch {
-	case len(s.EncryptionConfig) > 0:
-		return []types.UpdateType{types.UpdateTypeAssociateEncryptionConfig}
-	case len(s.Logging.ClusterLogging) > 0:
-		return []types.UpdateType{types.UpdateTypeLoggingUpdate}
-	case s.DeletionProtection != nil:
-		return []types.UpdateType{types.UpdateTypeDeletionProtectionUpdate}
-	case s.UpgradePolicy.SupportType != "":
-		return []types.UpdateType{types.UpdateTypeUpgradePolicyUpdate}
-	case s.AccessConfig.AuthenticationMode != "":
-		return []types.UpdateType{types.UpdateTypeAccessConfigUpdate}
-	case s.ComputeConfig.Enabled != nil:
-		return []types.UpdateType{types.UpdateTypeAutoModeUpdate}
-	}
-	return []types.UpdateType{types.UpdateTypeVpcConfigUpdate, types.UpdateTypeEndpointAccessUpdate}
-}
-
-// oursOfType knows a change of configuration only by its type and its time,
-// since its parameters do not say all that it does.
-func oursOfType(kinds ...types.UpdateType) func(plan.Operation, bool) bool {
-	return func(op plan.Operation, ours bool) bool {
-		return ours && slices.Contains(kinds, types.UpdateType(op.Type))
-	}
-}
-
-// TagResource adds tags. Repeating it changes nothing.
-func (a *Activities) TagResource(ctx context.Context, call Call, tagging plan.Tagging) (Done, error) {
-	return performOn(ctx, a, call, func(ctx context.Context, t *attempt) error {
-		_, err := t.AWS.EKS.TagResource(ctx, &eks.TagResourceInput{ResourceArn: aws.String(tagging.ARN), Tags: tagging.Tags})
-		return err
+// StartClusterUpdate starts changing one kind of cluster setting. It returns nil if the cluster already has it.
+func (a *Activities) StartClusterUpdate(ctx context.Context, call Call, want spec.Settings) (*plan.Operation, error) {
+	controlPlane := plan.Resource{Part: plan.ControlPlanePart}
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
+		return startUpdate(ctx, attempt, controlPlane, matchType(cloud.SettingsUpdateTypes(want)...), func() (*types.Update, error) {
+			cluster, err := attempt.Describe(ctx)
+			if err != nil || len(plan.SettingsDiff(want, observe.ClusterOf(*cluster).Spec)) == 0 {
+				return nil, err
+			}
+			return attempt.AWS.UpdateClusterSettings(ctx, attempt.Name, want, attempt.RequestToken())
+		})
 	})
 }

@@ -9,50 +9,49 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/step"
 )
 
-// session is an activity's only way to AWS, and so is where the worker's limits hold.
-// Workflow code knows nothing of them, since it must replay alike on every worker.
-func (a *Activities) session(ctx context.Context, call Call) (*cloud.Session, error) {
+// openSession returns the AWS session for a call, if the worker's limits allow it. It is an activity's only way to
+// AWS. Workflow code knows nothing of the limits, because it must replay the same way on every worker.
+func (a *Activities) openSession(ctx context.Context, call Call) (*cloud.Session, error) {
 	info := activity.GetInfo(ctx)
-	switch {
-	case a.limits.PlanOnly && !call.DryRun:
-		return nil, planOnly("does only dry runs. Add --dry-run, or use a task queue whose workers may write")
-	case a.limits.PlanOnly && info.ActivityType.Name == "RunHealthCheck":
-		return nil, planOnly("runs no health checks")
+	if a.limits.PlanOnly && !call.DryRun {
+		return nil, planOnlyError("does only dry runs. Add --dry-run, or use a task queue whose workers may write")
 	}
 	if err := a.limits.Cluster(call.Cluster); err != nil {
 		return nil, err
 	}
-	if err := a.admitWorkflow(ctx, info); err != nil {
+	if err := a.checkWorkflowAllowed(ctx, info); err != nil {
 		return nil, err
 	}
 	return a.aws.Session(ctx, call.Cluster, cloud.SessionName(info.WorkflowExecution.ID, info.WorkflowExecution.RunID))
 }
 
-// confirmer is what the fence asks before a write: the worker may write, the run has the lock,
-// the cluster is the one that the run began with, and the attempt is current.
-func (a *Activities) confirmer(t *attempt) func(context.Context) error {
+// writeCheck returns the fence's check before a write: the worker may write, the run holds the lock, the cluster has
+// not been recreated, and the attempt is still current.
+func (a *Activities) writeCheck(call Call, attempt *step.Attempt, progress *progressReporter) func(context.Context) error {
 	return func(ctx context.Context) error {
 		switch {
 		case a.limits.PlanOnly:
-			return planOnly("withheld a write")
-		case !t.call.Locked:
+			return planOnlyError("withheld a write")
+		case !call.Locked:
 			return problem.New(problem.Refused, "withheld a write, since the run does not hold the cluster's lock")
 		}
-		if err := t.CheckPinned(ctx); err != nil {
+		if err := attempt.CheckPinned(ctx); err != nil {
 			return err
 		}
-		return t.notes.confirm(ctx)
+		return progress.confirmAttempt(ctx)
 	}
 }
 
-func planOnly(what string) error {
+func planOnlyError(what string) error {
 	return problem.New(problem.Refused, "this worker has --plan-only, and %s", what)
 }
 
-// admitWorkflow lets a fleet's children in wherever the fleet is allowed.
-func (a *Activities) admitWorkflow(ctx context.Context, info activity.Info) error {
+// checkWorkflowAllowed returns an error unless the worker allows the workflow's type. A fleet's children are allowed
+// wherever the fleet is.
+func (a *Activities) checkWorkflowAllowed(ctx context.Context, info activity.Info) error {
 	var workflowType string
 	if info.WorkflowType != nil { // An activity can also be started with no workflow.
 		workflowType = info.WorkflowType.Name
@@ -61,29 +60,30 @@ func (a *Activities) admitWorkflow(ctx context.Context, info activity.Info) erro
 	if refusal == nil || workflowType == "" || a.limits.Workflow(a.limits.FleetType) != nil {
 		return refusal
 	}
-	run := info.WorkflowExecution
-	if _, known := a.fleetRuns.Get(run.RunID); known {
+	execution := info.WorkflowExecution
+	if _, known := a.fleetRuns.Get(execution.RunID); known {
 		return nil
 	}
-	parent, err := parentType(ctx, run.ID, run.RunID)
+	parent, err := parentWorkflowType(ctx, execution.ID, execution.RunID)
 	if err != nil {
 		return err
 	}
 	if parent != a.limits.FleetType {
 		return refusal
 	}
-	a.fleetRuns.Add(run.RunID, true)
+	a.fleetRuns.Add(execution.RunID, true)
 	return nil
 }
 
-// parentType asks the server, which records the parent itself: a request cannot claim one.
-func parentType(ctx context.Context, workflowID, runID string) (string, error) {
+// parentWorkflowType returns the type of a workflow's parent, or "". It asks the server, so a request cannot claim a
+// parent.
+func parentWorkflowType(ctx context.Context, workflowID, runID string) (string, error) {
 	client := activity.GetClient(ctx)
-	run, err := client.DescribeWorkflow(ctx, workflowID, runID)
-	if err != nil || run.ParentWorkflowExecution == nil {
+	child, err := client.DescribeWorkflow(ctx, workflowID, runID)
+	if err != nil || child.ParentWorkflowExecution == nil {
 		return "", err
 	}
-	parent, err := client.DescribeWorkflow(ctx, run.ParentWorkflowExecution.ID, run.ParentWorkflowExecution.RunID)
+	parent, err := client.DescribeWorkflow(ctx, child.ParentWorkflowExecution.ID, child.ParentWorkflowExecution.RunID)
 	if _, expired := errors.AsType[*serviceerror.NotFound](err); expired {
 		return "", nil
 	}

@@ -5,13 +5,11 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
-	"net/http"
 	"regexp"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/ecr"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
@@ -21,19 +19,10 @@ import (
 	"github.com/eksflow/eksflow/internal/secrets"
 )
 
-// in is the session's settings for another region.
-func (s *Session) in(region string) aws.Config {
-	cfg := s.config.Copy()
-	if region != "" {
-		cfg.Region = region
-	}
-	return cfg
-}
-
-// Secret reads a whole secret or parameter, in the cluster's region unless its ARN names another.
+// Secret reads a secret or a parameter, from the cluster's region unless its ARN names another.
 func (s *Session) Secret(ctx context.Context, ref secrets.Reference) (string, error) {
 	parsed, _ := arn.Parse(ref.Name) // A plain name has no region.
-	value, err := readSecret(ctx, s.in(parsed.Region), ref)
+	value, err := readSecret(ctx, s.configFor(parsed.Region), ref)
 	if IsGone(err) {
 		return "", problem.New(problem.BadInput, "there is no secret %s in account %s; create it, or correct the reference", ref, s.Account)
 	}
@@ -58,14 +47,14 @@ func readSecret(ctx context.Context, cfg aws.Config, ref secrets.Reference) (str
 // Object opens an S3 object, in whichever region its bucket is.
 func (s *Session) Object(ctx context.Context, bucket, key string) (io.ReadCloser, error) {
 	get := func(region string) (*s3.GetObjectOutput, error) {
-		return s3.NewFromConfig(s.in(region), func(o *s3.Options) {
+		return s3.NewFromConfig(s.configFor(region), func(o *s3.Options) {
 			o.UsePathStyle = o.BaseEndpoint != nil // A custom endpoint has no host name for each bucket.
 			o.DisableLogOutputChecksumValidationSkipped = true
 		}).GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &key})
 	}
 	out, err := get("")
-	if moved, ok := errors.AsType[*awshttp.ResponseError](err); ok && moved.HTTPStatusCode() == http.StatusMovedPermanently {
-		out, err = get(moved.Response.Header.Get("X-Amz-Bucket-Region"))
+	if region, redirected := bucketRegion(err); redirected {
+		out, err = get(region)
 	}
 	if err != nil {
 		return nil, err
@@ -75,18 +64,18 @@ func (s *Session) Object(ctx context.Context, bucket, key string) (io.ReadCloser
 
 var ecrHost = regexp.MustCompile(`^[0-9]{12}\.dkr[.-]ecr(?:-fips)?\.([a-z0-9-]+)\.(?:amazonaws\.com(?:\.cn)?|on\.aws)$`)
 
-// RegistryLogin is empty for a host that is not ECR's.
+// RegistryLogin returns the credentials for an ECR registry. They are empty for any other host.
 func (s *Session) RegistryLogin(ctx context.Context, host string) (username, password string, err error) {
 	match := ecrHost.FindStringSubmatch(host)
 	if match == nil {
 		return "", "", nil
 	}
-	out, err := ecr.NewFromConfig(s.in(match[1])).GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
+	out, err := ecr.NewFromConfig(s.configFor(match[1])).GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
 	if err != nil {
 		return "", "", err
 	}
 	if len(out.AuthorizationData) == 0 {
-		return "", "", errors.New("ECR gave no login")
+		return "", "", errors.New("ECR returned no authorization token")
 	}
 	login, err := base64.StdEncoding.DecodeString(aws.ToString(out.AuthorizationData[0].AuthorizationToken))
 	username, password, _ = strings.Cut(string(login), ":")

@@ -12,30 +12,31 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
-// CredentialsError is a failure to get credentials, before any call was sent with them.
+// CredentialsError is a failure to get credentials, before any call was signed with them.
 type CredentialsError struct {
 	Summary string
 	Cause   error
-	// Fix is a sentence on what to do about it.
+	// Fix is a sentence that tells the operator what to do.
 	Fix string
 }
 
-// CredentialsFix is the next step for a worker whose own credentials are missing or wrong.
+// CredentialsFix tells the operator what to do when the worker's own credentials are missing or wrong.
 const CredentialsFix = "Give the worker credentials in any way that the AWS SDK reads, such as AWS_PROFILE or an IAM role"
 
 const trustFix = "Check the role's ARN, its external ID (--external-id), and that its trust policy allows the worker's identity " +
 	"sts:AssumeRole and, if the worker uses EKS Pod Identity, sts:TagSession"
 
 func (e *CredentialsError) Error() string { return e.Summary + ": " + e.Cause.Error() }
+
 func (e *CredentialsError) Unwrap() error { return e.Cause }
 
-// explained marks a provider's errors, which otherwise look like network faults.
-type explained struct {
+// annotatedProvider wraps a provider's errors in a CredentialsError, because they otherwise look like network errors.
+type annotatedProvider struct {
 	provider     aws.CredentialsProvider
 	summary, fix string
 }
 
-func (e explained) Retrieve(ctx context.Context) (aws.Credentials, error) {
+func (e annotatedProvider) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	credentials, err := e.provider.Retrieve(ctx)
 	if inner, ok := errors.AsType[*CredentialsError](err); ok {
 		return credentials, inner
@@ -55,8 +56,8 @@ const (
 
 var notInSessionName = regexp.MustCompile(`[^\w+=,.-]`)
 
-// SessionName leads from CloudTrail to a run. It holds the workflow ID where STS
-// allows that, and otherwise the ID's start, then @ and the run ID.
+// SessionName returns a role session name that identifies a run in CloudTrail. It holds the workflow ID if STS allows
+// that, and otherwise the start of the ID, an @ and the run ID.
 func SessionName(workflowID, runID string) string {
 	name := sessionPrefix + notInSessionName.ReplaceAllString(workflowID, "_")
 	if name == sessionPrefix+workflowID && len(name) <= maxSessionName {
@@ -70,7 +71,7 @@ func (s *Session) Token(ctx context.Context, cluster string) (string, error) {
 	signed, err := sts.NewPresignClient(sts.NewFromConfig(s.config)).PresignGetCallerIdentity(ctx, &sts.GetCallerIdentityInput{},
 		sts.WithPresignClientFromClientOptions(sts.WithAPIOptions(
 			smithyhttp.SetHeaderValue("x-k8s-aws-id", cluster),
-			// EKS insists on this parameter and then allows 15 minutes whatever it says.
+			// EKS requires this parameter, but allows 15 minutes whatever its value.
 			smithyhttp.SetHeaderValue("X-Amz-Expires", "60"),
 		)))
 	if err != nil {
@@ -81,7 +82,7 @@ func (s *Session) Token(ctx context.Context, cluster string) (string, error) {
 
 var roleSession = regexp.MustCompile(`^arn:([a-z-]+):sts::([0-9]+):assumed-role/([^/]+)/.*$`)
 
-// IAMPrincipal turns a role session's ARN into its role's, less any path.
+// IAMPrincipal returns the role ARN, without its path, for a role session's ARN. It returns any other ARN unchanged.
 func IAMPrincipal(arn string) string {
 	return roleSession.ReplaceAllString(arn, "arn:$1:iam::$2:role/$3")
 }

@@ -2,23 +2,44 @@ package cloud
 
 import (
 	"context"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// ProfileNames lists a cluster's Fargate profiles. There are none where EKS has no Fargate.
+// Profile describes a Fargate profile.
+func (s *Session) Profile(ctx context.Context, cluster, name string) (*types.FargateProfile, error) {
+	out, err := s.EKS.DescribeFargateProfile(ctx, &eks.DescribeFargateProfileInput{ClusterName: &cluster, FargateProfileName: &name})
+	if err != nil {
+		return nil, err
+	}
+	return out.FargateProfile, nil
+}
+
+// ProfileNames lists a cluster's Fargate profiles. It returns none in a region that has no Fargate.
 func (s *Session) ProfileNames(ctx context.Context, cluster string) ([]string, error) {
-	found, err := names(ctx, eks.NewListFargateProfilesPaginator(s.EKS, &eks.ListFargateProfilesInput{ClusterName: &cluster}),
+	found, err := sortedNames(ctx, eks.NewListFargateProfilesPaginator(s.EKS, &eks.ListFargateProfilesInput{ClusterName: &cluster}),
 		func(page *eks.ListFargateProfilesOutput) []string { return page.FargateProfileNames })
-	if lacksFargate(s.config.Region, err) {
+	if isFargateUnavailable(s.config.Region, err) {
 		return nil, nil
 	}
 	return found, err
 }
 
-// lacksFargate tells the denial by which EKS says so, as in GovCloud, from that of a policy.
-func lacksFargate(region string, err error) bool {
-	message, denied := refusal(err, "AccessDenied")
-	return denied && (strings.HasPrefix(region, "us-gov-") || strings.Contains(message, "not authorized to use this service"))
+// Profiles describes all of a cluster's Fargate profiles.
+func (s *Session) Profiles(ctx context.Context, cluster string) ([]types.FargateProfile, error) {
+	list := func() ([]string, error) { return s.ProfileNames(ctx, cluster) }
+	return describeEach(list, func(name string) (*types.FargateProfile, error) { return s.Profile(ctx, cluster, name) })
+}
+
+// CreateFargateProfile starts creating a Fargate profile.
+func (s *Session) CreateFargateProfile(ctx context.Context, cluster string, profile spec.FargateProfile, token *string) error {
+	in := spec.Reshape[eks.CreateFargateProfileInput](profile)
+	in.ClusterName = &cluster
+	in.FargateProfileName = &profile.Name
+	in.ClientRequestToken = token
+	_, err := s.EKS.CreateFargateProfile(ctx, &in)
+	return err
 }

@@ -2,14 +2,11 @@ package cloud
 
 import (
 	"context"
-	"errors"
-	"regexp"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
-	"github.com/aws/smithy-go"
 )
 
 // InsightsRefresh is a cluster's last on-demand refresh. It is zero if there has been none.
@@ -19,10 +16,10 @@ type InsightsRefresh struct {
 	Message   string
 }
 
-// LastInsightsRefresh describes it. EKS does not document its answer where there has been none, so both likely ones count.
+// LastInsightsRefresh describes a cluster's last on-demand refresh of its insights.
 func (s *Session) LastInsightsRefresh(ctx context.Context, cluster string) (InsightsRefresh, error) {
 	out, err := s.EKS.DescribeInsightsRefresh(ctx, &eks.DescribeInsightsRefreshInput{ClusterName: &cluster})
-	if _, invalid := errors.AsType[*types.InvalidRequestException](err); invalid || IsNotFound(err) {
+	if isNoInsightsRefresh(err) {
 		return InsightsRefresh{}, nil
 	}
 	if err != nil {
@@ -31,12 +28,10 @@ func (s *Session) LastInsightsRefresh(ctx context.Context, cluster string) (Insi
 	return InsightsRefresh{Status: out.Status, StartedAt: aws.ToTime(out.StartedAt), Message: aws.ToString(out.Message)}, nil
 }
 
-var refreshUnderWay = regexp.MustCompile(`(?i)refresh.*(in.progress|already running)`)
-
-// RefreshInsights starts a refresh, unless somebody else just has.
+// RefreshInsights starts a refresh, unless one is already running.
 func (s *Session) RefreshInsights(ctx context.Context, cluster string) error {
 	_, err := s.EKS.StartInsightsRefresh(ctx, &eks.StartInsightsRefreshInput{ClusterName: &cluster})
-	if reply, ok := errors.AsType[smithy.APIError](err); ok && refreshUnderWay.MatchString(reply.ErrorMessage()) {
+	if isInsightsRefreshRunning(err) {
 		return nil
 	}
 	return err
@@ -45,7 +40,7 @@ func (s *Session) RefreshInsights(ctx context.Context, cluster string) error {
 // Insights lists a cluster's insights of one category.
 func (s *Session) Insights(ctx context.Context, cluster string, category types.Category) ([]types.InsightSummary, error) {
 	input := &eks.ListInsightsInput{ClusterName: &cluster, Filter: &types.InsightsFilter{Categories: []types.Category{category}}}
-	return all(ctx, eks.NewListInsightsPaginator(s.EKS, input), func(page *eks.ListInsightsOutput) []types.InsightSummary { return page.Insights })
+	return AllPages(ctx, eks.NewListInsightsPaginator(s.EKS, input), func(page *eks.ListInsightsOutput) []types.InsightSummary { return page.Insights })
 }
 
 // Insight describes an insight, with its recommendation.

@@ -2,24 +2,18 @@ package cloud
 
 import (
 	"context"
-	"errors"
-	"net/http"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
-
-	"github.com/eksflow/eksflow/internal/fence"
 )
 
-// Meter is told of a pool's calls.
+// Meter receives the metrics of a pool's calls.
 type Meter interface {
-	// Called counts one try. The result is one of a few fixed words.
+	// Called counts one HTTP request. The result is one of a few fixed values.
 	Called(service, operation, result string)
-	// Waited is one try's time in the queue for its rate budget.
+	// Waited records how long one request waited for the rate limiter.
 	Waited(time.Duration)
 }
 
@@ -32,37 +26,18 @@ func (NoMeter) Called(_, _, _ string) {}
 // Waited implements Meter.
 func (NoMeter) Waited(time.Duration) {}
 
-// metered sits below the SDK's retries, so that a throttled try shows even if the next succeeds.
-func metered(meter Meter) func(*middleware.Stack) error {
+// countCalls returns middleware that counts requests. It is below the SDK's retries, so that a throttled request is
+// counted even if its retry succeeds.
+func countCalls(meter Meter) func(*middleware.Stack) error {
 	count := middleware.DeserializeMiddlewareFunc("Meter",
 		func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
 			out, metadata, err := next.HandleDeserialize(ctx, in)
 			status := 0
-			if reply, ok := out.RawResponse.(*smithyhttp.Response); ok && reply.Response != nil {
-				status = reply.StatusCode
+			if response, ok := out.RawResponse.(*smithyhttp.Response); ok && response.Response != nil {
+				status = response.StatusCode
 			}
-			meter.Called(awsmiddleware.GetServiceID(ctx), middleware.GetOperationName(ctx), resultOf(status, err))
+			meter.Called(awsmiddleware.GetServiceID(ctx), middleware.GetOperationName(ctx), metricResult(status, err))
 			return out, metadata, err
 		})
 	return func(stack *middleware.Stack) error { return stack.Deserialize.Add(count, middleware.Before) }
-}
-
-func resultOf(status int, err error) string {
-	switch {
-	case err == nil:
-		return "ok"
-	case errors.Is(err, fence.ErrClosed):
-		return "withheld"
-	case status == http.StatusTooManyRequests, retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err) == aws.TrueTernary:
-		return "throttled"
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return "denied"
-	case status == http.StatusNotFound:
-		return "notFound"
-	case status >= http.StatusInternalServerError:
-		return "serverError"
-	case status >= http.StatusMultipleChoices:
-		return "rejected"
-	}
-	return "noAnswer"
 }

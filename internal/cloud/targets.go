@@ -10,11 +10,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 )
 
-// TargetSet is a target group whose targets are instances, or a classic load balancer.
+// TargetSet is a target group with instance targets, or a Classic Load Balancer.
 type TargetSet struct {
 	// ID is the target group's ARN, or the classic load balancer's name.
 	ID, Name string
-	// States has each registered instance. Those of a classic load balancer count as healthy.
+	// States has the health of each registered instance. Those of a Classic Load Balancer count as healthy.
 	States  map[string]types.TargetHealthStateEnum
 	classic bool
 }
@@ -26,10 +26,10 @@ func (t TargetSet) String() string {
 	return "target group " + t.Name
 }
 
-// TargetSets lists those of a VPC, whoever made them.
+// TargetSets lists every TargetSet in a VPC.
 func (s *Session) TargetSets(ctx context.Context, vpc string) ([]TargetSet, error) {
-	pages := elbv2.NewDescribeTargetGroupsPaginator(elbv2.NewFromConfig(s.config), &elbv2.DescribeTargetGroupsInput{})
-	sets, err := all(ctx, pages, func(page *elbv2.DescribeTargetGroupsOutput) (sets []TargetSet) {
+	pages := elbv2.NewDescribeTargetGroupsPaginator(s.ELBv2(), &elbv2.DescribeTargetGroupsInput{})
+	sets, err := AllPages(ctx, pages, func(page *elbv2.DescribeTargetGroupsOutput) (sets []TargetSet) {
 		for _, g := range page.TargetGroups {
 			if aws.ToString(g.VpcId) == vpc && g.TargetType == types.TargetTypeEnumInstance {
 				sets = append(sets, TargetSet{ID: aws.ToString(g.TargetGroupArn), Name: aws.ToString(g.TargetGroupName)})
@@ -40,11 +40,12 @@ func (s *Session) TargetSets(ctx context.Context, vpc string) ([]TargetSet, erro
 	if err != nil {
 		return nil, err
 	}
-	if sets, err = s.RefreshTargets(ctx, sets); err != nil {
+	sets, err = s.RefreshTargets(ctx, sets)
+	if err != nil {
 		return nil, err
 	}
-	classicPages := elb.NewDescribeLoadBalancersPaginator(elb.NewFromConfig(s.config), &elb.DescribeLoadBalancersInput{})
-	classic, err := all(ctx, classicPages, func(page *elb.DescribeLoadBalancersOutput) (sets []TargetSet) {
+	classicPages := elb.NewDescribeLoadBalancersPaginator(s.ELB(), &elb.DescribeLoadBalancersInput{})
+	classic, err := AllPages(ctx, classicPages, func(page *elb.DescribeLoadBalancersOutput) (sets []TargetSet) {
 		for _, balancer := range page.LoadBalancerDescriptions {
 			if aws.ToString(balancer.VPCId) == vpc {
 				sets = append(sets, classicTargets(balancer))
@@ -64,7 +65,7 @@ func classicTargets(balancer elbtypes.LoadBalancerDescription) TargetSet {
 	return set
 }
 
-// RefreshTargets reads the states anew, and leaves out the sets that are gone.
+// RefreshTargets reads the states again, and drops the sets that no longer exist.
 func (s *Session) RefreshTargets(ctx context.Context, sets []TargetSet) (fresh []TargetSet, err error) {
 	for _, set := range sets {
 		set.States, err = s.targetStates(ctx, set)
@@ -80,13 +81,13 @@ func (s *Session) RefreshTargets(ctx context.Context, sets []TargetSet) (fresh [
 func (s *Session) targetStates(ctx context.Context, set TargetSet) (map[string]types.TargetHealthStateEnum, error) {
 	if set.classic {
 		in := &elb.DescribeLoadBalancersInput{LoadBalancerNames: []string{set.ID}}
-		out, err := elb.NewFromConfig(s.config).DescribeLoadBalancers(ctx, in)
+		out, err := s.ELB().DescribeLoadBalancers(ctx, in)
 		if err != nil || len(out.LoadBalancerDescriptions) == 0 {
 			return nil, err
 		}
 		return classicTargets(out.LoadBalancerDescriptions[0]).States, nil
 	}
-	out, err := elbv2.NewFromConfig(s.config).DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: &set.ID})
+	out, err := s.ELBv2().DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: &set.ID})
 	if err != nil {
 		return nil, err
 	}
@@ -97,4 +98,19 @@ func (s *Session) targetStates(ctx context.Context, set TargetSet) (map[string]t
 		}
 	}
 	return states, nil
+}
+
+// HealthCheckedTargets lists the targets that have had their first health check, whether or not they passed: behind a
+// Service with a Local traffic policy, a node is unhealthy until a pod moves to it.
+func (s *Session) HealthCheckedTargets(ctx context.Context, targetGroup string) (ids []string, err error) {
+	out, err := s.ELBv2().DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: &targetGroup})
+	if err != nil {
+		return nil, err
+	}
+	for _, target := range out.TargetHealthDescriptions {
+		if target.TargetHealth != nil && target.TargetHealth.State != types.TargetHealthStateEnumInitial {
+			ids = append(ids, aws.ToString(target.Target.Id))
+		}
+	}
+	return ids, nil
 }

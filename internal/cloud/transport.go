@@ -23,8 +23,8 @@ func newHTTPClient() *awshttp.BuildableClient {
 		WithTransportOptions(func(t *http.Transport) { t.ResponseHeaderTimeout = 30 * time.Second })
 }
 
-// newRetryer repeats one read, so that a single throttled call does not cost an
-// activity the dozens that went before it. Longer trouble is Temporal's to retry.
+// newRetryer returns the SDK retryer for reads, so that one throttled call does not make an activity repeat the dozens
+// before it. Temporal retries longer outages.
 func newRetryer() aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
 		o.MaxAttempts = 8
@@ -42,12 +42,12 @@ func isWrite(operation string) bool {
 			return false
 		}
 	}
-	// A refresh changes only what EKS says of a cluster, so dry runs may ask for one.
+	// A refresh changes only what EKS reports about a cluster, so dry runs may start one.
 	return operation != "StartInsightsRefresh" && operation != "AssumeRole"
 }
 
-// sendWritesOnce keeps the SDK from repeating a write whose reply was lost.
-// The activity's next attempt reads first, and so finds what that write did.
+// sendWritesOnce turns off the SDK's retries for writes. If a response is lost, the activity's next attempt reads
+// first, and finds what the write did.
 func sendWritesOnce(stack *middleware.Stack) error {
 	if !isWrite(stack.ID()) {
 		return nil
@@ -56,20 +56,21 @@ func sendWritesOnce(stack *middleware.Stack) error {
 	return err
 }
 
-// guardedClient sits below the SDK's retries, so that they count against the budget too.
+// guardedClient applies the rate limit and the fence. It is below the SDK's retries, so that each retry counts.
 type guardedClient struct {
-	next   aws.HTTPClient
-	budget *budget
-	meter  Meter
+	next    aws.HTTPClient
+	limiter *rateLimiter
+	meter   Meter
 }
 
 func (c guardedClient) Do(req *http.Request) (*http.Response, error) {
-	ctx, began := req.Context(), time.Now()
+	ctx := req.Context()
+	queuedAt := time.Now()
 	writes := isWrite(middleware.GetOperationName(ctx)) && !isDryRun(ctx)
-	if err := c.budget.spend(ctx, isPoll(ctx) && !writes); err != nil {
+	if err := c.limiter.wait(ctx, isPoll(ctx) && !writes); err != nil {
 		return nil, err
 	}
-	c.meter.Waited(time.Since(began))
+	c.meter.Waited(time.Since(queuedAt))
 	if writes {
 		if err := fence.Check(ctx); err != nil {
 			return nil, err

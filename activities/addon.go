@@ -1,0 +1,48 @@
+package activities
+
+import (
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/step"
+)
+
+// CreateAddon installs an add-on, and waits for it to be ACTIVE.
+func (a *Activities) CreateAddon(ctx context.Context, call Call, want spec.Addon) (Done, error) {
+	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		addon, err := attempt.AWS.Addon(ctx, attempt.Name, want.Name)
+		return ensureCreated("add-on "+want.Name, addon, err, observe.AddonOf, func() error {
+			return attempt.AWS.CreateAddon(ctx, attempt.Name, want, attempt.RequestToken())
+		})
+	})
+}
+
+// StartAddonUpdate starts changing an add-on's version, and those of its settings that are given. It returns nil if
+// nothing needs to change.
+func (a *Activities) StartAddonUpdate(ctx context.Context, call Call, move plan.Move) (*plan.Operation, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
+		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
+			if _, err := attempt.Describe(ctx); err != nil {
+				return nil, err
+			}
+			addon, err := attempt.AWS.Addon(ctx, attempt.Name, move.Name)
+			if err != nil {
+				return nil, err
+			}
+			current := aws.ToString(addon.AddonVersion)
+			hasSettings := len(plan.AddonDiff(move.Settings, observe.AddonOf(*addon).Spec.AddonSettings)) == 0
+			switch {
+			case current == move.To && hasSettings && addon.Status != types.AddonStatusUpdateFailed:
+				return nil, nil
+			case current != move.To && current != move.From:
+				return nil, stalePlanError(move, current)
+			}
+			return attempt.AWS.UpdateAddon(ctx, attempt.Name, addon, move.To, move.Settings, attempt.RequestToken())
+		})
+	})
+}

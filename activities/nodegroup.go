@@ -1,0 +1,110 @@
+package activities
+
+import (
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/nodes"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/step"
+)
+
+// CreateNodeGroup creates a managed node group, and waits for it to be ACTIVE and for its nodes to be Ready.
+func (a *Activities) CreateNodeGroup(ctx context.Context, call Call, want plan.NewGroup) (Done, error) {
+	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, want.Name)
+		err = ensureCreated("node group "+want.Name, group, err, observe.GroupOf, func() error {
+			return nodes.CreateGroup(ctx, attempt, want)
+		})
+		if err != nil {
+			return err
+		}
+		return nodes.CheckGroupReady(ctx, attempt, want.Name)
+	})
+}
+
+// AwaitNodes waits until a managed node group has its desired number of Ready nodes.
+func (a *Activities) AwaitNodes(ctx context.Context, call Call, name string) (Done, error) {
+	return runNoResult(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		return nodes.CheckGroupReady(ctx, attempt, name)
+	})
+}
+
+// StartNodeGroupUpdate starts changing a node group's configuration. It returns nil if nothing differs.
+func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want spec.NodeGroup) (*plan.Operation, error) {
+	resource := plan.Resource{Part: plan.NodeGroupPart, Name: want.Name}
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
+		return startUpdate(ctx, attempt, resource, matchType(types.UpdateTypeConfigUpdate), func() (*types.Update, error) {
+			group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, want.Name)
+			if err != nil {
+				return nil, err
+			}
+			have := observe.GroupOf(*group).Spec.NodeConfig
+			if len(plan.ConfigDiff(want.NodeConfig, have)) == 0 {
+				return nil, nil
+			}
+			return attempt.AWS.UpdateNodeGroupConfig(ctx, attempt.Name, want.Name, have, plan.ConfigAfter(have, want.NodeConfig), attempt.RequestToken())
+		})
+	})
+}
+
+// StartNodeGroupRoll asks EKS to replace a managed node group's nodes. It returns nil if the group is already on the
+// target version.
+func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move plan.Move) (*plan.Operation, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
+		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
+			if _, err := attempt.Describe(ctx); err != nil {
+				return nil, err
+			}
+			group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, move.Name)
+			if err != nil {
+				return nil, err
+			}
+			have := observe.GroupOf(*group).Spec
+			onVersion := move.CustomAMI || have.Version >= spec.MinorOf(move.To)
+			onTemplate := move.TemplateVersion == "" || move.TemplateVersion == have.LaunchTemplate.Version
+			if onVersion && onTemplate && !move.Redo {
+				return nil, nil
+			}
+			roll := cloud.NodeGroupRoll{TemplateVersion: move.TemplateVersion, Force: move.Force}
+			if !move.CustomAMI {
+				roll.Version = move.To
+			}
+			return attempt.AWS.UpdateNodeGroupVersion(ctx, attempt.Name, group, roll, attempt.RequestToken())
+		})
+	})
+}
+
+// HandOver gives a successor's Auto Scaling group the old group's target groups, Classic Load Balancers and tags, and
+// waits for the target groups to check a new node.
+func (a *Activities) HandOver(ctx context.Context, call Call, old plan.Retirement) (Done, error) {
+	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		return nodes.CopyAttachments(ctx, attempt, old)
+	})
+}
+
+// CordonNodeGroup cordons all of a managed node group's nodes, and returns them with the empty ones first.
+func (a *Activities) CordonNodeGroup(ctx context.Context, call Call, old plan.Retirement) ([]nodes.CordonedNode, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]nodes.CordonedNode, error) {
+		return nodes.CordonGroup(ctx, attempt, old)
+	})
+}
+
+// SizeSuccessor returns the size that a successor must grow to before an old node is drained, or zero if it has enough
+// capacity.
+func (a *Activities) SizeSuccessor(ctx context.Context, call Call, request nodes.SuccessorRequest) (int32, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (int32, error) {
+		return nodes.RequiredSize(ctx, attempt, request)
+	})
+}
+
+// FinishDrain waits for a node group's drained nodes to leave their load balancers.
+func (a *Activities) FinishDrain(ctx context.Context, call Call, group string) (Done, error) {
+	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		return nodes.FinishDrain(ctx, attempt, group)
+	})
+}

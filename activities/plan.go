@@ -1,0 +1,60 @@
+package activities
+
+import (
+	"context"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/planning"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/step"
+)
+
+// PlanUpgrade observes the cluster and plans an upgrade. The observations stay out of the history.
+func (a *Activities) PlanUpgrade(ctx context.Context, call Call, request plan.UpgradeRequest) (*plan.Plan, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
+		return planning.Upgrade(ctx, attempt, request)
+	})
+}
+
+// PlanRollback observes the cluster and plans a rollback.
+func (a *Activities) PlanRollback(ctx context.Context, call Call, request plan.UpgradeRequest) (*plan.Plan, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
+		return planning.Rollback(ctx, attempt, request)
+	})
+}
+
+// PlanApply observes the cluster, if it exists, and plans an apply.
+func (a *Activities) PlanApply(ctx context.Context, call Call, request plan.ApplyRequest, noKubeAccess bool) (*plan.Plan, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
+		return planning.Apply(ctx, attempt, request, noKubeAccess)
+	})
+}
+
+// PlanTeardown observes what remains of the cluster, and plans a teardown.
+func (a *Activities) PlanTeardown(ctx context.Context, call Call, options spec.TeardownOptions, noKubeAccess bool) (*plan.Plan, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
+		return planning.Teardown(ctx, attempt, options, noKubeAccess)
+	})
+}
+
+// Preflight runs the preflight checks that apply to a plan.
+func (a *Activities) Preflight(ctx context.Context, call Call, scope plan.Reach) ([]plan.Finding, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]plan.Finding, error) {
+		return planning.Preflight(ctx, attempt, scope)
+	})
+}
+
+// CheckCascade fails if deleting a resource would delete Kubernetes objects that the approved plan does not name.
+func (a *Activities) CheckCascade(ctx context.Context, call Call, resource plan.Resource) (Done, error) {
+	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		return planning.CheckCascade(ctx, attempt, resource)
+	})
+}
+
+// Verify waits until the cluster meets the expectation, and returns whatever else needs attention.
+func (a *Activities) Verify(ctx context.Context, call Call, expect plan.Expectation) ([]string, error) {
+	verification := &plan.Verification{Expect: expect}
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]string, error) {
+		return planning.Verify(ctx, attempt, verification)
+	})
+}

@@ -1,0 +1,146 @@
+package activities
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// NoteSignal is the signal that carries a step's progress to the workflow, for its status query.
+const NoteSignal = "progress report"
+
+const (
+	maxProgressText = 1000
+
+	heartbeatSpacing     = 20 * time.Millisecond
+	minHeartbeatInterval = 500 * time.Millisecond
+	// maxHeartbeatInterval allows three heartbeats in the ten seconds after which Temporal considers the worker dead.
+	maxHeartbeatInterval = 3 * time.Second
+)
+
+// Note is the progress of a running step. Every heartbeat carries the latest.
+type Note struct {
+	Step       string `json:"step"`
+	Action     string `json:"action,omitempty"`
+	WaitingFor string `json:"waitingFor,omitempty"`
+	LastError  string `json:"lastError,omitempty"`
+}
+
+// progressReporter publishes an attempt's progress. Heartbeats add nothing to the history, but a query cannot see them, so
+// changes are also signalled. The gap between signals doubles, so a wait of any length adds only a few events.
+type progressReporter struct {
+	info activity.Info
+
+	mu     sync.Mutex
+	latest Note
+	stall  step.StallClock
+
+	// signalMu guards the fields below it, because Helm reports from its own goroutine.
+	signalMu      sync.Mutex
+	lastSignalled string
+	gap           time.Duration
+	nextSignal    time.Time
+}
+
+// heartbeatDetails is the payload of a heartbeat. It also decodes as its embedded type alone.
+type heartbeatDetails struct {
+	Note
+	Stall step.StallClock `json:"stall,omitzero"`
+}
+
+// newProgressReporter returns a reporter that continues the previous attempt's stall clock.
+func newProgressReporter(ctx context.Context, first Note) *progressReporter {
+	r := &progressReporter{info: activity.GetInfo(ctx), latest: first, gap: 3 * time.Second}
+	r.nextSignal = time.Now().Add(r.gap)
+	if r.info.Attempt > 1 {
+		activity.GetLogger(ctx).Info("Retrying a step", "Step", first.Step)
+	}
+	if activity.HasHeartbeatDetails(ctx) {
+		var last heartbeatDetails
+		if err := activity.GetHeartbeatDetails(ctx, &last); err != nil {
+			activity.GetLogger(ctx).Warn("Could not read the last attempt's progress", "Error", err)
+		}
+		r.stall = last.Stall
+	}
+	return r
+}
+
+func (r *progressReporter) details() heartbeatDetails {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return heartbeatDetails{Note: r.latest, Stall: r.stall}
+}
+
+// RecordPoll implements step.Reporter.
+func (r *progressReporter) RecordPoll(elapsed time.Duration, err error) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stall = r.stall.After(elapsed, err)
+	return r.stall.Stalled
+}
+
+// heartbeat sends heartbeats until ctx ends, so that a slow call is not mistaken for a dead worker. Each one is a
+// write to Temporal's database, so a worker with many attempts sends them less often.
+func (r *progressReporter) heartbeat(ctx context.Context, attempts func() int64) {
+	interval := wait.DelayFunc(func() time.Duration {
+		return min(max(time.Duration(attempts())*heartbeatSpacing, minHeartbeatInterval), maxHeartbeatInterval)
+	})
+	// The only error is that of ctx.
+	_ = interval.Until(ctx, false, false, func(ctx context.Context) (bool, error) {
+		activity.RecordHeartbeat(ctx, r.details())
+		return false, nil
+	})
+}
+
+// confirmAttempt asks Temporal whether the attempt is still current. Unlike RecordHeartbeat, it waits for the answer.
+func (r *progressReporter) confirmAttempt(ctx context.Context) error {
+	if err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, r.info.TaskToken, r.details()); err != nil {
+		return fmt.Errorf("the attempt was not confirmed as current by Temporal: %w", err)
+	}
+	return nil
+}
+
+// WaitingFor implements step.Reporter.
+func (r *progressReporter) WaitingFor(ctx context.Context, what string) {
+	what = text.Clip(what, maxProgressText)
+	r.mu.Lock()
+	r.latest.WaitingFor = what
+	r.mu.Unlock()
+	r.signalMu.Lock()
+	defer r.signalMu.Unlock()
+	if what == r.lastSignalled || time.Now().Before(r.nextSignal) || !r.signalsOnThisAttempt() {
+		return
+	}
+	// A later attempt continues with the gap that the wait has reached.
+	r.gap = max(2*r.gap, time.Since(r.info.ScheduledTime))
+	r.lastSignalled = what
+	r.nextSignal = time.Now().Add(r.gap)
+	r.signal(ctx, r.details().Note)
+}
+
+// reportRetry signals the error for which the attempt will be retried.
+func (r *progressReporter) reportRetry(ctx context.Context, cause string) {
+	if r.signalsOnThisAttempt() {
+		latest := r.details()
+		r.signal(ctx, Note{Step: latest.Step, Action: latest.Action, LastError: text.Clip(cause, maxProgressText)})
+	}
+}
+
+// signalsOnThisAttempt reports whether this attempt sends signals. Only attempts 1 to 4, 8, 16 and so on do.
+func (r *progressReporter) signalsOnThisAttempt() bool {
+	return r.info.Attempt < 4 || r.info.Attempt&(r.info.Attempt-1) == 0
+}
+
+func (r *progressReporter) signal(ctx context.Context, progress Note) {
+	execution := r.info.WorkflowExecution
+	if err := activity.GetClient(ctx).SignalWorkflow(ctx, execution.ID, execution.RunID, NoteSignal, progress); err != nil {
+		activity.GetLogger(ctx).Warn("Could not report progress", "Error", err)
+	}
+}

@@ -1,0 +1,125 @@
+package activities
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/awsauth"
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// ensureCreated takes the result of describing a resource, and calls create if it does not exist. It returns a
+// problem.NotYet until the resource is ACTIVE. It adopts an existing resource only if that has eksflow's tag.
+func ensureCreated[Described, Spec any](what string, described *Described, describeErr error, convert func(Described) plan.Held[Spec], create func() error) error {
+	if cloud.IsNotFound(describeErr) {
+		if err := create(); err != nil && !cloud.IsAlreadyExists(err) {
+			return err
+		}
+		return problem.Await("EKS to create %s", what)
+	}
+	if describeErr != nil {
+		return describeErr
+	}
+	switch observed := convert(*described); {
+	case observed.Status == "ACTIVE" && observed.Ours():
+		return nil
+	case observed.Status == "DELETING":
+		return problem.Await("the earlier %s to be gone", what)
+	case !observed.Ours():
+		return problem.New(problem.Refused, "%s has been made by something else since the plan; run again to plan from there", what)
+	case !observed.Usable() || observed.Status == "FAILED":
+		return problem.New(problem.Failed, "%s is %s: %s. Fix that and run again; nothing was deleted", what, observed.Status, text.Some(observed.Issues, 5))
+	case len(observed.Issues) > 0:
+		return problem.Await("%s to be ACTIVE, not %s (%s)", what, observed.Status, text.Some(observed.Issues, 3))
+	}
+	return problem.Await("EKS to create %s", what)
+}
+
+// TagResource adds tags to an EKS resource.
+func (a *Activities) TagResource(ctx context.Context, call Call, tagging plan.Tagging) (Done, error) {
+	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		return attempt.AWS.TagEKSResource(ctx, tagging.ARN, tagging.Tags)
+	})
+}
+
+// statusLag is how long EKS may show the old status after it has accepted a delete.
+const statusLag = 10 * time.Second
+
+// Delete deletes an EKS resource, and waits for it to be gone. EKS removes a node group's role from aws-auth as it
+// deletes the group. If other nodes need that mapping, pass it as keep: a placeholder covers it until the group is
+// gone, and it is then restored.
+func (a *Activities) Delete(ctx context.Context, call Call, removal plan.Removal, keep *spec.Mapping) (Done, error) {
+	var sentAt time.Time
+	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		status, issues, err := readStatus(ctx, attempt, removal.Resource)
+		switch {
+		case cloud.IgnoreNotFound(err) != nil:
+			return err
+		case err != nil:
+			return editMapping(ctx, attempt, keep, (*kube.AwsAuth).RestoreRole)
+		case strings.HasSuffix(status, "FAILED") && !sentAt.IsZero() && time.Since(sentAt) > statusLag:
+			return problem.New(problem.Failed, "EKS could not delete %s: %s. Fix that, and run again", removal.Resource, text.Some(issues, 5))
+		}
+		if err := editMapping(ctx, attempt, keep, (*kube.AwsAuth).AddStandIn); err != nil {
+			return err
+		}
+		if status != "DELETING" && time.Since(sentAt) > statusLag {
+			if err := attempt.AWS.DeleteResource(ctx, attempt.Name, removal.Resource, removal.Preserve); cloud.IgnoreNotFound(err) != nil {
+				return err
+			}
+			sentAt = time.Now()
+		}
+		return problem.Await("EKS to delete %s", removal.Resource)
+	})
+}
+
+// editMapping applies an edit to aws-auth, unless mapping is nil.
+func editMapping(ctx context.Context, attempt *step.Attempt, mapping *spec.Mapping, edit func(*kube.AwsAuth, spec.Mapping) error) error {
+	if mapping == nil {
+		return nil
+	}
+	client, err := attempt.Kube(ctx)
+	if err != nil {
+		return err
+	}
+	return awsauth.Edit(ctx, client, *mapping, edit)
+}
+
+// readStatus returns a resource's status and health issues.
+func readStatus(ctx context.Context, attempt *step.Attempt, resource plan.Resource) (string, []string, error) {
+	switch resource.Part {
+	case plan.ClusterPart:
+		cluster, err := attempt.Describe(ctx)
+		return statusAndIssues(cluster, observe.ClusterOf, err)
+	case plan.CapabilityPart:
+		status, err := attempt.AWS.CapabilityStatus(ctx, attempt.Name, resource.Name)
+		return status, nil, err
+	case plan.NodeGroupPart:
+		group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, resource.Name)
+		return statusAndIssues(group, observe.GroupOf, err)
+	case plan.FargatePart:
+		profile, err := attempt.AWS.Profile(ctx, attempt.Name, resource.Name)
+		return statusAndIssues(profile, observe.ProfileOf, err)
+	case plan.AddonPart:
+		addon, err := attempt.AWS.Addon(ctx, attempt.Name, resource.Name)
+		return statusAndIssues(addon, observe.AddonOf, err)
+	default:
+		return "", nil, problem.New(problem.Failed, "eksflow cannot delete %s", resource)
+	}
+}
+
+func statusAndIssues[Described, Spec any](described *Described, convert func(Described) plan.Held[Spec], err error) (string, []string, error) {
+	if err != nil {
+		return "", nil, err
+	}
+	observed := convert(*described)
+	return observed.Status, observed.Issues, nil
+}

@@ -1,0 +1,36 @@
+package activities
+
+import (
+	"context"
+
+	"github.com/eksflow/eksflow/internal/cleanup"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/internal/sweep"
+)
+
+// ProtectVolumes sets every volume that stays to Retain and tags it in AWS, and waits until it has read both back.
+func (a *Activities) ProtectVolumes(ctx context.Context, call Call, protection plan.Protection) (Done, error) {
+	return runCleaner(ctx, a, call, func(ctx context.Context, attempt *step.Attempt, cleaner *cleanup.Cleaner) error {
+		retained, err := cleaner.Retain(ctx, protection.Going)
+		if err != nil {
+			return err
+		}
+		return sweep.RetainVolumes(ctx, attempt.AWS, attempt.Name, plan.EBSOf(retained), protection.Waived)
+	})
+}
+
+// TagAllVolumes tags every volume as retained, except the waived ones, for a cluster whose Kubernetes API cannot say
+// which should stay.
+func (a *Activities) TagAllVolumes(ctx context.Context, call Call, waived []string) (Done, error) {
+	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
+		return sweep.RetainAllVolumes(ctx, attempt.AWS, attempt.Name, waived)
+	})
+}
+
+// DeleteVolumes deletes the approved volumes, and waits for the CSI driver to finish.
+func (a *Activities) DeleteVolumes(ctx context.Context, call Call, approved plan.VolumeDeletion) (Done, error) {
+	return runCleaner(ctx, a, call, func(ctx context.Context, _ *step.Attempt, cleaner *cleanup.Cleaner) error {
+		return cleaner.DeleteVolumes(ctx, approved)
+	})
+}

@@ -1,0 +1,104 @@
+package monitor
+
+import (
+	"context"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/health"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/step"
+)
+
+// maxSampleDuration bounds how long a baseline is sampled, whatever the steady time.
+const maxSampleDuration = 30 * time.Second
+
+// IsBaselineOpen reports whether an earlier run changed the cluster and never saw it healthy again.
+func IsBaselineOpen(ctx context.Context, attempt *step.Attempt) (bool, error) {
+	record, err := loadRecord(ctx, attempt)
+	return err == nil && record.Open, err
+}
+
+// OpenBaseline samples the workloads and saves the result as the baseline, unless an earlier run's baseline still
+// applies. It reports whether it kept an earlier one, and returns a problem.NotYet while it samples.
+func (m *Monitor) OpenBaseline(ctx context.Context, attempt *step.Attempt) (kept bool, err error) {
+	if err := m.load(ctx, attempt); err != nil {
+		return false, err
+	}
+	m.record.Interim = nil
+	if !m.hasBaseline || m.rules.Interim {
+		current, err := m.sample(ctx, attempt)
+		if err != nil {
+			return false, err
+		}
+		if m.hasBaseline {
+			m.record.Interim = &current
+		} else {
+			m.record.Baseline = current
+			m.record.TakenAt = time.Now().UTC().Truncate(time.Second)
+		}
+	}
+	m.record.Open = true
+	m.record.Rollout = m.rules.Rollout
+	return m.hasBaseline, saveRecord(ctx, attempt, m.record)
+}
+
+// AcceptHealth lowers the baseline to the workloads' current health, so that later gates do not fail for the same
+// reason. It returns a problem.NotYet while it samples.
+func (m *Monitor) AcceptHealth(ctx context.Context, attempt *step.Attempt) error {
+	if err := m.load(ctx, attempt); err != nil {
+		return err
+	}
+	current, err := m.sample(ctx, attempt)
+	if err != nil {
+		return err
+	}
+	baseline := m.baseline()
+	*baseline = baseline.Accept(current)
+	m.record.Open = true
+	return saveRecord(ctx, attempt, m.record)
+}
+
+// CloseBaseline marks the baseline as finished, so that the next run takes its own.
+func CloseBaseline(ctx context.Context, attempt *step.Attempt) error {
+	record, err := loadRecord(ctx, attempt)
+	if err != nil || !record.Open {
+		return err
+	}
+	record.Open = false
+	record.Interim = nil
+	return saveRecord(ctx, attempt, record)
+}
+
+// sample adds one snapshot to the sample, and returns a problem.NotYet until that covers enough time.
+func (m *Monitor) sample(ctx context.Context, attempt *step.Attempt) (health.Baseline, error) {
+	snapshot, err := m.snapshot(ctx, attempt, health.Baseline{})
+	if err != nil {
+		return health.Baseline{}, err
+	}
+	if m.sampler == nil {
+		m.sampler = health.NewSampler()
+		m.samplingSince = snapshot.At
+	}
+	m.sampler.See(snapshot)
+	if length := min(time.Duration(m.rules.Steady), maxSampleDuration); snapshot.At.Sub(m.samplingSince) < length {
+		return health.Baseline{}, step.KeepPolling(problem.Await("%s of the workloads' health, for the baseline", spec.Duration(length)))
+	}
+	return m.sampler.Baseline(), nil
+}
+
+func loadRecord(ctx context.Context, attempt *step.Attempt) (*health.Record, error) {
+	client, err := attempt.Kube(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return health.LoadRecord(ctx, client, attempt.Pinned.ARN)
+}
+
+func saveRecord(ctx context.Context, attempt *step.Attempt, record *health.Record) error {
+	client, err := attempt.Kube(ctx)
+	if err != nil {
+		return err
+	}
+	return record.Save(ctx, client)
+}

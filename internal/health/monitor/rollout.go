@@ -1,0 +1,161 @@
+package monitor
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/health"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/step"
+)
+
+const (
+	rolloutFormat = 1
+	rolloutKey    = "rollout.json"
+)
+
+// RolloutRecord is a cluster's record of a fleet's rollout of one version. A rerun reads it to learn what has soaked.
+type RolloutRecord struct {
+	Format  int          `json:"format"`
+	Version spec.Version `json:"version"`
+	// Baseline was written only by version 0.1. BeginRollout drops it, after it has moved to the health record.
+	Baseline *legacyBaseline `json:"baseline,omitempty"`
+	Soaked   spec.Duration   `json:"soaked,omitempty"`
+	// UpgradedAt distinguishes the upgrade that soaked from a later one that followed a rollback.
+	UpgradedAt time.Time `json:"upgradedAt,omitzero"`
+}
+
+// storedRollout is a RolloutRecord with the ConfigMap that holds it, or will.
+type storedRollout struct {
+	RolloutRecord
+	client    *kube.Client
+	configMap *corev1.ConfigMap
+}
+
+func rolloutName(cluster string) string {
+	return fmt.Sprintf("eksflow-rollout-%.5x", sha256.Sum256([]byte(cluster)))
+}
+
+func (s *storedRollout) decode() (ok bool) {
+	return json.Unmarshal([]byte(s.configMap.Data[rolloutKey]), &s.RolloutRecord) == nil && s.Format == rolloutFormat
+}
+
+// loadRollout returns the cluster's record for a version, or a new record if it has none.
+func loadRollout(ctx context.Context, attempt *step.Attempt, version spec.Version) (*storedRollout, error) {
+	client, err := attempt.Kube(ctx)
+	if err != nil {
+		return nil, err
+	}
+	name := rolloutName(attempt.Name)
+	stored := &storedRollout{client: client}
+	stored.configMap, err = client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		stored.configMap = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	case err != nil:
+		return nil, err
+	case !stored.decode():
+		return nil, problem.New(problem.Refused, "ConfigMap kube-system/%s is damaged, or from a later eksflow; use that release, or delete it", name)
+	}
+	if stored.Version != version {
+		stored.RolloutRecord = RolloutRecord{Format: rolloutFormat, Version: version}
+	}
+	return stored, nil
+}
+
+func (s *storedRollout) save(ctx context.Context) error {
+	data, err := json.Marshal(s.RolloutRecord)
+	if err != nil || s.configMap.Data[rolloutKey] == string(data) {
+		return err
+	}
+	s.configMap.Data = map[string]string{rolloutKey: string(data)}
+	configMaps := s.client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	if s.configMap.ResourceVersion == "" {
+		_, err = configMaps.Create(ctx, s.configMap, metav1.CreateOptions{FieldManager: kube.FieldManager})
+	} else {
+		_, err = configMaps.Update(ctx, s.configMap, metav1.UpdateOptions{FieldManager: kube.FieldManager})
+	}
+	return err
+}
+
+func lastUpgradeTime(ctx context.Context, attempt *step.Attempt) (time.Time, error) {
+	history, err := attempt.Past(ctx, plan.State{})
+	return history.UpgradedAt.UTC(), err
+}
+
+// ReadRollout returns the cluster's record for a version. A soak that preceded a rollback and a new upgrade does not
+// count.
+func ReadRollout(ctx context.Context, attempt *step.Attempt, version spec.Version) (RolloutRecord, error) {
+	stored, err := loadRollout(ctx, attempt, version)
+	if err != nil {
+		return RolloutRecord{}, err
+	}
+	if stored.Soaked == 0 {
+		return stored.RolloutRecord, nil
+	}
+	at, err := lastUpgradeTime(ctx, attempt)
+	if !at.Equal(stored.UpgradedAt) {
+		stored.Soaked = 0
+	}
+	return stored.RolloutRecord, err
+}
+
+// BeginRollout clears any recorded soak, because the cluster is about to change.
+func BeginRollout(ctx context.Context, attempt *step.Attempt, version spec.Version) error {
+	stored, err := loadRollout(ctx, attempt, version)
+	if err != nil {
+		return err
+	}
+	stored.RolloutRecord = RolloutRecord{Format: rolloutFormat, Version: version}
+	return stored.save(ctx)
+}
+
+// RecordSoak records that the cluster was healthy after soaking on a version.
+func RecordSoak(ctx context.Context, attempt *step.Attempt, version spec.Version, soaked spec.Duration) error {
+	stored, err := loadRollout(ctx, attempt, version)
+	if err != nil {
+		return err
+	}
+	stored.UpgradedAt, err = lastUpgradeTime(ctx, attempt)
+	if err != nil {
+		return err
+	}
+	stored.Soaked = soaked
+	return stored.save(ctx)
+}
+
+// legacyBaseline is version 0.1's baseline: every workload that existed was healthy, except those listed.
+type legacyBaseline struct {
+	// Newest is when the last of them was created, by the cluster's clock.
+	Newest time.Time `json:"newest"`
+	// Unhealthy holds short digests of names.
+	Unhealthy []string `json:"unhealthy,omitempty"`
+}
+
+// migrate converts the baseline. It expects all pods to be ready in each workload whose controllers were all healthy.
+func (b *legacyBaseline) migrate(now health.Snapshot) health.Baseline {
+	levels := map[string]health.Level{}
+	for _, w := range now.Workloads {
+		healthy := len(w.Controllers) > 0
+		for name, createdAt := range w.Controllers {
+			sum := sha256.Sum256([]byte(name))
+			healthy = healthy && !createdAt.After(b.Newest) && !slices.Contains(b.Unhealthy, base64.RawURLEncoding.EncodeToString(sum[:6]))
+		}
+		if healthy {
+			levels[w.Name] = health.Level{Ready: w.Wanted, Wanted: w.Wanted}
+		}
+	}
+	return health.Baseline{Levels: levels}
+}

@@ -1,0 +1,76 @@
+package nodes
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/health/monitor"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/step"
+)
+
+// RecreateFargatePods returns when every Fargate pod of a known kind runs on the target version, and the old nodes are
+// gone.
+func RecreateFargatePods(ctx context.Context, attempt *step.Attempt, move plan.Move, rules monitor.Rules) error {
+	recreation, err := startRecreation(ctx, attempt, rules)
+	if err != nil {
+		return err
+	}
+	return attempt.Wait(ctx, func() error {
+		old, err := listNames(ctx, attempt, func(n plan.Node) bool { return n.Kind == plan.FargateNode && isOutdated(n, move) })
+		if err != nil {
+			return err
+		}
+		if err := attempt.CheckWindow(); err != nil && len(old) > 0 {
+			return err
+		}
+		return recreation.LeaveNodes(ctx, old)
+	})
+}
+
+// EvictProfilePods evicts a Fargate profile's pods within their PodDisruptionBudgets, which EKS would ignore when it
+// deletes the profile.
+func EvictProfilePods(ctx context.Context, attempt *step.Attempt, profile string, waived []string, rules monitor.Rules) error {
+	recreation, err := startRecreation(ctx, attempt, rules)
+	if err := cmp.Or(err, attempt.CheckWindow()); err != nil {
+		return err
+	}
+	return attempt.Wait(ctx, func() error { return recreation.LeaveProfile(ctx, profile, waived) })
+}
+
+// startRecreation also extends the stall timeout, because waiting for a pod to stay Ready is not a stall.
+func startRecreation(ctx context.Context, attempt *step.Attempt, rules monitor.Rules) (*kube.Recreation, error) {
+	client, err := attempt.Kube(ctx)
+	if err != nil {
+		return nil, err
+	}
+	attempt.StallTimeout.Limit += rules.Steady
+	return client.Recreate(kube.RecreationRules{
+		Steady: time.Duration(rules.Steady), Limit: time.Duration(rules.Limit.Limit), Excused: rules.Excused,
+		Retried: attempt.IsRetry,
+	}), nil
+}
+
+// RestartCoreDNS recreates CoreDNS's pods if they are waiting for a Fargate profile that now exists, and waits for
+// them to be ready.
+func RestartCoreDNS(ctx context.Context, attempt *step.Attempt) error {
+	client, err := attempt.Kube(ctx)
+	if err != nil {
+		return err
+	}
+	if live, err := client.Get(ctx, kube.CoreDNS); err != nil || live == nil {
+		return err
+	}
+	stranded, err := client.CoreDNSStranded(ctx)
+	if stranded {
+		err = client.RestartCoreDNS(ctx, attempt.ScheduledAt.UTC().Format(time.RFC3339))
+	}
+	if err != nil {
+		return err
+	}
+	readiness := client.Follow([]spec.ObjectRef{kube.CoreDNS})
+	return attempt.Wait(ctx, func() error { return readiness.Check(ctx) })
+}

@@ -1,0 +1,186 @@
+package nodes
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/step"
+)
+
+// CreateGroup starts creating a managed node group. A group that replaces another starts with at least as many nodes.
+func CreateGroup(ctx context.Context, attempt *step.Attempt, want plan.NewGroup) error {
+	group := want.NodeGroup
+	if want.HopLimit != 0 {
+		var err error
+		group, err = withHopLimit(ctx, attempt, want)
+		if err != nil {
+			return err
+		}
+	}
+	if want.Replaces != "" {
+		old, err := attempt.AWS.NodeGroup(ctx, attempt.Name, want.Replaces)
+		if err != nil {
+			return err
+		}
+		group.ScalingConfig.DesiredSize = new(max(aws.ToInt32(group.ScalingConfig.DesiredSize), aws.ToInt32(old.ScalingConfig.DesiredSize)))
+	}
+	group.ScalingConfig = plan.WholeScaling(group.ScalingConfig)
+	return attempt.AWS.CreateNodeGroup(ctx, attempt.Name, group, attempt.RequestToken())
+}
+
+// withHopLimit returns the group with a launch template that sets a metadata hop limit: its own template if that sets
+// one, and otherwise a new template or version.
+func withHopLimit(ctx context.Context, attempt *step.Attempt, want plan.NewGroup) (spec.NodeGroup, error) {
+	group := want.NodeGroup
+	token := attempt.RequestToken("launch template")
+	template, err := attempt.AWS.NodeGroupTemplate(ctx, group.LaunchTemplate)
+	switch {
+	case err != nil, template.HopLimit() != 0:
+		return group, err
+	case template.ID == "":
+		template, err = attempt.AWS.EnsureHopLimitTemplate(ctx, attempt.Name, want.HopLimit, *group.DiskSize, token)
+	default:
+		var oldLimit int32
+		oldLimit, err = groupHopLimit(ctx, attempt, want.Replaces)
+		if err == nil {
+			template, err = attempt.AWS.EnsureHopLimitVersion(ctx, template, cmp.Or(oldLimit, want.HopLimit), token)
+		}
+	}
+	group.LaunchTemplate = spec.LaunchTemplate{ID: template.ID, Version: template.Version}
+	group.DiskSize = nil
+	return group, err
+}
+
+// groupHopLimit returns the hop limit that a node group's launch template sets, or zero.
+func groupHopLimit(ctx context.Context, attempt *step.Attempt, name string) (int32, error) {
+	group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, name)
+	if err != nil {
+		return 0, err
+	}
+	template, err := attempt.AWS.NodeGroupTemplate(ctx, observe.GroupOf(*group).Spec.LaunchTemplate)
+	return template.HopLimit(), err
+}
+
+// CopyAttachments gives the successor's Auto Scaling group the old group's target groups, Classic Load Balancers and
+// tags. It returns a problem.NotYet until each target group that uses the old nodes has health-checked a new one.
+func CopyAttachments(ctx context.Context, attempt *step.Attempt, retired plan.Retirement) error {
+	old, err := attempt.AWS.ScalingGroupOf(ctx, attempt.Name, retired.Name)
+	if cloud.IsDenied(err) {
+		return nil // The plan reported this as a finding, so the operator has waived it.
+	}
+	if old == nil || old.Extras(attempt.Name).String() == "" {
+		return err
+	}
+	successor, err := attempt.AWS.ScalingGroupOf(ctx, attempt.Name, retired.Successor)
+	if successor == nil {
+		return cmp.Or(err, problem.Await("node group %s to have an Auto Scaling group", retired.Successor))
+	}
+	if err := successor.AddExtras(ctx, old.Extras(attempt.Name)); err != nil || len(successor.Serving()) == 0 {
+		return err
+	}
+	for _, targetGroup := range old.TargetGroupARNs {
+		checked, err := attempt.AWS.HealthCheckedTargets(ctx, targetGroup)
+		if err != nil && !cloud.IsGone(err) {
+			return err
+		}
+		isChecked := func(instance string) bool { return slices.Contains(checked, instance) }
+		if slices.ContainsFunc(old.Serving(), isChecked) && !slices.ContainsFunc(successor.Serving(), isChecked) {
+			return problem.Await("target group %s to check a node of %s", targetGroup, retired.Successor)
+		}
+	}
+	return nil
+}
+
+// SuccessorRequest asks for capacity in a new group for the pods of one old node.
+type SuccessorRequest struct {
+	Successor string       `json:"successor"`
+	Node      CordonedNode `json:"node"`
+	// Size is how many nodes the successor should have by now. Added counts those added for this old node.
+	Size  int32 `json:"size"`
+	Added int   `json:"added,omitempty"`
+}
+
+// RequiredSize returns the size that a successor must grow to before an old node is drained, or zero if it has enough
+// capacity. It waits for the successor's nodes to be Ready, and stops Cluster Autoscaler from removing those that are
+// still empty.
+func RequiredSize(ctx context.Context, attempt *step.Attempt, request SuccessorRequest) (int32, error) {
+	if err := CheckGroupReady(ctx, attempt, request.Successor); err != nil {
+		return 0, err
+	}
+	group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, request.Successor)
+	if err != nil {
+		return 0, err
+	}
+	client, err := attempt.Kube(ctx)
+	if err != nil {
+		return 0, err
+	}
+	var capacity zoneCapacity
+	err = client.EditNodes(ctx, func(node *corev1.Node) {
+		capacity.add(node, request)
+		if node.Labels[kube.NodeGroupLabel] == request.Successor {
+			kube.DisableScaleDown(node, request.Node.Group)
+		}
+	})
+	if err != nil {
+		return 0, err
+	}
+	if size := min(request.Size, aws.ToInt32(group.ScalingConfig.MaxSize)); aws.ToInt32(group.ScalingConfig.DesiredSize) < size {
+		return size, nil
+	}
+	if capacity.inSuccessor {
+		return 0, nil
+	}
+	return sizeForZone(ctx, attempt, client, group, request, capacity)
+}
+
+// zoneCapacity says whether an old node's zone has a node for its pods, in the successor or anywhere.
+type zoneCapacity struct{ inSuccessor, elsewhere bool }
+
+func (c *zoneCapacity) add(node *corev1.Node, request SuccessorRequest) {
+	observed := observe.NodeOf(node)
+	usable := observed.Ready && !node.Spec.Unschedulable && node.Labels[corev1.LabelTopologyZone] == request.Node.Zone
+	c.inSuccessor = c.inSuccessor || usable && observed.Group == request.Successor
+	// Karpenter and Auto Mode launch a node wherever a pod needs one.
+	c.elsewhere = c.elsewhere || usable && observed.Kind != plan.FargateNode || observed.Pool != ""
+}
+
+// sizeForZone returns the successor's size plus one while it has no node in a zone that a pod needs, since Auto
+// Scaling fills the emptiest zone first. If the successor has no subnet there, the preflight reports that, and the
+// health gate keeps the old node if pods stay Pending.
+func sizeForZone(ctx context.Context, attempt *step.Attempt, client *kube.Client, group *types.Nodegroup, request SuccessorRequest, capacity zoneCapacity) (int32, error) {
+	pod, err := client.ZonalPod(ctx, request.Node.Name)
+	if pod == "" {
+		return 0, err
+	}
+	zoneBySubnet, err := attempt.AWS.SubnetZones(ctx, group.Subnets)
+	zones := slices.Collect(maps.Values(zoneBySubnet))
+	if err != nil || !slices.Contains(zones, request.Node.Zone) {
+		return 0, err
+	}
+	desired := aws.ToInt32(group.ScalingConfig.DesiredSize)
+	fix := "Raise its maximum size"
+	switch {
+	case request.Added >= len(zones):
+		fix = "See why its Auto Scaling group launches none"
+	case desired < aws.ToInt32(group.ScalingConfig.MaxSize):
+		return desired + 1, nil
+	}
+	if capacity.elsewhere {
+		return 0, nil
+	}
+	return 0, problem.New(problem.Failed, "pod %s can run only in %s, where node group %s has no node. %s, or add a node in that zone, and %s",
+		pod, request.Node.Zone, request.Successor, fix, attempt.RetryHint())
+}

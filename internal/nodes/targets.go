@@ -1,0 +1,104 @@
+package nodes
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/step"
+)
+
+// controllerDelay is how long a load balancer controller gets to react to a node. EKS's own roll waits as long. The
+// whole delay is spent only for a target that no controller manages, or if the worker may not read targets.
+const controllerDelay = time.Minute
+
+// waitForTargets polls the VPC's load balancers until awaited returns "" for each. One that has passed is not read again.
+func waitForTargets(ctx context.Context, attempt *step.Attempt, awaited func(cloud.TargetSet) string) error {
+	cluster, err := attempt.Describe(ctx)
+	if err != nil || cluster.ResourcesVpcConfig == nil {
+		return err
+	}
+	sets, err := attempt.AWS.TargetSets(ctx, aws.ToString(cluster.ResourcesVpcConfig.VpcId))
+	if err != nil {
+		return err
+	}
+	passed := func(set cloud.TargetSet) bool { return awaited(set) == "" }
+	sets = slices.DeleteFunc(sets, passed)
+	return attempt.Wait(ctx, func() error {
+		fresh, err := attempt.AWS.RefreshTargets(ctx, sets)
+		if err != nil {
+			return err
+		}
+		sets = slices.DeleteFunc(fresh, passed)
+		if len(sets) == 0 {
+			return nil
+		}
+		return problem.AwaitFewer("load balancers", len(sets), "%s", awaited(sets[0]))
+	})
+}
+
+// waitForOtherTargets waits while an instance is a load balancer's only healthy target and another is about to take
+// traffic.
+func waitForOtherTargets(ctx context.Context, attempt *step.Attempt, instance string) error {
+	err := waitForTargets(ctx, attempt, func(set cloud.TargetSet) string {
+		if lacksOtherTarget(set, instance, attempt.Elapsed()) {
+			return "another healthy target than " + instance + " in " + set.String()
+		}
+		return ""
+	})
+	if cloud.IsDenied(err) {
+		return nil
+	}
+	return err
+}
+
+// lacksOtherTarget reports whether it is worth waiting for another healthy target. It is not if the others are
+// unhealthy, as nodes without a local pod are, because only the drain can change that.
+func lacksOtherTarget(set cloud.TargetSet, instance string, waited time.Duration) bool {
+	others := map[types.TargetHealthStateEnum]bool{}
+	for id, state := range set.States {
+		if id != instance && !isDraining(state) {
+			others[state] = true
+		}
+	}
+	if set.States[instance] != types.TargetHealthStateEnumHealthy || others[types.TargetHealthStateEnumHealthy] {
+		return false
+	}
+	return others[types.TargetHealthStateEnumInitial] || len(others) == 0 && waited < controllerDelay
+}
+
+// waitForDeregistration waits for instances to leave every load balancer except the ignored ones.
+func waitForDeregistration(ctx context.Context, attempt *step.Attempt, instances, ignored []string) error {
+	err := waitForTargets(ctx, attempt, func(set cloud.TargetSet) string {
+		for _, instance := range instances {
+			if isDeregistering(set, instance, attempt.Elapsed()) && !slices.Contains(ignored, set.ID) {
+				return "instance " + instance + " to be deregistered from " + set.String()
+			}
+		}
+		return ""
+	})
+	if !cloud.IsDenied(err) {
+		return err
+	}
+	return attempt.Wait(ctx, func() error {
+		if attempt.Elapsed() < controllerDelay {
+			return problem.Await("a minute, for load balancers to deregister the old nodes; the worker may not read their targets")
+		}
+		return nil
+	})
+}
+
+// isDeregistering reports whether a target is draining, or its controller may still deregister it.
+func isDeregistering(set cloud.TargetSet, instance string, waited time.Duration) bool {
+	state, registered := set.States[instance]
+	return isDraining(state) || registered && waited < controllerDelay
+}
+
+func isDraining(state types.TargetHealthStateEnum) bool {
+	return state == types.TargetHealthStateEnumDraining || state == types.TargetHealthStateEnumUnhealthyDraining
+}

@@ -1,0 +1,109 @@
+package planning
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/preflight"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/step"
+)
+
+// checkPlannedActions adds the findings that need a read about something that the plan has chosen.
+func checkPlannedActions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, fileAddons []spec.Addon, waivers []string) error {
+	if err := checkAddonValues(ctx, attempt, p, p.AddonWrites(state.Addons, fileAddons), waivers); err != nil {
+		return err
+	}
+	return checkSuccessions(ctx, attempt, p, state.NodeGroups, waivers)
+}
+
+// checkAddonValues adds a finding for each add-on whose configuration values EKS would reject at a planned version.
+func checkAddonValues(ctx context.Context, attempt *step.Attempt, p *plan.Plan, writes []plan.AddonWrite, waivers []string) error {
+	reported := map[string]bool{}
+	for _, write := range writes {
+		if reported[write.Name] {
+			continue
+		}
+		valid := false
+		switch schema, err := attempt.AWS.AddonSchema(ctx, write.Name, write.Version); {
+		case cloud.IsDenied(err):
+			p.NoteSchemaDenied(write, waivers)
+		case err != nil:
+			return err
+		default:
+			valid = p.CheckAddonValues(write, schema, waivers)
+		}
+		reported[write.Name] = !valid
+	}
+	return nil
+}
+
+// checkSuccessions adds findings on what each new node group inherits from the one that it replaces, or cannot.
+func checkSuccessions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, groups []plan.NodeGroup, waivers []string) error {
+	for _, s := range p.Successions(groups) {
+		if s.MovesToAL2023() {
+			switch template, err := attempt.AWS.NodeGroupTemplate(ctx, s.New.LaunchTemplate); {
+			case cloud.IsGone(err) && len(p.Blockers()) > 0: // checkReferences has reported it.
+			case err != nil:
+				return err
+			case template.HopLimit() == 0:
+				p.NoteNoHopLimit(s, waivers)
+			}
+		}
+		switch old, err := attempt.AWS.ScalingGroupOf(ctx, attempt.Name, s.Old.Name); {
+		case cloud.IsDenied(err):
+			p.NoteHandOverDenied(s, waivers)
+		case err != nil:
+			return err
+		case old != nil && old.Extras(attempt.Name).String() != "":
+			p.NoteHandOver(s, old.Extras(attempt.Name).String())
+		}
+	}
+	return nil
+}
+
+// checkPermissions adds a finding for each permission that the plan needs and the worker lacks.
+func checkPermissions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, strategy spec.Manner, progress plan.Progress) error {
+	return preflight.Permissions(ctx, preflight.PermissionsRequest{
+		Cluster: &attempt.Cluster, Plan: p, State: state, DryRun: attempt.DryRun,
+		HealthChecks: strategy.HealthChecks, Waivers: slices.Concat(strategy.Waive, progress.Waived),
+	})
+}
+
+// checkReferences adds a finding for each role, subnet, security group and launch template that the plan needs and
+// that does not exist.
+func checkReferences(ctx context.Context, attempt *step.Attempt, p *plan.Plan, waivers []string) error {
+	for _, ref := range p.References() {
+		switch exists, action, err := lookUpReference(ctx, attempt.AWS, ref); {
+		case cloud.IsDenied(err):
+			p.NoteUnchecked(ref, action)
+		case err != nil:
+			return err
+		case !exists:
+			p.NoteMissing(ref, waivers)
+		}
+	}
+	return nil
+}
+
+// lookUpReference reports whether a resource exists, and returns the IAM action that the lookup needs.
+func lookUpReference(ctx context.Context, session *cloud.Session, ref plan.Reference) (exists bool, action string, err error) {
+	switch ref.Kind {
+	case plan.SubnetReference:
+		exists, err = session.SubnetExists(ctx, ref.ID)
+		return exists, "ec2:DescribeSubnets", err
+	case plan.GroupReference:
+		exists, err = session.SecurityGroupExists(ctx, ref.ID)
+		return exists, "ec2:DescribeSecurityGroups", err
+	case plan.RoleReference:
+		exists, err = session.RoleExists(ctx, ref.ID)
+		return exists, "iam:GetRole", err
+	case plan.TemplateReference:
+		exists, err = session.TemplateExists(ctx, ref.ID, ref.Version)
+		return exists, "ec2:DescribeLaunchTemplateVersions", err
+	}
+	return false, "", fmt.Errorf("eksflow cannot look up %s", ref)
+}

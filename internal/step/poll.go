@@ -1,0 +1,141 @@
+package step
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// maxErrorsAfterDeadline is how many transient errors Run tolerates after the deadline. A timeout that expired while
+// no worker was up should still get a real answer from the cluster.
+const maxErrorsAfterDeadline = 2
+
+// ErrWorkerStopping ends an attempt whose worker is shutting down.
+var ErrWorkerStopping = errors.New("the worker is shutting down; another worker will continue this step")
+
+type keepPollingError struct{ error }
+
+func (e keepPollingError) Unwrap() error { return e.error }
+
+// KeepPolling marks a problem.NotYet so that Run continues past the deadline, for an activity that handles its own
+// timeout. It returns any other error, or nil, unchanged.
+func KeepPolling(err error) error {
+	if _, waiting := errors.AsType[*problem.NotYet](err); waiting {
+		return keepPollingError{err}
+	}
+	return err
+}
+
+// Run calls try until it returns something other than a problem.NotYet, or the timeout expires. It returns a
+// *problem.Error for a permanent failure, and any other error for the retry policy. The argument of try is true once
+// the activity is waiting, so that its reads can yield to others.
+func (a *Attempt) Run(ctx context.Context, try func(polling bool) error) error {
+	polling := false
+	lateErrors := 0
+	return a.poll(ctx, a.Elapsed, func() (bool, error) {
+		err := try(polling)
+		if err == nil {
+			return true, nil
+		}
+		if ctx.Err() != nil {
+			return false, ctx.Err()
+		}
+		_, keepPolling := errors.AsType[keepPollingError](err)
+		err = a.classify(err)
+		notYet, waiting := errors.AsType[*problem.NotYet](err)
+		_, permanent := errors.AsType[*problem.Error](err)
+		expired := a.IsExpired()
+		switch {
+		case waiting && (!expired || keepPolling):
+			a.Progress.WaitingFor(ctx, a.Secrets.Redact(notYet.Awaited))
+			polling = true
+		case permanent, !expired:
+			return false, err
+		case waiting, lateErrors == maxErrorsAfterDeadline, time.Since(a.StartedAt) > time.Duration(a.Timeout.Limit)/2:
+			return false, a.timeoutError(err, a.Timeout)
+		default:
+			lateErrors++
+		}
+		return false, nil
+	})
+}
+
+// Wait polls one part of an activity, where starting the whole activity again would be costly. Unlike Run, it also
+// waits out transient errors. It returns the last error once the deadline has passed, and a timeout after StallTimeout
+// without progress; see StallClock.
+func (a *Attempt) Wait(ctx context.Context, check func() error) error {
+	var lastAwaited string
+	changedAt := time.Now()
+	polledAt := time.Now()
+	return a.poll(ctx, func() time.Duration { return time.Since(changedAt) }, func() (bool, error) {
+		cause := check()
+		if cause == nil || ctx.Err() != nil {
+			return true, ctx.Err()
+		}
+		err := a.classify(cause)
+		notYet, waiting := errors.AsType[*problem.NotYet](err)
+		_, permanent := errors.AsType[*problem.Error](err)
+		switch {
+		case permanent, waiting && a.IsExpired():
+			return false, err
+		case a.IsExpired():
+			return false, cause // Run classifies it, and a transient error must not be classified twice.
+		case a.StallTimeout.Limit > 0 && a.Progress.RecordPoll(time.Since(polledAt), err) > time.Duration(a.StallTimeout.Limit):
+			return false, a.timeoutError(err, a.StallTimeout)
+		}
+		polledAt = time.Now()
+		awaited := "an answer, after: " + err.Error()
+		if waiting {
+			awaited = notYet.Awaited
+		}
+		if waiting && awaited != lastAwaited {
+			lastAwaited = awaited
+			changedAt = time.Now()
+		}
+		a.Progress.WaitingFor(ctx, a.Secrets.Redact(awaited))
+		return false, nil
+	})
+}
+
+// poll calls condition until it is done or fails, ctx ends, or the worker stops.
+func (a *Attempt) poll(ctx context.Context, waited func() time.Duration, condition func() (done bool, err error)) error {
+	pollCtx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		select {
+		case <-a.WorkerStopping:
+			stop()
+		case <-pollCtx.Done():
+		}
+	}()
+	var failure error
+	interval := wait.DelayFunc(func() time.Duration { return pollInterval(waited()) })
+	interrupted := interval.Until(pollCtx, true, true, func(context.Context) (done bool, _ error) {
+		done, failure = condition()
+		return done || failure != nil, nil
+	})
+	if interrupted != nil {
+		return cmp.Or(ctx.Err(), ErrWorkerStopping)
+	}
+	return failure
+}
+
+// pollInterval starts at 200 ms for quick operations, grows to one second, and reaches two seconds when that is a
+// hundredth of the wait.
+func pollInterval(waited time.Duration) time.Duration {
+	longest := min(max(waited/100, time.Second), 2*time.Second)
+	return min(max(waited/16, 200*time.Millisecond), longest)
+}
+
+func (a *Attempt) timeoutError(last error, timeout spec.Bound) error {
+	if _, waiting := errors.AsType[*problem.NotYet](last); waiting {
+		return problem.New(problem.TimedOut, "still %v after %s (timeouts.%s). To keep waiting, %s", last, timeout.Limit, timeout.Name, a.RetryHint())
+	}
+	return problem.New(problem.TimedOut, "gave up after %s (timeouts.%s): %v", timeout.Limit, timeout.Name, last)
+}
