@@ -17,7 +17,7 @@ import (
 // PutAccessEntry creates an access entry, or updates an existing one, whoever created it.
 func (a *Activities) PutAccessEntry(ctx context.Context, call Call, want spec.AccessEntry) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
-		entry, err := attempt.AWS.Entry(ctx, attempt.Name, want.PrincipalARN)
+		entry, err := attempt.AWS.AccessEntry(ctx, attempt.Name, want.PrincipalARN)
 		if cloud.IsNotFound(err) {
 			if err := attempt.AWS.CreateAccessEntry(ctx, attempt.Name, want, attempt.RequestToken()); err != nil && !cloud.IsAlreadyExists(err) {
 				return err

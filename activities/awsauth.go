@@ -39,7 +39,7 @@ func (a *Activities) RemoveMappings(ctx context.Context, call Call, arns []strin
 // would lose access.
 func (a *Activities) CheckMigration(ctx context.Context, call Call, migration plan.Migration) (Done, error) {
 	return runOnKube(ctx, a, call, func(ctx context.Context, attempt *step.Attempt, client *kube.Client) error {
-		principals, err := attempt.AWS.EntryPrincipals(ctx, attempt.Name)
+		principals, err := attempt.AWS.AccessEntryPrincipals(ctx, attempt.Name)
 		if err != nil {
 			return err
 		}

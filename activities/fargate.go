@@ -14,7 +14,7 @@ import (
 // CreateFargateProfile creates a Fargate profile, and waits for it to be ACTIVE.
 func (a *Activities) CreateFargateProfile(ctx context.Context, call Call, want spec.FargateProfile) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
-		profile, err := attempt.AWS.Profile(ctx, attempt.Name, want.Name)
+		profile, err := attempt.AWS.FargateProfile(ctx, attempt.Name, want.Name)
 		return ensureCreated("Fargate profile "+want.Name, profile, err, observe.ProfileOf, func() error {
 			return attempt.AWS.CreateFargateProfile(ctx, attempt.Name, want, attempt.RequestToken())
 		})

@@ -106,7 +106,7 @@ func readStatus(ctx context.Context, attempt *step.Attempt, resource plan.Resour
 		group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, resource.Name)
 		return statusAndIssues(group, observe.GroupOf, err)
 	case plan.FargatePart:
-		profile, err := attempt.AWS.Profile(ctx, attempt.Name, resource.Name)
+		profile, err := attempt.AWS.FargateProfile(ctx, attempt.Name, resource.Name)
 		return statusAndIssues(profile, observe.ProfileOf, err)
 	case plan.AddonPart:
 		addon, err := attempt.AWS.Addon(ctx, attempt.Name, resource.Name)

@@ -16,14 +16,14 @@ type Entry struct {
 	AccessPolicies []types.AssociatedAccessPolicy
 }
 
-// EntryPrincipals lists the principals that have an access entry.
-func (s *Session) EntryPrincipals(ctx context.Context, cluster string) ([]string, error) {
+// AccessEntryPrincipals lists the principals that have an access entry.
+func (s *Session) AccessEntryPrincipals(ctx context.Context, cluster string) ([]string, error) {
 	return sortedNames(ctx, eks.NewListAccessEntriesPaginator(s.EKS, &eks.ListAccessEntriesInput{ClusterName: &cluster}),
 		func(page *eks.ListAccessEntriesOutput) []string { return page.AccessEntries })
 }
 
-// Entry describes one principal's access entry.
-func (s *Session) Entry(ctx context.Context, cluster, principal string) (*Entry, error) {
+// AccessEntry describes one principal's access entry.
+func (s *Session) AccessEntry(ctx context.Context, cluster, principal string) (*Entry, error) {
 	out, err := s.EKS.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: &cluster, PrincipalArn: &principal})
 	if err != nil {
 		return nil, err
@@ -37,8 +37,8 @@ func (s *Session) Entry(ctx context.Context, cluster, principal string) (*Entry,
 
 // Entries describes all of a cluster's access entries.
 func (s *Session) Entries(ctx context.Context, cluster string) ([]Entry, error) {
-	return describeEach(func() ([]string, error) { return s.EntryPrincipals(ctx, cluster) },
-		func(principal string) (*Entry, error) { return s.Entry(ctx, cluster, principal) })
+	return describeEach(func() ([]string, error) { return s.AccessEntryPrincipals(ctx, cluster) },
+		func(principal string) (*Entry, error) { return s.AccessEntry(ctx, cluster, principal) })
 }
 
 // CreateAccessEntry creates an access entry, without its policies.

@@ -238,15 +238,15 @@ func (g *ScalingGroup) SetWarmPool(ctx context.Context, limits WarmPoolLimits) e
 	return err
 }
 
-// Extras are the attachments and tags that a user added to a managed node group's Auto Scaling group. EKS does not
+// Attachments are the load balancers and tags that a user added to a managed node group's Auto Scaling group. EKS does not
 // know about them.
-type Extras struct {
+type Attachments struct {
 	TargetGroups, LoadBalancers []string
 	Tags                        []types.TagDescription
 }
 
-// String counts the extras by kind. It returns "" if there are none.
-func (e Extras) String() string {
+// String counts the attachments by kind. It returns "" if there are none.
+func (e Attachments) String() string {
 	var parts []string
 	counts := []int{len(e.TargetGroups), len(e.LoadBalancers), len(e.Tags)}
 	for i, noun := range []string{"target group", "classic load balancer", "tag"} {
@@ -257,22 +257,22 @@ func (e Extras) String() string {
 	return strings.Join(parts, " and ")
 }
 
-// Extras returns the group's attachments, and its tags except those that EKS adds to every group.
-func (g *ScalingGroup) Extras(cluster string) Extras {
+// Extras returns the group's load balancers, and its tags except those that EKS adds to every group.
+func (g *ScalingGroup) Extras(cluster string) Attachments {
 	fromEKS := []string{"kubernetes.io/cluster/" + cluster, "k8s.io/cluster-autoscaler/enabled", "k8s.io/cluster-autoscaler/" + cluster}
 	tags := slices.DeleteFunc(slices.Clone(g.Tags), func(tag types.TagDescription) bool {
 		key := aws.ToString(tag.Key)
 		return spec.ReservedTag(key) || strings.HasPrefix(key, "eks:") || slices.Contains(fromEKS, key)
 	})
-	return Extras{TargetGroups: g.TargetGroupARNs, LoadBalancers: g.LoadBalancerNames, Tags: tags}
+	return Attachments{TargetGroups: g.TargetGroupARNs, LoadBalancers: g.LoadBalancerNames, Tags: tags}
 }
 
-// AddExtras adds the extras that the group does not have yet. An existing tag keeps its value.
-func (g *ScalingGroup) AddExtras(ctx context.Context, extras Extras) error {
+// AddAttachments adds the attachments that the group does not have yet. An existing tag keeps its value.
+func (g *ScalingGroup) AddAttachments(ctx context.Context, attachments Attachments) error {
 	const maxPerCall = 10
 	name := g.AutoScalingGroupName
 	var tags []types.Tag
-	for _, tag := range extras.Tags {
+	for _, tag := range attachments.Tags {
 		if !slices.ContainsFunc(g.Tags, func(own types.TagDescription) bool { return aws.ToString(own.Key) == aws.ToString(tag.Key) }) {
 			tags = append(tags, types.Tag{
 				ResourceType: tag.ResourceType, ResourceId: name, Key: tag.Key, Value: tag.Value, PropagateAtLaunch: tag.PropagateAtLaunch,
@@ -284,13 +284,13 @@ func (g *ScalingGroup) AddExtras(ctx context.Context, extras Extras) error {
 			return err
 		}
 	}
-	for batch := range slices.Chunk(missingFrom(g.TargetGroupARNs, extras.TargetGroups), maxPerCall) {
+	for batch := range slices.Chunk(missingFrom(g.TargetGroupARNs, attachments.TargetGroups), maxPerCall) {
 		in := &autoscaling.AttachLoadBalancerTargetGroupsInput{AutoScalingGroupName: name, TargetGroupARNs: batch}
 		if _, err := g.client.AttachLoadBalancerTargetGroups(ctx, in); err != nil {
 			return err
 		}
 	}
-	for batch := range slices.Chunk(missingFrom(g.LoadBalancerNames, extras.LoadBalancers), maxPerCall) {
+	for batch := range slices.Chunk(missingFrom(g.LoadBalancerNames, attachments.LoadBalancers), maxPerCall) {
 		in := &autoscaling.AttachLoadBalancersInput{AutoScalingGroupName: name, LoadBalancerNames: batch}
 		if _, err := g.client.AttachLoadBalancers(ctx, in); err != nil {
 			return err

@@ -9,8 +9,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Profile describes a Fargate profile.
-func (s *Session) Profile(ctx context.Context, cluster, name string) (*types.FargateProfile, error) {
+// FargateProfile describes a Fargate profile.
+func (s *Session) FargateProfile(ctx context.Context, cluster, name string) (*types.FargateProfile, error) {
 	out, err := s.EKS.DescribeFargateProfile(ctx, &eks.DescribeFargateProfileInput{ClusterName: &cluster, FargateProfileName: &name})
 	if err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ func (s *Session) ProfileNames(ctx context.Context, cluster string) ([]string, e
 // Profiles describes all of a cluster's Fargate profiles.
 func (s *Session) Profiles(ctx context.Context, cluster string) ([]types.FargateProfile, error) {
 	list := func() ([]string, error) { return s.ProfileNames(ctx, cluster) }
-	return describeEach(list, func(name string) (*types.FargateProfile, error) { return s.Profile(ctx, cluster, name) })
+	return describeEach(list, func(name string) (*types.FargateProfile, error) { return s.FargateProfile(ctx, cluster, name) })
 }
 
 // CreateFargateProfile starts creating a Fargate profile.

@@ -87,7 +87,7 @@ func CopyAttachments(ctx context.Context, attempt *step.Attempt, retired plan.Re
 	if successor == nil {
 		return cmp.Or(err, problem.Await("node group %s to have an Auto Scaling group", retired.Successor))
 	}
-	if err := successor.AddExtras(ctx, old.Extras(attempt.Name)); err != nil || len(successor.Serving()) == 0 {
+	if err := successor.AddAttachments(ctx, old.Extras(attempt.Name)); err != nil || len(successor.Serving()) == 0 {
 		return err
 	}
 	for _, targetGroup := range old.TargetGroupARNs {
