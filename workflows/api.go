@@ -195,6 +195,8 @@ type Obstacle struct {
 	Cause     string    `json:"cause"`
 	Findings  []Finding `json:"findings,omitempty"`
 	Skippable bool      `json:"skippable,omitempty"`
+	// ForceNodeGroups names the node groups that a resume could force.
+	ForceNodeGroups []string `json:"forceNodeGroups,omitempty"`
 }
 
 // Waiver records a finding that was waived.

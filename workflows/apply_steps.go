@@ -6,7 +6,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/items"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -35,9 +35,9 @@ func fillInValues(settings *spec.AddonSettings, name string, file []spec.Addon) 
 	}
 }
 
-func (a *applyRun) itemRequest(item spec.AnyItem) activities.ItemRequest {
+func (a *applyRun) itemRequest(item spec.AnyItem) items.Request {
 	version := cmp.Or(a.in.Spec.Version, a.version)
-	return activities.ItemRequest{AnyItem: item, Encrypted: a.in.Encrypted(), Version: version}
+	return items.Request{AnyItem: item, Encrypted: a.in.Encrypted(), Version: version}
 }
 
 func beforeUpgrade(action plan.Action) bool { return action.BeforeUpgrade }

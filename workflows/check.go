@@ -8,7 +8,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -77,7 +77,7 @@ func causeOf(err error) error {
 	return err
 }
 
-func (s step) readRolloutRecord(ctx workflow.Context, version spec.Version) (record activities.Proof, err error) {
+func (s step) readRolloutRecord(ctx workflow.Context, version spec.Version) (record monitor.RolloutRecord, err error) {
 	err = s.call(ctx, kubernetesRead, s.run.timeouts.Read, act.ReadProof, version).Get(ctx, &record)
 	return record, err
 }

@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/workflows"
@@ -31,7 +32,7 @@ type clusters struct {
 
 	mu     sync.Mutex
 	states map[string]*plan.State
-	proofs map[string]activities.Proof
+	proofs map[string]monitor.RolloutRecord
 	// log has what happened, as "2027-03-14 03:00 dev control plane", in UTC.
 	log []string
 	// broken clusters fail their control plane's update, and sick ones their health check once they are upgraded.
@@ -45,7 +46,7 @@ type clusters struct {
 }
 
 func newClusters() *clusters {
-	return &clusters{states: map[string]*plan.State{}, proofs: map[string]activities.Proof{}, broken: map[string]bool{}, sick: map[string]bool{}, open: map[string]bool{}}
+	return &clusters{states: map[string]*plan.State{}, proofs: map[string]monitor.RolloutRecord{}, broken: map[string]bool{}, sick: map[string]bool{}, open: map[string]bool{}}
 }
 
 // at returns a new environment, for another run on the same clusters.
@@ -124,7 +125,7 @@ func (c *clusters) AwaitUpdate(_ context.Context, call call, op plan.Operation) 
 	return done, err
 }
 
-func (c *clusters) AwaitHealth(_ context.Context, call call, _ activities.HealthRules) (err error) {
+func (c *clusters) AwaitHealth(_ context.Context, call call, _ monitor.Rules) (err error) {
 	event := ""
 	if call.Step == "Check health" {
 		event = "checked"
@@ -137,19 +138,19 @@ func (c *clusters) AwaitHealth(_ context.Context, call call, _ activities.Health
 	return err
 }
 
-func (c *clusters) ReadProof(_ context.Context, call call, _ spec.Version) (proof activities.Proof, err error) {
+func (c *clusters) ReadProof(_ context.Context, call call, _ spec.Version) (proof monitor.RolloutRecord, err error) {
 	c.with(call, "", func(*plan.State) { proof = c.proofs[call.Cluster.Name] })
 	return proof, nil
 }
 
 func (c *clusters) BeginRollout(_ context.Context, call call, _ spec.Version) error {
-	c.with(call, "", func(*plan.State) { c.proofs[call.Cluster.Name] = activities.Proof{} })
+	c.with(call, "", func(*plan.State) { c.proofs[call.Cluster.Name] = monitor.RolloutRecord{} })
 	return nil
 }
 
 func (c *clusters) RecordSoak(_ context.Context, call call, _ spec.Version, soaked spec.Duration) error {
 	c.with(call, "", func(*plan.State) {
-		c.proofs[call.Cluster.Name] = activities.Proof{Soaked: soaked}
+		c.proofs[call.Cluster.Name] = monitor.RolloutRecord{Soaked: soaked}
 	})
 	return nil
 }
@@ -180,7 +181,7 @@ func (c *clusters) nextRegression() time.Duration {
 	return next
 }
 
-func (*clusters) WatchHealth(context.Context, call, activities.HealthRules, []spec.HealthCheck) error {
+func (*clusters) WatchHealth(context.Context, call, monitor.Rules, []spec.HealthCheck) error {
 	return failure("a workload regressed")
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
@@ -57,8 +57,8 @@ func (g *gate) configure(strategy spec.Manner) {
 
 func (g *gate) isOpen() bool { return g.baseline >= baselineTaken }
 
-func (g *gate) rules() activities.HealthRules {
-	rules := activities.HealthRules{Steady: g.steady, Limit: g.run.timeouts.Health, Rollout: g.rollout, Opened: g.isOpen()}
+func (g *gate) rules() monitor.Rules {
+	rules := monitor.Rules{Steady: g.steady, Limit: g.run.timeouts.Health, Rollout: g.rollout, Opened: g.isOpen()}
 	waivers := slices.Clone(g.waivers)
 	for _, given := range g.run.status.Interventions {
 		waivers = append(waivers, given.Waive...)
@@ -191,7 +191,7 @@ func (g *gate) evaluate(ctx workflow.Context, s step) error {
 	return g.runChecks(ctx, s)
 }
 
-func (g *gate) awaitHealth(ctx workflow.Context, s step, rules activities.HealthRules) error {
+func (g *gate) awaitHealth(ctx workflow.Context, s step, rules monitor.Rules) error {
 	timeout := rules.Limit
 	timeout.Limit = min(timeout.Limit+g.steady, spec.Duration(spec.MaxDuration))
 	return s.call(ctx, kubernetesRead, timeout, act.AwaitHealth, rules).Get(ctx, nil)
@@ -207,7 +207,7 @@ func (g *gate) runChecks(ctx workflow.Context, s step) error {
 
 // asBlocked turns a failed health check into a block that lists the operator's options. It returns any other error
 // unchanged.
-func (g *gate) asBlocked(err error, title string, rules activities.HealthRules) error {
+func (g *gate) asBlocked(err error, title string, rules monitor.Rules) error {
 	if !failedInActivity(err, problem.Failed, problem.TimedOut) {
 		return err
 	}

@@ -5,7 +5,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
@@ -37,7 +37,7 @@ func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s step, move *plan.M
 // replaceNodes replaces old nodes until none is left, with a safe point after each.
 func (u *upgradeRun) replaceNodes(ctx workflow.Context, s step, move plan.Move) error {
 	for {
-		var node *activities.OldNode
+		var node *nodes.OldNode
 		if err := s.write(ctx, drainWrite, u.timeouts.NodeGroup, act.SurgeNode, &node, move); err != nil || node == nil {
 			return err
 		}
@@ -51,7 +51,7 @@ func (u *upgradeRun) replaceNodes(ctx workflow.Context, s step, move plan.Move) 
 }
 
 // replaceNode drains a node, and terminates it only after its pods are Ready elsewhere.
-func (u *upgradeRun) replaceNode(ctx workflow.Context, s step, move plan.Move, node activities.OldNode) (err error) {
+func (u *upgradeRun) replaceNode(ctx workflow.Context, s step, move plan.Move, node nodes.OldNode) (err error) {
 	var returned bool
 	if node.Name != "" {
 		if returned, err = u.drainNode(ctx, s, node); err != nil {
@@ -68,7 +68,7 @@ func (u *upgradeRun) replaceNode(ctx workflow.Context, s step, move plan.Move, n
 }
 
 // drainNode drains a node. It reports whether any pod came back to it, and so moves only when the node is terminated.
-func (r *run) drainNode(ctx workflow.Context, s step, node activities.OldNode) (returned bool, err error) {
+func (r *run) drainNode(ctx workflow.Context, s step, node nodes.OldNode) (returned bool, err error) {
 	var pods []string
 	err = s.write(ctx, drainWrite, r.timeouts.NodeGroup, act.DrainNode, &pods, node)
 	return len(pods) > 0, err

@@ -5,7 +5,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -45,18 +45,18 @@ func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) 
 	drained := map[string]bool{}
 	occupied := map[string]bool{}
 	for {
-		var nodes []activities.CordonedNode
-		if err := s.write(ctx, kubernetesWrite, r.timeouts.NodeGroup, act.CordonNodeGroup, &nodes, old); err != nil {
+		var cordoned []nodes.CordonedNode
+		if err := s.write(ctx, kubernetesWrite, r.timeouts.NodeGroup, act.CordonNodeGroup, &cordoned, old); err != nil {
 			return err
 		}
-		nodes = slices.DeleteFunc(nodes, func(node activities.CordonedNode) bool {
+		cordoned = slices.DeleteFunc(cordoned, func(node nodes.CordonedNode) bool {
 			podsLeft, done := drained[node.Name]
 			return done && (podsLeft || !node.HeedCordon)
 		})
-		if len(nodes) == 0 {
+		if len(cordoned) == 0 {
 			return nil
 		}
-		for i, node := range nodes {
+		for i, node := range cordoned {
 			if node.HasPods && old.Successor != "" {
 				occupied[node.Name] = true
 				if err := r.growSuccessor(ctx, s, old.Successor, node, len(occupied)); err != nil {
@@ -69,7 +69,7 @@ func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) 
 			}
 			drained[node.Name] = returned || old.Force
 			// The empty nodes come first and share one check, which also covers what an earlier run drained from them.
-			if i+1 < len(nodes) && !nodes[i+1].HasPods {
+			if i+1 < len(cordoned) && !cordoned[i+1].HasPods {
 				continue
 			}
 			if err := r.gate.checkNode(ctx, s, "draining node "+node.Name); err != nil {
@@ -81,8 +81,8 @@ func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) 
 
 // growSuccessor scales the new group to one node for each old node that had pods, with one in this node's zone if a
 // pod needs that.
-func (r *run) growSuccessor(ctx workflow.Context, s step, successor string, node activities.CordonedNode, oldNodes int) error {
-	for request := (activities.SuccessorRequest{Successor: successor, Node: node, Size: int32(oldNodes)}); ; request.Added++ {
+func (r *run) growSuccessor(ctx workflow.Context, s step, successor string, node nodes.CordonedNode, oldNodes int) error {
+	for request := (nodes.SuccessorRequest{Successor: successor, Node: node, Size: int32(oldNodes)}); ; request.Added++ {
 		var size int32
 		if err := s.write(ctx, kubernetesWrite, r.timeouts.NodeGroup, act.SizeSuccessor, &size, request); err != nil || size == 0 {
 			return err

@@ -158,7 +158,7 @@ func TestRecordRollOfSelfManagedNodes(t *testing.T) {
 	r.keepText("internal/report", "blocked.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
 	for _, tag := range r.scalingGroup(own).Tags {
 		if *tag.Key == observe.SurgeTag {
-			r.keepText("activities", "surge.tag", *tag.Key+"\n"+*tag.Value+"\n")
+			r.keepText("internal/nodes", "surge.tag", *tag.Key+"\n"+*tag.Value+"\n")
 		}
 	}
 	r.eksflow("cancel", "--workflow-id", id).exits(0)
@@ -191,7 +191,7 @@ func TestRecordFleet(t *testing.T) {
 	r.keep("soaking", id)
 	run.exits(4).says("Stage prod: get approval")
 	r.keep("awaiting-stage", id)
-	r.keepConfigMaps("activities", "eksflow-rollout-", func(string) string { return "rollout." + r.name + ".json" })
+	r.keepConfigMaps("internal/health/monitor", "eksflow-rollout-", func(string) string { return "rollout." + r.name + ".json" })
 	r.keepHistory("done", r.lastChild(id, workflows.CheckClusterType))
 	r.eksflow("approve", "--workflow-id", id).exits(0)
 	chain := r.chain(id)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
@@ -68,7 +69,7 @@ func podOf(p *corev1.Pod, before *pod) *pod {
 			summary.ready = c.Status == corev1.ConditionTrue
 		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse:
 			summary.unschedulable = true
-			summary.reason = withMessage(c.Reason, c.Message)
+			summary.reason = kube.SchedulingFailure(p)
 		}
 	}
 	if before != nil {
@@ -101,19 +102,12 @@ func pinnedNode(p *corev1.Pod) string {
 func (p *pod) readContainer(c corev1.ContainerStatus) {
 	p.restarts += c.RestartCount
 	last := c.LastTerminationState.Terminated
-	var ending string
-	if last != nil {
-		ending = fmt.Sprintf(", after %s (exit code %d)", cmp.Or(last.Reason, "it ended"), last.ExitCode)
-	}
 	switch state := c.State; {
-	case state.Waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, state.Waiting.Reason):
+	case kube.ContainerFailure(c) != "":
 		p.crashed = true
-		p.reason = "container " + c.Name + " is in " + withMessage(state.Waiting.Reason+ending, state.Waiting.Message)
-	case state.Terminated != nil && state.Terminated.ExitCode != 0:
-		p.crashed = true
-		p.reason = fmt.Sprintf("container %s ended with %s (exit code %d)", c.Name, state.Terminated.Reason, state.Terminated.ExitCode)
+		p.reason = kube.ContainerFailure(c)
 	case state.Running != nil && last != nil && !p.crashed:
-		p.reason = fmt.Sprintf("container %s has restarted %s%s", c.Name, text.Count(int(c.RestartCount), "time"), ending)
+		p.reason = fmt.Sprintf("container %s has restarted %s%s", c.Name, text.Count(int(c.RestartCount), "time"), kube.LastExit(c))
 		ran := last.FinishedAt.Sub(last.StartedAt.Time)
 		if until := state.Running.StartedAt.Add(ran * 3 / 2); c.RestartCount > 1 && ran < crashLoopResetAfter && until.After(p.crashLoopUntil) {
 			p.crashLoopUntil = until

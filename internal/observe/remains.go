@@ -17,6 +17,7 @@ import (
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/sweep"
 )
 
 // Remains reads all that a teardown could remove, whatever state the cluster is in.
@@ -25,14 +26,14 @@ func (c *Cluster) Remains(ctx context.Context, options spec.TeardownOptions, bli
 	if err != nil {
 		return r, err
 	}
-	if r.Assets, err = c.AWS.Assets(ctx, c.Name); err != nil {
+	if r.Assets, err = sweep.List(ctx, c.AWS, c.Name); err != nil {
 		return r, err
 	}
 	// An older driver's volumes have no tag that names the cluster.
 	known := func(id string) bool {
 		return slices.ContainsFunc(r.Assets, func(a plan.Asset) bool { return a.ID == id })
 	}
-	untagged, err := c.AWS.Volumes(ctx, slices.DeleteFunc(plan.EBSOf(r.Volumes), known))
+	untagged, err := sweep.Volumes(ctx, c.AWS, slices.DeleteFunc(plan.EBSOf(r.Volumes), known))
 	if err != nil {
 		return r, err
 	}
@@ -40,13 +41,13 @@ func (c *Cluster) Remains(ctx context.Context, options spec.TeardownOptions, bli
 	if err := c.readProtection(ctx, &r); err != nil {
 		return r, err
 	}
-	r.Found, err = c.AWS.Related(ctx, c.Name, r.Related(options))
+	r.Found, err = sweep.FindRelated(ctx, c.AWS, c.Name, r.Related(options))
 	return r, err
 }
 
 func (c *Cluster) readProtection(ctx context.Context, r *plan.Remains) error {
 	for _, balancer := range r.Balancers() {
-		protected, err := c.AWS.IsProtected(ctx, balancer)
+		protected, err := sweep.HasDeletionProtection(ctx, c.AWS, balancer)
 		switch {
 		case cloud.IsDenied(err):
 			r.ProtectionDenied = true

@@ -117,5 +117,5 @@ func (c *Cluster) Launches(ctx context.Context, group *cloud.ScalingGroup) (clou
 		return template, plan.Image{}, err
 	}
 	image, err := c.AWS.Image(ctx, template.ImageID)
-	return template, image, err
+	return template, plan.Image(image), err
 }

@@ -60,7 +60,7 @@ func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *clou
 	template := spec.LaunchTemplate{ID: aws.ToString(named.LaunchTemplateId), Name: aws.ToString(named.LaunchTemplateName)}
 	if move.TemplateVersion == "" {
 		if i := slices.IndexFunc(a.State.ScalingGroups, func(g plan.ScalingGroup) bool { return g.Name == move.Name }); i >= 0 {
-			err := a.Cluster.AWS.TryNewImage(ctx, a.State.ScalingGroups[i].Image, spec.MinorOf(move.To))
+			err := a.Cluster.AWS.TryNewImage(ctx, cloud.Image(a.State.ScalingGroups[i].Image), spec.MinorOf(move.To))
 			a.record(ctx, "ssm:GetParameter", "AWS's public image parameters", err)
 		}
 		a.tryTemplateVersion(ctx, template)

@@ -1,0 +1,6 @@
+package plan
+
+// DisruptsNodes reports whether an action outside the hops takes nodes away from running pods.
+func DisruptsNodes(a Action) bool {
+	return a.Disruptive && (ConfigureNodeGroup.Is(a) || RetireNodeGroup.Is(a) || DeleteProfile.Is(a))
+}
