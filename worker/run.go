@@ -36,7 +36,10 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 			return err
 		}
 		defer server.Close()
-		s.temporal.Metrics = registry.SDK()
+		s.temporal.Metrics, err = registry.NewTemporalHandler(logger)
+		if err != nil {
+			return err
+		}
 	}
 	pool, err := cloud.NewPool(ctx, s.awsRate, registry)
 	if err != nil {

@@ -3,14 +3,11 @@ package clusterfile
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"sync"
 
-	"go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
@@ -78,40 +75,14 @@ func (k *kustomizeSources) RoundTrip(request *http.Request) (*http.Response, err
 	return reply, nil
 }
 
-// check passes a file that does not parse: it may be a generator's content, and otherwise kustomize reports it.
+// embeddedYAMLFields are the fields of a kustomization, or of a plugin's configuration, whose strings are parsed as YAML.
+var embeddedYAMLFields = []string{"patch", "patches", "patchesStrategicMerge", "jsonOp", "generators", "transformers", "validators"}
+
+// check returns an error, and keeps the first one, if a file takes the anchors over their limit. A file that does not
+// parse passes: it may be a generator's content, and otherwise kustomize reports it.
 func (k *kustomizeSources) check(name string, data []byte) error {
-	if errors.Is(k.anchors.Check(data), strict.ErrAnchors) {
-		k.refusal = cmp.Or(k.refusal, fmt.Errorf("%s: %w", name, strict.ErrAnchors))
-		return k.refusal
-	}
-	if !slices.ContainsFunc(inlineYAML, func(key string) bool { return bytes.Contains(data, []byte(key)) }) ||
-		!bytes.Contains(data, []byte("&")) {
-		return nil
-	}
-	for documents := yaml.NewDecoder(bytes.NewReader(data)); k.refusal == nil; {
-		var document yaml.Node
-		if documents.Decode(&document) != nil {
-			break
-		}
-		k.checkInline(name, &document, false)
+	if err := k.anchors.CheckEmbedded(data, embeddedYAMLFields); err != nil {
+		k.refusal = cmp.Or(k.refusal, fmt.Errorf("%s: %w", name, err))
 	}
 	return k.refusal
-}
-
-// inlineYAML are the fields of a kustomization, or of a plugin's configuration, whose text is parsed in its turn.
-var inlineYAML = []string{"patch", "patches", "patchesStrategicMerge", "jsonOp", "generators", "transformers", "validators"}
-
-func (k *kustomizeSources) checkInline(name string, node *yaml.Node, parsed bool) {
-	if parsed && node.Alias != nil && node.Alias.Kind == yaml.ScalarNode {
-		node = node.Alias
-	}
-	if parsed && node.Kind == yaml.ScalarNode {
-		_ = k.check(name, []byte(node.Value)) // It keeps its refusal.
-	}
-	for i, child := range node.Content {
-		if node.Kind == yaml.MappingNode {
-			parsed = i%2 == 1 && slices.Contains(inlineYAML, node.Content[i-1].Value)
-		}
-		k.checkInline(name, child, parsed)
-	}
 }

@@ -1,7 +1,12 @@
-// Package strict decodes what people write into Go structs, by their json tags.
-// Unlike encoding/json it reports every unknown, repeated or mistyped field at
-// once, with its path and line, and it reads a scalar as the text that was
-// written, so that an unquoted 1.30 or 012345678901 keeps its zero.
+// Package strict decodes user input into Go structs, by their json tags.
+//
+// Unlike encoding/json, it reports every unknown, repeated or mistyped field at once, with its path and line. It also
+// reads a scalar as the text that was written, so an unquoted 1.30 or 012345678901 keeps its zero.
+//
+// A type with an UnmarshalText method decides for itself what it accepts. Any other string type with a Values method is
+// an enum, and accepts exactly those values.
+//
+// The public API imports this package, so it must not import Kubernetes, Helm or AWS clients.
 package strict
 
 import (
@@ -10,6 +15,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -20,39 +26,46 @@ import (
 
 const (
 	maxDepth = 100
-	// maxExpanded bounds what a file is rewritten to.
-	maxExpanded = 8 << 20
+	// maxExpandedBytes limits the size of the JSON that a document is rewritten to.
+	maxExpandedBytes = 8 << 20
+	// maxPathLength limits a field's path. Otherwise every field below a long key would hold a copy of that key.
+	maxPathLength = 300
 
 	tagString = "!!str"
+	tagInt    = "!!int"
 	tagFloat  = "!!float"
 	tagBool   = "!!bool"
 	tagNull   = "!!null"
+	tagMerge  = "!!merge"
 )
 
-// Lines maps a field's path to the line that it is on.
+// Lines maps a field's path to its line number.
 type Lines map[string]int
 
-// decoder checks a tree against a type while it rewrites the tree as plain
-// JSON, with null for whatever is wrong, and leaves the rest to encoding/json.
+// decoder checks a node tree against a type while it rewrites the tree as plain JSON, with null for each invalid value.
+// encoding/json then fills in the struct.
 type decoder struct {
 	out      bytes.Buffer
 	lines    Lines
 	problems Problems
 	depth    int
-	// spent counts fields read, which a chain of merge keys can do without writing any.
-	spent  int
-	isJSON bool
-	// exactNumbers is set within Helm values, where 1.30 is a number like any other.
-	exactNumbers bool
+	// fieldsRead counts against the size limit, since a chain of merge keys can read many fields and write none.
+	fieldsRead int
+	tooDeep    bool
+	// fromJSON is set if the tree came from ParseJSON. Helm values in it need no conversion.
+	fromJSON bool
+	// inHelmValues is set inside Helm values, where 1.30 is an ordinary number.
+	inHelmValues bool
 }
 
-var freeForm = reflect.TypeFor[json.RawMessage]()
+var freeFormType = reflect.TypeFor[json.RawMessage]()
 
-func decodeAs(root *yaml.Node, t reflect.Type, isJSON bool, into any) (Lines, Problems) {
-	d := decoder{lines: Lines{}, isJSON: isJSON}
-	d.value(root, t, "")
-	if d.exhausted() {
-		return nil, Problems{{Message: fmt.Sprintf("with its anchors expanded, it is larger than %d MiB or nested more than %d levels deep; use fewer anchors", maxExpanded>>20, maxDepth)}}
+// decode checks root against t, and stores the result in into.
+func (d *decoder) decode(root *yaml.Node, t reflect.Type, into any) (Lines, Problems) {
+	d.lines = Lines{}
+	d.writeValue(root, t, "")
+	if d.isOverLimit() {
+		return nil, Problems{{Message: fmt.Sprintf("with its anchors expanded, it is larger than %d MiB or nested more than %d levels deep; use fewer anchors", maxExpandedBytes>>20, maxDepth)}}
 	}
 	if err := json.Unmarshal(d.out.Bytes(), into); err != nil {
 		d.problems.Add("", "%v", err)
@@ -60,84 +73,96 @@ func decodeAs(root *yaml.Node, t reflect.Type, isJSON bool, into any) (Lines, Pr
 	return d.lines, d.problems
 }
 
-func (d *decoder) exhausted() bool { return d.out.Len()+d.spent > maxExpanded }
+func (d *decoder) isOverLimit() bool { return d.tooDeep || d.out.Len()+d.fieldsRead > maxExpandedBytes }
 
-func (d *decoder) report(n *yaml.Node, path, format string, args ...any) {
-	if len(d.problems) <= maxShown {
-		d.problems = append(d.problems, Problem{Line: n.Line, Path: path, Message: fmt.Sprintf(format, args...)})
-	}
-}
-
-func (d *decoder) reject(n *yaml.Node, path, format string, args ...any) {
-	d.report(n, path, format, args...)
-	d.out.WriteString("null")
-}
-
-func (d *decoder) value(n *yaml.Node, t reflect.Type, path string) {
-	if !d.descend() {
-		return
-	}
-	defer func() { d.depth-- }()
-	n = resolved(n)
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	parser, parsesText := reflect.New(t).Interface().(encoding.TextUnmarshaler)
-	switch {
-	case n.ShortTag() == tagNull:
-		d.out.WriteString("null")
-	case !strings.HasPrefix(n.ShortTag(), "!!"):
-		d.reject(n, path, "%.60q is a YAML tag, which eksflow does not expand; write the value, in quotes if it begins with !", n.Tag)
-	case t == freeForm:
-		d.free(n, path)
-	case t == helmForm:
-		d.values(n, path)
-	case parsesText:
-		d.text(n, parser, path)
-	case t.Kind() == reflect.Struct, t.Kind() == reflect.Map:
-		d.object(n, t, path)
-	case t.Kind() == reflect.Slice:
-		d.list(n, t.Elem(), path)
-	case t.Kind() == reflect.Bool:
-		d.boolean(n, path)
-	case t.Kind() == reflect.String:
-		d.text(n, choicesOf(t), path)
-	default:
-		d.integer(n, t, path)
-	}
-}
-
-func (d *decoder) descend() bool {
+// enter goes one level deeper, unless a limit is reached. If it returns true, the caller must call leave.
+func (d *decoder) enter() bool {
 	if d.depth >= maxDepth {
-		d.spent = maxExpanded + 1
+		d.tooDeep = true
 	}
-	if d.exhausted() {
+	if d.isOverLimit() {
 		return false
 	}
 	d.depth++
 	return true
 }
 
-func (d *decoder) quote(s string) {
+func (d *decoder) leave() { d.depth-- }
+
+// report records a problem at n's line.
+func (d *decoder) report(n *yaml.Node, path, format string, args ...any) {
+	if len(d.problems) <= maxProblems {
+		d.problems = append(d.problems, Problem{Line: n.Line, Path: path, Message: fmt.Sprintf(format, args...)})
+	}
+}
+
+// reject records a problem, and writes null in place of the value.
+func (d *decoder) reject(n *yaml.Node, path, format string, args ...any) {
+	d.report(n, path, format, args...)
+	d.out.WriteString("null")
+}
+
+func (d *decoder) writeValue(n *yaml.Node, t reflect.Type, path string) {
+	if !d.enter() {
+		return
+	}
+	defer d.leave()
+	n = resolveAlias(n)
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch {
+	case n.ShortTag() == tagNull:
+		d.out.WriteString("null")
+	case !strings.HasPrefix(n.ShortTag(), "!!"):
+		d.reject(n, path, "%.60q is a YAML tag, which eksflow does not expand; write the value, in quotes if it begins with !", n.Tag)
+	case t == freeFormType:
+		d.writeFreeForm(n, path)
+	case t == helmValuesType:
+		d.writeHelmValues(n, path)
+	case t.Kind() == reflect.String, isTextUnmarshaler(t):
+		d.writeText(n, t, path)
+	case t.Kind() == reflect.Struct, t.Kind() == reflect.Map:
+		d.writeObject(n, t, path)
+	case t.Kind() == reflect.Slice:
+		d.writeList(n, t.Elem(), path)
+	case t.Kind() == reflect.Bool:
+		d.writeBool(n, path)
+	default:
+		d.writeInteger(n, t, path)
+	}
+}
+
+func isTextUnmarshaler(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
+func (d *decoder) writeQuoted(s string) {
 	quoted, _ := json.Marshal(s) // A string always encodes.
 	d.out.Write(quoted)
 }
 
-func (d *decoder) text(n *yaml.Node, parser encoding.TextUnmarshaler, path string) {
+func (d *decoder) writeText(n *yaml.Node, t reflect.Type, path string) {
 	if n.Kind != yaml.ScalarNode {
 		d.reject(n, path, "must be text, not %s", describe(n))
 		return
 	}
-	if parser != nil {
-		if err := parser.UnmarshalText([]byte(n.Value)); err != nil {
-			d.reject(n, path, "%v", err)
-			return
-		}
+	if err := checkText(t, n.Value); err != nil {
+		d.reject(n, path, "%v", err)
+		return
 	}
-	d.quote(n.Value)
+	d.writeQuoted(n.Value)
 }
 
-func (d *decoder) boolean(n *yaml.Node, path string) {
+// checkText returns an error if t does not accept value. UnmarshalText takes precedence over Values.
+func checkText(t reflect.Type, value string) error {
+	if unmarshaler, ok := reflect.New(t).Interface().(encoding.TextUnmarshaler); ok {
+		return unmarshaler.UnmarshalText([]byte(value))
+	}
+	return checkEnum(t, value)
+}
+
+func (d *decoder) writeBool(n *yaml.Node, path string) {
 	var value bool
 	if n.Kind != yaml.ScalarNode || n.ShortTag() == tagString && n.Style != 0 || n.Decode(&value) != nil {
 		d.reject(n, path, "must be true or false without quotes, not %s", describe(n))
@@ -146,7 +171,7 @@ func (d *decoder) boolean(n *yaml.Node, path string) {
 	d.out.WriteString(strconv.FormatBool(value))
 }
 
-func (d *decoder) integer(n *yaml.Node, t reflect.Type, path string) {
+func (d *decoder) writeInteger(n *yaml.Node, t reflect.Type, path string) {
 	value, err := strconv.ParseInt(n.Value, 10, t.Bits())
 	if err != nil {
 		d.reject(n, path, "must be a whole number, not %s", describe(n))
@@ -155,7 +180,7 @@ func (d *decoder) integer(n *yaml.Node, t reflect.Type, path string) {
 	d.out.WriteString(strconv.FormatInt(value, 10))
 }
 
-func (d *decoder) list(n *yaml.Node, element reflect.Type, path string) {
+func (d *decoder) writeList(n *yaml.Node, element reflect.Type, path string) {
 	if n.Kind != yaml.SequenceNode {
 		d.reject(n, path, "must be a list, not %s", describe(n))
 		return
@@ -167,25 +192,25 @@ func (d *decoder) list(n *yaml.Node, element reflect.Type, path string) {
 		}
 		itemPath := fmt.Sprintf("%s[%d]", path, i)
 		d.lines[itemPath] = item.Line
-		d.value(item, element, itemPath)
+		d.writeValue(item, element, itemPath)
 	}
 	d.out.WriteByte(']')
 }
 
-func (d *decoder) object(n *yaml.Node, t reflect.Type, path string) {
+func (d *decoder) writeObject(n *yaml.Node, t reflect.Type, path string) {
 	if n.Kind != yaml.MappingNode {
 		d.reject(n, path, "must be an object with named fields, not %s", describe(n))
 		return
 	}
 	d.out.WriteByte('{')
 	first := true
-	for _, pair := range d.pairs(n, path) {
-		keyPath := join(path, pair.key.Value)
-		valueType, known := member(t, pair.key.Value)
+	for _, entry := range d.readEntries(n, path) {
+		keyPath := joinPath(path, entry.key.Value)
+		valueType, knownNames := lookUpField(t, entry.key.Value)
 		if valueType == nil {
-			// A top-level x- field is a place to keep anchors.
-			if path != "" || !strings.HasPrefix(pair.key.Value, "x-") {
-				d.report(pair.key, keyPath, "unknown field; %s", Suggest(pair.key.Value, known))
+			// Top-level x- fields are ignored, so that users can define anchors there.
+			if path != "" || !strings.HasPrefix(entry.key.Value, "x-") {
+				d.report(entry.key, keyPath, "unknown field; %s", Suggest(entry.key.Value, knownNames))
 			}
 			continue
 		}
@@ -193,51 +218,121 @@ func (d *decoder) object(n *yaml.Node, t reflect.Type, path string) {
 			d.out.WriteByte(',')
 		}
 		first = false
-		d.lines[keyPath] = pair.key.Line
-		d.quote(pair.key.Value)
+		d.lines[keyPath] = entry.key.Line
+		d.writeQuoted(entry.key.Value)
 		d.out.WriteByte(':')
-		d.value(pair.value, valueType, keyPath)
+		d.writeValue(entry.value, valueType, keyPath)
 	}
 	d.out.WriteByte('}')
 }
 
-// join cuts a path short, or every field below a long key would hold a copy of it.
-func join(path, key string) string {
-	const longest = 300
-	key = key[:min(len(key), max(longest-len(path), 0))]
+type mapEntry struct{ key, value *yaml.Node }
+
+// readEntries returns a mapping's own entries, then those that its merge keys add. It reports bad and repeated keys.
+func (d *decoder) readEntries(n *yaml.Node, path string) []mapEntry {
+	if !d.enter() {
+		return nil
+	}
+	defer d.leave()
+	d.fieldsRead += len(n.Content) + 1
+
+	var entries []mapEntry
+	var merged []*yaml.Node
+	firstLine := map[string]int{}
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		key := resolveAlias(n.Content[i])
+		value := resolveAlias(n.Content[i+1])
+		switch line, repeated := firstLine[key.Value]; {
+		case key.ShortTag() == tagMerge && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.ShortTag() == tagMerge:
+			merged = append(merged, value)
+		case key.Kind != yaml.ScalarNode:
+			d.report(key, path, "a field's name must be text; if this is a {{template}} or a ${reference}, put it in quotes")
+		case repeated:
+			d.report(key, joinPath(path, key.Value), "is given twice, first on line %d; keep one", line)
+		default:
+			firstLine[key.Value] = key.Line
+			entries = append(entries, mapEntry{key, value})
+		}
+	}
+	for _, source := range merged {
+		if resolveAlias(source).Kind != yaml.MappingNode {
+			d.report(source, path, "<< must be given an object, not %s", describe(resolveAlias(source)))
+			continue
+		}
+		for _, entry := range d.readEntries(resolveAlias(source), path) {
+			if _, overridden := firstLine[entry.key.Value]; !overridden {
+				firstLine[entry.key.Value] = entry.key.Line
+				entries = append(entries, entry)
+			}
+		}
+	}
+	return entries
+}
+
+// lossyNumber matches a number that would lose a significant zero: a version such as 1.30, or an account ID.
+var lossyNumber = regexp.MustCompile(`^([1-9][0-9]*\.[0-9]*[1-9]0+|0[0-9]{11})$`)
+
+// writeFreeForm writes a value that has no schema. It follows kubectl, where yes and off are booleans, except that a
+// lossy number stays a string.
+func (d *decoder) writeFreeForm(n *yaml.Node, path string) {
+	var boolean bool
+	var number any
+	switch tag := n.ShortTag(); {
+	case n.Kind == yaml.MappingNode:
+		d.writeObject(n, reflect.TypeFor[map[string]json.RawMessage](), path)
+	case n.Kind == yaml.SequenceNode:
+		d.writeList(n, freeFormType, path)
+	case (tag == tagBool || tag == tagString && n.Style == 0) && n.Decode(&boolean) == nil:
+		d.out.WriteString(strconv.FormatBool(boolean))
+	case tag != tagFloat && tag != tagInt, !d.inHelmValues && lossyNumber.MatchString(n.Value):
+		d.writeQuoted(n.Value)
+	case json.Valid([]byte(n.Value)):
+		d.out.WriteString(n.Value)
+	case n.Decode(&number) == nil && json.Valid(fmt.Append(nil, number)):
+		fmt.Fprint(&d.out, number)
+	default:
+		d.writeQuoted(n.Value)
+	}
+}
+
+// joinPath appends a key to a path, and cuts the result at about maxPathLength.
+func joinPath(path, key string) string {
+	key = key[:min(len(key), max(maxPathLength-len(path), 0))]
 	if path == "" {
 		return key
 	}
 	return path + "." + key
 }
 
-// member returns the type of what t holds under a name, or else the names that it has.
-func member(t reflect.Type, name string) (reflect.Type, []string) {
+// lookUpField returns the type of t's field with the given name. If there is none, it returns the names that t has.
+func lookUpField(t reflect.Type, name string) (fieldType reflect.Type, knownNames []string) {
 	if t.Kind() == reflect.Map {
 		return t.Elem(), nil
 	}
-	var known []string
 	for _, field := range reflect.VisibleFields(t) {
 		switch tag := NameOf(field); tag {
 		case "":
 		case name:
 			if field.Tag.Get("strict") == "helm" {
-				return helmForm, nil
+				return helmValuesType, nil
 			}
 			return field.Type, nil
 		default:
-			known = append(known, tag)
+			knownNames = append(knownNames, tag)
 		}
 	}
-	return nil, known
+	return nil, knownNames
 }
 
-// NameOf is a field's name in a document, or empty if it has none.
+// NameOf returns the name in a field's json tag, or "" if it has none.
 func NameOf(field reflect.StructField) string {
 	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 	return strings.TrimPrefix(name, "-")
 }
 
+// describe returns how an error message refers to a value.
 func describe(n *yaml.Node) string {
 	switch n.Kind {
 	case yaml.MappingNode:

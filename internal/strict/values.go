@@ -9,10 +9,10 @@ import (
 	helmyaml "sigs.k8s.io/yaml"
 )
 
-// helmValues is the type by which a field with the tag strict:"helm" is decoded.
+// helmValues is the type that a field with the tag strict:"helm" is decoded as.
 type helmValues json.RawMessage
 
-var helmForm = reflect.TypeFor[helmValues]()
+var helmValuesType = reflect.TypeFor[helmValues]()
 
 // ValuesDocument is one document of a Helm values file.
 type ValuesDocument struct {
@@ -20,33 +20,34 @@ type ValuesDocument struct {
 	Lines Lines
 }
 
-// ValuesFile reads each document of a Helm values file as Helm does, and reports mistakes as YAML does.
+// ValuesFile decodes each document of a Helm values file as Helm would, and reports problems as YAML does.
 func ValuesFile(data []byte) (documents []ValuesDocument, problems Problems) {
-	roots, isJSON, problem := parse(data)
+	roots, problem := parseFile(data)
 	if problem != nil {
 		return nil, Problems{*problem}
 	}
 	for _, root := range roots {
-		var document ValuesDocument
-		var found Problems
-		document.Lines, found = decodeAs(root, helmForm, isJSON, &document.JSON)
-		documents, problems = append(documents, document), append(problems, found...)
+		var values json.RawMessage
+		lines, found := new(decoder).decode(root, helmValuesType, &values)
+		documents = append(documents, ValuesDocument{JSON: values, Lines: lines})
+		problems = append(problems, found...)
 	}
 	return documents, problems
 }
 
-// values looks for mistakes as in any free-form field, and leaves the meaning to the library that Helm uses.
-// That has its own rules for numbers, for keys such as on, and for the order of merge keys.
-func (d *decoder) values(n *yaml.Node, path string) {
-	start, known := d.out.Len(), len(d.problems)
-	d.exactNumbers = true
-	d.free(n, path)
-	d.exactNumbers = false
-	if d.isJSON || d.exhausted() || len(d.problems) > known {
+// writeHelmValues checks values like any free-form field, then converts them with the YAML library that Helm uses.
+// That library has its own rules for numbers, for keys such as on, and for the order of merge keys.
+func (d *decoder) writeHelmValues(n *yaml.Node, path string) {
+	start := d.out.Len()
+	problemsBefore := len(d.problems)
+	d.inHelmValues = true
+	d.writeFreeForm(n, path)
+	d.inHelmValues = false
+	if d.fromJSON || d.isOverLimit() || len(d.problems) > problemsBefore {
 		return
 	}
 	d.out.Truncate(start)
-	data, err := yaml.Marshal(standalone(n))
+	data, err := yaml.Marshal(expandAliases(n))
 	if err == nil {
 		data, err = helmyaml.YAMLToJSON(data)
 	}
@@ -58,21 +59,22 @@ func (d *decoder) values(n *yaml.Node, path string) {
 	d.out.Write(data)
 }
 
-// standalone copies a value with its aliases expanded, since their anchors may be outside it.
-func standalone(n *yaml.Node) *yaml.Node {
-	n = resolved(n)
+// expandAliases returns a copy of n with its aliases expanded, since their anchors may be outside n.
+func expandAliases(n *yaml.Node) *yaml.Node {
+	n = resolveAlias(n)
 	copied := &yaml.Node{Kind: n.Kind, Value: n.Value}
 	switch {
 	case n.Kind != yaml.ScalarNode:
 	case n.Style&yaml.TaggedStyle != 0:
-		copied.Tag, copied.Style = n.Tag, yaml.TaggedStyle|yaml.DoubleQuotedStyle
+		copied.Tag = n.Tag
+		copied.Style = yaml.TaggedStyle | yaml.DoubleQuotedStyle
 	case n.Style != 0, strings.Contains(n.Value, "\n"):
 		copied.Style = yaml.DoubleQuotedStyle
 	case n.Value == "":
 		copied.Value = "null"
 	}
 	for _, child := range n.Content {
-		copied.Content = append(copied.Content, standalone(child))
+		copied.Content = append(copied.Content, expandAliases(child))
 	}
 	return copied
 }

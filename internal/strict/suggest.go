@@ -1,0 +1,45 @@
+package strict
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// Suggest returns the end of an error about an unknown name: the closest known name, or else a list of them.
+func Suggest(word string, known []string) string {
+	best := ""
+	nearest := min(len(word)/3+1, 3) + 1
+	for _, candidate := range known {
+		if d := editDistance(strings.ToLower(text.Clip(word, 100)), strings.ToLower(candidate)); d < nearest {
+			best = candidate
+			nearest = d
+		}
+	}
+	if best != "" {
+		return fmt.Sprintf("did you mean %q?", best)
+	}
+	return "the choices are: " + text.Some(known, 30)
+}
+
+// editDistance returns the Levenshtein distance between a and b.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			above := row[j+1]
+			row[j+1] = min(diagonal, row[j]+1, above+1)
+			diagonal = above
+		}
+	}
+	return row[len(b)]
+}
