@@ -16,7 +16,7 @@ import (
 	"github.com/eksflow/eksflow/internal/temporalconn"
 )
 
-// maxCodecRequest holds Temporal's largest message several times over.
+// maxCodecRequest is several times the size of Temporal's largest message.
 const maxCodecRequest = 16 << 20
 
 type codecSettings struct {
@@ -36,13 +36,13 @@ func codecServerCommand() *cobra.Command {
 			if err == nil && !keys.Encrypts() {
 				err = fmt.Errorf("%s is not set; give it the workers' keys", codec.KeysVariable)
 			}
-			if err = errors.Join(err, s.checkListen(), s.readOrigins()); err != nil {
+			if err := errors.Join(err, s.validateListen(), s.normalizeOrigins()); err != nil {
 				return err
 			}
 			handler := http.MaxBytesHandler(converter.NewPayloadCodecHTTPHandler(keys), maxCodecRequest)
-			server, err := serve(s.listen, onlyFrom(s.origins, handler), defaultLogger())
+			server, err := serve(s.listen, allowOrigins(s.origins, handler), defaultLogger())
 			if err != nil {
-				return failure{err}
+				return runtimeError{err}
 			}
 			<-command.Context().Done()
 			return server.Close()
@@ -51,23 +51,23 @@ func codecServerCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8081", "the `ADDRESS` to serve at")
 	flags.StringArrayVar(&s.origins, "ui-origin", nil, "let the Web UI at this `URL` call it from a browser; repeatable")
-	flags.BoolVar(&s.behindProxy, "behind-proxy", false, "allow an address other than loopback, because a proxy before it checks who calls")
+	flags.BoolVar(&s.behindProxy, "behind-proxy", false, "allow an address other than loopback, because a proxy in front of it authenticates callers")
 	return command
 }
 
-func (s *codecSettings) checkListen() error {
+func (s *codecSettings) validateListen() error {
 	host, _, err := net.SplitHostPort(s.listen)
 	if err != nil {
 		return fmt.Errorf("--listen is %q; give HOST:PORT, such as 127.0.0.1:8081", s.listen)
 	}
 	if !s.behindProxy && host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return fmt.Errorf("--listen %s would let other machines decrypt payloads; use 127.0.0.1, or put a proxy with a login before it and add --behind-proxy", s.listen)
+		return fmt.Errorf("--listen %s would let other machines decrypt payloads; use 127.0.0.1, or put an authenticating proxy in front of it and add --behind-proxy", s.listen)
 	}
 	return nil
 }
 
-// readOrigins puts each in the form that a browser sends.
-func (s *codecSettings) readOrigins() error {
+// normalizeOrigins validates each origin, and rewrites it in the form that a browser sends.
+func (s *codecSettings) normalizeOrigins() error {
 	for i, given := range s.origins {
 		ui, err := url.Parse(given)
 		if err != nil || ui.Scheme != "http" && ui.Scheme != "https" || ui.Host == "" || strings.Contains(ui.Host, "*") {
@@ -79,10 +79,11 @@ func (s *codecSettings) readOrigins() error {
 	return nil
 }
 
-// onlyFrom turns other web pages away. CORS alone would still serve one whose name was rebound to this address.
-func onlyFrom(origins []string, next http.Handler) http.Handler {
+// allowOrigins rejects browser requests from other origins. CORS headers alone would not stop a DNS rebinding attack.
+func allowOrigins(origins []string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		origin, header := r.Header.Get("Origin"), w.Header()
+		origin := r.Header.Get("Origin")
+		header := w.Header()
 		header.Set("Vary", "Origin")
 		if origin != "" {
 			if !slices.Contains(origins, origin) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -16,39 +14,18 @@ import (
 	"go.temporal.io/sdk/client"
 )
 
-// serve answers in the background until the server is closed.
-func serve(address string, handler http.Handler, logger *slog.Logger) (*http.Server, error) {
-	server := &http.Server{Handler: handler, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
-	return server, listenAndServe(address, server, logger)
-}
-
-// listenAndServe returns once the server listens.
-func listenAndServe(address string, server *http.Server, logger *slog.Logger) error {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return fmt.Errorf("--listen: %w; give a free address of this machine", err)
-	}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			logger.Error("Stopped listening", "Error", err.Error())
-		}
-	}()
-	logger.Info("Listening", "Address", listener.Addr().String())
-	return nil
-}
-
-// health answers probes. Liveness leaves Temporal out, since a restart would not bring it back.
-type health struct {
+// probeServer serves the probes. Liveness does not depend on Temporal, since restarting the worker would not fix Temporal.
+type probeServer struct {
 	// poller is set while the worker runs.
 	poller atomic.Pointer[poller]
 }
 
-func (h *health) handler(metrics http.Handler) http.Handler {
+func (h *probeServer) handler(metrics http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", metrics)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if err := h.poller.Load().check(r.Context()); err != nil {
+		if err := h.poller.Load().checkPolling(r.Context()); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
@@ -57,13 +34,14 @@ func (h *health) handler(metrics http.Handler) http.Handler {
 	return mux
 }
 
-// poller is this worker as Temporal knows it.
+// poller identifies this worker on its task queue.
 type poller struct {
 	client              client.Client
 	taskQueue, identity string
 }
 
-func (p *poller) check(ctx context.Context) error {
+// checkPolling returns nil if Temporal lists this worker as a poller of the task queue. p is nil while the worker is not running.
+func (p *poller) checkPolling(ctx context.Context) error {
 	if p == nil {
 		return errors.New("not polling: the worker is waiting for Temporal, or stopping")
 	}

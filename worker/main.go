@@ -22,30 +22,31 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// runTypes are the workflows that do work, which leaves out the lock.
+// runTypes lists every workflow type except the lock.
 var runTypes = []string{
 	workflows.UpgradeClusterType, workflows.RollbackClusterType, workflows.ApplyClusterType, workflows.TeardownClusterType,
 	workflows.ImportClusterType, workflows.UpgradeFleetType, workflows.CheckClusterType,
 }
 
 type settings struct {
-	temporal  temporalconn.Settings
-	limits    limits.Limits
-	logFormat string
-	logLevel  string
-	awsRate   float64
-	listen    string
-	refresh   time.Duration
+	temporal        temporalconn.Settings
+	limits          limits.Limits
+	logFormat       string
+	logLevel        string
+	awsRate         float64
+	listen          string
+	refreshInterval time.Duration
 }
 
-// failure is an error after the command line was accepted. It exits 1, and any other 2.
-type failure struct{ error }
+// runtimeError wraps an error that happens after the command line was accepted. It exits with 1, and any other error with
+// 2.
+type runtimeError struct{ error }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	err := rootCommand().ExecuteContext(ctx)
-	if _, failed := errors.AsType[failure](err); failed {
+	if _, failed := errors.AsType[runtimeError](err); failed {
 		os.Exit(1)
 	} else if err != nil {
 		os.Exit(2)
@@ -58,16 +59,16 @@ func rootCommand() *cobra.Command {
 		Use:   "eksflow-worker",
 		Short: "Run eksflow's workflows",
 		Long: "Runs eksflow's workflows. It needs AWS credentials and a route to each cluster's endpoint.\n" +
-			"Stop or kill it at any time: the next worker on the task queue goes on from there.",
+			"Stop or kill it at any time: the next worker on the task queue continues its runs.",
 		Version: buildinfo.Version(), Args: cobra.NoArgs, SilenceUsage: true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		RunE: func(command *cobra.Command, _ []string) error {
-			logger, err := s.logger()
-			if err = errors.Join(err, s.validate()); err != nil {
+			logger, err := s.newLogger()
+			if err := errors.Join(err, s.validate()); err != nil {
 				return err
 			}
 			if err := s.run(command.Context(), logger); err != nil && command.Context().Err() == nil {
-				return failure{err}
+				return runtimeError{err}
 			}
 			return nil
 		},
@@ -77,9 +78,9 @@ func rootCommand() *cobra.Command {
 	s.limits.AddFlags(flags)
 	flags.StringVar(&s.logFormat, "log-format", "json", "json or text")
 	flags.StringVar(&s.logLevel, "log-level", "info", "debug, info, warn or error")
-	flags.Float64Var(&s.awsRate, "aws-rate", cloud.DefaultRate, "most AWS calls a second to one account and region")
+	flags.Float64Var(&s.awsRate, "aws-rate", cloud.DefaultRate, "maximum AWS calls per second to one account and region")
 	flags.StringVar(&s.listen, "listen", "", "serve /healthz, /readyz and /metrics at this `ADDRESS`, such as :8080")
-	flags.DurationVar(&s.refresh, "refresh-interval", 30*time.Second, "how often to count runs for /metrics, and look for search attributes")
+	flags.DurationVar(&s.refreshInterval, "refresh-interval", 30*time.Second, "how often to count runs for /metrics, and look for search attributes")
 	command.AddCommand(codecServerCommand(), proxyCommand())
 	return command
 }
@@ -89,8 +90,8 @@ func (s *settings) validate() error {
 	if !(s.awsRate > 0) { // NaN fails this too.
 		problems = append(problems, errors.New("--aws-rate must be above zero"))
 	}
-	if s.refresh < time.Second {
-		problems = append(problems, fmt.Errorf("--refresh-interval is %s; give 1s or more", s.refresh))
+	if s.refreshInterval < time.Second {
+		problems = append(problems, fmt.Errorf("--refresh-interval is %s; give 1s or more", s.refreshInterval))
 	}
 	if _, _, err := net.SplitHostPort(s.listen); s.listen != "" && err != nil {
 		problems = append(problems, fmt.Errorf("--listen is %q; give HOST:PORT or :PORT, such as :8080", s.listen))
@@ -98,12 +99,12 @@ func (s *settings) validate() error {
 	return errors.Join(problems...)
 }
 
-// defaultLogger is for the commands that have no flags for logs.
+// defaultLogger returns the logger for subcommands that have no logging flags.
 func defaultLogger() *slog.Logger {
 	return slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: redact.LogAttr}))
 }
 
-func (s *settings) logger() (*slog.Logger, error) {
+func (s *settings) newLogger() (*slog.Logger, error) {
 	var level slog.Level
 	if level.UnmarshalText([]byte(s.logLevel)) != nil {
 		return nil, fmt.Errorf("--log-level is %q; give debug, info, warn or error", s.logLevel)

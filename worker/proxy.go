@@ -13,27 +13,27 @@ import (
 )
 
 const (
-	apiKeyVariable = "TEMPORAL_API_KEY"
-	shortestAPIKey = 32
+	apiKeyVariable  = "TEMPORAL_API_KEY"
+	minAPIKeyLength = 32
 )
 
 func proxyCommand() *cobra.Command {
 	var temporal, ui, listen, uiListen string
 	command := &cobra.Command{
-		Use: "proxy", Short: "Ask for an API key before a Temporal server, and make its Web UI read-only", Args: cobra.NoArgs,
+		Use: "proxy", Short: "Require an API key for a Temporal server, and make its Web UI read-only", Args: cobra.NoArgs,
 		Long: "Lets only callers with the key in " + apiKeyVariable + " through to a Temporal server that has no login,\n" +
-			"and serves its Web UI for reading. It has no TLS. Nobody must be able to reach those two but through it.",
+			"and serves its Web UI read-only. It has no TLS. The server and the Web UI must not be reachable directly.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			key := os.Getenv(apiKeyVariable)
-			if len(key) < shortestAPIKey {
-				return fmt.Errorf("%s needs at least %d characters; make one with: openssl rand -hex 32", apiKeyVariable, shortestAPIKey)
+			if len(key) < minAPIKeyLength {
+				return fmt.Errorf("%s needs at least %d characters; make one with: openssl rand -hex 32", apiKeyVariable, minAPIKeyLength)
 			}
 			for _, address := range []string{temporal, ui} {
 				if _, _, err := net.SplitHostPort(address); err != nil {
 					return fmt.Errorf("give --temporal and --ui, each as HOST:PORT; one is %q", address)
 				}
 			}
-			return runProxies(command.Context(), []listeningServer{
+			return runProxies(command.Context(), []proxyServer{
 				{listen, authproxy.RequireKey(key, temporal)},
 				{uiListen, authproxy.ReadOnlyUI(ui)},
 			})
@@ -47,17 +47,17 @@ func proxyCommand() *cobra.Command {
 	return command
 }
 
-type listeningServer struct {
+type proxyServer struct {
 	address string
 	*http.Server
 }
 
-// runProxies serves until ctx ends.
-func runProxies(ctx context.Context, servers []listeningServer) error {
+// runProxies runs the servers until ctx is done.
+func runProxies(ctx context.Context, servers []proxyServer) error {
 	logger := defaultLogger()
 	for _, server := range servers {
 		if err := listenAndServe(server.address, server.Server, logger); err != nil {
-			return failure{err}
+			return runtimeError{err}
 		}
 		context.AfterFunc(ctx, func() { _ = server.Close() })
 	}

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"log/slog"
+	"math"
 	"os"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/worker"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
 	"github.com/eksflow/eksflow/activities"
@@ -24,12 +27,14 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
+// run connects to AWS and Temporal, and runs the worker until ctx is done or the worker fails.
 func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
-	// Helm warns through the standard logger, and quotes values when it does.
+	// Helm logs warnings to the standard logger, and they may quote secret values.
 	log.SetOutput(io.Discard)
 	klog.SetSlogLogger(logger)
 
-	registry, probes := metrics.New(), &health{}
+	registry := metrics.New()
+	probes := &probeServer{}
 	if s.listen != "" {
 		server, err := serve(s.listen, probes.handler(registry.Handler()), logger)
 		if err != nil {
@@ -47,10 +52,10 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 	}
 	if s.limits.NeedsOwnAccount() {
 		if s.limits.OwnAccount, err = pool.OwnAccount(ctx); err != nil {
-			return fmt.Errorf("--allow-account needs the worker's own account, and STS did not tell it: %w\n%s, and set AWS_REGION", err, cloud.CredentialsFix)
+			return fmt.Errorf("--allow-account needs the worker's own account, and could not get it from STS: %w\n%s, and set AWS_REGION", err, cloud.CredentialsFix)
 		}
 	}
-	temporal, err := s.awaitTemporal(ctx, logger)
+	temporal, err := s.waitForTemporal(ctx, logger)
 	if err != nil {
 		return err
 	}
@@ -58,92 +63,88 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	s.keepFresh(ctx, logger, "Could not look for search attributes", (&attributeFinder{client: temporal, logger: logger}).refresh)
+	s.startRefreshing(ctx, logger, "Could not look for search attributes", (&searchAttributeDetector{client: temporal, logger: logger}).refresh)
 	if s.listen != "" {
-		runs := &census{client: temporal, taskQueue: s.temporal.TaskQueue, data: s.temporal.Data}
+		runs := &runCollector{client: temporal, taskQueue: s.temporal.TaskQueue, dataConverter: s.temporal.Data}
 		registry.MustRegister(runs)
-		s.keepFresh(ctx, logger, "Could not count runs", runs.refresh)
+		s.startRefreshing(ctx, logger, "Could not count runs", runs.refresh)
 	}
 
-	host, _ := os.Hostname() // The process ID alone will do.
-	me := &poller{client: temporal, taskQueue: s.temporal.TaskQueue, identity: fmt.Sprintf("%d@%s@", os.Getpid(), host)}
-	w := worker.New(temporal, me.taskQueue, worker.Options{
-		Identity:          me.identity,
+	host, _ := os.Hostname() // The process ID alone is enough.
+	self := &poller{client: temporal, taskQueue: s.temporal.TaskQueue, identity: fmt.Sprintf("%d@%s@", os.Getpid(), host)}
+	w := worker.New(temporal, self.taskQueue, worker.Options{
+		Identity:          self.identity,
 		WorkerStopTimeout: 20 * time.Second,
-		// A cancel arrives in a heartbeat's reply.
+		// An activity learns of a cancellation from a heartbeat's reply.
 		MaxHeartbeatThrottleInterval: time.Second,
 		// A dead worker's runs move to another after this long.
 		StickyScheduleToStartTimeout: 2 * time.Second,
-		// The default of one second is too little on a starved machine.
+		// The default of one second is too short on an overloaded machine.
 		DeadlockDetectionTimeout: 5 * time.Second,
 		OnFatalError:             cancel,
-		Interceptors:             []interceptor.WorkerInterceptor{newFormatCheck(s.temporal.Data)},
+		Interceptors:             []interceptor.WorkerInterceptor{newFormatInterceptor(s.temporal.Data)},
 	})
 	workflows.Register(w)
 	w.RegisterActivity(activities.New(pool, s.limits))
 	if err := w.Start(); err != nil {
 		return err
 	}
-	probes.poller.Store(me)
+	probes.poller.Store(self)
 	logger.Info("Ready", "Version", buildinfo.Version(), "Temporal", s.temporal.Address, "TaskQueue", s.temporal.TaskQueue)
 
 	<-ctx.Done()
 	probes.poller.Store(nil)
-	logger.Info("Stopping; open runs go on with the next worker")
+	logger.Info("Stopping; open runs continue on the next worker")
 	w.Stop()
 	return context.Cause(ctx)
 }
 
-// awaitTemporal waits for the server and the namespace, which may be starting
-// beside the worker. It does not wait out a refused certificate or key.
-func (s *settings) awaitTemporal(ctx context.Context, logger *slog.Logger) (client.Client, error) {
-	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-		temporal, err := s.temporal.Dial(ctx, logger)
-		if err == nil {
-			if err = describeNamespace(ctx, temporal, s.temporal.Namespace); err == nil {
-				return temporal, nil
-			}
-			temporal.Close()
-			if denied := temporalconn.Denied(s.temporal.Address, err); denied != nil {
-				return nil, denied
-			}
-		} else if !errors.Is(err, temporalconn.ErrNoServer) {
-			return nil, err
+// waitForTemporal connects to Temporal. It waits for the server and the namespace, which may be starting at the same time
+// as the worker, but fails at once on a rejected certificate or API key.
+func (s *settings) waitForTemporal(ctx context.Context, logger *slog.Logger) (client.Client, error) {
+	var temporal client.Client
+	backoff := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 5 * time.Second, Steps: math.MaxInt}
+	err := backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		var err error
+		temporal, err = s.connect(ctx, logger)
+		if errors.Is(err, temporalconn.ErrNoServer) || errors.Is(err, errNoNamespace) {
+			logger.Warn("Waiting for Temporal", "Error", err.Error())
+			return false, nil
 		}
-		logger.Warn("Waiting for Temporal", "Error", err.Error())
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
+		return err == nil, err
+	})
+	return temporal, err
 }
 
-func describeNamespace(ctx context.Context, temporal client.Client, namespace string) error {
+var errNoNamespace = errors.New("cannot read the namespace")
+
+// connect dials Temporal once, and checks that the namespace exists.
+func (s *settings) connect(ctx context.Context, logger *slog.Logger) (client.Client, error) {
+	temporal, err := s.temporal.Dial(ctx, logger)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	_, err := temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: namespace})
-	return err
+	_, err = temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: s.temporal.Namespace})
+	if err != nil {
+		temporal.Close()
+		return nil, cmp.Or(temporalconn.ExplainDenied(s.temporal.Address, err), fmt.Errorf("%w: %w", errNoNamespace, err))
+	}
+	return temporal, nil
 }
 
-// keepFresh returns after one refresh, and repeats it in the background until ctx ends.
-func (s *settings) keepFresh(ctx context.Context, logger *slog.Logger, warning string, refresh func(context.Context) error) {
-	once := func() {
-		bounded, cancel := context.WithTimeout(ctx, 15*time.Second)
+// startRefreshing calls refresh once before it returns, and then in the background at the refresh interval until ctx is done.
+// It logs each error with the given warning.
+func (s *settings) startRefreshing(ctx context.Context, logger *slog.Logger, warning string, refresh func(context.Context) error) {
+	refreshOnce := func(ctx context.Context) (done bool, _ error) {
+		attemptCtx, cancel := context.WithTimeout(ctx, 15*time.Second)
 		defer cancel()
-		if err := refresh(bounded); err != nil && ctx.Err() == nil {
+		if err := refresh(attemptCtx); err != nil && ctx.Err() == nil {
 			logger.Warn(warning, "Error", err.Error())
 		}
+		return false, nil
 	}
-	once()
-	go func() {
-		for {
-			select {
-			case <-time.After(s.refresh):
-				once()
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
+	_, _ = refreshOnce(ctx)
+	go func() { _ = wait.PollUntilContextCancel(ctx, s.refreshInterval, false, refreshOnce) }() // Only ctx ends it.
 }

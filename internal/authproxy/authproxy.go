@@ -1,5 +1,5 @@
-// Package authproxy stands before a Temporal server and a Web UI that have no login of their own.
-// It is of use only where nobody can reach them but through it.
+// Package authproxy has reverse proxies that protect a Temporal server and a Web UI with no authentication of their
+// own. They help only if those two cannot be reached directly.
 package authproxy
 
 import (
@@ -18,18 +18,18 @@ import (
 
 const headerTimeout = 30 * time.Second
 
-// RequireKey returns a server that passes gRPC calls with this API key on to the Temporal server at address.
+// RequireKey returns a server that forwards gRPC calls with this API key to the Temporal server at address.
 func RequireKey(key, address string) *http.Server {
 	var plainHTTP2 http.Protocols
 	plainHTTP2.SetUnencryptedHTTP2(true)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
 	proxy.Transport = &http.Transport{Protocols: &plainHTTP2}
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
-		refuseCall(w, codes.Unavailable, err.Error())
+		writeGRPCError(w, codes.Unavailable, err.Error())
 	}
 	check := func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+key)) != 1 {
-			refuseCall(w, codes.Unauthenticated, "the API key is missing or wrong")
+			writeGRPCError(w, codes.Unauthenticated, "the API key is missing or wrong")
 			return
 		}
 		r.Header.Del("Authorization")
@@ -38,22 +38,23 @@ func RequireKey(key, address string) *http.Server {
 	return &http.Server{Handler: http.HandlerFunc(check), Protocols: &plainHTTP2, ReadHeaderTimeout: headerTimeout}
 }
 
-func refuseCall(w http.ResponseWriter, code codes.Code, message string) {
+func writeGRPCError(w http.ResponseWriter, code codes.Code, message string) {
 	w.Header().Set("Content-Type", "application/grpc")
 	w.Header().Set("Grpc-Status", strconv.Itoa(int(code)))
 	w.Header().Set("Grpc-Message", url.PathEscape(message))
 }
 
-// queryPath matches the only POST that reads. It is narrow, since the Web UI's server unescapes a path before it routes it.
+// queryPath matches the only POST requests that change nothing. It is strict, since the Web UI's server unescapes a
+// path before routing it.
 var queryPath = regexp.MustCompile(
 	`^/api/v1/namespaces/[\w.-]+/workflows/([\w.-]|%2F|%252F)+/query/(status|__temporal_workflow_metadata|__stack_trace)$`)
 
-// ReadOnlyUI returns a server that shows the Web UI at address, and refuses whatever would change a run.
+// ReadOnlyUI returns a server that forwards to the Web UI at address, and rejects requests that could change a run.
 func ReadOnlyUI(address string) *http.Server {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
 	proxy.Transport = &http.Transport{}
 	check := func(w http.ResponseWriter, r *http.Request) {
-		if !onlyReads(r) {
+		if !isReadOnly(r) {
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusForbidden)
 			_, _ = io.WriteString(w, `{"code":7,"message":"This Web UI only reads. Use eksflow or the temporal CLI."}`)
@@ -65,7 +66,7 @@ func ReadOnlyUI(address string) *http.Server {
 	return &http.Server{Handler: http.HandlerFunc(check), ReadHeaderTimeout: headerTimeout}
 }
 
-func onlyReads(r *http.Request) bool {
+func isReadOnly(r *http.Request) bool {
 	path := r.URL.EscapedPath()
 	isQuery := r.Method == http.MethodPost && queryPath.MatchString(path) && !strings.Contains(path, "..")
 	return r.Method == http.MethodGet || r.Method == http.MethodHead || isQuery

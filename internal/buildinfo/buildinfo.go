@@ -1,4 +1,4 @@
-// Package buildinfo says which build is running.
+// Package buildinfo reports the version of the running binary.
 package buildinfo
 
 import "runtime/debug"
@@ -6,7 +6,7 @@ import "runtime/debug"
 // version is set by the Makefile, with -X.
 var version string
 
-// Version is the release, the commit, or "dev".
+// Version returns the release, the commit, or "dev".
 func Version() string {
 	if version != "" {
 		return version

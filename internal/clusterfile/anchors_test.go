@@ -24,7 +24,7 @@ const (
 	configMapHead = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
 )
 
-// multiplying is fields whose anchors repeat a value nine times over at each level.
+// multiplying returns top-level fields whose aliases repeat a value nine times at each level.
 func multiplying(value string, levels int) string {
 	fields := fmt.Sprintf("x-0: &a0 %s\n", value)
 	for i := 1; i <= levels; i++ {
@@ -33,7 +33,7 @@ func multiplying(value string, levels int) string {
 	return fields
 }
 
-// archived takes pairs of names and contents.
+// archived returns a gzipped tar archive, given pairs of file name and content.
 func archived(t *testing.T, files ...string) string {
 	var out bytes.Buffer
 	zip := gzip.NewWriter(&out)
@@ -48,7 +48,7 @@ func archived(t *testing.T, files ...string) string {
 	return out.String()
 }
 
-// readers are the ways in which some top-level YAML fields can reach eksflow.
+// readers returns a function for each way in which top-level YAML fields can reach eksflow.
 func readers(t *testing.T, fields string) map[string]func() error {
 	local := func(body string, others ...string) func() error {
 		return func() error {

@@ -20,8 +20,8 @@ func addExamples(f *testing.F, names ...string) {
 	}
 }
 
-// namesFiles keeps the fuzzer from reading whatever path it makes up.
-func namesFiles(data []byte) bool {
+// namesLocalFiles reports whether a cluster file names local files. The fuzzer must not read paths that it made up.
+func namesLocalFiles(data []byte) bool {
 	var file spec.Cluster
 	_, _ = strict.YAML(data, &file) // A file with mistakes is still searched for paths.
 	return slices.ContainsFunc(file.Items(), func(item spec.AnyItem) bool {
@@ -47,7 +47,7 @@ manifests: [{name: m, objects: [{apiVersion: v1, kind: Namespace, metadata: {nam
 patches: [{name: p, target: {apiVersion: v1, kind: Namespace, name: a}, apply: {metadata: {labels: {a: b}}}, dependsOn: [m]}],
 releases: [{name: r, namespace: a, repo: "https://a", chart: r, version: 1.0.0, values: {a: [1.5, off, "${ssm:/a}"]}}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if namesFiles(data) {
+		if namesLocalFiles(data) {
 			return
 		}
 		file := File{"cluster.yaml", data}

@@ -9,21 +9,27 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// LoadJob reads the file of a health check.
+// LoadJob reads and validates the file of a health check's Job.
 func LoadJob(path string) (json.RawMessage, error) {
-	data, err := readFile(path, spec.MaxFileSize, "move its script into an image or a ConfigMap")
-	var documents []json.RawMessage
-	if err == nil {
-		documents, err = manifest.Read(new(strict.Anchors), data)
-	}
-	if err == nil && len(documents) != 1 {
-		err = fmt.Errorf("it holds %d objects; give a file with one Job", len(documents))
-	}
-	if err == nil {
-		_, err = spec.ParseJob(documents[0])
-	}
+	job, err := readJob(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return documents[0], nil
+	return job, nil
+}
+
+func readJob(path string) (json.RawMessage, error) {
+	data, err := readFile(path, spec.MaxFileSize, "move its script into an image or a ConfigMap")
+	if err != nil {
+		return nil, err
+	}
+	documents, err := manifest.Read(new(strict.Anchors), data)
+	if err != nil {
+		return nil, err
+	}
+	if len(documents) != 1 {
+		return nil, fmt.Errorf("it holds %d objects; give a file with one Job", len(documents))
+	}
+	_, err = spec.ParseJob(documents[0])
+	return documents[0], err
 }

@@ -16,19 +16,20 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// building is held while http.DefaultTransport is replaced, which is kustomize's only hook for a remote file.
-var building sync.Mutex
+// kustomizeMutex is held while http.DefaultTransport is replaced, which is the only way to see kustomize's downloads.
+var kustomizeMutex sync.Mutex
 
-func kustomize(dir string) ([]localFile, error) {
-	building.Lock()
-	defer building.Unlock()
-	sources := &kustomizeSources{FileSystem: filesys.MakeFsOnDisk(), web: http.DefaultTransport}
+// buildKustomization builds the kustomization in dir, and returns its output as one file.
+func buildKustomization(dir string) ([]localFile, error) {
+	kustomizeMutex.Lock()
+	defer kustomizeMutex.Unlock()
+	sources := &checkedSources{FileSystem: filesys.MakeFsOnDisk(), transport: http.DefaultTransport}
 	http.DefaultTransport = sources
-	defer func() { http.DefaultTransport = sources.web }()
+	defer func() { http.DefaultTransport = sources.transport }()
 
 	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(sources, dir)
-	// After a refusal kustomize tries the name as a folder and as a repository, and reports those failures.
-	if err := cmp.Or(sources.refusal, err); err != nil {
+	// After a read fails, kustomize tries the name as a folder and as a repository, and reports those errors instead.
+	if err := cmp.Or(sources.firstErr, err); err != nil {
 		return nil, err
 	}
 	data, err := resources.AsYaml()
@@ -38,18 +39,18 @@ func kustomize(dir string) ([]localFile, error) {
 	return []localFile{{dir, data}}, err
 }
 
-// kustomizeSources checks every file that kustomize reads, since it expands anchors with no limit at all.
-type kustomizeSources struct {
+// checkedSources checks the anchors in every file that kustomize reads or downloads, since kustomize has no limit.
+type checkedSources struct {
 	filesys.FileSystem
-	web     http.RoundTripper
-	anchors strict.Anchors
-	refusal error
+	transport http.RoundTripper
+	anchors   strict.Anchors
+	firstErr  error
 }
 
-func (k *kustomizeSources) ReadFile(name string) ([]byte, error) {
+func (k *checkedSources) ReadFile(name string) ([]byte, error) {
 	data, err := k.FileSystem.ReadFile(name)
 	if err == nil {
-		err = k.check(name, data)
+		err = k.checkAnchors(name, data)
 	}
 	if err != nil {
 		return nil, err
@@ -57,8 +58,8 @@ func (k *kustomizeSources) ReadFile(name string) ([]byte, error) {
 	return data, nil
 }
 
-func (k *kustomizeSources) RoundTrip(request *http.Request) (*http.Response, error) {
-	reply, err := k.web.RoundTrip(request)
+func (k *checkedSources) RoundTrip(request *http.Request) (*http.Response, error) {
+	reply, err := k.transport.RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +67,7 @@ func (k *kustomizeSources) RoundTrip(request *http.Request) (*http.Response, err
 	defer body.Close()
 	data, err := manifest.ReadAll(body)
 	if err == nil {
-		err = k.check(request.URL.String(), data)
+		err = k.checkAnchors(request.URL.String(), data)
 	}
 	if err != nil {
 		return nil, err
@@ -78,11 +79,11 @@ func (k *kustomizeSources) RoundTrip(request *http.Request) (*http.Response, err
 // embeddedYAMLFields are the fields of a kustomization, or of a plugin's configuration, whose strings are parsed as YAML.
 var embeddedYAMLFields = []string{"patch", "patches", "patchesStrategicMerge", "jsonOp", "generators", "transformers", "validators"}
 
-// check returns an error, and keeps the first one, if a file takes the anchors over their limit. A file that does not
+// checkAnchors returns an error, and keeps the first one, if a file takes the anchors over their limit. A file that does not
 // parse passes: it may be a generator's content, and otherwise kustomize reports it.
-func (k *kustomizeSources) check(name string, data []byte) error {
+func (k *checkedSources) checkAnchors(name string, data []byte) error {
 	if err := k.anchors.CheckEmbedded(data, embeddedYAMLFields); err != nil {
-		k.refusal = cmp.Or(k.refusal, fmt.Errorf("%s: %w", name, err))
+		k.firstErr = cmp.Or(k.firstErr, fmt.Errorf("%s: %w", name, err))
 	}
-	return k.refusal
+	return k.firstErr
 }

@@ -10,21 +10,21 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// hopeless is the size past which to read more local files would only take time.
-const hopeless = 10 * spec.MaxRequest
+// maxPackedBytes is the packed size after which no more local files are read, since the request is far too large.
+const maxPackedBytes = 10 * spec.MaxRequest
 
-// pack counts local content.
+// pack converts gzipped content for the request, and adds its size to the total.
 func (l *loader) pack(gzipped []byte) spec.Packed {
 	packed := spec.Pack(gzipped)
-	l.packed += len(packed)
+	l.packedBytes += len(packed)
 	return packed
 }
 
-func (l *loader) full() bool { return l.packed > hopeless }
+func (l *loader) isTooLarge() bool { return l.packedBytes > maxPackedBytes }
 
-// checkSize refuses a request that Temporal would, and names the fewest items that it would fit without.
+// checkSize reports a request that is too large for Temporal, and names the fewest items to remove from it.
 func (l *loader) checkSize(file spec.Cluster) {
-	total := sizeOf(file)
+	total := jsonSize(file)
 	if total <= spec.MaxRequest {
 		return
 	}
@@ -34,7 +34,7 @@ func (l *loader) checkSize(file spec.Cluster) {
 	}
 	var items []sized
 	for _, item := range file.Items() {
-		items = append(items, sized{item.Item().Name, sizeOf(item)})
+		items = append(items, sized{item.Item().Name, jsonSize(item)})
 	}
 	slices.SortStableFunc(items, func(a, b sized) int { return cmp.Compare(b.size, a.size) })
 	var largest []string
@@ -50,7 +50,7 @@ func (l *loader) checkSize(file spec.Cluster) {
 		total/1000, spec.MaxRequest/1000, text.Some(largest, 8))
 }
 
-func sizeOf(value any) int {
+func jsonSize(value any) int {
 	data, _ := json.Marshal(value) // It was decoded from JSON.
 	return len(data)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// noise is text that no compressor can bring below size.
+// noise returns random text that cannot be compressed below size.
 func noise(seed byte, size int) string {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
@@ -33,11 +33,11 @@ func withCharts(t *testing.T, dir string, contents ...string) (spec.Cluster, err
 
 func TestChartsWithLargeRepetitiveCRDsFitInOneRequest(t *testing.T) {
 	dir := t.TempDir()
-	// As in real CRDs, each of which has the schema of a pod again.
+	// Like real CRDs, each of which repeats the schema of a pod.
 	file, err := withCharts(t, dir, strings.Repeat(noise(1, 600_000), 4), strings.Repeat(noise(2, 600_000), 2))
 	require.NoError(t, err)
 
-	// A release that an earlier eksflow installed is unchanged only if the chart arrives as the very same bytes.
+	// A release installed by an earlier eksflow counts as unchanged only if the chart's bytes are the same.
 	sent, _, err := helm.Pack(filepath.Join(dir, "c0"))
 	require.NoError(t, err)
 	require.Greater(t, len(sent), spec.MaxRequest)

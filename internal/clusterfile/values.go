@@ -13,13 +13,13 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// place is a line of a values file.
-type place struct {
+// position is a line in a values file.
+type position struct {
 	file string
 	line int
 }
 
-// mergeValues replaces a release's values files with what they hold, beneath its own values.
+// mergeValues merges a release's values files in order, then its inline values, and stores the result as its values.
 func (l *loader) mergeValues(at string, r *spec.Release) {
 	var values helm.Values
 	merge := func(document json.RawMessage) error {
@@ -31,12 +31,12 @@ func (l *loader) mergeValues(at string, r *spec.Release) {
 		return secrets.CheckJSON(document)
 	}
 	for i, name := range r.ValuesFiles {
-		for _, document := range l.readValues(at, i, l.path(name)) {
+		for _, document := range l.readValues(at, i, l.resolvePath(name)) {
 			if err := merge(document.JSON); err != nil {
-				l.problems.Add(fmt.Sprintf("%s.valuesFiles[%d]", at, i), "%s: %v", l.path(name), err)
+				l.problems.Add(fmt.Sprintf("%s.valuesFiles[%d]", at, i), "%s: %v", l.resolvePath(name), err)
 			}
 			for path, line := range document.Lines {
-				l.written[at+".values."+path] = place{l.path(name), line}
+				l.valuePositions[at+".values."+path] = position{l.resolvePath(name), line}
 			}
 		}
 	}
@@ -61,16 +61,18 @@ func (l *loader) readValues(at string, i int, path string) []strict.ValuesDocume
 	return documents
 }
 
-// refuseLiterals names each literal secret where it was written, which may be in a values file.
-func (l *loader) refuseLiterals(file spec.Cluster, lines strict.Lines) {
+// checkLiteralSecrets reports each literal secret at the line where it was written, which may be in a values file.
+func (l *loader) checkLiteralSecrets(file spec.Cluster, lines strict.Lines) {
 	if l.Encrypted {
 		return
 	}
 	for _, literal := range file.LiteralSecrets() {
-		mistake := strict.Problem{Path: literal.Path, Message: "it " + literalSecret + literal.Otherwise()}
-		if where, elsewhere := l.written[literal.Path]; elsewhere && lines[literal.Path] == 0 {
-			mistake.File, mistake.Line, mistake.Path = where.file, where.line, literal.InValues
+		problem := strict.Problem{Path: literal.Path, Message: "it " + literalSecretMessage + literal.Otherwise()}
+		if where, elsewhere := l.valuePositions[literal.Path]; elsewhere && lines[literal.Path] == 0 {
+			problem.File = where.file
+			problem.Line = where.line
+			problem.Path = literal.InValues
 		}
-		l.problems = append(l.problems, mistake)
+		l.problems = append(l.problems, problem)
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 const release = head + "releases:\n- name: a\n  namespace: a\n  repo: https://charts.example.com\n  chart: a\n  version: 1.0.0\n"
 
-// asWorker is a file after its way through a workflow's input.
+// asWorker returns a file as the worker receives it in a workflow's input.
 func asWorker(t *testing.T, file spec.Cluster) (received spec.Apply) {
 	sent, err := json.Marshal(spec.Apply{Spec: file})
 	require.NoError(t, err)

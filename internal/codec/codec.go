@@ -16,24 +16,24 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// KeysVariable holds the keys, as ID:BASE64 pairs between commas or spaces.
-// The first encrypts, and all decrypt.
+// KeysVariable is the environment variable that holds the keys, as ID:BASE64 pairs separated by commas or spaces. The
+// first key encrypts, and all of them decrypt.
 const KeysVariable = "EKSFLOW_ENCRYPTION_KEYS"
 
 const (
-	encoding = "binary/encrypted"
-	keyField = "encryption-key-id"
+	encryptedEncoding = "binary/encrypted"
+	keyIDField        = "encryption-key-id"
 )
 
-// ErrNoKey is a payload that none of the keys opens.
+// ErrNoKey is wrapped by the error for a payload that none of the keys can decrypt.
 var ErrNoKey = errors.New("cannot decrypt a payload")
 
-var keyID = regexp.MustCompile(`^[\w.-]{1,40}$`)
+var keyIDPattern = regexp.MustCompile(`^[\w.-]{1,40}$`)
 
-// Codec passes payloads through unchanged if it has no keys.
+// Codec is a Temporal payload codec. With no keys, it passes payloads through unchanged.
 type Codec struct {
-	current string
-	keys    map[string]cipher.AEAD
+	currentKeyID string
+	keys         map[string]cipher.AEAD
 }
 
 // New parses the value of KeysVariable. Its errors never quote a key.
@@ -42,7 +42,7 @@ func New(keys string) (*Codec, error) {
 	for i, pair := range strings.Fields(strings.ReplaceAll(keys, ",", " ")) {
 		id, encoded, _ := strings.Cut(pair, ":")
 		key, err := base64.StdEncoding.DecodeString(encoded)
-		if err != nil || len(key) != 32 || !keyID.MatchString(id) || c.keys[id] != nil {
+		if err != nil || len(key) != 32 || !keyIDPattern.MatchString(id) || c.keys[id] != nil {
 			return nil, fmt.Errorf("%s: key %d is not ID:KEY with a new ID and 32 bytes in base64; make one with: echo \"k1:$(openssl rand -base64 32)\"", KeysVariable, i+1)
 		}
 		block, err := aes.NewCipher(key)
@@ -53,14 +53,14 @@ func New(keys string) (*Codec, error) {
 			return nil, err
 		}
 		if i == 0 {
-			c.current = id
+			c.currentKeyID = id
 		}
 	}
 	return c, nil
 }
 
-// Encrypts says whether there is a key.
-func (c *Codec) Encrypts() bool { return c.current != "" }
+// Encrypts reports whether the codec has a key.
+func (c *Codec) Encrypts() bool { return c.currentKeyID != "" }
 
 // Encode implements converter.PayloadCodec.
 func (c *Codec) Encode(payloads []*common.Payload) ([]*common.Payload, error) {
@@ -74,22 +74,23 @@ func (c *Codec) Encode(payloads []*common.Payload) ([]*common.Payload, error) {
 			return nil, err
 		}
 		sealed[i] = &common.Payload{
-			Metadata: map[string][]byte{converter.MetadataEncoding: []byte(encoding), keyField: []byte(c.current)},
-			Data:     c.keys[c.current].Seal(nil, nil, plain, []byte(c.current)),
+			Metadata: map[string][]byte{converter.MetadataEncoding: []byte(encryptedEncoding), keyIDField: []byte(c.currentKeyID)},
+			Data:     c.keys[c.currentKeyID].Seal(nil, nil, plain, []byte(c.currentKeyID)),
 		}
 	}
 	return sealed, nil
 }
 
-// Decode implements converter.PayloadCodec. A worker that lacks a key fails its
-// task and not the run, which then waits for a worker that has it.
+// Decode implements converter.PayloadCodec. A missing key fails the workflow task and not the run, so the run waits
+// for a worker that has the key.
 func (c *Codec) Decode(payloads []*common.Payload) ([]*common.Payload, error) {
 	opened := make([]*common.Payload, len(payloads))
 	for i, payload := range payloads {
-		if opened[i] = payload; !isEncrypted(payload) {
+		if !isEncrypted(payload) {
+			opened[i] = payload
 			continue
 		}
-		id := payload.GetMetadata()[keyField]
+		id := payload.GetMetadata()[keyIDField]
 		key := c.keys[string(id)]
 		if key == nil {
 			return nil, converter.NewWorkflowTaskFailureError(fmt.Errorf("%w: add the key %.40q to %s", ErrNoKey, id, KeysVariable))
@@ -107,21 +108,21 @@ func (c *Codec) Decode(payloads []*common.Payload) ([]*common.Payload, error) {
 }
 
 func isEncrypted(payload *common.Payload) bool {
-	return string(payload.GetMetadata()[converter.MetadataEncoding]) == encoding
+	return string(payload.GetMetadata()[converter.MetadataEncoding]) == encryptedEncoding
 }
 
-// Converters are the two that a Temporal client needs. Without the second,
-// failure messages and stack traces would stay readable.
+// Converters returns the data and failure converters for a Temporal client. Without the second, failure messages and
+// stack traces would not be encrypted.
 func (c *Codec) Converters() (converter.DataConverter, converter.FailureConverter) {
-	data := marking{converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), c)}
+	data := markingConverter{converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), c)}
 	return data, temporal.NewDefaultFailureConverter(temporal.DefaultFailureConverterOptions{DataConverter: data, EncodeCommonAttributes: c.Encrypts()})
 }
 
-// marking tells an input that it arrived encrypted. That the worker has keys
-// does not show it, since the temporal CLI sends plain JSON to the same worker.
-type marking struct{ converter.DataConverter }
+// markingConverter calls MarkEncrypted on each input that arrived encrypted. Having keys is no proof of that, since the
+// temporal CLI can send plain JSON to the same worker.
+type markingConverter struct{ converter.DataConverter }
 
-func (m marking) FromPayloads(payloads *common.Payloads, values ...any) error {
+func (m markingConverter) FromPayloads(payloads *common.Payloads, values ...any) error {
 	if err := m.DataConverter.FromPayloads(payloads, values...); err != nil {
 		return err
 	}

@@ -1,6 +1,6 @@
-// Package fence stops a superseded activity attempt from writing. A terminated
-// run's activity, or a frozen worker that wakes up, learns of its fate only at
-// its next heartbeat, so the AWS and Kubernetes transports ask here first.
+// Package fence stops a superseded activity attempt from writing. The activity of a terminated run, or of a frozen
+// worker that wakes up, only finds out at its next heartbeat, so the AWS and Kubernetes transports check here before
+// each write.
 package fence
 
 import (
@@ -11,52 +11,52 @@ import (
 	"time"
 )
 
-// Window is how long one confirmation is good for. A new holder of a cluster's
-// lock waits this long, so that the last holder's confirmations have lapsed.
+// Window is how long one confirmation is valid. A new holder of a cluster's lock waits this long, so that the previous
+// holder's confirmations have expired.
 const Window = time.Second
 
-// maxTries bounds the questions for one write. After that the retry policy takes over, and the cause shows.
-const maxTries = 4
+// maxConfirmations limits the confirmations for one write. After that the write fails with the cause, and Temporal retries.
+const maxConfirmations = 4
 
-// ErrClosed marks a write that was not sent.
+// ErrClosed is wrapped by the error for a write that was not sent.
 var ErrClosed = errors.New("write withheld")
 
-type key struct{}
+type contextKey struct{}
 
-type gate struct {
+type state struct {
 	confirm func(context.Context) error
 
-	mu        sync.Mutex
-	confirmed time.Time
+	mu          sync.Mutex
+	confirmedAt time.Time
 }
 
-// With lets writes under ctx through for as long as confirm succeeds.
+// With returns a context under which writes are allowed for as long as confirm succeeds.
 func With(ctx context.Context, confirm func(context.Context) error) context.Context {
-	return context.WithValue(ctx, key{}, &gate{confirm: confirm})
+	return context.WithValue(ctx, contextKey{}, &state{confirm: confirm})
 }
 
-// Check says whether a write may be sent now. Without With, none may.
+// Check returns nil if a write may be sent now. A context that has no fence allows no writes.
 func Check(ctx context.Context) error {
-	g, ok := ctx.Value(key{}).(*gate)
+	s, ok := ctx.Value(contextKey{}).(*state)
 	if !ok {
 		return fmt.Errorf("%w: this step only reads", ErrClosed)
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("%w: %w", ErrClosed, err)
 	}
-	// The clock starts before the question, so an answer that was slow, or that
-	// the process slept through, is not trusted.
-	for tries := 0; time.Since(g.confirmed) >= Window; tries++ {
-		if tries == maxTries {
+	// A confirmation dates from when it was requested, so one that was slow, or that the process slept through, has
+	// already expired.
+	for tries := 0; time.Since(s.confirmedAt) >= Window; tries++ {
+		if tries == maxConfirmations {
 			return fmt.Errorf("%w: Temporal takes more than %s to confirm that this attempt is current; check the worker's connection to it", ErrClosed, Window)
 		}
-		asked := time.Now()
-		if err := g.confirm(ctx); err != nil {
+		requestedAt := time.Now()
+		if err := s.confirm(ctx); err != nil {
 			return fmt.Errorf("%w: %w", ErrClosed, err)
 		}
-		g.confirmed = asked
+		s.confirmedAt = requestedAt
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package limits says what one worker may be used for.
+// Package limits restricts the accounts, roles and workflow types that one worker serves.
 package limits
 
 import (
@@ -15,24 +15,24 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Self is the role that allows requests that name none and so use the worker's own credentials.
+// Self is the --allow-role value that allows requests with no role, which use the worker's own credentials.
 const Self = "self"
 
-// Limits allow everything where they are empty.
+// Limits holds a worker's restrictions. An empty list allows everything.
 type Limits struct {
 	Accounts  []string
 	Roles     []string
 	Workflows []string
 	PlanOnly  bool
 
-	// OwnAccount must be set if NeedsOwnAccount.
+	// OwnAccount is the account of the worker's own credentials. It must be set if NeedsOwnAccount is true.
 	OwnAccount string
-	// FleetType is the workflow whose children are allowed if it is.
+	// FleetType is the type of the fleet workflow. If it is allowed, so are its child workflows.
 	FleetType string
 }
 
-// AddFlags binds the limits to a command line. None splits at commas: a role's
-// name may hold one, and an empty value must be an error, not the lack of a limit.
+// AddFlags registers the flags that set the limits. They do not split at commas: a role's name may contain one, and an
+// empty value must be an error, not the absence of a limit.
 func (l *Limits) AddFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&l.Accounts, "allow-account", nil, "work only in the AWS account with this `ID`; repeatable")
 	flags.StringArrayVar(&l.Roles, "allow-role", nil, "act only as the role with this `ARN`, where * matches anything, or \"self\" for no role; repeatable")
@@ -41,15 +41,15 @@ func (l *Limits) AddFlags(flags *pflag.FlagSet) {
 }
 
 var (
-	accountID   = regexp.MustCompile(`^[0-9]{12}$`)
-	rolePattern = regexp.MustCompile(`^arn:[a-z*-]+:iam::([0-9]{12}|[0-9]*\*[0-9*]*):role/[\w+=,.@/*-]+$`)
+	accountIDPattern = regexp.MustCompile(`^[0-9]{12}$`)
+	rolePattern      = regexp.MustCompile(`^arn:[a-z*-]+:iam::([0-9]{12}|[0-9]*\*[0-9*]*):role/[\w+=,.@/*-]+$`)
 )
 
-// Validate reports every bad flag. known are the workflow types.
+// Validate returns an error for every invalid flag. known lists the workflow types.
 func (l Limits) Validate(known []string) error {
 	var problems []error
 	for _, account := range l.Accounts {
-		if !accountID.MatchString(account) {
+		if !accountIDPattern.MatchString(account) {
 			problems = append(problems, fmt.Errorf("--allow-account is %q; give one account ID of 12 digits, and repeat the flag for more", account))
 		}
 	}
@@ -66,42 +66,42 @@ func (l Limits) Validate(known []string) error {
 	return errors.Join(problems...)
 }
 
-// NeedsOwnAccount says whether a request with no role can be judged only by the worker's account.
-func (l Limits) NeedsOwnAccount() bool { return len(l.Accounts) > 0 && allows(l.Roles, Self) }
+// NeedsOwnAccount reports whether the worker's own account is needed to check a request that names no role.
+func (l Limits) NeedsOwnAccount() bool { return len(l.Accounts) > 0 && isAllowed(l.Roles, Self) }
 
-func allows(list []string, item string) bool { return len(list) == 0 || slices.Contains(list, item) }
+func isAllowed(list []string, item string) bool { return len(list) == 0 || slices.Contains(list, item) }
 
-// Cluster refuses a role or an account that is not allowed. It makes no call.
+// Cluster returns an error if the cluster's role or account is not allowed. It makes no AWS call.
 func (l Limits) Cluster(ref spec.ClusterRef) error {
 	account := l.OwnAccount
 	if role := ref.AssumeRole; role != nil {
-		if len(l.Roles) > 0 && !slices.ContainsFunc(l.Roles, func(pattern string) bool { return matches(pattern, role.RoleARN) }) {
-			return refuse("may not assume "+role.RoleARN, "--allow-role")
+		if len(l.Roles) > 0 && !slices.ContainsFunc(l.Roles, func(pattern string) bool { return matchesRole(pattern, role.RoleARN) }) {
+			return notAllowedError("may not assume "+role.RoleARN, "--allow-role")
 		}
-		parsed, _ := arn.Parse(role.RoleARN) // What does not parse is in no account.
+		parsed, _ := arn.Parse(role.RoleARN) // An invalid ARN gives no account, which no list allows.
 		account = parsed.AccountID
-	} else if !allows(l.Roles, Self) {
-		return problem.New(problem.Refused, "the request names no role, and this worker may act only as those in its --allow-role. "+
+	} else if !isAllowed(l.Roles, Self) {
+		return problem.New(problem.Refused, "the request names no role, and this worker may only use the roles in its --allow-role. "+
 			"Give cluster.assumeRole (--assume-role), or start the worker with --allow-role %s as well", Self)
 	}
-	if !allows(l.Accounts, account) {
-		return refuse("may not work in account "+account, "--allow-account")
+	if !isAllowed(l.Accounts, account) {
+		return notAllowedError("may not work in account "+account, "--allow-account")
 	}
 	return nil
 }
 
-func matches(pattern, roleARN string) bool {
+func matchesRole(pattern, roleARN string) bool {
 	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(roleARN)
 }
 
-// Workflow refuses a type that is not allowed.
+// Workflow returns an error if the workflow type is not allowed.
 func (l Limits) Workflow(workflowType string) error {
-	if !allows(l.Workflows, workflowType) {
-		return refuse("may not run "+workflowType, "--allow-workflow")
+	if !isAllowed(l.Workflows, workflowType) {
+		return notAllowedError("may not run "+workflowType, "--allow-workflow")
 	}
 	return nil
 }
 
-func refuse(what, flag string) error {
-	return problem.New(problem.Refused, "this worker %s. Use a task queue whose workers may, or add it to this one's %s", what, flag)
+func notAllowedError(what, flag string) error {
+	return problem.New(problem.Refused, "this worker %s. Use a task queue whose workers allow it, or add it to this worker's %s", what, flag)
 }

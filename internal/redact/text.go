@@ -11,30 +11,30 @@ import (
 	"strings"
 )
 
-// Hidden stands where a value would be shown.
+// Hidden is shown in place of a redacted value.
 const Hidden = "(hidden)"
 
 // Text removes from a message the secret parts of URLs, and the objects and secret fields that Kubernetes quotes.
-func Text(message string) string { return hideQuotes(URLs(message), false) }
+func Text(message string) string { return hideQuotedValues(URLs(message), false) }
 
 var (
-	// A password may hold an unescaped @, or even a slash or a question mark, as long as it cannot be a port.
-	userInfo = regexp.MustCompile(`(://)(?:[^\s/?#:@"]*:\d*[^\s\d/?#"][^\s"]*|[^\s/?#"]*)@`)
+	// A password may contain an unescaped @, or even a slash or a question mark, unless it could be a port.
+	urlUserInfoPattern = regexp.MustCompile(`(://)(?:[^\s/?#:@"]*:\d*[^\s\d/?#"][^\s"]*|[^\s/?#"]*)@`)
 	// Punctuation at the end belongs to the sentence.
-	query = regexp.MustCompile(`(://[^\s?"]*)\?[^\s"]*[^\s"'\\.,:;)]`)
+	urlQueryPattern = regexp.MustCompile(`(://[^\s?"]*)\?[^\s"]*[^\s"'\\.,:;)]`)
 	// The path of a chat webhook is its credential.
-	chatWebhook = regexp.MustCompile(
+	chatWebhookPattern = regexp.MustCompile(
 		`(://(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks|[\w.-]*webhook\.office\.com/\w+))/[\w/@-]{20,}`)
 )
 
-// URLs cuts the user info and the query from every URL in s.
+// URLs removes the user info and the query from every URL in s, and hides the path of a chat webhook.
 func URLs(s string) string {
 	if !strings.Contains(s, "://") {
 		return s
 	}
-	s = userInfo.ReplaceAllString(s, "$1")
-	s = query.ReplaceAllString(s, "$1")
-	return chatWebhook.ReplaceAllString(s, "$1/"+Hidden)
+	s = urlUserInfoPattern.ReplaceAllString(s, "$1")
+	s = urlQueryPattern.ReplaceAllString(s, "$1")
+	return chatWebhookPattern.ReplaceAllString(s, "$1/"+Hidden)
 }
 
 // LogAttr is a slog.HandlerOptions.ReplaceAttr that passes every message and error through Text.

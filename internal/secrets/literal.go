@@ -7,25 +7,24 @@ import (
 	"strings"
 )
 
-// secretFields are where a Secret, or a merge patch for one, holds its values.
+// secretFields are the fields in which a Secret, or a merge patch for one, holds its values.
 type secretFields struct {
-	APIVersion string                     `json:"apiVersion"`
 	Kind       string                     `json:"kind"`
 	Data       map[string]json.RawMessage `json:"data"`
 	StringData map[string]json.RawMessage `json:"stringData"`
 	Items      []json.RawMessage          `json:"items"`
 }
 
-// InObject is true of a Secret, or a List with one, that holds a value with no reference in it.
+// InObject reports whether a Secret, or a Secret in a List, holds a value that has no reference in it.
 //
 //workflowcheck:ignore
 func InObject(object json.RawMessage) bool {
 	var fields secretFields
-	_ = json.Unmarshal(object, &fields) // Whatever has another shape is not a Secret.
-	return fields.Kind == "Secret" && fields.literal() || slices.ContainsFunc(fields.Items, InObject)
+	_ = json.Unmarshal(object, &fields) // An object of another shape is not a Secret.
+	return fields.Kind == "Secret" && fields.hasLiteral() || slices.ContainsFunc(fields.Items, InObject)
 }
 
-// InPatch is InObject for a patch whose target is a Secret.
+// InPatch reports whether a merge patch or a JSON patch for a Secret sets a value that has no reference in it.
 //
 //workflowcheck:ignore
 func InPatch(patch json.RawMessage) bool {
@@ -36,27 +35,27 @@ func InPatch(patch json.RawMessage) bool {
 	if json.Unmarshal(patch, &operations) != nil {
 		var fields secretFields
 		_ = json.Unmarshal(patch, &fields)
-		return fields.literal()
+		return fields.hasLiteral()
 	}
 	for _, op := range operations {
 		var whole secretFields
 		switch {
 		case !strings.HasPrefix(op.Path, "/data") && !strings.HasPrefix(op.Path, "/stringData"):
 		case json.Unmarshal(op.Value, &whole.Data) == nil:
-			if whole.literal() {
+			if whole.hasLiteral() {
 				return true
 			}
-		case literal(op.Value):
+		case isLiteral(op.Value):
 			return true
 		}
 	}
 	return false
 }
 
-func (f secretFields) literal() bool {
+func (f secretFields) hasLiteral() bool {
 	for _, values := range []map[string]json.RawMessage{f.Data, f.StringData} {
 		for _, value := range values {
-			if literal(value) {
+			if isLiteral(value) {
 				return true
 			}
 		}
@@ -64,16 +63,16 @@ func (f secretFields) literal() bool {
 	return false
 }
 
-func literal(value json.RawMessage) bool {
+func isLiteral(value json.RawMessage) bool {
 	var s string
 	if json.Unmarshal(value, &s) != nil {
 		return len(value) > 0
 	}
-	return s != "" && !Mentioned(unencoded(s))
+	return s != "" && !Mentioned(decodeIfBase64(s))
 }
 
-// unencoded is a value of a Secret's data as it was written. A generator may have put a reference into base64.
-func unencoded(s string) string {
+// decodeIfBase64 returns s decoded from base64, or s itself if it is not base64. A generator may have encoded a reference.
+func decodeIfBase64(s string) string {
 	if decoded, err := base64.StdEncoding.DecodeString(s); err == nil {
 		return string(decoded)
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Advice says what to write in place of a literal secret.
+// Advice ends an error about a literal secret, and says what to write instead.
 const Advice = "write a reference, such as ${secretsmanager:NAME#KEY} or ${ssm:/NAME}, or turn on payload encryption"
 
 // The stores that a reference can name.
@@ -26,32 +26,32 @@ func (r Reference) String() string {
 }
 
 var (
-	// A second $ in front makes it plain text.
-	opening   = regexp.MustCompile(`(^|[^$])\$\{(secretsmanager|ssm):`)
-	reference = regexp.MustCompile(`\$?\$\{(secretsmanager|ssm):([\w/+=.@:-]+)(?:#([^}"]+))?\}`)
+	// A second $ in front escapes a reference.
+	referenceStart   = regexp.MustCompile(`(^|[^$])\$\{(secretsmanager|ssm):`)
+	referencePattern = regexp.MustCompile(`\$?\$\{(secretsmanager|ssm):([\w/+=.@:-]+)(?:#([^}"]+))?\}`)
 )
 
-// Mentioned is true if s has a reference, well formed or not.
+// Mentioned reports whether s contains a secret reference, valid or not.
 func Mentioned(s string) bool {
-	// An escaped reference is text up to its end, whatever its key holds.
-	return strings.Contains(s, "${") && opening.MatchString(reference.ReplaceAllStringFunc(s, func(match string) string {
-		if escaped(match) {
+	// An escaped reference is plain text up to its closing brace, even if its key looks like another reference.
+	return strings.Contains(s, "${") && referenceStart.MatchString(referencePattern.ReplaceAllStringFunc(s, func(match string) string {
+		if isEscaped(match) {
 			return " "
 		}
 		return match
 	}))
 }
 
-func escaped(match string) bool { return strings.HasPrefix(match, "$$") }
+func isEscaped(match string) bool { return strings.HasPrefix(match, "$$") }
 
-// Check finds a reference that is not well formed.
+// Check returns an error if s contains a malformed reference.
 func Check(s string) error {
-	// The space keeps what stood on either side from joining into an opening.
-	if Mentioned(reference.ReplaceAllString(s, " ")) {
+	// The space keeps the text on either side from joining into the start of a new reference.
+	if Mentioned(referencePattern.ReplaceAllString(s, " ")) {
 		return fmt.Errorf("has a broken secret reference; write ${%s:NAME}, ${%s:NAME#KEY} or ${%s:/NAME}", SecretsManager, SecretsManager, ParameterStore)
 	}
 	return nil
 }
 
-// CheckJSON is Check for every string in a document.
+// CheckJSON returns an error if any string in a JSON document contains a malformed reference.
 func CheckJSON(document json.RawMessage) error { return Check(string(document)) }

@@ -12,7 +12,8 @@ import (
 	"github.com/eksflow/eksflow/internal/redact"
 )
 
-// Resolver serves one activity attempt, and remembers every value that it gave out.
+// Resolver resolves references for one activity attempt. It fetches each secret once, and remembers every value that
+// it returns so that Redact can hide it.
 type Resolver struct {
 	redact.Secrets
 	fetch func(context.Context, Reference) (string, error)
@@ -21,30 +22,30 @@ type Resolver struct {
 	fetched map[Reference]string
 }
 
-// NewResolver reads whole secrets with fetch.
+// NewResolver returns a Resolver that calls fetch to read a whole secret.
 func NewResolver(fetch func(context.Context, Reference) (string, error)) *Resolver {
 	return &Resolver{fetch: fetch, fetched: map[Reference]string{}}
 }
 
-// Text replaces every reference in s.
+// Text returns s with every reference replaced by its value.
 func (r *Resolver) Text(ctx context.Context, s string) (string, error) {
 	if err := Check(s); err != nil {
 		return "", problem.New(problem.BadInput, "a value %v", err)
 	}
-	var failure error
-	resolved := reference.ReplaceAllStringFunc(s, func(match string) string {
-		if escaped(match) {
+	var firstErr error
+	resolved := referencePattern.ReplaceAllStringFunc(s, func(match string) string {
+		if isEscaped(match) {
 			return match[1:]
 		}
-		parts := reference.FindStringSubmatch(match)
-		value, err := r.value(ctx, Reference{Store: parts[1], Name: parts[2], Key: parts[3]})
-		failure = cmp.Or(failure, err)
+		parts := referencePattern.FindStringSubmatch(match)
+		value, err := r.lookUp(ctx, Reference{Store: parts[1], Name: parts[2], Key: parts[3]})
+		firstErr = cmp.Or(firstErr, err)
 		return value
 	})
-	return resolved, failure
+	return resolved, firstErr
 }
 
-func (r *Resolver) value(ctx context.Context, ref Reference) (string, error) {
+func (r *Resolver) lookUp(ctx context.Context, ref Reference) (string, error) {
 	whole := Reference{Store: ref.Store, Name: ref.Name}
 	r.mu.Lock()
 	value, known := r.fetched[whole]
@@ -72,7 +73,7 @@ func (r *Resolver) value(ctx context.Context, ref Reference) (string, error) {
 	return value, nil
 }
 
-// Tree replaces the references in every string of a decoded JSON value, in place.
+// Tree replaces the references in every string of a decoded JSON value. It changes maps and lists in place.
 func (r *Resolver) Tree(ctx context.Context, value any) (_ any, err error) {
 	switch node := value.(type) {
 	case string:
@@ -95,10 +96,10 @@ func (r *Resolver) Tree(ctx context.Context, value any) (_ any, err error) {
 
 // Data resolves one value of a Secret's data field, and returns it in base64.
 func (r *Resolver) Data(ctx context.Context, s string) (string, error) {
-	if !Mentioned(unencoded(s)) {
-		r.Remember(unencoded(s))
+	if !Mentioned(decodeIfBase64(s)) {
+		r.Remember(decodeIfBase64(s))
 		return s, nil
 	}
-	resolved, err := r.Text(ctx, unencoded(s))
+	resolved, err := r.Text(ctx, decodeIfBase64(s))
 	return base64.StdEncoding.EncodeToString([]byte(resolved)), err
 }

@@ -1,4 +1,4 @@
-// Package seeded runs property tests the same way every time.
+// Package seeded runs property tests with a fixed seed, so that they are repeatable.
 package seeded
 
 import (
@@ -8,7 +8,8 @@ import (
 	"pgregory.net/rapid"
 )
 
-// Check is rapid.Check with a fixed seed. -rapid.seed and -rapid.checks explore further.
+// Check calls rapid.Check with a fixed seed and number of checks. The flags -rapid.seed and -rapid.checks override
+// them.
 func Check(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500", "rapid.nofailfile": "true"} {

@@ -13,13 +13,13 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// ErrNoServer is a failure to connect that says nothing against the settings.
+// ErrNoServer is wrapped by a connection error that does not point to wrong TLS settings or credentials.
 var ErrNoServer = errors.New("no Temporal server answers")
 
-const pairFix = "TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH must name a PEM certificate and its key"
+const keyPairAdvice = "TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH must name a PEM certificate and its key"
 
-// Denied explains an error if it is Temporal's refusal of the caller, and otherwise returns nil.
-func Denied(address string, err error) error {
+// ExplainDenied returns an error with advice if err means that Temporal rejected the caller's credentials, and otherwise nil.
+func ExplainDenied(address string, err error) error {
 	_, denied := errors.AsType[*serviceerror.PermissionDenied](err)
 	if !denied && status.Code(err) != codes.Unauthenticated {
 		return nil
@@ -27,27 +27,27 @@ func Denied(address string, err error) error {
 	return fmt.Errorf("the Temporal server at %s refused the login: %w\nCheck TEMPORAL_API_KEY or the client certificate, and TEMPORAL_NAMESPACE", address, err)
 }
 
-// diagnose says why a connection failed. gRPC flattens the cause into text, and
-// often reports a refused certificate as a broken pipe, so it tries a handshake of its own.
+// diagnose returns an error that explains why a connection failed. gRPC flattens the cause into text, and often
+// reports a rejected certificate as a broken pipe, so this makes a TLS handshake of its own.
 func diagnose(ctx context.Context, address string, config *tls.Config, cause error) error {
-	if err := Denied(address, cause); err != nil {
+	if err := ExplainDenied(address, cause); err != nil {
 		return err
 	}
 	err := handshake(ctx, address, config)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, plain := errors.AsType[tls.RecordHeaderError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	alert, _ := errors.AsType[*net.OpError](err)
 	refused := alert != nil && alert.Op == "remote error"
 	switch {
 	case config == nil && (err == nil || untrusted || refused):
 		return fmt.Errorf("the Temporal server at %s wants TLS\nSet TEMPORAL_TLS=true, or give a client certificate or an API key", address)
 	case config == nil:
-	case plain:
+	case notTLS:
 		return fmt.Errorf("the Temporal server at %s does not speak TLS\nCheck the address, or set TEMPORAL_TLS=false", address)
 	case untrusted:
 		return fmt.Errorf("the certificate of the Temporal server at %s is not trusted: %w\nCheck TEMPORAL_TLS_SERVER_CA_CERT_PATH and TEMPORAL_TLS_SERVER_NAME", address, err)
 	case refused && len(config.Certificates) == 0:
-		return fmt.Errorf("the Temporal server at %s refused a connection with no client certificate: %w\n%s", address, err, pairFix)
+		return fmt.Errorf("the Temporal server at %s refused a connection with no client certificate: %w\n%s", address, err, keyPairAdvice)
 	case refused:
 		return fmt.Errorf("the Temporal server at %s refused the client certificate: %w\n"+
 			"Check that the one in TEMPORAL_TLS_CLIENT_CERT_PATH has not expired, and is from an authority that the server trusts", address, err)
@@ -67,9 +67,10 @@ func handshake(ctx context.Context, address string, config *tls.Config) error {
 		return err
 	}
 	defer conn.Close()
-	// In TLS 1.3 the verdict on the client's certificate comes after the handshake.
-	if err = conn.SetReadDeadline(deadline); err == nil {
-		_, err = conn.Read(make([]byte, 1))
+	// In TLS 1.3 the server rejects a client certificate after the handshake, so it takes a read to find out.
+	if err := conn.SetReadDeadline(deadline); err != nil {
+		return err
 	}
+	_, err = conn.Read(make([]byte, 1))
 	return err
 }

@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 )
 
-// followRotation reads the client certificate anew for each connection. The
-// last good pair stands in while only one of the two files has been replaced.
-func followRotation(config *tls.Config, certPath, keyPath string) {
+// reloadClientCertificate makes config reload the client certificate for each connection. It uses the last valid pair while
+// only one of the two files has been replaced.
+func reloadClientCertificate(config *tls.Config, certPath, keyPath string) {
 	var last atomic.Pointer[tls.Certificate]
 	last.Store(&config.Certificates[0])
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {

@@ -1,4 +1,4 @@
-// Package text prepares words, ours and other people's, for display.
+// Package text formats strings for display, and makes untrusted ones safe to print.
 package text
 
 import (
@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-// Plain replaces what a terminal would obey. Line breaks stay.
+// Plain replaces control characters, which a terminal would interpret. Newlines are kept.
 func Plain(s string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
@@ -24,12 +24,12 @@ func Plain(s string) string {
 	}, s)
 }
 
-// Line is Plain on one line.
+// Line returns s on one line, with whitespace collapsed and control characters replaced.
 func Line(s string) string {
 	return Plain(strings.Join(strings.Fields(s), " "))
 }
 
-// Markdown makes s one line that renders as itself.
+// Markdown returns s on one line, escaped so that Markdown renders it literally.
 func Markdown(s string) string {
 	var out strings.Builder
 	for _, r := range Line(s) {
@@ -41,7 +41,7 @@ func Markdown(s string) string {
 	return out.String()
 }
 
-// Clip shortens s to at most limit bytes, between characters.
+// Clip shortens s to at most limit bytes, ending in "...". It does not split a character.
 func Clip(s string, limit int) string {
 	const more = "..."
 	if len(s) <= limit {
@@ -54,7 +54,7 @@ func Clip(s string, limit int) string {
 	return s[:end] + more
 }
 
-// Some lists the first few items and counts the rest.
+// Some joins the first limit items with commas and counts the rest, as in "a, b and 3 more". No items give "none".
 func Some(items []string, limit int) string {
 	switch {
 	case len(items) == 0:
@@ -65,7 +65,7 @@ func Some(items []string, limit int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
 
-// Count is "1 node" or "2 nodes".
+// Count returns a number with its noun, as in "1 node" or "2 nodes".
 func Count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -75,7 +75,7 @@ func Count(n int, noun string) string {
 
 var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_./:@=+-]+$`)
 
-// ShellWord quotes s, if need be, for a command that a person will paste.
+// ShellWord quotes s, if necessary, as one argument of a command that the user will paste into a shell.
 func ShellWord(s string) string {
 	if shellSafe.MatchString(s) {
 		return s

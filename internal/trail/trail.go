@@ -8,25 +8,25 @@ import (
 	"strings"
 )
 
-const maxStep = 200
+const maxStepLength = 200
 
-type key struct{}
+type contextKey struct{}
 
-// With has the requests that are marked under ctx name a step.
+// With returns a context that carries the name of a step, for the User-Agent of requests made under it.
 func With(ctx context.Context, step string) context.Context {
-	// The step goes into a comment in a header, which takes only some of ASCII.
+	// The step goes into a header comment, which allows only some ASCII characters.
 	step = strings.Map(func(r rune) rune {
 		if r < ' ' || r > '~' || strings.ContainsRune(`()\`, r) {
 			return -1
 		}
 		return r
 	}, step)
-	return context.WithValue(ctx, key{}, step[:min(len(step), maxStep)])
+	return context.WithValue(ctx, contextKey{}, step[:min(len(step), maxStepLength)])
 }
 
-// Mark adds ctx's step, if it has one. No signature covers the header.
+// Mark appends ctx's step, if it has one, to the User-Agent header. Request signatures do not cover that header.
 func Mark(ctx context.Context, header http.Header) {
-	if step, ok := ctx.Value(key{}).(string); ok {
+	if step, ok := ctx.Value(contextKey{}).(string); ok {
 		header.Set("User-Agent", header.Get("User-Agent")+" (step: "+step+")")
 	}
 }

@@ -3,7 +3,6 @@ package clusterfile
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,26 +11,26 @@ import (
 
 	"sigs.k8s.io/kustomize/api/konfig"
 
-	"github.com/eksflow/eksflow/internal/helm"
 	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-func (l *loader) manifest(at string, m *spec.Manifest) {
+// loadManifest validates a manifest's objects, and packs those from its local path into its content.
+func (l *loader) loadManifest(at string, m *spec.Manifest) {
 	if m.Content != "" {
 		l.problems.Add(at+".content", "is filled in by eksflow; give path")
 	}
 	if len(m.Objects) > 0 {
 		l.checkObjects(at+".objects", "", m, m.Objects)
 	}
-	if m.Path == "" || l.full() {
+	if m.Path == "" || l.isTooLarge() {
 		return
 	}
 	at += ".path"
-	files, err := readManifests(l.path(m.Path), m.Recursive)
+	files, err := readManifests(l.resolvePath(m.Path), m.Recursive)
 	if err != nil {
-		l.problems.Add(at, "%s: %v", l.path(m.Path), err)
+		l.problems.Add(at, "%s: %v", l.resolvePath(m.Path), err)
 		return
 	}
 	var all []json.RawMessage
@@ -43,7 +42,7 @@ func (l *loader) manifest(at string, m *spec.Manifest) {
 			return
 		}
 		if manifest.HasLiteralSecret(documents) {
-			l.literal(at, "a Secret in "+file.name)
+			l.reportLiteralSecret(at, "a Secret in "+file.name)
 		}
 		l.checkObjects(at, file.name+": ", m, documents)
 		all = append(all, documents...)
@@ -53,14 +52,15 @@ func (l *loader) manifest(at string, m *spec.Manifest) {
 	case err != nil:
 		l.problems.Add(at, "%v", err)
 	case len(all) == 0:
-		l.problems.Add(at, "%s has no Kubernetes objects; a folder's files must end in .yaml, .yml or .json", l.path(m.Path))
+		l.problems.Add(at, "%s has no Kubernetes objects; a folder's files must end in .yaml, .yml or .json", l.resolvePath(m.Path))
 	case len(all) > spec.MaxObjects:
 		l.problems.Add(at, "%v", manifest.ErrTooMany)
 	}
 	m.Content = l.pack(packed)
 }
 
-// checkObjects also finds an object that two manifests would take from each other on every run.
+// checkObjects validates a manifest's objects. It also reports an object that is in two manifests, since they would
+// overwrite each other on every run.
 func (l *loader) checkObjects(at, where string, m *spec.Manifest, documents []json.RawMessage) {
 	objects, err := manifest.Objects(documents)
 	if err != nil {
@@ -69,10 +69,10 @@ func (l *loader) checkObjects(at, where string, m *spec.Manifest, documents []js
 	for _, object := range objects {
 		ref := manifest.RefOf(object)
 		ref.Namespace = cmp.Or(ref.Namespace, m.Namespace)
-		if first, taken := l.objects[ref.Key()]; taken {
+		if first, taken := l.manifestOfObject[ref.Key()]; taken {
 			l.problems.Add(at, "%s%s is also in manifest %s; keep one", where, ref, first)
 		}
-		l.objects[ref.Key()] = m.Name
+		l.manifestOfObject[ref.Key()] = m.Name
 	}
 }
 
@@ -81,23 +81,23 @@ type localFile struct {
 	data []byte
 }
 
-// readManifests reads what kubectl apply -f would, or -k if the folder has a kustomization.
+// readManifests reads the files that kubectl apply -f would, or builds the folder like -k if it has a kustomization.
 func readManifests(root string, recursive bool) ([]localFile, error) {
 	if slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(root)) {
 		root = filepath.Dir(root)
 	}
 	info, err := os.Stat(root)
 	if err != nil {
-		return nil, plainly(err)
+		return nil, simplifyFileError(err)
 	}
 	names := []string{root}
 	if info.IsDir() {
 		for _, name := range konfig.RecognizedKustomizationFileNames() {
 			if _, err := os.Stat(filepath.Join(root, name)); err == nil {
-				return kustomize(root)
+				return buildKustomization(root)
 			}
 		}
-		if names, err = manifestsIn(root, recursive); err != nil {
+		if names, err = listManifestFiles(root, recursive); err != nil {
 			return nil, err
 		}
 	}
@@ -108,7 +108,8 @@ func readManifests(root string, recursive bool) ([]localFile, error) {
 		if err != nil {
 			return nil, err
 		}
-		if size += len(data); size > spec.MaxItemSize {
+		size += len(data)
+		if size > spec.MaxItemSize {
 			return nil, manifest.ErrTooLarge
 		}
 		files = append(files, localFile{name, data})
@@ -116,7 +117,7 @@ func readManifests(root string, recursive bool) ([]localFile, error) {
 	return files, nil
 }
 
-func manifestsIn(root string, recursive bool) (names []string, err error) {
+func listManifestFiles(root string, recursive bool) (names []string, err error) {
 	err = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -128,38 +129,4 @@ func manifestsIn(root string, recursive bool) (names []string, err error) {
 		return err
 	})
 	return names, err
-}
-
-func (l *loader) release(at string, r *spec.Release) {
-	if r.Content != "" {
-		l.problems.Add(at+".content", "is filled in by eksflow; give chart")
-	}
-	if r.IsLocal() && r.Chart != "" && !l.full() {
-		l.chart(at+".chart", r)
-	}
-	if len(r.ValuesFiles) > 0 {
-		l.mergeValues(at, r)
-	}
-}
-
-func (l *loader) chart(at string, r *spec.Release) {
-	path := l.path(r.Chart)
-	if _, err := os.Stat(path); err != nil {
-		l.problems.Add(at, "%s: %v, or give repo for a chart in a repository", path, plainly(err))
-		return
-	}
-	chart, plain, err := helm.Pack(path)
-	if err != nil {
-		l.problems.Add(at, "%s: %v", path, err)
-		return
-	}
-	for _, name := range spec.SortedKeys(plain) {
-		documents, err := manifest.Split(plain[name])
-		if errors.Is(err, strict.ErrAnchors) { // Other mistakes are for Helm to report, if it renders this file.
-			l.problems.Add(at, "%s: %v", filepath.Join(path, name), err)
-		} else if manifest.HasLiteralSecret(documents) {
-			l.literal(at, "a Secret in "+filepath.Join(path, name))
-		}
-	}
-	r.Content = l.pack(chart)
 }

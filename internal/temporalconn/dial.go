@@ -26,17 +26,17 @@ type Settings struct {
 	Profile   string
 	TaskQueue string
 
-	// Metrics, if set, gets the SDK's metrics.
+	// Metrics, if set, receives the SDK's metrics.
 	Metrics client.MetricsHandler
 
-	// Data decodes payloads that were read around the client. Dial sets it.
+	// Data decodes payloads that the client returns raw, such as memos. Dial sets it.
 	Data converter.DataConverter
 }
 
-// Codec has the keys in the environment, which a command line would show to other users.
+// Codec returns a codec with the keys in the environment. There is no flag, since other users can see a command line.
 func Codec() (*codec.Codec, error) { return codec.New(os.Getenv(codec.KeysVariable)) }
 
-// AddFlags binds the settings to a command line.
+// AddFlags registers the flags that set s. taskQueue is the default task queue.
 func (s *Settings) AddFlags(flags *pflag.FlagSet, taskQueue string) {
 	flags.StringVar(&s.Address, "temporal-address", "", "Temporal's host:port (default: $TEMPORAL_ADDRESS, the profile's, or "+client.DefaultHostPort+")")
 	flags.StringVar(&s.Namespace, "temporal-namespace", "", "Temporal namespace (default: $TEMPORAL_NAMESPACE, the profile's, or default)")
@@ -44,16 +44,19 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet, taskQueue string) {
 	flags.StringVar(&s.TaskQueue, "task-queue", cmp.Or(os.Getenv("EKSFLOW_TASK_QUEUE"), taskQueue), "Temporal task queue; also $EKSFLOW_TASK_QUEUE")
 }
 
-// Dial connects, and fills in the settings that it used. Only ErrNoServer is worth another try.
+// Dial connects to Temporal, and stores the address and namespace that it used in s. Of its errors, only ErrNoServer
+// is worth a retry.
 func (s *Settings) Dial(ctx context.Context, logger *slog.Logger) (client.Client, error) {
-	options, err := s.load()
+	options, err := s.loadOptions()
 	if err != nil {
 		return nil, err
 	}
 	options.MetricsHandler = s.Metrics
 	s.Address = cmp.Or(s.Address, options.HostPort, client.DefaultHostPort)
 	s.Namespace = cmp.Or(s.Namespace, options.Namespace, client.DefaultNamespace)
-	options.HostPort, options.Namespace, options.Logger = s.Address, s.Namespace, log.NewStructuredLogger(logger)
+	options.HostPort = s.Address
+	options.Namespace = s.Namespace
+	options.Logger = log.NewStructuredLogger(logger)
 
 	keys, err := Codec()
 	if err != nil {
@@ -62,26 +65,26 @@ func (s *Settings) Dial(ctx context.Context, logger *slog.Logger) (client.Client
 	options.DataConverter, options.FailureConverter = keys.Converters()
 	s.Data = options.DataConverter
 
-	dialing, cancel := context.WithTimeout(ctx, 5*time.Second)
+	dialCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	c, err := client.DialContext(dialing, options)
+	c, err := client.DialContext(dialCtx, options)
 	if err != nil {
 		return nil, diagnose(ctx, s.Address, options.ConnectionOptions.TLS, err)
 	}
 	return c, nil
 }
 
-func (s *Settings) load() (client.Options, error) {
+func (s *Settings) loadOptions() (client.Options, error) {
 	profile, err := envconfig.LoadClientConfigProfile(envconfig.LoadClientConfigProfileOptions{ConfigFileProfile: s.Profile})
 	if err != nil {
 		return client.Options{}, fmt.Errorf("read the Temporal settings: %w", err)
 	}
 	options, err := profile.ToClientOptions(envconfig.ToClientOptionsRequest{})
 	if err != nil {
-		return options, fmt.Errorf("read the Temporal settings: %w\n%s, and TEMPORAL_TLS_SERVER_CA_CERT_PATH, if set, a PEM certificate", err, pairFix)
+		return options, fmt.Errorf("read the Temporal settings: %w\n%s, and TEMPORAL_TLS_SERVER_CA_CERT_PATH, if set, a PEM certificate", err, keyPairAdvice)
 	}
 	if config := options.ConnectionOptions.TLS; config != nil && profile.TLS != nil && profile.TLS.ClientCertPath != "" {
-		followRotation(config, profile.TLS.ClientCertPath, profile.TLS.ClientKeyPath)
+		reloadClientCertificate(config, profile.TLS.ClientCertPath, profile.TLS.ClientKeyPath)
 	}
 	return options, nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// Marshal writes a file as YAML, with its fields in the order of the reference.
+// Marshal returns a cluster file as YAML, with its fields in the order of the struct.
 func Marshal(file spec.Cluster) ([]byte, error) {
 	data, err := json.Marshal(file)
 	if err != nil {
@@ -20,7 +20,7 @@ func Marshal(file spec.Cluster) ([]byte, error) {
 	if problem != nil {
 		return nil, strict.Problems{*problem}
 	}
-	if err := restyle(document); err != nil {
+	if err := clearStyle(document); err != nil {
 		return nil, err
 	}
 	var out bytes.Buffer
@@ -33,14 +33,14 @@ func Marshal(file spec.Cluster) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// restyle keeps only the quotes that a reader needs.
-func restyle(node *yaml.Node) error {
+// clearStyle removes the quotes and tags that the YAML does not need.
+func clearStyle(node *yaml.Node) error {
 	if node.Kind == yaml.ScalarNode && node.Tag == "!!str" {
 		return node.Encode(node.Value)
 	}
 	node.Tag = ""
 	for _, child := range node.Content {
-		if err := restyle(child); err != nil {
+		if err := clearStyle(child); err != nil {
 			return err
 		}
 	}

@@ -13,16 +13,16 @@ import (
 	"github.com/eksflow/eksflow/workflows"
 )
 
-// attributeFinder tells the workflows which search attributes the namespace has.
-// Setting one that it lacks would stall a run.
-type attributeFinder struct {
+// searchAttributeDetector tells the workflows which of eksflow's search attributes the namespace has. Setting a missing one
+// would stall a run.
+type searchAttributeDetector struct {
 	client client.Client
 	logger *slog.Logger
 	inUse  []string
 }
 
-// refresh tries each in a query, since Temporal Cloud does not let a worker list them.
-func (f *attributeFinder) refresh(ctx context.Context) error {
+// refresh tests each attribute with a query, since Temporal Cloud does not let a worker list them.
+func (f *searchAttributeDetector) refresh(ctx context.Context) error {
 	var found []string
 	for _, name := range []string{workflows.ClusterAttribute, workflows.StageAttribute} {
 		_, err := f.client.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: name + " = 'eksflow probe'"})
