@@ -40,11 +40,11 @@ func (c *formatInterceptor) hasOtherFormat(ctx context.Context) bool {
 	if _, known := c.currentRuns.Get(run.RunID); known {
 		return false
 	}
-	described, err := activity.GetClient(ctx).DescribeWorkflow(ctx, run.ID, run.RunID)
+	described, err := activity.GetClient(ctx).DescribeWorkflowExecution(ctx, run.ID, run.RunID)
 	if err != nil {
 		return false
 	}
-	if workflows.HasOtherFormat(c.dataConverter, described.Memo) {
+	if workflows.HasOtherFormat(c.dataConverter, described.GetWorkflowExecutionInfo().GetMemo()) {
 		return true
 	}
 	c.currentRuns.Add(run.RunID, true)

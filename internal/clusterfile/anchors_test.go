@@ -24,8 +24,8 @@ const (
 	configMapHead = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
 )
 
-// multiplying returns top-level fields whose aliases repeat a value nine times at each level.
-func multiplying(value string, levels int) string {
+// nestedAliases returns top-level fields whose aliases repeat a value nine times at each level.
+func nestedAliases(value string, levels int) string {
 	fields := fmt.Sprintf("x-0: &a0 %s\n", value)
 	for i := 1; i <= levels; i++ {
 		fields += fmt.Sprintf("x-%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
@@ -33,8 +33,8 @@ func multiplying(value string, levels int) string {
 	return fields
 }
 
-// archived returns a gzipped tar archive, given pairs of file name and content.
-func archived(t *testing.T, files ...string) string {
+// tarGzip returns a gzipped tar archive, given pairs of file name and content.
+func tarGzip(t *testing.T, files ...string) string {
 	var out bytes.Buffer
 	zip := gzip.NewWriter(&out)
 	archive := tar.NewWriter(zip)
@@ -48,8 +48,8 @@ func archived(t *testing.T, files ...string) string {
 	return out.String()
 }
 
-// readers returns a function for each way in which top-level YAML fields can reach eksflow.
-func readers(t *testing.T, fields string) map[string]func() error {
+// inputPaths returns a function for each way in which top-level YAML fields can reach eksflow.
+func inputPaths(t *testing.T, fields string) map[string]func() error {
 	local := func(body string, others ...string) func() error {
 		return func() error {
 			_, err := load(t, t.TempDir(), head+body, others...)
@@ -60,7 +60,7 @@ func readers(t *testing.T, fields string) map[string]func() error {
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(out, object) }))
 	t.Cleanup(server.Close)
 	const kustomization, release = "manifests: [{name: a, path: k}]", "releases: [{name: a, namespace: a, chart: c}]"
-	chart := archived(t, "c/Chart.yaml", chartHead, "c/values.yaml", fields)
+	chart := tarGzip(t, "c/Chart.yaml", chartHead, "c/values.yaml", fields)
 	return map[string]func() error{
 		"a cluster file": local(fields),
 		"a fleet file": func() error {
@@ -92,7 +92,7 @@ func readers(t *testing.T, fields string) map[string]func() error {
 			return err
 		},
 		"a downloaded archive of manifests": func() error {
-			_, err := manifest.Unpack([]byte(archived(t, "a.yaml", object)))
+			_, err := manifest.Unpack([]byte(tarGzip(t, "a.yaml", object)))
 			return err
 		},
 		"a repository's index": func() error {
@@ -104,11 +104,11 @@ func readers(t *testing.T, fields string) map[string]func() error {
 
 func TestAnchorsThatWouldExhaustMemoryAreRefusedUnexpanded(t *testing.T) {
 	for shape, fields := range map[string]string{
-		"many levels": multiplying("x", 12),
+		"many levels": nestedAliases("x", 12),
 		// Few enough aliases to pass the YAML libraries' own limit.
-		"a long text": multiplying(strings.Repeat("x", 300_000), 3),
+		"a long text": nestedAliases(strings.Repeat("x", 300_000), 3),
 	} {
-		for name, read := range readers(t, fields) {
+		for name, read := range inputPaths(t, fields) {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			err := read()
@@ -120,7 +120,7 @@ func TestAnchorsThatWouldExhaustMemoryAreRefusedUnexpanded(t *testing.T) {
 }
 
 func TestOrdinaryAnchorsAreRead(t *testing.T) {
-	for name, read := range readers(t, multiplying("x", 2)) {
+	for name, read := range inputPaths(t, nestedAliases("x", 2)) {
 		require.NotContains(t, fmt.Sprint(read()), "anchors", name)
 	}
 	_, err := load(t, t.TempDir(), head+"manifests: [{name: a, path: k}]",
@@ -129,13 +129,12 @@ func TestOrdinaryAnchorsAreRead(t *testing.T) {
 }
 
 func TestAnchorsCountAcrossDocumentsAndFiles(t *testing.T) {
-	var files []string
-	for i := range 40 {
-		object := fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a%d}\n", i) + multiplying(strings.Repeat("x", 5000), 2)
-		files = append(files, fmt.Sprintf("m/%d.yaml", i), object)
-	}
-	_, err := load(t, t.TempDir(), head+"manifests: [{name: a, path: m}]", files...)
+	small := configMapHead + nestedAliases(strings.Repeat("x", 2000), 2)
+	nearLimit := configMapHead + nestedAliases(strings.Repeat("x", 92_000), 2)
+	require.NoError(t, strict.CheckAnchors([]byte(nearLimit)))
+
+	_, err := load(t, t.TempDir(), head+"manifests: [{name: a, path: m}]", "m/1.yaml", small, "m/2.yaml", nearLimit)
 	require.ErrorContains(t, err, strict.ErrAnchors.Error())
-	_, err = manifest.Split([]byte(strings.Repeat("---\n"+files[1], 40)))
+	_, err = manifest.Split([]byte(small + "---\n" + nearLimit))
 	require.ErrorIs(t, err, strict.ErrAnchors)
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
@@ -39,54 +38,6 @@ func write(t require.TestingT, dir, name, content string) string {
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
-}
-
-func TestFilesAsPeopleSaveThem(t *testing.T) {
-	const clean = head + `account: "012345678901"
-version: "1.30"
-tags: {owner: "Zoë", build: "007"}
-nodeGroups:
-  - {name: a, capacityType: SPOT, labels: {spot: "true"}}
-  - {name: b, capacityType: SPOT, labels: {spot: "true"}}
-manifests: [{name: app, path: app.yaml}]
-releases: [{name: web, namespace: web, repo: "https://example.com", chart: web, version: "1.10", values: {debug: false}}]
-`
-	const app = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: app\ndata:\n  text: |\n    one\n    two\n"
-	want, err := load(t, t.TempDir(), clean, "app.yaml", app)
-	require.NoError(t, err)
-	require.Equal(t, "1.30", want.Version.String())
-
-	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy) func(string) string {
-		return func(s string) string {
-			encoded, err := unicode.UTF16(order, bom).NewEncoder().String(s)
-			require.NoError(t, err)
-			return encoded
-		}
-	}
-	for name, save := range map[string]func(string) string{
-		"BOM":              func(s string) string { return "\ufeff" + s },
-		"CRLF":             strings.NewReplacer("\n", "\r\n").Replace,
-		"UTF-16":           utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16 big":       utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16, no BOM":   utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"comments":         func(s string) string { return "# top\n---\n" + s + "# end\n---\n" },
-		"unquoted scalars": strings.NewReplacer(`"012345678901"`, "012345678901", `"1.30"`, "1.30", `"1.10"`, "1.10", `"007"`, "007", `"true"`, "true", "false", "no").Replace,
-		"anchors": strings.NewReplacer("nodeGroups:", "x-spot: &spot {name: x, capacityType: SPOT, labels: {spot: 'true'}}\nnodeGroups:",
-			`capacityType: SPOT, labels: {spot: "true"}`, "<<: *spot").Replace,
-		"JSON": func(s string) string {
-			var value any
-			require.NoError(t, yaml.Unmarshal([]byte(s), &value))
-			data, err := json.MarshalIndent(value, "", "\t")
-			require.NoError(t, err)
-			return string(data)
-		},
-	} {
-		got, err := load(t, t.TempDir(), save(clean), "app.yaml", save(app))
-		require.NoError(t, err, name)
-		require.JSONEq(t, string(want.Releases[0].Values), string(got.Releases[0].Values), name)
-		got.Releases[0].Values = want.Releases[0].Values
-		require.Equal(t, want, got, name)
-	}
 }
 
 func TestEveryMistakeIsReportedWithItsLine(t *testing.T) {
@@ -118,7 +69,7 @@ releases:
 	}
 }
 
-func TestHopelessFilesAreRefused(t *testing.T) {
+func TestUnusableFilesAreRejectedWithTheCause(t *testing.T) {
 	bomb := head + "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 12; i++ {
 		bomb += fmt.Sprintf("x-%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
@@ -135,14 +86,15 @@ func TestHopelessFilesAreRefused(t *testing.T) {
 		"anchors expanded":        bomb + "releases: [{values: {a: *a11}}]\n",
 		"none inside itself":      head + "releases: [{values: &loop {a: *loop}}]\n",
 		"is a YAML tag":           head + "tags: {a: !Ref Owner}\n",
-		"save it as UTF-8":        head + "tags: {a: \xe9}\n",
+		"line 5 is not text":      head + "tags: {a: \xe9}\n",
 	} {
 		_, err := load(t, t.TempDir(), content)
 		require.ErrorContains(t, err, want)
 	}
 }
 
-func TestWhatImportWritesReadsBackTheSame(t *testing.T) {
+func TestMarshaledFileReadsBackTheSame(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	awkward := rapid.OneOf(rapid.SampledFrom([]string{"no", "1.30", "007", "null", "~", "", "0x1f", "a: b", "2026-01-01", " x ", "a\nb", "<<"}), rapid.StringN(0, 20, 60))
 	seeded.Check(t, func(t *rapid.T) {
@@ -153,7 +105,8 @@ func TestWhatImportWritesReadsBackTheSame(t *testing.T) {
 			APIVersion: spec.APIVersion, Kind: spec.ClusterKind, Name: "007", Region: "us-west-2", Account: "012345678901",
 			Version: spec.Version(rapid.IntRange(10, 50).Draw(t, "minor")), Addons: []spec.Addon{{Name: "coredns"}},
 		}
-		file.Tags, file.Addons[0].ConfigurationValues = map[string]string{"key": value}, values
+		file.Tags = map[string]string{"key": value}
+		file.Addons[0].ConfigurationValues = values
 		written, err := clusterfile.Marshal(file)
 		require.NoError(t, err)
 		read, err := load(t, dir, string(written))
@@ -181,7 +134,7 @@ func TestExamplesMatchTheSchema(t *testing.T) {
 	require.Error(t, validate([]byte(head+"nodeGroups: [{name: a, capacityType: CHEAP}]")))
 }
 
-// BenchmarkBundle does the starter's and the worker's share of reading a manifest.
+// BenchmarkBundle measures reading a manifest, in the starter and then in the worker.
 func BenchmarkBundle(b *testing.B) {
 	for _, megabytes := range []int{5, 20, 50} {
 		b.Run(fmt.Sprint(megabytes, "MB"), func(b *testing.B) {

@@ -14,8 +14,8 @@ import (
 
 const release = head + "releases:\n- name: a\n  namespace: a\n  repo: https://charts.example.com\n  chart: a\n  version: 1.0.0\n"
 
-// asWorker returns a file as the worker receives it in a workflow's input.
-func asWorker(t *testing.T, file spec.Cluster) (received spec.Apply) {
+// sendToWorker returns a file as the worker receives it in a workflow's input.
+func sendToWorker(t *testing.T, file spec.Cluster) (received spec.Apply) {
 	sent, err := json.Marshal(spec.Apply{Spec: file})
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(sent, &received))
@@ -55,7 +55,7 @@ folded: >-
 	} {
 		file, err := load(t, t.TempDir(), release+body, "values.yaml", values)
 		require.NoError(t, err, where)
-		require.JSONEq(t, string(want), string(asWorker(t, file).Spec.Releases[0].Values), where)
+		require.JSONEq(t, string(want), string(sendToWorker(t, file).Spec.Releases[0].Values), where)
 	}
 
 	var direct spec.Apply
@@ -80,7 +80,7 @@ func TestLiteralCredentialIsRefusedWhereItWasWritten(t *testing.T) {
 	require.ErrorContains(t, err, `harmless: ["grafana.adminPassword"]`)
 	require.NotContains(t, err.Error(), "hunter2")
 
-	direct := asWorker(t, file)
+	direct := sendToWorker(t, file)
 	require.ErrorContains(t, direct.Validate(), "spec.releases[0].values.grafana.adminPassword: holds a literal secret")
 	direct.MarkEncrypted()
 	require.NoError(t, direct.Validate())
@@ -94,13 +94,13 @@ func TestLiteralCredentialIsRefusedWhereItWasWritten(t *testing.T) {
 	require.ErrorContains(t, err, "grafana.adminPassword")
 	file, err = load(t, dir, body+"  harmless: [dsn, grafana]\n")
 	require.NoError(t, err)
-	require.NoError(t, asWorker(t, file).Validate())
+	require.NoError(t, sendToWorker(t, file).Validate())
 
 	_, err = load(t, dir, release+"  valuesFiles: [values.yaml]\n  values: {grafana: {adminPassword: '${ssm:/a}'}}\n")
 	require.NoError(t, err, "a literal that is overridden is never sent")
 }
 
-func TestAddressesKeepTheirSecretsOutOfRequestsAndErrors(t *testing.T) {
+func TestSecretsInURLsStayOutOfRequestsAndErrors(t *testing.T) {
 	digest := "sha256:" + strings.Repeat("0", 64)
 	for address, want := range map[string]string{
 		"https://files.example.com/a.yaml?X-Amz-Signature=hunter2":               "holds a literal secret",

@@ -12,24 +12,24 @@ import (
 	"github.com/eksflow/eksflow/internal/codec"
 )
 
-var sevens = base64.StdEncoding.EncodeToString(bytes.Repeat([]byte{7}, 32))
+var testKey = base64.StdEncoding.EncodeToString(bytes.Repeat([]byte{7}, 32))
 
 func FuzzKeys(f *testing.F) {
-	for _, seed := range []string{"", "a:" + sevens, "a:" + sevens + ", b:" + sevens + "\n", "a:" + sevens + " a:" + sevens, sevens, ":,"} {
+	for _, seed := range []string{"", "a:" + testKey, "a:" + testKey + ", b:" + testKey + "\n", "a:" + testKey + " a:" + testKey, testKey, ":,"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, keys string) {
 		c, err := codec.New(keys)
 		if err != nil {
-			require.NotContains(t, err.Error(), sevens[:8])
+			require.NotContains(t, err.Error(), testKey[:8])
 			return
 		}
-		require.Equal(t, strings.Contains(keys, ":"), c.Encrypts(), "a key that was given must never be passed over")
+		require.Equal(t, strings.Contains(keys, ":"), c.Encrypts(), "a key that was given must never be ignored")
 	})
 }
 
 func FuzzPayloads(f *testing.F) {
-	c, err := codec.New("a:" + sevens)
+	c, err := codec.New("a:" + testKey)
 	require.NoError(f, err)
 	f.Add([]byte(`{"name":"shop"}`), uint(0))
 	f.Add([]byte{}, uint(27))

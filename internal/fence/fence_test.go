@@ -16,7 +16,7 @@ func TestNoWriteWithoutAFence(t *testing.T) {
 	require.ErrorIs(t, fence.Check(t.Context()), fence.ErrClosed)
 }
 
-func TestConfirmationLapses(t *testing.T) {
+func TestConfirmationExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var answer error
 		ctx := fence.With(t.Context(), func(context.Context) error { return answer })
@@ -28,7 +28,7 @@ func TestConfirmationLapses(t *testing.T) {
 	})
 }
 
-func TestAnswerThatWasSleptThroughIsAskedAgain(t *testing.T) {
+func TestConfirmationThatExpiredInFlightIsRequestedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var answer error
 		ctx := fence.With(t.Context(), func(context.Context) error {
@@ -41,7 +41,7 @@ func TestAnswerThatWasSleptThroughIsAskedAgain(t *testing.T) {
 	})
 }
 
-func TestAnswersThatAreAlwaysSlowEndInAnError(t *testing.T) {
+func TestAlwaysSlowConfirmationsEndInAnError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx := fence.With(t.Context(), func(context.Context) error {
 			time.Sleep(2 * fence.Window)

@@ -20,7 +20,7 @@ stringData: {password: "${ssm:/a}"}
 {"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "b"}, "spec": {"n": 1.5}}]}
 `
 
-// archive is a gzipped tar of pairs of a file's name and content.
+// archive returns a gzipped tar archive, given pairs of file name and content.
 func archive(t require.TestingT, files ...string) []byte {
 	var out bytes.Buffer
 	zip := gzip.NewWriter(&out)
@@ -72,7 +72,7 @@ func FuzzManifests(f *testing.F) {
 	})
 }
 
-func TestArchiveMadeOnAMac(t *testing.T) {
+func TestMacOSAttributeFilesInAnArchiveAreSkipped(t *testing.T) {
 	documents, err := manifest.Unpack(archive(t, "k8s/._a.yaml", "\x00\x05\x16\x07\x00\x02\x00\x00Mac OS X\xb0", "k8s/a.yaml", stream))
 	require.NoError(t, err)
 	require.Len(t, documents, 2)

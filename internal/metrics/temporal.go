@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/prometheus/otlptranslator"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/prometheus"
 	"go.opentelemetry.io/otel/sdk/metric"
@@ -21,7 +22,8 @@ var temporalBuckets = []float64{.01, .05, .25, 1, 5, 30, 300, 3600, 12 * 3600}
 
 // NewTemporalHandler returns a handler that adds the Temporal SDK's metrics to the registry. Call it once per registry.
 func (r *Registry) NewTemporalHandler(logger *slog.Logger) (client.MetricsHandler, error) {
-	exporter, err := prometheus.New(prometheus.WithRegisterer(r), prometheus.WithoutScopeInfo(), prometheus.WithoutTargetInfo())
+	exporter, err := prometheus.New(prometheus.WithRegisterer(r), prometheus.WithoutScopeInfo(), prometheus.WithoutTargetInfo(),
+		prometheus.WithTranslationStrategy(otlptranslator.UnderscoreEscapingWithoutSuffixes))
 	if err != nil {
 		return nil, fmt.Errorf("export the Temporal SDK's metrics: %w", err)
 	}
@@ -34,11 +36,17 @@ func (r *Registry) NewTemporalHandler(logger *slog.Logger) (client.MetricsHandle
 	}), nil
 }
 
-// temporalView sets the labels, help text and buckets of an SDK metric.
+// temporalView sets the name, labels and buckets of an SDK metric. It adds the suffixes itself, since the exporter would
+// also drop "total" from the middle of a counter's name.
 func temporalView(instrument metric.Instrument) (metric.Stream, bool) {
-	stream := metric.Stream{Name: instrument.Name, Unit: instrument.Unit, Description: "A metric of the Temporal SDK.", AttributeFilter: temporalLabels}
-	if instrument.Kind == metric.InstrumentKindHistogram {
+	stream := metric.Stream{Name: instrument.Name, Description: "A metric of the Temporal SDK.", AttributeFilter: temporalLabels}
+	switch instrument.Kind {
+	case metric.InstrumentKindCounter:
+		stream.Name += "_total"
+	case metric.InstrumentKindHistogram:
+		stream.Name += "_seconds"
 		stream.Aggregation = metric.AggregationExplicitBucketHistogram{Boundaries: temporalBuckets}
+	default: // A gauge has no suffix.
 	}
 	return stream, true
 }

@@ -35,7 +35,7 @@ func TestLogsAreRedacted(t *testing.T) {
 	require.Contains(t, out.String(), `"msg":"GET http://a.test/","Error":"http://b.test failed","Attempt":3`)
 }
 
-func TestRefusalsQuoteNoObjectAndNoSecretField(t *testing.T) {
+func TestKubernetesErrorsQuoteNoObjectOrSecretField(t *testing.T) {
 	for message, want := range map[string]string{
 		`spec.template: Invalid value: {"env":[{"value":"hunter2}"}]}: field is immutable`:       `spec.template: Invalid value: (hidden): field is immutable`,
 		`spec: Invalid value: core.PodSpec{Env:[]core.EnvVar{{Value:"hunter2"}}}: no`:            `spec: Invalid value: (hidden): no`,
@@ -55,7 +55,7 @@ func TestRefusalsQuoteNoObjectAndNoSecretField(t *testing.T) {
 	}
 }
 
-func paths(t *testing.T, document string) (found []string) {
+func credentialPaths(t *testing.T, document string) (found []string) {
 	t.Helper()
 	var tree any
 	require.NoError(t, yaml.Unmarshal([]byte(document), &tree), document)
@@ -96,12 +96,12 @@ func TestLiteralCredentialsAreFound(t *testing.T) {
 		"key: |\n  -----BEGIN EC PRIVATE KEY-----\n  AAAAAAAAAAAAAAAAAAAAAAAA\n": "key",
 		"extraObjects: [{kind: Secret, stringData: {a: b}}]":                     "extraObjects[0].stringData.a",
 	} {
-		require.Equal(t, []string{want}, paths(t, document), document)
+		require.Equal(t, []string{want}, credentialPaths(t, document), document)
 	}
 }
 
-func TestNamesOfSecretsAreNoCredentials(t *testing.T) {
-	require.Empty(t, paths(t, `
+func TestNamesOfSecretsAreNotCredentials(t *testing.T) {
+	require.Empty(t, credentialPaths(t, `
 existingSecret: argocd-redis2
 secretName: tls
 passwordKey: admin-password
@@ -158,4 +158,22 @@ func FuzzText(f *testing.F) {
 		require.NotContains(t, redact.Text(message), "hunter2")
 		require.NotContains(t, redact.FromFile.Show(nil, message, message), "hunter2")
 	})
+}
+
+func TestPlanShowsAValueAccordingToItsSource(t *testing.T) {
+	for _, test := range []struct {
+		source           redact.Source
+		path, text, want string
+	}{
+		{redact.FromSecret, "image", "nginx", redact.Hidden},
+		{redact.FromCluster, "spec.image", "nginx", "nginx"},
+		{redact.FromCluster, "spec.motd", "hello", redact.Hidden},
+		{redact.FromCluster, "data.name", "hello", redact.Hidden},
+		{redact.FromFile, "data.motd", "hello", "hello"},
+		{redact.FromFile, "db.password", "hunter2", redact.Hidden},
+		{redact.FromFile, "db.password", "${ssm:/a}", "${ssm:/a}"},
+		{redact.FromAWS, "tags.token", "blue", "blue"},
+	} {
+		require.Equal(t, test.want, test.source.Show(strings.Split(test.path, "."), test.text, test.text), "%+v", test)
+	}
 }

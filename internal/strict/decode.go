@@ -171,8 +171,9 @@ func (d *decoder) writeBool(n *yaml.Node, path string) {
 	d.out.WriteString(strconv.FormatBool(value))
 }
 
+// writeInteger writes a decimal integer. It accepts 4.0, which generators that only have floats write for 4.
 func (d *decoder) writeInteger(n *yaml.Node, t reflect.Type, path string) {
-	value, err := strconv.ParseInt(n.Value, 10, t.Bits())
+	value, err := strconv.ParseInt(strings.TrimSuffix(n.Value, ".0"), 10, t.Bits())
 	if err != nil {
 		d.reject(n, path, "must be a whole number, not %s", describe(n))
 		return

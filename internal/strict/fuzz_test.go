@@ -14,23 +14,23 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-type colour string
+type color string
 
-func (colour) Values() []colour { return []colour{"red", "green"} }
+func (color) Values() []color { return []color{"red", "green"} }
 
 // document has every kind of field that the decoder knows.
 type document struct {
-	Name   string            `json:"name,omitempty"`
-	Count  *int32            `json:"count,omitempty"`
-	On     bool              `json:"on,omitempty"`
-	Colour colour            `json:"colour,omitempty"`
-	Host   netip.Addr        `json:"host,omitzero"`
-	Tags   map[string]string `json:"tags,omitempty"`
-	Free   json.RawMessage   `json:"free,omitempty"`
-	Parts  []document        `json:"parts,omitempty"`
+	Name  string            `json:"name,omitempty"`
+	Count *int32            `json:"count,omitempty"`
+	On    bool              `json:"on,omitempty"`
+	Color color             `json:"color,omitempty"`
+	Host  netip.Addr        `json:"host,omitzero"`
+	Tags  map[string]string `json:"tags,omitempty"`
+	Free  json.RawMessage   `json:"free,omitempty"`
+	Parts []document        `json:"parts,omitempty"`
 }
 
-func encoded(t *testing.T, value any) string {
+func toJSON(t *testing.T, value any) string {
 	data, err := json.Marshal(value)
 	require.NoError(t, err)
 	return string(data)
@@ -38,7 +38,7 @@ func encoded(t *testing.T, value any) string {
 
 func FuzzYAML(f *testing.F) {
 	for _, seed := range []string{
-		"name: 1.30\ncount: 3\non: yes\ncolour: red\nhost: 127.0.0.1\ntags: {a: 012345678901}\n",
+		"name: 1.30\ncount: 3\non: yes\ncolor: red\nhost: 127.0.0.1\ntags: {a: 012345678901}\n",
 		"x-base: &b {name: a, free: {x: [1, 0x1f, .inf, off, 1.30, ~]}}\nparts: [*b, {<<: [*b], name: c}]\n",
 		"&a {parts: [*a, *a]}", "&a {<<: *a}", "name: a\nname: b\n---\nname: c", "\ufeffname: |\r\n  a\r\n", "name: !!binary aGk=", "name: !Ref a",
 		`{"name": "\ud83d\ude00", "count": 1e3, "free": -0.0}`, "parts:\n\t- {{name}}", "n\x00:\x00 \x001\x00",
@@ -51,11 +51,11 @@ func FuzzYAML(f *testing.F) {
 		if len(problems) > 0 {
 			message := problems.In("file", lines).Error()
 			require.Equal(t, text.Plain(message), message)
-			require.NotContains(t, message, "Go struct field", "every mistake is put in the user's terms")
+			require.NotContains(t, message, "Go struct field", "every problem is put in the user's terms")
 			return
 		}
-		require.Empty(t, strict.JSON([]byte(encoded(t, read)), &again), "the worker must accept what the starter sends")
-		require.Equal(t, encoded(t, read), encoded(t, again))
+		require.Empty(t, strict.JSON([]byte(toJSON(t, read)), &again), "the worker must accept what the starter sends")
+		require.Equal(t, toJSON(t, read), toJSON(t, again))
 
 		plain, err := strict.Text(data)
 		require.NoError(t, err)
@@ -86,7 +86,7 @@ func FuzzJSON(f *testing.F) {
 	})
 }
 
-// requireSameJSON lets a number such as 1.30 stay text.
+// requireSameJSON compares decoded JSON values. It allows a number such as 1.30 to have stayed a string.
 func requireSameJSON(t *testing.T, want, got any) {
 	switch want := want.(type) {
 	case map[string]any:

@@ -34,6 +34,7 @@ var pasteMistakes = []struct {
 }{
 	{regexp.MustCompile("^```"), "remove the Markdown fence"},
 	{regexp.MustCompile(`(^ *|:)\x{a0}`), "replace the no-break space with a plain one"},
+	{regexp.MustCompile(`(^|[,{[])\s*/[/*]`), "remove the comment, or begin it with #"},
 	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
 }
 
