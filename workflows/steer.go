@@ -1,8 +1,6 @@
 package workflows
 
-import (
-	"go.temporal.io/sdk/workflow"
-)
+import "go.temporal.io/sdk/workflow"
 
 // Ack is the empty reply to an update.
 type Ack struct{}

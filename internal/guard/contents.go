@@ -7,9 +7,9 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-const stillHolds = "it still holds "
+const contentsPrefix = "it still holds "
 
-// StillHolds is the Data of a Namespace, CRD or XRD with these contents. It is empty if there are none.
+// StillHolds returns the Data of a Namespace, CRD or XRD with these contents. It is empty if there are none.
 func StillHolds(contents []Ref) string {
 	if len(contents) == 0 {
 		return ""
@@ -18,14 +18,14 @@ func StillHolds(contents []Ref) string {
 	for _, ref := range contents {
 		names = append(names, ref.String())
 	}
-	return stillHolds + text.Some(names, 5)
+	return contentsPrefix + text.Some(names, 5)
 }
 
-// HasContents is true if the thing is data only for what StillHolds names.
-func (d Deletion) HasContents() bool { return strings.HasPrefix(d.Data, stillHolds) }
+// HasContents reports whether the object counts as data only because of its contents.
+func (d Deletion) HasContents() bool { return strings.HasPrefix(d.Data, contentsPrefix) }
 
-// ApprovesData is true if the thing may be deleted under ctx even though it holds data.
+// ApprovesData reports whether the approval in ctx allows deleting an object even if it holds data.
 func ApprovesData(ctx context.Context, ref Ref) bool { return stateOf(ctx).keys[ref.Key()+dataSuffix] }
 
-// IsRecord is true of the delete of an inventory record or a Helm revision, which takes nothing along.
-func (r Request) IsRecord() bool { return Records.approves(r) }
+// IsRecord reports whether the request deletes an inventory record or a Helm revision, which has no cascade.
+func (r Request) IsRecord() bool { return ruleApproves(Records, r) }

@@ -1,5 +1,5 @@
-// Package guard holds every delete to the approved plan. The AWS and Kubernetes
-// transports ask here before they send one, so no library can go around it.
+// Package guard allows only the deletes that the approved plan names. The AWS and Kubernetes transports check here
+// before they send one, so no library can bypass it.
 package guard
 
 import (
@@ -14,7 +14,7 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// AWS is the Group of every AWS resource. A CRD's group has a dot, so none can share it.
+// AWS is the Group of every AWS resource. A CRD's group contains a dot, so it cannot collide.
 const AWS = "aws"
 
 // Ref names a Kubernetes object, under any version of its API, or an AWS resource.
@@ -25,7 +25,7 @@ type Ref struct {
 	Name      string `json:"name"`
 }
 
-// InAWS names an AWS resource by its ID.
+// InAWS returns the Ref of an AWS resource.
 func InAWS[Kind ~string](kind Kind, id string) Ref {
 	return Ref{Group: AWS, Kind: string(kind), Name: id}
 }
@@ -37,22 +37,23 @@ func (r Ref) String() string {
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
-// Key is a short digest of the Ref, so that long lists fit in a payload.
+// Key returns a short digest of the Ref, so that long lists fit in a payload.
 func (r Ref) Key() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{r.Group, r.Kind, r.Namespace, r.Name}))
 	return base64.RawURLEncoding.EncodeToString(sum[:9])
 }
 
-// Deletion is one thing that will be deleted.
+// Deletion is one object or resource that will be deleted.
 type Deletion struct {
 	Ref
-	// Via names the deletion that takes this one along. It is empty for a direct delete.
+	// Via names the deletion that cascades to this one. It is empty for a direct delete.
 	Via string `json:"via,omitempty"`
-	// Data says why the thing holds data. It is empty if it holds none.
+	// Data says why the object holds data. It is empty if it holds none.
 	Data string `json:"data,omitempty"`
 }
 
-// ApprovalKey differs for data, so that approving a thing does not approve data that it gains later.
+// ApprovalKey returns the deletion's key in an Approval. It differs for data, so that approving an object does not
+// approve data that it gains later.
 func (d Deletion) ApprovalKey() string {
 	if d.Data != "" {
 		return d.Key() + dataSuffix
@@ -69,7 +70,7 @@ type Approval struct {
 	Rules []Rule   `json:"rules,omitempty"`
 }
 
-// Covers is true if the approval includes all of another.
+// Covers reports whether the approval includes all of another.
 func (a Approval) Covers(other Approval) bool {
 	return !slices.ContainsFunc(other.Keys, func(key string) bool { return !slices.Contains(a.Keys, key) }) &&
 		!slices.ContainsFunc(other.Rules, func(rule Rule) bool { return !slices.Contains(a.Rules, rule) })
@@ -77,11 +78,11 @@ func (a Approval) Covers(other Approval) bool {
 
 // Request is a delete that a transport is about to send.
 type Request struct {
-	// Deletions are the thing itself, and then all that goes with it.
+	// Deletions are the target, followed by its cascade.
 	Deletions []Deletion
-	// Labels and Annotations are the thing's own, where it is a Kubernetes object.
+	// Labels and Annotations are the target's, if it is a Kubernetes object.
 	Labels, Annotations map[string]string
-	// Eviction is set where a pod is evicted, within its budget.
+	// Eviction is set if the request evicts a pod, which respects its PodDisruptionBudget.
 	Eviction bool
 }
 
@@ -95,7 +96,7 @@ type state struct {
 	withheld error
 }
 
-// With lets the approved deletes through under ctx. Without it, none goes through.
+// With returns a context under which the approved deletes are allowed. Without it, none is.
 func With(ctx context.Context, approval Approval) context.Context {
 	s := &state{keys: map[string]bool{}, rules: approval.Rules}
 	for _, key := range approval.Keys {
@@ -111,29 +112,29 @@ func stateOf(ctx context.Context) *state {
 	return &state{}
 }
 
-// Check returns a permanent error unless the delete, and all that it takes along, was approved.
+// Check returns a permanent error unless the delete and its whole cascade were approved.
 func Check(ctx context.Context, request Request) error {
 	s := stateOf(ctx)
-	byRule := slices.ContainsFunc(s.rules, func(rule Rule) bool { return rule.approves(request) })
+	byRule := slices.ContainsFunc(s.rules, func(rule Rule) bool { return ruleApproves(rule, request) })
 	var unapproved []string
 	for i, d := range request.Deletions {
 		named := s.keys[d.ApprovalKey()] || s.keys[d.Key()+dataSuffix]
-		// A rule covers the stateless things that go with its object, and never their data.
+		// A rule covers its target's stateless cascade, and never data in it.
 		if !named && (!byRule || i > 0 && d.Data != "") {
-			unapproved = append(unapproved, d.describe())
+			unapproved = append(unapproved, describeDeletion(d))
 		}
 	}
 	switch target := request.Deletions[0]; {
 	case len(unapproved) == 0:
 		return nil
-	case unapproved[0] == target.describe():
-		return Withhold(ctx, target.describe())
+	case unapproved[0] == describeDeletion(target):
+		return Withhold(ctx, describeDeletion(target))
 	default:
-		return Withhold(ctx, fmt.Sprintf("%s, which would take along %s", target.Ref, text.Some(unapproved, 10)))
+		return Withhold(ctx, fmt.Sprintf("%s, which would also delete %s", target.Ref, text.Some(unapproved, 10)))
 	}
 }
 
-func (d Deletion) describe() string {
+func describeDeletion(d Deletion) string {
 	if d.Data == "" {
 		return d.String()
 	}
@@ -153,7 +154,7 @@ func Withhold(ctx context.Context, what string) error {
 	return err
 }
 
-// Withheld returns the first delete that was withheld under ctx, since a library may only have logged it.
+// Withheld returns the error of the first delete that was withheld under ctx, since a library may only have logged it.
 func Withheld(ctx context.Context) error {
 	s := stateOf(ctx)
 	s.mu.Lock()

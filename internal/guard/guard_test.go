@@ -14,7 +14,8 @@ func TestOnlyWhatWasApprovedPasses(t *testing.T) {
 	job := guard.Deletion{Ref: guard.Ref{Group: "batch", Kind: "Job", Namespace: "shop", Name: "migrate"}}
 	database := guard.Deletion{Ref: guard.Ref{Group: "example.com", Kind: "Database", Name: "shop"}}
 	finalized, otherGroup := database, database
-	finalized.Data, otherGroup.Group = "it has a finalizer", "example.org"
+	finalized.Data = "it has a finalizer"
+	otherGroup.Group = "example.org"
 	volume := guard.Deletion{Ref: guard.InAWS("volume", "vol-1")}
 	hook := map[string]string{"helm.sh/hook": "pre-upgrade"}
 
@@ -31,7 +32,7 @@ func TestOnlyWhatWasApprovedPasses(t *testing.T) {
 		"an object that has gained data":        {approved: all{database}, request: guard.Request{Deletions: all{finalized}}, withheld: "it has a finalizer"},
 		"an object that has lost its data":      {approved: all{finalized}, request: guard.Request{Deletions: all{database}}},
 		"a named cascade":                       {approved: all{namespace, claim}, request: guard.Request{Deletions: all{namespace, claim}}},
-		"a cascade that has grown":              {approved: all{namespace}, request: guard.Request{Deletions: all{namespace, claim}}, withheld: "take along PersistentVolumeClaim shop/data"},
+		"a cascade that has grown":              {approved: all{namespace}, request: guard.Request{Deletions: all{namespace, claim}}, withheld: "also delete PersistentVolumeClaim shop/data"},
 		"a hook's Job":                          {rule: guard.Hooks, request: guard.Request{Deletions: all{job}, Annotations: hook}},
 		"a Job that is no hook":                 {rule: guard.Hooks, request: guard.Request{Deletions: all{job}}, withheld: "Job shop/migrate"},
 		"a hook's claim":                        {rule: guard.Hooks, request: guard.Request{Deletions: all{claim}, Annotations: hook}, withheld: "shop/data"},

@@ -2,7 +2,7 @@ package guard
 
 import "slices"
 
-// Rule approves deletes of things that come and go, and so cannot be named in a plan.
+// Rule approves deletes of objects that come and go, and so cannot be named in a plan.
 type Rule string
 
 // The rules.
@@ -16,26 +16,26 @@ const (
 	AddonObjects Rule = "addon-objects"
 	// ReplacedNodes are the instances of a group that is rolled.
 	ReplacedNodes Rule = "replaced-nodes"
-	// ControllerMade are the stateless AWS resources that a cluster's controllers made.
+	// ControllerMade are the stateless AWS resources that a cluster's controllers created.
 	ControllerMade Rule = "controller-made"
-	// Solvers are the Ingresses that cert-manager makes for the length of a challenge.
+	// Solvers are the Ingresses that cert-manager creates for the duration of a challenge.
 	Solvers Rule = "solvers"
-	// MountingPods are the pods that hold on to the volumes that a teardown deletes.
+	// MountingPods are the pods that mount the volumes that a teardown deletes.
 	MountingPods Rule = "mounting-pods"
-	// KarpenterNodes are Karpenter's NodeClaims, and the budgets that would keep them.
+	// KarpenterNodes are Karpenter's NodeClaims, and the PodDisruptionBudgets that would block their drain.
 	KarpenterNodes Rule = "karpenter-nodes"
-	// TeardownPolicy is the admission policy that a teardown made.
+	// TeardownPolicy is the admission policy that a teardown creates.
 	TeardownPolicy Rule = "teardown-policy"
 )
 
 const (
-	// SolverLabel is on what cert-manager makes for a challenge.
+	// SolverLabel marks the objects that cert-manager creates for a challenge.
 	SolverLabel = "acme.cert-manager.io/http01-solver"
-	// TeardownPolicyName is the name of that admission policy, and of its binding.
+	// TeardownPolicyName is the name of the teardown's admission policy, and of its binding.
 	TeardownPolicyName = "eksflow-teardown"
 )
 
-// Text says what a rule approves, as a plan shows it. It is empty for eksflow's own bookkeeping.
+// Text describes what a rule approves, for display in a plan. It is empty for eksflow's own records.
 func (r Rule) Text() string {
 	switch r {
 	case Evictions:
@@ -54,11 +54,12 @@ func (r Rule) Text() string {
 		return "the pods that mount these volumes, and pods' ephemeral volumes if all volumes are to go"
 	case KarpenterNodes:
 		return "Karpenter's NodeClaims with their instances, and every PodDisruptionBudget"
+	default:
+		return ""
 	}
-	return ""
 }
 
-func (r Rule) approves(request Request) bool {
+func ruleApproves(r Rule, request Request) bool {
 	target := request.Deletions[0]
 	is := func(group string, kinds ...string) bool {
 		return target.Group == group && slices.Contains(kinds, target.Kind)
@@ -83,6 +84,7 @@ func (r Rule) approves(request Request) bool {
 		return is("karpenter.sh", "NodeClaim") || is("policy", "PodDisruptionBudget")
 	case TeardownPolicy:
 		return target.Group == "admissionregistration.k8s.io" && target.Name == TeardownPolicyName
+	default:
+		return false
 	}
-	return false
 }

@@ -17,26 +17,26 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// Cluster is one activity attempt's way to a cluster, on both its sides.
+// Cluster gives one activity attempt access to a cluster, through both AWS and Kubernetes.
 type Cluster struct {
 	Name string
 	AWS  *cloud.Session
-	// Pinned, if set, is the cluster that the run began with.
+	// Pinned, if set, is the identity of the cluster that the run began with.
 	Pinned plan.Identity
 
-	// described is the last answer, which spares Kube a call: the endpoint never changes.
+	// described is the last description. Kube reuses it, since the endpoint never changes.
 	described *types.Cluster
 	kube      *kube.Client
-	// checkedAt is when the cluster was last seen to be no namesake. Helm writes from several goroutines.
+	// checkedAt is when the cluster's identity was last confirmed. Helm writes from several goroutines.
 	checkedAt atomic.Pointer[time.Time]
 }
 
-// IdentityOf tells a cluster from others of its name.
+// IdentityOf returns what distinguishes a cluster from others with the same name.
 func IdentityOf(described *types.Cluster) plan.Identity {
 	return plan.Identity{ARN: aws.ToString(described.Arn), CreatedAt: aws.ToTime(described.CreatedAt).UTC()}
 }
 
-// Describe asks EKS about the cluster, and refuses a namesake of the pinned one.
+// Describe describes the cluster. It returns an error if the pinned cluster has been recreated.
 func (c *Cluster) Describe(ctx context.Context) (*types.Cluster, error) {
 	described, err := c.describePinned(ctx)
 	if err == nil {
@@ -45,12 +45,14 @@ func (c *Cluster) Describe(ctx context.Context) (*types.Cluster, error) {
 	return described, err
 }
 
-// pinnedFor is how long one check holds. EKS needs minutes to delete a cluster and make another.
-const pinnedFor = 10 * time.Second
+// identityCheckTTL is how long one check of the identity stays valid. EKS needs minutes to delete a cluster and create
+// another.
+const identityCheckTTL = 10 * time.Second
 
-// CheckPinned refuses a namesake of the pinned cluster. It passes if there is no cluster, as for a sweep.
+// CheckPinned returns an error if the pinned cluster has been recreated. It passes if there is no cluster, as during a
+// sweep.
 func (c *Cluster) CheckPinned(ctx context.Context) error {
-	if at := c.checkedAt.Load(); c.Pinned.ARN == "" || at != nil && time.Since(*at) < pinnedFor {
+	if at := c.checkedAt.Load(); c.Pinned.ARN == "" || at != nil && time.Since(*at) < identityCheckTTL {
 		return nil
 	}
 	_, err := c.describePinned(ctx)
@@ -74,7 +76,7 @@ func (c *Cluster) describePinned(ctx context.Context) (*types.Cluster, error) {
 	return described, nil
 }
 
-// Kube connects to the Kubernetes API on first use. The client lasts as long as that ctx.
+// Kube returns the Kubernetes client, and connects on first use. The client lasts as long as that first ctx.
 func (c *Cluster) Kube(ctx context.Context) (*kube.Client, error) {
 	if c.kube != nil {
 		return c.kube, nil

@@ -34,8 +34,8 @@ type karpenterStatus struct {
 	Conditions []metav1.Condition `json:"conditions"`
 }
 
-// failing describes each condition that is False or Unknown, other than Ready, which only sums them up.
-func (s karpenterStatus) failing() (reasons []string) {
+// failingConditions describes each condition that is False or Unknown, other than Ready, which only summarizes them.
+func (s karpenterStatus) failingConditions() (reasons []string) {
 	for _, c := range s.Conditions {
 		if c.Type != "Ready" && c.Status != metav1.ConditionTrue {
 			reason := fmt.Sprintf("%s is %s, %s: %s", c.Type, c.Status, c.Reason, c.Message)
@@ -45,7 +45,7 @@ func (s karpenterStatus) failing() (reasons []string) {
 	return reasons
 }
 
-func (s karpenterStatus) denies(condition string) bool {
+func (s karpenterStatus) isFailing(condition string) bool {
 	return slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool {
 		return c.Type == condition && c.Status != metav1.ConditionTrue
 	})
@@ -65,8 +65,8 @@ type nodePoolSpec struct {
 	} `json:"disruption"`
 }
 
-// class names the pool's EC2NodeClass. It is empty for Auto Mode's pools, whose images are EKS's business.
-func (s nodePoolSpec) class() string {
+// nodeClassName returns the name of the pool's EC2NodeClass. It is empty for Auto Mode's pools, whose images EKS manages.
+func (s nodePoolSpec) nodeClassName() string {
 	if ref := s.Template.Spec.NodeClassRef; ref.Group == "" || ref.Group == nodeClassKind.Group {
 		return ref.Name
 	}
@@ -80,17 +80,18 @@ type poolBudget struct {
 	Reasons  []string `json:"reasons"`
 }
 
-// frozenAfter is how long budgets must stay closed for a pool to count as one that never drifts.
-const frozenAfter = 8 * 24 * time.Hour
+// driftHorizon is how long budgets must block drift for a pool to count as one that never drifts.
+const driftHorizon = 8 * 24 * time.Hour
 
-// closedUntil returns a later time if the budget lets no drifted node go at this one. Schedules are in UTC.
-func (b poolBudget) closedUntil(at time.Time) time.Time {
+// blockedUntil returns when the budget stops blocking drift, or at itself if it does not block then. Schedules are in
+// UTC.
+func (b poolBudget) blockedUntil(at time.Time) time.Time {
 	if strings.TrimSuffix(b.Nodes, "%") != "0" || len(b.Reasons) > 0 && !slices.Contains(b.Reasons, "Drifted") {
 		return at
 	}
 	schedule, err := cron.ParseStandard(b.Schedule)
-	if err != nil { // Karpenter also takes a schedule that it cannot read to be closed.
-		return at.Add(frozenAfter)
+	if err != nil { // Karpenter also treats a schedule that it cannot parse as always active.
+		return at.Add(driftHorizon)
 	}
 	lasts, _ := time.ParseDuration(b.Duration) // The CRD has checked it.
 	if hit := schedule.Next(at.UTC().Add(-lasts)); !hit.IsZero() && !hit.After(at) {
@@ -99,12 +100,13 @@ func (b poolBudget) closedUntil(at time.Time) time.Time {
 	return at
 }
 
-// opensAt returns the first time from now on at which every budget lets a drifted node go, if there is one soon.
-func opensAt(budgets []poolBudget, now time.Time) (at time.Time, opens bool) {
-	for at = now; at.Sub(now) < frozenAfter; {
+// nextDriftTime returns the first time from now on at which every budget allows drift. It reports false if there is none
+// within driftHorizon.
+func nextDriftTime(budgets []poolBudget, now time.Time) (at time.Time, opens bool) {
+	for at = now; at.Sub(now) < driftHorizon; {
 		before := at
 		for _, budget := range budgets {
-			at = budget.closedUntil(at)
+			at = budget.blockedUntil(at)
 		}
 		if at.Equal(before) {
 			return at, true
@@ -123,7 +125,7 @@ type nodeClassSpec struct {
 	} `json:"amiSelectorTerms"`
 }
 
-// images returns the class's alias, which alone follows the cluster's version, or else what it pins.
+// images returns the class's alias, or else the image that it pins. Only an alias follows the cluster's version.
 func (s nodeClassSpec) images() (alias, pinned string) {
 	for _, term := range s.Terms {
 		if len(term.Tags) > 0 {
@@ -147,44 +149,45 @@ func listKind[Spec any](ctx context.Context, client *kube.Client, kind schema.Gr
 	return all, cmp.Or(err, malformed)
 }
 
-// NodePools reads the pools of Karpenter and Auto Mode, those with no node too.
+// NodePools returns the pools of Karpenter and Auto Mode, including those with no nodes.
 func (c *Cluster) NodePools(ctx context.Context) ([]plan.NodePool, error) {
 	client, err := c.Kube(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// Looking for a kind that is absent takes the right to list CRDs, which an upgrade does not have.
+	// Looking up an absent kind needs permission to list CRDs, which an upgrade does not have.
 	if served, err := client.ServesGroup(ctx, nodePoolKind.Group); !served {
 		return nil, err
 	}
 	listed, err := listKind[nodePoolSpec](ctx, client, nodePoolKind)
 	var classes []karpenterObject[nodeClassSpec]
-	if err == nil && slices.ContainsFunc(listed, func(p karpenterObject[nodePoolSpec]) bool { return p.Spec.class() != "" }) {
+	if err == nil && slices.ContainsFunc(listed, func(p karpenterObject[nodePoolSpec]) bool { return p.Spec.nodeClassName() != "" }) {
 		classes, err = listKind[nodeClassSpec](ctx, client, nodeClassKind)
 	}
 	var pools []plan.NodePool
 	for _, pool := range listed {
-		pools = append(pools, poolOf(pool, classes, time.Now()))
+		pools = append(pools, nodePoolOf(pool, classes, time.Now()))
 	}
 	return pools, err
 }
 
-func poolOf(object karpenterObject[nodePoolSpec], classes []karpenterObject[nodeClassSpec], now time.Time) plan.NodePool {
-	pool := plan.NodePool{Name: object.Metadata.Name, Class: object.Spec.class()}
-	at, opens := opensAt(object.Spec.Disruption.Budgets, now)
-	if pool.Frozen = !opens; opens && at.After(now) {
+func nodePoolOf(object karpenterObject[nodePoolSpec], classes []karpenterObject[nodeClassSpec], now time.Time) plan.NodePool {
+	pool := plan.NodePool{Name: object.Metadata.Name, Class: object.Spec.nodeClassName()}
+	at, opens := nextDriftTime(object.Spec.Disruption.Budgets, now)
+	pool.Frozen = !opens
+	if opens && at.After(now) {
 		pool.ClosedUntil = at
 	}
-	reasons := object.Status.failing()
+	reasons := object.Status.failingConditions()
 	for _, class := range classes {
 		if class.Metadata.Name == pool.Class {
 			pool.Alias, pool.PinnedAMI = class.Spec.images()
-			if causes := class.Status.failing(); len(causes) > 0 {
+			if causes := class.Status.failingConditions(); len(causes) > 0 {
 				reasons = []string{"in EC2NodeClass " + pool.Class + ", " + text.Some(causes, 3)}
 			}
 		}
 	}
-	if object.Status.denies("Ready") {
+	if object.Status.isFailing("Ready") {
 		pool.NotReady = cmp.Or(strings.Join(reasons, "; "), "it gives no reason")
 	}
 	return pool

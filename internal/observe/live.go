@@ -14,8 +14,9 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// Live reads all that a file can describe. It is blind if it must not, or cannot yet, ask Kubernetes.
-func (c *Cluster) Live(ctx context.Context, blind bool) (plan.Live, error) {
+// Live reads everything that a file can describe. It skips Kubernetes if noKubeAccess is set, or while the cluster is
+// being created.
+func (c *Cluster) Live(ctx context.Context, noKubeAccess bool) (plan.Live, error) {
 	described, err := c.Describe(ctx)
 	if cloud.IsNotFound(err) && c.Pinned.ARN == "" {
 		return plan.Live{Blind: true}, nil
@@ -26,19 +27,20 @@ func (c *Cluster) Live(ctx context.Context, blind bool) (plan.Live, error) {
 	if described.Status == types.ClusterStatusCreating {
 		creating := plan.Operation{Resource: plan.Resource{Part: plan.ControlPlanePart}, Type: string(described.Status)}
 		live := liveOf(described, nil, nil)
-		live.Blind, live.Running = true, []plan.Operation{creating}
+		live.Blind = true
+		live.Running = []plan.Operation{creating}
 		return live, nil
 	}
 
-	live, err := c.resourcesAndRunning(ctx)
+	live, err := c.readResourcesAndOperations(ctx)
 	if err != nil {
 		return live, err
 	}
 	if err := c.readAccess(ctx, &live); err != nil {
 		return live, err
 	}
-	live.Blind = blind
-	if err := c.readProfiles(ctx, &live); err != nil || blind {
+	live.Blind = noKubeAccess
+	if err := c.readProfiles(ctx, &live); err != nil || noKubeAccess {
 		return live, err
 	}
 	err = c.readKubernetes(ctx, &live)
@@ -51,12 +53,12 @@ func (c *Cluster) readAccess(ctx context.Context, live *plan.Live) error {
 		if err != nil {
 			return err
 		}
-		live.Entries = allOf(entries, EntryOf)
+		live.Entries = convertAll(entries, EntryOf)
 	}
 	identities, err := c.AWS.PodIdentities(ctx, eks.ListPodIdentityAssociationsInput{ClusterName: &c.Name})
-	// One that an add-on owns can be changed only through the add-on.
+	// An association that an add-on owns can be changed only through the add-on.
 	identities = slices.DeleteFunc(identities, func(p types.PodIdentityAssociation) bool { return p.OwnerArn != nil })
-	live.PodIdentities = allOf(identities, PodIdentityOf)
+	live.PodIdentities = convertAll(identities, PodIdentityOf)
 	return err
 }
 

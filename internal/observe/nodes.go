@@ -15,7 +15,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Nodes reads one managed node group's nodes, or with no name every node.
+// Nodes returns one managed node group's nodes, or every node if group is empty.
 func (c *Cluster) Nodes(ctx context.Context, group string) ([]plan.Node, error) {
 	client, err := c.Kube(ctx)
 	if err != nil {
@@ -30,12 +30,12 @@ func (c *Cluster) Nodes(ctx context.Context, group string) ([]plan.Node, error) 
 	return nodes, err
 }
 
-// NodeOf tells a node's kind by the labels that its maker gave it.
+// NodeOf converts a Kubernetes node, and derives its kind from its labels.
 func NodeOf(node *corev1.Node) plan.Node {
 	n := plan.Node{
 		Name: node.Name, Kind: plan.SelfManagedNode, Group: node.Labels[kube.NodeGroupLabel], Pool: node.Labels["karpenter.sh/nodepool"],
 		Kubelet: spec.MinorOf(node.Status.NodeInfo.KubeletVersion), Ready: kube.IsReady(node), CreatedAt: node.CreationTimestamp.Time,
-		OSImage: node.Status.NodeInfo.OSImage, Leaving: isLeaving(node),
+		OSImage: node.Status.NodeInfo.OSImage, Leaving: isTerminating(node),
 	}
 	n.Settling = !n.Ready && time.Since(unreadySince(node)) < plan.NodeSettleTime
 	if id := path.Base(node.Spec.ProviderID); strings.HasPrefix(id, "i-") {
@@ -56,18 +56,18 @@ func NodeOf(node *corev1.Node) plan.Node {
 	return n
 }
 
-// leavingTaints are put on a node by whatever is about to terminate it, or has seen its instance stop.
-var leavingTaints = []string{
+// terminationTaints are put on a node by whatever is about to terminate it, or has seen its instance stop.
+var terminationTaints = []string{
 	"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "node.cloudprovider.kubernetes.io/shutdown",
 	"aws-node-termination-handler/spot-itn", "aws-node-termination-handler/asg-lifecycle-termination",
 }
 
-func isLeaving(node *corev1.Node) bool {
+func isTerminating(node *corev1.Node) bool {
 	return node.DeletionTimestamp != nil ||
-		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return slices.Contains(leavingTaints, taint.Key) })
+		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return slices.Contains(terminationTaints, taint.Key) })
 }
 
-// unreadySince is when a node that is not Ready last was, or else when it registered.
+// unreadySince returns when a node stopped being Ready, or else when it registered.
 func unreadySince(node *corev1.Node) time.Time {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && !condition.LastTransitionTime.IsZero() {

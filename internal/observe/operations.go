@@ -11,7 +11,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// Scope is where EKS keeps a resource's updates.
+// Scope returns the scope under which EKS lists a resource's updates.
 func (c *Cluster) Scope(resource plan.Resource) cloud.UpdateScope {
 	scope := cloud.UpdateScope{Cluster: c.Name}
 	switch resource.Part {
@@ -19,11 +19,12 @@ func (c *Cluster) Scope(resource plan.Resource) cloud.UpdateScope {
 		scope.NodeGroup = &resource.Name
 	case plan.AddonPart:
 		scope.Addon = &resource.Name
+	default: // The scope is the cluster itself.
 	}
 	return scope
 }
 
-// OperationOf says what an update does.
+// OperationOf converts an EKS update of a resource.
 func OperationOf(resource plan.Resource, update types.Update) plan.Operation {
 	op := plan.Operation{Resource: resource, UpdateID: aws.ToString(update.Id), Type: string(update.Type)}
 	for _, param := range update.Params {
@@ -32,6 +33,7 @@ func OperationOf(resource plan.Resource, update types.Update) plan.Operation {
 			op.Version = aws.ToString(param.Value)
 		case types.UpdateParamTypeLaunchTemplateVersion:
 			op.TemplateVersion = aws.ToString(param.Value)
+		default: // No other parameter is a version.
 		}
 	}
 	return op
@@ -52,9 +54,10 @@ func (c *Cluster) RunningOn(ctx context.Context, resource plan.Resource) ([]plan
 	return running, err
 }
 
-// Running lists all that EKS is doing to the cluster. An upgrade has no need, and may have no right, to ask about Fargate profiles.
+// Running lists every EKS operation in progress on the cluster. Fargate profiles are optional, since an upgrade does
+// not need them and may lack the permission.
 func (c *Cluster) Running(ctx context.Context, withProfiles bool) ([]plan.Operation, error) {
-	live, err := c.resourcesAndRunning(ctx)
+	live, err := c.readResourcesAndOperations(ctx)
 	if err == nil && withProfiles {
 		err = c.readProfiles(ctx, &live)
 	}
@@ -63,28 +66,27 @@ func (c *Cluster) Running(ctx context.Context, withProfiles bool) ([]plan.Operat
 
 func (c *Cluster) readProfiles(ctx context.Context, live *plan.Live) error {
 	profiles, err := c.AWS.Profiles(ctx, c.Name)
-	live.Profiles = allOf(profiles, ProfileOf)
+	live.Profiles = convertAll(profiles, ProfileOf)
 	for _, profile := range live.Profiles {
-		if inTransit(profile.Status) {
+		if isTransitional(profile.Status) {
 			live.Running = append(live.Running, plan.Operation{Resource: plan.Resource{Part: plan.FargatePart, Name: profile.ID}, Type: profile.Status})
 		}
 	}
 	return err
 }
 
-// resourcesAndRunning asks for updates, since a status lags its update, and for
-// statuses, since a creation has no update. Updates come first: one that ends
-// in between is then counted twice, which is harmless, and not missed.
-func (c *Cluster) resourcesAndRunning(ctx context.Context) (plan.Live, error) {
-	running, err := c.runningUpdates(ctx)
+// readResourcesAndOperations reads updates, since a status lags its update, and statuses, since a creation has no update.
+// Updates come first, so that one that ends in between is counted twice, which is harmless, rather than missed.
+func (c *Cluster) readResourcesAndOperations(ctx context.Context) (plan.Live, error) {
+	running, err := c.listAllRunningUpdates(ctx)
 	if err != nil {
 		return plan.Live{}, err
 	}
-	state, err := c.resources(ctx)
+	state, err := c.readResources(ctx)
 	state.Running = running
 	note := func(part plan.Part, name, status string) {
 		op := plan.Operation{Resource: plan.Resource{Part: part, Name: name}, Type: status}
-		if inTransit(status) && !slices.ContainsFunc(running, func(o plan.Operation) bool { return o.Resource == op.Resource }) {
+		if isTransitional(status) && !slices.ContainsFunc(running, func(o plan.Operation) bool { return o.Resource == op.Resource }) {
 			state.Running = append(state.Running, op)
 		}
 	}
@@ -98,7 +100,7 @@ func (c *Cluster) resourcesAndRunning(ctx context.Context) (plan.Live, error) {
 	return state, err
 }
 
-func (c *Cluster) runningUpdates(ctx context.Context) ([]plan.Operation, error) {
+func (c *Cluster) listAllRunningUpdates(ctx context.Context) ([]plan.Operation, error) {
 	groups, err := c.AWS.NodeGroupNames(ctx, c.Name)
 	if err != nil {
 		return nil, err
@@ -125,6 +127,6 @@ func (c *Cluster) runningUpdates(ctx context.Context) ([]plan.Operation, error) 
 	return running, nil
 }
 
-func inTransit(status string) bool {
+func isTransitional(status string) bool {
 	return status == "CREATING" || status == "UPDATING" || status == "DELETING" || status == "PENDING"
 }

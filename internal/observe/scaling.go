@@ -22,8 +22,8 @@ const (
 	SuspendedTag = spec.TagPrefix + "suspended"
 )
 
-// scalingGroups reads the groups that hold self-managed nodes, and those that have the cluster's tag and no node yet.
-func (c *Cluster) scalingGroups(ctx context.Context, nodes []plan.Node) ([]plan.ScalingGroup, error) {
+// listScalingGroups reads the groups that hold self-managed nodes, and those that have the cluster's tag and no node yet.
+func (c *Cluster) listScalingGroups(ctx context.Context, nodes []plan.Node) ([]plan.ScalingGroup, error) {
 	var instances []string
 	for _, node := range nodes {
 		if node.Kind == plan.SelfManagedNode && node.Instance != "" {
@@ -46,16 +46,16 @@ func (c *Cluster) scalingGroups(ctx context.Context, nodes []plan.Node) ([]plan.
 		}
 		groups = append(groups, group)
 	}
-	empty, err := c.emptyScalingGroups(ctx, nodes)
+	empty, err := c.listEmptyScalingGroups(ctx, nodes)
 	groups = append(groups, empty...)
 	// A plan's order must not depend on which groups happen to have nodes.
 	slices.SortFunc(groups, func(a, b plan.ScalingGroup) int { return cmp.Compare(a.Name, b.Name) })
 	return groups, err
 }
 
-// emptyScalingGroups reads the groups that have the cluster's tag and no node.
-// One whose instances have not joined counts only with an image of EKS's, since it may be no group of nodes at all.
-func (c *Cluster) emptyScalingGroups(ctx context.Context, nodes []plan.Node) ([]plan.ScalingGroup, error) {
+// listEmptyScalingGroups reads the groups that have the cluster's tag and no nodes. A group whose instances have not
+// joined counts only if it has an EKS image, since it may not be a group of nodes at all.
+func (c *Cluster) listEmptyScalingGroups(ctx context.Context, nodes []plan.Node) ([]plan.ScalingGroup, error) {
 	tagged, err := c.AWS.TaggedScalingGroups(ctx, c.Name)
 	if err != nil {
 		return nil, err
@@ -83,13 +83,15 @@ func (c *Cluster) emptyScalingGroups(ctx context.Context, nodes []plan.Node) ([]
 	return groups, nil
 }
 
-// readScalingGroups needs no permission for Auto Scaling without consent to roll, and then reads only the empty groups.
+// readScalingGroups reads all the groups if roll is set. Otherwise it reads only the empty ones, and tolerates a
+// denied permission.
 func (c *Cluster) readScalingGroups(ctx context.Context, state *plan.State, roll bool) (err error) {
 	if roll {
-		state.ScalingGroups, err = c.scalingGroups(ctx, state.Nodes)
+		state.ScalingGroups, err = c.listScalingGroups(ctx, state.Nodes)
 		return err
 	}
-	if state.EmptyScalingGroups, err = c.emptyScalingGroups(ctx, state.Nodes); cloud.IsDenied(err) {
+	state.EmptyScalingGroups, err = c.listEmptyScalingGroups(ctx, state.Nodes)
+	if cloud.IsDenied(err) {
 		return nil
 	}
 	return err
@@ -105,11 +107,12 @@ func (c *Cluster) scalingGroupOf(ctx context.Context, described *cloud.ScalingGr
 		return group, nil
 	}
 	template, image, err := c.Launches(ctx, described)
-	group.TemplateVersion, group.Image = template.Version, image
+	group.TemplateVersion = template.Version
+	group.Image = image
 	return group, err
 }
 
-// Launches says what the next instance of a group with one launch template would be.
+// Launches returns the launch template and image of a group's next instance. The group must have exactly one template.
 func (c *Cluster) Launches(ctx context.Context, group *cloud.ScalingGroup) (cloud.Template, plan.Image, error) {
 	named := group.Template()
 	template, err := c.AWS.Template(ctx, aws.ToString(named.LaunchTemplateId), cmp.Or(aws.ToString(named.Version), "$Default"))

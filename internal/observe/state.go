@@ -13,16 +13,16 @@ import (
 
 // State reads the cluster, its node groups, add-ons and nodes.
 func (c *Cluster) State(ctx context.Context) (plan.State, error) {
-	live, err := c.resources(ctx)
+	live, err := c.readResources(ctx)
 	if err == nil {
 		live.Nodes, err = c.Nodes(ctx, "")
 	}
 	return live.State, err
 }
 
-// ForUpgrade adds to State what is running and what EKS offers.
+// ForUpgrade reads the state, with the running operations, the compute details and the versions that EKS offers.
 func (c *Cluster) ForUpgrade(ctx context.Context, options spec.UpgradeOptions) (plan.State, error) {
-	live, err := c.resourcesAndRunning(ctx)
+	live, err := c.readResourcesAndOperations(ctx)
 	if err == nil {
 		live.Nodes, err = c.Nodes(ctx, "")
 	}
@@ -35,15 +35,15 @@ func (c *Cluster) ForUpgrade(ctx context.Context, options spec.UpgradeOptions) (
 	return live.State, err
 }
 
-// ReadOffers adds the supported versions, and the builds of the state's add-ons and of some more.
+// ReadOffers adds to state the supported Kubernetes versions, and the builds of its add-ons and of those in more.
 func (c *Cluster) ReadOffers(ctx context.Context, state *plan.State, more ...string) (err error) {
-	if err := c.readCalendar(ctx, state); err != nil {
+	if err := c.readSupportedVersions(ctx, state); err != nil {
 		return err
 	}
 	state.Builds = map[string][]plan.Build{}
-	for _, name := range slices.Concat(allOf(state.Addons, func(a plan.Addon) string { return a.Name }), more) {
+	for _, name := range slices.Concat(convertAll(state.Addons, func(a plan.Addon) string { return a.Name }), more) {
 		if _, read := state.Builds[name]; !read {
-			if state.Builds[name], err = c.builds(ctx, name); err != nil {
+			if state.Builds[name], err = c.listAddonBuilds(ctx, name); err != nil {
 				return err
 			}
 		}
@@ -51,7 +51,7 @@ func (c *Cluster) ReadOffers(ctx context.Context, state *plan.State, more ...str
 	return nil
 }
 
-func (c *Cluster) resources(ctx context.Context) (plan.Live, error) {
+func (c *Cluster) readResources(ctx context.Context) (plan.Live, error) {
 	described, err := c.Describe(ctx)
 	if err != nil {
 		return plan.Live{}, err
@@ -65,8 +65,9 @@ func (c *Cluster) resources(ctx context.Context) (plan.Live, error) {
 }
 
 func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Addon) plan.Live {
-	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster), Groups: allOf(groups, GroupOf), Installed: allOf(addons, AddonOf)}
-	live.Identity, live.Version = IdentityOf(cluster), spec.MinorOf(aws.ToString(cluster.Version))
+	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster), Groups: convertAll(groups, GroupOf), Installed: convertAll(addons, AddonOf)}
+	live.Identity = IdentityOf(cluster)
+	live.Version = spec.MinorOf(aws.ToString(cluster.Version))
 	live.StandardOnly = live.Cluster.Spec.UpgradePolicy.SupportType == types.SupportTypeStandard
 	for _, g := range live.Groups {
 		live.NodeGroups = append(live.NodeGroups, plan.NodeGroup{
@@ -80,7 +81,7 @@ func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Add
 	return live
 }
 
-func (c *Cluster) readCalendar(ctx context.Context, state *plan.State) error {
+func (c *Cluster) readSupportedVersions(ctx context.Context, state *plan.State) error {
 	calendar, err := c.AWS.Calendar(ctx)
 	for _, row := range calendar {
 		v := spec.MinorOf(aws.ToString(row.ClusterVersion))
@@ -94,7 +95,7 @@ func (c *Cluster) readCalendar(ctx context.Context, state *plan.State) error {
 	return err
 }
 
-func (c *Cluster) builds(ctx context.Context, addon string) ([]plan.Build, error) {
+func (c *Cluster) listAddonBuilds(ctx context.Context, addon string) ([]plan.Build, error) {
 	versions, err := c.AWS.AddonVersions(ctx, addon)
 	var builds []plan.Build
 	for _, version := range versions {

@@ -9,7 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Action is one thing that a run will do. A workflow's stages decide when.
+// Action is one step that a run will carry out. The workflow's stages decide the order.
 type Action struct {
 	// ID is unique in a plan, and the same in every plan that has the action.
 	ID     string   `json:"id,omitempty"`
@@ -21,15 +21,15 @@ type Action struct {
 	BeforeUpgrade bool `json:"beforeUpgrade,omitempty"`
 	// After has the IDs of the actions of the same stage that must finish first.
 	After []string `json:"after,omitempty"`
-	// Intent is what the action's activity is told. Its type is the kind's.
+	// Intent is the input of the action's activity. Its Go type depends on Kind.
 	Intent  json.RawMessage `json:"intent,omitempty"`
 	Deletes Deletes         `json:"deletes,omitzero"`
 	Change
-	// Digest covers the intent, less what drifts.
+	// Digest is a hash of the intent, without the parts that drift.
 	Digest string `json:"digest,omitempty"`
 }
 
-// Change is an action as a person reads it. None of it is in the plan's hash.
+// Change describes an action for display. None of it is in the plan's hash.
 type Change struct {
 	Title string `json:"title"`
 	// Disruptive actions move or restart workloads.
@@ -44,29 +44,29 @@ type Change struct {
 // Kind says what an action does, such as "nodegroup.roll".
 type Kind string
 
-// KindOf is a Kind with the type of its intent.
+// KindOf is an ActionKind together with the Go type of its intent. Declaring one, in any package, defines a new kind.
 type KindOf[Intent any] Kind
 
-// drifting is an intent with parts that change by themselves, such as a list of host names.
-type drifting interface {
-	// stable returns the intent without them, for the hash.
-	stable() any
+// DriftingIntent is an intent with parts that change on their own, such as a list of host names.
+type DriftingIntent interface {
+	// Stable returns the intent without those parts, for the plan's hash.
+	Stable() any
 }
 
-// New makes an action. Where one target has several of a kind, the qualifiers tell their IDs apart.
+// New returns an action of this kind. Qualifiers make the ID unique where one target has several.
 func (k KindOf[Intent]) New(target Resource, intent Intent, change Change, qualifiers ...string) Action {
 	var hashed any = intent
-	if d, ok := hashed.(drifting); ok {
-		hashed = d.stable()
+	if d, ok := hashed.(DriftingIntent); ok {
+		hashed = d.Stable()
 	}
 	parts := slices.DeleteFunc(append([]string{string(k), target.Name}, qualifiers...), func(s string) bool { return s == "" })
 	return Action{
 		ID: strings.Join(parts, "/"), Kind: Kind(k), Target: target, Change: change,
-		Intent: encode(intent), Digest: digestOf(string(encode(hashed))),
+		Intent: MustEncode(intent), Digest: Digest(string(MustEncode(hashed))),
 	}
 }
 
-// Is is true of an action of this kind.
+// Is reports whether an action is of this kind.
 func (k KindOf[Intent]) Is(a Action) bool { return a.Kind == Kind(k) }
 
 // IntentOf decodes the intent of an action of this kind.
@@ -80,20 +80,22 @@ func (k KindOf[Intent]) IntentOf(a Action) (intent Intent, err error) {
 	return intent, err
 }
 
-// Deleting returns the action with what it deletes.
+// Deleting returns the action with its deletions set.
 func (a Action) Deleting(deletes Deletes) Action {
 	a.Deletes = deletes
 	return a
 }
 
-// fingerprint is the action's share of the plan's hash.
-func (a Action) fingerprint() string {
-	return digestOf(a.ID, string(a.Kind), string(a.Target.Part), a.Target.Name, fmt.Sprint(int(a.Hop), a.BeforeUpgrade),
-		digestOf(slices.Sorted(slices.Values(a.After))...), a.Digest, a.Deletes.digest())
+// actionDigest returns the action's contribution to the plan's hash.
+func actionDigest(a Action) string {
+	return Digest(a.ID, string(a.Kind), string(a.Target.Part), a.Target.Name, fmt.Sprint(int(a.Hop), a.BeforeUpgrade),
+		Digest(slices.Sorted(slices.Values(a.After))...), a.Digest, deletesDigest(a.Deletes))
 }
 
+// MustEncode returns the JSON of an intent or another plain value.
+//
 //workflowcheck:ignore
-func encode(value any) json.RawMessage {
+func MustEncode(value any) json.RawMessage {
 	data, err := json.Marshal(value)
 	if err != nil {
 		panic(err) // Intents are plain values, and their raw parts came from valid JSON.

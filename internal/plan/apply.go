@@ -7,20 +7,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Tagging adds tags to a resource.
-type Tagging struct {
-	ARN  string            `json:"arn"`
-	Tags map[string]string `json:"tags"`
-}
-
-// Removal deletes one of the things that EKS deletes in the background.
-type Removal struct {
-	Resource
-	// Preserve leaves an add-on's objects in the cluster.
-	Preserve bool `json:"preserve,omitempty"`
-}
-
-// ApplyRequest is a file, less the content of its items, which have been planned one by one.
+// ApplyRequest is a cluster file without the content of its items, which are planned separately.
 type ApplyRequest struct {
 	Spec  spec.Cluster `json:"spec"`
 	Items []ItemPlan   `json:"items,omitempty"`
@@ -29,23 +16,25 @@ type ApplyRequest struct {
 	Progress Progress `json:"progress,omitzero"`
 }
 
-// applying is one call of ForApply.
-type applying struct {
+// applyPlanner holds the state of planning one apply.
+type applyPlanner struct {
 	*Plan
 	ApplyRequest
 	live Live
 	// target is the version that the cluster ends on.
 	target spec.Version
-	// choices and leaving steer the upgrade.
+	// choices are the file's versions, as options for the upgrade planner.
 	choices spec.UpgradeOptions
-	leaving []string
+	// leaving has the node groups and add-ons that the plan replaces or prunes.
+	leaving []Resource
+	draft   Draft
 }
 
-// ForApply plans how to bring a cluster, or the lack of one, to a file.
+// ForApply plans the changes that make a cluster match its file. It creates the cluster if there is none.
 func ForApply(request ApplyRequest, live Live) (*Plan, error) {
-	p := &Plan{Cluster: live.Identity, Running: live.Running, NeedsLogin: live.Blind, fromFile: true}
-	live.State = live.settled()
-	a := &applying{
+	p := &Plan{Cluster: live.Identity, Running: live.Running, NeedsLogin: live.Blind, FromFile: true}
+	live.State = live.AfterOperations()
+	a := &applyPlanner{
 		Plan: p, ApplyRequest: request, live: live, target: cmp.Or(request.Spec.Version, live.Version),
 		choices: spec.UpgradeOptions{Manner: request.Manner, Addons: map[string]spec.AddonChoice{}, NodeGroups: map[string]spec.NodeGroupChoice{}},
 	}
@@ -53,66 +42,57 @@ func ForApply(request ApplyRequest, live Live) (*Plan, error) {
 		return nil, err
 	}
 	a.planCluster()
-	a.planEntries()
+	a.planAccessEntries()
 	a.planMappings()
 	a.planPodIdentities()
-	a.planGroups()
-	a.planProfiles()
+	a.planNodeGroups()
+	a.planFargateProfiles()
 	a.planNewAddons()
 	if err := a.planVersions(); err != nil {
 		return nil, err
 	}
 	a.planAddonChanges()
 	if request.Progress.Began != 0 {
-		return p.onlyUpgrade(), nil
+		return a.upgradeOnlyPlan(), nil
 	}
-	a.listHops()
+	a.draft.AddTo(p)
 	needsIdle := a.HasChanges()
 	a.planItems()
-	a.blockDataLoss(request.Waive)
-	if err := a.planReach(); err != nil {
+	a.blockDataLoss()
+	if err := a.planPreflightScopes(); err != nil {
 		return nil, err
 	}
 
-	// Kubernetes work need not wait for somebody else's change to the control plane, unless the file's version hangs on it.
+	// Kubernetes-only work need not wait for someone else's control plane update, unless the file's version depends on
+	// it.
 	if !needsIdle && !slices.ContainsFunc(p.Running, func(op Operation) bool {
 		return op.Part != ControlPlanePart || op.Type == "CREATING" || op.Version != "" && request.Spec.Version != 0
 	}) {
 		p.Running = nil
 	}
-	p.seal()
+	p.Finalize()
 	return p, nil
 }
 
-// drop plans a removal if the run prunes, and otherwise only lists the thing.
-func (a *applying) drop(what string, removal Action) {
+// pruneOrList adds a removal if the run prunes, and otherwise only lists the resource as dropped.
+func (a *applyPlanner) pruneOrList(what string, removal Action) {
 	if !a.Prune {
 		a.Dropped = append(a.Dropped, what)
 		return
 	}
 	removal.OneWay = true
-	a.add(removal)
+	a.Add(removal)
 }
 
-// has is true if the plan so far has an action that passes any of the tests.
-func (p *Plan) has(tests ...func(Action) bool) bool {
-	return slices.ContainsFunc(tests, func(test func(Action) bool) bool { return slices.ContainsFunc(p.Actions, test) })
-}
-
-// removal is the action that deletes one of the things that EKS deletes in the background.
-func removal(kind KindOf[Removal], intent Removal, change Change, qualifiers ...string) Action {
-	return kind.New(intent.Resource, intent, change, qualifiers...).Deleting(deletesInAWS(intent.Resource))
-}
-
-func (a *applying) tag(target Resource, arn string, want, live map[string]string) {
-	if fields := under("tags", compareMaps("", spec.Reshape[any](only(live, want)), spec.Reshape[any](only(want, want)))); len(fields) > 0 {
-		change := Change{Title: "Tag " + target.String()}.With(fields, maxFields)
-		a.add(TagResource.New(target, Tagging{ARN: arn, Tags: want}, change, string(target.Part)))
+func (a *applyPlanner) planTags(target Resource, arn string, want, live map[string]string) {
+	if fields := PrefixFields("tags", diffMaps("", toTree(pickKeys(live, want)), toTree(pickKeys(want, want)))); len(fields) > 0 {
+		change := Change{Title: "Tag " + target.String()}.With(fields, MaxFields)
+		a.Add(TagResource.New(target, Tagging{ARN: arn, Tags: want}, change, string(target.Part)))
 	}
 }
 
-// only keeps the tags whose keys are in keys.
-func only(tags, keys map[string]string) map[string]string {
+// pickKeys returns the tags whose keys are in keys.
+func pickKeys(tags, keys map[string]string) map[string]string {
 	kept := map[string]string{}
 	for key := range keys {
 		if value, ok := tags[key]; ok {
@@ -122,45 +102,47 @@ func only(tags, keys map[string]string) map[string]string {
 	return kept
 }
 
-// planVersions hands versions to the planner that upgrade uses. With no new
-// version, it is shown only what the file names.
-func (a *applying) planVersions() error {
+// planVersions delegates version changes to the upgrade planner. If the cluster's version stays the same, that planner
+// sees only the node groups and add-ons that the file names.
+func (a *applyPlanner) planVersions() error {
 	if !a.live.Exists {
 		return nil
 	}
-	state, moving := a.live.State, a.target != cmp.Or(a.Progress.Began, a.live.Version)
+	state := a.live.State
+	moving := a.target != cmp.Or(a.Progress.Began, a.live.Version)
 	state.NodeGroups = slices.DeleteFunc(slices.Clone(state.NodeGroups), func(g NodeGroup) bool {
 		_, named := a.choices.NodeGroups[g.Name]
-		if !named && !moving && g.Version < a.target && !slices.Contains(a.leaving, g.Name) {
-			a.find(Warning, CheckSkew, "node group "+g.Name, "add it, or run eksflow upgrade", "it is not in the file, so kubelets stay on %s", g.Version)
+		if !named && !moving && g.Version < a.target && !slices.Contains(a.leaving, Resource{Part: NodeGroupPart, Name: g.Name}) {
+			a.Findingf(Warning, CheckSkew, "node group "+g.Name, "add it, or run eksflow upgrade", "it is not in the file, so kubelets stay on %s", g.Version)
 		}
 		return !named && !moving
 	})
-	for i, group := range state.NodeGroups {
-		state.NodeGroups[i].leaving = slices.Contains(a.leaving, group.Name)
-	}
 	state.Addons = slices.DeleteFunc(slices.Clone(state.Addons), func(addon Addon) bool {
 		_, named := a.choices.Addons[addon.Name]
-		return !named && (!moving || slices.Contains(a.leaving, "add-on "+addon.Name))
+		return !named && (!moving || slices.Contains(a.leaving, Resource{Part: AddonPart, Name: addon.Name}))
 	})
 	if !moving {
-		// A file says nothing of other nodes, so they move only with its version.
-		state.Nodes = state.nodesWhere(func(n Node) bool { return n.Kind == ManagedNode || n.Kind == SelfManagedNode || n.Kind == HybridNode })
+		// A file does not describe other nodes, so they are replaced only when its version changes.
+		state.Nodes = state.NodesWhere(func(n Node) bool { return n.Kind == ManagedNode || n.Kind == SelfManagedNode || n.Kind == HybridNode })
 	}
-	if err := a.addUpgrade(UpgradeRequest{Version: a.target, UpgradeOptions: a.choices, Progress: a.Progress}, state); err != nil {
+	request := UpgradeRequest{Version: a.target, UpgradeOptions: a.choices, Progress: a.Progress}
+	draft, err := NewDraft(a.Plan, request, state, a.leaving)
+	if err != nil {
 		return err
 	}
-	if !a.hasMoves() && a.Progress.Began == 0 {
-		a.Upgrade, a.hops = nil, nil
+	if draft.HasWork() || a.Progress.Began != 0 {
+		a.draft = draft
+	} else {
+		a.Upgrade = nil
 	}
 	return nil
 }
 
-// onlyUpgrade is for a run in mid-upgrade, which keeps the rest of the plan that was approved.
-func (p *Plan) onlyUpgrade() *Plan {
-	rest := &Plan{Cluster: p.Cluster, Running: p.Running, Notes: p.Notes, Upgrade: p.Upgrade, hops: p.hops}
-	rest.Findings = slices.DeleteFunc(p.Findings, func(f Finding) bool { return f.Stops() && f.Waiver == "" })
-	rest.listHops()
-	rest.seal()
+// upgradeOnlyPlan returns a plan with only the hops. A run in mid-upgrade keeps the rest of its approved plan.
+func (a *applyPlanner) upgradeOnlyPlan() *Plan {
+	rest := &Plan{Cluster: a.Cluster, Running: a.Running, Notes: a.Notes, Upgrade: a.Upgrade, FromFile: true}
+	rest.Findings = slices.DeleteFunc(a.Findings, func(f Finding) bool { return f.Stops() && f.Waiver == "" })
+	a.draft.AddTo(rest)
+	rest.Finalize()
 	return rest
 }

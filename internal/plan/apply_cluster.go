@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
@@ -17,21 +18,7 @@ const (
 	checkAuthMode  = "authentication-mode"
 )
 
-var theCluster = Resource{Part: ClusterPart}
-
-// NewCluster is what to create.
-type NewCluster struct {
-	Version spec.Version `json:"version"`
-	spec.Settings
-}
-
-// Migration is the switch to access entries alone.
-type Migration struct {
-	// Leaving are the principals in aws-auth that are meant to lose their access.
-	Leaving []string `json:"leaving,omitempty"`
-}
-
-func (a *applying) checkCreatable() error {
+func (a *applyPlanner) checkCreatable() error {
 	var ps strict.Problems
 	if file := a.Spec; !a.live.Exists {
 		for path, missing := range map[string]bool{
@@ -42,12 +29,12 @@ func (a *applying) checkCreatable() error {
 			}
 		}
 		slices.SortFunc(ps, func(x, y strict.Problem) int { return cmp.Compare(x.Path, y.Path) })
-		if err := checkTarget(file.Version, a.live.State).Err(); err != nil && file.Version != 0 {
+		if err := ValidateTarget(file.Version, a.live.State).Err(); err != nil && file.Version != 0 {
 			return problem.New(problem.BadInput, "%v", err)
 		}
 	}
 	for _, group := range a.Spec.NodeGroups {
-		if group.NodeRole == "" && !slices.ContainsFunc(a.live.Groups, func(g Held[spec.NodeGroup]) bool { return named(g.ID, g.Spec.Name, group.Name) && g.Usable() }) {
+		if group.NodeRole == "" && !slices.ContainsFunc(a.live.Groups, func(g Held[spec.NodeGroup]) bool { return matchesName(g.ID, g.Spec.Name, group.Name) && g.Usable() }) {
 			ps.Add("nodeGroups."+group.Name+".nodeRole", "is missing, and is needed to create the group")
 		}
 	}
@@ -57,20 +44,19 @@ func (a *applying) checkCreatable() error {
 	return nil
 }
 
-// withAutoMode has storage and load balancing follow compute, as EKS demands in one request.
+// withAutoMode sets storage and load balancing to follow compute, since EKS requires all three in one request.
 func withAutoMode(s spec.Settings) spec.Settings {
-	s.StorageConfig.BlockStorage.Enabled, s.KubernetesNetworkConfig.ElasticLoadBalancing.Enabled = s.ComputeConfig.Enabled, s.ComputeConfig.Enabled
+	s.StorageConfig.BlockStorage.Enabled = s.ComputeConfig.Enabled
+	s.KubernetesNetworkConfig.ElasticLoadBalancing.Enabled = s.ComputeConfig.Enabled
 	return s
 }
 
-func on(flag *bool, otherwise bool) bool { return *cmp.Or(flag, &otherwise) }
-
-// settings are the cluster's once the plan is carried out.
-func (a *applying) settings() spec.Settings {
+// finalSettings returns the cluster's settings once the plan is carried out.
+func (a *applyPlanner) finalSettings() spec.Settings {
 	s := Overlay(a.live.Cluster.Spec, withAutoMode(a.Spec.Settings))
 	if !a.live.Exists {
 		s.AccessConfig.AuthenticationMode = cmp.Or(s.AccessConfig.AuthenticationMode, types.AuthenticationModeApiAndConfigMap)
-		if on(s.ComputeConfig.Enabled, false) {
+		if ptr.Deref(s.ComputeConfig.Enabled, false) {
 			s.BootstrapSelfManagedAddons = cmp.Or(s.BootstrapSelfManagedAddons, new(false))
 		}
 	}
@@ -80,47 +66,33 @@ func (a *applying) settings() spec.Settings {
 	return s
 }
 
-func (a *applying) mode() types.AuthenticationMode {
-	return a.settings().AccessConfig.AuthenticationMode
+func (a *applyPlanner) authMode() types.AuthenticationMode {
+	return a.finalSettings().AccessConfig.AuthenticationMode
 }
 
-// SettingsDiff is Diff, with logs compared type by type.
-func SettingsDiff(want, live spec.Settings) []Field {
-	logs := func(s spec.Settings) map[types.LogType]bool {
-		enabled := map[types.LogType]bool{}
-		for _, setup := range s.Logging.ClusterLogging {
-			for _, kind := range setup.Types {
-				enabled[kind] = on(setup.Enabled, false)
-			}
-		}
-		return enabled
-	}
-	fields := under("logging", Diff(logs(want), logs(live)))
-	want.Logging = spec.Logging{}
-	return append(fields, Diff(want, live)...)
-}
-
-func (a *applying) planCluster() {
-	end, live := a.settings(), a.live.Cluster.Spec
-	if on(end.ComputeConfig.Enabled, false) && a.mode() == types.AuthenticationModeConfigMap {
-		a.find(Blocker, checkAuthMode, "computeConfig.enabled", "set accessConfig.authenticationMode to API_AND_CONFIG_MAP", "Auto Mode needs access entries")
+func (a *applyPlanner) planCluster() {
+	end := a.finalSettings()
+	live := a.live.Cluster.Spec
+	if ptr.Deref(end.ComputeConfig.Enabled, false) && a.authMode() == types.AuthenticationModeConfigMap {
+		a.Findingf(Blocker, checkAuthMode, "computeConfig.enabled", "set accessConfig.authenticationMode to API_AND_CONFIG_MAP", "Auto Mode needs access entries")
 	}
 	if !a.live.Exists {
-		// These are on unless turned off, so a false must show in the plan and count in its hash.
+		// These default to true, so a false must show in the plan and count in its hash.
 		standard := spec.Settings{BootstrapSelfManagedAddons: new(true)}
-		standard.ResourcesVpcConfig.EndpointPublicAccess, standard.AccessConfig.BootstrapClusterCreatorAdminPermissions = new(true), new(true)
+		standard.ResourcesVpcConfig.EndpointPublicAccess = new(true)
+		standard.AccessConfig.BootstrapClusterCreatorAdminPermissions = new(true)
 		change := Change{Title: "Create cluster " + a.Spec.Name + " on " + a.target.String()}
-		a.add(CreateCluster.New(theCluster, NewCluster{a.target, end}, change.With(SettingsDiff(end, standard), maxFields)))
+		a.Add(CreateCluster.New(ThisCluster, NewCluster{Version: a.target, Settings: end}, change.With(SettingsDiff(end, standard), MaxFields)))
 		return
 	}
 	a.checkImmutable(end, live)
-	a.planMode(live.AccessConfig.AuthenticationMode)
+	a.planAuthMode(live.AccessConfig.AuthenticationMode)
 
-	// EKS takes one kind of change in a call.
+	// EKS accepts only one kind of change in a call.
 	kind := ConfigureCluster
 	update := func(setting string, change Change, want spec.Settings) {
 		if fields := SettingsDiff(want, live); len(fields) > 0 {
-			a.add(kind.New(theCluster, want, change.With(fields, maxFields), setting))
+			a.Add(kind.New(ThisCluster, want, change.With(fields, MaxFields), setting))
 		}
 	}
 	vpc := end.ResourcesVpcConfig
@@ -133,65 +105,66 @@ func (a *applying) planCluster() {
 		update("encryption", Change{Title: "Encrypt the cluster with a KMS key", OneWay: true}, spec.Settings{EncryptionConfig: end.EncryptionConfig})
 	}
 	auto := end.ComputeConfig
-	if !on(auto.Enabled, false) {
+	if !ptr.Deref(auto.Enabled, false) {
 		auto = spec.ComputeConfig{Enabled: auto.Enabled}
 	}
-	update("auto-mode", Change{Title: "Change Auto Mode", Disruptive: on(live.ComputeConfig.Enabled, false)}, withAutoMode(spec.Settings{ComputeConfig: auto}))
+	update("auto-mode", Change{Title: "Change Auto Mode", Disruptive: ptr.Deref(live.ComputeConfig.Enabled, false)}, withAutoMode(spec.Settings{ComputeConfig: auto}))
 
 	endpoint := spec.VpcConfig{EndpointPublicAccess: vpc.EndpointPublicAccess, EndpointPrivateAccess: vpc.EndpointPrivateAccess}
-	if on(vpc.EndpointPublicAccess, true) {
+	if ptr.Deref(vpc.EndpointPublicAccess, true) {
 		endpoint.PublicAccessCidrs = vpc.PublicAccessCidrs
 	}
-	closing := narrows(live.ResourcesVpcConfig, vpc)
+	closing := restrictsEndpoint(live.ResourcesVpcConfig, vpc)
 	if closing {
 		kind = RestrictEndpoint
-		a.find(Warning, checkLockOut, "resourcesVpcConfig", "make sure that the worker's network keeps a way in; if not, open the endpoint again with the aws CLI",
+		a.Findingf(Warning, checkLockOut, "resourcesVpcConfig", "make sure that the worker can still reach it; if not, open the endpoint again with the aws CLI",
 			"this narrows who can reach the Kubernetes endpoint, so it is done last")
 	}
 	update("endpoint", Change{Title: "Change the cluster's endpoint access", Disruptive: closing}, spec.Settings{ResourcesVpcConfig: endpoint})
-	a.tag(theCluster, a.live.Cluster.ARN, a.Spec.Tags, a.live.Cluster.Tags)
+	a.planTags(ThisCluster, a.live.Cluster.ARN, a.Spec.Tags, a.live.Cluster.Tags)
 }
 
-// narrows is true if some way to the endpoint closes.
-func narrows(from, to spec.VpcConfig) bool {
-	wasPublic := on(from.EndpointPublicAccess, true)
-	return wasPublic && !on(to.EndpointPublicAccess, true) || on(from.EndpointPrivateAccess, false) && !on(to.EndpointPrivateAccess, false) ||
-		wasPublic && !slices.Contains(to.PublicAccessCidrs, "0.0.0.0/0") && !covers(to.PublicAccessCidrs, from.PublicAccessCidrs)
+// restrictsEndpoint reports whether the change removes any access to the Kubernetes endpoint.
+func restrictsEndpoint(from, to spec.VpcConfig) bool {
+	wasPublic := ptr.Deref(from.EndpointPublicAccess, true)
+	return wasPublic && !ptr.Deref(to.EndpointPublicAccess, true) || ptr.Deref(from.EndpointPrivateAccess, false) && !ptr.Deref(to.EndpointPrivateAccess, false) ||
+		wasPublic && !slices.Contains(to.PublicAccessCidrs, "0.0.0.0/0") && !containsAll(to.PublicAccessCidrs, from.PublicAccessCidrs)
 }
 
-func covers(all, some []string) bool {
+func containsAll(all, some []string) bool {
 	return !slices.ContainsFunc(some, func(s string) bool { return !slices.Contains(all, s) })
 }
 
-func (a *applying) checkImmutable(end, live spec.Settings) {
+func (a *applyPlanner) checkImmutable(end, live spec.Settings) {
 	fixed := spec.Settings{RoleARN: end.RoleARN, KubernetesNetworkConfig: end.KubernetesNetworkConfig}
 	fixed.KubernetesNetworkConfig.ElasticLoadBalancing = spec.Switch{}
 	if len(live.EncryptionConfig) > 0 {
 		fixed.EncryptionConfig = end.EncryptionConfig
 	}
-	if on(live.ComputeConfig.Enabled, false) && live.ComputeConfig.NodeRoleARN != "" {
+	if ptr.Deref(live.ComputeConfig.Enabled, false) && live.ComputeConfig.NodeRoleARN != "" {
 		fixed.ComputeConfig.NodeRoleARN = end.ComputeConfig.NodeRoleARN
 	}
 	for _, f := range Diff(fixed, live) {
-		a.find(Blocker, checkImmutable, f.Path, "put the old value back; eksflow never replaces a cluster", "EKS cannot change it from %s to %s", f.From, f.To)
+		a.Findingf(Blocker, checkImmutable, f.Path, "put the old value back; eksflow never replaces a cluster", "EKS cannot change it from %s to %s", f.From, f.To)
 	}
 }
 
-// planMode goes one step at a time, and only forward.
-func (a *applying) planMode(from types.AuthenticationMode) {
+// planAuthMode changes the authentication mode one step at a time, and only forward.
+func (a *applyPlanner) planAuthMode(from types.AuthenticationMode) {
 	order := []types.AuthenticationMode{types.AuthenticationModeConfigMap, types.AuthenticationModeApiAndConfigMap, types.AuthenticationModeApi}
 	const path = "accessConfig.authenticationMode"
-	have, want := slices.Index(order, from), slices.Index(order, a.mode())
+	have := slices.Index(order, from)
+	want := slices.Index(order, a.authMode())
 	if want < have {
-		a.find(Blocker, checkImmutable, path, "put the old value back", "EKS cannot take it back from %s to %s", from, a.mode())
+		a.Findingf(Blocker, checkImmutable, path, "put the old value back", "EKS cannot take it back from %s to %s", from, a.authMode())
 		return
 	}
 	if have == 0 && want > 0 {
-		change := Change{Title: "Turn on access entries", OneWay: true, Fields: []Field{{path, string(from), string(order[1])}}}
-		a.add(EnableAccessEntries.New(theCluster, spec.Settings{AccessConfig: spec.AccessConfig{AuthenticationMode: order[1]}}, change))
+		change := Change{Title: "Turn on access entries", OneWay: true, Fields: []Field{{Path: path, From: string(from), To: string(order[1])}}}
+		a.Add(EnableAccessEntries.New(ThisCluster, spec.Settings{AccessConfig: spec.AccessConfig{AuthenticationMode: order[1]}}, change))
 	}
 	if have < 2 && want == 2 {
-		change := Change{Title: "Turn off aws-auth", OneWay: true, Fields: []Field{{path, string(order[1]), string(order[2])}}}
-		a.add(DisableAwsAuth.New(theCluster, a.checkMigration(), change))
+		change := Change{Title: "Turn off aws-auth", OneWay: true, Fields: []Field{{Path: path, From: string(order[1]), To: string(order[2])}}}
+		a.Add(DisableAwsAuth.New(ThisCluster, a.checkMigration(), change))
 	}
 }

@@ -16,10 +16,11 @@ func profileFor(name, namespace string) Held[spec.FargateProfile] {
 
 func TestProfileSuccessorSortsJustBeforeTheProfileItReplaces(t *testing.T) {
 	for name, earlier := range map[string]string{"apps": "a", "b": "apps", "default": "coredns", "fp-2": "fp-1", "Web": "Api", "1st": "0"} {
-		old, other := profileFor(name, "shop"), profileFor(earlier, "*")
+		old := profileFor(name, "shop")
+		other := profileFor(earlier, "*")
 		want := old.Spec
 		for range 3 {
-			next := profileSuccessorName(want, old.ID, []Held[spec.FargateProfile]{old}, []Held[spec.FargateProfile]{old, other})
+			next := replacementProfileName(want, old.ID, []Held[spec.FargateProfile]{old}, []Held[spec.FargateProfile]{old, other})
 			require.Less(t, next, old.ID)
 			require.Greater(t, next, other.ID)
 			require.Regexp(t, `^[0-9A-Za-z][\w-]*`+name+`-[0-9a-f]{6}$`, next)
@@ -27,7 +28,7 @@ func TestProfileSuccessorSortsJustBeforeTheProfileItReplaces(t *testing.T) {
 		}
 	}
 	old := []Held[spec.FargateProfile]{profileFor("apps", "shop")}
-	require.Regexp(t, `^apps-[0-9a-f]{6}$`, profileSuccessorName(profileFor("apps", "other").Spec, "apps", old, old))
+	require.Regexp(t, `^apps-[0-9a-f]{6}$`, replacementProfileName(profileFor("apps", "other").Spec, "apps", old, old))
 }
 
 func TestProfileSelectorsTakeWildcards(t *testing.T) {

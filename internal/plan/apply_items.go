@@ -8,38 +8,38 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// ItemPlan is what a look at one manifest, patch or release found.
+// ItemPlan is the result of planning one manifest, patch or release.
 type ItemPlan struct {
 	spec.Item
 	// ID is the item's record in the inventory.
 	ID string `json:"id"`
-	// Change is nil if the cluster has the item as it should be.
+	// Change is nil if the item is up to date.
 	Change *Change `json:"change,omitempty"`
 	// Content pins what was downloaded.
 	Content string `json:"content,omitempty"`
-	// Recheck is the title of a step for an item that other steps may undo.
+	// Recheck is the title of a step that checks the item again, since other steps may undo it.
 	Recheck  string    `json:"recheck,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
-	// Doubts are blockers, unless something that goes before the item changes and may lift them.
+	// Doubts are blockers, unless an earlier step changes something and so may fix them.
 	Doubts []Finding `json:"doubts,omitempty"`
-	// VersionDoubts are blockers, unless an upgrade goes before the item: the new version may have the kind or field.
+	// VersionDoubts are blockers, unless an upgrade runs before the item: the new version may have the kind or field.
 	VersionDoubts []Finding `json:"versionDoubts,omitempty"`
 	// Kind is the kind of action that applies the item.
 	Kind KindOf[ItemIntent] `json:"kind"`
 	// Objects has the guard key of every object that the item has.
 	Objects []string `json:"objects,omitempty"`
-	// Names has, by key, the names of some of those that are new to the item. All of them would not fit in a payload.
+	// Names maps the keys of some of the item's new objects to their names. All the names would not fit in a payload.
 	Names map[string]string `json:"names,omitempty"`
-	// Changed names the objects that applying the item creates or changes, as far as they bear on a preflight.
+	// Changed names the objects that applying the item creates or changes, if they matter to the preflight.
 	Changed []string `json:"changed,omitempty"`
 	// Needs has the keys of what must exist for the item: its objects' Namespaces, or a patch's target.
 	Needs []string `json:"needs,omitempty"`
-	// Replaces is what goes though the item still has it, as with recreate, and what goes with that.
+	// Replaces lists the objects that are deleted and recreated, and their cascades.
 	Replaces []guard.Deletion `json:"replaces,omitempty"`
 	// Deletes is what applying the item deletes by name, and Rules what it deletes by rule.
 	Deletes []guard.Deletion `json:"deletes,omitempty"`
 	Rules   []guard.Rule     `json:"rules,omitempty"`
-	// TakesFrom are objects of the item that a release which eksflow did not install has now.
+	// TakesFrom lists the item's objects that now belong to a release that eksflow did not install.
 	TakesFrom []Owned `json:"takesFrom,omitempty"`
 	// Dropped are the objects that a manifest once had, and DroppedDeletes what pruning them deletes, in a run that prunes.
 	Dropped        []spec.ObjectRef `json:"dropped,omitempty"`
@@ -52,65 +52,10 @@ type Owned struct {
 	Release string    `json:"release"`
 }
 
-// ItemIntent applies one manifest, patch or release of the request.
-type ItemIntent struct {
-	spec.Item
-	// Content is a digest of all that the item says and downloads.
-	Content string `json:"content,omitempty"`
-	// Keep are objects that the item gives up, and another item of the file has.
-	Keep []guard.Ref `json:"keep,omitempty"`
-	// Take are objects that the item takes from an adopted release of the file.
-	Take []guard.Ref `json:"take,omitempty"`
-}
-
-// ItemRemoval removes a recorded item, or only the objects that it has dropped.
-type ItemRemoval struct {
-	ID          string `json:"id"`
-	OnlyDropped bool   `json:"onlyDropped,omitempty"`
-	// Keep are objects of the item that must stay.
-	Keep []guard.Ref `json:"keep,omitempty"`
-}
-
-// inDependencyOrder keeps the given order where dependencies allow. It ignores unknown names and survives cycles.
-func inDependencyOrder[T any](items []T, nameAndNeeds func(T) (string, []string)) []T {
-	byName := map[string][]int{}
-	for i, item := range items {
-		name, _ := nameAndNeeds(item)
-		byName[name] = append(byName[name], i)
-	}
-	var ordered []T
-	seen := make([]bool, len(items))
-	var visit func(int)
-	visit = func(i int) {
-		if seen[i] {
-			return
-		}
-		seen[i] = true
-		_, needs := nameAndNeeds(items[i])
-		for _, name := range needs {
-			for _, needed := range byName[name] {
-				visit(needed)
-			}
-		}
-		ordered = append(ordered, items[i])
-	}
-	for i := range items {
-		visit(i)
-	}
-	return ordered
-}
-
-// InRemovalOrder puts every item before those that it depends on.
-func InRemovalOrder(records []Recorded) []Recorded {
-	ordered := inDependencyOrder(records, func(r Recorded) (string, []string) { return r.Name, r.DependsOn })
-	slices.Reverse(ordered)
-	return ordered
-}
-
-func (a *applying) planItems() {
-	items := inDependencyOrder(a.Items, func(item ItemPlan) (string, []string) { return item.Name, item.DependsOn })
+func (a *applyPlanner) planItems() {
+	items := InDependencyOrder(a.Items, func(item ItemPlan) (string, []string) { return item.Name, item.DependsOn })
 	anyChange := a.HasChanges() || slices.ContainsFunc(items, func(item ItemPlan) bool { return item.Change != nil })
-	file := objectsOf(items)
+	file := indexObjects(items)
 	a.addItemFindings(items)
 	a.blockSharedObjects(items, file)
 	// waitsFor has, for each item, the actions that a dependent item must wait for.
@@ -120,65 +65,69 @@ func (a *applying) planItems() {
 		for _, name := range item.DependsOn {
 			after = append(after, waitsFor[name]...)
 		}
-		after = distinct(after)
+		after = SortedUnique(after)
 
 		kind, change := item.Kind, item.Change
 		if change == nil && anyChange && item.Recheck != "" {
-			kind, change = RecheckPatch, &Change{Title: item.Recheck}
+			kind = RecheckPatch
+			change = &Change{Title: item.Recheck}
 		}
 		if change == nil {
 			waitsFor[item.Name] = after
 			continue
 		}
-		deletions, keep := file.spare(item.Deletes)
-		deletions = goneBefore{}.discount(deletions)
-		a.protect(file, change.Title, deletions, false)
-		a.protect(file, change.Title, item.Replaces, true)
-		intent := ItemIntent{Item: item.Item, Content: item.Content, Keep: keep, Take: a.planTaking(item)}
+		deletions, keep := file.excludeOwned(item.Deletes)
+		deletions = deletedSet{}.pruneNamespaceContents(deletions)
+		a.blockNeededDeletions(file, change.Title, deletions, false)
+		a.blockNeededDeletions(file, change.Title, item.Replaces, true)
+		intent := ItemIntent{Item: item.Item, Content: item.Content, Keep: keep, Take: a.planTakeover(item)}
 		action := kind.New(Resource{Part: ItemPart, Name: item.Name}, intent, *change)
-		action.After, action.BeforeUpgrade = after, a.goesBeforeUpgrade(item)
-		a.add(action.Deleting(NewDeletes(slices.Concat(deletions, item.Replaces), item.Rules...)))
+		action.After = after
+		action.BeforeUpgrade = a.goesBeforeUpgrade(item)
+		a.Add(action.Deleting(NewDeletes(slices.Concat(deletions, item.Replaces), item.Rules...)))
 		waitsFor[item.Name] = []string{action.ID}
 	}
 	a.planPrunes(items, file)
 }
 
-func (a *applying) goesBeforeUpgrade(item ItemPlan) bool {
+func (a *applyPlanner) goesBeforeUpgrade(item ItemPlan) bool {
 	return item.BeforeUpgrade && a.live.Exists && a.target != a.live.Version
 }
 
-// addItemFindings adds the items' findings, and their doubts where nothing that goes before may lift them.
-func (a *applying) addItemFindings(items []ItemPlan) {
-	clusterChanges := a.has(InstallAddon.Is, InstallNetworkAddon.Is, ConfigureAddon.Is, ConfigureCluster.Is) ||
+// addItemFindings adds the items' findings, and their conditional blockers if no earlier step may fix them.
+func (a *applyPlanner) addItemFindings(items []ItemPlan) {
+	clusterChanges := a.HasAction(InstallAddon.Is, InstallNetworkAddon.Is, ConfigureAddon.Is, ConfigureCluster.Is) ||
 		slices.ContainsFunc(items, func(item ItemPlan) bool { return a.goesBeforeUpgrade(item) && item.Change != nil })
-	// unsettled are the items that change, or come after something that does.
-	unsettled := map[string]bool{}
+	// changing has the items that change, or depend on something that does.
+	changing := map[string]bool{}
 	for _, item := range items {
 		before := a.goesBeforeUpgrade(item)
-		mayBeLifted := clusterChanges && !before || slices.ContainsFunc(item.DependsOn, func(name string) bool { return unsettled[name] })
-		unsettled[item.Name] = mayBeLifted || item.Change != nil
+		mayBeFixed := clusterChanges && !before || slices.ContainsFunc(item.DependsOn, func(name string) bool { return changing[name] })
+		changing[item.Name] = mayBeFixed || item.Change != nil
 		a.Findings = append(a.Findings, item.Findings...)
-		if !mayBeLifted {
+		if !mayBeFixed {
 			a.Findings = append(a.Findings, item.Doubts...)
 		}
-		for _, doubt := range item.VersionDoubts {
+		for _, blocker := range item.VersionDoubts {
 			if a.target != a.live.Version && !before {
-				doubt.Severity, doubt.Fix = Warning, fmt.Sprintf("%s, unless Kubernetes %s has it", doubt.Fix, a.target)
+				blocker.Severity = Warning
+				blocker.Fix = fmt.Sprintf("%s, unless Kubernetes %s has it", blocker.Fix, a.target)
 			}
-			a.Findings = append(a.Findings, doubt)
+			a.Findings = append(a.Findings, blocker)
 		}
 	}
 }
 
-// planTaking lets an item take objects from a release of the file, and from no other.
-func (a *applying) planTaking(item ItemPlan) (take []guard.Ref) {
+// planTakeover returns the objects that an item takes over from releases in the file, and adds a blocker for any other
+// release's.
+func (a *applyPlanner) planTakeover(item ItemPlan) (take []guard.Ref) {
 	for _, owned := range item.TakesFrom {
 		if slices.ContainsFunc(a.Items, func(other ItemPlan) bool { return other.ID == owned.Release }) {
 			take = append(take, owned.Object)
 			continue
 		}
-		namespace, name, _ := releaseOf(owned.Release)
-		a.find(Blocker, CheckObjectOwner, owned.Object.String(), "take it out of "+item.Name+", or add that release to the file without it",
+		namespace, name, _ := ParseReleaseID(owned.Release)
+		a.Findingf(Blocker, CheckObjectOwner, owned.Object.String(), "take it out of "+item.Name+", or add that release to the file without it",
 			"it belongs to release %s/%s, which is not in the file", namespace, name)
 	}
 	return take

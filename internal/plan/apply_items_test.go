@@ -45,7 +45,8 @@ func TestNamespaceHoldsOnlyWhatIsLeftAtItsTurn(t *testing.T) {
 	require.Equal(t, []string{"blocker data-loss:Namespace shop"}, checksOf(p.Blockers()))
 
 	// A release that is only forgotten leaves its revisions.
-	space.DependsOn, release.OnlyForgets = nil, true
+	space.DependsOn = nil
+	release.OnlyForgets = true
 	require.Contains(t, pruned(t, nil, release, space).Blockers()[0].Message, "sh.helm.release.v1.web.v7")
 }
 

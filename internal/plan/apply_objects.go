@@ -9,24 +9,24 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// The checks on which item has an object. No waiver lifts them.
+// The checks on which item owns an object. They cannot be waived.
 const (
 	CheckStillInFile = "still-in-file"
 	CheckObjectOwner = "object-owner"
 )
 
-// maxObjectFindings of one check. More are nearly always the same mistake again.
+// maxObjectFindings limits the findings of one check. More are nearly always the same mistake again.
 const maxObjectFindings = 10
 
-// fileObjects has, by guard key, the names of the items that have an object, and of those that need it to exist.
+// fileObjects maps each object's guard key to the items that own it, and to those that need it to exist.
 type fileObjects struct {
 	owners, users map[string][]string
 }
 
-func objectsOf(items []ItemPlan) *fileObjects {
+func indexObjects(items []ItemPlan) *fileObjects {
 	file := &fileObjects{owners: map[string][]string{}, users: map[string][]string{}}
 	for _, item := range items {
-		for _, key := range distinct(slices.Clone(item.Objects)) {
+		for _, key := range SortedUnique(slices.Clone(item.Objects)) {
 			file.owners[key] = append(file.owners[key], item.Name)
 		}
 		for _, key := range item.Needs {
@@ -38,16 +38,18 @@ func objectsOf(items []ItemPlan) *fileObjects {
 
 func (f *fileObjects) has(ref guard.Ref) bool { return len(f.owners[ref.Key()]) > 0 }
 
-// spare takes what the file still has out of some deletions, with all that would have gone with it.
-func (f *fileObjects) spare(all []guard.Deletion) (deletions []guard.Deletion, keep []guard.Ref) {
+// excludeOwned removes from some deletions the objects that the file still has, with their cascades, and returns those
+// objects as keep.
+func (f *fileObjects) excludeOwned(all []guard.Deletion) (deletions []guard.Deletion, keep []guard.Ref) {
 	spared := false
 	for _, d := range all {
 		if d.Via == "" {
-			if spared = f.has(d.Ref); spared {
+			spared = f.has(d.Ref)
+			if spared {
 				keep = append(keep, d.Ref)
 			}
 		}
-		// A cascade follows its delete. What an update takes along follows none.
+		// A cascade directly follows its root in the list. What an update deletes has no root there.
 		if !spared || d.Via != "" && d.Via != keep[len(keep)-1].String() {
 			deletions = append(deletions, d)
 		}
@@ -55,8 +57,9 @@ func (f *fileObjects) spare(all []guard.Deletion) (deletions []guard.Deletion, k
 	return deletions, keep
 }
 
-// blockSharedObjects finds objects that two items have. Each would undo the other's work at every apply.
-func (a *applying) blockSharedObjects(items []ItemPlan, file *fileObjects) {
+// blockSharedObjects adds a blocker for each object that two items own. Each would undo the other's work at every
+// apply.
+func (a *applyPlanner) blockSharedObjects(items []ItemPlan, file *fileObjects) {
 	names := map[string]string{}
 	for _, item := range items {
 		for key, name := range item.Names {
@@ -68,20 +71,22 @@ func (a *applying) blockSharedObjects(items []ItemPlan, file *fileObjects) {
 		for _, key := range item.Objects {
 			if owners := file.owners[key]; len(owners) > 1 && !reported[key] && len(reported) < maxObjectFindings {
 				reported[key] = true
-				a.find(Blocker, CheckObjectOwner, cmp.Or(names[key], "an object of "+item.Name),
+				a.Findingf(Blocker, CheckObjectOwner, cmp.Or(names[key], "an object of "+item.Name),
 					"keep it in one of them; a patch can change another item's object", "more than one item has it: %s", text.Some(owners, 5))
 			}
 		}
 	}
 }
 
-// protect blocks deletions that take along what the file still has, or take away what one of its items needs.
-// A deletion that replaces its object takes nothing away.
-func (a *applying) protect(file *fileObjects, title string, deletions []guard.Deletion, replaces bool) {
+// blockNeededDeletions adds a blocker for each deletion that cascades to an object that the file still has, or that removes one
+// that an item needs. With replaces set, the deleted object itself is recreated, and so does not count.
+func (a *applyPlanner) blockNeededDeletions(file *fileObjects, title string, deletions []guard.Deletion, replaces bool) {
 	var roots []string
 	lost := map[string][]string{}
 	for _, d := range deletions {
-		root, owners, users := cmp.Or(d.Via, d.String()), file.owners[d.Key()], file.users[d.Key()]
+		root := cmp.Or(d.Via, d.String())
+		owners := file.owners[d.Key()]
+		users := file.users[d.Key()]
 		var reason string
 		switch {
 		case d.Via != "" && len(owners) > 0:
@@ -99,42 +104,42 @@ func (a *applying) protect(file *fileObjects, title string, deletions []guard.De
 		lost[root] = append(lost[root], reason)
 	}
 	for _, root := range roots[:min(len(roots), maxObjectFindings)] {
-		a.find(Blocker, CheckStillInFile, root, "leave it in the file as it was, or first take out of the file what depends on it",
+		a.Findingf(Blocker, CheckStillInFile, root, "leave it in the file as it was, or first take out of the file what depends on it",
 			"the step %q would delete what the file still has: %s", title, text.Some(lost[root], 6))
 	}
 }
 
 func namespaceRef(name string) guard.Ref { return guard.Ref{Kind: "Namespace", Name: name} }
 
-// NamespaceKey is a Namespace's key in ItemPlan.Needs.
+// NamespaceKey returns a Namespace's key in ItemPlan.Needs.
 func NamespaceKey(name string) string { return namespaceRef(name).Key() }
 
-// goneBefore is what earlier actions delete.
-type goneBefore map[guard.Ref]bool
+// deletedSet has the objects that earlier actions delete.
+type deletedSet map[guard.Ref]bool
 
-func (g goneBefore) add(deletions []guard.Deletion) {
+func (g deletedSet) add(deletions []guard.Deletion) {
 	for _, d := range deletions {
 		g[d.Ref] = true
 	}
 }
 
-// revisionsOf stands for all the Secrets in which Helm stores a release.
-func revisionsOf(namespace, name string) guard.Ref {
+// helmRevisionsRef returns one Ref that represents all the Secrets in which Helm stores a release.
+func helmRevisionsRef(namespace, name string) guard.Ref {
 	return guard.Ref{Kind: "Secret", Namespace: namespace, Name: "sh.helm.release.v1." + name}
 }
 
 var revisionNumber = regexp.MustCompile(`^(sh\.helm\.release\.v1\..+)\.v\d+$`)
 
-func (g goneBefore) has(ref guard.Ref) bool {
+func (g deletedSet) has(ref guard.Ref) bool {
 	revisions := ref
 	revisions.Name = revisionNumber.ReplaceAllString(ref.Name, "$1")
 	return g[ref] || g[revisions]
 }
 
-// discount takes out of each Namespace's contents what is gone by its turn, by an earlier action or an earlier
-// delete of the same one. A Namespace that is empty by then holds no data.
-func (g goneBefore) discount(all []guard.Deletion) (deletions []guard.Deletion) {
-	earlier := goneBefore{}
+// pruneNamespaceContents removes from each Namespace's cascade what an earlier action, or an earlier delete of the same action, has
+// already deleted. A Namespace that is empty by then holds no data.
+func (g deletedSet) pruneNamespaceContents(all []guard.Deletion) (deletions []guard.Deletion) {
+	earlier := deletedSet{}
 	for len(all) > 0 {
 		root, end := all[0], 1
 		for end < len(all) && all[end].Via == root.String() {

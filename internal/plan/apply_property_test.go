@@ -35,7 +35,8 @@ func converge(t *rapid.T, live *plan.Live, p *plan.Plan) {
 		group := want.NodeGroup
 		require.Negative(t, at(group.Name), "a new group's name is free")
 		held := plan.Held[spec.NodeGroup]{ID: group.Name, Status: "ACTIVE", Tags: group.Tags, Spec: group}
-		held.Spec.Name, held.Spec.ScalingConfig = group.Tags[plan.NameTag], plan.WholeScaling(group.ScalingConfig)
+		held.Spec.Name = group.Tags[plan.NameTag]
+		held.Spec.ScalingConfig = plan.WholeScaling(group.ScalingConfig)
 		live.Groups = append(live.Groups, held)
 	}
 	for _, want := range intents(t, p, plan.ConfigureNodeGroup) {

@@ -12,7 +12,8 @@ import (
 
 func planOf(t *testing.T, file string, live plan.Live) *plan.Plan {
 	request := plan.ApplyRequest{Spec: spec.Cluster{Name: "shop", Version: 34}}
-	request.Spec.RoleARN, request.Spec.ResourcesVpcConfig.SubnetIDs = live.Cluster.Spec.RoleARN, []string{"a", "b"}
+	request.Spec.RoleARN = live.Cluster.Spec.RoleARN
+	request.Spec.ResourcesVpcConfig.SubnetIDs = []string{"a", "b"}
 	require.NoError(t, json.Unmarshal([]byte(file), &request.Spec))
 	p, err := plan.ForApply(request, live)
 	require.NoError(t, err)

@@ -10,14 +10,14 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Side is a decoded JSON value, and where it comes from.
+// Side is one side of a comparison: a decoded JSON value and its source.
 type Side struct {
 	Value  any
 	Source redact.Source
 }
 
-// CompareSides lists every scalar that differs between two values, and shows of each what its source allows.
-// It never shows an unchanged one, even where a list has grown or changed its order around it.
+// CompareSides lists every scalar that differs between two values, redacted as each side's source requires. It never
+// shows an unchanged scalar, even if the list around it has grown or been reordered.
 func CompareSides(path string, from, to Side) []Field {
 	c := comparison{from: from.Source, to: to.Source}
 	c.compare(location{path: path}, from.Value, to.Value)
@@ -32,7 +32,7 @@ type comparison struct {
 	fields   []Field
 }
 
-// location is a field's path as it is printed, and the keys by which its value is judged.
+// location is a field's printed path, and the keys that decide whether its value is redacted.
 type location struct {
 	path string
 	keys []string
@@ -50,14 +50,15 @@ func (l location) field(object tree, key string) location {
 	if meaning := redact.KeyInObject(l.key(), object, key); meaning != key {
 		keys = append(keys, meaning)
 	}
-	return location{join(l.path, key), keys}
+	return location{joinPath(l.path, key), keys}
 }
 
-// member gives an environment variable by its name, since its value is often hidden.
-func (l location) member(list []any, i int) location {
+// element returns the location of a list element. An environment variable is shown by name, since its value is often
+// hidden.
+func (l location) element(list []any, i int) location {
 	at := location{fmt.Sprintf("%s[%d]", l.path, i), l.keys}
 	if object, _ := list[i].(tree); l.key() == "env" && object["name"] != nil {
-		at.path = fmt.Sprintf("%s[%s]", l.path, show(object["name"]))
+		at.path = fmt.Sprintf("%s[%s]", l.path, formatValue(object["name"]))
 	}
 	if meaning := redact.KeyInList(l.key(), list, i); meaning != l.key() {
 		at.keys = append(slices.Clip(l.keys), meaning)
@@ -68,20 +69,20 @@ func (l location) member(list []any, i int) location {
 func (c *comparison) compare(at location, from, to any) {
 	before, wasObject := from.(tree)
 	after, isObject := to.(tree)
-	was, wasList := from.([]any)
-	is, isList := to.([]any)
+	oldList, wasList := from.([]any)
+	newList, isList := to.([]any)
 	switch {
 	case reflect.DeepEqual(from, to):
 	case (wasObject || from == nil) && (isObject || to == nil) && len(before)+len(after) > 0:
 		c.compareObjects(at, before, after)
-	case (wasList || from == nil) && (isList || to == nil) && len(was)+len(is) > 0:
-		c.compareLists(at, was, is)
-	case len(before)+len(after)+len(was)+len(is) > 0: // The shape changes.
+	case (wasList || from == nil) && (isList || to == nil) && len(oldList)+len(newList) > 0:
+		c.compareLists(at, oldList, newList)
+	case len(before)+len(after)+len(oldList)+len(newList) > 0: // The shape changes.
 		c.compare(at, from, nil)
 		c.compare(at, nil, to)
 	default:
 		c.fields = append(c.fields, Field{
-			Path: at.path, From: c.from.Show(at.keys, from, show(from)), To: c.to.Show(at.keys, to, newLines(from, to)),
+			Path: at.path, From: c.from.Show(at.keys, from, formatValue(from)), To: c.to.Show(at.keys, to, showAddedLines(from, to)),
 		})
 	}
 }
@@ -98,29 +99,29 @@ func (c *comparison) compareObjects(at location, before, after tree) {
 	}
 }
 
-func (c *comparison) compareLists(at location, was, is []any) {
-	origins, taken := pairUp(was, is)
-	for i := range was {
+func (c *comparison) compareLists(at location, before, after []any) {
+	origins, taken := matchElements(before, after)
+	for i := range before {
 		if !taken[i] {
-			c.compare(at.member(was, i), was[i], nil)
+			c.compare(at.element(before, i), before[i], nil)
 		}
 	}
 	var order []int
 	for i, origin := range origins {
 		if origin < 0 {
-			c.compare(at.member(is, i), nil, is[i])
+			c.compare(at.element(after, i), nil, after[i])
 			continue
 		}
-		c.compare(at.member(is, i), was[origin], is[i])
+		c.compare(at.element(after, i), before[origin], after[i])
 		order = append(order, origin)
 	}
 	// A null has no field of its own to report.
-	if !slices.IsSorted(order) || nulls(was) != nulls(is) {
+	if !slices.IsSorted(order) || countNulls(before) != countNulls(after) {
 		c.fields = append(c.fields, Field{Path: at.path, From: "its order", To: "another"})
 	}
 }
 
-func nulls(list []any) (count int) {
+func countNulls(list []any) (count int) {
 	for _, member := range list {
 		if member == nil {
 			count++
@@ -129,29 +130,31 @@ func nulls(list []any) (count int) {
 	return count
 }
 
-// pairUp finds for each member of is the one in was that it comes from, or -1: an equal one, or else one of the same
-// name, or else the next that has no name.
-func pairUp(was, is []any) (origins []int, taken []bool) {
-	origins, taken = slices.Repeat([]int{-1}, len(is)), make([]bool, len(was))
-	whole := func(member any) string { return fmt.Sprintf("%T %s", member, show(member)) }
+// matchElements returns, for each element of the new list, the index of the old element that it comes from, or -1. It prefers
+// an equal element, then one with the same name, then the next unnamed one.
+func matchElements(before, after []any) (origins []int, taken []bool) {
+	origins = slices.Repeat([]int{-1}, len(after))
+	taken = make([]bool, len(before))
+	whole := func(member any) string { return fmt.Sprintf("%T %s", member, formatValue(member)) }
 	name := func(member any) string {
 		object, _ := member.(tree)
-		return show(object["name"])
+		return formatValue(object["name"])
 	}
 	for _, identity := range []func(any) string{whole, name} {
 		free := map[string][]int{}
-		for i, member := range was {
+		for i, member := range before {
 			if !taken[i] {
 				id := identity(member)
 				free[id] = append(free[id], i)
 			}
 		}
-		for i, member := range is {
+		for i, member := range after {
 			if origins[i] >= 0 {
 				continue
 			}
 			if id := identity(member); len(free[id]) > 0 {
-				origins[i], free[id] = free[id][0], free[id][1:]
+				origins[i] = free[id][0]
+				free[id] = free[id][1:]
 				taken[origins[i]] = true
 			}
 		}
@@ -159,12 +162,12 @@ func pairUp(was, is []any) (origins []int, taken []bool) {
 	return origins, taken
 }
 
-// newLines shows a value, less the lines that it had before.
-func newLines(from, to any) string {
+// showAddedLines formats a new value. Of multi-line text it shows only the added lines.
+func showAddedLines(from, to any) string {
 	before, _ := from.(string)
 	after, _ := to.(string)
 	if before == "" || !strings.Contains(after, "\n") {
-		return show(to)
+		return formatValue(to)
 	}
 	old := map[string]bool{"": true}
 	for line := range strings.Lines(before) {
@@ -179,7 +182,7 @@ func newLines(from, to any) string {
 
 // hideCopies hides a new value that is hidden elsewhere on the old side, as after a JSON patch's copy or move.
 func (c *comparison) hideCopies(from Side) {
-	const shortest = 6 // Shorter ones, such as true and info, are the same by chance.
+	const shortest = 6 // Shorter values, such as true and info, match by chance.
 	// Both list the same scalars in the same order.
 	shown := CompareSides("", from, Side{})
 	plain := CompareSides("", Side{from.Value, redact.FromAWS}, Side{})

@@ -55,7 +55,8 @@ func TestPlanShowsOnlyWhatChangesAndIsFitToPrint(t *testing.T) {
 			[]string{"~ image: a:1 -> a:2", "~ limits.cpu: 1m -> 2m", "~ replicas: 1 -> 2"},
 		},
 	} {
-		live, wanted := plan.Side{Source: redact.FromCluster}, plan.Side{Source: redact.FromFile}
+		live := plan.Side{Source: redact.FromCluster}
+		wanted := plan.Side{Source: redact.FromFile}
 		require.NoError(t, yaml.Unmarshal([]byte(c.live), &live.Value))
 		require.NoError(t, yaml.Unmarshal([]byte(c.wanted), &wanted.Value))
 		var lines []string
@@ -78,7 +79,8 @@ func TestEveryDifferenceHasAField(t *testing.T) {
 			rapid.MapOfN(rapid.SampledFrom([]string{"name", "value"}), value(depth-1), 1, 2).AsAny())
 	}
 	seeded.Check(t, func(t *rapid.T) {
-		from, to := value(2).Draw(t, "from"), value(2).Draw(t, "to")
+		from := value(2).Draw(t, "from")
+		to := value(2).Draw(t, "to")
 		fields := plan.CompareSides("", plan.Side{Value: from}, plan.Side{Value: to})
 		require.Equal(t, reflect.DeepEqual(from, to), len(fields) == 0)
 	})

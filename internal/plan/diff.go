@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksflow/eksflow/internal/redact"
@@ -16,21 +18,23 @@ import (
 )
 
 const (
-	maxFields = 40
-	maxValue  = 160
+	// MaxFields is how many changed fields an action shows.
+	MaxFields      = 40
+	maxValueLength = 160
 )
 
-// Field is one value that changes. From is empty if it is new, To if it goes, and both if a whole thing goes.
+// Field is one value that changes. From is empty if the value is added, To if it is removed, and both if a whole
+// object is removed.
 type Field struct {
 	Path string `json:"path"`
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
 }
 
-// With gives a change its fields, up to limit.
+// With returns the change with up to limit fields, and counts the rest in More.
 func (c Change) With(fields []Field, limit int) Change {
 	for _, f := range fields[:min(len(fields), limit)] {
-		c.Fields = append(c.Fields, Field{Path: text.Clip(f.Path, maxValue), From: text.Clip(f.From, maxValue), To: text.Clip(f.To, maxValue)})
+		c.Fields = append(c.Fields, Field{Path: text.Clip(f.Path, maxValueLength), From: text.Clip(f.From, maxValueLength), To: text.Clip(f.To, maxValueLength)})
 	}
 	c.More = len(fields) - len(c.Fields)
 	return c
@@ -39,13 +43,24 @@ func (c Change) With(fields []Field, limit int) Change {
 // tree is a decoded JSON object.
 type tree = map[string]any
 
-// Diff compares two values of one of the file's types. What want leaves out is
-// left alone, a list is a set, and labels are the whole set of labels.
-func Diff[T any](want, live T) []Field {
-	return diffGiven("", spec.Reshape[any](want), spec.Reshape[any](live))
+// toTree returns a value as it decodes from JSON: maps, lists and scalars.
+func toTree(value any) any { return decode[any](MustEncode(value)) }
+
+// decode reads back JSON that was encoded from the same type.
+func decode[T any](data json.RawMessage) (value T) {
+	if err := json.Unmarshal(data, &value); err != nil {
+		panic(err) // The type is fixed at compile time, so this is a bug and never bad input.
+	}
+	return value
 }
 
-func diffGiven(path string, want, live any) []Field {
+// Diff lists the fields that applying want would change in live. Omitted fields are ignored, lists are compared as
+// sets, and labels are compared as a whole.
+func Diff[T any](want, live T) []Field {
+	return diffSetFields("", toTree(want), toTree(live))
+}
+
+func diffSetFields(path string, want, live any) []Field {
 	wanted, isObject := want.(tree)
 	have, _ := live.(tree)
 	if live == "" {
@@ -55,17 +70,17 @@ func diffGiven(path string, want, live any) []Field {
 	case want == nil, want == "":
 		return nil
 	case path == "labels":
-		return compareMaps(path, orEmpty(have), wanted)
+		return diffMaps(path, orEmpty(have), wanted)
 	case isObject:
 		var fields []Field
 		for _, key := range spec.SortedKeys(wanted) {
-			fields = append(fields, diffGiven(join(path, key), wanted[key], have[key])...)
+			fields = append(fields, diffSetFields(joinPath(path, key), wanted[key], have[key])...)
 		}
 		return fields
-	case show(asSet(want)) == show(asSet(live)), live == nil && (want == false || show(want) == "[]"):
+	case formatValue(asSet(want)) == formatValue(asSet(live)), live == nil && (want == false || formatValue(want) == "[]"):
 		return nil
 	}
-	return []Field{{Path: path, From: show(live), To: show(want)}}
+	return []Field{{Path: path, From: formatValue(live), To: formatValue(want)}}
 }
 
 func orEmpty(t tree) tree {
@@ -80,7 +95,7 @@ func asSet(value any) any {
 	case []any:
 		members := []string{}
 		for _, member := range value {
-			members = append(members, show(asSet(member)))
+			members = append(members, formatValue(asSet(member)))
 		}
 		slices.Sort(members)
 		return slices.Compact(members)
@@ -94,33 +109,48 @@ func asSet(value any) any {
 	return value
 }
 
-// compareMaps lists the differences between two sets of tags or labels.
-func compareMaps(path string, from, to any) []Field {
+// diffMaps lists the differences between two sets of tags or labels.
+func diffMaps(path string, from, to any) []Field {
 	return CompareSides(path, Side{from, redact.FromAWS}, Side{to, redact.FromAWS})
 }
 
-// AddonDiff is what an update with these settings would change. It shows nothing of the live configuration.
+// AddonDiff lists what an update with these settings would change. It never shows the live configuration's values.
 func AddonDiff(want, have spec.AddonSettings) []Field {
 	fields := Diff(spec.AddonSettings{ServiceAccountRoleARN: want.ServiceAccountRoleARN}, have)
 	if !spec.Given(want.ConfigurationValues) {
 		return fields
 	}
-	live, wanted := Side{configurationOf(have), redact.FromSecret}, Side{configurationOf(want), redact.FromFile}
+	live := Side{AddonValues(have), redact.FromSecret}
+	wanted := Side{AddonValues(want), redact.FromFile}
 	return append(fields, CompareSides("configurationValues", live, wanted)...)
 }
 
-// configurationOf is empty for values that do not parse.
-func configurationOf(settings spec.AddonSettings) tree {
-	var values tree
-	if data := []byte(settings.Configuration()); strict.CheckAnchors(data) == nil {
-		_ = yaml.Unmarshal(data, &values)
-	}
-	return orEmpty(values)
+// AddonValues returns an add-on's decoded configuration values. They are empty if they do not parse.
+func AddonValues(settings spec.AddonSettings) tree {
+	values, _ := ParseAddonValues(settings.Configuration())
+	object, _ := values.(tree)
+	return orEmpty(object)
 }
 
-// Overlay is live with whatever want gives laid over it.
+// ParseAddonValues decodes an add-on's configuration values, which EKS takes as JSON or as YAML.
+func ParseAddonValues(values string) (document any, err error) {
+	data := []byte(values)
+	// Only YAML is converted: the YAML library rejects some valid JSON, such as the escape \/.
+	if !json.Valid(data) {
+		if err := strict.CheckAnchors(data); err != nil {
+			return nil, err
+		}
+		if data, err = yaml.YAMLToJSON(data); err != nil {
+			return nil, err
+		}
+	}
+	err = json.Unmarshal(data, &document)
+	return document, err
+}
+
+// Overlay returns live with every field that want sets replaced.
 func Overlay[T any](live, want T) T {
-	return spec.Reshape[T](overlay("", spec.Reshape[any](live), spec.Reshape[any](want)))
+	return decode[T](MustEncode(overlay("", toTree(live), toTree(want))))
 }
 
 func overlay(key string, live, want any) any {
@@ -139,9 +169,9 @@ func overlay(key string, live, want any) any {
 	return merged
 }
 
-func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
+func joinPath(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
 
-func show(value any) string {
+func formatValue(value any) string {
 	if s, isText := value.(string); isText && s != "" {
 		return s
 	}
@@ -155,10 +185,26 @@ func show(value any) string {
 	return strings.TrimSpace(out.String())
 }
 
-// under puts fields beneath a path.
-func under(path string, fields []Field) []Field {
+// PrefixFields prefixes the path of each field.
+func PrefixFields(path string, fields []Field) []Field {
 	for i := range fields {
-		fields[i].Path = join(path, fields[i].Path)
+		fields[i].Path = joinPath(path, fields[i].Path)
 	}
 	return fields
+}
+
+// SettingsDiff is Diff for a cluster's settings, with logging compared by log type.
+func SettingsDiff(want, live spec.Settings) []Field {
+	logs := func(s spec.Settings) map[types.LogType]bool {
+		enabled := map[types.LogType]bool{}
+		for _, setup := range s.Logging.ClusterLogging {
+			for _, kind := range setup.Types {
+				enabled[kind] = ptr.Deref(setup.Enabled, false)
+			}
+		}
+		return enabled
+	}
+	fields := PrefixFields("logging", Diff(logs(want), logs(live)))
+	want.Logging = spec.Logging{}
+	return append(fields, Diff(want, live)...)
 }

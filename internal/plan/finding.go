@@ -12,35 +12,36 @@ type Severity string
 const (
 	Blocker Severity = "blocker"
 	Warning Severity = "warning"
-	// Unchecked is a check that could not be made. It is no pass, so it stops the run too.
+	// Unchecked marks a check that could not run. That is not a pass, so it stops the run too.
 	Unchecked Severity = "couldNotCheck"
-	// Limit is something that a check leaves out. AddFindings moves it to the plan's NotChecked.
+	// Limit marks something that a check does not cover. AddFindings moves it to the plan's NotChecked.
 	Limit Severity = "notChecked"
 )
 
-// Checks that both the planner and the preflight know.
+// Checks that both the planner and the preflight report.
 const (
 	CheckInsights  = "eks-insights"
 	CheckSkew      = "kubelet-skew"
 	CheckPlacement = "placement"
 )
 
-// InsightObject begins the object of a finding that is one of EKS's insights.
+// InsightObject starts the Object of a finding that reports an EKS insight.
 const InsightObject = "insight "
 
-// Finding is something that a person should know before the run starts.
+// Finding is something that the operator should know before the run starts.
 type Finding struct {
 	Check    string   `json:"check"`
 	Severity Severity `json:"severity"`
 	Object   string   `json:"object"`
 	Message  string   `json:"message"`
 	Fix      string   `json:"fix"`
-	// Waiver is what would let the run past this finding. It is empty where nothing would.
+	// Waiver is the --waive value that lets the run pass this finding. It is empty if the finding cannot be waived.
 	Waiver string `json:"waiver,omitempty"`
 	Waived bool   `json:"waived,omitempty"`
-	// Deferred is a check that cannot be made yet, and that the run makes before the change that it guards.
+	// Deferred marks a check that cannot run yet. The run makes it before the change that it guards.
 	Deferred bool `json:"deferred,omitempty"`
-	// MayBeCuredBy names an earlier step of the same apply. The finding is a warning until the check after that step.
+	// MayBeCuredBy names an earlier step of the same apply that may fix this. The finding is a warning until it is
+	// checked again after that step.
 	MayBeCuredBy string `json:"mayBeCuredBy,omitempty"`
 }
 
@@ -48,12 +49,12 @@ func (f Finding) String() string {
 	return fmt.Sprintf("%s: %s (%s). Fix: %s.", f.Object, f.Message, f.Check, f.Fix)
 }
 
-// Stops is true of a finding that the run may not pass.
-func (f Finding) Stops() bool { return f.waivable() && !f.Waived && !f.Deferred }
+// Stops reports whether the finding stops the run.
+func (f Finding) Stops() bool {
+	return f.Severity != Warning && f.Severity != Limit && !f.Waived && !f.Deferred
+}
 
-func (f Finding) waivable() bool { return f.Severity != Warning && f.Severity != Limit }
-
-// Label is the severity as a person reads it.
+// Label returns the severity for display.
 func (f Finding) Label() string {
 	switch {
 	case f.Waived:
@@ -68,23 +69,31 @@ func (f Finding) Label() string {
 	return string(f.Severity)
 }
 
-// Waive makes the findings waivable, and marks those that a waiver names as CHECK:OBJECT.
+// Waive sets each waivable finding's Waiver to CHECK:OBJECT, and marks it as waived if waivers has that value.
 func Waive(findings []Finding, waivers []string) {
 	for i := range findings {
-		if f := &findings[i]; f.waivable() {
+		if f := &findings[i]; f.Severity != Warning && f.Severity != Limit {
 			f.Waiver = f.Check + ":" + f.Object
 			f.Waived = slices.Contains(waivers, f.Waiver)
 		}
 	}
 }
 
-// Blockers are the findings that stop the run.
+// Blockers returns the findings that stop the run.
 func (p *Plan) Blockers() []Finding {
 	return slices.DeleteFunc(slices.Clone(p.Findings), func(f Finding) bool { return !f.Stops() })
 }
 
-func (p *Plan) find(severity Severity, check, object, fix, format string, args ...any) {
+// Findingf adds a finding with a formatted message.
+func (p *Plan) Findingf(severity Severity, check, object, fix, format string, args ...any) {
 	p.Findings = append(p.Findings, Finding{
 		Check: check, Severity: severity, Object: object, Message: fmt.Sprintf(format, args...), Fix: fix,
 	})
 }
+
+// CheckFargateProfile names the check that reports pods that EKS would delete with their profile.
+const CheckFargateProfile = "fargate-profile"
+
+// CheckHealth names the check that lists unhealthy workloads. Only its waiver excludes a workload from the health
+// gates.
+const CheckHealth = "workload-health"

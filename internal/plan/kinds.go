@@ -8,10 +8,10 @@ const (
 	EnableAccessEntries KindOf[spec.Settings] = "cluster.enable-access-entries"
 	ConfigureCluster    KindOf[spec.Settings] = "cluster.configure"
 	DisableAwsAuth      KindOf[Migration]     = "cluster.disable-aws-auth"
-	// RestrictEndpoint may cut the worker off from Kubernetes.
+	// RestrictEndpoint may cut off the worker's access to Kubernetes.
 	RestrictEndpoint KindOf[spec.Settings] = "cluster.restrict-endpoint"
 	TagResource      KindOf[Tagging]       = "resource.tag"
-	// DeleteFailed removes what an earlier run failed to create, and is in the way.
+	// DeleteFailed deletes a resource that an earlier run failed to create, so that it can be created again.
 	DeleteFailed KindOf[Removal] = "resource.delete-failed"
 
 	PutAccessEntry    KindOf[spec.AccessEntry] = "access-entry.put"

@@ -6,7 +6,7 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// Lines is the plan's changes as a person reads them, in a terminal or the Web UI.
+// Lines formats the plan's changes for a terminal or the Web UI.
 func (p *Plan) Lines() (lines []string) {
 	for _, op := range p.Running {
 		lines = append(lines, "  First waits for "+text.Line(op.String()))
@@ -41,7 +41,7 @@ func (p *Plan) Lines() (lines []string) {
 	return append(lines, PinLines("If Terraform or another tool owns this cluster, set these in its files afterwards:", p.Versions)...)
 }
 
-// PinLines lists versions under a heading, if there are any.
+// PinLines formats versions under a heading. It returns nothing if there are none.
 func PinLines(heading string, pins []Pin) (lines []string) {
 	if len(pins) > 0 {
 		lines = append(lines, "", heading)
@@ -75,7 +75,7 @@ func (f Field) String() string {
 	return "~ " + f.Path + ": " + f.From + " -> " + f.To
 }
 
-// Lines has a line for each deletion and each rule.
+// Lines returns a line for each deletion and each rule.
 func (d Deletes) Lines() (lines []string) {
 	for _, deletion := range d.Objects {
 		line := "- delete " + deletion.String()

@@ -8,22 +8,13 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// The tags by which eksflow knows its own in AWS.
-const (
-	// OwnedTag is on whatever eksflow created.
-	OwnedTag = spec.TagPrefix + "owned"
-	// NameTag is a node group's or profile's name in the file, which a replacement cannot have in EKS.
-	NameTag = spec.TagPrefix + "name"
-	// SizeTag is the desiredSize that the file last gave, which tells an edit from an autoscaler's work.
-	SizeTag = spec.TagPrefix + "desired-size"
-)
-
-// Live is a cluster in the terms of a file.
+// Live is an observed cluster, in the types of a cluster file.
 type Live struct {
 	State
-	// Exists is false if the rest holds only the principal, the ARN to be and what EKS offers.
+	// Exists is false if there is no cluster yet. Only the principal, the future ARN and the available versions are
+	// then set.
 	Exists bool
-	// Blind is set where Kubernetes cannot be read until the run has made a way in.
+	// Blind is set if Kubernetes was not read, for example because the run has yet to grant itself access.
 	Blind bool
 	// Principal is the IAM role or user that the worker acts as.
 	Principal string
@@ -42,13 +33,13 @@ type Live struct {
 	// HasIdentityAgent is set if the pod identity agent's DaemonSet exists, whoever installed it.
 	HasIdentityAgent bool
 	Records          []Recorded
-	// Cascades has what goes with each resource that the plan deletes.
+	// Cascades has the Kubernetes objects that are deleted with each resource that the plan deletes.
 	Cascades map[Resource][]guard.Deletion
 	// OurMappings are the ARNs that eksflow added to aws-auth.
 	OurMappings []string
 }
 
-// Held is something that EKS holds.
+// Held is a resource as EKS describes it.
 type Held[T any] struct {
 	Spec T
 	// ID is its name or ID in EKS.
@@ -58,15 +49,15 @@ type Held[T any] struct {
 	Issues          []string
 }
 
-// Ours is true of what eksflow created.
+// Ours reports whether eksflow created the resource.
 func (h Held[T]) Ours() bool { return h.Tags[OwnedTag] == "true" }
 
-// Usable is false of what failed to come up, or is on its way out.
+// Usable reports whether the resource has neither failed nor started deleting.
 func (h Held[T]) Usable() bool {
-	return !slices.Contains([]string{"CREATE_FAILED", "DELETE_FAILED", statusDeleting}, h.Status)
+	return !slices.Contains([]string{"CREATE_FAILED", "DELETE_FAILED", StatusDeleting}, h.Status)
 }
 
-// Recorded is an item in the cluster's inventory.
+// Recorded is a manifest, patch or release in the cluster's inventory.
 type Recorded struct {
 	ID, Name  string
 	DependsOn []string
@@ -78,9 +69,17 @@ type Recorded struct {
 	Deletes []guard.Deletion
 }
 
-func find[T any](held []Held[T], id string) *Held[T] {
-	if i := slices.IndexFunc(held, func(h Held[T]) bool { return h.ID == id }); i >= 0 {
-		return &held[i]
+// FindObserved returns the resource with an ID, or nil.
+func FindObserved[T any](existing []Held[T], id string) *Held[T] {
+	if i := slices.IndexFunc(existing, func(h Held[T]) bool { return h.ID == id }); i >= 0 {
+		return &existing[i]
 	}
 	return nil
 }
+
+// SamePrincipal reports whether two ARNs name the same principal. It ignores role paths, which a session's ARN does
+// not show.
+func SamePrincipal(a, b string) bool { return spec.WithoutRolePath(a) == spec.WithoutRolePath(b) }
+
+// IdentityAgent is the DaemonSet that gives pods the credentials of their pod identity.
+var IdentityAgent = spec.ObjectRef{APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: "kube-system", Name: "eks-pod-identity-agent"}

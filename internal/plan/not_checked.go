@@ -7,35 +7,35 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// NotChecked is something that a plan does not vouch for: a check that could not run or is still to come,
-// or something that no check looks at.
+// NotChecked is something that a plan has not verified: a check that could not run or runs later, or something that no
+// check covers.
 type NotChecked struct {
 	Check  string `json:"check"`
 	Object string `json:"object"`
 	Reason string `json:"reason"`
-	// Standing is set on a limit of the check itself, which holds for every cluster.
+	// Standing marks a limit of the check itself, which applies to every cluster.
 	Standing bool `json:"standing,omitempty"`
 }
 
-// AddFindings adds a preflight's findings, and what it left out. One waiver names a check and an object,
-// so where the plan has such a finding already, the graver one stays.
+// AddFindings adds a preflight's findings, and what it did not check. A waiver names a check and an object, so of two
+// findings for the same pair only the more severe is kept.
 func (p *Plan) AddFindings(findings []Finding) {
 	for _, f := range findings {
 		i := slices.IndexFunc(p.Findings, func(known Finding) bool { return known.Check == f.Check && known.Object == f.Object })
 		switch {
 		case f.Severity == Limit:
-			p.addNotChecked(f.notChecked())
+			p.AddNotChecked(asNotChecked(f))
 		case i < 0:
 			p.Findings = append(p.Findings, f)
-		case f.rank() < p.Findings[i].rank():
+		case findingRank(f) < findingRank(p.Findings[i]):
 			p.Findings[i] = f
 		}
 	}
-	p.listUnchecked()
+	p.recordSkippedChecks()
 }
 
-// rank is 0 for what stops the run, and higher for what matters less.
-func (f Finding) rank() int {
+// findingRank returns 0 for a finding that stops the run, and more for less important ones.
+func findingRank(f Finding) int {
 	switch {
 	case f.Stops():
 		return 0
@@ -47,21 +47,22 @@ func (f Finding) rank() int {
 	return 3
 }
 
-// listUnchecked lists the checks that could not be made, whether they stop the run, are waived or are deferred.
-func (p *Plan) listUnchecked() {
+// recordSkippedChecks adds to NotChecked the checks that could not run, whether they stop the run, are waived or are
+// deferred.
+func (p *Plan) recordSkippedChecks() {
 	for _, f := range p.Findings {
 		if f.Severity == Unchecked {
-			p.addNotChecked(f.notChecked())
+			p.AddNotChecked(asNotChecked(f))
 		}
 	}
 }
 
-func (f Finding) notChecked() NotChecked {
+func asNotChecked(f Finding) NotChecked {
 	return NotChecked{Check: f.Check, Object: f.Object, Reason: f.Message}
 }
 
-// addNotChecked keeps the standing limits last.
-func (p *Plan) addNotChecked(entry NotChecked) {
+// AddNotChecked adds an entry unless the plan has it, and keeps the standing limits last.
+func (p *Plan) AddNotChecked(entry NotChecked) {
 	if slices.Contains(p.NotChecked, entry) {
 		return
 	}
@@ -91,29 +92,29 @@ var (
 	}}
 )
 
-// wholeCluster is the object of what concerns no one thing.
+// wholeCluster is the Object of an entry that concerns no single object.
 const wholeCluster = "cluster"
 
-// listLimits lists what no check looks at, as far as the plan's actions call for it.
-func (p *Plan) listLimits() {
+// recordStandingLimits adds to NotChecked what no check covers, where the plan's actions make it relevant.
+func (p *Plan) recordStandingLimits() {
 	var limits []NotChecked
-	if p.has(MoveControlPlane.Is, RunFleetStage.Is) {
+	if p.HasAction(MoveControlPlane.Is, RunFleetStage.Is) {
 		limits = controlPlaneLimits
 	}
 	rolls := func(a Action) bool { return a.Hop != 0 && a.Disruptive }
 	drifts := p.Upgrade != nil && len(p.Upgrade.Reach.Kinds) > 0 && p.HasChanges()
-	if drifts || p.has(rolls, RunFleetStage.Is) || p.NodeChanges != (NodeChanges{}) {
+	if drifts || p.HasAction(rolls, RunFleetStage.Is) || p.NodeChanges != (NodeChanges{}) {
 		limits = slices.Concat(limits, nodeLimits)
 	}
-	if p.Teardown == nil && p.has(MayRemoveNodePool) {
+	if p.Teardown == nil && p.HasAction(MayRemoveNodePool) {
 		limits = slices.Concat(limits, poolLimits)
 	}
 	for _, limit := range limits {
-		p.addNotChecked(limit)
+		p.AddNotChecked(limit)
 	}
 }
 
-// FoldedNotChecked has one entry for each reason, with the checks that it holds for, and the objects before the reason.
+// FoldedNotChecked returns one entry for each reason, which lists the checks and objects that share it.
 func (p *Plan) FoldedNotChecked() (folded []NotChecked) {
 	for i, entry := range p.NotChecked {
 		same := func(other NotChecked) bool { return other.Reason == entry.Reason }
@@ -123,10 +124,12 @@ func (p *Plan) FoldedNotChecked() (folded []NotChecked) {
 		var checks, objects []string
 		for _, other := range p.NotChecked[i:] {
 			if same(other) {
-				checks, objects = append(checks, other.Check), append(objects, other.Object)
+				checks = append(checks, other.Check)
+				objects = append(objects, other.Object)
 			}
 		}
-		checks, objects = distinct(checks), slices.DeleteFunc(distinct(objects), func(o string) bool { return o == wholeCluster })
+		checks = SortedUnique(checks)
+		objects = slices.DeleteFunc(SortedUnique(objects), func(o string) bool { return o == wholeCluster })
 		if len(objects) > 0 {
 			entry.Reason = text.Some(objects, 10) + ": " + entry.Reason
 		}
@@ -135,7 +138,7 @@ func (p *Plan) FoldedNotChecked() (folded []NotChecked) {
 	return folded
 }
 
-// NotCheckedLines is the list as a person reads it.
+// NotCheckedLines formats NotChecked for display.
 func (p *Plan) NotCheckedLines() (lines []string) {
 	for _, entry := range p.FoldedNotChecked() {
 		lines = append(lines, text.Line(entry.Check+": "+entry.Reason))

@@ -1,5 +1,5 @@
-// Package plan decides what a run will do. Everything here is a pure function
-// of the request and the observed state.
+// Package plan defines what a run will do: the Plan, its actions and their intents, and the observed state that
+// planners read. The planners are pure functions of a request and that state.
 package plan
 
 import (
@@ -11,26 +11,27 @@ import (
 	"time"
 )
 
-// Plan is what a person approves and a workflow carries out.
+// Plan is what an operator approves and a workflow carries out.
 type Plan struct {
 	Cluster Identity `json:"cluster"`
-	// Hash covers the cluster's identity and each action's kind, target, intent and deletions. It leaves out wording and what drifts.
+	// Hash covers the cluster's identity and each action's kind, target, intent and deletions. It omits wording and
+	// whatever drifts.
 	Hash string `json:"hash"`
-	// Actions are in the order of the workflow's stages, once that has sorted them.
+	// Actions are in the order of the workflow's stages, once the workflow has sorted them.
 	Actions  []Action  `json:"changes"`
 	Findings []Finding `json:"findings,omitempty"`
-	// NotChecked is what the findings do not vouch for.
+	// NotChecked lists what the findings do not cover.
 	NotChecked []NotChecked `json:"notChecked,omitempty"`
-	// Running is what was under way already. The plan starts from where it should end.
+	// Running lists the EKS operations that were already in progress. The plan assumes that they succeed.
 	Running []Operation `json:"running,omitempty"`
-	// Dropped is what eksflow made, the file no longer has, and only a prune would remove.
+	// Dropped lists what eksflow created and the file no longer has. Only a prune removes it.
 	Dropped []string `json:"dropped,omitempty"`
-	// Notes are what else a person should know.
+	// Notes are remarks for the operator that are not findings.
 	Notes []string `json:"notes,omitempty"`
 	// Versions are what to put in the owner's files afterwards.
 	Versions []Pin `json:"versions,omitempty"`
 
-	// NeedsLogin is set if the plan was made without Kubernetes, and the run has yet to make its way in.
+	// NeedsLogin is set if the plan was made without Kubernetes access, which the run has yet to grant itself.
 	NeedsLogin bool `json:"needsLogin,omitempty"`
 
 	Upgrade  *Upgrade  `json:"upgrade,omitempty"`
@@ -38,41 +39,65 @@ type Plan struct {
 	// NodeChanges is what an apply does to nodes outside its hops.
 	NodeChanges NodeChanges `json:"nodeChanges,omitzero"`
 
-	// hops are the upgrade's while it is being planned.
-	hops []draftHop
-	// fromFile is set in an apply, whose findings name the file's fields and not flags.
-	fromFile bool
+	// FromFile is set while an apply is planned, so that findings name the file's fields instead of flags.
+	FromFile bool `json:"-"`
 }
 
-// Identity tells a cluster from a later one of the same name.
+// Identity distinguishes a cluster from a later one with the same name.
 type Identity struct {
 	ARN       string    `json:"arn"`
 	CreatedAt time.Time `json:"createdAt"`
 }
 
-// HasChanges is false if carrying out the plan would write nothing.
+// HasChanges reports whether carrying out the plan would write anything.
 func (p *Plan) HasChanges() bool { return len(p.Actions) > 0 }
 
-func (p *Plan) add(action Action) { p.Actions = append(p.Actions, action) }
+// Add appends an action.
+func (p *Plan) Add(action Action) { p.Actions = append(p.Actions, action) }
 
-// seal sets the hash, and cuts lists of deletions that would not fit.
-func (p *Plan) seal() {
+// Finalize completes NotChecked, truncates lists of deletions that would not fit in a payload, and sets the hash. A
+// planner calls it last.
+func (p *Plan) Finalize() {
 	if p.Actions == nil {
 		p.Actions = []Action{}
 	}
-	p.listUnchecked()
-	p.listLimits()
+	p.recordSkippedChecks()
+	p.recordStandingLimits()
 	var fingerprints []string
 	room := maxListedDeletions
 	for i := range p.Actions {
-		room = p.Actions[i].Deletes.shorten(room)
-		fingerprints = append(fingerprints, p.Actions[i].fingerprint())
+		room = truncateDeletes(&p.Actions[i].Deletes, room)
+		fingerprints = append(fingerprints, actionDigest(p.Actions[i]))
 	}
 	slices.Sort(fingerprints)
-	p.Hash = digestOf(p.Cluster.ARN, strconv.FormatInt(p.Cluster.CreatedAt.UnixMilli(), 10), digestOf(fingerprints...))
+	p.Hash = Digest(p.Cluster.ARN, strconv.FormatInt(p.Cluster.CreatedAt.UnixMilli(), 10), Digest(fingerprints...))
 }
 
-func digestOf(parts ...string) string {
+// Digest returns a short hash of some strings.
+func Digest(parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return hex.EncodeToString(sum[:8])
+}
+
+// HasAction reports whether any action matches any of the predicates.
+func (p *Plan) HasAction(tests ...func(Action) bool) bool {
+	return slices.ContainsFunc(tests, func(test func(Action) bool) bool { return slices.ContainsFunc(p.Actions, test) })
+}
+
+// HopActions returns the actions that belong to hops.
+func (p *Plan) HopActions() []Action {
+	return slices.DeleteFunc(slices.Clone(p.Actions), func(a Action) bool { return a.Hop == 0 })
+}
+
+// Notef adds a formatted note.
+func (p *Plan) Notef(format string, args ...any) {
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+}
+
+// FlagOrFile picks the wording that suits the command: flags for an upgrade, or the file's fields for an apply.
+func (p *Plan) FlagOrFile(withFlags, inFile string) string {
+	if p.FromFile {
+		return inFile
+	}
+	return withFlags
 }

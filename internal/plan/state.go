@@ -1,14 +1,13 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// State is what was observed of a cluster, and of what EKS offers it.
+// State is an observed cluster, with the versions that EKS offers for it.
 type State struct {
 	Identity   Identity
 	Version    spec.Version
@@ -16,7 +15,7 @@ type State struct {
 	Addons     []Addon
 	Nodes      []Node
 	Running    []Operation
-	// Supported lists the versions that EKS will move a cluster to.
+	// Supported lists the Kubernetes versions that EKS will update a cluster to.
 	Supported []spec.Version
 	// Extended lists those in extended support, and StandardOnly is set if the cluster's policy rules them out.
 	Extended     []spec.Version
@@ -24,9 +23,9 @@ type State struct {
 	// Builds lists every version of each add-on, in no order.
 	Builds map[string][]Build
 
-	// ScalingGroups are read only with consent to roll them.
+	// ScalingGroups are read only if the request allows rolling them.
 	ScalingGroups []ScalingGroup
-	// EmptyScalingGroups are read without it. They have the cluster's tag, and no node to give them away.
+	// EmptyScalingGroups are read otherwise. They have the cluster's tag and no nodes.
 	EmptyScalingGroups []ScalingGroup
 
 	Pools       []NodePool
@@ -34,42 +33,43 @@ type State struct {
 	Unmovable   []Unmovable
 }
 
-// Unmovable is a Fargate pod that would not come back if it were evicted.
+// Unmovable is a Fargate pod that would not be recreated if it were evicted.
 type Unmovable struct{ Node, Pod string }
 
 // ScalingGroup is an Auto Scaling group of self-managed nodes.
 type ScalingGroup struct {
 	Name      string
 	Instances []string
-	// TemplateVersion is a number, whatever the group calls it.
+	// TemplateVersion is always a number, even if the group refers to $Latest or $Default.
 	TemplateVersion string
 	Image           Image
-	// Unfit says why eksflow cannot roll it, if it cannot.
+	// Unfit says why eksflow cannot roll the group. It is empty if it can.
 	Unfit string
-	// Surged is set while it has a spare node or a suspended process, from a roll that stopped.
+	// Surged is set while an interrupted roll has left a surge node or a suspended process.
 	Surged bool
 }
 
 // Image is an AMI.
 type Image struct {
 	Name string
-	// Parameter is where SSM has the newest of its kind, with %s for the minor. It is empty for a custom image.
+	// Parameter is the SSM parameter for the newest image of this family, with %s for the minor. It is empty for a
+	// custom image.
 	Parameter string
 	Version   spec.Version
 }
 
-// NodePool is one of Karpenter's, or of Auto Mode's.
+// NodePool is a NodePool of Karpenter or Auto Mode.
 type NodePool struct {
 	Name string
 	// Class is its EC2NodeClass, and Alias is how that selects images, unless it pins them.
 	Class, Alias string
 	// PinnedAMI is set if its images do not follow the cluster's version.
 	PinnedAMI string
-	// Frozen is set if a budget never lets a drifted node go.
+	// Frozen is set if its disruption budgets never allow a drifted node to be replaced.
 	Frozen bool
-	// ClosedUntil is set while a budget's schedule lets none go.
+	// ClosedUntil is set while a budget's schedule allows none to be replaced.
 	ClosedUntil time.Time
-	// NotReady says why it can launch no node, if it cannot.
+	// NotReady says why the pool cannot launch nodes. It is empty if it can.
 	NotReady string
 }
 
@@ -80,14 +80,11 @@ type NodeGroup struct {
 	Status      string
 	AMIType     string
 	DesiredSize int
-	// TemplateVersion is empty if the group was made without a launch template.
+	// TemplateVersion is empty if the group was created without a launch template.
 	TemplateVersion string
-	// UserData is set if that template has some. It is read only where the group may be replaced.
+	// UserData is set if that template has user data. It is read only if the group may be replaced.
 	UserData bool
 	Held     Held[spec.NodeGroup]
-
-	// leaving is set on a group that the same plan replaces or prunes.
-	leaving bool
 }
 
 // Addon is a managed add-on.
@@ -111,16 +108,16 @@ type Node struct {
 	Ready          bool
 	CreatedAt      time.Time
 	OSImage        string
-	// Leaving is set once something has begun to remove it.
+	// Leaving is set once something has begun to terminate the node.
 	Leaving bool
-	// Settling is set while it has not been Ready for less than NodeSettleTime.
+	// Settling is set if the node is not Ready, and has been so for less than NodeSettleTime.
 	Settling bool
 }
 
 // NodeKind says what replaces a node.
 type NodeKind string
 
-// The kinds. A node that shows no sign of the others counts as self-managed.
+// The kinds of node. A node with none of the other kinds' labels counts as self-managed.
 const (
 	ManagedNode     NodeKind = "managed"
 	SelfManagedNode NodeKind = "self-managed"
@@ -137,72 +134,16 @@ type Build struct {
 	DefaultFor []spec.Version
 }
 
-// Part is a kind of thing in a cluster that has a version or a life of its own.
-type Part string
-
-// The parts.
-const (
-	ControlPlanePart Part = "control plane"
-	NodeGroupPart    Part = "node group"
-	AddonPart        Part = "add-on"
-	FargatePart      Part = "Fargate profile"
-	CapabilityPart   Part = "capability"
-	ClusterPart      Part = "cluster"
-	AccessEntryPart  Part = "access entry"
-	PodIdentityPart  Part = "pod identity"
-	MappingPart      Part = "aws-auth mapping"
-	ItemPart         Part = "item"
-	StagePart        Part = "stage"
-
-	ScalingGroupPart  Part = "Auto Scaling group"
-	FargatePodsPart   Part = "Fargate pods"
-	SelfReplacingPart Part = "Karpenter and Auto Mode nodes"
-)
-
-// Resource is one such thing. Where a cluster has only one, it has no name.
-type Resource struct {
-	Part Part   `json:"part"`
-	Name string `json:"name,omitempty"`
-}
-
-func (r Resource) String() string {
-	if r.Name == "" {
-		return "the " + string(r.Part)
-	}
-	return string(r.Part) + " " + r.Name
-}
-
-// Operation is work that EKS is doing.
-type Operation struct {
-	Resource
-	// UpdateID is empty for a creation or deletion.
-	UpdateID string `json:"updateId,omitempty"`
-	// Type is the update's type, or else the resource's status.
-	Type            string `json:"type"`
-	Version         string `json:"version,omitempty"`
-	TemplateVersion string `json:"launchTemplateVersion,omitempty"`
-}
-
-func (o Operation) String() string {
-	switch {
-	case o.UpdateID == "":
-		return fmt.Sprintf("%s, which is %s", o.Resource, o.Type)
-	case o.Version == "":
-		return fmt.Sprintf("EKS update %s (%s of %s)", o.UpdateID, o.Type, o.Resource)
-	}
-	return fmt.Sprintf("EKS update %s (%s to %s)", o.UpdateID, o.Resource, o.Version)
-}
-
 // Statuses that node groups and add-ons share.
 const (
-	statusActive   = "ACTIVE"
-	statusDeleting = "DELETING"
+	StatusActive   = "ACTIVE"
+	StatusDeleting = "DELETING"
 )
 
-// settled is the state as it will be if everything that is running succeeds.
-func (s State) settled() State {
-	s.NodeGroups = slices.DeleteFunc(slices.Clone(s.NodeGroups), func(g NodeGroup) bool { return g.Status == statusDeleting })
-	s.Addons = slices.DeleteFunc(slices.Clone(s.Addons), func(a Addon) bool { return a.Status == statusDeleting })
+// AfterOperations returns the state as it will be if every running operation succeeds.
+func (s State) AfterOperations() State {
+	s.NodeGroups = slices.DeleteFunc(slices.Clone(s.NodeGroups), func(g NodeGroup) bool { return g.Status == StatusDeleting })
+	s.Addons = slices.DeleteFunc(slices.Clone(s.Addons), func(a Addon) bool { return a.Status == StatusDeleting })
 	s.Nodes = slices.Clone(s.Nodes)
 	for _, op := range s.Running {
 		switch op.Part {
@@ -211,20 +152,21 @@ func (s State) settled() State {
 				s.Version = spec.MinorOf(op.Version)
 			}
 		case NodeGroupPart:
-			s.settleGroup(op)
+			s.applyGroupOperation(op)
 		case AddonPart:
 			if i := slices.IndexFunc(s.Addons, func(a Addon) bool { return a.Name == op.Name }); i >= 0 {
-				s.Addons[i].Status = statusActive
+				s.Addons[i].Status = StatusActive
 				if op.Version != "" {
 					s.Addons[i].Version = op.Version
 				}
 			}
+		default: // No other operation changes a version.
 		}
 	}
 	return s
 }
 
-func (s *State) settleGroup(op Operation) {
+func (s *State) applyGroupOperation(op Operation) {
 	i := slices.IndexFunc(s.NodeGroups, func(g NodeGroup) bool { return g.Name == op.Name })
 	if i >= 0 && op.TemplateVersion != "" {
 		s.NodeGroups[i].TemplateVersion = op.TemplateVersion
@@ -235,4 +177,23 @@ func (s *State) settleGroup(op Operation) {
 	if i < 0 || op.Version != "" {
 		s.Nodes = slices.DeleteFunc(s.Nodes, func(n Node) bool { return n.Group == op.Name })
 	}
+}
+
+// NodesWhere returns the nodes that match a predicate and report a version.
+func (s State) NodesWhere(keep func(Node) bool) []Node {
+	return slices.DeleteFunc(slices.Clone(s.Nodes), func(n Node) bool { return n.Kubelet == 0 || !keep(n) })
+}
+
+// NodeNames returns the names of nodes.
+func NodeNames(nodes []Node) (names []string) {
+	for _, node := range nodes {
+		names = append(names, node.Name)
+	}
+	return names
+}
+
+// Drifts reports whether Karpenter or Auto Mode will replace a node once the control plane is on another version.
+func Drifts(node Node, pools []NodePool) bool {
+	return (node.Kind == KarpenterNode || node.Kind == AutoModeNode) &&
+		!slices.ContainsFunc(pools, func(p NodePool) bool { return p.Name == node.Pool && (p.PinnedAMI != "" || p.Frozen) })
 }

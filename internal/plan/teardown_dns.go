@@ -7,7 +7,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// DNS is what may have records that point at the cluster's load balancers.
+// DNS describes the DNS records that may point at the cluster's load balancers.
 type DNS struct {
 	// Hosts are the load balancers' own names.
 	Hosts []string `json:"hosts,omitempty"`
@@ -16,80 +16,82 @@ type DNS struct {
 	Controllers []DNSController `json:"controllers,omitempty"`
 }
 
-func (DNS) stable() any { return nil }
+// Stable omits everything, since host names change and the action only waits.
+func (DNS) Stable() any { return nil }
 
-// DNSController is one external-dns.
+// DNSController is one external-dns deployment.
 type DNSController struct {
 	Name     string        `json:"name"`
 	Policy   string        `json:"policy"`
 	Interval spec.Duration `json:"interval"`
-	// Domains is empty if it looks at every zone.
+	// Domains is empty if it manages every zone.
 	Domains []string `json:"domains,omitempty"`
 }
 
-// deletes is false under the policies upsert-only and create-only.
-func (c DNSController) deletes() bool { return c.Policy == "sync" }
+// deletesRecords reports whether the policy deletes records, which upsert-only and create-only do not.
+func (c DNSController) deletesRecords() bool { return c.Policy == "sync" }
 
-func (c DNSController) covers(name string) bool {
+func (c DNSController) manages(name string) bool {
 	return len(c.Domains) == 0 || slices.ContainsFunc(c.Domains, func(domain string) bool { return InZone(name, domain) })
 }
 
 // DNSName returns a name in lower case, with no dot at either end.
 func DNSName(name string) string { return strings.ToLower(strings.Trim(name, ". ")) }
 
-// InZone is true of a zone's own name, and of any below it.
+// InZone reports whether a name is a zone's apex or one of its subdomains.
 func InZone(name, zone string) bool { return name == zone || strings.HasSuffix(name, "."+zone) }
 
-// InUse is false if there is no record to look for.
+// InUse reports whether there may be records to look for.
 func (d DNS) InUse() bool { return len(d.Hosts) > 0 && len(d.Names)+len(d.Controllers) > 0 }
 
-// MayUse is true of a hosted zone that is worth reading.
+// MayUse reports whether a hosted zone may have such records.
 func (d DNS) MayUse(zone string) bool {
 	below := func(name string) bool { return InZone(name, zone) }
 	return slices.ContainsFunc(d.Names, below) || slices.ContainsFunc(d.Controllers, func(c DNSController) bool {
-		return c.covers(zone) || slices.ContainsFunc(c.Domains, below)
+		return c.manages(zone) || slices.ContainsFunc(c.Domains, below)
 	})
 }
 
-// Interval is the longest that an external-dns takes to delete a record. It is zero if none would.
+// Interval returns the longest time that an external-dns takes to delete a record. It is zero if none deletes records.
 func (d DNS) Interval() (longest spec.Duration) {
 	for _, controller := range d.Controllers {
-		if controller.deletes() {
+		if controller.deletesRecords() {
 			longest = max(longest, controller.Interval)
 		}
 	}
 	return longest
 }
 
-// Record is the survivor for a name that points at a load balancer. It is a leak if external-dns was to delete it.
+// Record returns the survivor for a name that points at a load balancer. It is a leak if external-dns should have
+// deleted it.
 func (d DNS) Record(name, target string) Survivor {
 	if target == "" {
 		return Staying(DNSRecord, name, "it points at a load balancer that the teardown deletes")
 	}
 	record := Staying(DNSRecord, name, "it points at "+target+", which the teardown deletes; delete or move the record")
 	record.Intended = !slices.Contains(d.Names, name) ||
-		!slices.ContainsFunc(d.Controllers, func(c DNSController) bool { return c.deletes() && c.covers(name) })
+		!slices.ContainsFunc(d.Controllers, func(c DNSController) bool { return c.deletesRecords() && c.manages(name) })
 	return record
 }
 
-// dns leaves out the hosts of other tools' load balancers, whose records stay good.
-func (r Remains) dns() DNS {
+// affectedDNS returns the DNS state without other tools' load balancers, whose records stay valid.
+func (r Remains) affectedDNS() DNS {
 	dns := r.DNS
 	dns.Hosts = nil
-	for _, balancer := range r.servingBalancers() {
+	for _, balancer := range r.loadBalancersInUse() {
 		dns.Hosts = append(dns.Hosts, DNSName(balancer.Name))
 	}
 	return dns
 }
 
 func (t *teardownPlanner) planDNS() {
-	dns := t.remains.dns()
-	if len(t.remains.Exposed) == 0 {
+	dns := t.state.affectedDNS()
+	if len(t.state.Exposed) == 0 {
 		return
 	}
 	for _, controller := range dns.Controllers {
-		if !controller.deletes() && len(dns.Hosts) > 0 {
-			t.find(Warning, "dns-records", controller.Name, "run it with --policy=sync first, or delete the records afterwards",
+		if !controller.deletesRecords() && len(dns.Hosts) > 0 {
+			t.Findingf(Warning, "dns-records", controller.Name, "run it with --policy=sync first, or delete the records afterwards",
 				"its policy is %s, so its records will point at deleted load balancers", controller.Policy)
 		}
 	}
@@ -97,11 +99,11 @@ func (t *teardownPlanner) planDNS() {
 		return
 	}
 	var records []Field
-	for _, found := range t.remains.Found {
+	for _, found := range t.state.Found {
 		if found.Kind == DNSRecord && !found.Intended {
 			records = append(records, Field{Path: string(DNSRecord) + " " + found.ID})
 		}
 	}
 	change := Change{Title: "Give external-dns its interval of " + dns.Interval().String() + " to delete its records"}
-	t.add(AwaitDNS.New(Resource{}, dns, change.With(records, maxListed)))
+	t.Add(AwaitDNS.New(Resource{}, dns, change.With(records, maxTeardownFields)))
 }

@@ -9,37 +9,24 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// The kinds of thing that a teardown only lists.
-const (
-	Role           AssetKind = "IAM role"
-	OIDCProvider   AssetKind = "OIDC provider"
-	LogGroup       AssetKind = "log group"
-	Stack          AssetKind = "CloudFormation stack"
-	Snapshot       AssetKind = "snapshot"
-	EFSFileSystem  AssetKind = "EFS file system"
-	FSxFileSystem  AssetKind = "FSx file system"
-	OtherStorage   AssetKind = "storage"
-	LaunchTemplate AssetKind = "launch template"
-	DNSRecord      AssetKind = "DNS record"
-)
-
 // SnapshotReason is why a snapshot stays.
 const SnapshotReason = "it is a snapshot of one of the cluster's volumes"
 
-// Related is what a cluster used or made and no sweep deletes. It is recorded while the cluster can still say.
+// Related are what a cluster used or created and no sweep deletes. They are recorded while the cluster can still be
+// read.
 type Related struct {
 	Resources []Survivor `json:"resources,omitempty"`
 	DNS       DNS        `json:"dns,omitzero"`
 }
 
-// Related returns what to look for, before the teardown and after it.
+// Related returns the resources to look for, before the teardown and after it.
 func (r Remains) Related(options spec.TeardownOptions) Related {
 	logs := []Survivor{
 		Staying(LogGroup, "/aws/eks/"+r.Name+"/", "it holds the control plane's logs"),
 		Staying(LogGroup, "/aws/containerinsights/"+r.Name+"/", "it holds the cluster's logs and metrics"),
 	}
-	resources := slices.Concat(r.identities(), logs, r.stacks(), r.templates(), r.storage(options), r.Used, r.keptExternal(options))
-	related := Related{DNS: r.dns()}
+	resources := slices.Concat(r.iamResources(), logs, r.stacks(), r.launchTemplates(), r.storage(options), r.Used, r.keptExternal(options))
+	related := Related{DNS: r.affectedDNS()}
 	for _, resource := range resources {
 		if resource.ID != "" && !slices.ContainsFunc(related.Resources, resource.Is) {
 			related.Resources = append(related.Resources, resource)
@@ -48,7 +35,7 @@ func (r Remains) Related(options spec.TeardownOptions) Related {
 	return related
 }
 
-func (r Remains) identities() (identities []Survivor) {
+func (r Remains) iamResources() (identities []Survivor) {
 	roles := []string{r.Cluster.Spec.RoleARN, r.Cluster.Spec.ComputeConfig.NodeRoleARN}
 	for _, group := range r.Groups {
 		roles = append(roles, group.Spec.NodeRole)
@@ -68,7 +55,7 @@ func (r Remains) identities() (identities []Survivor) {
 	return append(identities, Staying(OIDCProvider, r.Issuer, "another tool made it in IAM for the cluster's issuer"))
 }
 
-// stacks goes by CloudFormation's own tag, and by eksctl's names where only eksctl's tags reach EKS.
+// stacks finds CloudFormation stacks by their own tag, and by eksctl's naming where only eksctl's tags reach EKS.
 func (r Remains) stacks() (stacks []Survivor) {
 	add := func(name, made string) {
 		reason := "it made " + made + ", and still holds whatever else it made; delete it afterwards"
@@ -85,14 +72,14 @@ func (r Remains) stacks() (stacks []Survivor) {
 			add("eksctl-"+r.Name+"-nodegroup-"+group.ID, "node group "+group.ID)
 		}
 	}
-	for _, asset := range r.Assets {
-		add(asset.Tags[stackTag], asset.String())
+	for _, resource := range r.Assets {
+		add(resource.Tags[stackTag], resource.String())
 	}
 	return stacks
 }
 
-// templates lists the launch templates that eksflow made. Any other is its maker's to delete.
-func (r Remains) templates() (templates []Survivor) {
+// launchTemplates lists the launch templates that eksflow created. Others are left to their creators.
+func (r Remains) launchTemplates() (templates []Survivor) {
 	for _, group := range r.Groups {
 		if group.Tags[DiskSizeTag] != "" {
 			templates = append(templates, Staying(LaunchTemplate, group.Spec.LaunchTemplate.ID, "eksflow made it to keep a metadata hop limit"))
@@ -101,7 +88,7 @@ func (r Remains) templates() (templates []Survivor) {
 	return templates
 }
 
-// storage lists what is behind the PersistentVolumes, but for EBS, which the sweep sees.
+// storage lists the storage behind the PersistentVolumes, except EBS volumes, which the sweep finds.
 func (r Remains) storage(options spec.TeardownOptions) (storage []Survivor) {
 	for _, volume := range r.Volumes {
 		resource := Staying(volume.Kind, volume.ID, "it holds the data of "+volume.Ref().String())
@@ -111,14 +98,15 @@ func (r Remains) storage(options spec.TeardownOptions) (storage []Survivor) {
 		case volume.Kind == OtherStorage:
 			resource = resource.Unchecked("it is not in EBS, EFS or FSx")
 		case volume.Kind == FSxFileSystem && goes:
-			resource.Reason, resource.Intended = "it should have gone with "+volume.Ref().String(), false
+			resource.Reason = "it should have gone with " + volume.Ref().String()
+			resource.Intended = false
 		}
 		storage = append(storage, resource)
 	}
 	return storage
 }
 
-// keptExternal lists the custom resources that go only with the cluster, and so leave what they own.
+// keptExternal lists the custom resources that are deleted only with the cluster, and so leave behind what they own.
 func (r Remains) keptExternal(options spec.TeardownOptions) (kept []Survivor) {
 	going := map[guard.Ref]bool{}
 	for _, external := range r.External {
@@ -135,8 +123,8 @@ func (r Remains) keptExternal(options spec.TeardownOptions) (kept []Survivor) {
 			kept = append(kept, Staying(AssetKind(ref.Kind), strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/"), reason))
 		}
 	}
-	if more := len(kept) - maxListed; more > 0 {
-		kept = append(kept[:maxListed], Staying("custom resources", fmt.Sprintf("(%d more)", more), reason))
+	if more := len(kept) - maxTeardownFields; more > 0 {
+		kept = append(kept[:maxTeardownFields], Staying("custom resources", fmt.Sprintf("(%d more)", more), reason))
 	}
 	for _, kind := range r.Unlisted {
 		kept = append(kept, Staying("custom resources", "of "+kind, reason).Unchecked("they could not be listed"))

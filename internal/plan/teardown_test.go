@@ -84,7 +84,8 @@ func TestDataThatGoesWithALoadBalancerBlocksATeardown(t *testing.T) {
 func TestItemsThatNodesNeedOutliveThemAndHooksDoNot(t *testing.T) {
 	workload := func(name string) guard.Ref { return guard.Ref{Group: "apps", Kind: "Deployment", Name: name} }
 	r := runningCluster()
-	r.HasKarpenter, r.Hooked = true, []string{"kyverno", "tigera-operator"}
+	r.HasKarpenter = true
+	r.Hooked = []string{"kyverno", "tigera-operator"}
 	r.Essential = []guard.Ref{workload("karpenter"), workload("tigera-operator")}
 	for _, names := range [][]string{
 		{"certs"}, {"kyverno"}, {"tigera-operator"}, {"karpenter", "certs", "kyverno"}, {"app", "karpenter"},
@@ -135,7 +136,8 @@ func TestRecordIsALeakOnlyIfExternalDNSWasToDeleteIt(t *testing.T) {
 
 func TestCleanedTagCountsOnlyWhileAWSShowsNoUse(t *testing.T) {
 	r := runningCluster()
-	r.Blind, r.Cluster.Tags = true, map[string]string{plan.CleanedTag: "true"}
+	r.Blind = true
+	r.Cluster.Tags = map[string]string{plan.CleanedTag: "true"}
 	r.Assets = []plan.Asset{{Kind: plan.Volume, ID: "vol-1", Tags: map[string]string{"ebs.csi.aws.com/cluster-name": "shop"}}}
 	options := spec.TeardownOptions{Volumes: spec.DeleteVolumes}
 	p := plan.ForTeardown(options, r)

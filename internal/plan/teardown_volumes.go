@@ -7,7 +7,7 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// PersistentVolume is one PersistentVolume.
+// PersistentVolume is an observed PersistentVolume.
 type PersistentVolume struct {
 	Name string
 	// Kind and ID name what holds its data.
@@ -15,32 +15,32 @@ type PersistentVolume struct {
 	ID   string
 	// Claim has no name if the volume is unbound.
 	Claim spec.ObjectRef
-	// ClaimDeletes is what goes with the claim. It is read only if the volume is to go.
+	// ClaimDeletes is the claim's cascade. It is read only if the volume is to be deleted.
 	ClaimDeletes []guard.Deletion
 	Retain       bool
-	// Unused is set if no claim has had it.
+	// Unused is set if it has never been bound.
 	Unused bool
-	// Ephemeral is set if it goes with a pod, or is already on its way out.
+	// Ephemeral is set if it is deleted with its pod, or is already being deleted.
 	Ephemeral bool
-	// OnNodes says how its data is on the cluster's nodes, if it is.
+	// OnNodes says how its data is stored on the cluster's nodes. It is empty for other storage.
 	OnNodes string
 }
 
-// Ref names the volume's object.
+// Ref returns a reference to the PersistentVolume object.
 func (v PersistentVolume) Ref() spec.ObjectRef {
 	return spec.ObjectRef{APIVersion: "v1", Kind: "PersistentVolume", Name: v.Name}
 }
 
-// GoesUnder is true of a volume that its driver is to delete: one with policy Delete, which the options name.
+// GoesUnder reports whether the volume's driver should delete it: its policy is Delete, and the options consent.
 func (v PersistentVolume) GoesUnder(options spec.TeardownOptions) bool {
 	if v.Retain || v.Ephemeral || v.OnNodes != "" {
 		return false
 	}
 	return options.Volumes == spec.DeleteVolumes ||
-		waived(options, RefOf(v.Ref())) || waived(options, RefOf(v.Claim)) || waived(options, guard.InAWS(Volume, v.ID))
+		isDataLossWaived(options, RefOf(v.Ref())) || isDataLossWaived(options, RefOf(v.Claim)) || isDataLossWaived(options, guard.InAWS(Volume, v.ID))
 }
 
-// EBSOf returns the IDs of those volumes that are in EBS.
+// EBSOf returns the IDs of the volumes that are in EBS.
 func EBSOf(volumes []PersistentVolume) (ids []string) {
 	for _, volume := range volumes {
 		if volume.Kind == Volume {
@@ -50,21 +50,21 @@ func EBSOf(volumes []PersistentVolume) (ids []string) {
 	return ids
 }
 
-// VolumeDeletion names the PersistentVolumes that may go.
+// VolumeDeletion names the PersistentVolumes that may be deleted.
 type VolumeDeletion struct {
 	// Names are sorted.
 	Names []string `json:"names,omitempty"`
-	// Ephemeral adds those that come and go with pods.
+	// Ephemeral also allows those that are created and deleted with pods.
 	Ephemeral bool `json:"ephemeral,omitempty"`
 }
 
-// Has is true of a volume that was approved, and whose policy is still Delete.
+// Has reports whether a volume was approved for deletion, and its policy is still Delete.
 func (d VolumeDeletion) Has(v PersistentVolume) bool {
 	_, named := slices.BinarySearch(d.Names, v.Name)
 	return !v.Retain && v.OnNodes == "" && (named || d.Ephemeral && v.Ephemeral)
 }
 
-// Protection says which volumes a teardown does not protect.
+// Protection lists the volumes that a teardown does not protect.
 type Protection struct {
 	Going VolumeDeletion `json:"going,omitzero"`
 	// Waived are the IDs of Retain volumes that the sweep is to delete.
@@ -75,44 +75,46 @@ type Protection struct {
 
 const volumeData = "it is a volume"
 
-func (t *teardownPlanner) goingVolumes() VolumeDeletion {
-	going := VolumeDeletion{Ephemeral: t.options.Volumes == spec.DeleteVolumes}
-	for _, volume := range t.remains.Volumes {
+func (t *teardownPlanner) volumesToDelete() VolumeDeletion {
+	toDelete := VolumeDeletion{Ephemeral: t.options.Volumes == spec.DeleteVolumes}
+	for _, volume := range t.state.Volumes {
 		if volume.GoesUnder(t.options) {
-			going.Names = append(going.Names, volume.Name)
+			toDelete.Names = append(toDelete.Names, volume.Name)
 		}
 	}
-	slices.Sort(going.Names)
-	return going
+	slices.Sort(toDelete.Names)
+	return toDelete
 }
 
-// chooseVolumes decides which disks may go: those of the PersistentVolumes that go, and any that a waiver names.
-// The driver's tags prove nothing more, since a disk keeps them when it is moved to another cluster.
-func (t *teardownPlanner) chooseVolumes() {
-	for _, volume := range t.remains.Volumes {
+// approveVolumes decides which disks may be deleted: those of the PersistentVolumes that are deleted, and any that a
+// waiver names. The driver's tags are not enough, since a disk keeps them when it moves to another cluster.
+func (t *teardownPlanner) approveVolumes() {
+	for _, volume := range t.state.Volumes {
 		if !volume.GoesUnder(t.options) {
 			continue
 		}
 		disk := guard.InAWS(volume.Kind, volume.ID)
-		t.covered[RefOf(volume.Ref())], t.covered[RefOf(volume.Claim)], t.covered[disk] = true, true, true
+		t.approved[RefOf(volume.Ref())] = true
+		t.approved[RefOf(volume.Claim)] = true
+		t.approved[disk] = true
 		if volume.Kind == Volume {
-			t.swept = append(t.swept, guard.Deletion{Ref: disk, Data: volumeData})
+			t.approvedDisks = append(t.approvedDisks, guard.Deletion{Ref: disk, Data: volumeData})
 		}
 	}
-	for _, asset := range t.remains.Assets {
-		disk := guard.InAWS(asset.Kind, asset.ID)
-		if asset.Kind == Volume && t.waives(disk) && !t.covered[disk] && asset.whyItStays(t.remains.Name, true) == "" {
-			t.swept = append(t.swept, guard.Deletion{Ref: disk, Data: volumeData})
+	for _, resource := range t.state.Assets {
+		disk := guard.InAWS(resource.Kind, resource.ID)
+		if resource.Kind == Volume && t.isWaived(disk) && !t.approved[disk] && resource.reasonToKeep(t.state.Name, true) == "" {
+			t.approvedDisks = append(t.approvedDisks, guard.Deletion{Ref: disk, Data: volumeData})
 		}
 	}
 }
 
-func (t *teardownPlanner) planProtection() {
-	intent := Protection{Going: t.goingVolumes(), StripFinalizers: t.options.StripFinalizers}
-	byDriver := func(d guard.Deletion) bool { return t.covered[d.Ref] }
-	intent.Waived = namesOfDeletions(slices.DeleteFunc(slices.Clone(t.swept), byDriver))
+func (t *teardownPlanner) planVolumeProtection() {
+	intent := Protection{Going: t.volumesToDelete(), StripFinalizers: t.options.StripFinalizers}
+	byDriver := func(d guard.Deletion) bool { return t.approved[d.Ref] }
+	intent.Waived = namesOfDeletions(slices.DeleteFunc(slices.Clone(t.approvedDisks), byDriver))
 	var kept []Field
-	for _, volume := range t.remains.Volumes {
+	for _, volume := range t.state.Volumes {
 		if intent.Going.Has(volume) || volume.OnNodes != "" || slices.Contains(intent.Waived, volume.ID) {
 			continue
 		}
@@ -125,17 +127,17 @@ func (t *teardownPlanner) planProtection() {
 		}
 		kept = append(kept, Field{Path: path, To: "kept"})
 	}
-	t.add(ProtectVolumes.New(Resource{}, intent, Change{Title: "Protect the volumes that stay"}.With(kept, maxListed)))
+	t.Add(ProtectVolumes.New(Resource{}, intent, Change{Title: "Protect the volumes that stay"}.With(kept, maxTeardownFields)))
 }
 
-// planVolumes returns whether it deletes any claims.
+// planVolumes plans the deletion of volumes, and reports whether it deletes any claims.
 func (t *teardownPlanner) planVolumes() bool {
-	going := t.goingVolumes()
-	if len(going.Names) == 0 && !going.Ephemeral {
+	toDelete := t.volumesToDelete()
+	if len(toDelete.Names) == 0 && !toDelete.Ephemeral {
 		return false
 	}
 	var deletions []guard.Deletion
-	for _, volume := range t.remains.Volumes {
+	for _, volume := range t.state.Volumes {
 		if !volume.GoesUnder(t.options) {
 			continue
 		}
@@ -148,26 +150,27 @@ func (t *teardownPlanner) planVolumes() bool {
 			deletions = append(deletions, disk)
 		}
 	}
-	change := gone("Delete volumes, and the pods that mount them")
-	t.add(DeleteVolumes.New(Resource{}, going, change).Deleting(NewDeletes(deletions, guard.MountingPods)))
+	change := oneWayChange("Delete volumes, and the pods that mount them")
+	t.Add(DeleteVolumes.New(Resource{}, toDelete, change).Deleting(NewDeletes(deletions, guard.MountingPods)))
 	return true
 }
 
 // lostWithNodes lists the data that is on the cluster's nodes, which no reclaim policy can keep.
 func (t *teardownPlanner) lostWithNodes() (lost []guard.Deletion) {
 	const nodes = "the cluster's nodes"
-	for _, volume := range t.remains.Volumes {
+	for _, volume := range t.state.Volumes {
 		if volume.OnNodes == "" || volume.Unused || volume.Ephemeral {
 			continue
 		}
-		ref, why := RefOf(volume.Ref()), volume.OnNodes
+		ref := RefOf(volume.Ref())
+		why := volume.OnNodes
 		if volume.Claim.Name != "" {
 			why += ", of claim " + volume.Claim.Namespace + "/" + volume.Claim.Name
 		}
-		t.covered[ref] = t.options.Volumes == spec.DeleteVolumes && !volume.Retain
+		t.approved[ref] = t.options.Volumes == spec.DeleteVolumes && !volume.Retain
 		lost = append(lost, guard.Deletion{Ref: ref, Via: nodes, Data: why})
 	}
-	for _, workload := range t.remains.HostPaths {
+	for _, workload := range t.state.HostPaths {
 		workload.Via = nodes
 		lost = append(lost, workload)
 	}

@@ -2,169 +2,134 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Upgrade is the way from one version to another.
-type Upgrade struct {
-	From spec.Version `json:"from"`
-	To   spec.Version `json:"to"`
-	// Hops move one minor at a time and end at To. The first may be at From, to bring up
-	// what an earlier upgrade left behind, or to lower nodes and add-ons for a rollback.
-	Hops []Hop `json:"hops"`
-	// Replacements is how many nodes would be replaced with each choice of nodeRolls.
-	Replacements Replacements `json:"nodeReplacements,omitzero"`
-	Offers       spec.Offers  `json:"offers,omitempty"`
-	Reach        Reach        `json:"reach"`
-}
-
-// Replacements leaves out nodes that replace themselves, which they do at every hop.
-type Replacements struct {
-	EveryHop int `json:"everyHop"`
-	Fewest   int `json:"fewest"`
-}
-
-// hasMoves is true if any hop changes anything.
-func (p *Plan) hasMoves() bool {
-	return slices.ContainsFunc(p.hops, func(hop draftHop) bool { return len(hop.moves()) > 0 })
-}
-
-// upgrading is one call of addUpgrade or ForRollback.
-type upgrading struct {
+// upgradePlanner holds the state of planning one upgrade or rollback.
+type upgradePlanner struct {
 	*Plan
 	UpgradeRequest
 	state State
+	hops  []draftHop
+	// leaving has the node groups that the same plan replaces or prunes.
+	leaving []Resource
 	// skew is how many minors nodes may fall behind.
-	skew     spec.Version
+	skew spec.Version
+	// replaced counts the nodes that the hops replace.
 	replaced int
 }
 
-// ForUpgrade plans an upgrade. A request that makes no sense for this cluster
-// is an error. A cluster that is not fit for it gives a plan with blockers.
+// ForUpgrade plans an upgrade. It returns an error for a request that is invalid for this cluster, and a plan with
+// blockers for a cluster that is not ready.
 func ForUpgrade(request UpgradeRequest, observed State) (*Plan, error) {
 	p := &Plan{Cluster: observed.Identity, Running: observed.Running}
-	if err := p.addUpgrade(request, observed.settled()); err != nil {
+	draft, err := NewDraft(p, request, observed.AfterOperations(), nil)
+	if err != nil {
 		return nil, err
 	}
-	p.listHops()
-	p.seal()
+	draft.AddTo(p)
+	p.Finalize()
 	return p, nil
 }
 
-func (p *Plan) addUpgrade(request UpgradeRequest, state State) error {
-	if err := append(checkTarget(request.Version, state), checkChoices(request, state)...).Err(); err != nil {
-		return problem.New(problem.BadInput, "%v", err)
+// NewDraft plans the hops of an upgrade, and adds its summary, findings and notes to p.
+// Leaving has the node groups that the rest of p replaces or prunes.
+func NewDraft(p *Plan, request UpgradeRequest, state State, leaving []Resource) (Draft, error) {
+	if err := append(ValidateTarget(request.Version, state), validateChoices(request, state)...).Err(); err != nil {
+		return Draft{}, problem.New(problem.BadInput, "%v", err)
 	}
-	route := func(p *Plan, skew int) int {
-		u := upgrading{Plan: p, UpgradeRequest: request, state: state, skew: spec.Version(skew)}
-		u.route()
-		return u.replaced
+	planWithSkew := func(into *Plan, skew int) *upgradePlanner {
+		u := &upgradePlanner{Plan: into, UpgradeRequest: request, state: state, leaving: leaving, skew: spec.Version(skew)}
+		u.planHops()
+		return u
 	}
-	counts, skew := Replacements{EveryHop: route(&Plan{}, 1), Fewest: route(&Plan{}, maxSkew)}, 1
+	skew := 1
 	if request.NodeRolls == spec.Fewest {
 		skew = cmp.Or(request.Progress.Skew, maxSkew)
 	}
-	route(p, skew)
-	p.Upgrade.Replacements = counts
-	p.noteUpgrade(request.NodeRolls == spec.Fewest)
-	return nil
+	u := planWithSkew(p, skew)
+	p.Upgrade.Replacements = Replacements{
+		EveryHop: planWithSkew(&Plan{}, 1).replaced,
+		Fewest:   planWithSkew(&Plan{}, maxSkew).replaced,
+	}
+	u.noteUpgrade()
+	return Draft{hops: u.hops}, nil
 }
 
-func (u *upgrading) route() {
-	state, earlier := u.state, len(u.Findings)
+func controlPlaneUpdate(from, to spec.Version) *draftUpdate {
+	update := Move{Resource: Resource{Part: ControlPlanePart}, From: from.String(), To: to.String(), Back: to < from}
+	return &draftUpdate{Move: update, kind: MoveControlPlane, oneWay: true}
+}
+
+// planHops runs the planner of each kind of resource over the hops.
+func (u *upgradePlanner) planHops() {
+	state := u.state
+	earlier := len(u.Findings)
 	u.Upgrade = &Upgrade{From: state.Version, To: u.Version, Offers: spec.Offers{}}
 	for v := state.Version; v <= u.Version; v++ {
 		hop := draftHop{Hop: Hop{Version: v, Expect: Expectation{Version: v}}}
 		if v > state.Version {
-			hop.ControlPlane = &Move{Resource: Resource{Part: ControlPlanePart}, From: (v - 1).String(), To: v.String()}
+			hop.controlPlane = controlPlaneUpdate(v-1, v)
 		}
 		u.hops = append(u.hops, hop)
 	}
-	for _, addon := range inUpdateOrder(state.Addons) {
-		u.addAddon(addon)
+	for _, addon := range InUpdateOrder(state.Addons) {
+		u.planAddon(addon)
 	}
 	for _, group := range state.NodeGroups {
-		u.addNodeGroup(group)
+		u.planNodeGroup(group)
 	}
 	for _, group := range state.ScalingGroups {
-		u.addScalingGroup(group)
+		u.planScalingGroup(group)
 	}
 	u.checkEmptyScalingGroups()
-	u.checkLooseNodes()
-	u.addFargate()
-	u.addSelfReplacing()
-	u.finish(earlier)
-	// Where EKS enforces its insights, a waiver of one would be of no use without force. The preflight still holds the rest.
+	u.checkUnmanagedNodes()
+	u.planFargate()
+	u.planKarpenterNodes()
+	u.finishHops(earlier)
+	// Where EKS enforces its insights, a waiver of one has no effect without force. The preflight still blocks on the
+	// others.
 	for _, hop := range u.hops {
-		if hop.ControlPlane != nil {
-			hop.ControlPlane.Force = u.Upgrade.Reach.waives(CheckInsights + ":" + InsightObject)
+		if hop.controlPlane != nil {
+			hop.controlPlane.Force = hasWaiverPrefix(u.Upgrade.Reach, CheckInsights+":"+InsightObject)
 		}
 	}
 }
 
-// finish drops a first hop that has nothing to do, and applies waivers to the findings from an index on.
-func (u *upgrading) finish(earlier int) {
-	if hops := u.hops; len(hops) > 1 && len(hops[0].moves()) == 0 && hops[0].Await == nil && !u.Progress.Unverified {
+// finishHops drops a first hop that has nothing to do, sets the preflight scope, and applies waivers to the findings from
+// an index on.
+func (u *upgradePlanner) finishHops(earlier int) {
+	if hops := u.hops; len(hops) > 1 && !hops[0].hasWork() && hops[0].Await == nil && !u.Progress.Unverified {
 		u.hops = hops[1:]
 	}
-	u.Upgrade.Reach = u.reach()
+	u.Upgrade.Reach = u.preflightScope()
 	Waive(u.Findings[earlier:], u.Upgrade.Reach.Waivers)
 }
 
-// choiceFor is the request's word on a group, with what has been said since.
-func (u *upgrading) choiceFor(group Resource) spec.NodeGroupChoice {
+// choiceFor returns the request's options for a group, with any skip or force that a resume has added.
+func (u *upgradePlanner) choiceFor(group Resource) spec.NodeGroupChoice {
 	choice := u.NodeGroups[group.Name]
 	choice.Skip = choice.Skip || slices.Contains(u.Progress.Skipped, group)
 	choice.Force = choice.Force || slices.Contains(u.Progress.Forced, group.Name)
 	return choice
 }
 
-// listHops turns the drafts into the upgrade's hops and the plan's actions.
-func (p *Plan) listHops() {
-	for _, hop := range p.hops {
-		p.Upgrade.Hops = append(p.Upgrade.Hops, hop.Hop)
-		for _, move := range hop.moves() {
-			p.add(move.action(hop.Version))
-			p.Versions = Pinned(p.Versions, move)
+// noteUpgrade adds notes on how many nodes are replaced, and on how far back a rollback can go.
+func (u *upgradePlanner) noteUpgrade() {
+	if counts := u.Upgrade.Replacements; counts.EveryHop > 0 {
+		u.Notef("Node replacements: %d with --node-rolls every-hop, %d with fewest.", counts.EveryHop, counts.Fewest)
+		if u.NodeRolls == spec.Fewest && counts.Fewest < counts.EveryHop {
+			u.Notef("If EKS refuses to leave nodes that far behind, they are rolled on the way.")
 		}
 	}
-	p.hops = nil
-}
-
-// HopActions returns the actions that belong to hops.
-func (p *Plan) HopActions() []Action {
-	return slices.DeleteFunc(slices.Clone(p.Actions), func(a Action) bool { return a.Hop == 0 })
-}
-
-func (p *Plan) note(format string, args ...any) {
-	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
-}
-
-func (p *Plan) noteUpgrade(fewest bool) {
-	u := p.Upgrade
-	if counts := u.Replacements; counts.EveryHop > 0 {
-		p.note("Node replacements: %d with --node-rolls every-hop, %d with fewest.", counts.EveryHop, counts.Fewest)
-		if fewest && counts.Fewest < counts.EveryHop {
-			p.note("If EKS refuses to leave nodes that far behind, they are rolled on the way.")
-		}
+	switch from, to := u.Upgrade.From, u.Upgrade.To; {
+	case to-from > 1:
+		u.Notef("EKS rolls back one minor, within 7 days. This plan rules out a rollback to %s once it moves past %s, and at its end can go back only to %s.",
+			from, from+1, to-1)
+	case to > from:
+		u.Notef("For 7 days afterwards, eksflow rollback can go back to %s.", from)
 	}
-	switch {
-	case u.To-u.From > 1:
-		p.note("EKS rolls back one minor, within 7 days. This plan gives up the way back to %s once it moves past %s, and at its end can go back only to %s.",
-			u.From, u.From+1, u.To-1)
-	case u.To > u.From:
-		p.note("For 7 days afterwards, eksflow rollback can go back to %s.", u.From)
-	}
-}
-
-// either words a fix for the command that is being planned.
-func (p *Plan) either(withFlags, inFile string) string {
-	if p.fromFile {
-		return inFile
-	}
-	return withFlags
 }

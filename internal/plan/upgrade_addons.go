@@ -11,171 +11,168 @@ import (
 )
 
 const (
-	vpcCNI = "vpc-cni"
-
-	checkAddonVersion = "addon-compatibility"
+	// CheckAddonVersion names the check that an add-on has a version for the cluster's Kubernetes version.
+	CheckAddonVersion = "addon-compatibility"
 	checkAddonHealth  = "addon-health"
 )
 
-// inUpdateOrder puts networking first, since every other add-on relies on it.
-func inUpdateOrder(addons []Addon) []Addon {
-	rank := map[string]int{vpcCNI: -3, "kube-proxy": -2, "coredns": -1}
-	return slices.SortedFunc(slices.Values(addons), func(a, b Addon) int {
-		return cmp.Or(cmp.Compare(rank[a.Name], rank[b.Name]), cmp.Compare(a.Name, b.Name))
-	})
-}
-
-// addonRoute takes one add-on through every hop.
-type addonRoute struct {
-	*upgrading
+// addonPlanner plans one add-on's updates through every hop.
+type addonPlanner struct {
+	*upgradePlanner
 	Resource
-	builds catalog
-	at     *semver.Version
-	// end is the version that the user asked for, if any.
-	end *semver.Version
+	builds  AddonCatalog
+	current *semver.Version
+	// requested is the version that the user asked for, if any.
+	requested *semver.Version
 }
 
-// routeOf looks at what was on offer when the plan was approved, and records that.
-func (u *upgrading) routeOf(addon Addon) *addonRoute {
-	builds := newCatalog(u.state.Builds[addon.Name])
+// newAddonPlanner uses the versions that were available when the plan was approved, and records them in the plan.
+func (u *upgradePlanner) newAddonPlanner(addon Addon) *addonPlanner {
+	builds := NewAddonCatalog(u.state.Builds[addon.Name])
 	if offer, fixed := u.Progress.Offers[addon.Name]; fixed {
 		builds = builds.asOf(offer)
 	}
-	u.Upgrade.Offers[addon.Name] = builds.offer(u.Upgrade.From, u.Upgrade.To)
-	return &addonRoute{upgrading: u, Resource: Resource{Part: AddonPart, Name: addon.Name}, builds: builds}
+	u.Upgrade.Offers[addon.Name] = builds.snapshot(u.Upgrade.From, u.Upgrade.To)
+	return &addonPlanner{upgradePlanner: u, Resource: Resource{Part: AddonPart, Name: addon.Name}, builds: builds}
 }
 
-func (u *upgrading) addAddon(addon Addon) {
-	r, choice, target := u.routeOf(addon), cmp.Or(u.Addons[addon.Name], u.Shared[addon.Name]), u.Upgrade.To
+func (u *upgradePlanner) planAddon(addon Addon) {
+	r := u.newAddonPlanner(addon)
+	choice := cmp.Or(u.Addons[addon.Name], u.Shared[addon.Name])
+	target := u.Upgrade.To
 	if choice.Skip {
-		if r.builds.on(target).exactly(addon.Version) == nil {
-			u.find(Warning, checkAddonVersion, r.String(), "update it yourself, or do not skip it",
+		if r.builds.CompatibleWith(target).Find(addon.Version) == nil {
+			u.Findingf(Warning, CheckAddonVersion, r.String(), "update it yourself, or do not skip it",
 				"it is skipped, and EKS does not list its version %s for %s", addon.Version, target)
 		}
 		return
 	}
-	if !r.checkHealth(addon) || !r.resolve(addon.Version, choice.Version) {
+	if !r.checkHealth(addon) || !r.resolveVersions(addon.Version, choice.Version) {
 		return
 	}
 	for i := range u.hops {
-		if !r.cross(i) {
+		if !r.planHop(i) {
 			return
 		}
 		hop := &u.hops[i]
-		if addon.Status == "UPDATE_FAILED" && r.at.Original() == addon.Version {
+		if addon.Status == "UPDATE_FAILED" && r.current.Original() == addon.Version {
 			if hop.Version < target {
 				continue // A later hop may move it anyway.
 			}
-			hop.Addons = append(hop.Addons, Move{Resource: r.Resource, From: addon.Version, To: addon.Version, Redo: true})
+			hop.addons = append(hop.addons, addonUpdate(Move{Resource: r.Resource, From: addon.Version, To: addon.Version, Redo: true}))
 		}
 		hop.Expect.Addons = append(hop.Expect.Addons, ExpectedAddon{
-			Name: addon.Name, Version: r.at.Original(), WasDegraded: addon.Status == "DEGRADED",
+			Name: addon.Name, Version: r.current.Original(), WasDegraded: addon.Status == "DEGRADED",
 		})
 	}
 }
 
-func (r *addonRoute) block(check, fix, format string, args ...any) bool {
-	r.find(Blocker, check, r.String(), fix+r.either(", or skip it with --skip-addon "+r.Name, ""), format, args...)
+// block adds a blocker for the add-on, and returns false.
+func (r *addonPlanner) block(check, fix, format string, args ...any) bool {
+	r.Findingf(Blocker, check, r.String(), fix+r.FlagOrFile(", or skip it with --skip-addon "+r.Name, ""), format, args...)
 	return false
 }
 
-func (r *addonRoute) checkHealth(addon Addon) bool {
+func (r *addonPlanner) checkHealth(addon Addon) bool {
 	switch addon.Status {
 	case "CREATE_FAILED", "DELETE_FAILED":
 		return r.block(checkAddonHealth, "repair or delete the add-on", "it is %s: %s", addon.Status, text.Some(addon.Issues, 3))
 	case "DEGRADED":
-		r.find(Warning, checkAddonHealth, r.String(), "repair it first, since the upgrade will not wait for it to recover",
+		r.Findingf(Warning, checkAddonHealth, r.String(), "repair it first, since the upgrade will not wait for it to recover",
 			"it is DEGRADED already: %s", text.Some(addon.Issues, 3))
 	}
 	return true
 }
 
-// resolve fixes where the route starts and, if the user chose, where it ends.
-func (r *addonRoute) resolve(installed, chosen string) bool {
+// resolveVersions parses the installed version and any requested one. It reports false if it added a blocker.
+func (r *addonPlanner) resolveVersions(installed, chosen string) bool {
 	var err error
-	if r.at, err = semver.NewVersion(installed); err != nil {
-		return r.block(checkAddonVersion, "update it yourself", "its version %q cannot be compared with others", installed)
+	if r.current, err = semver.NewVersion(installed); err != nil {
+		return r.block(CheckAddonVersion, "update it yourself", "its version %q cannot be compared with others", installed)
 	}
-	offered := r.builds.on(r.Upgrade.To)
+	offered := r.builds.CompatibleWith(r.Upgrade.To)
 	switch chosen {
 	case "", spec.DefaultAddonVersion:
 	case spec.LatestAddonVersion:
-		if latest := offered.newest(); latest != nil && !latest.LessThan(r.at) {
-			r.end = latest
+		if latest := offered.Newest(); latest != nil && !latest.LessThan(r.current) {
+			r.requested = latest
 		}
 	default:
-		if r.end = offered.exactly(chosen); r.end == nil {
-			return r.block(checkAddonVersion, "pin one of "+text.Some(offered.newestFirst(), 5),
+		r.requested = offered.Find(chosen)
+		if r.requested == nil {
+			return r.block(CheckAddonVersion, "pin one of "+text.Some(offered.NewestFirst(), 5),
 				"it is pinned to %s, which EKS does not offer for %s", chosen, r.Upgrade.To)
 		}
-		if r.end.LessThan(r.at) && r.Version != 0 {
-			r.find(Warning, checkAddonVersion, r.String(), "drop the pin, unless you mean that", "the pin takes it down from %s to %s", installed, chosen)
+		if r.requested.LessThan(r.current) && r.Version != 0 {
+			r.Findingf(Warning, CheckAddonVersion, r.String(), "drop the pin, unless you mean that", "the pin takes it down from %s to %s", installed, chosen)
 		}
 	}
 	return true
 }
 
-// goal is the version to be on after a hop. Only a pin ever lowers it.
-func (r *addonRoute) goal(v spec.Version) *semver.Version {
-	if v == r.Upgrade.To && r.end != nil {
-		return r.end
+// versionAfterHop returns the version to be on after a hop. Only a pin ever downgrades.
+func (r *addonPlanner) versionAfterHop(v spec.Version) *semver.Version {
+	if v == r.Upgrade.To && r.requested != nil {
+		return r.requested
 	}
-	offered := r.builds.on(v)
-	least := offered.atLeast(r.at)
-	standard := offered.defaultFor(v)
+	offered := r.builds.CompatibleWith(v)
+	least := offered.oldestAtLeast(r.current)
+	standard := offered.DefaultFor(v)
 	switch {
 	case v == cmp.Or(r.Progress.Began, r.Upgrade.From) && v < r.Upgrade.To:
-		// Before the first hop, mend only what is unfit for the present version.
-		return cmp.Or(least, r.at)
-	case standard == nil, standard.LessThan(r.at), r.end != nil && standard.GreaterThan(r.end):
+		// Before the first hop, update only an add-on that is incompatible with the current version.
+		return cmp.Or(least, r.current)
+	case standard == nil, standard.LessThan(r.current), r.requested != nil && standard.GreaterThan(r.requested):
 		return least
 	}
 	return standard
 }
 
-// cross adds the updates that hop i needs.
-func (r *addonRoute) cross(i int) bool {
+// planHop adds the updates that hop i needs.
+func (r *addonPlanner) planHop(i int) bool {
 	v := r.hops[i].Version
-	goal := r.goal(v)
+	goal := r.versionAfterHop(v)
 	if goal == nil {
-		return r.block(checkAddonVersion, "wait for a release that does", "EKS offers no version from %s up that runs on %s", r.at.Original(), v)
+		return r.block(CheckAddonVersion, "wait for a release that does", "EKS offers no version from %s up that runs on %s", r.current.Original(), v)
 	}
-	return r.reach(i, goal)
+	return r.planUpdatesTo(i, goal)
 }
 
-// reach adds to hop i the updates that end on goal.
-func (r *addonRoute) reach(i int, goal *semver.Version) bool {
+// planUpdatesTo adds to hop i the updates that end on goal. The VPC CNI moves one minor at a time.
+func (r *addonPlanner) planUpdatesTo(i int, goal *semver.Version) bool {
 	hops, movedInHop := r.hops, false
 	v := hops[i].Version
-	for r.Name == vpcCNI && r.at.Major() == goal.Major() && max(r.at.Minor(), goal.Minor())-min(r.at.Minor(), goal.Minor()) > 1 {
-		minor := r.at.Minor() + 1
-		if goal.LessThan(r.at) {
-			minor = r.at.Minor() - 1
+	for r.Name == VPCCNI && r.current.Major() == goal.Major() && max(r.current.Minor(), goal.Minor())-min(r.current.Minor(), goal.Minor()) > 1 {
+		minor := r.current.Minor() + 1
+		if goal.LessThan(r.current) {
+			minor = r.current.Minor() - 1
 		}
-		line := r.builds.where(func(b build) bool { return b.order.Major() == goal.Major() && b.order.Minor() == minor })
+		line := r.builds.filter(func(b parsedBuild) bool { return b.semver.Major() == goal.Major() && b.semver.Minor() == minor })
 		switch {
-		case line.on(v).newest() != nil:
-			r.move(&hops[i], line.on(v).newest())
+		case line.CompatibleWith(v).Newest() != nil:
+			r.addUpdate(&hops[i], line.CompatibleWith(v).Newest())
 			movedInHop = true
-		case i > 0 && !movedInHop && line.on(hops[i-1].Version).newest() != nil:
+		case i > 0 && !movedInHop && line.CompatibleWith(hops[i-1].Version).Newest() != nil:
 			// The new Kubernetes has dropped this minor, so pass through it beforehand.
-			r.move(&hops[i-1], line.on(hops[i-1].Version).newest())
+			r.addUpdate(&hops[i-1], line.CompatibleWith(hops[i-1].Version).Newest())
 		default:
-			return r.block(checkAddonVersion, "update it yourself",
-				"it must move one minor at a time from %s to %s, and EKS offers no v%d.%d for %s", r.at.Original(), goal.Original(), goal.Major(), minor, v)
+			return r.block(CheckAddonVersion, "update it yourself",
+				"it must move one minor at a time from %s to %s, and EKS offers no v%d.%d for %s", r.current.Original(), goal.Original(), goal.Major(), minor, v)
 		}
 	}
-	r.move(&hops[i], goal)
+	r.addUpdate(&hops[i], goal)
 	return true
 }
 
-func (r *addonRoute) move(hop *draftHop, to *semver.Version) {
-	if to.Original() == r.at.Original() {
+func (r *addonPlanner) addUpdate(hop *draftHop, to *semver.Version) {
+	if to.Original() == r.current.Original() {
 		return
 	}
-	hop.Addons = append(hop.Addons, Move{Resource: r.Resource, From: r.at.Original(), To: to.Original()})
-	r.at = to
+	hop.addons = append(hop.addons, addonUpdate(Move{Resource: r.Resource, From: r.current.Original(), To: to.Original()}))
+	r.current = to
 	if i := slices.IndexFunc(hop.Expect.Addons, func(a ExpectedAddon) bool { return a.Name == r.Name }); i >= 0 {
 		hop.Expect.Addons[i].Version = to.Original()
 	}
 }
+
+func addonUpdate(update Move) draftUpdate { return draftUpdate{Move: update, kind: UpdateAddon} }

@@ -60,7 +60,8 @@ func carryOut(t *rapid.T, state *plan.State, move plan.Move, skew spec.Version) 
 	case plan.AddonPart:
 		addon := &state.Addons[slices.IndexFunc(state.Addons, func(a plan.Addon) bool { return a.Name == move.Name })]
 		require.Equal(t, addon.Version, move.From)
-		from, to := semver.MustParse(move.From), semver.MustParse(move.To)
+		from := semver.MustParse(move.From)
+		to := semver.MustParse(move.To)
 		require.True(t, to.GreaterThan(from), "no implicit downgrade")
 		if move.Name == "vpc-cni" {
 			require.LessOrEqual(t, to.Minor()-from.Minor(), uint64(1))

@@ -8,31 +8,32 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// UpgradeRequest is what ForUpgrade and ForRollback plan. A rollback has no Version.
+// UpgradeRequest is the input for planning an upgrade or a rollback. A rollback has no Version.
 type UpgradeRequest struct {
 	Version spec.Version `json:"version,omitempty"`
 	spec.UpgradeOptions
-	// Shared are a fleet's choices, for those of the add-ons that the cluster has.
+	// Shared are a fleet's add-on choices, which apply only to the add-ons that the cluster has.
 	Shared   map[string]spec.AddonChoice `json:"shared,omitempty"`
 	Progress Progress                    `json:"progress,omitzero"`
 }
 
-// Progress is what a run has learnt or been told on its way. It plans again before each hop.
+// Progress is what a run has learned or been told so far. The run plans again before each hop.
 type Progress struct {
 	// Began is the control plane's version in the plan that was approved.
 	Began spec.Version `json:"began,omitempty"`
-	// Unverified is set while the hop at the cluster's present version is unfinished.
+	// Unverified is set while the hop at the cluster's current version is unfinished.
 	Unverified bool `json:"unverified,omitempty"`
-	// Offers stand in for what EKS offers now.
+	// Offers are the versions that were available at approval. They override what EKS offers now.
 	Offers spec.Offers `json:"offers,omitempty"`
-	// Skew, if set, is the most lag that EKS has not refused.
+	// Skew, if set, is the largest kubelet skew that EKS has not refused.
 	Skew    int        `json:"skew,omitempty"`
 	Skipped []Resource `json:"skipped,omitempty"`
 	Forced  []string   `json:"forced,omitempty"`
 	Waived  []string   `json:"waived,omitempty"`
 }
 
-func checkTarget(target spec.Version, state State) (ps strict.Problems) {
+// ValidateTarget returns the problems with a target version: a downgrade, or a version that EKS does not support.
+func ValidateTarget(target spec.Version, state State) (ps strict.Problems) {
 	switch {
 	case target < state.Version:
 		ps.Add("version", "the cluster is on %s, so %s would be a downgrade; give %s or later, or see: eksflow rollback", state.Version, target, state.Version)
@@ -48,8 +49,9 @@ func checkTarget(target spec.Version, state State) (ps strict.Problems) {
 	return ps
 }
 
-// checkChoices holds only for a run's first plan. Later, a group that it names may have been replaced.
-func checkChoices(request UpgradeRequest, state State) (ps strict.Problems) {
+// validateChoices returns the options that name unknown add-ons or groups. It applies only to a run's first plan, since a
+// named group may later be replaced.
+func validateChoices(request UpgradeRequest, state State) (ps strict.Problems) {
 	if request.Progress.Began != 0 {
 		return nil
 	}

@@ -5,107 +5,110 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-func (s State) nodesIn(group ScalingGroup) []Node {
-	return s.nodesWhere(func(n Node) bool { return n.Kind == SelfManagedNode && slices.Contains(group.Instances, n.Instance) })
+func scalingGroupNodes(s State, group ScalingGroup) []Node {
+	return s.NodesWhere(func(n Node) bool { return n.Kind == SelfManagedNode && slices.Contains(group.Instances, n.Instance) })
 }
 
-// spanIn counts the image of a group's next node with the nodes that it has, which may be none.
-func (s State) spanIn(group ScalingGroup, fallback spec.Version) (oldest, newest spec.Version) {
-	nodes := s.nodesIn(group)
+// scalingGroupVersionRange returns the oldest and newest version among a group's nodes, if it has any, and the image of its next node.
+func scalingGroupVersionRange(s State, group ScalingGroup, fallback spec.Version) (oldest, newest spec.Version) {
+	nodes := scalingGroupNodes(s, group)
 	if group.Image.Version != 0 {
 		nodes = append(nodes, Node{Kubelet: group.Image.Version})
 	}
-	return span(nodes, fallback)
+	return versionRange(nodes, fallback)
 }
 
-// checkEmptyScalingGroups reports the groups at size zero that eksflow has no consent to move.
-func (u *upgrading) checkEmptyScalingGroups() {
+// checkEmptyScalingGroups warns of the groups at size zero that the request does not allow rolling.
+func (u *upgradePlanner) checkEmptyScalingGroups() {
 	for _, group := range u.state.EmptyScalingGroups {
-		u.warnOfImage(group, "give --roll-self-managed, or change its launch template yourself")
+		u.warnEmptyGroup(group, "give --roll-self-managed, or change its launch template yourself")
 	}
 }
 
-// warnOfImage reports a group with no node whose next one may not be on the target.
-func (u *upgrading) warnOfImage(group ScalingGroup, fix string) {
+// warnEmptyGroup warns of a group with no nodes whose next node may not be on the target version.
+func (u *upgradePlanner) warnEmptyGroup(group ScalingGroup, fix string) {
 	object := Resource{Part: ScalingGroupPart, Name: group.Name}.String()
 	switch at := group.Image.Version; {
 	case at != 0 && at != u.Upgrade.To:
-		u.find(Warning, checkAMI, object, fix, "it has no node now, and its next one would run %s", at)
+		u.Findingf(Warning, CheckAMI, object, fix, "it has no node now, and its next one would run %s", at)
 	case at == 0 && u.Upgrade.From != u.Upgrade.To:
-		u.find(Warning, checkAMI, object, fix, "it has no node now, and keeps an image whose version eksflow cannot tell")
+		u.Findingf(Warning, CheckAMI, object, fix, "it has no node now, and keeps an image whose version eksflow cannot tell")
 	}
 }
 
-// movesEmpty is true of a group with no node if its launch template is to change, or a roll of it is to be finished.
-// One that is left is reported, and blocks nothing, since no workload depends on it now.
-func (u *upgrading) movesEmpty(group ScalingGroup) bool {
+// checkEmptyGroup reports whether a group with no nodes needs a new launch template version, or has a roll to finish. A
+// group that is left behind gets only a warning, since no workload depends on it now.
+func (u *upgradePlanner) checkEmptyGroup(group ScalingGroup) bool {
 	choice := u.choiceFor(Resource{Part: ScalingGroupPart, Name: group.Name})
 	switch {
 	case choice.Skip:
-		u.warnOfImage(group, "do not skip it")
+		u.warnEmptyGroup(group, "do not skip it")
 	case group.Unfit != "":
-		u.warnOfImage(group, "change its image yourself")
+		u.warnEmptyGroup(group, "change its image yourself")
 	case choice.LaunchTemplateVersion != "":
 		return choice.LaunchTemplateVersion != group.TemplateVersion || group.Surged
-	case group.Image.Parameter == "", group.Image.onAL2() && u.Upgrade.To > lastAL2:
-		u.warnOfImage(group, u.giveTemplate(group))
+	case group.Image.Parameter == "", isAL2Image(group.Image) && u.Upgrade.To > LastAL2Version:
+		u.warnEmptyGroup(group, u.launchTemplateHint(group))
 	default:
 		return true
 	}
 	return false
 }
 
-func (i Image) onAL2() bool {
+func isAL2Image(i Image) bool {
 	return strings.Contains(i.Parameter, "/amazon-linux-2/") || strings.Contains(i.Parameter, "/amazon-linux-2-")
 }
 
-func (u *upgrading) giveTemplate(group ScalingGroup) string {
+func (u *upgradePlanner) launchTemplateHint(group ScalingGroup) string {
 	const fix = "make a launch template version with a %s image and give --launch-template-version %s=N, or skip it with --skip-node-group %[2]s"
-	return u.either(fmt.Sprintf(fix, u.Upgrade.To, text.ShellWord(group.Name)),
+	return u.FlagOrFile(fmt.Sprintf(fix, u.Upgrade.To, text.ShellWord(group.Name)),
 		"upgrade with eksflow upgrade, which takes a launch template version for it")
 }
 
-// scalingMove is a group's roll, less its versions. It is nil if the group is to stay on a version.
-func (u *upgrading) scalingMove(group ScalingGroup, at spec.Version) *Move {
-	resource, target := Resource{Part: ScalingGroupPart, Name: group.Name}, u.Upgrade.To
+// scalingGroupUpdate returns a group's update without From and To. If the group cannot be rolled, it adds a finding and
+// returns nil.
+func (u *upgradePlanner) scalingGroupUpdate(group ScalingGroup, at spec.Version) *Move {
+	resource := Resource{Part: ScalingGroupPart, Name: group.Name}
+	target := u.Upgrade.To
 	choice := u.choiceFor(resource)
-	move := &Move{Resource: resource, Force: choice.Force, TemplateVersion: choice.LaunchTemplateVersion, FromTemplate: group.TemplateVersion}
-	giveTemplate := u.giveTemplate(group)
+	update := &Move{Resource: resource, Force: choice.Force, TemplateVersion: choice.LaunchTemplateVersion, FromTemplate: group.TemplateVersion}
+	templateHint := u.launchTemplateHint(group)
 	switch {
 	case choice.Skip:
-		u.checkLag(resource.String(), at, "it is skipped", "do not skip it")
+		u.reportSkew(resource.String(), at, "it is skipped", "do not skip it")
 	case at == target:
-		return move
+		return update
 	case group.Unfit != "":
-		u.find(Blocker, checkAMI, resource.String(), "roll it yourself, and skip it with --skip-node-group "+text.ShellWord(group.Name), "%s", group.Unfit)
-	case move.TemplateVersion != "" && target-at > maxSkew && len(group.Instances) > 0:
-		u.checkLag(resource.String(), at, "its image changes only at the last hop", "roll it on the way")
-	case move.TemplateVersion != "":
-		return move
+		u.Findingf(Blocker, CheckAMI, resource.String(), "roll it yourself, and skip it with --skip-node-group "+text.ShellWord(group.Name), "%s", group.Unfit)
+	case update.TemplateVersion != "" && target-at > maxSkew && len(group.Instances) > 0:
+		u.reportSkew(resource.String(), at, "its image changes only at the last hop", "roll it on the way")
+	case update.TemplateVersion != "":
+		return update
 	case group.Image.Parameter == "":
-		u.find(Blocker, checkAMI, resource.String(), giveTemplate, "its image %s is not one of EKS's", group.Image.Name)
-	case group.Image.onAL2():
-		if target <= lastAL2 {
-			return move
+		u.Findingf(Blocker, CheckAMI, resource.String(), templateHint, "its image %s is not one of EKS's", group.Image.Name)
+	case isAL2Image(group.Image):
+		if target <= LastAL2Version {
+			return update
 		}
-		u.find(Blocker, checkAMI, resource.String(), giveTemplate, "it runs AL2, which has no images after %s, and AL2023 needs other user data", lastAL2)
+		u.Findingf(Blocker, CheckAMI, resource.String(), templateHint, "it runs AL2, which has no images after %s, and AL2023 needs other user data", LastAL2Version)
 	default:
-		return move
+		return update
 	}
 	return nil
 }
 
-func (u *upgrading) addScalingGroup(group ScalingGroup) {
-	nodes := u.state.nodesIn(group)
-	if len(nodes) == 0 && !u.movesEmpty(group) {
+func (u *upgradePlanner) planScalingGroup(group ScalingGroup) {
+	nodes := scalingGroupNodes(u.state, group)
+	if len(nodes) == 0 && !u.checkEmptyGroup(group) {
 		return
 	}
-	at, _ := u.state.spanIn(group, u.Upgrade.To)
-	template := u.scalingMove(group, at)
+	at, _ := scalingGroupVersionRange(u.state, group, u.Upgrade.To)
+	template := u.scalingGroupUpdate(group, at)
 	if template == nil {
 		return
 	}
@@ -115,29 +118,40 @@ func (u *upgrading) addScalingGroup(group ScalingGroup) {
 		if template.TemplateVersion != "" && hop.Version < u.Upgrade.To {
 			continue // Its one new image holds the target's kubelet.
 		}
-		if u.due(hop, at) || unfinished && at == hop.Version {
-			move := *template
-			move.From, move.To = at.String(), hop.Version.String()
-			hop.NodeGroups = append(hop.NodeGroups, move)
-			at, unfinished, u.replaced = hop.Version, false, u.replaced+len(nodes)
+		hop.recordLag(at)
+		if u.mustRoll(hop, at) || unfinished && at == hop.Version {
+			update := *template
+			update.From = at.String()
+			update.To = hop.Version.String()
+			hop.nodeGroups = append(hop.nodeGroups, scalingGroupRoll(update))
+			at = hop.Version
+			unfinished = false
+			u.replaced = u.replaced + len(nodes)
 		}
 	}
 }
 
-// scalingMoveBack is a group's part in a rollback, or nil.
-func (u *upgrading) scalingMoveBack(group ScalingGroup) *Move {
-	to, empty := u.Upgrade.To, len(u.state.nodesIn(group)) == 0
-	if empty && !u.movesEmpty(group) {
+// scalingGroupRollback returns a group's update in a rollback, or nil.
+func (u *upgradePlanner) scalingGroupRollback(group ScalingGroup) *Move {
+	to := u.Upgrade.To
+	empty := len(scalingGroupNodes(u.state, group)) == 0
+	if empty && !u.checkEmptyGroup(group) {
 		return nil
 	}
-	_, at := u.state.spanIn(group, to)
+	_, at := scalingGroupVersionRange(u.state, group, to)
 	givenTemplate := empty && u.NodeGroups[group.Name].LaunchTemplateVersion != ""
 	if at <= to && !group.Surged && !givenTemplate {
 		return nil
 	}
-	move := u.scalingMove(group, at)
-	if move != nil {
-		move.From, move.To, move.Back = at.String(), to.String(), true
+	update := u.scalingGroupUpdate(group, at)
+	if update != nil {
+		update.From = at.String()
+		update.To = to.String()
+		update.Back = true
 	}
-	return move
+	return update
+}
+
+func scalingGroupRoll(update Move) draftUpdate {
+	return draftUpdate{Move: update, kind: RollScalingGroup, deletes: NewDeletes(nil, guard.Evictions, guard.ReplacedNodes)}
 }

@@ -29,13 +29,16 @@ func TestScalingGroupGoesByItsNextNodeToo(t *testing.T) {
 		"new nodes hide no old template": {group: plan.ScalingGroup{Image: published(33), Instances: []string{"i-1"}}, moves: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			state, request := cluster(33), plan.UpgradeRequest{Version: 34}
-			test.group.Name, test.group.TemplateVersion = "own", "1"
+			state := cluster(33)
+			request := plan.UpgradeRequest{Version: 34}
+			test.group.Name = "own"
+			test.group.TemplateVersion = "1"
 			state.ScalingGroups = []plan.ScalingGroup{test.group}
 			for _, instance := range test.group.Instances {
 				state.Nodes = append(state.Nodes, plan.Node{Name: instance, Instance: instance, Kind: plan.SelfManagedNode, Kubelet: 34, Ready: true})
 			}
-			request.RollSelfManaged, request.NodeGroups = true, map[string]spec.NodeGroupChoice{"own": test.choice}
+			request.RollSelfManaged = true
+			request.NodeGroups = map[string]spec.NodeGroupChoice{"own": test.choice}
 
 			p := planned(t, request, state)
 

@@ -132,7 +132,8 @@ func TestHashCoversIdentityAndChangesOnly(t *testing.T) {
 	}
 	base := hash(func(*plan.State) {})
 	require.Equal(t, base, hash(func(s *plan.State) {
-		s.NodeGroups[0].DesiredSize, s.Nodes = 9, []plan.Node{{Name: "a", Group: "web", Kubelet: 33}}
+		s.NodeGroups[0].DesiredSize = 9
+		s.Nodes = []plan.Node{{Name: "a", Group: "web", Kubelet: 33}}
 	}))
 	require.Equal(t, base, hash(func(s *plan.State) {
 		s.NodeGroups[0].Version = 32
@@ -160,7 +161,8 @@ func TestJudge(t *testing.T) {
 		"to be ACTIVE, not DEGRADED": func(s *plan.State) { s.Addons[0].Status = "DEGRADED" },
 	} {
 		state := healthy
-		state.Nodes, state.Addons = slices.Clone(healthy.Nodes), slices.Clone(healthy.Addons)
+		state.Nodes = slices.Clone(healthy.Nodes)
+		state.Addons = slices.Clone(healthy.Addons)
 		spoil(&state)
 		unmet := expect.Judge(state.Version, state).Unmet
 		require.Len(t, unmet, 1, want)

@@ -16,7 +16,7 @@ type Expectation struct {
 	// Server is the API server's version, where that is not Version.
 	Server spec.Version    `json:"server,omitempty"`
 	Addons []ExpectedAddon `json:"addons,omitempty"`
-	// NodeGroups must be at full size, Ready and on Version.
+	// NodeGroups must be at their desired size, Ready and on Version.
 	NodeGroups []string `json:"nodeGroups,omitempty"`
 }
 
@@ -28,55 +28,56 @@ type ExpectedAddon struct {
 	WasDegraded bool `json:"wasDegraded,omitempty"`
 }
 
-// Verdict is an Expectation held against the cluster.
+// Verdict is the result of comparing an Expectation with the cluster.
 type Verdict struct {
 	// Unmet is what the run must wait for.
 	Unmet []string
-	// Attention is what is amiss, but not the run's to mend.
+	// Attention lists the problems that the run reports but does not fix.
 	Attention []string
-	// Settling, if set, says which of the nodes that need attention may yet put themselves right.
+	// Settling, if set, names the nodes that need attention but may still recover on their own.
 	Settling string
 }
 
 // NodeSettleTime is how long a node may take to become Ready, or to go, before it counts as stuck.
 const NodeSettleTime = 5 * time.Minute
 
-// Verification is a series of looks at one expectation. It asks only about the nodes and sizes that
-// its first look found, since under an autoscaler some node is always starting.
+// Verification checks one expectation repeatedly. It waits only for the nodes and sizes that its first check found,
+// since under an autoscaler some node is always starting.
 type Verification struct {
 	Expect Expectation
 
-	first map[string]bool
-	// sizes has the least that each group has wanted.
-	sizes map[string]int
+	initialNodes map[string]bool
+	// minSizes has the lowest desired size that was seen for each group.
+	minSizes map[string]int
 }
 
-// Look records and judges one observation.
+// Look records one observation, and compares it with the expectation.
 func (v *Verification) Look(server spec.Version, state State) Verdict {
-	if v.first == nil {
-		v.first, v.sizes = map[string]bool{}, map[string]int{}
+	if v.initialNodes == nil {
+		v.initialNodes = map[string]bool{}
+		v.minSizes = map[string]int{}
 		for _, node := range state.Nodes {
-			v.first[node.Name] = true
+			v.initialNodes[node.Name] = true
 		}
 	}
-	state.Nodes = slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool { return n.Settling && !v.first[n.Name] })
+	state.Nodes = slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool { return n.Settling && !v.initialNodes[n.Name] })
 	state.NodeGroups = slices.Clone(state.NodeGroups)
 	for i, group := range state.NodeGroups {
-		if least, seen := v.sizes[group.Name]; !seen || group.DesiredSize < least {
-			v.sizes[group.Name] = group.DesiredSize
+		if least, seen := v.minSizes[group.Name]; !seen || group.DesiredSize < least {
+			v.minSizes[group.Name] = group.DesiredSize
 		}
-		state.NodeGroups[i].DesiredSize = v.sizes[group.Name]
+		state.NodeGroups[i].DesiredSize = v.minSizes[group.Name]
 	}
 	return v.Expect.Judge(server, state)
 }
 
-// Judge holds the expectation against the API server's own version and the observed state.
+// Judge compares the expectation with the API server's version and the observed state.
 func (e Expectation) Judge(server spec.Version, state State) Verdict {
 	var v Verdict
 	if want := cmp.Or(e.Server, e.Version); server != want {
 		v.Unmet = append(v.Unmet, fmt.Sprintf("the API server to report %s, not %s", want, server))
 	}
-	e.judgeNodes(&v, state)
+	e.checkNodes(&v, state)
 	for _, want := range e.Addons {
 		i := slices.IndexFunc(state.Addons, func(a Addon) bool { return a.Name == want.Name })
 		if i < 0 {
@@ -86,7 +87,7 @@ func (e Expectation) Judge(server spec.Version, state State) Verdict {
 		switch addon := state.Addons[i]; {
 		case addon.Version != want.Version:
 			v.Unmet = append(v.Unmet, fmt.Sprintf("add-on %s to be on %s, not %s", want.Name, want.Version, addon.Version))
-		case addon.Status == statusActive:
+		case addon.Status == StatusActive:
 		case addon.Status == "DEGRADED" && want.WasDegraded:
 			v.Attention = append(v.Attention, fmt.Sprintf("add-on %s is still DEGRADED: %s", want.Name, text.Some(addon.Issues, 3)))
 		default:
@@ -96,13 +97,13 @@ func (e Expectation) Judge(server spec.Version, state State) Verdict {
 	return v
 }
 
-func (e Expectation) judgeNodes(v *Verdict, state State) {
+func (e Expectation) checkNodes(v *Verdict, state State) {
 	for _, group := range state.NodeGroups {
 		if !slices.Contains(e.NodeGroups, group.Name) {
 			continue
 		}
 		nodes := slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool { return n.Group != group.Name })
-		behind, unready := e.lagging(nodes)
+		behind, unready := e.behindAndUnready(nodes)
 		switch {
 		case len(behind) > 0:
 			v.Unmet = append(v.Unmet, fmt.Sprintf("node group %s: %d of %d kubelets are not on %s (%s)", group.Name, len(behind), len(nodes), e.Version, text.Some(behind, 3)))
@@ -114,7 +115,7 @@ func (e Expectation) judgeNodes(v *Verdict, state State) {
 	}
 
 	others := slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool { return slices.Contains(e.NodeGroups, n.Group) })
-	behind, unready := e.lagging(others)
+	behind, unready := e.behindAndUnready(others)
 	if len(behind) > 0 {
 		v.Attention = append(v.Attention, fmt.Sprintf("%s not on %s: %s", text.Count(len(behind), "node"), e.Version, text.Some(behind, 20)))
 	}
@@ -128,17 +129,17 @@ func (e Expectation) judgeNodes(v *Verdict, state State) {
 		return !n.Settling
 	})
 	if len(settling) > 0 {
-		v.Settling = fmt.Sprintf("%s to be Ready or gone: %s", text.Count(len(settling), "node"), text.Some(namesOf(settling), 5))
+		v.Settling = fmt.Sprintf("%s to be Ready or gone: %s", text.Count(len(settling), "node"), text.Some(NodeNames(settling), 5))
 	}
 }
 
-// isBehind is false of a node that is too new to have reported a version.
+// isBehind reports whether a node is on another version. A node that is too new to report a version is not.
 func (e Expectation) isBehind(node Node) bool {
 	return node.Kubelet != e.Version && (node.Kubelet != 0 || node.Ready)
 }
 
-// lagging does not ask a node that is on its way out to be Ready.
-func (e Expectation) lagging(nodes []Node) (behind, unready []string) {
+// behindAndUnready lists the nodes on another version, and those that are not Ready. A terminating node need not be Ready.
+func (e Expectation) behindAndUnready(nodes []Node) (behind, unready []string) {
 	for _, node := range nodes {
 		if e.isBehind(node) {
 			behind = append(behind, fmt.Sprintf("%s on %s", node.Name, node.Kubelet))

@@ -1,8 +1,6 @@
 package spec
 
-import (
-	"github.com/aws/aws-sdk-go-v2/service/eks/types"
-)
+import "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 // The apiVersion and kind of a cluster file.
 const (

@@ -1,0 +1,50 @@
+package observe
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// ReadCompute adds to state what an upgrade needs to know about nodes beyond their versions. It reads Auto Scaling
+// groups with nodes, and launch templates, only if the options allow changing them.
+func (c *Cluster) ReadCompute(ctx context.Context, state *plan.State, options spec.UpgradeOptions) (err error) {
+	if state.Pools, err = c.NodePools(ctx); err != nil {
+		return err
+	}
+	if err := c.readFargate(ctx, state); err != nil {
+		return err
+	}
+	for i, group := range state.NodeGroups {
+		if template := group.Held.Spec.LaunchTemplate; options.ReplaceAL2 && template.ID != "" && strings.HasPrefix(group.AMIType, "AL2_") {
+			described, err := c.AWS.Template(ctx, template.ID, template.Version)
+			if err != nil {
+				return err
+			}
+			state.NodeGroups[i].UserData = described.UserData
+		}
+	}
+	return c.readScalingGroups(ctx, state, options.RollSelfManaged)
+}
+
+func (c *Cluster) readFargate(ctx context.Context, state *plan.State) error {
+	profiles, err := c.AWS.ProfileNames(ctx, c.Name)
+	if err != nil {
+		return err
+	}
+	state.HasProfiles = len(profiles) > 0
+	if !slices.ContainsFunc(state.Nodes, func(n plan.Node) bool { return n.Kind == plan.FargateNode }) {
+		return nil
+	}
+	pods, err := c.kube.FargatePods(ctx)
+	for _, pod := range pods {
+		if !kube.ComesBack(pod) && pod.Spec.NodeName != "" {
+			state.Unmovable = append(state.Unmovable, plan.Unmovable{Node: pod.Spec.NodeName, Pod: pod.Namespace + "/" + pod.Name})
+		}
+	}
+	return err
+}

@@ -1,0 +1,39 @@
+package plan
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// ProfileSelects reports whether one of a Fargate profile's selectors matches a pod.
+func ProfileSelects(profile spec.FargateProfile, namespace string, labels map[string]string) bool {
+	hasLabel := func(keyPattern, valuePattern string) bool {
+		for key, value := range labels {
+			if matchesWildcards(keyPattern, key) && matchesWildcards(valuePattern, value) {
+				return true
+			}
+		}
+		return false
+	}
+	return slices.ContainsFunc(profile.Selectors, func(s spec.Selector) bool {
+		if !matchesWildcards(s.Namespace, namespace) {
+			return false
+		}
+		for key, value := range s.Labels {
+			if !hasLabel(key, value) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// matchesWildcards matches a pattern with * and ?. Since path.Match stops at a slash, slashes are replaced by spaces,
+// which no namespace or label contains.
+func matchesWildcards(pattern, value string) bool {
+	matched, _ := path.Match(strings.ReplaceAll(pattern, "/", " "), strings.ReplaceAll(value, "/", " ")) // A broken pattern matches nothing.
+	return matched
+}

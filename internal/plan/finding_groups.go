@@ -1,0 +1,61 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// Folded is one finding, or several warnings of one check that have the same fix.
+type Folded []Finding
+
+// Fold returns findings in display order: those that stop the run first, and repeated warnings as one group.
+func Fold(findings []Finding) (folded []Folded) {
+	for _, f := range slices.SortedStableFunc(slices.Values(findings), func(a, b Finding) int { return cmp.Compare(findingRank(a), findingRank(b)) }) {
+		i := slices.IndexFunc(folded, func(known Folded) bool { return canGroup(known[0], f) })
+		if i < 0 {
+			folded = append(folded, Folded{f})
+		} else {
+			folded[i] = append(folded[i], f)
+		}
+	}
+	return folded
+}
+
+// canGroup reports whether two findings are shown as one. Waivable findings never are, since the operator must read
+// each.
+func canGroup(f Finding, other Finding) bool {
+	plain := func(f Finding) bool { return f.Severity == Warning && f.MayBeCuredBy == "" }
+	return plain(f) && plain(other) && f.Check == other.Check && f.Fix == other.Fix
+}
+
+// Subject returns the object, or the number of objects.
+func (fs Folded) Subject() string {
+	if len(fs) == 1 {
+		return fs[0].Object
+	}
+	return text.Count(len(fs), "object")
+}
+
+// Messages returns each distinct message once. In a group of several findings, the message follows its objects.
+func (fs Folded) Messages() []string {
+	if f := fs[0]; f.MayBeCuredBy != "" {
+		return []string{f.Message, "The step \"" + f.MayBeCuredBy + "\" may cure this. The run checks again after it, and stops if not."}
+	}
+	if len(fs) == 1 {
+		return []string{fs[0].Message}
+	}
+	var messages []string
+	objects := map[string][]string{}
+	for _, f := range fs {
+		if objects[f.Message] == nil {
+			messages = append(messages, f.Message)
+		}
+		objects[f.Message] = append(objects[f.Message], f.Object)
+	}
+	for i, message := range messages {
+		messages[i] = text.Some(objects[message], len(fs)) + ": " + message
+	}
+	return messages
+}

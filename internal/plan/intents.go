@@ -1,0 +1,91 @@
+package plan
+
+import (
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Tagging is the intent of an action that adds tags to a resource.
+type Tagging struct {
+	ARN  string            `json:"arn"`
+	Tags map[string]string `json:"tags"`
+}
+
+// Removal is the intent of an action that deletes a resource that EKS deletes asynchronously.
+type Removal struct {
+	Resource
+	// Preserve leaves an add-on's objects in the cluster.
+	Preserve bool `json:"preserve,omitempty"`
+}
+
+// NewCluster describes the cluster to create.
+type NewCluster struct {
+	Version spec.Version `json:"version"`
+	spec.Settings
+}
+
+// Migration describes the switch to access entries only.
+type Migration struct {
+	// Leaving are the principals in aws-auth that are meant to lose their access.
+	Leaving []string `json:"leaving,omitempty"`
+}
+
+// NewGroup is a node group to create, under its name in EKS.
+type NewGroup struct {
+	spec.NodeGroup
+	// Replaces names the old group, whose size the new one starts at.
+	Replaces string `json:"replaces,omitempty"`
+	// HopLimit, if set, is the metadata hop limit to set through a launch template, unless the group's own template
+	// sets one.
+	HopLimit int32 `json:"metadataHopLimit,omitempty"`
+}
+
+// Retirement is the intent of an action that drains a node group within PodDisruptionBudgets, and then deletes it.
+type Retirement struct {
+	Name string `json:"name"`
+	// Successor names the replacement group, which must be Ready first.
+	Successor string `json:"successor,omitempty"`
+	// KeepRole is the group's role, if other nodes may share it. EKS would delete the role's mapping with the group.
+	KeepRole string `json:"keepRole,omitempty"`
+	// Force deletes the group even if PodDisruptionBudgets keep pods on it.
+	Force bool `json:"force,omitempty"`
+}
+
+var _ DriftingIntent = Retirement{}
+
+// Stable omits KeepRole, which depends on which nodes happen to be running.
+func (r Retirement) Stable() any {
+	r.KeepRole = ""
+	return r
+}
+
+// ItemIntent applies one manifest, patch or release of the request.
+type ItemIntent struct {
+	spec.Item
+	// Content is a digest of the item's definition and downloads.
+	Content string `json:"content,omitempty"`
+	// Keep lists the objects that the item no longer has, but another item of the file does.
+	Keep []guard.Ref `json:"keep,omitempty"`
+	// Take are objects that the item takes from an adopted release of the file.
+	Take []guard.Ref `json:"take,omitempty"`
+}
+
+// ItemRemoval removes a recorded item, or only the objects that it has dropped.
+type ItemRemoval struct {
+	ID          string `json:"id"`
+	OnlyDropped bool   `json:"onlyDropped,omitempty"`
+	// Keep are objects of the item that must stay.
+	Keep []guard.Ref `json:"keep,omitempty"`
+}
+
+// FleetStage is the intent of one stage: its rules, and the plans of its clusters.
+type FleetStage struct {
+	Position          int           `json:"position"`
+	Approval          bool          `json:"approval,omitempty"`
+	MaxParallel       int           `json:"maxParallel"`
+	ToleratedFailures int           `json:"toleratedFailures,omitempty"`
+	Soak              spec.Duration `json:"soak,omitempty"`
+	Windows           []spec.Window `json:"windows,omitempty"`
+	// Plans is a digest of the hashes of its clusters' plans.
+	Plans string `json:"plans"`
+}

@@ -1,0 +1,29 @@
+package plan
+
+import (
+	"cmp"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// ConfigAfter returns a group's configuration once want is applied, with its desired size kept within the new limits.
+func ConfigAfter(have, want spec.NodeConfig) spec.NodeConfig {
+	if want.UpdateConfig.MaxUnavailable != nil || want.UpdateConfig.MaxUnavailablePercentage != nil {
+		have.UpdateConfig.MaxUnavailable = nil
+		have.UpdateConfig.MaxUnavailablePercentage = nil
+	}
+	end := Overlay(have, want)
+	end.ScalingConfig = WholeScaling(end.ScalingConfig)
+	return end
+}
+
+// WholeScaling fills in omitted sizes, and keeps the desired size within the limits.
+func WholeScaling(s spec.Scaling) spec.Scaling {
+	desired := *cmp.Or(s.DesiredSize, s.MinSize, new(int32(2)))
+	most := *cmp.Or(s.MaxSize, new(max(desired, 1)))
+	least := *cmp.Or(s.MinSize, new(min(desired, most, 1)))
+	return spec.Scaling{MinSize: &least, MaxSize: new(max(most, least)), DesiredSize: new(max(min(desired, most), least))}
+}
+
+// ConfigDiff lists what applying want would change.
+func ConfigDiff(want, have spec.NodeConfig) []Field { return Diff(ConfigAfter(have, want), have) }

@@ -1,0 +1,60 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+)
+
+// InDependencyOrder sorts each item after its dependencies, and otherwise keeps the given order. It ignores unknown
+// names and tolerates cycles.
+func InDependencyOrder[T any](items []T, nameAndNeeds func(T) (string, []string)) []T {
+	byName := map[string][]int{}
+	for i, item := range items {
+		name, _ := nameAndNeeds(item)
+		byName[name] = append(byName[name], i)
+	}
+	var ordered []T
+	seen := make([]bool, len(items))
+	var visit func(int)
+	visit = func(i int) {
+		if seen[i] {
+			return
+		}
+		seen[i] = true
+		_, needs := nameAndNeeds(items[i])
+		for _, name := range needs {
+			for _, needed := range byName[name] {
+				visit(needed)
+			}
+		}
+		ordered = append(ordered, items[i])
+	}
+	for i := range items {
+		visit(i)
+	}
+	return ordered
+}
+
+// InRemovalOrder sorts each item before its dependencies.
+func InRemovalOrder(records []Recorded) []Recorded {
+	ordered := InDependencyOrder(records, func(r Recorded) (string, []string) { return r.Name, r.DependsOn })
+	slices.Reverse(ordered)
+	return ordered
+}
+
+// SortedUnique sorts items in place, and returns them without duplicates.
+func SortedUnique[T ~string](items []T) []T {
+	slices.Sort(items)
+	return slices.Compact(items)
+}
+
+// VPCCNI is the name of the Amazon VPC CNI add-on.
+const VPCCNI = "vpc-cni"
+
+// InUpdateOrder returns add-ons with the networking ones first, since every other add-on relies on them.
+func InUpdateOrder(addons []Addon) []Addon {
+	rank := map[string]int{VPCCNI: -3, "kube-proxy": -2, "coredns": -1}
+	return slices.SortedFunc(slices.Values(addons), func(a, b Addon) int {
+		return cmp.Or(cmp.Compare(rank[a.Name], rank[b.Name]), cmp.Compare(a.Name, b.Name))
+	})
+}

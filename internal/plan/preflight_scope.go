@@ -1,0 +1,123 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Reach is what a plan will touch, which decides what its preflight checks.
+type Reach struct {
+	// From and To are the control plane's versions. They are equal if it stays, and To is lower in a rollback.
+	From spec.Version `json:"from"`
+	To   spec.Version `json:"to"`
+	// Addons names every managed add-on, whether or not it is updated.
+	Addons []string `json:"addons,omitempty"`
+	// Groups are the managed and self-managed groups whose drain respects PodDisruptionBudgets. Forced are those whose
+	// drain ignores them.
+	Groups []string `json:"groups,omitempty"`
+	Forced []string `json:"forced,omitempty"`
+	// Nodes are the self-managed nodes whose drain respects PodDisruptionBudgets.
+	Nodes []string `json:"nodes,omitempty"`
+	// Kinds are the other kinds of node that are replaced, by eksflow or by their own controller.
+	Kinds       []NodeKind `json:"kinds,omitempty"`
+	ReplacesAL2 bool       `json:"replacesAl2,omitempty"`
+	// Mending is set while a rollback has yet to downgrade nodes or add-ons, or may leave them. EKS's insights about
+	// their versions are then expected.
+	Mending bool     `json:"mending,omitempty"`
+	Waivers []string `json:"waivers,omitempty"`
+
+	// ScalingGroups has the nodes of each self-managed group that is rolled, forced or not.
+	ScalingGroups map[string][]string `json:"scalingGroups,omitempty"`
+	// StayingPools are the NodePools whose nodes do not follow the control plane.
+	StayingPools []string `json:"stayingPools,omitempty"`
+	// Retired are the managed groups that an apply drains and deletes.
+	Retired []string `json:"retired,omitempty"`
+	// Squeezed are the managed groups that lose pods without eviction, and so regardless of PodDisruptionBudgets.
+	Squeezed []Squeeze `json:"squeezed,omitempty"`
+	// DeletedProfiles are the Fargate profiles that are deleted after their pods are evicted.
+	DeletedProfiles []string `json:"deletedProfiles,omitempty"`
+	// After is how node groups and Fargate profiles will differ by the time that pods move.
+	After ComputeChanges `json:"after,omitzero"`
+	// Earlier are the steps of the same apply that run first, and so may fix a finding.
+	Earlier []EarlierStep `json:"earlier,omitempty"`
+	// NeedsLogin is set while the run has no Kubernetes access, so checks that need it are deferred.
+	NeedsLogin bool `json:"needsLogin,omitempty"`
+}
+
+// Squeeze is a change to a managed group's size, taints or labels that leaves less room for pods.
+type Squeeze struct {
+	Group string `json:"group"`
+	// Removes is how many nodes are removed. EKS chooses which.
+	Removes int `json:"removes,omitempty"`
+	// Taints are the added taints.
+	Taints []spec.Taint `json:"taints,omitempty"`
+}
+
+// Displaces reports whether running pods may be removed, rather than only kept from scheduling there again.
+func (s Squeeze) Displaces() bool {
+	return s.Removes > 0 || slices.ContainsFunc(s.Taints, func(t spec.Taint) bool { return t.Effect == "NO_EXECUTE" })
+}
+
+// ComputeChanges are the changes to node groups and Fargate profiles that are in place when pods move.
+type ComputeChanges struct {
+	Created []NewGroup `json:"created,omitempty"`
+	// Configured has the full new configuration of each group that is reconfigured.
+	Configured map[string]spec.NodeConfig `json:"configured,omitempty"`
+	// Leaving are the groups that are being deleted.
+	Leaving         []string              `json:"leaving,omitempty"`
+	CreatedProfiles []spec.FargateProfile `json:"createdProfiles,omitempty"`
+}
+
+// EarlierStep is a step that changes objects in the cluster.
+type EarlierStep struct {
+	Title string `json:"title"`
+	// Changes and Deletes name objects as findings do: "Kind namespace/name".
+	Changes []string `json:"changes,omitempty"`
+	Deletes []string `json:"deletes,omitempty"`
+}
+
+// Drains reports whether a node's pods will be evicted within their PodDisruptionBudgets.
+func (r Reach) Drains(node Node) bool {
+	switch {
+	case r.From == r.To && node.Kubelet == r.To && node.Kind != ManagedNode:
+		return false
+	case node.Kind == ManagedNode:
+		return slices.Contains(r.Groups, node.Group) || slices.Contains(r.Retired, node.Group)
+	case node.Kind == SelfManagedNode:
+		return slices.Contains(r.Nodes, node.Name)
+	}
+	return slices.Contains(r.Kinds, node.Kind) && !slices.Contains(r.StayingPools, node.Pool)
+}
+
+// GroupOf returns a node's managed group, or its self-managed group if that is rolled.
+func (r Reach) GroupOf(node Node) string {
+	for _, group := range spec.SortedKeys(r.ScalingGroups) {
+		if slices.Contains(r.ScalingGroups[group], node.Name) {
+			return group
+		}
+	}
+	return node.Group
+}
+
+// Forces reports whether a node is replaced regardless of PodDisruptionBudgets.
+func (r Reach) Forces(node Node) bool {
+	current := node.Kind == SelfManagedNode && r.From == r.To && node.Kubelet == r.To
+	return !current && slices.Contains(r.Forced, r.GroupOf(node))
+}
+
+// NodeChanges has the preflight scope of each stage of an apply, after its hops, that takes pods off their nodes. Each
+// is checked separately, since the nodes and objects differ between stages.
+type NodeChanges struct {
+	// Configure shrinks groups, or changes their taints and labels.
+	Configure *Reach `json:"configure,omitempty"`
+	// Remove deletes node groups and Fargate profiles.
+	Remove *Reach `json:"remove,omitempty"`
+}
+
+// MayRemoveNodePool reports whether an action changes Auto Mode while it is on, or deletes a NodePool.
+func MayRemoveNodePool(a Action) bool {
+	isPool := func(d guard.Deletion) bool { return d.Group == "karpenter.sh" && d.Kind == "NodePool" }
+	return ConfigureCluster.Is(a) && a.Disruptive || slices.ContainsFunc(a.Deletes.Objects, isPool)
+}

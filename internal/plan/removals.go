@@ -1,0 +1,43 @@
+package plan
+
+import (
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// DeleteAction returns the action that deletes a resource that EKS deletes asynchronously.
+func DeleteAction(kind KindOf[Removal], intent Removal, change Change, qualifiers ...string) Action {
+	return kind.New(intent.Resource, intent, change, qualifiers...).Deleting(DeletesInAWS(intent.Resource))
+}
+
+// AccessEntryRemoval returns the action that deletes a principal's access entry.
+func AccessEntryRemoval(principal string) Action {
+	target := Resource{Part: AccessEntryPart, Name: principal}
+	change := Change{Title: "Delete the access entry of " + principal, OneWay: true}
+	return DeleteAccessEntry.New(target, principal, change).Deleting(DeletesInAWS(target))
+}
+
+// PodIdentityRemoval returns the action that deletes a pod identity association.
+func PodIdentityRemoval(existing Held[spec.PodIdentity]) Action {
+	change := Change{Title: "Delete the pod identity of " + existing.Spec.Key(), OneWay: true}
+	return DeletePodIdentity.New(Resource{Part: PodIdentityPart, Name: existing.Spec.Key()}, existing.ID, change).
+		Deleting(DeletesInAWS(Resource{Part: PodIdentityPart, Name: existing.ID}))
+}
+
+// ParseReleaseID returns the namespace and name in a release's inventory ID.
+func ParseReleaseID(id string) (namespace, name string, isRelease bool) {
+	rest, isRelease := strings.CutPrefix(id, "release.")
+	namespace, name, _ = strings.Cut(rest, ".")
+	return namespace, name, isRelease
+}
+
+// RemoveItemAction returns the action that removes an inventory item, or the objects that it no longer has.
+func RemoveItemAction(intent ItemRemoval, change Change, deletions []guard.Deletion) Action {
+	rules := []guard.Rule{guard.Records}
+	if _, _, isRelease := ParseReleaseID(intent.ID); isRelease {
+		rules = append(rules, guard.Hooks)
+	}
+	return RemoveItem.New(Resource{Part: ItemPart, Name: intent.ID}, intent, change).Deleting(NewDeletes(deletions, rules...))
+}

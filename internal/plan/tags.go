@@ -1,0 +1,27 @@
+package plan
+
+import "github.com/eksflow/eksflow/internal/spec"
+
+// OwnedTags returns the tags of a resource that eksflow creates: the ownership tags, and the user's tags that are not
+// reserved.
+func OwnedTags(name string, tags map[string]string) map[string]string {
+	owned := map[string]string{OwnedTag: "true", NameTag: name}
+	for key, value := range tags {
+		if !spec.ReservedTag(key) {
+			owned[key] = value
+		}
+	}
+	return owned
+}
+
+// The tags that eksflow puts on the AWS resources that it creates.
+const (
+	// OwnedTag marks a resource that eksflow created.
+	OwnedTag = spec.TagPrefix + "owned"
+	// NameTag has a node group's or profile's name in the file. A replacement needs a different name in EKS.
+	NameTag = spec.TagPrefix + "name"
+	// SizeTag has the desiredSize that the file last gave, which tells an edit from an autoscaler's change.
+	SizeTag = spec.TagPrefix + "desired-size"
+	// DiskSizeTag marks a node group whose launch template eksflow created. Its value is the diskSize in that template.
+	DiskSizeTag = spec.TagPrefix + "disk-size"
+)

@@ -1,0 +1,68 @@
+package plan_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+func upgraded() (plan.State, plan.Past) {
+	state := cluster(34)
+	now := time.Unix(1_800_000_000, 0)
+	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 34}}
+	state.Addons = []plan.Addon{{Name: "coredns", Version: "v1.12.1-eksbuild.10"}}
+	return state, plan.Past{Now: now, UpgradedAt: now.Add(-time.Hour), Addons: map[string]string{"coredns": ""}}
+}
+
+func TestRollbackRoutes(t *testing.T) {
+	const nodes, controlPlane = "Roll node group web from 1.34 to 1.33", "Roll the control plane back from 1.34 to 1.33"
+	for name, test := range map[string]struct {
+		change   func(*plan.State, *plan.Past)
+		titles   []string
+		blockers []string
+	}{
+		"an add-on with no record goes to the default": {
+			change: func(*plan.State, *plan.Past) {},
+			titles: []string{"Update add-on coredns from v1.12.1-eksbuild.10 to v1.11.4-eksbuild.10", nodes, controlPlane},
+		},
+		"one that did not move stays": {
+			change: func(_ *plan.State, past *plan.Past) { past.Addons = nil },
+			titles: []string{nodes, controlPlane},
+		},
+		"a version that 1.34 lacks follows the control plane": {
+			change: func(_ *plan.State, past *plan.Past) { past.Addons["coredns"] = "v1.11.4-eksbuild.9" },
+			titles: []string{
+				"Update add-on coredns from v1.12.1-eksbuild.10 to v1.11.4-eksbuild.10", nodes,
+				controlPlane, "Update add-on coredns from v1.11.4-eksbuild.10 to v1.11.4-eksbuild.9",
+			},
+		},
+		"there is no second step": {change: func(_ *plan.State, past *plan.Past) { past.RolledBack, past.Addons = true, nil }},
+		"after seven days": {
+			change:   func(_ *plan.State, past *plan.Past) { past.Now = past.Now.Add(7 * 24 * time.Hour) },
+			blockers: []string{"blocker rollback-eligibility:last upgrade"},
+		},
+		"to extended support, under the standard policy": {
+			change: func(state *plan.State, _ *plan.Past) {
+				state.StandardOnly = true
+				state.Extended = versions{33}
+			},
+			blockers: []string{"blocker rollback-eligibility:upgrade policy"},
+		},
+		"to a version that has ended": {
+			change:   func(state *plan.State, _ *plan.Past) { state.Supported = versions{34} },
+			blockers: []string{"blocker rollback-eligibility:version"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			state, past := upgraded()
+			test.change(&state, &past)
+			p, err := plan.ForRollback(plan.UpgradeRequest{}, state, past)
+			require.NoError(t, err)
+			require.Equal(t, test.titles, titles(p))
+			require.Equal(t, test.blockers, checksOf(p.Blockers()))
+		})
+	}
+}

@@ -1,0 +1,162 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Move is the intent of an action that takes one resource to another version.
+type Move struct {
+	Resource
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Back is set in a rollback.
+	Back bool `json:"back,omitempty"`
+	// Force ignores a group's PodDisruptionBudgets, or the insights that would stop a control plane update.
+	Force bool `json:"force,omitempty"`
+	// TemplateVersion is the launch template version that a group moves to, from FromTemplate.
+	TemplateVersion string `json:"launchTemplateVersion,omitempty"`
+	FromTemplate    string `json:"fromLaunchTemplateVersion,omitempty"`
+	// CustomAMI groups are sent the template version and no Kubernetes version.
+	CustomAMI bool `json:"customAmi,omitempty"`
+	// Redo is set if EKS already reports To, but an earlier update did not finish.
+	Redo bool `json:"redo,omitempty"`
+	// Settings are sent with an add-on's update, since the new version may need them.
+	Settings spec.AddonSettings `json:"settings,omitzero"`
+	// Replacement is set if the group cannot be rolled, and is replaced by a new one.
+	Replacement *Replacement `json:"replacement,omitempty"`
+}
+
+// Replacement creates a new node group, and then drains and deletes the old one.
+type Replacement struct {
+	// Discard is set if an earlier attempt at the new group failed, and must be deleted first.
+	Discard bool       `json:"discard,omitempty"`
+	New     NewGroup   `json:"new"`
+	Old     Retirement `json:"old"`
+}
+
+var _ DriftingIntent = Move{}
+
+// Stable omits the fields that depend on which nodes happen to be running.
+func (m Move) Stable() any {
+	if m.Disruptive() {
+		m.From, m.Redo = "", false
+	}
+	return m
+}
+
+// Title returns the title of the update's step.
+func (m Move) Title() string {
+	switch m.Part {
+	case ControlPlanePart:
+		if m.Back {
+			return fmt.Sprintf("Roll the control plane back from %s to %s", m.From, m.To)
+		}
+		return fmt.Sprintf("Upgrade the control plane from %s to %s", m.From, m.To)
+	case AddonPart:
+		return m.addonTitle()
+	case FargatePodsPart:
+		return "Recreate Fargate pods on " + m.To
+	case SelfReplacingPart:
+		return "Wait for Karpenter and Auto Mode nodes on " + m.To
+	case NodeGroupPart, ScalingGroupPart:
+		if m.Force {
+			return m.groupTitle() + ", past disruption budgets"
+		}
+		return m.groupTitle()
+	default:
+		return fmt.Sprintf("Update %s from %s to %s", m.Resource, m.From, m.To)
+	}
+}
+
+// groupTitle says what changes on a group's nodes, which is not always their Kubernetes version.
+func (m Move) groupTitle() string {
+	var template string
+	if m.TemplateVersion != "" {
+		template = " with launch template version " + m.TemplateVersion
+	}
+	switch {
+	case m.Replacement != nil:
+		return fmt.Sprintf("Replace %s with %s, on AL2023 and %s%s", m.Resource, m.Replacement.New.Name, m.To, template)
+	case m.From != m.To:
+		return fmt.Sprintf("Roll %s from %s to %s%s", m.Resource, m.From, m.To, template)
+	case m.TemplateVersion != "":
+		return fmt.Sprintf("Roll %s to launch template version %s, staying on %s", m.Resource, m.TemplateVersion, m.To)
+	}
+	return fmt.Sprintf("Finish the interrupted roll of %s on %s", m.Resource, m.To)
+}
+
+func (m Move) addonTitle() string {
+	switch {
+	case m.Redo:
+		return fmt.Sprintf("Repeat the failed update of %s to %s", m.Resource, m.To)
+	case m.From == m.To:
+		return fmt.Sprintf("Configure %s", m.Resource)
+	}
+	return fmt.Sprintf("Update %s from %s to %s", m.Resource, m.From, m.To)
+}
+
+// Disruptive reports whether the update replaces nodes.
+func (m Move) Disruptive() bool { return m.Part != ControlPlanePart && m.Part != AddonPart }
+
+// Covers reports whether approving the hop action a also approved other. An approved roll of a group covers a roll
+// between other versions, as when EKS refuses the skew or an interrupted roll resumes.
+func (a Action) Covers(other Action) bool {
+	if a.Hop == 0 || a.Target != other.Target || !a.Deletes.Approval().Covers(other.Deletes.Approval()) {
+		return false
+	}
+	return a.ID == other.ID || a.Disruptive
+}
+
+// Pin is a version that the cluster's owner keeps in a file, such as Terraform's.
+type Pin struct {
+	Resource
+	// Attribute is the attribute's name in Terraform's AWS provider.
+	Attribute string `json:"attribute"`
+	Before    string `json:"before,omitempty"`
+	After     string `json:"after"`
+}
+
+func (p Pin) String() string {
+	line := fmt.Sprintf("%s: %s = %q", p.Resource, p.Attribute, p.After)
+	if p.Before != "" {
+		line += " (was " + p.Before + ")"
+	}
+	return line
+}
+
+// Pinned returns pins as they are after an update.
+func Pinned(pins []Pin, m Move) []Pin {
+	set := func(attribute, before, after string) {
+		i := slices.IndexFunc(pins, func(p Pin) bool { return p.Resource == m.Resource && p.Attribute == attribute })
+		switch {
+		case i >= 0 && after != "":
+			pins[i].After = after
+		case after != "" && after != before:
+			pins = append(pins, Pin{Resource: m.Resource, Attribute: attribute, Before: before, After: after})
+		}
+	}
+	switch m.Part {
+	case ControlPlanePart:
+		set("aws_eks_cluster.version", m.From, m.To)
+	case AddonPart:
+		set("aws_eks_addon.addon_version", m.From, m.To)
+	case ScalingGroupPart:
+		set("aws_autoscaling_group.launch_template.version", m.FromTemplate, m.TemplateVersion)
+	case NodeGroupPart:
+		if r := m.Replacement; r != nil {
+			pins = slices.DeleteFunc(pins, func(p Pin) bool { return p.Resource == m.Resource })
+			m.Name = r.New.Name
+			set("aws_eks_node_group.node_group_name", r.Old.Name, r.New.Name)
+			set("aws_eks_node_group.ami_type", "", string(r.New.AMIType))
+		}
+		if !m.CustomAMI {
+			set("aws_eks_node_group.version", m.From, m.To)
+		}
+		set("aws_eks_node_group.launch_template.version", m.FromTemplate, m.TemplateVersion)
+	default: // Nothing else has a version in the owner's files.
+	}
+	return pins
+}
