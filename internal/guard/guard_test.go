@@ -28,7 +28,7 @@ func TestOnlyWhatWasApprovedPasses(t *testing.T) {
 	}{
 		"a named object":                        {approved: all{database}, request: guard.Request{Deletions: all{database}}},
 		"nothing approved":                      {request: guard.Request{Deletions: all{job}}, withheld: "Job shop/migrate"},
-		"a namesake in another group":           {approved: all{database}, request: guard.Request{Deletions: all{otherGroup}}, withheld: "Database shop"},
+		"the same name in another group":        {approved: all{database}, request: guard.Request{Deletions: all{otherGroup}}, withheld: "Database shop"},
 		"an object that has gained data":        {approved: all{database}, request: guard.Request{Deletions: all{finalized}}, withheld: "it has a finalizer"},
 		"an object that has lost its data":      {approved: all{finalized}, request: guard.Request{Deletions: all{database}}},
 		"a named cascade":                       {approved: all{namespace, claim}, request: guard.Request{Deletions: all{namespace, claim}}},
@@ -59,4 +59,36 @@ func TestOnlyWhatWasApprovedPasses(t *testing.T) {
 
 func TestNothingPassesWithoutAnApproval(t *testing.T) {
 	require.Error(t, guard.Check(t.Context(), guard.Request{Deletions: []guard.Deletion{{Ref: guard.InAWS("cluster", "shop")}}}))
+}
+
+func TestEachRuleApprovesOnlyItsOwnTargets(t *testing.T) {
+	request := func(group, kind, namespace, name string, labels map[string]string) guard.Request {
+		ref := guard.Ref{Group: group, Kind: kind, Namespace: namespace, Name: name}
+		return guard.Request{Deletions: []guard.Deletion{{Ref: ref}}, Labels: labels}
+	}
+	inventory := map[string]string{"eksflow.io/inventory": "true"}
+	const admission = "admissionregistration.k8s.io"
+	for rule, test := range map[guard.Rule]struct{ allowed, withheld guard.Request }{
+		guard.Records:        {request("", "ConfigMap", "kube-system", "a", inventory), request("", "ConfigMap", "shop", "a", inventory)},
+		guard.ReplacedNodes:  {request(guard.AWS, "instance", "", "i-1", nil), request(guard.AWS, "load balancer", "", "a", nil)},
+		guard.ControllerMade: {request(guard.AWS, "target group", "", "a", nil), request(guard.AWS, "snapshot", "", "a", nil)},
+		guard.Solvers:        {request("", "Service", "shop", "a", map[string]string{guard.SolverLabel: "true"}), request("", "Service", "shop", "a", nil)},
+		guard.MountingPods:   {request("", "Pod", "shop", "a", nil), request("", "PersistentVolumeClaim", "shop", "a", nil)},
+		guard.KarpenterNodes: {request("karpenter.sh", "NodeClaim", "", "a", nil), request("karpenter.sh", "NodePool", "", "a", nil)},
+		guard.TeardownPolicy: {
+			request(admission, "ValidatingAdmissionPolicy", "", guard.TeardownPolicyName, nil),
+			request(admission, "ValidatingAdmissionPolicy", "", "theirs", nil),
+		},
+	} {
+		ctx := guard.With(t.Context(), guard.Approval{Rules: []guard.Rule{rule}})
+		require.NoError(t, guard.Check(ctx, test.allowed), rule)
+		require.Error(t, guard.Check(ctx, test.withheld), rule)
+	}
+}
+
+func TestApprovalCoversOnlyASubset(t *testing.T) {
+	approval := guard.Approval{Keys: []string{"a", "b"}, Rules: []guard.Rule{guard.Hooks}}
+	require.True(t, approval.Covers(guard.Approval{Keys: []string{"b"}}))
+	require.False(t, approval.Covers(guard.Approval{Keys: []string{"c"}}))
+	require.False(t, approval.Covers(guard.Approval{Rules: []guard.Rule{guard.Evictions}}))
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestBudgetsOpenWhenNoScheduleClosesThem(t *testing.T) {
+func TestDriftIsAllowedOnceNoBudgetBlocksIt(t *testing.T) {
 	monday := time.Date(2026, time.December, 28, 10, 0, 0, 0, time.UTC).In(time.FixedZone("east", 5*3600))
 	office := poolBudget{Nodes: "0", Schedule: "0 9 * * mon-fri", Duration: "8h"}
 	for want, budgets := range map[string][]poolBudget{

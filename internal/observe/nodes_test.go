@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func TestNodesAreSeenToStartAndToLeave(t *testing.T) {
+func TestStartingAndTerminatingNodesAreRecognized(t *testing.T) {
 	var node corev1.Node
 	node.CreationTimestamp = metav1.Now()
 	require.True(t, NodeOf(&node).Settling)

@@ -47,7 +47,9 @@ func profileRemoval(profile Resource, change Change) Action {
 }
 
 func (a *applyPlanner) createProfile(want spec.FargateProfile, matches nameMatches[spec.FargateProfile]) {
-	profile, title, have := want, "Create Fargate profile "+want.Name, spec.FargateProfile{Name: want.Name}
+	profile := want
+	title := "Create Fargate profile " + want.Name
+	have := spec.FargateProfile{Name: want.Name}
 	if base := matches.base; base != nil {
 		profile = Overlay(base.Spec, want)
 		have = base.Spec

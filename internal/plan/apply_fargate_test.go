@@ -9,12 +9,12 @@ import (
 )
 
 func profileFor(name, namespace string) Held[spec.FargateProfile] {
-	held := Held[spec.FargateProfile]{ID: name, Spec: spec.FargateProfile{Name: name}}
-	held.Spec.Selectors = []spec.Selector{{Namespace: namespace}}
-	return held
+	observed := Held[spec.FargateProfile]{ID: name, Spec: spec.FargateProfile{Name: name}}
+	observed.Spec.Selectors = []spec.Selector{{Namespace: namespace}}
+	return observed
 }
 
-func TestProfileSuccessorSortsJustBeforeTheProfileItReplaces(t *testing.T) {
+func TestReplacementProfileSortsJustBeforeTheProfileItReplaces(t *testing.T) {
 	for name, earlier := range map[string]string{"apps": "a", "b": "apps", "default": "coredns", "fp-2": "fp-1", "Web": "Api", "1st": "0"} {
 		old := profileFor(name, "shop")
 		other := profileFor(earlier, "*")
@@ -29,12 +29,4 @@ func TestProfileSuccessorSortsJustBeforeTheProfileItReplaces(t *testing.T) {
 	}
 	old := []Held[spec.FargateProfile]{profileFor("apps", "shop")}
 	require.Regexp(t, `^apps-[0-9a-f]{6}$`, replacementProfileName(profileFor("apps", "other").Spec, "apps", old, old))
-}
-
-func TestProfileSelectorsTakeWildcards(t *testing.T) {
-	profile := profileFor("apps", "prod-*").Spec
-	profile.Selectors[0].Labels = map[string]string{"app.*": "we?"}
-	require.True(t, ProfileSelects(profile, "prod-eu", map[string]string{"app.kubernetes.io/name": "web"}))
-	require.False(t, ProfileSelects(profile, "prod-eu", map[string]string{"tier": "web"}))
-	require.False(t, ProfileSelects(profile, "test", map[string]string{"app.kubernetes.io/name": "web"}))
 }

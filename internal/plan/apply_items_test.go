@@ -7,6 +7,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -22,8 +23,8 @@ func namespaceWith(contents ...guard.Deletion) []guard.Deletion {
 	return append([]guard.Deletion{{Ref: shopNamespace, Data: guard.StillHolds(refs)}}, contents...)
 }
 
-func pruned(t *testing.T, items []plan.ItemPlan, records ...plan.Recorded) *plan.Plan {
-	live := withAddon()
+func planPrune(t *testing.T, items []plan.ItemPlan, records ...plan.Recorded) *plan.Plan {
+	live := plantest.Live()
 	live.Records = records
 	p, err := plan.ForApply(plan.ApplyRequest{Spec: spec.Cluster{Name: "shop"}, Items: items, Prune: true}, live)
 	require.NoError(t, err)
@@ -34,20 +35,20 @@ func TestNamespaceHoldsOnlyWhatIsLeftAtItsTurn(t *testing.T) {
 	web := deletion("Service", "web", "")
 	release := plan.Recorded{ID: "release.shop.web", Name: "web", Deletes: []guard.Deletion{web}}
 	space := plan.Recorded{ID: "manifest.space", Name: "space", Deletes: namespaceWith(web, deletion("Secret", "sh.helm.release.v1.web.v7", ""))}
-	p := pruned(t, nil, release, space)
+	p := planPrune(t, nil, release, space)
 	require.Empty(t, p.Blockers())
 	require.Equal(t, "item.remove/manifest.space", p.Actions[1].ID)
 	require.Equal(t, []guard.Deletion{{Ref: shopNamespace}}, p.Actions[1].Deletes.Objects)
 
 	space.DependsOn = []string{"web"}
-	p = pruned(t, nil, release, space)
+	p = planPrune(t, nil, release, space)
 	require.Equal(t, "item.remove/manifest.space", p.Actions[0].ID)
-	require.Equal(t, []string{"blocker data-loss:Namespace shop"}, checksOf(p.Blockers()))
+	require.Equal(t, []string{"blocker data-loss:Namespace shop"}, plantest.Checks(p.Blockers()))
 
 	// A release that is only forgotten leaves its revisions.
 	space.DependsOn = nil
 	release.OnlyForgets = true
-	require.Contains(t, pruned(t, nil, release, space).Blockers()[0].Message, "sh.helm.release.v1.web.v7")
+	require.Contains(t, planPrune(t, nil, release, space).Blockers()[0].Message, "sh.helm.release.v1.web.v7")
 }
 
 func TestPruneLeavesWhatAnItemNeeds(t *testing.T) {
@@ -56,21 +57,26 @@ func TestPruneLeavesWhatAnItemNeeds(t *testing.T) {
 		{Item: spec.Item{Name: "new"}, ID: "manifest.new", Needs: []string{plan.NamespaceKey("shop")}},
 		{Item: spec.Item{Name: "patch"}, ID: "patch.patch", Needs: []string{target.Key()}},
 	}
-	p := pruned(t, items, plan.Recorded{ID: "manifest.old", Name: "old", Deletes: append(namespaceWith(), target)})
-	require.Equal(t, []string{"blocker still-in-file:Namespace shop", "blocker still-in-file:ConfigMap shop/patched"}, checksOf(p.Blockers()))
+	p := planPrune(t, items, plan.Recorded{ID: "manifest.old", Name: "old", Deletes: append(namespaceWith(), target)})
+	require.Equal(t, []string{"blocker still-in-file:Namespace shop", "blocker still-in-file:ConfigMap shop/patched"}, plantest.Checks(p.Blockers()))
 	require.Empty(t, p.Blockers()[0].Waiver)
 }
 
-func TestUpgradeLiftsOnlyTheDoubtsThatAVersionCanCure(t *testing.T) {
+func TestUpgradeLiftsOnlyTheBlockersThatAVersionCanFix(t *testing.T) {
 	item := release("Install web")
 	item.Doubts = []plan.Finding{{Check: "unknown-kind", Severity: plan.Blocker, Object: "custom"}}
 	item.VersionDoubts = []plan.Finding{{Check: "unknown-kind", Severity: plan.Blocker, Object: "built in"}}
-	require.Len(t, withItem(t, item).Blockers(), 2)
+	require.Len(t, planItem(t, item).Blockers(), 2)
 
-	live := withAddon()
+	live := plantest.Live()
 	live.Version = 33
 	p, err := plan.ForApply(plan.ApplyRequest{Spec: spec.Cluster{Name: "shop", Version: 34}, Items: []plan.ItemPlan{item}}, live)
 	require.NoError(t, err)
-	require.Equal(t, []string{"blocker unknown-kind:custom"}, checksOf(p.Blockers()))
-	require.Contains(t, checksOf(p.Findings), "warning unknown-kind:built in")
+	require.Equal(t, []string{"blocker unknown-kind:custom"}, plantest.Checks(p.Blockers()))
+	require.Contains(t, plantest.Checks(p.Findings), "warning unknown-kind:built in")
+}
+
+func TestPruneDoesNotMarkForgettingAsOneWay(t *testing.T) {
+	record := plan.Recorded{ID: "release.shop.web", Name: "web", Removal: "Forget release shop/web", OnlyForgets: true}
+	require.Equal(t, "Forget release shop/web", planPrune(t, nil, record).Actions[0].String())
 }

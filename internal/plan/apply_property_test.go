@@ -1,7 +1,6 @@
 package plan_test
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
@@ -9,11 +8,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/seeded"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func anyGroups(t *rapid.T) (groups []spec.NodeGroup) {
+func drawGroups(t *rapid.T) (groups []spec.NodeGroup) {
 	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"a", "b", "c"}), 0, 3, rapid.ID).Draw(t, "names") {
 		group := spec.NodeGroup{Name: name}
 		group.NodeRole = "arn:aws:iam::123456789012:role/node"
@@ -26,24 +26,24 @@ func anyGroups(t *rapid.T) (groups []spec.NodeGroup) {
 	return groups
 }
 
-// converge plays a plan's node group steps, and requires that nothing goes before its successor is there.
-func converge(t *rapid.T, live *plan.Live, p *plan.Plan) {
+// applyGroupActions simulates a plan's node group actions. No group may be deleted before its replacement exists.
+func applyGroupActions(t *rapid.T, live *plan.Live, p *plan.Plan) {
 	at := func(id string) int {
 		return slices.IndexFunc(live.Groups, func(g plan.Held[spec.NodeGroup]) bool { return g.ID == id })
 	}
-	for _, want := range intents(t, p, plan.CreateNodeGroup) {
+	for _, want := range plantest.Intents(t, p, plan.CreateNodeGroup) {
 		group := want.NodeGroup
 		require.Negative(t, at(group.Name), "a new group's name is free")
-		held := plan.Held[spec.NodeGroup]{ID: group.Name, Status: "ACTIVE", Tags: group.Tags, Spec: group}
-		held.Spec.Name = group.Tags[plan.NameTag]
-		held.Spec.ScalingConfig = plan.WholeScaling(group.ScalingConfig)
-		live.Groups = append(live.Groups, held)
+		observed := plan.Held[spec.NodeGroup]{ID: group.Name, Status: "ACTIVE", Tags: group.Tags, Spec: group}
+		observed.Spec.Name = group.Tags[plan.NameTag]
+		observed.Spec.ScalingConfig = plan.WholeScaling(group.ScalingConfig)
+		live.Groups = append(live.Groups, observed)
 	}
-	for _, want := range intents(t, p, plan.ConfigureNodeGroup) {
+	for _, want := range plantest.Intents(t, p, plan.ConfigureNodeGroup) {
 		group := &live.Groups[at(want.Name)].Spec
 		group.NodeConfig = plan.ConfigAfter(group.NodeConfig, want.NodeConfig)
 	}
-	for _, want := range intents(t, p, plan.RetireNodeGroup) {
+	for _, want := range plantest.Intents(t, p, plan.RetireNodeGroup) {
 		require.True(t, want.Successor == "" || at(want.Successor) >= 0)
 		live.Groups = slices.Delete(live.Groups, at(want.Name), at(want.Name)+1)
 	}
@@ -55,39 +55,19 @@ func converge(t *rapid.T, live *plan.Live, p *plan.Plan) {
 
 func TestAnySeriesOfFilesConverges(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		live := plan.Live{State: cluster(34), Exists: true, Groups: []plan.Held[spec.NodeGroup]{{ID: "theirs", Status: "ACTIVE"}}}
+		live := plan.Live{State: plantest.State(34), Exists: true, Groups: []plan.Held[spec.NodeGroup]{{ID: "theirs", Status: "ACTIVE"}}}
 		for range 3 {
-			request := plan.ApplyRequest{Spec: spec.Cluster{NodeGroups: anyGroups(t)}, Prune: rapid.Bool().Draw(t, "prune")}
+			request := plan.ApplyRequest{Spec: spec.Cluster{NodeGroups: drawGroups(t)}, Prune: rapid.Bool().Draw(t, "prune")}
 			p, err := plan.ForApply(request, live)
 			require.NoError(t, err)
 			before := len(live.Groups)
-			converge(t, &live, p)
+			applyGroupActions(t, &live, p)
 			require.True(t, request.Prune || len(live.Groups) >= before, "only a prune takes a group away")
 			require.Equal(t, "theirs", live.Groups[0].ID)
 
 			again, err := plan.ForApply(request, live)
 			require.NoError(t, err)
 			require.Empty(t, again.Actions)
-		}
-	})
-}
-
-func TestItemsAreRemovedBeforeWhatTheyDependOn(t *testing.T) {
-	seeded.Check(t, func(t *rapid.T) {
-		var records []plan.Recorded
-		for i := range rapid.IntRange(1, 8).Draw(t, "items") {
-			record := plan.Recorded{Name: fmt.Sprint(i)}
-			for _, needed := range rapid.SliceOfN(rapid.IntRange(-1, i-1), 0, 3).Draw(t, "needs") {
-				record.DependsOn = append(record.DependsOn, fmt.Sprint(needed))
-			}
-			records = append(records, record)
-		}
-		ordered := plan.InRemovalOrder(rapid.Permutation(records).Draw(t, "order"))
-		require.ElementsMatch(t, records, ordered)
-		for i, record := range ordered {
-			for _, gone := range ordered[:i] {
-				require.NotContains(t, record.DependsOn, gone.Name)
-			}
 		}
 	})
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/eksflow/eksflow/internal/seeded"
 )
 
-func TestPlanShowsOnlyWhatChangesAndIsFitToPrint(t *testing.T) {
+func TestDiffShowsOnlyChangesAndRedactsSecrets(t *testing.T) {
 	for name, c := range map[string]struct {
 		live, wanted string
 		lines        []string

@@ -8,7 +8,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-func TestBlockersComeFirstAndRepeatedWarningsAreFolded(t *testing.T) {
+func TestBlockersComeFirstAndRepeatedWarningsAreGrouped(t *testing.T) {
 	finding := func(severity plan.Severity, check, object, message string) plan.Finding {
 		return plan.Finding{Severity: severity, Check: check, Object: object, Message: message, Fix: "fix it"}
 	}
@@ -22,7 +22,7 @@ func TestBlockersComeFirstAndRepeatedWarningsAreFolded(t *testing.T) {
 	require.Equal(t, []string{"c: x", "one", "c: y", "one", "a: 3 objects", "x, y: one", "z: two", "b: x", "one"}, got)
 }
 
-func TestPlanListsWhatWasNotCheckedAndKeepsTheGraverOfTwoFindings(t *testing.T) {
+func TestPlanListsWhatWasNotCheckedAndKeepsTheMoreSevereFinding(t *testing.T) {
 	p := &plan.Plan{NotChecked: []plan.NotChecked{{Check: "z", Object: "cluster", Reason: "never", Standing: true}}}
 	p.AddFindings([]plan.Finding{
 		{Check: "a", Object: "x", Severity: plan.Warning}, {Check: "b", Object: "cluster", Severity: plan.Unchecked, Message: "denied", Waived: true},

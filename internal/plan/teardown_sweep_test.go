@@ -26,9 +26,9 @@ func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
 		if deleteVolumes && asset.Kind == plan.Volume {
 			approved = []string{asset.ID}
 		}
-		doomed, staying := plan.Sweep("shop", approved, []plan.Asset{asset})
-		require.Equal(t, asset.Of("shop") || approved != nil, len(doomed)+len(staying) == 1, "whatever is the cluster's is accounted for")
-		if len(doomed) == 0 {
+		toDelete, staying := plan.Sweep("shop", approved, []plan.Asset{asset})
+		require.Equal(t, asset.Of("shop") || approved != nil, len(toDelete)+len(staying) == 1, "whatever is the cluster's is accounted for")
+		if len(toDelete) == 0 {
 			return
 		}
 		deleted++
@@ -48,7 +48,7 @@ func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
 	require.Positive(t, deleted)
 }
 
-func TestSweepWantsTheControllersOwnTagBesideTheClustersName(t *testing.T) {
+func TestSweepNeedsTheControllersTagAsWellAsTheClusterName(t *testing.T) {
 	for tag, deleted := range map[string]bool{
 		"ingress.k8s.aws/stack": true, "service.k8s.aws/resource": true, "gateway.k8s.aws.alb/stack": true,
 		"elbv2.k8s.aws/resource": true, "ingress.eks.amazonaws.com/stack": true, "service.eks.amazonaws.com/resource": true,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -152,4 +153,31 @@ func TestCleanedTagCountsOnlyWhileAWSShowsNoUse(t *testing.T) {
 	require.Empty(t, p.Blockers())
 	require.True(t, slices.ContainsFunc(p.Actions, plan.TagAllVolumes.Is))
 	require.NotEmpty(t, p.Teardown.Skipped)
+}
+
+func TestTeardownDoesNotMarkForgettingAsOneWay(t *testing.T) {
+	r := runningCluster()
+	r.Records = []plan.Recorded{
+		{ID: "release.shop.theirs", Name: "theirs", Removal: "Forget release shop/theirs", OnlyForgets: true},
+		{ID: "release.shop.ours", Name: "ours", Removal: "Uninstall release shop/ours"},
+	}
+	printed := strings.Join(plan.ForTeardown(spec.TeardownOptions{}, r).Lines(), "\n")
+	require.Contains(t, printed, "Forget release shop/theirs\n")
+	require.Contains(t, printed, "Uninstall release shop/ours [one-way]\n")
+}
+
+func TestTeardownHashIgnoresLoadBalancersAndRelatedResources(t *testing.T) {
+	hash := func(name string) string {
+		r := runningCluster()
+		r.Issuer = name
+		r.Exposed = []plan.Exposed{{}}
+		r.DNS = plan.DNS{Hosts: []string{name}, Controllers: []plan.DNSController{{Policy: "sync", Interval: 1}}}
+		tags := map[string]string{"elbv2.k8s.aws/cluster": "shop", "service.k8s.aws/stack": "a/b"}
+		r.Assets = []plan.Asset{{Kind: plan.LoadBalancer, ID: name, Name: name, Tags: tags}}
+		p := plan.ForTeardown(spec.TeardownOptions{}, r)
+		require.Equal(t, []plan.Balancers{{name}}, plantest.Intents(t, p, plan.DeleteLoadBalancers))
+		require.Len(t, plantest.Intents(t, p, plan.AwaitDNS), 1)
+		return p.Hash
+	}
+	require.Equal(t, hash("a.example"), hash("b.example"))
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestAddonValuesAreHeldToTheSchemaAndNeverQuoted(t *testing.T) {
+func TestAddonValuesAreValidatedAndNeverQuoted(t *testing.T) {
 	const schema = `{"$schema": "http://json-schema.org/draft-06/schema#", "$ref": "#/definitions/All", "definitions": {"All": {
 		"type": "object", "additionalProperties": false, "properties": {
 			"env": {"additionalProperties": {"type": "string", "format": "boolean"}}, "replicas": {"type": "integer", "maximum": 9},
@@ -19,6 +19,7 @@ func TestAddonValuesAreHeldToTheSchemaAndNeverQuoted(t *testing.T) {
 		`{"token": "hunter2", "env": {"A": 2}}`:                         "env.A must be of type string, token is unknown",
 		`{"name": "hunter2", "login": {"password": "hunter2"}}`:         "login.user is missing, name breaks the rule pattern",
 		`{"either": "hunter2", "replicas": 10}`:                         "either breaks the rule oneOf, replicas breaks the rule maximum",
+		"{\n\t\"login\": {\"user\": \"https:\\/\\/a\"}}":                "",
 		"password: \"hunter2":                                           "they are not valid JSON or YAML",
 	} {
 		var p Plan

@@ -10,12 +10,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/seeded"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func anyCluster(t *rapid.T) plan.State {
-	state := cluster(spec.Version(rapid.IntRange(31, 34).Draw(t, "version")))
+func drawCluster(t *rapid.T) plan.State {
+	state := plantest.State(spec.Version(rapid.IntRange(31, 34).Draw(t, "version")))
 	for i := range rapid.IntRange(0, 3).Draw(t, "groups") {
 		state.NodeGroups = append(state.NodeGroups, plan.NodeGroup{
 			Name: fmt.Sprint("group", i), Version: state.Version - spec.Version(rapid.IntRange(0, 3).Draw(t, "lag")),
@@ -45,8 +46,8 @@ func anyCluster(t *rapid.T) plan.State {
 	return state
 }
 
-// carryOut plays one move by EKS's strictest rules, but for the lag that it allows node groups.
-func carryOut(t *rapid.T, state *plan.State, move plan.Move, skew spec.Version) {
+// applyUpdate simulates one update under EKS's strictest rules, with the given kubelet skew.
+func applyUpdate(t *rapid.T, state *plan.State, move plan.Move, skew spec.Version) {
 	switch move.Part {
 	case plan.ControlPlanePart:
 		for _, group := range state.NodeGroups {
@@ -74,20 +75,20 @@ func carryOut(t *rapid.T, state *plan.State, move plan.Move, skew spec.Version) 
 }
 
 func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
-	carriedOut := 0
+	applied := 0
 	seeded.Check(t, func(t *rapid.T) {
-		state := anyCluster(t)
+		state := drawCluster(t)
 		target := spec.Version(rapid.IntRange(int(state.Version), 34).Draw(t, "target"))
 		p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: target}, state)
 		require.NoError(t, err)
 		if len(p.Blockers()) > 0 {
 			return
 		}
-		carriedOut++
-		require.Len(t, slices.Compact(slices.Sorted(slices.Values(titles(p)))), len(p.Actions), "titles are unique")
+		applied++
+		require.Len(t, slices.Compact(slices.Sorted(slices.Values(plantest.Titles(p)))), len(p.Actions), "titles are unique")
 		for _, hop := range p.Upgrade.Hops {
-			for _, move := range moves(t, p, hop.Version) {
-				carryOut(t, &state, move, 1)
+			for _, move := range hopUpdates(t, p, hop.Version) {
+				applyUpdate(t, &state, move, 1)
 			}
 			require.Empty(t, hop.Expect.Judge(state.Version, state).Unmet)
 		}
@@ -96,13 +97,13 @@ func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
 		require.NoError(t, err)
 		require.Empty(t, again.Actions)
 	})
-	require.Greater(t, carriedOut, 200, "most drawn clusters can be upgraded")
+	require.Greater(t, applied, 200, "most drawn clusters can be upgraded")
 }
 
 func TestPlanningAgainAtAnyStepStaysWithinWhatWasApproved(t *testing.T) {
 	finished := 0
 	seeded.Check(t, func(t *rapid.T) {
-		state := anyCluster(t)
+		state := drawCluster(t)
 		request := plan.UpgradeRequest{Version: spec.Version(rapid.IntRange(int(state.Version), 34).Draw(t, "target"))}
 		request.NodeRolls = rapid.SampledFrom(request.NodeRolls.Values()).Draw(t, "rolls")
 		first, err := plan.ForUpgrade(request, state)
@@ -111,16 +112,16 @@ func TestPlanningAgainAtAnyStepStaysWithinWhatWasApproved(t *testing.T) {
 			return
 		}
 		request.Progress = plan.Progress{Began: state.Version, Offers: first.Upgrade.Offers}
-		approved := moves(t, first, 0)
+		approved := hopUpdates(t, first, 0)
 		for done := range approved {
 			request.Progress.Unverified = rapid.Bool().Draw(t, "unverified")
 			p, err := plan.ForUpgrade(request, state)
 			require.NoError(t, err)
-			require.Equal(t, titles(first)[done:], titles(p))
+			require.Equal(t, plantest.Titles(first)[done:], plantest.Titles(p))
 			for i, action := range p.Actions {
 				require.Equal(t, first.Actions[done+i].ID, action.ID)
 			}
-			carryOut(t, &state, approved[done], map[spec.NodeRolls]spec.Version{spec.EveryHop: 1, spec.Fewest: 3}[request.NodeRolls])
+			applyUpdate(t, &state, approved[done], map[spec.NodeRolls]spec.Version{spec.EveryHop: 1, spec.Fewest: 3}[request.NodeRolls])
 		}
 		finished++
 	})

@@ -7,17 +7,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
+	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func upgraded() (plan.State, plan.Past) {
-	state := cluster(34)
+func upgradedCluster() (plan.State, plan.Past) {
+	state := plantest.State(34)
 	now := time.Unix(1_800_000_000, 0)
 	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 34}}
 	state.Addons = []plan.Addon{{Name: "coredns", Version: "v1.12.1-eksbuild.10"}}
 	return state, plan.Past{Now: now, UpgradedAt: now.Add(-time.Hour), Addons: map[string]string{"coredns": ""}}
 }
 
-func TestRollbackRoutes(t *testing.T) {
+func TestRollbackPlansAddonsNodesAndControlPlane(t *testing.T) {
 	const nodes, controlPlane = "Roll node group web from 1.34 to 1.33", "Roll the control plane back from 1.34 to 1.33"
 	for name, test := range map[string]struct {
 		change   func(*plan.State, *plan.Past)
@@ -47,22 +49,22 @@ func TestRollbackRoutes(t *testing.T) {
 		"to extended support, under the standard policy": {
 			change: func(state *plan.State, _ *plan.Past) {
 				state.StandardOnly = true
-				state.Extended = versions{33}
+				state.Extended = []spec.Version{33}
 			},
 			blockers: []string{"blocker rollback-eligibility:upgrade policy"},
 		},
 		"to a version that has ended": {
-			change:   func(state *plan.State, _ *plan.Past) { state.Supported = versions{34} },
+			change:   func(state *plan.State, _ *plan.Past) { state.Supported = []spec.Version{34} },
 			blockers: []string{"blocker rollback-eligibility:version"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			state, past := upgraded()
+			state, past := upgradedCluster()
 			test.change(&state, &past)
 			p, err := plan.ForRollback(plan.UpgradeRequest{}, state, past)
 			require.NoError(t, err)
-			require.Equal(t, test.titles, titles(p))
-			require.Equal(t, test.blockers, checksOf(p.Blockers()))
+			require.Equal(t, test.titles, plantest.Titles(p))
+			require.Equal(t, test.blockers, plantest.Checks(p.Blockers()))
 		})
 	}
 }

@@ -6,10 +6,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func TestScalingGroupGoesByItsNextNodeToo(t *testing.T) {
+func TestScalingGroupIsRolledIfItsNextNodeWouldBeOld(t *testing.T) {
 	published := func(v spec.Version) plan.Image {
 		return plan.Image{Parameter: "/eks/%s/amazon-linux-2023/image_id", Version: v}
 	}
@@ -29,7 +30,7 @@ func TestScalingGroupGoesByItsNextNodeToo(t *testing.T) {
 		"new nodes hide no old template": {group: plan.ScalingGroup{Image: published(33), Instances: []string{"i-1"}}, moves: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			state := cluster(33)
+			state := plantest.State(33)
 			request := plan.UpgradeRequest{Version: 34}
 			test.group.Name = "own"
 			test.group.TemplateVersion = "1"
@@ -40,10 +41,10 @@ func TestScalingGroupGoesByItsNextNodeToo(t *testing.T) {
 			request.RollSelfManaged = true
 			request.NodeGroups = map[string]spec.NodeGroupChoice{"own": test.choice}
 
-			p := planned(t, request, state)
+			p := planUpgrade(t, request, state)
 
-			require.Len(t, nodeMoves(p), test.moves)
-			require.Equal(t, test.findings, checksOf(p.Findings))
+			require.Len(t, rollTitles(p), test.moves)
+			require.Equal(t, test.findings, plantest.Checks(p.Findings))
 		})
 	}
 }

@@ -1,47 +1,17 @@
 package plan_test
 
 import (
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-type versions = []spec.Version
-
-func cluster(version spec.Version) plan.State {
-	return plan.State{
-		Identity: plan.Identity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_700_000_000, 0)},
-		Version:  version, Supported: versions{31, 32, 33, 34},
-		Builds: map[string][]plan.Build{
-			"coredns": {
-				{Version: "v1.11.4-eksbuild.9", RunsOn: versions{32, 33}, DefaultFor: versions{32}},
-				{Version: "v1.12.1-eksbuild.10", RunsOn: versions{33, 34}},
-				{Version: "v1.11.4-eksbuild.10", RunsOn: versions{32, 33, 34}, DefaultFor: versions{33}},
-				{Version: "v1.12.1-eksbuild.9", RunsOn: versions{33, 34}, DefaultFor: versions{34}},
-			},
-			"vpc-cni": {
-				{Version: "v1.21.0-eksbuild.1", RunsOn: versions{33, 34}, DefaultFor: versions{33, 34}},
-				{Version: "v1.18.0-eksbuild.1", RunsOn: versions{32}, DefaultFor: versions{32}},
-				{Version: "v1.20.0-eksbuild.1", RunsOn: versions{32, 33}},
-				{Version: "v1.19.0-eksbuild.1", RunsOn: versions{32}},
-			},
-		},
-	}
-}
-
-func titles(p *plan.Plan) (titles []string) {
-	for _, change := range p.Actions {
-		titles = append(titles, change.Title)
-	}
-	return titles
-}
-
-func TestAddonRoutes(t *testing.T) {
+func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
 	for name, test := range map[string]struct {
 		addon   plan.Addon
 		choice  spec.AddonChoice
@@ -61,7 +31,7 @@ func TestAddonRoutes(t *testing.T) {
 			addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"}, choice: spec.AddonChoice{Version: "v1.12.1-eksbuild.9"},
 			route: []string{"1.34 v1.12.1-eksbuild.9"},
 		},
-		"a delisted version is mended before the first hop": {
+		"a delisted version is updated before the first hop": {
 			addon: plan.Addon{Name: "coredns", Version: "v1.9.0-eksbuild.1"}, choice: spec.AddonChoice{Version: "v1.11.4-eksbuild.10"},
 			route: []string{"1.32 v1.11.4-eksbuild.9", "1.33 v1.11.4-eksbuild.10"},
 		},
@@ -81,7 +51,7 @@ func TestAddonRoutes(t *testing.T) {
 		"with no release for a hop": {addon: plan.Addon{Name: "vendor", Version: "v1.0.0"}, blocker: "runs on 1.33"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			state := cluster(32)
+			state := plantest.State(32)
 			state.Addons = []plan.Addon{test.addon}
 			p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: 34, UpgradeOptions: spec.UpgradeOptions{Addons: map[string]spec.AddonChoice{test.addon.Name: test.choice}}}, state)
 			require.NoError(t, err)
@@ -102,18 +72,18 @@ func TestAddonRoutes(t *testing.T) {
 	}
 }
 
-func TestKubeletsDecideWhereAGroupStands(t *testing.T) {
-	state := cluster(34)
+func TestKubeletsDecideAGroupsVersion(t *testing.T) {
+	state := plantest.State(34)
 	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 34}}
 	state.Nodes = []plan.Node{{Name: "a", Group: "web", Kubelet: 34}, {Name: "b", Group: "web", Kubelet: 33}}
 	p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: 34}, state)
 	require.NoError(t, err)
-	require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, titles(p))
-	require.True(t, intents(t, p, plan.RollNodeGroup)[0].Redo)
+	require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, plantest.Titles(p))
+	require.True(t, plantest.Intents(t, p, plan.RollNodeGroup)[0].Redo)
 }
 
 func TestNodesThatWouldBreakTheSkewBlock(t *testing.T) {
-	state := cluster(33)
+	state := plantest.State(33)
 	state.Nodes = []plan.Node{{Name: "self-managed", Kind: plan.SelfManagedNode, Kubelet: 30}}
 	p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: 34}, state)
 	require.NoError(t, err)
@@ -123,7 +93,7 @@ func TestNodesThatWouldBreakTheSkewBlock(t *testing.T) {
 
 func TestHashCoversIdentityAndChangesOnly(t *testing.T) {
 	hash := func(change func(*plan.State)) string {
-		state := cluster(33)
+		state := plantest.State(33)
 		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, DesiredSize: 1}}
 		change(&state)
 		p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: 34}, state)
@@ -143,47 +113,8 @@ func TestHashCoversIdentityAndChangesOnly(t *testing.T) {
 	require.NotEqual(t, base, hash(func(s *plan.State) { s.NodeGroups = nil }))
 }
 
-func TestJudge(t *testing.T) {
-	expect := plan.Expectation{Version: 34, NodeGroups: []string{"web"}, Addons: []plan.ExpectedAddon{{Name: "coredns", Version: "v2"}}}
-	healthy := plan.State{
-		Version:    34,
-		NodeGroups: []plan.NodeGroup{{Name: "web", DesiredSize: 1}},
-		Nodes:      []plan.Node{{Name: "a", Group: "web", Kubelet: 34, Ready: true}},
-		Addons:     []plan.Addon{{Name: "coredns", Version: "v2", Status: "ACTIVE"}},
-	}
-	require.Zero(t, expect.Judge(34, healthy))
-	for want, spoil := range map[string]func(*plan.State){
-		"API server to report 1.34":  func(s *plan.State) { s.Version = 33 },
-		"kubelets are not on 1.34":   func(s *plan.State) { s.Nodes[0].Kubelet = 33 },
-		"nodes are not Ready":        func(s *plan.State) { s.Nodes[0].Ready = false },
-		"0 of 1 nodes have joined":   func(s *plan.State) { s.Nodes = nil },
-		"to be on v2":                func(s *plan.State) { s.Addons[0].Version = "v1" },
-		"to be ACTIVE, not DEGRADED": func(s *plan.State) { s.Addons[0].Status = "DEGRADED" },
-	} {
-		state := healthy
-		state.Nodes = slices.Clone(healthy.Nodes)
-		state.Addons = slices.Clone(healthy.Addons)
-		spoil(&state)
-		unmet := expect.Judge(state.Version, state).Unmet
-		require.Len(t, unmet, 1, want)
-		require.Contains(t, unmet[0], want)
-	}
-}
-
-// intents decodes the actions of one kind.
-func intents[T any](t require.TestingT, p *plan.Plan, kind plan.KindOf[T]) (all []T) {
-	for _, action := range p.Actions {
-		if kind.Is(action) {
-			intent, err := kind.IntentOf(action)
-			require.NoError(t, err)
-			all = append(all, intent)
-		}
-	}
-	return all
-}
-
-// moves decodes the actions of one hop, or with zero of all.
-func moves(t require.TestingT, p *plan.Plan, hop spec.Version) (all []plan.Move) {
+// hopUpdates decodes the updates of one hop, or of every hop if hop is zero.
+func hopUpdates(t require.TestingT, p *plan.Plan, hop spec.Version) (all []plan.Move) {
 	for _, action := range p.HopActions() {
 		if hop == 0 || action.Hop == hop {
 			move, err := plan.KindOf[plan.Move](action.Kind).IntentOf(action)
@@ -192,4 +123,21 @@ func moves(t require.TestingT, p *plan.Plan, hop spec.Version) (all []plan.Move)
 		}
 	}
 	return all
+}
+
+// A hash that is committed beside a change must still approve it after eksflow is updated.
+func TestHashOfAPlanIsPinned(t *testing.T) {
+	p, err := plan.ForUpgrade(plan.UpgradeRequest{Version: 34}, func() plan.State {
+		state := plantest.Live().State
+		state.Version = 33
+		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33}}
+		return state
+	}())
+	require.NoError(t, err)
+	var ids []string
+	for _, action := range p.Actions {
+		ids = append(ids, action.ID)
+	}
+	require.Equal(t, []string{"control-plane.move/1.34", "addon.update/coredns/v1.12.1-eksbuild.9", "nodegroup.roll/web/1.34"}, ids)
+	require.Equal(t, "36cef9c9be904c24", p.Hash)
 }

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -9,7 +10,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-func TestVerificationTellsAPassingNodeFromAStuckOne(t *testing.T) {
+func TestVerificationTellsAStartingNodeFromAStuckOne(t *testing.T) {
 	for name, test := range map[string]struct {
 		node           plan.Node
 		awaited, named bool
@@ -32,7 +33,7 @@ func TestVerificationEndsWhileAnAutoscalerKeepsAddingNodes(t *testing.T) {
 	for _, group := range []string{"web", ""} {
 		verification := plan.Verification{Expect: plan.Expectation{Version: 34, NodeGroups: []string{"web"}}}
 		// The newest node is always starting, and the group always wants one more.
-		look := func(nodes int) plan.Verdict {
+		observe := func(nodes int) plan.Verdict {
 			var state plan.State
 			for i := 1; i <= nodes; i++ {
 				state.Nodes = append(state.Nodes, plan.Node{Name: fmt.Sprint(i), Group: group, Kubelet: 34, Ready: i < nodes, Settling: i == nodes})
@@ -42,7 +43,34 @@ func TestVerificationEndsWhileAnAutoscalerKeepsAddingNodes(t *testing.T) {
 			}
 			return verification.Look(34, state)
 		}
-		require.NotZero(t, look(2))
-		require.Zero(t, look(4))
+		require.NotZero(t, observe(2))
+		require.Zero(t, observe(4))
+	}
+}
+
+func TestExpectationNamesEachUnmetCondition(t *testing.T) {
+	expect := plan.Expectation{Version: 34, NodeGroups: []string{"web"}, Addons: []plan.ExpectedAddon{{Name: "coredns", Version: "v2"}}}
+	healthy := plan.State{
+		Version:    34,
+		NodeGroups: []plan.NodeGroup{{Name: "web", DesiredSize: 1}},
+		Nodes:      []plan.Node{{Name: "a", Group: "web", Kubelet: 34, Ready: true}},
+		Addons:     []plan.Addon{{Name: "coredns", Version: "v2", Status: "ACTIVE"}},
+	}
+	require.Zero(t, expect.Judge(34, healthy))
+	for want, breakOne := range map[string]func(*plan.State){
+		"API server to report 1.34":  func(s *plan.State) { s.Version = 33 },
+		"kubelets are not on 1.34":   func(s *plan.State) { s.Nodes[0].Kubelet = 33 },
+		"nodes are not Ready":        func(s *plan.State) { s.Nodes[0].Ready = false },
+		"0 of 1 nodes have joined":   func(s *plan.State) { s.Nodes = nil },
+		"to be on v2":                func(s *plan.State) { s.Addons[0].Version = "v1" },
+		"to be ACTIVE, not DEGRADED": func(s *plan.State) { s.Addons[0].Status = "DEGRADED" },
+	} {
+		state := healthy
+		state.Nodes = slices.Clone(healthy.Nodes)
+		state.Addons = slices.Clone(healthy.Addons)
+		breakOne(&state)
+		unmet := expect.Judge(state.Version, state).Unmet
+		require.Len(t, unmet, 1, want)
+		require.Contains(t, unmet[0], want)
 	}
 }

@@ -1,0 +1,18 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+func TestProfileSelectorsTakeWildcards(t *testing.T) {
+	var profile spec.FargateProfile
+	profile.Selectors = []spec.Selector{{Namespace: "prod-*", Labels: map[string]string{"app.*": "we?"}}}
+	require.True(t, plan.ProfileSelects(profile, "prod-eu", map[string]string{"app.kubernetes.io/name": "web"}))
+	require.False(t, plan.ProfileSelects(profile, "prod-eu", map[string]string{"tier": "web"}))
+	require.False(t, plan.ProfileSelects(profile, "test", map[string]string{"app.kubernetes.io/name": "web"}))
+}

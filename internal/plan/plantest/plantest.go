@@ -1,0 +1,80 @@
+// Package plantest has the fixtures and helpers that the planners' tests share.
+package plantest
+
+import (
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// State returns a cluster on a version, with no nodes, for which EKS offers coredns and vpc-cni.
+func State(version spec.Version) plan.State {
+	return plan.State{
+		Identity: plan.Identity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_700_000_000, 0)},
+		Version:  version, Supported: []spec.Version{31, 32, 33, 34},
+		Builds: map[string][]plan.Build{
+			"coredns": {
+				{Version: "v1.11.4-eksbuild.9", RunsOn: []spec.Version{32, 33}, DefaultFor: []spec.Version{32}},
+				{Version: "v1.12.1-eksbuild.10", RunsOn: []spec.Version{33, 34}},
+				{Version: "v1.11.4-eksbuild.10", RunsOn: []spec.Version{32, 33, 34}, DefaultFor: []spec.Version{33}},
+				{Version: "v1.12.1-eksbuild.9", RunsOn: []spec.Version{33, 34}, DefaultFor: []spec.Version{34}},
+			},
+			"vpc-cni": {
+				{Version: "v1.21.0-eksbuild.1", RunsOn: []spec.Version{33, 34}, DefaultFor: []spec.Version{33, 34}},
+				{Version: "v1.18.0-eksbuild.1", RunsOn: []spec.Version{32}, DefaultFor: []spec.Version{32}},
+				{Version: "v1.20.0-eksbuild.1", RunsOn: []spec.Version{32, 33}},
+				{Version: "v1.19.0-eksbuild.1", RunsOn: []spec.Version{32}},
+			},
+		},
+	}
+}
+
+// Live returns a cluster on 1.34 whose coredns can be updated.
+func Live() plan.Live {
+	live := plan.Live{State: State(34), Exists: true}
+	live.Identity = plan.Identity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_800_000_000, 0)}
+	live.Cluster.Spec.ResourcesVpcConfig.SubnetIDs = []string{"a", "b"}
+	live.Addons = []plan.Addon{{Name: "coredns", Version: "v1.11.4-eksbuild.10", Status: "ACTIVE"}}
+	live.Installed = []plan.Held[spec.Addon]{{ID: "coredns", Status: "ACTIVE", Spec: spec.Addon{Name: "coredns"}}}
+	return live
+}
+
+// NodeGroup returns an active managed node group.
+func NodeGroup(name string, version spec.Version, amiType types.AMITypes) plan.NodeGroup {
+	group := plan.NodeGroup{Name: name, Version: version, Status: "ACTIVE", AMIType: string(amiType)}
+	group.Held = plan.Held[spec.NodeGroup]{ID: name, Status: "ACTIVE", Spec: spec.NodeGroup{Name: name, Version: version}}
+	group.Held.Spec.AMIType = amiType
+	return group
+}
+
+// Titles returns the titles of a plan's actions.
+func Titles(p *plan.Plan) (titles []string) {
+	for _, change := range p.Actions {
+		titles = append(titles, change.Title)
+	}
+	return titles
+}
+
+// Checks formats each finding as "SEVERITY CHECK:OBJECT".
+func Checks(findings []plan.Finding) (checks []string) {
+	for _, f := range findings {
+		checks = append(checks, string(f.Severity)+" "+f.Check+":"+f.Object)
+	}
+	return checks
+}
+
+// Intents decodes the intents of the actions of one kind.
+func Intents[T any](t require.TestingT, p *plan.Plan, kind plan.KindOf[T]) (all []T) {
+	for _, action := range p.Actions {
+		if kind.Is(action) {
+			intent, err := kind.IntentOf(action)
+			require.NoError(t, err)
+			all = append(all, intent)
+		}
+	}
+	return all
+}
