@@ -1,3 +1,4 @@
+// Package plan plans the changes that make a cluster match its file, and imports a cluster as a file. It makes no calls.
 package plan
 
 import (

@@ -1,3 +1,4 @@
+// Package plan plans the deletion of a cluster, and decides which of its AWS resources a sweep deletes. It makes no calls.
 package plan
 
 import (

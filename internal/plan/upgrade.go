@@ -1,3 +1,4 @@
+// Package plan plans upgrades and rollbacks, and summarizes the plans of a fleet. It makes no calls.
 package plan
 
 import (

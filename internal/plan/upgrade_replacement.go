@@ -50,7 +50,7 @@ func KeepHopLimit(g *NewGroup, want, old spec.NodeGroup) (kept bool) {
 	}
 	switch {
 	case !isAL2023(g.AMIType), isAL2023(old.AMIType) && !ours:
-	case want.LaunchTemplate.Version != "": // The next apply would revert any other version. See NoteNoHopLimit.
+	case want.LaunchTemplate.Version != "": // The next apply would revert any other version. See ReportNoHopLimit.
 	case g.LaunchTemplate != spec.LaunchTemplate{}:
 		g.HopLimit = podHopLimit
 	case remote:
