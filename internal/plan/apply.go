@@ -86,21 +86,10 @@ func (a *applyPlanner) pruneOrList(what string, removal Action) {
 }
 
 func (a *applyPlanner) planTags(target Resource, arn string, want, live map[string]string) {
-	if fields := PrefixFields("tags", diffMaps("", toTree(pickKeys(live, want)), toTree(pickKeys(want, want)))); len(fields) > 0 {
+	if fields := DiffTags(want, live); len(fields) > 0 {
 		change := Change{Title: "Tag " + target.String()}.With(fields, MaxFields)
 		a.Add(TagResource.New(target, Tagging{ARN: arn, Tags: want}, change, string(target.Part)))
 	}
-}
-
-// pickKeys returns the tags whose keys are in keys.
-func pickKeys(tags, keys map[string]string) map[string]string {
-	kept := map[string]string{}
-	for key := range keys {
-		if value, ok := tags[key]; ok {
-			kept[key] = value
-		}
-	}
-	return kept
 }
 
 // planVersions delegates version changes to the upgrade planner. If the cluster's version stays the same, that planner

@@ -185,6 +185,9 @@ func formatValue(value any) string {
 	return strings.TrimSpace(out.String())
 }
 
+// CanonicalText returns a string as it is, and any other value as JSON with sorted keys.
+func CanonicalText(value any) string { return formatValue(toTree(value)) }
+
 // PrefixFields prefixes the path of each field.
 func PrefixFields(path string, fields []Field) []Field {
 	for i := range fields {

@@ -25,3 +25,19 @@ const (
 	// DiskSizeTag marks a node group whose launch template eksflow created. Its value is the diskSize in that template.
 	DiskSizeTag = spec.TagPrefix + "disk-size"
 )
+
+// DiffTags lists the tags that applying want would add or change. Other live tags are ignored.
+func DiffTags(want, live map[string]string) []Field {
+	return PrefixFields("tags", diffMaps("", toTree(pickKeys(live, want)), toTree(pickKeys(want, want))))
+}
+
+// pickKeys returns the tags whose keys are in keys.
+func pickKeys(tags, keys map[string]string) map[string]string {
+	kept := map[string]string{}
+	for key := range keys {
+		if value, ok := tags[key]; ok {
+			kept[key] = value
+		}
+	}
+	return kept
+}

@@ -143,7 +143,7 @@ func (p *Plan) NoteHandOverDenied(s Succession, waivers []string) {
 // ReplacementName returns a name that differs for each replacement, and is the same each time that replacement is
 // planned.
 func ReplacementName(name, old string, shape any) string {
-	return fmt.Sprintf("%.56s-%.6s", name, Digest(old, formatValue(toTree(shape))))
+	return fmt.Sprintf("%.56s-%.6s", name, Digest(old, CanonicalText(shape)))
 }
 
 // DesiredSizeEdited reports whether the file's desiredSize differs from the one that it gave before.
