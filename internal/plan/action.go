@@ -17,7 +17,7 @@ type Action struct {
 	Target Resource `json:"target,omitzero"`
 	// Hop is set if the action is part of an upgrade's or a rollback's hop.
 	Hop spec.Version `json:"hop,omitempty"`
-	// BeforeUpgrade is set on an item that goes before the hops.
+	// BeforeUpgrade is set on an item that is applied before the hops.
 	BeforeUpgrade bool `json:"beforeUpgrade,omitempty"`
 	// After has the IDs of the actions of the same stage that must finish first.
 	After []string `json:"after,omitempty"`

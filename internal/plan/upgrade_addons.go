@@ -57,7 +57,7 @@ func (u *upgradePlanner) planAddon(addon Addon) {
 		hop := &u.hops[i]
 		if addon.Status == "UPDATE_FAILED" && r.current.Original() == addon.Version {
 			if hop.Version < target {
-				continue // A later hop may move it anyway.
+				continue // A later hop may update it anyway.
 			}
 			hop.addons = append(hop.addons, addonUpdate(Move{Resource: r.Resource, From: addon.Version, To: addon.Version, Redo: true}))
 		}

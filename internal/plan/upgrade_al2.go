@@ -102,7 +102,7 @@ func (u *upgradePlanner) planAL2Replacement(group NodeGroup, at spec.Version, ch
 			}
 		}
 		at = hop.Version
-		u.replaced = u.replaced + group.DesiredSize
+		u.replaced += group.DesiredSize
 		if hop.Version <= LastAL2Version && !begun {
 			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update))
 			hop.Expect.NodeGroups = append(hop.Expect.NodeGroups, group.Name)

@@ -114,7 +114,7 @@ func (u *upgradePlanner) planRolls(hops []draftHop, group NodeGroup, at spec.Ver
 			update.Redo = at < hop.Version && (hasCustomAMI(group) && update.TemplateVersion == group.TemplateVersion || !hasCustomAMI(group) && group.Version == hop.Version)
 			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update))
 			at = hop.Version
-			u.replaced = u.replaced + group.DesiredSize
+			u.replaced += group.DesiredSize
 		}
 		if at == hop.Version {
 			hop.Expect.NodeGroups = append(hop.Expect.NodeGroups, group.Name)
@@ -136,7 +136,7 @@ func (u *upgradePlanner) planLeavingGroup(group NodeGroup, at spec.Version, choi
 		if u.mustRoll(hop, at) {
 			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(Move{Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force}))
 			at = hop.Version
-			u.replaced = u.replaced + group.DesiredSize
+			u.replaced += group.DesiredSize
 		}
 	}
 	if u.Upgrade.To-at > maxSkew {

@@ -126,7 +126,7 @@ func (u *upgradePlanner) planScalingGroup(group ScalingGroup) {
 			hop.nodeGroups = append(hop.nodeGroups, scalingGroupRoll(update))
 			at = hop.Version
 			unfinished = false
-			u.replaced = u.replaced + len(nodes)
+			u.replaced += len(nodes)
 		}
 	}
 }

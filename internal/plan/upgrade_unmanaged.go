@@ -99,7 +99,7 @@ func (u *upgradePlanner) planFargate() {
 		if u.mustRoll(hop, at) {
 			hop.actions = append(hop.actions, fargateRecreation(Move{Resource: resource, From: at.String(), To: hop.Version.String()}))
 			at = hop.Version
-			u.replaced = u.replaced + len(nodes)
+			u.replaced += len(nodes)
 		}
 	}
 }

@@ -38,7 +38,7 @@ type Verdict struct {
 	Settling string
 }
 
-// NodeSettleTime is how long a node may take to become Ready, or to go, before it counts as stuck.
+// NodeSettleTime is how long a node may take to become Ready, or to terminate, before it counts as stuck.
 const NodeSettleTime = 5 * time.Minute
 
 // Verification checks one expectation repeatedly. It waits only for the nodes and sizes that its first check found,
