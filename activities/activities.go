@@ -32,7 +32,7 @@ import (
 	"github.com/eksflow/eksflow/internal/trail"
 )
 
-const Grace = 5 * time.Minute
+const GracePeriod = 5 * time.Minute
 
 // Activities holds a worker's dependencies. Each exported method is an activity.
 type Activities struct {
@@ -62,10 +62,10 @@ type Call struct {
 	Deletes guard.Approval `json:"deletes,omitzero"`
 	// Locked is set once the run holds the cluster's lock. The transports withhold every write before that.
 	Locked bool `json:"locked,omitempty"`
-	// Bound runs from when the activity was first scheduled, across all attempts.
-	Bound spec.Bound `json:"bound"`
-	// Stall, if set, also limits how long the activity waits without progress.
-	Stall spec.Bound `json:"stall,omitzero"`
+	// Timeout runs from when the activity was first scheduled, across all attempts.
+	Timeout spec.Bound `json:"bound"`
+	// StallTimeout, if set, also limits how long the activity waits without progress.
+	StallTimeout spec.Bound `json:"stall,omitzero"`
 	// Resumable is set if a failure leaves the run waiting for an operator.
 	Resumable bool `json:"resumable,omitempty"`
 	// DryRun is set in a run that changes nothing.
@@ -75,8 +75,8 @@ type Call struct {
 	FirstContact bool `json:"firstContact,omitempty"`
 	// StripAfter is consent to remove finalizers that have blocked a delete for this long.
 	StripAfter spec.Duration `json:"stripAfter,omitempty"`
-	// NotAfter, if set, is when the maintenance window closes.
-	NotAfter time.Time `json:"notAfter,omitzero"`
+	// WindowCloses, if set, is when the maintenance window closes.
+	WindowCloses time.Time `json:"notAfter,omitzero"`
 }
 
 // Done is the result of an activity that returns nothing.
@@ -92,11 +92,11 @@ const (
 // delete guard. It calls do again for as long as do returns a problem.NotYet, and turns any other error into a
 // Temporal failure.
 func run[T any](ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) (T, error)) (T, error) {
-	progress := newProgressReporter(ctx, Note{Step: call.Step, Action: call.Action})
+	progress := newProgressReporter(ctx, Progress{Step: call.Step, Action: call.Action})
 	attempt := newAttempt(ctx, call, progress)
 	defer attempt.Close()
-	guarded := fence.With(guard.With(trail.With(ctx, call.Step), call.Deletes), a.writeCheck(call, attempt, progress))
-	workCtx, cancel := context.WithTimeout(guarded, max(time.Until(attempt.Deadline()), 0)+Grace)
+	guarded := fence.NewContext(guard.With(trail.WithStep(ctx, call.Step), call.Deletes), a.writeCheck(call, attempt, progress))
+	workCtx, cancel := context.WithTimeout(guarded, max(time.Until(attempt.Deadline()), 0)+GracePeriod)
 	defer cancel()
 	a.running.Add(1)
 	defer a.running.Add(-1)
@@ -119,7 +119,7 @@ func run[T any](ctx context.Context, a *Activities, call Call, do func(context.C
 		return result, err
 	}
 	// The failure is never wrapped, because only the outermost error decides whether Temporal retries.
-	message := text.Clip(attempt.Secrets.Redact(err.Error()), maxFailureMessage)
+	message := text.Truncate(attempt.Secrets.Redact(err.Error()), maxFailureMessage)
 	if permanent, ok := errors.AsType[*problem.Error](err); ok {
 		return result, temporal.NewNonRetryableApplicationError(message, string(permanent.Kind), nil)
 	}
@@ -168,9 +168,9 @@ func newAttempt(ctx context.Context, call Call, progress step.Reporter) *step.At
 		IsRetry:        info.Attempt > 1,
 		ScheduledAt:    info.ScheduledTime,
 		StartedAt:      info.StartedTime,
-		Timeout:        call.Bound,
-		StallTimeout:   call.Stall,
-		WindowCloses:   call.NotAfter,
+		Timeout:        call.Timeout,
+		StallTimeout:   call.StallTimeout,
+		WindowCloses:   call.WindowCloses,
 		StripAfter:     time.Duration(call.StripAfter),
 		DryRun:         call.DryRun,
 		Resumable:      call.Resumable,

@@ -33,7 +33,7 @@ func newFixture(t *testing.T, allowed limits.Limits) *fixture {
 	f.env = new(testsuite.WorkflowTestSuite).NewTestActivityEnvironment()
 	f.env.RegisterActivity(f.act)
 	f.call = activities.Call{
-		Cluster: spec.ClusterRef{Name: "shop", Region: "us-west-2"}, Bound: spec.Bound{Limit: spec.Duration(time.Minute)},
+		Cluster: spec.ClusterRef{Name: "shop", Region: "us-west-2"}, Timeout: spec.Bound{Limit: spec.Duration(time.Minute)},
 		Identity: plan.Identity{ARN: "shop", CreatedAt: time.Unix(2000, 0)}, Locked: true,
 		Deletes: guard.Approval{Keys: []string{guard.InAWS(plan.PodIdentityPart, "a-1").Key()}},
 	}
@@ -71,7 +71,7 @@ func TestNoWriteReachesARecreatedCluster(t *testing.T) {
 func TestDeleteOfAnotherResourceIsWithheld(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	removal := plan.Removal{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: "web"}}
-	require.ErrorContains(t, f.run(f.act.Delete, removal, (*spec.Mapping)(nil)), "withheld the delete of node group web")
+	require.ErrorContains(t, f.run(f.act.DeleteResource, removal, (*spec.Mapping)(nil)), "withheld the delete of node group web")
 }
 
 func TestFailedEvictionOffersToForceOrSkipTheGroup(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"github.com/eksflow/eksflow/internal/step"
 )
 
-// PointScalingGroup makes an Auto Scaling group launch nodes of the target version from now on, and returns its launch
+// UpdateScalingGroupTemplate makes an Auto Scaling group launch nodes of the target version from now on, and returns its launch
 // template version.
-func (a *Activities) PointScalingGroup(ctx context.Context, call Call, move plan.Move) (string, error) {
+func (a *Activities) UpdateScalingGroupTemplate(ctx context.Context, call Call, move plan.Move) (string, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (string, error) {
 		return nodes.UpdateTemplate(ctx, attempt, move)
 	})

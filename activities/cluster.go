@@ -15,8 +15,8 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// Found describes the cluster that a request names.
-type Found struct {
+// ClusterInfo describes the cluster that a request names.
+type ClusterInfo struct {
 	Account   string `json:"account"`
 	Principal string `json:"principal"`
 	// Identity is zero if there is no such cluster. Hint then suggests clusters that exist.
@@ -31,9 +31,9 @@ type Found struct {
 }
 
 // FindCluster checks the credentials and the account, and looks up the cluster.
-func (a *Activities) FindCluster(ctx context.Context, call Call) (Found, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (Found, error) {
-		found := Found{Account: attempt.AWS.Account, Principal: attempt.Principal()}
+func (a *Activities) FindCluster(ctx context.Context, call Call) (ClusterInfo, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (ClusterInfo, error) {
+		found := ClusterInfo{Account: attempt.AWS.Account, Principal: attempt.Principal()}
 		described, err := attempt.Describe(ctx)
 		if cloud.IsNotFound(err) {
 			// The hint is optional, and needs a permission that nothing else does.
@@ -66,17 +66,17 @@ func (a *Activities) CheckKubernetesAccess(ctx context.Context, call Call) (Done
 	})
 }
 
-// Imported is a live cluster as a cluster file, with notes on what the file leaves out.
-type Imported struct {
+// ImportedCluster is a live cluster as a cluster file, with notes on what the file leaves out.
+type ImportedCluster struct {
 	Spec      spec.Cluster `json:"spec"`
 	Attention []string     `json:"attention,omitempty"`
 }
 
-// DescribeAsFile returns the cluster as a cluster file.
-func (a *Activities) DescribeAsFile(ctx context.Context, call Call) (Imported, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (Imported, error) {
+// ReadClusterFile returns the cluster as a cluster file.
+func (a *Activities) ReadClusterFile(ctx context.Context, call Call) (ImportedCluster, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (ImportedCluster, error) {
 		file, attention, err := planning.ClusterFile(ctx, attempt)
-		return Imported{Spec: file, Attention: attention}, err
+		return ImportedCluster{Spec: file, Attention: attention}, err
 	})
 }
 

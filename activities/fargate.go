@@ -21,8 +21,8 @@ func (a *Activities) CreateFargateProfile(ctx context.Context, call Call, want s
 	})
 }
 
-// MoveCoreDNS recreates CoreDNS's pods now that a Fargate profile selects them, and waits for them to be ready.
-func (a *Activities) MoveCoreDNS(ctx context.Context, call Call, _ struct{}) (Done, error) {
+// RestartCoreDNS recreates CoreDNS's pods now that a Fargate profile selects them, and waits for them to be ready.
+func (a *Activities) RestartCoreDNS(ctx context.Context, call Call, _ struct{}) (Done, error) {
 	return runOnCluster(ctx, a, call, nodes.RestartCoreDNS)
 }
 

@@ -19,7 +19,7 @@ func (a *Activities) openSession(ctx context.Context, call Call) (*cloud.Session
 	if a.limits.PlanOnly && !call.DryRun {
 		return nil, planOnlyError("does only dry runs. Add --dry-run, or use a task queue whose workers may write")
 	}
-	if err := a.limits.Cluster(call.Cluster); err != nil {
+	if err := a.limits.CheckCluster(call.Cluster); err != nil {
 		return nil, err
 	}
 	if err := a.checkWorkflowAllowed(ctx, info); err != nil {
@@ -56,8 +56,8 @@ func (a *Activities) checkWorkflowAllowed(ctx context.Context, info activity.Inf
 	if info.WorkflowType != nil { // An activity can also be started with no workflow.
 		workflowType = info.WorkflowType.Name
 	}
-	refusal := a.limits.Workflow(workflowType)
-	if refusal == nil || workflowType == "" || a.limits.Workflow(a.limits.FleetType) != nil {
+	refusal := a.limits.CheckWorkflow(workflowType)
+	if refusal == nil || workflowType == "" || a.limits.CheckWorkflow(a.limits.FleetType) != nil {
 		return refusal
 	}
 	execution := info.WorkflowExecution

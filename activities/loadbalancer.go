@@ -19,7 +19,7 @@ func (a *Activities) DeleteLoadBalancers(ctx context.Context, call Call, ids pla
 	}
 	return runCleaner(ctx, a, call, func(ctx context.Context, attempt *step.Attempt, cleaner *cleanup.Cleaner) error {
 		// Once finalizers are removed, no controller will delete the load balancers, so the sweep must.
-		if err := cleaner.DeleteExposed(ctx); err != nil || call.StripAfter > 0 {
+		if err := cleaner.DeleteLoadBalancers(ctx); err != nil || call.StripAfter > 0 {
 			return err
 		}
 		remaining, err := sweep.Refresh(ctx, attempt.AWS, balancers)
@@ -42,9 +42,9 @@ func (a *Activities) AwaitDNS(ctx context.Context, call Call, dns plan.DNS) (Don
 	})
 }
 
-// CheckClean is a teardown's last read of Kubernetes. It checks that no object owns a load balancer any more.
-func (a *Activities) CheckClean(ctx context.Context, call Call) (Done, error) {
+// CheckLoadBalancersDeleted is a teardown's last read of Kubernetes. It checks that no object owns a load balancer any more.
+func (a *Activities) CheckLoadBalancersDeleted(ctx context.Context, call Call) (Done, error) {
 	return runCleaner(ctx, a, call, func(ctx context.Context, _ *step.Attempt, cleaner *cleanup.Cleaner) error {
-		return cleaner.CheckUnexposed(ctx)
+		return cleaner.CheckLoadBalancersDeleted(ctx)
 	})
 }

@@ -79,9 +79,9 @@ func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move pla
 	})
 }
 
-// HandOver gives a successor's Auto Scaling group the old group's target groups, Classic Load Balancers and tags, and
+// CopyAttachments gives a successor's Auto Scaling group the old group's target groups, Classic Load Balancers and tags, and
 // waits for the target groups to check a new node.
-func (a *Activities) HandOver(ctx context.Context, call Call, old plan.Retirement) (Done, error) {
+func (a *Activities) CopyAttachments(ctx context.Context, call Call, old plan.Retirement) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		return nodes.CopyAttachments(ctx, attempt, old)
 	})

@@ -13,8 +13,8 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// NoteSignal is the signal that carries a step's progress to the workflow, for its status query.
-const NoteSignal = "progress report"
+// ProgressSignal is the signal that carries a step's progress to the workflow, for its status query.
+const ProgressSignal = "progress report"
 
 const (
 	maxProgressText = 1000
@@ -25,8 +25,8 @@ const (
 	maxHeartbeatInterval = 3 * time.Second
 )
 
-// Note is the progress of a running step. Every heartbeat carries the latest.
-type Note struct {
+// Progress is the progress of a running step. Every heartbeat carries the latest.
+type Progress struct {
 	Step       string `json:"step"`
 	Action     string `json:"action,omitempty"`
 	WaitingFor string `json:"waitingFor,omitempty"`
@@ -39,7 +39,7 @@ type progressReporter struct {
 	info activity.Info
 
 	mu     sync.Mutex
-	latest Note
+	latest Progress
 	stall  step.StallClock
 
 	// signalMu guards the fields below it, because Helm reports from its own goroutine.
@@ -51,12 +51,12 @@ type progressReporter struct {
 
 // heartbeatDetails is the payload of a heartbeat. It also decodes as its embedded type alone.
 type heartbeatDetails struct {
-	Note
+	Progress
 	Stall step.StallClock `json:"stall,omitzero"`
 }
 
 // newProgressReporter returns a reporter that continues the previous attempt's stall clock.
-func newProgressReporter(ctx context.Context, first Note) *progressReporter {
+func newProgressReporter(ctx context.Context, first Progress) *progressReporter {
 	r := &progressReporter{info: activity.GetInfo(ctx), latest: first, gap: 3 * time.Second}
 	r.nextSignal = time.Now().Add(r.gap)
 	if r.info.Attempt > 1 {
@@ -75,7 +75,7 @@ func newProgressReporter(ctx context.Context, first Note) *progressReporter {
 func (r *progressReporter) details() heartbeatDetails {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return heartbeatDetails{Note: r.latest, Stall: r.stall}
+	return heartbeatDetails{Progress: r.latest, Stall: r.stall}
 }
 
 // RecordPoll implements step.Reporter.
@@ -109,7 +109,7 @@ func (r *progressReporter) confirmAttempt(ctx context.Context) error {
 
 // WaitingFor implements step.Reporter.
 func (r *progressReporter) WaitingFor(ctx context.Context, what string) {
-	what = text.Clip(what, maxProgressText)
+	what = text.Truncate(what, maxProgressText)
 	r.mu.Lock()
 	r.latest.WaitingFor = what
 	r.mu.Unlock()
@@ -122,14 +122,14 @@ func (r *progressReporter) WaitingFor(ctx context.Context, what string) {
 	r.gap = max(2*r.gap, time.Since(r.info.ScheduledTime))
 	r.lastSignalled = what
 	r.nextSignal = time.Now().Add(r.gap)
-	r.signal(ctx, r.details().Note)
+	r.signal(ctx, r.details().Progress)
 }
 
 // reportRetry signals the error for which the attempt will be retried.
 func (r *progressReporter) reportRetry(ctx context.Context, cause string) {
 	if r.signalsOnThisAttempt() {
 		latest := r.details()
-		r.signal(ctx, Note{Step: latest.Step, Action: latest.Action, LastError: text.Clip(cause, maxProgressText)})
+		r.signal(ctx, Progress{Step: latest.Step, Action: latest.Action, LastError: text.Truncate(cause, maxProgressText)})
 	}
 }
 
@@ -138,9 +138,9 @@ func (r *progressReporter) signalsOnThisAttempt() bool {
 	return r.info.Attempt < 4 || r.info.Attempt&(r.info.Attempt-1) == 0
 }
 
-func (r *progressReporter) signal(ctx context.Context, progress Note) {
+func (r *progressReporter) signal(ctx context.Context, progress Progress) {
 	execution := r.info.WorkflowExecution
-	if err := activity.GetClient(ctx).SignalWorkflow(ctx, execution.ID, execution.RunID, NoteSignal, progress); err != nil {
+	if err := activity.GetClient(ctx).SignalWorkflow(ctx, execution.ID, execution.RunID, ProgressSignal, progress); err != nil {
 		activity.GetLogger(ctx).Warn("Could not report progress", "Error", err)
 	}
 }

@@ -18,8 +18,8 @@ func TestStallClockCarriesOverToTheNextAttempt(t *testing.T) {
 	first.RecordPoll(0, twoPodsLeft)
 	first.RecordPoll(time.Hour, twoPodsLeft)
 	nextAttempt := func(ctx context.Context) error {
-		call := Call{Bound: spec.Bound{Limit: spec.Duration(time.Minute)}, Stall: spec.Bound{Name: "stall", Limit: spec.Duration(time.Hour)}}
-		return newAttempt(ctx, call, newProgressReporter(ctx, Note{})).Wait(ctx, func() error { return twoPodsLeft })
+		call := Call{Timeout: spec.Bound{Limit: spec.Duration(time.Minute)}, StallTimeout: spec.Bound{Name: "stall", Limit: spec.Duration(time.Hour)}}
+		return newAttempt(ctx, call, newProgressReporter(ctx, Progress{})).Wait(ctx, func() error { return twoPodsLeft })
 	}
 	env := new(testsuite.WorkflowTestSuite).NewTestActivityEnvironment()
 	env.RegisterActivity(nextAttempt)

@@ -36,9 +36,9 @@ func ensureCreated[Described, Spec any](what string, described *Described, descr
 	case !observed.Ours():
 		return problem.New(problem.Refused, "%s has been made by something else since the plan; run again to plan from there", what)
 	case !observed.Usable() || observed.Status == "FAILED":
-		return problem.New(problem.Failed, "%s is %s: %s. Fix that and run again; nothing was deleted", what, observed.Status, text.Some(observed.Issues, 5))
+		return problem.New(problem.Failed, "%s is %s: %s. Fix that and run again; nothing was deleted", what, observed.Status, text.JoinFirst(observed.Issues, 5))
 	case len(observed.Issues) > 0:
-		return problem.Await("%s to be ACTIVE, not %s (%s)", what, observed.Status, text.Some(observed.Issues, 3))
+		return problem.Await("%s to be ACTIVE, not %s (%s)", what, observed.Status, text.JoinFirst(observed.Issues, 3))
 	}
 	return problem.Await("EKS to create %s", what)
 }
@@ -53,10 +53,10 @@ func (a *Activities) TagResource(ctx context.Context, call Call, tagging plan.Ta
 // statusLag is how long EKS may show the old status after it has accepted a delete.
 const statusLag = 10 * time.Second
 
-// Delete deletes an EKS resource, and waits for it to be gone. EKS removes a node group's role from aws-auth as it
+// DeleteResource deletes an EKS resource, and waits for it to be gone. EKS removes a node group's role from aws-auth as it
 // deletes the group. If other nodes need that mapping, pass it as keep: a placeholder covers it until the group is
 // gone, and it is then restored.
-func (a *Activities) Delete(ctx context.Context, call Call, removal plan.Removal, keep *spec.Mapping) (Done, error) {
+func (a *Activities) DeleteResource(ctx context.Context, call Call, removal plan.Removal, keep *spec.Mapping) (Done, error) {
 	var sentAt time.Time
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		status, issues, err := readStatus(ctx, attempt, removal.Resource)
@@ -64,11 +64,11 @@ func (a *Activities) Delete(ctx context.Context, call Call, removal plan.Removal
 		case cloud.IgnoreNotFound(err) != nil:
 			return err
 		case err != nil:
-			return editMapping(ctx, attempt, keep, (*kube.AwsAuth).RestoreRole)
+			return editMapping(ctx, attempt, keep, (*kube.AWSAuth).RestoreRole)
 		case strings.HasSuffix(status, "FAILED") && !sentAt.IsZero() && time.Since(sentAt) > statusLag:
-			return problem.New(problem.Failed, "EKS could not delete %s: %s. Fix that, and run again", removal.Resource, text.Some(issues, 5))
+			return problem.New(problem.Failed, "EKS could not delete %s: %s. Fix that, and run again", removal.Resource, text.JoinFirst(issues, 5))
 		}
-		if err := editMapping(ctx, attempt, keep, (*kube.AwsAuth).AddStandIn); err != nil {
+		if err := editMapping(ctx, attempt, keep, (*kube.AWSAuth).AddFallback); err != nil {
 			return err
 		}
 		if status != "DELETING" && time.Since(sentAt) > statusLag {
@@ -82,7 +82,7 @@ func (a *Activities) Delete(ctx context.Context, call Call, removal plan.Removal
 }
 
 // editMapping applies an edit to aws-auth, unless mapping is nil.
-func editMapping(ctx context.Context, attempt *step.Attempt, mapping *spec.Mapping, edit func(*kube.AwsAuth, spec.Mapping) error) error {
+func editMapping(ctx context.Context, attempt *step.Attempt, mapping *spec.Mapping, edit func(*kube.AWSAuth, spec.Mapping) error) error {
 	if mapping == nil {
 		return nil
 	}

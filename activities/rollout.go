@@ -8,8 +8,8 @@ import (
 	"github.com/eksflow/eksflow/internal/step"
 )
 
-// ReadProof returns the cluster's record of a fleet's rollout of a version.
-func (a *Activities) ReadProof(ctx context.Context, call Call, version spec.Version) (monitor.RolloutRecord, error) {
+// ReadRolloutRecord returns the cluster's record of a fleet's rollout of a version.
+func (a *Activities) ReadRolloutRecord(ctx context.Context, call Call, version spec.Version) (monitor.RolloutRecord, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (monitor.RolloutRecord, error) {
 		return monitor.ReadRollout(ctx, attempt, version)
 	})

@@ -25,7 +25,7 @@ func runCleaner(ctx context.Context, a *Activities, call Call, do func(context.C
 // SuspendGitOps stops GitOps controllers from recreating what is deleted, and from deleting resources elsewhere.
 func (a *Activities) SuspendGitOps(ctx context.Context, call Call, _ struct{}) (Done, error) {
 	return runCleaner(ctx, a, call, func(ctx context.Context, _ *step.Attempt, cleaner *cleanup.Cleaner) error {
-		return cleaner.Suspend(ctx)
+		return cleaner.SuspendGitOps(ctx)
 	})
 }
 
@@ -46,7 +46,7 @@ func (a *Activities) AllowRecreation(ctx context.Context, call Call) (Done, erro
 // DeleteFinalized deletes custom resources that have finalizers, and waits for their controllers to finish.
 func (a *Activities) DeleteFinalized(ctx context.Context, call Call, waves [][]guard.Ref) (Done, error) {
 	return runCleaner(ctx, a, call, func(ctx context.Context, _ *step.Attempt, cleaner *cleanup.Cleaner) error {
-		return cleaner.DeleteFinalized(ctx, waves)
+		return cleaner.DeleteCustomResources(ctx, waves)
 	})
 }
 

@@ -51,7 +51,7 @@ func startUpdate(ctx context.Context, attempt *step.Attempt, resource plan.Resou
 	var busy error
 	for _, update := range updates {
 		op := observe.OperationOf(resource, update)
-		running := !cloud.Finished(&update)
+		running := !cloud.IsUpdateFinished(&update)
 		// An earlier attempt's update may have succeeded or failed while no worker was up.
 		fromEarlierAttempt := attempt.IsRetry && !aws.ToTime(update.CreatedAt).Before(attempt.ScheduledAt.Truncate(time.Millisecond))
 		switch {
@@ -95,7 +95,7 @@ func (a *Activities) AwaitUpdate(ctx context.Context, call Call, op plan.Operati
 			return err
 		case update.Status == types.UpdateStatusSuccessful:
 			return nil
-		case cloud.Finished(update):
+		case cloud.IsUpdateFinished(update):
 			return updateFailedError(ctx, attempt, op, update)
 		}
 		if op.Part == plan.NodeGroupPart && op.Version != "" && time.Since(countedAt) > rollProgressInterval {
@@ -112,7 +112,7 @@ func updateFailedError(ctx context.Context, attempt *step.Attempt, op plan.Opera
 	var alternatives string
 	if op.Part == plan.NodeGroupPart && cloud.IsPodEvictionFailure(update) {
 		if pods := nodes.BlockedPods(ctx, attempt, op.Name); len(pods) > 0 {
-			cause += "; " + text.Some(pods, 5)
+			cause += "; " + text.JoinFirst(pods, 5)
 		}
 		if attempt.Resumable {
 			alternatives = fmt.Sprintf(". Or roll the group regardless of PodDisruptionBudgets with "+
@@ -132,7 +132,7 @@ func (a *Activities) AwaitIdle(ctx context.Context, call Call, withProfiles bool
 			if err != nil && !cloud.IsNotFound(err) {
 				return Done{}, err
 			}
-			if err == nil && !cloud.Finished(update) {
+			if err == nil && !cloud.IsUpdateFinished(update) {
 				return Done{}, problem.Await("%s", watched)
 			}
 		}
@@ -145,8 +145,8 @@ func (a *Activities) AwaitIdle(ctx context.Context, call Call, withProfiles bool
 	})
 }
 
-// ListRunning returns the operations that EKS has in progress on the cluster.
-func (a *Activities) ListRunning(ctx context.Context, call Call, withProfiles bool) ([]plan.Operation, error) {
+// ListRunningOperations returns the operations that EKS has in progress on the cluster.
+func (a *Activities) ListRunningOperations(ctx context.Context, call Call, withProfiles bool) ([]plan.Operation, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]plan.Operation, error) {
 		running, err := attempt.Running(ctx, withProfiles)
 		return running, cloud.IgnoreNotFound(err)

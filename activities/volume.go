@@ -12,7 +12,7 @@ import (
 // ProtectVolumes sets every volume that stays to Retain and tags it in AWS, and waits until it has read both back.
 func (a *Activities) ProtectVolumes(ctx context.Context, call Call, protection plan.Protection) (Done, error) {
 	return runCleaner(ctx, a, call, func(ctx context.Context, attempt *step.Attempt, cleaner *cleanup.Cleaner) error {
-		retained, err := cleaner.Retain(ctx, protection.Going)
+		retained, err := cleaner.RetainVolumes(ctx, protection.Going)
 		if err != nil {
 			return err
 		}

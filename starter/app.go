@@ -134,10 +134,10 @@ func (a *app) dial(ctx context.Context) (err error) {
 
 // print writes a line of the result to stdout, with control characters replaced.
 func (a *app) print(format string, args ...any) {
-	_, _ = fmt.Fprintln(a.stdout, text.Plain(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(a.stdout, text.Sanitize(fmt.Sprintf(format, args...)))
 }
 
 // progress writes a line of progress to stderr, with control characters replaced.
 func (a *app) progress(format string, args ...any) {
-	_, _ = fmt.Fprintln(a.stderr, text.Plain(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(a.stderr, text.Sanitize(fmt.Sprintf(format, args...)))
 }

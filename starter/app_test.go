@@ -49,7 +49,7 @@ func (f fixture) eksflow(wantCode int, commandLine string) string {
 	defer cancel()
 	var output strings.Builder
 	a := newApp(&output, &output)
-	a.temporal.Data = dataConverter
+	a.temporal.DataConverter = dataConverter
 	a.dialTemporal = func(context.Context, *slog.Logger) (client.Client, error) { return f.fakeTemporal, nil }
 	code := a.execute(ctx, strings.Fields(commandLine))
 	a.writeSummary()

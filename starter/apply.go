@@ -34,7 +34,7 @@ func (f *fileFlags) read() (clusterfile.File, error) {
 }
 
 func (f *fileFlags) load(ctx context.Context, file clusterfile.File) (spec.Cluster, error) {
-	keys, err := temporalconn.Codec()
+	keys, err := temporalconn.CodecFromEnv()
 	if err != nil {
 		return spec.Cluster{}, err
 	}

@@ -58,7 +58,7 @@ func newDisplay(out io.Writer) *display {
 // notice prints a message above the lines that are redrawn.
 func (d *display) notice(message string) {
 	d.clear()
-	d.write(text.Plain(message))
+	d.write(text.Sanitize(message))
 }
 
 func (d *display) clear() {
@@ -107,7 +107,7 @@ func logLine(at time.Time, event, message string) string {
 	default:
 		timestamp = at.Format(time.DateTime)
 	}
-	return fmt.Sprintf("%-8s %-7s %s", timestamp, event, text.Line(message))
+	return fmt.Sprintf("%-8s %-7s %s", timestamp, event, text.OneLine(message))
 }
 
 // logRunning logs what is new about a running step, and reports whether it logged anything.
@@ -137,7 +137,7 @@ func (d *display) draw(steps []*workflows.Step) {
 	width, height := d.size()
 	add := func(state workflows.StepState, line string) {
 		if d.drawnLines < height-2 {
-			d.write(d.colorize(state, text.Clip(line, width-1)))
+			d.write(d.colorize(state, text.Truncate(line, width-1)))
 			d.drawnLines++
 		}
 	}
@@ -155,7 +155,7 @@ func (d *display) draw(steps []*workflows.Step) {
 		}
 	}
 	if len(pending) > 0 {
-		add(workflows.StepPending, fmt.Sprintf("  %s remaining; next: %s", text.Count(len(pending), "step"), text.Line(pending[0].Title)))
+		add(workflows.StepPending, fmt.Sprintf("  %s remaining; next: %s", text.Count(len(pending), "step"), text.OneLine(pending[0].Title)))
 	}
 }
 
@@ -182,17 +182,17 @@ func (d *display) colorize(state workflows.StepState, line string) string {
 }
 
 func stepLine(step *workflows.Step) string {
-	return fmt.Sprintf("%s %7s  %s", stepSymbols[displayState(step)], elapsed(step), text.Line(step.Title))
+	return fmt.Sprintf("%s %7s  %s", stepSymbols[displayState(step)], elapsed(step), text.OneLine(step.Title))
 }
 
 func stepDetails(step *workflows.Step) []string {
 	const indent = "           "
 	var details []string
 	if step.WaitingFor != "" {
-		details = append(details, indent+"waiting for "+text.Line(step.WaitingFor))
+		details = append(details, indent+"waiting for "+text.OneLine(step.WaitingFor))
 	}
 	if step.LastError != "" {
-		details = append(details, indent+"last error: "+text.Line(step.LastError))
+		details = append(details, indent+"last error: "+text.OneLine(step.LastError))
 	}
 	return details
 }

@@ -56,13 +56,13 @@ func (a *app) decodeRun(info *workflow.WorkflowExecutionInfo) listedRun {
 		firstRunID: cmp.Or(info.GetFirstRunId(), info.GetExecution().GetRunId()),
 		restarted:  info.GetMemo().GetFields()[workflows.MemoRestartOf] != nil,
 	}
-	run.NeedsRestart = run.Open && workflows.HasOtherFormat(a.temporal.Data, info.GetMemo())
+	run.NeedsRestart = run.Open && workflows.HasOtherFormat(a.temporal.DataConverter, info.GetMemo())
 	for key, into := range map[string]any{
 		workflows.MemoName: &run.Name, workflows.MemoRegion: &run.Region, workflows.MemoAccount: &run.Account,
 		workflows.MemoDryRun: &run.DryRun, workflows.MemoState: &run.State,
 	} {
 		// A run that no worker has picked up may have no memo, and is listed with blanks.
-		if err := a.temporal.Data.FromPayload(cmp.Or(info.GetMemo().GetFields()[key], &common.Payload{}), into); isMissingKeyError(err) {
+		if err := a.temporal.DataConverter.FromPayload(cmp.Or(info.GetMemo().GetFields()[key], &common.Payload{}), into); isMissingKeyError(err) {
 			a.decryptErr = err
 			run.State = "encrypted"
 		}

@@ -95,7 +95,7 @@ func (f *runFlags) options() (spec.RunOptions, error) {
 
 // markIfEncrypted allows literal secrets in a request if this command will encrypt it.
 func markIfEncrypted(options *spec.RunOptions) error {
-	keys, err := temporalconn.Codec()
+	keys, err := temporalconn.CodecFromEnv()
 	if err == nil && keys.Encrypts() {
 		options.MarkEncrypted()
 	}

@@ -22,7 +22,7 @@ func fleetTable(s snapshot) string {
 	for _, stage := range s.Stages {
 		for _, c := range stage.Clusters {
 			took := elapsed(&workflows.Step{StartedAt: c.StartedAt, EndedAt: c.EndedAt})
-			rows = append(rows, []string{stage.Name, c.Name, c.Region, c.Account, c.From.String(), strconv.Itoa(c.Changes), clusterStateLabel(c.State), took, text.Clip(c.Detail, 120)})
+			rows = append(rows, []string{stage.Name, c.Name, c.Region, c.Account, c.From.String(), strconv.Itoa(c.Changes), clusterStateLabel(c.State), took, text.Truncate(c.Detail, 120)})
 		}
 	}
 	return table(rows)

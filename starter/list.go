@@ -72,7 +72,7 @@ func table(rows [][]string) string {
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	for _, cells := range rows {
 		for i, cell := range cells {
-			cells[i] = cmp.Or(text.Line(cell), "-")
+			cells[i] = cmp.Or(text.OneLine(cell), "-")
 		}
 		_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t")) // Writing to a strings.Builder cannot fail.
 	}

@@ -43,13 +43,13 @@ func planText(p *workflows.Plan) string {
 func findingLines(findings []workflows.Finding) (lines []string) {
 	for _, folded := range plan.Fold(findings) {
 		f := folded[0]
-		lines = append(lines, "", fmt.Sprintf("%s %s: %s", strings.ToUpper(f.Label()), f.Check, text.Line(folded.Subject())))
+		lines = append(lines, "", fmt.Sprintf("%s %s: %s", strings.ToUpper(f.Label()), f.Check, text.OneLine(folded.Subject())))
 		for _, message := range folded.Messages() {
-			lines = append(lines, "  "+text.Line(message))
+			lines = append(lines, "  "+text.OneLine(message))
 		}
-		lines = append(lines, "  Fix: "+text.Line(f.Fix))
+		lines = append(lines, "  Fix: "+text.OneLine(f.Fix))
 		if f.Stops() && f.Waiver != "" {
-			lines = append(lines, "  To waive it: --waive "+text.ShellWord(f.Waiver))
+			lines = append(lines, "  To waive it: --waive "+text.ShellQuote(f.Waiver))
 		}
 	}
 	return lines
@@ -60,7 +60,7 @@ func skippedAndKeptLines(skippedHeading string, skipped []string, keptHeading st
 	var kept []string
 	for _, survivor := range survivors {
 		if survivor.Intended {
-			kept = append(kept, text.Line(survivor.String()))
+			kept = append(kept, text.OneLine(survivor.String()))
 		}
 	}
 	return slices.Concat(bulletList(skippedHeading, skipped), bulletList(keptHeading, kept))
@@ -115,16 +115,16 @@ func (a *app) printRestartAdvice(s snapshot) {
 func (a *app) printOutcome(s snapshot) {
 	a.print("%s", s.Message)
 	for _, item := range s.Attention {
-		a.print("  - %s", text.Line(item))
+		a.print("  - %s", text.OneLine(item))
 	}
 	for _, item := range s.Kept {
-		a.print("  Kept %s", text.Line(item))
+		a.print("  Kept %s", text.OneLine(item))
 	}
 	for _, line := range skippedAndKeptLines("Skipped:", s.Skipped, "Left on purpose:", s.Survivors) {
 		a.print("%s", line)
 	}
 	for _, waiver := range s.Waivers {
-		a.print("  Waived %s", text.Line(waiver.Waiver))
+		a.print("  Waived %s", text.OneLine(waiver.Waiver))
 	}
 	a.printVersions(s)
 	if s.Outcome == workflows.Unchanged && len(s.Plan.Dropped)+len(s.Plan.Findings) > 0 {
@@ -156,11 +156,11 @@ func (a *app) printWaiting(s snapshot) error {
 		if len(s.Blocked.Findings) > 0 {
 			cause = "\n" + strings.Join(findingLines(s.Blocked.Findings), "\n")
 		}
-		a.print("The run is blocked at: %s%s\n\n  Try again:   eksflow resume %s", text.Line(s.Blocked.Step), cause, s.selectorFlags())
+		a.print("The run is blocked at: %s%s\n\n  Try again:   eksflow resume %s", text.OneLine(s.Blocked.Step), cause, s.selectorFlags())
 		if groups := s.Blocked.ForceNodeGroups; len(groups) > 0 {
 			command := "eksflow resume " + s.selectorFlags()
 			for _, group := range groups {
-				command += " --force-node-group " + text.ShellWord(group)
+				command += " --force-node-group " + text.ShellQuote(group)
 			}
 			a.print("  Force it:    %s", command)
 			a.print("               This replaces the nodes even if that violates a PodDisruptionBudget.")

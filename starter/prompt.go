@@ -103,7 +103,7 @@ func (f *follower) promptForApproval(s snapshot) error {
 func (f *follower) ask(s snapshot, message string) {
 	f.input.requestLine()
 	f.asked = currentPrompt(s)
-	_, _ = fmt.Fprint(f.stderr, text.Plain(message))
+	_, _ = fmt.Fprint(f.stderr, text.Sanitize(message))
 }
 
 // handleAnswer approves or cancels the run, if the line answers the run's current prompt. Once part of the run is approved,

@@ -30,7 +30,7 @@ func TestOnlyYesApprovesAndOnlyNoCancelsARunUnderWay(t *testing.T) {
 				}
 				a := newApp(io.Discard, io.Discard)
 				a.client = f.fakeTemporal
-				a.temporal.Data = dataConverter
+				a.temporal.DataConverter = dataConverter
 				input := newLineReader()
 				input.reader = bufio.NewReader(strings.NewReader(""))
 				prompter := &follower{app: a, run: run.runRef, input: input, asked: currentPrompt(snapshot{Status: run.status})}

@@ -128,7 +128,7 @@ func (a *app) loadRecord(ctx context.Context, f reportFlags) (*report.Record, er
 
 func (a *app) reportReader() report.Reader {
 	return report.Reader{
-		Client: a.client, Data: a.temporal.Data, Namespace: a.temporal.Namespace,
+		Client: a.client, Data: a.temporal.DataConverter, Namespace: a.temporal.Namespace,
 		Status: func(ctx context.Context, workflowID, runID string) (workflows.Status, error) {
 			s, err := a.readSnapshot(ctx, runRef{WorkflowID: workflowID, RunID: runID})
 			_, noAnswer := errors.AsType[noWorkerError](err)

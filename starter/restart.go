@@ -127,10 +127,10 @@ func (a *app) connectToRestart(ctx context.Context, run listedRun) error {
 func (a *app) printDroppedOptions(stored storedRun) {
 	for _, resumption := range stored.resumes {
 		for _, waiver := range resumption.Waive {
-			a.progress("Not carried over: --waive %s", text.ShellWord(waiver))
+			a.progress("Not carried over: --waive %s", text.ShellQuote(waiver))
 		}
 		for _, group := range resumption.ForceNodeGroups {
-			a.progress("Not carried over: --force-node-group %s", text.ShellWord(group))
+			a.progress("Not carried over: --force-node-group %s", text.ShellQuote(group))
 		}
 		if resumption.Skip {
 			a.progress("Not carried over: a step that was skipped. The new plan has it again, if it is still needed.")

@@ -58,11 +58,11 @@ func (a *app) collectResumeOrSkip(stored *storedRun, event *history.HistoryEvent
 	switch cmp.Or(signal.GetSignalName(), update.GetName()) {
 	case workflows.ResumeName:
 		var resumption workflows.Resumption
-		err = a.temporal.Data.FromPayloads(arguments, &resumption)
+		err = a.temporal.DataConverter.FromPayloads(arguments, &resumption)
 		stored.resumes = append(stored.resumes, resumption)
 	case workflows.SkipName:
 		var skip workflows.Skip
-		err = a.temporal.Data.FromPayloads(arguments, &skip)
+		err = a.temporal.DataConverter.FromPayloads(arguments, &skip)
 		stored.skips = append(stored.skips, skip.Cluster)
 	}
 	if isMissingKeyError(err) {
@@ -111,7 +111,7 @@ func (a *app) decodeRequest(run listedRun, stored storedRun, f restartFlags) (r 
 	if len(f.skipClusters) > 0 && run.Type != workflows.UpgradeFleetType {
 		return r, fmt.Errorf("--skip-cluster is for a fleet, and %s is a cluster", run.Name)
 	}
-	switch data := a.temporal.Data; run.Type {
+	switch data := a.temporal.DataConverter; run.Type {
 	case workflows.UpgradeClusterType:
 		var in workflows.UpgradeInput
 		err = data.FromPayloads(stored.input, &in)

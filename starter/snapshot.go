@@ -91,9 +91,9 @@ func (a *app) readSnapshot(ctx context.Context, run runRef) (snapshot, error) {
 	default:
 		s.Phase = workflows.Finished
 		s.Result, err = a.readResult(ctx, listed)
-		if err == nil && workflows.HasOtherFormat(a.temporal.Data, info.GetMemo()) {
+		if err == nil && workflows.HasOtherFormat(a.temporal.DataConverter, info.GetMemo()) {
 			event, _ := a.closeEvent(ctx, s.runRef) // The result was just read from this event.
-			s.storedPlan = report.StoredPlan(a.temporal.Data, event)
+			s.storedPlan = report.StoredPlan(a.temporal.DataConverter, event)
 		}
 	}
 	if err != nil {
@@ -135,10 +135,10 @@ func (a *app) queryStatus(ctx context.Context, run *workflowservice.DescribeWork
 }
 
 // heartbeatProgress returns the progress in an activity's last heartbeat, which is more recent than the status query's.
-func (a *app) heartbeatProgress(pending *workflow.PendingActivityInfo) activities.Note {
-	var note activities.Note
-	if a.temporal.Data.FromPayloads(pending.GetHeartbeatDetails(), &note) != nil {
-		return activities.Note{}
+func (a *app) heartbeatProgress(pending *workflow.PendingActivityInfo) activities.Progress {
+	var note activities.Progress
+	if a.temporal.DataConverter.FromPayloads(pending.GetHeartbeatDetails(), &note) != nil {
+		return activities.Progress{}
 	}
 	failure := pending.GetLastFailure()
 	note.LastError = a.failureMessage(failure)

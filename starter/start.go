@@ -45,7 +45,7 @@ type runRef struct {
 
 // selectorFlags returns the flags that point another command at the run.
 func (r runRef) selectorFlags() string {
-	return "--workflow-id " + text.ShellWord(r.WorkflowID) + localFlagSuffix
+	return "--workflow-id " + text.ShellQuote(r.WorkflowID) + localFlagSuffix
 }
 
 // workflowID returns an ID derived from the whole request, so that only an identical request attaches to an open run.
@@ -116,7 +116,7 @@ func (a *app) start(ctx context.Context, r request) (run runRef, started bool, e
 		memo[workflows.MemoAccount] = r.cluster.Account
 	}
 	handle, err := a.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-		ID: run.WorkflowID, TaskQueue: a.temporal.TaskQueue, StaticSummary: text.Markdown(summary),
+		ID: run.WorkflowID, TaskQueue: a.temporal.TaskQueue, StaticSummary: text.EscapeMarkdown(summary),
 		StaticDetails:                            "Follow this run in a terminal:\n\n    eksflow watch " + run.selectorFlags(),
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		Memo:                                     memo,
@@ -181,7 +181,7 @@ func (a *app) workerFix() string {
 	if a.local {
 		return "Repeat the command to start the local worker again"
 	}
-	return "Start a worker with: eksflow-worker --task-queue " + text.ShellWord(a.temporal.TaskQueue)
+	return "Start a worker with: eksflow-worker --task-queue " + text.ShellQuote(a.temporal.TaskQueue)
 }
 
 // hasRecentWorker reports whether a worker has polled the task queue in the last few minutes.

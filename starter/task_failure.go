@@ -54,7 +54,7 @@ func (a *app) lastWorkflowTaskError(ctx context.Context, run *workflowservice.De
 func (a *app) failureMessage(f *failure.Failure) string {
 	encoded := struct{ Message string }{f.GetMessage()}
 	if payload := f.GetEncodedAttributes(); payload != nil {
-		if err := a.temporal.Data.FromPayload(payload, &encoded); errors.Is(err, codec.ErrNoKey) {
+		if err := a.temporal.DataConverter.FromPayload(payload, &encoded); errors.Is(err, codec.ErrNoKey) {
 			return fmt.Sprintf("its encryption keys differ from this command's (%v)", err)
 		}
 	}

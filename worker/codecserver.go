@@ -32,7 +32,7 @@ func codecServerCommand() *cobra.Command {
 		Long: "Decrypts and encrypts payloads for Temporal's Web UI and CLI, with the keys in " + codec.KeysVariable + ".\n" +
 			"It has no login: whoever can reach it can decrypt any payload that they hold.",
 		RunE: func(command *cobra.Command, _ []string) error {
-			keys, err := temporalconn.Codec()
+			keys, err := temporalconn.CodecFromEnv()
 			if err == nil && !keys.Encrypts() {
 				err = fmt.Errorf("%s is not set; give it the workers' keys", codec.KeysVariable)
 			}

@@ -65,7 +65,7 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 	defer cancel(nil)
 	s.startRefreshing(ctx, logger, "Could not look for search attributes", (&searchAttributeDetector{client: temporal, logger: logger}).refresh)
 	if s.listen != "" {
-		runs := &runCollector{client: temporal, taskQueue: s.temporal.TaskQueue, dataConverter: s.temporal.Data}
+		runs := &runCollector{client: temporal, taskQueue: s.temporal.TaskQueue, dataConverter: s.temporal.DataConverter}
 		registry.MustRegister(runs)
 		s.startRefreshing(ctx, logger, "Could not count runs", runs.refresh)
 	}
@@ -82,7 +82,7 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 		// The default of one second is too short on an overloaded machine.
 		DeadlockDetectionTimeout: 5 * time.Second,
 		OnFatalError:             cancel,
-		Interceptors:             []interceptor.WorkerInterceptor{newFormatInterceptor(s.temporal.Data)},
+		Interceptors:             []interceptor.WorkerInterceptor{newFormatInterceptor(s.temporal.DataConverter)},
 	})
 	workflows.Register(w)
 	w.RegisterActivity(activities.New(pool, s.limits))

@@ -15,7 +15,7 @@ import (
 )
 
 // findCluster looks the cluster up, and pins its account and identity for the rest of the run.
-func (r *run) findCluster(ctx workflow.Context, accept func(activities.Found) error) (found activities.Found, err error) {
+func (r *run) findCluster(ctx workflow.Context, accept func(activities.ClusterInfo) error) (found activities.ClusterInfo, err error) {
 	err = r.step(ctx, "Find the cluster", func(s step) error {
 		if err := s.call(ctx, firstContact, r.timeouts.Connect, act.FindCluster).Get(ctx, &found); err != nil {
 			return err
@@ -30,7 +30,7 @@ func (r *run) findCluster(ctx workflow.Context, accept func(activities.Found) er
 	return found, err
 }
 
-func (r *run) checkChangeable(found activities.Found) error {
+func (r *run) checkChangeable(found activities.ClusterInfo) error {
 	if found.Status == types.ClusterStatusFailed || found.Status == types.ClusterStatusDeleting {
 		return problem.New(problem.Refused, "cluster %s is %s, and EKS will not change it; finish with: eksflow teardown", r.status.Cluster.Name, found.Status)
 	}
@@ -39,7 +39,7 @@ func (r *run) checkChangeable(found activities.Found) error {
 
 // connect checks that the cluster exists, and that the worker can call both EKS and its Kubernetes API.
 func (r *run) connect(ctx workflow.Context) error {
-	found, err := r.findCluster(ctx, func(found activities.Found) error {
+	found, err := r.findCluster(ctx, func(found activities.ClusterInfo) error {
 		if cluster := r.status.Cluster; found.Identity.ARN == "" {
 			return problem.New(problem.BadInput, "cluster.name: there is no EKS cluster %q in %s of account %s; %s",
 				cluster.Name, cluster.Region, cluster.Account, cmp.Or(found.Hint, "check the name, the region and the account"))
@@ -165,7 +165,7 @@ func blockersError(blockers []plan.Finding) error {
 	for _, blocker := range blockers {
 		lines.WriteString("\n- " + blocker.String())
 		if blocker.Waiver != "" {
-			lines.WriteString(" To waive it: --waive " + text.ShellWord(blocker.Waiver))
+			lines.WriteString(" To waive it: --waive " + text.ShellQuote(blocker.Waiver))
 		}
 	}
 	return problem.New(problem.Refused, "the plan is blocked:%s", lines.String())

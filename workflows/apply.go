@@ -77,7 +77,7 @@ func (a *applyRun) order(p *plan.Plan) stages {
 		parallel(r, plan.CreateNodeGroup, a.createNodeGroup),
 		always(a.recheckNodes(p.NodeChanges.Configure)),
 		gated(r, plan.ConfigureNodeGroup, a.configureNodeGroup),
-		eachActivity(r, plan.MoveCoreDNS, kubernetesWrite, b.Item, act.MoveCoreDNS),
+		eachActivity(r, plan.MoveCoreDNS, kubernetesWrite, b.Item, act.RestartCoreDNS),
 		each(r, plan.InstallAddon, a.installAddon),
 		each(r, plan.ConfigureAddon, a.configureAddon),
 		eachActivity(r, plan.TagResource, AWSWrite, b.Busy, act.TagResource),

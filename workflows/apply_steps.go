@@ -65,7 +65,7 @@ func (a *applyRun) items(timing func(plan.Action) bool) stage {
 	applyItem := func(ctx workflow.Context, action plan.Action) error {
 		return runAction(ctx, a.run, plan.KindOf[plan.ItemIntent](action.Kind), action, func(ctx workflow.Context, s step, intent plan.ItemIntent) error {
 			request := a.itemRequest(byName[intent.Name])
-			request.Content, request.Keep, request.Take = intent.Content, intent.Keep, intent.Take
+			request.ContentDigest, request.Keep, request.Take = intent.Content, intent.Keep, intent.Take
 			timeout := a.timeouts.Item
 			if intent.Timeout > 0 {
 				timeout = spec.Bound{Name: timeout.Name + ", or the item's own timeout", Limit: intent.Timeout}

@@ -53,7 +53,7 @@ func differences(p *plan.Plan) (left []string) {
 		}
 		line := "the cluster still differs from its file: " + action.Title
 		if details = append(details, action.Deletes.Lines()...); len(details) > 0 {
-			line += " (" + text.Some(details, 5) + ")"
+			line += " (" + text.JoinFirst(details, 5) + ")"
 		}
 		left = append(left, line)
 	}

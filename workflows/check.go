@@ -78,6 +78,6 @@ func causeOf(err error) error {
 }
 
 func (s step) readRolloutRecord(ctx workflow.Context, version spec.Version) (record monitor.RolloutRecord, err error) {
-	err = s.call(ctx, kubernetesRead, s.run.timeouts.Read, act.ReadProof, version).Get(ctx, &record)
+	err = s.call(ctx, kubernetesRead, s.run.timeouts.Read, act.ReadRolloutRecord, version).Get(ctx, &record)
 	return record, err
 }

@@ -20,38 +20,38 @@ const (
 const maxFindingsShown = 10
 
 // shortSummary shortens a title for the Web UI's timeline, which shows it as plain text.
-func shortSummary(title string) string { return text.Clip(text.Line(title), maxSummary) }
+func shortSummary(title string) string { return text.Truncate(text.OneLine(title), maxSummary) }
 
 // showDetails updates the run's current details in the Web UI.
 func (r *run) showDetails(ctx workflow.Context) {
-	workflow.SetCurrentDetails(ctx, text.Clip(r.status.markdown(workflow.GetInfo(ctx).WorkflowExecution.ID), maxDetails))
+	workflow.SetCurrentDetails(ctx, text.Truncate(r.status.markdown(workflow.GetInfo(ctx).WorkflowExecution.ID), maxDetails))
 }
 
 func (s *Status) markdown(workflowID string) string {
-	lines := []string{"### " + text.Markdown(s.Goal), ""}
+	lines := []string{"### " + text.EscapeMarkdown(s.Goal), ""}
 	paragraph := func(words string) { lines = append(lines, words, "") }
 	for _, line := range strings.Split(s.Message, "\n") {
 		if line != "" {
-			paragraph("**" + text.Markdown(line) + "**")
+			paragraph("**" + text.EscapeMarkdown(line) + "**")
 		}
 	}
 	if s.Phase == AwaitingApproval {
 		paragraph("**Waiting for approval.** To go ahead, choose More Actions and send the `approve` update, or run:")
-		paragraph("    eksflow approve --workflow-id " + text.ShellWord(workflowID))
+		paragraph("    eksflow approve --workflow-id " + text.ShellQuote(workflowID))
 	}
 	if s.Phase == Blocked {
-		paragraph("**Blocked at: " + text.Markdown(s.Blocked.Step) + ".** " + text.Markdown(s.Blocked.Cause))
+		paragraph("**Blocked at: " + text.EscapeMarkdown(s.Blocked.Step) + ".** " + text.EscapeMarkdown(s.Blocked.Cause))
 	}
 	if s.Phase == Blocked || s.Phase == Paused {
 		paragraph("**Waiting for resume.** To continue, choose More Actions and send the `resume` update, or run:")
-		paragraph("    eksflow resume --workflow-id " + text.ShellWord(workflowID))
+		paragraph("    eksflow resume --workflow-id " + text.ShellQuote(workflowID))
 	}
 	for _, item := range s.Attention {
-		paragraph("**Needs attention:** " + text.Markdown(item))
+		paragraph("**Needs attention:** " + text.EscapeMarkdown(item))
 	}
 	for _, survivor := range s.Survivors {
 		if survivor.Intended && s.Phase == Finished {
-			paragraph("Left on purpose: " + text.Markdown(survivor.String()))
+			paragraph("Left on purpose: " + text.EscapeMarkdown(survivor.String()))
 		}
 	}
 	if s.Plan != nil {
@@ -68,11 +68,11 @@ func (s *Status) markdown(workflowID string) string {
 		paragraph("Plan `" + s.PlanHash + "`:")
 		// As a code block, which needs no escaping and which the Web UI does not reflow.
 		changes := strings.Join(lines, "\n") + "\n    " + strings.Join(s.Plan.Lines(), "\n    ")
-		end := text.Clip(notCheckedMarkdown(s.Plan), maxDetails/4)
-		return text.Clip(changes, maxDetails-len(end)) + end
+		end := text.Truncate(notCheckedMarkdown(s.Plan), maxDetails/4)
+		return text.Truncate(changes, maxDetails-len(end)) + end
 	}
 	for _, stage := range s.Stages {
-		paragraph("Stage " + text.Markdown(stage.Name) + ": " + stage.Summary())
+		paragraph("Stage " + text.EscapeMarkdown(stage.Name) + ": " + stage.Summary())
 	}
 	for _, step := range s.Steps {
 		lines = append(lines, "1. "+step.markdown())
@@ -82,14 +82,14 @@ func (s *Status) markdown(workflowID string) string {
 
 func findingMarkdown(folded plan.Folded) string {
 	f := folded[0]
-	f.Object, f.Message = folded.Subject(), text.Clip(strings.Join(folded.Messages(), ". "), maxDetails/maxFindingsShown)
+	f.Object, f.Message = folded.Subject(), text.Truncate(strings.Join(folded.Messages(), ". "), maxDetails/maxFindingsShown)
 	f.Message = strings.TrimSuffix(f.Message, ".")
-	return "**" + f.Label() + ":** " + text.Markdown(f.String())
+	return "**" + f.Label() + ":** " + text.EscapeMarkdown(f.String())
 }
 
 func notCheckedMarkdown(p *plan.Plan) (list string) {
 	for _, line := range p.NotCheckedLines() {
-		list += "\n- " + text.Markdown(line)
+		list += "\n- " + text.EscapeMarkdown(line)
 	}
 	if list == "" {
 		return ""
@@ -98,7 +98,7 @@ func notCheckedMarkdown(p *plan.Plan) (list string) {
 }
 
 func (s *Step) markdown() string {
-	title := text.Markdown(s.Title)
+	title := text.EscapeMarkdown(s.Title)
 	switch s.State {
 	case StepPending:
 		return "To do: " + title
@@ -107,10 +107,10 @@ func (s *Step) markdown() string {
 	case StepRunning:
 		line := "**Now: " + title + "**"
 		if s.WaitingFor != "" {
-			line += fmt.Sprintf(", waiting since %s UTC for %s", s.WaitingSince.UTC().Format(time.TimeOnly), text.Markdown(s.WaitingFor))
+			line += fmt.Sprintf(", waiting since %s UTC for %s", s.WaitingSince.UTC().Format(time.TimeOnly), text.EscapeMarkdown(s.WaitingFor))
 		}
 		if s.LastError != "" {
-			line += ". Last error: " + text.Markdown(s.LastError)
+			line += ". Last error: " + text.EscapeMarkdown(s.LastError)
 		}
 		return line
 	}

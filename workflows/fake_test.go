@@ -87,8 +87,8 @@ func failure(message string) error {
 	return temporal.NewNonRetryableApplicationError(message, "Failed", nil)
 }
 
-func (c *clusters) FindCluster(_ context.Context, call call) (activities.Found, error) {
-	return activities.Found{Account: "123456789012", Identity: plan.Identity{ARN: call.Cluster.Name}}, nil
+func (c *clusters) FindCluster(_ context.Context, call call) (activities.ClusterInfo, error) {
+	return activities.ClusterInfo{Account: "123456789012", Identity: plan.Identity{ARN: call.Cluster.Name}}, nil
 }
 
 func (c *clusters) PlanUpgrade(_ context.Context, call call, request plan.UpgradeRequest) (p *plan.Plan, err error) {

@@ -215,7 +215,7 @@ func (f *fleetRun) noteUnfinishedClusters() {
 	}
 	note := func(what string, labels []string) {
 		if len(labels) > 0 {
-			f.status.Attention = append(f.status.Attention, text.Count(len(labels), "cluster")+" "+what+": "+text.Some(labels, 20))
+			f.status.Attention = append(f.status.Attention, text.Count(len(labels), "cluster")+" "+what+": "+text.JoinFirst(labels, 20))
 		}
 	}
 	note("failed, within what was tolerated", failed)

@@ -124,7 +124,7 @@ func (f *fleetRun) runChild(ctx workflow.Context, m member, c childWorkflow) Res
 	future := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID: id, TaskQueue: m.TaskQueue, WorkflowExecutionTimeout: time.Duration(c.timeout),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_REQUEST_CANCEL, WaitForCancellation: true,
-		StaticSummary: text.Markdown(fmt.Sprintf("Stage %s: %s %s", m.stage.Name, c.suffix, m.row.label())),
+		StaticSummary: text.EscapeMarkdown(fmt.Sprintf("Stage %s: %s %s", m.stage.Name, c.suffix, m.row.label())),
 	}), c.workflow, c.input)
 
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
@@ -237,4 +237,4 @@ func (f *fleetRun) recordResult(ctx workflow.Context, row *FleetCluster, result 
 }
 
 // detailOf shortens a message, so that a thousand rows fit in a payload.
-func detailOf(message string) string { return text.Clip(text.Line(message), 400) }
+func detailOf(message string) string { return text.Truncate(text.OneLine(message), 400) }

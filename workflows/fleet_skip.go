@@ -51,7 +51,7 @@ func (f *fleetRun) findSkipped(skip Skip) (*FleetCluster, error) {
 	case len(found) == 0:
 		return nil, fmt.Errorf("cluster: the fleet has no cluster %.100q; see: eksflow status", skip.Cluster)
 	case len(found) > 1:
-		return nil, fmt.Errorf("cluster: %q could mean %s; give one of those", skip.Cluster, text.Some(labels, 10))
+		return nil, fmt.Errorf("cluster: %q could mean %s; give one of those", skip.Cluster, text.JoinFirst(labels, 10))
 	case found[0].State == ClusterHealthy:
 		return nil, fmt.Errorf("cluster: %s is done already", labels[0])
 	}

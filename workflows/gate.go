@@ -65,7 +65,7 @@ func (g *gate) rules() monitor.Rules {
 	}
 	for _, waiver := range waivers {
 		if workload, excused := strings.CutPrefix(waiver, plan.CheckHealth+":"); excused {
-			rules.Excused = append(rules.Excused, workload)
+			rules.Waived = append(rules.Waived, workload)
 		}
 	}
 	return rules
@@ -150,7 +150,7 @@ func (g *gate) check(ctx workflow.Context) error {
 	if len(g.uncheckedEvents) == 0 {
 		return nil
 	}
-	after, began := text.Some(g.uncheckedEvents, 3), g.changes
+	after, began := text.JoinFirst(g.uncheckedEvents, 3), g.changes
 	title := "Check health after " + after
 	err := g.run.step(ctx, title, func(s step) error {
 		s.resumable = true

@@ -52,7 +52,7 @@ func (g *gate) noteRegression(ctx workflow.Context, cause error) {
 	_, message := describeError(cause)
 	for _, s := range g.run.status.Steps {
 		if s.State == StepRunning {
-			s.LastError = text.Clip(message, 1000)
+			s.LastError = text.Truncate(message, 1000)
 		}
 	}
 	g.run.showDetails(ctx)

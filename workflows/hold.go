@@ -208,12 +208,12 @@ func checkResumeNames(resume Resumption, p *Plan) error {
 	}
 	for _, name := range resume.ForceNodeGroups {
 		if !slices.Contains(groups, name) {
-			return fmt.Errorf("forceNodeGroups: the plan rolls no group %.100q; it rolls: %s", name, text.Some(groups, 10))
+			return fmt.Errorf("forceNodeGroups: the plan rolls no group %.100q; it rolls: %s", name, text.JoinFirst(groups, 10))
 		}
 	}
 	for _, waiver := range resume.Waive {
 		if !slices.Contains(waivers, waiver) {
-			return fmt.Errorf("waive: the run has no finding %.200q; it has: %s", waiver, text.Some(waivers, 10))
+			return fmt.Errorf("waive: the run has no finding %.200q; it has: %s", waiver, text.JoinFirst(waivers, 10))
 		}
 	}
 	return nil

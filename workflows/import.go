@@ -19,8 +19,8 @@ func ImportCluster(ctx workflow.Context, in ImportInput) (*Result, error) {
 				return err
 			}
 			return r.step(ctx, "Read the cluster", func(s step) error {
-				var imported activities.Imported
-				err := s.call(ctx, AWSRead, r.timeouts.Read, act.DescribeAsFile).Get(ctx, &imported)
+				var imported activities.ImportedCluster
+				err := s.call(ctx, AWSRead, r.timeouts.Read, act.ReadClusterFile).Get(ctx, &imported)
 				if err == nil {
 					r.status.Spec, r.status.Attention = &imported.Spec, imported.Attention
 				}

@@ -16,7 +16,7 @@ func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s step, move *plan.M
 	if err := s.write(ctx, drainWrite, u.timeouts.NodeGroup, act.SuspendScalingGroup, nil, move.Name); err != nil {
 		return err
 	}
-	if err := s.write(ctx, AWSWrite, u.timeouts.Busy, act.PointScalingGroup, &move.TemplateVersion, move); err != nil {
+	if err := s.write(ctx, AWSWrite, u.timeouts.Busy, act.UpdateScalingGroupTemplate, &move.TemplateVersion, move); err != nil {
 		return err
 	}
 	u.status.Versions = plan.Pinned(u.status.Versions, *move)

@@ -17,7 +17,7 @@ func (r *run) drainAndDeleteGroup(ctx workflow.Context, s step, old plan.Retirem
 		if err := s.call(ctx, kubernetesRead, r.timeouts.Verify, act.AwaitNodes, old.Successor).Get(ctx, nil); err != nil {
 			return err
 		}
-		if err := s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.HandOver, nil, old); err != nil {
+		if err := s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.CopyAttachments, nil, old); err != nil {
 			return err
 		}
 	}
@@ -35,7 +35,7 @@ func (r *run) drainAndDeleteGroup(ctx workflow.Context, s step, old plan.Retirem
 		return err
 	}
 	removal := plan.Removal{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: old.Name}}
-	return s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.Delete, nil, removal, keep)
+	return s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.DeleteResource, nil, removal, keep)
 }
 
 // drainNodeGroup drains until no node is left to drain. It lists them again, since an autoscaler may add one or
@@ -51,7 +51,7 @@ func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) 
 		}
 		cordoned = slices.DeleteFunc(cordoned, func(node nodes.CordonedNode) bool {
 			podsLeft, done := drained[node.Name]
-			return done && (podsLeft || !node.HeedCordon)
+			return done && (podsLeft || !node.HasPodsThatRespectCordon)
 		})
 		if len(cordoned) == 0 {
 			return nil

@@ -75,7 +75,7 @@ func (r *run) describeStillRunning(ctx workflow.Context) string {
 	}
 	known := r.status.StillRunning
 	s := step{run: r, Step: &Step{Title: "List operations still running in AWS"}}
-	err := s.call(ctx, finalRead, r.timeouts.Connect, act.ListRunning, r.touchesProfiles).Get(ctx, &r.status.StillRunning)
+	err := s.call(ctx, finalRead, r.timeouts.Connect, act.ListRunningOperations, r.touchesProfiles).Get(ctx, &r.status.StillRunning)
 	var lines []string
 	if err != nil {
 		_, message := describeError(err)

@@ -58,7 +58,7 @@ var (
 func (p retryPolicy) options(timeout spec.Bound, summary string) workflow.ActivityOptions {
 	return workflow.ActivityOptions{
 		Summary:             shortSummary(summary),
-		StartToCloseTimeout: time.Duration(timeout.Limit) + activities.Grace + time.Minute,
+		StartToCloseTimeout: time.Duration(timeout.Limit) + activities.GracePeriod + time.Minute,
 		HeartbeatTimeout:    HeartbeatTimeout,
 		WaitForCancellation: p.waitOnCancel,
 		RetryPolicy: &temporal.RetryPolicy{

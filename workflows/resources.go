@@ -17,5 +17,5 @@ func (r *run) deleteResource(ctx workflow.Context, s step, removal plan.Removal)
 		plan.ClusterPart: b.ControlPlane, plan.NodeGroupPart: b.NodeGroup, plan.FargatePart: b.Fargate,
 		plan.AddonPart: b.Addon, plan.CapabilityPart: b.Addon,
 	}[removal.Part]
-	return s.write(ctx, AWSWrite, timeout, act.Delete, nil, removal, (*spec.Mapping)(nil))
+	return s.write(ctx, AWSWrite, timeout, act.DeleteResource, nil, removal, (*spec.Mapping)(nil))
 }

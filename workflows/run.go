@@ -156,10 +156,10 @@ func awaitHandlers(ctx workflow.Context) error {
 
 func (r *run) registerHandlers(ctx workflow.Context) error {
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		notes := workflow.GetSignalChannelWithOptions(ctx, activities.NoteSignal,
+		notes := workflow.GetSignalChannelWithOptions(ctx, activities.ProgressSignal,
 			workflow.SignalChannelOptions{Description: "Progress from this run's own activities; internal"})
 		for {
-			var note activities.Note
+			var note activities.Progress
 			notes.Receive(ctx, &note)
 			r.status.Annotate(note)
 			r.showDetails(ctx)

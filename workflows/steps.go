@@ -65,7 +65,7 @@ func (r *run) trackStep(ctx workflow.Context, next *Step, work func(step) error)
 		s.State = StepStopped
 	default:
 		_, message := describeError(err)
-		s.State, s.LastError = StepFailed, text.Clip(message, 1000)
+		s.State, s.LastError = StepFailed, text.Truncate(message, 1000)
 	}
 	r.showDetails(ctx)
 	return err
@@ -89,7 +89,7 @@ func (s *Status) insertStep(begun *Step) *Step {
 func (s *Step) key() string { return cmp.Or(s.Action, s.Title) }
 
 // Annotate copies an activity's progress note to its step, if that is still running.
-func (s *Status) Annotate(note activities.Note) {
+func (s *Status) Annotate(note activities.Progress) {
 	for _, step := range s.Steps {
 		if step.State == StepRunning && step.key() == cmp.Or(note.Action, note.Step) {
 			step.WaitingFor = cmp.Or(note.WaitingFor, step.WaitingFor)
@@ -113,12 +113,12 @@ func (s step) call(ctx workflow.Context, p retryPolicy, timeout spec.Bound, acti
 func (s step) schedule(ctx workflow.Context, p retryPolicy, timeout spec.Bound, summary string, activity any, args ...any) workflow.Future {
 	r := s.run
 	call := activities.Call{
-		Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Bound: timeout,
+		Cluster: r.status.Cluster, Identity: r.identity, Step: s.Title, Timeout: timeout,
 		Action: s.Action, Deletes: s.deletes, Locked: r.locked,
-		DryRun: r.options.DryRun, FirstContact: p.firstContact, Resumable: s.resumable && !r.inFleet, NotAfter: s.notAfter, StripAfter: r.stripFinalizersAfter,
+		DryRun: r.options.DryRun, FirstContact: p.firstContact, Resumable: s.resumable && !r.inFleet, WindowCloses: s.notAfter, StripAfter: r.stripFinalizersAfter,
 	}
 	if p.detectsStall {
-		call.Stall = r.timeouts.Stall
+		call.StallTimeout = r.timeouts.Stall
 	}
 	ctx = workflow.WithActivityOptions(ctx, p.options(timeout, summary))
 	return workflow.ExecuteActivity(ctx, activity, append([]any{call}, args...)...)

@@ -106,7 +106,7 @@ func (t *teardownRun) checkTarget(ctx workflow.Context) error {
 	if in.StripFinalizers {
 		t.stripFinalizersAfter = t.timeouts.Finalizer.Limit
 	}
-	found, err := t.findCluster(ctx, func(activities.Found) error { return nil })
+	found, err := t.findCluster(ctx, func(activities.ClusterInfo) error { return nil })
 	t.successMessage = fmt.Sprintf("There is no cluster %s in %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
 	if found.Identity.ARN != "" {
 		t.successMessage = fmt.Sprintf("Cluster %s is gone from %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
@@ -166,7 +166,7 @@ func (t *teardownRun) markCleaned(ctx workflow.Context, s step, tagging plan.Tag
 	if err := t.protectAgain(ctx, s); err != nil {
 		return err
 	}
-	if err := s.call(ctx, kubernetesRead, t.timeouts.Read, act.CheckClean).Get(ctx, nil); err != nil {
+	if err := s.call(ctx, kubernetesRead, t.timeouts.Read, act.CheckLoadBalancersDeleted).Get(ctx, nil); err != nil {
 		return err
 	}
 	return s.write(ctx, AWSWrite, t.timeouts.Busy, act.TagResource, nil, tagging)

@@ -17,7 +17,7 @@ import (
 )
 
 func Find(ctx context.Context, client *kube.Client, role string) (*spec.Mapping, error) {
-	auth, err := client.AwsAuth(ctx)
+	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -27,12 +27,12 @@ func Find(ctx context.Context, client *kube.Client, role string) (*spec.Mapping,
 // Merge adds or updates mappings. It records the new ones in the inventory first, so that a prune can find them. It
 // returns a problem.NotYet until it has read them back.
 func Merge(ctx context.Context, client *kube.Client, mappings []spec.Mapping) error {
-	store := inventory.In(client)
-	record, err := store.Get(ctx, inventory.AwsAuthID)
+	store := inventory.NewStore(client)
+	record, err := store.Get(ctx, inventory.AWSAuthID)
 	if err != nil {
 		return err
 	}
-	auth, err := client.AwsAuth(ctx)
+	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {
 		return err
 	}
@@ -55,12 +55,12 @@ func Merge(ctx context.Context, client *kube.Client, mappings []spec.Mapping) er
 
 // Remove removes the mappings for some ARNs. It returns a problem.NotYet until it has read aws-auth back without them.
 func Remove(ctx context.Context, client *kube.Client, arns []string) error {
-	store := inventory.In(client)
-	record, err := store.Get(ctx, inventory.AwsAuthID)
+	store := inventory.NewStore(client)
+	record, err := store.Get(ctx, inventory.AWSAuthID)
 	if err != nil {
 		return err
 	}
-	auth, err := client.AwsAuth(ctx)
+	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {
 		return err
 	}
@@ -75,8 +75,8 @@ func Remove(ctx context.Context, client *kube.Client, arns []string) error {
 }
 
 // Edit applies an edit for one mapping. It returns a problem.NotYet until it has read the result back.
-func Edit(ctx context.Context, client *kube.Client, mapping spec.Mapping, edit func(*kube.AwsAuth, spec.Mapping) error) error {
-	auth, err := client.AwsAuth(ctx)
+func Edit(ctx context.Context, client *kube.Client, mapping spec.Mapping, edit func(*kube.AWSAuth, spec.Mapping) error) error {
+	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func Edit(ctx context.Context, client *kube.Client, mapping spec.Mapping, edit f
 // CheckMigration returns an error if turning aws-auth off would lock out a mapped principal that has no access entry
 // and that the plan does not remove.
 func CheckMigration(ctx context.Context, client *kube.Client, migration plan.Migration, principals []string) error {
-	auth, err := client.AwsAuth(ctx)
+	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func CheckMigration(ctx context.Context, client *kube.Client, migration plan.Mig
 		}
 	}
 	if len(lockedOut) > 0 {
-		return problem.New(problem.Refused, "mode %s would end the access of %s; give each an access entry, and run again", types.AuthenticationModeApi, text.Some(lockedOut, 50))
+		return problem.New(problem.Refused, "mode %s would end the access of %s; give each an access entry, and run again", types.AuthenticationModeApi, text.JoinFirst(lockedOut, 50))
 	}
 	return nil
 }

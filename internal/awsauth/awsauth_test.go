@@ -39,7 +39,7 @@ func newClient(t *testing.T) (context.Context, *kube.Client) {
 func TestOnlyNewMappingsAreRecordedAndRemovalKeepsTheOthers(t *testing.T) {
 	ctx, client := newClient(t)
 	recorded := func() []string {
-		record, err := inventory.In(client).Get(ctx, inventory.AwsAuthID)
+		record, err := inventory.NewStore(client).Get(ctx, inventory.AWSAuthID)
 		require.NoError(t, err)
 		return record.Mappings
 	}

@@ -91,7 +91,7 @@ func (a *actor) startWorker(ctx context.Context) error {
 		return err
 	}
 	a.worker = worker
-	return worker.Await(ctx, func(context.Context) error {
+	return worker.WaitForReady(ctx, func(context.Context) error {
 		if ready() == before {
 			return errors.New("it has not logged Ready")
 		}

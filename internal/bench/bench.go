@@ -48,7 +48,7 @@ func openBench(ctx context.Context, dir string, s settings) (b *bench, err error
 	if err != nil {
 		return nil, err
 	}
-	err = b.sandbox.Await(ctx, func(context.Context) (err error) {
+	err = b.sandbox.WaitForReady(ctx, func(context.Context) (err error) {
 		b.env, err = control.ReadEnv(b.sandboxFile(""))
 		return err
 	})

@@ -105,7 +105,7 @@ func (c *Cleaner) checkPolicyActive(ctx context.Context) error {
 	switch {
 	case err == nil:
 		return problem.Await("admission policy %s to take effect", guard.TeardownPolicyName)
-	case kube.Invalid(err), kube.WebhookDown(err), strings.Contains(err.Error(), denialMessage):
+	case kube.IsRejected(err), kube.IsWebhookDown(err), strings.Contains(err.Error(), denialMessage):
 		return nil // If something else refuses the probe first, the policy cannot be tested.
 	}
 	return err
@@ -115,8 +115,8 @@ func (c *Cleaner) checkPolicyActive(ctx context.Context) error {
 func (c *Cleaner) AllowRecreation(ctx context.Context) error {
 	api := c.kube.Typed().AdmissionregistrationV1()
 	err := api.ValidatingAdmissionPolicyBindings().Delete(ctx, guard.TeardownPolicyName, metav1.DeleteOptions{})
-	if kube.UnlessAbsent(err) != nil {
+	if kube.IgnoreNotFound(err) != nil {
 		return err
 	}
-	return kube.UnlessAbsent(api.ValidatingAdmissionPolicies().Delete(ctx, guard.TeardownPolicyName, metav1.DeleteOptions{}))
+	return kube.IgnoreNotFound(api.ValidatingAdmissionPolicies().Delete(ctx, guard.TeardownPolicyName, metav1.DeleteOptions{}))
 }

@@ -95,12 +95,12 @@ func (c *Cleaner) deleteObjects(ctx context.Context, objects []*kube.Object) err
 		if err := c.kube.StripFinalizers(ctx, ref, object, c.stripAfter); err != nil {
 			return err
 		}
-		terminating = append(terminating, kube.Lingering(ref, object))
+		terminating = append(terminating, kube.DescribeTerminating(ref, object))
 	}
 	if len(terminating) == 0 {
 		return nil
 	}
-	return problem.Await("%s to be gone", text.Some(terminating, 5))
+	return problem.Await("%s to be gone", text.JoinFirst(terminating, 5))
 }
 
 // recreatedError returns the permanent error for an object that something keeps recreating.
@@ -128,7 +128,7 @@ func describeCreator(object *kube.Object) string {
 	for _, entry := range object.GetManagedFields() {
 		managers = append(managers, entry.Manager)
 	}
-	return "one of its field managers: " + text.Some(managers, 5)
+	return "one of its field managers: " + text.JoinFirst(managers, 5)
 }
 
 // podObject returns a pod as an Object, with only the fields that a delete needs.

@@ -29,7 +29,7 @@ func parse[T any](t *testing.T, source string) *T {
 // newCleaner returns a Cleaner for a fake cluster. Its deletes pass through the real delete guard.
 func newCleaner(t *testing.T, cluster *kubetest.Server, approval guard.Approval) *Cleaner {
 	t.Helper()
-	ctx := guard.With(fence.With(t.Context(), func(context.Context) error { return nil }), approval)
+	ctx := guard.With(fence.NewContext(t.Context(), func(context.Context) error { return nil }), approval)
 	token := func(context.Context) (string, error) { return "token", nil }
 	client, err := kube.Connect(ctx, kube.Endpoint{URL: cluster.URL, CA: cluster.CA, Token: token})
 	require.NoError(t, err)
@@ -92,7 +92,7 @@ func TestFinalizersAreStrippedOnlyWithConsentAndAfterTheTimeout(t *testing.T) {
 				time.Now().Add(-time.Hour).Format(time.RFC3339)))
 			cleaner := newCleaner(t, cluster, approveAll(cluster))
 			cleaner.stripAfter = test.stripAfter
-			requireWaiting(t, cleaner.DeleteExposed(t.Context()), "Ingress shop/web (held by finalizer example.com/lb) to be gone")
+			requireWaiting(t, cleaner.DeleteLoadBalancers(t.Context()), "Ingress shop/web (held by finalizer example.com/lb) to be gone")
 			require.Equal(t, test.stripped, cluster.Get("Ingress shop/web") == nil)
 		})
 	}
@@ -105,11 +105,11 @@ func TestObjectThatIsRecreatedTwiceFailsTheTeardown(t *testing.T) {
 	}
 	cluster := kubetest.New(t, ingress("first"))
 	cleaner := newCleaner(t, cluster, approveAll(cluster))
-	requireWaiting(t, cleaner.DeleteExposed(t.Context()), "Ingress shop/web")
+	requireWaiting(t, cleaner.DeleteLoadBalancers(t.Context()), "Ingress shop/web")
 	cluster.Add(ingress("second"))
-	requireWaiting(t, cleaner.DeleteExposed(t.Context()), "Ingress shop/web")
+	requireWaiting(t, cleaner.DeleteLoadBalancers(t.Context()), "Ingress shop/web")
 	cluster.Add(ingress("third"))
-	requirePermanent(t, cleaner.DeleteExposed(t.Context()), problem.Failed, "recreated by Argo CD application shop")
+	requirePermanent(t, cleaner.DeleteLoadBalancers(t.Context()), problem.Failed, "recreated by Argo CD application shop")
 	require.NotNil(t, cluster.Get("Ingress shop/web"))
 }
 

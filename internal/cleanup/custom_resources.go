@@ -35,8 +35,8 @@ func (c *Cleaner) observeCustomResources(ctx context.Context, options spec.Teard
 	return nil
 }
 
-// DeleteFinalized deletes custom resources in waves, and waits for each wave to be gone before the next.
-func (c *Cleaner) DeleteFinalized(ctx context.Context, waves [][]guard.Ref) error {
+// DeleteCustomResources deletes custom resources in waves, and waits for each wave to be gone before the next.
+func (c *Cleaner) DeleteCustomResources(ctx context.Context, waves [][]guard.Ref) error {
 	for _, wave := range waves {
 		objects, err := c.find(ctx, wave)
 		if err != nil {

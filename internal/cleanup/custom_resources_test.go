@@ -22,11 +22,11 @@ func TestNamedCustomResourcesAreDeletedOneWaveAtATime(t *testing.T) {
 		{{Group: "s3.example.com", Kind: "Bucket", Name: "second"}},
 	}
 	for range 2 {
-		requireWaiting(t, cleaner.DeleteFinalized(t.Context(), waves), "Bucket first (held by finalizer example.com/delete)")
+		requireWaiting(t, cleaner.DeleteCustomResources(t.Context(), waves), "Bucket first (held by finalizer example.com/delete)")
 	}
 	cluster.Remove("Bucket first")
-	requireWaiting(t, cleaner.DeleteFinalized(t.Context(), waves), "Bucket second")
+	requireWaiting(t, cleaner.DeleteCustomResources(t.Context(), waves), "Bucket second")
 	cluster.Remove("Bucket second")
-	require.NoError(t, cleaner.DeleteFinalized(t.Context(), waves))
+	require.NoError(t, cleaner.DeleteCustomResources(t.Context(), waves))
 	require.Equal(t, []string{"delete Bucket first", "delete Bucket second"}, cluster.Writes())
 }

@@ -97,9 +97,9 @@ func suspendApplication(application *kube.Object) string {
 	return "{" + strings.Join(parts, ",") + "}"
 }
 
-// Suspend suspends Argo CD's and Flux's objects. It is done only when a pass finds none active, since a parent may
+// SuspendGitOps suspends Argo CD's and Flux's objects. It is done only when a pass finds none active, since a parent may
 // resume its child until it is suspended itself.
-func (c *Cleaner) Suspend(ctx context.Context) error {
+func (c *Cleaner) SuspendGitOps(ctx context.Context) error {
 	var names []string
 	for _, kind := range reconcilers {
 		active, err := c.list(ctx, func(object *kube.Object) bool { return kind.suspendPatch(object) != "" }, kind.GroupKind)
@@ -116,5 +116,5 @@ func (c *Cleaner) Suspend(ctx context.Context) error {
 	if len(names) == 0 {
 		return nil
 	}
-	return problem.Await("%s to stay suspended", text.Some(names, 5))
+	return problem.Await("%s to stay suspended", text.JoinFirst(names, 5))
 }

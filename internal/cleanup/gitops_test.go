@@ -31,8 +31,8 @@ func TestGitOpsObjectsAreSuspendedParentsFirstAndCanBeRestored(t *testing.T) {
 	}
 	cleaner := newCleaner(t, cluster, guard.Approval{})
 
-	requireWaiting(t, cleaner.Suspend(t.Context()), "to stay suspended")
-	require.NoError(t, cleaner.Suspend(t.Context()))
+	requireWaiting(t, cleaner.SuspendGitOps(t.Context()), "to stay suspended")
+	require.NoError(t, cleaner.SuspendGitOps(t.Context()))
 
 	require.Equal(t, patches, cluster.Writes())
 	require.Equal(t, true, cluster.Field("Kustomization ops/apps", "spec", "suspend"))

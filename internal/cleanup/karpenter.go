@@ -160,7 +160,7 @@ func (c *Cleaner) removeEvictionBlockers(ctx context.Context) error {
 	patch := []byte(`{"metadata":{"annotations":{"` + doNotDisrupt + `":null}}}`)
 	for _, pod := range annotated {
 		_, err := c.kube.Patch(ctx, pod, types.MergePatchType, patch, kube.WriteOptions{})
-		if kube.UnlessAbsent(err) != nil {
+		if kube.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}

@@ -52,8 +52,8 @@ func isUserBinding(object *kube.Object) bool {
 	return true
 }
 
-// DeleteExposed deletes Ingresses, Gateways, LoadBalancer Services and TargetGroupBindings.
-func (c *Cleaner) DeleteExposed(ctx context.Context) error {
+// DeleteLoadBalancers deletes Ingresses, Gateways, LoadBalancer Services and TargetGroupBindings.
+func (c *Cleaner) DeleteLoadBalancers(ctx context.Context) error {
 	waves, err := c.listLoadBalancerObjects(ctx)
 	if err != nil {
 		return err
@@ -66,8 +66,8 @@ func (c *Cleaner) DeleteExposed(ctx context.Context) error {
 	return nil
 }
 
-// CheckUnexposed returns a permanent error if an Ingress, Gateway, LoadBalancer Service or TargetGroupBinding is back.
-func (c *Cleaner) CheckUnexposed(ctx context.Context) error {
+// CheckLoadBalancersDeleted returns a permanent error if an Ingress, Gateway, LoadBalancer Service or TargetGroupBinding is back.
+func (c *Cleaner) CheckLoadBalancersDeleted(ctx context.Context) error {
 	waves, err := c.listLoadBalancerObjects(ctx)
 	if err != nil {
 		return err

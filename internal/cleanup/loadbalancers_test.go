@@ -28,23 +28,23 @@ func TestLoadBalancerObjectsAreDeletedInWaves(t *testing.T) {
 	cleaner := newCleaner(t, cluster, approveAll(cluster))
 
 	for range 2 {
-		requireWaiting(t, cleaner.DeleteExposed(t.Context()), "Ingress shop/web (held by finalizer ingress.k8s.aws/resources)")
+		requireWaiting(t, cleaner.DeleteLoadBalancers(t.Context()), "Ingress shop/web (held by finalizer ingress.k8s.aws/resources)")
 	}
 	require.Equal(t, []string{"delete Ingress shop/web"}, cluster.Writes())
 	cluster.Remove("Ingress shop/web")
-	requireWaiting(t, cleaner.DeleteExposed(t.Context()), "Service shop/api")
-	requireWaiting(t, cleaner.DeleteExposed(t.Context()), "TargetGroupBinding shop/mine")
-	require.NoError(t, cleaner.DeleteExposed(t.Context()))
-	require.NoError(t, cleaner.CheckUnexposed(t.Context()))
+	requireWaiting(t, cleaner.DeleteLoadBalancers(t.Context()), "Service shop/api")
+	requireWaiting(t, cleaner.DeleteLoadBalancers(t.Context()), "TargetGroupBinding shop/mine")
+	require.NoError(t, cleaner.DeleteLoadBalancers(t.Context()))
+	require.NoError(t, cleaner.CheckLoadBalancersDeleted(t.Context()))
 	require.Equal(t, []string{"Service shop/db", "TargetGroupBinding shop/generated"}, cluster.Names())
 
 	cluster.Add(apiService)
-	requirePermanent(t, cleaner.CheckUnexposed(t.Context()), problem.Failed, "Service shop/api comes back after it is deleted")
+	requirePermanent(t, cleaner.CheckLoadBalancersDeleted(t.Context()), problem.Failed, "Service shop/api comes back after it is deleted")
 }
 
 func TestLoadBalancerCreatedAfterThePlanIsNotDeleted(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, apiService)
-	requirePermanent(t, newCleaner(t, cluster, guard.Approval{}).DeleteExposed(t.Context()), problem.Refused, "Service shop/api")
+	requirePermanent(t, newCleaner(t, cluster, guard.Approval{}).DeleteLoadBalancers(t.Context()), problem.Refused, "Service shop/api")
 	require.Empty(t, cluster.Writes())
 }

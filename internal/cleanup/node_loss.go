@@ -17,14 +17,14 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 )
 
-// LostWithNodes lists the data that is lost with the nodes that have some labels.
-func LostWithNodes(ctx context.Context, client *kube.Client, match labels.Set) ([]guard.Deletion, error) {
+// DataLostWithNodes lists the data that is lost with the nodes that have some labels.
+func DataLostWithNodes(ctx context.Context, client *kube.Client, match labels.Set) ([]guard.Deletion, error) {
 	nodes := map[string]labels.Set{}
 	if err := client.EachNode(ctx, match, func(node *corev1.Node) { nodes[node.Name] = node.Labels }); err != nil {
 		return nil, err
 	}
 	core := client.Typed().CoreV1()
-	loss := NewNodeLoss(nodes)
+	loss := NewNodeDataLoss(nodes)
 	unfinished := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
 	if err := kube.Each(ctx, core.Pods("").List, unfinished, loss.AddPod); err != nil {
 		return nil, err
@@ -33,9 +33,9 @@ func LostWithNodes(ctx context.Context, client *kube.Client, match labels.Set) (
 	return loss.Lost, err
 }
 
-// NodeLoss collects the data that is lost with some nodes: the volumes and host paths on them, and pods that nothing
+// NodeDataLoss collects the data that is lost with some nodes: the volumes and host paths on them, and pods that nothing
 // would recreate. Add the cluster's pods first, and then its volumes.
-type NodeLoss struct {
+type NodeDataLoss struct {
 	Lost  []guard.Deletion
 	nodes map[string]labels.Set
 	// writtenClaims are those that a workload on the nodes writes to. ephemeralClaims are deleted with their pods
@@ -43,14 +43,14 @@ type NodeLoss struct {
 	writtenClaims, ephemeralClaims map[string]bool
 }
 
-// NewNodeLoss starts a collection for the nodes to be terminated, given as their labels by name.
-func NewNodeLoss(nodes map[string]labels.Set) *NodeLoss {
-	return &NodeLoss{nodes: nodes, writtenClaims: map[string]bool{}, ephemeralClaims: map[string]bool{}}
+// NewNodeDataLoss starts a collection for the nodes to be terminated, given as their labels by name.
+func NewNodeDataLoss(nodes map[string]labels.Set) *NodeDataLoss {
+	return &NodeDataLoss{nodes: nodes, writtenClaims: map[string]bool{}, ephemeralClaims: map[string]bool{}}
 }
 
 // AddPod adds what a pod loses with its node. It ignores the host paths of DaemonSets, Jobs and static pods, whose
 // data is not meant to outlive the node.
-func (l *NodeLoss) AddPod(pod *corev1.Pod) {
+func (l *NodeDataLoss) AddPod(pod *corev1.Pod) {
 	if _, terminated := l.nodes[pod.Spec.NodeName]; !terminated {
 		return
 	}
@@ -69,7 +69,7 @@ func (l *NodeLoss) AddPod(pod *corev1.Pod) {
 			l.writtenClaims[pod.Namespace+"/"+claim.ClaimName] = true
 		}
 	}
-	l.AddEvicted(pod)
+	l.AddEvictedPod(pod)
 	if owner != nil && owner.Kind == "Job" || TaskRunnerOf(pod) != "" {
 		return
 	}
@@ -79,8 +79,8 @@ func (l *NodeLoss) AddPod(pod *corev1.Pod) {
 	}
 }
 
-// AddEvicted adds a pod that nothing would recreate after its eviction, whether or not its node is terminated.
-func (l *NodeLoss) AddEvicted(pod *corev1.Pod) {
+// AddEvictedPod adds a pod that nothing would recreate after its eviction, whether or not its node is terminated.
+func (l *NodeDataLoss) AddEvictedPod(pod *corev1.Pod) {
 	if metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && !isNodeHelperPod(pod) && TaskRunnerOf(pod) == "" {
 		ref := guard.Ref{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
 		l.Lost = append(l.Lost, guard.Deletion{Ref: ref, Data: "it has no controller to recreate it"})
@@ -115,7 +115,7 @@ func isNodeHelperPod(pod *corev1.Pod) bool {
 }
 
 // AddVolume adds a volume whose data is on the nodes. One that is pinned to a node counts even if no pod mounts it.
-func (l *NodeLoss) AddVolume(pv *corev1.PersistentVolume) {
+func (l *NodeDataLoss) AddVolume(pv *corev1.PersistentVolume) {
 	why, hostPath := whyOnNodes(pv), pv.Spec.HostPath
 	if why == "" || pv.Spec.ClaimRef == nil {
 		return
@@ -129,7 +129,7 @@ func (l *NodeLoss) AddVolume(pv *corev1.PersistentVolume) {
 }
 
 // isPinned reports whether a volume's node affinity names one of the nodes or, for a local volume, matches one.
-func (l *NodeLoss) isPinned(pv *corev1.PersistentVolume) bool {
+func (l *NodeDataLoss) isPinned(pv *corev1.PersistentVolume) bool {
 	if pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
 		return false
 	}

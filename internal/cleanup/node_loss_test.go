@@ -40,7 +40,7 @@ func TestDataLostWithNodes(t *testing.T) {
 		pinned("unmounted", "old"), pinned("elsewhere", "new"), pinned("scratch-tmp", "old"),
 		volume("ebs", "Delete", "Bound"))
 
-	lost, err := LostWithNodes(t.Context(), newCleaner(t, cluster, guard.Approval{}).kube, labels.Set{"group": "old"})
+	lost, err := DataLostWithNodes(t.Context(), newCleaner(t, cluster, guard.Approval{}).kube, labels.Set{"group": "old"})
 	require.NoError(t, err)
 	require.Equal(t, []string{"Pod shop/bare", "hostPath /data/db", "PersistentVolume cache", "PersistentVolume unmounted"}, deletionNames(lost))
 }

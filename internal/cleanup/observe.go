@@ -12,8 +12,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Survey reads what a teardown would act on. It computes cascades only for what the options could delete.
-func (c *Cleaner) Survey(ctx context.Context, options spec.TeardownOptions) (state plan.Inside, err error) {
+// Observe reads what a teardown would act on. It computes cascades only for what the options could delete.
+func (c *Cleaner) Observe(ctx context.Context, options spec.TeardownOptions) (state plan.Inside, err error) {
 	deployments, err := c.listDeployments(ctx)
 	if err != nil {
 		return state, err

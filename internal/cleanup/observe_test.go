@@ -31,7 +31,7 @@ func TestObservingReadsWhatATeardownWouldActOnAndWritesNothing(t *testing.T) {
 		  spec: {template: {spec: {volumes: [{name: v, hostPath: {path: /kafka-logs}}], containers: [{volumeMounts: [{name: v}]}]}}}}`)
 	options := spec.TeardownOptions{Waive: []string{"data-loss:PersistentVolume logs"}}
 
-	state, err := newCleaner(t, cluster, guard.Approval{}).Survey(t.Context(), options)
+	state, err := newCleaner(t, cluster, guard.Approval{}).Observe(t.Context(), options)
 	require.NoError(t, err)
 	require.Empty(t, cluster.Writes())
 

@@ -26,7 +26,7 @@ func (c *Cleaner) patchWithRestore(ctx context.Context, object *kube.Object, pat
 	if apierrors.IsConflict(err) {
 		return nil
 	}
-	return kube.UnlessAbsent(err)
+	return kube.IgnoreNotFound(err)
 }
 
 // getAndPatch reads an object and patches it with a restore record. It does nothing if the object is gone.

@@ -140,9 +140,9 @@ func (c *Cleaner) observeVolumes(ctx context.Context, options spec.TeardownOptio
 	return err
 }
 
-// Retain sets the reclaim policy of every volume that is not to be deleted to Retain, and returns those volumes. It
+// RetainVolumes sets the reclaim policy of every volume that is not to be deleted to Retain, and returns those volumes. It
 // returns a problem.NotYet until it has read that policy back from all of them.
-func (c *Cleaner) Retain(ctx context.Context, toDelete plan.VolumeDeletion) (kept []plan.PersistentVolume, err error) {
+func (c *Cleaner) RetainVolumes(ctx context.Context, toDelete plan.VolumeDeletion) (kept []plan.PersistentVolume, err error) {
 	volumes, err := c.listVolumes(ctx)
 	if err != nil {
 		return nil, err

@@ -147,9 +147,9 @@ func TestVolumesThatStayAreSetToRetainWithARestoreRecord(t *testing.T) {
 	original := cluster.Get("PersistentVolume db")
 	cleaner := newCleaner(t, cluster, guard.Approval{})
 
-	_, err := cleaner.Retain(t.Context(), named("logs"))
+	_, err := cleaner.RetainVolumes(t.Context(), named("logs"))
 	requireWaiting(t, err, "Retain")
-	kept, err := cleaner.Retain(t.Context(), named("logs"))
+	kept, err := cleaner.RetainVolumes(t.Context(), named("logs"))
 	require.NoError(t, err)
 
 	require.Equal(t, []string{"vol-archive", "vol-db"}, plan.EBSOf(kept))
@@ -169,13 +169,13 @@ func TestRetainIsNotDoneUntilThePolicyIsReadBack(t *testing.T) {
 		return nil
 	})
 	for range 2 {
-		_, err := cleaner.Retain(t.Context(), named())
+		_, err := cleaner.RetainVolumes(t.Context(), named())
 		requireWaiting(t, err, "Retain")
 	}
 	require.Equal(t, "Delete", reclaimPolicy(cluster, "db"))
 
 	cluster.Fail(http.MethodPatch, "/api/v1/persistentvolumes/db", errServer)
-	_, err := cleaner.Retain(t.Context(), named())
+	_, err := cleaner.RetainVolumes(t.Context(), named())
 	require.ErrorContains(t, err, "etcd is down")
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Entry is an access entry with its policies.
-type Entry struct {
+// AccessEntry is an access entry with its policies.
+type AccessEntry struct {
 	types.AccessEntry
 	AccessPolicies []types.AssociatedAccessPolicy
 }
@@ -23,7 +23,7 @@ func (s *Session) AccessEntryPrincipals(ctx context.Context, cluster string) ([]
 }
 
 // AccessEntry describes one principal's access entry.
-func (s *Session) AccessEntry(ctx context.Context, cluster, principal string) (*Entry, error) {
+func (s *Session) AccessEntry(ctx context.Context, cluster, principal string) (*AccessEntry, error) {
 	out, err := s.EKS.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: &cluster, PrincipalArn: &principal})
 	if err != nil {
 		return nil, err
@@ -32,13 +32,13 @@ func (s *Session) AccessEntry(ctx context.Context, cluster, principal string) (*
 	policies, err := AllPages(ctx, pages, func(page *eks.ListAssociatedAccessPoliciesOutput) []types.AssociatedAccessPolicy {
 		return page.AssociatedAccessPolicies
 	})
-	return &Entry{*out.AccessEntry, policies}, err
+	return &AccessEntry{*out.AccessEntry, policies}, err
 }
 
-// Entries describes all of a cluster's access entries.
-func (s *Session) Entries(ctx context.Context, cluster string) ([]Entry, error) {
+// AccessEntries describes all of a cluster's access entries.
+func (s *Session) AccessEntries(ctx context.Context, cluster string) ([]AccessEntry, error) {
 	return describeEach(func() ([]string, error) { return s.AccessEntryPrincipals(ctx, cluster) },
-		func(principal string) (*Entry, error) { return s.AccessEntry(ctx, cluster, principal) })
+		func(principal string) (*AccessEntry, error) { return s.AccessEntry(ctx, cluster, principal) })
 }
 
 // CreateAccessEntry creates an access entry, without its policies.

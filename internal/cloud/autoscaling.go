@@ -53,8 +53,8 @@ func (s *Session) ScalingGroup(ctx context.Context, name string) (*ScalingGroup,
 	return &ScalingGroup{out.AutoScalingGroups[0], client}, nil
 }
 
-// ScalingGroupOf describes a managed node group's Auto Scaling group. It returns nil if either does not exist.
-func (s *Session) ScalingGroupOf(ctx context.Context, cluster, nodeGroup string) (*ScalingGroup, error) {
+// NodeGroupScalingGroup describes a managed node group's Auto Scaling group. It returns nil if either does not exist.
+func (s *Session) NodeGroupScalingGroup(ctx context.Context, cluster, nodeGroup string) (*ScalingGroup, error) {
 	group, err := s.NodeGroup(ctx, cluster, nodeGroup)
 	if IsNotFound(err) || err == nil && (group.Resources == nil || len(group.Resources.AutoScalingGroups) == 0) {
 		return nil, nil
@@ -100,8 +100,8 @@ func (g *ScalingGroup) Template() *types.LaunchTemplateSpecification {
 	return mixed.LaunchTemplate.LaunchTemplateSpecification
 }
 
-// Serving returns the IDs of the instances that are InService.
-func (g *ScalingGroup) Serving() (ids []string) {
+// InServiceInstances returns the IDs of the instances that are InService.
+func (g *ScalingGroup) InServiceInstances() (ids []string) {
 	for _, instance := range g.Instances {
 		if instance.LifecycleState == types.LifecycleStateInService {
 			ids = append(ids, aws.ToString(instance.InstanceId))
@@ -193,8 +193,8 @@ func (g *ScalingGroup) Terminate(ctx context.Context, instance string, shrink bo
 
 const azRebalance = "AZRebalance"
 
-// Rebalances reports whether the AZRebalance process is active.
-func (g *ScalingGroup) Rebalances() bool {
+// IsRebalanceActive reports whether the AZRebalance process is active.
+func (g *ScalingGroup) IsRebalanceActive() bool {
 	return !slices.ContainsFunc(g.SuspendedProcesses, func(p types.SuspendedProcess) bool { return aws.ToString(p.ProcessName) == azRebalance })
 }
 
@@ -203,7 +203,7 @@ func (g *ScalingGroup) SetRebalancing(ctx context.Context, on bool) (err error) 
 	name := g.AutoScalingGroupName
 	processes := []string{azRebalance}
 	switch {
-	case on == g.Rebalances():
+	case on == g.IsRebalanceActive():
 	case on:
 		_, err = g.client.ResumeProcesses(ctx, &autoscaling.ResumeProcessesInput{AutoScalingGroupName: name, ScalingProcesses: processes})
 	default:
@@ -257,8 +257,8 @@ func (e Attachments) String() string {
 	return strings.Join(parts, " and ")
 }
 
-// Extras returns the group's load balancers, and its tags except those that EKS adds to every group.
-func (g *ScalingGroup) Extras(cluster string) Attachments {
+// Attachments returns the group's load balancers, and its tags except those that EKS adds to every group.
+func (g *ScalingGroup) Attachments(cluster string) Attachments {
 	fromEKS := []string{"kubernetes.io/cluster/" + cluster, "k8s.io/cluster-autoscaler/enabled", "k8s.io/cluster-autoscaler/" + cluster}
 	tags := slices.DeleteFunc(slices.Clone(g.Tags), func(tag types.TagDescription) bool {
 		key := aws.ToString(tag.Key)

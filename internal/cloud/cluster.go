@@ -135,8 +135,8 @@ func (s *Session) DeleteResource(ctx context.Context, cluster string, resource p
 	return err
 }
 
-// Calendar lists the Kubernetes versions that EKS knows. The result is cached, and must not be modified.
-func (s *Session) Calendar(ctx context.Context) ([]types.ClusterVersionInformation, error) {
+// ClusterVersions lists the Kubernetes versions that EKS knows. The result is cached, and must not be modified.
+func (s *Session) ClusterVersions(ctx context.Context) ([]types.ClusterVersionInformation, error) {
 	return getOrLoad(ctx, s.versions, s.versionsKey("cluster"), func(ctx context.Context) ([]types.ClusterVersionInformation, error) {
 		pages := eks.NewDescribeClusterVersionsPaginator(s.EKS, &eks.DescribeClusterVersionsInput{IncludeAll: new(true)})
 		return AllPages(ctx, pages, func(page *eks.DescribeClusterVersionsOutput) []types.ClusterVersionInformation {

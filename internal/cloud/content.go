@@ -23,7 +23,7 @@ import (
 func (s *Session) Secret(ctx context.Context, ref secrets.Reference) (string, error) {
 	parsed, _ := arn.Parse(ref.Name) // A plain name has no region.
 	value, err := readSecret(ctx, s.configFor(parsed.Region), ref)
-	if IsGone(err) {
+	if IsAnyNotFound(err) {
 		return "", problem.New(problem.BadInput, "there is no secret %s in account %s; create it, or correct the reference", ref, s.Account)
 	}
 	return value, err
@@ -44,8 +44,8 @@ func readSecret(ctx context.Context, cfg aws.Config, ref secrets.Reference) (str
 	return aws.ToString(out.SecretString) + string(out.SecretBinary), nil
 }
 
-// Object opens an S3 object, in whichever region its bucket is.
-func (s *Session) Object(ctx context.Context, bucket, key string) (io.ReadCloser, error) {
+// OpenS3Object opens an S3 object, in whichever region its bucket is.
+func (s *Session) OpenS3Object(ctx context.Context, bucket, key string) (io.ReadCloser, error) {
 	get := func(region string) (*s3.GetObjectOutput, error) {
 		return s3.NewFromConfig(s.configFor(region), func(o *s3.Options) {
 			o.UsePathStyle = o.BaseEndpoint != nil // A custom endpoint has no host name for each bucket.

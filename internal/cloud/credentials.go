@@ -66,8 +66,8 @@ func SessionName(workflowID, runID string) string {
 	return name[:min(len(name), maxSessionName-1-len(runID))] + "@" + runID
 }
 
-// Token signs a login token for a cluster's Kubernetes API. It makes no call.
-func (s *Session) Token(ctx context.Context, cluster string) (string, error) {
+// KubernetesToken signs a login token for a cluster's Kubernetes API. It makes no call.
+func (s *Session) KubernetesToken(ctx context.Context, cluster string) (string, error) {
 	signed, err := sts.NewPresignClient(sts.NewFromConfig(s.config)).PresignGetCallerIdentity(ctx, &sts.GetCallerIdentityInput{},
 		sts.WithPresignClientFromClientOptions(sts.WithAPIOptions(
 			smithyhttp.SetHeaderValue("x-k8s-aws-id", cluster),

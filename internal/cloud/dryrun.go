@@ -19,8 +19,8 @@ func asDryRun(ctx context.Context) context.Context { return context.WithValue(ct
 
 func isDryRun(ctx context.Context) bool { return ctx.Value(dryRunKey{}) != nil }
 
-// Launch is a launch template, and the settings that its group adds to it.
-type Launch struct {
+// LaunchRequest is a launch template, and the settings that its group adds to it.
+type LaunchRequest struct {
 	Template             spec.LaunchTemplate
 	InstanceType, Subnet string
 	// Version and ARM select the image to try if the template has none.
@@ -28,9 +28,9 @@ type Launch struct {
 	ARM     bool
 }
 
-// TryLaunch makes the same dry run of RunInstances that EKS and Auto Scaling make for the user of a launch template.
+// DryRunLaunch makes the same dry run of RunInstances that EKS and Auto Scaling make for the user of a launch template.
 // That also checks the template's tags and instance profile. It returns the instance profile.
-func (s *Session) TryLaunch(ctx context.Context, launch Launch) (profile string, err error) {
+func (s *Session) DryRunLaunch(ctx context.Context, launch LaunchRequest) (profile string, err error) {
 	template := &types.LaunchTemplateSpecification{Version: new("$Default"), LaunchTemplateName: &launch.Template.Name}
 	if launch.Template.ID != "" {
 		template.LaunchTemplateId = &launch.Template.ID
@@ -84,7 +84,7 @@ func (s *Session) templateData(ctx context.Context, t *types.LaunchTemplateSpeci
 	return out.LaunchTemplateVersions[0].LaunchTemplateData, nil
 }
 
-func (s *Session) defaultImage(ctx context.Context, launch Launch) (*string, error) {
+func (s *Session) defaultImage(ctx context.Context, launch LaunchRequest) (*string, error) {
 	name := fmt.Sprintf("/aws/service/eks/optimized-ami/%s/amazon-linux-2023/x86_64/standard/recommended/image_id", launch.Version)
 	if launch.ARM {
 		name = strings.Replace(name, "x86_64", "arm64", 1)
@@ -92,9 +92,9 @@ func (s *Session) defaultImage(ctx context.Context, launch Launch) (*string, err
 	return s.readImageParameter(ctx, name)
 }
 
-// TryNewImage checks that the worker can read the SSM parameter for an image's newer version. It does nothing for a
+// CheckImageParameter checks that the worker can read the SSM parameter for an image's newer version. It does nothing for a
 // custom image, or for one that EC2 resolves at launch.
-func (s *Session) TryNewImage(ctx context.Context, image Image, to spec.Version) error {
+func (s *Session) CheckImageParameter(ctx context.Context, image Image, to spec.Version) error {
 	if image.Parameter == "" || strings.HasPrefix(image.Name, ssmImagePrefix) {
 		return nil
 	}
@@ -102,8 +102,8 @@ func (s *Session) TryNewImage(ctx context.Context, image Image, to spec.Version)
 	return err
 }
 
-// TryNewTemplate makes a dry run of creating a launch template with eksflow's tag.
-func (s *Session) TryNewTemplate(ctx context.Context) error {
+// DryRunCreateTemplate makes a dry run of creating a launch template with eksflow's tag.
+func (s *Session) DryRunCreateTemplate(ctx context.Context) error {
 	_, err := s.EC2().CreateLaunchTemplate(asDryRun(ctx), &ec2.CreateLaunchTemplateInput{
 		DryRun: new(true), LaunchTemplateName: new("eksflow-dry-run"), LaunchTemplateData: dryRunTemplateData(),
 		TagSpecifications: []types.TagSpecification{{
@@ -119,8 +119,8 @@ func dryRunTemplateData() *types.RequestLaunchTemplateData {
 	return &types.RequestLaunchTemplateData{MetadataOptions: metadata}
 }
 
-// TryTemplateVersion makes a dry run of adding a version to a launch template.
-func (s *Session) TryTemplateVersion(ctx context.Context, template spec.LaunchTemplate) error {
+// DryRunCreateTemplateVersion makes a dry run of adding a version to a launch template.
+func (s *Session) DryRunCreateTemplateVersion(ctx context.Context, template spec.LaunchTemplate) error {
 	in := &ec2.CreateLaunchTemplateVersionInput{DryRun: new(true), LaunchTemplateName: &template.Name, LaunchTemplateData: dryRunTemplateData()}
 	if template.ID != "" {
 		in.LaunchTemplateId = &template.ID

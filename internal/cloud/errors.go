@@ -37,8 +37,8 @@ type Caller struct {
 // iamPropagationDelay is how long a new role may take to become visible to every service.
 const iamPropagationDelay = 2 * time.Minute
 
-// LaunchTemplateNeeds explains why a caller that launches no instance still needs permission to.
-const LaunchTemplateNeeds = "AWS requires of whoever uses a launch template ec2:RunInstances on it, " +
+// LaunchTemplatePermissionsHint explains why a caller that launches no instance still needs permission to.
+const LaunchTemplatePermissionsHint = "AWS requires of whoever uses a launch template ec2:RunInstances on it, " +
 	"ec2:CreateTags if it has tags, and iam:PassRole if it has an instance profile"
 
 var (
@@ -96,7 +96,7 @@ func classifyResponse(failed *smithy.OperationError, response smithy.APIError, c
 	case isTemplateDenied(failed):
 		message, _, _ = strings.Cut(message, ". Encoded authorization failure")
 		return problem.New(problem.Denied, "%s was denied: %s. %s. Allow those for %s, then %s",
-			operation, message, LaunchTemplateNeeds, caller.Principal, caller.RetryHint)
+			operation, message, LaunchTemplatePermissionsHint, caller.Principal, caller.RetryHint)
 	case IsDenied(failed), DeniedAction(failed) != "":
 		return problem.New(problem.Denied, "%s was denied: %s. Allow that action for %s, then %s", operation, message, caller.Principal, caller.RetryHint)
 	case roleMayBeNew && unknownRoleMessage.MatchString(message) && !strings.HasPrefix(failed.OperationName, "Get"):
@@ -168,9 +168,9 @@ func IgnoreNotFound(err error) error {
 	return err
 }
 
-// IsGone reports whether any AWS service says that the resource does not exist. IAM says so with NoSuchEntity, and
+// IsAnyNotFound reports whether any AWS service says that the resource does not exist. IAM says so with NoSuchEntity, and
 // CloudFormation with a ValidationError.
-func IsGone(err error) bool {
+func IsAnyNotFound(err error) bool {
 	response, ok := errors.AsType[smithy.APIError](err)
 	if !ok {
 		return false
@@ -374,7 +374,7 @@ func metricResult(status int, err error) string {
 	switch {
 	case err == nil:
 		return "ok"
-	case errors.Is(err, fence.ErrClosed):
+	case errors.Is(err, fence.ErrWriteWithheld):
 		return "withheld"
 	case status == http.StatusTooManyRequests, IsThrottled(err):
 		return "throttled"

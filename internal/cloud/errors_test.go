@@ -110,11 +110,11 @@ func TestFailedReadsAreClassified(t *testing.T) {
 
 func TestEachServicesNotFoundIsRecognized(t *testing.T) {
 	missing := apiError("ValidationError", "it does not exist")
-	require.True(t, IsGone(apiError("InvalidVolume.NotFound", "")))
-	require.True(t, IsGone(apiError("NoSuchEntity", "")))
-	require.True(t, IsGone(&smithy.OperationError{ServiceID: cloudformation.ServiceID, Err: missing}))
-	require.False(t, IsGone(&smithy.OperationError{ServiceID: autoscaling.ServiceID, Err: missing}))
-	require.False(t, IsGone(nil))
+	require.True(t, IsAnyNotFound(apiError("InvalidVolume.NotFound", "")))
+	require.True(t, IsAnyNotFound(apiError("NoSuchEntity", "")))
+	require.True(t, IsAnyNotFound(&smithy.OperationError{ServiceID: cloudformation.ServiceID, Err: missing}))
+	require.False(t, IsAnyNotFound(&smithy.OperationError{ServiceID: autoscaling.ServiceID, Err: missing}))
+	require.False(t, IsAnyNotFound(nil))
 }
 
 func TestRefusedNoOpIsNotMistakenForARefusedChange(t *testing.T) {

@@ -18,8 +18,8 @@ func (s *Session) FargateProfile(ctx context.Context, cluster, name string) (*ty
 	return out.FargateProfile, nil
 }
 
-// ProfileNames lists a cluster's Fargate profiles. It returns none in a region that has no Fargate.
-func (s *Session) ProfileNames(ctx context.Context, cluster string) ([]string, error) {
+// FargateProfileNames lists a cluster's Fargate profiles. It returns none in a region that has no Fargate.
+func (s *Session) FargateProfileNames(ctx context.Context, cluster string) ([]string, error) {
 	found, err := sortedNames(ctx, eks.NewListFargateProfilesPaginator(s.EKS, &eks.ListFargateProfilesInput{ClusterName: &cluster}),
 		func(page *eks.ListFargateProfilesOutput) []string { return page.FargateProfileNames })
 	if isFargateUnavailable(s.config.Region, err) {
@@ -28,9 +28,9 @@ func (s *Session) ProfileNames(ctx context.Context, cluster string) ([]string, e
 	return found, err
 }
 
-// Profiles describes all of a cluster's Fargate profiles.
-func (s *Session) Profiles(ctx context.Context, cluster string) ([]types.FargateProfile, error) {
-	list := func() ([]string, error) { return s.ProfileNames(ctx, cluster) }
+// FargateProfiles describes all of a cluster's Fargate profiles.
+func (s *Session) FargateProfiles(ctx context.Context, cluster string) ([]types.FargateProfile, error) {
+	list := func() ([]string, error) { return s.FargateProfileNames(ctx, cluster) }
 	return describeEach(list, func(name string) (*types.FargateProfile, error) { return s.FargateProfile(ctx, cluster, name) })
 }
 

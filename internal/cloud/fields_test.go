@@ -211,7 +211,7 @@ func TestEveryFileFieldIsObservedFromEKS(t *testing.T) {
 
 	server.Respond("GET /clusters/c/access-entries/p/access-policies", `{"associatedAccessPolicies":`+toJSON(t, filled[spec.AccessEntry]().AccessPolicies)+"}")
 	requireObserved(t, server, "GET /clusters/c/access-entries/p", "accessEntry", "", nil,
-		func() (*cloud.Entry, error) { return s.AccessEntry(ctx, "c", "p") }, observe.EntryOf)
+		func() (*cloud.AccessEntry, error) { return s.AccessEntry(ctx, "c", "p") }, observe.EntryOf)
 
 	server.Respond("GET /clusters/c/pod-identity-associations", `{"associations":[{"associationId":"i"}]}`)
 	requireObserved(t, server, "GET /clusters/c/pod-identity-associations/i", "association", "", nil,
@@ -226,7 +226,7 @@ func TestHopLimitVersionKeepsTheOtherMetadataOptions(t *testing.T) {
 	server := awstest.New(t)
 	server.Respond("DescribeLaunchTemplateVersions", "<launchTemplateVersionSet><item><launchTemplateData/></item></launchTemplateVersionSet>")
 	server.Respond("CreateLaunchTemplateVersion", "<launchTemplateVersion><versionNumber>2</versionNumber></launchTemplateVersion>")
-	source := cloud.Template{ID: "nodes", Version: "1"}
+	source := cloud.LaunchTemplate{ID: "nodes", Version: "1"}
 	var options []string
 	for field, value := range reflect.ValueOf(&source.Metadata).Elem().Fields() {
 		if value.Kind() == reflect.String && field.Name != "State" {

@@ -45,7 +45,7 @@ func (s *Session) Image(ctx context.Context, id string) (Image, error) {
 		return parseImageName(id), nil
 	}
 	out, err := s.EC2().DescribeImages(ctx, &ec2.DescribeImagesInput{ImageIds: []string{id}})
-	if IsGone(err) || err == nil && len(out.Images) == 0 {
+	if IsAnyNotFound(err) || err == nil && len(out.Images) == 0 {
 		return Image{Name: id}, nil
 	}
 	if err != nil {
@@ -76,22 +76,22 @@ func (s *Session) readImageParameter(ctx context.Context, name string) (*string,
 	return out.Parameter.Value, nil
 }
 
-// Alias is an image alias in a Karpenter EC2NodeClass: FAMILY@latest, or FAMILY@RELEASE.
-type Alias string
+// AMIAlias is an image alias in a Karpenter EC2NodeClass: FAMILY@latest, or FAMILY@RELEASE.
+type AMIAlias string
 
 var knownAlias = regexp.MustCompile(`^(al2|al2023|bottlerocket|windows20\d\d)@([\w.-]+)$`)
 
-// Known reports whether eksflow can look up the alias's images.
-func (a Alias) Known() bool { return knownAlias.MatchString(string(a)) }
+// IsKnown reports whether eksflow can look up the alias's images.
+func (a AMIAlias) IsKnown() bool { return knownAlias.MatchString(string(a)) }
 
 // Family returns the part before the @.
-func (a Alias) Family() string {
+func (a AMIAlias) Family() string {
 	family, _, _ := strings.Cut(string(a), "@")
 	return family
 }
 
 // parameters returns the SSM parameters in which Karpenter looks for the alias's images, the most common first.
-func (a Alias) parameters(minor spec.Version) (names []string) {
+func (a AMIAlias) parameters(minor spec.Version) (names []string) {
 	family, release, _ := strings.Cut(string(a), "@")
 	eksImage := func(folder, name string) string {
 		name = fmt.Sprintf("%s-%s-%s", name, minor, release)
@@ -122,10 +122,10 @@ func (a Alias) parameters(minor spec.Version) (names []string) {
 
 // HasImage reports whether a known alias resolves for a Kubernetes minor. As in Karpenter, an image for one
 // architecture is enough.
-func (s *Session) HasImage(ctx context.Context, alias Alias, minor spec.Version) (bool, error) {
+func (s *Session) HasImage(ctx context.Context, alias AMIAlias, minor spec.Version) (bool, error) {
 	client := ssm.NewFromConfig(s.config)
 	for _, name := range alias.parameters(minor) {
-		if _, err := client.GetParameter(ctx, &ssm.GetParameterInput{Name: &name}); !IsGone(err) {
+		if _, err := client.GetParameter(ctx, &ssm.GetParameterInput{Name: &name}); !IsAnyNotFound(err) {
 			return err == nil, err
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Template is one version of a launch template.
-type Template struct {
+// LaunchTemplate is one version of a launch template.
+type LaunchTemplate struct {
 	ID, Version, Description string
 	ImageID                  string
 	UserData                 bool
@@ -25,7 +25,7 @@ type Template struct {
 }
 
 // HopLimit returns the instance metadata hop limit, or zero if the template does not set one.
-func (t Template) HopLimit() int32 { return aws.ToInt32(t.Metadata.HttpPutResponseHopLimit) }
+func (t LaunchTemplate) HopLimit() int32 { return aws.ToInt32(t.Metadata.HttpPutResponseHopLimit) }
 
 var templateIDPattern = regexp.MustCompile(`^lt-[0-9a-f]{17}$`)
 
@@ -43,38 +43,38 @@ func (s *Session) templateVersions(ctx context.Context, idOrName, version string
 	return out.LaunchTemplateVersions, nil
 }
 
-// Template describes a version of a launch template. The version may be $Latest or $Default.
-func (s *Session) Template(ctx context.Context, idOrName, version string) (Template, error) {
+// LaunchTemplate describes a version of a launch template. The version may be $Latest or $Default.
+func (s *Session) LaunchTemplate(ctx context.Context, idOrName, version string) (LaunchTemplate, error) {
 	versions, err := s.templateVersions(ctx, idOrName, version)
 	if err != nil {
-		return Template{}, err
+		return LaunchTemplate{}, err
 	}
 	if len(versions) == 0 || versions[0].LaunchTemplateData == nil {
-		return Template{}, problem.New(problem.BadInput, "launch template %s has no version %s; give one that it has", idOrName, version)
+		return LaunchTemplate{}, problem.New(problem.BadInput, "launch template %s has no version %s; give one that it has", idOrName, version)
 	}
 	return templateFromVersion(versions[0]), nil
 }
 
 // NodeGroupTemplate describes the launch template that a node group names. It returns the zero value if the group
 // names none.
-func (s *Session) NodeGroupTemplate(ctx context.Context, ref spec.LaunchTemplate) (Template, error) {
+func (s *Session) NodeGroupTemplate(ctx context.Context, ref spec.LaunchTemplate) (LaunchTemplate, error) {
 	if ref == (spec.LaunchTemplate{}) {
-		return Template{}, nil
+		return LaunchTemplate{}, nil
 	}
-	return s.Template(ctx, cmp.Or(ref.ID, ref.Name), cmp.Or(ref.Version, "$Default"))
+	return s.LaunchTemplate(ctx, cmp.Or(ref.ID, ref.Name), cmp.Or(ref.Version, "$Default"))
 }
 
 // TemplateExists reports whether a version of a launch template exists. An empty version means the default one.
 func (s *Session) TemplateExists(ctx context.Context, idOrName, version string) (bool, error) {
 	versions, err := s.templateVersions(ctx, idOrName, cmp.Or(version, "$Default"))
-	if IsGone(err) {
+	if IsAnyNotFound(err) {
 		return false, nil
 	}
 	return len(versions) > 0, err
 }
 
-func templateFromVersion(v types.LaunchTemplateVersion) Template {
-	t := Template{ID: aws.ToString(v.LaunchTemplateId), Version: strconv.FormatInt(aws.ToInt64(v.VersionNumber), 10), Description: aws.ToString(v.VersionDescription)}
+func templateFromVersion(v types.LaunchTemplateVersion) LaunchTemplate {
+	t := LaunchTemplate{ID: aws.ToString(v.LaunchTemplateId), Version: strconv.FormatInt(aws.ToInt64(v.VersionNumber), 10), Description: aws.ToString(v.VersionDescription)}
 	if data := v.LaunchTemplateData; data != nil {
 		t.ImageID = aws.ToString(data.ImageId)
 		t.UserData = aws.ToString(data.UserData) != ""
@@ -87,9 +87,9 @@ func templateFromVersion(v types.LaunchTemplateVersion) Template {
 
 // EnsureImageVersion returns a version of source that has the newest image of the same kind for a Kubernetes minor. It
 // creates the version unless an earlier attempt did.
-func (s *Session) EnsureImageVersion(ctx context.Context, source Template, image Image, to spec.Version, token *string) (string, error) {
+func (s *Session) EnsureImageVersion(ctx context.Context, source LaunchTemplate, image Image, to spec.Version, token *string) (string, error) {
 	description := fmt.Sprintf("eksflow: version %s with an image for Kubernetes %s", source.Version, to)
-	latest, err := s.Template(ctx, source.ID, "$Latest")
+	latest, err := s.LaunchTemplate(ctx, source.ID, "$Latest")
 	if err != nil || latest.Description == description {
 		return latest.Version, err
 	}
@@ -115,13 +115,13 @@ func (s *Session) EnsureImageVersion(ctx context.Context, source Template, image
 // EnsureHopLimitTemplate returns a launch template that sets only a hop limit and a disk size. If there is none, it
 // creates one and returns a problem.NotYet. The name is deterministic, so a cluster's groups share the template and a
 // retry finds it.
-func (s *Session) EnsureHopLimitTemplate(ctx context.Context, cluster string, hopLimit, diskSize int32, token *string) (Template, error) {
+func (s *Session) EnsureHopLimitTemplate(ctx context.Context, cluster string, hopLimit, diskSize int32, token *string) (LaunchTemplate, error) {
 	name := fmt.Sprintf("eksflow-%s-%dgib", cluster, diskSize)
 	description := fmt.Sprintf("eksflow: metadata hop limit %d, %d GiB", hopLimit, diskSize)
-	switch found, err := s.Template(ctx, name, "1"); {
+	switch found, err := s.LaunchTemplate(ctx, name, "1"); {
 	case err == nil && found.Description != description:
 		return found, problem.New(problem.Refused, "launch template %s exists, and eksflow did not make it; delete it, and run again", name)
-	case !IsGone(err):
+	case !IsAnyNotFound(err):
 		return found, err
 	}
 	_, err := s.EC2().CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
@@ -140,16 +140,16 @@ func (s *Session) EnsureHopLimitTemplate(ctx context.Context, cluster string, ho
 		},
 	})
 	if err != nil && !isTemplateNameTaken(err) {
-		return Template{}, err
+		return LaunchTemplate{}, err
 	}
-	return Template{}, problem.Await("EC2 to list launch template %s", name)
+	return LaunchTemplate{}, problem.Await("EC2 to list launch template %s", name)
 }
 
 // EnsureHopLimitVersion returns a version of source that sets a hop limit. It creates the version unless an earlier
 // attempt did.
-func (s *Session) EnsureHopLimitVersion(ctx context.Context, source Template, hopLimit int32, token *string) (Template, error) {
+func (s *Session) EnsureHopLimitVersion(ctx context.Context, source LaunchTemplate, hopLimit int32, token *string) (LaunchTemplate, error) {
 	description := fmt.Sprintf("eksflow: version %s with metadata hop limit %d", source.Version, hopLimit)
-	latest, err := s.Template(ctx, source.ID, "$Latest")
+	latest, err := s.LaunchTemplate(ctx, source.ID, "$Latest")
 	if err != nil || latest.Description == description {
 		return latest, err
 	}
@@ -165,7 +165,7 @@ func (s *Session) EnsureHopLimitVersion(ctx context.Context, source Template, ho
 		LaunchTemplateData: &types.RequestLaunchTemplateData{MetadataOptions: &options},
 	})
 	if err != nil {
-		return Template{}, err
+		return LaunchTemplate{}, err
 	}
 	return templateFromVersion(*out.LaunchTemplateVersion), nil
 }

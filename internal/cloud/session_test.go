@@ -110,6 +110,6 @@ func TestFenceWithholdsAWriteButNotADryRun(t *testing.T) {
 	server := awstest.New(t)
 	server.Fail("CreateLaunchTemplate", http.StatusPreconditionFailed, "DryRunOperation", "")
 	session := server.Session()
-	require.ErrorIs(t, session.TagEC2Resource(t.Context(), "vol-1", "k", "v"), fence.ErrClosed)
-	require.NoError(t, session.TryNewTemplate(t.Context()))
+	require.ErrorIs(t, session.TagEC2Resource(t.Context(), "vol-1", "k", "v"), fence.ErrWriteWithheld)
+	require.NoError(t, session.DryRunCreateTemplate(t.Context()))
 }

@@ -71,7 +71,7 @@ func (s *Session) RefreshTargets(ctx context.Context, sets []TargetSet) (fresh [
 		set.States, err = s.targetStates(ctx, set)
 		if err == nil {
 			fresh = append(fresh, set)
-		} else if !IsGone(err) {
+		} else if !IsAnyNotFound(err) {
 			return nil, err
 		}
 	}

@@ -76,6 +76,6 @@ func (c guardedClient) Do(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	trail.Mark(ctx, req.Header)
+	trail.AppendStep(ctx, req.Header)
 	return c.next.Do(req)
 }

@@ -37,7 +37,7 @@ func (s *Session) Update(ctx context.Context, scope UpdateScope, id string) (*ty
 	if err != nil {
 		return nil, err
 	}
-	if Finished(out.Update) {
+	if IsUpdateFinished(out.Update) {
 		s.finishedUpdates.Add(key, out.Update)
 	}
 	return out.Update, nil
@@ -54,8 +54,8 @@ func (s *Session) Updates(ctx context.Context, scope UpdateScope) ([]types.Updat
 	return describeEach(ids, func(id string) (*types.Update, error) { return s.Update(ctx, scope, id) })
 }
 
-// Finished reports whether an update has ended. An unknown status, such as Cancelling, counts as running.
-func Finished(u *types.Update) bool {
+// IsUpdateFinished reports whether an update has ended. An unknown status, such as Cancelling, counts as running.
+func IsUpdateFinished(u *types.Update) bool {
 	return u.Status == types.UpdateStatusSuccessful || u.Status == types.UpdateStatusFailed || u.Status == types.UpdateStatusCancelled
 }
 
@@ -65,7 +65,7 @@ func UpdateErrors(update *types.Update) string {
 	for _, detail := range update.Errors {
 		reason := fmt.Sprintf("%s: %s", detail.ErrorCode, strings.TrimSuffix(aws.ToString(detail.ErrorMessage), "."))
 		if len(detail.ResourceIds) > 0 {
-			reason += " (" + text.Some(detail.ResourceIds, 10) + ")"
+			reason += " (" + text.JoinFirst(detail.ResourceIds, 10) + ")"
 		}
 		reasons = append(reasons, reason)
 	}

@@ -88,7 +88,7 @@ func inputPaths(t *testing.T, fields string) map[string]func() error {
 		"a packed subchart":   local(release, "c/Chart.yaml", chartHead, "c/charts/s.tgz", chart),
 		"a chart's archive":   local(release, "c", chart),
 		"a downloaded chart": func() error {
-			_, err := helm.Chart(chart).Read(nil)
+			_, err := helm.Chart(chart).Inspect(nil)
 			return err
 		},
 		"a downloaded archive of manifests": func() error {
@@ -96,7 +96,7 @@ func inputPaths(t *testing.T, fields string) map[string]func() error {
 			return err
 		},
 		"a repository's index": func() error {
-			_, _, err := helm.Find([]byte(fields), "https://charts.example.com", "c", "1.0.0")
+			_, _, err := helm.FindInIndex([]byte(fields), "https://charts.example.com", "c", "1.0.0")
 			return err
 		},
 	}

@@ -80,7 +80,7 @@ func (l *loader) applyOverrides(file *spec.Cluster) {
 	file.AssumeRole = cmp.Or(l.Override.AssumeRole, file.AssumeRole)
 }
 
-const literalSecretMessage = "holds a literal secret, which would be stored in Temporal's history; " + secrets.Advice
+const literalSecretMessage = "holds a literal secret, which would be stored in Temporal's history; " + secrets.LiteralAdvice
 
 func (l *loader) reportLiteralSecret(at, where string) {
 	if !l.Encrypted {

@@ -47,7 +47,7 @@ func (l *loader) checkSize(file spec.Cluster) {
 		"Have the worker download the largest: %s. For a published chart, give repo and version, or its oci address. "+
 		"Put anything else in S3: aws s3 cp FILE s3://BUCKET/FILE, with FILE from helm package or kubectl kustomize; "+
 		"then give that address as chart or url, with digest: sha256:HEX from sha256sum FILE",
-		total/1000, spec.MaxRequest/1000, text.Some(largest, 8))
+		total/1000, spec.MaxRequest/1000, text.JoinFirst(largest, 8))
 }
 
 func jsonSize(value any) int {

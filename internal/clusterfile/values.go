@@ -28,7 +28,7 @@ func (l *loader) mergeValues(at string, r *spec.Release) {
 			return errors.New("values must be an object")
 		}
 		values = helm.MergeValues(values, layer)
-		return secrets.CheckJSON(document)
+		return secrets.ValidateReferencesInJSON(document)
 	}
 	for i, name := range r.ValuesFiles {
 		for _, document := range l.readValues(at, i, l.resolvePath(name)) {

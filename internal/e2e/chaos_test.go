@@ -208,7 +208,7 @@ func (r *rig) endure(run lifeRun, troubles []trouble) (met map[string]int) {
 		trouble.fault.UserAgent = strings.ReplaceAll(trouble.fault.UserAgent, anyCluster, r.name)
 		if faults[i] = r.fault(trouble.fault); trouble.then != nil {
 			go func() {
-				if sandbox.control.AwaitHold(ctx, faults[i].id) == nil {
+				if sandbox.control.WaitForHold(ctx, faults[i].id) == nil {
 					sprung <- i
 				}
 			}()

@@ -112,8 +112,8 @@ func measurePreflight(ctx context.Context, name string) (cost preflightCost, err
 		return cost, err
 	}
 	cost.Findings, err = preflight.Run(ctx, preflight.Request{
-		Cluster: &observe.Cluster{Name: name, AWS: session}, Began: began,
-		Reach: plan.Reach{From: 31, To: 34, Groups: []string{"web"}, Kinds: []plan.NodeKind{plan.KarpenterNode}},
+		Cluster: &observe.Cluster{Name: name, AWS: session}, StartedAt: began,
+		Scope: plan.Reach{From: 31, To: 34, Groups: []string{"web"}, Kinds: []plan.NodeKind{plan.KarpenterNode}},
 	})
 	if err != nil {
 		return cost, err

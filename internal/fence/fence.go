@@ -18,8 +18,8 @@ const Window = time.Second
 // maxConfirmations limits the confirmations for one write. After that the write fails with the cause, and Temporal retries.
 const maxConfirmations = 4
 
-// ErrClosed is wrapped by the error for a write that was not sent.
-var ErrClosed = errors.New("write withheld")
+// ErrWriteWithheld is wrapped by the error for a write that was not sent.
+var ErrWriteWithheld = errors.New("write withheld")
 
 type contextKey struct{}
 
@@ -30,8 +30,8 @@ type state struct {
 	confirmedAt time.Time
 }
 
-// With returns a context under which writes are allowed for as long as confirm succeeds.
-func With(ctx context.Context, confirm func(context.Context) error) context.Context {
+// NewContext returns a context under which writes are allowed for as long as confirm succeeds.
+func NewContext(ctx context.Context, confirm func(context.Context) error) context.Context {
 	return context.WithValue(ctx, contextKey{}, &state{confirm: confirm})
 }
 
@@ -39,22 +39,22 @@ func With(ctx context.Context, confirm func(context.Context) error) context.Cont
 func Check(ctx context.Context) error {
 	s, ok := ctx.Value(contextKey{}).(*state)
 	if !ok {
-		return fmt.Errorf("%w: this step only reads", ErrClosed)
+		return fmt.Errorf("%w: this step only reads", ErrWriteWithheld)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := ctx.Err(); err != nil {
-		return fmt.Errorf("%w: %w", ErrClosed, err)
+		return fmt.Errorf("%w: %w", ErrWriteWithheld, err)
 	}
 	// A confirmation dates from when it was requested, so one that was slow, or that the process slept through, has
 	// already expired.
 	for tries := 0; time.Since(s.confirmedAt) >= Window; tries++ {
 		if tries == maxConfirmations {
-			return fmt.Errorf("%w: Temporal takes more than %s to confirm that this attempt is current; check the worker's connection to it", ErrClosed, Window)
+			return fmt.Errorf("%w: Temporal takes more than %s to confirm that this attempt is current; check the worker's connection to it", ErrWriteWithheld, Window)
 		}
 		requestedAt := time.Now()
 		if err := s.confirm(ctx); err != nil {
-			return fmt.Errorf("%w: %w", ErrClosed, err)
+			return fmt.Errorf("%w: %w", ErrWriteWithheld, err)
 		}
 		s.confirmedAt = requestedAt
 	}

@@ -13,13 +13,13 @@ import (
 )
 
 func TestNoWriteWithoutAFence(t *testing.T) {
-	require.ErrorIs(t, fence.Check(t.Context()), fence.ErrClosed)
+	require.ErrorIs(t, fence.Check(t.Context()), fence.ErrWriteWithheld)
 }
 
 func TestConfirmationExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var answer error
-		ctx := fence.With(t.Context(), func(context.Context) error { return answer })
+		ctx := fence.NewContext(t.Context(), func(context.Context) error { return answer })
 		require.NoError(t, fence.Check(ctx))
 		answer = errors.New("superseded")
 		require.NoError(t, fence.Check(ctx))
@@ -31,19 +31,19 @@ func TestConfirmationExpires(t *testing.T) {
 func TestConfirmationThatExpiredInFlightIsRequestedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var answer error
-		ctx := fence.With(t.Context(), func(context.Context) error {
+		ctx := fence.NewContext(t.Context(), func(context.Context) error {
 			given := answer
 			answer = errors.New("superseded")
 			time.Sleep(time.Minute)
 			return given
 		})
-		require.ErrorIs(t, fence.Check(ctx), fence.ErrClosed)
+		require.ErrorIs(t, fence.Check(ctx), fence.ErrWriteWithheld)
 	})
 }
 
 func TestAlwaysSlowConfirmationsEndInAnError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx := fence.With(t.Context(), func(context.Context) error {
+		ctx := fence.NewContext(t.Context(), func(context.Context) error {
 			time.Sleep(2 * fence.Window)
 			return nil
 		})

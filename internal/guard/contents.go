@@ -18,7 +18,7 @@ func StillHolds(contents []Ref) string {
 	for _, ref := range contents {
 		names = append(names, ref.String())
 	}
-	return contentsPrefix + text.Some(names, 5)
+	return contentsPrefix + text.JoinFirst(names, 5)
 }
 
 // HasContents reports whether the object counts as data only because of its contents.

@@ -29,7 +29,7 @@ func connectTo(t *testing.T, handler http.HandlerFunc) *kube.Client {
 		handler(w, r)
 	}))
 	t.Cleanup(server.Close)
-	client, err := kube.Connect(fence.With(t.Context(), func(context.Context) error { return nil }), kube.Endpoint{
+	client, err := kube.Connect(fence.NewContext(t.Context(), func(context.Context) error { return nil }), kube.Endpoint{
 		URL: server.URL, CA: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
 		Token: func(context.Context) (string, error) { return "token", nil },
 	})
@@ -155,14 +155,14 @@ func TestViewFollowsChangesAndReportsAClosedWatch(t *testing.T) {
 	require.NoError(t, err)
 	defer view.Close()
 	desired := func() int {
-		snapshot, err := view.Look(t.Context(), Baseline{}, time.Now())
+		snapshot, err := view.TakeSnapshot(t.Context(), Baseline{}, time.Now())
 		require.NoError(t, err)
 		return snapshot.Workloads["Deployment shop/web"].Wanted
 	}
 	require.Equal(t, 2, desired())
-	require.NoError(t, view.Broken())
+	require.NoError(t, view.WatchError())
 
 	view.Watch()
-	require.Eventually(t, func() bool { return view.Broken() != nil }, 10*time.Second, time.Millisecond)
+	require.Eventually(t, func() bool { return view.WatchError() != nil }, 10*time.Second, time.Millisecond)
 	require.Equal(t, 3, desired())
 }

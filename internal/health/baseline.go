@@ -67,8 +67,8 @@ type Sampler struct {
 // NewSampler returns a sampler with no snapshots.
 func NewSampler() *Sampler { return &Sampler{best: map[string]Level{}, worst: map[string]Level{}} }
 
-// See adds a snapshot.
-func (s *Sampler) See(snapshot Snapshot) {
+// Add adds a snapshot.
+func (s *Sampler) Add(snapshot Snapshot) {
 	s.last = snapshot
 	for name, w := range snapshot.Workloads {
 		level := levelOf(w)

@@ -10,15 +10,15 @@ import (
 type Rules struct {
 	Baseline Baseline
 	Steady   time.Duration
-	// Excused names the workloads that the user has waived.
-	Excused []string
+	// Waived names the workloads that the user has waived.
+	Waived []string
 }
 
 // forEachChecked visits the workloads that have a baseline level and are not waived. New and deleted workloads are
 // skipped.
 func (r Rules) forEachChecked(s Snapshot, visit func(*Workload, Level)) {
 	for name, w := range s.Workloads {
-		if level, known := r.Baseline.Levels[name]; known && !slices.ContainsFunc(r.Excused, w.isNamed) {
+		if level, known := r.Baseline.Levels[name]; known && !slices.ContainsFunc(r.Waived, w.isNamed) {
 			visit(w, level)
 		}
 	}
@@ -42,9 +42,9 @@ func NewGate(rules Rules) *Gate {
 	return &Gate{Rules: rules, recoveries: map[string]*recovery{}, hadFailure: map[string]bool{}}
 }
 
-// See adds a snapshot, and reports whether the gate has passed. If not, it describes the workloads that are below
+// Observe adds a snapshot, and reports whether the gate has passed. If not, it describes the workloads that are below
 // their levels. If there are none, the gate is only waiting for the steady time.
-func (g *Gate) See(s Snapshot) (passed bool, regressed []string) {
+func (g *Gate) Observe(s Snapshot) (passed bool, regressed []string) {
 	for name, w := range s.Workloads {
 		g.hadFailure[name] = g.hadFailure[name] || w.count(failing) > 0
 	}
@@ -78,9 +78,9 @@ func (g *Gate) advance(recoveries map[string]*recovery, s Snapshot, steady time.
 	return allSteady, regressed
 }
 
-// Learned returns the baseline to store after the gate passes. Workloads that are new, larger or recovered get their
+// UpdatedBaseline returns the baseline to store after the gate passes. Workloads that are new, larger or recovered get their
 // current level.
-func (g *Gate) Learned(s Snapshot) Baseline {
+func (g *Gate) UpdatedBaseline(s Snapshot) Baseline {
 	b := Baseline{Levels: maps.Clone(g.Baseline.Levels), OperatorOwners: g.Baseline.OperatorOwners}
 	for name, w := range s.Workloads {
 		level := levelOf(w)

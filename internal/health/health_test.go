@@ -118,7 +118,7 @@ func (c *fakeCluster) web(names string, states ...podState) {
 
 func (c *fakeCluster) snapshot() Snapshot {
 	c.now = c.now.Add(time.Second)
-	snapshot, err := c.view.Look(c.t.Context(), c.base, c.now)
+	snapshot, err := c.view.TakeSnapshot(c.t.Context(), c.base, c.now)
 	require.NoError(c.t, err)
 	return snapshot
 }
@@ -126,10 +126,10 @@ func (c *fakeCluster) snapshot() Snapshot {
 // takeBaseline samples once, and again after each change.
 func (c *fakeCluster) takeBaseline(changes ...func()) {
 	sampler := NewSampler()
-	sampler.See(c.snapshot())
+	sampler.Add(c.snapshot())
 	for _, change := range changes {
 		change()
-		sampler.See(c.snapshot())
+		sampler.Add(c.snapshot())
 	}
 	c.base = sampler.Baseline()
 }
@@ -143,9 +143,9 @@ func (c *fakeCluster) runGate(change func(second int)) (took time.Duration, shor
 			change(second)
 		}
 		snapshot := c.snapshot()
-		passed, now := g.See(snapshot)
+		passed, now := g.Observe(snapshot)
 		if passed {
-			c.base = g.Learned(snapshot)
+			c.base = g.UpdatedBaseline(snapshot)
 			return time.Duration(second) * time.Second, nil
 		}
 		if len(now) > 0 {
@@ -403,7 +403,7 @@ func TestWatchReportsOnlyWhatStaysDown(t *testing.T) {
 	firstAlarm := func(change func(second int)) int {
 		for second := range 1000 {
 			change(second)
-			if len(watch.See(c.snapshot())) > 0 {
+			if len(watch.Observe(c.snapshot())) > 0 {
 				return second
 			}
 		}
@@ -419,7 +419,7 @@ func TestWatchReportsOnlyWhatStaysDown(t *testing.T) {
 func TestAcceptedAndWaivedWorkloadsNoLongerBlock(t *testing.T) {
 	c := healthyCluster(t)
 	c.web("d", crashes)
-	passed, _ := NewGate(Rules{Baseline: c.base, Excused: []string{"Deployment shop/web"}}).See(c.snapshot())
+	passed, _ := NewGate(Rules{Baseline: c.base, Waived: []string{"Deployment shop/web"}}).Observe(c.snapshot())
 	require.True(t, passed)
 	old := c.base
 	c.takeBaseline()

@@ -119,7 +119,7 @@ func withMessage(reason, message string) string {
 	if message == "" {
 		return reason
 	}
-	return reason + ": " + text.Clip(text.Line(message), maxReason)
+	return reason + ": " + text.Truncate(text.OneLine(message), maxReason)
 }
 
 func refOf(namespace string, owner *metav1.OwnerReference) spec.ObjectRef {

@@ -43,8 +43,8 @@ type Record struct {
 	stored *corev1.ConfigMap
 }
 
-// Binds reports whether a run must be checked against the record. rollout is zero outside a fleet.
-func (r *Record) Binds(rollout spec.Version) bool {
+// AppliesTo reports whether a run must be checked against the record. rollout is zero outside a fleet.
+func (r *Record) AppliesTo(rollout spec.Version) bool {
 	return r.Open || rollout != 0 && r.Rollout == rollout
 }
 

@@ -18,9 +18,9 @@ type Snapshot struct {
 	operatorOwners []OperatorOwner
 }
 
-// Look returns a snapshot of the view, by workload. Brief failures are reported in one snapshot, and then forgotten.
+// TakeSnapshot returns a snapshot of the view, by workload. Brief failures are reported in one snapshot, and then forgotten.
 // The baseline says which operator owners had pods.
-func (v *View) Look(ctx context.Context, baseline Baseline, now time.Time) (Snapshot, error) {
+func (v *View) TakeSnapshot(ctx context.Context, baseline Baseline, now time.Time) (Snapshot, error) {
 	controllers, pods := v.takeByOwner(now)
 	b := snapshotBuilder{View: v, controllers: controllers, Snapshot: Snapshot{At: now, Workloads: map[string]*Workload{}}}
 	before := map[spec.ObjectRef]OperatorOwner{}

@@ -101,7 +101,7 @@ func List(ctx context.Context, client *kube.Client) (*View, error) {
 
 func lister[List, Item runtime.Object](v *View, resource kube.Watchable[List], fields string, set func(Item, bool)) func(context.Context) error {
 	return func(ctx context.Context) error {
-		changes, err := kube.Follow(ctx, resource, metav1.ListOptions{FieldSelector: fields, Limit: listPageSize}, func(item Item, gone bool) {
+		changes, err := kube.ListAndWatch(ctx, resource, metav1.ListOptions{FieldSelector: fields, Limit: listPageSize}, func(item Item, gone bool) {
 			v.mu.Lock()
 			defer v.mu.Unlock()
 			set(item, gone)
@@ -123,8 +123,8 @@ func (v *View) Watch() {
 	}
 }
 
-// Broken returns the error that ended a watch, or nil while the view is current.
-func (v *View) Broken() error {
+// WatchError returns the error that ended a watch, or nil while the view is current.
+func (v *View) WatchError() error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.watchErr

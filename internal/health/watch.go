@@ -13,8 +13,8 @@ type Watch struct {
 	recoveries map[string]*recovery
 }
 
-// See adds a snapshot, and describes the workloads that have been below their level for longer than the limit.
-func (w *Watch) See(s Snapshot) (regressed []string) {
+// Observe adds a snapshot, and describes the workloads that have been below their level for longer than the limit.
+func (w *Watch) Observe(s Snapshot) (regressed []string) {
 	unfinished := map[string]*recovery{}
 	w.forEachChecked(s, func(workload *Workload, level Level) {
 		r := w.recoveries[workload.Name]

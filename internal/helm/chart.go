@@ -93,8 +93,8 @@ type ChartInfo struct {
 	CRDs [][]byte
 }
 
-// Read loads the chart and returns its ChartInfo. The values decide which subcharts are enabled.
-func (c Chart) Read(values Values) (ChartInfo, error) {
+// Inspect loads the chart and returns its ChartInfo. The values decide which subcharts are enabled.
+func (c Chart) Inspect(values Values) (ChartInfo, error) {
 	loaded, err := c.load()
 	if err != nil {
 		return ChartInfo{}, err

@@ -35,7 +35,7 @@ func OfflineCluster(version spec.Version) Cluster {
 
 // ReadCluster reads a cluster's version and APIs.
 func ReadCluster(client *kube.Client) (Cluster, error) {
-	config, discovery := client.ForHelm()
+	config, discovery := client.HelmConfig()
 	version, err := discovery.ServerVersion()
 	if err != nil {
 		return Cluster{}, err

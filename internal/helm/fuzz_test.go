@@ -17,7 +17,7 @@ func FuzzStoredRelease(f *testing.F) {
 		wrapped, err := json.Marshal(map[string]string{"manifest": text})
 		require.NoError(t, err)
 		for _, record := range [][]byte{[]byte(text), wrapped} {
-			objects, err := Stored{record: base64.StdEncoding.AppendEncode(nil, record)}.Objects([]string{removed})
+			objects, err := StoredRevision{record: base64.StdEncoding.AppendEncode(nil, record)}.Objects([]string{removed})
 			if err != nil {
 				require.Less(t, len(err.Error()), 200, "a record may hold secrets, so no error quotes it")
 			}
@@ -31,7 +31,7 @@ func FuzzStoredRelease(f *testing.F) {
 func FuzzRepositoryIndex(f *testing.F) {
 	f.Add([]byte("entries:\n  web:\n    - {name: web, version: 1.0.0, digest: ab, urls: [web.tgz]}\n    - ~\n    - {}\n    - {version: x}\n"))
 	f.Fuzz(func(t *testing.T, index []byte) {
-		address, digest, err := Find(index, "https://charts.example.com", "web", "1.0.0")
+		address, digest, err := FindInIndex(index, "https://charts.example.com", "web", "1.0.0")
 		if err == nil {
 			require.NotEmpty(t, address)
 			require.Regexp(t, `^(sha256:|$)`, digest)

@@ -264,7 +264,7 @@ func (h *History) Purge() error { return h.delete(h.revisions) }
 func (h *History) delete(revisions []*Revision) error {
 	for _, r := range revisions {
 		_, err := h.store.Delete(r.record.Name, r.Number())
-		if !errors.Is(err, driver.ErrReleaseNotFound) && kube.UnlessAbsent(err) != nil {
+		if !errors.Is(err, driver.ErrReleaseNotFound) && kube.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/eksflow/eksflow/internal/strict"
 )
 
-// Find looks up a chart in a repository's index, and returns its URL and, if the index has one, its digest.
-func Find(index []byte, repository, name, version string) (address, digest string, err error) {
+// FindInIndex looks up a chart in a repository's index, and returns its URL and, if the index has one, its digest.
+func FindInIndex(index []byte, repository, name, version string) (address, digest string, err error) {
 	if err := strict.CheckAnchors(index); err != nil {
 		return "", "", problem.New(problem.BadInput, "the index of %s: %v", repository, err)
 	}
@@ -42,7 +42,7 @@ func resolveChartURL(repository, listed string) (string, error) {
 	base, query, hasQuery := strings.Cut(repository, "?")
 	address, err := repo.ResolveReferenceURL(base, listed)
 	switch {
-	case err != nil, secrets.Mentioned(address): // A secret reference here would send that secret to the index's author.
+	case err != nil, secrets.HasReference(address): // A secret reference here would send that secret to the index's author.
 		return "", problem.New(problem.BadInput, "%s lists a chart at %s, which is not a web address", repository, listed)
 	case hasQuery && address != listed && SameOrigin(address, base):
 		address += "?" + query

@@ -52,8 +52,8 @@ var (
 	errBadManifest    = errors.New("its manifest is not valid YAML")
 )
 
-// Stored is one undecoded revision of a release that any client installed.
-type Stored struct {
+// StoredRevision is one undecoded revision of a release that any client installed.
+type StoredRevision struct {
 	Namespace, Name string
 	Revision        int
 
@@ -62,13 +62,13 @@ type Stored struct {
 	record     []byte
 }
 
-// EachCurrent calls visit, one at a time, for the revisions that the next helm upgrade of each release would read.
+// ForEachCurrentRevision calls visit, one at a time, for the revisions that the next helm upgrade of each release would read.
 // Helm's own List would decode every revision at once.
-func EachCurrent(ctx context.Context, client *kube.Client, storage Storage, visit func(Stored)) error {
-	var revisions []Stored
+func ForEachCurrentRevision(ctx context.Context, client *kube.Client, storage Storage, visit func(StoredRevision)) error {
+	var revisions []StoredRevision
 	err := client.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource(string(storage)), "owner=helm", func(object *metav1.PartialObjectMetadata) {
 		if revision, err := strconv.Atoi(object.Labels["version"]); err == nil && object.Labels["name"] != "" {
-			revisions = append(revisions, Stored{
+			revisions = append(revisions, StoredRevision{
 				Namespace: object.Namespace, Name: object.Labels["name"], Revision: revision,
 				objectName: object.Name, status: release.Status(object.Labels["status"]),
 			})
@@ -84,7 +84,7 @@ func EachCurrent(ctx context.Context, client *kube.Client, storage Storage, visi
 			reads.Go(func() (err error) {
 				batch[i].record, err = storage.read(ctx, client, batch[i].Namespace, batch[i].objectName)
 				gone[i] = apierrors.IsNotFound(err) // It was uninstalled since the list.
-				return kube.UnlessAbsent(err)
+				return kube.IgnoreNotFound(err)
 			})
 		}
 		if err := reads.Wait(); err != nil {
@@ -101,21 +101,21 @@ func EachCurrent(ctx context.Context, client *kube.Client, storage Storage, visi
 }
 
 // currentRevisions returns each installed release's last revision, and its last deployed one.
-func currentRevisions(revisions []Stored) []Stored {
-	histories := map[string][]Stored{}
+func currentRevisions(revisions []StoredRevision) []StoredRevision {
+	histories := map[string][]StoredRevision{}
 	for _, s := range revisions {
 		name := s.Namespace + "/" + s.Name
 		histories[name] = append(histories[name], s)
 	}
-	var kept []Stored
+	var kept []StoredRevision
 	for _, name := range slices.Sorted(maps.Keys(histories)) {
 		history := histories[name]
-		slices.SortFunc(history, func(a, b Stored) int { return cmp.Compare(b.Revision, a.Revision) })
+		slices.SortFunc(history, func(a, b StoredRevision) int { return cmp.Compare(b.Revision, a.Revision) })
 		if history[0].status == release.StatusUninstalled {
 			continue
 		}
 		kept = append(kept, history[0])
-		if i := slices.IndexFunc(history, func(s Stored) bool { return s.status == release.StatusDeployed }); i > 0 {
+		if i := slices.IndexFunc(history, func(s StoredRevision) bool { return s.status == release.StatusDeployed }); i > 0 {
 			kept = append(kept, history[i])
 		}
 	}
@@ -138,7 +138,7 @@ func (s Storage) read(ctx context.Context, client *kube.Client, namespace, key s
 }
 
 // Objects returns the objects in the manifest and the hooks that use one of the API versions.
-func (s Stored) Objects(apiVersions []string) ([]spec.ObjectRef, error) {
+func (s StoredRevision) Objects(apiVersions []string) ([]spec.ObjectRef, error) {
 	manifests, err := s.manifests()
 	if err != nil {
 		return nil, err
@@ -189,7 +189,7 @@ func (o storedObject) refs() []spec.ObjectRef {
 }
 
 // manifests returns the record's manifest and those of its hooks. It does not decode the chart or the values.
-func (s Stored) manifests() ([]string, error) {
+func (s StoredRevision) manifests() ([]string, error) {
 	data, err := base64.StdEncoding.AppendDecode(nil, s.record)
 	if err != nil {
 		return nil, errBadRecord

@@ -28,9 +28,9 @@ func TestOnlyTheLastAndTheDeployedRevisionAreRead(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			// A release of the same name in another namespace is another release.
-			revisions := []Stored{{Namespace: "other", Name: "web", Revision: 9, status: release.StatusUninstalled}}
+			revisions := []StoredRevision{{Namespace: "other", Name: "web", Revision: 9, status: release.StatusUninstalled}}
 			for i, status := range test.history {
-				revisions = append(revisions, Stored{Namespace: "shop", Name: "web", Revision: i + 1, status: status})
+				revisions = append(revisions, StoredRevision{Namespace: "shop", Name: "web", Revision: i + 1, status: status})
 			}
 			var got []int
 			for _, stored := range currentRevisions(revisions) {
@@ -81,7 +81,7 @@ func TestStoredRevisionListsObjectsOfAnAPIVersion(t *testing.T) {
 		"not YAML":                  {record: plain(release.Release{Manifest: old + ": [hunter2"}), err: errBadManifest},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := Stored{record: base64.StdEncoding.AppendEncode(nil, test.record)}.Objects([]string{old})
+			got, err := StoredRevision{record: base64.StdEncoding.AppendEncode(nil, test.record)}.Objects([]string{old})
 			require.Equal(t, test.err, err)
 			require.Equal(t, test.want, got)
 		})

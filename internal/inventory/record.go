@@ -23,8 +23,8 @@ const (
 	recordLabel = "eksflow.io/inventory"
 	dataKey     = "record.json"
 
-	// AwsAuthID is the ID of the record of the aws-auth mappings that eksflow added.
-	AwsAuthID = "aws-auth"
+	// AWSAuthID is the ID of the record of the aws-auth mappings that eksflow added.
+	AWSAuthID = "aws-auth"
 )
 
 // Record is what the inventory stores about one item. It is written before the change that it describes, so that a

@@ -41,7 +41,7 @@ func TestRecordsOfEarlierReleasesDecodeAndKeepTheirIDs(t *testing.T) {
 		// An item whose ID changed would be seen as dropped, and pruned.
 		var item spec.AnyItem
 		switch {
-		case record.ID == AwsAuthID:
+		case record.ID == AWSAuthID:
 			require.NotEmpty(t, record.Mappings)
 			continue
 		case record.Patch != nil:
@@ -56,7 +56,7 @@ func TestRecordsOfEarlierReleasesDecodeAndKeepTheirIDs(t *testing.T) {
 		}
 		require.Equal(t, record.ID, IDOf(item))
 	}
-	require.Subset(t, ids, []string{AwsAuthID, "manifest.base", "release.shop.web"})
+	require.Subset(t, ids, []string{AWSAuthID, "manifest.base", "release.shop.web"})
 }
 
 func FuzzRecord(f *testing.F) {

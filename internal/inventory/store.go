@@ -18,8 +18,8 @@ type Store struct {
 	configMaps typedcorev1.ConfigMapInterface
 }
 
-// In returns the store for a cluster's inventory.
-func In(client *kube.Client) Store {
+// NewStore returns the store for a cluster's inventory.
+func NewStore(client *kube.Client) Store {
 	return Store{client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem)}
 }
 
@@ -37,8 +37,8 @@ func (s Store) Get(ctx context.Context, id string) (Record, error) {
 	return decode(object)
 }
 
-// All returns every record, sorted by ID.
-func (s Store) All(ctx context.Context) ([]Record, error) {
+// List returns every record, sorted by ID.
+func (s Store) List(ctx context.Context) ([]Record, error) {
 	var records []Record
 	var decodeErr error
 	err := kube.Each(ctx, s.configMaps.List, metav1.ListOptions{LabelSelector: recordLabel}, func(object *corev1.ConfigMap) {
@@ -59,5 +59,5 @@ func (s Store) Put(ctx context.Context, record Record) error {
 
 // Delete deletes a record, if it exists.
 func (s Store) Delete(ctx context.Context, id string) error {
-	return kube.UnlessAbsent(s.configMaps.Delete(ctx, configMapName(id), metav1.DeleteOptions{}))
+	return kube.IgnoreNotFound(s.configMaps.Delete(ctx, configMapName(id), metav1.DeleteOptions{}))
 }

@@ -29,7 +29,7 @@ func TestRecordIsStoredReplacedAndDeleted(t *testing.T) {
 	store := newFakeStore(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "coredns"}})
 	require.NoError(t, store.Put(ctx, Record{ID: "manifest.base"}))
 	require.NoError(t, store.Put(ctx, Record{ID: "manifest.base", Ready: true}))
-	records, err := store.All(ctx)
+	records, err := store.List(ctx)
 	require.NoError(t, err)
 	require.Equal(t, []Record{{Format: Format, ID: "manifest.base", Ready: true}}, records)
 
@@ -49,7 +49,7 @@ func TestUnreadableRecordIsAnErrorAndNotAnAbsence(t *testing.T) {
 		})
 		_, err := store.Get(t.Context(), "a")
 		require.ErrorContains(t, err, want)
-		_, err = store.All(t.Context())
+		_, err = store.List(t.Context())
 		require.ErrorContains(t, err, want)
 	}
 }

@@ -65,12 +65,12 @@ func newCluster(t *testing.T, objects ...string) *testCluster {
 }
 
 // attempt returns what one activity attempt would use.
-func (c *testCluster) attempt(ctx context.Context) Work {
+func (c *testCluster) attempt(ctx context.Context) Deployer {
 	token := func(context.Context) (string, error) { return "token", nil }
 	client, err := kube.Connect(ctx, kube.Endpoint{URL: c.server.URL, CA: unusedCA(), Token: token})
 	require.NoError(c.t, err)
 	c.t.Cleanup(client.Close)
-	return Work{Kube: client, Secrets: newResolver(), Await: c.poll, Deadline: time.Now().Add(time.Hour), StripAfter: c.stripAfter}
+	return Deployer{Kube: client, Secrets: newResolver(), Poll: c.poll, Deadline: time.Now().Add(time.Hour), StripFinalizersAfter: c.stripAfter}
 }
 
 func newResolver() *secrets.Resolver {
@@ -95,7 +95,7 @@ func (c *testCluster) writable(deletions []guard.Deletion, rules ...guard.Rule) 
 	for _, deletion := range deletions {
 		approval.Keys = append(approval.Keys, deletion.ApprovalKey())
 	}
-	return guard.With(fence.With(c.t.Context(), func(context.Context) error { return nil }), approval)
+	return guard.With(fence.NewContext(c.t.Context(), func(context.Context) error { return nil }), approval)
 }
 
 // plan plans an item. Its context allows no write.
@@ -108,7 +108,7 @@ func (c *testCluster) plan(request Request) plan.ItemPlan {
 
 // applyPlanned applies an item, approving only the deletes in its plan.
 func (c *testCluster) applyPlanned(request Request, planned plan.ItemPlan) error {
-	request.Content = planned.Content
+	request.ContentDigest = planned.Content
 	ctx := c.writable(slices.Concat(planned.Deletes, planned.Replaces), planned.Rules...)
 	return c.attempt(ctx).Apply(ctx, request)
 }
@@ -157,7 +157,7 @@ func (c *testCluster) mustRemove(request Request, keep ...guard.Ref) []string {
 
 func (c *testCluster) record(request Request) inventory.Record {
 	c.t.Helper()
-	record, err := inventory.In(c.attempt(c.t.Context()).Kube).Get(c.t.Context(), inventory.IDOf(request.AnyItem))
+	record, err := inventory.NewStore(c.attempt(c.t.Context()).Kube).Get(c.t.Context(), inventory.IDOf(request.AnyItem))
 	require.NoError(c.t, err)
 	return record
 }
@@ -219,7 +219,7 @@ func (c *testCluster) delete(key string) {
 func (c *testCluster) setJobResult(name, condition string) {
 	c.locked(func(api *fakeAPI) {
 		api.jobResults[name] = condition
-		if job := api.objects["Job default/"+name]; job != nil && kube.Outcome(job) == "" {
+		if job := api.objects["Job default/"+name]; job != nil && kube.FinalPhase(job) == "" {
 			setCondition(job, condition, "")
 		}
 	})

@@ -43,14 +43,14 @@ func groupByStage(refs []spec.ObjectRef) [][]spec.ObjectRef {
 
 // waitForEmptyNamespace waits for the garbage collector to finish in a Namespace whose delete was approved as empty.
 // For other objects it does nothing.
-func (d Work) waitForEmptyNamespace(ctx context.Context, ref spec.ObjectRef) error {
+func (d Deployer) waitForEmptyNamespace(ctx context.Context, ref spec.ObjectRef) error {
 	if !isNamespace(ref) || guard.ApprovesData(ctx, plan.RefOf(ref)) {
 		return nil
 	}
-	return d.Await(func() error {
-		contents, err := d.Kube.Draining(ctx, ref.Name)
+	return d.Poll(func() error {
+		contents, err := d.Kube.DescribeTerminatingContents(ctx, ref.Name)
 		if err == nil && len(contents) > 0 {
-			return problem.Await("%s to be empty before it is deleted (it still holds %s)", ref, text.Some(contents, 5))
+			return problem.Await("%s to be empty before it is deleted (it still holds %s)", ref, text.JoinFirst(contents, 5))
 		}
 		return err
 	})
@@ -58,8 +58,8 @@ func (d Work) waitForEmptyNamespace(ctx context.Context, ref spec.ObjectRef) err
 
 // waitForDeletion waits until deleted objects are gone, naming what holds each. It strips finalizers if the run
 // allows that.
-func (d Work) waitForDeletion(ctx context.Context, refs []spec.ObjectRef) error {
-	return d.Await(func() error {
+func (d Deployer) waitForDeletion(ctx context.Context, refs []spec.ObjectRef) error {
+	return d.Poll(func() error {
 		var remaining []string
 		for i := 0; i < len(refs) && len(remaining) < 5; {
 			live, err := d.Kube.Get(ctx, refs[i])
@@ -71,14 +71,14 @@ func (d Work) waitForDeletion(ctx context.Context, refs []spec.ObjectRef) error 
 				refs = slices.Delete(refs, i, i+1)
 				continue
 			}
-			if err := d.Kube.StripFinalizers(ctx, refs[i], live, d.StripAfter); err != nil {
+			if err := d.Kube.StripFinalizers(ctx, refs[i], live, d.StripFinalizersAfter); err != nil {
 				return err
 			}
-			remaining = append(remaining, kube.Lingering(refs[i], live))
+			remaining = append(remaining, kube.DescribeTerminating(refs[i], live))
 			i++
 		}
 		if len(remaining) > 0 {
-			return problem.Await("%s to be gone", text.Some(remaining, 5))
+			return problem.Await("%s to be gone", text.JoinFirst(remaining, 5))
 		}
 		return nil
 	})
@@ -86,7 +86,7 @@ func (d Work) waitForDeletion(ctx context.Context, refs []spec.ObjectRef) error 
 
 // planUpdateDeletions adds to the plan what updating an object would delete, such as the claims of a StatefulSet that
 // scales down.
-func (d Work) planUpdateDeletions(ctx context.Context, b *planBuilder, live, after *kube.Object) error {
+func (d Deployer) planUpdateDeletions(ctx context.Context, b *planBuilder, live, after *kube.Object) error {
 	deletions, err := d.Kube.UpdateDeletions(ctx, live, after)
 	if len(deletions) > 0 {
 		b.Replaces = append(b.Replaces, deletions...)
@@ -98,7 +98,7 @@ func (d Work) planUpdateDeletions(ctx context.Context, b *planBuilder, live, aft
 
 // checkUpdateDeletions returns an error if an update would delete something that was not approved. The transport's
 // delete guard cannot see such deletions. live may be nil.
-func (d Work) checkUpdateDeletions(ctx context.Context, live, after *kube.Object) error {
+func (d Deployer) checkUpdateDeletions(ctx context.Context, live, after *kube.Object) error {
 	if live == nil {
 		return nil
 	}

@@ -15,18 +15,18 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Work plans, applies and removes items. It is valid for one activity attempt.
-type Work struct {
+// Deployer plans, applies and removes items. It is valid for one activity attempt.
+type Deployer struct {
 	// Kube is nil when planning for a cluster that does not exist yet, or that the worker cannot access yet.
 	Kube    *kube.Client
 	AWS     *cloud.Session
 	Secrets *secrets.Resolver
-	// Await calls check until it succeeds, fails permanently or reaches Deadline.
-	Await func(check func() error) error
+	// Poll calls check until it succeeds, fails permanently or reaches Deadline.
+	Poll func(check func() error) error
 	// Deadline is when the attempt times out.
 	Deadline time.Time
-	// StripAfter is how long a deleted object may stay before its finalizers are removed. Zero means never.
-	StripAfter time.Duration
+	// StripFinalizersAfter is how long a deleted object may stay before its finalizers are removed. Zero means never.
+	StripFinalizersAfter time.Duration
 }
 
 // Request is one item to plan or apply, with the settings of its run.
@@ -38,8 +38,8 @@ type Request struct {
 	Version spec.Version `json:"version,omitempty"`
 	// MaxFields is how many changed fields the plan may show for this item.
 	MaxFields int `json:"maxFields,omitempty"`
-	// Content is the digest of the input that was planned. Apply refuses any other input.
-	Content string `json:"content,omitempty"`
+	// ContentDigest is the digest of the input that was planned. Apply refuses any other input.
+	ContentDigest string `json:"content,omitempty"`
 	// Keep are objects that moved from this item to another item of the file. They must not be deleted.
 	Keep []guard.Ref `json:"keep,omitempty"`
 	// Take are objects that the item takes from an adopted release of the file.
@@ -60,7 +60,7 @@ type deployable interface {
 type saveRecordFunc func(inventory.Record) error
 
 // load downloads and decodes an item, and resolves its secret references.
-func (d Work) load(ctx context.Context, request Request) (deployable, error) {
+func (d Deployer) load(ctx context.Context, request Request) (deployable, error) {
 	switch {
 	case request.Manifest != nil:
 		return d.loadManifest(ctx, request)
@@ -70,7 +70,7 @@ func (d Work) load(ctx context.Context, request Request) (deployable, error) {
 	return d.loadRelease(ctx, request)
 }
 
-func (d Work) fetcher(remote spec.Remote) source.Fetcher {
+func (d Deployer) fetcher(remote spec.Remote) source.Fetcher {
 	return source.Fetcher{AWS: d.AWS, Secrets: d.Secrets, Remote: remote}
 }
 
@@ -84,15 +84,15 @@ func withItemFields(record inventory.Record, item spec.AnyItem, ready bool) inve
 }
 
 // Apply applies an item, records it in the inventory, and returns when it is ready.
-func (d Work) Apply(ctx context.Context, request Request) error {
+func (d Deployer) Apply(ctx context.Context, request Request) error {
 	item, err := d.load(ctx, request)
 	if err != nil {
 		return err
 	}
-	if item.contentDigest() != request.Content {
+	if item.contentDigest() != request.ContentDigest {
 		return problem.New(problem.Refused, "what %s downloads has changed since the plan was made; pin it with a digest, and run again", request.Item().Name)
 	}
-	store := inventory.In(d.Kube)
+	store := inventory.NewStore(d.Kube)
 	stored, err := store.Get(ctx, inventory.IDOf(request.AnyItem))
 	if err != nil {
 		return err
@@ -115,10 +115,10 @@ func (d Work) Apply(ctx context.Context, request Request) error {
 // shouldWait returns the value of an item's wait field, which defaults to true.
 func shouldWait(wait *bool) bool { return wait == nil || *wait }
 
-func (d Work) waitForReady(ctx context.Context, wait *bool, refs []spec.ObjectRef) error {
+func (d Deployer) waitForReady(ctx context.Context, wait *bool, refs []spec.ObjectRef) error {
 	if !shouldWait(wait) {
 		return nil
 	}
-	readiness := d.Kube.Follow(refs).Within(d.Deadline)
-	return d.Await(func() error { return readiness.Check(ctx) })
+	readiness := d.Kube.NewReadinessCheck(refs).Within(d.Deadline)
+	return d.Poll(func() error { return readiness.Check(ctx) })
 }

@@ -19,7 +19,7 @@ func diffObject(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
 
 // diffRenderedObject is diffObject for an object that a chart rendered. It hides more, because a template can put a
 // secret into any field in any encoding.
-func (d Work) diffRenderedObject(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
+func (d Deployer) diffRenderedObject(ref spec.ObjectRef, live, after *kube.Object) []plan.Field {
 	fields := diffFields(ref, live, after, redact.FromCluster)
 	for i, f := range fields {
 		fields[i] = plan.Field{Path: d.Secrets.Redact(f.Path), From: d.Secrets.Redact(f.From), To: d.Secrets.Redact(f.To)}
@@ -51,7 +51,7 @@ func prefixWithObject(ref spec.ObjectRef, fields []plan.Field) []plan.Field {
 
 // diffValues returns the differences between a release's stored values and the resolved ones. It shows only values as
 // they are written in the file, with references unresolved, because a stored or resolved value may be a secret.
-func (d Work) diffValues(stored, resolved, written helm.Values) []plan.Field {
+func (d Deployer) diffValues(stored, resolved, written helm.Values) []plan.Field {
 	side := func(values helm.Values, source redact.Source) plan.Side {
 		return plan.Side{Value: spec.Reshape[any](helm.MergeValues(nil, values)), Source: source}
 	}

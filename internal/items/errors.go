@@ -31,7 +31,7 @@ func classifyError(ref spec.ObjectRef, err error) error {
 		return problem.Await("the cluster to serve %s in %s, for %s", ref.Kind, ref.APIVersion, ref)
 	case isMissingDependency(err):
 		return problem.Await("a dependency of %s to exist: %v", ref, err)
-	case kube.Invalid(err):
+	case kube.IsRejected(err):
 		return problem.New(problem.Rejected, "the Kubernetes API refused %s: %v. Fix that, then run again", ref, err)
 	}
 	return fmt.Errorf("%s: %w", ref, err)
@@ -39,7 +39,7 @@ func classifyError(ref spec.ObjectRef, err error) error {
 
 // explainTerminatingNamespace turns the API server's refusal to create an object in a terminating Namespace into a
 // wait that says what holds the Namespace. It returns any other error unchanged.
-func (d Work) explainTerminatingNamespace(ctx context.Context, ref spec.ObjectRef, err error) error {
+func (d Deployer) explainTerminatingNamespace(ctx context.Context, ref spec.ObjectRef, err error) error {
 	if !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return err
 	}
@@ -48,7 +48,7 @@ func (d Work) explainTerminatingNamespace(ctx context.Context, ref spec.ObjectRe
 	if live == nil {
 		return cmp.Or(readErr, err)
 	}
-	return problem.Await("%s to be gone; %s cannot be created in a terminating Namespace", kube.Lingering(namespace, live), ref)
+	return problem.Await("%s to be gone; %s cannot be created in a terminating Namespace", kube.DescribeTerminating(namespace, live), ref)
 }
 
 var missingDependencyMessage = regexp.MustCompile(

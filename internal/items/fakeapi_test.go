@@ -331,7 +331,7 @@ func (f *fakeAPI) collectGarbage() {
 	held := map[string][]string{}
 	for key, object := range f.objects {
 		ttl, hasTTL := ttlOf(object)
-		expired := hasTTL && ttl == 0 && kube.Outcome(object) != ""
+		expired := hasTTL && ttl == 0 && kube.FinalPhase(object) != ""
 		finalized := object.GetDeletionTimestamp() != nil && len(object.GetFinalizers()) == 0
 		if expired || finalized && object.GetKind() != "Namespace" {
 			delete(f.objects, key)

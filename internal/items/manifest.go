@@ -20,7 +20,7 @@ import (
 )
 
 type manifestItem struct {
-	Work
+	Deployer
 	spec.Manifest
 	objects []*manifestObject
 	digest  string
@@ -38,8 +38,8 @@ type manifestObject struct {
 	jobDigest string
 }
 
-func (d Work) loadManifest(ctx context.Context, request Request) (deployable, error) {
-	m := &manifestItem{Work: d, Manifest: *request.Manifest, definedKinds: map[schema.GroupKind]kube.Definition{}}
+func (d Deployer) loadManifest(ctx context.Context, request Request) (deployable, error) {
+	m := &manifestItem{Deployer: d, Manifest: *request.Manifest, definedKinds: map[schema.GroupKind]kube.Definition{}}
 	documents, err := m.readDocuments(ctx)
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (d Work) loadManifest(ctx context.Context, request Request) (deployable, er
 			err = d.resolveSecret(ctx, object.Object)
 		} else {
 			digestInput = append(digestInput, object.Object)
-			_, err = d.Secrets.Tree(ctx, object.Object) // Only a Secret has references, but this unescapes $${.
+			_, err = d.Secrets.ResolveTree(ctx, object.Object) // Only a Secret has references, but this unescapes $${.
 		}
 		if err != nil {
 			return nil, err
@@ -104,7 +104,7 @@ func (m *manifestItem) resolveAndSort() error {
 	for _, o := range m.objects {
 		err := kube.ErrUnknownKind
 		if m.Kube != nil {
-			o.ref, err = m.Kube.Locate(o.ref, m.Namespace)
+			o.ref, err = m.Kube.ResolveNamespace(o.ref, m.Namespace)
 		}
 		definition, defined := m.definedKinds[kube.KindOf(o.ref)]
 		switch {

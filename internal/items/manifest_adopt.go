@@ -25,18 +25,18 @@ func (m *manifestItem) planAdoption(ctx context.Context, live *kube.Object) (tak
 	withHelm := append(slices.Clone(installerManagers), helm.FieldManager)
 	if annotations[manifestAnnotation] != "" {
 		// The object is already adopted, so a field that only another client owns was set later, and stays theirs.
-		return kube.TakeShared(live, withHelm), created, nil
+		return kube.NewSharedTakeover(live, withHelm), created, nil
 	}
 	owner := helm.OwnerOf(live)
 	if owner.Name == "" {
-		return kube.TakeAll(live, withHelm), created, nil
+		return kube.NewTakeover(live, withHelm), created, nil
 	}
-	record, err := inventory.In(m.Kube).Get(ctx, inventory.ReleaseID(owner.Namespace, owner.Name))
+	record, err := inventory.NewStore(m.Kube).Get(ctx, inventory.ReleaseID(owner.Namespace, owner.Name))
 	if err != nil {
 		return nil, false, err
 	}
 	if record.Release != nil {
-		return kube.TakeAll(live, withHelm), created || !record.Release.Adopted, nil
+		return kube.NewTakeover(live, withHelm), created || !record.Release.Adopted, nil
 	}
 	// A release that eksflow does not manage keeps its fields for as long as it is installed.
 	managers := withHelm
@@ -46,5 +46,5 @@ func (m *manifestItem) planAdoption(ctx context.Context, live *kube.Object) (tak
 			managers = installerManagers
 		}
 	})
-	return kube.TakeAll(live, managers), created, err
+	return kube.NewTakeover(live, managers), created, err
 }

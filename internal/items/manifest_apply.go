@@ -10,7 +10,7 @@ import (
 )
 
 func (m *manifestItem) apply(ctx context.Context, old inventory.Record, saveRecord saveRecordFunc) error {
-	m.Kube.Rediscover()
+	m.Kube.ResetDiscovery()
 	if err := m.resolveAndSort(); err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (m *manifestItem) apply(ctx context.Context, old inventory.Record, saveReco
 		if record.SucceededJobs[o.ref.Key()] != "" {
 			continue
 		}
-		err := m.Await(func() error {
+		err := m.Poll(func() error {
 			err := m.applyObject(ctx, o.ref, desired)
 			return classifyError(o.ref, m.explainTerminatingNamespace(ctx, o.ref, err))
 		})
@@ -70,7 +70,7 @@ func (m *manifestItem) applyObject(ctx context.Context, ref spec.ObjectRef, desi
 	case result.recreate:
 		return m.deleteForReplacement(ctx, result)
 	case errors.Is(result.dryRunErr, kube.ErrUnknownKind):
-		m.Kube.Rediscover()
+		m.Kube.ResetDiscovery()
 		return result.dryRunErr
 	case result.dryRunErr != nil || len(result.changedFields()) == 0:
 		return result.dryRunErr
@@ -79,7 +79,7 @@ func (m *manifestItem) applyObject(ctx context.Context, ref spec.ObjectRef, desi
 		return err
 	}
 	if result.takeover != nil {
-		if err := m.Kube.TakeOver(ctx, result.takeover, ref); err != nil {
+		if err := m.Kube.TakeOverFields(ctx, result.takeover, ref); err != nil {
 			return err
 		}
 	}

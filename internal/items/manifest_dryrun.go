@@ -57,7 +57,7 @@ func (m *manifestItem) dryRunObject(ctx context.Context, ref spec.ObjectRef, des
 func (m *manifestItem) dryRunApply(ctx context.Context, result *dryRunResult) {
 	if result.takeover != nil {
 		result.after, result.dryRunErr = m.Kube.DryRunTakeover(ctx, result.takeover, result.ref, result.toApply, m.ForceConflicts)
-		if !kube.Invalid(result.dryRunErr) {
+		if !kube.IsRejected(result.dryRunErr) {
 			return
 		}
 	}

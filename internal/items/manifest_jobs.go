@@ -54,7 +54,7 @@ func (m *manifestItem) listSucceededJobs(ctx context.Context, old inventory.Reco
 	records := []inventory.Record{old}
 	isNew := func(o *manifestObject) bool { return o.jobDigest != "" && old.SucceededJobs[o.ref.Key()] == "" }
 	if m.Kube != nil && slices.ContainsFunc(m.objects, isNew) {
-		records, err = inventory.In(m.Kube).All(ctx)
+		records, err = inventory.NewStore(m.Kube).List(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -91,7 +91,7 @@ func (m *manifestItem) planSucceededJob(ctx context.Context, b *planBuilder, o *
 // waitForJobs waits for the Jobs that have a TTL, records each success, and returns the first failure. In both cases
 // it restores the Job's own TTL.
 func (m *manifestItem) waitForJobs(ctx context.Context, jobs []*manifestObject, record inventory.Record, saveRecord saveRecordFunc) error {
-	return m.Await(func() error {
+	return m.Poll(func() error {
 		var running []string
 		for _, o := range jobs {
 			live, err := m.Kube.Get(ctx, o.ref)
@@ -101,7 +101,7 @@ func (m *manifestItem) waitForJobs(ctx context.Context, jobs []*manifestObject, 
 			var reason string
 			var failure error
 			if record.SucceededJobs[o.ref.Key()] == "" && shouldWait(m.Wait) {
-				reason, failure = kube.JobState(o.ref, live)
+				reason, failure = kube.CheckJob(o.ref, live)
 			}
 			if reason != "" {
 				cause, err := m.Kube.WhyUnfinished(ctx, live)
@@ -123,7 +123,7 @@ func (m *manifestItem) waitForJobs(ctx context.Context, jobs []*manifestObject, 
 			}
 		}
 		if len(running) > 0 {
-			return problem.Await("%s", text.Some(running, 5))
+			return problem.Await("%s", text.JoinFirst(running, 5))
 		}
 		return nil
 	})

@@ -117,13 +117,13 @@ func (m *manifestItem) reportDryRunError(b *planBuilder, o *manifestObject, resu
 		b.addBlocker("field-conflict", name, "take the field out of the manifest, or take it over with forceConflicts: true", dryRunErr)
 	case updates && isImmutable(dryRunErr):
 		b.addBlocker("immutable-field", name, "put the old value back, or have the object deleted and created with recreate: true", dryRunErr)
-	case kube.WebhookDown(dryRunErr):
+	case kube.IsWebhookDown(dryRunErr):
 		b.addWarning("server-dry-run", name, "bring the webhook's backend up; the run will wait for it", dryRunErr)
-	case !kube.Invalid(dryRunErr):
+	case !kube.IsRejected(dryRunErr):
 		return dryRunErr
 	case result.recreate && !isMissingDependency(dryRunErr):
 		b.addBlocker("server-dry-run", name, "correct the object; the live one is not deleted until its replacement is valid", dryRunErr)
-	case ownKind, !updates && apierrors.IsForbidden(dryRunErr) && !kube.PolicyDenied(dryRunErr):
+	case ownKind, !updates && apierrors.IsForbidden(dryRunErr) && !kube.IsAdmissionDenied(dryRunErr):
 		// The object may only be missing something that this same manifest creates.
 	case !kube.IsCustom(o.ref) && unknownFieldMessage.MatchString(dryRunErr.Error()):
 		b.addVersionBlocker("server-dry-run", name, "correct the object", dryRunErr)

@@ -76,7 +76,7 @@ func (m *manifestItem) describeClaimUsers(ctx context.Context, live *kube.Object
 	if len(pods) == 0 {
 		return "", err
 	}
-	return fmt.Sprintf("it cannot be deleted and created again while pod %s mounts it", text.Some(pods, 3)), err
+	return fmt.Sprintf("it cannot be deleted and created again while pod %s mounts it", text.JoinFirst(pods, 3)), err
 }
 
 // deleteForReplacement deletes the live object if its replacement is valid, and returns a problem.NotYet until it is
@@ -95,5 +95,5 @@ func (m *manifestItem) deleteForReplacement(ctx context.Context, result dryRunRe
 	if err := m.Kube.Delete(ctx, result.ref, result.live); err != nil {
 		return err
 	}
-	return problem.Await("%s to be gone, so that it can be created again", kube.Lingering(result.ref, result.live))
+	return problem.Await("%s to be gone, so that it can be created again", kube.DescribeTerminating(result.ref, result.live))
 }

@@ -36,7 +36,7 @@ func TestManifestIsRecordedBeforeItsFirstWrite(t *testing.T) {
 }
 
 func TestManifestIsPlannedWithoutKubernetesAccess(t *testing.T) {
-	planned, err := Work{Secrets: newResolver()}.Plan(t.Context(), manifestOf("base", configMap("a", "k: v")))
+	planned, err := Deployer{Secrets: newResolver()}.Plan(t.Context(), manifestOf("base", configMap("a", "k: v")))
 	require.NoError(t, err)
 	require.Equal(t, []plan.Field{{Path: "ConfigMap default/a", To: "created"}}, planned.Change.Fields)
 }
@@ -54,7 +54,7 @@ func TestBadManifestsAreRefused(t *testing.T) {
 		"twice":          manifestOf("base", configMap("a", "k: v"), configMap("a", "k: w")),
 		"literal secret": manifestOf("base", object("v1", "Secret", "a", "", "stringData: {password: hunter2}")),
 	} {
-		_, err := Work{Secrets: newResolver()}.Plan(t.Context(), request)
+		_, err := Deployer{Secrets: newResolver()}.Plan(t.Context(), request)
 		requirePermanent(t, err, problem.BadInput, want)
 	}
 }
@@ -92,7 +92,7 @@ func TestContentDigestDoesNotDependOnASecretValue(t *testing.T) {
 		for _, value := range []string{"b25l", "dHdv"} {
 			request := requestWith(value)
 			request.Encrypted = true
-			planned, err := Work{Secrets: newResolver()}.Plan(t.Context(), request)
+			planned, err := Deployer{Secrets: newResolver()}.Plan(t.Context(), request)
 			require.NoError(t, err)
 			digests = append(digests, planned.Content)
 		}

@@ -43,11 +43,11 @@ type jsonPatchOp struct {
 }
 
 type patchItem struct {
-	Work
+	Deployer
 	spec.Patch
 }
 
-func (d Work) loadPatch(ctx context.Context, patch spec.Patch) (deployable, error) {
+func (d Deployer) loadPatch(ctx context.Context, patch spec.Patch) (deployable, error) {
 	patch.Type = cmp.Or(patch.Type, spec.MergePatch)
 	resolved, err := d.resolvePatch(ctx, patch.Target, patch.Apply)
 	d.Secrets.RememberIn(resolved)
@@ -56,7 +56,7 @@ func (d Work) loadPatch(ctx context.Context, patch spec.Patch) (deployable, erro
 
 func (p patchItem) contentDigest() string {
 	body := p.Patch.Apply
-	if p.Target.IsSecret() && secrets.InPatch(body) {
+	if p.Target.IsSecret() && secrets.HasLiteralInPatch(body) {
 		body = p.bodyWithoutValues()
 	}
 	return source.Digest(fmt.Appendf(nil, "%s %s %s %s %t", p.Target.Key(), p.Type, body, p.Restore, shouldWait(p.Wait)))
@@ -86,13 +86,13 @@ func (p patchItem) appliedDigest() string {
 }
 
 // resolvePatch decodes a patch and resolves its secret references.
-func (d Work) resolvePatch(ctx context.Context, target spec.ObjectRef, body json.RawMessage) (any, error) {
+func (d Deployer) resolvePatch(ctx context.Context, target spec.ObjectRef, body json.RawMessage) (any, error) {
 	var patch any
 	if err := utiljson.Unmarshal(body, &patch); err != nil {
 		return nil, err
 	}
 	if !target.IsSecret() {
-		return d.Secrets.Tree(ctx, patch)
+		return d.Secrets.ResolveTree(ctx, patch)
 	}
 	if merge, ok := patch.(map[string]any); ok {
 		return merge, d.resolveSecret(ctx, merge)
@@ -106,9 +106,9 @@ func (d Work) resolvePatch(ctx context.Context, target spec.ObjectRef, body json
 		case path == "/data":
 			err = d.resolveSecret(ctx, map[string]any{"data": op["value"]})
 		case isText && strings.HasPrefix(path, "/data/"):
-			op["value"], err = d.Secrets.Data(ctx, value)
+			op["value"], err = d.Secrets.ResolveSecretData(ctx, value)
 		default:
-			_, err = d.Secrets.Tree(ctx, member)
+			_, err = d.Secrets.ResolveTree(ctx, member)
 		}
 		if err != nil {
 			return nil, err
@@ -118,10 +118,10 @@ func (d Work) resolvePatch(ctx context.Context, target spec.ObjectRef, body json
 }
 
 // getTarget returns a patch's target with its namespace filled in, and the live object, or nil if there is none.
-func (d Work) getTarget(ctx context.Context, ref spec.ObjectRef) (spec.ObjectRef, *kube.Object, error) {
-	located, err := d.Kube.Locate(ref, "")
+func (d Deployer) getTarget(ctx context.Context, ref spec.ObjectRef) (spec.ObjectRef, *kube.Object, error) {
+	located, err := d.Kube.ResolveNamespace(ref, "")
 	if errors.Is(err, kube.ErrUnknownKind) {
-		d.Kube.Rediscover()
+		d.Kube.ResetDiscovery()
 		located.Namespace = cmp.Or(ref.Namespace, "default") // Get may still find it under a later version.
 	} else if err != nil {
 		return ref, nil, err
@@ -173,7 +173,7 @@ func appliedAnnotationPath(name string) string {
 }
 
 // dryRunPatch returns the object that a patch would produce. For a nil body that is the live object.
-func (d Work) dryRunPatch(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (*kube.Object, error) {
+func (d Deployer) dryRunPatch(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (*kube.Object, error) {
 	if body == nil {
 		return live, nil
 	}
@@ -207,9 +207,9 @@ func (p patchItem) buildPlan(ctx context.Context, b *planBuilder, old inventory.
 	case err == nil:
 		b.fields = diffObject(ref, live, after)
 		return p.buildRecord(), p.planUpdateDeletions(ctx, b, live, after)
-	case kube.WebhookDown(err):
+	case kube.IsWebhookDown(err):
 		b.addWarning("server-dry-run", name, "bring the webhook's backend up; the run will wait for it", err)
-	case kube.Invalid(err):
+	case kube.IsRejected(err):
 		b.addConditionalBlocker("server-dry-run", name, "correct the patch", err)
 	default:
 		return old, err
@@ -249,7 +249,7 @@ func (p patchItem) apply(ctx context.Context, old inventory.Record, saveRecord s
 }
 
 // patchIfChanged sends a patch unless it would change nothing, and reports whether it sent it.
-func (d Work) patchIfChanged(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (bool, error) {
+func (d Deployer) patchIfChanged(ctx context.Context, ref spec.ObjectRef, live *kube.Object, kind spec.PatchType, body []byte) (bool, error) {
 	after, err := d.dryRunPatch(ctx, ref, live, kind, body)
 	if err != nil || len(diffObject(ref, live, after)) == 0 {
 		return false, classifyError(ref, err)

@@ -11,7 +11,7 @@ import (
 )
 
 // buildRestoreBody returns the patch that restores the target, or nil if there is nothing to restore.
-func (d Work) buildRestoreBody(ctx context.Context, name string, patch inventory.Patch, live *kube.Object) ([]byte, error) {
+func (d Deployer) buildRestoreBody(ctx context.Context, name string, patch inventory.Patch, live *kube.Object) ([]byte, error) {
 	if live == nil || !spec.Given(patch.Restore) {
 		return nil, nil
 	}
@@ -29,7 +29,7 @@ func (d Work) buildRestoreBody(ctx context.Context, name string, patch inventory
 }
 
 // planRestore returns what restoring a patch's target would delete.
-func (d Work) planRestore(ctx context.Context, name string, patch inventory.Patch) ([]guard.Deletion, error) {
+func (d Deployer) planRestore(ctx context.Context, name string, patch inventory.Patch) ([]guard.Deletion, error) {
 	if !kube.UpdateMayDelete(patch.Target) {
 		return nil, nil
 	}
@@ -42,7 +42,7 @@ func (d Work) planRestore(ctx context.Context, name string, patch inventory.Patc
 		return nil, err
 	}
 	after, err := d.dryRunPatch(ctx, ref, live, patch.Type, body)
-	if kube.Invalid(err) || kube.WebhookDown(err) {
+	if kube.IsRejected(err) || kube.IsWebhookDown(err) {
 		return nil, nil // The step reports this error, and the guard withholds any unplanned delete.
 	}
 	if err != nil {
@@ -51,7 +51,7 @@ func (d Work) planRestore(ctx context.Context, name string, patch inventory.Patc
 	return d.Kube.UpdateDeletions(ctx, live, after)
 }
 
-func (d Work) restore(ctx context.Context, name string, patch inventory.Patch) error {
+func (d Deployer) restore(ctx context.Context, name string, patch inventory.Patch) error {
 	ref, live, err := d.getTarget(ctx, patch.Target)
 	if err != nil {
 		return err

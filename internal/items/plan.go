@@ -16,7 +16,7 @@ import (
 )
 
 // Plan returns what applying an item would change. It only reads and dry-runs.
-func (d Work) Plan(ctx context.Context, request Request) (plan.ItemPlan, error) {
+func (d Deployer) Plan(ctx context.Context, request Request) (plan.ItemPlan, error) {
 	item, err := d.load(ctx, request)
 	if err != nil {
 		return plan.ItemPlan{}, err
@@ -24,7 +24,7 @@ func (d Work) Plan(ctx context.Context, request Request) (plan.ItemPlan, error) 
 	b := &planBuilder{ItemPlan: plan.ItemPlan{Item: request.Item(), ID: inventory.IDOf(request.AnyItem), Content: item.contentDigest()}, redact: d.Secrets.Redact}
 	old := inventory.Record{ID: b.ID}
 	if d.Kube != nil {
-		old, err = inventory.In(d.Kube).Get(ctx, b.ID)
+		old, err = inventory.NewStore(d.Kube).Get(ctx, b.ID)
 		if err != nil {
 			return b.ItemPlan, err
 		}
@@ -63,7 +63,7 @@ const maxFindings = 3
 func (b *planBuilder) addFinding(to *[]plan.Finding, severity plan.Severity, check, object, fix string, cause any) {
 	others := slices.DeleteFunc(slices.Clone(*to), func(f plan.Finding) bool { return f.Severity != severity })
 	if len(others) < maxFindings {
-		*to = append(*to, plan.Finding{Check: check, Severity: severity, Object: object, Fix: fix, Message: text.Clip(b.redact(fmt.Sprint(cause)), 600)})
+		*to = append(*to, plan.Finding{Check: check, Severity: severity, Object: object, Fix: fix, Message: text.Truncate(b.redact(fmt.Sprint(cause)), 600)})
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 // its objects and runs its hooks, because Helm cannot resume an operation, exclude an object from a delete, or report
 // a failed delete.
 type release struct {
-	Work
+	Deployer
 	id      helm.ID
 	history *helm.History
 	// keep are objects that must not be deleted, and take are those that another release of the file gives up.
@@ -45,7 +45,7 @@ func (r *release) loadHistory() (err error) {
 // waitForOtherClients loads the history, and waits while another Helm client has an operation in progress. A pending
 // revision of eksflow's is not waited for: this run holds the cluster's lock, so its writer is dead.
 func (r *release) waitForOtherClients() error {
-	return r.Await(func() error {
+	return r.Poll(func() error {
 		if err := r.loadHistory(); err != nil {
 			return err
 		}
@@ -67,10 +67,10 @@ type releaseItem struct {
 	values      helm.Values
 }
 
-func (d Work) loadRelease(ctx context.Context, request Request) (_ deployable, err error) {
+func (d Deployer) loadRelease(ctx context.Context, request Request) (_ deployable, err error) {
 	id := helm.ID{Namespace: request.Release.Namespace, Name: request.Release.HelmName()}
 	r := &releaseItem{
-		release: release{Work: d, id: id, keep: request.Keep, take: request.Take},
+		release: release{Deployer: d, id: id, keep: request.Keep, take: request.Take},
 		Release: *request.Release, kubeVersion: request.Version,
 	}
 	r.chart, err = r.downloadChart(ctx)
@@ -79,10 +79,10 @@ func (d Work) loadRelease(ctx context.Context, request Request) (_ deployable, e
 	}
 	r.values = r.unresolvedValues()
 	d.Secrets.RememberIn(r.values)
-	if _, err := d.Secrets.Tree(ctx, r.values); err != nil {
+	if _, err := d.Secrets.ResolveTree(ctx, r.values); err != nil {
 		return nil, err
 	}
-	r.chartInfo, err = r.chart.Read(r.values)
+	r.chartInfo, err = r.chart.Inspect(r.values)
 	return r, err
 }
 

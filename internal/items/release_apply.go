@@ -105,7 +105,7 @@ func (r *releaseItem) deployRevision(ctx context.Context, work revisionWork) err
 	}
 	// Only a permanent error or a timeout fails the revision. Otherwise it stays pending, and the retry resumes it.
 	if _, permanent := errors.AsType[*problem.Error](err); permanent || time.Now().After(r.Deadline) {
-		_ = r.history.MarkFailed(work.revision, text.Clip(r.Secrets.Redact(err.Error()), 500)) // If this write fails, the next run resumes the pending revision.
+		_ = r.history.MarkFailed(work.revision, text.Truncate(r.Secrets.Redact(err.Error()), 500)) // If this write fails, the next run resumes the pending revision.
 	}
 	return err
 }
@@ -116,7 +116,7 @@ func (r *releaseItem) prepareRevision(ctx context.Context, work revisionWork) er
 	for _, o := range work.objects {
 		if !o.served && !r.definesKindOf(o.ref) {
 			// Whether the object is namespaced depends on its kind, so the attempt must start over.
-			r.Kube.Rediscover()
+			r.Kube.ResetDiscovery()
 			return classifyError(o.ref, kube.ErrUnknownKind)
 		}
 		live, err := r.Kube.Get(ctx, o.ref)
@@ -131,7 +131,7 @@ func (r *releaseItem) prepareRevision(ctx context.Context, work revisionWork) er
 	if i := slices.IndexFunc(work.objects, func(o releaseObject) bool { return o.ref == namespace }); i >= 0 {
 		return r.writeObject(ctx, work.objects[i])
 	}
-	return r.Await(func() error { return r.ensureNamespace(ctx, namespace) })
+	return r.Poll(func() error { return r.ensureNamespace(ctx, namespace) })
 }
 
 // ensureNamespace creates the release's Namespace if it is missing. It returns a problem.NotYet while the Namespace
@@ -142,7 +142,7 @@ func (r *releaseItem) ensureNamespace(ctx context.Context, ref spec.ObjectRef) e
 	case err != nil:
 		return err
 	case live != nil && live.GetDeletionTimestamp() != nil:
-		return problem.Await("%s to be gone, so that it can be created again", kube.Lingering(ref, live))
+		return problem.Await("%s to be gone, so that it can be created again", kube.DescribeTerminating(ref, live))
 	case live != nil:
 		return nil
 	}

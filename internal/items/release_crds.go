@@ -74,7 +74,7 @@ func (r *releaseItem) compareCRD(ctx context.Context, crd *chartCRD) error {
 			crd.live = live
 			crd.after = after
 		}
-	case r.CRDs == spec.UpdateCRDs || !kube.Invalid(err):
+	case r.CRDs == spec.UpdateCRDs || !kube.IsRejected(err):
 		return classifyError(crd.ref, err)
 	}
 	return nil
@@ -140,6 +140,6 @@ func (r *releaseItem) applyCRDs(ctx context.Context) error {
 	if err := r.waitForReady(ctx, nil, refs); err != nil {
 		return err
 	}
-	r.Kube.Rediscover()
+	r.Kube.ResetDiscovery()
 	return nil
 }

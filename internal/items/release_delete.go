@@ -55,7 +55,7 @@ func (r *release) deleteObject(ctx context.Context, live *kube.Object) error {
 	if err := r.waitForEmptyNamespace(ctx, ref); err != nil {
 		return err
 	}
-	return r.Await(func() error {
+	return r.Poll(func() error {
 		err := r.Kube.Delete(ctx, ref, live)
 		if apierrors.IsConflict(err) {
 			return nil // It is gone, and another object has its name.

@@ -26,7 +26,7 @@ func (r *releaseItem) downloadChart(ctx context.Context) ([]byte, error) {
 			return nil, err
 		}
 		var indexDigest string
-		address, indexDigest, err = helm.Find(index, r.Repo, r.Chart, r.Version)
+		address, indexDigest, err = helm.FindInIndex(index, r.Repo, r.Chart, r.Version)
 		if err != nil {
 			return nil, err
 		}

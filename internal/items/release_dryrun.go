@@ -89,7 +89,7 @@ func (r *release) dryRunCreate(ctx context.Context, b *planBuilder, o releaseObj
 		return nil
 	}
 	var unknown []string
-	ctx = kube.NoteUnknownFields(ctx, &unknown)
+	ctx = kube.CollectUnknownFields(ctx, &unknown)
 	_, dryRunErr := r.Kube.Create(ctx, o.ref, o.object, helmDryRun)
 	if apierrors.IsNotFound(dryRunErr) && o.ref.Namespace != "" {
 		inDefault := spec.ObjectRef{APIVersion: o.ref.APIVersion, Kind: o.ref.Kind}
@@ -98,7 +98,7 @@ func (r *release) dryRunCreate(ctx context.Context, b *planBuilder, o releaseObj
 		object.SetNamespace(inDefault.Namespace)
 		// Only validation errors count: the default Namespace's policies and quotas may differ from the real one's.
 		_, dryRunErr = r.Kube.Create(ctx, inDefault, object, helmDryRun)
-		if !apierrors.IsInvalid(dryRunErr) && !apierrors.IsBadRequest(dryRunErr) || kube.PolicyDenied(dryRunErr) {
+		if !apierrors.IsInvalid(dryRunErr) && !apierrors.IsBadRequest(dryRunErr) || kube.IsAdmissionDenied(dryRunErr) {
 			return nil
 		}
 	}
@@ -120,7 +120,7 @@ func (r *release) changesCRDOf(ref spec.ObjectRef) bool {
 func (r *release) reportUnknownFields(b *planBuilder, o releaseObject, fields []string) {
 	if len(fields) > 0 && !o.deployed && !r.changesCRDOf(o.ref) {
 		b.addWarning("unknown-field", r.describeObject(o), "correct the chart or its values",
-			"the API server does not know, and will drop, "+text.Some(slices.Compact(slices.Sorted(slices.Values(fields))), 5))
+			"the API server does not know, and will drop, "+text.JoinFirst(slices.Compact(slices.Sorted(slices.Values(fields))), 5))
 	}
 }
 
@@ -130,12 +130,12 @@ func (r *release) reportDryRunError(b *planBuilder, o releaseObject, dryRunErr e
 	case dryRunErr == nil, apierrors.IsNotFound(dryRunErr):
 	case exists && isImmutable(dryRunErr):
 		b.addBlocker("immutable-field", r.describeObject(o), "set the values to match the live object, or delete the object", dryRunErr)
-	case kube.WebhookDown(dryRunErr):
+	case kube.IsWebhookDown(dryRunErr):
 		b.addWarning("server-dry-run", r.describeObject(o), "bring the webhook's backend up; the run will wait for it", dryRunErr)
-	case !kube.Invalid(dryRunErr):
+	case !kube.IsRejected(dryRunErr):
 		return dryRunErr
 	case r.changesCRDOf(o.ref):
-	case exists || !apierrors.IsForbidden(dryRunErr) || kube.PolicyDenied(dryRunErr):
+	case exists || !apierrors.IsForbidden(dryRunErr) || kube.IsAdmissionDenied(dryRunErr):
 		// Any other 403 may only mean that something which this same release creates is missing.
 		b.addConditionalBlocker("server-dry-run", r.describeObject(o), "correct the chart or its values", dryRunErr)
 	}

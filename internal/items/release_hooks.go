@@ -162,7 +162,7 @@ func (r *release) restoreHookTTL(ctx context.Context, hook releaseHook) error {
 			continue
 		}
 		_, err := r.Kube.MergePatch(ctx, o.ref, fmt.Appendf(nil, `{"spec":{%q:%d}}`, ttlField, seconds), helmWrite)
-		if kube.UnlessAbsent(err) != nil {
+		if kube.IgnoreNotFound(err) != nil {
 			return classifyError(o.ref, err)
 		}
 	}
@@ -181,7 +181,7 @@ func (r *release) saveIf(needed bool, revision *helm.Revision) error {
 // createHookAndWait creates a hook's object unless it exists, and waits for a Job or pod to finish.
 func (r *release) createHookAndWait(ctx context.Context, hook releaseHook, o releaseObject) error {
 	seen := false
-	return r.Await(func() error {
+	return r.Poll(func() error {
 		live, err := r.Kube.Get(ctx, o.ref)
 		switch {
 		case err != nil || live != nil:
@@ -193,13 +193,13 @@ func (r *release) createHookAndWait(ctx context.Context, hook releaseHook, o rel
 			live, err = r.Kube.Create(ctx, o.ref, withoutTTL(o), helmWrite)
 		}
 		if errors.Is(err, kube.ErrUnknownKind) {
-			r.Kube.Rediscover()
+			r.Kube.ResetDiscovery()
 		}
 		if err != nil || !o.isJobOrPod() {
 			return classifyError(o.ref, r.explainTerminatingNamespace(ctx, o.ref, err))
 		}
 		seen = true
-		switch kube.Outcome(live) {
+		switch kube.FinalPhase(live) {
 		case corev1.PodSucceeded:
 			return nil
 		case corev1.PodFailed:

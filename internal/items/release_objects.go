@@ -58,7 +58,7 @@ func (r *release) resolveNamespaces(objects []*kube.Object) (located []releaseOb
 		ref := manifest.RefOf(object)
 		unknown := kube.ErrUnknownKind
 		if r.Kube != nil {
-			ref, unknown = r.Kube.Locate(ref, r.id.Namespace)
+			ref, unknown = r.Kube.ResolveNamespace(ref, r.id.Namespace)
 		}
 		if unknown != nil && !errors.Is(unknown, kube.ErrUnknownKind) {
 			return nil, unknown

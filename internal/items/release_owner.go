@@ -37,7 +37,7 @@ func (r *release) findForeignOwner(ctx context.Context, o releaseObject, live *k
 	case owner.Name == "":
 		return &foreignOwner{}, nil
 	}
-	record, err := inventory.In(r.Kube).Get(ctx, inventory.ReleaseID(owner.Namespace, owner.Name))
+	record, err := inventory.NewStore(r.Kube).Get(ctx, inventory.ReleaseID(owner.Namespace, owner.Name))
 	if err != nil || record.Release != nil && !record.Release.Adopted {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func (r *release) findForeignOwner(ctx context.Context, o releaseObject, live *k
 // otherReleaseHas reports whether another release may still have an object. If that release is stored in another
 // namespace or in ConfigMaps, it is assumed to.
 func (r *release) otherReleaseHas(ctx context.Context, id helm.ID, ref spec.ObjectRef) (bool, error) {
-	other := &release{Work: r.Work, id: id}
+	other := &release{Deployer: r.Deployer, id: id}
 	if err := other.loadHistory(); err != nil {
 		return false, err
 	}

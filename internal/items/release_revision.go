@@ -27,7 +27,7 @@ func (r *releaseItem) mergeStoredValues() (err error) {
 	r.Secrets.RememberIn(r.history.Values())
 	if r.StoredValues == spec.KeepStoredValues {
 		r.values = helm.MergeValues(r.history.Values(), r.values)
-		r.chartInfo, err = r.chart.Read(r.values)
+		r.chartInfo, err = r.chart.Inspect(r.values)
 	}
 	return err
 }
@@ -44,7 +44,7 @@ func (r *releaseItem) checkLostValues(old inventory.Record) error {
 	if len(lost) == 0 {
 		return nil
 	}
-	return fmt.Errorf("another client installed it with values that the file lacks: %s", text.Some(lost, 10))
+	return fmt.Errorf("another client installed it with values that the file lacks: %s", text.JoinFirst(lost, 10))
 }
 
 // diffChartAndValues returns how the chart and the values differ from the last revision's.
@@ -87,7 +87,7 @@ func (r *releaseItem) desiredRevision() (*helm.Revision, error) {
 		if err == nil && same {
 			return last, nil
 		}
-		if connErr := r.Kube.Trouble(); err != nil && connErr != nil {
+		if connErr := r.Kube.TakeTransportError(); err != nil && connErr != nil {
 			return nil, fmt.Errorf("a lookup of %s was interrupted: %w", r, connErr)
 		}
 	}
@@ -116,7 +116,7 @@ func (r *releaseItem) readCapabilities() (helm.Cluster, error) {
 	if err != nil {
 		return cluster, err
 	}
-	_ = r.Kube.Trouble() // Clear earlier connection errors, so that any later one belongs to the rendering.
+	_ = r.Kube.TakeTransportError() // Clear earlier connection errors, so that any later one belongs to the rendering.
 	if !r.BeforeUpgrade {
 		cluster = cluster.AtVersion(r.kubeVersion)
 	}
@@ -128,17 +128,17 @@ func (r *releaseItem) readCapabilities() (helm.Cluster, error) {
 // unresolved values.
 func (r *releaseItem) explainRenderError(in helm.RenderInput, renderErr error) error {
 	if r.Kube != nil {
-		if connErr := r.Kube.Trouble(); connErr != nil {
+		if connErr := r.Kube.TakeTransportError(); connErr != nil {
 			return fmt.Errorf("a lookup of %s was interrupted: %w", r, connErr)
 		}
 	}
-	if kube.LoginRefused(renderErr) {
+	if kube.IsAccessDenied(renderErr) {
 		return renderErr
 	}
 	if errors.Is(renderErr, helm.ErrKubeVersion) || errors.Is(renderErr, strict.ErrAnchors) {
 		return renderError{error: renderErr}
 	}
-	if secrets.Mentioned(string(r.Values)) || r.StoredValues == spec.KeepStoredValues {
+	if secrets.HasReference(string(r.Values)) || r.StoredValues == spec.KeepStoredValues {
 		in.Values = r.unresolvedValues()
 		_, renderErr = r.chart.Render(in)
 		if renderErr == nil {

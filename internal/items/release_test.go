@@ -255,7 +255,7 @@ func TestRepositoryCredentialsGoOnlyToItsOwnOrigin(t *testing.T) {
 	planVersion := func(version string) error {
 		item := &spec.Release{Item: spec.Item{Name: "web"}, Namespace: "default", Chart: "web", Repo: repository.URL, Version: version}
 		item.Remote = spec.Remote{Username: "ci", Password: "${ssm:/repo}"}
-		_, err := Work{Secrets: newResolver()}.Plan(t.Context(), requestFor(spec.AnyItem{Release: item}))
+		_, err := Deployer{Secrets: newResolver()}.Plan(t.Context(), requestFor(spec.AnyItem{Release: item}))
 		return err
 	}
 	require.NoError(t, planVersion("1.0.0"))

@@ -10,8 +10,8 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 )
 
-func (d Work) recordedRelease(record inventory.Record, keep []guard.Ref) *release {
-	return &release{Work: d, id: helm.ID{Namespace: record.Release.Namespace, Name: record.Release.Name}, keep: keep}
+func (d Deployer) recordedRelease(record inventory.Record, keep []guard.Ref) *release {
+	return &release{Deployer: d, id: helm.ID{Namespace: record.Release.Namespace, Name: record.Release.Name}, keep: keep}
 }
 
 // listObjectsToUninstall returns the live objects that an uninstall deletes, by stage.
@@ -24,8 +24,8 @@ func (r *release) listObjectsToUninstall(ctx context.Context) ([][]*kube.Object,
 }
 
 // HasDeleteHooks reports whether removing a recorded item runs a Job or a pod, and so needs a node.
-func (d Work) HasDeleteHooks(ctx context.Context, id string) (bool, error) {
-	record, err := inventory.In(d.Kube).Get(ctx, id)
+func (d Deployer) HasDeleteHooks(ctx context.Context, id string) (bool, error) {
+	record, err := inventory.NewStore(d.Kube).Get(ctx, id)
 	if err != nil || record.Release == nil || record.Release.Adopted {
 		return false, err
 	}
@@ -38,7 +38,7 @@ func (d Work) HasDeleteHooks(ctx context.Context, id string) (bool, error) {
 }
 
 // planUninstall returns what uninstall would delete.
-func (d Work) planUninstall(ctx context.Context, record inventory.Record) ([]guard.Deletion, error) {
+func (d Deployer) planUninstall(ctx context.Context, record inventory.Record) ([]guard.Deletion, error) {
 	if record.Release.Adopted {
 		return nil, nil
 	}
@@ -88,7 +88,7 @@ func (r *release) loadDeleteHooks() (before, after []releaseHook, err error) {
 
 // uninstall removes a release that eksflow installed, and leaves an adopted one alone. It deletes the history last, so
 // that a retry or a new plan still knows what is left.
-func (d Work) uninstall(ctx context.Context, record inventory.Record, keep []guard.Ref) error {
+func (d Deployer) uninstall(ctx context.Context, record inventory.Record, keep []guard.Ref) error {
 	if record.Release.Adopted {
 		return nil
 	}

@@ -56,7 +56,7 @@ func (r *release) dryRunMerge(ctx context.Context, ref spec.ObjectRef, merge hel
 	if err != nil || update.patch == nil {
 		return update, err
 	}
-	after, dryRunErr := r.Kube.MergePatch(kube.NoteUnknownFields(ctx, &update.unknownFields), ref, update.patch, helmDryRun)
+	after, dryRunErr := r.Kube.MergePatch(kube.CollectUnknownFields(ctx, &update.unknownFields), ref, update.patch, helmDryRun)
 	update.dryRunErr = dryRunErr
 	if dryRunErr != nil {
 		update.fields = []plan.Field{{Path: ref.String(), From: "present", To: "changed"}}
@@ -75,12 +75,12 @@ func (r *release) dryRunMerge(ctx context.Context, ref spec.ObjectRef, merge hel
 
 // isPatchTarget reports whether a recorded patch targets the object.
 func (r *release) isPatchTarget(ctx context.Context, ref spec.ObjectRef) (bool, error) {
-	records, err := inventory.In(r.Kube).All(ctx)
+	records, err := inventory.NewStore(r.Kube).List(ctx)
 	return slices.ContainsFunc(records, func(record inventory.Record) bool {
 		if record.Patch == nil {
 			return false
 		}
-		target, _ := r.Kube.Locate(record.Patch.Target, "") // A target of an unknown kind is not this object.
+		target, _ := r.Kube.ResolveNamespace(record.Patch.Target, "") // A target of an unknown kind is not this object.
 		return target.Key() == ref.Key()
 	}), err
 }
@@ -93,17 +93,17 @@ func (o releaseObject) isCollectedJob(live *kube.Object) bool {
 // writeObject creates or patches one object to match the revision. It waits while a webhook is down or the kind is not
 // served yet.
 func (r *release) writeObject(ctx context.Context, o releaseObject) error {
-	return r.Await(func() error {
+	return r.Poll(func() error {
 		err := r.createOrPatch(ctx, o)
 		if errors.Is(err, kube.ErrUnknownKind) {
-			r.Kube.Rediscover()
+			r.Kube.ResetDiscovery()
 		}
 		return classifyError(o.ref, r.explainTerminatingNamespace(ctx, o.ref, err))
 	})
 }
 
 func (r *release) createOrPatch(ctx context.Context, o releaseObject) error {
-	if _, err := r.Kube.Locate(o.ref, ""); err != nil {
+	if _, err := r.Kube.ResolveNamespace(o.ref, ""); err != nil {
 		return err
 	}
 	live, err := r.Kube.Get(ctx, o.ref)
@@ -114,7 +114,7 @@ func (r *release) createOrPatch(ctx context.Context, o releaseObject) error {
 		_, err := r.Kube.Create(ctx, o.ref, o.object, helmWrite)
 		return err
 	case live.GetDeletionTimestamp() != nil:
-		return problem.Await("%s to be gone, so that it can be created again", kube.Lingering(o.ref, live))
+		return problem.Await("%s to be gone, so that it can be created again", kube.DescribeTerminating(o.ref, live))
 	}
 	if err := r.checkOwnership(ctx, o, live); err != nil {
 		return err

@@ -12,8 +12,8 @@ import (
 )
 
 // PlanRemoval returns what removing a recorded item would delete.
-func (d Work) PlanRemoval(ctx context.Context, id string) ([]guard.Deletion, error) {
-	record, err := inventory.In(d.Kube).Get(ctx, id)
+func (d Deployer) PlanRemoval(ctx context.Context, id string) ([]guard.Deletion, error) {
+	record, err := inventory.NewStore(d.Kube).Get(ctx, id)
 	switch {
 	case err != nil:
 		return nil, err
@@ -26,7 +26,7 @@ func (d Work) PlanRemoval(ctx context.Context, id string) ([]guard.Deletion, err
 }
 
 // PlanObjectRemoval returns what removing some of a manifest's objects would delete.
-func (d Work) PlanObjectRemoval(ctx context.Context, manifest string, refs []spec.ObjectRef) ([]guard.Deletion, error) {
+func (d Deployer) PlanObjectRemoval(ctx context.Context, manifest string, refs []spec.ObjectRef) ([]guard.Deletion, error) {
 	var toDelete []*kube.Object
 	for _, ref := range slices.Concat(groupByStage(refs)...) {
 		live, err := d.Kube.Get(ctx, ref)
@@ -54,8 +54,8 @@ func keepReason(live *kube.Object) string {
 // Remove deletes a manifest's objects, restores a patch's target or uninstalls a release, and then deletes the item's
 // inventory record. With OnlyDropped it prunes a manifest's dropped objects and keeps the record. It returns the
 // objects that it kept on purpose, each with the reason.
-func (d Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []string, err error) {
-	store := inventory.In(d.Kube)
+func (d Deployer) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []string, err error) {
+	store := inventory.NewStore(d.Kube)
 	record, err := store.Get(ctx, removal.ID)
 	withoutKept := func(refs ...[]spec.ObjectRef) []spec.ObjectRef {
 		return slices.DeleteFunc(slices.Concat(refs...), func(ref spec.ObjectRef) bool {
@@ -86,7 +86,7 @@ func (d Work) Remove(ctx context.Context, removal plan.ItemRemoval) (kept []stri
 }
 
 // removeObjects deletes the objects that a manifest created. It waits for each stage to be gone before the next.
-func (d Work) removeObjects(ctx context.Context, manifest string, refs []spec.ObjectRef) (kept []string, err error) {
+func (d Deployer) removeObjects(ctx context.Context, manifest string, refs []spec.ObjectRef) (kept []string, err error) {
 	for _, stage := range groupByStage(refs) {
 		var deleted []spec.ObjectRef
 		for _, ref := range stage {

@@ -15,11 +15,11 @@ import (
 
 // resolveSecret resolves the secret references in a Secret, or in a merge patch for one. It moves stringData into
 // data, because server-side apply can remove a dropped key only from data.
-func (d Work) resolveSecret(ctx context.Context, secret map[string]any) (err error) {
+func (d Deployer) resolveSecret(ctx context.Context, secret map[string]any) (err error) {
 	data, _ := secret["data"].(map[string]any)
 	for key, value := range data {
 		if s, isText := value.(string); isText {
-			data[key], err = d.Secrets.Data(ctx, s)
+			data[key], err = d.Secrets.ResolveSecretData(ctx, s)
 			if err != nil {
 				return err
 			}
@@ -31,11 +31,11 @@ func (d Work) resolveSecret(ctx context.Context, secret map[string]any) (err err
 		if !isText {
 			return problem.New(problem.BadInput, "stringData.%s of a Secret is not text; put it in quotes", key)
 		}
-		s, err = d.Secrets.Text(ctx, s)
+		s, err = d.Secrets.ResolveString(ctx, s)
 		if err != nil {
 			return err
 		}
-		if !secrets.Mentioned(value.(string)) {
+		if !secrets.HasReference(value.(string)) {
 			d.Secrets.Remember(s)
 		}
 		if data == nil {

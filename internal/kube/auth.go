@@ -106,7 +106,7 @@ func (l *authTransport) send(req *http.Request, rejectedToken string) (*http.Res
 	}
 	req = req.Clone(req.Context())
 	req.Header.Set("Authorization", "Bearer "+token)
-	trail.Mark(l.attempt, req.Header)
+	trail.AppendStep(l.attempt, req.Header)
 	resp, err := l.next.RoundTrip(req)
 	return resp, token, err
 }

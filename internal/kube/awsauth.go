@@ -24,8 +24,8 @@ const (
 	mapUsers = "mapUsers"
 )
 
-// AwsAuth is the aws-auth ConfigMap as it was read. Edits keep all other entries and their comments.
-type AwsAuth struct {
+// AWSAuth is the aws-auth ConfigMap as it was read. Edits keep all other entries and their comments.
+type AWSAuth struct {
 	client  *Client
 	object  *corev1.ConfigMap
 	lists   map[string]*yaml.Node
@@ -40,9 +40,9 @@ type authEntry struct {
 	Groups   []string `yaml:"groups,omitempty"`
 }
 
-// AwsAuth reads the aws-auth ConfigMap, or returns an empty one if there is none. It refuses one that does not parse,
+// GetAWSAuth reads the aws-auth ConfigMap, or returns an empty one if there is none. It refuses one that does not parse,
 // since writing that back would remove somebody's access.
-func (c *Client) AwsAuth(ctx context.Context) (*AwsAuth, error) {
+func (c *Client) GetAWSAuth(ctx context.Context) (*AWSAuth, error) {
 	object, err := c.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "aws-auth", metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return c.parseAWSAuth(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "aws-auth"}})
@@ -53,8 +53,8 @@ func (c *Client) AwsAuth(ctx context.Context) (*AwsAuth, error) {
 	return c.parseAWSAuth(object)
 }
 
-func (c *Client) parseAWSAuth(object *corev1.ConfigMap) (*AwsAuth, error) {
-	a := &AwsAuth{client: c, object: object, lists: map[string]*yaml.Node{}, changed: map[string]bool{}}
+func (c *Client) parseAWSAuth(object *corev1.ConfigMap) (*AWSAuth, error) {
+	a := &AWSAuth{client: c, object: object, lists: map[string]*yaml.Node{}, changed: map[string]bool{}}
 	for _, key := range []string{mapRoles, mapUsers} {
 		var document yaml.Node
 		var entries []authEntry
@@ -65,7 +65,7 @@ func (c *Client) parseAWSAuth(object *corev1.ConfigMap) (*AwsAuth, error) {
 		}
 		if err != nil {
 			return nil, problem.New(problem.Refused, "%s in aws-auth does not parse, so eksflow will not edit it. Fix it by hand: %s",
-				key, text.Line(err.Error()))
+				key, text.OneLine(err.Error()))
 		}
 		a.lists[key] = &yaml.Node{Kind: yaml.SequenceNode}
 		if len(entries) > 0 {
@@ -83,7 +83,7 @@ func mappingOf(node *yaml.Node) spec.Mapping {
 
 // Mappings lists roles, then users. A fallback entry is listed as its role's mapping if mapRoles lacks that role, and
 // is otherwise left out.
-func (a *AwsAuth) Mappings() []spec.Mapping {
+func (a *AWSAuth) Mappings() []spec.Mapping {
 	var mappings []spec.Mapping
 	for _, node := range slices.Concat(a.lists[mapRoles].Content, a.lists[mapUsers].Content) {
 		mapping := mappingOf(node)
@@ -99,7 +99,7 @@ func (a *AwsAuth) Mappings() []spec.Mapping {
 }
 
 // Find returns the mapping for an ARN, or nil.
-func (a *AwsAuth) Find(arn string) *spec.Mapping {
+func (a *AWSAuth) Find(arn string) *spec.Mapping {
 	for _, mapping := range a.Mappings() {
 		if mapping.ARN() == arn {
 			return &mapping
@@ -109,7 +109,7 @@ func (a *AwsAuth) Find(arn string) *spec.Mapping {
 }
 
 // Set adds a mapping, or updates the fields that are set in it.
-func (a *AwsAuth) Set(want spec.Mapping) error {
+func (a *AWSAuth) Set(want spec.Mapping) error {
 	key := mapUsers
 	if want.RoleARN != "" {
 		key = mapRoles
@@ -137,7 +137,7 @@ func (a *AwsAuth) Set(want spec.Mapping) error {
 }
 
 // Remove removes all mappings of an ARN.
-func (a *AwsAuth) Remove(arn string) {
+func (a *AWSAuth) Remove(arn string) {
 	for key, list := range a.lists {
 		before := len(list.Content)
 		list.Content = slices.DeleteFunc(list.Content, func(node *yaml.Node) bool { return mappingOf(node).ARN() == arn })
@@ -148,7 +148,7 @@ func (a *AwsAuth) Remove(arn string) {
 // Save writes the edits. It returns nil only if there was nothing to write. After a write it returns a problem.NotYet,
 // so that the caller reads the ConfigMap again. It does the same, without writing, if somebody else has written since
 // the read.
-func (a *AwsAuth) Save(ctx context.Context) error {
+func (a *AWSAuth) Save(ctx context.Context) error {
 	if !a.changed[mapRoles] && !a.changed[mapUsers] {
 		return nil
 	}
@@ -169,7 +169,7 @@ func (a *AwsAuth) Save(ctx context.Context) error {
 }
 
 // render writes the edits into the ConfigMap's data, and refuses if that would change any other mapping.
-func (a *AwsAuth) render() error {
+func (a *AWSAuth) render() error {
 	if a.object.Data == nil {
 		a.object.Data = map[string]string{}
 	}

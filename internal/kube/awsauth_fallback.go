@@ -19,8 +19,8 @@ func fallbackRole(entry spec.Mapping) (spec.Mapping, bool) {
 	return role, strings.Contains(entry.UserARN, ":role/") && slices.Contains(entry.Groups, "system:nodes")
 }
 
-// AddStandIn copies a node role's mapping to mapUsers. It does nothing for a role that is not for nodes.
-func (a *AwsAuth) AddStandIn(role spec.Mapping) error {
+// AddFallback copies a node role's mapping to mapUsers. It does nothing for a role that is not for nodes.
+func (a *AWSAuth) AddFallback(role spec.Mapping) error {
 	entry := spec.Mapping{UserARN: role.ARN(), Username: role.Username, Groups: role.Groups}
 	if _, forNodes := fallbackRole(entry); !forNodes {
 		return nil
@@ -29,7 +29,7 @@ func (a *AwsAuth) AddStandIn(role spec.Mapping) error {
 }
 
 // RestoreRole puts a role's mapping back into mapRoles if it is missing, and removes its fallback entry.
-func (a *AwsAuth) RestoreRole(role spec.Mapping) error {
+func (a *AWSAuth) RestoreRole(role spec.Mapping) error {
 	users := a.lists[mapUsers]
 	before := len(users.Content)
 	users.Content = slices.DeleteFunc(users.Content, func(node *yaml.Node) bool {

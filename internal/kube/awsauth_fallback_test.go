@@ -14,7 +14,7 @@ func TestFallbackLeftByACancelCountsAsItsRole(t *testing.T) {
 	role := spec.Mapping{RoleARN: ours, Username: "system:node:{{EC2PrivateDNSName}}", Groups: []string{"system:nodes"}}
 	auth, err := new(Client).parseAWSAuth(&corev1.ConfigMap{})
 	require.NoError(t, err)
-	require.NoError(t, auth.AddStandIn(role))
+	require.NoError(t, auth.AddFallback(role))
 	require.Equal(t, []spec.Mapping{role}, auth.Mappings())
 
 	require.NoError(t, auth.Set(role))

@@ -21,7 +21,7 @@ const (
 	sharedLine   = "- &node {rolearn: '" + ours + "', username: node}\n- {<<: *node, rolearn: '" + theirs + "'}\n"
 )
 
-func otherMappings(a *AwsAuth) []spec.Mapping {
+func otherMappings(a *AWSAuth) []spec.Mapping {
 	return append([]spec.Mapping{}, slices.DeleteFunc(a.Mappings(), func(m spec.Mapping) bool { return m.ARN() == ours || m.ARN() == "" })...)
 }
 
@@ -66,8 +66,8 @@ func TestSavingAWSAuthKeepsAnEditMadeMeanwhile(t *testing.T) {
 	const name = "ConfigMap kube-system/aws-auth"
 	cluster := kubetest.New(t)
 	client := connect(t, cluster, guard.Approval{})
-	edit := func() *AwsAuth {
-		auth, err := client.AwsAuth(t.Context())
+	edit := func() *AWSAuth {
+		auth, err := client.GetAWSAuth(t.Context())
 		require.NoError(t, err)
 		require.NoError(t, auth.Set(spec.Mapping{RoleARN: ours, Username: "ours"}))
 		return auth
@@ -84,6 +84,6 @@ func TestSavingAWSAuthKeepsAnEditMadeMeanwhile(t *testing.T) {
 	require.Equal(t, "# Admins\n- rolearn: "+theirs+"\n- rolearn: "+ours+"\n  username: ours\n", cluster.Field(name, "data", mapRoles))
 
 	cluster.Patch(name, `data: {mapUsers: "- [unclosed"}`)
-	_, err := client.AwsAuth(t.Context())
+	_, err := client.GetAWSAuth(t.Context())
 	requirePermanent(t, err, problem.Refused, "mapUsers in aws-auth does not parse")
 }

@@ -300,6 +300,6 @@ func (w *cascade) markUnlisted(position int, kinds []schema.GroupKind) {
 		names.Insert(nameOfUnlisted(kind))
 	}
 	if len(names) > 0 {
-		w.markData(position, "its dependents are not fully known, since "+text.Some(sets.List(names), 3)+" could not be listed")
+		w.markData(position, "its dependents are not fully known, since "+text.JoinFirst(sets.List(names), 3)+" could not be listed")
 	}
 }

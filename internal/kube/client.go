@@ -99,12 +99,12 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 // Typed returns the clientset for the built-in kinds.
 func (c *Client) Typed() kubernetes.Interface { return c.typed }
 
-// Trouble returns and clears the last failure of the connection or the server. It is for callers of libraries that
+// TakeTransportError returns and clears the last failure of the connection or the server. It is for callers of libraries that
 // flatten their errors into text.
-func (c *Client) Trouble() error { return c.auth.takeError() }
+func (c *Client) TakeTransportError() error { return c.auth.takeError() }
 
-// ForHelm returns the REST configuration and discovery client that Helm's templates need.
-func (c *Client) ForHelm() (*rest.Config, discovery.DiscoveryInterface) {
+// HelmConfig returns the REST configuration and discovery client that Helm's templates need.
+func (c *Client) HelmConfig() (*rest.Config, discovery.DiscoveryInterface) {
 	return rest.CopyConfig(c.config), c.discovery
 }
 
@@ -134,8 +134,8 @@ func (c *Client) CheckAccess(ctx context.Context) error {
 // reviewPath is the path of access reviews, whose POST stores nothing and so is not a write.
 const reviewPath = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
-// May reports whether the worker's identity is authorized to make a request.
-func (c *Client) May(ctx context.Context, request authorizationv1.ResourceAttributes) (bool, error) {
+// IsAllowed reports whether the worker's identity is authorized to make a request.
+func (c *Client) IsAllowed(ctx context.Context, request authorizationv1.ResourceAttributes) (bool, error) {
 	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &request}}
 	review, err := c.typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err

@@ -21,7 +21,7 @@ import (
 // connect returns a client for a fake cluster, which may write, and may delete what is approved.
 func connect(t *testing.T, cluster *kubetest.Server, approval guard.Approval) *Client {
 	t.Helper()
-	return connectWith(guard.With(fence.With(t.Context(), func(context.Context) error { return nil }), approval), t, cluster)
+	return connectWith(guard.With(fence.NewContext(t.Context(), func(context.Context) error { return nil }), approval), t, cluster)
 }
 
 // connectWith returns a client whose tokens are "token-1", "token-2" and so on.
@@ -81,7 +81,7 @@ func TestFenceWithholdsWritesButNotDryRuns(t *testing.T) {
 	_, err := client.Apply(t.Context(), refOf(object), object, WriteOptions{DryRun: true})
 	require.NoError(t, err)
 	_, err = client.Apply(t.Context(), refOf(object), object, WriteOptions{})
-	require.ErrorIs(t, err, fence.ErrClosed)
+	require.ErrorIs(t, err, fence.ErrWriteWithheld)
 	require.Empty(t, cluster.Writes())
 }
 
@@ -100,8 +100,8 @@ func TestServerFailureIsReportedOnceAsATransportError(t *testing.T) {
 	client := connect(t, cluster, guard.Approval{})
 	cluster.Fail(http.MethodGet, "/api/v1/nodes", errServer)
 	require.Error(t, client.CheckAccess(t.Context()))
-	require.ErrorContains(t, client.Trouble(), "500")
-	require.NoError(t, client.Trouble())
+	require.ErrorContains(t, client.TakeTransportError(), "500")
+	require.NoError(t, client.TakeTransportError())
 }
 
 func TestKindThatDiscoveryLacksIsAbsentOnlyIfNoCRDServesIt(t *testing.T) {
@@ -114,7 +114,7 @@ func TestKindThatDiscoveryLacksIsAbsentOnlyIfNoCRDServesIt(t *testing.T) {
 	require.Nil(t, found)
 
 	cluster.Add(widgetCRD)
-	client.Rediscover()
+	client.ResetDiscovery()
 	_, err = client.Get(t.Context(), ref)
 	requireWaiting(t, err, "the cluster to serve Widget.example.com")
 

@@ -61,8 +61,8 @@ func DisableScaleDown(node *corev1.Node, group string) {
 	}
 }
 
-// Restore undoes what a group's replacement changed on a node. An empty group means any group.
-func Restore(node *corev1.Node, group string) {
+// RestoreNode undoes what a group's replacement changed on a node. An empty group means any group.
+func RestoreNode(node *corev1.Node, group string) {
 	removeAnnotation := func(annotation string) bool {
 		owner, marked := node.Annotations[annotation]
 		ours := marked && (group == "" || owner == group || owner == legacyGroupValue)

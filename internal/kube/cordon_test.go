@@ -29,7 +29,7 @@ func TestRestoreUndoesOnlyWhatTheGroupsReplacementChanged(t *testing.T) {
 		  annotations: {cluster-autoscaler.kubernetes.io/scale-down-disabled: "true"}}}`)
 	client := connect(t, cluster, guard.Approval{})
 	read := func(name string) *corev1.Node {
-		node, err := client.Node(t.Context(), name)
+		node, err := client.GetNode(t.Context(), name)
 		require.NoError(t, err)
 		node.ResourceVersion = ""
 		return node
@@ -39,14 +39,14 @@ func TestRestoreUndoesOnlyWhatTheGroupsReplacementChanged(t *testing.T) {
 	for range 2 {
 		require.NoError(t, client.EditNodes(t.Context(), markForReplacement("web")))
 	}
-	require.NoError(t, client.EditNodes(t.Context(), func(node *corev1.Node) { Restore(node, "other") }))
+	require.NoError(t, client.EditNodes(t.Context(), func(node *corev1.Node) { RestoreNode(node, "other") }))
 	require.Equal(t, []string{"patch Node by-hand", "patch Node plain"}, cluster.Writes())
 	require.True(t, read("plain").Spec.Unschedulable)
 	require.Contains(t, read("plain").Labels, corev1.LabelNodeExcludeBalancers)
 	require.Equal(t, "web", CordonedFor(read("plain")))
 	require.Empty(t, CordonedFor(read("by-hand")))
 
-	require.NoError(t, client.EditNodes(t.Context(), func(node *corev1.Node) { Restore(node, "web") }))
+	require.NoError(t, client.EditNodes(t.Context(), func(node *corev1.Node) { RestoreNode(node, "web") }))
 	require.Equal(t, plain, read("plain"))
 	require.Equal(t, byHand, read("by-hand"))
 }
@@ -55,7 +55,7 @@ func TestCordonOfVersion01IsUndoneForAnyGroup(t *testing.T) {
 	t.Parallel()
 	node := &corev1.Node{}
 	Cordon(node, "true")
-	Restore(node, "web")
+	RestoreNode(node, "web")
 	require.False(t, node.Spec.Unschedulable)
 }
 

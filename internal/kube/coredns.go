@@ -20,9 +20,9 @@ const (
 // CoreDNS is the cluster's DNS Deployment.
 var CoreDNS = spec.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: metav1.NamespaceSystem, Name: "coredns"}
 
-// CoreDNSStranded reports whether CoreDNS is waiting for an EC2 node, either because of the annotation that older
+// CoreDNSNeedsEC2 reports whether CoreDNS is waiting for an EC2 node, either because of the annotation that older
 // clusters have, or because its pods were created before any Fargate profile.
-func (c *Client) CoreDNSStranded(ctx context.Context) (bool, error) {
+func (c *Client) CoreDNSNeedsEC2(ctx context.Context) (bool, error) {
 	deployment, err := c.typed.AppsV1().Deployments(CoreDNS.Namespace).Get(ctx, CoreDNS.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return false, nil

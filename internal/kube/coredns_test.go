@@ -15,7 +15,7 @@ func TestCoreDNSIsFreedToRunOnFargate(t *testing.T) {
 	  spec: {selector: {matchLabels: {k8s-app: kube-dns}}, template: {metadata: {annotations: {eks.amazonaws.com/compute-type: ec2}}}}}`)
 	client := connect(t, cluster, guard.Approval{})
 	needsEC2 := func() bool {
-		needs, err := client.CoreDNSStranded(t.Context())
+		needs, err := client.CoreDNSNeedsEC2(t.Context())
 		require.NoError(t, err)
 		return needs
 	}

@@ -73,6 +73,6 @@ func TestDeleteSparesANewerObjectOfTheSameName(t *testing.T) {
 func TestEvictionNeedsApproval(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, readyNode, podOnNode("web-1", "ReplicaSet", ""))
-	requirePermanent(t, connect(t, cluster, guard.Approval{}).NewDrain(true).Pass(t.Context(), "node"), problem.Refused, "Pod shop/web-1")
+	requirePermanent(t, connect(t, cluster, guard.Approval{}).NewDrain(true).EvictPods(t.Context(), "node"), problem.Refused, "Pod shop/web-1")
 	require.Empty(t, cluster.Writes())
 }

@@ -65,7 +65,7 @@ func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error
 			continue
 		}
 		crd, err := c.dynamic.Resource(crdResource).Get(ctx, name, metav1.GetOptions{})
-		if UnlessAbsent(err) != nil {
+		if IgnoreNotFound(err) != nil {
 			return false, err
 		}
 		if err == nil && stringAt(crd, "status", "acceptedNames", "kind") == kind.Kind && isConditionTrue(crd, "Established") {
@@ -93,7 +93,7 @@ func (c *Client) hasSubresource(ref spec.ObjectRef, name string) (bool, error) {
 // is down does not matter.
 func (c *Client) ServesGroup(ctx context.Context, group string) (bool, error) {
 	err := c.typed.Discovery().RESTClient().Get().AbsPath("/apis", group).MaxRetries(0).Do(ctx).Error()
-	return err == nil, UnlessAbsent(err)
+	return err == nil, IgnoreNotFound(err)
 }
 
 // PluralOf returns the resource name of a kind. It is empty if the cluster has no such kind.
@@ -108,14 +108,14 @@ func (c *Client) PluralOf(kind schema.GroupKind) (string, error) {
 	return mapping.Resource.Resource, nil
 }
 
-// Rediscover clears the cache of the kinds that the server has. Call it after CRDs change.
-func (c *Client) Rediscover() {
+// ResetDiscovery clears the cache of the kinds that the server has. Call it after CRDs change.
+func (c *Client) ResetDiscovery() {
 	c.mapper.Reset()
 	c.crds.reset()
 }
 
-// Locate sets a reference's namespace to fit its kind: its own or the fallback if it is namespaced, otherwise none.
-func (c *Client) Locate(ref spec.ObjectRef, fallback string) (spec.ObjectRef, error) {
+// ResolveNamespace sets a reference's namespace to fit its kind: its own or the fallback if it is namespaced, otherwise none.
+func (c *Client) ResolveNamespace(ref spec.ObjectRef, fallback string) (spec.ObjectRef, error) {
 	mapping, err := c.restMapping(ref, true)
 	switch {
 	case err != nil:

@@ -41,12 +41,12 @@ func (c *Client) NewDrain(force bool) *Drain {
 	return &Drain{client: c, force: force, nodes: map[string]*nodeDrain{}}
 }
 
-// Pass tries once to evict each pod on a node. It returns nil when the node may be terminated, and until then a
+// EvictPods tries once to evict each pod on a node. It returns nil when the node may be terminated, and until then a
 // problem.NotYet that names each pod and what blocks it.
-func (d *Drain) Pass(ctx context.Context, name string) error {
+func (d *Drain) EvictPods(ctx context.Context, name string) error {
 	node, err := d.client.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return UnlessAbsent(err)
+		return IgnoreNotFound(err)
 	}
 	pods, err := d.client.listPodsToEvict(ctx, node)
 	if err != nil {
@@ -84,11 +84,11 @@ func (d *Drain) Pass(ctx context.Context, name string) error {
 	if len(terminating) == 0 && (d.force || len(blocked) == 0) {
 		return nil
 	}
-	return problem.AwaitFewer("pods on "+name, len(pods), "%s to be evicted from draining node %s", text.Some(slices.Concat(blocked, terminating), 5), name)
+	return problem.AwaitFewer("pods on "+name, len(pods), "%s to be evicted from draining node %s", text.JoinFirst(slices.Concat(blocked, terminating), 5), name)
 }
 
-// Returned lists the pods that came back to their node, and so will be terminated with it.
-func (d *Drain) Returned() []string {
+// ReturnedPods lists the pods that came back to their node, and so will be terminated with it.
+func (d *Drain) ReturnedPods() []string {
 	var names []string
 	for _, state := range d.nodes {
 		for _, pod := range state.returned {

@@ -43,9 +43,9 @@ func TestDrainEvictsOnlyThePodsThatMustMove(t *testing.T) {
 		`{kind: Pod, metadata: {namespace: shop, name: done}, spec: {nodeName: node}, status: {phase: Succeeded}}`,
 		`{kind: Pod, metadata: {namespace: shop, name: static, annotations: {kubernetes.io/config.mirror: a}}, spec: {nodeName: node}}`)
 	drain := connect(t, cluster, allowEvictions).NewDrain(false)
-	require.EqualError(t, drain.Pass(t.Context(), "node"), "waiting for pod shop/web-1 to be evicted from draining node node")
-	require.NoError(t, drain.Pass(t.Context(), "node"))
-	require.NoError(t, drain.Pass(t.Context(), "absent"))
+	require.EqualError(t, drain.EvictPods(t.Context(), "node"), "waiting for pod shop/web-1 to be evicted from draining node node")
+	require.NoError(t, drain.EvictPods(t.Context(), "node"))
+	require.NoError(t, drain.EvictPods(t.Context(), "absent"))
 	require.Equal(t, []string{"evict Pod shop/web-1"}, cluster.Writes())
 }
 
@@ -56,13 +56,13 @@ func TestRefusedEvictionBlocksADrainUnlessItIsForced(t *testing.T) {
 	client := connect(t, cluster, allowEvictions)
 	drain := client.NewDrain(false)
 	for range 2 {
-		requireWaiting(t, drain.Pass(t.Context(), "node"), "pod shop/web-1 (budget web needs 2 healthy pods)")
+		requireWaiting(t, drain.EvictPods(t.Context(), "node"), "pod shop/web-1 (budget web needs 2 healthy pods)")
 	}
-	require.NoError(t, client.NewDrain(true).Pass(t.Context(), "node"))
+	require.NoError(t, client.NewDrain(true).EvictPods(t.Context(), "node"))
 	require.Equal(t, []string{"evict Pod shop/web-2"}, cluster.Writes())
 
 	cluster.Fail(http.MethodPost, "/api/v1/namespaces/shop/pods/web-1/eviction", errServer)
-	requireWaiting(t, client.NewDrain(true).Pass(t.Context(), "node"), "etcd is down")
+	requireWaiting(t, client.NewDrain(true).EvictPods(t.Context(), "node"), "etcd is down")
 }
 
 func TestTerminatingPodIsAwaitedOnlyWhileItsNodeIsReady(t *testing.T) {
@@ -70,10 +70,10 @@ func TestTerminatingPodIsAwaitedOnlyWhileItsNodeIsReady(t *testing.T) {
 	cluster := kubetest.New(t, readyNode, podOnNode("web-1", "ReplicaSet", ""))
 	cluster.Patch("Pod shop/web-1", `metadata: {finalizers: [example.com/hold]}`)
 	drain := connect(t, cluster, allowEvictions).NewDrain(true)
-	requireWaiting(t, drain.Pass(t.Context(), "node"), "pod shop/web-1")
-	requireWaiting(t, drain.Pass(t.Context(), "node"), "terminating, with finalizer example.com/hold")
+	requireWaiting(t, drain.EvictPods(t.Context(), "node"), "pod shop/web-1")
+	requireWaiting(t, drain.EvictPods(t.Context(), "node"), "terminating, with finalizer example.com/hold")
 	cluster.Patch("Node node", `status: {conditions: [{type: Ready, status: Unknown}]}`)
-	require.NoError(t, drain.Pass(t.Context(), "node"))
+	require.NoError(t, drain.EvictPods(t.Context(), "node"))
 	require.Equal(t, []string{"evict Pod shop/web-1"}, cluster.Writes())
 }
 
@@ -81,12 +81,12 @@ func TestPodThatToleratesTheCordonIsEvictedOnceAndThenLeftIfItsPDBAllows(t *test
 	t.Parallel()
 	cluster := kubetest.New(t, readyNode, webPDB, podOnNode("web-1", "ReplicaSet", toleratesAll))
 	drain := connect(t, cluster, allowEvictions).NewDrain(false)
-	requireWaiting(t, drain.Pass(t.Context(), "node"), "pod shop/web-1")
+	requireWaiting(t, drain.EvictPods(t.Context(), "node"), "pod shop/web-1")
 	cluster.Add(podOnNode("web-2", "ReplicaSet", toleratesAll))
-	requireWaiting(t, drain.Pass(t.Context(), "node"), "it came back to the cordoned node, and disruption budget web does not allow")
+	requireWaiting(t, drain.EvictPods(t.Context(), "node"), "it came back to the cordoned node, and disruption budget web does not allow")
 	cluster.Patch("PodDisruptionBudget shop/web", `status: {disruptionsAllowed: 1}`)
-	require.NoError(t, drain.Pass(t.Context(), "node"))
-	require.Equal(t, []string{"shop/web-2"}, drain.Returned())
+	require.NoError(t, drain.EvictPods(t.Context(), "node"))
+	require.Equal(t, []string{"shop/web-2"}, drain.ReturnedPods())
 	require.Equal(t, []string{"evict Pod shop/web-1"}, cluster.Writes())
 }
 
@@ -96,11 +96,11 @@ func TestPodsBoundToTheNodeByNameAreNotEvictedForever(t *testing.T) {
 	drain := connect(t, cluster, allowEvictions).NewDrain(false)
 	for i := range 1 + maxLateArrivals {
 		cluster.Add(podOnNode(fmt.Sprint("web-", i), "ReplicaSet", ""))
-		requireWaiting(t, drain.Pass(t.Context(), "node"), "to be evicted")
+		requireWaiting(t, drain.EvictPods(t.Context(), "node"), "to be evicted")
 	}
 	cluster.Add(podOnNode("web-last", "ReplicaSet", ""))
-	require.NoError(t, drain.Pass(t.Context(), "node"))
-	require.Equal(t, []string{"shop/web-last"}, drain.Returned())
+	require.NoError(t, drain.EvictPods(t.Context(), "node"))
+	require.Equal(t, []string{"shop/web-last"}, drain.ReturnedPods())
 }
 
 func TestWhatBlocksADrainIsNamed(t *testing.T) {
@@ -112,13 +112,13 @@ func TestWhatBlocksADrainIsNamed(t *testing.T) {
 	client := connect(t, cluster, guard.Approval{})
 	onNode := func(name string) bool { return name == "node" }
 
-	blocking, err := client.HeldPods(t.Context(), onNode)
+	blocking, err := client.DescribeBlockingPDBs(t.Context(), onNode)
 	require.NoError(t, err)
 	require.Equal(t, []string{"PodDisruptionBudget shop/web holds pod web-1, web-2"}, blocking)
-	tolerating, err := client.ReturningPods(t.Context(), onNode)
+	tolerating, err := client.DescribePodsToleratingCordon(t.Context(), onNode)
 	require.NoError(t, err)
 	require.Equal(t, []string{"pod shop/web-1 tolerates the cordon"}, tolerating)
-	zonal, err := client.ZonalPod(t.Context(), "node")
+	zonal, err := client.FindZoneBoundPod(t.Context(), "node")
 	require.NoError(t, err)
 	require.Equal(t, "shop/web-2", zonal)
 }

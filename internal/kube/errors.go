@@ -52,14 +52,14 @@ func Classify(err error, caller Caller) error {
 // classifyStatus classifies a reply from the API server. wrapped is the same error with its callers' context.
 func classifyStatus(status *apierrors.StatusError, wrapped error, caller Caller) error {
 	switch {
-	case WebhookDown(status):
+	case IsWebhookDown(status):
 		return problem.Await("an admission webhook to answer: %s", wrapped)
 	case apierrors.IsUnauthorized(status):
 		return caller.accessError("does not know " + caller.Principal)
-	case LoginRefused(status):
+	case IsAccessDenied(status):
 		// An API server that has just started also says this, until it has loaded its roles.
 		return caller.accessError(fmt.Sprintf("does not allow %s enough: %s", caller.Principal, status))
-	case Invalid(status):
+	case IsRejected(status):
 		return problem.New(problem.Rejected, "the Kubernetes API refused a request: %s", wrapped)
 	}
 	return fmt.Errorf("the Kubernetes API answered: %w", wrapped)
@@ -88,36 +88,36 @@ func (c Caller) AccessFix() string {
 // ErrUnknownKind means that the API server does not serve a kind, or not yet.
 var ErrUnknownKind = errors.New("the cluster does not serve this kind")
 
-// UnlessAbsent returns nil for a NotFound error, and any other error unchanged.
-func UnlessAbsent(err error) error {
+// IgnoreNotFound returns nil for a NotFound error, and any other error unchanged.
+func IgnoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return err
 }
 
-// WebhookDown reports whether the API server could not reach an admission webhook.
-func WebhookDown(err error) bool {
+// IsWebhookDown reports whether the API server could not reach an admission webhook.
+func IsWebhookDown(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "failed calling webhook")
 }
 
-// PolicyDenied reports whether an admission webhook or policy denied a request.
-func PolicyDenied(err error) bool {
+// IsAdmissionDenied reports whether an admission webhook or policy denied a request.
+func IsAdmissionDenied(err error) bool {
 	return err != nil && (strings.Contains(err.Error(), "denied the request") || strings.Contains(err.Error(), "denied request"))
 }
 
-// LoginRefused reports whether the caller's identity was refused, and not the request, as by a quota's 403.
-func LoginRefused(err error) bool {
+// IsAccessDenied reports whether the caller's identity was refused, and not the request, as by a quota's 403.
+func IsAccessDenied(err error) bool {
 	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) && strings.Contains(err.Error(), `User "`)
 }
 
-// Invalid reports whether the API server will never accept the request as it is.
-func Invalid(err error) bool {
+// IsRejected reports whether the API server will never accept the request as it is.
+func IsRejected(err error) bool {
 	switch {
-	case err == nil, WebhookDown(err), LoginRefused(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+	case err == nil, IsWebhookDown(err), IsAccessDenied(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return false
 	}
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || PolicyDenied(err) ||
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || IsAdmissionDenied(err) ||
 		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsUnsupportedMediaType(err) || apierrors.IsMethodNotSupported(err) ||
 		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) ||
 		// Server-side apply reports an object that does not fit its schema as a 500.
@@ -150,7 +150,7 @@ func classifyEviction(err error) (evictionResult, error) {
 	}
 	switch {
 	// A webhook may deny with any status, and a pod with two PodDisruptionBudgets gets a 500.
-	case PolicyDenied(err), WebhookDown(err), apierrors.IsForbidden(err),
+	case IsAdmissionDenied(err), IsWebhookDown(err), apierrors.IsForbidden(err),
 		strings.Contains(status.Error(), "more than one PodDisruptionBudget"):
 		return evictionResult{refused: true, reason: status.Error()}, nil
 	case apierrors.IsUnauthorized(err):

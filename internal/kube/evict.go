@@ -26,14 +26,14 @@ func (a evictionResult) describe(pod *corev1.Pod) string {
 	if a.reason == "" {
 		return "pod " + podName(pod)
 	}
-	return "pod " + podName(pod) + " (" + text.Clip(text.Line(a.reason), maxEvictionReason) + ")"
+	return "pod " + podName(pod) + " (" + text.Truncate(text.OneLine(a.reason), maxEvictionReason) + ")"
 }
 
 // evict makes one request to evict a pod. It returns an error only if evicting any other pod would fail too.
 func (c *Client) evict(ctx context.Context, pod *corev1.Pod) (evictionResult, error) {
 	if pod.DeletionTimestamp != nil {
 		if len(pod.Finalizers) > 0 {
-			return evictionResult{reason: "terminating, with finalizer " + text.Some(pod.Finalizers, 3)}, nil
+			return evictionResult{reason: "terminating, with finalizer " + text.JoinFirst(pod.Finalizers, 3)}, nil
 		}
 		return evictionResult{}, nil
 	}

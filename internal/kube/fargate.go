@@ -17,12 +17,12 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// ProfileLabel is the label that names a pod's Fargate profile.
-const ProfileLabel = "eks.amazonaws.com/fargate-profile"
+// FargateProfileLabel is the label that names a pod's Fargate profile.
+const FargateProfileLabel = "eks.amazonaws.com/fargate-profile"
 
-// FargatePods lists the pods that Fargate runs, or is about to.
-func (c *Client) FargatePods(ctx context.Context) (pods []*corev1.Pod, err error) {
-	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: ProfileLabel}, func(pod *corev1.Pod) {
+// ListFargatePods lists the pods that Fargate runs, or is about to.
+func (c *Client) ListFargatePods(ctx context.Context) (pods []*corev1.Pod, err error) {
+	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: FargateProfileLabel}, func(pod *corev1.Pod) {
 		pods = append(pods, pod)
 	})
 	return pods, err
@@ -32,9 +32,9 @@ func controllerKind(owner *metav1.OwnerReference) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 }
 
-// ComesBack reports whether a pod is unfinished and its controller is known to recreate it with no work lost. Any
+// IsSafelyRecreated reports whether a pod is unfinished and its controller is known to recreate it with no work lost. Any
 // other controller's pod may be a task, or a database's primary.
-func ComesBack(pod *corev1.Pod) bool {
+func IsSafelyRecreated(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner != nil && needsEviction(pod) &&
 		slices.Contains([]schema.GroupKind{replicaSetKind, statefulSetKind, replicationControllerKind}, controllerKind(owner))
@@ -63,35 +63,35 @@ func workloadName(pod *corev1.Pod) string {
 	return kind + " " + pod.Namespace + "/" + name
 }
 
-// RecreationRules say when a workload's next pod may be evicted.
-type RecreationRules struct {
+// FargateRollOptions say when a workload's next pod may be evicted.
+type FargateRollOptions struct {
 	// Steady is how long a new pod must stay Ready, and Timeout how long it may take to become Ready.
-	Steady, Limit time.Duration
-	// Excused lists the workloads, as "Kind namespace/name", whose pods may fail.
-	Excused []string
-	// Retried is set on a later attempt, where a pod that is missing at the start may be one that an earlier attempt
+	Steady, Timeout time.Duration
+	// Waived lists the workloads, as "Kind namespace/name", whose pods may fail.
+	Waived []string
+	// IsRetry is set on a later attempt, where a pod that is missing at the start may be one that an earlier attempt
 	// evicted.
-	Retried bool
+	IsRetry bool
 }
 
-// Recreation evicts Fargate pods so that their controllers recreate them. A Fargate pod has no old node to fall back
+// FargateRoll evicts Fargate pods so that their controllers recreate them. A Fargate pod has no old node to fall back
 // to, so it evicts one pod of a workload at a time, with or without a PodDisruptionBudget, and stops if a new pod
 // fails.
-type Recreation struct {
+type FargateRoll struct {
 	client    *Client
-	options   RecreationRules
+	options   FargateRollOptions
 	workloads map[string]*workloadRoll
 }
 
-// Recreate starts a roll of Fargate pods.
-func (c *Client) Recreate(options RecreationRules) *Recreation {
-	return &Recreation{client: c, options: options, workloads: map[string]*workloadRoll{}}
+// NewFargateRoll starts a roll of Fargate pods.
+func (c *Client) NewFargateRoll(options FargateRollOptions) *FargateRoll {
+	return &FargateRoll{client: c, options: options, workloads: map[string]*workloadRoll{}}
 }
 
-// LeaveNodes makes one pass of evictions from old Fargate nodes. It returns a problem.NotYet until the only old nodes
+// EvictFromNodes makes one pass of evictions from old Fargate nodes. It returns a problem.NotYet until the only old nodes
 // left are those whose pods would not be safely recreated.
-func (r *Recreation) LeaveNodes(ctx context.Context, old []string) error {
-	pods, err := r.client.FargatePods(ctx)
+func (r *FargateRoll) EvictFromNodes(ctx context.Context, old []string) error {
+	pods, err := r.client.ListFargatePods(ctx)
 	if err != nil {
 		return err
 	}
@@ -107,15 +107,15 @@ func (r *Recreation) LeaveNodes(ctx context.Context, old []string) error {
 	return fargateWait(len(old), awaited)
 }
 
-// LeaveProfile makes one pass of evictions from a profile. It returns a problem.NotYet until the profile's pods have
+// EvictFromProfile makes one pass of evictions from a profile. It returns a problem.NotYet until the profile's pods have
 // moved to another. EKS deletes the pods that cannot move all at once, with the profile, so it also waits until their
 // PodDisruptionBudgets allow that, except for the waived workloads.
-func (r *Recreation) LeaveProfile(ctx context.Context, profile string, waived []string) error {
-	pods, err := r.client.FargatePods(ctx)
+func (r *FargateRoll) EvictFromProfile(ctx context.Context, profile string, waived []string) error {
+	pods, err := r.client.ListFargatePods(ctx)
 	if err != nil {
 		return err
 	}
-	isOld := func(pod *corev1.Pod) bool { return pod.Labels[ProfileLabel] == profile }
+	isOld := func(pod *corev1.Pod) bool { return pod.Labels[FargateProfileLabel] == profile }
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !isOld(pod) || !needsEviction(pod) })
 	awaited, err := r.evictNextPods(ctx, pods, isOld, true)
 	if err == nil && len(awaited) == 0 {
@@ -137,12 +137,12 @@ func fargateWait(left int, awaited []string) error {
 	if len(awaited) == 0 {
 		return nil
 	}
-	return problem.AwaitFewer("Fargate pods", left, "%s", text.Some(awaited, 5))
+	return problem.AwaitFewer("Fargate pods", left, "%s", text.JoinFirst(awaited, 5))
 }
 
 // evictNextPods evicts the next pod of each healthy workload, unless any workload has a failing new pod, and returns
 // what it waits for. With leaveReturning, it stops evicting a workload's pods once a replacement is old too.
-func (r *Recreation) evictNextPods(ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool, leaveReturning bool) ([]string, error) {
+func (r *FargateRoll) evictNextPods(ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool, leaveReturning bool) ([]string, error) {
 	r.trackWorkloads(onFargate, isOld)
 	podsOf, err := r.listPodsByWorkload(ctx)
 	if err != nil {
@@ -163,7 +163,7 @@ func (r *Recreation) evictNextPods(ctx context.Context, onFargate []*corev1.Pod,
 		switch next := w.nextStep(pods, wanted, isOld, time.Now()); {
 		case next.timedOut:
 			return nil, problem.New(problem.TimedOut, "%s has not recovered after %s (timeouts.health), so no more pods are evicted: "+
-				"still waiting for %s", name, r.options.Limit, next.awaited)
+				"still waiting for %s", name, r.options.Timeout, next.awaited)
 		case next.failing:
 			failing = append(failing, next.awaited)
 		case next.evict != nil:
@@ -186,9 +186,9 @@ func (r *Recreation) evictNextPods(ctx context.Context, onFargate []*corev1.Pod,
 }
 
 // trackWorkloads starts, or reopens, the roll of each workload that has an old pod.
-func (r *Recreation) trackWorkloads(onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool) {
+func (r *FargateRoll) trackWorkloads(onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool) {
 	for _, pod := range onFargate {
-		if !isOld(pod) || !ComesBack(pod) {
+		if !isOld(pod) || !IsSafelyRecreated(pod) {
 			continue
 		}
 		name := workloadName(pod)
@@ -200,7 +200,7 @@ func (r *Recreation) trackWorkloads(onFargate []*corev1.Pod, isOld func(*corev1.
 }
 
 // listPodsByWorkload returns all pods of the unfinished workloads, since a new pod need not be on Fargate.
-func (r *Recreation) listPodsByWorkload(ctx context.Context) (map[string][]*corev1.Pod, error) {
+func (r *FargateRoll) listPodsByWorkload(ctx context.Context) (map[string][]*corev1.Pod, error) {
 	podsOf := map[string][]*corev1.Pod{}
 	namespaces := sets.New[string]()
 	for name, w := range r.workloads {
@@ -212,7 +212,7 @@ func (r *Recreation) listPodsByWorkload(ctx context.Context) (map[string][]*core
 	for namespace := range namespaces {
 		err := Each(ctx, r.client.typed.CoreV1().Pods(namespace).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
 			name := workloadName(pod)
-			if pods, unfinished := podsOf[name]; unfinished && ComesBack(pod) {
+			if pods, unfinished := podsOf[name]; unfinished && IsSafelyRecreated(pod) {
 				podsOf[name] = append(pods, pod)
 			}
 		})
@@ -235,7 +235,7 @@ func (c *Client) desiredReplicas(ctx context.Context, namespace string, controll
 		scale, err := getScale[kind](ctx, name, metav1.GetOptions{})
 		if err == nil {
 			wanted += int(scale.Spec.Replicas)
-		} else if UnlessAbsent(err) != nil {
+		} else if IgnoreNotFound(err) != nil {
 			return 0, err
 		}
 	}

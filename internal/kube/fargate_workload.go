@@ -21,7 +21,7 @@ const maxCrashPenalty = 5 * time.Minute
 // workloadRoll decides when one workload's next Fargate pod may be evicted. It makes no requests.
 type workloadRoll struct {
 	name, namespace string
-	options         RecreationRules
+	options         FargateRollOptions
 	controllers     map[string]schema.GroupKind
 	// original has the old pods of the first pass, and initiallyUnready those of them that were not Ready.
 	original, initiallyUnready sets.Set[types.UID]
@@ -51,7 +51,7 @@ type rollStep struct {
 	failing, timedOut bool
 }
 
-func newWorkloadRoll(name, namespace string, options RecreationRules) *workloadRoll {
+func newWorkloadRoll(name, namespace string, options FargateRollOptions) *workloadRoll {
 	return &workloadRoll{
 		name: name, namespace: namespace, options: options,
 		controllers: map[string]schema.GroupKind{}, newPods: map[types.UID]*newPodState{},
@@ -111,7 +111,7 @@ func (w *workloadRoll) recordBaseline(live []*corev1.Pod, missing int, isOld fun
 		}
 	}
 	w.allowedUnready = w.initiallyUnready.Len()
-	if !w.options.Retried {
+	if !w.options.IsRetry {
 		w.allowedUnready += missing
 	}
 }
@@ -144,14 +144,14 @@ func (w *workloadRoll) checkNewPods(live []*corev1.Pod, missing int, now time.Ti
 		crashPenalty = max(crashPenalty, w.newPods[pod.UID].crashPenalty)
 		// A pod that only fails its readiness probe looks like one that is starting, so after a while it counts as
 		// failed.
-		if !isPodReady(pod) && (podFailure(pod) != "" || waited > w.options.Limit/3) {
+		if !isPodReady(pod) && (podFailure(pod) != "" || waited > w.options.Timeout/3) {
 			failed = append(failed, pod)
 		} else {
 			starting = append(starting, pod)
 		}
 	}
-	step := rollStep{timedOut: waited > w.options.Limit+w.options.Steady+crashPenalty}
-	tooFew := len(failed)+missing > w.allowedUnready && !slices.Contains(w.options.Excused, w.name)
+	step := rollStep{timedOut: waited > w.options.Timeout+w.options.Steady+crashPenalty}
+	tooFew := len(failed)+missing > w.allowedUnready && !slices.Contains(w.options.Waived, w.name)
 	switch {
 	case tooFew && len(failed) > 0:
 		step.awaited = w.describeWait(failed[0])

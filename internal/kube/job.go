@@ -53,8 +53,8 @@ func (c *Client) RunJob(ctx context.Context, want *batchv1.Job) error {
 	return problem.Await("Job %s/%s to complete (%s)", job.Namespace, job.Name, cause)
 }
 
-// Outcome returns PodSucceeded or PodFailed for a Job or pod that has finished. It is empty until then.
-func Outcome(object *Object) corev1.PodPhase {
+// FinalPhase returns PodSucceeded or PodFailed for a Job or pod that has finished. It is empty until then.
+func FinalPhase(object *Object) corev1.PodPhase {
 	switch phase := corev1.PodPhase(stringAt(object, "status", "phase")); {
 	case phase == corev1.PodSucceeded, isConditionTrue(object, string(batchv1.JobComplete)):
 		return corev1.PodSucceeded
@@ -136,9 +136,9 @@ func describePod(pod *corev1.Pod) string {
 	return withMessage(fmt.Sprintf("pod %s is %s", pod.Name, cmp.Or(pod.Status.Phase, corev1.PodPending)), pod.Status.Message)
 }
 
-// JobState returns a reason to wait for a Job, which is empty once it has succeeded or if it is suspended. It returns
+// CheckJob returns a reason to wait for a Job, which is empty once it has succeeded or if it is suspended. It returns
 // a permanent error if the Job has failed or is nil, meaning deleted.
-func JobState(ref spec.ObjectRef, job *Object) (string, error) {
+func CheckJob(ref spec.ObjectRef, job *Object) (string, error) {
 	if job == nil {
 		return "", problem.New(problem.Failed, "%s was deleted before its result was seen. Find out whether it did its work before you run again", ref)
 	}

@@ -186,7 +186,7 @@ func listKind(ctx context.Context, client metadata.Interface, kind Definition, n
 			}
 		})
 		if !isUnlistable(kind, err) {
-			return objects, UnlessAbsent(err) // NotFound means that its CRD has just been deleted.
+			return objects, IgnoreNotFound(err) // NotFound means that its CRD has just been deleted.
 		}
 	}
 	return nil, err

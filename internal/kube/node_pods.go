@@ -9,18 +9,18 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 )
 
-// Occupancy reports whether a node has pods that a drain would evict, and whether any of them does not tolerate a
+// NodeOccupancy reports whether a node has pods that a drain would evict, and whether any of them does not tolerate a
 // cordon.
-func (c *Client) Occupancy(ctx context.Context, node *corev1.Node) (hasPods, anyRespectsCordon bool, err error) {
+func (c *Client) NodeOccupancy(ctx context.Context, node *corev1.Node) (hasPods, anyRespectsCordon bool, err error) {
 	pods, err := c.listPodsToEvict(ctx, node)
 	respectsCordon := func(pod *corev1.Pod) bool { return !ToleratesCordon(pod.Spec.Tolerations) }
 	return len(pods) > 0, slices.ContainsFunc(pods, respectsCordon), err
 }
 
-// ZonalPod returns the name of a pod on a node that a selector or a volume binds to the node's zone. It is empty if
+// FindZoneBoundPod returns the name of a pod on a node that a selector or a volume binds to the node's zone. It is empty if
 // there is none.
-func (c *Client) ZonalPod(ctx context.Context, name string) (string, error) {
-	node, err := c.Node(ctx, name)
+func (c *Client) FindZoneBoundPod(ctx context.Context, name string) (string, error) {
+	node, err := c.GetNode(ctx, name)
 	if node == nil {
 		return "", err
 	}
@@ -71,8 +71,8 @@ func requiresZone(selector *corev1.NodeSelector, zone string) bool {
 	return selector != nil && !slices.ContainsFunc(selector.NodeSelectorTerms, allowsOtherZones)
 }
 
-// PodsHolding lists the pods that a drain must evict before a node is terminated.
-func (c *Client) PodsHolding(ctx context.Context, node string) (names []string, err error) {
+// PodNamesToEvict lists the pods that a drain must evict before a node is terminated.
+func (c *Client) PodNamesToEvict(ctx context.Context, node string) (names []string, err error) {
 	onNode := metav1.ListOptions{FieldSelector: "spec.nodeName=" + node}
 	err = Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
 		if needsEviction(pod) {
@@ -82,8 +82,8 @@ func (c *Client) PodsHolding(ctx context.Context, node string) (names []string, 
 	return names, err
 }
 
-// ReturningPods describes the pods on some nodes that tolerate a cordon, and so may come back after each eviction.
-func (c *Client) ReturningPods(ctx context.Context, onNode func(name string) bool) (returning []string, err error) {
+// DescribePodsToleratingCordon describes the pods on some nodes that tolerate a cordon, and so may come back after each eviction.
+func (c *Client) DescribePodsToleratingCordon(ctx context.Context, onNode func(name string) bool) (returning []string, err error) {
 	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *corev1.Pod) {
 		if onNode(pod.Spec.NodeName) && needsEviction(pod) && metav1.GetControllerOfNoCopy(pod) != nil && ToleratesCordon(pod.Spec.Tolerations) {
 			returning = append(returning, "pod "+podName(pod)+" tolerates the cordon")
@@ -97,7 +97,7 @@ func (c *Client) listPodsToEvict(ctx context.Context, node *corev1.Node) (pods [
 	err = Each(ctx, c.typed.CoreV1().Pods("").List, onNode, func(pod *corev1.Pod) {
 		// Skip terminating pods on a node that is not Ready, since its kubelet will never confirm that they have
 		// stopped.
-		if needsEviction(pod) && (pod.DeletionTimestamp == nil || IsReady(node)) {
+		if needsEviction(pod) && (pod.DeletionTimestamp == nil || IsNodeReady(node)) {
 			pods = append(pods, pod)
 		}
 	})

@@ -26,8 +26,8 @@ func (c *Client) EachNode(ctx context.Context, match labels.Set, visit func(*cor
 	return Each(ctx, c.typed.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: selector.String()}, visit)
 }
 
-// IsReady reports whether a node is Ready.
-func IsReady(node *corev1.Node) bool {
+// IsNodeReady reports whether a node is Ready.
+func IsNodeReady(node *corev1.Node) bool {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
 			return condition.Status == corev1.ConditionTrue
@@ -36,11 +36,11 @@ func IsReady(node *corev1.Node) bool {
 	return false
 }
 
-// Node reads a node. It returns nil if there is no such node.
-func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
+// GetNode reads a node. It returns nil if there is no such node.
+func (c *Client) GetNode(ctx context.Context, name string) (*corev1.Node, error) {
 	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return nil, UnlessAbsent(err)
+		return nil, IgnoreNotFound(err)
 	}
 	return node, nil
 }
@@ -69,7 +69,7 @@ func (c *Client) EditNodes(ctx context.Context, edit func(*corev1.Node)) error {
 // EditNode writes what edit changes in one patch, and retries if the node has changed since it was read.
 func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		node, err := c.Node(ctx, name)
+		node, err := c.GetNode(ctx, name)
 		if node == nil {
 			return err
 		}
@@ -87,6 +87,6 @@ func (c *Client) EditNode(ctx context.Context, name string, edit func(*corev1.No
 		}
 		options := metav1.PatchOptions{FieldManager: FieldManager}
 		_, err = c.typed.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, options)
-		return UnlessAbsent(err)
+		return IgnoreNotFound(err)
 	})
 }

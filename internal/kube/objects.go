@@ -98,7 +98,7 @@ func (c *Client) Delete(ctx context.Context, ref spec.ObjectRef, read *Object) e
 	err = resource.Delete(ctx, ref.Name, metav1.DeleteOptions{
 		Preconditions: metav1.NewUIDPreconditions(string(read.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
-	return UnlessAbsent(err)
+	return IgnoreNotFound(err)
 }
 
 func (o WriteOptions) dryRun() []string {

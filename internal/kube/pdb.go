@@ -14,8 +14,8 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// HeldPods describes each PodDisruptionBudget that allows no eviction now, with its pods on some nodes.
-func (c *Client) HeldPods(ctx context.Context, onNode func(name string) bool) ([]string, error) {
+// DescribeBlockingPDBs describes each PodDisruptionBudget that allows no eviction now, with its pods on some nodes.
+func (c *Client) DescribeBlockingPDBs(ctx context.Context, onNode func(name string) bool) ([]string, error) {
 	var exhausted []*policyv1.PodDisruptionBudget
 	err := Each(ctx, c.typed.PolicyV1().PodDisruptionBudgets("").List, metav1.ListOptions{}, func(budget *policyv1.PodDisruptionBudget) {
 		if budget.Status.DisruptionsAllowed == 0 && budget.Spec.Selector != nil {
@@ -41,7 +41,7 @@ func (c *Client) HeldPods(ctx context.Context, onNode func(name string) bool) ([
 			return nil, err
 		}
 		if len(pods) > 0 {
-			blocking = append(blocking, fmt.Sprintf("PodDisruptionBudget %s/%s holds pod %s", budget.Namespace, budget.Name, text.Some(pods, 5)))
+			blocking = append(blocking, fmt.Sprintf("PodDisruptionBudget %s/%s holds pod %s", budget.Namespace, budget.Name, text.JoinFirst(pods, 5)))
 		}
 	}
 	return blocking, nil

@@ -65,7 +65,9 @@ func withMessage(reason, message string) string {
 }
 
 // quoteStatus makes a message from the cluster fit on one short line.
-func quoteStatus(message string) string { return text.Clip(text.Line(message), maxStatusMessage) }
+func quoteStatus(message string) string {
+	return text.Truncate(text.OneLine(message), maxStatusMessage)
+}
 
 func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)

@@ -28,8 +28,8 @@ type ReadinessCheck struct {
 	statusDeadline time.Time
 }
 
-// Follow starts a readiness check of some objects.
-func (c *Client) Follow(refs []spec.ObjectRef) *ReadinessCheck {
+// NewReadinessCheck starts a readiness check of some objects.
+func (c *Client) NewReadinessCheck(refs []spec.ObjectRef) *ReadinessCheck {
 	return &ReadinessCheck{client: c, pending: slices.Clone(refs), statusDeadline: time.Now().Add(statusGrace)}
 }
 
@@ -59,7 +59,7 @@ func (r *ReadinessCheck) Check(ctx context.Context) error {
 	if len(unready) == 0 {
 		return nil
 	}
-	return problem.Await("%s to be ready", text.Some(unready, maxNamed))
+	return problem.Await("%s to be ready", text.JoinFirst(unready, maxNamed))
 }
 
 func (r *ReadinessCheck) whyUnready(ctx context.Context, ref spec.ObjectRef) (string, error) {
@@ -68,7 +68,7 @@ func (r *ReadinessCheck) whyUnready(ctx context.Context, ref spec.ObjectRef) (st
 	case err != nil:
 		return "", err
 	case KindOf(ref) == JobKind:
-		reason, err := JobState(ref, object)
+		reason, err := CheckJob(ref, object)
 		if reason == "" {
 			return "", err
 		}

@@ -42,7 +42,7 @@ func TestReadinessOfEachKind(t *testing.T) {
 	} {
 		cluster.Add(test.object)
 		live := cluster.Get(refOf(kubetest.Parse(t, test.object)).String())
-		err := client.Follow([]spec.ObjectRef{refOf(live)}).Check(t.Context())
+		err := client.NewReadinessCheck([]spec.ObjectRef{refOf(live)}).Check(t.Context())
 		if test.class == "" {
 			require.NoError(t, err, test.object)
 			continue

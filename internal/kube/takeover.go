@@ -27,14 +27,14 @@ type Takeover struct {
 	taken map[int]*fieldpath.Set
 }
 
-// TakeAll plans a takeover of every field of the given managers. It returns nil if they have none.
-func TakeAll(live *Object, managers []string) *Takeover {
+// NewTakeover plans a takeover of every field of the given managers. It returns nil if they have none.
+func NewTakeover(live *Object, managers []string) *Takeover {
 	return buildTakeover(live, managers, func(fields *fieldpath.Set) *fieldpath.Set { return fields })
 }
 
-// TakeShared plans a takeover of only the fields that the given managers share with eksflow. It returns nil if there
+// NewSharedTakeover plans a takeover of only the fields that the given managers share with eksflow. It returns nil if there
 // are none.
-func TakeShared(live *Object, managers []string) *Takeover {
+func NewSharedTakeover(live *Object, managers []string) *Takeover {
 	entries := live.GetManagedFields()
 	own := slices.IndexFunc(entries, isOwnEntry)
 	if own < 0 {
@@ -173,8 +173,8 @@ func mergePatch(from, to *Object) ([]byte, error) {
 	return jsonmergepatch.CreateThreeWayJSONMergePatch(encoded[0], encoded[1], encoded[0])
 }
 
-// TakeOver rewrites the object's managedFields and nothing else. It fails with a conflict if the object has changed.
-func (c *Client) TakeOver(ctx context.Context, t *Takeover, ref spec.ObjectRef) error {
+// TakeOverFields rewrites the object's managedFields and nothing else. It fails with a conflict if the object has changed.
+func (c *Client) TakeOverFields(ctx context.Context, t *Takeover, ref spec.ObjectRef) error {
 	earlier := t.live.GetManagedFields()
 	template := slices.IndexFunc(earlier, isOwnEntry)
 	if template < 0 {

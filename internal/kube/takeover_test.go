@@ -30,21 +30,21 @@ func TestTakeoverMovesOnlyTheNamedManagersFields(t *testing.T) {
 	cluster := kubetest.New(t, sharedConfigMap)
 	client := connect(t, cluster, guard.Approval{})
 	live := cluster.Get("ConfigMap shop/settings")
-	require.Nil(t, TakeAll(live, []string{"helm"}))
-	require.Nil(t, TakeShared(live, []string{"kubectl"}))
-	takeover := TakeAll(live, []string{"kubectl", "helm"})
+	require.Nil(t, NewTakeover(live, []string{"helm"}))
+	require.Nil(t, NewSharedTakeover(live, []string{"kubectl"}))
+	takeover := NewTakeover(live, []string{"kubectl", "helm"})
 	require.Equal(t, []string{"kubectl"}, takeover.Managers())
 
-	require.NoError(t, client.TakeOver(t.Context(), takeover, refOf(live)))
+	require.NoError(t, client.TakeOverFields(t.Context(), takeover, refOf(live)))
 	after := cluster.Get("ConfigMap shop/settings")
 	require.Equal(t, map[string][]string{"eksflow Apply": {".data.a", ".data.b"}, "operator Update": {".data.c"}}, fieldsByManager(after))
 	require.Equal(t, live.Object["data"], after.Object["data"])
-	require.True(t, apierrors.IsConflict(client.TakeOver(t.Context(), takeover, refOf(live))), "the object has changed since it was read")
+	require.True(t, apierrors.IsConflict(client.TakeOverFields(t.Context(), takeover, refOf(live))), "the object has changed since it was read")
 }
 
 func TestTakeoverResolvesOnlyConflictsOverTakenFields(t *testing.T) {
 	t.Parallel()
-	takeover := TakeAll(kubetest.Parse(t, sharedConfigMap), []string{"kubectl"})
+	takeover := NewTakeover(kubetest.Parse(t, sharedConfigMap), []string{"kubectl"})
 	conflict := func(manager, field string) metav1.StatusCause {
 		return metav1.StatusCause{Type: metav1.CauseTypeFieldManagerConflict, Message: fmt.Sprintf("conflict with %q", manager), Field: field}
 	}

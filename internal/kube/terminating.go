@@ -15,8 +15,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Lingering names a deleted object that still exists, with what holds it.
-func Lingering(ref spec.ObjectRef, object *Object) string {
+// DescribeTerminating names a deleted object that still exists, with what holds it.
+func DescribeTerminating(ref spec.ObjectRef, object *Object) string {
 	return withCauses(ref, terminationCauses(object))
 }
 
@@ -66,12 +66,12 @@ func (c *Client) StripFinalizers(ctx context.Context, ref spec.ObjectRef, read *
 		return nil
 	}
 	_, err := c.Patch(ctx, ref, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q,"finalizers":null}}`, read.GetUID()), WriteOptions{})
-	return UnlessAbsent(err)
+	return IgnoreNotFound(err)
 }
 
-// Draining describes a Namespace's contents, each with what holds it, if all of them are being deleted or have an
+// DescribeTerminatingContents describes a Namespace's contents, each with what holds it, if all of them are being deleted or have an
 // owner, and so may be about to go by themselves. Otherwise it returns none.
-func (c *Client) Draining(ctx context.Context, namespace string) ([]string, error) {
+func (c *Client) DescribeTerminatingContents(ctx context.Context, namespace string) ([]string, error) {
 	found, err := c.listStored(ctx, namespace, func(info objectInfo) bool { return !info.churns() })
 	if err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ func TestWaitForANamespaceSaysWhatHoldsIt(t *testing.T) {
 		  {type: NamespaceFinalizersRemaining, status: "True", message: example.com/x in 1 instance}]}`: "widgets has 1 instance; example.com/x in 1 instance",
 	} {
 		namespace := kubetest.Parse(t, `{apiVersion: v1, kind: Namespace, metadata: {name: shop, `+deletedAt+`}, `+fields+`}`)
-		require.Equal(t, "Namespace shop ("+want+")", Lingering(refOf(namespace), namespace))
+		require.Equal(t, "Namespace shop ("+want+")", DescribeTerminating(refOf(namespace), namespace))
 	}
 }
 
@@ -31,12 +31,12 @@ func TestNamespacesContentsAreAwaitedOnlyIfAllAreOnTheirWayOut(t *testing.T) {
 	cluster := kubetest.New(t, owned("Secret", "tls", "example.com/v1 Widget w"),
 		`{kind: Service, metadata: {namespace: shop, name: web, finalizers: [example.com/lb], `+deletedAt+`}}`)
 	client := connect(t, cluster, guard.Approval{})
-	contents, err := client.Draining(t.Context(), "shop")
+	contents, err := client.DescribeTerminatingContents(t.Context(), "shop")
 	require.NoError(t, err)
 	require.Equal(t, []string{"Secret shop/tls (owned by Widget w)", "Service shop/web (held by finalizer example.com/lb)"}, contents)
 
 	cluster.Add(settings)
-	contents, err = client.Draining(t.Context(), "shop")
+	contents, err = client.DescribeTerminatingContents(t.Context(), "shop")
 	require.NoError(t, err)
 	require.Empty(t, contents)
 }

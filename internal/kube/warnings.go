@@ -7,8 +7,8 @@ import (
 
 type unknownFieldsKey struct{}
 
-// NoteUnknownFields returns a context that appends to list each field that the server drops from a write.
-func NoteUnknownFields(ctx context.Context, list *[]string) context.Context {
+// CollectUnknownFields returns a context that appends to list each field that the server drops from a write.
+func CollectUnknownFields(ctx context.Context, list *[]string) context.Context {
 	return context.WithValue(ctx, unknownFieldsKey{}, list)
 }
 

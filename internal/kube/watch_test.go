@@ -30,7 +30,7 @@ func TestWatchContinuesFromTheListAndReportsThatItBroke(t *testing.T) {
 	t.Parallel()
 	pods := &watchedPods{}
 	var seen []string
-	changes, err := Follow(t.Context(), pods, metav1.ListOptions{}, func(pod *corev1.Pod, gone bool) {
+	changes, err := ListAndWatch(t.Context(), pods, metav1.ListOptions{}, func(pod *corev1.Pod, gone bool) {
 		seen = append(seen, fmt.Sprintf("%s gone=%t", pod.Name, gone))
 	})
 	require.NoError(t, err)

@@ -71,8 +71,8 @@ func (l Limits) NeedsOwnAccount() bool { return len(l.Accounts) > 0 && isAllowed
 
 func isAllowed(list []string, item string) bool { return len(list) == 0 || slices.Contains(list, item) }
 
-// Cluster returns an error if the cluster's role or account is not allowed. It makes no AWS call.
-func (l Limits) Cluster(ref spec.ClusterRef) error {
+// CheckCluster returns an error if the cluster's role or account is not allowed. It makes no AWS call.
+func (l Limits) CheckCluster(ref spec.ClusterRef) error {
 	account := l.OwnAccount
 	if role := ref.AssumeRole; role != nil {
 		if len(l.Roles) > 0 && !slices.ContainsFunc(l.Roles, func(pattern string) bool { return matchesRole(pattern, role.RoleARN) }) {
@@ -94,8 +94,8 @@ func matchesRole(pattern, roleARN string) bool {
 	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(roleARN)
 }
 
-// Workflow returns an error if the workflow type is not allowed.
-func (l Limits) Workflow(workflowType string) error {
+// CheckWorkflow returns an error if the workflow type is not allowed.
+func (l Limits) CheckWorkflow(workflowType string) error {
 	if !isAllowed(l.Workflows, workflowType) {
 		return notAllowedError("may not run "+workflowType, "--allow-workflow")
 	}

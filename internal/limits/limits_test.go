@@ -35,7 +35,7 @@ func TestOnlyAllowedRolesAndAccountsPass(t *testing.T) {
 			if test.role != "" {
 				ref.AssumeRole = &spec.AssumeRole{RoleARN: test.role}
 			}
-			if err := l.Cluster(ref); test.refusal == "" {
+			if err := l.CheckCluster(ref); test.refusal == "" {
 				require.NoError(t, err)
 			} else {
 				require.ErrorContains(t, err, test.refusal)
@@ -45,8 +45,8 @@ func TestOnlyAllowedRolesAndAccountsPass(t *testing.T) {
 }
 
 func TestOnlyAllowedWorkflowsPass(t *testing.T) {
-	require.NoError(t, limits.Limits{}.Workflow("Teardown"))
+	require.NoError(t, limits.Limits{}.CheckWorkflow("Teardown"))
 	l := limits.Limits{Workflows: []string{"Upgrade"}}
-	require.NoError(t, l.Workflow("Upgrade"))
-	require.ErrorContains(t, l.Workflow("Teardown"), "--allow-workflow")
+	require.NoError(t, l.CheckWorkflow("Upgrade"))
+	require.ErrorContains(t, l.CheckWorkflow("Teardown"), "--allow-workflow")
 }

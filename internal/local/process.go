@@ -116,7 +116,7 @@ func (p process) waitUntilReady(ctx context.Context, ready func(context.Context)
 func (p process) lastLogLine() string {
 	data, _ := os.ReadFile(p.logFile())
 	log := strings.TrimSpace(string(data))
-	return text.Clip(log[strings.LastIndexByte(log, '\n')+1:], 500)
+	return text.Truncate(log[strings.LastIndexByte(log, '\n')+1:], 500)
 }
 
 // stop sends SIGTERM to the process group and, after stopTimeout, SIGKILL. It signals only while the lock is held, so

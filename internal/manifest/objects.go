@@ -59,10 +59,10 @@ func validateObject(object *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
-	if !ref.IsSecret() && secrets.Mentioned(string(data)) {
+	if !ref.IsSecret() && secrets.HasReference(string(data)) {
 		return fmt.Errorf("%s has a secret reference, which only a Secret may hold; write $${ for plain text", ref)
 	}
-	if err := secrets.CheckJSON(data); err != nil {
+	if err := secrets.ValidateReferencesInJSON(data); err != nil {
 		return fmt.Errorf("%s %w", ref, err)
 	}
 	return nil
@@ -76,5 +76,5 @@ func RefOf(object *unstructured.Unstructured) spec.ObjectRef {
 // HasLiteralSecret reports whether a Secret in the documents holds a literal value, which must not enter an
 // unencrypted history.
 func HasLiteralSecret(documents []json.RawMessage) bool {
-	return slices.ContainsFunc(documents, secrets.InObject)
+	return slices.ContainsFunc(documents, secrets.HasLiteralInObject)
 }

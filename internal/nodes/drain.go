@@ -49,9 +49,9 @@ func Drain(ctx context.Context, attempt *step.Attempt, old OldNode) ([]string, e
 		if err != nil {
 			return err
 		}
-		return drain.Pass(ctx, old.Name)
+		return drain.EvictPods(ctx, old.Name)
 	})
-	return drain.Returned(), err
+	return drain.ReturnedPods(), err
 }
 
 // Restore removes the cordons, taints and labels that a group's replacement put on its remaining nodes. An empty group
@@ -69,7 +69,7 @@ func Restore(ctx context.Context, attempt *step.Attempt, group string) error {
 			isTerminating[owner] = terminatingFilter(ctx, attempt, owner, observed.Kind)
 		}
 		if owner == "" || !isTerminating[owner](observed) {
-			kube.Restore(node, group)
+			kube.RestoreNode(node, group)
 		}
 	})
 }

@@ -75,9 +75,9 @@ func (w *DriftWait) poll(ctx context.Context, attempt *step.Attempt) (onSchedule
 // driftProgress returns the problem.NotYet for old nodes. Progress is one node fewer, another node draining, or one
 // pod fewer on the draining nodes.
 func driftProgress(old, draining, pods, causes []string) error {
-	parts := append([]string{text.Count(len(old), "node") + " to be replaced: " + text.Some(old, 5)}, causes...)
+	parts := append([]string{text.Count(len(old), "node") + " to be replaced: " + text.JoinFirst(old, 5)}, causes...)
 	if len(pods) > 0 {
-		parts = append(parts, text.Count(len(pods), "pod")+" yet to be drained: "+text.Some(pods, 5))
+		parts = append(parts, text.Count(len(pods), "pod")+" yet to be drained: "+text.JoinFirst(pods, 5))
 	}
 	counted := fmt.Sprintf("pods on %v, of %d old nodes", draining, len(old))
 	return problem.AwaitFewer(counted, len(pods), "%s", strings.Join(parts, "; "))
@@ -106,8 +106,8 @@ func (w *DriftWait) causes(ctx context.Context, attempt *step.Attempt, old []pla
 // lookUpMissingImage reports whether an alias has no image for the target version. It asks SSM once for each alias,
 // because Karpenter reports nothing when a dated alias is missing. A failed read counts as found.
 func (w *DriftWait) lookUpMissingImage(ctx context.Context, attempt *step.Attempt, alias string) bool {
-	if _, cached := w.hasImage[alias]; !cached && cloud.Alias(alias).Known() {
-		found, err := attempt.AWS.HasImage(ctx, cloud.Alias(alias), spec.MinorOf(w.move.To))
+	if _, cached := w.hasImage[alias]; !cached && cloud.AMIAlias(alias).IsKnown() {
+		found, err := attempt.AWS.HasImage(ctx, cloud.AMIAlias(alias), spec.MinorOf(w.move.To))
 		w.hasImage[alias] = found || err != nil
 	}
 	found, cached := w.hasImage[alias]
@@ -120,7 +120,7 @@ func undrainedPods(ctx context.Context, attempt *step.Attempt, nodes []string) (
 		return nil, err
 	}
 	for _, node := range nodes {
-		onNode, err := client.PodsHolding(ctx, node)
+		onNode, err := client.PodNamesToEvict(ctx, node)
 		if err != nil {
 			return nil, err
 		}

@@ -27,7 +27,7 @@ func RecreateFargatePods(ctx context.Context, attempt *step.Attempt, move plan.M
 		if err := attempt.CheckWindow(); err != nil && len(old) > 0 {
 			return err
 		}
-		return recreation.LeaveNodes(ctx, old)
+		return recreation.EvictFromNodes(ctx, old)
 	})
 }
 
@@ -38,19 +38,19 @@ func EvictProfilePods(ctx context.Context, attempt *step.Attempt, profile string
 	if err := cmp.Or(err, attempt.CheckWindow()); err != nil {
 		return err
 	}
-	return attempt.Wait(ctx, func() error { return recreation.LeaveProfile(ctx, profile, waived) })
+	return attempt.Wait(ctx, func() error { return recreation.EvictFromProfile(ctx, profile, waived) })
 }
 
 // startRecreation also extends the stall timeout, because waiting for a pod to stay Ready is not a stall.
-func startRecreation(ctx context.Context, attempt *step.Attempt, rules monitor.Rules) (*kube.Recreation, error) {
+func startRecreation(ctx context.Context, attempt *step.Attempt, rules monitor.Rules) (*kube.FargateRoll, error) {
 	client, err := attempt.Kube(ctx)
 	if err != nil {
 		return nil, err
 	}
 	attempt.StallTimeout.Limit += rules.Steady
-	return client.Recreate(kube.RecreationRules{
-		Steady: time.Duration(rules.Steady), Limit: time.Duration(rules.Limit.Limit), Excused: rules.Excused,
-		Retried: attempt.IsRetry,
+	return client.NewFargateRoll(kube.FargateRollOptions{
+		Steady: time.Duration(rules.Steady), Timeout: time.Duration(rules.Limit.Limit), Waived: rules.Waived,
+		IsRetry: attempt.IsRetry,
 	}), nil
 }
 
@@ -64,13 +64,13 @@ func RestartCoreDNS(ctx context.Context, attempt *step.Attempt) error {
 	if live, err := client.Get(ctx, kube.CoreDNS); err != nil || live == nil {
 		return err
 	}
-	stranded, err := client.CoreDNSStranded(ctx)
+	stranded, err := client.CoreDNSNeedsEC2(ctx)
 	if stranded {
 		err = client.RestartCoreDNS(ctx, attempt.ScheduledAt.UTC().Format(time.RFC3339))
 	}
 	if err != nil {
 		return err
 	}
-	readiness := client.Follow([]spec.ObjectRef{kube.CoreDNS})
+	readiness := client.NewReadinessCheck([]spec.ObjectRef{kube.CoreDNS})
 	return attempt.Wait(ctx, func() error { return readiness.Check(ctx) })
 }

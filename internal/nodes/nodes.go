@@ -60,11 +60,11 @@ func BlockedPods(ctx context.Context, attempt *step.Attempt, group string) []str
 		return nil
 	}
 	inGroup := func(node string) bool { return slices.Contains(names, node) }
-	blocked, err := client.HeldPods(ctx, inGroup)
+	blocked, err := client.DescribeBlockingPDBs(ctx, inGroup)
 	if err != nil {
 		return nil
 	}
-	returning, err := client.ReturningPods(ctx, inGroup)
+	returning, err := client.DescribePodsToleratingCordon(ctx, inGroup)
 	if err != nil {
 		return nil
 	}

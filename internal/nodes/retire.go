@@ -20,8 +20,8 @@ type CordonedNode struct {
 	Zone string `json:"zone,omitempty"`
 	// HasPods is set if a drain would evict any pod.
 	HasPods bool `json:"hasPods,omitempty"`
-	// HeedCordon is set if one of those pods does not tolerate a cordon.
-	HeedCordon bool `json:"heedCordon,omitempty"`
+	// HasPodsThatRespectCordon is set if one of those pods does not tolerate a cordon.
+	HasPodsThatRespectCordon bool `json:"heedCordon,omitempty"`
 }
 
 // CordonGroup cordons all of a managed node group's nodes, so that no pod moves twice. It returns them, with the empty
@@ -49,7 +49,7 @@ func CordonGroup(ctx context.Context, attempt *step.Attempt, old plan.Retirement
 			OldNode: OldNode{Name: node.Name, Instance: observe.NodeOf(node).Instance, Group: old.Name, Managed: true, Force: old.Force},
 			Zone:    node.Labels[corev1.LabelTopologyZone],
 		}
-		cordoned.HasPods, cordoned.HeedCordon, err = client.Occupancy(ctx, node)
+		cordoned.HasPods, cordoned.HasPodsThatRespectCordon, err = client.NodeOccupancy(ctx, node)
 		if err != nil {
 			return nil, err
 		}
@@ -82,13 +82,13 @@ func FinishDrain(ctx context.Context, attempt *step.Attempt, group string) error
 		if observed := observe.NodeOf(node); observed.Group == group {
 			instances = append(instances, observed.Instance)
 		} else {
-			kube.Restore(node, group)
+			kube.RestoreNode(node, group)
 		}
 	})
 	if err != nil || len(instances) == 0 {
 		return err
 	}
-	scalingGroup, err := attempt.AWS.ScalingGroupOf(ctx, attempt.Name, group)
+	scalingGroup, err := attempt.AWS.NodeGroupScalingGroup(ctx, attempt.Name, group)
 	if err != nil && !cloud.IsDenied(err) {
 		return err
 	}

@@ -295,7 +295,7 @@ func (r *roll) markNodes(ctx context.Context, next surgeStep) error {
 		case isOld:
 			kube.PreferOtherNodes(node, r.move.Name)
 		default:
-			kube.Restore(node, r.move.Name)
+			kube.RestoreNode(node, r.move.Name)
 			if node.Name == next.spare {
 				kube.DisableScaleDown(node, r.move.Name)
 			}
@@ -328,7 +328,7 @@ func (r *roll) terminate(ctx context.Context, old OldNode) error {
 		if err != nil {
 			return err
 		}
-		node, err = client.Node(ctx, old.Name)
+		node, err = client.GetNode(ctx, old.Name)
 		if err != nil {
 			return err
 		}

@@ -76,27 +76,27 @@ func groupHopLimit(ctx context.Context, attempt *step.Attempt, name string) (int
 // CopyAttachments gives the successor's Auto Scaling group the old group's target groups, Classic Load Balancers and
 // tags. It returns a problem.NotYet until each target group that uses the old nodes has health-checked a new one.
 func CopyAttachments(ctx context.Context, attempt *step.Attempt, retired plan.Retirement) error {
-	old, err := attempt.AWS.ScalingGroupOf(ctx, attempt.Name, retired.Name)
+	old, err := attempt.AWS.NodeGroupScalingGroup(ctx, attempt.Name, retired.Name)
 	if cloud.IsDenied(err) {
 		return nil // The plan reported this as a finding, so the operator has waived it.
 	}
-	if old == nil || old.Extras(attempt.Name).String() == "" {
+	if old == nil || old.Attachments(attempt.Name).String() == "" {
 		return err
 	}
-	successor, err := attempt.AWS.ScalingGroupOf(ctx, attempt.Name, retired.Successor)
+	successor, err := attempt.AWS.NodeGroupScalingGroup(ctx, attempt.Name, retired.Successor)
 	if successor == nil {
 		return cmp.Or(err, problem.Await("node group %s to have an Auto Scaling group", retired.Successor))
 	}
-	if err := successor.AddAttachments(ctx, old.Extras(attempt.Name)); err != nil || len(successor.Serving()) == 0 {
+	if err := successor.AddAttachments(ctx, old.Attachments(attempt.Name)); err != nil || len(successor.InServiceInstances()) == 0 {
 		return err
 	}
 	for _, targetGroup := range old.TargetGroupARNs {
 		checked, err := attempt.AWS.HealthCheckedTargets(ctx, targetGroup)
-		if err != nil && !cloud.IsGone(err) {
+		if err != nil && !cloud.IsAnyNotFound(err) {
 			return err
 		}
 		isChecked := func(instance string) bool { return slices.Contains(checked, instance) }
-		if slices.ContainsFunc(old.Serving(), isChecked) && !slices.ContainsFunc(successor.Serving(), isChecked) {
+		if slices.ContainsFunc(old.InServiceInstances(), isChecked) && !slices.ContainsFunc(successor.InServiceInstances(), isChecked) {
 			return problem.Await("target group %s to check a node of %s", targetGroup, retired.Successor)
 		}
 	}
@@ -161,7 +161,7 @@ func (c *zoneCapacity) add(node *corev1.Node, request SuccessorRequest) {
 // Scaling fills the emptiest zone first. If the successor has no subnet there, the preflight reports that, and the
 // health gate keeps the old node if pods stay Pending.
 func sizeForZone(ctx context.Context, attempt *step.Attempt, client *kube.Client, group *types.Nodegroup, request SuccessorRequest, capacity zoneCapacity) (int32, error) {
-	pod, err := client.ZonalPod(ctx, request.Node.Name)
+	pod, err := client.FindZoneBoundPod(ctx, request.Node.Name)
 	if pod == "" {
 		return 0, err
 	}

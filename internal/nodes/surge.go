@@ -201,7 +201,7 @@ func (s surge) grow(g groupState) (surgeStep, error) {
 		for _, m := range joining {
 			instances = append(instances, m.Instance)
 		}
-		return surgeStep{}, problem.Await("a new node of Auto Scaling group %s to join and be Ready (%s)", g.name, text.Some(instances, 3))
+		return surgeStep{}, problem.Await("a new node of Auto Scaling group %s to join and be Ready (%s)", g.name, text.JoinFirst(instances, 3))
 	case g.desired > s.size+s.added, ready < int(s.added):
 		return s.begin(g), nil // Something else has grown the group, so keep its new size.
 	}

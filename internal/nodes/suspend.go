@@ -66,7 +66,7 @@ func suspend(ctx context.Context, attempt *step.Attempt, name string) error {
 		return err
 	}
 	var empty cloud.WarmPoolLimits
-	s.rebalancing = s.rebalancing || group.Rebalances() && len(group.AvailabilityZones) > 1 && len(group.Instances) > 0
+	s.rebalancing = s.rebalancing || group.IsRebalanceActive() && len(group.AvailabilityZones) > 1 && len(group.Instances) > 0
 	if limits := group.WarmPool(); limits != empty {
 		s.warmPool = limits
 	}

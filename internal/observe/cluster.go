@@ -96,7 +96,7 @@ func (c *Cluster) Kube(ctx context.Context) (*kube.Client, error) {
 	}
 	c.kube, err = kube.Connect(ctx, kube.Endpoint{
 		URL: *described.Endpoint, CA: ca,
-		Token: func(ctx context.Context) (string, error) { return c.AWS.Token(ctx, c.Name) },
+		Token: func(ctx context.Context) (string, error) { return c.AWS.KubernetesToken(ctx, c.Name) },
 	})
 	return c.kube, err
 }

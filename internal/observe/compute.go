@@ -21,7 +21,7 @@ func (c *Cluster) ReadCompute(ctx context.Context, state *plan.State, options sp
 	}
 	for i, group := range state.NodeGroups {
 		if template := group.Held.Spec.LaunchTemplate; options.ReplaceAL2 && template.ID != "" && strings.HasPrefix(group.AMIType, "AL2_") {
-			described, err := c.AWS.Template(ctx, template.ID, template.Version)
+			described, err := c.AWS.LaunchTemplate(ctx, template.ID, template.Version)
 			if err != nil {
 				return err
 			}
@@ -32,7 +32,7 @@ func (c *Cluster) ReadCompute(ctx context.Context, state *plan.State, options sp
 }
 
 func (c *Cluster) readFargate(ctx context.Context, state *plan.State) error {
-	profiles, err := c.AWS.ProfileNames(ctx, c.Name)
+	profiles, err := c.AWS.FargateProfileNames(ctx, c.Name)
 	if err != nil {
 		return err
 	}
@@ -40,9 +40,9 @@ func (c *Cluster) readFargate(ctx context.Context, state *plan.State) error {
 	if !slices.ContainsFunc(state.Nodes, func(n plan.Node) bool { return n.Kind == plan.FargateNode }) {
 		return nil
 	}
-	pods, err := c.kube.FargatePods(ctx)
+	pods, err := c.kube.ListFargatePods(ctx)
 	for _, pod := range pods {
-		if !kube.ComesBack(pod) && pod.Spec.NodeName != "" {
+		if !kube.IsSafelyRecreated(pod) && pod.Spec.NodeName != "" {
 			state.Unmovable = append(state.Unmovable, plan.Unmovable{Node: pod.Spec.NodeName, Pod: pod.Namespace + "/" + pod.Name})
 		}
 	}

@@ -77,7 +77,7 @@ func AddonOf(a types.Addon) plan.Held[spec.Addon] {
 }
 
 // EntryOf converts an access entry's description to the file's type.
-func EntryOf(e cloud.Entry) plan.Held[spec.AccessEntry] {
+func EntryOf(e cloud.AccessEntry) plan.Held[spec.AccessEntry] {
 	return toObserved[spec.AccessEntry](e, e.PrincipalArn, e.AccessEntryArn)
 }
 

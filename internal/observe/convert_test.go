@@ -81,7 +81,7 @@ func TestEveryFileFieldIsReadFromEKS(t *testing.T) {
 		"node group":      {GroupOf(filled[types.Nodegroup]()), nil},
 		"Fargate profile": {ProfileOf(filled[types.FargateProfile]()), nil},
 		"add-on":          {AddonOf(filled[types.Addon]()), []string{".Spec.AddonSettings.ResolveConflicts"}},
-		"access entry":    {EntryOf(filled[cloud.Entry]()), []string{".Status", ".Issues"}},
+		"access entry":    {EntryOf(filled[cloud.AccessEntry]()), []string{".Status", ".Issues"}},
 		"pod identity":    {PodIdentityOf(filled[types.PodIdentityAssociation]()), []string{".Status", ".Issues"}},
 	} {
 		require.Equal(t, test.absent, zeroFields("", reflect.ValueOf(test.observed)), name)

@@ -39,7 +39,7 @@ func (s karpenterStatus) failingConditions() (reasons []string) {
 	for _, c := range s.Conditions {
 		if c.Type != "Ready" && c.Status != metav1.ConditionTrue {
 			reason := fmt.Sprintf("%s is %s, %s: %s", c.Type, c.Status, c.Reason, c.Message)
-			reasons = append(reasons, text.Clip(text.Line(strings.TrimSuffix(reason, ": ")), 300))
+			reasons = append(reasons, text.Truncate(text.OneLine(strings.TrimSuffix(reason, ": ")), 300))
 		}
 	}
 	return reasons
@@ -183,7 +183,7 @@ func nodePoolOf(object karpenterObject[nodePoolSpec], classes []karpenterObject[
 		if class.Metadata.Name == pool.Class {
 			pool.Alias, pool.PinnedAMI = class.Spec.images()
 			if causes := class.Status.failingConditions(); len(causes) > 0 {
-				reasons = []string{"in EC2NodeClass " + pool.Class + ", " + text.Some(causes, 3)}
+				reasons = []string{"in EC2NodeClass " + pool.Class + ", " + text.JoinFirst(causes, 3)}
 			}
 		}
 	}

@@ -49,7 +49,7 @@ func (c *Cluster) Live(ctx context.Context, noKubeAccess bool) (plan.Live, error
 
 func (c *Cluster) readAccess(ctx context.Context, live *plan.Live) error {
 	if live.Cluster.Spec.AccessConfig.AuthenticationMode != types.AuthenticationModeConfigMap {
-		entries, err := c.AWS.Entries(ctx, c.Name)
+		entries, err := c.AWS.AccessEntries(ctx, c.Name)
 		if err != nil {
 			return err
 		}
@@ -70,7 +70,7 @@ func (c *Cluster) readKubernetes(ctx context.Context, live *plan.Live) error {
 	if live.Nodes, err = c.Nodes(ctx, ""); err != nil {
 		return err
 	}
-	if live.CoreDNSStranded, err = client.CoreDNSStranded(ctx); err != nil {
+	if live.CoreDNSStranded, err = client.CoreDNSNeedsEC2(ctx); err != nil {
 		return err
 	}
 	agent, err := client.Get(ctx, plan.IdentityAgent)
@@ -78,7 +78,7 @@ func (c *Cluster) readKubernetes(ctx context.Context, live *plan.Live) error {
 		return err
 	}
 	live.HasIdentityAgent = agent != nil
-	auth, err := client.AwsAuth(ctx)
+	auth, err := client.GetAWSAuth(ctx)
 	if damaged, ok := errors.AsType[*problem.Error](err); ok {
 		live.MappingsError = damaged.Message
 	} else if err != nil {
@@ -86,9 +86,9 @@ func (c *Cluster) readKubernetes(ctx context.Context, live *plan.Live) error {
 	} else {
 		live.Mappings = auth.Mappings()
 	}
-	records, err := inventory.In(client).All(ctx)
+	records, err := inventory.NewStore(client).List(ctx)
 	for _, record := range records {
-		if record.ID == inventory.AwsAuthID {
+		if record.ID == inventory.AWSAuthID {
 			live.OurMappings = record.Mappings
 		} else {
 			live.Records = append(live.Records, record.Summary())

@@ -34,7 +34,7 @@ func (c *Cluster) Nodes(ctx context.Context, group string) ([]plan.Node, error) 
 func NodeOf(node *corev1.Node) plan.Node {
 	n := plan.Node{
 		Name: node.Name, Kind: plan.SelfManagedNode, Group: node.Labels[kube.NodeGroupLabel], Pool: node.Labels["karpenter.sh/nodepool"],
-		Kubelet: spec.MinorOf(node.Status.NodeInfo.KubeletVersion), Ready: kube.IsReady(node), CreatedAt: node.CreationTimestamp.Time,
+		Kubelet: spec.MinorOf(node.Status.NodeInfo.KubeletVersion), Ready: kube.IsNodeReady(node), CreatedAt: node.CreationTimestamp.Time,
 		OSImage: node.Status.NodeInfo.OSImage, Leaving: isTerminating(node),
 	}
 	n.Settling = !n.Ready && time.Since(unreadySince(node)) < plan.NodeSettleTime

@@ -47,7 +47,7 @@ func (c *Cluster) RunningOn(ctx context.Context, resource plan.Resource) ([]plan
 	}
 	var running []plan.Operation
 	for _, update := range updates {
-		if !cloud.Finished(&update) {
+		if !cloud.IsUpdateFinished(&update) {
 			running = append(running, OperationOf(resource, update))
 		}
 	}
@@ -65,7 +65,7 @@ func (c *Cluster) Running(ctx context.Context, withProfiles bool) ([]plan.Operat
 }
 
 func (c *Cluster) readProfiles(ctx context.Context, live *plan.Live) error {
-	profiles, err := c.AWS.Profiles(ctx, c.Name)
+	profiles, err := c.AWS.FargateProfiles(ctx, c.Name)
 	live.Profiles = convertAll(profiles, ProfileOf)
 	for _, profile := range live.Profiles {
 		if isTransitional(profile.Status) {

@@ -88,7 +88,7 @@ func (c *Cluster) readClusterForTeardown(ctx context.Context, options spec.Teard
 	if r.HostsWorker, err = c.hostsWorker(ctx, described, noKubeAccess); err != nil || noKubeAccess {
 		return r, err
 	}
-	r.Inside, err = cleanup.New(c.kube, 0).Survey(ctx, options)
+	r.Inside, err = cleanup.New(c.kube, 0).Observe(ctx, options)
 	return r, err
 }
 

@@ -70,7 +70,7 @@ func (c *Cluster) listEmptyScalingGroups(ctx context.Context, nodes []plan.Node)
 			continue
 		}
 		group, err := c.scalingGroupOf(ctx, described)
-		if _, noVersion := errors.AsType[*problem.Error](err); noVersion || cloud.IsGone(err) {
+		if _, noVersion := errors.AsType[*problem.Error](err); noVersion || cloud.IsAnyNotFound(err) {
 			continue // Its launch template is gone, so it can launch no node.
 		}
 		if err != nil {
@@ -99,7 +99,7 @@ func (c *Cluster) readScalingGroups(ctx context.Context, state *plan.State, roll
 
 func (c *Cluster) scalingGroupOf(ctx context.Context, described *cloud.ScalingGroup) (plan.ScalingGroup, error) {
 	group := plan.ScalingGroup{
-		Name: aws.ToString(described.AutoScalingGroupName), Instances: described.Serving(),
+		Name: aws.ToString(described.AutoScalingGroupName), Instances: described.InServiceInstances(),
 		Surged: described.Tag(SurgeTag) != "" || described.Tag(SuspendedTag) != "",
 	}
 	if described.Template() == nil {
@@ -113,9 +113,9 @@ func (c *Cluster) scalingGroupOf(ctx context.Context, described *cloud.ScalingGr
 }
 
 // Launches returns the launch template and image of a group's next instance. The group must have exactly one template.
-func (c *Cluster) Launches(ctx context.Context, group *cloud.ScalingGroup) (cloud.Template, plan.Image, error) {
+func (c *Cluster) Launches(ctx context.Context, group *cloud.ScalingGroup) (cloud.LaunchTemplate, plan.Image, error) {
 	named := group.Template()
-	template, err := c.AWS.Template(ctx, aws.ToString(named.LaunchTemplateId), cmp.Or(aws.ToString(named.Version), "$Default"))
+	template, err := c.AWS.LaunchTemplate(ctx, aws.ToString(named.LaunchTemplateId), cmp.Or(aws.ToString(named.Version), "$Default"))
 	if err != nil {
 		return template, plan.Image{}, err
 	}

@@ -82,7 +82,7 @@ func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Add
 }
 
 func (c *Cluster) readSupportedVersions(ctx context.Context, state *plan.State) error {
-	calendar, err := c.AWS.Calendar(ctx)
+	calendar, err := c.AWS.ClusterVersions(ctx)
 	for _, row := range calendar {
 		v := spec.MinorOf(aws.ToString(row.ClusterVersion))
 		if row.VersionStatus != types.VersionStatusUnsupported {

@@ -169,7 +169,7 @@ func (a *applyPlanner) checkMigration() Migration {
 	}
 	if len(losingAccess) > 0 {
 		a.Findingf(Blocker, checkAuthMode, "accessConfig.authenticationMode", "give each an access entry, or take it out of aws-auth",
-			"API would end the access of principals that are only in aws-auth: %s", text.Some(losingAccess, 50))
+			"API would end the access of principals that are only in aws-auth: %s", text.JoinFirst(losingAccess, 50))
 	}
 	return migration
 }

@@ -57,7 +57,7 @@ func (a *applyPlanner) createAddon(want spec.Addon) {
 		version = offered.Newest()
 	}
 	if version == nil {
-		a.Findingf(Blocker, CheckAddonVersion, resource.String(), "check its name; the versions on offer are: "+text.Some(offered.NewestFirst(), 5),
+		a.Findingf(Blocker, CheckAddonVersion, resource.String(), "check its name; the versions on offer are: "+text.JoinFirst(offered.NewestFirst(), 5),
 			"EKS does not offer it at version %s for %s", cmp.Or(want.Version, spec.DefaultAddonVersion), a.target)
 		return
 	}

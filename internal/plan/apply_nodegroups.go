@@ -49,7 +49,7 @@ func planDeleteFailed[T any](a *applyPlanner, resourceKind Part, failed []Held[T
 	for _, existing := range failed {
 		resource := Resource{Part: resourceKind, Name: existing.ID}
 		if !existing.Ours() {
-			a.Findingf(Blocker, "failed-resource", resource.String(), "delete it", "it is %s, and eksflow did not make it: %s", existing.Status, text.Some(existing.Issues, 3))
+			a.Findingf(Blocker, "failed-resource", resource.String(), "delete it", "it is %s, and eksflow did not make it: %s", existing.Status, text.JoinFirst(existing.Issues, 3))
 			continue
 		}
 		change := Change{Title: fmt.Sprintf("Delete %s, which is %s", resource, existing.Status)}

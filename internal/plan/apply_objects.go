@@ -72,7 +72,7 @@ func (a *applyPlanner) blockSharedObjects(items []ItemPlan, file *fileObjects) {
 			if owners := file.owners[key]; len(owners) > 1 && !reported[key] && len(reported) < maxObjectFindings {
 				reported[key] = true
 				a.Findingf(Blocker, CheckObjectOwner, cmp.Or(names[key], "an object of "+item.Name),
-					"keep it in one of them; a patch can change another item's object", "more than one item has it: %s", text.Some(owners, 5))
+					"keep it in one of them; a patch can change another item's object", "more than one item has it: %s", text.JoinFirst(owners, 5))
 			}
 		}
 	}
@@ -94,7 +94,7 @@ func (a *applyPlanner) blockNeededDeletions(file *fileObjects, title string, del
 		case d.Via != "" && len(users) > 0:
 			reason = d.String() + ", which " + users[0] + " needs, would go with it"
 		case !replaces && len(users) > 0:
-			reason = "it is needed by " + text.Some(users, 5)
+			reason = "it is needed by " + text.JoinFirst(users, 5)
 		default:
 			continue
 		}
@@ -105,7 +105,7 @@ func (a *applyPlanner) blockNeededDeletions(file *fileObjects, title string, del
 	}
 	for _, root := range roots[:min(len(roots), maxObjectFindings)] {
 		a.Findingf(Blocker, CheckStillInFile, root, "leave it in the file as it was, or first take out of the file what depends on it",
-			"the step %q would delete what the file still has: %s", title, text.Some(lost[root], 6))
+			"the step %q would delete what the file still has: %s", title, text.JoinFirst(lost[root], 6))
 	}
 }
 

@@ -47,7 +47,7 @@ func (a *applyPlanner) planPrunes(items []ItemPlan, file *fileObjects) {
 		if len(objects) > 0 {
 			p := pendingPrune{name: item.Name, dependsOn: item.DependsOn, intent: ItemRemoval{ID: item.ID, OnlyDropped: true}}
 			p.change = Change{Title: "Delete the objects that manifest " + item.Name + " no longer has", Disruptive: true, OneWay: true}
-			add(fmt.Sprintf("from manifest %s: %s", item.Name, text.Some(objects, 50)), p, item.DroppedDeletes)
+			add(fmt.Sprintf("from manifest %s: %s", item.Name, text.JoinFirst(objects, 50)), p, item.DroppedDeletes)
 		}
 	}
 

@@ -34,7 +34,7 @@ type Field struct {
 // With returns the change with up to limit fields, and counts the rest in More.
 func (c Change) With(fields []Field, limit int) Change {
 	for _, f := range fields[:min(len(fields), limit)] {
-		c.Fields = append(c.Fields, Field{Path: text.Clip(f.Path, maxValueLength), From: text.Clip(f.From, maxValueLength), To: text.Clip(f.To, maxValueLength)})
+		c.Fields = append(c.Fields, Field{Path: text.Truncate(f.Path, maxValueLength), From: text.Truncate(f.From, maxValueLength), To: text.Truncate(f.To, maxValueLength)})
 	}
 	c.More = len(fields) - len(c.Fields)
 	return c

@@ -55,7 +55,7 @@ func (fs Folded) Messages() []string {
 		objects[f.Message] = append(objects[f.Message], f.Object)
 	}
 	for i, message := range messages {
-		messages[i] = text.Some(objects[message], len(fs)) + ": " + message
+		messages[i] = text.JoinFirst(objects[message], len(fs)) + ": " + message
 	}
 	return messages
 }

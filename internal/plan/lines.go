@@ -9,34 +9,34 @@ import (
 // Lines formats the plan's changes for a terminal or the Web UI.
 func (p *Plan) Lines() (lines []string) {
 	for _, op := range p.Running {
-		lines = append(lines, "  First waits for "+text.Line(op.String()))
+		lines = append(lines, "  First waits for "+text.OneLine(op.String()))
 	}
 	if !p.HasChanges() {
 		lines = append(lines, "  No changes.")
 	}
 	for i, change := range p.Actions {
-		lines = append(lines, fmt.Sprintf("  %2d. %s", i+1, text.Line(change.String())))
+		lines = append(lines, fmt.Sprintf("  %2d. %s", i+1, text.OneLine(change.String())))
 		for _, f := range change.Fields {
-			lines = append(lines, "        "+text.Line(f.String()))
+			lines = append(lines, "        "+text.OneLine(f.String()))
 		}
 		if change.More > 0 {
 			lines = append(lines, fmt.Sprintf("        and %d more", change.More))
 		}
 		for _, line := range change.Deletes.Lines() {
-			lines = append(lines, "        "+text.Line(line))
+			lines = append(lines, "        "+text.OneLine(line))
 		}
 	}
 	if len(p.Dropped) > 0 {
 		lines = append(lines, "", "No longer in the file, and kept unless you give --prune:")
 	}
 	for _, dropped := range p.Dropped {
-		lines = append(lines, "  - "+text.Line(dropped))
+		lines = append(lines, "  - "+text.OneLine(dropped))
 	}
 	if len(p.Notes) > 0 {
 		lines = append(lines, "")
 	}
 	for _, note := range p.Notes {
-		lines = append(lines, text.Line(note))
+		lines = append(lines, text.OneLine(note))
 	}
 	return append(lines, PinLines("If Terraform or another tool owns this cluster, set these in its files afterwards:", p.Versions)...)
 }
@@ -47,7 +47,7 @@ func PinLines(heading string, pins []Pin) (lines []string) {
 		lines = append(lines, "", heading)
 	}
 	for _, pin := range pins {
-		lines = append(lines, "  "+text.Line(pin.String()))
+		lines = append(lines, "  "+text.OneLine(pin.String()))
 	}
 	return lines
 }

@@ -131,7 +131,7 @@ func (p *Plan) FoldedNotChecked() (folded []NotChecked) {
 		checks = SortedUnique(checks)
 		objects = slices.DeleteFunc(SortedUnique(objects), func(o string) bool { return o == wholeCluster })
 		if len(objects) > 0 {
-			entry.Reason = text.Some(objects, 10) + ": " + entry.Reason
+			entry.Reason = text.JoinFirst(objects, 10) + ": " + entry.Reason
 		}
 		folded = append(folded, NotChecked{Check: strings.Join(checks, ", "), Reason: entry.Reason})
 	}
@@ -141,7 +141,7 @@ func (p *Plan) FoldedNotChecked() (folded []NotChecked) {
 // NotCheckedLines formats NotChecked for display.
 func (p *Plan) NotCheckedLines() (lines []string) {
 	for _, entry := range p.FoldedNotChecked() {
-		lines = append(lines, text.Line(entry.Check+": "+entry.Reason))
+		lines = append(lines, text.OneLine(entry.Check+": "+entry.Reason))
 	}
 	return lines
 }

@@ -155,7 +155,7 @@ func (a Asset) reasonToKeep(cluster string, approved bool) string {
 		return "its tags do not show that a controller made it for this cluster"
 	case a.Kind == Volume && !approved:
 		return "kept, since no PersistentVolume with policy Delete was approved for it. To delete it: --waive " +
-			text.ShellWord(dataWaiver(guard.InAWS(Volume, a.ID)))
+			text.ShellQuote(dataWaiver(guard.InAWS(Volume, a.ID)))
 	}
 	return ""
 }

@@ -77,7 +77,7 @@ func (p *Plan) CheckAddonValues(w AddonWrite, schema string, waivers []string) (
 		fix = "correct its configurationValues"
 	}
 	p.Findingf(Blocker, checkAddonValues, w.object(), fix+"; to see the schema: "+show,
-		"%s configuration values do not fit the schema of %s: %s", whose, w.Version, text.Some(violations, 5))
+		"%s configuration values do not fit the schema of %s: %s", whose, w.Version, text.JoinFirst(violations, 5))
 	Waive(p.Findings[len(p.Findings)-1:], waivers)
 	return false
 }
@@ -126,7 +126,7 @@ func schemaViolations(values string, schema *jsonschema.Schema) []string {
 func describeFailure(failure *jsonschema.ValidationError) (violations []string) {
 	report := func(verdict string, key ...string) {
 		path := cmp.Or(strings.Join(slices.Concat(failure.InstanceLocation, key), "."), "the top level")
-		violations = append(violations, text.Clip(text.Line(path), 120)+" "+verdict)
+		violations = append(violations, text.Truncate(text.OneLine(path), 120)+" "+verdict)
 	}
 	switch cause := failure.ErrorKind.(type) {
 	case *kind.Schema, *kind.Group, *kind.Reference, *kind.AllOf:

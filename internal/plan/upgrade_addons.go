@@ -76,10 +76,10 @@ func (r *addonPlanner) block(check, fix, format string, args ...any) bool {
 func (r *addonPlanner) checkHealth(addon Addon) bool {
 	switch addon.Status {
 	case "CREATE_FAILED", "DELETE_FAILED":
-		return r.block(checkAddonHealth, "repair or delete the add-on", "it is %s: %s", addon.Status, text.Some(addon.Issues, 3))
+		return r.block(checkAddonHealth, "repair or delete the add-on", "it is %s: %s", addon.Status, text.JoinFirst(addon.Issues, 3))
 	case "DEGRADED":
 		r.Findingf(Warning, checkAddonHealth, r.String(), "repair it first, since the upgrade will not wait for it to recover",
-			"it is DEGRADED already: %s", text.Some(addon.Issues, 3))
+			"it is DEGRADED already: %s", text.JoinFirst(addon.Issues, 3))
 	}
 	return true
 }
@@ -100,7 +100,7 @@ func (r *addonPlanner) resolveVersions(installed, chosen string) bool {
 	default:
 		r.requested = offered.Find(chosen)
 		if r.requested == nil {
-			return r.block(CheckAddonVersion, "pin one of "+text.Some(offered.NewestFirst(), 5),
+			return r.block(CheckAddonVersion, "pin one of "+text.JoinFirst(offered.NewestFirst(), 5),
 				"it is pinned to %s, which EKS does not offer for %s", chosen, r.Upgrade.To)
 		}
 		if r.requested.LessThan(r.current) && r.Version != 0 {

@@ -157,7 +157,7 @@ func blocksUpdates(issue string) bool {
 	}, code)
 }
 
-func formatIssues(g NodeGroup) string { return text.Some(g.Held.Issues, 3) }
+func formatIssues(g NodeGroup) string { return text.JoinFirst(g.Held.Issues, 3) }
 
 // checkRollable adds findings on a group's health and AMI, and reports whether to plan its roll.
 func (u *upgradePlanner) checkRollable(group NodeGroup, at spec.Version, template string) bool {

@@ -44,7 +44,7 @@ func ValidateTarget(target spec.Version, state State) (ps strict.Problems) {
 				offered = append(offered, v.String())
 			}
 		}
-		ps.Add("version", "EKS does not support %s in this region; give one of: %s", target, text.Some(offered, 10))
+		ps.Add("version", "EKS does not support %s in this region; give one of: %s", target, text.JoinFirst(offered, 10))
 	}
 	return ps
 }

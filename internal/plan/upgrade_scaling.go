@@ -66,7 +66,7 @@ func isAL2Image(i Image) bool {
 
 func (u *upgradePlanner) launchTemplateHint(group ScalingGroup) string {
 	const fix = "make a launch template version with a %s image and give --launch-template-version %s=N, or skip it with --skip-node-group %[2]s"
-	return u.FlagOrFile(fmt.Sprintf(fix, u.Upgrade.To, text.ShellWord(group.Name)),
+	return u.FlagOrFile(fmt.Sprintf(fix, u.Upgrade.To, text.ShellQuote(group.Name)),
 		"upgrade with eksflow upgrade, which takes a launch template version for it")
 }
 
@@ -84,7 +84,7 @@ func (u *upgradePlanner) scalingGroupUpdate(group ScalingGroup, at spec.Version)
 	case at == target:
 		return update
 	case group.Unfit != "":
-		u.Findingf(Blocker, CheckAMI, resource.String(), "roll it yourself, and skip it with --skip-node-group "+text.ShellWord(group.Name), "%s", group.Unfit)
+		u.Findingf(Blocker, CheckAMI, resource.String(), "roll it yourself, and skip it with --skip-node-group "+text.ShellQuote(group.Name), "%s", group.Unfit)
 	case update.TemplateVersion != "" && target-at > maxSkew && len(group.Instances) > 0:
 		u.reportSkew(resource.String(), at, "its image changes only at the last hop", "roll it on the way")
 	case update.TemplateVersion != "":

@@ -28,7 +28,7 @@ func (u *upgradePlanner) checkHybridNodes() {
 	case to-at > maxSkew:
 		fix = "first drain each, and run nodeadm upgrade " + u.Upgrade.From.String() + " on it"
 	}
-	u.reportSkew("hybrid nodes", at, "neither eksflow nor EKS drains or upgrades "+text.Some(NodeNames(hybrid), 3), fix)
+	u.reportSkew("hybrid nodes", at, "neither eksflow nor EKS drains or upgrades "+text.JoinFirst(NodeNames(hybrid), 3), fix)
 }
 
 // checkUnmanagedNodes reports hybrid nodes, and self-managed nodes that are in no group that eksflow may roll.
@@ -47,7 +47,7 @@ func (u *upgradePlanner) checkUnmanagedNodes() {
 		why = "no Auto Scaling group holds "
 		fix = "replace them yourself"
 	}
-	u.reportSkew("self-managed nodes", u.mostSkewed(ungrouped), why+text.Some(NodeNames(ungrouped), 3), fix)
+	u.reportSkew("self-managed nodes", u.mostSkewed(ungrouped), why+text.JoinFirst(NodeNames(ungrouped), 3), fix)
 }
 
 // isOffTarget reports whether a node is not on the target version.
@@ -75,7 +75,7 @@ func (u *upgradePlanner) checkFargateNodes() (movable []Node) {
 		}
 	}
 	u.reportSkew("bare pods and Jobs on Fargate", u.mostSkewed(stuck),
-		"eksflow evicts only the pods of Deployments, ReplicaSets and StatefulSets, and so not "+text.Some(pods, 20),
+		"eksflow evicts only the pods of Deployments, ReplicaSets and StatefulSets, and so not "+text.JoinFirst(pods, 20),
 		"recreate them yourself, or let them finish")
 	return movable
 }

@@ -89,9 +89,9 @@ func (e Expectation) Judge(server spec.Version, state State) Verdict {
 			v.Unmet = append(v.Unmet, fmt.Sprintf("add-on %s to be on %s, not %s", want.Name, want.Version, addon.Version))
 		case addon.Status == StatusActive:
 		case addon.Status == "DEGRADED" && want.WasDegraded:
-			v.Attention = append(v.Attention, fmt.Sprintf("add-on %s is still DEGRADED: %s", want.Name, text.Some(addon.Issues, 3)))
+			v.Attention = append(v.Attention, fmt.Sprintf("add-on %s is still DEGRADED: %s", want.Name, text.JoinFirst(addon.Issues, 3)))
 		default:
-			v.Unmet = append(v.Unmet, fmt.Sprintf("add-on %s to be ACTIVE, not %s (issues: %s)", want.Name, addon.Status, text.Some(addon.Issues, 3)))
+			v.Unmet = append(v.Unmet, fmt.Sprintf("add-on %s to be ACTIVE, not %s (issues: %s)", want.Name, addon.Status, text.JoinFirst(addon.Issues, 3)))
 		}
 	}
 	return v
@@ -106,9 +106,9 @@ func (e Expectation) checkNodes(v *Verdict, state State) {
 		behind, unready := e.behindAndUnready(nodes)
 		switch {
 		case len(behind) > 0:
-			v.Unmet = append(v.Unmet, fmt.Sprintf("node group %s: %d of %d kubelets are not on %s (%s)", group.Name, len(behind), len(nodes), e.Version, text.Some(behind, 3)))
+			v.Unmet = append(v.Unmet, fmt.Sprintf("node group %s: %d of %d kubelets are not on %s (%s)", group.Name, len(behind), len(nodes), e.Version, text.JoinFirst(behind, 3)))
 		case len(unready) > 0:
-			v.Unmet = append(v.Unmet, fmt.Sprintf("node group %s: %d of %d nodes are not Ready (%s)", group.Name, len(unready), len(nodes), text.Some(unready, 3)))
+			v.Unmet = append(v.Unmet, fmt.Sprintf("node group %s: %d of %d nodes are not Ready (%s)", group.Name, len(unready), len(nodes), text.JoinFirst(unready, 3)))
 		case len(nodes) < group.DesiredSize:
 			v.Unmet = append(v.Unmet, fmt.Sprintf("node group %s: %d of %d nodes have joined", group.Name, len(nodes), group.DesiredSize))
 		}
@@ -117,10 +117,10 @@ func (e Expectation) checkNodes(v *Verdict, state State) {
 	others := slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool { return slices.Contains(e.NodeGroups, n.Group) })
 	behind, unready := e.behindAndUnready(others)
 	if len(behind) > 0 {
-		v.Attention = append(v.Attention, fmt.Sprintf("%s not on %s: %s", text.Count(len(behind), "node"), e.Version, text.Some(behind, 20)))
+		v.Attention = append(v.Attention, fmt.Sprintf("%s not on %s: %s", text.Count(len(behind), "node"), e.Version, text.JoinFirst(behind, 20)))
 	}
 	if len(unready) > 0 {
-		v.Attention = append(v.Attention, fmt.Sprintf("%s not Ready: %s", text.Count(len(unready), "node"), text.Some(unready, 20)))
+		v.Attention = append(v.Attention, fmt.Sprintf("%s not Ready: %s", text.Count(len(unready), "node"), text.JoinFirst(unready, 20)))
 	}
 	settling := slices.DeleteFunc(others, func(n Node) bool {
 		if n.Leaving {
@@ -129,7 +129,7 @@ func (e Expectation) checkNodes(v *Verdict, state State) {
 		return !n.Settling
 	})
 	if len(settling) > 0 {
-		v.Settling = fmt.Sprintf("%s to be Ready or gone: %s", text.Count(len(settling), "node"), text.Some(NodeNames(settling), 5))
+		v.Settling = fmt.Sprintf("%s to be Ready or gone: %s", text.Count(len(settling), "node"), text.JoinFirst(NodeNames(settling), 5))
 	}
 }
 

@@ -108,7 +108,7 @@ func listCascade(ctx context.Context, attempt *step.Attempt, resource plan.Resou
 	case plan.AddonPart:
 		deletions, err = client.AddonDeletions(ctx, resource.Name)
 	case plan.NodeGroupPart:
-		deletions, err = cleanup.LostWithNodes(ctx, client, labels.Set{kube.NodeGroupLabel: resource.Name})
+		deletions, err = cleanup.DataLostWithNodes(ctx, client, labels.Set{kube.NodeGroupLabel: resource.Name})
 	default:
 		return nil, nil
 	}

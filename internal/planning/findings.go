@@ -46,20 +46,20 @@ func checkSuccessions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, 
 	for _, s := range p.Successions(groups) {
 		if s.MovesToAL2023() {
 			switch template, err := attempt.AWS.NodeGroupTemplate(ctx, s.New.LaunchTemplate); {
-			case cloud.IsGone(err) && len(p.Blockers()) > 0: // checkReferences has reported it.
+			case cloud.IsAnyNotFound(err) && len(p.Blockers()) > 0: // checkReferences has reported it.
 			case err != nil:
 				return err
 			case template.HopLimit() == 0:
 				p.NoteNoHopLimit(s, waivers)
 			}
 		}
-		switch old, err := attempt.AWS.ScalingGroupOf(ctx, attempt.Name, s.Old.Name); {
+		switch old, err := attempt.AWS.NodeGroupScalingGroup(ctx, attempt.Name, s.Old.Name); {
 		case cloud.IsDenied(err):
 			p.NoteHandOverDenied(s, waivers)
 		case err != nil:
 			return err
-		case old != nil && old.Extras(attempt.Name).String() != "":
-			p.NoteHandOver(s, old.Extras(attempt.Name).String())
+		case old != nil && old.Attachments(attempt.Name).String() != "":
+			p.NoteHandOver(s, old.Attachments(attempt.Name).String())
 		}
 	}
 	return nil

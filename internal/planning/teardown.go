@@ -39,7 +39,7 @@ func readItems(ctx context.Context, attempt *step.Attempt, state *plan.Remains) 
 	if err != nil {
 		return err
 	}
-	records, err := inventory.In(work.Kube).All(ctx)
+	records, err := inventory.NewStore(work.Kube).List(ctx)
 	if err != nil {
 		return err
 	}

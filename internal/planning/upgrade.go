@@ -53,11 +53,11 @@ func Rollback(ctx context.Context, attempt *step.Attempt, request plan.UpgradeRe
 // Preflight runs the preflight checks that apply to a plan. After the deadline, a check that cannot be made is a
 // finding and not an error.
 func Preflight(ctx context.Context, attempt *step.Attempt, scope plan.Reach) ([]plan.Finding, error) {
-	request := preflight.Request{Cluster: &attempt.Cluster, Reach: scope, Began: attempt.ScheduledAt, DryRun: attempt.DryRun}
-	request.LastTry = attempt.IsExpired()
+	request := preflight.Request{Cluster: &attempt.Cluster, Scope: scope, StartedAt: attempt.ScheduledAt, DryRun: attempt.DryRun}
+	request.LastAttempt = attempt.IsExpired()
 	findings, err := preflight.Run(ctx, request)
-	if err != nil && !request.LastTry && attempt.IsExpired() {
-		request.LastTry = true
+	if err != nil && !request.LastAttempt && attempt.IsExpired() {
+		request.LastAttempt = true
 		return preflight.Run(ctx, request)
 	}
 	return findings, err

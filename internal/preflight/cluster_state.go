@@ -50,10 +50,10 @@ type clusterState struct {
 
 func newClusterState(ctx context.Context, request Request) *clusterState {
 	s := &clusterState{Request: request}
-	s.refresh = &insightsRefresh{eks: request.Cluster.AWS, cluster: request.Cluster.Name, since: request.Began}
+	s.refresh = &insightsRefresh{eks: request.Cluster.AWS, cluster: request.Cluster.Name, since: request.StartedAt}
 	s.healthView = health.NewView(s.readPodOwner)
 	s.kube = sync.OnceValues(func() (*kube.Client, error) {
-		if s.Reach.NeedsLogin {
+		if s.Scope.NeedsLogin {
 			return nil, errNeedsLogin
 		}
 		return s.Cluster.Kube(ctx)
@@ -108,7 +108,7 @@ func (s *clusterState) listNodes(ctx context.Context, client *kube.Client) (map[
 		s.healthView.Add(n)
 		nodes[n.Name] = nodeOf(n)
 	})
-	markReplaced(nodes, s.Reach)
+	markReplaced(nodes, s.Scope)
 	return nodes, err
 }
 
@@ -117,7 +117,7 @@ func (s *clusterState) listPods(ctx context.Context, client *kube.Client) (*podS
 	if err != nil {
 		return nil, err
 	}
-	summaries := newPodSummaries(nodes, s.Reach)
+	summaries := newPodSummaries(nodes, s.Scope)
 	options := metav1.ListOptions{FieldSelector: unfinishedPods}
 	err = kube.Each(ctx, client.Typed().CoreV1().Pods("").List, options, func(p *corev1.Pod) {
 		s.healthView.Add(p)
@@ -195,12 +195,12 @@ func listCustomResources[T any](ctx context.Context, client *kube.Client, group,
 		decodeErr = cmp.Or(decodeErr, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
 		all = append(all, typed)
 	})
-	return all, cmp.Or(kube.UnlessAbsent(err), decodeErr)
+	return all, cmp.Or(kube.IgnoreNotFound(err), decodeErr)
 }
 
 // listFargateProfiles returns the usable profiles, under their names in EKS.
 func (s *clusterState) listFargateProfiles(ctx context.Context) ([]spec.FargateProfile, error) {
-	described, err := s.Cluster.AWS.Profiles(ctx, s.Cluster.Name)
+	described, err := s.Cluster.AWS.FargateProfiles(ctx, s.Cluster.Name)
 	var profiles []spec.FargateProfile
 	for _, profile := range described {
 		if observed := observe.ProfileOf(profile); observed.Usable() {

@@ -55,7 +55,7 @@ func runOn(t *testing.T, f *fakeCluster, request Request) map[string]plan.Findin
 
 func TestChecksShareOneListOfEachResource(t *testing.T) {
 	f := troubledCluster(t)
-	findings := runOn(t, f, Request{Reach: widestScope()})
+	findings := runOn(t, f, Request{Scope: widestScope()})
 
 	for name, text := range map[string]string{
 		"disruption-budget:PodDisruptionBudget shop/db":      "terminationGracePeriod of 1h",
@@ -81,7 +81,7 @@ func TestChecksShareOneListOfEachResource(t *testing.T) {
 func TestDeniedListStopsOnlyTheChecksThatNeedIt(t *testing.T) {
 	f := troubledCluster(t)
 	f.denied = []string{"list statefulsets"}
-	findings := runOn(t, f, Request{Reach: widestScope()})
+	findings := runOn(t, f, Request{Scope: widestScope()})
 
 	for _, name := range []string{"workload-health:cluster", "single-replica:cluster", "placement:cluster"} {
 		require.Equal(t, plan.Unchecked, findings[name].Severity, name)
@@ -94,14 +94,14 @@ func TestDeniedListStopsOnlyTheChecksThatNeedIt(t *testing.T) {
 func TestClusterWithoutKarpenterNeedsNoAccessToNodePools(t *testing.T) {
 	f := newFakeCluster(t)
 	f.denied = []string{"list nodepools", "list ec2nodeclasses"}
-	require.Empty(t, runOn(t, f, Request{Reach: widestScope()}))
+	require.Empty(t, runOn(t, f, Request{Scope: widestScope()}))
 }
 
 func TestOnlyADryRunMayDeferReadingSecrets(t *testing.T) {
 	for _, dryRun := range []bool{true, false} {
 		f := newFakeCluster(t)
 		f.denied = []string{"list secrets"}
-		finding := runOn(t, f, Request{Reach: plan.Reach{From: 33, To: 34}, DryRun: dryRun})["removed-api:cluster"]
+		finding := runOn(t, f, Request{Scope: plan.Reach{From: 33, To: 34}, DryRun: dryRun})["removed-api:cluster"]
 		require.Equal(t, dryRun, finding.Deferred)
 		require.Equal(t, !dryRun, finding.Stops())
 	}
@@ -111,7 +111,7 @@ func TestKubernetesChecksWaitUntilTheRunHasAccess(t *testing.T) {
 	f := troubledCluster(t)
 	scope := widestScope()
 	scope.NeedsLogin = true
-	findings := runOn(t, f, Request{Reach: scope})
+	findings := runOn(t, f, Request{Scope: scope})
 
 	require.Contains(t, findings, "disruption-budget:cluster")
 	for name, finding := range findings {

@@ -22,7 +22,7 @@ var dataLossCheck = check{
 	},
 }
 
-func checkDataLoss(loss *cleanup.NodeLoss, volumes []*corev1.PersistentVolume) []plan.Finding {
+func checkDataLoss(loss *cleanup.NodeDataLoss, volumes []*corev1.PersistentVolume) []plan.Finding {
 	claims := map[string]string{}
 	drivers := map[string]bool{}
 	var findings []plan.Finding

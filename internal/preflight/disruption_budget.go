@@ -31,7 +31,7 @@ var disruptionBudgetCheck = check{
 		if err != nil {
 			return nil, err
 		}
-		findings := checkBudgets(budgets, pods, grace, s.Reach)
+		findings := checkBudgets(budgets, pods, grace, s.Scope)
 		budgets = slices.Clone(budgets) // Other checks share the list, and the sizes are set below.
 		short := budgetsNeedingMorePods(budgets, findings)
 		if len(short) == 0 {
@@ -40,7 +40,7 @@ var disruptionBudgetCheck = check{
 		if err := s.sizeBudgets(ctx, short, pods); err != nil {
 			return findings, err
 		}
-		return checkBudgets(budgets, pods, grace, s.Reach), nil
+		return checkBudgets(budgets, pods, grace, s.Scope), nil
 	},
 }
 

@@ -26,7 +26,7 @@ var bypassedBudgetCheck = check{
 		budgets, err := s.budgets()
 		var findings []plan.Finding
 		for _, b := range budgets {
-			findings = append(findings, checkBypassedBudget(b, s.Reach.Squeezed, nodes, pods)...)
+			findings = append(findings, checkBypassedBudget(b, s.Scope.Squeezed, nodes, pods)...)
 		}
 		return findings, err
 	},

@@ -16,9 +16,9 @@ const supportWarningPeriod = 90 * 24 * time.Hour
 var endOfSupportCheck = check{
 	name: "end-of-support", applies: movesControlPlane, awsOnly: true, permissions: "eks:DescribeClusterVersions",
 	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
-		calendar, err := s.Cluster.AWS.Calendar(ctx)
+		calendar, err := s.Cluster.AWS.ClusterVersions(ctx)
 		for _, row := range calendar {
-			if spec.MinorOf(aws.ToString(row.ClusterVersion)) == s.Reach.To {
+			if spec.MinorOf(aws.ToString(row.ClusterVersion)) == s.Scope.To {
 				return checkSupport(row, time.Now()), nil
 			}
 		}

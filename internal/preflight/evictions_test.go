@@ -122,7 +122,7 @@ func TestGracePeriodOverridesBudgetsAndDoNotDisrupt(t *testing.T) {
 }
 
 func TestPodsThatCannotLeaveADeletedProfileAreFound(t *testing.T) {
-	onApps := func(p *pod) { p.labels[kube.ProfileLabel], p.recreatable = "apps", true }
+	onApps := func(p *pod) { p.labels[kube.FargateProfileLabel], p.recreatable = "apps", true }
 	selecting := func(name string) []spec.FargateProfile {
 		profile := spec.FargateProfile{Name: name}
 		profile.Selectors = []spec.Selector{{Namespace: "shop"}}

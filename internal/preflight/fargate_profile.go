@@ -25,8 +25,8 @@ var fargateProfileCheck = check{
 		if err != nil {
 			return nil, err
 		}
-		profiles := slices.Concat(s.Reach.After.CreatedProfiles, existing)
-		return checkProfilePods(pods, budgets, profiles, s.Reach.DeletedProfiles), nil
+		profiles := slices.Concat(s.Scope.After.CreatedProfiles, existing)
+		return checkProfilePods(pods, budgets, profiles, s.Scope.DeletedProfiles), nil
 	},
 }
 
@@ -35,7 +35,7 @@ var fargateProfileCheck = check{
 func checkProfilePods(pods []pod, budgets []budget, profiles []spec.FargateProfile, deleted []string) []plan.Finding {
 	stranded := map[workload][]*pod{}
 	for i, p := range pods {
-		profile := p.labels[kube.ProfileLabel]
+		profile := p.labels[kube.FargateProfileLabel]
 		selectsPod := func(other spec.FargateProfile) bool {
 			return other.Name < profile && plan.ProfileSelects(other, p.namespace, p.labels)
 		}
@@ -54,7 +54,7 @@ func checkProfilePods(pods []pod, budgets []budget, profiles []spec.FargateProfi
 			fix = "first move its pods yourself, or let them finish"
 		}
 		f := newFinding(plan.Warning, owner.String(), fix, "%s, so EKS deletes %s at once with Fargate profile %s",
-			why, podNames(blocked), p.labels[kube.ProfileLabel])
+			why, podNames(blocked), p.labels[kube.FargateProfileLabel])
 		for _, b := range budgets {
 			if b.namespace == p.namespace && b.selector.Matches(p.labels) && b.minReady(max(b.expectedPods, len(blocked))) > max(b.expectedPods-len(blocked), 0) {
 				f.Severity = plan.Blocker

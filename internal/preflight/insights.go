@@ -31,13 +31,13 @@ var insightsCheck = check{
 	name: plan.CheckInsights, applies: movesControlPlane, permissions: "eks:ListInsights and eks:DescribeInsight",
 	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		category := types.CategoryUpgradeReadiness
-		if !isUpgrade(s.Reach) {
+		if !isUpgrade(s.Scope) {
 			category = types.CategoryRollbackReadiness
 		}
 		listed, err := s.Cluster.AWS.Insights(ctx, s.Cluster.Name, category)
 		var findings []plan.Finding
 		for _, insight := range listed {
-			finding, found := checkInsight(insight, s.Reach)
+			finding, found := checkInsight(insight, s.Scope)
 			if !found {
 				continue
 			}
@@ -73,7 +73,7 @@ func hopWhereWarningBlocks(name string, version spec.Version, scope plan.Reach) 
 }
 
 func checkInsight(insight types.InsightSummary, scope plan.Reach) (finding plan.Finding, found bool) {
-	name := text.Line(aws.ToString(insight.Name))
+	name := text.OneLine(aws.ToString(insight.Name))
 	version := spec.MinorOf(aws.ToString(insight.KubernetesVersion))
 	status := cmp.Or(insight.InsightStatus, &types.InsightStatus{Status: types.InsightStatusValueUnknown})
 	planned := versionInsightName.MatchString(name) || scope.ReplacesAL2 && strings.Contains(name, "Amazon Linux 2")

@@ -51,11 +51,11 @@ func minorsReached(scope plan.Reach) (minors []spec.Version) {
 	return minors
 }
 
-func (s *clusterState) minorsWithoutImage(ctx context.Context, alias cloud.Alias) (missing []string, err error) {
-	if !alias.Known() {
+func (s *clusterState) minorsWithoutImage(ctx context.Context, alias cloud.AMIAlias) (missing []string, err error) {
+	if !alias.IsKnown() {
 		return nil, nil
 	}
-	for _, minor := range minorsReached(s.Reach) {
+	for _, minor := range minorsReached(s.Scope) {
 		found, err := s.Cluster.AWS.HasImage(ctx, alias, minor)
 		if err != nil {
 			return nil, err
@@ -67,14 +67,14 @@ func (s *clusterState) minorsWithoutImage(ctx context.Context, alias cloud.Alias
 	return missing, nil
 }
 
-func checkAlias(class string, alias cloud.Alias, pools, missing []string) []plan.Finding {
+func checkAlias(class string, alias cloud.AMIAlias, pools, missing []string) []plan.Finding {
 	object := "EC2NodeClass " + class
-	minors := text.Some(missing, 5)
+	minors := text.JoinFirst(missing, 5)
 	users := listNames("NodePool", pools)
 	switch {
-	case !alias.Known():
+	case !alias.IsKnown():
 		return []plan.Finding{newFinding(plan.Unchecked, object, "check that it has an image for each Kubernetes version on the way, and waive this",
-			"eksflow cannot look up the alias %s", text.Line(string(alias)))}
+			"eksflow cannot look up the alias %s", text.OneLine(string(alias)))}
 	case len(missing) == 0:
 		return nil
 	case alias.Family() == "al2":

@@ -25,7 +25,7 @@ var karpenterVersionCheck = check{
 		for id, d := range deployments {
 			if d.labels["app.kubernetes.io/name"] == "karpenter" {
 				tag := imageTag(d.containers, "controller")
-				findings = append(findings, checkKarpenterVersion(id, d.labels["app.kubernetes.io/version"], tag, s.Reach.To)...)
+				findings = append(findings, checkKarpenterVersion(id, d.labels["app.kubernetes.io/version"], tag, s.Scope.To)...)
 			}
 		}
 		return findings, err

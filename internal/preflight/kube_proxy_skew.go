@@ -25,9 +25,9 @@ var kubeProxySkewCheck = check{
 		}
 		proxy, err := client.Typed().AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, "kube-proxy", metav1.GetOptions{})
 		if err != nil {
-			return nil, kube.UnlessAbsent(err)
+			return nil, kube.IgnoreNotFound(err)
 		}
-		return checkKubeProxy(imageTag(proxy.Spec.Template.Spec.Containers, "kube-proxy"), s.Reach.To), nil
+		return checkKubeProxy(imageTag(proxy.Spec.Template.Spec.Containers, "kube-proxy"), s.Scope.To), nil
 	},
 }
 

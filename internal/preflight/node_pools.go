@@ -44,7 +44,7 @@ type nodeClass struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		AMISelectorTerms []struct {
-			Alias cloud.Alias `json:"alias"`
+			Alias cloud.AMIAlias `json:"alias"`
 		} `json:"amiSelectorTerms"`
 	} `json:"spec"`
 	Status struct {
@@ -66,7 +66,7 @@ func (p nodePool) usesClass(class nodeClass) bool {
 }
 
 // alias returns the class's AMI alias, or "" if it selects images another way. The CRD allows no term beside an alias.
-func (c nodeClass) alias() cloud.Alias {
+func (c nodeClass) alias() cloud.AMIAlias {
 	if len(c.Spec.AMISelectorTerms) == 0 {
 		return ""
 	}

@@ -46,7 +46,7 @@ func Permissions(ctx context.Context, request PermissionsRequest) error {
 	}
 	if len(roles) > 0 {
 		const most = 40
-		p.Notes = append(p.Notes, "Roles to pass (iam:PassRole): "+text.Some(roles, most)+".")
+		p.Notes = append(p.Notes, "Roles to pass (iam:PassRole): "+text.JoinFirst(roles, most)+".")
 	}
 	return nil
 }
@@ -101,7 +101,7 @@ func (a *permissionResults) findings(dryRun bool) (findings []plan.Finding) {
 	const most = 12
 	if len(a.unknown) > 0 {
 		findings = append(findings, notChecked(a.system+" permissions",
-			"%s could not be tried: %s", text.Some(a.unknown, most), a.unknownCause))
+			"%s could not be tried: %s", text.JoinFirst(a.unknown, most), a.unknownCause))
 	}
 	if dryRun && !a.canWrite && len(a.denials) > 0 {
 		var missing []string
@@ -109,14 +109,14 @@ func (a *permissionResults) findings(dryRun bool) (findings []plan.Finding) {
 			missing = append(missing, d.permission)
 		}
 		later := newFinding(plan.Unchecked, a.system, "for the real run, allow the worker these; "+a.fix,
-			"this role is denied %s; the real run checks its own before its first change", text.Some(missing, most))
+			"this role is denied %s; the real run checks its own before its first change", text.JoinFirst(missing, most))
 		later.Deferred = true
 		return append(findings, later)
 	}
 	for _, d := range a.denials {
 		message := "the worker is denied this"
 		if len(d.resources) > 0 {
-			message += " for " + text.Some(d.resources, maxNames)
+			message += " for " + text.JoinFirst(d.resources, maxNames)
 		}
 		findings = append(findings, newFinding(plan.Blocker, d.permission, "allow it; "+a.fix, "%s, and %s", message, d.reason))
 	}

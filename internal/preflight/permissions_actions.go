@@ -98,7 +98,7 @@ func (a *awsChecker) rollGroup(ctx context.Context, move plan.Move) {
 }
 
 func (a *awsChecker) tryGroupLaunch(ctx context.Context, group spec.NodeGroup) {
-	a.tryLaunch(ctx, cloud.Launch{
+	a.tryLaunch(ctx, cloud.LaunchRequest{
 		Template: group.LaunchTemplate, InstanceType: cmp.Or(group.InstanceTypes...), Subnet: cmp.Or(group.Subnets...),
 		Version: a.imageVersion(), ARM: strings.Contains(string(group.AMIType), "ARM_64"),
 	})
@@ -128,7 +128,7 @@ func (a *awsChecker) createGroup(ctx context.Context, group plan.NewGroup) {
 		a.tryNewTemplate(ctx)
 	default:
 		// The planner has read the template, and reports what is wrong with it.
-		template, err := a.Cluster.AWS.Template(ctx, name, cmp.Or(group.LaunchTemplate.Version, "$Default"))
+		template, err := a.Cluster.AWS.LaunchTemplate(ctx, name, cmp.Or(group.LaunchTemplate.Version, "$Default"))
 		if !a.abortIfTransient(ctx, err) && err == nil && template.HopLimit() == 0 {
 			a.tryTemplateVersion(ctx, group.LaunchTemplate)
 		}

@@ -100,11 +100,11 @@ func (a *awsChecker) tryGetRole(ctx context.Context, name string) {
 	}
 }
 
-func (a *awsChecker) tryLaunch(ctx context.Context, launch cloud.Launch) {
+func (a *awsChecker) tryLaunch(ctx context.Context, launch cloud.LaunchRequest) {
 	if templateName(launch.Template) == "" || !a.claim(launch) {
 		return
 	}
-	profile, err := a.Cluster.AWS.TryLaunch(ctx, launch)
+	profile, err := a.Cluster.AWS.DryRunLaunch(ctx, launch)
 	if profile != "" {
 		a.roles = appendUnique(a.roles, "the role of instance profile "+profile)
 	}
@@ -113,7 +113,7 @@ func (a *awsChecker) tryLaunch(ctx context.Context, launch cloud.Launch) {
 
 func (a *awsChecker) tryTemplateVersion(ctx context.Context, template spec.LaunchTemplate) {
 	if a.claim(template) {
-		err := a.Cluster.AWS.TryTemplateVersion(ctx, template)
+		err := a.Cluster.AWS.DryRunCreateTemplateVersion(ctx, template)
 		a.recordDryRun(ctx, "ec2:CreateLaunchTemplateVersion", "launch template "+templateName(template), err)
 	}
 }
@@ -125,7 +125,7 @@ func (a *awsChecker) tryNewTemplate(ctx context.Context) {
 	if !a.claim(name) {
 		return
 	}
-	a.recordDryRun(ctx, "ec2:CreateLaunchTemplate", name, a.Cluster.AWS.TryNewTemplate(ctx))
+	a.recordDryRun(ctx, "ec2:CreateLaunchTemplate", name, a.Cluster.AWS.DryRunCreateTemplate(ctx))
 	template := a.regionalARN("ec2", "launch-template/*")
 	a.simulate(ctx, cloud.Permission{
 		Actions: []string{"ec2:RunInstances"}, Resource: template, Template: template, Tags: map[string]string{plan.OwnedTag: "true"},
@@ -151,11 +151,11 @@ func (a *awsChecker) record(ctx context.Context, action, on string, err error) {
 		return
 	}
 	switch {
-	case cloud.IsGone(err): // The planner reports missing resources.
+	case cloud.IsAnyNotFound(err): // The planner reports missing resources.
 	case cloud.IsDenied(err):
 		why := neededByStep(a.action)
 		if action == "ec2:RunInstances" {
-			why += ": " + cloud.LaunchTemplateNeeds
+			why += ": " + cloud.LaunchTemplatePermissionsHint
 		}
 		a.addDenial(cmp.Or(cloud.DeniedAction(err), action), on, why)
 	default:

@@ -66,7 +66,7 @@ func checkKubernetesPermissions(ctx context.Context, request PermissionsRequest)
 			continue
 		}
 		asked[r.ResourceAttributes] = true
-		switch allowed, err := client.May(ctx, r.ResourceAttributes); {
+		switch allowed, err := client.IsAllowed(ctx, r.ResourceAttributes); {
 		case err != nil && isTransient(err):
 			return nil, err
 		case err != nil:
@@ -115,7 +115,7 @@ func requiredAccess(ctx context.Context, client *kube.Client, request Permission
 		return plan.RecreateFargatePods.Is(a) || plan.DeleteProfile.Is(a) && a.Disruptive
 	}
 	if i := slices.IndexFunc(request.Plan.Actions, evicts); i >= 0 {
-		pods, err := client.FargatePods(ctx)
+		pods, err := client.ListFargatePods(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -135,7 +135,7 @@ var scaleResources = map[string]string{
 
 func fargateAccess(why string, pod *corev1.Pod) []access {
 	controller := metav1.GetControllerOf(pod)
-	if controller == nil || !kube.ComesBack(pod) {
+	if controller == nil || !kube.IsSafelyRecreated(pod) {
 		return nil
 	}
 	needed := accessFor(why, pod.Namespace, "pods/eviction", "", "create")

@@ -39,7 +39,7 @@ func (a *awsChecker) rollScalingGroup(ctx context.Context, move plan.Move) {
 		a.simulateOnScalingGroup(ctx, group, []string{observe.SurgeTag}, "CreateOrUpdateTags", "DeleteTags")
 	}
 	var suspending []string
-	if group.Rebalances() && len(group.AvailabilityZones) > 1 && len(group.Instances) > 0 {
+	if group.IsRebalanceActive() && len(group.AvailabilityZones) > 1 && len(group.Instances) > 0 {
 		suspending = append(suspending, "SuspendProcesses", "ResumeProcesses")
 	}
 	if group.WarmPool() != (cloud.WarmPoolLimits{}) {
@@ -60,7 +60,7 @@ func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *clou
 	template := spec.LaunchTemplate{ID: aws.ToString(named.LaunchTemplateId), Name: aws.ToString(named.LaunchTemplateName)}
 	if move.TemplateVersion == "" {
 		if i := slices.IndexFunc(a.State.ScalingGroups, func(g plan.ScalingGroup) bool { return g.Name == move.Name }); i >= 0 {
-			err := a.Cluster.AWS.TryNewImage(ctx, cloud.Image(a.State.ScalingGroups[i].Image), spec.MinorOf(move.To))
+			err := a.Cluster.AWS.CheckImageParameter(ctx, cloud.Image(a.State.ScalingGroups[i].Image), spec.MinorOf(move.To))
 			a.record(ctx, "ssm:GetParameter", "AWS's public image parameters", err)
 		}
 		a.tryTemplateVersion(ctx, template)
@@ -73,7 +73,7 @@ func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *clou
 	}
 	template.Version = cmp.Or(move.TemplateVersion, aws.ToString(named.Version))
 	subnet, _, _ := strings.Cut(aws.ToString(group.VPCZoneIdentifier), ",")
-	launch := cloud.Launch{Template: template, Subnet: subnet, Version: a.imageVersion()}
+	launch := cloud.LaunchRequest{Template: template, Subnet: subnet, Version: a.imageVersion()}
 	if len(group.Instances) > 0 {
 		launch.InstanceType = aws.ToString(group.Instances[0].InstanceType)
 	}
@@ -83,11 +83,11 @@ func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *clou
 // copyGroupSettings checks the calls that copy load balancers and tags to a replacement group. They are simulated on
 // the old Auto Scaling group, since the new one does not exist yet and will be similar.
 func (a *awsChecker) copyGroupSettings(ctx context.Context, old plan.Retirement) {
-	group, err := a.Cluster.AWS.ScalingGroupOf(ctx, a.Cluster.Name, old.Name)
+	group, err := a.Cluster.AWS.NodeGroupScalingGroup(ctx, a.Cluster.Name, old.Name)
 	if a.abortIfTransient(ctx, err) || group == nil {
 		return // The planner reports a group that cannot be read.
 	}
-	extras := group.Extras(a.Cluster.Name)
+	extras := group.Attachments(a.Cluster.Name)
 	if len(extras.TargetGroups) > 0 {
 		a.simulateOnScalingGroup(ctx, group, nil, "AttachLoadBalancerTargetGroups")
 	}

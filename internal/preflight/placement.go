@@ -208,7 +208,7 @@ func (p *scheduler) reasons(r podFits) string {
 	for _, f := range r.fits {
 		if name := f.destination.name; !slices.Contains(seen, name) {
 			seen = append(seen, name)
-			reasons = append(reasons, name+" "+text.Clip(f.why, maxQuote))
+			reasons = append(reasons, name+" "+text.Truncate(f.why, maxQuote))
 		}
 	}
 	switch {

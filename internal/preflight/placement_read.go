@@ -16,7 +16,7 @@ import (
 
 // newScheduler reads what is needed to schedule some pods.
 func (s *clusterState) newScheduler(ctx context.Context, pods []pod) (*scheduler, error) {
-	p := &scheduler{compute: compute{scope: s.Reach, now: time.Now()}, pods: pods}
+	p := &scheduler{compute: compute{scope: s.Scope, now: time.Now()}, pods: pods}
 	p.profiles = s.remainingProfiles
 	p.readOwner = func(ref spec.ObjectRef) (kube.PodOwner, error) { return s.readPodOwner(ctx, ref) }
 	var err error
@@ -63,9 +63,9 @@ func (s *clusterState) listNodeGroups(ctx context.Context) (map[string]spec.Node
 // remainingProfiles returns the Fargate profiles that will exist after the plan.
 func (s *clusterState) remainingProfiles() ([]spec.FargateProfile, error) {
 	existing, err := s.fargateProfiles()
-	profiles := slices.Clone(s.Reach.After.CreatedProfiles)
+	profiles := slices.Clone(s.Scope.After.CreatedProfiles)
 	for _, profile := range existing {
-		if !slices.Contains(s.Reach.DeletedProfiles, profile.Name) {
+		if !slices.Contains(s.Scope.DeletedProfiles, profile.Name) {
 			profiles = append(profiles, profile)
 		}
 	}

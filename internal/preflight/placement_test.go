@@ -383,7 +383,7 @@ func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
 		clear(s.groups)
 		s.node("f1", "a", computeTypeKey+": fargate")
 		s.scope = plan.Reach{From: 33, To: 33, DeletedProfiles: []string{"old"}}
-		s.pod("f1", "").Labels[kube.ProfileLabel] = "old"
+		s.pod("f1", "").Labels[kube.FargateProfileLabel] = "old"
 	}
 	runPlacementTests(t, map[string]fixtureTest{
 		"a pool with no node":      {onPool("", "nodeSelector: {karpenter.sh/capacity-type: spot, kubernetes.io/arch: arm64}"), passes},
@@ -523,7 +523,7 @@ func TestDataOnAReplacedNodeBlocksAndTheNodesOwnFilesDoNot(t *testing.T) {
 			s.node("f1", "a", computeTypeKey+": fargate")
 			s.scope = plan.Reach{From: 33, To: 33, DeletedProfiles: []string{"old"}}
 			p := s.pod("f1", "")
-			p.OwnerReferences, p.Labels[kube.ProfileLabel] = nil, "old"
+			p.OwnerReferences, p.Labels[kube.FargateProfileLabel] = nil, "old"
 		}, blocks("Pod shop/db-0")},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -53,7 +53,7 @@ type podSummaries struct {
 	scope  plan.Reach
 	noNode *node
 	pods   []pod
-	loss   *cleanup.NodeLoss
+	loss   *cleanup.NodeDataLoss
 }
 
 func newPodSummaries(nodes map[string]*node, scope plan.Reach) *podSummaries {
@@ -63,7 +63,7 @@ func newPodSummaries(nodes map[string]*node, scope plan.Reach) *podSummaries {
 			replaced[name] = n.labels
 		}
 	}
-	return &podSummaries{nodes: nodes, scope: scope, noNode: &node{}, loss: cleanup.NewNodeLoss(replaced)}
+	return &podSummaries{nodes: nodes, scope: scope, noNode: &node{}, loss: cleanup.NewNodeDataLoss(replaced)}
 }
 
 func (r *podSummaries) add(p *corev1.Pod) {
@@ -73,14 +73,14 @@ func (r *podSummaries) add(p *corev1.Pod) {
 		on.daemonCommands += kubectlCommands(p.Spec)
 	}
 	squeeze := restrictionOn(on, r.scope)
-	losesProfile := on.Kind == plan.FargateNode && slices.Contains(r.scope.DeletedProfiles, p.Labels[kube.ProfileLabel])
+	losesProfile := on.Kind == plan.FargateNode && slices.Contains(r.scope.DeletedProfiles, p.Labels[kube.FargateProfileLabel])
 	if !on.replaced && (losesProfile || isEvictedByTaint(p, squeeze.Taints)) {
 		// Its node counts as replaced for this pod alone.
 		own := *on
 		own.replaced = true
 		own.drained = losesProfile
 		summary.node = &own
-		r.loss.AddEvicted(p)
+		r.loss.AddEvictedPod(p)
 	}
 	r.loss.AddPod(p)
 	// A Fargate pod that is only recreated keeps its profile, and so needs no new place.
@@ -93,7 +93,7 @@ func (r *podSummaries) add(p *corev1.Pod) {
 func podOf(p *corev1.Pod, on *node) pod {
 	return pod{
 		namespace: p.Namespace, name: p.Name, labels: p.Labels, owner: ownerOf(p), node: on,
-		tolerations: p.Spec.Tolerations, recreatable: kube.ComesBack(p), taskRunner: cleanup.TaskRunnerOf(p),
+		tolerations: p.Spec.Tolerations, recreatable: kube.IsSafelyRecreated(p), taskRunner: cleanup.TaskRunnerOf(p),
 		running: p.Status.Phase == corev1.PodRunning, terminating: p.DeletionTimestamp != nil, doNotDisrupt: p.Annotations[doNotDisruptKey],
 		ready: slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue

@@ -16,11 +16,11 @@ import (
 // Request is the input of one attempt at the preflight.
 type Request struct {
 	Cluster *observe.Cluster
-	Reach   plan.Reach
-	// Began is when the first attempt started. Insights that were refreshed since then are fresh.
-	Began time.Time
-	// LastTry reports transient errors as "could not check" findings, instead of returning them for a retry.
-	LastTry bool
+	Scope   plan.Reach
+	// StartedAt is when the first attempt started. Insights that were refreshed since then are fresh.
+	StartedAt time.Time
+	// LastAttempt reports transient errors as "could not check" findings, instead of returning them for a retry.
+	LastAttempt bool
 	// DryRun defers a check that may not read Secrets to the real run, whose role may have more permissions.
 	DryRun bool
 }
@@ -29,7 +29,7 @@ type Request struct {
 // including a problem.NotYet, call it again.
 func Run(ctx context.Context, request Request) ([]plan.Finding, error) {
 	s := newClusterState(ctx, request)
-	if insightsRefreshCheck.applies(s.Reach) {
+	if insightsRefreshCheck.applies(s.Scope) {
 		if err := s.refresh.start(ctx); s.shouldAbort(ctx, err) {
 			return nil, err
 		}
@@ -40,7 +40,7 @@ func Run(ctx context.Context, request Request) ([]plan.Finding, error) {
 func (s *clusterState) runChecks(ctx context.Context, checks []check) ([]plan.Finding, error) {
 	var findings []plan.Finding
 	for _, c := range checks {
-		if !c.applies(s.Reach) {
+		if !c.applies(s.Scope) {
 			continue
 		}
 		found, err := c.run(ctx, s)
@@ -63,7 +63,7 @@ func (s *clusterState) runChecks(ctx context.Context, checks []check) ([]plan.Fi
 			findings = append(findings, finding)
 		}
 	}
-	return report(findings, s.Reach.Waivers, s.Reach.Earlier...), nil
+	return report(findings, s.Scope.Waivers, s.Scope.Earlier...), nil
 }
 
 // shouldAbort reports whether an error ends the attempt, instead of becoming a finding.
@@ -72,5 +72,5 @@ func (s *clusterState) shouldAbort(ctx context.Context, err error) bool {
 		return false
 	}
 	_, permanent := errors.AsType[*problem.Error](err)
-	return permanent || ctx.Err() != nil || !s.LastTry && isTransient(err)
+	return permanent || ctx.Err() != nil || !s.LastAttempt && isTransient(err)
 }

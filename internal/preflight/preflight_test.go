@@ -83,11 +83,11 @@ func TestFailedReadBecomesAFindingOrARetry(t *testing.T) {
 					return []plan.Finding{newFinding(plan.Blocker, "thing", "fix it", "it is broken")}, nil
 				}},
 			}
-			s := &clusterState{Request: Request{Reach: plan.Reach{From: 31, To: 32}}}
+			s := &clusterState{Request: Request{Scope: plan.Reach{From: 31, To: 32}}}
 			findings, err := s.runChecks(t.Context(), two)
 			if test.retried {
 				require.ErrorIs(t, err, test.err)
-				s.LastTry = true
+				s.LastAttempt = true
 				findings, err = s.runChecks(t.Context(), two)
 			}
 			require.NoError(t, err)
@@ -98,7 +98,7 @@ func TestFailedReadBecomesAFindingOrARetry(t *testing.T) {
 }
 
 func TestPermanentErrorsAbortEvenTheLastAttempt(t *testing.T) {
-	s := &clusterState{Request: Request{LastTry: true}}
+	s := &clusterState{Request: Request{LastAttempt: true}}
 	require.True(t, s.shouldAbort(t.Context(), problem.New(problem.Refused, "the cluster was recreated")))
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -19,7 +19,7 @@ func isDenied(err error) bool {
 // isRefused reports whether a read is invalid or unsupported, so that neither a retry nor a permission would help.
 func isRefused(err error) bool {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return apierrors.IsNotFound(status) || apierrors.IsNotAcceptable(status) || kube.Invalid(status) && !isDenied(status)
+		return apierrors.IsNotFound(status) || apierrors.IsNotAcceptable(status) || kube.IsRejected(status) && !isDenied(status)
 	}
 	return cloud.ClassifyRead(err) == cloud.ReadRefused
 }

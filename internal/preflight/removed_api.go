@@ -80,7 +80,7 @@ func releaseAPIsCheck(storage helm.Storage) check {
 				return nil, err
 			}
 			var versions []string
-			for _, a := range apisWhere(func(a apiLifecycle) bool { return a.isLostIn(s.Reach) || a.wasRemovedBefore(s.Reach) }) {
+			for _, a := range apisWhere(func(a apiLifecycle) bool { return a.isLostIn(s.Scope) || a.wasRemovedBefore(s.Scope) }) {
 				versions = append(versions, a.GroupVersion().String())
 			}
 			versions = slices.Compact(versions)
@@ -88,14 +88,14 @@ func releaseAPIsCheck(storage helm.Storage) check {
 				return nil, nil
 			}
 			var findings []plan.Finding
-			err = helm.EachCurrent(ctx, client, storage, func(stored helm.Stored) {
+			err = helm.ForEachCurrentRevision(ctx, client, storage, func(stored helm.StoredRevision) {
 				release := "release " + stored.Namespace + "/" + stored.Name
 				objects, err := stored.Objects(versions)
 				if err != nil {
 					findings = append(findings, newFinding(plan.Unchecked, release, "repair or delete that revision's record, or check the release by hand",
 						"revision %d is unreadable: %v", stored.Revision, err))
 				}
-				findings = append(findings, checkRelease(release, objects, s.Reach)...)
+				findings = append(findings, checkRelease(release, objects, s.Scope)...)
 			})
 			return findings, err
 		},
@@ -128,18 +128,18 @@ var liveObjectsCheck = check{
 		}
 		var findings []plan.Finding
 		var firstErr error
-		for _, a := range apisWhere(func(a apiLifecycle) bool { return a.stored && a.isLostIn(s.Reach) }) {
+		for _, a := range apisWhere(func(a apiLifecycle) bool { return a.stored && a.isLostIn(s.Scope) }) {
 			// A read through the deprecated version would count against the cluster in EKS's insights for 30 days.
 			through := a.GroupVersion()
-			if isUpgrade(s.Reach) {
+			if isUpgrade(s.Scope) {
 				through = a.successor
 			}
 			if through.Empty() {
 				continue
 			}
 			resource, _ := meta.UnsafeGuessKindToResource(through.WithKind(a.Kind))
-			err := kube.UnlessAbsent(client.EachMetadata(ctx, resource, "", func(object *metav1.PartialObjectMetadata) {
-				findings = append(findings, checkLiveObject(a, &object.ObjectMeta, s.Reach)...)
+			err := kube.IgnoreNotFound(client.EachMetadata(ctx, resource, "", func(object *metav1.PartialObjectMetadata) {
+				findings = append(findings, checkLiveObject(a, &object.ObjectMeta, s.Scope)...)
 			}))
 			if err != nil && isTransient(err) {
 				return findings, err
@@ -162,7 +162,7 @@ func checkLiveObject(a apiLifecycle, object *metav1.ObjectMeta, scope plan.Reach
 	what, instead := a.describeRemoval(scope)
 	ref := spec.ObjectRef{Kind: a.Kind, Namespace: object.Namespace, Name: object.Name}
 	return []plan.Finding{newFinding(plan.Blocker, ref.String(), "change what writes it to use "+instead+", and write it again",
-		"it was written by %s through %s", text.Some(writers, maxNames), what)}
+		"it was written by %s through %s", text.JoinFirst(writers, maxNames), what)}
 }
 
 // writersThrough returns the clients that last wrote an object through an API version.

@@ -44,9 +44,9 @@ var (
 
 // asClause turns sentences from AWS or Kubernetes into one short lower-case clause.
 func asClause(s string) string {
-	s = sentenceEnd.ReplaceAllString(text.Line(s), "; $1")
+	s = sentenceEnd.ReplaceAllString(text.OneLine(s), "; $1")
 	s = sentenceStart.ReplaceAllStringFunc(s, strings.ToLower)
-	return strings.TrimRight(text.Clip(s, maxQuote), ". ")
+	return strings.TrimRight(text.Truncate(s, maxQuote), ". ")
 }
 
 // listNames returns "pod a" or "pods a, b, c and 2 more".
@@ -54,7 +54,7 @@ func listNames(noun string, names []string) string {
 	if len(names) > 1 {
 		noun += "s"
 	}
-	return noun + " " + text.Some(slices.Sorted(slices.Values(names)), maxNames)
+	return noun + " " + text.JoinFirst(slices.Sorted(slices.Values(names)), maxNames)
 }
 
 // report merges, waives and caps the findings. It returns them in display order, followed by what was not checked.
@@ -102,7 +102,7 @@ func appendClause(clauses, another string) string {
 	if !strings.Contains(clauses, another) {
 		clauses += "; " + another
 	}
-	return text.Clip(text.Line(clauses), maxMessage)
+	return text.Truncate(text.OneLine(clauses), maxMessage)
 }
 
 // compareForDisplay puts the findings that stop the run first, and then sorts by check.

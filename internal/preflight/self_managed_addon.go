@@ -29,7 +29,7 @@ var selfManagedAddonCheck = check{
 		}
 		var findings []plan.Finding
 		for _, addon := range coreAddons {
-			if slices.Contains(s.Reach.Addons, addon.name) {
+			if slices.Contains(s.Scope.Addons, addon.name) {
 				continue
 			}
 			if w := addon.workload; w.kind == "DaemonSet" {
@@ -37,12 +37,12 @@ var selfManagedAddonCheck = check{
 			} else {
 				_, err = client.Typed().AppsV1().Deployments(w.namespace).Get(ctx, w.name, metav1.GetOptions{})
 			}
-			if kube.UnlessAbsent(err) != nil {
+			if kube.IgnoreNotFound(err) != nil {
 				return findings, err
 			}
 			if err == nil {
 				findings = append(findings, newFinding(plan.Warning, addon.workload.String(),
-					fmt.Sprintf("keep it on a version that suits %s, or adopt it as the managed add-on %s", s.Reach.To, addon.name),
+					fmt.Sprintf("keep it on a version that suits %s, or adopt it as the managed add-on %s", s.Scope.To, addon.name),
 					"it is not a managed add-on, so eksflow will not update it"))
 			}
 		}

@@ -15,7 +15,7 @@ var toleratesCordonCheck = check{
 	name: "tolerates-cordon", applies: drainsNodes, permissions: "to list nodes and pods",
 	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
 		pods, err := s.pods()
-		return checkTolerations(pods, s.Reach), err
+		return checkTolerations(pods, s.Scope), err
 	},
 }
 

@@ -112,7 +112,7 @@ func (h webhook) isOnControlPlane() bool {
 }
 
 func (s *clusterState) readWebhookTargets(ctx context.Context, client *kube.Client, webhooks []webhook) (webhookTargets, error) {
-	targets := webhookTargets{namespaces: map[string]labels.Set{}, draining: replacesNodes(s.Reach)}
+	targets := webhookTargets{namespaces: map[string]labels.Set{}, draining: replacesNodes(s.Scope)}
 	err := client.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), "", func(namespace *metav1.PartialObjectMetadata) {
 		targets.namespaces[namespace.Name] = namespace.Labels
 	})
@@ -213,7 +213,7 @@ func countReadyBackends(ctx context.Context, client *kube.Client, service *admis
 	if err == nil && found.Spec.Type == corev1.ServiceTypeExternalName {
 		return unknownBackends, nil
 	}
-	return 0, kube.UnlessAbsent(err)
+	return 0, kube.IgnoreNotFound(err)
 }
 
 // countReady counts the ready backends. It counts a pod once, though a dual-stack Service lists it twice.

@@ -30,7 +30,7 @@ var workloadHealthCheck = check{
 		if record.Open {
 			open = record.Baseline
 		}
-		snapshot, err := s.healthView.Look(ctx, open, time.Now())
+		snapshot, err := s.healthView.TakeSnapshot(ctx, open, time.Now())
 		return checkHealth(snapshot, open), err
 	},
 }

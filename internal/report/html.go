@@ -31,5 +31,5 @@ func HTML(record *Record) ([]byte, error) {
 		StyleHash, Identities, Footer string
 	}{pageOf(record), template.CSS(pageCSS), base64.StdEncoding.EncodeToString(sum[:]), identitiesNote, footerOf(record)})
 	// Control characters could reorder the page's text, or be interpreted by a terminal that prints it.
-	return []byte(text.Plain(out.String())), err
+	return []byte(text.Sanitize(out.String())), err
 }

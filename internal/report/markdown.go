@@ -92,6 +92,6 @@ var (
 
 // escape returns one line of Markdown that renders as the given text, even at the start of a paragraph.
 func escape(raw string) string {
-	line := harmlessColon.ReplaceAllString(text.Markdown(raw), "$1")
+	line := harmlessColon.ReplaceAllString(text.EscapeMarkdown(raw), "$1")
 	return listMark.ReplaceAllString(inlineMarks.ReplaceAllString(line, `$1\$2$3`), `$1\$2$3`)
 }

@@ -105,7 +105,7 @@ func startSandbox(dir string) (*runningSandbox, error) {
 		return nil, err
 	}
 	r := &runningSandbox{Process: process, dir: filepath.Join(dir, "box")}
-	err = process.Await(context.Background(), func(context.Context) (err error) {
+	err = process.WaitForReady(context.Background(), func(context.Context) (err error) {
 		r.env, err = control.ReadEnv(r.dir)
 		return err
 	})

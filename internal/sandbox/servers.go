@@ -62,7 +62,7 @@ func (spec serverSpec) startOnce(ctx context.Context, s *server) (err error) {
 	if s.Process, err = proc.Start(command); err != nil {
 		return err
 	}
-	return s.Await(ctx, func(ctx context.Context) error { return checkURL(ctx, readyURL) })
+	return s.WaitForReady(ctx, func(ctx context.Context) error { return checkURL(ctx, readyURL) })
 }
 
 func checkURL(ctx context.Context, url string) error {

@@ -29,13 +29,13 @@ func FuzzReferences(f *testing.F) {
 			require.Contains(t, text, "${"+ref.String())
 			return `{"key":"value"}`, nil
 		})
-		resolved, err := resolver.Text(t.Context(), text)
+		resolved, err := resolver.ResolveString(t.Context(), text)
 		switch {
-		case secrets.Check(text) != nil:
-			require.True(t, secrets.Mentioned(text), "plain text has nothing to be broken")
+		case secrets.ValidateReferences(text) != nil:
+			require.True(t, secrets.HasReference(text), "plain text has nothing to be broken")
 			require.Error(t, err)
 			require.Zero(t, fetched)
-		case !secrets.Mentioned(text):
+		case !secrets.HasReference(text):
 			require.NoError(t, err)
 			require.Zero(t, fetched)
 			require.Equal(t, strings.ReplaceAll(text, "$", ""), strings.ReplaceAll(resolved, "$", ""), "only escapes may change")
@@ -68,14 +68,14 @@ func FuzzLiterals(f *testing.F) {
 	f.Add("${ssm:/a}", []byte(`{"kind":"List","items":[{"kind":"Secret","data":{"a":1}}]}`))
 	f.Add("$${ssm:/a}", []byte(`{"data":null}`))
 	f.Fuzz(func(t *testing.T, value string, document []byte) {
-		if secrets.InObject(document) || secrets.InPatch(document) {
+		if secrets.HasLiteralInObject(document) || secrets.HasLiteralInPatch(document) {
 			require.True(t, json.Valid(document))
 		}
 		if value == "" || !utf8.ValidString(value) {
 			return
 		}
 		secret := fmt.Sprintf(`{"kind":"Secret","data":{"a":%q}}`, base64.StdEncoding.EncodeToString([]byte(value)))
-		require.Equal(t, !secrets.Mentioned(value), secrets.InObject([]byte(secret)))
-		require.Equal(t, !secrets.Mentioned(value), secrets.InObject([]byte(`{"kind":"List","items":[`+secret+`]}`)))
+		require.Equal(t, !secrets.HasReference(value), secrets.HasLiteralInObject([]byte(secret)))
+		require.Equal(t, !secrets.HasReference(value), secrets.HasLiteralInObject([]byte(`{"kind":"List","items":[`+secret+`]}`)))
 	})
 }

@@ -15,19 +15,19 @@ type secretFields struct {
 	Items      []json.RawMessage          `json:"items"`
 }
 
-// InObject reports whether a Secret, or a Secret in a List, holds a value that has no reference in it.
+// HasLiteralInObject reports whether a Secret, or a Secret in a List, holds a value that has no reference in it.
 //
 //workflowcheck:ignore
-func InObject(object json.RawMessage) bool {
+func HasLiteralInObject(object json.RawMessage) bool {
 	var fields secretFields
 	_ = json.Unmarshal(object, &fields) // An object of another shape is not a Secret.
-	return fields.Kind == "Secret" && fields.hasLiteral() || slices.ContainsFunc(fields.Items, InObject)
+	return fields.Kind == "Secret" && fields.hasLiteral() || slices.ContainsFunc(fields.Items, HasLiteralInObject)
 }
 
-// InPatch reports whether a merge patch or a JSON patch for a Secret sets a value that has no reference in it.
+// HasLiteralInPatch reports whether a merge patch or a JSON patch for a Secret sets a value that has no reference in it.
 //
 //workflowcheck:ignore
-func InPatch(patch json.RawMessage) bool {
+func HasLiteralInPatch(patch json.RawMessage) bool {
 	var operations []struct {
 		Path  string          `json:"path"`
 		Value json.RawMessage `json:"value"`
@@ -68,7 +68,7 @@ func isLiteral(value json.RawMessage) bool {
 	if json.Unmarshal(value, &s) != nil {
 		return len(value) > 0
 	}
-	return s != "" && !Mentioned(decodeIfBase64(s))
+	return s != "" && !HasReference(decodeIfBase64(s))
 }
 
 // decodeIfBase64 returns s decoded from base64, or s itself if it is not base64. A generator may have encoded a reference.

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// Advice ends an error about a literal secret, and says what to write instead.
-const Advice = "write a reference, such as ${secretsmanager:NAME#KEY} or ${ssm:/NAME}, or turn on payload encryption"
+// LiteralAdvice ends an error about a literal secret, and says what to write instead.
+const LiteralAdvice = "write a reference, such as ${secretsmanager:NAME#KEY} or ${ssm:/NAME}, or turn on payload encryption"
 
 // The stores that a reference can name.
 const (
@@ -31,8 +31,8 @@ var (
 	referencePattern = regexp.MustCompile(`\$?\$\{(secretsmanager|ssm):([\w/+=.@:-]+)(?:#([^}"]+))?\}`)
 )
 
-// Mentioned reports whether s contains a secret reference, valid or not.
-func Mentioned(s string) bool {
+// HasReference reports whether s contains a secret reference, valid or not.
+func HasReference(s string) bool {
 	// An escaped reference is plain text up to its closing brace, even if its key looks like another reference.
 	return strings.Contains(s, "${") && referenceStart.MatchString(referencePattern.ReplaceAllStringFunc(s, func(match string) string {
 		if isEscaped(match) {
@@ -44,14 +44,16 @@ func Mentioned(s string) bool {
 
 func isEscaped(match string) bool { return strings.HasPrefix(match, "$$") }
 
-// Check returns an error if s contains a malformed reference.
-func Check(s string) error {
+// ValidateReferences returns an error if s contains a malformed reference.
+func ValidateReferences(s string) error {
 	// The space keeps the text on either side from joining into the start of a new reference.
-	if Mentioned(referencePattern.ReplaceAllString(s, " ")) {
+	if HasReference(referencePattern.ReplaceAllString(s, " ")) {
 		return fmt.Errorf("has a broken secret reference; write ${%s:NAME}, ${%s:NAME#KEY} or ${%s:/NAME}", SecretsManager, SecretsManager, ParameterStore)
 	}
 	return nil
 }
 
-// CheckJSON returns an error if any string in a JSON document contains a malformed reference.
-func CheckJSON(document json.RawMessage) error { return Check(string(document)) }
+// ValidateReferencesInJSON returns an error if any string in a JSON document contains a malformed reference.
+func ValidateReferencesInJSON(document json.RawMessage) error {
+	return ValidateReferences(string(document))
+}

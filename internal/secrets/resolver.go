@@ -27,9 +27,9 @@ func NewResolver(fetch func(context.Context, Reference) (string, error)) *Resolv
 	return &Resolver{fetch: fetch, fetched: map[Reference]string{}}
 }
 
-// Text returns s with every reference replaced by its value.
-func (r *Resolver) Text(ctx context.Context, s string) (string, error) {
-	if err := Check(s); err != nil {
+// ResolveString returns s with every reference replaced by its value.
+func (r *Resolver) ResolveString(ctx context.Context, s string) (string, error) {
+	if err := ValidateReferences(s); err != nil {
 		return "", problem.New(problem.BadInput, "a value %v", err)
 	}
 	var firstErr error
@@ -73,20 +73,20 @@ func (r *Resolver) lookUp(ctx context.Context, ref Reference) (string, error) {
 	return value, nil
 }
 
-// Tree replaces the references in every string of a decoded JSON value. It changes maps and lists in place.
-func (r *Resolver) Tree(ctx context.Context, value any) (_ any, err error) {
+// ResolveTree replaces the references in every string of a decoded JSON value. It changes maps and lists in place.
+func (r *Resolver) ResolveTree(ctx context.Context, value any) (_ any, err error) {
 	switch node := value.(type) {
 	case string:
 		if strings.Contains(node, "${") {
-			return r.Text(ctx, node)
+			return r.ResolveString(ctx, node)
 		}
 	case []any:
 		for i := 0; i < len(node) && err == nil; i++ {
-			node[i], err = r.Tree(ctx, node[i])
+			node[i], err = r.ResolveTree(ctx, node[i])
 		}
 	case map[string]any:
 		for key := range node {
-			if node[key], err = r.Tree(ctx, node[key]); err != nil {
+			if node[key], err = r.ResolveTree(ctx, node[key]); err != nil {
 				break
 			}
 		}
@@ -94,12 +94,12 @@ func (r *Resolver) Tree(ctx context.Context, value any) (_ any, err error) {
 	return value, err
 }
 
-// Data resolves one value of a Secret's data field, and returns it in base64.
-func (r *Resolver) Data(ctx context.Context, s string) (string, error) {
-	if !Mentioned(decodeIfBase64(s)) {
+// ResolveSecretData resolves one value of a Secret's data field, and returns it in base64.
+func (r *Resolver) ResolveSecretData(ctx context.Context, s string) (string, error) {
+	if !HasReference(decodeIfBase64(s)) {
 		r.Remember(decodeIfBase64(s))
 		return s, nil
 	}
-	resolved, err := r.Text(ctx, decodeIfBase64(s))
+	resolved, err := r.ResolveString(ctx, decodeIfBase64(s))
 	return base64.StdEncoding.EncodeToString([]byte(resolved)), err
 }

@@ -30,7 +30,7 @@ func newResolver() (*secrets.Resolver, map[string]int) {
 
 func TestEachSecretIsFetchedOnceAndThenRedacted(t *testing.T) {
 	resolver, reads := newResolver()
-	resolved, err := resolver.Tree(t.Context(), map[string]any{
+	resolved, err := resolver.ResolveTree(t.Context(), map[string]any{
 		"dsn":  "app:${secretsmanager:db#password}@db:${secretsmanager:db#port}",
 		"args": []any{"${ssm:/token}", "$${ssm:/token}", "${HOME}", 3},
 	})
@@ -43,13 +43,13 @@ func TestEachSecretIsFetchedOnceAndThenRedacted(t *testing.T) {
 func TestBadReferenceFailsWithoutShowingTheSecret(t *testing.T) {
 	resolver, _ := newResolver()
 	for _, reference := range []string{"${secretsmanager:db#user}", "${ssm:/token#key}", "${ssm:/token"} {
-		_, err := resolver.Text(t.Context(), reference)
+		_, err := resolver.ResolveString(t.Context(), reference)
 		var permanent *problem.Error
 		require.ErrorAs(t, err, &permanent, reference)
 		require.Equal(t, problem.BadInput, permanent.Kind)
 		require.NotRegexp(t, "s3cret|hunter2", err.Error())
 	}
-	_, err := resolver.Tree(t.Context(), []any{"${ssm:/absent}", "${ssm:/token}"})
+	_, err := resolver.ResolveTree(t.Context(), []any{"${ssm:/absent}", "${ssm:/token}"})
 	require.ErrorIs(t, err, errNoSuchSecret)
 }
 
@@ -57,7 +57,7 @@ func TestSecretDataIsResolvedToBase64(t *testing.T) {
 	encode := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
 	for _, written := range []string{"${ssm:/token}", encode("${ssm:/token}"), encode("hunter2")} {
 		resolver, _ := newResolver()
-		resolved, err := resolver.Data(t.Context(), written)
+		resolved, err := resolver.ResolveSecretData(t.Context(), written)
 		require.NoError(t, err)
 		require.Equal(t, encode("hunter2"), resolved)
 		require.Equal(t, "(hidden)", resolver.Redact("hunter2"))
@@ -73,6 +73,6 @@ func TestLiteralsInPatchesAreFound(t *testing.T) {
 		`[{"op":"add","path":"/metadata/labels/a","value":"b"}]`:      false,
 		`[{"op":"remove","path":"/data/a"}]`:                          false,
 	} {
-		require.Equal(t, want, secrets.InPatch([]byte(patch)), patch)
+		require.Equal(t, want, secrets.HasLiteralInPatch([]byte(patch)), patch)
 	}
 }

@@ -53,7 +53,7 @@ func (f Fetcher) Get(ctx context.Context, address string) ([]byte, error) {
 	var body io.ReadCloser
 	var err error
 	if bucket, key, _ := strings.Cut(rest, "/"); scheme == "s3" {
-		body, err = f.AWS.Object(ctx, bucket, key)
+		body, err = f.AWS.OpenS3Object(ctx, bucket, key)
 	} else {
 		body, err = f.httpGet(ctx, address)
 	}
@@ -92,7 +92,7 @@ func readBody(address string, body io.ReadCloser) ([]byte, error) {
 }
 
 func (f Fetcher) httpGet(ctx context.Context, address string) (io.ReadCloser, error) {
-	resolved, err := f.Secrets.Text(ctx, address)
+	resolved, err := f.Secrets.ResolveString(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -119,9 +119,9 @@ func (f Fetcher) httpGet(ctx context.Context, address string) (io.ReadCloser, er
 }
 
 func (f Fetcher) resolveCredentials(ctx context.Context) (username, password string, err error) {
-	username, err = f.Secrets.Text(ctx, f.Username)
+	username, err = f.Secrets.ResolveString(ctx, f.Username)
 	if err == nil {
-		password, err = f.Secrets.Text(ctx, f.Password)
+		password, err = f.Secrets.ResolveString(ctx, f.Password)
 	}
 	return username, password, err
 }

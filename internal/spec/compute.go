@@ -158,7 +158,7 @@ func (c Cluster) checkCompute(ps *strict.Problems) {
 //
 //workflowcheck:ignore
 func (a AddonSettings) checkConfiguration(ps *strict.Problems, at string) {
-	if secrets.Mentioned(a.Configuration()) {
+	if secrets.HasReference(a.Configuration()) {
 		ps.Add(at+".configurationValues", "cannot hold a secret reference, since EKS shows these values to anyone who may describe the add-on")
 	}
 	var values map[string]json.RawMessage

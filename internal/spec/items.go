@@ -242,7 +242,7 @@ func (r Remote) check(ps *strict.Problems, at string, needsDigest bool) {
 		required(ps, at+".digest", r.Digest, digest, aDigest)
 	}
 	optional(ps, at+".digest", r.Digest, digest, aDigest)
-	if err := secrets.Check(r.Password); err != nil {
+	if err := secrets.ValidateReferences(r.Password); err != nil {
 		ps.Add(at+".password", "%v", err)
 	}
 }
@@ -260,14 +260,14 @@ func (p Patch) check(ps *strict.Problems, at string) {
 		switch {
 		case !Given(body) || body[0] != shape:
 			ps.Add(at+field, "must be %s", want)
-		case secrets.Mentioned(string(body)) && !p.Target.IsSecret():
+		case secrets.HasReference(string(body)) && !p.Target.IsSecret():
 			ps.Add(at+field, "has a secret reference, which only a Secret may hold")
 		}
 	}
 	check(".apply", p.Apply)
 	if Given(p.Restore) {
 		check(".restore", p.Restore)
-		if p.Target.IsSecret() && secrets.InPatch(p.Restore) {
+		if p.Target.IsSecret() && secrets.HasLiteralInPatch(p.Restore) {
 			ps.Add(at+".restore", "is kept in a ConfigMap, so it may hold a secret only as a reference, even with encryption")
 		}
 	}
@@ -296,7 +296,7 @@ func (r Release) check(ps *strict.Problems, at string) {
 	if Given(r.Values) && r.Values[0] != '{' {
 		ps.Add(at+".values", "must be an object")
 	}
-	if err := secrets.CheckJSON(r.Values); err != nil {
+	if err := secrets.ValidateReferencesInJSON(r.Values); err != nil {
 		ps.Add(at+".values", "%v", err)
 	}
 }

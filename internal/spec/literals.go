@@ -12,7 +12,7 @@ import (
 )
 
 // RotateAdvice ends the error of a workflow that was handed a literal secret.
-const RotateAdvice = "It is now in Temporal's history, unencrypted: rotate it. Then " + secrets.Advice
+const RotateAdvice = "It is now in Temporal's history, unencrypted: rotate it. Then " + secrets.LiteralAdvice
 
 // Literal is a field that holds a secret itself, instead of a reference to one.
 type Literal struct {
@@ -43,7 +43,7 @@ func (c Cluster) LiteralSecrets() []Literal {
 			add(at+".password", item.Manifest.literalPassword())
 			add(at+".url", isSigned(item.Manifest.URL))
 			for i, object := range item.Manifest.Objects {
-				add(fmt.Sprintf("%s.objects[%d]", at, i), secrets.InObject(object))
+				add(fmt.Sprintf("%s.objects[%d]", at, i), secrets.HasLiteralInObject(object))
 			}
 		case item.Release != nil:
 			add(at+".password", item.Release.literalPassword())
@@ -53,13 +53,13 @@ func (c Cluster) LiteralSecrets() []Literal {
 				found = append(found, Literal{Path: at + ".values." + path, InValues: path})
 			}
 		case item.Patch.Target.IsSecret():
-			add(at, secrets.InPatch(item.Patch.Apply) || secrets.InPatch(item.Patch.Restore))
+			add(at, secrets.HasLiteralInPatch(item.Patch.Apply) || secrets.HasLiteralInPatch(item.Patch.Restore))
 		}
 	}
 	return found
 }
 
-func (r Remote) literalPassword() bool { return r.Password != "" && !secrets.Mentioned(r.Password) }
+func (r Remote) literalPassword() bool { return r.Password != "" && !secrets.HasReference(r.Password) }
 
 // isSigned reports whether a URL's query holds a literal credential.
 func isSigned(address string) bool {
@@ -71,7 +71,7 @@ func (o RunOptions) refuseSigned(ps *strict.Problems, prefix string, checks []He
 	for i, check := range checks {
 		if !o.encrypted && isSigned(check.URL) {
 			ps.Add(fmt.Sprintf("%shealthChecks[%d].url", prefix, i), "has a literal secret in its query, which Temporal's history "+
-				"would keep; %s. If a run was started with it, rotate it", secrets.Advice)
+				"would keep; %s. If a run was started with it, rotate it", secrets.LiteralAdvice)
 		}
 	}
 }
@@ -98,9 +98,9 @@ func (r Release) literalValues() (paths []string) {
 // checkQuery allows a secret reference in a URL's query, but not in its host or path.
 func checkQuery(ps *strict.Problems, at, address string) {
 	base, query, _ := strings.Cut(address, "?")
-	if secrets.Mentioned(base) || secrets.Mentioned(query) && !strings.HasPrefix(base, "http") {
+	if secrets.HasReference(base) || secrets.HasReference(query) && !strings.HasPrefix(base, "http") {
 		ps.Add(at, "may have a secret reference only in the query of an http or https address, as in https://HOST/PATH?${ssm:/NAME}")
-	} else if err := secrets.Check(query); err != nil {
+	} else if err := secrets.ValidateReferences(query); err != nil {
 		ps.Add(at, "%v", err)
 	}
 }

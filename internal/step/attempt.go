@@ -113,9 +113,9 @@ func (a *Attempt) Principal() string {
 
 // ItemWork returns what manifests, patches and releases need from the attempt. With noKubeAccess, it has no Kubernetes
 // client.
-func (a *Attempt) ItemWork(ctx context.Context, noKubeAccess bool) (work items.Work, err error) {
-	work = items.Work{AWS: a.AWS, Secrets: a.Secrets, Deadline: a.Deadline(), StripAfter: a.StripAfter}
-	work.Await = func(check func() error) error { return a.Wait(ctx, check) }
+func (a *Attempt) ItemWork(ctx context.Context, noKubeAccess bool) (work items.Deployer, err error) {
+	work = items.Deployer{AWS: a.AWS, Secrets: a.Secrets, Deadline: a.Deadline(), StripFinalizersAfter: a.StripAfter}
+	work.Poll = func(check func() error) error { return a.Wait(ctx, check) }
 	if !noKubeAccess {
 		work.Kube, err = a.Kube(ctx)
 	}

@@ -50,7 +50,7 @@ func FuzzYAML(f *testing.F) {
 		lines, problems := strict.YAML(data, &read)
 		if len(problems) > 0 {
 			message := problems.In("file", lines).Error()
-			require.Equal(t, text.Plain(message), message)
+			require.Equal(t, text.Sanitize(message), message)
 			require.NotContains(t, message, "Go struct field", "every problem is put in the user's terms")
 			return
 		}

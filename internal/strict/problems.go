@@ -31,9 +31,9 @@ func (p Problem) String() string {
 		parts = append(parts, p.File)
 	}
 	if p.Path != "" {
-		parts = append(parts, text.Clip(p.Path, 200))
+		parts = append(parts, text.Truncate(p.Path, 200))
 	}
-	return text.Line(strings.Join(append(parts, text.Clip(redact.URLs(p.Message), 1000)), ": "))
+	return text.OneLine(strings.Join(append(parts, text.Truncate(redact.URLs(p.Message), 1000)), ": "))
 }
 
 // Problems is every mistake in a document, so that one edit can fix them all.

@@ -12,7 +12,7 @@ func Suggest(word string, known []string) string {
 	best := ""
 	nearest := min(len(word)/3+1, 3) + 1
 	for _, candidate := range known {
-		if d := editDistance(strings.ToLower(text.Clip(word, 100)), strings.ToLower(candidate)); d < nearest {
+		if d := editDistance(strings.ToLower(text.Truncate(word, 100)), strings.ToLower(candidate)); d < nearest {
 			best = candidate
 			nearest = d
 		}
@@ -20,7 +20,7 @@ func Suggest(word string, known []string) string {
 	if best != "" {
 		return fmt.Sprintf("did you mean %q?", best)
 	}
-	return "the choices are: " + text.Some(known, 30)
+	return "the choices are: " + text.JoinFirst(known, 30)
 }
 
 // editDistance returns the Levenshtein distance between a and b.

@@ -109,5 +109,5 @@ func (w *DNSWait) Poll(ctx context.Context, session *cloud.Session, elapsed time
 	if len(w.remaining) == 0 {
 		return nil
 	}
-	return problem.Await("external-dns to delete %s", text.Some(w.remaining, 3))
+	return problem.Await("external-dns to delete %s", text.JoinFirst(w.remaining, 3))
 }

@@ -29,7 +29,7 @@ func fillTags(ctx context.Context, session *cloud.Session, resources []plan.Asse
 			ids = append(ids, resource.ID)
 		}
 		tags, err := read(ctx, session, ids)
-		if err != nil && !cloud.IsGone(err) {
+		if err != nil && !cloud.IsAnyNotFound(err) {
 			return err
 		}
 		for i := range batch {
@@ -133,7 +133,7 @@ func refreshELBResources(ctx context.Context, session *cloud.Session, resources 
 		}
 		if err == nil {
 			fresh = append(fresh, resource)
-		} else if !cloud.IsGone(err) {
+		} else if !cloud.IsAnyNotFound(err) {
 			return nil, err
 		}
 	}
@@ -147,7 +147,7 @@ func HasDeletionProtection(ctx context.Context, session *cloud.Session, balancer
 	}
 	input := &elbv2.DescribeLoadBalancerAttributesInput{LoadBalancerArn: &balancer.ID}
 	out, err := session.ELBv2().DescribeLoadBalancerAttributes(ctx, input)
-	if cloud.IsGone(err) {
+	if cloud.IsAnyNotFound(err) {
 		return false, nil
 	}
 	if err != nil {

@@ -98,7 +98,7 @@ func lookUpKind(ctx context.Context, session *cloud.Session, cluster string, kin
 		switch {
 		case err == nil:
 			found = append(found, existing...)
-		case !cloud.IsGone(err):
+		case !cloud.IsAnyNotFound(err):
 			found = append(found, notChecked(resource, err))
 		}
 	}
@@ -140,7 +140,7 @@ func lookUpLogGroups(ctx context.Context, session *cloud.Session, prefix plan.Su
 }
 
 func lookUpTemplate(ctx context.Context, session *cloud.Session, recorded plan.Survivor) ([]plan.Survivor, error) {
-	_, err := session.Template(ctx, recorded.ID, "$Default")
+	_, err := session.LaunchTemplate(ctx, recorded.ID, "$Default")
 	return []plan.Survivor{recorded}, err
 }
 
@@ -177,7 +177,7 @@ func lookUpTargets(ctx context.Context, session *cloud.Session, group plan.Survi
 			targets = append(targets, aws.ToString(target.Target.Id))
 		}
 	}
-	group.Reason += ". Targets registered now: " + text.Some(targets, 10)
+	group.Reason += ". Targets registered now: " + text.JoinFirst(targets, 10)
 	return []plan.Survivor{group}, nil
 }
 

@@ -60,7 +60,7 @@ func (s *Sweeper) Pass(ctx context.Context, session *cloud.Session, expired bool
 		}
 		names = append(names, strings.TrimSuffix(resource.String()+": "+s.refusals[resource.ID], ": "))
 	}
-	return nil, problem.Await("these to be gone: %s", text.Some(names, 3))
+	return nil, problem.Await("these to be gone: %s", text.JoinFirst(names, 3))
 }
 
 func (s *Sweeper) listAll(ctx context.Context, session *cloud.Session) ([]plan.Asset, error) {
@@ -107,7 +107,7 @@ func (s *Sweeper) delete(ctx context.Context, session *cloud.Session, resource p
 		return nil
 	}
 	err := sendDelete(ctx, session, resource)
-	if err == nil || cloud.IsGone(err) {
+	if err == nil || cloud.IsAnyNotFound(err) {
 		delete(s.refusals, resource.ID)
 		return nil
 	}
@@ -115,7 +115,7 @@ func (s *Sweeper) delete(ctx context.Context, session *cloud.Session, resource p
 	if !refused {
 		return err
 	}
-	s.refusals[resource.ID] = text.Clip(reason, 300)
+	s.refusals[resource.ID] = text.Truncate(reason, 300)
 	s.denied[resource.ID] = cloud.IsDenied(err)
 	return nil
 }

@@ -29,12 +29,12 @@ type Settings struct {
 	// Metrics, if set, receives the SDK's metrics.
 	Metrics client.MetricsHandler
 
-	// Data decodes payloads that the client returns raw, such as memos. Dial sets it.
-	Data converter.DataConverter
+	// DataConverter decodes payloads that the client returns raw, such as memos. Dial sets it.
+	DataConverter converter.DataConverter
 }
 
-// Codec returns a codec with the keys in the environment. There is no flag, since other users can see a command line.
-func Codec() (*codec.Codec, error) { return codec.New(os.Getenv(codec.KeysVariable)) }
+// CodecFromEnv returns a codec with the keys in the environment. There is no flag, since other users can see a command line.
+func CodecFromEnv() (*codec.Codec, error) { return codec.New(os.Getenv(codec.KeysVariable)) }
 
 // AddFlags registers the flags that set s. taskQueue is the default task queue.
 func (s *Settings) AddFlags(flags *pflag.FlagSet, taskQueue string) {
@@ -58,12 +58,12 @@ func (s *Settings) Dial(ctx context.Context, logger *slog.Logger) (client.Client
 	options.Namespace = s.Namespace
 	options.Logger = log.NewStructuredLogger(logger)
 
-	keys, err := Codec()
+	keys, err := CodecFromEnv()
 	if err != nil {
 		return nil, err
 	}
 	options.DataConverter, options.FailureConverter = keys.Converters()
-	s.Data = options.DataConverter
+	s.DataConverter = options.DataConverter
 
 	dialCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 )
 
-// Plain replaces control characters, which a terminal would interpret. Newlines are kept.
-func Plain(s string) string {
+// Sanitize replaces control characters, which a terminal would interpret. Newlines are kept.
+func Sanitize(s string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '\n':
@@ -24,15 +24,15 @@ func Plain(s string) string {
 	}, s)
 }
 
-// Line returns s on one line, with whitespace collapsed and control characters replaced.
-func Line(s string) string {
-	return Plain(strings.Join(strings.Fields(s), " "))
+// OneLine returns s on one line, with whitespace collapsed and control characters replaced.
+func OneLine(s string) string {
+	return Sanitize(strings.Join(strings.Fields(s), " "))
 }
 
-// Markdown returns s on one line, escaped so that Markdown renders it literally.
-func Markdown(s string) string {
+// EscapeMarkdown returns s on one line, escaped so that Markdown renders it literally.
+func EscapeMarkdown(s string) string {
 	var out strings.Builder
-	for _, r := range Line(s) {
+	for _, r := range OneLine(s) {
 		if strings.ContainsRune("\\`*_[]<>|#!&~:@", r) {
 			out.WriteByte('\\')
 		}
@@ -41,8 +41,8 @@ func Markdown(s string) string {
 	return out.String()
 }
 
-// Clip shortens s to at most limit bytes, ending in "...". It does not split a character.
-func Clip(s string, limit int) string {
+// Truncate shortens s to at most limit bytes, ending in "...". It does not split a character.
+func Truncate(s string, limit int) string {
 	const more = "..."
 	if len(s) <= limit {
 		return s
@@ -54,8 +54,8 @@ func Clip(s string, limit int) string {
 	return s[:end] + more
 }
 
-// Some joins the first limit items with commas and counts the rest, as in "a, b and 3 more". No items give "none".
-func Some(items []string, limit int) string {
+// JoinFirst joins the first limit items with commas and counts the rest, as in "a, b and 3 more". No items give "none".
+func JoinFirst(items []string, limit int) string {
 	switch {
 	case len(items) == 0:
 		return "none"
@@ -75,10 +75,10 @@ func Count(n int, noun string) string {
 
 var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_./:@=+-]+$`)
 
-// ShellWord quotes s, if necessary, as one argument of a command that the user will paste into a shell.
-func ShellWord(s string) string {
+// ShellQuote quotes s, if necessary, as one argument of a command that the user will paste into a shell.
+func ShellQuote(s string) string {
 	if shellSafe.MatchString(s) {
 		return s
 	}
-	return "'" + strings.ReplaceAll(Line(s), "'", `'\''`) + "'"
+	return "'" + strings.ReplaceAll(OneLine(s), "'", `'\''`) + "'"
 }

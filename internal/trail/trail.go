@@ -12,8 +12,8 @@ const maxStepLength = 200
 
 type contextKey struct{}
 
-// With returns a context that carries the name of a step, for the User-Agent of requests made under it.
-func With(ctx context.Context, step string) context.Context {
+// WithStep returns a context that carries the name of a step, for the User-Agent of requests made under it.
+func WithStep(ctx context.Context, step string) context.Context {
 	// The step goes into a header comment, which allows only some ASCII characters.
 	step = strings.Map(func(r rune) rune {
 		if r < ' ' || r > '~' || strings.ContainsRune(`()\`, r) {
@@ -24,8 +24,8 @@ func With(ctx context.Context, step string) context.Context {
 	return context.WithValue(ctx, contextKey{}, step[:min(len(step), maxStepLength)])
 }
 
-// Mark appends ctx's step, if it has one, to the User-Agent header. Request signatures do not cover that header.
-func Mark(ctx context.Context, header http.Header) {
+// AppendStep appends ctx's step, if it has one, to the User-Agent header. Request signatures do not cover that header.
+func AppendStep(ctx context.Context, header http.Header) {
 	if step, ok := ctx.Value(contextKey{}).(string); ok {
 		header.Set("User-Agent", header.Get("User-Agent")+" (step: "+step+")")
 	}

@@ -17,13 +17,13 @@ func TestUserAgentNamesTheStepInAValidComment(t *testing.T) {
 		strings.Repeat("x", 300): "sdk (step: " + strings.Repeat("x", 200) + ")",
 	} {
 		header := http.Header{"User-Agent": {"sdk"}}
-		trail.Mark(trail.With(t.Context(), step), header)
+		trail.AppendStep(trail.WithStep(t.Context(), step), header)
 		require.Equal(t, want, header.Get("User-Agent"))
 	}
 }
 
 func TestUserAgentIsUnchangedWithoutAStep(t *testing.T) {
 	header := http.Header{"User-Agent": {"sdk"}}
-	trail.Mark(t.Context(), header)
+	trail.AppendStep(t.Context(), header)
 	require.Equal(t, "sdk", header.Get("User-Agent"))
 }

@@ -80,7 +80,7 @@ func (m *Monitor) sample(ctx context.Context, attempt *step.Attempt) (health.Bas
 		m.sampler = health.NewSampler()
 		m.samplingSince = snapshot.At
 	}
-	m.sampler.See(snapshot)
+	m.sampler.Add(snapshot)
 	if length := min(time.Duration(m.rules.Steady), maxSampleDuration); snapshot.At.Sub(m.samplingSince) < length {
 		return health.Baseline{}, step.KeepPolling(problem.Await("%s of the workloads' health, for the baseline", spec.Duration(length)))
 	}

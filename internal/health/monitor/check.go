@@ -45,7 +45,7 @@ var probeClient = &http.Client{
 // ProbeURL requests a health check's URL once, and returns a problem.NotYet unless the status is 2xx. It reports
 // nothing of the response but its status.
 func ProbeURL(ctx context.Context, attempt *step.Attempt, check spec.HealthCheck) error {
-	address, err := attempt.Secrets.Text(ctx, check.URL)
+	address, err := attempt.Secrets.ResolveString(ctx, check.URL)
 	if err != nil {
 		return err
 	}

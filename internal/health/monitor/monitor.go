@@ -27,8 +27,8 @@ type Rules struct {
 	Steady spec.Duration `json:"steady"`
 	// Limit is how long a workload may stay below its baseline.
 	Limit spec.Bound `json:"limit"`
-	// Excused names the workloads that an operator has waived.
-	Excused []string `json:"excused,omitempty"`
+	// Waived names the workloads that an operator has waived.
+	Waived []string `json:"excused,omitempty"`
 	// Rollout is the version of the run's fleet, if it has one.
 	Rollout spec.Version `json:"rollout,omitempty"`
 	// Interim compares a rollback with the state in which it found the cluster, instead of the baseline.
@@ -84,17 +84,17 @@ func (m *Monitor) PollGate(ctx context.Context, attempt *step.Attempt) error {
 	if m.gate == nil {
 		m.gate = health.NewGate(m.gateRules())
 	}
-	passed, unhealthy := m.gate.See(snapshot)
+	passed, unhealthy := m.gate.Observe(snapshot)
 	switch {
 	case passed:
-		m.extendBaseline(ctx, attempt, m.gate.Learned(snapshot))
+		m.extendBaseline(ctx, attempt, m.gate.UpdatedBaseline(snapshot))
 		return nil
 	case len(unhealthy) == 0:
 		return step.KeepPolling(problem.Await("health to hold for %s", m.rules.Steady))
 	case attempt.IsExpired():
 		return m.regressionError(unhealthy)
 	}
-	return step.KeepPolling(problem.Await("%s", text.Some(unhealthy, 3)))
+	return step.KeepPolling(problem.Await("%s", text.JoinFirst(unhealthy, 3)))
 }
 
 // PollWatch fails once a workload or one of the user's URLs has been down for the limit. Until then it returns a
@@ -116,7 +116,7 @@ func (m *Monitor) PollWatch(ctx context.Context, attempt *step.Attempt) error {
 		if err != nil {
 			return err
 		}
-		if regressed := m.watch.See(snapshot); len(regressed) > 0 {
+		if regressed := m.watch.Observe(snapshot); len(regressed) > 0 {
 			return m.regressionError(regressed)
 		}
 	}
@@ -132,7 +132,7 @@ func (m *Monitor) load(ctx context.Context, attempt *step.Attempt) error {
 	if err != nil {
 		return err
 	}
-	m.hasBaseline = record.Binds(m.rules.Rollout)
+	m.hasBaseline = record.AppliesTo(m.rules.Rollout)
 	if !m.hasBaseline && m.rules.Rollout != 0 {
 		rollout, err := loadRollout(ctx, attempt, m.rules.Rollout)
 		if err != nil {
@@ -160,15 +160,15 @@ func (m *Monitor) baseline() *health.Baseline {
 }
 
 func (m *Monitor) gateRules() health.Rules {
-	return health.Rules{Baseline: *m.baseline(), Steady: time.Duration(m.rules.Steady), Excused: m.rules.Excused}
+	return health.Rules{Baseline: *m.baseline(), Steady: time.Duration(m.rules.Steady), Waived: m.rules.Waived}
 }
 
 // snapshot returns the current state of the workloads. It lists the cluster the first time and after a watch breaks,
 // and otherwise follows watches.
 func (m *Monitor) snapshot(ctx context.Context, attempt *step.Attempt, baseline health.Baseline) (health.Snapshot, error) {
-	if m.view != nil && m.view.Broken() != nil {
+	if m.view != nil && m.view.WatchError() != nil {
 		if time.Since(m.listedAt) < minWatchDuration {
-			return health.Snapshot{}, m.view.Broken()
+			return health.Snapshot{}, m.view.WatchError()
 		}
 		m.view.Close()
 		m.view = nil
@@ -185,7 +185,7 @@ func (m *Monitor) snapshot(ctx context.Context, attempt *step.Attempt, baseline 
 		m.listedAt = time.Now()
 		m.view.Watch()
 	}
-	return m.view.Look(ctx, baseline, time.Now())
+	return m.view.TakeSnapshot(ctx, baseline, time.Now())
 }
 
 // extendBaseline saves what a passed gate observed. A failure is only logged, as when a parallel gate wrote first.

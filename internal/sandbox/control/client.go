@@ -86,8 +86,8 @@ func (c *Client) FaultHits(ctx context.Context, id string) (int, error) {
 	return hits, err
 }
 
-// AwaitHold waits until a fault is holding a request, or the reply to a request that has taken effect.
-func (c *Client) AwaitHold(ctx context.Context, id string) error {
+// WaitForHold waits until a fault is holding a request, or the reply to a request that has taken effect.
+func (c *Client) WaitForHold(ctx context.Context, id string) error {
 	return c.call(ctx, http.MethodGet, "faults/"+url.PathEscape(id)+"/holding", nil, nil)
 }
 

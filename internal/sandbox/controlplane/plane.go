@@ -177,7 +177,7 @@ func (p *Plane) start(ctx context.Context, version string) error {
 	if err := launch("kube-apiserver", p.apiServerArgs()); err != nil {
 		return err
 	}
-	err := p.processes[0].Await(ctx, func(ctx context.Context) error {
+	err := p.processes[0].WaitForReady(ctx, func(ctx context.Context) error {
 		return p.Client.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 	})
 	if err != nil {

@@ -88,8 +88,8 @@ func (p *Process) ExitError() error {
 	return fmt.Errorf("%s ended (%s): %.400s; see %s", filepath.Base(p.cmd.Path), p.cmd.ProcessState, last, p.log)
 }
 
-// Await polls until ready returns nil. It fails if the child exits, and kills the child on a timeout.
-func (p *Process) Await(ctx context.Context, ready func(context.Context) error) error {
+// WaitForReady polls until ready returns nil. It fails if the child exits, and kills the child on a timeout.
+func (p *Process) WaitForReady(ctx context.Context, ready func(context.Context) error) error {
 	var lastErr error
 	err := wait.PollUntilContextTimeout(ctx, 75*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
