@@ -27,7 +27,7 @@ func (a *Activities) PutAccessEntry(ctx context.Context, call Call, want spec.Ac
 		if err != nil {
 			return err
 		}
-		return updateAccessEntry(ctx, attempt, want, observe.EntryOf(*entry).Spec)
+		return updateAccessEntry(ctx, attempt, want, observe.AccessEntryOf(*entry).Spec)
 	})
 }
 

@@ -95,7 +95,7 @@ func run[T any](ctx context.Context, a *Activities, call Call, do func(context.C
 	progress := newProgressReporter(ctx, Progress{Step: call.Step, Action: call.Action})
 	attempt := newAttempt(ctx, call, progress)
 	defer attempt.Close()
-	guarded := fence.NewContext(guard.With(trail.WithStep(ctx, call.Step), call.Deletes), a.writeCheck(call, attempt, progress))
+	guarded := fence.NewContext(guard.WithApproval(trail.WithStep(ctx, call.Step), call.Deletes), a.writeCheck(call, attempt, progress))
 	workCtx, cancel := context.WithTimeout(guarded, max(time.Until(attempt.Deadline()), 0)+GracePeriod)
 	defer cancel()
 	a.running.Add(1)

@@ -35,7 +35,7 @@ func newFixture(t *testing.T, allowed limits.Limits) *fixture {
 	f.call = activities.Call{
 		Cluster: spec.ClusterRef{Name: "shop", Region: "us-west-2"}, Timeout: spec.Bound{Limit: spec.Duration(time.Minute)},
 		Identity: plan.Identity{ARN: "shop", CreatedAt: time.Unix(2000, 0)}, Locked: true,
-		Deletes: guard.Approval{Keys: []string{guard.InAWS(plan.PodIdentityPart, "a-1").Key()}},
+		Deletes: guard.Approval{Keys: []string{guard.Key(guard.AWSRef(plan.ResourcePodIdentity, "a-1"))}},
 	}
 	return f
 }
@@ -70,7 +70,7 @@ func TestNoWriteReachesARecreatedCluster(t *testing.T) {
 
 func TestDeleteOfAnotherResourceIsWithheld(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
-	removal := plan.Removal{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: "web"}}
+	removal := plan.DeleteIntent{Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: "web"}}
 	require.ErrorContains(t, f.run(f.act.DeleteResource, removal, (*spec.Mapping)(nil)), "withheld the delete of node group web")
 }
 
@@ -78,7 +78,7 @@ func TestFailedEvictionOffersToForceOrSkipTheGroup(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	f.call.Resumable = true
 	f.AWS.Respond("GET /clusters/shop/updates/u", `{"update":{"status":"Failed","errors":[{"errorCode":"PodEvictionFailure","errorMessage":"Reached max retries"}]}}`)
-	err := f.run(f.act.AwaitUpdate, plan.Operation{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: "web"}, UpdateID: "u"})
+	err := f.run(f.act.AwaitUpdate, plan.Operation{Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: "web"}, UpdateID: "u"})
 	for _, want := range []string{"PodEvictionFailure", "eksflow resume shop --force-node-group web", "eksflow resume shop --skip", "retryable: false"} {
 		require.ErrorContains(t, err, want)
 	}
@@ -97,7 +97,7 @@ func TestControlPlaneUpgradeIsSentOnlyFromThePlannedVersion(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	f.call.Locked = false // So that reaching the write shows as an error.
 	start := func(from, to string) error {
-		return f.run(f.act.StartControlPlaneUpgrade, plan.Move{Resource: plan.Resource{Part: plan.ControlPlanePart}, From: from, To: to})
+		return f.run(f.act.StartControlPlaneUpgrade, plan.VersionUpdate{Resource: plan.Resource{Kind: plan.ResourceControlPlane}, From: from, To: to})
 	}
 	require.NoError(t, start("1.32", "1.33"), "it is already there")
 	require.ErrorContains(t, start("1.31", "1.32"), "something else changed it")

@@ -24,7 +24,7 @@ func (a *Activities) CreateAddon(ctx context.Context, call Call, want spec.Addon
 
 // StartAddonUpdate starts changing an add-on's version, and those of its settings that are given. It returns nil if
 // nothing needs to change.
-func (a *Activities) StartAddonUpdate(ctx context.Context, call Call, move plan.Move) (*plan.Operation, error) {
+func (a *Activities) StartAddonUpdate(ctx context.Context, call Call, move plan.VersionUpdate) (*plan.Operation, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
 		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
 			if _, err := attempt.Describe(ctx); err != nil {

@@ -37,7 +37,7 @@ func (a *Activities) RemoveMappings(ctx context.Context, call Call, arns []strin
 
 // CheckMigration is the last check before aws-auth is turned off, which cannot be undone. It fails if a principal
 // would lose access.
-func (a *Activities) CheckMigration(ctx context.Context, call Call, migration plan.Migration) (Done, error) {
+func (a *Activities) CheckMigration(ctx context.Context, call Call, migration plan.DisableAwsAuthIntent) (Done, error) {
 	return runOnKube(ctx, a, call, func(ctx context.Context, attempt *step.Attempt, client *kube.Client) error {
 		principals, err := attempt.AWS.AccessEntryPrincipals(ctx, attempt.Name)
 		if err != nil {

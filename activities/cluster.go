@@ -9,6 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/planning"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
@@ -45,11 +46,11 @@ func (a *Activities) FindCluster(ctx context.Context, call Call) (ClusterInfo, e
 		if err != nil {
 			return found, err
 		}
-		running, err := attempt.RunningOn(ctx, plan.Resource{Part: plan.ControlPlanePart})
+		running, err := attempt.ListRunningUpdates(ctx, plan.Resource{Kind: plan.ResourceControlPlane})
 		found.Identity = observe.IdentityOf(described)
 		found.Status = described.Status
 		found.Version = spec.MinorOf(aws.ToString(described.Version))
-		found.Cleaned = described.Tags[plan.CleanedTag] != ""
+		found.Cleaned = described.Tags[teardown.CleanedTag] != ""
 		found.Busy = len(running) > 0 || described.Status != types.ClusterStatusActive
 		return found, err
 	})
@@ -81,7 +82,7 @@ func (a *Activities) ReadClusterFile(ctx context.Context, call Call) (ImportedCl
 }
 
 // CreateCluster creates the cluster, and returns its identity once it is ACTIVE.
-func (a *Activities) CreateCluster(ctx context.Context, call Call, want plan.NewCluster) (plan.Identity, error) {
+func (a *Activities) CreateCluster(ctx context.Context, call Call, want plan.CreateClusterIntent) (plan.Identity, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (plan.Identity, error) {
 		cluster, err := attempt.Describe(ctx)
 		err = ensureCreated("cluster "+attempt.Name, cluster, err, observe.ClusterOf, func() error {
@@ -96,7 +97,7 @@ func (a *Activities) CreateCluster(ctx context.Context, call Call, want plan.New
 
 // StartControlPlaneUpgrade starts moving the control plane up or back by one minor. It returns nil if the control
 // plane is already there.
-func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, move plan.Move) (*plan.Operation, error) {
+func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, move plan.VersionUpdate) (*plan.Operation, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
 		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
 			cluster, err := attempt.Describe(ctx)
@@ -117,7 +118,7 @@ func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, mo
 
 // StartClusterUpdate starts changing one kind of cluster setting. It returns nil if the cluster already has it.
 func (a *Activities) StartClusterUpdate(ctx context.Context, call Call, want spec.Settings) (*plan.Operation, error) {
-	controlPlane := plan.Resource{Part: plan.ControlPlanePart}
+	controlPlane := plan.Resource{Kind: plan.ResourceControlPlane}
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
 		return startUpdate(ctx, attempt, controlPlane, matchType(cloud.SettingsUpdateTypes(want)...), func() (*types.Update, error) {
 			cluster, err := attempt.Describe(ctx)

@@ -15,7 +15,7 @@ import (
 func (a *Activities) CreateFargateProfile(ctx context.Context, call Call, want spec.FargateProfile) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		profile, err := attempt.AWS.FargateProfile(ctx, attempt.Name, want.Name)
-		return ensureCreated("Fargate profile "+want.Name, profile, err, observe.ProfileOf, func() error {
+		return ensureCreated("Fargate profile "+want.Name, profile, err, observe.FargateProfileOf, func() error {
 			return attempt.AWS.CreateFargateProfile(ctx, attempt.Name, want, attempt.RequestToken())
 		})
 	})
@@ -27,7 +27,7 @@ func (a *Activities) RestartCoreDNS(ctx context.Context, call Call, _ struct{}) 
 }
 
 // RecreateFargatePods returns when every Fargate pod of a known kind runs on the target version.
-func (a *Activities) RecreateFargatePods(ctx context.Context, call Call, move plan.Move, rules monitor.Rules) (Done, error) {
+func (a *Activities) RecreateFargatePods(ctx context.Context, call Call, move plan.VersionUpdate, rules monitor.Rules) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		return nodes.RecreateFargatePods(ctx, attempt, move, rules)
 	})

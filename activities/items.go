@@ -6,6 +6,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/items"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
 )
@@ -14,11 +15,11 @@ import (
 const maxKeptObjects = 20
 
 // PlanItem validates a manifest, patch or release. Unless noKubeAccess is set, it also makes a dry run in the cluster.
-func (a *Activities) PlanItem(ctx context.Context, call Call, request items.Request, noKubeAccess bool) (plan.ItemPlan, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (plan.ItemPlan, error) {
+func (a *Activities) PlanItem(ctx context.Context, call Call, request items.Request, noKubeAccess bool) (apply.ItemPlan, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (apply.ItemPlan, error) {
 		work, err := attempt.ItemWork(ctx, noKubeAccess)
 		if err != nil {
-			return plan.ItemPlan{}, err
+			return apply.ItemPlan{}, err
 		}
 		planned, err := work.Plan(ctx, request)
 		if bad, ok := errors.AsType[*problem.Error](err); ok && bad.Kind == problem.BadInput {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cleanup"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/internal/sweep"
@@ -12,10 +13,10 @@ import (
 
 // DeleteLoadBalancers deletes the objects that own load balancers, and waits for them and their load balancers to be
 // gone.
-func (a *Activities) DeleteLoadBalancers(ctx context.Context, call Call, ids plan.Balancers) (Done, error) {
-	var balancers []plan.Asset
+func (a *Activities) DeleteLoadBalancers(ctx context.Context, call Call, ids teardown.LoadBalancerIDs) (Done, error) {
+	var balancers []teardown.AWSResource
 	for _, id := range ids {
-		balancers = append(balancers, plan.Asset{Kind: plan.LoadBalancer, ID: id})
+		balancers = append(balancers, teardown.AWSResource{Kind: plan.AWSLoadBalancer, ID: id})
 	}
 	return runCleaner(ctx, a, call, func(ctx context.Context, attempt *step.Attempt, cleaner *cleanup.Cleaner) error {
 		// Once finalizers are removed, no controller will delete the load balancers, so the sweep must.
@@ -32,7 +33,7 @@ func (a *Activities) DeleteLoadBalancers(ctx context.Context, call Call, ids pla
 }
 
 // AwaitDNS waits until no Route 53 record points at a deleted load balancer, or external-dns has had its interval.
-func (a *Activities) AwaitDNS(ctx context.Context, call Call, dns plan.DNS) (Done, error) {
+func (a *Activities) AwaitDNS(ctx context.Context, call Call, dns teardown.DNS) (Done, error) {
 	records := sweep.DNSWait{DNS: dns}
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		if attempt.IsExpired() {

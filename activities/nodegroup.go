@@ -14,10 +14,10 @@ import (
 )
 
 // CreateNodeGroup creates a managed node group, and waits for it to be ACTIVE and for its nodes to be Ready.
-func (a *Activities) CreateNodeGroup(ctx context.Context, call Call, want plan.NewGroup) (Done, error) {
+func (a *Activities) CreateNodeGroup(ctx context.Context, call Call, want plan.NewNodeGroup) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, want.Name)
-		err = ensureCreated("node group "+want.Name, group, err, observe.GroupOf, func() error {
+		err = ensureCreated("node group "+want.Name, group, err, observe.NodeGroupOf, func() error {
 			return nodes.CreateGroup(ctx, attempt, want)
 		})
 		if err != nil {
@@ -36,14 +36,14 @@ func (a *Activities) AwaitNodes(ctx context.Context, call Call, name string) (Do
 
 // StartNodeGroupUpdate starts changing a node group's configuration. It returns nil if nothing differs.
 func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want spec.NodeGroup) (*plan.Operation, error) {
-	resource := plan.Resource{Part: plan.NodeGroupPart, Name: want.Name}
+	resource := plan.Resource{Kind: plan.ResourceNodeGroup, Name: want.Name}
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
 		return startUpdate(ctx, attempt, resource, matchType(types.UpdateTypeConfigUpdate), func() (*types.Update, error) {
 			group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, want.Name)
 			if err != nil {
 				return nil, err
 			}
-			have := observe.GroupOf(*group).Spec.NodeConfig
+			have := observe.NodeGroupOf(*group).Spec.NodeConfig
 			if len(plan.ConfigDiff(want.NodeConfig, have)) == 0 {
 				return nil, nil
 			}
@@ -54,7 +54,7 @@ func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want s
 
 // StartNodeGroupRoll asks EKS to replace a managed node group's nodes. It returns nil if the group is already on the
 // target version.
-func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move plan.Move) (*plan.Operation, error) {
+func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move plan.VersionUpdate) (*plan.Operation, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
 		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
 			if _, err := attempt.Describe(ctx); err != nil {
@@ -64,10 +64,10 @@ func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move pla
 			if err != nil {
 				return nil, err
 			}
-			have := observe.GroupOf(*group).Spec
+			have := observe.NodeGroupOf(*group).Spec
 			onVersion := move.CustomAMI || have.Version >= spec.MinorOf(move.To)
 			onTemplate := move.TemplateVersion == "" || move.TemplateVersion == have.LaunchTemplate.Version
-			if onVersion && onTemplate && !move.Redo {
+			if onVersion && onTemplate && !move.Retry {
 				return nil, nil
 			}
 			roll := cloud.NodeGroupRoll{TemplateVersion: move.TemplateVersion, Force: move.Force}

@@ -4,27 +4,29 @@ import (
 	"context"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/apply"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/planning"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
 )
 
 // PlanUpgrade observes the cluster and plans an upgrade. The observations stay out of the history.
-func (a *Activities) PlanUpgrade(ctx context.Context, call Call, request plan.UpgradeRequest) (*plan.Plan, error) {
+func (a *Activities) PlanUpgrade(ctx context.Context, call Call, request upgrade.Request) (*plan.Plan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
 		return planning.Upgrade(ctx, attempt, request)
 	})
 }
 
 // PlanRollback observes the cluster and plans a rollback.
-func (a *Activities) PlanRollback(ctx context.Context, call Call, request plan.UpgradeRequest) (*plan.Plan, error) {
+func (a *Activities) PlanRollback(ctx context.Context, call Call, request upgrade.Request) (*plan.Plan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
 		return planning.Rollback(ctx, attempt, request)
 	})
 }
 
 // PlanApply observes the cluster, if it exists, and plans an apply.
-func (a *Activities) PlanApply(ctx context.Context, call Call, request plan.ApplyRequest, noKubeAccess bool) (*plan.Plan, error) {
+func (a *Activities) PlanApply(ctx context.Context, call Call, request apply.Request, noKubeAccess bool) (*plan.Plan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
 		return planning.Apply(ctx, attempt, request, noKubeAccess)
 	})
@@ -38,7 +40,7 @@ func (a *Activities) PlanTeardown(ctx context.Context, call Call, options spec.T
 }
 
 // Preflight runs the preflight checks that apply to a plan.
-func (a *Activities) Preflight(ctx context.Context, call Call, scope plan.Reach) ([]plan.Finding, error) {
+func (a *Activities) Preflight(ctx context.Context, call Call, scope plan.PreflightScope) ([]plan.Finding, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]plan.Finding, error) {
 		return planning.Preflight(ctx, attempt, scope)
 	})
@@ -53,7 +55,7 @@ func (a *Activities) CheckCascade(ctx context.Context, call Call, resource plan.
 
 // Verify waits until the cluster meets the expectation, and returns whatever else needs attention.
 func (a *Activities) Verify(ctx context.Context, call Call, expect plan.Expectation) ([]string, error) {
-	verification := &plan.Verification{Expect: expect}
+	verification := &plan.Verifier{Expect: expect}
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]string, error) {
 		return planning.Verify(ctx, attempt, verification)
 	})

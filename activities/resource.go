@@ -18,7 +18,7 @@ import (
 
 // ensureCreated takes the result of describing a resource, and calls create if it does not exist. It returns a
 // problem.NotYet until the resource is ACTIVE. It adopts an existing resource only if that has eksflow's tag.
-func ensureCreated[Described, Spec any](what string, described *Described, describeErr error, convert func(Described) plan.Held[Spec], create func() error) error {
+func ensureCreated[Described, Spec any](what string, described *Described, describeErr error, convert func(Described) plan.Observed[Spec], create func() error) error {
 	if cloud.IsNotFound(describeErr) {
 		if err := create(); err != nil && !cloud.IsAlreadyExists(err) {
 			return err
@@ -29,13 +29,13 @@ func ensureCreated[Described, Spec any](what string, described *Described, descr
 		return describeErr
 	}
 	switch observed := convert(*described); {
-	case observed.Status == "ACTIVE" && observed.Ours():
+	case observed.Status == "ACTIVE" && observed.IsOwned():
 		return nil
 	case observed.Status == "DELETING":
 		return problem.Await("the earlier %s to be gone", what)
-	case !observed.Ours():
+	case !observed.IsOwned():
 		return problem.New(problem.Refused, "%s has been made by something else since the plan; run again to plan from there", what)
-	case !observed.Usable() || observed.Status == "FAILED":
+	case !observed.IsUsable() || observed.Status == "FAILED":
 		return problem.New(problem.Failed, "%s is %s: %s. Fix that and run again; nothing was deleted", what, observed.Status, text.JoinFirst(observed.Issues, 5))
 	case len(observed.Issues) > 0:
 		return problem.Await("%s to be ACTIVE, not %s (%s)", what, observed.Status, text.JoinFirst(observed.Issues, 3))
@@ -44,7 +44,7 @@ func ensureCreated[Described, Spec any](what string, described *Described, descr
 }
 
 // TagResource adds tags to an EKS resource.
-func (a *Activities) TagResource(ctx context.Context, call Call, tagging plan.Tagging) (Done, error) {
+func (a *Activities) TagResource(ctx context.Context, call Call, tagging plan.TagIntent) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		return attempt.AWS.TagEKSResource(ctx, tagging.ARN, tagging.Tags)
 	})
@@ -56,7 +56,7 @@ const statusLag = 10 * time.Second
 // DeleteResource deletes an EKS resource, and waits for it to be gone. EKS removes a node group's role from aws-auth as it
 // deletes the group. If other nodes need that mapping, pass it as keep: a placeholder covers it until the group is
 // gone, and it is then restored.
-func (a *Activities) DeleteResource(ctx context.Context, call Call, removal plan.Removal, keep *spec.Mapping) (Done, error) {
+func (a *Activities) DeleteResource(ctx context.Context, call Call, removal plan.DeleteIntent, keep *spec.Mapping) (Done, error) {
 	var sentAt time.Time
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		status, issues, err := readStatus(ctx, attempt, removal.Resource)
@@ -95,20 +95,20 @@ func editMapping(ctx context.Context, attempt *step.Attempt, mapping *spec.Mappi
 
 // readStatus returns a resource's status and health issues.
 func readStatus(ctx context.Context, attempt *step.Attempt, resource plan.Resource) (string, []string, error) {
-	switch resource.Part {
-	case plan.ClusterPart:
+	switch resource.Kind {
+	case plan.ResourceCluster:
 		cluster, err := attempt.Describe(ctx)
 		return statusAndIssues(cluster, observe.ClusterOf, err)
-	case plan.CapabilityPart:
+	case plan.ResourceCapability:
 		status, err := attempt.AWS.CapabilityStatus(ctx, attempt.Name, resource.Name)
 		return status, nil, err
-	case plan.NodeGroupPart:
+	case plan.ResourceNodeGroup:
 		group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, resource.Name)
-		return statusAndIssues(group, observe.GroupOf, err)
-	case plan.FargatePart:
+		return statusAndIssues(group, observe.NodeGroupOf, err)
+	case plan.ResourceFargateProfile:
 		profile, err := attempt.AWS.FargateProfile(ctx, attempt.Name, resource.Name)
-		return statusAndIssues(profile, observe.ProfileOf, err)
-	case plan.AddonPart:
+		return statusAndIssues(profile, observe.FargateProfileOf, err)
+	case plan.ResourceAddon:
 		addon, err := attempt.AWS.Addon(ctx, attempt.Name, resource.Name)
 		return statusAndIssues(addon, observe.AddonOf, err)
 	default:
@@ -116,7 +116,7 @@ func readStatus(ctx context.Context, attempt *step.Attempt, resource plan.Resour
 	}
 }
 
-func statusAndIssues[Described, Spec any](described *Described, convert func(Described) plan.Held[Spec], err error) (string, []string, error) {
+func statusAndIssues[Described, Spec any](described *Described, convert func(Described) plan.Observed[Spec], err error) (string, []string, error) {
 	if err != nil {
 		return "", nil, err
 	}

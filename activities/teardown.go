@@ -7,6 +7,7 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/internal/sweep"
 )
@@ -59,7 +60,7 @@ func (a *Activities) DeleteKarpenterNodes(ctx context.Context, call Call, _ stru
 
 // Sweep deletes the AWS resources that a deleted cluster's controllers created, and returns every survivor. A resource
 // that is not gone by the timeout is a survivor, not an error.
-func (a *Activities) Sweep(ctx context.Context, call Call, request plan.Sweeping) ([]plan.Survivor, error) {
+func (a *Activities) Sweep(ctx context.Context, call Call, request teardown.SweepIntent) ([]plan.Survivor, error) {
 	sweeper := sweep.New(call.Cluster.Name, request)
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]plan.Survivor, error) {
 		survivors, err := sweeper.Pass(ctx, attempt.AWS, attempt.IsExpired())

@@ -24,7 +24,7 @@ import (
 type updateMatcher func(op plan.Operation, fromEarlierAttempt bool) bool
 
 // matchVersion matches an update to the same version.
-func matchVersion(move plan.Move) updateMatcher {
+func matchVersion(move plan.VersionUpdate) updateMatcher {
 	return func(op plan.Operation, fromEarlierAttempt bool) bool {
 		if move.Settings.Given() {
 			return fromEarlierAttempt // Another client's update to this version would lack the settings.
@@ -44,7 +44,7 @@ func matchType(updateTypes ...types.UpdateType) updateMatcher {
 // startUpdate calls send, unless a matching update already exists, which it adopts. It waits for any other update of
 // the resource to end first. If the resource needs no change, send returns nil, and so does startUpdate.
 func startUpdate(ctx context.Context, attempt *step.Attempt, resource plan.Resource, matches updateMatcher, send func() (*types.Update, error)) (*plan.Operation, error) {
-	updates, err := attempt.AWS.Updates(ctx, attempt.Scope(resource))
+	updates, err := attempt.AWS.Updates(ctx, attempt.UpdateScope(resource))
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func startUpdate(ctx context.Context, attempt *step.Attempt, resource plan.Resou
 
 // stalePlanError stops a run whose resource was changed by something else after the plan. Continuing could be a
 // downgrade.
-func stalePlanError(move plan.Move, current string) error {
+func stalePlanError(move plan.VersionUpdate, current string) error {
 	return problem.New(problem.Refused, "%s is on %s, but the plan expects %s; something else changed it. Run again to plan from there",
 		move.Resource, current, move.From)
 }
@@ -87,7 +87,7 @@ func (a *Activities) AwaitUpdate(ctx context.Context, call Call, op plan.Operati
 	var progress string
 	var countedAt time.Time
 	return runNoResult(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
-		update, err := attempt.AWS.Update(cloud.Polling(ctx), attempt.Scope(op.Resource), op.UpdateID)
+		update, err := attempt.AWS.Update(cloud.Polling(ctx), attempt.UpdateScope(op.Resource), op.UpdateID)
 		switch {
 		case cloud.IsNotFound(err) && attempt.Elapsed() < time.Minute:
 			return problem.Await("EKS to show update %s", op.UpdateID)
@@ -98,7 +98,7 @@ func (a *Activities) AwaitUpdate(ctx context.Context, call Call, op plan.Operati
 		case cloud.IsUpdateFinished(update):
 			return updateFailedError(ctx, attempt, op, update)
 		}
-		if op.Part == plan.NodeGroupPart && op.Version != "" && time.Since(countedAt) > rollProgressInterval {
+		if op.Kind == plan.ResourceNodeGroup && op.Version != "" && time.Since(countedAt) > rollProgressInterval {
 			progress = nodes.RollProgress(ctx, attempt, op)
 			countedAt = time.Now()
 		}
@@ -110,7 +110,7 @@ func (a *Activities) AwaitUpdate(ctx context.Context, call Call, op plan.Operati
 func updateFailedError(ctx context.Context, attempt *step.Attempt, op plan.Operation, update *types.Update) error {
 	cause := cloud.UpdateErrors(update)
 	var alternatives string
-	if op.Part == plan.NodeGroupPart && cloud.IsPodEvictionFailure(update) {
+	if op.Kind == plan.ResourceNodeGroup && cloud.IsPodEvictionFailure(update) {
 		if pods := nodes.BlockedPods(ctx, attempt, op.Name); len(pods) > 0 {
 			cause += "; " + text.JoinFirst(pods, 5)
 		}
@@ -128,7 +128,7 @@ func (a *Activities) AwaitIdle(ctx context.Context, call Call, withProfiles bool
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (Done, error) {
 		// One update is cheap to poll, and the whole cluster is not.
 		if watched.UpdateID != "" {
-			update, err := attempt.AWS.Update(ctx, attempt.Scope(watched.Resource), watched.UpdateID)
+			update, err := attempt.AWS.Update(ctx, attempt.UpdateScope(watched.Resource), watched.UpdateID)
 			if err != nil && !cloud.IsNotFound(err) {
 				return Done{}, err
 			}
@@ -136,7 +136,7 @@ func (a *Activities) AwaitIdle(ctx context.Context, call Call, withProfiles bool
 				return Done{}, problem.Await("%s", watched)
 			}
 		}
-		running, err := attempt.Running(ctx, withProfiles)
+		running, err := attempt.ListOperations(ctx, withProfiles)
 		if err != nil || len(running) == 0 {
 			return Done{}, err
 		}
@@ -148,7 +148,7 @@ func (a *Activities) AwaitIdle(ctx context.Context, call Call, withProfiles bool
 // ListRunningOperations returns the operations that EKS has in progress on the cluster.
 func (a *Activities) ListRunningOperations(ctx context.Context, call Call, withProfiles bool) ([]plan.Operation, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]plan.Operation, error) {
-		running, err := attempt.Running(ctx, withProfiles)
+		running, err := attempt.ListOperations(ctx, withProfiles)
 		return running, cloud.IgnoreNotFound(err)
 	})
 }

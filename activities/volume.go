@@ -4,19 +4,19 @@ import (
 	"context"
 
 	"github.com/eksflow/eksflow/internal/cleanup"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/internal/sweep"
 )
 
 // ProtectVolumes sets every volume that stays to Retain and tags it in AWS, and waits until it has read both back.
-func (a *Activities) ProtectVolumes(ctx context.Context, call Call, protection plan.Protection) (Done, error) {
+func (a *Activities) ProtectVolumes(ctx context.Context, call Call, protection teardown.ProtectVolumesIntent) (Done, error) {
 	return runCleaner(ctx, a, call, func(ctx context.Context, attempt *step.Attempt, cleaner *cleanup.Cleaner) error {
-		retained, err := cleaner.RetainVolumes(ctx, protection.Going)
+		retained, err := cleaner.RetainVolumes(ctx, protection.ToDelete)
 		if err != nil {
 			return err
 		}
-		return sweep.RetainVolumes(ctx, attempt.AWS, attempt.Name, plan.EBSOf(retained), protection.Waived)
+		return sweep.RetainVolumes(ctx, attempt.AWS, attempt.Name, teardown.EBSVolumeIDs(retained), protection.Waived)
 	})
 }
 
@@ -29,7 +29,7 @@ func (a *Activities) TagAllVolumes(ctx context.Context, call Call, waived []stri
 }
 
 // DeleteVolumes deletes the approved volumes, and waits for the CSI driver to finish.
-func (a *Activities) DeleteVolumes(ctx context.Context, call Call, approved plan.VolumeDeletion) (Done, error) {
+func (a *Activities) DeleteVolumes(ctx context.Context, call Call, approved teardown.VolumeDeletion) (Done, error) {
 	return runCleaner(ctx, a, call, func(ctx context.Context, _ *step.Attempt, cleaner *cleanup.Cleaner) error {
 		return cleaner.DeleteVolumes(ctx, approved)
 	})

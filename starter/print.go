@@ -33,7 +33,7 @@ func planText(p *workflows.Plan) string {
 	}
 	lines = append(lines, p.Lines()...)
 	if t := p.Teardown; t != nil {
-		lines = append(lines, skippedAndKeptLines("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Staying, t.Inputs))...)
+		lines = append(lines, skippedAndKeptLines("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Kept, t.Inputs))...)
 	}
 	lines = append(lines, findingLines(slices.DeleteFunc(slices.Clone(p.Findings), workflows.Finding.Stops))...)
 	lines = append(lines, bulletList("Not checked:", p.NotCheckedLines())...)
@@ -41,7 +41,7 @@ func planText(p *workflows.Plan) string {
 }
 
 func findingLines(findings []workflows.Finding) (lines []string) {
-	for _, folded := range plan.Fold(findings) {
+	for _, folded := range plan.GroupFindings(findings) {
 		f := folded[0]
 		lines = append(lines, "", fmt.Sprintf("%s %s: %s", strings.ToUpper(f.Label()), f.Check, text.OneLine(folded.Subject())))
 		for _, message := range folded.Messages() {

@@ -73,7 +73,7 @@ func (a *applyRun) order(p *plan.Plan) stages {
 
 		each(r, plan.DeleteFailed, a.deleteResource),
 		each(r, plan.InstallNetworkAddon, a.installAddon),
-		eachActivity(r, plan.CreateProfile, AWSWrite, b.Fargate, act.CreateFargateProfile),
+		eachActivity(r, plan.CreateFargateProfile, AWSWrite, b.Fargate, act.CreateFargateProfile),
 		parallel(r, plan.CreateNodeGroup, a.createNodeGroup),
 		always(a.recheckNodes(p.NodeChanges.Configure)),
 		gated(r, plan.ConfigureNodeGroup, a.configureNodeGroup),
@@ -86,7 +86,7 @@ func (a *applyRun) order(p *plan.Plan) stages {
 		each(r, plan.RemoveItem, a.removeItem),
 		always(a.recheckNodes(p.NodeChanges.Remove)),
 		gated(r, plan.RetireNodeGroup, a.retireNodeGroup),
-		gated(r, plan.DeleteProfile, a.drainAndDeleteProfile),
+		gated(r, plan.DeleteFargateProfile, a.drainAndDeleteProfile),
 		each(r, plan.DeleteAddon, a.deleteAddon),
 		always(when(!slices.ContainsFunc(p.Actions, plan.CreateCluster.Is), a.closeGate)),
 		eachActivity(r, plan.DeletePodIdentity, AWSWrite, b.Busy, act.DeletePodIdentity),

@@ -10,7 +10,7 @@ import (
 
 // disruptsNodes is true of an action outside the hops that takes nodes from under pods.
 func disruptsNodes(a plan.Action) bool {
-	return a.Disruptive && (plan.ConfigureNodeGroup.Is(a) || plan.RetireNodeGroup.Is(a) || plan.DeleteProfile.Is(a))
+	return a.Disruptive && (plan.ConfigureNodeGroup.Is(a) || plan.RetireNodeGroup.Is(a) || plan.DeleteFargateProfile.Is(a))
 }
 
 func (a *applyRun) openGate(ctx workflow.Context) error {

@@ -7,6 +7,8 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/apply"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
@@ -19,7 +21,7 @@ func (a *applyRun) findAndLogIn(ctx workflow.Context) error {
 	}
 	err = a.checkKubernetesAccess(ctx, found.Busy)
 	// An earlier run may have stopped after it created the cluster, and before it granted itself access.
-	if hasKind(err, problem.BadInput) && !a.kubeUnreachable && plan.GrantsAdmin(a.in.Spec.AccessEntries, found.Principal) {
+	if hasKind(err, problem.BadInput) && !a.kubeUnreachable && apply.GrantsAdmin(a.in.Spec.AccessEntries, found.Principal) {
 		return nil
 	}
 	a.noKubeAccess = false
@@ -38,7 +40,7 @@ func (a *applyRun) makePlan(ctx workflow.Context, s step) (*plan.Plan, error) {
 	if err := s.preflight(ctx, p); err != nil {
 		return nil, err
 	}
-	for _, scope := range []*plan.Reach{p.NodeChanges.Configure, p.NodeChanges.Remove} {
+	for _, scope := range []*plan.PreflightScope{p.NodeChanges.Configure, p.NodeChanges.Remove} {
 		if scope == nil {
 			continue
 		}
@@ -50,7 +52,7 @@ func (a *applyRun) makePlan(ctx workflow.Context, s step) (*plan.Plan, error) {
 }
 
 // runPreflight runs the preflight for one scope, and adds the findings to the plan.
-func (s step) runPreflight(ctx workflow.Context, p *plan.Plan, scope plan.Reach) error {
+func (s step) runPreflight(ctx workflow.Context, p *plan.Plan, scope plan.PreflightScope) error {
 	var findings []plan.Finding
 	s.showWait(ctx, "the preflight checks", s.run.timeouts.Preflight.Limit)
 	err := s.schedule(ctx, AWSRead, s.run.timeouts.Preflight, "Preflight", act.Preflight, scope).Get(ctx, &findings)
@@ -60,11 +62,11 @@ func (s step) runPreflight(ctx workflow.Context, p *plan.Plan, scope plan.Reach)
 
 // recheckNodes repeats a stage's preflight just before it runs, since earlier steps may have fixed a finding or failed
 // to. A blocker blocks the run.
-func (a *applyRun) recheckNodes(planned *plan.Reach) routine {
+func (a *applyRun) recheckNodes(planned *plan.PreflightScope) routine {
 	const title = "Check again that pods can leave their nodes"
 	return when(planned != nil, func(ctx workflow.Context) error {
 		scope := *planned
-		scope.Earlier, scope.NeedsLogin = nil, false
+		scope.EarlierSteps, scope.NeedsLogin = nil, false
 		for _, given := range a.status.Interventions {
 			scope.Waivers = slices.Concat(scope.Waivers, given.Waive)
 		}
@@ -85,7 +87,7 @@ func (a *applyRun) recheckNodes(planned *plan.Reach) routine {
 func (a *applyRun) planFile(ctx workflow.Context, s step) (p *plan.Plan, err error) {
 	items := a.in.Spec.Items()
 	request := a.plannerRequest()
-	request.Items = make([]plan.ItemPlan, len(items))
+	request.Items = make([]apply.ItemPlan, len(items))
 	places := make([]int, len(items))
 	for i := range places {
 		places[i] = i
@@ -107,14 +109,14 @@ func hasStepsBeforeHops(p *plan.Plan) bool {
 }
 
 // plannerRequest returns the planner's request, without the file's items.
-func (a *applyRun) plannerRequest() plan.ApplyRequest {
-	request := plan.ApplyRequest{Spec: a.in.Spec, Prune: a.in.Prune, Manner: a.in.Manner}
+func (a *applyRun) plannerRequest() apply.Request {
+	request := apply.Request{Spec: a.in.Spec, Prune: a.in.Prune, Manner: a.in.Manner}
 	request.Spec.Manifests, request.Spec.Patches, request.Spec.Releases = nil, nil, nil
 	return request
 }
 
 // planUpgrade plans the remaining hops during an upgrade.
-func (a *applyRun) planUpgrade(ctx workflow.Context, s step, progress plan.Progress) (*plan.Plan, error) {
+func (a *applyRun) planUpgrade(ctx workflow.Context, s step, progress upgrade.Progress) (*plan.Plan, error) {
 	request := a.plannerRequest()
 	request.Progress = progress
 	return s.planAndCheck(ctx, act.PlanApply, request, false)

@@ -16,7 +16,7 @@ func (a *applyRun) logIn(ctx workflow.Context) error {
 	return a.checkKubernetesAccess(ctx, true)
 }
 
-func (a *applyRun) configureAddon(ctx workflow.Context, s step, move plan.Move) error {
+func (a *applyRun) configureAddon(ctx workflow.Context, s step, move plan.VersionUpdate) error {
 	fillInValues(&move.Settings, move.Name, a.in.Spec.Addons)
 	return s.updateEKS(ctx, a.timeouts.Addon, act.StartAddonUpdate, move)
 }
@@ -52,11 +52,11 @@ type itemWrite struct {
 // items returns the stage that applies manifests, patches and releases: in dependency order, and independent ones in
 // parallel.
 func (a *applyRun) items(timing func(plan.Action) bool) stage {
-	writes := map[plan.Kind]itemWrite{
-		plan.Kind(plan.ApplyManifest): {kubernetesWrite, act.ApplyManifest},
-		plan.Kind(plan.ApplyPatch):    {kubernetesWrite, act.ApplyPatch},
-		plan.Kind(plan.RecheckPatch):  {kubernetesWrite, act.ApplyPatch},
-		plan.Kind(plan.DeployRelease): {helmWrite, act.DeployRelease},
+	writes := map[plan.ActionKind]itemWrite{
+		plan.ActionKind(plan.ApplyManifest): {kubernetesWrite, act.ApplyManifest},
+		plan.ActionKind(plan.ApplyPatch):    {kubernetesWrite, act.ApplyPatch},
+		plan.ActionKind(plan.RecheckPatch):  {kubernetesWrite, act.ApplyPatch},
+		plan.ActionKind(plan.DeployRelease): {helmWrite, act.DeployRelease},
 	}
 	byName := map[string]spec.AnyItem{}
 	for _, item := range a.in.Spec.Items() {
@@ -80,7 +80,7 @@ func (a *applyRun) items(timing func(plan.Action) bool) stage {
 	}
 }
 
-func (a *applyRun) createCluster(ctx workflow.Context, s step, want plan.NewCluster) error {
+func (a *applyRun) createCluster(ctx workflow.Context, s step, want plan.CreateClusterIntent) error {
 	return s.write(ctx, AWSWrite, a.timeouts.ControlPlane, act.CreateCluster, &a.identity, want)
 }
 
@@ -88,7 +88,7 @@ func (a *applyRun) changeSettings(ctx workflow.Context, s step, want spec.Settin
 	return s.updateSettings(ctx, a.timeouts.ControlPlane, act.StartClusterUpdate, want)
 }
 
-func (a *applyRun) disableAwsAuth(ctx workflow.Context, s step, migration plan.Migration) error {
+func (a *applyRun) disableAwsAuth(ctx workflow.Context, s step, migration plan.DisableAwsAuthIntent) error {
 	if err := s.call(ctx, kubernetesRead, a.timeouts.Read, act.CheckMigration, migration).Get(ctx, nil); err != nil {
 		return err
 	}
@@ -114,13 +114,13 @@ func (a *applyRun) checkCascade(ctx workflow.Context, s step, resource plan.Reso
 }
 
 func (a *applyRun) retireNodeGroup(ctx workflow.Context, s step, old plan.Retirement) error {
-	if err := a.checkCascade(ctx, s, plan.Resource{Part: plan.NodeGroupPart, Name: old.Name}); err != nil {
+	if err := a.checkCascade(ctx, s, plan.Resource{Kind: plan.ResourceNodeGroup, Name: old.Name}); err != nil {
 		return err
 	}
 	return a.drainAndDeleteGroup(ctx, s, old)
 }
 
-func (a *applyRun) deleteAddon(ctx workflow.Context, s step, removal plan.Removal) error {
+func (a *applyRun) deleteAddon(ctx workflow.Context, s step, removal plan.DeleteIntent) error {
 	if !removal.Preserve {
 		if err := a.checkCascade(ctx, s, removal.Resource); err != nil {
 			return err

@@ -52,7 +52,7 @@ func differences(p *plan.Plan) (left []string) {
 			details = append(details, field.String())
 		}
 		line := "the cluster still differs from its file: " + action.Title
-		if details = append(details, action.Deletes.Lines()...); len(details) > 0 {
+		if details = append(details, plan.DeleteLines(action.Deletes)...); len(details) > 0 {
 			line += " (" + text.JoinFirst(details, 5) + ")"
 		}
 		left = append(left, line)

@@ -56,7 +56,7 @@ func (s *Status) markdown(workflowID string) string {
 	}
 	if s.Plan != nil {
 		// Findings are capped so that the steps still fit.
-		folded := plan.Fold(s.Plan.Findings)
+		folded := plan.GroupFindings(s.Plan.Findings)
 		for _, findings := range folded[:min(len(folded), maxFindingsShown)] {
 			paragraph(findingMarkdown(findings))
 		}
@@ -80,7 +80,7 @@ func (s *Status) markdown(workflowID string) string {
 	return strings.Join(lines, "\n")
 }
 
-func findingMarkdown(folded plan.Folded) string {
+func findingMarkdown(folded plan.FindingGroup) string {
 	f := folded[0]
 	f.Object, f.Message = folded.Subject(), text.Truncate(strings.Join(folded.Messages(), ". "), maxDetails/maxFindingsShown)
 	f.Message = strings.TrimSuffix(f.Message, ".")

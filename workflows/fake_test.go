@@ -16,6 +16,7 @@ import (
 	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/workflows"
 )
@@ -91,22 +92,22 @@ func (c *clusters) FindCluster(_ context.Context, call call) (activities.Cluster
 	return activities.ClusterInfo{Account: "123456789012", Identity: plan.Identity{ARN: call.Cluster.Name}}, nil
 }
 
-func (c *clusters) PlanUpgrade(_ context.Context, call call, request plan.UpgradeRequest) (p *plan.Plan, err error) {
-	c.with(call, "", func(s *plan.State) { p, err = plan.ForUpgrade(request, *s) })
+func (c *clusters) PlanUpgrade(_ context.Context, call call, request upgrade.Request) (p *plan.Plan, err error) {
+	c.with(call, "", func(s *plan.State) { p, err = upgrade.Plan(request, *s) })
 	return p, err
 }
 
-func (c *clusters) StartControlPlaneUpgrade(_ context.Context, call call, move plan.Move) (*plan.Operation, error) {
+func (c *clusters) StartControlPlaneUpgrade(_ context.Context, call call, move plan.VersionUpdate) (*plan.Operation, error) {
 	c.with(call, "control plane", func(*plan.State) {})
 	return &plan.Operation{Resource: move.Resource, UpdateID: "1"}, nil
 }
 
-func (c *clusters) StartNodeGroupRoll(_ context.Context, call call, move plan.Move) (*plan.Operation, error) {
+func (c *clusters) StartNodeGroupRoll(_ context.Context, call call, move plan.VersionUpdate) (*plan.Operation, error) {
 	c.with(call, "nodes", func(*plan.State) {})
 	return &plan.Operation{Resource: move.Resource, UpdateID: "2"}, nil
 }
 
-func (c *clusters) StartAddonUpdate(_ context.Context, call call, move plan.Move) (*plan.Operation, error) {
+func (c *clusters) StartAddonUpdate(_ context.Context, call call, move plan.VersionUpdate) (*plan.Operation, error) {
 	c.with(call, move.Name+" "+move.To, func(s *plan.State) { s.Addons[0].Version = move.To })
 	return nil, nil
 }
@@ -116,7 +117,7 @@ func (c *clusters) AwaitUpdate(_ context.Context, call call, op plan.Operation) 
 		switch {
 		case c.broken[call.Cluster.Name]:
 			err = failure("the update failed")
-		case op.Part == plan.ControlPlanePart:
+		case op.Kind == plan.ResourceControlPlane:
 			s.Version++
 		default:
 			s.NodeGroups[0].Version = s.Version
@@ -189,7 +190,7 @@ func (*clusters) FindLockHolder(context.Context, call, string) (*activities.Hold
 	return nil, nil
 }
 func (*clusters) CheckKubernetesAccess(context.Context, call) error { return nil }
-func (*clusters) Preflight(context.Context, call, plan.Reach) ([]plan.Finding, error) {
+func (*clusters) Preflight(context.Context, call, plan.PreflightScope) ([]plan.Finding, error) {
 	return nil, nil
 }
 func (*clusters) Verify(context.Context, call, plan.Expectation) ([]string, error)  { return nil, nil }

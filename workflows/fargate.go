@@ -8,12 +8,12 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-func (r *run) recreateFargatePods(ctx workflow.Context, s step, move *plan.Move) error {
+func (r *run) recreateFargatePods(ctx workflow.Context, s step, move *plan.VersionUpdate) error {
 	return s.write(ctx, drainWrite, r.timeouts.NodeGroup, act.RecreateFargatePods, nil, move, r.gate.rules())
 }
 
 // drainAndDeleteProfile evicts a Fargate profile's pods, waits until they are Ready elsewhere, and then deletes the profile.
-func (r *run) drainAndDeleteProfile(ctx workflow.Context, s step, removal plan.Removal) error {
+func (r *run) drainAndDeleteProfile(ctx workflow.Context, s step, removal plan.DeleteIntent) error {
 	var waived []string
 	for _, waiver := range r.gate.waivers {
 		if workload, ok := strings.CutPrefix(waiver, plan.CheckFargateProfile+":"); ok {

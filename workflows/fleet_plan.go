@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/strict"
@@ -88,12 +89,12 @@ func (f *fleetRun) planOne(ctx workflow.Context, m member) {
 	row, p := m.row, result.Plan
 	if result.Outcome != Planned && result.Outcome != PlanBlocked {
 		row.State, row.Detail = ClusterBlocked, detailOf(result.Message)
-		f.addFinding(m, plan.Finding{Check: "plan", Severity: plan.Unchecked, Object: "cluster", Message: row.Detail, Fix: "fix that, or give the cluster skip: true"})
+		f.addFinding(m, plan.Finding{Check: "plan", Severity: plan.CouldNotCheck, Object: "cluster", Message: row.Detail, Fix: "fix that, or give the cluster skip: true"})
 		return
 	}
 	row.From, row.Changes, row.PlanHash, row.Soaked, row.Detail = p.Upgrade.From, len(p.Actions), p.Hash, result.Soaked, ""
 	if !f.state.VersionsPinned {
-		f.state.VersionsDiffered = plan.MergeOffers(f.state.Offers, p.Upgrade.Offers) || f.state.VersionsDiffered
+		f.state.VersionsDiffered = upgrade.MergeAddonVersions(f.state.Offers, p.Upgrade.AddonVersions) || f.state.VersionsDiffered
 	}
 	// In a real run, this plan came from the worker that will upgrade the cluster. A check that it may not make blocks
 	// now.
@@ -133,11 +134,11 @@ func (f *fleetRun) addFinding(m member, finding plan.Finding) {
 
 // publishPlan builds the fleet's plan in a side effect, so that a newer planner cannot change it on replay.
 func (f *fleetRun) publishPlan(ctx workflow.Context) error {
-	var stages []plan.StagePlan
+	var stages []upgrade.StagePlan
 	for _, s := range f.stages() {
-		planned := plan.StagePlan{Soaks: s.needsSoak()}
+		planned := upgrade.StagePlan{Soaks: s.needsSoak()}
 		for _, m := range s.members(ClusterPlanned, ClusterBlocked) {
-			planned.Members = append(planned.Members, plan.MemberPlan{Label: m.row.label(), From: m.row.From, Hash: m.row.PlanHash})
+			planned.Members = append(planned.Members, upgrade.MemberPlan{Label: m.row.label(), From: m.row.From, Hash: m.row.PlanHash})
 		}
 		stages = append(stages, planned)
 	}
@@ -145,7 +146,7 @@ func (f *fleetRun) publishPlan(ctx workflow.Context) error {
 	slices.SortStableFunc(findings, func(a, b plan.Finding) int { return cmp.Compare(a.Object, b.Object) })
 	var p *plan.Plan
 	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Sum up the plans"}, func(workflow.Context) any {
-		return plan.ForFleet(f.in.Fleet, stages, f.state.Offers, findings)
+		return upgrade.PlanFleet(f.in.Fleet, stages, f.state.Offers, findings)
 	}).Get(&p)
 	if err != nil {
 		return err

@@ -141,10 +141,10 @@ func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
 	for i, standard := range []string{"v3.0.0", "v2.0.0"} {
 		c.with(call{Cluster: prod.Clusters[i].ClusterRef}, "", func(s *plan.State) {
 			s.Version, s.NodeGroups[0].Version, s.Addons = 34, 34, []plan.Addon{{Name: "coredns", Version: "v1.0.0"}}
-			s.Builds = map[string][]plan.Build{"coredns": {{Version: "v2.0.0", RunsOn: []spec.Version{34}}, {Version: "v3.0.0", RunsOn: []spec.Version{34}}}}
-			for j, build := range s.Builds["coredns"] {
+			s.AddonBuilds = map[string][]plan.AddonBuild{"coredns": {{Version: "v2.0.0", RunsOn: []spec.Version{34}}, {Version: "v3.0.0", RunsOn: []spec.Version{34}}}}
+			for j, build := range s.AddonBuilds["coredns"] {
 				if build.Version == standard {
-					s.Builds["coredns"][j].DefaultFor = build.RunsOn
+					s.AddonBuilds["coredns"][j].DefaultFor = build.RunsOn
 				}
 			}
 		})
@@ -152,7 +152,7 @@ func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
 	env, in := c.at(t, "2027-01-04 00:00"), fleetOf(prod)
 	in.AutoApprove = false
 	env.RegisterDelayedCallback(func() {
-		builds := c.states["behind"].Builds["coredns"]
+		builds := c.states["behind"].AddonBuilds["coredns"]
 		builds[0].DefaultFor, builds[1].DefaultFor = nil, builds[1].RunsOn
 		env.SignalWorkflow(workflows.ApproveName, nil)
 	}, time.Hour)

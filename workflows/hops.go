@@ -6,6 +6,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -14,13 +15,13 @@ type upgradeRun struct {
 	*run
 	strategy spec.Manner
 	order    func(*upgradeRun, plan.Hop) stages
-	replan   func(workflow.Context, step, plan.Progress) (*plan.Plan, error)
+	replan   func(workflow.Context, step, upgrade.Progress) (*plan.Plan, error)
 
 	windows []spec.Window
 	// fileAddons are the add-ons in an apply's file.
 	fileAddons []spec.Addon
 
-	progress plan.Progress
+	progress upgrade.Progress
 	approved []plan.Action
 	// pendingSteps are the steps that the status shows for the remaining hops.
 	pendingSteps []*Step
@@ -34,8 +35,8 @@ func (r *run) newUpgradeRun(strategy spec.Manner, order func(*upgradeRun, plan.H
 }
 
 // plannedBy returns a planning function that calls one activity, and then the preflight.
-func plannedBy(activity any, request plan.UpgradeRequest) func(workflow.Context, step, plan.Progress) (*plan.Plan, error) {
-	return func(ctx workflow.Context, s step, progress plan.Progress) (*plan.Plan, error) {
+func plannedBy(activity any, request upgrade.Request) func(workflow.Context, step, upgrade.Progress) (*plan.Plan, error) {
+	return func(ctx workflow.Context, s step, progress upgrade.Progress) (*plan.Plan, error) {
 		request.Progress = progress
 		return s.planAndCheck(ctx, activity, request)
 	}
@@ -53,7 +54,7 @@ func (s step) preflight(ctx workflow.Context, p *plan.Plan) error {
 	if len(p.HopActions()) == 0 {
 		return nil
 	}
-	return s.runPreflight(ctx, p, p.Upgrade.Reach)
+	return s.runPreflight(ctx, p, p.Upgrade.PreflightScope)
 }
 
 func (u *upgradeRun) planner() planner {
@@ -185,7 +186,7 @@ func (u *upgradeRun) openGate(ctx workflow.Context) error {
 
 // setApproved makes p the approved plan, with which later plans are compared.
 func (u *upgradeRun) setApproved(p *plan.Plan) {
-	u.approved, u.pendingSteps, u.progress.Offers = p.HopActions(), hopSteps(p), p.Upgrade.Offers
+	u.approved, u.pendingSteps, u.progress.AddonVersions = p.HopActions(), hopSteps(p), p.Upgrade.AddonVersions
 }
 
 // replanAndCheck plans the remaining hops and runs their preflight. An action that was never approved needs a new approval.
@@ -211,7 +212,7 @@ func (u *upgradeRun) replanAndCheck(ctx workflow.Context) (*plan.Plan, error) {
 	}
 	u.dropPendingSteps(hopSteps(p))
 	covered := !slices.ContainsFunc(p.Actions, func(action plan.Action) bool {
-		return !slices.ContainsFunc(u.approved, func(approved plan.Action) bool { return approved.Covers(action) })
+		return !slices.ContainsFunc(u.approved, func(approved plan.Action) bool { return plan.ApprovalCovers(approved, action) })
 	})
 	if covered {
 		return p, nil

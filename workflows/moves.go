@@ -12,7 +12,7 @@ import (
 )
 
 // updater runs one version update. It may fill in what only the update decides, such as a launch template's version.
-type updater func(workflow.Context, step, *plan.Move) error
+type updater func(workflow.Context, step, *plan.VersionUpdate) error
 
 // runUpdate runs one version update within a maintenance window, and records the new version.
 func (u *upgradeRun) runUpdate(ctx workflow.Context, action plan.Action, do updater) error {
@@ -20,24 +20,24 @@ func (u *upgradeRun) runUpdate(ctx workflow.Context, action plan.Action, do upda
 	if err != nil {
 		return err
 	}
-	return runAction(ctx, u.run, plan.KindOf[plan.Move](action.Kind), action, func(ctx workflow.Context, s step, move plan.Move) error {
+	return runAction(ctx, u.run, plan.KindOf[plan.VersionUpdate](action.Kind), action, func(ctx workflow.Context, s step, move plan.VersionUpdate) error {
 		u.progress.Unverified, s.resumable, s.notAfter = true, move.Disruptive(), closes
 		defer u.noteUpdate(move)
 		if err := do(ctx, s, &move); err != nil {
 			return err
 		}
-		u.status.Versions = plan.Pinned(u.status.Versions, move)
+		u.status.Versions = plan.UpdatePins(u.status.Versions, move)
 		return nil
 	})
 }
 
 // noteUpdate tells the gate about an update, whether or not it succeeded.
-func (u *upgradeRun) noteUpdate(move plan.Move) {
+func (u *upgradeRun) noteUpdate(move plan.VersionUpdate) {
 	what := fmt.Sprintf("the update of %s to %s", move.Resource, move.To)
-	switch move.Part {
-	case plan.ControlPlanePart:
+	switch move.Kind {
+	case plan.ResourceControlPlane:
 		what = "the control plane's update to " + move.To
-	case plan.AddonPart:
+	case plan.ResourceAddon:
 		what = "the add-ons for " + u.hop.Expect.Version.String()
 	}
 	u.gate.noteChange(what)
@@ -54,16 +54,16 @@ const selfReplacement = "node replacements by Karpenter or Auto Mode"
 var skewErrorPattern = regexp.MustCompile(`(?i)node ?group.*version`)
 
 func (u *upgradeRun) controlPlane(hop plan.Hop) stage {
-	return stage{pick: where(plan.MoveControlPlane.Is), run: func(ctx workflow.Context, actions []plan.Action) error {
+	return stage{pick: where(plan.UpdateControlPlane.Is), run: func(ctx workflow.Context, actions []plan.Action) error {
 		return inParallel(ctx, 1, actions, func(ctx workflow.Context, action plan.Action) error { return u.updateControlPlane(ctx, hop, action) })
 	}}
 }
 
 func (u *upgradeRun) updateControlPlane(ctx workflow.Context, hop plan.Hop, action plan.Action) error {
 	refused := false
-	err := u.runUpdate(ctx, action, func(ctx workflow.Context, s step, move *plan.Move) error {
+	err := u.runUpdate(ctx, action, func(ctx workflow.Context, s step, move *plan.VersionUpdate) error {
 		timeout := u.timeouts.ControlPlane
-		if move.Back && hop.Await != nil {
+		if move.Rollback && hop.Await != nil {
 			timeout = u.timeouts.NodeGroup // EKS rolls Auto Mode's nodes back within this update.
 		}
 		err := s.updateEKS(ctx, timeout, act.StartControlPlaneUpgrade, move)
@@ -79,7 +79,7 @@ func (u *upgradeRun) updateControlPlane(ctx workflow.Context, hop plan.Hop, acti
 }
 
 func (u *upgradeRun) addons() stage {
-	update := func(ctx workflow.Context, s step, move *plan.Move) error {
+	update := func(ctx workflow.Context, s step, move *plan.VersionUpdate) error {
 		fillInValues(&move.Settings, move.Name, u.fileAddons)
 		return s.updateEKS(ctx, u.timeouts.Addon, act.StartAddonUpdate, move)
 	}
@@ -90,7 +90,7 @@ func (u *upgradeRun) addons() stage {
 
 // nodeGroups returns the stage that updates managed groups and Auto Scaling groups, in parallel if the request allows.
 func (u *upgradeRun) nodeGroups() stage {
-	return u.nodes(u.strategy.MaxParallelNodeGroups, map[plan.KindOf[plan.Move]]updater{
+	return u.nodes(u.strategy.MaxParallelNodeGroups, map[plan.KindOf[plan.VersionUpdate]]updater{
 		plan.RollNodeGroup:    u.rollNodeGroup,
 		plan.ReplaceNodeGroup: u.replaceNodeGroup,
 		plan.RollScalingGroup: u.rollScalingGroup,
@@ -98,15 +98,15 @@ func (u *upgradeRun) nodeGroups() stage {
 }
 
 func (u *upgradeRun) fargatePods() stage {
-	return u.nodes(1, map[plan.KindOf[plan.Move]]updater{
+	return u.nodes(1, map[plan.KindOf[plan.VersionUpdate]]updater{
 		plan.RecreateFargatePods: u.recreateFargatePods,
 	})
 }
 
 // nodes returns a stage that replaces nodes, with a health check before each update. A failed one blocks the run, and
 // may be skipped.
-func (u *upgradeRun) nodes(limit int, updaters map[plan.KindOf[plan.Move]]updater) stage {
-	updaterOf := func(action plan.Action) updater { return updaters[plan.KindOf[plan.Move](action.Kind)] }
+func (u *upgradeRun) nodes(limit int, updaters map[plan.KindOf[plan.VersionUpdate]]updater) stage {
+	updaterOf := func(action plan.Action) updater { return updaters[plan.KindOf[plan.VersionUpdate](action.Kind)] }
 	replace := func(ctx workflow.Context, action plan.Action) error {
 		if err := when(!u.gate.rollingBack, u.gate.check)(ctx); err != nil {
 			return err
@@ -143,14 +143,14 @@ func (u *upgradeRun) selfReplacingNodes(hop plan.Hop) stage {
 
 // rollNodeGroup updates a group straight to the target version. EKS does not document whether a group may skip minors,
 // so if it refuses, the group goes through them one by one.
-func (u *upgradeRun) rollNodeGroup(ctx workflow.Context, s step, move *plan.Move) error {
+func (u *upgradeRun) rollNodeGroup(ctx workflow.Context, s step, move *plan.VersionUpdate) error {
 	from, to := spec.MinorOf(move.From), spec.MinorOf(move.To)
 	refusal := s.updateEKS(ctx, u.timeouts.NodeGroup, act.StartNodeGroupRoll, move)
 	if !hasKind(refusal, problem.Rejected) || move.CustomAMI || to-from < 2 {
 		return refusal
 	}
 	for v := from + 1; v < to; v++ {
-		between := plan.Move{Resource: move.Resource, From: (v - 1).String(), To: v.String(), Force: move.Force}
+		between := plan.VersionUpdate{Resource: move.Resource, From: (v - 1).String(), To: v.String(), Force: move.Force}
 		err := s.updateEKS(ctx, u.timeouts.NodeGroup, act.StartNodeGroupRoll, between)
 		if v == from+1 && hasKind(err, problem.Rejected) {
 			return refusal // Skipping minors was not the cause, and EKS may refuse any version but the cluster's.

@@ -11,7 +11,7 @@ import (
 
 // rollScalingGroup replaces an Auto Scaling group's old nodes one by one. A blocked roll leaves its settings in place
 // for the resume.
-func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s step, move *plan.Move) error {
+func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s step, move *plan.VersionUpdate) error {
 	u.mayHaveCordons, u.surgedGroups = true, append(u.surgedGroups, move.Name)
 	if err := s.write(ctx, drainWrite, u.timeouts.NodeGroup, act.SuspendScalingGroup, nil, move.Name); err != nil {
 		return err
@@ -19,7 +19,7 @@ func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s step, move *plan.M
 	if err := s.write(ctx, AWSWrite, u.timeouts.Busy, act.UpdateScalingGroupTemplate, &move.TemplateVersion, move); err != nil {
 		return err
 	}
-	u.status.Versions = plan.Pinned(u.status.Versions, *move)
+	u.status.Versions = plan.UpdatePins(u.status.Versions, *move)
 	stopped := u.replaceNodes(ctx, s, *move)
 	if stopped != nil && !isInterruption(stopped) {
 		return stopped
@@ -35,7 +35,7 @@ func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s step, move *plan.M
 }
 
 // replaceNodes replaces old nodes until none is left, with a safe point after each.
-func (u *upgradeRun) replaceNodes(ctx workflow.Context, s step, move plan.Move) error {
+func (u *upgradeRun) replaceNodes(ctx workflow.Context, s step, move plan.VersionUpdate) error {
 	for {
 		var node *nodes.OldNode
 		if err := s.write(ctx, drainWrite, u.timeouts.NodeGroup, act.SurgeNode, &node, move); err != nil || node == nil {
@@ -51,7 +51,7 @@ func (u *upgradeRun) replaceNodes(ctx workflow.Context, s step, move plan.Move) 
 }
 
 // replaceNode drains a node, and terminates it only after its pods are Ready elsewhere.
-func (u *upgradeRun) replaceNode(ctx workflow.Context, s step, move plan.Move, node nodes.OldNode) (err error) {
+func (u *upgradeRun) replaceNode(ctx workflow.Context, s step, move plan.VersionUpdate, node nodes.OldNode) (err error) {
 	var returned bool
 	if node.Name != "" {
 		if returned, err = u.drainNode(ctx, s, node); err != nil {
@@ -74,10 +74,10 @@ func (r *run) drainNode(ctx workflow.Context, s step, node nodes.OldNode) (retur
 	return len(pods) > 0, err
 }
 
-func (u *upgradeRun) replaceNodeGroup(ctx workflow.Context, s step, move *plan.Move) error {
+func (u *upgradeRun) replaceNodeGroup(ctx workflow.Context, s step, move *plan.VersionUpdate) error {
 	replacement := move.Replacement
-	if replacement.Discard {
-		if err := u.deleteResource(ctx, s, plan.Removal{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: replacement.New.Name}}); err != nil {
+	if replacement.DeleteFailed {
+		if err := u.deleteResource(ctx, s, plan.DeleteIntent{Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: replacement.New.Name}}); err != nil {
 			return err
 		}
 	}

@@ -34,7 +34,7 @@ func (r *run) drainAndDeleteGroup(ctx workflow.Context, s step, old plan.Retirem
 	if err := s.write(ctx, drainWrite, r.timeouts.NodeGroup, act.FinishDrain, nil, old.Name); err != nil {
 		return err
 	}
-	removal := plan.Removal{Resource: plan.Resource{Part: plan.NodeGroupPart, Name: old.Name}}
+	removal := plan.DeleteIntent{Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: old.Name}}
 	return s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.DeleteResource, nil, removal, keep)
 }
 

@@ -7,15 +7,15 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func (r *run) createNodeGroup(ctx workflow.Context, s step, want plan.NewGroup) error {
+func (r *run) createNodeGroup(ctx workflow.Context, s step, want plan.NewNodeGroup) error {
 	return s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.CreateNodeGroup, nil, want)
 }
 
-func (r *run) deleteResource(ctx workflow.Context, s step, removal plan.Removal) error {
+func (r *run) deleteResource(ctx workflow.Context, s step, removal plan.DeleteIntent) error {
 	b := r.timeouts
-	timeout := map[plan.Part]spec.Bound{
-		plan.ClusterPart: b.ControlPlane, plan.NodeGroupPart: b.NodeGroup, plan.FargatePart: b.Fargate,
-		plan.AddonPart: b.Addon, plan.CapabilityPart: b.Addon,
-	}[removal.Part]
+	timeout := map[plan.ResourceKind]spec.Bound{
+		plan.ResourceCluster: b.ControlPlane, plan.ResourceNodeGroup: b.NodeGroup, plan.ResourceFargateProfile: b.Fargate,
+		plan.ResourceAddon: b.Addon, plan.ResourceCapability: b.Addon,
+	}[removal.Kind]
 	return s.write(ctx, AWSWrite, timeout, act.DeleteResource, nil, removal, (*spec.Mapping)(nil))
 }

@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/testsuite"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -78,7 +79,7 @@ func (c *clusters) PlanApply(context.Context, call) (*plan.Plan, error) {
 }
 
 func (*clusters) StartClusterUpdate(context.Context, call) (*plan.Operation, error) {
-	return &plan.Operation{Resource: plan.Resource{Part: plan.ControlPlanePart}, UpdateID: "1"}, nil
+	return &plan.Operation{Resource: plan.Resource{Kind: plan.ResourceControlPlane}, UpdateID: "1"}, nil
 }
 
 func (*clusters) CreateNodeGroup(context.Context, call) error   { return nil }
@@ -124,7 +125,7 @@ func TestWorkflowOrdersThePlanAndItsSteps(t *testing.T) {
 }
 
 func TestActionThatNoStageTakesStopsTheRunBeforeAnyChange(t *testing.T) {
-	result := apply(t, applying(t, []plan.Action{action(plan.TagResource, "tag"), action(plan.DeleteCluster, "shop")}))
+	result := apply(t, applying(t, []plan.Action{action(plan.TagResource, "tag"), action(teardown.DeleteCluster, "shop")}))
 	require.Equal(t, workflows.Failed, result.Outcome)
 	require.Contains(t, result.Message, "cluster.delete/shop")
 	require.Contains(t, result.Message, "Nothing was changed")

@@ -103,7 +103,7 @@ func runAction[T any](ctx workflow.Context, r *run, kind plan.KindOf[T], action 
 		return err
 	}
 	return r.trackStep(ctx, pendingStep(action), func(s step) error {
-		s.deletes = action.Deletes.Approval()
+		s.deletes = plan.GuardApproval(action.Deletes)
 		return do(ctx, s, intent)
 	})
 }

@@ -17,7 +17,7 @@ func TestRollThatIsRefusedAtAnyStrideReportsTheFirstRefusal(t *testing.T) {
 	c := newClusters()
 	c.states["shop"] = &plan.State{Identity: plan.Identity{ARN: "shop"}, Version: 34, NodeGroups: []plan.NodeGroup{{Name: "web", Version: 32}}}
 	env := c.at(t, "2027-01-04 09:00")
-	env.OnActivity("StartNodeGroupRoll", mock.Anything, mock.Anything, mock.Anything).Return(func(_ context.Context, _ call, move plan.Move) (*plan.Operation, error) {
+	env.OnActivity("StartNodeGroupRoll", mock.Anything, mock.Anything, mock.Anything).Return(func(_ context.Context, _ call, move plan.VersionUpdate) (*plan.Operation, error) {
 		return nil, temporal.NewNonRetryableApplicationError("refused "+move.To, string(problem.Rejected), nil)
 	})
 	env.ExecuteWorkflow(workflows.UpgradeCluster, workflows.UpgradeInput{

@@ -10,6 +10,7 @@ import (
 	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
@@ -32,7 +33,7 @@ func TeardownCluster(ctx workflow.Context, in TeardownInput) (*Result, error) {
 			if p == nil {
 				return err
 			}
-			r.status.Skipped, r.status.Survivors = p.Teardown.Skipped, slices.Concat(p.Teardown.Staying, p.Teardown.Inputs)
+			r.status.Skipped, r.status.Survivors = p.Teardown.Skipped, slices.Concat(p.Teardown.Kept, p.Teardown.Inputs)
 			if err := t.order(p).run(ctx, p.Actions); err != nil {
 				r.status.Survivors = nil // Only the sweep knows what is left.
 				t.cleanUpAfterFailure(ctx, p.Teardown)
@@ -50,7 +51,7 @@ type teardownRun struct {
 	// noKubeAccess is set if the run does not use the Kubernetes API.
 	noKubeAccess bool
 	// protection is nil until the run has begun to change objects.
-	protection *plan.Protection
+	protection *teardown.ProtectVolumesIntent
 	// denying is set once the admission policy may exist. clusterGone is set once the cluster is deleted.
 	denying, clusterGone bool
 }
@@ -61,35 +62,35 @@ func (t *teardownRun) order(*plan.Plan) stages {
 	b := t.timeouts
 	return stages{
 		// Protect data, and stop whatever would undo the rest.
-		each(t.run, plan.ProtectVolumes, t.protect),
-		eachActivity(t.run, plan.TagAllVolumes, AWSWrite, b.Busy, act.TagAllVolumes),
-		eachActivity(t.run, plan.SuspendGitOps, kubernetesWrite, b.Item, act.SuspendGitOps),
-		each(t.run, plan.DenyRecreation, t.denyRecreation),
+		each(t.run, teardown.ProtectVolumes, t.protect),
+		eachActivity(t.run, teardown.TagAllVolumes, AWSWrite, b.Busy, act.TagAllVolumes),
+		eachActivity(t.run, teardown.SuspendGitOps, kubernetesWrite, b.Item, act.SuspendGitOps),
+		each(t.run, teardown.DenyRecreation, t.denyRecreation),
 
 		// Delete what controllers created in AWS, while they still run. A finalizer may need a workload's volume.
-		eachActivity(t.run, plan.DeleteLoadBalancers, kubernetesWrite, b.Cleanup, act.DeleteLoadBalancers),
-		eachActivity(t.run, plan.AwaitDNS, AWSWait, b.Cleanup, act.AwaitDNS),
-		eachActivity(t.run, plan.DeleteFinalized, kubernetesWrite, b.Cleanup, act.DeleteFinalized),
-		eachActivity(t.run, plan.DeleteVolumes, kubernetesWrite, b.Cleanup, act.DeleteVolumes),
+		eachActivity(t.run, teardown.DeleteLoadBalancers, kubernetesWrite, b.Cleanup, act.DeleteLoadBalancers),
+		eachActivity(t.run, teardown.AwaitDNS, AWSWait, b.Cleanup, act.AwaitDNS),
+		eachActivity(t.run, teardown.DeleteFinalized, kubernetesWrite, b.Cleanup, act.DeleteFinalized),
+		eachActivity(t.run, teardown.DeleteVolumes, kubernetesWrite, b.Cleanup, act.DeleteVolumes),
 
 		// Remove items while their hooks still have nodes, then Karpenter's nodes, then the items that those needed.
 		each(t.run, plan.RemoveItem, t.removeItem),
-		each(t.run, plan.DeleteKarpenterNodes, t.deleteKarpenterNodes),
-		each(t.run, plan.RemoveItemLast, t.removeItem),
-		each(t.run, plan.MarkCleaned, t.markCleaned),
+		each(t.run, teardown.DeleteKarpenterNodes, t.deleteKarpenterNodes),
+		each(t.run, teardown.RemoveItemLast, t.removeItem),
+		each(t.run, teardown.MarkCleaned, t.markCleaned),
 
 		// From here on, Kubernetes is not needed.
 		each(t.run, plan.DeleteAddon, t.deleteResource),
-		each(t.run, plan.DeleteCapability, t.deleteResource),
-		parallel(t.run, plan.DeleteNodeGroup, t.deleteResource),
-		each(t.run, plan.DeleteProfile, t.deleteResource),
+		each(t.run, teardown.DeleteCapability, t.deleteResource),
+		parallel(t.run, teardown.DeleteNodeGroup, t.deleteResource),
+		each(t.run, plan.DeleteFargateProfile, t.deleteResource),
 
 		// Revoke access, eksflow's own last.
 		eachActivity(t.run, plan.DeletePodIdentity, AWSWrite, b.Busy, act.DeletePodIdentity),
 		eachActivity(t.run, plan.DeleteAccessEntry, AWSWrite, b.Busy, act.DeleteAccessEntry),
 
-		each(t.run, plan.DeleteCluster, t.deleteCluster),
-		each(t.run, plan.SweepAWS, t.sweep),
+		each(t.run, teardown.DeleteCluster, t.deleteCluster),
+		each(t.run, teardown.SweepAWS, t.sweep),
 	}
 }
 
@@ -136,7 +137,7 @@ func (t *teardownRun) makePlan(ctx workflow.Context, s step) (p *plan.Plan, err 
 	return p, err
 }
 
-func (t *teardownRun) protect(ctx workflow.Context, s step, protection plan.Protection) error {
+func (t *teardownRun) protect(ctx workflow.Context, s step, protection teardown.ProtectVolumesIntent) error {
 	t.protection = &protection
 	return t.protectAgain(ctx, s)
 }
@@ -162,7 +163,7 @@ func (t *teardownRun) removeItem(ctx workflow.Context, s step, removal plan.Item
 	return s.write(ctx, helmWrite, t.timeouts.Cleanup, act.RemoveItem, nil, removal)
 }
 
-func (t *teardownRun) markCleaned(ctx workflow.Context, s step, tagging plan.Tagging) error {
+func (t *teardownRun) markCleaned(ctx workflow.Context, s step, tagging plan.TagIntent) error {
 	if err := t.protectAgain(ctx, s); err != nil {
 		return err
 	}
@@ -172,13 +173,13 @@ func (t *teardownRun) markCleaned(ctx workflow.Context, s step, tagging plan.Tag
 	return s.write(ctx, AWSWrite, t.timeouts.Busy, act.TagResource, nil, tagging)
 }
 
-func (t *teardownRun) deleteCluster(ctx workflow.Context, s step, removal plan.Removal) error {
+func (t *teardownRun) deleteCluster(ctx workflow.Context, s step, removal plan.DeleteIntent) error {
 	err := t.deleteResource(ctx, s, removal)
 	t.clusterGone = err == nil
 	return err
 }
 
-func (t *teardownRun) sweep(ctx workflow.Context, s step, sweeping plan.Sweeping) error {
+func (t *teardownRun) sweep(ctx workflow.Context, s step, sweeping teardown.SweepIntent) error {
 	var survivors []Survivor
 	if err := s.write(ctx, AWSWrite, t.timeouts.Sweep, act.Sweep, &survivors, sweeping); err != nil {
 		return err
@@ -203,9 +204,9 @@ func (t *teardownRun) cleanUpAfterFailure(ctx workflow.Context, planned *plan.Te
 	s.deletes.Rules = []guard.Rule{guard.TeardownPolicy}
 	if t.denying && s.call(ctx, finalRead, t.timeouts.Connect, act.AllowRecreation).Get(ctx, nil) != nil {
 		t.leftovers = append(t.leftovers, "an admission policy may still deny new load balancers. To keep the cluster, run\n  "+
-			plan.AllowRecreationCommand+"\nwith an administrator's access")
+			teardown.AllowRecreationCommand+"\nwith an administrator's access")
 	}
 	t.leftovers = append(t.leftovers, "volumes stay Retain and GitOps stays suspended. Each changed object has its old values "+
-		"in the annotation "+plan.RestoreMark+". To keep the cluster and put them back, run\n  "+planned.Restore+
-		"\nin a shell. The tag "+plan.RetainedTag+" on a kept disk only stops a later sweep from deleting it")
+		"in the annotation "+teardown.RestoreKey+". To keep the cluster and put them back, run\n  "+planned.Restore+
+		"\nin a shell. The tag "+teardown.RetainedTag+" on a kept disk only stops a later sweep from deleting it")
 }

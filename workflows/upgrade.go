@@ -7,6 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -24,8 +25,8 @@ func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
 		cluster:        in.Cluster, options: in.RunOptions, validate: in.Validate, fleetStage: rollout.Stage,
 		steps: func(ctx workflow.Context, r *run) error {
 			u := r.newUpgradeRun(in.Manner, (*upgradeRun).upgradeOrder)
-			u.replan = plannedBy(act.PlanUpgrade, plan.UpgradeRequest{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
-			u.windows, u.progress.Offers = in.Windows, rollout.Offers
+			u.replan = plannedBy(act.PlanUpgrade, upgrade.Request{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
+			u.windows, u.progress.AddonVersions = in.Windows, rollout.Offers
 			if r.inFleet {
 				r.gate.rollout = in.Version
 			}
@@ -64,7 +65,7 @@ func RollbackCluster(ctx workflow.Context, in RollbackInput) (*Result, error) {
 		steps: func(ctx workflow.Context, r *run) error {
 			u := r.newUpgradeRun(in.Manner, (*upgradeRun).rollbackOrder)
 			r.gate.rollingBack = true
-			u.replan = plannedBy(act.PlanRollback, plan.UpgradeRequest{UpgradeOptions: in.UpgradeOptions})
+			u.replan = plannedBy(act.PlanRollback, upgrade.Request{UpgradeOptions: in.UpgradeOptions})
 			err := u.planAndRun(ctx)
 			if err == nil {
 				r.successMessage = fmt.Sprintf("Cluster %s is back on %s", in.Cluster.Name, r.status.Plan.Upgrade.To)

@@ -88,7 +88,7 @@ func Edit(ctx context.Context, client *kube.Client, mapping spec.Mapping, edit f
 
 // CheckMigration returns an error if turning aws-auth off would lock out a mapped principal that has no access entry
 // and that the plan does not remove.
-func CheckMigration(ctx context.Context, client *kube.Client, migration plan.Migration, principals []string) error {
+func CheckMigration(ctx context.Context, client *kube.Client, migration plan.DisableAwsAuthIntent, principals []string) error {
 	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {
 		return err

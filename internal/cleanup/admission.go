@@ -13,12 +13,12 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
 const denialMessage = "eksflow is tearing this cluster down, and denies what it has to delete. If the teardown was given up, run: " +
-	plan.AllowRecreationCommand
+	teardown.AllowRecreationCommand
 
 // allowExpression is the policy's CEL expression. It admits a chart's hooks, and any Service that is not becoming a
 // load balancer.

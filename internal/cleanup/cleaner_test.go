@@ -15,7 +15,7 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
@@ -29,7 +29,7 @@ func parse[T any](t *testing.T, source string) *T {
 // newCleaner returns a Cleaner for a fake cluster. Its deletes pass through the real delete guard.
 func newCleaner(t *testing.T, cluster *kubetest.Server, approval guard.Approval) *Cleaner {
 	t.Helper()
-	ctx := guard.With(fence.NewContext(t.Context(), func(context.Context) error { return nil }), approval)
+	ctx := guard.WithApproval(fence.NewContext(t.Context(), func(context.Context) error { return nil }), approval)
 	token := func(context.Context) (string, error) { return "token", nil }
 	client, err := kube.Connect(ctx, kube.Endpoint{URL: cluster.URL, CA: cluster.CA, Token: token})
 	require.NoError(t, err)
@@ -40,7 +40,7 @@ func newCleaner(t *testing.T, cluster *kubetest.Server, approval guard.Approval)
 // approveAll approves deleting every object that a cluster has now, so that only the Cleaner decides what is deleted.
 func approveAll(cluster *kubetest.Server) (approval guard.Approval) {
 	for _, name := range cluster.Names() {
-		approval.Keys = append(approval.Keys, guard.Deletion{Ref: kube.GuardRef(cluster.Get(name)), Data: "any"}.ApprovalKey())
+		approval.Keys = append(approval.Keys, guard.ApprovalKey(guard.Deletion{Ref: kube.GuardRef(cluster.Get(name)), Data: "any"}))
 	}
 	return approval
 }
@@ -64,8 +64,8 @@ func requirePermanent(t *testing.T, err error, kind problem.Kind, message string
 func requireRestorable(t *testing.T, cluster *kubetest.Server, name string, original *kube.Object) {
 	t.Helper()
 	changed := cluster.Get(name)
-	require.Equal(t, "true", changed.GetLabels()[plan.RestoreMark])
-	cluster.Patch(name, changed.GetAnnotations()[plan.RestoreMark])
+	require.Equal(t, "true", changed.GetLabels()[teardown.RestoreKey])
+	cluster.Patch(name, changed.GetAnnotations()[teardown.RestoreKey])
 	normalize := func(object *kube.Object) *kube.Object {
 		object.SetResourceVersion("")
 		if len(object.GetLabels()) == 0 {

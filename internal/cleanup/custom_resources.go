@@ -10,21 +10,22 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // observeCustomResources finds the custom resources that may own something outside the cluster, whoever created them.
-func (c *Cleaner) observeCustomResources(ctx context.Context, options spec.TeardownOptions, state *plan.Inside) error {
+func (c *Cleaner) observeCustomResources(ctx context.Context, options spec.TeardownOptions, state *teardown.KubeState) error {
 	found, unlisted, err := c.kube.ListCustomResources(ctx, func(ref spec.ObjectRef, finalized bool) bool {
-		return plan.OwnsOutside(plan.RefOf(ref), finalized)
+		return teardown.MayOwnExternal(plan.RefOf(ref), finalized)
 	})
 	if err != nil {
 		return err
 	}
-	state.Unlisted = unlisted
+	state.UnlistedKinds = unlisted
 	for _, resource := range found {
-		external := plan.External{Ref: plan.RefOf(resource.ObjectRef), Dependent: resource.Dependent}
-		if external.GoesUnder(options) {
+		external := teardown.ExternalResource{Ref: plan.RefOf(resource.ObjectRef), Dependent: resource.Dependent}
+		if external.ShouldDelete(options) {
 			external.Deletes, err = c.deletionsOf(ctx, resource.ObjectRef)
 			if err != nil {
 				return err

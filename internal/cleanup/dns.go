@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -54,7 +54,7 @@ func stringsInList(object *kube.Object, key string, path ...string) (values []st
 
 func normalizeDNSNames(names []string) (normalized []string) {
 	for _, name := range names {
-		if name := plan.DNSName(name); name != "" {
+		if name := teardown.NormalizeDNSName(name); name != "" {
 			normalized = append(normalized, name)
 		}
 	}
@@ -62,7 +62,7 @@ func normalizeDNSNames(names []string) (normalized []string) {
 }
 
 // observeDNS adds the host names of routes, and the settings of each running external-dns.
-func (c *Cleaner) observeDNS(ctx context.Context, deployments []appsv1.Deployment, dns *plan.DNS) error {
+func (c *Cleaner) observeDNS(ctx context.Context, deployments []appsv1.Deployment, dns *teardown.DNS) error {
 	routes, err := c.list(ctx, nil, routeKinds...)
 	if err != nil {
 		return err
@@ -83,8 +83,8 @@ func (c *Cleaner) observeDNS(ctx context.Context, deployments []appsv1.Deploymen
 }
 
 // parseExternalDNS reads the settings of an external-dns pod, with external-dns's defaults for those that are not set.
-func parseExternalDNS(containers []corev1.Container) plan.DNSController {
-	controller := plan.DNSController{Interval: spec.Duration(time.Minute), Policy: "sync"}
+func parseExternalDNS(containers []corev1.Container) teardown.DNSController {
+	controller := teardown.DNSController{Interval: spec.Duration(time.Minute), Policy: "sync"}
 	for _, container := range containers {
 		for _, value := range flagValues(container, "interval") {
 			if interval, err := time.ParseDuration(value); err == nil {
@@ -95,7 +95,7 @@ func parseExternalDNS(containers []corev1.Container) plan.DNSController {
 			controller.Policy = value
 		}
 		for _, value := range flagValues(container, "domain-filter") {
-			controller.Domains = append(controller.Domains, plan.DNSName(value))
+			controller.Domains = append(controller.Domains, teardown.NormalizeDNSName(value))
 		}
 	}
 	return controller

@@ -8,13 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
 func TestExternalDNSSettingsComeFromArgumentsOrTheEnvironment(t *testing.T) {
 	t.Parallel()
-	for source, want := range map[string]plan.DNSController{
+	for source, want := range map[string]teardown.DNSController{
 		`{}`: {Policy: "sync", Interval: spec.Duration(time.Minute)},
 		`{args: [--interval, 5m, --policy=upsert-only, --domain-filter=Shop.Example.]}`: {
 			Policy: "upsert-only", Interval: spec.Duration(5 * time.Minute), Domains: []string{"shop.example"},

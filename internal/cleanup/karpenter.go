@@ -13,7 +13,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/manifest"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -39,7 +39,7 @@ func (c *Cleaner) listKarpenterObjects(ctx context.Context, kinds ...schema.Grou
 	}, kinds...)
 }
 
-func (c *Cleaner) observeKarpenter(ctx context.Context, state *plan.Inside) error {
+func (c *Cleaner) observeKarpenter(ctx context.Context, state *teardown.KubeState) error {
 	objects, err := c.listKarpenterObjects(ctx, nodePoolKind, nodeClassKind, nodeClaimKind)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 )
 
 var (
@@ -78,7 +79,7 @@ func (c *Cleaner) CheckLoadBalancersDeleted(ctx context.Context) error {
 	return nil
 }
 
-func (c *Cleaner) observeLoadBalancers(ctx context.Context, state *plan.Inside) error {
+func (c *Cleaner) observeLoadBalancers(ctx context.Context, state *teardown.KubeState) error {
 	waves, err := c.listLoadBalancerObjects(ctx)
 	if err != nil {
 		return err
@@ -88,12 +89,12 @@ func (c *Cleaner) observeLoadBalancers(ctx context.Context, state *plan.Inside) 
 		if object.GetLabels()[guard.SolverLabel] != "" {
 			continue
 		}
-		exposed := plan.Exposed{Ref: manifest.RefOf(object), ProtectedBy: deletionProtectionAnnotation(object)}
+		exposed := teardown.LoadBalancerOwner{Ref: manifest.RefOf(object), ProtectedBy: deletionProtectionAnnotation(object)}
 		exposed.Deletes, err = c.kube.Deletions(ctx, object)
 		if err != nil {
 			return err
 		}
-		state.Exposed = append(state.Exposed, exposed)
+		state.LoadBalancerOwners = append(state.LoadBalancerOwners, exposed)
 		state.DNS.Hosts = append(state.DNS.Hosts, loadBalancerHosts(object)...)
 		state.DNS.Names = append(state.DNS.Names, requestedDNSNames(object)...)
 	}
@@ -104,7 +105,7 @@ func (c *Cleaner) observeLoadBalancers(ctx context.Context, state *plan.Inside) 
 	for _, object := range append(autoMode, objects...) {
 		if group, _ := nestedField(object, "spec", "targetGroupARN").(string); group != "" {
 			reason := "another tool created it, and " + manifest.RefOf(object).String() + " registered its targets"
-			state.Used = append(state.Used, plan.Staying(plan.TargetGroup, group, reason))
+			state.Referenced = append(state.Referenced, plan.NewIntendedSurvivor(plan.AWSTargetGroup, group, reason))
 		}
 	}
 	return nil

@@ -8,12 +8,12 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/manifest"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // Observe reads what a teardown would act on. It computes cascades only for what the options could delete.
-func (c *Cleaner) Observe(ctx context.Context, options spec.TeardownOptions) (state plan.Inside, err error) {
+func (c *Cleaner) Observe(ctx context.Context, options spec.TeardownOptions) (state teardown.KubeState, err error) {
 	deployments, err := c.listDeployments(ctx)
 	if err != nil {
 		return state, err
@@ -31,23 +31,23 @@ func (c *Cleaner) Observe(ctx context.Context, options spec.TeardownOptions) (st
 			return state, err
 		}
 	}
-	state.Changed = append(state.Changed, "persistentvolume")
+	state.RestorableKinds = append(state.RestorableKinds, "persistentvolume")
 	if state.HasKarpenter {
-		state.Changed = append(state.Changed, "deployment", kubectlName(webhookKinds[0]), kubectlName(webhookKinds[1]))
+		state.RestorableKinds = append(state.RestorableKinds, "deployment", kubectlName(webhookKinds[0]), kubectlName(webhookKinds[1]))
 	}
 	return state, nil
 }
 
 func kubectlName(kind schema.GroupKind) string { return strings.ToLower(kind.String()) }
 
-func (c *Cleaner) observeReconcilers(ctx context.Context, state *plan.Inside) error {
+func (c *Cleaner) observeReconcilers(ctx context.Context, state *teardown.KubeState) error {
 	for _, kind := range reconcilers {
 		objects, err := c.list(ctx, nil, kind.GroupKind)
 		if err != nil {
 			return err
 		}
 		if len(objects) > 0 {
-			state.Changed = append(state.Changed, kubectlName(kind.GroupKind))
+			state.RestorableKinds = append(state.RestorableKinds, kubectlName(kind.GroupKind))
 		}
 		for _, object := range objects {
 			if kind.suspendPatch(object) != "" {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -36,7 +36,7 @@ func TestObservingReadsWhatATeardownWouldActOnAndWritesNothing(t *testing.T) {
 	require.Empty(t, cluster.Writes())
 
 	protectedBy := map[string]string{}
-	for _, exposed := range state.Exposed {
+	for _, exposed := range state.LoadBalancerOwners {
 		protectedBy[exposed.Ref.String()] = exposed.ProtectedBy
 	}
 	require.Equal(t, map[string]string{
@@ -50,13 +50,13 @@ func TestObservingReadsWhatATeardownWouldActOnAndWritesNothing(t *testing.T) {
 	require.Empty(t, state.Volumes[0].ClaimDeletes)
 	require.Equal(t, []string{"PersistentVolumeClaim shop/logs-claim", "PersistentVolume logs"}, deletionNames(state.Volumes[1].ClaimDeletes))
 	require.Equal(t, []string{"StatefulSet shop/kafka"}, deletionNames(state.HostPaths))
-	require.Len(t, state.Used, 2)
-	require.Equal(t, []string{"tg-1", "snap-1"}, []string{state.Used[0].ID, state.Used[1].ID})
+	require.Len(t, state.Referenced, 2)
+	require.Equal(t, []string{"tg-1", "snap-1"}, []string{state.Referenced[0].ID, state.Referenced[1].ID})
 
 	require.Equal(t, []string{"NodePool default"}, deletionNames(state.Karpenter))
 	require.NotEmpty(t, state.Karpenter[0].Data)
 	require.Equal(t, []guard.Ref{{Group: "apps", Kind: "Deployment", Namespace: "kube-system", Name: "karpenter"}}, state.Essential)
 	require.Len(t, state.Reconcilers, 1)
-	require.Subset(t, state.Changed, []string{"kustomization.kustomize.toolkit.fluxcd.io", "persistentvolume", "deployment"})
-	require.Equal(t, []plan.External{{Ref: guard.Ref{Group: "s3.example.com", Kind: "Bucket", Name: "data"}}}, state.External)
+	require.Subset(t, state.RestorableKinds, []string{"kustomization.kustomize.toolkit.fluxcd.io", "persistentvolume", "deployment"})
+	require.Equal(t, []teardown.ExternalResource{{Ref: guard.Ref{Group: "s3.example.com", Kind: "Bucket", Name: "data"}}}, state.External)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/manifest"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -41,10 +41,10 @@ func (c *Cleaner) getAndPatch(ctx context.Context, ref spec.ObjectRef, patch str
 // addRestoreRecord adds the restore record to a patch. The record restores the state before the first change, however
 // many follow.
 func addRestoreRecord(object *kube.Object, patch []byte) ([]byte, error) {
-	earlier := object.GetAnnotations()[plan.RestoreMark]
+	earlier := object.GetAnnotations()[teardown.RestoreKey]
 	marked := object.DeepCopy()
-	marked.SetLabels(labels.Merge(object.GetLabels(), labels.Set{plan.RestoreMark: "true"}))
-	marked.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{plan.RestoreMark: "{}"}))
+	marked.SetLabels(labels.Merge(object.GetLabels(), labels.Set{teardown.RestoreKey: "true"}))
+	marked.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{teardown.RestoreKey: "{}"}))
 	before, err := marked.MarshalJSON()
 	if err != nil {
 		return nil, err
@@ -76,5 +76,5 @@ func addRestoreRecord(object *kube.Object, patch []byte) ([]byte, error) {
 // restoreMarkPatch returns the patch that sets the restore record's label and annotation to two JSON values.
 func restoreMarkPatch(label, annotation string) []byte {
 	return fmt.Appendf(nil, `{"metadata":{"labels":{%[1]q:%[2]s},"annotations":{%[1]q:%[3]s}}}`,
-		plan.RestoreMark, label, annotation)
+		teardown.RestoreKey, label, annotation)
 }

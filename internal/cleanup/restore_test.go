@@ -7,7 +7,7 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 )
 
 func TestRestoreRecordUndoesRepeatedChanges(t *testing.T) {
@@ -28,5 +28,5 @@ func TestRestoreRecordUndoesRepeatedChanges(t *testing.T) {
 	// Its parent turns sync back on, and it is suspended again.
 	object := suspended(patched(suspended(original), `{"spec":{"syncPolicy":{"automated":{"prune":true}}}}`))
 	require.Empty(t, suspendApplication(object))
-	require.Equal(t, original, patched(object, object.GetAnnotations()[plan.RestoreMark]))
+	require.Equal(t, original, patched(object, object.GetAnnotations()[teardown.RestoreKey]))
 }

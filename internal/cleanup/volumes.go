@@ -17,6 +17,7 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
@@ -24,7 +25,7 @@ import (
 var snapshotContentKind = schema.GroupKind{Group: "snapshot.storage.k8s.io", Kind: "VolumeSnapshotContent"}
 
 // listVolumes lists the PersistentVolumes.
-func (c *Cleaner) listVolumes(ctx context.Context) (volumes []plan.PersistentVolume, err error) {
+func (c *Cleaner) listVolumes(ctx context.Context) (volumes []teardown.PersistentVolume, err error) {
 	core := c.kube.Typed().CoreV1()
 	var listed []*corev1.PersistentVolume
 	err = kube.Each(ctx, core.PersistentVolumes().List, metav1.ListOptions{}, func(pv *corev1.PersistentVolume) {
@@ -73,13 +74,13 @@ func wasJustReleased(pv *corev1.PersistentVolume) bool {
 	return pv.Status.Phase == corev1.VolumeReleased && since != nil && time.Since(since.Time) < reclaimTime
 }
 
-func volumeOf(pv *corev1.PersistentVolume) plan.PersistentVolume {
-	volume := plan.PersistentVolume{
+func volumeOf(pv *corev1.PersistentVolume) teardown.PersistentVolume {
+	volume := teardown.PersistentVolume{
 		Name: pv.Name, Retain: pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete,
 		Unused: pv.Status.Phase == corev1.VolumeAvailable,
 	}
 	volume.Kind, volume.ID = storageOf(pv)
-	if volume.Kind == plan.OtherStorage {
+	if volume.Kind == plan.AWSOtherStorage {
 		volume.OnNodes = whyOnNodes(pv)
 	}
 	// A released volume's claim is gone. Any claim that now has its name is a different one.
@@ -93,37 +94,37 @@ func volumeOf(pv *corev1.PersistentVolume) plan.PersistentVolume {
 var fileSystemID = regexp.MustCompile(`\bfs-[0-9a-f]+`)
 
 // storageOf returns the kind and ID of the storage behind a volume.
-func storageOf(pv *corev1.PersistentVolume) (plan.AssetKind, string) {
+func storageOf(pv *corev1.PersistentVolume) (plan.AWSResourceKind, string) {
 	csi := pv.Spec.CSI
 	switch {
 	case pv.Spec.AWSElasticBlockStore != nil:
-		return plan.Volume, path.Base(pv.Spec.AWSElasticBlockStore.VolumeID)
+		return plan.AWSVolume, path.Base(pv.Spec.AWSElasticBlockStore.VolumeID)
 	case pv.Spec.NFS != nil && strings.Contains(pv.Spec.NFS.Server, ".efs.") && fileSystemID.MatchString(pv.Spec.NFS.Server):
-		return plan.EFSFileSystem, fileSystemID.FindString(pv.Spec.NFS.Server)
+		return plan.AWSEFSFileSystem, fileSystemID.FindString(pv.Spec.NFS.Server)
 	case csi == nil:
-		return plan.OtherStorage, "of PersistentVolume " + pv.Name
+		return plan.AWSOtherStorage, "of PersistentVolume " + pv.Name
 	case strings.HasPrefix(csi.Driver, "ebs.csi."):
-		return plan.Volume, csi.VolumeHandle
+		return plan.AWSVolume, csi.VolumeHandle
 	case strings.HasPrefix(csi.Driver, "efs.csi.") && fileSystemID.MatchString(csi.VolumeHandle):
-		return plan.EFSFileSystem, fileSystemID.FindString(csi.VolumeHandle)
+		return plan.AWSEFSFileSystem, fileSystemID.FindString(csi.VolumeHandle)
 	case strings.HasPrefix(csi.Driver, "fsx.") && fileSystemID.MatchString(csi.VolumeHandle):
-		return plan.FSxFileSystem, fileSystemID.FindString(csi.VolumeHandle)
+		return plan.AWSFSxFileSystem, fileSystemID.FindString(csi.VolumeHandle)
 	}
-	return plan.OtherStorage, csi.VolumeHandle + " of " + csi.Driver
+	return plan.AWSOtherStorage, csi.VolumeHandle + " of " + csi.Driver
 }
 
 func claimRef(namespace, name string) spec.ObjectRef {
 	return spec.ObjectRef{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name}
 }
 
-func (c *Cleaner) observeVolumes(ctx context.Context, options spec.TeardownOptions, state *plan.Inside) error {
+func (c *Cleaner) observeVolumes(ctx context.Context, options spec.TeardownOptions, state *teardown.KubeState) error {
 	volumes, err := c.listVolumes(ctx)
 	if err != nil {
 		return err
 	}
 	state.Volumes = volumes
 	for i, volume := range state.Volumes {
-		if !volume.GoesUnder(options) || volume.Claim.Name == "" {
+		if !volume.ShouldDelete(options) || volume.Claim.Name == "" {
 			continue
 		}
 		state.Volumes[i].ClaimDeletes, err = c.deletionsOf(ctx, volume.Claim)
@@ -134,7 +135,7 @@ func (c *Cleaner) observeVolumes(ctx context.Context, options spec.TeardownOptio
 	contents, err := c.list(ctx, nil, snapshotContentKind)
 	for _, content := range contents {
 		if id, _ := nestedField(content, "status", "snapshotHandle").(string); strings.HasPrefix(id, "snap-") {
-			state.Used = append(state.Used, plan.Staying(plan.Snapshot, id, plan.SnapshotReason))
+			state.Referenced = append(state.Referenced, plan.NewIntendedSurvivor(plan.AWSSnapshot, id, teardown.SnapshotReason))
 		}
 	}
 	return err
@@ -142,13 +143,13 @@ func (c *Cleaner) observeVolumes(ctx context.Context, options spec.TeardownOptio
 
 // RetainVolumes sets the reclaim policy of every volume that is not to be deleted to Retain, and returns those volumes. It
 // returns a problem.NotYet until it has read that policy back from all of them.
-func (c *Cleaner) RetainVolumes(ctx context.Context, toDelete plan.VolumeDeletion) (kept []plan.PersistentVolume, err error) {
+func (c *Cleaner) RetainVolumes(ctx context.Context, toDelete teardown.VolumeDeletion) (kept []teardown.PersistentVolume, err error) {
 	volumes, err := c.listVolumes(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// No reclaim policy protects data that is on a node.
-	kept = slices.DeleteFunc(volumes, func(v plan.PersistentVolume) bool { return toDelete.Has(v) || v.OnNodes != "" })
+	kept = slices.DeleteFunc(volumes, func(v teardown.PersistentVolume) bool { return toDelete.Includes(v) || v.OnNodes != "" })
 	var pending error
 	for _, volume := range kept {
 		if volume.Retain {
@@ -164,14 +165,14 @@ func (c *Cleaner) RetainVolumes(ctx context.Context, toDelete plan.VolumeDeletio
 
 // DeleteVolumes has the CSI driver delete the approved volumes. It deletes their claims, and then the pods that mount
 // them. A recreated pod cannot be scheduled with a deleted claim, so no workload or operator has to be stopped.
-func (c *Cleaner) DeleteVolumes(ctx context.Context, toDelete plan.VolumeDeletion) error {
+func (c *Cleaner) DeleteVolumes(ctx context.Context, toDelete teardown.VolumeDeletion) error {
 	volumes, err := c.listVolumes(ctx)
 	if err != nil {
 		return err
 	}
 	var objects []*kube.Object
 	claims := sets.New[spec.ObjectRef]()
-	volumes = slices.DeleteFunc(volumes, func(v plan.PersistentVolume) bool { return !toDelete.Has(v) && !c.releasing.Has(v.Name) })
+	volumes = slices.DeleteFunc(volumes, func(v teardown.PersistentVolume) bool { return !toDelete.Includes(v) && !c.releasing.Has(v.Name) })
 	for _, volume := range volumes {
 		claims.Insert(volume.Claim)
 		if !slices.Contains(toDelete.Names, volume.Name) {
@@ -206,7 +207,7 @@ func (c *Cleaner) DeleteVolumes(ctx context.Context, toDelete plan.VolumeDeletio
 
 // nextToDelete returns a volume's claim. If it has none, it returns the PersistentVolume, but only if the driver will
 // not delete that by itself, since deleting it first could leak the disk.
-func (c *Cleaner) nextToDelete(ctx context.Context, volume plan.PersistentVolume) (*kube.Object, error) {
+func (c *Cleaner) nextToDelete(ctx context.Context, volume teardown.PersistentVolume) (*kube.Object, error) {
 	if volume.Claim.Name != "" {
 		if claim, err := c.kube.Get(ctx, volume.Claim); err != nil || claim != nil {
 			return claim, err

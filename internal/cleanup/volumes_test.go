@@ -13,6 +13,7 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
@@ -46,7 +47,7 @@ var ephemeralVolume = []string{
 const localVolume = `{kind: PersistentVolume, metadata: {name: local}, status: {phase: Bound},
 	spec: {persistentVolumeReclaimPolicy: Delete, local: {path: /mnt}, claimRef: {namespace: shop, name: local-claim}}}`
 
-func named(names ...string) plan.VolumeDeletion { return plan.VolumeDeletion{Names: names} }
+func named(names ...string) teardown.VolumeDeletion { return teardown.VolumeDeletion{Names: names} }
 
 func reclaimPolicy(cluster *kubetest.Server, volume string) any {
 	return cluster.Field("PersistentVolume "+volume, "spec", "persistentVolumeReclaimPolicy")
@@ -73,7 +74,7 @@ func TestApprovedVolumeIsKeptIfItIsRetainedOrOnANode(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, volume("db", "Retain", "Bound"), claim("db"), podMounting("postgres", "node", "db"),
 		volume("spare", "Retain", "Available"), localVolume, claim("local"))
-	everything := plan.VolumeDeletion{Names: []string{"db", "local", "spare"}, Ephemeral: true}
+	everything := teardown.VolumeDeletion{Names: []string{"db", "local", "spare"}, Ephemeral: true}
 	require.NoError(t, newCleaner(t, cluster, approveAll(cluster)).DeleteVolumes(t.Context(), everything))
 	require.Empty(t, cluster.Writes())
 }
@@ -120,7 +121,7 @@ func TestEphemeralVolumeIsAwaitedAfterItsPodIsDeleted(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, ephemeralVolume...)
 	cleaner := newCleaner(t, cluster, guard.Approval{Rules: []guard.Rule{guard.MountingPods}})
-	ephemeral := plan.VolumeDeletion{Ephemeral: true}
+	ephemeral := teardown.VolumeDeletion{Ephemeral: true}
 
 	requireWaiting(t, cleaner.DeleteVolumes(t.Context(), ephemeral), "PersistentVolume job")
 	cluster.Remove("PersistentVolumeClaim shop/job-claim")
@@ -135,7 +136,7 @@ func TestNoVolumeLooksEphemeralBecauseClaimsCouldNotBeListed(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, volume("db", "Delete", "Bound"), claim("db"), podMounting("postgres", "node", "db"))
 	cluster.Fail(http.MethodGet, "/api/v1/persistentvolumeclaims", errServer)
-	err := newCleaner(t, cluster, approveAll(cluster)).DeleteVolumes(t.Context(), plan.VolumeDeletion{Ephemeral: true})
+	err := newCleaner(t, cluster, approveAll(cluster)).DeleteVolumes(t.Context(), teardown.VolumeDeletion{Ephemeral: true})
 	require.ErrorContains(t, err, "etcd is down")
 	require.Empty(t, cluster.Writes())
 }
@@ -152,7 +153,7 @@ func TestVolumesThatStayAreSetToRetainWithARestoreRecord(t *testing.T) {
 	kept, err := cleaner.RetainVolumes(t.Context(), named("logs"))
 	require.NoError(t, err)
 
-	require.Equal(t, []string{"vol-archive", "vol-db"}, plan.EBSOf(kept))
+	require.Equal(t, []string{"vol-archive", "vol-db"}, teardown.EBSVolumeIDs(kept))
 	require.Equal(t, []string{"patch PersistentVolume db"}, cluster.Writes())
 	require.Equal(t, "Retain", reclaimPolicy(cluster, "db"))
 	requireRestorable(t, cluster, "PersistentVolume db", original)
@@ -181,17 +182,17 @@ func TestRetainIsNotDoneUntilThePolicyIsReadBack(t *testing.T) {
 
 func TestStorageBehindAVolumeIsIdentified(t *testing.T) {
 	t.Parallel()
-	for source, want := range map[string]plan.PersistentVolume{
-		`awsElasticBlockStore: {volumeID: "aws://eu-west-1a/vol-1"}`:    {Kind: plan.Volume, ID: "vol-1"},
-		`csi: {driver: ebs.csi.eks.amazonaws.com, volumeHandle: vol-2}`: {Kind: plan.Volume, ID: "vol-2"},
-		`csi: {driver: efs.csi.aws.com, volumeHandle: "fs-0a::fsap-1"}`: {Kind: plan.EFSFileSystem, ID: "fs-0a"},
-		`nfs: {server: fs-0b.efs.eu-west-1.amazonaws.com}`:              {Kind: plan.EFSFileSystem, ID: "fs-0b"},
-		`csi: {driver: fsx.csi.aws.com, volumeHandle: fs-0c}`:           {Kind: plan.FSxFileSystem, ID: "fs-0c"},
-		`csi: {driver: s3.csi.aws.com, volumeHandle: bucket}`:           {Kind: plan.OtherStorage, ID: "bucket of s3.csi.aws.com"},
-		`nfs: {server: files.example.com}`:                              {Kind: plan.OtherStorage, ID: "of PersistentVolume pv"},
+	for source, want := range map[string]teardown.PersistentVolume{
+		`awsElasticBlockStore: {volumeID: "aws://eu-west-1a/vol-1"}`:    {Kind: plan.AWSVolume, ID: "vol-1"},
+		`csi: {driver: ebs.csi.eks.amazonaws.com, volumeHandle: vol-2}`: {Kind: plan.AWSVolume, ID: "vol-2"},
+		`csi: {driver: efs.csi.aws.com, volumeHandle: "fs-0a::fsap-1"}`: {Kind: plan.AWSEFSFileSystem, ID: "fs-0a"},
+		`nfs: {server: fs-0b.efs.eu-west-1.amazonaws.com}`:              {Kind: plan.AWSEFSFileSystem, ID: "fs-0b"},
+		`csi: {driver: fsx.csi.aws.com, volumeHandle: fs-0c}`:           {Kind: plan.AWSFSxFileSystem, ID: "fs-0c"},
+		`csi: {driver: s3.csi.aws.com, volumeHandle: bucket}`:           {Kind: plan.AWSOtherStorage, ID: "bucket of s3.csi.aws.com"},
+		`nfs: {server: files.example.com}`:                              {Kind: plan.AWSOtherStorage, ID: "of PersistentVolume pv"},
 	} {
 		kind, id := storageOf(parse[corev1.PersistentVolume](t, "{metadata: {name: pv}, spec: {"+source+"}}"))
-		require.Equal(t, want, plan.PersistentVolume{Kind: kind, ID: id}, source)
+		require.Equal(t, want, teardown.PersistentVolume{Kind: kind, ID: id}, source)
 	}
 }
 

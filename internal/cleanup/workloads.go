@@ -12,7 +12,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 )
 
 // runsProject reports whether a workload runs one of some projects, going by its usual labels, its name or its image.
@@ -38,10 +38,10 @@ func (c *Cleaner) listDeployments(ctx context.Context) (all []appsv1.Deployment,
 
 // observeWorkloads finds the workloads that nodes and pods depend on, and those that keep data in host paths. A
 // DaemonSet's or a Job's host paths are not meant to outlive the node.
-func (c *Cleaner) observeWorkloads(ctx context.Context, deployments []appsv1.Deployment, state *plan.Inside) error {
+func (c *Cleaner) observeWorkloads(ctx context.Context, deployments []appsv1.Deployment, state *teardown.KubeState) error {
 	add := func(group, kind string, workload metav1.Object, template corev1.PodTemplateSpec) {
 		ref := guard.Ref{Group: group, Kind: kind, Namespace: workload.GetNamespace(), Name: workload.GetName()}
-		if runsProject(workload, template, plan.ComputeProjects...) {
+		if runsProject(workload, template, teardown.EssentialWorkloads...) {
 			state.Essential = append(state.Essential, ref)
 		} else if dirs := writtenHostPaths(template.Spec); len(dirs) > 0 && kind != "DaemonSet" {
 			why := "it writes to hostPath " + strings.Join(dirs, ", ")

@@ -118,16 +118,16 @@ func (s *Session) CapabilityStatus(ctx context.Context, cluster, name string) (s
 // DeleteResource starts deleting a cluster, or one of its capabilities, node groups, Fargate profiles or add-ons. With
 // preserve, an add-on's objects stay in the cluster.
 func (s *Session) DeleteResource(ctx context.Context, cluster string, resource plan.Resource, preserve bool) (err error) {
-	switch resource.Part {
-	case plan.ClusterPart:
+	switch resource.Kind {
+	case plan.ResourceCluster:
 		_, err = s.EKS.DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &cluster})
-	case plan.CapabilityPart:
+	case plan.ResourceCapability:
 		_, err = s.EKS.DeleteCapability(ctx, &eks.DeleteCapabilityInput{ClusterName: &cluster, CapabilityName: &resource.Name})
-	case plan.NodeGroupPart:
+	case plan.ResourceNodeGroup:
 		_, err = s.EKS.DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &cluster, NodegroupName: &resource.Name})
-	case plan.FargatePart:
+	case plan.ResourceFargateProfile:
 		_, err = s.EKS.DeleteFargateProfile(ctx, &eks.DeleteFargateProfileInput{ClusterName: &cluster, FargateProfileName: &resource.Name})
-	case plan.AddonPart:
+	case plan.ResourceAddon:
 		_, err = s.EKS.DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: &cluster, AddonName: &resource.Name, Preserve: preserve})
 	default:
 		err = problem.New(problem.Failed, "eksflow cannot delete %s", resource)

@@ -55,19 +55,19 @@ func guardDeletes(stack *middleware.Stack) error {
 func deleteTargets(input any) []guard.Ref {
 	switch in := input.(type) {
 	case *eks.DeleteClusterInput:
-		return guardRefs(plan.ClusterPart, aws.ToString(in.Name))
+		return guardRefs(plan.ResourceCluster, aws.ToString(in.Name))
 	case *eks.DeleteNodegroupInput:
-		return guardRefs(plan.NodeGroupPart, aws.ToString(in.NodegroupName))
+		return guardRefs(plan.ResourceNodeGroup, aws.ToString(in.NodegroupName))
 	case *eks.DeleteFargateProfileInput:
-		return guardRefs(plan.FargatePart, aws.ToString(in.FargateProfileName))
+		return guardRefs(plan.ResourceFargateProfile, aws.ToString(in.FargateProfileName))
 	case *eks.DeleteAddonInput:
-		return guardRefs(plan.AddonPart, aws.ToString(in.AddonName))
+		return guardRefs(plan.ResourceAddon, aws.ToString(in.AddonName))
 	case *eks.DeleteCapabilityInput:
-		return guardRefs(plan.CapabilityPart, aws.ToString(in.CapabilityName))
+		return guardRefs(plan.ResourceCapability, aws.ToString(in.CapabilityName))
 	case *eks.DeleteAccessEntryInput:
-		return guardRefs(plan.AccessEntryPart, aws.ToString(in.PrincipalArn))
+		return guardRefs(plan.ResourceAccessEntry, aws.ToString(in.PrincipalArn))
 	case *eks.DeletePodIdentityAssociationInput:
-		return guardRefs(plan.PodIdentityPart, aws.ToString(in.AssociationId))
+		return guardRefs(plan.ResourcePodIdentity, aws.ToString(in.AssociationId))
 	case *autoscaling.TerminateInstanceInAutoScalingGroupInput:
 		return guardRefs(kindInstance, aws.ToString(in.InstanceId))
 	case *ec2.TerminateInstancesInput:
@@ -90,7 +90,7 @@ func deleteTargets(input any) []guard.Ref {
 
 func guardRefs[Kind ~string](kind Kind, ids ...string) (all []guard.Ref) {
 	for _, id := range ids {
-		all = append(all, guard.InAWS(kind, id))
+		all = append(all, guard.AWSRef(kind, id))
 	}
 	return all
 }

@@ -17,7 +17,7 @@ import (
 
 func approve(refs ...guard.Ref) (approval guard.Approval) {
 	for _, ref := range refs {
-		approval.Keys = append(approval.Keys, ref.Key())
+		approval.Keys = append(approval.Keys, guard.Key(ref))
 	}
 	return approval
 }
@@ -28,9 +28,9 @@ func TestEveryDeleteIsSentOnlyForItsApprovedTarget(t *testing.T) {
 	server := awstest.New(t)
 	s := server.Session()
 	id := new("x")
-	deletePart := func(part plan.Part) func(context.Context) error {
+	deletePart := func(part plan.ResourceKind) func(context.Context) error {
 		return func(ctx context.Context) error {
-			return s.DeleteResource(ctx, "x", plan.Resource{Part: part, Name: "x"}, false)
+			return s.DeleteResource(ctx, "x", plan.Resource{Kind: part, Name: "x"}, false)
 		}
 	}
 	for _, test := range []struct {
@@ -38,49 +38,49 @@ func TestEveryDeleteIsSentOnlyForItsApprovedTarget(t *testing.T) {
 		target guard.Ref
 		send   func(context.Context) error
 	}{
-		{"DELETE /clusters/x", guard.InAWS(plan.ClusterPart, "x"), deletePart(plan.ClusterPart)},
-		{"DELETE /clusters/x/node-groups/x", guard.InAWS(plan.NodeGroupPart, "x"), deletePart(plan.NodeGroupPart)},
-		{"DELETE /clusters/x/fargate-profiles/x", guard.InAWS(plan.FargatePart, "x"), deletePart(plan.FargatePart)},
-		{"DELETE /clusters/x/addons/x", guard.InAWS(plan.AddonPart, "x"), deletePart(plan.AddonPart)},
-		{"DELETE /clusters/x/capabilities/x", guard.InAWS(plan.CapabilityPart, "x"), deletePart(plan.CapabilityPart)},
-		{"DELETE /clusters/shop/access-entries/x", guard.InAWS(plan.AccessEntryPart, "x"), func(ctx context.Context) error {
+		{"DELETE /clusters/x", guard.AWSRef(plan.ResourceCluster, "x"), deletePart(plan.ResourceCluster)},
+		{"DELETE /clusters/x/node-groups/x", guard.AWSRef(plan.ResourceNodeGroup, "x"), deletePart(plan.ResourceNodeGroup)},
+		{"DELETE /clusters/x/fargate-profiles/x", guard.AWSRef(plan.ResourceFargateProfile, "x"), deletePart(plan.ResourceFargateProfile)},
+		{"DELETE /clusters/x/addons/x", guard.AWSRef(plan.ResourceAddon, "x"), deletePart(plan.ResourceAddon)},
+		{"DELETE /clusters/x/capabilities/x", guard.AWSRef(plan.ResourceCapability, "x"), deletePart(plan.ResourceCapability)},
+		{"DELETE /clusters/shop/access-entries/x", guard.AWSRef(plan.ResourceAccessEntry, "x"), func(ctx context.Context) error {
 			server.Respond("GET /clusters/shop/access-entries/x", "")
 			return s.DeleteAccessEntry(ctx, "shop", "x")
 		}},
-		{"DELETE /clusters/shop/pod-identity-associations/x", guard.InAWS(plan.PodIdentityPart, "x"), func(ctx context.Context) error {
+		{"DELETE /clusters/shop/pod-identity-associations/x", guard.AWSRef(plan.ResourcePodIdentity, "x"), func(ctx context.Context) error {
 			server.Respond("GET /clusters/shop/pod-identity-associations/x", "")
 			return s.DeletePodIdentity(ctx, "shop", "x")
 		}},
-		{"TerminateInstanceInAutoScalingGroup", guard.InAWS(plan.Instance, "x"), func(ctx context.Context) error {
+		{"TerminateInstanceInAutoScalingGroup", guard.AWSRef(plan.AWSInstance, "x"), func(ctx context.Context) error {
 			in := &autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: id, ShouldDecrementDesiredCapacity: new(true)}
 			return errorOf(autoscaling.NewFromConfig(s.Config()).TerminateInstanceInAutoScalingGroup(ctx, in))
 		}},
-		{"TerminateInstances", guard.InAWS(plan.Instance, "x"), func(ctx context.Context) error {
+		{"TerminateInstances", guard.AWSRef(plan.AWSInstance, "x"), func(ctx context.Context) error {
 			return errorOf(s.EC2().TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{"x"}}))
 		}},
-		{"DeleteNetworkInterface", guard.InAWS(plan.Interface, "x"), func(ctx context.Context) error {
+		{"DeleteNetworkInterface", guard.AWSRef(plan.AWSNetworkInterface, "x"), func(ctx context.Context) error {
 			return errorOf(s.EC2().DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: id}))
 		}},
-		{"DeleteVolume", guard.InAWS(plan.Volume, "x"), func(ctx context.Context) error {
+		{"DeleteVolume", guard.AWSRef(plan.AWSVolume, "x"), func(ctx context.Context) error {
 			return errorOf(s.EC2().DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: id}))
 		}},
-		{"DeleteSecurityGroup", guard.InAWS(plan.SecurityGroup, "x"), func(ctx context.Context) error {
+		{"DeleteSecurityGroup", guard.AWSRef(plan.AWSSecurityGroup, "x"), func(ctx context.Context) error {
 			return errorOf(s.EC2().DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: id}))
 		}},
-		{"DeleteTargetGroup", guard.InAWS(plan.TargetGroup, "x"), func(ctx context.Context) error {
+		{"DeleteTargetGroup", guard.AWSRef(plan.AWSTargetGroup, "x"), func(ctx context.Context) error {
 			return errorOf(s.ELBv2().DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: id}))
 		}},
-		{"DeleteLoadBalancer", guard.InAWS(plan.LoadBalancer, "x"), func(ctx context.Context) error {
+		{"DeleteLoadBalancer", guard.AWSRef(plan.AWSLoadBalancer, "x"), func(ctx context.Context) error {
 			return errorOf(s.ELBv2().DeleteLoadBalancer(ctx, &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: id}))
 		}},
-		{"DeleteLoadBalancer", guard.InAWS(plan.LoadBalancer, "x"), func(ctx context.Context) error {
+		{"DeleteLoadBalancer", guard.AWSRef(plan.AWSLoadBalancer, "x"), func(ctx context.Context) error {
 			return errorOf(s.ELB().DeleteLoadBalancer(ctx, &elb.DeleteLoadBalancerInput{LoadBalancerName: id}))
 		}},
 	} {
 		t.Run(test.call, func(t *testing.T) {
 			server.Respond(test.call, "")
 			before := len(server.Requests(test.call))
-			others := awstest.WriteContext(t, approve(guard.InAWS(test.target.Kind, "y"), guard.InAWS("another kind", "x")))
+			others := awstest.WriteContext(t, approve(guard.AWSRef(test.target.Kind, "y"), guard.AWSRef("another kind", "x")))
 			require.ErrorContains(t, test.send(others), test.target.String())
 			require.Error(t, guard.Withheld(others))
 			require.Len(t, server.Requests(test.call), before)
@@ -98,13 +98,13 @@ func TestUnapprovedDeletesAreWithheld(t *testing.T) {
 		approval guard.Approval
 		send     func(context.Context) error
 	}{
-		"a volume, under any rule": {guard.Approval{Rules: []guard.Rule{guard.ControllerMade, guard.ReplacedNodes}}, func(ctx context.Context) error {
+		"a volume, under any rule": {guard.Approval{Rules: []guard.Rule{guard.ControllerCreated, guard.ReplacedNodes}}, func(ctx context.Context) error {
 			return errorOf(client.DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: new("vol-1")}))
 		}},
-		"a batch with one unapproved instance": {approve(guard.InAWS(plan.Instance, "i-1")), func(ctx context.Context) error {
+		"a batch with one unapproved instance": {approve(guard.AWSRef(plan.AWSInstance, "i-1")), func(ctx context.Context) error {
 			return errorOf(client.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{"i-1", "i-2"}}))
 		}},
-		"a delete that the guard does not know": {approve(guard.InAWS(plan.Snapshot, "snap-1")), func(ctx context.Context) error {
+		"a delete that the guard does not know": {approve(guard.AWSRef(plan.AWSSnapshot, "snap-1")), func(ctx context.Context) error {
 			return errorOf(client.DeleteSnapshot(ctx, &ec2.DeleteSnapshotInput{SnapshotId: new("snap-1")}))
 		}},
 		"a release": {send: func(ctx context.Context) error {

@@ -125,7 +125,7 @@ func TestEveryFileFieldReachesEKS(t *testing.T) {
 		moved map[string]string
 		send  func() error
 	}{
-		{"/clusters", plan.NewCluster{Version: spec.MinorOf("1.33"), Settings: settings}, nil, func() error {
+		{"/clusters", plan.CreateClusterIntent{Version: spec.MinorOf("1.33"), Settings: settings}, nil, func() error {
 			return s.CreateCluster(ctx, "c", spec.MinorOf("1.33"), settings, token)
 		}},
 		{
@@ -179,8 +179,8 @@ func TestEveryFileFieldReachesEKS(t *testing.T) {
 // requireObserved serves a filled Spec as EKS's description, and checks that observing it gives each field back. extra
 // adds the fields that the API names differently.
 func requireObserved[Spec, Described any](t *testing.T, server *awstest.Server, call, wrapper, extra string, omitted map[string]string,
-	describe func() (*Described, error), convert func(Described) plan.Held[Spec],
-) plan.Held[Spec] {
+	describe func() (*Described, error), convert func(Described) plan.Observed[Spec],
+) plan.Observed[Spec] {
 	t.Helper()
 	want := filled[Spec]()
 	server.Respond(call, fmt.Sprintf(`{%q:{%s"status":"ACTIVE","createdAt":2000,"health":{"issues":[{"code":"C","message":"m"}]},%s}`, wrapper, extra, toJSON(t, want)[1:]))
@@ -200,9 +200,9 @@ func TestEveryFileFieldIsObservedFromEKS(t *testing.T) {
 	cluster := requireObserved(t, server, "GET /clusters/c", "cluster", "", createOnly,
 		func() (*ekstypes.Cluster, error) { return s.Cluster(ctx, "c") }, observe.ClusterOf)
 	group := requireObserved(t, server, "GET /clusters/c/node-groups/g", "nodegroup", `"nodegroupName":"Name",`, nil,
-		func() (*ekstypes.Nodegroup, error) { return s.NodeGroup(ctx, "c", "g") }, observe.GroupOf)
+		func() (*ekstypes.Nodegroup, error) { return s.NodeGroup(ctx, "c", "g") }, observe.NodeGroupOf)
 	profile := requireObserved(t, server, "GET /clusters/c/fargate-profiles/p", "fargateProfile", `"fargateProfileName":"Name",`, nil,
-		func() (*ekstypes.FargateProfile, error) { return s.FargateProfile(ctx, "c", "p") }, observe.ProfileOf)
+		func() (*ekstypes.FargateProfile, error) { return s.FargateProfile(ctx, "c", "p") }, observe.FargateProfileOf)
 	addon := requireObserved(t, server, "GET /clusters/c/addons/a", "addon", `"addonName":"Name","addonVersion":"Version",`, map[string]string{"resolveConflicts": ""},
 		func() (*ekstypes.Addon, error) { return s.Addon(ctx, "c", "a") }, observe.AddonOf)
 	require.Equal(t, []string{"ACTIVE", "ACTIVE", "ACTIVE", "ACTIVE"}, []string{cluster.Status, group.Status, profile.Status, addon.Status})
@@ -211,7 +211,7 @@ func TestEveryFileFieldIsObservedFromEKS(t *testing.T) {
 
 	server.Respond("GET /clusters/c/access-entries/p/access-policies", `{"associatedAccessPolicies":`+toJSON(t, filled[spec.AccessEntry]().AccessPolicies)+"}")
 	requireObserved(t, server, "GET /clusters/c/access-entries/p", "accessEntry", "", nil,
-		func() (*cloud.AccessEntry, error) { return s.AccessEntry(ctx, "c", "p") }, observe.EntryOf)
+		func() (*cloud.AccessEntry, error) { return s.AccessEntry(ctx, "c", "p") }, observe.AccessEntryOf)
 
 	server.Respond("GET /clusters/c/pod-identity-associations", `{"associations":[{"associationId":"i"}]}`)
 	requireObserved(t, server, "GET /clusters/c/pod-identity-associations/i", "association", "", nil,

@@ -164,7 +164,7 @@ func itemBeforeUpgradeExcusesLittle(w *world) {
 
 	cured := w.apply(file(budget("shop", 0)), "-o", "json").exits(0).report().Plan
 	w.requireOn("1.34")
-	require.Equal(w.t, "Apply manifest early", w.finding(cured.Findings, "disruption-budget", "default/shop").MayBeCuredBy)
+	require.Equal(w.t, "Apply manifest early", w.finding(cured.Findings, "disruption-budget", "default/shop").MayBeFixedBy)
 }
 
 func rollbackFindsBarePod(w *world) {

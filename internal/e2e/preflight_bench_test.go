@@ -113,7 +113,7 @@ func measurePreflight(ctx context.Context, name string) (cost preflightCost, err
 	}
 	cost.Findings, err = preflight.Run(ctx, preflight.Request{
 		Cluster: &observe.Cluster{Name: name, AWS: session}, StartedAt: began,
-		Scope: plan.Reach{From: 31, To: 34, Groups: []string{"web"}, Kinds: []plan.NodeKind{plan.KarpenterNode}},
+		Scope: plan.PreflightScope{From: 31, To: 34, Groups: []string{"web"}, NodeKinds: []plan.NodeKind{plan.KarpenterNode}},
 	})
 	if err != nil {
 		return cost, err

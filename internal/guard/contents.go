@@ -9,8 +9,8 @@ import (
 
 const contentsPrefix = "it still holds "
 
-// StillHolds returns the Data of a Namespace, CRD or XRD with these contents. It is empty if there are none.
-func StillHolds(contents []Ref) string {
+// DescribeContents returns the Data of a Namespace, CRD or XRD with these contents. It is empty if there are none.
+func DescribeContents(contents []Ref) string {
 	if len(contents) == 0 {
 		return ""
 	}
@@ -22,10 +22,10 @@ func StillHolds(contents []Ref) string {
 }
 
 // HasContents reports whether the object counts as data only because of its contents.
-func (d Deletion) HasContents() bool { return strings.HasPrefix(d.Data, contentsPrefix) }
+func HasContents(d Deletion) bool { return strings.HasPrefix(d.Data, contentsPrefix) }
 
 // ApprovesData reports whether the approval in ctx allows deleting an object even if it holds data.
-func ApprovesData(ctx context.Context, ref Ref) bool { return stateOf(ctx).keys[ref.Key()+dataSuffix] }
+func ApprovesData(ctx context.Context, ref Ref) bool { return stateOf(ctx).keys[Key(ref)+dataSuffix] }
 
 // IsRecord reports whether the request deletes an inventory record or a Helm revision, which has no cascade.
 func (r Request) IsRecord() bool { return ruleApproves(Records, r) }

@@ -25,8 +25,8 @@ type Ref struct {
 	Name      string `json:"name"`
 }
 
-// InAWS returns the Ref of an AWS resource.
-func InAWS[Kind ~string](kind Kind, id string) Ref {
+// AWSRef returns the Ref of an AWS resource.
+func AWSRef[Kind ~string](kind Kind, id string) Ref {
 	return Ref{Group: AWS, Kind: string(kind), Name: id}
 }
 
@@ -38,7 +38,7 @@ func (r Ref) String() string {
 }
 
 // Key returns a short digest of the Ref, so that long lists fit in a payload.
-func (r Ref) Key() string {
+func Key(r Ref) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{r.Group, r.Kind, r.Namespace, r.Name}))
 	return base64.RawURLEncoding.EncodeToString(sum[:9])
 }
@@ -54,11 +54,11 @@ type Deletion struct {
 
 // ApprovalKey returns the deletion's key in an Approval. It differs for data, so that approving an object does not
 // approve data that it gains later.
-func (d Deletion) ApprovalKey() string {
+func ApprovalKey(d Deletion) string {
 	if d.Data != "" {
-		return d.Key() + dataSuffix
+		return Key(d.Ref) + dataSuffix
 	}
-	return d.Key()
+	return Key(d.Ref)
 }
 
 const dataSuffix = "!"
@@ -96,8 +96,8 @@ type state struct {
 	withheld error
 }
 
-// With returns a context under which the approved deletes are allowed. Without it, none is.
-func With(ctx context.Context, approval Approval) context.Context {
+// WithApproval returns a context under which the approved deletes are allowed. Without it, none is.
+func WithApproval(ctx context.Context, approval Approval) context.Context {
 	s := &state{keys: map[string]bool{}, rules: approval.Rules}
 	for _, key := range approval.Keys {
 		s.keys[key] = true
@@ -118,7 +118,7 @@ func Check(ctx context.Context, request Request) error {
 	byRule := slices.ContainsFunc(s.rules, func(rule Rule) bool { return ruleApproves(rule, request) })
 	var unapproved []string
 	for i, d := range request.Deletions {
-		named := s.keys[d.ApprovalKey()] || s.keys[d.Key()+dataSuffix]
+		named := s.keys[ApprovalKey(d)] || s.keys[Key(d.Ref)+dataSuffix]
 		// A rule covers its target's stateless cascade, and never data in it.
 		if !named && (!byRule || i > 0 && d.Data != "") {
 			unapproved = append(unapproved, describeDeletion(d))

@@ -16,7 +16,7 @@ func TestOnlyWhatWasApprovedPasses(t *testing.T) {
 	finalized, otherGroup := database, database
 	finalized.Data = "it has a finalizer"
 	otherGroup.Group = "example.org"
-	volume := guard.Deletion{Ref: guard.InAWS("volume", "vol-1")}
+	volume := guard.Deletion{Ref: guard.AWSRef("volume", "vol-1")}
 	hook := map[string]string{"helm.sh/hook": "pre-upgrade"}
 
 	type all = []guard.Deletion
@@ -38,14 +38,14 @@ func TestOnlyWhatWasApprovedPasses(t *testing.T) {
 		"a hook's claim":                        {rule: guard.Hooks, request: guard.Request{Deletions: all{claim}, Annotations: hook}, withheld: "shop/data"},
 		"data that would go with a hook":        {rule: guard.Hooks, request: guard.Request{Deletions: all{job, claim}, Annotations: hook}, withheld: "shop/data"},
 		"a delete where evictions are approved": {rule: guard.Evictions, request: guard.Request{Deletions: all{job}}, withheld: "Job shop/migrate"},
-		"a volume, by any rule":                 {rule: guard.ControllerMade, request: guard.Request{Deletions: all{volume}}, withheld: "volume vol-1"},
+		"a volume, by any rule":                 {rule: guard.ControllerCreated, request: guard.Request{Deletions: all{volume}}, withheld: "volume vol-1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			approval := guard.Approval{Rules: []guard.Rule{test.rule}}
 			for _, d := range test.approved {
-				approval.Keys = append(approval.Keys, d.ApprovalKey())
+				approval.Keys = append(approval.Keys, guard.ApprovalKey(d))
 			}
-			ctx := guard.With(t.Context(), approval)
+			ctx := guard.WithApproval(t.Context(), approval)
 			err := guard.Check(ctx, test.request)
 			require.Equal(t, err, guard.Withheld(ctx))
 			if test.withheld == "" {
@@ -58,7 +58,7 @@ func TestOnlyWhatWasApprovedPasses(t *testing.T) {
 }
 
 func TestNothingPassesWithoutAnApproval(t *testing.T) {
-	require.Error(t, guard.Check(t.Context(), guard.Request{Deletions: []guard.Deletion{{Ref: guard.InAWS("cluster", "shop")}}}))
+	require.Error(t, guard.Check(t.Context(), guard.Request{Deletions: []guard.Deletion{{Ref: guard.AWSRef("cluster", "shop")}}}))
 }
 
 func TestEachRuleApprovesOnlyItsOwnTargets(t *testing.T) {
@@ -69,18 +69,18 @@ func TestEachRuleApprovesOnlyItsOwnTargets(t *testing.T) {
 	inventory := map[string]string{"eksflow.io/inventory": "true"}
 	const admission = "admissionregistration.k8s.io"
 	for rule, test := range map[guard.Rule]struct{ allowed, withheld guard.Request }{
-		guard.Records:        {request("", "ConfigMap", "kube-system", "a", inventory), request("", "ConfigMap", "shop", "a", inventory)},
-		guard.ReplacedNodes:  {request(guard.AWS, "instance", "", "i-1", nil), request(guard.AWS, "load balancer", "", "a", nil)},
-		guard.ControllerMade: {request(guard.AWS, "target group", "", "a", nil), request(guard.AWS, "snapshot", "", "a", nil)},
-		guard.Solvers:        {request("", "Service", "shop", "a", map[string]string{guard.SolverLabel: "true"}), request("", "Service", "shop", "a", nil)},
-		guard.MountingPods:   {request("", "Pod", "shop", "a", nil), request("", "PersistentVolumeClaim", "shop", "a", nil)},
-		guard.KarpenterNodes: {request("karpenter.sh", "NodeClaim", "", "a", nil), request("karpenter.sh", "NodePool", "", "a", nil)},
+		guard.Records:           {request("", "ConfigMap", "kube-system", "a", inventory), request("", "ConfigMap", "shop", "a", inventory)},
+		guard.ReplacedNodes:     {request(guard.AWS, "instance", "", "i-1", nil), request(guard.AWS, "load balancer", "", "a", nil)},
+		guard.ControllerCreated: {request(guard.AWS, "target group", "", "a", nil), request(guard.AWS, "snapshot", "", "a", nil)},
+		guard.ACMESolvers:       {request("", "Service", "shop", "a", map[string]string{guard.SolverLabel: "true"}), request("", "Service", "shop", "a", nil)},
+		guard.MountingPods:      {request("", "Pod", "shop", "a", nil), request("", "PersistentVolumeClaim", "shop", "a", nil)},
+		guard.KarpenterNodes:    {request("karpenter.sh", "NodeClaim", "", "a", nil), request("karpenter.sh", "NodePool", "", "a", nil)},
 		guard.TeardownPolicy: {
 			request(admission, "ValidatingAdmissionPolicy", "", guard.TeardownPolicyName, nil),
 			request(admission, "ValidatingAdmissionPolicy", "", "theirs", nil),
 		},
 	} {
-		ctx := guard.With(t.Context(), guard.Approval{Rules: []guard.Rule{rule}})
+		ctx := guard.WithApproval(t.Context(), guard.Approval{Rules: []guard.Rule{rule}})
 		require.NoError(t, guard.Check(ctx, test.allowed), rule)
 		require.Error(t, guard.Check(ctx, test.withheld), rule)
 	}

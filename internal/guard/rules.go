@@ -16,10 +16,10 @@ const (
 	AddonObjects Rule = "addon-objects"
 	// ReplacedNodes are the instances of a group that is rolled.
 	ReplacedNodes Rule = "replaced-nodes"
-	// ControllerMade are the stateless AWS resources that a cluster's controllers created.
-	ControllerMade Rule = "controller-made"
-	// Solvers are the Ingresses that cert-manager creates for the duration of a challenge.
-	Solvers Rule = "solvers"
+	// ControllerCreated are the stateless AWS resources that a cluster's controllers created.
+	ControllerCreated Rule = "controller-made"
+	// ACMESolvers are the Ingresses that cert-manager creates for the duration of a challenge.
+	ACMESolvers Rule = "solvers"
 	// MountingPods are the pods that mount the volumes that a teardown deletes.
 	MountingPods Rule = "mounting-pods"
 	// KarpenterNodes are Karpenter's NodeClaims, and the PodDisruptionBudgets that would block their drain.
@@ -35,8 +35,8 @@ const (
 	TeardownPolicyName = "eksflow-teardown"
 )
 
-// Text describes what a rule approves, for display in a plan. It is empty for eksflow's own records.
-func (r Rule) Text() string {
+// DescribeRule describes what a rule approves, for display in a plan. It is empty for eksflow's own records.
+func DescribeRule(r Rule) string {
 	switch r {
 	case Evictions:
 		return "pods, by eviction"
@@ -46,9 +46,9 @@ func (r Rule) Text() string {
 		return "the objects that EKS installed for the add-on"
 	case ReplacedNodes:
 		return "the old instances, each once it is drained"
-	case ControllerMade:
+	case ControllerCreated:
 		return "instances, load balancers, target groups, interfaces and security groups that the cluster's controllers made"
-	case Solvers:
+	case ACMESolvers:
 		return "any temporary Ingress of cert-manager's"
 	case MountingPods:
 		return "the pods that mount these volumes, and pods' ephemeral volumes if all volumes are to go"
@@ -74,9 +74,9 @@ func ruleApproves(r Rule, request Request) bool {
 		return request.Annotations["helm.sh/hook"] != "" && target.Data == ""
 	case ReplacedNodes:
 		return is(AWS, "instance")
-	case ControllerMade:
+	case ControllerCreated:
 		return is(AWS, "instance", "load balancer", "target group", "network interface", "security group")
-	case Solvers:
+	case ACMESolvers:
 		return request.Labels[SolverLabel] != ""
 	case MountingPods:
 		return is("", "Pod")

@@ -48,9 +48,9 @@ type Record struct {
 }
 
 // Summary returns the part of a record that the planner needs.
-func (r Record) Summary() plan.Recorded {
+func (r Record) Summary() plan.InventoryItem {
 	onlyForgets := r.Patch != nil && !spec.Given(r.Patch.Restore) || r.Release != nil && r.Release.Adopted
-	return plan.Recorded{ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, Removal: r.removalTitle(), OnlyForgets: onlyForgets}
+	return plan.InventoryItem{ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, RemovalTitle: r.removalTitle(), OnlyForgets: onlyForgets}
 }
 
 // removalTitle returns the title of the step that removes the item.

@@ -70,7 +70,7 @@ func FuzzRecord(f *testing.F) {
 			require.Regexp(t, "is damaged|newer eksflow", err.Error())
 			return
 		}
-		require.NotEmpty(t, record.Summary().Removal)
+		require.NotEmpty(t, record.Summary().RemovalTitle)
 		again, err := decode(&corev1.ConfigMap{Data: map[string]string{dataKey: encode(record)}})
 		require.NoError(t, err)
 		require.True(t, IsUpToDate(record, again))
@@ -91,7 +91,7 @@ func TestRemovalTitleSaysWhenOnlyTheRecordIsDropped(t *testing.T) {
 		"Delete the objects that manifest base created":   {Name: "base"},
 	} {
 		summary := record.Summary()
-		require.Equal(t, title, summary.Removal)
+		require.Equal(t, title, summary.RemovalTitle)
 		require.Equal(t, strings.HasPrefix(title, "Drop "), summary.OnlyForgets, title)
 	}
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/eksflow/eksflow/internal/inventory"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/internal/spec"
@@ -93,13 +94,13 @@ func (c *testCluster) poll(check func() error) error {
 func (c *testCluster) writable(deletions []guard.Deletion, rules ...guard.Rule) context.Context {
 	approval := guard.Approval{Rules: rules}
 	for _, deletion := range deletions {
-		approval.Keys = append(approval.Keys, deletion.ApprovalKey())
+		approval.Keys = append(approval.Keys, guard.ApprovalKey(deletion))
 	}
-	return guard.With(fence.NewContext(c.t.Context(), func(context.Context) error { return nil }), approval)
+	return guard.WithApproval(fence.NewContext(c.t.Context(), func(context.Context) error { return nil }), approval)
 }
 
 // plan plans an item. Its context allows no write.
-func (c *testCluster) plan(request Request) plan.ItemPlan {
+func (c *testCluster) plan(request Request) apply.ItemPlan {
 	c.t.Helper()
 	planned, err := c.attempt(c.t.Context()).Plan(c.t.Context(), request)
 	require.NoError(c.t, err)
@@ -107,7 +108,7 @@ func (c *testCluster) plan(request Request) plan.ItemPlan {
 }
 
 // applyPlanned applies an item, approving only the deletes in its plan.
-func (c *testCluster) applyPlanned(request Request, planned plan.ItemPlan) error {
+func (c *testCluster) applyPlanned(request Request, planned apply.ItemPlan) error {
 	request.ContentDigest = planned.Content
 	ctx := c.writable(slices.Concat(planned.Deletes, planned.Replaces), planned.Rules...)
 	return c.attempt(ctx).Apply(ctx, request)

@@ -28,7 +28,7 @@ func (d Deployer) diffRenderedObject(ref spec.ObjectRef, live, after *kube.Objec
 }
 
 func diffFields(ref spec.ObjectRef, live, after *kube.Object, source redact.Source) []plan.Field {
-	side := func(object *kube.Object, source redact.Source) plan.Side {
+	side := func(object *kube.Object, source redact.Source) plan.DiffSide {
 		content := object.DeepCopy().Object
 		delete(content, "status")
 		for _, field := range []string{"managedFields", "resourceVersion", "generation"} {
@@ -37,9 +37,9 @@ func diffFields(ref spec.ObjectRef, live, after *kube.Object, source redact.Sour
 		if ref.IsSecret() {
 			source = redact.FromSecret
 		}
-		return plan.Side{Value: content, Source: source}
+		return plan.DiffSide{Value: content, Source: source}
 	}
-	return plan.CompareSides("", side(live, redact.FromCluster), side(after, source))
+	return plan.DiffValues("", side(live, redact.FromCluster), side(after, source))
 }
 
 func prefixWithObject(ref spec.ObjectRef, fields []plan.Field) []plan.Field {
@@ -52,14 +52,14 @@ func prefixWithObject(ref spec.ObjectRef, fields []plan.Field) []plan.Field {
 // diffValues returns the differences between a release's stored values and the resolved ones. It shows only values as
 // they are written in the file, with references unresolved, because a stored or resolved value may be a secret.
 func (d Deployer) diffValues(stored, resolved, written helm.Values) []plan.Field {
-	side := func(values helm.Values, source redact.Source) plan.Side {
-		return plan.Side{Value: spec.Reshape[any](helm.MergeValues(nil, values)), Source: source}
+	side := func(values helm.Values, source redact.Source) plan.DiffSide {
+		return plan.DiffSide{Value: spec.Reshape[any](helm.MergeValues(nil, values)), Source: source}
 	}
 	shown := map[string]string{}
-	for _, f := range plan.CompareSides("values", plan.Side{}, side(written, redact.FromFile)) {
+	for _, f := range plan.DiffValues("values", plan.DiffSide{}, side(written, redact.FromFile)) {
 		shown[f.Path] = f.To
 	}
-	fields := plan.CompareSides("values", side(stored, redact.FromSecret), side(resolved, redact.FromSecret))
+	fields := plan.DiffValues("values", side(stored, redact.FromSecret), side(resolved, redact.FromSecret))
 	for i, f := range fields {
 		if f.To == redact.Hidden {
 			fields[i].To = cmp.Or(shown[f.Path], f.To)

@@ -62,7 +62,7 @@ func TestBadManifestsAreRefused(t *testing.T) {
 func TestUnknownKindIsAFindingAndStopsTheApplyBeforeAnyWrite(t *testing.T) {
 	c := newCluster(t)
 	request := manifestOf("base", configMap("a", "k: v"), widget("w"))
-	require.Equal(t, []string{"unknown-kind"}, checksOf(c.plan(request).Doubts))
+	require.Equal(t, []string{"unknown-kind"}, checksOf(c.plan(request).ConditionalBlockers))
 	requireWaiting(t, c.apply(request), "the cluster to serve Widget")
 	require.Empty(t, c.takeWrites())
 }

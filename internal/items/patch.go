@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/inventory"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -198,7 +199,7 @@ func (p patchItem) buildPlan(ctx context.Context, b *planBuilder, old inventory.
 		b.addConditionalBlocker("patch-target", name, "correct the target, or add the item that makes it to dependsOn", "there is no such object")
 		return p.buildRecord(), err
 	}
-	b.Needs = []string{plan.RefOf(ref).Key()}
+	b.Needs = []string{guard.Key(plan.RefOf(ref))}
 	body, err := p.buildBody(ctx, live, old)
 	if err != nil {
 		return old, err

@@ -79,7 +79,7 @@ func TestJSONPatchIsNotRestoredOnATargetThatWasRecreated(t *testing.T) {
 func TestMissingPatchTargetIsAFindingAndIsAwaited(t *testing.T) {
 	c := newCluster(t)
 	request := patchOf("ConfigMap", "", "{data: {level: debug}}", "")
-	require.Equal(t, []string{"patch-target"}, checksOf(c.plan(request).Doubts))
+	require.Equal(t, []string{"patch-target"}, checksOf(c.plan(request).ConditionalBlockers))
 	requireWaiting(t, c.apply(request), patchTarget+" to exist")
 }
 

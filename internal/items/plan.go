@@ -11,17 +11,18 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/inventory"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
 // Plan returns what applying an item would change. It only reads and dry-runs.
-func (d Deployer) Plan(ctx context.Context, request Request) (plan.ItemPlan, error) {
+func (d Deployer) Plan(ctx context.Context, request Request) (apply.ItemPlan, error) {
 	item, err := d.load(ctx, request)
 	if err != nil {
-		return plan.ItemPlan{}, err
+		return apply.ItemPlan{}, err
 	}
-	b := &planBuilder{ItemPlan: plan.ItemPlan{Item: request.Item(), ID: inventory.IDOf(request.AnyItem), Content: item.contentDigest()}, redact: d.Secrets.Redact}
+	b := &planBuilder{ItemPlan: apply.ItemPlan{Item: request.Item(), ID: inventory.IDOf(request.AnyItem), Content: item.contentDigest()}, redact: d.Secrets.Redact}
 	old := inventory.Record{ID: b.ID}
 	if d.Kube != nil {
 		old, err = inventory.NewStore(d.Kube).Get(ctx, b.ID)
@@ -39,7 +40,7 @@ func (d Deployer) Plan(ctx context.Context, request Request) (plan.ItemPlan, err
 	}
 	if len(b.fields) > 0 {
 		b.Change = new(summarize(b.change, b.fields, b.objects, request.MaxFields))
-		b.Changed = plan.ChangedObjects(b.fields)
+		b.Changed = apply.ChangedObjects(b.fields)
 	}
 	b.setObjects(old, request)
 	b.Deletes = b.deletes
@@ -48,7 +49,7 @@ func (d Deployer) Plan(ctx context.Context, request Request) (plan.ItemPlan, err
 
 // planBuilder collects the parts of an ItemPlan.
 type planBuilder struct {
-	plan.ItemPlan
+	apply.ItemPlan
 	change plan.Change
 	fields []plan.Field
 	// objects are all of the item's objects, and deletes is what applying the item deletes.
@@ -77,12 +78,12 @@ func (b *planBuilder) addWarning(check, object, fix string, cause any) {
 
 // addConditionalBlocker adds a blocker that is lifted if an item that this one depends on changes first.
 func (b *planBuilder) addConditionalBlocker(check, object, fix string, cause any) {
-	b.addFinding(&b.Doubts, plan.Blocker, check, object, fix, cause)
+	b.addFinding(&b.ConditionalBlockers, plan.Blocker, check, object, fix, cause)
 }
 
 // addVersionBlocker adds a blocker that is lifted if the cluster is upgraded before the item is applied.
 func (b *planBuilder) addVersionBlocker(check, object, fix string, cause any) {
-	b.addFinding(&b.VersionDoubts, plan.Blocker, check, object, fix, cause)
+	b.addFinding(&b.VersionBlockers, plan.Blocker, check, object, fix, cause)
 }
 
 // setObjects records the objects that the item has and the Namespaces that it needs, so that the planner lets no other
@@ -95,7 +96,7 @@ func (b *planBuilder) setObjects(old inventory.Record, request Request) {
 	had := sets.New(old.Objects...)
 	b.Names = map[string]string{}
 	for _, ref := range b.objects {
-		key := plan.RefOf(ref).Key()
+		key := guard.Key(plan.RefOf(ref))
 		b.Objects = append(b.Objects, key)
 		namespaces.Insert(ref.Namespace)
 		if b.Change != nil && (!had.Has(ref) || b.showsChangeTo(ref)) && len(b.Names) < objectsPerField*request.MaxFields {
@@ -103,7 +104,7 @@ func (b *planBuilder) setObjects(old inventory.Record, request Request) {
 		}
 	}
 	for _, name := range sets.List(namespaces.Delete("")) {
-		b.Needs = append(b.Needs, plan.NamespaceKey(name))
+		b.Needs = append(b.Needs, apply.NamespaceKey(name))
 	}
 }
 

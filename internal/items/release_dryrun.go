@@ -11,6 +11,7 @@ import (
 	"github.com/eksflow/eksflow/internal/inventory"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
@@ -40,7 +41,7 @@ func (r *releaseItem) planObject(ctx context.Context, b *planBuilder, o releaseO
 		return nil
 	default:
 		from := inventory.ReleaseID(owner.release.Namespace, owner.release.Name)
-		b.TakesFrom = append(b.TakesFrom, plan.Owned{Object: plan.RefOf(o.ref), Release: from})
+		b.TakesFrom = append(b.TakesFrom, apply.ReleaseObject{Object: plan.RefOf(o.ref), Release: from})
 	}
 	if !o.served {
 		b.fields = append(b.fields, plan.Field{Path: o.ref.String(), From: live.GetAPIVersion(), To: o.ref.APIVersion})

@@ -220,7 +220,7 @@ func TestChartProblemsAreFindings(t *testing.T) {
 	c := newCluster(t)
 	tooOld := releaseOfFiles(t, map[string]string{"Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0, kubeVersion: '<1.30.0-0'}"})
 	require.Equal(t, []string{"chart"}, checksOf(c.plan(tooOld).Findings))
-	require.Equal(t, []string{"unknown-kind"}, checksOf(c.plan(releaseOf(t, widget("w"))).Doubts))
+	require.Equal(t, []string{"unknown-kind"}, checksOf(c.plan(releaseOf(t, widget("w"))).ConditionalBlockers))
 }
 
 func TestRenderErrorDoesNotQuoteASecret(t *testing.T) {

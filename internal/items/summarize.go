@@ -16,7 +16,7 @@ const objectsPerField = 5
 // so that one large diff does not hide the changes to other objects.
 func summarize(change plan.Change, fields []plan.Field, objects []spec.ObjectRef, limit int) plan.Change {
 	if len(fields) <= limit {
-		return change.With(fields, limit)
+		return plan.WithFields(change, fields, limit)
 	}
 	isObject := map[string]bool{}
 	for _, ref := range objects {
@@ -52,7 +52,7 @@ func summarize(change plan.Change, fields []plan.Field, objects []spec.ObjectRef
 			summary = append(summary, plan.Field{Path: object, From: "present", To: "changed in " + text.Count(len(objectFields), "field")})
 		}
 	}
-	change = change.With(summary, limit*(1+objectsPerField))
+	change = plan.WithFields(change, summary, limit*(1+objectsPerField))
 	change.More += omitted
 	return change
 }

@@ -201,7 +201,7 @@ func (w *cascade) addContents(ctx context.Context, found listResult, position in
 		}
 	}
 	if len(contents) > 0 {
-		w.markData(position, guard.StillHolds(contents))
+		w.markData(position, guard.DescribeContents(contents))
 	}
 	for _, info := range found.objects {
 		if err := w.addCascaded(ctx, info); err != nil {

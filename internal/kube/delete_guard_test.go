@@ -19,7 +19,7 @@ func approveDeleting(t *testing.T, cluster *kubetest.Server, name string) (appro
 	deletions, err := connect(t, cluster, guard.Approval{}).Deletions(t.Context(), cluster.Get(name))
 	require.NoError(t, err)
 	for _, deletion := range deletions {
-		approval.Keys = append(approval.Keys, deletion.ApprovalKey())
+		approval.Keys = append(approval.Keys, guard.ApprovalKey(deletion))
 	}
 	return approval
 }

@@ -20,13 +20,13 @@ const maxWatchedDrains = 3
 
 // DriftWait waits for Karpenter and Auto Mode to replace their outdated nodes.
 type DriftWait struct {
-	move plan.Move
+	move plan.VersionUpdate
 	// hasImage caches, for each alias, whether it has an image for the target version.
 	hasImage map[string]bool
 }
 
 // NewDriftWait returns a wait for nodes to reach the version of move.
-func NewDriftWait(move plan.Move) *DriftWait {
+func NewDriftWait(move plan.VersionUpdate) *DriftWait {
 	return &DriftWait{move: move, hasImage: map[string]bool{}}
 }
 
@@ -48,12 +48,12 @@ func (w *DriftWait) Wait(ctx context.Context, attempt *step.Attempt) error {
 
 // poll returns a problem.NotYet while old nodes remain, and reports whether only budget schedules keep them.
 func (w *DriftWait) poll(ctx context.Context, attempt *step.Attempt) (onSchedule bool, err error) {
-	nodes, err := attempt.Nodes(ctx, "")
+	nodes, err := attempt.ListNodes(ctx, "")
 	if err != nil {
 		return false, err
 	}
-	pools, err := attempt.NodePools(ctx)
-	old := slices.DeleteFunc(nodes, func(n plan.Node) bool { return !plan.Drifts(n, pools) || !isOutdated(n, w.move) })
+	pools, err := attempt.ListNodePools(ctx)
+	old := slices.DeleteFunc(nodes, func(n plan.Node) bool { return !plan.WillDrift(n, pools) || !isOutdated(n, w.move) })
 	if err != nil || len(old) == 0 {
 		return false, err
 	}
@@ -94,9 +94,9 @@ func (w *DriftWait) causes(ctx context.Context, attempt *step.Attempt, old []pla
 			causes = append(causes, fmt.Sprintf("NodePool %s is not Ready (%s)", pool.Name, pool.NotReady))
 		case w.lookUpMissingImage(ctx, attempt, pool.Alias):
 			causes = append(causes, fmt.Sprintf("NodePool %s does not drift, since its alias %s has no image for %s", pool.Name, pool.Alias, w.move.To))
-		case !pool.ClosedUntil.IsZero():
+		case !pool.DriftBlockedUntil.IsZero():
 			scheduled += left
-			until := pool.ClosedUntil.UTC().Format("Mon 15:04 UTC")
+			until := pool.DriftBlockedUntil.UTC().Format("Mon 15:04 UTC")
 			causes = append(causes, fmt.Sprintf("NodePool %s has a disruption budget that is closed until %s", pool.Name, until))
 		}
 	}

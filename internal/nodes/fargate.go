@@ -14,7 +14,7 @@ import (
 
 // RecreateFargatePods returns when every Fargate pod of a known kind runs on the target version, and the old nodes are
 // gone.
-func RecreateFargatePods(ctx context.Context, attempt *step.Attempt, move plan.Move, rules monitor.Rules) error {
+func RecreateFargatePods(ctx context.Context, attempt *step.Attempt, move plan.VersionUpdate, rules monitor.Rules) error {
 	recreation, err := startRecreation(ctx, attempt, rules)
 	if err != nil {
 		return err

@@ -18,12 +18,12 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-func isOutdated(node plan.Node, move plan.Move) bool {
+func isOutdated(node plan.Node, move plan.VersionUpdate) bool {
 	return node.Kubelet != 0 && node.Kubelet != spec.MinorOf(move.To)
 }
 
 func listNames(ctx context.Context, attempt *step.Attempt, keep func(plan.Node) bool) ([]string, error) {
-	nodes, err := attempt.Nodes(ctx, "")
+	nodes, err := attempt.ListNodes(ctx, "")
 	var names []string
 	for _, node := range nodes {
 		if keep(node) {
@@ -39,7 +39,7 @@ func CheckGroupReady(ctx context.Context, attempt *step.Attempt, name string) er
 	if err != nil {
 		return err
 	}
-	nodes, err := attempt.Nodes(ctx, name)
+	nodes, err := attempt.ListNodes(ctx, name)
 	ready := len(slices.DeleteFunc(nodes, func(n plan.Node) bool { return !n.Ready }))
 	desired := int(aws.ToInt32(group.ScalingConfig.DesiredSize))
 	if err == nil && ready < desired {
@@ -78,7 +78,7 @@ func RollProgress(ctx context.Context, attempt *step.Attempt, op plan.Operation)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	nodes, err := attempt.Nodes(ctx, op.Name)
+	nodes, err := attempt.ListNodes(ctx, op.Name)
 	if err != nil {
 		return ""
 	}

@@ -51,7 +51,7 @@ func TestSuccessorStartsAtLeastAsLargeAsTheGroupItReplaces(t *testing.T) {
 	c := steptest.New(t)
 	c.AWS.Respond("GET /clusters/shop/node-groups/old", `{"nodegroup":{"scalingConfig":{"desiredSize":7}}}`)
 	c.AWS.Respond("POST /clusters/shop/node-groups", "{}")
-	want := plan.NewGroup{Replaces: "old"}
+	want := plan.NewNodeGroup{Replaces: "old"}
 	want.Name = "new"
 	want.NodeRole = "role"
 	want.Subnets = []string{"subnet-1"}

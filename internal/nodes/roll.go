@@ -28,7 +28,7 @@ const launchRetryInterval = 15 * time.Second
 // roll is one attempt's state while it rolls an Auto Scaling group.
 type roll struct {
 	*step.Attempt
-	move plan.Move
+	move plan.VersionUpdate
 
 	group *cloud.ScalingGroup
 	// weight is the capacity that one instance counts for.
@@ -46,7 +46,7 @@ type roll struct {
 
 // UpdateTemplate makes an Auto Scaling group launch nodes of the target version from now on. It returns the launch
 // template version that does so.
-func UpdateTemplate(ctx context.Context, attempt *step.Attempt, move plan.Move) (string, error) {
+func UpdateTemplate(ctx context.Context, attempt *step.Attempt, move plan.VersionUpdate) (string, error) {
 	if _, err := attempt.Describe(ctx); err != nil {
 		return "", err
 	}
@@ -57,7 +57,7 @@ func UpdateTemplate(ctx context.Context, attempt *step.Attempt, move plan.Move) 
 	if group.Template() == nil {
 		return "", problem.New(problem.Failed, "%s no longer has one launch template", move.Resource)
 	}
-	template, image, err := attempt.Launches(ctx, group)
+	template, image, err := attempt.ReadLaunchSpec(ctx, group)
 	version := move.TemplateVersion
 	to := spec.MinorOf(move.To)
 	switch {
@@ -78,7 +78,7 @@ func UpdateTemplate(ctx context.Context, attempt *step.Attempt, move plan.Move) 
 
 // Surge adds a node to an Auto Scaling group, waits for it to be Ready, and returns the node to remove next. It
 // returns nil when no old node is left and the group is back to its own size.
-func Surge(ctx context.Context, attempt *step.Attempt, move plan.Move) (*OldNode, error) {
+func Surge(ctx context.Context, attempt *step.Attempt, move plan.VersionUpdate) (*OldNode, error) {
 	r := &roll{Attempt: attempt, move: move}
 	var next *OldNode
 	err := attempt.Wait(ctx, func() (err error) {
@@ -121,7 +121,7 @@ func (r *roll) refresh(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	nodes, err := r.Nodes(ctx, "")
+	nodes, err := r.ListNodes(ctx, "")
 	if err != nil {
 		return err
 	}
@@ -305,7 +305,7 @@ func (r *roll) markNodes(ctx context.Context, next surgeStep) error {
 
 // Terminate terminates a drained node's instance once it has left its load balancers, and waits for the node to be
 // gone.
-func Terminate(ctx context.Context, attempt *step.Attempt, move plan.Move, node OldNode) error {
+func Terminate(ctx context.Context, attempt *step.Attempt, move plan.VersionUpdate, node OldNode) error {
 	r := &roll{Attempt: attempt, move: move}
 	if err := r.refresh(ctx); err != nil {
 		return err

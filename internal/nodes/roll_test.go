@@ -124,7 +124,7 @@ func (g *fakeGroup) requireState(t *testing.T, want groupSettings, tags int, nod
 	})
 }
 
-var toNewVersion = plan.Move{Resource: plan.Resource{Part: plan.ScalingGroupPart, Name: "own"}, From: "1.33", To: "1.34"}
+var toNewVersion = plan.VersionUpdate{Resource: plan.Resource{Kind: plan.ResourceScalingGroup, Name: "own"}, From: "1.33", To: "1.34"}
 
 func rollContext(t *testing.T) context.Context {
 	return awstest.WriteContext(t, guard.Approval{Rules: []guard.Rule{guard.ReplacedNodes}})

@@ -20,7 +20,7 @@ import (
 )
 
 // CreateGroup starts creating a managed node group. A group that replaces another starts with at least as many nodes.
-func CreateGroup(ctx context.Context, attempt *step.Attempt, want plan.NewGroup) error {
+func CreateGroup(ctx context.Context, attempt *step.Attempt, want plan.NewNodeGroup) error {
 	group := want.NodeGroup
 	if want.HopLimit != 0 {
 		var err error
@@ -36,13 +36,13 @@ func CreateGroup(ctx context.Context, attempt *step.Attempt, want plan.NewGroup)
 		}
 		group.ScalingConfig.DesiredSize = new(max(aws.ToInt32(group.ScalingConfig.DesiredSize), aws.ToInt32(old.ScalingConfig.DesiredSize)))
 	}
-	group.ScalingConfig = plan.WholeScaling(group.ScalingConfig)
+	group.ScalingConfig = plan.ScalingWithDefaults(group.ScalingConfig)
 	return attempt.AWS.CreateNodeGroup(ctx, attempt.Name, group, attempt.RequestToken())
 }
 
 // withHopLimit returns the group with a launch template that sets a metadata hop limit: its own template if that sets
 // one, and otherwise a new template or version.
-func withHopLimit(ctx context.Context, attempt *step.Attempt, want plan.NewGroup) (spec.NodeGroup, error) {
+func withHopLimit(ctx context.Context, attempt *step.Attempt, want plan.NewNodeGroup) (spec.NodeGroup, error) {
 	group := want.NodeGroup
 	token := attempt.RequestToken("launch template")
 	template, err := attempt.AWS.NodeGroupTemplate(ctx, group.LaunchTemplate)
@@ -69,7 +69,7 @@ func groupHopLimit(ctx context.Context, attempt *step.Attempt, name string) (int
 	if err != nil {
 		return 0, err
 	}
-	template, err := attempt.AWS.NodeGroupTemplate(ctx, observe.GroupOf(*group).Spec.LaunchTemplate)
+	template, err := attempt.AWS.NodeGroupTemplate(ctx, observe.NodeGroupOf(*group).Spec.LaunchTemplate)
 	return template.HopLimit(), err
 }
 

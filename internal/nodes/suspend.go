@@ -90,7 +90,7 @@ func suspend(ctx context.Context, attempt *step.Attempt, name string) error {
 // RestoreGroup undoes SuspendGroup, and ends a surge that has added nothing. It terminates no instance, and returns a
 // description of what it leaves for a later run.
 func RestoreGroup(ctx context.Context, attempt *step.Attempt, name string) (left []string, err error) {
-	r := &roll{Attempt: attempt, move: plan.Move{Resource: plan.Resource{Part: plan.ScalingGroupPart, Name: name}}}
+	r := &roll{Attempt: attempt, move: plan.VersionUpdate{Resource: plan.Resource{Kind: plan.ResourceScalingGroup, Name: name}}}
 	r.group, err = attempt.AWS.ScalingGroup(ctx, name)
 	if err != nil {
 		return nil, err

@@ -92,12 +92,12 @@ func TestRecreatedClusterIsRefused(t *testing.T) {
 
 func TestMissingClusterIsAnErrorOnlyOncePinned(t *testing.T) {
 	cluster := fakeCluster(t, "", replies{})
-	live, err := cluster.Live(t.Context(), false)
+	live, err := cluster.ReadLive(t.Context(), false)
 	require.NoError(t, err)
-	require.Equal(t, plan.Live{Blind: true}, live)
+	require.Equal(t, plan.Live{NoKubeAccess: true}, live)
 
 	cluster.Pinned = plan.Identity{ARN: "shop"}
-	_, err = cluster.Live(t.Context(), false)
+	_, err = cluster.ReadLive(t.Context(), false)
 	require.Error(t, err)
 	require.NoError(t, cluster.CheckPinned(t.Context()), "a sweep writes after the cluster is gone")
 }
@@ -111,7 +111,7 @@ func TestOperationsComeFromUpdatesAndFromStatuses(t *testing.T) {
 		"/clusters/shop/updates/done?web": update("VersionUpdate", "Successful", 1, "Version", "1.33"),
 		"/clusters/shop/updates/u?web":    update("VersionUpdate", "InProgress", 2, "Version", "1.34"),
 	})
-	running, err := cluster.Running(t.Context(), true)
+	running, err := cluster.ListOperations(t.Context(), true)
 	require.NoError(t, err)
 	require.Equal(t, "[EKS update u (node group web to 1.34) node group new, which is CREATING]", fmt.Sprint(running))
 }
@@ -126,7 +126,7 @@ func TestUpdateHistorySkipsPatchesAndFailures(t *testing.T) {
 		"/clusters/shop/updates/before?coredns": update("AddonUpdate", "Successful", 50, "AddonVersion", "v1"),
 		"/clusters/shop/updates/after?coredns":  update("AddonUpdate", "Successful", 150, "AddonVersion", "v2"),
 	})
-	history, err := cluster.Past(t.Context(), plan.State{Addons: []plan.Addon{{Name: "coredns"}, {Name: "vpc-cni"}}})
+	history, err := cluster.ReadUpdateHistory(t.Context(), plan.State{Addons: []plan.Addon{{Name: "coredns"}, {Name: "vpc-cni"}}})
 	require.NoError(t, err)
 	require.EqualValues(t, 100, history.UpgradedAt.Unix())
 	require.False(t, history.RolledBack)
@@ -144,11 +144,11 @@ func TestUpgradeStateHasNodesAndAvailableVersions(t *testing.T) {
 		"/api/v1/nodes": `{"apiVersion":"v1","kind":"NodeList","items":[{"metadata":{"name":"a","labels":{"karpenter.sh/nodepool":"p"}},` +
 			`"status":{"nodeInfo":{"kubeletVersion":"v1.33.1-eks-1"}}}]}`,
 	})
-	state, err := cluster.ForUpgrade(t.Context(), spec.UpgradeOptions{})
+	state, err := cluster.ReadUpgradeState(t.Context(), spec.UpgradeOptions{})
 	require.NoError(t, err)
 	require.Equal(t, []spec.Version{33, 34}, state.Supported)
 	require.Equal(t, []spec.Version{33}, state.Extended)
-	require.Equal(t, []plan.Build{{Version: "v2", RunsOn: []spec.Version{33, 34}, DefaultFor: []spec.Version{34}}}, state.Builds["coredns"])
+	require.Equal(t, []plan.AddonBuild{{Version: "v2", RunsOn: []spec.Version{33, 34}, DefaultFor: []spec.Version{34}}}, state.AddonBuilds["coredns"])
 	require.Equal(t, []plan.Node{{Name: "a", Kind: plan.KarpenterNode, Pool: "p", Kubelet: 33}}, state.Nodes)
 }
 
@@ -161,16 +161,16 @@ func TestMalformedAwsAuthIsRecordedAndIsNoError(t *testing.T) {
 		"/apis":         `{"groups":[{"name":"apps","versions":[{"groupVersion":"apps/v1","version":"v1"}]}]}`,
 		"/apis/apps/v1": `{"groupVersion":"apps/v1","resources":[{"name":"daemonsets","kind":"DaemonSet","namespaced":true}]}`,
 	})
-	live, err := cluster.Live(t.Context(), false)
+	live, err := cluster.ReadLive(t.Context(), false)
 	require.NoError(t, err)
 	require.Contains(t, live.MappingsError, "does not parse")
 }
 
 func TestTeardownDoesNotReadKubernetesOfAClusterThatIsGoing(t *testing.T) {
 	for status, exists := range map[string]bool{"": false, "DELETING": true, "FAILED": true} {
-		state, err := fakeCluster(t, status, replies{}).Remains(t.Context(), spec.TeardownOptions{}, false)
+		state, err := fakeCluster(t, status, replies{}).ReadTeardownState(t.Context(), spec.TeardownOptions{}, false)
 		require.NoError(t, err, status)
-		require.True(t, state.Blind, status)
+		require.True(t, state.NoKubeAccess, status)
 		require.Equal(t, exists, state.Exists, status)
 	}
 }

@@ -26,9 +26,9 @@ type commonFields struct {
 
 // toObserved converts an EKS description to a file type, matching fields by their JSON names.
 // TestEveryFileFieldIsReadFromEKS proves that none is dropped.
-func toObserved[T any](description any, id, arn *string) plan.Held[T] {
+func toObserved[T any](description any, id, arn *string) plan.Observed[T] {
 	common := spec.Reshape[commonFields](description)
-	h := plan.Held[T]{
+	h := plan.Observed[T]{
 		Spec: spec.Reshape[T](description), ID: aws.ToString(id), ARN: aws.ToString(arn),
 		Status: common.Status, CreatedAt: common.CreatedAt.UTC(), Tags: common.Tags,
 	}
@@ -39,14 +39,14 @@ func toObserved[T any](description any, id, arn *string) plan.Held[T] {
 }
 
 // ClusterOf converts a cluster's description to a file's settings.
-func ClusterOf(c types.Cluster) plan.Held[spec.Settings] {
+func ClusterOf(c types.Cluster) plan.Observed[spec.Settings] {
 	h := toObserved[spec.Settings](c, c.Name, c.Arn)
 	h.Spec.AccessConfig = spec.AccessConfig{AuthenticationMode: cmp.Or(h.Spec.AccessConfig.AuthenticationMode, types.AuthenticationModeConfigMap)}
 	return h
 }
 
-// GroupOf converts a node group's description to the file's type.
-func GroupOf(g types.Nodegroup) plan.Held[spec.NodeGroup] {
+// NodeGroupOf converts a node group's description to the file's type.
+func NodeGroupOf(g types.Nodegroup) plan.Observed[spec.NodeGroup] {
 	version := spec.MinorOf(aws.ToString(g.Version))
 	g.Version = nil
 	h := toObserved[spec.NodeGroup](g, g.NodegroupName, g.NodegroupArn)
@@ -55,15 +55,15 @@ func GroupOf(g types.Nodegroup) plan.Held[spec.NodeGroup] {
 	return h
 }
 
-// ProfileOf converts a Fargate profile's description to the file's type.
-func ProfileOf(p types.FargateProfile) plan.Held[spec.FargateProfile] {
+// FargateProfileOf converts a Fargate profile's description to the file's type.
+func FargateProfileOf(p types.FargateProfile) plan.Observed[spec.FargateProfile] {
 	h := toObserved[spec.FargateProfile](p, p.FargateProfileName, p.FargateProfileArn)
 	h.Spec.Name = cmp.Or(h.Tags[plan.NameTag], h.ID)
 	return h
 }
 
 // AddonOf converts an add-on's description to the file's type.
-func AddonOf(a types.Addon) plan.Held[spec.Addon] {
+func AddonOf(a types.Addon) plan.Observed[spec.Addon] {
 	h := toObserved[spec.Addon](a, a.AddonName, a.AddonArn)
 	h.Spec.Name = h.ID
 	h.Spec.Version = aws.ToString(a.AddonVersion)
@@ -76,13 +76,13 @@ func AddonOf(a types.Addon) plan.Held[spec.Addon] {
 	return h
 }
 
-// EntryOf converts an access entry's description to the file's type.
-func EntryOf(e cloud.AccessEntry) plan.Held[spec.AccessEntry] {
+// AccessEntryOf converts an access entry's description to the file's type.
+func AccessEntryOf(e cloud.AccessEntry) plan.Observed[spec.AccessEntry] {
 	return toObserved[spec.AccessEntry](e, e.PrincipalArn, e.AccessEntryArn)
 }
 
 // PodIdentityOf converts a pod identity association's description to the file's type.
-func PodIdentityOf(p types.PodIdentityAssociation) plan.Held[spec.PodIdentity] {
+func PodIdentityOf(p types.PodIdentityAssociation) plan.Observed[spec.PodIdentity] {
 	return toObserved[spec.PodIdentity](p, p.AssociationId, p.AssociationArn)
 }
 

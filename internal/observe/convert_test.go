@@ -78,10 +78,10 @@ func TestEveryFileFieldIsReadFromEKS(t *testing.T) {
 			ClusterOf(filled[types.Cluster]()),
 			[]string{".Spec.AccessConfig.BootstrapClusterCreatorAdminPermissions", ".Spec.BootstrapSelfManagedAddons"},
 		},
-		"node group":      {GroupOf(filled[types.Nodegroup]()), nil},
-		"Fargate profile": {ProfileOf(filled[types.FargateProfile]()), nil},
+		"node group":      {NodeGroupOf(filled[types.Nodegroup]()), nil},
+		"Fargate profile": {FargateProfileOf(filled[types.FargateProfile]()), nil},
 		"add-on":          {AddonOf(filled[types.Addon]()), []string{".Spec.AddonSettings.ResolveConflicts"}},
-		"access entry":    {EntryOf(filled[cloud.AccessEntry]()), []string{".Status", ".Issues"}},
+		"access entry":    {AccessEntryOf(filled[cloud.AccessEntry]()), []string{".Status", ".Issues"}},
 		"pod identity":    {PodIdentityOf(filled[types.PodIdentityAssociation]()), []string{".Status", ".Issues"}},
 	} {
 		require.Equal(t, test.absent, zeroFields("", reflect.ValueOf(test.observed)), name)
@@ -89,7 +89,7 @@ func TestEveryFileFieldIsReadFromEKS(t *testing.T) {
 }
 
 func TestReplacementGroupHasItsNameFromTheFile(t *testing.T) {
-	group := GroupOf(types.Nodegroup{NodegroupName: new("web-1a2b3c"), Tags: map[string]string{plan.NameTag: "web"}})
+	group := NodeGroupOf(types.Nodegroup{NodegroupName: new("web-1a2b3c"), Tags: map[string]string{plan.NameTag: "web"}})
 	require.Equal(t, "web-1a2b3c", group.ID)
 	require.Equal(t, "web", group.Spec.Name)
 }

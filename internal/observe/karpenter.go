@@ -149,8 +149,8 @@ func listKind[Spec any](ctx context.Context, client *kube.Client, kind schema.Gr
 	return all, cmp.Or(err, malformed)
 }
 
-// NodePools returns the pools of Karpenter and Auto Mode, including those with no nodes.
-func (c *Cluster) NodePools(ctx context.Context) ([]plan.NodePool, error) {
+// ListNodePools returns the pools of Karpenter and Auto Mode, including those with no nodes.
+func (c *Cluster) ListNodePools(ctx context.Context) ([]plan.NodePool, error) {
 	client, err := c.Kube(ctx)
 	if err != nil {
 		return nil, err
@@ -174,9 +174,9 @@ func (c *Cluster) NodePools(ctx context.Context) ([]plan.NodePool, error) {
 func nodePoolOf(object karpenterObject[nodePoolSpec], classes []karpenterObject[nodeClassSpec], now time.Time) plan.NodePool {
 	pool := plan.NodePool{Name: object.Metadata.Name, Class: object.Spec.nodeClassName()}
 	at, opens := nextDriftTime(object.Spec.Disruption.Budgets, now)
-	pool.Frozen = !opens
+	pool.DriftBlocked = !opens
 	if opens && at.After(now) {
-		pool.ClosedUntil = at
+		pool.DriftBlockedUntil = at
 	}
 	reasons := object.Status.failingConditions()
 	for _, class := range classes {

@@ -14,20 +14,20 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-// Live reads everything that a file can describe. It skips Kubernetes if noKubeAccess is set, or while the cluster is
+// ReadLive reads everything that a file can describe. It skips Kubernetes if noKubeAccess is set, or while the cluster is
 // being created.
-func (c *Cluster) Live(ctx context.Context, noKubeAccess bool) (plan.Live, error) {
+func (c *Cluster) ReadLive(ctx context.Context, noKubeAccess bool) (plan.Live, error) {
 	described, err := c.Describe(ctx)
 	if cloud.IsNotFound(err) && c.Pinned.ARN == "" {
-		return plan.Live{Blind: true}, nil
+		return plan.Live{NoKubeAccess: true}, nil
 	}
 	if err != nil {
 		return plan.Live{}, err
 	}
 	if described.Status == types.ClusterStatusCreating {
-		creating := plan.Operation{Resource: plan.Resource{Part: plan.ControlPlanePart}, Type: string(described.Status)}
+		creating := plan.Operation{Resource: plan.Resource{Kind: plan.ResourceControlPlane}, Type: string(described.Status)}
 		live := liveOf(described, nil, nil)
-		live.Blind = true
+		live.NoKubeAccess = true
 		live.Running = []plan.Operation{creating}
 		return live, nil
 	}
@@ -39,7 +39,7 @@ func (c *Cluster) Live(ctx context.Context, noKubeAccess bool) (plan.Live, error
 	if err := c.readAccess(ctx, &live); err != nil {
 		return live, err
 	}
-	live.Blind = noKubeAccess
+	live.NoKubeAccess = noKubeAccess
 	if err := c.readProfiles(ctx, &live); err != nil || noKubeAccess {
 		return live, err
 	}
@@ -53,7 +53,7 @@ func (c *Cluster) readAccess(ctx context.Context, live *plan.Live) error {
 		if err != nil {
 			return err
 		}
-		live.Entries = convertAll(entries, EntryOf)
+		live.AccessEntries = convertAll(entries, AccessEntryOf)
 	}
 	identities, err := c.AWS.PodIdentities(ctx, eks.ListPodIdentityAssociationsInput{ClusterName: &c.Name})
 	// An association that an add-on owns can be changed only through the add-on.
@@ -67,13 +67,13 @@ func (c *Cluster) readKubernetes(ctx context.Context, live *plan.Live) error {
 	if err != nil {
 		return err
 	}
-	if live.Nodes, err = c.Nodes(ctx, ""); err != nil {
+	if live.Nodes, err = c.ListNodes(ctx, ""); err != nil {
 		return err
 	}
-	if live.CoreDNSStranded, err = client.CoreDNSNeedsEC2(ctx); err != nil {
+	if live.CoreDNSUnschedulable, err = client.CoreDNSNeedsEC2(ctx); err != nil {
 		return err
 	}
-	agent, err := client.Get(ctx, plan.IdentityAgent)
+	agent, err := client.Get(ctx, plan.PodIdentityAgent)
 	if err != nil {
 		return err
 	}
@@ -89,9 +89,9 @@ func (c *Cluster) readKubernetes(ctx context.Context, live *plan.Live) error {
 	records, err := inventory.NewStore(client).List(ctx)
 	for _, record := range records {
 		if record.ID == inventory.AWSAuthID {
-			live.OurMappings = record.Mappings
+			live.OwnedMappings = record.Mappings
 		} else {
-			live.Records = append(live.Records, record.Summary())
+			live.Inventory = append(live.Inventory, record.Summary())
 		}
 	}
 	return err

@@ -15,8 +15,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Nodes returns one managed node group's nodes, or every node if group is empty.
-func (c *Cluster) Nodes(ctx context.Context, group string) ([]plan.Node, error) {
+// ListNodes returns one managed node group's nodes, or every node if group is empty.
+func (c *Cluster) ListNodes(ctx context.Context, group string) ([]plan.Node, error) {
 	client, err := c.Kube(ctx)
 	if err != nil {
 		return nil, err

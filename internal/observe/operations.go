@@ -11,13 +11,13 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// Scope returns the scope under which EKS lists a resource's updates.
-func (c *Cluster) Scope(resource plan.Resource) cloud.UpdateScope {
+// UpdateScope returns the scope under which EKS lists a resource's updates.
+func (c *Cluster) UpdateScope(resource plan.Resource) cloud.UpdateScope {
 	scope := cloud.UpdateScope{Cluster: c.Name}
-	switch resource.Part {
-	case plan.NodeGroupPart:
+	switch resource.Kind {
+	case plan.ResourceNodeGroup:
 		scope.NodeGroup = &resource.Name
-	case plan.AddonPart:
+	case plan.ResourceAddon:
 		scope.Addon = &resource.Name
 	default: // The scope is the cluster itself.
 	}
@@ -39,9 +39,9 @@ func OperationOf(resource plan.Resource, update types.Update) plan.Operation {
 	return op
 }
 
-// RunningOn lists a resource's unfinished updates.
-func (c *Cluster) RunningOn(ctx context.Context, resource plan.Resource) ([]plan.Operation, error) {
-	updates, err := c.AWS.Updates(ctx, c.Scope(resource))
+// ListRunningUpdates lists a resource's unfinished updates.
+func (c *Cluster) ListRunningUpdates(ctx context.Context, resource plan.Resource) ([]plan.Operation, error) {
+	updates, err := c.AWS.Updates(ctx, c.UpdateScope(resource))
 	if cloud.IsNotFound(err) {
 		return nil, nil
 	}
@@ -54,9 +54,9 @@ func (c *Cluster) RunningOn(ctx context.Context, resource plan.Resource) ([]plan
 	return running, err
 }
 
-// Running lists every EKS operation in progress on the cluster. Fargate profiles are optional, since an upgrade does
+// ListOperations lists every EKS operation in progress on the cluster. Fargate profiles are optional, since an upgrade does
 // not need them and may lack the permission.
-func (c *Cluster) Running(ctx context.Context, withProfiles bool) ([]plan.Operation, error) {
+func (c *Cluster) ListOperations(ctx context.Context, withProfiles bool) ([]plan.Operation, error) {
 	live, err := c.readResourcesAndOperations(ctx)
 	if err == nil && withProfiles {
 		err = c.readProfiles(ctx, &live)
@@ -66,10 +66,10 @@ func (c *Cluster) Running(ctx context.Context, withProfiles bool) ([]plan.Operat
 
 func (c *Cluster) readProfiles(ctx context.Context, live *plan.Live) error {
 	profiles, err := c.AWS.FargateProfiles(ctx, c.Name)
-	live.Profiles = convertAll(profiles, ProfileOf)
-	for _, profile := range live.Profiles {
+	live.FargateProfiles = convertAll(profiles, FargateProfileOf)
+	for _, profile := range live.FargateProfiles {
 		if isTransitional(profile.Status) {
-			live.Running = append(live.Running, plan.Operation{Resource: plan.Resource{Part: plan.FargatePart, Name: profile.ID}, Type: profile.Status})
+			live.Running = append(live.Running, plan.Operation{Resource: plan.Resource{Kind: plan.ResourceFargateProfile, Name: profile.ID}, Type: profile.Status})
 		}
 	}
 	return err
@@ -84,18 +84,18 @@ func (c *Cluster) readResourcesAndOperations(ctx context.Context) (plan.Live, er
 	}
 	state, err := c.readResources(ctx)
 	state.Running = running
-	note := func(part plan.Part, name, status string) {
-		op := plan.Operation{Resource: plan.Resource{Part: part, Name: name}, Type: status}
+	note := func(part plan.ResourceKind, name, status string) {
+		op := plan.Operation{Resource: plan.Resource{Kind: part, Name: name}, Type: status}
 		if isTransitional(status) && !slices.ContainsFunc(running, func(o plan.Operation) bool { return o.Resource == op.Resource }) {
 			state.Running = append(state.Running, op)
 		}
 	}
-	note(plan.ControlPlanePart, "", state.Cluster.Status)
+	note(plan.ResourceControlPlane, "", state.Cluster.Status)
 	for _, group := range state.NodeGroups {
-		note(plan.NodeGroupPart, group.Name, group.Status)
+		note(plan.ResourceNodeGroup, group.Name, group.Status)
 	}
 	for _, addon := range state.Addons {
-		note(plan.AddonPart, addon.Name, addon.Status)
+		note(plan.ResourceAddon, addon.Name, addon.Status)
 	}
 	return state, err
 }
@@ -109,16 +109,16 @@ func (c *Cluster) listAllRunningUpdates(ctx context.Context) ([]plan.Operation, 
 	if err != nil {
 		return nil, err
 	}
-	resources := []plan.Resource{{Part: plan.ControlPlanePart}}
+	resources := []plan.Resource{{Kind: plan.ResourceControlPlane}}
 	for _, name := range groups {
-		resources = append(resources, plan.Resource{Part: plan.NodeGroupPart, Name: name})
+		resources = append(resources, plan.Resource{Kind: plan.ResourceNodeGroup, Name: name})
 	}
 	for _, name := range addons {
-		resources = append(resources, plan.Resource{Part: plan.AddonPart, Name: name})
+		resources = append(resources, plan.Resource{Kind: plan.ResourceAddon, Name: name})
 	}
 	var running []plan.Operation
 	for _, resource := range resources {
-		updates, err := c.RunningOn(ctx, resource)
+		updates, err := c.ListRunningUpdates(ctx, resource)
 		if err != nil {
 			return nil, err
 		}

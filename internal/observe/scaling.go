@@ -100,20 +100,20 @@ func (c *Cluster) readScalingGroups(ctx context.Context, state *plan.State, roll
 func (c *Cluster) scalingGroupOf(ctx context.Context, described *cloud.ScalingGroup) (plan.ScalingGroup, error) {
 	group := plan.ScalingGroup{
 		Name: aws.ToString(described.AutoScalingGroupName), Instances: described.InServiceInstances(),
-		Surged: described.Tag(SurgeTag) != "" || described.Tag(SuspendedTag) != "",
+		RollInterrupted: described.Tag(SurgeTag) != "" || described.Tag(SuspendedTag) != "",
 	}
 	if described.Template() == nil {
-		group.Unfit = "it has a launch configuration, or several launch templates"
+		group.UnsupportedReason = "it has a launch configuration, or several launch templates"
 		return group, nil
 	}
-	template, image, err := c.Launches(ctx, described)
+	template, image, err := c.ReadLaunchSpec(ctx, described)
 	group.TemplateVersion = template.Version
 	group.Image = image
 	return group, err
 }
 
-// Launches returns the launch template and image of a group's next instance. The group must have exactly one template.
-func (c *Cluster) Launches(ctx context.Context, group *cloud.ScalingGroup) (cloud.LaunchTemplate, plan.Image, error) {
+// ReadLaunchSpec returns the launch template and image of a group's next instance. The group must have exactly one template.
+func (c *Cluster) ReadLaunchSpec(ctx context.Context, group *cloud.ScalingGroup) (cloud.LaunchTemplate, plan.Image, error) {
 	named := group.Template()
 	template, err := c.AWS.LaunchTemplate(ctx, aws.ToString(named.LaunchTemplateId), cmp.Or(aws.ToString(named.Version), "$Default"))
 	if err != nil {

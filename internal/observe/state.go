@@ -11,39 +11,39 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// State reads the cluster, its node groups, add-ons and nodes.
-func (c *Cluster) State(ctx context.Context) (plan.State, error) {
+// ReadState reads the cluster, its node groups, add-ons and nodes.
+func (c *Cluster) ReadState(ctx context.Context) (plan.State, error) {
 	live, err := c.readResources(ctx)
 	if err == nil {
-		live.Nodes, err = c.Nodes(ctx, "")
+		live.Nodes, err = c.ListNodes(ctx, "")
 	}
 	return live.State, err
 }
 
-// ForUpgrade reads the state, with the running operations, the compute details and the versions that EKS offers.
-func (c *Cluster) ForUpgrade(ctx context.Context, options spec.UpgradeOptions) (plan.State, error) {
+// ReadUpgradeState reads the state, with the running operations, the compute details and the versions that EKS offers.
+func (c *Cluster) ReadUpgradeState(ctx context.Context, options spec.UpgradeOptions) (plan.State, error) {
 	live, err := c.readResourcesAndOperations(ctx)
 	if err == nil {
-		live.Nodes, err = c.Nodes(ctx, "")
+		live.Nodes, err = c.ListNodes(ctx, "")
 	}
 	if err == nil {
 		err = c.ReadCompute(ctx, &live.State, options)
 	}
 	if err == nil {
-		err = c.ReadOffers(ctx, &live.State)
+		err = c.ReadAvailableVersions(ctx, &live.State)
 	}
 	return live.State, err
 }
 
-// ReadOffers adds to state the supported Kubernetes versions, and the builds of its add-ons and of those in more.
-func (c *Cluster) ReadOffers(ctx context.Context, state *plan.State, more ...string) (err error) {
+// ReadAvailableVersions adds to state the supported Kubernetes versions, and the builds of its add-ons and of those in more.
+func (c *Cluster) ReadAvailableVersions(ctx context.Context, state *plan.State, more ...string) (err error) {
 	if err := c.readSupportedVersions(ctx, state); err != nil {
 		return err
 	}
-	state.Builds = map[string][]plan.Build{}
+	state.AddonBuilds = map[string][]plan.AddonBuild{}
 	for _, name := range slices.Concat(convertAll(state.Addons, func(a plan.Addon) string { return a.Name }), more) {
-		if _, read := state.Builds[name]; !read {
-			if state.Builds[name], err = c.listAddonBuilds(ctx, name); err != nil {
+		if _, read := state.AddonBuilds[name]; !read {
+			if state.AddonBuilds[name], err = c.listAddonBuilds(ctx, name); err != nil {
 				return err
 			}
 		}
@@ -65,18 +65,18 @@ func (c *Cluster) readResources(ctx context.Context) (plan.Live, error) {
 }
 
 func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Addon) plan.Live {
-	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster), Groups: convertAll(groups, GroupOf), Installed: convertAll(addons, AddonOf)}
+	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster), Groups: convertAll(groups, NodeGroupOf), InstalledAddons: convertAll(addons, AddonOf)}
 	live.Identity = IdentityOf(cluster)
 	live.Version = spec.MinorOf(aws.ToString(cluster.Version))
 	live.StandardOnly = live.Cluster.Spec.UpgradePolicy.SupportType == types.SupportTypeStandard
 	for _, g := range live.Groups {
 		live.NodeGroups = append(live.NodeGroups, plan.NodeGroup{
 			Name: g.ID, Version: g.Spec.Version, Status: g.Status, AMIType: string(g.Spec.AMIType),
-			DesiredSize: int(aws.ToInt32(g.Spec.ScalingConfig.DesiredSize)), TemplateVersion: g.Spec.LaunchTemplate.Version, Held: g,
+			DesiredSize: int(aws.ToInt32(g.Spec.ScalingConfig.DesiredSize)), TemplateVersion: g.Spec.LaunchTemplate.Version, Observed: g,
 		})
 	}
-	for _, a := range live.Installed {
-		live.Addons = append(live.Addons, plan.Addon{Name: a.ID, Version: a.Spec.Version, Status: a.Status, Issues: a.Issues, Held: a})
+	for _, a := range live.InstalledAddons {
+		live.Addons = append(live.Addons, plan.Addon{Name: a.ID, Version: a.Spec.Version, Status: a.Status, Issues: a.Issues, Observed: a})
 	}
 	return live
 }
@@ -95,11 +95,11 @@ func (c *Cluster) readSupportedVersions(ctx context.Context, state *plan.State) 
 	return err
 }
 
-func (c *Cluster) listAddonBuilds(ctx context.Context, addon string) ([]plan.Build, error) {
+func (c *Cluster) listAddonBuilds(ctx context.Context, addon string) ([]plan.AddonBuild, error) {
 	versions, err := c.AWS.AddonVersions(ctx, addon)
-	var builds []plan.Build
+	var builds []plan.AddonBuild
 	for _, version := range versions {
-		build := plan.Build{Version: aws.ToString(version.AddonVersion)}
+		build := plan.AddonBuild{Version: aws.ToString(version.AddonVersion)}
 		for _, fit := range version.Compatibilities {
 			v := spec.MinorOf(aws.ToString(fit.ClusterVersion))
 			build.RunsOn = append(build.RunsOn, v)

@@ -9,12 +9,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // listVersionUpdates lists a resource's version updates that did not fail and were not cancelled, oldest first.
 func (c *Cluster) listVersionUpdates(ctx context.Context, resource plan.Resource) ([]types.Update, error) {
-	updates, err := c.AWS.Updates(ctx, c.Scope(resource))
+	updates, err := c.AWS.Updates(ctx, c.UpdateScope(resource))
 	updates = slices.DeleteFunc(updates, func(u types.Update) bool {
 		return u.Status == types.UpdateStatusFailed || u.Status == types.UpdateStatusCancelled || OperationOf(resource, u).Version == ""
 	})
@@ -22,10 +23,10 @@ func (c *Cluster) listVersionUpdates(ctx context.Context, resource plan.Resource
 	return updates, err
 }
 
-// Past reads from EKS's updates how the cluster and its add-ons reached their versions.
-func (c *Cluster) Past(ctx context.Context, state plan.State) (plan.Past, error) {
-	history := plan.Past{Now: time.Now(), Addons: map[string]string{}}
-	versionUpdates, err := c.listVersionUpdates(ctx, plan.Resource{Part: plan.ControlPlanePart})
+// ReadUpdateHistory reads from EKS's updates how the cluster and its add-ons reached their versions.
+func (c *Cluster) ReadUpdateHistory(ctx context.Context, state plan.State) (upgrade.UpdateHistory, error) {
+	history := upgrade.UpdateHistory{Now: time.Now(), Addons: map[string]string{}}
+	versionUpdates, err := c.listVersionUpdates(ctx, plan.Resource{Kind: plan.ResourceControlPlane})
 	if err != nil {
 		return history, err
 	}
@@ -41,7 +42,7 @@ func (c *Cluster) Past(ctx context.Context, state plan.State) (plan.Past, error)
 		}
 	}
 	for _, addon := range state.Addons {
-		resource := plan.Resource{Part: plan.AddonPart, Name: addon.Name}
+		resource := plan.Resource{Kind: plan.ResourceAddon, Name: addon.Name}
 		updates, err := c.listVersionUpdates(ctx, resource)
 		if err != nil {
 			return history, err

@@ -12,9 +12,9 @@ import (
 // Action is one step that a run will carry out. The workflow's stages decide the order.
 type Action struct {
 	// ID is unique in a plan, and the same in every plan that has the action.
-	ID     string   `json:"id,omitempty"`
-	Kind   Kind     `json:"kind,omitempty"`
-	Target Resource `json:"target,omitzero"`
+	ID     string     `json:"id,omitempty"`
+	Kind   ActionKind `json:"kind,omitempty"`
+	Target Resource   `json:"target,omitzero"`
 	// Hop is set if the action is part of an upgrade's or a rollback's hop.
 	Hop spec.Version `json:"hop,omitempty"`
 	// BeforeUpgrade is set on an item that is applied before the hops.
@@ -41,11 +41,11 @@ type Change struct {
 	More int `json:"more,omitempty"`
 }
 
-// Kind says what an action does, such as "nodegroup.roll".
-type Kind string
+// ActionKind says what an action does, such as "nodegroup.roll".
+type ActionKind string
 
 // KindOf is an ActionKind together with the Go type of its intent. Declaring one, in any package, defines a new kind.
-type KindOf[Intent any] Kind
+type KindOf[Intent any] ActionKind
 
 // DriftingIntent is an intent with parts that change on their own, such as a list of host names.
 type DriftingIntent interface {
@@ -61,13 +61,13 @@ func (k KindOf[Intent]) New(target Resource, intent Intent, change Change, quali
 	}
 	parts := slices.DeleteFunc(append([]string{string(k), target.Name}, qualifiers...), func(s string) bool { return s == "" })
 	return Action{
-		ID: strings.Join(parts, "/"), Kind: Kind(k), Target: target, Change: change,
+		ID: strings.Join(parts, "/"), Kind: ActionKind(k), Target: target, Change: change,
 		Intent: MustEncode(intent), Digest: Digest(string(MustEncode(hashed))),
 	}
 }
 
 // Is reports whether an action is of this kind.
-func (k KindOf[Intent]) Is(a Action) bool { return a.Kind == Kind(k) }
+func (k KindOf[Intent]) Is(a Action) bool { return a.Kind == ActionKind(k) }
 
 // IntentOf decodes the intent of an action of this kind.
 //
@@ -80,15 +80,15 @@ func (k KindOf[Intent]) IntentOf(a Action) (intent Intent, err error) {
 	return intent, err
 }
 
-// Deleting returns the action with its deletions set.
-func (a Action) Deleting(deletes Deletes) Action {
+// WithDeletes returns the action with its deletions set.
+func WithDeletes(a Action, deletes Deletes) Action {
 	a.Deletes = deletes
 	return a
 }
 
 // actionDigest returns the action's contribution to the plan's hash.
 func actionDigest(a Action) string {
-	return Digest(a.ID, string(a.Kind), string(a.Target.Part), a.Target.Name, fmt.Sprint(int(a.Hop), a.BeforeUpgrade),
+	return Digest(a.ID, string(a.Kind), string(a.Target.Kind), a.Target.Name, fmt.Sprint(int(a.Hop), a.BeforeUpgrade),
 		Digest(slices.Sorted(slices.Values(a.After))...), a.Digest, deletesDigest(a.Deletes))
 }
 

@@ -10,15 +10,15 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Side is one side of a comparison: a decoded JSON value and its source.
-type Side struct {
+// DiffSide is one side of a comparison: a decoded JSON value and its source.
+type DiffSide struct {
 	Value  any
 	Source redact.Source
 }
 
-// CompareSides lists every scalar that differs between two values, redacted as each side's source requires. It never
+// DiffValues lists every scalar that differs between two values, redacted as each side's source requires. It never
 // shows an unchanged scalar, even if the list around it has grown or been reordered.
-func CompareSides(path string, from, to Side) []Field {
+func DiffValues(path string, from, to DiffSide) []Field {
 	c := comparison{from: from.Source, to: to.Source}
 	c.compare(location{path: path}, from.Value, to.Value)
 	if len(c.fields) > 0 && from.Source == redact.FromCluster && to.Source == redact.FromFile {
@@ -181,11 +181,11 @@ func showAddedLines(from, to any) string {
 }
 
 // hideCopies hides a new value that is hidden elsewhere on the old side, as after a JSON patch's copy or move.
-func (c *comparison) hideCopies(from Side) {
+func (c *comparison) hideCopies(from DiffSide) {
 	const shortest = 6 // Shorter values, such as true and info, match by chance.
 	// Both list the same scalars in the same order.
-	shown := CompareSides("", from, Side{})
-	plain := CompareSides("", Side{from.Value, redact.FromAWS}, Side{})
+	shown := DiffValues("", from, DiffSide{})
+	plain := DiffValues("", DiffSide{from.Value, redact.FromAWS}, DiffSide{})
 	hidden := map[string]bool{}
 	for i, f := range shown {
 		if f.From == redact.Hidden {

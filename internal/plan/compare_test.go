@@ -55,12 +55,12 @@ func TestDiffShowsOnlyChangesAndRedactsSecrets(t *testing.T) {
 			[]string{"~ image: a:1 -> a:2", "~ limits.cpu: 1m -> 2m", "~ replicas: 1 -> 2"},
 		},
 	} {
-		live := plan.Side{Source: redact.FromCluster}
-		wanted := plan.Side{Source: redact.FromFile}
+		live := plan.DiffSide{Source: redact.FromCluster}
+		wanted := plan.DiffSide{Source: redact.FromFile}
 		require.NoError(t, yaml.Unmarshal([]byte(c.live), &live.Value))
 		require.NoError(t, yaml.Unmarshal([]byte(c.wanted), &wanted.Value))
 		var lines []string
-		for _, f := range plan.CompareSides("", live, wanted) {
+		for _, f := range plan.DiffValues("", live, wanted) {
 			lines = append(lines, f.String())
 		}
 		require.Equal(t, c.lines, lines, name)
@@ -81,7 +81,7 @@ func TestEveryDifferenceHasAField(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		from := value(2).Draw(t, "from")
 		to := value(2).Draw(t, "to")
-		fields := plan.CompareSides("", plan.Side{Value: from}, plan.Side{Value: to})
+		fields := plan.DiffValues("", plan.DiffSide{Value: from}, plan.DiffSide{Value: to})
 		require.Equal(t, reflect.DeepEqual(from, to), len(fields) == 0)
 	})
 }

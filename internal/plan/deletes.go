@@ -43,21 +43,21 @@ func NewDeletes(deletions []guard.Deletion, rules ...guard.Rule) Deletes {
 
 // DeletesInAWS returns the deletion of one EKS resource.
 func DeletesInAWS(resource Resource) Deletes {
-	return NewDeletes([]guard.Deletion{{Ref: guard.InAWS(resource.Part, resource.Name)}})
+	return NewDeletes([]guard.Deletion{{Ref: guard.AWSRef(resource.Kind, resource.Name)}})
 }
 
-// Approval returns what the delete guard allows while the action runs.
-func (d Deletes) Approval() guard.Approval {
+// GuardApproval returns what the delete guard allows while the action runs.
+func GuardApproval(d Deletes) guard.Approval {
 	approval := guard.Approval{Keys: slices.Clone(d.More), Rules: d.Rules}
 	for _, deletion := range d.Objects {
-		approval.Keys = append(approval.Keys, deletion.ApprovalKey())
+		approval.Keys = append(approval.Keys, guard.ApprovalKey(deletion))
 	}
 	return approval
 }
 
 // deletesDigest returns a hash that depends neither on the order of the deletions nor on which of them are listed.
 func deletesDigest(d Deletes) string {
-	parts := d.Approval().Keys
+	parts := GuardApproval(d).Keys
 	for _, rule := range d.Rules {
 		parts = append(parts, "rule "+string(rule))
 	}
@@ -76,7 +76,7 @@ func truncateDeletes(d *Deletes, room int) int {
 			listed = append(listed, deletion)
 			room--
 		default:
-			d.More = append(d.More, deletion.ApprovalKey())
+			d.More = append(d.More, guard.ApprovalKey(deletion))
 		}
 	}
 	d.Objects = listed

@@ -31,8 +31,8 @@ type Field struct {
 	To   string `json:"to,omitempty"`
 }
 
-// With returns the change with up to limit fields, and counts the rest in More.
-func (c Change) With(fields []Field, limit int) Change {
+// WithFields returns the change with up to limit fields, and counts the rest in More.
+func WithFields(c Change, fields []Field, limit int) Change {
 	for _, f := range fields[:min(len(fields), limit)] {
 		c.Fields = append(c.Fields, Field{Path: text.Truncate(f.Path, maxValueLength), From: text.Truncate(f.From, maxValueLength), To: text.Truncate(f.To, maxValueLength)})
 	}
@@ -111,7 +111,7 @@ func asSet(value any) any {
 
 // diffMaps lists the differences between two sets of tags or labels.
 func diffMaps(path string, from, to any) []Field {
-	return CompareSides(path, Side{from, redact.FromAWS}, Side{to, redact.FromAWS})
+	return DiffValues(path, DiffSide{from, redact.FromAWS}, DiffSide{to, redact.FromAWS})
 }
 
 // AddonDiff lists what an update with these settings would change. It never shows the live configuration's values.
@@ -120,9 +120,9 @@ func AddonDiff(want, have spec.AddonSettings) []Field {
 	if !spec.Given(want.ConfigurationValues) {
 		return fields
 	}
-	live := Side{AddonValues(have), redact.FromSecret}
-	wanted := Side{AddonValues(want), redact.FromFile}
-	return append(fields, CompareSides("configurationValues", live, wanted)...)
+	live := DiffSide{AddonValues(have), redact.FromSecret}
+	wanted := DiffSide{AddonValues(want), redact.FromFile}
+	return append(fields, DiffValues("configurationValues", live, wanted)...)
 }
 
 // AddonValues returns an add-on's decoded configuration values. They are empty if they do not parse.

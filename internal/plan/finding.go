@@ -12,10 +12,10 @@ type Severity string
 const (
 	Blocker Severity = "blocker"
 	Warning Severity = "warning"
-	// Unchecked marks a check that could not run. That is not a pass, so it stops the run too.
-	Unchecked Severity = "couldNotCheck"
-	// Limit marks something that a check does not cover. AddFindings moves it to the plan's NotChecked.
-	Limit Severity = "notChecked"
+	// CouldNotCheck marks a check that could not run. That is not a pass, so it stops the run too.
+	CouldNotCheck Severity = "couldNotCheck"
+	// OutOfScope marks something that a check does not cover. AddFindings moves it to the plan's NotChecked.
+	OutOfScope Severity = "notChecked"
 )
 
 // Checks that both the planner and the preflight report.
@@ -25,8 +25,8 @@ const (
 	CheckPlacement = "placement"
 )
 
-// InsightObject starts the Object of a finding that reports an EKS insight.
-const InsightObject = "insight "
+// InsightObjectPrefix starts the Object of a finding that reports an EKS insight.
+const InsightObjectPrefix = "insight "
 
 // Finding is something that the operator should know before the run starts.
 type Finding struct {
@@ -40,9 +40,9 @@ type Finding struct {
 	Waived bool   `json:"waived,omitempty"`
 	// Deferred marks a check that cannot run yet. The run makes it before the change that it guards.
 	Deferred bool `json:"deferred,omitempty"`
-	// MayBeCuredBy names an earlier step of the same apply that may fix this. The finding is a warning until it is
+	// MayBeFixedBy names an earlier step of the same apply that may fix this. The finding is a warning until it is
 	// checked again after that step.
-	MayBeCuredBy string `json:"mayBeCuredBy,omitempty"`
+	MayBeFixedBy string `json:"mayBeCuredBy,omitempty"`
 }
 
 func (f Finding) String() string {
@@ -51,7 +51,7 @@ func (f Finding) String() string {
 
 // Stops reports whether the finding stops the run.
 func (f Finding) Stops() bool {
-	return f.Severity != Warning && f.Severity != Limit && !f.Waived && !f.Deferred
+	return f.Severity != Warning && f.Severity != OutOfScope && !f.Waived && !f.Deferred
 }
 
 // Label returns the severity for display.
@@ -61,9 +61,9 @@ func (f Finding) Label() string {
 		return "waived"
 	case f.Deferred:
 		return "still to check"
-	case f.MayBeCuredBy != "":
+	case f.MayBeFixedBy != "":
 		return "to check again"
-	case f.Severity == Unchecked:
+	case f.Severity == CouldNotCheck:
 		return "could not check"
 	}
 	return string(f.Severity)
@@ -72,7 +72,7 @@ func (f Finding) Label() string {
 // Waive sets each waivable finding's Waiver to CHECK:OBJECT, and marks it as waived if waivers has that value.
 func Waive(findings []Finding, waivers []string) {
 	for i := range findings {
-		if f := &findings[i]; f.Severity != Warning && f.Severity != Limit {
+		if f := &findings[i]; f.Severity != Warning && f.Severity != OutOfScope {
 			f.Waiver = f.Check + ":" + f.Object
 			f.Waived = slices.Contains(waivers, f.Waiver)
 		}

@@ -7,15 +7,15 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// Folded is one finding, or several warnings of one check that have the same fix.
-type Folded []Finding
+// FindingGroup is one finding, or several warnings of one check that have the same fix.
+type FindingGroup []Finding
 
-// Fold returns findings in display order: those that stop the run first, and repeated warnings as one group.
-func Fold(findings []Finding) (folded []Folded) {
+// GroupFindings returns findings in display order: those that stop the run first, and repeated warnings as one group.
+func GroupFindings(findings []Finding) (folded []FindingGroup) {
 	for _, f := range slices.SortedStableFunc(slices.Values(findings), func(a, b Finding) int { return cmp.Compare(findingRank(a), findingRank(b)) }) {
-		i := slices.IndexFunc(folded, func(known Folded) bool { return canGroup(known[0], f) })
+		i := slices.IndexFunc(folded, func(known FindingGroup) bool { return canGroup(known[0], f) })
 		if i < 0 {
-			folded = append(folded, Folded{f})
+			folded = append(folded, FindingGroup{f})
 		} else {
 			folded[i] = append(folded[i], f)
 		}
@@ -26,12 +26,12 @@ func Fold(findings []Finding) (folded []Folded) {
 // canGroup reports whether two findings are shown as one. Waivable findings never are, since the operator must read
 // each.
 func canGroup(f Finding, other Finding) bool {
-	plain := func(f Finding) bool { return f.Severity == Warning && f.MayBeCuredBy == "" }
+	plain := func(f Finding) bool { return f.Severity == Warning && f.MayBeFixedBy == "" }
 	return plain(f) && plain(other) && f.Check == other.Check && f.Fix == other.Fix
 }
 
 // Subject returns the object, or the number of objects.
-func (fs Folded) Subject() string {
+func (fs FindingGroup) Subject() string {
 	if len(fs) == 1 {
 		return fs[0].Object
 	}
@@ -39,9 +39,9 @@ func (fs Folded) Subject() string {
 }
 
 // Messages returns each distinct message once. In a group of several findings, the message follows its objects.
-func (fs Folded) Messages() []string {
-	if f := fs[0]; f.MayBeCuredBy != "" {
-		return []string{f.Message, "The step \"" + f.MayBeCuredBy + "\" may cure this. The run checks again after it, and stops if not."}
+func (fs FindingGroup) Messages() []string {
+	if f := fs[0]; f.MayBeFixedBy != "" {
+		return []string{f.Message, "The step \"" + f.MayBeFixedBy + "\" may cure this. The run checks again after it, and stops if not."}
 	}
 	if len(fs) == 1 {
 		return []string{fs[0].Message}

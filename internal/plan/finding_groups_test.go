@@ -13,7 +13,7 @@ func TestBlockersComeFirstAndRepeatedWarningsAreGrouped(t *testing.T) {
 		return plan.Finding{Severity: severity, Check: check, Object: object, Message: message, Fix: "fix it"}
 	}
 	var got []string
-	for _, folded := range plan.Fold([]plan.Finding{
+	for _, folded := range plan.GroupFindings([]plan.Finding{
 		finding(plan.Warning, "a", "x", "one"), finding(plan.Warning, "b", "x", "one"), finding(plan.Warning, "a", "y", "one"),
 		finding(plan.Blocker, "c", "x", "one"), finding(plan.Warning, "a", "z", "two"), finding(plan.Blocker, "c", "y", "one"),
 	}) {
@@ -25,8 +25,8 @@ func TestBlockersComeFirstAndRepeatedWarningsAreGrouped(t *testing.T) {
 func TestPlanListsWhatWasNotCheckedAndKeepsTheMoreSevereFinding(t *testing.T) {
 	p := &plan.Plan{NotChecked: []plan.NotChecked{{Check: "z", Object: "cluster", Reason: "never", Standing: true}}}
 	p.AddFindings([]plan.Finding{
-		{Check: "a", Object: "x", Severity: plan.Warning}, {Check: "b", Object: "cluster", Severity: plan.Unchecked, Message: "denied", Waived: true},
-		{Check: "c", Object: "x", Severity: plan.Limit, Message: "later"}, {Check: "d", Object: "y", Severity: plan.Limit, Message: "later"},
+		{Check: "a", Object: "x", Severity: plan.Warning}, {Check: "b", Object: "cluster", Severity: plan.CouldNotCheck, Message: "denied", Waived: true},
+		{Check: "c", Object: "x", Severity: plan.OutOfScope, Message: "later"}, {Check: "d", Object: "y", Severity: plan.OutOfScope, Message: "later"},
 	})
 	p.AddFindings([]plan.Finding{{Check: "a", Object: "x", Severity: plan.Blocker}})
 	require.Len(t, p.Findings, 2)

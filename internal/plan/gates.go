@@ -2,5 +2,5 @@ package plan
 
 // DisruptsNodes reports whether an action outside the hops takes nodes away from running pods.
 func DisruptsNodes(a Action) bool {
-	return a.Disruptive && (ConfigureNodeGroup.Is(a) || RetireNodeGroup.Is(a) || DeleteProfile.Is(a))
+	return a.Disruptive && (ConfigureNodeGroup.Is(a) || RetireNodeGroup.Is(a) || DeleteFargateProfile.Is(a))
 }

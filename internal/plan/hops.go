@@ -6,8 +6,8 @@ import "github.com/eksflow/eksflow/internal/spec"
 type Hop struct {
 	Version spec.Version `json:"version"`
 	// Await is set if the hop waits for Karpenter or Auto Mode to replace nodes.
-	Await  *Move       `json:"await,omitempty"`
-	Expect Expectation `json:"expect"`
+	Await  *VersionUpdate `json:"await,omitempty"`
+	Expect Expectation    `json:"expect"`
 	// Lag is how many minors the oldest nodes are behind once the control plane is upgraded.
 	Lag int `json:"lag,omitempty"`
 }
@@ -20,13 +20,13 @@ type Upgrade struct {
 	// downgrade nodes and add-ons for a rollback.
 	Hops []Hop `json:"hops"`
 	// Replacements is how many nodes would be replaced with each choice of nodeRolls.
-	Replacements Replacements `json:"nodeReplacements,omitzero"`
-	Offers       spec.Offers  `json:"offers,omitempty"`
-	Reach        Reach        `json:"reach"`
+	Replacements   NodeReplacements `json:"nodeReplacements,omitzero"`
+	AddonVersions  spec.Offers      `json:"offers,omitempty"`
+	PreflightScope PreflightScope   `json:"reach"`
 }
 
-// Replacements counts replaced nodes. It omits Karpenter and Auto Mode nodes, which are replaced at every hop.
-type Replacements struct {
+// NodeReplacements counts replaced nodes. It omits Karpenter and Auto Mode nodes, which are replaced at every hop.
+type NodeReplacements struct {
 	EveryHop int `json:"everyHop"`
 	Fewest   int `json:"fewest"`
 }

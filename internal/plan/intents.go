@@ -5,33 +5,33 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Tagging is the intent of an action that adds tags to a resource.
-type Tagging struct {
+// TagIntent is the intent of an action that adds tags to a resource.
+type TagIntent struct {
 	ARN  string            `json:"arn"`
 	Tags map[string]string `json:"tags"`
 }
 
-// Removal is the intent of an action that deletes a resource that EKS deletes asynchronously.
-type Removal struct {
+// DeleteIntent is the intent of an action that deletes a resource that EKS deletes asynchronously.
+type DeleteIntent struct {
 	Resource
 	// Preserve leaves an add-on's objects in the cluster.
 	Preserve bool `json:"preserve,omitempty"`
 }
 
-// NewCluster describes the cluster to create.
-type NewCluster struct {
+// CreateClusterIntent describes the cluster to create.
+type CreateClusterIntent struct {
 	Version spec.Version `json:"version"`
 	spec.Settings
 }
 
-// Migration describes the switch to access entries only.
-type Migration struct {
+// DisableAwsAuthIntent describes the switch to access entries only.
+type DisableAwsAuthIntent struct {
 	// Leaving are the principals in aws-auth that are meant to lose their access.
 	Leaving []string `json:"leaving,omitempty"`
 }
 
-// NewGroup is a node group to create, under its name in EKS.
-type NewGroup struct {
+// NewNodeGroup is a node group to create, under its name in EKS.
+type NewNodeGroup struct {
 	spec.NodeGroup
 	// Replaces names the old group, whose size the new one starts at.
 	Replaces string `json:"replaces,omitempty"`

@@ -4,15 +4,15 @@ import "github.com/eksflow/eksflow/internal/spec"
 
 // The kinds of action on a cluster's settings and access. Their names are in the plan's hash, and in JSON output.
 const (
-	CreateCluster       KindOf[NewCluster]    = "cluster.create"
-	EnableAccessEntries KindOf[spec.Settings] = "cluster.enable-access-entries"
-	ConfigureCluster    KindOf[spec.Settings] = "cluster.configure"
-	DisableAwsAuth      KindOf[Migration]     = "cluster.disable-aws-auth"
+	CreateCluster       KindOf[CreateClusterIntent]  = "cluster.create"
+	EnableAccessEntries KindOf[spec.Settings]        = "cluster.enable-access-entries"
+	ConfigureCluster    KindOf[spec.Settings]        = "cluster.configure"
+	DisableAwsAuth      KindOf[DisableAwsAuthIntent] = "cluster.disable-aws-auth"
 	// RestrictEndpoint may cut off the worker's access to Kubernetes.
 	RestrictEndpoint KindOf[spec.Settings] = "cluster.restrict-endpoint"
-	TagResource      KindOf[Tagging]       = "resource.tag"
+	TagResource      KindOf[TagIntent]     = "resource.tag"
 	// DeleteFailed deletes a resource that an earlier run failed to create, so that it can be created again.
-	DeleteFailed KindOf[Removal] = "resource.delete-failed"
+	DeleteFailed KindOf[DeleteIntent] = "resource.delete-failed"
 
 	PutAccessEntry    KindOf[spec.AccessEntry] = "access-entry.put"
 	DeleteAccessEntry KindOf[string]           = "access-entry.delete"
@@ -24,17 +24,17 @@ const (
 
 // The kinds of action on compute and add-ons.
 const (
-	CreateNodeGroup    KindOf[NewGroup]            = "nodegroup.create"
-	ConfigureNodeGroup KindOf[spec.NodeGroup]      = "nodegroup.configure"
-	RetireNodeGroup    KindOf[Retirement]          = "nodegroup.retire"
-	CreateProfile      KindOf[spec.FargateProfile] = "fargate-profile.create"
-	DeleteProfile      KindOf[Removal]             = "fargate-profile.delete"
-	MoveCoreDNS        KindOf[struct{}]            = "coredns.move-to-fargate"
+	CreateNodeGroup      KindOf[NewNodeGroup]        = "nodegroup.create"
+	ConfigureNodeGroup   KindOf[spec.NodeGroup]      = "nodegroup.configure"
+	RetireNodeGroup      KindOf[Retirement]          = "nodegroup.retire"
+	CreateFargateProfile KindOf[spec.FargateProfile] = "fargate-profile.create"
+	DeleteFargateProfile KindOf[DeleteIntent]        = "fargate-profile.delete"
+	MoveCoreDNS          KindOf[struct{}]            = "coredns.move-to-fargate"
 	// InstallNetworkAddon is for an add-on that nodes need to become Ready.
-	InstallNetworkAddon KindOf[spec.Addon] = "addon.install-networking"
-	InstallAddon        KindOf[spec.Addon] = "addon.install"
-	ConfigureAddon      KindOf[Move]       = "addon.configure"
-	DeleteAddon         KindOf[Removal]    = "addon.delete"
+	InstallNetworkAddon KindOf[spec.Addon]    = "addon.install-networking"
+	InstallAddon        KindOf[spec.Addon]    = "addon.install"
+	ConfigureAddon      KindOf[VersionUpdate] = "addon.configure"
+	DeleteAddon         KindOf[DeleteIntent]  = "addon.delete"
 )
 
 // The kinds of action on manifests, patches and releases.
@@ -49,12 +49,12 @@ const (
 
 // The kinds of action in a hop.
 const (
-	MoveControlPlane    KindOf[Move] = "control-plane.move"
-	UpdateAddon         KindOf[Move] = "addon.update"
-	RollNodeGroup       KindOf[Move] = "nodegroup.roll"
-	ReplaceNodeGroup    KindOf[Move] = "nodegroup.replace"
-	RollScalingGroup    KindOf[Move] = "autoscaling-group.roll"
-	RecreateFargatePods KindOf[Move] = "fargate-pods.recreate"
+	UpdateControlPlane  KindOf[VersionUpdate] = "control-plane.move"
+	UpdateAddon         KindOf[VersionUpdate] = "addon.update"
+	RollNodeGroup       KindOf[VersionUpdate] = "nodegroup.roll"
+	ReplaceNodeGroup    KindOf[VersionUpdate] = "nodegroup.replace"
+	RollScalingGroup    KindOf[VersionUpdate] = "autoscaling-group.roll"
+	RecreateFargatePods KindOf[VersionUpdate] = "fargate-pods.recreate"
 )
 
 // RunFleetStage is a fleet's only kind of action. Each of its clusters has a plan of its own.

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 
+	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
@@ -22,7 +23,7 @@ func (p *Plan) Lines() (lines []string) {
 		if change.More > 0 {
 			lines = append(lines, fmt.Sprintf("        and %d more", change.More))
 		}
-		for _, line := range change.Deletes.Lines() {
+		for _, line := range DeleteLines(change.Deletes) {
 			lines = append(lines, "        "+text.OneLine(line))
 		}
 	}
@@ -75,8 +76,8 @@ func (f Field) String() string {
 	return "~ " + f.Path + ": " + f.From + " -> " + f.To
 }
 
-// Lines returns a line for each deletion and each rule.
-func (d Deletes) Lines() (lines []string) {
+// DeleteLines returns a line for each deletion and each rule.
+func DeleteLines(d Deletes) (lines []string) {
 	for _, deletion := range d.Objects {
 		line := "- delete " + deletion.String()
 		if deletion.Via != "" {
@@ -91,7 +92,7 @@ func (d Deletes) Lines() (lines []string) {
 		lines = append(lines, fmt.Sprintf("- delete %d more, none of which holds data", len(d.More)))
 	}
 	for _, rule := range d.Rules {
-		if what := rule.Text(); what != "" {
+		if what := guard.DescribeRule(rule); what != "" {
 			lines = append(lines, "- delete "+what)
 		}
 	}

@@ -13,12 +13,12 @@ func ConfigAfter(have, want spec.NodeConfig) spec.NodeConfig {
 		have.UpdateConfig.MaxUnavailablePercentage = nil
 	}
 	end := Overlay(have, want)
-	end.ScalingConfig = WholeScaling(end.ScalingConfig)
+	end.ScalingConfig = ScalingWithDefaults(end.ScalingConfig)
 	return end
 }
 
-// WholeScaling fills in omitted sizes, and keeps the desired size within the limits.
-func WholeScaling(s spec.Scaling) spec.Scaling {
+// ScalingWithDefaults fills in omitted sizes, and keeps the desired size within the limits.
+func ScalingWithDefaults(s spec.Scaling) spec.Scaling {
 	desired := *cmp.Or(s.DesiredSize, s.MinSize, new(int32(2)))
 	most := *cmp.Or(s.MaxSize, new(max(desired, 1)))
 	least := *cmp.Or(s.MinSize, new(min(desired, most, 1)))

@@ -23,7 +23,7 @@ func (p *Plan) AddFindings(findings []Finding) {
 	for _, f := range findings {
 		i := slices.IndexFunc(p.Findings, func(known Finding) bool { return known.Check == f.Check && known.Object == f.Object })
 		switch {
-		case f.Severity == Limit:
+		case f.Severity == OutOfScope:
 			p.AddNotChecked(asNotChecked(f))
 		case i < 0:
 			p.Findings = append(p.Findings, f)
@@ -39,7 +39,7 @@ func findingRank(f Finding) int {
 	switch {
 	case f.Stops():
 		return 0
-	case f.MayBeCuredBy != "":
+	case f.MayBeFixedBy != "":
 		return 1
 	case f.Waived:
 		return 2
@@ -51,7 +51,7 @@ func findingRank(f Finding) int {
 // deferred.
 func (p *Plan) recordSkippedChecks() {
 	for _, f := range p.Findings {
-		if f.Severity == Unchecked {
+		if f.Severity == CouldNotCheck {
 			p.AddNotChecked(asNotChecked(f))
 		}
 	}
@@ -98,11 +98,11 @@ const wholeCluster = "cluster"
 // recordStandingLimits adds to NotChecked what no check covers, where the plan's actions make it relevant.
 func (p *Plan) recordStandingLimits() {
 	var limits []NotChecked
-	if p.HasAction(MoveControlPlane.Is, RunFleetStage.Is) {
+	if p.HasAction(UpdateControlPlane.Is, RunFleetStage.Is) {
 		limits = controlPlaneLimits
 	}
 	rolls := func(a Action) bool { return a.Hop != 0 && a.Disruptive }
-	drifts := p.Upgrade != nil && len(p.Upgrade.Reach.Kinds) > 0 && p.HasChanges()
+	drifts := p.Upgrade != nil && len(p.Upgrade.PreflightScope.NodeKinds) > 0 && p.HasChanges()
 	if drifts || p.HasAction(rolls, RunFleetStage.Is) || p.NodeChanges != (NodeChanges{}) {
 		limits = slices.Concat(limits, nodeLimits)
 	}
@@ -114,8 +114,8 @@ func (p *Plan) recordStandingLimits() {
 	}
 }
 
-// FoldedNotChecked returns one entry for each reason, which lists the checks and objects that share it.
-func (p *Plan) FoldedNotChecked() (folded []NotChecked) {
+// GroupedNotChecked returns one entry for each reason, which lists the checks and objects that share it.
+func (p *Plan) GroupedNotChecked() (folded []NotChecked) {
 	for i, entry := range p.NotChecked {
 		same := func(other NotChecked) bool { return other.Reason == entry.Reason }
 		if slices.ContainsFunc(p.NotChecked[:i], same) {
@@ -140,7 +140,7 @@ func (p *Plan) FoldedNotChecked() (folded []NotChecked) {
 
 // NotCheckedLines formats NotChecked for display.
 func (p *Plan) NotCheckedLines() (lines []string) {
-	for _, entry := range p.FoldedNotChecked() {
+	for _, entry := range p.GroupedNotChecked() {
 		lines = append(lines, text.OneLine(entry.Check+": "+entry.Reason))
 	}
 	return lines

@@ -36,8 +36,8 @@ func InDependencyOrder[T any](items []T, nameAndNeeds func(T) (string, []string)
 }
 
 // InRemovalOrder sorts each item before its dependencies.
-func InRemovalOrder(records []Recorded) []Recorded {
-	ordered := InDependencyOrder(records, func(r Recorded) (string, []string) { return r.Name, r.DependsOn })
+func InRemovalOrder(records []InventoryItem) []InventoryItem {
+	ordered := InDependencyOrder(records, func(r InventoryItem) (string, []string) { return r.Name, r.DependsOn })
 	slices.Reverse(ordered)
 	return ordered
 }

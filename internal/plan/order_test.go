@@ -13,9 +13,9 @@ import (
 
 func TestItemsAreRemovedBeforeWhatTheyDependOn(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		var records []plan.Recorded
+		var records []plan.InventoryItem
 		for i := range rapid.IntRange(1, 8).Draw(t, "items") {
-			record := plan.Recorded{Name: fmt.Sprint(i)}
+			record := plan.InventoryItem{Name: fmt.Sprint(i)}
 			for _, needed := range rapid.SliceOfN(rapid.IntRange(-1, i-1), 0, 3).Draw(t, "needs") {
 				record.DependsOn = append(record.DependsOn, fmt.Sprint(needed))
 			}

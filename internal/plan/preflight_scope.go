@@ -7,8 +7,8 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Reach is what a plan will touch, which decides what its preflight checks.
-type Reach struct {
+// PreflightScope is what a plan will touch, which decides what its preflight checks.
+type PreflightScope struct {
 	// From and To are the control plane's versions. They are equal if it stays, and To is lower in a rollback.
 	From spec.Version `json:"from"`
 	To   spec.Version `json:"to"`
@@ -20,49 +20,49 @@ type Reach struct {
 	Forced []string `json:"forced,omitempty"`
 	// Nodes are the self-managed nodes whose drain respects PodDisruptionBudgets.
 	Nodes []string `json:"nodes,omitempty"`
-	// Kinds are the other kinds of node that are replaced, by eksflow or by their own controller.
-	Kinds       []NodeKind `json:"kinds,omitempty"`
+	// NodeKinds are the other kinds of node that are replaced, by eksflow or by their own controller.
+	NodeKinds   []NodeKind `json:"kinds,omitempty"`
 	ReplacesAL2 bool       `json:"replacesAl2,omitempty"`
-	// Mending is set while a rollback has yet to downgrade nodes or add-ons, or may leave them. EKS's insights about
+	// ExpectsVersionSkew is set while a rollback has yet to downgrade nodes or add-ons, or may leave them. EKS's insights about
 	// their versions are then expected.
-	Mending bool     `json:"mending,omitempty"`
-	Waivers []string `json:"waivers,omitempty"`
+	ExpectsVersionSkew bool     `json:"mending,omitempty"`
+	Waivers            []string `json:"waivers,omitempty"`
 
 	// ScalingGroups has the nodes of each self-managed group that is rolled, forced or not.
 	ScalingGroups map[string][]string `json:"scalingGroups,omitempty"`
-	// StayingPools are the NodePools whose nodes do not follow the control plane.
-	StayingPools []string `json:"stayingPools,omitempty"`
+	// NonDriftingPools are the NodePools whose nodes do not follow the control plane.
+	NonDriftingPools []string `json:"stayingPools,omitempty"`
 	// Retired are the managed groups that an apply drains and deletes.
 	Retired []string `json:"retired,omitempty"`
-	// Squeezed are the managed groups that lose pods without eviction, and so regardless of PodDisruptionBudgets.
-	Squeezed []Squeeze `json:"squeezed,omitempty"`
+	// Reduced are the managed groups that lose pods without eviction, and so regardless of PodDisruptionBudgets.
+	Reduced []CapacityReduction `json:"squeezed,omitempty"`
 	// DeletedProfiles are the Fargate profiles that are deleted after their pods are evicted.
 	DeletedProfiles []string `json:"deletedProfiles,omitempty"`
 	// After is how node groups and Fargate profiles will differ by the time that pods move.
 	After ComputeChanges `json:"after,omitzero"`
-	// Earlier are the steps of the same apply that run first, and so may fix a finding.
-	Earlier []EarlierStep `json:"earlier,omitempty"`
+	// EarlierSteps are the steps of the same apply that run first, and so may fix a finding.
+	EarlierSteps []EarlierStep `json:"earlier,omitempty"`
 	// NeedsLogin is set while the run has no Kubernetes access, so checks that need it are deferred.
 	NeedsLogin bool `json:"needsLogin,omitempty"`
 }
 
-// Squeeze is a change to a managed group's size, taints or labels that leaves less room for pods.
-type Squeeze struct {
+// CapacityReduction is a change to a managed group's size, taints or labels that leaves less room for pods.
+type CapacityReduction struct {
 	Group string `json:"group"`
-	// Removes is how many nodes are removed. EKS chooses which.
-	Removes int `json:"removes,omitempty"`
+	// RemovedNodes is how many nodes are removed. EKS chooses which.
+	RemovedNodes int `json:"removes,omitempty"`
 	// Taints are the added taints.
 	Taints []spec.Taint `json:"taints,omitempty"`
 }
 
-// Displaces reports whether running pods may be removed, rather than only kept from scheduling there again.
-func (s Squeeze) Displaces() bool {
-	return s.Removes > 0 || slices.ContainsFunc(s.Taints, func(t spec.Taint) bool { return t.Effect == "NO_EXECUTE" })
+// DisplacesPods reports whether running pods may be removed, rather than only kept from scheduling there again.
+func (s CapacityReduction) DisplacesPods() bool {
+	return s.RemovedNodes > 0 || slices.ContainsFunc(s.Taints, func(t spec.Taint) bool { return t.Effect == "NO_EXECUTE" })
 }
 
 // ComputeChanges are the changes to node groups and Fargate profiles that are in place when pods move.
 type ComputeChanges struct {
-	Created []NewGroup `json:"created,omitempty"`
+	Created []NewNodeGroup `json:"created,omitempty"`
 	// Configured has the full new configuration of each group that is reconfigured.
 	Configured map[string]spec.NodeConfig `json:"configured,omitempty"`
 	// Leaving are the groups that are being deleted.
@@ -79,7 +79,7 @@ type EarlierStep struct {
 }
 
 // Drains reports whether a node's pods will be evicted within their PodDisruptionBudgets.
-func (r Reach) Drains(node Node) bool {
+func (r PreflightScope) Drains(node Node) bool {
 	switch {
 	case r.From == r.To && node.Kubelet == r.To && node.Kind != ManagedNode:
 		return false
@@ -88,11 +88,11 @@ func (r Reach) Drains(node Node) bool {
 	case node.Kind == SelfManagedNode:
 		return slices.Contains(r.Nodes, node.Name)
 	}
-	return slices.Contains(r.Kinds, node.Kind) && !slices.Contains(r.StayingPools, node.Pool)
+	return slices.Contains(r.NodeKinds, node.Kind) && !slices.Contains(r.NonDriftingPools, node.Pool)
 }
 
 // GroupOf returns a node's managed group, or its self-managed group if that is rolled.
-func (r Reach) GroupOf(node Node) string {
+func (r PreflightScope) GroupOf(node Node) string {
 	for _, group := range spec.SortedKeys(r.ScalingGroups) {
 		if slices.Contains(r.ScalingGroups[group], node.Name) {
 			return group
@@ -102,7 +102,7 @@ func (r Reach) GroupOf(node Node) string {
 }
 
 // Forces reports whether a node is replaced regardless of PodDisruptionBudgets.
-func (r Reach) Forces(node Node) bool {
+func (r PreflightScope) Forces(node Node) bool {
 	current := node.Kind == SelfManagedNode && r.From == r.To && node.Kubelet == r.To
 	return !current && slices.Contains(r.Forced, r.GroupOf(node))
 }
@@ -111,9 +111,9 @@ func (r Reach) Forces(node Node) bool {
 // is checked separately, since the nodes and objects differ between stages.
 type NodeChanges struct {
 	// Configure shrinks groups, or changes their taints and labels.
-	Configure *Reach `json:"configure,omitempty"`
+	Configure *PreflightScope `json:"configure,omitempty"`
 	// Remove deletes node groups and Fargate profiles.
-	Remove *Reach `json:"remove,omitempty"`
+	Remove *PreflightScope `json:"remove,omitempty"`
 }
 
 // MayRemoveNodePool reports whether an action changes Auto Mode while it is on, or deletes a NodePool.

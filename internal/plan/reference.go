@@ -4,10 +4,10 @@ import "fmt"
 
 // The kinds of AWS resource that a file refers to and other tools create.
 const (
-	SubnetReference   = "subnet"
-	GroupReference    = "security group"
-	RoleReference     = "IAM role"
-	TemplateReference = "launch template"
+	SubnetReference        = "subnet"
+	SecurityGroupReference = "security group"
+	RoleReference          = "IAM role"
+	TemplateReference      = "launch template"
 )
 
 // Reference is an AWS resource that an action needs but does not create.
@@ -17,8 +17,8 @@ type Reference struct {
 	ID string
 	// Version is a launch template's version, if the file gives one.
 	Version string
-	// By is the title of the first action that needs it.
-	By string
+	// NeededBy is the title of the first action that needs it.
+	NeededBy string
 }
 
 func (r Reference) String() string {

@@ -8,22 +8,21 @@ import (
 )
 
 // DeleteAction returns the action that deletes a resource that EKS deletes asynchronously.
-func DeleteAction(kind KindOf[Removal], intent Removal, change Change, qualifiers ...string) Action {
-	return kind.New(intent.Resource, intent, change, qualifiers...).Deleting(DeletesInAWS(intent.Resource))
+func DeleteAction(kind KindOf[DeleteIntent], intent DeleteIntent, change Change, qualifiers ...string) Action {
+	return WithDeletes(kind.New(intent.Resource, intent, change, qualifiers...), DeletesInAWS(intent.Resource))
 }
 
 // AccessEntryRemoval returns the action that deletes a principal's access entry.
 func AccessEntryRemoval(principal string) Action {
-	target := Resource{Part: AccessEntryPart, Name: principal}
+	target := Resource{Kind: ResourceAccessEntry, Name: principal}
 	change := Change{Title: "Delete the access entry of " + principal, OneWay: true}
-	return DeleteAccessEntry.New(target, principal, change).Deleting(DeletesInAWS(target))
+	return WithDeletes(DeleteAccessEntry.New(target, principal, change), DeletesInAWS(target))
 }
 
 // PodIdentityRemoval returns the action that deletes a pod identity association.
-func PodIdentityRemoval(existing Held[spec.PodIdentity]) Action {
+func PodIdentityRemoval(existing Observed[spec.PodIdentity]) Action {
 	change := Change{Title: "Delete the pod identity of " + existing.Spec.Key(), OneWay: true}
-	return DeletePodIdentity.New(Resource{Part: PodIdentityPart, Name: existing.Spec.Key()}, existing.ID, change).
-		Deleting(DeletesInAWS(Resource{Part: PodIdentityPart, Name: existing.ID}))
+	return WithDeletes(DeletePodIdentity.New(Resource{Kind: ResourcePodIdentity, Name: existing.Spec.Key()}, existing.ID, change), DeletesInAWS(Resource{Kind: ResourcePodIdentity, Name: existing.ID}))
 }
 
 // ParseReleaseID returns the namespace and name in a release's inventory ID.
@@ -39,5 +38,5 @@ func RemoveItemAction(intent ItemRemoval, change Change, deletions []guard.Delet
 	if _, _, isRelease := ParseReleaseID(intent.ID); isRelease {
 		rules = append(rules, guard.Hooks)
 	}
-	return RemoveItem.New(Resource{Part: ItemPart, Name: intent.ID}, intent, change).Deleting(NewDeletes(deletions, rules...))
+	return WithDeletes(RemoveItem.New(Resource{Kind: ResourceItem, Name: intent.ID}, intent, change), NewDeletes(deletions, rules...))
 }

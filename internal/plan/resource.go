@@ -3,41 +3,41 @@ package plan
 import "fmt"
 
 // ThisCluster is the target of an action on the cluster as a whole.
-var ThisCluster = Resource{Part: ClusterPart}
+var ThisCluster = Resource{Kind: ResourceCluster}
 
-// Part is a kind of resource in a cluster that has its own version or lifecycle.
-type Part string
+// ResourceKind is a kind of resource in a cluster that has its own version or lifecycle.
+type ResourceKind string
 
 // The kinds of resource.
 const (
-	ControlPlanePart Part = "control plane"
-	NodeGroupPart    Part = "node group"
-	AddonPart        Part = "add-on"
-	FargatePart      Part = "Fargate profile"
-	CapabilityPart   Part = "capability"
-	ClusterPart      Part = "cluster"
-	AccessEntryPart  Part = "access entry"
-	PodIdentityPart  Part = "pod identity"
-	MappingPart      Part = "aws-auth mapping"
-	ItemPart         Part = "item"
-	StagePart        Part = "stage"
+	ResourceControlPlane   ResourceKind = "control plane"
+	ResourceNodeGroup      ResourceKind = "node group"
+	ResourceAddon          ResourceKind = "add-on"
+	ResourceFargateProfile ResourceKind = "Fargate profile"
+	ResourceCapability     ResourceKind = "capability"
+	ResourceCluster        ResourceKind = "cluster"
+	ResourceAccessEntry    ResourceKind = "access entry"
+	ResourcePodIdentity    ResourceKind = "pod identity"
+	ResourceAwsAuthMapping ResourceKind = "aws-auth mapping"
+	ResourceItem           ResourceKind = "item"
+	ResourceStage          ResourceKind = "stage"
 
-	ScalingGroupPart  Part = "Auto Scaling group"
-	FargatePodsPart   Part = "Fargate pods"
-	SelfReplacingPart Part = "Karpenter and Auto Mode nodes"
+	ResourceScalingGroup   ResourceKind = "Auto Scaling group"
+	ResourceFargatePods    ResourceKind = "Fargate pods"
+	ResourceKarpenterNodes ResourceKind = "Karpenter and Auto Mode nodes"
 )
 
 // Resource identifies the target of an action. Name is empty for a kind of which a cluster has only one.
 type Resource struct {
-	Part Part   `json:"part"`
-	Name string `json:"name,omitempty"`
+	Kind ResourceKind `json:"part"`
+	Name string       `json:"name,omitempty"`
 }
 
 func (r Resource) String() string {
 	if r.Name == "" {
-		return "the " + string(r.Part)
+		return "the " + string(r.Kind)
 	}
-	return string(r.Part) + " " + r.Name
+	return string(r.Kind) + " " + r.Name
 }
 
 // Operation is an update, creation or deletion that EKS has in progress.

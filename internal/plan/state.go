@@ -20,21 +20,21 @@ type State struct {
 	// Extended lists those in extended support, and StandardOnly is set if the cluster's policy rules them out.
 	Extended     []spec.Version
 	StandardOnly bool
-	// Builds lists every version of each add-on, in no order.
-	Builds map[string][]Build
+	// AddonBuilds lists every version of each add-on, in no order.
+	AddonBuilds map[string][]AddonBuild
 
 	// ScalingGroups are read only if the request allows rolling them.
 	ScalingGroups []ScalingGroup
 	// EmptyScalingGroups are read otherwise. They have the cluster's tag and no nodes.
 	EmptyScalingGroups []ScalingGroup
 
-	Pools       []NodePool
-	HasProfiles bool
-	Unmovable   []Unmovable
+	NodePools          []NodePool
+	HasFargateProfiles bool
+	UnevictablePods    []UnevictablePod
 }
 
-// Unmovable is a Fargate pod that would not be recreated if it were evicted.
-type Unmovable struct{ Node, Pod string }
+// UnevictablePod is a Fargate pod that would not be recreated if it were evicted.
+type UnevictablePod struct{ Node, Pod string }
 
 // ScalingGroup is an Auto Scaling group of self-managed nodes.
 type ScalingGroup struct {
@@ -43,10 +43,10 @@ type ScalingGroup struct {
 	// TemplateVersion is always a number, even if the group refers to $Latest or $Default.
 	TemplateVersion string
 	Image           Image
-	// Unfit says why eksflow cannot roll the group. It is empty if it can.
-	Unfit string
-	// Surged is set while an interrupted roll has left a surge node or a suspended process.
-	Surged bool
+	// UnsupportedReason says why eksflow cannot roll the group. It is empty if it can.
+	UnsupportedReason string
+	// RollInterrupted is set while an interrupted roll has left a surge node or a suspended process.
+	RollInterrupted bool
 }
 
 // Image is an AMI.
@@ -65,10 +65,10 @@ type NodePool struct {
 	Class, Alias string
 	// PinnedAMI is set if its images do not follow the cluster's version.
 	PinnedAMI string
-	// Frozen is set if its disruption budgets never allow a drifted node to be replaced.
-	Frozen bool
-	// ClosedUntil is set while a budget's schedule allows none to be replaced.
-	ClosedUntil time.Time
+	// DriftBlocked is set if its disruption budgets never allow a drifted node to be replaced.
+	DriftBlocked bool
+	// DriftBlockedUntil is set while a budget's schedule allows none to be replaced.
+	DriftBlockedUntil time.Time
 	// NotReady says why the pool cannot launch nodes. It is empty if it can.
 	NotReady string
 }
@@ -84,16 +84,16 @@ type NodeGroup struct {
 	TemplateVersion string
 	// UserData is set if that template has user data. It is read only if the group may be replaced.
 	UserData bool
-	Held     Held[spec.NodeGroup]
+	Observed Observed[spec.NodeGroup]
 }
 
 // Addon is a managed add-on.
 type Addon struct {
-	Name    string
-	Version string
-	Status  string
-	Issues  []string
-	Held    Held[spec.Addon]
+	Name     string
+	Version  string
+	Status   string
+	Issues   []string
+	Observed Observed[spec.Addon]
 }
 
 // Node is a Kubernetes node of any kind.
@@ -127,8 +127,8 @@ const (
 	HybridNode      NodeKind = "hybrid"
 )
 
-// Build is one version of an add-on.
-type Build struct {
+// AddonBuild is one version of an add-on.
+type AddonBuild struct {
 	Version    string
 	RunsOn     []spec.Version
 	DefaultFor []spec.Version
@@ -146,14 +146,14 @@ func (s State) AfterOperations() State {
 	s.Addons = slices.DeleteFunc(slices.Clone(s.Addons), func(a Addon) bool { return a.Status == StatusDeleting })
 	s.Nodes = slices.Clone(s.Nodes)
 	for _, op := range s.Running {
-		switch op.Part {
-		case ControlPlanePart:
+		switch op.Kind {
+		case ResourceControlPlane:
 			if op.Version != "" {
 				s.Version = spec.MinorOf(op.Version)
 			}
-		case NodeGroupPart:
+		case ResourceNodeGroup:
 			s.applyGroupOperation(op)
-		case AddonPart:
+		case ResourceAddon:
 			if i := slices.IndexFunc(s.Addons, func(a Addon) bool { return a.Name == op.Name }); i >= 0 {
 				s.Addons[i].Status = StatusActive
 				if op.Version != "" {
@@ -192,8 +192,8 @@ func NodeNames(nodes []Node) (names []string) {
 	return names
 }
 
-// Drifts reports whether Karpenter or Auto Mode will replace a node once the control plane is on another version.
-func Drifts(node Node, pools []NodePool) bool {
+// WillDrift reports whether Karpenter or Auto Mode will replace a node once the control plane is on another version.
+func WillDrift(node Node, pools []NodePool) bool {
 	return (node.Kind == KarpenterNode || node.Kind == AutoModeNode) &&
-		!slices.ContainsFunc(pools, func(p NodePool) bool { return p.Name == node.Pool && (p.PinnedAMI != "" || p.Frozen) })
+		!slices.ContainsFunc(pools, func(p NodePool) bool { return p.Name == node.Pool && (p.PinnedAMI != "" || p.DriftBlocked) })
 }

@@ -20,8 +20,8 @@ const (
 	OwnedTag = spec.TagPrefix + "owned"
 	// NameTag has a node group's or profile's name in the file. A replacement needs a different name in EKS.
 	NameTag = spec.TagPrefix + "name"
-	// SizeTag has the desiredSize that the file last gave, which tells an edit from an autoscaler's change.
-	SizeTag = spec.TagPrefix + "desired-size"
+	// DesiredSizeTag has the desiredSize that the file last gave, which tells an edit from an autoscaler's change.
+	DesiredSizeTag = spec.TagPrefix + "desired-size"
 	// DiskSizeTag marks a node group whose launch template eksflow created. Its value is the diskSize in that template.
 	DiskSizeTag = spec.TagPrefix + "disk-size"
 )

@@ -28,8 +28,8 @@ type ExpectedAddon struct {
 	WasDegraded bool `json:"wasDegraded,omitempty"`
 }
 
-// Verdict is the result of comparing an Expectation with the cluster.
-type Verdict struct {
+// VerifyResult is the result of comparing an Expectation with the cluster.
+type VerifyResult struct {
 	// Unmet is what the run must wait for.
 	Unmet []string
 	// Attention lists the problems that the run reports but does not fix.
@@ -41,9 +41,9 @@ type Verdict struct {
 // NodeSettleTime is how long a node may take to become Ready, or to terminate, before it counts as stuck.
 const NodeSettleTime = 5 * time.Minute
 
-// Verification checks one expectation repeatedly. It waits only for the nodes and sizes that its first check found,
+// Verifier checks one expectation repeatedly. It waits only for the nodes and sizes that its first check found,
 // since under an autoscaler some node is always starting.
-type Verification struct {
+type Verifier struct {
 	Expect Expectation
 
 	initialNodes map[string]bool
@@ -51,8 +51,8 @@ type Verification struct {
 	minSizes map[string]int
 }
 
-// Look records one observation, and compares it with the expectation.
-func (v *Verification) Look(server spec.Version, state State) Verdict {
+// Observe records one observation, and compares it with the expectation.
+func (v *Verifier) Observe(server spec.Version, state State) VerifyResult {
 	if v.initialNodes == nil {
 		v.initialNodes = map[string]bool{}
 		v.minSizes = map[string]int{}
@@ -68,12 +68,12 @@ func (v *Verification) Look(server spec.Version, state State) Verdict {
 		}
 		state.NodeGroups[i].DesiredSize = v.minSizes[group.Name]
 	}
-	return v.Expect.Judge(server, state)
+	return v.Expect.Check(server, state)
 }
 
-// Judge compares the expectation with the API server's version and the observed state.
-func (e Expectation) Judge(server spec.Version, state State) Verdict {
-	var v Verdict
+// Check compares the expectation with the API server's version and the observed state.
+func (e Expectation) Check(server spec.Version, state State) VerifyResult {
+	var v VerifyResult
 	if want := cmp.Or(e.Server, e.Version); server != want {
 		v.Unmet = append(v.Unmet, fmt.Sprintf("the API server to report %s, not %s", want, server))
 	}
@@ -97,7 +97,7 @@ func (e Expectation) Judge(server spec.Version, state State) Verdict {
 	return v
 }
 
-func (e Expectation) checkNodes(v *Verdict, state State) {
+func (e Expectation) checkNodes(v *VerifyResult, state State) {
 	for _, group := range state.NodeGroups {
 		if !slices.Contains(e.NodeGroups, group.Name) {
 			continue

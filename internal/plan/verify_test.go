@@ -22,7 +22,7 @@ func TestVerificationTellsAStartingNodeFromAStuckOne(t *testing.T) {
 		"leaving on an old version": {plan.Node{Kubelet: 33, Leaving: true, Ready: true}, true, true},
 		"left behind":               {plan.Node{Kubelet: 33, Ready: true}, false, true},
 	} {
-		verdict := plan.Expectation{Version: 34}.Judge(34, plan.State{Nodes: []plan.Node{test.node}})
+		verdict := plan.Expectation{Version: 34}.Check(34, plan.State{Nodes: []plan.Node{test.node}})
 		require.Equal(t, test.awaited, verdict.Settling != "", name)
 		require.Equal(t, test.named, len(verdict.Attention) == 1, name)
 		require.Empty(t, verdict.Unmet, name)
@@ -31,9 +31,9 @@ func TestVerificationTellsAStartingNodeFromAStuckOne(t *testing.T) {
 
 func TestVerificationEndsWhileAnAutoscalerKeepsAddingNodes(t *testing.T) {
 	for _, group := range []string{"web", ""} {
-		verification := plan.Verification{Expect: plan.Expectation{Version: 34, NodeGroups: []string{"web"}}}
+		verification := plan.Verifier{Expect: plan.Expectation{Version: 34, NodeGroups: []string{"web"}}}
 		// The newest node is always starting, and the group always wants one more.
-		observe := func(nodes int) plan.Verdict {
+		observe := func(nodes int) plan.VerifyResult {
 			var state plan.State
 			for i := 1; i <= nodes; i++ {
 				state.Nodes = append(state.Nodes, plan.Node{Name: fmt.Sprint(i), Group: group, Kubelet: 34, Ready: i < nodes, Settling: i == nodes})
@@ -41,7 +41,7 @@ func TestVerificationEndsWhileAnAutoscalerKeepsAddingNodes(t *testing.T) {
 			if group != "" {
 				state.NodeGroups = []plan.NodeGroup{{Name: group, DesiredSize: nodes + 1}}
 			}
-			return verification.Look(34, state)
+			return verification.Observe(34, state)
 		}
 		require.NotZero(t, observe(2))
 		require.Zero(t, observe(4))
@@ -56,7 +56,7 @@ func TestExpectationNamesEachUnmetCondition(t *testing.T) {
 		Nodes:      []plan.Node{{Name: "a", Group: "web", Kubelet: 34, Ready: true}},
 		Addons:     []plan.Addon{{Name: "coredns", Version: "v2", Status: "ACTIVE"}},
 	}
-	require.Zero(t, expect.Judge(34, healthy))
+	require.Zero(t, expect.Check(34, healthy))
 	for want, breakOne := range map[string]func(*plan.State){
 		"API server to report 1.34":  func(s *plan.State) { s.Version = 33 },
 		"kubelets are not on 1.34":   func(s *plan.State) { s.Nodes[0].Kubelet = 33 },
@@ -69,7 +69,7 @@ func TestExpectationNamesEachUnmetCondition(t *testing.T) {
 		state.Nodes = slices.Clone(healthy.Nodes)
 		state.Addons = slices.Clone(healthy.Addons)
 		breakOne(&state)
-		unmet := expect.Judge(state.Version, state).Unmet
+		unmet := expect.Check(state.Version, state).Unmet
 		require.Len(t, unmet, 1, want)
 		require.Contains(t, unmet[0], want)
 	}

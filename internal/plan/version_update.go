@@ -7,13 +7,13 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// Move is the intent of an action that takes one resource to another version.
-type Move struct {
+// VersionUpdate is the intent of an action that takes one resource to another version.
+type VersionUpdate struct {
 	Resource
 	From string `json:"from"`
 	To   string `json:"to"`
-	// Back is set in a rollback.
-	Back bool `json:"back,omitempty"`
+	// Rollback is set in a rollback.
+	Rollback bool `json:"back,omitempty"`
 	// Force ignores a group's PodDisruptionBudgets, or the insights that would stop a control plane update.
 	Force bool `json:"force,omitempty"`
 	// TemplateVersion is the launch template version that a group moves to, from FromTemplate.
@@ -21,8 +21,8 @@ type Move struct {
 	FromTemplate    string `json:"fromLaunchTemplateVersion,omitempty"`
 	// CustomAMI groups are sent the template version and no Kubernetes version.
 	CustomAMI bool `json:"customAmi,omitempty"`
-	// Redo is set if EKS already reports To, but an earlier update did not finish.
-	Redo bool `json:"redo,omitempty"`
+	// Retry is set if EKS already reports To, but an earlier update did not finish.
+	Retry bool `json:"redo,omitempty"`
 	// Settings are sent with an add-on's update, since the new version may need them.
 	Settings spec.AddonSettings `json:"settings,omitzero"`
 	// Replacement is set if the group cannot be rolled, and is replaced by a new one.
@@ -31,37 +31,37 @@ type Move struct {
 
 // Replacement creates a new node group, and then drains and deletes the old one.
 type Replacement struct {
-	// Discard is set if an earlier attempt at the new group failed, and must be deleted first.
-	Discard bool       `json:"discard,omitempty"`
-	New     NewGroup   `json:"new"`
-	Old     Retirement `json:"old"`
+	// DeleteFailed is set if an earlier attempt at the new group failed, and must be deleted first.
+	DeleteFailed bool         `json:"discard,omitempty"`
+	New          NewNodeGroup `json:"new"`
+	Old          Retirement   `json:"old"`
 }
 
-var _ DriftingIntent = Move{}
+var _ DriftingIntent = VersionUpdate{}
 
 // Stable omits the fields that depend on which nodes happen to be running.
-func (m Move) Stable() any {
+func (m VersionUpdate) Stable() any {
 	if m.Disruptive() {
-		m.From, m.Redo = "", false
+		m.From, m.Retry = "", false
 	}
 	return m
 }
 
 // Title returns the title of the update's step.
-func (m Move) Title() string {
-	switch m.Part {
-	case ControlPlanePart:
-		if m.Back {
+func (m VersionUpdate) Title() string {
+	switch m.Kind {
+	case ResourceControlPlane:
+		if m.Rollback {
 			return fmt.Sprintf("Roll the control plane back from %s to %s", m.From, m.To)
 		}
 		return fmt.Sprintf("Upgrade the control plane from %s to %s", m.From, m.To)
-	case AddonPart:
+	case ResourceAddon:
 		return m.addonTitle()
-	case FargatePodsPart:
+	case ResourceFargatePods:
 		return "Recreate Fargate pods on " + m.To
-	case SelfReplacingPart:
+	case ResourceKarpenterNodes:
 		return "Wait for Karpenter and Auto Mode nodes on " + m.To
-	case NodeGroupPart, ScalingGroupPart:
+	case ResourceNodeGroup, ResourceScalingGroup:
 		if m.Force {
 			return m.groupTitle() + ", past disruption budgets"
 		}
@@ -72,7 +72,7 @@ func (m Move) Title() string {
 }
 
 // groupTitle says what changes on a group's nodes, which is not always their Kubernetes version.
-func (m Move) groupTitle() string {
+func (m VersionUpdate) groupTitle() string {
 	var template string
 	if m.TemplateVersion != "" {
 		template = " with launch template version " + m.TemplateVersion
@@ -88,9 +88,9 @@ func (m Move) groupTitle() string {
 	return fmt.Sprintf("Finish the interrupted roll of %s on %s", m.Resource, m.To)
 }
 
-func (m Move) addonTitle() string {
+func (m VersionUpdate) addonTitle() string {
 	switch {
-	case m.Redo:
+	case m.Retry:
 		return fmt.Sprintf("Repeat the failed update of %s to %s", m.Resource, m.To)
 	case m.From == m.To:
 		return fmt.Sprintf("Configure %s", m.Resource)
@@ -99,12 +99,14 @@ func (m Move) addonTitle() string {
 }
 
 // Disruptive reports whether the update replaces nodes.
-func (m Move) Disruptive() bool { return m.Part != ControlPlanePart && m.Part != AddonPart }
+func (m VersionUpdate) Disruptive() bool {
+	return m.Kind != ResourceControlPlane && m.Kind != ResourceAddon
+}
 
-// Covers reports whether approving the hop action a also approved other. An approved roll of a group covers a roll
+// ApprovalCovers reports whether approving the hop action a also approved other. An approved roll of a group covers a roll
 // between other versions, as when EKS refuses the skew or an interrupted roll resumes.
-func (a Action) Covers(other Action) bool {
-	if a.Hop == 0 || a.Target != other.Target || !a.Deletes.Approval().Covers(other.Deletes.Approval()) {
+func ApprovalCovers(a Action, other Action) bool {
+	if a.Hop == 0 || a.Target != other.Target || !GuardApproval(a.Deletes).Covers(GuardApproval(other.Deletes)) {
 		return false
 	}
 	return a.ID == other.ID || a.Disruptive
@@ -127,8 +129,8 @@ func (p Pin) String() string {
 	return line
 }
 
-// Pinned returns pins as they are after an update.
-func Pinned(pins []Pin, m Move) []Pin {
+// UpdatePins returns pins as they are after an update.
+func UpdatePins(pins []Pin, m VersionUpdate) []Pin {
 	set := func(attribute, before, after string) {
 		i := slices.IndexFunc(pins, func(p Pin) bool { return p.Resource == m.Resource && p.Attribute == attribute })
 		switch {
@@ -138,14 +140,14 @@ func Pinned(pins []Pin, m Move) []Pin {
 			pins = append(pins, Pin{Resource: m.Resource, Attribute: attribute, Before: before, After: after})
 		}
 	}
-	switch m.Part {
-	case ControlPlanePart:
+	switch m.Kind {
+	case ResourceControlPlane:
 		set("aws_eks_cluster.version", m.From, m.To)
-	case AddonPart:
+	case ResourceAddon:
 		set("aws_eks_addon.addon_version", m.From, m.To)
-	case ScalingGroupPart:
+	case ResourceScalingGroup:
 		set("aws_autoscaling_group.launch_template.version", m.FromTemplate, m.TemplateVersion)
-	case NodeGroupPart:
+	case ResourceNodeGroup:
 		if r := m.Replacement; r != nil {
 			pins = slices.DeleteFunc(pins, func(p Pin) bool { return p.Resource == m.Resource })
 			m.Name = r.New.Name

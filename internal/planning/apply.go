@@ -12,23 +12,24 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
 )
 
 // Apply plans an apply. The cluster need not exist.
-func Apply(ctx context.Context, attempt *step.Attempt, request plan.ApplyRequest, noKubeAccess bool) (*plan.Plan, error) {
+func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, noKubeAccess bool) (*plan.Plan, error) {
 	var addons []string
 	for _, addon := range request.Spec.Addons {
 		addons = append(addons, addon.Name)
 	}
 	live, err := readLive(ctx, attempt, noKubeAccess, addons...)
 	upgrading := request.Spec.Version > cmp.Or(request.Progress.Began, live.Version)
-	if err == nil && upgrading && live.Exists && !live.Blind {
+	if err == nil && upgrading && live.Exists && !live.NoKubeAccess {
 		err = attempt.ReadCompute(ctx, &live.State, spec.UpgradeOptions{Manner: request.Manner})
 	}
 	if err == nil && request.Prune && request.Progress.Began == 0 {
-		err = planRemovals(ctx, attempt, live.Records, request.Items)
+		err = planRemovals(ctx, attempt, live.Inventory, request.Items)
 	}
 	if err != nil {
 		return nil, err
@@ -53,8 +54,8 @@ func ClusterFile(ctx context.Context, attempt *step.Attempt) (file spec.Cluster,
 	if err != nil {
 		return spec.Cluster{}, nil, err
 	}
-	file = plan.File(attempt.Ref, live)
-	attention = plan.WithoutCredentials(&file)
+	file = apply.Import(attempt.Ref, live)
+	attention = apply.RemoveCredentials(&file)
 	if live.MappingsError != "" {
 		attention = append(attention, "awsAuth is left out: "+live.MappingsError)
 	}
@@ -64,7 +65,7 @@ func ClusterFile(ctx context.Context, attempt *step.Attempt) (file spec.Cluster,
 // readLive reads everything that a cluster file can describe, and the versions of some add-ons that may not be
 // installed.
 func readLive(ctx context.Context, attempt *step.Attempt, noKubeAccess bool, addons ...string) (plan.Live, error) {
-	live, err := attempt.Live(ctx, noKubeAccess)
+	live, err := attempt.ReadLive(ctx, noKubeAccess)
 	if err != nil {
 		return live, err
 	}
@@ -72,7 +73,7 @@ func readLive(ctx context.Context, attempt *step.Attempt, noKubeAccess bool, add
 	if !live.Exists {
 		live.Identity.ARN = clusterARN(attempt)
 	}
-	err = attempt.ReadOffers(ctx, &live.State, addons...)
+	err = attempt.ReadAvailableVersions(ctx, &live.State, addons...)
 	return live, err
 }
 
@@ -83,19 +84,19 @@ func clusterARN(attempt *step.Attempt) string {
 }
 
 // planWithCascades plans an apply, and plans it again with the objects that its deletions cascade to.
-func planWithCascades(ctx context.Context, attempt *step.Attempt, request plan.ApplyRequest, live plan.Live) (*plan.Plan, error) {
-	p, err := plan.ForApply(request, live)
-	if err != nil || live.Blind || len(p.Cascading()) == 0 {
+func planWithCascades(ctx context.Context, attempt *step.Attempt, request apply.Request, live plan.Live) (*plan.Plan, error) {
+	p, err := apply.Plan(request, live)
+	if err != nil || live.NoKubeAccess || len(apply.CascadingResources(p)) == 0 {
 		return p, err
 	}
 	live.Cascades = map[plan.Resource][]guard.Deletion{}
-	for _, resource := range p.Cascading() {
+	for _, resource := range apply.CascadingResources(p) {
 		live.Cascades[resource], err = listCascade(ctx, attempt, resource)
 		if err != nil {
 			return nil, err
 		}
 	}
-	return plan.ForApply(request, live)
+	return apply.Plan(request, live)
 }
 
 // listCascade returns the Kubernetes objects that are deleted with an add-on, or with a node group's nodes.
@@ -104,10 +105,10 @@ func listCascade(ctx context.Context, attempt *step.Attempt, resource plan.Resou
 	if err != nil {
 		return nil, err
 	}
-	switch resource.Part {
-	case plan.AddonPart:
+	switch resource.Kind {
+	case plan.ResourceAddon:
 		deletions, err = client.AddonDeletions(ctx, resource.Name)
-	case plan.NodeGroupPart:
+	case plan.ResourceNodeGroup:
 		deletions, err = cleanup.DataLostWithNodes(ctx, client, labels.Set{kube.NodeGroupLabel: resource.Name})
 	default:
 		return nil, nil
@@ -125,19 +126,19 @@ func CheckCascade(ctx context.Context, attempt *step.Attempt, resource plan.Reso
 	if err != nil {
 		return err
 	}
-	target := guard.Deletion{Ref: guard.InAWS(resource.Part, resource.Name)}
+	target := guard.Deletion{Ref: guard.AWSRef(resource.Kind, resource.Name)}
 	return guard.Check(ctx, guard.Request{Deletions: append([]guard.Deletion{target}, deletions...)})
 }
 
 // planRemovals fills in what removing each recorded item would delete. For an item that stays, it does so for the
 // objects dropped from it. All share one client, so that cascades share their lists.
-func planRemovals(ctx context.Context, attempt *step.Attempt, records []plan.Recorded, staying []plan.ItemPlan) error {
+func planRemovals(ctx context.Context, attempt *step.Attempt, records []plan.InventoryItem, staying []apply.ItemPlan) error {
 	for i, record := range records {
 		work, err := attempt.ItemWork(ctx, false)
 		if err != nil {
 			return err
 		}
-		if j := slices.IndexFunc(staying, func(item plan.ItemPlan) bool { return item.ID == record.ID }); j >= 0 {
+		if j := slices.IndexFunc(staying, func(item apply.ItemPlan) bool { return item.ID == record.ID }); j >= 0 {
 			staying[j].DroppedDeletes, err = work.PlanObjectRemoval(ctx, record.Name, staying[j].Dropped)
 		} else {
 			records[i].Deletes, err = work.PlanRemoval(ctx, record.ID)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/apply"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/preflight"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
@@ -14,14 +16,14 @@ import (
 
 // checkPlannedActions adds the findings that need a read about something that the plan has chosen.
 func checkPlannedActions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, fileAddons []spec.Addon, waivers []string) error {
-	if err := checkAddonValues(ctx, attempt, p, p.AddonWrites(state.Addons, fileAddons), waivers); err != nil {
+	if err := checkAddonValues(ctx, attempt, p, upgrade.AddonWrites(p, state.Addons, fileAddons), waivers); err != nil {
 		return err
 	}
 	return checkSuccessions(ctx, attempt, p, state.NodeGroups, waivers)
 }
 
 // checkAddonValues adds a finding for each add-on whose configuration values EKS would reject at a planned version.
-func checkAddonValues(ctx context.Context, attempt *step.Attempt, p *plan.Plan, writes []plan.AddonWrite, waivers []string) error {
+func checkAddonValues(ctx context.Context, attempt *step.Attempt, p *plan.Plan, writes []upgrade.AddonWrite, waivers []string) error {
 	reported := map[string]bool{}
 	for _, write := range writes {
 		if reported[write.Name] {
@@ -30,11 +32,11 @@ func checkAddonValues(ctx context.Context, attempt *step.Attempt, p *plan.Plan, 
 		valid := false
 		switch schema, err := attempt.AWS.AddonSchema(ctx, write.Name, write.Version); {
 		case cloud.IsDenied(err):
-			p.NoteSchemaDenied(write, waivers)
+			upgrade.ReportSchemaDenied(p, write, waivers)
 		case err != nil:
 			return err
 		default:
-			valid = p.CheckAddonValues(write, schema, waivers)
+			valid = upgrade.CheckAddonValues(p, write, schema, waivers)
 		}
 		reported[write.Name] = !valid
 	}
@@ -43,30 +45,30 @@ func checkAddonValues(ctx context.Context, attempt *step.Attempt, p *plan.Plan, 
 
 // checkSuccessions adds findings on what each new node group inherits from the one that it replaces, or cannot.
 func checkSuccessions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, groups []plan.NodeGroup, waivers []string) error {
-	for _, s := range p.Successions(groups) {
+	for _, s := range upgrade.GroupReplacements(p, groups) {
 		if s.MovesToAL2023() {
 			switch template, err := attempt.AWS.NodeGroupTemplate(ctx, s.New.LaunchTemplate); {
 			case cloud.IsAnyNotFound(err) && len(p.Blockers()) > 0: // checkReferences has reported it.
 			case err != nil:
 				return err
 			case template.HopLimit() == 0:
-				p.NoteNoHopLimit(s, waivers)
+				upgrade.ReportNoHopLimit(p, s, waivers)
 			}
 		}
 		switch old, err := attempt.AWS.NodeGroupScalingGroup(ctx, attempt.Name, s.Old.Name); {
 		case cloud.IsDenied(err):
-			p.NoteHandOverDenied(s, waivers)
+			upgrade.ReportHandOverDenied(p, s, waivers)
 		case err != nil:
 			return err
 		case old != nil && old.Attachments(attempt.Name).String() != "":
-			p.NoteHandOver(s, old.Attachments(attempt.Name).String())
+			upgrade.ReportHandOver(p, s, old.Attachments(attempt.Name).String())
 		}
 	}
 	return nil
 }
 
 // checkPermissions adds a finding for each permission that the plan needs and the worker lacks.
-func checkPermissions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, strategy spec.Manner, progress plan.Progress) error {
+func checkPermissions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, strategy spec.Manner, progress upgrade.Progress) error {
 	return preflight.Permissions(ctx, preflight.PermissionsRequest{
 		Cluster: &attempt.Cluster, Plan: p, State: state, DryRun: attempt.DryRun,
 		HealthChecks: strategy.HealthChecks, Waivers: slices.Concat(strategy.Waive, progress.Waived),
@@ -76,14 +78,14 @@ func checkPermissions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, 
 // checkReferences adds a finding for each role, subnet, security group and launch template that the plan needs and
 // that does not exist.
 func checkReferences(ctx context.Context, attempt *step.Attempt, p *plan.Plan, waivers []string) error {
-	for _, ref := range p.References() {
+	for _, ref := range apply.References(p) {
 		switch exists, action, err := lookUpReference(ctx, attempt.AWS, ref); {
 		case cloud.IsDenied(err):
-			p.NoteUnchecked(ref, action)
+			apply.ReportUncheckedReference(p, ref, action)
 		case err != nil:
 			return err
 		case !exists:
-			p.NoteMissing(ref, waivers)
+			apply.ReportMissingReference(p, ref, waivers)
 		}
 	}
 	return nil
@@ -95,7 +97,7 @@ func lookUpReference(ctx context.Context, session *cloud.Session, ref plan.Refer
 	case plan.SubnetReference:
 		exists, err = session.SubnetExists(ctx, ref.ID)
 		return exists, "ec2:DescribeSubnets", err
-	case plan.GroupReference:
+	case plan.SecurityGroupReference:
 		exists, err = session.SecurityGroupExists(ctx, ref.ID)
 		return exists, "ec2:DescribeSecurityGroups", err
 	case plan.RoleReference:

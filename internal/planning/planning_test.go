@@ -22,7 +22,7 @@ func TestReferencesAreLookedUpInTheirOwnService(t *testing.T) {
 	session := server.Session()
 	for ref, want := range map[plan.Reference]bool{
 		{Kind: plan.SubnetReference, ID: "subnet-1"}:                                     true,
-		{Kind: plan.GroupReference, ID: "sg-1"}:                                          false,
+		{Kind: plan.SecurityGroupReference, ID: "sg-1"}:                                  false,
 		{Kind: plan.RoleReference, ID: "arn:aws:iam::" + awstest.Account + ":role/gone"}: false,
 		{Kind: plan.RoleReference, ID: "arn:aws:iam::222222222222:role/elsewhere"}:       true,
 		{Kind: plan.TemplateReference, ID: "gone"}:                                       false,

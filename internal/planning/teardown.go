@@ -7,6 +7,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/inventory"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/internal/sweep"
@@ -14,7 +15,7 @@ import (
 
 // Teardown plans a teardown of whatever remains of the cluster.
 func Teardown(ctx context.Context, attempt *step.Attempt, options spec.TeardownOptions, noKubeAccess bool) (*plan.Plan, error) {
-	state, err := attempt.Remains(ctx, options, noKubeAccess)
+	state, err := attempt.ReadTeardownState(ctx, options, noKubeAccess)
 	switch {
 	case err != nil:
 		return nil, err
@@ -27,12 +28,12 @@ func Teardown(ctx context.Context, attempt *step.Attempt, options spec.TeardownO
 	if err := readItems(ctx, attempt, &state); err != nil {
 		return nil, err
 	}
-	return plan.ForTeardown(options, state), nil
+	return teardown.Plan(options, state), nil
 }
 
 // readItems adds what removing each of eksflow's items would delete, and which items need running nodes for that.
-func readItems(ctx context.Context, attempt *step.Attempt, state *plan.Remains) error {
-	if len(state.Records) == 0 {
+func readItems(ctx context.Context, attempt *step.Attempt, state *teardown.State) error {
+	if len(state.Inventory) == 0 {
 		return nil
 	}
 	work, err := attempt.ItemWork(ctx, false)
@@ -49,10 +50,10 @@ func readItems(ctx context.Context, attempt *step.Attempt, state *plan.Remains) 
 		case err != nil:
 			return err
 		case hasHooks:
-			state.Hooked = append(state.Hooked, record.ID)
+			state.WithDeleteHooks = append(state.WithDeleteHooks, record.ID)
 		case record.Patch != nil && record.Patch.Target.Namespace == metav1.NamespaceSystem:
 			state.SystemPatches = append(state.SystemPatches, record.ID)
 		}
 	}
-	return planRemovals(ctx, attempt, state.Records, nil)
+	return planRemovals(ctx, attempt, state.Inventory, nil)
 }

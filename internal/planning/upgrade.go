@@ -9,18 +9,19 @@ import (
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/preflight"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
 )
 
-func Upgrade(ctx context.Context, attempt *step.Attempt, request plan.UpgradeRequest) (*plan.Plan, error) {
-	state, err := attempt.ForUpgrade(ctx, request.UpgradeOptions)
+func Upgrade(ctx context.Context, attempt *step.Attempt, request upgrade.Request) (*plan.Plan, error) {
+	state, err := attempt.ReadUpgradeState(ctx, request.UpgradeOptions)
 	if err != nil {
 		return nil, err
 	}
-	p, err := plan.ForUpgrade(request, state)
+	p, err := upgrade.Plan(request, state)
 	if err != nil {
 		return nil, err
 	}
@@ -31,16 +32,16 @@ func Upgrade(ctx context.Context, attempt *step.Attempt, request plan.UpgradeReq
 }
 
 // Rollback plans a rollback.
-func Rollback(ctx context.Context, attempt *step.Attempt, request plan.UpgradeRequest) (*plan.Plan, error) {
-	state, err := attempt.ForUpgrade(ctx, request.UpgradeOptions)
+func Rollback(ctx context.Context, attempt *step.Attempt, request upgrade.Request) (*plan.Plan, error) {
+	state, err := attempt.ReadUpgradeState(ctx, request.UpgradeOptions)
 	if err != nil {
 		return nil, err
 	}
-	history, err := attempt.Past(ctx, state)
+	history, err := attempt.ReadUpdateHistory(ctx, state)
 	if err != nil {
 		return nil, err
 	}
-	p, err := plan.ForRollback(request, state, history)
+	p, err := upgrade.PlanRollback(request, state, history)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,7 @@ func Rollback(ctx context.Context, attempt *step.Attempt, request plan.UpgradeRe
 
 // Preflight runs the preflight checks that apply to a plan. After the deadline, a check that cannot be made is a
 // finding and not an error.
-func Preflight(ctx context.Context, attempt *step.Attempt, scope plan.Reach) ([]plan.Finding, error) {
+func Preflight(ctx context.Context, attempt *step.Attempt, scope plan.PreflightScope) ([]plan.Finding, error) {
 	request := preflight.Request{Cluster: &attempt.Cluster, Scope: scope, StartedAt: attempt.ScheduledAt, DryRun: attempt.DryRun}
 	request.LastAttempt = attempt.IsExpired()
 	findings, err := preflight.Run(ctx, request)
@@ -65,7 +66,7 @@ func Preflight(ctx context.Context, attempt *step.Attempt, scope plan.Reach) ([]
 
 // Verify returns a problem.NotYet until the cluster meets the expectation, and then whatever else needs attention. A
 // node that is starting or terminating gets a few minutes to finish first.
-func Verify(ctx context.Context, attempt *step.Attempt, verification *plan.Verification) ([]string, error) {
+func Verify(ctx context.Context, attempt *step.Attempt, verification *plan.Verifier) ([]string, error) {
 	client, err := attempt.Kube(ctx)
 	if err != nil {
 		return nil, err
@@ -74,11 +75,11 @@ func Verify(ctx context.Context, attempt *step.Attempt, verification *plan.Verif
 	if err != nil {
 		return nil, err
 	}
-	state, err := attempt.State(ctx)
+	state, err := attempt.ReadState(ctx)
 	if err != nil {
 		return nil, err
 	}
-	verdict := verification.Look(spec.MinorOf(server), state)
+	verdict := verification.Observe(spec.MinorOf(server), state)
 	switch {
 	case len(verdict.Unmet) > 0:
 		return nil, problem.Await("%s", strings.Join(verdict.Unmet, "; "))

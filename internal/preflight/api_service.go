@@ -46,7 +46,7 @@ func checkAPIService(object *kube.Object) []plan.Finding {
 	name := "APIService " + object.GetName()
 	var api apiService
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &api); err != nil {
-		return []plan.Finding{newFinding(plan.Unchecked, name, "check that it is Available, and waive this", "it cannot be read: %v", err)}
+		return []plan.Finding{newFinding(plan.CouldNotCheck, name, "check that it is Available, and waive this", "it cannot be read: %v", err)}
 	}
 	available := cmp.Or(meta.FindStatusCondition(api.Status.Conditions, "Available"), &metav1.Condition{})
 	if api.Spec.Service == nil || available.Status == metav1.ConditionTrue {

@@ -40,7 +40,7 @@ type check struct {
 	// name is the CHECK of a waiver, so it must never change.
 	name string
 	// applies reports whether a plan with this scope needs the check.
-	applies func(plan.Reach) bool
+	applies func(plan.PreflightScope) bool
 	// permissions completes the fix "allow the worker ...", which is shown if a read is denied.
 	permissions string
 	// deferredMessage, if set, lets a dry run pass when a read is denied, and is the message that it shows.
@@ -51,18 +51,18 @@ type check struct {
 	run func(context.Context, *clusterState) ([]plan.Finding, error)
 }
 
-func always(plan.Reach) bool { return true }
+func always(plan.PreflightScope) bool { return true }
 
-func movesControlPlane(scope plan.Reach) bool { return scope.From != scope.To }
+func movesControlPlane(scope plan.PreflightScope) bool { return scope.From != scope.To }
 
-func isUpgrade(scope plan.Reach) bool { return scope.From < scope.To }
+func isUpgrade(scope plan.PreflightScope) bool { return scope.From < scope.To }
 
 // drainsNodes reports whether the plan evicts pods, and so is subject to their disruption budgets.
-func drainsNodes(scope plan.Reach) bool {
-	return len(scope.Groups)+len(scope.Nodes)+len(scope.Kinds)+len(scope.Retired)+len(scope.DeletedProfiles) > 0
+func drainsNodes(scope plan.PreflightScope) bool {
+	return len(scope.Groups)+len(scope.Nodes)+len(scope.NodeKinds)+len(scope.Retired)+len(scope.DeletedProfiles) > 0
 }
 
 // replacesNodes reports whether the plan takes pods off their nodes, by eviction or otherwise.
-func replacesNodes(scope plan.Reach) bool {
-	return drainsNodes(scope) || len(scope.Forced) > 0 || slices.ContainsFunc(scope.Squeezed, plan.Squeeze.Displaces)
+func replacesNodes(scope plan.PreflightScope) bool {
+	return drainsNodes(scope) || len(scope.Forced) > 0 || slices.ContainsFunc(scope.Reduced, plan.CapacityReduction.DisplacesPods)
 }

@@ -203,7 +203,7 @@ func (s *clusterState) listFargateProfiles(ctx context.Context) ([]spec.FargateP
 	described, err := s.Cluster.AWS.FargateProfiles(ctx, s.Cluster.Name)
 	var profiles []spec.FargateProfile
 	for _, profile := range described {
-		if observed := observe.ProfileOf(profile); observed.Usable() {
+		if observed := observe.FargateProfileOf(profile); observed.IsUsable() {
 			observed.Spec.Name = observed.ID
 			profiles = append(profiles, observed.Spec)
 		}

@@ -33,10 +33,10 @@ func troubledCluster(t *testing.T) *fakeCluster {
 }
 
 // widestScope is a scope to which every check applies.
-func widestScope() plan.Reach {
-	return plan.Reach{
-		From: 33, To: 34, Kinds: []plan.NodeKind{plan.KarpenterNode}, DeletedProfiles: []string{"old"},
-		Squeezed: []plan.Squeeze{{Group: "web", Removes: 1}},
+func widestScope() plan.PreflightScope {
+	return plan.PreflightScope{
+		From: 33, To: 34, NodeKinds: []plan.NodeKind{plan.KarpenterNode}, DeletedProfiles: []string{"old"},
+		Reduced: []plan.CapacityReduction{{Group: "web", RemovedNodes: 1}},
 	}
 }
 
@@ -84,7 +84,7 @@ func TestDeniedListStopsOnlyTheChecksThatNeedIt(t *testing.T) {
 	findings := runOn(t, f, Request{Scope: widestScope()})
 
 	for _, name := range []string{"workload-health:cluster", "single-replica:cluster", "placement:cluster"} {
-		require.Equal(t, plan.Unchecked, findings[name].Severity, name)
+		require.Equal(t, plan.CouldNotCheck, findings[name].Severity, name)
 		require.Contains(t, findings[name].Fix, "allow the worker to list", name)
 	}
 	require.Contains(t, findings, "karpenter-version:Deployment kube-system/karpenter")
@@ -101,7 +101,7 @@ func TestOnlyADryRunMayDeferReadingSecrets(t *testing.T) {
 	for _, dryRun := range []bool{true, false} {
 		f := newFakeCluster(t)
 		f.denied = []string{"list secrets"}
-		finding := runOn(t, f, Request{Scope: plan.Reach{From: 33, To: 34}, DryRun: dryRun})["removed-api:cluster"]
+		finding := runOn(t, f, Request{Scope: plan.PreflightScope{From: 33, To: 34}, DryRun: dryRun})["removed-api:cluster"]
 		require.Equal(t, dryRun, finding.Deferred)
 		require.Equal(t, !dryRun, finding.Stops())
 	}
@@ -115,7 +115,7 @@ func TestKubernetesChecksWaitUntilTheRunHasAccess(t *testing.T) {
 
 	require.Contains(t, findings, "disruption-budget:cluster")
 	for name, finding := range findings {
-		require.Equal(t, plan.Limit, finding.Severity, name)
+		require.Equal(t, plan.OutOfScope, finding.Severity, name)
 	}
 	require.Zero(t, f.readsOf("nodes"))
 }

@@ -95,7 +95,7 @@ func selectorOf(selector *metav1.LabelSelector) labels.Selector {
 }
 
 // checkBudgets returns a finding for each budget that would block or delay the eviction of a pod that must move.
-func checkBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.Reach) []plan.Finding {
+func checkBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.PreflightScope) []plan.Finding {
 	advice := budgetAdvice{grace: grace, scope: scope, neverForce: sets.New(scope.Retired...)}
 	inNamespace := map[string][]*pod{}
 	for i := range pods {

@@ -60,7 +60,7 @@ func (a budgetAdvice) failoverWarning(b budget, blocked []*pod) plan.Finding {
 // budgetAdvice words what will happen to the pods that a budget blocks, and what can be done about it.
 type budgetAdvice struct {
 	grace gracePeriods
-	scope plan.Reach
+	scope plan.PreflightScope
 	// neverForce has the groups that cannot be forced, and those where a budget guards what may be a database's primary.
 	neverForce sets.Set[string]
 }

@@ -13,7 +13,9 @@ import (
 // uses the eviction API, so the budget does not protect its pods.
 var bypassedBudgetCheck = check{
 	name: "disruption-budget", permissions: "to list nodes, pods and poddisruptionbudgets",
-	applies: func(r plan.Reach) bool { return slices.ContainsFunc(r.Squeezed, plan.Squeeze.Displaces) },
+	applies: func(r plan.PreflightScope) bool {
+		return slices.ContainsFunc(r.Reduced, plan.CapacityReduction.DisplacesPods)
+	},
 	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
 		nodes, err := s.nodes()
 		if err != nil {
@@ -26,7 +28,7 @@ var bypassedBudgetCheck = check{
 		budgets, err := s.budgets()
 		var findings []plan.Finding
 		for _, b := range budgets {
-			findings = append(findings, checkBypassedBudget(b, s.Scope.Squeezed, nodes, pods)...)
+			findings = append(findings, checkBypassedBudget(b, s.Scope.Reduced, nodes, pods)...)
 		}
 		return findings, err
 	},
@@ -34,7 +36,7 @@ var bypassedBudgetCheck = check{
 
 // checkBypassedBudget returns a blocker if the budget allows no disruption, or is violated whichever nodes EKS
 // removes. It returns a warning if that depends on which nodes go.
-func checkBypassedBudget(b budget, squeezes []plan.Squeeze, nodes map[string]*node, pods []pod) []plan.Finding {
+func checkBypassedBudget(b budget, squeezes []plan.CapacityReduction, nodes map[string]*node, pods []pod) []plan.Finding {
 	onNode := map[string]int{}
 	for _, p := range pods {
 		if p.namespace == b.namespace && p.mustMove() && p.ready && b.selector.Matches(p.labels) {
@@ -52,8 +54,8 @@ func checkBypassedBudget(b budget, squeezes []plan.Squeeze, nodes map[string]*no
 		}
 		slices.Sort(counts)
 		removed := len(counts)
-		if squeeze.Removes > 0 {
-			removed = min(squeeze.Removes, removed)
+		if squeeze.RemovedNodes > 0 {
+			removed = min(squeeze.RemovedNodes, removed)
 		}
 		if sum(counts) > 0 {
 			groups = append(groups, squeeze.Group)

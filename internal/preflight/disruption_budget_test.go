@@ -16,18 +16,18 @@ func TestBudgetBlockerSaysWhatAWaiverDoesAndWhatGetsTheRollThrough(t *testing.T)
 	for name, test := range map[string]struct {
 		budgets []budget
 		pods    []pod
-		scope   plan.Reach
+		scope   plan.PreflightScope
 		// force is the group that may be forced, if any.
 		force, waiver string
 	}{
-		"a managed group":      {strict, webPods(1), plan.Reach{}, "web", stalls},
-		"a self-managed group": {strict, webPods(1, selfManaged), plan.Reach{ScalingGroups: map[string][]string{"asg": {"n1"}}}, "asg", stalls},
-		"a retired group":      {strict, webPods(1), plan.Reach{Retired: []string{"web"}}, "", stalls},
-		"a stateful pod":       {strict, webPods(1, ownedBy("StatefulSet")), plan.Reach{}, "", stalls},
-		"two budgets":          {append(strict, budgetOf(newBudget("web2", "", "1"))), webPods(1), plan.Reach{}, "web", stalls},
-		"Karpenter":            {strict, webPods(1, onNodeKind(plan.KarpenterNode)), plan.Reach{}, "", stalls},
+		"a managed group":      {strict, webPods(1), plan.PreflightScope{}, "web", stalls},
+		"a self-managed group": {strict, webPods(1, selfManaged), plan.PreflightScope{ScalingGroups: map[string][]string{"asg": {"n1"}}}, "asg", stalls},
+		"a retired group":      {strict, webPods(1), plan.PreflightScope{Retired: []string{"web"}}, "", stalls},
+		"a stateful pod":       {strict, webPods(1, ownedBy("StatefulSet")), plan.PreflightScope{}, "", stalls},
+		"two budgets":          {append(strict, budgetOf(newBudget("web2", "", "1"))), webPods(1), plan.PreflightScope{}, "web", stalls},
+		"Karpenter":            {strict, webPods(1, onNodeKind(plan.KarpenterNode)), plan.PreflightScope{}, "", stalls},
 		"a grace period": {
-			strict, webPods(1, onNodeKind(plan.KarpenterNode), inPool), plan.Reach{}, "",
+			strict, webPods(1, onNodeKind(plan.KarpenterNode), inPool), plan.PreflightScope{}, "",
 			"the budget still refuses the eviction, and the pod is deleted when the grace period ends",
 		},
 	} {
@@ -55,7 +55,7 @@ func TestBudgetBlockerSaysWhatAWaiverDoesAndWhatGetsTheRollThrough(t *testing.T)
 
 func TestBudgetWarningDoesNotMentionWaivers(t *testing.T) {
 	pods := append(webPods(1), webPods(1, pending)...)
-	findings := checkBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, pods, nil, plan.Reach{})
+	findings := checkBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, pods, nil, plan.PreflightScope{})
 	requireFindings(t, findings, warns("for now"))
 	require.NotContains(t, findings[0].Fix, "waiver")
 }

@@ -13,7 +13,7 @@ const doNotDisruptKey = "karpenter.sh/do-not-disrupt"
 
 var doNotDisruptCheck = check{
 	name: "do-not-disrupt", permissions: "to list nodes, pods and nodepools",
-	applies: func(r plan.Reach) bool { return slices.ContainsFunc(r.Kinds, isReplacedByDrift) },
+	applies: func(r plan.PreflightScope) bool { return slices.ContainsFunc(r.NodeKinds, isReplacedByDrift) },
 	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
 		nodes, err := s.nodes()
 		if err != nil {

@@ -16,7 +16,7 @@ func downgradeFixable(findings []plan.Finding, earlier []plan.EarlierStep) {
 		}
 		if j := slices.IndexFunc(earlier, func(step plan.EarlierStep) bool { return mayFix(step, f) }); j >= 0 {
 			findings[i].Severity = plan.Warning
-			findings[i].MayBeCuredBy = earlier[j].Title
+			findings[i].MayBeFixedBy = earlier[j].Title
 		}
 	}
 }

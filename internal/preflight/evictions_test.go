@@ -36,7 +36,7 @@ func TestCordonTolerationSeverityDependsOnWhoDrains(t *testing.T) {
 	)
 	for name, test := range map[string]struct {
 		pods  []pod
-		scope plan.Reach
+		scope plan.PreflightScope
 		want  expected
 	}{
 		"EKS's roll":            {pods: webPods(2, toleratingAll), want: blocks("roll of node group web then fails with PodEvictionFailure")},
@@ -44,8 +44,8 @@ func TestCordonTolerationSeverityDependsOnWhoDrains(t *testing.T) {
 		"the cordon by its key": {pods: webPods(1, onlyCordon), want: blocks("cordon")},
 		"a Job":                 {pods: webPods(1, toleratingAll, ownedBy("Job")), want: warns("until it finishes")},
 		"a self-managed roll":   {pods: webPods(1, toleratingAll, onNodeKind(plan.SelfManagedNode)), want: warns("eksflow then terminates")},
-		"a retired group":       {webPods(1, toleratingAll), plan.Reach{Retired: []string{"web"}}, warns("eksflow then terminates")},
-		"an AL2 group":          {webPods(1, toleratingAll), plan.Reach{After: plan.ComputeChanges{Leaving: []string{"web"}}}, warns("eksflow then")},
+		"a retired group":       {webPods(1, toleratingAll), plan.PreflightScope{Retired: []string{"web"}}, warns("eksflow then terminates")},
+		"an AL2 group":          {webPods(1, toleratingAll), plan.PreflightScope{After: plan.ComputeChanges{Leaving: []string{"web"}}}, warns("eksflow then")},
 		"Karpenter":             {pods: webPods(1, toleratingAll, onNodeKind(plan.KarpenterNode)), want: warns("Karpenter does not evict its pods")},
 		"Karpenter, no cordon":  {pods: webPods(1, onlyCordon, onNodeKind(plan.KarpenterNode))},
 		"Fargate":               {pods: webPods(1, toleratingAll, onNodeKind(plan.FargateNode), func(p *pod) { p.recreatable = true })},
@@ -58,7 +58,7 @@ func TestCordonTolerationSeverityDependsOnWhoDrains(t *testing.T) {
 		t.Run(name, func(t *testing.T) { requireFindings(t, checkTolerations(test.pods, test.scope), test.want) })
 	}
 	t.Run("Karpenter does not ask its budget", func(t *testing.T) {
-		requireFindings(t, checkBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, webPods(1, toleratingAll, onNodeKind(plan.KarpenterNode)), nil, plan.Reach{}))
+		requireFindings(t, checkBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, webPods(1, toleratingAll, onNodeKind(plan.KarpenterNode)), nil, plan.PreflightScope{}))
 	})
 }
 
@@ -93,16 +93,16 @@ func TestOperatorsBudgetWarnsWhereItHasAReplica(t *testing.T) {
 		"brokers":              {budgetOf(onAll), webPods(3, ownedBy("StrimziPodSet")), warns("fails over")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			findings := checkBudgets([]budget{test.budget}, test.pods, oneHour, plan.Reach{})
+			findings := checkBudgets([]budget{test.budget}, test.pods, oneHour, plan.PreflightScope{})
 			requireFindings(t, findings, test.want)
 			require.NotContains(t, findings[0].Fix, "force")
 		})
 	}
 	t.Run("a Deployment that an operator installed", func(t *testing.T) {
-		requireFindings(t, checkBudgets([]budget{budgetOf(onAll)}, webPods(2), nil, plan.Reach{}), blocks("maxUnavailable is 0"))
+		requireFindings(t, checkBudgets([]budget{budgetOf(onAll)}, webPods(2), nil, plan.PreflightScope{}), blocks("maxUnavailable is 0"))
 	})
 	t.Run("force is not advised for a primary's neighbour", func(t *testing.T) {
-		findings := checkBudgets([]budget{budgetOf(newBudget("web", "1", "")), onPrimary(owner)}, append(webPods(1), primary, replica), nil, plan.Reach{})
+		findings := checkBudgets([]budget{budgetOf(newBudget("web", "1", "")), onPrimary(owner)}, append(webPods(1), primary, replica), nil, plan.PreflightScope{})
 		requireFindings(t, findings, warns("fails over"), blocks("shop/web-0"))
 		require.NotContains(t, findings[0].Fix+findings[1].Fix, "force")
 	})
@@ -117,8 +117,8 @@ func TestGracePeriodOverridesBudgetsAndDoNotDisrupt(t *testing.T) {
 	requireFindings(t, checkDoNotDisrupt(nil, webPods(1, protected, onNodeKind(plan.AutoModeNode)), nil), blocks("default terminationGracePeriod of 24h"))
 
 	strict := []budget{budgetOf(newBudget("web", "1", ""))}
-	requireFindings(t, checkBudgets(strict, webPods(1, karpenter, inPool), oneHour, plan.Reach{}), blocks("deletes pod shop/web-0 when NodePool spot's terminationGracePeriod of 1h ends"))
-	require.NotContains(t, checkBudgets(strict, webPods(1, karpenter), oneHour, plan.Reach{})[0].Message, "terminationGracePeriod")
+	requireFindings(t, checkBudgets(strict, webPods(1, karpenter, inPool), oneHour, plan.PreflightScope{}), blocks("deletes pod shop/web-0 when NodePool spot's terminationGracePeriod of 1h ends"))
+	require.NotContains(t, checkBudgets(strict, webPods(1, karpenter), oneHour, plan.PreflightScope{})[0].Message, "terminationGracePeriod")
 }
 
 func TestPodsThatCannotLeaveADeletedProfileAreFound(t *testing.T) {
@@ -143,10 +143,10 @@ func TestBudgetIsCheckedAgainstDesiredReplicas(t *testing.T) {
 		size, exact := b.sizeByOwners(webPods(2), map[workload]controllerSummary{{"Deployment", "shop", "web"}: {replicas: wanted}})
 		require.True(t, exact)
 		b.size = size
-		requireFindings(t, checkBudgets([]budget{b}, webPods(2), nil, plan.Reach{}), want)
+		requireFindings(t, checkBudgets([]budget{b}, webPods(2), nil, plan.PreflightScope{}), want)
 	}
 	b := budgetOf(newBudget("web", "2", ""))
 	_, exact := b.sizeByOwners(webPods(2, ownedBy("Cluster")), nil)
 	require.False(t, exact)
-	requireFindings(t, checkBudgets([]budget{b}, append(webPods(2, ownedBy("Cluster")), webPods(1, ownedBy("Cluster"), terminating)...), nil, plan.Reach{}), warns("for now"))
+	requireFindings(t, checkBudgets([]budget{b}, append(webPods(2, ownedBy("Cluster")), webPods(1, ownedBy("Cluster"), terminating)...), nil, plan.PreflightScope{}), warns("for now"))
 }

@@ -11,7 +11,7 @@ import (
 
 var fargateProfileCheck = check{
 	name: plan.CheckFargateProfile, permissions: "to list nodes, pods and poddisruptionbudgets, and to describe Fargate profiles",
-	applies: func(r plan.Reach) bool { return len(r.DeletedProfiles) > 0 },
+	applies: func(r plan.PreflightScope) bool { return len(r.DeletedProfiles) > 0 },
 	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
 		pods, err := s.pods()
 		if err != nil {

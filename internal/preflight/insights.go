@@ -20,7 +20,7 @@ var insightsRefreshCheck = check{
 		if err := s.refresh.wait(ctx); err != nil || s.refresh.last.Status != types.InsightsRefreshStatusFailed {
 			return nil, err
 		}
-		return []plan.Finding{newFinding(plan.Unchecked, wholeCluster, "try again later",
+		return []plan.Finding{newFinding(plan.CouldNotCheck, wholeCluster, "try again later",
 			"EKS failed to refresh its insights: %s", cmp.Or(asClause(s.refresh.last.Message), "it gave no reason"))}, nil
 	},
 }
@@ -62,7 +62,7 @@ const firstWithoutAL2 spec.Version = 33
 
 // hopWhereWarningBlocks returns the later hop before which a WARNING becomes an ERROR, or zero if it stays a WARNING.
 // EKS reports a removal as a WARNING until the minor that removes it is the next one.
-func hopWhereWarningBlocks(name string, version spec.Version, scope plan.Reach) spec.Version {
+func hopWhereWarningBlocks(name string, version spec.Version, scope plan.PreflightScope) spec.Version {
 	if strings.Contains(name, "Amazon Linux 2") {
 		version = max(version, firstWithoutAL2) // EKS may list it under the next minor, whichever that is.
 	}
@@ -72,21 +72,21 @@ func hopWhereWarningBlocks(name string, version spec.Version, scope plan.Reach) 
 	return 0
 }
 
-func checkInsight(insight types.InsightSummary, scope plan.Reach) (finding plan.Finding, found bool) {
+func checkInsight(insight types.InsightSummary, scope plan.PreflightScope) (finding plan.Finding, found bool) {
 	name := text.OneLine(aws.ToString(insight.Name))
 	version := spec.MinorOf(aws.ToString(insight.KubernetesVersion))
 	status := cmp.Or(insight.InsightStatus, &types.InsightStatus{Status: types.InsightStatusValueUnknown})
 	planned := versionInsightName.MatchString(name) || scope.ReplacesAL2 && strings.Contains(name, "Amazon Linux 2")
 
-	severity := plan.Unchecked
+	severity := plan.CouldNotCheck
 	hop := hopWhereWarningBlocks(name, version, scope)
 	switch {
 	case status.Status == types.InsightStatusValuePassing,
 		isUpgrade(scope) && version != 0 && (version <= scope.From || version > scope.To),
-		!isUpgrade(scope) && planned && scope.Mending:
+		!isUpgrade(scope) && planned && scope.ExpectsVersionSkew:
 		return finding, false
 	case status.Status == types.InsightStatusValueWarning && !planned && hop != 0:
-		return newFinding(plan.Blocker, plan.InsightObject+name, "see the insight in the EKS console",
+		return newFinding(plan.Blocker, plan.InsightObjectPrefix+name, "see the insight in the EKS console",
 			"it is a WARNING now, and will be an ERROR on %s, before the hop to %s: %s",
 			hop-1, hop, cmp.Or(asClause(aws.ToString(status.Reason)), "EKS gives no reason")), true
 	case status.Status == types.InsightStatusValueWarning, isUpgrade(scope) && planned:
@@ -94,7 +94,7 @@ func checkInsight(insight types.InsightSummary, scope plan.Reach) (finding plan.
 	case status.Status == types.InsightStatusValueError:
 		severity = plan.Blocker
 	}
-	finding = newFinding(severity, plan.InsightObject+name, "see the insight in the EKS console", "its status is %s", status.Status)
+	finding = newFinding(severity, plan.InsightObjectPrefix+name, "see the insight in the EKS console", "its status is %s", status.Status)
 	if reason := asClause(aws.ToString(status.Reason)); reason != "" {
 		finding.Message += ": " + reason
 	}

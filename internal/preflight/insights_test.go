@@ -15,9 +15,9 @@ import (
 )
 
 func TestInsightSeverityDependsOnStatusAndVersion(t *testing.T) {
-	up, back, fixingSkew := plan.Reach{From: 31, To: 33}, plan.Reach{From: 33, To: 32}, plan.Reach{From: 33, To: 32, Mending: true}
+	up, back, fixingSkew := plan.PreflightScope{From: 31, To: 33}, plan.PreflightScope{From: 33, To: 32}, plan.PreflightScope{From: 33, To: 32, ExpectsVersionSkew: true}
 	for name, test := range map[string]struct {
-		scope                 plan.Reach
+		scope                 plan.PreflightScope
 		name, version, status string
 		want                  expected
 	}{
@@ -26,8 +26,8 @@ func TestInsightSeverityDependsOnStatusAndVersion(t *testing.T) {
 		"warning":                          {up, "Health", "1.32", "WARNING", warns("WARNING")},
 		"an error to come":                 {up, "Deprecated APIs removed in Kubernetes v1.33", "1.33", "WARNING", blocks("will be an ERROR on 1.32")},
 		"AL2 ends on the way":              {up, "Amazon Linux 2 compatibility", "1.32", "WARNING", blocks("before the hop to 1.33")},
-		"AL2 ends later":                   {plan.Reach{From: 30, To: 32}, "Amazon Linux 2 compatibility", "1.31", "WARNING", warns("")},
-		"AL2 is being replaced":            {plan.Reach{From: 31, To: 33, ReplacesAL2: true}, "Amazon Linux 2 compatibility", "1.33", "WARNING", warns("")},
+		"AL2 ends later":                   {plan.PreflightScope{From: 30, To: 32}, "Amazon Linux 2 compatibility", "1.31", "WARNING", warns("")},
+		"AL2 is being replaced":            {plan.PreflightScope{From: 31, To: 33, ReplacesAL2: true}, "Amazon Linux 2 compatibility", "1.33", "WARNING", warns("")},
 		"a warning for the next":           {up, "Deprecated APIs removed in Kubernetes v1.32", "1.32", "WARNING", warns("")},
 		"a warning that stays":             {up, "Cluster health issues", "1.33", "WARNING", warns("")},
 		"later add-ons":                    {up, "EKS add-on version compatibility", "1.33", "WARNING", warns("")},

@@ -44,7 +44,7 @@ var karpenterImageCheck = check{
 }
 
 // minorsReached returns each minor that the control plane moves to, since Karpenter follows it at every hop.
-func minorsReached(scope plan.Reach) (minors []spec.Version) {
+func minorsReached(scope plan.PreflightScope) (minors []spec.Version) {
 	for minor := min(scope.From+1, scope.To); minor <= scope.To; minor++ {
 		minors = append(minors, minor)
 	}
@@ -73,7 +73,7 @@ func checkAlias(class string, alias cloud.AMIAlias, pools, missing []string) []p
 	users := listNames("NodePool", pools)
 	switch {
 	case !alias.IsKnown():
-		return []plan.Finding{newFinding(plan.Unchecked, object, "check that it has an image for each Kubernetes version on the way, and waive this",
+		return []plan.Finding{newFinding(plan.CouldNotCheck, object, "check that it has an image for each Kubernetes version on the way, and waive this",
 			"eksflow cannot look up the alias %s", text.OneLine(string(alias)))}
 	case len(missing) == 0:
 		return nil

@@ -10,8 +10,8 @@ import (
 )
 
 func TestAliasesAreResolvedForEachHopUpOrBack(t *testing.T) {
-	require.Equal(t, []spec.Version{32, 33}, minorsReached(plan.Reach{From: 31, To: 33}))
-	require.Equal(t, []spec.Version{32}, minorsReached(plan.Reach{From: 33, To: 32}))
-	require.True(t, karpenterImageCheck.applies(plan.Reach{From: 33, To: 32}))
+	require.Equal(t, []spec.Version{32, 33}, minorsReached(plan.PreflightScope{From: 31, To: 33}))
+	require.Equal(t, []spec.Version{32}, minorsReached(plan.PreflightScope{From: 33, To: 32}))
+	require.True(t, karpenterImageCheck.applies(plan.PreflightScope{From: 33, To: 32}))
 	requireFindings(t, checkAlias("default", "ubuntu@latest", []string{"spot"}, nil), unchecked("cannot look up the alias ubuntu@latest"))
 }

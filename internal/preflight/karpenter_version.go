@@ -40,9 +40,9 @@ func checkKarpenterVersion(controller workload, label, tag string, to spec.Versi
 	running, err := semver.NewVersion(cmp.Or(releaseNumber.FindString(label), releaseNumber.FindString(tag)))
 	switch oldest, known := minKarpenterVersion[to]; {
 	case err != nil:
-		return []plan.Finding{newFinding(plan.Unchecked, controller.String(), byHand, "neither its version label nor its image's tag names a Karpenter version")}
+		return []plan.Finding{newFinding(plan.CouldNotCheck, controller.String(), byHand, "neither its version label nor its image's tag names a Karpenter version")}
 	case !known:
-		return []plan.Finding{newFinding(plan.Unchecked, controller.String(), byHand, "it runs Karpenter %s, and eksflow does not know which version %s needs", running, to)}
+		return []plan.Finding{newFinding(plan.CouldNotCheck, controller.String(), byHand, "it runs Karpenter %s, and eksflow does not know which version %s needs", running, to)}
 	case running.LessThan(semver.MustParse(oldest)):
 		return []plan.Finding{newFinding(plan.Blocker, controller.String(), fmt.Sprintf("upgrade Karpenter to %s or later first", oldest),
 			"it runs Karpenter %s, and %s needs %s", running, to, oldest)}

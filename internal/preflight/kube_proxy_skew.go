@@ -17,7 +17,9 @@ const maxProxySkew = 3
 
 var kubeProxySkewCheck = check{
 	name: "kube-proxy-skew", permissions: "to get daemonsets in kube-system",
-	applies: func(r plan.Reach) bool { return movesControlPlane(r) && !slices.Contains(r.Addons, "kube-proxy") },
+	applies: func(r plan.PreflightScope) bool {
+		return movesControlPlane(r) && !slices.Contains(r.Addons, "kube-proxy")
+	},
 	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
@@ -35,7 +37,7 @@ func checkKubeProxy(tag string, to spec.Version) []plan.Finding {
 	const object = "DaemonSet kube-system/kube-proxy"
 	switch at := spec.MinorOf(tag); {
 	case at == 0:
-		return []plan.Finding{newFinding(plan.Unchecked, object, fmt.Sprintf("check that it runs %s to %s, and waive this", to-maxProxySkew, to),
+		return []plan.Finding{newFinding(plan.CouldNotCheck, object, fmt.Sprintf("check that it runs %s to %s, and waive this", to-maxProxySkew, to),
 			"its image's tag names no Kubernetes version")}
 	case at > to:
 		return []plan.Finding{newFinding(plan.Blocker, object, fmt.Sprintf("lower its image to %s first", to),

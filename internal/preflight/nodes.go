@@ -34,21 +34,21 @@ func nodeOf(n *corev1.Node) *node {
 }
 
 // markReplaced sets which nodes the plan drains or replaces.
-func markReplaced(nodes map[string]*node, scope plan.Reach) {
+func markReplaced(nodes map[string]*node, scope plan.PreflightScope) {
 	for _, n := range nodes {
 		n.drained = scope.Drains(n.Node)
-		n.replaced = n.drained || scope.Forces(n.Node) || slices.ContainsFunc(scope.Squeezed, func(s plan.Squeeze) bool {
-			return s.Group == n.Group && s.Removes > 0
+		n.replaced = n.drained || scope.Forces(n.Node) || slices.ContainsFunc(scope.Reduced, func(s plan.CapacityReduction) bool {
+			return s.Group == n.Group && s.RemovedNodes > 0
 		})
 	}
 }
 
 // restrictionOn returns the change that scales down, taints or unlabels the node's group, or the zero value.
-func restrictionOn(n *node, scope plan.Reach) plan.Squeeze {
-	if i := slices.IndexFunc(scope.Squeezed, func(s plan.Squeeze) bool { return s.Group == n.Group }); i >= 0 {
-		return scope.Squeezed[i]
+func restrictionOn(n *node, scope plan.PreflightScope) plan.CapacityReduction {
+	if i := slices.IndexFunc(scope.Reduced, func(s plan.CapacityReduction) bool { return s.Group == n.Group }); i >= 0 {
+		return scope.Reduced[i]
 	}
-	return plan.Squeeze{}
+	return plan.CapacityReduction{}
 }
 
 // isReplacedByDrift reports whether Karpenter or Auto Mode replaces nodes of this kind, once they drift.

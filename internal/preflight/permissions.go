@@ -108,7 +108,7 @@ func (a *permissionResults) findings(dryRun bool) (findings []plan.Finding) {
 		for _, d := range a.denials {
 			missing = append(missing, d.permission)
 		}
-		later := newFinding(plan.Unchecked, a.system, "for the real run, allow the worker these; "+a.fix,
+		later := newFinding(plan.CouldNotCheck, a.system, "for the real run, allow the worker these; "+a.fix,
 			"this role is denied %s; the real run checks its own before its first change", text.JoinFirst(missing, most))
 		later.Deferred = true
 		return append(findings, later)

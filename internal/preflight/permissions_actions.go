@@ -25,7 +25,7 @@ func withIntent[Intent any](ctx context.Context, action plan.Action, check func(
 
 // checkAction checks the calls that the current action makes, and those that AWS authorizes on its behalf.
 func (a *awsChecker) checkAction(ctx context.Context) {
-	withIntent(ctx, a.action, a.updateControlPlane, plan.MoveControlPlane)
+	withIntent(ctx, a.action, a.updateControlPlane, plan.UpdateControlPlane)
 	withIntent(ctx, a.action, a.updateAddon, plan.UpdateAddon, plan.ConfigureAddon)
 	withIntent(ctx, a.action, a.installAddon, plan.InstallAddon, plan.InstallNetworkAddon)
 	withIntent(ctx, a.action, a.rollGroup, plan.RollNodeGroup)
@@ -35,7 +35,7 @@ func (a *awsChecker) checkAction(ctx context.Context) {
 	withIntent(ctx, a.action, a.retireGroup, plan.RetireNodeGroup)
 	withIntent(ctx, a.action, a.rollScalingGroup, plan.RollScalingGroup)
 	withIntent(ctx, a.action, a.createCluster, plan.CreateCluster)
-	withIntent(ctx, a.action, a.createProfile, plan.CreateProfile)
+	withIntent(ctx, a.action, a.createProfile, plan.CreateFargateProfile)
 	withIntent(ctx, a.action, a.putPodIdentity, plan.PutPodIdentity)
 }
 
@@ -44,14 +44,14 @@ func (a *awsChecker) simulateOnCluster(ctx context.Context, actions ...string) {
 }
 
 // tagsOf returns a resource's tags. It never returns nil, which tells the simulator that they are unknown.
-func tagsOf[T any](observed plan.Held[T]) map[string]string {
+func tagsOf[T any](observed plan.Observed[T]) map[string]string {
 	if observed.Tags == nil {
 		return map[string]string{}
 	}
 	return observed.Tags
 }
 
-func (a *awsChecker) updateControlPlane(ctx context.Context, _ plan.Move) {
+func (a *awsChecker) updateControlPlane(ctx context.Context, _ plan.VersionUpdate) {
 	described, err := a.Cluster.Describe(ctx)
 	if err != nil {
 		a.err = err
@@ -61,12 +61,12 @@ func (a *awsChecker) updateControlPlane(ctx context.Context, _ plan.Move) {
 	a.simulate(ctx, cloud.Permission{Actions: []string{"eks:UpdateClusterVersion"}, Resource: observed.ARN, Tags: tagsOf(observed)})
 }
 
-func (a *awsChecker) updateAddon(ctx context.Context, move plan.Move) {
+func (a *awsChecker) updateAddon(ctx context.Context, move plan.VersionUpdate) {
 	i := slices.IndexFunc(a.State.Addons, func(addon plan.Addon) bool { return addon.Name == move.Name })
 	if i < 0 {
 		return
 	}
-	observed := a.State.Addons[i].Held
+	observed := a.State.Addons[i].Observed
 	a.simulate(ctx, cloud.Permission{Actions: []string{"eks:UpdateAddon"}, Resource: observed.ARN, Tags: tagsOf(observed)})
 	a.passRole(ctx, cmp.Or(move.Settings.ServiceAccountRoleARN, observed.Spec.ServiceAccountRoleARN), eksService)
 }
@@ -85,12 +85,12 @@ func (a *awsChecker) simulateOnGroup(ctx context.Context, name, action string) (
 		a.simulate(ctx, cloud.Permission{Actions: []string{action}, Resource: future})
 		return spec.NodeGroup{}, false
 	}
-	observed := a.State.NodeGroups[i].Held
+	observed := a.State.NodeGroups[i].Observed
 	a.simulate(ctx, cloud.Permission{Actions: []string{action}, Resource: observed.ARN, Tags: tagsOf(observed)})
 	return observed.Spec, true
 }
 
-func (a *awsChecker) rollGroup(ctx context.Context, move plan.Move) {
+func (a *awsChecker) rollGroup(ctx context.Context, move plan.VersionUpdate) {
 	if group, exists := a.simulateOnGroup(ctx, move.Name, "eks:UpdateNodegroupVersion"); exists {
 		group.LaunchTemplate.Version = cmp.Or(move.TemplateVersion, group.LaunchTemplate.Version)
 		a.tryGroupLaunch(ctx, group)
@@ -112,12 +112,12 @@ func (a *awsChecker) imageVersion() spec.Version {
 	return a.State.Version
 }
 
-func (a *awsChecker) replaceGroup(ctx context.Context, move plan.Move) {
+func (a *awsChecker) replaceGroup(ctx context.Context, move plan.VersionUpdate) {
 	a.createGroup(ctx, move.Replacement.New)
 	a.retireGroup(ctx, move.Replacement.Old)
 }
 
-func (a *awsChecker) createGroup(ctx context.Context, group plan.NewGroup) {
+func (a *awsChecker) createGroup(ctx context.Context, group plan.NewNodeGroup) {
 	a.simulateOnCluster(ctx, "eks:CreateNodegroup")
 	a.passRole(ctx, group.NodeRole, eksService)
 	a.tryGetRole(ctx, "AWSServiceRoleForAmazonEKSNodegroup") // EKS looks its service-linked role up as the caller.
@@ -147,7 +147,7 @@ func (a *awsChecker) configureGroup(ctx context.Context, group spec.NodeGroup) {
 	a.simulateOnGroup(ctx, group.Name, "eks:UpdateNodegroupConfig")
 }
 
-func (a *awsChecker) createCluster(ctx context.Context, cluster plan.NewCluster) {
+func (a *awsChecker) createCluster(ctx context.Context, cluster plan.CreateClusterIntent) {
 	a.passRole(ctx, cluster.RoleARN, eksService)
 	a.passRole(ctx, cluster.ComputeConfig.NodeRoleARN, eksService)
 }

@@ -112,7 +112,7 @@ func requiredAccess(ctx context.Context, client *kube.Client, request Permission
 	}
 	// Fargate pods are in a few namespaces, and a role may be bound in those alone.
 	evicts := func(a plan.Action) bool {
-		return plan.RecreateFargatePods.Is(a) || plan.DeleteProfile.Is(a) && a.Disruptive
+		return plan.RecreateFargatePods.Is(a) || plan.DeleteFargateProfile.Is(a) && a.Disruptive
 	}
 	if i := slices.IndexFunc(request.Plan.Actions, evicts); i >= 0 {
 		pods, err := client.ListFargatePods(ctx)

@@ -28,7 +28,7 @@ func (a *awsChecker) simulateOnScalingGroup(ctx context.Context, group *cloud.Sc
 
 // rollScalingGroup checks the calls of a self-managed roll. It omits LaunchInstances and the load balancer reads,
 // since a roll works without them.
-func (a *awsChecker) rollScalingGroup(ctx context.Context, move plan.Move) {
+func (a *awsChecker) rollScalingGroup(ctx context.Context, move plan.VersionUpdate) {
 	group, err := a.Cluster.AWS.ScalingGroup(ctx, move.Name)
 	if err != nil {
 		a.err = err
@@ -55,7 +55,7 @@ func (a *awsChecker) rollScalingGroup(ctx context.Context, move plan.Move) {
 }
 
 // updateScalingGroupTemplate checks the calls that give a group a launch template version with the new image.
-func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *cloud.ScalingGroup, move plan.Move) {
+func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *cloud.ScalingGroup, move plan.VersionUpdate) {
 	named := group.Template()
 	template := spec.LaunchTemplate{ID: aws.ToString(named.LaunchTemplateId), Name: aws.ToString(named.LaunchTemplateName)}
 	if move.TemplateVersion == "" {

@@ -22,8 +22,8 @@ func checkPermissionsOf(t *testing.T, f *fakeCluster, request PermissionsRequest
 
 func upgradeActions() []plan.Action {
 	actions := []plan.Action{
-		plan.MoveControlPlane.New(plan.Resource{}, plan.Move{}, plan.Change{Title: "Upgrade the control plane"}),
-		plan.RollNodeGroup.New(plan.Resource{}, plan.Move{Resource: plan.Resource{Name: "web"}}, plan.Change{Title: "Roll web"}),
+		plan.UpdateControlPlane.New(plan.Resource{}, plan.VersionUpdate{}, plan.Change{Title: "Upgrade the control plane"}),
+		plan.RollNodeGroup.New(plan.Resource{}, plan.VersionUpdate{Resource: plan.Resource{Name: "web"}}, plan.Change{Title: "Roll web"}),
 	}
 	for i := range actions {
 		actions[i].Hop = 34

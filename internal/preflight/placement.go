@@ -18,7 +18,7 @@ import (
 
 // placementCheck finds the pods that must leave their nodes, and fit none of the nodes that will exist afterwards.
 var placementCheck = check{
-	name: plan.CheckPlacement, applies: func(r plan.Reach) bool { return replacesNodes(r) || len(r.Squeezed) > 0 },
+	name: plan.CheckPlacement, applies: func(r plan.PreflightScope) bool { return replacesNodes(r) || len(r.Reduced) > 0 },
 	permissions: "to list nodes, pods, persistentvolumes, deployments, statefulsets, nodepools and ec2nodeclasses, " +
 		"and to describe node groups, Fargate profiles and subnets",
 	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
@@ -135,14 +135,14 @@ func (p *scheduler) findings(results []podFits) (findings []plan.Finding, err er
 		}
 		top, readErr := p.topOwner(r.pod)
 		err = cmp.Or(err, readErr)
-		if !isDeletedEarlier(top, p.scope.Earlier) {
+		if !isDeletedEarlier(top, p.scope.EarlierSteps) {
 			f.Object = top.String()
 			first[v] = len(findings)
 			findings = append(findings, f)
 		}
 	}
 	for v, i := range first {
-		if more := counts[v] - 1; more > 0 && v.Severity != plan.Limit {
+		if more := counts[v] - 1; more > 0 && v.Severity != plan.OutOfScope {
 			findings[i].Message += "; the same applies to " + text.Count(more, "more pod")
 		}
 	}

@@ -23,7 +23,7 @@ const (
 
 // compute is the cluster's nodes, node groups and NodePools, and what the plan does to them.
 type compute struct {
-	scope plan.Reach
+	scope plan.PreflightScope
 	now   time.Time
 	nodes map[string]*node
 	// groups are the managed node groups as they are now, by their names in EKS.
@@ -118,14 +118,14 @@ func (c *compute) existingGroup(name string, existing nodeSet) *destination {
 	if config, configured := c.scope.After.Configured[name]; configured {
 		group.NodeConfig = config
 	}
-	size := plan.WholeScaling(group.ScalingConfig)
+	size := plan.ScalingWithDefaults(group.ScalingConfig)
 	ready := len(slices.DeleteFunc(slices.Clone(existing), func(n *node) bool { return !n.Ready || n.replaced }))
 	launches := ready < int(*size.DesiredSize) || c.autoscaled && *size.DesiredSize < *size.MaxSize
 	if slices.Contains(c.scope.After.Leaving, name) || !launches && *size.DesiredSize > 0 {
 		return nil
 	}
 	zones := existing.valuesOf(corev1.LabelTopologyZone)
-	shrinks := len(existing) > 0 && restrictionOn(existing[0], c.scope).Removes > 0
+	shrinks := len(existing) > 0 && restrictionOn(existing[0], c.scope).RemovedNodes > 0
 	if !shrinks || c.autoscaled {
 		zones = append(zones, c.zonesOf(group.Subnets)...)
 	}
@@ -138,7 +138,7 @@ func (c *compute) existingGroup(name string, existing nodeSet) *destination {
 
 // createdGroup describes the nodes of a new group. What its configuration does not say is inferred from the group that
 // it replaces or, if the file renames a group, from one that is pruned.
-func (c *compute) createdGroup(created plan.NewGroup, existing map[string]nodeSet) *destination {
+func (c *compute) createdGroup(created plan.NewNodeGroup, existing map[string]nodeSet) *destination {
 	group := created.NodeGroup
 	model := created.Replaces
 	for _, name := range slices.Concat(c.scope.After.Leaving, slices.Sorted(maps.Keys(c.groups))) {
@@ -186,7 +186,7 @@ func (c *compute) managedGroup(name string, group, old spec.NodeGroup, existing 
 	d.assumedTaints = slices.DeleteFunc(d.assumedTaints, func(t corev1.Taint) bool {
 		return old.LaunchTemplate.ID == "" || !sameTemplate || hasTaint(taintsOf(old.Taints), t)
 	})
-	switch size := int(*plan.WholeScaling(group.ScalingConfig).DesiredSize); {
+	switch size := int(*plan.ScalingWithDefaults(group.ScalingConfig).DesiredSize); {
 	case c.autoscaled:
 	case size == 0:
 		d.whyEmpty = "will have size zero, and no Cluster Autoscaler runs to grow it"

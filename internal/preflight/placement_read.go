@@ -53,7 +53,7 @@ func (s *clusterState) listNodeGroups(ctx context.Context) (map[string]spec.Node
 	described, err := s.Cluster.AWS.NodeGroups(ctx, s.Cluster.Name)
 	groups := map[string]spec.NodeGroup{}
 	for _, group := range described {
-		if observed := observe.GroupOf(group); observed.Usable() {
+		if observed := observe.NodeGroupOf(group); observed.IsUsable() {
 			groups[observed.ID] = observed.Spec
 		}
 	}

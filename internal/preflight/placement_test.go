@@ -28,7 +28,7 @@ var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 // fixture is a cluster and a plan. Initially node group web has node w1 in zone a and w2 in zone b, and is rolled.
 type fixture struct {
 	t          *testing.T
-	scope      plan.Reach
+	scope      plan.PreflightScope
 	nodes      map[string]*corev1.Node
 	pods       []*corev1.Pod
 	volumes    []*corev1.PersistentVolume
@@ -41,7 +41,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	s := &fixture{
-		t: t, scope: plan.Reach{From: 33, To: 34, Groups: []string{"web"}}, nodes: map[string]*corev1.Node{},
+		t: t, scope: plan.PreflightScope{From: 33, To: 34, Groups: []string{"web"}}, nodes: map[string]*corev1.Node{},
 		groups: map[string]spec.NodeGroup{}, templates: map[workload]controllerSummary{}, controller: map[string]*metav1.OwnerReference{},
 	}
 	s.group("web", "labels: {tier: web}")
@@ -64,17 +64,17 @@ func (s *fixture) replace(fields string) {
 	s.prune()
 	successor := s.groupWith("web-2", fields)
 	successor.Labels = s.groups["web"].Labels
-	s.scope.After.Created = []plan.NewGroup{{NodeGroup: successor, Replaces: "web"}}
+	s.scope.After.Created = []plan.NewNodeGroup{{NodeGroup: successor, Replaces: "web"}}
 }
 
 func (s *fixture) prune() {
-	s.scope = plan.Reach{From: 33, To: 33, Retired: []string{"web"}, After: plan.ComputeChanges{Leaving: []string{"web"}}}
+	s.scope = plan.PreflightScope{From: 33, To: 33, Retired: []string{"web"}, After: plan.ComputeChanges{Leaving: []string{"web"}}}
 }
 
-func (s *fixture) configure(fields string, squeeze plan.Squeeze) {
+func (s *fixture) configure(fields string, squeeze plan.CapacityReduction) {
 	config := plan.ConfigAfter(s.groups["web"].NodeConfig, fromYAML[spec.NodeConfig](s.t, "{"+fields+"}"))
 	squeeze.Group, squeeze.Taints = "web", config.Taints
-	s.scope = plan.Reach{From: 33, To: 33, Squeezed: []plan.Squeeze{squeeze}}
+	s.scope = plan.PreflightScope{From: 33, To: 33, Reduced: []plan.CapacityReduction{squeeze}}
 	s.scope.After.Configured = map[string]spec.NodeConfig{"web": config}
 }
 
@@ -167,7 +167,7 @@ type fixtureTest struct {
 	want expected
 }
 
-func assumes(text string) expected { return expected{plan.Limit, text} }
+func assumes(text string) expected { return expected{plan.OutOfScope, text} }
 
 func runPlacementTests(t *testing.T, tests map[string]fixtureTest) {
 	for name, test := range tests {
@@ -175,12 +175,12 @@ func runPlacementTests(t *testing.T, tests map[string]fixtureTest) {
 			s := newFixture(t)
 			test.set(s)
 			findings := s.placement()
-			if test.want.severity != plan.Limit {
+			if test.want.severity != plan.OutOfScope {
 				requireFindings(t, findings, test.want)
 				return
 			}
 			require.Len(t, findings, 1)
-			require.Equal(t, plan.Limit, findings[0].Severity)
+			require.Equal(t, plan.OutOfScope, findings[0].Severity)
 			require.Contains(t, findings[0].Message, test.want.text)
 		})
 	}
@@ -340,17 +340,17 @@ func TestPodsOfAReplacedGroupMustFitItsReplacement(t *testing.T) {
 		"the last group": {func(s *fixture) { s.prune(); s.pod("w1", "") }, blocks("no other node will be left")},
 		"a workload that is pruned first": {func(s *fixture) {
 			s.prune()
-			s.scope.Earlier = []plan.EarlierStep{{Deletes: []string{"StatefulSet shop/db"}}}
+			s.scope.EarlierSteps = []plan.EarlierStep{{Deletes: []string{"StatefulSet shop/db"}}}
 			s.pod("w1", "")
 		}, passes},
 		"a group that the apply creates": {func(s *fixture) {
 			s.prune()
-			s.scope.After.Created = []plan.NewGroup{{NodeGroup: s.groupWith("front", "labels: {tier: web}")}}
+			s.scope.After.Created = []plan.NewNodeGroup{{NodeGroup: s.groupWith("front", "labels: {tier: web}")}}
 			s.pod("w1", "nodeSelector: {tier: web}")
 		}, passes},
 		"a created group without the label": {func(s *fixture) {
 			s.prune()
-			s.scope.After.Created = []plan.NewGroup{{NodeGroup: s.groupWith("front", "")}}
+			s.scope.After.Created = []plan.NewNodeGroup{{NodeGroup: s.groupWith("front", "")}}
 			s.pod("w1", "nodeSelector: {tier: web}")
 		}, blocks("tier=web")},
 		"a group that the apply labels": {func(s *fixture) {
@@ -382,7 +382,7 @@ func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
 		clear(s.nodes)
 		clear(s.groups)
 		s.node("f1", "a", computeTypeKey+": fargate")
-		s.scope = plan.Reach{From: 33, To: 33, DeletedProfiles: []string{"old"}}
+		s.scope = plan.PreflightScope{From: 33, To: 33, DeletedProfiles: []string{"old"}}
 		s.pod("f1", "").Labels[kube.FargateProfileLabel] = "old"
 	}
 	runPlacementTests(t, map[string]fixtureTest{
@@ -404,7 +404,7 @@ func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
 		}, blocks("volume pv-in-a")},
 		"a pool whose nodes stay": {func(s *fixture) {
 			s.node("k1", "a", "karpenter.sh/nodepool: general")
-			s.scope.Kinds, s.scope.StayingPools = []plan.NodeKind{plan.KarpenterNode}, []string{"general"}
+			s.scope.NodeKinds, s.scope.NonDriftingPools = []plan.NodeKind{plan.KarpenterNode}, []string{"general"}
 			s.pod("k1", "nodeSelector: {kubernetes.io/hostname: k1}")
 		}, passes},
 		"a profile's pattern": {func(s *fixture) {
@@ -431,7 +431,7 @@ func TestPodsOfAShrunkOrTaintedGroupNeedAnotherPlace(t *testing.T) {
 	const evicting = "taints: [{key: gpu, effect: NO_EXECUTE}]"
 	with := func(config string, removes int, pod string) func(*fixture) {
 		return func(s *fixture) {
-			s.configure(config, plan.Squeeze{Removes: removes})
+			s.configure(config, plan.CapacityReduction{RemovedNodes: removes})
 			s.pod("w1", pod)
 		}
 	}
@@ -462,14 +462,14 @@ func TestBudgetThatAShrinkOrATaintWouldBreakIsFound(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newFixture(t)
-			s.configure(test.config, plan.Squeeze{Removes: test.removes})
+			s.configure(test.config, plan.CapacityReduction{RemovedNodes: test.removes})
 			for _, node := range test.podsOn {
 				s.pod(node, "")
 			}
 			b := fromYAML[policyv1.PodDisruptionBudget](t, fmt.Sprintf(`{metadata: {namespace: shop, name: db},
 				spec: {selector: {matchLabels: {app: db}}}, status: {disruptionsAllowed: %d}}`, test.allowed))
 			reader := s.read()
-			requireFindings(t, checkBypassedBudget(budgetOf(&b), s.scope.Squeezed, reader.nodes, reader.pods), test.want)
+			requireFindings(t, checkBypassedBudget(budgetOf(&b), s.scope.Reduced, reader.nodes, reader.pods), test.want)
 		})
 	}
 }
@@ -511,17 +511,17 @@ func TestDataOnAReplacedNodeBlocksAndTheNodesOwnFilesDoNot(t *testing.T) {
 			p.OwnerReferences, p.Labels["s3.csi.aws.com/mountpoint-version"] = nil, "1"
 		}, passes},
 		"a bare pod that a taint ends": {func(s *fixture) {
-			s.configure("taints: [{key: gpu, effect: NO_EXECUTE}]", plan.Squeeze{})
+			s.configure("taints: [{key: gpu, effect: NO_EXECUTE}]", plan.CapacityReduction{})
 			s.pod("w1", mounts("/data", "")).OwnerReferences = nil
 		}, blocks("Pod shop/db-0")},
 		"a bare pod on Fargate, in an upgrade": {func(s *fixture) {
 			s.node("f1", "a", computeTypeKey+": fargate")
-			s.scope.Kinds = []plan.NodeKind{plan.FargateNode}
+			s.scope.NodeKinds = []plan.NodeKind{plan.FargateNode}
 			s.pod("f1", "").OwnerReferences = nil
 		}, passes},
 		"a bare pod of a deleted profile": {func(s *fixture) {
 			s.node("f1", "a", computeTypeKey+": fargate")
-			s.scope = plan.Reach{From: 33, To: 33, DeletedProfiles: []string{"old"}}
+			s.scope = plan.PreflightScope{From: 33, To: 33, DeletedProfiles: []string{"old"}}
 			p := s.pod("f1", "")
 			p.OwnerReferences, p.Labels[kube.FargateProfileLabel] = nil, "old"
 		}, blocks("Pod shop/db-0")},
@@ -547,7 +547,7 @@ func TestStorageThatReplicatesOnNodesIsListedAsNotChecked(t *testing.T) {
 	s.claim("b", "csi: {driver: driver.longhorn.io}")
 	findings := checkDataLoss(s.read().loss, s.volumes)
 	require.Len(t, findings, 1)
-	require.Equal(t, plan.Limit, findings[0].Severity)
+	require.Equal(t, plan.OutOfScope, findings[0].Severity)
 	require.Equal(t, "CSIDriver driver.longhorn.io", findings[0].Object)
 }
 
@@ -572,7 +572,7 @@ func TestOnlyARelatedEarlierStepDowngradesABlocker(t *testing.T) {
 		step := plan.EarlierStep{Title: "Apply it", Changes: strings.Split(test.changes, ",")}
 		got := report([]plan.Finding{testFinding(check, plan.Blocker, object, "it is broken")}, nil, step)[0]
 		require.Equal(t, test.cures, !got.Stops(), test)
-		require.Equal(t, test.cures, got.MayBeCuredBy == "Apply it", test)
+		require.Equal(t, test.cures, got.MayBeFixedBy == "Apply it", test)
 		require.Equal(t, test.finding, got.Waiver)
 	}
 }

@@ -50,13 +50,13 @@ func (p pod) willBeEvicted() bool {
 // podSummaries keeps only what the checks need of each pod, to bound memory on large clusters.
 type podSummaries struct {
 	nodes  map[string]*node
-	scope  plan.Reach
+	scope  plan.PreflightScope
 	noNode *node
 	pods   []pod
 	loss   *cleanup.NodeDataLoss
 }
 
-func newPodSummaries(nodes map[string]*node, scope plan.Reach) *podSummaries {
+func newPodSummaries(nodes map[string]*node, scope plan.PreflightScope) *podSummaries {
 	replaced := map[string]labels.Set{}
 	for name, n := range nodes {
 		if n.replaced && n.Kind != plan.FargateNode {

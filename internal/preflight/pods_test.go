@@ -64,12 +64,12 @@ func TestForcedNodesAreReplacedButNotDrained(t *testing.T) {
 		"db":  {Node: plan.Node{Kind: plan.ManagedNode, Group: "db"}},
 		"own": {Node: plan.Node{Name: "own", Kind: plan.SelfManagedNode, Kubelet: 31}},
 	}
-	markReplaced(nodes, plan.Reach{From: 31, To: 32, Groups: []string{"web"}, Forced: []string{"db"}})
+	markReplaced(nodes, plan.PreflightScope{From: 31, To: 32, Groups: []string{"web"}, Forced: []string{"db"}})
 	require.True(t, nodes["web"].drained)
 	require.False(t, nodes["db"].drained)
 	require.True(t, nodes["db"].replaced)
 	require.False(t, nodes["own"].replaced)
-	markReplaced(nodes, plan.Reach{From: 31, To: 32, Forced: []string{"asg"}, ScalingGroups: map[string][]string{"asg": {"own"}}})
+	markReplaced(nodes, plan.PreflightScope{From: 31, To: 32, Forced: []string{"asg"}, ScalingGroups: map[string][]string{"asg": {"own"}}})
 	require.True(t, nodes["own"].replaced)
 	require.False(t, nodes["web"].replaced)
 }
@@ -117,25 +117,25 @@ func TestBudgetThatNeverAllowsEvictionBlocks(t *testing.T) {
 		"other labels":                   {"1", "", webPods(1, func(p *pod) { p.labels = nil }), passes},
 	} {
 		t.Run(name, func(t *testing.T) {
-			requireFindings(t, checkBudgets([]budget{budgetOf(newBudget("web", test.min, test.max))}, test.pods, nil, plan.Reach{}), test.want)
+			requireFindings(t, checkBudgets([]budget{budgetOf(newBudget("web", test.min, test.max))}, test.pods, nil, plan.PreflightScope{}), test.want)
 		})
 	}
 	t.Run("two budgets", func(t *testing.T) {
 		both := []budget{budgetOf(newBudget("a", "", "1")), budgetOf(newBudget("b", "", "1"))}
-		requireFindings(t, checkBudgets(both, webPods(2), nil, plan.Reach{}), blocks("with budget b"), blocks("with budget a"))
+		requireFindings(t, checkBudgets(both, webPods(2), nil, plan.PreflightScope{}), blocks("with budget b"), blocks("with budget a"))
 	})
 	t.Run("unready pods may always go", func(t *testing.T) {
 		b := newBudget("web", "1", "")
 		b.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)
-		requireFindings(t, checkBudgets([]budget{budgetOf(b)}, webPods(1, unready), nil, plan.Reach{}))
+		requireFindings(t, checkBudgets([]budget{budgetOf(b)}, webPods(1, unready), nil, plan.PreflightScope{}))
 	})
 	t.Run("its controller cannot count", func(t *testing.T) {
 		b := newBudget("web", "", "1")
 		b.Status.Conditions = []metav1.Condition{{Type: policyv1.DisruptionAllowedCondition, Reason: policyv1.SyncFailedReason, Message: "no scale"}}
-		requireFindings(t, checkBudgets([]budget{budgetOf(b)}, webPods(2, ownedBy("Job")), nil, plan.Reach{}), blocks("no scale"))
+		requireFindings(t, checkBudgets([]budget{budgetOf(b)}, webPods(2, ownedBy("Job")), nil, plan.PreflightScope{}), blocks("no scale"))
 	})
 	t.Run("only managed groups are offered force", func(t *testing.T) {
-		findings := checkBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, webPods(1, onNodeKind(plan.KarpenterNode)), nil, plan.Reach{})
+		findings := checkBudgets([]budget{budgetOf(newBudget("web", "1", ""))}, webPods(1, onNodeKind(plan.KarpenterNode)), nil, plan.PreflightScope{})
 		require.NotContains(t, findings[0].Fix, "force")
 	})
 }

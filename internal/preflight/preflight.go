@@ -16,7 +16,7 @@ import (
 // Request is the input of one attempt at the preflight.
 type Request struct {
 	Cluster *observe.Cluster
-	Scope   plan.Reach
+	Scope   plan.PreflightScope
 	// StartedAt is when the first attempt started. Insights that were refreshed since then are fresh.
 	StartedAt time.Time
 	// LastAttempt reports transient errors as "could not check" findings, instead of returning them for a retry.
@@ -63,7 +63,7 @@ func (s *clusterState) runChecks(ctx context.Context, checks []check) ([]plan.Fi
 			findings = append(findings, finding)
 		}
 	}
-	return report(findings, s.Scope.Waivers, s.Scope.Earlier...), nil
+	return report(findings, s.Scope.Waivers, s.Scope.EarlierSteps...), nil
 }
 
 // shouldAbort reports whether an error ends the attempt, instead of becoming a finding.

@@ -30,7 +30,7 @@ type expected struct {
 
 func blocks(text string) expected    { return expected{plan.Blocker, text} }
 func warns(text string) expected     { return expected{plan.Warning, text} }
-func unchecked(text string) expected { return expected{plan.Unchecked, text} }
+func unchecked(text string) expected { return expected{plan.CouldNotCheck, text} }
 
 var passes expected
 
@@ -83,7 +83,7 @@ func TestFailedReadBecomesAFindingOrARetry(t *testing.T) {
 					return []plan.Finding{newFinding(plan.Blocker, "thing", "fix it", "it is broken")}, nil
 				}},
 			}
-			s := &clusterState{Request: Request{Scope: plan.Reach{From: 31, To: 32}}}
+			s := &clusterState{Request: Request{Scope: plan.PreflightScope{From: 31, To: 32}}}
 			findings, err := s.runChecks(t.Context(), two)
 			if test.retried {
 				require.ErrorIs(t, err, test.err)
@@ -106,7 +106,7 @@ func TestPermanentErrorsAbortEvenTheLastAttempt(t *testing.T) {
 }
 
 func TestOnlyRelevantChecksRun(t *testing.T) {
-	applying := func(scope plan.Reach) string {
+	applying := func(scope plan.PreflightScope) string {
 		var names []string
 		for _, c := range checks {
 			if c.applies(scope) && c.name != plan.CheckHealth { // That one always runs.
@@ -115,12 +115,12 @@ func TestOnlyRelevantChecksRun(t *testing.T) {
 		}
 		return strings.Join(slices.Compact(names), " ")
 	}
-	require.Empty(t, applying(plan.Reach{From: 33, To: 33}))
-	require.Equal(t, "webhook single-replica bare-pod placement data-loss", applying(plan.Reach{From: 33, To: 33, Forced: []string{"web"}}))
+	require.Empty(t, applying(plan.PreflightScope{From: 33, To: 33}))
+	require.Equal(t, "webhook single-replica bare-pod placement data-loss", applying(plan.PreflightScope{From: 33, To: 33, Forced: []string{"web"}}))
 	require.Equal(t, "disruption-budget webhook do-not-disrupt tolerates-cordon single-replica bare-pod placement data-loss",
-		applying(plan.Reach{From: 33, To: 33, Kinds: []plan.NodeKind{plan.AutoModeNode}}))
+		applying(plan.PreflightScope{From: 33, To: 33, NodeKinds: []plan.NodeKind{plan.AutoModeNode}}))
 	require.Equal(t, "removed-api self-managed-addon webhook api-service karpenter-version karpenter-image subnet-addresses end-of-support eks-insights",
-		applying(plan.Reach{From: 33, To: 34, Addons: []string{"kube-proxy"}}))
+		applying(plan.PreflightScope{From: 33, To: 34, Addons: []string{"kube-proxy"}}))
 }
 
 func testFinding(check string, severity plan.Severity, object, message string) plan.Finding {
@@ -131,7 +131,7 @@ func TestReportMergesWaivesAndSorts(t *testing.T) {
 	var got []string
 	for _, f := range report([]plan.Finding{
 		testFinding("a", plan.Warning, "x", "one"), testFinding("b", plan.Warning, "y", "two"), testFinding("b", plan.Blocker, "y", "three\n\x1b"),
-		testFinding("a", plan.Blocker, "w", "four"), testFinding("b", plan.Unchecked, "x", "five"), testFinding("b", plan.Unchecked, "x", "five"),
+		testFinding("a", plan.Blocker, "w", "four"), testFinding("b", plan.CouldNotCheck, "x", "five"), testFinding("b", plan.CouldNotCheck, "x", "five"),
 	}, []string{"a:w", "b:z"}) {
 		got = append(got, fmt.Sprintf("%s:%s %s: %s", f.Check, f.Object, f.Label(), f.Message))
 	}

@@ -31,14 +31,14 @@ func isTransient(err error) bool { return !isDenied(err) && !isRefused(err) }
 func (c check) errorFinding(err error) plan.Finding {
 	switch {
 	case isDenied(err):
-		return newFinding(plan.Unchecked, wholeCluster, "allow the worker "+c.permissions, "a read was denied: %s", causeOf(err))
+		return newFinding(plan.CouldNotCheck, wholeCluster, "allow the worker "+c.permissions, "a read was denied: %s", causeOf(err))
 	case isRefused(err):
-		return newFinding(plan.Unchecked, wholeCluster, "check this by hand, and waive it", "a read was refused: %s", causeOf(err))
+		return newFinding(plan.CouldNotCheck, wholeCluster, "check this by hand, and waive it", "a read was refused: %s", causeOf(err))
 	}
 	if notYet, waiting := errors.AsType[*problem.NotYet](err); waiting {
-		return newFinding(plan.Unchecked, wholeCluster, "try again later", "time ran out while %v", notYet)
+		return newFinding(plan.CouldNotCheck, wholeCluster, "try again later", "time ran out while %v", notYet)
 	}
-	return newFinding(plan.Unchecked, wholeCluster, "try again later", "a read kept failing: %s", causeOf(err))
+	return newFinding(plan.CouldNotCheck, wholeCluster, "try again later", "a read kept failing: %s", causeOf(err))
 }
 
 // causeOf returns an error as a short clause, without the request ID that AWS errors carry.

@@ -28,7 +28,7 @@ var (
 )
 
 // isLostIn reports whether the control plane serves the API now, and will not after the plan.
-func (a apiLifecycle) isLostIn(scope plan.Reach) bool {
+func (a apiLifecycle) isLostIn(scope plan.PreflightScope) bool {
 	if isUpgrade(scope) {
 		return scope.From < a.removed && a.removed <= scope.To
 	}
@@ -36,12 +36,12 @@ func (a apiLifecycle) isLostIn(scope plan.Reach) bool {
 }
 
 // wasRemovedBefore reports whether the API was already removed before an upgrade.
-func (a apiLifecycle) wasRemovedBefore(scope plan.Reach) bool {
+func (a apiLifecycle) wasRemovedBefore(scope plan.PreflightScope) bool {
 	return isUpgrade(scope) && a.removed != 0 && a.removed <= scope.From
 }
 
 // describeRemoval says what happens to an API that is or will be removed, and what to use instead.
-func (a apiLifecycle) describeRemoval(scope plan.Reach) (what, instead string) {
+func (a apiLifecycle) describeRemoval(scope plan.PreflightScope) (what, instead string) {
 	if !isUpgrade(scope) {
 		return fmt.Sprintf("%s, which %s does not serve", a.GroupVersion(), scope.To), fmt.Sprintf("an API that %s serves", scope.To)
 	}
@@ -92,7 +92,7 @@ func releaseAPIsCheck(storage helm.Storage) check {
 				release := "release " + stored.Namespace + "/" + stored.Name
 				objects, err := stored.Objects(versions)
 				if err != nil {
-					findings = append(findings, newFinding(plan.Unchecked, release, "repair or delete that revision's record, or check the release by hand",
+					findings = append(findings, newFinding(plan.CouldNotCheck, release, "repair or delete that revision's record, or check the release by hand",
 						"revision %d is unreadable: %v", stored.Revision, err))
 				}
 				findings = append(findings, checkRelease(release, objects, s.Scope)...)
@@ -102,7 +102,7 @@ func releaseAPIsCheck(storage helm.Storage) check {
 	}
 }
 
-func checkRelease(release string, objects []spec.ObjectRef, scope plan.Reach) []plan.Finding {
+func checkRelease(release string, objects []spec.ObjectRef, scope plan.PreflightScope) []plan.Finding {
 	var findings []plan.Finding
 	for _, object := range objects {
 		a := knownAPIs()[schema.FromAPIVersionAndKind(object.APIVersion, object.Kind)]
@@ -150,7 +150,7 @@ var liveObjectsCheck = check{
 	},
 }
 
-func checkLiveObject(a apiLifecycle, object *metav1.ObjectMeta, scope plan.Reach) []plan.Finding {
+func checkLiveObject(a apiLifecycle, object *metav1.ObjectMeta, scope plan.PreflightScope) []plan.Finding {
 	// A release's objects are checked through its stored manifest. EKS maintains its own flow control objects.
 	if object.Annotations["meta.helm.sh/release-name"] != "" || a.Group == "flowcontrol.apiserver.k8s.io" && strings.HasPrefix(object.Name, "eks-") {
 		return nil

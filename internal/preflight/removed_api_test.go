@@ -41,7 +41,7 @@ func TestReleaseWithRemovedAPIBlocks(t *testing.T) {
 	} {
 		t.Run(test.kind+" to "+test.to.String(), func(t *testing.T) {
 			objects := []spec.ObjectRef{{APIVersion: test.apiVersion, Kind: test.kind, Name: "x"}}
-			requireFindings(t, checkRelease("release shop/web", objects, plan.Reach{From: test.from, To: test.to}), test.want)
+			requireFindings(t, checkRelease("release shop/web", objects, plan.PreflightScope{From: test.from, To: test.to}), test.want)
 		})
 	}
 }
@@ -68,7 +68,7 @@ func TestObjectWrittenThroughRemovedAPIBlocks(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			flows := knownAPIs()[schema.FromAPIVersionAndKind(oldFlow, "FlowSchema")]
-			requireFindings(t, checkLiveObject(flows, &test.object, plan.Reach{From: 31, To: 32}), test.want)
+			requireFindings(t, checkLiveObject(flows, &test.object, plan.PreflightScope{From: 31, To: 32}), test.want)
 		})
 	}
 }

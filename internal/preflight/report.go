@@ -30,7 +30,7 @@ func newFinding(severity plan.Severity, object, fix, format string, args ...any)
 // notChecked returns an entry for the plan's list of what was not checked. A check returns it among its findings, and
 // it does not stop the run.
 func notChecked(object, format string, args ...any) plan.Finding {
-	return newFinding(plan.Limit, object, "", format, args...)
+	return newFinding(plan.OutOfScope, object, "", format, args...)
 }
 
 func pendingLoginFinding() plan.Finding {
@@ -61,7 +61,7 @@ func listNames(noun string, names []string) string {
 func report(all []plan.Finding, waivers []string, earlier ...plan.EarlierStep) []plan.Finding {
 	var findings, limits []plan.Finding
 	for _, f := range all {
-		if f.Severity == plan.Limit {
+		if f.Severity == plan.OutOfScope {
 			limits = append(limits, f)
 		} else {
 			findings = append(findings, f)
@@ -75,7 +75,7 @@ func report(all []plan.Finding, waivers []string, earlier ...plan.EarlierStep) [
 }
 
 func severityRank(f plan.Finding) int {
-	return slices.Index([]plan.Severity{plan.Limit, plan.Warning, plan.Unchecked, plan.Blocker}, f.Severity)
+	return slices.Index([]plan.Severity{plan.OutOfScope, plan.Warning, plan.CouldNotCheck, plan.Blocker}, f.Severity)
 }
 
 // mergeByObject sorts findings by check and object, and merges those that share both, since that pair is what a waiver
@@ -138,8 +138,8 @@ func capPerCheck(sorted []plan.Finding) []plan.Finding {
 		summary := newFinding(worst.Severity, "other objects", "fix or waive those that are shown, and run again to see the rest",
 			"the report leaves out %s of this check", text.Count(len(rest), "more finding"))
 		summary.Check = name
-		if i := slices.IndexFunc(rest, func(f plan.Finding) bool { return f.MayBeCuredBy != "" }); i >= 0 && !summary.Stops() {
-			summary.MayBeCuredBy = rest[i].MayBeCuredBy
+		if i := slices.IndexFunc(rest, func(f plan.Finding) bool { return f.MayBeFixedBy != "" }); i >= 0 && !summary.Stops() {
+			summary.MayBeFixedBy = rest[i].MayBeFixedBy
 		}
 		shown = append(shown, summary)
 	}

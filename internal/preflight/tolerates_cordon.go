@@ -26,7 +26,7 @@ func (p pod) isIgnoredByKarpenter() bool {
 
 // checkTolerations finds the workloads whose pods a drain may not get off their nodes. The consequence depends on who
 // drains.
-func checkTolerations(pods []pod, scope plan.Reach) []plan.Finding {
+func checkTolerations(pods []pod, scope plan.PreflightScope) []plan.Finding {
 	const fix = "limit its tolerations to the keys of the taints that it needs"
 	var findings []plan.Finding
 	for _, p := range pods {

@@ -19,7 +19,7 @@ import (
 )
 
 var webhookCheck = check{
-	name: "webhook", applies: func(r plan.Reach) bool { return movesControlPlane(r) || replacesNodes(r) },
+	name: "webhook", applies: func(r plan.PreflightScope) bool { return movesControlPlane(r) || replacesNodes(r) },
 	permissions: "to list validatingwebhookconfigurations, mutatingwebhookconfigurations, endpointslices, namespaces, nodes and pods, and to get services",
 	run:         runWebhookCheck,
 }

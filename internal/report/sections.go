@@ -104,7 +104,7 @@ func versionsSection(run *Run) section {
 		pins = run.Plan.Versions
 	}
 	for _, pin := range pins {
-		s.add(textCell(capitalize(strings.TrimSpace(string(pin.Part)+" "+pin.Name))), codeCell(pin.Before), codeCell(pin.After), codeCell(pin.Attribute))
+		s.add(textCell(capitalize(strings.TrimSpace(string(pin.Kind)+" "+pin.Name))), codeCell(pin.Before), codeCell(pin.After), codeCell(pin.Attribute))
 	}
 	return s
 }
@@ -141,7 +141,7 @@ func planSection(run *Run) section {
 		if change.More > 0 {
 			what.Details = append(what.Details, fmt.Sprintf("and %d more", change.More))
 		}
-		what.Details = append(what.Details, change.Deletes.Lines()...)
+		what.Details = append(what.Details, plan.DeleteLines(change.Deletes)...)
 		var effects []string
 		if change.OneWay {
 			effects = append(effects, "one-way")
@@ -188,7 +188,7 @@ func findingsTable(run *Run, title string, blocking bool) section {
 	if run.Plan == nil {
 		return s
 	}
-	for _, folded := range plan.Fold(run.Plan.Findings) {
+	for _, folded := range plan.GroupFindings(run.Plan.Findings) {
 		f := folded[0]
 		messages := folded.Messages()
 		if f.Stops() == blocking {
@@ -203,7 +203,7 @@ func notCheckedSection(run *Run) section {
 	if run.Plan == nil {
 		return s
 	}
-	for _, entry := range run.Plan.FoldedNotChecked() {
+	for _, entry := range run.Plan.GroupedNotChecked() {
 		s.add(textCell(entry.Check), textCell(entry.Reason))
 	}
 	return s

@@ -12,13 +12,14 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
 // findDNSRecords returns the Route 53 records that point at a cluster's load balancers. A name that cannot be looked
 // up there is returned as not checked.
-func findDNSRecords(ctx context.Context, session *cloud.Session, dns plan.DNS) []plan.Survivor {
+func findDNSRecords(ctx context.Context, session *cloud.Session, dns teardown.DNS) []plan.Survivor {
 	if !dns.InUse() {
 		return nil
 	}
@@ -26,7 +27,7 @@ func findDNSRecords(ctx context.Context, session *cloud.Session, dns plan.DNS) [
 	var records []plan.Survivor
 	var searched []string
 	for i := 0; i < len(zones) && err == nil; i++ {
-		if zone := normalizeName(zones[i].Name); dns.MayUse(zone) {
+		if zone := normalizeName(zones[i].Name); dns.MayUseZone(zone) {
 			var inZone []plan.Survivor
 			inZone, err = listRecords(ctx, session, zones[i], dns)
 			records = append(records, inZone...)
@@ -34,14 +35,14 @@ func findDNSRecords(ctx context.Context, session *cloud.Session, dns plan.DNS) [
 		}
 	}
 	if err != nil && len(dns.Names) == 0 {
-		return append(records, notChecked(dns.Record("of any name", ""), err))
+		return append(records, notChecked(dns.RecordSurvivor("of any name", ""), err))
 	}
 	for _, name := range dns.Names {
 		switch {
 		case err != nil:
-			records = append(records, notChecked(dns.Record(name, ""), err))
-		case !slices.ContainsFunc(searched, func(zone string) bool { return plan.InZone(name, zone) }):
-			records = append(records, dns.Record(name, "").Unchecked("its zone is not in this account's Route 53"))
+			records = append(records, notChecked(dns.RecordSurvivor(name, ""), err))
+		case !slices.ContainsFunc(searched, func(zone string) bool { return teardown.InZone(name, zone) }):
+			records = append(records, plan.UncheckedSurvivor(dns.RecordSurvivor(name, ""), "its zone is not in this account's Route 53"))
 		}
 	}
 	return records
@@ -54,13 +55,13 @@ func listHostedZones(ctx context.Context, session *cloud.Session) ([]types.Hoste
 	return cloud.AllPages(ctx, pages, func(page *route53.ListHostedZonesOutput) []types.HostedZone { return page.HostedZones })
 }
 
-func listRecords(ctx context.Context, session *cloud.Session, zone types.HostedZone, dns plan.DNS) ([]plan.Survivor, error) {
+func listRecords(ctx context.Context, session *cloud.Session, zone types.HostedZone, dns teardown.DNS) ([]plan.Survivor, error) {
 	input := &route53.ListResourceRecordSetsInput{HostedZoneId: zone.Id}
 	pages := route53.NewListResourceRecordSetsPaginator(route53.NewFromConfig(session.Config()), input)
 	return cloud.AllPages(ctx, pages, func(page *route53.ListResourceRecordSetsOutput) (records []plan.Survivor) {
 		for _, set := range page.ResourceRecordSets {
 			if target := recordTarget(set); slices.Contains(dns.Hosts, target) {
-				records = append(records, dns.Record(normalizeName(set.Name), target))
+				records = append(records, dns.RecordSurvivor(normalizeName(set.Name), target))
 			}
 		}
 		return records
@@ -80,12 +81,12 @@ func recordTarget(set types.ResourceRecordSet) string {
 
 // normalizeName removes Route 53's trailing dot, and unescapes a wildcard.
 func normalizeName(name *string) string {
-	return plan.DNSName(strings.Replace(aws.ToString(name), `\052`, "*", 1))
+	return teardown.NormalizeDNSName(strings.Replace(aws.ToString(name), `\052`, "*", 1))
 }
 
 // DNSWait waits for external-dns to delete the records of deleted load balancers.
 type DNSWait struct {
-	DNS plan.DNS
+	DNS teardown.DNS
 
 	remaining []string
 	nextRead  time.Time

@@ -16,7 +16,7 @@ import (
 
 // resource is something in the fake account.
 type resource struct {
-	kind       plan.AssetKind
+	kind       plan.AWSResourceKind
 	tags       map[string]string
 	attachedTo string
 	autoMode   bool
@@ -38,19 +38,19 @@ func newAccount(t *testing.T, resources map[string]*resource) *account {
 	a := &account{Server: awstest.New(t), resources: resources}
 	a.session = a.Session()
 	a.Fail("GET /clusters/shop", http.StatusNotFound, "ResourceNotFoundException", "")
-	a.describeEC2("DescribeInstances", plan.Instance, "<reservationSet><item><instancesSet>%s</instancesSet></item></reservationSet>", "instanceId")
-	a.describeEC2("DescribeNetworkInterfaces", plan.Interface, "<networkInterfaceSet>%s</networkInterfaceSet>", "networkInterfaceId")
-	a.describeEC2("DescribeVolumes", plan.Volume, "<volumeSet>%s</volumeSet>", "volumeId")
-	a.describeEC2("DescribeSecurityGroups", plan.SecurityGroup, "<securityGroupInfo>%s</securityGroupInfo>", "groupId")
-	a.describeEC2("DescribeSnapshots", plan.Snapshot, "<snapshotSet>%s</snapshotSet>", "snapshotId")
+	a.describeEC2("DescribeInstances", plan.AWSInstance, "<reservationSet><item><instancesSet>%s</instancesSet></item></reservationSet>", "instanceId")
+	a.describeEC2("DescribeNetworkInterfaces", plan.AWSNetworkInterface, "<networkInterfaceSet>%s</networkInterfaceSet>", "networkInterfaceId")
+	a.describeEC2("DescribeVolumes", plan.AWSVolume, "<volumeSet>%s</volumeSet>", "volumeId")
+	a.describeEC2("DescribeSecurityGroups", plan.AWSSecurityGroup, "<securityGroupInfo>%s</securityGroupInfo>", "groupId")
+	a.describeEC2("DescribeSnapshots", plan.AWSSnapshot, "<snapshotSet>%s</snapshotSet>", "snapshotId")
 	a.handle("DescribeLoadBalancers", func(r awstest.Request) (string, *awstest.Error) {
 		if isClassic(r) {
-			return a.describeELB(plan.LoadBalancer, r, "LoadBalancerDescriptions", "LoadBalancerName")
+			return a.describeELB(plan.AWSLoadBalancer, r, "LoadBalancerDescriptions", "LoadBalancerName")
 		}
-		return a.describeELB(plan.LoadBalancer, r, "LoadBalancers", "LoadBalancerArn")
+		return a.describeELB(plan.AWSLoadBalancer, r, "LoadBalancers", "LoadBalancerArn")
 	})
 	a.handle("DescribeTargetGroups", func(r awstest.Request) (string, *awstest.Error) {
-		return a.describeELB(plan.TargetGroup, r, "TargetGroups", "TargetGroupArn")
+		return a.describeELB(plan.AWSTargetGroup, r, "TargetGroups", "TargetGroupArn")
 	})
 	a.handle("DescribeTags", a.describeTags)
 	a.handle("CreateTags", func(r awstest.Request) (string, *awstest.Error) {
@@ -84,7 +84,7 @@ func (a *account) deletedInOrder() []string {
 	return a.deleted
 }
 
-func (a *account) describeEC2(action string, kind plan.AssetKind, list, idElement string) {
+func (a *account) describeEC2(action string, kind plan.AWSResourceKind, list, idElement string) {
 	a.handle(action, func(r awstest.Request) (string, *awstest.Error) {
 		var xml string
 		for id, found := range a.resources {
@@ -121,7 +121,7 @@ func isClassic(r awstest.Request) bool { return r.Form.Get("Version") == "2012-0
 
 var errLoadBalancerNotFound = &awstest.Error{Status: http.StatusBadRequest, Code: "LoadBalancerNotFound"}
 
-func (a *account) describeELB(kind plan.AssetKind, r awstest.Request, list, idElement string) (string, *awstest.Error) {
+func (a *account) describeELB(kind plan.AWSResourceKind, r awstest.Request, list, idElement string) (string, *awstest.Error) {
 	wanted := r.Form.Get(idElement + "s.member.1")
 	if wanted != "" && a.resources[wanted] == nil {
 		return "", errLoadBalancerNotFound
@@ -162,7 +162,7 @@ func (a *account) delete(r awstest.Request) (string, *awstest.Error) {
 }
 
 // tagged returns a resource with tags that are given as key=value.
-func tagged(kind plan.AssetKind, tags ...string) *resource {
+func tagged(kind plan.AWSResourceKind, tags ...string) *resource {
 	r := &resource{kind: kind, tags: map[string]string{}}
 	for _, tag := range tags {
 		key, value, _ := strings.Cut(tag, "=")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 )
 
 // maxTagBatch is the most resources that one DescribeTags call accepts.
@@ -22,7 +23,7 @@ type tagReader func(ctx context.Context, session *cloud.Session, ids []string) (
 
 // fillTags sets the tags of resources, which the ELB APIs neither list nor filter by. A resource that was deleted
 // after the listing is left without tags.
-func fillTags(ctx context.Context, session *cloud.Session, resources []plan.Asset, read tagReader) error {
+func fillTags(ctx context.Context, session *cloud.Session, resources []teardown.AWSResource, read tagReader) error {
 	for batch := range slices.Chunk(resources, maxTagBatch) {
 		var ids []string
 		for _, resource := range batch {
@@ -78,12 +79,12 @@ func readClassicTags(ctx context.Context, session *cloud.Session, names []string
 }
 
 // listLoadBalancers returns every load balancer in the region, including classic ones.
-func listLoadBalancers(ctx context.Context, session *cloud.Session) ([]plan.Asset, error) {
+func listLoadBalancers(ctx context.Context, session *cloud.Session) ([]teardown.AWSResource, error) {
 	pages := elbv2.NewDescribeLoadBalancersPaginator(session.ELBv2(), &elbv2.DescribeLoadBalancersInput{})
-	v2, err := cloud.AllPages(ctx, pages, func(page *elbv2.DescribeLoadBalancersOutput) (resources []plan.Asset) {
+	v2, err := cloud.AllPages(ctx, pages, func(page *elbv2.DescribeLoadBalancersOutput) (resources []teardown.AWSResource) {
 		for _, b := range page.LoadBalancers {
-			resources = append(resources, plan.Asset{
-				Kind: plan.LoadBalancer, ID: aws.ToString(b.LoadBalancerArn), Name: aws.ToString(b.DNSName),
+			resources = append(resources, teardown.AWSResource{
+				Kind: plan.AWSLoadBalancer, ID: aws.ToString(b.LoadBalancerArn), Name: aws.ToString(b.DNSName),
 			})
 		}
 		return resources
@@ -92,10 +93,10 @@ func listLoadBalancers(ctx context.Context, session *cloud.Session) ([]plan.Asse
 		return nil, err
 	}
 	classicPages := elb.NewDescribeLoadBalancersPaginator(session.ELB(), &elb.DescribeLoadBalancersInput{})
-	classic, err := cloud.AllPages(ctx, classicPages, func(page *elb.DescribeLoadBalancersOutput) (resources []plan.Asset) {
+	classic, err := cloud.AllPages(ctx, classicPages, func(page *elb.DescribeLoadBalancersOutput) (resources []teardown.AWSResource) {
 		for _, b := range page.LoadBalancerDescriptions {
-			resources = append(resources, plan.Asset{
-				Kind: plan.LoadBalancer, ID: aws.ToString(b.LoadBalancerName), Name: aws.ToString(b.DNSName),
+			resources = append(resources, teardown.AWSResource{
+				Kind: plan.AWSLoadBalancer, ID: aws.ToString(b.LoadBalancerName), Name: aws.ToString(b.DNSName),
 			})
 		}
 		return resources
@@ -104,11 +105,11 @@ func listLoadBalancers(ctx context.Context, session *cloud.Session) ([]plan.Asse
 	return append(v2, classic...), err
 }
 
-func listTargetGroups(ctx context.Context, session *cloud.Session) ([]plan.Asset, error) {
+func listTargetGroups(ctx context.Context, session *cloud.Session) ([]teardown.AWSResource, error) {
 	pages := elbv2.NewDescribeTargetGroupsPaginator(session.ELBv2(), &elbv2.DescribeTargetGroupsInput{})
-	groups, err := cloud.AllPages(ctx, pages, func(page *elbv2.DescribeTargetGroupsOutput) (resources []plan.Asset) {
+	groups, err := cloud.AllPages(ctx, pages, func(page *elbv2.DescribeTargetGroupsOutput) (resources []teardown.AWSResource) {
 		for _, g := range page.TargetGroups {
-			resources = append(resources, plan.Asset{Kind: plan.TargetGroup, ID: aws.ToString(g.TargetGroupArn)})
+			resources = append(resources, teardown.AWSResource{Kind: plan.AWSTargetGroup, ID: aws.ToString(g.TargetGroupArn)})
 		}
 		return resources
 	})
@@ -117,14 +118,14 @@ func listTargetGroups(ctx context.Context, session *cloud.Session) ([]plan.Asset
 
 // refreshELBResources is Refresh for load balancers and target groups, and assumes that their tags are unchanged. It
 // makes one call for each, because one missing resource would fail a call for several.
-func refreshELBResources(ctx context.Context, session *cloud.Session, resources []plan.Asset) (fresh []plan.Asset, err error) {
+func refreshELBResources(ctx context.Context, session *cloud.Session, resources []teardown.AWSResource) (fresh []teardown.AWSResource, err error) {
 	v2 := session.ELBv2()
 	classic := session.ELB()
 	for _, resource := range resources {
 		switch id := []string{resource.ID}; {
-		case resource.Kind == plan.TargetGroup:
+		case resource.Kind == plan.AWSTargetGroup:
 			_, err = v2.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{TargetGroupArns: id})
-		case resource.Kind != plan.LoadBalancer:
+		case resource.Kind != plan.AWSLoadBalancer:
 			continue
 		case resource.IsClassic():
 			_, err = classic.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{LoadBalancerNames: id})
@@ -141,7 +142,7 @@ func refreshELBResources(ctx context.Context, session *cloud.Session, resources 
 }
 
 // HasDeletionProtection reports whether a load balancer has deletion protection. Classic ones never do.
-func HasDeletionProtection(ctx context.Context, session *cloud.Session, balancer plan.Asset) (bool, error) {
+func HasDeletionProtection(ctx context.Context, session *cloud.Session, balancer teardown.AWSResource) (bool, error) {
 	if balancer.IsClassic() {
 		return false, nil
 	}
@@ -161,7 +162,7 @@ func HasDeletionProtection(ctx context.Context, session *cloud.Session, balancer
 	return false, nil
 }
 
-func deleteLoadBalancer(ctx context.Context, session *cloud.Session, balancer plan.Asset) error {
+func deleteLoadBalancer(ctx context.Context, session *cloud.Session, balancer teardown.AWSResource) error {
 	if balancer.IsClassic() {
 		_, err := session.ELB().DeleteLoadBalancer(ctx, &elb.DeleteLoadBalancerInput{LoadBalancerName: &balancer.ID})
 		return err

@@ -24,6 +24,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
@@ -33,21 +34,21 @@ const lookupTimeout = 20 * time.Second
 // lookup returns the existing resources for one recorded resource. There can be several if the record is a prefix.
 type lookup func(ctx context.Context, session *cloud.Session, recorded plan.Survivor) ([]plan.Survivor, error)
 
-var lookups = map[plan.AssetKind]lookup{
-	plan.Role:           lookUpRole,
-	plan.OIDCProvider:   lookUpProvider,
-	plan.LogGroup:       lookUpLogGroups,
-	plan.Stack:          lookUpStack,
-	plan.LaunchTemplate: lookUpTemplate,
-	plan.EFSFileSystem:  lookUpEFS,
-	plan.FSxFileSystem:  lookUpFSx,
-	plan.TargetGroup:    lookUpTargets,
+var lookups = map[plan.AWSResourceKind]lookup{
+	plan.AWSRole:           lookUpRole,
+	plan.AWSOIDCProvider:   lookUpProvider,
+	plan.AWSLogGroup:       lookUpLogGroups,
+	plan.AWSStack:          lookUpStack,
+	plan.AWSLaunchTemplate: lookUpTemplate,
+	plan.AWSEFSFileSystem:  lookUpEFS,
+	plan.AWSFSxFileSystem:  lookUpFSx,
+	plan.AWSTargetGroup:    lookUpTargets,
 }
 
 // FindRelated returns the cluster's related resources that still exist. A failed read is not an error: that resource
 // is returned as not checked, with the cause.
-func FindRelated(ctx context.Context, session *cloud.Session, cluster string, related plan.Related) ([]plan.Survivor, error) {
-	byKind := map[plan.AssetKind][]plan.Survivor{plan.Snapshot: nil}
+func FindRelated(ctx context.Context, session *cloud.Session, cluster string, related teardown.RelatedResources) ([]plan.Survivor, error) {
+	byKind := map[plan.AWSResourceKind][]plan.Survivor{plan.AWSSnapshot: nil}
 	for _, resource := range related.Resources {
 		byKind[resource.Kind] = append(byKind[resource.Kind], resource)
 	}
@@ -70,12 +71,12 @@ func FindRelated(ctx context.Context, session *cloud.Session, cluster string, re
 	slices.SortStableFunc(found, func(a, b plan.Survivor) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID))
 	})
-	return slices.CompactFunc(found, plan.Survivor.Is), ctx.Err()
+	return slices.CompactFunc(found, plan.Survivor.SameResource), ctx.Err()
 }
 
 // lookUpKind looks up the recorded resources of one kind. After one lookup times out, it skips the rest.
-func lookUpKind(ctx context.Context, session *cloud.Session, cluster string, kind plan.AssetKind, recorded []plan.Survivor) []plan.Survivor {
-	if kind == plan.Snapshot {
+func lookUpKind(ctx context.Context, session *cloud.Session, cluster string, kind plan.AWSResourceKind, recorded []plan.Survivor) []plan.Survivor {
+	if kind == plan.AWSSnapshot {
 		return listSnapshots(ctx, session, cluster, recorded)
 	}
 	var found []plan.Survivor
@@ -106,12 +107,12 @@ func lookUpKind(ctx context.Context, session *cloud.Session, cluster string, kin
 }
 
 func notChecked(resource plan.Survivor, err error) plan.Survivor {
-	return resource.Unchecked(cloud.SummarizeError(err))
+	return plan.UncheckedSurvivor(resource, cloud.SummarizeError(err))
 }
 
 func lookUpRole(ctx context.Context, session *cloud.Session, role plan.Survivor) ([]plan.Survivor, error) {
 	if !strings.Contains(role.ID, ":iam::"+session.Account+":") {
-		return []plan.Survivor{role.Unchecked("it is in another account")}, nil
+		return []plan.Survivor{plan.UncheckedSurvivor(role, "it is in another account")}, nil
 	}
 	_, err := iam.NewFromConfig(session.Config()).GetRole(ctx, &iam.GetRoleInput{RoleName: new(path.Base(role.ID))})
 	return []plan.Survivor{role}, err
@@ -133,7 +134,7 @@ func lookUpLogGroups(ctx context.Context, session *cloud.Session, prefix plan.Su
 	pages := cloudwatchlogs.NewDescribeLogGroupsPaginator(cloudwatchlogs.NewFromConfig(session.Config()), input)
 	return cloud.AllPages(ctx, pages, func(page *cloudwatchlogs.DescribeLogGroupsOutput) (groups []plan.Survivor) {
 		for _, group := range page.LogGroups {
-			groups = append(groups, plan.Staying(plan.LogGroup, aws.ToString(group.LogGroupName), prefix.Reason))
+			groups = append(groups, plan.NewIntendedSurvivor(plan.AWSLogGroup, aws.ToString(group.LogGroupName), prefix.Reason))
 		}
 		return groups
 	})
@@ -187,7 +188,7 @@ func listSnapshots(ctx context.Context, session *cloud.Session, cluster string, 
 	for _, snapshot := range recorded {
 		ids = append(ids, snapshot.ID)
 	}
-	searches := clusterTagFilters(cluster, plan.Snapshot)
+	searches := clusterTagFilters(cluster, plan.AWSSnapshot)
 	for batch := range slices.Chunk(ids, 100) {
 		searches = append(searches, cloud.Filter("snapshot-id", batch...))
 	}
@@ -195,7 +196,7 @@ func listSnapshots(ctx context.Context, session *cloud.Session, cluster string, 
 	for _, search := range searches {
 		batch, err := searchSnapshots(ctx, session, search)
 		if err != nil {
-			found = []plan.Survivor{notChecked(plan.Staying(plan.Snapshot, "tagged for "+cluster, plan.SnapshotReason), err)}
+			found = []plan.Survivor{notChecked(plan.NewIntendedSurvivor(plan.AWSSnapshot, "tagged for "+cluster, teardown.SnapshotReason), err)}
 			for _, snapshot := range recorded {
 				found = append(found, notChecked(snapshot, err))
 			}
@@ -210,7 +211,7 @@ func searchSnapshots(ctx context.Context, session *cloud.Session, filters []type
 	pages := ec2.NewDescribeSnapshotsPaginator(session.EC2(), &ec2.DescribeSnapshotsInput{OwnerIds: []string{"self"}, Filters: filters})
 	return cloud.AllPages(ctx, pages, func(page *ec2.DescribeSnapshotsOutput) (snapshots []plan.Survivor) {
 		for _, snapshot := range page.Snapshots {
-			snapshots = append(snapshots, plan.Staying(plan.Snapshot, aws.ToString(snapshot.SnapshotId), plan.SnapshotReason))
+			snapshots = append(snapshots, plan.NewIntendedSurvivor(plan.AWSSnapshot, aws.ToString(snapshot.SnapshotId), teardown.SnapshotReason))
 		}
 		return snapshots
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cloud/awstest"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/sweep"
 )
@@ -23,12 +24,12 @@ func TestRelatedResourcesAreFoundDroppedOrReportedAsNotChecked(t *testing.T) {
 		}[r.Form.Get("RoleName")]
 	})
 	a.Fail("DescribeStacks", http.StatusBadRequest, "ValidationError", "Stack with id s does not exist")
-	found, err := sweep.FindRelated(t.Context(), a.session, "shop", plan.Related{Resources: []plan.Survivor{
-		{Kind: plan.Role, ID: role + "exists"}, {Kind: plan.Role, ID: role + "gone"}, {Kind: plan.Role, ID: role + "hidden"}, {Kind: plan.Stack, ID: "s"},
+	found, err := sweep.FindRelated(t.Context(), a.session, "shop", teardown.RelatedResources{Resources: []plan.Survivor{
+		{Kind: plan.AWSRole, ID: role + "exists"}, {Kind: plan.AWSRole, ID: role + "gone"}, {Kind: plan.AWSRole, ID: role + "hidden"}, {Kind: plan.AWSStack, ID: "s"},
 	}})
 	require.NoError(t, err)
 	require.Len(t, found, 2)
-	require.Equal(t, plan.Survivor{Kind: plan.Role, ID: role + "exists"}, found[0])
+	require.Equal(t, plan.Survivor{Kind: plan.AWSRole, ID: role + "exists"}, found[0])
 	require.True(t, found[1].NotChecked)
 	require.Contains(t, found[1].Reason, "IAM GetRole was denied")
 }
@@ -38,8 +39,8 @@ func TestDNSWaitEndsWhenExternalDNSHasHadItsInterval(t *testing.T) {
 	a.Respond("GET /2013-04-01/hostedzone", "<R><HostedZones><HostedZone><Id>Z</Id><Name>example.test.</Name></HostedZone></HostedZones></R>")
 	a.Respond("GET /2013-04-01/hostedzone/Z/rrset", `<R><ResourceRecordSets><ResourceRecordSet><Name>\052.example.test.</Name>`+
 		"<AliasTarget><DNSName>dualstack.lb.test.</DNSName></AliasTarget></ResourceRecordSet></ResourceRecordSets></R>")
-	records := sweep.DNSWait{DNS: plan.DNS{
-		Hosts: []string{"lb.test"}, Controllers: []plan.DNSController{{Policy: "sync", Interval: spec.Duration(time.Minute)}},
+	records := sweep.DNSWait{DNS: teardown.DNS{
+		Hosts: []string{"lb.test"}, Controllers: []teardown.DNSController{{Policy: "sync", Interval: spec.Duration(time.Minute)}},
 	}}
 	require.ErrorContains(t, records.Poll(t.Context(), a.session, 0), "*.example.test")
 	require.Error(t, records.Poll(t.Context(), a.session, time.Minute))

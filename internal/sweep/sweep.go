@@ -12,15 +12,16 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
 type Sweeper struct {
 	cluster string
-	request plan.Sweeping
+	request teardown.SweepIntent
 	// pending has the resources to delete that still existed at the last pass.
-	pending []plan.Asset
+	pending []teardown.AWSResource
 	// refusals has AWS's last reason for not deleting each resource, by ID.
 	refusals map[string]string
 	// denied has the IDs of the resources that the worker may not delete, so that waiting will not help.
@@ -28,7 +29,7 @@ type Sweeper struct {
 }
 
 // New returns a Sweeper for one cluster.
-func New(cluster string, request plan.Sweeping) *Sweeper {
+func New(cluster string, request teardown.SweepIntent) *Sweeper {
 	return &Sweeper{cluster: cluster, request: request, refusals: map[string]string{}, denied: map[string]bool{}}
 }
 
@@ -40,13 +41,13 @@ func (s *Sweeper) Pass(ctx context.Context, session *cloud.Session, expired bool
 	if err != nil {
 		return nil, err
 	}
-	toDelete, survivors := plan.Sweep(s.cluster, s.request.Volumes, resources)
+	toDelete, survivors := teardown.Sweep(s.cluster, s.request.Volumes, resources)
 	if giveUp || len(s.withoutDenied(toDelete)) == 0 {
 		resources, err = s.listAll(ctx, session)
 		if err != nil {
 			return nil, err
 		}
-		toDelete, survivors = plan.Sweep(s.cluster, s.request.Volumes, resources)
+		toDelete, survivors = teardown.Sweep(s.cluster, s.request.Volumes, resources)
 	}
 	s.pending = s.withoutDenied(toDelete)
 	if giveUp || len(s.pending) == 0 {
@@ -63,7 +64,7 @@ func (s *Sweeper) Pass(ctx context.Context, session *cloud.Session, expired bool
 	return nil, problem.Await("these to be gone: %s", text.JoinFirst(names, 3))
 }
 
-func (s *Sweeper) listAll(ctx context.Context, session *cloud.Session) ([]plan.Asset, error) {
+func (s *Sweeper) listAll(ctx context.Context, session *cloud.Session) ([]teardown.AWSResource, error) {
 	resources, err := List(ctx, session, s.cluster)
 	if err != nil {
 		return nil, err
@@ -85,12 +86,12 @@ func RecreatedError(cluster string) error {
 		"cannot be told apart from the old one's; start a new run if you mean the new one", cluster)
 }
 
-func (s *Sweeper) withoutDenied(resources []plan.Asset) []plan.Asset {
-	return slices.DeleteFunc(slices.Clone(resources), func(resource plan.Asset) bool { return s.denied[resource.ID] })
+func (s *Sweeper) withoutDenied(resources []teardown.AWSResource) []teardown.AWSResource {
+	return slices.DeleteFunc(slices.Clone(resources), func(resource teardown.AWSResource) bool { return s.denied[resource.ID] })
 }
 
 // asLeaks returns resources that should have been deleted as unintended survivors.
-func (s *Sweeper) asLeaks(resources []plan.Asset) (leaks []plan.Survivor) {
+func (s *Sweeper) asLeaks(resources []teardown.AWSResource) (leaks []plan.Survivor) {
 	for _, resource := range resources {
 		reason := cmp.Or(s.refusals[resource.ID], "it was still being deleted")
 		if resource.Managed {
@@ -102,8 +103,8 @@ func (s *Sweeper) asLeaks(resources []plan.Asset) (leaks []plan.Survivor) {
 }
 
 // delete requests one deletion. It records a refusal, and returns only errors that are worth a retry.
-func (s *Sweeper) delete(ctx context.Context, session *cloud.Session, resource plan.Asset) error {
-	if resource.Going || resource.Managed {
+func (s *Sweeper) delete(ctx context.Context, session *cloud.Session, resource teardown.AWSResource) error {
+	if resource.Deleting || resource.Managed {
 		return nil
 	}
 	err := sendDelete(ctx, session, resource)

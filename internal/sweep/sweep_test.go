@@ -14,6 +14,7 @@ import (
 	"github.com/eksflow/eksflow/internal/cloud/awstest"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/sweep"
 )
@@ -28,16 +29,16 @@ const (
 
 // approving returns the context of a sweep that may delete stateless resources, and these volumes.
 func approving(t *testing.T, volumes ...string) context.Context {
-	approval := guard.Approval{Rules: []guard.Rule{guard.ControllerMade}}
+	approval := guard.Approval{Rules: []guard.Rule{guard.ControllerCreated}}
 	for _, id := range volumes {
-		approval.Keys = append(approval.Keys, guard.InAWS(plan.Volume, id).Key())
+		approval.Keys = append(approval.Keys, guard.Key(guard.AWSRef(plan.AWSVolume, id)))
 	}
 	return awstest.WriteContext(t, approval)
 }
 
 // runSweep makes passes until the sweep ends, and lets its time expire at the fourth. It returns the survivors by ID.
 func runSweep(t *testing.T, a *account, volumes ...string) (map[string]plan.Survivor, error) {
-	sweeper := sweep.New("shop", plan.Sweeping{Volumes: volumes})
+	sweeper := sweep.New("shop", teardown.SweepIntent{Volumes: volumes})
 	ctx := approving(t, volumes...)
 	for pass := 1; ; pass++ {
 		require.LessOrEqual(t, pass, 4, "the sweep did not end when its time expired")
@@ -55,13 +56,13 @@ func runSweep(t *testing.T, a *account, volumes ...string) (map[string]plan.Surv
 
 func TestSweepDeletesWhatControllersCreatedInDependencyOrder(t *testing.T) {
 	a := newAccount(t, map[string]*resource{
-		"sg-1":    tagged(plan.SecurityGroup, controller, ingress),
-		"vol-1":   tagged(plan.Volume, csi),
-		"eni-1":   tagged(plan.Interface, cni),
-		"arn:tg":  tagged(plan.TargetGroup, controller, ingress),
-		"arn:alb": tagged(plan.LoadBalancer, controller, ingress),
-		"classic": tagged(plan.LoadBalancer, owned, "kubernetes.io/service-name=default/web"),
-		"i-1":     tagged(plan.Instance, owned, "karpenter.sh/nodepool=default"),
+		"sg-1":    tagged(plan.AWSSecurityGroup, controller, ingress),
+		"vol-1":   tagged(plan.AWSVolume, csi),
+		"eni-1":   tagged(plan.AWSNetworkInterface, cni),
+		"arn:tg":  tagged(plan.AWSTargetGroup, controller, ingress),
+		"arn:alb": tagged(plan.AWSLoadBalancer, controller, ingress),
+		"classic": tagged(plan.AWSLoadBalancer, owned, "kubernetes.io/service-name=default/web"),
+		"i-1":     tagged(plan.AWSInstance, owned, "karpenter.sh/nodepool=default"),
 	})
 	survivors, err := runSweep(t, a, "vol-1")
 	require.NoError(t, err)
@@ -74,16 +75,16 @@ func TestSweepDeletesWhatControllersCreatedInDependencyOrder(t *testing.T) {
 }
 
 func TestSweepDeletesOnlyVolumesThatWereApprovedAndAreNotProtected(t *testing.T) {
-	attached := tagged(plan.Volume, csi)
+	attached := tagged(plan.AWSVolume, csi)
 	attached.attachedTo = "i-terraform"
 	a := newAccount(t, map[string]*resource{
-		"vol-approved":      tagged(plan.Volume, csi),
+		"vol-approved":      tagged(plan.AWSVolume, csi),
 		"vol-attached":      attached,
-		"vol-other-cluster": tagged(plan.Volume, "ebs.csi.aws.com/cluster-name=shop2"),
-		"vol-retained":      tagged(plan.Volume, csi, plan.RetainedTag+"=shop"),
-		"vol-terraform":     tagged(plan.Volume, owned),
-		"vol-unapproved":    tagged(plan.Volume, csi),
-		"i-terraform":       tagged(plan.Instance, owned),
+		"vol-other-cluster": tagged(plan.AWSVolume, "ebs.csi.aws.com/cluster-name=shop2"),
+		"vol-retained":      tagged(plan.AWSVolume, csi, teardown.RetainedTag+"=shop"),
+		"vol-terraform":     tagged(plan.AWSVolume, owned),
+		"vol-unapproved":    tagged(plan.AWSVolume, csi),
+		"i-terraform":       tagged(plan.AWSInstance, owned),
 	})
 	survivors, err := runSweep(t, a, "vol-approved", "vol-attached", "vol-other-cluster", "vol-retained", "vol-terraform")
 	require.NoError(t, err)
@@ -94,11 +95,11 @@ func TestSweepDeletesOnlyVolumesThatWereApprovedAndAreNotProtected(t *testing.T)
 
 func TestSweepLeavesOtherOwnersResources(t *testing.T) {
 	a := newAccount(t, map[string]*resource{
-		"arn:other-cluster": tagged(plan.LoadBalancer, "elbv2.k8s.aws/cluster=shop2", ingress),
-		"arn:users-own":     tagged(plan.TargetGroup, controller),
-		"i-in-group":        tagged(plan.Instance, owned, "karpenter.sh/nodepool=a", "aws:autoscaling:groupName=g"),
-		"sg-terraform":      tagged(plan.SecurityGroup, owned),
-		"snap-1":            tagged(plan.Snapshot, csi),
+		"arn:other-cluster": tagged(plan.AWSLoadBalancer, "elbv2.k8s.aws/cluster=shop2", ingress),
+		"arn:users-own":     tagged(plan.AWSTargetGroup, controller),
+		"i-in-group":        tagged(plan.AWSInstance, owned, "karpenter.sh/nodepool=a", "aws:autoscaling:groupName=g"),
+		"sg-terraform":      tagged(plan.AWSSecurityGroup, owned),
+		"snap-1":            tagged(plan.AWSSnapshot, csi),
 	})
 	survivors, err := runSweep(t, a)
 	require.NoError(t, err)
@@ -107,7 +108,7 @@ func TestSweepLeavesOtherOwnersResources(t *testing.T) {
 }
 
 func TestSweepDeletesNothingOnceTheClusterIsRecreated(t *testing.T) {
-	a := newAccount(t, map[string]*resource{"vol-1": tagged(plan.Volume, csi), "eni-1": tagged(plan.Interface, cni)})
+	a := newAccount(t, map[string]*resource{"vol-1": tagged(plan.AWSVolume, csi), "eni-1": tagged(plan.AWSNetworkInterface, cni)})
 	a.Respond("GET /clusters/shop", `{"cluster":{}}`)
 	_, err := runSweep(t, a, "vol-1")
 	require.Equal(t, sweep.RecreatedError("shop"), err)
@@ -115,19 +116,19 @@ func TestSweepDeletesNothingOnceTheClusterIsRecreated(t *testing.T) {
 }
 
 func TestGuardStopsASweepOfAVolumeThatThePlanDidNotName(t *testing.T) {
-	a := newAccount(t, map[string]*resource{"vol-1": tagged(plan.Volume, csi)})
+	a := newAccount(t, map[string]*resource{"vol-1": tagged(plan.AWSVolume, csi)})
 	ctx := approving(t)
-	_, err := sweep.New("shop", plan.Sweeping{Volumes: []string{"vol-1"}}).Pass(ctx, a.session, false)
+	_, err := sweep.New("shop", teardown.SweepIntent{Volumes: []string{"vol-1"}}).Pass(ctx, a.session, false)
 	require.ErrorIs(t, err, guard.Withheld(ctx))
 	require.Empty(t, a.deletedInOrder())
 }
 
 func TestResourcesThatCannotBeDeletedAreReportedAsLeaks(t *testing.T) {
-	inUse := tagged(plan.SecurityGroup, controller, ingress)
+	inUse := tagged(plan.AWSSecurityGroup, controller, ingress)
 	inUse.deleteError = &awstest.Error{Status: http.StatusBadRequest, Code: "DependencyViolation", Message: "in use"}
-	denied := tagged(plan.Interface, cni)
+	denied := tagged(plan.AWSNetworkInterface, cni)
 	denied.deleteError = &awstest.Error{Status: http.StatusForbidden, Code: "UnauthorizedOperation"}
-	autoMode := tagged(plan.Instance, "eks:eks-cluster-name=shop")
+	autoMode := tagged(plan.AWSInstance, "eks:eks-cluster-name=shop")
 	autoMode.autoMode = true
 	a := newAccount(t, map[string]*resource{"sg-1": inUse, "eni-1": denied, "i-1": autoMode})
 	survivors, err := runSweep(t, a)
@@ -143,21 +144,21 @@ func TestResourcesThatCannotBeDeletedAreReportedAsLeaks(t *testing.T) {
 }
 
 func TestServerErrorFailsThePassSoThatItIsRetried(t *testing.T) {
-	a := newAccount(t, map[string]*resource{"eni-1": tagged(plan.Interface, cni)})
+	a := newAccount(t, map[string]*resource{"eni-1": tagged(plan.AWSNetworkInterface, cni)})
 	a.Fail("DeleteNetworkInterface", http.StatusServiceUnavailable, "Unavailable", "")
 	_, err := runSweep(t, a)
 	require.ErrorContains(t, err, "Unavailable")
 }
 
 func TestSweepThatStartsAfterItsDeadlineStillDeletes(t *testing.T) {
-	a := newAccount(t, map[string]*resource{"eni-1": tagged(plan.Interface, cni)})
-	_, err := sweep.New("shop", plan.Sweeping{}).Pass(approving(t), a.session, true)
+	a := newAccount(t, map[string]*resource{"eni-1": tagged(plan.AWSNetworkInterface, cni)})
+	_, err := sweep.New("shop", teardown.SweepIntent{}).Pass(approving(t), a.session, true)
 	require.ErrorAs(t, err, new(*problem.NotYet))
 	require.Empty(t, a.remaining())
 }
 
 func TestLoadBalancerDeletedDuringTheListingDoesNotHideTheOthers(t *testing.T) {
-	a := newAccount(t, map[string]*resource{"arn:gone": {kind: plan.LoadBalancer}, "arn:alb": tagged(plan.LoadBalancer, controller)})
+	a := newAccount(t, map[string]*resource{"arn:gone": {kind: plan.AWSLoadBalancer}, "arn:alb": tagged(plan.AWSLoadBalancer, controller)})
 	found, err := sweep.List(t.Context(), a.session, "shop")
 	require.NoError(t, err)
 	require.Len(t, found, 1)
@@ -175,7 +176,7 @@ func TestRetainedVolumesSurviveALaterSweepThatApprovesThem(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := newAccount(t, map[string]*resource{
-				"vol-kept": tagged(plan.Volume, csi), "vol-waived": tagged(plan.Volume, csi), "vol-terraform": tagged(plan.Volume, owned),
+				"vol-kept": tagged(plan.AWSVolume, csi), "vol-waived": tagged(plan.AWSVolume, csi), "vol-terraform": tagged(plan.AWSVolume, owned),
 			})
 			require.ErrorAs(t, retain(approving(t), a.session), new(*problem.NotYet), "the tag has not been read back yet")
 			require.NoError(t, retain(approving(t), a.session))

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/eksflow/eksflow/internal/cloud"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
@@ -25,17 +25,17 @@ func RetainAllVolumes(ctx context.Context, session *cloud.Session, cluster strin
 	if err != nil {
 		return err
 	}
-	volumes = slices.DeleteFunc(volumes, func(volume plan.Asset) bool { return !volume.ByController(cluster) })
+	volumes = slices.DeleteFunc(volumes, func(volume teardown.AWSResource) bool { return !volume.CreatedByController(cluster) })
 	return tagAsRetained(ctx, session, cluster, volumes, waived)
 }
 
-func tagAsRetained(ctx context.Context, session *cloud.Session, cluster string, volumes []plan.Asset, waived []string) error {
+func tagAsRetained(ctx context.Context, session *cloud.Session, cluster string, volumes []teardown.AWSResource, waived []string) error {
 	var pending error
 	for _, volume := range volumes {
-		if volume.Tags[plan.RetainedTag] == cluster || volume.Managed || slices.Contains(waived, volume.ID) {
+		if volume.Tags[teardown.RetainedTag] == cluster || volume.Managed || slices.Contains(waived, volume.ID) {
 			continue
 		}
-		if err := session.TagEC2Resource(ctx, volume.ID, plan.RetainedTag, cluster); err != nil {
+		if err := session.TagEC2Resource(ctx, volume.ID, teardown.RetainedTag, cluster); err != nil {
 			return err
 		}
 		pending = problem.Await("EC2 to show the volumes' new tags")

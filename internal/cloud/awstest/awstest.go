@@ -117,7 +117,7 @@ func (s *Server) Session() *cloud.Session {
 
 // WriteContext returns a context in which the fence allows writes, and the delete guard allows what is approved.
 func WriteContext(t testing.TB, approval guard.Approval) context.Context {
-	return fence.NewContext(guard.With(t.Context(), approval), func(context.Context) error { return nil })
+	return fence.NewContext(guard.WithApproval(t.Context(), approval), func(context.Context) error { return nil })
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {

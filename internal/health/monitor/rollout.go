@@ -91,7 +91,7 @@ func (s *storedRollout) save(ctx context.Context) error {
 }
 
 func lastUpgradeTime(ctx context.Context, attempt *step.Attempt) (time.Time, error) {
-	history, err := attempt.Past(ctx, plan.State{})
+	history, err := attempt.ReadUpdateHistory(ctx, plan.State{})
 	return history.UpgradedAt.UTC(), err
 }
 

@@ -16,7 +16,7 @@ func State(version spec.Version) plan.State {
 	return plan.State{
 		Identity: plan.Identity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_700_000_000, 0)},
 		Version:  version, Supported: []spec.Version{31, 32, 33, 34},
-		Builds: map[string][]plan.Build{
+		AddonBuilds: map[string][]plan.AddonBuild{
 			"coredns": {
 				{Version: "v1.11.4-eksbuild.9", RunsOn: []spec.Version{32, 33}, DefaultFor: []spec.Version{32}},
 				{Version: "v1.12.1-eksbuild.10", RunsOn: []spec.Version{33, 34}},
@@ -39,15 +39,15 @@ func Live() plan.Live {
 	live.Identity = plan.Identity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_800_000_000, 0)}
 	live.Cluster.Spec.ResourcesVpcConfig.SubnetIDs = []string{"a", "b"}
 	live.Addons = []plan.Addon{{Name: "coredns", Version: "v1.11.4-eksbuild.10", Status: "ACTIVE"}}
-	live.Installed = []plan.Held[spec.Addon]{{ID: "coredns", Status: "ACTIVE", Spec: spec.Addon{Name: "coredns"}}}
+	live.InstalledAddons = []plan.Observed[spec.Addon]{{ID: "coredns", Status: "ACTIVE", Spec: spec.Addon{Name: "coredns"}}}
 	return live
 }
 
 // NodeGroup returns an active managed node group.
 func NodeGroup(name string, version spec.Version, amiType types.AMITypes) plan.NodeGroup {
 	group := plan.NodeGroup{Name: name, Version: version, Status: "ACTIVE", AMIType: string(amiType)}
-	group.Held = plan.Held[spec.NodeGroup]{ID: name, Status: "ACTIVE", Spec: spec.NodeGroup{Name: name, Version: version}}
-	group.Held.Spec.AMIType = amiType
+	group.Observed = plan.Observed[spec.NodeGroup]{ID: name, Status: "ACTIVE", Spec: spec.NodeGroup{Name: name, Version: version}}
+	group.Observed.Spec.AMIType = amiType
 	return group
 }
 

@@ -1,0 +1,142 @@
+// Package apply plans the changes that make a cluster match its file, and imports a cluster as a file. It makes no calls.
+package apply
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// Request is a cluster file without the content of its items, which are planned separately.
+type Request struct {
+	Spec  spec.Cluster `json:"spec"`
+	Items []ItemPlan   `json:"items,omitempty"`
+	Prune bool         `json:"prune,omitempty"`
+	spec.Manner
+	Progress upgrade.Progress `json:"progress,omitzero"`
+}
+
+// planner holds the state of planning one apply.
+type planner struct {
+	*plan.Plan
+	Request
+	live plan.Live
+	// target is the version that the cluster ends on.
+	target spec.Version
+	// choices are the file's versions, as options for the upgrade planner.
+	choices spec.UpgradeOptions
+	// leaving has the node groups and add-ons that the plan replaces or prunes.
+	leaving []plan.Resource
+	draft   upgrade.Draft
+}
+
+// Plan plans the changes that make a cluster match its file. It creates the cluster if there is none.
+func Plan(request Request, live plan.Live) (*plan.Plan, error) {
+	p := &plan.Plan{Cluster: live.Identity, Running: live.Running, NeedsLogin: live.NoKubeAccess, FromFile: true}
+	live.State = live.AfterOperations()
+	a := &planner{
+		Plan: p, Request: request, live: live, target: cmp.Or(request.Spec.Version, live.Version),
+		choices: spec.UpgradeOptions{Manner: request.Manner, Addons: map[string]spec.AddonChoice{}, NodeGroups: map[string]spec.NodeGroupChoice{}},
+	}
+	if err := a.checkCreatable(); err != nil {
+		return nil, err
+	}
+	a.planCluster()
+	a.planAccessEntries()
+	a.planMappings()
+	a.planPodIdentities()
+	a.planNodeGroups()
+	a.planFargateProfiles()
+	a.planNewAddons()
+	if err := a.planVersions(); err != nil {
+		return nil, err
+	}
+	a.planAddonChanges()
+	if request.Progress.Began != 0 {
+		return a.upgradeOnlyPlan(), nil
+	}
+	a.draft.AddTo(p)
+	needsIdle := a.HasChanges()
+	a.planItems()
+	a.blockDataLoss()
+	if err := a.planPreflightScopes(); err != nil {
+		return nil, err
+	}
+
+	// Kubernetes-only work need not wait for someone else's control plane update, unless the file's version depends on
+	// it.
+	if !needsIdle && !slices.ContainsFunc(p.Running, func(op plan.Operation) bool {
+		return op.Kind != plan.ResourceControlPlane || op.Type == "CREATING" || op.Version != "" && request.Spec.Version != 0
+	}) {
+		p.Running = nil
+	}
+	p.Finalize()
+	return p, nil
+}
+
+// pruneOrList adds a removal if the run prunes, and otherwise only lists the resource as dropped.
+func (a *planner) pruneOrList(what string, removal plan.Action) {
+	if !a.Prune {
+		a.Dropped = append(a.Dropped, what)
+		return
+	}
+	removal.OneWay = true
+	a.Add(removal)
+}
+
+func (a *planner) planTags(target plan.Resource, arn string, want, live map[string]string) {
+	if fields := plan.DiffTags(want, live); len(fields) > 0 {
+		change := plan.WithFields(plan.Change{Title: "Tag " + target.String()}, fields, plan.MaxFields)
+		a.Add(plan.TagResource.New(target, plan.TagIntent{ARN: arn, Tags: want}, change, string(target.Kind)))
+	}
+}
+
+// planVersions delegates version changes to the upgrade planner. If the cluster's version stays the same, that planner
+// sees only the node groups and add-ons that the file names.
+func (a *planner) planVersions() error {
+	if !a.live.Exists {
+		return nil
+	}
+	state := a.live.State
+	moving := a.target != cmp.Or(a.Progress.Began, a.live.Version)
+	state.NodeGroups = slices.DeleteFunc(slices.Clone(state.NodeGroups), func(g plan.NodeGroup) bool {
+		_, named := a.choices.NodeGroups[g.Name]
+		if !named && !moving && g.Version < a.target && !slices.Contains(a.leaving, plan.Resource{Kind: plan.ResourceNodeGroup, Name: g.Name}) {
+			a.Findingf(plan.Warning, plan.CheckSkew, "node group "+g.Name, "add it, or run eksflow upgrade", "it is not in the file, so kubelets stay on %s", g.Version)
+		}
+		return !named && !moving
+	})
+	state.Addons = slices.DeleteFunc(slices.Clone(state.Addons), func(addon plan.Addon) bool {
+		_, named := a.choices.Addons[addon.Name]
+		return !named && (!moving || slices.Contains(a.leaving, plan.Resource{Kind: plan.ResourceAddon, Name: addon.Name}))
+	})
+	if !moving {
+		// A file does not describe other nodes, so they are replaced only when its version changes.
+		state.Nodes = state.NodesWhere(func(n plan.Node) bool {
+			return n.Kind == plan.ManagedNode || n.Kind == plan.SelfManagedNode || n.Kind == plan.HybridNode
+		})
+	}
+	request := upgrade.Request{Version: a.target, UpgradeOptions: a.choices, Progress: a.Progress}
+	draft, err := upgrade.NewDraft(a.Plan, request, state, a.leaving)
+	if err != nil {
+		return err
+	}
+	if draft.HasWork() || a.Progress.Began != 0 {
+		a.draft = draft
+	} else {
+		a.Upgrade = nil
+	}
+	return nil
+}
+
+// upgradeOnlyPlan returns a plan with only the hops. A run in mid-upgrade keeps the rest of its approved plan.
+func (a *planner) upgradeOnlyPlan() *plan.Plan {
+	rest := &plan.Plan{Cluster: a.Cluster, Running: a.Running, Notes: a.Notes, Upgrade: a.Upgrade, FromFile: true}
+	rest.Findings = slices.DeleteFunc(a.Findings, func(f plan.Finding) bool { return f.Stops() && f.Waiver == "" })
+	a.draft.AddTo(rest)
+	rest.Finalize()
+	return rest
+}

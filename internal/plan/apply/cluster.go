@@ -1,0 +1,174 @@
+package apply
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
+)
+
+const (
+	checkImmutable = "immutable-field"
+	checkLockOut   = "lock-out"
+	checkAuthMode  = "authentication-mode"
+)
+
+func (a *planner) checkCreatable() error {
+	var ps strict.Problems
+	if file := a.Spec; !a.live.Exists {
+		for path, missing := range map[string]bool{
+			"version": file.Version == 0, "roleArn": file.RoleARN == "", "resourcesVpcConfig.subnetIds": file.ResourcesVpcConfig.SubnetIDs == nil,
+		} {
+			if missing {
+				ps.Add(path, "is missing, and is needed because there is no cluster %s in %s yet", file.Name, file.Region)
+			}
+		}
+		slices.SortFunc(ps, func(x, y strict.Problem) int { return cmp.Compare(x.Path, y.Path) })
+		if err := upgrade.ValidateTarget(file.Version, a.live.State).Err(); err != nil && file.Version != 0 {
+			return problem.New(problem.BadInput, "%v", err)
+		}
+	}
+	for _, group := range a.Spec.NodeGroups {
+		if group.NodeRole == "" && !slices.ContainsFunc(a.live.Groups, func(g plan.Observed[spec.NodeGroup]) bool {
+			return matchesName(g.ID, g.Spec.Name, group.Name) && g.IsUsable()
+		}) {
+			ps.Add("nodeGroups."+group.Name+".nodeRole", "is missing, and is needed to create the group")
+		}
+	}
+	if err := ps.Err(); err != nil {
+		return problem.New(problem.BadInput, "%v", err)
+	}
+	return nil
+}
+
+// withAutoMode sets storage and load balancing to follow compute, since EKS requires all three in one request.
+func withAutoMode(s spec.Settings) spec.Settings {
+	s.StorageConfig.BlockStorage.Enabled = s.ComputeConfig.Enabled
+	s.KubernetesNetworkConfig.ElasticLoadBalancing.Enabled = s.ComputeConfig.Enabled
+	return s
+}
+
+// finalSettings returns the cluster's settings once the plan is carried out.
+func (a *planner) finalSettings() spec.Settings {
+	s := plan.Overlay(a.live.Cluster.Spec, withAutoMode(a.Spec.Settings))
+	if !a.live.Exists {
+		s.AccessConfig.AuthenticationMode = cmp.Or(s.AccessConfig.AuthenticationMode, types.AuthenticationModeApiAndConfigMap)
+		if ptr.Deref(s.ComputeConfig.Enabled, false) {
+			s.BootstrapSelfManagedAddons = cmp.Or(s.BootstrapSelfManagedAddons, new(false))
+		}
+	}
+	for i := range s.EncryptionConfig {
+		s.EncryptionConfig[i].Resources = []string{"secrets"} // The only resource that EKS takes.
+	}
+	return s
+}
+
+func (a *planner) authMode() types.AuthenticationMode {
+	return a.finalSettings().AccessConfig.AuthenticationMode
+}
+
+func (a *planner) planCluster() {
+	end := a.finalSettings()
+	live := a.live.Cluster.Spec
+	if ptr.Deref(end.ComputeConfig.Enabled, false) && a.authMode() == types.AuthenticationModeConfigMap {
+		a.Findingf(plan.Blocker, checkAuthMode, "computeConfig.enabled", "set accessConfig.authenticationMode to API_AND_CONFIG_MAP", "Auto Mode needs access entries")
+	}
+	if !a.live.Exists {
+		// These default to true, so a false must show in the plan and count in its hash.
+		standard := spec.Settings{BootstrapSelfManagedAddons: new(true)}
+		standard.ResourcesVpcConfig.EndpointPublicAccess = new(true)
+		standard.AccessConfig.BootstrapClusterCreatorAdminPermissions = new(true)
+		change := plan.Change{Title: "Create cluster " + a.Spec.Name + " on " + a.target.String()}
+		a.Add(plan.CreateCluster.New(plan.ThisCluster, plan.CreateClusterIntent{Version: a.target, Settings: end}, plan.WithFields(change, plan.SettingsDiff(end, standard), plan.MaxFields)))
+		return
+	}
+	a.checkImmutable(end, live)
+	a.planAuthMode(live.AccessConfig.AuthenticationMode)
+
+	// EKS accepts only one kind of change in a call.
+	kind := plan.ConfigureCluster
+	update := func(setting string, change plan.Change, want spec.Settings) {
+		if fields := plan.SettingsDiff(want, live); len(fields) > 0 {
+			a.Add(kind.New(plan.ThisCluster, want, plan.WithFields(change, fields, plan.MaxFields), setting))
+		}
+	}
+	vpc := end.ResourcesVpcConfig
+	update("deletion-protection", plan.Change{Title: "Change the cluster's deletion protection"}, spec.Settings{DeletionProtection: end.DeletionProtection})
+	update("logging", plan.Change{Title: "Change the cluster's logging"}, spec.Settings{Logging: a.Spec.Logging})
+	update("upgrade-policy", plan.Change{Title: "Change the cluster's upgrade policy"}, spec.Settings{UpgradePolicy: end.UpgradePolicy})
+	update("network", plan.Change{Title: "Change the cluster's subnets and security groups"},
+		spec.Settings{ResourcesVpcConfig: spec.VpcConfig{SubnetIDs: vpc.SubnetIDs, SecurityGroupIDs: vpc.SecurityGroupIDs}})
+	if len(live.EncryptionConfig) == 0 {
+		update("encryption", plan.Change{Title: "Encrypt the cluster with a KMS key", OneWay: true}, spec.Settings{EncryptionConfig: end.EncryptionConfig})
+	}
+	auto := end.ComputeConfig
+	if !ptr.Deref(auto.Enabled, false) {
+		auto = spec.ComputeConfig{Enabled: auto.Enabled}
+	}
+	update("auto-mode", plan.Change{Title: "Change Auto Mode", Disruptive: ptr.Deref(live.ComputeConfig.Enabled, false)}, withAutoMode(spec.Settings{ComputeConfig: auto}))
+
+	endpoint := spec.VpcConfig{EndpointPublicAccess: vpc.EndpointPublicAccess, EndpointPrivateAccess: vpc.EndpointPrivateAccess}
+	if ptr.Deref(vpc.EndpointPublicAccess, true) {
+		endpoint.PublicAccessCidrs = vpc.PublicAccessCidrs
+	}
+	closing := restrictsEndpoint(live.ResourcesVpcConfig, vpc)
+	if closing {
+		kind = plan.RestrictEndpoint
+		a.Findingf(plan.Warning, checkLockOut, "resourcesVpcConfig", "make sure that the worker can still reach it; if not, open the endpoint again with the aws CLI",
+			"this narrows who can reach the Kubernetes endpoint, so it is done last")
+	}
+	update("endpoint", plan.Change{Title: "Change the cluster's endpoint access", Disruptive: closing}, spec.Settings{ResourcesVpcConfig: endpoint})
+	a.planTags(plan.ThisCluster, a.live.Cluster.ARN, a.Spec.Tags, a.live.Cluster.Tags)
+}
+
+// restrictsEndpoint reports whether the change removes any access to the Kubernetes endpoint.
+func restrictsEndpoint(from, to spec.VpcConfig) bool {
+	wasPublic := ptr.Deref(from.EndpointPublicAccess, true)
+	return wasPublic && !ptr.Deref(to.EndpointPublicAccess, true) || ptr.Deref(from.EndpointPrivateAccess, false) && !ptr.Deref(to.EndpointPrivateAccess, false) ||
+		wasPublic && !slices.Contains(to.PublicAccessCidrs, "0.0.0.0/0") && !containsAll(to.PublicAccessCidrs, from.PublicAccessCidrs)
+}
+
+func containsAll(all, some []string) bool {
+	return !slices.ContainsFunc(some, func(s string) bool { return !slices.Contains(all, s) })
+}
+
+func (a *planner) checkImmutable(end, live spec.Settings) {
+	fixed := spec.Settings{RoleARN: end.RoleARN, KubernetesNetworkConfig: end.KubernetesNetworkConfig}
+	fixed.KubernetesNetworkConfig.ElasticLoadBalancing = spec.Switch{}
+	if len(live.EncryptionConfig) > 0 {
+		fixed.EncryptionConfig = end.EncryptionConfig
+	}
+	if ptr.Deref(live.ComputeConfig.Enabled, false) && live.ComputeConfig.NodeRoleARN != "" {
+		fixed.ComputeConfig.NodeRoleARN = end.ComputeConfig.NodeRoleARN
+	}
+	for _, f := range plan.Diff(fixed, live) {
+		a.Findingf(plan.Blocker, checkImmutable, f.Path, "put the old value back; eksflow never replaces a cluster", "EKS cannot change it from %s to %s", f.From, f.To)
+	}
+}
+
+// planAuthMode changes the authentication mode one step at a time, and only forward.
+func (a *planner) planAuthMode(from types.AuthenticationMode) {
+	order := []types.AuthenticationMode{types.AuthenticationModeConfigMap, types.AuthenticationModeApiAndConfigMap, types.AuthenticationModeApi}
+	const path = "accessConfig.authenticationMode"
+	have := slices.Index(order, from)
+	want := slices.Index(order, a.authMode())
+	if want < have {
+		a.Findingf(plan.Blocker, checkImmutable, path, "put the old value back", "EKS cannot take it back from %s to %s", from, a.authMode())
+		return
+	}
+	if have == 0 && want > 0 {
+		change := plan.Change{Title: "Turn on access entries", OneWay: true, Fields: []plan.Field{{Path: path, From: string(from), To: string(order[1])}}}
+		a.Add(plan.EnableAccessEntries.New(plan.ThisCluster, spec.Settings{AccessConfig: spec.AccessConfig{AuthenticationMode: order[1]}}, change))
+	}
+	if have < 2 && want == 2 {
+		change := plan.Change{Title: "Turn off aws-auth", OneWay: true, Fields: []plan.Field{{Path: path, From: string(order[1]), To: string(order[2])}}}
+		a.Add(plan.DisableAwsAuth.New(plan.ThisCluster, a.checkMigration(), change))
+	}
+}

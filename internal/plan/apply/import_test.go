@@ -1,0 +1,21 @@
+package apply_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/plan/apply"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+func TestImportLeavesOutAnAddonConfigurationWithACredential(t *testing.T) {
+	file := spec.Cluster{Addons: []spec.Addon{{Name: "agent"}, {Name: "coredns"}}}
+	file.Addons[0].ConfigurationValues = []byte(`"site:\n  apiKey: hunter2\n"`)
+	file.Addons[1].ConfigurationValues = []byte(`{"replicaCount":3}`)
+	notes := apply.RemoveCredentials(&file)
+	require.Len(t, notes, 1)
+	require.Contains(t, notes[0], "add-on agent are left out, since site.apiKey")
+	require.Nil(t, file.Addons[0].ConfigurationValues)
+	require.NotNil(t, file.Addons[1].ConfigurationValues)
+}

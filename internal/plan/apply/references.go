@@ -1,0 +1,103 @@
+package apply
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+const checkReference = "missing-resource"
+
+// References lists the AWS resources that the plan's actions refer to, once each.
+func References(p *plan.Plan) []plan.Reference {
+	var all []plan.Reference
+	for _, action := range p.Actions {
+		for _, ref := range referencesOf(action) {
+			if ref.ID != "" && !slices.ContainsFunc(all, func(known plan.Reference) bool { return known.String() == ref.String() }) {
+				ref.NeededBy = action.Title
+				all = append(all, ref)
+			}
+		}
+	}
+	return all
+}
+
+func referencesOf(a plan.Action) []plan.Reference {
+	entry := func(e spec.AccessEntry) []plan.Reference {
+		if !strings.Contains(e.PrincipalARN, ":role/") {
+			return nil
+		}
+		return newReferences(plan.RoleReference, e.PrincipalARN)
+	}
+	addon := func(addon spec.Addon) []plan.Reference {
+		return newReferences(plan.RoleReference, addon.ServiceAccountRoleARN)
+	}
+	update := func(m plan.VersionUpdate) []plan.Reference {
+		return newReferences(plan.RoleReference, m.Settings.ServiceAccountRoleARN)
+	}
+	return slices.Concat(
+		intentReferences(a, plan.CreateCluster, func(c plan.CreateClusterIntent) []plan.Reference { return settingsReferences(c.Settings) }),
+		intentReferences(a, plan.ConfigureCluster, settingsReferences),
+		intentReferences(a, plan.CreateNodeGroup, groupReferences),
+		intentReferences(a, plan.CreateFargateProfile, func(p spec.FargateProfile) []plan.Reference {
+			return append(newReferences(plan.RoleReference, p.PodExecutionRoleARN), newReferences(plan.SubnetReference, p.Subnets...)...)
+		}),
+		intentReferences(a, plan.PutPodIdentity, func(p spec.PodIdentity) []plan.Reference {
+			return newReferences(plan.RoleReference, p.RoleARN, p.TargetRoleARN)
+		}),
+		intentReferences(a, plan.PutAccessEntry, entry),
+		intentReferences(a, plan.InstallAddon, addon),
+		intentReferences(a, plan.InstallNetworkAddon, addon),
+		intentReferences(a, plan.ConfigureAddon, update),
+		intentReferences(a, plan.UpdateAddon, update),
+	)
+}
+
+// intentReferences returns an action's references if it is of the given kind, and otherwise nil.
+func intentReferences[T any](a plan.Action, kind plan.KindOf[T], list func(T) []plan.Reference) []plan.Reference {
+	if intent, err := kind.IntentOf(a); err == nil {
+		return list(intent)
+	}
+	return nil
+}
+
+func newReferences(kind string, ids ...string) (all []plan.Reference) {
+	for _, id := range ids {
+		all = append(all, plan.Reference{Kind: kind, ID: id})
+	}
+	return all
+}
+
+func settingsReferences(s spec.Settings) []plan.Reference {
+	return slices.Concat(
+		newReferences(plan.RoleReference, s.RoleARN, s.ComputeConfig.NodeRoleARN),
+		newReferences(plan.SubnetReference, s.ResourcesVpcConfig.SubnetIDs...),
+		newReferences(plan.SecurityGroupReference, s.ResourcesVpcConfig.SecurityGroupIDs...),
+	)
+}
+
+func groupReferences(g plan.NewNodeGroup) []plan.Reference {
+	template := g.LaunchTemplate
+	return slices.Concat(
+		newReferences(plan.RoleReference, g.NodeRole),
+		newReferences(plan.SubnetReference, g.Subnets...),
+		newReferences(plan.SecurityGroupReference, g.RemoteAccess.SourceSecurityGroups...),
+		[]plan.Reference{{Kind: plan.TemplateReference, ID: cmp.Or(template.ID, template.Name), Version: template.Version}},
+	)
+}
+
+// ReportMissingReference adds a blocker for a resource that does not exist. It can be waived, since IAM is eventually consistent.
+func ReportMissingReference(p *plan.Plan, ref plan.Reference, waivers []string) {
+	p.Findingf(plan.Blocker, checkReference, ref.String(), "correct it in the file, or create it first",
+		"this account and region have no such %s, and the step %q needs it", ref.Kind, ref.NeededBy)
+	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
+}
+
+// ReportUncheckedReference adds a warning for a resource that the worker may not look up. AWS still validates it at its step.
+func ReportUncheckedReference(p *plan.Plan, ref plan.Reference, action string) {
+	p.Findingf(plan.Warning, checkReference, ref.String(), "allow "+action+" for the worker", "whether it exists was not checked")
+	p.AddNotChecked(plan.NotChecked{Check: checkReference, Object: ref.String(), Reason: "whether it exists, since " + action + " is denied"})
+}

@@ -1,0 +1,65 @@
+package teardown_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/teardown"
+	"github.com/eksflow/eksflow/internal/seeded"
+)
+
+func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
+	const shared = "kubernetes.io/cluster/shop"
+	naming := []string{"elbv2.k8s.aws/cluster", "cluster.k8s.amazonaws.com/name", "ebs.csi.aws.com/cluster-name", "eks:eks-cluster-name", "aws:eks:cluster-name"}
+	evidence := []string{"karpenter.sh/nodepool", "kubernetes.io/service-name", "CSIVolumeName", "ingress.k8s.aws/stack"}
+	keys := append(append([]string{shared, shared + "-2", teardown.RetainedTag, "aws:autoscaling:groupName", "ebs.csi.aws.com/cluster"}, naming...), evidence...)
+	deleted := 0
+	seeded.Check(t, func(t *rapid.T) {
+		asset := teardown.AWSResource{
+			Kind: rapid.SampledFrom([]plan.AWSResourceKind{plan.AWSInstance, plan.AWSLoadBalancer, plan.AWSTargetGroup, plan.AWSNetworkInterface, plan.AWSVolume, plan.AWSSecurityGroup}).Draw(t, "kind"),
+			Tags: rapid.MapOfN(rapid.SampledFrom(keys), rapid.SampledFrom([]string{"shop", "owned", "shop-2", "shared"}), 0, 3).Draw(t, "tags"),
+		}
+		deleteVolumes := rapid.Bool().Draw(t, "deleteVolumes")
+		var approved []string
+		if deleteVolumes && asset.Kind == plan.AWSVolume {
+			approved = []string{asset.ID}
+		}
+		toDelete, staying := teardown.Sweep("shop", approved, []teardown.AWSResource{asset})
+		require.Equal(t, asset.IsTaggedFor("shop") || approved != nil, len(toDelete)+len(staying) == 1, "whatever is the cluster's is accounted for")
+		if len(toDelete) == 0 {
+			return
+		}
+		deleted++
+		require.True(t, deleteVolumes || asset.Kind != plan.AWSVolume)
+		require.NotContains(t, asset.Tags, teardown.RetainedTag)
+		require.NotContains(t, asset.Tags, "aws:autoscaling:groupName")
+		proven := false
+		for _, key := range naming {
+			require.Contains(t, []string{"", "shop"}, asset.Tags[key])
+			proven = proven || asset.Tags[key] == "shop"
+		}
+		for _, key := range evidence {
+			proven = proven || asset.Tags[shared] == "owned" && asset.Tags[key] != ""
+		}
+		require.True(t, proven)
+	})
+	require.Positive(t, deleted)
+}
+
+func TestSweepNeedsTheControllersTagAsWellAsTheClusterName(t *testing.T) {
+	for tag, deleted := range map[string]bool{
+		"ingress.k8s.aws/stack": true, "service.k8s.aws/resource": true, "gateway.k8s.aws.alb/stack": true,
+		"elbv2.k8s.aws/resource": true, "ingress.eks.amazonaws.com/stack": true, "service.eks.amazonaws.com/resource": true,
+		"Name": false, "example.com/stack": false, "kubernetes.io/cluster/shop": false,
+	} {
+		for _, kind := range []plan.AWSResourceKind{plan.AWSLoadBalancer, plan.AWSTargetGroup, plan.AWSSecurityGroup} {
+			for _, naming := range []string{"elbv2.k8s.aws/cluster", "eks:eks-cluster-name"} {
+				toDelete, _ := teardown.Sweep("shop", nil, []teardown.AWSResource{{Kind: kind, Tags: map[string]string{naming: "shop", tag: "owned"}}})
+				require.Equal(t, deleted, len(toDelete) == 1, "%s with %s and %s", kind, naming, tag)
+			}
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package upgrade
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+func (u *planner) replacesAL2(group plan.NodeGroup) bool {
+	return u.ReplaceAL2 && isAL2Group(group) && u.Upgrade.To > LastAL2Version
+}
+
+// replacesEveryAL2Node reports whether the plan was asked to replace AL2 groups, and leaves no AL2 node of any kind.
+func (u *planner) replacesEveryAL2Node() bool {
+	replaced := map[string]bool{}
+	for _, group := range u.state.NodeGroups {
+		replaced[group.Name] = u.isLeaving(group)
+	}
+	for _, hop := range u.hops {
+		for _, update := range hop.nodeGroups {
+			// A launch template version that the user gave is assumed to have another image.
+			if update.Replacement != nil || update.TemplateVersion != "" && (update.CustomAMI || update.Kind == plan.ResourceScalingGroup) {
+				replaced[update.Name] = true
+			}
+		}
+	}
+	stays := func(n plan.Node) bool {
+		rolled := func(g plan.ScalingGroup) bool { return replaced[g.Name] && slices.Contains(g.Instances, n.Instance) }
+		return n.OSImage == "Amazon Linux 2" && n.Kind != plan.FargateNode && !n.Leaving && !replaced[n.Group] &&
+			!slices.ContainsFunc(u.state.ScalingGroups, rolled)
+	}
+	// An apply replaces a group because its file says so, without the option.
+	asked := u.ReplaceAL2 || slices.ContainsFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool { return u.isLeaving(g) && isAL2Group(g) })
+	return asked && !slices.ContainsFunc(u.state.Nodes, stays) &&
+		!slices.ContainsFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool { return isAL2Group(g) && !replaced[g.Name] })
+}
+
+// al2023For returns the AL2023 AMI type with the same architecture and accelerator.
+func al2023For(group spec.NodeGroup) types.AMITypes {
+	neuron := slices.ContainsFunc(group.InstanceTypes, func(t string) bool { return strings.HasPrefix(t, "inf") || strings.HasPrefix(t, "trn") })
+	switch {
+	case group.AMIType == types.AMITypesAl2Arm64:
+		return types.AMITypesAl2023Arm64Standard
+	case group.AMIType == types.AMITypesAl2X8664Gpu && neuron:
+		return types.AMITypesAl2023X8664Neuron
+	case group.AMIType == types.AMITypesAl2X8664Gpu:
+		return types.AMITypesAl2023X8664Nvidia
+	}
+	return types.AMITypesAl2023X8664Standard
+}
+
+// al2023Replacement returns the same group on AL2023. Its name is the same each time it is planned.
+func (u *planner) al2023Replacement(old plan.NodeGroup) plan.NewNodeGroup {
+	want := spec.NodeGroup{Name: old.Observed.Spec.Name, NodeShape: spec.NodeShape{AMIType: al2023For(old.Observed.Spec)}}
+	group := ReplacementFor(want, old.Observed)
+	group.Name = ReplacementName(want.Name, old.Name, want.AMIType)
+	group.Tags = plan.OwnedTags(want.Name, group.Tags)
+	if version := u.NodeGroups[old.Name].LaunchTemplateVersion; version != "" {
+		group.LaunchTemplate.Version = version
+	}
+	return group
+}
+
+// isFailedReplacement reports whether a group is a failed replacement, which planAL2Replacement deletes and creates
+// again.
+func (u *planner) isFailedReplacement(group plan.NodeGroup) bool {
+	return group.Status == "CREATE_FAILED" && group.Observed.IsOwned() &&
+		slices.ContainsFunc(u.state.NodeGroups, func(old plan.NodeGroup) bool {
+			return u.replacesAL2(old) && u.al2023Replacement(old).Name == group.Name
+		})
+}
+
+// planAL2Replacement replaces a group in place of its first roll to a version that has no AL2 images.
+func (u *planner) planAL2Replacement(group plan.NodeGroup, at spec.Version, choice spec.NodeGroupChoice) {
+	resource := plan.Resource{Kind: plan.ResourceNodeGroup, Name: group.Name}
+	successor := u.al2023Replacement(group)
+	if group.UserData && choice.LaunchTemplateVersion == "" {
+		u.Findingf(plan.Blocker, CheckAMI, resource.String(),
+			"make a launch template version that suits AL2023, and give --launch-template-version "+group.Name+"=N"+u.skipHint(group.Name, at),
+			"its launch template has user data written for AL2, whose bootstrap script AL2023 lacks")
+		return
+	}
+	if !KeepHopLimit(&successor, spec.NodeGroup{}, group.Observed.Spec) {
+		BlockRemoteAccess(u.Plan, group.Name, nil) // The replacement stays in the plan, so that it runs if the blocker is waived.
+	}
+	replacement := &plan.Replacement{New: successor, Old: plan.Retirement{Name: group.Name, Successor: successor.Name, Force: choice.Force}}
+	begun := false
+	if i := slices.IndexFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool { return g.Name == successor.Name }); i >= 0 {
+		replacement.DeleteFailed = u.isFailedReplacement(u.state.NodeGroups[i])
+		begun = !replacement.DeleteFailed
+	}
+
+	for i := range u.hops {
+		hop := &u.hops[i]
+		update := plan.VersionUpdate{Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force}
+		if !begun {
+			hop.recordLag(at)
+			if !u.mustRoll(hop, at) {
+				continue
+			}
+		}
+		at = hop.Version
+		u.replaced += group.DesiredSize
+		if hop.Version <= LastAL2Version && !begun {
+			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update))
+			hop.Expect.NodeGroups = append(hop.Expect.NodeGroups, group.Name)
+			continue
+		}
+		update.Replacement = replacement
+		update.TemplateVersion = choice.LaunchTemplateVersion
+		update.FromTemplate = group.TemplateVersion
+		hop.nodeGroups = append(hop.nodeGroups, nodeGroupReplacement(update, group.AMIType))
+		if !begun { // Otherwise the new group is already in the state, and is planned on its own.
+			u.planRolls(u.hops[i:], plan.NodeGroup{Name: successor.Name, DesiredSize: group.DesiredSize}, at, spec.NodeGroupChoice{})
+		}
+		return
+	}
+}
+
+func nodeGroupReplacement(update plan.VersionUpdate, oldAMIType string) draftUpdate {
+	r := update.Replacement
+	groups := []guard.Deletion{{Ref: guard.AWSRef(plan.ResourceNodeGroup, r.Old.Name)}}
+	if r.DeleteFailed {
+		groups = append(groups, guard.Deletion{Ref: guard.AWSRef(plan.ResourceNodeGroup, r.New.Name)})
+	}
+	return draftUpdate{
+		VersionUpdate: update, kind: plan.ReplaceNodeGroup, deletes: plan.NewDeletes(groups, guard.Evictions), oneWay: true,
+		fields: []plan.Field{{Path: "amiType", From: oldAMIType, To: string(r.New.AMIType)}},
+	}
+}

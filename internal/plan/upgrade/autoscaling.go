@@ -1,0 +1,160 @@
+package upgrade
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+func scalingGroupNodes(s plan.State, group plan.ScalingGroup) []plan.Node {
+	return s.NodesWhere(func(n plan.Node) bool {
+		return n.Kind == plan.SelfManagedNode && slices.Contains(group.Instances, n.Instance)
+	})
+}
+
+// scalingGroupVersionRange returns the oldest and newest version among a group's nodes, if it has any, and the image of its next node.
+func scalingGroupVersionRange(s plan.State, group plan.ScalingGroup, fallback spec.Version) (oldest, newest spec.Version) {
+	nodes := scalingGroupNodes(s, group)
+	if group.Image.Version != 0 {
+		nodes = append(nodes, plan.Node{Kubelet: group.Image.Version})
+	}
+	return versionRange(nodes, fallback)
+}
+
+// checkEmptyScalingGroups warns of the groups at size zero that the request does not allow rolling.
+func (u *planner) checkEmptyScalingGroups() {
+	for _, group := range u.state.EmptyScalingGroups {
+		u.warnEmptyGroup(group, "give --roll-self-managed, or change its launch template yourself")
+	}
+}
+
+// warnEmptyGroup warns of a group with no nodes whose next node may not be on the target version.
+func (u *planner) warnEmptyGroup(group plan.ScalingGroup, fix string) {
+	object := plan.Resource{Kind: plan.ResourceScalingGroup, Name: group.Name}.String()
+	switch at := group.Image.Version; {
+	case at != 0 && at != u.Upgrade.To:
+		u.Findingf(plan.Warning, CheckAMI, object, fix, "it has no node now, and its next one would run %s", at)
+	case at == 0 && u.Upgrade.From != u.Upgrade.To:
+		u.Findingf(plan.Warning, CheckAMI, object, fix, "it has no node now, and keeps an image whose version eksflow cannot tell")
+	}
+}
+
+// checkEmptyGroup reports whether a group with no nodes needs a new launch template version, or has a roll to finish. A
+// group that is left behind gets only a warning, since no workload depends on it now.
+func (u *planner) checkEmptyGroup(group plan.ScalingGroup) bool {
+	choice := u.choiceFor(plan.Resource{Kind: plan.ResourceScalingGroup, Name: group.Name})
+	switch {
+	case choice.Skip:
+		u.warnEmptyGroup(group, "do not skip it")
+	case group.UnsupportedReason != "":
+		u.warnEmptyGroup(group, "change its image yourself")
+	case choice.LaunchTemplateVersion != "":
+		return choice.LaunchTemplateVersion != group.TemplateVersion || group.RollInterrupted
+	case group.Image.Parameter == "", isAL2Image(group.Image) && u.Upgrade.To > LastAL2Version:
+		u.warnEmptyGroup(group, u.launchTemplateHint(group))
+	default:
+		return true
+	}
+	return false
+}
+
+func isAL2Image(i plan.Image) bool {
+	return strings.Contains(i.Parameter, "/amazon-linux-2/") || strings.Contains(i.Parameter, "/amazon-linux-2-")
+}
+
+func (u *planner) launchTemplateHint(group plan.ScalingGroup) string {
+	const fix = "make a launch template version with a %s image and give --launch-template-version %s=N, or skip it with --skip-node-group %[2]s"
+	return u.FlagOrFile(fmt.Sprintf(fix, u.Upgrade.To, text.ShellQuote(group.Name)),
+		"upgrade with eksflow upgrade, which takes a launch template version for it")
+}
+
+// scalingGroupUpdate returns a group's update without From and To. If the group cannot be rolled, it adds a finding and
+// returns nil.
+func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at spec.Version) *plan.VersionUpdate {
+	resource := plan.Resource{Kind: plan.ResourceScalingGroup, Name: group.Name}
+	target := u.Upgrade.To
+	choice := u.choiceFor(resource)
+	update := &plan.VersionUpdate{Resource: resource, Force: choice.Force, TemplateVersion: choice.LaunchTemplateVersion, FromTemplate: group.TemplateVersion}
+	templateHint := u.launchTemplateHint(group)
+	switch {
+	case choice.Skip:
+		u.reportSkew(resource.String(), at, "it is skipped", "do not skip it")
+	case at == target:
+		return update
+	case group.UnsupportedReason != "":
+		u.Findingf(plan.Blocker, CheckAMI, resource.String(), "roll it yourself, and skip it with --skip-node-group "+text.ShellQuote(group.Name), "%s", group.UnsupportedReason)
+	case update.TemplateVersion != "" && target-at > maxSkew && len(group.Instances) > 0:
+		u.reportSkew(resource.String(), at, "its image changes only at the last hop", "roll it on the way")
+	case update.TemplateVersion != "":
+		return update
+	case group.Image.Parameter == "":
+		u.Findingf(plan.Blocker, CheckAMI, resource.String(), templateHint, "its image %s is not one of EKS's", group.Image.Name)
+	case isAL2Image(group.Image):
+		if target <= LastAL2Version {
+			return update
+		}
+		u.Findingf(plan.Blocker, CheckAMI, resource.String(), templateHint, "it runs AL2, which has no images after %s, and AL2023 needs other user data", LastAL2Version)
+	default:
+		return update
+	}
+	return nil
+}
+
+func (u *planner) planScalingGroup(group plan.ScalingGroup) {
+	nodes := scalingGroupNodes(u.state, group)
+	if len(nodes) == 0 && !u.checkEmptyGroup(group) {
+		return
+	}
+	at, _ := scalingGroupVersionRange(u.state, group, u.Upgrade.To)
+	template := u.scalingGroupUpdate(group, at)
+	if template == nil {
+		return
+	}
+	unfinished := group.RollInterrupted || len(nodes) == 0 && template.TemplateVersion != ""
+	for i := range u.hops {
+		hop := &u.hops[i]
+		if template.TemplateVersion != "" && hop.Version < u.Upgrade.To {
+			continue // Its one new image holds the target's kubelet.
+		}
+		hop.recordLag(at)
+		if u.mustRoll(hop, at) || unfinished && at == hop.Version {
+			update := *template
+			update.From = at.String()
+			update.To = hop.Version.String()
+			hop.nodeGroups = append(hop.nodeGroups, scalingGroupRoll(update))
+			at = hop.Version
+			unfinished = false
+			u.replaced += len(nodes)
+		}
+	}
+}
+
+// scalingGroupRollback returns a group's update in a rollback, or nil.
+func (u *planner) scalingGroupRollback(group plan.ScalingGroup) *plan.VersionUpdate {
+	to := u.Upgrade.To
+	empty := len(scalingGroupNodes(u.state, group)) == 0
+	if empty && !u.checkEmptyGroup(group) {
+		return nil
+	}
+	_, at := scalingGroupVersionRange(u.state, group, to)
+	givenTemplate := empty && u.NodeGroups[group.Name].LaunchTemplateVersion != ""
+	if at <= to && !group.RollInterrupted && !givenTemplate {
+		return nil
+	}
+	update := u.scalingGroupUpdate(group, at)
+	if update != nil {
+		update.From = at.String()
+		update.To = to.String()
+		update.Rollback = true
+	}
+	return update
+}
+
+func scalingGroupRoll(update plan.VersionUpdate) draftUpdate {
+	return draftUpdate{VersionUpdate: update, kind: plan.RollScalingGroup, deletes: plan.NewDeletes(nil, guard.Evictions, guard.ReplacedNodes)}
+}

@@ -1,0 +1,160 @@
+package upgrade_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+func planUpgrade(t *testing.T, request upgrade.Request, state plan.State) *plan.Plan {
+	t.Helper()
+	p, err := upgrade.Plan(request, state)
+	require.NoError(t, err)
+	return p
+}
+
+func fewestRolls(target spec.Version) upgrade.Request {
+	request := upgrade.Request{Version: target}
+	request.NodeRolls = spec.Fewest
+	return request
+}
+
+func rollTitles(p *plan.Plan) (titles []string) {
+	for _, move := range p.HopActions() {
+		if move.Disruptive {
+			titles = append(titles, move.Title)
+		}
+	}
+	return titles
+}
+
+func TestFewestRollsWhereSkewDemands(t *testing.T) {
+	state := plantest.State(31)
+	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 31, DesiredSize: 5}, {Name: "old", Version: 29, DesiredSize: 1}}
+	p := planUpgrade(t, fewestRolls(34), state)
+	require.Equal(t, []string{"Roll node group old from 1.29 to 1.32", "Roll node group web from 1.31 to 1.34", "Roll node group old from 1.32 to 1.34"}, rollTitles(p))
+	require.Equal(t, plan.NodeReplacements{EveryHop: 19, Fewest: 7}, p.Upgrade.Replacements)
+}
+
+func TestApprovedAddonVersionsSurviveCatalogChanges(t *testing.T) {
+	state := plantest.State(33)
+	state.Addons = []plan.Addon{{Name: "coredns", Version: "v1.11.4-eksbuild.10"}}
+	for _, choice := range []string{"default", "latest"} {
+		request := upgrade.Request{Version: 34, UpgradeOptions: spec.UpgradeOptions{Addons: map[string]spec.AddonChoice{"coredns": {Version: choice}}}}
+		approved := planUpgrade(t, request, state)
+		later := plantest.State(33)
+		later.Addons = state.Addons
+		later.AddonBuilds["coredns"][3].DefaultFor = nil
+		later.AddonBuilds["coredns"] = append(later.AddonBuilds["coredns"], plan.AddonBuild{Version: "v1.13.0-eksbuild.1", RunsOn: []spec.Version{34}, DefaultFor: []spec.Version{34}})
+		require.NotEqual(t, approved.Hash, planUpgrade(t, request, later).Hash)
+		request.Progress.AddonVersions = approved.Upgrade.AddonVersions
+		require.Equal(t, approved.Hash, planUpgrade(t, request, later).Hash)
+	}
+}
+
+func TestAL2ReplacementResumesWhereItStopped(t *testing.T) {
+	state := plantest.State(31)
+	old := plan.NodeGroup{Name: "gpu", Version: 31, AMIType: "AL2_x86_64_GPU"}
+	old.Observed.ID = "gpu"
+	old.Observed.Spec.Name = "gpu"
+	old.Observed.Spec.AMIType = "AL2_x86_64_GPU"
+	state.NodeGroups = []plan.NodeGroup{old}
+	request := upgrade.Request{Version: 34, UpgradeOptions: spec.UpgradeOptions{ReplaceAL2: true}}
+	p := planUpgrade(t, request, state)
+	successor := plantest.Intents(t, p, plan.ReplaceNodeGroup)[0].Replacement.New
+	require.EqualValues(t, "AL2023_x86_64_NVIDIA", successor.AMIType)
+	rest := []string{"Replace node group gpu with " + successor.Name + ", on AL2023 and 1.33", "Roll node group " + successor.Name + " from 1.33 to 1.34"}
+	require.Equal(t, append([]string{"Roll node group gpu from 1.31 to 1.32"}, rest...), rollTitles(p))
+
+	for _, status := range []string{"ACTIVE", "CREATE_FAILED"} {
+		made := plan.NodeGroup{Name: successor.Name, Version: 33, Status: status}
+		made.Observed.Tags = successor.Tags
+		old.Version = 32
+		state.Version = 33
+		state.NodeGroups = []plan.NodeGroup{old, made}
+		p = planUpgrade(t, request, state)
+		require.Empty(t, p.Findings)
+		require.Equal(t, rest, rollTitles(p))
+		require.Equal(t, status != "ACTIVE", plantest.Intents(t, p, plan.ReplaceNodeGroup)[0].Replacement.DeleteFailed)
+	}
+}
+
+func TestPoolsThatWillNotDriftAreFindings(t *testing.T) {
+	state := plantest.State(33)
+	state.NodePools = []plan.NodePool{{Name: "pinned", PinnedAMI: "ami-1"}, {Name: "frozen", DriftBlocked: true}, {Name: "free"}}
+	for _, pool := range state.NodePools {
+		state.Nodes = append(state.Nodes, plan.Node{Name: pool.Name, Kind: plan.KarpenterNode, Pool: pool.Name, Kubelet: 33})
+		require.Equal(t, pool.Name == "free", plan.WillDrift(state.Nodes[len(state.Nodes)-1], state.NodePools))
+	}
+	p := planUpgrade(t, upgrade.Request{Version: 34}, state)
+	require.Equal(t, []string{"warning karpenter-pinned-ami:NodePool pinned", "warning nodepool-budget:NodePool frozen"}, plantest.Checks(p.Findings))
+	require.NotNil(t, p.Upgrade.Hops[0].Await)
+}
+
+func TestWaiverCoversOneFinding(t *testing.T) {
+	state := plantest.State(32)
+	state.NodeGroups = []plan.NodeGroup{{Name: "a", Version: 32, AMIType: "AL2_x86_64"}, {Name: "ab", Version: 32, AMIType: "AL2_x86_64"}}
+	request := upgrade.Request{Version: 33}
+	request.Waive = []string{"node-group-ami:node group a", "webhook:node group ab"}
+	require.Equal(t, []string{"blocker node-group-ami:node group ab"}, plantest.Checks(planUpgrade(t, request, state).Blockers()))
+}
+
+func TestDegradedGroupBlocksOnlyWhereEKSWouldRefuseItsRoll(t *testing.T) {
+	for issue, want := range map[string]string{
+		"AsgInstanceLaunchFailures: no capacity":    "warning node-group-health:node group web",
+		"Ec2LaunchTemplateNotFound: it was deleted": "blocker node-group-health:node group web",
+	} {
+		state := plantest.State(33)
+		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, Status: "DEGRADED", Observed: plan.Observed[spec.NodeGroup]{Issues: []string{issue}}}}
+		p := planUpgrade(t, upgrade.Request{Version: 34}, state)
+		require.Equal(t, []string{want}, plantest.Checks(p.Findings))
+		require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, rollTitles(p), "a waiver has the roll tried")
+	}
+}
+
+func TestUpgradeIsForcedOnlyPastAWaivedInsight(t *testing.T) {
+	for waiver, forced := range map[string]bool{"eks-insights:insight Deprecated APIs": true, "eks-insights:cluster": false, "webhook:insight x": false} {
+		request := upgrade.Request{Version: 34, Progress: upgrade.Progress{Waived: []string{waiver}}}
+		require.Equal(t, forced, plantest.Intents(t, planUpgrade(t, request, plantest.State(33)), plan.UpdateControlPlane)[0].Force, waiver)
+	}
+}
+
+func TestRollThatKeepsTheVersionSaysWhatChanges(t *testing.T) {
+	image := plan.Image{Parameter: "/eks/%s/amazon-linux-2023/image_id", Version: 33}
+	state := plantest.State(33)
+	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, TemplateVersion: "1"}}
+	state.ScalingGroups = []plan.ScalingGroup{
+		{Name: "empty", TemplateVersion: "1", Image: image},
+		{Name: "surged", TemplateVersion: "1", Image: image, Instances: []string{"i-1"}, RollInterrupted: true},
+	}
+	state.Nodes = []plan.Node{{Name: "a", Kind: plan.SelfManagedNode, Instance: "i-1", Kubelet: 33}}
+	request := upgrade.Request{Version: 33}
+	request.RollSelfManaged = true
+	request.NodeGroups = map[string]spec.NodeGroupChoice{"web": {LaunchTemplateVersion: "2"}, "empty": {LaunchTemplateVersion: "3"}}
+
+	require.Equal(t, []string{
+		"Roll node group web to launch template version 2, staying on 1.33",
+		"Roll Auto Scaling group empty to launch template version 3, staying on 1.33",
+		"Finish the interrupted roll of Auto Scaling group surged on 1.33",
+	}, plantest.Titles(planUpgrade(t, request, state)))
+}
+
+func TestFargatePodsAreRecreatedInEachHopByEviction(t *testing.T) {
+	state := plantest.State(32)
+	state.Nodes = []plan.Node{{Name: "a", Kind: plan.FargateNode, Kubelet: 32}, {Name: "b", Kind: plan.FargateNode, Kubelet: 32}}
+	state.UnevictablePods = []plan.UnevictablePod{{Node: "b", Pod: "shop/job"}}
+
+	p := planUpgrade(t, upgrade.Request{Version: 34}, state)
+
+	require.Equal(t, []string{"Recreate Fargate pods on 1.33", "Recreate Fargate pods on 1.34"}, rollTitles(p))
+	require.Equal(t, spec.Version(33), p.Actions[1].Hop)
+	require.Equal(t, []guard.Rule{guard.Evictions}, p.Actions[1].Deletes.Rules)
+	require.Equal(t, []plan.NodeKind{plan.FargateNode}, p.Upgrade.PreflightScope.NodeKinds)
+	require.Equal(t, []string{"warning kubelet-skew:bare pods and Jobs on Fargate"}, plantest.Checks(p.Findings))
+}

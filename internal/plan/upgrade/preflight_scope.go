@@ -1,0 +1,57 @@
+package upgrade
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/eksflow/eksflow/internal/plan"
+)
+
+func hasWaiverPrefix(r plan.PreflightScope, prefix string) bool {
+	return slices.ContainsFunc(r.Waivers, func(waiver string) bool { return strings.HasPrefix(waiver, prefix) })
+}
+
+func (u *planner) preflightScope() plan.PreflightScope {
+	r := plan.PreflightScope{From: u.Upgrade.From, To: u.Upgrade.To, ReplacesAL2: u.replacesEveryAL2Node(), Waivers: slices.Concat(u.Waive, u.Progress.Waived)}
+	for _, addon := range u.state.Addons {
+		r.Addons = append(r.Addons, addon.Name)
+	}
+	for _, hop := range u.hops {
+		for _, update := range hop.nodeGroups {
+			if update.Force {
+				r.Forced = append(r.Forced, update.Name)
+			} else {
+				r.Groups = append(r.Groups, update.Name)
+			}
+			if update.Replacement != nil {
+				r.After.Created = append(r.After.Created, update.Replacement.New)
+				r.After.Leaving = append(r.After.Leaving, update.Name)
+			}
+		}
+		if slices.ContainsFunc(hop.actions, plan.RecreateFargatePods.Is) {
+			r.NodeKinds = append(r.NodeKinds, plan.FargateNode)
+		}
+		if hop.Await != nil {
+			r.NodeKinds = append(r.NodeKinds, plan.KarpenterNode, plan.AutoModeNode)
+		}
+	}
+	r.ScalingGroups = map[string][]string{}
+	for _, group := range u.state.ScalingGroups {
+		nodes := plan.NodeNames(scalingGroupNodes(u.state, group))
+		if slices.Contains(r.Groups, group.Name) {
+			r.Nodes = append(r.Nodes, nodes...)
+		}
+		if slices.Contains(r.Groups, group.Name) || slices.Contains(r.Forced, group.Name) {
+			r.ScalingGroups[group.Name] = nodes
+		}
+	}
+	for _, pool := range u.state.NodePools {
+		if !plan.WillDrift(plan.Node{Kind: plan.KarpenterNode, Pool: pool.Name}, u.state.NodePools) {
+			r.NonDriftingPools = append(r.NonDriftingPools, pool.Name)
+		}
+	}
+	r.Groups = plan.SortedUnique(r.Groups)
+	r.Forced = plan.SortedUnique(r.Forced)
+	r.NodeKinds = plan.SortedUnique(r.NodeKinds)
+	return r
+}

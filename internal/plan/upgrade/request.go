@@ -1,0 +1,83 @@
+package upgrade
+
+import (
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/internal/text"
+)
+
+// Request is the input for planning an upgrade or a rollback. A rollback has no Version.
+type Request struct {
+	Version spec.Version `json:"version,omitempty"`
+	spec.UpgradeOptions
+	// Shared are a fleet's add-on choices, which apply only to the add-ons that the cluster has.
+	Shared   map[string]spec.AddonChoice `json:"shared,omitempty"`
+	Progress Progress                    `json:"progress,omitzero"`
+}
+
+// Progress is what a run has learned or been told so far. The run plans again before each hop.
+type Progress struct {
+	// Began is the control plane's version in the plan that was approved.
+	Began spec.Version `json:"began,omitempty"`
+	// Unverified is set while the hop at the cluster's current version is unfinished.
+	Unverified bool `json:"unverified,omitempty"`
+	// AddonVersions are the versions that were available at approval. They override what EKS offers now.
+	AddonVersions spec.Offers `json:"offers,omitempty"`
+	// Skew, if set, is the largest kubelet skew that EKS has not refused.
+	Skew    int             `json:"skew,omitempty"`
+	Skipped []plan.Resource `json:"skipped,omitempty"`
+	Forced  []string        `json:"forced,omitempty"`
+	Waived  []string        `json:"waived,omitempty"`
+}
+
+// ValidateTarget returns the problems with a target version: a downgrade, or a version that EKS does not support.
+func ValidateTarget(target spec.Version, state plan.State) (ps strict.Problems) {
+	switch {
+	case target < state.Version:
+		ps.Add("version", "the cluster is on %s, so %s would be a downgrade; give %s or later, or see: eksflow rollback", state.Version, target, state.Version)
+	case target > state.Version && !slices.Contains(state.Supported, target):
+		var offered []string
+		for _, v := range slices.Sorted(slices.Values(state.Supported)) {
+			if v >= state.Version {
+				offered = append(offered, v.String())
+			}
+		}
+		ps.Add("version", "EKS does not support %s in this region; give one of: %s", target, text.JoinFirst(offered, 10))
+	}
+	return ps
+}
+
+// validateChoices returns the options that name unknown add-ons or groups. It applies only to a run's first plan, since a
+// named group may later be replaced.
+func validateChoices(request Request, state plan.State) (ps strict.Problems) {
+	if request.Progress.Began != 0 {
+		return nil
+	}
+	var addons, groups []string
+	for _, addon := range state.Addons {
+		addons = append(addons, addon.Name)
+	}
+	for _, name := range spec.SortedKeys(request.Addons) {
+		if !slices.Contains(addons, name) {
+			ps.Add("addons."+name, "the cluster has no such managed add-on; %s", strict.Suggest(name, addons))
+		}
+	}
+	for _, group := range state.NodeGroups {
+		groups = append(groups, group.Name)
+		if request.NodeGroups[group.Name].LaunchTemplateVersion != "" && group.TemplateVersion == "" {
+			ps.Add("nodeGroups."+group.Name+".launchTemplateVersion", "the group was made without a launch template, and EKS cannot add one; leave this out")
+		}
+	}
+	for _, group := range state.ScalingGroups {
+		groups = append(groups, group.Name)
+	}
+	for _, name := range spec.SortedKeys(request.NodeGroups) {
+		if !slices.Contains(groups, name) {
+			ps.Add("nodeGroups."+name, "the cluster has no such managed node group, and an Auto Scaling group needs --roll-self-managed; %s", strict.Suggest(name, groups))
+		}
+	}
+	return ps
+}

@@ -1,0 +1,137 @@
+// Package upgrade plans upgrades and rollbacks, and summarizes the plans of a fleet. It makes no calls.
+package upgrade
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
+)
+
+// planner holds the state of planning one upgrade or rollback.
+type planner struct {
+	*plan.Plan
+	Request
+	state plan.State
+	hops  []draftHop
+	// leaving has the node groups that the same plan replaces or prunes.
+	leaving []plan.Resource
+	// skew is how many minors nodes may fall behind.
+	skew spec.Version
+	// replaced counts the nodes that the hops replace.
+	replaced int
+}
+
+// Plan plans an upgrade. It returns an error for a request that is invalid for this cluster, and a plan with
+// blockers for a cluster that is not ready.
+func Plan(request Request, observed plan.State) (*plan.Plan, error) {
+	p := &plan.Plan{Cluster: observed.Identity, Running: observed.Running}
+	draft, err := NewDraft(p, request, observed.AfterOperations(), nil)
+	if err != nil {
+		return nil, err
+	}
+	draft.AddTo(p)
+	p.Finalize()
+	return p, nil
+}
+
+// NewDraft plans the hops of an upgrade, and adds its summary, findings and notes to p.
+// Leaving has the node groups that the rest of p replaces or prunes.
+func NewDraft(p *plan.Plan, request Request, state plan.State, leaving []plan.Resource) (Draft, error) {
+	if err := append(ValidateTarget(request.Version, state), validateChoices(request, state)...).Err(); err != nil {
+		return Draft{}, problem.New(problem.BadInput, "%v", err)
+	}
+	planWithSkew := func(into *plan.Plan, skew int) *planner {
+		u := &planner{Plan: into, Request: request, state: state, leaving: leaving, skew: spec.Version(skew)}
+		u.planHops()
+		return u
+	}
+	skew := 1
+	if request.NodeRolls == spec.Fewest {
+		skew = cmp.Or(request.Progress.Skew, maxSkew)
+	}
+	u := planWithSkew(p, skew)
+	p.Upgrade.Replacements = plan.NodeReplacements{
+		EveryHop: planWithSkew(&plan.Plan{}, 1).replaced,
+		Fewest:   planWithSkew(&plan.Plan{}, maxSkew).replaced,
+	}
+	u.noteUpgrade()
+	return Draft{hops: u.hops}, nil
+}
+
+func controlPlaneUpdate(from, to spec.Version) *draftUpdate {
+	update := plan.VersionUpdate{Resource: plan.Resource{Kind: plan.ResourceControlPlane}, From: from.String(), To: to.String(), Rollback: to < from}
+	return &draftUpdate{VersionUpdate: update, kind: plan.UpdateControlPlane, oneWay: true}
+}
+
+// planHops runs the planner of each kind of resource over the hops.
+func (u *planner) planHops() {
+	state := u.state
+	earlier := len(u.Findings)
+	u.Upgrade = &plan.Upgrade{From: state.Version, To: u.Version, AddonVersions: spec.Offers{}}
+	for v := state.Version; v <= u.Version; v++ {
+		hop := draftHop{Hop: plan.Hop{Version: v, Expect: plan.Expectation{Version: v}}}
+		if v > state.Version {
+			hop.controlPlane = controlPlaneUpdate(v-1, v)
+		}
+		u.hops = append(u.hops, hop)
+	}
+	for _, addon := range plan.InUpdateOrder(state.Addons) {
+		u.planAddon(addon)
+	}
+	for _, group := range state.NodeGroups {
+		u.planNodeGroup(group)
+	}
+	for _, group := range state.ScalingGroups {
+		u.planScalingGroup(group)
+	}
+	u.checkEmptyScalingGroups()
+	u.checkUnmanagedNodes()
+	u.planFargate()
+	u.planKarpenterNodes()
+	u.finishHops(earlier)
+	// Where EKS enforces its insights, a waiver of one has no effect without force. The preflight still blocks on the
+	// others.
+	for _, hop := range u.hops {
+		if hop.controlPlane != nil {
+			hop.controlPlane.Force = hasWaiverPrefix(u.Upgrade.PreflightScope, plan.CheckInsights+":"+plan.InsightObjectPrefix)
+		}
+	}
+}
+
+// finishHops drops a first hop that has nothing to do, sets the preflight scope, and applies waivers to the findings from
+// an index on.
+func (u *planner) finishHops(earlier int) {
+	if hops := u.hops; len(hops) > 1 && !hops[0].hasWork() && hops[0].Await == nil && !u.Progress.Unverified {
+		u.hops = hops[1:]
+	}
+	u.Upgrade.PreflightScope = u.preflightScope()
+	plan.Waive(u.Findings[earlier:], u.Upgrade.PreflightScope.Waivers)
+}
+
+// choiceFor returns the request's options for a group, with any skip or force that a resume has added.
+func (u *planner) choiceFor(group plan.Resource) spec.NodeGroupChoice {
+	choice := u.NodeGroups[group.Name]
+	choice.Skip = choice.Skip || slices.Contains(u.Progress.Skipped, group)
+	choice.Force = choice.Force || slices.Contains(u.Progress.Forced, group.Name)
+	return choice
+}
+
+// noteUpgrade adds notes on how many nodes are replaced, and on how far back a rollback can go.
+func (u *planner) noteUpgrade() {
+	if counts := u.Upgrade.Replacements; counts.EveryHop > 0 {
+		u.Notef("Node replacements: %d with --node-rolls every-hop, %d with fewest.", counts.EveryHop, counts.Fewest)
+		if u.NodeRolls == spec.Fewest && counts.Fewest < counts.EveryHop {
+			u.Notef("If EKS refuses to leave nodes that far behind, they are rolled on the way.")
+		}
+	}
+	switch from, to := u.Upgrade.From, u.Upgrade.To; {
+	case to-from > 1:
+		u.Notef("EKS rolls back one minor, within 7 days. This plan rules out a rollback to %s once it moves past %s, and at its end can go back only to %s.",
+			from, from+1, to-1)
+	case to > from:
+		u.Notef("For 7 days afterwards, eksflow rollback can go back to %s.", from)
+	}
+}
