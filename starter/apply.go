@@ -79,7 +79,7 @@ func (a *app) applyCommand() *cobra.Command {
 				return err
 			}
 			return a.submit(command.Context(), request{
-				idPrefix: "apply", workflow: workflows.ApplyClusterType, goal: workflows.ApplyGoal(in), cluster: in.Spec.Ref(), input: in, flags: run,
+				idPrefix: "apply", workflow: workflows.ApplyClusterType, goal: in.Goal(), cluster: in.Spec.Ref(), input: in, flags: run,
 			})
 		},
 	}

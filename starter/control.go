@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -77,7 +78,7 @@ func (a *app) approveCommand() *cobra.Command {
 
 func (a *app) approve(ctx context.Context, run runRef, planHash string) error {
 	approval := workflows.Approval{PlanHash: planHash, By: userName()}
-	if err := approval.Validate(); err != nil {
+	if err := (spec.Input[spec.Approval]{Value: approval}).Validate(); err != nil {
 		return withFlagNames(err)
 	}
 	return a.update(ctx, run, workflows.ApproveName, approval)
@@ -109,7 +110,7 @@ func (a *app) resumeCommand() *cobra.Command {
 	var detach bool
 	command := a.existingRunCommand("resume", "Resume a blocked or paused run, and follow it", func(ctx context.Context, run listedRun) error {
 		resume.By = userName()
-		if err := errors.Join(withFlagNames(resume.Validate()), requireOpen(run)); err != nil {
+		if err := errors.Join(withFlagNames(spec.Input[spec.Resumption]{Value: resume}.Validate()), requireOpen(run)); err != nil {
 			return err
 		}
 		before, err := a.snapshotForUpdate(ctx, run.runRef, workflows.ResumeName)

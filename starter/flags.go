@@ -13,7 +13,6 @@ import (
 
 	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/strict"
-	"github.com/eksflow/eksflow/internal/temporalconn"
 )
 
 // clusterFlags locate a cluster.
@@ -86,20 +85,7 @@ func (f *runFlags) options() (spec.RunOptions, error) {
 	for i := range problems {
 		problems[i].Path = "--timeout " + problems[i].Path
 	}
-	if err := problems.Err(); err != nil {
-		return options, err
-	}
-	err = markIfEncrypted(&options)
-	return options, err
-}
-
-// markIfEncrypted allows literal secrets in a request if this command will encrypt it.
-func markIfEncrypted(options *spec.RunOptions) error {
-	keys, err := temporalconn.CodecFromEnv()
-	if err == nil && keys.Encrypts() {
-		options.MarkEncrypted()
-	}
-	return err
+	return options, problems.Err()
 }
 
 // flagByField maps a request's field to the flag that sets it.

@@ -49,7 +49,7 @@ func (a *app) fleetUpgradeCommand() *cobra.Command {
 				return err
 			}
 			return a.submit(command.Context(), request{
-				idPrefix: "fleet", workflow: workflows.UpgradeFleetType, goal: workflows.FleetGoal(in), cluster: spec.ClusterRef{Name: in.Fleet.Name}, input: in, flags: run,
+				idPrefix: "fleet", workflow: workflows.UpgradeFleetType, goal: in.Goal(), cluster: spec.ClusterRef{Name: in.Fleet.Name}, input: in, flags: run,
 			})
 		},
 	}

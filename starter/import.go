@@ -20,7 +20,7 @@ func (a *app) importCommand() *cobra.Command {
 				return err
 			}
 			return a.submit(command.Context(), request{
-				idPrefix: "import", workflow: workflows.ImportClusterType, goal: workflows.ImportGoal(in), cluster: in.Cluster, input: in,
+				idPrefix: "import", workflow: workflows.ImportClusterType, goal: in.Goal(), cluster: in.Cluster, input: in,
 			})
 		},
 	}

@@ -11,8 +11,11 @@ import (
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
+	"go.temporal.io/sdk/converter"
 
 	"github.com/eksflow/eksflow/internal/redact"
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -58,11 +61,11 @@ func (a *app) collectResumeOrSkip(stored *storedRun, event *history.HistoryEvent
 	switch cmp.Or(signal.GetSignalName(), update.GetName()) {
 	case workflows.ResumeName:
 		var resumption workflows.Resumption
-		err = a.temporal.DataConverter.FromPayloads(arguments, &resumption)
+		_, err = decodeInput(a.temporal.DataConverter, arguments, &resumption)
 		stored.resumes = append(stored.resumes, resumption)
 	case workflows.SkipName:
 		var skip workflows.Skip
-		err = a.temporal.DataConverter.FromPayloads(arguments, &skip)
+		_, err = decodeInput(a.temporal.DataConverter, arguments, &skip)
 		stored.skips = append(stored.skips, skip.Cluster)
 	}
 	if isMissingKeyError(err) {
@@ -84,7 +87,7 @@ func (a *app) restartRequest(ctx context.Context, run listedRun, f restartFlags)
 	if err != nil {
 		return r, stored, fmt.Errorf("did not restart run %s: %w", run.WorkflowID, err)
 	}
-	if err := r.input.Validate(); err != nil {
+	if err := r.validate(); err != nil {
 		return r, stored, fmt.Errorf("did not restart run %s, since its request is not valid:\n%s\n"+
 			"If the mistake is not in this command's flags, cancel the run, and start a new one with a corrected request",
 			run.WorkflowID, redact.Text(withFlagNames(err).Error()))
@@ -105,52 +108,61 @@ func (a *app) decodeRequest(run listedRun, stored storedRun, f restartFlags) (r 
 			}
 		}
 		*account = cmp.Or(*account, run.Account)
-		_ = markIfEncrypted(options) // Connecting already checked the keys.
 		flags.RunOptions = *options
 	}
 	if len(f.skipClusters) > 0 && run.Type != workflows.UpgradeFleetType {
 		return r, fmt.Errorf("--skip-cluster is for a fleet, and %s is a cluster", run.Name)
 	}
+	var malformed strict.Problems
 	switch data := a.temporal.DataConverter; run.Type {
 	case workflows.UpgradeClusterType:
 		var in workflows.UpgradeInput
-		err = data.FromPayloads(stored.input, &in)
+		malformed, err = decodeInput(data, stored.input, &in)
 		applyFlags(&in.RunOptions, &in.Waive, &in.Cluster.Account)
-		r = request{idPrefix: "upgrade", goal: workflows.UpgradeGoal(in), cluster: in.Cluster, input: in}
+		r = request{idPrefix: "upgrade", goal: in.Goal(), cluster: in.Cluster, input: in}
 	case workflows.RollbackClusterType:
 		var in workflows.RollbackInput
-		err = data.FromPayloads(stored.input, &in)
+		malformed, err = decodeInput(data, stored.input, &in)
 		applyFlags(&in.RunOptions, &in.Waive, &in.Cluster.Account)
-		r = request{idPrefix: "rollback", goal: workflows.RollbackGoal(in), cluster: in.Cluster, input: in}
+		r = request{idPrefix: "rollback", goal: in.Goal(), cluster: in.Cluster, input: in}
 	case workflows.ApplyClusterType:
 		var in workflows.ApplyInput
-		err = data.FromPayloads(stored.input, &in)
+		malformed, err = decodeInput(data, stored.input, &in)
 		applyFlags(&in.RunOptions, &in.Waive, &in.Spec.Account)
-		r = request{idPrefix: "apply", goal: workflows.ApplyGoal(in), cluster: in.Spec.Ref(), input: in}
+		r = request{idPrefix: "apply", goal: in.Goal(), cluster: in.Spec.Ref(), input: in}
 	case workflows.TeardownClusterType:
 		var in workflows.TeardownInput
-		err = data.FromPayloads(stored.input, &in)
+		malformed, err = decodeInput(data, stored.input, &in)
 		applyFlags(&in.RunOptions, &in.Waive, &in.Cluster.Account)
-		r = request{idPrefix: "teardown", goal: workflows.TeardownGoal(in), cluster: in.Cluster, input: in}
+		r = request{idPrefix: "teardown", goal: in.Goal(), cluster: in.Cluster, input: in}
 	case workflows.ImportClusterType:
 		var in workflows.ImportInput
-		err = data.FromPayloads(stored.input, &in)
-		r = request{idPrefix: "import", goal: workflows.ImportGoal(in), cluster: in.Cluster, input: in}
+		malformed, err = decodeInput(data, stored.input, &in)
+		r = request{idPrefix: "import", goal: in.Goal(), cluster: in.Cluster, input: in}
 	case workflows.UpgradeFleetType:
 		var in workflows.FleetInput
 		var carried continuedFleet
-		err = data.FromPayloads(stored.input, &in, &carried)
+		malformed, err = decodeInput(data, stored.input, &in, &carried)
 		if err == nil {
 			err = skipClusters(&in.Fleet, carried.Status.Stages, stored.skips, f.skipClusters)
 		}
 		applyFlags(&in.RunOptions, &in.Fleet.Upgrade.Waive, new(string))
-		r = request{idPrefix: "fleet", goal: workflows.FleetGoal(in), cluster: workflows.ClusterRef{Name: in.Fleet.Name}, input: in}
+		r = request{idPrefix: "fleet", goal: in.Goal(), cluster: workflows.ClusterRef{Name: in.Fleet.Name}, input: in}
 	default:
 		err = errors.New("a " + run.Type + " cannot be restarted; cancel it")
 	}
 	r.workflow = run.Type
 	r.flags = flags
+	r.malformed = malformed
 	return r, err
+}
+
+// decodeInput decodes a stored argument as the workflow did, and any further arguments into rest.
+func decodeInput[T any](data converter.DataConverter, payloads *common.Payloads, value *T, rest ...any) (strict.Problems, error) {
+	var input spec.Input[T]
+	err := data.FromPayloads(payloads, append([]any{&input}, rest...)...)
+	*value = input.Value
+	return input.Malformed, err
 }
 
 // continuedFleet is the part of a fleet's continue-as-new argument that says which clusters were skipped.

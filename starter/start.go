@@ -16,6 +16,9 @@ import (
 	"go.temporal.io/sdk/client"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/internal/temporalconn"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows"
 )
@@ -31,10 +34,21 @@ const (
 type request struct {
 	idPrefix, workflow, goal string
 	cluster                  workflows.ClusterRef
-	input                    interface{ Validate() error }
-	flags                    runFlags
+	input                    any
+	// malformed lists what could not be decoded of a stored request.
+	malformed strict.Problems
+	flags     runFlags
 	// replaces is the run that this one replaces, if any.
 	replaces runRef
+}
+
+// validate applies the workflow's own rules. Literal secrets are allowed if this command will encrypt the request.
+func (r request) validate() error {
+	keys, err := temporalconn.CodecFromEnv()
+	if err != nil {
+		return err
+	}
+	return spec.Input[any]{Value: r.input, Malformed: r.malformed, Encrypted: keys.Encrypts()}.Validate()
 }
 
 // runRef identifies one run.
@@ -61,7 +75,7 @@ func (r request) workflowID(taskQueue string) (string, error) {
 
 // submit validates a request, starts its run or attaches to it, and follows it.
 func (a *app) submit(ctx context.Context, r request) error {
-	if err := r.input.Validate(); err != nil {
+	if err := r.validate(); err != nil {
 		return withFlagNames(err)
 	}
 	if err := a.checkLocalQueues(r.input); err != nil {

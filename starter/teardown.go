@@ -30,7 +30,7 @@ func (a *app) teardownCommand() *cobra.Command {
 				return err
 			}
 			return a.submit(command.Context(), request{
-				idPrefix: "teardown", workflow: workflows.TeardownClusterType, goal: workflows.TeardownGoal(in), cluster: in.Cluster, input: in, flags: common.run,
+				idPrefix: "teardown", workflow: workflows.TeardownClusterType, goal: in.Goal(), cluster: in.Cluster, input: in, flags: common.run,
 			})
 		},
 	}

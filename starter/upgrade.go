@@ -28,7 +28,7 @@ func (a *app) upgradeCommand() *cobra.Command {
 				return err
 			}
 			return a.submit(command.Context(), request{
-				idPrefix: "upgrade", workflow: workflows.UpgradeClusterType, goal: workflows.UpgradeGoal(in),
+				idPrefix: "upgrade", workflow: workflows.UpgradeClusterType, goal: in.Goal(),
 				cluster: in.Cluster, input: in, flags: common.run,
 			})
 		},
@@ -63,7 +63,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 				return err
 			}
 			return a.submit(command.Context(), request{
-				idPrefix: "rollback", workflow: workflows.RollbackClusterType, goal: workflows.RollbackGoal(in),
+				idPrefix: "rollback", workflow: workflows.RollbackClusterType, goal: in.Goal(),
 				cluster: in.Cluster, input: in, flags: common.run,
 			})
 		},

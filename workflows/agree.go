@@ -89,7 +89,7 @@ func (r *run) planApproveAndLock(ctx workflow.Context, planner planner) (*plan.P
 		r.setPhase(ctx, Running)
 		return proposed, nil
 	}
-	if err := r.awaitApproval(ctx, proposed); err != nil {
+	if err := r.awaitApproval(ctx, &proposed.Summary); err != nil {
 		return nil, err
 	}
 	if err := r.lock(ctx); err != nil {
@@ -138,7 +138,7 @@ func (r *run) planStep(ctx workflow.Context, title string, planner planner) (p *
 			return err
 		}
 		status := &r.status
-		status.Plan, status.PlanHash, status.HasChanges = p, p.Hash, p.HasChanges()
+		status.Plan, status.PlanHash, status.HasChanges = &p.Summary, p.Hash, p.HasChanges()
 		status.Steps = slices.DeleteFunc(status.Steps, func(s *Step) bool { return s.State == StepPending })
 		if r.options.DryRun {
 			return nil

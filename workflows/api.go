@@ -43,10 +43,12 @@ const (
 	MemoState = "state"
 	// MemoFormat is the HistoryFormat of the worker that began the run.
 	MemoFormat = "format"
+	// MemoRestartOf is the ID of the run that `eksflow restart` replaced with this one.
+	MemoRestartOf = "restartOf"
 )
 
 // HistoryFormat is raised whenever workflows change so that earlier histories no longer replay.
-const HistoryFormat = 2
+const HistoryFormat = 3
 
 // Register adds every workflow to a worker or a replayer.
 func Register(registry interface{ RegisterWorkflow(any) }) {
@@ -81,8 +83,6 @@ type CheckInput = spec.Check
 // ImportInput is the argument of ImportCluster.
 type ImportInput = spec.Import
 
-//revive:disable:exported Each is documented where it is defined.
-
 // The parts of requests and results, for Go callers.
 type (
 	UpgradeOptions  = spec.UpgradeOptions
@@ -105,7 +105,7 @@ type (
 	Resumption      = spec.Resumption
 	Manner          = spec.Manner
 	HealthCheck     = spec.HealthCheck
-	Plan            = plan.Plan
+	Plan            = plan.Summary
 	Finding         = plan.Finding
 	Action          = plan.Action
 	Pin             = plan.Pin
@@ -114,8 +114,6 @@ type (
 	Operation       = plan.Operation
 	Holder          = activities.Holder
 )
-
-//revive:enable:exported
 
 // Outcome is how a run ended.
 type Outcome string

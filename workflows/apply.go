@@ -10,19 +10,15 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// ApplyGoal describes the request in one line.
-func ApplyGoal(in ApplyInput) string {
-	return fmt.Sprintf("Apply the cluster file to %s (%s)", in.Spec.Name, in.Spec.Region)
-}
-
 // ApplyCluster creates a cluster, or changes an existing one to match its file.
-func ApplyCluster(ctx workflow.Context, in ApplyInput) (*Result, error) {
+func ApplyCluster(ctx workflow.Context, input spec.Input[ApplyInput]) (*Result, error) {
+	in := input.Value
 	return execute(ctx, runbook{
-		goal:           ApplyGoal(in),
+		goal:           in.Goal(),
 		successMessage: fmt.Sprintf("Cluster %s matches its file", in.Spec.Name),
-		cluster:        in.Spec.Ref(), options: in.RunOptions, validate: in.Validate,
+		cluster:        in.Spec.Ref(), options: in.RunOptions, validate: input.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
-			a := &applyRun{run: r, in: in}
+			a := &applyRun{run: r, in: in, encrypted: input.Encrypted}
 			r.touchesProfiles = true
 			if err := a.findAndLogIn(ctx); err != nil {
 				return err
@@ -43,6 +39,8 @@ func ApplyCluster(ctx workflow.Context, in ApplyInput) (*Result, error) {
 type applyRun struct {
 	*run
 	in ApplyInput
+	// encrypted is set if the request arrived encrypted, so that items may hold literal secrets.
+	encrypted bool
 	// noKubeAccess is set while the run has no access to the Kubernetes API.
 	noKubeAccess bool
 	// version is the cluster's present version, for a file that gives none.
@@ -53,7 +51,7 @@ type applyRun struct {
 // the file is ready.
 func (a *applyRun) order(p *plan.Plan) stages {
 	r, b := a.run, a.timeouts
-	hops := a.newUpgradeRun(a.in.Manner, (*upgradeRun).upgradeOrder)
+	hops := newUpgradeRun(r, a.in.Manner, (*upgradeRun).upgradeOrder)
 	hops.replan, hops.fileAddons = a.planUpgrade, a.in.Spec.Addons
 	return stages{
 		each(r, plan.CreateCluster, a.createCluster),
@@ -67,14 +65,14 @@ func (a *applyRun) order(p *plan.Plan) stages {
 		each(r, plan.DisableAwsAuth, a.disableAwsAuth),
 		eachActivity(r, plan.PutPodIdentity, AWSWrite, b.Busy, act.PutPodIdentity),
 
-		always(when(slices.ContainsFunc(p.Actions, disruptsNodes), a.openGate)),
+		always(when(slices.ContainsFunc(p.Actions, plan.DisruptsNodes), a.openGate)),
 		a.items(beforeUpgrade),
 		hops.hops(p, !hasStepsBeforeHops(p)),
 
-		each(r, plan.DeleteFailed, a.deleteResource),
+		each(r, plan.DeleteFailed, deleteResource),
 		each(r, plan.InstallNetworkAddon, a.installAddon),
 		eachActivity(r, plan.CreateFargateProfile, AWSWrite, b.Fargate, act.CreateFargateProfile),
-		parallel(r, plan.CreateNodeGroup, a.createNodeGroup),
+		parallel(r, plan.CreateNodeGroup, createNodeGroup),
 		always(a.recheckNodes(p.NodeChanges.Configure)),
 		gated(r, plan.ConfigureNodeGroup, a.configureNodeGroup),
 		eachActivity(r, plan.MoveCoreDNS, kubernetesWrite, b.Item, act.RestartCoreDNS),
@@ -86,14 +84,14 @@ func (a *applyRun) order(p *plan.Plan) stages {
 		each(r, plan.RemoveItem, a.removeItem),
 		always(a.recheckNodes(p.NodeChanges.Remove)),
 		gated(r, plan.RetireNodeGroup, a.retireNodeGroup),
-		gated(r, plan.DeleteFargateProfile, a.drainAndDeleteProfile),
+		gated(r, plan.DeleteFargateProfile, drainAndDeleteProfile),
 		each(r, plan.DeleteAddon, a.deleteAddon),
 		always(when(!slices.ContainsFunc(p.Actions, plan.CreateCluster.Is), a.closeGate)),
 		eachActivity(r, plan.DeletePodIdentity, AWSWrite, b.Busy, act.DeletePodIdentity),
 		eachActivity(r, plan.RemoveMappings, kubernetesWrite, b.Item, act.RemoveMappings),
 		eachActivity(r, plan.DeleteAccessEntry, AWSWrite, b.Busy, act.DeleteAccessEntry),
 
-		always(when(retiresAfterUpgrade(p), func(ctx workflow.Context) error { return a.verify(ctx, hops.hop.Expect) })),
+		always(when(retiresAfterUpgrade(p), func(ctx workflow.Context) error { return verifyCluster(ctx, a.run, hops.hop.Expect) })),
 		always(a.checkConverged),
 		each(r, plan.RestrictEndpoint, a.changeSettings),
 	}

@@ -8,11 +8,6 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
-// disruptsNodes is true of an action outside the hops that takes nodes from under pods.
-func disruptsNodes(a plan.Action) bool {
-	return a.Disruptive && (plan.ConfigureNodeGroup.Is(a) || plan.RetireNodeGroup.Is(a) || plan.DeleteFargateProfile.Is(a))
-}
-
 func (a *applyRun) openGate(ctx workflow.Context) error {
 	return inOrder(ctx, a.gate.tryChecks, a.gate.open)
 }
@@ -31,7 +26,7 @@ func gated[T any](r *run, kind plan.KindOf[T], do func(workflow.Context, step, T
 	return stage{pick: where(kind.Is), run: func(ctx workflow.Context, actions []plan.Action) error {
 		return inParallel(ctx, 1, actions, func(ctx workflow.Context, action plan.Action) error {
 			work := func(ctx workflow.Context) error { return runAction(ctx, r, kind, action, do) }
-			if !disruptsNodes(action) {
+			if !plan.DisruptsNodes(action) {
 				return work(ctx)
 			}
 			if err := inOrder(ctx, r.gate.check, work); err != nil {

@@ -37,14 +37,14 @@ func (a *applyRun) makePlan(ctx workflow.Context, s step) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.preflight(ctx, p); err != nil {
+	if err := preflightHops(ctx, s, p); err != nil {
 		return nil, err
 	}
 	for _, scope := range []*plan.PreflightScope{p.NodeChanges.Configure, p.NodeChanges.Remove} {
 		if scope == nil {
 			continue
 		}
-		if err := s.runPreflight(ctx, p, *scope); err != nil {
+		if err := runPreflight(ctx, s, p, *scope); err != nil {
 			return nil, err
 		}
 	}
@@ -52,7 +52,7 @@ func (a *applyRun) makePlan(ctx workflow.Context, s step) (*plan.Plan, error) {
 }
 
 // runPreflight runs the preflight for one scope, and adds the findings to the plan.
-func (s step) runPreflight(ctx workflow.Context, p *plan.Plan, scope plan.PreflightScope) error {
+func runPreflight(ctx workflow.Context, s step, p *plan.Plan, scope plan.PreflightScope) error {
 	var findings []plan.Finding
 	s.showWait(ctx, "the preflight checks", s.run.timeouts.Preflight.Limit)
 	err := s.schedule(ctx, AWSRead, s.run.timeouts.Preflight, "Preflight", act.Preflight, scope).Get(ctx, &findings)
@@ -71,7 +71,7 @@ func (a *applyRun) recheckNodes(planned *plan.PreflightScope) routine {
 			scope.Waivers = slices.Concat(scope.Waivers, given.Waive)
 		}
 		var checked plan.Plan
-		if err := a.step(ctx, title, func(s step) error { return s.runPreflight(ctx, &checked, scope) }); err != nil {
+		if err := a.step(ctx, title, func(s step) error { return runPreflight(ctx, s, &checked, scope) }); err != nil {
 			return err
 		}
 		a.recordFindings(ctx, checked.Findings)
@@ -119,5 +119,5 @@ func (a *applyRun) plannerRequest() apply.Request {
 func (a *applyRun) planUpgrade(ctx workflow.Context, s step, progress upgrade.Progress) (*plan.Plan, error) {
 	request := a.plannerRequest()
 	request.Progress = progress
-	return s.planAndCheck(ctx, act.PlanApply, request, false)
+	return planAndCheck(ctx, s, act.PlanApply, request, false)
 }

@@ -37,7 +37,7 @@ func fillInValues(settings *spec.AddonSettings, name string, file []spec.Addon) 
 
 func (a *applyRun) itemRequest(item spec.AnyItem) items.Request {
 	version := cmp.Or(a.in.Spec.Version, a.version)
-	return items.Request{AnyItem: item, Encrypted: a.in.Encrypted(), Version: version}
+	return items.Request{AnyItem: item, Encrypted: a.encrypted, Version: version}
 }
 
 func beforeUpgrade(action plan.Action) bool { return action.BeforeUpgrade }
@@ -117,7 +117,7 @@ func (a *applyRun) retireNodeGroup(ctx workflow.Context, s step, old plan.Retire
 	if err := a.checkCascade(ctx, s, plan.Resource{Kind: plan.ResourceNodeGroup, Name: old.Name}); err != nil {
 		return err
 	}
-	return a.drainAndDeleteGroup(ctx, s, old)
+	return drainAndDeleteGroup(ctx, s, old)
 }
 
 func (a *applyRun) deleteAddon(ctx workflow.Context, s step, removal plan.DeleteIntent) error {
@@ -126,5 +126,5 @@ func (a *applyRun) deleteAddon(ctx workflow.Context, s step, removal plan.Delete
 			return err
 		}
 	}
-	return a.deleteResource(ctx, s, removal)
+	return deleteResource(ctx, s, removal)
 }

@@ -19,9 +19,7 @@ func (r *run) handleApprovals(ctx workflow.Context) error {
 
 func (r *run) checkApproval(approval Approval) error {
 	s := &r.status
-	switch err := approval.Validate(); {
-	case err != nil:
-		return err
+	switch {
 	case r.options.DryRun:
 		return errors.New("this is a dry run, which has nothing to approve")
 	case s.Phase == Planning && r.isFleet:
@@ -59,7 +57,7 @@ func (r *run) recordApproval(ctx workflow.Context, via, by string) {
 // approvesAnyPlan reports whether the request approves any plan.
 func (r *run) approvesAnyPlan() bool { return r.options.AutoApprove && r.options.PlanHash == "" }
 
-func (r *run) awaitApproval(ctx workflow.Context, p *plan.Plan) error {
+func (r *run) awaitApproval(ctx workflow.Context, p *Plan) error {
 	switch given := r.options.PlanHash; {
 	case !p.HasChanges() && !r.options.AutoApprove:
 		return nil
@@ -80,7 +78,7 @@ func (r *run) awaitApproval(ctx workflow.Context, p *plan.Plan) error {
 // approveAgain asks for approval of a plan that changed during the run, since refusing it would leave the cluster half
 // upgraded.
 func (r *run) approveAgain(ctx workflow.Context, p *plan.Plan) error {
-	r.status.Plan, r.status.PlanHash, r.status.HasChanges, r.status.Approved = p, p.Hash, true, nil
+	r.status.Plan, r.status.PlanHash, r.status.HasChanges, r.status.Approved = &p.Summary, p.Hash, true, nil
 	if r.approvesAnyPlan() {
 		r.recordApproval(ctx, "autoApprove", "")
 		return nil

@@ -15,13 +15,14 @@ import (
 
 // CheckCluster is the health check at the end of a fleet's stage, or the watch during its soak.
 // It locks the cluster only to run Jobs, or to record a soak or the end of a baseline.
-func CheckCluster(ctx workflow.Context, in CheckInput) (*Result, error) {
+func CheckCluster(ctx workflow.Context, input spec.Input[CheckInput]) (*Result, error) {
+	in := input.Value
 	until := workflow.Now(ctx).Add(time.Duration(in.Watch))
 	options := RunOptions{Timeouts: in.Timeouts, LockTimeout: in.Timeouts.Bounds().Health.Limit}
 	return execute(ctx, runbook{
 		goal:           fmt.Sprintf("Check %s (%s) on %s", in.Cluster.Name, in.Cluster.Region, in.Version),
 		successMessage: fmt.Sprintf("Cluster %s is healthy on %s", in.Cluster.Name, in.Version),
-		cluster:        in.Cluster, options: options, validate: in.Validate, fleetStage: in.Stage,
+		cluster:        in.Cluster, options: options, validate: input.Validate, fleetStage: in.Stage,
 		steps: func(ctx workflow.Context, r *run) error {
 			if err := r.connect(ctx); err != nil {
 				return err
@@ -29,20 +30,20 @@ func CheckCluster(ctx workflow.Context, in CheckInput) (*Result, error) {
 			r.setPhase(ctx, Running)
 			r.gate.configure(spec.Manner{Steady: in.Steady, HealthChecks: in.HealthChecks, Waive: in.Waive})
 			if r.gate.rollout = in.Version; in.Watch > 0 {
-				return r.watchSoak(ctx, until)
+				return watchSoak(ctx, r, until)
 			}
-			return r.checkCluster(ctx, in)
+			return checkCluster(ctx, r, in)
 		},
 	})
 }
 
 // watchSoak watches health until a time, and fails at the first regression.
-func (r *run) watchSoak(ctx workflow.Context, until time.Time) error {
+func watchSoak(ctx workflow.Context, r *run, until time.Time) error {
 	err := r.gate.whileWatching(ctx, func(ctx workflow.Context) error { return r.gate.waitUntil(ctx, "Soak", until) })
 	return causeOf(err)
 }
 
-func (r *run) checkCluster(ctx workflow.Context, in CheckInput) error {
+func checkCluster(ctx workflow.Context, r *run, in CheckInput) error {
 	const title = "Check health"
 	open, err := r.gate.isLeftOpen(ctx)
 	if err != nil {
@@ -52,7 +53,7 @@ func (r *run) checkCluster(ctx workflow.Context, in CheckInput) error {
 	if err := when(open || runsJobs || in.Soaked > 0, r.lock)(ctx); err != nil {
 		return err
 	}
-	if err := r.verify(ctx, plan.Expectation{Version: in.Version}); err != nil {
+	if err := verifyCluster(ctx, r, plan.Expectation{Version: in.Version}); err != nil {
 		return err
 	}
 	return r.step(ctx, title, func(s step) error {
@@ -62,7 +63,7 @@ func (r *run) checkCluster(ctx workflow.Context, in CheckInput) error {
 		if err := when(open, r.gate.close)(ctx); err != nil {
 			return err
 		}
-		if record, err := s.readRolloutRecord(ctx, in.Version); err != nil || in.Soaked <= record.Soaked {
+		if record, err := readRolloutRecord(ctx, s, in.Version); err != nil || in.Soaked <= record.Soaked {
 			return err
 		}
 		return s.call(ctx, kubernetesWrite, r.timeouts.Read, act.RecordSoak, in.Version, in.Soaked).Get(ctx, nil)
@@ -77,7 +78,7 @@ func causeOf(err error) error {
 	return err
 }
 
-func (s step) readRolloutRecord(ctx workflow.Context, version spec.Version) (record monitor.RolloutRecord, err error) {
+func readRolloutRecord(ctx workflow.Context, s step, version spec.Version) (record monitor.RolloutRecord, err error) {
 	err = s.call(ctx, kubernetesRead, s.run.timeouts.Read, act.ReadRolloutRecord, version).Get(ctx, &record)
 	return record, err
 }

@@ -87,7 +87,7 @@ func findingMarkdown(folded plan.FindingGroup) string {
 	return "**" + f.Label() + ":** " + text.EscapeMarkdown(f.String())
 }
 
-func notCheckedMarkdown(p *plan.Plan) (list string) {
+func notCheckedMarkdown(p *Plan) (list string) {
 	for _, line := range p.NotCheckedLines() {
 		list += "\n- " + text.EscapeMarkdown(line)
 	}

@@ -139,7 +139,7 @@ func (c *clusters) AwaitHealth(_ context.Context, call call, _ monitor.Rules) (e
 	return err
 }
 
-func (c *clusters) ReadProof(_ context.Context, call call, _ spec.Version) (proof monitor.RolloutRecord, err error) {
+func (c *clusters) ReadRolloutRecord(_ context.Context, call call, _ spec.Version) (proof monitor.RolloutRecord, err error) {
 	c.with(call, "", func(*plan.State) { proof = c.proofs[call.Cluster.Name] })
 	return proof, nil
 }
@@ -193,5 +193,7 @@ func (*clusters) CheckKubernetesAccess(context.Context, call) error { return nil
 func (*clusters) Preflight(context.Context, call, plan.PreflightScope) ([]plan.Finding, error) {
 	return nil, nil
 }
-func (*clusters) Verify(context.Context, call, plan.Expectation) ([]string, error)  { return nil, nil }
-func (*clusters) ListRunning(context.Context, call, bool) ([]plan.Operation, error) { return nil, nil }
+func (*clusters) Verify(context.Context, call, plan.Expectation) ([]string, error) { return nil, nil }
+func (*clusters) ListRunningOperations(context.Context, call, bool) ([]plan.Operation, error) {
+	return nil, nil
+}

@@ -13,16 +13,11 @@ import (
 	"github.com/eksflow/eksflow/internal/text"
 )
 
-// FleetGoal describes the request in one line.
-func FleetGoal(in FleetInput) string {
-	return fmt.Sprintf("Upgrade fleet %s to %s", in.Fleet.Name, in.Fleet.Version)
-}
-
 // FleetState is what a fleet passes to itself when it continues as new. Callers leave it out.
 type FleetState struct {
 	Status Status      `json:"status"`
 	Offers spec.Offers `json:"offers"`
-	// VersionsDiffered is set if regions offered different add-on versions. Fixed is set once all clusters are planned with
+	// VersionsDiffered is set if regions offered different add-on versions. VersionsPinned is set once all clusters are planned with
 	// the same ones.
 	VersionsDiffered bool           `json:"differed,omitempty"`
 	VersionsPinned   bool           `json:"fixed,omitempty"`
@@ -44,12 +39,13 @@ type fleetRun struct {
 }
 
 // UpgradeFleet upgrades many clusters in stages, each as a child UpgradeCluster. It holds no lock.
-func UpgradeFleet(ctx workflow.Context, in FleetInput, carried *FleetState) (*Result, error) {
+func UpgradeFleet(ctx workflow.Context, input spec.Input[FleetInput], carried *FleetState) (*Result, error) {
+	in := input.Value
 	f := &fleetRun{in: in, state: &FleetState{Offers: spec.Offers{}}, skipping: map[*FleetCluster]bool{}}
 	book := runbook{
-		goal:           FleetGoal(in),
+		goal:           in.Goal(),
 		successMessage: fmt.Sprintf("Fleet %s is on %s", in.Fleet.Name, in.Fleet.Version),
-		cluster:        ClusterRef{Name: in.Fleet.Name}, options: in.RunOptions, validate: in.Validate,
+		cluster:        ClusterRef{Name: in.Fleet.Name}, options: in.RunOptions, validate: input.Validate,
 		steps: f.runStages,
 	}
 	if carried != nil && workflow.GetInfo(ctx).ContinuedExecutionRunID != "" {

@@ -151,7 +151,7 @@ func (f *fleetRun) publishPlan(ctx workflow.Context) error {
 	if err != nil {
 		return err
 	}
-	f.status.Plan, f.status.PlanHash, f.status.HasChanges, f.state.Findings = p, p.Hash, p.HasChanges(), nil
+	f.status.Plan, f.status.PlanHash, f.status.HasChanges, f.state.Findings = &p.Summary, p.Hash, p.HasChanges(), nil
 
 	known := spec.SortedKeys(f.state.Offers)
 	for _, name := range spec.SortedKeys(f.in.Fleet.Upgrade.Addons) {

@@ -33,7 +33,7 @@ func (f *fleetRun) handleSkips(ctx workflow.Context) error {
 
 // findSkipped returns the cluster that a skip names, or why it cannot be skipped.
 func (f *fleetRun) findSkipped(skip Skip) (*FleetCluster, error) {
-	if err := errors.Join(skip.Validate(), f.checkAcceptsUpdates()); err != nil {
+	if err := f.checkAcceptsUpdates(); err != nil {
 		return nil, err
 	}
 	var found []*FleetCluster

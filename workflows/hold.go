@@ -10,6 +10,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
 )
 
@@ -29,6 +30,8 @@ type blockedError struct {
 	step     string
 	cause    error
 	findings []plan.Finding
+	// forceable names the groups that resume could roll past their PodDisruptionBudgets.
+	forceable []string
 	// skip is called if the operator skips the step. It is nil if the step cannot be skipped.
 	skip routine
 }
@@ -106,7 +109,7 @@ func (r *run) waitForResume(ctx workflow.Context, blocked *blockedError) (resume
 	if blocked != nil {
 		_, cause := describeError(blocked.cause)
 		phase, title = Blocked, "Wait for resume (blocked)"
-		r.status.Blocked = &Obstacle{Step: blocked.step, Cause: cause, Findings: blocked.findings, Skippable: blocked.skip != nil}
+		r.status.Blocked = &Obstacle{Step: blocked.step, Cause: cause, Findings: blocked.findings, Skippable: blocked.skip != nil, ForceNodeGroups: blocked.forceable}
 	}
 	err = r.recordStep(ctx, title, func(s step) error {
 		s.showWait(ctx, "somebody to resume or cancel the run", limit)
@@ -141,7 +144,7 @@ func (r *run) handlePauseAndResume(ctx workflow.Context) error {
 		func(ctx workflow.Context, via string, pause Pause) (Ack, error) {
 			if !r.pauseRequested && r.status.Phase != Blocked {
 				r.pauseRequested, r.status.PauseRequested = true, true
-				r.recordIntervention(ctx, Intervention{Action: PauseName, Via: via, By: pause.By})
+				r.recordIntervention(ctx, Intervention{Action: PauseName, Via: via, By: text.Truncate(pause.By, spec.MaxBy)})
 			}
 			return Ack{}, nil
 		})
@@ -172,7 +175,7 @@ func (r *run) checkAcceptsUpdates() error {
 
 func (r *run) checkResume(resume Resumption) error {
 	s := &r.status
-	if err := errors.Join(resume.Validate(), r.checkAcceptsUpdates()); err != nil {
+	if err := r.checkAcceptsUpdates(); err != nil {
 		return err
 	}
 	held, plain := s.Phase == Blocked || s.Phase == Paused, !resume.Skip && len(resume.ForceNodeGroups)+len(resume.Waive) == 0

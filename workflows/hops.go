@@ -29,7 +29,7 @@ type upgradeRun struct {
 	hop plan.Hop
 }
 
-func (r *run) newUpgradeRun(strategy spec.Manner, order func(*upgradeRun, plan.Hop) stages) *upgradeRun {
+func newUpgradeRun(r *run, strategy spec.Manner, order func(*upgradeRun, plan.Hop) stages) *upgradeRun {
 	r.gate.configure(strategy)
 	return &upgradeRun{run: r, strategy: strategy, order: order}
 }
@@ -38,23 +38,23 @@ func (r *run) newUpgradeRun(strategy spec.Manner, order func(*upgradeRun, plan.H
 func plannedBy(activity any, request upgrade.Request) func(workflow.Context, step, upgrade.Progress) (*plan.Plan, error) {
 	return func(ctx workflow.Context, s step, progress upgrade.Progress) (*plan.Plan, error) {
 		request.Progress = progress
-		return s.planAndCheck(ctx, activity, request)
+		return planAndCheck(ctx, s, activity, request)
 	}
 }
 
-func (s step) planAndCheck(ctx workflow.Context, activity any, args ...any) (p *plan.Plan, err error) {
+func planAndCheck(ctx workflow.Context, s step, activity any, args ...any) (p *plan.Plan, err error) {
 	if err := s.call(ctx, AWSRead, s.run.timeouts.Read, activity, args...).Get(ctx, &p); err != nil {
 		return nil, err
 	}
-	return p, s.preflight(ctx, p)
+	return p, preflightHops(ctx, s, p)
 }
 
-// preflight adds the preflight's findings to a plan that has hops.
-func (s step) preflight(ctx workflow.Context, p *plan.Plan) error {
+// preflightHops adds the preflight's findings to a plan that has hops.
+func preflightHops(ctx workflow.Context, s step, p *plan.Plan) error {
 	if len(p.HopActions()) == 0 {
 		return nil
 	}
-	return s.runPreflight(ctx, p, p.Upgrade.PreflightScope)
+	return runPreflight(ctx, s, p, p.HopScope)
 }
 
 func (u *upgradeRun) planner() planner {
@@ -86,7 +86,7 @@ func (u *upgradeRun) hops(p *plan.Plan, fresh bool) stage {
 	}
 	return stage{
 		pick: func(actions []plan.Action) (picked []plan.Action) {
-			for _, hop := range p.Upgrade.Hops {
+			for _, hop := range p.Hops {
 				picked = append(picked, u.order(u, hop).pick(inHop(hop, actions))...)
 			}
 			return picked
@@ -155,10 +155,10 @@ func (u *upgradeRun) runHop(ctx workflow.Context, p *plan.Plan) (hopState, error
 			return hopReplan, err
 		}
 	}
-	u.hop = p.Upgrade.Hops[0]
+	u.hop = p.Hops[0]
 	work := func(ctx workflow.Context) error { return u.order(u, u.hop).run(ctx, inHop(u.hop, p.Actions)) }
 	state := hopDone
-	if len(p.Upgrade.Hops) == 1 {
+	if len(p.Hops) == 1 {
 		state = hopLast
 	}
 	if !u.gate.isOpen() || u.gate.rollingBack {
@@ -261,7 +261,7 @@ func (u *upgradeRun) handleInterruption(ctx workflow.Context, blocked *blockedEr
 
 // hopSteps lists the steps of each hop: its actions, and then its waits.
 func hopSteps(p *plan.Plan) (steps []*Step) {
-	for _, hop := range p.Upgrade.Hops {
+	for _, hop := range p.Hops {
 		for _, action := range inHop(hop, p.Actions) {
 			steps = append(steps, pendingStep(action))
 		}

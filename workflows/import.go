@@ -6,14 +6,16 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // ImportCluster describes a live cluster as a file, in the result's Spec. It changes nothing.
-func ImportCluster(ctx workflow.Context, in ImportInput) (*Result, error) {
+func ImportCluster(ctx workflow.Context, input spec.Input[ImportInput]) (*Result, error) {
+	in := input.Value
 	return execute(ctx, runbook{
-		goal:           ImportGoal(in),
+		goal:           in.Goal(),
 		successMessage: fmt.Sprintf("Cluster %s was read", in.Cluster.Name),
-		cluster:        in.Cluster, options: RunOptions{DryRun: true, Timeouts: in.Timeouts}, validate: in.Validate,
+		cluster:        in.Cluster, options: RunOptions{DryRun: true, Timeouts: in.Timeouts}, validate: input.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
 			if err := r.connect(ctx); err != nil {
 				return err
@@ -28,9 +30,4 @@ func ImportCluster(ctx workflow.Context, in ImportInput) (*Result, error) {
 			})
 		},
 	})
-}
-
-// ImportGoal describes the request in one line.
-func ImportGoal(in ImportInput) string {
-	return fmt.Sprintf("Describe %s (%s) as a file", in.Cluster.Name, in.Cluster.Region)
 }

@@ -5,9 +5,6 @@ import (
 	"go.temporal.io/sdk/converter"
 )
 
-// MemoRestartOf is the memo key of the ID of the run that `eksflow restart` replaced with this one.
-const MemoRestartOf = "restartOf"
-
 // HasOtherFormat reports whether a memo is that of a run that this release cannot replay. It is false until a worker
 // has started the run, and if the memo is encrypted with a key that data lacks.
 func HasOtherFormat(data converter.DataConverter, memo *common.Memo) bool {

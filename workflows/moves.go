@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 
@@ -99,7 +100,7 @@ func (u *upgradeRun) nodeGroups() stage {
 
 func (u *upgradeRun) fargatePods() stage {
 	return u.nodes(1, map[plan.KindOf[plan.VersionUpdate]]updater{
-		plan.RecreateFargatePods: u.recreateFargatePods,
+		plan.RecreateFargatePods: recreateFargatePods,
 	})
 }
 
@@ -121,8 +122,19 @@ func (u *upgradeRun) nodes(limit int, updaters map[plan.KindOf[plan.VersionUpdat
 	}
 }
 
-func (u *upgradeRun) skippable(err error, title string, nodes plan.Resource) error {
-	return asBlocked(err, title, func() { u.progress.Skipped = append(u.progress.Skipped, nodes) })
+// evictionFailure matches EKS's code for a refused eviction, and the message of eksflow's own stalled drain.
+var evictionFailure = regexp.MustCompile(`PodEvictionFailure|to be evicted`)
+
+// skippable turns the failure of a step that replaces nodes into a block. Resume can skip those nodes, or force a
+// group whose pods could not be evicted.
+func (u *upgradeRun) skippable(err error, title string, target plan.Resource) error {
+	_, message := describeError(err)
+	isGroup := target.Kind == plan.ResourceNodeGroup || target.Kind == plan.ResourceScalingGroup
+	err = asBlocked(err, title, func() { u.progress.Skipped = append(u.progress.Skipped, target) })
+	if blocked, ok := errors.AsType[*blockedError](err); ok && blocked.step == title && isGroup && evictionFailure.MatchString(message) {
+		blocked.forceable = []string{target.Name}
+	}
+	return err
 }
 
 // selfReplacingNodes returns the stage that waits for Karpenter and Auto Mode. They ignore maintenance windows, so it

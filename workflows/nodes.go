@@ -54,7 +54,7 @@ func (u *upgradeRun) replaceNodes(ctx workflow.Context, s step, move plan.Versio
 func (u *upgradeRun) replaceNode(ctx workflow.Context, s step, move plan.VersionUpdate, node nodes.OldNode) (err error) {
 	var returned bool
 	if node.Name != "" {
-		if returned, err = u.drainNode(ctx, s, node); err != nil {
+		if returned, err = drainNode(ctx, s, node); err != nil {
 			return err
 		}
 		if err := u.gate.checkNode(ctx, s, "draining node "+node.Name); err != nil {
@@ -68,26 +68,26 @@ func (u *upgradeRun) replaceNode(ctx workflow.Context, s step, move plan.Version
 }
 
 // drainNode drains a node. It reports whether any pod came back to it, and so moves only when the node is terminated.
-func (r *run) drainNode(ctx workflow.Context, s step, node nodes.OldNode) (returned bool, err error) {
+func drainNode(ctx workflow.Context, s step, node nodes.OldNode) (returned bool, err error) {
 	var pods []string
-	err = s.write(ctx, drainWrite, r.timeouts.NodeGroup, act.DrainNode, &pods, node)
+	err = s.write(ctx, drainWrite, s.run.timeouts.NodeGroup, act.DrainNode, &pods, node)
 	return len(pods) > 0, err
 }
 
 func (u *upgradeRun) replaceNodeGroup(ctx workflow.Context, s step, move *plan.VersionUpdate) error {
 	replacement := move.Replacement
 	if replacement.DeleteFailed {
-		if err := u.deleteResource(ctx, s, plan.DeleteIntent{Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: replacement.New.Name}}); err != nil {
+		if err := deleteResource(ctx, s, plan.DeleteIntent{Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: replacement.New.Name}}); err != nil {
 			return err
 		}
 	}
-	if err := u.createNodeGroup(ctx, s, replacement.New); err != nil {
+	if err := createNodeGroup(ctx, s, replacement.New); err != nil {
 		return err
 	}
 	if err := u.safePoint(ctx); err != nil {
 		return err
 	}
-	return u.drainAndDeleteGroup(ctx, s, replacement.Old)
+	return drainAndDeleteGroup(ctx, s, replacement.Old)
 }
 
 // uncordonNodes restores the nodes and groups of every unfinished replacement, even after a cancel. It deletes

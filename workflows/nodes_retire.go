@@ -12,41 +12,41 @@ import (
 
 // drainAndDeleteGroup drains a managed group node by node, and deletes it once the pods are Ready elsewhere. EKS's own delete would
 // ignore PodDisruptionBudgets.
-func (r *run) drainAndDeleteGroup(ctx workflow.Context, s step, old plan.Retirement) error {
+func drainAndDeleteGroup(ctx workflow.Context, s step, old plan.Retirement) error {
 	if old.Successor != "" {
-		if err := s.call(ctx, kubernetesRead, r.timeouts.Verify, act.AwaitNodes, old.Successor).Get(ctx, nil); err != nil {
+		if err := s.call(ctx, kubernetesRead, s.run.timeouts.Verify, act.AwaitNodes, old.Successor).Get(ctx, nil); err != nil {
 			return err
 		}
-		if err := s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.CopyAttachments, nil, old); err != nil {
+		if err := s.write(ctx, AWSWrite, s.run.timeouts.NodeGroup, act.CopyAttachments, nil, old); err != nil {
 			return err
 		}
 	}
 	var keep *spec.Mapping
 	if old.KeepRole != "" {
-		if err := s.call(ctx, kubernetesRead, r.timeouts.Read, act.ReadMapping, old.KeepRole).Get(ctx, &keep); err != nil {
+		if err := s.call(ctx, kubernetesRead, s.run.timeouts.Read, act.ReadMapping, old.KeepRole).Get(ctx, &keep); err != nil {
 			return err
 		}
 	}
-	r.mayHaveCordons = true
-	if err := r.drainNodeGroup(ctx, s, old); err != nil {
+	s.run.mayHaveCordons = true
+	if err := drainNodeGroup(ctx, s, old); err != nil {
 		return err
 	}
-	if err := s.write(ctx, drainWrite, r.timeouts.NodeGroup, act.FinishDrain, nil, old.Name); err != nil {
+	if err := s.write(ctx, drainWrite, s.run.timeouts.NodeGroup, act.FinishDrain, nil, old.Name); err != nil {
 		return err
 	}
 	removal := plan.DeleteIntent{Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: old.Name}}
-	return s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.DeleteResource, nil, removal, keep)
+	return s.write(ctx, AWSWrite, s.run.timeouts.NodeGroup, act.DeleteResource, nil, removal, keep)
 }
 
 // drainNodeGroup drains until no node is left to drain. It lists them again, since an autoscaler may add one or
 // somebody may uncordon one.
-func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) error {
+func drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) error {
 	// drained has each drained node, and whether pods were left on it to end with the node.
 	drained := map[string]bool{}
 	occupied := map[string]bool{}
 	for {
 		var cordoned []nodes.CordonedNode
-		if err := s.write(ctx, kubernetesWrite, r.timeouts.NodeGroup, act.CordonNodeGroup, &cordoned, old); err != nil {
+		if err := s.write(ctx, kubernetesWrite, s.run.timeouts.NodeGroup, act.CordonNodeGroup, &cordoned, old); err != nil {
 			return err
 		}
 		cordoned = slices.DeleteFunc(cordoned, func(node nodes.CordonedNode) bool {
@@ -59,11 +59,11 @@ func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) 
 		for i, node := range cordoned {
 			if node.HasPods && old.Successor != "" {
 				occupied[node.Name] = true
-				if err := r.growSuccessor(ctx, s, old.Successor, node, len(occupied)); err != nil {
+				if err := growSuccessor(ctx, s, old.Successor, node, len(occupied)); err != nil {
 					return err
 				}
 			}
-			returned, err := r.drainNode(ctx, s, node.OldNode)
+			returned, err := drainNode(ctx, s, node.OldNode)
 			if err != nil {
 				return err
 			}
@@ -72,7 +72,7 @@ func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) 
 			if i+1 < len(cordoned) && !cordoned[i+1].HasPods {
 				continue
 			}
-			if err := r.gate.checkNode(ctx, s, "draining node "+node.Name); err != nil {
+			if err := s.run.gate.checkNode(ctx, s, "draining node "+node.Name); err != nil {
 				return err
 			}
 		}
@@ -81,15 +81,15 @@ func (r *run) drainNodeGroup(ctx workflow.Context, s step, old plan.Retirement) 
 
 // growSuccessor scales the new group to one node for each old node that had pods, with one in this node's zone if a
 // pod needs that.
-func (r *run) growSuccessor(ctx workflow.Context, s step, successor string, node nodes.CordonedNode, oldNodes int) error {
+func growSuccessor(ctx workflow.Context, s step, successor string, node nodes.CordonedNode, oldNodes int) error {
 	for request := (nodes.SuccessorRequest{Successor: successor, Node: node, Size: int32(oldNodes)}); ; request.Added++ {
 		var size int32
-		if err := s.write(ctx, kubernetesWrite, r.timeouts.NodeGroup, act.SizeSuccessor, &size, request); err != nil || size == 0 {
+		if err := s.write(ctx, kubernetesWrite, s.run.timeouts.NodeGroup, act.SizeSuccessor, &size, request); err != nil || size == 0 {
 			return err
 		}
 		want := spec.NodeGroup{Name: successor}
 		want.ScalingConfig.DesiredSize = &size
-		if err := s.updateEKS(ctx, r.timeouts.NodeGroup, act.StartNodeGroupUpdate, want); err != nil {
+		if err := s.updateEKS(ctx, s.run.timeouts.NodeGroup, act.StartNodeGroupUpdate, want); err != nil {
 			return err
 		}
 	}

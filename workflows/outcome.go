@@ -120,10 +120,15 @@ func failedInActivity(err error, kinds ...problem.Kind) bool {
 
 // ResultIn returns the Result in the error of a run that failed or was cancelled.
 func ResultIn(err error) (result Result, found bool) {
-	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.HasDetails() {
+	if failure, ok := errors.AsType[detailedError](err); ok && failure.HasDetails() {
 		found = failure.Details(&result) == nil
-	} else if cancelled, ok := errors.AsType[*temporal.CanceledError](err); ok && cancelled.HasDetails() {
-		found = cancelled.Details(&result) == nil
 	}
 	return result, found
+}
+
+// detailedError is the SDK's ApplicationError or CanceledError. Naming those would make this package import the SDK.
+type detailedError interface {
+	error
+	HasDetails() bool
+	Details(...any) error
 }

@@ -23,6 +23,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -90,9 +91,9 @@ func TestRecordedResultsAndRequestsStillDecode(t *testing.T) {
 	for name, h := range recordedHistories(t) {
 		start := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
 		request := map[string]interface{ Validate() error }{
-			workflows.UpgradeClusterType: &workflows.UpgradeInput{}, workflows.RollbackClusterType: &workflows.RollbackInput{},
-			workflows.ApplyClusterType: &workflows.ApplyInput{}, workflows.TeardownClusterType: &workflows.TeardownInput{},
-			workflows.ImportClusterType: &workflows.ImportInput{}, workflows.UpgradeFleetType: &workflows.FleetInput{},
+			workflows.UpgradeClusterType: &spec.Input[workflows.UpgradeInput]{}, workflows.RollbackClusterType: &spec.Input[workflows.RollbackInput]{},
+			workflows.ApplyClusterType: &spec.Input[workflows.ApplyInput]{}, workflows.TeardownClusterType: &spec.Input[workflows.TeardownInput]{},
+			workflows.ImportClusterType: &spec.Input[workflows.ImportInput]{}, workflows.UpgradeFleetType: &spec.Input[workflows.FleetInput]{},
 		}[start.GetWorkflowType().GetName()]
 		if request != nil {
 			require.NoError(t, data.FromPayloads(start.GetInput(), request), name)
@@ -126,7 +127,7 @@ func TestOpenRunReplaysUnderStricterRules(t *testing.T) {
 		}
 		input := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads()[0]
 		input.Data = append([]byte(`{"noLongerAllowed":true,`), input.GetData()[1:]...)
-		var request workflows.UpgradeInput
+		var request spec.Input[workflows.UpgradeInput]
 		require.NoError(t, json.Unmarshal(input.GetData(), &request))
 		require.Error(t, request.Validate())
 

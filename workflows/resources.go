@@ -7,12 +7,12 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-func (r *run) createNodeGroup(ctx workflow.Context, s step, want plan.NewNodeGroup) error {
-	return s.write(ctx, AWSWrite, r.timeouts.NodeGroup, act.CreateNodeGroup, nil, want)
+func createNodeGroup(ctx workflow.Context, s step, want plan.NewNodeGroup) error {
+	return s.write(ctx, AWSWrite, s.run.timeouts.NodeGroup, act.CreateNodeGroup, nil, want)
 }
 
-func (r *run) deleteResource(ctx workflow.Context, s step, removal plan.DeleteIntent) error {
-	b := r.timeouts
+func deleteResource(ctx workflow.Context, s step, removal plan.DeleteIntent) error {
+	b := s.run.timeouts
 	timeout := map[plan.ResourceKind]spec.Bound{
 		plan.ResourceCluster: b.ControlPlane, plan.ResourceNodeGroup: b.NodeGroup, plan.ResourceFargateProfile: b.Fargate,
 		plan.ResourceAddon: b.Addon, plan.ResourceCapability: b.Addon,

@@ -73,7 +73,7 @@ func applying(t *testing.T, plans ...[]plan.Action) *testsuite.TestWorkflowEnvir
 }
 
 func (c *clusters) PlanApply(context.Context, call) (*plan.Plan, error) {
-	p := &plan.Plan{Hash: "0123456789abcdef", Actions: c.plans[0]}
+	p := &plan.Plan{Summary: plan.Summary{Hash: "0123456789abcdef", Actions: c.plans[0]}}
 	c.plans = c.plans[min(1, len(c.plans)-1):]
 	return p, nil
 }

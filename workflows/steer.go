@@ -1,6 +1,10 @@
 package workflows
 
-import "go.temporal.io/sdk/workflow"
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/spec"
+)
 
 // Ack is the empty reply to an update.
 type Ack struct{}
@@ -10,17 +14,23 @@ type Ack struct{}
 func handleUpdateAndSignal[In, Out any](ctx workflow.Context, name, description string, ignored func(workflow.Context, string, error),
 	check func(In) error, do func(ctx workflow.Context, via string, in In) (Out, error),
 ) error {
+	accept := func(in spec.Input[In]) error {
+		if err := in.Validate(); err != nil {
+			return err
+		}
+		return check(in.Value)
+	}
 	// The check is repeated, since another update may have been handled after this one was accepted.
-	handle := func(ctx workflow.Context, via string, in In) (out Out, err error) {
-		if err := check(in); err != nil {
+	handle := func(ctx workflow.Context, via string, in spec.Input[In]) (out Out, err error) {
+		if err := accept(in); err != nil {
 			return out, err
 		}
-		return do(ctx, via, in)
+		return do(ctx, via, in.Value)
 	}
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		signals := workflow.GetSignalChannelWithOptions(ctx, name, workflow.SignalChannelOptions{Description: description})
 		for {
-			var in In
+			var in spec.Input[In]
 			signals.Receive(ctx, &in)
 			if _, err := handle(ctx, "signal", in); err != nil {
 				ignored(ctx, name, err)
@@ -28,8 +38,8 @@ func handleUpdateAndSignal[In, Out any](ctx workflow.Context, name, description 
 		}
 	})
 	return workflow.SetUpdateHandlerWithOptions(ctx, name,
-		func(ctx workflow.Context, in In) (Out, error) { return handle(ctx, "update", in) },
-		workflow.UpdateHandlerOptions{Description: description, Validator: check})
+		func(ctx workflow.Context, in spec.Input[In]) (Out, error) { return handle(ctx, "update", in) },
+		workflow.UpdateHandlerOptions{Description: description, Validator: accept})
 }
 
 // showIgnoredSignal shows a refused signal as the running steps' last error.

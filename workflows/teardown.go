@@ -12,17 +12,14 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// TeardownGoal describes the request in one line.
-func TeardownGoal(in TeardownInput) string {
-	return fmt.Sprintf("Tear down %s (%s)", in.Cluster.Name, in.Cluster.Region)
-}
-
 // TeardownCluster deletes a cluster, whichever tool created it, and lists what is left in AWS.
-func TeardownCluster(ctx workflow.Context, in TeardownInput) (*Result, error) {
+func TeardownCluster(ctx workflow.Context, input spec.Input[TeardownInput]) (*Result, error) {
+	in := input.Value
 	return execute(ctx, runbook{
-		goal: TeardownGoal(in), cluster: in.Cluster, options: in.RunOptions, validate: in.Validate,
+		goal: in.Goal(), cluster: in.Cluster, options: in.RunOptions, validate: input.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
 			t := &teardownRun{run: r, in: in}
 			r.touchesProfiles = true
@@ -80,10 +77,10 @@ func (t *teardownRun) order(*plan.Plan) stages {
 		each(t.run, teardown.MarkCleaned, t.markCleaned),
 
 		// From here on, Kubernetes is not needed.
-		each(t.run, plan.DeleteAddon, t.deleteResource),
-		each(t.run, teardown.DeleteCapability, t.deleteResource),
-		parallel(t.run, teardown.DeleteNodeGroup, t.deleteResource),
-		each(t.run, plan.DeleteFargateProfile, t.deleteResource),
+		each(t.run, plan.DeleteAddon, deleteResource),
+		each(t.run, teardown.DeleteCapability, deleteResource),
+		parallel(t.run, teardown.DeleteNodeGroup, deleteResource),
+		each(t.run, plan.DeleteFargateProfile, deleteResource),
 
 		// Revoke access, eksflow's own last.
 		eachActivity(t.run, plan.DeletePodIdentity, AWSWrite, b.Busy, act.DeletePodIdentity),
@@ -174,7 +171,7 @@ func (t *teardownRun) markCleaned(ctx workflow.Context, s step, tagging plan.Tag
 }
 
 func (t *teardownRun) deleteCluster(ctx workflow.Context, s step, removal plan.DeleteIntent) error {
-	err := t.deleteResource(ctx, s, removal)
+	err := deleteResource(ctx, s, removal)
 	t.clusterGone = err == nil
 	return err
 }

@@ -11,20 +11,16 @@ import (
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
-// UpgradeGoal describes the request in one line.
-func UpgradeGoal(in UpgradeInput) string {
-	return fmt.Sprintf("Upgrade %s (%s) to %s", in.Cluster.Name, in.Cluster.Region, in.Version)
-}
-
 // UpgradeCluster upgrades a cluster from any older version to the target, one minor at a time.
-func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
+func UpgradeCluster(ctx workflow.Context, input spec.Input[UpgradeInput]) (*Result, error) {
+	in := input.Value
 	rollout := cmp.Or(in.Rollout, &spec.Rollout{})
 	return execute(ctx, runbook{
-		goal:           UpgradeGoal(in),
+		goal:           in.Goal(),
 		successMessage: fmt.Sprintf("Cluster %s is on %s", in.Cluster.Name, in.Version),
-		cluster:        in.Cluster, options: in.RunOptions, validate: in.Validate, fleetStage: rollout.Stage,
+		cluster:        in.Cluster, options: in.RunOptions, validate: input.Validate, fleetStage: rollout.Stage,
 		steps: func(ctx workflow.Context, r *run) error {
-			u := r.newUpgradeRun(in.Manner, (*upgradeRun).upgradeOrder)
+			u := newUpgradeRun(r, in.Manner, (*upgradeRun).upgradeOrder)
 			u.replan = plannedBy(act.PlanUpgrade, upgrade.Request{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
 			u.windows, u.progress.AddonVersions = in.Windows, rollout.Offers
 			if r.inFleet {
@@ -34,7 +30,7 @@ func UpgradeCluster(ctx workflow.Context, in UpgradeInput) (*Result, error) {
 				return err
 			}
 			return r.step(ctx, "Read the soak time so far", func(s step) error {
-				record, err := s.readRolloutRecord(ctx, in.Version)
+				record, err := readRolloutRecord(ctx, s, in.Version)
 				r.status.Soaked = record.Soaked
 				return err
 			})
@@ -53,17 +49,13 @@ func (u *upgradeRun) upgradeOrder(hop plan.Hop) stages {
 	}
 }
 
-// RollbackGoal describes the request in one line.
-func RollbackGoal(in RollbackInput) string {
-	return fmt.Sprintf("Roll back %s (%s)", in.Cluster.Name, in.Cluster.Region)
-}
-
 // RollbackCluster takes a cluster back one minor. eksflow never starts it by itself.
-func RollbackCluster(ctx workflow.Context, in RollbackInput) (*Result, error) {
+func RollbackCluster(ctx workflow.Context, input spec.Input[RollbackInput]) (*Result, error) {
+	in := input.Value
 	return execute(ctx, runbook{
-		goal: RollbackGoal(in), cluster: in.Cluster, options: in.RunOptions, validate: in.Validate,
+		goal: in.Goal(), cluster: in.Cluster, options: in.RunOptions, validate: input.Validate,
 		steps: func(ctx workflow.Context, r *run) error {
-			u := r.newUpgradeRun(in.Manner, (*upgradeRun).rollbackOrder)
+			u := newUpgradeRun(r, in.Manner, (*upgradeRun).rollbackOrder)
 			r.gate.rollingBack = true
 			u.replan = plannedBy(act.PlanRollback, upgrade.Request{UpgradeOptions: in.UpgradeOptions})
 			err := u.planAndRun(ctx)

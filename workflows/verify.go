@@ -17,13 +17,13 @@ func (u *upgradeRun) verify(hop plan.Hop) routine {
 			return nil
 		}
 		u.progress.Unverified = true
-		return asBlocked(u.run.verify(ctx, hop.Expect), title, func() {
+		return asBlocked(verifyCluster(ctx, u.run, hop.Expect), title, func() {
 			u.leftovers = append(u.leftovers, "the verification on "+hop.Expect.Version.String()+" failed, and was skipped")
 		})
 	}
 }
 
-func (r *run) verify(ctx workflow.Context, expect plan.Expectation) error {
+func verifyCluster(ctx workflow.Context, r *run, expect plan.Expectation) error {
 	return r.step(ctx, verifyTitle(expect), func(s step) error {
 		// Only the last hop's list of what is left behind still holds.
 		r.status.Attention, s.resumable = nil, r.inHops

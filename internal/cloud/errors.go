@@ -389,3 +389,9 @@ func metricResult(status int, err error) string {
 	}
 	return "noAnswer"
 }
+
+// IsTemplateGone reports whether Session.Template found no such launch template, or no such version of it.
+func IsTemplateGone(err error) bool {
+	missing, ok := errors.AsType[*problem.Error](err)
+	return ok && missing.Kind == problem.BadInput || IsAnyNotFound(err)
+}

@@ -30,10 +30,10 @@ func namesLocalFiles(data []byte) bool {
 }
 
 // requireAccepted sends a request as the starter does, and requires that the workflow would take it.
-func requireAccepted[T interface{ Validate() error }](t *testing.T, request T) {
+func requireAccepted[T any](t *testing.T, request T) {
 	sent, err := json.Marshal(request)
 	require.NoError(t, err)
-	var received T
+	var received spec.Input[T]
 	require.NoError(t, json.Unmarshal(sent, &received))
 	require.NoError(t, received.Validate())
 }

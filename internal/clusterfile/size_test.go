@@ -43,7 +43,7 @@ func TestChartsWithLargeRepetitiveCRDsFitInOneRequest(t *testing.T) {
 	sent, _, err := helm.Pack(filepath.Join(dir, "c0"))
 	require.NoError(t, err)
 	require.Greater(t, len(sent), spec.MaxRequest)
-	received, err := sendToWorker(t, file).Spec.Releases[0].Content.Bytes()
+	received, err := sendToWorker(t, file).Value.Spec.Releases[0].Content.Bytes()
 	require.NoError(t, err)
 	require.Equal(t, sent.Digest(), helm.Chart(received).Digest())
 }

@@ -15,7 +15,7 @@ import (
 const release = head + "releases:\n- name: a\n  namespace: a\n  repo: https://charts.example.com\n  chart: a\n  version: 1.0.0\n"
 
 // sendToWorker returns a file as the worker receives it in a workflow's input.
-func sendToWorker(t *testing.T, file spec.Cluster) (received spec.Apply) {
+func sendToWorker(t *testing.T, file spec.Cluster) (received spec.Input[spec.Apply]) {
 	sent, err := json.Marshal(spec.Apply{Spec: file})
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(sent, &received))
@@ -55,7 +55,7 @@ folded: >-
 	} {
 		file, err := load(t, t.TempDir(), release+body, "values.yaml", values)
 		require.NoError(t, err, where)
-		require.JSONEq(t, string(want), string(sendToWorker(t, file).Spec.Releases[0].Values), where)
+		require.JSONEq(t, string(want), string(sendToWorker(t, file).Value.Spec.Releases[0].Values), where)
 	}
 
 	var direct spec.Apply
@@ -112,10 +112,10 @@ func TestSecretsInURLsStayOutOfRequestsAndErrors(t *testing.T) {
 		require.NotContains(t, err.Error(), "hunter2")
 	}
 
-	upgrade := spec.Upgrade{Cluster: spec.ClusterRef{Name: "shop", Region: "us-west-2"}, Version: 34}
-	upgrade.HealthChecks = []spec.HealthCheck{{Name: "a", URL: "https://shop.example.com/healthz?full=1&token=${ssm:/a}"}}
+	upgrade := spec.Input[spec.Upgrade]{Value: spec.Upgrade{Cluster: spec.ClusterRef{Name: "shop", Region: "us-west-2"}, Version: 34}}
+	upgrade.Value.HealthChecks = []spec.HealthCheck{{Name: "a", URL: "https://shop.example.com/healthz?full=1&token=${ssm:/a}"}}
 	require.NoError(t, upgrade.Validate())
-	upgrade.HealthChecks[0].URL = "https://shop.example.com/healthz?token=hunter2"
+	upgrade.Value.HealthChecks[0].URL = "https://shop.example.com/healthz?token=hunter2"
 	require.ErrorContains(t, upgrade.Validate(), "healthChecks[0].url: has a literal secret")
 	upgrade.MarkEncrypted()
 	require.NoError(t, upgrade.Validate())

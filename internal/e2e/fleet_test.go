@@ -150,7 +150,7 @@ func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	standIn := worker.New(temporal, w.name, worker.Options{DeadlockDetectionTimeout: time.Minute})
 	standIn.RegisterWorkflow(workflows.UpgradeFleet)
 	standIn.RegisterWorkflowWithOptions(func(_ workflow.Context, in workflows.UpgradeInput) (workflows.Result, error) {
-		result := workflows.Result{Outcome: workflows.Done, Plan: &plan.Plan{Hash: "0123456789abcdef", Upgrade: &plan.Upgrade{From: 33}}}
+		result := workflows.Result{Outcome: workflows.Done, Plan: &plan.Summary{Hash: "0123456789abcdef", Upgrade: &plan.Upgrade{From: 33}}}
 		if result.Plan.Actions = []plan.Action{{Change: plan.Change{Title: strings.Repeat("a plan of a usual size ", 400)}}}; in.DryRun {
 			result.Outcome = workflows.Planned
 		}

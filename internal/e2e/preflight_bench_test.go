@@ -72,7 +72,7 @@ func BenchmarkPreflight(b *testing.B) {
 		var cost preflightCost
 		require.NoError(b, json.Unmarshal([]byte(child.stdout.String()), &cost), child.output())
 		var stops []string
-		for _, finding := range (&plan.Plan{Findings: cost.Findings}).Blockers() {
+		for _, finding := range (&plan.Summary{Findings: cost.Findings}).Blockers() {
 			stops = append(stops, finding.Waiver)
 		}
 		require.Equal(b, []string{"disruption-budget:PodDisruptionBudget team-19/app-199", "removed-api:release team-19/app-199"}, stops, cost.Findings)

@@ -165,3 +165,9 @@ func classifyEviction(err error) (evictionResult, error) {
 func isOutage(status int) bool {
 	return status >= http.StatusInternalServerError || status == http.StatusUnauthorized || status == http.StatusTooManyRequests
 }
+
+// AwsAuthMalformed reports whether Client.AwsAuth failed because the ConfigMap does not parse.
+func AwsAuthMalformed(err error) bool {
+	refused, ok := errors.AsType[*problem.Error](err)
+	return ok && refused.Kind == problem.Refused
+}

@@ -16,9 +16,9 @@ import (
 	"path/filepath"
 )
 
-// format is the version of the names and contents of the folder's files. Format 1 had no network namespace, and its
-// workers cannot run this release's workflows. A format 1 state is read as it is, and saved in the current format.
-const format = 2
+// format is the version of the names and contents of the folder's files. It is raised with the history format too, so
+// that a worker of an earlier release is replaced. Older states are read as they are, and saved in the current format.
+const format = 3
 
 const (
 	stateFile = "state.json"

@@ -2,7 +2,6 @@ package observe
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -10,8 +9,8 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/inventory"
+	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/problem"
 )
 
 // ReadLive reads everything that a file can describe. It skips Kubernetes if noKubeAccess is set, or while the cluster is
@@ -79,11 +78,12 @@ func (c *Cluster) readKubernetes(ctx context.Context, live *plan.Live) error {
 	}
 	live.HasIdentityAgent = agent != nil
 	auth, err := client.GetAWSAuth(ctx)
-	if damaged, ok := errors.AsType[*problem.Error](err); ok {
-		live.MappingsError = damaged.Message
-	} else if err != nil {
+	switch {
+	case kube.AwsAuthMalformed(err):
+		live.MappingsError = err.Error()
+	case err != nil:
 		return err
-	} else {
+	default:
 		live.Mappings = auth.Mappings()
 	}
 	records, err := inventory.NewStore(client).List(ctx)

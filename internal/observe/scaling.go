@@ -3,7 +3,6 @@ package observe
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/eksflow/eksflow/internal/cloud"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/spec"
 )
 
@@ -70,7 +68,7 @@ func (c *Cluster) listEmptyScalingGroups(ctx context.Context, nodes []plan.Node)
 			continue
 		}
 		group, err := c.scalingGroupOf(ctx, described)
-		if _, noVersion := errors.AsType[*problem.Error](err); noVersion || cloud.IsAnyNotFound(err) {
+		if cloud.IsTemplateGone(err) {
 			continue // Its launch template is gone, so it can launch no node.
 		}
 		if err != nil {

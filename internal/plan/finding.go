@@ -80,7 +80,7 @@ func Waive(findings []Finding, waivers []string) {
 }
 
 // Blockers returns the findings that stop the run.
-func (p *Plan) Blockers() []Finding {
+func (p *Summary) Blockers() []Finding {
 	return slices.DeleteFunc(slices.Clone(p.Findings), func(f Finding) bool { return !f.Stops() })
 }
 

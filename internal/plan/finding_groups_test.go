@@ -23,7 +23,7 @@ func TestBlockersComeFirstAndRepeatedWarningsAreGrouped(t *testing.T) {
 }
 
 func TestPlanListsWhatWasNotCheckedAndKeepsTheMoreSevereFinding(t *testing.T) {
-	p := &plan.Plan{NotChecked: []plan.NotChecked{{Check: "z", Object: "cluster", Reason: "never", Standing: true}}}
+	p := &plan.Plan{Summary: plan.Summary{NotChecked: []plan.NotChecked{{Check: "z", Object: "cluster", Reason: "never", Standing: true}}}}
 	p.AddFindings([]plan.Finding{
 		{Check: "a", Object: "x", Severity: plan.Warning}, {Check: "b", Object: "cluster", Severity: plan.CouldNotCheck, Message: "denied", Waived: true},
 		{Check: "c", Object: "x", Severity: plan.OutOfScope, Message: "later"}, {Check: "d", Object: "y", Severity: plan.OutOfScope, Message: "later"},

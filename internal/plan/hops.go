@@ -16,13 +16,9 @@ type Hop struct {
 type Upgrade struct {
 	From spec.Version `json:"from"`
 	To   spec.Version `json:"to"`
-	// Hops move one minor at a time and end at To. The first may be at From, to finish an earlier upgrade, or to
-	// downgrade nodes and add-ons for a rollback.
-	Hops []Hop `json:"hops"`
 	// Replacements is how many nodes would be replaced with each choice of nodeRolls.
-	Replacements   NodeReplacements `json:"nodeReplacements,omitzero"`
-	AddonVersions  spec.Offers      `json:"offers,omitempty"`
-	PreflightScope PreflightScope   `json:"reach"`
+	Replacements  NodeReplacements `json:"nodeReplacements,omitzero"`
+	AddonVersions spec.Offers      `json:"offers,omitempty"`
 }
 
 // NodeReplacements counts replaced nodes. It omits Karpenter and Auto Mode nodes, which are replaced at every hop.

@@ -8,7 +8,7 @@ import (
 )
 
 // Lines formats the plan's changes for a terminal or the Web UI.
-func (p *Plan) Lines() (lines []string) {
+func (p *Summary) Lines() (lines []string) {
 	for _, op := range p.Running {
 		lines = append(lines, "  First waits for "+text.OneLine(op.String()))
 	}

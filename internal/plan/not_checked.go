@@ -102,7 +102,7 @@ func (p *Plan) recordStandingLimits() {
 		limits = controlPlaneLimits
 	}
 	rolls := func(a Action) bool { return a.Hop != 0 && a.Disruptive }
-	drifts := p.Upgrade != nil && len(p.Upgrade.PreflightScope.NodeKinds) > 0 && p.HasChanges()
+	drifts := p.Upgrade != nil && len(p.HopScope.NodeKinds) > 0 && p.HasChanges()
 	if drifts || p.HasAction(rolls, RunFleetStage.Is) || p.NodeChanges != (NodeChanges{}) {
 		limits = slices.Concat(limits, nodeLimits)
 	}
@@ -115,7 +115,7 @@ func (p *Plan) recordStandingLimits() {
 }
 
 // GroupedNotChecked returns one entry for each reason, which lists the checks and objects that share it.
-func (p *Plan) GroupedNotChecked() (folded []NotChecked) {
+func (p *Summary) GroupedNotChecked() (folded []NotChecked) {
 	for i, entry := range p.NotChecked {
 		same := func(other NotChecked) bool { return other.Reason == entry.Reason }
 		if slices.ContainsFunc(p.NotChecked[:i], same) {
@@ -139,7 +139,7 @@ func (p *Plan) GroupedNotChecked() (folded []NotChecked) {
 }
 
 // NotCheckedLines formats NotChecked for display.
-func (p *Plan) NotCheckedLines() (lines []string) {
+func (p *Summary) NotCheckedLines() (lines []string) {
 	for _, entry := range p.GroupedNotChecked() {
 		lines = append(lines, text.OneLine(entry.Check+": "+entry.Reason))
 	}

@@ -11,8 +11,29 @@ import (
 	"time"
 )
 
-// Plan is what an operator approves and a workflow carries out.
+// Plan is the public plan, and what only the workflow needs in order to run it.
 type Plan struct {
+	Summary
+	// Hops move one minor at a time and end at Upgrade.To. The first may be at Upgrade.From, to finish an earlier
+	// upgrade, or to downgrade nodes and add-ons for a rollback.
+	Hops []Hop `json:"hops,omitempty"`
+	// HopScope is what the preflight of the hops looks at.
+	HopScope PreflightScope `json:"hopScope,omitzero"`
+	// NodeChanges is what an apply does to nodes outside its hops.
+	NodeChanges NodeChanges `json:"nodeChanges,omitzero"`
+	// NeedsLogin is set if the plan was made without Kubernetes access, which the run has yet to grant itself.
+	NeedsLogin bool `json:"needsLogin,omitempty"`
+	// FromFile is set while an apply is planned, so that findings name the file's fields instead of flags.
+	FromFile bool `json:"-"`
+}
+
+// New returns an empty plan for a cluster, in which some operations are already running.
+func New(cluster Identity, running []Operation) *Plan {
+	return &Plan{Summary: Summary{Cluster: cluster, Running: running}}
+}
+
+// Summary is what a run will do, and what an operator approves.
+type Summary struct {
 	Cluster Identity `json:"cluster"`
 	// Hash covers the cluster's identity and each action's kind, target, intent and deletions. It omits wording and
 	// whatever drifts.
@@ -30,17 +51,10 @@ type Plan struct {
 	Notes []string `json:"notes,omitempty"`
 	// Versions are what to put in the owner's files afterwards.
 	Versions []Pin `json:"versions,omitempty"`
-
-	// NeedsLogin is set if the plan was made without Kubernetes access, which the run has yet to grant itself.
-	NeedsLogin bool `json:"needsLogin,omitempty"`
-
+	// Upgrade is set if the plan changes the cluster's version, and Teardown if it is a teardown's. Their JSON may
+	// change in any release.
 	Upgrade  *Upgrade  `json:"upgrade,omitempty"`
 	Teardown *Teardown `json:"teardown,omitempty"`
-	// NodeChanges is what an apply does to nodes outside its hops.
-	NodeChanges NodeChanges `json:"nodeChanges,omitzero"`
-
-	// FromFile is set while an apply is planned, so that findings name the file's fields instead of flags.
-	FromFile bool `json:"-"`
 }
 
 // Identity distinguishes a cluster from a later one with the same name.
@@ -50,7 +64,7 @@ type Identity struct {
 }
 
 // HasChanges reports whether carrying out the plan would write anything.
-func (p *Plan) HasChanges() bool { return len(p.Actions) > 0 }
+func (p *Summary) HasChanges() bool { return len(p.Actions) > 0 }
 
 // Add appends an action.
 func (p *Plan) Add(action Action) { p.Actions = append(p.Actions, action) }
@@ -85,7 +99,7 @@ func (p *Plan) HasAction(tests ...func(Action) bool) bool {
 }
 
 // HopActions returns the actions that belong to hops.
-func (p *Plan) HopActions() []Action {
+func (p *Summary) HopActions() []Action {
 	return slices.DeleteFunc(slices.Clone(p.Actions), func(a Action) bool { return a.Hop == 0 })
 }
 

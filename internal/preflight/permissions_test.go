@@ -14,7 +14,7 @@ import (
 func checkPermissionsOf(t *testing.T, f *fakeCluster, request PermissionsRequest, actions ...plan.Action) *plan.Plan {
 	t.Helper()
 	request.Cluster = f.connect()
-	request.Plan = &plan.Plan{Actions: actions}
+	request.Plan = &plan.Plan{Summary: plan.Summary{Actions: actions}}
 	request.Plan.Cluster.ARN = clusterARN
 	require.NoError(t, Permissions(t.Context(), request))
 	return request.Plan

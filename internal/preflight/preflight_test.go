@@ -155,7 +155,7 @@ func TestReportIsCapped(t *testing.T) {
 		require.True(t, got[maxPerCheck+1].Waived)
 	})
 	t.Run("warnings are hidden before blockers", func(t *testing.T) {
-		got := plan.Plan{Findings: report(append(many("a", plan.Warning, 40), many("a", plan.Blocker, 1)...), nil)}
+		got := plan.Summary{Findings: report(append(many("a", plan.Warning, 40), many("a", plan.Blocker, 1)...), nil)}
 		require.Len(t, got.Blockers(), 1)
 		require.Equal(t, "blocker 000", got.Findings[0].Object)
 	})

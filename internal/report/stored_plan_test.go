@@ -36,7 +36,7 @@ func TestClosedRunsOfAnEarlierReleaseKeepTheirWholePlan(t *testing.T) {
 
 func TestTruncatedSummaryKeepsDataDeletions(t *testing.T) {
 	record := &Record{}
-	record.Plan = &plan.Plan{}
+	record.Plan = &plan.Summary{}
 	for range 500 {
 		record.Plan.Actions = append(record.Plan.Actions, plan.Action{Change: plan.Change{Title: "Apply manifest other"}})
 	}

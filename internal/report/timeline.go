@@ -21,7 +21,7 @@ func activityCategory(name string) Category {
 		return categoryEKS
 	case isWait, strings.HasPrefix(name, "Verify"), name == "RunHealthCheck":
 		return categoryCluster
-	case strings.HasPrefix(name, "Create"), name == "Delete":
+	case strings.HasPrefix(name, "Create"), name == "DeleteResource", name == "Delete": // Delete is its name in older histories.
 		return categoryEKS
 	}
 	return ""

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -35,19 +34,9 @@ type Apply struct {
 	// Manner applies if the file raises the cluster's version.
 	Manner
 	RunOptions
-
-	malformed strict.Problems
 }
 
-// UnmarshalJSON leaves mistakes for Validate.
-func (a *Apply) UnmarshalJSON(data []byte) error {
-	type fields Apply
-	a.malformed = strict.JSON(data, (*fields)(a))
-	return nil
-}
-
-// Validate reports every mistake that can be seen without looking at the cluster.
-func (a Apply) Validate() error {
+func checkApplyInput(ps *strict.Problems, a Apply, encrypted bool) {
 	inSpec := a.Spec.Check()
 	for _, item := range a.Spec.Items() {
 		if m := item.Manifest; m != nil && m.Path != "" && m.Content == "" {
@@ -57,8 +46,7 @@ func (a Apply) Validate() error {
 			inSpec.Add(item.Path, "names local files, which only the eksflow command can send; give a repo or an address, and values")
 		}
 	}
-	ps := slices.Clone(a.malformed)
-	if !a.encrypted {
+	if !encrypted {
 		for _, literal := range a.Spec.LiteralSecrets() {
 			ps.Add("spec."+literal.Path, "holds a literal secret. %s%s", RotateAdvice, literal.Otherwise())
 		}
@@ -66,10 +54,9 @@ func (a Apply) Validate() error {
 	for _, p := range inSpec {
 		ps.Add("spec."+p.Path, "%s", p.Message)
 	}
-	a.Manner.check(&ps)
-	a.refuseSigned(&ps, "", a.HealthChecks)
-	a.RunOptions.check(&ps)
-	return ps.Err()
+	a.Manner.check(ps)
+	checkUnsigned(ps, encrypted, "", a.HealthChecks)
+	a.RunOptions.check(ps)
 }
 
 // Check reports every mistake in the file itself.
@@ -172,20 +159,18 @@ func eachUnique[T any](ps *strict.Problems, path string, list []T, key func(T) s
 type Import struct {
 	Cluster  ClusterRef `json:"cluster"`
 	Timeouts Timeouts   `json:"timeouts,omitzero"`
-
-	malformed strict.Problems
 }
 
-// UnmarshalJSON leaves mistakes for Validate.
-func (i *Import) UnmarshalJSON(data []byte) error {
-	type fields Import
-	i.malformed = strict.JSON(data, (*fields)(i))
-	return nil
+func checkImportInput(ps *strict.Problems, i Import) {
+	i.Cluster.check(ps, "cluster.")
 }
 
-// Validate reports every mistake in the request.
-func (i Import) Validate() error {
-	ps := slices.Clone(i.malformed)
-	i.Cluster.check(&ps, "cluster.")
-	return ps.Err()
+// Goal describes the request in one line.
+func (in Apply) Goal() string {
+	return fmt.Sprintf("Apply the cluster file to %s (%s)", in.Spec.Name, in.Spec.Region)
+}
+
+// Goal describes the request in one line.
+func (in Import) Goal() string {
+	return fmt.Sprintf("Describe %s (%s) as a file", in.Cluster.Name, in.Cluster.Region)
 }

@@ -105,7 +105,7 @@ func (f Fleet) Check() strict.Problems {
 	if f.Version == 0 {
 		ps.Add("version", "is missing; give the Kubernetes version to reach, such as \"1.34\"")
 	}
-	within(&ps, "upgrade.", f.Upgrade.check)
+	checkOptionsUnder(&ps, "upgrade.", f.Upgrade)
 	if len(f.Upgrade.NodeGroups) > 0 {
 		ps.Add("upgrade.nodeGroups", "names groups of one cluster; move it to that cluster")
 	}
@@ -132,10 +132,14 @@ func sizeOf(f Fleet) int {
 	return len(data)
 }
 
-// within runs check, and reports its problems under a path prefix.
-func within(ps *strict.Problems, prefix string, check func(*strict.Problems)) {
+func checkOptionsUnder(ps *strict.Problems, prefix string, options UpgradeOptions) {
 	var inner strict.Problems
-	check(&inner)
+	options.check(&inner)
+	addUnder(ps, prefix, inner)
+}
+
+// addUnder adds problems under a path prefix.
+func addUnder(ps *strict.Problems, prefix string, inner strict.Problems) {
 	for _, p := range inner {
 		ps.Add(prefix+p.Path, "%s", p.Message)
 	}
@@ -149,7 +153,7 @@ func (f Fleet) checkStages(ps *strict.Problems) {
 			at := fmt.Sprintf("%s.clusters[%d]", at, i)
 			m.check(ps, at+".")
 			optional(ps, at+".taskQueue", m.TaskQueue, taskQueue, "a task queue's name: letters, digits and _.@:/-")
-			within(ps, at+".", UpgradeOptions{Addons: m.Addons, NodeGroups: m.NodeGroups, Manner: Manner{HealthChecks: m.HealthChecks, Waive: m.Waive}}.check)
+			checkOptionsUnder(ps, at+".", UpgradeOptions{Addons: m.Addons, NodeGroups: m.NodeGroups, Manner: Manner{HealthChecks: m.HealthChecks, Waive: m.Waive}})
 			f.checkSharedChecks(ps, at, m)
 			key := [3]string{m.KnownAccount(), m.Region, m.Name}
 			if earlier := listed[key]; earlier != "" {
@@ -186,29 +190,17 @@ func (s Stage) check(ps *strict.Problems, at string) {
 type FleetUpgrade struct {
 	Fleet Fleet `json:"fleet"`
 	RunOptions
-
-	malformed strict.Problems
 }
 
-// UnmarshalJSON leaves mistakes for Validate.
-func (f *FleetUpgrade) UnmarshalJSON(data []byte) error {
-	type fields FleetUpgrade
-	f.malformed = strict.JSON(data, (*fields)(f))
-	return nil
-}
-
-// Validate reports every mistake that can be seen without looking at the clusters.
-func (f FleetUpgrade) Validate() error {
-	ps := slices.Clone(f.malformed)
-	within(&ps, "fleet.", func(ps *strict.Problems) { *ps = f.Fleet.Check() })
-	f.refuseSigned(&ps, "fleet.upgrade.", f.Fleet.Upgrade.HealthChecks)
+func checkFleetInput(ps *strict.Problems, f FleetUpgrade, encrypted bool) {
+	addUnder(ps, "fleet.", f.Fleet.Check())
+	checkUnsigned(ps, encrypted, "fleet.upgrade.", f.Fleet.Upgrade.HealthChecks)
 	for i, stage := range f.Fleet.Stages {
 		for j, member := range stage.Clusters {
-			f.refuseSigned(&ps, fmt.Sprintf("fleet.stages[%d].clusters[%d].", i, j), member.HealthChecks)
+			checkUnsigned(ps, encrypted, fmt.Sprintf("fleet.stages[%d].clusters[%d].", i, j), member.HealthChecks)
 		}
 	}
-	f.check(&ps)
-	return ps.Err()
+	f.check(ps)
 }
 
 // Check is the input of CheckCluster.
@@ -224,25 +216,15 @@ type Check struct {
 	// Soaked is recorded in the cluster if it is healthy.
 	Soaked   Duration `json:"soaked,omitempty"`
 	Timeouts Timeouts `json:"timeouts,omitzero"`
-
-	malformed strict.Problems
-	encrypted bool
 }
 
-// MarkEncrypted is as for RunOptions.
-func (c *Check) MarkEncrypted() { c.encrypted = true }
-
-// UnmarshalJSON leaves mistakes for Validate.
-func (c *Check) UnmarshalJSON(data []byte) error {
-	type fields Check
-	c.malformed = strict.JSON(data, (*fields)(c))
-	return nil
+func checkCheckInput(ps *strict.Problems, c Check, encrypted bool) {
+	upgrade := Upgrade{Cluster: c.Cluster, Version: c.Version}
+	upgrade.Manner = Manner{HealthChecks: c.HealthChecks, Steady: c.Steady, Waive: c.Waive}
+	checkUpgradeInput(ps, upgrade, encrypted)
 }
 
-// Validate reports every mistake in the request.
-func (c Check) Validate() error {
-	upgrade := Upgrade{Cluster: c.Cluster, Version: c.Version, malformed: c.malformed}
-	upgrade.HealthChecks, upgrade.encrypted = c.HealthChecks, c.encrypted
-	upgrade.Steady, upgrade.Waive = c.Steady, c.Waive
-	return upgrade.Validate()
+// Goal describes the request in one line.
+func (in FleetUpgrade) Goal() string {
+	return fmt.Sprintf("Upgrade fleet %s to %s", in.Fleet.Name, in.Fleet.Version)
 }

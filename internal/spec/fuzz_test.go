@@ -11,8 +11,8 @@ import (
 )
 
 // survivesTheTrip requires of a valid request that it is valid, and the same, when it has been sent on.
-func survivesTheTrip[T interface{ Validate() error }](t *testing.T, data []byte) (valid bool) {
-	var request, received T
+func survivesTheTrip[T any](t *testing.T, data []byte) (valid bool) {
+	var request, received spec.Input[T]
 	if json.Unmarshal(data, &request) != nil {
 		require.False(t, json.Valid(data), "mistakes are for Validate to report")
 		return false
@@ -82,7 +82,8 @@ func FuzzWindows(f *testing.F) {
 			}
 		}
 		request := spec.Upgrade{Cluster: spec.ClusterRef{Name: "shop", Region: "us-west-2"}, Version: 34}
-		if request.Windows = []spec.Window{window}; request.Validate() != nil {
+		request.Windows = []spec.Window{window}
+		if (spec.Input[spec.Upgrade]{Value: request}).Validate() != nil {
 			return
 		}
 		now := time.Unix(int64(seconds), 0)

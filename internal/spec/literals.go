@@ -66,10 +66,10 @@ func isSigned(address string) bool {
 	return strings.Contains(address, "?") && len(redact.Credentials(address)) > 0
 }
 
-// refuseSigned reports health checks whose URL holds a credential, unless the history is encrypted.
-func (o RunOptions) refuseSigned(ps *strict.Problems, prefix string, checks []HealthCheck) {
+// checkUnsigned reports health checks whose URL holds a credential, unless the history is encrypted.
+func checkUnsigned(ps *strict.Problems, encrypted bool, prefix string, checks []HealthCheck) {
 	for i, check := range checks {
-		if !o.encrypted && isSigned(check.URL) {
+		if !encrypted && isSigned(check.URL) {
 			ps.Add(fmt.Sprintf("%shealthChecks[%d].url", prefix, i), "has a literal secret in its query, which Temporal's history "+
 				"would keep; %s. If a run was started with it, rotate it", secrets.LiteralAdvice)
 		}

@@ -74,15 +74,7 @@ type RunOptions struct {
 	// LockTimeout is how long to queue for a cluster that another run holds.
 	LockTimeout Duration `json:"lockTimeout,omitempty"`
 	Timeouts    Timeouts `json:"timeouts,omitzero"`
-
-	encrypted bool
 }
-
-// MarkEncrypted is called by a starter that has a key, and by the payload codec on an input that arrived encrypted.
-func (o *RunOptions) MarkEncrypted() { o.encrypted = true }
-
-// Encrypted says whether literal secrets in this request are safe in the history.
-func (o RunOptions) Encrypted() bool { return o.encrypted }
 
 // ApprovalLimit returns how long a run waits for approval.
 func (o RunOptions) ApprovalLimit() Duration {

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/eksflow/eksflow/internal/strict"
@@ -39,8 +40,6 @@ type Teardown struct {
 	Confirm string `json:"confirm,omitempty"`
 	TeardownOptions
 	RunOptions
-
-	malformed strict.Problems
 }
 
 // TeardownOptions say how to tear down.
@@ -58,17 +57,8 @@ type TeardownOptions struct {
 	StripFinalizers bool `json:"stripFinalizers,omitempty"`
 }
 
-// UnmarshalJSON leaves mistakes for Validate.
-func (t *Teardown) UnmarshalJSON(data []byte) error {
-	type fields Teardown
-	t.malformed = strict.JSON(data, (*fields)(t))
-	return nil
-}
-
-// Validate reports every mistake in the request.
-func (t Teardown) Validate() error {
-	ps := slices.Clone(t.malformed)
-	t.Cluster.check(&ps, "cluster.")
+func checkTeardownInput(ps *strict.Problems, t Teardown) {
+	t.Cluster.check(ps, "cluster.")
 	if t.Confirm == "" && !t.DryRun {
 		ps.Add("confirm", "is missing; give the cluster's name again, to show that you mean this one")
 	}
@@ -78,7 +68,11 @@ func (t Teardown) Validate() error {
 	if policy := t.ExternalResources; policy != "" && !slices.Contains(policy.Values(), policy) {
 		ps.Add("externalResources", "is %.40q; give keep or delete", policy)
 	}
-	checkWaivers(&ps, t.Waive)
-	t.check(&ps)
-	return ps.Err()
+	checkWaivers(ps, t.Waive)
+	t.check(ps)
+}
+
+// Goal describes the request in one line.
+func (in Teardown) Goal() string {
+	return fmt.Sprintf("Tear down %s (%s)", in.Cluster.Name, in.Cluster.Region)
 }

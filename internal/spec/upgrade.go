@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -38,8 +39,6 @@ type Upgrade struct {
 	// Rollout is set by a fleet.
 	Rollout *Rollout `json:"rollout,omitempty"`
 	RunOptions
-
-	malformed strict.Problems
 }
 
 // UpgradeOptions say how to upgrade.
@@ -89,30 +88,19 @@ type NodeGroupChoice struct {
 	Force bool `json:"force,omitempty"`
 }
 
-// UnmarshalJSON leaves mistakes for Validate. Returned from here, they would
-// reach the user inside the SDK's words about payloads.
-func (u *Upgrade) UnmarshalJSON(data []byte) error {
-	type fields Upgrade
-	u.malformed = strict.JSON(data, (*fields)(u))
-	return nil
-}
-
-// Validate reports every mistake that can be seen without looking at the cluster.
-func (u Upgrade) Validate() error {
-	ps := slices.Clone(u.malformed)
-	u.Cluster.check(&ps, "cluster.")
+func checkUpgradeInput(ps *strict.Problems, u Upgrade, encrypted bool) {
+	u.Cluster.check(ps, "cluster.")
 	if u.Version == 0 {
 		ps.Add("version", "is missing; give the Kubernetes version to reach, such as \"1.34\"")
 	}
-	u.UpgradeOptions.check(&ps)
-	u.refuseSigned(&ps, "", u.HealthChecks)
-	checkWindows(&ps, "windows", u.Windows)
+	u.UpgradeOptions.check(ps)
+	checkUnsigned(ps, encrypted, "", u.HealthChecks)
+	checkWindows(ps, "windows", u.Windows)
 	if u.Rollout != nil {
-		optional(&ps, "rollout.stage", u.Rollout.Stage, resourceName, aResourceName)
-		within(&ps, "rollout.", UpgradeOptions{Addons: u.Rollout.Addons}.check)
+		optional(ps, "rollout.stage", u.Rollout.Stage, resourceName, aResourceName)
+		checkOptionsUnder(ps, "rollout.", UpgradeOptions{Addons: u.Rollout.Addons})
 	}
-	u.RunOptions.check(&ps)
-	return ps.Err()
+	u.RunOptions.check(ps)
 }
 
 func (o UpgradeOptions) check(ps *strict.Problems) {
@@ -161,28 +149,16 @@ type Rollback struct {
 	Cluster ClusterRef `json:"cluster"`
 	UpgradeOptions
 	RunOptions
-
-	malformed strict.Problems
 }
 
-// UnmarshalJSON leaves mistakes for Validate.
-func (r *Rollback) UnmarshalJSON(data []byte) error {
-	type fields Rollback
-	r.malformed = strict.JSON(data, (*fields)(r))
-	return nil
-}
-
-// Validate reports every mistake that can be seen without looking at the cluster.
-func (r Rollback) Validate() error {
-	ps := slices.Clone(r.malformed)
-	r.Cluster.check(&ps, "cluster.")
+func checkRollbackInput(ps *strict.Problems, r Rollback, encrypted bool) {
+	r.Cluster.check(ps, "cluster.")
 	if r.ReplaceAL2 || r.NodeRolls != "" || r.Soak != 0 {
 		ps.Add("", "replaceAl2, nodeRolls and soak mean nothing to a rollback; leave them out")
 	}
-	r.UpgradeOptions.check(&ps)
-	r.refuseSigned(&ps, "", r.HealthChecks)
-	r.RunOptions.check(&ps)
-	return ps.Err()
+	r.UpgradeOptions.check(ps)
+	checkUnsigned(ps, encrypted, "", r.HealthChecks)
+	r.RunOptions.check(ps)
 }
 
 // SortedKeys returns a map's keys in order, so that workflow code can range over it deterministically.
@@ -190,4 +166,14 @@ func (r Rollback) Validate() error {
 //workflowcheck:ignore
 func SortedKeys[V any](m map[string]V) []string {
 	return slices.Sorted(maps.Keys(m))
+}
+
+// Goal describes the request in one line.
+func (in Upgrade) Goal() string {
+	return fmt.Sprintf("Upgrade %s (%s) to %s", in.Cluster.Name, in.Cluster.Region, in.Version)
+}
+
+// Goal describes the request in one line.
+func (in Rollback) Goal() string {
+	return fmt.Sprintf("Roll back %s (%s)", in.Cluster.Name, in.Cluster.Region)
 }

@@ -16,9 +16,9 @@ import (
 const shop = `"cluster":{"name":"shop","region":"us-west-2"}`
 
 func decodeUpgrade(t require.TestingT, input string) (spec.Upgrade, error) {
-	var in spec.Upgrade
+	var in spec.Input[spec.Upgrade]
 	require.NoError(t, json.Unmarshal([]byte(input), &in))
-	return in, in.Validate()
+	return in.Value, in.Validate()
 }
 
 func TestUnquotedScalarsKeepTheirDigits(t *testing.T) {
@@ -75,7 +75,7 @@ func TestMisspeltApprovalIsNoBlanketApproval(t *testing.T) {
 		`{}`: true, `null`: true, `"0123456789abcdef"`: true, `{"planHash":"0123456789abcdef","by":"ci"}`: true,
 		`{"hash":"0123456789abcdef"}`: false, `false`: false, `"no"`: false,
 	} {
-		var approval spec.Approval
+		var approval spec.Input[spec.Approval]
 		require.NoError(t, json.Unmarshal([]byte(input), &approval))
 		require.Equal(t, valid, approval.Validate() == nil, input)
 	}

@@ -35,7 +35,9 @@ type planner struct {
 
 // Plan plans the changes that make a cluster match its file. It creates the cluster if there is none.
 func Plan(request Request, live plan.Live) (*plan.Plan, error) {
-	p := &plan.Plan{Cluster: live.Identity, Running: live.Running, NeedsLogin: live.NoKubeAccess, FromFile: true}
+	p := plan.New(live.Identity, live.Running)
+	p.NeedsLogin = live.NoKubeAccess
+	p.FromFile = true
 	live.State = live.AfterOperations()
 	a := &planner{
 		Plan: p, Request: request, live: live, target: cmp.Or(request.Spec.Version, live.Version),
@@ -134,7 +136,11 @@ func (a *planner) planVersions() error {
 
 // upgradeOnlyPlan returns a plan with only the hops. A run in mid-upgrade keeps the rest of its approved plan.
 func (a *planner) upgradeOnlyPlan() *plan.Plan {
-	rest := &plan.Plan{Cluster: a.Cluster, Running: a.Running, Notes: a.Notes, Upgrade: a.Upgrade, FromFile: true}
+	rest := plan.New(a.Cluster, a.Running)
+	rest.Notes = a.Notes
+	rest.Upgrade = a.Upgrade
+	rest.HopScope = a.HopScope
+	rest.FromFile = true
 	rest.Findings = slices.DeleteFunc(a.Findings, func(f plan.Finding) bool { return f.Stops() && f.Waiver == "" })
 	a.draft.AddTo(rest)
 	rest.Finalize()

@@ -52,8 +52,8 @@ func TestPreflightScopeRecordsThatAFileReplacesAL2(t *testing.T) {
 	old := plan.Observed[spec.NodeGroup]{ID: "web", Status: "ACTIVE", Spec: spec.NodeGroup{Name: "web", Version: 32, NodeShape: spec.NodeShape{AMIType: "AL2_x86_64"}}}
 	live := plan.Live{State: plantest.State(32), Exists: true, Groups: []plan.Observed[spec.NodeGroup]{old}}
 	live.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 32, Status: "ACTIVE", AMIType: "AL2_x86_64", Observed: old}}
-	require.True(t, planFile(t, `{"nodeGroups":[{"name":"web","amiType":"AL2023_x86_64_STANDARD"}]}`, live).Upgrade.PreflightScope.ReplacesAL2)
-	require.False(t, planFile(t, `{"nodeGroups":[{"name":"web"}]}`, live).Upgrade.PreflightScope.ReplacesAL2)
+	require.True(t, planFile(t, `{"nodeGroups":[{"name":"web","amiType":"AL2023_x86_64_STANDARD"}]}`, live).HopScope.ReplacesAL2)
+	require.False(t, planFile(t, `{"nodeGroups":[{"name":"web"}]}`, live).HopScope.ReplacesAL2)
 }
 
 func TestLaterReplacementsKeepTheHopLimitAndTheDisk(t *testing.T) {

@@ -18,8 +18,8 @@ func (a *planner) planPreflightScopes() error {
 		return nil
 	}
 	if a.Upgrade != nil {
-		a.Upgrade.PreflightScope.NeedsLogin = a.NeedsLogin
-		a.Upgrade.PreflightScope.EarlierSteps = a.earlierSteps(func(action plan.Action) bool { return action.BeforeUpgrade })
+		a.HopScope.NeedsLogin = a.NeedsLogin
+		a.HopScope.EarlierSteps = a.earlierSteps(func(action plan.Action) bool { return action.BeforeUpgrade })
 	}
 	configure := plan.PreflightScope{From: a.target, To: a.target, Waivers: a.Waive, NeedsLogin: a.NeedsLogin}
 	var err error

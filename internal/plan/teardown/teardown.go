@@ -32,8 +32,9 @@ type planner struct {
 // Plan plans the deletion of a cluster, or of what a deleted one has left behind.
 func Plan(options spec.TeardownOptions, r State) *plan.Plan {
 	t := &planner{
-		Plan: &plan.Plan{Cluster: r.Identity, Teardown: &plan.Teardown{}}, options: options, state: r, approved: map[guard.Ref]bool{},
+		Plan: plan.New(r.Identity, nil), options: options, state: r, approved: map[guard.Ref]bool{},
 	}
+	t.Teardown = &plan.Teardown{}
 	t.approveVolumes()
 	t.checkLoadBalancerProtection()
 	if r.Exists {

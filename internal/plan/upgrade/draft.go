@@ -71,7 +71,7 @@ func (d Draft) SetAddonSettings(addon plan.Resource, settings spec.AddonSettings
 // AddTo adds the hops, their actions and the resulting version pins to a plan.
 func (d Draft) AddTo(p *plan.Plan) {
 	for _, hop := range d.hops {
-		p.Upgrade.Hops = append(p.Upgrade.Hops, hop.Hop)
+		p.Hops = append(p.Hops, hop.Hop)
 		var actions []plan.Action
 		for _, update := range hop.updates() {
 			actions = append(actions, update.action())

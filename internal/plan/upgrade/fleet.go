@@ -31,7 +31,7 @@ type StagePlan struct {
 // PlanFleet combines the plans of a fleet's clusters. Its hash covers each cluster's hash, and the rules of each stage
 // that has work.
 func PlanFleet(fleet spec.Fleet, stages []StagePlan, versions spec.Offers, findings []plan.Finding) *plan.Plan {
-	p := &plan.Plan{Findings: findings}
+	p := &plan.Plan{Summary: plan.Summary{Findings: findings}}
 	for i, stage := range fleet.Stages {
 		var fields []plan.Field
 		var digests []string

@@ -94,7 +94,7 @@ func TestPoolsThatWillNotDriftAreFindings(t *testing.T) {
 	}
 	p := planUpgrade(t, upgrade.Request{Version: 34}, state)
 	require.Equal(t, []string{"warning karpenter-pinned-ami:NodePool pinned", "warning nodepool-budget:NodePool frozen"}, plantest.Checks(p.Findings))
-	require.NotNil(t, p.Upgrade.Hops[0].Await)
+	require.NotNil(t, p.Hops[0].Await)
 }
 
 func TestWaiverCoversOneFinding(t *testing.T) {
@@ -155,6 +155,6 @@ func TestFargatePodsAreRecreatedInEachHopByEviction(t *testing.T) {
 	require.Equal(t, []string{"Recreate Fargate pods on 1.33", "Recreate Fargate pods on 1.34"}, rollTitles(p))
 	require.Equal(t, spec.Version(33), p.Actions[1].Hop)
 	require.Equal(t, []guard.Rule{guard.Evictions}, p.Actions[1].Deletes.Rules)
-	require.Equal(t, []plan.NodeKind{plan.FargateNode}, p.Upgrade.PreflightScope.NodeKinds)
+	require.Equal(t, []plan.NodeKind{plan.FargateNode}, p.HopScope.NodeKinds)
 	require.Equal(t, []string{"warning kubelet-skew:bare pods and Jobs on Fargate"}, plantest.Checks(p.Findings))
 }

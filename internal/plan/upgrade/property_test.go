@@ -87,7 +87,7 @@ func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
 		}
 		applied++
 		require.Len(t, slices.Compact(slices.Sorted(slices.Values(plantest.Titles(p)))), len(p.Actions), "titles are unique")
-		for _, hop := range p.Upgrade.Hops {
+		for _, hop := range p.Hops {
 			for _, move := range hopUpdates(t, p, hop.Version) {
 				applyUpdate(t, &state, move, 1)
 			}

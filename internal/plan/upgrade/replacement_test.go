@@ -43,7 +43,7 @@ func TestAL2InsightIsExcusedOnlyIfNoAL2NodeStays(t *testing.T) {
 		state := plantest.State(32)
 		state.NodeGroups = []plan.NodeGroup{plantest.NodeGroup("web", 32, "AL2_x86_64")}
 		state.Nodes = []plan.Node{{Kind: plan.ManagedNode, Group: "web", Kubelet: 32, OSImage: "Amazon Linux 2"}, test.other}
-		require.Equal(t, test.excused, planUpgrade(t, replacingAL2(), state).Upgrade.PreflightScope.ReplacesAL2, name)
+		require.Equal(t, test.excused, planUpgrade(t, replacingAL2(), state).HopScope.ReplacesAL2, name)
 	}
 }
 

@@ -36,7 +36,7 @@ func PlanRollback(request Request, observed plan.State, history UpdateHistory) (
 	if err := validateChoices(request, state).Err(); err != nil {
 		return nil, problem.New(problem.BadInput, "%v", err)
 	}
-	p := &plan.Plan{Cluster: observed.Identity, Running: observed.Running}
+	p := plan.New(observed.Identity, observed.Running)
 	u := planner{Plan: p, Request: request, state: state}
 	from, to := state.Version, state.Version-1
 	if history.RolledBack || state.Version < observed.Version {
@@ -178,7 +178,7 @@ func (u *planner) planAddonRollback(addon plan.Addon, history UpdateHistory) {
 // applyInsightWaivers forces the control plane's rollback only if the operator has waived something. The preflight still
 // blocks on the other insights.
 func (u *planner) applyInsightWaivers() {
-	scope, hops := &u.Upgrade.PreflightScope, u.hops
+	scope, hops := &u.HopScope, u.hops
 	excused := hasWaiverPrefix(*scope, plan.CheckSkew+":") || hasWaiverPrefix(*scope, CheckAddonVersion+":")
 	scope.ExpectsVersionSkew = excused || hops[0].controlPlane == nil
 	if update := hops[len(hops)-1].controlPlane; update != nil {

@@ -27,7 +27,7 @@ type planner struct {
 // Plan plans an upgrade. It returns an error for a request that is invalid for this cluster, and a plan with
 // blockers for a cluster that is not ready.
 func Plan(request Request, observed plan.State) (*plan.Plan, error) {
-	p := &plan.Plan{Cluster: observed.Identity, Running: observed.Running}
+	p := plan.New(observed.Identity, observed.Running)
 	draft, err := NewDraft(p, request, observed.AfterOperations(), nil)
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func (u *planner) planHops() {
 	// others.
 	for _, hop := range u.hops {
 		if hop.controlPlane != nil {
-			hop.controlPlane.Force = hasWaiverPrefix(u.Upgrade.PreflightScope, plan.CheckInsights+":"+plan.InsightObjectPrefix)
+			hop.controlPlane.Force = hasWaiverPrefix(u.HopScope, plan.CheckInsights+":"+plan.InsightObjectPrefix)
 		}
 	}
 }
@@ -107,8 +107,8 @@ func (u *planner) finishHops(earlier int) {
 	if hops := u.hops; len(hops) > 1 && !hops[0].hasWork() && hops[0].Await == nil && !u.Progress.Unverified {
 		u.hops = hops[1:]
 	}
-	u.Upgrade.PreflightScope = u.preflightScope()
-	plan.Waive(u.Findings[earlier:], u.Upgrade.PreflightScope.Waivers)
+	u.HopScope = u.preflightScope()
+	plan.Waive(u.Findings[earlier:], u.HopScope.Waivers)
 }
 
 // choiceFor returns the request's options for a group, with any skip or force that a resume has added.
