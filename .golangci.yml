@@ -18,9 +18,9 @@ linters:
           deny:
             - {pkg: github.com/eksflow/eksflow, desc: one mistake must not sit on both sides}
         helm:
-          files: ["!**/internal/helm/**", "!$test"] # A test may compare with what Helm itself does.
+          files: ["!**/internal/deploy/helm/**", "!$test"] # A test may compare with what Helm itself does.
           deny:
-            - {pkg: helm.sh/helm, desc: go through internal/helm}
+            - {pkg: helm.sh/helm, desc: go through internal/deploy/helm}
     gocyclo:
       min-complexity: 20
   exclusions:

@@ -6,20 +6,20 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // PutAccessEntry creates an access entry, or updates an existing one, whoever created it.
-func (a *Activities) PutAccessEntry(ctx context.Context, call Call, want spec.AccessEntry) (Done, error) {
+func (a *Activities) PutAccessEntry(ctx context.Context, call Call, want api.AccessEntry) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		entry, err := attempt.AWS.AccessEntry(ctx, attempt.Name, want.PrincipalARN)
-		if cloud.IsNotFound(err) {
-			if err := attempt.AWS.CreateAccessEntry(ctx, attempt.Name, want, attempt.RequestToken()); err != nil && !cloud.IsAlreadyExists(err) {
+		if aws.IsNotFound(err) {
+			if err := attempt.AWS.CreateAccessEntry(ctx, attempt.Name, want, attempt.RequestToken()); err != nil && !aws.IsAlreadyExists(err) {
 				return err
 			}
 			return problem.Await("EKS to show the access entry")
@@ -32,22 +32,22 @@ func (a *Activities) PutAccessEntry(ctx context.Context, call Call, want spec.Ac
 }
 
 // updateAccessEntry grants before it revokes, so that the principal is never without access in between.
-func updateAccessEntry(ctx context.Context, attempt *step.Attempt, want, have spec.AccessEntry) error {
+func updateAccessEntry(ctx context.Context, attempt *step.Attempt, want, have api.AccessEntry) error {
 	for _, policy := range want.AccessPolicies {
-		if slices.ContainsFunc(have.AccessPolicies, func(p spec.AccessPolicy) bool { return len(plan.Diff(policy, p)) == 0 }) {
+		if slices.ContainsFunc(have.AccessPolicies, func(p api.AccessPolicy) bool { return len(plan.Diff(policy, p)) == 0 }) {
 			continue
 		}
 		if err := attempt.AWS.AssociateAccessPolicy(ctx, attempt.Name, want.PrincipalARN, policy); err != nil {
 			return err
 		}
 	}
-	if len(plan.Diff(spec.AccessEntry{Username: want.Username, KubernetesGroups: want.KubernetesGroups}, have)) > 0 {
+	if len(plan.Diff(api.AccessEntry{Username: want.Username, KubernetesGroups: want.KubernetesGroups}, have)) > 0 {
 		if err := attempt.AWS.UpdateAccessEntry(ctx, attempt.Name, plan.Overlay(have, want), attempt.RequestToken("update")); err != nil {
 			return err
 		}
 	}
 	for _, policy := range have.AccessPolicies {
-		if want.AccessPolicies == nil || slices.ContainsFunc(want.AccessPolicies, func(p spec.AccessPolicy) bool { return p.PolicyARN == policy.PolicyARN }) {
+		if want.AccessPolicies == nil || slices.ContainsFunc(want.AccessPolicies, func(p api.AccessPolicy) bool { return p.PolicyARN == policy.PolicyARN }) {
 			continue
 		}
 		if err := attempt.AWS.DisassociateAccessPolicy(ctx, attempt.Name, want.PrincipalARN, policy.PolicyARN); err != nil {
@@ -61,14 +61,14 @@ func updateAccessEntry(ctx context.Context, attempt *step.Attempt, want, have sp
 func (a *Activities) DeleteAccessEntry(ctx context.Context, call Call, principal string) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		if err := attempt.AWS.DeleteAccessEntry(ctx, attempt.Name, principal); err != nil {
-			return cloud.IgnoreNotFound(err)
+			return aws.IgnoreNotFound(err)
 		}
 		return problem.Await("the access entry to be gone")
 	})
 }
 
 // PutPodIdentity creates a pod identity association, or updates an existing one.
-func (a *Activities) PutPodIdentity(ctx context.Context, call Call, want spec.PodIdentity) (Done, error) {
+func (a *Activities) PutPodIdentity(ctx context.Context, call Call, want api.PodIdentity) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		found, err := attempt.AWS.PodIdentities(ctx, eks.ListPodIdentityAssociationsInput{ClusterName: &attempt.Name, Namespace: &want.Namespace, ServiceAccount: &want.ServiceAccount})
 		if err != nil {
@@ -76,7 +76,7 @@ func (a *Activities) PutPodIdentity(ctx context.Context, call Call, want spec.Po
 		}
 		if len(found) == 0 {
 			err := attempt.AWS.CreatePodIdentity(ctx, attempt.Name, want, attempt.RequestToken())
-			if cloud.IsAlreadyExists(err) {
+			if aws.IsAlreadyExists(err) {
 				return problem.Await("EKS to show the pod identity")
 			}
 			return err
@@ -93,7 +93,7 @@ func (a *Activities) PutPodIdentity(ctx context.Context, call Call, want spec.Po
 func (a *Activities) DeletePodIdentity(ctx context.Context, call Call, id string) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		if err := attempt.AWS.DeletePodIdentity(ctx, attempt.Name, id); err != nil {
-			return cloud.IgnoreNotFound(err)
+			return aws.IgnoreNotFound(err)
 		}
 		return problem.Await("the pod identity to be gone")
 	})

@@ -17,26 +17,27 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"k8s.io/utils/lru"
 
-	"github.com/eksflow/eksflow/internal/cloud"
-	"github.com/eksflow/eksflow/internal/fence"
+	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/config/limits"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/guard/fence"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/limits"
 	"github.com/eksflow/eksflow/internal/observe"
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
 	"github.com/eksflow/eksflow/internal/text"
-	"github.com/eksflow/eksflow/internal/trail"
+	"github.com/eksflow/eksflow/internal/useragent"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const GracePeriod = 5 * time.Minute
 
 // Activities holds a worker's dependencies. Each exported method is an activity.
 type Activities struct {
-	aws    *cloud.Pool
+	aws    *aws.Pool
 	limits limits.Limits
 	// fleetRuns caches the IDs of runs that are known to be a fleet's children.
 	fleetRuns *lru.Cache
@@ -45,15 +46,15 @@ type Activities struct {
 }
 
 // New returns the activities of a worker that reaches AWS through pool, and refuses work outside allowed.
-func New(pool *cloud.Pool, allowed limits.Limits) *Activities {
+func New(pool *aws.Pool, allowed limits.Limits) *Activities {
 	return &Activities{aws: pool, limits: allowed, fleetRuns: lru.New(2000)}
 }
 
 // Call is the first argument of every activity.
 type Call struct {
-	Cluster spec.ClusterRef `json:"cluster"`
+	Cluster api.ClusterRef `json:"cluster"`
 	// Identity, once known, keeps the run from touching a new cluster of the same name.
-	Identity plan.Identity `json:"identity,omitzero"`
+	Identity api.ClusterIdentity `json:"identity,omitzero"`
 	// Step is the title under which the activity reports.
 	Step string `json:"step"`
 	// Action is the ID of the plan's action that the step carries out, if any.
@@ -63,9 +64,9 @@ type Call struct {
 	// Locked is set once the run holds the cluster's lock. The transports withhold every write before that.
 	Locked bool `json:"locked,omitempty"`
 	// Timeout runs from when the activity was first scheduled, across all attempts.
-	Timeout spec.Bound `json:"bound"`
+	Timeout spec.Timeout `json:"bound"`
 	// StallTimeout, if set, also limits how long the activity waits without progress.
-	StallTimeout spec.Bound `json:"stall,omitzero"`
+	StallTimeout spec.Timeout `json:"stall,omitzero"`
 	// Resumable is set if a failure leaves the run waiting for an operator.
 	Resumable bool `json:"resumable,omitempty"`
 	// DryRun is set in a run that changes nothing.
@@ -74,7 +75,7 @@ type Call struct {
 	// to come back than to have been wrong all along.
 	FirstContact bool `json:"firstContact,omitempty"`
 	// StripAfter is consent to remove finalizers that have blocked a delete for this long.
-	StripAfter spec.Duration `json:"stripAfter,omitempty"`
+	StripAfter api.Duration `json:"stripAfter,omitempty"`
 	// WindowCloses, if set, is when the maintenance window closes.
 	WindowCloses time.Time `json:"notAfter,omitzero"`
 }
@@ -92,10 +93,10 @@ const (
 // delete guard. It calls do again for as long as do returns a problem.NotYet, and turns any other error into a
 // Temporal failure.
 func run[T any](ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) (T, error)) (T, error) {
-	progress := newProgressReporter(ctx, Progress{Step: call.Step, Action: call.Action})
+	progress := newProgressReporter(ctx, protocol.Progress{Step: call.Step, Action: call.Action})
 	attempt := newAttempt(ctx, call, progress)
 	defer attempt.Close()
-	guarded := fence.NewContext(guard.WithApproval(trail.WithStep(ctx, call.Step), call.Deletes), a.writeCheck(call, attempt, progress))
+	guarded := fence.NewContext(guard.WithApproval(useragent.WithStep(ctx, call.Step), call.Deletes), a.writeCheck(call, attempt, progress))
 	workCtx, cancel := context.WithTimeout(guarded, max(time.Until(attempt.Deadline()), 0)+GracePeriod)
 	defer cancel()
 	a.running.Add(1)
@@ -110,7 +111,7 @@ func run[T any](ctx context.Context, a *Activities, call Call, do func(context.C
 		}
 		doCtx := workCtx
 		if polling {
-			doCtx = cloud.Polling(workCtx)
+			doCtx = aws.Polling(workCtx)
 		}
 		result, err = do(doCtx, attempt)
 		return cmp.Or(guard.Withheld(workCtx), err)
@@ -139,7 +140,7 @@ func runOnCluster(ctx context.Context, a *Activities, call Call, do func(context
 	checked := false
 	return runNoResult(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		if !checked {
-			if _, err := attempt.Describe(ctx); cloud.IgnoreNotFound(err) != nil {
+			if _, err := attempt.Describe(ctx); aws.IgnoreNotFound(err) != nil {
 				return err
 			}
 			checked = true

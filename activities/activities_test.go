@@ -9,11 +9,12 @@ import (
 	"go.temporal.io/sdk/testsuite"
 
 	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/config/limits"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/limits"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step/steptest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // fixture runs activities against a fake cluster. Any AWS call without a handler fails the test.
@@ -33,9 +34,9 @@ func newFixture(t *testing.T, allowed limits.Limits) *fixture {
 	f.env = new(testsuite.WorkflowTestSuite).NewTestActivityEnvironment()
 	f.env.RegisterActivity(f.act)
 	f.call = activities.Call{
-		Cluster: spec.ClusterRef{Name: "shop", Region: "us-west-2"}, Timeout: spec.Bound{Limit: spec.Duration(time.Minute)},
-		Identity: plan.Identity{ARN: "shop", CreatedAt: time.Unix(2000, 0)}, Locked: true,
-		Deletes: guard.Approval{Keys: []string{guard.Key(guard.AWSRef(plan.ResourcePodIdentity, "a-1"))}},
+		Cluster: api.ClusterRef{Name: "shop", Region: "us-west-2"}, Timeout: spec.Timeout{Limit: api.Duration(time.Minute)},
+		Identity: api.ClusterIdentity{ARN: "shop", CreatedAt: time.Unix(2000, 0)}, Locked: true,
+		Deletes: guard.Approval{Keys: []string{guard.Key(guard.AWSRef(api.ResourcePodIdentity, "a-1"))}},
 	}
 	return f
 }
@@ -50,7 +51,7 @@ func TestPlanOnlyWorkerWritesNothingEvenInADryRun(t *testing.T) {
 	require.ErrorContains(t, f.run(f.act.FindCluster), "does only dry runs")
 	f.call.DryRun = true
 	require.ErrorContains(t, f.run(f.act.DeletePodIdentity, "a-1"), "--plan-only, and withheld a write (type: Refused, retryable: false)")
-	check := spec.HealthCheck{Name: "up", URL: os.Getenv("AWS_ENDPOINT_URL") + "/up"}
+	check := api.HealthCheck{Name: "up", URL: os.Getenv("AWS_ENDPOINT_URL") + "/up"}
 	require.ErrorContains(t, f.run(f.act.RunHealthCheck, check), "runs no health checks")
 }
 
@@ -64,21 +65,21 @@ func TestNoWriteReachesARecreatedCluster(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	f.call.Identity.CreatedAt = time.Unix(1000, 0)
 	// This activity never describes the cluster itself.
-	group := spec.NodeGroup{Name: "web", NodeConfig: spec.NodeConfig{Labels: map[string]string{"a": "b"}}}
+	group := api.NodeGroup{Name: "web", NodeConfig: api.NodeConfig{Labels: map[string]string{"a": "b"}}}
 	require.ErrorContains(t, f.run(f.act.StartNodeGroupUpdate, group), "since this run began")
 }
 
 func TestDeleteOfAnotherResourceIsWithheld(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
-	removal := plan.DeleteIntent{Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: "web"}}
-	require.ErrorContains(t, f.run(f.act.DeleteResource, removal, (*spec.Mapping)(nil)), "withheld the delete of node group web")
+	removal := plan.DeleteIntent{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: "web"}}
+	require.ErrorContains(t, f.run(f.act.DeleteResource, removal, (*api.Mapping)(nil)), "withheld the delete of node group web")
 }
 
 func TestFailedEvictionOffersToForceOrSkipTheGroup(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	f.call.Resumable = true
 	f.AWS.Respond("GET /clusters/shop/updates/u", `{"update":{"status":"Failed","errors":[{"errorCode":"PodEvictionFailure","errorMessage":"Reached max retries"}]}}`)
-	err := f.run(f.act.AwaitUpdate, plan.Operation{Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: "web"}, UpdateID: "u"})
+	err := f.run(f.act.AwaitUpdate, api.Operation{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: "web"}, UpdateID: "u"})
 	for _, want := range []string{"PodEvictionFailure", "eksflow resume shop --force-node-group web", "eksflow resume shop --skip", "retryable: false"} {
 		require.ErrorContains(t, err, want)
 	}
@@ -88,16 +89,16 @@ func TestCreateAdoptsOnlyWhatEksflowCreated(t *testing.T) {
 	const describe = "GET /clusters/shop/addons/coredns"
 	f := newFixture(t, limits.Limits{})
 	f.AWS.Respond(describe, `{"addon":{"status":"ACTIVE"}}`)
-	require.ErrorContains(t, f.run(f.act.CreateAddon, spec.Addon{Name: "coredns"}), "made by something else")
+	require.ErrorContains(t, f.run(f.act.CreateAddon, api.Addon{Name: "coredns"}), "made by something else")
 	f.AWS.Respond(describe, `{"addon":{"status":"ACTIVE","tags":{"`+plan.OwnedTag+`":"true"}}}`)
-	require.NoError(t, f.run(f.act.CreateAddon, spec.Addon{Name: "coredns"}))
+	require.NoError(t, f.run(f.act.CreateAddon, api.Addon{Name: "coredns"}))
 }
 
 func TestControlPlaneUpgradeIsSentOnlyFromThePlannedVersion(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	f.call.Locked = false // So that reaching the write shows as an error.
 	start := func(from, to string) error {
-		return f.run(f.act.StartControlPlaneUpgrade, plan.VersionUpdate{Resource: plan.Resource{Kind: plan.ResourceControlPlane}, From: from, To: to})
+		return f.run(f.act.StartControlPlaneUpgrade, plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceControlPlane}, From: from, To: to})
 	}
 	require.NoError(t, start("1.32", "1.33"), "it is already there")
 	require.ErrorContains(t, start("1.31", "1.32"), "something else changed it")

@@ -8,12 +8,12 @@ import (
 
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // CreateAddon installs an add-on, and waits for it to be ACTIVE.
-func (a *Activities) CreateAddon(ctx context.Context, call Call, want spec.Addon) (Done, error) {
+func (a *Activities) CreateAddon(ctx context.Context, call Call, want api.Addon) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		addon, err := attempt.AWS.Addon(ctx, attempt.Name, want.Name)
 		return ensureCreated("add-on "+want.Name, addon, err, observe.AddonOf, func() error {
@@ -24,8 +24,8 @@ func (a *Activities) CreateAddon(ctx context.Context, call Call, want spec.Addon
 
 // StartAddonUpdate starts changing an add-on's version, and those of its settings that are given. It returns nil if
 // nothing needs to change.
-func (a *Activities) StartAddonUpdate(ctx context.Context, call Call, move plan.VersionUpdate) (*plan.Operation, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
+func (a *Activities) StartAddonUpdate(ctx context.Context, call Call, move plan.VersionUpdate) (*api.Operation, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
 		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
 			if _, err := attempt.Describe(ctx); err != nil {
 				return nil, err

@@ -3,17 +3,17 @@ package activities
 import (
 	"context"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/observe/planning"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
-	"github.com/eksflow/eksflow/internal/planning"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
-	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // ClusterInfo describes the cluster that a request names.
@@ -21,10 +21,10 @@ type ClusterInfo struct {
 	Account   string `json:"account"`
 	Principal string `json:"principal"`
 	// Identity is zero if there is no such cluster. Hint then suggests clusters that exist.
-	Identity plan.Identity       `json:"identity,omitzero"`
+	Identity api.ClusterIdentity `json:"identity,omitzero"`
 	Hint     string              `json:"hint,omitempty"`
 	Status   types.ClusterStatus `json:"status,omitempty"`
-	Version  spec.Version        `json:"version,omitempty"`
+	Version  api.Version         `json:"version,omitempty"`
 	// Cleaned is set once a teardown has finished with Kubernetes.
 	Cleaned bool `json:"cleaned,omitempty"`
 	// Busy is set while the control plane is changing, when its API server may be unavailable.
@@ -36,7 +36,7 @@ func (a *Activities) FindCluster(ctx context.Context, call Call) (ClusterInfo, e
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (ClusterInfo, error) {
 		found := ClusterInfo{Account: attempt.AWS.Account, Principal: attempt.Principal()}
 		described, err := attempt.Describe(ctx)
-		if cloud.IsNotFound(err) {
+		if aws.IsNotFound(err) {
 			// The hint is optional, and needs a permission that nothing else does.
 			if names, err := attempt.AWS.ClusterNames(ctx); err == nil && len(names) > 0 {
 				found.Hint = strict.Suggest(attempt.Name, names)
@@ -46,10 +46,10 @@ func (a *Activities) FindCluster(ctx context.Context, call Call) (ClusterInfo, e
 		if err != nil {
 			return found, err
 		}
-		running, err := attempt.ListRunningUpdates(ctx, plan.Resource{Kind: plan.ResourceControlPlane})
+		running, err := attempt.ListRunningUpdates(ctx, api.Resource{Kind: api.ResourceControlPlane})
 		found.Identity = observe.IdentityOf(described)
 		found.Status = described.Status
-		found.Version = spec.MinorOf(aws.ToString(described.Version))
+		found.Version = api.MinorOf(awssdk.ToString(described.Version))
 		found.Cleaned = described.Tags[teardown.CleanedTag] != ""
 		found.Busy = len(running) > 0 || described.Status != types.ClusterStatusActive
 		return found, err
@@ -69,8 +69,8 @@ func (a *Activities) CheckKubernetesAccess(ctx context.Context, call Call) (Done
 
 // ImportedCluster is a live cluster as a cluster file, with notes on what the file leaves out.
 type ImportedCluster struct {
-	Spec      spec.Cluster `json:"spec"`
-	Attention []string     `json:"attention,omitempty"`
+	Spec      api.Cluster `json:"spec"`
+	Attention []string    `json:"attention,omitempty"`
 }
 
 // ReadClusterFile returns the cluster as a cluster file.
@@ -82,14 +82,14 @@ func (a *Activities) ReadClusterFile(ctx context.Context, call Call) (ImportedCl
 }
 
 // CreateCluster creates the cluster, and returns its identity once it is ACTIVE.
-func (a *Activities) CreateCluster(ctx context.Context, call Call, want plan.CreateClusterIntent) (plan.Identity, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (plan.Identity, error) {
+func (a *Activities) CreateCluster(ctx context.Context, call Call, want plan.CreateClusterIntent) (api.ClusterIdentity, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (api.ClusterIdentity, error) {
 		cluster, err := attempt.Describe(ctx)
 		err = ensureCreated("cluster "+attempt.Name, cluster, err, observe.ClusterOf, func() error {
-			return attempt.AWS.CreateCluster(ctx, attempt.Name, want.Version, want.Settings, attempt.RequestToken())
+			return attempt.AWS.CreateCluster(ctx, attempt.Name, want.Version, want.ClusterSettings, attempt.RequestToken())
 		})
 		if err != nil {
-			return plan.Identity{}, err
+			return api.ClusterIdentity{}, err
 		}
 		return observe.IdentityOf(cluster), nil
 	})
@@ -97,14 +97,14 @@ func (a *Activities) CreateCluster(ctx context.Context, call Call, want plan.Cre
 
 // StartControlPlaneUpgrade starts moving the control plane up or back by one minor. It returns nil if the control
 // plane is already there.
-func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, move plan.VersionUpdate) (*plan.Operation, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
+func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, move plan.VersionUpdate) (*api.Operation, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
 		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
 			cluster, err := attempt.Describe(ctx)
 			if err != nil {
 				return nil, err
 			}
-			switch current := aws.ToString(cluster.Version); current {
+			switch current := awssdk.ToString(cluster.Version); current {
 			case move.To:
 				return nil, nil
 			case move.From:
@@ -117,10 +117,10 @@ func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, mo
 }
 
 // StartClusterUpdate starts changing one kind of cluster setting. It returns nil if the cluster already has it.
-func (a *Activities) StartClusterUpdate(ctx context.Context, call Call, want spec.Settings) (*plan.Operation, error) {
-	controlPlane := plan.Resource{Kind: plan.ResourceControlPlane}
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
-		return startUpdate(ctx, attempt, controlPlane, matchType(cloud.SettingsUpdateTypes(want)...), func() (*types.Update, error) {
+func (a *Activities) StartClusterUpdate(ctx context.Context, call Call, want api.ClusterSettings) (*api.Operation, error) {
+	controlPlane := api.Resource{Kind: api.ResourceControlPlane}
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
+		return startUpdate(ctx, attempt, controlPlane, matchType(aws.SettingsUpdateTypes(want)...), func() (*types.Update, error) {
 			cluster, err := attempt.Describe(ctx)
 			if err != nil || len(plan.SettingsDiff(want, observe.ClusterOf(*cluster).Spec)) == 0 {
 				return nil, err

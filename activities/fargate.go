@@ -7,12 +7,12 @@ import (
 	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // CreateFargateProfile creates a Fargate profile, and waits for it to be ACTIVE.
-func (a *Activities) CreateFargateProfile(ctx context.Context, call Call, want spec.FargateProfile) (Done, error) {
+func (a *Activities) CreateFargateProfile(ctx context.Context, call Call, want api.FargateProfile) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		profile, err := attempt.AWS.FargateProfile(ctx, attempt.Name, want.Name)
 		return ensureCreated("Fargate profile "+want.Name, profile, err, observe.FargateProfileOf, func() error {

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/eksflow/eksflow/internal/health/monitor"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // IsBaselineOpen reports whether an earlier run changed the cluster and never saw it healthy again.
@@ -36,12 +36,12 @@ func (a *Activities) AwaitHealth(ctx context.Context, call Call, rules monitor.R
 
 // WatchHealth runs until it is cancelled. It fails once a workload or one of the user's URLs has been down for the
 // limit.
-func (a *Activities) WatchHealth(ctx context.Context, call Call, rules monitor.Rules, urls []spec.HealthCheck) (Done, error) {
+func (a *Activities) WatchHealth(ctx context.Context, call Call, rules monitor.Rules, urls []api.HealthCheck) (Done, error) {
 	return runNoResult(ctx, a, call, monitor.New(rules, urls...).PollWatch)
 }
 
 // RunHealthCheck waits until one of the user's health checks has passed.
-func (a *Activities) RunHealthCheck(ctx context.Context, call Call, check spec.HealthCheck) (Done, error) {
+func (a *Activities) RunHealthCheck(ctx context.Context, call Call, check api.HealthCheck) (Done, error) {
 	switch {
 	case a.limits.PlanOnly:
 		return runNoResult(ctx, a, call, func(context.Context, *step.Attempt) error { return planOnlyError("runs no health checks") })

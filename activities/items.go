@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/eksflow/eksflow/internal/items"
+	"github.com/eksflow/eksflow/internal/deploy"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/problem"
@@ -15,7 +15,7 @@ import (
 const maxKeptObjects = 20
 
 // PlanItem validates a manifest, patch or release. Unless noKubeAccess is set, it also makes a dry run in the cluster.
-func (a *Activities) PlanItem(ctx context.Context, call Call, request items.Request, noKubeAccess bool) (apply.ItemPlan, error) {
+func (a *Activities) PlanItem(ctx context.Context, call Call, request deploy.Request, noKubeAccess bool) (apply.ItemPlan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (apply.ItemPlan, error) {
 		work, err := attempt.ItemWork(ctx, noKubeAccess)
 		if err != nil {
@@ -29,7 +29,7 @@ func (a *Activities) PlanItem(ctx context.Context, call Call, request items.Requ
 	})
 }
 
-func (a *Activities) applyItem(ctx context.Context, call Call, request items.Request) (Done, error) {
+func (a *Activities) applyItem(ctx context.Context, call Call, request deploy.Request) (Done, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (Done, error) {
 		work, err := attempt.ItemWork(ctx, false)
 		if err != nil {
@@ -40,17 +40,17 @@ func (a *Activities) applyItem(ctx context.Context, call Call, request items.Req
 }
 
 // ApplyManifest applies objects server-side, and waits for them to be ready.
-func (a *Activities) ApplyManifest(ctx context.Context, call Call, request items.Request) (Done, error) {
+func (a *Activities) ApplyManifest(ctx context.Context, call Call, request deploy.Request) (Done, error) {
 	return a.applyItem(ctx, call, request)
 }
 
 // ApplyPatch patches an object, and waits for it to be ready.
-func (a *Activities) ApplyPatch(ctx context.Context, call Call, request items.Request) (Done, error) {
+func (a *Activities) ApplyPatch(ctx context.Context, call Call, request deploy.Request) (Done, error) {
 	return a.applyItem(ctx, call, request)
 }
 
 // DeployRelease installs or upgrades a Helm release, and waits for it to be ready.
-func (a *Activities) DeployRelease(ctx context.Context, call Call, request items.Request) (Done, error) {
+func (a *Activities) DeployRelease(ctx context.Context, call Call, request deploy.Request) (Done, error) {
 	return a.applyItem(ctx, call, request)
 }
 

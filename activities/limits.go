@@ -7,14 +7,14 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
 )
 
 // openSession returns the AWS session for a call, if the worker's limits allow it. It is an activity's only way to
 // AWS. Workflow code knows nothing of the limits, because it must replay the same way on every worker.
-func (a *Activities) openSession(ctx context.Context, call Call) (*cloud.Session, error) {
+func (a *Activities) openSession(ctx context.Context, call Call) (*aws.Session, error) {
 	info := activity.GetInfo(ctx)
 	if a.limits.PlanOnly && !call.DryRun {
 		return nil, planOnlyError("does only dry runs. Add --dry-run, or use a task queue whose workers may write")
@@ -25,7 +25,7 @@ func (a *Activities) openSession(ctx context.Context, call Call) (*cloud.Session
 	if err := a.checkWorkflowAllowed(ctx, info); err != nil {
 		return nil, err
 	}
-	return a.aws.Session(ctx, call.Cluster, cloud.SessionName(info.WorkflowExecution.ID, info.WorkflowExecution.RunID))
+	return a.aws.Session(ctx, call.Cluster, aws.SessionName(info.WorkflowExecution.ID, info.WorkflowExecution.RunID))
 }
 
 // writeCheck returns the fence's check before a write: the worker may write, the run holds the lock, the cluster has

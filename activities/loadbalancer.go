@@ -4,11 +4,11 @@ import (
 	"context"
 
 	"github.com/eksflow/eksflow/internal/cleanup"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/cleanup/sweep"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
-	"github.com/eksflow/eksflow/internal/sweep"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // DeleteLoadBalancers deletes the objects that own load balancers, and waits for them and their load balancers to be
@@ -16,7 +16,7 @@ import (
 func (a *Activities) DeleteLoadBalancers(ctx context.Context, call Call, ids teardown.LoadBalancerIDs) (Done, error) {
 	var balancers []teardown.AWSResource
 	for _, id := range ids {
-		balancers = append(balancers, teardown.AWSResource{Kind: plan.AWSLoadBalancer, ID: id})
+		balancers = append(balancers, teardown.AWSResource{Kind: api.AWSLoadBalancer, ID: id})
 	}
 	return runCleaner(ctx, a, call, func(ctx context.Context, attempt *step.Attempt, cleaner *cleanup.Cleaner) error {
 		// Once finalizers are removed, no controller will delete the load balancers, so the sweep must.

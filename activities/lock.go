@@ -10,18 +10,12 @@ import (
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// Holder is the run that holds a cluster's lock.
-type Holder struct {
-	WorkflowID string `json:"workflowId"`
-	RunID      string `json:"runId,omitempty"`
-	Type       string `json:"type,omitempty"`
-}
-
 // FindLockHolder returns the run that holds a lock, or nil if the lock is free.
-func (a *Activities) FindLockHolder(ctx context.Context, call Call, lockID string) (*Holder, error) {
-	return run(ctx, a, call, func(ctx context.Context, _ *step.Attempt) (*Holder, error) {
+func (a *Activities) FindLockHolder(ctx context.Context, call Call, lockID string) (*api.LockHolder, error) {
+	return run(ctx, a, call, func(ctx context.Context, _ *step.Attempt) (*api.LockHolder, error) {
 		return findLockHolder(ctx, lockID)
 	})
 }
@@ -37,7 +31,7 @@ func (a *Activities) AwaitLockRelease(ctx context.Context, call Call, lockID str
 	})
 }
 
-func findLockHolder(ctx context.Context, lockID string) (*Holder, error) {
+func findLockHolder(ctx context.Context, lockID string) (*api.LockHolder, error) {
 	client := activity.GetClient(ctx)
 	lock, err := client.DescribeWorkflow(ctx, lockID, "")
 	if _, absent := errors.AsType[*serviceerror.NotFound](err); absent {
@@ -48,7 +42,7 @@ func findLockHolder(ctx context.Context, lockID string) (*Holder, error) {
 	}
 	parent := lock.ParentWorkflowExecution
 	if parent == nil {
-		return &Holder{WorkflowID: lockID}, nil // Someone started the lock workflow by hand, to keep runs out.
+		return &api.LockHolder{WorkflowID: lockID}, nil // Someone started the lock workflow by hand, to keep runs out.
 	}
 	holder, err := client.DescribeWorkflow(ctx, parent.ID, parent.RunID)
 	if err != nil {
@@ -57,5 +51,5 @@ func findLockHolder(ctx context.Context, lockID string) (*Holder, error) {
 	if holder.Status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		return nil, problem.Await("Temporal to end the lock of %s, which has closed", parent.ID)
 	}
-	return &Holder{WorkflowID: parent.ID, RunID: parent.RunID, Type: holder.WorkflowType.Name}, nil
+	return &api.LockHolder{WorkflowID: parent.ID, RunID: parent.RunID, Type: holder.WorkflowType.Name}, nil
 }

@@ -5,12 +5,12 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // CreateNodeGroup creates a managed node group, and waits for it to be ACTIVE and for its nodes to be Ready.
@@ -35,9 +35,9 @@ func (a *Activities) AwaitNodes(ctx context.Context, call Call, name string) (Do
 }
 
 // StartNodeGroupUpdate starts changing a node group's configuration. It returns nil if nothing differs.
-func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want spec.NodeGroup) (*plan.Operation, error) {
-	resource := plan.Resource{Kind: plan.ResourceNodeGroup, Name: want.Name}
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
+func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want api.NodeGroup) (*api.Operation, error) {
+	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: want.Name}
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
 		return startUpdate(ctx, attempt, resource, matchType(types.UpdateTypeConfigUpdate), func() (*types.Update, error) {
 			group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, want.Name)
 			if err != nil {
@@ -54,8 +54,8 @@ func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want s
 
 // StartNodeGroupRoll asks EKS to replace a managed node group's nodes. It returns nil if the group is already on the
 // target version.
-func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move plan.VersionUpdate) (*plan.Operation, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Operation, error) {
+func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move plan.VersionUpdate) (*api.Operation, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
 		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
 			if _, err := attempt.Describe(ctx); err != nil {
 				return nil, err
@@ -65,12 +65,12 @@ func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move pla
 				return nil, err
 			}
 			have := observe.NodeGroupOf(*group).Spec
-			onVersion := move.CustomAMI || have.Version >= spec.MinorOf(move.To)
+			onVersion := move.CustomAMI || have.Version >= api.MinorOf(move.To)
 			onTemplate := move.TemplateVersion == "" || move.TemplateVersion == have.LaunchTemplate.Version
 			if onVersion && onTemplate && !move.Retry {
 				return nil, nil
 			}
-			roll := cloud.NodeGroupRoll{TemplateVersion: move.TemplateVersion, Force: move.Force}
+			roll := aws.NodeGroupRoll{TemplateVersion: move.TemplateVersion, Force: move.Force}
 			if !move.CustomAMI {
 				roll.Version = move.To
 			}

@@ -3,12 +3,12 @@ package activities
 import (
 	"context"
 
+	"github.com/eksflow/eksflow/internal/observe/planning"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/planning"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // PlanUpgrade observes the cluster and plans an upgrade. The observations stay out of the history.
@@ -33,21 +33,21 @@ func (a *Activities) PlanApply(ctx context.Context, call Call, request apply.Req
 }
 
 // PlanTeardown observes what remains of the cluster, and plans a teardown.
-func (a *Activities) PlanTeardown(ctx context.Context, call Call, options spec.TeardownOptions, noKubeAccess bool) (*plan.Plan, error) {
+func (a *Activities) PlanTeardown(ctx context.Context, call Call, options api.TeardownOptions, noKubeAccess bool) (*plan.Plan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
 		return planning.Teardown(ctx, attempt, options, noKubeAccess)
 	})
 }
 
 // Preflight runs the preflight checks that apply to a plan.
-func (a *Activities) Preflight(ctx context.Context, call Call, scope plan.PreflightScope) ([]plan.Finding, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]plan.Finding, error) {
+func (a *Activities) Preflight(ctx context.Context, call Call, scope plan.PreflightScope) ([]api.Finding, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]api.Finding, error) {
 		return planning.Preflight(ctx, attempt, scope)
 	})
 }
 
 // CheckCascade fails if deleting a resource would delete Kubernetes objects that the approved plan does not name.
-func (a *Activities) CheckCascade(ctx context.Context, call Call, resource plan.Resource) (Done, error) {
+func (a *Activities) CheckCascade(ctx context.Context, call Call, resource api.Resource) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		return planning.CheckCascade(ctx, attempt, resource)
 	})

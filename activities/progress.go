@@ -10,11 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
 	"github.com/eksflow/eksflow/internal/text"
 )
-
-// ProgressSignal is the signal that carries a step's progress to the workflow, for its status query.
-const ProgressSignal = "progress report"
 
 const (
 	maxProgressText = 1000
@@ -25,21 +23,13 @@ const (
 	maxHeartbeatInterval = 3 * time.Second
 )
 
-// Progress is the progress of a running step. Every heartbeat carries the latest.
-type Progress struct {
-	Step       string `json:"step"`
-	Action     string `json:"action,omitempty"`
-	WaitingFor string `json:"waitingFor,omitempty"`
-	LastError  string `json:"lastError,omitempty"`
-}
-
 // progressReporter publishes an attempt's progress. Heartbeats add nothing to the history, but a query cannot see them, so
 // changes are also signalled. The gap between signals doubles, so a wait of any length adds only a few events.
 type progressReporter struct {
 	info activity.Info
 
 	mu     sync.Mutex
-	latest Progress
+	latest protocol.Progress
 	stall  step.StallClock
 
 	// signalMu guards the fields below it, because Helm reports from its own goroutine.
@@ -51,12 +41,12 @@ type progressReporter struct {
 
 // heartbeatDetails is the payload of a heartbeat. It also decodes as its embedded type alone.
 type heartbeatDetails struct {
-	Progress
+	protocol.Progress
 	Stall step.StallClock `json:"stall,omitzero"`
 }
 
 // newProgressReporter returns a reporter that continues the previous attempt's stall clock.
-func newProgressReporter(ctx context.Context, first Progress) *progressReporter {
+func newProgressReporter(ctx context.Context, first protocol.Progress) *progressReporter {
 	r := &progressReporter{info: activity.GetInfo(ctx), latest: first, gap: 3 * time.Second}
 	r.nextSignal = time.Now().Add(r.gap)
 	if r.info.Attempt > 1 {
@@ -129,7 +119,7 @@ func (r *progressReporter) WaitingFor(ctx context.Context, what string) {
 func (r *progressReporter) reportRetry(ctx context.Context, cause string) {
 	if r.signalsOnThisAttempt() {
 		latest := r.details()
-		r.signal(ctx, Progress{Step: latest.Step, Action: latest.Action, LastError: text.Truncate(cause, maxProgressText)})
+		r.signal(ctx, protocol.Progress{Step: latest.Step, Action: latest.Action, LastError: text.Truncate(cause, maxProgressText)})
 	}
 }
 
@@ -138,9 +128,9 @@ func (r *progressReporter) signalsOnThisAttempt() bool {
 	return r.info.Attempt < 4 || r.info.Attempt&(r.info.Attempt-1) == 0
 }
 
-func (r *progressReporter) signal(ctx context.Context, progress Progress) {
+func (r *progressReporter) signal(ctx context.Context, progress protocol.Progress) {
 	execution := r.info.WorkflowExecution
-	if err := activity.GetClient(ctx).SignalWorkflow(ctx, execution.ID, execution.RunID, ProgressSignal, progress); err != nil {
+	if err := activity.GetClient(ctx).SignalWorkflow(ctx, execution.ID, execution.RunID, protocol.ProgressSignal, progress); err != nil {
 		activity.GetLogger(ctx).Warn("Could not report progress", "Error", err)
 	}
 }

@@ -8,8 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/testsuite"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestStallClockCarriesOverToTheNextAttempt(t *testing.T) {
@@ -18,8 +20,8 @@ func TestStallClockCarriesOverToTheNextAttempt(t *testing.T) {
 	first.RecordPoll(0, twoPodsLeft)
 	first.RecordPoll(time.Hour, twoPodsLeft)
 	nextAttempt := func(ctx context.Context) error {
-		call := Call{Timeout: spec.Bound{Limit: spec.Duration(time.Minute)}, StallTimeout: spec.Bound{Name: "stall", Limit: spec.Duration(time.Hour)}}
-		return newAttempt(ctx, call, newProgressReporter(ctx, Progress{})).Wait(ctx, func() error { return twoPodsLeft })
+		call := Call{Timeout: spec.Timeout{Limit: api.Duration(time.Minute)}, StallTimeout: spec.Timeout{Name: "stall", Limit: api.Duration(time.Hour)}}
+		return newAttempt(ctx, call, newProgressReporter(ctx, protocol.Progress{})).Wait(ctx, func() error { return twoPodsLeft })
 	}
 	env := new(testsuite.WorkflowTestSuite).NewTestActivityEnvironment()
 	env.RegisterActivity(nextAttempt)

@@ -5,22 +5,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/eksflow/eksflow/internal/awsauth"
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/deploy/awsauth"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // ensureCreated takes the result of describing a resource, and calls create if it does not exist. It returns a
 // problem.NotYet until the resource is ACTIVE. It adopts an existing resource only if that has eksflow's tag.
 func ensureCreated[Described, Spec any](what string, described *Described, describeErr error, convert func(Described) plan.Observed[Spec], create func() error) error {
-	if cloud.IsNotFound(describeErr) {
-		if err := create(); err != nil && !cloud.IsAlreadyExists(err) {
+	if aws.IsNotFound(describeErr) {
+		if err := create(); err != nil && !aws.IsAlreadyExists(err) {
 			return err
 		}
 		return problem.Await("EKS to create %s", what)
@@ -56,12 +56,12 @@ const statusLag = 10 * time.Second
 // DeleteResource deletes an EKS resource, and waits for it to be gone. EKS removes a node group's role from aws-auth as it
 // deletes the group. If other nodes need that mapping, pass it as keep: a placeholder covers it until the group is
 // gone, and it is then restored.
-func (a *Activities) DeleteResource(ctx context.Context, call Call, removal plan.DeleteIntent, keep *spec.Mapping) (Done, error) {
+func (a *Activities) DeleteResource(ctx context.Context, call Call, removal plan.DeleteIntent, keep *api.Mapping) (Done, error) {
 	var sentAt time.Time
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		status, issues, err := readStatus(ctx, attempt, removal.Resource)
 		switch {
-		case cloud.IgnoreNotFound(err) != nil:
+		case aws.IgnoreNotFound(err) != nil:
 			return err
 		case err != nil:
 			return editMapping(ctx, attempt, keep, (*kube.AWSAuth).RestoreRole)
@@ -72,7 +72,7 @@ func (a *Activities) DeleteResource(ctx context.Context, call Call, removal plan
 			return err
 		}
 		if status != "DELETING" && time.Since(sentAt) > statusLag {
-			if err := attempt.AWS.DeleteResource(ctx, attempt.Name, removal.Resource, removal.Preserve); cloud.IgnoreNotFound(err) != nil {
+			if err := attempt.AWS.DeleteResource(ctx, attempt.Name, removal.Resource, removal.Preserve); aws.IgnoreNotFound(err) != nil {
 				return err
 			}
 			sentAt = time.Now()
@@ -82,7 +82,7 @@ func (a *Activities) DeleteResource(ctx context.Context, call Call, removal plan
 }
 
 // editMapping applies an edit to aws-auth, unless mapping is nil.
-func editMapping(ctx context.Context, attempt *step.Attempt, mapping *spec.Mapping, edit func(*kube.AWSAuth, spec.Mapping) error) error {
+func editMapping(ctx context.Context, attempt *step.Attempt, mapping *api.Mapping, edit func(*kube.AWSAuth, api.Mapping) error) error {
 	if mapping == nil {
 		return nil
 	}
@@ -94,21 +94,21 @@ func editMapping(ctx context.Context, attempt *step.Attempt, mapping *spec.Mappi
 }
 
 // readStatus returns a resource's status and health issues.
-func readStatus(ctx context.Context, attempt *step.Attempt, resource plan.Resource) (string, []string, error) {
+func readStatus(ctx context.Context, attempt *step.Attempt, resource api.Resource) (string, []string, error) {
 	switch resource.Kind {
-	case plan.ResourceCluster:
+	case api.ResourceCluster:
 		cluster, err := attempt.Describe(ctx)
 		return statusAndIssues(cluster, observe.ClusterOf, err)
-	case plan.ResourceCapability:
+	case api.ResourceCapability:
 		status, err := attempt.AWS.CapabilityStatus(ctx, attempt.Name, resource.Name)
 		return status, nil, err
-	case plan.ResourceNodeGroup:
+	case api.ResourceNodeGroup:
 		group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, resource.Name)
 		return statusAndIssues(group, observe.NodeGroupOf, err)
-	case plan.ResourceFargateProfile:
+	case api.ResourceFargateProfile:
 		profile, err := attempt.AWS.FargateProfile(ctx, attempt.Name, resource.Name)
 		return statusAndIssues(profile, observe.FargateProfileOf, err)
-	case plan.ResourceAddon:
+	case api.ResourceAddon:
 		addon, err := attempt.AWS.Addon(ctx, attempt.Name, resource.Name)
 		return statusAndIssues(addon, observe.AddonOf, err)
 	default:

@@ -4,12 +4,11 @@ import (
 	"context"
 
 	"github.com/eksflow/eksflow/internal/cleanup"
-	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/cleanup/sweep"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/step"
-	"github.com/eksflow/eksflow/internal/sweep"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // runCleaner is runOnKube with a Cleaner that keeps its state between polls.
@@ -45,7 +44,7 @@ func (a *Activities) AllowRecreation(ctx context.Context, call Call) (Done, erro
 }
 
 // DeleteFinalized deletes custom resources that have finalizers, and waits for their controllers to finish.
-func (a *Activities) DeleteFinalized(ctx context.Context, call Call, waves [][]guard.Ref) (Done, error) {
+func (a *Activities) DeleteFinalized(ctx context.Context, call Call, waves [][]api.ResourceRef) (Done, error) {
 	return runCleaner(ctx, a, call, func(ctx context.Context, _ *step.Attempt, cleaner *cleanup.Cleaner) error {
 		return cleaner.DeleteCustomResources(ctx, waves)
 	})
@@ -60,9 +59,9 @@ func (a *Activities) DeleteKarpenterNodes(ctx context.Context, call Call, _ stru
 
 // Sweep deletes the AWS resources that a deleted cluster's controllers created, and returns every survivor. A resource
 // that is not gone by the timeout is a survivor, not an error.
-func (a *Activities) Sweep(ctx context.Context, call Call, request teardown.SweepIntent) ([]plan.Survivor, error) {
+func (a *Activities) Sweep(ctx context.Context, call Call, request teardown.SweepIntent) ([]api.Survivor, error) {
 	sweeper := sweep.New(call.Cluster.Name, request)
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]plan.Survivor, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]api.Survivor, error) {
 		survivors, err := sweeper.Pass(ctx, attempt.AWS, attempt.IsExpired())
 		return survivors, step.KeepPolling(err)
 	})

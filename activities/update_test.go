@@ -10,6 +10,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/step/steptest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestExistingUpdateIsAdoptedOnlyIfItMatches(t *testing.T) {
@@ -35,7 +36,7 @@ func TestExistingUpdateIsAdoptedOnlyIfItMatches(t *testing.T) {
 			c.AWS.Respond("GET /clusters/shop/updates", `{"updateIds":["existing"]}`)
 			c.AWS.Respond("GET /clusters/shop/updates/existing", fmt.Sprintf(
 				`{"update":{"id":"existing","status":%q,"createdAt":%d,"params":[{"type":"Version","value":%q}]}}`, test.status, time.Now().Unix()+1, test.version))
-			op, err := startUpdate(t.Context(), attempt, plan.Resource{Kind: plan.ResourceControlPlane}, matchVersion(plan.VersionUpdate{To: "1.34"}), func() (*types.Update, error) {
+			op, err := startUpdate(t.Context(), attempt, api.Resource{Kind: api.ResourceControlPlane}, matchVersion(plan.VersionUpdate{To: "1.34"}), func() (*types.Update, error) {
 				return &types.Update{Id: new("sent")}, nil
 			})
 			if err != nil {

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/eksflow/eksflow/internal/cleanup"
+	"github.com/eksflow/eksflow/internal/cleanup/sweep"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/step"
-	"github.com/eksflow/eksflow/internal/sweep"
 )
 
 // ProtectVolumes sets every volume that stays to Retain and tags it in AWS, and waits until it has read both back.

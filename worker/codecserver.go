@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.temporal.io/sdk/converter"
 
-	"github.com/eksflow/eksflow/internal/codec"
-	"github.com/eksflow/eksflow/internal/temporalconn"
+	"github.com/eksflow/eksflow/internal/temporal"
+	"github.com/eksflow/eksflow/internal/temporal/codec"
 )
 
 // maxCodecRequest is several times the size of Temporal's largest message.
@@ -32,7 +32,7 @@ func codecServerCommand() *cobra.Command {
 		Long: "Decrypts and encrypts payloads for Temporal's Web UI and CLI, with the keys in " + codec.KeysVariable + ".\n" +
 			"It has no login: whoever can reach it can decrypt any payload that they hold.",
 		RunE: func(command *cobra.Command, _ []string) error {
-			keys, err := temporalconn.CodecFromEnv()
+			keys, err := temporal.CodecFromEnv()
 			if err == nil && !keys.Encrypts() {
 				err = fmt.Errorf("%s is not set; give it the workers' keys", codec.KeysVariable)
 			}

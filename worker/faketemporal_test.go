@@ -22,9 +22,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/eksflow/eksflow/internal/codec"
-	"github.com/eksflow/eksflow/internal/temporalconn"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/internal/temporal"
+	"github.com/eksflow/eksflow/internal/temporal/codec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var discardLogger = slog.New(slog.DiscardHandler)
@@ -55,7 +55,7 @@ func (f *fakeTemporal) start(t *testing.T) *settings {
 	t.Cleanup(server.Stop)
 	t.Setenv("TEMPORAL_CONFIG_FILE", filepath.Join(t.TempDir(), "absent.toml"))
 	t.Setenv(codec.KeysVariable, "")
-	return &settings{temporal: temporalconn.Settings{Address: listener.Addr().String(), TaskQueue: "queue"}}
+	return &settings{temporal: temporal.Settings{Address: listener.Addr().String(), TaskQueue: "queue"}}
 }
 
 // connect serves the fake, and returns a real client of it.
@@ -77,7 +77,7 @@ func (f *fakeTemporal) addRun(t *testing.T, state enums.WorkflowExecutionStatus,
 	id := strconv.Itoa(len(f.runs))
 	execution := &common.WorkflowExecution{WorkflowId: id, RunId: id}
 	f.runs = append(f.runs, &workflow.WorkflowExecutionInfo{
-		Execution: execution, Type: &common.WorkflowType{Name: workflows.UpgradeClusterType}, Status: state, Memo: &common.Memo{Fields: fields},
+		Execution: execution, Type: &common.WorkflowType{Name: api.UpgradeClusterType}, Status: state, Memo: &common.Memo{Fields: fields},
 	})
 	return execution
 }

@@ -9,7 +9,7 @@ import (
 	"go.temporal.io/sdk/interceptor"
 	"k8s.io/utils/lru"
 
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
 )
 
 var errOtherFormat = errors.New("another release of eksflow began this run; begin it again with: eksflow restart")
@@ -44,7 +44,7 @@ func (c *formatInterceptor) hasOtherFormat(ctx context.Context) bool {
 	if err != nil {
 		return false
 	}
-	if workflows.HasOtherFormat(c.dataConverter, described.GetWorkflowExecutionInfo().GetMemo()) {
+	if protocol.HasOtherFormat(c.dataConverter, described.GetWorkflowExecutionInfo().GetMemo()) {
 		return true
 	}
 	c.currentRuns.Add(run.RunID, true)

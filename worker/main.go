@@ -14,22 +14,22 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/buildinfo"
-	"github.com/eksflow/eksflow/internal/cloud"
-	"github.com/eksflow/eksflow/internal/limits"
-	"github.com/eksflow/eksflow/internal/redact"
-	"github.com/eksflow/eksflow/internal/temporalconn"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/internal/config/limits"
+	"github.com/eksflow/eksflow/internal/secrets/redact"
+	"github.com/eksflow/eksflow/internal/temporal"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // runTypes lists every workflow type except the lock.
 var runTypes = []string{
-	workflows.UpgradeClusterType, workflows.RollbackClusterType, workflows.ApplyClusterType, workflows.TeardownClusterType,
-	workflows.ImportClusterType, workflows.UpgradeFleetType, workflows.CheckClusterType,
+	api.UpgradeClusterType, api.RollbackClusterType, api.ApplyClusterType, api.TeardownClusterType,
+	api.ImportClusterType, api.UpgradeFleetType, api.CheckClusterType,
 }
 
 type settings struct {
-	temporal        temporalconn.Settings
+	temporal        temporal.Settings
 	limits          limits.Limits
 	logFormat       string
 	logLevel        string
@@ -54,7 +54,7 @@ func main() {
 }
 
 func rootCommand() *cobra.Command {
-	s := settings{limits: limits.Limits{FleetType: workflows.UpgradeFleetType}}
+	s := settings{limits: limits.Limits{FleetType: api.UpgradeFleetType}}
 	command := &cobra.Command{
 		Use:   "eksflow-worker",
 		Short: "Run eksflow's workflows",
@@ -74,11 +74,11 @@ func rootCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	s.temporal.AddFlags(flags, workflows.DefaultTaskQueue)
+	s.temporal.AddFlags(flags, api.DefaultTaskQueue)
 	s.limits.AddFlags(flags)
 	flags.StringVar(&s.logFormat, "log-format", "json", "json or text")
 	flags.StringVar(&s.logLevel, "log-level", "info", "debug, info, warn or error")
-	flags.Float64Var(&s.awsRate, "aws-rate", cloud.DefaultRate, "maximum AWS calls per second to one account and region")
+	flags.Float64Var(&s.awsRate, "aws-rate", aws.DefaultRate, "maximum AWS calls per second to one account and region")
 	flags.StringVar(&s.listen, "listen", "", "serve /healthz, /readyz and /metrics at this `ADDRESS`, such as :8080")
 	flags.DurationVar(&s.refreshInterval, "refresh-interval", 30*time.Second, "how often to count runs for /metrics, and look for search attributes")
 	command.AddCommand(codecServerCommand(), proxyCommand())

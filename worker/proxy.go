@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/eksflow/eksflow/internal/authproxy"
+	"github.com/eksflow/eksflow/internal/temporal/authproxy"
 )
 
 const (

@@ -20,10 +20,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/buildinfo"
-	"github.com/eksflow/eksflow/internal/cloud"
-	"github.com/eksflow/eksflow/internal/metrics"
-	"github.com/eksflow/eksflow/internal/temporalconn"
+	"github.com/eksflow/eksflow/internal/temporal"
+	"github.com/eksflow/eksflow/internal/temporal/metrics"
 	"github.com/eksflow/eksflow/workflows"
 )
 
@@ -46,33 +46,33 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 			return err
 		}
 	}
-	pool, err := cloud.NewPool(ctx, s.awsRate, registry)
+	pool, err := aws.NewPool(ctx, s.awsRate, registry)
 	if err != nil {
 		return err
 	}
 	if s.limits.NeedsOwnAccount() {
 		if s.limits.OwnAccount, err = pool.OwnAccount(ctx); err != nil {
-			return fmt.Errorf("--allow-account needs the worker's own account, and could not get it from STS: %w\n%s, and set AWS_REGION", err, cloud.CredentialsFix)
+			return fmt.Errorf("--allow-account needs the worker's own account, and could not get it from STS: %w\n%s, and set AWS_REGION", err, aws.CredentialsFix)
 		}
 	}
-	temporal, err := s.waitForTemporal(ctx, logger)
+	temporalClient, err := s.waitForTemporal(ctx, logger)
 	if err != nil {
 		return err
 	}
-	defer temporal.Close()
+	defer temporalClient.Close()
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	s.startRefreshing(ctx, logger, "Could not look for search attributes", (&searchAttributeDetector{client: temporal, logger: logger}).refresh)
+	s.startRefreshing(ctx, logger, "Could not look for search attributes", (&searchAttributeDetector{client: temporalClient, logger: logger}).refresh)
 	if s.listen != "" {
-		runs := &runCollector{client: temporal, taskQueue: s.temporal.TaskQueue, dataConverter: s.temporal.DataConverter}
+		runs := &runCollector{client: temporalClient, taskQueue: s.temporal.TaskQueue, dataConverter: s.temporal.DataConverter}
 		registry.MustRegister(runs)
 		s.startRefreshing(ctx, logger, "Could not count runs", runs.refresh)
 	}
 
 	host, _ := os.Hostname() // The process ID alone is enough.
-	self := &poller{client: temporal, taskQueue: s.temporal.TaskQueue, identity: fmt.Sprintf("%d@%s@", os.Getpid(), host)}
-	w := worker.New(temporal, self.taskQueue, worker.Options{
+	self := &poller{client: temporalClient, taskQueue: s.temporal.TaskQueue, identity: fmt.Sprintf("%d@%s@", os.Getpid(), host)}
+	w := worker.New(temporalClient, self.taskQueue, worker.Options{
 		Identity:          self.identity,
 		WorkerStopTimeout: 20 * time.Second,
 		// An activity learns of a cancellation from a heartbeat's reply.
@@ -102,36 +102,36 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 // waitForTemporal connects to Temporal. It waits for the server and the namespace, which may be starting at the same time
 // as the worker, but fails at once on a rejected certificate or API key.
 func (s *settings) waitForTemporal(ctx context.Context, logger *slog.Logger) (client.Client, error) {
-	var temporal client.Client
+	var temporalClient client.Client
 	backoff := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 5 * time.Second, Steps: math.MaxInt}
 	err := backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		var err error
-		temporal, err = s.connect(ctx, logger)
-		if errors.Is(err, temporalconn.ErrNoServer) || errors.Is(err, errNoNamespace) {
+		temporalClient, err = s.connect(ctx, logger)
+		if errors.Is(err, temporal.ErrNoServer) || errors.Is(err, errNoNamespace) {
 			logger.Warn("Waiting for Temporal", "Error", err.Error())
 			return false, nil
 		}
 		return err == nil, err
 	})
-	return temporal, err
+	return temporalClient, err
 }
 
 var errNoNamespace = errors.New("cannot read the namespace")
 
 // connect dials Temporal once, and checks that the namespace exists.
 func (s *settings) connect(ctx context.Context, logger *slog.Logger) (client.Client, error) {
-	temporal, err := s.temporal.Dial(ctx, logger)
+	temporalClient, err := s.temporal.Dial(ctx, logger)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	_, err = temporal.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: s.temporal.Namespace})
+	_, err = temporalClient.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: s.temporal.Namespace})
 	if err != nil {
-		temporal.Close()
-		return nil, cmp.Or(temporalconn.ExplainDenied(s.temporal.Address, err), fmt.Errorf("%w: %w", errNoNamespace, err))
+		temporalClient.Close()
+		return nil, cmp.Or(temporal.ExplainDenied(s.temporal.Address, err), fmt.Errorf("%w: %w", errNoNamespace, err))
 	}
-	return temporal, nil
+	return temporalClient, nil
 }
 
 // startRefreshing calls refresh once before it returns, and then in the background at the refresh interval until ctx is done.

@@ -15,7 +15,8 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // failedRunWindow is how long a failed run is counted.
@@ -33,11 +34,11 @@ const (
 // These are the only label values, so that a memo cannot add a series.
 var (
 	phases = []string{
-		phaseStarting, string(workflows.Planning), string(workflows.AwaitingApproval), string(workflows.Queued),
-		string(workflows.Running), string(workflows.Blocked), string(workflows.Paused), phaseUnknown,
+		phaseStarting, string(api.Planning), string(api.AwaitingApproval), string(api.Queued),
+		string(api.Running), string(api.Blocked), string(api.Paused), phaseUnknown,
 	}
 	failedOutcomes = []string{
-		string(workflows.Failed), string(workflows.Refused), string(workflows.BadInput), string(workflows.Locked), outcomeTerminated, outcomeTimedOut,
+		string(api.Failed), string(api.Refused), string(api.BadInput), string(api.Locked), outcomeTerminated, outcomeTimedOut,
 	}
 )
 
@@ -75,7 +76,7 @@ func (c *runCollector) refresh(ctx context.Context) error {
 	closedQuery := "(ExecutionStatus = 'Failed' OR ExecutionStatus = 'Terminated' OR ExecutionStatus = 'TimedOut') AND CloseTime > " +
 		quoteQueryValue(next.countedAt.Add(-failedRunWindow).UTC().Format(time.RFC3339))
 	err = c.forEachRun(ctx, closedQuery, func(run *workflow.WorkflowExecutionInfo) {
-		if outcome, failed := c.outcomeOf(run); failed && !memoField(c.dataConverter, run, workflows.MemoDryRun, false) {
+		if outcome, failed := c.outcomeOf(run); failed && !memoField(c.dataConverter, run, protocol.MemoDryRun, false) {
 			next.failed[seriesKey{outcome, run.GetType().GetName()}]++
 		}
 	})
@@ -117,9 +118,9 @@ func memoField[T any](data converter.DataConverter, run *workflow.WorkflowExecut
 }
 
 func (c *runCollector) phaseOf(run *workflow.WorkflowExecutionInfo) string {
-	switch state := memoField(c.dataConverter, run, workflows.MemoState, phaseUnknown); {
-	case workflows.HasOtherFormat(c.dataConverter, run.GetMemo()):
-		return string(workflows.Blocked) // It needs an eksflow restart.
+	switch state := memoField(c.dataConverter, run, protocol.MemoState, phaseUnknown); {
+	case protocol.HasOtherFormat(c.dataConverter, run.GetMemo()):
+		return string(api.Blocked) // It needs an eksflow restart.
 	case state == "":
 		return phaseStarting
 	case slices.Contains(phases, state):
@@ -130,13 +131,13 @@ func (c *runCollector) phaseOf(run *workflow.WorkflowExecutionInfo) string {
 
 // outcomeOf returns a closed run's outcome, and whether that counts as a failure. A run that its fleet stopped does not.
 func (c *runCollector) outcomeOf(run *workflow.WorkflowExecutionInfo) (outcome string, failed bool) {
-	switch state := memoField(c.dataConverter, run, workflows.MemoState, phaseUnknown); {
+	switch state := memoField(c.dataConverter, run, protocol.MemoState, phaseUnknown); {
 	case run.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_TERMINATED:
 		return outcomeTerminated, true
 	case run.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT:
 		return outcomeTimedOut, true
 	case state == "", slices.Contains(phases, state):
-		return string(workflows.Failed), true // It failed before it recorded an outcome.
+		return string(api.Failed), true // It failed before it recorded an outcome.
 	default:
 		return state, slices.Contains(failedOutcomes, state)
 	}

@@ -10,7 +10,8 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // searchAttributeDetector tells the workflows which of eksflow's search attributes the namespace has. Setting a missing one
@@ -24,7 +25,7 @@ type searchAttributeDetector struct {
 // refresh tests each attribute with a query, since Temporal Cloud does not let a worker list them.
 func (f *searchAttributeDetector) refresh(ctx context.Context) error {
 	var found []string
-	for _, name := range []string{workflows.ClusterAttribute, workflows.StageAttribute} {
+	for _, name := range []string{api.ClusterAttribute, api.StageAttribute} {
 		_, err := f.client.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: name + " = 'eksflow probe'"})
 		if err == nil {
 			found = append(found, name)
@@ -34,7 +35,7 @@ func (f *searchAttributeDetector) refresh(ctx context.Context) error {
 	}
 	if !slices.Equal(found, f.inUse) {
 		f.inUse = found
-		workflows.UseSearchAttributes(found)
+		protocol.UseSearchAttributes(found)
 		f.logger.Info("Using search attributes", "Names", found)
 	}
 	return nil

@@ -27,9 +27,10 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/eksflow/eksflow/internal/codec"
-	"github.com/eksflow/eksflow/internal/metrics"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/internal/temporal/codec"
+	"github.com/eksflow/eksflow/internal/temporal/metrics"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func get(t *testing.T, handler http.Handler, path string) *httptest.ResponseRecorder {
@@ -102,14 +103,14 @@ func TestWorkerIsReadyOnlyWhileTemporalSeesItPolling(t *testing.T) {
 }
 
 func TestOnlyExistingSearchAttributesAreUsed(t *testing.T) {
-	fake := &fakeTemporal{searchAttributes: []string{workflows.StageAttribute}}
+	fake := &fakeTemporal{searchAttributes: []string{api.StageAttribute}}
 	detector := &searchAttributeDetector{client: fake.connect(t), logger: discardLogger}
 	require.NoError(t, detector.refresh(t.Context()))
-	require.Equal(t, []string{workflows.StageAttribute}, detector.inUse)
+	require.Equal(t, []string{api.StageAttribute}, detector.inUse)
 }
 
 func memoWithState(state string) map[string]any {
-	return map[string]any{workflows.MemoFormat: workflows.HistoryFormat, workflows.MemoState: state}
+	return map[string]any{protocol.MemoFormat: protocol.HistoryFormat, protocol.MemoState: state}
 }
 
 func TestRunsAreCountedByPhaseAndOutcome(t *testing.T) {
@@ -117,12 +118,12 @@ func TestRunsAreCountedByPhaseAndOutcome(t *testing.T) {
 	fake := &fakeTemporal{}
 	fake.addRun(t, running, nil)
 	fake.addRun(t, running, memoWithState("blocked"))
-	fake.addRun(t, running, map[string]any{workflows.MemoState: "running"}) // From an older release.
+	fake.addRun(t, running, map[string]any{protocol.MemoState: "running"}) // From an older release.
 	fake.addRun(t, running, memoWithState("from a later release"))
 	fake.addRun(t, failed, memoWithState("refused"))
 	fake.addRun(t, failed, memoWithState("running"))
 	fake.addRun(t, failed, memoWithState("stopped"))
-	fake.addRun(t, failed, map[string]any{workflows.MemoState: "refused", workflows.MemoDryRun: true})
+	fake.addRun(t, failed, map[string]any{protocol.MemoState: "refused", protocol.MemoDryRun: true})
 	fake.addRun(t, enums.WORKFLOW_EXECUTION_STATUS_TERMINATED, memoWithState("running"))
 	collector := &runCollector{client: fake.connect(t), taskQueue: "queue", dataConverter: converter.GetDefaultDataConverter()}
 	registry := metrics.New()
@@ -146,7 +147,7 @@ func TestRunsAreCountedByPhaseAndOutcome(t *testing.T) {
 func TestActivitiesOfAnotherHistoryFormatAreNotRun(t *testing.T) {
 	fake := &fakeTemporal{activityTasks: make(chan *workflowservice.PollActivityTaskQueueResponse), activityResults: make(chan string, 1)}
 	current := fake.addRun(t, enums.WORKFLOW_EXECUTION_STATUS_RUNNING, memoWithState("running"))
-	other := fake.addRun(t, enums.WORKFLOW_EXECUTION_STATUS_RUNNING, map[string]any{workflows.MemoFormat: workflows.HistoryFormat + 1})
+	other := fake.addRun(t, enums.WORKFLOW_EXECUTION_STATUS_RUNNING, map[string]any{protocol.MemoFormat: protocol.HistoryFormat + 1})
 	w := worker.New(fake.connect(t), "queue", worker.Options{
 		DisableWorkflowWorker: true,
 		Interceptors:          []interceptor.WorkerInterceptor{newFormatInterceptor(converter.GetDefaultDataConverter())},
@@ -157,7 +158,7 @@ func TestActivitiesOfAnotherHistoryFormatAreNotRun(t *testing.T) {
 
 	runActivity := func(run *common.WorkflowExecution) string {
 		fake.activityTasks <- &workflowservice.PollActivityTaskQueueResponse{
-			TaskToken: []byte("token"), WorkflowExecution: run, WorkflowType: &common.WorkflowType{Name: workflows.UpgradeClusterType},
+			TaskToken: []byte("token"), WorkflowExecution: run, WorkflowType: &common.WorkflowType{Name: api.UpgradeClusterType},
 			ActivityType: &common.ActivityType{Name: "Step"}, ScheduledTime: timestamppb.Now(), StartedTime: timestamppb.Now(),
 			StartToCloseTimeout: durationpb.New(time.Minute), ScheduleToCloseTimeout: durationpb.New(time.Minute),
 		}

@@ -6,22 +6,24 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
 // findAndLogIn looks the cluster up, if it exists, and tries its Kubernetes API.
 func (a *applyRun) findAndLogIn(ctx workflow.Context) error {
-	found, err := a.findCluster(ctx, a.checkChangeable)
+	found, err := a.FindCluster(ctx, a.CheckChangeable)
 	a.version, a.noKubeAccess = found.Version, true
 	if err != nil || found.Identity.ARN == "" || found.Status == types.ClusterStatusCreating {
 		return err
 	}
-	err = a.checkKubernetesAccess(ctx, found.Busy)
+	err = a.CheckKubernetesAccess(ctx, found.Busy)
 	// An earlier run may have stopped after it created the cluster, and before it granted itself access.
-	if hasKind(err, problem.BadInput) && !a.kubeUnreachable && apply.GrantsAdmin(a.in.Spec.AccessEntries, found.Principal) {
+	if run.HasKind(err, problem.BadInput) && !a.KubeUnreachable && apply.GrantsAdmin(a.in.Spec.AccessEntries, found.Principal) {
 		return nil
 	}
 	a.noKubeAccess = false
@@ -32,7 +34,7 @@ func (a *applyRun) findAndLogIn(ctx workflow.Context) error {
 const maxPlannedFields = 800
 
 // makePlan plans, and runs the preflight for each stage that upgrades the control plane or takes pods off their nodes.
-func (a *applyRun) makePlan(ctx workflow.Context, s step) (*plan.Plan, error) {
+func (a *applyRun) makePlan(ctx workflow.Context, s run.Step) (*plan.Plan, error) {
 	p, err := a.planFile(ctx, s)
 	if err != nil {
 		return nil, err
@@ -51,54 +53,45 @@ func (a *applyRun) makePlan(ctx workflow.Context, s step) (*plan.Plan, error) {
 	return p, nil
 }
 
-// runPreflight runs the preflight for one scope, and adds the findings to the plan.
-func runPreflight(ctx workflow.Context, s step, p *plan.Plan, scope plan.PreflightScope) error {
-	var findings []plan.Finding
-	s.showWait(ctx, "the preflight checks", s.run.timeouts.Preflight.Limit)
-	err := s.schedule(ctx, AWSRead, s.run.timeouts.Preflight, "Preflight", act.Preflight, scope).Get(ctx, &findings)
-	p.AddFindings(findings)
-	return err
-}
-
 // recheckNodes repeats a stage's preflight just before it runs, since earlier steps may have fixed a finding or failed
 // to. A blocker blocks the run.
-func (a *applyRun) recheckNodes(planned *plan.PreflightScope) routine {
+func (a *applyRun) recheckNodes(planned *plan.PreflightScope) run.Routine {
 	const title = "Check again that pods can leave their nodes"
-	return when(planned != nil, func(ctx workflow.Context) error {
+	return run.When(planned != nil, func(ctx workflow.Context) error {
 		scope := *planned
 		scope.EarlierSteps, scope.NeedsLogin = nil, false
-		for _, given := range a.status.Interventions {
+		for _, given := range a.Status.Interventions {
 			scope.Waivers = slices.Concat(scope.Waivers, given.Waive)
 		}
 		var checked plan.Plan
-		if err := a.step(ctx, title, func(s step) error { return runPreflight(ctx, s, &checked, scope) }); err != nil {
+		if err := a.Step(ctx, title, func(s run.Step) error { return runPreflight(ctx, s, &checked, scope) }); err != nil {
 			return err
 		}
-		a.recordFindings(ctx, checked.Findings)
+		a.RecordFindings(ctx, checked.Findings)
 		blockers := checked.Blockers()
 		if len(blockers) == 0 {
 			return nil
 		}
-		return a.retryAfterResume(ctx, a.recheckNodes(planned), &blockedError{step: title, cause: blockersError(blockers), findings: blockers})
+		return a.RetryAfterResume(ctx, a.recheckNodes(planned), &run.BlockedError{Step: title, Cause: run.BlockersError(blockers), Findings: blockers})
 	})
 }
 
 // planFile plans each item in its own activity, which keeps payloads small, and then the rest of the file.
-func (a *applyRun) planFile(ctx workflow.Context, s step) (p *plan.Plan, err error) {
-	items := a.in.Spec.Items()
+func (a *applyRun) planFile(ctx workflow.Context, s run.Step) (p *plan.Plan, err error) {
+	items := spec.Items(a.in.Spec)
 	request := a.plannerRequest()
 	request.Items = make([]apply.ItemPlan, len(items))
 	places := make([]int, len(items))
 	for i := range places {
 		places[i] = i
 	}
-	err = inParallel(ctx, maxParallel, places, func(ctx workflow.Context, i int) error {
+	err = run.InParallel(ctx, run.MaxParallel, places, func(ctx workflow.Context, i int) error {
 		item := a.itemRequest(items[i])
 		item.MaxFields = min(max(maxPlannedFields/len(items), 1), 50)
-		return s.schedule(ctx, kubernetesRead, a.timeouts.Read, "Plan "+items[i].Item().Name, act.PlanItem, item, a.noKubeAccess).Get(ctx, &request.Items[i])
+		return s.Schedule(ctx, run.KubernetesRead, a.Timeouts.Read, "Plan "+items[i].Item().Name, run.Act.PlanItem, item, a.noKubeAccess).Get(ctx, &request.Items[i])
 	})
 	if err == nil {
-		err = s.call(ctx, AWSRead, a.timeouts.Read, act.PlanApply, request, a.noKubeAccess).Get(ctx, &p)
+		err = s.Call(ctx, run.AWSRead, a.Timeouts.Read, run.Act.PlanApply, request, a.noKubeAccess).Get(ctx, &p)
 	}
 	return p, err
 }
@@ -110,14 +103,14 @@ func hasStepsBeforeHops(p *plan.Plan) bool {
 
 // plannerRequest returns the planner's request, without the file's items.
 func (a *applyRun) plannerRequest() apply.Request {
-	request := apply.Request{Spec: a.in.Spec, Prune: a.in.Prune, Manner: a.in.Manner}
+	request := apply.Request{Spec: a.in.Spec, Prune: a.in.Prune, UpgradeStrategy: a.in.UpgradeStrategy}
 	request.Spec.Manifests, request.Spec.Patches, request.Spec.Releases = nil, nil, nil
 	return request
 }
 
 // planUpgrade plans the remaining hops during an upgrade.
-func (a *applyRun) planUpgrade(ctx workflow.Context, s step, progress upgrade.Progress) (*plan.Plan, error) {
+func (a *applyRun) planUpgrade(ctx workflow.Context, s run.Step, progress upgrade.Progress) (*plan.Plan, error) {
 	request := a.plannerRequest()
 	request.Progress = progress
-	return planAndCheck(ctx, s, act.PlanApply, request, false)
+	return planAndCheck(ctx, s, run.Act.PlanApply, request, false)
 }

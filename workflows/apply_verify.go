@@ -8,6 +8,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
 // settleTime is how long AWS's reads and the cluster's controllers get to catch up before a difference counts.
@@ -18,10 +19,10 @@ const maxDifferences = 50
 
 // checkConverged plans again. The cluster matches its file only if that plan is empty.
 func (a *applyRun) checkConverged(ctx workflow.Context) error {
-	return a.step(ctx, "Plan again, to verify that no changes remain", func(s step) error {
+	return a.Step(ctx, "Plan again, to verify that no changes remain", func(s run.Step) error {
 		p, err := a.planFile(ctx, s)
 		if err == nil && len(differences(p)) > 0 {
-			if err = sleep(ctx, settleTime, "Wait for the last changes to become visible"); err == nil {
+			if err = run.Sleep(ctx, settleTime, "Wait for the last changes to become visible"); err == nil {
 				p, err = a.planFile(ctx, s)
 			}
 		}
@@ -33,8 +34,8 @@ func (a *applyRun) checkConverged(ctx workflow.Context) error {
 			left = append(left[:maxDifferences], fmt.Sprintf("and %d more differences; a dry run lists them", len(left)-maxDifferences))
 		}
 		if len(left) > 0 {
-			a.successMessage = fmt.Sprintf("The plan for %s was carried out", a.in.Spec.Name)
-			a.status.Attention = append(a.status.Attention, left...)
+			a.SuccessMessage = fmt.Sprintf("The plan for %s was carried out", a.in.Spec.Name)
+			a.Status.Attention = append(a.Status.Attention, left...)
 		}
 		return nil
 	})

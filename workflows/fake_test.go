@@ -17,8 +17,8 @@ import (
 	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 type call = activities.Call
@@ -43,7 +43,7 @@ type clusters struct {
 	// open holds the clusters whose baseline is open.
 	open map[string]bool
 	// plans are what an apply's planner gives, in turn.
-	plans [][]plan.Action
+	plans [][]api.Action
 }
 
 func newClusters() *clusters {
@@ -75,7 +75,7 @@ func (c *clusters) with(call call, event string, do func(*plan.State)) {
 	name := call.Cluster.Name
 	if c.states[name] == nil {
 		c.states[name] = &plan.State{
-			Identity: plan.Identity{ARN: name}, Version: 33, Supported: []spec.Version{33, 34}, NodeGroups: []plan.NodeGroup{{Name: "web", Version: 33}},
+			Identity: api.ClusterIdentity{ARN: name}, Version: 33, Supported: []api.Version{33, 34}, NodeGroups: []plan.NodeGroup{{Name: "web", Version: 33}},
 		}
 	}
 	if event != "" {
@@ -89,7 +89,7 @@ func failure(message string) error {
 }
 
 func (c *clusters) FindCluster(_ context.Context, call call) (activities.ClusterInfo, error) {
-	return activities.ClusterInfo{Account: "123456789012", Identity: plan.Identity{ARN: call.Cluster.Name}}, nil
+	return activities.ClusterInfo{Account: "123456789012", Identity: api.ClusterIdentity{ARN: call.Cluster.Name}}, nil
 }
 
 func (c *clusters) PlanUpgrade(_ context.Context, call call, request upgrade.Request) (p *plan.Plan, err error) {
@@ -97,27 +97,27 @@ func (c *clusters) PlanUpgrade(_ context.Context, call call, request upgrade.Req
 	return p, err
 }
 
-func (c *clusters) StartControlPlaneUpgrade(_ context.Context, call call, move plan.VersionUpdate) (*plan.Operation, error) {
+func (c *clusters) StartControlPlaneUpgrade(_ context.Context, call call, move plan.VersionUpdate) (*api.Operation, error) {
 	c.with(call, "control plane", func(*plan.State) {})
-	return &plan.Operation{Resource: move.Resource, UpdateID: "1"}, nil
+	return &api.Operation{Resource: move.Resource, UpdateID: "1"}, nil
 }
 
-func (c *clusters) StartNodeGroupRoll(_ context.Context, call call, move plan.VersionUpdate) (*plan.Operation, error) {
+func (c *clusters) StartNodeGroupRoll(_ context.Context, call call, move plan.VersionUpdate) (*api.Operation, error) {
 	c.with(call, "nodes", func(*plan.State) {})
-	return &plan.Operation{Resource: move.Resource, UpdateID: "2"}, nil
+	return &api.Operation{Resource: move.Resource, UpdateID: "2"}, nil
 }
 
-func (c *clusters) StartAddonUpdate(_ context.Context, call call, move plan.VersionUpdate) (*plan.Operation, error) {
+func (c *clusters) StartAddonUpdate(_ context.Context, call call, move plan.VersionUpdate) (*api.Operation, error) {
 	c.with(call, move.Name+" "+move.To, func(s *plan.State) { s.Addons[0].Version = move.To })
 	return nil, nil
 }
 
-func (c *clusters) AwaitUpdate(_ context.Context, call call, op plan.Operation) (done activities.Done, err error) {
+func (c *clusters) AwaitUpdate(_ context.Context, call call, op api.Operation) (done activities.Done, err error) {
 	c.with(call, "", func(s *plan.State) {
 		switch {
 		case c.broken[call.Cluster.Name]:
 			err = failure("the update failed")
-		case op.Kind == plan.ResourceControlPlane:
+		case op.Kind == api.ResourceControlPlane:
 			s.Version++
 		default:
 			s.NodeGroups[0].Version = s.Version
@@ -139,17 +139,17 @@ func (c *clusters) AwaitHealth(_ context.Context, call call, _ monitor.Rules) (e
 	return err
 }
 
-func (c *clusters) ReadRolloutRecord(_ context.Context, call call, _ spec.Version) (proof monitor.RolloutRecord, err error) {
+func (c *clusters) ReadRolloutRecord(_ context.Context, call call, _ api.Version) (proof monitor.RolloutRecord, err error) {
 	c.with(call, "", func(*plan.State) { proof = c.proofs[call.Cluster.Name] })
 	return proof, nil
 }
 
-func (c *clusters) BeginRollout(_ context.Context, call call, _ spec.Version) error {
+func (c *clusters) BeginRollout(_ context.Context, call call, _ api.Version) error {
 	c.with(call, "", func(*plan.State) { c.proofs[call.Cluster.Name] = monitor.RolloutRecord{} })
 	return nil
 }
 
-func (c *clusters) RecordSoak(_ context.Context, call call, _ spec.Version, soaked spec.Duration) error {
+func (c *clusters) RecordSoak(_ context.Context, call call, _ api.Version, soaked api.Duration) error {
 	c.with(call, "", func(*plan.State) {
 		c.proofs[call.Cluster.Name] = monitor.RolloutRecord{Soaked: soaked}
 	})
@@ -175,25 +175,25 @@ func (*clusters) AcceptHealth(context.Context, call) error { return nil }
 
 func (c *clusters) nextRegression() time.Duration {
 	if len(c.regressions) == 0 {
-		return spec.MaxDuration
+		return api.MaxDuration
 	}
 	next := c.regressions[0]
 	c.regressions = c.regressions[1:]
 	return next
 }
 
-func (*clusters) WatchHealth(context.Context, call, monitor.Rules, []spec.HealthCheck) error {
+func (*clusters) WatchHealth(context.Context, call, monitor.Rules, []api.HealthCheck) error {
 	return failure("a workload regressed")
 }
 
-func (*clusters) FindLockHolder(context.Context, call, string) (*activities.Holder, error) {
+func (*clusters) FindLockHolder(context.Context, call, string) (*api.LockHolder, error) {
 	return nil, nil
 }
 func (*clusters) CheckKubernetesAccess(context.Context, call) error { return nil }
-func (*clusters) Preflight(context.Context, call, plan.PreflightScope) ([]plan.Finding, error) {
+func (*clusters) Preflight(context.Context, call, plan.PreflightScope) ([]api.Finding, error) {
 	return nil, nil
 }
 func (*clusters) Verify(context.Context, call, plan.Expectation) ([]string, error) { return nil, nil }
-func (*clusters) ListRunningOperations(context.Context, call, bool) ([]plan.Operation, error) {
+func (*clusters) ListRunningOperations(context.Context, call, bool) ([]api.Operation, error) {
 	return nil, nil
 }

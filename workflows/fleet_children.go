@@ -11,33 +11,35 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
+	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
 // member is a cluster as the file gives it, with its row in the table.
 type member struct {
-	spec.Member
-	stage spec.Stage
-	row   *FleetCluster
+	api.Member
+	stage api.Stage
+	row   *api.FleetCluster
 }
 
 // batch is one operation on several clusters.
 type batch struct {
 	members []member
 	limit   int
-	windows []spec.Window
+	windows []api.Window
 	do      func(workflow.Context, member)
 	// failed, if set, reports whether to start no more clusters.
 	failed func() bool
 }
 
 // runMembers starts a batch's clusters in order, and returns once none is running.
-func (f *fleetRun) runMembers(ctx workflow.Context, s step, b batch) error {
+func (f *fleetRun) runMembers(ctx workflow.Context, s run.Step, b batch) error {
 	running, done := 0, 0
 	count := func() {
 		s.WaitingFor = fmt.Sprintf("%s, with %d running", text.Count(len(b.members)-done, "cluster"), running)
-		f.showDetails(ctx)
+		f.ShowDetails(ctx)
 	}
 	s.WaitingSince = workflow.Now(ctx)
 	var err error
@@ -45,12 +47,12 @@ func (f *fleetRun) runMembers(ctx workflow.Context, s step, b batch) error {
 		if err = f.awaitTurn(ctx, b.windows, func() bool { return running < max(b.limit, 1) }); err != nil || f.halted {
 			break
 		}
-		if m.row.State == ClusterSkipped {
+		if m.row.State == api.ClusterSkipped {
 			done++ // It was skipped meanwhile.
 			continue
 		}
 		if f.started > 0 && historyIsLong(ctx) {
-			err = errContinueAsNew
+			err = run.ErrContinueAsNew
 			break
 		}
 		running, f.started = running+1, f.started+1
@@ -61,10 +63,10 @@ func (f *fleetRun) runMembers(ctx workflow.Context, s step, b batch) error {
 			count()
 		})
 	}
-	if err == nil || errors.Is(err, errContinueAsNew) {
+	if err == nil || errors.Is(err, run.ErrContinueAsNew) {
 		err = cmp.Or(f.awaitTurn(ctx, nil, func() bool { return running == 0 }), err)
 	}
-	if errors.Is(err, errContinueAsNew) && f.halted {
+	if errors.Is(err, run.ErrContinueAsNew) && f.halted {
 		err = nil
 	}
 	// However the batch ended, wait for the clusters that are running.
@@ -79,7 +81,7 @@ func historyIsLong(ctx workflow.Context) bool {
 }
 
 // awaitTurn waits until there is room, no pause and an open window, all at once. It returns early if the fleet halts.
-func (f *fleetRun) awaitTurn(ctx workflow.Context, windows []spec.Window, room func() bool) error {
+func (f *fleetRun) awaitTurn(ctx workflow.Context, windows []api.Window, room func() bool) error {
 	for {
 		if err := workflow.Await(ctx, func() bool { return room() || f.interrupted() }); err != nil || f.halted {
 			return err
@@ -90,20 +92,20 @@ func (f *fleetRun) awaitTurn(ctx workflow.Context, windows []spec.Window, room f
 			}
 			continue
 		}
-		if waited, err := f.awaitWindow(ctx, windows, f.interrupted); err != nil || !waited {
+		if waited, err := f.AwaitWindow(ctx, windows, f.interrupted); err != nil || !waited {
 			return err
 		}
 	}
 }
 
 // paused reports whether a pause is in effect. Planning changes nothing, so it is not paused.
-func (f *fleetRun) paused() bool { return f.pauseRequested && f.status.Phase != Planning }
+func (f *fleetRun) paused() bool { return f.PauseRequested && f.Status.Phase != api.Planning }
 
 func (f *fleetRun) interrupted() bool { return f.paused() || f.halted }
 
 func (f *fleetRun) waitIfPaused(ctx workflow.Context) (err error) {
 	if f.paused() {
-		_, err = f.waitForResume(ctx, nil)
+		_, err = f.WaitForResume(ctx, nil)
 	}
 	return err
 }
@@ -113,87 +115,87 @@ type childWorkflow struct {
 	workflow, suffix string
 	input            any
 	// timeout is the child's timeout, or zero for none.
-	timeout spec.Duration
+	timeout api.Duration
 	// forwardsSignals is set if pause, resume and stop are forwarded to the child.
 	forwardsSignals bool
 }
 
 // runChild runs a child workflow, and returns its result however it ended.
-func (f *fleetRun) runChild(ctx workflow.Context, m member, c childWorkflow) Result {
+func (f *fleetRun) runChild(ctx workflow.Context, m member, c childWorkflow) api.Result {
 	id := strings.Join([]string{workflow.GetInfo(ctx).WorkflowExecution.ID, c.suffix, cmp.Or(m.KnownAccount(), "-"), m.Region, m.Name}, "/")
 	future := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID: id, TaskQueue: m.TaskQueue, WorkflowExecutionTimeout: time.Duration(c.timeout),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_REQUEST_CANCEL, WaitForCancellation: true,
-		StaticSummary: text.EscapeMarkdown(fmt.Sprintf("Stage %s: %s %s", m.stage.Name, c.suffix, m.row.label())),
+		StaticSummary: text.EscapeMarkdown(fmt.Sprintf("Stage %s: %s %s", m.stage.Name, c.suffix, m.row.Label())),
 	}), c.workflow, c.input)
 
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	var execution workflow.Execution
 	if future.GetChildWorkflowExecution().Get(ctx, &execution) == nil {
-		if c.workflow == UpgradeClusterType {
+		if c.workflow == api.UpgradeClusterType {
 			m.row.WorkflowID, m.row.RunID = execution.ID, execution.RunID
 		}
 		if c.forwardsSignals {
 			f.forwardSignals(ctx, m.row, future)
 		}
 	}
-	var result Result
+	var result api.Result
 	err := future.Get(ctx, &result)
-	if carried, ok := ResultIn(err); ok {
+	if carried, ok := api.ResultFromError(err); ok {
 		result = carried
 	} else if temporal.IsTimeoutError(err) {
-		result = Result{Outcome: Failed, Message: fmt.Sprintf("its run did not end within %s; see that its task queue has a worker", c.timeout)}
+		result = api.Result{Outcome: api.Failed, Message: fmt.Sprintf("its run did not end within %s; see that its task queue has a worker", c.timeout)}
 	} else if err != nil {
-		result = Result{Outcome: Failed, Message: "its run was ended by Temporal: " + cmp.Or(errors.Unwrap(err), err).Error()}
+		result = api.Result{Outcome: api.Failed, Message: "its run was ended by Temporal: " + cmp.Or(errors.Unwrap(err), err).Error()}
 	}
 	m.row.Account = cmp.Or(result.Cluster.Account, m.row.Account)
 	return result
 }
 
 // forwardSignals sends pause, resume and stop to a child, until the child ends.
-func (f *fleetRun) forwardSignals(ctx workflow.Context, row *FleetCluster, future workflow.ChildWorkflowFuture) {
+func (f *fleetRun) forwardSignals(ctx workflow.Context, row *api.FleetCluster, future workflow.ChildWorkflowFuture) {
 	wanted := func() string {
 		switch {
 		case f.halted || f.skipping[row]:
-			return stopSignal
-		case f.pauseRequested:
-			return PauseName
+			return run.StopSignal
+		case f.PauseRequested:
+			return api.PauseName
 		}
-		return ResumeName
+		return api.ResumeName
 	}
-	for sent := ResumeName; workflow.Await(ctx, func() bool { return future.IsReady() || wanted() != sent }) == nil && !future.IsReady(); {
+	for sent := api.ResumeName; workflow.Await(ctx, func() bool { return future.IsReady() || wanted() != sent }) == nil && !future.IsReady(); {
 		sent = wanted()
 		// It fails only if the child has just ended.
-		_ = future.SignalChildWorkflow(ctx, sent, Pause{By: "fleet " + f.in.Fleet.Name}).Get(ctx, nil)
+		_ = future.SignalChildWorkflow(ctx, sent, api.Pause{By: "fleet " + f.in.Fleet.Name}).Get(ctx, nil)
 	}
 }
 
-func (f *fleetRun) upgradeInput(m member) UpgradeInput {
+func (f *fleetRun) upgradeInput(m member) api.UpgradeInput {
 	file := f.in.Fleet
-	return UpgradeInput{
-		Cluster: m.ClusterRef, Version: file.Version, UpgradeOptions: file.Options(m.Member), Windows: m.stage.Windows,
-		Rollout:    &spec.Rollout{Stage: m.stage.Name, Addons: file.Upgrade.Addons, Offers: f.state.Offers},
-		RunOptions: RunOptions{LockTimeout: f.options.LockTimeout, Timeouts: f.options.Timeouts},
+	return api.UpgradeInput{
+		Cluster: m.ClusterRef, Version: file.Version, UpgradeOptions: spec.MemberOptions(file, m.Member), Windows: m.stage.Windows,
+		Rollout:    &api.Rollout{Stage: m.stage.Name, Addons: file.Upgrade.Addons, AddonVersions: f.state.AddonVersions},
+		RunOptions: api.RunOptions{LockTimeout: f.Options.LockTimeout, Timeouts: f.Options.Timeouts},
 	}
 }
 
 func (f *fleetRun) upgradeOne(ctx workflow.Context, m member) {
 	in, row := f.upgradeInput(m), m.row
-	if in.AutoApprove = f.approvesAnyPlan(); !in.AutoApprove {
+	if in.AutoApprove = f.ApprovesAnyPlan(); !in.AutoApprove {
 		in.PlanHash = row.PlanHash
 	}
-	f.wrote = true
-	row.State, row.StartedAt, row.Soaked = ClusterUpgrading, workflow.Now(ctx), 0
-	result := f.runChild(ctx, m, childWorkflow{workflow: UpgradeClusterType, suffix: "upgrade", input: in, forwardsSignals: true})
+	f.Wrote = true
+	row.State, row.StartedAt, row.Soaked = api.ClusterUpgrading, workflow.Now(ctx), 0
+	result := f.runChild(ctx, m, childWorkflow{workflow: api.UpgradeClusterType, suffix: "upgrade", input: in, forwardsSignals: true})
 	row.EndedAt = workflow.Now(ctx)
-	f.recordResult(ctx, row, result, ClusterUpgraded)
+	f.recordResult(ctx, row, result, api.ClusterUpgraded)
 }
 
-func (f *fleetRun) checkInput(m member) CheckInput {
+func (f *fleetRun) checkInput(m member) api.CheckInput {
 	file := f.in.Fleet
-	options := file.Options(m.Member)
-	return CheckInput{
-		Cluster: m.ClusterRef, Version: file.Version, Stage: m.stage.Name, Timeouts: f.options.Timeouts,
+	options := spec.MemberOptions(file, m.Member)
+	return api.CheckInput{
+		Cluster: m.ClusterRef, Version: file.Version, Stage: m.stage.Name, Timeouts: f.Options.Timeouts,
 		HealthChecks: options.HealthChecks, Steady: options.Steady, Waive: options.Waive,
 	}
 }
@@ -201,38 +203,38 @@ func (f *fleetRun) checkInput(m member) CheckInput {
 // watchOne watches a cluster's health until a time. Only a failure changes its row.
 func (f *fleetRun) watchOne(ctx workflow.Context, m member, until time.Time) {
 	in := f.checkInput(m)
-	if in.Watch = spec.Duration(until.Sub(workflow.Now(ctx)).Round(time.Second)); in.Watch <= 0 {
+	if in.Watch = api.Duration(until.Sub(workflow.Now(ctx)).Round(time.Second)); in.Watch <= 0 {
 		return
 	}
-	result := f.runChild(ctx, m, childWorkflow{workflow: CheckClusterType, suffix: "soak", input: in, forwardsSignals: true})
-	if result.Outcome != Done && result.Outcome != Stopped && ctx.Err() == nil {
+	result := f.runChild(ctx, m, childWorkflow{workflow: api.CheckClusterType, suffix: "soak", input: in, forwardsSignals: true})
+	if result.Outcome != api.Done && result.Outcome != api.Stopped && ctx.Err() == nil {
 		f.recordResult(ctx, m.row, result, m.row.State)
 	}
 }
 
 func (f *fleetRun) checkOne(ctx workflow.Context, m member) {
-	in, b := f.checkInput(m), f.timeouts
+	in, b := f.checkInput(m), f.Timeouts
 	in.Soaked = m.stage.Soak
 	limit := 3*b.Read.Limit + b.Verify.Limit + 5*b.Health.Limit + spec.SteadyOrDefault(in.Steady)
-	result := f.runChild(ctx, m, childWorkflow{workflow: CheckClusterType, suffix: "check", input: in, timeout: limit})
-	if f.recordResult(ctx, m.row, result, ClusterHealthy); m.row.State == ClusterHealthy {
+	result := f.runChild(ctx, m, childWorkflow{workflow: api.CheckClusterType, suffix: "check", input: in, timeout: limit})
+	if f.recordResult(ctx, m.row, result, api.ClusterHealthy); m.row.State == api.ClusterHealthy {
 		m.row.Soaked = max(m.row.Soaked, m.stage.Soak)
 	}
 }
 
 // recordResult records a child's result in its row.
-func (f *fleetRun) recordResult(ctx workflow.Context, row *FleetCluster, result Result, succeeded ClusterState) {
+func (f *fleetRun) recordResult(ctx workflow.Context, row *api.FleetCluster, result api.Result, succeeded api.ClusterState) {
 	switch outcome := result.Outcome; {
-	case f.skipping[row] || row.State == ClusterSkipped:
-		row.State = ClusterSkipped
-	case outcome == Done, outcome == Unchanged:
+	case f.skipping[row] || row.State == api.ClusterSkipped:
+		row.State = api.ClusterSkipped
+	case outcome == api.Done, outcome == api.Unchanged:
 		row.State = succeeded
-	case outcome == NeedsAttention:
+	case outcome == api.NeedsAttention:
 		row.State, row.Attention, row.Detail = succeeded, true, detailOf(strings.Join(result.Attention, "; "))
-	case outcome == Stopped, ctx.Err() != nil:
-		row.State, row.Detail = ClusterStopped, detailOf(result.Message)
+	case outcome == api.Stopped, ctx.Err() != nil:
+		row.State, row.Detail = api.ClusterStopped, detailOf(result.Message)
 	default:
-		row.State, row.Detail = ClusterFailed, detailOf(result.Message)
+		row.State, row.Detail = api.ClusterFailed, detailOf(result.Message)
 	}
 }
 

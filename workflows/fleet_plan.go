@@ -8,11 +8,14 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
+	"github.com/eksflow/eksflow/workflows/api"
+	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
 const (
@@ -25,13 +28,13 @@ const (
 )
 
 func (f *fleetRun) stages() (stages []fleetStage) {
-	for i, status := range f.status.Stages {
+	for i, status := range f.Status.Stages {
 		stages = append(stages, fleetStage{fleetRun: f, Stage: f.in.Fleet.Stages[i], status: status})
 	}
 	return stages
 }
 
-func (f *fleetRun) membersIn(states ...ClusterState) (members []member) {
+func (f *fleetRun) membersIn(states ...api.ClusterState) (members []member) {
 	for _, stage := range f.stages() {
 		members = append(members, stage.members(states...)...)
 	}
@@ -40,40 +43,40 @@ func (f *fleetRun) membersIn(states ...ClusterState) (members []member) {
 
 // planAndApprove plans every cluster, and waits for approval. One blocked cluster refuses the whole run.
 func (f *fleetRun) planAndApprove(ctx workflow.Context) error {
-	err := f.recordStep(ctx, PlanStep, func(s step) error {
+	err := f.RecordStep(ctx, protocol.PlanStep, func(s run.Step) error {
 		if err := f.planAll(ctx, s); err != nil {
 			return err
 		}
-		if err := f.publishPlan(ctx); err != nil || f.options.DryRun {
+		if err := f.publishPlan(ctx); err != nil || f.Options.DryRun {
 			return err
 		}
-		if blockers := f.status.Plan.Blockers(); len(blockers) > 0 {
-			return blockersError(blockers)
+		if blockers := f.Status.Plan.Blockers(); len(blockers) > 0 {
+			return run.BlockersError(blockers)
 		}
 		return nil
 	})
-	if err != nil || f.options.DryRun {
+	if err != nil || f.Options.DryRun {
 		return err
 	}
-	if err := f.awaitApproval(ctx, f.status.Plan); err != nil {
+	if err := f.AwaitApproval(ctx, f.Status.Plan); err != nil {
 		return err
 	}
-	f.setPhase(ctx, Running)
+	f.SetPhase(ctx, api.Running)
 	return nil
 }
 
 // planAll plans every cluster. If regions offer different add-on versions, it plans again with one set for all.
-func (f *fleetRun) planAll(ctx workflow.Context, s step) error {
+func (f *fleetRun) planAll(ctx workflow.Context, s run.Step) error {
 	for {
-		if err := f.runMembers(ctx, s, batch{members: f.membersIn(ClusterPending), limit: readParallel, do: f.planOne}); err != nil {
+		if err := f.runMembers(ctx, s, batch{members: f.membersIn(api.ClusterPending), limit: readParallel, do: f.planOne}); err != nil {
 			return err
 		}
 		if !f.state.VersionsDiffered || f.state.VersionsPinned {
 			return nil
 		}
 		f.state.VersionsPinned, f.state.Findings = true, nil
-		for _, m := range f.membersIn(ClusterPlanned, ClusterCurrent, ClusterBlocked) {
-			m.row.State = ClusterPending
+		for _, m := range f.membersIn(api.ClusterPlanned, api.ClusterCurrent, api.ClusterBlocked) {
+			m.row.State = api.ClusterPending
 		}
 	}
 }
@@ -81,33 +84,33 @@ func (f *fleetRun) planAll(ctx workflow.Context, s step) error {
 func (f *fleetRun) planOne(ctx workflow.Context, m member) {
 	in := f.upgradeInput(m)
 	if in.DryRun = true; !f.state.VersionsPinned {
-		in.Rollout.Offers = nil
+		in.Rollout.AddonVersions = nil
 	}
 	// Nothing else would end a dry run whose task queue has no worker.
-	limit := 2*f.timeouts.Connect.Limit + f.timeouts.Read.Limit + f.timeouts.Preflight.Limit
-	result := f.runChild(ctx, m, childWorkflow{workflow: UpgradeClusterType, suffix: "plan", input: in, timeout: limit})
+	limit := 2*f.Timeouts.Connect.Limit + f.Timeouts.Read.Limit + f.Timeouts.Preflight.Limit
+	result := f.runChild(ctx, m, childWorkflow{workflow: api.UpgradeClusterType, suffix: "plan", input: in, timeout: limit})
 	row, p := m.row, result.Plan
-	if result.Outcome != Planned && result.Outcome != PlanBlocked {
-		row.State, row.Detail = ClusterBlocked, detailOf(result.Message)
-		f.addFinding(m, plan.Finding{Check: "plan", Severity: plan.CouldNotCheck, Object: "cluster", Message: row.Detail, Fix: "fix that, or give the cluster skip: true"})
+	if result.Outcome != api.Planned && result.Outcome != api.PlanBlocked {
+		row.State, row.Detail = api.ClusterBlocked, detailOf(result.Message)
+		f.addFinding(m, api.Finding{Check: "plan", Severity: api.CouldNotCheck, Object: "cluster", Message: row.Detail, Fix: "fix that, or give the cluster skip: true"})
 		return
 	}
 	row.From, row.Changes, row.PlanHash, row.Soaked, row.Detail = p.Upgrade.From, len(p.Actions), p.Hash, result.Soaked, ""
 	if !f.state.VersionsPinned {
-		f.state.VersionsDiffered = upgrade.MergeAddonVersions(f.state.Offers, p.Upgrade.AddonVersions) || f.state.VersionsDiffered
+		f.state.VersionsDiffered = upgrade.MergeAddonVersions(f.state.AddonVersions, p.Upgrade.AddonVersions) || f.state.VersionsDiffered
 	}
 	// In a real run, this plan came from the worker that will upgrade the cluster. A check that it may not make blocks
 	// now.
 	for i := range p.Findings {
-		p.Findings[i].Deferred = p.Findings[i].Deferred && f.options.DryRun
+		p.Findings[i].Deferred = p.Findings[i].Deferred && f.Options.DryRun
 	}
 	switch blockers := p.Blockers(); {
 	case len(blockers) > 0:
-		row.State, row.Detail = ClusterBlocked, detailOf(blockers[0].String())
+		row.State, row.Detail = api.ClusterBlocked, detailOf(blockers[0].String())
 	case p.HasChanges() || len(p.Running) > 0:
-		row.State = ClusterPlanned
+		row.State = api.ClusterPlanned
 	default:
-		row.State = ClusterCurrent
+		row.State = api.ClusterCurrent
 	}
 	for _, finding := range p.Findings {
 		f.addFinding(m, finding)
@@ -115,7 +118,7 @@ func (f *fleetRun) planOne(ctx workflow.Context, m member) {
 }
 
 // addFinding adds one cluster's finding to the fleet's.
-func (f *fleetRun) addFinding(m member, finding plan.Finding) {
+func (f *fleetRun) addFinding(m member, finding api.Finding) {
 	alike := 0
 	for _, known := range f.state.Findings {
 		if known.Stops() == finding.Stops() {
@@ -128,7 +131,7 @@ func (f *fleetRun) addFinding(m member, finding plan.Finding) {
 	if finding.Stops() && finding.Waiver != "" {
 		finding.Fix += fmt.Sprintf("; to waive it, add %q to the cluster's waive list", finding.Waiver)
 	}
-	finding.Object, finding.Waiver = m.row.label()+": "+finding.Object, ""
+	finding.Object, finding.Waiver = m.row.Label()+": "+finding.Object, ""
 	f.state.Findings = append(f.state.Findings, finding)
 }
 
@@ -137,25 +140,25 @@ func (f *fleetRun) publishPlan(ctx workflow.Context) error {
 	var stages []upgrade.StagePlan
 	for _, s := range f.stages() {
 		planned := upgrade.StagePlan{Soaks: s.needsSoak()}
-		for _, m := range s.members(ClusterPlanned, ClusterBlocked) {
-			planned.Members = append(planned.Members, upgrade.MemberPlan{Label: m.row.label(), From: m.row.From, Hash: m.row.PlanHash})
+		for _, m := range s.members(api.ClusterPlanned, api.ClusterBlocked) {
+			planned.Members = append(planned.Members, upgrade.MemberPlan{Label: m.row.Label(), From: m.row.From, Hash: m.row.PlanHash})
 		}
 		stages = append(stages, planned)
 	}
 	findings := f.state.Findings
-	slices.SortStableFunc(findings, func(a, b plan.Finding) int { return cmp.Compare(a.Object, b.Object) })
+	slices.SortStableFunc(findings, func(a, b api.Finding) int { return cmp.Compare(a.Object, b.Object) })
 	var p *plan.Plan
 	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Sum up the plans"}, func(workflow.Context) any {
-		return upgrade.PlanFleet(f.in.Fleet, stages, f.state.Offers, findings)
+		return upgrade.PlanFleet(f.in.Fleet, stages, f.state.AddonVersions, findings)
 	}).Get(&p)
 	if err != nil {
 		return err
 	}
-	f.status.Plan, f.status.PlanHash, f.status.HasChanges, f.state.Findings = &p.Summary, p.Hash, p.HasChanges(), nil
+	f.Status.Plan, f.Status.PlanHash, f.Status.HasChanges, f.state.Findings = &p.Plan, p.Hash, p.HasChanges(), nil
 
-	known := spec.SortedKeys(f.state.Offers)
+	known := spec.SortedKeys(f.state.AddonVersions)
 	for _, name := range spec.SortedKeys(f.in.Fleet.Upgrade.Addons) {
-		if !slices.Contains(known, name) && len(f.membersIn(ClusterBlocked, ClusterSkipped)) == 0 {
+		if !slices.Contains(known, name) && len(f.membersIn(api.ClusterBlocked, api.ClusterSkipped)) == 0 {
 			return problem.New(problem.BadInput, "fleet.upgrade.addons.%s: no cluster has such a managed add-on; %s", name, strict.Suggest(name, known))
 		}
 	}

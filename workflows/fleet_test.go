@@ -8,23 +8,23 @@ import (
 	"go.temporal.io/sdk/testsuite"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
-func stage(name string, clusters ...string) workflows.Stage {
-	s := workflows.Stage{Name: name}
+func stage(name string, clusters ...string) api.Stage {
+	s := api.Stage{Name: name}
 	for _, cluster := range clusters {
-		s.Clusters = append(s.Clusters, workflows.Member{ClusterRef: workflows.ClusterRef{Name: cluster, Region: "us-west-2"}})
+		s.Clusters = append(s.Clusters, api.Member{ClusterRef: api.ClusterRef{Name: cluster, Region: "us-west-2"}})
 	}
 	return s
 }
 
-func fleetOf(stages ...workflows.Stage) workflows.FleetInput {
-	return workflows.FleetInput{Fleet: workflows.Fleet{Name: "all", Version: 34, Stages: stages}, RunOptions: workflows.RunOptions{AutoApprove: true}}
+func fleetOf(stages ...api.Stage) api.FleetInput {
+	return api.FleetInput{Fleet: api.Fleet{Name: "all", Version: 34, Stages: stages}, RunOptions: api.RunOptions{AutoApprove: true}}
 }
 
-func run(t *testing.T, env *testsuite.TestWorkflowEnvironment, in workflows.FleetInput, want workflows.Outcome) workflows.Result {
+func run(t *testing.T, env *testsuite.TestWorkflowEnvironment, in api.FleetInput, want api.Outcome) api.Result {
 	t.Helper()
 	env.ExecuteWorkflow(workflows.UpgradeFleet, in, (*workflows.FleetState)(nil))
 	result := resultOf(t, env)
@@ -32,7 +32,7 @@ func run(t *testing.T, env *testsuite.TestWorkflowEnvironment, in workflows.Flee
 	return result
 }
 
-func states(result workflows.Result) (all []string) {
+func states(result api.Result) (all []string) {
 	for _, stage := range result.Stages {
 		for _, row := range stage.Clusters {
 			all = append(all, row.Name+" "+string(row.State))
@@ -66,29 +66,29 @@ func TestWindowsAndSoaksHoldAcrossDaylightSaving(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, canary, prod := newClusters(), stage("canary", "dev"), stage("prod", "shop")
-			canary.Soak, prod.Soak = spec.Duration(24*time.Hour), spec.Duration(24*time.Hour)
-			prod.Windows = []workflows.Window{{Days: []spec.Day{"Sun"}, Start: "01:00", End: "03:30", TimeZone: "Europe/Berlin"}}
-			run(t, c.at(t, test.start), fleetOf(canary, prod), workflows.Done)
+			canary.Soak, prod.Soak = api.Duration(24*time.Hour), api.Duration(24*time.Hour)
+			prod.Windows = []api.Window{{Days: []api.Day{"Sun"}, Start: "01:00", End: "03:30", TimeZone: "Europe/Berlin"}}
+			run(t, c.at(t, test.start), fleetOf(canary, prod), api.Done)
 			require.Equal(t, test.log, c.log)
 		})
 	}
 }
 
 func TestRerunRepeatsEachCheckAndAnyUnprovenSoak(t *testing.T) {
-	c, stages := newClusters(), []workflows.Stage{stage("one", "a"), stage("two", "b"), stage("three", "c")}
-	stages[0].Soak, stages[1].Soak = spec.Duration(time.Hour), spec.Duration(time.Hour)
+	c, stages := newClusters(), []api.Stage{stage("one", "a"), stage("two", "b"), stage("three", "c")}
+	stages[0].Soak, stages[1].Soak = api.Duration(time.Hour), api.Duration(time.Hour)
 	c.sick["b"] = true
-	failed := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(stages...), workflows.Failed)
+	failed := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(stages...), api.Failed)
 	require.Equal(t, []string{"a healthy", "b failed", "c planned"}, states(failed))
 	require.Contains(t, failed.Message, "a workload is down")
 
 	c.sick["b"] = false
-	run(t, c.at(t, "2027-01-05 00:00"), fleetOf(stages...), workflows.Done)
+	run(t, c.at(t, "2027-01-05 00:00"), fleetOf(stages...), api.Done)
 	require.Equal(t, []string{
 		"2027-01-05 00:00 a checked", "2027-01-05 01:00 b checked", "2027-01-05 01:00 c control plane", "2027-01-05 03:00 c nodes", "2027-01-05 05:00 c checked",
 	}, c.log)
 
-	run(t, c.at(t, "2027-01-06 00:00"), fleetOf(stages...), workflows.Unchanged)
+	run(t, c.at(t, "2027-01-06 00:00"), fleetOf(stages...), api.Unchanged)
 	require.Equal(t, []string{"2027-01-06 00:00 a checked", "2027-01-06 00:00 b checked", "2027-01-06 00:00 c checked"}, c.log)
 }
 
@@ -102,16 +102,16 @@ func TestFailedStageStopsItsClustersAtASafePoint(t *testing.T) {
 		s.NodeGroups[0].Version = 32
 	})
 
-	result := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(prod, stage("last", "later")), workflows.Failed)
+	result := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(prod, stage("last", "later")), api.Failed)
 
 	require.Equal(t, []string{"quick upgraded", "slow stopped", "broken failed", "next planned", "later planned"}, states(result))
-	require.Less(t, c.states["slow"].NodeGroups[0].Version, spec.Version(34))
+	require.Less(t, c.states["slow"].NodeGroups[0].Version, api.Version(34))
 }
 
 func TestToleratedFailureIsNotPlainSuccess(t *testing.T) {
 	c, prod := newClusters(), stage("prod", "broken", "fine")
 	prod.ToleratedFailures, c.broken["broken"] = 1, true
-	result := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(prod, stage("last", "later")), workflows.NeedsAttention)
+	result := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(prod, stage("last", "later")), api.NeedsAttention)
 	require.Equal(t, []string{"broken failed", "fine healthy", "later healthy"}, states(result))
 	require.Contains(t, result.Attention[0], "us-west-2/broken")
 }
@@ -120,14 +120,14 @@ func TestFleetIsPausedSkippedAndApprovedByStage(t *testing.T) {
 	c, prod := newClusters(), stage("prod", "running", "pending", "last")
 	prod.Approval = true
 	env := c.at(t, "2027-01-04 00:00")
-	signalAfter(env, time.Hour, workflows.PauseName, nil)
-	signalAfter(env, 2*time.Hour, workflows.ApproveName, nil) // Too early to count for the second stage.
-	signalAfter(env, 10*time.Hour, workflows.ResumeName, nil)
-	signalAfter(env, 20*time.Hour, workflows.ApproveName, nil)
-	signalAfter(env, 21*time.Hour, workflows.SkipName, "running")
-	signalAfter(env, 21*time.Hour, workflows.SkipName, "us-west-2/pending")
+	signalAfter(env, time.Hour, api.PauseName, nil)
+	signalAfter(env, 2*time.Hour, api.ApproveName, nil) // Too early to count for the second stage.
+	signalAfter(env, 10*time.Hour, api.ResumeName, nil)
+	signalAfter(env, 20*time.Hour, api.ApproveName, nil)
+	signalAfter(env, 21*time.Hour, api.SkipName, "running")
+	signalAfter(env, 21*time.Hour, api.SkipName, "us-west-2/pending")
 
-	result := run(t, env, fleetOf(stage("canary", "dev"), prod), workflows.NeedsAttention)
+	result := run(t, env, fleetOf(stage("canary", "dev"), prod), api.NeedsAttention)
 
 	require.Equal(t, []string{
 		"2027-01-04 00:00 dev control plane", "2027-01-04 10:00 dev nodes", "2027-01-04 12:00 dev checked",
@@ -141,7 +141,7 @@ func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
 	for i, standard := range []string{"v3.0.0", "v2.0.0"} {
 		c.with(call{Cluster: prod.Clusters[i].ClusterRef}, "", func(s *plan.State) {
 			s.Version, s.NodeGroups[0].Version, s.Addons = 34, 34, []plan.Addon{{Name: "coredns", Version: "v1.0.0"}}
-			s.AddonBuilds = map[string][]plan.AddonBuild{"coredns": {{Version: "v2.0.0", RunsOn: []spec.Version{34}}, {Version: "v3.0.0", RunsOn: []spec.Version{34}}}}
+			s.AddonBuilds = map[string][]plan.AddonBuild{"coredns": {{Version: "v2.0.0", RunsOn: []api.Version{34}}, {Version: "v3.0.0", RunsOn: []api.Version{34}}}}
 			for j, build := range s.AddonBuilds["coredns"] {
 				if build.Version == standard {
 					s.AddonBuilds["coredns"][j].DefaultFor = build.RunsOn
@@ -154,9 +154,9 @@ func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
 	env.RegisterDelayedCallback(func() {
 		builds := c.states["behind"].AddonBuilds["coredns"]
 		builds[0].DefaultFor, builds[1].DefaultFor = nil, builds[1].RunsOn
-		env.SignalWorkflow(workflows.ApproveName, nil)
+		env.SignalWorkflow(api.ApproveName, nil)
 	}, time.Hour)
 
-	run(t, env, in, workflows.Done)
+	run(t, env, in, api.Done)
 	require.Subset(t, c.log, []string{"2027-01-04 01:00 ahead coredns v2.0.0", "2027-01-04 01:00 behind coredns v2.0.0"})
 }

@@ -6,25 +6,27 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/activities"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/config/validate"
+	"github.com/eksflow/eksflow/workflows/api"
+	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
 // ImportCluster describes a live cluster as a file, in the result's Spec. It changes nothing.
-func ImportCluster(ctx workflow.Context, input spec.Input[ImportInput]) (*Result, error) {
+func ImportCluster(ctx workflow.Context, input validate.Input[api.ImportInput]) (*api.Result, error) {
 	in := input.Value
-	return execute(ctx, runbook{
-		goal:           in.Goal(),
-		successMessage: fmt.Sprintf("Cluster %s was read", in.Cluster.Name),
-		cluster:        in.Cluster, options: RunOptions{DryRun: true, Timeouts: in.Timeouts}, validate: input.Validate,
-		steps: func(ctx workflow.Context, r *run) error {
-			if err := r.connect(ctx); err != nil {
+	return run.Execute(ctx, run.Runbook{
+		Goal:           in.Goal(),
+		SuccessMessage: fmt.Sprintf("Cluster %s was read", in.Cluster.Name),
+		Cluster:        in.Cluster, Options: api.RunOptions{DryRun: true, Timeouts: in.Timeouts}, Validate: input.Validate,
+		Steps: func(ctx workflow.Context, r *run.Run) error {
+			if err := r.Connect(ctx); err != nil {
 				return err
 			}
-			return r.step(ctx, "Read the cluster", func(s step) error {
+			return r.Step(ctx, "Read the cluster", func(s run.Step) error {
 				var imported activities.ImportedCluster
-				err := s.call(ctx, AWSRead, r.timeouts.Read, act.ReadClusterFile).Get(ctx, &imported)
+				err := s.Call(ctx, run.AWSRead, r.Timeouts.Read, run.Act.ReadClusterFile).Get(ctx, &imported)
 				if err == nil {
-					r.status.Spec, r.status.Attention = &imported.Spec, imported.Attention
+					r.Status.Spec, r.Status.Attention = &imported.Spec, imported.Attention
 				}
 				return err
 			})

@@ -23,8 +23,10 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/config/validate"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
 	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const replayAdvice = "a run that is open would not survive this change; see Compatibility in docs/architecture.md"
@@ -50,7 +52,7 @@ func recordedHistories(t *testing.T) map[string]*history.History {
 func hasOtherFormat(h *history.History) bool {
 	for _, event := range slices.Backward(h.GetEvents()) {
 		if memo := event.GetWorkflowPropertiesModifiedEventAttributes().GetUpsertedMemo(); memo != nil {
-			return workflows.HasOtherFormat(converter.GetDefaultDataConverter(), memo)
+			return protocol.HasOtherFormat(converter.GetDefaultDataConverter(), memo)
 		}
 	}
 	return false
@@ -91,16 +93,16 @@ func TestRecordedResultsAndRequestsStillDecode(t *testing.T) {
 	for name, h := range recordedHistories(t) {
 		start := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
 		request := map[string]interface{ Validate() error }{
-			workflows.UpgradeClusterType: &spec.Input[workflows.UpgradeInput]{}, workflows.RollbackClusterType: &spec.Input[workflows.RollbackInput]{},
-			workflows.ApplyClusterType: &spec.Input[workflows.ApplyInput]{}, workflows.TeardownClusterType: &spec.Input[workflows.TeardownInput]{},
-			workflows.ImportClusterType: &spec.Input[workflows.ImportInput]{}, workflows.UpgradeFleetType: &spec.Input[workflows.FleetInput]{},
+			api.UpgradeClusterType: &validate.Input[api.UpgradeInput]{}, api.RollbackClusterType: &validate.Input[api.RollbackInput]{},
+			api.ApplyClusterType: &validate.Input[api.ApplyInput]{}, api.TeardownClusterType: &validate.Input[api.TeardownInput]{},
+			api.ImportClusterType: &validate.Input[api.ImportInput]{}, api.UpgradeFleetType: &validate.Input[api.FleetInput]{},
 		}[start.GetWorkflowType().GetName()]
 		if request != nil {
 			require.NoError(t, data.FromPayloads(start.GetInput(), request), name)
 			require.NoError(t, request.Validate(), name)
 		}
 
-		var result workflows.Result
+		var result api.Result
 		switch last := h.GetEvents()[len(h.GetEvents())-1]; last.GetEventType() {
 		case enums.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED:
 			require.NoError(t, data.FromPayloads(last.GetWorkflowExecutionCompletedEventAttributes().GetResult(), &result), name)
@@ -108,7 +110,7 @@ func TestRecordedResultsAndRequestsStillDecode(t *testing.T) {
 			require.NoError(t, data.FromPayloads(last.GetWorkflowExecutionCanceledEventAttributes().GetDetails(), &result), name)
 		case enums.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED:
 			var found bool
-			result, found = workflows.ResultIn(failures.FailureToError(last.GetWorkflowExecutionFailedEventAttributes().GetFailure()))
+			result, found = api.ResultFromError(failures.FailureToError(last.GetWorkflowExecutionFailedEventAttributes().GetFailure()))
 			require.True(t, found, name)
 		default:
 			continue
@@ -127,7 +129,7 @@ func TestOpenRunReplaysUnderStricterRules(t *testing.T) {
 		}
 		input := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads()[0]
 		input.Data = append([]byte(`{"noLongerAllowed":true,`), input.GetData()[1:]...)
-		var request spec.Input[workflows.UpgradeInput]
+		var request validate.Input[api.UpgradeInput]
 		require.NoError(t, json.Unmarshal(input.GetData(), &request))
 		require.Error(t, request.Validate())
 

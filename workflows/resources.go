@@ -3,19 +3,17 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
+	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
-func createNodeGroup(ctx workflow.Context, s step, want plan.NewNodeGroup) error {
-	return s.write(ctx, AWSWrite, s.run.timeouts.NodeGroup, act.CreateNodeGroup, nil, want)
-}
-
-func deleteResource(ctx workflow.Context, s step, removal plan.DeleteIntent) error {
-	b := s.run.timeouts
-	timeout := map[plan.ResourceKind]spec.Bound{
-		plan.ResourceCluster: b.ControlPlane, plan.ResourceNodeGroup: b.NodeGroup, plan.ResourceFargateProfile: b.Fargate,
-		plan.ResourceAddon: b.Addon, plan.ResourceCapability: b.Addon,
+func deleteResource(ctx workflow.Context, s run.Step, removal plan.DeleteIntent) error {
+	b := s.Run.Timeouts
+	timeout := map[api.ResourceKind]spec.Timeout{
+		api.ResourceCluster: b.ControlPlane, api.ResourceNodeGroup: b.NodeGroup, api.ResourceFargateProfile: b.Fargate,
+		api.ResourceAddon: b.Addon, api.ResourceCapability: b.Addon,
 	}[removal.Kind]
-	return s.write(ctx, AWSWrite, timeout, act.DeleteResource, nil, removal, (*spec.Mapping)(nil))
+	return s.Write(ctx, run.AWSWrite, timeout, run.Act.DeleteResource, nil, removal, (*api.Mapping)(nil))
 }

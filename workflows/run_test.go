@@ -16,9 +16,10 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
-var shop = workflows.ClusterRef{Name: "shop", Region: "us-west-2"}
+var shop = api.ClusterRef{Name: "shop", Region: "us-west-2"}
 
 // watchActivities lists each activity that starts, marked if its run has no lock.
 func watchActivities(t *testing.T, env *testsuite.TestWorkflowEnvironment) *[]string {
@@ -35,11 +36,11 @@ func watchActivities(t *testing.T, env *testsuite.TestWorkflowEnvironment) *[]st
 	return &started
 }
 
-func resultOf(t *testing.T, env *testsuite.TestWorkflowEnvironment) (result workflows.Result) {
+func resultOf(t *testing.T, env *testsuite.TestWorkflowEnvironment) (result api.Result) {
 	t.Helper()
 	if err := env.GetWorkflowResult(&result); err != nil {
 		var found bool
-		result, found = workflows.ResultIn(err)
+		result, found = api.ResultFromError(err)
 		require.True(t, found, err)
 	}
 	return result
@@ -47,18 +48,18 @@ func resultOf(t *testing.T, env *testsuite.TestWorkflowEnvironment) (result work
 
 func TestWorkThatAResumeFindsIsLockedAndGated(t *testing.T) {
 	c := newClusters()
-	c.states["shop"] = &plan.State{Identity: plan.Identity{ARN: "shop"}, Version: 34, NodeGroups: []plan.NodeGroup{{Name: "web", Version: 34}}}
+	c.states["shop"] = &plan.State{Identity: api.ClusterIdentity{ARN: "shop"}, Version: 34, NodeGroups: []plan.NodeGroup{{Name: "web", Version: 34}}}
 	env := c.at(t, "2027-01-04 09:00")
 	env.OnActivity("Verify", mock.Anything, mock.Anything, mock.Anything).Return(nil, failure("a kubelet is behind")).Once()
 	env.OnActivity("Verify", mock.Anything, mock.Anything, mock.Anything).Return(nil, nil)
 	env.RegisterDelayedCallback(func() {
 		c.states["shop"].NodeGroups[0].Version = 33
-		env.SignalWorkflow(workflows.ResumeName, nil)
+		env.SignalWorkflow(api.ResumeName, nil)
 	}, time.Hour)
 	started := watchActivities(t, env)
-	env.ExecuteWorkflow(workflows.UpgradeCluster, workflows.UpgradeInput{Cluster: shop, Version: 34, RunOptions: workflows.RunOptions{AutoApprove: true}})
+	env.ExecuteWorkflow(workflows.UpgradeCluster, api.UpgradeInput{Cluster: shop, Version: 34, RunOptions: api.RunOptions{AutoApprove: true}})
 
-	require.Equal(t, workflows.Done, resultOf(t, env).Outcome)
+	require.Equal(t, api.Done, resultOf(t, env).Outcome)
 	locked := slices.DeleteFunc(*started, func(name string) bool { return strings.HasSuffix(name, " unlocked") || name == "WatchHealth" })
 	require.Equal(t, []string{
 		"OpenBaseline", "PlanUpgrade", "Preflight", "StartNodeGroupRoll", "AwaitUpdate", "Verify", "AwaitHealth", "CloseBaseline",
@@ -66,20 +67,20 @@ func TestWorkThatAResumeFindsIsLockedAndGated(t *testing.T) {
 }
 
 // applying runs an apply whose planner gives each plan in turn, and the last from then on.
-func applying(t *testing.T, plans ...[]plan.Action) *testsuite.TestWorkflowEnvironment {
+func applying(t *testing.T, plans ...[]api.Action) *testsuite.TestWorkflowEnvironment {
 	c := newClusters()
 	c.plans = plans
 	return c.at(t, "2027-01-04 09:00")
 }
 
 func (c *clusters) PlanApply(context.Context, call) (*plan.Plan, error) {
-	p := &plan.Plan{Summary: plan.Summary{Hash: "0123456789abcdef", Actions: c.plans[0]}}
+	p := &plan.Plan{Plan: api.Plan{Hash: "0123456789abcdef", Actions: c.plans[0]}}
 	c.plans = c.plans[min(1, len(c.plans)-1):]
 	return p, nil
 }
 
-func (*clusters) StartClusterUpdate(context.Context, call) (*plan.Operation, error) {
-	return &plan.Operation{Resource: plan.Resource{Kind: plan.ResourceControlPlane}, UpdateID: "1"}, nil
+func (*clusters) StartClusterUpdate(context.Context, call) (*api.Operation, error) {
+	return &api.Operation{Resource: api.Resource{Kind: api.ResourceControlPlane}, UpdateID: "1"}, nil
 }
 
 func (*clusters) CreateNodeGroup(context.Context, call) error   { return nil }
@@ -89,32 +90,32 @@ func (*clusters) DeleteAccessEntry(context.Context, call) error { return nil }
 
 func (*clusters) RemoveItem(context.Context, call) ([]string, error) { return nil, nil }
 
-func apply(t *testing.T, env *testsuite.TestWorkflowEnvironment) workflows.Result {
+func apply(t *testing.T, env *testsuite.TestWorkflowEnvironment) api.Result {
 	t.Helper()
-	env.ExecuteWorkflow(workflows.ApplyCluster, workflows.ApplyInput{
-		Spec: workflows.ClusterSpec{Name: shop.Name, Region: shop.Region}, RunOptions: workflows.RunOptions{AutoApprove: true},
+	env.ExecuteWorkflow(workflows.ApplyCluster, api.ApplyInput{
+		Spec: api.Cluster{Name: shop.Name, Region: shop.Region}, RunOptions: api.RunOptions{AutoApprove: true},
 	})
 	return resultOf(t, env)
 }
 
-func action[T any](kind plan.KindOf[T], name string) plan.Action {
+func action[T any](kind plan.KindOf[T], name string) api.Action {
 	var intent T
-	return kind.New(plan.Resource{Name: name}, intent, plan.Change{Title: name})
+	return kind.New(api.Resource{Name: name}, intent, api.Change{Title: name})
 }
 
 func TestWorkflowOrdersThePlanAndItsSteps(t *testing.T) {
-	planned := []plan.Action{
+	planned := []api.Action{
 		action(plan.RestrictEndpoint, "endpoint"), action(plan.DeleteAccessEntry, "revoke"), action(plan.TagResource, "tag"),
 		action(plan.CreateNodeGroup, "group"), action(plan.PutAccessEntry, "grant"),
 	}
 	result := apply(t, applying(t, planned, planned, planned[:1]))
-	require.Equal(t, workflows.Done, result.Outcome, result.Message)
+	require.Equal(t, api.Done, result.Outcome, result.Message)
 	var listed, done []string
 	for _, action := range result.Plan.Actions {
 		listed = append(listed, action.ID)
 	}
 	for _, step := range result.Steps {
-		if step.Action != "" && step.State == workflows.StepDone {
+		if step.Action != "" && step.State == api.StepDone {
 			done = append(done, step.Action)
 		}
 	}
@@ -125,16 +126,16 @@ func TestWorkflowOrdersThePlanAndItsSteps(t *testing.T) {
 }
 
 func TestActionThatNoStageTakesStopsTheRunBeforeAnyChange(t *testing.T) {
-	result := apply(t, applying(t, []plan.Action{action(plan.TagResource, "tag"), action(teardown.DeleteCluster, "shop")}))
-	require.Equal(t, workflows.Failed, result.Outcome)
+	result := apply(t, applying(t, []api.Action{action(plan.TagResource, "tag"), action(teardown.DeleteCluster, "shop")}))
+	require.Equal(t, api.Failed, result.Outcome)
 	require.Contains(t, result.Message, "cluster.delete/shop")
 	require.Contains(t, result.Message, "Nothing was changed")
 }
 
 func TestApplyMatchesItsFileOnlyIfAFreshPlanIsEmpty(t *testing.T) {
-	tag := []plan.Action{action(plan.TagResource, "Tag the cluster")}
+	tag := []api.Action{action(plan.TagResource, "Tag the cluster")}
 	left := apply(t, applying(t, tag))
-	require.Equal(t, workflows.NeedsAttention, left.Outcome)
+	require.Equal(t, api.NeedsAttention, left.Outcome)
 	require.NotContains(t, left.Message, "matches its file")
 	require.Equal(t, []string{"the cluster still differs from its file: Tag the cluster"}, left.Attention)
 
@@ -143,11 +144,11 @@ func TestApplyMatchesItsFileOnlyIfAFreshPlanIsEmpty(t *testing.T) {
 }
 
 func TestStepsSideBySideShareOneWaitForResume(t *testing.T) {
-	env := applying(t, []plan.Action{
+	env := applying(t, []api.Action{
 		action(plan.ConfigureCluster, "logging"), action(plan.CreateNodeGroup, "a"), action(plan.CreateNodeGroup, "b"), action(plan.CreateNodeGroup, "c"),
 	})
 	began := env.Now()
-	signalAfter(env, time.Hour, workflows.PauseName, nil)
+	signalAfter(env, time.Hour, api.PauseName, nil)
 	require.Contains(t, apply(t, env).Message, "nobody resumed the run within 168h")
 	require.Less(t, env.Now().Sub(began), 180*time.Hour)
 }

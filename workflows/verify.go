@@ -7,27 +7,28 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
 // verify returns a hop's verification, which does nothing if an operator has skipped it.
-func (u *upgradeRun) verify(hop plan.Hop) routine {
+func (u *upgradeRun) verify(hop plan.Hop) run.Routine {
 	return func(ctx workflow.Context) error {
 		title := verifyTitle(hop.Expect)
-		if slices.Contains(u.status.Skipped, title) {
+		if slices.Contains(u.Status.Skipped, title) {
 			return nil
 		}
 		u.progress.Unverified = true
-		return asBlocked(verifyCluster(ctx, u.run, hop.Expect), title, func() {
-			u.leftovers = append(u.leftovers, "the verification on "+hop.Expect.Version.String()+" failed, and was skipped")
+		return run.AsBlocked(verifyCluster(ctx, u.Run, hop.Expect), title, func() {
+			u.Leftovers = append(u.Leftovers, "the verification on "+hop.Expect.Version.String()+" failed, and was skipped")
 		})
 	}
 }
 
-func verifyCluster(ctx workflow.Context, r *run, expect plan.Expectation) error {
-	return r.step(ctx, verifyTitle(expect), func(s step) error {
+func verifyCluster(ctx workflow.Context, r *run.Run, expect plan.Expectation) error {
+	return r.Step(ctx, verifyTitle(expect), func(s run.Step) error {
 		// Only the last hop's list of what is left behind still holds.
-		r.status.Attention, s.resumable = nil, r.inHops
-		return s.call(ctx, kubernetesRead, r.timeouts.Verify, act.Verify, expect).Get(ctx, &r.status.Attention)
+		r.Status.Attention, s.Resumable = nil, r.InHops
+		return s.Call(ctx, run.KubernetesRead, r.Timeouts.Verify, run.Act.Verify, expect).Get(ctx, &r.Status.Attention)
 	})
 }
 

@@ -14,8 +14,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/control"
 	"github.com/eksflow/eksflow/internal/sandbox/proc"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // actor is one party on the sandbox. It has its own IAM user, by which the journal tells it apart, task queue and folder.
@@ -104,26 +103,26 @@ func (a *actor) startUpgrade(ctx context.Context, cluster scenario.Cluster) (cli
 	return a.startRun(ctx, a.upgradeInput(cluster, finalVersion))
 }
 
-func (a *actor) startRun(ctx context.Context, input workflows.UpgradeInput) (client.WorkflowRun, error) {
-	return a.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: input.Cluster.Name, TaskQueue: a.name}, workflows.UpgradeClusterType, input)
+func (a *actor) startRun(ctx context.Context, input api.UpgradeInput) (client.WorkflowRun, error) {
+	return a.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: input.Cluster.Name, TaskQueue: a.name}, api.UpgradeClusterType, input)
 }
 
-func (a *actor) upgradeInput(cluster scenario.Cluster, version string) workflows.UpgradeInput {
-	input := workflows.UpgradeInput{
-		Cluster: spec.ClusterRef{Name: cluster.Name, Region: cluster.Region}, Version: spec.MinorOf(version),
+func (a *actor) upgradeInput(cluster scenario.Cluster, version string) api.UpgradeInput {
+	input := api.UpgradeInput{
+		Cluster: api.ClusterRef{Name: cluster.Name, Region: cluster.Region}, Version: api.MinorOf(version),
 		// A run that is blocked has nobody to wait for.
-		RunOptions: spec.RunOptions{AutoApprove: true, Timeouts: spec.Timeouts{Resume: spec.Duration(time.Second)}},
+		RunOptions: api.RunOptions{AutoApprove: true, Timeouts: api.Timeouts{Resume: api.Duration(time.Second)}},
 	}
-	input.Steady = new(spec.Duration(a.scaled(steadyTime)))
+	input.Steady = new(api.Duration(a.scaled(steadyTime)))
 	return input
 }
 
 func awaitDone(ctx context.Context, run client.WorkflowRun) error {
-	var result workflows.Result
+	var result api.Result
 	if err := run.Get(ctx, &result); err != nil {
 		return fmt.Errorf("%s: %w", run.GetID(), err)
 	}
-	if result.Outcome != workflows.Done {
+	if result.Outcome != api.Done {
 		return fmt.Errorf("%s ended as %s: %s", run.GetID(), result.Outcome, result.Message)
 	}
 	return nil

@@ -10,10 +10,10 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/sandbox/control"
 	"github.com/eksflow/eksflow/internal/sandbox/proc"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // Operations take a tenth of their time on EKS.

@@ -12,7 +12,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
@@ -20,7 +20,7 @@ import (
 var regions = []string{homeRegion, "eu-west-1"}
 
 // minuteBudget is a minute's calls, the second's worth that the budget saves up, and one more second's for calls that arrive late.
-const minuteBudget = cloud.DefaultRate * (60 + 2)
+const minuteBudget = aws.DefaultRate * (60 + 2)
 
 // crowd is many light clusters that one worker upgrades at once.
 type crowd struct {
@@ -63,7 +63,7 @@ func (b *bench) scaleOut(ctx context.Context) ([]row, error) {
 	return []row{
 		{measure: title + "wall time", measured: fmt.Sprintf("%s (%s with %d)", seconds(many.record.span()), seconds(few.record.span()), len(few.members))},
 		{title + "the worker's peak memory", "at most 500 MB", fmt.Sprintf("%.0f MB (%.0f MB with %d)", many.memory/1e6, few.memory/1e6, len(few.members)), many.memory <= 500e6},
-		{title + "AWS calls a second", fmt.Sprintf("%d a region, after a burst of %[1]d", cloud.DefaultRate), rates, within},
+		{title + "AWS calls a second", fmt.Sprintf("%d a region, after a burst of %[1]d", aws.DefaultRate), rates, within},
 		{title + "AWS calls for each", against, fmt.Sprintf("%.1f against %.1f", many.callsEach(), few.callsEach()), many.callsEach() <= few.callsEach()},
 		{title + "the worker's CPU time for each", against, fmt.Sprintf("%d ms against %d ms", many.cpuEach().Milliseconds(), few.cpuEach().Milliseconds()), many.cpuEach() <= few.cpuEach()},
 	}, nil

@@ -15,8 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -131,22 +130,22 @@ func (a *actor) soak(ctx context.Context, version string, soak time.Duration) (c
 	}
 	defer a.worker.Kill()
 	input := a.upgradeInput(a.soakCluster(0), version)
-	input.Soak, input.NodeGroups = spec.Duration(a.scaled(soak)), map[string]spec.NodeGroupChoice{filledGroup: {Skip: true}}
+	input.Soak, input.NodeGroups = api.Duration(a.scaled(soak)), map[string]api.NodeGroupChoice{filledGroup: {Skip: true}}
 	cost.run.from = time.Now()
 	run, err := a.startRun(ctx, input)
 	if err != nil {
 		return cost, err
 	}
-	var result workflows.Result
+	var result api.Result
 	if err := run.Get(ctx, &result); err != nil {
 		return cost, err
 	}
 	cost.run.to = time.Now()
 	// The skipped group's nodes need attention.
-	i := slices.IndexFunc(result.Steps, func(s *workflows.Step) bool {
-		return strings.HasPrefix(s.Title, "Soak") && s.State == workflows.StepDone
+	i := slices.IndexFunc(result.Steps, func(s *api.Step) bool {
+		return strings.HasPrefix(s.Title, "Soak") && s.State == api.StepDone
 	})
-	if result.Outcome != workflows.NeedsAttention || i < 0 {
+	if result.Outcome != api.NeedsAttention || i < 0 {
 		return cost, fmt.Errorf("%s did not soak and finish; it ended as %s: %s", a.name, result.Outcome, result.Message)
 	}
 	cost.soak.from, cost.soak.to = result.Steps[i].StartedAt, result.Steps[i].EndedAt

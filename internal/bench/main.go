@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/config/spec"
 )
 
 // longest ends a part that hangs. The slowest takes a quarter of it.

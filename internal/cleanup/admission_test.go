@@ -12,6 +12,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 func TestRecreationIsDeniedUntilItIsAllowedAgain(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, bucket("data"))
-	cleaner := newCleaner(t, cluster, guard.Approval{Rules: []guard.Rule{guard.TeardownPolicy}})
+	cleaner := newCleaner(t, cluster, guard.Approval{Rules: []api.DeleteRule{guard.TeardownPolicy}})
 	kinds := []string{"Bucket.s3.example.com"}
 
 	requireWaiting(t, cleaner.DenyRecreation(t.Context(), kinds), "admission policy eksflow-teardown to take effect")

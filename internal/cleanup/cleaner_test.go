@@ -11,12 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/yaml"
 
-	"github.com/eksflow/eksflow/internal/fence"
 	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/guard/fence"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func parse[T any](t *testing.T, source string) *T {
@@ -40,7 +41,7 @@ func newCleaner(t *testing.T, cluster *kubetest.Server, approval guard.Approval)
 // approveAll approves deleting every object that a cluster has now, so that only the Cleaner decides what is deleted.
 func approveAll(cluster *kubetest.Server) (approval guard.Approval) {
 	for _, name := range cluster.Names() {
-		approval.Keys = append(approval.Keys, guard.ApprovalKey(guard.Deletion{Ref: kube.GuardRef(cluster.Get(name)), Data: "any"}))
+		approval.Keys = append(approval.Keys, guard.ApprovalKey(api.Deletion{ResourceRef: kube.GuardRef(cluster.Get(name)), Data: "any"}))
 	}
 	return approval
 }

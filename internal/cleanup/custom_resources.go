@@ -7,16 +7,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // observeCustomResources finds the custom resources that may own something outside the cluster, whoever created them.
-func (c *Cleaner) observeCustomResources(ctx context.Context, options spec.TeardownOptions, state *teardown.KubeState) error {
-	found, unlisted, err := c.kube.ListCustomResources(ctx, func(ref spec.ObjectRef, finalized bool) bool {
+func (c *Cleaner) observeCustomResources(ctx context.Context, options api.TeardownOptions, state *teardown.KubeState) error {
+	found, unlisted, err := c.kube.ListCustomResources(ctx, func(ref api.ObjectRef, finalized bool) bool {
 		return teardown.MayOwnExternal(plan.RefOf(ref), finalized)
 	})
 	if err != nil {
@@ -37,7 +36,7 @@ func (c *Cleaner) observeCustomResources(ctx context.Context, options spec.Teard
 }
 
 // DeleteCustomResources deletes custom resources in waves, and waits for each wave to be gone before the next.
-func (c *Cleaner) DeleteCustomResources(ctx context.Context, waves [][]guard.Ref) error {
+func (c *Cleaner) DeleteCustomResources(ctx context.Context, waves [][]api.ResourceRef) error {
 	for _, wave := range waves {
 		objects, err := c.find(ctx, wave)
 		if err != nil {
@@ -51,7 +50,7 @@ func (c *Cleaner) DeleteCustomResources(ctx context.Context, waves [][]guard.Ref
 }
 
 // find returns those of the given objects that exist, with one list for each kind.
-func (c *Cleaner) find(ctx context.Context, refs []guard.Ref) ([]*kube.Object, error) {
+func (c *Cleaner) find(ctx context.Context, refs []api.ResourceRef) ([]*kube.Object, error) {
 	var kinds []schema.GroupKind
 	for _, ref := range refs {
 		if kind := (schema.GroupKind{Group: ref.Group, Kind: ref.Kind}); !slices.Contains(kinds, kind) {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func bucket(name string) string {
@@ -17,7 +17,7 @@ func TestNamedCustomResourcesAreDeletedOneWaveAtATime(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, bucket("first"), bucket("second"), bucket("kept"))
 	cleaner := newCleaner(t, cluster, approveAll(cluster))
-	waves := [][]guard.Ref{
+	waves := [][]api.ResourceRef{
 		{{Group: "s3.example.com", Kind: "Bucket", Name: "first"}, {Group: "gone.example.com", Kind: "Queue", Name: "any"}},
 		{{Group: "s3.example.com", Kind: "Bucket", Name: "second"}},
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var routeKinds = []schema.GroupKind{
@@ -84,11 +84,11 @@ func (c *Cleaner) observeDNS(ctx context.Context, deployments []appsv1.Deploymen
 
 // parseExternalDNS reads the settings of an external-dns pod, with external-dns's defaults for those that are not set.
 func parseExternalDNS(containers []corev1.Container) teardown.DNSController {
-	controller := teardown.DNSController{Interval: spec.Duration(time.Minute), Policy: "sync"}
+	controller := teardown.DNSController{Interval: api.Duration(time.Minute), Policy: "sync"}
 	for _, container := range containers {
 		for _, value := range flagValues(container, "interval") {
 			if interval, err := time.ParseDuration(value); err == nil {
-				controller.Interval = spec.Duration(interval)
+				controller.Interval = api.Duration(interval)
 			}
 		}
 		for _, value := range flagValues(container, "policy") {

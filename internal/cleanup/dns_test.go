@@ -9,18 +9,18 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestExternalDNSSettingsComeFromArgumentsOrTheEnvironment(t *testing.T) {
 	t.Parallel()
 	for source, want := range map[string]teardown.DNSController{
-		`{}`: {Policy: "sync", Interval: spec.Duration(time.Minute)},
+		`{}`: {Policy: "sync", Interval: api.Duration(time.Minute)},
 		`{args: [--interval, 5m, --policy=upsert-only, --domain-filter=Shop.Example.]}`: {
-			Policy: "upsert-only", Interval: spec.Duration(5 * time.Minute), Domains: []string{"shop.example"},
+			Policy: "upsert-only", Interval: api.Duration(5 * time.Minute), Domains: []string{"shop.example"},
 		},
 		`{env: [{name: EXTERNAL_DNS_INTERVAL, value: 10s}, {name: EXTERNAL_DNS_POLICY, value: create-only}], args: [--policy=sync]}`: {
-			Policy: "sync", Interval: spec.Duration(10 * time.Second),
+			Policy: "sync", Interval: api.Duration(10 * time.Second),
 		},
 	} {
 		require.Equal(t, want, parseExternalDNS([]corev1.Container{*parse[corev1.Container](t, source)}), source)

@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/eksflow/eksflow/internal/deploy/manifest"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var (
@@ -100,7 +100,7 @@ func (c *Cleaner) switchKarpenterToNodeDNS(ctx context.Context) error {
 		if !runsProject(&d, d.Spec.Template, "karpenter") {
 			continue
 		}
-		ref := spec.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: d.Namespace, Name: d.Name}
+		ref := api.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: d.Namespace, Name: d.Name}
 		if d.Spec.Template.Spec.DNSPolicy != corev1.DNSDefault && d.Spec.Template.Spec.DNSPolicy != corev1.DNSNone {
 			if err := c.getAndPatch(ctx, ref, `{"spec":{"template":{"spec":{"dnsPolicy":"Default"}}}}`); err != nil {
 				return err
@@ -148,7 +148,7 @@ func (c *Cleaner) removeEvictionBlockers(ctx context.Context) error {
 			return err
 		}
 	}
-	var annotated []spec.ObjectRef
+	var annotated []api.ObjectRef
 	err = kube.Each(ctx, c.kube.Typed().CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *corev1.Pod) {
 		if pod.Annotations[doNotDisrupt] != "" && pod.Spec.NodeName != "" {
 			annotated = append(annotated, manifest.RefOf(podObject(pod)))

@@ -8,11 +8,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/eksflow/eksflow/internal/deploy/manifest"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var (
@@ -105,7 +106,7 @@ func (c *Cleaner) observeLoadBalancers(ctx context.Context, state *teardown.Kube
 	for _, object := range append(autoMode, objects...) {
 		if group, _ := nestedField(object, "spec", "targetGroupARN").(string); group != "" {
 			reason := "another tool created it, and " + manifest.RefOf(object).String() + " registered its targets"
-			state.Referenced = append(state.Referenced, plan.NewIntendedSurvivor(plan.AWSTargetGroup, group, reason))
+			state.Referenced = append(state.Referenced, plan.NewIntendedSurvivor(api.AWSTargetGroup, group, reason))
 		}
 	}
 	return nil

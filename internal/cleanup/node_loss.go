@@ -13,12 +13,12 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/ephemeral"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // DataLostWithNodes lists the data that is lost with the nodes that have some labels.
-func DataLostWithNodes(ctx context.Context, client *kube.Client, match labels.Set) ([]guard.Deletion, error) {
+func DataLostWithNodes(ctx context.Context, client *kube.Client, match labels.Set) ([]api.Deletion, error) {
 	nodes := map[string]labels.Set{}
 	if err := client.EachNode(ctx, match, func(node *corev1.Node) { nodes[node.Name] = node.Labels }); err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func DataLostWithNodes(ctx context.Context, client *kube.Client, match labels.Se
 // NodeDataLoss collects the data that is lost with some nodes: the volumes and host paths on them, and pods that nothing
 // would recreate. Add the cluster's pods first, and then its volumes.
 type NodeDataLoss struct {
-	Lost  []guard.Deletion
+	Lost  []api.Deletion
 	nodes map[string]labels.Set
 	// writtenClaims are those that a workload on the nodes writes to. ephemeralClaims are deleted with their pods
 	// anyway.
@@ -75,15 +75,15 @@ func (l *NodeDataLoss) AddPod(pod *corev1.Pod) {
 	}
 	for _, dir := range writtenHostPaths(pod.Spec) {
 		why := "pod " + pod.Namespace + "/" + pod.Name + " writes to it"
-		l.Lost = append(l.Lost, guard.Deletion{Ref: guard.Ref{Kind: "hostPath", Name: dir}, Data: why})
+		l.Lost = append(l.Lost, api.Deletion{ResourceRef: api.ResourceRef{Kind: "hostPath", Name: dir}, Data: why})
 	}
 }
 
 // AddEvictedPod adds a pod that nothing would recreate after its eviction, whether or not its node is terminated.
 func (l *NodeDataLoss) AddEvictedPod(pod *corev1.Pod) {
 	if metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && !isNodeHelperPod(pod) && TaskRunnerOf(pod) == "" {
-		ref := guard.Ref{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
-		l.Lost = append(l.Lost, guard.Deletion{Ref: ref, Data: "it has no controller to recreate it"})
+		ref := api.ResourceRef{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
+		l.Lost = append(l.Lost, api.Deletion{ResourceRef: ref, Data: "it has no controller to recreate it"})
 	}
 }
 
@@ -124,7 +124,7 @@ func (l *NodeDataLoss) AddVolume(pv *corev1.PersistentVolume) {
 	// A directory under /tmp counts here, since a claim on it shows that it is meant to be kept.
 	written := hostPath != nil && l.writtenClaims[claim] && (strings.HasPrefix(hostPath.Path, "/tmp/") || !holdsNoData(path.Clean(hostPath.Path)))
 	if !l.ephemeralClaims[claim] && (written || l.isPinned(pv)) {
-		l.Lost = append(l.Lost, guard.Deletion{Ref: guard.Ref{Kind: "PersistentVolume", Name: pv.Name}, Data: why})
+		l.Lost = append(l.Lost, api.Deletion{ResourceRef: api.ResourceRef{Kind: "PersistentVolume", Name: pv.Name}, Data: why})
 	}
 }
 

@@ -6,14 +6,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/manifest"
+	"github.com/eksflow/eksflow/internal/deploy/manifest"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Observe reads what a teardown would act on. It computes cascades only for what the options could delete.
-func (c *Cleaner) Observe(ctx context.Context, options spec.TeardownOptions) (state teardown.KubeState, err error) {
+func (c *Cleaner) Observe(ctx context.Context, options api.TeardownOptions) (state teardown.KubeState, err error) {
 	deployments, err := c.listDeployments(ctx)
 	if err != nil {
 		return state, err
@@ -59,7 +58,7 @@ func (c *Cleaner) observeReconcilers(ctx context.Context, state *teardown.KubeSt
 }
 
 // deletionsOf returns an object's deletion with its cascade, or nothing if the object is gone.
-func (c *Cleaner) deletionsOf(ctx context.Context, ref spec.ObjectRef) ([]guard.Deletion, error) {
+func (c *Cleaner) deletionsOf(ctx context.Context, ref api.ObjectRef) ([]api.Deletion, error) {
 	object, err := c.kube.Get(ctx, ref)
 	if err != nil || object == nil {
 		return nil, err

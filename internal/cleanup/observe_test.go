@@ -8,10 +8,10 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
-func deletionNames(deletions []guard.Deletion) (names []string) {
+func deletionNames(deletions []api.Deletion) (names []string) {
 	for _, deletion := range deletions {
 		names = append(names, deletion.String())
 	}
@@ -29,7 +29,7 @@ func TestObservingReadsWhatATeardownWouldActOnAndWritesNothing(t *testing.T) {
 		`{kind: Deployment, metadata: {namespace: kube-system, name: karpenter}}`,
 		`{kind: StatefulSet, metadata: {namespace: shop, name: kafka},
 		  spec: {template: {spec: {volumes: [{name: v, hostPath: {path: /kafka-logs}}], containers: [{volumeMounts: [{name: v}]}]}}}}`)
-	options := spec.TeardownOptions{Waive: []string{"data-loss:PersistentVolume logs"}}
+	options := api.TeardownOptions{Waive: []string{"data-loss:PersistentVolume logs"}}
 
 	state, err := newCleaner(t, cluster, guard.Approval{}).Observe(t.Context(), options)
 	require.NoError(t, err)
@@ -55,8 +55,8 @@ func TestObservingReadsWhatATeardownWouldActOnAndWritesNothing(t *testing.T) {
 
 	require.Equal(t, []string{"NodePool default"}, deletionNames(state.Karpenter))
 	require.NotEmpty(t, state.Karpenter[0].Data)
-	require.Equal(t, []guard.Ref{{Group: "apps", Kind: "Deployment", Namespace: "kube-system", Name: "karpenter"}}, state.Essential)
+	require.Equal(t, []api.ResourceRef{{Group: "apps", Kind: "Deployment", Namespace: "kube-system", Name: "karpenter"}}, state.Essential)
 	require.Len(t, state.Reconcilers, 1)
 	require.Subset(t, state.RestorableKinds, []string{"kustomization.kustomize.toolkit.fluxcd.io", "persistentvolume", "deployment"})
-	require.Equal(t, []teardown.ExternalResource{{Ref: guard.Ref{Group: "s3.example.com", Kind: "Bucket", Name: "data"}}}, state.External)
+	require.Equal(t, []teardown.ExternalResource{{Ref: api.ResourceRef{Group: "s3.example.com", Kind: "Bucket", Name: "data"}}}, state.External)
 }

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/eksflow/eksflow/internal/deploy/manifest"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // patchWithRestore applies a merge patch, and in the same write records on the object the patch that undoes it. An
@@ -30,7 +30,7 @@ func (c *Cleaner) patchWithRestore(ctx context.Context, object *kube.Object, pat
 }
 
 // getAndPatch reads an object and patches it with a restore record. It does nothing if the object is gone.
-func (c *Cleaner) getAndPatch(ctx context.Context, ref spec.ObjectRef, patch string) error {
+func (c *Cleaner) getAndPatch(ctx context.Context, ref api.ObjectRef, patch string) error {
 	object, err := c.kube.Get(ctx, ref)
 	if err != nil || object == nil {
 		return err

@@ -14,12 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/eksflow/eksflow/internal/deploy/manifest"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var snapshotContentKind = schema.GroupKind{Group: "snapshot.storage.k8s.io", Kind: "VolumeSnapshotContent"}
@@ -34,7 +34,7 @@ func (c *Cleaner) listVolumes(ctx context.Context) (volumes []teardown.Persisten
 	if err != nil || len(listed) == 0 {
 		return nil, err
 	}
-	claims := map[spec.ObjectRef]*corev1.PersistentVolumeClaim{}
+	claims := map[api.ObjectRef]*corev1.PersistentVolumeClaim{}
 	err = kube.Each(ctx, core.PersistentVolumeClaims("").List, metav1.ListOptions{}, func(claim *corev1.PersistentVolumeClaim) {
 		claims[claimRef(claim.Namespace, claim.Name)] = claim
 	})
@@ -46,7 +46,7 @@ func (c *Cleaner) listVolumes(ctx context.Context) (volumes []teardown.Persisten
 		claim := claims[volume.Claim]
 		volume.Ephemeral = pv.Status.Phase == corev1.VolumeBound && (claim == nil || isOwnedByPod(claim)) || wasJustReleased(pv)
 		if claim != nil && !isClaimOf(claim, pv) {
-			volume.Claim = spec.ObjectRef{}
+			volume.Claim = api.ObjectRef{}
 		}
 		volumes = append(volumes, volume)
 	}
@@ -80,7 +80,7 @@ func volumeOf(pv *corev1.PersistentVolume) teardown.PersistentVolume {
 		Unused: pv.Status.Phase == corev1.VolumeAvailable,
 	}
 	volume.Kind, volume.ID = storageOf(pv)
-	if volume.Kind == plan.AWSOtherStorage {
+	if volume.Kind == api.AWSOtherStorage {
 		volume.OnNodes = whyOnNodes(pv)
 	}
 	// A released volume's claim is gone. Any claim that now has its name is a different one.
@@ -94,30 +94,30 @@ func volumeOf(pv *corev1.PersistentVolume) teardown.PersistentVolume {
 var fileSystemID = regexp.MustCompile(`\bfs-[0-9a-f]+`)
 
 // storageOf returns the kind and ID of the storage behind a volume.
-func storageOf(pv *corev1.PersistentVolume) (plan.AWSResourceKind, string) {
+func storageOf(pv *corev1.PersistentVolume) (api.AWSResourceKind, string) {
 	csi := pv.Spec.CSI
 	switch {
 	case pv.Spec.AWSElasticBlockStore != nil:
-		return plan.AWSVolume, path.Base(pv.Spec.AWSElasticBlockStore.VolumeID)
+		return api.AWSVolume, path.Base(pv.Spec.AWSElasticBlockStore.VolumeID)
 	case pv.Spec.NFS != nil && strings.Contains(pv.Spec.NFS.Server, ".efs.") && fileSystemID.MatchString(pv.Spec.NFS.Server):
-		return plan.AWSEFSFileSystem, fileSystemID.FindString(pv.Spec.NFS.Server)
+		return api.AWSEFSFileSystem, fileSystemID.FindString(pv.Spec.NFS.Server)
 	case csi == nil:
-		return plan.AWSOtherStorage, "of PersistentVolume " + pv.Name
+		return api.AWSOtherStorage, "of PersistentVolume " + pv.Name
 	case strings.HasPrefix(csi.Driver, "ebs.csi."):
-		return plan.AWSVolume, csi.VolumeHandle
+		return api.AWSVolume, csi.VolumeHandle
 	case strings.HasPrefix(csi.Driver, "efs.csi.") && fileSystemID.MatchString(csi.VolumeHandle):
-		return plan.AWSEFSFileSystem, fileSystemID.FindString(csi.VolumeHandle)
+		return api.AWSEFSFileSystem, fileSystemID.FindString(csi.VolumeHandle)
 	case strings.HasPrefix(csi.Driver, "fsx.") && fileSystemID.MatchString(csi.VolumeHandle):
-		return plan.AWSFSxFileSystem, fileSystemID.FindString(csi.VolumeHandle)
+		return api.AWSFSxFileSystem, fileSystemID.FindString(csi.VolumeHandle)
 	}
-	return plan.AWSOtherStorage, csi.VolumeHandle + " of " + csi.Driver
+	return api.AWSOtherStorage, csi.VolumeHandle + " of " + csi.Driver
 }
 
-func claimRef(namespace, name string) spec.ObjectRef {
-	return spec.ObjectRef{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name}
+func claimRef(namespace, name string) api.ObjectRef {
+	return api.ObjectRef{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name}
 }
 
-func (c *Cleaner) observeVolumes(ctx context.Context, options spec.TeardownOptions, state *teardown.KubeState) error {
+func (c *Cleaner) observeVolumes(ctx context.Context, options api.TeardownOptions, state *teardown.KubeState) error {
 	volumes, err := c.listVolumes(ctx)
 	if err != nil {
 		return err
@@ -135,7 +135,7 @@ func (c *Cleaner) observeVolumes(ctx context.Context, options spec.TeardownOptio
 	contents, err := c.list(ctx, nil, snapshotContentKind)
 	for _, content := range contents {
 		if id, _ := nestedField(content, "status", "snapshotHandle").(string); strings.HasPrefix(id, "snap-") {
-			state.Referenced = append(state.Referenced, plan.NewIntendedSurvivor(plan.AWSSnapshot, id, teardown.SnapshotReason))
+			state.Referenced = append(state.Referenced, plan.NewIntendedSurvivor(api.AWSSnapshot, id, teardown.SnapshotReason))
 		}
 	}
 	return err
@@ -171,7 +171,7 @@ func (c *Cleaner) DeleteVolumes(ctx context.Context, toDelete teardown.VolumeDel
 		return err
 	}
 	var objects []*kube.Object
-	claims := sets.New[spec.ObjectRef]()
+	claims := sets.New[api.ObjectRef]()
 	volumes = slices.DeleteFunc(volumes, func(v teardown.PersistentVolume) bool { return !toDelete.Includes(v) && !c.releasing.Has(v.Name) })
 	for _, volume := range volumes {
 		claims.Insert(volume.Claim)
@@ -225,7 +225,7 @@ func (c *Cleaner) nextToDelete(ctx context.Context, volume teardown.PersistentVo
 
 // deletePodsMounting deletes the pods that mount some claims. It skips unscheduled pods, which do not block a claim's
 // deletion.
-func (c *Cleaner) deletePodsMounting(ctx context.Context, claims sets.Set[spec.ObjectRef]) error {
+func (c *Cleaner) deletePodsMounting(ctx context.Context, claims sets.Set[api.ObjectRef]) error {
 	var mounting []*kube.Object
 	scheduled := metav1.ListOptions{FieldSelector: "spec.nodeName!="}
 	err := kube.Each(ctx, c.kube.Typed().CoreV1().Pods("").List, scheduled, func(pod *corev1.Pod) {
@@ -245,7 +245,7 @@ func (c *Cleaner) deletePodsMounting(ctx context.Context, claims sets.Set[spec.O
 	return nil
 }
 
-func claimsOf(pod *corev1.Pod) (claims []spec.ObjectRef) {
+func claimsOf(pod *corev1.Pod) (claims []api.ObjectRef) {
 	for _, mount := range pod.Spec.Volumes {
 		switch {
 		case mount.PersistentVolumeClaim != nil:

@@ -12,9 +12,9 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // volume returns an EBS PersistentVolume NAME whose claim is shop/NAME-claim, unless it is Available.
@@ -120,7 +120,7 @@ func TestPersistentVolumeIsDeletedDirectlyOnlyIfItsDriverWillNotDoIt(t *testing.
 func TestEphemeralVolumeIsAwaitedAfterItsPodIsDeleted(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, ephemeralVolume...)
-	cleaner := newCleaner(t, cluster, guard.Approval{Rules: []guard.Rule{guard.MountingPods}})
+	cleaner := newCleaner(t, cluster, guard.Approval{Rules: []api.DeleteRule{guard.MountingPods}})
 	ephemeral := teardown.VolumeDeletion{Ephemeral: true}
 
 	requireWaiting(t, cleaner.DeleteVolumes(t.Context(), ephemeral), "PersistentVolume job")
@@ -183,13 +183,13 @@ func TestRetainIsNotDoneUntilThePolicyIsReadBack(t *testing.T) {
 func TestStorageBehindAVolumeIsIdentified(t *testing.T) {
 	t.Parallel()
 	for source, want := range map[string]teardown.PersistentVolume{
-		`awsElasticBlockStore: {volumeID: "aws://eu-west-1a/vol-1"}`:    {Kind: plan.AWSVolume, ID: "vol-1"},
-		`csi: {driver: ebs.csi.eks.amazonaws.com, volumeHandle: vol-2}`: {Kind: plan.AWSVolume, ID: "vol-2"},
-		`csi: {driver: efs.csi.aws.com, volumeHandle: "fs-0a::fsap-1"}`: {Kind: plan.AWSEFSFileSystem, ID: "fs-0a"},
-		`nfs: {server: fs-0b.efs.eu-west-1.amazonaws.com}`:              {Kind: plan.AWSEFSFileSystem, ID: "fs-0b"},
-		`csi: {driver: fsx.csi.aws.com, volumeHandle: fs-0c}`:           {Kind: plan.AWSFSxFileSystem, ID: "fs-0c"},
-		`csi: {driver: s3.csi.aws.com, volumeHandle: bucket}`:           {Kind: plan.AWSOtherStorage, ID: "bucket of s3.csi.aws.com"},
-		`nfs: {server: files.example.com}`:                              {Kind: plan.AWSOtherStorage, ID: "of PersistentVolume pv"},
+		`awsElasticBlockStore: {volumeID: "aws://eu-west-1a/vol-1"}`:    {Kind: api.AWSVolume, ID: "vol-1"},
+		`csi: {driver: ebs.csi.eks.amazonaws.com, volumeHandle: vol-2}`: {Kind: api.AWSVolume, ID: "vol-2"},
+		`csi: {driver: efs.csi.aws.com, volumeHandle: "fs-0a::fsap-1"}`: {Kind: api.AWSEFSFileSystem, ID: "fs-0a"},
+		`nfs: {server: fs-0b.efs.eu-west-1.amazonaws.com}`:              {Kind: api.AWSEFSFileSystem, ID: "fs-0b"},
+		`csi: {driver: fsx.csi.aws.com, volumeHandle: fs-0c}`:           {Kind: api.AWSFSxFileSystem, ID: "fs-0c"},
+		`csi: {driver: s3.csi.aws.com, volumeHandle: bucket}`:           {Kind: api.AWSOtherStorage, ID: "bucket of s3.csi.aws.com"},
+		`nfs: {server: files.example.com}`:                              {Kind: api.AWSOtherStorage, ID: "of PersistentVolume pv"},
 	} {
 		kind, id := storageOf(parse[corev1.PersistentVolume](t, "{metadata: {name: pv}, spec: {"+source+"}}"))
 		require.Equal(t, want, teardown.PersistentVolume{Kind: kind, ID: id}, source)

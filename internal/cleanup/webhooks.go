@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"github.com/eksflow/eksflow/internal/deploy/manifest"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/manifest"
 	"github.com/eksflow/eksflow/internal/problem"
 )
 

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // runsProject reports whether a workload runs one of some projects, going by its usual labels, its name or its image.
@@ -40,12 +40,12 @@ func (c *Cleaner) listDeployments(ctx context.Context) (all []appsv1.Deployment,
 // DaemonSet's or a Job's host paths are not meant to outlive the node.
 func (c *Cleaner) observeWorkloads(ctx context.Context, deployments []appsv1.Deployment, state *teardown.KubeState) error {
 	add := func(group, kind string, workload metav1.Object, template corev1.PodTemplateSpec) {
-		ref := guard.Ref{Group: group, Kind: kind, Namespace: workload.GetNamespace(), Name: workload.GetName()}
+		ref := api.ResourceRef{Group: group, Kind: kind, Namespace: workload.GetNamespace(), Name: workload.GetName()}
 		if runsProject(workload, template, teardown.EssentialWorkloads...) {
 			state.Essential = append(state.Essential, ref)
 		} else if dirs := writtenHostPaths(template.Spec); len(dirs) > 0 && kind != "DaemonSet" {
 			why := "it writes to hostPath " + strings.Join(dirs, ", ")
-			state.HostPaths = append(state.HostPaths, guard.Deletion{Ref: ref, Data: why})
+			state.HostPaths = append(state.HostPaths, api.Deletion{ResourceRef: ref, Data: why})
 		}
 	}
 	for _, d := range deployments {

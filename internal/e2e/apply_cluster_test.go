@@ -13,7 +13,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // withoutCluster runs the test in parallel, with a worker.
@@ -46,11 +46,11 @@ func TestEveryExampleConvergesAndImports(t *testing.T) {
 			apply := func(args ...string) report {
 				return w.eksflow(append([]string{"apply", "-f", file, "--name", w.name, "-o", "json"}, args...)...).exits(0).report()
 			}
-			require.Equal(t, workflows.Done, apply("--plan-hash", apply("--dry-run").PlanHash).Outcome)
+			require.Equal(t, api.Done, apply("--plan-hash", apply("--dry-run").PlanHash).Outcome)
 			eventually(t, "every pod to run", func() bool { return !strings.Contains(w.kubectl("get", "pods", "-A"), "Pending") })
 
 			w.writesNothing(func() {
-				require.Equal(t, workflows.Unchanged, apply("--yes", "--prune").Outcome)
+				require.Equal(t, api.Unchanged, apply("--yes", "--prune").Outcome)
 				imported := w.file("imported.yaml", w.eksflow("import", w.name).exits(0).stdout.String())
 				require.Empty(t, w.eksflow("apply", "-f", imported, "--dry-run", "-o", "json").exits(0).report().Plan.Actions)
 			})

@@ -9,9 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // productClient is a new one of the product's own clients, through the back door.
@@ -26,11 +25,11 @@ func (w *world) productClient() *kube.Client {
 }
 
 // deletionsOf takes objects as "API-VERSION KIND [NAMESPACE/]NAME".
-func (w *world) deletionsOf(client *kube.Client, objects ...string) []guard.Deletion {
+func (w *world) deletionsOf(client *kube.Client, objects ...string) []api.Deletion {
 	var roots []*kube.Object
 	for _, object := range objects {
 		words := strings.Fields(object)
-		ref := spec.ObjectRef{APIVersion: words[0], Kind: words[1], Name: words[2]}
+		ref := api.ObjectRef{APIVersion: words[0], Kind: words[1], Name: words[2]}
 		if namespace, name, namespaced := strings.Cut(ref.Name, "/"); namespaced {
 			ref.Namespace, ref.Name = namespace, name
 		}
@@ -45,7 +44,7 @@ func (w *world) deletionsOf(client *kube.Client, objects ...string) []guard.Dele
 }
 
 // namesOf marks data with an exclamation mark.
-func namesOf(deletions []guard.Deletion) (names []string) {
+func namesOf(deletions []api.Deletion) (names []string) {
 	for _, d := range deletions {
 		names = append(names, d.Kind+" "+d.Name+strings.Repeat("!", min(len(d.Data), 1)))
 	}

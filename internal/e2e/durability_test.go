@@ -9,7 +9,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var upgradeWrites = []string{"UpdateClusterVersion", "UpdateAddon", "UpdateNodegroupVersion"}
@@ -79,7 +79,7 @@ func TestBoundThatExpiredWithNoWorkerLooksOnceMore(t *testing.T) {
 	w := withCluster(t, behind("web"))
 	hold := w.hold("UpdateNodegroupVersion")
 	id := w.upgrade("1.34", "--yes", "--timeout", "nodeGroup=8s", "--detach", "-o", "json").exits(0).report().WorkflowID
-	step := w.awaitStep(id, func(s *workflows.Step) bool { return len(s.UpdateIDs) == 1 })
+	step := w.awaitStep(id, func(s *api.Step) bool { return len(s.UpdateIDs) == 1 })
 
 	w.worker.signal(syscall.SIGTERM)
 	w.worker.exits(0).says("Stopping")
@@ -125,7 +125,7 @@ func TestKubernetesOutageDuringARunIsRiddenOut(t *testing.T) {
 	outage := w.fault(scenario.Fault{Kind: scenario.KubeRefuse, Cluster: w.name})
 	hold.remove()
 
-	step := w.awaitStep(id, func(s *workflows.Step) bool { return s.LastError != "" })
+	step := w.awaitStep(id, func(s *api.Step) bool { return s.LastError != "" })
 	require.Contains(t, step.LastError, "cannot reach the Kubernetes API")
 	outage.remove()
 	w.eksflow("watch", w.name).exits(0)

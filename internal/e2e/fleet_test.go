@@ -19,10 +19,10 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // sibling is another cluster of the same user, on the same task queue.
@@ -41,7 +41,7 @@ func (w *world) fleet(stages string, args ...string) *process {
 	return w.eksflow(append([]string{"fleet", "upgrade", "-f", file}, args...)...)
 }
 
-func clusterStates(r report) (states []workflows.ClusterState) {
+func clusterStates(r report) (states []api.ClusterState) {
 	for _, stage := range r.Stages {
 		for _, row := range stage.Clusters {
 			states = append(states, row.State)
@@ -69,7 +69,7 @@ func TestFailingCanaryLeavesTheRestUntouchedUntilARerun(t *testing.T) {
 		hash = canary.fleet(stages, "--dry-run", "-o", "json").exits(0).report().PlanHash
 	})
 	failed := canary.fleet(stages, append(impatient, "--plan-hash", hash)...).exits(1).says("stage canary failed", "default/fragile").report()
-	require.Equal(t, []workflows.ClusterState{"failed", "planned"}, clusterStates(failed))
+	require.Equal(t, []api.ClusterState{"failed", "planned"}, clusterStates(failed))
 	canary.requireOn("1.34")
 
 	// The canary is on the version now, but it is still broken.
@@ -149,16 +149,16 @@ func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	defer temporal.Close()
 	standIn := worker.New(temporal, w.name, worker.Options{DeadlockDetectionTimeout: time.Minute})
 	standIn.RegisterWorkflow(workflows.UpgradeFleet)
-	standIn.RegisterWorkflowWithOptions(func(_ workflow.Context, in workflows.UpgradeInput) (workflows.Result, error) {
-		result := workflows.Result{Outcome: workflows.Done, Plan: &plan.Summary{Hash: "0123456789abcdef", Upgrade: &plan.Upgrade{From: 33}}}
-		if result.Plan.Actions = []plan.Action{{Change: plan.Change{Title: strings.Repeat("a plan of a usual size ", 400)}}}; in.DryRun {
-			result.Outcome = workflows.Planned
+	standIn.RegisterWorkflowWithOptions(func(_ workflow.Context, in api.UpgradeInput) (api.Result, error) {
+		result := api.Result{Outcome: api.Done, Plan: &api.Plan{Hash: "0123456789abcdef", Upgrade: &api.UpgradePlan{From: 33}}}
+		if result.Plan.Actions = []api.Action{{Change: api.Change{Title: strings.Repeat("a plan of a usual size ", 400)}}}; in.DryRun {
+			result.Outcome = api.Planned
 		}
 		return result, nil
-	}, workflow.RegisterOptions{Name: workflows.UpgradeClusterType})
-	standIn.RegisterWorkflowWithOptions(func(workflow.Context) (workflows.Result, error) {
-		return workflows.Result{Outcome: workflows.Done}, nil
-	}, workflow.RegisterOptions{Name: workflows.CheckClusterType})
+	}, workflow.RegisterOptions{Name: api.UpgradeClusterType})
+	standIn.RegisterWorkflowWithOptions(func(workflow.Context) (api.Result, error) {
+		return api.Result{Outcome: api.Done}, nil
+	}, workflow.RegisterOptions{Name: api.CheckClusterType})
 	require.NoError(t, standIn.Start())
 	defer standIn.Stop()
 

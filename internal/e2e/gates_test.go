@@ -14,7 +14,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // breaksOn is a Deployment whose pods crash on kubelets of one minor.
@@ -62,7 +62,7 @@ func TestFailedGateHoldsBackTheNextStage(t *testing.T) {
 	require.Len(t, done.Attention, 1)
 	require.Regexp(t, "^the health check .* failed, and was skipped$", done.Attention[0])
 	w.requireOn("1.34")
-	soaks := slices.DeleteFunc(done.Steps, func(s *workflows.Step) bool { return !strings.HasPrefix(s.Title, "Soak") })
+	soaks := slices.DeleteFunc(done.Steps, func(s *api.Step) bool { return !strings.HasPrefix(s.Title, "Soak") })
 	require.Len(t, soaks, 2)
 	require.True(t, w.calls("UpdateClusterVersion")[1].Time.After(soaks[0].EndedAt))
 	require.Greater(t, soaks[1].EndedAt.Sub(soaks[1].StartedAt), second)
@@ -87,7 +87,7 @@ func TestPauseStopsAtASafePointAndAChangedPlanNeedsApproval(t *testing.T) {
 	_, err := w.eks.CreateAddon(w.ctx, &eks.CreateAddonInput{ClusterName: &w.name, AddonName: new("aws-ebs-csi-driver"), AddonVersion: new("v1.48.0-eksbuild.2")})
 	require.NoError(t, err)
 	changed := w.eksflow("resume", w.name, "-o", "json").exits(4).says("Update add-on aws-ebs-csi-driver").report()
-	require.Equal(t, workflows.AwaitingApproval, changed.Phase)
+	require.Equal(t, api.AwaitingApproval, changed.Phase)
 	require.Equal(t, []string{"a 1.34"}, w.updates())
 	w.eksflow("approve", w.name, "--plan-hash", hash).exits(3)
 

@@ -13,11 +13,11 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/eksflow/eksflow/activities"
-	"github.com/eksflow/eksflow/internal/cloud"
-	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/limits"
+	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/config/limits"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // faultyPlanner takes one deletion out of every plan, as a bug in the planner would.
@@ -40,7 +40,7 @@ func (o *omitting) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteA
 	if p, omitted := planIn(result), o.planner.omitted.Load(); p != nil && omitted != nil {
 		for i := range p.Actions {
 			deletes := &p.Actions[i].Deletes
-			deletes.Objects = slices.DeleteFunc(deletes.Objects, func(d guard.Deletion) bool { return d.String() == *omitted })
+			deletes.Objects = slices.DeleteFunc(deletes.Objects, func(d api.Deletion) bool { return d.String() == *omitted })
 		}
 		p.Findings = nil
 	}
@@ -54,12 +54,12 @@ func planIn(result any) *plan.Plan {
 
 // startFaultyWorker runs the product's own workflows and activities in this process. Call it before t.Parallel.
 func (w *world) startFaultyWorker() *faultyPlanner {
-	var pool *cloud.Pool
+	var pool *aws.Pool
 	w.t.Run("read the AWS settings", func(t *testing.T) {
 		for _, key := range []string{"AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_EC2_METADATA_DISABLED"} {
 			t.Setenv(key, w.env[key])
 		}
-		pool = must(cloud.NewPool(w.ctx, 100, cloud.NoMeter{}))(w.in(t))
+		pool = must(aws.NewPool(w.ctx, 100, aws.NoMeter{}))(w.in(t))
 	})
 	planner := &faultyPlanner{}
 	faulty := worker.New(sandbox.temporal, w.env["EKSFLOW_TASK_QUEUE"], worker.Options{

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const databaseCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: databases.example.com},
@@ -87,12 +87,12 @@ func TestSoakIsWatchedThroughout(t *testing.T) {
 		w.upgrade("1.34", "--yes", "--steady", "soon").exits(2).says("--steady", "is not a duration")
 	})
 	id := w.upgrade("1.34", "--yes", "--soak", "1h", "--timeout", "health=20s", "--detach", "-o", "json").exits(0).report().WorkflowID
-	w.awaitStep(id, func(s *workflows.Step) bool { return strings.HasPrefix(s.Title, "Soak on 1.34") })
+	w.awaitStep(id, func(s *api.Step) bool { return strings.HasPrefix(s.Title, "Soak on 1.34") })
 	w.kubectl("annotate", "pods", "-l", "app=app", "sandbox.eksflow.io/crashing=true")
 	blocked := w.eksflow("watch", w.name, "-o", "json").exits(4).report()
 	require.Contains(t, blocked.Blocked.Cause, "Deployment default/app (0 of 2 pods Ready, and had 2 of 2)")
-	require.True(t, slices.ContainsFunc(blocked.Steps, func(s *workflows.Step) bool {
-		return strings.HasPrefix(s.Title, "Soak") && s.State == workflows.StepFailed
+	require.True(t, slices.ContainsFunc(blocked.Steps, func(s *api.Step) bool {
+		return strings.HasPrefix(s.Title, "Soak") && s.State == api.StepFailed
 	}))
 	w.eksflow("cancel", w.name).exits(0)
 

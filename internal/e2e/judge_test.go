@@ -14,7 +14,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // records decodes only the lines that have a string ending in name, since tests poll a journal that all of them share.
@@ -105,13 +105,13 @@ func (w *world) awaitPolls(n int) {
 }
 
 // awaitStep returns a running step of the status query once it passes the test.
-func (w *world) awaitStep(workflowID string, test func(*workflows.Step) bool) (found *workflows.Step) {
+func (w *world) awaitStep(workflowID string, test func(*api.Step) bool) (found *api.Step) {
 	w.t.Helper()
 	eventually(w.t, "the status to show a step", func() bool {
 		status := w.query(workflowID)
-		require.NotEqual(w.t, workflows.Finished, status.Phase, status.Message)
+		require.NotEqual(w.t, api.Finished, status.Phase, status.Message)
 		for _, step := range status.Steps {
-			if step.State == workflows.StepRunning && test(step) {
+			if step.State == api.StepRunning && test(step) {
 				found = step
 			}
 		}

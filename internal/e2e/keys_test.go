@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestAnotherKeyOfTheSameNameIsAnErrorAboutKeys(t *testing.T) {
@@ -37,6 +37,6 @@ func TestAnotherKeyOfTheSameNameIsAnErrorAboutKeys(t *testing.T) {
 
 	worker.stop(syscall.SIGTERM)
 	right.startWorker()
-	require.Equal(t, workflows.AwaitingApproval, right.eksflow("status", right.name, "-o", "json").exits(0).report().Phase)
+	require.Equal(t, api.AwaitingApproval, right.eksflow("status", right.name, "-o", "json").exits(0).report().Phase)
 	require.Empty(t, right.writes())
 }

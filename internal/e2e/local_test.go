@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // laptop has eksflow installed away from the checkout, and only temporal on its PATH.
@@ -133,7 +133,7 @@ func TestLocalRunSurvivesCtrlCAndKillsAndThenLeavesNothingRunning(t *testing.T) 
 	time.Sleep(8 * time.Second) // Longer than idle processes linger.
 	l.awaitPolls(1)
 	first := l.run("status", l.name, "--local", "-o", "json").exits(0).report()
-	require.Equal(t, workflows.Running, first.Phase)
+	require.Equal(t, api.Running, first.Phase)
 	stranger := laptop{l.with(map[string]string{"AWS_ACCESS_KEY_ID": sandbox.env["AWS_ACCESS_KEY_ID"], "AWS_SECRET_ACCESS_KEY": sandbox.env["AWS_SECRET_ACCESS_KEY"]})}
 	stranger.run(upgrade...).exits(3).says("a run is open in account " + account + " as " + l.user.ARN)
 	require.Equal(t, pids, l.pids())

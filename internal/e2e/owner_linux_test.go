@@ -15,7 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // listeningPorts are the TCP ports that a process group has open in this test's network, as the kernel lists them.
@@ -87,7 +87,7 @@ func TestOnlyTheOwnerReachesTheLocalServer(t *testing.T) {
 	}
 	require.Equal(t, "["+link[2]+"]", fmt.Sprint(open), "the Web UI's is the only port")
 	requireReadOnlyUI(served{t, link[1]}, "eksflow", id)
-	require.Equal(t, workflows.AwaitingApproval, l.run("status", l.name, "--local", "-o", "json").exits(0).report().Phase)
+	require.Equal(t, api.AwaitingApproval, l.run("status", l.name, "--local", "-o", "json").exits(0).report().Phase)
 
 	// The way in is a socket, in a folder that only the owner can enter.
 	settings := filepath.Join(filepath.Dir(l.pidFile("server")), "temporal.toml")

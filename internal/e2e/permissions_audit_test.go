@@ -23,15 +23,16 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // policyOfType names the policy that is a workflow's own. A lock makes no call, nor does a test's stand-in.
 var policyOfType = map[string]string{
-	workflows.UpgradeClusterType: "upgrade", workflows.RollbackClusterType: "upgrade",
-	workflows.UpgradeFleetType: "upgrade", workflows.CheckClusterType: "upgrade",
-	workflows.ApplyClusterType: "apply", workflows.ImportClusterType: "plan",
-	workflows.TeardownClusterType: "teardown", "ClusterLock": "", "Other": "",
+	api.UpgradeClusterType: "upgrade", api.RollbackClusterType: "upgrade",
+	api.UpgradeFleetType: "upgrade", api.CheckClusterType: "upgrade",
+	api.ApplyClusterType: "apply", api.ImportClusterType: "plan",
+	api.TeardownClusterType: "teardown", "ClusterLock": "", "Other": "",
 }
 
 // attached is the table in docs/permissions.md.
@@ -122,7 +123,7 @@ func (a *audit) readRuns() error {
 			if run.kind == "" {
 				continue
 			}
-			if memo := info.GetMemo().GetFields()[workflows.MemoDryRun]; memo != nil {
+			if memo := info.GetMemo().GetFields()[protocol.MemoDryRun]; memo != nil {
 				// An encrypted run counts as a real one.
 				_ = converter.GetDefaultDataConverter().FromPayload(memo, &run.dryRun)
 			}

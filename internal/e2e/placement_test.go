@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // deploymentWith has more fields in its pods' spec.
@@ -16,7 +16,7 @@ func deploymentWith(name string, replicas int, fields string) string {
 	return strings.Replace(deployment(name, name, replicas), "spec: {containers:", "spec: {"+fields+", containers:", 1)
 }
 
-func waiversOf(findings []workflows.Finding) (waivers []string) {
+func waiversOf(findings []api.Finding) (waivers []string) {
 	for _, f := range findings {
 		waivers = append(waivers, f.Waiver)
 	}
@@ -99,7 +99,7 @@ func applyChecksItsNodeChanges(w *world) {
 			deploymentWith("db", 1, "volumes: [{name: v, persistentVolumeClaim: {claimName: zonal}}]")))
 	w.awaitAvailable("shop", 2)
 	w.awaitAvailable("db", 1)
-	blockers := func(fields string) []workflows.Finding {
+	blockers := func(fields string) []api.Finding {
 		return w.apply("nodeGroups: [{name: web, "+fields+"}]", "-o", "json").exits(3).report().Plan.Blockers()
 	}
 	const shop, db, shopBudget = "placement:Deployment default/shop", "placement:Deployment default/db", "disruption-budget:PodDisruptionBudget default/shop"

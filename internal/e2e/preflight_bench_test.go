@@ -26,12 +26,12 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/preflight"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -43,7 +43,7 @@ const (
 type preflightCost struct {
 	Took     time.Duration
 	PeakMB   float64
-	Findings []plan.Finding
+	Findings []api.Finding
 }
 
 // BenchmarkPreflight runs every check of 1.31 to 1.34 on 5,000 pods and 200 releases, through a real API server.
@@ -72,7 +72,7 @@ func BenchmarkPreflight(b *testing.B) {
 		var cost preflightCost
 		require.NoError(b, json.Unmarshal([]byte(child.stdout.String()), &cost), child.output())
 		var stops []string
-		for _, finding := range (&plan.Summary{Findings: cost.Findings}).Blockers() {
+		for _, finding := range (&api.Plan{Findings: cost.Findings}).Blockers() {
 			stops = append(stops, finding.Waiver)
 		}
 		require.Equal(b, []string{"disruption-budget:PodDisruptionBudget team-19/app-199", "removed-api:release team-19/app-199"}, stops, cost.Findings)
@@ -103,11 +103,11 @@ func measurePreflight(ctx context.Context, name string) (cost preflightCost, err
 	// A refresh counts as fresh within its second, so an earlier round's could pass for this one's.
 	time.Sleep(time.Second)
 	began := time.Now()
-	pool, err := cloud.NewPool(ctx, cloud.DefaultRate, cloud.NoMeter{})
+	pool, err := aws.NewPool(ctx, aws.DefaultRate, aws.NoMeter{})
 	if err != nil {
 		return cost, err
 	}
-	session, err := pool.Session(ctx, spec.ClusterRef{Name: name, Region: region}, "")
+	session, err := pool.Session(ctx, api.ClusterRef{Name: name, Region: region}, "")
 	if err != nil {
 		return cost, err
 	}

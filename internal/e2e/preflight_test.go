@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -33,9 +33,9 @@ func (w *world) awaitAvailable(deployment string, pods int) {
 }
 
 // finding returns the one finding of a check whose object has a word in it.
-func (w *world) finding(findings []workflows.Finding, check, word string) workflows.Finding {
+func (w *world) finding(findings []api.Finding, check, word string) api.Finding {
 	w.t.Helper()
-	var found []workflows.Finding
+	var found []api.Finding
 	for _, f := range findings {
 		if f.Check == check && strings.Contains(f.Object, word) {
 			found = append(found, f)

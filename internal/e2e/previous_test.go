@@ -16,7 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // previousRelease is the commit whose state this one must take up.
@@ -147,11 +147,11 @@ func TestPreviousReleasesFleetIsFinished(t *testing.T) {
 	requireNeedsRestart(t, w.eksflow, name)
 	w.eksflow("status", w.name).exits(0).says("eksflow restart --workflow-id " + planned.WorkflowID + "\n")
 	waiting := w.eksflow("restart", name, "-o", "json").exits(4).report()
-	require.Equal(t, []workflows.ClusterState{"planned", "planned", "skipped"}, clusterStates(waiting))
+	require.Equal(t, []api.ClusterState{"planned", "planned", "skipped"}, clusterStates(waiting))
 	require.Equal(t, sent, w.writes())
 
 	done := w.eksflow("approve", name, "-o", "json").exitsWithin(2*patienceAtDefaults, 6).report()
-	require.Equal(t, []workflows.ClusterState{"healthy", "healthy", "skipped"}, clusterStates(done))
+	require.Equal(t, []api.ClusterState{"healthy", "healthy", "skipped"}, clusterStates(done))
 	require.Equal(t, []string{"control plane 1.34", "kube-proxy", "web 1.34"}, w.updates())
 	w.requireOn("1.34")
 	prod.requireOn("1.34")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // patience is for a starved machine. It is never what a test measures.
@@ -115,7 +115,7 @@ func (p *process) says(texts ...string) *process {
 type report struct {
 	WorkflowID string `json:"workflowId"`
 	RunID      string `json:"runId"`
-	workflows.Status
+	api.Status
 }
 
 func (p *process) report() report {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const farAccount = "210987654321"
@@ -103,8 +103,8 @@ func TestWorkerRefusesWhatIsOutsideItsLimits(t *testing.T) {
 	// Having a parent is not enough: it must be a fleet.
 	parents := worker.New(sandbox.temporal, w.name+"-parents", worker.Options{DeadlockDetectionTimeout: patience})
 	parents.RegisterWorkflowWithOptions(func(ctx workflow.Context) error {
-		cluster := workflows.ClusterRef{Name: w.name, Region: region, AssumeRole: &workflows.AssumeRole{RoleARN: allowed}}
-		return workflow.ExecuteChildWorkflow(workflow.WithWorkflowTaskQueue(ctx, w.name), workflows.ImportClusterType, workflows.ImportInput{Cluster: cluster}).Get(ctx, nil)
+		cluster := api.ClusterRef{Name: w.name, Region: region, AssumeRole: &api.AssumeRole{RoleARN: allowed}}
+		return workflow.ExecuteChildWorkflow(workflow.WithWorkflowTaskQueue(ctx, w.name), api.ImportClusterType, api.ImportInput{Cluster: cluster}).Get(ctx, nil)
 	}, workflow.RegisterOptions{Name: "Other"})
 	require.NoError(t, parents.Start())
 	defer parents.Stop()

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // served is the URL of a process that was given port 0.
@@ -156,12 +156,12 @@ func TestSearchAttributesAreUsedOnceTheNamespaceHasThem(t *testing.T) {
 	})
 
 	w.start("temporal", "operator", "search-attribute", "create", "--namespace", w.name,
-		"--name", workflows.ClusterAttribute, "--type", "Keyword", "--name", workflows.StageAttribute, "--type", "Keyword").exits(0)
+		"--name", api.ClusterAttribute, "--type", "Keyword", "--name", api.StageAttribute, "--type", "Keyword").exits(0)
 	worker.says(`"Names":["EksflowCluster","EksflowStage"]`)
 	w.fleet("- {name: canary, clusters: [{"+w.member()+"}]}\n", "--dry-run").exits(3).says("there is no EKS cluster")
 	eventually(t, "the fleet's child to be found by its cluster and stage", func() bool {
 		list := w.start("temporal", "workflow", "list", "--namespace", w.name, "--query", "EksflowCluster = '"+w.name+"' AND EksflowStage = 'canary'").exits(0)
-		return strings.Contains(list.output(), workflows.UpgradeClusterType)
+		return strings.Contains(list.output(), api.UpgradeClusterType)
 	})
 }
 

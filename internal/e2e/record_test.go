@@ -19,7 +19,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // awaitingApproval runs a command that stops to ask, and returns its workflow ID.
@@ -91,11 +91,11 @@ func TestRecordApplyImportAndTeardown(t *testing.T) {
 	run.exits(0)
 	r.keep("done", id)
 	r.ended("changed", 0, r.eksflow("apply", "-f", file(configMap("kept", "2")), "--yes", "-o", "json"))
-	r.keepConfigMaps("internal/inventory", "eksflow.", func(name string) string { return name + ".json" })
+	r.keepConfigMaps("internal/deploy/inventory", "eksflow.", func(name string) string { return name + ".json" })
 
 	silence := r.fault(scenario.Fault{Kind: scenario.HangReply, Operation: "ListAddons"})
 	id = r.name + "-import"
-	run = r.temporal("execute", workflows.ImportClusterType, id, "{"+r.clusterJSON()+"}")
+	run = r.temporal("execute", api.ImportClusterType, id, "{"+r.clusterJSON()+"}")
 	silence.awaitHits(1)
 	r.keep("reading", id)
 	silence.remove()
@@ -127,12 +127,12 @@ func TestRecordUpgradeAndRollback(t *testing.T) {
 	run.exits(4).says("The run is paused")
 	r.keep("paused", id)
 	run = r.eksflow("resume", "--workflow-id", id)
-	r.awaitStep(id, func(s *workflows.Step) bool { return strings.HasPrefix(s.Title, "Soak") })
+	r.awaitStep(id, func(s *api.Step) bool { return strings.HasPrefix(s.Title, "Soak") })
 	r.keep("soaking", id)
 	r.keepConfigMaps("internal/health", "eksflow-baseline", func(string) string { return "baseline.json" })
 	run.exits(0)
 	r.keep("done", id)
-	r.keepText("internal/report", "upgrade.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
+	r.keepText("internal/cli/report", "upgrade.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
 
 	rollback := r.awaitingApproval("rollback", r.name)
 	r.keepHistory("released", r.lastChild(id, "ClusterLock"))
@@ -155,7 +155,7 @@ func TestRecordRollOfSelfManagedNodes(t *testing.T) {
 
 	absent := r.hold("JoinNode")
 	id := r.ended("blocked", 4, r.upgrade("1.34", "--yes", "--roll-self-managed", "--timeout", "stall=4s", "-o", "json"))
-	r.keepText("internal/report", "blocked.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
+	r.keepText("internal/cli/report", "blocked.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
 	for _, tag := range r.scalingGroup(own).Tags {
 		if *tag.Key == observe.SurgeTag {
 			r.keepText("internal/nodes", "surge.tag", *tag.Key+"\n"+*tag.Value+"\n")
@@ -192,7 +192,7 @@ func TestRecordFleet(t *testing.T) {
 	run.exits(4).says("Stage prod: get approval")
 	r.keep("awaiting-stage", id)
 	r.keepConfigMaps("internal/health/monitor", "eksflow-rollout-", func(string) string { return "rollout." + r.name + ".json" })
-	r.keepHistory("done", r.lastChild(id, workflows.CheckClusterType))
+	r.keepHistory("done", r.lastChild(id, api.CheckClusterType))
 	r.eksflow("approve", "--workflow-id", id).exits(0)
 	chain := r.chain(id)
 	require.Greater(t, len(chain), 1, "the fleet must continue as new")
@@ -200,18 +200,18 @@ func TestRecordFleet(t *testing.T) {
 	for i, h := range slices.Backward(chain[1:]) {
 		r.keepHistory(fmt.Sprint("continued-", len(chain)-1-i), h)
 	}
-	r.keepHistory("in-fleet", r.lastChild(id, workflows.UpgradeClusterType))
-	r.keepText("internal/report", "fleet.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
+	r.keepHistory("in-fleet", r.lastChild(id, api.UpgradeClusterType))
+	r.keepText("internal/cli/report", "fleet.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
 
 	sick.Store(true)
 	id = r.ended("failed", 1, r.fleet(stages, "--yes", "--timeout", "health=2s", "-o", "json"))
-	r.keepHistory("failed", r.lastChild(id, workflows.CheckClusterType))
+	r.keepHistory("failed", r.lastChild(id, api.CheckClusterType))
 
 	var probes atomic.Int32
 	unwell := probed(t, func() bool { return probes.Add(1) > 0 })
 	id = r.fleet(fmt.Sprintf("- {name: canary, clusters: [{%s, healthChecks: [{name: site, url: %q}]}]}\n", r.member(), unwell), "--yes", "--detach", "-o", "json").exits(0).report().WorkflowID
 	eventually(t, "the check to begin", func() bool { return probes.Load() > 0 })
-	r.keepHistory("checking", r.lastChild(id, workflows.CheckClusterType))
+	r.keepHistory("checking", r.lastChild(id, api.CheckClusterType))
 	r.eksflow("cancel", "--workflow-id", id).exits(0)
 	r.keep("cancelled", id)
 }
@@ -223,5 +223,5 @@ func TestRecordLocalState(t *testing.T) {
 	l.run("upgrade", l.name, "--to", "1.34", "--dry-run", "--local").says("there is no EKS cluster")
 	state := l.contentOf(filepath.Join(filepath.Dir(l.pidFile("server")), "state.json"))
 	state = regexp.MustCompile(`"socket":"[^"]+"`).ReplaceAllString(state, `"socket":"/home/me/.local/state/eksflow/local/temporal.sock"`)
-	recorder{world: l.world}.keepText("internal/local", "state.json", state)
+	recorder{world: l.world}.keepText("internal/cli/local", "state.json", state)
 }

@@ -16,10 +16,10 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	kept "github.com/eksflow/eksflow/internal/report"
+	runreport "github.com/eksflow/eksflow/internal/cli/report"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func (w *world) contentOf(path string) string {
@@ -29,7 +29,7 @@ func (w *world) contentOf(path string) string {
 	return string(data)
 }
 
-func waitsOf(run kept.Run) (causes []string) {
+func waitsOf(run runreport.Run) (causes []string) {
 	for _, entry := range run.Timeline {
 		for _, wait := range entry.Waits {
 			causes = append(causes, string(wait.For))
@@ -55,7 +55,7 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	require.Regexp(t, `(?s)^Written by an earlier command.\n# .*`+dry.PlanHash+`.*\*\*Blocker\*\*.*a role is gone.*## Plan\n`, w.contentOf(summary))
 	waiver := dry.Plan.Blockers()[0].Waiver
 	run := w.upgrade("1.34", "--waive", waiver, "--skip-node-group", "late", "-o", "json").exits(4).report()
-	require.NoError(t, sandbox.temporal.SignalWorkflow(w.ctx, run.WorkflowID, "", workflows.ApproveName, workflows.Approval{By: badName}))
+	require.NoError(t, sandbox.temporal.SignalWorkflow(w.ctx, run.WorkflowID, "", api.ApproveName, api.Approval{By: badName}))
 	w.awaitEvent("UpdateNodegroupVersion", journal.Failed)
 	job.eksflow("watch", w.name).exits(4)
 	require.Contains(t, w.contentOf(summary), `\<img src=x onerror=alert(1)\> is \| not \*ready\*`)
@@ -75,7 +75,7 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	unanswered := w.eksflow("report", "--workflow-id", open.WorkflowID)
 	saved := filepath.Join(w.dir, "report.json")
 	w.eksflow("report", "--workflow-id", run.WorkflowID, "--run-id", run.RunID, "--file", saved).exits(0)
-	record, err := kept.Load(saved)
+	record, err := runreport.Load(saved)
 	require.NoError(t, err)
 	require.Empty(t, record.Gaps)
 	require.Subset(t, waitsOf(record.Run), []string{"person", "eks", "cluster"})
@@ -117,7 +117,7 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	job.eksflow("fleet", "upgrade", "-f", fleet, "--yes", "--summary", summary).exits(6)
 	require.Contains(t, w.contentOf(summary), "| "+w.name+"<br>"+region+"<br>"+account+" | canary | Healthy |")
 	require.Contains(t, w.contentOf(summary), "| spare<br>"+region+" | canary | Skipped |")
-	whole := decoded[kept.Record](w.eksflow("report", "all-"+w.name, "-o", "json").exits(0))
+	whole := decoded[runreport.Record](w.eksflow("report", "all-"+w.name, "-o", "json").exits(0))
 	require.Contains(t, waitsOf(whole.Run), "soak")
 	require.Len(t, whole.Clusters, 1)
 	require.Contains(t, waitsOf(whole.Clusters[0]), "eks")
@@ -127,7 +127,7 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 
 // continuing stands in for a fleet, which continues as new only after hundreds of clusters.
 func continuing(ctx workflow.Context, times int) error {
-	workflow.GetSignalChannel(ctx, workflows.ResumeName).Receive(ctx, nil)
+	workflow.GetSignalChannel(ctx, api.ResumeName).Receive(ctx, nil)
 	if times == 0 {
 		return nil
 	}
@@ -141,16 +141,16 @@ func TestReportSpansRunsThatContinuedAsNew(t *testing.T) {
 	w.RegisterWorkflow(continuing)
 	require.NoError(t, w.Start())
 	defer w.Stop()
-	run, err := sandbox.temporal.SignalWithStartWorkflow(ctx, id, workflows.ResumeName, nil, client.StartWorkflowOptions{TaskQueue: id}, continuing, 1)
+	run, err := sandbox.temporal.SignalWithStartWorkflow(ctx, id, api.ResumeName, nil, client.StartWorkflowOptions{TaskQueue: id}, continuing, 1)
 	require.NoError(t, err)
 	first := run.GetRunID()
 	require.Error(t, run.GetWithOptions(ctx, nil, client.WorkflowRunGetOptions{DisableFollowingRuns: true}))
-	require.NoError(t, sandbox.temporal.SignalWorkflow(ctx, id, "", workflows.ResumeName, nil))
+	require.NoError(t, sandbox.temporal.SignalWorkflow(ctx, id, "", api.ResumeName, nil))
 	require.NoError(t, run.Get(ctx, nil))
 
-	record, err := kept.Reader{
+	record, err := runreport.Reader{
 		Client: sandbox.temporal, Data: converter.GetDefaultDataConverter(),
-		Status: func(context.Context, string, string) (workflows.Status, error) { return workflows.Status{}, nil },
+		Status: func(context.Context, string, string) (api.Status, error) { return api.Status{}, nil },
 	}.Read(ctx, id, first)
 
 	require.NoError(t, err)

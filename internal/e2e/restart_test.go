@@ -19,9 +19,10 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/internal/codec"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/internal/temporal/codec"
+	"github.com/eksflow/eksflow/workflows/api"
+	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
 // requireNeedsRestart tries every command that reads or steers a run of another release.
@@ -30,11 +31,11 @@ func requireNeedsRestart(t *testing.T, eksflow func(...string) *process, name st
 	const advice = "eksflow restart --workflow-id"
 	eksflow("status", name).exits(0).says("needs a restart", advice)
 	status := decoded[struct {
-		Phase        workflows.Phase
+		Phase        api.Phase
 		NeedsRestart bool
 	}](eksflow("status", name, "-o", "json").exits(0))
 	require.True(t, status.NeedsRestart)
-	require.Equal(t, workflows.Blocked, status.Phase)
+	require.Equal(t, api.Blocked, status.Phase)
 	eksflow("watch", name).exits(4).says(advice)
 	for _, verb := range []string{"approve", "resume", "pause"} {
 		eksflow(verb, name).exits(3).says("did not "+verb, advice)
@@ -79,25 +80,25 @@ func (w *world) dialTemporal(namespace string) client.Client {
 func (w *world) leaveFormatOneRun(server client.Client, taskQueue, id, request string) {
 	w.t.Helper()
 	earlier := worker.New(server, taskQueue, worker.Options{LocalActivityWorkerOnly: true})
-	earlier.RegisterWorkflow(workflows.ClusterLock)
-	earlier.RegisterWorkflowWithOptions(func(ctx workflow.Context, in workflows.UpgradeInput) error {
+	earlier.RegisterWorkflow(run.ClusterLock)
+	earlier.RegisterWorkflowWithOptions(func(ctx workflow.Context, in api.UpgradeInput) error {
 		memo := map[string]any{"name": in.Cluster.Name, "region": region, "account": account, "dryRun": false, "state": "running"}
 		if err := workflow.UpsertMemo(ctx, memo); err != nil {
 			return err
 		}
 		lock := workflow.WithWorkflowID(ctx, "eksflow/"+account+"/"+region+"/"+in.Cluster.Name)
-		if err := workflow.ExecuteChildWorkflow(lock, workflows.ClusterLock).GetChildWorkflowExecution().Get(ctx, nil); err != nil {
+		if err := workflow.ExecuteChildWorkflow(lock, run.ClusterLock).GetChildWorkflowExecution().Get(ctx, nil); err != nil {
 			return err
 		}
 		call := json.RawMessage(`{` + w.clusterJSON() + `,"step":"Roll","bound":{"name":"busy","limit":"1h"}}`)
 		move := json.RawMessage(`{"part":"node group","name":"web","from":"1.33","to":"1.34"}`)
 		return workflow.ExecuteActivity(workflow.WithStartToCloseTimeout(ctx, time.Hour), "StartNodeGroupRoll", call, move).Get(ctx, nil)
-	}, workflow.RegisterOptions{Name: workflows.UpgradeClusterType})
+	}, workflow.RegisterOptions{Name: api.UpgradeClusterType})
 	require.NoError(w.t, earlier.Start())
 	defer earlier.Stop()
 
 	options := client.StartWorkflowOptions{ID: id, TaskQueue: taskQueue}
-	must(server.ExecuteWorkflow(w.ctx, options, workflows.UpgradeClusterType, json.RawMessage(request)))(w)
+	must(server.ExecuteWorkflow(w.ctx, options, api.UpgradeClusterType, json.RawMessage(request)))(w)
 	eventually(w.t, "the write to be scheduled", func() bool {
 		return len(must(server.DescribeWorkflow(w.ctx, id, ""))(w).RawResponse.GetPendingActivities()) == 1
 	})
@@ -110,7 +111,7 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 	server, id := w.dialTemporal("default"), w.name+"-earlier"
 	request := `{` + w.clusterJSON() + `,"version":"1.34","autoApprove":true,"steady":"0s","maxParallelNodeGroups":7}`
 	w.leaveFormatOneRun(server, w.name, id, request)
-	require.NoError(t, server.SignalWorkflow(w.ctx, id, "", workflows.ResumeName, workflows.Resumption{ForceNodeGroups: []string{"web"}}))
+	require.NoError(t, server.SignalWorkflow(w.ctx, id, "", api.ResumeName, api.Resume{ForceNodeGroups: []string{"web"}}))
 	w.startWorker()
 	eventually(t, "the new worker to hand the write back", func() bool {
 		pending := must(server.DescribeWorkflow(w.ctx, id, ""))(w).RawResponse.GetPendingActivities()
@@ -132,7 +133,7 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 		says("Not carried over: --force-node-group web", "The request is kept")
 	waiting := w.eksflow("restart", w.name, "-o", "json").exits(4).report()
 	require.Equal(t, []string{id, hash}, []string{waiting.WorkflowID, waiting.PlanHash})
-	require.Equal(t, workflows.AwaitingApproval, waiting.Phase, "the request's own approval was for another plan")
+	require.Equal(t, api.AwaitingApproval, waiting.Phase, "the request's own approval was for another plan")
 	require.Empty(t, w.writes())
 
 	first := must(server.GetWorkflowHistory(w.ctx, id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT).Next())(w)
@@ -188,7 +189,7 @@ func TestRestartedFleetKeepsItsSkipsAndEndsItsClustersRuns(t *testing.T) {
 	hold.remove()
 
 	done := w.eksflow("watch", name, "-o", "json").exits(6).report()
-	require.Equal(t, []workflows.ClusterState{"healthy", "skipped"}, clusterStates(done))
+	require.Equal(t, []api.ClusterState{"healthy", "skipped"}, clusterStates(done))
 	require.Equal(t, []string{"UpdateNodegroupVersion web"}, w.writes())
 	w.requireOn("1.34")
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func (w *world) rollback(args ...string) *process {
@@ -55,10 +55,10 @@ func TestRollbackLeavesEverythingOnTheOldVersion(t *testing.T) {
 		w.rollback("--dry-run", "--roll-self-managed").exits(3).says("COULD NOT CHECK eks-insights: insight API usage")
 		require.NoError(t, sandbox.control.SetInsights(w.ctx, w.name))
 	})
-	result := decoded[struct{ Result workflows.Result }](
+	result := decoded[struct{ Result api.Result }](
 		w.temporal("execute", "RollbackCluster", w.name, `{`+w.clusterJSON()+`,"rollSelfManaged":true,"steady":"0s","autoApprove":true}`).exits(0)).Result
 
-	require.Equal(t, workflows.Done, result.Outcome, result.Attention)
+	require.Equal(t, api.Done, result.Outcome, result.Attention)
 	require.Equal(t, []string{"web 1.33", "coredns", "kube-proxy", "vpc-cni", "vpc-cni", "control plane 1.33"}, w.updates()[upgraded:])
 	require.NotContains(t, string(w.calls("UpdateClusterVersion")[1].Request), `"force":true`)
 	w.requireOn("1.33")

@@ -8,19 +8,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestPlanWaitsForApprovalOfItsHash(t *testing.T) {
 	w := withCluster(t, behind("web"))
 	const otherHash = "0123456789abcdef"
 	dry := w.upgrade("1.34", "--dry-run", "-o", "json").exits(0).report()
-	require.Equal(t, workflows.Planned, dry.Outcome)
+	require.Equal(t, api.Planned, dry.Outcome)
 	require.True(t, dry.HasChanges)
 	w.upgrade("1.34", "--plan-hash", otherHash, "--yes").exits(3).says(dry.PlanHash)
 	w.upgrade("1.34", "--approval-timeout", "1s", "--detach").exits(0)
 	eventually(t, "the approval to time out", func() bool {
-		return w.eksflow("status", w.name, "-o", "json").exits(0).report().Outcome == workflows.Refused
+		return w.eksflow("status", w.name, "-o", "json").exits(0).report().Outcome == api.Refused
 	})
 
 	waiting := w.upgrade("1.34", "-o", "json").exits(4).says("Roll node group web from 1.33 to 1.34").report()
@@ -28,7 +28,7 @@ func TestPlanWaitsForApprovalOfItsHash(t *testing.T) {
 	require.Equal(t, waiting.RunID, w.upgrade("1.34", "-o", "json").exits(4).says("attached").report().RunID)
 	w.eksflow("approve", w.name, "--plan-hash", otherHash).exits(3).says(dry.PlanHash)
 	require.NoError(t, sandbox.temporal.SignalWorkflow(w.ctx, waiting.WorkflowID, "", "approve", map[string]string{"planhash": otherHash}))
-	w.awaitStep(waiting.WorkflowID, func(s *workflows.Step) bool { return s.LastError != "" })
+	w.awaitStep(waiting.WorkflowID, func(s *api.Step) bool { return s.LastError != "" })
 	require.Empty(t, w.writes())
 	_, err := sandbox.temporal.DescribeWorkflow(w.ctx, "eksflow/"+account+"/"+region+"/"+w.name, "")
 	require.ErrorContains(t, err, "not found", "no lock is taken before approval")
@@ -98,7 +98,7 @@ func TestRunsThatStartTogetherHaveOneWriter(t *testing.T) {
 	loser := -1
 	eventually(t, "one run to give way", func() bool {
 		for i, id := range runs {
-			if w.query(id).Outcome == workflows.Locked {
+			if w.query(id).Outcome == api.Locked {
 				loser = i
 			}
 		}
@@ -121,7 +121,7 @@ func TestCancelSaysWhatKeepsRunning(t *testing.T) {
 	again := w.upgrade("1.34", "--yes").says("attached", update)
 
 	cancelled := w.eksflow("cancel", w.name, "-o", "json").exits(0).report()
-	require.Equal(t, workflows.Cancelled, cancelled.Outcome)
+	require.Equal(t, api.Cancelled, cancelled.Outcome)
 	require.Len(t, cancelled.StillRunning, 1)
 	require.Equal(t, update, cancelled.StillRunning[0].UpdateID)
 	again.exits(1).says("keeps running: EKS update " + update + " (node group a to 1.34)")

@@ -21,7 +21,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -53,9 +53,9 @@ func generatedApplication(name, more string) string {
   metadata: {name: "{{.app}}", annotations: {sandbox.eksflow.io/manifests: %[3]q}}}}}`, name, more, documents(exposed(name, "")))
 }
 
-func survivorNamed(t *testing.T, survivors []workflows.Survivor, id string) workflows.Survivor {
+func survivorNamed(t *testing.T, survivors []api.Survivor, id string) api.Survivor {
 	t.Helper()
-	i := slices.IndexFunc(survivors, func(s workflows.Survivor) bool { return s.ID == id })
+	i := slices.IndexFunc(survivors, func(s api.Survivor) bool { return s.ID == id })
 	require.GreaterOrEqual(t, i, 0, "%s is not among %v", id, survivors)
 	return survivors[i]
 }
@@ -235,7 +235,7 @@ func (p *production) isRestoredAfterACancel() {
 	<-run.done
 
 	result := run.report()
-	require.Equal(p.t, workflows.Cancelled, result.Outcome)
+	require.Equal(p.t, api.Cancelled, result.Outcome)
 	require.NotContains(p.t, p.kubectl("get", "validatingadmissionpolicies,validatingadmissionpolicybindings"), "eksflow")
 	require.NotEqual(p.t, before, settings())
 	require.Contains(p.t, result.Message, result.Plan.Teardown.Restore)

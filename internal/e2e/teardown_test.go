@@ -19,7 +19,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestClusterMadeWithTheCLIsLeavesNothingAndItsNeighbourLosesNothing(t *testing.T) {
@@ -47,10 +47,10 @@ func TestClusterMadeWithTheCLIsLeavesNothingAndItsNeighbourLosesNothing(t *testi
 		w.eksflow("teardown", w.name, "--dry-run", "--volumes", "delete").exits(0).
 			says(w.left(w.name)...).says("Ingress default/site", "Gateway default/edge", "NodePool spot", "Delete node group web")
 	})
-	result := decoded[struct{ Result workflows.Result }](w.temporal("execute", "TeardownCluster", w.name,
+	result := decoded[struct{ Result api.Result }](w.temporal("execute", "TeardownCluster", w.name,
 		`{"cluster":{"name":"`+w.name+`","region":"us-west-2","account":"`+account+`"},"confirm":"`+w.name+`","volumes":"delete","autoApprove":true}`).exits(0)).Result
 
-	require.Equal(t, workflows.Done, result.Outcome)
+	require.Equal(t, api.Done, result.Outcome)
 	require.False(t, w.exists())
 	require.Empty(t, w.left(w.name))
 	require.Empty(t, w.calls("DeleteLoadBalancer", "DeleteVolume", "TerminateInstances"), "the controllers did it all")

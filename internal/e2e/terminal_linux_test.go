@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // terminal is a command on a pseudo-terminal. Its screen is the process's stdout.
@@ -57,7 +57,7 @@ func TestEachQuestionAtATerminalGetsItsOwnAnswer(t *testing.T) {
 	asks(screen, first)
 	screen.press("\n")
 	screen.exits(1)
-	require.Equal(t, workflows.Cancelled, w.eksflow("status", name, "-o", "json").exits(0).report().Outcome)
+	require.Equal(t, api.Cancelled, w.eksflow("status", name, "-o", "json").exits(0).report().Outcome)
 
 	// Half an answer is on the screen when somebody else approves. Enter then neither approves the stage nor cancels.
 	screen = w.atTerminal("fleet", "upgrade", "-f", file)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestClusterMadeWithTheAWSCLIIsUpgradedByTheTemporalCLI(t *testing.T) {
@@ -21,9 +21,9 @@ func TestClusterMadeWithTheAWSCLIIsUpgradedByTheTemporalCLI(t *testing.T) {
 	w.startWorker()
 	w.createWithTheAWSCLI("1.32", "kube-proxy")
 
-	result := decoded[struct{ Result workflows.Result }](
+	result := decoded[struct{ Result api.Result }](
 		w.temporal("execute", "UpgradeCluster", w.name, `{`+w.clusterJSON()+`,"version":"1.34","steady":"1s","autoApprove":true}`).exits(0)).Result
-	require.Equal(t, workflows.Done, result.Outcome)
+	require.Equal(t, api.Done, result.Outcome)
 	require.True(t, result.HasChanges)
 	require.Equal(t, []string{"control plane 1.33", "kube-proxy", "web 1.33", "control plane 1.34", "kube-proxy", "web 1.34"}, w.updates())
 
@@ -81,7 +81,7 @@ func TestNothingMovesUntilTheControlPlaneUpdateIsSuccessful(t *testing.T) {
 	w.requireOn("1.34")
 
 	again := w.upgrade("1.34", "--yes", "-o", "json").exits(0).report()
-	require.Equal(t, workflows.Unchanged, again.Outcome)
+	require.Equal(t, api.Unchanged, again.Outcome)
 	require.False(t, again.HasChanges)
 	require.Len(t, w.writes(), 3, "asking twice writes nothing")
 }
@@ -114,7 +114,7 @@ func TestBusyClusterIsAVisibleBoundedWait(t *testing.T) {
 
 	busy := w.fault(scenario.Fault{Kind: scenario.Error, Operation: "UpdateAddon", Status: 409, Code: "ResourceInUseException", Message: "Addon is in use"})
 	id := w.upgrade("1.34", "--yes", "--detach", "-o", "json").exits(0).report().WorkflowID
-	step := w.awaitStep(id, func(s *workflows.Step) bool { return strings.Contains(s.WaitingFor, "it is busy") })
+	step := w.awaitStep(id, func(s *api.Step) bool { return strings.Contains(s.WaitingFor, "it is busy") })
 	require.Equal(t, time.Hour, step.Deadline.Sub(step.WaitingSince))
 	w.eksflow("status", w.name).exits(0).says("waiting for EKS to accept UpdateAddon", "gives up in")
 	busy.remove()
@@ -231,7 +231,7 @@ func TestNodeGroupsRollSideBySideUpToTheLimit(t *testing.T) {
 
 	// A node that is left behind is never plain success.
 	result := run.exits(6).report()
-	require.Equal(t, workflows.NeedsAttention, result.Outcome)
+	require.Equal(t, api.NeedsAttention, result.Outcome)
 	require.Contains(t, result.Attention[0], "1 node not on 1.34")
 	require.ElementsMatch(t, []string{"a 1.34", "b 1.34", "c 1.34"}, w.updates())
 	require.Equal(t, 2, w.mostAtOnce())

@@ -20,7 +20,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/control"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var serial atomic.Int32
@@ -157,9 +157,9 @@ func (w *world) clusterJSON() string {
 }
 
 // query asks the workflow itself, with none of the starter's additions.
-func (w *world) query(workflowID string) (status workflows.Status) {
+func (w *world) query(workflowID string) (status api.Status) {
 	w.t.Helper()
-	answer, err := sandbox.temporal.QueryWorkflow(w.ctx, workflowID, "", workflows.StatusQuery)
+	answer, err := sandbox.temporal.QueryWorkflow(w.ctx, workflowID, "", api.StatusQuery)
 	require.NoError(w.t, err)
 	require.NoError(w.t, answer.Get(&status))
 	return status

@@ -12,53 +12,30 @@ import (
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // AWS is the Group of every AWS resource. A CRD's group contains a dot, so it cannot collide.
 const AWS = "aws"
 
-// Ref names a Kubernetes object, under any version of its API, or an AWS resource.
-type Ref struct {
-	Group     string `json:"group,omitempty"`
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
-}
-
 // AWSRef returns the Ref of an AWS resource.
-func AWSRef[Kind ~string](kind Kind, id string) Ref {
-	return Ref{Group: AWS, Kind: string(kind), Name: id}
-}
-
-func (r Ref) String() string {
-	if r.Namespace == "" {
-		return r.Kind + " " + r.Name
-	}
-	return r.Kind + " " + r.Namespace + "/" + r.Name
+func AWSRef[Kind ~string](kind Kind, id string) api.ResourceRef {
+	return api.ResourceRef{Group: AWS, Kind: string(kind), Name: id}
 }
 
 // Key returns a short digest of the Ref, so that long lists fit in a payload.
-func Key(r Ref) string {
+func Key(r api.ResourceRef) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{r.Group, r.Kind, r.Namespace, r.Name}))
 	return base64.RawURLEncoding.EncodeToString(sum[:9])
 }
 
-// Deletion is one object or resource that will be deleted.
-type Deletion struct {
-	Ref
-	// Via names the deletion that cascades to this one. It is empty for a direct delete.
-	Via string `json:"via,omitempty"`
-	// Data says why the object holds data. It is empty if it holds none.
-	Data string `json:"data,omitempty"`
-}
-
 // ApprovalKey returns the deletion's key in an Approval. It differs for data, so that approving an object does not
 // approve data that it gains later.
-func ApprovalKey(d Deletion) string {
+func ApprovalKey(d api.Deletion) string {
 	if d.Data != "" {
-		return Key(d.Ref) + dataSuffix
+		return Key(d.ResourceRef) + dataSuffix
 	}
-	return Key(d.Ref)
+	return Key(d.ResourceRef)
 }
 
 const dataSuffix = "!"
@@ -66,20 +43,20 @@ const dataSuffix = "!"
 // Approval is what one action may delete.
 type Approval struct {
 	// Keys has each Deletion's ApprovalKey.
-	Keys  []string `json:"keys,omitempty"`
-	Rules []Rule   `json:"rules,omitempty"`
+	Keys  []string         `json:"keys,omitempty"`
+	Rules []api.DeleteRule `json:"rules,omitempty"`
 }
 
 // Covers reports whether the approval includes all of another.
 func (a Approval) Covers(other Approval) bool {
 	return !slices.ContainsFunc(other.Keys, func(key string) bool { return !slices.Contains(a.Keys, key) }) &&
-		!slices.ContainsFunc(other.Rules, func(rule Rule) bool { return !slices.Contains(a.Rules, rule) })
+		!slices.ContainsFunc(other.Rules, func(rule api.DeleteRule) bool { return !slices.Contains(a.Rules, rule) })
 }
 
 // Request is a delete that a transport is about to send.
 type Request struct {
 	// Deletions are the target, followed by its cascade.
-	Deletions []Deletion
+	Deletions []api.Deletion
 	// Labels and Annotations are the target's, if it is a Kubernetes object.
 	Labels, Annotations map[string]string
 	// Eviction is set if the request evicts a pod, which respects its PodDisruptionBudget.
@@ -90,7 +67,7 @@ type contextKey struct{}
 
 type state struct {
 	keys  map[string]bool
-	rules []Rule
+	rules []api.DeleteRule
 
 	mu       sync.Mutex
 	withheld error
@@ -115,10 +92,10 @@ func stateOf(ctx context.Context) *state {
 // Check returns a permanent error unless the delete and its whole cascade were approved.
 func Check(ctx context.Context, request Request) error {
 	s := stateOf(ctx)
-	byRule := slices.ContainsFunc(s.rules, func(rule Rule) bool { return ruleApproves(rule, request) })
+	byRule := slices.ContainsFunc(s.rules, func(rule api.DeleteRule) bool { return ruleApproves(rule, request) })
 	var unapproved []string
 	for i, d := range request.Deletions {
-		named := s.keys[ApprovalKey(d)] || s.keys[Key(d.Ref)+dataSuffix]
+		named := s.keys[ApprovalKey(d)] || s.keys[Key(d.ResourceRef)+dataSuffix]
 		// A rule covers its target's stateless cascade, and never data in it.
 		if !named && (!byRule || i > 0 && d.Data != "") {
 			unapproved = append(unapproved, describeDeletion(d))
@@ -130,15 +107,15 @@ func Check(ctx context.Context, request Request) error {
 	case unapproved[0] == describeDeletion(target):
 		return Withhold(ctx, describeDeletion(target))
 	default:
-		return Withhold(ctx, fmt.Sprintf("%s, which would also delete %s", target.Ref, text.JoinFirst(unapproved, 10)))
+		return Withhold(ctx, fmt.Sprintf("%s, which would also delete %s", target.ResourceRef, text.JoinFirst(unapproved, 10)))
 	}
 }
 
-func describeDeletion(d Deletion) string {
+func describeDeletion(d api.Deletion) string {
 	if d.Data == "" {
 		return d.String()
 	}
-	return fmt.Sprintf("%s (%s)", d.Ref, d.Data)
+	return fmt.Sprintf("%s (%s)", d.ResourceRef, d.Data)
 }
 
 // Withhold records that a delete was not sent, and returns the error that says so.

@@ -6,23 +6,24 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestOnlyWhatWasApprovedPasses(t *testing.T) {
-	namespace := guard.Deletion{Ref: guard.Ref{Kind: "Namespace", Name: "shop"}}
-	claim := guard.Deletion{Ref: guard.Ref{Kind: "PersistentVolumeClaim", Namespace: "shop", Name: "data"}, Data: "it is a claim"}
-	job := guard.Deletion{Ref: guard.Ref{Group: "batch", Kind: "Job", Namespace: "shop", Name: "migrate"}}
-	database := guard.Deletion{Ref: guard.Ref{Group: "example.com", Kind: "Database", Name: "shop"}}
+	namespace := api.Deletion{ResourceRef: api.ResourceRef{Kind: "Namespace", Name: "shop"}}
+	claim := api.Deletion{ResourceRef: api.ResourceRef{Kind: "PersistentVolumeClaim", Namespace: "shop", Name: "data"}, Data: "it is a claim"}
+	job := api.Deletion{ResourceRef: api.ResourceRef{Group: "batch", Kind: "Job", Namespace: "shop", Name: "migrate"}}
+	database := api.Deletion{ResourceRef: api.ResourceRef{Group: "example.com", Kind: "Database", Name: "shop"}}
 	finalized, otherGroup := database, database
 	finalized.Data = "it has a finalizer"
 	otherGroup.Group = "example.org"
-	volume := guard.Deletion{Ref: guard.AWSRef("volume", "vol-1")}
+	volume := api.Deletion{ResourceRef: guard.AWSRef("volume", "vol-1")}
 	hook := map[string]string{"helm.sh/hook": "pre-upgrade"}
 
-	type all = []guard.Deletion
+	type all = []api.Deletion
 	for name, test := range map[string]struct {
 		approved all
-		rule     guard.Rule
+		rule     api.DeleteRule
 		request  guard.Request
 		withheld string
 	}{
@@ -41,7 +42,7 @@ func TestOnlyWhatWasApprovedPasses(t *testing.T) {
 		"a volume, by any rule":                 {rule: guard.ControllerCreated, request: guard.Request{Deletions: all{volume}}, withheld: "volume vol-1"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			approval := guard.Approval{Rules: []guard.Rule{test.rule}}
+			approval := guard.Approval{Rules: []api.DeleteRule{test.rule}}
 			for _, d := range test.approved {
 				approval.Keys = append(approval.Keys, guard.ApprovalKey(d))
 			}
@@ -58,17 +59,17 @@ func TestOnlyWhatWasApprovedPasses(t *testing.T) {
 }
 
 func TestNothingPassesWithoutAnApproval(t *testing.T) {
-	require.Error(t, guard.Check(t.Context(), guard.Request{Deletions: []guard.Deletion{{Ref: guard.AWSRef("cluster", "shop")}}}))
+	require.Error(t, guard.Check(t.Context(), guard.Request{Deletions: []api.Deletion{{ResourceRef: guard.AWSRef("cluster", "shop")}}}))
 }
 
 func TestEachRuleApprovesOnlyItsOwnTargets(t *testing.T) {
 	request := func(group, kind, namespace, name string, labels map[string]string) guard.Request {
-		ref := guard.Ref{Group: group, Kind: kind, Namespace: namespace, Name: name}
-		return guard.Request{Deletions: []guard.Deletion{{Ref: ref}}, Labels: labels}
+		ref := api.ResourceRef{Group: group, Kind: kind, Namespace: namespace, Name: name}
+		return guard.Request{Deletions: []api.Deletion{{ResourceRef: ref}}, Labels: labels}
 	}
 	inventory := map[string]string{"eksflow.io/inventory": "true"}
 	const admission = "admissionregistration.k8s.io"
-	for rule, test := range map[guard.Rule]struct{ allowed, withheld guard.Request }{
+	for rule, test := range map[api.DeleteRule]struct{ allowed, withheld guard.Request }{
 		guard.Records:           {request("", "ConfigMap", "kube-system", "a", inventory), request("", "ConfigMap", "shop", "a", inventory)},
 		guard.ReplacedNodes:     {request(guard.AWS, "instance", "", "i-1", nil), request(guard.AWS, "load balancer", "", "a", nil)},
 		guard.ControllerCreated: {request(guard.AWS, "target group", "", "a", nil), request(guard.AWS, "snapshot", "", "a", nil)},
@@ -80,15 +81,15 @@ func TestEachRuleApprovesOnlyItsOwnTargets(t *testing.T) {
 			request(admission, "ValidatingAdmissionPolicy", "", "theirs", nil),
 		},
 	} {
-		ctx := guard.WithApproval(t.Context(), guard.Approval{Rules: []guard.Rule{rule}})
+		ctx := guard.WithApproval(t.Context(), guard.Approval{Rules: []api.DeleteRule{rule}})
 		require.NoError(t, guard.Check(ctx, test.allowed), rule)
 		require.Error(t, guard.Check(ctx, test.withheld), rule)
 	}
 }
 
 func TestApprovalCoversOnlyASubset(t *testing.T) {
-	approval := guard.Approval{Keys: []string{"a", "b"}, Rules: []guard.Rule{guard.Hooks}}
+	approval := guard.Approval{Keys: []string{"a", "b"}, Rules: []api.DeleteRule{guard.Hooks}}
 	require.True(t, approval.Covers(guard.Approval{Keys: []string{"b"}}))
 	require.False(t, approval.Covers(guard.Approval{Keys: []string{"c"}}))
-	require.False(t, approval.Covers(guard.Approval{Rules: []guard.Rule{guard.Evictions}}))
+	require.False(t, approval.Covers(guard.Approval{Rules: []api.DeleteRule{guard.Evictions}}))
 }

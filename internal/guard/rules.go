@@ -1,31 +1,32 @@
 package guard
 
-import "slices"
+import (
+	"slices"
 
-// Rule approves deletes of objects that come and go, and so cannot be named in a plan.
-type Rule string
+	"github.com/eksflow/eksflow/workflows/api"
+)
 
 // The rules.
 const (
-	Evictions Rule = "evictions"
+	Evictions api.DeleteRule = "evictions"
 	// Records are eksflow's inventory and Helm's revisions.
-	Records Rule = "records"
+	Records api.DeleteRule = "records"
 	// Hooks are the objects of a chart's hooks.
-	Hooks Rule = "hooks"
+	Hooks api.DeleteRule = "hooks"
 	// AddonObjects are deleted by EKS, so the rule only shows in the plan.
-	AddonObjects Rule = "addon-objects"
+	AddonObjects api.DeleteRule = "addon-objects"
 	// ReplacedNodes are the instances of a group that is rolled.
-	ReplacedNodes Rule = "replaced-nodes"
+	ReplacedNodes api.DeleteRule = "replaced-nodes"
 	// ControllerCreated are the stateless AWS resources that a cluster's controllers created.
-	ControllerCreated Rule = "controller-made"
+	ControllerCreated api.DeleteRule = "controller-made"
 	// ACMESolvers are the Ingresses that cert-manager creates for the duration of a challenge.
-	ACMESolvers Rule = "solvers"
+	ACMESolvers api.DeleteRule = "solvers"
 	// MountingPods are the pods that mount the volumes that a teardown deletes.
-	MountingPods Rule = "mounting-pods"
+	MountingPods api.DeleteRule = "mounting-pods"
 	// KarpenterNodes are Karpenter's NodeClaims, and the PodDisruptionBudgets that would block their drain.
-	KarpenterNodes Rule = "karpenter-nodes"
+	KarpenterNodes api.DeleteRule = "karpenter-nodes"
 	// TeardownPolicy is the admission policy that a teardown creates.
-	TeardownPolicy Rule = "teardown-policy"
+	TeardownPolicy api.DeleteRule = "teardown-policy"
 )
 
 const (
@@ -36,7 +37,7 @@ const (
 )
 
 // DescribeRule describes what a rule approves, for display in a plan. It is empty for eksflow's own records.
-func DescribeRule(r Rule) string {
+func DescribeRule(r api.DeleteRule) string {
 	switch r {
 	case Evictions:
 		return "pods, by eviction"
@@ -59,7 +60,7 @@ func DescribeRule(r Rule) string {
 	}
 }
 
-func ruleApproves(r Rule, request Request) bool {
+func ruleApproves(r api.DeleteRule, request Request) bool {
 	target := request.Deletions[0]
 	is := func(group string, kinds ...string) bool {
 		return target.Group == group && slices.Contains(kinds, target.Kind)

@@ -18,7 +18,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/eksflow/eksflow/internal/fence"
+	"github.com/eksflow/eksflow/internal/guard/fence"
 	"github.com/eksflow/eksflow/internal/kube"
 )
 

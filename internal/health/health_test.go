@@ -14,7 +14,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const steady = 30 * time.Second
@@ -30,7 +30,7 @@ type fakeCluster struct {
 
 func newCluster(t *testing.T) *fakeCluster {
 	c := &fakeCluster{t: t, now: time.Date(2027, 1, 4, 9, 0, 0, 0, time.UTC), others: map[string]kube.PodOwner{}}
-	c.view = NewView(func(_ context.Context, ref spec.ObjectRef) (kube.PodOwner, error) { return c.others[ref.Name], nil })
+	c.view = NewView(func(_ context.Context, ref api.ObjectRef) (kube.PodOwner, error) { return c.others[ref.Name], nil })
 	c.node("up", corev1.ConditionTrue)
 	c.node("down", corev1.ConditionFalse)
 	return c

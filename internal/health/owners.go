@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -17,18 +17,18 @@ const (
 )
 
 // isController reports whether the object is a built-in controller, which a View lists.
-func isController(ref spec.ObjectRef) bool { return ref.APIVersion == appsVersion }
+func isController(ref api.ObjectRef) bool { return ref.APIVersion == appsVersion }
 
-func isPod(ref spec.ObjectRef) bool { return ref.APIVersion == "v1" && ref.Kind == "Pod" }
+func isPod(ref api.ObjectRef) bool { return ref.APIVersion == "v1" && ref.Kind == "Pod" }
 
 // workloadName returns the name that findings, waivers and the baseline use for a workload.
-func workloadName(ref spec.ObjectRef) string { return ref.Kind + " " + ref.Namespace + "/" + ref.Name }
+func workloadName(ref api.ObjectRef) string { return ref.Kind + " " + ref.Namespace + "/" + ref.Name }
 
 // OperatorOwner is a custom resource whose operator creates pods directly, with no built-in controller to give their
 // number.
 type OperatorOwner struct {
-	Ref  spec.ObjectRef `json:"ref"`
-	Pods int            `json:"pods"`
+	Ref  api.ObjectRef `json:"ref"`
+	Pods int           `json:"pods"`
 	// Replicas and Generation are the object's at the time it had those pods, as far as the worker may read them.
 	Replicas   *int64 `json:"replicas,omitempty"`
 	Generation int64  `json:"generation,omitempty"`
@@ -51,13 +51,13 @@ func (o OperatorOwner) desiredPods(before OperatorOwner) int {
 }
 
 // OwnerReader fetches a pod owner that is not a built-in controller, such as an operator's custom resource.
-type OwnerReader func(context.Context, spec.ObjectRef) (kube.PodOwner, error)
+type OwnerReader func(context.Context, api.ObjectRef) (kube.PodOwner, error)
 
 // ownerCache has the pod owners that are not built-in controllers. Each is read individually, and again only when it
 // may have changed.
 type ownerCache struct {
 	read  OwnerReader
-	known map[spec.ObjectRef]*cachedOwner
+	known map[api.ObjectRef]*cachedOwner
 }
 
 type cachedOwner struct {
@@ -68,10 +68,10 @@ type cachedOwner struct {
 }
 
 func newOwnerCache(read OwnerReader) *ownerCache {
-	return &ownerCache{read: read, known: map[spec.ObjectRef]*cachedOwner{}}
+	return &ownerCache{read: read, known: map[api.ObjectRef]*cachedOwner{}}
 }
 
-func (o *ownerCache) get(ctx context.Context, ref spec.ObjectRef, now time.Time, stale func(*cachedOwner) bool) (*cachedOwner, error) {
+func (o *ownerCache) get(ctx context.Context, ref api.ObjectRef, now time.Time, stale func(*cachedOwner) bool) (*cachedOwner, error) {
 	if known := o.known[ref]; known != nil && !stale(known) {
 		return known, nil
 	}
@@ -84,7 +84,7 @@ func (o *ownerCache) get(ctx context.Context, ref spec.ObjectRef, now time.Time,
 }
 
 // operatorOwner reads an owner that currently has the given number of pods. It returns nil if the owner is gone.
-func (o *ownerCache) operatorOwner(ctx context.Context, ref spec.ObjectRef, pods int, before OperatorOwner, now time.Time) (*OperatorOwner, error) {
+func (o *ownerCache) operatorOwner(ctx context.Context, ref api.ObjectRef, pods int, before OperatorOwner, now time.Time) (*OperatorOwner, error) {
 	known, err := o.get(ctx, ref, now, func(known *cachedOwner) bool {
 		return known.pods != pods || pods < before.Pods && now.Sub(known.readAt) >= rereadAfter
 	})
@@ -100,14 +100,14 @@ func (o *ownerCache) operatorOwner(ctx context.Context, ref spec.ObjectRef, pods
 
 // topOwner follows controller references to the top. It returns the zero value if a controller on the way has been
 // deleted.
-func (o *ownerCache) topOwner(ctx context.Context, ref spec.ObjectRef, controllers map[spec.ObjectRef]controller, now time.Time) (spec.ObjectRef, error) {
+func (o *ownerCache) topOwner(ctx context.Context, ref api.ObjectRef, controllers map[api.ObjectRef]controller, now time.Time) (api.ObjectRef, error) {
 	for range maxOwners {
-		var next spec.ObjectRef
+		var next api.ObjectRef
 		switch c, exists := controllers[ref]; {
 		case exists:
 			next = c.owner
 		case isController(ref):
-			return spec.ObjectRef{}, nil
+			return api.ObjectRef{}, nil
 		case !isPod(ref):
 			known, err := o.get(ctx, ref, now, func(*cachedOwner) bool { return false })
 			if err != nil {

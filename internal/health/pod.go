@@ -12,8 +12,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -27,7 +27,7 @@ type pod struct {
 	uid        types.UID
 	name, node string
 	// owner is its controller, or the pod itself if it has none.
-	owner                spec.ObjectRef
+	owner                api.ObjectRef
 	ready, unschedulable bool
 	// expendable is set if it has a negative priority, like an autoscaler's placeholder, and so is meant to stay
 	// Pending at times.
@@ -59,7 +59,7 @@ func podOf(p *corev1.Pod, before *pod) *pod {
 		expendable: ptr.Deref(p.Spec.Priority, 0) < 0, pinned: pinnedTo != "",
 	}
 	summary.owner = cmp.Or(refOf(p.Namespace, metav1.GetControllerOfNoCopy(p)),
-		spec.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name})
+		api.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name})
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
 		summary.readContainer(c)
 	}
@@ -122,11 +122,11 @@ func withMessage(reason, message string) string {
 	return reason + ": " + text.Truncate(text.OneLine(message), maxReason)
 }
 
-func refOf(namespace string, owner *metav1.OwnerReference) spec.ObjectRef {
+func refOf(namespace string, owner *metav1.OwnerReference) api.ObjectRef {
 	if owner == nil {
-		return spec.ObjectRef{}
+		return api.ObjectRef{}
 	}
-	return spec.ObjectRef{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: namespace, Name: owner.Name}
+	return api.ObjectRef{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: namespace, Name: owner.Name}
 }
 
 // podStatus is how a pod counts towards its workload's health.

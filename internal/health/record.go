@@ -15,7 +15,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -35,8 +35,8 @@ type Record struct {
 	// Open is set until an upgrade, a rollback or an apply has ended with the cluster at the baseline.
 	Open bool `json:"open,omitempty"`
 	// Rollout is the version of the fleet that took the baseline. That fleet's checks go on using it.
-	Rollout  spec.Version `json:"rollout,omitempty"`
-	Baseline Baseline     `json:"baseline"`
+	Rollout  api.Version `json:"rollout,omitempty"`
+	Baseline Baseline    `json:"baseline"`
 	// Interim is the cluster's health when a rollback began. The rollback is checked against it between nodes.
 	Interim *Baseline `json:"interim,omitempty"`
 
@@ -44,7 +44,7 @@ type Record struct {
 }
 
 // AppliesTo reports whether a run must be checked against the record. rollout is zero outside a fleet.
-func (r *Record) AppliesTo(rollout spec.Version) bool {
+func (r *Record) AppliesTo(rollout api.Version) bool {
 	return r.Open || rollout != 0 && r.Rollout == rollout
 }
 

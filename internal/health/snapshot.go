@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Snapshot is a cluster's workloads at one moment.
@@ -23,7 +23,7 @@ type Snapshot struct {
 func (v *View) TakeSnapshot(ctx context.Context, baseline Baseline, now time.Time) (Snapshot, error) {
 	controllers, pods := v.takeByOwner(now)
 	b := snapshotBuilder{View: v, controllers: controllers, Snapshot: Snapshot{At: now, Workloads: map[string]*Workload{}}}
-	before := map[spec.ObjectRef]OperatorOwner{}
+	before := map[api.ObjectRef]OperatorOwner{}
 	for _, o := range baseline.OperatorOwners {
 		before[o.Ref] = o
 		if pods[o.Ref] == nil {
@@ -45,11 +45,11 @@ func (v *View) TakeSnapshot(ctx context.Context, baseline Baseline, now time.Tim
 
 // takeByOwner copies the controllers, groups the pods by owner, and clears their brief failures. A Deployment replaces
 // its ReplicaSets, and gets their pods.
-func (v *View) takeByOwner(now time.Time) (map[spec.ObjectRef]controller, map[spec.ObjectRef][]snapshotPod) {
+func (v *View) takeByOwner(now time.Time) (map[api.ObjectRef]controller, map[api.ObjectRef][]snapshotPod) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	controllers := maps.Clone(v.controllers)
-	pods := map[spec.ObjectRef][]snapshotPod{}
+	pods := map[api.ObjectRef][]snapshotPod{}
 	for _, p := range v.pods {
 		owner := p.owner
 		node := v.nodes[p.node]
@@ -78,7 +78,7 @@ func (v *View) takeByOwner(now time.Time) (map[spec.ObjectRef]controller, map[sp
 	return controllers, pods
 }
 
-func isOwnedReplicaSet(ref, owner spec.ObjectRef) bool {
+func isOwnedReplicaSet(ref, owner api.ObjectRef) bool {
 	return ref.Kind == "ReplicaSet" && isController(owner)
 }
 
@@ -86,10 +86,10 @@ func isOwnedReplicaSet(ref, owner spec.ObjectRef) bool {
 type snapshotBuilder struct {
 	*View
 	Snapshot
-	controllers map[spec.ObjectRef]controller
+	controllers map[api.ObjectRef]controller
 }
 
-func (b *snapshotBuilder) addController(ctx context.Context, ref spec.ObjectRef, c controller, pods []snapshotPod) error {
+func (b *snapshotBuilder) addController(ctx context.Context, ref api.ObjectRef, c controller, pods []snapshotPod) error {
 	perNode := ref.Kind == "DaemonSet"
 	if perNode {
 		all := len(pods)
@@ -110,7 +110,7 @@ func (b *snapshotBuilder) addController(ctx context.Context, ref spec.ObjectRef,
 }
 
 // addOtherOwner adds a pod with no controller, or the pods that an operator creates.
-func (b *snapshotBuilder) addOtherOwner(ctx context.Context, ref spec.ObjectRef, pods []snapshotPod, before OperatorOwner) error {
+func (b *snapshotBuilder) addOtherOwner(ctx context.Context, ref api.ObjectRef, pods []snapshotPod, before OperatorOwner) error {
 	if isController(ref) {
 		return nil
 	}
@@ -137,7 +137,7 @@ func (b *snapshotBuilder) addOtherOwner(ctx context.Context, ref spec.ObjectRef,
 }
 
 // add counts an owner's pods towards its workload. One owner's surplus pod does not make up for another's missing pod.
-func (b *snapshotBuilder) add(ctx context.Context, ref spec.ObjectRef, wanted int, pods []snapshotPod) (*Workload, error) {
+func (b *snapshotBuilder) add(ctx context.Context, ref api.ObjectRef, wanted int, pods []snapshotPod) (*Workload, error) {
 	top, err := b.owners.topOwner(ctx, ref, b.controllers, b.At)
 	if err != nil || top.Name == "" {
 		return nil, err

@@ -18,7 +18,7 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // listPageSize balances the number of requests against their size on a large cluster.
@@ -26,7 +26,7 @@ const listPageSize = 500
 
 // controller is a summary of a Deployment, ReplicaSet, StatefulSet or DaemonSet.
 type controller struct {
-	owner     spec.ObjectRef
+	owner     api.ObjectRef
 	desired   int
 	createdAt time.Time
 	// createError is why it cannot create pods, if known.
@@ -43,7 +43,7 @@ type View struct {
 	pods map[types.UID]*pod
 	// terminating pods do not count, but a StatefulSet cannot replace one until it is gone.
 	terminating map[types.UID]*pod
-	controllers map[spec.ObjectRef]controller
+	controllers map[api.ObjectRef]controller
 	nodes       map[string]plan.Node
 	watchErr    error
 }
@@ -53,7 +53,7 @@ type View struct {
 func NewView(read OwnerReader) *View {
 	return &View{
 		stop: func() {}, owners: newOwnerCache(read), pods: map[types.UID]*pod{}, terminating: map[types.UID]*pod{},
-		controllers: map[spec.ObjectRef]controller{}, nodes: map[string]plan.Node{},
+		controllers: map[api.ObjectRef]controller{}, nodes: map[string]plan.Node{},
 	}
 }
 
@@ -176,7 +176,7 @@ func (v *View) setDaemonSet(d *appsv1.DaemonSet, gone bool) {
 }
 
 func (v *View) setController(kind string, object metav1.Object, gone bool, wanted *int32, createError string) {
-	ref := spec.ObjectRef{APIVersion: appsVersion, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+	ref := api.ObjectRef{APIVersion: appsVersion, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 	if gone || object.GetDeletionTimestamp() != nil {
 		delete(v.controllers, ref)
 		return

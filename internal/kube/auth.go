@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/eksflow/eksflow/internal/fence"
-	"github.com/eksflow/eksflow/internal/trail"
+	"github.com/eksflow/eksflow/internal/guard/fence"
+	"github.com/eksflow/eksflow/internal/useragent"
 )
 
 // maxTokenAge is how long a token is reused, well short of the 15 minutes that EKS allows.
@@ -106,7 +106,7 @@ func (l *authTransport) send(req *http.Request, rejectedToken string) (*http.Res
 	}
 	req = req.Clone(req.Context())
 	req.Header.Set("Authorization", "Bearer "+token)
-	trail.AppendStep(l.attempt, req.Header)
+	useragent.AppendStep(l.attempt, req.Header)
 	resp, err := l.next.RoundTrip(req)
 	return resp, token, err
 }

@@ -13,10 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/strict"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -75,23 +76,23 @@ func (c *Client) parseAWSAuth(object *corev1.ConfigMap) (*AWSAuth, error) {
 	return a, nil
 }
 
-func mappingOf(node *yaml.Node) spec.Mapping {
+func mappingOf(node *yaml.Node) api.Mapping {
 	var entry authEntry
 	_ = node.Decode(&entry) // parseAWSAuth has already decoded the whole list.
-	return spec.Mapping(entry)
+	return api.Mapping(entry)
 }
 
 // Mappings lists roles, then users. A fallback entry is listed as its role's mapping if mapRoles lacks that role, and
 // is otherwise left out.
-func (a *AWSAuth) Mappings() []spec.Mapping {
-	var mappings []spec.Mapping
+func (a *AWSAuth) Mappings() []api.Mapping {
+	var mappings []api.Mapping
 	for _, node := range slices.Concat(a.lists[mapRoles].Content, a.lists[mapUsers].Content) {
 		mapping := mappingOf(node)
 		role, isFallback := fallbackRole(mapping)
 		switch {
 		case !isFallback:
 			mappings = append(mappings, mapping)
-		case !slices.ContainsFunc(mappings, func(m spec.Mapping) bool { return m.ARN() == role.ARN() }):
+		case !slices.ContainsFunc(mappings, func(m api.Mapping) bool { return spec.MappingARN(m) == spec.MappingARN(role) }):
 			mappings = append(mappings, role)
 		}
 	}
@@ -99,9 +100,9 @@ func (a *AWSAuth) Mappings() []spec.Mapping {
 }
 
 // Find returns the mapping for an ARN, or nil.
-func (a *AWSAuth) Find(arn string) *spec.Mapping {
+func (a *AWSAuth) Find(arn string) *api.Mapping {
 	for _, mapping := range a.Mappings() {
-		if mapping.ARN() == arn {
+		if spec.MappingARN(mapping) == arn {
 			return &mapping
 		}
 	}
@@ -109,14 +110,14 @@ func (a *AWSAuth) Find(arn string) *spec.Mapping {
 }
 
 // Set adds a mapping, or updates the fields that are set in it.
-func (a *AWSAuth) Set(want spec.Mapping) error {
+func (a *AWSAuth) Set(want api.Mapping) error {
 	key := mapUsers
 	if want.RoleARN != "" {
 		key = mapRoles
-		want.RoleARN = want.ARN()
+		want.RoleARN = spec.MappingARN(want)
 	}
 	list := a.lists[key]
-	at := slices.IndexFunc(list.Content, func(node *yaml.Node) bool { return mappingOf(node).ARN() == want.ARN() })
+	at := slices.IndexFunc(list.Content, func(node *yaml.Node) bool { return spec.MappingARN(mappingOf(node)) == spec.MappingARN(want) })
 	if at < 0 {
 		at = len(list.Content)
 		list.Content = append(list.Content, nil)
@@ -140,7 +141,7 @@ func (a *AWSAuth) Set(want spec.Mapping) error {
 func (a *AWSAuth) Remove(arn string) {
 	for key, list := range a.lists {
 		before := len(list.Content)
-		list.Content = slices.DeleteFunc(list.Content, func(node *yaml.Node) bool { return mappingOf(node).ARN() == arn })
+		list.Content = slices.DeleteFunc(list.Content, func(node *yaml.Node) bool { return spec.MappingARN(mappingOf(node)) == arn })
 		a.changed[key] = a.changed[key] || len(list.Content) != before
 	}
 }

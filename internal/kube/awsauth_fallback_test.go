@@ -6,19 +6,19 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestFallbackLeftByACancelCountsAsItsRole(t *testing.T) {
 	t.Parallel()
-	role := spec.Mapping{RoleARN: ours, Username: "system:node:{{EC2PrivateDNSName}}", Groups: []string{"system:nodes"}}
+	role := api.Mapping{RoleARN: ours, Username: "system:node:{{EC2PrivateDNSName}}", Groups: []string{"system:nodes"}}
 	auth, err := new(Client).parseAWSAuth(&corev1.ConfigMap{})
 	require.NoError(t, err)
 	require.NoError(t, auth.AddFallback(role))
-	require.Equal(t, []spec.Mapping{role}, auth.Mappings())
+	require.Equal(t, []api.Mapping{role}, auth.Mappings())
 
 	require.NoError(t, auth.Set(role))
-	require.Equal(t, []spec.Mapping{role}, auth.Mappings())
+	require.Equal(t, []api.Mapping{role}, auth.Mappings())
 
 	require.NoError(t, auth.RestoreRole(role))
 	require.NoError(t, auth.render())

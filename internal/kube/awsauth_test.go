@@ -7,10 +7,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -21,8 +22,8 @@ const (
 	sharedLine   = "- &node {rolearn: '" + ours + "', username: node}\n- {<<: *node, rolearn: '" + theirs + "'}\n"
 )
 
-func otherMappings(a *AWSAuth) []spec.Mapping {
-	return append([]spec.Mapping{}, slices.DeleteFunc(a.Mappings(), func(m spec.Mapping) bool { return m.ARN() == ours || m.ARN() == "" })...)
+func otherMappings(a *AWSAuth) []api.Mapping {
+	return append([]api.Mapping{}, slices.DeleteFunc(a.Mappings(), func(m api.Mapping) bool { return spec.MappingARN(m) == ours || spec.MappingARN(m) == "" })...)
 }
 
 // An edit may be refused, but must never change any other mapping.
@@ -44,7 +45,7 @@ func FuzzAWSAuth(f *testing.F) {
 		if remove {
 			auth.Remove(ours)
 		} else {
-			require.NoError(t, auth.Set(spec.Mapping{RoleARN: ours, Username: "new", Groups: []string{"new"}}))
+			require.NoError(t, auth.Set(api.Mapping{RoleARN: ours, Username: "new", Groups: []string{"new"}}))
 		}
 		if err := auth.render(); err != nil {
 			require.NotContains(t, []string{sharedGroups, sharedLine}, text, err)
@@ -69,7 +70,7 @@ func TestSavingAWSAuthKeepsAnEditMadeMeanwhile(t *testing.T) {
 	edit := func() *AWSAuth {
 		auth, err := client.GetAWSAuth(t.Context())
 		require.NoError(t, err)
-		require.NoError(t, auth.Set(spec.Mapping{RoleARN: ours, Username: "ours"}))
+		require.NoError(t, auth.Set(api.Mapping{RoleARN: ours, Username: "ours"}))
 		return auth
 	}
 

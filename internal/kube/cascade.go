@@ -12,19 +12,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Deletions returns an object's own deletion, followed by everything that Kubernetes would delete with it. Stateless
 // objects that churn, such as a Deployment's pods, are left out.
-func (c *Client) Deletions(ctx context.Context, live *Object) ([]guard.Deletion, error) {
+func (c *Client) Deletions(ctx context.Context, live *Object) ([]api.Deletion, error) {
 	return c.DeletionsOfAll(ctx, []*Object{live})
 }
 
 // DeletionsOfAll concatenates the Deletions of objects that are deleted together, and adds the dependents that are
 // deleted only with the last of their owners. Each object's list is complete, so an object may appear twice.
-func (c *Client) DeletionsOfAll(ctx context.Context, objects []*Object) ([]guard.Deletion, error) {
+func (c *Client) DeletionsOfAll(ctx context.Context, objects []*Object) ([]api.Deletion, error) {
 	walk := c.newCascade()
 	for _, object := range objects {
 		root := objectInfoOf(object.GroupVersionKind(), object)
@@ -41,7 +41,7 @@ func (c *Client) DeletionsOfAll(ctx context.Context, objects []*Object) ([]guard
 // cascade walks from some root objects to everything that is deleted with them.
 type cascade struct {
 	client    *Client
-	deletions []guard.Deletion
+	deletions []api.Deletion
 	// root is the index in deletions of the root that is being walked.
 	root int
 	// visited has the objects reached from the current root, and toDelete those reached from any root.
@@ -62,7 +62,7 @@ func (w *cascade) rootName() string { return w.deletions[w.root].String() }
 func (w *cascade) record(info objectInfo, via string) {
 	w.visited.Insert(info.uid)
 	w.toDelete.Insert(info.uid)
-	w.deletions = append(w.deletions, guard.Deletion{Ref: info.guardRef(), Via: via, Data: dataReason(info)})
+	w.deletions = append(w.deletions, api.Deletion{ResourceRef: info.guardRef(), Via: via, Data: dataReason(info)})
 }
 
 // add records an object's deletion, and then those that it causes.
@@ -110,7 +110,7 @@ func (w *cascade) addDependent(ctx context.Context, dependent objectInfo, index 
 		if w.toDelete.Has(reference.UID) {
 			continue
 		}
-		owner, err := w.client.Get(ctx, spec.ObjectRef{
+		owner, err := w.client.Get(ctx, api.ObjectRef{
 			APIVersion: reference.APIVersion, Kind: reference.Kind, Namespace: dependent.Namespace, Name: reference.Name,
 		})
 		if err != nil || owner != nil && owner.GetUID() == reference.UID && owner.GetDeletionTimestamp() == nil {
@@ -194,7 +194,7 @@ func (w *cascade) followDefinition(ctx context.Context, definition *Object, posi
 // addContents adds the contents of a Namespace, CRD or XRD, and marks it as holding data if it has any.
 func (w *cascade) addContents(ctx context.Context, found listResult, position int) error {
 	w.markUnlisted(position, found.unlisted)
-	var contents []guard.Ref
+	var contents []api.ResourceRef
 	for _, info := range found.objects {
 		if !info.churns() {
 			contents = append(contents, info.guardRef())
@@ -222,7 +222,7 @@ func (w *cascade) followStatefulSet(ctx context.Context, set *Object, _ int) err
 
 func (w *cascade) addClaims(ctx context.Context, namespace string, names sets.Set[string]) error {
 	for _, name := range sets.List(names) {
-		claim, err := w.client.Get(ctx, spec.ObjectRef{APIVersion: "v1", Kind: claimKind.Kind, Namespace: namespace, Name: name})
+		claim, err := w.client.Get(ctx, api.ObjectRef{APIVersion: "v1", Kind: claimKind.Kind, Namespace: namespace, Name: name})
 		if err != nil {
 			return err
 		}
@@ -238,7 +238,7 @@ func (w *cascade) addClaims(ctx context.Context, namespace string, names sets.Se
 }
 
 func (w *cascade) followClaim(ctx context.Context, claim *Object, _ int) error {
-	ref := spec.ObjectRef{APIVersion: "v1", Kind: volumeKind.Kind, Name: stringAt(claim, "spec", "volumeName")}
+	ref := api.ObjectRef{APIVersion: "v1", Kind: volumeKind.Kind, Name: stringAt(claim, "spec", "volumeName")}
 	return w.addBound(ctx, ref, func(volume *Object) bool {
 		return stringAt(volume, "spec", "claimRef", "uid") == string(claim.GetUID()) && reclaimDeletesData(volume)
 	})
@@ -249,13 +249,13 @@ func reclaimDeletesData(volume *Object) bool {
 }
 
 func (w *cascade) followSnapshot(ctx context.Context, snapshot *Object, _ int) error {
-	ref := spec.ObjectRef{APIVersion: snapshot.GetAPIVersion(), Kind: snapshot.GetKind() + "Content"}
+	ref := api.ObjectRef{APIVersion: snapshot.GetAPIVersion(), Kind: snapshot.GetKind() + "Content"}
 	ref.Name = stringAt(snapshot, "status", "bound"+ref.Kind+"Name")
 	return w.addBound(ctx, ref, func(content *Object) bool { return stringAt(content, "spec", "deletionPolicy") == "Delete" })
 }
 
 // addBound adds the volume or snapshot content that is bound to a claim or snapshot, if its policy deletes it too.
-func (w *cascade) addBound(ctx context.Context, ref spec.ObjectRef, isDeleted func(*Object) bool) error {
+func (w *cascade) addBound(ctx context.Context, ref api.ObjectRef, isDeleted func(*Object) bool) error {
 	if ref.Name == "" {
 		return nil
 	}

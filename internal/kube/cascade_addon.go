@@ -6,7 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // addonGroups maps an add-on to its API groups, for add-ons whose CRDs may have no label that names them.
@@ -21,7 +21,7 @@ var addonGroups = map[string][]string{
 
 // AddonDeletions lists the CRDs that EKS deletes with an add-on, and everything that is deleted with them. EKS does
 // not list an add-on's CRDs, so they are recognised by EKS's field manager and by their group or labels.
-func (c *Client) AddonDeletions(ctx context.Context, addon string) ([]guard.Deletion, error) {
+func (c *Client) AddonDeletions(ctx context.Context, addon string) ([]api.Deletion, error) {
 	var crds []*Object
 	err := c.EachOfKind(ctx, crdKind, func(crd *Object) {
 		labels := crd.GetLabels()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -44,7 +45,7 @@ func owned(kind, name string, owners ...string) string {
 }
 
 // summarize names each deletion, with a "!" after those that lose data.
-func summarize(deletions []guard.Deletion) (names []string) {
+func summarize(deletions []api.Deletion) (names []string) {
 	for _, deletion := range deletions {
 		name := deletion.String()
 		if deletion.Data != "" {

@@ -10,23 +10,22 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // UpdateMayDelete reports whether updating an object of this kind can delete anything.
-func UpdateMayDelete(ref spec.ObjectRef) bool {
+func UpdateMayDelete(ref api.ObjectRef) bool {
 	kind := KindOf(ref)
 	return kind == statefulSetKind || kind == volumeKind || kind == crdKind
 }
 
 // UpdateDeletions returns what is lost when live is updated to after, the result of a dry run. It makes no request
 // unless something is lost. The delete guard cannot see such a deletion, so the caller must check it before writing.
-func (c *Client) UpdateDeletions(ctx context.Context, live, after *Object) ([]guard.Deletion, error) {
+func (c *Client) UpdateDeletions(ctx context.Context, live, after *Object) ([]api.Deletion, error) {
 	self := GuardRef(live)
 	walk := c.newCascade()
 	// The object is not deleted. It is the root only so that the others name it in Via.
-	walk.deletions = []guard.Deletion{{Ref: self}}
+	walk.deletions = []api.Deletion{{ResourceRef: self}}
 	var err error
 	switch live.GroupVersionKind().GroupKind() {
 	case statefulSetKind:
@@ -35,7 +34,7 @@ func (c *Client) UpdateDeletions(ctx context.Context, live, after *Object) ([]gu
 		}
 	case volumeKind:
 		if stringAt(live, "status", "phase") == string(corev1.VolumeReleased) && !reclaimDeletesData(live) && reclaimDeletesData(after) {
-			return []guard.Deletion{{Ref: self, Data: "it is a released volume, and its policy would no longer be Retain"}}, nil
+			return []api.Deletion{{ResourceRef: self, Data: "it is a released volume, and its policy would no longer be Retain"}}, nil
 		}
 	case crdKind:
 		return c.unservedObjects(ctx, live, after)
@@ -45,7 +44,7 @@ func (c *Client) UpdateDeletions(ctx context.Context, live, after *Object) ([]gu
 
 // unservedObjects lists the objects that become unreadable when their CRD stops serving every version. The API server
 // itself refuses to drop a version in which objects are stored.
-func (c *Client) unservedObjects(ctx context.Context, live, after *Object) ([]guard.Deletion, error) {
+func (c *Client) unservedObjects(ctx context.Context, live, after *Object) ([]api.Deletion, error) {
 	before := DefinitionsIn(live)
 	if len(before[0].Versions) == 0 || len(DefinitionsIn(after)[0].Versions) > 0 {
 		return nil, nil
@@ -53,11 +52,11 @@ func (c *Client) unservedObjects(ctx context.Context, live, after *Object) ([]gu
 	found, err := c.listMetadata(ctx, before, "", func(objectInfo) bool { return true })
 	crd := GuardRef(live)
 	if len(found.unlisted) > 0 {
-		return []guard.Deletion{{Ref: crd, Data: "it would serve no version, and its objects could not be listed"}}, err
+		return []api.Deletion{{ResourceRef: crd, Data: "it would serve no version, and its objects could not be listed"}}, err
 	}
-	var lost []guard.Deletion
+	var lost []api.Deletion
 	for _, info := range found.objects {
-		lost = append(lost, guard.Deletion{Ref: info.guardRef(), Via: crd.String(), Data: "its CRD would serve no version to read it in"})
+		lost = append(lost, api.Deletion{ResourceRef: info.guardRef(), Via: crd.String(), Data: "its CRD would serve no version to read it in"})
 	}
 	return lost, err
 }

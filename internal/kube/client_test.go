@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/eksflow/eksflow/internal/fence"
 	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/guard/fence"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // connect returns a client for a fake cluster, which may write, and may delete what is approved.
@@ -35,7 +35,7 @@ func connectWith(ctx context.Context, t *testing.T, cluster *kubetest.Server) *C
 	return client
 }
 
-func refOf(object *Object) spec.ObjectRef {
+func refOf(object *Object) api.ObjectRef {
 	return objectInfoOf(object.GroupVersionKind(), object).ObjectRef
 }
 

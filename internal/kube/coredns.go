@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 )
 
 // CoreDNS is the cluster's DNS Deployment.
-var CoreDNS = spec.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: metav1.NamespaceSystem, Name: "coredns"}
+var CoreDNS = api.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: metav1.NamespaceSystem, Name: "coredns"}
 
 // CoreDNSNeedsEC2 reports whether CoreDNS is waiting for an EC2 node, either because of the annotation that older
 // clusters have, or because its pods were created before any Fargate profile.

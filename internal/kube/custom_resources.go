@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // CustomResource is a custom resource that was listed.
 type CustomResource struct {
-	spec.ObjectRef
+	api.ObjectRef
 	// Dependent is set if another listed resource owns it, or if it churns.
 	Dependent bool
 }
@@ -22,7 +22,7 @@ type CustomResource struct {
 // ListCustomResources returns the cluster's custom resources that match a filter, and the kinds or API groups that
 // could not be listed. The filter is told whether the object has a controller's finalizer.
 func (c *Client) ListCustomResources(
-	ctx context.Context, filter func(ref spec.ObjectRef, finalized bool) bool,
+	ctx context.Context, filter func(ref api.ObjectRef, finalized bool) bool,
 ) (resources []CustomResource, unlisted []string, err error) {
 	kinds, down, err := c.storedKinds()
 	if err != nil {

@@ -9,12 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // GuardRef returns the name of an object in a plan's deletions.
-func GuardRef(object *Object) guard.Ref {
+func GuardRef(object *Object) api.ResourceRef {
 	kind := object.GroupVersionKind()
-	return guard.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+	return api.ResourceRef{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
 // deleteGuard is the transport that withholds every delete or eviction that was not approved.
@@ -35,8 +36,8 @@ func (g *deleteGuard) RoundTrip(req *http.Request) (*http.Response, error) {
 		return g.checkAndDelete(req)
 	}
 	if pod := evictionPath.FindStringSubmatch(req.URL.Path); pod != nil {
-		evicted := guard.Deletion{Ref: guard.Ref{Kind: "Pod", Namespace: pod[1], Name: pod[2]}}
-		if err := guard.Check(g.attempt, guard.Request{Deletions: []guard.Deletion{evicted}, Eviction: true}); err != nil {
+		evicted := api.Deletion{ResourceRef: api.ResourceRef{Kind: "Pod", Namespace: pod[1], Name: pod[2]}}
+		if err := guard.Check(g.attempt, guard.Request{Deletions: []api.Deletion{evicted}, Eviction: true}); err != nil {
 			return nil, err
 		}
 	}
@@ -68,7 +69,7 @@ func (g *deleteGuard) checkAndDelete(req *http.Request) (*http.Response, error) 
 	if !single {
 		return nil, guard.Withhold(g.attempt, "the collection "+req.URL.Path)
 	}
-	request := guard.Request{Deletions: []guard.Deletion{{Ref: GuardRef(live)}}, Labels: live.GetLabels(), Annotations: live.GetAnnotations()}
+	request := guard.Request{Deletions: []api.Deletion{{ResourceRef: GuardRef(live)}}, Labels: live.GetLabels(), Annotations: live.GetAnnotations()}
 	if !request.IsRecord() {
 		request.Deletions, err = g.client.Deletions(g.attempt, live)
 		if err != nil {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // crdNameCache caches the names of a cluster's CRDs until discovery is reset.
@@ -75,7 +75,7 @@ func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error
 	return false, nil
 }
 
-func (c *Client) hasSubresource(ref spec.ObjectRef, name string) (bool, error) {
+func (c *Client) hasSubresource(ref api.ObjectRef, name string) (bool, error) {
 	mapping, err := c.restMapping(ref, false)
 	if err != nil {
 		return false, err
@@ -115,7 +115,7 @@ func (c *Client) ResetDiscovery() {
 }
 
 // ResolveNamespace sets a reference's namespace to fit its kind: its own or the fallback if it is namespaced, otherwise none.
-func (c *Client) ResolveNamespace(ref spec.ObjectRef, fallback string) (spec.ObjectRef, error) {
+func (c *Client) ResolveNamespace(ref api.ObjectRef, fallback string) (api.ObjectRef, error) {
 	mapping, err := c.restMapping(ref, true)
 	switch {
 	case err != nil:
@@ -127,7 +127,7 @@ func (c *Client) ResolveNamespace(ref spec.ObjectRef, fallback string) (spec.Obj
 	return ref, err
 }
 
-func (c *Client) restMapping(ref spec.ObjectRef, exactVersion bool) (*meta.RESTMapping, error) {
+func (c *Client) restMapping(ref api.ObjectRef, exactVersion bool) (*meta.RESTMapping, error) {
 	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 	mapping, err := c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	if meta.IsNoMatchError(err) && !exactVersion {
@@ -139,7 +139,7 @@ func (c *Client) restMapping(ref spec.ObjectRef, exactVersion bool) (*meta.RESTM
 	return mapping, err
 }
 
-func (c *Client) resourceClient(ref spec.ObjectRef, exactVersion bool) (dynamic.ResourceInterface, error) {
+func (c *Client) resourceClient(ref api.ObjectRef, exactVersion bool) (dynamic.ResourceInterface, error) {
 	mapping, err := c.restMapping(ref, exactVersion)
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 	toleratesAll = "tolerations: [{operator: Exists}]"
 )
 
-var allowEvictions = guard.Approval{Rules: []guard.Rule{guard.Evictions}}
+var allowEvictions = guard.Approval{Rules: []api.DeleteRule{guard.Evictions}}
 
 // podOnNode returns a Ready pod on the node "node", whose controller is named web.
 func podOnNode(name, controllerKind, spec string) string {

@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // RunJob creates a Job unless it exists, and returns a problem.NotYet until it has finished.
@@ -138,7 +138,7 @@ func describePod(pod *corev1.Pod) string {
 
 // CheckJob returns a reason to wait for a Job, which is empty once it has succeeded or if it is suspended. It returns
 // a permanent error if the Job has failed or is nil, meaning deleted.
-func CheckJob(ref spec.ObjectRef, job *Object) (string, error) {
+func CheckJob(ref api.ObjectRef, job *Object) (string, error) {
 	if job == nil {
 		return "", problem.New(problem.Failed, "%s was deleted before its result was seen. Find out whether it did its work before you run again", ref)
 	}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var crdResource = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
@@ -49,10 +49,10 @@ func isCustomGroup(group string) bool {
 }
 
 // IsCustom reports whether an object is a custom resource.
-func IsCustom(ref spec.ObjectRef) bool { return isCustomGroup(KindOf(ref).Group) }
+func IsCustom(ref api.ObjectRef) bool { return isCustomGroup(KindOf(ref).Group) }
 
 // KindOf returns an object's group and kind.
-func KindOf(ref spec.ObjectRef) schema.GroupKind {
+func KindOf(ref api.ObjectRef) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
 }
 

@@ -18,21 +18,20 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
 
-	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // objectInfo is the metadata that a cascade needs of an object.
 type objectInfo struct {
-	spec.ObjectRef
+	api.ObjectRef
 	uid         types.UID
 	owners      []metav1.OwnerReference
 	finalizers  []string
 	terminating bool
 }
 
-func (info objectInfo) guardRef() guard.Ref {
-	return guard.Ref{Group: KindOf(info.ObjectRef).Group, Kind: info.Kind, Namespace: info.Namespace, Name: info.Name}
+func (info objectInfo) guardRef() api.ResourceRef {
+	return api.ResourceRef{Group: KindOf(info.ObjectRef).Group, Kind: info.Kind, Namespace: info.Namespace, Name: info.Name}
 }
 
 func objectInfoOf(kind schema.GroupVersionKind, object metav1.Object) objectInfo {

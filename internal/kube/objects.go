@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // FieldManager is eksflow's name in managedFields.
@@ -21,7 +21,7 @@ type Object = unstructured.Unstructured
 
 // Get reads an object, under another API version if its own has been removed. It returns nil if there is no such
 // object.
-func (c *Client) Get(ctx context.Context, ref spec.ObjectRef) (*Object, error) {
+func (c *Client) Get(ctx context.Context, ref api.ObjectRef) (*Object, error) {
 	resource, err := c.resourceClient(ref, false)
 	if errors.Is(err, ErrUnknownKind) {
 		if served, err := c.rediscoverKind(ctx, KindOf(ref)); !served {
@@ -49,7 +49,7 @@ type WriteOptions struct {
 }
 
 // Apply applies an object server-side.
-func (c *Client) Apply(ctx context.Context, ref spec.ObjectRef, object *Object, options WriteOptions) (*Object, error) {
+func (c *Client) Apply(ctx context.Context, ref api.ObjectRef, object *Object, options WriteOptions) (*Object, error) {
 	body, err := object.MarshalJSON()
 	if err != nil {
 		return nil, err
@@ -58,7 +58,7 @@ func (c *Client) Apply(ctx context.Context, ref spec.ObjectRef, object *Object, 
 }
 
 // Patch patches an object. The server rejects unknown fields, as it does for kubectl.
-func (c *Client) Patch(ctx context.Context, ref spec.ObjectRef, kind types.PatchType, body []byte, options WriteOptions) (*Object, error) {
+func (c *Client) Patch(ctx context.Context, ref api.ObjectRef, kind types.PatchType, body []byte, options WriteOptions) (*Object, error) {
 	resource, err := c.resourceClient(ref, kind == types.ApplyPatchType)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (c *Client) Patch(ctx context.Context, ref spec.ObjectRef, kind types.Patch
 }
 
 // DryRunCreate checks that an object could be created once the one that now has its name is gone.
-func (c *Client) DryRunCreate(ctx context.Context, ref spec.ObjectRef, object *Object) error {
+func (c *Client) DryRunCreate(ctx context.Context, ref api.ObjectRef, object *Object) error {
 	resource, err := c.resourceClient(ref, true)
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (c *Client) DryRunCreate(ctx context.Context, ref spec.ObjectRef, object *O
 }
 
 // Delete deletes the object that was read, and never a newer one with the same name. It ignores one that is gone.
-func (c *Client) Delete(ctx context.Context, ref spec.ObjectRef, read *Object) error {
+func (c *Client) Delete(ctx context.Context, ref api.ObjectRef, read *Object) error {
 	if read.GetDeletionTimestamp() != nil {
 		return nil
 	}
@@ -109,7 +109,7 @@ func (o WriteOptions) dryRun() []string {
 }
 
 // Create creates an object. The server drops unknown fields, as it does for Helm.
-func (c *Client) Create(ctx context.Context, ref spec.ObjectRef, object *Object, options WriteOptions) (*Object, error) {
+func (c *Client) Create(ctx context.Context, ref api.ObjectRef, object *Object, options WriteOptions) (*Object, error) {
 	resource, err := c.resourceClient(ref, true)
 	if err != nil {
 		return nil, err
@@ -118,7 +118,7 @@ func (c *Client) Create(ctx context.Context, ref spec.ObjectRef, object *Object,
 }
 
 // MergePatch sends a JSON merge patch. The server drops unknown fields, as it does for Helm.
-func (c *Client) MergePatch(ctx context.Context, ref spec.ObjectRef, body []byte, options WriteOptions) (*Object, error) {
+func (c *Client) MergePatch(ctx context.Context, ref api.ObjectRef, body []byte, options WriteOptions) (*Object, error) {
 	resource, err := c.resourceClient(ref, true)
 	if err != nil {
 		return nil, err

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // PodOwner describes an object of any kind that owns pods, directly or through other controllers.
@@ -23,7 +23,7 @@ type PodOwner struct {
 }
 
 // ReadPodOwner reads an owner of pods and its scale subresource. It leaves out what the worker may not read.
-func (c *Client) ReadPodOwner(ctx context.Context, ref spec.ObjectRef) (owner PodOwner, err error) {
+func (c *Client) ReadPodOwner(ctx context.Context, ref api.ObjectRef) (owner PodOwner, err error) {
 	resource, err := c.resourceClient(ref, false)
 	if errors.Is(err, ErrUnknownKind) {
 		return owner, nil

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // statusGrace is how long to wait for a new custom resource's first status. Many controllers never write one.
@@ -23,13 +23,13 @@ const statusGrace = 20 * time.Second
 // ReadinessCheck checks some objects repeatedly, until each has been seen ready once.
 type ReadinessCheck struct {
 	client  *Client
-	pending []spec.ObjectRef
+	pending []api.ObjectRef
 	// statusDeadline is when a missing status stops being a reason to wait.
 	statusDeadline time.Time
 }
 
 // NewReadinessCheck starts a readiness check of some objects.
-func (c *Client) NewReadinessCheck(refs []spec.ObjectRef) *ReadinessCheck {
+func (c *Client) NewReadinessCheck(refs []api.ObjectRef) *ReadinessCheck {
 	return &ReadinessCheck{client: c, pending: slices.Clone(refs), statusDeadline: time.Now().Add(statusGrace)}
 }
 
@@ -62,7 +62,7 @@ func (r *ReadinessCheck) Check(ctx context.Context) error {
 	return problem.Await("%s to be ready", text.JoinFirst(unready, maxNamed))
 }
 
-func (r *ReadinessCheck) whyUnready(ctx context.Context, ref spec.ObjectRef) (string, error) {
+func (r *ReadinessCheck) whyUnready(ctx context.Context, ref api.ObjectRef) (string, error) {
 	object, err := r.client.Get(ctx, ref)
 	switch {
 	case err != nil:
@@ -89,7 +89,7 @@ func (r *ReadinessCheck) whyUnready(ctx context.Context, ref spec.ObjectRef) (st
 	return whyCustomUnready(ref, object)
 }
 
-func whyBuiltInUnready(ref spec.ObjectRef, object *Object) (string, error) {
+func whyBuiltInUnready(ref api.ObjectRef, object *Object) (string, error) {
 	switch kind, phase := KindOf(ref), stringAt(object, "status", "phase"); {
 	case kind == claimKind && phase == string(corev1.ClaimPending):
 		return "", nil // Most EBS claims bind only once a pod needs them, and that pod is awaited.
@@ -111,7 +111,7 @@ var unreadyPhases = []string{"pending", "creating", "initializing", "provisionin
 
 // whyCustomUnready says why a custom resource is not ready, and is empty if it is. It uses the generation and
 // conditions, as kstatus does, and the phase if Ready is not True.
-func whyCustomUnready(ref spec.ObjectRef, object *Object) (string, error) {
+func whyCustomUnready(ref api.ObjectRef, object *Object) (string, error) {
 	observed, hasGeneration := observedGeneration(object)
 	if hasGeneration && observed != object.GetGeneration() {
 		return fmt.Sprintf("its controller has not seen generation %d yet", object.GetGeneration()), nil

@@ -9,7 +9,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestReadinessOfEachKind(t *testing.T) {
@@ -42,7 +42,7 @@ func TestReadinessOfEachKind(t *testing.T) {
 	} {
 		cluster.Add(test.object)
 		live := cluster.Get(refOf(kubetest.Parse(t, test.object)).String())
-		err := client.NewReadinessCheck([]spec.ObjectRef{refOf(live)}).Check(t.Context())
+		err := client.NewReadinessCheck([]api.ObjectRef{refOf(live)}).Check(t.Context())
 		if test.class == "" {
 			require.NoError(t, err, test.object)
 			continue

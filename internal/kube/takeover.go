@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Takeover moves the ownership of an object's fields from earlier field managers to eksflow. Without it, server-side
@@ -85,7 +85,7 @@ func (t *Takeover) Managers() (names []string) {
 // DryRunTakeover returns the result of applying an object after the takeover. A dry run cannot include the takeover,
 // so this forces the conflicts that it would resolve, removes the fields that the apply would then drop, and sends the
 // result as a dry run.
-func (c *Client) DryRunTakeover(ctx context.Context, t *Takeover, ref spec.ObjectRef, object *Object, force bool) (*Object, error) {
+func (c *Client) DryRunTakeover(ctx context.Context, t *Takeover, ref api.ObjectRef, object *Object, force bool) (*Object, error) {
 	after, err := c.Apply(ctx, ref, object, WriteOptions{DryRun: true, Force: force})
 	if t.resolvesConflict(err) {
 		after, err = c.Apply(ctx, ref, object, WriteOptions{DryRun: true, Force: true})
@@ -174,7 +174,7 @@ func mergePatch(from, to *Object) ([]byte, error) {
 }
 
 // TakeOverFields rewrites the object's managedFields and nothing else. It fails with a conflict if the object has changed.
-func (c *Client) TakeOverFields(ctx context.Context, t *Takeover, ref spec.ObjectRef) error {
+func (c *Client) TakeOverFields(ctx context.Context, t *Takeover, ref api.ObjectRef) error {
 	earlier := t.live.GetManagedFields()
 	template := slices.IndexFunc(earlier, isOwnEntry)
 	if template < 0 {

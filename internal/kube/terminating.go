@@ -12,15 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // DescribeTerminating names a deleted object that still exists, with what holds it.
-func DescribeTerminating(ref spec.ObjectRef, object *Object) string {
+func DescribeTerminating(ref api.ObjectRef, object *Object) string {
 	return withCauses(ref, terminationCauses(object))
 }
 
-func withCauses(ref spec.ObjectRef, causes []string) string {
+func withCauses(ref api.ObjectRef, causes []string) string {
 	if len(causes) == 0 {
 		return ref.String()
 	}
@@ -60,7 +60,7 @@ func finalizerCauses(finalizers []string) []string {
 
 // StripFinalizers removes the finalizers of an object that has been terminating for a given time. If that time is
 // zero, it does nothing.
-func (c *Client) StripFinalizers(ctx context.Context, ref spec.ObjectRef, read *Object, after time.Duration) error {
+func (c *Client) StripFinalizers(ctx context.Context, ref api.ObjectRef, read *Object, after time.Duration) error {
 	deleted := read.GetDeletionTimestamp()
 	if after == 0 || deleted == nil || time.Since(deleted.Time) < after || len(read.GetFinalizers()) == 0 {
 		return nil

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // maxWatchedDrains is how many draining nodes have their pods counted at each poll.
@@ -106,8 +106,8 @@ func (w *DriftWait) causes(ctx context.Context, attempt *step.Attempt, old []pla
 // lookUpMissingImage reports whether an alias has no image for the target version. It asks SSM once for each alias,
 // because Karpenter reports nothing when a dated alias is missing. A failed read counts as found.
 func (w *DriftWait) lookUpMissingImage(ctx context.Context, attempt *step.Attempt, alias string) bool {
-	if _, cached := w.hasImage[alias]; !cached && cloud.AMIAlias(alias).IsKnown() {
-		found, err := attempt.AWS.HasImage(ctx, cloud.AMIAlias(alias), spec.MinorOf(w.move.To))
+	if _, cached := w.hasImage[alias]; !cached && aws.AMIAlias(alias).IsKnown() {
+		found, err := attempt.AWS.HasImage(ctx, aws.AMIAlias(alias), api.MinorOf(w.move.To))
 		w.hasImage[alias] = found || err != nil
 	}
 	found, cached := w.hasImage[alias]

@@ -8,8 +8,8 @@ import (
 	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // RecreateFargatePods returns when every Fargate pod of a known kind runs on the target version, and the old nodes are
@@ -71,6 +71,6 @@ func RestartCoreDNS(ctx context.Context, attempt *step.Attempt) error {
 	if err != nil {
 		return err
 	}
-	readiness := client.NewReadinessCheck([]spec.ObjectRef{kube.CoreDNS})
+	readiness := client.NewReadinessCheck([]api.ObjectRef{kube.CoreDNS})
 	return attempt.Wait(ctx, func() error { return readiness.Check(ctx) })
 }

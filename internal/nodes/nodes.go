@@ -13,13 +13,13 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func isOutdated(node plan.Node, move plan.VersionUpdate) bool {
-	return node.Kubelet != 0 && node.Kubelet != spec.MinorOf(move.To)
+	return node.Kubelet != 0 && node.Kubelet != api.MinorOf(move.To)
 }
 
 func listNames(ctx context.Context, attempt *step.Attempt, keep func(plan.Node) bool) ([]string, error) {
@@ -72,7 +72,7 @@ func BlockedPods(ctx context.Context, attempt *step.Attempt, group string) []str
 }
 
 // RollProgress counts a rolling node group's old and new nodes, for display. It returns "" if they cannot be read.
-func RollProgress(ctx context.Context, attempt *step.Attempt, op plan.Operation) string {
+func RollProgress(ctx context.Context, attempt *step.Attempt, op api.Operation) string {
 	if _, err := attempt.Kube(ctx); err != nil {
 		return ""
 	}
@@ -84,7 +84,7 @@ func RollProgress(ctx context.Context, attempt *step.Attempt, op plan.Operation)
 	}
 	old := 0
 	for _, node := range nodes {
-		if node.Kubelet != spec.MinorOf(op.Version) {
+		if node.Kubelet != api.MinorOf(op.Version) {
 			old++
 		}
 	}

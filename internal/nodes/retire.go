@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -89,7 +89,7 @@ func FinishDrain(ctx context.Context, attempt *step.Attempt, group string) error
 		return err
 	}
 	scalingGroup, err := attempt.AWS.NodeGroupScalingGroup(ctx, attempt.Name, group)
-	if err != nil && !cloud.IsDenied(err) {
+	if err != nil && !aws.IsDenied(err) {
 		return err
 	}
 	var attached []string

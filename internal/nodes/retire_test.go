@@ -7,13 +7,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/eksflow/eksflow/internal/cloud/awstest"
+	"github.com/eksflow/eksflow/internal/aws/awstest"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step/steptest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func putManagedNode(c *steptest.Cluster, name, group string) {
@@ -55,7 +55,7 @@ func TestSuccessorStartsAtLeastAsLargeAsTheGroupItReplaces(t *testing.T) {
 	want.Name = "new"
 	want.NodeRole = "role"
 	want.Subnets = []string{"subnet-1"}
-	want.ScalingConfig = spec.Scaling{DesiredSize: new(int32(2)), MaxSize: new(int32(10))}
+	want.ScalingConfig = api.Scaling{DesiredSize: new(int32(2)), MaxSize: new(int32(10))}
 	require.NoError(t, nodes.CreateGroup(awstest.WriteContext(t, guard.Approval{}), c.Attempt(), want))
 	require.Contains(t, c.AWS.Requests("POST /clusters/shop/node-groups")[0].Body, `"desiredSize":7`)
 }

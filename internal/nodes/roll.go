@@ -9,17 +9,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // launchRetryInterval is the time between launch requests when no zone has capacity.
@@ -30,7 +30,7 @@ type roll struct {
 	*step.Attempt
 	move plan.VersionUpdate
 
-	group *cloud.ScalingGroup
+	group *aws.ScalingGroup
 	// weight is the capacity that one instance counts for.
 	weight int32
 	state  groupState
@@ -59,7 +59,7 @@ func UpdateTemplate(ctx context.Context, attempt *step.Attempt, move plan.Versio
 	}
 	template, image, err := attempt.ReadLaunchSpec(ctx, group)
 	version := move.TemplateVersion
-	to := spec.MinorOf(move.To)
+	to := api.MinorOf(move.To)
 	switch {
 	case err != nil:
 		return "", err
@@ -68,8 +68,8 @@ func UpdateTemplate(ctx context.Context, attempt *step.Attempt, move plan.Versio
 	case version == "" && image.Parameter == "":
 		return "", problem.New(problem.Failed, "%s now has the custom image %s", move.Resource, image.Name)
 	case version == "":
-		version, err = attempt.AWS.EnsureImageVersion(ctx, template, cloud.Image(image), to, attempt.RequestToken())
-		if err != nil || aws.ToString(group.Template().Version) == "$Latest" {
+		version, err = attempt.AWS.EnsureImageVersion(ctx, template, aws.Image(image), to, attempt.RequestToken())
+		if err != nil || awssdk.ToString(group.Template().Version) == "$Latest" {
 			return version, err
 		}
 	}
@@ -147,23 +147,23 @@ func (r *roll) readState(nodes []plan.Node) {
 		if !inService && !strings.HasPrefix(string(instance.LifecycleState), "Pending") {
 			continue
 		}
-		id := aws.ToString(instance.InstanceId)
-		m := member{zone: aws.ToString(instance.AvailabilityZone), current: r.isCurrent(instance)}
+		id := awssdk.ToString(instance.InstanceId)
+		m := member{zone: awssdk.ToString(instance.AvailabilityZone), current: r.isCurrent(instance)}
 		if inService {
 			m.Node = byInstance[id]
 		}
 		m.Instance = id
 		m.old = isOutdated(m.Node, r.move)
 		all = append(all, m)
-		if weight, err := strconv.ParseInt(aws.ToString(instance.WeightedCapacity), 10, 32); err == nil {
+		if weight, err := strconv.ParseInt(awssdk.ToString(instance.WeightedCapacity), 10, 32); err == nil {
 			r.weight = max(r.weight, int32(weight))
 		}
 	}
 	slices.SortStableFunc(all, func(a, b member) int { return a.CreatedAt.Compare(b.CreatedAt) })
-	instances := func(capacity *int32) int32 { return (aws.ToInt32(capacity) + r.weight - 1) / r.weight }
+	instances := func(capacity *int32) int32 { return (awssdk.ToInt32(capacity) + r.weight - 1) / r.weight }
 	r.state = groupState{
 		name: r.move.Name, zones: r.group.AvailabilityZones, members: all,
-		desired: instances(r.group.DesiredCapacity), minSize: instances(r.group.MinSize), maxSize: aws.ToInt32(r.group.MaxSize),
+		desired: instances(r.group.DesiredCapacity), minSize: instances(r.group.MinSize), maxSize: awssdk.ToInt32(r.group.MaxSize),
 	}
 }
 
@@ -172,7 +172,7 @@ func (r *roll) isCurrent(instance types.Instance) bool {
 	if instance.LaunchTemplate == nil {
 		return true
 	}
-	version := aws.ToString(instance.LaunchTemplate.Version)
+	version := awssdk.ToString(instance.LaunchTemplate.Version)
 	return version == r.move.TemplateVersion || strings.HasPrefix(version, "$") || strings.HasPrefix(r.move.TemplateVersion, "$")
 }
 
@@ -194,7 +194,7 @@ func (r *roll) saveSurge(ctx context.Context, s surge) error {
 	if s == r.surge {
 		return nil
 	}
-	restoredMax := max(s.originalMax, aws.ToInt32(r.group.DesiredCapacity))
+	restoredMax := max(s.originalMax, awssdk.ToInt32(r.group.DesiredCapacity))
 	if s.added == 0 && restoredMax < r.state.maxSize && r.state.maxSize <= s.raisedMax {
 		if err := r.group.Resize(ctx, nil, restoredMax); err != nil {
 			return err
@@ -231,7 +231,7 @@ func (r *roll) launch(ctx context.Context, s surge) error {
 	if err := r.checkCanLaunch(s); err != nil {
 		return err
 	}
-	desired := aws.ToInt32(r.group.DesiredCapacity) + r.weight
+	desired := awssdk.ToInt32(r.group.DesiredCapacity) + r.weight
 	maxSize := max(r.state.maxSize, desired)
 	if maxSize > r.state.maxSize {
 		if r.state.maxSize > s.raisedMax || r.state.maxSize < s.originalMax {
@@ -243,7 +243,7 @@ func (r *roll) launch(ctx context.Context, s surge) error {
 		return err
 	}
 	if len(r.state.zones) > 1 && r.group.WarmPoolConfiguration == nil && !r.resized {
-		if err := r.launchInZone(ctx, maxSize); !cloud.IsLaunchUnsupported(err) {
+		if err := r.launchInZone(ctx, maxSize); !aws.IsLaunchUnsupported(err) {
 			return err
 		}
 	}
@@ -263,7 +263,7 @@ func (r *roll) launchInZone(ctx context.Context, maxSize int32) error {
 		// Each request needs a new token, because the same token would get the same response.
 		token := r.RequestToken(zone, r.surge.tag(), strconv.Itoa(r.shortages))
 		shortage, err := r.group.Launch(ctx, zone, r.weight, token)
-		if cloud.IsLaunchInProgress(err) {
+		if aws.IsLaunchInProgress(err) {
 			return nil
 		}
 		if err != nil || shortage == "" {

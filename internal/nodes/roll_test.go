@@ -14,12 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/eksflow/eksflow/internal/cloud/awstest"
+	"github.com/eksflow/eksflow/internal/aws/awstest"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/step/steptest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // fakeGroup is an Auto Scaling group in zones a and b, whose launches join the cluster at once on version 1.34. An
@@ -124,10 +125,10 @@ func (g *fakeGroup) requireState(t *testing.T, want groupSettings, tags int, nod
 	})
 }
 
-var toNewVersion = plan.VersionUpdate{Resource: plan.Resource{Kind: plan.ResourceScalingGroup, Name: "own"}, From: "1.33", To: "1.34"}
+var toNewVersion = plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceScalingGroup, Name: "own"}, From: "1.33", To: "1.34"}
 
 func rollContext(t *testing.T) context.Context {
-	return awstest.WriteContext(t, guard.Approval{Rules: []guard.Rule{guard.ReplacedNodes}})
+	return awstest.WriteContext(t, guard.Approval{Rules: []api.DeleteRule{guard.ReplacedNodes}})
 }
 
 // Each call gets a new attempt, so the roll can continue only from what it saved on the group.

@@ -6,17 +6,17 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // CreateGroup starts creating a managed node group. A group that replaces another starts with at least as many nodes.
@@ -34,7 +34,7 @@ func CreateGroup(ctx context.Context, attempt *step.Attempt, want plan.NewNodeGr
 		if err != nil {
 			return err
 		}
-		group.ScalingConfig.DesiredSize = new(max(aws.ToInt32(group.ScalingConfig.DesiredSize), aws.ToInt32(old.ScalingConfig.DesiredSize)))
+		group.ScalingConfig.DesiredSize = new(max(awssdk.ToInt32(group.ScalingConfig.DesiredSize), awssdk.ToInt32(old.ScalingConfig.DesiredSize)))
 	}
 	group.ScalingConfig = plan.ScalingWithDefaults(group.ScalingConfig)
 	return attempt.AWS.CreateNodeGroup(ctx, attempt.Name, group, attempt.RequestToken())
@@ -42,7 +42,7 @@ func CreateGroup(ctx context.Context, attempt *step.Attempt, want plan.NewNodeGr
 
 // withHopLimit returns the group with a launch template that sets a metadata hop limit: its own template if that sets
 // one, and otherwise a new template or version.
-func withHopLimit(ctx context.Context, attempt *step.Attempt, want plan.NewNodeGroup) (spec.NodeGroup, error) {
+func withHopLimit(ctx context.Context, attempt *step.Attempt, want plan.NewNodeGroup) (api.NodeGroup, error) {
 	group := want.NodeGroup
 	token := attempt.RequestToken("launch template")
 	template, err := attempt.AWS.NodeGroupTemplate(ctx, group.LaunchTemplate)
@@ -58,7 +58,7 @@ func withHopLimit(ctx context.Context, attempt *step.Attempt, want plan.NewNodeG
 			template, err = attempt.AWS.EnsureHopLimitVersion(ctx, template, cmp.Or(oldLimit, want.HopLimit), token)
 		}
 	}
-	group.LaunchTemplate = spec.LaunchTemplate{ID: template.ID, Version: template.Version}
+	group.LaunchTemplate = api.LaunchTemplate{ID: template.ID, Version: template.Version}
 	group.DiskSize = nil
 	return group, err
 }
@@ -77,7 +77,7 @@ func groupHopLimit(ctx context.Context, attempt *step.Attempt, name string) (int
 // tags. It returns a problem.NotYet until each target group that uses the old nodes has health-checked a new one.
 func CopyAttachments(ctx context.Context, attempt *step.Attempt, retired plan.Retirement) error {
 	old, err := attempt.AWS.NodeGroupScalingGroup(ctx, attempt.Name, retired.Name)
-	if cloud.IsDenied(err) {
+	if aws.IsDenied(err) {
 		return nil // The plan reported this as a finding, so the operator has waived it.
 	}
 	if old == nil || old.Attachments(attempt.Name).String() == "" {
@@ -92,7 +92,7 @@ func CopyAttachments(ctx context.Context, attempt *step.Attempt, retired plan.Re
 	}
 	for _, targetGroup := range old.TargetGroupARNs {
 		checked, err := attempt.AWS.HealthCheckedTargets(ctx, targetGroup)
-		if err != nil && !cloud.IsAnyNotFound(err) {
+		if err != nil && !aws.IsAnyNotFound(err) {
 			return err
 		}
 		isChecked := func(instance string) bool { return slices.Contains(checked, instance) }
@@ -137,7 +137,7 @@ func RequiredSize(ctx context.Context, attempt *step.Attempt, request SuccessorR
 	if err != nil {
 		return 0, err
 	}
-	if size := min(request.Size, aws.ToInt32(group.ScalingConfig.MaxSize)); aws.ToInt32(group.ScalingConfig.DesiredSize) < size {
+	if size := min(request.Size, awssdk.ToInt32(group.ScalingConfig.MaxSize)); awssdk.ToInt32(group.ScalingConfig.DesiredSize) < size {
 		return size, nil
 	}
 	if capacity.inSuccessor {
@@ -170,12 +170,12 @@ func sizeForZone(ctx context.Context, attempt *step.Attempt, client *kube.Client
 	if err != nil || !slices.Contains(zones, request.Node.Zone) {
 		return 0, err
 	}
-	desired := aws.ToInt32(group.ScalingConfig.DesiredSize)
+	desired := awssdk.ToInt32(group.ScalingConfig.DesiredSize)
 	fix := "Raise its maximum size"
 	switch {
 	case request.Added >= len(zones):
 		fix = "See why its Auto Scaling group launches none"
-	case desired < aws.ToInt32(group.ScalingConfig.MaxSize):
+	case desired < awssdk.ToInt32(group.ScalingConfig.MaxSize):
 		return desired + 1, nil
 	}
 	if capacity.elsewhere {

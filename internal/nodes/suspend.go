@@ -4,19 +4,20 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // suspension is what a roll has turned off in an Auto Scaling group. It is saved in a tag before the change.
 type suspension struct {
 	rebalancing bool
-	warmPool    cloud.WarmPoolLimits
+	warmPool    aws.WarmPoolLimits
 }
 
 const suspensionFormat = "AZRebalance=%t warmPoolMin=%d warmPoolPrepared=%d"
@@ -29,7 +30,7 @@ func (s suspension) tag() string {
 	return fmt.Sprintf(suspensionFormat, s.rebalancing, s.warmPool.Min, s.warmPool.Prepared)
 }
 
-func readSuspension(group *cloud.ScalingGroup) (s suspension, err error) {
+func readSuspension(group *aws.ScalingGroup) (s suspension, err error) {
 	tag := group.Tag(observe.SuspendedTag)
 	if tag == "" {
 		return s, nil
@@ -38,12 +39,12 @@ func readSuspension(group *cloud.ScalingGroup) (s suspension, err error) {
 	if err != nil || s.tag() != tag {
 		return s, problem.New(problem.Failed,
 			"the tag %s on Auto Scaling group %s has been edited; check the group's suspended processes and warm pool, and delete the tag",
-			observe.SuspendedTag, aws.ToString(group.AutoScalingGroupName))
+			observe.SuspendedTag, awssdk.ToString(group.AutoScalingGroupName))
 	}
 	return s, nil
 }
 
-func (s suspension) save(ctx context.Context, group *cloud.ScalingGroup) error {
+func (s suspension) save(ctx context.Context, group *aws.ScalingGroup) error {
 	if s.tag() == group.Tag(observe.SuspendedTag) {
 		return nil
 	}
@@ -65,7 +66,7 @@ func suspend(ctx context.Context, attempt *step.Attempt, name string) error {
 	if err != nil {
 		return err
 	}
-	var empty cloud.WarmPoolLimits
+	var empty aws.WarmPoolLimits
 	s.rebalancing = s.rebalancing || group.IsRebalanceActive() && len(group.AvailabilityZones) > 1 && len(group.Instances) > 0
 	if limits := group.WarmPool(); limits != empty {
 		s.warmPool = limits
@@ -81,7 +82,7 @@ func suspend(ctx context.Context, attempt *step.Attempt, name string) error {
 	if err := group.SetWarmPool(ctx, empty); err != nil {
 		return err
 	}
-	if left := int(aws.ToInt32(group.WarmPoolSize)); left > 0 {
+	if left := int(awssdk.ToInt32(group.WarmPoolSize)); left > 0 {
 		return problem.AwaitFewer("warm instances", left, "the warm pool of Auto Scaling group %s to empty", name)
 	}
 	return nil
@@ -90,7 +91,7 @@ func suspend(ctx context.Context, attempt *step.Attempt, name string) error {
 // RestoreGroup undoes SuspendGroup, and ends a surge that has added nothing. It terminates no instance, and returns a
 // description of what it leaves for a later run.
 func RestoreGroup(ctx context.Context, attempt *step.Attempt, name string) (left []string, err error) {
-	r := &roll{Attempt: attempt, move: plan.VersionUpdate{Resource: plan.Resource{Kind: plan.ResourceScalingGroup, Name: name}}}
+	r := &roll{Attempt: attempt, move: plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceScalingGroup, Name: name}}}
 	r.group, err = attempt.AWS.ScalingGroup(ctx, name)
 	if err != nil {
 		return nil, err
@@ -127,7 +128,7 @@ func (r *roll) resume(ctx context.Context) (suspended bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if r.group.WarmPool() == (cloud.WarmPoolLimits{}) {
+	if r.group.WarmPool() == (aws.WarmPoolLimits{}) {
 		if err := r.group.SetWarmPool(ctx, s.warmPool); err != nil {
 			return false, err
 		}

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
 )
@@ -18,16 +18,16 @@ import (
 const controllerDelay = time.Minute
 
 // waitForTargets polls the VPC's load balancers until awaited returns "" for each. One that has passed is not read again.
-func waitForTargets(ctx context.Context, attempt *step.Attempt, awaited func(cloud.TargetSet) string) error {
+func waitForTargets(ctx context.Context, attempt *step.Attempt, awaited func(aws.TargetSet) string) error {
 	cluster, err := attempt.Describe(ctx)
 	if err != nil || cluster.ResourcesVpcConfig == nil {
 		return err
 	}
-	sets, err := attempt.AWS.TargetSets(ctx, aws.ToString(cluster.ResourcesVpcConfig.VpcId))
+	sets, err := attempt.AWS.TargetSets(ctx, awssdk.ToString(cluster.ResourcesVpcConfig.VpcId))
 	if err != nil {
 		return err
 	}
-	passed := func(set cloud.TargetSet) bool { return awaited(set) == "" }
+	passed := func(set aws.TargetSet) bool { return awaited(set) == "" }
 	sets = slices.DeleteFunc(sets, passed)
 	return attempt.Wait(ctx, func() error {
 		fresh, err := attempt.AWS.RefreshTargets(ctx, sets)
@@ -45,13 +45,13 @@ func waitForTargets(ctx context.Context, attempt *step.Attempt, awaited func(clo
 // waitForOtherTargets waits while an instance is a load balancer's only healthy target and another is about to take
 // traffic.
 func waitForOtherTargets(ctx context.Context, attempt *step.Attempt, instance string) error {
-	err := waitForTargets(ctx, attempt, func(set cloud.TargetSet) string {
+	err := waitForTargets(ctx, attempt, func(set aws.TargetSet) string {
 		if lacksOtherTarget(set, instance, attempt.Elapsed()) {
 			return "another healthy target than " + instance + " in " + set.String()
 		}
 		return ""
 	})
-	if cloud.IsDenied(err) {
+	if aws.IsDenied(err) {
 		return nil
 	}
 	return err
@@ -59,7 +59,7 @@ func waitForOtherTargets(ctx context.Context, attempt *step.Attempt, instance st
 
 // lacksOtherTarget reports whether it is worth waiting for another healthy target. It is not if the others are
 // unhealthy, as nodes without a local pod are, because only the drain can change that.
-func lacksOtherTarget(set cloud.TargetSet, instance string, waited time.Duration) bool {
+func lacksOtherTarget(set aws.TargetSet, instance string, waited time.Duration) bool {
 	others := map[types.TargetHealthStateEnum]bool{}
 	for id, state := range set.States {
 		if id != instance && !isDraining(state) {
@@ -74,7 +74,7 @@ func lacksOtherTarget(set cloud.TargetSet, instance string, waited time.Duration
 
 // waitForDeregistration waits for instances to leave every load balancer except the ignored ones.
 func waitForDeregistration(ctx context.Context, attempt *step.Attempt, instances, ignored []string) error {
-	err := waitForTargets(ctx, attempt, func(set cloud.TargetSet) string {
+	err := waitForTargets(ctx, attempt, func(set aws.TargetSet) string {
 		for _, instance := range instances {
 			if isDeregistering(set, instance, attempt.Elapsed()) && !slices.Contains(ignored, set.ID) {
 				return "instance " + instance + " to be deregistered from " + set.String()
@@ -82,7 +82,7 @@ func waitForDeregistration(ctx context.Context, attempt *step.Attempt, instances
 		}
 		return ""
 	})
-	if !cloud.IsDenied(err) {
+	if !aws.IsDenied(err) {
 		return err
 	}
 	return attempt.Wait(ctx, func() error {
@@ -94,7 +94,7 @@ func waitForDeregistration(ctx context.Context, attempt *step.Attempt, instances
 }
 
 // isDeregistering reports whether a target is draining, or its controller may still deregister it.
-func isDeregistering(set cloud.TargetSet, instance string, waited time.Duration) bool {
+func isDeregistering(set aws.TargetSet, instance string, waited time.Duration) bool {
 	state, registered := set.States[instance]
 	return isDraining(state) || registered && waited < controllerDelay
 }

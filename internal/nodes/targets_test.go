@@ -8,20 +8,20 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 )
 
 func TestLoadBalancersAreAwaitedOnlyWhileThatHelps(t *testing.T) {
 	const soon, late = time.Second, 2 * controllerDelay
-	set := func(states ...types.TargetHealthStateEnum) cloud.TargetSet {
-		set := cloud.TargetSet{States: map[string]types.TargetHealthStateEnum{}}
+	set := func(states ...types.TargetHealthStateEnum) aws.TargetSet {
+		set := aws.TargetSet{States: map[string]types.TargetHealthStateEnum{}}
 		for i, state := range states {
 			set.States[[]string{"old", "other"}[i]] = state
 		}
 		return set
 	}
 	for name, test := range map[string]struct {
-		set                  cloud.TargetSet
+		set                  aws.TargetSet
 		beforeDrain, leaving []time.Duration
 	}{
 		"no target":                   {set: set()},

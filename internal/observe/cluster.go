@@ -8,21 +8,21 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Cluster gives one activity attempt access to a cluster, through both AWS and Kubernetes.
 type Cluster struct {
 	Name string
-	AWS  *cloud.Session
+	AWS  *aws.Session
 	// Pinned, if set, is the identity of the cluster that the run began with.
-	Pinned plan.Identity
+	Pinned api.ClusterIdentity
 
 	// described is the last description. Kube reuses it, since the endpoint never changes.
 	described *types.Cluster
@@ -32,8 +32,8 @@ type Cluster struct {
 }
 
 // IdentityOf returns what distinguishes a cluster from others with the same name.
-func IdentityOf(described *types.Cluster) plan.Identity {
-	return plan.Identity{ARN: aws.ToString(described.Arn), CreatedAt: aws.ToTime(described.CreatedAt).UTC()}
+func IdentityOf(described *types.Cluster) api.ClusterIdentity {
+	return api.ClusterIdentity{ARN: awssdk.ToString(described.Arn), CreatedAt: awssdk.ToTime(described.CreatedAt).UTC()}
 }
 
 // Describe describes the cluster. It returns an error if the pinned cluster has been recreated.
@@ -56,7 +56,7 @@ func (c *Cluster) CheckPinned(ctx context.Context) error {
 		return nil
 	}
 	_, err := c.describePinned(ctx)
-	if cloud.IsNotFound(err) {
+	if aws.IsNotFound(err) {
 		c.checkedAt.Store(new(time.Now()))
 		return nil
 	}
@@ -90,7 +90,7 @@ func (c *Cluster) Kube(ctx context.Context) (*kube.Client, error) {
 	if !hasEndpoint(described) {
 		return nil, problem.Await("cluster %s, which is %s, to have an endpoint", c.Name, described.Status)
 	}
-	ca, err := base64.StdEncoding.DecodeString(aws.ToString(described.CertificateAuthority.Data))
+	ca, err := base64.StdEncoding.DecodeString(awssdk.ToString(described.CertificateAuthority.Data))
 	if err != nil {
 		return nil, fmt.Errorf("read the cluster's certificate authority: %w", err)
 	}

@@ -12,10 +12,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // replies maps a request to its response body. The key is the path, with "?" and the node group or add-on whose
@@ -65,9 +65,9 @@ func fakeCluster(t *testing.T, status string, rs replies) *observe.Cluster {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "dummy")
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 
-	pool, err := cloud.NewPool(t.Context(), 10_000, cloud.NoMeter{})
+	pool, err := aws.NewPool(t.Context(), 10_000, aws.NoMeter{})
 	require.NoError(t, err)
-	session, err := pool.Session(t.Context(), spec.ClusterRef{Name: "shop", Region: "us-west-2"}, "test")
+	session, err := pool.Session(t.Context(), api.ClusterRef{Name: "shop", Region: "us-west-2"}, "test")
 	require.NoError(t, err)
 	cluster := &observe.Cluster{Name: "shop", AWS: session}
 	t.Cleanup(cluster.Close)
@@ -81,7 +81,7 @@ func update(kind, status string, createdAt int, param, version string) string {
 
 func TestRecreatedClusterIsRefused(t *testing.T) {
 	cluster := fakeCluster(t, "ACTIVE", replies{})
-	cluster.Pinned = plan.Identity{ARN: "shop", CreatedAt: time.Unix(1000, 0)}
+	cluster.Pinned = api.ClusterIdentity{ARN: "shop", CreatedAt: time.Unix(1000, 0)}
 	require.ErrorContains(t, cluster.CheckPinned(t.Context()), "since this run began")
 	_, err := cluster.Describe(t.Context())
 	require.ErrorContains(t, err, "since this run began")
@@ -96,7 +96,7 @@ func TestMissingClusterIsAnErrorOnlyOncePinned(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, plan.Live{NoKubeAccess: true}, live)
 
-	cluster.Pinned = plan.Identity{ARN: "shop"}
+	cluster.Pinned = api.ClusterIdentity{ARN: "shop"}
 	_, err = cluster.ReadLive(t.Context(), false)
 	require.Error(t, err)
 	require.NoError(t, cluster.CheckPinned(t.Context()), "a sweep writes after the cluster is gone")
@@ -144,11 +144,11 @@ func TestUpgradeStateHasNodesAndAvailableVersions(t *testing.T) {
 		"/api/v1/nodes": `{"apiVersion":"v1","kind":"NodeList","items":[{"metadata":{"name":"a","labels":{"karpenter.sh/nodepool":"p"}},` +
 			`"status":{"nodeInfo":{"kubeletVersion":"v1.33.1-eks-1"}}}]}`,
 	})
-	state, err := cluster.ReadUpgradeState(t.Context(), spec.UpgradeOptions{})
+	state, err := cluster.ReadUpgradeState(t.Context(), api.UpgradeOptions{})
 	require.NoError(t, err)
-	require.Equal(t, []spec.Version{33, 34}, state.Supported)
-	require.Equal(t, []spec.Version{33}, state.Extended)
-	require.Equal(t, []plan.AddonBuild{{Version: "v2", RunsOn: []spec.Version{33, 34}, DefaultFor: []spec.Version{34}}}, state.AddonBuilds["coredns"])
+	require.Equal(t, []api.Version{33, 34}, state.Supported)
+	require.Equal(t, []api.Version{33}, state.Extended)
+	require.Equal(t, []plan.AddonBuild{{Version: "v2", RunsOn: []api.Version{33, 34}, DefaultFor: []api.Version{34}}}, state.AddonBuilds["coredns"])
 	require.Equal(t, []plan.Node{{Name: "a", Kind: plan.KarpenterNode, Pool: "p", Kubelet: 33}}, state.Nodes)
 }
 
@@ -168,7 +168,7 @@ func TestMalformedAwsAuthIsRecordedAndIsNoError(t *testing.T) {
 
 func TestTeardownDoesNotReadKubernetesOfAClusterThatIsGoing(t *testing.T) {
 	for status, exists := range map[string]bool{"": false, "DELETING": true, "FAILED": true} {
-		state, err := fakeCluster(t, status, replies{}).ReadTeardownState(t.Context(), spec.TeardownOptions{}, false)
+		state, err := fakeCluster(t, status, replies{}).ReadTeardownState(t.Context(), api.TeardownOptions{}, false)
 		require.NoError(t, err, status)
 		require.True(t, state.NoKubeAccess, status)
 		require.Equal(t, exists, state.Exists, status)

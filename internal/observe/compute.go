@@ -7,12 +7,12 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // ReadCompute adds to state what an upgrade needs to know about nodes beyond their versions. It reads Auto Scaling
 // groups with nodes, and launch templates, only if the options allow changing them.
-func (c *Cluster) ReadCompute(ctx context.Context, state *plan.State, options spec.UpgradeOptions) (err error) {
+func (c *Cluster) ReadCompute(ctx context.Context, state *plan.State, options api.UpgradeOptions) (err error) {
 	if state.NodePools, err = c.ListNodePools(ctx); err != nil {
 		return err
 	}

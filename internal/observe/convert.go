@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // commonFields are the fields that EKS's descriptions of all its resources share.
@@ -29,7 +30,7 @@ type commonFields struct {
 func toObserved[T any](description any, id, arn *string) plan.Observed[T] {
 	common := spec.Reshape[commonFields](description)
 	h := plan.Observed[T]{
-		Spec: spec.Reshape[T](description), ID: aws.ToString(id), ARN: aws.ToString(arn),
+		Spec: spec.Reshape[T](description), ID: awssdk.ToString(id), ARN: awssdk.ToString(arn),
 		Status: common.Status, CreatedAt: common.CreatedAt.UTC(), Tags: common.Tags,
 	}
 	for _, issue := range common.Health.Issues {
@@ -39,35 +40,35 @@ func toObserved[T any](description any, id, arn *string) plan.Observed[T] {
 }
 
 // ClusterOf converts a cluster's description to a file's settings.
-func ClusterOf(c types.Cluster) plan.Observed[spec.Settings] {
-	h := toObserved[spec.Settings](c, c.Name, c.Arn)
-	h.Spec.AccessConfig = spec.AccessConfig{AuthenticationMode: cmp.Or(h.Spec.AccessConfig.AuthenticationMode, types.AuthenticationModeConfigMap)}
+func ClusterOf(c types.Cluster) plan.Observed[api.ClusterSettings] {
+	h := toObserved[api.ClusterSettings](c, c.Name, c.Arn)
+	h.Spec.AccessConfig = api.AccessConfig{AuthenticationMode: cmp.Or(h.Spec.AccessConfig.AuthenticationMode, types.AuthenticationModeConfigMap)}
 	return h
 }
 
 // NodeGroupOf converts a node group's description to the file's type.
-func NodeGroupOf(g types.Nodegroup) plan.Observed[spec.NodeGroup] {
-	version := spec.MinorOf(aws.ToString(g.Version))
+func NodeGroupOf(g types.Nodegroup) plan.Observed[api.NodeGroup] {
+	version := api.MinorOf(awssdk.ToString(g.Version))
 	g.Version = nil
-	h := toObserved[spec.NodeGroup](g, g.NodegroupName, g.NodegroupArn)
+	h := toObserved[api.NodeGroup](g, g.NodegroupName, g.NodegroupArn)
 	h.Spec.Name = cmp.Or(h.Tags[plan.NameTag], h.ID)
 	h.Spec.Version = version
 	return h
 }
 
 // FargateProfileOf converts a Fargate profile's description to the file's type.
-func FargateProfileOf(p types.FargateProfile) plan.Observed[spec.FargateProfile] {
-	h := toObserved[spec.FargateProfile](p, p.FargateProfileName, p.FargateProfileArn)
+func FargateProfileOf(p types.FargateProfile) plan.Observed[api.FargateProfile] {
+	h := toObserved[api.FargateProfile](p, p.FargateProfileName, p.FargateProfileArn)
 	h.Spec.Name = cmp.Or(h.Tags[plan.NameTag], h.ID)
 	return h
 }
 
 // AddonOf converts an add-on's description to the file's type.
-func AddonOf(a types.Addon) plan.Observed[spec.Addon] {
-	h := toObserved[spec.Addon](a, a.AddonName, a.AddonArn)
+func AddonOf(a types.Addon) plan.Observed[api.Addon] {
+	h := toObserved[api.Addon](a, a.AddonName, a.AddonArn)
 	h.Spec.Name = h.ID
-	h.Spec.Version = aws.ToString(a.AddonVersion)
-	switch values := aws.ToString(a.ConfigurationValues); {
+	h.Spec.Version = awssdk.ToString(a.AddonVersion)
+	switch values := awssdk.ToString(a.ConfigurationValues); {
 	case values == "":
 		h.Spec.ConfigurationValues = nil
 	case json.Valid([]byte(values)):
@@ -77,13 +78,13 @@ func AddonOf(a types.Addon) plan.Observed[spec.Addon] {
 }
 
 // AccessEntryOf converts an access entry's description to the file's type.
-func AccessEntryOf(e cloud.AccessEntry) plan.Observed[spec.AccessEntry] {
-	return toObserved[spec.AccessEntry](e, e.PrincipalArn, e.AccessEntryArn)
+func AccessEntryOf(e aws.AccessEntry) plan.Observed[api.AccessEntry] {
+	return toObserved[api.AccessEntry](e, e.PrincipalArn, e.AccessEntryArn)
 }
 
 // PodIdentityOf converts a pod identity association's description to the file's type.
-func PodIdentityOf(p types.PodIdentityAssociation) plan.Observed[spec.PodIdentity] {
-	return toObserved[spec.PodIdentity](p, p.AssociationId, p.AssociationArn)
+func PodIdentityOf(p types.PodIdentityAssociation) plan.Observed[api.PodIdentity] {
+	return toObserved[api.PodIdentity](p, p.AssociationId, p.AssociationArn)
 }
 
 func convertAll[From, To any](list []From, convert func(From) To) []To {

@@ -8,7 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
@@ -81,7 +81,7 @@ func TestEveryFileFieldIsReadFromEKS(t *testing.T) {
 		"node group":      {NodeGroupOf(filled[types.Nodegroup]()), nil},
 		"Fargate profile": {FargateProfileOf(filled[types.FargateProfile]()), nil},
 		"add-on":          {AddonOf(filled[types.Addon]()), []string{".Spec.AddonSettings.ResolveConflicts"}},
-		"access entry":    {AccessEntryOf(filled[cloud.AccessEntry]()), []string{".Status", ".Issues"}},
+		"access entry":    {AccessEntryOf(filled[aws.AccessEntry]()), []string{".Status", ".Issues"}},
 		"pod identity":    {PodIdentityOf(filled[types.PodIdentityAssociation]()), []string{".Status", ".Issues"}},
 	} {
 		require.Equal(t, test.absent, zeroFields("", reflect.ValueOf(test.observed)), name)

@@ -7,27 +7,28 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/eksflow/eksflow/internal/cloud"
-	"github.com/eksflow/eksflow/internal/inventory"
+	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/deploy/inventory"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // ReadLive reads everything that a file can describe. It skips Kubernetes if noKubeAccess is set, or while the cluster is
 // being created.
 func (c *Cluster) ReadLive(ctx context.Context, noKubeAccess bool) (plan.Live, error) {
 	described, err := c.Describe(ctx)
-	if cloud.IsNotFound(err) && c.Pinned.ARN == "" {
+	if aws.IsNotFound(err) && c.Pinned.ARN == "" {
 		return plan.Live{NoKubeAccess: true}, nil
 	}
 	if err != nil {
 		return plan.Live{}, err
 	}
 	if described.Status == types.ClusterStatusCreating {
-		creating := plan.Operation{Resource: plan.Resource{Kind: plan.ResourceControlPlane}, Type: string(described.Status)}
+		creating := api.Operation{Resource: api.Resource{Kind: api.ResourceControlPlane}, Type: string(described.Status)}
 		live := liveOf(described, nil, nil)
 		live.NoKubeAccess = true
-		live.Running = []plan.Operation{creating}
+		live.Running = []api.Operation{creating}
 		return live, nil
 	}
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // ListNodes returns one managed node group's nodes, or every node if group is empty.
@@ -34,7 +34,7 @@ func (c *Cluster) ListNodes(ctx context.Context, group string) ([]plan.Node, err
 func NodeOf(node *corev1.Node) plan.Node {
 	n := plan.Node{
 		Name: node.Name, Kind: plan.SelfManagedNode, Group: node.Labels[kube.NodeGroupLabel], Pool: node.Labels["karpenter.sh/nodepool"],
-		Kubelet: spec.MinorOf(node.Status.NodeInfo.KubeletVersion), Ready: kube.IsNodeReady(node), CreatedAt: node.CreationTimestamp.Time,
+		Kubelet: api.MinorOf(node.Status.NodeInfo.KubeletVersion), Ready: kube.IsNodeReady(node), CreatedAt: node.CreationTimestamp.Time,
 		OSImage: node.Status.NodeInfo.OSImage, Leaving: isTerminating(node),
 	}
 	n.Settling = !n.Ready && time.Since(unreadySince(node)) < plan.NodeSettleTime

@@ -4,20 +4,21 @@ import (
 	"context"
 	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // UpdateScope returns the scope under which EKS lists a resource's updates.
-func (c *Cluster) UpdateScope(resource plan.Resource) cloud.UpdateScope {
-	scope := cloud.UpdateScope{Cluster: c.Name}
+func (c *Cluster) UpdateScope(resource api.Resource) aws.UpdateScope {
+	scope := aws.UpdateScope{Cluster: c.Name}
 	switch resource.Kind {
-	case plan.ResourceNodeGroup:
+	case api.ResourceNodeGroup:
 		scope.NodeGroup = &resource.Name
-	case plan.ResourceAddon:
+	case api.ResourceAddon:
 		scope.Addon = &resource.Name
 	default: // The scope is the cluster itself.
 	}
@@ -25,14 +26,14 @@ func (c *Cluster) UpdateScope(resource plan.Resource) cloud.UpdateScope {
 }
 
 // OperationOf converts an EKS update of a resource.
-func OperationOf(resource plan.Resource, update types.Update) plan.Operation {
-	op := plan.Operation{Resource: resource, UpdateID: aws.ToString(update.Id), Type: string(update.Type)}
+func OperationOf(resource api.Resource, update types.Update) api.Operation {
+	op := api.Operation{Resource: resource, UpdateID: awssdk.ToString(update.Id), Type: string(update.Type)}
 	for _, param := range update.Params {
 		switch param.Type {
 		case types.UpdateParamTypeVersion, types.UpdateParamTypeAddonVersion:
-			op.Version = aws.ToString(param.Value)
+			op.Version = awssdk.ToString(param.Value)
 		case types.UpdateParamTypeLaunchTemplateVersion:
-			op.TemplateVersion = aws.ToString(param.Value)
+			op.TemplateVersion = awssdk.ToString(param.Value)
 		default: // No other parameter is a version.
 		}
 	}
@@ -40,14 +41,14 @@ func OperationOf(resource plan.Resource, update types.Update) plan.Operation {
 }
 
 // ListRunningUpdates lists a resource's unfinished updates.
-func (c *Cluster) ListRunningUpdates(ctx context.Context, resource plan.Resource) ([]plan.Operation, error) {
+func (c *Cluster) ListRunningUpdates(ctx context.Context, resource api.Resource) ([]api.Operation, error) {
 	updates, err := c.AWS.Updates(ctx, c.UpdateScope(resource))
-	if cloud.IsNotFound(err) {
+	if aws.IsNotFound(err) {
 		return nil, nil
 	}
-	var running []plan.Operation
+	var running []api.Operation
 	for _, update := range updates {
-		if !cloud.IsUpdateFinished(&update) {
+		if !aws.IsUpdateFinished(&update) {
 			running = append(running, OperationOf(resource, update))
 		}
 	}
@@ -56,7 +57,7 @@ func (c *Cluster) ListRunningUpdates(ctx context.Context, resource plan.Resource
 
 // ListOperations lists every EKS operation in progress on the cluster. Fargate profiles are optional, since an upgrade does
 // not need them and may lack the permission.
-func (c *Cluster) ListOperations(ctx context.Context, withProfiles bool) ([]plan.Operation, error) {
+func (c *Cluster) ListOperations(ctx context.Context, withProfiles bool) ([]api.Operation, error) {
 	live, err := c.readResourcesAndOperations(ctx)
 	if err == nil && withProfiles {
 		err = c.readProfiles(ctx, &live)
@@ -69,7 +70,7 @@ func (c *Cluster) readProfiles(ctx context.Context, live *plan.Live) error {
 	live.FargateProfiles = convertAll(profiles, FargateProfileOf)
 	for _, profile := range live.FargateProfiles {
 		if isTransitional(profile.Status) {
-			live.Running = append(live.Running, plan.Operation{Resource: plan.Resource{Kind: plan.ResourceFargateProfile, Name: profile.ID}, Type: profile.Status})
+			live.Running = append(live.Running, api.Operation{Resource: api.Resource{Kind: api.ResourceFargateProfile, Name: profile.ID}, Type: profile.Status})
 		}
 	}
 	return err
@@ -84,23 +85,23 @@ func (c *Cluster) readResourcesAndOperations(ctx context.Context) (plan.Live, er
 	}
 	state, err := c.readResources(ctx)
 	state.Running = running
-	note := func(part plan.ResourceKind, name, status string) {
-		op := plan.Operation{Resource: plan.Resource{Kind: part, Name: name}, Type: status}
-		if isTransitional(status) && !slices.ContainsFunc(running, func(o plan.Operation) bool { return o.Resource == op.Resource }) {
+	note := func(part api.ResourceKind, name, status string) {
+		op := api.Operation{Resource: api.Resource{Kind: part, Name: name}, Type: status}
+		if isTransitional(status) && !slices.ContainsFunc(running, func(o api.Operation) bool { return o.Resource == op.Resource }) {
 			state.Running = append(state.Running, op)
 		}
 	}
-	note(plan.ResourceControlPlane, "", state.Cluster.Status)
+	note(api.ResourceControlPlane, "", state.Cluster.Status)
 	for _, group := range state.NodeGroups {
-		note(plan.ResourceNodeGroup, group.Name, group.Status)
+		note(api.ResourceNodeGroup, group.Name, group.Status)
 	}
 	for _, addon := range state.Addons {
-		note(plan.ResourceAddon, addon.Name, addon.Status)
+		note(api.ResourceAddon, addon.Name, addon.Status)
 	}
 	return state, err
 }
 
-func (c *Cluster) listAllRunningUpdates(ctx context.Context) ([]plan.Operation, error) {
+func (c *Cluster) listAllRunningUpdates(ctx context.Context) ([]api.Operation, error) {
 	groups, err := c.AWS.NodeGroupNames(ctx, c.Name)
 	if err != nil {
 		return nil, err
@@ -109,14 +110,14 @@ func (c *Cluster) listAllRunningUpdates(ctx context.Context) ([]plan.Operation, 
 	if err != nil {
 		return nil, err
 	}
-	resources := []plan.Resource{{Kind: plan.ResourceControlPlane}}
+	resources := []api.Resource{{Kind: api.ResourceControlPlane}}
 	for _, name := range groups {
-		resources = append(resources, plan.Resource{Kind: plan.ResourceNodeGroup, Name: name})
+		resources = append(resources, api.Resource{Kind: api.ResourceNodeGroup, Name: name})
 	}
 	for _, name := range addons {
-		resources = append(resources, plan.Resource{Kind: plan.ResourceAddon, Name: name})
+		resources = append(resources, api.Resource{Kind: api.ResourceAddon, Name: name})
 	}
-	var running []plan.Operation
+	var running []api.Operation
 	for _, resource := range resources {
 		updates, err := c.ListRunningUpdates(ctx, resource)
 		if err != nil {

@@ -5,12 +5,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 )
 
 const (
@@ -64,11 +64,11 @@ func (c *Cluster) listEmptyScalingGroups(ctx context.Context, nodes []plan.Node)
 	}
 	var groups []plan.ScalingGroup
 	for _, described := range tagged {
-		if slices.ContainsFunc(described.Instances, func(i types.Instance) bool { return joined[aws.ToString(i.InstanceId)] }) {
+		if slices.ContainsFunc(described.Instances, func(i types.Instance) bool { return joined[awssdk.ToString(i.InstanceId)] }) {
 			continue
 		}
 		group, err := c.scalingGroupOf(ctx, described)
-		if cloud.IsTemplateGone(err) {
+		if aws.IsTemplateGone(err) {
 			continue // Its launch template is gone, so it can launch no node.
 		}
 		if err != nil {
@@ -89,15 +89,15 @@ func (c *Cluster) readScalingGroups(ctx context.Context, state *plan.State, roll
 		return err
 	}
 	state.EmptyScalingGroups, err = c.listEmptyScalingGroups(ctx, state.Nodes)
-	if cloud.IsDenied(err) {
+	if aws.IsDenied(err) {
 		return nil
 	}
 	return err
 }
 
-func (c *Cluster) scalingGroupOf(ctx context.Context, described *cloud.ScalingGroup) (plan.ScalingGroup, error) {
+func (c *Cluster) scalingGroupOf(ctx context.Context, described *aws.ScalingGroup) (plan.ScalingGroup, error) {
 	group := plan.ScalingGroup{
-		Name: aws.ToString(described.AutoScalingGroupName), Instances: described.InServiceInstances(),
+		Name: awssdk.ToString(described.AutoScalingGroupName), Instances: described.InServiceInstances(),
 		RollInterrupted: described.Tag(SurgeTag) != "" || described.Tag(SuspendedTag) != "",
 	}
 	if described.Template() == nil {
@@ -111,9 +111,9 @@ func (c *Cluster) scalingGroupOf(ctx context.Context, described *cloud.ScalingGr
 }
 
 // ReadLaunchSpec returns the launch template and image of a group's next instance. The group must have exactly one template.
-func (c *Cluster) ReadLaunchSpec(ctx context.Context, group *cloud.ScalingGroup) (cloud.LaunchTemplate, plan.Image, error) {
+func (c *Cluster) ReadLaunchSpec(ctx context.Context, group *aws.ScalingGroup) (aws.LaunchTemplate, plan.Image, error) {
 	named := group.Template()
-	template, err := c.AWS.LaunchTemplate(ctx, aws.ToString(named.LaunchTemplateId), cmp.Or(aws.ToString(named.Version), "$Default"))
+	template, err := c.AWS.LaunchTemplate(ctx, awssdk.ToString(named.LaunchTemplateId), cmp.Or(awssdk.ToString(named.Version), "$Default"))
 	if err != nil {
 		return template, plan.Image{}, err
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // ReadState reads the cluster, its node groups, add-ons and nodes.
@@ -21,7 +21,7 @@ func (c *Cluster) ReadState(ctx context.Context) (plan.State, error) {
 }
 
 // ReadUpgradeState reads the state, with the running operations, the compute details and the versions that EKS offers.
-func (c *Cluster) ReadUpgradeState(ctx context.Context, options spec.UpgradeOptions) (plan.State, error) {
+func (c *Cluster) ReadUpgradeState(ctx context.Context, options api.UpgradeOptions) (plan.State, error) {
 	live, err := c.readResourcesAndOperations(ctx)
 	if err == nil {
 		live.Nodes, err = c.ListNodes(ctx, "")
@@ -67,7 +67,7 @@ func (c *Cluster) readResources(ctx context.Context) (plan.Live, error) {
 func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Addon) plan.Live {
 	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster), Groups: convertAll(groups, NodeGroupOf), InstalledAddons: convertAll(addons, AddonOf)}
 	live.Identity = IdentityOf(cluster)
-	live.Version = spec.MinorOf(aws.ToString(cluster.Version))
+	live.Version = api.MinorOf(aws.ToString(cluster.Version))
 	live.StandardOnly = live.Cluster.Spec.UpgradePolicy.SupportType == types.SupportTypeStandard
 	for _, g := range live.Groups {
 		live.NodeGroups = append(live.NodeGroups, plan.NodeGroup{
@@ -84,7 +84,7 @@ func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Add
 func (c *Cluster) readSupportedVersions(ctx context.Context, state *plan.State) error {
 	calendar, err := c.AWS.ClusterVersions(ctx)
 	for _, row := range calendar {
-		v := spec.MinorOf(aws.ToString(row.ClusterVersion))
+		v := api.MinorOf(aws.ToString(row.ClusterVersion))
 		if row.VersionStatus != types.VersionStatusUnsupported {
 			state.Supported = append(state.Supported, v)
 		}
@@ -101,7 +101,7 @@ func (c *Cluster) listAddonBuilds(ctx context.Context, addon string) ([]plan.Add
 	for _, version := range versions {
 		build := plan.AddonBuild{Version: aws.ToString(version.AddonVersion)}
 		for _, fit := range version.Compatibilities {
-			v := spec.MinorOf(aws.ToString(fit.ClusterVersion))
+			v := api.MinorOf(aws.ToString(fit.ClusterVersion))
 			build.RunsOn = append(build.RunsOn, v)
 			if fit.DefaultVersion {
 				build.DefaultFor = append(build.DefaultFor, v)

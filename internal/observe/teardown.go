@@ -8,20 +8,20 @@ import (
 	"os"
 	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/cleanup"
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/cleanup/sweep"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
-	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/sweep"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // ReadTeardownState reads everything that a teardown could delete, whatever state the cluster is in.
-func (c *Cluster) ReadTeardownState(ctx context.Context, options spec.TeardownOptions, noKubeAccess bool) (teardown.State, error) {
+func (c *Cluster) ReadTeardownState(ctx context.Context, options api.TeardownOptions, noKubeAccess bool) (teardown.State, error) {
 	r, err := c.readClusterForTeardown(ctx, options, noKubeAccess)
 	if err != nil {
 		return r, err
@@ -49,7 +49,7 @@ func (c *Cluster) readLoadBalancerProtection(ctx context.Context, r *teardown.St
 	for _, balancer := range r.LoadBalancers() {
 		protected, err := sweep.HasDeletionProtection(ctx, c.AWS, balancer)
 		switch {
-		case cloud.IsDenied(err):
+		case aws.IsDenied(err):
 			r.ProtectionDenied = true
 			return nil
 		case err != nil:
@@ -61,11 +61,11 @@ func (c *Cluster) readLoadBalancerProtection(ctx context.Context, r *teardown.St
 	return nil
 }
 
-func (c *Cluster) readClusterForTeardown(ctx context.Context, options spec.TeardownOptions, noKubeAccess bool) (r teardown.State, err error) {
+func (c *Cluster) readClusterForTeardown(ctx context.Context, options api.TeardownOptions, noKubeAccess bool) (r teardown.State, err error) {
 	r.Name, r.NoKubeAccess = c.Name, true
 	described, err := c.Describe(ctx)
 	switch {
-	case cloud.IsNotFound(err):
+	case aws.IsNotFound(err):
 		return r, nil
 	case err != nil:
 		return r, err
@@ -80,7 +80,7 @@ func (c *Cluster) readClusterForTeardown(ctx context.Context, options spec.Teard
 		return r, err
 	}
 	if described.Identity != nil && described.Identity.Oidc != nil {
-		r.Issuer = aws.ToString(described.Identity.Oidc.Issuer)
+		r.Issuer = awssdk.ToString(described.Identity.Oidc.Issuer)
 	}
 	if r.Capabilities, err = c.AWS.CapabilityNames(ctx, c.Name); err != nil {
 		return r, err
@@ -99,7 +99,7 @@ func (c *Cluster) hostsWorker(ctx context.Context, described *types.Cluster, noK
 		return false, nil
 	}
 	if own, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"); err == nil && described.CertificateAuthority != nil {
-		ca, err := base64.StdEncoding.DecodeString(aws.ToString(described.CertificateAuthority.Data))
+		ca, err := base64.StdEncoding.DecodeString(awssdk.ToString(described.CertificateAuthority.Data))
 		return len(ca) > 0 && (bytes.Contains(own, bytes.TrimSpace(ca)) || bytes.Contains(ca, bytes.TrimSpace(own))), err
 	}
 	host, err := os.Hostname()

@@ -10,11 +10,11 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // listVersionUpdates lists a resource's version updates that did not fail and were not cancelled, oldest first.
-func (c *Cluster) listVersionUpdates(ctx context.Context, resource plan.Resource) ([]types.Update, error) {
+func (c *Cluster) listVersionUpdates(ctx context.Context, resource api.Resource) ([]types.Update, error) {
 	updates, err := c.AWS.Updates(ctx, c.UpdateScope(resource))
 	updates = slices.DeleteFunc(updates, func(u types.Update) bool {
 		return u.Status == types.UpdateStatusFailed || u.Status == types.UpdateStatusCancelled || OperationOf(resource, u).Version == ""
@@ -26,14 +26,14 @@ func (c *Cluster) listVersionUpdates(ctx context.Context, resource plan.Resource
 // ReadUpdateHistory reads from EKS's updates how the cluster and its add-ons reached their versions.
 func (c *Cluster) ReadUpdateHistory(ctx context.Context, state plan.State) (upgrade.UpdateHistory, error) {
 	history := upgrade.UpdateHistory{Now: time.Now(), Addons: map[string]string{}}
-	versionUpdates, err := c.listVersionUpdates(ctx, plan.Resource{Kind: plan.ResourceControlPlane})
+	versionUpdates, err := c.listVersionUpdates(ctx, api.Resource{Kind: api.ResourceControlPlane})
 	if err != nil {
 		return history, err
 	}
-	var before spec.Version
+	var before api.Version
 	for _, update := range versionUpdates {
 		// EKS's own patching repeats the version.
-		if v := spec.MinorOf(OperationOf(plan.Resource{}, update).Version); v != before {
+		if v := api.MinorOf(OperationOf(api.Resource{}, update).Version); v != before {
 			before = v
 			history.RolledBack = update.Type == types.UpdateTypeVersionRollback
 			if !history.RolledBack {
@@ -42,7 +42,7 @@ func (c *Cluster) ReadUpdateHistory(ctx context.Context, state plan.State) (upgr
 		}
 	}
 	for _, addon := range state.Addons {
-		resource := plan.Resource{Kind: plan.ResourceAddon, Name: addon.Name}
+		resource := api.Resource{Kind: api.ResourceAddon, Name: addon.Name}
 		updates, err := c.listVersionUpdates(ctx, resource)
 		if err != nil {
 			return history, err

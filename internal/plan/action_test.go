@@ -7,6 +7,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 type restartIntent struct {
@@ -20,7 +21,7 @@ func TestNewKindOfActionNeedsNoRegistration(t *testing.T) {
 	const restart plan.KindOf[restartIntent] = "workload.restart"
 	planWith := func(intent restartIntent) *plan.Plan {
 		var p plan.Plan
-		p.Add(restart.New(plan.ThisCluster, intent, plan.Change{Title: "Restart"}, "first"))
+		p.Add(restart.New(plan.ThisCluster, intent, api.Change{Title: "Restart"}, "first"))
 		p.Finalize()
 		return &p
 	}
@@ -28,7 +29,7 @@ func TestNewKindOfActionNeedsNoRegistration(t *testing.T) {
 	p := planWith(intent)
 
 	require.Equal(t, "workload.restart/first", p.Actions[0].ID)
-	require.Equal(t, []string{"   1. Restart"}, p.Lines())
+	require.Equal(t, []string{"   1. Restart"}, plan.Lines(&p.Plan))
 	require.Equal(t, []restartIntent{intent}, plantest.Intents(t, p, restart))
 	require.Equal(t, p.Hash, planWith(restartIntent{Workload: "web", Pods: 3}).Hash)
 	require.NotEqual(t, p.Hash, planWith(restartIntent{Workload: "db", Pods: 2}).Hash)

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/eksflow/eksflow/internal/redact"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/secrets/redact"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // DiffSide is one side of a comparison: a decoded JSON value and its source.
@@ -18,7 +19,7 @@ type DiffSide struct {
 
 // DiffValues lists every scalar that differs between two values, redacted as each side's source requires. It never
 // shows an unchanged scalar, even if the list around it has grown or been reordered.
-func DiffValues(path string, from, to DiffSide) []Field {
+func DiffValues(path string, from, to DiffSide) []api.Field {
 	c := comparison{from: from.Source, to: to.Source}
 	c.compare(location{path: path}, from.Value, to.Value)
 	if len(c.fields) > 0 && from.Source == redact.FromCluster && to.Source == redact.FromFile {
@@ -29,7 +30,7 @@ func DiffValues(path string, from, to DiffSide) []Field {
 
 type comparison struct {
 	from, to redact.Source
-	fields   []Field
+	fields   []api.Field
 }
 
 // location is a field's printed path, and the keys that decide whether its value is redacted.
@@ -81,7 +82,7 @@ func (c *comparison) compare(at location, from, to any) {
 		c.compare(at, from, nil)
 		c.compare(at, nil, to)
 	default:
-		c.fields = append(c.fields, Field{
+		c.fields = append(c.fields, api.Field{
 			Path: at.path, From: c.from.Show(at.keys, from, formatValue(from)), To: c.to.Show(at.keys, to, showAddedLines(from, to)),
 		})
 	}
@@ -117,7 +118,7 @@ func (c *comparison) compareLists(at location, before, after []any) {
 	}
 	// A null has no field of its own to report.
 	if !slices.IsSorted(order) || countNulls(before) != countNulls(after) {
-		c.fields = append(c.fields, Field{Path: at.path, From: "its order", To: "another"})
+		c.fields = append(c.fields, api.Field{Path: at.path, From: "its order", To: "another"})
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/redact"
+	"github.com/eksflow/eksflow/internal/secrets/redact"
 	"github.com/eksflow/eksflow/internal/seeded"
 )
 

@@ -11,10 +11,11 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
-	"github.com/eksflow/eksflow/internal/redact"
-	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/config/strict"
+	"github.com/eksflow/eksflow/internal/secrets/redact"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -23,18 +24,10 @@ const (
 	maxValueLength = 160
 )
 
-// Field is one value that changes. From is empty if the value is added, To if it is removed, and both if a whole
-// object is removed.
-type Field struct {
-	Path string `json:"path"`
-	From string `json:"from,omitempty"`
-	To   string `json:"to,omitempty"`
-}
-
 // WithFields returns the change with up to limit fields, and counts the rest in More.
-func WithFields(c Change, fields []Field, limit int) Change {
+func WithFields(c api.Change, fields []api.Field, limit int) api.Change {
 	for _, f := range fields[:min(len(fields), limit)] {
-		c.Fields = append(c.Fields, Field{Path: text.Truncate(f.Path, maxValueLength), From: text.Truncate(f.From, maxValueLength), To: text.Truncate(f.To, maxValueLength)})
+		c.Fields = append(c.Fields, api.Field{Path: text.Truncate(f.Path, maxValueLength), From: text.Truncate(f.From, maxValueLength), To: text.Truncate(f.To, maxValueLength)})
 	}
 	c.More = len(fields) - len(c.Fields)
 	return c
@@ -56,11 +49,11 @@ func decode[T any](data json.RawMessage) (value T) {
 
 // Diff lists the fields that applying want would change in live. Omitted fields are ignored, lists are compared as
 // sets, and labels are compared as a whole.
-func Diff[T any](want, live T) []Field {
+func Diff[T any](want, live T) []api.Field {
 	return diffSetFields("", toTree(want), toTree(live))
 }
 
-func diffSetFields(path string, want, live any) []Field {
+func diffSetFields(path string, want, live any) []api.Field {
 	wanted, isObject := want.(tree)
 	have, _ := live.(tree)
 	if live == "" {
@@ -72,7 +65,7 @@ func diffSetFields(path string, want, live any) []Field {
 	case path == "labels":
 		return diffMaps(path, orEmpty(have), wanted)
 	case isObject:
-		var fields []Field
+		var fields []api.Field
 		for _, key := range spec.SortedKeys(wanted) {
 			fields = append(fields, diffSetFields(joinPath(path, key), wanted[key], have[key])...)
 		}
@@ -80,7 +73,7 @@ func diffSetFields(path string, want, live any) []Field {
 	case formatValue(asSet(want)) == formatValue(asSet(live)), live == nil && (want == false || formatValue(want) == "[]"):
 		return nil
 	}
-	return []Field{{Path: path, From: formatValue(live), To: formatValue(want)}}
+	return []api.Field{{Path: path, From: formatValue(live), To: formatValue(want)}}
 }
 
 func orEmpty(t tree) tree {
@@ -110,13 +103,13 @@ func asSet(value any) any {
 }
 
 // diffMaps lists the differences between two sets of tags or labels.
-func diffMaps(path string, from, to any) []Field {
+func diffMaps(path string, from, to any) []api.Field {
 	return DiffValues(path, DiffSide{from, redact.FromAWS}, DiffSide{to, redact.FromAWS})
 }
 
 // AddonDiff lists what an update with these settings would change. It never shows the live configuration's values.
-func AddonDiff(want, have spec.AddonSettings) []Field {
-	fields := Diff(spec.AddonSettings{ServiceAccountRoleARN: want.ServiceAccountRoleARN}, have)
+func AddonDiff(want, have api.AddonSettings) []api.Field {
+	fields := Diff(api.AddonSettings{ServiceAccountRoleARN: want.ServiceAccountRoleARN}, have)
 	if !spec.Given(want.ConfigurationValues) {
 		return fields
 	}
@@ -126,8 +119,8 @@ func AddonDiff(want, have spec.AddonSettings) []Field {
 }
 
 // AddonValues returns an add-on's decoded configuration values. They are empty if they do not parse.
-func AddonValues(settings spec.AddonSettings) tree {
-	values, _ := ParseAddonValues(settings.Configuration())
+func AddonValues(settings api.AddonSettings) tree {
+	values, _ := ParseAddonValues(spec.AddonConfiguration(settings))
 	object, _ := values.(tree)
 	return orEmpty(object)
 }
@@ -189,7 +182,7 @@ func formatValue(value any) string {
 func CanonicalText(value any) string { return formatValue(toTree(value)) }
 
 // PrefixFields prefixes the path of each field.
-func PrefixFields(path string, fields []Field) []Field {
+func PrefixFields(path string, fields []api.Field) []api.Field {
 	for i := range fields {
 		fields[i].Path = joinPath(path, fields[i].Path)
 	}
@@ -197,8 +190,8 @@ func PrefixFields(path string, fields []Field) []Field {
 }
 
 // SettingsDiff is Diff for a cluster's settings, with logging compared by log type.
-func SettingsDiff(want, live spec.Settings) []Field {
-	logs := func(s spec.Settings) map[types.LogType]bool {
+func SettingsDiff(want, live api.ClusterSettings) []api.Field {
+	logs := func(s api.ClusterSettings) map[types.LogType]bool {
 		enabled := map[types.LogType]bool{}
 		for _, setup := range s.Logging.ClusterLogging {
 			for _, kind := range setup.Types {
@@ -208,6 +201,6 @@ func SettingsDiff(want, live spec.Settings) []Field {
 		return enabled
 	}
 	fields := PrefixFields("logging", Diff(logs(want), logs(live)))
-	want.Logging = spec.Logging{}
+	want.Logging = api.Logging{}
 	return append(fields, Diff(want, live)...)
 }

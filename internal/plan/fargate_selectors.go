@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // ProfileSelects reports whether one of a Fargate profile's selectors matches a pod.
-func ProfileSelects(profile spec.FargateProfile, namespace string, labels map[string]string) bool {
+func ProfileSelects(profile api.FargateProfile, namespace string, labels map[string]string) bool {
 	hasLabel := func(keyPattern, valuePattern string) bool {
 		for key, value := range labels {
 			if matchesWildcards(keyPattern, key) && matchesWildcards(valuePattern, value) {
@@ -18,7 +18,7 @@ func ProfileSelects(profile spec.FargateProfile, namespace string, labels map[st
 		}
 		return false
 	}
-	return slices.ContainsFunc(profile.Selectors, func(s spec.Selector) bool {
+	return slices.ContainsFunc(profile.Selectors, func(s api.Selector) bool {
 		if !matchesWildcards(s.Namespace, namespace) {
 			return false
 		}

@@ -6,12 +6,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestProfileSelectorsTakeWildcards(t *testing.T) {
-	var profile spec.FargateProfile
-	profile.Selectors = []spec.Selector{{Namespace: "prod-*", Labels: map[string]string{"app.*": "we?"}}}
+	var profile api.FargateProfile
+	profile.Selectors = []api.Selector{{Namespace: "prod-*", Labels: map[string]string{"app.*": "we?"}}}
 	require.True(t, plan.ProfileSelects(profile, "prod-eu", map[string]string{"app.kubernetes.io/name": "web"}))
 	require.False(t, plan.ProfileSelects(profile, "prod-eu", map[string]string{"tier": "web"}))
 	require.False(t, plan.ProfileSelects(profile, "test", map[string]string{"app.kubernetes.io/name": "web"}))

@@ -3,19 +3,8 @@ package plan
 import (
 	"fmt"
 	"slices"
-)
 
-// Severity says whether a finding stops the run.
-type Severity string
-
-// The severities.
-const (
-	Blocker Severity = "blocker"
-	Warning Severity = "warning"
-	// CouldNotCheck marks a check that could not run. That is not a pass, so it stops the run too.
-	CouldNotCheck Severity = "couldNotCheck"
-	// OutOfScope marks something that a check does not cover. AddFindings moves it to the plan's NotChecked.
-	OutOfScope Severity = "notChecked"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Checks that both the planner and the preflight report.
@@ -28,65 +17,19 @@ const (
 // InsightObjectPrefix starts the Object of a finding that reports an EKS insight.
 const InsightObjectPrefix = "insight "
 
-// Finding is something that the operator should know before the run starts.
-type Finding struct {
-	Check    string   `json:"check"`
-	Severity Severity `json:"severity"`
-	Object   string   `json:"object"`
-	Message  string   `json:"message"`
-	Fix      string   `json:"fix"`
-	// Waiver is the --waive value that lets the run pass this finding. It is empty if the finding cannot be waived.
-	Waiver string `json:"waiver,omitempty"`
-	Waived bool   `json:"waived,omitempty"`
-	// Deferred marks a check that cannot run yet. The run makes it before the change that it guards.
-	Deferred bool `json:"deferred,omitempty"`
-	// MayBeFixedBy names an earlier step of the same apply that may fix this. The finding is a warning until it is
-	// checked again after that step.
-	MayBeFixedBy string `json:"mayBeCuredBy,omitempty"`
-}
-
-func (f Finding) String() string {
-	return fmt.Sprintf("%s: %s (%s). Fix: %s.", f.Object, f.Message, f.Check, f.Fix)
-}
-
-// Stops reports whether the finding stops the run.
-func (f Finding) Stops() bool {
-	return f.Severity != Warning && f.Severity != OutOfScope && !f.Waived && !f.Deferred
-}
-
-// Label returns the severity for display.
-func (f Finding) Label() string {
-	switch {
-	case f.Waived:
-		return "waived"
-	case f.Deferred:
-		return "still to check"
-	case f.MayBeFixedBy != "":
-		return "to check again"
-	case f.Severity == CouldNotCheck:
-		return "could not check"
-	}
-	return string(f.Severity)
-}
-
 // Waive sets each waivable finding's Waiver to CHECK:OBJECT, and marks it as waived if waivers has that value.
-func Waive(findings []Finding, waivers []string) {
+func Waive(findings []api.Finding, waivers []string) {
 	for i := range findings {
-		if f := &findings[i]; f.Severity != Warning && f.Severity != OutOfScope {
+		if f := &findings[i]; f.Severity != api.Warning && f.Severity != api.OutOfScope {
 			f.Waiver = f.Check + ":" + f.Object
 			f.Waived = slices.Contains(waivers, f.Waiver)
 		}
 	}
 }
 
-// Blockers returns the findings that stop the run.
-func (p *Summary) Blockers() []Finding {
-	return slices.DeleteFunc(slices.Clone(p.Findings), func(f Finding) bool { return !f.Stops() })
-}
-
 // Findingf adds a finding with a formatted message.
-func (p *Plan) Findingf(severity Severity, check, object, fix, format string, args ...any) {
-	p.Findings = append(p.Findings, Finding{
+func (p *Plan) Findingf(severity api.Severity, check, object, fix, format string, args ...any) {
+	p.Findings = append(p.Findings, api.Finding{
 		Check: check, Severity: severity, Object: object, Message: fmt.Sprintf(format, args...), Fix: fix,
 	})
 }

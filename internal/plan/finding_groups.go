@@ -5,14 +5,15 @@ import (
 	"slices"
 
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // FindingGroup is one finding, or several warnings of one check that have the same fix.
-type FindingGroup []Finding
+type FindingGroup []api.Finding
 
 // GroupFindings returns findings in display order: those that stop the run first, and repeated warnings as one group.
-func GroupFindings(findings []Finding) (folded []FindingGroup) {
-	for _, f := range slices.SortedStableFunc(slices.Values(findings), func(a, b Finding) int { return cmp.Compare(findingRank(a), findingRank(b)) }) {
+func GroupFindings(findings []api.Finding) (folded []FindingGroup) {
+	for _, f := range slices.SortedStableFunc(slices.Values(findings), func(a, b api.Finding) int { return cmp.Compare(findingRank(a), findingRank(b)) }) {
 		i := slices.IndexFunc(folded, func(known FindingGroup) bool { return canGroup(known[0], f) })
 		if i < 0 {
 			folded = append(folded, FindingGroup{f})
@@ -25,8 +26,8 @@ func GroupFindings(findings []Finding) (folded []FindingGroup) {
 
 // canGroup reports whether two findings are shown as one. Waivable findings never are, since the operator must read
 // each.
-func canGroup(f Finding, other Finding) bool {
-	plain := func(f Finding) bool { return f.Severity == Warning && f.MayBeFixedBy == "" }
+func canGroup(f api.Finding, other api.Finding) bool {
+	plain := func(f api.Finding) bool { return f.Severity == api.Warning && f.MayBeFixedBy == "" }
 	return plain(f) && plain(other) && f.Check == other.Check && f.Fix == other.Fix
 }
 

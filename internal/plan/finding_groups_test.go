@@ -6,16 +6,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestBlockersComeFirstAndRepeatedWarningsAreGrouped(t *testing.T) {
-	finding := func(severity plan.Severity, check, object, message string) plan.Finding {
-		return plan.Finding{Severity: severity, Check: check, Object: object, Message: message, Fix: "fix it"}
+	finding := func(severity api.Severity, check, object, message string) api.Finding {
+		return api.Finding{Severity: severity, Check: check, Object: object, Message: message, Fix: "fix it"}
 	}
 	var got []string
-	for _, folded := range plan.GroupFindings([]plan.Finding{
-		finding(plan.Warning, "a", "x", "one"), finding(plan.Warning, "b", "x", "one"), finding(plan.Warning, "a", "y", "one"),
-		finding(plan.Blocker, "c", "x", "one"), finding(plan.Warning, "a", "z", "two"), finding(plan.Blocker, "c", "y", "one"),
+	for _, folded := range plan.GroupFindings([]api.Finding{
+		finding(api.Warning, "a", "x", "one"), finding(api.Warning, "b", "x", "one"), finding(api.Warning, "a", "y", "one"),
+		finding(api.Blocker, "c", "x", "one"), finding(api.Warning, "a", "z", "two"), finding(api.Blocker, "c", "y", "one"),
 	}) {
 		got = append(append(got, folded[0].Check+": "+folded.Subject()), folded.Messages()...)
 	}
@@ -23,13 +24,13 @@ func TestBlockersComeFirstAndRepeatedWarningsAreGrouped(t *testing.T) {
 }
 
 func TestPlanListsWhatWasNotCheckedAndKeepsTheMoreSevereFinding(t *testing.T) {
-	p := &plan.Plan{Summary: plan.Summary{NotChecked: []plan.NotChecked{{Check: "z", Object: "cluster", Reason: "never", Standing: true}}}}
-	p.AddFindings([]plan.Finding{
-		{Check: "a", Object: "x", Severity: plan.Warning}, {Check: "b", Object: "cluster", Severity: plan.CouldNotCheck, Message: "denied", Waived: true},
-		{Check: "c", Object: "x", Severity: plan.OutOfScope, Message: "later"}, {Check: "d", Object: "y", Severity: plan.OutOfScope, Message: "later"},
+	p := &plan.Plan{Plan: api.Plan{NotChecked: []api.NotChecked{{Check: "z", Object: "cluster", Reason: "never", Standing: true}}}}
+	p.AddFindings([]api.Finding{
+		{Check: "a", Object: "x", Severity: api.Warning}, {Check: "b", Object: "cluster", Severity: api.CouldNotCheck, Message: "denied", Waived: true},
+		{Check: "c", Object: "x", Severity: api.OutOfScope, Message: "later"}, {Check: "d", Object: "y", Severity: api.OutOfScope, Message: "later"},
 	})
-	p.AddFindings([]plan.Finding{{Check: "a", Object: "x", Severity: plan.Blocker}})
+	p.AddFindings([]api.Finding{{Check: "a", Object: "x", Severity: api.Blocker}})
 	require.Len(t, p.Findings, 2)
 	require.Len(t, p.Blockers(), 1)
-	require.Equal(t, []string{"c, d: x, y: later", "b: denied", "z: never"}, p.NotCheckedLines())
+	require.Equal(t, []string{"c, d: x, y: later", "b: denied", "z: never"}, plan.NotCheckedLines(&p.Plan))
 }

@@ -1,9 +1,6 @@
 package plan
 
-import (
-	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/spec"
-)
+import "github.com/eksflow/eksflow/workflows/api"
 
 // TagIntent is the intent of an action that adds tags to a resource.
 type TagIntent struct {
@@ -13,15 +10,15 @@ type TagIntent struct {
 
 // DeleteIntent is the intent of an action that deletes a resource that EKS deletes asynchronously.
 type DeleteIntent struct {
-	Resource
+	api.Resource
 	// Preserve leaves an add-on's objects in the cluster.
 	Preserve bool `json:"preserve,omitempty"`
 }
 
 // CreateClusterIntent describes the cluster to create.
 type CreateClusterIntent struct {
-	Version spec.Version `json:"version"`
-	spec.Settings
+	Version api.Version `json:"version"`
+	api.ClusterSettings
 }
 
 // DisableAwsAuthIntent describes the switch to access entries only.
@@ -32,7 +29,7 @@ type DisableAwsAuthIntent struct {
 
 // NewNodeGroup is a node group to create, under its name in EKS.
 type NewNodeGroup struct {
-	spec.NodeGroup
+	api.NodeGroup
 	// Replaces names the old group, whose size the new one starts at.
 	Replaces string `json:"replaces,omitempty"`
 	// HopLimit, if set, is the metadata hop limit to set through a launch template, unless the group's own template
@@ -61,13 +58,13 @@ func (r Retirement) Stable() any {
 
 // ItemIntent applies one manifest, patch or release of the request.
 type ItemIntent struct {
-	spec.Item
+	api.Item
 	// Content is a digest of the item's definition and downloads.
 	Content string `json:"content,omitempty"`
 	// Keep lists the objects that the item no longer has, but another item of the file does.
-	Keep []guard.Ref `json:"keep,omitempty"`
+	Keep []api.ResourceRef `json:"keep,omitempty"`
 	// Take are objects that the item takes from an adopted release of the file.
-	Take []guard.Ref `json:"take,omitempty"`
+	Take []api.ResourceRef `json:"take,omitempty"`
 }
 
 // ItemRemoval removes a recorded item, or only the objects that it has dropped.
@@ -75,17 +72,17 @@ type ItemRemoval struct {
 	ID          string `json:"id"`
 	OnlyDropped bool   `json:"onlyDropped,omitempty"`
 	// Keep are objects of the item that must stay.
-	Keep []guard.Ref `json:"keep,omitempty"`
+	Keep []api.ResourceRef `json:"keep,omitempty"`
 }
 
 // FleetStage is the intent of one stage: its rules, and the plans of its clusters.
 type FleetStage struct {
-	Position          int           `json:"position"`
-	Approval          bool          `json:"approval,omitempty"`
-	MaxParallel       int           `json:"maxParallel"`
-	ToleratedFailures int           `json:"toleratedFailures,omitempty"`
-	Soak              spec.Duration `json:"soak,omitempty"`
-	Windows           []spec.Window `json:"windows,omitempty"`
+	Position          int          `json:"position"`
+	Approval          bool         `json:"approval,omitempty"`
+	MaxParallel       int          `json:"maxParallel"`
+	ToleratedFailures int          `json:"toleratedFailures,omitempty"`
+	Soak              api.Duration `json:"soak,omitempty"`
+	Windows           []api.Window `json:"windows,omitempty"`
 	// Plans is a digest of the hashes of its clusters' plans.
 	Plans string `json:"plans"`
 }

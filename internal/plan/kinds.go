@@ -1,38 +1,38 @@
 package plan
 
-import "github.com/eksflow/eksflow/internal/spec"
+import "github.com/eksflow/eksflow/workflows/api"
 
 // The kinds of action on a cluster's settings and access. Their names are in the plan's hash, and in JSON output.
 const (
 	CreateCluster       KindOf[CreateClusterIntent]  = "cluster.create"
-	EnableAccessEntries KindOf[spec.Settings]        = "cluster.enable-access-entries"
-	ConfigureCluster    KindOf[spec.Settings]        = "cluster.configure"
+	EnableAccessEntries KindOf[api.ClusterSettings]  = "cluster.enable-access-entries"
+	ConfigureCluster    KindOf[api.ClusterSettings]  = "cluster.configure"
 	DisableAwsAuth      KindOf[DisableAwsAuthIntent] = "cluster.disable-aws-auth"
 	// RestrictEndpoint may cut off the worker's access to Kubernetes.
-	RestrictEndpoint KindOf[spec.Settings] = "cluster.restrict-endpoint"
-	TagResource      KindOf[TagIntent]     = "resource.tag"
+	RestrictEndpoint KindOf[api.ClusterSettings] = "cluster.restrict-endpoint"
+	TagResource      KindOf[TagIntent]           = "resource.tag"
 	// DeleteFailed deletes a resource that an earlier run failed to create, so that it can be created again.
 	DeleteFailed KindOf[DeleteIntent] = "resource.delete-failed"
 
-	PutAccessEntry    KindOf[spec.AccessEntry] = "access-entry.put"
-	DeleteAccessEntry KindOf[string]           = "access-entry.delete"
-	MergeMappings     KindOf[[]spec.Mapping]   = "aws-auth.merge"
-	RemoveMappings    KindOf[[]string]         = "aws-auth.remove"
-	PutPodIdentity    KindOf[spec.PodIdentity] = "pod-identity.put"
-	DeletePodIdentity KindOf[string]           = "pod-identity.delete"
+	PutAccessEntry    KindOf[api.AccessEntry] = "access-entry.put"
+	DeleteAccessEntry KindOf[string]          = "access-entry.delete"
+	MergeMappings     KindOf[[]api.Mapping]   = "aws-auth.merge"
+	RemoveMappings    KindOf[[]string]        = "aws-auth.remove"
+	PutPodIdentity    KindOf[api.PodIdentity] = "pod-identity.put"
+	DeletePodIdentity KindOf[string]          = "pod-identity.delete"
 )
 
 // The kinds of action on compute and add-ons.
 const (
-	CreateNodeGroup      KindOf[NewNodeGroup]        = "nodegroup.create"
-	ConfigureNodeGroup   KindOf[spec.NodeGroup]      = "nodegroup.configure"
-	RetireNodeGroup      KindOf[Retirement]          = "nodegroup.retire"
-	CreateFargateProfile KindOf[spec.FargateProfile] = "fargate-profile.create"
-	DeleteFargateProfile KindOf[DeleteIntent]        = "fargate-profile.delete"
-	MoveCoreDNS          KindOf[struct{}]            = "coredns.move-to-fargate"
+	CreateNodeGroup      KindOf[NewNodeGroup]       = "nodegroup.create"
+	ConfigureNodeGroup   KindOf[api.NodeGroup]      = "nodegroup.configure"
+	RetireNodeGroup      KindOf[Retirement]         = "nodegroup.retire"
+	CreateFargateProfile KindOf[api.FargateProfile] = "fargate-profile.create"
+	DeleteFargateProfile KindOf[DeleteIntent]       = "fargate-profile.delete"
+	MoveCoreDNS          KindOf[struct{}]           = "coredns.move-to-fargate"
 	// InstallNetworkAddon is for an add-on that nodes need to become Ready.
-	InstallNetworkAddon KindOf[spec.Addon]    = "addon.install-networking"
-	InstallAddon        KindOf[spec.Addon]    = "addon.install"
+	InstallNetworkAddon KindOf[api.Addon]     = "addon.install-networking"
+	InstallAddon        KindOf[api.Addon]     = "addon.install"
 	ConfigureAddon      KindOf[VersionUpdate] = "addon.configure"
 	DeleteAddon         KindOf[DeleteIntent]  = "addon.delete"
 )

@@ -5,10 +5,11 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Lines formats the plan's changes for a terminal or the Web UI.
-func (p *Summary) Lines() (lines []string) {
+func Lines(p *api.Plan) (lines []string) {
 	for _, op := range p.Running {
 		lines = append(lines, "  First waits for "+text.OneLine(op.String()))
 	}
@@ -43,7 +44,7 @@ func (p *Summary) Lines() (lines []string) {
 }
 
 // PinLines formats versions under a heading. It returns nothing if there are none.
-func PinLines(heading string, pins []Pin) (lines []string) {
+func PinLines(heading string, pins []api.VersionPin) (lines []string) {
 	if len(pins) > 0 {
 		lines = append(lines, "", heading)
 	}
@@ -53,31 +54,8 @@ func PinLines(heading string, pins []Pin) (lines []string) {
 	return lines
 }
 
-func (c Change) String() string {
-	line := c.Title
-	if c.OneWay {
-		line += " [one-way]"
-	}
-	if c.Disruptive {
-		line += " [disruptive]"
-	}
-	return line
-}
-
-func (f Field) String() string {
-	switch {
-	case f.From == "" && f.To == "":
-		return "- " + f.Path
-	case f.From == "":
-		return "+ " + f.Path + ": " + f.To
-	case f.To == "":
-		return "- " + f.Path + ": " + f.From
-	}
-	return "~ " + f.Path + ": " + f.From + " -> " + f.To
-}
-
 // DeleteLines returns a line for each deletion and each rule.
-func DeleteLines(d Deletes) (lines []string) {
+func DeleteLines(d api.Deletes) (lines []string) {
 	for _, deletion := range d.Objects {
 		line := "- delete " + deletion.String()
 		if deletion.Via != "" {

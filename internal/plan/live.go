@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Live is an observed cluster, in the types of a cluster file.
@@ -19,14 +19,14 @@ type Live struct {
 	// Principal is the IAM role or user that the worker acts as.
 	Principal string
 
-	Cluster         Observed[spec.Settings]
-	AccessEntries   []Observed[spec.AccessEntry]
-	PodIdentities   []Observed[spec.PodIdentity]
-	Groups          []Observed[spec.NodeGroup]
-	FargateProfiles []Observed[spec.FargateProfile]
-	InstalledAddons []Observed[spec.Addon]
+	Cluster         Observed[api.ClusterSettings]
+	AccessEntries   []Observed[api.AccessEntry]
+	PodIdentities   []Observed[api.PodIdentity]
+	Groups          []Observed[api.NodeGroup]
+	FargateProfiles []Observed[api.FargateProfile]
+	InstalledAddons []Observed[api.Addon]
 
-	Mappings []spec.Mapping
+	Mappings []api.Mapping
 	// MappingsError says why aws-auth could not be read.
 	MappingsError        string
 	CoreDNSUnschedulable bool
@@ -34,7 +34,7 @@ type Live struct {
 	HasIdentityAgent bool
 	Inventory        []InventoryItem
 	// Cascades has the Kubernetes objects that are deleted with each resource that the plan deletes.
-	Cascades map[Resource][]guard.Deletion
+	Cascades map[api.Resource][]api.Deletion
 	// OwnedMappings are the ARNs that eksflow added to aws-auth.
 	OwnedMappings []string
 }
@@ -66,7 +66,7 @@ type InventoryItem struct {
 	// OnlyForgets is set if that step changes nothing but the inventory.
 	OnlyForgets bool
 	// Deletes is what removing it deletes. It is read only for an item that the run removes.
-	Deletes []guard.Deletion
+	Deletes []api.Deletion
 }
 
 // FindObserved returns the resource with an ID, or nil.
@@ -82,4 +82,4 @@ func FindObserved[T any](existing []Observed[T], id string) *Observed[T] {
 func SamePrincipal(a, b string) bool { return spec.WithoutRolePath(a) == spec.WithoutRolePath(b) }
 
 // PodIdentityAgent is the DaemonSet that gives pods the credentials of their pod identity.
-var PodIdentityAgent = spec.ObjectRef{APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: "kube-system", Name: "eks-pod-identity-agent"}
+var PodIdentityAgent = api.ObjectRef{APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: "kube-system", Name: "eks-pod-identity-agent"}

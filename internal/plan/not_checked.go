@@ -5,25 +5,16 @@ import (
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
-
-// NotChecked is something that a plan has not verified: a check that could not run or runs later, or something that no
-// check covers.
-type NotChecked struct {
-	Check  string `json:"check"`
-	Object string `json:"object"`
-	Reason string `json:"reason"`
-	// Standing marks a limit of the check itself, which applies to every cluster.
-	Standing bool `json:"standing,omitempty"`
-}
 
 // AddFindings adds a preflight's findings, and what it did not check. A waiver names a check and an object, so of two
 // findings for the same pair only the more severe is kept.
-func (p *Plan) AddFindings(findings []Finding) {
+func (p *Plan) AddFindings(findings []api.Finding) {
 	for _, f := range findings {
-		i := slices.IndexFunc(p.Findings, func(known Finding) bool { return known.Check == f.Check && known.Object == f.Object })
+		i := slices.IndexFunc(p.Findings, func(known api.Finding) bool { return known.Check == f.Check && known.Object == f.Object })
 		switch {
-		case f.Severity == OutOfScope:
+		case f.Severity == api.OutOfScope:
 			p.AddNotChecked(asNotChecked(f))
 		case i < 0:
 			p.Findings = append(p.Findings, f)
@@ -35,7 +26,7 @@ func (p *Plan) AddFindings(findings []Finding) {
 }
 
 // findingRank returns 0 for a finding that stops the run, and more for less important ones.
-func findingRank(f Finding) int {
+func findingRank(f api.Finding) int {
 	switch {
 	case f.Stops():
 		return 0
@@ -51,22 +42,22 @@ func findingRank(f Finding) int {
 // deferred.
 func (p *Plan) recordSkippedChecks() {
 	for _, f := range p.Findings {
-		if f.Severity == CouldNotCheck {
+		if f.Severity == api.CouldNotCheck {
 			p.AddNotChecked(asNotChecked(f))
 		}
 	}
 }
 
-func asNotChecked(f Finding) NotChecked {
-	return NotChecked{Check: f.Check, Object: f.Object, Reason: f.Message}
+func asNotChecked(f api.Finding) api.NotChecked {
+	return api.NotChecked{Check: f.Check, Object: f.Object, Reason: f.Message}
 }
 
 // AddNotChecked adds an entry unless the plan has it, and keeps the standing limits last.
-func (p *Plan) AddNotChecked(entry NotChecked) {
+func (p *Plan) AddNotChecked(entry api.NotChecked) {
 	if slices.Contains(p.NotChecked, entry) {
 		return
 	}
-	at := slices.IndexFunc(p.NotChecked, func(known NotChecked) bool { return known.Standing })
+	at := slices.IndexFunc(p.NotChecked, func(known api.NotChecked) bool { return known.Standing })
 	if at < 0 || entry.Standing {
 		at = len(p.NotChecked)
 	}
@@ -75,18 +66,18 @@ func (p *Plan) AddNotChecked(entry NotChecked) {
 
 // The standing limits of the checks.
 var (
-	controlPlaneLimits = []NotChecked{{
+	controlPlaneLimits = []api.NotChecked{{
 		Check: "removed-api", Object: wholeCluster, Standing: true,
 		Reason: "whether workloads and controllers support the new version, beyond the APIs that it removes",
 	}}
-	nodeLimits = []NotChecked{{
+	nodeLimits = []api.NotChecked{{
 		Check: CheckPlacement, Object: wholeCluster, Standing: true,
 		Reason: "whether pods fit by CPU, memory, other resources and host ports, or by pod affinity, anti-affinity and topology spread",
 	}, {
 		Check: CheckPlacement, Object: wholeCluster, Standing: true,
 		Reason: "whether EC2 has the capacity, quota and addresses for new nodes, and what a new image or user data changes on them",
 	}}
-	poolLimits = []NotChecked{{
+	poolLimits = []api.NotChecked{{
 		Check: CheckPlacement, Object: wholeCluster, Standing: true,
 		Reason: "where the pods of a NodePool that is removed will go, and what data is on its nodes",
 	}}
@@ -97,11 +88,11 @@ const wholeCluster = "cluster"
 
 // recordStandingLimits adds to NotChecked what no check covers, where the plan's actions make it relevant.
 func (p *Plan) recordStandingLimits() {
-	var limits []NotChecked
+	var limits []api.NotChecked
 	if p.HasAction(UpdateControlPlane.Is, RunFleetStage.Is) {
 		limits = controlPlaneLimits
 	}
-	rolls := func(a Action) bool { return a.Hop != 0 && a.Disruptive }
+	rolls := func(a api.Action) bool { return a.Hop != 0 && a.Disruptive }
 	drifts := p.Upgrade != nil && len(p.HopScope.NodeKinds) > 0 && p.HasChanges()
 	if drifts || p.HasAction(rolls, RunFleetStage.Is) || p.NodeChanges != (NodeChanges{}) {
 		limits = slices.Concat(limits, nodeLimits)
@@ -115,9 +106,9 @@ func (p *Plan) recordStandingLimits() {
 }
 
 // GroupedNotChecked returns one entry for each reason, which lists the checks and objects that share it.
-func (p *Summary) GroupedNotChecked() (folded []NotChecked) {
+func GroupedNotChecked(p *api.Plan) (folded []api.NotChecked) {
 	for i, entry := range p.NotChecked {
-		same := func(other NotChecked) bool { return other.Reason == entry.Reason }
+		same := func(other api.NotChecked) bool { return other.Reason == entry.Reason }
 		if slices.ContainsFunc(p.NotChecked[:i], same) {
 			continue
 		}
@@ -133,14 +124,14 @@ func (p *Summary) GroupedNotChecked() (folded []NotChecked) {
 		if len(objects) > 0 {
 			entry.Reason = text.JoinFirst(objects, 10) + ": " + entry.Reason
 		}
-		folded = append(folded, NotChecked{Check: strings.Join(checks, ", "), Reason: entry.Reason})
+		folded = append(folded, api.NotChecked{Check: strings.Join(checks, ", "), Reason: entry.Reason})
 	}
 	return folded
 }
 
 // NotCheckedLines formats NotChecked for display.
-func (p *Summary) NotCheckedLines() (lines []string) {
-	for _, entry := range p.GroupedNotChecked() {
+func NotCheckedLines(p *api.Plan) (lines []string) {
+	for _, entry := range GroupedNotChecked(p) {
 		lines = append(lines, text.OneLine(entry.Check+": "+entry.Reason))
 	}
 	return lines

@@ -8,12 +8,13 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
+
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Plan is the public plan, and what only the workflow needs in order to run it.
 type Plan struct {
-	Summary
+	api.Plan
 	// Hops move one minor at a time and end at Upgrade.To. The first may be at Upgrade.From, to finish an earlier
 	// upgrade, or to downgrade nodes and add-ons for a rollback.
 	Hops []Hop `json:"hops,omitempty"`
@@ -28,52 +29,18 @@ type Plan struct {
 }
 
 // New returns an empty plan for a cluster, in which some operations are already running.
-func New(cluster Identity, running []Operation) *Plan {
-	return &Plan{Summary: Summary{Cluster: cluster, Running: running}}
+func New(cluster api.ClusterIdentity, running []api.Operation) *Plan {
+	return &Plan{Plan: api.Plan{Cluster: cluster, Running: running}}
 }
-
-// Summary is what a run will do, and what an operator approves.
-type Summary struct {
-	Cluster Identity `json:"cluster"`
-	// Hash covers the cluster's identity and each action's kind, target, intent and deletions. It omits wording and
-	// whatever drifts.
-	Hash string `json:"hash"`
-	// Actions are in the order of the workflow's stages, once the workflow has sorted them.
-	Actions  []Action  `json:"changes"`
-	Findings []Finding `json:"findings,omitempty"`
-	// NotChecked lists what the findings do not cover.
-	NotChecked []NotChecked `json:"notChecked,omitempty"`
-	// Running lists the EKS operations that were already in progress. The plan assumes that they succeed.
-	Running []Operation `json:"running,omitempty"`
-	// Dropped lists what eksflow created and the file no longer has. Only a prune removes it.
-	Dropped []string `json:"dropped,omitempty"`
-	// Notes are remarks for the operator that are not findings.
-	Notes []string `json:"notes,omitempty"`
-	// Versions are what to put in the owner's files afterwards.
-	Versions []Pin `json:"versions,omitempty"`
-	// Upgrade is set if the plan changes the cluster's version, and Teardown if it is a teardown's. Their JSON may
-	// change in any release.
-	Upgrade  *Upgrade  `json:"upgrade,omitempty"`
-	Teardown *Teardown `json:"teardown,omitempty"`
-}
-
-// Identity distinguishes a cluster from a later one with the same name.
-type Identity struct {
-	ARN       string    `json:"arn"`
-	CreatedAt time.Time `json:"createdAt"`
-}
-
-// HasChanges reports whether carrying out the plan would write anything.
-func (p *Summary) HasChanges() bool { return len(p.Actions) > 0 }
 
 // Add appends an action.
-func (p *Plan) Add(action Action) { p.Actions = append(p.Actions, action) }
+func (p *Plan) Add(action api.Action) { p.Actions = append(p.Actions, action) }
 
 // Finalize completes NotChecked, truncates lists of deletions that would not fit in a payload, and sets the hash. A
 // planner calls it last.
 func (p *Plan) Finalize() {
 	if p.Actions == nil {
-		p.Actions = []Action{}
+		p.Actions = []api.Action{}
 	}
 	p.recordSkippedChecks()
 	p.recordStandingLimits()
@@ -94,13 +61,13 @@ func Digest(parts ...string) string {
 }
 
 // HasAction reports whether any action matches any of the predicates.
-func (p *Plan) HasAction(tests ...func(Action) bool) bool {
-	return slices.ContainsFunc(tests, func(test func(Action) bool) bool { return slices.ContainsFunc(p.Actions, test) })
+func (p *Plan) HasAction(tests ...func(api.Action) bool) bool {
+	return slices.ContainsFunc(tests, func(test func(api.Action) bool) bool { return slices.ContainsFunc(p.Actions, test) })
 }
 
 // HopActions returns the actions that belong to hops.
-func (p *Summary) HopActions() []Action {
-	return slices.DeleteFunc(slices.Clone(p.Actions), func(a Action) bool { return a.Hop == 0 })
+func HopActions(p *api.Plan) []api.Action {
+	return slices.DeleteFunc(slices.Clone(p.Actions), func(a api.Action) bool { return a.Hop == 0 })
 }
 
 // Notef adds a formatted note.

@@ -3,15 +3,15 @@ package plan
 import (
 	"slices"
 
-	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // PreflightScope is what a plan will touch, which decides what its preflight checks.
 type PreflightScope struct {
 	// From and To are the control plane's versions. They are equal if it stays, and To is lower in a rollback.
-	From spec.Version `json:"from"`
-	To   spec.Version `json:"to"`
+	From api.Version `json:"from"`
+	To   api.Version `json:"to"`
 	// Addons names every managed add-on, whether or not it is updated.
 	Addons []string `json:"addons,omitempty"`
 	// Groups are the managed and self-managed groups whose drain respects PodDisruptionBudgets. Forced are those whose
@@ -52,22 +52,22 @@ type CapacityReduction struct {
 	// RemovedNodes is how many nodes are removed. EKS chooses which.
 	RemovedNodes int `json:"removes,omitempty"`
 	// Taints are the added taints.
-	Taints []spec.Taint `json:"taints,omitempty"`
+	Taints []api.Taint `json:"taints,omitempty"`
 }
 
 // DisplacesPods reports whether running pods may be removed, rather than only kept from scheduling there again.
 func (s CapacityReduction) DisplacesPods() bool {
-	return s.RemovedNodes > 0 || slices.ContainsFunc(s.Taints, func(t spec.Taint) bool { return t.Effect == "NO_EXECUTE" })
+	return s.RemovedNodes > 0 || slices.ContainsFunc(s.Taints, func(t api.Taint) bool { return t.Effect == "NO_EXECUTE" })
 }
 
 // ComputeChanges are the changes to node groups and Fargate profiles that are in place when pods move.
 type ComputeChanges struct {
 	Created []NewNodeGroup `json:"created,omitempty"`
 	// Configured has the full new configuration of each group that is reconfigured.
-	Configured map[string]spec.NodeConfig `json:"configured,omitempty"`
+	Configured map[string]api.NodeConfig `json:"configured,omitempty"`
 	// Leaving are the groups that are being deleted.
-	Leaving         []string              `json:"leaving,omitempty"`
-	CreatedProfiles []spec.FargateProfile `json:"createdProfiles,omitempty"`
+	Leaving         []string             `json:"leaving,omitempty"`
+	CreatedProfiles []api.FargateProfile `json:"createdProfiles,omitempty"`
 }
 
 // EarlierStep is a step that changes objects in the cluster.
@@ -117,7 +117,7 @@ type NodeChanges struct {
 }
 
 // MayRemoveNodePool reports whether an action changes Auto Mode while it is on, or deletes a NodePool.
-func MayRemoveNodePool(a Action) bool {
-	isPool := func(d guard.Deletion) bool { return d.Group == "karpenter.sh" && d.Kind == "NodePool" }
+func MayRemoveNodePool(a api.Action) bool {
+	isPool := func(d api.Deletion) bool { return d.Group == "karpenter.sh" && d.Kind == "NodePool" }
 	return ConfigureCluster.Is(a) && a.Disruptive || slices.ContainsFunc(a.Deletes.Objects, isPool)
 }

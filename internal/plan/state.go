@@ -4,21 +4,21 @@ import (
 	"slices"
 	"time"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // State is an observed cluster, with the versions that EKS offers for it.
 type State struct {
-	Identity   Identity
-	Version    spec.Version
+	Identity   api.ClusterIdentity
+	Version    api.Version
 	NodeGroups []NodeGroup
 	Addons     []Addon
 	Nodes      []Node
-	Running    []Operation
+	Running    []api.Operation
 	// Supported lists the Kubernetes versions that EKS will update a cluster to.
-	Supported []spec.Version
+	Supported []api.Version
 	// Extended lists those in extended support, and StandardOnly is set if the cluster's policy rules them out.
-	Extended     []spec.Version
+	Extended     []api.Version
 	StandardOnly bool
 	// AddonBuilds lists every version of each add-on, in no order.
 	AddonBuilds map[string][]AddonBuild
@@ -55,7 +55,7 @@ type Image struct {
 	// Parameter is the SSM parameter for the newest image of this family, with %s for the minor. It is empty for a
 	// custom image.
 	Parameter string
-	Version   spec.Version
+	Version   api.Version
 }
 
 // NodePool is a NodePool of Karpenter or Auto Mode.
@@ -76,7 +76,7 @@ type NodePool struct {
 // NodeGroup is a managed node group.
 type NodeGroup struct {
 	Name        string
-	Version     spec.Version
+	Version     api.Version
 	Status      string
 	AMIType     string
 	DesiredSize int
@@ -84,7 +84,7 @@ type NodeGroup struct {
 	TemplateVersion string
 	// UserData is set if that template has user data. It is read only if the group may be replaced.
 	UserData bool
-	Observed Observed[spec.NodeGroup]
+	Observed Observed[api.NodeGroup]
 }
 
 // Addon is a managed add-on.
@@ -93,7 +93,7 @@ type Addon struct {
 	Version  string
 	Status   string
 	Issues   []string
-	Observed Observed[spec.Addon]
+	Observed Observed[api.Addon]
 }
 
 // Node is a Kubernetes node of any kind.
@@ -104,7 +104,7 @@ type Node struct {
 	Group string
 	// Pool is its Karpenter NodePool, and Instance its EC2 instance's ID.
 	Pool, Instance string
-	Kubelet        spec.Version
+	Kubelet        api.Version
 	Ready          bool
 	CreatedAt      time.Time
 	OSImage        string
@@ -130,8 +130,8 @@ const (
 // AddonBuild is one version of an add-on.
 type AddonBuild struct {
 	Version    string
-	RunsOn     []spec.Version
-	DefaultFor []spec.Version
+	RunsOn     []api.Version
+	DefaultFor []api.Version
 }
 
 // Statuses that node groups and add-ons share.
@@ -147,13 +147,13 @@ func (s State) AfterOperations() State {
 	s.Nodes = slices.Clone(s.Nodes)
 	for _, op := range s.Running {
 		switch op.Kind {
-		case ResourceControlPlane:
+		case api.ResourceControlPlane:
 			if op.Version != "" {
-				s.Version = spec.MinorOf(op.Version)
+				s.Version = api.MinorOf(op.Version)
 			}
-		case ResourceNodeGroup:
+		case api.ResourceNodeGroup:
 			s.applyGroupOperation(op)
-		case ResourceAddon:
+		case api.ResourceAddon:
 			if i := slices.IndexFunc(s.Addons, func(a Addon) bool { return a.Name == op.Name }); i >= 0 {
 				s.Addons[i].Status = StatusActive
 				if op.Version != "" {
@@ -166,13 +166,13 @@ func (s State) AfterOperations() State {
 	return s
 }
 
-func (s *State) applyGroupOperation(op Operation) {
+func (s *State) applyGroupOperation(op api.Operation) {
 	i := slices.IndexFunc(s.NodeGroups, func(g NodeGroup) bool { return g.Name == op.Name })
 	if i >= 0 && op.TemplateVersion != "" {
 		s.NodeGroups[i].TemplateVersion = op.TemplateVersion
 	}
 	if i >= 0 && op.Version != "" {
-		s.NodeGroups[i].Version = spec.MinorOf(op.Version)
+		s.NodeGroups[i].Version = api.MinorOf(op.Version)
 	}
 	if i < 0 || op.Version != "" {
 		s.Nodes = slices.DeleteFunc(s.Nodes, func(n Node) bool { return n.Group == op.Name })

@@ -1,6 +1,9 @@
 package plan
 
-import "github.com/eksflow/eksflow/internal/spec"
+import (
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/workflows/api"
+)
 
 // OwnedTags returns the tags of a resource that eksflow creates: the ownership tags, and the user's tags that are not
 // reserved.
@@ -27,7 +30,7 @@ const (
 )
 
 // DiffTags lists the tags that applying want would add or change. Other live tags are ignored.
-func DiffTags(want, live map[string]string) []Field {
+func DiffTags(want, live map[string]string) []api.Field {
 	return PrefixFields("tags", diffMaps("", toTree(pickKeys(live, want)), toTree(pickKeys(want, want))))
 }
 

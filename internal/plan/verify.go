@@ -6,15 +6,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Expectation is what must be true of the cluster before a hop counts as done.
 type Expectation struct {
-	Version spec.Version `json:"version"`
+	Version api.Version `json:"version"`
 	// Server is the API server's version, where that is not Version.
-	Server spec.Version    `json:"server,omitempty"`
+	Server api.Version     `json:"server,omitempty"`
 	Addons []ExpectedAddon `json:"addons,omitempty"`
 	// NodeGroups must be at their desired size, Ready and on Version.
 	NodeGroups []string `json:"nodeGroups,omitempty"`
@@ -52,7 +52,7 @@ type Verifier struct {
 }
 
 // Observe records one observation, and compares it with the expectation.
-func (v *Verifier) Observe(server spec.Version, state State) VerifyResult {
+func (v *Verifier) Observe(server api.Version, state State) VerifyResult {
 	if v.initialNodes == nil {
 		v.initialNodes = map[string]bool{}
 		v.minSizes = map[string]int{}
@@ -72,7 +72,7 @@ func (v *Verifier) Observe(server spec.Version, state State) VerifyResult {
 }
 
 // Check compares the expectation with the API server's version and the observed state.
-func (e Expectation) Check(server spec.Version, state State) VerifyResult {
+func (e Expectation) Check(server api.Version, state State) VerifyResult {
 	var v VerifyResult
 	if want := cmp.Or(e.Server, e.Version); server != want {
 		v.Unmet = append(v.Unmet, fmt.Sprintf("the API server to report %s, not %s", want, server))

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // VersionUpdate is the intent of an action that takes one resource to another version.
 type VersionUpdate struct {
-	Resource
+	api.Resource
 	From string `json:"from"`
 	To   string `json:"to"`
 	// Rollback is set in a rollback.
@@ -24,7 +24,7 @@ type VersionUpdate struct {
 	// Retry is set if EKS already reports To, but an earlier update did not finish.
 	Retry bool `json:"redo,omitempty"`
 	// Settings are sent with an add-on's update, since the new version may need them.
-	Settings spec.AddonSettings `json:"settings,omitzero"`
+	Settings api.AddonSettings `json:"settings,omitzero"`
 	// Replacement is set if the group cannot be rolled, and is replaced by a new one.
 	Replacement *Replacement `json:"replacement,omitempty"`
 }
@@ -50,18 +50,18 @@ func (m VersionUpdate) Stable() any {
 // Title returns the title of the update's step.
 func (m VersionUpdate) Title() string {
 	switch m.Kind {
-	case ResourceControlPlane:
+	case api.ResourceControlPlane:
 		if m.Rollback {
 			return fmt.Sprintf("Roll the control plane back from %s to %s", m.From, m.To)
 		}
 		return fmt.Sprintf("Upgrade the control plane from %s to %s", m.From, m.To)
-	case ResourceAddon:
+	case api.ResourceAddon:
 		return m.addonTitle()
-	case ResourceFargatePods:
+	case api.ResourceFargatePods:
 		return "Recreate Fargate pods on " + m.To
-	case ResourceKarpenterNodes:
+	case api.ResourceKarpenterNodes:
 		return "Wait for Karpenter and Auto Mode nodes on " + m.To
-	case ResourceNodeGroup, ResourceScalingGroup:
+	case api.ResourceNodeGroup, api.ResourceScalingGroup:
 		if m.Force {
 			return m.groupTitle() + ", past disruption budgets"
 		}
@@ -100,56 +100,39 @@ func (m VersionUpdate) addonTitle() string {
 
 // Disruptive reports whether the update replaces nodes.
 func (m VersionUpdate) Disruptive() bool {
-	return m.Kind != ResourceControlPlane && m.Kind != ResourceAddon
+	return m.Kind != api.ResourceControlPlane && m.Kind != api.ResourceAddon
 }
 
 // ApprovalCovers reports whether approving the hop action a also approved other. An approved roll of a group covers a roll
 // between other versions, as when EKS refuses the skew or an interrupted roll resumes.
-func ApprovalCovers(a Action, other Action) bool {
+func ApprovalCovers(a api.Action, other api.Action) bool {
 	if a.Hop == 0 || a.Target != other.Target || !GuardApproval(a.Deletes).Covers(GuardApproval(other.Deletes)) {
 		return false
 	}
 	return a.ID == other.ID || a.Disruptive
 }
 
-// Pin is a version that the cluster's owner keeps in a file, such as Terraform's.
-type Pin struct {
-	Resource
-	// Attribute is the attribute's name in Terraform's AWS provider.
-	Attribute string `json:"attribute"`
-	Before    string `json:"before,omitempty"`
-	After     string `json:"after"`
-}
-
-func (p Pin) String() string {
-	line := fmt.Sprintf("%s: %s = %q", p.Resource, p.Attribute, p.After)
-	if p.Before != "" {
-		line += " (was " + p.Before + ")"
-	}
-	return line
-}
-
 // UpdatePins returns pins as they are after an update.
-func UpdatePins(pins []Pin, m VersionUpdate) []Pin {
+func UpdatePins(pins []api.VersionPin, m VersionUpdate) []api.VersionPin {
 	set := func(attribute, before, after string) {
-		i := slices.IndexFunc(pins, func(p Pin) bool { return p.Resource == m.Resource && p.Attribute == attribute })
+		i := slices.IndexFunc(pins, func(p api.VersionPin) bool { return p.Resource == m.Resource && p.Attribute == attribute })
 		switch {
 		case i >= 0 && after != "":
 			pins[i].After = after
 		case after != "" && after != before:
-			pins = append(pins, Pin{Resource: m.Resource, Attribute: attribute, Before: before, After: after})
+			pins = append(pins, api.VersionPin{Resource: m.Resource, Attribute: attribute, Before: before, After: after})
 		}
 	}
 	switch m.Kind {
-	case ResourceControlPlane:
+	case api.ResourceControlPlane:
 		set("aws_eks_cluster.version", m.From, m.To)
-	case ResourceAddon:
+	case api.ResourceAddon:
 		set("aws_eks_addon.addon_version", m.From, m.To)
-	case ResourceScalingGroup:
+	case api.ResourceScalingGroup:
 		set("aws_autoscaling_group.launch_template.version", m.FromTemplate, m.TemplateVersion)
-	case ResourceNodeGroup:
+	case api.ResourceNodeGroup:
 		if r := m.Replacement; r != nil {
-			pins = slices.DeleteFunc(pins, func(p Pin) bool { return p.Resource == m.Resource })
+			pins = slices.DeleteFunc(pins, func(p api.VersionPin) bool { return p.Resource == m.Resource })
 			m.Name = r.New.Name
 			set("aws_eks_node_group.node_group_name", r.Old.Name, r.New.Name)
 			set("aws_eks_node_group.ami_type", "", string(r.New.AMIType))

@@ -7,14 +7,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // apiLifecycle says when one kind was introduced and removed in one API version.
 type apiLifecycle struct {
 	schema.GroupVersionKind
 	// introduced and removed are zero if unknown or not planned.
-	introduced, removed spec.Version
+	introduced, removed api.Version
 	// successor is the stable version of a removed kind, if it has one.
 	successor schema.GroupVersion
 	// stored is false for a kind that is only a request or a reply, and so cannot be listed.
@@ -24,7 +24,7 @@ type apiLifecycle struct {
 // droppedAPIs are removed APIs that client-go does not have, or no longer has.
 var droppedAPIs = []struct {
 	apiVersion, kind string
-	removed          spec.Version
+	removed          api.Version
 	successor        schema.GroupVersion
 }{
 	{"extensions/v1beta1", "PodSecurityPolicy", 16, schema.GroupVersion{}},
@@ -55,11 +55,11 @@ func lifecycleOf(kind schema.GroupVersionKind) apiLifecycle {
 	object, _ := scheme.Scheme.New(kind) // The scheme listed it.
 	if o, ok := object.(interface{ APILifecycleIntroduced() (int, int) }); ok {
 		_, minor := o.APILifecycleIntroduced()
-		lifecycle.introduced = spec.Version(minor)
+		lifecycle.introduced = api.Version(minor)
 	}
 	if o, ok := object.(interface{ APILifecycleRemoved() (int, int) }); ok {
 		_, minor := o.APILifecycleRemoved()
-		lifecycle.removed = spec.Version(minor)
+		lifecycle.removed = api.Version(minor)
 	}
 	// The replacement that client-go names may be another beta, so only its group is used.
 	stable := schema.GroupVersion{Group: kind.Group, Version: "v1"}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var apiServiceResource = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
@@ -31,28 +31,28 @@ type apiService struct {
 
 var apiServiceCheck = check{
 	name: "api-service", applies: movesControlPlane, permissions: "to list apiservices",
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
 			return nil, err
 		}
-		var findings []plan.Finding
+		var findings []api.Finding
 		err = client.EachOfResource(ctx, apiServiceResource, func(object *kube.Object) { findings = append(findings, checkAPIService(object)...) })
 		return findings, err
 	},
 }
 
-func checkAPIService(object *kube.Object) []plan.Finding {
+func checkAPIService(object *kube.Object) []api.Finding {
 	name := "APIService " + object.GetName()
-	var api apiService
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &api); err != nil {
-		return []plan.Finding{newFinding(plan.CouldNotCheck, name, "check that it is Available, and waive this", "it cannot be read: %v", err)}
+	var service apiService
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &service); err != nil {
+		return []api.Finding{newFinding(api.CouldNotCheck, name, "check that it is Available, and waive this", "it cannot be read: %v", err)}
 	}
-	available := cmp.Or(meta.FindStatusCondition(api.Status.Conditions, "Available"), &metav1.Condition{})
-	if api.Spec.Service == nil || available.Status == metav1.ConditionTrue {
+	available := cmp.Or(meta.FindStatusCondition(service.Status.Conditions, "Available"), &metav1.Condition{})
+	if service.Spec.Service == nil || available.Status == metav1.ConditionTrue {
 		return nil
 	}
-	return []plan.Finding{newFinding(plan.Blocker, name, "start the pods behind its Service, or delete the APIService if they were uninstalled",
+	return []api.Finding{newFinding(api.Blocker, name, "start the pods behind its Service, or delete the APIService if they were uninstalled",
 		"it is not Available (%s) from Service %s/%s, which breaks API discovery and namespace deletion",
-		cmp.Or(available.Reason, "no status yet"), api.Spec.Service.Namespace, api.Spec.Service.Name)}
+		cmp.Or(available.Reason, "no status yet"), service.Spec.Service.Namespace, service.Spec.Service.Name)}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // checks lists every check in the order in which they run. To add one, declare it in a file of its own and add it here.
@@ -48,7 +49,7 @@ type check struct {
 	// awsOnly marks a check whose findings no change to Kubernetes objects can fix, so no earlier step excuses them.
 	awsOnly bool
 	// run returns the findings, with Check unset. It may return some along with an error.
-	run func(context.Context, *clusterState) ([]plan.Finding, error)
+	run func(context.Context, *clusterState) ([]api.Finding, error)
 }
 
 func always(plan.PreflightScope) bool { return true }

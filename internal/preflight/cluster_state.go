@@ -18,7 +18,7 @@ import (
 	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // errNeedsLogin is returned in place of a Kubernetes client until the run has granted itself access.
@@ -40,7 +40,7 @@ type clusterState struct {
 	volumes         func() ([]*corev1.PersistentVolume, error)
 	nodePools       func() ([]nodePool, error)
 	nodeClasses     func() ([]nodeClass, error)
-	fargateProfiles func() ([]spec.FargateProfile, error)
+	fargateProfiles func() ([]api.FargateProfile, error)
 
 	// healthView is given the nodes, pods, Deployments and StatefulSets as they are listed, so that the health check
 	// does not list them again.
@@ -66,7 +66,7 @@ func newClusterState(ctx context.Context, request Request) *clusterState {
 	s.volumes = listOnce(ctx, s, listClaimedVolumes)
 	s.nodePools = listOnce(ctx, s, listNodePools)
 	s.nodeClasses = listOnce(ctx, s, s.listNodeClasses)
-	s.fargateProfiles = sync.OnceValues(func() ([]spec.FargateProfile, error) { return s.listFargateProfiles(ctx) })
+	s.fargateProfiles = sync.OnceValues(func() ([]api.FargateProfile, error) { return s.listFargateProfiles(ctx) })
 	return s
 }
 
@@ -199,9 +199,9 @@ func listCustomResources[T any](ctx context.Context, client *kube.Client, group,
 }
 
 // listFargateProfiles returns the usable profiles, under their names in EKS.
-func (s *clusterState) listFargateProfiles(ctx context.Context) ([]spec.FargateProfile, error) {
+func (s *clusterState) listFargateProfiles(ctx context.Context) ([]api.FargateProfile, error) {
 	described, err := s.Cluster.AWS.FargateProfiles(ctx, s.Cluster.Name)
-	var profiles []spec.FargateProfile
+	var profiles []api.FargateProfile
 	for _, profile := range described {
 		if observed := observe.FargateProfileOf(profile); observed.IsUsable() {
 			observed.Spec.Name = observed.ID
@@ -211,7 +211,7 @@ func (s *clusterState) listFargateProfiles(ctx context.Context) ([]spec.FargateP
 	return profiles, err
 }
 
-func (s *clusterState) readPodOwner(ctx context.Context, ref spec.ObjectRef) (kube.PodOwner, error) {
+func (s *clusterState) readPodOwner(ctx context.Context, ref api.ObjectRef) (kube.PodOwner, error) {
 	client, err := s.kube()
 	if err != nil {
 		return kube.PodOwner{}, err

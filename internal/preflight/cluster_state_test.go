@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // troubledCluster has something to find for each check that shares a list.
@@ -41,12 +42,12 @@ func widestScope() plan.PreflightScope {
 }
 
 // runOn returns the findings by "CHECK:OBJECT".
-func runOn(t *testing.T, f *fakeCluster, request Request) map[string]plan.Finding {
+func runOn(t *testing.T, f *fakeCluster, request Request) map[string]api.Finding {
 	t.Helper()
 	request.Cluster = f.connect()
 	findings, err := Run(t.Context(), request)
 	require.NoError(t, err)
-	byName := map[string]plan.Finding{}
+	byName := map[string]api.Finding{}
 	for _, finding := range findings {
 		byName[finding.Check+":"+finding.Object] = finding
 	}
@@ -84,7 +85,7 @@ func TestDeniedListStopsOnlyTheChecksThatNeedIt(t *testing.T) {
 	findings := runOn(t, f, Request{Scope: widestScope()})
 
 	for _, name := range []string{"workload-health:cluster", "single-replica:cluster", "placement:cluster"} {
-		require.Equal(t, plan.CouldNotCheck, findings[name].Severity, name)
+		require.Equal(t, api.CouldNotCheck, findings[name].Severity, name)
 		require.Contains(t, findings[name].Fix, "allow the worker to list", name)
 	}
 	require.Contains(t, findings, "karpenter-version:Deployment kube-system/karpenter")
@@ -115,7 +116,7 @@ func TestKubernetesChecksWaitUntilTheRunHasAccess(t *testing.T) {
 
 	require.Contains(t, findings, "disruption-budget:cluster")
 	for name, finding := range findings {
-		require.Equal(t, plan.OutOfScope, finding.Severity, name)
+		require.Equal(t, api.OutOfScope, finding.Severity, name)
 	}
 	require.Zero(t, f.readsOf("nodes"))
 }

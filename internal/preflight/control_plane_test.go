@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestKubeProxyMustStayWithinVersionSkew(t *testing.T) {
@@ -30,7 +30,7 @@ func TestKubeProxyMustStayWithinVersionSkew(t *testing.T) {
 func TestKarpenterMustSupportTheTarget(t *testing.T) {
 	for _, test := range []struct {
 		label, tag string
-		to         spec.Version
+		to         api.Version
 		want       expected
 	}{
 		{"1.0.5", "", 31, passes},

@@ -6,13 +6,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/eksflow/eksflow/internal/cleanup"
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var dataLossCheck = check{
 	name: plan.CheckDataLoss, applies: replacesNodes, permissions: "to list nodes, pods and persistentvolumes",
-	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(_ context.Context, s *clusterState) ([]api.Finding, error) {
 		summaries, err := s.podSummaries()
 		if err != nil {
 			return nil, err
@@ -22,10 +22,10 @@ var dataLossCheck = check{
 	},
 }
 
-func checkDataLoss(loss *cleanup.NodeDataLoss, volumes []*corev1.PersistentVolume) []plan.Finding {
+func checkDataLoss(loss *cleanup.NodeDataLoss, volumes []*corev1.PersistentVolume) []api.Finding {
 	claims := map[string]string{}
 	drivers := map[string]bool{}
-	var findings []plan.Finding
+	var findings []api.Finding
 	for _, pv := range volumes {
 		loss.AddVolume(pv)
 		claims[pv.Name] = claimOf(pv)
@@ -36,20 +36,20 @@ func checkDataLoss(loss *cleanup.NodeDataLoss, volumes []*corev1.PersistentVolum
 		}
 	}
 	const save = "back up its data, and then waive this"
-	seen := map[guard.Ref]bool{}
+	seen := map[api.ResourceRef]bool{}
 	for _, lost := range loss.Lost {
 		switch {
-		case seen[lost.Ref]:
+		case seen[lost.ResourceRef]:
 		case lost.Kind == "Pod":
-			findings = append(findings, newFinding(plan.Blocker, lost.String(),
+			findings = append(findings, newFinding(api.Blocker, lost.String(),
 				"put it under a controller, or let it finish, or waive this", "%s, so it is lost when it must leave its node", lost.Data))
 		case lost.Kind == "PersistentVolume":
-			findings = append(findings, newFinding(plan.Blocker, lost.String(), save,
+			findings = append(findings, newFinding(api.Blocker, lost.String(), save,
 				"%s, so the data of claim %s is lost with its node", lost.Data, claims[lost.Name]))
 		default:
-			findings = append(findings, newFinding(plan.Blocker, lost.String(), save, "%s, and it is lost with that pod's node", lost.Data))
+			findings = append(findings, newFinding(api.Blocker, lost.String(), save, "%s, and it is lost with that pod's node", lost.Data))
 		}
-		seen[lost.Ref] = true
+		seen[lost.ResourceRef] = true
 	}
 	return findings
 }

@@ -14,11 +14,12 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var disruptionBudgetCheck = check{
 	name: "disruption-budget", applies: drainsNodes, permissions: "to list nodes, pods, deployments, statefulsets, poddisruptionbudgets and nodepools",
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		budgets, err := s.budgets()
 		if err != nil || len(budgets) == 0 {
 			return nil, err
@@ -45,9 +46,9 @@ var disruptionBudgetCheck = check{
 }
 
 // budgetsNeedingMorePods returns the blocking budgets that one more pod might unblock.
-func budgetsNeedingMorePods(budgets []budget, findings []plan.Finding) (short []*budget) {
+func budgetsNeedingMorePods(budgets []budget, findings []api.Finding) (short []*budget) {
 	for i, b := range budgets {
-		if !b.dependsOnScale() && slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Severity == plan.Blocker && f.Object == b.String() }) {
+		if !b.dependsOnScale() && slices.ContainsFunc(findings, func(f api.Finding) bool { return f.Severity == api.Blocker && f.Object == b.String() }) {
 			short = append(short, &budgets[i])
 		}
 	}
@@ -95,7 +96,7 @@ func selectorOf(selector *metav1.LabelSelector) labels.Selector {
 }
 
 // checkBudgets returns a finding for each budget that would block or delay the eviction of a pod that must move.
-func checkBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.PreflightScope) []plan.Finding {
+func checkBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.PreflightScope) []api.Finding {
 	advice := budgetAdvice{grace: grace, scope: scope, neverForce: sets.New(scope.Retired...)}
 	inNamespace := map[string][]*pod{}
 	for i := range pods {
@@ -114,11 +115,11 @@ func checkBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.P
 			}
 		}
 	}
-	var findings []plan.Finding
+	var findings []api.Finding
 	for i, b := range budgets {
 		found := slices.Concat(b.check(covered[i], inNamespace[b.namespace], advice), b.checkOverlap(covered[i], coveredBy, advice))
 		// The report merges a budget's findings into one, so only the last says what a waiver does.
-		if last := len(found) - 1; last >= 0 && found[last].Severity == plan.Blocker {
+		if last := len(found) - 1; last >= 0 && found[last].Severity == api.Blocker {
 			found[last].Fix += "; " + advice.waiverNote(covered[i])
 		}
 		findings = append(findings, found...)
@@ -130,7 +131,7 @@ func checkBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.P
 func (p pod) isSubjectToBudgets() bool { return p.willBeEvicted() && !p.isIgnoredByKarpenter() }
 
 // check returns a blocker if the budget can never allow an eviction, and a warning if it allows none right now.
-func (b budget) check(covered, inNamespace []*pod, advice budgetAdvice) []plan.Finding {
+func (b budget) check(covered, inNamespace []*pod, advice budgetAdvice) []api.Finding {
 	blocked := slices.DeleteFunc(slices.Clone(covered), func(p *pod) bool { return !p.isSubjectToBudgets() || b.evictsUnready && !p.ready })
 	if len(blocked) == 0 {
 		return nil
@@ -152,16 +153,16 @@ func (b budget) check(covered, inNamespace []*pod, advice budgetAdvice) []plan.F
 	}
 	if why, fix := b.whyNeverAllows(covered, expected); why != "" {
 		if b.operatorWillFailOver(blocked, covered, inNamespace) {
-			return []plan.Finding{advice.failoverWarning(b, blocked)}
+			return []api.Finding{advice.failoverWarning(b, blocked)}
 		}
 		if b.operator != "" {
 			fix = "add a replica to " + b.operator + ", or relax the budget there, since its operator would undo an edit"
 		}
-		return []plan.Finding{newFinding(plan.Blocker, b.String(), fix+advice.forceClause(blocked),
+		return []api.Finding{newFinding(api.Blocker, b.String(), fix+advice.forceClause(blocked),
 			"%s, so it never allows the eviction of %s%s", why, podNames(blocked), advice.gracePeriodClause(blocked))}
 	}
 	if needed := b.minReady(expected); ready <= needed {
-		return []plan.Finding{newFinding(plan.Warning, b.String(), "fix the pods that are not Ready, or the drain will wait for them",
+		return []api.Finding{newFinding(api.Warning, b.String(), "fix the pods that are not Ready, or the drain will wait for them",
 			"it needs %d of %d pods Ready and has %d, so for now it blocks the eviction of %s%s", needed, expected, ready, podNames(blocked), advice.gracePeriodClause(blocked))}
 	}
 	return nil
@@ -206,7 +207,7 @@ func (b budget) whyNeverAllows(covered []*pod, expected int) (why, fix string) {
 }
 
 // checkOverlap returns a blocker if another budget covers one of its pods, since the eviction API refuses such a pod.
-func (b budget) checkOverlap(covered []*pod, coveredBy map[*pod][]string, advice budgetAdvice) []plan.Finding {
+func (b budget) checkOverlap(covered []*pod, coveredBy map[*pod][]string, advice budgetAdvice) []api.Finding {
 	var shared []*pod
 	var others []string
 	for _, p := range covered {
@@ -220,7 +221,7 @@ func (b budget) checkOverlap(covered []*pod, coveredBy map[*pod][]string, advice
 	}
 	slices.Sort(others)
 	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == b.name })
-	return []plan.Finding{newFinding(plan.Blocker, b.String(), "change the selectors so that only one budget covers each pod"+advice.forceClause(shared),
+	return []api.Finding{newFinding(api.Blocker, b.String(), "change the selectors so that only one budget covers each pod"+advice.forceClause(shared),
 		"it shares %s with %s, and a pod under two budgets cannot be evicted%s",
 		podNames(shared), listNames("budget", others), advice.gracePeriodClause(shared))}
 }

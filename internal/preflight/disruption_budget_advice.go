@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // operatorOf returns the kind and name of the custom resource that owns a budget, or "".
@@ -47,13 +48,13 @@ func (b budget) operatorWillFailOver(blocked, covered, inNamespace []*pod) bool 
 }
 
 // failoverWarning returns the warning for a budget that its operator is expected to release.
-func (a budgetAdvice) failoverWarning(b budget, blocked []*pod) plan.Finding {
+func (a budgetAdvice) failoverWarning(b budget, blocked []*pod) api.Finding {
 	const expected = "it blocks the eviction of %s until the operator of %s fails over to a replica"
 	if slices.ContainsFunc(blocked, func(p *pod) bool { return isReplacedByDrift(p.node.Kind) && a.grace.describe(p.node) == "" }) {
-		return newFinding(plan.Warning, b.String(), "once the control plane is upgraded, cordon the node or trigger a switchover with the operator",
+		return newFinding(api.Warning, b.String(), "once the control plane is upgraded, cordon the node or trigger a switchover with the operator",
 			expected+", and until then Karpenter does not begin to replace the node", podNames(blocked), b.operator)
 	}
-	return newFinding(plan.Warning, b.String(), "if the drain waits for it, trigger a switchover with the operator",
+	return newFinding(api.Warning, b.String(), "if the drain waits for it, trigger a switchover with the operator",
 		expected+", which it should do when the node is drained%s", podNames(blocked), b.operator, a.gracePeriodClause(blocked))
 }
 

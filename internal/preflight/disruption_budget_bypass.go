@@ -7,6 +7,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // bypassedBudgetCheck finds the budgets that scaling a group down or adding a NoExecute taint would violate. Neither
@@ -16,7 +17,7 @@ var bypassedBudgetCheck = check{
 	applies: func(r plan.PreflightScope) bool {
 		return slices.ContainsFunc(r.Reduced, plan.CapacityReduction.DisplacesPods)
 	},
-	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(_ context.Context, s *clusterState) ([]api.Finding, error) {
 		nodes, err := s.nodes()
 		if err != nil {
 			return nil, err
@@ -26,7 +27,7 @@ var bypassedBudgetCheck = check{
 			return nil, err
 		}
 		budgets, err := s.budgets()
-		var findings []plan.Finding
+		var findings []api.Finding
 		for _, b := range budgets {
 			findings = append(findings, checkBypassedBudget(b, s.Scope.Reduced, nodes, pods)...)
 		}
@@ -36,7 +37,7 @@ var bypassedBudgetCheck = check{
 
 // checkBypassedBudget returns a blocker if the budget allows no disruption, or is violated whichever nodes EKS
 // removes. It returns a warning if that depends on which nodes go.
-func checkBypassedBudget(b budget, squeezes []plan.CapacityReduction, nodes map[string]*node, pods []pod) []plan.Finding {
+func checkBypassedBudget(b budget, squeezes []plan.CapacityReduction, nodes map[string]*node, pods []pod) []api.Finding {
 	onNode := map[string]int{}
 	for _, p := range pods {
 		if p.namespace == b.namespace && p.mustMove() && p.ready && b.selector.Matches(p.labels) {
@@ -67,19 +68,19 @@ func checkBypassedBudget(b budget, squeezes []plan.CapacityReduction, nodes map[
 	if maxLost <= allowed {
 		return nil
 	}
-	severity := plan.Warning
+	severity := api.Warning
 	verb := "may remove"
 	count := maxLost
 	fix := "move the pods off the group first, or add replicas elsewhere"
 	if minLost > allowed || allowed == 0 {
-		severity = plan.Blocker
+		severity = api.Blocker
 		fix += "; a waiver accepts the outage"
 	}
 	if minLost > allowed {
 		verb = "removes"
 		count = minLost
 	}
-	return []plan.Finding{newFinding(severity, b.String(), fix,
+	return []api.Finding{newFinding(severity, b.String(), fix,
 		"it allows %s, and the change to %s %s %s at once, since scaling down and NoExecute taints ignore budgets",
 		text.Count(allowed, "disruption"), listNames("node group", groups), verb, text.Count(count, "pod"))}
 }

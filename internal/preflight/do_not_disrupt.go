@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const doNotDisruptKey = "karpenter.sh/do-not-disrupt"
@@ -14,7 +15,7 @@ const doNotDisruptKey = "karpenter.sh/do-not-disrupt"
 var doNotDisruptCheck = check{
 	name: "do-not-disrupt", permissions: "to list nodes, pods and nodepools",
 	applies: func(r plan.PreflightScope) bool { return slices.ContainsFunc(r.NodeKinds, isReplacedByDrift) },
-	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(_ context.Context, s *clusterState) ([]api.Finding, error) {
 		nodes, err := s.nodes()
 		if err != nil {
 			return nil, err
@@ -28,12 +29,12 @@ var doNotDisruptCheck = check{
 	},
 }
 
-func checkDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) []plan.Finding {
+func checkDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) []api.Finding {
 	const remove = "remove the annotation until the nodes have been replaced; a waiver only skips this check, and the node is still not replaced"
-	var findings []plan.Finding
+	var findings []api.Finding
 	for _, n := range nodes {
 		if n.doNotDisrupt && n.drained && isReplacedByDrift(n.Kind) {
-			findings = append(findings, newFinding(plan.Blocker, "Node "+n.Name, remove, "it is annotated %s, so %s will not replace it", doNotDisruptKey, n.Kind))
+			findings = append(findings, newFinding(api.Blocker, "Node "+n.Name, remove, "it is annotated %s, so %s will not replace it", doNotDisruptKey, n.Kind))
 		}
 	}
 	type blocker struct {
@@ -57,17 +58,17 @@ func checkDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) [
 		nodes := listNames("node", names)
 		switch {
 		case h.temporary && h.grace != "":
-			findings = append(findings, newFinding(plan.Warning, h.String(), "allow time for that, and make sure that its work finishes within that period",
+			findings = append(findings, newFinding(api.Warning, h.String(), "allow time for that, and make sure that its work finishes within that period",
 				"its annotation %s delays the replacement of %s temporarily, but its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
 		case h.temporary:
-			findings = append(findings, newFinding(plan.Warning, h.String(), "allow time for that, or remove the annotation",
+			findings = append(findings, newFinding(api.Warning, h.String(), "allow time for that, or remove the annotation",
 				"its annotation %s delays the replacement of %s temporarily", doNotDisruptKey, nodes))
 		case h.grace != "":
-			findings = append(findings, newFinding(plan.Blocker, h.String(),
+			findings = append(findings, newFinding(api.Blocker, h.String(),
 				"remove the annotation so that it is evicted, or waive this and set timeouts.stall longer than that period",
 				"its annotation %s only delays the replacement of %s: its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
 		default:
-			findings = append(findings, newFinding(plan.Blocker, h.String(), remove, "its annotation %s prevents the replacement of %s", doNotDisruptKey, nodes))
+			findings = append(findings, newFinding(api.Blocker, h.String(), remove, "its annotation %s prevents the replacement of %s", doNotDisruptKey, nodes))
 		}
 	}
 	return findings

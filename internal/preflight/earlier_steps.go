@@ -5,17 +5,18 @@ import (
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // downgradeFixable turns each blocker that an earlier step of the same apply may fix into a warning. The run checks
 // again after that step, and then blocks if the finding is still there.
-func downgradeFixable(findings []plan.Finding, earlier []plan.EarlierStep) {
+func downgradeFixable(findings []api.Finding, earlier []plan.EarlierStep) {
 	for i, f := range findings {
 		if !f.Stops() {
 			continue
 		}
 		if j := slices.IndexFunc(earlier, func(step plan.EarlierStep) bool { return mayFix(step, f) }); j >= 0 {
-			findings[i].Severity = plan.Warning
+			findings[i].Severity = api.Warning
 			findings[i].MayBeFixedBy = earlier[j].Title
 		}
 	}
@@ -26,7 +27,7 @@ func isAWSOnly(checkName string) bool {
 }
 
 // mayFix reports whether a step changes or deletes anything that could fix a finding.
-func mayFix(step plan.EarlierStep, f plan.Finding) bool {
+func mayFix(step plan.EarlierStep, f api.Finding) bool {
 	objects := slices.Concat(step.Changes, step.Deletes)
 	if isAWSOnly(f.Check) || f.Object == wholeCluster {
 		return false
@@ -40,7 +41,7 @@ func mayFix(step plan.EarlierStep, f plan.Finding) bool {
 }
 
 // affects reports whether changing an object may fix a finding.
-func affects(object string, f plan.Finding) bool {
+func affects(object string, f api.Finding) bool {
 	kind := kindOf(object)
 	namespace := namespaceOf(f.Object)
 	switch {

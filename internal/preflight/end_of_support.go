@@ -7,18 +7,17 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const supportWarningPeriod = 90 * 24 * time.Hour
 
 var endOfSupportCheck = check{
 	name: "end-of-support", applies: movesControlPlane, awsOnly: true, permissions: "eks:DescribeClusterVersions",
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		calendar, err := s.Cluster.AWS.ClusterVersions(ctx)
 		for _, row := range calendar {
-			if spec.MinorOf(aws.ToString(row.ClusterVersion)) == s.Scope.To {
+			if api.MinorOf(aws.ToString(row.ClusterVersion)) == s.Scope.To {
 				return checkSupport(row, time.Now()), nil
 			}
 		}
@@ -26,7 +25,7 @@ var endOfSupportCheck = check{
 	},
 }
 
-func checkSupport(row types.ClusterVersionInformation, now time.Time) []plan.Finding {
+func checkSupport(row types.ClusterVersionInformation, now time.Time) []api.Finding {
 	const object, fix = "control plane", "plan the upgrade to a later version"
 	soon := func(date *time.Time) bool { return date != nil && date.Sub(now) < supportWarningPeriod }
 	version := aws.ToString(row.ClusterVersion)
@@ -34,13 +33,13 @@ func checkSupport(row types.ClusterVersionInformation, now time.Time) []plan.Fin
 	extended := formatDate(row.EndOfExtendedSupportDate)
 	switch {
 	case soon(row.EndOfExtendedSupportDate):
-		return []plan.Finding{newFinding(plan.Warning, object, fix,
+		return []api.Finding{newFinding(api.Warning, object, fix,
 			"extended support for %s, which costs more, ends on %s, and EKS then upgrades the control plane by itself", version, extended)}
 	case row.VersionStatus == types.VersionStatusExtendedSupport:
-		return []plan.Finding{newFinding(plan.Warning, object, fix,
+		return []api.Finding{newFinding(api.Warning, object, fix,
 			"%s left standard support on %s and is in extended support, which costs more, until %s", version, standard, extended)}
 	case soon(row.EndOfStandardSupportDate):
-		return []plan.Finding{newFinding(plan.Warning, object, fix,
+		return []api.Finding{newFinding(api.Warning, object, fix,
 			"standard support for %s ends on %s, and extended support, which costs more, on %s", version, standard, extended)}
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func tolerating(tolerations ...corev1.Toleration) func(*pod) {
@@ -123,10 +123,10 @@ func TestGracePeriodOverridesBudgetsAndDoNotDisrupt(t *testing.T) {
 
 func TestPodsThatCannotLeaveADeletedProfileAreFound(t *testing.T) {
 	onApps := func(p *pod) { p.labels[kube.FargateProfileLabel], p.recreatable = "apps", true }
-	selecting := func(name string) []spec.FargateProfile {
-		profile := spec.FargateProfile{Name: name}
-		profile.Selectors = []spec.Selector{{Namespace: "shop"}}
-		return []spec.FargateProfile{profile}
+	selecting := func(name string) []api.FargateProfile {
+		profile := api.FargateProfile{Name: name}
+		profile.Selectors = []api.Selector{{Namespace: "shop"}}
+		return []api.FargateProfile{profile}
 	}
 	deleted, one := []string{"apps"}, []budget{budgetOf(newBudget("web", "", "1"))}
 	requireFindings(t, checkProfilePods(webPods(2, onApps), one, selecting("9-apps"), deleted))

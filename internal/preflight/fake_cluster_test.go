@@ -20,9 +20,9 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/observe"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const clusterARN = "arn:aws:eks:us-west-2:111122223333:cluster/shop"
@@ -64,9 +64,9 @@ func (f *fakeCluster) connect() *observe.Cluster {
 	} {
 		f.t.Setenv(key, value)
 	}
-	pool, err := cloud.NewPool(f.t.Context(), 1000, cloud.NoMeter{})
+	pool, err := aws.NewPool(f.t.Context(), 1000, aws.NoMeter{})
 	require.NoError(f.t, err)
-	session, err := pool.Session(f.t.Context(), spec.ClusterRef{Name: "shop", Region: "us-west-2"}, "")
+	session, err := pool.Session(f.t.Context(), api.ClusterRef{Name: "shop", Region: "us-west-2"}, "")
 	require.NoError(f.t, err)
 	cluster := &observe.Cluster{Name: "shop", AWS: session}
 	f.t.Cleanup(cluster.Close)

@@ -6,13 +6,13 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var fargateProfileCheck = check{
 	name: plan.CheckFargateProfile, permissions: "to list nodes, pods and poddisruptionbudgets, and to describe Fargate profiles",
 	applies: func(r plan.PreflightScope) bool { return len(r.DeletedProfiles) > 0 },
-	run: func(_ context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(_ context.Context, s *clusterState) ([]api.Finding, error) {
 		pods, err := s.pods()
 		if err != nil {
 			return nil, err
@@ -32,11 +32,11 @@ var fargateProfileCheck = check{
 
 // checkProfilePods finds the workloads that eviction cannot move off a deleted profile. EKS deletes their pods along
 // with the profile.
-func checkProfilePods(pods []pod, budgets []budget, profiles []spec.FargateProfile, deleted []string) []plan.Finding {
+func checkProfilePods(pods []pod, budgets []budget, profiles []api.FargateProfile, deleted []string) []api.Finding {
 	stranded := map[workload][]*pod{}
 	for i, p := range pods {
 		profile := p.labels[kube.FargateProfileLabel]
-		selectsPod := func(other spec.FargateProfile) bool {
+		selectsPod := func(other api.FargateProfile) bool {
 			return other.Name < profile && plan.ProfileSelects(other, p.namespace, p.labels)
 		}
 		moves := p.recreatable && slices.ContainsFunc(profiles, selectsPod)
@@ -44,7 +44,7 @@ func checkProfilePods(pods []pod, budgets []budget, profiles []spec.FargateProfi
 			stranded[p.owner] = append(stranded[p.owner], &pods[i])
 		}
 	}
-	var findings []plan.Finding
+	var findings []api.Finding
 	for owner, blocked := range stranded {
 		p := blocked[0]
 		why := "no profile with an earlier name selects it"
@@ -53,11 +53,11 @@ func checkProfilePods(pods []pod, budgets []budget, profiles []spec.FargateProfi
 			why = "eksflow does not know that its work survives an eviction"
 			fix = "first move its pods yourself, or let them finish"
 		}
-		f := newFinding(plan.Warning, owner.String(), fix, "%s, so EKS deletes %s at once with Fargate profile %s",
+		f := newFinding(api.Warning, owner.String(), fix, "%s, so EKS deletes %s at once with Fargate profile %s",
 			why, podNames(blocked), p.labels[kube.FargateProfileLabel])
 		for _, b := range budgets {
 			if b.namespace == p.namespace && b.selector.Matches(p.labels) && b.minReady(max(b.expectedPods, len(blocked))) > max(b.expectedPods-len(blocked), 0) {
-				f.Severity = plan.Blocker
+				f.Severity = api.Blocker
 				f.Message = f.Message + ", which violates budget " + b.name
 				f.Fix = fix + "; a waiver accepts the outage"
 				break

@@ -10,17 +10,17 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var insightsRefreshCheck = check{
 	name: plan.CheckInsights, applies: movesControlPlane, permissions: "eks:StartInsightsRefresh and eks:DescribeInsightsRefresh",
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		if err := s.refresh.wait(ctx); err != nil || s.refresh.last.Status != types.InsightsRefreshStatusFailed {
 			return nil, err
 		}
-		return []plan.Finding{newFinding(plan.CouldNotCheck, wholeCluster, "try again later",
+		return []api.Finding{newFinding(api.CouldNotCheck, wholeCluster, "try again later",
 			"EKS failed to refresh its insights: %s", cmp.Or(asClause(s.refresh.last.Message), "it gave no reason"))}, nil
 	},
 }
@@ -29,13 +29,13 @@ var insightsRefreshCheck = check{
 // error.
 var insightsCheck = check{
 	name: plan.CheckInsights, applies: movesControlPlane, permissions: "eks:ListInsights and eks:DescribeInsight",
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		category := types.CategoryUpgradeReadiness
 		if !isUpgrade(s.Scope) {
 			category = types.CategoryRollbackReadiness
 		}
 		listed, err := s.Cluster.AWS.Insights(ctx, s.Cluster.Name, category)
-		var findings []plan.Finding
+		var findings []api.Finding
 		for _, insight := range listed {
 			finding, found := checkInsight(insight, s.Scope)
 			if !found {
@@ -58,11 +58,11 @@ var versionInsightName = regexp.MustCompile(`(?i)(kubelet|kube-proxy|add-?on).*(
 var removalInsightName = regexp.MustCompile(`(?i)deprecat|remov|Amazon Linux 2\b|compatib`)
 
 // firstWithoutAL2 is the first minor with no Amazon Linux 2 images.
-const firstWithoutAL2 spec.Version = 33
+const firstWithoutAL2 api.Version = 33
 
 // hopWhereWarningBlocks returns the later hop before which a WARNING becomes an ERROR, or zero if it stays a WARNING.
 // EKS reports a removal as a WARNING until the minor that removes it is the next one.
-func hopWhereWarningBlocks(name string, version spec.Version, scope plan.PreflightScope) spec.Version {
+func hopWhereWarningBlocks(name string, version api.Version, scope plan.PreflightScope) api.Version {
 	if strings.Contains(name, "Amazon Linux 2") {
 		version = max(version, firstWithoutAL2) // EKS may list it under the next minor, whichever that is.
 	}
@@ -72,13 +72,13 @@ func hopWhereWarningBlocks(name string, version spec.Version, scope plan.Preflig
 	return 0
 }
 
-func checkInsight(insight types.InsightSummary, scope plan.PreflightScope) (finding plan.Finding, found bool) {
+func checkInsight(insight types.InsightSummary, scope plan.PreflightScope) (finding api.Finding, found bool) {
 	name := text.OneLine(aws.ToString(insight.Name))
-	version := spec.MinorOf(aws.ToString(insight.KubernetesVersion))
+	version := api.MinorOf(aws.ToString(insight.KubernetesVersion))
 	status := cmp.Or(insight.InsightStatus, &types.InsightStatus{Status: types.InsightStatusValueUnknown})
 	planned := versionInsightName.MatchString(name) || scope.ReplacesAL2 && strings.Contains(name, "Amazon Linux 2")
 
-	severity := plan.CouldNotCheck
+	severity := api.CouldNotCheck
 	hop := hopWhereWarningBlocks(name, version, scope)
 	switch {
 	case status.Status == types.InsightStatusValuePassing,
@@ -86,13 +86,13 @@ func checkInsight(insight types.InsightSummary, scope plan.PreflightScope) (find
 		!isUpgrade(scope) && planned && scope.ExpectsVersionSkew:
 		return finding, false
 	case status.Status == types.InsightStatusValueWarning && !planned && hop != 0:
-		return newFinding(plan.Blocker, plan.InsightObjectPrefix+name, "see the insight in the EKS console",
+		return newFinding(api.Blocker, plan.InsightObjectPrefix+name, "see the insight in the EKS console",
 			"it is a WARNING now, and will be an ERROR on %s, before the hop to %s: %s",
 			hop-1, hop, cmp.Or(asClause(aws.ToString(status.Reason)), "EKS gives no reason")), true
 	case status.Status == types.InsightStatusValueWarning, isUpgrade(scope) && planned:
-		severity = plan.Warning
+		severity = api.Warning
 	case status.Status == types.InsightStatusValueError:
-		severity = plan.Blocker
+		severity = api.Blocker
 	}
 	finding = newFinding(severity, plan.InsightObjectPrefix+name, "see the insight in the EKS console", "its status is %s", status.Status)
 	if reason := asClause(aws.ToString(status.Reason)); reason != "" {

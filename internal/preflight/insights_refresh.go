@@ -7,7 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
@@ -16,7 +16,7 @@ import (
 const maxRefreshWait = 30 * time.Second
 
 type insightsClient interface {
-	LastInsightsRefresh(ctx context.Context, cluster string) (cloud.InsightsRefresh, error)
+	LastInsightsRefresh(ctx context.Context, cluster string) (aws.InsightsRefresh, error)
 	RefreshInsights(ctx context.Context, cluster string) error
 }
 
@@ -26,9 +26,9 @@ type insightsRefresh struct {
 	cluster string
 	since   time.Time
 
-	last cloud.InsightsRefresh
+	last aws.InsightsRefresh
 	// stale is the last refresh at the time this attempt requested a new one, or nil if it has not.
-	stale *cloud.InsightsRefresh
+	stale *aws.InsightsRefresh
 	// sawRunning is set once this attempt has seen a refresh in progress.
 	sawRunning bool
 	done       bool

@@ -9,9 +9,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestInsightSeverityDependsOnStatusAndVersion(t *testing.T) {
@@ -44,7 +45,7 @@ func TestInsightSeverityDependsOnStatusAndVersion(t *testing.T) {
 		"others while skew is being fixed": {fixingSkew, "API usage", "1.32", "UNKNOWN", unchecked("")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var findings []plan.Finding
+			var findings []api.Finding
 			if f, found := checkInsight(types.InsightSummary{
 				Name: &test.name, KubernetesVersion: &test.version,
 				InsightStatus: &types.InsightStatus{Status: types.InsightStatusValue(test.status), Reason: new("It is so.")},
@@ -63,12 +64,12 @@ type slowEKS struct {
 	starts, reads int
 }
 
-func (e *slowEKS) LastInsightsRefresh(context.Context, string) (cloud.InsightsRefresh, error) {
+func (e *slowEKS) LastInsightsRefresh(context.Context, string) (aws.InsightsRefresh, error) {
 	e.reads++
 	if e.started.IsZero() {
-		return cloud.InsightsRefresh{}, nil
+		return aws.InsightsRefresh{}, nil
 	}
-	last := cloud.InsightsRefresh{Status: types.InsightsRefreshStatusCompleted, StartedAt: e.started.Add(-e.behind).Truncate(time.Second)}
+	last := aws.InsightsRefresh{Status: types.InsightsRefreshStatusCompleted, StartedAt: e.started.Add(-e.behind).Truncate(time.Second)}
 	if time.Since(e.started) < e.takes {
 		last.Status = types.InsightsRefreshStatusInProgress
 	}

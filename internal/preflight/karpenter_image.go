@@ -4,16 +4,16 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var karpenterImageCheck = check{
 	name: "karpenter-image", applies: movesControlPlane,
 	permissions: "ssm:GetParameter on AWS's public image parameters, and to list nodepools and ec2nodeclasses",
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		pools, err := s.nodePools()
 		if err != nil {
 			return nil, err
@@ -22,7 +22,7 @@ var karpenterImageCheck = check{
 		if err != nil {
 			return nil, err
 		}
-		var findings []plan.Finding
+		var findings []api.Finding
 		for _, class := range classes {
 			var poolNames []string
 			for _, pool := range pools {
@@ -44,14 +44,14 @@ var karpenterImageCheck = check{
 }
 
 // minorsReached returns each minor that the control plane moves to, since Karpenter follows it at every hop.
-func minorsReached(scope plan.PreflightScope) (minors []spec.Version) {
+func minorsReached(scope plan.PreflightScope) (minors []api.Version) {
 	for minor := min(scope.From+1, scope.To); minor <= scope.To; minor++ {
 		minors = append(minors, minor)
 	}
 	return minors
 }
 
-func (s *clusterState) minorsWithoutImage(ctx context.Context, alias cloud.AMIAlias) (missing []string, err error) {
+func (s *clusterState) minorsWithoutImage(ctx context.Context, alias aws.AMIAlias) (missing []string, err error) {
 	if !alias.IsKnown() {
 		return nil, nil
 	}
@@ -67,21 +67,21 @@ func (s *clusterState) minorsWithoutImage(ctx context.Context, alias cloud.AMIAl
 	return missing, nil
 }
 
-func checkAlias(class string, alias cloud.AMIAlias, pools, missing []string) []plan.Finding {
+func checkAlias(class string, alias aws.AMIAlias, pools, missing []string) []api.Finding {
 	object := "EC2NodeClass " + class
 	minors := text.JoinFirst(missing, 5)
 	users := listNames("NodePool", pools)
 	switch {
 	case !alias.IsKnown():
-		return []plan.Finding{newFinding(plan.CouldNotCheck, object, "check that it has an image for each Kubernetes version on the way, and waive this",
+		return []api.Finding{newFinding(api.CouldNotCheck, object, "check that it has an image for each Kubernetes version on the way, and waive this",
 			"eksflow cannot look up the alias %s", text.OneLine(string(alias)))}
 	case len(missing) == 0:
 		return nil
 	case alias.Family() == "al2":
-		return []plan.Finding{newFinding(plan.Blocker, object, "move it to an al2023 or bottlerocket alias first",
+		return []api.Finding{newFinding(api.Blocker, object, "move it to an al2023 or bottlerocket alias first",
 			"its alias %s has no image for %s, and from 1.33 Karpenter refuses AL2 and launches no node for %s", alias, minors, users)}
 	}
-	return []plan.Finding{newFinding(plan.Blocker, object, fmt.Sprintf("pin the alias to a release that also has images for %s", minors),
+	return []api.Finding{newFinding(api.Blocker, object, fmt.Sprintf("pin the alias to a release that also has images for %s", minors),
 		"its alias %s has no image for %s, so Karpenter would replace no node of %s, and launch new ones on the last image that it found",
 		alias, minors, users)}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // maxProxySkew is how many minors Kubernetes lets kube-proxy lag the API server.
@@ -20,7 +20,7 @@ var kubeProxySkewCheck = check{
 	applies: func(r plan.PreflightScope) bool {
 		return movesControlPlane(r) && !slices.Contains(r.Addons, "kube-proxy")
 	},
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
 			return nil, err
@@ -33,17 +33,17 @@ var kubeProxySkewCheck = check{
 	},
 }
 
-func checkKubeProxy(tag string, to spec.Version) []plan.Finding {
+func checkKubeProxy(tag string, to api.Version) []api.Finding {
 	const object = "DaemonSet kube-system/kube-proxy"
-	switch at := spec.MinorOf(tag); {
+	switch at := api.MinorOf(tag); {
 	case at == 0:
-		return []plan.Finding{newFinding(plan.CouldNotCheck, object, fmt.Sprintf("check that it runs %s to %s, and waive this", to-maxProxySkew, to),
+		return []api.Finding{newFinding(api.CouldNotCheck, object, fmt.Sprintf("check that it runs %s to %s, and waive this", to-maxProxySkew, to),
 			"its image's tag names no Kubernetes version")}
 	case at > to:
-		return []plan.Finding{newFinding(plan.Blocker, object, fmt.Sprintf("lower its image to %s first", to),
+		return []api.Finding{newFinding(api.Blocker, object, fmt.Sprintf("lower its image to %s first", to),
 			"it runs %s, and may not be newer than a control plane on %s", at, to)}
 	case to-at > maxProxySkew:
-		return []plan.Finding{newFinding(plan.Blocker, object, fmt.Sprintf("update it, make it a managed add-on, or go no further than %s", at+maxProxySkew),
+		return []api.Finding{newFinding(api.Blocker, object, fmt.Sprintf("update it, make it a managed add-on, or go no further than %s", at+maxProxySkew),
 			"it runs %s, and may not be more than %d minors behind %s", at, maxProxySkew, to)}
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/plan"
 )
 
@@ -44,7 +44,7 @@ type nodeClass struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		AMISelectorTerms []struct {
-			Alias cloud.AMIAlias `json:"alias"`
+			Alias aws.AMIAlias `json:"alias"`
 		} `json:"amiSelectorTerms"`
 	} `json:"spec"`
 	Status struct {
@@ -66,7 +66,7 @@ func (p nodePool) usesClass(class nodeClass) bool {
 }
 
 // alias returns the class's AMI alias, or "" if it selects images another way. The CRD allows no term beside an alias.
-func (c nodeClass) alias() cloud.AMIAlias {
+func (c nodeClass) alias() aws.AMIAlias {
 	if len(c.Spec.AMISelectorTerms) == 0 {
 		return ""
 	}

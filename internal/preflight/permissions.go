@@ -7,8 +7,8 @@ import (
 
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const permissionsName = "permissions"
@@ -18,7 +18,7 @@ type PermissionsRequest struct {
 	Cluster      *observe.Cluster
 	Plan         *plan.Plan
 	State        plan.State
-	HealthChecks []spec.HealthCheck
+	HealthChecks []api.HealthCheck
 	Waivers      []string
 	DryRun       bool
 }
@@ -97,7 +97,7 @@ func appendUnique(list []string, item string) []string {
 
 // findings returns a blocker for each denial. A dry run under a read-only role gets one deferred finding instead,
 // since the real run will use another role and check that.
-func (a *permissionResults) findings(dryRun bool) (findings []plan.Finding) {
+func (a *permissionResults) findings(dryRun bool) (findings []api.Finding) {
 	const most = 12
 	if len(a.unknown) > 0 {
 		findings = append(findings, notChecked(a.system+" permissions",
@@ -108,7 +108,7 @@ func (a *permissionResults) findings(dryRun bool) (findings []plan.Finding) {
 		for _, d := range a.denials {
 			missing = append(missing, d.permission)
 		}
-		later := newFinding(plan.CouldNotCheck, a.system, "for the real run, allow the worker these; "+a.fix,
+		later := newFinding(api.CouldNotCheck, a.system, "for the real run, allow the worker these; "+a.fix,
 			"this role is denied %s; the real run checks its own before its first change", text.JoinFirst(missing, most))
 		later.Deferred = true
 		return append(findings, later)
@@ -118,11 +118,11 @@ func (a *permissionResults) findings(dryRun bool) (findings []plan.Finding) {
 		if len(d.resources) > 0 {
 			message += " for " + text.JoinFirst(d.resources, maxNames)
 		}
-		findings = append(findings, newFinding(plan.Blocker, d.permission, "allow it; "+a.fix, "%s, and %s", message, d.reason))
+		findings = append(findings, newFinding(api.Blocker, d.permission, "allow it; "+a.fix, "%s, and %s", message, d.reason))
 	}
 	return findings
 }
 
-func neededByStep(action plan.Action) string {
+func neededByStep(action api.Action) string {
 	return fmt.Sprintf("the step %q needs it", action.Title)
 }

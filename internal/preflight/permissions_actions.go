@@ -6,16 +6,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const eksService = "eks.amazonaws.com"
 
 // withIntent calls check with an action's intent, if the action is of one of the kinds.
-func withIntent[Intent any](ctx context.Context, action plan.Action, check func(context.Context, Intent), kinds ...plan.KindOf[Intent]) {
+func withIntent[Intent any](ctx context.Context, action api.Action, check func(context.Context, Intent), kinds ...plan.KindOf[Intent]) {
 	for _, kind := range kinds {
 		if intent, err := kind.IntentOf(action); err == nil {
 			check(ctx, intent)
@@ -40,7 +40,7 @@ func (a *awsChecker) checkAction(ctx context.Context) {
 }
 
 func (a *awsChecker) simulateOnCluster(ctx context.Context, actions ...string) {
-	a.simulate(ctx, cloud.Permission{Actions: actions, Resource: a.Plan.Cluster.ARN})
+	a.simulate(ctx, aws.Permission{Actions: actions, Resource: a.Plan.Cluster.ARN})
 }
 
 // tagsOf returns a resource's tags. It never returns nil, which tells the simulator that they are unknown.
@@ -58,7 +58,7 @@ func (a *awsChecker) updateControlPlane(ctx context.Context, _ plan.VersionUpdat
 		return
 	}
 	observed := observe.ClusterOf(*described)
-	a.simulate(ctx, cloud.Permission{Actions: []string{"eks:UpdateClusterVersion"}, Resource: observed.ARN, Tags: tagsOf(observed)})
+	a.simulate(ctx, aws.Permission{Actions: []string{"eks:UpdateClusterVersion"}, Resource: observed.ARN, Tags: tagsOf(observed)})
 }
 
 func (a *awsChecker) updateAddon(ctx context.Context, move plan.VersionUpdate) {
@@ -67,26 +67,26 @@ func (a *awsChecker) updateAddon(ctx context.Context, move plan.VersionUpdate) {
 		return
 	}
 	observed := a.State.Addons[i].Observed
-	a.simulate(ctx, cloud.Permission{Actions: []string{"eks:UpdateAddon"}, Resource: observed.ARN, Tags: tagsOf(observed)})
+	a.simulate(ctx, aws.Permission{Actions: []string{"eks:UpdateAddon"}, Resource: observed.ARN, Tags: tagsOf(observed)})
 	a.passRole(ctx, cmp.Or(move.Settings.ServiceAccountRoleARN, observed.Spec.ServiceAccountRoleARN), eksService)
 }
 
-func (a *awsChecker) installAddon(ctx context.Context, addon spec.Addon) {
+func (a *awsChecker) installAddon(ctx context.Context, addon api.Addon) {
 	a.simulateOnCluster(ctx, "eks:CreateAddon")
 	a.passRole(ctx, addon.ServiceAccountRoleARN, eksService)
 }
 
 // simulateOnGroup checks an IAM action on a node group. It returns the group, or false if an earlier action of the
 // plan has yet to create it.
-func (a *awsChecker) simulateOnGroup(ctx context.Context, name, action string) (spec.NodeGroup, bool) {
+func (a *awsChecker) simulateOnGroup(ctx context.Context, name, action string) (api.NodeGroup, bool) {
 	i := slices.IndexFunc(a.State.NodeGroups, func(group plan.NodeGroup) bool { return group.Name == name })
 	if i < 0 {
 		future := a.regionalARN("eks", "nodegroup/"+a.Cluster.Name+"/"+name+"/*")
-		a.simulate(ctx, cloud.Permission{Actions: []string{action}, Resource: future})
-		return spec.NodeGroup{}, false
+		a.simulate(ctx, aws.Permission{Actions: []string{action}, Resource: future})
+		return api.NodeGroup{}, false
 	}
 	observed := a.State.NodeGroups[i].Observed
-	a.simulate(ctx, cloud.Permission{Actions: []string{action}, Resource: observed.ARN, Tags: tagsOf(observed)})
+	a.simulate(ctx, aws.Permission{Actions: []string{action}, Resource: observed.ARN, Tags: tagsOf(observed)})
 	return observed.Spec, true
 }
 
@@ -97,15 +97,15 @@ func (a *awsChecker) rollGroup(ctx context.Context, move plan.VersionUpdate) {
 	}
 }
 
-func (a *awsChecker) tryGroupLaunch(ctx context.Context, group spec.NodeGroup) {
-	a.tryLaunch(ctx, cloud.LaunchRequest{
+func (a *awsChecker) tryGroupLaunch(ctx context.Context, group api.NodeGroup) {
+	a.tryLaunch(ctx, aws.LaunchRequest{
 		Template: group.LaunchTemplate, InstanceType: cmp.Or(group.InstanceTypes...), Subnet: cmp.Or(group.Subnets...),
 		Version: a.imageVersion(), ARM: strings.Contains(string(group.AMIType), "ARM_64"),
 	})
 }
 
 // imageVersion returns a minor that EKS has images for.
-func (a *awsChecker) imageVersion() spec.Version {
+func (a *awsChecker) imageVersion() api.Version {
 	if a.State.Version == 0 && len(a.State.Supported) > 0 {
 		return slices.Max(a.State.Supported)
 	}
@@ -143,7 +143,7 @@ func (a *awsChecker) retireGroup(ctx context.Context, old plan.Retirement) {
 	}
 }
 
-func (a *awsChecker) configureGroup(ctx context.Context, group spec.NodeGroup) {
+func (a *awsChecker) configureGroup(ctx context.Context, group api.NodeGroup) {
 	a.simulateOnGroup(ctx, group.Name, "eks:UpdateNodegroupConfig")
 }
 
@@ -152,12 +152,12 @@ func (a *awsChecker) createCluster(ctx context.Context, cluster plan.CreateClust
 	a.passRole(ctx, cluster.ComputeConfig.NodeRoleARN, eksService)
 }
 
-func (a *awsChecker) createProfile(ctx context.Context, profile spec.FargateProfile) {
+func (a *awsChecker) createProfile(ctx context.Context, profile api.FargateProfile) {
 	a.simulateOnCluster(ctx, "eks:CreateFargateProfile")
 	// AWS does not say which service it names for this role, so the role is only listed.
 	a.roles = appendUnique(a.roles, profile.PodExecutionRoleARN)
 }
 
-func (a *awsChecker) putPodIdentity(ctx context.Context, identity spec.PodIdentity) {
+func (a *awsChecker) putPodIdentity(ctx context.Context, identity api.PodIdentity) {
 	a.passRole(ctx, identity.RoleARN, "pods."+eksService)
 }

@@ -7,20 +7,20 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // awsChecker tests a plan's AWS permissions: EC2's with dry runs, and the rest with IAM's policy simulator.
 type awsChecker struct {
 	PermissionsRequest
 	permissionResults
-	simulator *cloud.Simulator
+	simulator *aws.Simulator
 	// simulatorError says why the simulator is unavailable, once a call to it has failed.
 	simulatorError string
 	// action is the plan action that is being checked.
-	action  plan.Action
+	action  api.Action
 	queried map[string]bool
 	roles   []string
 	// err is an error that a retry may fix. Nothing more is checked after it.
@@ -49,18 +49,18 @@ func (a *awsChecker) claim(query any) bool {
 // abortIfTransient records a throttling or cancellation error, which says nothing about permissions. It reports
 // whether the check has been aborted.
 func (a *awsChecker) abortIfTransient(ctx context.Context, err error) bool {
-	if err != nil && (ctx.Err() != nil || cloud.IsThrottled(err)) {
+	if err != nil && (ctx.Err() != nil || aws.IsThrottled(err)) {
 		a.err = err
 	}
 	return a.err != nil
 }
 
 // simulate tests write permissions with the policy simulator. A read is tested by making it.
-func (a *awsChecker) simulate(ctx context.Context, p cloud.Permission) {
+func (a *awsChecker) simulate(ctx context.Context, p aws.Permission) {
 	if !a.claim(p) {
 		return
 	}
-	var verdicts map[string]cloud.Verdict
+	var verdicts map[string]aws.Verdict
 	if a.simulatorError == "" {
 		var err error
 		verdicts, err = a.simulator.Simulate(ctx, p)
@@ -73,9 +73,9 @@ func (a *awsChecker) simulate(ctx context.Context, p cloud.Permission) {
 	}
 	for _, action := range p.Actions {
 		switch {
-		case verdicts[action] == cloud.Allowed:
+		case verdicts[action] == aws.Allowed:
 			a.canWrite = true
-		case verdicts[action] == cloud.Denied:
+		case verdicts[action] == aws.Denied:
 			a.addDenial(action, p.Resource, neededByStep(a.action))
 		case a.simulatorError != "":
 			a.addUnknown(action, a.simulatorError)
@@ -88,7 +88,7 @@ func (a *awsChecker) simulate(ctx context.Context, p cloud.Permission) {
 func (a *awsChecker) passRole(ctx context.Context, role, service string) {
 	if role != "" {
 		a.roles = appendUnique(a.roles, role)
-		a.simulate(ctx, cloud.Permission{Actions: []string{"iam:PassRole"}, Resource: role, PassedTo: service})
+		a.simulate(ctx, aws.Permission{Actions: []string{"iam:PassRole"}, Resource: role, PassedTo: service})
 	}
 }
 
@@ -100,7 +100,7 @@ func (a *awsChecker) tryGetRole(ctx context.Context, name string) {
 	}
 }
 
-func (a *awsChecker) tryLaunch(ctx context.Context, launch cloud.LaunchRequest) {
+func (a *awsChecker) tryLaunch(ctx context.Context, launch aws.LaunchRequest) {
 	if templateName(launch.Template) == "" || !a.claim(launch) {
 		return
 	}
@@ -111,7 +111,7 @@ func (a *awsChecker) tryLaunch(ctx context.Context, launch cloud.LaunchRequest) 
 	a.recordDryRun(ctx, "ec2:RunInstances", "launch template "+templateName(launch.Template), err)
 }
 
-func (a *awsChecker) tryTemplateVersion(ctx context.Context, template spec.LaunchTemplate) {
+func (a *awsChecker) tryTemplateVersion(ctx context.Context, template api.LaunchTemplate) {
 	if a.claim(template) {
 		err := a.Cluster.AWS.DryRunCreateTemplateVersion(ctx, template)
 		a.recordDryRun(ctx, "ec2:CreateLaunchTemplateVersion", "launch template "+templateName(template), err)
@@ -127,7 +127,7 @@ func (a *awsChecker) tryNewTemplate(ctx context.Context) {
 	}
 	a.recordDryRun(ctx, "ec2:CreateLaunchTemplate", name, a.Cluster.AWS.DryRunCreateTemplate(ctx))
 	template := a.regionalARN("ec2", "launch-template/*")
-	a.simulate(ctx, cloud.Permission{
+	a.simulate(ctx, aws.Permission{
 		Actions: []string{"ec2:RunInstances"}, Resource: template, Template: template, Tags: map[string]string{plan.OwnedTag: "true"},
 	})
 }
@@ -151,16 +151,16 @@ func (a *awsChecker) record(ctx context.Context, action, on string, err error) {
 		return
 	}
 	switch {
-	case cloud.IsAnyNotFound(err): // The planner reports missing resources.
-	case cloud.IsDenied(err):
+	case aws.IsAnyNotFound(err): // The planner reports missing resources.
+	case aws.IsDenied(err):
 		why := neededByStep(a.action)
 		if action == "ec2:RunInstances" {
-			why += ": " + cloud.LaunchTemplatePermissionsHint
+			why += ": " + aws.LaunchTemplatePermissionsHint
 		}
-		a.addDenial(cmp.Or(cloud.DeniedAction(err), action), on, why)
+		a.addDenial(cmp.Or(aws.DeniedAction(err), action), on, why)
 	default:
 		a.addUnknown(action, causeOf(err))
 	}
 }
 
-func templateName(t spec.LaunchTemplate) string { return cmp.Or(t.ID, t.Name) }
+func templateName(t api.LaunchTemplate) string { return cmp.Or(t.ID, t.Name) }

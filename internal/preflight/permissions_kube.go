@@ -14,6 +14,7 @@ import (
 	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // access is a Kubernetes request that a run will make, and the reason for it.
@@ -83,7 +84,7 @@ func checkKubernetesPermissions(ctx context.Context, request PermissionsRequest)
 }
 
 // isGated reports whether a run with this action checks workload health, and so needs access to Kubernetes.
-func isGated(action plan.Action) bool {
+func isGated(action api.Action) bool {
 	return action.Hop != 0 || plan.DisruptsNodes(action) || plan.MayRemoveNodePool(action)
 }
 
@@ -111,7 +112,7 @@ func requiredAccess(ctx context.Context, client *kube.Client, request Permission
 		}
 	}
 	// Fargate pods are in a few namespaces, and a role may be bound in those alone.
-	evicts := func(a plan.Action) bool {
+	evicts := func(a api.Action) bool {
 		return plan.RecreateFargatePods.Is(a) || plan.DeleteFargateProfile.Is(a) && a.Disruptive
 	}
 	if i := slices.IndexFunc(request.Plan.Actions, evicts); i >= 0 {
@@ -154,7 +155,7 @@ func healthAccess() (all []access) {
 }
 
 // retirementOf returns the node group that an action drains and deletes, or the zero value.
-func retirementOf(action plan.Action) plan.Retirement {
+func retirementOf(action api.Action) plan.Retirement {
 	if move, err := plan.ReplaceNodeGroup.IntentOf(action); err == nil {
 		return move.Replacement.Old
 	}

@@ -6,19 +6,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // simulateOnScalingGroup checks Auto Scaling operations on a group, with the tag keys that they write.
-func (a *awsChecker) simulateOnScalingGroup(ctx context.Context, group *cloud.ScalingGroup, tagKeys []string, operations ...string) {
-	p := cloud.Permission{Resource: aws.ToString(group.AutoScalingGroupARN), Tags: map[string]string{}, TagKeys: tagKeys}
+func (a *awsChecker) simulateOnScalingGroup(ctx context.Context, group *aws.ScalingGroup, tagKeys []string, operations ...string) {
+	p := aws.Permission{Resource: awssdk.ToString(group.AutoScalingGroupARN), Tags: map[string]string{}, TagKeys: tagKeys}
 	for _, tag := range group.Tags {
-		p.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+		p.Tags[awssdk.ToString(tag.Key)] = awssdk.ToString(tag.Value)
 	}
 	for _, operation := range operations {
 		p.Actions = append(p.Actions, "autoscaling:"+operation)
@@ -42,7 +42,7 @@ func (a *awsChecker) rollScalingGroup(ctx context.Context, move plan.VersionUpda
 	if group.IsRebalanceActive() && len(group.AvailabilityZones) > 1 && len(group.Instances) > 0 {
 		suspending = append(suspending, "SuspendProcesses", "ResumeProcesses")
 	}
-	if group.WarmPool() != (cloud.WarmPoolLimits{}) {
+	if group.WarmPool() != (aws.WarmPoolLimits{}) {
 		suspending = append(suspending, "PutWarmPool")
 	}
 	if len(suspending) > 0 {
@@ -55,27 +55,27 @@ func (a *awsChecker) rollScalingGroup(ctx context.Context, move plan.VersionUpda
 }
 
 // updateScalingGroupTemplate checks the calls that give a group a launch template version with the new image.
-func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *cloud.ScalingGroup, move plan.VersionUpdate) {
+func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *aws.ScalingGroup, move plan.VersionUpdate) {
 	named := group.Template()
-	template := spec.LaunchTemplate{ID: aws.ToString(named.LaunchTemplateId), Name: aws.ToString(named.LaunchTemplateName)}
+	template := api.LaunchTemplate{ID: awssdk.ToString(named.LaunchTemplateId), Name: awssdk.ToString(named.LaunchTemplateName)}
 	if move.TemplateVersion == "" {
 		if i := slices.IndexFunc(a.State.ScalingGroups, func(g plan.ScalingGroup) bool { return g.Name == move.Name }); i >= 0 {
-			err := a.Cluster.AWS.CheckImageParameter(ctx, cloud.Image(a.State.ScalingGroups[i].Image), spec.MinorOf(move.To))
+			err := a.Cluster.AWS.CheckImageParameter(ctx, aws.Image(a.State.ScalingGroups[i].Image), api.MinorOf(move.To))
 			a.record(ctx, "ssm:GetParameter", "AWS's public image parameters", err)
 		}
 		a.tryTemplateVersion(ctx, template)
-		if aws.ToString(named.Version) == "$Latest" {
+		if awssdk.ToString(named.Version) == "$Latest" {
 			return // The group picks up the new version with no update.
 		}
 	}
 	if len(group.Instances) == 0 {
 		a.simulateOnScalingGroup(ctx, group, nil, "UpdateAutoScalingGroup")
 	}
-	template.Version = cmp.Or(move.TemplateVersion, aws.ToString(named.Version))
-	subnet, _, _ := strings.Cut(aws.ToString(group.VPCZoneIdentifier), ",")
-	launch := cloud.LaunchRequest{Template: template, Subnet: subnet, Version: a.imageVersion()}
+	template.Version = cmp.Or(move.TemplateVersion, awssdk.ToString(named.Version))
+	subnet, _, _ := strings.Cut(awssdk.ToString(group.VPCZoneIdentifier), ",")
+	launch := aws.LaunchRequest{Template: template, Subnet: subnet, Version: a.imageVersion()}
 	if len(group.Instances) > 0 {
-		launch.InstanceType = aws.ToString(group.Instances[0].InstanceType)
+		launch.InstanceType = awssdk.ToString(group.Instances[0].InstanceType)
 	}
 	a.tryLaunch(ctx, launch)
 }
@@ -96,7 +96,7 @@ func (a *awsChecker) copyGroupSettings(ctx context.Context, old plan.Retirement)
 	}
 	var keys []string
 	for _, tag := range extras.Tags {
-		keys = append(keys, aws.ToString(tag.Key))
+		keys = append(keys, awssdk.ToString(tag.Key))
 	}
 	if len(keys) > 0 {
 		a.simulateOnScalingGroup(ctx, group, keys, "CreateOrUpdateTags")

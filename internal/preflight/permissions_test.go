@@ -5,25 +5,24 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // checkPermissionsOf returns a plan of the actions, after the permissions check.
-func checkPermissionsOf(t *testing.T, f *fakeCluster, request PermissionsRequest, actions ...plan.Action) *plan.Plan {
+func checkPermissionsOf(t *testing.T, f *fakeCluster, request PermissionsRequest, actions ...api.Action) *plan.Plan {
 	t.Helper()
 	request.Cluster = f.connect()
-	request.Plan = &plan.Plan{Summary: plan.Summary{Actions: actions}}
+	request.Plan = &plan.Plan{Plan: api.Plan{Actions: actions}}
 	request.Plan.Cluster.ARN = clusterARN
 	require.NoError(t, Permissions(t.Context(), request))
 	return request.Plan
 }
 
-func upgradeActions() []plan.Action {
-	actions := []plan.Action{
-		plan.UpdateControlPlane.New(plan.Resource{}, plan.VersionUpdate{}, plan.Change{Title: "Upgrade the control plane"}),
-		plan.RollNodeGroup.New(plan.Resource{}, plan.VersionUpdate{Resource: plan.Resource{Name: "web"}}, plan.Change{Title: "Roll web"}),
+func upgradeActions() []api.Action {
+	actions := []api.Action{
+		plan.UpdateControlPlane.New(api.Resource{}, plan.VersionUpdate{}, api.Change{Title: "Upgrade the control plane"}),
+		plan.RollNodeGroup.New(api.Resource{}, plan.VersionUpdate{Resource: api.Resource{Name: "web"}}, api.Change{Title: "Roll web"}),
 	}
 	for i := range actions {
 		actions[i].Hop = 34
@@ -32,14 +31,14 @@ func upgradeActions() []plan.Action {
 }
 
 func TestHealthGateAccessIsCheckedForEveryGatedAction(t *testing.T) {
-	var deletePool plan.Action
-	deletePool.Deletes.Objects = []guard.Deletion{{Ref: guard.Ref{Group: "karpenter.sh", Kind: "NodePool", Name: "spot"}}}
-	configure := func(disruptive bool) plan.Action {
-		return plan.ConfigureCluster.New(plan.Resource{}, spec.Settings{}, plan.Change{Disruptive: disruptive})
+	var deletePool api.Action
+	deletePool.Deletes.Objects = []api.Deletion{{ResourceRef: api.ResourceRef{Group: "karpenter.sh", Kind: "NodePool", Name: "spot"}}}
+	configure := func(disruptive bool) api.Action {
+		return plan.ConfigureCluster.New(api.Resource{}, api.ClusterSettings{}, api.Change{Disruptive: disruptive})
 	}
-	retire := plan.RetireNodeGroup.New(plan.Resource{}, plan.Retirement{Name: "web"}, plan.Change{Disruptive: true})
+	retire := plan.RetireNodeGroup.New(api.Resource{}, plan.Retirement{Name: "web"}, api.Change{Disruptive: true})
 	for name, test := range map[string]struct {
-		action plan.Action
+		action api.Action
 		want   expected
 	}{
 		"a hop":                   {upgradeActions()[0], blocks("watch pods: the worker is denied this, and the health gates need it")},
@@ -85,9 +84,9 @@ func TestPermissionsThatCannotBeSimulatedAreListedAsNotChecked(t *testing.T) {
 
 func TestRolesToPassAreListed(t *testing.T) {
 	const role = "arn:aws:iam::111122223333:role/app"
-	var identity spec.PodIdentity
+	var identity api.PodIdentity
 	identity.RoleARN = role
-	action := plan.PutPodIdentity.New(plan.Resource{}, identity, plan.Change{})
+	action := plan.PutPodIdentity.New(api.Resource{}, identity, api.Change{})
 	checked := checkPermissionsOf(t, newFakeCluster(t), PermissionsRequest{}, action)
 	require.Empty(t, checked.Findings)
 	require.Equal(t, []string{"Roles to pass (iam:PassRole): " + role + "."}, checked.Notes)

@@ -12,8 +12,8 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // placementCheck finds the pods that must leave their nodes, and fit none of the nodes that will exist afterwards.
@@ -21,7 +21,7 @@ var placementCheck = check{
 	name: plan.CheckPlacement, applies: func(r plan.PreflightScope) bool { return replacesNodes(r) || len(r.Reduced) > 0 },
 	permissions: "to list nodes, pods, persistentvolumes, deployments, statefulsets, nodepools and ec2nodeclasses, " +
 		"and to describe node groups, Fargate profiles and subnets",
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		pods, err := s.pods()
 		pods = podsToSchedule(pods)
 		if err != nil || len(pods) == 0 {
@@ -41,9 +41,9 @@ type scheduler struct {
 	pods        []pod
 	controllers map[workload]controllerSummary
 	// profiles is called only for a pod that fits no other node.
-	profiles func() ([]spec.FargateProfile, error)
+	profiles func() ([]api.FargateProfile, error)
 	// readOwner is called only for a workload that gets a finding.
-	readOwner func(spec.ObjectRef) (kube.PodOwner, error)
+	readOwner func(api.ObjectRef) (kube.PodOwner, error)
 }
 
 // podFits is a pod and how well it fits the closest destinations, best first.
@@ -52,7 +52,7 @@ type podFits struct {
 	fits []fit
 }
 
-func (p *scheduler) check() ([]plan.Finding, error) {
+func (p *scheduler) check() ([]api.Finding, error) {
 	destinations := p.destinations()
 	known := map[string][]fit{}
 	var results []podFits
@@ -115,10 +115,10 @@ func assumedLabels(f fit, n *constraints) (keys []string) {
 }
 
 // findings returns at most one finding of each severity for a workload, about the first pod that has it.
-func (p *scheduler) findings(results []podFits) (findings []plan.Finding, err error) {
+func (p *scheduler) findings(results []podFits) (findings []api.Finding, err error) {
 	type groupKey struct {
 		workload
-		plan.Severity
+		api.Severity
 	}
 	zones := zonesNeeded(results)
 	counts := map[groupKey]int{}
@@ -142,7 +142,7 @@ func (p *scheduler) findings(results []podFits) (findings []plan.Finding, err er
 		}
 	}
 	for v, i := range first {
-		if more := counts[v] - 1; more > 0 && v.Severity != plan.OutOfScope {
+		if more := counts[v] - 1; more > 0 && v.Severity != api.OutOfScope {
 			findings[i].Message += "; the same applies to " + text.Count(more, "more pod")
 		}
 	}
@@ -171,14 +171,14 @@ func zonesNeeded(results []podFits) map[*destination]map[string]bool {
 	return zones
 }
 
-func (p *scheduler) findingOf(r podFits, zones map[*destination]map[string]bool) (finding plan.Finding, found bool) {
+func (p *scheduler) findingOf(r podFits, zones map[*destination]map[string]bool) (finding api.Finding, found bool) {
 	object := r.owner.String()
 	if len(r.fits) == 0 || r.fits[0].progress < fitsSomeZones {
 		if !r.mustMove() {
-			return newFinding(plan.Warning, object, p.fixFor(r),
+			return newFinding(api.Warning, object, p.fixFor(r),
 				"pod %s keeps running, but could not be scheduled again: %s", r.name, p.reasons(r)), true
 		}
-		return newFinding(plan.Blocker, object, p.fixFor(r),
+		return newFinding(api.Blocker, object, p.fixFor(r),
 			"pod %s must leave node %s, and has nowhere to go: %s", r.name, r.node.Name, p.reasons(r)), true
 	}
 	const cover = "give the group a node for each of its zones, or use a group for each zone"
@@ -188,10 +188,10 @@ func (p *scheduler) findingOf(r podFits, zones map[*destination]map[string]bool)
 	switch {
 	case !r.mustMove():
 	case best.progress == fitsSomeZones && len(zones[d]) > d.maxZones:
-		return newFinding(plan.Blocker, object, cover, "pod %s needs a node in %s, and %s will have %s for pods that need %s",
+		return newFinding(api.Blocker, object, cover, "pod %s needs a node in %s, and %s will have %s for pods that need %s",
 			r.name, best.zone, d.name, text.Count(d.maxZones, "node"), listNames("zone", slices.Collect(maps.Keys(zones[d])))), true
 	case best.progress == fitsSomeZones:
-		return newFinding(plan.Warning, object, cover, "pod %s needs a node in %s, and %s, with %s, may have none there",
+		return newFinding(api.Warning, object, cover, "pod %s needs a node in %s, and %s, with %s, may have none there",
 			r.name, best.zone, d.name, text.Count(d.maxZones, "node")), true
 	case best.undecided:
 		return notChecked(object, "its node affinity has too many combinations of labels to try"), true

@@ -12,7 +12,7 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -134,7 +134,7 @@ func untoleratedTaint(taints []corev1.Taint, tolerations []corev1.Toleration) (c
 }
 
 // isEvictedByTaint reports whether one of a group's new taints evicts a pod, at once or when its toleration expires.
-func isEvictedByTaint(p *corev1.Pod, added []spec.Taint) bool {
+func isEvictedByTaint(p *corev1.Pod, added []api.Taint) bool {
 	taints := slices.DeleteFunc(taintsOf(added), func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectNoExecute })
 	if len(taints) == 0 {
 		return false
@@ -150,7 +150,7 @@ var taintEffects = map[string]corev1.TaintEffect{
 }
 
 // taintsOf turns a node group's taints into a node's.
-func taintsOf(group []spec.Taint) (taints []corev1.Taint) {
+func taintsOf(group []api.Taint) (taints []corev1.Taint) {
 	for _, t := range group {
 		taints = append(taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: taintEffects[string(t.Effect)]})
 	}

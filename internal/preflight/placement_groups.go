@@ -12,7 +12,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -27,7 +27,7 @@ type compute struct {
 	now   time.Time
 	nodes map[string]*node
 	// groups are the managed node groups as they are now, by their names in EKS.
-	groups map[string]spec.NodeGroup
+	groups map[string]api.NodeGroup
 	pools  []nodePool
 	// zones maps each subnet to its zone. It is read only if a pod selects on zones.
 	zones map[string]string
@@ -165,21 +165,21 @@ func (c *compute) createdGroup(created plan.NewNodeGroup, existing map[string]no
 
 // managedGroup describes the nodes that EKS launches for a group. existing are the nodes of old, which may be the same
 // group.
-func (c *compute) managedGroup(name string, group, old spec.NodeGroup, existing nodeSet, zones []string) *destination {
+func (c *compute) managedGroup(name string, group, old api.NodeGroup, existing nodeSet, zones []string) *destination {
 	d := &destination{name: groupName(name), source: groupName(name), taints: taintsOf(group.Taints), isFreeLabel: isInstanceLabel}
 	d.labels = labels.Merge(group.Labels, labels.Set{
 		kube.NodeGroupLabel: name, corev1.LabelHostname: unknownValue, imageLabel: unknownValue,
 		capacityTypeLabel: cmp.Or(string(group.CapacityType), "ON_DEMAND"),
 	})
 	sameTemplate := group.LaunchTemplate.ID == old.LaunchTemplate.ID
-	if ami := string(group.AMIType); ami != "CUSTOM" && (ami != "" || group.LaunchTemplate == spec.LaunchTemplate{}) {
+	if ami := string(group.AMIType); ami != "CUSTOM" && (ami != "" || group.LaunchTemplate == api.LaunchTemplate{}) {
 		d.labels[corev1.LabelOSStable], d.labels[corev1.LabelArchStable] = platformOf(ami)
 	}
 	d.limitLabel(corev1.LabelTopologyZone, zones)
 	d.limitLabel(corev1.LabelInstanceTypeStable, group.InstanceTypes)
 	d.assumeFrom(existing.settled(c.now), func(key string) bool {
 		fromTemplate := key == corev1.LabelInstanceTypeStable && len(group.InstanceTypes) == 0 || key == corev1.LabelArchStable
-		lostUserData := group.LaunchTemplate == spec.LaunchTemplate{} && old.LaunchTemplate.ID != "" && existing.isKubeletLabel(key)
+		lostUserData := group.LaunchTemplate == api.LaunchTemplate{} && old.LaunchTemplate.ID != "" && existing.isKubeletLabel(key)
 		return labels.Set(old.Labels).Has(key) || lostUserData || isInstanceLabel(key) && (!fromTemplate || !sameTemplate)
 	})
 	// Only user data can taint a node beyond its group's taints.

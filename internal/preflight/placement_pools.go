@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // withClassZones returns copies of the pools, each limited to the zones in which its EC2NodeClass has subnets.
@@ -65,7 +65,7 @@ func (p nodePool) destination(existing nodeSet) *destination {
 }
 
 // fargateDestination describes the first profile that selects a pod, or returns nil if none does.
-func fargateDestination(profiles []spec.FargateProfile, p pod) *destination {
+func fargateDestination(profiles []api.FargateProfile, p pod) *destination {
 	for _, profile := range profiles {
 		if p.constraints.unfitForFargate || !plan.ProfileSelects(profile, p.namespace, p.labels) {
 			continue

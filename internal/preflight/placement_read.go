@@ -11,14 +11,14 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // newScheduler reads what is needed to schedule some pods.
 func (s *clusterState) newScheduler(ctx context.Context, pods []pod) (*scheduler, error) {
 	p := &scheduler{compute: compute{scope: s.Scope, now: time.Now()}, pods: pods}
 	p.profiles = s.remainingProfiles
-	p.readOwner = func(ref spec.ObjectRef) (kube.PodOwner, error) { return s.readPodOwner(ctx, ref) }
+	p.readOwner = func(ref api.ObjectRef) (kube.PodOwner, error) { return s.readPodOwner(ctx, ref) }
 	var err error
 	if p.nodes, err = s.nodes(); err != nil {
 		return nil, err
@@ -49,9 +49,9 @@ func (s *clusterState) newScheduler(ctx context.Context, pods []pod) (*scheduler
 	return p, err
 }
 
-func (s *clusterState) listNodeGroups(ctx context.Context) (map[string]spec.NodeGroup, error) {
+func (s *clusterState) listNodeGroups(ctx context.Context) (map[string]api.NodeGroup, error) {
 	described, err := s.Cluster.AWS.NodeGroups(ctx, s.Cluster.Name)
-	groups := map[string]spec.NodeGroup{}
+	groups := map[string]api.NodeGroup{}
 	for _, group := range described {
 		if observed := observe.NodeGroupOf(group); observed.IsUsable() {
 			groups[observed.ID] = observed.Spec
@@ -61,7 +61,7 @@ func (s *clusterState) listNodeGroups(ctx context.Context) (map[string]spec.Node
 }
 
 // remainingProfiles returns the Fargate profiles that will exist after the plan.
-func (s *clusterState) remainingProfiles() ([]spec.FargateProfile, error) {
+func (s *clusterState) remainingProfiles() ([]api.FargateProfile, error) {
 	existing, err := s.fargateProfiles()
 	profiles := slices.Clone(s.Scope.After.CreatedProfiles)
 	for _, profile := range existing {
@@ -135,7 +135,7 @@ func (p *scheduler) topOwner(of pod) (workload, error) {
 		if !isCustomResource(next) {
 			break
 		}
-		owner, err := p.readOwner(spec.ObjectRef{APIVersion: next.APIVersion, Kind: next.Kind, Namespace: of.namespace, Name: next.Name})
+		owner, err := p.readOwner(api.ObjectRef{APIVersion: next.APIVersion, Kind: next.Kind, Namespace: of.namespace, Name: next.Name})
 		if err != nil {
 			return top, err
 		}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func fromYAML[T any](t *testing.T, source string) (value T) {
@@ -32,9 +32,9 @@ type fixture struct {
 	nodes      map[string]*corev1.Node
 	pods       []*corev1.Pod
 	volumes    []*corev1.PersistentVolume
-	groups     map[string]spec.NodeGroup
+	groups     map[string]api.NodeGroup
 	pools      []nodePool
-	profiles   []spec.FargateProfile
+	profiles   []api.FargateProfile
 	templates  map[workload]controllerSummary
 	controller map[string]*metav1.OwnerReference
 }
@@ -42,7 +42,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	s := &fixture{
 		t: t, scope: plan.PreflightScope{From: 33, To: 34, Groups: []string{"web"}}, nodes: map[string]*corev1.Node{},
-		groups: map[string]spec.NodeGroup{}, templates: map[workload]controllerSummary{}, controller: map[string]*metav1.OwnerReference{},
+		groups: map[string]api.NodeGroup{}, templates: map[workload]controllerSummary{}, controller: map[string]*metav1.OwnerReference{},
 	}
 	s.group("web", "labels: {tier: web}")
 	s.node("w1", "a", kube.NodeGroupLabel+": web, tier: web")
@@ -51,10 +51,10 @@ func newFixture(t *testing.T) *fixture {
 }
 
 // groupWith returns a group of two x86 nodes in zones a and b, unless the fields say otherwise.
-func (s *fixture) groupWith(name, fields string) spec.NodeGroup {
-	base := fromYAML[spec.NodeGroup](s.t, `{subnets: [subnet-a, subnet-b], amiType: AL2023_x86_64_STANDARD,
+func (s *fixture) groupWith(name, fields string) api.NodeGroup {
+	base := fromYAML[api.NodeGroup](s.t, `{subnets: [subnet-a, subnet-b], amiType: AL2023_x86_64_STANDARD,
 		instanceTypes: [m7i.large], scalingConfig: {minSize: 0, desiredSize: 2, maxSize: 5}, name: `+name+`}`)
-	return plan.Overlay(base, fromYAML[spec.NodeGroup](s.t, "{name: "+name+", "+fields+"}"))
+	return plan.Overlay(base, fromYAML[api.NodeGroup](s.t, "{name: "+name+", "+fields+"}"))
 }
 
 func (s *fixture) group(name, fields string) { s.groups[name] = s.groupWith(name, fields) }
@@ -72,10 +72,10 @@ func (s *fixture) prune() {
 }
 
 func (s *fixture) configure(fields string, squeeze plan.CapacityReduction) {
-	config := plan.ConfigAfter(s.groups["web"].NodeConfig, fromYAML[spec.NodeConfig](s.t, "{"+fields+"}"))
+	config := plan.ConfigAfter(s.groups["web"].NodeConfig, fromYAML[api.NodeConfig](s.t, "{"+fields+"}"))
 	squeeze.Group, squeeze.Taints = "web", config.Taints
 	s.scope = plan.PreflightScope{From: 33, To: 33, Reduced: []plan.CapacityReduction{squeeze}}
-	s.scope.After.Configured = map[string]spec.NodeConfig{"web": config}
+	s.scope.After.Configured = map[string]api.NodeConfig{"web": config}
 }
 
 func (s *fixture) node(name, zone, labels string) *corev1.Node {
@@ -143,7 +143,7 @@ func (s *fixture) read() *podSummaries {
 	return reader
 }
 
-func (s *fixture) placement() []plan.Finding {
+func (s *fixture) placement() []api.Finding {
 	reader := s.read()
 	p := &scheduler{
 		compute: compute{
@@ -151,8 +151,8 @@ func (s *fixture) placement() []plan.Finding {
 			zones: map[string]string{"subnet-a": "a", "subnet-b": "b", "subnet-c": "c"},
 		},
 		pods: podsToSchedule(reader.pods), controllers: s.templates,
-		profiles: func() ([]spec.FargateProfile, error) { return s.profiles, nil },
-		readOwner: func(ref spec.ObjectRef) (kube.PodOwner, error) {
+		profiles: func() ([]api.FargateProfile, error) { return s.profiles, nil },
+		readOwner: func(ref api.ObjectRef) (kube.PodOwner, error) {
 			return kube.PodOwner{Controller: s.controller[ref.Name]}, nil
 		},
 	}
@@ -167,7 +167,7 @@ type fixtureTest struct {
 	want expected
 }
 
-func assumes(text string) expected { return expected{plan.OutOfScope, text} }
+func assumes(text string) expected { return expected{api.OutOfScope, text} }
 
 func runPlacementTests(t *testing.T, tests map[string]fixtureTest) {
 	for name, test := range tests {
@@ -175,12 +175,12 @@ func runPlacementTests(t *testing.T, tests map[string]fixtureTest) {
 			s := newFixture(t)
 			test.set(s)
 			findings := s.placement()
-			if test.want.severity != plan.OutOfScope {
+			if test.want.severity != api.OutOfScope {
 				requireFindings(t, findings, test.want)
 				return
 			}
 			require.Len(t, findings, 1)
-			require.Equal(t, plan.OutOfScope, findings[0].Severity)
+			require.Equal(t, api.OutOfScope, findings[0].Severity)
 			require.Contains(t, findings[0].Message, test.want.text)
 		})
 	}
@@ -357,7 +357,7 @@ func TestPodsOfAReplacedGroupMustFitItsReplacement(t *testing.T) {
 			s.prune()
 			s.group("other", "scalingConfig: {desiredSize: 1}")
 			s.node("o1", "a", kube.NodeGroupLabel+": other")
-			s.scope.After.Configured = map[string]spec.NodeConfig{"other": s.groupWith("other", "labels: {tier: web}, "+single).NodeConfig}
+			s.scope.After.Configured = map[string]api.NodeConfig{"other": s.groupWith("other", "labels: {tier: web}, "+single).NodeConfig}
 			s.pod("w1", "nodeSelector: {tier: web}")
 		}, passes},
 	})
@@ -376,7 +376,7 @@ func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
 	}
 	const cpus = "{key: karpenter.k8s.aws/instance-cpu, operator: %s, values: [%q]}"
 	profile := func(s *fixture, name, selector string) {
-		s.profiles = append(s.profiles, fromYAML[spec.FargateProfile](s.t, "{name: "+name+", selectors: ["+selector+"]}"))
+		s.profiles = append(s.profiles, fromYAML[api.FargateProfile](s.t, "{name: "+name+", selectors: ["+selector+"]}"))
 	}
 	onDeletedProfile := func(s *fixture) {
 		clear(s.nodes)
@@ -547,7 +547,7 @@ func TestStorageThatReplicatesOnNodesIsListedAsNotChecked(t *testing.T) {
 	s.claim("b", "csi: {driver: driver.longhorn.io}")
 	findings := checkDataLoss(s.read().loss, s.volumes)
 	require.Len(t, findings, 1)
-	require.Equal(t, plan.OutOfScope, findings[0].Severity)
+	require.Equal(t, api.OutOfScope, findings[0].Severity)
 	require.Equal(t, "CSIDriver driver.longhorn.io", findings[0].Object)
 }
 
@@ -570,7 +570,7 @@ func TestOnlyARelatedEarlierStepDowngradesABlocker(t *testing.T) {
 	} {
 		check, object, _ := strings.Cut(test.finding, ":")
 		step := plan.EarlierStep{Title: "Apply it", Changes: strings.Split(test.changes, ",")}
-		got := report([]plan.Finding{testFinding(check, plan.Blocker, object, "it is broken")}, nil, step)[0]
+		got := report([]api.Finding{testFinding(check, api.Blocker, object, "it is broken")}, nil, step)[0]
 		require.Equal(t, test.cures, !got.Stops(), test)
 		require.Equal(t, test.cures, got.MayBeFixedBy == "Apply it", test)
 		require.Equal(t, test.finding, got.Waiver)

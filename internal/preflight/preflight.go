@@ -11,6 +11,7 @@ import (
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Request is the input of one attempt at the preflight.
@@ -27,7 +28,7 @@ type Request struct {
 
 // Run runs the checks that apply to the plan's scope, and returns their findings in display order. After an error,
 // including a problem.NotYet, call it again.
-func Run(ctx context.Context, request Request) ([]plan.Finding, error) {
+func Run(ctx context.Context, request Request) ([]api.Finding, error) {
 	s := newClusterState(ctx, request)
 	if insightsRefreshCheck.applies(s.Scope) {
 		if err := s.refresh.start(ctx); s.shouldAbort(ctx, err) {
@@ -37,8 +38,8 @@ func Run(ctx context.Context, request Request) ([]plan.Finding, error) {
 	return s.runChecks(ctx, checks)
 }
 
-func (s *clusterState) runChecks(ctx context.Context, checks []check) ([]plan.Finding, error) {
-	var findings []plan.Finding
+func (s *clusterState) runChecks(ctx context.Context, checks []check) ([]api.Finding, error) {
+	var findings []api.Finding
 	for _, c := range checks {
 		if !c.applies(s.Scope) {
 			continue

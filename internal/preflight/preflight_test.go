@@ -19,22 +19,23 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // expected is one expected finding. The zero value means none.
 type expected struct {
-	severity plan.Severity
+	severity api.Severity
 	// text is part of "OBJECT: MESSAGE. Fix: FIX".
 	text string
 }
 
-func blocks(text string) expected    { return expected{plan.Blocker, text} }
-func warns(text string) expected     { return expected{plan.Warning, text} }
-func unchecked(text string) expected { return expected{plan.CouldNotCheck, text} }
+func blocks(text string) expected    { return expected{api.Blocker, text} }
+func warns(text string) expected     { return expected{api.Warning, text} }
+func unchecked(text string) expected { return expected{api.CouldNotCheck, text} }
 
 var passes expected
 
-func requireFindings(t *testing.T, findings []plan.Finding, want ...expected) {
+func requireFindings(t *testing.T, findings []api.Finding, want ...expected) {
 	t.Helper()
 	want = slices.DeleteFunc(want, func(v expected) bool { return v == passes })
 	findings = mergeByObject(findings)
@@ -78,9 +79,9 @@ func TestFailedReadBecomesAFindingOrARetry(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			two := []check{
-				{name: "a", applies: isUpgrade, permissions: "to look", run: func(context.Context, *clusterState) ([]plan.Finding, error) { return nil, test.err }},
-				{name: "b", applies: isUpgrade, run: func(context.Context, *clusterState) ([]plan.Finding, error) {
-					return []plan.Finding{newFinding(plan.Blocker, "thing", "fix it", "it is broken")}, nil
+				{name: "a", applies: isUpgrade, permissions: "to look", run: func(context.Context, *clusterState) ([]api.Finding, error) { return nil, test.err }},
+				{name: "b", applies: isUpgrade, run: func(context.Context, *clusterState) ([]api.Finding, error) {
+					return []api.Finding{newFinding(api.Blocker, "thing", "fix it", "it is broken")}, nil
 				}},
 			}
 			s := &clusterState{Request: Request{Scope: plan.PreflightScope{From: 31, To: 32}}}
@@ -123,15 +124,15 @@ func TestOnlyRelevantChecksRun(t *testing.T) {
 		applying(plan.PreflightScope{From: 33, To: 34, Addons: []string{"kube-proxy"}}))
 }
 
-func testFinding(check string, severity plan.Severity, object, message string) plan.Finding {
-	return plan.Finding{Check: check, Severity: severity, Object: object, Message: message, Fix: "fix it"}
+func testFinding(check string, severity api.Severity, object, message string) api.Finding {
+	return api.Finding{Check: check, Severity: severity, Object: object, Message: message, Fix: "fix it"}
 }
 
 func TestReportMergesWaivesAndSorts(t *testing.T) {
 	var got []string
-	for _, f := range report([]plan.Finding{
-		testFinding("a", plan.Warning, "x", "one"), testFinding("b", plan.Warning, "y", "two"), testFinding("b", plan.Blocker, "y", "three\n\x1b"),
-		testFinding("a", plan.Blocker, "w", "four"), testFinding("b", plan.CouldNotCheck, "x", "five"), testFinding("b", plan.CouldNotCheck, "x", "five"),
+	for _, f := range report([]api.Finding{
+		testFinding("a", api.Warning, "x", "one"), testFinding("b", api.Warning, "y", "two"), testFinding("b", api.Blocker, "y", "three\n\x1b"),
+		testFinding("a", api.Blocker, "w", "four"), testFinding("b", api.CouldNotCheck, "x", "five"), testFinding("b", api.CouldNotCheck, "x", "five"),
 	}, []string{"a:w", "b:z"}) {
 		got = append(got, fmt.Sprintf("%s:%s %s: %s", f.Check, f.Object, f.Label(), f.Message))
 	}
@@ -139,14 +140,14 @@ func TestReportMergesWaivesAndSorts(t *testing.T) {
 }
 
 func TestReportIsCapped(t *testing.T) {
-	many := func(check string, severity plan.Severity, n int) (findings []plan.Finding) {
+	many := func(check string, severity api.Severity, n int) (findings []api.Finding) {
 		for i := range n {
 			findings = append(findings, testFinding(check, severity, fmt.Sprintf("%s %03d", severity, i), strings.Repeat("x", 2*maxMessage)))
 		}
 		return findings
 	}
 	t.Run("hidden blockers stop the run, and cannot be waived together", func(t *testing.T) {
-		got := report(many("a", plan.Blocker, 30), []string{"a:other objects", "a:blocker 000"})
+		got := report(many("a", api.Blocker, 30), []string{"a:other objects", "a:blocker 000"})
 		require.Len(t, got, maxPerCheck+2)
 		sum := got[maxPerCheck]
 		require.Contains(t, sum.Message, "4 more findings")
@@ -155,14 +156,14 @@ func TestReportIsCapped(t *testing.T) {
 		require.True(t, got[maxPerCheck+1].Waived)
 	})
 	t.Run("warnings are hidden before blockers", func(t *testing.T) {
-		got := plan.Summary{Findings: report(append(many("a", plan.Warning, 40), many("a", plan.Blocker, 1)...), nil)}
+		got := api.Plan{Findings: report(append(many("a", api.Warning, 40), many("a", api.Blocker, 1)...), nil)}
 		require.Len(t, got.Blockers(), 1)
 		require.Equal(t, "blocker 000", got.Findings[0].Object)
 	})
 	t.Run("the worst report fits a payload", func(t *testing.T) {
-		var all []plan.Finding
+		var all []api.Finding
 		for _, c := range checks {
-			all = append(all, many(c.name, plan.Blocker, 30)...)
+			all = append(all, many(c.name, api.Blocker, 30)...)
 		}
 		data, err := json.Marshal(report(all, nil))
 		require.NoError(t, err)

@@ -5,15 +5,15 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/eksflow/eksflow/internal/cloud"
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // isDenied reports whether AWS or Kubernetes refused a read for lack of permission.
 func isDenied(err error) bool {
-	return apierrors.IsForbidden(err) || cloud.ClassifyRead(err) == cloud.ReadDenied
+	return apierrors.IsForbidden(err) || aws.ClassifyRead(err) == aws.ReadDenied
 }
 
 // isRefused reports whether a read is invalid or unsupported, so that neither a retry nor a permission would help.
@@ -21,29 +21,29 @@ func isRefused(err error) bool {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		return apierrors.IsNotFound(status) || apierrors.IsNotAcceptable(status) || kube.IsRejected(status) && !isDenied(status)
 	}
-	return cloud.ClassifyRead(err) == cloud.ReadRefused
+	return aws.ClassifyRead(err) == aws.ReadRefused
 }
 
 // isTransient reports whether a read may succeed later. That includes a failed login, which is not specific to one check.
 func isTransient(err error) bool { return !isDenied(err) && !isRefused(err) }
 
 // errorFinding returns the finding of a check that could not run.
-func (c check) errorFinding(err error) plan.Finding {
+func (c check) errorFinding(err error) api.Finding {
 	switch {
 	case isDenied(err):
-		return newFinding(plan.CouldNotCheck, wholeCluster, "allow the worker "+c.permissions, "a read was denied: %s", causeOf(err))
+		return newFinding(api.CouldNotCheck, wholeCluster, "allow the worker "+c.permissions, "a read was denied: %s", causeOf(err))
 	case isRefused(err):
-		return newFinding(plan.CouldNotCheck, wholeCluster, "check this by hand, and waive it", "a read was refused: %s", causeOf(err))
+		return newFinding(api.CouldNotCheck, wholeCluster, "check this by hand, and waive it", "a read was refused: %s", causeOf(err))
 	}
 	if notYet, waiting := errors.AsType[*problem.NotYet](err); waiting {
-		return newFinding(plan.CouldNotCheck, wholeCluster, "try again later", "time ran out while %v", notYet)
+		return newFinding(api.CouldNotCheck, wholeCluster, "try again later", "time ran out while %v", notYet)
 	}
-	return newFinding(plan.CouldNotCheck, wholeCluster, "try again later", "a read kept failing: %s", causeOf(err))
+	return newFinding(api.CouldNotCheck, wholeCluster, "try again later", "a read kept failing: %s", causeOf(err))
 }
 
 // causeOf returns an error as a short clause, without the request ID that AWS errors carry.
 func causeOf(err error) string {
-	if heading, message, ok := cloud.SplitError(err); ok {
+	if heading, message, ok := aws.SplitError(err); ok {
 		return heading + ": " + asClause(message)
 	}
 	return asClause(err.Error())

@@ -13,11 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/eksflow/eksflow/internal/helm"
+	"github.com/eksflow/eksflow/internal/deploy/helm"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const removedAPIName = "removed-api"
@@ -74,7 +74,7 @@ func releaseAPIsCheck(storage helm.Storage) check {
 	return check{
 		deferredMessage: deferred,
 		name:            removedAPIName, applies: movesControlPlane, permissions: fmt.Sprintf("to list and get %s in every namespace, where Helm keeps releases", storage),
-		run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+		run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 			client, err := s.kube()
 			if err != nil {
 				return nil, err
@@ -87,12 +87,12 @@ func releaseAPIsCheck(storage helm.Storage) check {
 			if len(versions) == 0 {
 				return nil, nil
 			}
-			var findings []plan.Finding
+			var findings []api.Finding
 			err = helm.ForEachCurrentRevision(ctx, client, storage, func(stored helm.StoredRevision) {
 				release := "release " + stored.Namespace + "/" + stored.Name
 				objects, err := stored.Objects(versions)
 				if err != nil {
-					findings = append(findings, newFinding(plan.CouldNotCheck, release, "repair or delete that revision's record, or check the release by hand",
+					findings = append(findings, newFinding(api.CouldNotCheck, release, "repair or delete that revision's record, or check the release by hand",
 						"revision %d is unreadable: %v", stored.Revision, err))
 				}
 				findings = append(findings, checkRelease(release, objects, s.Scope)...)
@@ -102,17 +102,17 @@ func releaseAPIsCheck(storage helm.Storage) check {
 	}
 }
 
-func checkRelease(release string, objects []spec.ObjectRef, scope plan.PreflightScope) []plan.Finding {
-	var findings []plan.Finding
+func checkRelease(release string, objects []api.ObjectRef, scope plan.PreflightScope) []api.Finding {
+	var findings []api.Finding
 	for _, object := range objects {
 		a := knownAPIs()[schema.FromAPIVersionAndKind(object.APIVersion, object.Kind)]
 		what, instead := a.describeRemoval(scope)
 		switch {
 		case a.isLostIn(scope):
-			findings = append(findings, newFinding(plan.Blocker, release, "first move the release to a chart that uses "+instead,
+			findings = append(findings, newFinding(api.Blocker, release, "first move the release to a chart that uses "+instead,
 				"its stored manifest has %s in %s", object, what))
 		case a.wasRemovedBefore(scope):
-			findings = append(findings, newFinding(plan.Warning, release, "repair the stored manifest with the helm-mapkubeapis plugin",
+			findings = append(findings, newFinding(api.Warning, release, "repair the stored manifest with the helm-mapkubeapis plugin",
 				"its stored manifest has %s in %s, and that breaks helm upgrade", object, what))
 		}
 	}
@@ -121,12 +121,12 @@ func checkRelease(release string, objects []spec.ObjectRef, scope plan.Preflight
 
 var liveObjectsCheck = check{
 	name: removedAPIName, applies: movesControlPlane, permissions: "to list the kinds whose API version goes away",
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
 			return nil, err
 		}
-		var findings []plan.Finding
+		var findings []api.Finding
 		var firstErr error
 		for _, a := range apisWhere(func(a apiLifecycle) bool { return a.stored && a.isLostIn(s.Scope) }) {
 			// A read through the deprecated version would count against the cluster in EKS's insights for 30 days.
@@ -150,7 +150,7 @@ var liveObjectsCheck = check{
 	},
 }
 
-func checkLiveObject(a apiLifecycle, object *metav1.ObjectMeta, scope plan.PreflightScope) []plan.Finding {
+func checkLiveObject(a apiLifecycle, object *metav1.ObjectMeta, scope plan.PreflightScope) []api.Finding {
 	// A release's objects are checked through its stored manifest. EKS maintains its own flow control objects.
 	if object.Annotations["meta.helm.sh/release-name"] != "" || a.Group == "flowcontrol.apiserver.k8s.io" && strings.HasPrefix(object.Name, "eks-") {
 		return nil
@@ -160,8 +160,8 @@ func checkLiveObject(a apiLifecycle, object *metav1.ObjectMeta, scope plan.Prefl
 		return nil
 	}
 	what, instead := a.describeRemoval(scope)
-	ref := spec.ObjectRef{Kind: a.Kind, Namespace: object.Namespace, Name: object.Name}
-	return []plan.Finding{newFinding(plan.Blocker, ref.String(), "change what writes it to use "+instead+", and write it again",
+	ref := api.ObjectRef{Kind: a.Kind, Namespace: object.Namespace, Name: object.Name}
+	return []api.Finding{newFinding(api.Blocker, ref.String(), "change what writes it to use "+instead+", and write it again",
 		"it was written by %s through %s", text.JoinFirst(writers, maxNames), what)}
 }
 

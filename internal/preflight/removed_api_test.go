@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const oldFlow, newFlow = "flowcontrol.apiserver.k8s.io/v1beta3", "flowcontrol.apiserver.k8s.io/v1"
@@ -17,7 +17,7 @@ const oldFlow, newFlow = "flowcontrol.apiserver.k8s.io/v1beta3", "flowcontrol.ap
 // This also fails when a newer client-go drops a kind, which then belongs in droppedAPIs.
 func TestReleaseWithRemovedAPIBlocks(t *testing.T) {
 	for _, test := range []struct {
-		from, to         spec.Version
+		from, to         api.Version
 		apiVersion, kind string
 		want             expected
 	}{
@@ -40,7 +40,7 @@ func TestReleaseWithRemovedAPIBlocks(t *testing.T) {
 		{34, 33, oldFlow, "FlowSchema", passes},
 	} {
 		t.Run(test.kind+" to "+test.to.String(), func(t *testing.T) {
-			objects := []spec.ObjectRef{{APIVersion: test.apiVersion, Kind: test.kind, Name: "x"}}
+			objects := []api.ObjectRef{{APIVersion: test.apiVersion, Kind: test.kind, Name: "x"}}
 			requireFindings(t, checkRelease("release shop/web", objects, plan.PreflightScope{From: test.from, To: test.to}), test.want)
 		})
 	}

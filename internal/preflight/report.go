@@ -9,6 +9,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // These keep a report far below Temporal's payload limit.
@@ -23,17 +24,17 @@ const (
 // waive that blocker too.
 const wholeCluster = "cluster"
 
-func newFinding(severity plan.Severity, object, fix, format string, args ...any) plan.Finding {
-	return plan.Finding{Severity: severity, Object: object, Message: fmt.Sprintf(format, args...), Fix: fix}
+func newFinding(severity api.Severity, object, fix, format string, args ...any) api.Finding {
+	return api.Finding{Severity: severity, Object: object, Message: fmt.Sprintf(format, args...), Fix: fix}
 }
 
 // notChecked returns an entry for the plan's list of what was not checked. A check returns it among its findings, and
 // it does not stop the run.
-func notChecked(object, format string, args ...any) plan.Finding {
-	return newFinding(plan.OutOfScope, object, "", format, args...)
+func notChecked(object, format string, args ...any) api.Finding {
+	return newFinding(api.OutOfScope, object, "", format, args...)
 }
 
-func pendingLoginFinding() plan.Finding {
+func pendingLoginFinding() api.Finding {
 	return notChecked(wholeCluster, "the run checks this once it has given itself access to Kubernetes, before the control plane or a node changes")
 }
 
@@ -58,10 +59,10 @@ func listNames(noun string, names []string) string {
 }
 
 // report merges, waives and caps the findings. It returns them in display order, followed by what was not checked.
-func report(all []plan.Finding, waivers []string, earlier ...plan.EarlierStep) []plan.Finding {
-	var findings, limits []plan.Finding
+func report(all []api.Finding, waivers []string, earlier ...plan.EarlierStep) []api.Finding {
+	var findings, limits []api.Finding
 	for _, f := range all {
-		if f.Severity == plan.OutOfScope {
+		if f.Severity == api.OutOfScope {
 			limits = append(limits, f)
 		} else {
 			findings = append(findings, f)
@@ -74,17 +75,17 @@ func report(all []plan.Finding, waivers []string, earlier ...plan.EarlierStep) [
 	return append(capPerCheck(findings), capPerCheck(mergeByObject(limits))...)
 }
 
-func severityRank(f plan.Finding) int {
-	return slices.Index([]plan.Severity{plan.OutOfScope, plan.Warning, plan.CouldNotCheck, plan.Blocker}, f.Severity)
+func severityRank(f api.Finding) int {
+	return slices.Index([]api.Severity{api.OutOfScope, api.Warning, api.CouldNotCheck, api.Blocker}, f.Severity)
 }
 
 // mergeByObject sorts findings by check and object, and merges those that share both, since that pair is what a waiver
 // names.
-func mergeByObject(findings []plan.Finding) []plan.Finding {
-	slices.SortStableFunc(findings, func(a, b plan.Finding) int {
+func mergeByObject(findings []api.Finding) []api.Finding {
+	slices.SortStableFunc(findings, func(a, b api.Finding) int {
 		return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(a.Object, b.Object), cmp.Compare(severityRank(b), severityRank(a)))
 	})
-	var unique []plan.Finding
+	var unique []api.Finding
 	for _, f := range findings {
 		if n := len(unique); n == 0 || unique[n-1].Check != f.Check || unique[n-1].Object != f.Object {
 			unique = append(unique, f)
@@ -106,8 +107,8 @@ func appendClause(clauses, another string) string {
 }
 
 // compareForDisplay puts the findings that stop the run first, and then sorts by check.
-func compareForDisplay(a, b plan.Finding) int {
-	passes := func(f plan.Finding) int {
+func compareForDisplay(a, b api.Finding) int {
+	passes := func(f api.Finding) int {
 		if f.Stops() {
 			return 0
 		}
@@ -118,10 +119,10 @@ func compareForDisplay(a, b plan.Finding) int {
 
 // capPerCheck replaces each check's overflow with one summary finding. That cannot be waived, since nobody has read
 // what it hides. Waived findings are all kept and do not count towards the cap, so waiving some reveals others.
-func capPerCheck(sorted []plan.Finding) []plan.Finding {
-	var shown []plan.Finding
+func capPerCheck(sorted []api.Finding) []api.Finding {
+	var shown []api.Finding
 	counts := map[string]int{}
-	hidden := map[string][]plan.Finding{}
+	hidden := map[string][]api.Finding{}
 	for _, f := range sorted {
 		switch {
 		case f.Waived:
@@ -134,11 +135,11 @@ func capPerCheck(sorted []plan.Finding) []plan.Finding {
 		}
 	}
 	for name, rest := range hidden {
-		worst := slices.MaxFunc(rest, func(a, b plan.Finding) int { return cmp.Compare(severityRank(a), severityRank(b)) })
+		worst := slices.MaxFunc(rest, func(a, b api.Finding) int { return cmp.Compare(severityRank(a), severityRank(b)) })
 		summary := newFinding(worst.Severity, "other objects", "fix or waive those that are shown, and run again to see the rest",
 			"the report leaves out %s of this check", text.Count(len(rest), "more finding"))
 		summary.Check = name
-		if i := slices.IndexFunc(rest, func(f plan.Finding) bool { return f.MayBeFixedBy != "" }); i >= 0 && !summary.Stops() {
+		if i := slices.IndexFunc(rest, func(f api.Finding) bool { return f.MayBeFixedBy != "" }); i >= 0 && !summary.Stops() {
 			summary.MayBeFixedBy = rest[i].MayBeFixedBy
 		}
 		shown = append(shown, summary)

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var coreAddons = []struct {
@@ -22,12 +22,12 @@ var coreAddons = []struct {
 
 var selfManagedAddonCheck = check{
 	name: "self-managed-addon", applies: movesControlPlane, permissions: "to get daemonsets and deployments in kube-system",
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
 			return nil, err
 		}
-		var findings []plan.Finding
+		var findings []api.Finding
 		for _, addon := range coreAddons {
 			if slices.Contains(s.Scope.Addons, addon.name) {
 				continue
@@ -41,7 +41,7 @@ var selfManagedAddonCheck = check{
 				return findings, err
 			}
 			if err == nil {
-				findings = append(findings, newFinding(plan.Warning, addon.workload.String(),
+				findings = append(findings, newFinding(api.Warning, addon.workload.String(),
 					fmt.Sprintf("keep it on a version that suits %s, or adopt it as the managed add-on %s", s.Scope.To, addon.name),
 					"it is not a managed add-on, so eksflow will not update it"))
 			}

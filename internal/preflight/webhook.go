@@ -16,6 +16,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var webhookCheck = check{
@@ -44,7 +45,7 @@ type webhookTargets struct {
 // unknownBackends is the backend count of a webhook that is outside the cluster.
 const unknownBackends = -1
 
-func runWebhookCheck(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+func runWebhookCheck(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 	client, err := s.kube()
 	if err != nil {
 		return nil, err
@@ -57,7 +58,7 @@ func runWebhookCheck(ctx context.Context, s *clusterState) ([]plan.Finding, erro
 	if err != nil {
 		return nil, err
 	}
-	var findings []plan.Finding
+	var findings []api.Finding
 	for _, h := range webhooks {
 		blocked, critical := h.blocksWhenDown(targets)
 		if blocked == "" {
@@ -231,18 +232,18 @@ func countReady(endpoints []discoveryv1.Endpoint) int {
 	return len(ready)
 }
 
-func (h webhook) check(blocked string, critical bool, backends int) []plan.Finding {
+func (h webhook) check(blocked string, critical bool, backends int) []api.Finding {
 	subject := fmt.Sprintf("webhook %s fails closed on %s", h.name, blocked)
 	switch service := h.client.Service; {
 	case backends == 0:
-		return []plan.Finding{newFinding(plan.Blocker, h.configuration, "start the pods behind its Service, with at least two replicas",
+		return []api.Finding{newFinding(api.Blocker, h.configuration, "start the pods behind its Service, with at least two replicas",
 			"%s, and Service %s/%s has no ready backend", subject, service.Namespace, service.Name)}
 	case backends == 1 && critical:
-		return []plan.Finding{newFinding(plan.Warning, h.configuration, "run a second replica on another node, with a disruption budget",
+		return []api.Finding{newFinding(api.Warning, h.configuration, "run a second replica on another node, with a disruption budget",
 			"%s, and Service %s/%s has only one ready backend", subject, service.Namespace, service.Name)}
 	case backends == unknownBackends && critical:
 		// The URL is left out, as its path may be a token.
-		return []plan.Finding{newFinding(plan.Warning, h.configuration, "make sure that it stays up without this cluster's nodes",
+		return []api.Finding{newFinding(api.Warning, h.configuration, "make sure that it stays up without this cluster's nodes",
 			"%s, and it is at an external address, so its backends cannot be counted", subject)}
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestFailClosedWebhookNeedsReadyBackends(t *testing.T) {
@@ -54,7 +54,7 @@ func TestFailClosedWebhookNeedsReadyBackends(t *testing.T) {
 			h.client.Service = &admissionv1.ServiceReference{Namespace: "policy", Name: "gate"}
 			h.namespaces, _ = labels.Parse(test.namespaces)
 			h.objects, _ = labels.Parse(test.objects)
-			var findings []plan.Finding
+			var findings []api.Finding
 			if covers, critical := h.blocksWhenDown(targets); covers != "" {
 				findings = h.check(covers, critical, test.backends)
 			}

@@ -9,12 +9,13 @@ import (
 	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var workloadHealthCheck = check{
 	name: plan.CheckHealth, applies: always,
 	permissions: "to list nodes, pods, Deployments, ReplicaSets, StatefulSets and DaemonSets",
-	run: func(ctx context.Context, s *clusterState) ([]plan.Finding, error) {
+	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
 			return nil, err
@@ -54,15 +55,15 @@ func (s *clusterState) fillHealthView(ctx context.Context, client *kube.Client) 
 
 // checkHealth warns about workloads that are already short of Ready pods. open is the baseline of an unfinished run,
 // if there is one.
-func checkHealth(snapshot health.Snapshot, open health.Baseline) (findings []plan.Finding) {
+func checkHealth(snapshot health.Snapshot, open health.Baseline) (findings []api.Finding) {
 	for name, w := range snapshot.Workloads {
 		switch level, known := open.Levels[name]; {
 		case known && level.IsRegressed(w):
-			findings = append(findings, newFinding(plan.Warning, name, "fix it or roll back, since the health gates will wait for it",
+			findings = append(findings, newFinding(api.Warning, name, "fix it or roll back, since the health gates will wait for it",
 				"it has %d of %d pods Ready, and had %d of %d before an earlier run that did not finish: %s",
 				w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes()))
 		case w.Ready < w.Wanted:
-			findings = append(findings, newFinding(plan.Warning, name, "fix it first, or the health gates will accept this share of Ready pods as normal",
+			findings = append(findings, newFinding(api.Warning, name, "fix it first, or the health gates will accept this share of Ready pods as normal",
 				"it has only %d of %d pods Ready: %s", w.Ready, w.Wanted, w.Causes()))
 		}
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/internal/redact"
 	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/internal/secrets/redact"
 )
 
 func FuzzReferences(f *testing.F) {

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/redact"
+	"github.com/eksflow/eksflow/internal/secrets/redact"
 )
 
 // Resolver resolves references for one activity attempt. It fetches each secret once, and remembers every value that

@@ -11,13 +11,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/eksflow/eksflow/internal/cloud"
-	"github.com/eksflow/eksflow/internal/items"
+	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/deploy"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 type Reporter interface {
@@ -36,7 +37,7 @@ type Logger interface {
 type Attempt struct {
 	observe.Cluster
 	// Ref is the cluster as the request names it.
-	Ref spec.ClusterRef
+	Ref api.ClusterRef
 	// ID is the same for every attempt at one activity, and differs between activities.
 	ID string
 	// IsRetry is set on every attempt but the first.
@@ -45,9 +46,9 @@ type Attempt struct {
 	// ScheduledAt is when the activity was first scheduled. StartedAt is when this attempt started.
 	ScheduledAt, StartedAt time.Time
 	// Timeout runs from ScheduledAt, across all attempts.
-	Timeout spec.Bound
+	Timeout spec.Timeout
 	// StallTimeout, if set, limits how long Wait continues without progress.
-	StallTimeout spec.Bound
+	StallTimeout spec.Timeout
 	// WindowCloses, if set, is when the maintenance window closes.
 	WindowCloses time.Time
 	// StripAfter is consent to remove finalizers that have blocked a delete for this long.
@@ -108,13 +109,13 @@ func (a *Attempt) Principal() string {
 	case a.AWS == nil:
 		return "the worker's identity"
 	}
-	return cloud.IAMPrincipal(a.AWS.Principal)
+	return aws.IAMPrincipal(a.AWS.Principal)
 }
 
 // ItemWork returns what manifests, patches and releases need from the attempt. With noKubeAccess, it has no Kubernetes
 // client.
-func (a *Attempt) ItemWork(ctx context.Context, noKubeAccess bool) (work items.Deployer, err error) {
-	work = items.Deployer{AWS: a.AWS, Secrets: a.Secrets, Deadline: a.Deadline(), StripFinalizersAfter: a.StripAfter}
+func (a *Attempt) ItemWork(ctx context.Context, noKubeAccess bool) (work deploy.Deployer, err error) {
+	work = deploy.Deployer{AWS: a.AWS, Secrets: a.Secrets, Deadline: a.Deadline(), StripFinalizersAfter: a.StripAfter}
 	work.Poll = func(check func() error) error { return a.Wait(ctx, check) }
 	if !noKubeAccess {
 		work.Kube, err = a.Kube(ctx)
@@ -131,8 +132,8 @@ func (a *Attempt) classify(err error) error {
 	if notYet, ok := errors.AsType[*problem.NotYet](err); ok {
 		return notYet
 	}
-	if cloud.IsAWSError(err) {
-		return cloud.Classify(err, cloud.Caller{Principal: a.Principal(), RetryHint: a.RetryHint(), Elapsed: a.Elapsed(), FirstContact: a.FirstContact})
+	if aws.IsAWSError(err) {
+		return aws.Classify(err, aws.Caller{Principal: a.Principal(), RetryHint: a.RetryHint(), Elapsed: a.Elapsed(), FirstContact: a.FirstContact})
 	}
 	return kube.Classify(err, kube.Caller{Cluster: a.Name, Region: a.Ref.Region, Principal: a.Principal(), FirstContact: a.FirstContact})
 }

@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 )
 
 // maxErrorsAfterDeadline is how many transient errors Run tolerates after the deadline. A timeout that expired while
@@ -133,7 +133,7 @@ func pollInterval(waited time.Duration) time.Duration {
 	return min(max(waited/16, 200*time.Millisecond), longest)
 }
 
-func (a *Attempt) timeoutError(last error, timeout spec.Bound) error {
+func (a *Attempt) timeoutError(last error, timeout spec.Timeout) error {
 	if _, waiting := errors.AsType[*problem.NotYet](last); waiting {
 		return problem.New(problem.TimedOut, "still %v after %s (timeouts.%s). To keep waiting, %s", last, timeout.Limit, timeout.Name, a.RetryHint())
 	}

@@ -11,9 +11,10 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/stretchr/testify/require"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // These tests run in synctest bubbles, so their waits take no real time.
@@ -32,7 +33,7 @@ func (r *fakeReporter) RecordPoll(elapsed time.Duration, err error) time.Duratio
 
 func newAttempt() *Attempt {
 	return &Attempt{
-		ScheduledAt: time.Now(), StartedAt: time.Now(), Timeout: spec.Bound{Name: "addon", Limit: spec.Duration(time.Minute)},
+		ScheduledAt: time.Now(), StartedAt: time.Now(), Timeout: spec.Timeout{Name: "addon", Limit: api.Duration(time.Minute)},
 		Secrets: secrets.NewResolver(nil), Progress: &fakeReporter{},
 	}
 }
@@ -100,7 +101,7 @@ func TestWaitOutlastsAnAWSOutageAndThenBlamesAWS(t *testing.T) {
 func TestWaitStallsOnlyAfterProgressStops(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAttempt()
-		a.StallTimeout = spec.Bound{Name: "stall", Limit: spec.Duration(10 * time.Second)}
+		a.StallTimeout = spec.Timeout{Name: "stall", Limit: api.Duration(10 * time.Second)}
 		err := a.Wait(t.Context(), func() error { return podsLeft(max(30-int(a.Elapsed().Seconds()), 1), "pods") })
 		require.ErrorContains(t, err, "timeouts.stall")
 		require.InDelta(t, 40, a.Elapsed().Seconds(), 2)

@@ -6,8 +6,8 @@ import (
 
 	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // maxSampleDuration bounds how long a baseline is sampled, whatever the steady time.
@@ -82,7 +82,7 @@ func (m *Monitor) sample(ctx context.Context, attempt *step.Attempt) (health.Bas
 	}
 	m.sampler.Add(snapshot)
 	if length := min(time.Duration(m.rules.Steady), maxSampleDuration); snapshot.At.Sub(m.samplingSince) < length {
-		return health.Baseline{}, step.KeepPolling(problem.Await("%s of the workloads' health, for the baseline", spec.Duration(length)))
+		return health.Baseline{}, step.KeepPolling(problem.Await("%s of the workloads' health, for the baseline", api.Duration(length)))
 	}
 	return m.sampler.Baseline(), nil
 }

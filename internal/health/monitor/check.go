@@ -10,17 +10,18 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/eksflow/eksflow/internal/config/validate"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // jobTTL keeps a finished Job long enough to read a failure's logs the next morning.
 const jobTTL = 24 * time.Hour
 
 // RunJobCheck creates a health check's Job, and returns a problem.NotYet until it has succeeded.
-func RunJobCheck(ctx context.Context, attempt *step.Attempt, check spec.HealthCheck) error {
-	job, err := spec.ParseJob(check.Job)
+func RunJobCheck(ctx context.Context, attempt *step.Attempt, check api.HealthCheck) error {
+	job, err := validate.ParseJob(check.Job)
 	if err != nil {
 		return problem.New(problem.BadInput, "health check %s: %v", check.Name, err)
 	}
@@ -44,7 +45,7 @@ var probeClient = &http.Client{
 
 // ProbeURL requests a health check's URL once, and returns a problem.NotYet unless the status is 2xx. It reports
 // nothing of the response but its status.
-func ProbeURL(ctx context.Context, attempt *step.Attempt, check spec.HealthCheck) error {
+func ProbeURL(ctx context.Context, attempt *step.Attempt, check api.HealthCheck) error {
 	address, err := attempt.Secrets.ResolveString(ctx, check.URL)
 	if err != nil {
 		return err
@@ -70,7 +71,7 @@ const probeInterval = 15 * time.Second
 
 // urlWatch tracks how long each of the user's URLs has been down.
 type urlWatch struct {
-	checks    []spec.HealthCheck
+	checks    []api.HealthCheck
 	limit     time.Duration
 	next      time.Time
 	downSince map[string]time.Time

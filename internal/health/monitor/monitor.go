@@ -8,11 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -24,13 +25,13 @@ const (
 
 // Rules are the health requirements of a run.
 type Rules struct {
-	Steady spec.Duration `json:"steady"`
+	Steady api.Duration `json:"steady"`
 	// Limit is how long a workload may stay below its baseline.
-	Limit spec.Bound `json:"limit"`
+	Limit spec.Timeout `json:"limit"`
 	// Waived names the workloads that an operator has waived.
 	Waived []string `json:"excused,omitempty"`
 	// Rollout is the version of the run's fleet, if it has one.
-	Rollout spec.Version `json:"rollout,omitempty"`
+	Rollout api.Version `json:"rollout,omitempty"`
 	// Interim compares a rollback with the state in which it found the cluster, instead of the baseline.
 	Interim bool `json:"interim,omitempty"`
 	// Opened is set if the run has opened the baseline, which must therefore exist.
@@ -55,7 +56,7 @@ type Monitor struct {
 }
 
 // New returns a Monitor for one attempt. The URL checks are used only by PollWatch.
-func New(rules Rules, urls ...spec.HealthCheck) *Monitor {
+func New(rules Rules, urls ...api.HealthCheck) *Monitor {
 	limit := time.Duration(rules.Limit.Limit)
 	return &Monitor{
 		rules: rules,

@@ -10,11 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/eksflow/eksflow/internal/cloud/awstest"
+	"github.com/eksflow/eksflow/internal/aws/awstest"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/health/monitor"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step/steptest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // putWeb stores a StatefulSet with one pod.
@@ -68,9 +68,9 @@ func TestURLCheckPassesOnlyOn2xxAndFailsAWatchOnceItStaysDown(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	require.NoError(t, monitor.ProbeURL(t.Context(), c.Attempt(), spec.HealthCheck{URL: server.URL + "/up"}))
+	require.NoError(t, monitor.ProbeURL(t.Context(), c.Attempt(), api.HealthCheck{URL: server.URL + "/up"}))
 
-	watch := monitor.New(monitor.Rules{}, spec.HealthCheck{Name: "login", URL: server.URL})
+	watch := monitor.New(monitor.Rules{}, api.HealthCheck{Name: "login", URL: server.URL})
 	steptest.RequireWaiting(t, watch.PollWatch(t.Context(), c.Attempt()), "regression")
 	require.ErrorContains(t, watch.PollWatch(t.Context(), c.Attempt()), "login to answer 2xx, not 302")
 }

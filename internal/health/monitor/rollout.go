@@ -17,8 +17,8 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -28,11 +28,11 @@ const (
 
 // RolloutRecord is a cluster's record of a fleet's rollout of one version. A rerun reads it to learn what has soaked.
 type RolloutRecord struct {
-	Format  int          `json:"format"`
-	Version spec.Version `json:"version"`
+	Format  int         `json:"format"`
+	Version api.Version `json:"version"`
 	// Baseline was written only by version 0.1. BeginRollout drops it, after it has moved to the health record.
 	Baseline *legacyBaseline `json:"baseline,omitempty"`
-	Soaked   spec.Duration   `json:"soaked,omitempty"`
+	Soaked   api.Duration    `json:"soaked,omitempty"`
 	// UpgradedAt distinguishes the upgrade that soaked from a later one that followed a rollback.
 	UpgradedAt time.Time `json:"upgradedAt,omitzero"`
 }
@@ -53,7 +53,7 @@ func (s *storedRollout) decode() (ok bool) {
 }
 
 // loadRollout returns the cluster's record for a version, or a new record if it has none.
-func loadRollout(ctx context.Context, attempt *step.Attempt, version spec.Version) (*storedRollout, error) {
+func loadRollout(ctx context.Context, attempt *step.Attempt, version api.Version) (*storedRollout, error) {
 	client, err := attempt.Kube(ctx)
 	if err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func lastUpgradeTime(ctx context.Context, attempt *step.Attempt) (time.Time, err
 
 // ReadRollout returns the cluster's record for a version. A soak that preceded a rollback and a new upgrade does not
 // count.
-func ReadRollout(ctx context.Context, attempt *step.Attempt, version spec.Version) (RolloutRecord, error) {
+func ReadRollout(ctx context.Context, attempt *step.Attempt, version api.Version) (RolloutRecord, error) {
 	stored, err := loadRollout(ctx, attempt, version)
 	if err != nil {
 		return RolloutRecord{}, err
@@ -113,7 +113,7 @@ func ReadRollout(ctx context.Context, attempt *step.Attempt, version spec.Versio
 }
 
 // BeginRollout clears any recorded soak, because the cluster is about to change.
-func BeginRollout(ctx context.Context, attempt *step.Attempt, version spec.Version) error {
+func BeginRollout(ctx context.Context, attempt *step.Attempt, version api.Version) error {
 	stored, err := loadRollout(ctx, attempt, version)
 	if err != nil {
 		return err
@@ -123,7 +123,7 @@ func BeginRollout(ctx context.Context, attempt *step.Attempt, version spec.Versi
 }
 
 // RecordSoak records that the cluster was healthy after soaking on a version.
-func RecordSoak(ctx context.Context, attempt *step.Attempt, version spec.Version, soaked spec.Duration) error {
+func RecordSoak(ctx context.Context, attempt *step.Attempt, version api.Version, soaked api.Duration) error {
 	stored, err := loadRollout(ctx, attempt, version)
 	if err != nil {
 		return err

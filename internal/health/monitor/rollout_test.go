@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/eksflow/eksflow/internal/cloud/awstest"
+	"github.com/eksflow/eksflow/internal/aws/awstest"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/health"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step/steptest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // readRecorded returns the files that earlier releases left in a cluster, by path.
@@ -79,13 +79,13 @@ func FuzzRollout(f *testing.F) {
 func TestSoakCountsOnlyForTheUpgradeThatSoaked(t *testing.T) {
 	c := steptest.New(t)
 	ctx := awstest.WriteContext(t, guard.Approval{})
-	version := spec.MinorOf("1.33")
-	hour := spec.Duration(time.Hour)
+	version := api.MinorOf("1.33")
+	hour := api.Duration(time.Hour)
 	upgrade := func(id string, at int) {
 		c.AWS.Respond("GET /clusters/shop/updates", `{"updateIds":["`+id+`"]}`)
 		c.AWS.Respond("GET /clusters/shop/updates/"+id, fmt.Sprintf(`{"update":{"status":"Successful","createdAt":%d,"params":[{"type":"Version","value":"1.33"}]}}`, at))
 	}
-	soaked := func(version spec.Version) spec.Duration {
+	soaked := func(version api.Version) api.Duration {
 		record, err := ReadRollout(ctx, c.Attempt(), version)
 		require.NoError(t, err)
 		return record.Soaked

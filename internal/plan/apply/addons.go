@@ -7,10 +7,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // networkAddons are DaemonSets that nodes need to become Ready, and that need no node to become ACTIVE.
@@ -22,17 +23,17 @@ func (a *planner) planNewAddons() {
 		switch {
 		case existing == nil, existing.Status == plan.StatusDeleting:
 		case existing.IsUsable():
-			a.choices.Addons[want.Name] = spec.AddonChoice{Version: want.Version}
+			a.choices.Addons[want.Name] = api.AddonChoice{Version: want.Version}
 			continue
 		default:
-			planDeleteFailed(a, plan.ResourceAddon, []plan.Observed[spec.Addon]{*existing})
-			a.leaving = append(a.leaving, plan.Resource{Kind: plan.ResourceAddon, Name: want.Name})
+			planDeleteFailed(a, api.ResourceAddon, []plan.Observed[api.Addon]{*existing})
+			a.leaving = append(a.leaving, api.Resource{Kind: api.ResourceAddon, Name: want.Name})
 		}
 		a.createAddon(want)
 	}
 	for _, existing := range a.live.InstalledAddons {
-		if existing.IsOwned() && existing.Status != plan.StatusDeleting && !slices.ContainsFunc(a.Spec.Addons, func(w spec.Addon) bool { return w.Name == existing.ID }) {
-			resource := plan.Resource{Kind: plan.ResourceAddon, Name: existing.ID}
+		if existing.IsOwned() && existing.Status != plan.StatusDeleting && !slices.ContainsFunc(a.Spec.Addons, func(w api.Addon) bool { return w.Name == existing.ID }) {
+			resource := api.Resource{Kind: api.ResourceAddon, Name: existing.ID}
 			if a.Prune {
 				a.leaving = append(a.leaving, resource)
 			}
@@ -42,35 +43,35 @@ func (a *planner) planNewAddons() {
 
 	settings := a.finalSettings()
 	if !a.live.Exists && !ptr.Deref(settings.BootstrapSelfManagedAddons, true) && len(a.Spec.NodeGroups) > 0 &&
-		!slices.ContainsFunc(a.Spec.Addons, func(w spec.Addon) bool { return w.Name == plan.VPCCNI }) {
-		a.Findingf(plan.Blocker, "no-networking", "nodeGroups", "add the vpc-cni add-on; for another CNI, apply it first and add the groups afterwards",
+		!slices.ContainsFunc(a.Spec.Addons, func(w api.Addon) bool { return w.Name == plan.VPCCNI }) {
+		a.Findingf(api.Blocker, "no-networking", "nodeGroups", "add the vpc-cni add-on; for another CNI, apply it first and add the groups afterwards",
 			"the cluster starts with no networking, so their nodes would never become Ready")
 	}
 }
 
-func (a *planner) createAddon(want spec.Addon) {
-	resource := plan.Resource{Kind: plan.ResourceAddon, Name: want.Name}
+func (a *planner) createAddon(want api.Addon) {
+	resource := api.Resource{Kind: api.ResourceAddon, Name: want.Name}
 	offered := upgrade.NewAddonCatalog(a.live.AddonBuilds[want.Name]).CompatibleWith(a.target)
 	version := offered.Find(want.Version)
 	switch want.Version {
-	case "", spec.DefaultAddonVersion:
+	case "", api.DefaultAddonVersion:
 		version = cmp.Or(offered.DefaultFor(a.target), offered.Newest())
-	case spec.LatestAddonVersion:
+	case api.LatestAddonVersion:
 		version = offered.Newest()
 	}
 	if version == nil {
-		a.Findingf(plan.Blocker, upgrade.CheckAddonVersion, resource.String(), "check its name; the versions on offer are: "+text.JoinFirst(offered.NewestFirst(), 5),
-			"EKS does not offer it at version %s for %s", cmp.Or(want.Version, spec.DefaultAddonVersion), a.target)
+		a.Findingf(api.Blocker, upgrade.CheckAddonVersion, resource.String(), "check its name; the versions on offer are: "+text.JoinFirst(offered.NewestFirst(), 5),
+			"EKS does not offer it at version %s for %s", cmp.Or(want.Version, api.DefaultAddonVersion), a.target)
 		return
 	}
 	kind := plan.InstallNetworkAddon
 	if !slices.Contains(networkAddons, want.Name) {
 		kind = plan.InstallAddon
 		if !a.hasNonFargateNodes() && len(a.Spec.FargateProfiles)+len(a.live.FargateProfiles) == 0 {
-			a.Findingf(plan.Blocker, "no-compute", resource.String(), "add a node group, a Fargate profile or Auto Mode", "it cannot become ACTIVE, since the cluster has nowhere to run its pods")
+			a.Findingf(api.Blocker, "no-compute", resource.String(), "add a node group, a Fargate profile or Auto Mode", "it cannot become ACTIVE, since the cluster has nowhere to run its pods")
 		}
 	}
-	fields := append(plan.AddonDiff(want.AddonSettings, spec.AddonSettings{}), plan.PrefixFields("tags", plan.Diff(want.Tags, nil))...)
+	fields := append(plan.AddonDiff(want.AddonSettings, api.AddonSettings{}), plan.PrefixFields("tags", plan.Diff(want.Tags, nil))...)
 	want.Version = version.Original()
 	want.Tags = plan.OwnedTags(want.Name, want.Tags)
 	if want.ResolveConflicts == "" {
@@ -82,24 +83,24 @@ func (a *planner) createAddon(want spec.Addon) {
 	}
 	fields = append(fields, conflictFields(want.AddonSettings)...)
 	want.AddonSettings = withValuesDigest(want.AddonSettings)
-	a.Add(kind.New(resource, want, plan.WithFields(plan.Change{Title: "Install " + resource.String() + " " + want.Version}, fields, plan.MaxFields)))
+	a.Add(kind.New(resource, want, plan.WithFields(api.Change{Title: "Install " + resource.String() + " " + want.Version}, fields, plan.MaxFields)))
 }
 
 // withValuesDigest replaces the configuration values, which may hold credentials, with their digest. Plans are printed and
 // saved, so the workflow takes the values from its request.
-func withValuesDigest(settings spec.AddonSettings) spec.AddonSettings {
+func withValuesDigest(settings api.AddonSettings) api.AddonSettings {
 	if spec.Given(settings.ConfigurationValues) {
-		settings.ConfigurationValues = plan.MustEncode("digest " + plan.Digest(settings.Configuration()))
+		settings.ConfigurationValues = plan.MustEncode("digest " + plan.Digest(spec.AddonConfiguration(settings)))
 	}
 	return settings
 }
 
 // conflictFields shows resolveConflicts in the plan, since OVERWRITE discards edits that were made in the cluster.
-func conflictFields(settings spec.AddonSettings) []plan.Field {
+func conflictFields(settings api.AddonSettings) []api.Field {
 	if settings.ResolveConflicts == "" {
 		return nil
 	}
-	return []plan.Field{{Path: "resolveConflicts", To: string(settings.ResolveConflicts)}}
+	return []api.Field{{Path: "resolveConflicts", To: string(settings.ResolveConflicts)}}
 }
 
 // planAddonChanges sends new settings with an add-on's last version update, or else in an update of their own.
@@ -109,7 +110,7 @@ func (a *planner) planAddonChanges() {
 		if existing == nil || !existing.IsUsable() {
 			continue
 		}
-		resource := plan.Resource{Kind: plan.ResourceAddon, Name: want.Name}
+		resource := api.Resource{Kind: api.ResourceAddon, Name: want.Name}
 		a.planTags(resource, existing.ARN, want.Tags, existing.Tags)
 		fields := plan.AddonDiff(want.AddonSettings, existing.Spec.AddonSettings)
 		settings := withValuesDigest(want.AddonSettings)
@@ -120,7 +121,7 @@ func (a *planner) planAddonChanges() {
 		if len(fields) > 0 {
 			version := a.live.Addons[slices.IndexFunc(a.live.Addons, func(addon plan.Addon) bool { return addon.Name == want.Name })].Version
 			update := plan.VersionUpdate{Resource: resource, From: version, To: version, Settings: settings}
-			a.Add(plan.ConfigureAddon.New(resource, update, plan.WithFields(plan.Change{Title: update.Title()}, shown, plan.MaxFields)))
+			a.Add(plan.ConfigureAddon.New(resource, update, plan.WithFields(api.Change{Title: update.Title()}, shown, plan.MaxFields)))
 		}
 	}
 }

@@ -7,15 +7,15 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Request is a cluster file without the content of its items, which are planned separately.
 type Request struct {
-	Spec  spec.Cluster `json:"spec"`
-	Items []ItemPlan   `json:"items,omitempty"`
-	Prune bool         `json:"prune,omitempty"`
-	spec.Manner
+	Spec  api.Cluster `json:"spec"`
+	Items []ItemPlan  `json:"items,omitempty"`
+	Prune bool        `json:"prune,omitempty"`
+	api.UpgradeStrategy
 	Progress upgrade.Progress `json:"progress,omitzero"`
 }
 
@@ -25,11 +25,11 @@ type planner struct {
 	Request
 	live plan.Live
 	// target is the version that the cluster ends on.
-	target spec.Version
+	target api.Version
 	// choices are the file's versions, as options for the upgrade planner.
-	choices spec.UpgradeOptions
+	choices api.UpgradeOptions
 	// leaving has the node groups and add-ons that the plan replaces or prunes.
-	leaving []plan.Resource
+	leaving []api.Resource
 	draft   upgrade.Draft
 }
 
@@ -41,7 +41,7 @@ func Plan(request Request, live plan.Live) (*plan.Plan, error) {
 	live.State = live.AfterOperations()
 	a := &planner{
 		Plan: p, Request: request, live: live, target: cmp.Or(request.Spec.Version, live.Version),
-		choices: spec.UpgradeOptions{Manner: request.Manner, Addons: map[string]spec.AddonChoice{}, NodeGroups: map[string]spec.NodeGroupChoice{}},
+		choices: api.UpgradeOptions{UpgradeStrategy: request.UpgradeStrategy, Addons: map[string]api.AddonChoice{}, NodeGroups: map[string]api.NodeGroupChoice{}},
 	}
 	if err := a.checkCreatable(); err != nil {
 		return nil, err
@@ -70,8 +70,8 @@ func Plan(request Request, live plan.Live) (*plan.Plan, error) {
 
 	// Kubernetes-only work need not wait for someone else's control plane update, unless the file's version depends on
 	// it.
-	if !needsIdle && !slices.ContainsFunc(p.Running, func(op plan.Operation) bool {
-		return op.Kind != plan.ResourceControlPlane || op.Type == "CREATING" || op.Version != "" && request.Spec.Version != 0
+	if !needsIdle && !slices.ContainsFunc(p.Running, func(op api.Operation) bool {
+		return op.Kind != api.ResourceControlPlane || op.Type == "CREATING" || op.Version != "" && request.Spec.Version != 0
 	}) {
 		p.Running = nil
 	}
@@ -80,7 +80,7 @@ func Plan(request Request, live plan.Live) (*plan.Plan, error) {
 }
 
 // pruneOrList adds a removal if the run prunes, and otherwise only lists the resource as dropped.
-func (a *planner) pruneOrList(what string, removal plan.Action) {
+func (a *planner) pruneOrList(what string, removal api.Action) {
 	if !a.Prune {
 		a.Dropped = append(a.Dropped, what)
 		return
@@ -89,9 +89,9 @@ func (a *planner) pruneOrList(what string, removal plan.Action) {
 	a.Add(removal)
 }
 
-func (a *planner) planTags(target plan.Resource, arn string, want, live map[string]string) {
+func (a *planner) planTags(target api.Resource, arn string, want, live map[string]string) {
 	if fields := plan.DiffTags(want, live); len(fields) > 0 {
-		change := plan.WithFields(plan.Change{Title: "Tag " + target.String()}, fields, plan.MaxFields)
+		change := plan.WithFields(api.Change{Title: "Tag " + target.String()}, fields, plan.MaxFields)
 		a.Add(plan.TagResource.New(target, plan.TagIntent{ARN: arn, Tags: want}, change, string(target.Kind)))
 	}
 }
@@ -106,14 +106,14 @@ func (a *planner) planVersions() error {
 	moving := a.target != cmp.Or(a.Progress.Began, a.live.Version)
 	state.NodeGroups = slices.DeleteFunc(slices.Clone(state.NodeGroups), func(g plan.NodeGroup) bool {
 		_, named := a.choices.NodeGroups[g.Name]
-		if !named && !moving && g.Version < a.target && !slices.Contains(a.leaving, plan.Resource{Kind: plan.ResourceNodeGroup, Name: g.Name}) {
-			a.Findingf(plan.Warning, plan.CheckSkew, "node group "+g.Name, "add it, or run eksflow upgrade", "it is not in the file, so kubelets stay on %s", g.Version)
+		if !named && !moving && g.Version < a.target && !slices.Contains(a.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: g.Name}) {
+			a.Findingf(api.Warning, plan.CheckSkew, "node group "+g.Name, "add it, or run eksflow upgrade", "it is not in the file, so kubelets stay on %s", g.Version)
 		}
 		return !named && !moving
 	})
 	state.Addons = slices.DeleteFunc(slices.Clone(state.Addons), func(addon plan.Addon) bool {
 		_, named := a.choices.Addons[addon.Name]
-		return !named && (!moving || slices.Contains(a.leaving, plan.Resource{Kind: plan.ResourceAddon, Name: addon.Name}))
+		return !named && (!moving || slices.Contains(a.leaving, api.Resource{Kind: api.ResourceAddon, Name: addon.Name}))
 	})
 	if !moving {
 		// A file does not describe other nodes, so they are replaced only when its version changes.
@@ -141,7 +141,7 @@ func (a *planner) upgradeOnlyPlan() *plan.Plan {
 	rest.Upgrade = a.Upgrade
 	rest.HopScope = a.HopScope
 	rest.FromFile = true
-	rest.Findings = slices.DeleteFunc(a.Findings, func(f plan.Finding) bool { return f.Stops() && f.Waiver == "" })
+	rest.Findings = slices.DeleteFunc(a.Findings, func(f api.Finding) bool { return f.Stops() && f.Waiver == "" })
 	a.draft.AddTo(rest)
 	rest.Finalize()
 	return rest

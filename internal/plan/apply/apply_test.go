@@ -11,11 +11,11 @@ import (
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func planFile(t *testing.T, file string, live plan.Live) *plan.Plan {
-	request := apply.Request{Spec: spec.Cluster{Name: "shop", Version: 34}}
+	request := apply.Request{Spec: api.Cluster{Name: "shop", Version: 34}}
 	request.Spec.RoleARN = live.Cluster.Spec.RoleARN
 	request.Spec.ResourcesVpcConfig.SubnetIDs = []string{"a", "b"}
 	require.NoError(t, json.Unmarshal([]byte(file), &request.Spec))
@@ -25,7 +25,7 @@ func planFile(t *testing.T, file string, live plan.Live) *plan.Plan {
 }
 
 func TestEverySettingOfANewClusterCountsInTheHash(t *testing.T) {
-	absent := plan.Live{State: plan.State{Supported: []spec.Version{34}}, NoKubeAccess: true}
+	absent := plan.Live{State: plan.State{Supported: []api.Version{34}}, NoKubeAccess: true}
 	seen := map[string]string{}
 	for _, fields := range []string{
 		``, `,"bootstrapSelfManagedAddons":false`, `,"resourcesVpcConfig":{"endpointPublicAccess":false}`, `,"deletionProtection":true`,
@@ -39,7 +39,7 @@ func TestEverySettingOfANewClusterCountsInTheHash(t *testing.T) {
 
 func TestNarrowingTheEndpointIsAKindOfItsOwn(t *testing.T) {
 	live := plan.Live{State: plantest.State(34), Exists: true}
-	live.Cluster.Spec.ResourcesVpcConfig = spec.VpcConfig{SubnetIDs: []string{"b", "a"}, EndpointPublicAccess: new(true), PublicAccessCidrs: []string{"192.0.2.0/24"}}
+	live.Cluster.Spec.ResourcesVpcConfig = api.VpcConfig{SubnetIDs: []string{"b", "a"}, EndpointPublicAccess: new(true), PublicAccessCidrs: []string{"192.0.2.0/24"}}
 	widened := planFile(t, `{"resourcesVpcConfig":{"publicAccessCidrs":["192.0.2.0/24","198.51.100.0/24"]}}`, live)
 	require.Len(t, plantest.Intents(t, widened, plan.ConfigureCluster), 1)
 	narrowed := planFile(t, `{"resourcesVpcConfig":{"publicAccessCidrs":["198.51.100.0/24"]}}`, live)
@@ -49,8 +49,8 @@ func TestNarrowingTheEndpointIsAKindOfItsOwn(t *testing.T) {
 }
 
 func TestPreflightScopeRecordsThatAFileReplacesAL2(t *testing.T) {
-	old := plan.Observed[spec.NodeGroup]{ID: "web", Status: "ACTIVE", Spec: spec.NodeGroup{Name: "web", Version: 32, NodeShape: spec.NodeShape{AMIType: "AL2_x86_64"}}}
-	live := plan.Live{State: plantest.State(32), Exists: true, Groups: []plan.Observed[spec.NodeGroup]{old}}
+	old := plan.Observed[api.NodeGroup]{ID: "web", Status: "ACTIVE", Spec: api.NodeGroup{Name: "web", Version: 32, NodeShape: api.NodeShape{AMIType: "AL2_x86_64"}}}
+	live := plan.Live{State: plantest.State(32), Exists: true, Groups: []plan.Observed[api.NodeGroup]{old}}
 	live.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 32, Status: "ACTIVE", AMIType: "AL2_x86_64", Observed: old}}
 	require.True(t, planFile(t, `{"nodeGroups":[{"name":"web","amiType":"AL2023_x86_64_STANDARD"}]}`, live).HopScope.ReplacesAL2)
 	require.False(t, planFile(t, `{"nodeGroups":[{"name":"web"}]}`, live).HopScope.ReplacesAL2)
@@ -58,9 +58,9 @@ func TestPreflightScopeRecordsThatAFileReplacesAL2(t *testing.T) {
 
 func TestLaterReplacementsKeepTheHopLimitAndTheDisk(t *testing.T) {
 	group := plantest.NodeGroup("web", 34, "AL2023_x86_64_STANDARD")
-	group.Observed.Spec.LaunchTemplate = spec.LaunchTemplate{ID: "lt-1", Version: "1"}
+	group.Observed.Spec.LaunchTemplate = api.LaunchTemplate{ID: "lt-1", Version: "1"}
 	group.Observed.Spec.Tags = map[string]string{plan.DiskSizeTag: "50"}
-	live := plan.Live{State: plantest.State(34), Exists: true, Groups: []plan.Observed[spec.NodeGroup]{group.Observed}}
+	live := plan.Live{State: plantest.State(34), Exists: true, Groups: []plan.Observed[api.NodeGroup]{group.Observed}}
 	live.NodeGroups = []plan.NodeGroup{group}
 	successor := func(fields string) plan.NewNodeGroup {
 		return plantest.Intents(t, planFile(t, `{"nodeGroups":[{"name":"web",`+fields+`}]}`, live), plan.CreateNodeGroup)[0]
@@ -78,11 +78,11 @@ func TestAddonSettingsAreSentWithItsVersionUpdate(t *testing.T) {
 	p := planFile(t, `{"addons":[{"name":"coredns","version":"latest","configurationValues":{"url":"a\/b"}}]}`, plantest.Live())
 	require.Len(t, p.Actions, 1)
 	require.NotEmpty(t, plantest.Intents(t, p, plan.UpdateAddon)[0].Settings.ConfigurationValues)
-	require.Equal(t, []plan.Field{{Path: "configurationValues.url", To: "a/b"}}, p.Actions[0].Fields)
+	require.Equal(t, []api.Field{{Path: "configurationValues.url", To: "a/b"}}, p.Actions[0].Fields)
 }
 
 func TestPlanInMidUpgradeStillNamesTheFilesFields(t *testing.T) {
-	request := apply.Request{Spec: spec.Cluster{Name: "shop", Version: 34}, Progress: upgrade.Progress{Began: 33}}
+	request := apply.Request{Spec: api.Cluster{Name: "shop", Version: 34}, Progress: upgrade.Progress{Began: 33}}
 	p, err := apply.Plan(request, plantest.Live())
 	require.NoError(t, err)
 	require.Equal(t, "file", p.FlagOrFile("flag", "file"))
@@ -92,9 +92,9 @@ func TestPruneDeletesOnlyOwnedResourcesAndNeverLocksOutTheWorker(t *testing.T) {
 	const worker = "arn:aws:iam::123456789012:role/worker"
 	owned := map[string]string{plan.OwnedTag: "true"}
 	live := plan.Live{State: plantest.State(34), Exists: true, Principal: worker}
-	live.AccessEntries = []plan.Observed[spec.AccessEntry]{{ID: worker, Tags: owned}, {ID: "theirs"}}
-	live.FargateProfiles = []plan.Observed[spec.FargateProfile]{{ID: "ours", Tags: owned}, {ID: "theirs"}}
-	request := apply.Request{Spec: spec.Cluster{Name: "shop"}}
+	live.AccessEntries = []plan.Observed[api.AccessEntry]{{ID: worker, Tags: owned}, {ID: "theirs"}}
+	live.FargateProfiles = []plan.Observed[api.FargateProfile]{{ID: "ours", Tags: owned}, {ID: "theirs"}}
+	request := apply.Request{Spec: api.Cluster{Name: "shop"}}
 
 	p, err := apply.Plan(request, live)
 	require.NoError(t, err)

@@ -6,11 +6,12 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // CascadingResources lists the add-ons that the plan deletes and the node groups that lose nodes. The caller reads what is
 // deleted with them into Live.Cascades, and then plans again.
-func CascadingResources(p *plan.Plan) (resources []plan.Resource) {
+func CascadingResources(p *plan.Plan) (resources []api.Resource) {
 	for _, action := range p.Actions {
 		if plan.DeleteAddon.Is(action) || plan.RetireNodeGroup.Is(action) || plan.ConfigureNodeGroup.Is(action) && action.Disruptive {
 			resources = append(resources, action.Target)
@@ -20,9 +21,9 @@ func CascadingResources(p *plan.Plan) (resources []plan.Resource) {
 }
 
 // deletesWithCascade returns the deletion of an EKS resource and of the Kubernetes objects that go with it.
-func (a *planner) deletesWithCascade(resource plan.Resource, rules ...guard.Rule) plan.Deletes {
-	own := guard.Deletion{Ref: guard.AWSRef(resource.Kind, resource.Name)}
-	return plan.NewDeletes(append([]guard.Deletion{own}, a.live.Cascades[resource]...), rules...)
+func (a *planner) deletesWithCascade(resource api.Resource, rules ...api.DeleteRule) api.Deletes {
+	own := api.Deletion{ResourceRef: guard.AWSRef(resource.Kind, resource.Name)}
+	return plan.NewDeletes(append([]api.Deletion{own}, a.live.Cascades[resource]...), rules...)
 }
 
 // addonWorkloads maps an add-on to its main workload, where their names differ.
@@ -30,44 +31,44 @@ var addonWorkloads = map[string]string{plan.VPCCNI: "aws-node", "aws-ebs-csi-dri
 
 // addonRemoval returns the action that deletes an add-on. If the file's items now install the same software, EKS is
 // told to preserve its objects.
-func (a *planner) addonRemoval(addon plan.Resource) plan.Action {
+func (a *planner) addonRemoval(addon api.Resource) api.Action {
 	name := cmp.Or(addonWorkloads[addon.Name], addon.Name)
-	var objects []guard.Ref
+	var objects []api.ResourceRef
 	for _, namespace := range []string{"kube-system", addon.Name} {
 		for _, kind := range []string{"Deployment", "DaemonSet"} {
-			objects = append(objects, guard.Ref{Group: "apps", Kind: kind, Namespace: namespace, Name: name})
+			objects = append(objects, api.ResourceRef{Group: "apps", Kind: kind, Namespace: namespace, Name: name})
 		}
 	}
 	for _, d := range a.live.Cascades[addon] {
-		objects = append(objects, d.Ref)
+		objects = append(objects, d.ResourceRef)
 	}
 	if slices.ContainsFunc(objects, a.fileHasObject) {
-		change := plan.Change{Title: "Delete " + addon.String() + ", and leave its objects, some of which the file has"}
+		change := api.Change{Title: "Delete " + addon.String() + ", and leave its objects, some of which the file has"}
 		return plan.DeleteAction(plan.DeleteAddon, plan.DeleteIntent{Resource: addon, Preserve: true}, change)
 	}
-	change := plan.Change{Title: "Delete " + addon.String(), Disruptive: true}
+	change := api.Change{Title: "Delete " + addon.String(), Disruptive: true}
 	return plan.WithDeletes(plan.DeleteAddon.New(addon, plan.DeleteIntent{Resource: addon}, change), a.deletesWithCascade(addon, guard.AddonObjects))
 }
 
-func (a *planner) fileHasObject(object guard.Ref) bool {
+func (a *planner) fileHasObject(object api.ResourceRef) bool {
 	return slices.ContainsFunc(a.Items, func(item ItemPlan) bool { return slices.Contains(item.Objects, guard.Key(object)) })
 }
 
 // blockDataLoss adds a blocker for each deletion of data. Only a waiver that names the object lifts it.
 func (a *planner) blockDataLoss() {
 	earlier := len(a.Findings)
-	seen := map[guard.Ref]bool{}
+	seen := map[api.ResourceRef]bool{}
 	for _, action := range a.Actions {
 		for _, d := range action.Deletes.Objects {
-			if d.Data == "" || seen[d.Ref] {
+			if d.Data == "" || seen[d.ResourceRef] {
 				continue
 			}
-			seen[d.Ref] = true
+			seen[d.ResourceRef] = true
 			how := "by"
 			if d.Via != "" {
 				how = "with " + d.Via + ", by"
 			}
-			a.Findingf(plan.Blocker, plan.CheckDataLoss, d.String(), "keep it in the file, or save what it holds and waive this",
+			a.Findingf(api.Blocker, plan.CheckDataLoss, d.String(), "keep it in the file, or save what it holds and waive this",
 				"%s, and it would be deleted %s the step %q", d.Data, how, action.Title)
 		}
 	}

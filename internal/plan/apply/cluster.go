@@ -7,11 +7,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/strict"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -36,7 +36,7 @@ func (a *planner) checkCreatable() error {
 		}
 	}
 	for _, group := range a.Spec.NodeGroups {
-		if group.NodeRole == "" && !slices.ContainsFunc(a.live.Groups, func(g plan.Observed[spec.NodeGroup]) bool {
+		if group.NodeRole == "" && !slices.ContainsFunc(a.live.Groups, func(g plan.Observed[api.NodeGroup]) bool {
 			return matchesName(g.ID, g.Spec.Name, group.Name) && g.IsUsable()
 		}) {
 			ps.Add("nodeGroups."+group.Name+".nodeRole", "is missing, and is needed to create the group")
@@ -49,15 +49,15 @@ func (a *planner) checkCreatable() error {
 }
 
 // withAutoMode sets storage and load balancing to follow compute, since EKS requires all three in one request.
-func withAutoMode(s spec.Settings) spec.Settings {
+func withAutoMode(s api.ClusterSettings) api.ClusterSettings {
 	s.StorageConfig.BlockStorage.Enabled = s.ComputeConfig.Enabled
 	s.KubernetesNetworkConfig.ElasticLoadBalancing.Enabled = s.ComputeConfig.Enabled
 	return s
 }
 
 // finalSettings returns the cluster's settings once the plan is carried out.
-func (a *planner) finalSettings() spec.Settings {
-	s := plan.Overlay(a.live.Cluster.Spec, withAutoMode(a.Spec.Settings))
+func (a *planner) finalSettings() api.ClusterSettings {
+	s := plan.Overlay(a.live.Cluster.Spec, withAutoMode(a.Spec.ClusterSettings))
 	if !a.live.Exists {
 		s.AccessConfig.AuthenticationMode = cmp.Or(s.AccessConfig.AuthenticationMode, types.AuthenticationModeApiAndConfigMap)
 		if ptr.Deref(s.ComputeConfig.Enabled, false) {
@@ -78,15 +78,15 @@ func (a *planner) planCluster() {
 	end := a.finalSettings()
 	live := a.live.Cluster.Spec
 	if ptr.Deref(end.ComputeConfig.Enabled, false) && a.authMode() == types.AuthenticationModeConfigMap {
-		a.Findingf(plan.Blocker, checkAuthMode, "computeConfig.enabled", "set accessConfig.authenticationMode to API_AND_CONFIG_MAP", "Auto Mode needs access entries")
+		a.Findingf(api.Blocker, checkAuthMode, "computeConfig.enabled", "set accessConfig.authenticationMode to API_AND_CONFIG_MAP", "Auto Mode needs access entries")
 	}
 	if !a.live.Exists {
 		// These default to true, so a false must show in the plan and count in its hash.
-		standard := spec.Settings{BootstrapSelfManagedAddons: new(true)}
+		standard := api.ClusterSettings{BootstrapSelfManagedAddons: new(true)}
 		standard.ResourcesVpcConfig.EndpointPublicAccess = new(true)
 		standard.AccessConfig.BootstrapClusterCreatorAdminPermissions = new(true)
-		change := plan.Change{Title: "Create cluster " + a.Spec.Name + " on " + a.target.String()}
-		a.Add(plan.CreateCluster.New(plan.ThisCluster, plan.CreateClusterIntent{Version: a.target, Settings: end}, plan.WithFields(change, plan.SettingsDiff(end, standard), plan.MaxFields)))
+		change := api.Change{Title: "Create cluster " + a.Spec.Name + " on " + a.target.String()}
+		a.Add(plan.CreateCluster.New(plan.ThisCluster, plan.CreateClusterIntent{Version: a.target, ClusterSettings: end}, plan.WithFields(change, plan.SettingsDiff(end, standard), plan.MaxFields)))
 		return
 	}
 	a.checkImmutable(end, live)
@@ -94,42 +94,42 @@ func (a *planner) planCluster() {
 
 	// EKS accepts only one kind of change in a call.
 	kind := plan.ConfigureCluster
-	update := func(setting string, change plan.Change, want spec.Settings) {
+	update := func(setting string, change api.Change, want api.ClusterSettings) {
 		if fields := plan.SettingsDiff(want, live); len(fields) > 0 {
 			a.Add(kind.New(plan.ThisCluster, want, plan.WithFields(change, fields, plan.MaxFields), setting))
 		}
 	}
 	vpc := end.ResourcesVpcConfig
-	update("deletion-protection", plan.Change{Title: "Change the cluster's deletion protection"}, spec.Settings{DeletionProtection: end.DeletionProtection})
-	update("logging", plan.Change{Title: "Change the cluster's logging"}, spec.Settings{Logging: a.Spec.Logging})
-	update("upgrade-policy", plan.Change{Title: "Change the cluster's upgrade policy"}, spec.Settings{UpgradePolicy: end.UpgradePolicy})
-	update("network", plan.Change{Title: "Change the cluster's subnets and security groups"},
-		spec.Settings{ResourcesVpcConfig: spec.VpcConfig{SubnetIDs: vpc.SubnetIDs, SecurityGroupIDs: vpc.SecurityGroupIDs}})
+	update("deletion-protection", api.Change{Title: "Change the cluster's deletion protection"}, api.ClusterSettings{DeletionProtection: end.DeletionProtection})
+	update("logging", api.Change{Title: "Change the cluster's logging"}, api.ClusterSettings{Logging: a.Spec.Logging})
+	update("upgrade-policy", api.Change{Title: "Change the cluster's upgrade policy"}, api.ClusterSettings{UpgradePolicy: end.UpgradePolicy})
+	update("network", api.Change{Title: "Change the cluster's subnets and security groups"},
+		api.ClusterSettings{ResourcesVpcConfig: api.VpcConfig{SubnetIDs: vpc.SubnetIDs, SecurityGroupIDs: vpc.SecurityGroupIDs}})
 	if len(live.EncryptionConfig) == 0 {
-		update("encryption", plan.Change{Title: "Encrypt the cluster with a KMS key", OneWay: true}, spec.Settings{EncryptionConfig: end.EncryptionConfig})
+		update("encryption", api.Change{Title: "Encrypt the cluster with a KMS key", OneWay: true}, api.ClusterSettings{EncryptionConfig: end.EncryptionConfig})
 	}
 	auto := end.ComputeConfig
 	if !ptr.Deref(auto.Enabled, false) {
-		auto = spec.ComputeConfig{Enabled: auto.Enabled}
+		auto = api.ComputeConfig{Enabled: auto.Enabled}
 	}
-	update("auto-mode", plan.Change{Title: "Change Auto Mode", Disruptive: ptr.Deref(live.ComputeConfig.Enabled, false)}, withAutoMode(spec.Settings{ComputeConfig: auto}))
+	update("auto-mode", api.Change{Title: "Change Auto Mode", Disruptive: ptr.Deref(live.ComputeConfig.Enabled, false)}, withAutoMode(api.ClusterSettings{ComputeConfig: auto}))
 
-	endpoint := spec.VpcConfig{EndpointPublicAccess: vpc.EndpointPublicAccess, EndpointPrivateAccess: vpc.EndpointPrivateAccess}
+	endpoint := api.VpcConfig{EndpointPublicAccess: vpc.EndpointPublicAccess, EndpointPrivateAccess: vpc.EndpointPrivateAccess}
 	if ptr.Deref(vpc.EndpointPublicAccess, true) {
 		endpoint.PublicAccessCidrs = vpc.PublicAccessCidrs
 	}
 	closing := restrictsEndpoint(live.ResourcesVpcConfig, vpc)
 	if closing {
 		kind = plan.RestrictEndpoint
-		a.Findingf(plan.Warning, checkLockOut, "resourcesVpcConfig", "make sure that the worker can still reach it; if not, open the endpoint again with the aws CLI",
+		a.Findingf(api.Warning, checkLockOut, "resourcesVpcConfig", "make sure that the worker can still reach it; if not, open the endpoint again with the aws CLI",
 			"this narrows who can reach the Kubernetes endpoint, so it is done last")
 	}
-	update("endpoint", plan.Change{Title: "Change the cluster's endpoint access", Disruptive: closing}, spec.Settings{ResourcesVpcConfig: endpoint})
+	update("endpoint", api.Change{Title: "Change the cluster's endpoint access", Disruptive: closing}, api.ClusterSettings{ResourcesVpcConfig: endpoint})
 	a.planTags(plan.ThisCluster, a.live.Cluster.ARN, a.Spec.Tags, a.live.Cluster.Tags)
 }
 
 // restrictsEndpoint reports whether the change removes any access to the Kubernetes endpoint.
-func restrictsEndpoint(from, to spec.VpcConfig) bool {
+func restrictsEndpoint(from, to api.VpcConfig) bool {
 	wasPublic := ptr.Deref(from.EndpointPublicAccess, true)
 	return wasPublic && !ptr.Deref(to.EndpointPublicAccess, true) || ptr.Deref(from.EndpointPrivateAccess, false) && !ptr.Deref(to.EndpointPrivateAccess, false) ||
 		wasPublic && !slices.Contains(to.PublicAccessCidrs, "0.0.0.0/0") && !containsAll(to.PublicAccessCidrs, from.PublicAccessCidrs)
@@ -139,9 +139,9 @@ func containsAll(all, some []string) bool {
 	return !slices.ContainsFunc(some, func(s string) bool { return !slices.Contains(all, s) })
 }
 
-func (a *planner) checkImmutable(end, live spec.Settings) {
-	fixed := spec.Settings{RoleARN: end.RoleARN, KubernetesNetworkConfig: end.KubernetesNetworkConfig}
-	fixed.KubernetesNetworkConfig.ElasticLoadBalancing = spec.Switch{}
+func (a *planner) checkImmutable(end, live api.ClusterSettings) {
+	fixed := api.ClusterSettings{RoleARN: end.RoleARN, KubernetesNetworkConfig: end.KubernetesNetworkConfig}
+	fixed.KubernetesNetworkConfig.ElasticLoadBalancing = api.Toggle{}
 	if len(live.EncryptionConfig) > 0 {
 		fixed.EncryptionConfig = end.EncryptionConfig
 	}
@@ -149,7 +149,7 @@ func (a *planner) checkImmutable(end, live spec.Settings) {
 		fixed.ComputeConfig.NodeRoleARN = end.ComputeConfig.NodeRoleARN
 	}
 	for _, f := range plan.Diff(fixed, live) {
-		a.Findingf(plan.Blocker, checkImmutable, f.Path, "put the old value back; eksflow never replaces a cluster", "EKS cannot change it from %s to %s", f.From, f.To)
+		a.Findingf(api.Blocker, checkImmutable, f.Path, "put the old value back; eksflow never replaces a cluster", "EKS cannot change it from %s to %s", f.From, f.To)
 	}
 }
 
@@ -160,15 +160,15 @@ func (a *planner) planAuthMode(from types.AuthenticationMode) {
 	have := slices.Index(order, from)
 	want := slices.Index(order, a.authMode())
 	if want < have {
-		a.Findingf(plan.Blocker, checkImmutable, path, "put the old value back", "EKS cannot take it back from %s to %s", from, a.authMode())
+		a.Findingf(api.Blocker, checkImmutable, path, "put the old value back", "EKS cannot take it back from %s to %s", from, a.authMode())
 		return
 	}
 	if have == 0 && want > 0 {
-		change := plan.Change{Title: "Turn on access entries", OneWay: true, Fields: []plan.Field{{Path: path, From: string(from), To: string(order[1])}}}
-		a.Add(plan.EnableAccessEntries.New(plan.ThisCluster, spec.Settings{AccessConfig: spec.AccessConfig{AuthenticationMode: order[1]}}, change))
+		change := api.Change{Title: "Turn on access entries", OneWay: true, Fields: []api.Field{{Path: path, From: string(from), To: string(order[1])}}}
+		a.Add(plan.EnableAccessEntries.New(plan.ThisCluster, api.ClusterSettings{AccessConfig: api.AccessConfig{AuthenticationMode: order[1]}}, change))
 	}
 	if have < 2 && want == 2 {
-		change := plan.Change{Title: "Turn off aws-auth", OneWay: true, Fields: []plan.Field{{Path: path, From: string(order[1]), To: string(order[2])}}}
+		change := api.Change{Title: "Turn off aws-auth", OneWay: true, Fields: []api.Field{{Path: path, From: string(order[1]), To: string(order[2])}}}
 		a.Add(plan.DisableAwsAuth.New(plan.ThisCluster, a.checkMigration(), change))
 	}
 }

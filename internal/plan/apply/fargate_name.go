@@ -9,7 +9,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 var replacementSuffix = regexp.MustCompile(`^(.+)-([0-9a-f]{6})$`)
@@ -17,7 +17,7 @@ var replacementSuffix = regexp.MustCompile(`^(.+)-([0-9a-f]{6})$`)
 // replacementProfileName returns the name of a profile that replaces others. Fargate gives a pod to the first matching
 // profile by name, so evicted pods reach the replacement only if it sorts before the old ones. Where possible the name
 // also keeps its position among the other profiles, so that it takes none of their pods.
-func replacementProfileName(want spec.FargateProfile, base string, replaced, all []plan.Observed[spec.FargateProfile]) string {
+func replacementProfileName(want api.FargateProfile, base string, replaced, all []plan.Observed[api.FargateProfile]) string {
 	nameOn := func(stem string) string { return upgrade.ReplacementName(stem, base, want.FargateShape) }
 	var overlapping []string
 	for _, old := range replaced {
@@ -40,7 +40,7 @@ func replacementProfileName(want spec.FargateProfile, base string, replaced, all
 		}
 	}
 	for _, name := range candidates {
-		passes := func(other plan.Observed[spec.FargateProfile]) bool {
+		passes := func(other plan.Observed[api.FargateProfile]) bool {
 			return other.IsUsable() && name <= other.ID && other.ID < first && mayOverlap(want, other.Spec)
 		}
 		if name < first && !slices.ContainsFunc(all, passes) {
@@ -62,9 +62,9 @@ func previousChar(c byte) (string, bool) {
 }
 
 // mayOverlap reports whether two profiles could select the same pod.
-func mayOverlap(a, b spec.FargateProfile) bool {
-	return slices.ContainsFunc(a.Selectors, func(x spec.Selector) bool {
-		return slices.ContainsFunc(b.Selectors, func(y spec.Selector) bool {
+func mayOverlap(a, b api.FargateProfile) bool {
+	return slices.ContainsFunc(a.Selectors, func(x api.Selector) bool {
+		return slices.ContainsFunc(b.Selectors, func(y api.Selector) bool {
 			return x.Namespace == y.Namespace || strings.ContainsAny(x.Namespace+y.Namespace, "*?")
 		})
 	})

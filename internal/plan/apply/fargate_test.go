@@ -6,12 +6,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
-func profileFor(name, namespace string) plan.Observed[spec.FargateProfile] {
-	observed := plan.Observed[spec.FargateProfile]{ID: name, Spec: spec.FargateProfile{Name: name}}
-	observed.Spec.Selectors = []spec.Selector{{Namespace: namespace}}
+func profileFor(name, namespace string) plan.Observed[api.FargateProfile] {
+	observed := plan.Observed[api.FargateProfile]{ID: name, Spec: api.FargateProfile{Name: name}}
+	observed.Spec.Selectors = []api.Selector{{Namespace: namespace}}
 	return observed
 }
 
@@ -21,13 +21,13 @@ func TestReplacementProfileSortsJustBeforeTheProfileItReplaces(t *testing.T) {
 		other := profileFor(earlier, "*")
 		want := old.Spec
 		for range 3 {
-			next := replacementProfileName(want, old.ID, []plan.Observed[spec.FargateProfile]{old}, []plan.Observed[spec.FargateProfile]{old, other})
+			next := replacementProfileName(want, old.ID, []plan.Observed[api.FargateProfile]{old}, []plan.Observed[api.FargateProfile]{old, other})
 			require.Less(t, next, old.ID)
 			require.Greater(t, next, other.ID)
 			require.Regexp(t, `^[0-9A-Za-z][\w-]*`+name+`-[0-9a-f]{6}$`, next)
 			old.ID = next
 		}
 	}
-	old := []plan.Observed[spec.FargateProfile]{profileFor("apps", "shop")}
+	old := []plan.Observed[api.FargateProfile]{profileFor("apps", "shop")}
 	require.Regexp(t, `^apps-[0-9a-f]{6}$`, replacementProfileName(profileFor("apps", "other").Spec, "apps", old, old))
 }

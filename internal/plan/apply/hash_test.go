@@ -8,29 +8,28 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func planItem(t *testing.T, item apply.ItemPlan, waivers ...string) *plan.Plan {
-	request := apply.Request{Spec: spec.Cluster{Name: "shop"}, Items: []apply.ItemPlan{item}, Manner: spec.Manner{Waive: waivers}}
+	request := apply.Request{Spec: api.Cluster{Name: "shop"}, Items: []apply.ItemPlan{item}, UpgradeStrategy: api.UpgradeStrategy{Waive: waivers}}
 	p, err := apply.Plan(request, plantest.Live())
 	require.NoError(t, err)
 	return p
 }
 
-func release(title string, deletes ...guard.Deletion) apply.ItemPlan {
+func release(title string, deletes ...api.Deletion) apply.ItemPlan {
 	return apply.ItemPlan{
-		Item: spec.Item{Name: "web"}, ID: "release.shop.web", Kind: plan.DeployRelease, Content: "sha256:1",
-		Change: &plan.Change{Title: title}, Deletes: deletes,
+		Item: api.Item{Name: "web"}, ID: "release.shop.web", Kind: plan.DeployRelease, Content: "sha256:1",
+		Change: &api.Change{Title: title}, Deletes: deletes,
 	}
 }
 
-func deletion(kind, name, data string) guard.Deletion {
-	return guard.Deletion{Ref: guard.Ref{Kind: kind, Namespace: "shop", Name: name}, Data: data}
+func deletion(kind, name, data string) api.Deletion {
+	return api.Deletion{ResourceRef: api.ResourceRef{Kind: kind, Namespace: "shop", Name: name}, Data: data}
 }
 
 func TestHashCoversIntentAndDeletionsAndNoWording(t *testing.T) {
@@ -39,7 +38,7 @@ func TestHashCoversIntentAndDeletionsAndNoWording(t *testing.T) {
 	hash := planItem(t, release("Upgrade web", config)).Hash
 
 	reworded := release("Bring web up to date", config)
-	reworded.Change.Fields = []plan.Field{{Path: "replicas", From: "1", To: "2"}}
+	reworded.Change.Fields = []api.Field{{Path: "replicas", From: "1", To: "2"}}
 	require.Equal(t, hash, planItem(t, reworded).Hash)
 
 	other := release("Upgrade web", config)
@@ -56,19 +55,19 @@ func TestOverwritingEditsIsInThePlanAndItsHash(t *testing.T) {
 		overwriting := planFile(t, `{"addons":[{"name":"coredns","resolveConflicts":"OVERWRITE",`+addon+`}]}`, plantest.Live())
 		require.Len(t, overwriting.Actions, 1)
 		require.NotEqual(t, preserving.Hash, overwriting.Hash)
-		require.Contains(t, strings.Join(overwriting.Lines(), "\n"), "resolveConflicts: OVERWRITE")
+		require.Contains(t, strings.Join(plan.Lines(&overwriting.Plan), "\n"), "resolveConflicts: OVERWRITE")
 		require.NotContains(t, string(overwriting.Actions[0].Intent), "hunter2")
 	}
 }
 
 func TestLongListOfDeletionsStillListsData(t *testing.T) {
-	var deletions []guard.Deletion
+	var deletions []api.Deletion
 	for i := range 3000 {
 		deletions = append(deletions, deletion("ConfigMap", fmt.Sprint(i), ""))
 	}
 	claim := deletion("PersistentVolumeClaim", "last", "it is a claim")
 	p := planItem(t, release("Upgrade web", append(deletions, claim)...))
-	printed := strings.Join(p.Lines(), "\n")
+	printed := strings.Join(plan.Lines(&p.Plan), "\n")
 	require.Contains(t, printed, "- delete PersistentVolumeClaim shop/last [data: it is a claim]")
 	require.Contains(t, printed, "- delete 1000 more, none of which holds data")
 	require.Len(t, plan.GuardApproval(p.Actions[0].Deletes).Keys, 3001)
@@ -81,7 +80,7 @@ func TestLongListOfDeletionsStillListsData(t *testing.T) {
 func TestPodIdentityWithNoAgentIsAFinding(t *testing.T) {
 	const identities = `"podIdentities":[{"namespace":"shop","serviceAccount":"web","roleArn":"role"}]`
 	found := func(file string, live plan.Live) bool {
-		return slices.ContainsFunc(planFile(t, file, live).Findings, func(f plan.Finding) bool { return f.Check == "pod-identity-agent" })
+		return slices.ContainsFunc(planFile(t, file, live).Findings, func(f api.Finding) bool { return f.Check == "pod-identity-agent" })
 	}
 	selfManaged := plantest.Live()
 	selfManaged.HasIdentityAgent = true

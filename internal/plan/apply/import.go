@@ -9,28 +9,29 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/redact"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/internal/secrets/redact"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Import returns a cluster file that describes a live cluster, such that applying it changes nothing. It omits what EKS
 // or an autoscaler maintains.
-func Import(ref spec.ClusterRef, live plan.Live) spec.Cluster {
-	file := spec.Cluster{
-		APIVersion: spec.APIVersion, Kind: spec.ClusterKind, Name: ref.Name, Region: ref.Region, Account: ref.Account, AssumeRole: ref.AssumeRole,
-		Version: live.Version, Settings: live.Cluster.Spec,
+func Import(ref api.ClusterRef, live plan.Live) api.Cluster {
+	file := api.Cluster{
+		APIVersion: api.APIVersion, Kind: api.ClusterKind, Name: ref.Name, Region: ref.Region, Account: ref.Account, AssumeRole: ref.AssumeRole,
+		Version: live.Version, ClusterSettings: live.Cluster.Spec,
 	}
 	file.Tags = userTags(file.Tags)
-	file.StorageConfig = spec.StorageConfig{}
-	file.KubernetesNetworkConfig.ElasticLoadBalancing = spec.Switch{}
+	file.StorageConfig = api.StorageConfig{}
+	file.KubernetesNetworkConfig.ElasticLoadBalancing = api.Toggle{}
 	if !ptr.Deref(file.ComputeConfig.Enabled, false) {
-		file.ComputeConfig = spec.ComputeConfig{}
+		file.ComputeConfig = api.ComputeConfig{}
 	}
 	importAccess(&file, live)
 
-	for _, existing := range importable(live.Groups, func(g spec.NodeGroup) string { return g.Name }) {
+	for _, existing := range importable(live.Groups, func(g api.NodeGroup) string { return g.Name }) {
 		group := existing.Spec
 		group.Name = existing.ID
 		group.Tags = userTags(group.Tags)
@@ -46,12 +47,12 @@ func Import(ref spec.ClusterRef, live plan.Live) spec.Cluster {
 		}
 		file.NodeGroups = append(file.NodeGroups, group)
 	}
-	for _, existing := range importable(live.FargateProfiles, func(p spec.FargateProfile) string { return p.Name }) {
+	for _, existing := range importable(live.FargateProfiles, func(p api.FargateProfile) string { return p.Name }) {
 		existing.Spec.Name = existing.ID
 		existing.Spec.Tags = userTags(existing.Spec.Tags)
 		file.FargateProfiles = append(file.FargateProfiles, existing.Spec)
 	}
-	for _, existing := range importable(live.InstalledAddons, func(a spec.Addon) string { return a.Name }) {
+	for _, existing := range importable(live.InstalledAddons, func(a api.Addon) string { return a.Name }) {
 		addon := existing.Spec
 		addon.Tags = userTags(addon.Tags)
 		// Unpinned, the add-on follows the cluster when the file's version is raised.
@@ -66,7 +67,7 @@ func Import(ref spec.ClusterRef, live plan.Live) spec.Cluster {
 // RemoveCredentials removes from an imported file each add-on configuration that holds a credential, and returns a
 // note for each. The file passes through the workflow history and ends up in a repository. An apply leaves omitted
 // values alone.
-func RemoveCredentials(file *spec.Cluster) (notes []string) {
+func RemoveCredentials(file *api.Cluster) (notes []string) {
 	for i, addon := range file.Addons {
 		if found := redact.Credentials(plan.AddonValues(addon.AddonSettings)); len(found) > 0 {
 			file.Addons[i].ConfigurationValues = nil
@@ -77,14 +78,14 @@ func RemoveCredentials(file *spec.Cluster) (notes []string) {
 	return notes
 }
 
-func importAccess(file *spec.Cluster, live plan.Live) {
+func importAccess(file *api.Cluster, live plan.Live) {
 	for _, existing := range live.AccessEntries {
 		entry := existing.Spec
 		if strings.Contains(existing.ID, ":role/aws-service-role/") || entry.Type.ForNodes() && isManagedRole(live, existing.ID) {
 			continue
 		}
 		if entry.Type.ForNodes() {
-			entry = spec.AccessEntry{PrincipalARN: entry.PrincipalARN, Type: entry.Type}
+			entry = api.AccessEntry{PrincipalARN: entry.PrincipalARN, Type: entry.Type}
 		} else {
 			entry.Type = ""
 			if strings.HasPrefix(entry.Username, "arn:") {
@@ -96,14 +97,14 @@ func importAccess(file *spec.Cluster, live plan.Live) {
 	seen := map[string]bool{}
 	for _, mapping := range live.Mappings {
 		switch {
-		case file.AccessConfig.AuthenticationMode == types.AuthenticationModeApi, isManagedRole(live, mapping.ARN()), seen[mapping.ARN()]:
-		case mapping.RoleARN+mapping.UserARN != mapping.ARN(): // With a role path the mapping has no effect, and an apply would change it.
+		case file.AccessConfig.AuthenticationMode == types.AuthenticationModeApi, isManagedRole(live, spec.MappingARN(mapping)), seen[spec.MappingARN(mapping)]:
+		case mapping.RoleARN+mapping.UserARN != spec.MappingARN(mapping): // With a role path the mapping has no effect, and an apply would change it.
 		case mapping.RoleARN != "":
 			file.AwsAuth.MapRoles = append(file.AwsAuth.MapRoles, mapping)
 		case mapping.UserARN != "":
 			file.AwsAuth.MapUsers = append(file.AwsAuth.MapUsers, mapping)
 		}
-		seen[mapping.ARN()] = true
+		seen[spec.MappingARN(mapping)] = true
 	}
 	for _, existing := range live.PodIdentities {
 		file.PodIdentities = append(file.PodIdentities, existing.Spec)

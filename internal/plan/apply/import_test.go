@@ -6,11 +6,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/plan/apply"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestImportLeavesOutAnAddonConfigurationWithACredential(t *testing.T) {
-	file := spec.Cluster{Addons: []spec.Addon{{Name: "agent"}, {Name: "coredns"}}}
+	file := api.Cluster{Addons: []api.Addon{{Name: "agent"}, {Name: "coredns"}}}
 	file.Addons[0].ConfigurationValues = []byte(`"site:\n  apiKey: hunter2\n"`)
 	file.Addons[1].ConfigurationValues = []byte(`{"replicaCount":3}`)
 	notes := apply.RemoveCredentials(&file)

@@ -4,27 +4,26 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // ItemPlan is the result of planning one manifest, patch or release.
 type ItemPlan struct {
-	spec.Item
+	api.Item
 	// ID is the item's record in the inventory.
 	ID string `json:"id"`
 	// Change is nil if the item is up to date.
-	Change *plan.Change `json:"change,omitempty"`
+	Change *api.Change `json:"change,omitempty"`
 	// Content pins what was downloaded.
 	Content string `json:"content,omitempty"`
 	// Recheck is the title of a step that checks the item again, since other steps may undo it.
-	Recheck  string         `json:"recheck,omitempty"`
-	Findings []plan.Finding `json:"findings,omitempty"`
+	Recheck  string        `json:"recheck,omitempty"`
+	Findings []api.Finding `json:"findings,omitempty"`
 	// ConditionalBlockers are blockers, unless an earlier step changes something and so may fix them.
-	ConditionalBlockers []plan.Finding `json:"doubts,omitempty"`
+	ConditionalBlockers []api.Finding `json:"doubts,omitempty"`
 	// VersionBlockers are blockers, unless an upgrade runs before the item: the new version may have the kind or field.
-	VersionBlockers []plan.Finding `json:"versionDoubts,omitempty"`
+	VersionBlockers []api.Finding `json:"versionDoubts,omitempty"`
 	// Kind is the kind of action that applies the item.
 	Kind plan.KindOf[plan.ItemIntent] `json:"kind"`
 	// Objects has the guard key of every object that the item has.
@@ -36,21 +35,21 @@ type ItemPlan struct {
 	// Needs has the keys of what must exist for the item: its objects' Namespaces, or a patch's target.
 	Needs []string `json:"needs,omitempty"`
 	// Replaces lists the objects that are deleted and recreated, and their cascades.
-	Replaces []guard.Deletion `json:"replaces,omitempty"`
+	Replaces []api.Deletion `json:"replaces,omitempty"`
 	// Deletes is what applying the item deletes by name, and Rules what it deletes by rule.
-	Deletes []guard.Deletion `json:"deletes,omitempty"`
-	Rules   []guard.Rule     `json:"rules,omitempty"`
+	Deletes []api.Deletion   `json:"deletes,omitempty"`
+	Rules   []api.DeleteRule `json:"rules,omitempty"`
 	// TakesFrom lists the item's objects that now belong to a release that eksflow did not install.
 	TakesFrom []ReleaseObject `json:"takesFrom,omitempty"`
 	// Dropped are the objects that a manifest once had, and DroppedDeletes what pruning them deletes, in a run that prunes.
-	Dropped        []spec.ObjectRef `json:"dropped,omitempty"`
-	DroppedDeletes []guard.Deletion `json:"droppedDeletes,omitempty"`
+	Dropped        []api.ObjectRef `json:"dropped,omitempty"`
+	DroppedDeletes []api.Deletion  `json:"droppedDeletes,omitempty"`
 }
 
 // ReleaseObject is an object, and the inventory ID of the release that has it.
 type ReleaseObject struct {
-	Object  guard.Ref `json:"object"`
-	Release string    `json:"release"`
+	Object  api.ResourceRef `json:"object"`
+	Release string          `json:"release"`
 }
 
 func (a *planner) planItems() {
@@ -71,7 +70,7 @@ func (a *planner) planItems() {
 		kind, change := item.Kind, item.Change
 		if change == nil && anyChange && item.Recheck != "" {
 			kind = plan.RecheckPatch
-			change = &plan.Change{Title: item.Recheck}
+			change = &api.Change{Title: item.Recheck}
 		}
 		if change == nil {
 			waitsFor[item.Name] = after
@@ -82,7 +81,7 @@ func (a *planner) planItems() {
 		a.blockNeededDeletions(file, change.Title, deletions, false)
 		a.blockNeededDeletions(file, change.Title, item.Replaces, true)
 		intent := plan.ItemIntent{Item: item.Item, Content: item.Content, Keep: keep, Take: a.planTakeover(item)}
-		action := kind.New(plan.Resource{Kind: plan.ResourceItem, Name: item.Name}, intent, *change)
+		action := kind.New(api.Resource{Kind: api.ResourceItem, Name: item.Name}, intent, *change)
 		action.After = after
 		action.BeforeUpgrade = a.goesBeforeUpgrade(item)
 		a.Add(plan.WithDeletes(action, plan.NewDeletes(slices.Concat(deletions, item.Replaces), item.Rules...)))
@@ -111,7 +110,7 @@ func (a *planner) addItemFindings(items []ItemPlan) {
 		}
 		for _, blocker := range item.VersionBlockers {
 			if a.target != a.live.Version && !before {
-				blocker.Severity = plan.Warning
+				blocker.Severity = api.Warning
 				blocker.Fix = fmt.Sprintf("%s, unless Kubernetes %s has it", blocker.Fix, a.target)
 			}
 			a.Findings = append(a.Findings, blocker)
@@ -121,14 +120,14 @@ func (a *planner) addItemFindings(items []ItemPlan) {
 
 // planTakeover returns the objects that an item takes over from releases in the file, and adds a blocker for any other
 // release's.
-func (a *planner) planTakeover(item ItemPlan) (take []guard.Ref) {
+func (a *planner) planTakeover(item ItemPlan) (take []api.ResourceRef) {
 	for _, owned := range item.TakesFrom {
 		if slices.ContainsFunc(a.Items, func(other ItemPlan) bool { return other.ID == owned.Release }) {
 			take = append(take, owned.Object)
 			continue
 		}
 		namespace, name, _ := plan.ParseReleaseID(owned.Release)
-		a.Findingf(plan.Blocker, CheckObjectOwner, owned.Object.String(), "take it out of "+item.Name+", or add that release to the file without it",
+		a.Findingf(api.Blocker, CheckObjectOwner, owned.Object.String(), "take it out of "+item.Name+", or add that release to the file without it",
 			"it belongs to release %s/%s, which is not in the file", namespace, name)
 	}
 	return take

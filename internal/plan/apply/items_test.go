@@ -9,37 +9,37 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
-var shopNamespace = guard.Ref{Kind: "Namespace", Name: "shop"}
+var shopNamespace = api.ResourceRef{Kind: "Namespace", Name: "shop"}
 
 // namespaceWith is the cascade of Namespace shop.
-func namespaceWith(contents ...guard.Deletion) []guard.Deletion {
-	var refs []guard.Ref
+func namespaceWith(contents ...api.Deletion) []api.Deletion {
+	var refs []api.ResourceRef
 	for i := range contents {
 		contents[i].Via = shopNamespace.String()
-		refs = append(refs, contents[i].Ref)
+		refs = append(refs, contents[i].ResourceRef)
 	}
-	return append([]guard.Deletion{{Ref: shopNamespace, Data: guard.DescribeContents(refs)}}, contents...)
+	return append([]api.Deletion{{ResourceRef: shopNamespace, Data: guard.DescribeContents(refs)}}, contents...)
 }
 
 func planPrune(t *testing.T, items []apply.ItemPlan, records ...plan.InventoryItem) *plan.Plan {
 	live := plantest.Live()
 	live.Inventory = records
-	p, err := apply.Plan(apply.Request{Spec: spec.Cluster{Name: "shop"}, Items: items, Prune: true}, live)
+	p, err := apply.Plan(apply.Request{Spec: api.Cluster{Name: "shop"}, Items: items, Prune: true}, live)
 	require.NoError(t, err)
 	return p
 }
 
 func TestNamespaceHoldsOnlyWhatIsLeftAtItsTurn(t *testing.T) {
 	web := deletion("Service", "web", "")
-	release := plan.InventoryItem{ID: "release.shop.web", Name: "web", Deletes: []guard.Deletion{web}}
+	release := plan.InventoryItem{ID: "release.shop.web", Name: "web", Deletes: []api.Deletion{web}}
 	space := plan.InventoryItem{ID: "manifest.space", Name: "space", Deletes: namespaceWith(web, deletion("Secret", "sh.helm.release.v1.web.v7", ""))}
 	p := planPrune(t, nil, release, space)
 	require.Empty(t, p.Blockers())
 	require.Equal(t, "item.remove/manifest.space", p.Actions[1].ID)
-	require.Equal(t, []guard.Deletion{{Ref: shopNamespace}}, p.Actions[1].Deletes.Objects)
+	require.Equal(t, []api.Deletion{{ResourceRef: shopNamespace}}, p.Actions[1].Deletes.Objects)
 
 	space.DependsOn = []string{"web"}
 	p = planPrune(t, nil, release, space)
@@ -55,8 +55,8 @@ func TestNamespaceHoldsOnlyWhatIsLeftAtItsTurn(t *testing.T) {
 func TestPruneLeavesWhatAnItemNeeds(t *testing.T) {
 	target := deletion("ConfigMap", "patched", "")
 	items := []apply.ItemPlan{
-		{Item: spec.Item{Name: "new"}, ID: "manifest.new", Needs: []string{apply.NamespaceKey("shop")}},
-		{Item: spec.Item{Name: "patch"}, ID: "patch.patch", Needs: []string{guard.Key(target.Ref)}},
+		{Item: api.Item{Name: "new"}, ID: "manifest.new", Needs: []string{apply.NamespaceKey("shop")}},
+		{Item: api.Item{Name: "patch"}, ID: "patch.patch", Needs: []string{guard.Key(target.ResourceRef)}},
 	}
 	p := planPrune(t, items, plan.InventoryItem{ID: "manifest.old", Name: "old", Deletes: append(namespaceWith(), target)})
 	require.Equal(t, []string{"blocker still-in-file:Namespace shop", "blocker still-in-file:ConfigMap shop/patched"}, plantest.Checks(p.Blockers()))
@@ -65,13 +65,13 @@ func TestPruneLeavesWhatAnItemNeeds(t *testing.T) {
 
 func TestUpgradeLiftsOnlyTheBlockersThatAVersionCanFix(t *testing.T) {
 	item := release("Install web")
-	item.ConditionalBlockers = []plan.Finding{{Check: "unknown-kind", Severity: plan.Blocker, Object: "custom"}}
-	item.VersionBlockers = []plan.Finding{{Check: "unknown-kind", Severity: plan.Blocker, Object: "built in"}}
+	item.ConditionalBlockers = []api.Finding{{Check: "unknown-kind", Severity: api.Blocker, Object: "custom"}}
+	item.VersionBlockers = []api.Finding{{Check: "unknown-kind", Severity: api.Blocker, Object: "built in"}}
 	require.Len(t, planItem(t, item).Blockers(), 2)
 
 	live := plantest.Live()
 	live.Version = 33
-	p, err := apply.Plan(apply.Request{Spec: spec.Cluster{Name: "shop", Version: 34}, Items: []apply.ItemPlan{item}}, live)
+	p, err := apply.Plan(apply.Request{Spec: api.Cluster{Name: "shop", Version: 34}, Items: []apply.ItemPlan{item}}, live)
 	require.NoError(t, err)
 	require.Equal(t, []string{"blocker unknown-kind:custom"}, plantest.Checks(p.Blockers()))
 	require.Contains(t, plantest.Checks(p.Findings), "warning unknown-kind:built in")

@@ -9,11 +9,12 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // matchesName reports whether a name in the file refers to a resource, by its name in EKS or by its NameTag.
@@ -47,20 +48,20 @@ func classifyMatches[T any](all []plan.Observed[T], belongs, fits func(plan.Obse
 }
 
 // planDeleteFailed deletes the failed resources that eksflow created, and adds a blocker for any other.
-func planDeleteFailed[T any](a *planner, resourceKind plan.ResourceKind, failed []plan.Observed[T]) {
+func planDeleteFailed[T any](a *planner, resourceKind api.ResourceKind, failed []plan.Observed[T]) {
 	for _, existing := range failed {
-		resource := plan.Resource{Kind: resourceKind, Name: existing.ID}
+		resource := api.Resource{Kind: resourceKind, Name: existing.ID}
 		if !existing.IsOwned() {
-			a.Findingf(plan.Blocker, "failed-resource", resource.String(), "delete it", "it is %s, and eksflow did not make it: %s", existing.Status, text.JoinFirst(existing.Issues, 3))
+			a.Findingf(api.Blocker, "failed-resource", resource.String(), "delete it", "it is %s, and eksflow did not make it: %s", existing.Status, text.JoinFirst(existing.Issues, 3))
 			continue
 		}
-		change := plan.Change{Title: fmt.Sprintf("Delete %s, which is %s", resource, existing.Status)}
-		a.Add(plan.DeleteAction(plan.DeleteFailed, plan.DeleteIntent{Resource: resource, Preserve: resourceKind == plan.ResourceAddon}, change, string(resourceKind)))
+		change := api.Change{Title: fmt.Sprintf("Delete %s, which is %s", resource, existing.Status)}
+		a.Add(plan.DeleteAction(plan.DeleteFailed, plan.DeleteIntent{Resource: resource, Preserve: resourceKind == api.ResourceAddon}, change, string(resourceKind)))
 	}
 }
 
 // immutableDiff lists the changes that need a new node group.
-func immutableDiff(want, have spec.NodeGroup) []plan.Field {
+func immutableDiff(want, have api.NodeGroup) []api.Field {
 	template := want.LaunchTemplate
 	template.Version = ""
 	have.DiskSize = upgrade.DiskSizeOf(have)
@@ -70,12 +71,12 @@ func immutableDiff(want, have spec.NodeGroup) []plan.Field {
 func (a *planner) planNodeGroups() {
 	for _, want := range a.Spec.NodeGroups {
 		matches := classifyMatches(a.live.Groups,
-			func(g plan.Observed[spec.NodeGroup]) bool { return matchesName(g.ID, g.Spec.Name, want.Name) },
-			func(g plan.Observed[spec.NodeGroup]) bool { return len(immutableDiff(want, g.Spec)) == 0 })
-		planDeleteFailed(a, plan.ResourceNodeGroup, matches.failed)
+			func(g plan.Observed[api.NodeGroup]) bool { return matchesName(g.ID, g.Spec.Name, want.Name) },
+			func(g plan.Observed[api.NodeGroup]) bool { return len(immutableDiff(want, g.Spec)) == 0 })
+		planDeleteFailed(a, api.ResourceNodeGroup, matches.failed)
 		pinned := want.Version != 0 && want.Version != a.target
 		if pinned && (matches.current == nil || matches.current.Spec.Version != want.Version) {
-			a.Findingf(plan.Blocker, plan.CheckSkew, "node group "+want.Name, "remove its version, so that it follows the cluster",
+			a.Findingf(api.Blocker, plan.CheckSkew, "node group "+want.Name, "remove its version, so that it follows the cluster",
 				"version can only hold an existing group where it is, and this one is not on %s", want.Version)
 		}
 		var successor string
@@ -84,50 +85,50 @@ func (a *planner) planNodeGroups() {
 		} else {
 			successor = matches.current.ID
 			a.changeGroup(want, *matches.current)
-			a.choices.NodeGroups[successor] = spec.NodeGroupChoice{Skip: pinned, LaunchTemplateVersion: want.LaunchTemplate.Version}
+			a.choices.NodeGroups[successor] = api.NodeGroupChoice{Skip: pinned, LaunchTemplateVersion: want.LaunchTemplate.Version}
 		}
 		for _, old := range slices.Concat(matches.superseded, matches.failed) {
-			a.leaving = append(a.leaving, plan.Resource{Kind: plan.ResourceNodeGroup, Name: old.ID})
+			a.leaving = append(a.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: old.ID})
 		}
 		for _, old := range matches.superseded {
 			a.Add(a.retireAction(old, successor))
 		}
 	}
 	for _, existing := range a.live.Groups {
-		if !existing.IsOwned() || existing.Status == plan.StatusDeleting || slices.ContainsFunc(a.Spec.NodeGroups, func(g spec.NodeGroup) bool { return matchesName(existing.ID, existing.Spec.Name, g.Name) }) {
+		if !existing.IsOwned() || existing.Status == plan.StatusDeleting || slices.ContainsFunc(a.Spec.NodeGroups, func(g api.NodeGroup) bool { return matchesName(existing.ID, existing.Spec.Name, g.Name) }) {
 			continue
 		}
 		if a.Prune {
-			a.leaving = append(a.leaving, plan.Resource{Kind: plan.ResourceNodeGroup, Name: existing.ID})
+			a.leaving = append(a.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: existing.ID})
 		}
 		a.pruneOrList("node group "+existing.ID, a.retireAction(existing, ""))
 	}
 }
 
-func (a *planner) retireAction(old plan.Observed[spec.NodeGroup], successor string) plan.Action {
+func (a *planner) retireAction(old plan.Observed[api.NodeGroup], successor string) api.Action {
 	r := plan.Retirement{Name: old.ID, Successor: successor}
 	// A Node does not say what its role is, so any node outside a managed group may share this one.
 	if slices.ContainsFunc(a.live.Nodes, func(n plan.Node) bool { return n.Group == "" }) ||
-		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m spec.Mapping) bool { return plan.SamePrincipal(m.RoleARN, old.Spec.NodeRole) }) {
+		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m api.Mapping) bool { return plan.SamePrincipal(m.RoleARN, old.Spec.NodeRole) }) {
 		r.KeepRole = spec.WithoutRolePath(old.Spec.NodeRole)
 	}
-	target := plan.Resource{Kind: plan.ResourceNodeGroup, Name: old.ID}
-	change := plan.Change{Title: "Drain and delete " + target.String(), Disruptive: true, OneWay: true}
+	target := api.Resource{Kind: api.ResourceNodeGroup, Name: old.ID}
+	change := api.Change{Title: "Drain and delete " + target.String(), Disruptive: true, OneWay: true}
 	if successor != "" {
 		change.Title += ", now replaced by " + successor
 	}
 	return plan.WithDeletes(plan.RetireNodeGroup.New(target, r, change), a.deletesWithCascade(target, guard.Evictions))
 }
 
-func (a *planner) createGroup(want spec.NodeGroup, base *plan.Observed[spec.NodeGroup]) string {
+func (a *planner) createGroup(want api.NodeGroup, base *plan.Observed[api.NodeGroup]) string {
 	group := plan.NewNodeGroup{NodeGroup: want}
-	change := plan.Change{Title: "Create node group " + want.Name}
-	fields := plan.Diff(want, spec.NodeGroup{Name: want.Name})
+	change := api.Change{Title: "Create node group " + want.Name}
+	fields := plan.Diff(want, api.NodeGroup{Name: want.Name})
 	if base != nil {
 		group = upgrade.ReplacementFor(want, *base)
 		change.Title = fmt.Sprintf("Create node group %s to replace %s", group.Name, base.ID)
 		fields = append(immutableDiff(want, base.Spec), plan.ConfigDiff(want.NodeConfig, base.Spec.NodeConfig)...)
-		fields = slices.DeleteFunc(fields, func(f plan.Field) bool {
+		fields = slices.DeleteFunc(fields, func(f api.Field) bool {
 			return f.Path == "scalingConfig.desiredSize" && !upgrade.DesiredSizeEdited(want, base.Tags)
 		})
 	}
@@ -143,14 +144,14 @@ func (a *planner) createGroup(want spec.NodeGroup, base *plan.Observed[spec.Node
 		group.Subnets = a.finalSettings().ResourcesVpcConfig.SubnetIDs
 	}
 	if strings.HasPrefix(string(group.AMIType), "AL2_") && a.target > upgrade.LastAL2Version {
-		a.Findingf(plan.Blocker, upgrade.CheckAMI, "node group "+want.Name, "give an AL2023 or Bottlerocket amiType", "AMI type %s has no images after %s", group.AMIType, upgrade.LastAL2Version)
+		a.Findingf(api.Blocker, upgrade.CheckAMI, "node group "+want.Name, "give an AL2023 or Bottlerocket amiType", "AMI type %s has no images after %s", group.AMIType, upgrade.LastAL2Version)
 	}
-	a.Add(plan.CreateNodeGroup.New(plan.Resource{Kind: plan.ResourceNodeGroup, Name: group.Name}, group, plan.WithFields(change, fields, plan.MaxFields)))
+	a.Add(plan.CreateNodeGroup.New(api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}, group, plan.WithFields(change, fields, plan.MaxFields)))
 	return group.Name
 }
 
-func (a *planner) changeGroup(want spec.NodeGroup, existing plan.Observed[spec.NodeGroup]) {
-	target := plan.Resource{Kind: plan.ResourceNodeGroup, Name: existing.ID}
+func (a *planner) changeGroup(want api.NodeGroup, existing plan.Observed[api.NodeGroup]) {
+	target := api.Resource{Kind: api.ResourceNodeGroup, Name: existing.ID}
 	config := want.NodeConfig
 	have := existing.Spec.NodeConfig
 	tags := maps.Clone(want.Tags)
@@ -162,9 +163,9 @@ func (a *planner) changeGroup(want spec.NodeGroup, existing plan.Observed[spec.N
 	if fields := plan.ConfigDiff(config, have); len(fields) > 0 {
 		// EKS ignores disruption budgets when it scales a group down.
 		shrinks := *plan.ConfigAfter(have, config).ScalingConfig.DesiredSize < *plan.ScalingWithDefaults(have.ScalingConfig).DesiredSize
-		evicts := slices.ContainsFunc(config.Taints, func(t spec.Taint) bool { return t.Effect == "NO_EXECUTE" && !slices.Contains(have.Taints, t) })
-		change := plan.WithFields(plan.Change{Title: "Configure " + target.String(), Disruptive: shrinks || evicts}, fields, plan.MaxFields)
-		action := plan.ConfigureNodeGroup.New(target, spec.NodeGroup{Name: existing.ID, NodeConfig: config}, change)
+		evicts := slices.ContainsFunc(config.Taints, func(t api.Taint) bool { return t.Effect == "NO_EXECUTE" && !slices.Contains(have.Taints, t) })
+		change := plan.WithFields(api.Change{Title: "Configure " + target.String(), Disruptive: shrinks || evicts}, fields, plan.MaxFields)
+		action := plan.ConfigureNodeGroup.New(target, api.NodeGroup{Name: existing.ID, NodeConfig: config}, change)
 		if shrinks { // EKS chooses which nodes to remove, so it may be any.
 			action = plan.WithDeletes(action, plan.NewDeletes(a.live.Cascades[target]))
 		}
@@ -177,8 +178,8 @@ func (a *planner) changeGroup(want spec.NodeGroup, existing plan.Observed[spec.N
 func (a *planner) hasNonFargateNodes() bool {
 	return len(a.Spec.NodeGroups) > 0 || ptr.Deref(a.finalSettings().ComputeConfig.Enabled, false) ||
 		slices.ContainsFunc(a.live.Nodes, func(n plan.Node) bool { return n.Kind != plan.FargateNode }) ||
-		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m spec.Mapping) bool {
+		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m api.Mapping) bool {
 			return slices.Contains(m.Groups, "system:nodes") && !slices.Contains(m.Groups, "system:node-proxier")
 		}) ||
-		slices.ContainsFunc(a.Spec.AccessEntries, func(e spec.AccessEntry) bool { return e.Type.ForNodes() && e.Type != "FARGATE_LINUX" })
+		slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool { return e.Type.ForNodes() && e.Type != "FARGATE_LINUX" })
 }

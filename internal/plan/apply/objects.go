@@ -8,6 +8,7 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // The checks on which item owns an object. They cannot be waived.
@@ -37,17 +38,17 @@ func indexObjects(items []ItemPlan) *fileObjects {
 	return file
 }
 
-func (f *fileObjects) has(ref guard.Ref) bool { return len(f.owners[guard.Key(ref)]) > 0 }
+func (f *fileObjects) has(ref api.ResourceRef) bool { return len(f.owners[guard.Key(ref)]) > 0 }
 
 // excludeOwned removes from some deletions the objects that the file still has, with their cascades, and returns those
 // objects as keep.
-func (f *fileObjects) excludeOwned(all []guard.Deletion) (deletions []guard.Deletion, keep []guard.Ref) {
+func (f *fileObjects) excludeOwned(all []api.Deletion) (deletions []api.Deletion, keep []api.ResourceRef) {
 	spared := false
 	for _, d := range all {
 		if d.Via == "" {
-			spared = f.has(d.Ref)
+			spared = f.has(d.ResourceRef)
 			if spared {
-				keep = append(keep, d.Ref)
+				keep = append(keep, d.ResourceRef)
 			}
 		}
 		// A cascade directly follows its root in the list. What an update deletes has no root there.
@@ -72,7 +73,7 @@ func (a *planner) blockSharedObjects(items []ItemPlan, file *fileObjects) {
 		for _, key := range item.Objects {
 			if owners := file.owners[key]; len(owners) > 1 && !reported[key] && len(reported) < maxObjectFindings {
 				reported[key] = true
-				a.Findingf(plan.Blocker, CheckObjectOwner, cmp.Or(names[key], "an object of "+item.Name),
+				a.Findingf(api.Blocker, CheckObjectOwner, cmp.Or(names[key], "an object of "+item.Name),
 					"keep it in one of them; a patch can change another item's object", "more than one item has it: %s", text.JoinFirst(owners, 5))
 			}
 		}
@@ -81,13 +82,13 @@ func (a *planner) blockSharedObjects(items []ItemPlan, file *fileObjects) {
 
 // blockNeededDeletions adds a blocker for each deletion that cascades to an object that the file still has, or that removes one
 // that an item needs. With replaces set, the deleted object itself is recreated, and so does not count.
-func (a *planner) blockNeededDeletions(file *fileObjects, title string, deletions []guard.Deletion, replaces bool) {
+func (a *planner) blockNeededDeletions(file *fileObjects, title string, deletions []api.Deletion, replaces bool) {
 	var roots []string
 	lost := map[string][]string{}
 	for _, d := range deletions {
 		root := cmp.Or(d.Via, d.String())
-		owners := file.owners[guard.Key(d.Ref)]
-		users := file.users[guard.Key(d.Ref)]
+		owners := file.owners[guard.Key(d.ResourceRef)]
+		users := file.users[guard.Key(d.ResourceRef)]
 		var reason string
 		switch {
 		case d.Via != "" && len(owners) > 0:
@@ -105,33 +106,33 @@ func (a *planner) blockNeededDeletions(file *fileObjects, title string, deletion
 		lost[root] = append(lost[root], reason)
 	}
 	for _, root := range roots[:min(len(roots), maxObjectFindings)] {
-		a.Findingf(plan.Blocker, CheckStillInFile, root, "leave it in the file as it was, or first take out of the file what depends on it",
+		a.Findingf(api.Blocker, CheckStillInFile, root, "leave it in the file as it was, or first take out of the file what depends on it",
 			"the step %q would delete what the file still has: %s", title, text.JoinFirst(lost[root], 6))
 	}
 }
 
-func namespaceRef(name string) guard.Ref { return guard.Ref{Kind: "Namespace", Name: name} }
+func namespaceRef(name string) api.ResourceRef { return api.ResourceRef{Kind: "Namespace", Name: name} }
 
 // NamespaceKey returns a Namespace's key in ItemPlan.Needs.
 func NamespaceKey(name string) string { return guard.Key(namespaceRef(name)) }
 
 // deletedSet has the objects that earlier actions delete.
-type deletedSet map[guard.Ref]bool
+type deletedSet map[api.ResourceRef]bool
 
-func (g deletedSet) add(deletions []guard.Deletion) {
+func (g deletedSet) add(deletions []api.Deletion) {
 	for _, d := range deletions {
-		g[d.Ref] = true
+		g[d.ResourceRef] = true
 	}
 }
 
 // helmRevisionsRef returns one Ref that represents all the Secrets in which Helm stores a release.
-func helmRevisionsRef(namespace, name string) guard.Ref {
-	return guard.Ref{Kind: "Secret", Namespace: namespace, Name: "sh.helm.release.v1." + name}
+func helmRevisionsRef(namespace, name string) api.ResourceRef {
+	return api.ResourceRef{Kind: "Secret", Namespace: namespace, Name: "sh.helm.release.v1." + name}
 }
 
 var revisionNumber = regexp.MustCompile(`^(sh\.helm\.release\.v1\..+)\.v\d+$`)
 
-func (g deletedSet) has(ref guard.Ref) bool {
+func (g deletedSet) has(ref api.ResourceRef) bool {
 	revisions := ref
 	revisions.Name = revisionNumber.ReplaceAllString(ref.Name, "$1")
 	return g[ref] || g[revisions]
@@ -139,7 +140,7 @@ func (g deletedSet) has(ref guard.Ref) bool {
 
 // pruneNamespaceContents removes from each Namespace's cascade what an earlier action, or an earlier delete of the same action, has
 // already deleted. A Namespace that is empty by then holds no data.
-func (g deletedSet) pruneNamespaceContents(all []guard.Deletion) (deletions []guard.Deletion) {
+func (g deletedSet) pruneNamespaceContents(all []api.Deletion) (deletions []api.Deletion) {
 	earlier := deletedSet{}
 	for len(all) > 0 {
 		root, end := all[0], 1
@@ -147,12 +148,12 @@ func (g deletedSet) pruneNamespaceContents(all []guard.Deletion) (deletions []gu
 			end++
 		}
 		cascade := slices.Clone(all[1:end])
-		if root.Ref == namespaceRef(root.Name) && guard.HasContents(root) {
-			cascade = slices.DeleteFunc(cascade, func(d guard.Deletion) bool { return g.has(d.Ref) || earlier[d.Ref] })
-			var contents []guard.Ref
+		if root.ResourceRef == namespaceRef(root.Name) && guard.HasContents(root) {
+			cascade = slices.DeleteFunc(cascade, func(d api.Deletion) bool { return g.has(d.ResourceRef) || earlier[d.ResourceRef] })
+			var contents []api.ResourceRef
 			for _, d := range cascade {
 				if d.Namespace == root.Name {
-					contents = append(contents, d.Ref)
+					contents = append(contents, d.ResourceRef)
 				}
 			}
 			root.Data = guard.DescribeContents(contents)

@@ -7,9 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // planPreflightScopes sets what the preflight checks. It must run after all the actions are added.
@@ -19,7 +20,7 @@ func (a *planner) planPreflightScopes() error {
 	}
 	if a.Upgrade != nil {
 		a.HopScope.NeedsLogin = a.NeedsLogin
-		a.HopScope.EarlierSteps = a.earlierSteps(func(action plan.Action) bool { return action.BeforeUpgrade })
+		a.HopScope.EarlierSteps = a.earlierSteps(func(action api.Action) bool { return action.BeforeUpgrade })
 	}
 	configure := plan.PreflightScope{From: a.target, To: a.target, Waivers: a.Waive, NeedsLogin: a.NeedsLogin}
 	var err error
@@ -33,19 +34,19 @@ func (a *planner) planPreflightScopes() error {
 		}
 	}
 	if len(configure.Reduced) > 0 {
-		configure.EarlierSteps = a.earlierSteps(func(action plan.Action) bool { return action.BeforeUpgrade })
+		configure.EarlierSteps = a.earlierSteps(func(action api.Action) bool { return action.BeforeUpgrade })
 		a.NodeChanges.Configure = &configure
 	}
 	remove.Retired = a.targetsOf(plan.RetireNodeGroup.Is)
 	remove.DeletedProfiles = a.targetsOf(plan.DeleteFargateProfile.Is)
 	if len(remove.Retired)+len(remove.DeletedProfiles) > 0 {
-		remove.EarlierSteps = a.earlierSteps(func(plan.Action) bool { return true })
+		remove.EarlierSteps = a.earlierSteps(func(api.Action) bool { return true })
 		a.NodeChanges.Remove = &remove
 	}
 	return nil
 }
 
-func (a *planner) targetsOf(is func(plan.Action) bool) (names []string) {
+func (a *planner) targetsOf(is func(api.Action) bool) (names []string) {
 	for _, action := range a.Actions {
 		if is(action) {
 			names = append(names, action.Target.Name)
@@ -55,7 +56,7 @@ func (a *planner) targetsOf(is func(plan.Action) bool) (names []string) {
 }
 
 func (a *planner) computeChanges() (plan.ComputeChanges, error) {
-	changes := plan.ComputeChanges{Leaving: a.targetsOf(plan.RetireNodeGroup.Is), Configured: map[string]spec.NodeConfig{}}
+	changes := plan.ComputeChanges{Leaving: a.targetsOf(plan.RetireNodeGroup.Is), Configured: map[string]api.NodeConfig{}}
 	var failed error
 	for _, action := range a.Actions {
 		switch {
@@ -79,7 +80,7 @@ func (a *planner) computeChanges() (plan.ComputeChanges, error) {
 
 // capacityReduction describes how a new configuration reduces a group's capacity. It reports false if every pod that fits now
 // will still fit.
-func capacityReduction(group plan.Observed[spec.NodeGroup], after spec.NodeConfig) (reduction plan.CapacityReduction, tighter bool) {
+func capacityReduction(group plan.Observed[api.NodeGroup], after api.NodeConfig) (reduction plan.CapacityReduction, tighter bool) {
 	have := group.Spec.NodeConfig
 	fewer := *plan.ScalingWithDefaults(have.ScalingConfig).DesiredSize - *after.ScalingConfig.DesiredSize
 	reduction = plan.CapacityReduction{Group: group.ID, RemovedNodes: max(int(fewer), 0)}
@@ -96,7 +97,7 @@ func capacityReduction(group plan.Observed[spec.NodeGroup], after spec.NodeConfi
 }
 
 // earlierSteps lists what the matching actions change and delete in the cluster.
-func (a *planner) earlierSteps(keep func(plan.Action) bool) (steps []plan.EarlierStep) {
+func (a *planner) earlierSteps(keep func(api.Action) bool) (steps []plan.EarlierStep) {
 	for _, action := range a.Actions {
 		if !keep(action) || plan.RetireNodeGroup.Is(action) || plan.ConfigureNodeGroup.Is(action) {
 			continue
@@ -114,7 +115,7 @@ func (a *planner) earlierSteps(keep func(plan.Action) bool) (steps []plan.Earlie
 	return steps
 }
 
-func (a *planner) changedBy(action plan.Action) []string {
+func (a *planner) changedBy(action api.Action) []string {
 	name := action.Target.Name
 	switch {
 	case plan.ConfigureAddon.Is(action), plan.InstallAddon.Is(action):
@@ -122,7 +123,7 @@ func (a *planner) changedBy(action plan.Action) []string {
 		return []string{"Deployment kube-system/" + workload, "Deployment " + name + "/" + workload}
 	case plan.MoveCoreDNS.Is(action):
 		return []string{"Deployment kube-system/coredns"}
-	case action.Target.Kind != plan.ResourceItem || plan.RemoveItem.Is(action):
+	case action.Target.Kind != api.ResourceItem || plan.RemoveItem.Is(action):
 		return nil
 	}
 	for _, item := range a.Items {
@@ -147,7 +148,7 @@ var uncheckedKinds = []string{
 var objectInPath = regexp.MustCompile(`^[A-Z]\w* \S+`)
 
 // ChangedObjects names the objects that an item's fields belong to, except those whose change cannot fix a finding.
-func ChangedObjects(fields []plan.Field) (objects []string) {
+func ChangedObjects(fields []api.Field) (objects []string) {
 	for _, field := range fields {
 		object := objectInPath.FindString(field.Path)
 		if kind, _, found := strings.Cut(object, " "); found && !slices.Contains(uncheckedKinds, kind) {

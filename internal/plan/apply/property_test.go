@@ -11,16 +11,16 @@ import (
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/seeded"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
-func drawGroups(t *rapid.T) (groups []spec.NodeGroup) {
+func drawGroups(t *rapid.T) (groups []api.NodeGroup) {
 	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"a", "b", "c"}), 0, 3, rapid.ID).Draw(t, "names") {
-		group := spec.NodeGroup{Name: name}
+		group := api.NodeGroup{Name: name}
 		group.NodeRole = "arn:aws:iam::123456789012:role/node"
 		group.InstanceTypes = rapid.SampledFrom([][]string{nil, {"m5"}, {"m5", "m6"}, {"m6", "m5"}}).Draw(t, "types")
 		group.Labels = rapid.SampledFrom([]map[string]string{nil, {}, {"a": "1"}, {"a": "2", "b": "1"}}).Draw(t, "labels")
-		group.Taints = rapid.SampledFrom([][]spec.Taint{nil, {}, {{Key: "k", Effect: "NO_SCHEDULE"}}}).Draw(t, "taints")
+		group.Taints = rapid.SampledFrom([][]api.Taint{nil, {}, {{Key: "k", Effect: "NO_SCHEDULE"}}}).Draw(t, "taints")
 		group.ScalingConfig.MaxSize = rapid.SampledFrom([]*int32{nil, new(int32(1)), new(int32(5))}).Draw(t, "max")
 		groups = append(groups, group)
 	}
@@ -30,12 +30,12 @@ func drawGroups(t *rapid.T) (groups []spec.NodeGroup) {
 // applyGroupActions simulates a plan's node group actions. No group may be deleted before its replacement exists.
 func applyGroupActions(t *rapid.T, live *plan.Live, p *plan.Plan) {
 	at := func(id string) int {
-		return slices.IndexFunc(live.Groups, func(g plan.Observed[spec.NodeGroup]) bool { return g.ID == id })
+		return slices.IndexFunc(live.Groups, func(g plan.Observed[api.NodeGroup]) bool { return g.ID == id })
 	}
 	for _, want := range plantest.Intents(t, p, plan.CreateNodeGroup) {
 		group := want.NodeGroup
 		require.Negative(t, at(group.Name), "a new group's name is free")
-		observed := plan.Observed[spec.NodeGroup]{ID: group.Name, Status: "ACTIVE", Tags: group.Tags, Spec: group}
+		observed := plan.Observed[api.NodeGroup]{ID: group.Name, Status: "ACTIVE", Tags: group.Tags, Spec: group}
 		observed.Spec.Name = group.Tags[plan.NameTag]
 		observed.Spec.ScalingConfig = plan.ScalingWithDefaults(group.ScalingConfig)
 		live.Groups = append(live.Groups, observed)
@@ -56,9 +56,9 @@ func applyGroupActions(t *rapid.T, live *plan.Live, p *plan.Plan) {
 
 func TestAnySeriesOfFilesConverges(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		live := plan.Live{State: plantest.State(34), Exists: true, Groups: []plan.Observed[spec.NodeGroup]{{ID: "theirs", Status: "ACTIVE"}}}
+		live := plan.Live{State: plantest.State(34), Exists: true, Groups: []plan.Observed[api.NodeGroup]{{ID: "theirs", Status: "ACTIVE"}}}
 		for range 3 {
-			request := apply.Request{Spec: spec.Cluster{NodeGroups: drawGroups(t)}, Prune: rapid.Bool().Draw(t, "prune")}
+			request := apply.Request{Spec: api.Cluster{NodeGroups: drawGroups(t)}, Prune: rapid.Bool().Draw(t, "prune")}
 			p, err := apply.Plan(request, live)
 			require.NoError(t, err)
 			before := len(live.Groups)

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // pendingPrune is one removal by a prune, before it becomes an action.
@@ -15,14 +15,14 @@ type pendingPrune struct {
 	name      string
 	dependsOn []string
 	intent    plan.ItemRemoval
-	change    plan.Change
-	deletions []guard.Deletion
+	change    api.Change
+	deletions []api.Deletion
 }
 
 // planPrunes removes, or only lists, the items and objects that the file no longer has.
 func (a *planner) planPrunes(items []ItemPlan, file *fileObjects) {
 	var prunes []pendingPrune
-	add := func(what string, p pendingPrune, deletions []guard.Deletion) {
+	add := func(what string, p pendingPrune, deletions []api.Deletion) {
 		if !a.Prune {
 			a.Dropped = append(a.Dropped, what)
 			return
@@ -34,7 +34,7 @@ func (a *planner) planPrunes(items []ItemPlan, file *fileObjects) {
 		if !slices.ContainsFunc(items, func(item ItemPlan) bool { return item.ID == record.ID }) {
 			kind, _, _ := strings.Cut(record.ID, ".")
 			p := pendingPrune{name: record.Name, dependsOn: record.DependsOn, intent: plan.ItemRemoval{ID: record.ID}}
-			p.change = plan.Change{Title: record.RemovalTitle, Disruptive: !record.OnlyForgets, OneWay: !record.OnlyForgets}
+			p.change = api.Change{Title: record.RemovalTitle, Disruptive: !record.OnlyForgets, OneWay: !record.OnlyForgets}
 			add(kind+" "+record.Name, p, record.Deletes)
 		}
 	}
@@ -47,7 +47,7 @@ func (a *planner) planPrunes(items []ItemPlan, file *fileObjects) {
 		}
 		if len(objects) > 0 {
 			p := pendingPrune{name: item.Name, dependsOn: item.DependsOn, intent: plan.ItemRemoval{ID: item.ID, OnlyDropped: true}}
-			p.change = plan.Change{Title: "Delete the objects that manifest " + item.Name + " no longer has", Disruptive: true, OneWay: true}
+			p.change = api.Change{Title: "Delete the objects that manifest " + item.Name + " no longer has", Disruptive: true, OneWay: true}
 			add(fmt.Sprintf("from manifest %s: %s", item.Name, text.JoinFirst(objects, 50)), p, item.DroppedDeletes)
 		}
 	}
@@ -58,7 +58,7 @@ func (a *planner) planPrunes(items []ItemPlan, file *fileObjects) {
 	}
 	for _, p := range namespacesLast(prunes) {
 		if len(p.deletions) == 0 && strings.HasPrefix(p.intent.ID, "manifest.") {
-			p.change = plan.Change{Title: "Forget what manifest " + p.name + " had, none of which is deleted"}
+			p.change = api.Change{Title: "Forget what manifest " + p.name + " had, none of which is deleted"}
 		}
 		p.deletions = gone.pruneNamespaceContents(p.deletions)
 		gone.add(p.deletions)
@@ -76,11 +76,11 @@ func namespacesLast(prunes []pendingPrune) []pendingPrune {
 	for i, p := range slices.Backward(slices.Clone(prunes)) {
 		namespaces := map[string]bool{}
 		for _, d := range p.deletions {
-			if d.Ref == namespaceRef(d.Name) {
+			if d.ResourceRef == namespaceRef(d.Name) {
 				namespaces[d.Name] = true
 			}
 		}
-		inside := func(d guard.Deletion) bool { return namespaces[d.Namespace] }
+		inside := func(d api.Deletion) bool { return namespaces[d.Namespace] }
 		place := i
 		for j := i + 1; len(namespaces) > 0 && j < len(prunes) && !slices.Contains(p.dependsOn, prunes[j].name); j++ {
 			if slices.ContainsFunc(prunes[j].deletions, inside) {

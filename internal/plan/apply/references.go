@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const checkReference = "missing-resource"
@@ -25,27 +25,27 @@ func References(p *plan.Plan) []plan.Reference {
 	return all
 }
 
-func referencesOf(a plan.Action) []plan.Reference {
-	entry := func(e spec.AccessEntry) []plan.Reference {
+func referencesOf(a api.Action) []plan.Reference {
+	entry := func(e api.AccessEntry) []plan.Reference {
 		if !strings.Contains(e.PrincipalARN, ":role/") {
 			return nil
 		}
 		return newReferences(plan.RoleReference, e.PrincipalARN)
 	}
-	addon := func(addon spec.Addon) []plan.Reference {
+	addon := func(addon api.Addon) []plan.Reference {
 		return newReferences(plan.RoleReference, addon.ServiceAccountRoleARN)
 	}
 	update := func(m plan.VersionUpdate) []plan.Reference {
 		return newReferences(plan.RoleReference, m.Settings.ServiceAccountRoleARN)
 	}
 	return slices.Concat(
-		intentReferences(a, plan.CreateCluster, func(c plan.CreateClusterIntent) []plan.Reference { return settingsReferences(c.Settings) }),
+		intentReferences(a, plan.CreateCluster, func(c plan.CreateClusterIntent) []plan.Reference { return settingsReferences(c.ClusterSettings) }),
 		intentReferences(a, plan.ConfigureCluster, settingsReferences),
 		intentReferences(a, plan.CreateNodeGroup, groupReferences),
-		intentReferences(a, plan.CreateFargateProfile, func(p spec.FargateProfile) []plan.Reference {
+		intentReferences(a, plan.CreateFargateProfile, func(p api.FargateProfile) []plan.Reference {
 			return append(newReferences(plan.RoleReference, p.PodExecutionRoleARN), newReferences(plan.SubnetReference, p.Subnets...)...)
 		}),
-		intentReferences(a, plan.PutPodIdentity, func(p spec.PodIdentity) []plan.Reference {
+		intentReferences(a, plan.PutPodIdentity, func(p api.PodIdentity) []plan.Reference {
 			return newReferences(plan.RoleReference, p.RoleARN, p.TargetRoleARN)
 		}),
 		intentReferences(a, plan.PutAccessEntry, entry),
@@ -57,7 +57,7 @@ func referencesOf(a plan.Action) []plan.Reference {
 }
 
 // intentReferences returns an action's references if it is of the given kind, and otherwise nil.
-func intentReferences[T any](a plan.Action, kind plan.KindOf[T], list func(T) []plan.Reference) []plan.Reference {
+func intentReferences[T any](a api.Action, kind plan.KindOf[T], list func(T) []plan.Reference) []plan.Reference {
 	if intent, err := kind.IntentOf(a); err == nil {
 		return list(intent)
 	}
@@ -71,7 +71,7 @@ func newReferences(kind string, ids ...string) (all []plan.Reference) {
 	return all
 }
 
-func settingsReferences(s spec.Settings) []plan.Reference {
+func settingsReferences(s api.ClusterSettings) []plan.Reference {
 	return slices.Concat(
 		newReferences(plan.RoleReference, s.RoleARN, s.ComputeConfig.NodeRoleARN),
 		newReferences(plan.SubnetReference, s.ResourcesVpcConfig.SubnetIDs...),
@@ -91,13 +91,13 @@ func groupReferences(g plan.NewNodeGroup) []plan.Reference {
 
 // ReportMissingReference adds a blocker for a resource that does not exist. It can be waived, since IAM is eventually consistent.
 func ReportMissingReference(p *plan.Plan, ref plan.Reference, waivers []string) {
-	p.Findingf(plan.Blocker, checkReference, ref.String(), "correct it in the file, or create it first",
+	p.Findingf(api.Blocker, checkReference, ref.String(), "correct it in the file, or create it first",
 		"this account and region have no such %s, and the step %q needs it", ref.Kind, ref.NeededBy)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 }
 
 // ReportUncheckedReference adds a warning for a resource that the worker may not look up. AWS still validates it at its step.
 func ReportUncheckedReference(p *plan.Plan, ref plan.Reference, action string) {
-	p.Findingf(plan.Warning, checkReference, ref.String(), "allow "+action+" for the worker", "whether it exists was not checked")
-	p.AddNotChecked(plan.NotChecked{Check: checkReference, Object: ref.String(), Reason: "whether it exists, since " + action + " is denied"})
+	p.Findingf(api.Warning, checkReference, ref.String(), "allow "+action+" for the worker", "whether it exists was not checked")
+	p.AddNotChecked(api.NotChecked{Check: checkReference, Object: ref.String(), Reason: "whether it exists, since " + action + " is denied"})
 }

@@ -8,26 +8,26 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // State returns a cluster on a version, with no nodes, for which EKS offers coredns and vpc-cni.
-func State(version spec.Version) plan.State {
+func State(version api.Version) plan.State {
 	return plan.State{
-		Identity: plan.Identity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_700_000_000, 0)},
-		Version:  version, Supported: []spec.Version{31, 32, 33, 34},
+		Identity: api.ClusterIdentity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_700_000_000, 0)},
+		Version:  version, Supported: []api.Version{31, 32, 33, 34},
 		AddonBuilds: map[string][]plan.AddonBuild{
 			"coredns": {
-				{Version: "v1.11.4-eksbuild.9", RunsOn: []spec.Version{32, 33}, DefaultFor: []spec.Version{32}},
-				{Version: "v1.12.1-eksbuild.10", RunsOn: []spec.Version{33, 34}},
-				{Version: "v1.11.4-eksbuild.10", RunsOn: []spec.Version{32, 33, 34}, DefaultFor: []spec.Version{33}},
-				{Version: "v1.12.1-eksbuild.9", RunsOn: []spec.Version{33, 34}, DefaultFor: []spec.Version{34}},
+				{Version: "v1.11.4-eksbuild.9", RunsOn: []api.Version{32, 33}, DefaultFor: []api.Version{32}},
+				{Version: "v1.12.1-eksbuild.10", RunsOn: []api.Version{33, 34}},
+				{Version: "v1.11.4-eksbuild.10", RunsOn: []api.Version{32, 33, 34}, DefaultFor: []api.Version{33}},
+				{Version: "v1.12.1-eksbuild.9", RunsOn: []api.Version{33, 34}, DefaultFor: []api.Version{34}},
 			},
 			"vpc-cni": {
-				{Version: "v1.21.0-eksbuild.1", RunsOn: []spec.Version{33, 34}, DefaultFor: []spec.Version{33, 34}},
-				{Version: "v1.18.0-eksbuild.1", RunsOn: []spec.Version{32}, DefaultFor: []spec.Version{32}},
-				{Version: "v1.20.0-eksbuild.1", RunsOn: []spec.Version{32, 33}},
-				{Version: "v1.19.0-eksbuild.1", RunsOn: []spec.Version{32}},
+				{Version: "v1.21.0-eksbuild.1", RunsOn: []api.Version{33, 34}, DefaultFor: []api.Version{33, 34}},
+				{Version: "v1.18.0-eksbuild.1", RunsOn: []api.Version{32}, DefaultFor: []api.Version{32}},
+				{Version: "v1.20.0-eksbuild.1", RunsOn: []api.Version{32, 33}},
+				{Version: "v1.19.0-eksbuild.1", RunsOn: []api.Version{32}},
 			},
 		},
 	}
@@ -36,17 +36,17 @@ func State(version spec.Version) plan.State {
 // Live returns a cluster on 1.34 whose coredns can be updated.
 func Live() plan.Live {
 	live := plan.Live{State: State(34), Exists: true}
-	live.Identity = plan.Identity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_800_000_000, 0)}
+	live.Identity = api.ClusterIdentity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_800_000_000, 0)}
 	live.Cluster.Spec.ResourcesVpcConfig.SubnetIDs = []string{"a", "b"}
 	live.Addons = []plan.Addon{{Name: "coredns", Version: "v1.11.4-eksbuild.10", Status: "ACTIVE"}}
-	live.InstalledAddons = []plan.Observed[spec.Addon]{{ID: "coredns", Status: "ACTIVE", Spec: spec.Addon{Name: "coredns"}}}
+	live.InstalledAddons = []plan.Observed[api.Addon]{{ID: "coredns", Status: "ACTIVE", Spec: api.Addon{Name: "coredns"}}}
 	return live
 }
 
 // NodeGroup returns an active managed node group.
-func NodeGroup(name string, version spec.Version, amiType types.AMITypes) plan.NodeGroup {
+func NodeGroup(name string, version api.Version, amiType types.AMITypes) plan.NodeGroup {
 	group := plan.NodeGroup{Name: name, Version: version, Status: "ACTIVE", AMIType: string(amiType)}
-	group.Observed = plan.Observed[spec.NodeGroup]{ID: name, Status: "ACTIVE", Spec: spec.NodeGroup{Name: name, Version: version}}
+	group.Observed = plan.Observed[api.NodeGroup]{ID: name, Status: "ACTIVE", Spec: api.NodeGroup{Name: name, Version: version}}
 	group.Observed.Spec.AMIType = amiType
 	return group
 }
@@ -60,7 +60,7 @@ func Titles(p *plan.Plan) (titles []string) {
 }
 
 // Checks formats each finding as "SEVERITY CHECK:OBJECT".
-func Checks(findings []plan.Finding) (checks []string) {
+func Checks(findings []api.Finding) (checks []string) {
 	for _, f := range findings {
 		checks = append(checks, string(f.Severity)+" "+f.Check+":"+f.Object)
 	}

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // These match a kind as KIND.GROUP.
@@ -33,13 +32,13 @@ var (
 		`^(Cluster)?ProviderConfig(Usage)?\.|^ResourceGraphDefinition\.kro\.run$`)
 )
 
-func qualifiedKind(ref guard.Ref) string { return ref.Kind + "." + ref.Group }
+func qualifiedKind(ref api.ResourceRef) string { return ref.Kind + "." + ref.Group }
 
-func isDefinition(ref guard.Ref) bool { return definitionKind.MatchString(qualifiedKind(ref)) }
+func isDefinition(ref api.ResourceRef) bool { return definitionKind.MatchString(qualifiedKind(ref)) }
 
 // MayOwnExternal reports whether deleting a custom resource may delete something outside the cluster. Any finalizer is
 // assumed to mean that, unless the kind is known not to.
-func MayOwnExternal(ref guard.Ref, finalized bool) bool {
+func MayOwnExternal(ref api.ResourceRef, finalized bool) bool {
 	kind := qualifiedKind(ref)
 	return !builtInKind.MatchString(kind) && !inClusterKind.MatchString(kind) && !isDefinition(ref) &&
 		(finalized || externalKind.MatchString(kind))
@@ -47,43 +46,43 @@ func MayOwnExternal(ref guard.Ref, finalized bool) bool {
 
 // ExternalResource is a custom resource that may own something outside the cluster.
 type ExternalResource struct {
-	Ref guard.Ref
+	Ref api.ResourceRef
 	// Dependent is set if it is deleted only with its owner.
 	Dependent bool
 	// Deletes is read only if the resource is to be deleted.
-	Deletes []guard.Deletion
+	Deletes []api.Deletion
 }
 
 // ShouldDelete reports whether the options ask for its deletion.
-func (e ExternalResource) ShouldDelete(options spec.TeardownOptions) bool {
-	return !e.Dependent && (options.ExternalResources == spec.DeleteExternal || isDataLossWaived(options, e.Ref))
+func (e ExternalResource) ShouldDelete(options api.TeardownOptions) bool {
+	return !e.Dependent && (options.ExternalResources == api.DeleteExternal || isDataLossWaived(options, e.Ref))
 }
 
-func dataWaiver(ref guard.Ref) string { return plan.CheckDataLoss + ":" + ref.String() }
+func dataWaiver(ref api.ResourceRef) string { return plan.CheckDataLoss + ":" + ref.String() }
 
-func isDataLossWaived(options spec.TeardownOptions, ref guard.Ref) bool {
+func isDataLossWaived(options api.TeardownOptions, ref api.ResourceRef) bool {
 	return slices.Contains(options.Waive, dataWaiver(ref))
 }
 
-func (t *planner) isWaived(ref guard.Ref) bool { return isDataLossWaived(t.options, ref) }
+func (t *planner) isWaived(ref api.ResourceRef) bool { return isDataLossWaived(t.options, ref) }
 
 // mayDelete reports whether a deletion loses nothing, or the options consent to what it loses.
-func (t *planner) mayDelete(d guard.Deletion) bool {
+func (t *planner) mayDelete(d api.Deletion) bool {
 	switch {
-	case t.isWaived(d.Ref), t.approved[d.Ref], inClusterKind.MatchString(qualifiedKind(d.Ref)):
+	case t.isWaived(d.ResourceRef), t.approved[d.ResourceRef], inClusterKind.MatchString(qualifiedKind(d.ResourceRef)):
 		return true
-	case MayOwnExternal(d.Ref, d.Data != ""), isDefinition(d.Ref):
-		return t.options.ExternalResources == spec.DeleteExternal
+	case MayOwnExternal(d.ResourceRef, d.Data != ""), isDefinition(d.ResourceRef):
+		return t.options.ExternalResources == api.DeleteExternal
 	}
 	return d.Data == ""
 }
 
 // firstRefused returns the first of some deletions that is not allowed, if there is one.
-func (t *planner) firstRefused(deletions []guard.Deletion) (guard.Deletion, bool) {
-	if i := slices.IndexFunc(deletions, func(d guard.Deletion) bool { return !t.mayDelete(d) }); i >= 0 {
+func (t *planner) firstRefused(deletions []api.Deletion) (api.Deletion, bool) {
+	if i := slices.IndexFunc(deletions, func(d api.Deletion) bool { return !t.mayDelete(d) }); i >= 0 {
 		return deletions[i], true
 	}
-	return guard.Deletion{}, false
+	return api.Deletion{}, false
 }
 
 // checkDataLoss adds a blocker for data that no teardown can keep, a waived finding for each waiver that is used, and
@@ -93,10 +92,10 @@ func (t *planner) checkDataLoss() {
 	seen := map[string]bool{}
 	for _, action := range t.Actions {
 		for _, d := range action.Deletes.Objects {
-			if seen[dataWaiver(d.Ref)] || t.mayDelete(d) && !t.isWaived(d.Ref) {
+			if seen[dataWaiver(d.ResourceRef)] || t.mayDelete(d) && !t.isWaived(d.ResourceRef) {
 				continue
 			}
-			seen[dataWaiver(d.Ref)] = true
+			seen[dataWaiver(d.ResourceRef)] = true
 			why, how := d.Data, ""
 			if why == "" {
 				why = "it may own something outside the cluster"
@@ -104,14 +103,14 @@ func (t *planner) checkDataLoss() {
 			if d.Via != "" {
 				how = " with " + d.Via
 			}
-			t.Findingf(plan.Blocker, plan.CheckDataLoss, d.String(), "save what it holds, and waive this",
+			t.Findingf(api.Blocker, plan.CheckDataLoss, d.String(), "save what it holds, and waive this",
 				"%s, and it would be deleted%s", why, how)
 		}
 	}
 	plan.Waive(t.Findings[earlier:], t.options.Waive)
 	for _, waiver := range t.options.Waive {
 		if object, forData := strings.CutPrefix(waiver, plan.CheckDataLoss+":"); forData && !seen[waiver] {
-			t.Findingf(plan.Warning, "unused-waiver", object, "copy the waiver from the plan, or leave it out",
+			t.Findingf(api.Warning, "unused-waiver", object, "copy the waiver from the plan, or leave it out",
 				"a waiver names it, but this teardown deletes nothing of that name")
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // DNS describes the DNS records that may point at the cluster's load balancers.
@@ -22,9 +22,9 @@ func (DNS) Stable() any { return nil }
 
 // DNSController is one external-dns deployment.
 type DNSController struct {
-	Name     string        `json:"name"`
-	Policy   string        `json:"policy"`
-	Interval spec.Duration `json:"interval"`
+	Name     string       `json:"name"`
+	Policy   string       `json:"policy"`
+	Interval api.Duration `json:"interval"`
 	// Domains is empty if it manages every zone.
 	Domains []string `json:"domains,omitempty"`
 }
@@ -54,7 +54,7 @@ func (d DNS) MayUseZone(zone string) bool {
 }
 
 // Interval returns the longest time that an external-dns takes to delete a record. It is zero if none deletes records.
-func (d DNS) Interval() (longest spec.Duration) {
+func (d DNS) Interval() (longest api.Duration) {
 	for _, controller := range d.Controllers {
 		if controller.deletesRecords() {
 			longest = max(longest, controller.Interval)
@@ -65,11 +65,11 @@ func (d DNS) Interval() (longest spec.Duration) {
 
 // RecordSurvivor returns the survivor for a name that points at a load balancer. It is a leak if external-dns should have
 // deleted it.
-func (d DNS) RecordSurvivor(name, target string) plan.Survivor {
+func (d DNS) RecordSurvivor(name, target string) api.Survivor {
 	if target == "" {
-		return plan.NewIntendedSurvivor(plan.AWSDNSRecord, name, "it points at a load balancer that the teardown deletes")
+		return plan.NewIntendedSurvivor(api.AWSDNSRecord, name, "it points at a load balancer that the teardown deletes")
 	}
-	record := plan.NewIntendedSurvivor(plan.AWSDNSRecord, name, "it points at "+target+", which the teardown deletes; delete or move the record")
+	record := plan.NewIntendedSurvivor(api.AWSDNSRecord, name, "it points at "+target+", which the teardown deletes; delete or move the record")
 	record.Intended = !slices.Contains(d.Names, name) ||
 		!slices.ContainsFunc(d.Controllers, func(c DNSController) bool { return c.deletesRecords() && c.manages(name) })
 	return record
@@ -92,19 +92,19 @@ func (t *planner) planDNS() {
 	}
 	for _, controller := range dns.Controllers {
 		if !controller.deletesRecords() && len(dns.Hosts) > 0 {
-			t.Findingf(plan.Warning, "dns-records", controller.Name, "run it with --policy=sync first, or delete the records afterwards",
+			t.Findingf(api.Warning, "dns-records", controller.Name, "run it with --policy=sync first, or delete the records afterwards",
 				"its policy is %s, so its records will point at deleted load balancers", controller.Policy)
 		}
 	}
 	if dns.Interval() == 0 {
 		return
 	}
-	var records []plan.Field
+	var records []api.Field
 	for _, found := range t.state.FoundRelated {
-		if found.Kind == plan.AWSDNSRecord && !found.Intended {
-			records = append(records, plan.Field{Path: string(plan.AWSDNSRecord) + " " + found.ID})
+		if found.Kind == api.AWSDNSRecord && !found.Intended {
+			records = append(records, api.Field{Path: string(api.AWSDNSRecord) + " " + found.ID})
 		}
 	}
-	change := plan.Change{Title: "Give external-dns its interval of " + dns.Interval().String() + " to delete its records"}
-	t.Add(AwaitDNS.New(plan.Resource{}, dns, plan.WithFields(change, records, maxFields)))
+	change := api.Change{Title: "Give external-dns its interval of " + dns.Interval().String() + " to delete its records"}
+	t.Add(AwaitDNS.New(api.Resource{}, dns, plan.WithFields(change, records, maxFields)))
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // EssentialWorkloads are the names, of workloads and images, of the software that nodes need to launch and terminate, and
@@ -19,9 +19,9 @@ var EssentialWorkloads = []string{
 type itemTeardown struct {
 	plan.InventoryItem
 	// cascades has each object that is deleted, followed by its cascade.
-	cascades   [][]guard.Deletion
-	keep       []guard.Ref
-	keptFields []plan.Field
+	cascades   [][]api.Deletion
+	keep       []api.ResourceRef
+	keptFields []api.Field
 	// essential is set if nodes need it, and last if it is removed after Karpenter's nodes.
 	essential, last bool
 }
@@ -34,7 +34,7 @@ func (t *planner) itemsToRemove() (items []itemTeardown) {
 	for _, record := range plan.InRemovalOrder(r.Inventory) {
 		item := itemTeardown{InventoryItem: record, essential: slices.Contains(r.SystemPatches, record.ID)}
 		for _, cascade := range splitCascades(record.Deletes) {
-			root := cascade[0].Ref
+			root := cascade[0].ResourceRef
 			item.essential = item.essential || t.isEssential(root)
 			refused, holdsData := t.firstRefused(cascade)
 			if !holdsData && !isKeptOnItemRemoval(root) {
@@ -43,7 +43,7 @@ func (t *planner) itemsToRemove() (items []itemTeardown) {
 			}
 			item.keep = append(item.keep, root)
 			if holdsData {
-				item.keptFields = append(item.keptFields, plan.Field{Path: root.String(), To: keptReason(root, refused)})
+				item.keptFields = append(item.keptFields, api.Field{Path: root.String(), To: keptReason(root, refused)})
 			}
 		}
 		// An essential item's dependencies are removed after it, unless their own hooks need the nodes.
@@ -58,7 +58,7 @@ func (t *planner) itemsToRemove() (items []itemTeardown) {
 }
 
 // splitCascades splits a list of deletions at each direct deletion.
-func splitCascades(deletions []guard.Deletion) (cascades [][]guard.Deletion) {
+func splitCascades(deletions []api.Deletion) (cascades [][]api.Deletion) {
 	for _, d := range deletions {
 		if d.Via == "" || len(cascades) == 0 {
 			cascades = append(cascades, nil)
@@ -71,7 +71,7 @@ func splitCascades(deletions []guard.Deletion) (cascades [][]guard.Deletion) {
 // isKeptOnItemRemoval reports whether a teardown leaves an object when it removes the object's item. Deleting a Namespace, a
 // CRD or an ApplicationSet would only trigger other tools' finalizers, node pools have their own stage, and a CNI's
 // resources keep pods on the network.
-func isKeptOnItemRemoval(ref guard.Ref) bool {
+func isKeptOnItemRemoval(ref api.ResourceRef) bool {
 	kinds := []string{
 		"Namespace.", "CustomResourceDefinition.apiextensions.k8s.io", "ApplicationSet.argoproj.io",
 		"NodeClass.eks.amazonaws.com",
@@ -84,18 +84,18 @@ func isKeptOnItemRemoval(ref guard.Ref) bool {
 }
 
 // isEssential reports whether an object is an essential workload, or a service account or role that is named after one.
-func (t *planner) isEssential(ref guard.Ref) bool {
+func (t *planner) isEssential(ref api.ResourceRef) bool {
 	if ref.Group != "rbac.authorization.k8s.io" && ref.Kind != "ServiceAccount" {
 		return slices.Contains(t.state.Essential, ref)
 	}
-	return slices.ContainsFunc(t.state.Essential, func(workload guard.Ref) bool {
+	return slices.ContainsFunc(t.state.Essential, func(workload api.ResourceRef) bool {
 		return strings.HasPrefix(ref.Name, workload.Name)
 	})
 }
 
-func keptReason(root guard.Ref, refused guard.Deletion) string {
+func keptReason(root api.ResourceRef, refused api.Deletion) string {
 	switch {
-	case refused.Ref != root:
+	case refused.ResourceRef != root:
 		return "kept, since its delete would also delete " + refused.String()
 	case refused.Data != "":
 		return "kept, since " + refused.Data
@@ -106,8 +106,8 @@ func keptReason(root guard.Ref, refused guard.Deletion) string {
 // planFinalized deletes custom resources before the items, since a file may not say which item is their controller. It
 // returns the kinds that own external resources, which must not be recreated.
 func (t *planner) planFinalized(items []itemTeardown) (kinds []string) {
-	var deletions []guard.Deletion
-	var outside []guard.Ref
+	var deletions []api.Deletion
+	var outside []api.ResourceRef
 	for _, external := range t.state.External {
 		if len(external.Deletes) == 0 {
 			continue
@@ -116,19 +116,19 @@ func (t *planner) planFinalized(items []itemTeardown) (kinds []string) {
 		outside = append(outside, external.Ref)
 		kinds = append(kinds, qualifiedKind(external.Ref))
 	}
-	waves := [][]guard.Ref{outside}
-	var definitions []guard.Ref
+	waves := [][]api.ResourceRef{outside}
+	var definitions []api.ResourceRef
 	for _, item := range items {
-		var wave []guard.Ref
+		var wave []api.ResourceRef
 		for _, cascade := range item.cascades {
 			root := cascade[0]
 			switch {
-			case slices.Contains(outside, root.Ref):
+			case slices.Contains(outside, root.ResourceRef):
 				continue
-			case isDefinition(root.Ref):
-				definitions = append(definitions, root.Ref)
-			case root.Data != "" && !builtInKind.MatchString(qualifiedKind(root.Ref)):
-				wave = append(wave, root.Ref)
+			case isDefinition(root.ResourceRef):
+				definitions = append(definitions, root.ResourceRef)
+			case root.Data != "" && !builtInKind.MatchString(qualifiedKind(root.ResourceRef)):
+				wave = append(wave, root.ResourceRef)
 			default:
 				continue
 			}
@@ -138,14 +138,14 @@ func (t *planner) planFinalized(items []itemTeardown) (kinds []string) {
 	}
 	// A provider's package is its controller, so it is deleted after its configuration.
 	for _, packages := range []bool{false, true} {
-		waves = append(waves, slices.DeleteFunc(slices.Clone(definitions), func(ref guard.Ref) bool {
+		waves = append(waves, slices.DeleteFunc(slices.Clone(definitions), func(ref api.ResourceRef) bool {
 			return (ref.Group == "pkg.crossplane.io") != packages
 		}))
 	}
-	waves = slices.DeleteFunc(waves, func(wave []guard.Ref) bool { return len(wave) == 0 })
+	waves = slices.DeleteFunc(waves, func(wave []api.ResourceRef) bool { return len(wave) == 0 })
 	if len(waves) > 0 {
 		change := oneWayChange("Delete the custom resources that a controller must finalize")
-		t.Add(plan.WithDeletes(DeleteFinalized.New(plan.Resource{}, waves, change), plan.NewDeletes(deletions)))
+		t.Add(plan.WithDeletes(DeleteFinalized.New(api.Resource{}, waves, change), plan.NewDeletes(deletions)))
 	}
 	return kinds
 }
@@ -158,7 +158,7 @@ func (t *planner) planItems(items []itemTeardown) {
 			continue
 		}
 		intent := plan.ItemRemoval{ID: item.ID, Keep: item.keep}
-		change := plan.WithFields(plan.Change{Title: item.RemovalTitle, OneWay: !item.OnlyForgets}, item.keptFields, maxFields)
+		change := plan.WithFields(api.Change{Title: item.RemovalTitle, OneWay: !item.OnlyForgets}, item.keptFields, maxFields)
 		action := plan.RemoveItemAction(intent, change, slices.Concat(item.cascades...))
 		if item.last {
 			action = plan.WithDeletes(RemoveItemLast.New(action.Target, intent, change), action.Deletes)

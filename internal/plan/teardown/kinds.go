@@ -1,8 +1,8 @@
 package teardown
 
 import (
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // The kinds of action that only a teardown has.
@@ -16,9 +16,9 @@ const (
 	DeleteLoadBalancers plan.KindOf[LoadBalancerIDs] = "load-balancers.delete"
 	AwaitDNS            plan.KindOf[DNS]             = "dns.await"
 	// DeleteFinalized has as its intent the custom resources to delete, in waves.
-	DeleteFinalized      plan.KindOf[[][]guard.Ref]  = "finalized.delete"
-	DeleteVolumes        plan.KindOf[VolumeDeletion] = "volumes.delete"
-	DeleteKarpenterNodes plan.KindOf[struct{}]       = "karpenter.delete"
+	DeleteFinalized      plan.KindOf[[][]api.ResourceRef] = "finalized.delete"
+	DeleteVolumes        plan.KindOf[VolumeDeletion]      = "volumes.delete"
+	DeleteKarpenterNodes plan.KindOf[struct{}]            = "karpenter.delete"
 	// RemoveItemLast is RemoveItem for an item that nodes need.
 	RemoveItemLast   plan.KindOf[plan.ItemRemoval]  = "item.remove-last"
 	MarkCleaned      plan.KindOf[plan.TagIntent]    = "cluster.mark-cleaned"

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // RestoreKey is the label on each object that a teardown has changed, and the annotation with the merge patch that
@@ -31,11 +32,11 @@ func (t *planner) planKubernetes() {
 	r := t.state
 	t.Teardown.Restore = restoreCommand(r.RestorableKinds)
 	t.planVolumeProtection()
-	var suspended []plan.Field
+	var suspended []api.Field
 	for _, ref := range r.Reconcilers {
-		suspended = append(suspended, plan.Field{Path: ref.String(), From: "reconciling", To: "suspended, and set not to cascade"})
+		suspended = append(suspended, api.Field{Path: ref.String(), From: "reconciling", To: "suspended, and set not to cascade"})
 	}
-	t.Add(SuspendGitOps.New(plan.Resource{}, struct{}{}, plan.WithFields(plan.Change{Title: "Suspend Argo CD and Flux"}, suspended, maxFields)))
+	t.Add(SuspendGitOps.New(api.Resource{}, struct{}{}, plan.WithFields(api.Change{Title: "Suspend Argo CD and Flux"}, suspended, maxFields)))
 	t.planLoadBalancers()
 	t.planDNS()
 
@@ -48,16 +49,16 @@ func (t *planner) planKubernetes() {
 	t.planItems(items)
 	t.planDenyRecreation(denied)
 	if r.HasKarpenter {
-		change := plan.WithFields(oneWayChange("Delete Karpenter's nodes, whatever their disruption budgets"), []plan.Field{
+		change := plan.WithFields(oneWayChange("Delete Karpenter's nodes, whatever their disruption budgets"), []api.Field{
 			{Path: "Karpenter's dnsPolicy, if CoreDNS runs only on these nodes", From: "ClusterFirst", To: "Default"},
 			{Path: "failurePolicy of each webhook that is left with no pod", From: "Fail", To: "Ignore"},
 		}, maxFields)
-		t.Add(plan.WithDeletes(DeleteKarpenterNodes.New(plan.Resource{}, struct{}{}, change), plan.NewDeletes(r.Karpenter, guard.KarpenterNodes)))
+		t.Add(plan.WithDeletes(DeleteKarpenterNodes.New(api.Resource{}, struct{}{}, change), plan.NewDeletes(r.Karpenter, guard.KarpenterNodes)))
 	}
 	tagging := plan.TagIntent{ARN: r.Cluster.ARN, Tags: map[string]string{CleanedTag: "true"}}
-	t.Add(MarkCleaned.New(plan.ThisCluster, tagging, plan.Change{Title: "Check that nothing came back, and tag the cluster as cleaned"}))
+	t.Add(MarkCleaned.New(plan.ThisCluster, tagging, api.Change{Title: "Check that nothing came back, and tag the cluster as cleaned"}))
 	if t.options.StripFinalizers {
-		t.Findingf(plan.Warning, "finalizers", "stripFinalizers", "leave it out, unless you know what is stuck",
+		t.Findingf(api.Warning, "finalizers", "stripFinalizers", "leave it out, unless you know what is stuck",
 			"finalizers that do not clear will be taken off, and whatever they guard may leak")
 	}
 }
@@ -65,16 +66,16 @@ func (t *planner) planKubernetes() {
 func (t *planner) planDenyRecreation(more []string) {
 	more = slices.Compact(slices.Sorted(slices.Values(more)))
 	denied := "denies new load balancers, node pools and disruption budgets"
-	fields := []plan.Field{{Path: "ValidatingAdmissionPolicy " + guard.TeardownPolicyName, To: denied}}
+	fields := []api.Field{{Path: "ValidatingAdmissionPolicy " + guard.TeardownPolicyName, To: denied}}
 	for _, kind := range more {
-		fields = append(fields, plan.Field{Path: kind, To: "denied too"})
+		fields = append(fields, api.Field{Path: kind, To: "denied too"})
 	}
-	change := plan.Change{Title: "Stop operators and other clusters from recreating deleted objects"}
-	t.Add(DenyRecreation.New(plan.Resource{}, more, plan.WithFields(change, fields, maxFields)))
+	change := api.Change{Title: "Stop operators and other clusters from recreating deleted objects"}
+	t.Add(DenyRecreation.New(api.Resource{}, more, plan.WithFields(change, fields, maxFields)))
 }
 
 func (t *planner) planLoadBalancers() {
-	var deletions []guard.Deletion
+	var deletions []api.Deletion
 	for _, owner := range t.state.LoadBalancerOwners {
 		deletions = append(deletions, owner.Deletes...)
 	}
@@ -83,7 +84,7 @@ func (t *planner) planLoadBalancers() {
 		ids = append(ids, balancer.ID)
 	}
 	change := oneWayChange("Delete Ingresses, Gateways and LoadBalancer Services")
-	t.Add(plan.WithDeletes(DeleteLoadBalancers.New(plan.Resource{}, ids, change), plan.NewDeletes(deletions, guard.ACMESolvers, guard.ControllerCreated)))
+	t.Add(plan.WithDeletes(DeleteLoadBalancers.New(api.Resource{}, ids, change), plan.NewDeletes(deletions, guard.ACMESolvers, guard.ControllerCreated)))
 }
 
 // loadBalancersInUse returns the load balancers to delete that still belong to an object in the cluster.

@@ -3,9 +3,8 @@ package teardown
 import (
 	"slices"
 
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // State is everything observed that a teardown could delete.
@@ -18,7 +17,7 @@ type State struct {
 	Protected        []AWSResource
 	ProtectionDenied bool
 	// FoundRelated has the related resources that exist.
-	FoundRelated []plan.Survivor
+	FoundRelated []api.Survivor
 	// Issuer is the cluster's OIDC issuer.
 	Issuer string
 	// HostsWorker is set if the observing worker runs on the cluster.
@@ -32,29 +31,29 @@ type State struct {
 type KubeState struct {
 	Volumes []PersistentVolume
 	// HostPaths are the workloads that write to a folder of their nodes.
-	HostPaths []guard.Deletion
+	HostPaths []api.Deletion
 	// Reconcilers are Argo CD's and Flux's objects that are not suspended.
-	Reconcilers []spec.ObjectRef
+	Reconcilers []api.ObjectRef
 	// RestorableKinds has the kinds of object that a teardown may change, as kubectl names them.
 	RestorableKinds    []string
 	LoadBalancerOwners []LoadBalancerOwner
 	DNS                DNS
 	// Karpenter has its pools and node classes. HasKarpenter is also set where it has only nodes.
-	Karpenter    []guard.Deletion
+	Karpenter    []api.Deletion
 	HasKarpenter bool
 	// Essential are the running workloads that EssentialWorkloads names.
-	Essential []guard.Ref
+	Essential []api.ResourceRef
 	External  []ExternalResource
 	// UnlistedKinds are the kinds of custom resource that could not be listed.
 	UnlistedKinds []string
 	// Referenced are the snapshots and target groups that objects refer to.
-	Referenced []plan.Survivor
+	Referenced []api.Survivor
 }
 
 // LoadBalancerOwner is an Ingress, a Gateway, a LoadBalancer Service or a TargetGroupBinding.
 type LoadBalancerOwner struct {
-	Ref     spec.ObjectRef
-	Deletes []guard.Deletion
+	Ref     api.ObjectRef
+	Deletes []api.Deletion
 	// ProtectedBy is the annotation, if any, that asks for deletion protection.
 	ProtectedBy string
 }
@@ -62,7 +61,7 @@ type LoadBalancerOwner struct {
 // LoadBalancers returns the load balancers that the teardown deletes.
 func (r State) LoadBalancers() []AWSResource {
 	toDelete, _ := Sweep(r.Name, nil, r.AWSResources)
-	return slices.DeleteFunc(toDelete, func(a AWSResource) bool { return a.Kind != plan.AWSLoadBalancer })
+	return slices.DeleteFunc(toDelete, func(a AWSResource) bool { return a.Kind != api.AWSLoadBalancer })
 }
 
 // signOfUse names a resource that a cleaned cluster would not have, or returns "".
@@ -74,7 +73,7 @@ func (r State) signOfUse() string {
 		return "Fargate profile " + r.FargateProfiles[0].ID
 	}
 	for _, resource := range r.AWSResources {
-		if resource.Kind == plan.AWSInstance && !resource.Deleting || resource.Kind == plan.AWSLoadBalancer && resource.CreatedByController(r.Name) {
+		if resource.Kind == api.AWSInstance && !resource.Deleting || resource.Kind == api.AWSLoadBalancer && resource.CreatedByController(r.Name) {
 			return resource.String()
 		}
 	}

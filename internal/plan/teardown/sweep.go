@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/guard"
-	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // The tags that a teardown writes.
@@ -41,22 +41,22 @@ var (
 func ClusterTagKey(cluster string) string { return "kubernetes.io/cluster/" + cluster }
 
 // ClusterNameTagKeys returns the tag keys whose value may be a cluster's name on one kind of EC2 resource.
-func ClusterNameTagKeys(kind plan.AWSResourceKind) []string {
-	return map[plan.AWSResourceKind][]string{
-		plan.AWSInstance:         {autoModeTag},
-		plan.AWSNetworkInterface: {cniTag, autoModeTag},
-		plan.AWSVolume:           {csiTag, autoModeTag, RetainedTag},
-		plan.AWSSnapshot:         {csiTag, autoModeTag},
-		plan.AWSSecurityGroup:    {balancerTag, autoModeTag, eksTag},
+func ClusterNameTagKeys(kind api.AWSResourceKind) []string {
+	return map[api.AWSResourceKind][]string{
+		api.AWSInstance:         {autoModeTag},
+		api.AWSNetworkInterface: {cniTag, autoModeTag},
+		api.AWSVolume:           {csiTag, autoModeTag, RetainedTag},
+		api.AWSSnapshot:         {csiTag, autoModeTag},
+		api.AWSSecurityGroup:    {balancerTag, autoModeTag, eksTag},
 	}[kind]
 }
 
 // sweepOrder puts each kind before the kinds that it depends on.
-var sweepOrder = []plan.AWSResourceKind{plan.AWSInstance, plan.AWSLoadBalancer, plan.AWSTargetGroup, plan.AWSNetworkInterface, plan.AWSVolume, plan.AWSSecurityGroup}
+var sweepOrder = []api.AWSResourceKind{api.AWSInstance, api.AWSLoadBalancer, api.AWSTargetGroup, api.AWSNetworkInterface, api.AWSVolume, api.AWSSecurityGroup}
 
 // AWSResource is an AWS resource that a sweep may delete.
 type AWSResource struct {
-	Kind plan.AWSResourceKind
+	Kind api.AWSResourceKind
 	// ID is an ARN, an ID, or a classic load balancer's name.
 	ID string
 	// Name is a security group's name, or a load balancer's DNS name.
@@ -72,7 +72,7 @@ type AWSResource struct {
 
 // IsClassic reports whether the resource is a Classic Load Balancer.
 func (a AWSResource) IsClassic() bool {
-	return a.Kind == plan.AWSLoadBalancer && !strings.HasPrefix(a.ID, "arn:")
+	return a.Kind == api.AWSLoadBalancer && !strings.HasPrefix(a.ID, "arn:")
 }
 
 func (a AWSResource) String() string { return string(a.Kind) + " " + a.ID }
@@ -106,15 +106,15 @@ func (a AWSResource) CreatedByController(cluster string) bool {
 	}
 	owned := a.Tags[ClusterTagKey(cluster)] == "owned"
 	switch a.Kind {
-	case plan.AWSInstance:
+	case api.AWSInstance:
 		return (owned || a.hasAnyTag(autoModeTag)) && a.hasAnyTag(karpenterTags...) && !a.hasAnyTag(scalingGroupTag)
-	case plan.AWSLoadBalancer, plan.AWSTargetGroup:
+	case api.AWSLoadBalancer, api.AWSTargetGroup:
 		return a.createdByLBController() || owned && a.hasAnyTag("kubernetes.io/service-name")
-	case plan.AWSNetworkInterface:
+	case api.AWSNetworkInterface:
 		return a.hasAnyTag(cniTag)
-	case plan.AWSVolume:
+	case api.AWSVolume:
 		return a.hasAnyTag(csiTag) || (owned || a.hasAnyTag(autoModeTag)) && a.hasAnyTag("CSIVolumeName", "kubernetes.io/created-for/pv/name")
-	case plan.AWSSecurityGroup:
+	case api.AWSSecurityGroup:
 		return a.createdByLBController() || a.hasAnyTag(eksTag) || owned && strings.HasPrefix(a.Name, "k8s-elb-")
 	default:
 		return false
@@ -123,24 +123,24 @@ func (a AWSResource) CreatedByController(cluster string) bool {
 
 // Sweep splits a cluster's AWS resources into those to delete, in deletion order, and those that stay. A volume is
 // deleted only if its ID is in volumes.
-func Sweep(cluster string, volumes []string, resources []AWSResource) (toDelete []AWSResource, survivors []plan.Survivor) {
+func Sweep(cluster string, volumes []string, resources []AWSResource) (toDelete []AWSResource, survivors []api.Survivor) {
 	resources = slices.SortedFunc(slices.Values(resources), func(x, y AWSResource) int {
 		return cmp.Or(slices.Index(sweepOrder, x.Kind)-slices.Index(sweepOrder, y.Kind), cmp.Compare(x.ID, y.ID))
 	})
 	for _, a := range slices.CompactFunc(resources, func(x, y AWSResource) bool { return x.String() == y.String() }) {
-		approved := a.Kind == plan.AWSVolume && slices.Contains(volumes, a.ID)
+		approved := a.Kind == api.AWSVolume && slices.Contains(volumes, a.ID)
 		if !approved && !a.IsTaggedFor(cluster) {
 			continue
 		}
 		reason := a.reasonToKeep(cluster, approved)
-		if reason == "" && a.Instance != "" && slices.ContainsFunc(survivors, func(s plan.Survivor) bool { return s.ID == a.Instance }) {
+		if reason == "" && a.Instance != "" && slices.ContainsFunc(survivors, func(s api.Survivor) bool { return s.ID == a.Instance }) {
 			reason = "it is attached to " + a.Instance + ", which stays"
 		}
 		if reason == "" {
 			toDelete = append(toDelete, a)
 			continue
 		}
-		survivors = append(survivors, plan.Survivor{Kind: a.Kind, ID: a.ID, Reason: reason, Intended: !approved})
+		survivors = append(survivors, api.Survivor{Kind: a.Kind, ID: a.ID, Reason: reason, Intended: !approved})
 	}
 	return toDelete, survivors
 }
@@ -156,9 +156,9 @@ func (a AWSResource) reasonToKeep(cluster string, approved bool) string {
 		return ""
 	case !a.CreatedByController(cluster):
 		return "its tags do not show that a controller made it for this cluster"
-	case a.Kind == plan.AWSVolume && !approved:
+	case a.Kind == api.AWSVolume && !approved:
 		return "kept, since no PersistentVolume with policy Delete was approved for it. To delete it: --waive " +
-			text.ShellQuote(dataWaiver(guard.AWSRef(plan.AWSVolume, a.ID)))
+			text.ShellQuote(dataWaiver(guard.AWSRef(api.AWSVolume, a.ID)))
 	}
 	return ""
 }

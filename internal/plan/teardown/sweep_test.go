@@ -6,9 +6,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/seeded"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
@@ -19,12 +19,12 @@ func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
 	deleted := 0
 	seeded.Check(t, func(t *rapid.T) {
 		asset := teardown.AWSResource{
-			Kind: rapid.SampledFrom([]plan.AWSResourceKind{plan.AWSInstance, plan.AWSLoadBalancer, plan.AWSTargetGroup, plan.AWSNetworkInterface, plan.AWSVolume, plan.AWSSecurityGroup}).Draw(t, "kind"),
+			Kind: rapid.SampledFrom([]api.AWSResourceKind{api.AWSInstance, api.AWSLoadBalancer, api.AWSTargetGroup, api.AWSNetworkInterface, api.AWSVolume, api.AWSSecurityGroup}).Draw(t, "kind"),
 			Tags: rapid.MapOfN(rapid.SampledFrom(keys), rapid.SampledFrom([]string{"shop", "owned", "shop-2", "shared"}), 0, 3).Draw(t, "tags"),
 		}
 		deleteVolumes := rapid.Bool().Draw(t, "deleteVolumes")
 		var approved []string
-		if deleteVolumes && asset.Kind == plan.AWSVolume {
+		if deleteVolumes && asset.Kind == api.AWSVolume {
 			approved = []string{asset.ID}
 		}
 		toDelete, staying := teardown.Sweep("shop", approved, []teardown.AWSResource{asset})
@@ -33,7 +33,7 @@ func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
 			return
 		}
 		deleted++
-		require.True(t, deleteVolumes || asset.Kind != plan.AWSVolume)
+		require.True(t, deleteVolumes || asset.Kind != api.AWSVolume)
 		require.NotContains(t, asset.Tags, teardown.RetainedTag)
 		require.NotContains(t, asset.Tags, "aws:autoscaling:groupName")
 		proven := false
@@ -55,7 +55,7 @@ func TestSweepNeedsTheControllersTagAsWellAsTheClusterName(t *testing.T) {
 		"elbv2.k8s.aws/resource": true, "ingress.eks.amazonaws.com/stack": true, "service.eks.amazonaws.com/resource": true,
 		"Name": false, "example.com/stack": false, "kubernetes.io/cluster/shop": false,
 	} {
-		for _, kind := range []plan.AWSResourceKind{plan.AWSLoadBalancer, plan.AWSTargetGroup, plan.AWSSecurityGroup} {
+		for _, kind := range []api.AWSResourceKind{api.AWSLoadBalancer, api.AWSTargetGroup, api.AWSSecurityGroup} {
 			for _, naming := range []string{"elbv2.k8s.aws/cluster", "eks:eks-cluster-name"} {
 				toDelete, _ := teardown.Sweep("shop", nil, []teardown.AWSResource{{Kind: kind, Tags: map[string]string{naming: "shop", tag: "owned"}}})
 				require.Equal(t, deleted, len(toDelete) == 1, "%s with %s and %s", kind, naming, tag)

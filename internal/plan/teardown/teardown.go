@@ -9,32 +9,32 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // maxFields is high, since an operator should be able to read all that a teardown changes.
 const maxFields = 500
 
 // oneWayChange returns a one-way change. It is not marked as disruptive, since a whole teardown is.
-func oneWayChange(title string) plan.Change { return plan.Change{Title: title, OneWay: true} }
+func oneWayChange(title string) api.Change { return api.Change{Title: title, OneWay: true} }
 
 // planner holds the state of planning one teardown.
 type planner struct {
 	*plan.Plan
-	options spec.TeardownOptions
+	options api.TeardownOptions
 	state   State
 	// approvedDisks has the EBS volumes that may be deleted.
-	approvedDisks []guard.Deletion
+	approvedDisks []api.Deletion
 	// approved has the claims, PersistentVolumes and disks that may be deleted.
-	approved map[guard.Ref]bool
+	approved map[api.ResourceRef]bool
 }
 
 // Plan plans the deletion of a cluster, or of what a deleted one has left behind.
-func Plan(options spec.TeardownOptions, r State) *plan.Plan {
+func Plan(options api.TeardownOptions, r State) *plan.Plan {
 	t := &planner{
-		Plan: plan.New(r.Identity, nil), options: options, state: r, approved: map[guard.Ref]bool{},
+		Plan: plan.New(r.Identity, nil), options: options, state: r, approved: map[api.ResourceRef]bool{},
 	}
-	t.Teardown = &plan.Teardown{}
+	t.Teardown = &api.TeardownPlan{}
 	t.approveVolumes()
 	t.checkLoadBalancerProtection()
 	if r.Exists {
@@ -56,16 +56,16 @@ func (t *planner) checkRemovable() {
 	r := t.state
 	object := "cluster " + r.Name
 	if ptr.Deref(r.Cluster.Spec.DeletionProtection, false) && r.Cluster.Status != plan.StatusDeleting && r.Cluster.Status != "FAILED" {
-		t.Findingf(plan.Blocker, checkProtection, object,
+		t.Findingf(api.Blocker, checkProtection, object,
 			"if you mean it, run: aws eks update-cluster-config --name "+r.Name+" --no-deletion-protection",
 			"deletion protection is on")
 	}
 	if r.HostsWorker {
-		t.Findingf(plan.Blocker, "worker-on-cluster", object, "use the task queue of a worker that runs elsewhere",
+		t.Findingf(api.Blocker, "worker-on-cluster", object, "use the task queue of a worker that runs elsewhere",
 			"the worker runs on this cluster, and would delete itself halfway")
 	}
 	// A deletion in progress is awaited by the step that would have started it.
-	t.Running = slices.DeleteFunc(slices.Clone(r.Running), func(op plan.Operation) bool { return op.Type == plan.StatusDeleting })
+	t.Running = slices.DeleteFunc(slices.Clone(r.Running), func(op api.Operation) bool { return op.Type == plan.StatusDeleting })
 }
 
 const checkProtection = "deletion-protection"
@@ -75,19 +75,19 @@ const checkProtection = "deletion-protection"
 func (t *planner) checkLoadBalancerProtection() {
 	for _, owner := range t.state.LoadBalancerOwners {
 		if owner.ProtectedBy != "" {
-			t.Findingf(plan.Blocker, checkProtection, owner.Ref.String(),
+			t.Findingf(api.Blocker, checkProtection, owner.Ref.String(),
 				"if you mean it, set deletion_protection.enabled=false in its annotation "+owner.ProtectedBy,
 				"it asks for deletion protection on its load balancer")
 		}
 	}
 	for _, balancer := range t.state.Protected {
-		t.Findingf(plan.Blocker, checkProtection, balancer.String(),
+		t.Findingf(api.Blocker, checkProtection, balancer.String(),
 			"if you mean it, turn it off where it is set, or run: aws elbv2 modify-load-balancer-attributes "+
 				"--load-balancer-arn "+balancer.ID+" --attributes Key=deletion_protection.enabled,Value=false",
 			"deletion protection is on")
 	}
 	if t.state.ProtectionDenied {
-		t.Findingf(plan.CouldNotCheck, checkProtection, "load balancers", "allow elasticloadbalancing:DescribeLoadBalancerAttributes",
+		t.Findingf(api.CouldNotCheck, checkProtection, "load balancers", "allow elasticloadbalancing:DescribeLoadBalancerAttributes",
 			"their deletion protection could not be read, since DescribeLoadBalancerAttributes was denied")
 		plan.Waive(t.Findings[len(t.Findings)-1:], t.options.Waive)
 	}
@@ -103,14 +103,14 @@ func (t *planner) planWithoutKubernetes() {
 			return
 		}
 		if r.Cluster.Status == "ACTIVE" || r.Cluster.Status == "UPDATING" {
-			t.Findingf(plan.Blocker, "kubernetes-access", "cluster "+r.Name,
+			t.Findingf(api.Blocker, "kubernetes-access", "cluster "+r.Name,
 				"restore the worker's access, or give --aws-only (awsOnly), which cleans up nothing inside and keeps every volume",
 				"its Kubernetes API is unreachable. An earlier teardown cleaned it, "+
 					"but it has %s, and may have been used since", sign)
 		}
 	}
 	// Neither this run nor a later one can learn which volumes have the policy Retain.
-	t.Add(TagAllVolumes.New(plan.Resource{}, namesOfDeletions(t.approvedDisks), plan.Change{Title: "Tag every volume of the cluster as kept"}))
+	t.Add(TagAllVolumes.New(api.Resource{}, namesOfDeletions(t.approvedDisks), api.Change{Title: "Tag every volume of the cluster as kept"}))
 	t.Teardown.Skipped = []string{
 		"suspending Argo CD and Flux", "deleting Ingresses, Gateways and LoadBalancer Services", "deleting volumes",
 		"draining Karpenter's nodes", "uninstalling releases, deleting manifests and restoring patches",
@@ -120,23 +120,23 @@ func (t *planner) planWithoutKubernetes() {
 
 func (t *planner) planEKS() {
 	r := t.state
-	remove := func(kind plan.KindOf[plan.DeleteIntent], resourceKind plan.ResourceKind, name string) {
+	remove := func(kind plan.KindOf[plan.DeleteIntent], resourceKind api.ResourceKind, name string) {
 		// Preserve an add-on's objects, which are deleted with the cluster. EKS would otherwise delete its CRDs, and
 		// with them any snapshots, and the CNI's pods must still release each node's interfaces.
-		intent := plan.DeleteIntent{Resource: plan.Resource{Kind: resourceKind, Name: name}, Preserve: resourceKind == plan.ResourceAddon}
+		intent := plan.DeleteIntent{Resource: api.Resource{Kind: resourceKind, Name: name}, Preserve: resourceKind == api.ResourceAddon}
 		t.Add(plan.DeleteAction(kind, intent, oneWayChange("Delete "+intent.String())))
 	}
 	for _, addon := range slices.Backward(plan.InUpdateOrder(r.Addons)) {
-		remove(plan.DeleteAddon, plan.ResourceAddon, addon.Name)
+		remove(plan.DeleteAddon, api.ResourceAddon, addon.Name)
 	}
 	for _, name := range r.Capabilities {
-		remove(DeleteCapability, plan.ResourceCapability, name)
+		remove(DeleteCapability, api.ResourceCapability, name)
 	}
 	for _, group := range r.Groups {
-		remove(DeleteNodeGroup, plan.ResourceNodeGroup, group.ID)
+		remove(DeleteNodeGroup, api.ResourceNodeGroup, group.ID)
 	}
 	for _, profile := range r.FargateProfiles {
-		remove(plan.DeleteFargateProfile, plan.ResourceFargateProfile, profile.ID)
+		remove(plan.DeleteFargateProfile, api.ResourceFargateProfile, profile.ID)
 	}
 	for _, identity := range r.PodIdentities {
 		t.Add(plan.PodIdentityRemoval(identity))
@@ -150,7 +150,7 @@ func (t *planner) planEKS() {
 			}
 		}
 	}
-	cluster := plan.Resource{Kind: plan.ResourceCluster, Name: r.Name}
+	cluster := api.Resource{Kind: api.ResourceCluster, Name: r.Name}
 	deletions := slices.Concat(plan.DeletesInAWS(cluster).Objects, t.lostWithNodes())
 	t.Add(plan.WithDeletes(DeleteCluster.New(cluster, plan.DeleteIntent{Resource: cluster}, oneWayChange("Delete "+cluster.String())), plan.NewDeletes(deletions)))
 }
@@ -161,8 +161,8 @@ func (t *planner) planSweep() {
 	r := t.state
 	volumes := namesOfDeletions(t.approvedDisks)
 	toDelete, survivors := Sweep(r.Name, volumes, t.resourcesAtSweep())
-	t.Teardown.Inputs = slices.DeleteFunc(slices.Clone(r.FoundRelated), func(s plan.Survivor) bool { return !s.Intended })
-	t.Teardown.Kept = slices.DeleteFunc(survivors, func(s plan.Survivor) bool {
+	t.Teardown.Inputs = slices.DeleteFunc(slices.Clone(r.FoundRelated), func(s api.Survivor) bool { return !s.Intended })
+	t.Teardown.Kept = slices.DeleteFunc(survivors, func(s api.Survivor) bool {
 		return !s.Intended || slices.ContainsFunc(t.Teardown.Inputs, s.SameResource)
 	})
 	if !r.Exists && len(toDelete) == 0 {
@@ -173,18 +173,18 @@ func (t *planner) planSweep() {
 		change.Title = "Sweep up what controllers left in AWS, and the volumes named here"
 	}
 	named := slices.Clone(t.approvedDisks)
-	var forecast []plan.Field
+	var forecast []api.Field
 	for _, resource := range toDelete {
 		switch {
-		case resource.Kind == plan.AWSVolume && !resource.Managed:
+		case resource.Kind == api.AWSVolume && !resource.Managed:
 		case r.Exists, resource.Managed:
-			forecast = append(forecast, plan.Field{Path: resource.String()})
+			forecast = append(forecast, api.Field{Path: resource.String()})
 		default:
-			named = append(named, guard.Deletion{Ref: guard.AWSRef(resource.Kind, resource.ID)})
+			named = append(named, api.Deletion{ResourceRef: guard.AWSRef(resource.Kind, resource.ID)})
 		}
 	}
 	intent := SweepIntent{Volumes: volumes, Related: r.Related(t.options)}
-	t.Add(plan.WithDeletes(SweepAWS.New(plan.Resource{}, intent, plan.WithFields(change, forecast, maxFields)), plan.NewDeletes(named, guard.ControllerCreated)))
+	t.Add(plan.WithDeletes(SweepAWS.New(api.Resource{}, intent, plan.WithFields(change, forecast, maxFields)), plan.NewDeletes(named, guard.ControllerCreated)))
 }
 
 // resourcesAtSweep predicts the AWS resources that the sweep will find.
@@ -200,11 +200,11 @@ func (t *planner) resourcesAtSweep() (resources []AWSResource) {
 		switch {
 		case r.Exists && resource.hasAnyTag("eks:nodegroup-name"):
 			continue
-		case r.Exists && resource.Kind != plan.AWSInstance && resource.Instance != "" && resource.hasAnyTag(karpenterTags...):
+		case r.Exists && resource.Kind != api.AWSInstance && resource.Instance != "" && resource.hasAnyTag(karpenterTags...):
 			continue // A node's own disk or interface.
 		case inCluster && toDelete.Includes(volume):
 			continue
-		case inCluster && !t.isWaived(guard.AWSRef(plan.AWSVolume, resource.ID)):
+		case inCluster && !t.isWaived(guard.AWSRef(api.AWSVolume, resource.ID)):
 			resource.Tags = plan.Overlay(resource.Tags, map[string]string{RetainedTag: r.Name})
 		}
 		resources = append(resources, resource)
@@ -212,7 +212,7 @@ func (t *planner) resourcesAtSweep() (resources []AWSResource) {
 	return resources
 }
 
-func namesOfDeletions(deletions []guard.Deletion) (names []string) {
+func namesOfDeletions(deletions []api.Deletion) (names []string) {
 	for _, deletion := range deletions {
 		names = append(names, deletion.Name)
 	}

@@ -5,19 +5,19 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // PersistentVolume is an observed PersistentVolume.
 type PersistentVolume struct {
 	Name string
 	// Kind and ID name what holds its data.
-	Kind plan.AWSResourceKind
+	Kind api.AWSResourceKind
 	ID   string
 	// Claim has no name if the volume is unbound.
-	Claim spec.ObjectRef
+	Claim api.ObjectRef
 	// ClaimDeletes is the claim's cascade. It is read only if the volume is to be deleted.
-	ClaimDeletes []guard.Deletion
+	ClaimDeletes []api.Deletion
 	Retain       bool
 	// Unused is set if it has never been bound.
 	Unused bool
@@ -28,23 +28,23 @@ type PersistentVolume struct {
 }
 
 // Ref returns a reference to the PersistentVolume object.
-func (v PersistentVolume) Ref() spec.ObjectRef {
-	return spec.ObjectRef{APIVersion: "v1", Kind: "PersistentVolume", Name: v.Name}
+func (v PersistentVolume) Ref() api.ObjectRef {
+	return api.ObjectRef{APIVersion: "v1", Kind: "PersistentVolume", Name: v.Name}
 }
 
 // ShouldDelete reports whether the volume's driver should delete it: its policy is Delete, and the options consent.
-func (v PersistentVolume) ShouldDelete(options spec.TeardownOptions) bool {
+func (v PersistentVolume) ShouldDelete(options api.TeardownOptions) bool {
 	if v.Retain || v.Ephemeral || v.OnNodes != "" {
 		return false
 	}
-	return options.Volumes == spec.DeleteVolumes ||
-		isDataLossWaived(options, plan.RefOf(v.Ref())) || isDataLossWaived(options, plan.RefOf(v.Claim)) || isDataLossWaived(options, guard.AWSRef(plan.AWSVolume, v.ID))
+	return options.Volumes == api.DeleteVolumes ||
+		isDataLossWaived(options, plan.RefOf(v.Ref())) || isDataLossWaived(options, plan.RefOf(v.Claim)) || isDataLossWaived(options, guard.AWSRef(api.AWSVolume, v.ID))
 }
 
 // EBSVolumeIDs returns the IDs of the volumes that are in EBS.
 func EBSVolumeIDs(volumes []PersistentVolume) (ids []string) {
 	for _, volume := range volumes {
-		if volume.Kind == plan.AWSVolume {
+		if volume.Kind == api.AWSVolume {
 			ids = append(ids, volume.ID)
 		}
 	}
@@ -77,7 +77,7 @@ type ProtectVolumesIntent struct {
 const volumeData = "it is a volume"
 
 func (t *planner) volumesToDelete() VolumeDeletion {
-	toDelete := VolumeDeletion{Ephemeral: t.options.Volumes == spec.DeleteVolumes}
+	toDelete := VolumeDeletion{Ephemeral: t.options.Volumes == api.DeleteVolumes}
 	for _, volume := range t.state.Volumes {
 		if volume.ShouldDelete(t.options) {
 			toDelete.Names = append(toDelete.Names, volume.Name)
@@ -98,37 +98,37 @@ func (t *planner) approveVolumes() {
 		t.approved[plan.RefOf(volume.Ref())] = true
 		t.approved[plan.RefOf(volume.Claim)] = true
 		t.approved[disk] = true
-		if volume.Kind == plan.AWSVolume {
-			t.approvedDisks = append(t.approvedDisks, guard.Deletion{Ref: disk, Data: volumeData})
+		if volume.Kind == api.AWSVolume {
+			t.approvedDisks = append(t.approvedDisks, api.Deletion{ResourceRef: disk, Data: volumeData})
 		}
 	}
 	for _, resource := range t.state.AWSResources {
 		disk := guard.AWSRef(resource.Kind, resource.ID)
-		if resource.Kind == plan.AWSVolume && t.isWaived(disk) && !t.approved[disk] && resource.reasonToKeep(t.state.Name, true) == "" {
-			t.approvedDisks = append(t.approvedDisks, guard.Deletion{Ref: disk, Data: volumeData})
+		if resource.Kind == api.AWSVolume && t.isWaived(disk) && !t.approved[disk] && resource.reasonToKeep(t.state.Name, true) == "" {
+			t.approvedDisks = append(t.approvedDisks, api.Deletion{ResourceRef: disk, Data: volumeData})
 		}
 	}
 }
 
 func (t *planner) planVolumeProtection() {
 	intent := ProtectVolumesIntent{ToDelete: t.volumesToDelete(), StripFinalizers: t.options.StripFinalizers}
-	byDriver := func(d guard.Deletion) bool { return t.approved[d.Ref] }
+	byDriver := func(d api.Deletion) bool { return t.approved[d.ResourceRef] }
 	intent.Waived = namesOfDeletions(slices.DeleteFunc(slices.Clone(t.approvedDisks), byDriver))
-	var kept []plan.Field
+	var kept []api.Field
 	for _, volume := range t.state.Volumes {
 		if intent.ToDelete.Includes(volume) || volume.OnNodes != "" || slices.Contains(intent.Waived, volume.ID) {
 			continue
 		}
 		path := volume.Ref().String()
-		if volume.Kind != plan.AWSOtherStorage {
+		if volume.Kind != api.AWSOtherStorage {
 			path += " " + volume.ID
 		}
 		if volume.Claim.Name != "" {
 			path += " " + volume.Claim.Namespace + "/" + volume.Claim.Name
 		}
-		kept = append(kept, plan.Field{Path: path, To: "kept"})
+		kept = append(kept, api.Field{Path: path, To: "kept"})
 	}
-	t.Add(ProtectVolumes.New(plan.Resource{}, intent, plan.WithFields(plan.Change{Title: "Protect the volumes that stay"}, kept, maxFields)))
+	t.Add(ProtectVolumes.New(api.Resource{}, intent, plan.WithFields(api.Change{Title: "Protect the volumes that stay"}, kept, maxFields)))
 }
 
 // planVolumes plans the deletion of volumes, and reports whether it deletes any claims.
@@ -137,27 +137,27 @@ func (t *planner) planVolumes() bool {
 	if len(toDelete.Names) == 0 && !toDelete.Ephemeral {
 		return false
 	}
-	var deletions []guard.Deletion
+	var deletions []api.Deletion
 	for _, volume := range t.state.Volumes {
 		if !volume.ShouldDelete(t.options) {
 			continue
 		}
 		deletions = append(deletions, volume.ClaimDeletes...)
-		own := guard.Deletion{Ref: plan.RefOf(volume.Ref()), Data: volumeData}
+		own := api.Deletion{ResourceRef: plan.RefOf(volume.Ref()), Data: volumeData}
 		deletions = append(deletions, own)
 		// An EFS volume is an access point, and its file system stays.
-		if volume.Kind == plan.AWSVolume || volume.Kind == plan.AWSFSxFileSystem {
-			disk := guard.Deletion{Ref: guard.AWSRef(volume.Kind, volume.ID), Via: own.String(), Data: volumeData}
+		if volume.Kind == api.AWSVolume || volume.Kind == api.AWSFSxFileSystem {
+			disk := api.Deletion{ResourceRef: guard.AWSRef(volume.Kind, volume.ID), Via: own.String(), Data: volumeData}
 			deletions = append(deletions, disk)
 		}
 	}
 	change := oneWayChange("Delete volumes, and the pods that mount them")
-	t.Add(plan.WithDeletes(DeleteVolumes.New(plan.Resource{}, toDelete, change), plan.NewDeletes(deletions, guard.MountingPods)))
+	t.Add(plan.WithDeletes(DeleteVolumes.New(api.Resource{}, toDelete, change), plan.NewDeletes(deletions, guard.MountingPods)))
 	return true
 }
 
 // lostWithNodes lists the data that is on the cluster's nodes, which no reclaim policy can keep.
-func (t *planner) lostWithNodes() (lost []guard.Deletion) {
+func (t *planner) lostWithNodes() (lost []api.Deletion) {
 	const nodes = "the cluster's nodes"
 	for _, volume := range t.state.Volumes {
 		if volume.OnNodes == "" || volume.Unused || volume.Ephemeral {
@@ -168,8 +168,8 @@ func (t *planner) lostWithNodes() (lost []guard.Deletion) {
 		if volume.Claim.Name != "" {
 			why += ", of claim " + volume.Claim.Namespace + "/" + volume.Claim.Name
 		}
-		t.approved[ref] = t.options.Volumes == spec.DeleteVolumes && !volume.Retain
-		lost = append(lost, guard.Deletion{Ref: ref, Via: nodes, Data: why})
+		t.approved[ref] = t.options.Volumes == api.DeleteVolumes && !volume.Retain
+		lost = append(lost, api.Deletion{ResourceRef: ref, Via: nodes, Data: why})
 	}
 	for _, workload := range t.state.HostPaths {
 		workload.Via = nodes

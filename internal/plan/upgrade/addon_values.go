@@ -11,9 +11,10 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const checkAddonValues = "addon-configuration"
@@ -28,13 +29,13 @@ type AddonWrite struct {
 
 // AddonWrites lists the add-on versions that the plan sends with configuration values: the file's values where the
 // action has settings, and otherwise the installed add-on's.
-func AddonWrites(p *plan.Plan, installed []plan.Addon, file []spec.Addon) (writes []AddonWrite) {
-	add := func(name, version string, settings spec.AddonSettings, isNew bool) {
+func AddonWrites(p *plan.Plan, installed []plan.Addon, file []api.Addon) (writes []AddonWrite) {
+	add := func(name, version string, settings api.AddonSettings, isNew bool) {
 		write := AddonWrite{Name: name, Version: version, fromFile: spec.Given(settings.ConfigurationValues)}
-		if i := slices.IndexFunc(file, func(a spec.Addon) bool { return a.Name == name }); i >= 0 && write.fromFile {
-			write.values = file[i].Configuration()
+		if i := slices.IndexFunc(file, func(a api.Addon) bool { return a.Name == name }); i >= 0 && write.fromFile {
+			write.values = spec.AddonConfiguration(file[i].AddonSettings)
 		} else if i := slices.IndexFunc(installed, func(a plan.Addon) bool { return a.Name == name }); i >= 0 && !isNew {
-			write.values = installed[i].Observed.Spec.Configuration()
+			write.values = spec.AddonConfiguration(installed[i].Observed.Spec.AddonSettings)
 		}
 		if values := strings.TrimSpace(write.values); values != "" && values != "{}" {
 			writes = append(writes, write)
@@ -46,7 +47,7 @@ func AddonWrites(p *plan.Plan, installed []plan.Addon, file []spec.Addon) (write
 				add(update.Name, update.To, update.Settings, false)
 			}
 		}
-		for _, kind := range []plan.KindOf[spec.Addon]{plan.InstallAddon, plan.InstallNetworkAddon} {
+		for _, kind := range []plan.KindOf[api.Addon]{plan.InstallAddon, plan.InstallNetworkAddon} {
 			if addon, err := kind.IntentOf(action); err == nil {
 				add(addon.Name, addon.Version, addon.AddonSettings, true)
 			}
@@ -56,7 +57,7 @@ func AddonWrites(p *plan.Plan, installed []plan.Addon, file []spec.Addon) (write
 }
 
 func (w AddonWrite) object() string {
-	return plan.Resource{Kind: plan.ResourceAddon, Name: w.Name}.String()
+	return api.Resource{Kind: api.ResourceAddon, Name: w.Name}.String()
 }
 
 // CheckAddonValues validates a write's values against its version's JSON schema. It adds a finding and reports false
@@ -64,7 +65,7 @@ func (w AddonWrite) object() string {
 func CheckAddonValues(p *plan.Plan, w AddonWrite, schema string, waivers []string) (fits bool) {
 	compiled, err := compileSchema(schema)
 	if err != nil {
-		p.Findingf(plan.Warning, checkAddonValues, w.object(), "check them against the add-on's documentation",
+		p.Findingf(api.Warning, checkAddonValues, w.object(), "check them against the add-on's documentation",
 			"its configuration values were not checked, since EKS gives no usable schema for %s", w.Version)
 		return false
 	}
@@ -79,7 +80,7 @@ func CheckAddonValues(p *plan.Plan, w AddonWrite, schema string, waivers []strin
 		whose = "the file's"
 		fix = "correct its configurationValues"
 	}
-	p.Findingf(plan.Blocker, checkAddonValues, w.object(), fix+"; to see the schema: "+show,
+	p.Findingf(api.Blocker, checkAddonValues, w.object(), fix+"; to see the schema: "+show,
 		"%s configuration values do not fit the schema of %s: %s", whose, w.Version, text.JoinFirst(violations, 5))
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 	return false
@@ -87,7 +88,7 @@ func CheckAddonValues(p *plan.Plan, w AddonWrite, schema string, waivers []strin
 
 // ReportSchemaDenied adds a finding that stops the run because the worker may not read the schema.
 func ReportSchemaDenied(p *plan.Plan, w AddonWrite, waivers []string) {
-	p.Findingf(plan.CouldNotCheck, checkAddonValues, "schema of "+w.object(), "allow the worker eks:DescribeAddonConfiguration",
+	p.Findingf(api.CouldNotCheck, checkAddonValues, "schema of "+w.object(), "allow the worker eks:DescribeAddonConfiguration",
 		"reading it was denied, so the configuration values were not checked against %s", w.Version)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 }

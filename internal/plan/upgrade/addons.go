@@ -7,8 +7,8 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 // addonPlanner plans one add-on's updates through every hop.
 type addonPlanner struct {
 	*planner
-	plan.Resource
+	api.Resource
 	builds  AddonCatalog
 	current *semver.Version
 	// requested is the version that the user asked for, if any.
@@ -34,7 +34,7 @@ func (u *planner) newAddonPlanner(addon plan.Addon) *addonPlanner {
 		builds = builds.asOf(offer)
 	}
 	u.Upgrade.AddonVersions[addon.Name] = builds.snapshot(u.Upgrade.From, u.Upgrade.To)
-	return &addonPlanner{planner: u, Resource: plan.Resource{Kind: plan.ResourceAddon, Name: addon.Name}, builds: builds}
+	return &addonPlanner{planner: u, Resource: api.Resource{Kind: api.ResourceAddon, Name: addon.Name}, builds: builds}
 }
 
 func (u *planner) planAddon(addon plan.Addon) {
@@ -43,7 +43,7 @@ func (u *planner) planAddon(addon plan.Addon) {
 	target := u.Upgrade.To
 	if choice.Skip {
 		if r.builds.CompatibleWith(target).Find(addon.Version) == nil {
-			u.Findingf(plan.Warning, CheckAddonVersion, r.String(), "update it yourself, or do not skip it",
+			u.Findingf(api.Warning, CheckAddonVersion, r.String(), "update it yourself, or do not skip it",
 				"it is skipped, and EKS does not list its version %s for %s", addon.Version, target)
 		}
 		return
@@ -70,7 +70,7 @@ func (u *planner) planAddon(addon plan.Addon) {
 
 // block adds a blocker for the add-on, and returns false.
 func (r *addonPlanner) block(check, fix, format string, args ...any) bool {
-	r.Findingf(plan.Blocker, check, r.String(), fix+r.FlagOrFile(", or skip it with --skip-addon "+r.Name, ""), format, args...)
+	r.Findingf(api.Blocker, check, r.String(), fix+r.FlagOrFile(", or skip it with --skip-addon "+r.Name, ""), format, args...)
 	return false
 }
 
@@ -79,7 +79,7 @@ func (r *addonPlanner) checkHealth(addon plan.Addon) bool {
 	case "CREATE_FAILED", "DELETE_FAILED":
 		return r.block(checkAddonHealth, "repair or delete the add-on", "it is %s: %s", addon.Status, text.JoinFirst(addon.Issues, 3))
 	case "DEGRADED":
-		r.Findingf(plan.Warning, checkAddonHealth, r.String(), "repair it first, since the upgrade will not wait for it to recover",
+		r.Findingf(api.Warning, checkAddonHealth, r.String(), "repair it first, since the upgrade will not wait for it to recover",
 			"it is DEGRADED already: %s", text.JoinFirst(addon.Issues, 3))
 	}
 	return true
@@ -93,8 +93,8 @@ func (r *addonPlanner) resolveVersions(installed, chosen string) bool {
 	}
 	offered := r.builds.CompatibleWith(r.Upgrade.To)
 	switch chosen {
-	case "", spec.DefaultAddonVersion:
-	case spec.LatestAddonVersion:
+	case "", api.DefaultAddonVersion:
+	case api.LatestAddonVersion:
 		if latest := offered.Newest(); latest != nil && !latest.LessThan(r.current) {
 			r.requested = latest
 		}
@@ -105,14 +105,14 @@ func (r *addonPlanner) resolveVersions(installed, chosen string) bool {
 				"it is pinned to %s, which EKS does not offer for %s", chosen, r.Upgrade.To)
 		}
 		if r.requested.LessThan(r.current) && r.Version != 0 {
-			r.Findingf(plan.Warning, CheckAddonVersion, r.String(), "drop the pin, unless you mean that", "the pin takes it down from %s to %s", installed, chosen)
+			r.Findingf(api.Warning, CheckAddonVersion, r.String(), "drop the pin, unless you mean that", "the pin takes it down from %s to %s", installed, chosen)
 		}
 	}
 	return true
 }
 
 // versionAfterHop returns the version to be on after a hop. Only a pin ever downgrades.
-func (r *addonPlanner) versionAfterHop(v spec.Version) *semver.Version {
+func (r *addonPlanner) versionAfterHop(v api.Version) *semver.Version {
 	if v == r.Upgrade.To && r.requested != nil {
 		return r.requested
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func (u *planner) replacesAL2(group plan.NodeGroup) bool {
@@ -24,7 +24,7 @@ func (u *planner) replacesEveryAL2Node() bool {
 	for _, hop := range u.hops {
 		for _, update := range hop.nodeGroups {
 			// A launch template version that the user gave is assumed to have another image.
-			if update.Replacement != nil || update.TemplateVersion != "" && (update.CustomAMI || update.Kind == plan.ResourceScalingGroup) {
+			if update.Replacement != nil || update.TemplateVersion != "" && (update.CustomAMI || update.Kind == api.ResourceScalingGroup) {
 				replaced[update.Name] = true
 			}
 		}
@@ -41,7 +41,7 @@ func (u *planner) replacesEveryAL2Node() bool {
 }
 
 // al2023For returns the AL2023 AMI type with the same architecture and accelerator.
-func al2023For(group spec.NodeGroup) types.AMITypes {
+func al2023For(group api.NodeGroup) types.AMITypes {
 	neuron := slices.ContainsFunc(group.InstanceTypes, func(t string) bool { return strings.HasPrefix(t, "inf") || strings.HasPrefix(t, "trn") })
 	switch {
 	case group.AMIType == types.AMITypesAl2Arm64:
@@ -56,7 +56,7 @@ func al2023For(group spec.NodeGroup) types.AMITypes {
 
 // al2023Replacement returns the same group on AL2023. Its name is the same each time it is planned.
 func (u *planner) al2023Replacement(old plan.NodeGroup) plan.NewNodeGroup {
-	want := spec.NodeGroup{Name: old.Observed.Spec.Name, NodeShape: spec.NodeShape{AMIType: al2023For(old.Observed.Spec)}}
+	want := api.NodeGroup{Name: old.Observed.Spec.Name, NodeShape: api.NodeShape{AMIType: al2023For(old.Observed.Spec)}}
 	group := ReplacementFor(want, old.Observed)
 	group.Name = ReplacementName(want.Name, old.Name, want.AMIType)
 	group.Tags = plan.OwnedTags(want.Name, group.Tags)
@@ -76,16 +76,16 @@ func (u *planner) isFailedReplacement(group plan.NodeGroup) bool {
 }
 
 // planAL2Replacement replaces a group in place of its first roll to a version that has no AL2 images.
-func (u *planner) planAL2Replacement(group plan.NodeGroup, at spec.Version, choice spec.NodeGroupChoice) {
-	resource := plan.Resource{Kind: plan.ResourceNodeGroup, Name: group.Name}
+func (u *planner) planAL2Replacement(group plan.NodeGroup, at api.Version, choice api.NodeGroupChoice) {
+	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}
 	successor := u.al2023Replacement(group)
 	if group.UserData && choice.LaunchTemplateVersion == "" {
-		u.Findingf(plan.Blocker, CheckAMI, resource.String(),
+		u.Findingf(api.Blocker, CheckAMI, resource.String(),
 			"make a launch template version that suits AL2023, and give --launch-template-version "+group.Name+"=N"+u.skipHint(group.Name, at),
 			"its launch template has user data written for AL2, whose bootstrap script AL2023 lacks")
 		return
 	}
-	if !KeepHopLimit(&successor, spec.NodeGroup{}, group.Observed.Spec) {
+	if !KeepHopLimit(&successor, api.NodeGroup{}, group.Observed.Spec) {
 		BlockRemoteAccess(u.Plan, group.Name, nil) // The replacement stays in the plan, so that it runs if the blocker is waived.
 	}
 	replacement := &plan.Replacement{New: successor, Old: plan.Retirement{Name: group.Name, Successor: successor.Name, Force: choice.Force}}
@@ -116,7 +116,7 @@ func (u *planner) planAL2Replacement(group plan.NodeGroup, at spec.Version, choi
 		update.FromTemplate = group.TemplateVersion
 		hop.nodeGroups = append(hop.nodeGroups, nodeGroupReplacement(update, group.AMIType))
 		if !begun { // Otherwise the new group is already in the state, and is planned on its own.
-			u.planRolls(u.hops[i:], plan.NodeGroup{Name: successor.Name, DesiredSize: group.DesiredSize}, at, spec.NodeGroupChoice{})
+			u.planRolls(u.hops[i:], plan.NodeGroup{Name: successor.Name, DesiredSize: group.DesiredSize}, at, api.NodeGroupChoice{})
 		}
 		return
 	}
@@ -124,12 +124,12 @@ func (u *planner) planAL2Replacement(group plan.NodeGroup, at spec.Version, choi
 
 func nodeGroupReplacement(update plan.VersionUpdate, oldAMIType string) draftUpdate {
 	r := update.Replacement
-	groups := []guard.Deletion{{Ref: guard.AWSRef(plan.ResourceNodeGroup, r.Old.Name)}}
+	groups := []api.Deletion{{ResourceRef: guard.AWSRef(api.ResourceNodeGroup, r.Old.Name)}}
 	if r.DeleteFailed {
-		groups = append(groups, guard.Deletion{Ref: guard.AWSRef(plan.ResourceNodeGroup, r.New.Name)})
+		groups = append(groups, api.Deletion{ResourceRef: guard.AWSRef(api.ResourceNodeGroup, r.New.Name)})
 	}
 	return draftUpdate{
 		VersionUpdate: update, kind: plan.ReplaceNodeGroup, deletes: plan.NewDeletes(groups, guard.Evictions), oneWay: true,
-		fields: []plan.Field{{Path: "amiType", From: oldAMIType, To: string(r.New.AMIType)}},
+		fields: []api.Field{{Path: "amiType", From: oldAMIType, To: string(r.New.AMIType)}},
 	}
 }

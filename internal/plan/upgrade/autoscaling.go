@@ -7,8 +7,8 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func scalingGroupNodes(s plan.State, group plan.ScalingGroup) []plan.Node {
@@ -18,7 +18,7 @@ func scalingGroupNodes(s plan.State, group plan.ScalingGroup) []plan.Node {
 }
 
 // scalingGroupVersionRange returns the oldest and newest version among a group's nodes, if it has any, and the image of its next node.
-func scalingGroupVersionRange(s plan.State, group plan.ScalingGroup, fallback spec.Version) (oldest, newest spec.Version) {
+func scalingGroupVersionRange(s plan.State, group plan.ScalingGroup, fallback api.Version) (oldest, newest api.Version) {
 	nodes := scalingGroupNodes(s, group)
 	if group.Image.Version != 0 {
 		nodes = append(nodes, plan.Node{Kubelet: group.Image.Version})
@@ -35,19 +35,19 @@ func (u *planner) checkEmptyScalingGroups() {
 
 // warnEmptyGroup warns of a group with no nodes whose next node may not be on the target version.
 func (u *planner) warnEmptyGroup(group plan.ScalingGroup, fix string) {
-	object := plan.Resource{Kind: plan.ResourceScalingGroup, Name: group.Name}.String()
+	object := api.Resource{Kind: api.ResourceScalingGroup, Name: group.Name}.String()
 	switch at := group.Image.Version; {
 	case at != 0 && at != u.Upgrade.To:
-		u.Findingf(plan.Warning, CheckAMI, object, fix, "it has no node now, and its next one would run %s", at)
+		u.Findingf(api.Warning, CheckAMI, object, fix, "it has no node now, and its next one would run %s", at)
 	case at == 0 && u.Upgrade.From != u.Upgrade.To:
-		u.Findingf(plan.Warning, CheckAMI, object, fix, "it has no node now, and keeps an image whose version eksflow cannot tell")
+		u.Findingf(api.Warning, CheckAMI, object, fix, "it has no node now, and keeps an image whose version eksflow cannot tell")
 	}
 }
 
 // checkEmptyGroup reports whether a group with no nodes needs a new launch template version, or has a roll to finish. A
 // group that is left behind gets only a warning, since no workload depends on it now.
 func (u *planner) checkEmptyGroup(group plan.ScalingGroup) bool {
-	choice := u.choiceFor(plan.Resource{Kind: plan.ResourceScalingGroup, Name: group.Name})
+	choice := u.choiceFor(api.Resource{Kind: api.ResourceScalingGroup, Name: group.Name})
 	switch {
 	case choice.Skip:
 		u.warnEmptyGroup(group, "do not skip it")
@@ -75,8 +75,8 @@ func (u *planner) launchTemplateHint(group plan.ScalingGroup) string {
 
 // scalingGroupUpdate returns a group's update without From and To. If the group cannot be rolled, it adds a finding and
 // returns nil.
-func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at spec.Version) *plan.VersionUpdate {
-	resource := plan.Resource{Kind: plan.ResourceScalingGroup, Name: group.Name}
+func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at api.Version) *plan.VersionUpdate {
+	resource := api.Resource{Kind: api.ResourceScalingGroup, Name: group.Name}
 	target := u.Upgrade.To
 	choice := u.choiceFor(resource)
 	update := &plan.VersionUpdate{Resource: resource, Force: choice.Force, TemplateVersion: choice.LaunchTemplateVersion, FromTemplate: group.TemplateVersion}
@@ -87,18 +87,18 @@ func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at spec.Version) *
 	case at == target:
 		return update
 	case group.UnsupportedReason != "":
-		u.Findingf(plan.Blocker, CheckAMI, resource.String(), "roll it yourself, and skip it with --skip-node-group "+text.ShellQuote(group.Name), "%s", group.UnsupportedReason)
+		u.Findingf(api.Blocker, CheckAMI, resource.String(), "roll it yourself, and skip it with --skip-node-group "+text.ShellQuote(group.Name), "%s", group.UnsupportedReason)
 	case update.TemplateVersion != "" && target-at > maxSkew && len(group.Instances) > 0:
 		u.reportSkew(resource.String(), at, "its image changes only at the last hop", "roll it on the way")
 	case update.TemplateVersion != "":
 		return update
 	case group.Image.Parameter == "":
-		u.Findingf(plan.Blocker, CheckAMI, resource.String(), templateHint, "its image %s is not one of EKS's", group.Image.Name)
+		u.Findingf(api.Blocker, CheckAMI, resource.String(), templateHint, "its image %s is not one of EKS's", group.Image.Name)
 	case isAL2Image(group.Image):
 		if target <= LastAL2Version {
 			return update
 		}
-		u.Findingf(plan.Blocker, CheckAMI, resource.String(), templateHint, "it runs AL2, which has no images after %s, and AL2023 needs other user data", LastAL2Version)
+		u.Findingf(api.Blocker, CheckAMI, resource.String(), templateHint, "it runs AL2, which has no images after %s, and AL2023 needs other user data", LastAL2Version)
 	default:
 		return update
 	}

@@ -8,26 +8,26 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestScalingGroupIsRolledIfItsNextNodeWouldBeOld(t *testing.T) {
-	published := func(v spec.Version) plan.Image {
+	published := func(v api.Version) plan.Image {
 		return plan.Image{Parameter: "/eks/%s/amazon-linux-2023/image_id", Version: v}
 	}
 	const warning = "warning node-group-ami:Auto Scaling group own"
 	for name, test := range map[string]struct {
 		group    plan.ScalingGroup
-		choice   spec.NodeGroupChoice
+		choice   api.NodeGroupChoice
 		moves    int
 		findings []string
 	}{
 		"an empty one moves":             {group: plan.ScalingGroup{Image: published(33)}, moves: 1},
 		"unless it has moved":            {group: plan.ScalingGroup{Image: published(34)}},
-		"or is skipped":                  {group: plan.ScalingGroup{Image: published(28)}, choice: spec.NodeGroupChoice{Skip: true}, findings: []string{warning}},
+		"or is skipped":                  {group: plan.ScalingGroup{Image: published(28)}, choice: api.NodeGroupChoice{Skip: true}, findings: []string{warning}},
 		"a custom image blocks nothing":  {findings: []string{warning}},
-		"and moves to a given version":   {choice: spec.NodeGroupChoice{LaunchTemplateVersion: "2"}, moves: 1},
-		"once":                           {choice: spec.NodeGroupChoice{LaunchTemplateVersion: "1"}},
+		"and moves to a given version":   {choice: api.NodeGroupChoice{LaunchTemplateVersion: "2"}, moves: 1},
+		"once":                           {choice: api.NodeGroupChoice{LaunchTemplateVersion: "1"}},
 		"new nodes hide no old template": {group: plan.ScalingGroup{Image: published(33), Instances: []string{"i-1"}}, moves: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -40,7 +40,7 @@ func TestScalingGroupIsRolledIfItsNextNodeWouldBeOld(t *testing.T) {
 				state.Nodes = append(state.Nodes, plan.Node{Name: instance, Instance: instance, Kind: plan.SelfManagedNode, Kubelet: 34, Ready: true})
 			}
 			request.RollSelfManaged = true
-			request.NodeGroups = map[string]spec.NodeGroupChoice{"own": test.choice}
+			request.NodeGroups = map[string]api.NodeGroupChoice{"own": test.choice}
 
 			p := planUpgrade(t, request, state)
 

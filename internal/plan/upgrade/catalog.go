@@ -6,7 +6,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // parsedBuild is an AddonBuild with its version parsed.
@@ -32,7 +32,7 @@ func NewAddonCatalog(builds []plan.AddonBuild) AddonCatalog {
 }
 
 // CompatibleWith returns the builds that run on a Kubernetes version.
-func (c AddonCatalog) CompatibleWith(v spec.Version) AddonCatalog {
+func (c AddonCatalog) CompatibleWith(v api.Version) AddonCatalog {
 	return c.filter(func(b parsedBuild) bool { return slices.Contains(b.RunsOn, v) })
 }
 
@@ -46,7 +46,7 @@ func (c AddonCatalog) Find(version string) *semver.Version {
 }
 
 // DefaultFor returns EKS's default for a Kubernetes version, or nil.
-func (c AddonCatalog) DefaultFor(v spec.Version) *semver.Version {
+func (c AddonCatalog) DefaultFor(v api.Version) *semver.Version {
 	return c.filter(func(b parsedBuild) bool { return slices.Contains(b.DefaultFor, v) }).Newest()
 }
 
@@ -78,8 +78,8 @@ func (c AddonCatalog) NewestFirst() []string {
 }
 
 // snapshot records the newest version, and the default for each Kubernetes version in a range.
-func (c AddonCatalog) snapshot(from, to spec.Version) spec.Offer {
-	offer := spec.Offer{Defaults: map[spec.Version]string{}}
+func (c AddonCatalog) snapshot(from, to api.Version) api.AddonVersion {
+	offer := api.AddonVersion{Defaults: map[api.Version]string{}}
 	if newest := c.Newest(); newest != nil {
 		offer.Newest = newest.Original()
 	}
@@ -92,11 +92,11 @@ func (c AddonCatalog) snapshot(from, to spec.Version) spec.Offer {
 }
 
 // asOf returns the catalog as it was when a snapshot was taken, without the builds that EKS has since withdrawn.
-func (c AddonCatalog) asOf(offer spec.Offer) AddonCatalog {
+func (c AddonCatalog) asOf(offer api.AddonVersion) AddonCatalog {
 	newest, err := semver.NewVersion(offer.Newest)
 	c = c.filter(func(b parsedBuild) bool { return err != nil || !b.semver.GreaterThan(newest) })
 	for i := range c {
-		c[i].DefaultFor = slices.DeleteFunc(slices.Clone(c[i].DefaultFor), func(v spec.Version) bool { return offer.Defaults[v] != "" })
+		c[i].DefaultFor = slices.DeleteFunc(slices.Clone(c[i].DefaultFor), func(v api.Version) bool { return offer.Defaults[v] != "" })
 		for v, version := range offer.Defaults {
 			if version == c[i].Version {
 				c[i].DefaultFor = append(c[i].DefaultFor, v)

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Draft holds an upgrade's hops while they can still be changed, before AddTo turns them into actions.
@@ -21,20 +21,20 @@ type draftHop struct {
 	// nodeGroups has both managed node groups and Auto Scaling groups.
 	nodeGroups []draftUpdate
 	// actions, of any kind, need no further change.
-	actions []plan.Action
+	actions []api.Action
 }
 
 // draftUpdate is a version update that later steps of the planner may still read or change.
 type draftUpdate struct {
 	plan.VersionUpdate
 	kind    plan.KindOf[plan.VersionUpdate]
-	deletes plan.Deletes
-	fields  []plan.Field
+	deletes api.Deletes
+	fields  []api.Field
 	oneWay  bool
 }
 
-func (d draftUpdate) action() plan.Action {
-	change := plan.Change{Title: d.Title(), Disruptive: d.Disruptive(), OneWay: d.oneWay}
+func (d draftUpdate) action() api.Action {
+	change := api.Change{Title: d.Title(), Disruptive: d.Disruptive(), OneWay: d.oneWay}
 	return plan.WithDeletes(d.kind.New(d.Resource, d.VersionUpdate, plan.WithFields(change, d.fields, plan.MaxFields), d.To), d.deletes)
 }
 
@@ -55,7 +55,7 @@ func (d Draft) HasWork() bool {
 
 // SetAddonSettings attaches settings, and the fields that show them, to an add-on's last update.
 // It reports false if no hop updates the add-on.
-func (d Draft) SetAddonSettings(addon plan.Resource, settings spec.AddonSettings, fields []plan.Field) bool {
+func (d Draft) SetAddonSettings(addon api.Resource, settings api.AddonSettings, fields []api.Field) bool {
 	for _, hop := range slices.Backward(d.hops) {
 		for i, update := range slices.Backward(hop.addons) {
 			if update.Resource == addon {
@@ -72,7 +72,7 @@ func (d Draft) SetAddonSettings(addon plan.Resource, settings spec.AddonSettings
 func (d Draft) AddTo(p *plan.Plan) {
 	for _, hop := range d.hops {
 		p.Hops = append(p.Hops, hop.Hop)
-		var actions []plan.Action
+		var actions []api.Action
 		for _, update := range hop.updates() {
 			actions = append(actions, update.action())
 			p.Versions = plan.UpdatePins(p.Versions, update.VersionUpdate)

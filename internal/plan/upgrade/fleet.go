@@ -8,15 +8,16 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // MemberPlan summarizes one cluster's plan for a fleet's plan.
 type MemberPlan struct {
 	Label string
-	From  spec.Version
+	From  api.Version
 	// Hash is empty if the cluster has no changes.
 	Hash string
 }
@@ -30,10 +31,10 @@ type StagePlan struct {
 
 // PlanFleet combines the plans of a fleet's clusters. Its hash covers each cluster's hash, and the rules of each stage
 // that has work.
-func PlanFleet(fleet spec.Fleet, stages []StagePlan, versions spec.Offers, findings []plan.Finding) *plan.Plan {
-	p := &plan.Plan{Summary: plan.Summary{Findings: findings}}
+func PlanFleet(fleet api.Fleet, stages []StagePlan, versions api.AddonVersions, findings []api.Finding) *plan.Plan {
+	p := &plan.Plan{Plan: api.Plan{Findings: findings}}
 	for i, stage := range fleet.Stages {
-		var fields []plan.Field
+		var fields []api.Field
 		var digests []string
 		oneWay := false
 		for _, m := range stages[i].Members {
@@ -47,15 +48,15 @@ func PlanFleet(fleet spec.Fleet, stages []StagePlan, versions spec.Offers, findi
 		if len(fields) == 0 && !stages[i].Soaks {
 			continue
 		}
-		change := plan.WithFields(plan.Change{Title: stageTitle(stage, len(fields)), Disruptive: len(fields) > 0, OneWay: oneWay}, fields, 20)
-		p.Add(plan.RunFleetStage.New(plan.Resource{Kind: plan.ResourceStage, Name: stage.Name}, plan.FleetStage{
+		change := plan.WithFields(api.Change{Title: stageTitle(stage, len(fields)), Disruptive: len(fields) > 0, OneWay: oneWay}, fields, 20)
+		p.Add(plan.RunFleetStage.New(api.Resource{Kind: api.ResourceStage, Name: stage.Name}, plan.FleetStage{
 			Position: i + 1, Approval: stage.Approval, MaxParallel: max(stage.MaxParallel, 1), ToleratedFailures: stage.ToleratedFailures,
 			Soak: stage.Soak, Windows: stage.Windows, Plans: plan.Digest(digests...),
 		}, change))
 	}
 	if p.HasChanges() {
 		for _, name := range spec.SortedKeys(versions) {
-			if standard := versions[name].Defaults[fleet.Version]; standard != "" && fleet.Upgrade.Addons[name] == (spec.AddonChoice{}) {
+			if standard := versions[name].Defaults[fleet.Version]; standard != "" && fleet.Upgrade.Addons[name] == (api.AddonChoice{}) {
 				p.Notef("The default of add-on %s for %s is fixed at %s.", name, fleet.Version, standard)
 			}
 		}
@@ -65,14 +66,14 @@ func PlanFleet(fleet spec.Fleet, stages []StagePlan, versions spec.Offers, findi
 }
 
 // memberField shows what changes in one cluster.
-func memberField(m MemberPlan, target spec.Version) plan.Field {
+func memberField(m MemberPlan, target api.Version) api.Field {
 	if m.From == target {
-		return plan.Field{Path: m.Label, From: target.String() + " with add-on or node updates pending", To: "up to date"}
+		return api.Field{Path: m.Label, From: target.String() + " with add-on or node updates pending", To: "up to date"}
 	}
-	return plan.Field{Path: m.Label, From: m.From.String(), To: target.String()}
+	return api.Field{Path: m.Label, From: m.From.String(), To: target.String()}
 }
 
-func stageTitle(stage spec.Stage, clusters int) string {
+func stageTitle(stage api.Stage, clusters int) string {
 	var parts []string
 	if clusters > 0 {
 		if stage.Approval {
@@ -94,7 +95,7 @@ func stageTitle(stage spec.Stage, clusters int) string {
 // version wins, since every region is more likely to have it, so the result does not depend on the order.
 //
 //workflowcheck:ignore
-func MergeAddonVersions(fleet, cluster spec.Offers) (differed bool) {
+func MergeAddonVersions(fleet, cluster api.AddonVersions) (differed bool) {
 	lower := func(a, b string) string {
 		x, errX := semver.NewVersion(a)
 		y, errY := semver.NewVersion(b)
@@ -105,7 +106,7 @@ func MergeAddonVersions(fleet, cluster spec.Offers) (differed bool) {
 		return slices.MinFunc([]*semver.Version{x, y}, (*semver.Version).Compare).Original()
 	}
 	for name, offer := range cluster {
-		merged := spec.Offer{Newest: lower(fleet[name].Newest, offer.Newest), Defaults: map[spec.Version]string{}}
+		merged := api.AddonVersion{Newest: lower(fleet[name].Newest, offer.Newest), Defaults: map[api.Version]string{}}
 		maps.Copy(merged.Defaults, fleet[name].Defaults)
 		for v, version := range offer.Defaults {
 			merged.Defaults[v] = lower(merged.Defaults[v], version)

@@ -7,11 +7,11 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func planFleet(members ...upgrade.MemberPlan) *plan.Plan {
-	fleet := spec.Fleet{Version: 34, Stages: []spec.Stage{{Name: "prod"}}}
+	fleet := api.Fleet{Version: 34, Stages: []api.Stage{{Name: "prod"}}}
 	return upgrade.PlanFleet(fleet, []upgrade.StagePlan{{Members: members}}, nil, nil)
 }
 
@@ -21,7 +21,7 @@ func TestFleetPlanTellsAPatchFromAnUpgrade(t *testing.T) {
 	require.Equal(t, []string{
 		"   1. Stage prod: upgrade 1 cluster, 1 at a time; check health [disruptive]",
 		"        ~ shop: 1.34 with add-on or node updates pending -> up to date",
-	}, planFleet(patched, upToDate).Lines())
+	}, plan.Lines(&planFleet(patched, upToDate).Plan))
 
 	upgraded := planFleet(upgrade.MemberPlan{Label: "shop", From: 33, Hash: "a"}).Actions[0]
 	require.True(t, upgraded.OneWay)
@@ -34,10 +34,10 @@ func TestFleetHashCoversEachClustersHash(t *testing.T) {
 }
 
 func TestFleetTakesTheLowerAddonVersion(t *testing.T) {
-	versions := func(version string) spec.Offers {
-		return spec.Offers{"coredns": {Newest: version, Defaults: map[spec.Version]string{34: version}}}
+	versions := func(version string) api.AddonVersions {
+		return api.AddonVersions{"coredns": {Newest: version, Defaults: map[api.Version]string{34: version}}}
 	}
-	fleet := spec.Offers{}
+	fleet := api.AddonVersions{}
 	require.False(t, upgrade.MergeAddonVersions(fleet, versions("v1.10.0-eksbuild.1")))
 	require.True(t, upgrade.MergeAddonVersions(fleet, versions("v1.9.0-eksbuild.1")))
 	require.Equal(t, versions("v1.9.0-eksbuild.1"), fleet)

@@ -6,15 +6,15 @@ import (
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
 	// maxSkew is how many minors Kubernetes lets a kubelet lag the API server.
 	maxSkew = 3
 	// LastAL2Version is the last version with Amazon Linux 2 images.
-	LastAL2Version spec.Version = 32
+	LastAL2Version api.Version = 32
 
 	// CheckAMI names the check that a node group has an image for the target version.
 	CheckAMI         = "node-group-ami"
@@ -26,7 +26,7 @@ func nodeGroupNodes(s plan.State, group plan.NodeGroup) []plan.Node {
 }
 
 // versionRange returns the oldest and the newest kubelet version, or the fallback for both if there are no nodes.
-func versionRange(nodes []plan.Node, fallback spec.Version) (oldest, newest spec.Version) {
+func versionRange(nodes []plan.Node, fallback api.Version) (oldest, newest api.Version) {
 	if len(nodes) == 0 {
 		return fallback, fallback
 	}
@@ -41,7 +41,7 @@ func versionRange(nodes []plan.Node, fallback spec.Version) (oldest, newest spec
 
 // nodeGroupVersionRange returns a group's oldest and newest version, going by its kubelets too. After a failed roll, or with a custom
 // AMI, the version that EKS reports may not be what the nodes run.
-func nodeGroupVersionRange(s plan.State, group plan.NodeGroup) (oldest, newest spec.Version) {
+func nodeGroupVersionRange(s plan.State, group plan.NodeGroup) (oldest, newest api.Version) {
 	oldest, newest = versionRange(nodeGroupNodes(s, group), group.Version)
 	if hasCustomAMI(group) {
 		return oldest, newest
@@ -53,12 +53,12 @@ func hasCustomAMI(g plan.NodeGroup) bool { return g.AMIType == "CUSTOM" }
 func isAL2Group(g plan.NodeGroup) bool   { return strings.HasPrefix(g.AMIType, "AL2_") }
 
 // mustRoll reports whether nodes on a version must be replaced in a hop.
-func (u *planner) mustRoll(hop *draftHop, at spec.Version) bool {
+func (u *planner) mustRoll(hop *draftHop, at api.Version) bool {
 	return at < hop.Version && (hop.Version == u.Upgrade.To || hop.Version+1-at > u.skew)
 }
 
 // recordLag records that some nodes are still on a version when the hop upgrades the control plane.
-func (h *draftHop) recordLag(at spec.Version) {
+func (h *draftHop) recordLag(at api.Version) {
 	if h.controlPlane != nil {
 		h.Lag = max(h.Lag, int(h.Version-at))
 	}
@@ -69,11 +69,11 @@ func nodeGroupRoll(update plan.VersionUpdate) draftUpdate {
 }
 
 func (u *planner) isLeaving(group plan.NodeGroup) bool {
-	return slices.Contains(u.leaving, plan.Resource{Kind: plan.ResourceNodeGroup, Name: group.Name})
+	return slices.Contains(u.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name})
 }
 
 func (u *planner) planNodeGroup(group plan.NodeGroup) {
-	resource := plan.Resource{Kind: plan.ResourceNodeGroup, Name: group.Name}
+	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}
 	at, newest := nodeGroupVersionRange(u.state, group)
 	choice := u.choiceFor(resource)
 	switch {
@@ -100,11 +100,11 @@ func (u *planner) planNodeGroup(group plan.NodeGroup) {
 }
 
 // planRolls plans the rolls that take a group from a version through some hops.
-func (u *planner) planRolls(hops []draftHop, group plan.NodeGroup, at spec.Version, choice spec.NodeGroupChoice) {
+func (u *planner) planRolls(hops []draftHop, group plan.NodeGroup, at api.Version, choice api.NodeGroupChoice) {
 	for i := range hops {
 		hop := &hops[i]
 		update := plan.VersionUpdate{
-			Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: group.Name}, From: at.String(), To: hop.Version.String(), CustomAMI: hasCustomAMI(group), Force: choice.Force,
+			Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}, From: at.String(), To: hop.Version.String(), CustomAMI: hasCustomAMI(group), Force: choice.Force,
 		}
 		if hop.Version == u.Upgrade.To && choice.LaunchTemplateVersion != "" {
 			update.TemplateVersion = choice.LaunchTemplateVersion
@@ -127,8 +127,8 @@ func (u *planner) planRolls(hops []draftHop, group plan.NodeGroup, at spec.Versi
 
 // planLeavingGroup keeps a group that is deleted after the upgrade within the skew until the last hop, as far as it has
 // images.
-func (u *planner) planLeavingGroup(group plan.NodeGroup, at spec.Version, choice spec.NodeGroupChoice) {
-	resource := plan.Resource{Kind: plan.ResourceNodeGroup, Name: group.Name}
+func (u *planner) planLeavingGroup(group plan.NodeGroup, at api.Version, choice api.NodeGroupChoice) {
+	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}
 	for i := range u.hops {
 		hop := &u.hops[i]
 		hasImage := !hasCustomAMI(group) && (!isAL2Group(group) || hop.Version <= LastAL2Version)
@@ -147,7 +147,7 @@ func (u *planner) planLeavingGroup(group plan.NodeGroup, at spec.Version, choice
 	}
 }
 
-func (u *planner) skipHint(group string, at spec.Version) string {
+func (u *planner) skipHint(group string, at api.Version) string {
 	return u.FlagOrFile(", or skip it with --skip-node-group "+group, fmt.Sprintf(", or hold it with version: %q in the file", at))
 }
 
@@ -163,24 +163,24 @@ func blocksUpdates(issue string) bool {
 func formatIssues(g plan.NodeGroup) string { return text.JoinFirst(g.Observed.Issues, 3) }
 
 // checkRollable adds findings on a group's health and AMI, and reports whether to plan its roll.
-func (u *planner) checkRollable(group plan.NodeGroup, at spec.Version, template string) bool {
-	object := plan.Resource{Kind: plan.ResourceNodeGroup, Name: group.Name}.String()
+func (u *planner) checkRollable(group plan.NodeGroup, at api.Version, template string) bool {
+	object := api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}.String()
 	target := u.Upgrade.To
 	orSkip := u.skipHint(group.Name, at)
 	if group.Status == "DEGRADED" && slices.ContainsFunc(group.Observed.Issues, blocksUpdates) {
 		// The roll stays in the plan, so that it is attempted if the blocker is waived.
-		u.Findingf(plan.Blocker, checkGroupHealth, object, "repair or replace the group"+orSkip, "it is DEGRADED in a way that EKS will not update: %s", formatIssues(group))
+		u.Findingf(api.Blocker, checkGroupHealth, object, "repair or replace the group"+orSkip, "it is DEGRADED in a way that EKS will not update: %s", formatIssues(group))
 	} else if group.Status == "DEGRADED" {
-		u.Findingf(plan.Warning, checkGroupHealth, object, "repair it first, since its roll may fail", "it is DEGRADED: %s", formatIssues(group))
+		u.Findingf(api.Warning, checkGroupHealth, object, "repair it first, since its roll may fail", "it is DEGRADED: %s", formatIssues(group))
 	}
 	switch {
 	case strings.HasSuffix(group.Status, "_FAILED"):
-		u.Findingf(plan.Blocker, checkGroupHealth, object, "repair or delete the group"+orSkip, "it is %s, and EKS will not update it: %s", group.Status, formatIssues(group))
+		u.Findingf(api.Blocker, checkGroupHealth, object, "repair or delete the group"+orSkip, "it is %s, and EKS will not update it: %s", group.Status, formatIssues(group))
 	case isAL2Group(group) && target > LastAL2Version:
-		u.Findingf(plan.Blocker, CheckAMI, object, u.FlagOrFile("have it replaced by an AL2023 group with --replace-al2", "give it an AL2023 or Bottlerocket amiType")+orSkip,
+		u.Findingf(api.Blocker, CheckAMI, object, u.FlagOrFile("have it replaced by an AL2023 group with --replace-al2", "give it an AL2023 or Bottlerocket amiType")+orSkip,
 			"its AMI type %s has no images after %s", group.AMIType, LastAL2Version)
 	case hasCustomAMI(group) && template == "":
-		u.Findingf(plan.Blocker, CheckAMI, object,
+		u.Findingf(api.Blocker, CheckAMI, object,
 			fmt.Sprintf("make a launch template version with a %s image and give %s%s", target,
 				u.FlagOrFile("--launch-template-version "+group.Name+"=N", "it as launchTemplate.version"), orSkip),
 			"it has a custom AMI, and launch template version %s runs %s", group.TemplateVersion, at)
@@ -193,19 +193,19 @@ func (u *planner) checkRollable(group plan.NodeGroup, at spec.Version, template 
 }
 
 // reportSkew adds a finding for nodes that stay on a version while the control plane changes.
-func (u *planner) reportSkew(object string, at spec.Version, why, fix string) {
+func (u *planner) reportSkew(object string, at api.Version, why, fix string) {
 	u.reportSkewAs(plan.CheckSkew, object, at, why, fix)
 }
 
 // reportSkewAs is reportSkew with a different check name for the warning.
-func (u *planner) reportSkewAs(check, object string, at spec.Version, why, fix string) {
+func (u *planner) reportSkewAs(check, object string, at api.Version, why, fix string) {
 	switch lag := u.Upgrade.To - at; {
 	case lag < 0 && u.Upgrade.To < u.Upgrade.From:
-		u.Findingf(plan.Blocker, plan.CheckSkew, object, fix, "%s, and kubelets on %s may not be newer than the control plane on %s", why, at, u.Upgrade.To)
+		u.Findingf(api.Blocker, plan.CheckSkew, object, fix, "%s, and kubelets on %s may not be newer than the control plane on %s", why, at, u.Upgrade.To)
 	case lag > maxSkew && u.Upgrade.To > u.Upgrade.From:
-		u.Findingf(plan.Blocker, plan.CheckSkew, object, fmt.Sprintf("%s, or go no further than %s", fix, at+maxSkew),
+		u.Findingf(api.Blocker, plan.CheckSkew, object, fmt.Sprintf("%s, or go no further than %s", fix, at+maxSkew),
 			"%s, and kubelets on %s may not be more than %d minors behind %s", why, at, maxSkew, u.Upgrade.To)
 	case lag != 0:
-		u.Findingf(plan.Warning, check, object, fix, "%s, so kubelets stay on %s", why, at)
+		u.Findingf(api.Warning, check, object, fix, "%s, so kubelets stay on %s", why, at)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func planUpgrade(t *testing.T, request upgrade.Request, state plan.State) *plan.Plan {
@@ -19,14 +19,14 @@ func planUpgrade(t *testing.T, request upgrade.Request, state plan.State) *plan.
 	return p
 }
 
-func fewestRolls(target spec.Version) upgrade.Request {
+func fewestRolls(target api.Version) upgrade.Request {
 	request := upgrade.Request{Version: target}
-	request.NodeRolls = spec.Fewest
+	request.NodeRolls = api.Fewest
 	return request
 }
 
 func rollTitles(p *plan.Plan) (titles []string) {
-	for _, move := range p.HopActions() {
+	for _, move := range plan.HopActions(&p.Plan) {
 		if move.Disruptive {
 			titles = append(titles, move.Title)
 		}
@@ -39,19 +39,19 @@ func TestFewestRollsWhereSkewDemands(t *testing.T) {
 	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 31, DesiredSize: 5}, {Name: "old", Version: 29, DesiredSize: 1}}
 	p := planUpgrade(t, fewestRolls(34), state)
 	require.Equal(t, []string{"Roll node group old from 1.29 to 1.32", "Roll node group web from 1.31 to 1.34", "Roll node group old from 1.32 to 1.34"}, rollTitles(p))
-	require.Equal(t, plan.NodeReplacements{EveryHop: 19, Fewest: 7}, p.Upgrade.Replacements)
+	require.Equal(t, api.NodeReplacements{EveryHop: 19, Fewest: 7}, p.Upgrade.Replacements)
 }
 
 func TestApprovedAddonVersionsSurviveCatalogChanges(t *testing.T) {
 	state := plantest.State(33)
 	state.Addons = []plan.Addon{{Name: "coredns", Version: "v1.11.4-eksbuild.10"}}
 	for _, choice := range []string{"default", "latest"} {
-		request := upgrade.Request{Version: 34, UpgradeOptions: spec.UpgradeOptions{Addons: map[string]spec.AddonChoice{"coredns": {Version: choice}}}}
+		request := upgrade.Request{Version: 34, UpgradeOptions: api.UpgradeOptions{Addons: map[string]api.AddonChoice{"coredns": {Version: choice}}}}
 		approved := planUpgrade(t, request, state)
 		later := plantest.State(33)
 		later.Addons = state.Addons
 		later.AddonBuilds["coredns"][3].DefaultFor = nil
-		later.AddonBuilds["coredns"] = append(later.AddonBuilds["coredns"], plan.AddonBuild{Version: "v1.13.0-eksbuild.1", RunsOn: []spec.Version{34}, DefaultFor: []spec.Version{34}})
+		later.AddonBuilds["coredns"] = append(later.AddonBuilds["coredns"], plan.AddonBuild{Version: "v1.13.0-eksbuild.1", RunsOn: []api.Version{34}, DefaultFor: []api.Version{34}})
 		require.NotEqual(t, approved.Hash, planUpgrade(t, request, later).Hash)
 		request.Progress.AddonVersions = approved.Upgrade.AddonVersions
 		require.Equal(t, approved.Hash, planUpgrade(t, request, later).Hash)
@@ -65,7 +65,7 @@ func TestAL2ReplacementResumesWhereItStopped(t *testing.T) {
 	old.Observed.Spec.Name = "gpu"
 	old.Observed.Spec.AMIType = "AL2_x86_64_GPU"
 	state.NodeGroups = []plan.NodeGroup{old}
-	request := upgrade.Request{Version: 34, UpgradeOptions: spec.UpgradeOptions{ReplaceAL2: true}}
+	request := upgrade.Request{Version: 34, UpgradeOptions: api.UpgradeOptions{ReplaceAL2: true}}
 	p := planUpgrade(t, request, state)
 	successor := plantest.Intents(t, p, plan.ReplaceNodeGroup)[0].Replacement.New
 	require.EqualValues(t, "AL2023_x86_64_NVIDIA", successor.AMIType)
@@ -111,7 +111,7 @@ func TestDegradedGroupBlocksOnlyWhereEKSWouldRefuseItsRoll(t *testing.T) {
 		"Ec2LaunchTemplateNotFound: it was deleted": "blocker node-group-health:node group web",
 	} {
 		state := plantest.State(33)
-		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, Status: "DEGRADED", Observed: plan.Observed[spec.NodeGroup]{Issues: []string{issue}}}}
+		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, Status: "DEGRADED", Observed: plan.Observed[api.NodeGroup]{Issues: []string{issue}}}}
 		p := planUpgrade(t, upgrade.Request{Version: 34}, state)
 		require.Equal(t, []string{want}, plantest.Checks(p.Findings))
 		require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, rollTitles(p), "a waiver has the roll tried")
@@ -136,7 +136,7 @@ func TestRollThatKeepsTheVersionSaysWhatChanges(t *testing.T) {
 	state.Nodes = []plan.Node{{Name: "a", Kind: plan.SelfManagedNode, Instance: "i-1", Kubelet: 33}}
 	request := upgrade.Request{Version: 33}
 	request.RollSelfManaged = true
-	request.NodeGroups = map[string]spec.NodeGroupChoice{"web": {LaunchTemplateVersion: "2"}, "empty": {LaunchTemplateVersion: "3"}}
+	request.NodeGroups = map[string]api.NodeGroupChoice{"web": {LaunchTemplateVersion: "2"}, "empty": {LaunchTemplateVersion: "3"}}
 
 	require.Equal(t, []string{
 		"Roll node group web to launch template version 2, staying on 1.33",
@@ -153,8 +153,8 @@ func TestFargatePodsAreRecreatedInEachHopByEviction(t *testing.T) {
 	p := planUpgrade(t, upgrade.Request{Version: 34}, state)
 
 	require.Equal(t, []string{"Recreate Fargate pods on 1.33", "Recreate Fargate pods on 1.34"}, rollTitles(p))
-	require.Equal(t, spec.Version(33), p.Actions[1].Hop)
-	require.Equal(t, []guard.Rule{guard.Evictions}, p.Actions[1].Deletes.Rules)
+	require.Equal(t, api.Version(33), p.Actions[1].Hop)
+	require.Equal(t, []api.DeleteRule{guard.Evictions}, p.Actions[1].Deletes.Rules)
 	require.Equal(t, []plan.NodeKind{plan.FargateNode}, p.HopScope.NodeKinds)
 	require.Equal(t, []string{"warning kubelet-skew:bare pods and Jobs on Fargate"}, plantest.Checks(p.Findings))
 }

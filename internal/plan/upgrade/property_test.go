@@ -13,14 +13,14 @@ import (
 	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/internal/seeded"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func drawCluster(t *rapid.T) plan.State {
-	state := plantest.State(spec.Version(rapid.IntRange(31, 34).Draw(t, "version")))
+	state := plantest.State(api.Version(rapid.IntRange(31, 34).Draw(t, "version")))
 	for i := range rapid.IntRange(0, 3).Draw(t, "groups") {
 		state.NodeGroups = append(state.NodeGroups, plan.NodeGroup{
-			Name: fmt.Sprint("group", i), Version: state.Version - spec.Version(rapid.IntRange(0, 3).Draw(t, "lag")),
+			Name: fmt.Sprint("group", i), Version: state.Version - api.Version(rapid.IntRange(0, 3).Draw(t, "lag")),
 		})
 	}
 	for _, name := range []string{"coredns", "vpc-cni"} {
@@ -30,7 +30,7 @@ func drawCluster(t *rapid.T) plan.State {
 				build := plan.AddonBuild{Version: fmt.Sprintf("v1.%d.0-eksbuild.%d", 8+minor, n)}
 				first := 28 + minor + rapid.IntRange(-2, 0).Draw(t, "first")
 				for v := range rapid.IntRange(4, 7).Draw(t, "span") {
-					build.RunsOn = append(build.RunsOn, spec.Version(first+v))
+					build.RunsOn = append(build.RunsOn, api.Version(first+v))
 				}
 				builds = append(builds, build)
 			}
@@ -48,18 +48,18 @@ func drawCluster(t *rapid.T) plan.State {
 }
 
 // applyUpdate simulates one update under EKS's strictest rules, with the given kubelet skew.
-func applyUpdate(t *rapid.T, state *plan.State, move plan.VersionUpdate, skew spec.Version) {
+func applyUpdate(t *rapid.T, state *plan.State, move plan.VersionUpdate, skew api.Version) {
 	switch move.Kind {
-	case plan.ResourceControlPlane:
+	case api.ResourceControlPlane:
 		for _, group := range state.NodeGroups {
 			require.LessOrEqual(t, state.Version+1-group.Version, skew)
 		}
 		state.Version++
 		require.Equal(t, state.Version.String(), move.To)
-	case plan.ResourceNodeGroup:
+	case api.ResourceNodeGroup:
 		require.Equal(t, state.Version.String(), move.To)
 		state.NodeGroups[slices.IndexFunc(state.NodeGroups, func(g plan.NodeGroup) bool { return g.Name == move.Name })].Version = state.Version
-	case plan.ResourceAddon:
+	case api.ResourceAddon:
 		addon := &state.Addons[slices.IndexFunc(state.Addons, func(a plan.Addon) bool { return a.Name == move.Name })]
 		require.Equal(t, addon.Version, move.From)
 		from := semver.MustParse(move.From)
@@ -79,7 +79,7 @@ func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
 	applied := 0
 	seeded.Check(t, func(t *rapid.T) {
 		state := drawCluster(t)
-		target := spec.Version(rapid.IntRange(int(state.Version), 34).Draw(t, "target"))
+		target := api.Version(rapid.IntRange(int(state.Version), 34).Draw(t, "target"))
 		p, err := upgrade.Plan(upgrade.Request{Version: target}, state)
 		require.NoError(t, err)
 		if len(p.Blockers()) > 0 {
@@ -105,7 +105,7 @@ func TestPlanningAgainAtAnyStepStaysWithinWhatWasApproved(t *testing.T) {
 	finished := 0
 	seeded.Check(t, func(t *rapid.T) {
 		state := drawCluster(t)
-		request := upgrade.Request{Version: spec.Version(rapid.IntRange(int(state.Version), 34).Draw(t, "target"))}
+		request := upgrade.Request{Version: api.Version(rapid.IntRange(int(state.Version), 34).Draw(t, "target"))}
 		request.NodeRolls = rapid.SampledFrom(request.NodeRolls.Values()).Draw(t, "rolls")
 		first, err := upgrade.Plan(request, state)
 		require.NoError(t, err)
@@ -122,7 +122,7 @@ func TestPlanningAgainAtAnyStepStaysWithinWhatWasApproved(t *testing.T) {
 			for i, action := range p.Actions {
 				require.Equal(t, first.Actions[done+i].ID, action.ID)
 			}
-			applyUpdate(t, &state, approved[done], map[spec.NodeRolls]spec.Version{spec.EveryHop: 1, spec.Fewest: 3}[request.NodeRolls])
+			applyUpdate(t, &state, approved[done], map[api.NodeRolls]api.Version{api.EveryHop: 1, api.Fewest: 3}[request.NodeRolls])
 		}
 		finished++
 	})

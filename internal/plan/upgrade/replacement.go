@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 func isAL2023(amiType types.AMITypes) bool { return strings.HasPrefix(string(amiType), "AL2023_") }
 
 // DiskSizeOf returns a group's diskSize, even if eksflow has moved it into a launch template.
-func DiskSizeOf(group spec.NodeGroup) *int32 {
+func DiskSizeOf(group api.NodeGroup) *int32 {
 	if size, err := strconv.ParseInt(group.Tags[plan.DiskSizeTag], 10, 32); err == nil {
 		return new(int32(size))
 	}
@@ -35,24 +35,24 @@ func DiskSizeOf(group spec.NodeGroup) *int32 {
 
 // KeepHopLimit changes g so that its pods can reach instance metadata, and so the node's role, as on the old group.
 // That needs a launch template, so it reports false for a group with remoteAccess, which cannot have one.
-func KeepHopLimit(g *plan.NewNodeGroup, want, old spec.NodeGroup) (kept bool) {
+func KeepHopLimit(g *plan.NewNodeGroup, want, old api.NodeGroup) (kept bool) {
 	size := cmp.Or(want.DiskSize, DiskSizeOf(old))
 	remote := g.RemoteAccess.Ec2SSHKey != ""
 	_, tagged := old.Tags[plan.DiskSizeTag]
-	ours := tagged && want.LaunchTemplate == (spec.LaunchTemplate{})
+	ours := tagged && want.LaunchTemplate == (api.LaunchTemplate{})
 	if ours {
 		if isAL2023(g.AMIType) && !remote && size != nil && fmt.Sprint(*size) == old.Tags[plan.DiskSizeTag] {
 			g.DiskSize = nil
 			g.Tags[plan.DiskSizeTag] = old.Tags[plan.DiskSizeTag]
 			return true
 		}
-		g.LaunchTemplate = spec.LaunchTemplate{}
+		g.LaunchTemplate = api.LaunchTemplate{}
 		g.DiskSize = size
 	}
 	switch {
 	case !isAL2023(g.AMIType), isAL2023(old.AMIType) && !ours:
 	case want.LaunchTemplate.Version != "": // The next apply would revert any other version. See ReportNoHopLimit.
-	case g.LaunchTemplate != spec.LaunchTemplate{}:
+	case g.LaunchTemplate != api.LaunchTemplate{}:
 		g.HopLimit = podHopLimit
 	case remote:
 		return false
@@ -72,7 +72,7 @@ const (
 // BlockRemoteAccess adds a blocker for a group whose hop limit cannot be kept.
 func BlockRemoteAccess(p *plan.Plan, old string, waivers []string) {
 	const template = "a launch template that has the SSH key, its security group and a hop limit of 2"
-	p.Findingf(plan.Blocker, checkMetadata, "node group "+old, p.FlagOrFile("replace it yourself by a group with ", "replace its remoteAccess by ")+template+orWaive,
+	p.Findingf(api.Blocker, checkMetadata, "node group "+old, p.FlagOrFile("replace it yourself by a group with ", "replace its remoteAccess by ")+template+orWaive,
 		"%s, and EKS allows no launch template to raise it beside remoteAccess", losesNodeRole)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 }
@@ -122,7 +122,7 @@ func ReportNoHopLimit(p *plan.Plan, s GroupReplacement, waivers []string) {
 	case s.New.HopLimit != 0:
 		p.Notef("Node group %s gets a new version of launch template %s with the old hop limit, %s", s.New.Name, template, why)
 	case template != "":
-		p.Findingf(plan.Blocker, checkMetadata, "node group "+s.Old.Name, "give a launchTemplate.version that sets HttpPutResponseHopLimit to 2"+orWaive,
+		p.Findingf(api.Blocker, checkMetadata, "node group "+s.Old.Name, "give a launchTemplate.version that sets HttpPutResponseHopLimit to 2"+orWaive,
 			"version %s of launch template %s sets no hop limit, and %s", s.New.LaunchTemplate.Version, template, losesNodeRole)
 		plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 	}
@@ -136,7 +136,7 @@ func ReportHandOver(p *plan.Plan, s GroupReplacement, what string) {
 // ReportHandOverDenied adds a finding that stops the run because the worker may not read the old group's Auto Scaling
 // group.
 func ReportHandOverDenied(p *plan.Plan, s GroupReplacement, waivers []string) {
-	p.Findingf(plan.CouldNotCheck, checkHandOver, "node group "+s.Old.Name, "allow the worker autoscaling:DescribeAutoScalingGroups",
+	p.Findingf(api.CouldNotCheck, checkHandOver, "node group "+s.Old.Name, "allow the worker autoscaling:DescribeAutoScalingGroups",
 		"reading its Auto Scaling group was denied, so %s cannot take over its load balancers and tags", s.New.Name)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 }
@@ -148,20 +148,20 @@ func ReplacementName(name, old string, shape any) string {
 }
 
 // DesiredSizeEdited reports whether the file's desiredSize differs from the one that it gave before.
-func DesiredSizeEdited(want spec.NodeGroup, tags map[string]string) bool {
+func DesiredSizeEdited(want api.NodeGroup, tags map[string]string) bool {
 	return want.ScalingConfig.DesiredSize != nil && tags[plan.DesiredSizeTag] != fmt.Sprint(*want.ScalingConfig.DesiredSize)
 }
 
 // ReplacementFor returns the group that replaces old. It inherits whatever want omits.
-func ReplacementFor(want spec.NodeGroup, old plan.Observed[spec.NodeGroup]) plan.NewNodeGroup {
+func ReplacementFor(want api.NodeGroup, old plan.Observed[api.NodeGroup]) plan.NewNodeGroup {
 	group := plan.NewNodeGroup{NodeGroup: plan.Overlay(old.Spec, want), Replaces: old.ID}
 	group.NodeConfig = plan.ConfigAfter(old.Spec.NodeConfig, want.NodeConfig)
 	group.ScalingConfig.DesiredSize = nil
 	if DesiredSizeEdited(want, old.Tags) {
 		group.ScalingConfig.DesiredSize = want.ScalingConfig.DesiredSize
 	}
-	if want.LaunchTemplate != (spec.LaunchTemplate{}) {
-		if len(plan.Diff(spec.LaunchTemplate{ID: want.LaunchTemplate.ID, Name: want.LaunchTemplate.Name}, old.Spec.LaunchTemplate)) > 0 {
+	if want.LaunchTemplate != (api.LaunchTemplate{}) {
+		if len(plan.Diff(api.LaunchTemplate{ID: want.LaunchTemplate.ID, Name: want.LaunchTemplate.Name}, old.Spec.LaunchTemplate)) > 0 {
 			group.LaunchTemplate = want.LaunchTemplate
 		}
 		group.DiskSize = nil

@@ -8,11 +8,11 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func replacingAL2() upgrade.Request {
-	return upgrade.Request{Version: 33, UpgradeOptions: spec.UpgradeOptions{ReplaceAL2: true}}
+	return upgrade.Request{Version: 33, UpgradeOptions: api.UpgradeOptions{ReplaceAL2: true}}
 }
 
 func TestRemoteAccessBlocksAnAL2ReplacementUntilWaived(t *testing.T) {

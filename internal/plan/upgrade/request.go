@@ -3,38 +3,39 @@ package upgrade
 import (
 	"slices"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
-	"github.com/eksflow/eksflow/internal/strict"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Request is the input for planning an upgrade or a rollback. A rollback has no Version.
 type Request struct {
-	Version spec.Version `json:"version,omitempty"`
-	spec.UpgradeOptions
+	Version api.Version `json:"version,omitempty"`
+	api.UpgradeOptions
 	// Shared are a fleet's add-on choices, which apply only to the add-ons that the cluster has.
-	Shared   map[string]spec.AddonChoice `json:"shared,omitempty"`
-	Progress Progress                    `json:"progress,omitzero"`
+	Shared   map[string]api.AddonChoice `json:"shared,omitempty"`
+	Progress Progress                   `json:"progress,omitzero"`
 }
 
 // Progress is what a run has learned or been told so far. The run plans again before each hop.
 type Progress struct {
 	// Began is the control plane's version in the plan that was approved.
-	Began spec.Version `json:"began,omitempty"`
+	Began api.Version `json:"began,omitempty"`
 	// Unverified is set while the hop at the cluster's current version is unfinished.
 	Unverified bool `json:"unverified,omitempty"`
 	// AddonVersions are the versions that were available at approval. They override what EKS offers now.
-	AddonVersions spec.Offers `json:"offers,omitempty"`
+	AddonVersions api.AddonVersions `json:"offers,omitempty"`
 	// Skew, if set, is the largest kubelet skew that EKS has not refused.
-	Skew    int             `json:"skew,omitempty"`
-	Skipped []plan.Resource `json:"skipped,omitempty"`
-	Forced  []string        `json:"forced,omitempty"`
-	Waived  []string        `json:"waived,omitempty"`
+	Skew    int            `json:"skew,omitempty"`
+	Skipped []api.Resource `json:"skipped,omitempty"`
+	Forced  []string       `json:"forced,omitempty"`
+	Waived  []string       `json:"waived,omitempty"`
 }
 
 // ValidateTarget returns the problems with a target version: a downgrade, or a version that EKS does not support.
-func ValidateTarget(target spec.Version, state plan.State) (ps strict.Problems) {
+func ValidateTarget(target api.Version, state plan.State) (ps strict.Problems) {
 	switch {
 	case target < state.Version:
 		ps.Add("version", "the cluster is on %s, so %s would be a downgrade; give %s or later, or see: eksflow rollback", state.Version, target, state.Version)

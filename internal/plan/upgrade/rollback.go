@@ -9,7 +9,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -43,7 +43,7 @@ func PlanRollback(request Request, observed plan.State, history UpdateHistory) (
 		to = from
 		p.Notef("The control plane has been rolled back to %s already, and EKS allows no second step.", to)
 	}
-	p.Upgrade = &plan.Upgrade{From: from, To: to, AddonVersions: spec.Offers{}}
+	p.Upgrade = &api.UpgradePlan{From: from, To: to, AddonVersions: api.AddonVersions{}}
 	u.hops = []draftHop{{Hop: plan.Hop{Version: from, Expect: plan.Expectation{Version: to, Server: from}}}}
 	if to < from {
 		u.checkRollbackEligibility(history)
@@ -73,16 +73,16 @@ func (u *planner) checkRollbackEligibility(history UpdateHistory) {
 	from, to := u.Upgrade.From, u.Upgrade.To
 	switch {
 	case history.UpgradedAt.IsZero():
-		u.Findingf(plan.Blocker, checkEligibility, "last upgrade", forward, "EKS lists no upgrade of this cluster to %s, and rolls back only an upgrade", from)
+		u.Findingf(api.Blocker, checkEligibility, "last upgrade", forward, "EKS lists no upgrade of this cluster to %s, and rolls back only an upgrade", from)
 	case history.Now.Sub(history.UpgradedAt) > rollbackWindow:
-		u.Findingf(plan.Blocker, checkEligibility, "last upgrade", forward, "it began on %s, and EKS rolls back only within 7 days of its end",
+		u.Findingf(api.Blocker, checkEligibility, "last upgrade", forward, "it began on %s, and EKS rolls back only within 7 days of its end",
 			history.UpgradedAt.UTC().Format("2006-01-02 at 15:04 UTC"))
 	}
 	switch {
 	case !slices.Contains(u.state.Supported, to):
-		u.Findingf(plan.Blocker, checkEligibility, "version", forward, "EKS no longer supports %s", to)
+		u.Findingf(api.Blocker, checkEligibility, "version", forward, "EKS no longer supports %s", to)
 	case u.state.StandardOnly && slices.Contains(u.state.Extended, to):
-		u.Findingf(plan.Blocker, checkEligibility, "upgrade policy", "set the cluster's upgradePolicy.supportType to EXTENDED, which costs more",
+		u.Findingf(api.Blocker, checkEligibility, "upgrade policy", "set the cluster's upgradePolicy.supportType to EXTENDED, which costs more",
 			"it is STANDARD, and %s is in extended support", to)
 	}
 }
@@ -94,7 +94,7 @@ func (u *planner) planNodeRollback() {
 	last := &u.hops[len(u.hops)-1]
 	to := u.Upgrade.To
 	for _, group := range u.state.NodeGroups {
-		resource := plan.Resource{Kind: plan.ResourceNodeGroup, Name: group.Name}
+		resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}
 		oldest, at := nodeGroupVersionRange(u.state, group)
 		choice := u.choiceFor(resource)
 		switch {
@@ -127,8 +127,8 @@ func (u *planner) planNodeRollback() {
 	if nodes := u.newerThanTarget(u.state.NodesWhere(func(n plan.Node) bool { return n.Kind == plan.KarpenterNode })); len(nodes) > 0 && to < u.Upgrade.From {
 		u.reportSkew("Karpenter nodes", u.mostSkewed(nodes), "they follow the control plane", "pin their image to "+to.String()+", or "+follow)
 	}
-	if nodes := u.newerThanTarget(u.checkFargateNodes()); len(nodes) > 0 && !slices.Contains(u.Progress.Skipped, plan.Resource{Kind: plan.ResourceFargatePods}) {
-		update := plan.VersionUpdate{Resource: plan.Resource{Kind: plan.ResourceFargatePods}, From: u.mostSkewed(nodes).String(), To: to.String(), Rollback: true}
+	if nodes := u.newerThanTarget(u.checkFargateNodes()); len(nodes) > 0 && !slices.Contains(u.Progress.Skipped, api.Resource{Kind: api.ResourceFargatePods}) {
+		update := plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceFargatePods}, From: u.mostSkewed(nodes).String(), To: to.String(), Rollback: true}
 		last.actions = append(last.actions, fargateRecreation(update))
 		if to < u.Upgrade.From {
 			u.reportSkew(update.String(), u.mostSkewed(nodes), "a new pod gets the control plane's version", follow)

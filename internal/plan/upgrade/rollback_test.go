@@ -9,7 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func upgradedCluster() (plan.State, upgrade.UpdateHistory) {
@@ -50,12 +50,12 @@ func TestRollbackPlansAddonsNodesAndControlPlane(t *testing.T) {
 		"to extended support, under the standard policy": {
 			change: func(state *plan.State, _ *upgrade.UpdateHistory) {
 				state.StandardOnly = true
-				state.Extended = []spec.Version{33}
+				state.Extended = []api.Version{33}
 			},
 			blockers: []string{"blocker rollback-eligibility:upgrade policy"},
 		},
 		"to a version that has ended": {
-			change:   func(state *plan.State, _ *upgrade.UpdateHistory) { state.Supported = []spec.Version{34} },
+			change:   func(state *plan.State, _ *upgrade.UpdateHistory) { state.Supported = []api.Version{34} },
 			blockers: []string{"blocker rollback-eligibility:version"},
 		},
 	} {

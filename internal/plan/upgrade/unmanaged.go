@@ -5,8 +5,8 @@ import (
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -55,7 +55,7 @@ func (u *planner) checkUnmanagedNodes() {
 func (u *planner) isOffTarget(n plan.Node) bool { return n.Kubelet != u.Upgrade.To }
 
 // mostSkewed returns the kubelet version that is the worst match for the target: any newer one, or else the oldest.
-func (u *planner) mostSkewed(nodes []plan.Node) spec.Version {
+func (u *planner) mostSkewed(nodes []plan.Node) api.Version {
 	oldest, newest := versionRange(nodes, u.Upgrade.To)
 	if newest > u.Upgrade.To {
 		return newest
@@ -84,7 +84,7 @@ func (u *planner) checkFargateNodes() (movable []plan.Node) {
 // planFargate plans the recreation of Fargate pods. Having a profile is enough, so that the plan does not change as
 // pods come and go.
 func (u *planner) planFargate() {
-	resource := plan.Resource{Kind: plan.ResourceFargatePods}
+	resource := api.Resource{Kind: api.ResourceFargatePods}
 	nodes := u.checkFargateNodes()
 	if len(nodes) == 0 && !u.state.HasFargateProfiles {
 		return
@@ -105,7 +105,7 @@ func (u *planner) planFargate() {
 	}
 }
 
-func fargateRecreation(update plan.VersionUpdate) plan.Action {
+func fargateRecreation(update plan.VersionUpdate) api.Action {
 	return draftUpdate{VersionUpdate: update, kind: plan.RecreateFargatePods, deletes: plan.NewDeletes(nil, guard.Evictions)}.action()
 }
 
@@ -124,7 +124,7 @@ func (u *planner) planKarpenterNodes() {
 			u.reportSkewAs(checkPoolBudget, object, at, "its disruption budget lets no drifted node be replaced", "raise the budget above zero")
 		}
 	}
-	resource := plan.Resource{Kind: plan.ResourceKarpenterNodes}
+	resource := api.Resource{Kind: api.ResourceKarpenterNodes}
 	nodes := u.state.NodesWhere(func(n plan.Node) bool { return plan.WillDrift(n, u.state.NodePools) })
 	if len(nodes) == 0 && len(u.state.NodePools) == 0 {
 		return

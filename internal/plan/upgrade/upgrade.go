@@ -7,7 +7,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // planner holds the state of planning one upgrade or rollback.
@@ -17,9 +17,9 @@ type planner struct {
 	state plan.State
 	hops  []draftHop
 	// leaving has the node groups that the same plan replaces or prunes.
-	leaving []plan.Resource
+	leaving []api.Resource
 	// skew is how many minors nodes may fall behind.
-	skew spec.Version
+	skew api.Version
 	// replaced counts the nodes that the hops replace.
 	replaced int
 }
@@ -39,21 +39,21 @@ func Plan(request Request, observed plan.State) (*plan.Plan, error) {
 
 // NewDraft plans the hops of an upgrade, and adds its summary, findings and notes to p.
 // Leaving has the node groups that the rest of p replaces or prunes.
-func NewDraft(p *plan.Plan, request Request, state plan.State, leaving []plan.Resource) (Draft, error) {
+func NewDraft(p *plan.Plan, request Request, state plan.State, leaving []api.Resource) (Draft, error) {
 	if err := append(ValidateTarget(request.Version, state), validateChoices(request, state)...).Err(); err != nil {
 		return Draft{}, problem.New(problem.BadInput, "%v", err)
 	}
 	planWithSkew := func(into *plan.Plan, skew int) *planner {
-		u := &planner{Plan: into, Request: request, state: state, leaving: leaving, skew: spec.Version(skew)}
+		u := &planner{Plan: into, Request: request, state: state, leaving: leaving, skew: api.Version(skew)}
 		u.planHops()
 		return u
 	}
 	skew := 1
-	if request.NodeRolls == spec.Fewest {
+	if request.NodeRolls == api.Fewest {
 		skew = cmp.Or(request.Progress.Skew, maxSkew)
 	}
 	u := planWithSkew(p, skew)
-	p.Upgrade.Replacements = plan.NodeReplacements{
+	p.Upgrade.Replacements = api.NodeReplacements{
 		EveryHop: planWithSkew(&plan.Plan{}, 1).replaced,
 		Fewest:   planWithSkew(&plan.Plan{}, maxSkew).replaced,
 	}
@@ -61,8 +61,8 @@ func NewDraft(p *plan.Plan, request Request, state plan.State, leaving []plan.Re
 	return Draft{hops: u.hops}, nil
 }
 
-func controlPlaneUpdate(from, to spec.Version) *draftUpdate {
-	update := plan.VersionUpdate{Resource: plan.Resource{Kind: plan.ResourceControlPlane}, From: from.String(), To: to.String(), Rollback: to < from}
+func controlPlaneUpdate(from, to api.Version) *draftUpdate {
+	update := plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceControlPlane}, From: from.String(), To: to.String(), Rollback: to < from}
 	return &draftUpdate{VersionUpdate: update, kind: plan.UpdateControlPlane, oneWay: true}
 }
 
@@ -70,7 +70,7 @@ func controlPlaneUpdate(from, to spec.Version) *draftUpdate {
 func (u *planner) planHops() {
 	state := u.state
 	earlier := len(u.Findings)
-	u.Upgrade = &plan.Upgrade{From: state.Version, To: u.Version, AddonVersions: spec.Offers{}}
+	u.Upgrade = &api.UpgradePlan{From: state.Version, To: u.Version, AddonVersions: api.AddonVersions{}}
 	for v := state.Version; v <= u.Version; v++ {
 		hop := draftHop{Hop: plan.Hop{Version: v, Expect: plan.Expectation{Version: v}}}
 		if v > state.Version {
@@ -112,7 +112,7 @@ func (u *planner) finishHops(earlier int) {
 }
 
 // choiceFor returns the request's options for a group, with any skip or force that a resume has added.
-func (u *planner) choiceFor(group plan.Resource) spec.NodeGroupChoice {
+func (u *planner) choiceFor(group api.Resource) api.NodeGroupChoice {
 	choice := u.NodeGroups[group.Name]
 	choice.Skip = choice.Skip || slices.Contains(u.Progress.Skipped, group)
 	choice.Force = choice.Force || slices.Contains(u.Progress.Forced, group.Name)
@@ -123,7 +123,7 @@ func (u *planner) choiceFor(group plan.Resource) spec.NodeGroupChoice {
 func (u *planner) noteUpgrade() {
 	if counts := u.Upgrade.Replacements; counts.EveryHop > 0 {
 		u.Notef("Node replacements: %d with --node-rolls every-hop, %d with fewest.", counts.EveryHop, counts.Fewest)
-		if u.NodeRolls == spec.Fewest && counts.Fewest < counts.EveryHop {
+		if u.NodeRolls == api.Fewest && counts.Fewest < counts.EveryHop {
 			u.Notef("If EKS refuses to leave nodes that far behind, they are rolled on the way.")
 		}
 	}

@@ -9,13 +9,13 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/spec"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
 	for name, test := range map[string]struct {
 		addon   plan.Addon
-		choice  spec.AddonChoice
+		choice  api.AddonChoice
 		route   []string
 		blocker string
 	}{
@@ -24,16 +24,16 @@ func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
 			route: []string{"1.33 v1.11.4-eksbuild.10", "1.34 v1.12.1-eksbuild.9"},
 		},
 		"latest applies at the end": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.10"}, choice: spec.AddonChoice{Version: "latest"},
+			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.10"}, choice: api.AddonChoice{Version: "latest"},
 			route: []string{"1.34 v1.12.1-eksbuild.10"},
 		},
 		"newer than the default stays": {addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"}},
 		"a pin may lower it": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"}, choice: spec.AddonChoice{Version: "v1.12.1-eksbuild.9"},
+			addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"}, choice: api.AddonChoice{Version: "v1.12.1-eksbuild.9"},
 			route: []string{"1.34 v1.12.1-eksbuild.9"},
 		},
 		"a delisted version is updated before the first hop": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.9.0-eksbuild.1"}, choice: spec.AddonChoice{Version: "v1.11.4-eksbuild.10"},
+			addon: plan.Addon{Name: "coredns", Version: "v1.9.0-eksbuild.1"}, choice: api.AddonChoice{Version: "v1.11.4-eksbuild.10"},
 			route: []string{"1.32 v1.11.4-eksbuild.9", "1.33 v1.11.4-eksbuild.10"},
 		},
 		"a failed update is repeated": {
@@ -44,9 +44,9 @@ func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
 			addon: plan.Addon{Name: "vpc-cni", Version: "v1.18.0-eksbuild.1"},
 			route: []string{"1.32 v1.19.0-eksbuild.1", "1.33 v1.20.0-eksbuild.1", "1.33 v1.21.0-eksbuild.1"},
 		},
-		"skipped": {addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"}, choice: spec.AddonChoice{Skip: true}},
+		"skipped": {addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"}, choice: api.AddonChoice{Skip: true}},
 		"pinned to what the target lacks": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"}, choice: spec.AddonChoice{Version: "v1.11.4-eksbuild.9"},
+			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"}, choice: api.AddonChoice{Version: "v1.11.4-eksbuild.9"},
 			blocker: "does not offer for 1.34",
 		},
 		"with no release for a hop": {addon: plan.Addon{Name: "vendor", Version: "v1.0.0"}, blocker: "runs on 1.33"},
@@ -54,7 +54,7 @@ func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			state := plantest.State(32)
 			state.Addons = []plan.Addon{test.addon}
-			p, err := upgrade.Plan(upgrade.Request{Version: 34, UpgradeOptions: spec.UpgradeOptions{Addons: map[string]spec.AddonChoice{test.addon.Name: test.choice}}}, state)
+			p, err := upgrade.Plan(upgrade.Request{Version: 34, UpgradeOptions: api.UpgradeOptions{Addons: map[string]api.AddonChoice{test.addon.Name: test.choice}}}, state)
 			require.NoError(t, err)
 			if test.blocker != "" {
 				require.Len(t, p.Blockers(), 1)
@@ -108,15 +108,15 @@ func TestHashCoversIdentityAndChangesOnly(t *testing.T) {
 	}))
 	require.Equal(t, base, hash(func(s *plan.State) {
 		s.NodeGroups[0].Version = 32
-		s.Running = []plan.Operation{{Resource: plan.Resource{Kind: plan.ResourceNodeGroup, Name: "web"}, UpdateID: "1", Version: "1.33"}}
+		s.Running = []api.Operation{{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: "web"}, UpdateID: "1", Version: "1.33"}}
 	}), "a plan made during an update equals the one made after it")
 	require.NotEqual(t, base, hash(func(s *plan.State) { s.Identity.CreatedAt = s.Identity.CreatedAt.Add(time.Second) }))
 	require.NotEqual(t, base, hash(func(s *plan.State) { s.NodeGroups = nil }))
 }
 
 // hopUpdates decodes the updates of one hop, or of every hop if hop is zero.
-func hopUpdates(t require.TestingT, p *plan.Plan, hop spec.Version) (all []plan.VersionUpdate) {
-	for _, action := range p.HopActions() {
+func hopUpdates(t require.TestingT, p *plan.Plan, hop api.Version) (all []plan.VersionUpdate) {
+	for _, action := range plan.HopActions(&p.Plan) {
 		if hop == 0 || action.Hop == hop {
 			move, err := plan.KindOf[plan.VersionUpdate](action.Kind).IntentOf(action)
 			require.NoError(t, err)

@@ -31,20 +31,20 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/eksflow/eksflow/internal/cloud"
-	"github.com/eksflow/eksflow/internal/cloud/awstest"
+	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/aws/awstest"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
-	"github.com/eksflow/eksflow/internal/spec"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 type Cluster struct {
 	AWS *awstest.Server
 
 	t       testing.TB
-	session *cloud.Session
+	session *aws.Session
 
 	mu sync.Mutex
 	// objects holds JSON by resource and name, such as "nodes/a". Namespaces are ignored.
@@ -70,7 +70,7 @@ func New(t testing.TB) *Cluster {
 func (c *Cluster) Attempt() *step.Attempt {
 	attempt := &step.Attempt{
 		Cluster:     observe.Cluster{Name: "shop", AWS: c.session},
-		Ref:         spec.ClusterRef{Name: "shop", Region: "us-west-2"},
+		Ref:         api.ClusterRef{Name: "shop", Region: "us-west-2"},
 		ScheduledAt: time.Now().Add(-time.Second),
 		Secrets:     secrets.NewResolver(nil),
 		Log:         slog.New(slog.DiscardHandler),

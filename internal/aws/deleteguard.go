@@ -1,0 +1,96 @@
+package aws
+
+import (
+	"context"
+	"regexp"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/smithy-go/middleware"
+
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// The kinds under which the delete guard knows resources outside EKS.
+const (
+	kindInstance      = "instance"
+	kindInterface     = "network interface"
+	kindVolume        = "volume"
+	kindSecurityGroup = "security group"
+	kindTargetGroup   = "target group"
+	kindLoadBalancer  = "load balancer"
+)
+
+var destructive = regexp.MustCompile(`^(Delete|Terminate|Release|Deregister)`)
+
+// guardDeletes adds middleware that withholds a delete if it was not approved, or if its target is unknown.
+func guardDeletes(stack *middleware.Stack) error {
+	operation := stack.ID()
+	if !destructive.MatchString(operation) || operation == "DeleteTags" {
+		return nil
+	}
+	check := func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (
+		out middleware.InitializeOutput, metadata middleware.Metadata, err error,
+	) {
+		targets := deleteTargets(in.Parameters)
+		if len(targets) == 0 {
+			return out, metadata, guard.Withhold(ctx, "what "+operation+" would remove")
+		}
+		for _, target := range targets {
+			if err := guard.Check(ctx, guard.Request{Deletions: []api.Deletion{{ResourceRef: target}}}); err != nil {
+				return out, metadata, err
+			}
+		}
+		return next.HandleInitialize(ctx, in)
+	}
+	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("DeleteGuard", check), middleware.After)
+}
+
+// deleteTargets returns the resources that a call's input would delete, or nil for an unknown input type.
+func deleteTargets(input any) []api.ResourceRef {
+	switch in := input.(type) {
+	case *eks.DeleteClusterInput:
+		return guardRefs(api.ResourceCluster, aws.ToString(in.Name))
+	case *eks.DeleteNodegroupInput:
+		return guardRefs(api.ResourceNodeGroup, aws.ToString(in.NodegroupName))
+	case *eks.DeleteFargateProfileInput:
+		return guardRefs(api.ResourceFargateProfile, aws.ToString(in.FargateProfileName))
+	case *eks.DeleteAddonInput:
+		return guardRefs(api.ResourceAddon, aws.ToString(in.AddonName))
+	case *eks.DeleteCapabilityInput:
+		return guardRefs(api.ResourceCapability, aws.ToString(in.CapabilityName))
+	case *eks.DeleteAccessEntryInput:
+		return guardRefs(api.ResourceAccessEntry, aws.ToString(in.PrincipalArn))
+	case *eks.DeletePodIdentityAssociationInput:
+		return guardRefs(api.ResourcePodIdentity, aws.ToString(in.AssociationId))
+	case *autoscaling.TerminateInstanceInAutoScalingGroupInput:
+		return guardRefs(kindInstance, aws.ToString(in.InstanceId))
+	case *ec2.TerminateInstancesInput:
+		return guardRefs(kindInstance, in.InstanceIds...)
+	case *ec2.DeleteNetworkInterfaceInput:
+		return guardRefs(kindInterface, aws.ToString(in.NetworkInterfaceId))
+	case *ec2.DeleteVolumeInput:
+		return guardRefs(kindVolume, aws.ToString(in.VolumeId))
+	case *ec2.DeleteSecurityGroupInput:
+		return guardRefs(kindSecurityGroup, aws.ToString(in.GroupId))
+	case *elbv2.DeleteTargetGroupInput:
+		return guardRefs(kindTargetGroup, aws.ToString(in.TargetGroupArn))
+	case *elbv2.DeleteLoadBalancerInput:
+		return guardRefs(kindLoadBalancer, aws.ToString(in.LoadBalancerArn))
+	case *elb.DeleteLoadBalancerInput:
+		return guardRefs(kindLoadBalancer, aws.ToString(in.LoadBalancerName))
+	}
+	return nil
+}
+
+func guardRefs[Kind ~string](kind Kind, ids ...string) (all []api.ResourceRef) {
+	for _, id := range ids {
+		all = append(all, guard.AWSRef(kind, id))
+	}
+	return all
+}

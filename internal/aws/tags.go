@@ -1,0 +1,31 @@
+package aws
+
+import (
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/eksflow/eksflow/internal/config/spec"
+)
+
+// ownedTag marks a resource that eksflow created.
+const ownedTag = spec.TagPrefix + "owned"
+
+func withOwnedTag(tags map[string]string) map[string]string {
+	return labels.Merge(tags, labels.Set{ownedTag: "true"})
+}
+
+// TagEKSResource adds tags to an EKS resource.
+func (s *Session) TagEKSResource(ctx context.Context, resourceARN string, tags map[string]string) error {
+	_, err := s.EKS.TagResource(ctx, &eks.TagResourceInput{ResourceArn: &resourceARN, Tags: tags})
+	return err
+}
+
+// TagEC2Resource sets one tag on an EC2 resource.
+func (s *Session) TagEC2Resource(ctx context.Context, id, key, value string) error {
+	_, err := s.EC2().CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: []types.Tag{{Key: &key, Value: &value}}})
+	return err
+}

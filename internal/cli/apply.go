@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/eksflow/eksflow/internal/config"
+	"github.com/eksflow/eksflow/internal/temporal"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// fileFlags give the path of a cluster file, and override the name and location in it.
+type fileFlags struct {
+	path, name string
+	cluster    clusterFlags
+}
+
+func (f *fileFlags) add(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.StringVarP(&f.path, "file", "f", "", "the cluster `file`, or - for standard input")
+	flags.StringVar(&f.name, "name", "", "use this cluster name or ARN instead of the file's")
+	f.cluster.add(flags)
+}
+
+func (f *fileFlags) read() (config.File, error) {
+	if f.path == "" {
+		return config.File{}, errors.New("give the file with -f")
+	}
+	return config.Read(f.path)
+}
+
+func (f *fileFlags) load(ctx context.Context, file config.File) (api.Cluster, error) {
+	keys, err := temporal.CodecFromEnv()
+	if err != nil {
+		return api.Cluster{}, err
+	}
+	override, err := f.cluster.explicitRef(f.name)
+	if err != nil {
+		return api.Cluster{}, err
+	}
+	options := config.Options{Override: override, Region: override.Region, Encrypted: keys.Encrypts()}
+	if options.Region == "" {
+		// Unreadable AWS settings matter only if the file has no region, which validation then reports.
+		options.Region, _ = defaultRegion(ctx)
+	}
+	return file.Cluster(options)
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	var (
+		in       api.ApplyInput
+		file     fileFlags
+		run      runFlags
+		strategy strategyFlags
+	)
+	command := &cobra.Command{
+		Use:   "apply -f FILE",
+		Short: "Create or update a cluster to match its file",
+		Long: "Creates or updates a cluster to match its file: settings, access, version, compute,\n" +
+			"add-ons, manifests, patches and Helm releases. Anything that the file omits is not changed.",
+		Example: "  eksflow apply -f cluster.yaml --dry-run\n  eksflow apply -f cluster.yaml --name pr-123 --yes",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if in.RunOptions, err = run.options(); err != nil {
+				return err
+			}
+			if in.UpgradeStrategy, err = strategy.strategy(); err != nil {
+				return err
+			}
+			parsed, err := file.read()
+			if err != nil {
+				return err
+			}
+			if in.Spec, err = file.load(command.Context(), parsed); err != nil {
+				return err
+			}
+			return a.submit(command.Context(), request{
+				idPrefix: "apply", workflow: api.ApplyClusterType, goal: in.Goal(), cluster: in.Spec.Ref(), input: in, flags: run,
+			})
+		},
+	}
+	file.add(command.Flags())
+	command.Flags().BoolVar(&in.Prune, "prune", false, "delete what eksflow created and the file no longer lists")
+	run.add(command.Flags())
+	strategy.add(command.Flags())
+	strategy.addHopFlags(command.Flags())
+	return command
+}

@@ -1,0 +1,230 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+func (a *app) wantsJSON() bool { return a.output == "json" }
+
+func (a *app) printJSON(value any) error {
+	out := json.NewEncoder(a.stdout)
+	out.SetIndent("", "  ")
+	out.SetEscapeHTML(false)
+	if err := out.Encode(value); err != nil {
+		return failed(err)
+	}
+	return nil
+}
+
+// planText formats a plan: blockers first, then changes, warnings and what was not checked.
+func planText(p *api.Plan) string {
+	lines := []string{fmt.Sprintf("Plan %s for %s", p.Hash, cmp.Or(p.Cluster.ARN, "the fleet"))}
+	if blockers := p.Blockers(); len(blockers) > 0 {
+		lines = append(append(lines, findingLines(blockers)...), "", "Changes:")
+	}
+	lines = append(lines, plan.Lines(p)...)
+	if t := p.Teardown; t != nil {
+		lines = append(lines, skippedAndKeptLines("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Kept, t.Inputs))...)
+	}
+	lines = append(lines, findingLines(slices.DeleteFunc(slices.Clone(p.Findings), api.Finding.Stops))...)
+	lines = append(lines, bulletList("Not checked:", plan.NotCheckedLines(p))...)
+	return strings.Join(lines, "\n")
+}
+
+func findingLines(findings []api.Finding) (lines []string) {
+	for _, folded := range plan.GroupFindings(findings) {
+		f := folded[0]
+		lines = append(lines, "", fmt.Sprintf("%s %s: %s", strings.ToUpper(f.Label()), f.Check, text.OneLine(folded.Subject())))
+		for _, message := range folded.Messages() {
+			lines = append(lines, "  "+text.OneLine(message))
+		}
+		lines = append(lines, "  Fix: "+text.OneLine(f.Fix))
+		if f.Stops() && f.Waiver != "" {
+			lines = append(lines, "  To waive it: --waive "+text.ShellQuote(f.Waiver))
+		}
+	}
+	return lines
+}
+
+// skippedAndKeptLines formats what a teardown skips and what it keeps on purpose. Leaked resources are listed elsewhere.
+func skippedAndKeptLines(skippedHeading string, skipped []string, keptHeading string, survivors []api.Survivor) []string {
+	var kept []string
+	for _, survivor := range survivors {
+		if survivor.Intended {
+			kept = append(kept, text.OneLine(survivor.String()))
+		}
+	}
+	return slices.Concat(bulletList(skippedHeading, skipped), bulletList(keptHeading, kept))
+}
+
+// bulletList returns a blank line, the heading and the items, or nothing if there are no items.
+func bulletList(heading string, items []string) []string {
+	if len(items) == 0 {
+		return nil
+	}
+	return []string{"", heading, "  - " + strings.Join(items, "\n  - ")}
+}
+
+// printResult prints the result of a run that was followed. Errors go to stderr.
+func (a *app) printResult(s snapshot) error {
+	a.setSummaryRun(s)
+	code := exitCodeOf(s.Outcome)
+	dryRun := s.Outcome == api.Planned || s.Outcome == api.PlanBlocked
+	isError := !dryRun && code != exitOK && code != exitAttention && s.Outcome != api.Cancelled
+	if isError {
+		a.progress("Error: %s", s.Message)
+	}
+	a.printRestartAdvice(s)
+	switch {
+	case a.wantsJSON():
+		return a.printJSON(s)
+	case isError:
+		a.printFleet(s)
+		a.printVersions(s)
+		return nil
+	case dryRun:
+		a.print("%s\n", planText(s.Plan))
+	}
+	a.printFleet(s)
+	a.printOutcome(s)
+	if s.Outcome == api.Planned && s.HasChanges {
+		a.print("To carry out exactly this plan, replace --dry-run with --plan-hash %s", s.PlanHash)
+	}
+	return nil
+}
+
+// printRestartAdvice prints the advice about restarts, which the run itself cannot give.
+func (a *app) printRestartAdvice(s snapshot) {
+	if s.lockHolderAdvice != "" {
+		a.progress("%s", s.lockHolderAdvice)
+	}
+	if s.restarted && slices.Contains([]api.Outcome{api.Refused, api.BadInput, api.Locked}, s.Outcome) {
+		a.progress("The request is kept. Fix the cause, and then repeat: eksflow restart %s", s.selectorFlags())
+	}
+}
+
+func (a *app) printOutcome(s snapshot) {
+	a.print("%s", s.Message)
+	for _, item := range s.Attention {
+		a.print("  - %s", text.OneLine(item))
+	}
+	for _, item := range s.Kept {
+		a.print("  Kept %s", text.OneLine(item))
+	}
+	for _, line := range skippedAndKeptLines("Skipped:", s.Skipped, "Left on purpose:", s.Survivors) {
+		a.print("%s", line)
+	}
+	for _, waiver := range s.Waivers {
+		a.print("  Waived %s", text.OneLine(waiver.Waiver))
+	}
+	a.printVersions(s)
+	if s.Outcome == api.Unchanged && len(s.Plan.Dropped)+len(s.Plan.Findings) > 0 {
+		a.print("\n%s", planText(s.Plan))
+	}
+}
+
+func (a *app) printVersions(s snapshot) {
+	for _, line := range plan.PinLines("If Terraform or another tool owns this cluster, set these in its files now:", s.Versions) {
+		a.print("%s", line)
+	}
+}
+
+// printWaiting prints what a run is waiting for, and the commands that continue or stop it.
+func (a *app) printWaiting(s snapshot) error {
+	a.setSummaryRun(s)
+	switch {
+	case a.wantsJSON():
+		return a.printJSON(s)
+	case s.NeedsRestart:
+		a.printNeedsRestart(s)
+		return nil
+	case s.Phase == api.AwaitingApproval:
+		a.print("The run is waiting for approval, at: %s\n  Approve it:  eksflow approve %s --plan-hash %s", approvalStep(s).title, s.selectorFlags(), s.PlanHash)
+	case s.Phase == api.Paused:
+		a.print("The run is paused.\n  Continue:    eksflow resume %s", s.selectorFlags())
+	default:
+		cause := "\n" + s.Blocked.Cause
+		if len(s.Blocked.Findings) > 0 {
+			cause = "\n" + strings.Join(findingLines(s.Blocked.Findings), "\n")
+		}
+		a.print("The run is blocked at: %s%s\n\n  Try again:   eksflow resume %s", text.OneLine(s.Blocked.Step), cause, s.selectorFlags())
+		if groups := s.Blocked.ForceNodeGroups; len(groups) > 0 {
+			command := "eksflow resume " + s.selectorFlags()
+			for _, group := range groups {
+				command += " --force-node-group " + text.ShellQuote(group)
+			}
+			a.print("  Force it:    %s", command)
+			a.print("               This replaces the nodes even if that violates a PodDisruptionBudget.")
+		}
+		if s.Blocked.Skippable {
+			a.print("  Skip it:     eksflow resume %s --skip", s.selectorFlags())
+		}
+	}
+	a.print("  Stop it:     eksflow cancel %s", s.selectorFlags())
+	return nil
+}
+
+func (a *app) printStatus(s snapshot) error {
+	a.setSummaryRun(s)
+	if a.wantsJSON() {
+		return a.printJSON(s)
+	}
+	if s.NeedsRestart {
+		a.print("Run %s needs a restart\n", s.WorkflowID)
+		return a.printWaiting(s)
+	}
+	defer a.printRestartAdvice(s)
+	a.print("%s\nRun %s is %s\n", cmp.Or(s.Goal, "No result"), s.WorkflowID, phaseLabel(s.Status))
+	for _, step := range s.Steps {
+		a.print("%s", stepLine(step))
+		if step.State != api.StepRunning {
+			continue
+		}
+		for _, detail := range stepDetails(step) {
+			a.print("%s", detail)
+		}
+		if !step.Deadline.IsZero() {
+			a.print("           since %s; gives up in %s", step.WaitingSince.Local().Format(time.DateTime), shortDuration(time.Until(step.Deadline)))
+		}
+	}
+	a.printFleet(s)
+	if s.Phase == api.AwaitingApproval || s.Outcome == api.Planned || s.Outcome == api.PlanBlocked {
+		a.print("\n%s", planText(s.Plan))
+	}
+	switch s.Phase {
+	case api.AwaitingApproval, api.Blocked, api.Paused:
+		a.print("")
+		return a.printWaiting(s)
+	case api.Planning, api.Queued, api.Running:
+	case api.Finished:
+		a.print("")
+		a.printOutcome(s)
+	}
+	return nil
+}
+
+// phaseLabel returns the run's phase for display, with its outcome or what it waits for.
+func phaseLabel(s api.Status) string {
+	switch {
+	case s.Outcome == api.PlanBlocked:
+		return "finished: " + planBlockedLabel + " (dry run)"
+	case s.Outcome == api.Planned:
+		return "finished: planned (dry run)"
+	case s.Phase == api.Finished:
+		return "finished: " + string(s.Outcome)
+	case s.Phase == api.Blocked:
+		return "blocked (waiting for resume)"
+	case s.PauseRequested && s.Phase != api.Paused:
+		return string(s.Phase) + ", and pauses at its next safe point"
+	}
+	return string(s.Phase)
+}

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+func (a *app) upgradeCommand() *cobra.Command {
+	var (
+		in      api.UpgradeInput
+		common  namedRunFlags
+		upgrade upgradeFlags
+	)
+	command := &cobra.Command{
+		Use:   "upgrade NAME --to VERSION",
+		Short: "Upgrade a cluster, its add-ons and its nodes",
+		Long: "Upgrades a cluster one minor version at a time: preflight, control plane, add-ons, nodes, verification.\n" +
+			"It also finishes a cluster that is half upgraded. Repeating the command attaches to its run.",
+		Example: "  eksflow upgrade shop --to 1.34 --dry-run\n  eksflow upgrade shop --to 1.34 --plan-hash 5b1f0c9e2d7a4c83",
+		Args:    requireClusterName,
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			if in.Cluster, in.RunOptions, err = common.read(command.Context(), args[0]); err != nil {
+				return err
+			}
+			if in.UpgradeOptions, err = upgrade.options(); err != nil {
+				return err
+			}
+			return a.submit(command.Context(), request{
+				idPrefix: "upgrade", workflow: api.UpgradeClusterType, goal: in.Goal(),
+				cluster: in.Cluster, input: in, flags: common.run,
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.TextVar(&in.Version, "to", api.Version(0), "target Kubernetes `version`, such as 1.34")
+	common.add(flags)
+	upgrade.add(flags)
+	upgrade.addHopFlags(flags)
+	flags.BoolVar(&upgrade.replaceAL2, "replace-al2", false, "replace AL2 node groups with AL2023 ones, where the version needs it")
+	return command
+}
+
+func (a *app) rollbackCommand() *cobra.Command {
+	var (
+		in      api.RollbackInput
+		common  namedRunFlags
+		upgrade upgradeFlags
+	)
+	command := &cobra.Command{
+		Use:   "rollback NAME",
+		Short: "Roll a cluster back by one minor version",
+		Long: "Rolls back nodes, add-ons and then the control plane by one minor version.\n" +
+			"EKS allows that once, within 7 days of an upgrade.",
+		Example: "  eksflow rollback shop --dry-run",
+		Args:    requireClusterName,
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			if in.Cluster, in.RunOptions, err = common.read(command.Context(), args[0]); err != nil {
+				return err
+			}
+			if in.UpgradeOptions, err = upgrade.options(); err != nil {
+				return err
+			}
+			return a.submit(command.Context(), request{
+				idPrefix: "rollback", workflow: api.RollbackClusterType, goal: in.Goal(),
+				cluster: in.Cluster, input: in, flags: common.run,
+			})
+		},
+	}
+	flags := command.Flags()
+	common.add(flags)
+	upgrade.add(flags)
+	return command
+}

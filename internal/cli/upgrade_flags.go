@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/eksflow/eksflow/internal/config"
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/config/validate"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+const (
+	waiveUsage = "waive the finding `CHECK:OBJECT`; the waiver is recorded"
+	forceUsage = "replace the nodes of the group with this `NAME` even if that violates a PodDisruptionBudget"
+)
+
+// strategyFlags are shared by every command that can change versions.
+type strategyFlags struct {
+	api.UpgradeStrategy
+	urls, jobs []string
+	steady     api.Duration
+}
+
+func (f *strategyFlags) add(flags *pflag.FlagSet) {
+	flags.IntVar(&f.MaxParallelNodeGroups, "max-parallel-node-groups", 1, "how many node groups roll at once")
+	flags.BoolVar(&f.RollSelfManaged, "roll-self-managed", false, "roll self-managed Auto Scaling groups too")
+	flags.StringArrayVar(&f.Waive, "waive", nil, waiveUsage)
+	flags.TextVar(&f.steady, "steady", spec.DefaultSteady, "`duration` for which health must hold at each gate")
+	flags.StringArrayVar(&f.urls, "check-url", nil, "after each stage, this `URL` must answer the worker with 2xx")
+	flags.StringArrayVar(&f.jobs, "check-job", nil, "after each stage, the Kubernetes Job in this `file` must complete")
+}
+
+func (f *strategyFlags) addHopFlags(flags *pflag.FlagSet) {
+	flags.StringVar((*string)(&f.NodeRolls), "node-rolls", "", "replace nodes at every-hop (default), or the fewest times that version skew allows")
+	flags.TextVar(&f.Soak, "soak", api.Duration(0), "`duration` to watch health after each hop")
+	flags.Lookup("soak").DefValue = ""
+}
+
+func (f *strategyFlags) strategy() (api.UpgradeStrategy, error) {
+	m := f.UpgradeStrategy
+	if f.steady != spec.DefaultSteady {
+		m.Steady = &f.steady
+	}
+	if m.MaxParallelNodeGroups < 1 {
+		return m, fmt.Errorf("--max-parallel-node-groups: is %d; give 1 or more", m.MaxParallelNodeGroups)
+	}
+	for i, url := range f.urls {
+		if err := validate.CheckProbeURL(url); err != nil {
+			return m, fmt.Errorf("--check-url: %w", err)
+		}
+		m.HealthChecks = append(m.HealthChecks, api.HealthCheck{Name: fmt.Sprint("url-", i+1), URL: url})
+	}
+	for i, path := range f.jobs {
+		job, err := config.LoadJob(path)
+		if err != nil {
+			return m, fmt.Errorf("--check-job: %w", err)
+		}
+		m.HealthChecks = append(m.HealthChecks, api.HealthCheck{Name: fmt.Sprint("job-", i+1), Job: job})
+	}
+	return m, nil
+}
+
+// upgradeFlags add the options for add-ons and node groups that an apply takes from its cluster file.
+type upgradeFlags struct {
+	strategyFlags
+	addons, templates                   map[string]string
+	skipAddons, skipGroups, forceGroups []string
+	replaceAL2                          bool
+}
+
+func (f *upgradeFlags) add(flags *pflag.FlagSet) {
+	flags.StringToStringVar(&f.addons, "addon", nil, "set an add-on's final version, as `NAME=VERSION`: default, latest or an exact version")
+	flags.StringSliceVar(&f.skipAddons, "skip-addon", nil, "leave the add-on with this `NAME` as it is")
+	flags.StringToStringVar(&f.templates, "launch-template-version", nil, "move a node group to a launch template version, as `NAME=NUMBER`")
+	flags.StringSliceVar(&f.skipGroups, "skip-node-group", nil, "leave the node group with this `NAME` as it is")
+	flags.StringSliceVar(&f.forceGroups, "force-node-group", nil, forceUsage)
+	flags.Lookup("addon").DefValue = ""
+	flags.Lookup("launch-template-version").DefValue = ""
+	f.strategyFlags.add(flags)
+}
+
+func (f *upgradeFlags) options() (o api.UpgradeOptions, err error) {
+	o = api.UpgradeOptions{Addons: map[string]api.AddonChoice{}, NodeGroups: map[string]api.NodeGroupChoice{}, ReplaceAL2: f.replaceAL2}
+	for _, name := range slices.Concat(spec.SortedKeys(f.addons), f.skipAddons) {
+		o.Addons[name] = api.AddonChoice{Version: f.addons[name], Skip: slices.Contains(f.skipAddons, name)}
+	}
+	for _, name := range slices.Concat(spec.SortedKeys(f.templates), f.skipGroups, f.forceGroups) {
+		o.NodeGroups[name] = api.NodeGroupChoice{
+			LaunchTemplateVersion: f.templates[name], Skip: slices.Contains(f.skipGroups, name), Force: slices.Contains(f.forceGroups, name),
+		}
+	}
+	o.UpgradeStrategy, err = f.strategy()
+	return o, err
+}

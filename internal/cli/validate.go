@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"reflect"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eksflow/eksflow/internal/config"
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/config/strict"
+	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+func (a *app) validateCommand() *cobra.Command {
+	var file fileFlags
+	command := &cobra.Command{
+		Use: "validate -f FILE", Short: "Check a cluster or fleet file, and the local files that it names, offline", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			parsed, err := file.read()
+			if err != nil {
+				return err
+			}
+			if parsed.IsFleet() {
+				return a.validateFleet(file.path, parsed)
+			}
+			loaded, err := file.load(command.Context(), parsed)
+			switch {
+			case err != nil:
+				return err
+			case a.wantsJSON():
+				return a.printJSON(struct {
+					Spec api.Cluster `json:"spec"`
+				}{loaded})
+			}
+			a.print("%s is valid: cluster %s in %s, with %s, %s and %s.", file.path, loaded.Name, loaded.Region,
+				text.Count(len(loaded.NodeGroups), "node group"), text.Count(len(loaded.Addons), "add-on"), text.Count(len(spec.Items(loaded)), "Kubernetes item"))
+			return nil
+		},
+	}
+	file.add(command.Flags())
+	return command
+}
+
+func (a *app) validateFleet(path string, file config.File) error {
+	fleet, err := file.Fleet()
+	switch {
+	case err != nil:
+		return err
+	case a.wantsJSON():
+		return a.printJSON(struct {
+			Fleet api.Fleet `json:"fleet"`
+		}{fleet})
+	}
+	clusters := 0
+	for _, stage := range fleet.Stages {
+		clusters += len(stage.Clusters)
+	}
+	a.print("%s is valid: fleet %s, with %s in %s.", path, fleet.Name, text.Count(clusters, "cluster"), text.Count(len(fleet.Stages), "stage"))
+	return nil
+}
+
+func (a *app) schemaCommand(kind string, file reflect.Type) *cobra.Command {
+	return &cobra.Command{
+		Use: "schema", Short: "Print the JSON Schema of a " + kind + " file, for editors", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return a.printJSON(strict.SchemaOf(file, "eksflow "+kind+" file"))
+		},
+	}
+}

@@ -1,0 +1,70 @@
+// Package config reads cluster and fleet files, with the local files that they name, and writes cluster files.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/config/strict"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// File is the content of a cluster or fleet file. It is read once, since standard input cannot be read twice.
+type File struct {
+	path string
+	data []byte
+}
+
+// Read reads the file at path, or standard input if path is "-".
+func Read(path string) (File, error) {
+	data, err := readFile(path, spec.MaxFileSize, "move inline objects and values into files of their own, or split a fleet")
+	if err != nil {
+		return File{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return File{path, data}, nil
+}
+
+// readFile reads a file, or standard input for "-". fix is the advice for a file that is over limit bytes.
+func readFile(path string, limit int, fix string) ([]byte, error) {
+	file := os.Stdin
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return nil, simplifyFileError(err)
+		}
+		defer file.Close()
+	}
+	var data bytes.Buffer
+	if _, err := data.ReadFrom(io.LimitReader(file, int64(limit)+1)); err != nil {
+		return nil, simplifyFileError(err)
+	}
+	if data.Len() > limit {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB; %s", limit>>20, fix)
+	}
+	return data.Bytes(), nil
+}
+
+// simplifyFileError strips the system call and the path from a file error, since the caller names the file.
+func simplifyFileError(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.New("there is no such file or folder; check the path")
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return failed.Err
+	}
+	return err
+}
+
+func requireAPIVersionAndKind(ps *strict.Problems, apiVersion, kind, want string) {
+	if apiVersion == "" {
+		ps.Add("apiVersion", "is missing; give %s", api.APIVersion)
+	}
+	if kind == "" {
+		ps.Add("kind", "is missing; give %s", want)
+	}
+}

@@ -1,0 +1,40 @@
+// Package spec interprets the public request types: their limits and defaults, maintenance windows, items and packed
+// files.
+package spec
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Size limits.
+const (
+	MaxFileSize = 1 << 20
+	// MaxRequest keeps a file and its packed local files within Temporal's 2 MB payload.
+	MaxRequest = 1_900_000
+	MaxItems   = 500
+	// MaxItemSize is for one manifest or chart, uncompressed.
+	MaxItemSize = 20 << 20
+	// MaxObjects keeps a manifest's inventory record within a ConfigMap.
+	MaxObjects = 5000
+)
+
+// TagPrefix begins every tag that eksflow sets.
+const TagPrefix = "eksflow.io/"
+
+// ReservedTag reports whether a tag's key belongs to AWS or eksflow.
+func ReservedTag(key string) bool {
+	return strings.HasPrefix(strings.ToLower(key), "aws:") || strings.HasPrefix(key, TagPrefix)
+}
+
+// Given reports whether a free-form field is present and not null.
+func Given(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
+
+// SortedKeys returns a map's keys in order, so that workflow code can range over it deterministically.
+//
+//workflowcheck:ignore
+func SortedKeys[V any](m map[string]V) []string {
+	return slices.Sorted(maps.Keys(m))
+}

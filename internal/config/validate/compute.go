@@ -1,0 +1,104 @@
+package validate
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/config/strict"
+	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+var resourceName = regexp.MustCompile(`^[0-9A-Za-z][A-Za-z0-9_-]{0,62}$`)
+
+const aResourceName = "a name of up to 63 letters, digits, hyphens and underscores"
+
+func checkCompute(c api.Cluster, ps *strict.Problems) {
+	eachUnique(ps, "nodeGroups", c.NodeGroups, func(g api.NodeGroup) string { return g.Name }, checkNodeGroup)
+	eachUnique(ps, "fargateProfiles", c.FargateProfiles, func(p api.FargateProfile) string { return p.Name }, func(ps *strict.Problems, at string, p api.FargateProfile) {
+		required(ps, at+".name", p.Name, resourceName, aResourceName)
+		required(ps, at+".podExecutionRoleArn", p.PodExecutionRoleARN, roleARN, aRole)
+		checkTags(ps, at+".tags", p.Tags)
+		if len(p.Selectors) < 1 || len(p.Selectors) > 5 {
+			ps.Add(at+".selectors", "has %d; EKS takes 1 to 5", len(p.Selectors))
+		}
+		for i, selector := range p.Selectors {
+			if selector.Namespace == "" {
+				ps.Add(fmt.Sprintf("%s.selectors[%d].namespace", at, i), "is missing; give a namespace, or a pattern with * and ?")
+			}
+		}
+	})
+	eachUnique(ps, "addons", c.Addons, func(a api.Addon) string { return a.Name }, func(ps *strict.Problems, at string, a api.Addon) {
+		required(ps, at+".name", a.Name, clusterName, "an add-on's name, such as coredns")
+		optional(ps, at+".version", a.Version, addonVersion, anAddonVersion)
+		optional(ps, at+".serviceAccountRoleArn", a.ServiceAccountRoleARN, roleARN, aRole)
+		checkTags(ps, at+".tags", a.Tags)
+		checkConfiguration(a.AddonSettings, ps, at)
+	})
+}
+
+// checkConfiguration checks an add-on's values. It is deterministic, though its parsers use maps and reflection.
+//
+//workflowcheck:ignore
+func checkConfiguration(a api.AddonSettings, ps *strict.Problems, at string) {
+	if secrets.HasReference(spec.AddonConfiguration(a)) {
+		ps.Add(at+".configurationValues", "cannot hold a secret reference, since EKS shows these values to anyone who may describe the add-on")
+	}
+	var values map[string]json.RawMessage
+	if _, problems := strict.YAML([]byte(spec.AddonConfiguration(a)), &values); len(problems) > 0 {
+		ps.Add(at+".configurationValues", "%v", problems[0])
+	}
+}
+
+func checkNodeGroup(ps *strict.Problems, at string, g api.NodeGroup) {
+	required(ps, at+".name", g.Name, resourceName, aResourceName)
+	optional(ps, at+".nodeRole", g.NodeRole, roleARN, aRole)
+	checkTags(ps, at+".tags", g.Tags)
+	checkScaling(g.ScalingConfig, ps, at+".scalingConfig")
+	if g.UpdateConfig.MaxUnavailable != nil && g.UpdateConfig.MaxUnavailablePercentage != nil {
+		ps.Add(at+".updateConfig", "has both maxUnavailable and maxUnavailablePercentage; keep one")
+	}
+	if template := g.LaunchTemplate; template != (api.LaunchTemplate{}) {
+		optional(ps, at+".launchTemplate.version", template.Version, templateVersion, aTemplateVersion)
+		if (template.ID == "") == (template.Name == "") {
+			ps.Add(at+".launchTemplate", "needs an id or a name, and not both")
+		}
+		if g.DiskSize != nil {
+			ps.Add(at+".diskSize", "cannot be given with a launch template; set it there")
+		}
+	}
+	for _, key := range spec.SortedKeys(g.Labels) {
+		checkLabel(ps, at+".labels."+key, key, g.Labels[key])
+	}
+	for i, taint := range g.Taints {
+		at := fmt.Sprintf("%s.taints[%d]", at, i)
+		checkLabel(ps, at+".key", taint.Key, taint.Value)
+		if taint.Effect == "" {
+			ps.Add(at+".effect", "is missing; give NO_SCHEDULE, NO_EXECUTE or PREFER_NO_SCHEDULE")
+		}
+	}
+}
+
+func checkLabel(ps *strict.Problems, at, key, value string) {
+	if reasons := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)...); len(reasons) > 0 {
+		ps.Add(at, "Kubernetes would refuse it: %s", strings.Join(reasons, "; "))
+	}
+}
+
+func checkScaling(s api.Scaling, ps *strict.Problems, at string) {
+	floor := int32(0)
+	for _, size := range []*int32{s.MinSize, s.DesiredSize, s.MaxSize} {
+		if size == nil {
+			continue
+		}
+		if *size < floor || size == s.MaxSize && *size < 1 {
+			ps.Add(at, "needs 0 <= minSize <= desiredSize <= maxSize, and a maxSize of at least 1")
+		}
+		floor = *size
+	}
+}

@@ -1,0 +1,90 @@
+package validate
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/config/strict"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// maxNodeGroups is well above EKS's default quota of 30.
+const maxNodeGroups = 100
+
+var (
+	addonVersion    = regexp.MustCompile(`^(default|latest|v?[0-9]+\.[0-9]+\.[0-9]+[0-9A-Za-z.+-]{0,80})$`)
+	waiver          = regexp.MustCompile(`^[a-z0-9-]{1,40}:.{1,600}$`)
+	templateVersion = regexp.MustCompile(`^[1-9][0-9]{0,8}$`)
+)
+
+const (
+	anAddonVersion   = "default, latest or an exact version such as v1.19.2-eksbuild.1"
+	aTemplateVersion = "a launch template version number, such as 7"
+)
+
+func checkUpgradeInput(ps *strict.Problems, u api.UpgradeInput, encrypted bool) {
+	checkClusterRef(u.Cluster, ps, "cluster.")
+	if u.Version == 0 {
+		ps.Add("version", "is missing; give the Kubernetes version to reach, such as \"1.34\"")
+	}
+	checkUpgradeOptions(u.UpgradeOptions, ps)
+	checkUnsigned(ps, encrypted, "", u.HealthChecks)
+	checkWindows(ps, "windows", u.Windows)
+	if u.Rollout != nil {
+		optional(ps, "rollout.stage", u.Rollout.Stage, resourceName, aResourceName)
+		checkOptionsUnder(ps, "rollout.", api.UpgradeOptions{Addons: u.Rollout.Addons})
+	}
+	checkRunOptions(u.RunOptions, ps)
+}
+
+func checkUpgradeOptions(o api.UpgradeOptions, ps *strict.Problems) {
+	for _, name := range spec.SortedKeys(o.Addons) {
+		choice := o.Addons[name]
+		optional(ps, "addons."+name+".version", choice.Version, addonVersion, anAddonVersion)
+		if choice.Skip && choice.Version != "" {
+			ps.Add("addons."+name, "has both skip and version; keep one")
+		}
+	}
+	for _, name := range spec.SortedKeys(o.NodeGroups) {
+		choice := o.NodeGroups[name]
+		optional(ps, "nodeGroups."+name+".launchTemplateVersion", choice.LaunchTemplateVersion, templateVersion, aTemplateVersion)
+		if choice.Skip && choice != (api.NodeGroupChoice{Skip: true}) {
+			ps.Add("nodeGroups."+name, "has skip, and also launchTemplateVersion or force; keep one")
+		}
+	}
+	checkStrategy(o.UpgradeStrategy, ps)
+}
+
+func checkStrategy(o api.UpgradeStrategy, ps *strict.Problems) {
+	if o.NodeRolls != "" && !slices.Contains(o.NodeRolls.Values(), o.NodeRolls) {
+		ps.Add("nodeRolls", "is %.40q; give every-hop or fewest", o.NodeRolls)
+	}
+	checkWaivers(ps, o.Waive)
+	checkHealthChecks(ps, o.HealthChecks)
+	checkSteady(ps, o.Steady)
+	if o.MaxParallelNodeGroups < 0 || o.MaxParallelNodeGroups > maxNodeGroups {
+		ps.Add("maxParallelNodeGroups", "is %d; give a number from 1 to %d", o.MaxParallelNodeGroups, maxNodeGroups)
+	}
+}
+
+func checkWaivers(ps *strict.Problems, waivers []string) {
+	const most = 500
+	if len(waivers) > most {
+		ps.Add("waive", "has %d items; give at most %d", len(waivers), most)
+		return
+	}
+	for _, w := range waivers {
+		required(ps, "waive", w, waiver, "CHECK:OBJECT, as a finding gives it")
+	}
+}
+
+func checkRollbackInput(ps *strict.Problems, r api.RollbackInput, encrypted bool) {
+	checkClusterRef(r.Cluster, ps, "cluster.")
+	if r.ReplaceAL2 || r.NodeRolls != "" || r.Soak != 0 {
+		ps.Add("", "replaceAl2, nodeRolls and soak mean nothing to a rollback; leave them out")
+	}
+	checkUpgradeOptions(r.UpgradeOptions, ps)
+	checkUnsigned(ps, encrypted, "", r.HealthChecks)
+	checkRunOptions(r.RunOptions, ps)
+}

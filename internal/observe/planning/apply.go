@@ -1,0 +1,151 @@
+package planning
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/eksflow/eksflow/internal/cleanup"
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/apply"
+	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// Apply plans an apply. The cluster need not exist.
+func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, noKubeAccess bool) (*plan.Plan, error) {
+	var addons []string
+	for _, addon := range request.Spec.Addons {
+		addons = append(addons, addon.Name)
+	}
+	live, err := readLive(ctx, attempt, noKubeAccess, addons...)
+	upgrading := request.Spec.Version > cmp.Or(request.Progress.Began, live.Version)
+	if err == nil && upgrading && live.Exists && !live.NoKubeAccess {
+		err = attempt.ReadCompute(ctx, &live.State, api.UpgradeOptions{UpgradeStrategy: request.UpgradeStrategy})
+	}
+	if err == nil && request.Prune && request.Progress.Began == 0 {
+		err = planRemovals(ctx, attempt, live.Inventory, request.Items)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p, err := planWithCascades(ctx, attempt, request, live)
+	if err != nil {
+		return nil, err
+	}
+	waivers := slices.Concat(request.Waive, request.Progress.Waived)
+	if err := checkReferences(ctx, attempt, p, waivers); err != nil {
+		return nil, err
+	}
+	if err := checkPlannedActions(ctx, attempt, p, live.State, request.Spec.Addons, waivers); err != nil {
+		return nil, err
+	}
+	return p, checkPermissions(ctx, attempt, p, live.State, request.UpgradeStrategy, request.Progress)
+}
+
+// ClusterFile returns a live cluster as a cluster file, and notes on what the file leaves out.
+func ClusterFile(ctx context.Context, attempt *step.Attempt) (file api.Cluster, attention []string, err error) {
+	live, err := readLive(ctx, attempt, false)
+	if err != nil {
+		return api.Cluster{}, nil, err
+	}
+	file = apply.Import(attempt.Ref, live)
+	attention = apply.RemoveCredentials(&file)
+	if live.MappingsError != "" {
+		attention = append(attention, "awsAuth is left out: "+live.MappingsError)
+	}
+	return file, attention, nil
+}
+
+// readLive reads everything that a cluster file can describe, and the versions of some add-ons that may not be
+// installed.
+func readLive(ctx context.Context, attempt *step.Attempt, noKubeAccess bool, addons ...string) (plan.Live, error) {
+	live, err := attempt.ReadLive(ctx, noKubeAccess)
+	if err != nil {
+		return live, err
+	}
+	live.Principal = attempt.Principal()
+	if !live.Exists {
+		live.Identity.ARN = clusterARN(attempt)
+	}
+	err = attempt.ReadAvailableVersions(ctx, &live.State, addons...)
+	return live, err
+}
+
+// clusterARN returns the ARN that a cluster would have, for one that does not exist.
+func clusterARN(attempt *step.Attempt) string {
+	caller, _ := arn.Parse(attempt.AWS.Principal) // It comes from STS.
+	return arn.ARN{Partition: caller.Partition, Service: "eks", Region: attempt.Ref.Region, AccountID: attempt.AWS.Account, Resource: "cluster/" + attempt.Name}.String()
+}
+
+// planWithCascades plans an apply, and plans it again with the objects that its deletions cascade to.
+func planWithCascades(ctx context.Context, attempt *step.Attempt, request apply.Request, live plan.Live) (*plan.Plan, error) {
+	p, err := apply.Plan(request, live)
+	if err != nil || live.NoKubeAccess || len(apply.CascadingResources(p)) == 0 {
+		return p, err
+	}
+	live.Cascades = map[api.Resource][]api.Deletion{}
+	for _, resource := range apply.CascadingResources(p) {
+		live.Cascades[resource], err = listCascade(ctx, attempt, resource)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return apply.Plan(request, live)
+}
+
+// listCascade returns the Kubernetes objects that are deleted with an add-on, or with a node group's nodes.
+func listCascade(ctx context.Context, attempt *step.Attempt, resource api.Resource) (deletions []api.Deletion, err error) {
+	client, err := attempt.Kube(ctx)
+	if err != nil {
+		return nil, err
+	}
+	switch resource.Kind {
+	case api.ResourceAddon:
+		deletions, err = client.AddonDeletions(ctx, resource.Name)
+	case api.ResourceNodeGroup:
+		deletions, err = cleanup.DataLostWithNodes(ctx, client, labels.Set{kube.NodeGroupLabel: resource.Name})
+	default:
+		return nil, nil
+	}
+	for i := range deletions {
+		deletions[i].Via = resource.String()
+	}
+	return deletions, err
+}
+
+// CheckCascade checks what would be deleted with a resource against the approved plan. EKS makes those deletes, so the
+// delete guard in the transports never sees them.
+func CheckCascade(ctx context.Context, attempt *step.Attempt, resource api.Resource) error {
+	deletions, err := listCascade(ctx, attempt, resource)
+	if err != nil {
+		return err
+	}
+	target := api.Deletion{ResourceRef: guard.AWSRef(resource.Kind, resource.Name)}
+	return guard.Check(ctx, guard.Request{Deletions: append([]api.Deletion{target}, deletions...)})
+}
+
+// planRemovals fills in what removing each recorded item would delete. For an item that stays, it does so for the
+// objects dropped from it. All share one client, so that cascades share their lists.
+func planRemovals(ctx context.Context, attempt *step.Attempt, records []plan.InventoryItem, staying []apply.ItemPlan) error {
+	for i, record := range records {
+		work, err := attempt.ItemWork(ctx, false)
+		if err != nil {
+			return err
+		}
+		if j := slices.IndexFunc(staying, func(item apply.ItemPlan) bool { return item.ID == record.ID }); j >= 0 {
+			staying[j].DroppedDeletes, err = work.PlanObjectRemoval(ctx, record.Name, staying[j].Dropped)
+		} else {
+			records[i].Deletes, err = work.PlanRemoval(ctx, record.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

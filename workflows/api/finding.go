@@ -1,0 +1,67 @@
+package api
+
+import "fmt"
+
+// Severity says whether a finding stops the run.
+type Severity string
+
+// The severities.
+const (
+	Blocker Severity = "blocker"
+	Warning Severity = "warning"
+	// CouldNotCheck marks a check that could not run. That is not a pass, so it stops the run too.
+	CouldNotCheck Severity = "couldNotCheck"
+	// OutOfScope marks something that a check does not cover. AddFindings moves it to the plan's NotChecked.
+	OutOfScope Severity = "notChecked"
+)
+
+// Finding is something that the operator should know before the run starts.
+type Finding struct {
+	Check    string   `json:"check"`
+	Severity Severity `json:"severity"`
+	Object   string   `json:"object"`
+	Message  string   `json:"message"`
+	Fix      string   `json:"fix"`
+	// Waiver is the --waive value that lets the run pass this finding. It is empty if the finding cannot be waived.
+	Waiver string `json:"waiver,omitempty"`
+	Waived bool   `json:"waived,omitempty"`
+	// Deferred marks a check that cannot run yet. The run makes it before the change that it guards.
+	Deferred bool `json:"deferred,omitempty"`
+	// MayBeFixedBy names an earlier step of the same apply that may fix this. The finding is a warning until it is
+	// checked again after that step.
+	MayBeFixedBy string `json:"mayBeCuredBy,omitempty"`
+}
+
+func (f Finding) String() string {
+	return fmt.Sprintf("%s: %s (%s). Fix: %s.", f.Object, f.Message, f.Check, f.Fix)
+}
+
+// Stops reports whether the finding stops the run.
+func (f Finding) Stops() bool {
+	return f.Severity != Warning && f.Severity != OutOfScope && !f.Waived && !f.Deferred
+}
+
+// Label returns the severity for display.
+func (f Finding) Label() string {
+	switch {
+	case f.Waived:
+		return "waived"
+	case f.Deferred:
+		return "still to check"
+	case f.MayBeFixedBy != "":
+		return "to check again"
+	case f.Severity == CouldNotCheck:
+		return "could not check"
+	}
+	return string(f.Severity)
+}
+
+// NotChecked is something that a plan has not verified: a check that could not run or runs later, or something that no
+// check covers.
+type NotChecked struct {
+	Check  string `json:"check"`
+	Object string `json:"object"`
+	Reason string `json:"reason"`
+	// Standing marks a limit of the check itself, which applies to every cluster.
+	Standing bool `json:"standing,omitempty"`
+}

@@ -1,0 +1,110 @@
+package api
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// CheckInput is the input of CheckCluster.
+type CheckInput struct {
+	Cluster      ClusterRef    `json:"cluster"`
+	Version      Version       `json:"version"`
+	Stage        string        `json:"stage,omitempty"`
+	HealthChecks []HealthCheck `json:"healthChecks,omitempty"`
+	Steady       *Duration     `json:"steady,omitempty"`
+	Waive        []string      `json:"waive,omitempty"`
+	// Watch, if set, is how long to watch the cluster's health, in place of the check.
+	Watch Duration `json:"watch,omitempty"`
+	// Soaked is recorded in the cluster if it is healthy.
+	Soaked   Duration `json:"soaked,omitempty"`
+	Timeouts Timeouts `json:"timeouts,omitzero"`
+}
+
+// HealthCheck is one of the user's own checks.
+type HealthCheck struct {
+	Name string          `json:"name" schema:"required"`
+	URL  string          `json:"url,omitempty" doc:"Passes when a GET from the worker is answered with 2xx."`
+	Job  json.RawMessage `json:"job,omitempty" doc:"A Kubernetes Job. Passes when a new copy of it completes."`
+}
+
+// Keywords for an add-on's version.
+const (
+	DefaultAddonVersion = "default"
+	LatestAddonVersion  = "latest"
+)
+
+// UpgradeInput is the input of UpgradeCluster.
+type UpgradeInput struct {
+	Cluster ClusterRef `json:"cluster"`
+	Version Version    `json:"version"`
+	UpgradeOptions
+	// Windows are when disruptive steps may start. With none, they may at any time.
+	Windows []Window `json:"windows,omitempty"`
+	// Rollout is set by a fleet.
+	Rollout *Rollout `json:"rollout,omitempty"`
+	RunOptions
+}
+
+// UpgradeOptions say how to upgrade.
+type UpgradeOptions struct {
+	Addons     map[string]AddonChoice     `json:"addons,omitempty" doc:"Choices for managed add-ons, by name."`
+	NodeGroups map[string]NodeGroupChoice `json:"nodeGroups,omitempty" doc:"Choices for managed node groups and Auto Scaling groups, by name."`
+	ReplaceAL2 bool                       `json:"replaceAl2,omitempty" doc:"Consent to replace AL2 node groups with AL2023 ones."`
+	UpgradeStrategy
+}
+
+// UpgradeStrategy has the upgrade options that an apply takes too, since its file does not give them.
+type UpgradeStrategy struct {
+	MaxParallelNodeGroups int           `json:"maxParallelNodeGroups,omitempty" doc:"How many groups roll at once. The default is one."`
+	NodeRolls             NodeRolls     `json:"nodeRolls,omitempty" doc:"How often nodes are replaced on the way. The default is every-hop."`
+	RollSelfManaged       bool          `json:"rollSelfManaged,omitempty" doc:"Consent to roll self-managed Auto Scaling groups."`
+	HealthChecks          []HealthCheck `json:"healthChecks,omitempty" doc:"Must pass before the first change and after each stage."`
+	Soak                  Duration      `json:"soak,omitempty" doc:"How long to watch health after each hop."`
+	Steady                *Duration     `json:"steady,omitempty" doc:"How long health must hold at each gate. The default is 30s."`
+	Waive                 []string      `json:"waive,omitempty" doc:"Findings to waive, each as CHECK:OBJECT."`
+}
+
+// NodeRolls says how often an upgrade of several hops replaces nodes.
+type NodeRolls string
+
+// The choices.
+const (
+	EveryHop NodeRolls = "every-hop"
+	// Fewest rolls only as often as version skew demands.
+	Fewest NodeRolls = "fewest"
+)
+
+// Values lists the choices.
+func (NodeRolls) Values() []NodeRolls { return []NodeRolls{EveryHop, Fewest} }
+
+// AddonChoice overrides what an upgrade does with one add-on.
+type AddonChoice struct {
+	// Version is where the add-on ends up: default, latest or an exact version.
+	Version string `json:"version,omitempty"`
+	Skip    bool   `json:"skip,omitempty"`
+}
+
+// NodeGroupChoice overrides what an upgrade does with one managed node group or Auto Scaling group.
+type NodeGroupChoice struct {
+	LaunchTemplateVersion string `json:"launchTemplateVersion,omitempty"`
+	Skip                  bool   `json:"skip,omitempty"`
+	// Force replaces its nodes even if a PodDisruptionBudget refuses an eviction.
+	Force bool `json:"force,omitempty"`
+}
+
+// RollbackInput is the input of RollbackCluster.
+type RollbackInput struct {
+	Cluster ClusterRef `json:"cluster"`
+	UpgradeOptions
+	RunOptions
+}
+
+// Goal describes the request in one line.
+func (in UpgradeInput) Goal() string {
+	return fmt.Sprintf("Upgrade %s (%s) to %s", in.Cluster.Name, in.Cluster.Region, in.Version)
+}
+
+// Goal describes the request in one line.
+func (in RollbackInput) Goal() string {
+	return fmt.Sprintf("Roll back %s (%s)", in.Cluster.Name, in.Cluster.Region)
+}

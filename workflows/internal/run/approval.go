@@ -1,0 +1,109 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+var errFleetPlanChanged = problem.New(problem.Refused, "the plan has changed since the fleet was approved; run the fleet again, and review it")
+
+func (r *Run) handleApprovals(ctx workflow.Context) error {
+	return HandleUpdateAndSignal(ctx, api.ApproveName, `Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`, r.ShowIgnoredSignal, r.checkApproval, r.approve)
+}
+
+func (r *Run) checkApproval(approval api.Approval) error {
+	s := &r.Status
+	switch {
+	case r.Options.DryRun:
+		return errors.New("this is a dry run, which has nothing to approve")
+	case s.Phase == api.Planning && r.isFleet:
+		return errors.New("the fleet is still being planned; approve it once it has its plan")
+	case s.Phase == api.Planning:
+		return nil
+	case approval.PlanHash != "" && approval.PlanHash != s.PlanHash:
+		return fmt.Errorf("the run's plan is %s, not %s; read it with the status query", s.PlanHash, approval.PlanHash)
+	case s.Phase != api.AwaitingApproval && s.Approved == nil:
+		return fmt.Errorf("the run is %s, and is not waiting for approval", s.Phase)
+	}
+	return nil
+}
+
+// approve records an approval. One that arrives early waits for the plan. Repeats are accepted, and only the first is
+// recorded.
+func (r *Run) approve(ctx workflow.Context, via string, approval api.Approval) (*api.Approved, error) {
+	if err := workflow.Await(ctx, func() bool { return r.Status.Phase != api.Planning }); err != nil {
+		return nil, err
+	}
+	if err := r.checkApproval(approval); err != nil {
+		return nil, err
+	}
+	if r.Status.Approved == nil {
+		r.recordApproval(ctx, via, approval.By)
+	}
+	return r.Status.Approved, nil
+}
+
+func (r *Run) recordApproval(ctx workflow.Context, via, by string) {
+	r.Status.Approved = &api.Approved{Via: via, By: by, At: workflow.Now(ctx)}
+	r.RecordIntervention(ctx, api.Intervention{Action: api.ApproveName, Via: via, By: by, PlanHash: r.Status.PlanHash})
+}
+
+// ApprovesAnyPlan reports whether the request approves any plan.
+func (r *Run) ApprovesAnyPlan() bool { return r.Options.AutoApprove && r.Options.PlanHash == "" }
+
+func (r *Run) AwaitApproval(ctx workflow.Context, p *api.Plan) error {
+	switch given := r.Options.PlanHash; {
+	case !p.HasChanges() && !r.Options.AutoApprove:
+		return nil
+	case given == p.Hash:
+		r.recordApproval(ctx, "planHash", "")
+		return nil
+	case given != "" && p.HasChanges() && r.InFleet:
+		return errFleetPlanChanged
+	case given != "" && p.HasChanges():
+		return problem.New(problem.Refused, "planHash: the plan is now %s, not %s. Review it with a dry run, and approve that one", p.Hash, given)
+	case r.Options.AutoApprove:
+		r.recordApproval(ctx, "autoApprove", "")
+		return nil
+	}
+	return r.AskApproval(ctx, "Get approval")
+}
+
+// ApproveAgain asks for approval of a plan that changed during the run, since refusing it would leave the cluster half
+// upgraded.
+func (r *Run) ApproveAgain(ctx workflow.Context, p *plan.Plan) error {
+	r.Status.Plan, r.Status.PlanHash, r.Status.HasChanges, r.Status.Approved = &p.Plan, p.Hash, true, nil
+	if r.ApprovesAnyPlan() {
+		r.recordApproval(ctx, "autoApprove", "")
+		return nil
+	}
+	if r.InFleet {
+		return errFleetPlanChanged
+	}
+	err := r.AskApproval(ctx, "Get approval again, since the plan has changed")
+	if err == nil {
+		r.SetPhase(ctx, api.Running)
+	}
+	return err
+}
+
+func (r *Run) AskApproval(ctx workflow.Context, title string) error {
+	return r.RecordStep(ctx, title, func(s Step) error {
+		limit, hash := spec.ApprovalTimeout(r.Options), r.Status.PlanHash
+		s.ShowWait(ctx, "somebody to approve plan "+hash, limit)
+		r.SetPhase(ctx, api.AwaitingApproval)
+		approved, err := Await(ctx, time.Duration(limit), "Wait for approval of plan "+hash, func() bool { return r.Status.Approved != nil })
+		if err == nil && !approved {
+			return problem.New(problem.Refused, "nobody approved the plan within %s. Run again, or raise approvalTimeout", limit)
+		}
+		return err
+	})
+}

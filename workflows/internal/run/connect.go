@@ -1,0 +1,67 @@
+package run
+
+import (
+	"cmp"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// FindCluster looks the cluster up, and pins its account and identity for the rest of the run.
+func (r *Run) FindCluster(ctx workflow.Context, accept func(activities.ClusterInfo) error) (found activities.ClusterInfo, err error) {
+	err = r.Step(ctx, "Find the cluster", func(s Step) error {
+		if err := s.Call(ctx, firstContact, r.Timeouts.Connect, Act.FindCluster).Get(ctx, &found); err != nil {
+			return err
+		}
+		r.Status.Cluster.Account, r.Identity = found.Account, found.Identity
+		r.SetPhase(ctx, api.Planning)
+		if err := accept(found); err != nil {
+			return err
+		}
+		return r.checkUnlocked(ctx, s)
+	})
+	return found, err
+}
+
+func (r *Run) CheckChangeable(found activities.ClusterInfo) error {
+	if found.Status == types.ClusterStatusFailed || found.Status == types.ClusterStatusDeleting {
+		return problem.New(problem.Refused, "cluster %s is %s, and EKS will not change it; finish with: eksflow teardown", r.Status.Cluster.Name, found.Status)
+	}
+	return nil
+}
+
+// Connect checks that the cluster exists, and that the worker can call both EKS and its Kubernetes API.
+func (r *Run) Connect(ctx workflow.Context) error {
+	found, err := r.FindCluster(ctx, func(found activities.ClusterInfo) error {
+		if cluster := r.Status.Cluster; found.Identity.ARN == "" {
+			return problem.New(problem.BadInput, "cluster.name: there is no EKS cluster %q in %s of account %s; %s",
+				cluster.Name, cluster.Region, cluster.Account, cmp.Or(found.Hint, "check the name, the region and the account"))
+		}
+		return r.CheckChangeable(found)
+	})
+	if err != nil {
+		return err
+	}
+	return r.CheckKubernetesAccess(ctx, found.Busy)
+}
+
+// CheckKubernetesAccess logs in to the API server. It retries for the read timeout during a control plane update, and
+// otherwise fails fast.
+func (r *Run) CheckKubernetesAccess(ctx workflow.Context, updating bool) error {
+	return r.Step(ctx, "Log in to Kubernetes", func(s Step) error {
+		if updating {
+			return s.Call(ctx, KubernetesRead, r.Timeouts.Read, Act.CheckKubernetesAccess).Get(ctx, nil)
+		}
+		err := s.Call(ctx, firstContact, r.Timeouts.Connect, Act.CheckKubernetesAccess).Get(ctx, nil)
+		if HasKind(err, problem.TimedOut) {
+			r.KubeUnreachable = true
+			_, message := DescribeError(err)
+			return problem.New(problem.BadInput, "%s\nRun the worker where it can reach the cluster's endpoint, or allow its address there.", message)
+		}
+		return err
+	})
+}

@@ -1,0 +1,108 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// WhileWatching runs work while an activity watches health. A regression ends the work at its next safe point.
+func (g *gate) WhileWatching(ctx workflow.Context, work Routine) error {
+	watchCtx, stop := workflow.WithCancel(ctx)
+	defer stop()
+	workflow.Go(watchCtx, g.watch)
+	err := work(ctx)
+	found := g.regression
+	if g.regression = nil; found != nil && (err == nil || IsInterruption(err)) {
+		return found
+	}
+	return err
+}
+
+// watch watches health until it is cancelled or finds a regression. It restarts an activity that only timed out.
+func (g *gate) watch(ctx workflow.Context) {
+	urls := slices.DeleteFunc(slices.Clone(g.checks), func(check api.HealthCheck) bool { return check.URL == "" })
+	s := Step{Run: g.run, Step: &api.Step{Title: "Watch health"}}
+	timeout := spec.Timeout{Name: "watch", Limit: api.Duration(api.MaxDuration)}
+	for ctx.Err() == nil {
+		err := s.Call(ctx, KubernetesRead, timeout, Act.WatchHealth, g.Rules(), urls).Get(ctx, nil)
+		if ctx.Err() == nil && !HasKind(err, problem.TimedOut) {
+			g.noteRegression(ctx, err)
+			return
+		}
+	}
+}
+
+// noteRegression records a regression and shows it at once, since the running step may be one that EKS cannot stop.
+func (g *gate) noteRegression(ctx workflow.Context, cause error) {
+	const title = "Check health during the run"
+	blocked, ok := errors.AsType[*BlockedError](g.AsBlocked(cause, title, g.Rules()))
+	if !ok {
+		blocked = &BlockedError{Step: title, Cause: cause}
+	}
+	g.regression, g.soakUntil = blocked, time.Time{}
+	g.NoteChange("a regression")
+	_, message := DescribeError(cause)
+	for _, s := range g.run.Status.Steps {
+		if s.State == api.StepRunning {
+			s.LastError = text.Truncate(message, 1000)
+		}
+	}
+	g.run.ShowDetails(ctx)
+}
+
+// UnlessRegressed runs a read-only wait, and cancels it as soon as the watch finds a regression.
+func (g *gate) UnlessRegressed(ctx workflow.Context, wait func(workflow.Context) workflow.Future) error {
+	waitCtx, stop := workflow.WithCancel(ctx)
+	defer stop()
+	future := wait(waitCtx)
+	if err := workflow.Await(ctx, func() bool { return future.IsReady() || g.regression != nil }); err != nil {
+		return err
+	}
+	if g.regression != nil {
+		return g.regression
+	}
+	return future.Get(ctx, nil)
+}
+
+// Soak keeps watching after a hop that changed anything, and ends with a check. A regression restarts the soak, and a
+// pause does not.
+func (g *gate) Soak(ctx workflow.Context, version api.Version) error {
+	if g.soakFor == 0 || !g.IsOpen() || g.soaked == g.changes {
+		return nil
+	}
+	if g.soakUntil.IsZero() {
+		g.soakUntil = workflow.Now(ctx).Add(time.Duration(g.soakFor))
+	}
+	if err := g.WaitUntil(ctx, fmt.Sprintf("Soak on %s for %s", version, g.soakFor), g.soakUntil); err != nil {
+		return err
+	}
+	g.soaked, g.soakUntil = g.changes, time.Time{}
+	g.NoteUnwatched("the soak on " + version.String())
+	return g.Check(ctx)
+}
+
+// WaitUntil is a step that waits until a time, unless the run is paused, stopped or regresses.
+func (g *gate) WaitUntil(ctx workflow.Context, title string, until time.Time) error {
+	r := g.run
+	return r.Step(ctx, title, func(s Step) error {
+		left := max(until.Sub(workflow.Now(ctx)), time.Millisecond)
+		s.ShowWait(ctx, "the soak to end", api.Duration(left))
+		interrupted := func() bool { return r.PauseRequested && r.InHops || r.StopRequested || g.regression != nil }
+		if _, err := Await(ctx, left, title, interrupted); err != nil {
+			return err
+		}
+		if g.regression != nil {
+			return g.regression
+		}
+		return r.SafePoint(ctx)
+	})
+}

@@ -1,0 +1,120 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+func (r *Run) succeed() {
+	s, reached := &r.Status, r.SuccessMessage
+	switch {
+	case s.Spec != nil && len(s.Attention) == 0:
+		s.Outcome, s.Message = api.Done, reached+"."
+	case s.Spec != nil:
+		s.Outcome, s.Message = api.NeedsAttention, reached+", but not all of it."
+	case r.Options.DryRun && len(s.Plan.Blockers()) > 0:
+		s.Outcome, s.Message = api.PlanBlocked, fmt.Sprintf("Dry run: %s would stop this plan.", text.Count(len(s.Plan.Blockers()), "blocker"))
+	case r.Options.DryRun:
+		s.Outcome, s.Message = api.Planned, fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Actions), "change"))
+	case len(s.Attention) > 0:
+		s.Outcome, s.Message = api.NeedsAttention, reached+", but something needs attention."
+	case s.HasChanges, s.Plan == nil:
+		s.Outcome, s.Message = api.Done, reached+"."
+	default:
+		s.Outcome, s.Message = api.Unchanged, "Nothing to do. "+reached+"."
+	}
+}
+
+// fail records the outcome, and returns the Temporal failure that carries the Result.
+func (r *Run) fail(ctx workflow.Context, cause error) error {
+	s := &r.Status
+	kind, message := DescribeError(cause)
+	switch {
+	case temporal.IsCanceledError(cause):
+		s.Outcome, message = api.Cancelled, "Cancelled."
+	case kind == problem.Stopped:
+		s.Outcome = api.Stopped
+	case r.Wrote:
+		s.Outcome = api.Failed
+	case kind == problem.BadInput:
+		s.Outcome = api.BadInput
+	case kind == problem.Refused:
+		s.Outcome = api.Refused
+	case kind == problem.Locked:
+		s.Outcome = api.Locked
+	default:
+		s.Outcome = api.Failed
+	}
+	if r.Wrote {
+		s.Message = message + "\n" + r.describeStillRunning(ctx)
+		if kind == problem.BadInput || kind == problem.Refused {
+			kind = problem.Failed // Those two promise that nothing changed.
+		}
+	} else {
+		s.Message = message + "\nNothing was changed."
+	}
+	if s.Outcome == api.Cancelled {
+		return temporal.NewCanceledError(s.Result)
+	}
+	return temporal.NewNonRetryableApplicationError(s.Message, string(kind), nil, s.Result)
+}
+
+// describeStillRunning describes what continues in AWS. It asks EKS, because a write may have landed even though its reply
+// was lost.
+func (r *Run) describeStillRunning(ctx workflow.Context) string {
+	if r.isFleet {
+		return "Nothing was undone. Repeat the request to continue; finished clusters are skipped."
+	}
+	known := r.Status.StillRunning
+	s := Step{Run: r, Step: &api.Step{Title: "List operations still running in AWS"}}
+	err := s.Call(ctx, FinalRead, r.Timeouts.Connect, Act.ListRunningOperations, r.TouchesProfiles).Get(ctx, &r.Status.StillRunning)
+	var lines []string
+	if err != nil {
+		_, message := DescribeError(err)
+		r.Status.StillRunning = known
+		lines = append(lines, "Could not confirm what is running in AWS: "+message)
+	} else if len(r.Status.StillRunning) == 0 {
+		lines = append(lines, "Nothing is left running in AWS.")
+	}
+	for _, op := range r.Status.StillRunning {
+		lines = append(lines, "AWS cannot stop this, and it keeps running: "+op.String()+".")
+	}
+	for _, left := range r.Leftovers {
+		lines = append(lines, "Needs attention: "+left+".")
+	}
+	return strings.Join(append(lines, "Nothing was undone. Repeat the request to continue from the cluster's present state."), "\n")
+}
+
+// DescribeError returns an error's kind and message, without Temporal's wrappers.
+func DescribeError(err error) (problem.Kind, string) {
+	if err == nil {
+		return "", ""
+	}
+	if own, ok := errors.AsType[*problem.Error](err); ok {
+		return own.Kind, own.Message
+	}
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		return problem.Kind(failure.Type()), failure.Message()
+	}
+	return problem.Failed, err.Error()
+}
+
+func HasKind(err error, kinds ...problem.Kind) bool {
+	kind, _ := DescribeError(err)
+	return slices.Contains(kinds, kind)
+}
+
+// failedInActivity reports whether an activity failed with one of the kinds. It is false for a cancel or a pause.
+func failedInActivity(err error, kinds ...problem.Kind) bool {
+	_, verdict := errors.AsType[*temporal.ApplicationError](err)
+	return verdict && HasKind(err, kinds...)
+}

@@ -1,0 +1,104 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/config/validate"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+func (r *Run) handlePauseAndResume(ctx workflow.Context) error {
+	if r.InFleet {
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			workflow.GetSignalChannelWithOptions(ctx, StopSignal, workflow.SignalChannelOptions{Description: "From this run's fleet; internal"}).Receive(ctx, nil)
+			r.StopRequested = true
+		})
+	}
+	err := HandleUpdateAndSignal(ctx, api.PauseName, `Stop at the next safe point. Optional input: {"by": "..."}`, r.ShowIgnoredSignal,
+		func(api.Pause) error { return r.CheckAcceptsUpdates() },
+		func(ctx workflow.Context, via string, pause api.Pause) (api.Ack, error) {
+			if !r.PauseRequested && r.Status.Phase != api.Blocked {
+				r.PauseRequested, r.Status.PauseRequested = true, true
+				r.RecordIntervention(ctx, api.Intervention{Action: api.PauseName, Via: via, By: text.Truncate(pause.By, validate.MaxBy)})
+			}
+			return api.Ack{}, nil
+		})
+	if err != nil {
+		return err
+	}
+	return HandleUpdateAndSignal(ctx, api.ResumeName, `Continue. Optional input: {"forceNodeGroups": ["NAME"], "skip": true, "waive": ["CHECK:OBJECT"], "by": "..."}`, r.ShowIgnoredSignal,
+		r.checkResume,
+		func(ctx workflow.Context, via string, resume api.Resume) (api.Ack, error) {
+			if r.Status.Phase == api.Blocked || r.Status.Phase == api.Paused {
+				r.pendingResume = &resume
+			}
+			r.PauseRequested, r.Status.PauseRequested = false, false
+			r.RecordIntervention(ctx, api.Intervention{Action: api.ResumeName, Via: via, By: resume.By, ForceNodeGroups: resume.ForceNodeGroups, Skip: resume.Skip, Waive: resume.Waive})
+			return api.Ack{}, nil
+		})
+}
+
+func (r *Run) CheckAcceptsUpdates() error {
+	switch {
+	case r.Options.DryRun:
+		return errors.New("this is a dry run, which changes nothing")
+	case r.Status.Phase == api.Finished:
+		return errors.New("the run has finished")
+	}
+	return nil
+}
+
+func (r *Run) checkResume(resume api.Resume) error {
+	s := &r.Status
+	if err := r.CheckAcceptsUpdates(); err != nil {
+		return err
+	}
+	held, plain := s.Phase == api.Blocked || s.Phase == api.Paused, !resume.Skip && len(resume.ForceNodeGroups)+len(resume.Waive) == 0
+	switch {
+	case r.pendingResume != nil:
+		return errors.New("the run has just been resumed")
+	case !held && (!r.PauseRequested || !plain):
+		return fmt.Errorf("the run is %s, and is not waiting to be resumed", s.Phase)
+	case plain:
+		return nil
+	case r.isFleet && resume.Skip:
+		return errors.New("skip: name the cluster to skip, with: eksflow fleet skip")
+	case !r.InHops && (s.Blocked == nil || len(resume.ForceNodeGroups) > 0 || len(resume.Waive) > 0 && len(s.Blocked.Findings) == 0):
+		return errors.New("there is nothing here to force, skip or waive; resume with no options")
+	case resume.Skip && (s.Blocked == nil || !s.Blocked.Skippable):
+		return errors.New("skip: what stops the run cannot be skipped; fix it, or waive its findings")
+	}
+	return checkResumeNames(resume, s.Plan)
+}
+
+// checkResumeNames refuses a group or waiver that the plan does not have. A typo would otherwise only block the run again.
+func checkResumeNames(resume api.Resume, p *api.Plan) error {
+	var groups, waivers []string
+	for _, action := range plan.HopActions(p) {
+		if name := action.Target.Name; action.Disruptive && name != "" && !slices.Contains(groups, name) {
+			groups = append(groups, name)
+		}
+	}
+	for _, finding := range p.Findings {
+		if finding.Waiver != "" {
+			waivers = append(waivers, finding.Waiver)
+		}
+	}
+	for _, name := range resume.ForceNodeGroups {
+		if !slices.Contains(groups, name) {
+			return fmt.Errorf("forceNodeGroups: the plan rolls no group %.100q; it rolls: %s", name, text.JoinFirst(groups, 10))
+		}
+	}
+	for _, waiver := range resume.Waive {
+		if !slices.Contains(waivers, waiver) {
+			return fmt.Errorf("waive: the run has no finding %.200q; it has: %s", waiver, text.JoinFirst(waivers, 10))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,16 @@
+package run
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+)
+
+func Sleep(ctx workflow.Context, d time.Duration, summary string) error {
+	return workflow.NewTimerWithOptions(ctx, d, workflow.TimerOptions{Summary: shortSummary(summary)}).Get(ctx, nil)
+}
+
+// Await waits for a condition, and returns false if the time runs out first.
+func Await(ctx workflow.Context, limit time.Duration, summary string, met func() bool) (bool, error) {
+	return workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{Timeout: limit, TimerOptions: workflow.TimerOptions{Summary: shortSummary(summary)}}, met)
+}

@@ -1,0 +1,33 @@
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
+	"github.com/eksflow/eksflow/workflows/internal/run"
+)
+
+// runPreflight runs the preflight for one scope, and adds the findings to the plan.
+func runPreflight(ctx workflow.Context, s run.Step, p *plan.Plan, scope plan.PreflightScope) error {
+	var findings []api.Finding
+	s.ShowWait(ctx, "the preflight checks", s.Run.Timeouts.Preflight.Limit)
+	err := s.Schedule(ctx, run.AWSRead, s.Run.Timeouts.Preflight, "Preflight", run.Act.Preflight, scope).Get(ctx, &findings)
+	p.AddFindings(findings)
+	return err
+}
+
+func planAndCheck(ctx workflow.Context, s run.Step, activity any, args ...any) (p *plan.Plan, err error) {
+	if err := s.Call(ctx, run.AWSRead, s.Run.Timeouts.Read, activity, args...).Get(ctx, &p); err != nil {
+		return nil, err
+	}
+	return p, preflightHops(ctx, s, p)
+}
+
+// preflightHops adds the preflight's findings to a plan that has hops.
+func preflightHops(ctx workflow.Context, s run.Step, p *plan.Plan) error {
+	if len(plan.HopActions(&p.Plan)) == 0 {
+		return nil
+	}
+	return runPreflight(ctx, s, p, p.HopScope)
+}
