@@ -19,7 +19,8 @@ func (a *Activities) PutAccessEntry(ctx context.Context, call Call, want api.Acc
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		entry, err := attempt.AWS.AccessEntry(ctx, attempt.Name, want.PrincipalARN)
 		if aws.IsNotFound(err) {
-			if err := attempt.AWS.CreateAccessEntry(ctx, attempt.Name, want, attempt.RequestToken()); err != nil && !aws.IsAlreadyExists(err) {
+			if err := attempt.AWS.CreateAccessEntry(ctx, attempt.Name, want, attempt.RequestToken()); err != nil &&
+				!aws.IsAlreadyExists(err) {
 				return err
 			}
 			return problem.Await("EKS to show the access entry")
@@ -34,7 +35,9 @@ func (a *Activities) PutAccessEntry(ctx context.Context, call Call, want api.Acc
 // updateAccessEntry grants before it revokes, so that the principal is never without access in between.
 func updateAccessEntry(ctx context.Context, attempt *step.Attempt, want, have api.AccessEntry) error {
 	for _, policy := range want.AccessPolicies {
-		if slices.ContainsFunc(have.AccessPolicies, func(p api.AccessPolicy) bool { return len(plan.Diff(policy, p)) == 0 }) {
+		if slices.ContainsFunc(have.AccessPolicies, func(p api.AccessPolicy) bool {
+			return len(plan.Diff(policy, p)) == 0
+		}) {
 			continue
 		}
 		if err := attempt.AWS.AssociateAccessPolicy(ctx, attempt.Name, want.PrincipalARN, policy); err != nil {
@@ -42,15 +45,19 @@ func updateAccessEntry(ctx context.Context, attempt *step.Attempt, want, have ap
 		}
 	}
 	if len(plan.Diff(api.AccessEntry{Username: want.Username, KubernetesGroups: want.KubernetesGroups}, have)) > 0 {
-		if err := attempt.AWS.UpdateAccessEntry(ctx, attempt.Name, plan.Overlay(have, want), attempt.RequestToken("update")); err != nil {
+		if err := attempt.AWS.UpdateAccessEntry(ctx, attempt.Name, plan.Overlay(have, want),
+			attempt.RequestToken("update")); err != nil {
 			return err
 		}
 	}
 	for _, policy := range have.AccessPolicies {
-		if want.AccessPolicies == nil || slices.ContainsFunc(want.AccessPolicies, func(p api.AccessPolicy) bool { return p.PolicyARN == policy.PolicyARN }) {
+		if want.AccessPolicies == nil || slices.ContainsFunc(want.AccessPolicies, func(p api.AccessPolicy) bool {
+			return p.PolicyARN == policy.PolicyARN
+		}) {
 			continue
 		}
-		if err := attempt.AWS.DisassociateAccessPolicy(ctx, attempt.Name, want.PrincipalARN, policy.PolicyARN); err != nil {
+		if err := attempt.AWS.DisassociateAccessPolicy(ctx, attempt.Name, want.PrincipalARN,
+			policy.PolicyARN); err != nil {
 			return err
 		}
 	}
@@ -70,7 +77,9 @@ func (a *Activities) DeleteAccessEntry(ctx context.Context, call Call, principal
 // PutPodIdentity creates a pod identity association, or updates an existing one.
 func (a *Activities) PutPodIdentity(ctx context.Context, call Call, want api.PodIdentity) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
-		found, err := attempt.AWS.PodIdentities(ctx, eks.ListPodIdentityAssociationsInput{ClusterName: &attempt.Name, Namespace: &want.Namespace, ServiceAccount: &want.ServiceAccount})
+		found, err := attempt.AWS.PodIdentities(ctx, eks.ListPodIdentityAssociationsInput{
+			ClusterName: &attempt.Name, Namespace: &want.Namespace, ServiceAccount: &want.ServiceAccount,
+		})
 		if err != nil {
 			return err
 		}

@@ -20,7 +20,8 @@ func TestAccessEntryGainsNewPoliciesBeforeItLosesOldOnes(t *testing.T) {
 	want := api.AccessEntry{PrincipalARN: "ops", AccessPolicies: []api.AccessPolicy{{PolicyARN: "new"}}}
 	c.AWS.Respond("DELETE "+policies+"/old", "{}")
 
-	require.NoError(t, updateAccessEntry(ctx, c.Attempt(), api.AccessEntry{PrincipalARN: "ops"}, have), "a file that lists no policies keeps them")
+	require.NoError(t, updateAccessEntry(ctx, c.Attempt(), api.AccessEntry{PrincipalARN: "ops"}, have),
+		"a file that lists no policies keeps them")
 	c.AWS.Fail("POST "+policies, http.StatusForbidden, "AccessDeniedException", "")
 	require.Error(t, updateAccessEntry(ctx, c.Attempt(), want, have))
 	require.Empty(t, c.AWS.Requests("DELETE "+policies+"/old"))

@@ -92,11 +92,14 @@ const (
 // run is the wrapper of every activity. It heartbeats, opens the AWS session, and puts writes behind the fence and the
 // delete guard. It calls do again for as long as do returns a problem.NotYet, and turns any other error into a
 // Temporal failure.
-func run[T any](ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) (T, error)) (T, error) {
+func run[T any](
+	ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) (T, error),
+) (T, error) {
 	progress := newProgressReporter(ctx, protocol.Progress{Step: call.Step, Action: call.Action})
 	attempt := newAttempt(ctx, call, progress)
 	defer attempt.Close()
-	guarded := fence.NewContext(guard.WithApproval(useragent.WithStep(ctx, call.Step), call.Deletes), a.writeCheck(call, attempt, progress))
+	guarded := fence.NewContext(guard.WithApproval(useragent.WithStep(ctx, call.Step), call.Deletes),
+		a.writeCheck(call, attempt, progress))
 	workCtx, cancel := context.WithTimeout(guarded, max(time.Until(attempt.Deadline()), 0)+GracePeriod)
 	defer cancel()
 	a.running.Add(1)
@@ -129,14 +132,18 @@ func run[T any](ctx context.Context, a *Activities, call Call, do func(context.C
 }
 
 // runNoResult is run for an activity with no result.
-func runNoResult(ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) error) (Done, error) {
+func runNoResult(
+	ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) error,
+) (Done, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (Done, error) {
 		return Done{}, do(ctx, attempt)
 	})
 }
 
 // runOnCluster is runNoResult, but first checks that the cluster has not been recreated since the run began.
-func runOnCluster(ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) error) (Done, error) {
+func runOnCluster(
+	ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt) error,
+) (Done, error) {
 	checked := false
 	return runNoResult(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		if !checked {
@@ -150,7 +157,9 @@ func runOnCluster(ctx context.Context, a *Activities, call Call, do func(context
 }
 
 // runOnKube is runOnCluster with a Kubernetes client.
-func runOnKube(ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt, *kube.Client) error) (Done, error) {
+func runOnKube(
+	ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt, *kube.Client) error,
+) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		client, err := attempt.Kube(ctx)
 		if err != nil {
@@ -180,6 +189,8 @@ func newAttempt(ctx context.Context, call Call, progress step.Reporter) *step.At
 		Log:            activity.GetLogger(ctx),
 		WorkerStopping: activity.GetWorkerStopChannel(ctx),
 	}
-	attempt.Secrets = secrets.NewResolver(func(ctx context.Context, ref secrets.Reference) (string, error) { return attempt.AWS.Secret(ctx, ref) })
+	attempt.Secrets = secrets.NewResolver(func(ctx context.Context, ref secrets.Reference) (string, error) {
+		return attempt.AWS.Secret(ctx, ref)
+	})
 	return attempt
 }

@@ -34,7 +34,8 @@ func newFixture(t *testing.T, allowed limits.Limits) *fixture {
 	f.env = new(testsuite.WorkflowTestSuite).NewTestActivityEnvironment()
 	f.env.RegisterActivity(f.act)
 	f.call = activities.Call{
-		Cluster: api.ClusterRef{Name: "shop", Region: "us-west-2"}, Timeout: spec.Timeout{Limit: api.Duration(time.Minute)},
+		Cluster:  api.ClusterRef{Name: "shop", Region: "us-west-2"},
+		Timeout:  spec.Timeout{Limit: api.Duration(time.Minute)},
 		Identity: api.ClusterIdentity{ARN: "shop", CreatedAt: time.Unix(2000, 0)}, Locked: true,
 		Deletes: guard.Approval{Keys: []string{guard.Key(guard.AWSRef(api.ResourcePodIdentity, "a-1"))}},
 	}
@@ -50,7 +51,8 @@ func TestPlanOnlyWorkerWritesNothingEvenInADryRun(t *testing.T) {
 	f := newFixture(t, limits.Limits{PlanOnly: true})
 	require.ErrorContains(t, f.run(f.act.FindCluster), "does only dry runs")
 	f.call.DryRun = true
-	require.ErrorContains(t, f.run(f.act.DeletePodIdentity, "a-1"), "--plan-only, and withheld a write (type: Refused, retryable: false)")
+	require.ErrorContains(t, f.run(f.act.DeletePodIdentity, "a-1"),
+		"--plan-only, and withheld a write (type: Refused, retryable: false)")
 	check := api.HealthCheck{Name: "up", URL: os.Getenv("AWS_ENDPOINT_URL") + "/up"}
 	require.ErrorContains(t, f.run(f.act.RunHealthCheck, check), "runs no health checks")
 }
@@ -58,7 +60,8 @@ func TestPlanOnlyWorkerWritesNothingEvenInADryRun(t *testing.T) {
 func TestNoWriteIsSentWithoutTheLock(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	f.call.Locked = false
-	require.ErrorContains(t, f.run(f.act.DeletePodIdentity, "a-1"), "does not hold the cluster's lock (type: Refused, retryable: false)")
+	require.ErrorContains(t, f.run(f.act.DeletePodIdentity, "a-1"),
+		"does not hold the cluster's lock (type: Refused, retryable: false)")
 }
 
 func TestNoWriteReachesARecreatedCluster(t *testing.T) {
@@ -72,15 +75,22 @@ func TestNoWriteReachesARecreatedCluster(t *testing.T) {
 func TestDeleteOfAnotherResourceIsWithheld(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	removal := plan.DeleteIntent{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: "web"}}
-	require.ErrorContains(t, f.run(f.act.DeleteResource, removal, (*api.Mapping)(nil)), "withheld the delete of node group web")
+	require.ErrorContains(t, f.run(f.act.DeleteResource, removal, (*api.Mapping)(nil)),
+		"withheld the delete of node group web")
 }
 
 func TestFailedEvictionOffersToForceOrSkipTheGroup(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	f.call.Resumable = true
-	f.AWS.Respond("GET /clusters/shop/updates/u", `{"update":{"status":"Failed","errors":[{"errorCode":"PodEvictionFailure","errorMessage":"Reached max retries"}]}}`)
-	err := f.run(f.act.AwaitUpdate, api.Operation{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: "web"}, UpdateID: "u"})
-	for _, want := range []string{"PodEvictionFailure", "eksflow resume shop --force-node-group web", "eksflow resume shop --skip", "retryable: false"} {
+	f.AWS.Respond("GET /clusters/shop/updates/u", `{"update":{"status":"Failed",`+
+		`"errors":[{"errorCode":"PodEvictionFailure","errorMessage":"Reached max retries"}]}}`)
+	err := f.run(f.act.AwaitUpdate, api.Operation{
+		Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: "web"}, UpdateID: "u",
+	})
+	for _, want := range []string{
+		"PodEvictionFailure", "eksflow resume shop --force-node-group web",
+		"eksflow resume shop --skip", "retryable: false",
+	} {
 		require.ErrorContains(t, err, want)
 	}
 }
@@ -98,7 +108,9 @@ func TestControlPlaneUpgradeIsSentOnlyFromThePlannedVersion(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	f.call.Locked = false // So that reaching the write shows as an error.
 	start := func(from, to string) error {
-		return f.run(f.act.StartControlPlaneUpgrade, plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceControlPlane}, From: from, To: to})
+		return f.run(f.act.StartControlPlaneUpgrade, plan.VersionUpdate{
+			Resource: api.Resource{Kind: api.ResourceControlPlane}, From: from, To: to,
+		})
 	}
 	require.NoError(t, start("1.32", "1.33"), "it is already there")
 	require.ErrorContains(t, start("1.31", "1.32"), "something else changed it")

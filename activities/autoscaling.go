@@ -8,9 +8,11 @@ import (
 	"github.com/eksflow/eksflow/internal/step"
 )
 
-// UpdateScalingGroupTemplate makes an Auto Scaling group launch nodes of the target version from now on, and returns its launch
-// template version.
-func (a *Activities) UpdateScalingGroupTemplate(ctx context.Context, call Call, move plan.VersionUpdate) (string, error) {
+// UpdateScalingGroupTemplate makes an Auto Scaling group launch nodes of the target version from now on, and returns
+// its launch template version.
+func (a *Activities) UpdateScalingGroupTemplate(
+	ctx context.Context, call Call, move plan.VersionUpdate,
+) (string, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (string, error) {
 		return nodes.UpdateTemplate(ctx, attempt, move)
 	})
@@ -32,7 +34,9 @@ func (a *Activities) SurgeNode(ctx context.Context, call Call, move plan.Version
 }
 
 // TerminateNode terminates a drained node's instance, and waits for the node to be gone.
-func (a *Activities) TerminateNode(ctx context.Context, call Call, move plan.VersionUpdate, node nodes.OldNode) (Done, error) {
+func (a *Activities) TerminateNode(
+	ctx context.Context, call Call, move plan.VersionUpdate, node nodes.OldNode,
+) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		return nodes.Terminate(ctx, attempt, move, node)
 	})

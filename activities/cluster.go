@@ -82,11 +82,14 @@ func (a *Activities) ReadClusterFile(ctx context.Context, call Call) (ImportedCl
 }
 
 // CreateCluster creates the cluster, and returns its identity once it is ACTIVE.
-func (a *Activities) CreateCluster(ctx context.Context, call Call, want plan.CreateClusterIntent) (api.ClusterIdentity, error) {
+func (a *Activities) CreateCluster(
+	ctx context.Context, call Call, want plan.CreateClusterIntent,
+) (api.ClusterIdentity, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (api.ClusterIdentity, error) {
 		cluster, err := attempt.Describe(ctx)
 		err = ensureCreated("cluster "+attempt.Name, cluster, err, observe.ClusterOf, func() error {
-			return attempt.AWS.CreateCluster(ctx, attempt.Name, want.Version, want.ClusterSettings, attempt.RequestToken())
+			return attempt.AWS.CreateCluster(ctx, attempt.Name, want.Version, want.ClusterSettings,
+				attempt.RequestToken())
 		})
 		if err != nil {
 			return api.ClusterIdentity{}, err
@@ -97,7 +100,9 @@ func (a *Activities) CreateCluster(ctx context.Context, call Call, want plan.Cre
 
 // StartControlPlaneUpgrade starts moving the control plane up or back by one minor. It returns nil if the control
 // plane is already there.
-func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, move plan.VersionUpdate) (*api.Operation, error) {
+func (a *Activities) StartControlPlaneUpgrade(
+	ctx context.Context, call Call, move plan.VersionUpdate,
+) (*api.Operation, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
 		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
 			cluster, err := attempt.Describe(ctx)
@@ -117,15 +122,18 @@ func (a *Activities) StartControlPlaneUpgrade(ctx context.Context, call Call, mo
 }
 
 // StartClusterUpdate starts changing one kind of cluster setting. It returns nil if the cluster already has it.
-func (a *Activities) StartClusterUpdate(ctx context.Context, call Call, want api.ClusterSettings) (*api.Operation, error) {
+func (a *Activities) StartClusterUpdate(
+	ctx context.Context, call Call, want api.ClusterSettings,
+) (*api.Operation, error) {
 	controlPlane := api.Resource{Kind: api.ResourceControlPlane}
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
-		return startUpdate(ctx, attempt, controlPlane, matchType(aws.SettingsUpdateTypes(want)...), func() (*types.Update, error) {
-			cluster, err := attempt.Describe(ctx)
-			if err != nil || len(plan.SettingsDiff(want, observe.ClusterOf(*cluster).Spec)) == 0 {
-				return nil, err
-			}
-			return attempt.AWS.UpdateClusterSettings(ctx, attempt.Name, want, attempt.RequestToken())
-		})
+		return startUpdate(ctx, attempt, controlPlane, matchType(aws.SettingsUpdateTypes(want)...),
+			func() (*types.Update, error) {
+				cluster, err := attempt.Describe(ctx)
+				if err != nil || len(plan.SettingsDiff(want, observe.ClusterOf(*cluster).Spec)) == 0 {
+					return nil, err
+				}
+				return attempt.AWS.UpdateClusterSettings(ctx, attempt.Name, want, attempt.RequestToken())
+			})
 	})
 }

@@ -27,14 +27,18 @@ func (a *Activities) RestartCoreDNS(ctx context.Context, call Call, _ struct{}) 
 }
 
 // RecreateFargatePods returns when every Fargate pod of a known kind runs on the target version.
-func (a *Activities) RecreateFargatePods(ctx context.Context, call Call, move plan.VersionUpdate, rules monitor.Rules) (Done, error) {
+func (a *Activities) RecreateFargatePods(
+	ctx context.Context, call Call, move plan.VersionUpdate, rules monitor.Rules,
+) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		return nodes.RecreateFargatePods(ctx, attempt, move, rules)
 	})
 }
 
 // EvictProfilePods evicts a Fargate profile's pods within their PodDisruptionBudgets, before the profile is deleted.
-func (a *Activities) EvictProfilePods(ctx context.Context, call Call, profile string, waived []string, rules monitor.Rules) (Done, error) {
+func (a *Activities) EvictProfilePods(
+	ctx context.Context, call Call, profile string, waived []string, rules monitor.Rules,
+) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		return nodes.EvictProfilePods(ctx, attempt, profile, waived, rules)
 	})

@@ -36,7 +36,9 @@ func (a *Activities) AwaitHealth(ctx context.Context, call Call, rules monitor.R
 
 // WatchHealth runs until it is cancelled. It fails once a workload or one of the user's URLs has been down for the
 // limit.
-func (a *Activities) WatchHealth(ctx context.Context, call Call, rules monitor.Rules, urls []api.HealthCheck) (Done, error) {
+func (a *Activities) WatchHealth(
+	ctx context.Context, call Call, rules monitor.Rules, urls []api.HealthCheck,
+) (Done, error) {
 	return runNoResult(ctx, a, call, monitor.New(rules, urls...).PollWatch)
 }
 
@@ -44,7 +46,9 @@ func (a *Activities) WatchHealth(ctx context.Context, call Call, rules monitor.R
 func (a *Activities) RunHealthCheck(ctx context.Context, call Call, check api.HealthCheck) (Done, error) {
 	switch {
 	case a.limits.PlanOnly:
-		return runNoResult(ctx, a, call, func(context.Context, *step.Attempt) error { return planOnlyError("runs no health checks") })
+		return runNoResult(ctx, a, call, func(context.Context, *step.Attempt) error {
+			return planOnlyError("runs no health checks")
+		})
 	case check.URL != "":
 		return runNoResult(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 			return monitor.ProbeURL(ctx, attempt, check)

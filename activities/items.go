@@ -15,7 +15,9 @@ import (
 const maxKeptObjects = 20
 
 // PlanItem validates a manifest, patch or release. Unless noKubeAccess is set, it also makes a dry run in the cluster.
-func (a *Activities) PlanItem(ctx context.Context, call Call, request deploy.Request, noKubeAccess bool) (apply.ItemPlan, error) {
+func (a *Activities) PlanItem(
+	ctx context.Context, call Call, request deploy.Request, noKubeAccess bool,
+) (apply.ItemPlan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (apply.ItemPlan, error) {
 		work, err := attempt.ItemWork(ctx, noKubeAccess)
 		if err != nil {

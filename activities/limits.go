@@ -30,7 +30,9 @@ func (a *Activities) openSession(ctx context.Context, call Call) (*aws.Session, 
 
 // writeCheck returns the fence's check before a write: the worker may write, the run holds the lock, the cluster has
 // not been recreated, and the attempt is still current.
-func (a *Activities) writeCheck(call Call, attempt *step.Attempt, progress *progressReporter) func(context.Context) error {
+func (a *Activities) writeCheck(
+	call Call, attempt *step.Attempt, progress *progressReporter,
+) func(context.Context) error {
 	return func(ctx context.Context) error {
 		switch {
 		case a.limits.PlanOnly:

@@ -43,7 +43,8 @@ func (a *Activities) AwaitDNS(ctx context.Context, call Call, dns teardown.DNS) 
 	})
 }
 
-// CheckLoadBalancersDeleted is a teardown's last read of Kubernetes. It checks that no object owns a load balancer any more.
+// CheckLoadBalancersDeleted is a teardown's last read of Kubernetes. It checks that no object owns a
+// load balancer any more.
 func (a *Activities) CheckLoadBalancersDeleted(ctx context.Context, call Call) (Done, error) {
 	return runCleaner(ctx, a, call, func(ctx context.Context, _ *step.Attempt, cleaner *cleanup.Cleaner) error {
 		return cleaner.CheckLoadBalancersDeleted(ctx)

@@ -38,23 +38,27 @@ func (a *Activities) AwaitNodes(ctx context.Context, call Call, name string) (Do
 func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want api.NodeGroup) (*api.Operation, error) {
 	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: want.Name}
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
-		return startUpdate(ctx, attempt, resource, matchType(types.UpdateTypeConfigUpdate), func() (*types.Update, error) {
-			group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, want.Name)
-			if err != nil {
-				return nil, err
-			}
-			have := observe.NodeGroupOf(*group).Spec.NodeConfig
-			if len(plan.ConfigDiff(want.NodeConfig, have)) == 0 {
-				return nil, nil
-			}
-			return attempt.AWS.UpdateNodeGroupConfig(ctx, attempt.Name, want.Name, have, plan.ConfigAfter(have, want.NodeConfig), attempt.RequestToken())
-		})
+		return startUpdate(ctx, attempt, resource, matchType(types.UpdateTypeConfigUpdate),
+			func() (*types.Update, error) {
+				group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, want.Name)
+				if err != nil {
+					return nil, err
+				}
+				have := observe.NodeGroupOf(*group).Spec.NodeConfig
+				if len(plan.ConfigDiff(want.NodeConfig, have)) == 0 {
+					return nil, nil
+				}
+				return attempt.AWS.UpdateNodeGroupConfig(ctx, attempt.Name, want.Name, have,
+					plan.ConfigAfter(have, want.NodeConfig), attempt.RequestToken())
+			})
 	})
 }
 
 // StartNodeGroupRoll asks EKS to replace a managed node group's nodes. It returns nil if the group is already on the
 // target version.
-func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move plan.VersionUpdate) (*api.Operation, error) {
+func (a *Activities) StartNodeGroupRoll(
+	ctx context.Context, call Call, move plan.VersionUpdate,
+) (*api.Operation, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
 		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
 			if _, err := attempt.Describe(ctx); err != nil {
@@ -79,8 +83,8 @@ func (a *Activities) StartNodeGroupRoll(ctx context.Context, call Call, move pla
 	})
 }
 
-// CopyAttachments gives a successor's Auto Scaling group the old group's target groups, Classic Load Balancers and tags, and
-// waits for the target groups to check a new node.
+// CopyAttachments gives a successor's Auto Scaling group the old group's target groups, Classic Load Balancers and
+// tags, and waits for the target groups to check a new node.
 func (a *Activities) CopyAttachments(ctx context.Context, call Call, old plan.Retirement) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		return nodes.CopyAttachments(ctx, attempt, old)
@@ -88,7 +92,9 @@ func (a *Activities) CopyAttachments(ctx context.Context, call Call, old plan.Re
 }
 
 // CordonNodeGroup cordons all of a managed node group's nodes, and returns them with the empty ones first.
-func (a *Activities) CordonNodeGroup(ctx context.Context, call Call, old plan.Retirement) ([]nodes.CordonedNode, error) {
+func (a *Activities) CordonNodeGroup(
+	ctx context.Context, call Call, old plan.Retirement,
+) ([]nodes.CordonedNode, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]nodes.CordonedNode, error) {
 		return nodes.CordonGroup(ctx, attempt, old)
 	})

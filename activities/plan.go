@@ -26,14 +26,18 @@ func (a *Activities) PlanRollback(ctx context.Context, call Call, request upgrad
 }
 
 // PlanApply observes the cluster, if it exists, and plans an apply.
-func (a *Activities) PlanApply(ctx context.Context, call Call, request apply.Request, noKubeAccess bool) (*plan.Plan, error) {
+func (a *Activities) PlanApply(
+	ctx context.Context, call Call, request apply.Request, noKubeAccess bool,
+) (*plan.Plan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
 		return planning.Apply(ctx, attempt, request, noKubeAccess)
 	})
 }
 
 // PlanTeardown observes what remains of the cluster, and plans a teardown.
-func (a *Activities) PlanTeardown(ctx context.Context, call Call, options api.TeardownOptions, noKubeAccess bool) (*plan.Plan, error) {
+func (a *Activities) PlanTeardown(
+	ctx context.Context, call Call, options api.TeardownOptions, noKubeAccess bool,
+) (*plan.Plan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
 		return planning.Teardown(ctx, attempt, options, noKubeAccess)
 	})

@@ -23,8 +23,8 @@ const (
 	maxHeartbeatInterval = 3 * time.Second
 )
 
-// progressReporter publishes an attempt's progress. Heartbeats add nothing to the history, but a query cannot see them, so
-// changes are also signalled. The gap between signals doubles, so a wait of any length adds only a few events.
+// progressReporter publishes an attempt's progress. Heartbeats add nothing to the history, but a query cannot see them,
+// so changes are also signalled. The gap between signals doubles, so a wait of any length adds only a few events.
 type progressReporter struct {
 	info activity.Info
 
@@ -119,7 +119,9 @@ func (r *progressReporter) WaitingFor(ctx context.Context, what string) {
 func (r *progressReporter) reportRetry(ctx context.Context, cause string) {
 	if r.signalsOnThisAttempt() {
 		latest := r.details()
-		r.signal(ctx, protocol.Progress{Step: latest.Step, Action: latest.Action, LastError: text.Truncate(cause, maxProgressText)})
+		r.signal(ctx, protocol.Progress{
+			Step: latest.Step, Action: latest.Action, LastError: text.Truncate(cause, maxProgressText),
+		})
 	}
 }
 
@@ -130,7 +132,8 @@ func (r *progressReporter) signalsOnThisAttempt() bool {
 
 func (r *progressReporter) signal(ctx context.Context, progress protocol.Progress) {
 	execution := r.info.WorkflowExecution
-	if err := activity.GetClient(ctx).SignalWorkflow(ctx, execution.ID, execution.RunID, protocol.ProgressSignal, progress); err != nil {
+	if err := activity.GetClient(ctx).
+		SignalWorkflow(ctx, execution.ID, execution.RunID, protocol.ProgressSignal, progress); err != nil {
 		activity.GetLogger(ctx).Warn("Could not report progress", "Error", err)
 	}
 }

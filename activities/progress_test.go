@@ -20,8 +20,12 @@ func TestStallClockCarriesOverToTheNextAttempt(t *testing.T) {
 	first.RecordPoll(0, twoPodsLeft)
 	first.RecordPoll(time.Hour, twoPodsLeft)
 	nextAttempt := func(ctx context.Context) error {
-		call := Call{Timeout: spec.Timeout{Limit: api.Duration(time.Minute)}, StallTimeout: spec.Timeout{Name: "stall", Limit: api.Duration(time.Hour)}}
-		return newAttempt(ctx, call, newProgressReporter(ctx, protocol.Progress{})).Wait(ctx, func() error { return twoPodsLeft })
+		call := Call{
+			Timeout:      spec.Timeout{Limit: api.Duration(time.Minute)},
+			StallTimeout: spec.Timeout{Name: "stall", Limit: api.Duration(time.Hour)},
+		}
+		return newAttempt(ctx, call, newProgressReporter(ctx, protocol.Progress{})).
+			Wait(ctx, func() error { return twoPodsLeft })
 	}
 	env := new(testsuite.WorkflowTestSuite).NewTestActivityEnvironment()
 	env.RegisterActivity(nextAttempt)

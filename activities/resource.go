@@ -18,7 +18,10 @@ import (
 
 // ensureCreated takes the result of describing a resource, and calls create if it does not exist. It returns a
 // problem.NotYet until the resource is ACTIVE. It adopts an existing resource only if that has eksflow's tag.
-func ensureCreated[Described, Spec any](what string, described *Described, describeErr error, convert func(Described) plan.Observed[Spec], create func() error) error {
+func ensureCreated[Described, Spec any](
+	what string, described *Described, describeErr error, convert func(Described) plan.Observed[Spec],
+	create func() error,
+) error {
 	if aws.IsNotFound(describeErr) {
 		if err := create(); err != nil && !aws.IsAlreadyExists(err) {
 			return err
@@ -34,9 +37,11 @@ func ensureCreated[Described, Spec any](what string, described *Described, descr
 	case observed.Status == "DELETING":
 		return problem.Await("the earlier %s to be gone", what)
 	case !observed.IsOwned():
-		return problem.New(problem.Refused, "%s has been made by something else since the plan; run again to plan from there", what)
+		return problem.New(problem.Refused,
+			"%s has been made by something else since the plan; run again to plan from there", what)
 	case !observed.IsUsable() || observed.Status == "FAILED":
-		return problem.New(problem.Failed, "%s is %s: %s. Fix that and run again; nothing was deleted", what, observed.Status, text.JoinFirst(observed.Issues, 5))
+		return problem.New(problem.Failed, "%s is %s: %s. Fix that and run again; nothing was deleted", what,
+			observed.Status, text.JoinFirst(observed.Issues, 5))
 	case len(observed.Issues) > 0:
 		return problem.Await("%s to be ACTIVE, not %s (%s)", what, observed.Status, text.JoinFirst(observed.Issues, 3))
 	}
@@ -53,10 +58,12 @@ func (a *Activities) TagResource(ctx context.Context, call Call, tagging plan.Ta
 // statusLag is how long EKS may show the old status after it has accepted a delete.
 const statusLag = 10 * time.Second
 
-// DeleteResource deletes an EKS resource, and waits for it to be gone. EKS removes a node group's role from aws-auth as it
-// deletes the group. If other nodes need that mapping, pass it as keep: a placeholder covers it until the group is
+// DeleteResource deletes an EKS resource, and waits for it to be gone. EKS removes a node group's role from aws-auth as
+// it deletes the group. If other nodes need that mapping, pass it as keep: a placeholder covers it until the group is
 // gone, and it is then restored.
-func (a *Activities) DeleteResource(ctx context.Context, call Call, removal plan.DeleteIntent, keep *api.Mapping) (Done, error) {
+func (a *Activities) DeleteResource(
+	ctx context.Context, call Call, removal plan.DeleteIntent, keep *api.Mapping,
+) (Done, error) {
 	var sentAt time.Time
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		status, issues, err := readStatus(ctx, attempt, removal.Resource)
@@ -66,13 +73,15 @@ func (a *Activities) DeleteResource(ctx context.Context, call Call, removal plan
 		case err != nil:
 			return editMapping(ctx, attempt, keep, (*kube.AWSAuth).RestoreRole)
 		case strings.HasSuffix(status, "FAILED") && !sentAt.IsZero() && time.Since(sentAt) > statusLag:
-			return problem.New(problem.Failed, "EKS could not delete %s: %s. Fix that, and run again", removal.Resource, text.JoinFirst(issues, 5))
+			return problem.New(problem.Failed,
+				"EKS could not delete %s: %s. Fix that, and run again", removal.Resource, text.JoinFirst(issues, 5))
 		}
 		if err := editMapping(ctx, attempt, keep, (*kube.AWSAuth).AddFallback); err != nil {
 			return err
 		}
 		if status != "DELETING" && time.Since(sentAt) > statusLag {
-			if err := attempt.AWS.DeleteResource(ctx, attempt.Name, removal.Resource, removal.Preserve); aws.IgnoreNotFound(err) != nil {
+			if err := attempt.AWS.DeleteResource(ctx, attempt.Name, removal.Resource,
+				removal.Preserve); aws.IgnoreNotFound(err) != nil {
 				return err
 			}
 			sentAt = time.Now()
@@ -82,7 +91,9 @@ func (a *Activities) DeleteResource(ctx context.Context, call Call, removal plan
 }
 
 // editMapping applies an edit to aws-auth, unless mapping is nil.
-func editMapping(ctx context.Context, attempt *step.Attempt, mapping *api.Mapping, edit func(*kube.AWSAuth, api.Mapping) error) error {
+func editMapping(
+	ctx context.Context, attempt *step.Attempt, mapping *api.Mapping, edit func(*kube.AWSAuth, api.Mapping) error,
+) error {
 	if mapping == nil {
 		return nil
 	}
@@ -116,7 +127,9 @@ func readStatus(ctx context.Context, attempt *step.Attempt, resource api.Resourc
 	}
 }
 
-func statusAndIssues[Described, Spec any](described *Described, convert func(Described) plan.Observed[Spec], err error) (string, []string, error) {
+func statusAndIssues[Described, Spec any](
+	described *Described, convert func(Described) plan.Observed[Spec], err error,
+) (string, []string, error) {
 	if err != nil {
 		return "", nil, err
 	}

@@ -9,7 +9,9 @@ import (
 )
 
 // ReadRolloutRecord returns the cluster's record of a fleet's rollout of a version.
-func (a *Activities) ReadRolloutRecord(ctx context.Context, call Call, version api.Version) (monitor.RolloutRecord, error) {
+func (a *Activities) ReadRolloutRecord(
+	ctx context.Context, call Call, version api.Version,
+) (monitor.RolloutRecord, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (monitor.RolloutRecord, error) {
 		return monitor.ReadRollout(ctx, attempt, version)
 	})
@@ -23,7 +25,9 @@ func (a *Activities) BeginRollout(ctx context.Context, call Call, version api.Ve
 }
 
 // RecordSoak records that the cluster was healthy after soaking on a version.
-func (a *Activities) RecordSoak(ctx context.Context, call Call, version api.Version, soaked api.Duration) (Done, error) {
+func (a *Activities) RecordSoak(
+	ctx context.Context, call Call, version api.Version, soaked api.Duration,
+) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		return monitor.RecordSoak(ctx, attempt, version, soaked)
 	})

@@ -12,7 +12,9 @@ import (
 )
 
 // runCleaner is runOnKube with a Cleaner that keeps its state between polls.
-func runCleaner(ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt, *cleanup.Cleaner) error) (Done, error) {
+func runCleaner(
+	ctx context.Context, a *Activities, call Call, do func(context.Context, *step.Attempt, *cleanup.Cleaner) error,
+) (Done, error) {
 	var cleaner *cleanup.Cleaner
 	return runOnKube(ctx, a, call, func(ctx context.Context, attempt *step.Attempt, client *kube.Client) error {
 		if cleaner == nil {

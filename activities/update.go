@@ -31,7 +31,8 @@ func matchVersion(move plan.VersionUpdate) updateMatcher {
 		if spec.HasAddonSettings(move.Settings) {
 			return fromEarlierAttempt // Another client's update to this version would lack the settings.
 		}
-		return (move.CustomAMI || op.Version == move.To) && (move.TemplateVersion == "" || op.TemplateVersion == move.TemplateVersion)
+		return (move.CustomAMI || op.Version == move.To) &&
+			(move.TemplateVersion == "" || op.TemplateVersion == move.TemplateVersion)
 	}
 }
 
@@ -45,7 +46,10 @@ func matchType(updateTypes ...types.UpdateType) updateMatcher {
 
 // startUpdate calls send, unless a matching update already exists, which it adopts. It waits for any other update of
 // the resource to end first. If the resource needs no change, send returns nil, and so does startUpdate.
-func startUpdate(ctx context.Context, attempt *step.Attempt, resource api.Resource, matches updateMatcher, send func() (*types.Update, error)) (*api.Operation, error) {
+func startUpdate(
+	ctx context.Context, attempt *step.Attempt, resource api.Resource, matches updateMatcher,
+	send func() (*types.Update, error),
+) (*api.Operation, error) {
 	updates, err := attempt.AWS.Updates(ctx, attempt.UpdateScope(resource))
 	if err != nil {
 		return nil, err
@@ -55,7 +59,8 @@ func startUpdate(ctx context.Context, attempt *step.Attempt, resource api.Resour
 		op := observe.OperationOf(resource, update)
 		running := !aws.IsUpdateFinished(&update)
 		// An earlier attempt's update may have succeeded or failed while no worker was up.
-		fromEarlierAttempt := attempt.IsRetry && !awssdk.ToTime(update.CreatedAt).Before(attempt.ScheduledAt.Truncate(time.Millisecond))
+		fromEarlierAttempt := attempt.IsRetry &&
+			!awssdk.ToTime(update.CreatedAt).Before(attempt.ScheduledAt.Truncate(time.Millisecond))
 		switch {
 		case (running || fromEarlierAttempt) && matches(op, fromEarlierAttempt):
 			return &op, nil
@@ -76,7 +81,8 @@ func startUpdate(ctx context.Context, attempt *step.Attempt, resource api.Resour
 // stalePlanError stops a run whose resource was changed by something else after the plan. Continuing could be a
 // downgrade.
 func stalePlanError(move plan.VersionUpdate, current string) error {
-	return problem.New(problem.Refused, "%s is on %s, but the plan expects %s; something else changed it. Run again to plan from there",
+	return problem.New(problem.Refused,
+		"%s is on %s, but the plan expects %s; something else changed it. Run again to plan from there",
 		move.Resource, current, move.From)
 }
 
@@ -118,10 +124,12 @@ func updateFailedError(ctx context.Context, attempt *step.Attempt, op api.Operat
 		}
 		if attempt.Resumable {
 			alternatives = fmt.Sprintf(". Or roll the group regardless of PodDisruptionBudgets with "+
-				"`eksflow resume %[1]s --force-node-group %[2]s`, or skip it with `eksflow resume %[1]s --skip`", attempt.Name, op.Name)
+				"`eksflow resume %[1]s --force-node-group %[2]s`, or skip it with `eksflow resume %[1]s --skip`",
+				attempt.Name, op.Name)
 		}
 	}
-	return problem.New(problem.Failed, "%s ended %s: %s. Fix that and %s; the run will continue from here%s", op, update.Status, cause, attempt.RetryHint(), alternatives)
+	return problem.New(problem.Failed, "%s ended %s: %s. Fix that and %s; the run will continue from here%s", op,
+		update.Status, cause, attempt.RetryHint(), alternatives)
 }
 
 // AwaitIdle waits until EKS has no operation in progress on the cluster, whether they succeed or fail.

@@ -10,7 +10,9 @@ import (
 )
 
 // ProtectVolumes sets every volume that stays to Retain and tags it in AWS, and waits until it has read both back.
-func (a *Activities) ProtectVolumes(ctx context.Context, call Call, protection teardown.ProtectVolumesIntent) (Done, error) {
+func (a *Activities) ProtectVolumes(
+	ctx context.Context, call Call, protection teardown.ProtectVolumesIntent,
+) (Done, error) {
 	return runCleaner(ctx, a, call, func(ctx context.Context, attempt *step.Attempt, cleaner *cleanup.Cleaner) error {
 		retained, err := cleaner.RetainVolumes(ctx, protection.ToDelete)
 		if err != nil {

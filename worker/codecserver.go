@@ -29,7 +29,8 @@ func codecServerCommand() *cobra.Command {
 	var s codecSettings
 	command := &cobra.Command{
 		Use: "codec-server", Short: "Let the Web UI and the temporal CLI read encrypted payloads", Args: cobra.NoArgs,
-		Long: "Decrypts and encrypts payloads for Temporal's Web UI and CLI, with the keys in " + codec.KeysVariable + ".\n" +
+		Long: "Decrypts and encrypts payloads for Temporal's Web UI and CLI, with the keys in " +
+			codec.KeysVariable + ".\n" +
 			"It has no login: whoever can reach it can decrypt any payload that they hold.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			keys, err := temporal.CodecFromEnv()
@@ -50,8 +51,10 @@ func codecServerCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8081", "the `ADDRESS` to serve at")
-	flags.StringArrayVar(&s.origins, "ui-origin", nil, "let the Web UI at this `URL` call it from a browser; repeatable")
-	flags.BoolVar(&s.behindProxy, "behind-proxy", false, "allow an address other than loopback, because a proxy in front of it authenticates callers")
+	flags.StringArrayVar(&s.origins, "ui-origin", nil,
+		"let the Web UI at this `URL` call it from a browser; repeatable")
+	flags.BoolVar(&s.behindProxy, "behind-proxy", false,
+		"allow an address other than loopback, because a proxy in front of it authenticates callers")
 	return command
 }
 
@@ -61,7 +64,8 @@ func (s *codecSettings) validateListen() error {
 		return fmt.Errorf("--listen is %q; give HOST:PORT, such as 127.0.0.1:8081", s.listen)
 	}
 	if !s.behindProxy && host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return fmt.Errorf("--listen %s would let other machines decrypt payloads; use 127.0.0.1, or put an authenticating proxy in front of it and add --behind-proxy", s.listen)
+		return fmt.Errorf("--listen %s would let other machines decrypt payloads; use 127.0.0.1, "+
+			"or put an authenticating proxy in front of it and add --behind-proxy", s.listen)
 	}
 	return nil
 }
@@ -70,7 +74,8 @@ func (s *codecSettings) validateListen() error {
 func (s *codecSettings) normalizeOrigins() error {
 	for i, given := range s.origins {
 		ui, err := url.Parse(given)
-		if err != nil || ui.Scheme != "http" && ui.Scheme != "https" || ui.Host == "" || strings.Contains(ui.Host, "*") {
+		if err != nil || ui.Scheme != "http" && ui.Scheme != "https" || ui.Host == "" ||
+			strings.Contains(ui.Host, "*") {
 			return fmt.Errorf("--ui-origin is %q; give one Web UI's URL, such as http://localhost:8233", given)
 		}
 		usualPort := map[string]string{"http": ":80", "https": ":443"}[ui.Scheme]

@@ -67,7 +67,9 @@ func (f *fakeTemporal) connect(t *testing.T) client.Client {
 }
 
 // addRun adds an UpgradeCluster run, and returns its execution.
-func (f *fakeTemporal) addRun(t *testing.T, state enums.WorkflowExecutionStatus, memo map[string]any) *common.WorkflowExecution {
+func (f *fakeTemporal) addRun(
+	t *testing.T, state enums.WorkflowExecutionStatus, memo map[string]any,
+) *common.WorkflowExecution {
 	fields := map[string]*common.Payload{}
 	for key, value := range memo {
 		payload, err := converter.GetDefaultDataConverter().ToPayload(value)
@@ -77,12 +79,15 @@ func (f *fakeTemporal) addRun(t *testing.T, state enums.WorkflowExecutionStatus,
 	id := strconv.Itoa(len(f.runs))
 	execution := &common.WorkflowExecution{WorkflowId: id, RunId: id}
 	f.runs = append(f.runs, &workflow.WorkflowExecutionInfo{
-		Execution: execution, Type: &common.WorkflowType{Name: api.UpgradeClusterType}, Status: state, Memo: &common.Memo{Fields: fields},
+		Execution: execution, Type: &common.WorkflowType{Name: api.UpgradeClusterType}, Status: state,
+		Memo: &common.Memo{Fields: fields},
 	})
 	return execution
 }
 
-func (f *fakeTemporal) DescribeNamespace(context.Context, *workflowservice.DescribeNamespaceRequest) (*workflowservice.DescribeNamespaceResponse, error) {
+func (f *fakeTemporal) DescribeNamespace(
+	context.Context, *workflowservice.DescribeNamespaceRequest,
+) (*workflowservice.DescribeNamespaceResponse, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.namespaceErrors) == 0 {
@@ -93,25 +98,32 @@ func (f *fakeTemporal) DescribeNamespace(context.Context, *workflowservice.Descr
 	return nil, err
 }
 
-func (*fakeTemporal) GetSystemInfo(context.Context, *workflowservice.GetSystemInfoRequest) (*workflowservice.GetSystemInfoResponse, error) {
+func (*fakeTemporal) GetSystemInfo(
+	context.Context, *workflowservice.GetSystemInfoRequest,
+) (*workflowservice.GetSystemInfoResponse, error) {
 	return &workflowservice.GetSystemInfoResponse{}, nil
 }
 
 // ListWorkflowExecutions returns the open or the closed runs, at most one to a page.
-func (f *fakeTemporal) ListWorkflowExecutions(_ context.Context, request *workflowservice.ListWorkflowExecutionsRequest) (*workflowservice.ListWorkflowExecutionsResponse, error) {
+func (f *fakeTemporal) ListWorkflowExecutions(
+	_ context.Context, request *workflowservice.ListWorkflowExecutionsRequest,
+) (*workflowservice.ListWorkflowExecutionsResponse, error) {
 	page := &workflowservice.ListWorkflowExecutionsResponse{}
 	index, _ := strconv.Atoi(string(request.GetNextPageToken()))
 	if index == len(f.runs) {
 		return page, nil
 	}
 	page.NextPageToken = []byte(strconv.Itoa(index + 1))
-	if isOpen := f.runs[index].GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING; isOpen == strings.Contains(request.GetQuery(), "'Running'") {
+	if isOpen := f.runs[index].GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING; isOpen == strings.Contains(
+		request.GetQuery(), "'Running'") {
 		page.Executions = f.runs[index : index+1]
 	}
 	return page, nil
 }
 
-func (f *fakeTemporal) DescribeWorkflowExecution(_ context.Context, request *workflowservice.DescribeWorkflowExecutionRequest) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
+func (f *fakeTemporal) DescribeWorkflowExecution(
+	_ context.Context, request *workflowservice.DescribeWorkflowExecutionRequest,
+) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
 	for _, run := range f.runs {
 		if run.GetExecution().GetRunId() == request.GetExecution().GetRunId() {
 			return &workflowservice.DescribeWorkflowExecutionResponse{WorkflowExecutionInfo: run}, nil
@@ -120,7 +132,9 @@ func (f *fakeTemporal) DescribeWorkflowExecution(_ context.Context, request *wor
 	return nil, status.Error(codes.NotFound, "no such run")
 }
 
-func (f *fakeTemporal) CountWorkflowExecutions(_ context.Context, request *workflowservice.CountWorkflowExecutionsRequest) (*workflowservice.CountWorkflowExecutionsResponse, error) {
+func (f *fakeTemporal) CountWorkflowExecutions(
+	_ context.Context, request *workflowservice.CountWorkflowExecutionsRequest,
+) (*workflowservice.CountWorkflowExecutionsResponse, error) {
 	for _, name := range f.searchAttributes {
 		if strings.HasPrefix(request.GetQuery(), name+" ") {
 			return &workflowservice.CountWorkflowExecutionsResponse{}, nil
@@ -129,11 +143,15 @@ func (f *fakeTemporal) CountWorkflowExecutions(_ context.Context, request *workf
 	return nil, status.Error(codes.InvalidArgument, "invalid search attribute")
 }
 
-func (f *fakeTemporal) DescribeTaskQueue(context.Context, *workflowservice.DescribeTaskQueueRequest) (*workflowservice.DescribeTaskQueueResponse, error) {
+func (f *fakeTemporal) DescribeTaskQueue(
+	context.Context, *workflowservice.DescribeTaskQueueRequest,
+) (*workflowservice.DescribeTaskQueueResponse, error) {
 	return &workflowservice.DescribeTaskQueueResponse{Pollers: f.pollers}, nil
 }
 
-func (f *fakeTemporal) PollActivityTaskQueue(ctx context.Context, _ *workflowservice.PollActivityTaskQueueRequest) (*workflowservice.PollActivityTaskQueueResponse, error) {
+func (f *fakeTemporal) PollActivityTaskQueue(
+	ctx context.Context, _ *workflowservice.PollActivityTaskQueueRequest,
+) (*workflowservice.PollActivityTaskQueueResponse, error) {
 	select {
 	case task := <-f.activityTasks:
 		return task, nil
@@ -142,12 +160,16 @@ func (f *fakeTemporal) PollActivityTaskQueue(ctx context.Context, _ *workflowser
 	}
 }
 
-func (f *fakeTemporal) RespondActivityTaskCompleted(context.Context, *workflowservice.RespondActivityTaskCompletedRequest) (*workflowservice.RespondActivityTaskCompletedResponse, error) {
+func (f *fakeTemporal) RespondActivityTaskCompleted(
+	context.Context, *workflowservice.RespondActivityTaskCompletedRequest,
+) (*workflowservice.RespondActivityTaskCompletedResponse, error) {
 	f.activityResults <- "completed"
 	return &workflowservice.RespondActivityTaskCompletedResponse{}, nil
 }
 
-func (f *fakeTemporal) RespondActivityTaskFailed(_ context.Context, request *workflowservice.RespondActivityTaskFailedRequest) (*workflowservice.RespondActivityTaskFailedResponse, error) {
+func (f *fakeTemporal) RespondActivityTaskFailed(
+	_ context.Context, request *workflowservice.RespondActivityTaskFailedRequest,
+) (*workflowservice.RespondActivityTaskFailedResponse, error) {
 	f.activityResults <- request.GetFailure().GetMessage()
 	return &workflowservice.RespondActivityTaskFailedResponse{}, nil
 }

@@ -14,7 +14,8 @@ import (
 	"go.temporal.io/sdk/client"
 )
 
-// probeServer serves the probes. Liveness does not depend on Temporal, since restarting the worker would not fix Temporal.
+// probeServer serves the probes. Liveness does not depend on Temporal, since restarting the worker
+// would not fix Temporal.
 type probeServer struct {
 	// poller is set while the worker runs.
 	poller atomic.Pointer[poller]
@@ -40,7 +41,8 @@ type poller struct {
 	taskQueue, identity string
 }
 
-// checkPolling returns nil if Temporal lists this worker as a poller of the task queue. p is nil while the worker is not running.
+// checkPolling returns nil if Temporal lists this worker as a poller of the task queue. p is nil while
+// the worker is not running.
 func (p *poller) checkPolling(ctx context.Context) error {
 	if p == nil {
 		return errors.New("not polling: the worker is waiting for Temporal, or stopping")
@@ -51,7 +53,9 @@ func (p *poller) checkPolling(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("no answer from Temporal: %w", err)
 	}
-	if !slices.ContainsFunc(queue.GetPollers(), func(seen *taskqueue.PollerInfo) bool { return seen.GetIdentity() == p.identity }) {
+	if !slices.ContainsFunc(queue.GetPollers(), func(seen *taskqueue.PollerInfo) bool {
+		return seen.GetIdentity() == p.identity
+	}) {
 		return errors.New("not polling: Temporal has not seen this worker on the task queue")
 	}
 	return nil

@@ -14,8 +14,8 @@ import (
 
 var errOtherFormat = errors.New("another release of eksflow began this run; begin it again with: eksflow restart")
 
-// formatInterceptor is an interceptor that fails the activity attempts of runs with another history format. Their arguments
-// may mean something else now, and a worker of their own release may still pick up the retry.
+// formatInterceptor is an interceptor that fails the activity attempts of runs with another history format. Their
+// arguments may mean something else now, and a worker of their own release may still pick up the retry.
 type formatInterceptor struct {
 	interceptor.WorkerInterceptorBase
 	dataConverter converter.DataConverter
@@ -56,7 +56,9 @@ type formatActivityInterceptor struct {
 	root *formatInterceptor
 }
 
-func (a *formatActivityInterceptor) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+func (a *formatActivityInterceptor) ExecuteActivity(
+	ctx context.Context, in *interceptor.ExecuteActivityInput,
+) (any, error) {
 	if a.root.hasOtherFormat(ctx) {
 		return nil, errOtherFormat
 	}

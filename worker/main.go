@@ -38,8 +38,8 @@ type settings struct {
 	refreshInterval time.Duration
 }
 
-// runtimeError wraps an error that happens after the command line was accepted. It exits with 1, and any other error with
-// 2.
+// runtimeError wraps an error that happens after the command line was accepted. It exits with 1, and
+// any other error with 2.
 type runtimeError struct{ error }
 
 func main() {
@@ -80,7 +80,8 @@ func rootCommand() *cobra.Command {
 	flags.StringVar(&s.logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.Float64Var(&s.awsRate, "aws-rate", aws.DefaultRate, "maximum AWS calls per second to one account and region")
 	flags.StringVar(&s.listen, "listen", "", "serve /healthz, /readyz and /metrics at this `ADDRESS`, such as :8080")
-	flags.DurationVar(&s.refreshInterval, "refresh-interval", 30*time.Second, "how often to count runs for /metrics, and look for search attributes")
+	flags.DurationVar(&s.refreshInterval, "refresh-interval", 30*time.Second,
+		"how often to count runs for /metrics, and look for search attributes")
 	command.AddCommand(codecServerCommand(), proxyCommand())
 	return command
 }

@@ -20,13 +20,16 @@ const (
 func proxyCommand() *cobra.Command {
 	var temporal, ui, listen, uiListen string
 	command := &cobra.Command{
-		Use: "proxy", Short: "Require an API key for a Temporal server, and make its Web UI read-only", Args: cobra.NoArgs,
-		Long: "Lets only callers with the key in " + apiKeyVariable + " through to a Temporal server that has no login,\n" +
+		Use: "proxy", Short: "Require an API key for a Temporal server, and make its Web UI read-only",
+		Args: cobra.NoArgs,
+		Long: "Lets only callers with the key in " + apiKeyVariable +
+			" through to a Temporal server that has no login,\n" +
 			"and serves its Web UI read-only. It has no TLS. The server and the Web UI must not be reachable directly.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			key := os.Getenv(apiKeyVariable)
 			if len(key) < minAPIKeyLength {
-				return fmt.Errorf("%s needs at least %d characters; make one with: openssl rand -hex 32", apiKeyVariable, minAPIKeyLength)
+				return fmt.Errorf("%s needs at least %d characters; make one with: openssl rand -hex 32",
+					apiKeyVariable, minAPIKeyLength)
 			}
 			for _, address := range []string{temporal, ui} {
 				if _, _, err := net.SplitHostPort(address); err != nil {

@@ -52,7 +52,8 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 	}
 	if s.limits.NeedsOwnAccount() {
 		if s.limits.OwnAccount, err = pool.OwnAccount(ctx); err != nil {
-			return fmt.Errorf("--allow-account needs the worker's own account, and could not get it from STS: %w\n%s, and set AWS_REGION", err, aws.CredentialsFix)
+			return fmt.Errorf("--allow-account needs the worker's own account, and could not get it from STS: %w\n"+
+				"%s, and set AWS_REGION", err, aws.CredentialsFix)
 		}
 	}
 	temporalClient, err := s.waitForTemporal(ctx, logger)
@@ -63,15 +64,20 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	s.startRefreshing(ctx, logger, "Could not look for search attributes", (&searchAttributeDetector{client: temporalClient, logger: logger}).refresh)
+	s.startRefreshing(ctx, logger, "Could not look for search attributes",
+		(&searchAttributeDetector{client: temporalClient, logger: logger}).refresh)
 	if s.listen != "" {
-		runs := &runCollector{client: temporalClient, taskQueue: s.temporal.TaskQueue, dataConverter: s.temporal.DataConverter}
+		runs := &runCollector{
+			client: temporalClient, taskQueue: s.temporal.TaskQueue, dataConverter: s.temporal.DataConverter,
+		}
 		registry.MustRegister(runs)
 		s.startRefreshing(ctx, logger, "Could not count runs", runs.refresh)
 	}
 
 	host, _ := os.Hostname() // The process ID alone is enough.
-	self := &poller{client: temporalClient, taskQueue: s.temporal.TaskQueue, identity: fmt.Sprintf("%d@%s@", os.Getpid(), host)}
+	self := &poller{
+		client: temporalClient, taskQueue: s.temporal.TaskQueue, identity: fmt.Sprintf("%d@%s@", os.Getpid(), host),
+	}
 	w := worker.New(temporalClient, self.taskQueue, worker.Options{
 		Identity:          self.identity,
 		WorkerStopTimeout: 20 * time.Second,
@@ -90,7 +96,8 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 		return err
 	}
 	probes.poller.Store(self)
-	logger.Info("Ready", "Version", buildinfo.Version(), "Temporal", s.temporal.Address, "TaskQueue", s.temporal.TaskQueue)
+	logger.Info("Ready", "Version", buildinfo.Version(), "Temporal", s.temporal.Address, "TaskQueue",
+		s.temporal.TaskQueue)
 
 	<-ctx.Done()
 	probes.poller.Store(nil)
@@ -99,8 +106,8 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 	return context.Cause(ctx)
 }
 
-// waitForTemporal connects to Temporal. It waits for the server and the namespace, which may be starting at the same time
-// as the worker, but fails at once on a rejected certificate or API key.
+// waitForTemporal connects to Temporal. It waits for the server and the namespace, which may be starting at the same
+// time as the worker, but fails at once on a rejected certificate or API key.
 func (s *settings) waitForTemporal(ctx context.Context, logger *slog.Logger) (client.Client, error) {
 	var temporalClient client.Client
 	backoff := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 5 * time.Second, Steps: math.MaxInt}
@@ -126,7 +133,8 @@ func (s *settings) connect(ctx context.Context, logger *slog.Logger) (client.Cli
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	_, err = temporalClient.WorkflowService().DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: s.temporal.Namespace})
+	_, err = temporalClient.WorkflowService().
+		DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: s.temporal.Namespace})
 	if err != nil {
 		temporalClient.Close()
 		return nil, cmp.Or(temporal.ExplainDenied(s.temporal.Address, err), fmt.Errorf("%w: %w", errNoNamespace, err))
@@ -134,9 +142,11 @@ func (s *settings) connect(ctx context.Context, logger *slog.Logger) (client.Cli
 	return temporalClient, nil
 }
 
-// startRefreshing calls refresh once before it returns, and then in the background at the refresh interval until ctx is done.
-// It logs each error with the given warning.
-func (s *settings) startRefreshing(ctx context.Context, logger *slog.Logger, warning string, refresh func(context.Context) error) {
+// startRefreshing calls refresh once before it returns, and then in the background at the refresh interval until ctx is
+// done. It logs each error with the given warning.
+func (s *settings) startRefreshing(
+	ctx context.Context, logger *slog.Logger, warning string, refresh func(context.Context) error,
+) {
 	refreshOnce := func(ctx context.Context) (done bool, _ error) {
 		attemptCtx, cancel := context.WithTimeout(ctx, 15*time.Second)
 		defer cancel()

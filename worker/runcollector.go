@@ -38,19 +38,23 @@ var (
 		string(api.Running), string(api.Blocked), string(api.Paused), phaseUnknown,
 	}
 	failedOutcomes = []string{
-		string(api.Failed), string(api.Refused), string(api.BadInput), string(api.Locked), outcomeTerminated, outcomeTimedOut,
+		string(api.Failed), string(api.Refused), string(api.BadInput), string(api.Locked), outcomeTerminated,
+		outcomeTimedOut,
 	}
 )
 
 var (
-	openDesc   = prometheus.NewDesc("eksflow_runs", "Open runs on the task queue, whichever worker has them.", []string{"phase", "workflow_type"}, nil)
+	openDesc = prometheus.NewDesc("eksflow_runs",
+		"Open runs on the task queue, whichever worker has them.", []string{"phase", "workflow_type"}, nil)
 	failedDesc = prometheus.NewDesc("eksflow_runs_recently_failed",
-		"Runs on the task queue, other than dry runs, that failed in the last hour.", []string{"outcome", "workflow_type"}, nil)
-	countedDesc = prometheus.NewDesc("eksflow_runs_counted_timestamp_seconds", "When the runs were last counted.", nil, nil)
+		"Runs on the task queue, other than dry runs, that failed in the last hour.",
+		[]string{"outcome", "workflow_type"}, nil)
+	countedDesc = prometheus.NewDesc("eksflow_runs_counted_timestamp_seconds",
+		"When the runs were last counted.", nil, nil)
 )
 
-// runCollector is a Prometheus collector that counts runs in Temporal's visibility store, so every worker reports the same
-// numbers, even after a restart.
+// runCollector is a Prometheus collector that counts runs in Temporal's visibility store, so every worker reports the
+// same numbers, even after a restart.
 type runCollector struct {
 	client        client.Client
 	taskQueue     string
@@ -73,7 +77,8 @@ func (c *runCollector) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	closedQuery := "(ExecutionStatus = 'Failed' OR ExecutionStatus = 'Terminated' OR ExecutionStatus = 'TimedOut') AND CloseTime > " +
+	closedQuery := "(ExecutionStatus = 'Failed' OR ExecutionStatus = 'Terminated' OR ExecutionStatus = 'TimedOut') " +
+		"AND CloseTime > " +
 		quoteQueryValue(next.countedAt.Add(-failedRunWindow).UTC().Format(time.RFC3339))
 	err = c.forEachRun(ctx, closedQuery, func(run *workflow.WorkflowExecutionInfo) {
 		if outcome, failed := c.outcomeOf(run); failed && !memoField(c.dataConverter, run, protocol.MemoDryRun, false) {
@@ -86,9 +91,12 @@ func (c *runCollector) refresh(ctx context.Context) error {
 	return err
 }
 
-func (c *runCollector) forEachRun(ctx context.Context, condition string, visit func(*workflow.WorkflowExecutionInfo)) error {
+func (c *runCollector) forEachRun(
+	ctx context.Context, condition string, visit func(*workflow.WorkflowExecutionInfo),
+) error {
 	request := &workflowservice.ListWorkflowExecutionsRequest{
-		Query: fmt.Sprintf("TaskQueue = %s AND WorkflowType IN ('%s') AND %s", quoteQueryValue(c.taskQueue), strings.Join(runTypes, "', '"), condition),
+		Query: fmt.Sprintf("TaskQueue = %s AND WorkflowType IN ('%s') AND %s", quoteQueryValue(c.taskQueue),
+			strings.Join(runTypes, "', '"), condition),
 	}
 	for {
 		page, err := c.client.ListWorkflow(ctx, request)
@@ -110,7 +118,9 @@ func quoteQueryValue(value string) string {
 }
 
 // memoField returns a field of a run's memo: the zero value if it is absent, and unreadable if it cannot be decoded.
-func memoField[T any](data converter.DataConverter, run *workflow.WorkflowExecutionInfo, key string, unreadable T) (value T) {
+func memoField[T any](
+	data converter.DataConverter, run *workflow.WorkflowExecutionInfo, key string, unreadable T,
+) (value T) {
 	if payload := run.GetMemo().GetFields()[key]; payload != nil && data.FromPayload(payload, &value) != nil {
 		return unreadable
 	}
@@ -129,7 +139,8 @@ func (c *runCollector) phaseOf(run *workflow.WorkflowExecutionInfo) string {
 	return phaseUnknown
 }
 
-// outcomeOf returns a closed run's outcome, and whether that counts as a failure. A run that its fleet stopped does not.
+// outcomeOf returns a closed run's outcome, and whether that counts as a failure. A run that its fleet
+// stopped does not.
 func (c *runCollector) outcomeOf(run *workflow.WorkflowExecutionInfo) (outcome string, failed bool) {
 	switch state := memoField(c.dataConverter, run, protocol.MemoState, phaseUnknown); {
 	case run.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_TERMINATED:
@@ -160,10 +171,12 @@ func (c *runCollector) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(countedDesc, prometheus.GaugeValue, float64(last.countedAt.Unix()))
 	for _, runType := range runTypes {
 		for _, phase := range phases {
-			out <- prometheus.MustNewConstMetric(openDesc, prometheus.GaugeValue, float64(last.open[seriesKey{phase, runType}]), phase, runType)
+			out <- prometheus.MustNewConstMetric(openDesc, prometheus.GaugeValue,
+				float64(last.open[seriesKey{phase, runType}]), phase, runType)
 		}
 		for _, outcome := range failedOutcomes {
-			out <- prometheus.MustNewConstMetric(failedDesc, prometheus.GaugeValue, float64(last.failed[seriesKey{outcome, runType}]), outcome, runType)
+			out <- prometheus.MustNewConstMetric(failedDesc, prometheus.GaugeValue,
+				float64(last.failed[seriesKey{outcome, runType}]), outcome, runType)
 		}
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// searchAttributeDetector tells the workflows which of eksflow's search attributes the namespace has. Setting a missing one
-// would stall a run.
+// searchAttributeDetector tells the workflows which of eksflow's search attributes the namespace has. Setting a missing
+// one would stall a run.
 type searchAttributeDetector struct {
 	client client.Client
 	logger *slog.Logger
@@ -26,7 +26,8 @@ type searchAttributeDetector struct {
 func (f *searchAttributeDetector) refresh(ctx context.Context) error {
 	var found []string
 	for _, name := range []string{api.ClusterAttribute, api.StageAttribute} {
-		_, err := f.client.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: name + " = 'eksflow probe'"})
+		_, err := f.client.CountWorkflow(ctx,
+			&workflowservice.CountWorkflowExecutionsRequest{Query: name + " = 'eksflow probe'"})
 		if err == nil {
 			found = append(found, name)
 		} else if _, unknown := errors.AsType[*serviceerror.InvalidArgument](err); !unknown {

@@ -46,10 +46,16 @@ func TestBadFlagsAreUsageErrors(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	for args, wants := range map[string][]string{
-		"--log-level loud --aws-rate NaN --refresh-interval 1ms --listen 8080": {"--log-level", "--aws-rate", "--refresh-interval", "--listen"},
-		"--log-format xml --allow-account 1 --allow-role a --allow-workflow b": {"--log-format", "--allow-account", "--allow-role", "--allow-workflow"},
-		"codec-server --listen :0 --ui-origin *":                               {codec.KeysVariable, "--behind-proxy", "--ui-origin"},
-		"proxy":                                                                {"at least 32 characters"},
+		"--log-level loud --aws-rate NaN --refresh-interval 1ms --listen 8080": {
+			"--log-level", "--aws-rate", "--refresh-interval", "--listen",
+		},
+		"--log-format xml --allow-account 1 --allow-role a --allow-workflow b": {
+			"--log-format", "--allow-account", "--allow-role", "--allow-workflow",
+		},
+		"codec-server --listen :0 --ui-origin *": {
+			codec.KeysVariable, "--behind-proxy", "--ui-origin",
+		},
+		"proxy": {"at least 32 characters"},
 	} {
 		command := rootCommand()
 		command.SetArgs(strings.Fields(args))
@@ -125,10 +131,13 @@ func TestRunsAreCountedByPhaseAndOutcome(t *testing.T) {
 	fake.addRun(t, failed, memoWithState("stopped"))
 	fake.addRun(t, failed, map[string]any{protocol.MemoState: "refused", protocol.MemoDryRun: true})
 	fake.addRun(t, enums.WORKFLOW_EXECUTION_STATUS_TERMINATED, memoWithState("running"))
-	collector := &runCollector{client: fake.connect(t), taskQueue: "queue", dataConverter: converter.GetDefaultDataConverter()}
+	collector := &runCollector{
+		client: fake.connect(t), taskQueue: "queue", dataConverter: converter.GetDefaultDataConverter(),
+	}
 	registry := metrics.New()
 	registry.MustRegister(collector)
-	require.NotContains(t, get(t, registry.Handler(), "/metrics").Body.String(), "eksflow_runs", "a zero would resolve an alert")
+	require.NotContains(t, get(t, registry.Handler(), "/metrics").Body.String(), "eksflow_runs",
+		"a zero would resolve an alert")
 
 	require.NoError(t, collector.refresh(t.Context()))
 	page := get(t, registry.Handler(), "/metrics").Body.String()
@@ -145,12 +154,18 @@ func TestRunsAreCountedByPhaseAndOutcome(t *testing.T) {
 }
 
 func TestActivitiesOfAnotherHistoryFormatAreNotRun(t *testing.T) {
-	fake := &fakeTemporal{activityTasks: make(chan *workflowservice.PollActivityTaskQueueResponse), activityResults: make(chan string, 1)}
+	fake := &fakeTemporal{
+		activityTasks: make(chan *workflowservice.PollActivityTaskQueueResponse), activityResults: make(chan string, 1),
+	}
 	current := fake.addRun(t, enums.WORKFLOW_EXECUTION_STATUS_RUNNING, memoWithState("running"))
-	other := fake.addRun(t, enums.WORKFLOW_EXECUTION_STATUS_RUNNING, map[string]any{protocol.MemoFormat: protocol.HistoryFormat + 1})
+	other := fake.addRun(t, enums.WORKFLOW_EXECUTION_STATUS_RUNNING, map[string]any{
+		protocol.MemoFormat: protocol.HistoryFormat + 1,
+	})
 	w := worker.New(fake.connect(t), "queue", worker.Options{
 		DisableWorkflowWorker: true,
-		Interceptors:          []interceptor.WorkerInterceptor{newFormatInterceptor(converter.GetDefaultDataConverter())},
+		Interceptors: []interceptor.WorkerInterceptor{
+			newFormatInterceptor(converter.GetDefaultDataConverter()),
+		},
 	})
 	w.RegisterActivityWithOptions(func(context.Context) error { return nil }, activity.RegisterOptions{Name: "Step"})
 	require.NoError(t, w.Start())
@@ -158,8 +173,10 @@ func TestActivitiesOfAnotherHistoryFormatAreNotRun(t *testing.T) {
 
 	runActivity := func(run *common.WorkflowExecution) string {
 		fake.activityTasks <- &workflowservice.PollActivityTaskQueueResponse{
-			TaskToken: []byte("token"), WorkflowExecution: run, WorkflowType: &common.WorkflowType{Name: api.UpgradeClusterType},
-			ActivityType: &common.ActivityType{Name: "Step"}, ScheduledTime: timestamppb.Now(), StartedTime: timestamppb.Now(),
+			TaskToken: []byte("token"), WorkflowExecution: run,
+			WorkflowType: &common.WorkflowType{Name: api.UpgradeClusterType},
+			ActivityType: &common.ActivityType{Name: "Step"}, ScheduledTime: timestamppb.Now(),
+			StartedTime:         timestamppb.Now(),
 			StartToCloseTimeout: durationpb.New(time.Minute), ScheduleToCloseTimeout: durationpb.New(time.Minute),
 		}
 		return <-fake.activityResults
@@ -171,7 +188,9 @@ func TestActivitiesOfAnotherHistoryFormatAreNotRun(t *testing.T) {
 func TestCodecServerAnswersOnlyTheListedOrigins(t *testing.T) {
 	s := codecSettings{origins: []string{"https://UI.example.com:443/namespaces"}}
 	require.NoError(t, s.normalizeOrigins())
-	handler := allowOrigins(s.origins, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) }))
+	handler := allowOrigins(s.origins, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusAccepted)
+	}))
 	for _, test := range []struct {
 		method, origin, allowed string
 		want                    int

@@ -25,7 +25,9 @@ func ApplyCluster(ctx workflow.Context, input validate.Input[api.ApplyInput]) (*
 			if err := a.findAndLogIn(ctx); err != nil {
 				return err
 			}
-			p, err := r.PlanApproveAndLock(ctx, run.Planner{MakePlan: a.makePlan, Order: a.order, Steps: run.ActionSteps})
+			p, err := r.PlanApproveAndLock(ctx, run.Planner{
+				MakePlan: a.makePlan, Order: a.order, Steps: run.ActionSteps,
+			})
 			switch {
 			case p == nil:
 				return err
@@ -93,7 +95,9 @@ func (a *applyRun) order(p *plan.Plan) run.Stages {
 		run.EachActivity(r, plan.RemoveMappings, run.KubernetesWrite, b.Item, run.Act.RemoveMappings),
 		run.EachActivity(r, plan.DeleteAccessEntry, run.AWSWrite, b.Busy, run.Act.DeleteAccessEntry),
 
-		run.Always(run.When(retiresAfterUpgrade(p), func(ctx workflow.Context) error { return verifyCluster(ctx, a.Run, hops.hop.Expect) })),
+		run.Always(run.When(retiresAfterUpgrade(p), func(ctx workflow.Context) error {
+			return verifyCluster(ctx, a.Run, hops.hop.Expect)
+		})),
 		run.Always(a.checkConverged),
 		run.Each(r, plan.RestrictEndpoint, a.changeSettings),
 	}

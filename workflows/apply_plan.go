@@ -23,7 +23,8 @@ func (a *applyRun) findAndLogIn(ctx workflow.Context) error {
 	}
 	err = a.CheckKubernetesAccess(ctx, found.Busy)
 	// An earlier run may have stopped after it created the cluster, and before it granted itself access.
-	if run.HasKind(err, problem.BadInput) && !a.KubeUnreachable && apply.GrantsAdmin(a.in.Spec.AccessEntries, found.Principal) {
+	if run.HasKind(err, problem.BadInput) && !a.KubeUnreachable &&
+		apply.GrantsAdmin(a.in.Spec.AccessEntries, found.Principal) {
 		return nil
 	}
 	a.noKubeAccess = false
@@ -64,7 +65,9 @@ func (a *applyRun) recheckNodes(planned *plan.PreflightScope) run.Routine {
 			scope.Waivers = slices.Concat(scope.Waivers, given.Waive)
 		}
 		var checked plan.Plan
-		if err := a.Step(ctx, title, func(s run.Step) error { return runPreflight(ctx, s, &checked, scope) }); err != nil {
+		if err := a.Step(ctx, title, func(s run.Step) error {
+			return runPreflight(ctx, s, &checked, scope)
+		}); err != nil {
 			return err
 		}
 		a.RecordFindings(ctx, checked.Findings)
@@ -72,7 +75,8 @@ func (a *applyRun) recheckNodes(planned *plan.PreflightScope) run.Routine {
 		if len(blockers) == 0 {
 			return nil
 		}
-		return a.RetryAfterResume(ctx, a.recheckNodes(planned), &run.BlockedError{Step: title, Cause: run.BlockersError(blockers), Findings: blockers})
+		return a.RetryAfterResume(ctx, a.recheckNodes(planned),
+			&run.BlockedError{Step: title, Cause: run.BlockersError(blockers), Findings: blockers})
 	})
 }
 
@@ -88,7 +92,8 @@ func (a *applyRun) planFile(ctx workflow.Context, s run.Step) (p *plan.Plan, err
 	err = run.InParallel(ctx, run.MaxParallel, places, func(ctx workflow.Context, i int) error {
 		item := a.itemRequest(items[i])
 		item.MaxFields = min(max(maxPlannedFields/len(items), 1), 50)
-		return s.Schedule(ctx, run.KubernetesRead, a.Timeouts.Read, "Plan "+items[i].Item().Name, run.Act.PlanItem, item, a.noKubeAccess).Get(ctx, &request.Items[i])
+		return s.Schedule(ctx, run.KubernetesRead, a.Timeouts.Read, "Plan "+items[i].Item().Name, run.Act.PlanItem,
+			item, a.noKubeAccess).Get(ctx, &request.Items[i])
 	})
 	if err == nil {
 		err = s.Call(ctx, run.AWSRead, a.Timeouts.Read, run.Act.PlanApply, request, a.noKubeAccess).Get(ctx, &p)
@@ -104,7 +109,9 @@ func hasStepsBeforeHops(p *plan.Plan) bool {
 // plannerRequest returns the planner's request, without the file's items.
 func (a *applyRun) plannerRequest() apply.Request {
 	request := apply.Request{Spec: a.in.Spec, Prune: a.in.Prune, UpgradeStrategy: a.in.UpgradeStrategy}
-	request.Spec.Manifests, request.Spec.Patches, request.Spec.Releases = nil, nil, nil
+	request.Spec.Manifests = nil
+	request.Spec.Patches = nil
+	request.Spec.Releases = nil
 	return request
 }
 

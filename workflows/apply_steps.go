@@ -65,16 +65,19 @@ func (a *applyRun) items(timing func(api.Action) bool) run.Stage {
 		byName[item.Item().Name] = item
 	}
 	applyItem := func(ctx workflow.Context, action api.Action) error {
-		return run.RunAction(ctx, a.Run, plan.KindOf[plan.ItemIntent](action.Kind), action, func(ctx workflow.Context, s run.Step, intent plan.ItemIntent) error {
-			request := a.itemRequest(byName[intent.Name])
-			request.ContentDigest, request.Keep, request.Take = intent.Content, intent.Keep, intent.Take
-			timeout := a.Timeouts.Item
-			if intent.Timeout > 0 {
-				timeout = spec.Timeout{Name: timeout.Name + ", or the item's own timeout", Limit: intent.Timeout}
-			}
-			how := writes[action.Kind]
-			return s.Write(ctx, how.policy, timeout, how.activity, nil, request)
-		})
+		return run.RunAction(ctx, a.Run, plan.KindOf[plan.ItemIntent](action.Kind), action,
+			func(ctx workflow.Context, s run.Step, intent plan.ItemIntent) error {
+				request := a.itemRequest(byName[intent.Name])
+				request.ContentDigest = intent.Content
+				request.Keep = intent.Keep
+				request.Take = intent.Take
+				timeout := a.Timeouts.Item
+				if intent.Timeout > 0 {
+					timeout = spec.Timeout{Name: timeout.Name + ", or the item's own timeout", Limit: intent.Timeout}
+				}
+				how := writes[action.Kind]
+				return s.Write(ctx, how.policy, timeout, how.activity, nil, request)
+			})
 	}
 	return run.Stage{
 		Pick: run.Where(func(action api.Action) bool { return writes[action.Kind].activity != nil && timing(action) }),
@@ -93,10 +96,13 @@ func (a *applyRun) changeSettings(ctx workflow.Context, s run.Step, want api.Clu
 }
 
 func (a *applyRun) disableAwsAuth(ctx workflow.Context, s run.Step, migration plan.DisableAwsAuthIntent) error {
-	if err := s.Call(ctx, run.KubernetesRead, a.Timeouts.Read, run.Act.CheckMigration, migration).Get(ctx, nil); err != nil {
+	if err := s.Call(ctx, run.KubernetesRead, a.Timeouts.Read, run.Act.CheckMigration, migration).
+		Get(ctx, nil); err != nil {
 		return err
 	}
-	return a.changeSettings(ctx, s, api.ClusterSettings{AccessConfig: api.AccessConfig{AuthenticationMode: types.AuthenticationModeApi}})
+	return a.changeSettings(ctx, s, api.ClusterSettings{
+		AccessConfig: api.AccessConfig{AuthenticationMode: types.AuthenticationModeApi},
+	})
 }
 
 func (a *applyRun) configureNodeGroup(ctx workflow.Context, s run.Step, want api.NodeGroup) error {

@@ -31,7 +31,8 @@ func (a *applyRun) checkConverged(ctx workflow.Context) error {
 		}
 		left := differences(p)
 		if len(left) > maxDifferences {
-			left = append(left[:maxDifferences], fmt.Sprintf("and %d more differences; a dry run lists them", len(left)-maxDifferences))
+			left = append(left[:maxDifferences],
+				fmt.Sprintf("and %d more differences; a dry run lists them", len(left)-maxDifferences))
 		}
 		if len(left) > 0 {
 			a.SuccessMessage = fmt.Sprintf("The plan for %s was carried out", a.in.Spec.Name)

@@ -12,10 +12,12 @@ import (
 // for the resume.
 func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s run.Step, move *plan.VersionUpdate) error {
 	u.MayHaveCordons, u.SurgedGroups = true, append(u.SurgedGroups, move.Name)
-	if err := s.Write(ctx, run.DrainWrite, u.Timeouts.NodeGroup, run.Act.SuspendScalingGroup, nil, move.Name); err != nil {
+	if err := s.Write(ctx, run.DrainWrite, u.Timeouts.NodeGroup, run.Act.SuspendScalingGroup, nil,
+		move.Name); err != nil {
 		return err
 	}
-	if err := s.Write(ctx, run.AWSWrite, u.Timeouts.Busy, run.Act.UpdateScalingGroupTemplate, &move.TemplateVersion, move); err != nil {
+	if err := s.Write(ctx, run.AWSWrite, u.Timeouts.Busy, run.Act.UpdateScalingGroupTemplate, &move.TemplateVersion,
+		move); err != nil {
 		return err
 	}
 	u.Status.Versions = plan.UpdatePins(u.Status.Versions, *move)
@@ -37,7 +39,8 @@ func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s run.Step, move *pl
 func (u *upgradeRun) replaceNodes(ctx workflow.Context, s run.Step, move plan.VersionUpdate) error {
 	for {
 		var node *nodes.OldNode
-		if err := s.Write(ctx, run.DrainWrite, u.Timeouts.NodeGroup, run.Act.SurgeNode, &node, move); err != nil || node == nil {
+		if err := s.Write(ctx, run.DrainWrite, u.Timeouts.NodeGroup, run.Act.SurgeNode, &node,
+			move); err != nil || node == nil {
 			return err
 		}
 		if err := u.replaceNode(ctx, s, move, *node); err != nil {
@@ -50,7 +53,9 @@ func (u *upgradeRun) replaceNodes(ctx workflow.Context, s run.Step, move plan.Ve
 }
 
 // replaceNode drains a node, and terminates it only after its pods are Ready elsewhere.
-func (u *upgradeRun) replaceNode(ctx workflow.Context, s run.Step, move plan.VersionUpdate, node nodes.OldNode) (err error) {
+func (u *upgradeRun) replaceNode(
+	ctx workflow.Context, s run.Step, move plan.VersionUpdate, node nodes.OldNode,
+) (err error) {
 	var returned bool
 	if node.Name != "" {
 		if returned, err = drainNode(ctx, s, node); err != nil {
@@ -60,7 +65,8 @@ func (u *upgradeRun) replaceNode(ctx workflow.Context, s run.Step, move plan.Ver
 			return err
 		}
 	}
-	if err := s.Write(ctx, run.DrainWrite, u.Timeouts.NodeGroup, run.Act.TerminateNode, nil, move, node); err != nil || !returned {
+	if err := s.Write(ctx, run.DrainWrite, u.Timeouts.NodeGroup, run.Act.TerminateNode, nil, move,
+		node); err != nil || !returned {
 		return err
 	}
 	return u.Gate.CheckNode(ctx, s, "terminating node "+node.Name)

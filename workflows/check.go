@@ -68,11 +68,14 @@ func checkCluster(ctx workflow.Context, r *run.Run, in api.CheckInput) error {
 		if record, err := readRolloutRecord(ctx, s, in.Version); err != nil || in.Soaked <= record.Soaked {
 			return err
 		}
-		return s.Call(ctx, run.KubernetesWrite, r.Timeouts.Read, run.Act.RecordSoak, in.Version, in.Soaked).Get(ctx, nil)
+		return s.Call(ctx, run.KubernetesWrite, r.Timeouts.Read, run.Act.RecordSoak, in.Version,
+			in.Soaked).Get(ctx, nil)
 	})
 }
 
-func readRolloutRecord(ctx workflow.Context, s run.Step, version api.Version) (record monitor.RolloutRecord, err error) {
+func readRolloutRecord(
+	ctx workflow.Context, s run.Step, version api.Version,
+) (record monitor.RolloutRecord, err error) {
 	err = s.Call(ctx, run.KubernetesRead, s.Run.Timeouts.Read, run.Act.ReadRolloutRecord, version).Get(ctx, &record)
 	return record, err
 }

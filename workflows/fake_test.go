@@ -47,7 +47,10 @@ type clusters struct {
 }
 
 func newClusters() *clusters {
-	return &clusters{states: map[string]*plan.State{}, proofs: map[string]monitor.RolloutRecord{}, broken: map[string]bool{}, sick: map[string]bool{}, open: map[string]bool{}}
+	return &clusters{
+		states: map[string]*plan.State{}, proofs: map[string]monitor.RolloutRecord{}, broken: map[string]bool{},
+		sick: map[string]bool{}, open: map[string]bool{},
+	}
 }
 
 // at returns a new environment, for another run on the same clusters.
@@ -65,7 +68,8 @@ func (c *clusters) at(t *testing.T, start string) *testsuite.TestWorkflowEnviron
 	workflows.Register(c.env)
 	c.env.RegisterActivity(c)
 	c.env.OnActivity("AwaitUpdate", mock.Anything, mock.Anything, mock.Anything).After(updateTime).Return(c.AwaitUpdate)
-	c.env.OnActivity("WatchHealth", mock.Anything, mock.Anything, mock.Anything, mock.Anything).AfterFn(c.nextRegression).Return(c.WatchHealth)
+	c.env.OnActivity("WatchHealth", mock.Anything, mock.Anything, mock.Anything, mock.Anything).
+		AfterFn(c.nextRegression).Return(c.WatchHealth)
 	return c.env
 }
 
@@ -75,7 +79,8 @@ func (c *clusters) with(call call, event string, do func(*plan.State)) {
 	name := call.Cluster.Name
 	if c.states[name] == nil {
 		c.states[name] = &plan.State{
-			Identity: api.ClusterIdentity{ARN: name}, Version: 33, Supported: []api.Version{33, 34}, NodeGroups: []plan.NodeGroup{{Name: "web", Version: 33}},
+			Identity: api.ClusterIdentity{ARN: name}, Version: 33, Supported: []api.Version{33, 34},
+			NodeGroups: []plan.NodeGroup{{Name: "web", Version: 33}},
 		}
 	}
 	if event != "" {
@@ -97,7 +102,9 @@ func (c *clusters) PlanUpgrade(_ context.Context, call call, request upgrade.Req
 	return p, err
 }
 
-func (c *clusters) StartControlPlaneUpgrade(_ context.Context, call call, move plan.VersionUpdate) (*api.Operation, error) {
+func (c *clusters) StartControlPlaneUpgrade(
+	_ context.Context, call call, move plan.VersionUpdate,
+) (*api.Operation, error) {
 	c.with(call, "control plane", func(*plan.State) {})
 	return &api.Operation{Resource: move.Resource, UpdateID: "1"}, nil
 }
@@ -139,7 +146,9 @@ func (c *clusters) AwaitHealth(_ context.Context, call call, _ monitor.Rules) (e
 	return err
 }
 
-func (c *clusters) ReadRolloutRecord(_ context.Context, call call, _ api.Version) (proof monitor.RolloutRecord, err error) {
+func (c *clusters) ReadRolloutRecord(
+	_ context.Context, call call, _ api.Version,
+) (proof monitor.RolloutRecord, err error) {
 	c.with(call, "", func(*plan.State) { proof = c.proofs[call.Cluster.Name] })
 	return proof, nil
 }

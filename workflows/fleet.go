@@ -18,8 +18,8 @@ import (
 type FleetState struct {
 	Status        api.Status        `json:"status"`
 	AddonVersions api.AddonVersions `json:"offers"`
-	// VersionsDiffered is set if regions offered different add-on versions. VersionsPinned is set once all clusters are planned with
-	// the same ones.
+	// VersionsDiffered is set if regions offered different add-on versions. VersionsPinned is set once all clusters are
+	// planned with the same ones.
 	VersionsDiffered bool          `json:"differed,omitempty"`
 	VersionsPinned   bool          `json:"fixed,omitempty"`
 	Findings         []api.Finding `json:"findings,omitempty"`
@@ -40,9 +40,13 @@ type fleetRun struct {
 }
 
 // UpgradeFleet upgrades many clusters in stages, each as a child UpgradeCluster. It holds no lock.
-func UpgradeFleet(ctx workflow.Context, input validate.Input[api.FleetInput], carried *FleetState) (*api.Result, error) {
+func UpgradeFleet(
+	ctx workflow.Context, input validate.Input[api.FleetInput], carried *FleetState,
+) (*api.Result, error) {
 	in := input.Value
-	f := &fleetRun{in: in, state: &FleetState{AddonVersions: api.AddonVersions{}}, skipping: map[*api.FleetCluster]bool{}}
+	f := &fleetRun{
+		in: in, state: &FleetState{AddonVersions: api.AddonVersions{}}, skipping: map[*api.FleetCluster]bool{},
+	}
 	book := run.Runbook{
 		Goal:           in.Goal(),
 		SuccessMessage: fmt.Sprintf("Fleet %s is on %s", in.Fleet.Name, in.Fleet.Version),
@@ -89,7 +93,9 @@ func initialStages(file api.Fleet) (stages []*api.StageStatus) {
 	for _, stage := range file.Stages {
 		status := &api.StageStatus{Name: stage.Name}
 		for _, m := range stage.Clusters {
-			row := &api.FleetCluster{Name: m.Name, Region: m.Region, Account: m.KnownAccount(), State: api.ClusterPending}
+			row := &api.FleetCluster{
+				Name: m.Name, Region: m.Region, Account: m.KnownAccount(), State: api.ClusterPending,
+			}
 			if m.Skip {
 				row.State, row.Detail = api.ClusterSkipped, "skipped in the fleet file"
 			}
@@ -132,11 +138,16 @@ func (s fleetStage) getApproval(ctx workflow.Context) error {
 }
 
 func (s fleetStage) upgrade(ctx workflow.Context) error {
-	return s.runStep(ctx, "upgrade", batch{members: s.members(api.ClusterPlanned), limit: s.MaxParallel, windows: s.Windows, do: s.upgradeOne})
+	return s.runStep(ctx, "upgrade", batch{
+		members: s.members(api.ClusterPlanned), limit: s.MaxParallel, windows: s.Windows, do: s.upgradeOne,
+	})
 }
 
 func (s fleetStage) check(ctx workflow.Context) error {
-	return s.runStep(ctx, "check health", batch{members: s.members(api.ClusterUpgraded, api.ClusterCurrent), limit: max(s.MaxParallel, readParallel), do: s.checkOne})
+	return s.runStep(ctx, "check health", batch{
+		members: s.members(api.ClusterUpgraded, api.ClusterCurrent), limit: max(s.MaxParallel, readParallel),
+		do: s.checkOne,
+	})
 }
 
 // runStep runs a batch as one step.
@@ -162,7 +173,8 @@ func (s fleetStage) runBatch(ctx workflow.Context, step run.Step, b batch) error
 
 // needsSoak reports whether any of the stage's clusters has soaked for less than the stage requires.
 func (s fleetStage) needsSoak() bool {
-	return slices.ContainsFunc(s.members(api.ClusterPlanned, api.ClusterUpgraded, api.ClusterCurrent), func(m member) bool { return m.row.Soaked < s.Soak })
+	return slices.ContainsFunc(s.members(api.ClusterPlanned, api.ClusterUpgraded, api.ClusterCurrent),
+		func(m member) bool { return m.row.Soaked < s.Soak })
 }
 
 // soak watches the stage's clusters. It counts elapsed time, so daylight saving does not change its length.
@@ -178,11 +190,14 @@ func (s fleetStage) soak(ctx workflow.Context) error {
 	return s.RecordStep(ctx, title, func(step run.Step) error {
 		step.ShowWait(ctx, "the soak to end", api.Duration(s.status.SoakUntil.Sub(now)))
 		watch := func(ctx workflow.Context, m member) { s.watchOne(ctx, m, s.status.SoakUntil) }
-		if err := s.runBatch(ctx, step, batch{members: s.members(api.ClusterUpgraded, api.ClusterCurrent), limit: watchParallel, do: watch}); err != nil {
+		if err := s.runBatch(ctx, step, batch{
+			members: s.members(api.ClusterUpgraded, api.ClusterCurrent), limit: watchParallel, do: watch,
+		}); err != nil {
 			return err
 		}
 		// A tolerated failure can end the watches early. The soak still lasts its full time.
-		for left := s.status.SoakUntil.Sub(workflow.Now(ctx)); left > 0; left = s.status.SoakUntil.Sub(workflow.Now(ctx)) {
+		for left := s.status.SoakUntil.Sub(workflow.Now(ctx)); left > 0; left = s.status.SoakUntil.Sub(
+			workflow.Now(ctx)) {
 			step.ShowWait(ctx, "the soak to end", api.Duration(left))
 			if _, err := run.Await(ctx, left, title, s.interrupted); err != nil {
 				return err
@@ -212,7 +227,8 @@ func (f *fleetRun) noteUnfinishedClusters() {
 	}
 	note := func(what string, labels []string) {
 		if len(labels) > 0 {
-			f.Status.Attention = append(f.Status.Attention, text.Count(len(labels), "cluster")+" "+what+": "+text.JoinFirst(labels, 20))
+			f.Status.Attention = append(f.Status.Attention,
+				text.Count(len(labels), "cluster")+" "+what+": "+text.JoinFirst(labels, 20))
 		}
 	}
 	note("failed, within what was tolerated", failed)

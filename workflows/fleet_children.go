@@ -59,7 +59,9 @@ func (f *fleetRun) runMembers(ctx workflow.Context, s run.Step, b batch) error {
 		count()
 		workflow.Go(ctx, func(ctx workflow.Context) {
 			b.do(ctx, m)
-			running, done, f.halted = running-1, done+1, f.halted || b.failed != nil && b.failed()
+			running = running - 1
+			done = done + 1
+			f.halted = f.halted || b.failed != nil && b.failed()
 			count()
 		})
 	}
@@ -77,7 +79,8 @@ func (f *fleetRun) runMembers(ctx workflow.Context, s run.Step, b batch) error {
 
 func historyIsLong(ctx workflow.Context) bool {
 	info := workflow.GetInfo(ctx)
-	return info.GetContinueAsNewSuggested() || info.GetCurrentHistoryLength() > 4000 || info.GetCurrentHistorySize() > 8<<20
+	return info.GetContinueAsNewSuggested() || info.GetCurrentHistoryLength() > 4000 ||
+		info.GetCurrentHistorySize() > 8<<20
 }
 
 // awaitTurn waits until there is room, no pause and an open window, all at once. It returns early if the fleet halts.
@@ -122,7 +125,9 @@ type childWorkflow struct {
 
 // runChild runs a child workflow, and returns its result however it ended.
 func (f *fleetRun) runChild(ctx workflow.Context, m member, c childWorkflow) api.Result {
-	id := strings.Join([]string{workflow.GetInfo(ctx).WorkflowExecution.ID, c.suffix, cmp.Or(m.KnownAccount(), "-"), m.Region, m.Name}, "/")
+	id := strings.Join([]string{
+		workflow.GetInfo(ctx).WorkflowExecution.ID, c.suffix, cmp.Or(m.KnownAccount(), "-"), m.Region, m.Name,
+	}, "/")
 	future := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID: id, TaskQueue: m.TaskQueue, WorkflowExecutionTimeout: time.Duration(c.timeout),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_REQUEST_CANCEL, WaitForCancellation: true,
@@ -144,9 +149,14 @@ func (f *fleetRun) runChild(ctx workflow.Context, m member, c childWorkflow) api
 	if carried, ok := api.ResultFromError(err); ok {
 		result = carried
 	} else if temporal.IsTimeoutError(err) {
-		result = api.Result{Outcome: api.Failed, Message: fmt.Sprintf("its run did not end within %s; see that its task queue has a worker", c.timeout)}
+		result = api.Result{
+			Outcome: api.Failed,
+			Message: fmt.Sprintf("its run did not end within %s; see that its task queue has a worker", c.timeout),
+		}
 	} else if err != nil {
-		result = api.Result{Outcome: api.Failed, Message: "its run was ended by Temporal: " + cmp.Or(errors.Unwrap(err), err).Error()}
+		result = api.Result{
+			Outcome: api.Failed, Message: "its run was ended by Temporal: " + cmp.Or(errors.Unwrap(err), err).Error(),
+		}
 	}
 	m.row.Account = cmp.Or(result.Cluster.Account, m.row.Account)
 	return result
@@ -163,7 +173,9 @@ func (f *fleetRun) forwardSignals(ctx workflow.Context, row *api.FleetCluster, f
 		}
 		return api.ResumeName
 	}
-	for sent := api.ResumeName; workflow.Await(ctx, func() bool { return future.IsReady() || wanted() != sent }) == nil && !future.IsReady(); {
+	for sent := api.ResumeName; workflow.Await(ctx, func() bool {
+		return future.IsReady() || wanted() != sent
+	}) == nil && !future.IsReady(); {
 		sent = wanted()
 		// It fails only if the child has just ended.
 		_ = future.SignalChildWorkflow(ctx, sent, api.Pause{By: "fleet " + f.in.Fleet.Name}).Get(ctx, nil)
@@ -173,8 +185,11 @@ func (f *fleetRun) forwardSignals(ctx workflow.Context, row *api.FleetCluster, f
 func (f *fleetRun) upgradeInput(m member) api.UpgradeInput {
 	file := f.in.Fleet
 	return api.UpgradeInput{
-		Cluster: m.ClusterRef, Version: file.Version, UpgradeOptions: spec.MemberOptions(file, m.Member), Windows: m.stage.Windows,
-		Rollout:    &api.Rollout{Stage: m.stage.Name, Addons: file.Upgrade.Addons, AddonVersions: f.state.AddonVersions},
+		Cluster: m.ClusterRef, Version: file.Version, UpgradeOptions: spec.MemberOptions(file, m.Member),
+		Windows: m.stage.Windows,
+		Rollout: &api.Rollout{
+			Stage: m.stage.Name, Addons: file.Upgrade.Addons, AddonVersions: f.state.AddonVersions,
+		},
 		RunOptions: api.RunOptions{LockTimeout: f.Options.LockTimeout, Timeouts: f.Options.Timeouts},
 	}
 }
@@ -185,8 +200,12 @@ func (f *fleetRun) upgradeOne(ctx workflow.Context, m member) {
 		in.PlanHash = row.PlanHash
 	}
 	f.Wrote = true
-	row.State, row.StartedAt, row.Soaked = api.ClusterUpgrading, workflow.Now(ctx), 0
-	result := f.runChild(ctx, m, childWorkflow{workflow: api.UpgradeClusterType, suffix: "upgrade", input: in, forwardsSignals: true})
+	row.State = api.ClusterUpgrading
+	row.StartedAt = workflow.Now(ctx)
+	row.Soaked = 0
+	result := f.runChild(ctx, m, childWorkflow{
+		workflow: api.UpgradeClusterType, suffix: "upgrade", input: in, forwardsSignals: true,
+	})
 	row.EndedAt = workflow.Now(ctx)
 	f.recordResult(ctx, row, result, api.ClusterUpgraded)
 }
@@ -206,7 +225,9 @@ func (f *fleetRun) watchOne(ctx workflow.Context, m member, until time.Time) {
 	if in.Watch = api.Duration(until.Sub(workflow.Now(ctx)).Round(time.Second)); in.Watch <= 0 {
 		return
 	}
-	result := f.runChild(ctx, m, childWorkflow{workflow: api.CheckClusterType, suffix: "soak", input: in, forwardsSignals: true})
+	result := f.runChild(ctx, m, childWorkflow{
+		workflow: api.CheckClusterType, suffix: "soak", input: in, forwardsSignals: true,
+	})
 	if result.Outcome != api.Done && result.Outcome != api.Stopped && ctx.Err() == nil {
 		f.recordResult(ctx, m.row, result, m.row.State)
 	}
@@ -216,21 +237,27 @@ func (f *fleetRun) checkOne(ctx workflow.Context, m member) {
 	in, b := f.checkInput(m), f.Timeouts
 	in.Soaked = m.stage.Soak
 	limit := 3*b.Read.Limit + b.Verify.Limit + 5*b.Health.Limit + spec.SteadyOrDefault(in.Steady)
-	result := f.runChild(ctx, m, childWorkflow{workflow: api.CheckClusterType, suffix: "check", input: in, timeout: limit})
+	result := f.runChild(ctx, m, childWorkflow{
+		workflow: api.CheckClusterType, suffix: "check", input: in, timeout: limit,
+	})
 	if f.recordResult(ctx, m.row, result, api.ClusterHealthy); m.row.State == api.ClusterHealthy {
 		m.row.Soaked = max(m.row.Soaked, m.stage.Soak)
 	}
 }
 
 // recordResult records a child's result in its row.
-func (f *fleetRun) recordResult(ctx workflow.Context, row *api.FleetCluster, result api.Result, succeeded api.ClusterState) {
+func (f *fleetRun) recordResult(
+	ctx workflow.Context, row *api.FleetCluster, result api.Result, succeeded api.ClusterState,
+) {
 	switch outcome := result.Outcome; {
 	case f.skipping[row] || row.State == api.ClusterSkipped:
 		row.State = api.ClusterSkipped
 	case outcome == api.Done, outcome == api.Unchanged:
 		row.State = succeeded
 	case outcome == api.NeedsAttention:
-		row.State, row.Attention, row.Detail = succeeded, true, detailOf(strings.Join(result.Attention, "; "))
+		row.State = succeeded
+		row.Attention = true
+		row.Detail = detailOf(strings.Join(result.Attention, "; "))
 	case outcome == api.Stopped, ctx.Err() != nil:
 		row.State, row.Detail = api.ClusterStopped, detailOf(result.Message)
 	default:

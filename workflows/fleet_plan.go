@@ -68,7 +68,9 @@ func (f *fleetRun) planAndApprove(ctx workflow.Context) error {
 // planAll plans every cluster. If regions offer different add-on versions, it plans again with one set for all.
 func (f *fleetRun) planAll(ctx workflow.Context, s run.Step) error {
 	for {
-		if err := f.runMembers(ctx, s, batch{members: f.membersIn(api.ClusterPending), limit: readParallel, do: f.planOne}); err != nil {
+		if err := f.runMembers(ctx, s, batch{
+			members: f.membersIn(api.ClusterPending), limit: readParallel, do: f.planOne,
+		}); err != nil {
 			return err
 		}
 		if !f.state.VersionsDiffered || f.state.VersionsPinned {
@@ -88,16 +90,26 @@ func (f *fleetRun) planOne(ctx workflow.Context, m member) {
 	}
 	// Nothing else would end a dry run whose task queue has no worker.
 	limit := 2*f.Timeouts.Connect.Limit + f.Timeouts.Read.Limit + f.Timeouts.Preflight.Limit
-	result := f.runChild(ctx, m, childWorkflow{workflow: api.UpgradeClusterType, suffix: "plan", input: in, timeout: limit})
+	result := f.runChild(ctx, m, childWorkflow{
+		workflow: api.UpgradeClusterType, suffix: "plan", input: in, timeout: limit,
+	})
 	row, p := m.row, result.Plan
 	if result.Outcome != api.Planned && result.Outcome != api.PlanBlocked {
 		row.State, row.Detail = api.ClusterBlocked, detailOf(result.Message)
-		f.addFinding(m, api.Finding{Check: "plan", Severity: api.CouldNotCheck, Object: "cluster", Message: row.Detail, Fix: "fix that, or give the cluster skip: true"})
+		f.addFinding(m, api.Finding{
+			Check: "plan", Severity: api.CouldNotCheck, Object: "cluster", Message: row.Detail,
+			Fix: "fix that, or give the cluster skip: true",
+		})
 		return
 	}
-	row.From, row.Changes, row.PlanHash, row.Soaked, row.Detail = p.Upgrade.From, len(p.Actions), p.Hash, result.Soaked, ""
+	row.From = p.Upgrade.From
+	row.Changes = len(p.Actions)
+	row.PlanHash = p.Hash
+	row.Soaked = result.Soaked
+	row.Detail = ""
 	if !f.state.VersionsPinned {
-		f.state.VersionsDiffered = upgrade.MergeAddonVersions(f.state.AddonVersions, p.Upgrade.AddonVersions) || f.state.VersionsDiffered
+		f.state.VersionsDiffered = upgrade.MergeAddonVersions(f.state.AddonVersions, p.Upgrade.AddonVersions) ||
+			f.state.VersionsDiffered
 	}
 	// In a real run, this plan came from the worker that will upgrade the cluster. A check that it may not make blocks
 	// now.
@@ -106,7 +118,8 @@ func (f *fleetRun) planOne(ctx workflow.Context, m member) {
 	}
 	switch blockers := p.Blockers(); {
 	case len(blockers) > 0:
-		row.State, row.Detail = api.ClusterBlocked, detailOf(blockers[0].String())
+		row.State = api.ClusterBlocked
+		row.Detail = detailOf(blockers[0].String())
 	case p.HasChanges() || len(p.Running) > 0:
 		row.State = api.ClusterPlanned
 	default:
@@ -141,25 +154,32 @@ func (f *fleetRun) publishPlan(ctx workflow.Context) error {
 	for _, s := range f.stages() {
 		planned := upgrade.StagePlan{Soaks: s.needsSoak()}
 		for _, m := range s.members(api.ClusterPlanned, api.ClusterBlocked) {
-			planned.Members = append(planned.Members, upgrade.MemberPlan{Label: m.row.Label(), From: m.row.From, Hash: m.row.PlanHash})
+			planned.Members = append(planned.Members, upgrade.MemberPlan{
+				Label: m.row.Label(), From: m.row.From, Hash: m.row.PlanHash,
+			})
 		}
 		stages = append(stages, planned)
 	}
 	findings := f.state.Findings
 	slices.SortStableFunc(findings, func(a, b api.Finding) int { return cmp.Compare(a.Object, b.Object) })
 	var p *plan.Plan
-	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Sum up the plans"}, func(workflow.Context) any {
-		return upgrade.PlanFleet(f.in.Fleet, stages, f.state.AddonVersions, findings)
-	}).Get(&p)
+	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Sum up the plans"},
+		func(workflow.Context) any {
+			return upgrade.PlanFleet(f.in.Fleet, stages, f.state.AddonVersions, findings)
+		}).Get(&p)
 	if err != nil {
 		return err
 	}
-	f.Status.Plan, f.Status.PlanHash, f.Status.HasChanges, f.state.Findings = &p.Plan, p.Hash, p.HasChanges(), nil
+	f.Status.Plan = &p.Plan
+	f.Status.PlanHash = p.Hash
+	f.Status.HasChanges = p.HasChanges()
+	f.state.Findings = nil
 
 	known := spec.SortedKeys(f.state.AddonVersions)
 	for _, name := range spec.SortedKeys(f.in.Fleet.Upgrade.Addons) {
 		if !slices.Contains(known, name) && len(f.membersIn(api.ClusterBlocked, api.ClusterSkipped)) == 0 {
-			return problem.New(problem.BadInput, "fleet.upgrade.addons.%s: no cluster has such a managed add-on; %s", name, strict.Suggest(name, known))
+			return problem.New(problem.BadInput,
+				"fleet.upgrade.addons.%s: no cluster has such a managed add-on; %s", name, strict.Suggest(name, known))
 		}
 	}
 	return nil

@@ -13,7 +13,8 @@ import (
 )
 
 func (f *fleetRun) handleSkips(ctx workflow.Context) error {
-	return run.HandleUpdateAndSignal(ctx, api.SkipName, `Leave one cluster out. One that is being upgraded stops at its next safe point. Input: {"cluster": "NAME", "by": "..."}`, f.ShowIgnoredSignal,
+	return run.HandleUpdateAndSignal(ctx, api.SkipName, `Leave one cluster out. One that is being upgraded stops at `+
+		`its next safe point. Input: {"cluster": "NAME", "by": "..."}`, f.ShowIgnoredSignal,
 		func(skip api.Skip) error {
 			_, err := f.findSkipped(skip)
 			return err
@@ -28,7 +29,9 @@ func (f *fleetRun) handleSkips(ctx workflow.Context) error {
 			} else {
 				row.State = api.ClusterSkipped
 			}
-			f.RecordIntervention(ctx, api.Intervention{Action: api.SkipName, Via: via, By: skip.By, Cluster: row.Label()})
+			f.RecordIntervention(ctx, api.Intervention{
+				Action: api.SkipName, Via: via, By: skip.By, Cluster: row.Label(),
+			})
 			return api.Ack{}, nil
 		})
 }
@@ -49,7 +52,8 @@ func (f *fleetRun) findSkipped(skip api.Skip) (*api.FleetCluster, error) {
 	}
 	switch {
 	case f.Status.Phase == api.Planning:
-		return nil, errors.New("the fleet is still being planned; try again once it has its plan, or give the cluster skip: true in the file")
+		return nil, errors.New("the fleet is still being planned; try again once it has its plan, " +
+			"or give the cluster skip: true in the file")
 	case len(found) == 0:
 		return nil, fmt.Errorf("cluster: the fleet has no cluster %.100q; see: eksflow status", skip.Cluster)
 	case len(found) > 1:

@@ -21,7 +21,9 @@ func stage(name string, clusters ...string) api.Stage {
 }
 
 func fleetOf(stages ...api.Stage) api.FleetInput {
-	return api.FleetInput{Fleet: api.Fleet{Name: "all", Version: 34, Stages: stages}, RunOptions: api.RunOptions{AutoApprove: true}}
+	return api.FleetInput{
+		Fleet: api.Fleet{Name: "all", Version: 34, Stages: stages}, RunOptions: api.RunOptions{AutoApprove: true},
+	}
 }
 
 func run(t *testing.T, env *testsuite.TestWorkflowEnvironment, in api.FleetInput, want api.Outcome) api.Result {
@@ -65,9 +67,14 @@ func TestWindowsAndSoaksHoldAcrossDaylightSaving(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c, canary, prod := newClusters(), stage("canary", "dev"), stage("prod", "shop")
-			canary.Soak, prod.Soak = api.Duration(24*time.Hour), api.Duration(24*time.Hour)
-			prod.Windows = []api.Window{{Days: []api.Day{"Sun"}, Start: "01:00", End: "03:30", TimeZone: "Europe/Berlin"}}
+			c := newClusters()
+			canary := stage("canary", "dev")
+			prod := stage("prod", "shop")
+			canary.Soak = api.Duration(24 * time.Hour)
+			prod.Soak = api.Duration(24 * time.Hour)
+			prod.Windows = []api.Window{
+				{Days: []api.Day{"Sun"}, Start: "01:00", End: "03:30", TimeZone: "Europe/Berlin"},
+			}
 			run(t, c.at(t, test.start), fleetOf(canary, prod), api.Done)
 			require.Equal(t, test.log, c.log)
 		})
@@ -75,8 +82,10 @@ func TestWindowsAndSoaksHoldAcrossDaylightSaving(t *testing.T) {
 }
 
 func TestRerunRepeatsEachCheckAndAnyUnprovenSoak(t *testing.T) {
-	c, stages := newClusters(), []api.Stage{stage("one", "a"), stage("two", "b"), stage("three", "c")}
-	stages[0].Soak, stages[1].Soak = api.Duration(time.Hour), api.Duration(time.Hour)
+	c := newClusters()
+	stages := []api.Stage{stage("one", "a"), stage("two", "b"), stage("three", "c")}
+	stages[0].Soak = api.Duration(time.Hour)
+	stages[1].Soak = api.Duration(time.Hour)
 	c.sick["b"] = true
 	failed := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(stages...), api.Failed)
 	require.Equal(t, []string{"a healthy", "b failed", "c planned"}, states(failed))
@@ -85,15 +94,18 @@ func TestRerunRepeatsEachCheckAndAnyUnprovenSoak(t *testing.T) {
 	c.sick["b"] = false
 	run(t, c.at(t, "2027-01-05 00:00"), fleetOf(stages...), api.Done)
 	require.Equal(t, []string{
-		"2027-01-05 00:00 a checked", "2027-01-05 01:00 b checked", "2027-01-05 01:00 c control plane", "2027-01-05 03:00 c nodes", "2027-01-05 05:00 c checked",
+		"2027-01-05 00:00 a checked", "2027-01-05 01:00 b checked", "2027-01-05 01:00 c control plane",
+		"2027-01-05 03:00 c nodes", "2027-01-05 05:00 c checked",
 	}, c.log)
 
 	run(t, c.at(t, "2027-01-06 00:00"), fleetOf(stages...), api.Unchanged)
-	require.Equal(t, []string{"2027-01-06 00:00 a checked", "2027-01-06 00:00 b checked", "2027-01-06 00:00 c checked"}, c.log)
+	require.Equal(t,
+		[]string{"2027-01-06 00:00 a checked", "2027-01-06 00:00 b checked", "2027-01-06 00:00 c checked"}, c.log)
 }
 
 func TestFailedStageStopsItsClustersAtASafePoint(t *testing.T) {
-	c, prod := newClusters(), stage("prod", "quick", "slow", "broken", "next")
+	c := newClusters()
+	prod := stage("prod", "quick", "slow", "broken", "next")
 	prod.MaxParallel, c.broken["broken"] = 2, true
 	// The broken cluster starts when the quick one ends, and fails while the slow one has a hop to go.
 	c.with(call{Cluster: prod.Clusters[0].ClusterRef}, "", func(s *plan.State) { s.Version = 34 })
@@ -104,7 +116,8 @@ func TestFailedStageStopsItsClustersAtASafePoint(t *testing.T) {
 
 	result := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(prod, stage("last", "later")), api.Failed)
 
-	require.Equal(t, []string{"quick upgraded", "slow stopped", "broken failed", "next planned", "later planned"}, states(result))
+	require.Equal(t, []string{"quick upgraded", "slow stopped", "broken failed", "next planned", "later planned"},
+		states(result))
 	require.Less(t, c.states["slow"].NodeGroups[0].Version, api.Version(34))
 }
 
@@ -131,7 +144,8 @@ func TestFleetIsPausedSkippedAndApprovedByStage(t *testing.T) {
 
 	require.Equal(t, []string{
 		"2027-01-04 00:00 dev control plane", "2027-01-04 10:00 dev nodes", "2027-01-04 12:00 dev checked",
-		"2027-01-04 20:00 running control plane", "2027-01-04 22:00 last control plane", "2027-01-05 00:00 last nodes", "2027-01-05 02:00 last checked",
+		"2027-01-04 20:00 running control plane", "2027-01-04 22:00 last control plane", "2027-01-05 00:00 last nodes",
+		"2027-01-05 02:00 last checked",
 	}, c.log)
 	require.Equal(t, []string{"dev healthy", "running skipped", "pending skipped", "last healthy"}, states(result))
 }
@@ -140,8 +154,14 @@ func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
 	c, prod := newClusters(), stage("prod", "ahead", "behind")
 	for i, standard := range []string{"v3.0.0", "v2.0.0"} {
 		c.with(call{Cluster: prod.Clusters[i].ClusterRef}, "", func(s *plan.State) {
-			s.Version, s.NodeGroups[0].Version, s.Addons = 34, 34, []plan.Addon{{Name: "coredns", Version: "v1.0.0"}}
-			s.AddonBuilds = map[string][]plan.AddonBuild{"coredns": {{Version: "v2.0.0", RunsOn: []api.Version{34}}, {Version: "v3.0.0", RunsOn: []api.Version{34}}}}
+			s.Version = 34
+			s.NodeGroups[0].Version = 34
+			s.Addons = []plan.Addon{{Name: "coredns", Version: "v1.0.0"}}
+			s.AddonBuilds = map[string][]plan.AddonBuild{
+				"coredns": {
+					{Version: "v2.0.0", RunsOn: []api.Version{34}}, {Version: "v3.0.0", RunsOn: []api.Version{34}},
+				},
+			}
 			for j, build := range s.AddonBuilds["coredns"] {
 				if build.Version == standard {
 					s.AddonBuilds["coredns"][j].DefaultFor = build.RunsOn
@@ -158,5 +178,7 @@ func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
 	}, time.Hour)
 
 	run(t, env, in, api.Done)
-	require.Subset(t, c.log, []string{"2027-01-04 01:00 ahead coredns v2.0.0", "2027-01-04 01:00 behind coredns v2.0.0"})
+	require.Subset(t, c.log, []string{
+		"2027-01-04 01:00 ahead coredns v2.0.0", "2027-01-04 01:00 behind coredns v2.0.0",
+	})
 }

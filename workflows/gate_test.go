@@ -69,8 +69,9 @@ func TestRerunOwesTheSoakThatACancelCutShort(t *testing.T) {
 	env := c.at(t, "2027-01-04 00:00")
 	env.RegisterDelayedCallback(env.CancelWorkflow, 6*time.Hour)
 	env.ExecuteWorkflow(workflows.UpgradeCluster, api.UpgradeInput{
-		Cluster: shop, Version: 34, UpgradeOptions: api.UpgradeOptions{UpgradeStrategy: api.UpgradeStrategy{Soak: api.Duration(24 * time.Hour)}},
-		RunOptions: api.RunOptions{AutoApprove: true},
+		Cluster: shop, Version: 34,
+		UpgradeOptions: api.UpgradeOptions{UpgradeStrategy: api.UpgradeStrategy{Soak: api.Duration(24 * time.Hour)}},
+		RunOptions:     api.RunOptions{AutoApprove: true},
 	})
 	require.True(t, c.open["shop"])
 
@@ -79,12 +80,15 @@ func TestRerunOwesTheSoakThatACancelCutShort(t *testing.T) {
 }
 
 func TestApplyIsHeldToAnUnfinishedRunsBaseline(t *testing.T) {
-	for name, actions := range map[string][]api.Action{"with nothing to do": nil, "with no work on nodes": {action(plan.TagResource, "tag")}} {
+	for name, actions := range map[string][]api.Action{
+		"with nothing to do": nil, "with no work on nodes": {action(plan.TagResource, "tag")},
+	} {
 		t.Run(name, func(t *testing.T) {
 			c := newClusters()
 			c.plans, c.open["shop"] = [][]api.Action{actions, actions, nil}, true
 			env := c.at(t, "2027-01-04 00:00")
-			env.OnActivity("AwaitHealth", mock.Anything, mock.Anything, mock.Anything).Return(failure("a workload is down"))
+			env.OnActivity("AwaitHealth", mock.Anything, mock.Anything, mock.Anything).
+				Return(failure("a workload is down"))
 			signalAfter(env, time.Hour, api.ResumeName, nil)
 			signalAfter(env, 2*time.Hour, api.ResumeName, api.Resume{Skip: true})
 			result := apply(t, env)
@@ -123,9 +127,12 @@ func TestApplyShrinksNoSecondGroupAfterARegression(t *testing.T) {
 }
 
 func TestApplyThatRemovesANodePoolEndsAtAGate(t *testing.T) {
-	autoModeOff, prune := action(plan.ConfigureCluster, "auto-mode"), action(plan.RemoveItem, "pool")
+	autoModeOff := action(plan.ConfigureCluster, "auto-mode")
+	prune := action(plan.RemoveItem, "pool")
 	autoModeOff.Disruptive = true
-	prune.Deletes = plan.NewDeletes([]api.Deletion{{ResourceRef: api.ResourceRef{Group: "karpenter.sh", Kind: "NodePool", Name: "spot"}}})
+	prune.Deletes = plan.NewDeletes([]api.Deletion{
+		{ResourceRef: api.ResourceRef{Group: "karpenter.sh", Kind: "NodePool", Name: "spot"}},
+	})
 	for _, removal := range []api.Action{autoModeOff, prune} {
 		env := applying(t, []api.Action{removal})
 		env.OnActivity("AwaitHealth", mock.Anything, mock.Anything, mock.Anything).Return(failure("a workload is down"))

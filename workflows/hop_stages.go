@@ -22,15 +22,18 @@ func (u *upgradeRun) runUpdate(ctx workflow.Context, action api.Action, do updat
 	if err != nil {
 		return err
 	}
-	return run.RunAction(ctx, u.Run, plan.KindOf[plan.VersionUpdate](action.Kind), action, func(ctx workflow.Context, s run.Step, move plan.VersionUpdate) error {
-		u.progress.Unverified, s.Resumable, s.NotAfter = true, move.Disruptive(), closes
-		defer u.noteUpdate(move)
-		if err := do(ctx, s, &move); err != nil {
-			return err
-		}
-		u.Status.Versions = plan.UpdatePins(u.Status.Versions, move)
-		return nil
-	})
+	return run.RunAction(ctx, u.Run, plan.KindOf[plan.VersionUpdate](action.Kind), action,
+		func(ctx workflow.Context, s run.Step, move plan.VersionUpdate) error {
+			u.progress.Unverified = true
+			s.Resumable = move.Disruptive()
+			s.NotAfter = closes
+			defer u.noteUpdate(move)
+			if err := do(ctx, s, &move); err != nil {
+				return err
+			}
+			u.Status.Versions = plan.UpdatePins(u.Status.Versions, move)
+			return nil
+		})
 }
 
 // noteUpdate tells the gate about an update, whether or not it succeeded.
@@ -56,9 +59,12 @@ const selfReplacement = "node replacements by Karpenter or Auto Mode"
 var skewErrorPattern = regexp.MustCompile(`(?i)node ?group.*version`)
 
 func (u *upgradeRun) controlPlane(hop plan.Hop) run.Stage {
-	return run.Stage{Pick: run.Where(plan.UpdateControlPlane.Is), Run: func(ctx workflow.Context, actions []api.Action) error {
-		return run.InParallel(ctx, 1, actions, func(ctx workflow.Context, action api.Action) error { return u.updateControlPlane(ctx, hop, action) })
-	}}
+	return run.Stage{Pick: run.Where(plan.UpdateControlPlane.Is),
+		Run: func(ctx workflow.Context, actions []api.Action) error {
+			return run.InParallel(ctx, 1, actions, func(ctx workflow.Context, action api.Action) error {
+				return u.updateControlPlane(ctx, hop, action)
+			})
+		}}
 }
 
 func (u *upgradeRun) updateControlPlane(ctx workflow.Context, hop plan.Hop, action api.Action) error {
@@ -73,7 +79,8 @@ func (u *upgradeRun) updateControlPlane(ctx workflow.Context, hop plan.Hop, acti
 		refused = run.HasKind(err, problem.Rejected) && skewErrorPattern.MatchString(message)
 		return err
 	})
-	if refused && u.strategy.NodeRolls == api.Fewest && hop.Lag > 1 && (u.progress.Skew == 0 || hop.Lag <= u.progress.Skew) {
+	if refused && u.strategy.NodeRolls == api.Fewest && hop.Lag > 1 &&
+		(u.progress.Skew == 0 || hop.Lag <= u.progress.Skew) {
 		u.progress.Skew = hop.Lag - 1
 		return run.HopEndError(run.HopReplan)
 	}
@@ -86,7 +93,9 @@ func (u *upgradeRun) addons() run.Stage {
 		return s.UpdateEKS(ctx, u.Timeouts.Addon, run.Act.StartAddonUpdate, move)
 	}
 	return run.Stage{Pick: run.Where(plan.UpdateAddon.Is), Run: func(ctx workflow.Context, actions []api.Action) error {
-		return run.InParallel(ctx, 1, actions, func(ctx workflow.Context, action api.Action) error { return u.runUpdate(ctx, action, update) })
+		return run.InParallel(ctx, 1, actions, func(ctx workflow.Context, action api.Action) error {
+			return u.runUpdate(ctx, action, update)
+		})
 	}}
 }
 
@@ -132,7 +141,8 @@ func (u *upgradeRun) skippable(err error, title string, target api.Resource) err
 	_, message := run.DescribeError(err)
 	isGroup := target.Kind == api.ResourceNodeGroup || target.Kind == api.ResourceScalingGroup
 	err = run.AsBlocked(err, title, func() { u.progress.Skipped = append(u.progress.Skipped, target) })
-	if blocked, ok := errors.AsType[*run.BlockedError](err); ok && blocked.Step == title && isGroup && evictionFailure.MatchString(message) {
+	if blocked, ok := errors.AsType[*run.BlockedError](err); ok && blocked.Step == title &&
+		isGroup && evictionFailure.MatchString(message) {
 		blocked.Forceable = []string{target.Name}
 	}
 	return err

@@ -38,7 +38,9 @@ func newUpgradeRun(r *run.Run, strategy api.UpgradeStrategy, order func(*upgrade
 }
 
 // plannedBy returns a planning function that calls one activity, and then the preflight.
-func plannedBy(activity any, request upgrade.Request) func(workflow.Context, run.Step, upgrade.Progress) (*plan.Plan, error) {
+func plannedBy(
+	activity any, request upgrade.Request,
+) func(workflow.Context, run.Step, upgrade.Progress) (*plan.Plan, error) {
 	return func(ctx workflow.Context, s run.Step, progress upgrade.Progress) (*plan.Plan, error) {
 		request.Progress = progress
 		return planAndCheck(ctx, s, activity, request)
@@ -174,11 +176,13 @@ func (u *upgradeRun) openGate(ctx workflow.Context) error {
 
 // setApproved makes p the approved plan, with which later plans are compared.
 func (u *upgradeRun) setApproved(p *plan.Plan) {
-	u.approved, u.pendingSteps, u.progress.AddonVersions = plan.HopActions(&p.Plan), hopSteps(p), p.Upgrade.AddonVersions
+	u.approved = plan.HopActions(&p.Plan)
+	u.pendingSteps = hopSteps(p)
+	u.progress.AddonVersions = p.Upgrade.AddonVersions
 }
 
-// replanAndCheck plans the remaining hops and runs their preflight. An action that was never approved needs a new approval.
-// It returns no plan if the run must plan once more.
+// replanAndCheck plans the remaining hops and runs their preflight. An action that was never approved needs a new
+// approval. It returns no plan if the run must plan once more.
 func (u *upgradeRun) replanAndCheck(ctx workflow.Context) (*plan.Plan, error) {
 	const title = "Check again, and plan what is left"
 	p, err := u.PlanWhenIdle(ctx, title, func(ctx workflow.Context, title string) (p *plan.Plan, err error) {
@@ -200,7 +204,9 @@ func (u *upgradeRun) replanAndCheck(ctx workflow.Context) (*plan.Plan, error) {
 	}
 	u.dropPendingSteps(hopSteps(p))
 	covered := !slices.ContainsFunc(p.Actions, func(action api.Action) bool {
-		return !slices.ContainsFunc(u.approved, func(approved api.Action) bool { return plan.ApprovalCovers(approved, action) })
+		return !slices.ContainsFunc(u.approved, func(approved api.Action) bool {
+			return plan.ApprovalCovers(approved, action)
+		})
 	})
 	if covered {
 		return p, nil
@@ -224,7 +230,8 @@ func (u *upgradeRun) replanAndCheck(ctx workflow.Context) (*plan.Plan, error) {
 func (u *upgradeRun) dropPendingSteps(steps []*api.Step) {
 	u.Status.Steps = slices.DeleteFunc(u.Status.Steps, func(s *api.Step) bool {
 		same := func(other *api.Step) bool { return other.Key() == s.Key() }
-		return s.State == api.StepPending && slices.ContainsFunc(u.pendingSteps, same) && !slices.ContainsFunc(steps, same)
+		return s.State == api.StepPending && slices.ContainsFunc(u.pendingSteps, same) &&
+			!slices.ContainsFunc(steps, same)
 	})
 }
 
@@ -261,7 +268,8 @@ func hopSteps(p *plan.Plan) (steps []*api.Step) {
 	return steps
 }
 
-// requireOpenWindow fails unless a window is open, and returns when it closes. Activities start no disruptive write after that.
+// requireOpenWindow fails unless a window is open, and returns when it closes. Activities start no
+// disruptive write after that.
 func (u *upgradeRun) requireOpenWindow(ctx workflow.Context) (closes time.Time, err error) {
 	if err := u.SafePoint(ctx); err != nil {
 		return closes, err

@@ -17,7 +17,8 @@ func ImportCluster(ctx workflow.Context, input validate.Input[api.ImportInput]) 
 	return run.Execute(ctx, run.Runbook{
 		Goal:           in.Goal(),
 		SuccessMessage: fmt.Sprintf("Cluster %s was read", in.Cluster.Name),
-		Cluster:        in.Cluster, Options: api.RunOptions{DryRun: true, Timeouts: in.Timeouts}, Validate: input.Validate,
+		Cluster:        in.Cluster, Options: api.RunOptions{DryRun: true, Timeouts: in.Timeouts},
+		Validate: input.Validate,
 		Steps: func(ctx workflow.Context, r *run.Run) error {
 			if err := r.Connect(ctx); err != nil {
 				return err

@@ -12,11 +12,12 @@ import (
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
-// drainAndDeleteGroup drains a managed group node by node, and deletes it once the pods are Ready elsewhere. EKS's own delete would
-// ignore PodDisruptionBudgets.
+// drainAndDeleteGroup drains a managed group node by node, and deletes it once the pods are Ready elsewhere. EKS's own
+// delete would ignore PodDisruptionBudgets.
 func drainAndDeleteGroup(ctx workflow.Context, s run.Step, old plan.Retirement) error {
 	if old.Successor != "" {
-		if err := s.Call(ctx, run.KubernetesRead, s.Run.Timeouts.Verify, run.Act.AwaitNodes, old.Successor).Get(ctx, nil); err != nil {
+		if err := s.Call(ctx, run.KubernetesRead, s.Run.Timeouts.Verify, run.Act.AwaitNodes, old.Successor).
+			Get(ctx, nil); err != nil {
 			return err
 		}
 		if err := s.Write(ctx, run.AWSWrite, s.Run.Timeouts.NodeGroup, run.Act.CopyAttachments, nil, old); err != nil {
@@ -25,7 +26,8 @@ func drainAndDeleteGroup(ctx workflow.Context, s run.Step, old plan.Retirement) 
 	}
 	var keep *api.Mapping
 	if old.KeepRole != "" {
-		if err := s.Call(ctx, run.KubernetesRead, s.Run.Timeouts.Read, run.Act.ReadMapping, old.KeepRole).Get(ctx, &keep); err != nil {
+		if err := s.Call(ctx, run.KubernetesRead, s.Run.Timeouts.Read, run.Act.ReadMapping, old.KeepRole).
+			Get(ctx, &keep); err != nil {
 			return err
 		}
 	}
@@ -48,7 +50,8 @@ func drainNodeGroup(ctx workflow.Context, s run.Step, old plan.Retirement) error
 	occupied := map[string]bool{}
 	for {
 		var cordoned []nodes.CordonedNode
-		if err := s.Write(ctx, run.KubernetesWrite, s.Run.Timeouts.NodeGroup, run.Act.CordonNodeGroup, &cordoned, old); err != nil {
+		if err := s.Write(ctx, run.KubernetesWrite, s.Run.Timeouts.NodeGroup, run.Act.CordonNodeGroup, &cordoned,
+			old); err != nil {
 			return err
 		}
 		cordoned = slices.DeleteFunc(cordoned, func(node nodes.CordonedNode) bool {
@@ -84,9 +87,12 @@ func drainNodeGroup(ctx workflow.Context, s run.Step, old plan.Retirement) error
 // growSuccessor scales the new group to one node for each old node that had pods, with one in this node's zone if a
 // pod needs that.
 func growSuccessor(ctx workflow.Context, s run.Step, successor string, node nodes.CordonedNode, oldNodes int) error {
-	for request := (nodes.SuccessorRequest{Successor: successor, Node: node, Size: int32(oldNodes)}); ; request.Added++ {
+	for request := (nodes.SuccessorRequest{
+		Successor: successor, Node: node, Size: int32(oldNodes),
+	}); ; request.Added++ {
 		var size int32
-		if err := s.Write(ctx, run.KubernetesWrite, s.Run.Timeouts.NodeGroup, run.Act.SizeSuccessor, &size, request); err != nil || size == 0 {
+		if err := s.Write(ctx, run.KubernetesWrite, s.Run.Timeouts.NodeGroup, run.Act.SizeSuccessor, &size,
+			request); err != nil || size == 0 {
 			return err
 		}
 		want := api.NodeGroup{Name: successor}
@@ -106,7 +112,9 @@ func (u *upgradeRun) rollNodeGroup(ctx workflow.Context, s run.Step, move *plan.
 		return refusal
 	}
 	for v := from + 1; v < to; v++ {
-		between := plan.VersionUpdate{Resource: move.Resource, From: (v - 1).String(), To: v.String(), Force: move.Force}
+		between := plan.VersionUpdate{
+			Resource: move.Resource, From: (v - 1).String(), To: v.String(), Force: move.Force,
+		}
 		err := s.UpdateEKS(ctx, u.Timeouts.NodeGroup, run.Act.StartNodeGroupRoll, between)
 		if v == from+1 && run.HasKind(err, problem.Rejected) {
 			return refusal // Skipping minors was not the cause, and EKS may refuse any version but the cluster's.
@@ -131,7 +139,9 @@ func drainNode(ctx workflow.Context, s run.Step, node nodes.OldNode) (returned b
 func (u *upgradeRun) replaceNodeGroup(ctx workflow.Context, s run.Step, move *plan.VersionUpdate) error {
 	replacement := move.Replacement
 	if replacement.DeleteFailed {
-		if err := deleteResource(ctx, s, plan.DeleteIntent{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: replacement.New.Name}}); err != nil {
+		if err := deleteResource(ctx, s, plan.DeleteIntent{
+			Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: replacement.New.Name},
+		}); err != nil {
 			return err
 		}
 	}

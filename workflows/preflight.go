@@ -12,7 +12,8 @@ import (
 func runPreflight(ctx workflow.Context, s run.Step, p *plan.Plan, scope plan.PreflightScope) error {
 	var findings []api.Finding
 	s.ShowWait(ctx, "the preflight checks", s.Run.Timeouts.Preflight.Limit)
-	err := s.Schedule(ctx, run.AWSRead, s.Run.Timeouts.Preflight, "Preflight", run.Act.Preflight, scope).Get(ctx, &findings)
+	err := s.Schedule(ctx, run.AWSRead, s.Run.Timeouts.Preflight, "Preflight", run.Act.Preflight, scope).
+		Get(ctx, &findings)
 	p.AddFindings(findings)
 	return err
 }

@@ -41,7 +41,8 @@ func recordedHistories(t *testing.T) map[string]*history.History {
 		require.NoError(t, err)
 		plain, err := gzip.NewReader(file)
 		require.NoError(t, err)
-		histories[strings.TrimPrefix(name, "testdata/recorded/")], err = client.HistoryFromJSON(plain, client.HistoryJSONOptions{})
+		histories[strings.TrimPrefix(name, "testdata/recorded/")], err = client.HistoryFromJSON(plain,
+			client.HistoryJSONOptions{})
 		require.NoError(t, err, name)
 		require.NoError(t, file.Close())
 	}
@@ -67,9 +68,10 @@ func replay(t *testing.T, h *history.History) ([]activityCall, error) {
 	require.NoError(t, err)
 	workflows.Register(replayer)
 	start := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
-	err = replayer.ReplayWorkflowHistoryWithOptions(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), h, worker.ReplayWorkflowHistoryOptions{
-		OriginalExecution: workflow.Execution{ID: start.GetWorkflowId(), RunID: start.GetOriginalExecutionRunId()},
-	})
+	err = replayer.ReplayWorkflowHistoryWithOptions(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), h,
+		worker.ReplayWorkflowHistoryOptions{
+			OriginalExecution: workflow.Execution{ID: start.GetWorkflowId(), RunID: start.GetOriginalExecutionRunId()},
+		})
 	return seen.calls, err
 }
 
@@ -93,9 +95,12 @@ func TestRecordedResultsAndRequestsStillDecode(t *testing.T) {
 	for name, h := range recordedHistories(t) {
 		start := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
 		request := map[string]interface{ Validate() error }{
-			api.UpgradeClusterType: &validate.Input[api.UpgradeInput]{}, api.RollbackClusterType: &validate.Input[api.RollbackInput]{},
-			api.ApplyClusterType: &validate.Input[api.ApplyInput]{}, api.TeardownClusterType: &validate.Input[api.TeardownInput]{},
-			api.ImportClusterType: &validate.Input[api.ImportInput]{}, api.UpgradeFleetType: &validate.Input[api.FleetInput]{},
+			api.UpgradeClusterType:  &validate.Input[api.UpgradeInput]{},
+			api.RollbackClusterType: &validate.Input[api.RollbackInput]{},
+			api.ApplyClusterType:    &validate.Input[api.ApplyInput]{},
+			api.TeardownClusterType: &validate.Input[api.TeardownInput]{},
+			api.ImportClusterType:   &validate.Input[api.ImportInput]{},
+			api.UpgradeFleetType:    &validate.Input[api.FleetInput]{},
 		}[start.GetWorkflowType().GetName()]
 		if request != nil {
 			require.NoError(t, data.FromPayloads(start.GetInput(), request), name)
@@ -105,12 +110,15 @@ func TestRecordedResultsAndRequestsStillDecode(t *testing.T) {
 		var result api.Result
 		switch last := h.GetEvents()[len(h.GetEvents())-1]; last.GetEventType() {
 		case enums.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED:
-			require.NoError(t, data.FromPayloads(last.GetWorkflowExecutionCompletedEventAttributes().GetResult(), &result), name)
+			require.NoError(t,
+				data.FromPayloads(last.GetWorkflowExecutionCompletedEventAttributes().GetResult(), &result), name)
 		case enums.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED:
-			require.NoError(t, data.FromPayloads(last.GetWorkflowExecutionCanceledEventAttributes().GetDetails(), &result), name)
+			require.NoError(t,
+				data.FromPayloads(last.GetWorkflowExecutionCanceledEventAttributes().GetDetails(), &result), name)
 		case enums.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED:
 			var found bool
-			result, found = api.ResultFromError(failures.FailureToError(last.GetWorkflowExecutionFailedEventAttributes().GetFailure()))
+			result, found = api.ResultFromError(
+				failures.FailureToError(last.GetWorkflowExecutionFailedEventAttributes().GetFailure()))
 			require.True(t, found, name)
 		default:
 			continue
@@ -156,7 +164,8 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 					want := callOf(t, scheduled)
 					// A call that is cancelled at once leaves no event.
 					at := slices.IndexFunc(calls, want.sameSubject)
-					require.GreaterOrEqual(t, at, 0, "event %d, %v, is out of order: %s", event.GetEventId(), want, replayAdvice)
+					require.GreaterOrEqual(t, at, 0,
+						"event %d, %v, is out of order: %s", event.GetEventId(), want, replayAdvice)
 					calls = calls[at+1:]
 				}
 			}
@@ -176,7 +185,8 @@ func TestEveryWorkflowIsRecordedOpenAndClosed(t *testing.T) {
 	var registered typeNames
 	workflows.Register(&registered)
 	ends := []enums.EventType{
-		enums.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED, enums.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED, enums.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED,
+		enums.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED, enums.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED,
+		enums.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED,
 		enums.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED, enums.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW,
 	}
 	var open, closed []string
@@ -186,7 +196,8 @@ func TestEveryWorkflowIsRecordedOpenAndClosed(t *testing.T) {
 			continue
 		}
 		events := h.GetEvents()
-		name, last := events[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowType().GetName(), events[len(events)-1].GetEventType()
+		name := events[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowType().GetName()
+		last := events[len(events)-1].GetEventType()
 		if slices.Contains(ends, last) {
 			closed, reached = append(closed, name), append(reached, last)
 		} else {
@@ -237,7 +248,9 @@ type witness struct {
 	calls []activityCall
 }
 
-func (w *witness) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+func (w *witness) InterceptWorkflow(
+	_ workflow.Context, next interceptor.WorkflowInboundInterceptor,
+) interceptor.WorkflowInboundInterceptor {
 	return &witnessIn{interceptor.WorkflowInboundInterceptorBase{Next: next}, w}
 }
 

@@ -48,21 +48,30 @@ func resultOf(t *testing.T, env *testsuite.TestWorkflowEnvironment) (result api.
 
 func TestWorkThatAResumeFindsIsLockedAndGated(t *testing.T) {
 	c := newClusters()
-	c.states["shop"] = &plan.State{Identity: api.ClusterIdentity{ARN: "shop"}, Version: 34, NodeGroups: []plan.NodeGroup{{Name: "web", Version: 34}}}
+	c.states["shop"] = &plan.State{
+		Identity: api.ClusterIdentity{ARN: "shop"}, Version: 34,
+		NodeGroups: []plan.NodeGroup{{Name: "web", Version: 34}},
+	}
 	env := c.at(t, "2027-01-04 09:00")
-	env.OnActivity("Verify", mock.Anything, mock.Anything, mock.Anything).Return(nil, failure("a kubelet is behind")).Once()
+	env.OnActivity("Verify", mock.Anything, mock.Anything, mock.Anything).
+		Return(nil, failure("a kubelet is behind")).Once()
 	env.OnActivity("Verify", mock.Anything, mock.Anything, mock.Anything).Return(nil, nil)
 	env.RegisterDelayedCallback(func() {
 		c.states["shop"].NodeGroups[0].Version = 33
 		env.SignalWorkflow(api.ResumeName, nil)
 	}, time.Hour)
 	started := watchActivities(t, env)
-	env.ExecuteWorkflow(workflows.UpgradeCluster, api.UpgradeInput{Cluster: shop, Version: 34, RunOptions: api.RunOptions{AutoApprove: true}})
+	env.ExecuteWorkflow(workflows.UpgradeCluster, api.UpgradeInput{
+		Cluster: shop, Version: 34, RunOptions: api.RunOptions{AutoApprove: true},
+	})
 
 	require.Equal(t, api.Done, resultOf(t, env).Outcome)
-	locked := slices.DeleteFunc(*started, func(name string) bool { return strings.HasSuffix(name, " unlocked") || name == "WatchHealth" })
+	locked := slices.DeleteFunc(*started, func(name string) bool {
+		return strings.HasSuffix(name, " unlocked") || name == "WatchHealth"
+	})
 	require.Equal(t, []string{
-		"OpenBaseline", "PlanUpgrade", "Preflight", "StartNodeGroupRoll", "AwaitUpdate", "Verify", "AwaitHealth", "CloseBaseline",
+		"OpenBaseline", "PlanUpgrade", "Preflight", "StartNodeGroupRoll", "AwaitUpdate", "Verify", "AwaitHealth",
+		"CloseBaseline",
 	}, locked)
 }
 
@@ -105,7 +114,8 @@ func action[T any](kind plan.KindOf[T], name string) api.Action {
 
 func TestWorkflowOrdersThePlanAndItsSteps(t *testing.T) {
 	planned := []api.Action{
-		action(plan.RestrictEndpoint, "endpoint"), action(plan.DeleteAccessEntry, "revoke"), action(plan.TagResource, "tag"),
+		action(plan.RestrictEndpoint, "endpoint"), action(plan.DeleteAccessEntry, "revoke"),
+		action(plan.TagResource, "tag"),
 		action(plan.CreateNodeGroup, "group"), action(plan.PutAccessEntry, "grant"),
 	}
 	result := apply(t, applying(t, planned, planned, planned[:1]))
@@ -120,13 +130,16 @@ func TestWorkflowOrdersThePlanAndItsSteps(t *testing.T) {
 		}
 	}
 	require.Equal(t, []string{
-		"access-entry.put/grant", "nodegroup.create/group", "resource.tag/tag", "access-entry.delete/revoke", "cluster.restrict-endpoint/endpoint",
+		"access-entry.put/grant", "nodegroup.create/group", "resource.tag/tag", "access-entry.delete/revoke",
+		"cluster.restrict-endpoint/endpoint",
 	}, listed)
 	require.Equal(t, listed, done)
 }
 
 func TestActionThatNoStageTakesStopsTheRunBeforeAnyChange(t *testing.T) {
-	result := apply(t, applying(t, []api.Action{action(plan.TagResource, "tag"), action(teardown.DeleteCluster, "shop")}))
+	result := apply(t, applying(t, []api.Action{
+		action(plan.TagResource, "tag"), action(teardown.DeleteCluster, "shop"),
+	}))
 	require.Equal(t, api.Failed, result.Outcome)
 	require.Contains(t, result.Message, "cluster.delete/shop")
 	require.Contains(t, result.Message, "Nothing was changed")
@@ -145,7 +158,8 @@ func TestApplyMatchesItsFileOnlyIfAFreshPlanIsEmpty(t *testing.T) {
 
 func TestStepsSideBySideShareOneWaitForResume(t *testing.T) {
 	env := applying(t, []api.Action{
-		action(plan.ConfigureCluster, "logging"), action(plan.CreateNodeGroup, "a"), action(plan.CreateNodeGroup, "b"), action(plan.CreateNodeGroup, "c"),
+		action(plan.ConfigureCluster, "logging"), action(plan.CreateNodeGroup, "a"), action(plan.CreateNodeGroup, "b"),
+		action(plan.CreateNodeGroup, "c"),
 	})
 	began := env.Now()
 	signalAfter(env, time.Hour, api.PauseName, nil)

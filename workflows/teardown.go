@@ -28,11 +28,14 @@ func TeardownCluster(ctx workflow.Context, input validate.Input[api.TeardownInpu
 			if err := t.checkTarget(ctx); err != nil {
 				return err
 			}
-			p, err := r.PlanApproveAndLock(ctx, run.Planner{MakePlan: t.makePlan, Order: t.order, Steps: run.ActionSteps})
+			p, err := r.PlanApproveAndLock(ctx, run.Planner{
+				MakePlan: t.makePlan, Order: t.order, Steps: run.ActionSteps,
+			})
 			if p == nil {
 				return err
 			}
-			r.Status.Skipped, r.Status.Survivors = p.Teardown.Skipped, slices.Concat(p.Teardown.Kept, p.Teardown.Inputs)
+			r.Status.Skipped = p.Teardown.Skipped
+			r.Status.Survivors = slices.Concat(p.Teardown.Kept, p.Teardown.Inputs)
 			if err := t.order(p).Run(ctx, p.Actions); err != nil {
 				r.Status.Survivors = nil // Only the sweep knows what is left.
 				t.cleanUpAfterFailure(ctx, p.Teardown)
@@ -67,7 +70,8 @@ func (t *teardownRun) order(*plan.Plan) run.Stages {
 		run.Each(t.Run, teardown.DenyRecreation, t.denyRecreation),
 
 		// Delete what controllers created in AWS, while they still run. A finalizer may need a workload's volume.
-		run.EachActivity(t.Run, teardown.DeleteLoadBalancers, run.KubernetesWrite, b.Cleanup, run.Act.DeleteLoadBalancers),
+		run.EachActivity(t.Run, teardown.DeleteLoadBalancers, run.KubernetesWrite, b.Cleanup,
+			run.Act.DeleteLoadBalancers),
 		run.EachActivity(t.Run, teardown.AwaitDNS, run.AWSWait, b.Cleanup, run.Act.AwaitDNS),
 		run.EachActivity(t.Run, teardown.DeleteFinalized, run.KubernetesWrite, b.Cleanup, run.Act.DeleteFinalized),
 		run.EachActivity(t.Run, teardown.DeleteVolumes, run.KubernetesWrite, b.Cleanup, run.Act.DeleteVolumes),
@@ -98,7 +102,8 @@ func (t *teardownRun) checkTarget(ctx workflow.Context) error {
 	in := t.in
 	switch {
 	case in.Confirm != "" && in.Confirm != in.Cluster.Name:
-		return problem.New(problem.Refused, "confirm: %.100q is not the cluster's name, %s", in.Confirm, in.Cluster.Name)
+		return problem.New(problem.Refused,
+			"confirm: %.100q is not the cluster's name, %s", in.Confirm, in.Cluster.Name)
 	case in.AutoApprove && in.PlanHash == "" && !in.DryRun && in.Cluster.Account == "":
 		return problem.New(problem.Refused,
 			"a teardown that nobody approves must name its account; give cluster.account (--account)")
@@ -107,12 +112,15 @@ func (t *teardownRun) checkTarget(ctx workflow.Context) error {
 		t.StripFinalizersAfter = t.Timeouts.Finalizer.Limit
 	}
 	found, err := t.FindCluster(ctx, func(activities.ClusterInfo) error { return nil })
-	t.SuccessMessage = fmt.Sprintf("There is no cluster %s in %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
+	t.SuccessMessage = fmt.Sprintf("There is no cluster %s in %s of account %s", in.Cluster.Name, in.Cluster.Region,
+		found.Account)
 	if found.Identity.ARN != "" {
-		t.SuccessMessage = fmt.Sprintf("Cluster %s is gone from %s of account %s", in.Cluster.Name, in.Cluster.Region, found.Account)
+		t.SuccessMessage = fmt.Sprintf("Cluster %s is gone from %s of account %s", in.Cluster.Name, in.Cluster.Region,
+			found.Account)
 	}
 	t.noKubeAccess = true
-	if err != nil || in.AWSOnly || found.Status != types.ClusterStatusActive && found.Status != types.ClusterStatusUpdating {
+	if err != nil || in.AWSOnly ||
+		found.Status != types.ClusterStatusActive && found.Status != types.ClusterStatusUpdating {
 		return err
 	}
 
@@ -132,7 +140,8 @@ func (t *teardownRun) checkTarget(ctx workflow.Context) error {
 }
 
 func (t *teardownRun) makePlan(ctx workflow.Context, s run.Step) (p *plan.Plan, err error) {
-	err = s.Call(ctx, run.AWSRead, t.Timeouts.Read, run.Act.PlanTeardown, t.in.TeardownOptions, t.noKubeAccess).Get(ctx, &p)
+	err = s.Call(ctx, run.AWSRead, t.Timeouts.Read, run.Act.PlanTeardown, t.in.TeardownOptions,
+		t.noKubeAccess).Get(ctx, &p)
 	return p, err
 }
 
@@ -166,7 +175,8 @@ func (t *teardownRun) markCleaned(ctx workflow.Context, s run.Step, tagging plan
 	if err := t.protectAgain(ctx, s); err != nil {
 		return err
 	}
-	if err := s.Call(ctx, run.KubernetesRead, t.Timeouts.Read, run.Act.CheckLoadBalancersDeleted).Get(ctx, nil); err != nil {
+	if err := s.Call(ctx, run.KubernetesRead, t.Timeouts.Read, run.Act.CheckLoadBalancersDeleted).
+		Get(ctx, nil); err != nil {
 		return err
 	}
 	return s.Write(ctx, run.AWSWrite, t.Timeouts.Busy, run.Act.TagResource, nil, tagging)
@@ -192,8 +202,8 @@ func (t *teardownRun) sweep(ctx workflow.Context, s run.Step, sweeping teardown.
 	return nil
 }
 
-// cleanUpAfterFailure removes the admission policy after a failure or a cancel, and says how to undo the run's other changes.
-// Those stay, since they protect data in a half-deleted cluster.
+// cleanUpAfterFailure removes the admission policy after a failure or a cancel, and says how to undo the run's other
+// changes. Those stay, since they protect data in a half-deleted cluster.
 func (t *teardownRun) cleanUpAfterFailure(ctx workflow.Context, planned *api.TeardownPlan) {
 	if t.protection == nil || t.clusterGone {
 		return
@@ -202,10 +212,12 @@ func (t *teardownRun) cleanUpAfterFailure(ctx workflow.Context, planned *api.Tea
 	s := run.Step{Run: t.Run, Step: &api.Step{Title: "Remove the admission policy"}}
 	s.Deletes.Rules = []api.DeleteRule{guard.TeardownPolicy}
 	if t.denying && s.Call(ctx, run.FinalRead, t.Timeouts.Connect, run.Act.AllowRecreation).Get(ctx, nil) != nil {
-		t.Leftovers = append(t.Leftovers, "an admission policy may still deny new load balancers. To keep the cluster, run\n  "+
-			teardown.AllowRecreationCommand+"\nwith an administrator's access")
+		t.Leftovers = append(t.Leftovers,
+			"an admission policy may still deny new load balancers. To keep the cluster, run\n  "+
+				teardown.AllowRecreationCommand+"\nwith an administrator's access")
 	}
-	t.Leftovers = append(t.Leftovers, "volumes stay Retain and GitOps stays suspended. Each changed object has its old values "+
-		"in the annotation "+teardown.RestoreKey+". To keep the cluster and put them back, run\n  "+planned.Restore+
-		"\nin a shell. The tag "+teardown.RetainedTag+" on a kept disk only stops a later sweep from deleting it")
+	t.Leftovers = append(t.Leftovers,
+		"volumes stay Retain and GitOps stays suspended. Each changed object has its old values "+
+			"in the annotation "+teardown.RestoreKey+". To keep the cluster and put them back, run\n  "+planned.Restore+
+			"\nin a shell. The tag "+teardown.RetainedTag+" on a kept disk only stops a later sweep from deleting it")
 }

@@ -23,7 +23,9 @@ func UpgradeCluster(ctx workflow.Context, input validate.Input[api.UpgradeInput]
 		Cluster:        in.Cluster, Options: in.RunOptions, Validate: input.Validate, FleetStage: rollout.Stage,
 		Steps: func(ctx workflow.Context, r *run.Run) error {
 			u := newUpgradeRun(r, in.UpgradeStrategy, (*upgradeRun).upgradeOrder)
-			u.replan = plannedBy(run.Act.PlanUpgrade, upgrade.Request{Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons})
+			u.replan = plannedBy(run.Act.PlanUpgrade, upgrade.Request{
+				Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons,
+			})
 			u.windows, u.progress.AddonVersions = in.Windows, rollout.AddonVersions
 			if r.InFleet {
 				r.Gate.Rollout = in.Version

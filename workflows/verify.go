@@ -19,7 +19,8 @@ func (u *upgradeRun) verify(hop plan.Hop) run.Routine {
 		}
 		u.progress.Unverified = true
 		return run.AsBlocked(verifyCluster(ctx, u.Run, hop.Expect), title, func() {
-			u.Leftovers = append(u.Leftovers, "the verification on "+hop.Expect.Version.String()+" failed, and was skipped")
+			u.Leftovers = append(u.Leftovers,
+				"the verification on "+hop.Expect.Version.String()+" failed, and was skipped")
 		})
 	}
 }

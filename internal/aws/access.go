@@ -18,20 +18,24 @@ type AccessEntry struct {
 
 // AccessEntryPrincipals lists the principals that have an access entry.
 func (s *Session) AccessEntryPrincipals(ctx context.Context, cluster string) ([]string, error) {
-	return sortedNames(ctx, eks.NewListAccessEntriesPaginator(s.EKS, &eks.ListAccessEntriesInput{ClusterName: &cluster}),
+	return sortedNames(ctx,
+		eks.NewListAccessEntriesPaginator(s.EKS, &eks.ListAccessEntriesInput{ClusterName: &cluster}),
 		func(page *eks.ListAccessEntriesOutput) []string { return page.AccessEntries })
 }
 
 // AccessEntry describes one principal's access entry.
 func (s *Session) AccessEntry(ctx context.Context, cluster, principal string) (*AccessEntry, error) {
-	out, err := s.EKS.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: &cluster, PrincipalArn: &principal})
+	out, err := s.EKS.DescribeAccessEntry(ctx,
+		&eks.DescribeAccessEntryInput{ClusterName: &cluster, PrincipalArn: &principal})
 	if err != nil {
 		return nil, err
 	}
-	pages := eks.NewListAssociatedAccessPoliciesPaginator(s.EKS, &eks.ListAssociatedAccessPoliciesInput{ClusterName: &cluster, PrincipalArn: &principal})
-	policies, err := AllPages(ctx, pages, func(page *eks.ListAssociatedAccessPoliciesOutput) []types.AssociatedAccessPolicy {
-		return page.AssociatedAccessPolicies
-	})
+	pages := eks.NewListAssociatedAccessPoliciesPaginator(s.EKS,
+		&eks.ListAssociatedAccessPoliciesInput{ClusterName: &cluster, PrincipalArn: &principal})
+	policies, err := AllPages(ctx, pages,
+		func(page *eks.ListAssociatedAccessPoliciesOutput) []types.AssociatedAccessPolicy {
+			return page.AssociatedAccessPolicies
+		})
 	return &AccessEntry{*out.AccessEntry, policies}, err
 }
 
@@ -63,7 +67,8 @@ func (s *Session) UpdateAccessEntry(ctx context.Context, cluster string, entry a
 // DeleteAccessEntry deletes an access entry. It reads first, so that an entry that is gone gives IsNotFound without a
 // write.
 func (s *Session) DeleteAccessEntry(ctx context.Context, cluster, principal string) error {
-	if _, err := s.EKS.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: &cluster, PrincipalArn: &principal}); err != nil {
+	if _, err := s.EKS.DescribeAccessEntry(ctx,
+		&eks.DescribeAccessEntryInput{ClusterName: &cluster, PrincipalArn: &principal}); err != nil {
 		return err
 	}
 	_, err := s.EKS.DeleteAccessEntry(ctx, &eks.DeleteAccessEntryInput{ClusterName: &cluster, PrincipalArn: &principal})
@@ -84,22 +89,27 @@ func (s *Session) AssociateAccessPolicy(ctx context.Context, cluster, principal 
 
 // DisassociateAccessPolicy removes a policy from an access entry, if it has it.
 func (s *Session) DisassociateAccessPolicy(ctx context.Context, cluster, principal, policyARN string) error {
-	_, err := s.EKS.DisassociateAccessPolicy(ctx, &eks.DisassociateAccessPolicyInput{ClusterName: &cluster, PrincipalArn: &principal, PolicyArn: &policyARN})
+	_, err := s.EKS.DisassociateAccessPolicy(ctx,
+		&eks.DisassociateAccessPolicyInput{ClusterName: &cluster, PrincipalArn: &principal, PolicyArn: &policyARN})
 	return IgnoreNotFound(err)
 }
 
 // PodIdentities describes the pod identity associations that match a filter.
-func (s *Session) PodIdentities(ctx context.Context, filter eks.ListPodIdentityAssociationsInput) ([]types.PodIdentityAssociation, error) {
+func (s *Session) PodIdentities(
+	ctx context.Context, filter eks.ListPodIdentityAssociationsInput,
+) ([]types.PodIdentityAssociation, error) {
 	ids := func() ([]string, error) {
-		return sortedNames(ctx, eks.NewListPodIdentityAssociationsPaginator(s.EKS, &filter), func(page *eks.ListPodIdentityAssociationsOutput) (ids []string) {
-			for _, association := range page.Associations {
-				ids = append(ids, aws.ToString(association.AssociationId))
-			}
-			return ids
-		})
+		return sortedNames(ctx, eks.NewListPodIdentityAssociationsPaginator(s.EKS, &filter),
+			func(page *eks.ListPodIdentityAssociationsOutput) (ids []string) {
+				for _, association := range page.Associations {
+					ids = append(ids, aws.ToString(association.AssociationId))
+				}
+				return ids
+			})
 	}
 	return describeEach(ids, func(id string) (*types.PodIdentityAssociation, error) {
-		out, err := s.EKS.DescribePodIdentityAssociation(ctx, &eks.DescribePodIdentityAssociationInput{ClusterName: filter.ClusterName, AssociationId: &id})
+		out, err := s.EKS.DescribePodIdentityAssociation(ctx,
+			&eks.DescribePodIdentityAssociationInput{ClusterName: filter.ClusterName, AssociationId: &id})
 		if err != nil {
 			return nil, err
 		}
@@ -108,7 +118,9 @@ func (s *Session) PodIdentities(ctx context.Context, filter eks.ListPodIdentityA
 }
 
 // CreatePodIdentity creates a pod identity association.
-func (s *Session) CreatePodIdentity(ctx context.Context, cluster string, identity api.PodIdentity, token *string) error {
+func (s *Session) CreatePodIdentity(
+	ctx context.Context, cluster string, identity api.PodIdentity, token *string,
+) error {
 	_, err := s.EKS.CreatePodIdentityAssociation(ctx, &eks.CreatePodIdentityAssociationInput{
 		ClusterName: &cluster, Namespace: &identity.Namespace, ServiceAccount: &identity.ServiceAccount,
 		RoleArn: &identity.RoleARN, TargetRoleArn: nilIfEmpty(identity.TargetRoleARN),
@@ -118,7 +130,9 @@ func (s *Session) CreatePodIdentity(ctx context.Context, cluster string, identit
 }
 
 // UpdatePodIdentity sets the roles of a pod identity association.
-func (s *Session) UpdatePodIdentity(ctx context.Context, cluster, id string, identity api.PodIdentity, token *string) error {
+func (s *Session) UpdatePodIdentity(
+	ctx context.Context, cluster, id string, identity api.PodIdentity, token *string,
+) error {
 	_, err := s.EKS.UpdatePodIdentityAssociation(ctx, &eks.UpdatePodIdentityAssociationInput{
 		ClusterName: &cluster, AssociationId: &id,
 		RoleArn: &identity.RoleARN, TargetRoleArn: nilIfEmpty(identity.TargetRoleARN), ClientRequestToken: token,
@@ -129,9 +143,11 @@ func (s *Session) UpdatePodIdentity(ctx context.Context, cluster, id string, ide
 // DeletePodIdentity deletes a pod identity association. It reads first, so that an association that is gone gives
 // IsNotFound without a write.
 func (s *Session) DeletePodIdentity(ctx context.Context, cluster, id string) error {
-	if _, err := s.EKS.DescribePodIdentityAssociation(ctx, &eks.DescribePodIdentityAssociationInput{ClusterName: &cluster, AssociationId: &id}); err != nil {
+	if _, err := s.EKS.DescribePodIdentityAssociation(ctx,
+		&eks.DescribePodIdentityAssociationInput{ClusterName: &cluster, AssociationId: &id}); err != nil {
 		return err
 	}
-	_, err := s.EKS.DeletePodIdentityAssociation(ctx, &eks.DeletePodIdentityAssociationInput{ClusterName: &cluster, AssociationId: &id})
+	_, err := s.EKS.DeletePodIdentityAssociation(ctx,
+		&eks.DeletePodIdentityAssociationInput{ClusterName: &cluster, AssociationId: &id})
 	return err
 }

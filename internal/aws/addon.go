@@ -37,14 +37,18 @@ func (s *Session) Addons(ctx context.Context, cluster string) ([]types.Addon, er
 func (s *Session) CreateAddon(ctx context.Context, cluster string, addon api.Addon, token *string) error {
 	_, err := s.EKS.CreateAddon(ctx, &eks.CreateAddonInput{
 		ClusterName: &cluster, AddonName: &addon.Name, AddonVersion: &addon.Version, ClientRequestToken: token,
-		ConfigurationValues: nilIfEmpty(spec.AddonConfiguration(addon.AddonSettings)), ServiceAccountRoleArn: nilIfEmpty(addon.ServiceAccountRoleARN),
-		ResolveConflicts: addon.ResolveConflicts, Tags: addon.Tags,
+		ConfigurationValues:   nilIfEmpty(spec.AddonConfiguration(addon.AddonSettings)),
+		ServiceAccountRoleArn: nilIfEmpty(addon.ServiceAccountRoleARN),
+		ResolveConflicts:      addon.ResolveConflicts, Tags: addon.Tags,
 	})
 	return err
 }
 
 // UpdateAddon starts moving an add-on to a version. Settings that are not given keep their current values.
-func (s *Session) UpdateAddon(ctx context.Context, cluster string, current *types.Addon, version string, settings api.AddonSettings, token *string) (*types.Update, error) {
+func (s *Session) UpdateAddon(
+	ctx context.Context, cluster string, current *types.Addon, version string, settings api.AddonSettings,
+	token *string,
+) (*types.Update, error) {
 	out, err := s.EKS.UpdateAddon(ctx, &eks.UpdateAddonInput{
 		ClusterName: &cluster, AddonName: current.AddonName, AddonVersion: &version, ClientRequestToken: token,
 		ResolveConflicts: cmp.Or(settings.ResolveConflicts, types.ResolveConflictsPreserve),
@@ -61,20 +65,23 @@ func (s *Session) UpdateAddon(ctx context.Context, cluster string, current *type
 // AddonVersions lists every version of an add-on, for every Kubernetes version. The result is cached, and must not be
 // modified.
 func (s *Session) AddonVersions(ctx context.Context, name string) ([]types.AddonVersionInfo, error) {
-	return getOrLoad(ctx, s.versions, s.versionsKey("addon", name), func(ctx context.Context) ([]types.AddonVersionInfo, error) {
-		return AllPages(ctx, eks.NewDescribeAddonVersionsPaginator(s.EKS, &eks.DescribeAddonVersionsInput{AddonName: &name}),
-			func(page *eks.DescribeAddonVersionsOutput) (versions []types.AddonVersionInfo) {
-				for _, addon := range page.Addons {
-					versions = append(versions, addon.AddonVersions...)
-				}
-				return versions
-			})
-	})
+	return getOrLoad(ctx, s.versions, s.versionsKey("addon", name),
+		func(ctx context.Context) ([]types.AddonVersionInfo, error) {
+			return AllPages(ctx,
+				eks.NewDescribeAddonVersionsPaginator(s.EKS, &eks.DescribeAddonVersionsInput{AddonName: &name}),
+				func(page *eks.DescribeAddonVersionsOutput) (versions []types.AddonVersionInfo) {
+					for _, addon := range page.Addons {
+						versions = append(versions, addon.AddonVersions...)
+					}
+					return versions
+				})
+		})
 }
 
 // AddonSchema returns the JSON schema of one version's configuration values. It is empty if EKS has none.
 func (s *Session) AddonSchema(ctx context.Context, name, version string) (string, error) {
-	out, err := s.EKS.DescribeAddonConfiguration(ctx, &eks.DescribeAddonConfigurationInput{AddonName: &name, AddonVersion: &version})
+	out, err := s.EKS.DescribeAddonConfiguration(ctx,
+		&eks.DescribeAddonConfigurationInput{AddonName: &name, AddonVersion: &version})
 	if isNoAddonSchema(err) {
 		return "", nil
 	}

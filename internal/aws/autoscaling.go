@@ -25,10 +25,12 @@ type ScalingGroup struct {
 func (s *Session) ScalingGroupNames(ctx context.Context, instances []string) (names []string, err error) {
 	const maxPerCall = 50
 	for batch := range slices.Chunk(instances, maxPerCall) {
-		pages := autoscaling.NewDescribeAutoScalingInstancesPaginator(autoscaling.NewFromConfig(s.config), &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: batch})
-		found, err := AllPages(ctx, pages, func(page *autoscaling.DescribeAutoScalingInstancesOutput) []types.AutoScalingInstanceDetails {
-			return page.AutoScalingInstances
-		})
+		pages := autoscaling.NewDescribeAutoScalingInstancesPaginator(autoscaling.NewFromConfig(s.config),
+			&autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: batch})
+		found, err := AllPages(ctx, pages,
+			func(page *autoscaling.DescribeAutoScalingInstancesOutput) []types.AutoScalingInstanceDetails {
+				return page.AutoScalingInstances
+			})
 		if err != nil {
 			return nil, err
 		}
@@ -43,7 +45,8 @@ func (s *Session) ScalingGroupNames(ctx context.Context, instances []string) (na
 // ScalingGroup describes an Auto Scaling group.
 func (s *Session) ScalingGroup(ctx context.Context, name string) (*ScalingGroup, error) {
 	client := autoscaling.NewFromConfig(s.config)
-	out, err := client.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
+	out, err := client.DescribeAutoScalingGroups(ctx,
+		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +67,8 @@ func (s *Session) NodeGroupScalingGroup(ctx context.Context, cluster, nodeGroup 
 	}
 	client := autoscaling.NewFromConfig(s.config)
 	name := aws.ToString(group.Resources.AutoScalingGroups[0].Name)
-	out, err := client.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
+	out, err := client.DescribeAutoScalingGroups(ctx,
+		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
 	if err != nil || len(out.AutoScalingGroups) == 0 {
 		return nil, err
 	}
@@ -80,7 +84,8 @@ func (s *Session) TaggedScalingGroups(ctx context.Context, cluster string) ([]*S
 	return AllPages(ctx, pages, func(page *autoscaling.DescribeAutoScalingGroupsOutput) (groups []*ScalingGroup) {
 		for _, described := range page.AutoScalingGroups {
 			// Only a group that is being deleted has a status.
-			if group := (&ScalingGroup{described, client}); group.Tag("eks:nodegroup-name") == "" && group.Status == nil {
+			if group := (&ScalingGroup{described, client}); group.Tag("eks:nodegroup-name") == "" &&
+				group.Status == nil {
 				groups = append(groups, group)
 			}
 		}
@@ -94,7 +99,9 @@ func (g *ScalingGroup) Template() *types.LaunchTemplateSpecification {
 	if mixed == nil || mixed.LaunchTemplate == nil {
 		return g.LaunchTemplate
 	}
-	if slices.ContainsFunc(mixed.LaunchTemplate.Overrides, func(o types.LaunchTemplateOverrides) bool { return o.LaunchTemplateSpecification != nil }) {
+	if slices.ContainsFunc(mixed.LaunchTemplate.Overrides, func(o types.LaunchTemplateOverrides) bool {
+		return o.LaunchTemplateSpecification != nil
+	}) {
 		return nil
 	}
 	return mixed.LaunchTemplate.LaunchTemplateSpecification
@@ -149,11 +156,15 @@ func (g *ScalingGroup) SetTag(ctx context.Context, key, value string) (err error
 // SetTemplateVersion sets the launch template version for instances that are launched from now on.
 func (g *ScalingGroup) SetTemplateVersion(ctx context.Context, version string) error {
 	template := &types.LaunchTemplateSpecification{LaunchTemplateId: g.Template().LaunchTemplateId, Version: &version}
-	in := &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: g.AutoScalingGroupName, LaunchTemplate: template}
+	in := &autoscaling.UpdateAutoScalingGroupInput{
+		AutoScalingGroupName: g.AutoScalingGroupName, LaunchTemplate: template,
+	}
 	if mixed := g.MixedInstancesPolicy; mixed != nil {
 		in.LaunchTemplate = nil
 		in.MixedInstancesPolicy = &types.MixedInstancesPolicy{
-			LaunchTemplate: &types.LaunchTemplate{LaunchTemplateSpecification: template, Overrides: mixed.LaunchTemplate.Overrides},
+			LaunchTemplate: &types.LaunchTemplate{
+				LaunchTemplateSpecification: template, Overrides: mixed.LaunchTemplate.Overrides,
+			},
 		}
 	}
 	_, err := g.client.UpdateAutoScalingGroup(ctx, in)
@@ -170,9 +181,12 @@ func (g *ScalingGroup) Resize(ctx context.Context, desired *int32, maxSize int32
 
 // Launch requests capacity in one zone, which raises the desired capacity. If nothing was launched, it returns AWS's
 // reason.
-func (g *ScalingGroup) Launch(ctx context.Context, zone string, capacity int32, token *string) (shortage string, err error) {
+func (g *ScalingGroup) Launch(
+	ctx context.Context, zone string, capacity int32, token *string,
+) (shortage string, err error) {
 	out, err := g.client.LaunchInstances(ctx, &autoscaling.LaunchInstancesInput{
-		AutoScalingGroupName: g.AutoScalingGroupName, RequestedCapacity: &capacity, AvailabilityZones: []string{zone}, ClientToken: token,
+		AutoScalingGroupName: g.AutoScalingGroupName, RequestedCapacity: &capacity, AvailabilityZones: []string{zone},
+		ClientToken: token,
 	})
 	switch {
 	case err != nil, len(out.Instances) > 0:
@@ -195,7 +209,9 @@ const azRebalance = "AZRebalance"
 
 // IsRebalanceActive reports whether the AZRebalance process is active.
 func (g *ScalingGroup) IsRebalanceActive() bool {
-	return !slices.ContainsFunc(g.SuspendedProcesses, func(p types.SuspendedProcess) bool { return aws.ToString(p.ProcessName) == azRebalance })
+	return !slices.ContainsFunc(g.SuspendedProcesses, func(p types.SuspendedProcess) bool {
+		return aws.ToString(p.ProcessName) == azRebalance
+	})
 }
 
 // SetRebalancing resumes or suspends AZRebalance, unless it is already in that state.
@@ -205,9 +221,11 @@ func (g *ScalingGroup) SetRebalancing(ctx context.Context, on bool) (err error) 
 	switch {
 	case on == g.IsRebalanceActive():
 	case on:
-		_, err = g.client.ResumeProcesses(ctx, &autoscaling.ResumeProcessesInput{AutoScalingGroupName: name, ScalingProcesses: processes})
+		_, err = g.client.ResumeProcesses(ctx,
+			&autoscaling.ResumeProcessesInput{AutoScalingGroupName: name, ScalingProcesses: processes})
 	default:
-		_, err = g.client.SuspendProcesses(ctx, &autoscaling.SuspendProcessesInput{AutoScalingGroupName: name, ScalingProcesses: processes})
+		_, err = g.client.SuspendProcesses(ctx,
+			&autoscaling.SuspendProcessesInput{AutoScalingGroupName: name, ScalingProcesses: processes})
 	}
 	return err
 }
@@ -222,7 +240,9 @@ func (g *ScalingGroup) WarmPool() WarmPoolLimits {
 	if pool == nil || pool.Status == types.WarmPoolStatusPendingDelete {
 		return WarmPoolLimits{}
 	}
-	return WarmPoolLimits{Min: aws.ToInt32(pool.MinSize), Prepared: *cmp.Or(pool.MaxGroupPreparedCapacity, new(int32(-1)))}
+	return WarmPoolLimits{
+		Min: aws.ToInt32(pool.MinSize), Prepared: *cmp.Or(pool.MaxGroupPreparedCapacity, new(int32(-1))),
+	}
 }
 
 // SetWarmPool changes the limits of the group's warm pool, if it has one, and keeps its other settings.
@@ -238,8 +258,8 @@ func (g *ScalingGroup) SetWarmPool(ctx context.Context, limits WarmPoolLimits) e
 	return err
 }
 
-// Attachments are the load balancers and tags that a user added to a managed node group's Auto Scaling group. EKS does not
-// know about them.
+// Attachments are the load balancers and tags that a user added to a managed node group's Auto Scaling group. EKS does
+// not know about them.
 type Attachments struct {
 	TargetGroups, LoadBalancers []string
 	Tags                        []types.TagDescription
@@ -259,7 +279,9 @@ func (e Attachments) String() string {
 
 // Attachments returns the group's load balancers, and its tags except those that EKS adds to every group.
 func (g *ScalingGroup) Attachments(cluster string) Attachments {
-	fromEKS := []string{"kubernetes.io/cluster/" + cluster, "k8s.io/cluster-autoscaler/enabled", "k8s.io/cluster-autoscaler/" + cluster}
+	fromEKS := []string{
+		"kubernetes.io/cluster/" + cluster, "k8s.io/cluster-autoscaler/enabled", "k8s.io/cluster-autoscaler/" + cluster,
+	}
 	tags := slices.DeleteFunc(slices.Clone(g.Tags), func(tag types.TagDescription) bool {
 		key := aws.ToString(tag.Key)
 		return spec.ReservedTag(key) || strings.HasPrefix(key, "eks:") || slices.Contains(fromEKS, key)
@@ -273,9 +295,12 @@ func (g *ScalingGroup) AddAttachments(ctx context.Context, attachments Attachmen
 	name := g.AutoScalingGroupName
 	var tags []types.Tag
 	for _, tag := range attachments.Tags {
-		if !slices.ContainsFunc(g.Tags, func(own types.TagDescription) bool { return aws.ToString(own.Key) == aws.ToString(tag.Key) }) {
+		if !slices.ContainsFunc(g.Tags, func(own types.TagDescription) bool {
+			return aws.ToString(own.Key) == aws.ToString(tag.Key)
+		}) {
 			tags = append(tags, types.Tag{
-				ResourceType: tag.ResourceType, ResourceId: name, Key: tag.Key, Value: tag.Value, PropagateAtLaunch: tag.PropagateAtLaunch,
+				ResourceType: tag.ResourceType, ResourceId: name, Key: tag.Key, Value: tag.Value,
+				PropagateAtLaunch: tag.PropagateAtLaunch,
 			})
 		}
 	}

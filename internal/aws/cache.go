@@ -25,7 +25,9 @@ func newCache(size int, ttl time.Duration) *cache {
 
 // getOrLoad returns the cached value for a key, and loads it on a miss. Errors are not cached. The load outlives a
 // cancelled caller, so that cancelling one run does not fail the others that wait for it.
-func getOrLoad[V any](ctx context.Context, c *cache, keyParts []string, load func(context.Context) (V, error)) (V, error) {
+func getOrLoad[V any](
+	ctx context.Context, c *cache, keyParts []string, load func(context.Context) (V, error),
+) (V, error) {
 	key := fmt.Sprintf("%q", keyParts)
 	results := c.loads.DoChan(key, func() (any, error) {
 		if value, ok := c.entries.Get(key); ok {

@@ -28,7 +28,9 @@ func (s *Session) ClusterNames(ctx context.Context) ([]string, error) {
 }
 
 // CreateCluster starts creating a cluster.
-func (s *Session) CreateCluster(ctx context.Context, name string, version api.Version, settings api.ClusterSettings, token *string) error {
+func (s *Session) CreateCluster(
+	ctx context.Context, name string, version api.Version, settings api.ClusterSettings, token *string,
+) error {
 	in := spec.Reshape[eks.CreateClusterInput](settings)
 	in.Name = &name
 	in.Version = new(version.String())
@@ -39,8 +41,11 @@ func (s *Session) CreateCluster(ctx context.Context, name string, version api.Ve
 }
 
 // UpdateClusterVersion starts moving the control plane to a version. Force overrides upgrade insights.
-func (s *Session) UpdateClusterVersion(ctx context.Context, name, version string, force bool, token *string) (*types.Update, error) {
-	out, err := s.EKS.UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: &name, Version: &version, Force: force, ClientRequestToken: token})
+func (s *Session) UpdateClusterVersion(
+	ctx context.Context, name, version string, force bool, token *string,
+) (*types.Update, error) {
+	out, err := s.EKS.UpdateClusterVersion(ctx,
+		&eks.UpdateClusterVersionInput{Name: &name, Version: &version, Force: force, ClientRequestToken: token})
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +54,9 @@ func (s *Session) UpdateClusterVersion(ctx context.Context, name, version string
 
 // UpdateClusterSettings starts an update of the one kind of setting that is given. It returns nil if EKS says that the
 // cluster already has it, as when the description lags an update or spells the setting differently.
-func (s *Session) UpdateClusterSettings(ctx context.Context, name string, settings api.ClusterSettings, token *string) (*types.Update, error) {
+func (s *Session) UpdateClusterSettings(
+	ctx context.Context, name string, settings api.ClusterSettings, token *string,
+) (*types.Update, error) {
 	if len(settings.EncryptionConfig) > 0 {
 		return s.associateEncryption(ctx, name, settings, token)
 	}
@@ -66,7 +73,9 @@ func (s *Session) UpdateClusterSettings(ctx context.Context, name string, settin
 	return out.Update, nil
 }
 
-func (s *Session) associateEncryption(ctx context.Context, name string, settings api.ClusterSettings, token *string) (*types.Update, error) {
+func (s *Session) associateEncryption(
+	ctx context.Context, name string, settings api.ClusterSettings, token *string,
+) (*types.Update, error) {
 	in := spec.Reshape[eks.AssociateEncryptionConfigInput](settings)
 	in.ClusterName = &name
 	in.ClientRequestToken = token
@@ -98,17 +107,19 @@ func SettingsUpdateTypes(s api.ClusterSettings) []types.UpdateType {
 
 // CapabilityNames lists a cluster's capabilities: managed Argo CD, ACK and kro.
 func (s *Session) CapabilityNames(ctx context.Context, cluster string) ([]string, error) {
-	return sortedNames(ctx, eks.NewListCapabilitiesPaginator(s.EKS, &eks.ListCapabilitiesInput{ClusterName: &cluster}), func(page *eks.ListCapabilitiesOutput) (names []string) {
-		for _, capability := range page.Capabilities {
-			names = append(names, aws.ToString(capability.CapabilityName))
-		}
-		return names
-	})
+	return sortedNames(ctx, eks.NewListCapabilitiesPaginator(s.EKS, &eks.ListCapabilitiesInput{ClusterName: &cluster}),
+		func(page *eks.ListCapabilitiesOutput) (names []string) {
+			for _, capability := range page.Capabilities {
+				names = append(names, aws.ToString(capability.CapabilityName))
+			}
+			return names
+		})
 }
 
 // CapabilityStatus returns the status of a capability.
 func (s *Session) CapabilityStatus(ctx context.Context, cluster, name string) (string, error) {
-	out, err := s.EKS.DescribeCapability(ctx, &eks.DescribeCapabilityInput{ClusterName: &cluster, CapabilityName: &name})
+	out, err := s.EKS.DescribeCapability(ctx,
+		&eks.DescribeCapabilityInput{ClusterName: &cluster, CapabilityName: &name})
 	if err != nil {
 		return "", err
 	}
@@ -117,18 +128,24 @@ func (s *Session) CapabilityStatus(ctx context.Context, cluster, name string) (s
 
 // DeleteResource starts deleting a cluster, or one of its capabilities, node groups, Fargate profiles or add-ons. With
 // preserve, an add-on's objects stay in the cluster.
-func (s *Session) DeleteResource(ctx context.Context, cluster string, resource api.Resource, preserve bool) (err error) {
+func (s *Session) DeleteResource(
+	ctx context.Context, cluster string, resource api.Resource, preserve bool,
+) (err error) {
 	switch resource.Kind {
 	case api.ResourceCluster:
 		_, err = s.EKS.DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &cluster})
 	case api.ResourceCapability:
-		_, err = s.EKS.DeleteCapability(ctx, &eks.DeleteCapabilityInput{ClusterName: &cluster, CapabilityName: &resource.Name})
+		_, err = s.EKS.DeleteCapability(ctx,
+			&eks.DeleteCapabilityInput{ClusterName: &cluster, CapabilityName: &resource.Name})
 	case api.ResourceNodeGroup:
-		_, err = s.EKS.DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &cluster, NodegroupName: &resource.Name})
+		_, err = s.EKS.DeleteNodegroup(ctx,
+			&eks.DeleteNodegroupInput{ClusterName: &cluster, NodegroupName: &resource.Name})
 	case api.ResourceFargateProfile:
-		_, err = s.EKS.DeleteFargateProfile(ctx, &eks.DeleteFargateProfileInput{ClusterName: &cluster, FargateProfileName: &resource.Name})
+		_, err = s.EKS.DeleteFargateProfile(ctx,
+			&eks.DeleteFargateProfileInput{ClusterName: &cluster, FargateProfileName: &resource.Name})
 	case api.ResourceAddon:
-		_, err = s.EKS.DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: &cluster, AddonName: &resource.Name, Preserve: preserve})
+		_, err = s.EKS.DeleteAddon(ctx,
+			&eks.DeleteAddonInput{ClusterName: &cluster, AddonName: &resource.Name, Preserve: preserve})
 	default:
 		err = problem.New(problem.Failed, "eksflow cannot delete %s", resource)
 	}
@@ -137,12 +154,15 @@ func (s *Session) DeleteResource(ctx context.Context, cluster string, resource a
 
 // ClusterVersions lists the Kubernetes versions that EKS knows. The result is cached, and must not be modified.
 func (s *Session) ClusterVersions(ctx context.Context) ([]types.ClusterVersionInformation, error) {
-	return getOrLoad(ctx, s.versions, s.versionsKey("cluster"), func(ctx context.Context) ([]types.ClusterVersionInformation, error) {
-		pages := eks.NewDescribeClusterVersionsPaginator(s.EKS, &eks.DescribeClusterVersionsInput{IncludeAll: new(true)})
-		return AllPages(ctx, pages, func(page *eks.DescribeClusterVersionsOutput) []types.ClusterVersionInformation {
-			return page.ClusterVersions
+	return getOrLoad(ctx, s.versions, s.versionsKey("cluster"),
+		func(ctx context.Context) ([]types.ClusterVersionInformation, error) {
+			pages := eks.NewDescribeClusterVersionsPaginator(s.EKS,
+				&eks.DescribeClusterVersionsInput{IncludeAll: new(true)})
+			return AllPages(ctx, pages,
+				func(page *eks.DescribeClusterVersionsOutput) []types.ClusterVersionInformation {
+					return page.ClusterVersions
+				})
 		})
-	})
 }
 
 // versionsKey returns a cache key that includes the principal, so that nobody gets a result that IAM would deny them.

@@ -24,20 +24,23 @@ func (s *Session) Secret(ctx context.Context, ref secrets.Reference) (string, er
 	parsed, _ := arn.Parse(ref.Name) // A plain name has no region.
 	value, err := readSecret(ctx, s.configFor(parsed.Region), ref)
 	if IsAnyNotFound(err) {
-		return "", problem.New(problem.BadInput, "there is no secret %s in account %s; create it, or correct the reference", ref, s.Account)
+		return "", problem.New(problem.BadInput,
+			"there is no secret %s in account %s; create it, or correct the reference", ref, s.Account)
 	}
 	return value, err
 }
 
 func readSecret(ctx context.Context, cfg aws.Config, ref secrets.Reference) (string, error) {
 	if ref.Store == secrets.ParameterStore {
-		out, err := ssm.NewFromConfig(cfg).GetParameter(ctx, &ssm.GetParameterInput{Name: &ref.Name, WithDecryption: new(true)})
+		out, err := ssm.NewFromConfig(cfg).
+			GetParameter(ctx, &ssm.GetParameterInput{Name: &ref.Name, WithDecryption: new(true)})
 		if err != nil {
 			return "", err
 		}
 		return aws.ToString(out.Parameter.Value), nil
 	}
-	out, err := secretsmanager.NewFromConfig(cfg).GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &ref.Name})
+	out, err := secretsmanager.NewFromConfig(cfg).
+		GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &ref.Name})
 	if err != nil {
 		return "", err
 	}

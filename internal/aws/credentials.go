@@ -21,9 +21,11 @@ type CredentialsError struct {
 }
 
 // CredentialsFix tells the operator what to do when the worker's own credentials are missing or wrong.
-const CredentialsFix = "Give the worker credentials in any way that the AWS SDK reads, such as AWS_PROFILE or an IAM role"
+const CredentialsFix = "Give the worker credentials in any way that the AWS SDK reads, " +
+	"such as AWS_PROFILE or an IAM role"
 
-const trustFix = "Check the role's ARN, its external ID (--external-id), and that its trust policy allows the worker's identity " +
+const trustFix = "Check the role's ARN, its external ID (--external-id), and that its trust policy allows the " +
+	"worker's identity " +
 	"sts:AssumeRole and, if the worker uses EKS Pod Identity, sts:TagSession"
 
 func (e *CredentialsError) Error() string { return e.Summary + ": " + e.Cause.Error() }
@@ -68,12 +70,13 @@ func SessionName(workflowID, runID string) string {
 
 // KubernetesToken signs a login token for a cluster's Kubernetes API. It makes no call.
 func (s *Session) KubernetesToken(ctx context.Context, cluster string) (string, error) {
-	signed, err := sts.NewPresignClient(sts.NewFromConfig(s.config)).PresignGetCallerIdentity(ctx, &sts.GetCallerIdentityInput{},
-		sts.WithPresignClientFromClientOptions(sts.WithAPIOptions(
-			smithyhttp.SetHeaderValue("x-k8s-aws-id", cluster),
-			// EKS requires this parameter, but allows 15 minutes whatever its value.
-			smithyhttp.SetHeaderValue("X-Amz-Expires", "60"),
-		)))
+	signed, err := sts.NewPresignClient(sts.NewFromConfig(s.config)).
+		PresignGetCallerIdentity(ctx, &sts.GetCallerIdentityInput{},
+			sts.WithPresignClientFromClientOptions(sts.WithAPIOptions(
+				smithyhttp.SetHeaderValue("x-k8s-aws-id", cluster),
+				// EKS requires this parameter, but allows 15 minutes whatever its value.
+				smithyhttp.SetHeaderValue("X-Amz-Expires", "60"),
+			)))
 	if err != nil {
 		return "", err
 	}

@@ -39,27 +39,41 @@ func TestEveryDeleteIsSentOnlyForItsApprovedTarget(t *testing.T) {
 		send   func(context.Context) error
 	}{
 		{"DELETE /clusters/x", guard.AWSRef(api.ResourceCluster, "x"), deletePart(api.ResourceCluster)},
-		{"DELETE /clusters/x/node-groups/x", guard.AWSRef(api.ResourceNodeGroup, "x"), deletePart(api.ResourceNodeGroup)},
-		{"DELETE /clusters/x/fargate-profiles/x", guard.AWSRef(api.ResourceFargateProfile, "x"), deletePart(api.ResourceFargateProfile)},
+		{
+			"DELETE /clusters/x/node-groups/x", guard.AWSRef(api.ResourceNodeGroup, "x"),
+			deletePart(api.ResourceNodeGroup),
+		},
+		{
+			"DELETE /clusters/x/fargate-profiles/x", guard.AWSRef(api.ResourceFargateProfile, "x"),
+			deletePart(api.ResourceFargateProfile),
+		},
 		{"DELETE /clusters/x/addons/x", guard.AWSRef(api.ResourceAddon, "x"), deletePart(api.ResourceAddon)},
-		{"DELETE /clusters/x/capabilities/x", guard.AWSRef(api.ResourceCapability, "x"), deletePart(api.ResourceCapability)},
-		{"DELETE /clusters/shop/access-entries/x", guard.AWSRef(api.ResourceAccessEntry, "x"), func(ctx context.Context) error {
-			server.Respond("GET /clusters/shop/access-entries/x", "")
-			return s.DeleteAccessEntry(ctx, "shop", "x")
-		}},
-		{"DELETE /clusters/shop/pod-identity-associations/x", guard.AWSRef(api.ResourcePodIdentity, "x"), func(ctx context.Context) error {
-			server.Respond("GET /clusters/shop/pod-identity-associations/x", "")
-			return s.DeletePodIdentity(ctx, "shop", "x")
-		}},
+		{
+			"DELETE /clusters/x/capabilities/x", guard.AWSRef(api.ResourceCapability, "x"),
+			deletePart(api.ResourceCapability),
+		},
+		{"DELETE /clusters/shop/access-entries/x", guard.AWSRef(api.ResourceAccessEntry, "x"),
+			func(ctx context.Context) error {
+				server.Respond("GET /clusters/shop/access-entries/x", "")
+				return s.DeleteAccessEntry(ctx, "shop", "x")
+			}},
+		{"DELETE /clusters/shop/pod-identity-associations/x", guard.AWSRef(api.ResourcePodIdentity, "x"),
+			func(ctx context.Context) error {
+				server.Respond("GET /clusters/shop/pod-identity-associations/x", "")
+				return s.DeletePodIdentity(ctx, "shop", "x")
+			}},
 		{"TerminateInstanceInAutoScalingGroup", guard.AWSRef(api.AWSInstance, "x"), func(ctx context.Context) error {
-			in := &autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: id, ShouldDecrementDesiredCapacity: new(true)}
+			in := &autoscaling.TerminateInstanceInAutoScalingGroupInput{
+				InstanceId: id, ShouldDecrementDesiredCapacity: new(true),
+			}
 			return errorOf(autoscaling.NewFromConfig(s.Config()).TerminateInstanceInAutoScalingGroup(ctx, in))
 		}},
 		{"TerminateInstances", guard.AWSRef(api.AWSInstance, "x"), func(ctx context.Context) error {
 			return errorOf(s.EC2().TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{"x"}}))
 		}},
 		{"DeleteNetworkInterface", guard.AWSRef(api.AWSNetworkInterface, "x"), func(ctx context.Context) error {
-			return errorOf(s.EC2().DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: id}))
+			return errorOf(s.EC2().
+				DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: id}))
 		}},
 		{"DeleteVolume", guard.AWSRef(api.AWSVolume, "x"), func(ctx context.Context) error {
 			return errorOf(s.EC2().DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: id}))
@@ -80,7 +94,8 @@ func TestEveryDeleteIsSentOnlyForItsApprovedTarget(t *testing.T) {
 		t.Run(test.call, func(t *testing.T) {
 			server.Respond(test.call, "")
 			before := len(server.Requests(test.call))
-			others := awstest.WriteContext(t, approve(guard.AWSRef(test.target.Kind, "y"), guard.AWSRef("another kind", "x")))
+			others := awstest.WriteContext(t,
+				approve(guard.AWSRef(test.target.Kind, "y"), guard.AWSRef("another kind", "x")))
 			require.ErrorContains(t, test.send(others), test.target.String())
 			require.Error(t, guard.Withheld(others))
 			require.Len(t, server.Requests(test.call), before)
@@ -98,15 +113,20 @@ func TestUnapprovedDeletesAreWithheld(t *testing.T) {
 		approval guard.Approval
 		send     func(context.Context) error
 	}{
-		"a volume, under any rule": {guard.Approval{Rules: []api.DeleteRule{guard.ControllerCreated, guard.ReplacedNodes}}, func(ctx context.Context) error {
+		"a volume, under any rule": {guard.Approval{
+			Rules: []api.DeleteRule{guard.ControllerCreated, guard.ReplacedNodes},
+		}, func(ctx context.Context) error {
 			return errorOf(client.DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: new("vol-1")}))
 		}},
-		"a batch with one unapproved instance": {approve(guard.AWSRef(api.AWSInstance, "i-1")), func(ctx context.Context) error {
-			return errorOf(client.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{"i-1", "i-2"}}))
-		}},
-		"a delete that the guard does not know": {approve(guard.AWSRef(api.AWSSnapshot, "snap-1")), func(ctx context.Context) error {
-			return errorOf(client.DeleteSnapshot(ctx, &ec2.DeleteSnapshotInput{SnapshotId: new("snap-1")}))
-		}},
+		"a batch with one unapproved instance": {approve(guard.AWSRef(api.AWSInstance, "i-1")),
+			func(ctx context.Context) error {
+				return errorOf(
+					client.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{"i-1", "i-2"}}))
+			}},
+		"a delete that the guard does not know": {approve(guard.AWSRef(api.AWSSnapshot, "snap-1")),
+			func(ctx context.Context) error {
+				return errorOf(client.DeleteSnapshot(ctx, &ec2.DeleteSnapshotInput{SnapshotId: new("snap-1")}))
+			}},
 		"a release": {send: func(ctx context.Context) error {
 			return errorOf(client.ReleaseAddress(ctx, &ec2.ReleaseAddressInput{}))
 		}},

@@ -46,7 +46,9 @@ func (s *Session) DryRunLaunch(ctx context.Context, launch LaunchRequest) (profi
 	if p := data.IamInstanceProfile; p != nil {
 		profile = aws.ToString(p.Arn) + aws.ToString(p.Name)
 	}
-	in := &ec2.RunInstancesInput{DryRun: new(true), LaunchTemplate: template, MinCount: new(int32(1)), MaxCount: new(int32(1))}
+	in := &ec2.RunInstancesInput{
+		DryRun: new(true), LaunchTemplate: template, MinCount: new(int32(1)), MaxCount: new(int32(1)),
+	}
 	if data.InstanceType == "" {
 		in.InstanceType = types.InstanceType(launch.InstanceType)
 	}
@@ -62,7 +64,8 @@ func (s *Session) DryRunLaunch(ctx context.Context, launch LaunchRequest) (profi
 	case len(data.NetworkInterfaces) > 0:
 		first := data.NetworkInterfaces[0]
 		in.NetworkInterfaces = []types.InstanceNetworkInterfaceSpecification{{
-			DeviceIndex: new(int32(0)), SubnetId: &launch.Subnet, Groups: first.Groups, AssociatePublicIpAddress: first.AssociatePublicIpAddress,
+			DeviceIndex: new(int32(0)), SubnetId: &launch.Subnet, Groups: first.Groups,
+			AssociatePublicIpAddress: first.AssociatePublicIpAddress,
 		}}
 	default:
 		in.SubnetId = &launch.Subnet
@@ -71,7 +74,9 @@ func (s *Session) DryRunLaunch(ctx context.Context, launch LaunchRequest) (profi
 	return profile, dryRunError(err)
 }
 
-func (s *Session) templateData(ctx context.Context, t *types.LaunchTemplateSpecification) (*types.ResponseLaunchTemplateData, error) {
+func (s *Session) templateData(
+	ctx context.Context, t *types.LaunchTemplateSpecification,
+) (*types.ResponseLaunchTemplateData, error) {
 	out, err := s.EC2().DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{
 		LaunchTemplateId: t.LaunchTemplateId, LaunchTemplateName: t.LaunchTemplateName, Versions: []string{*t.Version},
 	})
@@ -85,15 +90,16 @@ func (s *Session) templateData(ctx context.Context, t *types.LaunchTemplateSpeci
 }
 
 func (s *Session) defaultImage(ctx context.Context, launch LaunchRequest) (*string, error) {
-	name := fmt.Sprintf("/aws/service/eks/optimized-ami/%s/amazon-linux-2023/x86_64/standard/recommended/image_id", launch.Version)
+	name := fmt.Sprintf("/aws/service/eks/optimized-ami/%s/amazon-linux-2023/x86_64/standard/recommended/image_id",
+		launch.Version)
 	if launch.ARM {
 		name = strings.Replace(name, "x86_64", "arm64", 1)
 	}
 	return s.readImageParameter(ctx, name)
 }
 
-// CheckImageParameter checks that the worker can read the SSM parameter for an image's newer version. It does nothing for a
-// custom image, or for one that EC2 resolves at launch.
+// CheckImageParameter checks that the worker can read the SSM parameter for an image's newer version. It does nothing
+// for a custom image, or for one that EC2 resolves at launch.
 func (s *Session) CheckImageParameter(ctx context.Context, image Image, to api.Version) error {
 	if image.Parameter == "" || strings.HasPrefix(image.Name, ssmImagePrefix) {
 		return nil
@@ -115,13 +121,17 @@ func (s *Session) DryRunCreateTemplate(ctx context.Context) error {
 
 // dryRunTemplateData returns one harmless setting, because EC2 rejects an empty template.
 func dryRunTemplateData() *types.RequestLaunchTemplateData {
-	metadata := &types.LaunchTemplateInstanceMetadataOptionsRequest{HttpTokens: types.LaunchTemplateHttpTokensStateRequired}
+	metadata := &types.LaunchTemplateInstanceMetadataOptionsRequest{
+		HttpTokens: types.LaunchTemplateHttpTokensStateRequired,
+	}
 	return &types.RequestLaunchTemplateData{MetadataOptions: metadata}
 }
 
 // DryRunCreateTemplateVersion makes a dry run of adding a version to a launch template.
 func (s *Session) DryRunCreateTemplateVersion(ctx context.Context, template api.LaunchTemplate) error {
-	in := &ec2.CreateLaunchTemplateVersionInput{DryRun: new(true), LaunchTemplateName: &template.Name, LaunchTemplateData: dryRunTemplateData()}
+	in := &ec2.CreateLaunchTemplateVersionInput{
+		DryRun: new(true), LaunchTemplateName: &template.Name, LaunchTemplateData: dryRunTemplateData(),
+	}
 	if template.ID != "" {
 		in.LaunchTemplateId = &template.ID
 		in.LaunchTemplateName = nil

@@ -43,11 +43,13 @@ const LaunchTemplatePermissionsHint = "AWS requires of whoever uses a launch tem
 
 var (
 	// unknownRoleMessage matches the ways in which EKS rejects a role that has not propagated yet.
-	unknownRoleMessage = regexp.MustCompile(`(?i)(role|arn:\S+).* does not exist|Error in role params|Role could not be assumed|have the Amazon EKS Managed Policies|` +
+	unknownRoleMessage = regexp.MustCompile(`(?i)(role|arn:\S+).* does not exist|Error in role params|Role could not ` +
+		`be assumed|have the Amazon EKS Managed Policies|` +
 		`role's policy must include|PodExecutionRole Trust Policy|invalid principal`)
 	alreadyExistsMessage  = regexp.MustCompile(`(?i)already (exists|in use)`)
 	templateDeniedMessage = regexp.MustCompile(`not authorized to (launch instances with this|use) launch template`)
-	deniedActionMessage   = regexp.MustCompile(`(?:not authorized to perform: |missing permissions for ')([a-z0-9-]+:\w+)`)
+	deniedActionMessage   = regexp.MustCompile(
+		`(?:not authorized to perform: |missing permissions for ')([a-z0-9-]+:\w+)`)
 	noChangeMessage       = regexp.MustCompile(`(?i)No changes needed|already at the desired configuration`)
 	modeChangeMessage     = regexp.MustCompile(`Unsupported authentication mode update from (\w+) to (\w+)`)
 	refreshRunningMessage = regexp.MustCompile(`(?i)refresh.*(in.progress|already running)`)
@@ -88,23 +90,27 @@ func classifyResponse(failed *smithy.OperationError, response smithy.APIError, c
 	case isRetryable(failed):
 		return fmt.Errorf("%s: %s: %s", operation, code, message)
 	case IsAlreadyExists(failed):
-		return problem.New(problem.Rejected, "%s: %s. Use another name, or delete the existing resource", operation, message)
+		return problem.New(problem.Rejected,
+			"%s: %s. Use another name, or delete the existing resource", operation, message)
 	case isBusy(failed):
 		return problem.Await("%s to accept %s; it is busy: %s", failed.ServiceID, failed.OperationName, message)
 	case isBadCredentials(failed):
-		return caller.credentialsError("AWS does not accept the worker's credentials (%s: %s). %s", code, message, CredentialsFix)
+		return caller.credentialsError("AWS does not accept the worker's credentials (%s: %s). %s", code, message,
+			CredentialsFix)
 	case isTemplateDenied(failed):
 		message, _, _ = strings.Cut(message, ". Encoded authorization failure")
 		return problem.New(problem.Denied, "%s was denied: %s. %s. Allow those for %s, then %s",
 			operation, message, LaunchTemplatePermissionsHint, caller.Principal, caller.RetryHint)
 	case IsDenied(failed), DeniedAction(failed) != "":
-		return problem.New(problem.Denied, "%s was denied: %s. Allow that action for %s, then %s", operation, message, caller.Principal, caller.RetryHint)
+		return problem.New(problem.Denied, "%s was denied: %s. Allow that action for %s, then %s", operation, message,
+			caller.Principal, caller.RetryHint)
 	case roleMayBeNew && unknownRoleMessage.MatchString(message) && !strings.HasPrefix(failed.OperationName, "Get"):
 		return problem.Await("IAM to propagate the role, in case it is new (%s: %s)", failed.OperationName, message)
 	case roleMayBeNew && failed.OperationName == "CreateAddon" && strings.Contains(message, "CREATE_FAILED"):
 		return problem.Await("EKS to accept CreateAddon: %s", message)
 	case IsNotFound(failed):
-		return problem.New(problem.Failed, "%s: %s. It was deleted during the run; run again to plan from what is there now", operation, message)
+		return problem.New(problem.Failed,
+			"%s: %s. It was deleted during the run; run again to plan from what is there now", operation, message)
 	}
 	return problem.New(problem.Rejected, "%s was refused: %s: %s. Fix that, then run again", operation, code, message)
 }
@@ -168,8 +174,8 @@ func IgnoreNotFound(err error) error {
 	return err
 }
 
-// IsAnyNotFound reports whether any AWS service says that the resource does not exist. IAM says so with NoSuchEntity, and
-// CloudFormation with a ValidationError.
+// IsAnyNotFound reports whether any AWS service says that the resource does not exist. IAM says so with NoSuchEntity,
+// and CloudFormation with a ValidationError.
 func IsAnyNotFound(err error) bool {
 	response, ok := errors.AsType[smithy.APIError](err)
 	if !ok {
@@ -226,7 +232,8 @@ func DeniedAction(err error) string {
 
 // isBadCredentials reports whether AWS rejected the identity itself.
 func isBadCredentials(err error) bool {
-	return hasCode(err, "ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch", "InvalidSignature", "RequestExpired", "AuthFailure")
+	return hasCode(err, "ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch",
+		"InvalidSignature", "RequestExpired", "AuthFailure")
 }
 
 // isBusy reports whether a write may be accepted once other work on the resource has ended.
@@ -248,17 +255,19 @@ func isNoChange(err error) bool {
 // IsLaunchUnsupported reports whether ScalingGroup.Launch cannot be used because of the group's purchase options, its
 // region or the caller's policy.
 func IsLaunchUnsupported(err error) bool {
-	return hasCode(err, "UnsupportedOperation", "ValidationError", "InvalidAction", "InvalidParameterCombination") || IsDenied(err)
+	return hasCode(err, "UnsupportedOperation", "ValidationError", "InvalidAction", "InvalidParameterCombination") ||
+		IsDenied(err)
 }
 
 // IsLaunchInProgress reports whether an earlier ScalingGroup.Launch with the same token is still running.
 func IsLaunchInProgress(err error) bool { return hasCode(err, "IdempotentCallInProgress") }
 
-// isFargateUnavailable reports whether a denial means that the region has no Fargate, as in GovCloud, and not that a policy is
-// missing.
+// isFargateUnavailable reports whether a denial means that the region has no Fargate, as in GovCloud, and not that a
+// policy is missing.
 func isFargateUnavailable(region string, err error) bool {
 	message, denied := messageWithCode(err, "AccessDenied")
-	return denied && (strings.HasPrefix(region, "us-gov-") || strings.Contains(message, "not authorized to use this service"))
+	return denied &&
+		(strings.HasPrefix(region, "us-gov-") || strings.Contains(message, "not authorized to use this service"))
 }
 
 // isNoAddonSchema reports whether EKS has no configuration schema for an add-on version.
@@ -294,8 +303,8 @@ func dryRunError(err error) error {
 	return err
 }
 
-// wrapDeniedRead turns a denied read into a plain error, so that it is not mistaken for a denial of the dry run that needed
-// it.
+// wrapDeniedRead turns a denied read into a plain error, so that it is not mistaken for a denial of the
+// dry run that needed it.
 func wrapDeniedRead(err error) error {
 	if message, denied := messageWithCode(err, "AccessDenied", "UnauthorizedOperation"); denied {
 		return fmt.Errorf("a read was denied: %s", message)
@@ -327,7 +336,8 @@ const (
 
 // ClassifyRead returns why a read failed. An error that is not from AWS is transient.
 func ClassifyRead(err error) ReadFailure {
-	if _, ok := errors.AsType[*CredentialsError](err); ok || !hasResponse(err) || IsThrottled(err) || isBadCredentials(err) {
+	if _, ok := errors.AsType[*CredentialsError](err); ok || !hasResponse(err) ||
+		IsThrottled(err) || isBadCredentials(err) {
 		return ReadTransient
 	}
 	if IsDenied(err) {
@@ -336,7 +346,8 @@ func ClassifyRead(err error) ReadFailure {
 	switch httpStatus(err) {
 	case http.StatusForbidden:
 		return ReadDenied
-	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusNotImplemented:
+	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable,
+		http.StatusNotImplemented:
 		return ReadRefused
 	}
 	return ReadTransient

@@ -12,7 +12,8 @@ import (
 
 // FargateProfile describes a Fargate profile.
 func (s *Session) FargateProfile(ctx context.Context, cluster, name string) (*types.FargateProfile, error) {
-	out, err := s.EKS.DescribeFargateProfile(ctx, &eks.DescribeFargateProfileInput{ClusterName: &cluster, FargateProfileName: &name})
+	out, err := s.EKS.DescribeFargateProfile(ctx,
+		&eks.DescribeFargateProfileInput{ClusterName: &cluster, FargateProfileName: &name})
 	if err != nil {
 		return nil, err
 	}
@@ -21,7 +22,8 @@ func (s *Session) FargateProfile(ctx context.Context, cluster, name string) (*ty
 
 // FargateProfileNames lists a cluster's Fargate profiles. It returns none in a region that has no Fargate.
 func (s *Session) FargateProfileNames(ctx context.Context, cluster string) ([]string, error) {
-	found, err := sortedNames(ctx, eks.NewListFargateProfilesPaginator(s.EKS, &eks.ListFargateProfilesInput{ClusterName: &cluster}),
+	found, err := sortedNames(ctx,
+		eks.NewListFargateProfilesPaginator(s.EKS, &eks.ListFargateProfilesInput{ClusterName: &cluster}),
 		func(page *eks.ListFargateProfilesOutput) []string { return page.FargateProfileNames })
 	if isFargateUnavailable(s.config.Region, err) {
 		return nil, nil
@@ -32,11 +34,15 @@ func (s *Session) FargateProfileNames(ctx context.Context, cluster string) ([]st
 // FargateProfiles describes all of a cluster's Fargate profiles.
 func (s *Session) FargateProfiles(ctx context.Context, cluster string) ([]types.FargateProfile, error) {
 	list := func() ([]string, error) { return s.FargateProfileNames(ctx, cluster) }
-	return describeEach(list, func(name string) (*types.FargateProfile, error) { return s.FargateProfile(ctx, cluster, name) })
+	return describeEach(list, func(name string) (*types.FargateProfile, error) {
+		return s.FargateProfile(ctx, cluster, name)
+	})
 }
 
 // CreateFargateProfile starts creating a Fargate profile.
-func (s *Session) CreateFargateProfile(ctx context.Context, cluster string, profile api.FargateProfile, token *string) error {
+func (s *Session) CreateFargateProfile(
+	ctx context.Context, cluster string, profile api.FargateProfile, token *string,
+) error {
 	in := spec.Reshape[eks.CreateFargateProfileInput](profile)
 	in.ClusterName = &cluster
 	in.FargateProfileName = &profile.Name

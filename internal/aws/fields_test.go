@@ -125,28 +125,36 @@ func TestEveryFileFieldReachesEKS(t *testing.T) {
 		moved map[string]string
 		send  func() error
 	}{
-		{"/clusters", plan.CreateClusterIntent{Version: api.MinorOf("1.33"), ClusterSettings: settings}, nil, func() error {
-			return s.CreateCluster(ctx, "c", api.MinorOf("1.33"), settings, token)
-		}},
+		{"/clusters", plan.CreateClusterIntent{Version: api.MinorOf("1.33"), ClusterSettings: settings}, nil,
+			func() error {
+				return s.CreateCluster(ctx, "c", api.MinorOf("1.33"), settings, token)
+			}},
 		{
 			"/clusters/c/update-config", unencrypted,
-			map[string]string{"roleArn": "", "tags": "", "bootstrapSelfManagedAddons": "", "accessConfig/bootstrapClusterCreatorAdminPermissions": ""},
+			map[string]string{
+				"roleArn": "", "tags": "", "bootstrapSelfManagedAddons": "",
+				"accessConfig/bootstrapClusterCreatorAdminPermissions": "",
+			},
 			func() error { return errorOf(s.UpdateClusterSettings(ctx, "c", unencrypted, token)) },
 		},
-		{"/clusters/c/encryption-config/associate", api.ClusterSettings{EncryptionConfig: settings.EncryptionConfig}, nil, func() error {
-			return errorOf(s.UpdateClusterSettings(ctx, "c", settings, token))
-		}},
+		{"/clusters/c/encryption-config/associate", api.ClusterSettings{EncryptionConfig: settings.EncryptionConfig},
+			nil, func() error {
+				return errorOf(s.UpdateClusterSettings(ctx, "c", settings, token))
+			}},
 		{"/clusters/c/node-groups", group, map[string]string{"name": "nodegroupName", "version": ""}, func() error {
 			return s.CreateNodeGroup(ctx, "c", group, token)
 		}},
-		{"/clusters/c/node-groups/g/update-config", group.NodeConfig, map[string]string{"labels/key": "labels/addOrUpdateLabels/key", "taints/0": "taints/addOrUpdateTaints/0"}, func() error {
-			return errorOf(s.UpdateNodeGroupConfig(ctx, "c", "g", api.NodeConfig{}, group.NodeConfig, token))
-		}},
+		{"/clusters/c/node-groups/g/update-config", group.NodeConfig,
+			map[string]string{"labels/key": "labels/addOrUpdateLabels/key", "taints/0": "taints/addOrUpdateTaints/0"},
+			func() error {
+				return errorOf(s.UpdateNodeGroupConfig(ctx, "c", "g", api.NodeConfig{}, group.NodeConfig, token))
+			}},
 		{"/clusters/c/addons", addon, map[string]string{"name": "addonName", "version": "addonVersion"}, func() error {
 			return s.CreateAddon(ctx, "c", addon, token)
 		}},
 		{"/clusters/c/addons/a/update", addon.AddonSettings, nil, func() error {
-			return errorOf(s.UpdateAddon(ctx, "c", &ekstypes.Addon{AddonName: new("a")}, "v1", addon.AddonSettings, token))
+			return errorOf(s.UpdateAddon(ctx, "c", &ekstypes.Addon{AddonName: new("a")}, "v1",
+				addon.AddonSettings, token))
 		}},
 		{"/clusters/c/fargate-profiles", profile, map[string]string{"name": "fargateProfileName"}, func() error {
 			return s.CreateFargateProfile(ctx, "c", profile, token)
@@ -154,18 +162,20 @@ func TestEveryFileFieldReachesEKS(t *testing.T) {
 		{"/clusters/c/access-entries", entry, map[string]string{"accessPolicies": ""}, func() error {
 			return s.CreateAccessEntry(ctx, "c", entry, token)
 		}},
-		{"/clusters/c/access-entries/PrincipalARN", entry, map[string]string{"accessPolicies": "", "principalArn": "", "type": ""}, func() error {
-			return s.UpdateAccessEntry(ctx, "c", entry, token)
-		}},
+		{"/clusters/c/access-entries/PrincipalARN", entry,
+			map[string]string{"accessPolicies": "", "principalArn": "", "type": ""}, func() error {
+				return s.UpdateAccessEntry(ctx, "c", entry, token)
+			}},
 		{"/clusters/c/access-entries/p/access-policies", entry.AccessPolicies[0], nil, func() error {
 			return s.AssociateAccessPolicy(ctx, "c", "p", entry.AccessPolicies[0])
 		}},
 		{"/clusters/c/pod-identity-associations", identity, nil, func() error {
 			return s.CreatePodIdentity(ctx, "c", identity, token)
 		}},
-		{"/clusters/c/pod-identity-associations/i", identity, map[string]string{"namespace": "", "serviceAccount": ""}, func() error {
-			return s.UpdatePodIdentity(ctx, "c", "i", identity, token)
-		}},
+		{"/clusters/c/pod-identity-associations/i", identity, map[string]string{"namespace": "", "serviceAccount": ""},
+			func() error {
+				return s.UpdatePodIdentity(ctx, "c", "i", identity, token)
+			}},
 	} {
 		t.Run(test.call, func(t *testing.T) {
 			server.Respond("POST "+test.call, "{}")
@@ -178,12 +188,15 @@ func TestEveryFileFieldReachesEKS(t *testing.T) {
 
 // requireObserved serves a filled Spec as EKS's description, and checks that observing it gives each field back. extra
 // adds the fields that the API names differently.
-func requireObserved[Spec, Described any](t *testing.T, server *awstest.Server, call, wrapper, extra string, omitted map[string]string,
+func requireObserved[Spec, Described any](t *testing.T, server *awstest.Server, call, wrapper, extra string,
+	omitted map[string]string,
 	describe func() (*Described, error), convert func(Described) plan.Observed[Spec],
 ) plan.Observed[Spec] {
 	t.Helper()
 	want := filled[Spec]()
-	server.Respond(call, fmt.Sprintf(`{%q:{%s"status":"ACTIVE","createdAt":2000,"health":{"issues":[{"code":"C","message":"m"}]},%s}`, wrapper, extra, toJSON(t, want)[1:]))
+	server.Respond(call,
+		fmt.Sprintf(`{%q:{%s"status":"ACTIVE","createdAt":2000,"health":{"issues":[{"code":"C","message":"m"}]},%s}`,
+			wrapper, extra, toJSON(t, want)[1:]))
 	described, err := describe()
 	require.NoError(t, err)
 	observed := convert(*described)
@@ -196,20 +209,28 @@ func TestEveryFileFieldIsObservedFromEKS(t *testing.T) {
 	server := awstest.New(t)
 	s := server.Session()
 	ctx := t.Context()
-	createOnly := map[string]string{"bootstrapSelfManagedAddons": "", "accessConfig/bootstrapClusterCreatorAdminPermissions": ""}
+	createOnly := map[string]string{
+		"bootstrapSelfManagedAddons": "", "accessConfig/bootstrapClusterCreatorAdminPermissions": "",
+	}
 	cluster := requireObserved(t, server, "GET /clusters/c", "cluster", "", createOnly,
 		func() (*ekstypes.Cluster, error) { return s.Cluster(ctx, "c") }, observe.ClusterOf)
 	group := requireObserved(t, server, "GET /clusters/c/node-groups/g", "nodegroup", `"nodegroupName":"Name",`, nil,
 		func() (*ekstypes.Nodegroup, error) { return s.NodeGroup(ctx, "c", "g") }, observe.NodeGroupOf)
-	profile := requireObserved(t, server, "GET /clusters/c/fargate-profiles/p", "fargateProfile", `"fargateProfileName":"Name",`, nil,
+	profile := requireObserved(t, server, "GET /clusters/c/fargate-profiles/p", "fargateProfile",
+		`"fargateProfileName":"Name",`, nil,
 		func() (*ekstypes.FargateProfile, error) { return s.FargateProfile(ctx, "c", "p") }, observe.FargateProfileOf)
-	addon := requireObserved(t, server, "GET /clusters/c/addons/a", "addon", `"addonName":"Name","addonVersion":"Version",`, map[string]string{"resolveConflicts": ""},
+	addon := requireObserved(t, server, "GET /clusters/c/addons/a", "addon",
+		`"addonName":"Name","addonVersion":"Version",`, map[string]string{"resolveConflicts": ""},
 		func() (*ekstypes.Addon, error) { return s.Addon(ctx, "c", "a") }, observe.AddonOf)
-	require.Equal(t, []string{"ACTIVE", "ACTIVE", "ACTIVE", "ACTIVE"}, []string{cluster.Status, group.Status, profile.Status, addon.Status})
-	require.Equal(t, []string{"C: m", "C: m", "C: m", "C: m"}, slices.Concat(cluster.Issues, group.Issues, profile.Issues, addon.Issues))
+	require.Equal(t, []string{"ACTIVE", "ACTIVE", "ACTIVE", "ACTIVE"}, []string{
+		cluster.Status, group.Status, profile.Status, addon.Status,
+	})
+	require.Equal(t, []string{"C: m", "C: m", "C: m", "C: m"},
+		slices.Concat(cluster.Issues, group.Issues, profile.Issues, addon.Issues))
 	require.Equal(t, map[string]string{"key": "Tags"}, group.Tags)
 
-	server.Respond("GET /clusters/c/access-entries/p/access-policies", `{"associatedAccessPolicies":`+toJSON(t, filled[api.AccessEntry]().AccessPolicies)+"}")
+	server.Respond("GET /clusters/c/access-entries/p/access-policies",
+		`{"associatedAccessPolicies":`+toJSON(t, filled[api.AccessEntry]().AccessPolicies)+"}")
 	requireObserved(t, server, "GET /clusters/c/access-entries/p", "accessEntry", "", nil,
 		func() (*aws.AccessEntry, error) { return s.AccessEntry(ctx, "c", "p") }, observe.AccessEntryOf)
 
@@ -224,8 +245,10 @@ func TestEveryFileFieldIsObservedFromEKS(t *testing.T) {
 
 func TestHopLimitVersionKeepsTheOtherMetadataOptions(t *testing.T) {
 	server := awstest.New(t)
-	server.Respond("DescribeLaunchTemplateVersions", "<launchTemplateVersionSet><item><launchTemplateData/></item></launchTemplateVersionSet>")
-	server.Respond("CreateLaunchTemplateVersion", "<launchTemplateVersion><versionNumber>2</versionNumber></launchTemplateVersion>")
+	server.Respond("DescribeLaunchTemplateVersions",
+		"<launchTemplateVersionSet><item><launchTemplateData/></item></launchTemplateVersionSet>")
+	server.Respond("CreateLaunchTemplateVersion",
+		"<launchTemplateVersion><versionNumber>2</versionNumber></launchTemplateVersion>")
 	source := aws.LaunchTemplate{ID: "nodes", Version: "1"}
 	var options []string
 	for field, value := range reflect.ValueOf(&source.Metadata).Elem().Fields() {

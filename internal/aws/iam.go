@@ -60,7 +60,9 @@ type Simulator struct {
 func (s *Session) Simulator() *Simulator {
 	principal := IAMPrincipal(s.Principal)
 	client := iam.NewFromConfig(s.config, func(o *iam.Options) { o.Retryer = responseOnlyRetryer{o.Retryer} })
-	return &Simulator{client: client, principal: principal, region: s.config.Region, pathResolved: principal == s.Principal}
+	return &Simulator{
+		client: client, principal: principal, region: s.config.Region, pathResolved: principal == s.Principal,
+	}
 }
 
 // responseOnlyRetryer does not retry a call that got no response, because many private networks have no route to IAM.
@@ -73,7 +75,8 @@ func (r responseOnlyRetryer) IsErrorRetryable(err error) bool {
 // Simulate returns a verdict for each of a permission's actions.
 func (s *Simulator) Simulate(ctx context.Context, p Permission) (map[string]Verdict, error) {
 	out, err := s.client.SimulatePrincipalPolicy(ctx, &iam.SimulatePrincipalPolicyInput{
-		PolicySourceArn: &s.principal, ActionNames: p.Actions, ResourceArns: []string{p.Resource}, ContextEntries: s.contextEntries(p),
+		PolicySourceArn: &s.principal, ActionNames: p.Actions, ResourceArns: []string{p.Resource},
+		ContextEntries: s.contextEntries(p),
 	})
 	if (isNoSuchEntity(err) || IsDenied(err)) && s.resolveRolePath(ctx) {
 		return s.Simulate(ctx, p)
@@ -115,7 +118,9 @@ func (s *Simulator) resolveRolePath(ctx context.Context) bool {
 func (s *Simulator) contextEntries(p Permission) []types.ContextEntry {
 	var entries []types.ContextEntry
 	add := func(key string, kind types.ContextKeyTypeEnum, values ...string) {
-		entries = append(entries, types.ContextEntry{ContextKeyName: &key, ContextKeyType: kind, ContextKeyValues: values})
+		entries = append(entries, types.ContextEntry{
+			ContextKeyName: &key, ContextKeyType: kind, ContextKeyValues: values,
+		})
 	}
 	add("aws:RequestedRegion", types.ContextKeyTypeEnumString, s.region)
 	if p.PassedTo != "" {
@@ -133,8 +138,8 @@ func (s *Simulator) contextEntries(p Permission) []types.ContextEntry {
 	return entries
 }
 
-// verdictFromResult returns Denied only if the simulator had every condition key that the real call will have. The simulator
-// is also known to deny wrongly under service control policies that have conditions.
+// verdictFromResult returns Denied only if the simulator had every condition key that the real call will have. The
+// simulator is also known to deny wrongly under service control policies that have conditions.
 func verdictFromResult(result types.EvaluationResult, tagsKnown bool) Verdict {
 	if result.EvalDecision == types.PolicyEvaluationDecisionTypeAllowed {
 		return Allowed
@@ -147,17 +152,21 @@ func verdictFromResult(result types.EvaluationResult, tagsKnown bool) Verdict {
 	for _, resource := range result.ResourceSpecificResults {
 		missing = append(missing, resource.MissingContextValues...)
 	}
-	if slices.ContainsFunc(missing, func(key string) bool { return mayHaveConditionKey(aws.ToString(result.EvalActionName), key, tagsKnown) }) {
+	if slices.ContainsFunc(missing, func(key string) bool {
+		return mayHaveConditionKey(aws.ToString(result.EvalActionName), key, tagsKnown)
+	}) {
 		return Unknown
 	}
 	return Denied
 }
 
 // serviceKeyPrefixes are the prefixes of condition keys that only one service's actions have.
-var serviceKeyPrefixes = []string{"autoscaling", "ec2", "ecr", "eks", "elasticloadbalancing", "iam", "kms", "s3", "secretsmanager", "ssm"}
+var serviceKeyPrefixes = []string{
+	"autoscaling", "ec2", "ecr", "eks", "elasticloadbalancing", "iam", "kms", "s3", "secretsmanager", "ssm",
+}
 
-// mayHaveConditionKey reports whether a real call might have a value for a condition key that the simulator lacked. The simulator
-// lists the keys of every statement, whatever its actions.
+// mayHaveConditionKey reports whether a real call might have a value for a condition key that the simulator lacked. The
+// simulator lists the keys of every statement, whatever its actions.
 func mayHaveConditionKey(action, key string, tagsKnown bool) bool {
 	service, operation, _ := strings.Cut(action, ":")
 	key = strings.ToLower(key)

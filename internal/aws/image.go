@@ -32,11 +32,26 @@ var imageKinds = []struct {
 	name      *regexp.Regexp
 	parameter string
 }{
-	{regexp.MustCompile(`^amazon-eks-node-al2023-(x86_64|arm64)-(standard|nvidia|neuron)-(?P<minor>1\.\d+)-v\d+$`), optimizedImagePath + "amazon-linux-2023/$1/$2/recommended/image_id"},
-	{regexp.MustCompile(`^amazon-eks(-arm64|-gpu)?-node-(?P<minor>1\.\d+)-v\d+$`), optimizedImagePath + "amazon-linux-2${1}/recommended/image_id"},
-	{regexp.MustCompile(`^bottlerocket-aws-k8s-(?P<minor>1\.\d+)(-nvidia|-fips)?-x86_64-v`), "/aws/service/bottlerocket/aws-k8s-%s${2}/x86_64/latest/image_id"},
-	{regexp.MustCompile(`^bottlerocket-aws-k8s-(?P<minor>1\.\d+)(-nvidia|-fips)?-aarch64-v`), "/aws/service/bottlerocket/aws-k8s-%s${2}/arm64/latest/image_id"},
-	{regexp.MustCompile(`^resolve:ssm:(/aws/service/(?:eks/optimized-ami/|bottlerocket/aws-k8s-))(?P<minor>1\.\d+)([\w/-]+/(?:recommended|latest)/image_id)$`), "${1}%s${3}"},
+	{
+		regexp.MustCompile(`^amazon-eks-node-al2023-(x86_64|arm64)-(standard|nvidia|neuron)-(?P<minor>1\.\d+)-v\d+$`),
+		optimizedImagePath + "amazon-linux-2023/$1/$2/recommended/image_id",
+	},
+	{
+		regexp.MustCompile(`^amazon-eks(-arm64|-gpu)?-node-(?P<minor>1\.\d+)-v\d+$`),
+		optimizedImagePath + "amazon-linux-2${1}/recommended/image_id",
+	},
+	{
+		regexp.MustCompile(`^bottlerocket-aws-k8s-(?P<minor>1\.\d+)(-nvidia|-fips)?-x86_64-v`),
+		"/aws/service/bottlerocket/aws-k8s-%s${2}/x86_64/latest/image_id",
+	},
+	{
+		regexp.MustCompile(`^bottlerocket-aws-k8s-(?P<minor>1\.\d+)(-nvidia|-fips)?-aarch64-v`),
+		"/aws/service/bottlerocket/aws-k8s-%s${2}/arm64/latest/image_id",
+	},
+	{
+		regexp.MustCompile(`^resolve:ssm:(/aws/service/(?:eks/optimized-ami/|` +
+			`bottlerocket/aws-k8s-))(?P<minor>1\.\d+)([\w/-]+/(?:recommended|latest)/image_id)$`), "${1}%s${3}",
+	},
 }
 
 // Image describes the image that a launch template names.
@@ -106,16 +121,23 @@ func (a AMIAlias) parameters(minor api.Version) (names []string) {
 			names = append(names, eksImage("amazon-linux-2"+variant, "amazon-eks"+variant+"-node"))
 		}
 	case "al2023":
-		for _, variant := range []string{"x86_64/standard", "arm64/standard", "x86_64/nvidia", "x86_64/neuron", "arm64/nvidia"} {
-			names = append(names, eksImage("amazon-linux-2023/"+variant, "amazon-eks-node-al2023-"+strings.ReplaceAll(variant, "/", "-")))
+		for _, variant := range []string{
+			"x86_64/standard", "arm64/standard", "x86_64/nvidia", "x86_64/neuron", "arm64/nvidia",
+		} {
+			names = append(names,
+				eksImage("amazon-linux-2023/"+variant, "amazon-eks-node-al2023-"+strings.ReplaceAll(variant, "/", "-")))
 		}
 	case "bottlerocket":
 		for _, variant := range []string{"/x86_64", "/arm64", "-nvidia/x86_64", "-nvidia/arm64"} {
-			names = append(names, fmt.Sprintf("/aws/service/bottlerocket/aws-k8s-%s%s/%s/image_id", minor, variant, strings.TrimLeft(release, "v")))
+			names = append(names,
+				fmt.Sprintf("/aws/service/bottlerocket/aws-k8s-%s%s/%s/image_id", minor, variant,
+					strings.TrimLeft(release, "v")))
 		}
 	default:
 		year := strings.TrimPrefix(family, "windows")
-		names = append(names, fmt.Sprintf("/aws/service/ami-windows-latest/Windows_Server-%s-English-Core-EKS_Optimized-%s/image_id", year, minor))
+		names = append(names,
+			fmt.Sprintf("/aws/service/ami-windows-latest/Windows_Server-%s-English-Core-EKS_Optimized-%s/image_id",
+				year, minor))
 	}
 	return names
 }

@@ -25,7 +25,9 @@ func (s *Session) LastInsightsRefresh(ctx context.Context, cluster string) (Insi
 	if err != nil {
 		return InsightsRefresh{}, err
 	}
-	return InsightsRefresh{Status: out.Status, StartedAt: aws.ToTime(out.StartedAt), Message: aws.ToString(out.Message)}, nil
+	return InsightsRefresh{
+		Status: out.Status, StartedAt: aws.ToTime(out.StartedAt), Message: aws.ToString(out.Message),
+	}, nil
 }
 
 // RefreshInsights starts a refresh, unless one is already running.
@@ -38,9 +40,14 @@ func (s *Session) RefreshInsights(ctx context.Context, cluster string) error {
 }
 
 // Insights lists a cluster's insights of one category.
-func (s *Session) Insights(ctx context.Context, cluster string, category types.Category) ([]types.InsightSummary, error) {
-	input := &eks.ListInsightsInput{ClusterName: &cluster, Filter: &types.InsightsFilter{Categories: []types.Category{category}}}
-	return AllPages(ctx, eks.NewListInsightsPaginator(s.EKS, input), func(page *eks.ListInsightsOutput) []types.InsightSummary { return page.Insights })
+func (s *Session) Insights(
+	ctx context.Context, cluster string, category types.Category,
+) ([]types.InsightSummary, error) {
+	input := &eks.ListInsightsInput{
+		ClusterName: &cluster, Filter: &types.InsightsFilter{Categories: []types.Category{category}},
+	}
+	return AllPages(ctx, eks.NewListInsightsPaginator(s.EKS, input),
+		func(page *eks.ListInsightsOutput) []types.InsightSummary { return page.Insights })
 }
 
 // Insight describes an insight, with its recommendation.

@@ -29,7 +29,9 @@ func (t LaunchTemplate) HopLimit() int32 { return aws.ToInt32(t.Metadata.HttpPut
 
 var templateIDPattern = regexp.MustCompile(`^lt-[0-9a-f]{17}$`)
 
-func (s *Session) templateVersions(ctx context.Context, idOrName, version string) ([]types.LaunchTemplateVersion, error) {
+func (s *Session) templateVersions(
+	ctx context.Context, idOrName, version string,
+) ([]types.LaunchTemplateVersion, error) {
 	in := &ec2.DescribeLaunchTemplateVersionsInput{Versions: []string{version}}
 	if templateIDPattern.MatchString(idOrName) {
 		in.LaunchTemplateId = &idOrName
@@ -50,7 +52,8 @@ func (s *Session) LaunchTemplate(ctx context.Context, idOrName, version string) 
 		return LaunchTemplate{}, err
 	}
 	if len(versions) == 0 || versions[0].LaunchTemplateData == nil {
-		return LaunchTemplate{}, problem.New(problem.BadInput, "launch template %s has no version %s; give one that it has", idOrName, version)
+		return LaunchTemplate{}, problem.New(problem.BadInput,
+			"launch template %s has no version %s; give one that it has", idOrName, version)
 	}
 	return templateFromVersion(versions[0]), nil
 }
@@ -74,7 +77,10 @@ func (s *Session) TemplateExists(ctx context.Context, idOrName, version string) 
 }
 
 func templateFromVersion(v types.LaunchTemplateVersion) LaunchTemplate {
-	t := LaunchTemplate{ID: aws.ToString(v.LaunchTemplateId), Version: strconv.FormatInt(aws.ToInt64(v.VersionNumber), 10), Description: aws.ToString(v.VersionDescription)}
+	t := LaunchTemplate{
+		ID: aws.ToString(v.LaunchTemplateId), Version: strconv.FormatInt(aws.ToInt64(v.VersionNumber), 10),
+		Description: aws.ToString(v.VersionDescription),
+	}
 	if data := v.LaunchTemplateData; data != nil {
 		t.ImageID = aws.ToString(data.ImageId)
 		t.UserData = aws.ToString(data.UserData) != ""
@@ -87,7 +93,9 @@ func templateFromVersion(v types.LaunchTemplateVersion) LaunchTemplate {
 
 // EnsureImageVersion returns a version of source that has the newest image of the same kind for a Kubernetes minor. It
 // creates the version unless an earlier attempt did.
-func (s *Session) EnsureImageVersion(ctx context.Context, source LaunchTemplate, image Image, to api.Version, token *string) (string, error) {
+func (s *Session) EnsureImageVersion(
+	ctx context.Context, source LaunchTemplate, image Image, to api.Version, token *string,
+) (string, error) {
 	description := fmt.Sprintf("eksflow: version %s with an image for Kubernetes %s", source.Version, to)
 	latest, err := s.LaunchTemplate(ctx, source.ID, "$Latest")
 	if err != nil || latest.Description == description {
@@ -103,7 +111,8 @@ func (s *Session) EnsureImageVersion(ctx context.Context, source LaunchTemplate,
 		imageID = aws.ToString(resolved)
 	}
 	out, err := s.EC2().CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{
-		LaunchTemplateId: &source.ID, SourceVersion: &source.Version, VersionDescription: &description, ClientToken: token,
+		LaunchTemplateId: &source.ID, SourceVersion: &source.Version, VersionDescription: &description,
+		ClientToken:        token,
 		LaunchTemplateData: &types.RequestLaunchTemplateData{ImageId: &imageID},
 	})
 	if err != nil {
@@ -115,12 +124,15 @@ func (s *Session) EnsureImageVersion(ctx context.Context, source LaunchTemplate,
 // EnsureHopLimitTemplate returns a launch template that sets only a hop limit and a disk size. If there is none, it
 // creates one and returns a problem.NotYet. The name is deterministic, so a cluster's groups share the template and a
 // retry finds it.
-func (s *Session) EnsureHopLimitTemplate(ctx context.Context, cluster string, hopLimit, diskSize int32, token *string) (LaunchTemplate, error) {
+func (s *Session) EnsureHopLimitTemplate(
+	ctx context.Context, cluster string, hopLimit, diskSize int32, token *string,
+) (LaunchTemplate, error) {
 	name := fmt.Sprintf("eksflow-%s-%dgib", cluster, diskSize)
 	description := fmt.Sprintf("eksflow: metadata hop limit %d, %d GiB", hopLimit, diskSize)
 	switch found, err := s.LaunchTemplate(ctx, name, "1"); {
 	case err == nil && found.Description != description:
-		return found, problem.New(problem.Refused, "launch template %s exists, and eksflow did not make it; delete it, and run again", name)
+		return found, problem.New(problem.Refused,
+			"launch template %s exists, and eksflow did not make it; delete it, and run again", name)
 	case !IsAnyNotFound(err):
 		return found, err
 	}
@@ -135,7 +147,9 @@ func (s *Session) EnsureHopLimitTemplate(ctx context.Context, cluster string, ho
 			},
 			BlockDeviceMappings: []types.LaunchTemplateBlockDeviceMappingRequest{{
 				DeviceName: new("/dev/xvda"),
-				Ebs:        &types.LaunchTemplateEbsBlockDeviceRequest{VolumeSize: &diskSize, VolumeType: types.VolumeTypeGp3, DeleteOnTermination: new(true)},
+				Ebs: &types.LaunchTemplateEbsBlockDeviceRequest{
+					VolumeSize: &diskSize, VolumeType: types.VolumeTypeGp3, DeleteOnTermination: new(true),
+				},
 			}},
 		},
 	})
@@ -147,7 +161,9 @@ func (s *Session) EnsureHopLimitTemplate(ctx context.Context, cluster string, ho
 
 // EnsureHopLimitVersion returns a version of source that sets a hop limit. It creates the version unless an earlier
 // attempt did.
-func (s *Session) EnsureHopLimitVersion(ctx context.Context, source LaunchTemplate, hopLimit int32, token *string) (LaunchTemplate, error) {
+func (s *Session) EnsureHopLimitVersion(
+	ctx context.Context, source LaunchTemplate, hopLimit int32, token *string,
+) (LaunchTemplate, error) {
 	description := fmt.Sprintf("eksflow: version %s with metadata hop limit %d", source.Version, hopLimit)
 	latest, err := s.LaunchTemplate(ctx, source.ID, "$Latest")
 	if err != nil || latest.Description == description {
@@ -161,7 +177,8 @@ func (s *Session) EnsureHopLimitVersion(ctx context.Context, source LaunchTempla
 		InstanceMetadataTags:    source.Metadata.InstanceMetadataTags,
 	}
 	out, err := s.EC2().CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{
-		LaunchTemplateId: &source.ID, SourceVersion: &source.Version, VersionDescription: &description, ClientToken: token,
+		LaunchTemplateId: &source.ID, SourceVersion: &source.Version, VersionDescription: &description,
+		ClientToken:        token,
 		LaunchTemplateData: &types.RequestLaunchTemplateData{MetadataOptions: &options},
 	})
 	if err != nil {

@@ -15,7 +15,9 @@ type Paginator[Page, Options any] interface {
 }
 
 // AllPages returns the items of every page.
-func AllPages[Page, Options, Item any](ctx context.Context, pages Paginator[Page, Options], items func(Page) []Item) ([]Item, error) {
+func AllPages[Page, Options, Item any](
+	ctx context.Context, pages Paginator[Page, Options], items func(Page) []Item,
+) ([]Item, error) {
 	var list []Item
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
@@ -28,7 +30,9 @@ func AllPages[Page, Options, Item any](ctx context.Context, pages Paginator[Page
 }
 
 // sortedNames returns the names on every page, sorted and without duplicates.
-func sortedNames[Page any](ctx context.Context, pages Paginator[Page, eks.Options], items func(Page) []string) ([]string, error) {
+func sortedNames[Page any](
+	ctx context.Context, pages Paginator[Page, eks.Options], items func(Page) []string,
+) ([]string, error) {
 	listed, err := AllPages(ctx, pages, items)
 	slices.Sort(listed)
 	return slices.Compact(listed), err

@@ -30,7 +30,8 @@ func (NoMeter) Waited(time.Duration) {}
 // counted even if its retry succeeds.
 func countCalls(meter Meter) func(*middleware.Stack) error {
 	count := middleware.DeserializeMiddlewareFunc("Meter",
-		func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
+		func(ctx context.Context, in middleware.DeserializeInput,
+			next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
 			out, metadata, err := next.HandleDeserialize(ctx, in)
 			status := 0
 			if response, ok := out.RawResponse.(*smithyhttp.Response); ok && response.Response != nil {

@@ -60,13 +60,18 @@ type NodeGroupRoll struct {
 }
 
 // UpdateNodeGroupVersion starts rolling a managed node group.
-func (s *Session) UpdateNodeGroupVersion(ctx context.Context, cluster string, group *types.Nodegroup, roll NodeGroupRoll, token *string) (*types.Update, error) {
+func (s *Session) UpdateNodeGroupVersion(
+	ctx context.Context, cluster string, group *types.Nodegroup, roll NodeGroupRoll, token *string,
+) (*types.Update, error) {
 	in := &eks.UpdateNodegroupVersionInput{
-		ClusterName: &cluster, NodegroupName: group.NodegroupName, Version: nilIfEmpty(roll.Version), Force: roll.Force, ClientRequestToken: token,
+		ClusterName: &cluster, NodegroupName: group.NodegroupName, Version: nilIfEmpty(roll.Version), Force: roll.Force,
+		ClientRequestToken: token,
 	}
 	if roll.TemplateVersion != "" && group.LaunchTemplate != nil {
 		// EKS returns the template's ID and name, but rejects a request that has both.
-		in.LaunchTemplate = &types.LaunchTemplateSpecification{Id: group.LaunchTemplate.Id, Version: &roll.TemplateVersion}
+		in.LaunchTemplate = &types.LaunchTemplateSpecification{
+			Id: group.LaunchTemplate.Id, Version: &roll.TemplateVersion,
+		}
 	}
 	out, err := s.EKS.UpdateNodegroupVersion(ctx, in)
 	if err != nil {
@@ -77,7 +82,9 @@ func (s *Session) UpdateNodeGroupVersion(ctx context.Context, cluster string, gr
 
 // UpdateNodeGroupConfig starts changing a group's configuration from have to want. Both are complete, and only the
 // differences are sent.
-func (s *Session) UpdateNodeGroupConfig(ctx context.Context, cluster, name string, have, want api.NodeConfig, token *string) (*types.Update, error) {
+func (s *Session) UpdateNodeGroupConfig(
+	ctx context.Context, cluster, name string, have, want api.NodeConfig, token *string,
+) (*types.Update, error) {
 	in := &eks.UpdateNodegroupConfigInput{
 		ClusterName: &cluster, NodegroupName: &name, ClientRequestToken: token,
 		ScalingConfig: scalingUpdate(have.ScalingConfig, want.ScalingConfig),
@@ -86,7 +93,8 @@ func (s *Session) UpdateNodeGroupConfig(ctx context.Context, cluster, name strin
 	}
 	if update := want.UpdateConfig; update != (api.UpdateConfig{}) && !reflect.DeepEqual(update, have.UpdateConfig) {
 		in.UpdateConfig = &types.NodegroupUpdateConfig{
-			MaxUnavailable: update.MaxUnavailable, MaxUnavailablePercentage: update.MaxUnavailablePercentage, UpdateStrategy: update.UpdateStrategy,
+			MaxUnavailable: update.MaxUnavailable, MaxUnavailablePercentage: update.MaxUnavailablePercentage,
+			UpdateStrategy: update.UpdateStrategy,
 		}
 	}
 	if enabled := ifChanged(have.NodeRepairConfig.Enabled, want.NodeRepairConfig.Enabled); enabled != nil {
@@ -139,7 +147,9 @@ func taintsUpdate(have, want []api.Taint) *types.UpdateTaintsPayload {
 		update.AddOrUpdateTaints = append(update.AddOrUpdateTaints, eksTaint(taint))
 	}
 	for _, taint := range have {
-		if !slices.ContainsFunc(want, func(w api.Taint) bool { return w.Key == taint.Key && w.Effect == taint.Effect }) {
+		if !slices.ContainsFunc(want, func(w api.Taint) bool {
+			return w.Key == taint.Key && w.Effect == taint.Effect
+		}) {
 			update.RemoveTaints = append(update.RemoveTaints, eksTaint(taint))
 		}
 	}

@@ -24,7 +24,10 @@ type rateLimiter struct {
 }
 
 func newRateLimiter(callsPerSecond float64) *rateLimiter {
-	return &rateLimiter{calls: rate.NewLimiter(rate.Limit(callsPerSecond), max(1, int(callsPerSecond))), polls: make(chan struct{}, maxQueuedPolls)}
+	return &rateLimiter{
+		calls: rate.NewLimiter(rate.Limit(callsPerSecond), max(1, int(callsPerSecond))),
+		polls: make(chan struct{}, maxQueuedPolls),
+	}
 }
 
 // wait blocks until a call may be sent.

@@ -111,7 +111,8 @@ func (p *Pool) Session(ctx context.Context, ref api.ClusterRef, name string) (*S
 	}
 	if ref.Account != "" && ref.Account != session.Account {
 		return nil, problem.New(problem.Refused,
-			"cluster.account: expected %s, but the worker acts as %s in account %s; correct the account, or assume a role in it",
+			"cluster.account: expected %s, but the worker acts as %s in account %s; correct the account, "+
+				"or assume a role in it",
 			ref.Account, session.Principal, session.Account)
 	}
 	return session, nil
@@ -120,7 +121,8 @@ func (p *Pool) Session(ctx context.Context, ref api.ClusterRef, name string) (*S
 // openOwnSession opens a session with the worker's own credentials. Its call to STS is not rate limited, because the
 // limiter depends on the account that it returns.
 func (p *Pool) openOwnSession(ctx context.Context, region string) (*Session, error) {
-	caller, err := sts.NewFromConfig(p.base, func(o *sts.Options) { o.Region = region }).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+	caller, err := sts.NewFromConfig(p.base, func(o *sts.Options) { o.Region = region }).
+		GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
 		return nil, err
 	}
@@ -135,15 +137,18 @@ func (p *Pool) openRoleSession(ctx context.Context, region string, role api.Assu
 	}
 	location := accountRegion{roleARN.AccountID, region}
 	cfg := p.guardedConfig(location)
-	provider := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), role.RoleARN, func(o *stscreds.AssumeRoleOptions) {
-		// One hour is the longest duration that every role allows, and the limit for role chaining.
-		o.Duration = time.Hour
-		o.RoleSessionName = name
-		if role.ExternalID != "" {
-			o.ExternalID = &role.ExternalID
-		}
-	})
-	cfg.Credentials = annotatedProvider{aws.NewCredentialsCache(provider, refreshEarly), "the worker cannot assume " + role.RoleARN, trustFix}
+	provider := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), role.RoleARN,
+		func(o *stscreds.AssumeRoleOptions) {
+			// One hour is the longest duration that every role allows, and the limit for role chaining.
+			o.Duration = time.Hour
+			o.RoleSessionName = name
+			if role.ExternalID != "" {
+				o.ExternalID = &role.ExternalID
+			}
+		})
+	cfg.Credentials = annotatedProvider{
+		aws.NewCredentialsCache(provider, refreshEarly), "the worker cannot assume " + role.RoleARN, trustFix,
+	}
 	if _, err := cfg.Credentials.Retrieve(ctx); err != nil {
 		return nil, err
 	}

@@ -32,15 +32,18 @@ const describeUpdate = "GET /clusters/shop/updates/id"
 func newPool(t *testing.T, callsPerSecond float64, lifetime time.Duration) (*aws.Pool, *awstest.Server) {
 	server := awstest.New(t)
 	server.Respond(describeUpdate, `{"update":{"status":"Successful"}}`)
-	server.Respond("AssumeRole", "<Credentials><AccessKeyId>a</AccessKeyId><SecretAccessKey>b</SecretAccessKey><SessionToken>c</SessionToken>"+
-		"<Expiration>"+time.Now().Add(lifetime).UTC().Format(time.RFC3339)+"</Expiration></Credentials>")
+	server.Respond("AssumeRole",
+		"<Credentials><AccessKeyId>a</AccessKeyId><SecretAccessKey>b</SecretAccessKey><SessionToken>c</SessionToken>"+
+			"<Expiration>"+time.Now().Add(lifetime).UTC().Format(time.RFC3339)+"</Expiration></Credentials>")
 	pool, err := aws.NewPool(t.Context(), callsPerSecond, aws.NoMeter{})
 	require.NoError(t, err)
 	return pool, server
 }
 
 func roleIn(account string) api.ClusterRef {
-	return api.ClusterRef{Region: "us-west-2", AssumeRole: &api.AssumeRole{RoleARN: "arn:aws:iam::" + account + ":role/ops"}}
+	return api.ClusterRef{
+		Region: "us-west-2", AssumeRole: &api.AssumeRole{RoleARN: "arn:aws:iam::" + account + ":role/ops"},
+	}
 }
 
 func readUpdate(t *testing.T, pool *aws.Pool, account, run string) {
@@ -85,7 +88,10 @@ func TestAddonVersionsAreCachedForEachPrincipalAndAddon(t *testing.T) {
 	const describeVersions = "GET /addons/supported-versions"
 	pool, server := newPool(t, 1e6, time.Hour)
 	server.Respond(describeVersions, "{}")
-	for _, read := range [][2]string{{"111111111111", "coredns"}, {"111111111111", "coredns"}, {"111111111111", "vpc-cni"}, {"222222222222", "coredns"}} {
+	for _, read := range [][2]string{
+		{"111111111111", "coredns"}, {"111111111111", "coredns"}, {"111111111111", "vpc-cni"},
+		{"222222222222", "coredns"},
+	} {
 		session, err := pool.Session(t.Context(), roleIn(read[0]), "run")
 		require.NoError(t, err)
 		_, err = session.AddonVersions(t.Context(), read[1])
@@ -95,7 +101,8 @@ func TestAddonVersionsAreCachedForEachPrincipalAndAddon(t *testing.T) {
 }
 
 func TestSessionInAnotherAccountIsRefused(t *testing.T) {
-	_, err := awstest.New(t).Pool().Session(t.Context(), api.ClusterRef{Region: "us-west-2", Account: "222222222222"}, "")
+	_, err := awstest.New(t).Pool().
+		Session(t.Context(), api.ClusterRef{Region: "us-west-2", Account: "222222222222"}, "")
 	require.ErrorContains(t, err, "expected 222222222222")
 }
 

@@ -42,7 +42,10 @@ func (s *Session) SubnetExists(ctx context.Context, id string) (bool, error) {
 
 // SecurityGroupExists reports whether a security group exists.
 func (s *Session) SecurityGroupExists(ctx context.Context, id string) (bool, error) {
-	pages := ec2.NewDescribeSecurityGroupsPaginator(s.EC2(), &ec2.DescribeSecurityGroupsInput{Filters: Filter("group-id", id)})
-	groups, err := AllPages(ctx, pages, func(page *ec2.DescribeSecurityGroupsOutput) []types.SecurityGroup { return page.SecurityGroups })
+	pages := ec2.NewDescribeSecurityGroupsPaginator(s.EC2(),
+		&ec2.DescribeSecurityGroupsInput{Filters: Filter("group-id", id)})
+	groups, err := AllPages(ctx, pages, func(page *ec2.DescribeSecurityGroupsOutput) []types.SecurityGroup {
+		return page.SecurityGroups
+	})
 	return len(groups) > 0, err
 }

@@ -26,6 +26,7 @@ func (s *Session) TagEKSResource(ctx context.Context, resourceARN string, tags m
 
 // TagEC2Resource sets one tag on an EC2 resource.
 func (s *Session) TagEC2Resource(ctx context.Context, id, key, value string) error {
-	_, err := s.EC2().CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: []types.Tag{{Key: &key, Value: &value}}})
+	_, err := s.EC2().
+		CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: []types.Tag{{Key: &key, Value: &value}}})
 	return err
 }

@@ -32,7 +32,9 @@ func (s *Session) TargetSets(ctx context.Context, vpc string) ([]TargetSet, erro
 	sets, err := AllPages(ctx, pages, func(page *elbv2.DescribeTargetGroupsOutput) (sets []TargetSet) {
 		for _, g := range page.TargetGroups {
 			if aws.ToString(g.VpcId) == vpc && g.TargetType == types.TargetTypeEnumInstance {
-				sets = append(sets, TargetSet{ID: aws.ToString(g.TargetGroupArn), Name: aws.ToString(g.TargetGroupName)})
+				sets = append(sets, TargetSet{
+					ID: aws.ToString(g.TargetGroupArn), Name: aws.ToString(g.TargetGroupName),
+				})
 			}
 		}
 		return sets

@@ -56,7 +56,8 @@ func (s *Session) Updates(ctx context.Context, scope UpdateScope) ([]types.Updat
 
 // IsUpdateFinished reports whether an update has ended. An unknown status, such as Cancelling, counts as running.
 func IsUpdateFinished(u *types.Update) bool {
-	return u.Status == types.UpdateStatusSuccessful || u.Status == types.UpdateStatusFailed || u.Status == types.UpdateStatusCancelled
+	return u.Status == types.UpdateStatusSuccessful || u.Status == types.UpdateStatusFailed ||
+		u.Status == types.UpdateStatusCancelled
 }
 
 // UpdateErrors returns the errors of a failed update as one line.
@@ -77,5 +78,7 @@ func UpdateErrors(update *types.Update) string {
 
 // IsPodEvictionFailure reports whether a node group update failed because EKS could not evict a pod.
 func IsPodEvictionFailure(update *types.Update) bool {
-	return slices.ContainsFunc(update.Errors, func(detail types.ErrorDetail) bool { return detail.ErrorCode == types.ErrorCodePodEvictionFailure })
+	return slices.ContainsFunc(update.Errors, func(detail types.ErrorDetail) bool {
+		return detail.ErrorCode == types.ErrorCodePodEvictionFailure
+	})
 }

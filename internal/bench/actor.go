@@ -17,7 +17,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// actor is one party on the sandbox. It has its own IAM user, by which the journal tells it apart, task queue and folder.
+// actor is one party on the sandbox. It has its own IAM user, by which the journal tells it apart, task
+// queue and folder.
 type actor struct {
 	*bench
 	name, home string
@@ -104,7 +105,8 @@ func (a *actor) startUpgrade(ctx context.Context, cluster scenario.Cluster) (cli
 }
 
 func (a *actor) startRun(ctx context.Context, input api.UpgradeInput) (client.WorkflowRun, error) {
-	return a.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: input.Cluster.Name, TaskQueue: a.name}, api.UpgradeClusterType, input)
+	return a.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: input.Cluster.Name, TaskQueue: a.name},
+		api.UpgradeClusterType, input)
 }
 
 func (a *actor) upgradeInput(cluster scenario.Cluster, version string) api.UpgradeInput {
@@ -137,7 +139,9 @@ func (b *bench) lightCluster(name, region string) scenario.Cluster {
 }
 
 // lightWork is what the journal must show of each light cluster.
-var lightWork = []string{"UpdateClusterVersion 1.34", "UpdateAddon kube-proxy v1.34.0-eksbuild.2", "UpdateNodegroupVersion 1.34"}
+var lightWork = []string{
+	"UpdateClusterVersion 1.34", "UpdateAddon kube-proxy v1.34.0-eksbuild.2", "UpdateNodegroupVersion 1.34",
+}
 
 // warmUp starts the API server that light clusters move to, so that no measurement includes its start.
 func (b *bench) warmUp(ctx context.Context) error {

@@ -44,7 +44,9 @@ func openBench(ctx context.Context, dir string, s settings) (b *bench, err error
 	if b.root, err = os.Getwd(); err != nil {
 		return nil, err
 	}
-	b.sandbox, err = proc.Start(proc.Command{Path: b.program("eksflow-sandbox"), Args: []string{"up", "--dir", b.sandboxFile("")}, Dir: dir})
+	b.sandbox, err = proc.Start(proc.Command{
+		Path: b.program("eksflow-sandbox"), Args: []string{"up", "--dir", b.sandboxFile("")}, Dir: dir,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,8 @@ import (
 
 var regions = []string{homeRegion, "eu-west-1"}
 
-// minuteBudget is a minute's calls, the second's worth that the budget saves up, and one more second's for calls that arrive late.
+// minuteBudget is a minute's calls, the second's worth that the budget saves up, and one more second's
+// for calls that arrive late.
 const minuteBudget = aws.DefaultRate * (60 + 2)
 
 // crowd is many light clusters that one worker upgrades at once.
@@ -61,11 +62,29 @@ func (b *bench) scaleOut(ctx context.Context) ([]row, error) {
 	against := fmt.Sprintf("no more than with %d", len(few.members))
 	rates, within := many.rates()
 	return []row{
-		{measure: title + "wall time", measured: fmt.Sprintf("%s (%s with %d)", seconds(many.record.span()), seconds(few.record.span()), len(few.members))},
-		{title + "the worker's peak memory", "at most 500 MB", fmt.Sprintf("%.0f MB (%.0f MB with %d)", many.memory/1e6, few.memory/1e6, len(few.members)), many.memory <= 500e6},
-		{title + "AWS calls a second", fmt.Sprintf("%d a region, after a burst of %[1]d", aws.DefaultRate), rates, within},
-		{title + "AWS calls for each", against, fmt.Sprintf("%.1f against %.1f", many.callsEach(), few.callsEach()), many.callsEach() <= few.callsEach()},
-		{title + "the worker's CPU time for each", against, fmt.Sprintf("%d ms against %d ms", many.cpuEach().Milliseconds(), few.cpuEach().Milliseconds()), many.cpuEach() <= few.cpuEach()},
+		{
+			measure: title + "wall time",
+			measured: fmt.Sprintf("%s (%s with %d)", seconds(many.record.span()), seconds(few.record.span()),
+				len(few.members)),
+		},
+		{
+			title + "the worker's peak memory", "at most 500 MB",
+			fmt.Sprintf("%.0f MB (%.0f MB with %d)", many.memory/1e6, few.memory/1e6, len(few.members)),
+			many.memory <= 500e6,
+		},
+		{
+			title + "AWS calls a second", fmt.Sprintf("%d a region, after a burst of %[1]d", aws.DefaultRate),
+			rates, within,
+		},
+		{
+			title + "AWS calls for each", against, fmt.Sprintf("%.1f against %.1f", many.callsEach(), few.callsEach()),
+			many.callsEach() <= few.callsEach(),
+		},
+		{
+			title + "the worker's CPU time for each", against,
+			fmt.Sprintf("%d ms against %d ms", many.cpuEach().Milliseconds(), few.cpuEach().Milliseconds()),
+			many.cpuEach() <= few.cpuEach(),
+		},
 	}, nil
 }
 
@@ -115,10 +134,13 @@ func (c *crowd) rates() (described string, within bool) {
 	var lines []string
 	within = true
 	for _, region := range regions {
-		calls := slices.DeleteFunc(slices.Clone(c.record.calls), func(call journal.Call) bool { return call.Region != region })
+		calls := slices.DeleteFunc(slices.Clone(c.record.calls), func(call journal.Call) bool {
+			return call.Region != region
+		})
 		minute := busiest(calls, time.Minute)
 		lines = append(lines, fmt.Sprintf("%s: mean %.1f, busiest minute %.1f, busiest second %d",
-			region, float64(len(calls))/record{calls: calls}.span().Seconds(), float64(minute)/60, busiest(calls, time.Second)))
+			region, float64(len(calls))/record{calls: calls}.span().Seconds(), float64(minute)/60,
+			busiest(calls, time.Second)))
 		within = within && minute <= minuteBudget
 	}
 	return strings.Join(lines, "; "), within

@@ -43,7 +43,8 @@ func (c *activityCount) has(t time.Time) bool { return !t.Before(c.from) && !t.A
 
 func (c *activityCount) listRate() float64 { return float64(c.lists) / c.to.Sub(c.from).Seconds() }
 
-// watchHealth upgrades a cluster full of pods by two hops, with a short soak and a long one, and an empty one to compare.
+// watchHealth upgrades a cluster full of pods by two hops, with a short soak and a long one, and an
+// empty one to compare.
 func (b *bench) watchHealth(ctx context.Context) ([]row, error) {
 	var actors []*actor
 	for _, name := range []string{"health-empty", "health-full"} {
@@ -91,15 +92,18 @@ func (b *bench) watchHealth(ctx context.Context) ([]row, error) {
 }
 
 func (b *bench) healthRows(idle, short, long soakCost) []row {
-	title, peak := fmt.Sprintf("Watching %d pods: ", b.pods), max(short.peak, long.peak)
+	title := fmt.Sprintf("Watching %d pods: ", b.pods)
+	peak := max(short.peak, long.peak)
 	return []row{
 		{
 			title + "the worker's added memory", "at most 100 MB",
-			fmt.Sprintf("%.0f MB: %.0f MB against %.0f MB on an empty cluster", (peak-idle.peak)/1e6, peak/1e6, idle.peak/1e6), peak-idle.peak <= 100e6,
+			fmt.Sprintf("%.0f MB: %.0f MB against %.0f MB on an empty cluster", (peak-idle.peak)/1e6, peak/1e6,
+				idle.peak/1e6), peak-idle.peak <= 100e6,
 		},
 		{
 			title + "list requests in the long soak", "at most one a second",
-			fmt.Sprintf("%.2f a second: %d in %s", long.soak.listRate(), long.soak.lists, seconds(long.soak.to.Sub(long.soak.from))), long.soak.listRate() <= 1,
+			fmt.Sprintf("%.2f a second: %d in %s", long.soak.listRate(), long.soak.lists,
+				seconds(long.soak.to.Sub(long.soak.from))), long.soak.listRate() <= 1,
 		},
 		{
 			measure:  title + "list requests in that whole run, with its preflights",
@@ -108,7 +112,8 @@ func (b *bench) healthRows(idle, short, long soakCost) []row {
 		{
 			title + "history events in a soak", "no more in a longer one",
 			fmt.Sprintf("%d in %s, %d in %s (the whole runs: %d and %d)",
-				short.soak.events, b.scaled(shortSoak), long.soak.events, b.scaled(longSoak), short.run.events, long.run.events),
+				short.soak.events, b.scaled(shortSoak), long.soak.events, b.scaled(longSoak), short.run.events,
+				long.run.events),
 			long.soak.events <= short.soak.events,
 		},
 	}
@@ -130,7 +135,8 @@ func (a *actor) soak(ctx context.Context, version string, soak time.Duration) (c
 	}
 	defer a.worker.Kill()
 	input := a.upgradeInput(a.soakCluster(0), version)
-	input.Soak, input.NodeGroups = api.Duration(a.scaled(soak)), map[string]api.NodeGroupChoice{filledGroup: {Skip: true}}
+	input.Soak = api.Duration(a.scaled(soak))
+	input.NodeGroups = map[string]api.NodeGroupChoice{filledGroup: {Skip: true}}
 	cost.run.from = time.Now()
 	run, err := a.startRun(ctx, input)
 	if err != nil {
@@ -146,9 +152,11 @@ func (a *actor) soak(ctx context.Context, version string, soak time.Duration) (c
 		return strings.HasPrefix(s.Title, "Soak") && s.State == api.StepDone
 	})
 	if result.Outcome != api.NeedsAttention || i < 0 {
-		return cost, fmt.Errorf("%s did not soak and finish; it ended as %s: %s", a.name, result.Outcome, result.Message)
+		return cost, fmt.Errorf("%s did not soak and finish; it ended as %s: %s", a.name, result.Outcome,
+			result.Message)
 	}
-	cost.soak.from, cost.soak.to = result.Steps[i].StartedAt, result.Steps[i].EndedAt
+	cost.soak.from = result.Steps[i].StartedAt
+	cost.soak.to = result.Steps[i].EndedAt
 	if cost.peak, err = peakMemory(a.worker.PID()); err != nil {
 		return cost, err
 	}
@@ -169,7 +177,8 @@ func (a *actor) count(ctx context.Context, run client.WorkflowRun, spans ...*act
 			}
 		}
 	}
-	history := a.temporal.GetWorkflowHistory(ctx, run.GetID(), run.GetRunID(), false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	history := a.temporal.GetWorkflowHistory(ctx, run.GetID(), run.GetRunID(), false,
+		enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for history.HasNext() {
 		event, err := history.Next()
 		if err != nil {

@@ -66,21 +66,28 @@ func (b *bench) unchangedApply(ctx context.Context) ([]row, error) {
 		}
 	}
 
-	own, title := appliers[0], fmt.Sprintf("An unchanged apply of %d items: ", b.items)
+	own := appliers[0]
+	title := fmt.Sprintf("An unchanged apply of %d items: ", b.items)
 	wall := row{measure: title + "wall time", measured: own.String()}
 	memory := fmt.Sprintf("%.0f MB (%.0f MB in the first apply)", own.peak/1e6, own.firstPeak/1e6)
 	if b.baseline != "" {
 		old := appliers[1]
 		times := ratio(own.median(), old.median())
-		wall = row{wall.measure, "at most 1.5 times the baseline's", fmt.Sprintf("%.2f times: %s against %s", times, own, old), times <= 1.5}
+		wall = row{
+			wall.measure, "at most 1.5 times the baseline's",
+			fmt.Sprintf("%.2f times: %s against %s", times, own, old), times <= 1.5,
+		}
 		memory += fmt.Sprintf(" against %.0f MB (%.0f MB)", old.peak/1e6, old.firstPeak/1e6)
 	}
-	return []row{wall, {title + "the worker's peak memory", "under 300 MB", memory, max(own.peak, own.firstPeak) < 300e6}}, nil
+	return []row{
+		wall, {title + "the worker's peak memory", "under 300 MB", memory, max(own.peak, own.firstPeak) < 300e6},
+	}, nil
 }
 
 // prepare applies the file once, and starts a new worker for the rounds.
 func (a *applier) prepare(ctx context.Context) (err error) {
-	if err := errors.Join(a.writeFiles(), a.addCluster(ctx, scenario.Cluster{Name: a.name, Version: finalVersion})); err != nil {
+	if err := errors.Join(a.writeFiles(),
+		a.addCluster(ctx, scenario.Cluster{Name: a.name, Version: finalVersion})); err != nil {
 		return err
 	}
 	if err := a.startWorker(ctx); err != nil {
@@ -113,7 +120,8 @@ func (a *applier) writeFiles() error {
 		files[name+".yaml"] = "---\n" + strings.ReplaceAll(itemObjects, "NAME", name)
 		manifests = append(manifests, fmt.Sprintf("{name: %[1]s, path: %[1]s.yaml}", name))
 	}
-	files["cluster.yaml"] = fmt.Sprintf("apiVersion: eksflow/v1\nkind: Cluster\nname: %s\nregion: %s\nmanifests: [%s]\nreleases: [%s]\n",
+	files["cluster.yaml"] = fmt.Sprintf(
+		"apiVersion: eksflow/v1\nkind: Cluster\nname: %s\nregion: %s\nmanifests: [%s]\nreleases: [%s]\n",
 		a.name, homeRegion, strings.Join(manifests, ", "), strings.Join(releases, ", "))
 	err := os.MkdirAll(filepath.Join(a.home, "chart/templates"), 0o700)
 	for name, content := range files {
@@ -138,7 +146,8 @@ func (a *applier) round(ctx context.Context) error {
 		return err
 	}
 	if i := slices.IndexFunc(sent.requests, func(r journal.KubeRequest) bool { return r.Write }); i >= 0 {
-		return fmt.Errorf("an unchanged apply from %s sent %s %s", a.bin, sent.requests[i].Method, sent.requests[i].Path)
+		return fmt.Errorf("an unchanged apply from %s sent %s %s", a.bin, sent.requests[i].Method,
+			sent.requests[i].Path)
 	}
 	a.requests = len(sent.requests)
 	a.peak, err = peakMemory(a.worker.PID())

@@ -29,12 +29,16 @@ func (a *actor) read(since time.Time) (r record, err error) {
 	if r.calls, err = journal.Read[journal.Call](a.sandboxFile(journal.CallsFile)); err != nil {
 		return r, err
 	}
-	r.calls = slices.DeleteFunc(r.calls, func(c journal.Call) bool { return c.Principal != a.user.ARN || c.Time.Before(since) })
+	r.calls = slices.DeleteFunc(r.calls, func(c journal.Call) bool {
+		return c.Principal != a.user.ARN || c.Time.Before(since)
+	})
 	slices.SortStableFunc(r.calls, func(a, b journal.Call) int { return a.Time.Compare(b.Time) })
 	if r.requests, err = journal.Read[journal.KubeRequest](a.sandboxFile(journal.KubeFile)); err != nil {
 		return r, err
 	}
-	r.requests = slices.DeleteFunc(r.requests, func(k journal.KubeRequest) bool { return k.Principal != a.user.ARN || k.Time.Before(since) })
+	r.requests = slices.DeleteFunc(r.requests, func(k journal.KubeRequest) bool {
+		return k.Principal != a.user.ARN || k.Time.Before(since)
+	})
 
 	events, err := journal.Read[journal.Event](a.sandboxFile(journal.EventsFile))
 	ends := map[string]time.Time{}

@@ -13,11 +13,13 @@ import (
 func hardware() (string, error) {
 	model, cpuErr := procField("cpuinfo", "model name")
 	memory, memoryErr := procBytes("meminfo", "MemTotal")
-	return fmt.Sprintf("Hardware: %d cores (%s), %.0f GB, %s/%s", runtime.NumCPU(), cmp.Or(model, "model unknown"), memory/1e9, runtime.GOOS, runtime.GOARCH),
+	return fmt.Sprintf("Hardware: %d cores (%s), %.0f GB, %s/%s", runtime.NumCPU(), cmp.Or(model, "model unknown"),
+			memory/1e9, runtime.GOOS, runtime.GOARCH),
 		errors.Join(cpuErr, memoryErr)
 }
 
-// peakMemory is a running process's largest resident set. The figure from wait4 would include this process's, from before the exec.
+// peakMemory is a running process's largest resident set. The figure from wait4 would include this
+// process's, from before the exec.
 func peakMemory(pid int) (bytes float64, err error) {
 	return procBytes(fmt.Sprint(pid, "/status"), "VmHWM")
 }

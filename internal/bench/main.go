@@ -34,7 +34,8 @@ var parts = []struct {
 	name    string
 	measure func(*bench, context.Context) ([]row, error)
 }{
-	{"race", (*bench).race}, {"resume", (*bench).resume}, {"scale", (*bench).scaleOut}, {"items", (*bench).unchangedApply},
+	{"race", (*bench).race}, {"resume", (*bench).resume}, {"scale", (*bench).scaleOut},
+	{"items", (*bench).unchangedApply},
 	{"health", (*bench).watchHealth},
 }
 
@@ -45,12 +46,13 @@ func main() {
 	flag.IntVar(&s.clusters, "clusters", 200, "clusters in the scale part; a tenth as many run beside them")
 	flag.IntVar(&s.items, "items", spec.MaxItems, "manifests and releases in the items part")
 	flag.IntVar(&s.pods, "pods", 5000, "pods in the health part")
-	flag.Func("baseline", "a `folder` with another build's eksflow and eksflow-worker, for the items part", func(folder string) (err error) {
-		if s.baseline, err = filepath.Abs(folder); err == nil {
-			_, err = os.Stat(filepath.Join(s.baseline, "eksflow-worker"))
-		}
-		return err
-	})
+	flag.Func("baseline", "a `folder` with another build's eksflow and eksflow-worker, for the items part",
+		func(folder string) (err error) {
+			if s.baseline, err = filepath.Abs(folder); err == nil {
+				_, err = os.Stat(filepath.Join(s.baseline, "eksflow-worker"))
+			}
+			return err
+		})
 	flag.BoolVar(&s.keep, "keep", false, "keep the journal and the logs even if all goes well")
 	flag.Parse()
 	log.SetFlags(log.Ltime)

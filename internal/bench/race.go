@@ -33,11 +33,15 @@ var (
 		{"1.31", []string{"v1.18.3-eksbuild.3", "v1.31.2-eksbuild.3", "v1.11.3-eksbuild.1", "v1.38.1-eksbuild.2"}},
 		{"1.32", []string{"v1.19.2-eksbuild.1", "v1.32.0-eksbuild.2", "v1.11.4-eksbuild.2", "v1.44.0-eksbuild.1"}},
 		{"1.33", []string{"v1.19.5-eksbuild.1", "v1.33.0-eksbuild.2", "v1.12.1-eksbuild.2", "v1.48.0-eksbuild.2"}},
-		{finalVersion, []string{"v1.20.4-eksbuild.10", "v1.34.0-eksbuild.2", "v1.12.3-eksbuild.1", "v1.51.1-eksbuild.1"}},
+		{
+			finalVersion,
+			[]string{"v1.20.4-eksbuild.10", "v1.34.0-eksbuild.2", "v1.12.3-eksbuild.1", "v1.51.1-eksbuild.1"},
+		},
 	}
 )
 
-// headStart keeps the contenders, whose operations take equally long, from all wanting the processor at the same moments.
+// headStart keeps the contenders, whose operations take equally long, from all wanting the processor at
+// the same moments.
 const headStart = 7 * time.Second
 
 // contender upgrades one cluster, which has its name.
@@ -52,7 +56,9 @@ type contender struct {
 
 func (b *bench) race(ctx context.Context) ([]row, error) {
 	tofu, staged := &contender{tofu: true}, &contender{tofu: true, rollsOnce: true}
-	everyHop, fewest, slowRefresh := &contender{refresh: refreshTime}, &contender{refresh: refreshTime, rollsOnce: true}, &contender{refresh: addonTime}
+	everyHop := &contender{refresh: refreshTime}
+	fewest := &contender{refresh: refreshTime, rollsOnce: true}
+	slowRefresh := &contender{refresh: addonTime}
 	field := []*contender{tofu, slowRefresh, everyHop, staged, fewest}
 	for i, name := range []string{"tofu", "slow-refresh", "every-hop", "tofu-staged", "fewest"} {
 		a, err := b.newActor(ctx, name)
@@ -75,33 +81,51 @@ func (b *bench) race(ctx context.Context) ([]row, error) {
 	}
 
 	beside := func(c *contender) string {
-		return fmt.Sprintf("%s: %.3f × floor, %.3f × OpenTofu", seconds(c.wall), ratio(c.wall, c.floor), ratio(c.wall, tofu.wall))
+		return fmt.Sprintf("%s: %.3f × floor, %.3f × OpenTofu", seconds(c.wall), ratio(c.wall, c.floor),
+			ratio(c.wall, tofu.wall))
 	}
 	nearFloor := func(measure string, c *contender) row {
-		return row{measure, "at most 1.05 × floor, and below OpenTofu", beside(c), ratio(c.wall, c.floor) <= 1.05 && c.wall < tofu.wall}
+		return row{
+			measure, "at most 1.05 × floor, and below OpenTofu", beside(c),
+			ratio(c.wall, c.floor) <= 1.05 && c.wall < tofu.wall,
+		}
 	}
 	lag, worstLag := everyHop.record.lag(everyHop.name)
 	tofuLag, _ := tofu.record.lag(tofu.name)
 	return []row{
-		{measure: "Floor", measured: fmt.Sprintf("%s rolling every hop, %s rolling once", seconds(everyHop.floor), seconds(fewest.floor))},
-		{measure: "OpenTofu, nodes rolled every hop", measured: fmt.Sprintf("%s: %.3f × floor", seconds(tofu.wall), ratio(tofu.wall, tofu.floor))},
+		{
+			measure: "Floor",
+			measured: fmt.Sprintf("%s rolling every hop, %s rolling once", seconds(everyHop.floor),
+				seconds(fewest.floor)),
+		},
+		{
+			measure:  "OpenTofu, nodes rolled every hop",
+			measured: fmt.Sprintf("%s: %.3f × floor", seconds(tofu.wall), ratio(tofu.wall, tofu.floor)),
+		},
 		nearFloor("eksflow, nodes rolled every hop", everyHop),
 		nearFloor("The same, if a refresh of insights takes as long as an add-on update", slowRefresh),
-		{"eksflow with `fewest`, which rests on EKS allowing the skew", "at most 0.6 × OpenTofu rolling every hop", beside(fewest), ratio(fewest.wall, tofu.wall) <= 0.6},
+		{
+			"eksflow with `fewest`, which rests on EKS allowing the skew",
+			"at most 0.6 × OpenTofu rolling every hop", beside(fewest), ratio(fewest.wall, tofu.wall) <= 0.6,
+		},
 		{measure: "OpenTofu, staged by hand to roll once", measured: beside(staged)},
 		{
-			measure:  "Time between hops, when nodes roll at each",
-			measured: fmt.Sprintf("eksflow %s, OpenTofu %s", seconds(everyHop.record.betweenHops(everyHop.name)), seconds(tofu.record.betweenHops(tofu.name))),
+			measure: "Time between hops, when nodes roll at each",
+			measured: fmt.Sprintf("eksflow %s, OpenTofu %s", seconds(everyHop.record.betweenHops(everyHop.name)),
+				seconds(tofu.record.betweenHops(tofu.name))),
 		},
 		{
 			"From an operation's end until eksflow sees it", "mean at most 1.5 s",
-			fmt.Sprintf("mean %.2f s, worst %.2f s (OpenTofu: mean %.2f s)", lag.Seconds(), worstLag.Seconds(), tofuLag.Seconds()), lag <= 1500*time.Millisecond,
+			fmt.Sprintf("mean %.2f s, worst %.2f s (OpenTofu: mean %.2f s)", lag.Seconds(), worstLag.Seconds(),
+				tofuLag.Seconds()), lag <= 1500*time.Millisecond,
 		},
 		history,
 	}, nil
 }
 
-func sideBySide(ctx context.Context, field []*contender, apart time.Duration, do func(*contender, context.Context) error) error {
+func sideBySide(
+	ctx context.Context, field []*contender, apart time.Duration, do func(*contender, context.Context) error,
+) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for i, c := range field {
 		group.Go(func() error {
@@ -188,7 +212,8 @@ func (c *contender) historyRow(ctx context.Context) (row, error) {
 	}
 	events, notes := 0, 0
 	run := listed.GetExecutions()[0].GetExecution()
-	history := c.temporal.GetWorkflowHistory(ctx, run.GetWorkflowId(), run.GetRunId(), false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	history := c.temporal.GetWorkflowHistory(ctx, run.GetWorkflowId(), run.GetRunId(), false,
+		enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for ; history.HasNext(); events++ {
 		event, err := history.Next()
 		if err != nil {
@@ -198,5 +223,8 @@ func (c *contender) historyRow(ctx context.Context) (row, error) {
 			notes++
 		}
 	}
-	return row{"History of the upgrade that rolls every hop", "at most 2,000 events", fmt.Sprintf("%d events, with %d notes of progress", events, notes), events <= 2000}, nil
+	return row{
+		"History of the upgrade that rolls every hop", "at most 2,000 events",
+		fmt.Sprintf("%d events, with %d notes of progress", events, notes), events <= 2000,
+	}, nil
 }

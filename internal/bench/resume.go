@@ -68,10 +68,12 @@ func (b *bench) resume(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 	log.Println("Work resumed after", gaps)
-	waiting, between := slices.Max(gaps[:len(midWait)]), slices.Max(gaps[len(midWait):])
+	waiting := slices.Max(gaps[:len(midWait)])
+	between := slices.Max(gaps[len(midWait):])
 	return []row{{
 		"Work resumes after SIGKILL of the worker", "at most 15 s",
-		fmt.Sprintf("worst %s of %d kills in a wait, and %s of %d between steps", seconds(waiting), len(midWait), seconds(between), len(betweenSteps)),
+		fmt.Sprintf("worst %s of %d kills in a wait, and %s of %d between steps", seconds(waiting), len(midWait),
+			seconds(between), len(betweenSteps)),
 		max(waiting, between) <= 15*time.Second,
 	}}, nil
 }
@@ -112,7 +114,8 @@ func (a *actor) survive(ctx context.Context, k kill) (time.Duration, error) {
 // awaitMoment follows the history as it is written.
 func (a *actor) awaitMoment(ctx context.Context, workflowID string, k kill) error {
 	var scheduled []*history.HistoryEvent
-	for events := a.temporal.GetWorkflowHistory(ctx, workflowID, "", true, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+	for events := a.temporal.GetWorkflowHistory(ctx, workflowID, "", true,
+		enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 		event, err := events.Next()
 		if err != nil {
 			return err
@@ -123,7 +126,8 @@ func (a *actor) awaitMoment(ctx context.Context, workflowID string, k kill) erro
 		if len(scheduled) < k.nth {
 			continue
 		}
-		if !k.completed || event.GetActivityTaskCompletedEventAttributes().GetScheduledEventId() == scheduled[k.nth-1].GetEventId() {
+		if !k.completed ||
+			event.GetActivityTaskCompletedEventAttributes().GetScheduledEventId() == scheduled[k.nth-1].GetEventId() {
 			return sleep(ctx, k.delay)
 		}
 	}

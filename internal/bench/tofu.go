@@ -29,7 +29,8 @@ func (c *contender) importIntoTofu(ctx context.Context) error {
 	if err := os.WriteFile(filepath.Join(c.home, "cluster.tf"), configuration, 0o600); err != nil {
 		return err
 	}
-	if err := c.runTofu(ctx, "init", "-plugin-dir", filepath.Join(c.root, ".tools", "opentofu", "plugins")); err != nil {
+	if err := c.runTofu(ctx, "init", "-plugin-dir",
+		filepath.Join(c.root, ".tools", "opentofu", "plugins")); err != nil {
 		return err
 	}
 	return c.apply(ctx, route[0], route[0].version)
@@ -50,7 +51,9 @@ func (c *contender) upgradeWithTofu(ctx context.Context) error {
 }
 
 func (c *contender) apply(ctx context.Context, s stop, nodes string) error {
-	values := variables{Name: c.name, Groups: groups, ControlPlane: s.version, Nodes: nodes, Addons: map[string]string{}}
+	values := variables{
+		Name: c.name, Groups: groups, ControlPlane: s.version, Nodes: nodes, Addons: map[string]string{},
+	}
 	for i, name := range addons {
 		values.Addons[name] = s.builds[i]
 	}

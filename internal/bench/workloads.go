@@ -74,7 +74,9 @@ func (a *actor) fill(ctx context.Context) (*filledCluster, error) {
 	if c.client, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, err
 	}
-	nodes, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "eks.amazonaws.com/nodegroup=" + filledGroup})
+	nodes, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{
+		LabelSelector: "eks.amazonaws.com/nodegroup=" + filledGroup,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -102,14 +104,17 @@ func (c *filledCluster) create(ctx context.Context, i int, node string) (err err
 	}
 	meta, replicas := workloadMeta(i), new(int32(podsInAWorkload))
 	var template corev1.PodTemplateSpec
-	if err := yaml.Unmarshal(fmt.Appendf(nil, podTemplate, meta.Name, node, rand.Uint64(), env.String()), &template); err != nil {
+	if err := yaml.Unmarshal(fmt.Appendf(nil, podTemplate, meta.Name, node, rand.Uint64(), env.String()),
+		&template); err != nil {
 		return err
 	}
 	selector := &metav1.LabelSelector{MatchLabels: map[string]string{"app.kubernetes.io/name": meta.Name}}
 	if i%statefulEvery == 0 {
-		_, err = c.client.AppsV1().StatefulSets(meta.Namespace).Create(ctx, &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{
-			Replicas: replicas, Selector: selector, Template: template, PodManagementPolicy: appsv1.ParallelPodManagement,
-		}}, metav1.CreateOptions{})
+		_, err = c.client.AppsV1().StatefulSets(meta.Namespace).
+			Create(ctx, &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{
+				Replicas: replicas, Selector: selector, Template: template,
+				PodManagementPolicy: appsv1.ParallelPodManagement,
+			}}, metav1.CreateOptions{})
 		return err
 	}
 	_, err = c.client.AppsV1().Deployments(meta.Namespace).Create(ctx, &appsv1.Deployment{
@@ -150,6 +155,7 @@ func (c *filledCluster) keepScaling(ctx context.Context) {
 		meta := workloadMeta(1 + n/2*statefulEvery%(c.workloads-c.workloads%statefulEvery))
 		patch := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, podsInAWorkload+1-n%2)
 		// The API server is away during its upgrade.
-		_, _ = c.client.AppsV1().Deployments(meta.Namespace).Patch(ctx, meta.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		_, _ = c.client.AppsV1().Deployments(meta.Namespace).
+			Patch(ctx, meta.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 }

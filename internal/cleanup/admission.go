@@ -17,7 +17,8 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
-const denialMessage = "eksflow is tearing this cluster down, and denies what it has to delete. If the teardown was given up, run: " +
+const denialMessage = "eksflow is tearing this cluster down, and denies what it has to delete. " +
+	"If the teardown was given up, run: " +
 	teardown.AllowRecreationCommand
 
 // allowExpression is the policy's CEL expression. It admits a chart's hooks, and any Service that is not becoming a
@@ -33,7 +34,9 @@ var pdbKind = schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}
 // every operator, and also a GitOps controller in another cluster. If an object still comes back, its deletion fails.
 func (c *Cleaner) DenyRecreation(ctx context.Context, extraKinds []string) error {
 	if !c.policyApplied {
-		kinds := append([]schema.GroupKind{pdbKind, nodePoolKind, nodeClassKind, ingressKind, gatewayKind, serviceKind, bindingKind}, parseKinds(extraKinds)...)
+		kinds := append([]schema.GroupKind{
+			pdbKind, nodePoolKind, nodeClassKind, ingressKind, gatewayKind, serviceKind, bindingKind,
+		}, parseKinds(extraKinds)...)
 		err := c.applyPolicy(ctx, kinds)
 		if apierrors.IsNotFound(err) {
 			return nil // Kubernetes before 1.30 has no such policies.
@@ -118,5 +121,6 @@ func (c *Cleaner) AllowRecreation(ctx context.Context) error {
 	if kube.IgnoreNotFound(err) != nil {
 		return err
 	}
-	return kube.IgnoreNotFound(api.ValidatingAdmissionPolicies().Delete(ctx, guard.TeardownPolicyName, metav1.DeleteOptions{}))
+	return kube.IgnoreNotFound(api.ValidatingAdmissionPolicies().
+		Delete(ctx, guard.TeardownPolicyName, metav1.DeleteOptions{}))
 }

@@ -33,11 +33,13 @@ func TestRecreationIsDeniedUntilItIsAllowedAgain(t *testing.T) {
 
 	require.Equal(t, []string{"create " + policyName, "create " + bindingName}, cluster.Writes())
 	operations := map[string][]admissionv1.OperationType{}
-	for _, rule := range parse[admissionv1.ValidatingAdmissionPolicy](t, jsonOf(cluster.Get(policyName))).Spec.MatchConstraints.ResourceRules {
+	for _, rule := range parse[admissionv1.ValidatingAdmissionPolicy](t,
+		jsonOf(cluster.Get(policyName))).Spec.MatchConstraints.ResourceRules {
 		operations[rule.Resources[0]] = rule.Operations
 	}
 	require.Equal(t, map[string][]admissionv1.OperationType{
-		"poddisruptionbudgets": {"CREATE"}, "ingresses": {"CREATE"}, "services": {"CREATE", "UPDATE"}, "buckets": {"CREATE"},
+		"poddisruptionbudgets": {"CREATE"}, "ingresses": {"CREATE"}, "services": {"CREATE", "UPDATE"},
+		"buckets": {"CREATE"},
 	}, operations)
 
 	for range 2 {

@@ -41,7 +41,9 @@ type Cleaner struct {
 
 // New returns a Cleaner. It removes finalizers that have blocked a delete for stripAfter, unless that is zero.
 func New(client *kube.Client, stripAfter time.Duration) *Cleaner {
-	return &Cleaner{kube: client, stripAfter: stripAfter, deleted: map[string][]types.UID{}, releasing: sets.New[string]()}
+	return &Cleaner{
+		kube: client, stripAfter: stripAfter, deleted: map[string][]types.UID{}, releasing: sets.New[string](),
+	}
 }
 
 func nestedField(object *kube.Object, path ...string) any {
@@ -60,7 +62,9 @@ func isDoneOrWaiting(err error) bool {
 	return err == nil || waiting
 }
 
-func (c *Cleaner) list(ctx context.Context, keep func(*kube.Object) bool, kinds ...schema.GroupKind) ([]*kube.Object, error) {
+func (c *Cleaner) list(
+	ctx context.Context, keep func(*kube.Object) bool, kinds ...schema.GroupKind,
+) ([]*kube.Object, error) {
 	var objects []*kube.Object
 	for _, kind := range kinds {
 		err := c.kube.EachOfKind(ctx, kind, func(object *kube.Object) {
@@ -105,7 +109,8 @@ func (c *Cleaner) deleteObjects(ctx context.Context, objects []*kube.Object) err
 
 // recreatedError returns the permanent error for an object that something keeps recreating.
 func recreatedError(object *kube.Object) error {
-	return problem.New(problem.Failed, "%s comes back after it is deleted. It is recreated by %s. Stop that, then run again",
+	return problem.New(problem.Failed,
+		"%s comes back after it is deleted. It is recreated by %s. Stop that, then run again",
 		manifest.RefOf(object), describeCreator(object))
 }
 

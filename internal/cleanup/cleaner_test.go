@@ -41,7 +41,9 @@ func newCleaner(t *testing.T, cluster *kubetest.Server, approval guard.Approval)
 // approveAll approves deleting every object that a cluster has now, so that only the Cleaner decides what is deleted.
 func approveAll(cluster *kubetest.Server) (approval guard.Approval) {
 	for _, name := range cluster.Names() {
-		approval.Keys = append(approval.Keys, guard.ApprovalKey(api.Deletion{ResourceRef: kube.GuardRef(cluster.Get(name)), Data: "any"}))
+		approval.Keys = append(approval.Keys, guard.ApprovalKey(api.Deletion{
+			ResourceRef: kube.GuardRef(cluster.Get(name)), Data: "any",
+		}))
 	}
 	return approval
 }
@@ -89,11 +91,14 @@ func TestFinalizersAreStrippedOnlyWithConsentAndAfterTheTimeout(t *testing.T) {
 		stripped   bool
 	}{"no consent": {0, false}, "too early": {2 * time.Hour, false}, "overdue": {time.Minute, true}} {
 		t.Run(name, func(t *testing.T) {
-			cluster := kubetest.New(t, fmt.Sprintf(`{kind: Ingress, metadata: {namespace: shop, name: web, finalizers: [example.com/lb], deletionTimestamp: %q}}`,
-				time.Now().Add(-time.Hour).Format(time.RFC3339)))
+			cluster := kubetest.New(t,
+				fmt.Sprintf(`{kind: Ingress, metadata: {namespace: shop, name: web, finalizers: [example.com/lb], `+
+					`deletionTimestamp: %q}}`,
+					time.Now().Add(-time.Hour).Format(time.RFC3339)))
 			cleaner := newCleaner(t, cluster, approveAll(cluster))
 			cleaner.stripAfter = test.stripAfter
-			requireWaiting(t, cleaner.DeleteLoadBalancers(t.Context()), "Ingress shop/web (held by finalizer example.com/lb) to be gone")
+			requireWaiting(t, cleaner.DeleteLoadBalancers(t.Context()),
+				"Ingress shop/web (held by finalizer example.com/lb) to be gone")
 			require.Equal(t, test.stripped, cluster.Get("Ingress shop/web") == nil)
 		})
 	}
@@ -102,7 +107,8 @@ func TestFinalizersAreStrippedOnlyWithConsentAndAfterTheTimeout(t *testing.T) {
 func TestObjectThatIsRecreatedTwiceFailsTheTeardown(t *testing.T) {
 	t.Parallel()
 	ingress := func(uid string) string {
-		return `{kind: Ingress, metadata: {namespace: shop, name: web, uid: ` + uid + `, labels: {argocd.argoproj.io/instance: shop}}}`
+		return `{kind: Ingress, metadata: {namespace: shop, name: web, uid: ` + uid +
+			`, labels: {argocd.argoproj.io/instance: shop}}}`
 	}
 	cluster := kubetest.New(t, ingress("first"))
 	cleaner := newCleaner(t, cluster, approveAll(cluster))
@@ -110,17 +116,20 @@ func TestObjectThatIsRecreatedTwiceFailsTheTeardown(t *testing.T) {
 	cluster.Add(ingress("second"))
 	requireWaiting(t, cleaner.DeleteLoadBalancers(t.Context()), "Ingress shop/web")
 	cluster.Add(ingress("third"))
-	requirePermanent(t, cleaner.DeleteLoadBalancers(t.Context()), problem.Failed, "recreated by Argo CD application shop")
+	requirePermanent(t, cleaner.DeleteLoadBalancers(t.Context()), problem.Failed,
+		"recreated by Argo CD application shop")
 	require.NotNil(t, cluster.Get("Ingress shop/web"))
 }
 
 func TestCreatorOfARecreatedObjectIsNamed(t *testing.T) {
 	t.Parallel()
 	for metadata, want := range map[string]string{
-		`annotations: {argocd.argoproj.io/tracking-id: "shop:/Service:shop/web"}`:            "Argo CD application shop",
-		`labels: {helm.toolkit.fluxcd.io/name: web, helm.toolkit.fluxcd.io/namespace: flux}`: "Flux's flux/web (helm.toolkit.fluxcd.io)",
-		`ownerReferences: [{kind: Prometheus, name: main, controller: true}]`:                "Prometheus main",
-		`managedFields: [{manager: operator}]`:                                               "one of its field managers: operator",
+		`annotations: {argocd.argoproj.io/tracking-id: ` +
+			`"shop:/Service:shop/web"}`: "Argo CD application shop",
+		`labels: {helm.toolkit.fluxcd.io/name: web, ` +
+			`helm.toolkit.fluxcd.io/namespace: flux}`: "Flux's flux/web (helm.toolkit.fluxcd.io)",
+		`ownerReferences: [{kind: Prometheus, name: main, controller: true}]`: "Prometheus main",
+		`managedFields: [{manager: operator}]`:                                "one of its field managers: operator",
 	} {
 		require.Equal(t, want, describeCreator(kubetest.Parse(t, `{kind: Service, metadata: {`+metadata+`}}`)))
 	}

@@ -14,7 +14,9 @@ import (
 )
 
 // observeCustomResources finds the custom resources that may own something outside the cluster, whoever created them.
-func (c *Cleaner) observeCustomResources(ctx context.Context, options api.TeardownOptions, state *teardown.KubeState) error {
+func (c *Cleaner) observeCustomResources(
+	ctx context.Context, options api.TeardownOptions, state *teardown.KubeState,
+) error {
 	found, unlisted, err := c.kube.ListCustomResources(ctx, func(ref api.ObjectRef, finalized bool) bool {
 		return teardown.MayOwnExternal(plan.RefOf(ref), finalized)
 	})

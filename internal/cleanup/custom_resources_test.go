@@ -10,7 +10,8 @@ import (
 )
 
 func bucket(name string) string {
-	return `{apiVersion: s3.example.com/v1, kind: Bucket, metadata: {name: ` + name + `, finalizers: [example.com/delete]}}`
+	return `{apiVersion: s3.example.com/v1, kind: Bucket, metadata: {name: ` + name +
+		`, finalizers: [example.com/delete]}}`
 }
 
 func TestNamedCustomResourcesAreDeletedOneWaveAtATime(t *testing.T) {
@@ -18,11 +19,15 @@ func TestNamedCustomResourcesAreDeletedOneWaveAtATime(t *testing.T) {
 	cluster := kubetest.New(t, bucket("first"), bucket("second"), bucket("kept"))
 	cleaner := newCleaner(t, cluster, approveAll(cluster))
 	waves := [][]api.ResourceRef{
-		{{Group: "s3.example.com", Kind: "Bucket", Name: "first"}, {Group: "gone.example.com", Kind: "Queue", Name: "any"}},
+		{
+			{Group: "s3.example.com", Kind: "Bucket", Name: "first"},
+			{Group: "gone.example.com", Kind: "Queue", Name: "any"},
+		},
 		{{Group: "s3.example.com", Kind: "Bucket", Name: "second"}},
 	}
 	for range 2 {
-		requireWaiting(t, cleaner.DeleteCustomResources(t.Context(), waves), "Bucket first (held by finalizer example.com/delete)")
+		requireWaiting(t, cleaner.DeleteCustomResources(t.Context(), waves),
+			"Bucket first (held by finalizer example.com/delete)")
 	}
 	cluster.Remove("Bucket first")
 	requireWaiting(t, cleaner.DeleteCustomResources(t.Context(), waves), "Bucket second")

@@ -18,7 +18,8 @@ import (
 )
 
 var routeKinds = []schema.GroupKind{
-	{Group: gatewayKind.Group, Kind: "HTTPRoute"}, {Group: gatewayKind.Group, Kind: "GRPCRoute"}, {Group: gatewayKind.Group, Kind: "TLSRoute"},
+	{Group: gatewayKind.Group, Kind: "HTTPRoute"}, {Group: gatewayKind.Group, Kind: "GRPCRoute"},
+	{Group: gatewayKind.Group, Kind: "TLSRoute"},
 }
 
 // requestedDNSNames returns the DNS names that an Ingress, a Service, a Gateway or a route asks for.
@@ -31,13 +32,15 @@ func requestedDNSNames(object *kube.Object) []string {
 	}
 	hostnames, _, _ := unstructured.NestedStringSlice(object.Object, "spec", "hostnames")
 	return normalizeDNSNames(slices.Concat(names,
-		stringsInList(object, "host", "spec", "rules"), stringsInList(object, "hostname", "spec", "listeners"), hostnames))
+		stringsInList(object, "host", "spec", "rules"),
+		stringsInList(object, "hostname", "spec", "listeners"), hostnames))
 }
 
 // loadBalancerHosts returns the DNS names of an object's load balancers.
 func loadBalancerHosts(object *kube.Object) []string {
 	return normalizeDNSNames(slices.Concat(
-		stringsInList(object, "hostname", "status", "loadBalancer", "ingress"), stringsInList(object, "value", "status", "addresses")))
+		stringsInList(object, "hostname", "status", "loadBalancer", "ingress"),
+		stringsInList(object, "value", "status", "addresses")))
 }
 
 // stringsInList returns one string field of each item in the list at a path.
@@ -71,7 +74,8 @@ func (c *Cleaner) observeDNS(ctx context.Context, deployments []appsv1.Deploymen
 		dns.Names = append(dns.Names, requestedDNSNames(route)...)
 	}
 	for _, deployment := range deployments {
-		if ptr.Deref(deployment.Spec.Replicas, 1) == 0 || !runsProject(&deployment, deployment.Spec.Template, "external-dns") {
+		if ptr.Deref(deployment.Spec.Replicas, 1) == 0 ||
+			!runsProject(&deployment, deployment.Spec.Template, "external-dns") {
 			continue
 		}
 		controller := parseExternalDNS(deployment.Spec.Template.Spec.Containers)

@@ -19,7 +19,8 @@ func TestExternalDNSSettingsComeFromArgumentsOrTheEnvironment(t *testing.T) {
 		`{args: [--interval, 5m, --policy=upsert-only, --domain-filter=Shop.Example.]}`: {
 			Policy: "upsert-only", Interval: api.Duration(5 * time.Minute), Domains: []string{"shop.example"},
 		},
-		`{env: [{name: EXTERNAL_DNS_INTERVAL, value: 10s}, {name: EXTERNAL_DNS_POLICY, value: create-only}], args: [--policy=sync]}`: {
+		`{env: [{name: EXTERNAL_DNS_INTERVAL, value: 10s}, {name: EXTERNAL_DNS_POLICY, value: create-only}], args: ` +
+			`[--policy=sync]}`: {
 			Policy: "sync", Interval: api.Duration(10 * time.Second),
 		},
 	} {

@@ -97,12 +97,14 @@ func suspendApplication(application *kube.Object) string {
 	return "{" + strings.Join(parts, ",") + "}"
 }
 
-// SuspendGitOps suspends Argo CD's and Flux's objects. It is done only when a pass finds none active, since a parent may
-// resume its child until it is suspended itself.
+// SuspendGitOps suspends Argo CD's and Flux's objects. It is done only when a pass finds none active, since a parent
+// may resume its child until it is suspended itself.
 func (c *Cleaner) SuspendGitOps(ctx context.Context) error {
 	var names []string
 	for _, kind := range reconcilers {
-		active, err := c.list(ctx, func(object *kube.Object) bool { return kind.suspendPatch(object) != "" }, kind.GroupKind)
+		active, err := c.list(ctx, func(object *kube.Object) bool {
+			return kind.suspendPatch(object) != ""
+		}, kind.GroupKind)
 		if err != nil {
 			return err
 		}

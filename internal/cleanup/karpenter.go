@@ -67,7 +67,9 @@ func (c *Cleaner) DeleteKarpenterNodes(ctx context.Context) error {
 		return err
 	}
 	// Each of these runs before the objects of its kind are deleted.
-	prepare := map[schema.GroupKind]func(context.Context) error{nodePoolKind: c.switchKarpenterToNodeDNS, nodeClaimKind: c.removeEvictionBlockers}
+	prepare := map[schema.GroupKind]func(context.Context) error{
+		nodePoolKind: c.switchKarpenterToNodeDNS, nodeClaimKind: c.removeEvictionBlockers,
+	}
 	for _, kind := range []schema.GroupKind{nodePoolKind, nodeClaimKind, nodeClassKind} {
 		objects, err := c.listKarpenterObjects(ctx, kind)
 		if err != nil {

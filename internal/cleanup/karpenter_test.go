@@ -18,10 +18,12 @@ func TestKarpenterPoolsThenClaimsThenClassesAreDeletedButNotAutoModes(t *testing
 	cluster := kubetest.New(t, nodePool,
 		`{apiVersion: karpenter.sh/v1, kind: NodeClaim, metadata: {name: node}}`,
 		`{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: al2023}}`,
-		`{kind: NodePool, metadata: {name: auto}, spec: {template: {spec: {nodeClassRef: {group: eks.amazonaws.com}}}}}`,
+		`{kind: NodePool, metadata: {name: auto}, spec: {template: {spec: {nodeClassRef: {group: `+
+			`eks.amazonaws.com}}}}}`,
 		`{kind: NodeClaim, metadata: {name: auto-node}, spec: {nodeClassRef: {group: eks.amazonaws.com}}}`,
 		`{kind: PodDisruptionBudget, metadata: {namespace: shop, name: web}}`,
-		`{kind: Pod, metadata: {namespace: shop, name: web, annotations: {karpenter.sh/do-not-disrupt: "true"}}, spec: {nodeName: node}}`)
+		`{kind: Pod, metadata: {namespace: shop, name: web, annotations: {karpenter.sh/do-not-disrupt: "true"}}, `+
+			`spec: {nodeName: node}}`)
 	cleaner := newCleaner(t, cluster, approveAll(cluster))
 
 	for _, awaited := range []string{"NodePool default", "NodeClaim node", "EC2NodeClass al2023"} {
@@ -29,7 +31,8 @@ func TestKarpenterPoolsThenClaimsThenClassesAreDeletedButNotAutoModes(t *testing
 	}
 	require.NoError(t, cleaner.DeleteKarpenterNodes(t.Context()))
 	require.Equal(t, []string{
-		"delete NodePool default", "delete PodDisruptionBudget shop/web", "patch Pod shop/web", "delete NodeClaim node", "delete EC2NodeClass al2023",
+		"delete NodePool default", "delete PodDisruptionBudget shop/web", "patch Pod shop/web", "delete NodeClaim node",
+		"delete EC2NodeClass al2023",
 	}, cluster.Writes())
 	require.Empty(t, cluster.Get("Pod shop/web").GetAnnotations())
 }
@@ -39,7 +42,8 @@ func TestKarpenterStopsUsingCoreDNSBeforeItTerminatesCoreDNSsNodes(t *testing.T)
 	const karpenter = "Deployment kube-system/karpenter"
 	cluster := kubetest.New(t, nodePool,
 		`{kind: Node, metadata: {name: node, labels: {karpenter.sh/nodepool: default}}}`,
-		`{kind: Pod, metadata: {namespace: kube-system, name: dns, labels: {k8s-app: kube-dns}}, spec: {nodeName: node}, status: {phase: Running}}`,
+		`{kind: Pod, metadata: {namespace: kube-system, name: dns, labels: {k8s-app: kube-dns}}, spec: {nodeName: `+
+			`node}, status: {phase: Running}}`,
 		`{kind: Deployment, metadata: {namespace: kube-system, name: karpenter}, spec: {template: {spec: {dnsPolicy: ClusterFirst}}},
 		  status: {replicas: 2, updatedReplicas: 1}}`)
 	cleaner := newCleaner(t, cluster, approveAll(cluster))
@@ -57,7 +61,8 @@ func TestOnlyWebhooksWithNoReadyPodAreSetToFailOpen(t *testing.T) {
 	t.Parallel()
 	const name = "MutatingWebhookConfiguration hooks"
 	endpoints := func(service string, ready bool) string {
-		return fmt.Sprintf(`{kind: EndpointSlice, metadata: {namespace: ops, name: %[1]s, labels: {kubernetes.io/service-name: %[1]s}},
+		return fmt.Sprintf(
+			`{kind: EndpointSlice, metadata: {namespace: ops, name: %[1]s, labels: {kubernetes.io/service-name: %[1]s}},
 			endpoints: [{conditions: {ready: %[2]t}}]}`, service, ready)
 	}
 	cluster := kubetest.New(t, endpoints("up", true), endpoints("down", false),

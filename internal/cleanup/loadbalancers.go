@@ -68,7 +68,8 @@ func (c *Cleaner) DeleteLoadBalancers(ctx context.Context) error {
 	return nil
 }
 
-// CheckLoadBalancersDeleted returns a permanent error if an Ingress, Gateway, LoadBalancer Service or TargetGroupBinding is back.
+// CheckLoadBalancersDeleted returns a permanent error if an Ingress, Gateway, LoadBalancer Service or
+// TargetGroupBinding is back.
 func (c *Cleaner) CheckLoadBalancersDeleted(ctx context.Context) error {
 	waves, err := c.listLoadBalancerObjects(ctx)
 	if err != nil {
@@ -90,7 +91,9 @@ func (c *Cleaner) observeLoadBalancers(ctx context.Context, state *teardown.Kube
 		if object.GetLabels()[guard.SolverLabel] != "" {
 			continue
 		}
-		exposed := teardown.LoadBalancerOwner{Ref: manifest.RefOf(object), ProtectedBy: deletionProtectionAnnotation(object)}
+		exposed := teardown.LoadBalancerOwner{
+			Ref: manifest.RefOf(object), ProtectedBy: deletionProtectionAnnotation(object),
+		}
 		exposed.Deletes, err = c.kube.Deletions(ctx, object)
 		if err != nil {
 			return err

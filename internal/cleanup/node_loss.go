@@ -33,8 +33,8 @@ func DataLostWithNodes(ctx context.Context, client *kube.Client, match labels.Se
 	return loss.Lost, err
 }
 
-// NodeDataLoss collects the data that is lost with some nodes: the volumes and host paths on them, and pods that nothing
-// would recreate. Add the cluster's pods first, and then its volumes.
+// NodeDataLoss collects the data that is lost with some nodes: the volumes and host paths on them, and pods that
+// nothing would recreate. Add the cluster's pods first, and then its volumes.
 type NodeDataLoss struct {
 	Lost  []api.Deletion
 	nodes map[string]labels.Set
@@ -65,7 +65,8 @@ func (l *NodeDataLoss) AddPod(pod *corev1.Pod) {
 		return
 	}
 	for _, volume := range pod.Spec.Volumes {
-		if claim := volume.PersistentVolumeClaim; claim != nil && !claim.ReadOnly && !isMountedReadOnly(pod.Spec, volume.Name) {
+		if claim := volume.PersistentVolumeClaim; claim != nil &&
+			!claim.ReadOnly && !isMountedReadOnly(pod.Spec, volume.Name) {
 			l.writtenClaims[pod.Namespace+"/"+claim.ClaimName] = true
 		}
 	}
@@ -81,7 +82,8 @@ func (l *NodeDataLoss) AddPod(pod *corev1.Pod) {
 
 // AddEvictedPod adds a pod that nothing would recreate after its eviction, whether or not its node is terminated.
 func (l *NodeDataLoss) AddEvictedPod(pod *corev1.Pod) {
-	if metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && !isNodeHelperPod(pod) && TaskRunnerOf(pod) == "" {
+	if metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && !isNodeHelperPod(pod) &&
+		TaskRunnerOf(pod) == "" {
 		ref := api.ResourceRef{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
 		l.Lost = append(l.Lost, api.Deletion{ResourceRef: ref, Data: "it has no controller to recreate it"})
 	}
@@ -122,9 +124,12 @@ func (l *NodeDataLoss) AddVolume(pv *corev1.PersistentVolume) {
 	}
 	claim := pv.Spec.ClaimRef.Namespace + "/" + pv.Spec.ClaimRef.Name
 	// A directory under /tmp counts here, since a claim on it shows that it is meant to be kept.
-	written := hostPath != nil && l.writtenClaims[claim] && (strings.HasPrefix(hostPath.Path, "/tmp/") || !holdsNoData(path.Clean(hostPath.Path)))
+	written := hostPath != nil && l.writtenClaims[claim] &&
+		(strings.HasPrefix(hostPath.Path, "/tmp/") || !holdsNoData(path.Clean(hostPath.Path)))
 	if !l.ephemeralClaims[claim] && (written || l.isPinned(pv)) {
-		l.Lost = append(l.Lost, api.Deletion{ResourceRef: api.ResourceRef{Kind: "PersistentVolume", Name: pv.Name}, Data: why})
+		l.Lost = append(l.Lost, api.Deletion{
+			ResourceRef: api.ResourceRef{Kind: "PersistentVolume", Name: pv.Name}, Data: why,
+		})
 	}
 }
 
@@ -148,7 +153,8 @@ func namesNode(selector *corev1.NodeSelector, name string, nodeLabels labels.Set
 	for _, term := range selector.NodeSelectorTerms {
 		for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
 			if requirement.Operator == corev1.NodeSelectorOpIn &&
-				slices.Contains(requirement.Values, cmp.Or(nodeLabels[requirement.Key], name)) && nodeKey.MatchString(requirement.Key) {
+				slices.Contains(requirement.Values, cmp.Or(nodeLabels[requirement.Key], name)) &&
+				nodeKey.MatchString(requirement.Key) {
 				return true
 			}
 		}

@@ -55,10 +55,13 @@ func whyOnNodes(pv *corev1.PersistentVolume) string {
 
 // writtenHostPaths returns the node's directories that a pod writes its own data to.
 func writtenHostPaths(pod corev1.PodSpec) (written []string) {
-	directoryTypes := []corev1.HostPathType{corev1.HostPathUnset, corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate}
+	directoryTypes := []corev1.HostPathType{
+		corev1.HostPathUnset, corev1.HostPathDirectory, corev1.HostPathDirectoryOrCreate,
+	}
 	for _, volume := range pod.Volumes {
 		source := volume.HostPath
-		if source == nil || holdsNoData(path.Clean(source.Path)) || source.Type != nil && !slices.Contains(directoryTypes, *source.Type) {
+		if source == nil || holdsNoData(path.Clean(source.Path)) ||
+			source.Type != nil && !slices.Contains(directoryTypes, *source.Type) {
 			continue
 		}
 		if slices.ContainsFunc(mountsOf(pod, volume.Name), isWritable) {

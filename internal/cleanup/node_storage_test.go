@@ -11,7 +11,8 @@ import (
 func TestVolumesStoredOnNodesAreRecognised(t *testing.T) {
 	t.Parallel()
 	pinned := func(key string) string {
-		return `nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: ` + key + `, operator: In, values: [a]}]}]}}, `
+		return `nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: ` + key +
+			`, operator: In, values: [a]}]}]}}, `
 	}
 	for source, onNodes := range map[string]bool{
 		`local: {path: /mnt/disks/a}`: true,
@@ -39,7 +40,9 @@ func TestOnlyAWritableNonSystemHostPathCountsAsData(t *testing.T) {
 		{"path: /", "", ""},
 		{"path: /agent.sock, type: Socket", "", ""},
 	} {
-		pod := parse[corev1.PodSpec](t, `{volumes: [{name: v, hostPath: {`+c.hostPath+`}}], containers: [{volumeMounts: [{name: v, `+c.mount+`}]}]}`)
+		pod := parse[corev1.PodSpec](t,
+			`{volumes: [{name: v, hostPath: {`+c.hostPath+`}}], containers: [{volumeMounts: [{name: v, `+
+				c.mount+`}]}]}`)
 		require.Equal(t, c.want, strings.Join(writtenHostPaths(*pod), ","), c)
 	}
 }

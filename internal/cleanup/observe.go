@@ -32,7 +32,8 @@ func (c *Cleaner) Observe(ctx context.Context, options api.TeardownOptions) (sta
 	}
 	state.RestorableKinds = append(state.RestorableKinds, "persistentvolume")
 	if state.HasKarpenter {
-		state.RestorableKinds = append(state.RestorableKinds, "deployment", kubectlName(webhookKinds[0]), kubectlName(webhookKinds[1]))
+		state.RestorableKinds = append(state.RestorableKinds, "deployment", kubectlName(webhookKinds[0]),
+			kubectlName(webhookKinds[1]))
 	}
 	return state, nil
 }

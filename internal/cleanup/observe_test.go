@@ -20,11 +20,15 @@ func deletionNames(deletions []api.Deletion) (names []string) {
 
 func TestObservingReadsWhatATeardownWouldActOnAndWritesNothing(t *testing.T) {
 	t.Parallel()
-	cluster := kubetest.New(t, webIngress, apiService, internalService, userBinding, controllerBinding, kustomization, nodePool, bucket("data"),
-		`{kind: Ingress, metadata: {namespace: shop, name: solver, labels: {acme.cert-manager.io/http01-solver: "true"}}}`,
+	cluster := kubetest.New(t, webIngress, apiService, internalService, userBinding, controllerBinding, kustomization,
+		nodePool, bucket("data"),
+		`{kind: Ingress, metadata: {namespace: shop, name: solver, labels: `+
+			`{acme.cert-manager.io/http01-solver: "true"}}}`,
 		volume("db", "Delete", "Bound"), claim("db"), volume("logs", "Delete", "Bound"), claim("logs"),
-		`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotContent, metadata: {name: nightly}, status: {snapshotHandle: snap-1}}`,
-		`{kind: Deployment, metadata: {namespace: ops, name: dns}, spec: {template: {spec: {containers: [{image: "example.com/external-dns:v1"}]}}}}`,
+		`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotContent, metadata: {name: nightly}, status: `+
+			`{snapshotHandle: snap-1}}`,
+		`{kind: Deployment, metadata: {namespace: ops, name: dns}, spec: {template: {spec: {containers: [{image: `+
+			`"example.com/external-dns:v1"}]}}}}`,
 		`{kind: Deployment, metadata: {namespace: ops, name: external-dns}, spec: {replicas: 0}}`,
 		`{kind: Deployment, metadata: {namespace: kube-system, name: karpenter}}`,
 		`{kind: StatefulSet, metadata: {namespace: shop, name: kafka},
@@ -40,7 +44,8 @@ func TestObservingReadsWhatATeardownWouldActOnAndWritesNothing(t *testing.T) {
 		protectedBy[exposed.Ref.String()] = exposed.ProtectedBy
 	}
 	require.Equal(t, map[string]string{
-		"Ingress shop/web": "alb.ingress.kubernetes.io/load-balancer-attributes", "Service shop/api": "", "TargetGroupBinding shop/mine": "",
+		"Ingress shop/web": "alb.ingress.kubernetes.io/load-balancer-attributes", "Service shop/api": "",
+		"TargetGroupBinding shop/mine": "",
 	}, protectedBy)
 	require.Equal(t, []string{"api.example.com", "shop.example.com", "v2.example.com"}, state.DNS.Names)
 	require.Equal(t, []string{"alb.example.com"}, state.DNS.Hosts)
@@ -48,15 +53,22 @@ func TestObservingReadsWhatATeardownWouldActOnAndWritesNothing(t *testing.T) {
 	require.Equal(t, "Deployment ops/dns", state.DNS.Controllers[0].Name)
 
 	require.Empty(t, state.Volumes[0].ClaimDeletes)
-	require.Equal(t, []string{"PersistentVolumeClaim shop/logs-claim", "PersistentVolume logs"}, deletionNames(state.Volumes[1].ClaimDeletes))
+	require.Equal(t, []string{"PersistentVolumeClaim shop/logs-claim", "PersistentVolume logs"},
+		deletionNames(state.Volumes[1].ClaimDeletes))
 	require.Equal(t, []string{"StatefulSet shop/kafka"}, deletionNames(state.HostPaths))
 	require.Len(t, state.Referenced, 2)
 	require.Equal(t, []string{"tg-1", "snap-1"}, []string{state.Referenced[0].ID, state.Referenced[1].ID})
 
 	require.Equal(t, []string{"NodePool default"}, deletionNames(state.Karpenter))
 	require.NotEmpty(t, state.Karpenter[0].Data)
-	require.Equal(t, []api.ResourceRef{{Group: "apps", Kind: "Deployment", Namespace: "kube-system", Name: "karpenter"}}, state.Essential)
+	require.Equal(t,
+		[]api.ResourceRef{{Group: "apps", Kind: "Deployment", Namespace: "kube-system", Name: "karpenter"}},
+		state.Essential)
 	require.Len(t, state.Reconcilers, 1)
-	require.Subset(t, state.RestorableKinds, []string{"kustomization.kustomize.toolkit.fluxcd.io", "persistentvolume", "deployment"})
-	require.Equal(t, []teardown.ExternalResource{{Ref: api.ResourceRef{Group: "s3.example.com", Kind: "Bucket", Name: "data"}}}, state.External)
+	require.Subset(t, state.RestorableKinds, []string{
+		"kustomization.kustomize.toolkit.fluxcd.io", "persistentvolume", "deployment",
+	})
+	require.Equal(t,
+		[]teardown.ExternalResource{{Ref: api.ResourceRef{Group: "s3.example.com", Kind: "Bucket", Name: "data"}}},
+		state.External)
 }

@@ -70,7 +70,8 @@ func addRestoreRecord(object *kube.Object, patch []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return jsonpatch.MergeMergePatches(patch, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, object.GetResourceVersion()))
+	return jsonpatch.MergeMergePatches(patch,
+		fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, object.GetResourceVersion()))
 }
 
 // restoreMarkPatch returns the patch that sets the restore record's label and annotation to two JSON values.

@@ -35,16 +35,18 @@ func (c *Cleaner) listVolumes(ctx context.Context) (volumes []teardown.Persisten
 		return nil, err
 	}
 	claims := map[api.ObjectRef]*corev1.PersistentVolumeClaim{}
-	err = kube.Each(ctx, core.PersistentVolumeClaims("").List, metav1.ListOptions{}, func(claim *corev1.PersistentVolumeClaim) {
-		claims[claimRef(claim.Namespace, claim.Name)] = claim
-	})
+	err = kube.Each(ctx, core.PersistentVolumeClaims("").List, metav1.ListOptions{},
+		func(claim *corev1.PersistentVolumeClaim) {
+			claims[claimRef(claim.Namespace, claim.Name)] = claim
+		})
 	if err != nil {
 		return nil, err
 	}
 	for _, pv := range listed {
 		volume := volumeOf(pv)
 		claim := claims[volume.Claim]
-		volume.Ephemeral = pv.Status.Phase == corev1.VolumeBound && (claim == nil || isOwnedByPod(claim)) || wasJustReleased(pv)
+		volume.Ephemeral = pv.Status.Phase == corev1.VolumeBound && (claim == nil || isOwnedByPod(claim)) ||
+			wasJustReleased(pv)
 		if claim != nil && !isClaimOf(claim, pv) {
 			volume.Claim = api.ObjectRef{}
 		}
@@ -99,7 +101,8 @@ func storageOf(pv *corev1.PersistentVolume) (api.AWSResourceKind, string) {
 	switch {
 	case pv.Spec.AWSElasticBlockStore != nil:
 		return api.AWSVolume, path.Base(pv.Spec.AWSElasticBlockStore.VolumeID)
-	case pv.Spec.NFS != nil && strings.Contains(pv.Spec.NFS.Server, ".efs.") && fileSystemID.MatchString(pv.Spec.NFS.Server):
+	case pv.Spec.NFS != nil && strings.Contains(pv.Spec.NFS.Server, ".efs.") &&
+		fileSystemID.MatchString(pv.Spec.NFS.Server):
 		return api.AWSEFSFileSystem, fileSystemID.FindString(pv.Spec.NFS.Server)
 	case csi == nil:
 		return api.AWSOtherStorage, "of PersistentVolume " + pv.Name
@@ -135,21 +138,26 @@ func (c *Cleaner) observeVolumes(ctx context.Context, options api.TeardownOption
 	contents, err := c.list(ctx, nil, snapshotContentKind)
 	for _, content := range contents {
 		if id, _ := nestedField(content, "status", "snapshotHandle").(string); strings.HasPrefix(id, "snap-") {
-			state.Referenced = append(state.Referenced, plan.NewIntendedSurvivor(api.AWSSnapshot, id, teardown.SnapshotReason))
+			state.Referenced = append(state.Referenced,
+				plan.NewIntendedSurvivor(api.AWSSnapshot, id, teardown.SnapshotReason))
 		}
 	}
 	return err
 }
 
-// RetainVolumes sets the reclaim policy of every volume that is not to be deleted to Retain, and returns those volumes. It
-// returns a problem.NotYet until it has read that policy back from all of them.
-func (c *Cleaner) RetainVolumes(ctx context.Context, toDelete teardown.VolumeDeletion) (kept []teardown.PersistentVolume, err error) {
+// RetainVolumes sets the reclaim policy of every volume that is not to be deleted to Retain, and returns those volumes.
+// It returns a problem.NotYet until it has read that policy back from all of them.
+func (c *Cleaner) RetainVolumes(
+	ctx context.Context, toDelete teardown.VolumeDeletion,
+) (kept []teardown.PersistentVolume, err error) {
 	volumes, err := c.listVolumes(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// No reclaim policy protects data that is on a node.
-	kept = slices.DeleteFunc(volumes, func(v teardown.PersistentVolume) bool { return toDelete.Includes(v) || v.OnNodes != "" })
+	kept = slices.DeleteFunc(volumes, func(v teardown.PersistentVolume) bool {
+		return toDelete.Includes(v) || v.OnNodes != ""
+	})
 	var pending error
 	for _, volume := range kept {
 		if volume.Retain {
@@ -172,7 +180,9 @@ func (c *Cleaner) DeleteVolumes(ctx context.Context, toDelete teardown.VolumeDel
 	}
 	var objects []*kube.Object
 	claims := sets.New[api.ObjectRef]()
-	volumes = slices.DeleteFunc(volumes, func(v teardown.PersistentVolume) bool { return !toDelete.Includes(v) && !c.releasing.Has(v.Name) })
+	volumes = slices.DeleteFunc(volumes, func(v teardown.PersistentVolume) bool {
+		return !toDelete.Includes(v) && !c.releasing.Has(v.Name)
+	})
 	for _, volume := range volumes {
 		claims.Insert(volume.Claim)
 		if !slices.Contains(toDelete.Names, volume.Name) {

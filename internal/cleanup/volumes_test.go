@@ -24,22 +24,26 @@ func volume(name, policy, phase string) string {
 		claim = ""
 	}
 	return fmt.Sprintf(`{kind: PersistentVolume, metadata: {name: %[1]s}, status: {phase: %[3]s},
-		spec: {persistentVolumeReclaimPolicy: %[2]s, csi: {driver: ebs.csi.aws.com, volumeHandle: vol-%[1]s}, %[4]s}}`, name, policy, phase, claim)
+		spec: {persistentVolumeReclaimPolicy: %[2]s, csi: {driver: ebs.csi.aws.com, volumeHandle: vol-%[1]s}, %[4]s}}`,
+		name, policy, phase, claim)
 }
 
 func claim(volume string) string {
-	return fmt.Sprintf(`{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: %[1]s-claim}, spec: {volumeName: %[1]s}}`, volume)
+	return fmt.Sprintf(`{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: %[1]s-claim}, spec: `+
+		`{volumeName: %[1]s}}`, volume)
 }
 
 func podMounting(name, node, volume string) string {
 	return fmt.Sprintf(`{kind: Pod, metadata: {namespace: shop, name: %s},
-		spec: {nodeName: %q, volumes: [{name: data, persistentVolumeClaim: {claimName: %s-claim}}]}}`, name, node, volume)
+		spec: {nodeName: %q, volumes: [{name: data, persistentVolumeClaim: {claimName: %s-claim}}]}}`,
+		name, node, volume)
 }
 
 // ephemeralVolume is pod shop/job with its generic ephemeral volume.
 var ephemeralVolume = []string{
 	volume("job", "Delete", "Bound"),
-	`{kind: Pod, metadata: {namespace: shop, name: job}, spec: {nodeName: node, volumes: [{name: claim, ephemeral: {}}]}}`,
+	`{kind: Pod, metadata: {namespace: shop, name: job}, spec: {nodeName: node, volumes: [{name: claim, ` +
+		`ephemeral: {}}]}}`,
 	`{kind: PersistentVolumeClaim, spec: {volumeName: job},
 	  metadata: {namespace: shop, name: job-claim, ownerReferences: [{apiVersion: v1, kind: Pod, name: job, uid: job, controller: true}]}}`,
 }
@@ -56,18 +60,21 @@ func reclaimPolicy(cluster *kubetest.Server, volume string) any {
 func TestOnlyApprovedVolumesAreDeleted(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t,
-		volume("logs", "Delete", "Bound"), claim("logs"), podMounting("logger", "node", "logs"), podMounting("unscheduled", "", "logs"),
+		volume("logs", "Delete", "Bound"), claim("logs"), podMounting("logger", "node", "logs"),
+		podMounting("unscheduled", "", "logs"),
 		volume("db", "Delete", "Bound"), claim("db"), podMounting("postgres", "node", "db"))
 	cluster.Add(ephemeralVolume...)
 	cleaner := newCleaner(t, cluster, approveAll(cluster))
 
 	requireWaiting(t, cleaner.DeleteVolumes(t.Context(), named("logs")), "PersistentVolumeClaim shop/logs-claim")
 	cluster.Patch("PersistentVolume logs", `status: {phase: Released}`)
-	requireWaiting(t, cleaner.DeleteVolumes(t.Context(), named("logs")), "the CSI driver to delete PersistentVolume logs (vol-logs)")
+	requireWaiting(t, cleaner.DeleteVolumes(t.Context(), named("logs")),
+		"the CSI driver to delete PersistentVolume logs (vol-logs)")
 	cluster.Remove("PersistentVolume logs")
 	require.NoError(t, cleaner.DeleteVolumes(t.Context(), named("logs")))
 
-	require.Equal(t, []string{"delete PersistentVolumeClaim shop/logs-claim", "delete Pod shop/logger"}, cluster.Writes())
+	require.Equal(t, []string{"delete PersistentVolumeClaim shop/logs-claim", "delete Pod shop/logger"},
+		cluster.Writes())
 }
 
 func TestApprovedVolumeIsKeptIfItIsRetainedOrOnANode(t *testing.T) {
@@ -94,7 +101,8 @@ func TestNewClaimWithTheNameOfADeletedOneIsKept(t *testing.T) {
 	for _, phase := range []string{"Released", "Bound"} { // The volume's phase lags behind its claim's deletion.
 		t.Run(phase, func(t *testing.T) {
 			cluster := kubetest.New(t, volume("old", "Delete", phase), podMounting("postgres", "node", "old"),
-				`{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: old-claim, uid: new-claim}, spec: {volumeName: new}}`)
+				`{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: old-claim, uid: new-claim}, spec: `+
+					`{volumeName: new}}`)
 			err := newCleaner(t, cluster, approveAll(cluster)).DeleteVolumes(t.Context(), named("old"))
 			requireWaiting(t, err, "the CSI driver to delete PersistentVolume old")
 			require.Empty(t, cluster.Writes())
@@ -108,7 +116,10 @@ func TestPersistentVolumeIsDeletedDirectlyOnlyIfItsDriverWillNotDoIt(t *testing.
 		phase      string
 		stripAfter time.Duration
 		deleted    bool
-	}{{"Available", 0, true}, {"Failed", 0, true}, {"Released", 0, false}, {"Bound", 0, false}, {"Released", time.Minute, true}} {
+	}{
+		{"Available", 0, true}, {"Failed", 0, true}, {"Released", 0, false}, {"Bound", 0, false},
+		{"Released", time.Minute, true},
+	} {
 		cluster := kubetest.New(t, volume("db", "Delete", test.phase))
 		cleaner := newCleaner(t, cluster, approveAll(cluster))
 		cleaner.stripAfter = test.stripAfter
@@ -136,7 +147,8 @@ func TestNoVolumeLooksEphemeralBecauseClaimsCouldNotBeListed(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, volume("db", "Delete", "Bound"), claim("db"), podMounting("postgres", "node", "db"))
 	cluster.Fail(http.MethodGet, "/api/v1/persistentvolumeclaims", errServer)
-	err := newCleaner(t, cluster, approveAll(cluster)).DeleteVolumes(t.Context(), teardown.VolumeDeletion{Ephemeral: true})
+	err := newCleaner(t, cluster, approveAll(cluster)).
+		DeleteVolumes(t.Context(), teardown.VolumeDeletion{Ephemeral: true})
 	require.ErrorContains(t, err, "etcd is down")
 	require.Empty(t, cluster.Writes())
 }
@@ -188,8 +200,12 @@ func TestStorageBehindAVolumeIsIdentified(t *testing.T) {
 		`csi: {driver: efs.csi.aws.com, volumeHandle: "fs-0a::fsap-1"}`: {Kind: api.AWSEFSFileSystem, ID: "fs-0a"},
 		`nfs: {server: fs-0b.efs.eu-west-1.amazonaws.com}`:              {Kind: api.AWSEFSFileSystem, ID: "fs-0b"},
 		`csi: {driver: fsx.csi.aws.com, volumeHandle: fs-0c}`:           {Kind: api.AWSFSxFileSystem, ID: "fs-0c"},
-		`csi: {driver: s3.csi.aws.com, volumeHandle: bucket}`:           {Kind: api.AWSOtherStorage, ID: "bucket of s3.csi.aws.com"},
-		`nfs: {server: files.example.com}`:                              {Kind: api.AWSOtherStorage, ID: "of PersistentVolume pv"},
+		`csi: {driver: s3.csi.aws.com, volumeHandle: bucket}`: {
+			Kind: api.AWSOtherStorage, ID: "bucket of s3.csi.aws.com",
+		},
+		`nfs: {server: files.example.com}`: {
+			Kind: api.AWSOtherStorage, ID: "of PersistentVolume pv",
+		},
 	} {
 		kind, id := storageOf(parse[corev1.PersistentVolume](t, "{metadata: {name: pv}, spec: {"+source+"}}"))
 		require.Equal(t, want, teardown.PersistentVolume{Kind: kind, ID: id}, source)

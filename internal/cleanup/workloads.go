@@ -27,18 +27,21 @@ func runsProject(workload metav1.Object, template corev1.PodTemplateSpec, projec
 }
 
 func (c *Cleaner) listDeployments(ctx context.Context) (all []appsv1.Deployment, err error) {
-	err = kube.Each(ctx, c.kube.Typed().AppsV1().Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
-		// These are large, and are not needed.
-		d.ManagedFields = nil
-		d.Annotations = nil
-		all = append(all, *d)
-	})
+	err = kube.Each(ctx, c.kube.Typed().AppsV1().Deployments("").List, metav1.ListOptions{},
+		func(d *appsv1.Deployment) {
+			// These are large, and are not needed.
+			d.ManagedFields = nil
+			d.Annotations = nil
+			all = append(all, *d)
+		})
 	return all, err
 }
 
 // observeWorkloads finds the workloads that nodes and pods depend on, and those that keep data in host paths. A
 // DaemonSet's or a Job's host paths are not meant to outlive the node.
-func (c *Cleaner) observeWorkloads(ctx context.Context, deployments []appsv1.Deployment, state *teardown.KubeState) error {
+func (c *Cleaner) observeWorkloads(
+	ctx context.Context, deployments []appsv1.Deployment, state *teardown.KubeState,
+) error {
 	add := func(group, kind string, workload metav1.Object, template corev1.PodTemplateSpec) {
 		ref := api.ResourceRef{Group: group, Kind: kind, Namespace: workload.GetNamespace(), Name: workload.GetName()}
 		if runsProject(workload, template, teardown.EssentialWorkloads...) {
@@ -66,7 +69,8 @@ func (c *Cleaner) observeWorkloads(ctx context.Context, deployments []appsv1.Dep
 		return err
 	}
 	return kube.Each(ctx, c.kube.Typed().CoreV1().Pods("").List, everything, func(pod *corev1.Pod) {
-		if len(pod.OwnerReferences) == 0 && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		if len(pod.OwnerReferences) == 0 && pod.Status.Phase != corev1.PodSucceeded &&
+			pod.Status.Phase != corev1.PodFailed {
 			add("", "Pod", pod, corev1.PodTemplateSpec{Spec: pod.Spec})
 		}
 	})

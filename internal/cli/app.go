@@ -65,9 +65,10 @@ func (a *app) execute(ctx context.Context, args []string) int {
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:     "eksflow",
-		Short:   "Run Amazon EKS operations as durable Temporal workflows",
-		Long:    "Runs Amazon EKS operations as durable Temporal workflows. An eksflow-worker does the work.\nWherever a command takes a cluster's NAME, its ARN also works.\n\n" + exitCodeHelp,
+		Use:   "eksflow",
+		Short: "Run Amazon EKS operations as durable Temporal workflows",
+		Long: "Runs Amazon EKS operations as durable Temporal workflows. An eksflow-worker does the work.\n" +
+			"Wherever a command takes a cluster's NAME, its ARN also works.\n\n" + exitCodeHelp,
 		Version: buildinfo.Version(), SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			if a.output != "text" && a.output != "json" {
@@ -81,10 +82,13 @@ func (a *app) rootCommand() *cobra.Command {
 		return fmt.Errorf("%w\nSee: %s --help", err, command.CommandPath())
 	})
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "text or json")
-	root.PersistentFlags().BoolVar(&a.local, "local", false, "use a Temporal server and a worker that run in the background here; also $"+localVariable+"=1")
-	root.PersistentFlags().StringVar(&a.summaryFile, "summary", "", "append a Markdown summary of the run to this `file` (default: $"+summaryVariable+")")
+	root.PersistentFlags().BoolVar(&a.local, "local", false,
+		"use a Temporal server and a worker that run in the background here; also $"+localVariable+"=1")
+	root.PersistentFlags().StringVar(&a.summaryFile, "summary", "",
+		"append a Markdown summary of the run to this `file` (default: $"+summaryVariable+")")
 	a.temporal.AddFlags(root.PersistentFlags(), api.DefaultTaskQueue)
-	root.AddCommand(a.upgradeCommand(), a.rollbackCommand(), a.applyCommand(), a.teardownCommand(), a.fleetCommand(), a.importCommand())
+	root.AddCommand(a.upgradeCommand(), a.rollbackCommand(), a.applyCommand(), a.teardownCommand(), a.fleetCommand(),
+		a.importCommand())
 	root.AddCommand(a.controlCommands()...)
 	root.AddCommand(a.validateCommand(), a.schemaCommand("cluster", reflect.TypeFor[api.Cluster]()))
 	root.AddCommand(a.listCommand(), a.reportCommand(), a.versionCommand(), supervisorCommand(), serverCommand())

@@ -33,8 +33,9 @@ type fixture struct {
 // withFixture runs a test with a clean environment and a fake clock, so that timeouts take no real time.
 func withFixture(t *testing.T, test func(t *testing.T, f fixture)) {
 	for name, value := range map[string]string{
-		"AWS_REGION": "eu-west-1", "AWS_PROFILE": "", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
-		"EKSFLOW_TASK_QUEUE": "", localVariable: "", summaryVariable: "", codec.KeysVariable: "",
+		"AWS_REGION": "eu-west-1", "AWS_PROFILE": "", "AWS_CONFIG_FILE": os.DevNull,
+		"AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+		"EKSFLOW_TASK_QUEUE":          "", localVariable: "", summaryVariable: "", codec.KeysVariable: "",
 	} {
 		t.Setenv(name, value)
 	}

@@ -78,7 +78,8 @@ func (a *app) applyCommand() *cobra.Command {
 				return err
 			}
 			return a.submit(command.Context(), request{
-				idPrefix: "apply", workflow: api.ApplyClusterType, goal: in.Goal(), cluster: in.Spec.Ref(), input: in, flags: run,
+				idPrefix: "apply", workflow: api.ApplyClusterType, goal: in.Goal(), cluster: in.Spec.Ref(),
+				input: in, flags: run,
 			})
 		},
 	}

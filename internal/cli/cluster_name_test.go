@@ -19,7 +19,10 @@ func TestARNGivesANewRunItsNameRegionAndAccount(t *testing.T) {
 		f.eksflow(exitOK, "import "+shopARN)
 		require.Equal(t, shop, lastInput[api.ImportInput](f).Cluster)
 
-		for _, names := range []string{shopARN + " --confirm shop", shopARN + " --confirm " + shopARN, "shop --region us-west-2 --confirm " + shopARN} {
+		for _, names := range []string{
+			shopARN + " --confirm shop", shopARN + " --confirm " + shopARN,
+			"shop --region us-west-2 --confirm " + shopARN,
+		} {
 			f.eksflow(exitOK, "teardown "+names)
 			require.Equal(t, shop, lastInput[api.TeardownInput](f).Cluster)
 		}
@@ -62,8 +65,10 @@ func TestARNNamesAFleetsCluster(t *testing.T) {
 func TestWrongOrConflictingARNIsBadInput(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
 		for commandLine, want := range map[string]string{
-			"rollback " + shopARN + " --region us-east-1":                  "--region is us-east-1, but the cluster's ARN is in us-west-2",
-			"status " + shopARN + " --account 210987654321":                "--account is 210987654321, but the cluster's ARN is in 123456789012",
+			"rollback " + shopARN +
+				" --region us-east-1": "--region is us-east-1, but the cluster's ARN is in us-west-2",
+			"status " + shopARN +
+				" --account 210987654321": "--account is 210987654321, but the cluster's ARN is in 123456789012",
 			"rollback arn:aws:ecs:us-west-2:123456789012:cluster/shop":     "is not an EKS cluster's ARN",
 			"list arn:aws:eks:us-west-2:123456789012:nodegroup/shop/web/1": "is not an EKS cluster's ARN",
 			"status arn:aws:eks:us-west-2:123456789012:cluster/":           "is not an EKS cluster's ARN",

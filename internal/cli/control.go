@@ -40,37 +40,40 @@ func (a *app) existingRunCommand(verb, short string, act func(context.Context, l
 }
 
 func (a *app) statusCommand() *cobra.Command {
-	return a.existingRunCommand("status", "Show the status of a cluster's open or last run", func(ctx context.Context, run listedRun) error {
-		s, err := a.readSnapshot(ctx, run.runRef)
-		if err != nil {
-			return failed(fmt.Errorf("run %s was last seen %s: %w", run.WorkflowID, run.State, err))
-		}
-		a.addClusterProgress(ctx, s)
-		return a.printStatus(s)
-	})
+	return a.existingRunCommand("status",
+		"Show the status of a cluster's open or last run", func(ctx context.Context, run listedRun) error {
+			s, err := a.readSnapshot(ctx, run.runRef)
+			if err != nil {
+				return failed(fmt.Errorf("run %s was last seen %s: %w", run.WorkflowID, run.State, err))
+			}
+			a.addClusterProgress(ctx, s)
+			return a.printStatus(s)
+		})
 }
 
 func (a *app) watchCommand() *cobra.Command {
-	return a.existingRunCommand("watch", "Follow a run until it ends, and exit with its exit code", func(ctx context.Context, run listedRun) error {
-		a.progress("Watching run %s", run.WorkflowID)
-		a.printWebUILink(run.runRef)
-		return a.follow(ctx, run.runRef, followOptions{})
-	})
+	return a.existingRunCommand("watch",
+		"Follow a run until it ends, and exit with its exit code", func(ctx context.Context, run listedRun) error {
+			a.progress("Watching run %s", run.WorkflowID)
+			a.printWebUILink(run.runRef)
+			return a.follow(ctx, run.runRef, followOptions{})
+		})
 }
 
 func (a *app) approveCommand() *cobra.Command {
 	var planHash string
 	var detach bool
-	command := a.existingRunCommand("approve", "Approve a waiting run's plan, and follow the run", func(ctx context.Context, run listedRun) error {
-		if err := requireOpen(run); err != nil {
-			return err
-		}
-		if err := a.approve(ctx, run.runRef, planHash); err != nil {
-			return err
-		}
-		a.progress("Approved run %s", run.WorkflowID)
-		return a.followOrDetach(ctx, detach, run.runRef, followOptions{})
-	})
+	command := a.existingRunCommand("approve",
+		"Approve a waiting run's plan, and follow the run", func(ctx context.Context, run listedRun) error {
+			if err := requireOpen(run); err != nil {
+				return err
+			}
+			if err := a.approve(ctx, run.runRef, planHash); err != nil {
+				return err
+			}
+			a.progress("Approved run %s", run.WorkflowID)
+			return a.followOrDetach(ctx, detach, run.runRef, followOptions{})
+		})
 	command.Flags().StringVar(&planHash, "plan-hash", "", "approve only if the plan has this `hash`")
 	command.Flags().BoolVar(&detach, "detach", false, "approve and return")
 	return command
@@ -93,40 +96,44 @@ func userName() string {
 }
 
 func (a *app) pauseCommand() *cobra.Command {
-	return a.existingRunCommand("pause", "Pause a run at its next safe point", func(ctx context.Context, run listedRun) error {
-		if err := requireOpen(run); err != nil {
-			return err
-		}
-		if err := a.update(ctx, run.runRef, api.PauseName, api.Pause{By: userName()}); err != nil {
-			return err
-		}
-		a.progress("Run %s finishes its current step, and then waits for: eksflow resume %s", run.WorkflowID, run.selectorFlags())
-		return a.detach(run.runRef)
-	})
+	return a.existingRunCommand("pause",
+		"Pause a run at its next safe point", func(ctx context.Context, run listedRun) error {
+			if err := requireOpen(run); err != nil {
+				return err
+			}
+			if err := a.update(ctx, run.runRef, api.PauseName, api.Pause{By: userName()}); err != nil {
+				return err
+			}
+			a.progress("Run %s finishes its current step, and then waits for: eksflow resume %s", run.WorkflowID,
+				run.selectorFlags())
+			return a.detach(run.runRef)
+		})
 }
 
 func (a *app) resumeCommand() *cobra.Command {
 	var resume api.Resume
 	var detach bool
-	command := a.existingRunCommand("resume", "Resume a blocked or paused run, and follow it", func(ctx context.Context, run listedRun) error {
-		resume.By = userName()
-		if err := errors.Join(withFlagNames(validate.Input[api.Resume]{Value: resume}.Validate()), requireOpen(run)); err != nil {
-			return err
-		}
-		before, err := a.snapshotForUpdate(ctx, run.runRef, api.ResumeName)
-		if err != nil {
-			return err
-		}
-		if err := a.sendUpdate(ctx, before.runRef, api.ResumeName, resume); err != nil {
-			return err
-		}
-		options := followOptions{prompt: true}
-		if before.Approved != nil {
-			options.approvedPlan = before.PlanHash
-		}
-		a.progress("Resumed run %s", run.WorkflowID)
-		return a.followOrDetach(ctx, detach, run.runRef, options)
-	})
+	command := a.existingRunCommand("resume",
+		"Resume a blocked or paused run, and follow it", func(ctx context.Context, run listedRun) error {
+			resume.By = userName()
+			if err := errors.Join(withFlagNames(validate.Input[api.Resume]{Value: resume}.Validate()),
+				requireOpen(run)); err != nil {
+				return err
+			}
+			before, err := a.snapshotForUpdate(ctx, run.runRef, api.ResumeName)
+			if err != nil {
+				return err
+			}
+			if err := a.sendUpdate(ctx, before.runRef, api.ResumeName, resume); err != nil {
+				return err
+			}
+			options := followOptions{prompt: true}
+			if before.Approved != nil {
+				options.approvedPlan = before.PlanHash
+			}
+			a.progress("Resumed run %s", run.WorkflowID)
+			return a.followOrDetach(ctx, detach, run.runRef, options)
+		})
 	flags := command.Flags()
 	flags.StringSliceVar(&resume.ForceNodeGroups, "force-node-group", nil, forceUsage)
 	flags.BoolVar(&resume.Skip, "skip", false, "skip the blocked step")
@@ -159,7 +166,8 @@ func (a *app) snapshotForUpdate(ctx context.Context, run runRef, name string) (s
 
 func (a *app) sendUpdate(ctx context.Context, run runRef, name string, args ...any) error {
 	handle, err := a.client.UpdateWorkflow(ctx, client.UpdateWorkflowOptions{
-		WorkflowID: run.WorkflowID, RunID: run.RunID, UpdateName: name, Args: args, WaitForStage: client.WorkflowUpdateStageCompleted,
+		WorkflowID: run.WorkflowID, RunID: run.RunID, UpdateName: name, Args: args,
+		WaitForStage: client.WorkflowUpdateStageCompleted,
 	})
 	if err == nil {
 		err = handle.Get(ctx, nil)
@@ -175,16 +183,17 @@ func (a *app) sendUpdate(ctx context.Context, run runRef, name string, args ...a
 
 func (a *app) cancelCommand() *cobra.Command {
 	var detach bool
-	command := a.existingRunCommand("cancel", "Cancel a run, and list what keeps running in AWS", func(ctx context.Context, run listedRun) error {
-		if err := requireOpen(run); err != nil {
-			return err
-		}
-		if err := a.cancel(ctx, run); err != nil {
-			return err
-		}
-		a.progress("Cancelling run %s", run.WorkflowID)
-		return a.followOrDetach(ctx, detach, run.runRef, followOptions{cancelling: true})
-	})
+	command := a.existingRunCommand("cancel",
+		"Cancel a run, and list what keeps running in AWS", func(ctx context.Context, run listedRun) error {
+			if err := requireOpen(run); err != nil {
+				return err
+			}
+			if err := a.cancel(ctx, run); err != nil {
+				return err
+			}
+			a.progress("Cancelling run %s", run.WorkflowID)
+			return a.followOrDetach(ctx, detach, run.runRef, followOptions{cancelling: true})
+		})
 	command.Flags().BoolVar(&detach, "detach", false, "request the cancel and return")
 	return command
 }

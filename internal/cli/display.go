@@ -14,7 +14,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// keepAliveInterval is the longest time for which a log stays silent. Some CI systems kill a job that is quiet for longer.
+// keepAliveInterval is the longest time for which a log stays silent. Some CI systems kill a job that
+// is quiet for longer.
 const keepAliveInterval = time.Minute
 
 // display prints steps as they happen. On a terminal, finished steps scroll up above a few lines that are redrawn.
@@ -155,7 +156,8 @@ func (d *display) draw(steps []*api.Step) {
 		}
 	}
 	if len(pending) > 0 {
-		add(api.StepPending, fmt.Sprintf("  %s remaining; next: %s", text.Count(len(pending), "step"), text.OneLine(pending[0].Title)))
+		add(api.StepPending,
+			fmt.Sprintf("  %s remaining; next: %s", text.Count(len(pending), "step"), text.OneLine(pending[0].Title)))
 	}
 }
 
@@ -170,8 +172,12 @@ func displayState(step *api.Step) api.StepState {
 }
 
 var (
-	stepSymbols = map[api.StepState]string{"pending": "·", "running": "▶", "done": "✓", "failed": "✗", "stopped": "■", stepResumed: "↻"}
-	stepColors  = map[api.StepState]string{"pending": "2", "running": "1", "done": "32", "failed": "31", "stopped": "33", stepResumed: "33"}
+	stepSymbols = map[api.StepState]string{
+		"pending": "·", "running": "▶", "done": "✓", "failed": "✗", "stopped": "■", stepResumed: "↻",
+	}
+	stepColors = map[api.StepState]string{
+		"pending": "2", "running": "1", "done": "32", "failed": "31", "stopped": "33", stepResumed: "33",
+	}
 )
 
 func (d *display) colorize(state api.StepState, line string) string {

@@ -132,7 +132,9 @@ func (f *fakeTemporal) add(run *fakeRun) *fakeRun {
 }
 
 // ExecuteWorkflow starts a run, which the worker finishes at once.
-func (f *fakeTemporal) ExecuteWorkflow(_ context.Context, options client.StartWorkflowOptions, name any, args ...any) (client.WorkflowRun, error) {
+func (f *fakeTemporal) ExecuteWorkflow(
+	_ context.Context, options client.StartWorkflowOptions, name any, args ...any,
+) (client.WorkflowRun, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if open, err := f.find(options.ID, ""); err == nil && open.isOpen() {
@@ -145,13 +147,16 @@ func (f *fakeTemporal) ExecuteWorkflow(_ context.Context, options client.StartWo
 	return fakeHandle{run: *run}, nil
 }
 
-func (f *fakeTemporal) ListWorkflow(_ context.Context, request *workflowservice.ListWorkflowExecutionsRequest) (*workflowservice.ListWorkflowExecutionsResponse, error) {
+func (f *fakeTemporal) ListWorkflow(
+	_ context.Context, request *workflowservice.ListWorkflowExecutionsRequest,
+) (*workflowservice.ListWorkflowExecutionsResponse, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	const pageSize = 50
 	var listed []*workflow.WorkflowExecutionInfo
 	for _, run := range slices.Backward(f.runs) {
-		if strings.Contains(request.Query, run.workflowType) && (run.isOpen() || !strings.Contains(request.Query, "'Running'")) {
+		if strings.Contains(request.Query, run.workflowType) &&
+			(run.isOpen() || !strings.Contains(request.Query, "'Running'")) {
 			listed = append(listed, run.info())
 		}
 	}
@@ -159,10 +164,14 @@ func (f *fakeTemporal) ListWorkflow(_ context.Context, request *workflowservice.
 	if len(listed) <= pageSize {
 		return &workflowservice.ListWorkflowExecutionsResponse{Executions: listed}, nil
 	}
-	return &workflowservice.ListWorkflowExecutionsResponse{Executions: listed[:pageSize], NextPageToken: append(request.NextPageToken, 0)}, nil
+	return &workflowservice.ListWorkflowExecutionsResponse{
+		Executions: listed[:pageSize], NextPageToken: append(request.NextPageToken, 0),
+	}, nil
 }
 
-func (f *fakeTemporal) DescribeWorkflow(_ context.Context, workflowID, runID string) (*client.WorkflowExecutionDescription, error) {
+func (f *fakeTemporal) DescribeWorkflow(
+	_ context.Context, workflowID, runID string,
+) (*client.WorkflowExecutionDescription, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	run, err := f.find(workflowID, runID)
@@ -171,17 +180,22 @@ func (f *fakeTemporal) DescribeWorkflow(_ context.Context, workflowID, runID str
 	}
 	response := &workflowservice.DescribeWorkflowExecutionResponse{WorkflowExecutionInfo: run.info()}
 	if run.status.Phase == "" {
-		response.PendingWorkflowTask = &workflow.PendingWorkflowTaskInfo{State: enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED}
+		response.PendingWorkflowTask = &workflow.PendingWorkflowTaskInfo{
+			State: enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED,
+		}
 	}
 	for _, child := range f.runs {
 		if child.parent == run {
-			response.PendingChildren = append(response.PendingChildren, &workflow.PendingChildExecutionInfo{WorkflowId: child.WorkflowID, RunId: child.RunID})
+			response.PendingChildren = append(response.PendingChildren,
+				&workflow.PendingChildExecutionInfo{WorkflowId: child.WorkflowID, RunId: child.RunID})
 		}
 	}
 	return &client.WorkflowExecutionDescription{RawResponse: response}, nil
 }
 
-func (f *fakeTemporal) DescribeTaskQueue(context.Context, string, enums.TaskQueueType) (*workflowservice.DescribeTaskQueueResponse, error) {
+func (f *fakeTemporal) DescribeTaskQueue(
+	context.Context, string, enums.TaskQueueType,
+) (*workflowservice.DescribeTaskQueueResponse, error) {
 	if f.noWorker {
 		return &workflowservice.DescribeTaskQueueResponse{}, nil
 	}
@@ -199,7 +213,9 @@ func (f *fakeTemporal) withRun(workflowID, runID string, act func(*fakeRun) erro
 	return act(run)
 }
 
-func (f *fakeTemporal) QueryWorkflow(_ context.Context, workflowID, runID, _ string, _ ...any) (answer converter.EncodedValue, err error) {
+func (f *fakeTemporal) QueryWorkflow(
+	_ context.Context, workflowID, runID, _ string, _ ...any,
+) (answer converter.EncodedValue, err error) {
 	if f.noWorker {
 		return nil, serviceerror.NewFailedPrecondition("no poller")
 	}
@@ -219,7 +235,9 @@ func (f *fakeTemporal) GetWorkflow(_ context.Context, workflowID, runID string) 
 	return handle
 }
 
-func (f *fakeTemporal) UpdateWorkflow(_ context.Context, options client.UpdateWorkflowOptions) (client.WorkflowUpdateHandle, error) {
+func (f *fakeTemporal) UpdateWorkflow(
+	_ context.Context, options client.UpdateWorkflowOptions,
+) (client.WorkflowUpdateHandle, error) {
 	return acceptedUpdate{}, f.withRun(options.WorkflowID, options.RunID, func(run *fakeRun) error {
 		if f.onUpdate != nil {
 			if err := f.onUpdate(run); err != nil {
@@ -245,21 +263,28 @@ func (f *fakeTemporal) TerminateWorkflow(_ context.Context, workflowID, runID, r
 	})
 }
 
-func (f *fakeTemporal) GetWorkflowHistory(_ context.Context, workflowID, runID string, _ bool, filter enums.HistoryEventFilterType) client.HistoryEventIterator {
+func (f *fakeTemporal) GetWorkflowHistory(
+	_ context.Context, workflowID, runID string, _ bool, filter enums.HistoryEventFilterType,
+) client.HistoryEventIterator {
 	var events fakeHistory
 	_ = f.withRun(workflowID, runID, func(run *fakeRun) error { // An unknown run has no events.
 		if filter == enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT {
 			events = append(fakeHistory{{
 				EventType: enums.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED, EventTime: timestamppb.New(run.startedAt),
 				Attributes: &history.HistoryEvent_WorkflowExecutionStartedEventAttributes{
-					WorkflowExecutionStartedEventAttributes: &history.WorkflowExecutionStartedEventAttributes{Input: mustEncode(run.input)},
+					WorkflowExecutionStartedEventAttributes: &history.WorkflowExecutionStartedEventAttributes{
+						Input: mustEncode(run.input),
+					},
 				},
 			}}, run.events...)
 		}
 		if run.terminationReason != "" {
-			events = append(events, &history.HistoryEvent{Attributes: &history.HistoryEvent_WorkflowExecutionTerminatedEventAttributes{
-				WorkflowExecutionTerminatedEventAttributes: &history.WorkflowExecutionTerminatedEventAttributes{Reason: run.terminationReason},
-			}})
+			events = append(events,
+				&history.HistoryEvent{Attributes: &history.HistoryEvent_WorkflowExecutionTerminatedEventAttributes{
+					WorkflowExecutionTerminatedEventAttributes: &history.WorkflowExecutionTerminatedEventAttributes{
+						Reason: run.terminationReason,
+					},
+				}})
 		}
 		return nil
 	})
@@ -275,8 +300,11 @@ type fakeService struct {
 	server *fakeTemporal
 }
 
-func (s fakeService) TerminateWorkflowExecution(ctx context.Context, request *workflowservice.TerminateWorkflowExecutionRequest, _ ...grpc.CallOption) (*workflowservice.TerminateWorkflowExecutionResponse, error) {
-	return nil, s.server.TerminateWorkflow(ctx, request.WorkflowExecution.WorkflowId, request.FirstExecutionRunId, request.Reason)
+func (s fakeService) TerminateWorkflowExecution(
+	ctx context.Context, request *workflowservice.TerminateWorkflowExecutionRequest, _ ...grpc.CallOption,
+) (*workflowservice.TerminateWorkflowExecutionResponse, error) {
+	return nil, s.server.TerminateWorkflow(ctx, request.WorkflowExecution.WorkflowId, request.FirstExecutionRunId,
+		request.Reason)
 }
 
 type fakeHandle struct {
@@ -310,6 +338,8 @@ func (h *fakeHistory) Next() (*history.HistoryEvent, error) {
 
 func signalEvent(name string, argument any) *history.HistoryEvent {
 	return &history.HistoryEvent{Attributes: &history.HistoryEvent_WorkflowExecutionSignaledEventAttributes{
-		WorkflowExecutionSignaledEventAttributes: &history.WorkflowExecutionSignaledEventAttributes{SignalName: name, Input: mustEncode(argument)},
+		WorkflowExecutionSignaledEventAttributes: &history.WorkflowExecutionSignaledEventAttributes{
+			SignalName: name, Input: mustEncode(argument),
+		},
 	}}
 }

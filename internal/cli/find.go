@@ -22,7 +22,8 @@ import (
 )
 
 var workflowTypes = []string{
-	api.UpgradeClusterType, api.RollbackClusterType, api.ApplyClusterType, api.TeardownClusterType, api.ImportClusterType,
+	api.UpgradeClusterType, api.RollbackClusterType, api.ApplyClusterType, api.TeardownClusterType,
+	api.ImportClusterType,
 	api.UpgradeFleetType, api.CheckClusterType,
 }
 
@@ -63,7 +64,8 @@ func (a *app) decodeRun(info *workflow.WorkflowExecutionInfo) listedRun {
 		protocol.MemoDryRun: &run.DryRun, protocol.MemoState: &run.State,
 	} {
 		// A run that no worker has picked up may have no memo, and is listed with blanks.
-		if err := a.temporal.DataConverter.FromPayload(cmp.Or(info.GetMemo().GetFields()[key], &common.Payload{}), into); isMissingKeyError(err) {
+		if err := a.temporal.DataConverter.FromPayload(cmp.Or(info.GetMemo().GetFields()[key], &common.Payload{}),
+			into); isMissingKeyError(err) {
 			a.decryptErr = err
 			run.State = "encrypted"
 		}
@@ -113,7 +115,8 @@ func (s *runFilter) setName(name string) error {
 }
 
 func (s *runFilter) matches(run listedRun) bool {
-	return cmp.Or(s.name, run.Name) == run.Name && cmp.Or(s.region, run.Region) == run.Region && cmp.Or(s.account, run.Account) == run.Account
+	return cmp.Or(s.name, run.Name) == run.Name && cmp.Or(s.region, run.Region) == run.Region &&
+		cmp.Or(s.account, run.Account) == run.Account
 }
 
 func (s *runFilter) addFlags(command *cobra.Command) {
@@ -124,7 +127,9 @@ func (s *runFilter) addFlags(command *cobra.Command) {
 // listRuns returns up to limit runs, newest first. It filters on the memo in the client, so no user input goes into
 // Temporal's query.
 func (a *app) listRuns(ctx context.Context, s runFilter, openOnly bool, limit int) ([]listedRun, error) {
-	request := &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType IN ('" + strings.Join(workflowTypes, "', '") + "')"}
+	request := &workflowservice.ListWorkflowExecutionsRequest{
+		Query: "WorkflowType IN ('" + strings.Join(workflowTypes, "', '") + "')",
+	}
 	if openOnly {
 		request.Query += " AND ExecutionStatus = 'Running'"
 	} else {
@@ -159,7 +164,8 @@ type runSelector struct {
 
 func (t *runSelector) addFlags(command *cobra.Command) {
 	t.runFilter.addFlags(command)
-	command.Flags().StringVar(&t.workflowID, "workflow-id", "", "select the run by workflow `ID`, if the name is ambiguous")
+	command.Flags().StringVar(&t.workflowID, "workflow-id", "",
+		"select the run by workflow `ID`, if the name is ambiguous")
 	command.Args = func(command *cobra.Command, args []string) error {
 		if t.workflowID != "" && len(args) == 0 {
 			return nil
@@ -197,14 +203,19 @@ func (a *app) findRun(ctx context.Context, t runSelector) (listedRun, error) {
 		}
 		return runs[0], nil
 	case len(runs) > 1:
-		return listedRun{}, fmt.Errorf("%q could mean any of these runs; pick one with --workflow-id, --region or --account:\n%s", t.name, runTable(runs))
+		return listedRun{},
+			fmt.Errorf("%q could mean any of these runs; pick one with --workflow-id, --region or --account:\n%s",
+				t.name, runTable(runs))
 	case listErr != nil, ctx.Err() != nil:
 		return listedRun{}, failed(err)
 	case a.decryptErr != nil:
-		return listedRun{}, failed(fmt.Errorf("found no run for a cluster named %q, but some runs cannot be decrypted: %w\n%s",
-			t.name, a.decryptErr, keysFix))
+		return listedRun{},
+			failed(fmt.Errorf("found no run for a cluster named %q, but some runs cannot be decrypted: %w\n%s",
+				t.name, a.decryptErr, keysFix))
 	}
-	return listedRun{}, fmt.Errorf("there is no run for a cluster named %q in Temporal namespace %s; see: eksflow list%s", t.name, a.temporal.Namespace, localFlagSuffix)
+	return listedRun{},
+		fmt.Errorf("there is no run for a cluster named %q in Temporal namespace %s; see: eksflow list%s", t.name,
+			a.temporal.Namespace, localFlagSuffix)
 }
 
 // warnIfUndecryptable warns if some runs could not be decrypted, since the wanted run may be among them.
@@ -214,8 +225,8 @@ func (a *app) warnIfUndecryptable() {
 	}
 }
 
-// listCandidateRuns returns the runs that a cluster's name could mean: its open runs or, if there are none, its last run in
-// each region and account.
+// listCandidateRuns returns the runs that a cluster's name could mean: its open runs or, if there are none, its last
+// run in each region and account.
 func (a *app) listCandidateRuns(ctx context.Context, s runFilter) ([]listedRun, error) {
 	open, err := a.listOpenRuns(ctx, s)
 	if err != nil || len(open) > 0 {
@@ -229,7 +240,8 @@ func (a *app) listCandidateRuns(ctx context.Context, s runFilter) ([]listedRun, 
 	last := lastRuns(closed)
 	i := slices.IndexFunc(closed, func(run listedRun) bool { return run.DryRun })
 	if len(last) == 1 && !last[0].DryRun && i >= 0 && closed[i].StartedAt.After(last[0].StartedAt) {
-		a.progress("Using the last run that was not a dry run. For the later dry run, give: %s", closed[i].selectorFlags())
+		a.progress("Using the last run that was not a dry run. For the later dry run, give: %s",
+			closed[i].selectorFlags())
 	}
 	return last, nil
 }
@@ -265,7 +277,9 @@ func lastRuns(closed []listedRun) []listedRun {
 	})
 	var last []listedRun
 	for _, run := range runs {
-		if !slices.ContainsFunc(last, func(other listedRun) bool { return other.Region == run.Region && other.Account == run.Account }) {
+		if !slices.ContainsFunc(last, func(other listedRun) bool {
+			return other.Region == run.Region && other.Account == run.Account
+		}) {
 			run.Open = false // The list may still show it as open.
 			run.NeedsRestart = false
 			last = append(last, run)
@@ -285,7 +299,9 @@ func preferred(runs []listedRun, matches func(listedRun) bool) []listedRun {
 func (a *app) findRunByID(ctx context.Context, t runSelector) (listedRun, error) {
 	described, err := a.describe(ctx, t.workflowID, "")
 	if isNotFound(err) {
-		return listedRun{}, fmt.Errorf("--workflow-id: there is no run %q in Temporal namespace %s; see: eksflow list%s", t.workflowID, a.temporal.Namespace, localFlagSuffix)
+		return listedRun{},
+			fmt.Errorf("--workflow-id: there is no run %q in Temporal namespace %s; see: eksflow list%s", t.workflowID,
+				a.temporal.Namespace, localFlagSuffix)
 	}
 	if err != nil {
 		return listedRun{}, failed(err)
@@ -293,7 +309,8 @@ func (a *app) findRunByID(ctx context.Context, t runSelector) (listedRun, error)
 	run := a.decodeRun(described.GetWorkflowExecutionInfo())
 	switch {
 	case !slices.Contains(workflowTypes, run.Type):
-		return run, fmt.Errorf("--workflow-id: %q is a %s, not an eksflow run; see: eksflow list", t.workflowID, run.Type)
+		return run, fmt.Errorf("--workflow-id: %q is a %s, not an eksflow run; see: eksflow list",
+			t.workflowID, run.Type)
 	case t.name != "" && run.Name != "" && t.name != run.Name:
 		return run, fmt.Errorf("--workflow-id: %q is a run on %s, not on %s", t.workflowID, run.Name, t.name)
 	}

@@ -19,7 +19,9 @@ func TestDryRunsDoNotHideTheLastRealRun(t *testing.T) {
 			f.closedRun(fmt.Sprint("dry-", i+1), api.Planned)
 		}
 
-		for command, code := range map[string]int{"report shop": exitOK, "status shop": exitOK, "watch shop": exitFailed} {
+		for command, code := range map[string]int{
+			"report shop": exitOK, "status shop": exitOK, "watch shop": exitFailed,
+		} {
 			output := f.eksflow(code, command)
 			require.Contains(t, output, "real-upgrade")
 			require.Contains(t, output, "For the later dry run, give: --workflow-id dry-120\n")
@@ -49,7 +51,8 @@ func TestBlockedDryRunAndBlockedOpenRunReadDifferently(t *testing.T) {
 		f.closedRun("dry", api.PlanBlocked)
 		f.openRun("open", api.Blocked)
 
-		require.Regexp(t, `blocked \(waiting for resume\) .* open\n.* plan blocked \(dry run\) .* dry\n`, f.eksflow(exitOK, "list"))
+		require.Regexp(t, `blocked \(waiting for resume\) .* open\n.* plan blocked \(dry run\) .* dry\n`,
+			f.eksflow(exitOK, "list"))
 		require.Contains(t, f.eksflow(exitOK, "status --workflow-id dry"), "is finished: plan blocked (dry run)")
 		require.Contains(t, f.eksflow(exitOK, "status --workflow-id open"), "is blocked (waiting for resume)")
 		require.Contains(t, f.eksflow(exitOK, "report --workflow-id dry"), "**Plan blocked (dry run)**")

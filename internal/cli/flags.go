@@ -66,8 +66,10 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.DryRun, "dry-run", false, "print the plan and its hash, and change nothing")
 	flags.BoolVarP(&f.AutoApprove, "yes", "y", false, "approve the plan without asking")
 	flags.StringVar(&f.PlanHash, "plan-hash", "", "approve the plan with this `hash`, and no other")
-	flags.TextVar(&f.ApprovalTimeout, "approval-timeout", api.Duration(0), "`duration` to wait for approval (default 24h)")
-	flags.TextVar(&f.LockTimeout, "lock-timeout", api.Duration(0), "`duration` to wait for the cluster's lock if another run holds it")
+	flags.TextVar(&f.ApprovalTimeout, "approval-timeout", api.Duration(0),
+		"`duration` to wait for approval (default 24h)")
+	flags.TextVar(&f.LockTimeout, "lock-timeout", api.Duration(0),
+		"`duration` to wait for the cluster's lock if another run holds it")
 	flags.StringToStringVar(&f.timeouts, "timeout", nil, "set one timeout, as `NAME=DURATION`, such as nodeGroup=20h")
 	flags.BoolVar(&f.detach, "detach", false, "start the run and return")
 	for _, name := range []string{"approval-timeout", "lock-timeout", "timeout"} {

@@ -17,14 +17,20 @@ func TestDurationFlagsAcceptWhatFilesAccept(t *testing.T) {
 		for _, value := range []string{"90s", "1d", "1d12h", "-1h", "soon"} {
 			var want api.Duration
 			if want.UnmarshalText([]byte(value)) != nil {
-				for _, flag := range []string{"--soak=", "--steady=", "--lock-timeout=", "--approval-timeout=", "--timeout nodeGroup="} {
+				for _, flag := range []string{
+					"--soak=", "--steady=", "--lock-timeout=", "--approval-timeout=", "--timeout nodeGroup=",
+				} {
 					f.eksflow(exitBadInput, "upgrade shop --to 1.34 "+flag+value)
 				}
 				continue
 			}
-			f.eksflow(exitOK, fmt.Sprintf("upgrade shop --to 1.34 --soak %s --lock-timeout %[1]s --approval-timeout %[1]s --timeout nodeGroup=%[1]s", value))
+			f.eksflow(exitOK,
+				fmt.Sprintf("upgrade shop --to 1.34 --soak %s --lock-timeout %[1]s --approval-timeout %[1]s "+
+					"--timeout nodeGroup=%[1]s", value))
 			in := lastInput[api.UpgradeInput](f)
-			require.Equal(t, []api.Duration{want, want, want, want}, []api.Duration{in.Soak, in.LockTimeout, in.ApprovalTimeout, in.Timeouts.NodeGroup})
+			require.Equal(t, []api.Duration{want, want, want, want}, []api.Duration{
+				in.Soak, in.LockTimeout, in.ApprovalTimeout, in.Timeouts.NodeGroup,
+			})
 		}
 	})
 }
@@ -58,7 +64,8 @@ func TestNoFlagUsesGosOwnDurationSyntax(t *testing.T) {
 
 func TestUpgradeFlagsReachTheRequest(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		f.eksflow(exitOK, "upgrade shop --to 1.34 --yes --addon coredns=latest --skip-addon vpc-cni --force-node-group web --skip-node-group gpu")
+		f.eksflow(exitOK, "upgrade shop --to 1.34 --yes --addon coredns=latest --skip-addon vpc-cni "+
+			"--force-node-group web --skip-node-group gpu")
 
 		in := lastInput[api.UpgradeInput](f)
 		require.Equal(t, "eu-west-1", in.Cluster.Region)

@@ -30,8 +30,9 @@ func (a *app) fleetUpgradeCommand() *cobra.Command {
 		Short: "Upgrade every cluster of a fleet file",
 		Long: "Plans every cluster, and then upgrades them stage by stage. Repeating the command attaches\n" +
 			"to its run or, once that has ended, continues from the clusters' present state.",
-		Example: "  eksflow fleet upgrade -f fleet.yaml --dry-run\n  eksflow fleet upgrade -f fleet.yaml --plan-hash 5b1f0c9e2d7a4c83 --detach",
-		Args:    cobra.NoArgs,
+		Example: "  eksflow fleet upgrade -f fleet.yaml --dry-run\n  eksflow fleet upgrade -f fleet.yaml --plan-hash " +
+			"5b1f0c9e2d7a4c83 --detach",
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			var in api.FleetInput
 			if path == "" {
@@ -48,7 +49,8 @@ func (a *app) fleetUpgradeCommand() *cobra.Command {
 				return err
 			}
 			return a.submit(command.Context(), request{
-				idPrefix: "fleet", workflow: api.UpgradeFleetType, goal: in.Goal(), cluster: api.ClusterRef{Name: in.Fleet.Name}, input: in, flags: run,
+				idPrefix: "fleet", workflow: api.UpgradeFleetType, goal: in.Goal(),
+				cluster: api.ClusterRef{Name: in.Fleet.Name}, input: in, flags: run,
 			})
 		},
 	}
@@ -60,25 +62,27 @@ func (a *app) fleetUpgradeCommand() *cobra.Command {
 
 func (a *app) skipCommand() *cobra.Command {
 	var cluster string
-	command := a.existingRunCommand("skip", "Skip one cluster in a fleet's run", func(ctx context.Context, run listedRun) error {
-		switch err := requireOpen(run); {
-		case err != nil:
-			return err
-		case run.Type != api.UpgradeFleetType:
-			return fmt.Errorf("%s is a cluster; give the fleet's name, and the cluster with --cluster", run.Name)
-		case cluster == "":
-			return errors.New("give the cluster with --cluster")
-		}
-		member, err := memberName(cluster)
-		if err != nil {
-			return fmt.Errorf("--cluster: %w", err)
-		}
-		if err := a.update(ctx, run.runRef, api.SkipName, api.Skip{Cluster: member, By: userName()}); err != nil {
-			return err
-		}
-		a.progress("Skipped %s. If it is being upgraded, it stops at its next safe point.", member)
-		return a.detach(run.runRef)
-	})
-	command.Flags().StringVar(&cluster, "cluster", "", "the cluster, as `NAME`, REGION/NAME, ACCOUNT/REGION/NAME or its ARN")
+	command := a.existingRunCommand("skip",
+		"Skip one cluster in a fleet's run", func(ctx context.Context, run listedRun) error {
+			switch err := requireOpen(run); {
+			case err != nil:
+				return err
+			case run.Type != api.UpgradeFleetType:
+				return fmt.Errorf("%s is a cluster; give the fleet's name, and the cluster with --cluster", run.Name)
+			case cluster == "":
+				return errors.New("give the cluster with --cluster")
+			}
+			member, err := memberName(cluster)
+			if err != nil {
+				return fmt.Errorf("--cluster: %w", err)
+			}
+			if err := a.update(ctx, run.runRef, api.SkipName, api.Skip{Cluster: member, By: userName()}); err != nil {
+				return err
+			}
+			a.progress("Skipped %s. If it is being upgraded, it stops at its next safe point.", member)
+			return a.detach(run.runRef)
+		})
+	command.Flags().StringVar(&cluster, "cluster", "",
+		"the cluster, as `NAME`, REGION/NAME, ACCOUNT/REGION/NAME or its ARN")
 	return command
 }

@@ -22,7 +22,10 @@ func fleetTable(s snapshot) string {
 	for _, stage := range s.Stages {
 		for _, c := range stage.Clusters {
 			took := elapsed(&api.Step{StartedAt: c.StartedAt, EndedAt: c.EndedAt})
-			rows = append(rows, []string{stage.Name, c.Name, c.Region, c.Account, c.From.String(), strconv.Itoa(c.Changes), clusterStateLabel(c.State), took, text.Truncate(c.Detail, 120)})
+			rows = append(rows, []string{
+				stage.Name, c.Name, c.Region, c.Account, c.From.String(), strconv.Itoa(c.Changes),
+				clusterStateLabel(c.State), took, text.Truncate(c.Detail, 120),
+			})
 		}
 	}
 	return table(rows)
@@ -34,7 +37,8 @@ func (a *app) printFleet(s snapshot) {
 	}
 }
 
-// addClusterProgress sets the detail of each running cluster to its current step. Only the cluster's own run knows that.
+// addClusterProgress sets the detail of each running cluster to its current step. Only the cluster's
+// own run knows that.
 func (a *app) addClusterProgress(ctx context.Context, s snapshot) {
 	var group sync.WaitGroup
 	for _, stage := range s.Stages {

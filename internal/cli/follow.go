@@ -56,7 +56,8 @@ func (a *app) follow(ctx context.Context, run runRef, options followOptions) err
 		select {
 		case <-ctx.Done():
 			f.display.clear()
-			a.progress("\nDetached. The run continues.\n  Follow it:  eksflow watch %s\n  Stop it:    eksflow cancel %s", run.selectorFlags(), run.selectorFlags())
+			a.progress("\nDetached. The run continues.\n  Follow it:  eksflow watch %s\n  Stop it: "+
+				"   eksflow cancel %s", run.selectorFlags(), run.selectorFlags())
 			return exitError(exitDetached)
 		case o := <-snapshots:
 			if ctx.Err() == nil {
@@ -149,7 +150,8 @@ func (f *follower) showPlan(s snapshot) {
 	f.display.notice("\n" + planText(s.Plan) + "\n")
 }
 
-// handleReadError reports a failure to read the run. It returns an error if retrying is pointless or has gone on too long.
+// handleReadError reports a failure to read the run. It returns an error if retrying is pointless or
+// has gone on too long.
 func (f *follower) handleReadError(err error) error {
 	message := err.Error()
 	if isMissingKeyError(err) {
@@ -163,7 +165,8 @@ func (f *follower) handleReadError(err error) error {
 		message = "Cannot read the run from Temporal; retrying: " + message
 	}
 	if time.Since(f.lastContact) > serverOutageTimeout {
-		return failed(fmt.Errorf("lost contact with Temporal: %w\nThe run continues. Follow it with: eksflow watch %s", err, f.run.selectorFlags()))
+		return failed(fmt.Errorf("lost contact with Temporal: %w\nThe run continues. Follow it with: eksflow watch %s",
+			err, f.run.selectorFlags()))
 	}
 	if message != f.lastProblem {
 		f.lastProblem = message

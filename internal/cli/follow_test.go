@@ -111,14 +111,17 @@ func TestBlockersComeFirstAndRepeatedWarningsAreFolded(t *testing.T) {
 		p := f.closedRun("dry", api.PlanBlocked).status.Plan
 		for i := range 25 {
 			p.Findings = append(p.Findings, api.Finding{
-				Check: "single-replica", Severity: api.Warning, Object: fmt.Sprint("app-", i), Message: "it has one replica", Fix: "add one",
+				Check: "single-replica", Severity: api.Warning, Object: fmt.Sprint("app-", i),
+				Message: "it has one replica", Fix: "add one",
 			})
 		}
 		p.Findings = append(p.Findings,
 			api.Finding{Check: "disruption-budget", Severity: api.Blocker, Object: "web"},
 			api.Finding{Check: "webhook", Severity: api.Blocker, Object: "policy"})
 
-		for _, output := range []string{f.eksflow(exitRefused, "watch shop"), f.eksflow(exitOK, "status shop"), f.eksflow(exitOK, "report shop")} {
+		for _, output := range []string{
+			f.eksflow(exitRefused, "watch shop"), f.eksflow(exitOK, "status shop"), f.eksflow(exitOK, "report shop"),
+		} {
 			require.Regexp(t, `(?s)disruption-budget.*webhook.*single-replica`, output)
 			require.Equal(t, 1, strings.Count(output, "single-replica"))
 			require.Contains(t, output, "25 objects")
@@ -131,7 +134,8 @@ func TestRejectedUpdateExitsAsRefused(t *testing.T) {
 		f.openRun("upgrade", api.AwaitingApproval)
 		f.onUpdate = func(*fakeRun) error { return errors.New("the plan has another hash") }
 
-		require.Contains(t, f.eksflow(exitRefused, "approve shop --plan-hash 0123456789abcdef"), "the plan has another hash")
+		require.Contains(t, f.eksflow(exitRefused, "approve shop --plan-hash 0123456789abcdef"),
+			"the plan has another hash")
 	})
 }
 

@@ -62,7 +62,10 @@ func runTable(runs []listedRun) string {
 	rows := [][]string{{"CLUSTER", "REGION", "ACCOUNT", "TYPE", "STATE", "STARTED", "TOOK", "WORKFLOW ID"}}
 	for _, run := range runs {
 		took := shortDuration(cmp.Or(run.ClosedAt, time.Now()).Sub(run.StartedAt))
-		rows = append(rows, []string{run.Name, run.Region, run.Account, run.Type, run.stateLabel(), run.StartedAt.Local().Format(time.DateTime), took, run.WorkflowID})
+		rows = append(rows, []string{
+			run.Name, run.Region, run.Account, run.Type, run.stateLabel(), run.StartedAt.Local().Format(time.DateTime),
+			took, run.WorkflowID,
+		})
 	}
 	return table(rows)
 }

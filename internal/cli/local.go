@@ -19,7 +19,8 @@ import (
 
 const localVariable = "EKSFLOW_LOCAL"
 
-// localFlagSuffix is appended to suggested commands, so that they reach the same server. It is set once, from the flags.
+// localFlagSuffix is appended to suggested commands, so that they reach the same server. It is set
+// once, from the flags.
 var localFlagSuffix string
 
 // applyLocalFlag applies EKSFLOW_LOCAL, and rejects flags that name another server together with --local.
@@ -36,7 +37,8 @@ func (a *app) applyLocalFlag(flags *pflag.FlagSet) (err error) {
 	localFlagSuffix = " --local"
 	flags.Visit(func(flag *pflag.Flag) {
 		if flag.Name == "task-queue" || strings.HasPrefix(flag.Name, "temporal-") {
-			err = fmt.Errorf("--%s cannot be used with --local (or %s), which has its own server and worker; drop one, or give --local=false", flag.Name, localVariable)
+			err = fmt.Errorf("--%s cannot be used with --local (or %s), which has its own server and worker; "+
+				"drop one, or give --local=false", flag.Name, localVariable)
 		}
 	})
 	return err
@@ -51,7 +53,8 @@ func (a *app) checkLocalQueues(input any) error {
 	for _, stage := range in.Fleet.Stages {
 		for _, cluster := range stage.Clusters {
 			if cluster.TaskQueue != "" && !cluster.Skip {
-				return fmt.Errorf("--local has no worker on task queue %q, which cluster %s names; remove taskQueue from the file, or use a Temporal server", cluster.TaskQueue, cluster.Name)
+				return fmt.Errorf("--local has no worker on task queue %q, which cluster %s names; "+
+					"remove taskQueue from the file, or use a Temporal server", cluster.TaskQueue, cluster.Name)
 			}
 		}
 	}

@@ -15,7 +15,8 @@ func needsRestartSnapshot(run listedRun) snapshot {
 	s.Blocked = &api.BlockedStep{
 		Step: "Replay the run",
 		Cause: fmt.Sprintf("Another release of eksflow started this run, and this release cannot replay it. "+
-			"It was last seen %s.\nUpgrade every worker to this release, and then restart it: eksflow restart %s", run.State, s.restartTarget.selectorFlags()),
+			"It was last seen %s.\nUpgrade every worker to this release, and then restart it: eksflow restart %s",
+			run.State, s.restartTarget.selectorFlags()),
 	}
 	return s
 }
@@ -47,6 +48,7 @@ func (a *app) lockHolderAdvice(ctx context.Context, holder *api.LockHolder) stri
 		return ""
 	}
 	flag := run.restartTarget().selectorFlags()
-	return fmt.Sprintf("Another release of eksflow started the run that holds the cluster's lock, and this release cannot replay it.\n"+
+	return fmt.Sprintf("Another release of eksflow started the run that holds the cluster's lock, "+
+		"and this release cannot replay it.\n"+
 		"  Restart it:    eksflow restart %s\n  Or cancel it:  eksflow cancel %s", flag, flag)
 }

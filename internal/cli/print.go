@@ -33,7 +33,8 @@ func planText(p *api.Plan) string {
 	}
 	lines = append(lines, plan.Lines(p)...)
 	if t := p.Teardown; t != nil {
-		lines = append(lines, skippedAndKeptLines("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Kept, t.Inputs))...)
+		lines = append(lines,
+			skippedAndKeptLines("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Kept, t.Inputs))...)
 	}
 	lines = append(lines, findingLines(slices.DeleteFunc(slices.Clone(p.Findings), api.Finding.Stops))...)
 	lines = append(lines, bulletList("Not checked:", plan.NotCheckedLines(p))...)
@@ -43,7 +44,8 @@ func planText(p *api.Plan) string {
 func findingLines(findings []api.Finding) (lines []string) {
 	for _, folded := range plan.GroupFindings(findings) {
 		f := folded[0]
-		lines = append(lines, "", fmt.Sprintf("%s %s: %s", strings.ToUpper(f.Label()), f.Check, text.OneLine(folded.Subject())))
+		lines = append(lines, "",
+			fmt.Sprintf("%s %s: %s", strings.ToUpper(f.Label()), f.Check, text.OneLine(folded.Subject())))
 		for _, message := range folded.Messages() {
 			lines = append(lines, "  "+text.OneLine(message))
 		}
@@ -55,8 +57,11 @@ func findingLines(findings []api.Finding) (lines []string) {
 	return lines
 }
 
-// skippedAndKeptLines formats what a teardown skips and what it keeps on purpose. Leaked resources are listed elsewhere.
-func skippedAndKeptLines(skippedHeading string, skipped []string, keptHeading string, survivors []api.Survivor) []string {
+// skippedAndKeptLines formats what a teardown skips and what it keeps on purpose. Leaked resources are
+// listed elsewhere.
+func skippedAndKeptLines(
+	skippedHeading string, skipped []string, keptHeading string, survivors []api.Survivor,
+) []string {
 	var kept []string
 	for _, survivor := range survivors {
 		if survivor.Intended {
@@ -133,7 +138,8 @@ func (a *app) printOutcome(s snapshot) {
 }
 
 func (a *app) printVersions(s snapshot) {
-	for _, line := range plan.PinLines("If Terraform or another tool owns this cluster, set these in its files now:", s.Versions) {
+	for _, line := range plan.PinLines("If Terraform or another tool owns this cluster, set these in its files now:",
+		s.Versions) {
 		a.print("%s", line)
 	}
 }
@@ -148,7 +154,8 @@ func (a *app) printWaiting(s snapshot) error {
 		a.printNeedsRestart(s)
 		return nil
 	case s.Phase == api.AwaitingApproval:
-		a.print("The run is waiting for approval, at: %s\n  Approve it:  eksflow approve %s --plan-hash %s", approvalStep(s).title, s.selectorFlags(), s.PlanHash)
+		a.print("The run is waiting for approval, at: %s\n  Approve it:  eksflow approve %s --plan-hash %s",
+			approvalStep(s).title, s.selectorFlags(), s.PlanHash)
 	case s.Phase == api.Paused:
 		a.print("The run is paused.\n  Continue:    eksflow resume %s", s.selectorFlags())
 	default:
@@ -156,7 +163,8 @@ func (a *app) printWaiting(s snapshot) error {
 		if len(s.Blocked.Findings) > 0 {
 			cause = "\n" + strings.Join(findingLines(s.Blocked.Findings), "\n")
 		}
-		a.print("The run is blocked at: %s%s\n\n  Try again:   eksflow resume %s", text.OneLine(s.Blocked.Step), cause, s.selectorFlags())
+		a.print("The run is blocked at: %s%s\n\n  Try again:   eksflow resume %s", text.OneLine(s.Blocked.Step), cause,
+			s.selectorFlags())
 		if groups := s.Blocked.ForceNodeGroups; len(groups) > 0 {
 			command := "eksflow resume " + s.selectorFlags()
 			for _, group := range groups {
@@ -193,7 +201,8 @@ func (a *app) printStatus(s snapshot) error {
 			a.print("%s", detail)
 		}
 		if !step.Deadline.IsZero() {
-			a.print("           since %s; gives up in %s", step.WaitingSince.Local().Format(time.DateTime), shortDuration(time.Until(step.Deadline)))
+			a.print("           since %s; gives up in %s", step.WaitingSince.Local().Format(time.DateTime),
+				shortDuration(time.Until(step.Deadline)))
 		}
 	}
 	a.printFleet(s)

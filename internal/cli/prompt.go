@@ -78,7 +78,8 @@ func hasApproval(s snapshot) bool {
 	return slices.ContainsFunc(s.Interventions, func(in api.Intervention) bool { return in.Action == api.ApproveName })
 }
 
-// promptForApproval prompts at a terminal, or keeps following if this command does not prompt. With no terminal it exits.
+// promptForApproval prompts at a terminal, or keeps following if this command does not prompt. With no
+// terminal it exits.
 func (f *follower) promptForApproval(s snapshot) error {
 	atTerminal := f.display.isTerminal && term.IsTerminal(int(os.Stdin.Fd()))
 	if atTerminal && !f.prompt {
@@ -88,7 +89,8 @@ func (f *follower) promptForApproval(s snapshot) error {
 		return f.exitWhileWaiting(s)
 	}
 	f.display.clear()
-	message := fmt.Sprintf("Carry out this plan on %s in %s of account %s?", s.Cluster.Name, s.Cluster.Region, s.Cluster.Account)
+	message := fmt.Sprintf("Carry out this plan on %s in %s of account %s?", s.Cluster.Name, s.Cluster.Region,
+		s.Cluster.Account)
 	if len(s.Stages) > 0 {
 		message = fmt.Sprintf("%s\n\n%s. Continue with fleet %s?", fleetTable(s), approvalStep(s).title, s.Cluster.Name)
 	}
@@ -106,8 +108,8 @@ func (f *follower) ask(s snapshot, message string) {
 	_, _ = fmt.Fprint(f.stderr, text.Sanitize(message))
 }
 
-// handleAnswer approves or cancels the run, if the line answers the run's current prompt. Once part of the run is approved,
-// only an explicit no cancels it.
+// handleAnswer approves or cancels the run, if the line answers the run's current prompt. Once part of the run is
+// approved, only an explicit no cancels it.
 func (f *follower) handleAnswer(ctx context.Context, line inputLine) error {
 	f.input.reading = false
 	if f.asked == (approvalPrompt{}) {

@@ -33,7 +33,9 @@ func TestOnlyYesApprovesAndOnlyNoCancelsARunUnderWay(t *testing.T) {
 				a.temporal.DataConverter = dataConverter
 				input := newLineReader()
 				input.reader = bufio.NewReader(strings.NewReader(""))
-				prompter := &follower{app: a, run: run.runRef, input: input, asked: currentPrompt(snapshot{Status: run.status})}
+				prompter := &follower{
+					app: a, run: run.runRef, input: input, asked: currentPrompt(snapshot{Status: run.status}),
+				}
 				if test.planChanged {
 					run.status.PlanHash = "0123456789abcdef"
 				}

@@ -17,8 +17,12 @@ import (
 )
 
 var (
-	renderers  = map[string]func(*report.Record) ([]byte, error){"json": report.JSON, "markdown": report.Markdown, "html": report.HTML}
-	extensions = map[string]string{".json": "json", ".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html"}
+	renderers = map[string]func(*report.Record) ([]byte, error){
+		"json": report.JSON, "markdown": report.Markdown, "html": report.HTML,
+	}
+	extensions = map[string]string{
+		".json": "json", ".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html",
+	}
 )
 
 type reportFlags struct {
@@ -30,7 +34,8 @@ func (a *app) reportCommand() *cobra.Command {
 	var f reportFlags
 	command := &cobra.Command{
 		Use: "report NAME", Short: "Write a report of a run, as Markdown, JSON or one HTML page",
-		Long: "Writes a report of a cluster's or a fleet's open or last run, to keep after Temporal has removed the run.\nA dry run counts as the last run only if there is no other.\n" +
+		Long: "Writes a report of a cluster's or a fleet's open or last run, to keep after Temporal has removed the " +
+			"run.\nA dry run counts as the last run only if there is no other.\n" +
 			"A closed run needs no worker, and a saved JSON report needs no server.",
 		Example: "  eksflow report shop --file shop.json\n  eksflow report --from shop.json --file shop.html",
 		RunE:    func(command *cobra.Command, _ []string) error { return a.writeReport(command.Context(), f) },
@@ -49,8 +54,10 @@ func (a *app) reportCommand() *cobra.Command {
 		return nil
 	}
 	flags := command.Flags()
-	flags.StringVar(&f.runID, "run-id", "", "with --workflow-id, select an earlier run of a repeated request by its run `ID`")
-	flags.StringVar(&f.format, "format", "", "markdown, json or html (default: by the extension of --file, or markdown)")
+	flags.StringVar(&f.runID, "run-id", "",
+		"with --workflow-id, select an earlier run of a repeated request by its run `ID`")
+	flags.StringVar(&f.format, "format", "",
+		"markdown, json or html (default: by the extension of --file, or markdown)")
 	flags.StringVar(&f.file, "file", "", "write to this `path`, not to stdout")
 	flags.StringVar(&f.from, "from", "", "render the JSON report in this `file`, with no server")
 	return command

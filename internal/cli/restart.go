@@ -23,7 +23,8 @@ func (a *app) restartCommand() *cobra.Command {
 	var f restartFlags
 	command := &cobra.Command{
 		Use: "restart NAME", Short: "Terminate an open run, and start it again from its stored request",
-		Long: "Terminates a cluster's or a fleet's open run, and starts its request again. The new run plans from the present state,\n" +
+		Long: "Terminates a cluster's or a fleet's open run, and starts its request again. " +
+			"The new run plans from the present state,\n" +
 			"and needs a new approval. Use it for a run that another release of eksflow started. It is safe to repeat.",
 		Example: "  eksflow restart shop --dry-run\n  eksflow restart shop",
 		RunE:    func(command *cobra.Command, _ []string) error { return a.restart(command.Context(), f) },
@@ -111,8 +112,9 @@ func (a *app) connectToRestart(ctx context.Context, run listedRun) error {
 			return err
 		}
 		if a.temporal.TaskQueue != run.taskQueue {
-			return outcomeError{api.Refused, fmt.Errorf("the run is on task queue %s, and this terminal's credentials are for %s. "+
-				"Use credentials in the run's account", run.taskQueue, a.temporal.TaskQueue)}
+			return outcomeError{api.Refused,
+				fmt.Errorf("the run is on task queue %s, and this terminal's credentials are for %s. "+
+					"Use credentials in the run's account", run.taskQueue, a.temporal.TaskQueue)}
 		}
 	}
 	a.temporal.TaskQueue = run.taskQueue

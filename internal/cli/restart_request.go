@@ -34,7 +34,8 @@ func cordonsNodes(activity string) bool {
 }
 
 func (a *app) readStoredRun(ctx context.Context, run runRef) (stored storedRun, err error) {
-	events := a.client.GetWorkflowHistory(ctx, run.WorkflowID, run.RunID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+	events := a.client.GetWorkflowHistory(ctx, run.WorkflowID, run.RunID, false,
+		enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for events.HasNext() {
 		event, err := events.Next()
 		if err != nil {
@@ -89,7 +90,8 @@ func (a *app) restartRequest(ctx context.Context, run listedRun, f restartFlags)
 	}
 	if err := r.validate(); err != nil {
 		return r, stored, fmt.Errorf("did not restart run %s, since its request is not valid:\n%s\n"+
-			"If the mistake is not in this command's flags, cancel the run, and start a new one with a corrected request",
+			"If the mistake is not in this command's flags, cancel the run, "+
+			"and start a new one with a corrected request",
 			run.WorkflowID, redact.Text(withFlagNames(err).Error()))
 	}
 	return r, stored, nil
@@ -158,7 +160,9 @@ func (a *app) decodeRequest(run listedRun, stored storedRun, f restartFlags) (r 
 }
 
 // decodeInput decodes a stored argument as the workflow did, and any further arguments into rest.
-func decodeInput[T any](data converter.DataConverter, payloads *common.Payloads, value *T, rest ...any) (strict.Problems, error) {
+func decodeInput[T any](
+	data converter.DataConverter, payloads *common.Payloads, value *T, rest ...any,
+) (strict.Problems, error) {
 	var input validate.Input[T]
 	err := data.FromPayloads(payloads, append([]any{&input}, rest...)...)
 	*value = input.Value
@@ -193,7 +197,8 @@ func skipClusters(fleet *api.Fleet, carried []api.StageStatus, stored, given []s
 		}
 		found := findMembers(fleet, member)
 		if len(found) != 1 {
-			return fmt.Errorf("--skip-cluster: %d of the fleet's clusters are %q; name one, as %s", len(found), name, memberNameForms)
+			return fmt.Errorf("--skip-cluster: %d of the fleet's clusters are %q; name one, as %s", len(found), name,
+				memberNameForms)
 		}
 		found[0].Skip = true
 	}

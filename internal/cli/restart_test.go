@@ -68,7 +68,9 @@ func TestRestartedFleetStillSkipsItsSkippedClusters(t *testing.T) {
 		}
 		old := f.openRun("fleet", api.Running)
 		old.workflowType = api.UpgradeFleetType
-		old.input = api.FleetInput{Fleet: api.Fleet{Name: "all", Version: 34, Stages: []api.Stage{{Name: "prod", Clusters: members}}}}
+		old.input = api.FleetInput{
+			Fleet: api.Fleet{Name: "all", Version: 34, Stages: []api.Stage{{Name: "prod", Clusters: members}}},
+		}
 		old.events = append(old.events, signalEvent(api.SkipName, api.Skip{Cluster: "canary"}))
 
 		f.eksflow(exitOK, "restart --workflow-id fleet --skip-cluster "+shopARN)

@@ -62,7 +62,9 @@ func (u noWorkerError) Error() string {
 	return noWorkerMessage(u.taskQueue) + " The run is safe, and continues when a worker starts."
 }
 
-func (a *app) describe(ctx context.Context, workflowID, runID string) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
+func (a *app) describe(
+	ctx context.Context, workflowID, runID string,
+) (*workflowservice.DescribeWorkflowExecutionResponse, error) {
 	described, err := a.client.DescribeWorkflow(ctx, workflowID, runID)
 	if err != nil {
 		return nil, err
@@ -111,7 +113,9 @@ func (a *app) readSnapshot(ctx context.Context, run runRef) (snapshot, error) {
 
 // queryStatus asks a worker for an open run's status. It returns a workflowTaskError if the worker fails, and a
 // noWorkerError if there is none.
-func (a *app) queryStatus(ctx context.Context, run *workflowservice.DescribeWorkflowExecutionResponse, status *api.Status) error {
+func (a *app) queryStatus(
+	ctx context.Context, run *workflowservice.DescribeWorkflowExecutionResponse, status *api.Status,
+) error {
 	info := run.GetWorkflowExecutionInfo()
 	queryCtx, cancel := context.WithTimeout(ctx, workerTimeout)
 	defer cancel()

@@ -132,7 +132,8 @@ func (a *app) start(ctx context.Context, r request) (run runRef, started bool, e
 	}
 	handle, err := a.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: run.WorkflowID, TaskQueue: a.temporal.TaskQueue, StaticSummary: text.EscapeMarkdown(summary),
-		StaticDetails:                            "Follow this run in a terminal:\n\n    eksflow watch " + run.selectorFlags(),
+		StaticDetails: "Follow this run in a terminal:\n\n    eksflow watch " +
+			run.selectorFlags(),
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 		Memo:                                     memo,
 	}, r.workflow, r.input)
@@ -147,12 +148,14 @@ func (a *app) start(ctx context.Context, r request) (run runRef, started bool, e
 	return run, true, nil
 }
 
-// waitForWorker waits for a worker to pick up a new run, and terminates the run if none does or none can decrypt it. A run
-// left in the queue would change the cluster later, when nobody expects it.
+// waitForWorker waits for a worker to pick up a new run, and terminates the run if none does or none can decrypt it. A
+// run left in the queue would change the cluster later, when nobody expects it.
 func (a *app) waitForWorker(ctx context.Context, run runRef) error {
 	start := time.Now()
 	timeout := workerTimeout
-	backoff := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.5, Cap: 250 * time.Millisecond, Steps: math.MaxInt}
+	backoff := wait.Backoff{
+		Duration: 20 * time.Millisecond, Factor: 1.5, Cap: 250 * time.Millisecond, Steps: math.MaxInt,
+	}
 	err := backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		described, err := a.describe(ctx, run.WorkflowID, run.RunID)
 		if err != nil {
@@ -173,7 +176,8 @@ func (a *app) waitForWorker(ctx context.Context, run runRef) error {
 			return true, nil
 		case timeout == workerTimeout && a.hasRecentWorker(ctx):
 			timeout = workerRestartTimeout
-			a.progress("%s One was there a moment ago, so waiting up to %s for it.", noWorkerMessage(a.temporal.TaskQueue), timeout)
+			a.progress("%s One was there a moment ago, so waiting up to %s for it.",
+				noWorkerMessage(a.temporal.TaskQueue), timeout)
 			return false, nil
 		}
 		return true, a.terminateUnstarted(ctx, run, noWorkerMessage(a.temporal.TaskQueue), a.workerFix())

@@ -15,8 +15,8 @@ import (
 
 const keysFix = "The command and every worker need the same keys in " + codec.KeysVariable + "."
 
-// isMissingKeyError reports whether the command or the worker lacks an encryption key. It matches on text, since that is how
-// a worker's error arrives.
+// isMissingKeyError reports whether the command or the worker lacks an encryption key. It matches on text, since that
+// is how a worker's error arrives.
 func isMissingKeyError(err error) bool {
 	return err != nil && strings.Contains(err.Error(), codec.ErrNoKey.Error())
 }
@@ -34,7 +34,8 @@ func (a *app) lastWorkflowTaskError(ctx context.Context, run *workflowservice.De
 	// The history records only the first of a series of failures, and signals may follow it.
 	recent, err := a.client.WorkflowService().GetWorkflowExecutionHistoryReverse(ctx,
 		&workflowservice.GetWorkflowExecutionHistoryReverseRequest{
-			Namespace: a.temporal.Namespace, Execution: run.GetWorkflowExecutionInfo().GetExecution(), MaximumPageSize: 100,
+			Namespace: a.temporal.Namespace, Execution: run.GetWorkflowExecutionInfo().GetExecution(),
+			MaximumPageSize: 100,
 		})
 	if err != nil {
 		return nil //nolint:nilerr // This only explains a silence, which the caller reports anyway.

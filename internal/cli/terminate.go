@@ -27,10 +27,11 @@ func isNotFound(err error) bool {
 
 // terminate terminates a run, which needs no worker. It also works if the run has just continued as new, or has ended.
 func (a *app) terminate(ctx context.Context, run listedRun, reason string) error {
-	_, err := a.client.WorkflowService().TerminateWorkflowExecution(ctx, &workflowservice.TerminateWorkflowExecutionRequest{
-		Namespace: a.temporal.Namespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: run.WorkflowID},
-		FirstExecutionRunId: run.firstRunID, Reason: reason, Identity: userName(),
-	})
+	_, err := a.client.WorkflowService().
+		TerminateWorkflowExecution(ctx, &workflowservice.TerminateWorkflowExecutionRequest{
+			Namespace: a.temporal.Namespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: run.WorkflowID},
+			FirstExecutionRunId: run.firstRunID, Reason: reason, Identity: userName(),
+		})
 	if err != nil && !isNotFound(err) {
 		return failed(fmt.Errorf("end run %s: %w", run.WorkflowID, err))
 	}
@@ -70,7 +71,8 @@ func (a *app) terminateChildren(ctx context.Context, parent runRef, reason strin
 
 // closeEvent returns the last event of a closed run.
 func (a *app) closeEvent(ctx context.Context, run runRef) (*history.HistoryEvent, error) {
-	events := a.client.GetWorkflowHistory(ctx, run.WorkflowID, run.RunID, false, enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
+	events := a.client.GetWorkflowHistory(ctx, run.WorkflowID, run.RunID, false,
+		enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT)
 	if !events.HasNext() {
 		return nil, fmt.Errorf("run %s is still open", run.WorkflowID)
 	}
@@ -84,7 +86,8 @@ func (a *app) terminationReason(ctx context.Context, run runRef) string {
 }
 
 // terminationLeftovers describes what a terminated run could not clean up.
-const terminationLeftovers = "An update that EKS had accepted keeps running. Nodes with the annotation eksflow.io/cordoned stay cordoned, " +
+const terminationLeftovers = "An update that EKS had accepted keeps running. " +
+	"Nodes with the annotation eksflow.io/cordoned stay cordoned, " +
 	"and a surge node stays, until a run replaces those nodes."
 
 // terminatedResult returns a result for a run that was terminated or timed out, and so left none.
@@ -92,14 +95,18 @@ func terminatedResult(run listedRun, reason string, cause error) api.Result {
 	const again = "Repeat the request to continue from the cluster's present state."
 	switch reason {
 	case cancelReason:
-		return api.Result{Outcome: api.Cancelled, Message: "Cancelled, with no worker.\n" + terminationLeftovers + "\n" + again}
+		return api.Result{
+			Outcome: api.Cancelled, Message: "Cancelled, with no worker.\n" + terminationLeftovers + "\n" + again,
+		}
 	case restartReason:
 		flag := run.restartTarget().selectorFlags()
 		return api.Result{Outcome: api.Cancelled, Message: fmt.Sprintf("eksflow restart ended this run.\n"+
-			"  Follow the new one:        eksflow watch %s\n  If there is none, repeat:  eksflow restart %s", flag, flag)}
+			"  Follow the new one:        eksflow watch %s\n  If there is none, repeat:  eksflow restart %s", flag,
+			flag)}
 	}
 	return api.Result{
 		Outcome: api.Failed,
-		Message: fmt.Sprintf("Temporal ended the run: %v.\nAn update that EKS had accepted keeps running. %s", cause, again),
+		Message: fmt.Sprintf("Temporal ended the run: %v.\nAn update that EKS had accepted keeps running. %s",
+			cause, again),
 	}
 }

@@ -8,5 +8,6 @@ import (
 
 // discardTypeahead discards the terminal's unread input, including a partial line.
 func discardTypeahead(terminal *os.File) {
-	_ = unix.IoctlSetInt(int(terminal.Fd()), unix.TCFLSH, unix.TCIFLUSH) // If the terminal is gone, the next read fails.
+	// If the terminal is gone, the next read fails.
+	_ = unix.IoctlSetInt(int(terminal.Fd()), unix.TCFLSH, unix.TCIFLUSH)
 }

@@ -34,7 +34,8 @@ func (f *strategyFlags) add(flags *pflag.FlagSet) {
 }
 
 func (f *strategyFlags) addHopFlags(flags *pflag.FlagSet) {
-	flags.StringVar((*string)(&f.NodeRolls), "node-rolls", "", "replace nodes at every-hop (default), or the fewest times that version skew allows")
+	flags.StringVar((*string)(&f.NodeRolls), "node-rolls", "",
+		"replace nodes at every-hop (default), or the fewest times that version skew allows")
 	flags.TextVar(&f.Soak, "soak", api.Duration(0), "`duration` to watch health after each hop")
 	flags.Lookup("soak").DefValue = ""
 }
@@ -72,9 +73,11 @@ type upgradeFlags struct {
 }
 
 func (f *upgradeFlags) add(flags *pflag.FlagSet) {
-	flags.StringToStringVar(&f.addons, "addon", nil, "set an add-on's final version, as `NAME=VERSION`: default, latest or an exact version")
+	flags.StringToStringVar(&f.addons, "addon", nil,
+		"set an add-on's final version, as `NAME=VERSION`: default, latest or an exact version")
 	flags.StringSliceVar(&f.skipAddons, "skip-addon", nil, "leave the add-on with this `NAME` as it is")
-	flags.StringToStringVar(&f.templates, "launch-template-version", nil, "move a node group to a launch template version, as `NAME=NUMBER`")
+	flags.StringToStringVar(&f.templates, "launch-template-version", nil,
+		"move a node group to a launch template version, as `NAME=NUMBER`")
 	flags.StringSliceVar(&f.skipGroups, "skip-node-group", nil, "leave the node group with this `NAME` as it is")
 	flags.StringSliceVar(&f.forceGroups, "force-node-group", nil, forceUsage)
 	flags.Lookup("addon").DefValue = ""
@@ -83,13 +86,16 @@ func (f *upgradeFlags) add(flags *pflag.FlagSet) {
 }
 
 func (f *upgradeFlags) options() (o api.UpgradeOptions, err error) {
-	o = api.UpgradeOptions{Addons: map[string]api.AddonChoice{}, NodeGroups: map[string]api.NodeGroupChoice{}, ReplaceAL2: f.replaceAL2}
+	o = api.UpgradeOptions{
+		Addons: map[string]api.AddonChoice{}, NodeGroups: map[string]api.NodeGroupChoice{}, ReplaceAL2: f.replaceAL2,
+	}
 	for _, name := range slices.Concat(spec.SortedKeys(f.addons), f.skipAddons) {
 		o.Addons[name] = api.AddonChoice{Version: f.addons[name], Skip: slices.Contains(f.skipAddons, name)}
 	}
 	for _, name := range slices.Concat(spec.SortedKeys(f.templates), f.skipGroups, f.forceGroups) {
 		o.NodeGroups[name] = api.NodeGroupChoice{
-			LaunchTemplateVersion: f.templates[name], Skip: slices.Contains(f.skipGroups, name), Force: slices.Contains(f.forceGroups, name),
+			LaunchTemplateVersion: f.templates[name], Skip: slices.Contains(f.skipGroups, name),
+			Force: slices.Contains(f.forceGroups, name),
 		}
 	}
 	o.UpgradeStrategy, err = f.strategy()

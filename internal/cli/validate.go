@@ -15,7 +15,8 @@ import (
 func (a *app) validateCommand() *cobra.Command {
 	var file fileFlags
 	command := &cobra.Command{
-		Use: "validate -f FILE", Short: "Check a cluster or fleet file, and the local files that it names, offline", Args: cobra.NoArgs,
+		Use: "validate -f FILE", Short: "Check a cluster or fleet file, and the local files that it names, offline",
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			parsed, err := file.read()
 			if err != nil {
@@ -34,7 +35,8 @@ func (a *app) validateCommand() *cobra.Command {
 				}{loaded})
 			}
 			a.print("%s is valid: cluster %s in %s, with %s, %s and %s.", file.path, loaded.Name, loaded.Region,
-				text.Count(len(loaded.NodeGroups), "node group"), text.Count(len(loaded.Addons), "add-on"), text.Count(len(spec.Items(loaded)), "Kubernetes item"))
+				text.Count(len(loaded.NodeGroups), "node group"), text.Count(len(loaded.Addons), "add-on"),
+				text.Count(len(spec.Items(loaded)), "Kubernetes item"))
 			return nil
 		},
 	}
@@ -56,7 +58,8 @@ func (a *app) validateFleet(path string, file config.File) error {
 	for _, stage := range fleet.Stages {
 		clusters += len(stage.Clusters)
 	}
-	a.print("%s is valid: fleet %s, with %s in %s.", path, fleet.Name, text.Count(clusters, "cluster"), text.Count(len(fleet.Stages), "stage"))
+	a.print("%s is valid: fleet %s, with %s in %s.", path, fleet.Name, text.Count(clusters, "cluster"),
+		text.Count(len(fleet.Stages), "stage"))
 	return nil
 }
 

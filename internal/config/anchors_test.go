@@ -57,14 +57,17 @@ func inputPaths(t *testing.T, fields string) map[string]func() error {
 		}
 	}
 	object := configMapHead + fields
-	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(out, object) }))
+	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprint(out, object)
+	}))
 	t.Cleanup(server.Close)
 	const kustomization, release = "manifests: [{name: a, path: k}]", "releases: [{name: a, namespace: a, chart: c}]"
 	chart := tarGzip(t, "c/Chart.yaml", chartHead, "c/values.yaml", fields)
 	return map[string]func() error{
 		"a cluster file": local(fields),
 		"a fleet file": func() error {
-			file, err := config.Read(write(t, t.TempDir(), "fleet.yaml", "apiVersion: eksflow/v1\nkind: Fleet\n"+fields))
+			file, err := config.Read(
+				write(t, t.TempDir(), "fleet.yaml", "apiVersion: eksflow/v1\nkind: Fleet\n"+fields))
 			require.NoError(t, err)
 			_, err = file.Fleet()
 			return err
@@ -76,17 +79,21 @@ func inputPaths(t *testing.T, fields string) map[string]func() error {
 		"an add-on's configuration": local(fmt.Sprintf("addons: [{name: coredns, configurationValues: %q}]", fields)),
 		"a manifest":                local("manifests: [{name: a, path: a.yaml}]", "a.yaml", object),
 		"a kustomization":           local(kustomization, "k/kustomization.yaml", fields),
-		"its resource":              local(kustomization, "k/kustomization.yaml", "resources: [a.yaml]", "k/a.yaml", object),
-		"its remote resource":       local(kustomization, "k/kustomization.yaml", "resources: ['"+server.URL+"/a.yaml']"),
+		"its resource": local(kustomization, "k/kustomization.yaml", "resources: [a.yaml]",
+			"k/a.yaml", object),
+		"its remote resource": local(kustomization, "k/kustomization.yaml",
+			"resources: ['"+server.URL+"/a.yaml']"),
 		"its inline patch": local(kustomization, "k/a.yaml", configMapHead,
 			"k/kustomization.yaml", fmt.Sprintf("resources: [a.yaml]\npatches: [{patch: %q}]", object)),
-		"a values file":       local("releases: [{name: a, namespace: a, chart: c, valuesFiles: [v]}]", "c/Chart.yaml", chartHead, "v", fields),
-		"Chart.yaml":          local(release, "c/Chart.yaml", chartHead+fields),
-		"a chart's values":    local(release, "c/Chart.yaml", chartHead, "c/values.yaml", fields),
-		"a plain template":    local(release, "c/Chart.yaml", chartHead, "c/templates/a.yaml", object),
-		"a subchart's values": local(release, "c/Chart.yaml", chartHead, "c/charts/s/Chart.yaml", chartHead, "c/charts/s/values.yaml", fields),
-		"a packed subchart":   local(release, "c/Chart.yaml", chartHead, "c/charts/s.tgz", chart),
-		"a chart's archive":   local(release, "c", chart),
+		"a values file": local("releases: [{name: a, namespace: a, chart: c, valuesFiles: [v]}]", "c/Chart.yaml",
+			chartHead, "v", fields),
+		"Chart.yaml":       local(release, "c/Chart.yaml", chartHead+fields),
+		"a chart's values": local(release, "c/Chart.yaml", chartHead, "c/values.yaml", fields),
+		"a plain template": local(release, "c/Chart.yaml", chartHead, "c/templates/a.yaml", object),
+		"a subchart's values": local(release, "c/Chart.yaml", chartHead, "c/charts/s/Chart.yaml", chartHead,
+			"c/charts/s/values.yaml", fields),
+		"a packed subchart": local(release, "c/Chart.yaml", chartHead, "c/charts/s.tgz", chart),
+		"a chart's archive": local(release, "c", chart),
 		"a downloaded chart": func() error {
 			_, err := helm.Chart(chart).Inspect(nil)
 			return err

@@ -45,14 +45,19 @@ func (f File) Cluster(options Options) (api.Cluster, error) {
 	case lines == nil:
 		return file, problems.In(path, nil)
 	case strings.HasPrefix(file.APIVersion, "eksctl.io/"), file.Kind == "ClusterConfig":
-		return file, fmt.Errorf("%s: this is an eksctl file, which eksflow does not read. For a cluster that exists, write its file with: eksflow import NAME", path)
+		return file, fmt.Errorf("%s: this is an eksctl file, which eksflow does not read. For a cluster that exists, "+
+			"write its file with: eksflow import NAME", path)
 	case file.Kind == api.FleetKind:
 		return file, fmt.Errorf("%s: this is a fleet file; give it to: eksflow fleet upgrade", path)
 	case file.APIVersion != api.APIVersion && len(problems) > 0 && file.Kind != api.ClusterKind, len(lines) == 0:
-		return file, fmt.Errorf("%s: this is not a cluster file, which begins with apiVersion: %s and kind: %s", path, api.APIVersion, api.ClusterKind)
+		return file, fmt.Errorf("%s: this is not a cluster file, which begins with apiVersion: %s and kind: %s", path,
+			api.APIVersion, api.ClusterKind)
 	}
 
-	l := &loader{Options: options, dir: filepath.Dir(path), problems: problems, manifestOfObject: map[string]string{}, valuePositions: map[string]position{}}
+	l := &loader{
+		Options: options, dir: filepath.Dir(path), problems: problems, manifestOfObject: map[string]string{},
+		valuePositions: map[string]position{},
+	}
 	requireAPIVersionAndKind(&l.problems, file.APIVersion, file.Kind, api.ClusterKind)
 	l.applyOverrides(&file)
 	for _, p := range validate.Cluster(file) {
@@ -82,7 +87,8 @@ func (l *loader) applyOverrides(file *api.Cluster) {
 	file.AssumeRole = cmp.Or(l.Override.AssumeRole, file.AssumeRole)
 }
 
-const literalSecretMessage = "holds a literal secret, which would be stored in Temporal's history; " + secrets.LiteralAdvice
+const literalSecretMessage = "holds a literal secret, which would be stored in Temporal's history; " +
+	secrets.LiteralAdvice
 
 func (l *loader) reportLiteralSecret(at, where string) {
 	if !l.Encrypted {

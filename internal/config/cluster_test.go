@@ -53,7 +53,8 @@ manifests:
   - {name: b, path: secret.yaml, dependsOn: [a, c]}
 releases:
   - {name: web, namespace: web, chart: ./absent, valuesFiles: [values.yaml]}
-`, "secret.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata: {a: aHVudGVyMg==}\n", "values.yaml", "a: 1\na: 2\n")
+`, "secret.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata: {a: aHVudGVyMg==}\n", "values.yaml",
+		"a: 1\na: 2\n")
 	require.Error(t, err)
 	for _, want := range []string{
 		"cluster.yaml:6: version: is given twice, first on line 5",
@@ -81,13 +82,14 @@ func TestUnusableFilesAreRejectedWithTheCause(t *testing.T) {
 		"which begins with":       "apiVersion: apps/v1\nkind: Deployment\nspec: {}\n",
 		"cluster.yaml:5: not val": head + "\tversion: 1.34\n",
 		"no-break space":          head + "version:\u00a01.34\nroleArn: x\n",
-		"kept in a ConfigMap":     head + "patches: [{name: a, target: {apiVersion: v1, kind: Secret, name: a}, apply: {}, restore: {stringData: {a: b}}}]",
-		"a second document":       head + "---\n" + head,
-		"limit of 1 MiB":          head + "#" + strings.Repeat("x", spec.MaxFileSize),
-		"anchors expanded":        bomb + "releases: [{values: {a: *a11}}]\n",
-		"none inside itself":      head + "releases: [{values: &loop {a: *loop}}]\n",
-		"is a YAML tag":           head + "tags: {a: !Ref Owner}\n",
-		"line 5 is not text":      head + "tags: {a: \xe9}\n",
+		"kept in a ConfigMap": head + "patches: [{name: a, target: {apiVersion: v1, kind: Secret, name: a}, " +
+			"apply: {}, restore: {stringData: {a: b}}}]",
+		"a second document":  head + "---\n" + head,
+		"limit of 1 MiB":     head + "#" + strings.Repeat("x", spec.MaxFileSize),
+		"anchors expanded":   bomb + "releases: [{values: {a: *a11}}]\n",
+		"none inside itself": head + "releases: [{values: &loop {a: *loop}}]\n",
+		"is a YAML tag":      head + "tags: {a: !Ref Owner}\n",
+		"line 5 is not text": head + "tags: {a: \xe9}\n",
 	} {
 		_, err := load(t, t.TempDir(), content)
 		require.ErrorContains(t, err, want)
@@ -97,13 +99,16 @@ func TestUnusableFilesAreRejectedWithTheCause(t *testing.T) {
 func TestMarshaledFileReadsBackTheSame(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	awkward := rapid.OneOf(rapid.SampledFrom([]string{"no", "1.30", "007", "null", "~", "", "0x1f", "a: b", "2026-01-01", " x ", "a\nb", "<<"}), rapid.StringN(0, 20, 60))
+	awkward := rapid.OneOf(rapid.SampledFrom([]string{
+		"no", "1.30", "007", "null", "~", "", "0x1f", "a: b", "2026-01-01", " x ", "a\nb", "<<",
+	}), rapid.StringN(0, 20, 60))
 	seeded.Check(t, func(t *rapid.T) {
 		value := awkward.Draw(t, "value")
 		values, err := json.Marshal(map[string]string{"value": value})
 		require.NoError(t, err)
 		file := api.Cluster{
-			APIVersion: api.APIVersion, Kind: api.ClusterKind, Name: "007", Region: "us-west-2", Account: "012345678901",
+			APIVersion: api.APIVersion, Kind: api.ClusterKind, Name: "007", Region: "us-west-2",
+			Account: "012345678901",
 			Version: api.Version(rapid.IntRange(10, 50).Draw(t, "minor")), Addons: []api.Addon{{Name: "coredns"}},
 		}
 		file.Tags = map[string]string{"key": value}
@@ -118,7 +123,8 @@ func TestMarshaledFileReadsBackTheSame(t *testing.T) {
 
 func TestExamplesMatchTheSchema(t *testing.T) {
 	compiler := jsonschema.NewCompiler()
-	require.NoError(t, compiler.AddResource("schema.json", spec.Reshape[any](strict.SchemaOf(reflect.TypeFor[api.Cluster](), "test"))))
+	require.NoError(t,
+		compiler.AddResource("schema.json", spec.Reshape[any](strict.SchemaOf(reflect.TypeFor[api.Cluster](), "test"))))
 	schema, err := compiler.Compile("schema.json")
 	require.NoError(t, err)
 	validate := func(content []byte) error {
@@ -141,7 +147,9 @@ func BenchmarkBundle(b *testing.B) {
 		b.Run(fmt.Sprint(megabytes, "MB"), func(b *testing.B) {
 			var bundle strings.Builder
 			for i := 0; bundle.Len() < megabytes*1_000_000; i++ {
-				fmt.Fprintf(&bundle, "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: part-%d}\ndata:\n  text: %s\n", i, strings.Repeat("some text ", 1000))
+				fmt.Fprintf(&bundle,
+					"---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: part-%d}\ndata:\n  text: %s\n", i,
+					strings.Repeat("some text ", 1000))
 			}
 			dir := b.TempDir()
 			_, _ = load(b, dir, head+"manifests: [{name: bundle, path: bundle.yaml}]", "bundle.yaml", bundle.String())

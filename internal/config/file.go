@@ -22,7 +22,8 @@ type File struct {
 
 // Read reads the file at path, or standard input if path is "-".
 func Read(path string) (File, error) {
-	data, err := readFile(path, spec.MaxFileSize, "move inline objects and values into files of their own, or split a fleet")
+	data, err := readFile(path, spec.MaxFileSize,
+		"move inline objects and values into files of their own, or split a fleet")
 	if err != nil {
 		return File{}, fmt.Errorf("%s: %w", path, err)
 	}

@@ -28,7 +28,8 @@ func (f File) Fleet() (api.Fleet, error) {
 	case fleet.Kind == api.ClusterKind:
 		return fleet, fmt.Errorf("%s: this is a cluster file; give it to: eksflow apply", f.path)
 	case len(lines) == 0, fleet.APIVersion != api.APIVersion && fleet.Kind != api.FleetKind && len(problems) > 0:
-		return fleet, fmt.Errorf("%s: this is not a fleet file, which begins with apiVersion: %s and kind: %s", f.path, api.APIVersion, api.FleetKind)
+		return fleet, fmt.Errorf("%s: this is not a fleet file, which begins with apiVersion: %s and kind: %s", f.path,
+			api.APIVersion, api.FleetKind)
 	}
 	requireAPIVersionAndKind(&problems, fleet.APIVersion, fleet.Kind, api.FleetKind)
 	for _, p := range validate.Fleet(fleet) {

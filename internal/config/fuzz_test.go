@@ -27,7 +27,8 @@ func namesLocalFiles(data []byte) bool {
 	var file api.Cluster
 	_, _ = strict.YAML(data, &file) // A file with mistakes is still searched for paths.
 	return slices.ContainsFunc(spec.Items(file), func(item spec.AnyItem) bool {
-		return item.Manifest != nil && item.Manifest.Path != "" || item.Release != nil && (item.Release.IsLocal() || len(item.Release.ValuesFiles) > 0)
+		return item.Manifest != nil && item.Manifest.Path != "" ||
+			item.Release != nil && (item.Release.IsLocal() || len(item.Release.ValuesFiles) > 0)
 	})
 }
 

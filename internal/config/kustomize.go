@@ -76,11 +76,14 @@ func (k *checkedSources) RoundTrip(request *http.Request) (*http.Response, error
 	return reply, nil
 }
 
-// embeddedYAMLFields are the fields of a kustomization, or of a plugin's configuration, whose strings are parsed as YAML.
-var embeddedYAMLFields = []string{"patch", "patches", "patchesStrategicMerge", "jsonOp", "generators", "transformers", "validators"}
+// embeddedYAMLFields are the fields of a kustomization, or of a plugin's configuration, whose strings
+// are parsed as YAML.
+var embeddedYAMLFields = []string{
+	"patch", "patches", "patchesStrategicMerge", "jsonOp", "generators", "transformers", "validators",
+}
 
-// checkAnchors returns an error, and keeps the first one, if a file takes the anchors over their limit. A file that does not
-// parse passes: it may be a generator's content, and otherwise kustomize reports it.
+// checkAnchors returns an error, and keeps the first one, if a file takes the anchors over their limit. A file that
+// does not parse passes: it may be a generator's content, and otherwise kustomize reports it.
 func (k *checkedSources) checkAnchors(name string, data []byte) error {
 	if err := k.anchors.CheckEmbedded(data, embeddedYAMLFields); err != nil {
 		k.firstErr = cmp.Or(k.firstErr, fmt.Errorf("%s: %w", name, err))

@@ -53,7 +53,8 @@ func (l *loader) loadManifest(at string, m *api.Manifest) {
 	case err != nil:
 		l.problems.Add(at, "%v", err)
 	case len(all) == 0:
-		l.problems.Add(at, "%s has no Kubernetes objects; a folder's files must end in .yaml, .yml or .json", l.resolvePath(m.Path))
+		l.problems.Add(at, "%s has no Kubernetes objects; a folder's files must end in .yaml, .yml or .json",
+			l.resolvePath(m.Path))
 	case len(all) > spec.MaxObjects:
 		l.problems.Add(at, "%v", manifest.ErrTooMany)
 	}

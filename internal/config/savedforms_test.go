@@ -80,11 +80,14 @@ func TestSavedFormsOfClusterManifestAndValuesFilesGiveTheSameSpec(t *testing.T) 
 	require.JSONEq(t, `{"debug":false,"motd":"Zoë 🚀\na/b\n","ratio":1.5,"replicas":3}`, string(want.Releases[0].Values))
 
 	forms := savedForms(t)
-	forms["unquoted scalars"] = strings.NewReplacer(`"012345678901"`, "012345678901", `"1.30"`, "1.30", `"1.10"`, "1.10", `"007"`, "007", `"true"`, "true", "false", "no").Replace
-	forms["anchors"] = strings.NewReplacer("nodeGroups:", "x-spot: &spot {name: x, capacityType: SPOT, labels: {spot: 'true'}}\nnodeGroups:",
+	forms["unquoted scalars"] = strings.NewReplacer(`"012345678901"`, "012345678901", `"1.30"`, "1.30", `"1.10"`,
+		"1.10", `"007"`, "007", `"true"`, "true", "false", "no").Replace
+	forms["anchors"] = strings.NewReplacer("nodeGroups:",
+		"x-spot: &spot {name: x, capacityType: SPOT, labels: {spot: 'true'}}\nnodeGroups:",
 		`capacityType: SPOT, labels: {spot: "true"}`, "<<: *spot").Replace
 	for name, save := range forms {
-		got, err := load(t, t.TempDir(), save(cleanCluster), "app.yaml", save(cleanManifest), "values.yaml", save(cleanValues))
+		got, err := load(t, t.TempDir(), save(cleanCluster), "app.yaml", save(cleanManifest), "values.yaml",
+			save(cleanValues))
 		require.NoError(t, err, name)
 		require.Equal(t, want, got, name)
 	}
@@ -108,7 +111,8 @@ func TestSavedFormsOfAFleetFileGiveTheSameFleet(t *testing.T) {
 func TestFileInAnotherEncodingIsNamedWithTheFix(t *testing.T) {
 	for _, name := range []string{"cluster.yaml", "app.yaml", "values.yaml"} {
 		dir := t.TempDir()
-		_, err := load(t, dir, cleanCluster, "app.yaml", cleanManifest, "values.yaml", cleanValues, name, "a: b\nowner: Zo\xeb\n")
+		_, err := load(t, dir, cleanCluster, "app.yaml", cleanManifest, "values.yaml", cleanValues, name,
+			"a: b\nowner: Zo\xeb\n")
 		require.ErrorContains(t, err, filepath.Join(dir, name)+": line 2 is not text in UTF-8")
 		require.ErrorContains(t, err, "save the file as UTF-8")
 	}

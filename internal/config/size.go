@@ -44,10 +44,13 @@ func (l *loader) checkSize(file api.Cluster) {
 		largest = append(largest, fmt.Sprintf("%s (%d kB)", item.name, item.size/1000))
 		rest -= item.size
 	}
-	l.problems.Add("", "with its local files and values, compressed, it makes a request of %d kB, and the limit is %d kB. "+
-		"Have the worker download the largest: %s. For a published chart, give repo and version, or its oci address. "+
-		"Put anything else in S3: aws s3 cp FILE s3://BUCKET/FILE, with FILE from helm package or kubectl kustomize; "+
-		"then give that address as chart or url, with digest: sha256:HEX from sha256sum FILE",
+	l.problems.Add("",
+		"with its local files and values, compressed, it makes a request of %d kB, and the limit is %d kB. "+
+			"Have the worker download the largest: %s. For a published chart, give repo and version, "+
+			"or its oci address. "+
+			"Put anything else in S3: aws s3 cp FILE s3://BUCKET/FILE, with FILE from helm package or kubectl "+
+			"kustomize; "+
+			"then give that address as chart or url, with digest: sha256:HEX from sha256sum FILE",
 		total/1000, spec.MaxRequest/1000, text.JoinFirst(largest, 8))
 }
 

@@ -37,7 +37,8 @@ func TestChartsWithLargeRepetitiveCRDsFitInOneRequest(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	// Like real CRDs, each of which repeats the schema of a pod.
-	file, err := loadWithCharts(t, dir, strings.Repeat(randomText(1, 600_000), 4), strings.Repeat(randomText(2, 600_000), 2))
+	file, err := loadWithCharts(t, dir, strings.Repeat(randomText(1, 600_000), 4),
+		strings.Repeat(randomText(2, 600_000), 2))
 	require.NoError(t, err)
 
 	// A release installed by an earlier eksflow counts as unchanged only if the chart's bytes are the same.
@@ -51,7 +52,8 @@ func TestChartsWithLargeRepetitiveCRDsFitInOneRequest(t *testing.T) {
 
 func TestRequestThatIsTooLargeNamesWhatToMove(t *testing.T) {
 	t.Parallel()
-	_, err := loadWithCharts(t, t.TempDir(), randomText(1, 500_000), randomText(2, 700_000), randomText(3, 600_000), randomText(4, 400_000))
+	_, err := loadWithCharts(t, t.TempDir(), randomText(1, 500_000), randomText(2, 700_000), randomText(3, 600_000),
+		randomText(4, 400_000))
 	require.Error(t, err)
 	require.Regexp(t, `the largest: c1 \(9\d\d kB\), c2 \(8\d\d kB\)\. `, err.Error())
 	require.ErrorContains(t, err, "aws s3 cp")

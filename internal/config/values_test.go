@@ -13,7 +13,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-const release = head + "releases:\n- name: a\n  namespace: a\n  repo: https://charts.example.com\n  chart: a\n  version: 1.0.0\n"
+const release = head +
+	"releases:\n- name: a\n  namespace: a\n  repo: https://charts.example.com\n  chart: a\n  version: 1.0.0\n"
 
 // sendToWorker returns a file as the worker receives it in a workflow's input.
 func sendToWorker(t *testing.T, file api.Cluster) (received validate.Input[api.ApplyInput]) {
@@ -113,8 +114,12 @@ func TestSecretsInURLsStayOutOfRequestsAndErrors(t *testing.T) {
 		require.NotContains(t, err.Error(), "hunter2")
 	}
 
-	upgrade := validate.Input[api.UpgradeInput]{Value: api.UpgradeInput{Cluster: api.ClusterRef{Name: "shop", Region: "us-west-2"}, Version: 34}}
-	upgrade.Value.HealthChecks = []api.HealthCheck{{Name: "a", URL: "https://shop.example.com/healthz?full=1&token=${ssm:/a}"}}
+	upgrade := validate.Input[api.UpgradeInput]{
+		Value: api.UpgradeInput{Cluster: api.ClusterRef{Name: "shop", Region: "us-west-2"}, Version: 34},
+	}
+	upgrade.Value.HealthChecks = []api.HealthCheck{
+		{Name: "a", URL: "https://shop.example.com/healthz?full=1&token=${ssm:/a}"},
+	}
 	require.NoError(t, upgrade.Validate())
 	upgrade.Value.HealthChecks[0].URL = "https://shop.example.com/healthz?token=hunter2"
 	require.ErrorContains(t, upgrade.Validate(), "healthChecks[0].url: has a literal secret")

@@ -48,7 +48,8 @@ type testCluster struct {
 	stripAfter time.Duration
 }
 
-// unusedCA returns a certificate for kube.Connect, which requires one. The fake serves plain HTTP, which is much faster.
+// unusedCA returns a certificate for kube.Connect, which requires one. The fake serves plain HTTP,
+// which is much faster.
 var unusedCA = sync.OnceValue(func() []byte {
 	server := httptest.NewTLSServer(nil)
 	defer server.Close()
@@ -72,7 +73,10 @@ func (c *testCluster) attempt(ctx context.Context) Deployer {
 	client, err := kube.Connect(ctx, kube.Endpoint{URL: c.server.URL, CA: unusedCA(), Token: token})
 	require.NoError(c.t, err)
 	c.t.Cleanup(client.Close)
-	return Deployer{Kube: client, Secrets: newResolver(), Poll: c.poll, Deadline: time.Now().Add(time.Hour), StripFinalizersAfter: c.stripAfter}
+	return Deployer{
+		Kube: client, Secrets: newResolver(), Poll: c.poll, Deadline: time.Now().Add(time.Hour),
+		StripFinalizersAfter: c.stripAfter,
+	}
 }
 
 func newResolver() *secrets.Resolver {
@@ -292,8 +296,10 @@ func widget(name string) string {
 	return object("example.com/v1", "Widget", name, "", "spec: {size: 1}")
 }
 
-const widgetCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com}, ` +
-	`spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true}]}}`
+const widgetCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: ` +
+	`widgets.example.com}, ` +
+	`spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, ` +
+	`served: true, storage: true}]}}`
 
 func requestFor(item spec.AnyItem) Request {
 	return Request{AnyItem: item, MaxFields: 50, Version: 34}
@@ -324,7 +330,9 @@ func packChart(t *testing.T, files map[string]string) helm.Chart {
 // releaseOfFiles returns release default/web, with a local chart of the given files.
 func releaseOfFiles(t *testing.T, files map[string]string) Request {
 	t.Helper()
-	item := &api.Release{Item: api.Item{Name: "web"}, Namespace: "default", Chart: "./web", Content: spec.Pack(packChart(t, files))}
+	item := &api.Release{
+		Item: api.Item{Name: "web"}, Namespace: "default", Chart: "./web", Content: spec.Pack(packChart(t, files)),
+	}
 	return requestFor(spec.AnyItem{Release: item})
 }
 

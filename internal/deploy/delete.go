@@ -50,7 +50,8 @@ func (d Deployer) waitForEmptyNamespace(ctx context.Context, ref api.ObjectRef) 
 	return d.Poll(func() error {
 		contents, err := d.Kube.DescribeTerminatingContents(ctx, ref.Name)
 		if err == nil && len(contents) > 0 {
-			return problem.Await("%s to be empty before it is deleted (it still holds %s)", ref, text.JoinFirst(contents, 5))
+			return problem.Await("%s to be empty before it is deleted (it still holds %s)", ref,
+				text.JoinFirst(contents, 5))
 		}
 		return err
 	})

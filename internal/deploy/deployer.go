@@ -90,7 +90,9 @@ func (d Deployer) Apply(ctx context.Context, request Request) error {
 		return err
 	}
 	if item.contentDigest() != request.ContentDigest {
-		return problem.New(problem.Refused, "what %s downloads has changed since the plan was made; pin it with a digest, and run again", request.Item().Name)
+		return problem.New(problem.Refused,
+			"what %s downloads has changed since the plan was made; pin it with a digest, and run again",
+			request.Item().Name)
 	}
 	store := inventory.NewStore(d.Kube)
 	stored, err := store.Get(ctx, inventory.IDOf(request.AnyItem))

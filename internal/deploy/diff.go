@@ -23,7 +23,9 @@ func diffObject(ref api.ObjectRef, live, after *kube.Object) []api.Field {
 func (d Deployer) diffRenderedObject(ref api.ObjectRef, live, after *kube.Object) []api.Field {
 	fields := diffFields(ref, live, after, redact.FromCluster)
 	for i, f := range fields {
-		fields[i] = api.Field{Path: d.Secrets.Redact(f.Path), From: d.Secrets.Redact(f.From), To: d.Secrets.Redact(f.To)}
+		fields[i] = api.Field{
+			Path: d.Secrets.Redact(f.Path), From: d.Secrets.Redact(f.From), To: d.Secrets.Redact(f.To),
+		}
 	}
 	return prefixWithObject(ref, fields)
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-var immutableFieldMessage = regexp.MustCompile(`immutable|may not change|cannot change|updates to statefulset spec|pod updates may not`)
+var immutableFieldMessage = regexp.MustCompile(
+	`immutable|may not change|cannot change|updates to statefulset spec|pod updates may not`)
 
 func isImmutable(err error) bool {
 	return apierrors.IsInvalid(err) && immutableFieldMessage.MatchString(err.Error())
@@ -48,7 +49,8 @@ func (d Deployer) explainTerminatingNamespace(ctx context.Context, ref api.Objec
 	if live == nil {
 		return cmp.Or(readErr, err)
 	}
-	return problem.Await("%s to be gone; %s cannot be created in a terminating Namespace", kube.DescribeTerminating(namespace, live), ref)
+	return problem.Await("%s to be gone; %s cannot be created in a terminating Namespace",
+		kube.DescribeTerminating(namespace, live), ref)
 }
 
 var missingDependencyMessage = regexp.MustCompile(

@@ -68,7 +68,9 @@ func (f *fakeAPI) resources() []apiResource {
 	}
 	for _, object := range f.objects {
 		for _, crd := range kube.DefinitionsIn(object) {
-			resources = append(resources, apiResource{crd.Group + "/" + crd.Versions[0], crd.Plural, crd.Kind, crd.Namespaced})
+			resources = append(resources, apiResource{
+				crd.Group + "/" + crd.Versions[0], crd.Plural, crd.Kind, crd.Namespaced,
+			})
 		}
 	}
 	return resources
@@ -159,12 +161,15 @@ func (f *fakeAPI) discover(urlPath string) any {
 	for _, resource := range f.resources() {
 		if group, name := path.Split(resource.apiVersion); group != "" {
 			served := metav1.GroupVersionForDiscovery{GroupVersion: resource.apiVersion, Version: name}
-			groups[group] = metav1.APIGroup{Name: path.Clean(group), Versions: []metav1.GroupVersionForDiscovery{served}, PreferredVersion: served}
+			groups[group] = metav1.APIGroup{
+				Name: path.Clean(group), Versions: []metav1.GroupVersionForDiscovery{served}, PreferredVersion: served,
+			}
 		}
 		if urlPath == "/api/"+resource.apiVersion || urlPath == "/apis/"+resource.apiVersion {
 			list.GroupVersion = resource.apiVersion
 			list.APIResources = append(list.APIResources, metav1.APIResource{
-				Name: resource.plural, Kind: resource.kind, Namespaced: resource.namespaced, Verbs: []string{"list", "delete"},
+				Name: resource.plural, Kind: resource.kind, Namespaced: resource.namespaced,
+				Verbs: []string{"list", "delete"},
 			})
 		}
 	}
@@ -210,7 +215,8 @@ func applyRequest(r *http.Request, live *kube.Object) (*kube.Object, error) {
 	manager := cmp.Or(r.URL.Query().Get("fieldManager"), "unknown")
 	var result runtime.Object
 	if r.Header.Get("Content-Type") == string(types.ApplyPatchType) {
-		result, err = fieldManagerFor(live).Apply(live.DeepCopy(), object, manager, r.URL.Query().Get("force") == "true")
+		result, err = fieldManagerFor(live).
+			Apply(live.DeepCopy(), object, manager, r.URL.Query().Get("force") == "true")
 	} else {
 		result, err = fieldManagerFor(live).Update(live.DeepCopy(), object, manager)
 	}
@@ -262,10 +268,12 @@ func (f *fakeAPI) validate(live, object *kube.Object) error {
 	}
 	if live != nil {
 		if version := object.GetResourceVersion(); version != "" && version != live.GetResourceVersion() {
-			return apierrors.NewConflict(schema.GroupResource{}, object.GetName(), errors.New("the object has been modified"))
+			return apierrors.NewConflict(schema.GroupResource{}, object.GetName(),
+				errors.New("the object has been modified"))
 		}
 		frozenData := live.Object["immutable"] == true && !reflect.DeepEqual(live.Object["data"], object.Object["data"])
-		frozenSpec := live.GetKind() == "PersistentVolumeClaim" && !reflect.DeepEqual(live.Object["spec"], object.Object["spec"])
+		frozenSpec := live.GetKind() == "PersistentVolumeClaim" &&
+			!reflect.DeepEqual(live.Object["spec"], object.Object["spec"])
 		if frozenData || frozenSpec {
 			return invalid(object, "field is immutable")
 		}
@@ -276,7 +284,8 @@ func (f *fakeAPI) validate(live, object *kube.Object) error {
 	case namespace == nil:
 		return apierrors.NewNotFound(corev1.Resource("namespaces"), object.GetNamespace())
 	case namespace.GetDeletionTimestamp() != nil:
-		err := apierrors.NewForbidden(schema.GroupResource{}, object.GetName(), errors.New("the namespace is being terminated"))
+		err := apierrors.NewForbidden(schema.GroupResource{}, object.GetName(),
+			errors.New("the namespace is being terminated"))
 		err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: corev1.NamespaceTerminatingCause}}
 		return err
 	}
@@ -344,7 +353,8 @@ func (f *fakeAPI) collectGarbage() {
 			continue
 		}
 		if finalizers := held[object.GetName()]; len(finalizers) > 0 {
-			setCondition(object, "NamespaceFinalizersRemaining", "Some content has finalizers remaining: "+strings.Join(finalizers, ", "))
+			setCondition(object, "NamespaceFinalizersRemaining",
+				"Some content has finalizers remaining: "+strings.Join(finalizers, ", "))
 		} else if len(object.GetFinalizers()) == 0 {
 			delete(f.objects, key)
 		}

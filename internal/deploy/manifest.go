@@ -47,7 +47,8 @@ func (d Deployer) loadManifest(ctx context.Context, request Request) (deployable
 		return nil, err
 	}
 	if m.URL == "" && !request.Encrypted && manifest.HasLiteralSecret(documents) {
-		return nil, problem.New(problem.BadInput, "spec.%s: holds a literal secret. %s", request.Path, validate.RotateAdvice)
+		return nil, problem.New(problem.BadInput,
+			"spec.%s: holds a literal secret. %s", request.Path, validate.RotateAdvice)
 	}
 	objects, err := manifest.Objects(documents)
 	if err != nil {
@@ -122,7 +123,9 @@ func (m *manifestItem) resolveAndSort() error {
 			o.ref.Namespace = ""
 		}
 	}
-	slices.SortStableFunc(m.objects, func(a, b *manifestObject) int { return cmp.Compare(a.applyRank(), b.applyRank()) })
+	slices.SortStableFunc(m.objects, func(a, b *manifestObject) int {
+		return cmp.Compare(a.applyRank(), b.applyRank())
+	})
 	return nil
 }
 
@@ -161,7 +164,9 @@ func (m *manifestItem) buildRecord(old inventory.Record) (inventory.Record, erro
 			record.SucceededJobs[o.ref.Key()] = o.jobDigest
 		}
 	}
-	record.Dropped = slices.DeleteFunc(slices.Concat(old.Dropped, old.Objects), func(ref api.ObjectRef) bool { return present[ref.Key()] })
+	record.Dropped = slices.DeleteFunc(slices.Concat(old.Dropped, old.Objects), func(ref api.ObjectRef) bool {
+		return present[ref.Key()]
+	})
 	return record, nil
 }
 

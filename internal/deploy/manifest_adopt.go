@@ -15,11 +15,15 @@ import (
 
 // installerManagers are the field managers of commands that write a whole object from a file. Fields from a manual
 // edit (kubectl-edit, kubectl-patch) or from a controller are not taken over, and remain conflicts.
-var installerManagers = []string{"kubectl", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-create", "kubectl-replace", "flux"}
+var installerManagers = []string{
+	"kubectl", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-create", "kubectl-replace", "flux",
+}
 
 // planAdoption returns the fields that the manifest takes over from earlier clients, and whether eksflow created the
 // object.
-func (m *manifestItem) planAdoption(ctx context.Context, live *kube.Object) (takeover *kube.Takeover, created bool, err error) {
+func (m *manifestItem) planAdoption(
+	ctx context.Context, live *kube.Object,
+) (takeover *kube.Takeover, created bool, err error) {
 	annotations := live.GetAnnotations()
 	created = annotations[createdAnnotation] != ""
 	withHelm := append(slices.Clone(installerManagers), helm.FieldManager)
@@ -41,10 +45,11 @@ func (m *manifestItem) planAdoption(ctx context.Context, live *kube.Object) (tak
 	// A release that eksflow does not manage keeps its fields for as long as it is installed.
 	managers := withHelm
 	revisions := labels.Set{"owner": "helm", "name": owner.Name}.String() + ",status notin (uninstalled,superseded)"
-	err = m.Kube.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource("secrets"), revisions, func(revision *metav1.PartialObjectMetadata) {
-		if revision.Namespace == owner.Namespace {
-			managers = installerManagers
-		}
-	})
+	err = m.Kube.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource("secrets"), revisions,
+		func(revision *metav1.PartialObjectMetadata) {
+			if revision.Namespace == owner.Namespace {
+				managers = installerManagers
+			}
+		})
 	return kube.NewTakeover(live, managers), created, err
 }

@@ -27,7 +27,9 @@ type dryRunResult struct {
 }
 
 // dryRunObject reads the live object and dry-runs the desired one against it.
-func (m *manifestItem) dryRunObject(ctx context.Context, ref api.ObjectRef, desired *kube.Object) (result dryRunResult, err error) {
+func (m *manifestItem) dryRunObject(
+	ctx context.Context, ref api.ObjectRef, desired *kube.Object,
+) (result dryRunResult, err error) {
 	result.ref = ref
 	result.live, err = m.Kube.Get(ctx, ref)
 	if err != nil {
@@ -55,12 +57,14 @@ func (m *manifestItem) dryRunObject(ctx context.Context, ref api.ObjectRef, desi
 
 func (m *manifestItem) dryRunApply(ctx context.Context, result *dryRunResult) {
 	if result.takeover != nil {
-		result.after, result.dryRunErr = m.Kube.DryRunTakeover(ctx, result.takeover, result.ref, result.toApply, m.ForceConflicts)
+		result.after, result.dryRunErr = m.Kube.DryRunTakeover(ctx, result.takeover, result.ref, result.toApply,
+			m.ForceConflicts)
 		if !kube.IsRejected(result.dryRunErr) {
 			return
 		}
 	}
-	after, dryRunErr := m.Kube.Apply(ctx, result.ref, result.toApply, kube.WriteOptions{DryRun: true, Force: m.ForceConflicts})
+	after, dryRunErr := m.Kube.Apply(ctx, result.ref, result.toApply,
+		kube.WriteOptions{DryRun: true, Force: m.ForceConflicts})
 	// A manifest with only part of an object, such as one annotation, cannot take over from the earlier client.
 	if result.takeover == nil || dryRunErr == nil {
 		result.after = after
@@ -73,7 +77,9 @@ func (m *manifestItem) dryRunApply(ctx context.Context, result *dryRunResult) {
 func (m *manifestItem) prepareForApply(ref api.ObjectRef, desired *kube.Object, created bool) *kube.Object {
 	object := desired.DeepCopy()
 	kube.DropPlaceholders(object)
-	annotations := labels.Merge(object.GetAnnotations(), labels.Set{manifestAnnotation: m.Name, createdAnnotation: "true"})
+	annotations := labels.Merge(object.GetAnnotations(), labels.Set{
+		manifestAnnotation: m.Name, createdAnnotation: "true",
+	})
 	if !created {
 		delete(annotations, createdAnnotation)
 	}

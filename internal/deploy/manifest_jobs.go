@@ -50,7 +50,9 @@ func withExtendedTTL(job *kube.Object) *kube.Object {
 
 // listSucceededJobs returns the digests of the manifest's Jobs that have already succeeded in their current form,
 // under this manifest or another.
-func (m *manifestItem) listSucceededJobs(ctx context.Context, old inventory.Record) (succeeded map[string]string, err error) {
+func (m *manifestItem) listSucceededJobs(
+	ctx context.Context, old inventory.Record,
+) (succeeded map[string]string, err error) {
 	records := []inventory.Record{old}
 	isNew := func(o *manifestObject) bool { return o.jobDigest != "" && old.SucceededJobs[o.ref.Key()] == "" }
 	if m.Kube != nil && slices.ContainsFunc(m.objects, isNew) {
@@ -61,7 +63,9 @@ func (m *manifestItem) listSucceededJobs(ctx context.Context, old inventory.Reco
 	}
 	succeeded = map[string]string{}
 	for _, o := range m.objects {
-		if o.jobDigest != "" && slices.ContainsFunc(records, func(record inventory.Record) bool { return record.SucceededJobs[o.ref.Key()] == o.jobDigest }) {
+		if o.jobDigest != "" && slices.ContainsFunc(records, func(record inventory.Record) bool {
+			return record.SucceededJobs[o.ref.Key()] == o.jobDigest
+		}) {
 			succeeded[o.ref.Key()] = o.jobDigest
 		}
 	}
@@ -83,14 +87,18 @@ func (m *manifestItem) planSucceededJob(ctx context.Context, b *planBuilder, o *
 	if hasExtendedTTL(live, o.desired) {
 		seconds, _ := ttlOf(o.desired)
 		path := o.ref.String() + " spec.ttlSecondsAfterFinished"
-		b.fields = append(b.fields, api.Field{Path: path, From: fmt.Sprint(extendedTTLSeconds), To: fmt.Sprint(seconds)})
+		b.fields = append(b.fields, api.Field{
+			Path: path, From: fmt.Sprint(extendedTTLSeconds), To: fmt.Sprint(seconds),
+		})
 	}
 	return err
 }
 
 // waitForJobs waits for the Jobs that have a TTL, records each success, and returns the first failure. In both cases
 // it restores the Job's own TTL.
-func (m *manifestItem) waitForJobs(ctx context.Context, jobs []*manifestObject, record inventory.Record, saveRecord saveRecordFunc) error {
+func (m *manifestItem) waitForJobs(
+	ctx context.Context, jobs []*manifestObject, record inventory.Record, saveRecord saveRecordFunc,
+) error {
 	return m.Poll(func() error {
 		var running []string
 		for _, o := range jobs {

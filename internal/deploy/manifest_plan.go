@@ -34,7 +34,8 @@ func (m *manifestItem) buildPlan(ctx context.Context, b *planBuilder, old invent
 	for _, o := range m.objects {
 		claimed := o.ref
 		if o.unknownKind != nil {
-			claimed.Namespace = cmp.Or(claimed.Namespace, m.Namespace) // Its scope is unknown, so assume that it is namespaced.
+			// Its scope is unknown, so assume that it is namespaced.
+			claimed.Namespace = cmp.Or(claimed.Namespace, m.Namespace)
 		}
 		b.objects = append(b.objects, claimed)
 		if succeeded[o.ref.Key()] != "" {
@@ -57,14 +58,16 @@ func (m *manifestItem) describeObject(o *manifestObject) string {
 func (m *manifestItem) planObject(ctx context.Context, b *planBuilder, o *manifestObject) error {
 	version := o.desired.GroupVersionKind().Version
 	if definition, own := m.definedKinds[kube.KindOf(o.ref)]; own && !slices.Contains(definition.Versions, version) {
-		b.addBlocker("unknown-kind", m.describeObject(o), "give it an API version that is served", "the manifest's own CRD does not serve "+version)
+		b.addBlocker("unknown-kind", m.describeObject(o),
+			"give it an API version that is served", "the manifest's own CRD does not serve "+version)
 	}
 	if m.Kube == nil || o.unknownKind != nil {
 		b.fields = append(b.fields, api.Field{Path: o.ref.String(), To: "created"})
 		switch {
 		case m.Kube == nil:
 		case kube.IsCustom(o.ref):
-			b.addConditionalBlocker("unknown-kind", m.describeObject(o), "correct it, or add the item that defines the kind to dependsOn", o.unknownKind)
+			b.addConditionalBlocker("unknown-kind", m.describeObject(o),
+				"correct it, or add the item that defines the kind to dependsOn", o.unknownKind)
 		default:
 			b.addVersionBlocker("unknown-kind", m.describeObject(o), "correct its apiVersion or kind", o.unknownKind)
 		}
@@ -89,7 +92,9 @@ func (m *manifestItem) planObject(ctx context.Context, b *planBuilder, o *manife
 	return nil
 }
 
-func (m *manifestItem) planReplacement(ctx context.Context, b *planBuilder, o *manifestObject, result dryRunResult) error {
+func (m *manifestItem) planReplacement(
+	ctx context.Context, b *planBuilder, o *manifestObject, result dryRunResult,
+) error {
 	b.change.Disruptive = true
 	b.change.OneWay = true
 	mounted, err := m.describeClaimUsers(ctx, result.live)
@@ -115,15 +120,18 @@ func (m *manifestItem) reportDryRunError(b *planBuilder, o *manifestObject, resu
 	switch {
 	case dryRunErr == nil, apierrors.IsNotFound(dryRunErr), errors.Is(dryRunErr, kube.ErrUnknownKind):
 	case apierrors.HasStatusCause(dryRunErr, metav1.CauseTypeFieldManagerConflict):
-		b.addBlocker("field-conflict", name, "take the field out of the manifest, or take it over with forceConflicts: true", dryRunErr)
+		b.addBlocker("field-conflict", name,
+			"take the field out of the manifest, or take it over with forceConflicts: true", dryRunErr)
 	case updates && isImmutable(dryRunErr):
-		b.addBlocker("immutable-field", name, "put the old value back, or have the object deleted and created with recreate: true", dryRunErr)
+		b.addBlocker("immutable-field", name,
+			"put the old value back, or have the object deleted and created with recreate: true", dryRunErr)
 	case kube.IsWebhookDown(dryRunErr):
 		b.addWarning("server-dry-run", name, "bring the webhook's backend up; the run will wait for it", dryRunErr)
 	case !kube.IsRejected(dryRunErr):
 		return dryRunErr
 	case result.recreate && !isMissingDependency(dryRunErr):
-		b.addBlocker("server-dry-run", name, "correct the object; the live one is not deleted until its replacement is valid", dryRunErr)
+		b.addBlocker("server-dry-run", name,
+			"correct the object; the live one is not deleted until its replacement is valid", dryRunErr)
 	case ownKind, !updates && apierrors.IsForbidden(dryRunErr) && !kube.IsAdmissionDenied(dryRunErr):
 		// The object may only be missing something that this same manifest creates.
 	case !kube.IsCustom(o.ref) && unknownFieldMessage.MatchString(dryRunErr.Error()):

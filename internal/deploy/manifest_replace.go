@@ -22,7 +22,8 @@ func (m *manifestItem) validateReplacement(ctx context.Context, result dryRunRes
 	dryRunErr := m.Kube.DryRunCreate(ctx, result.ref, withoutAddressesOf(result.live, result.toApply))
 	if apierrors.IsForbidden(dryRunErr) && strings.Contains(dryRunErr.Error(), "exceeded quota") {
 		// If a copy of the live object gets the same error, the new one needs no more quota than it frees.
-		again := m.Kube.DryRunCreate(ctx, result.ref, withoutAddressesOf(result.live, m.prepareForApply(result.ref, result.live, true)))
+		again := m.Kube.DryRunCreate(ctx, result.ref,
+			withoutAddressesOf(result.live, m.prepareForApply(result.ref, result.live, true)))
 		if again != nil && again.Error() == dryRunErr.Error() {
 			return nil
 		}
@@ -50,7 +51,9 @@ func withoutAddressesOf(live, object *kube.Object) *kube.Object {
 	ports, _ := desiredSpec["ports"].([]any)
 	for _, member := range ports {
 		port, _ := member.(map[string]any)
-		if slices.ContainsFunc(livePorts, func(other any) bool { return other.(map[string]any)["nodePort"] == port["nodePort"] }) {
+		if slices.ContainsFunc(livePorts, func(other any) bool {
+			return other.(map[string]any)["nodePort"] == port["nodePort"]
+		}) {
 			delete(port, "nodePort")
 		}
 	}
@@ -66,13 +69,14 @@ func (m *manifestItem) describeClaimUsers(ctx context.Context, live *kube.Object
 		return "", nil
 	}
 	var pods []string
-	err := kube.Each(ctx, m.Kube.Typed().CoreV1().Pods(live.GetNamespace()).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
-		if pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
-			return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == live.GetName()
-		}) {
-			pods = append(pods, pod.Name)
-		}
-	})
+	err := kube.Each(ctx, m.Kube.Typed().CoreV1().Pods(live.GetNamespace()).List, metav1.ListOptions{},
+		func(pod *corev1.Pod) {
+			if pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+				return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == live.GetName()
+			}) {
+				pods = append(pods, pod.Name)
+			}
+		})
 	if len(pods) == 0 {
 		return "", err
 	}
@@ -95,5 +99,6 @@ func (m *manifestItem) deleteForReplacement(ctx context.Context, result dryRunRe
 	if err := m.Kube.Delete(ctx, result.ref, result.live); err != nil {
 		return err
 	}
-	return problem.Await("%s to be gone, so that it can be created again", kube.DescribeTerminating(result.ref, result.live))
+	return problem.Await("%s to be gone, so that it can be created again",
+		kube.DescribeTerminating(result.ref, result.live))
 }

@@ -14,7 +14,8 @@ import (
 
 func TestManifestIsAppliedInDependencyOrderAndOnlyOnce(t *testing.T) {
 	c := newCluster(t)
-	request := manifestOf("base", widget("shop/w"), claim("shop/db", "gp3"), configMap("shop/a", "k: v"), widgetCRD, namespace("shop"))
+	request := manifestOf("base", widget("shop/w"), claim("shop/db", "gp3"), configMap("shop/a", "k: v"), widgetCRD,
+		namespace("shop"))
 	require.Empty(t, c.plan(request).Findings)
 	// The new kind is served only after the client has discovered it again.
 	c.onWait = func(awaited string) { require.Contains(t, awaited, "the cluster to serve Widget") }
@@ -82,7 +83,9 @@ func TestContentDigestDoesNotDependOnASecretValue(t *testing.T) {
 		"manifest": func(value string) Request {
 			return manifestOf("base", object("v1", "Secret", "a", "", "data: {k: "+value+"}"))
 		},
-		"merge patch": func(value string) Request { return patchOf("Secret", api.MergePatch, "{data: {k: "+value+"}}", "") },
+		"merge patch": func(value string) Request {
+			return patchOf("Secret", api.MergePatch, "{data: {k: "+value+"}}", "")
+		},
 		"JSON patch": func(value string) Request {
 			return patchOf("Secret", api.JSONPatch, "[{op: add, path: /data/k, value: "+value+"}]", "")
 		},
@@ -133,7 +136,8 @@ func TestImmutableFieldBlocksUnlessTheObjectIsRecreated(t *testing.T) {
 	require.Equal(t, []string{"PersistentVolumeClaim default/db"}, namesOf(planned.Replaces))
 	require.NotEmpty(t, planned.Replaces[0].Data)
 	c.onWait = func(string) {}
-	require.Equal(t, []string{"delete PersistentVolumeClaim default/db", "create PersistentVolumeClaim default/db"}, c.mustApply(request))
+	require.Equal(t, []string{"delete PersistentVolumeClaim default/db", "create PersistentVolumeClaim default/db"},
+		c.mustApply(request))
 }
 
 func TestRecreateDeletesNothingUnlessItCanSucceed(t *testing.T) {
@@ -149,7 +153,8 @@ func TestRecreateDeletesNothingUnlessItCanSucceed(t *testing.T) {
 			})
 		},
 		"claim-in-use": func(c *testCluster) {
-			c.create("kubectl", object("v1", "Pod", "app", "", "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: db}}]}"))
+			c.create("kubectl",
+				object("v1", "Pod", "app", "", "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: db}}]}"))
 		},
 	} {
 		t.Run(check, func(t *testing.T) {
@@ -166,7 +171,8 @@ func TestRecreateDeletesNothingUnlessItCanSucceed(t *testing.T) {
 }
 
 func statefulSet(replicas int) string {
-	return object("apps/v1", "StatefulSet", "db", "", fmt.Sprintf(`spec: {replicas: %d, volumeClaimTemplates: [{metadata: {name: data}}],
+	return object("apps/v1", "StatefulSet", "db", "",
+		fmt.Sprintf(`spec: {replicas: %d, volumeClaimTemplates: [{metadata: {name: data}}],
 		persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}`, replicas))
 }
 
@@ -208,7 +214,8 @@ func TestWaitForAJobNamesItsPodAndReason(t *testing.T) {
 	c := newCluster(t)
 	c.setJobResult("migrate", "Running")
 	c.onWait = func(string) { c.createStuckPod("migrate") }
-	requireWaiting(t, c.apply(manifestOf("base", jobWithTTL("one"))), "Job default/migrate to finish", "migrate-x1", "ImagePullBackOff")
+	requireWaiting(t, c.apply(manifestOf("base", jobWithTTL("one"))),
+		"Job default/migrate to finish", "migrate-x1", "ImagePullBackOff")
 }
 
 func TestWaitForATerminatingNamespaceNamesWhatHoldsIt(t *testing.T) {
@@ -225,7 +232,8 @@ func TestWaitForATerminatingNamespaceNamesWhatHoldsIt(t *testing.T) {
 			planned := c.plan(request)
 			c.setFinalizers("ConfigMap shop/stuck", "example.com/cleanup")
 			c.delete("Namespace shop")
-			requireWaiting(t, c.applyPlanned(request, planned), "Namespace shop", "finalizers remaining: example.com/cleanup")
+			requireWaiting(t, c.applyPlanned(request, planned), "Namespace shop",
+				"finalizers remaining: example.com/cleanup")
 		})
 	}
 }
@@ -234,7 +242,9 @@ func TestPlanNamesWhatHoldsATerminatingNamespace(t *testing.T) {
 	c := newCluster(t, namespace("shop"))
 	c.setFinalizers("Namespace shop", "example.com/cleanup")
 	c.delete("Namespace shop")
-	for _, request := range []Request{manifestOf("base", configMap("shop/a", "k: v")), releaseOf(t, configMap("shop/a", "k: v"))} {
+	for _, request := range []Request{
+		manifestOf("base", configMap("shop/a", "k: v")), releaseOf(t, configMap("shop/a", "k: v")),
+	} {
 		_, err := c.attempt(t.Context()).Plan(t.Context(), request)
 		requireWaiting(t, err, "Namespace shop", "example.com/cleanup")
 	}

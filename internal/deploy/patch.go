@@ -28,7 +28,8 @@ import (
 const patchManager = kube.FieldManager + "-patch"
 
 var patchTypes = map[api.PatchType]types.PatchType{
-	api.MergePatch: types.MergePatchType, api.StrategicPatch: types.StrategicMergePatchType, api.JSONPatch: types.JSONPatchType,
+	api.MergePatch: types.MergePatchType, api.StrategicPatch: types.StrategicMergePatchType,
+	api.JSONPatch: types.JSONPatchType,
 }
 
 // appliedAnnotation returns the annotation that marks a JSON patch as applied to its target. A JSON patch is not
@@ -61,7 +62,8 @@ func (p patchItem) contentDigest() string {
 	if p.Target.IsSecret() && secrets.HasLiteralInPatch(body) {
 		body = p.bodyWithoutValues()
 	}
-	return source.Digest(fmt.Appendf(nil, "%s %s %s %s %t", p.Target.Key(), p.Type, body, p.Restore, shouldWait(p.Wait)))
+	return source.Digest(fmt.Appendf(nil, "%s %s %s %s %t", p.Target.Key(), p.Type, body, p.Restore,
+		shouldWait(p.Wait)))
 }
 
 // bodyWithoutValues returns a Secret's patch without its literal values. Validation has checked that the body is a
@@ -175,7 +177,9 @@ func appliedAnnotationPath(name string) string {
 }
 
 // dryRunPatch returns the object that a patch would produce. For a nil body that is the live object.
-func (d Deployer) dryRunPatch(ctx context.Context, ref api.ObjectRef, live *kube.Object, kind api.PatchType, body []byte) (*kube.Object, error) {
+func (d Deployer) dryRunPatch(
+	ctx context.Context, ref api.ObjectRef, live *kube.Object, kind api.PatchType, body []byte,
+) (*kube.Object, error) {
 	if body == nil {
 		return live, nil
 	}
@@ -197,7 +201,8 @@ func (p patchItem) buildPlan(ctx context.Context, b *planBuilder, old inventory.
 	name := fmt.Sprintf("%s in patch %s", p.Target, p.Name)
 	ref, live, err := p.getTarget(ctx, p.Target)
 	if err != nil || live == nil {
-		b.addConditionalBlocker("patch-target", name, "correct the target, or add the item that makes it to dependsOn", "there is no such object")
+		b.addConditionalBlocker("patch-target", name,
+			"correct the target, or add the item that makes it to dependsOn", "there is no such object")
 		return p.buildRecord(), err
 	}
 	b.Needs = []string{guard.Key(plan.RefOf(ref))}
@@ -251,7 +256,9 @@ func (p patchItem) apply(ctx context.Context, old inventory.Record, saveRecord s
 }
 
 // patchIfChanged sends a patch unless it would change nothing, and reports whether it sent it.
-func (d Deployer) patchIfChanged(ctx context.Context, ref api.ObjectRef, live *kube.Object, kind api.PatchType, body []byte) (bool, error) {
+func (d Deployer) patchIfChanged(
+	ctx context.Context, ref api.ObjectRef, live *kube.Object, kind api.PatchType, body []byte,
+) (bool, error) {
 	after, err := d.dryRunPatch(ctx, ref, live, kind, body)
 	if err != nil || len(diffObject(ref, live, after)) == 0 {
 		return false, classifyError(ref, err)

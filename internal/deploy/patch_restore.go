@@ -11,7 +11,9 @@ import (
 )
 
 // buildRestoreBody returns the patch that restores the target, or nil if there is nothing to restore.
-func (d Deployer) buildRestoreBody(ctx context.Context, name string, patch inventory.Patch, live *kube.Object) ([]byte, error) {
+func (d Deployer) buildRestoreBody(
+	ctx context.Context, name string, patch inventory.Patch, live *kube.Object,
+) ([]byte, error) {
 	if live == nil || !spec.Given(patch.Restore) {
 		return nil, nil
 	}
@@ -23,7 +25,8 @@ func (d Deployer) buildRestoreBody(ctx context.Context, name string, patch inven
 		if live.GetAnnotations()[appliedAnnotation(name)] == "" {
 			return nil, nil
 		}
-		undo = append([]any{requireResourceVersion(live), jsonPatchOp{Op: "remove", Path: appliedAnnotationPath(name)}}, operations...)
+		undo = append([]any{requireResourceVersion(live), jsonPatchOp{Op: "remove", Path: appliedAnnotationPath(name)}},
+			operations...)
 	}
 	return json.Marshal(undo)
 }

@@ -54,7 +54,8 @@ func TestRemovingAPatchWhoseTargetIsGoneDropsItsRecord(t *testing.T) {
 func TestJSONPatchAppendsOnceAndUndoesItsEarlierVersion(t *testing.T) {
 	c := newCluster(t, object("v1", "ConfigMap", "target", "", "args: [first]"))
 	appending := func(arg string) Request {
-		return patchOf("ConfigMap", api.JSONPatch, "[{op: add, path: /args/-, value: "+arg+"}]", "[{op: remove, path: /args/1}]")
+		return patchOf("ConfigMap", api.JSONPatch, "[{op: add, path: /args/-, value: "+arg+"}]",
+			"[{op: remove, path: /args/1}]")
 	}
 	c.mustApply(appending("one"))
 	require.Empty(t, c.mustApply(appending("one")))
@@ -70,7 +71,8 @@ func TestJSONPatchAppendsOnceAndUndoesItsEarlierVersion(t *testing.T) {
 
 func TestJSONPatchIsNotRestoredOnATargetThatWasRecreated(t *testing.T) {
 	c := newCluster(t, configMap("target", "k: v"))
-	request := patchOf("ConfigMap", api.JSONPatch, "[{op: add, path: /data/added, value: x}]", "[{op: remove, path: /data/added}]")
+	request := patchOf("ConfigMap", api.JSONPatch, "[{op: add, path: /data/added, value: x}]",
+		"[{op: remove, path: /data/added}]")
 	c.mustApply(request)
 	c.delete(patchTarget)
 	c.create("kubectl", configMap("target", "added: theirs"))

@@ -22,7 +22,11 @@ func (d Deployer) Plan(ctx context.Context, request Request) (apply.ItemPlan, er
 	if err != nil {
 		return apply.ItemPlan{}, err
 	}
-	b := &planBuilder{ItemPlan: apply.ItemPlan{Item: request.Item(), ID: inventory.IDOf(request.AnyItem), Content: item.contentDigest()}, redact: d.Secrets.Redact}
+	b := &planBuilder{
+		ItemPlan: apply.ItemPlan{
+			Item: request.Item(), ID: inventory.IDOf(request.AnyItem), Content: item.contentDigest(),
+		}, redact: d.Secrets.Redact,
+	}
 	old := inventory.Record{ID: b.ID}
 	if d.Kube != nil {
 		old, err = inventory.NewStore(d.Kube).Get(ctx, b.ID)
@@ -64,7 +68,10 @@ const maxFindings = 3
 func (b *planBuilder) addFinding(to *[]api.Finding, severity api.Severity, check, object, fix string, cause any) {
 	others := slices.DeleteFunc(slices.Clone(*to), func(f api.Finding) bool { return f.Severity != severity })
 	if len(others) < maxFindings {
-		*to = append(*to, api.Finding{Check: check, Severity: severity, Object: object, Fix: fix, Message: text.Truncate(b.redact(fmt.Sprint(cause)), 600)})
+		*to = append(*to, api.Finding{
+			Check: check, Severity: severity, Object: object, Fix: fix,
+			Message: text.Truncate(b.redact(fmt.Sprint(cause)), 600),
+		})
 	}
 }
 
@@ -99,7 +106,8 @@ func (b *planBuilder) setObjects(old inventory.Record, request Request) {
 		key := guard.Key(plan.RefOf(ref))
 		b.Objects = append(b.Objects, key)
 		namespaces.Insert(ref.Namespace)
-		if b.Change != nil && (!had.Has(ref) || b.showsChangeTo(ref)) && len(b.Names) < objectsPerField*request.MaxFields {
+		if b.Change != nil && (!had.Has(ref) || b.showsChangeTo(ref)) &&
+			len(b.Names) < objectsPerField*request.MaxFields {
 			b.Names[key] = ref.String()
 		}
 	}
@@ -111,5 +119,7 @@ func (b *planBuilder) setObjects(old inventory.Record, request Request) {
 // showsChangeTo reports whether the plan shows a changed field of the object.
 func (b *planBuilder) showsChangeTo(ref api.ObjectRef) bool {
 	prefix := ref.String()
-	return slices.ContainsFunc(b.Change.Fields, func(field api.Field) bool { return strings.HasPrefix(field.Path, prefix) })
+	return slices.ContainsFunc(b.Change.Fields, func(field api.Field) bool {
+		return strings.HasPrefix(field.Path, prefix)
+	})
 }

@@ -97,7 +97,8 @@ func (r *releaseItem) unresolvedValues() helm.Values {
 }
 
 func (r *releaseItem) contentDigest() string {
-	return source.Digest(fmt.Appendf(nil, "%s %s %s %t %s", r.chart.Digest(), r.CRDs, r.StoredValues, shouldWait(r.Wait), r.Values))
+	return source.Digest(fmt.Appendf(nil, "%s %s %s %t %s", r.chart.Digest(), r.CRDs, r.StoredValues,
+		shouldWait(r.Wait), r.Values))
 }
 
 func (r *releaseItem) buildRecord(old inventory.Record) inventory.Record {

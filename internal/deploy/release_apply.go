@@ -105,7 +105,8 @@ func (r *releaseItem) deployRevision(ctx context.Context, work revisionWork) err
 	}
 	// Only a permanent error or a timeout fails the revision. Otherwise it stays pending, and the retry resumes it.
 	if _, permanent := errors.AsType[*problem.Error](err); permanent || time.Now().After(r.Deadline) {
-		_ = r.history.MarkFailed(work.revision, text.Truncate(r.Secrets.Redact(err.Error()), 500)) // If this write fails, the next run resumes the pending revision.
+		// If this write fails, the next run resumes the pending revision.
+		_ = r.history.MarkFailed(work.revision, text.Truncate(r.Secrets.Redact(err.Error()), 500))
 	}
 	return err
 }
@@ -147,7 +148,8 @@ func (r *releaseItem) ensureNamespace(ctx context.Context, ref api.ObjectRef) er
 		return nil
 	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ref.Name}}
-	_, err = r.Kube.Typed().CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: kube.FieldManager})
+	_, err = r.Kube.Typed().CoreV1().Namespaces().
+		Create(ctx, namespace, metav1.CreateOptions{FieldManager: kube.FieldManager})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}

@@ -45,7 +45,8 @@ func (r *releaseItem) loadCRDs(ctx context.Context) ([]chartCRD, error) {
 				return nil, err
 			}
 			crds = append(crds, crd)
-			r.keep = append(r.keep, plan.RefOf(crd.ref)) // An earlier version of the chart may have had it as a template.
+			// An earlier version of the chart may have had it as a template.
+			r.keep = append(r.keep, plan.RefOf(crd.ref))
 		}
 	}
 	return crds, nil

@@ -16,7 +16,9 @@ import (
 
 // listObjectsToDelete returns the live objects to delete when a release drops them, by stage. It leaves out an object
 // that another item has taken over, or that has the keep policy in the cluster or in the last revision that had it.
-func (r *release) listObjectsToDelete(ctx context.Context, dropped, remaining []releaseObject) ([][]*kube.Object, error) {
+func (r *release) listObjectsToDelete(
+	ctx context.Context, dropped, remaining []releaseObject,
+) ([][]*kube.Object, error) {
 	stages := make([][]*kube.Object, stageCount)
 	if len(dropped) == 0 {
 		return stages, nil
@@ -36,7 +38,8 @@ func (r *release) listObjectsToDelete(ctx context.Context, dropped, remaining []
 		if err != nil {
 			return nil, err
 		}
-		if live == nil || !r.owns(live) || helm.HasKeepPolicy(live) || helm.HasKeepPolicy(o.previous[len(o.previous)-1]) {
+		if live == nil || !r.owns(live) || helm.HasKeepPolicy(live) ||
+			helm.HasKeepPolicy(o.previous[len(o.previous)-1]) {
 			continue
 		}
 		// Only the live object tells whether a kind of a removed API version has a namespace.

@@ -38,7 +38,8 @@ func (r *releaseItem) downloadChart(ctx context.Context) ([]byte, error) {
 			fetcher.Password = ""
 		}
 		if !strings.HasPrefix(address, "http") && !strings.HasPrefix(address, "oci://") {
-			return nil, problem.New(problem.BadInput, "%s lists chart %s at %s, which is not a web address", r.Repo, r.Chart, address)
+			return nil, problem.New(problem.BadInput,
+				"%s lists chart %s at %s, which is not a web address", r.Repo, r.Chart, address)
 		}
 		if strings.HasPrefix(address, "oci://") {
 			fetcher.Digest = "" // The index has the archive's digest, not the artifact's.

@@ -36,7 +36,8 @@ func (r *releaseItem) planObject(ctx context.Context, b *planBuilder, o releaseO
 		return err
 	case owner == nil:
 	case owner.release.Name == "":
-		b.addBlocker(ownerCheck, r.describeObject(o), r.ownershipFix(o.ref), "it exists already, and neither Helm nor eksflow made it")
+		b.addBlocker(ownerCheck, r.describeObject(o), r.ownershipFix(o.ref),
+			"it exists already, and neither Helm nor eksflow made it")
 		b.fields = append(b.fields, api.Field{Path: o.ref.String(), From: "present", To: "taken over"})
 		return nil
 	default:
@@ -68,7 +69,8 @@ func (r *release) planLiveObject(ctx context.Context, b *planBuilder, o releaseO
 		b.deletes = append(b.deletes, lost...)
 	}
 	for _, field := range update.controllerFields {
-		b.addWarning("field-owner", r.describeObject(o), "set the same value in the chart, or stop that manager from changing it",
+		b.addWarning("field-owner", r.describeObject(o),
+			"set the same value in the chart, or stop that manager from changing it",
 			fmt.Sprintf("%s differs from the chart's, and stays as %q has set it", field.Path, field.Manager))
 	}
 	r.reportUnknownFields(b, o, update.unknownFields)
@@ -121,7 +123,8 @@ func (r *release) changesCRDOf(ref api.ObjectRef) bool {
 func (r *release) reportUnknownFields(b *planBuilder, o releaseObject, fields []string) {
 	if len(fields) > 0 && !o.deployed && !r.changesCRDOf(o.ref) {
 		b.addWarning("unknown-field", r.describeObject(o), "correct the chart or its values",
-			"the API server does not know, and will drop, "+text.JoinFirst(slices.Compact(slices.Sorted(slices.Values(fields))), 5))
+			"the API server does not know, and will drop, "+
+				text.JoinFirst(slices.Compact(slices.Sorted(slices.Values(fields))), 5))
 	}
 }
 
@@ -130,9 +133,11 @@ func (r *release) reportDryRunError(b *planBuilder, o releaseObject, dryRunErr e
 	switch {
 	case dryRunErr == nil, apierrors.IsNotFound(dryRunErr):
 	case exists && isImmutable(dryRunErr):
-		b.addBlocker("immutable-field", r.describeObject(o), "set the values to match the live object, or delete the object", dryRunErr)
+		b.addBlocker("immutable-field", r.describeObject(o),
+			"set the values to match the live object, or delete the object", dryRunErr)
 	case kube.IsWebhookDown(dryRunErr):
-		b.addWarning("server-dry-run", r.describeObject(o), "bring the webhook's backend up; the run will wait for it", dryRunErr)
+		b.addWarning("server-dry-run", r.describeObject(o),
+			"bring the webhook's backend up; the run will wait for it", dryRunErr)
 	case !kube.IsRejected(dryRunErr):
 		return dryRunErr
 	case r.changesCRDOf(o.ref):

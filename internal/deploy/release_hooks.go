@@ -74,7 +74,9 @@ func (r *release) hookMayReplace(live *kube.Object) bool {
 
 // listHookDeletions returns what a hook deletes, or nil if the guard's rule for hooks covers all of it. live may be
 // nil.
-func (r *release) listHookDeletions(ctx context.Context, hook releaseHook, o releaseObject, live *kube.Object) ([]api.Deletion, error) {
+func (r *release) listHookDeletions(
+	ctx context.Context, hook releaseHook, o releaseObject, live *kube.Object,
+) ([]api.Deletion, error) {
 	deletedOnSuccess := hook.HasDeletePolicy(helm.AfterSuccess)
 	switch {
 	case r.Kube == nil, o.ref.Kind == crdKind, hook.hasStarted() && !deletedOnSuccess:
@@ -203,7 +205,8 @@ func (r *release) createHookAndWait(ctx context.Context, hook releaseHook, o rel
 			return nil
 		case corev1.PodFailed:
 			hook.SetPhase(helm.Failed)
-			return problem.New(problem.Failed, "%s failed. Nothing was rolled back; read its logs, fix the cause and run again",
+			return problem.New(problem.Failed,
+				"%s failed. Nothing was rolled back; read its logs, fix the cause and run again",
 				r.describeHook(hook, o))
 		}
 		why, err := r.Kube.WhyUnfinished(ctx, live)
@@ -239,7 +242,8 @@ func (r *release) deleteHook(ctx context.Context, hook releaseHook) error {
 		case live == nil, o.ref.Kind == crdKind, slices.Contains(r.keep, plan.RefOf(o.ref)):
 			continue
 		case !r.hookMayReplace(live):
-			return problem.New(problem.Refused, "%s has the same name as an object that no hook created. Delete that object, then run again",
+			return problem.New(problem.Refused,
+				"%s has the same name as an object that no hook created. Delete that object, then run again",
 				r.describeHook(hook, o))
 		}
 		if err := r.deleteObject(ctx, live); err != nil {

@@ -21,7 +21,8 @@ func TestHooksRunAroundTheObjectsAndFollowTheirDeletePolicy(t *testing.T) {
 	request := releaseOf(t, configMap("a", "k: {{ .Values.k }}"), hookJob("before", "'pre-install,pre-upgrade'", ""),
 		hookJob("after", "post-install", "hook-succeeded"))
 	require.Equal(t, []string{
-		"create Job default/before", "create ConfigMap default/a", "create Job default/after", "delete Job default/after",
+		"create Job default/before", "create ConfigMap default/a", "create Job default/after",
+		"delete Job default/after",
 	}, c.mustApply(withValues(request, "{k: one}")))
 	require.Equal(t, []string{
 		"delete Job default/before", "create Job default/before", "update ConfigMap default/a",
@@ -31,7 +32,8 @@ func TestHooksRunAroundTheObjectsAndFollowTheirDeletePolicy(t *testing.T) {
 func TestRetryWaitsForARunningHookAndRunsNoneTwice(t *testing.T) {
 	c := newCluster(t)
 	c.setJobResult("second", "Running")
-	request := releaseOf(t, configMap("a", ""), hookJob("first", "pre-install", ""), hookJob("second", "pre-install", ""))
+	request := releaseOf(t, configMap("a", ""), hookJob("first", "pre-install", ""),
+		hookJob("second", "pre-install", ""))
 	requireWaiting(t, c.apply(request), "Job default/second")
 	c.onWait = func(string) { c.setJobResult("second", "Complete") }
 	require.Equal(t, []string{"create ConfigMap default/a"}, c.mustApply(request))
@@ -43,7 +45,8 @@ func TestWaitForAHookNamesItsPodAndReason(t *testing.T) {
 	c.setJobResult("migrate", "Running")
 	c.onWait = func(string) { c.createStuckPod("migrate") }
 	err := c.apply(releaseOf(t, hookJob("migrate", "pre-install", "")))
-	requireWaiting(t, err, "Job default/migrate, a pre-install hook of release default/web", "migrate-x1", "ImagePullBackOff")
+	requireWaiting(t, err, "Job default/migrate, a pre-install hook of release default/web", "migrate-x1",
+		"ImagePullBackOff")
 }
 
 func TestFailedHookFailsTheRevisionAndRunsAgainNextTime(t *testing.T) {
@@ -62,12 +65,14 @@ func TestHookThatIsDeletedWhileRunningFails(t *testing.T) {
 	c := newCluster(t)
 	c.setJobResult("migrate", "Running")
 	c.onWait = func(string) { c.delete("Job default/migrate") }
-	requirePermanent(t, c.apply(releaseOf(t, hookJob("migrate", "pre-install", ""))), problem.Failed, "deleted before its result")
+	requirePermanent(t, c.apply(releaseOf(t, hookJob("migrate", "pre-install", ""))), problem.Failed,
+		"deleted before its result")
 }
 
 func TestHookGetsItsTTLOnlyAfterItsResultIsStored(t *testing.T) {
 	c := newCluster(t)
-	request := releaseOf(t, object("batch/v1", "Job", "migrate", "helm.sh/hook: pre-install", "spec: {ttlSecondsAfterFinished: 0}"))
+	request := releaseOf(t,
+		object("batch/v1", "Job", "migrate", "helm.sh/hook: pre-install", "spec: {ttlSecondsAfterFinished: 0}"))
 	require.Equal(t, []string{"create Job default/migrate", "update Job default/migrate"}, c.mustApply(request))
 	require.Nil(t, c.get("Job default/migrate"))
 }
@@ -82,7 +87,8 @@ func TestHookDoesNotReplaceAnObjectThatNoHookCreated(t *testing.T) {
 
 func TestClaimThatAHookReplacesIsPlannedAsData(t *testing.T) {
 	c := newCluster(t)
-	request := releaseOf(t, object("v1", "PersistentVolumeClaim", "db", "helm.sh/hook: 'pre-install,pre-upgrade'", "spec: {}"))
+	request := releaseOf(t,
+		object("v1", "PersistentVolumeClaim", "db", "helm.sh/hook: 'pre-install,pre-upgrade'", "spec: {}"))
 	c.mustApply(request)
 	deletes := c.plan(withValues(request, "{changed: true}")).Deletes
 	require.Equal(t, []string{"PersistentVolumeClaim default/db"}, namesOf(deletes))
@@ -91,14 +97,16 @@ func TestClaimThatAHookReplacesIsPlannedAsData(t *testing.T) {
 
 func TestUninstallRunsItsHooksBetweenTheStages(t *testing.T) {
 	c := newCluster(t, widgetCRD)
-	request := releaseOf(t, namespace("extra"), configMap("a", ""), widget("w"), object("v1", "ConfigMap", "kept", keepPolicy, "data: {}"),
+	request := releaseOf(t, namespace("extra"), configMap("a", ""), widget("w"),
+		object("v1", "ConfigMap", "kept", keepPolicy, "data: {}"),
 		hookJob("before", "pre-delete", ""), hookJob("after", "post-delete", ""))
 	c.mustApply(request)
 	hasHooks, err := c.attempt(t.Context()).HasDeleteHooks(t.Context(), "release.default.web")
 	require.NoError(t, err)
 	require.True(t, hasHooks)
 	require.Equal(t, []string{
-		"create Job default/before", "delete Widget default/w", "delete ConfigMap default/a", "create Job default/after",
+		"create Job default/before", "delete Widget default/w", "delete ConfigMap default/a",
+		"create Job default/after",
 		"delete Namespace extra",
 	}, c.mustRemove(request))
 }

@@ -49,8 +49,9 @@ func (r *release) loadObjects(revision *helm.Revision) ([]releaseObject, error) 
 }
 
 // clusterScopedKinds matches the common cluster-scoped kinds, for planning without Kubernetes access.
-var clusterScopedKinds = regexp.MustCompile(`^(Namespace|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver|` +
-	`ClusterRole(Binding)?|(Priority|Storage|Ingress|Runtime)Class|(Mutating|Validating)WebhookConfiguration)$`)
+var clusterScopedKinds = regexp.MustCompile(
+	`^(Namespace|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver|` +
+		`ClusterRole(Binding)?|(Priority|Storage|Ingress|Runtime)Class|(Mutating|Validating)WebhookConfiguration)$`)
 
 // resolveNamespaces sets each object's namespace, or clears it if the kind is cluster-scoped.
 func (r *release) resolveNamespaces(objects []*kube.Object) (located []releaseObject, err error) {
@@ -65,7 +66,8 @@ func (r *release) resolveNamespaces(objects []*kube.Object) (located []releaseOb
 		}
 		if unknown != nil {
 			ref.Namespace = cmp.Or(ref.Namespace, r.id.Namespace)
-			if definition, ok := r.definitionOf(ref); ok && !definition.Namespaced || clusterScopedKinds.MatchString(ref.Kind) {
+			if definition, ok := r.definitionOf(ref); ok &&
+				!definition.Namespaced || clusterScopedKinds.MatchString(ref.Kind) {
 				ref.Namespace = ""
 			}
 		}

@@ -72,9 +72,12 @@ func (r *releaseItem) reportRenderError(b *planBuilder, failure renderError) {
 	case !failure.dependsOnCluster:
 		b.addBlocker("chart", r.String(), "correct the chart or its values", failure)
 	case r.Kube == nil:
-		b.addWarning("chart", r.String(), "correct the values, unless the chart fails only because there is no cluster yet to look up objects in", failure)
+		b.addWarning("chart", r.String(),
+			"correct the values, unless the chart fails only because there is no cluster yet to look up objects in",
+			failure)
 	default:
-		b.addConditionalBlocker("chart", r.String(), "correct the chart or its values, or add the item that it needs to dependsOn", failure)
+		b.addConditionalBlocker("chart", r.String(),
+			"correct the chart or its values, or add the item that it needs to dependsOn", failure)
 	}
 }
 
@@ -113,7 +116,9 @@ func (r *releaseItem) planRevision(ctx context.Context, b *planBuilder, revision
 // planNamespace adds to the plan the Namespace that an install creates, unless the chart has it.
 func (r *releaseItem) planNamespace(ctx context.Context, b *planBuilder, work revisionWork) error {
 	namespace := namespaceRef(r.id.Namespace)
-	if r.Kube == nil || r.history.Last() != nil || slices.ContainsFunc(work.objects, func(o releaseObject) bool { return o.ref == namespace }) {
+	if r.Kube == nil || r.history.Last() != nil || slices.ContainsFunc(work.objects, func(o releaseObject) bool {
+		return o.ref == namespace
+	}) {
 		return nil
 	}
 	live, err := r.Kube.Get(ctx, namespace)
@@ -148,9 +153,11 @@ func (r *releaseItem) checkAPIs(b *planBuilder, work revisionWork) error {
 				fmt.Sprintf("Kubernetes %s does not serve %s in %s", r.kubeVersion, kind.Kind, o.ref.APIVersion))
 		case o.served, r.definesKindOf(o.ref), cluster.UpgradeServes(kind):
 		case kube.IsCustom(o.ref):
-			b.addConditionalBlocker("unknown-kind", r.describeObject(o), "install its CRD, or add the item that defines the kind to dependsOn", unknown)
+			b.addConditionalBlocker("unknown-kind", r.describeObject(o),
+				"install its CRD, or add the item that defines the kind to dependsOn", unknown)
 		default:
-			b.addBlocker("unknown-kind", r.describeObject(o), "use a chart or values that render an API version that is served", unknown)
+			b.addBlocker("unknown-kind", r.describeObject(o),
+				"use a chart or values that render an API version that is served", unknown)
 		}
 	}
 	return nil

@@ -71,7 +71,8 @@ func (r *releaseItem) diffChartAndValues() []api.Field {
 func (r *releaseItem) desiredRevision() (*helm.Revision, error) {
 	last := r.history.Last()
 	same := last != nil && len(r.diffChartAndValues()) == 0
-	if same && last.WrittenByEksflow() && (last.InProgress() || last.HasRunningHook() || last.IsDeployed() && r.servesAllAPIs(last)) {
+	if same && last.WrittenByEksflow() &&
+		(last.InProgress() || last.HasRunningHook() || last.IsDeployed() && r.servesAllAPIs(last)) {
 		return last, nil
 	}
 	cluster, err := r.readCapabilities()
@@ -103,7 +104,9 @@ func (r *releaseItem) desiredRevision() (*helm.Revision, error) {
 // pick newer ones.
 func (r *releaseItem) servesAllAPIs(revision *helm.Revision) bool {
 	objects, err := r.loadObjects(revision)
-	return err != nil || !slices.ContainsFunc(objects, func(o releaseObject) bool { return !o.served && !r.definesKindOf(o.ref) })
+	return err != nil || !slices.ContainsFunc(objects, func(o releaseObject) bool {
+		return !o.served && !r.definesKindOf(o.ref)
+	})
 }
 
 // readCapabilities returns the cluster as the chart's templates will see it when the release is deployed.
@@ -141,7 +144,8 @@ func (r *releaseItem) explainRenderError(in helm.RenderInput, renderErr error) e
 		in.Values = r.unresolvedValues()
 		_, renderErr = r.chart.Render(in)
 		if renderErr == nil {
-			renderErr = errors.New("the chart does not render with the secrets' values; its message is withheld, as it may quote them")
+			renderErr = errors.New(
+				"the chart does not render with the secrets' values; its message is withheld, as it may quote them")
 		}
 	}
 	return renderError{error: renderErr, dependsOnCluster: r.chart.DependsOnCluster()}

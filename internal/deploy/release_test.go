@@ -64,7 +64,8 @@ func TestReleaseIsInstalledUpgradedAndUninstalled(t *testing.T) {
 
 func TestUpgradeDeletesOnlyDroppedObjectsThatNothingKeeps(t *testing.T) {
 	c := newCluster(t)
-	c.mustApply(releaseOf(t, configMap("a", ""), configMap("dropped", ""), configMap("moved", ""), configMap("moving", ""),
+	c.mustApply(releaseOf(t, configMap("a", ""), configMap("dropped", ""), configMap("moved", ""),
+		configMap("moving", ""),
 		object("v1", "ConfigMap", "policy", keepPolicy, "data: {}"), widgetCRD))
 	c.mustApply(manifestOf("base", configMap("moved", "")))
 	request := releaseOf(t, configMap("a", ""))
@@ -98,7 +99,8 @@ func TestDriftIsRepairedWithoutANewRevision(t *testing.T) {
 	planned := c.plan(request)
 	require.Equal(t, "Repair release default/web", planned.Change.Title)
 	require.Equal(t, []string{"field-owner"}, checksOf(planned.Findings))
-	require.ElementsMatch(t, []string{"update ConfigMap default/a", "create ConfigMap default/deleted"}, c.mustApply(request))
+	require.ElementsMatch(t, []string{"update ConfigMap default/a", "create ConfigMap default/deleted"},
+		c.mustApply(request))
 	require.Equal(t, map[string]string{"edited": "chart", "controlled": "operator"}, c.data("ConfigMap default/a"))
 	require.Equal(t, []string{"deployed"}, c.revisions())
 }
@@ -145,7 +147,8 @@ func TestAdoptedReleaseIsNeitherUpgradedNorUninstalled(t *testing.T) {
 
 func TestAdoptionDropsStoredValuesOnlyIfTheFileSaysSo(t *testing.T) {
 	c := newCluster(t)
-	request := releaseOf(t, configMap("a", "k: {{ .Values.k | default `none` }}, added: {{ .Values.added | default `none` }}"))
+	request := releaseOf(t,
+		configMap("a", "k: {{ .Values.k | default `none` }}, added: {{ .Values.added | default `none` }}"))
 	c.installWithHelm(withValues(request, "{k: stored}"))
 	request = withValues(request, "{added: file}")
 	require.Equal(t, []string{"stored-values"}, checksOf(c.plan(request).Findings))
@@ -203,7 +206,9 @@ func TestObjectThatMovesFromAManifestToAReleaseSurvivesThePrune(t *testing.T) {
 func TestChartCRDsFollowThePolicy(t *testing.T) {
 	c := newCluster(t)
 	withCRD := func(crd string) Request {
-		return releaseOfFiles(t, map[string]string{"crds/widget.yaml": string(toJSON(crd)), "templates/w.yaml": widget("w")})
+		return releaseOfFiles(t, map[string]string{
+			"crds/widget.yaml": string(toJSON(crd)), "templates/w.yaml": widget("w"),
+		})
 	}
 	const crd = "CustomResourceDefinition widgets.example.com"
 	require.Equal(t, []string{"create " + crd, "create Widget default/w"}, c.mustApply(withCRD(widgetCRD)))
@@ -218,7 +223,9 @@ func TestChartCRDsFollowThePolicy(t *testing.T) {
 
 func TestChartProblemsAreFindings(t *testing.T) {
 	c := newCluster(t)
-	tooOld := releaseOfFiles(t, map[string]string{"Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0, kubeVersion: '<1.30.0-0'}"})
+	tooOld := releaseOfFiles(t, map[string]string{
+		"Chart.yaml": "{apiVersion: v2, name: web, version: 1.0.0, kubeVersion: '<1.30.0-0'}",
+	})
 	require.Equal(t, []string{"chart"}, checksOf(c.plan(tooOld).Findings))
 	require.Equal(t, []string{"unknown-kind"}, checksOf(c.plan(releaseOf(t, widget("w"))).ConditionalBlockers))
 }
@@ -247,13 +254,16 @@ func TestRepositoryCredentialsGoOnlyToItsOwnOrigin(t *testing.T) {
 			_, _ = w.Write(chart)
 			return
 		}
-		_, _ = fmt.Fprintf(w, `entries: {web: [{version: 1.0.0, urls: [web.tgz]}, {version: 2.0.0, urls: ["%s/web.tgz"]},
+		_, _ = fmt.Fprintf(w,
+			`entries: {web: [{version: 1.0.0, urls: [web.tgz]}, {version: 2.0.0, urls: ["%s/web.tgz"]},
   {version: 3.0.0, digest: abcd, urls: [web.tgz]}]}`, mirror.URL)
 	}))
 	defer repository.Close()
 
 	planVersion := func(version string) error {
-		item := &api.Release{Item: api.Item{Name: "web"}, Namespace: "default", Chart: "web", Repo: repository.URL, Version: version}
+		item := &api.Release{
+			Item: api.Item{Name: "web"}, Namespace: "default", Chart: "web", Repo: repository.URL, Version: version,
+		}
 		item.Remote = api.Remote{Username: "ci", Password: "${ssm:/repo}"}
 		_, err := Deployer{Secrets: newResolver()}.Plan(t.Context(), requestFor(spec.AnyItem{Release: item}))
 		return err

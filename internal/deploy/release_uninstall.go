@@ -11,7 +11,9 @@ import (
 )
 
 func (d Deployer) recordedRelease(record inventory.Record, keep []api.ResourceRef) *release {
-	return &release{Deployer: d, id: helm.ID{Namespace: record.Release.Namespace, Name: record.Release.Name}, keep: keep}
+	return &release{
+		Deployer: d, id: helm.ID{Namespace: record.Release.Namespace, Name: record.Release.Name}, keep: keep,
+	}
 }
 
 // listObjectsToUninstall returns the live objects that an uninstall deletes, by stage.

@@ -38,7 +38,9 @@ type objectUpdate struct {
 // planUpdate computes and dry-runs the patch for a live object. Both planning and applying use it.
 func (r *release) planUpdate(ctx context.Context, o releaseObject, live *kube.Object) (objectUpdate, error) {
 	r.Secrets.RememberIn(live.Object)
-	merge := helm.Merge{Live: live, Target: o.object, Previous: o.previous, TakeOver: len(o.previous) == 0 || !r.owns(live)}
+	merge := helm.Merge{
+		Live: live, Target: o.object, Previous: o.previous, TakeOver: len(o.previous) == 0 || !r.owns(live),
+	}
 	update, err := r.dryRunMerge(ctx, o.ref, merge)
 	if err != nil || update.patch == nil || !o.deployed || merge.TakeOver {
 		return update, err
@@ -50,12 +52,15 @@ func (r *release) planUpdate(ctx context.Context, o releaseObject, live *kube.Ob
 	return r.dryRunMerge(ctx, o.ref, merge)
 }
 
-func (r *release) dryRunMerge(ctx context.Context, ref api.ObjectRef, merge helm.Merge) (update objectUpdate, err error) {
+func (r *release) dryRunMerge(
+	ctx context.Context, ref api.ObjectRef, merge helm.Merge,
+) (update objectUpdate, err error) {
 	update.patch, update.controllerFields, err = merge.Patch()
 	if err != nil || update.patch == nil {
 		return update, err
 	}
-	after, dryRunErr := r.Kube.MergePatch(kube.CollectUnknownFields(ctx, &update.unknownFields), ref, update.patch, helmDryRun)
+	after, dryRunErr := r.Kube.MergePatch(kube.CollectUnknownFields(ctx, &update.unknownFields), ref,
+		update.patch, helmDryRun)
 	update.dryRunErr = dryRunErr
 	if dryRunErr != nil {
 		update.fields = []api.Field{{Path: ref.String(), From: "present", To: "changed"}}

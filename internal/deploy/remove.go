@@ -25,7 +25,9 @@ func (d Deployer) PlanRemoval(ctx context.Context, id string) ([]api.Deletion, e
 }
 
 // PlanObjectRemoval returns what removing some of a manifest's objects would delete.
-func (d Deployer) PlanObjectRemoval(ctx context.Context, manifest string, refs []api.ObjectRef) ([]api.Deletion, error) {
+func (d Deployer) PlanObjectRemoval(
+	ctx context.Context, manifest string, refs []api.ObjectRef,
+) ([]api.Deletion, error) {
 	var toDelete []*kube.Object
 	for _, ref := range slices.Concat(groupByStage(refs)...) {
 		live, err := d.Kube.Get(ctx, ref)

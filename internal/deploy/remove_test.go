@@ -16,7 +16,8 @@ func TestRemovalDeletesCustomResourcesFirstAndNamespacesLast(t *testing.T) {
 	request := manifestOf("base", namespace("shop"), configMap("shop/a", ""), claim("shop/db", "gp3"), widget("shop/w"))
 	c.mustApply(request)
 	require.Equal(t, []string{
-		"delete Widget shop/w", "delete PersistentVolumeClaim shop/db", "delete ConfigMap shop/a", "delete Namespace shop",
+		"delete Widget shop/w",
+		"delete PersistentVolumeClaim shop/db", "delete ConfigMap shop/a", "delete Namespace shop",
 	}, c.mustRemove(request))
 	require.Empty(t, c.mustRemove(request), "a second removal")
 }

@@ -49,7 +49,9 @@ func summarize(change api.Change, fields []api.Field, objects []api.ObjectRef, l
 			remaining = remaining - shown
 			omitted = omitted + len(objectFields) - shown
 		default:
-			summary = append(summary, api.Field{Path: object, From: "present", To: "changed in " + text.Count(len(objectFields), "field")})
+			summary = append(summary, api.Field{
+				Path: object, From: "present", To: "changed in " + text.Count(len(objectFields), "field"),
+			})
 		}
 	}
 	change = plan.WithFields(change, summary, limit*(1+objectsPerField))

@@ -32,12 +32,14 @@ func TestAddonsAreResolvedFirstAndKeepTheirSettings(t *testing.T) {
 	w.kubectl("set", "env", "-n", "kube-system", "daemonset/aws-node", "WARM_ENI_TARGET=5")
 
 	// This pin is fine for the first hop, and must still stop the run before it.
-	w.upgrade("1.34", "--yes", "--addon", "coredns=v1.11.4-eksbuild.10").exits(3).says("add-on coredns", "does not offer for 1.34")
+	w.upgrade("1.34", "--yes", "--addon", "coredns=v1.11.4-eksbuild.10").exits(3).
+		says("add-on coredns", "does not offer for 1.34")
 	require.Empty(t, w.writes())
 
 	w.upgrade("1.34", "--yes", "--addon", "coredns=latest", "--skip-addon", "eks-pod-identity-agent").exits(0)
 
-	require.Equal(t, []string{"v1.19.5-eksbuild.1", "v1.20.4-eksbuild.10", "v1.21.1-eksbuild.1"}, w.addonVersions("vpc-cni"))
+	require.Equal(t, []string{"v1.19.5-eksbuild.1", "v1.20.4-eksbuild.10", "v1.21.1-eksbuild.1"},
+		w.addonVersions("vpc-cni"))
 	require.Equal(t, []string{"v1.12.1-eksbuild.2", "v1.12.4-eksbuild.10"}, w.addonVersions("coredns"))
 	require.Empty(t, w.addonVersions("metrics-server"))
 	require.Empty(t, w.addonVersions("eks-pod-identity-agent"))
@@ -45,6 +47,8 @@ func TestAddonsAreResolvedFirstAndKeepTheirSettings(t *testing.T) {
 	cni := w.addon("vpc-cni")
 	require.Equal(t, new(role), cni.ServiceAccountRoleArn)
 	require.Equal(t, new(values), cni.ConfigurationValues)
-	require.Equal(t, "5", w.kubectl("get", "-n", "kube-system", "daemonset/aws-node", "-o", `jsonpath={..env[?(@.name=="WARM_ENI_TARGET")].value}`))
+	require.Equal(t, "5",
+		w.kubectl("get", "-n", "kube-system", "daemonset/aws-node", "-o",
+			`jsonpath={..env[?(@.name=="WARM_ENI_TARGET")].value}`))
 	require.Contains(t, w.kubectl("get", "-n", "kube-system", "serviceaccount/aws-node", "-o", "yaml"), role)
 }

@@ -49,7 +49,8 @@ func TestAccessMovesFromAwsAuthToEntries(t *testing.T) {
 	cluster := plain()
 	cluster.AuthenticationMode = "CONFIG_MAP"
 	w := withCluster(t, cluster)
-	w.setMapRoles(w.mapRoles() + "- {rolearn: '" + roles + "alice', username: alice}\n- {rolearn: '" + roles + "bob', username: bob}\n")
+	w.setMapRoles(w.mapRoles() + "- {rolearn: '" + roles + "alice', username: alice}\n- {rolearn: '" + roles +
+		"bob', username: bob}\n")
 	w.writesNothing(func() {
 		w.apply("accessEntries: [{principalArn: ROLE/alice}]").exits(3).says("has no access entries")
 		w.apply("accessConfig: {authenticationMode: API}").exits(3).says(roles+"alice", roles+"bob")
@@ -64,7 +65,8 @@ accessEntries:
 `
 	w.apply(file).exits(0)
 	require.Equal(t, types.AuthenticationModeApi, w.cluster().AccessConfig.AuthenticationMode)
-	own, err := w.eks.DescribeAccessEntry(w.ctx, &eks.DescribeAccessEntryInput{ClusterName: &w.name, PrincipalArn: &w.user.ARN})
+	own, err := w.eks.DescribeAccessEntry(w.ctx,
+		&eks.DescribeAccessEntryInput{ClusterName: &w.name, PrincipalArn: &w.user.ARN})
 	require.NoError(t, err)
 	require.Equal(t, []string{"robots"}, own.AccessEntry.KubernetesGroups)
 	require.Len(t, w.calls("CreateAccessEntry"), 2)
@@ -76,7 +78,8 @@ accessEntries:
 	})
 
 	w.apply("accessEntries: [{principalArn: ROLE/alice}]", "--prune").exits(0)
-	require.Equal(t, []string{"DeleteAccessEntry " + roles + "bob"}, w.writes()[len(w.writes())-1:], "only what eksflow made is pruned")
+	require.Equal(t, []string{"DeleteAccessEntry " + roles + "bob"}, w.writes()[len(w.writes())-1:],
+		"only what eksflow made is pruned")
 }
 
 // fargateOnly has eksflow's only access in the file.
@@ -98,10 +101,15 @@ func TestApplyNeverLocksItselfOut(t *testing.T) {
 	w.apply(fargateOnly).exits(3).says("would lock it out")
 
 	// A run that stops before it has let itself in is finished by the next.
-	w.fault(scenario.Fault{Kind: scenario.Error, Operation: "CreateAccessEntry", Times: 1, Status: 403, Code: "AccessDeniedException"})
+	w.fault(scenario.Fault{
+		Kind: scenario.Error, Operation: "CreateAccessEntry", Times: 1, Status: 403, Code: "AccessDeniedException",
+	})
 	w.apply(fargateOnly + ownEntryAndPatch).exits(1)
 	w.apply(fargateOnly + ownEntryAndPatch).exits(0)
-	require.Equal(t, "shop 2", w.get("kube-system", "deployment/coredns", "{.metadata.annotations.owner} {.status.readyReplicas}"))
+	require.Equal(t, "shop 2",
+		w.get("kube-system", "deployment/coredns", "{.metadata.annotations.owner} {.status.readyReplicas}"))
 
-	w.writesNothing(func() { w.apply(fargateOnly, "--prune").exits(3).says("pruning its access entry would lock it out") })
+	w.writesNothing(func() {
+		w.apply(fargateOnly, "--prune").exits(3).says("pruning its access entry would lock it out")
+	})
 }

@@ -10,18 +10,23 @@ import (
 
 func TestDataThatGoesWithAnAddonOrANodeGroupNeedsAWaiver(t *testing.T) {
 	w := withCluster(t, plain())
-	const group, addon = "nodeGroups: [{name: db, nodeRole: ROLE/node, scalingConfig: {minSize: 0, maxSize: 1, desiredSize: %d}}]\n", "addons: [{name: coredns}]\n"
+	const group, addon = "nodeGroups: [{name: db, nodeRole: ROLE/node, scalingConfig: {minSize: 0, maxSize: 1, " +
+		"desiredSize: %d}}]\n", "addons: [{name: coredns}]\n"
 	w.apply(fmt.Sprintf(group, 1) + addon).exits(0)
-	node := w.kubectl("get", "nodes", "-l", "eks.amazonaws.com/nodegroup=db", "-o", "jsonpath={.items[0].metadata.name}")
+	node := w.kubectl("get", "nodes", "-l", "eks.amazonaws.com/nodegroup=db", "-o",
+		"jsonpath={.items[0].metadata.name}")
 	volume := func(name, node string) string {
-		return fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+		return fmt.Sprintf(
+			`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
  local: {path: /mnt/disk}, claimRef: {namespace: default, name: %[1]s},
  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}}}`, name, node)
 	}
 	w.create(documents(volume("here", node), volume("elsewhere", "another-node"),
-		`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {nodeName: `+node+`, containers: [{name: main, image: db}]}}`))
+		`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {nodeName: `+node+
+			`, containers: [{name: main, image: db}]}}`))
 	// As EKS installs an add-on's CRD.
-	w.create(strings.Replace(crd("zones", "DNS zones"), "metadata: {", "metadata: {labels: {app.kubernetes.io/name: coredns}, ", 1), "--field-manager", "eks")
+	w.create(strings.Replace(crd("zones", "DNS zones"), "metadata: {",
+		"metadata: {labels: {app.kubernetes.io/name: coredns}, ", 1), "--field-manager", "eks")
 	w.kubectl("wait", "--for", "condition=Established", "crd/zones.example.com")
 	w.create(`{apiVersion: example.com/v1, kind: Kzones, metadata: {name: shop}}`)
 
@@ -36,7 +41,8 @@ func TestDataThatGoesWithAnAddonOrANodeGroupNeedsAWaiver(t *testing.T) {
 	require.ElementsMatch(t, onNode, waivers(fmt.Sprintf(group, 0)+addon), "a smaller group may lose any node")
 	require.ElementsMatch(t, all, waivers(""))
 
-	takenOver := fmt.Sprintf(group, 1) + "manifests: [{name: dns, forceConflicts: true, objects: [" + crd("zones", "DNS zones") + "]}]"
+	takenOver := fmt.Sprintf(group, 1) + "manifests: [{name: dns, forceConflicts: true, objects: [" +
+		crd("zones", "DNS zones") + "]}]"
 	w.apply(takenOver, "--prune", "--dry-run").exits(0).says("Delete add-on coredns, and leave its objects")
 
 	w.apply("", append(all, "--prune")...).exits(0).says("- delete Kzones default/shop, with add-on coredns")

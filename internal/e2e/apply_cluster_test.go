@@ -41,18 +41,23 @@ func TestEveryExampleConvergesAndImports(t *testing.T) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			w := withoutCluster(t)
 			if strings.Contains(file, "shop") {
-				w.aws("secretsmanager", "create-secret", "--name", "shop/database", "--secret-string", `{"password":"example"}`)
+				w.aws("secretsmanager", "create-secret", "--name", "shop/database", "--secret-string",
+					`{"password":"example"}`)
 			}
 			apply := func(args ...string) report {
-				return w.eksflow(append([]string{"apply", "-f", file, "--name", w.name, "-o", "json"}, args...)...).exits(0).report()
+				return w.eksflow(append([]string{"apply", "-f", file, "--name", w.name, "-o", "json"}, args...)...).
+					exits(0).report()
 			}
 			require.Equal(t, api.Done, apply("--plan-hash", apply("--dry-run").PlanHash).Outcome)
-			eventually(t, "every pod to run", func() bool { return !strings.Contains(w.kubectl("get", "pods", "-A"), "Pending") })
+			eventually(t, "every pod to run", func() bool {
+				return !strings.Contains(w.kubectl("get", "pods", "-A"), "Pending")
+			})
 
 			w.writesNothing(func() {
 				require.Equal(t, api.Unchanged, apply("--yes", "--prune").Outcome)
 				imported := w.file("imported.yaml", w.eksflow("import", w.name).exits(0).stdout.String())
-				require.Empty(t, w.eksflow("apply", "-f", imported, "--dry-run", "-o", "json").exits(0).report().Plan.Actions)
+				require.Empty(t,
+					w.eksflow("apply", "-f", imported, "--dry-run", "-o", "json").exits(0).report().Plan.Actions)
 			})
 
 			switch filepath.Base(file) {
@@ -74,32 +79,45 @@ func TestImportOfAClusterMadeElsewhereChangesNothing(t *testing.T) {
 	w := withCluster(t, scenario.Cluster{
 		Version: "1.33",
 		NodeGroups: []scenario.NodeGroup{
-			{Name: "old", Version: "1.32", Size: 1, AMIType: "AL2_x86_64"}, {Name: "custom", Size: 1, AMIType: "CUSTOM", LaunchTemplate: true},
+			{Name: "old", Version: "1.32", Size: 1, AMIType: "AL2_x86_64"},
+			{Name: "custom", Size: 1, AMIType: "CUSTOM", LaunchTemplate: true},
 		},
-		Addons: []scenario.Addon{{Name: "kube-proxy", Version: "v1.32.0-eksbuild.2"}, {Name: "vpc-cni", ConfigurationValues: "env:\n  A: \"yes\"\n"}},
+		Addons: []scenario.Addon{
+			{Name: "kube-proxy", Version: "v1.32.0-eksbuild.2"},
+			{Name: "vpc-cni", ConfigurationValues: "env:\n  A: \"yes\"\n"},
+		},
 	})
-	imported := w.eksflow("import", w.name).exits(0).says("name: custom", "v1.32.0-eksbuild.2", `version: "1.32"`).stdout.String()
-	require.Empty(t, w.eksflow("apply", "-f", w.file("imported.yaml", imported), "--dry-run", "-o", "json").exits(0).report().Plan.Actions)
+	imported := w.eksflow("import", w.name).exits(0).
+		says("name: custom", "v1.32.0-eksbuild.2", `version: "1.32"`).stdout.String()
+	require.Empty(t,
+		w.eksflow("apply", "-f", w.file("imported.yaml", imported), "--dry-run", "-o", "json").exits(0).
+			report().Plan.Actions)
 	require.Empty(t, w.writes())
 }
 
 func TestSettingsChangeInPlaceOneKindAtATime(t *testing.T) {
 	w := withCluster(t, scenario.Cluster{Version: "1.33"})
 	created := w.cluster().CreatedAt
-	w.apply("roleArn: ROLE/other\nlogging: {clusterLogging: [{types: [api], enabled: true}]}").exits(3).says("roleArn: EKS cannot change it")
+	w.apply("roleArn: ROLE/other\nlogging: {clusterLogging: [{types: [api], enabled: true}]}").exits(3).
+		says("roleArn: EKS cannot change it")
 	w.apply("version: 1.32").exits(2).says("downgrade")
 	require.Empty(t, w.writes())
 
 	w.fault(scenario.Fault{Kind: scenario.LoseReply, Operation: "UpdateClusterConfig", Times: 1})
-	group := w.aws("ec2", "create-security-group", "--group-name", w.name, "--description", "test", "--query", "GroupId", "--output", "text")
+	group := w.aws("ec2", "create-security-group", "--group-name", w.name, "--description", "test", "--query",
+		"GroupId", "--output", "text")
 	file := `version: 1.34
 logging: {clusterLogging: [{types: [api, audit], enabled: true}, {types: [scheduler], enabled: false}]}
 resourcesVpcConfig: {securityGroupIds: [` + group + `], endpointPrivateAccess: true}
 upgradePolicy: {supportType: EXTENDED}
 tags: {team: shop}`
-	w.apply(file).exits(0).says("logging.api: false -> true", "resourcesVpcConfig.endpointPrivateAccess: false -> true", "[one-way]")
+	w.apply(file).exits(0).says("logging.api: false -> true",
+		"resourcesVpcConfig.endpointPrivateAccess: false -> true", "[one-way]")
 
-	require.Equal(t, []string{"UpdateClusterConfig", "UpdateClusterConfig", "UpdateClusterConfig", "UpdateClusterVersion", "TagResource"}, w.writes())
+	require.Equal(t,
+		[]string{
+			"UpdateClusterConfig", "UpdateClusterConfig", "UpdateClusterConfig", "UpdateClusterVersion", "TagResource",
+		}, w.writes())
 	require.Equal(t, 1, w.mostAtOnce())
 	cluster := w.cluster()
 	require.Equal(t, created, cluster.CreatedAt)
@@ -108,7 +126,8 @@ tags: {team: shop}`
 	w.writesNothing(func() { w.apply(file).exits(0).says("Nothing to do") })
 
 	noOp := w.fault(scenario.Fault{
-		Kind: scenario.Error, Operation: "UpdateClusterConfig", Status: 400, Code: "InvalidParameterException", Message: "Cluster is already at the desired configuration",
+		Kind: scenario.Error, Operation: "UpdateClusterConfig", Status: 400, Code: "InvalidParameterException",
+		Message: "Cluster is already at the desired configuration",
 	})
 	w.apply("resourcesVpcConfig: {endpointPrivateAccess: false}").exits(0)
 	require.Equal(t, 1, noOp.hits(), "EKS's word counts over a description that lags")
@@ -129,7 +148,10 @@ releases: [{name: web, namespace: default, chart: `+webChart()+`, values: {image
 	images := func() string { return w.get("default", "deployments", "{.items[*]..image}") }
 	w.apply(file("1.33")).exits(0)
 
-	w.fault(scenario.Fault{Kind: scenario.FailOperation, Operation: "UpdateClusterVersion", Times: 1, Code: "SubnetNotFound", Message: "gone"})
+	w.fault(scenario.Fault{
+		Kind: scenario.FailOperation, Operation: "UpdateClusterVersion", Times: 1, Code: "SubnetNotFound",
+		Message: "gone",
+	})
 	w.apply(file("1.34")).exits(1).says("SubnetNotFound")
 	require.Equal(t, "autoscaler:1.33 web:1.33", images())
 	require.Equal(t, "1.34", w.get("default", "configmap/early", "{.data.key}"))
@@ -138,7 +160,8 @@ releases: [{name: web, namespace: default, chart: `+webChart()+`, values: {image
 	w.apply(file("1.34")).exits(0)
 	successful := w.awaitEvent("UpdateClusterVersion", journal.Successful).Time
 	for _, request := range w.kubeRequests() {
-		require.False(t, request.Write && request.Time.After(began) && request.Time.Before(successful), "%s came before the update was Successful", request.Path)
+		require.False(t, request.Write && request.Time.After(began) && request.Time.Before(successful),
+			"%s came before the update was Successful", request.Path)
 	}
 	require.Equal(t, "autoscaler:1.34 web:1.34", images())
 	w.requireOn("1.34")
@@ -152,9 +175,13 @@ func TestNewRoleAndLostRepliesAreRiddenOut(t *testing.T) {
 
 	require.NoError(t, sandbox.control.SetBehavior(w.ctx, w.name, scenario.Behavior{ReplayTokens: new(false)}))
 	unknown := w.fault(scenario.Fault{
-		Kind: scenario.Error, Operation: "CreateCluster", Times: 3, Status: 400, Code: "InvalidParameterException", Message: "Role with arn: " + roles + "cluster, does not exist",
+		Kind: scenario.Error, Operation: "CreateCluster", Times: 3, Status: 400, Code: "InvalidParameterException",
+		Message: "Role with arn: " + roles + "cluster, does not exist",
 	})
-	creates := []string{"CreateCluster", "CreateAccessEntry", "CreatePodIdentityAssociation", "CreateNodegroup", "CreateFargateProfile", "CreateAddon"}
+	creates := []string{
+		"CreateCluster", "CreateAccessEntry",
+		"CreatePodIdentityAssociation", "CreateNodegroup", "CreateFargateProfile", "CreateAddon",
+	}
 	var lost []fault
 	for _, operation := range creates {
 		lost = append(lost, w.fault(scenario.Fault{Kind: scenario.LoseReply, Operation: operation, Times: 1}))
@@ -168,7 +195,9 @@ addons: [{name: coredns}]`).exits(0)
 	require.Equal(t, 3, unknown.hits())
 	for i, operation := range creates {
 		require.Equal(t, 1, lost[i].hits(), operation)
-		require.Len(t, slices.DeleteFunc(w.calls(operation), func(c journal.Call) bool { return c.Status == 400 }), 1, operation)
+		require.Len(t, slices.DeleteFunc(w.calls(operation), func(c journal.Call) bool {
+			return c.Status == 400
+		}), 1, operation)
 	}
 	w.requireOn("1.34")
 }
@@ -195,7 +224,9 @@ awsAuth: {mapRoles: [{rolearn: ROLE/team/workers, username: "system:node:{{EC2Pr
 		}
 		run.exits(0)
 		require.Contains(t, w.get("kube-system", "configmap/aws-auth", "{.data.mapRoles}"), roles+"workers")
-		eventually(t, "the nodes to join", func() bool { return strings.Count(w.kubectl("get", "nodes"), " Ready") == 2 })
+		eventually(t, "the nodes to join", func() bool {
+			return strings.Count(w.kubectl("get", "nodes"), " Ready") == 2
+		})
 	})
 
 	t.Run("is never a success if it never does", func(t *testing.T) {
@@ -210,12 +241,15 @@ func TestBadFileChangesNothing(t *testing.T) {
 	w := withoutCluster(t)
 	w.apply("versionn: 1.34\nmanifests: [{name: a, path: missing.yaml, dependsOn: [a]}]").exits(2).
 		says("cluster.yaml:5: versionn: unknown field", "cluster.yaml:6: manifests[0].path", "forms a cycle")
-	w.temporal("execute", "ApplyCluster", w.name, `{"autoApprove":true,"spec":{"name":"`+w.name+`","region":"us-west-2","nodegroups":[],"manifests":[{"name":"a","path":"a.yaml"}]}}`).
+	w.temporal("execute", "ApplyCluster", w.name,
+		`{"autoApprove":true,"spec":{"name":"`+w.name+
+			`","region":"us-west-2","nodegroups":[],"manifests":[{"name":"a","path":"a.yaml"}]}}`).
 		exits(1).says("BadInput", "spec.nodegroups: unknown field", "only the eksflow command can send")
 	require.Empty(t, w.calls())
 
 	example, err := os.ReadFile(filepath.Join(sandbox.root, "examples/minimal.yaml"))
 	require.NoError(t, err)
-	w.with(map[string]string{"TEMPORAL_ADDRESS": "127.0.0.1:9"}).eksflow("validate", "-f", w.file("ok.yaml", string(example))).exits(0).says("is valid")
+	w.with(map[string]string{"TEMPORAL_ADDRESS": "127.0.0.1:9"}).
+		eksflow("validate", "-f", w.file("ok.yaml", string(example))).exits(0).says("is valid")
 	w.eksflow("schema").exits(0).says(`"nodeGroups"`, `"ON_DEMAND"`)
 }

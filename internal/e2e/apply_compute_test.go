@@ -22,16 +22,19 @@ func (w *world) nodeGroups() []string {
 func TestImmutableChangeReplacesANodeGroup(t *testing.T) {
 	w := withCluster(t, scenario.Cluster{Version: "1.34"})
 	file := func(fields string) string {
-		return "nodeGroups: [{name: web, nodeRole: ROLE/node, scalingConfig: {minSize: 1, maxSize: 5, desiredSize: 1}, " + fields + "}]"
+		return "nodeGroups: [{name: web, nodeRole: ROLE/node, scalingConfig: {minSize: 1, maxSize: 5, " +
+			"desiredSize: 1}, " + fields + "}]"
 	}
-	w.apply(file("instanceTypes: [m5.large], labels: {a: b, c: d}, taints: [{key: k, effect: PREFER_NO_SCHEDULE}]")).exits(0)
+	w.apply(file("instanceTypes: [m5.large], labels: {a: b, c: d}, taints: [{key: k, effect: PREFER_NO_SCHEDULE}]")).
+		exits(0)
 	w.apply(file("labels: {a: z}, taints: []")).exits(0).says("~ labels.a: b -> z", "- labels.c: d")
 	require.Equal(t, map[string]string{"a": "z"}, w.nodeGroup("web").Labels)
 	require.Empty(t, w.nodeGroup("web").Taints)
 
 	// An autoscaler's work is not undone.
 	_, err := w.eks.UpdateNodegroupConfig(w.ctx, &eks.UpdateNodegroupConfigInput{
-		ClusterName: &w.name, NodegroupName: new("web"), ScalingConfig: &types.NodegroupScalingConfig{DesiredSize: new(int32(3))},
+		ClusterName: &w.name, NodegroupName: new("web"),
+		ScalingConfig: &types.NodegroupScalingConfig{DesiredSize: new(int32(3))},
 	})
 	require.NoError(t, err)
 	w.create(documents(deployment("app", "app", 2), budget("app", 2)))
@@ -40,7 +43,10 @@ func TestImmutableChangeReplacesANodeGroup(t *testing.T) {
 	bigger := file("instanceTypes: [m7i.xlarge]")
 	waiver := []string{"--waive", "disruption-budget:PodDisruptionBudget default/app"}
 	w.writesNothing(func() { w.apply(bigger).exits(3).says(waiver[1]) })
-	w.fault(scenario.Fault{Kind: scenario.FailOperation, Operation: "CreateNodegroup", Times: 1, Code: "NodeCreationFailure", Message: "Instances failed to join"})
+	w.fault(scenario.Fault{
+		Kind: scenario.FailOperation, Operation: "CreateNodegroup", Times: 1, Code: "NodeCreationFailure",
+		Message: "Instances failed to join",
+	})
 	w.apply(bigger, waiver...).exits(1).says("failed to join", "[disruptive]")
 	require.Equal(t, types.NodegroupStatusActive, w.nodeGroup("web").Status)
 	require.NotContains(t, w.kubectl("get", "nodes"), "SchedulingDisabled")
@@ -67,7 +73,9 @@ func TestImmutableChangeReplacesANodeGroup(t *testing.T) {
 }
 
 func TestAL2GroupIsReplacedAcrossAnUpgrade(t *testing.T) {
-	w := withCluster(t, scenario.Cluster{Version: "1.32", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1, AMIType: "AL2_x86_64"}}})
+	w := withCluster(t, scenario.Cluster{
+		Version: "1.32", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1, AMIType: "AL2_x86_64"}},
+	})
 	w.apply("version: 1.33\nnodeGroups: [{name: web}]").exits(3).says("has no images after 1.32")
 	w.apply("version: 1.33\nnodeGroups: [{name: web, amiType: AL2023_x86_64_STANDARD}]").exits(0)
 	w.requireOn("1.33")
@@ -89,7 +97,9 @@ func TestPrunedGroupIsDrainedAndLeavesASharedRoleMapped(t *testing.T) {
 	for _, state := range states {
 		require.Contains(t, state["mapRoles"]+state["mapUsers"], roles+"shared")
 	}
-	require.True(t, slices.ContainsFunc(states, func(state map[string]string) bool { return !strings.Contains(state["mapRoles"], "shared") }))
+	require.True(t, slices.ContainsFunc(states, func(state map[string]string) bool {
+		return !strings.Contains(state["mapRoles"], "shared")
+	}))
 	require.NotContains(t, states[len(states)-1]["mapUsers"], "shared")
 	require.Empty(t, w.nodeGroups())
 	require.Contains(t, strings.Join(w.kubeWrites(), " "), "/eviction")
@@ -112,7 +122,8 @@ podIdentities: [{namespace: a, serviceAccount: b, roleArn: ROLE/WORD}]
 addons: [{name: vpc-cni, resolveConflicts: OVERWRITE, configurationValues: {env: {MODE: WORD}}}]`, "WORD", word)
 	}
 	w.apply(file("one")).exits(0)
-	w.apply(file("two")).exits(0).says("configurationValues.env.MODE: (hidden) -> two", "to replace a", "role/one -> "+roles+"two")
+	w.apply(file("two")).exits(0).
+		says("configurationValues.env.MODE: (hidden) -> two", "to replace a", "role/one -> "+roles+"two")
 	require.Equal(t, "two", w.get("kube-system", "daemonset/aws-node", `{..env[?(@.name=="MODE")].value}`))
 	w.writesNothing(func() { w.apply(file("two")).exits(0).says("Nothing to do") })
 

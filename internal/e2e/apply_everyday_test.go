@@ -12,10 +12,12 @@ func everydayObjects(name string) string {
 	const pod = `{metadata: {creationTimestamp: null, labels: {app: NAME}}, spec: {tolerations: [], nodeSelector: {},
   containers: [{name: main, image: web, env: [{name: EMPTY, value: ""}], resources: {requests: {cpu: 0.1, memory: 0.125Gi}}}]}}`
 	return strings.ReplaceAll(documents(
-		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: NAME}, spec: {selector: {matchLabels: {app: NAME}}, template: `+pod+`}}`,
+		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: NAME}, spec: {selector: {matchLabels: {app: NAME}},`+
+			` template: `+pod+`}}`,
 		`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: NAME},
  spec: {minReplicas: 2, maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: NAME}}}`,
-		`{apiVersion: v1, kind: Service, metadata: {name: NAME}, spec: {type: NodePort, selector: {app: NAME}, ports: [{port: 80}]}}`,
+		`{apiVersion: v1, kind: Service, metadata: {name: NAME}, spec: {type: NodePort, selector: {app: NAME}, `+
+			`ports: [{port: 80}]}}`,
 		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: NAME-db}, spec: {serviceName: NAME, selector: {matchLabels: {app: NAME-db}},
  template: {metadata: {labels: {app: NAME-db}}, spec: {containers: [{name: main, image: db}]}},
  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1024Mi}}}}]}}`,
@@ -35,17 +37,21 @@ func TestEverydayObjectsConvergeAndGoWithoutAFalseAlarm(t *testing.T) {
 	w := withCluster(t, plain())
 	w.file("app/objects.yaml", everydayObjects("app"))
 	file := func(setting string) string {
-		w.file("app/kustomization.yaml", "resources: [objects.yaml]\nconfigMapGenerator: [{name: settings, literals: [mode="+setting+"]}]\n")
-		chart := w.chart("web", "templates/all.yaml", everydayObjects("web"), "templates/mode.yaml", documents(configMap("mode", setting)))
+		w.file("app/kustomization.yaml",
+			"resources: [objects.yaml]\nconfigMapGenerator: [{name: settings, literals: [mode="+setting+"]}]\n")
+		chart := w.chart("web", "templates/all.yaml", everydayObjects("web"), "templates/mode.yaml",
+			documents(configMap("mode", setting)))
 		return "manifests: [{name: app, path: app, wait: false}]\n" +
 			"releases: [{name: web, namespace: default, wait: false, chart: " + chart + "}]\n" +
-			"patches: [{name: tuned, dependsOn: [web], type: strategic, target: {apiVersion: apps/v1, kind: Deployment, namespace: default, name: web}," +
+			"patches: [{name: tuned, dependsOn: [web], type: strategic, target: {apiVersion: apps/v1, kind: " +
+			"Deployment, namespace: default, name: web}," +
 			" apply: {spec: {template: {spec: {containers: [{name: main, image: tuned}]}}}}}]"
 	}
 	w.apply(file("a")).exits(0)
 	w.kubectl("scale", "deployment/app", "deployment/web", "--replicas", "2") // As their autoscalers would.
 	w.kubectl("rollout", "restart", "deployment/app", "deployment/web")
-	w.kubectl("patch", "validatingwebhookconfiguration", "app", "web", "--field-manager", "cainjector", "--type", "json",
+	w.kubectl("patch", "validatingwebhookconfiguration", "app", "web", "--field-manager", "cainjector",
+		"--type", "json",
 		"-p", `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Y2E="}]`)
 	w.writesNothing(func() {
 		require.NotContains(t, w.apply(file("a"), "--prune").exits(0).says("Nothing to do").output(), "WARNING")

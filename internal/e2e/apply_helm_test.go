@@ -18,7 +18,8 @@ func webRelease(image string) string {
 // revisions asks the real helm CLI for the status of each revision.
 func (w *world) revisions(namespace, name string) (statuses []string) {
 	w.t.Helper()
-	for _, revision := range decoded[[]struct{ Status string }](w.helm("history", name, "-n", namespace, "-o", "json").exits(0)) {
+	for _, revision := range decoded[[]struct{ Status string }](w.helm("history", name, "-n", namespace, "-o",
+		"json").exits(0)) {
 		statuses = append(statuses, revision.Status)
 	}
 	return statuses
@@ -33,7 +34,8 @@ func (w *world) requireDeployed(image string) {
 	}
 	require.Equal(w.t, image+" 2", w.get("shop", "deployment/web", "{..image} {.status.readyReplicas}"))
 	for _, write := range w.kubeWrites() {
-		require.False(w.t, strings.HasPrefix(write, "DELETE") && !strings.Contains(write, "sh.helm.release"), "nothing is uninstalled: %s", write)
+		require.False(w.t, strings.HasPrefix(write, "DELETE") && !strings.Contains(write, "sh.helm.release"),
+			"nothing is uninstalled: %s", write)
 	}
 }
 
@@ -58,7 +60,8 @@ func TestBrokenConnectionInAHelmOperation(t *testing.T) {
 func TestKilledHelmOperationIsRecoveredAndAnothersIsNot(t *testing.T) {
 	w := withCluster(t, plain())
 	for _, method := range []string{"POST", "PATCH"} {
-		write, image := w.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: method, WritesTo: "deployments"}), "web:"+method
+		write := w.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: method, WritesTo: "deployments"})
+		image := "web:" + method
 		run := w.apply(webRelease(image))
 		write.awaitHits(1)
 		w.worker.stop(syscall.SIGKILL)
@@ -88,7 +91,8 @@ func TestKilledHelmOperationIsRecoveredAndAnothersIsNot(t *testing.T) {
 func TestChartCRDsFollowTheirPolicyAndAreNeverDeleted(t *testing.T) {
 	w := withCluster(t, scenario.Cluster{Version: "1.34"})
 	file := func(description, policy string) string {
-		chart := w.chart("operator", "crds/gears.yaml", documents(crd("gears", description)), "templates/cogs.yaml", documents(crd("cogs", "templated")),
+		chart := w.chart("operator", "crds/gears.yaml", documents(crd("gears", description)), "templates/cogs.yaml",
+			documents(crd("cogs", "templated")),
 			"templates/gear.yaml", "apiVersion: example.com/v1\nkind: Kgears\nmetadata: {name: one}\n")
 		return "releases: [{name: operator, namespace: default, chart: " + chart + policy + "}]"
 	}

@@ -27,11 +27,14 @@ func TestManifestsApplyWhileSomebodyElseUpdatesTheCluster(t *testing.T) {
 	cluster := plain()
 	cluster.Behavior.Config = lasting(time.Hour)
 	w := withCluster(t, cluster)
-	_, err := w.eks.UpdateClusterConfig(w.ctx, &eks.UpdateClusterConfigInput{Name: &w.name, DeletionProtection: new(true)})
+	_, err := w.eks.UpdateClusterConfig(w.ctx,
+		&eks.UpdateClusterConfigInput{Name: &w.name, DeletionProtection: new(true)})
 	require.NoError(t, err)
 	eventually(t, "UPDATING", func() bool { return w.cluster().Status == types.ClusterStatusUpdating })
 
-	write := w.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: "PATCH", Resource: "configmaps/eksflow.manifest"})
+	write := w.fault(scenario.Fault{
+		Kind: scenario.KubeHold, Operation: "PATCH", Resource: "configmaps/eksflow.manifest",
+	})
 	run := w.apply("manifests: [{name: app, objects: [" + deployment("app", "app", 1) + "]}]")
 	write.awaitHits(1)
 	outage := w.fault(scenario.Fault{Kind: scenario.KubeRefuse, Cluster: w.name})
@@ -50,14 +53,18 @@ func TestItemsFollowTheirDependenciesThereAndBack(t *testing.T) {
 	const target = "target: {apiVersion: apps/v1, kind: Deployment, name: target}"
 	file := func(objects ...string) string {
 		return `manifests:
-  - {name: top, dependsOn: [web], objects: [` + configMap("top", "1") + `, {apiVersion: example.com/v1, kind: Kwidgets, metadata: {name: one}}]}
+  - {name: top, dependsOn: [web], objects: [` + configMap("top", "1") +
+			`, {apiVersion: example.com/v1, kind: Kwidgets, metadata: {name: one}}]}
   - {name: aside, objects: [` + configMap("aside", "1") + `]}
-  - {name: base, forceConflicts: true, objects: [` + strings.Join(append(objects, crd("widgets", "w"), configMap("theirs", "new")), ", ") + `]}
+  - {name: base, forceConflicts: true, objects: [` +
+			strings.Join(append(objects, crd("widgets", "w"), configMap("theirs", "new")), ", ") + `]}
 releases: [{name: web, namespace: default, chart: ` + webChart() + `, dependsOn: [base]}]
 patches:
-  - {name: args, type: json, ` + target + `, apply: [{op: add, path: /spec/template/spec/containers/-, value: {name: side, image: side}}],
+  - {name: args, type: json, ` + target +
+			`, apply: [{op: add, path: /spec/template/spec/containers/-, value: {name: side, image: side}}],
      restore: [{op: remove, path: /spec/template/spec/containers/1}]}
-  - {name: env, type: strategic, dependsOn: [args], ` + target + `, apply: {spec: {template: {spec: {containers: [{name: main, image: patched}]}}}},
+  - {name: env, type: strategic, dependsOn: [args], ` + target +
+			`, apply: {spec: {template: {spec: {containers: [{name: main, image: patched}]}}}},
      restore: {spec: {template: {spec: {containers: [{name: main, image: app}]}}}}}
 `
 	}
@@ -66,10 +73,12 @@ patches:
 		require.GreaterOrEqual(t, i, 0, write)
 		return i
 	}
-	const configMaps, deployments = " /api/v1/namespaces/default/configmaps/", " /apis/apps/v1/namespaces/default/deployments"
+	const configMaps, deployments = " /api/v1/namespaces/default/configmaps/",
+		" /apis/apps/v1/namespaces/default/deployments"
 
 	// A workload that is not ready holds back what depends on it, and nothing else.
-	w.apply(file(deployment("db", "broken", 1)), "--timeout", "item=5s").exits(1).says("Deployment default/db", "after 5s")
+	w.apply(file(deployment("db", "broken", 1)), "--timeout", "item=5s").exits(1).
+		says("Deployment default/db", "after 5s")
 	require.Equal(t, "1", w.get("default", "configmap/aside", "{.data.key}"))
 	require.Empty(t, w.get("default", "deployment/web", "{.metadata.name}"))
 
@@ -98,7 +107,8 @@ func TestConflictsAndImmutableFieldsNeedConsent(t *testing.T) {
 	}
 	app := deployment("app", "app", 1)
 	w.apply(file("", app)).exits(0)
-	w.create(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: app}, spec: {replicas: 3}}`, "--field-manager", "autoscaler", "--force-conflicts")
+	w.create(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: app}, spec: {replicas: 3}}`, "--field-manager",
+		"autoscaler", "--force-conflicts")
 
 	w.writesNothing(func() { w.apply(file("", app)).exits(3).says("autoscaler", ".spec.replicas", "forceConflicts") })
 	w.apply(file("forceConflicts: true, ", app)).exits(0)
@@ -121,14 +131,21 @@ func webhook(t *testing.T, up *atomic.Bool, operation, resource string) string {
 			out.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
-		review.Response = &admission.AdmissionResponse{UID: review.Request.UID, Allowed: review.Request.Name != "denied", Result: &metav1.Status{Message: "against policy"}}
+		review.Response = &admission.AdmissionResponse{
+			UID: review.Request.UID, Allowed: review.Request.Name != "denied",
+			Result: &metav1.Status{Message: "against policy"},
+		}
 		_ = json.NewEncoder(out).Encode(review)
 	}))
 	t.Cleanup(server.Close)
-	ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
-	return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: policy}, webhooks: [{name: policy.example.com,`+
-		` sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}},`+
-		` rules: [{apiGroups: [""], apiVersions: [v1], operations: [%s], resources: [%s]}]}]}`, server.URL, ca, operation, resource)
+	ca := base64.StdEncoding.EncodeToString(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, `+
+		`metadata: {name: policy}, webhooks: [{name: policy.example.com,`+
+		` sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s}, `+
+		`namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}},`+
+		` rules: [{apiGroups: [""], apiVersions: [v1], operations: [%s], resources: [%s]}]}]}`, server.URL, ca,
+		operation, resource)
 }
 
 func TestWebhookThatIsDownIsAwaitedAndOneThatDeniesIsNot(t *testing.T) {

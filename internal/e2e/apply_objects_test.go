@@ -19,7 +19,10 @@ func TestManifestObjects(t *testing.T) {
 		run  func(*world)
 	}{
 		{"a cascade is followed to its end", cascadeIsFollowed},
-		{"a Namespace stays while the file has things in it, and its other contents need waivers", namespaceIsProtected},
+		{
+			"a Namespace stays while the file has things in it, and its other contents need waivers",
+			namespaceIsProtected,
+		},
 		{"a Namespace that the same prune empties needs no waiver", emptiedNamespaceGoes},
 		{"a Namespace that gains contents after the approval stays", lateContentsAreWithheld},
 		{"objects that move between items are not deleted", movedObjectsStay},
@@ -35,7 +38,8 @@ func TestManifestObjects(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			w := shared.in(t)
 			records := metav1.ListOptions{LabelSelector: "eksflow.io/inventory"}
-			require.NoError(t, w.kube().CoreV1().ConfigMaps("kube-system").DeleteCollection(w.ctx, metav1.DeleteOptions{}, records))
+			require.NoError(t,
+				w.kube().CoreV1().ConfigMaps("kube-system").DeleteCollection(w.ctx, metav1.DeleteOptions{}, records))
 			test.run(w)
 		})
 	}
@@ -97,10 +101,12 @@ func emptiedNamespaceGoes(w *world) {
 		manifestItem("a-app", "namespace: brief, ", deployment("app", "app", 1)),
 		manifestItem("z-space", "", namespaceNamed("brief"), withMetadata(configMap("own", "1"), "namespace: brief")),
 	)).exits(0)
-	owner := fmt.Sprintf("ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: app, uid: %s}]", w.uid("brief", "deployment/app"))
+	owner := fmt.Sprintf("ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: app, uid: %s}]",
+		w.uid("brief", "deployment/app"))
 	w.create(withMetadata(configMap("owned", "1"), owner), "-n", "brief")
 
-	printed := w.apply("", "--prune").exits(0).says("delete ConfigMap brief/owned, with Deployment brief/app", "delete Namespace brief").output()
+	printed := w.apply("", "--prune").exits(0).
+		says("delete ConfigMap brief/owned, with Deployment brief/app", "delete Namespace brief").output()
 	require.NotContains(w.t, printed, "[data")
 	require.Empty(w.t, w.uid("", "namespace/brief"))
 }
@@ -119,14 +125,17 @@ func lateContentsAreWithheld(w *world) {
 func movedObjectsStay(w *world) {
 	moving, staying := plainClaim("moving"), configMap("staying", "1")
 	release := func(objects ...string) string {
-		return "releases: [{name: store, namespace: default, chart: " + w.chart("store", "templates/all.yaml", documents(objects...)) + "}]"
+		return "releases: [{name: store, namespace: default, chart: " +
+			w.chart("store", "templates/all.yaml", documents(objects...)) + "}]"
 	}
 	w.apply(release(moving)).exits(0)
 	uid := w.uid("default", "pvc/moving")
 	require.NotEmpty(w.t, uid)
 	w.writesNothing(func() {
-		w.apply(manifestsFile(manifestItem("one", "", moving, staying), manifestItem("two", "namespace: default, ", staying))+release(moving)).exits(3).
-			says("object-owner", "PersistentVolumeClaim default/moving", "one, store", "ConfigMap default/staying", "one, two")
+		w.apply(manifestsFile(manifestItem("one", "", moving, staying),
+			manifestItem("two", "namespace: default, ", staying))+release(moving)).exits(3).
+			says("object-owner", "PersistentVolumeClaim default/moving", "one, store",
+				"ConfigMap default/staying", "one, two")
 	})
 
 	pruning := append(waiving("PersistentVolumeClaim default/moving"), "--prune")
@@ -166,15 +175,18 @@ func approvalCoversItsOwnDeletions(w *world) {
 func replacementIsProven(w *world) {
 	service := func(clusterIP, protocol string) string {
 		return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: fixed},`+
-			` spec: {type: NodePort, clusterIP: %s, ports: [{port: 80, nodePort: 30080, protocol: %s}]}}`, clusterIP, protocol)
+			` spec: {type: NodePort, clusterIP: %s, ports: [{port: 80, nodePort: 30080, protocol: %s}]}}`,
+			clusterIP, protocol)
 	}
 	file := func(objects ...string) string {
 		return manifestsFile(manifestItem("fixed", "namespace: tight, recreate: true, ", objects...))
 	}
 	w.create(documents(namespaceNamed("tight"),
-		`{apiVersion: v1, kind: ResourceQuota, metadata: {name: one, namespace: tight}, spec: {hard: {services: "1"}}}`))
+		`{apiVersion: v1, kind: ResourceQuota, metadata: {name: one, namespace: tight}, spec: {hard: `+
+			`{services: "1"}}}`))
 	w.apply(file(plainClaim("disk"), service("10.100.0.80", "TCP"))).exits(0)
-	uid, waiver := w.uid("tight", "pvc/disk"), waiving("PersistentVolumeClaim tight/disk")
+	uid := w.uid("tight", "pvc/disk")
+	waiver := waiving("PersistentVolumeClaim tight/disk")
 	w.create(`{apiVersion: v1, kind: Pod, metadata: {name: reader}, spec: {containers: [{name: main, image: app}],`+
 		` volumes: [{name: disk, persistentVolumeClaim: {claimName: disk}}]}}`, "-n", "tight")
 
@@ -194,16 +206,19 @@ func replacementIsProven(w *world) {
 }
 
 func statefulSetWith(name string, replicas int, retention string) string {
-	return fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %[1]s}, spec: {replicas: %d, podManagementPolicy: Parallel,`+
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %[1]s}, spec: {replicas: %d, `+
+		`podManagementPolicy: Parallel,`+
 		` persistentVolumeClaimRetentionPolicy: {%s}, selector: {matchLabels: {app: %[1]s}},`+
 		` template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: db}]}},`+
-		` volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}`,
+		` volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: `+
+		`{storage: 1Gi}}}}]}}`,
 		name, replicas, retention)
 }
 
 func updatesThatDelete(w *world) {
 	file := func(replicas int, definition string) string {
-		return manifestsFile(manifestItem("db", "wait: false, ", statefulSetWith("db", replicas, "whenScaled: Delete"), definition))
+		return manifestsFile(
+			manifestItem("db", "wait: false, ", statefulSetWith("db", replicas, "whenScaled: Delete"), definition))
 	}
 	ledgers := crd("ledgers", "l")
 	w.apply(file(3, ledgers)).exits(0)
@@ -215,7 +230,8 @@ func updatesThatDelete(w *world) {
 			says("data-loss:PersistentVolumeClaim default/data-db-2", "data-loss:Kledgers default/books").output()
 		require.NotContains(w.t, printed, "data-db-1")
 		w.apply(file(3, strings.Replace(ledgers, "name: v1", "name: v2", 1))+
-			"patches: [{name: shrink, target: {apiVersion: apps/v1, kind: StatefulSet, name: db}, apply: {spec: {replicas: 1}}}]").
+			"patches: [{name: shrink, target: {apiVersion: apps/v1, kind: StatefulSet, name: db}, apply: {spec: "+
+			"{replicas: 1}}}]").
 			exits(3).says("status.storedVersions", "data-loss:PersistentVolumeClaim default/data-db-1")
 	})
 	w.apply(file(2, ledgers), waiving("PersistentVolumeClaim default/data-db-2")...).exits(0)
@@ -225,12 +241,15 @@ func updatesThatDelete(w *world) {
 
 func collectedJobsRunOnce(w *world) {
 	file := func(item, image string) string {
-		return manifestsFile(manifestItem(item, "", `{apiVersion: batch/v1, kind: Job, metadata: {name: seed}, spec: {ttlSecondsAfterFinished: 0,`+
-			` backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: main, image: `+image+`}]}}}}`))
+		return manifestsFile(manifestItem(item, "",
+			`{apiVersion: batch/v1, kind: Job, metadata: {name: seed}, spec: {ttlSecondsAfterFinished: 0,`+
+				` backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: main, image: `+
+				image+`}]}}}}`))
 	}
 	collected := func() { eventually(w.t, "the Job to go", func() bool { return w.uid("default", "job/seed") == "" }) }
 	runs := func() int {
-		return len(strings.Fields(w.kubectl("get", "events", "--field-selector", "involvedObject.name=seed,reason=SuccessfulCreate", "-o", "name")))
+		return len(strings.Fields(w.kubectl("get", "events", "--field-selector",
+			"involvedObject.name=seed,reason=SuccessfulCreate", "-o", "name")))
 	}
 	w.apply(file("seed", "failing")).exits(1).says("Job default/seed failed")
 	collected()
@@ -244,7 +263,8 @@ func collectedJobsRunOnce(w *world) {
 }
 
 func customResourcesAreAwaited(w *world) {
-	definition := strings.NewReplacer("example.com", "argoproj.io", "Krollouts", "Rollout", "storage: true", "storage: true, subresources: {status: {}}").
+	definition := strings.NewReplacer("example.com", "argoproj.io", "Krollouts", "Rollout", "storage: true",
+		"storage: true, subresources: {status: {}}").
 		Replace(crd("rollouts", "r"))
 	file := func(image string) string {
 		return manifestsFile(manifestItem("canary", "", definition,
@@ -267,7 +287,8 @@ func customResourcesAreAwaited(w *world) {
 
 func namedObjectsGoFirst(w *world) {
 	w.apply(manifestsFile(manifestItem("sandboxed", "",
-		`{apiVersion: v1, kind: Pod, metadata: {name: sandboxed}, spec: {runtimeClassName: gvisor, containers: [{name: main, image: app}]}}`,
+		`{apiVersion: v1, kind: Pod, metadata: {name: sandboxed}, spec: {runtimeClassName: gvisor, containers: `+
+			`[{name: main, image: app}]}}`,
 		`{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: gvisor}, handler: runsc}`,
 	))).exits(0)
 	require.Equal(w.t, "gvisor", w.get("default", "pod/sandboxed", "{.spec.runtimeClassName}"))
@@ -276,15 +297,17 @@ func namedObjectsGoFirst(w *world) {
 func adoptionTakesOver(w *world) {
 	// A quantity and a field selector are stored otherwise than they are written, as in Flux's install manifest.
 	controller := func(env, probe string) string {
-		return strings.Replace(deployment("controller", "app", 1), `image: "app"`, `image: app, resources: {limits: {cpu: 1000m}}, livenessProbe: {`+probe+
-			`}, env: [{name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}`+env+`]`, 1)
+		return strings.Replace(deployment("controller", "app", 1), `image: "app"`,
+			`image: app, resources: {limits: {cpu: 1000m}}, livenessProbe: {`+probe+
+				`}, env: [{name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}`+env+`]`, 1)
 	}
 	settings := func(name, data string) string {
 		return "{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}, data: {" + data + "}}"
 	}
 	const level, byHTTP = ", {name: LEVEL, value: debug}", "httpGet: {port: 80}"
 	other := func(probe string) string { return strings.ReplaceAll(controller("", probe), "controller", "other") }
-	w.kubectl("apply", "-f", w.file("theirs.yaml", documents(controller(level, byHTTP), other(byHTTP), deployment("partial", "app", 1))))
+	w.kubectl("apply", "-f",
+		w.file("theirs.yaml", documents(controller(level, byHTTP), other(byHTTP), deployment("partial", "app", 1))))
 	w.create(settings("adopted", "kept: a, stale: b"))
 	w.kubectl("label", "configmap/adopted", "team=blue")
 	pods := w.kubectl("get", "replicasets", "-l", "app=controller", "-o", "name")
@@ -294,12 +317,15 @@ func adoptionTakesOver(w *world) {
 		return manifestsFile(manifestItem("adopted", "", append(objects, other("tcpSocket: {port: 80}"), annotated)...))
 	}
 	adopted := file(controller(level, byHTTP), settings("adopted", "kept: a"))
-	printed := w.apply(adopted).exits(0).says("managed by kubectl-client-side-apply -> managed by eksflow", "- ConfigMap default/adopted data.stale").output()
+	printed := w.apply(adopted).exits(0).says("managed by kubectl-client-side-apply -> managed by eksflow",
+		"- ConfigMap default/adopted data.stale").output()
 	require.NotContains(w.t, printed, "Deployment default/controller spec")
 	require.Equal(w.t, pods, w.kubectl("get", "replicasets", "-l", "app=controller", "-o", "name"))
-	require.JSONEq(w.t, `[{"kept":"a"},"blue"]`, w.get("default", "configmap/adopted", `[{.data},"{.metadata.labels.team}"]`))
+	require.JSONEq(w.t, `[{"kept":"a"},"blue"]`,
+		w.get("default", "configmap/adopted", `[{.data},"{.metadata.labels.team}"]`))
 	require.Equal(w.t, "80", w.get("default", "deployment/other", "{..httpGet.port}{.spec..tcpSocket.port}"))
-	require.Equal(w.t, "ours app", w.get("default", "deployment/partial", "{.metadata.annotations.note} {.spec..image}"))
+	require.Equal(w.t, "ours app",
+		w.get("default", "deployment/partial", "{.metadata.annotations.note} {.spec..image}"))
 	w.writesNothing(func() { w.apply(adopted).exits(0).says("Nothing to do") })
 
 	// A field that kubectl merely writes again is still eksflow's to change and to drop. One that it changes is not.

@@ -73,7 +73,8 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 	withCluster(t, scenario.Cluster{Version: "1.34"}).releaseCases(
 		releaseCase{"a value that drops a claim is blocked until it is waived", func(t *testing.T, w *world) {
 			keep := annotated(configMap("stored-keep", "1"), "helm.sh/resource-policy: keep")
-			w.apply(releasesOf(w.releaseWith("db", "", unboundClaim("db"), configMap("db", "1"), configMap("live-keep", "1"), keep))).
+			w.apply(releasesOf(w.releaseWith("db", "", unboundClaim("db"), configMap("db", "1"),
+				configMap("live-keep", "1"), keep))).
 				exits(0).says("+ PersistentVolumeClaim default/db: created")
 			w.kubectl("annotate", "configmap/live-keep", "helm.sh/resource-policy=keep")
 			w.kubectl("annotate", "configmap/stored-keep", "helm.sh/resource-policy-")
@@ -90,25 +91,27 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 			require.NotEmpty(t, w.uidOf("configmap/stored-keep"))
 		}},
 
-		releaseCase{"adopting blocks on dropped values, and then on the CRD that they rendered", func(t *testing.T, w *world) {
-			chart := w.chart("operator", "templates/all.yaml", "{{ if .Values.crds }}\n"+documents(crd("tables", "t"))+"{{ end }}\n"+
-				documents(configMap("operator", "{{ .Chart.Version }}")))
-			w.helm("install", "operator", chart, "--set", "crds=true").exits(0)
-			w.kubectl("wait", "--for=condition=Established", "crd/tables.example.com")
-			w.create("{apiVersion: example.com/v1, kind: Ktables, metadata: {name: orders}}")
-			w.file("operator/Chart.yaml", "apiVersion: v2\nname: operator\nversion: 2.0.0\n")
+		releaseCase{"adopting blocks on dropped values, and then on the CRD that they rendered",
+			func(t *testing.T, w *world) {
+				chart := w.chart("operator", "templates/all.yaml",
+					"{{ if .Values.crds }}\n"+documents(crd("tables", "t"))+"{{ end }}\n"+
+						documents(configMap("operator", "{{ .Chart.Version }}")))
+				w.helm("install", "operator", chart, "--set", "crds=true").exits(0)
+				w.kubectl("wait", "--for=condition=Established", "crd/tables.example.com")
+				w.create("{apiVersion: example.com/v1, kind: Ktables, metadata: {name: orders}}")
+				w.file("operator/Chart.yaml", "apiVersion: v2\nname: operator\nversion: 2.0.0\n")
 
-			w.writesNothing(func() {
-				w.apply(releasesOf(releaseOf("operator", chart, ""))).exits(3).
-					says("stored-values", "the file lacks: crds", "storedValues")
-				w.apply(releasesOf(releaseOf("operator", chart, "storedValues: drop"))).exits(3).
-					says("data-loss:CustomResourceDefinition tables.example.com", "Ktables default/orders")
-			})
-			w.apply(releasesOf(releaseOf("operator", chart, "storedValues: keep"))).exits(0)
-			require.Equal(t, "2.0.0", w.get("default", "configmap/operator", "{.data.key}"))
-			require.NotEmpty(t, w.uidOf("ktables/orders"))
-			require.Contains(t, w.helm("get", "values", "operator").exits(0).output(), "crds: true")
-		}},
+				w.writesNothing(func() {
+					w.apply(releasesOf(releaseOf("operator", chart, ""))).exits(3).
+						says("stored-values", "the file lacks: crds", "storedValues")
+					w.apply(releasesOf(releaseOf("operator", chart, "storedValues: drop"))).exits(3).
+						says("data-loss:CustomResourceDefinition tables.example.com", "Ktables default/orders")
+				})
+				w.apply(releasesOf(releaseOf("operator", chart, "storedValues: keep"))).exits(0)
+				require.Equal(t, "2.0.0", w.get("default", "configmap/operator", "{.data.key}"))
+				require.NotEmpty(t, w.uidOf("ktables/orders"))
+				require.Contains(t, w.helm("get", "values", "operator").exits(0).output(), "crds: true")
+			}},
 
 		releaseCase{"a claim moves between items in either order", func(t *testing.T, w *world) {
 			claim := unboundClaim("moved")
@@ -135,22 +138,26 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 			}
 		}},
 
-		releaseCase{"somebody else's object is a finding, unless its release gives it up", func(t *testing.T, w *world) {
-			w.create(configMap("by-hand", "theirs"))
-			w.helm("install", "theirs", w.listChart(),
-				"-f", w.file("values.yaml", "objects: ["+configMap("by-helm", "theirs")+"]")).exits(0)
-			w.writesNothing(func() {
-				w.apply(releasesOf(w.releaseWith("mine", "", configMap("by-hand", "1"), configMap("by-helm", "1")))).exits(3).
-					says("kubectl annotate -n default configmap/by-hand", "release default/theirs")
-			})
-			w.apply(releasesOf(w.releaseWith("mine", "", configMap("by-helm", "mine")),
-				w.releaseWith("theirs", "dependsOn: [mine]"))).exits(0)
-			require.Equal(t, "mine", w.get("default", "configmap/by-helm", "{.data.key}"))
-		}},
+		releaseCase{"somebody else's object is a finding, unless its release gives it up",
+			func(t *testing.T, w *world) {
+				w.create(configMap("by-hand", "theirs"))
+				w.helm("install", "theirs", w.listChart(),
+					"-f", w.file("values.yaml", "objects: ["+configMap("by-helm", "theirs")+"]")).exits(0)
+				w.writesNothing(func() {
+					w.apply(
+						releasesOf(w.releaseWith("mine", "", configMap("by-hand", "1"), configMap("by-helm", "1")))).
+						exits(3).
+						says("kubectl annotate -n default configmap/by-hand", "release default/theirs")
+				})
+				w.apply(releasesOf(w.releaseWith("mine", "", configMap("by-helm", "mine")),
+					w.releaseWith("theirs", "dependsOn: [mine]"))).exits(0)
+				require.Equal(t, "mine", w.get("default", "configmap/by-helm", "{.data.key}"))
+			}},
 
 		releaseCase{"a withheld delete stops the run, and the next plan names it", func(t *testing.T, w *world) {
 			chart := w.chart("fickle", "templates/all.yaml",
-				`{{ if not (lookup "v1" "ConfigMap" "default" "switch") }}`+"\n"+documents(configMap("fickle", "1"))+"{{ end }}")
+				`{{ if not (lookup "v1" "ConfigMap" "default" "switch") }}`+"\n"+
+					documents(configMap("fickle", "1"))+"{{ end }}")
 			w.apply(releasesOf(releaseOf("fickle", chart, ""))).exits(0)
 			file := "manifests: [{name: switch, objects: [" + configMap("switch", "1") + "]}]\n" +
 				releasesOf(releaseOf("fickle", chart, "dependsOn: [switch], values: {a: b}"))
@@ -167,7 +174,8 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 			hook := annotated(unboundClaim("hook"), "helm.sh/hook: 'pre-install,pre-upgrade'")
 			w.apply(releasesOf(w.releaseWith("store", "", hook, unboundClaim("store")))).exits(0)
 			w.writesNothing(func() {
-				w.apply(releasesOf(w.releaseWith("store", "", hook, unboundClaim("store"), configMap("store", "1")))).exits(3).
+				w.apply(releasesOf(w.releaseWith("store", "", hook, unboundClaim("store"), configMap("store", "1")))).
+					exits(3).
 					says("data-loss:PersistentVolumeClaim default/hook")
 				w.apply("", "--prune").exits(3).says("data-loss:PersistentVolumeClaim default/store")
 			})
@@ -187,14 +195,16 @@ func (w *world) restate(name string, revision int, from, to string) {
 	require.NoError(w.t, err)
 	require.Contains(w.t, string(record), `"status":"`+from+`"`)
 	record = bytes.Replace(record, []byte(`"status":"`+from+`"`), []byte(`"status":"`+to+`"`), 1)
-	stored.Data["release"], stored.Labels["status"] = base64.StdEncoding.AppendEncode(nil, record), to
+	stored.Data["release"] = base64.StdEncoding.AppendEncode(nil, record)
+	stored.Labels["status"] = to
 	_, err = secrets.Update(w.ctx, stored, metav1.UpdateOptions{})
 	require.NoError(w.t, err)
 }
 
 func hookJob(name, events, image, more string) string {
 	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s, annotations: {helm.sh/hook: %q}},`+
-		` spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: main, image: %s}]}}, %s}}`, name, events, image, more)
+		` spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: main, image: `+
+		`%s}]}}, %s}}`, name, events, image, more)
 }
 
 // certificates is a chart that renders differently each time, and has a List.
@@ -227,8 +237,10 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 		}},
 
 		releaseCase{"drift by hand is mended, and a controller's fields are left", func(t *testing.T, w *world) {
-			file := releasesOf(releaseOf("web", webChart(), "values: {image: 'web:1', nodeSelector: {kubernetes.io/os: linux}}")) +
-				"patches: [{name: anywhere, dependsOn: [web], target: {apiVersion: apps/v1, kind: Deployment, name: web}," +
+			file := releasesOf(releaseOf("web", webChart(),
+				"values: {image: 'web:1', nodeSelector: {kubernetes.io/os: linux}}")) +
+				"patches: [{name: anywhere, dependsOn: [web], target: {apiVersion: apps/v1, kind: Deployment, " +
+				"name: web}," +
 				" apply: {spec: {template: {spec: {nodeSelector: null}}}}}]"
 			w.apply(file).exits(0)
 			w.kubectl("patch", "deployment/web", "--subresource=scale",
@@ -237,51 +249,59 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 
 			w.kubectl("set", "image", "deployment/web", "web=web:by-hand")
 			w.kubectl("delete", "service/web")
-			w.apply(file).exits(0).says("Repair release default/web", "containers[0].image", "Service default/web: created again")
+			w.apply(file).exits(0).says("Repair release default/web", "containers[0].image",
+				"Service default/web: created again")
 			require.Equal(t, "web:1 1", w.get("default", "deployment/web", "{..image} {.spec.replicas}"))
 			require.NotEmpty(t, w.uidOf("service/web"))
 			require.Equal(t, []string{"deployed"}, w.revisions("default", "web"))
 		}},
 
-		releaseCase{"a chart with a List and a random certificate keeps its hash, is applied once, and goes whole", func(t *testing.T, w *world) {
-			chart := w.chart("random", "templates/all.yaml", certificates)
-			w.apply(releasesOf(releaseOf("random", chart, "values: {data: {a: b}}"))).exits(0).says("will drop, spec.unknownField")
-			file := releasesOf(releaseOf("random", chart, "values: {data: {a: c}}"))
-			hash := w.apply(file, "--dry-run", "-o", "json").exits(0).report().Plan.Hash
-			require.Equal(t, hash, w.apply(file, "-o", "json").exits(0).report().Plan.Hash)
-			w.writesNothing(func() { w.apply(file).exits(0).says("Nothing to do") })
-			w.apply("", "--prune").exits(0).says("- delete Secret default/random", "- delete ConfigMap default/random")
-			require.Empty(t, w.uidOf("secret/random")+w.uidOf("configmap/random"))
-		}},
+		releaseCase{"a chart with a List and a random certificate keeps its hash, is applied once, and goes whole",
+			func(t *testing.T, w *world) {
+				chart := w.chart("random", "templates/all.yaml", certificates)
+				w.apply(releasesOf(releaseOf("random", chart, "values: {data: {a: b}}"))).exits(0).
+					says("will drop, spec.unknownField")
+				file := releasesOf(releaseOf("random", chart, "values: {data: {a: c}}"))
+				hash := w.apply(file, "--dry-run", "-o", "json").exits(0).report().Plan.Hash
+				require.Equal(t, hash, w.apply(file, "-o", "json").exits(0).report().Plan.Hash)
+				w.writesNothing(func() { w.apply(file).exits(0).says("Nothing to do") })
+				w.apply("", "--prune").exits(0).says("- delete Secret default/random",
+					"- delete ConfigMap default/random")
+				require.Empty(t, w.uidOf("secret/random")+w.uidOf("configmap/random"))
+			}},
 
-		releaseCase{"what the Helm 3 and Helm 4 CLIs installed is adopted as it is, and then upgraded", func(t *testing.T, w *world) {
-			chart := w.chart("random", "templates/all.yaml", certificates)
-			helm4 := func(args ...string) {
-				w.start(filepath.Join("..", "helm4", "bin", "helm"), append(args, "--kubeconfig", w.backDoor())...).exits(0)
-			}
-			w.helm("install", "three", chart, "--set", "data.a=b,data.old=x").exits(0)
-			// Server-side apply refuses the unknown field.
-			strict := w.chart("strict", "templates/all.yaml", strings.Replace(certificates, ", unknownField: 1", "", 1))
-			helm4("install", "four", strict, "--set", "data.a=b,data.old=x")
-			file := func(data string) string {
-				return releasesOf(releaseOf("three", chart, "values: {data: "+data+"}"),
-					releaseOf("four", strict, "values: {data: "+data+"}"))
-			}
-			before := len(w.kubeWrites())
-			w.apply(file("{a: b, old: x}")).exits(0).says("Adopt release default/three", "Adopt release default/four")
-			for _, write := range w.kubeWrites()[before:] {
-				require.Contains(t, write, "/kube-system/configmaps/eksflow.release.")
-			}
+		releaseCase{"what the Helm 3 and Helm 4 CLIs installed is adopted as it is, and then upgraded",
+			func(t *testing.T, w *world) {
+				chart := w.chart("random", "templates/all.yaml", certificates)
+				helm4 := func(args ...string) {
+					w.start(filepath.Join("..", "helm4", "bin", "helm"), append(args, "--kubeconfig", w.backDoor())...).
+						exits(0)
+				}
+				w.helm("install", "three", chart, "--set", "data.a=b,data.old=x").exits(0)
+				// Server-side apply refuses the unknown field.
+				strict := w.chart("strict", "templates/all.yaml",
+					strings.Replace(certificates, ", unknownField: 1", "", 1))
+				helm4("install", "four", strict, "--set", "data.a=b,data.old=x")
+				file := func(data string) string {
+					return releasesOf(releaseOf("three", chart, "values: {data: "+data+"}"),
+						releaseOf("four", strict, "values: {data: "+data+"}"))
+				}
+				before := len(w.kubeWrites())
+				w.apply(file("{a: b, old: x}")).exits(0).says("Adopt release default/three",
+					"Adopt release default/four")
+				for _, write := range w.kubeWrites()[before:] {
+					require.Contains(t, write, "/kube-system/configmaps/eksflow.release.")
+				}
 
-			w.apply(file("{a: c}")).exits(0)
-			for _, name := range []string{"three", "four"} {
-				require.JSONEq(t, `{"a":"c"}`, w.get("default", "configmap/"+name, "{.data}"))
-			}
-			helm4("upgrade", "four", strict, "--set", "data.a=d")
-			require.JSONEq(t, `{"a":"d"}`, w.get("default", "configmap/four", "{.data}"))
-			w.helm("rollback", "three").exits(0)
-			require.JSONEq(t, `{"a":"b","old":"x"}`, w.get("default", "configmap/three", "{.data}"))
-		}},
+				w.apply(file("{a: c}")).exits(0)
+				for _, name := range []string{"three", "four"} {
+					require.JSONEq(t, `{"a":"c"}`, w.get("default", "configmap/"+name, "{.data}"))
+				}
+				helm4("upgrade", "four", strict, "--set", "data.a=d")
+				require.JSONEq(t, `{"a":"d"}`, w.get("default", "configmap/four", "{.data}"))
+				w.helm("rollback", "three").exits(0)
+				require.JSONEq(t, `{"a":"b","old":"x"}`, w.get("default", "configmap/three", "{.data}"))
+			}},
 
 		releaseCase{"retries while a webhook is down cost no history", func(t *testing.T, w *world) {
 			var up atomic.Bool
@@ -292,7 +312,8 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 			w.create(webhook(t, &up, "UPDATE", "configmaps"))
 			defer w.kubectl("delete", "validatingwebhookconfiguration/policy")
 			eventually(t, "the webhook to be called", func() bool {
-				_, err := w.kube().CoreV1().ConfigMaps("default").Patch(w.ctx, "guarded", "application/merge-patch+json", []byte(`{}`),
+				_, err := w.kube().CoreV1().ConfigMaps("default").Patch(w.ctx, "guarded",
+					"application/merge-patch+json", []byte(`{}`),
 					metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 				return err != nil
 			})
@@ -304,42 +325,52 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 		}},
 
 		releaseCase{"a release with no deployed revision is upgraded", func(t *testing.T, w *world) {
-			chart := w.chart("mode", "templates/all.yaml", documents(configMap("mode", "{{ .Release.IsUpgrade }} {{ .Values.a }}"),
-				`{apiVersion: v1, kind: ConfigMap, metadata: {name: first-time, annotations: {helm.sh/hook: pre-install}}}`))
+			chart := w.chart("mode", "templates/all.yaml",
+				documents(configMap("mode", "{{ .Release.IsUpgrade }} {{ .Values.a }}"),
+					`{apiVersion: v1, kind: ConfigMap, metadata: {name: first-time, annotations: {helm.sh/hook: `+
+						`pre-install}}}`))
 			w.apply(releasesOf(releaseOf("mode", chart, "values: {a: one}"))).exits(0)
 			w.apply(releasesOf(releaseOf("mode", chart, "values: {a: two}"))).exits(0)
 			installed := w.uidOf("configmap/first-time")
 			w.restate("mode", 2, "deployed", "pending-upgrade")
-			w.apply(releasesOf(releaseOf("mode", chart, "values: {a: three}"))).exits(0).says("Upgrade release default/mode")
+			w.apply(releasesOf(releaseOf("mode", chart, "values: {a: three}"))).exits(0).
+				says("Upgrade release default/mode")
 			require.Equal(t, "true three", w.get("default", "configmap/mode", "{.data.key}"))
 			require.Equal(t, installed, w.uidOf("configmap/first-time"))
 			require.Equal(t, []string{"superseded", "failed", "deployed"}, w.revisions("default", "mode"))
 		}},
 
-		releaseCase{"a hook that is running when the worker dies is awaited, and runs once", func(t *testing.T, w *world) {
-			account := `{apiVersion: v1, kind: ServiceAccount, metadata: {name: migrate, annotations: {helm.sh/hook: pre-install,` +
-				` helm.sh/hook-weight: "-2", helm.sh/hook-delete-policy: "before-hook-creation,hook-succeeded"}}}`
-			before := len(w.kubeWrites())
-			run := w.apply(releasesOf(w.releaseWith("migrated", "", account, configMap("migrated", "1"),
-				hookJob("backup", "pre-install", "backup", "ttlSecondsAfterFinished: 0"),
-				hookJob("migrate", "pre-install", "migrate", "suspend: true"))))
-			run.says("Job default/migrate, a pre-install hook of release default/migrated, to finish (it has no pod")
-			w.worker.stop(syscall.SIGKILL)
-			read := w.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: "GET", Resource: "/jobs/migrate"})
-			w.startWorker()
-			read.awaitHits(1)
-			read.remove()
-			w.kubectl("patch", "job/migrate", "-p", `{"spec":{"suspend":false}}`)
-			run.exits(0)
+		releaseCase{"a hook that is running when the worker dies is awaited, and runs once",
+			func(t *testing.T, w *world) {
+				account := `{apiVersion: v1, kind: ServiceAccount, metadata: {name: migrate, annotations: ` +
+					`{helm.sh/hook: ` +
+					`pre-install,` +
+					` helm.sh/hook-weight: "-2", helm.sh/hook-delete-policy: "before-hook-creation,hook-succeeded"}}}`
+				before := len(w.kubeWrites())
+				run := w.apply(releasesOf(w.releaseWith("migrated", "", account, configMap("migrated", "1"),
+					hookJob("backup", "pre-install", "backup", "ttlSecondsAfterFinished: 0"),
+					hookJob("migrate", "pre-install", "migrate", "suspend: true"))))
+				run.says(
+					"Job default/migrate, a pre-install hook of release default/migrated, to finish (it has no pod")
+				w.worker.stop(syscall.SIGKILL)
+				read := w.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: "GET", Resource: "/jobs/migrate"})
+				w.startWorker()
+				read.awaitHits(1)
+				read.remove()
+				w.kubectl("patch", "job/migrate", "-p", `{"spec":{"suspend":false}}`)
+				run.exits(0)
 
-			writes := slices.DeleteFunc(w.kubeWrites()[before:], func(write string) bool {
-				return strings.HasPrefix(write, "PATCH") || !strings.Contains(write, "/jobs") && !strings.Contains(write, "/serviceaccounts")
-			})
-			const accounts, jobs = " /api/v1/namespaces/default/serviceaccounts", " /apis/batch/v1/namespaces/default/jobs"
-			require.Equal(t, []string{"POST" + accounts, "POST" + jobs, "POST" + jobs, "DELETE" + accounts + "/migrate"}, writes)
-			require.Equal(t, []string{"deployed"}, w.revisions("default", "migrated"))
-			eventually(t, "the first Job's time to live to end", func() bool { return w.uidOf("job/backup") == "" })
-		}},
+				writes := slices.DeleteFunc(w.kubeWrites()[before:], func(write string) bool {
+					return strings.HasPrefix(write, "PATCH") ||
+						!strings.Contains(write, "/jobs") && !strings.Contains(write, "/serviceaccounts")
+				})
+				const accounts, jobs = " /api/v1/namespaces/default/serviceaccounts",
+					" /apis/batch/v1/namespaces/default/jobs"
+				require.Equal(t,
+					[]string{"POST" + accounts, "POST" + jobs, "POST" + jobs, "DELETE" + accounts + "/migrate"}, writes)
+				require.Equal(t, []string{"deployed"}, w.revisions("default", "migrated"))
+				eventually(t, "the first Job's time to live to end", func() bool { return w.uidOf("job/backup") == "" })
+			}},
 	)
 }
 
@@ -354,7 +385,8 @@ func TestChartThatCannotWorkIsCaughtBeforeTheControlPlaneMoves(t *testing.T) {
 		w.apply("version: 1.32\n"+releasesOf(invalid, releaseOf("old", old, ""),
 			w.releaseWith("widget", "", "{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}"),
 			w.releaseWith("beta", "", flowSchema)), "--dry-run").
-			exits(3).says("BLOCKER chart: release default/old", "needs <1.32.0-0", "BLOCKER unknown-kind: Widget default/a",
+			exits(3).says("BLOCKER chart: release default/old", "needs <1.32.0-0",
+			"BLOCKER unknown-kind: Widget default/a",
 			"1.32 does not serve FlowSchema", "BLOCKER server-dry-run: PersistentVolumeClaim absent/a")
 	})
 }

@@ -23,10 +23,13 @@ func digestOf(data string) string { return fmt.Sprintf("sha256:%x", sha256.Sum25
 
 // artifact is the paths at which a registry serves one layer, and its manifest's digest.
 func artifact(paths map[string]string, repository, tag, layer string) string {
-	manifest := fmt.Sprintf(`{"schemaVersion":2,"mediaType":"application/vnd.oci.image.manifest.v1+json","layers":[{"mediaType":"application/tar+gzip","digest":%q,"size":%d}]}`,
+	manifest := fmt.Sprintf(`{"schemaVersion":2,"mediaType":"application/vnd.oci.image.manifest.v1+json",`+
+		`"layers":[{"mediaType":"application/tar+gzip","digest":%q,"size":%d}]}`,
 		digestOf(layer), len(layer))
 	base := "/v2/" + repository
-	paths[base+"/manifests/"+tag], paths[base+"/manifests/"+digestOf(manifest)], paths[base+"/blobs/"+digestOf(layer)] = manifest, manifest, layer
+	paths[base+"/manifests/"+tag] = manifest
+	paths[base+"/manifests/"+digestOf(manifest)] = manifest
+	paths[base+"/blobs/"+digestOf(layer)] = layer
 	return digestOf(manifest)
 }
 
@@ -83,7 +86,9 @@ func TestRemoteChartsAndManifests(t *testing.T) {
 	w := newWorld(t)
 	w.addCluster(scenario.Cluster{Version: "1.34"})
 	repo := filepath.Join(w.dir, "repo")
-	w.start("helm", "package", w.chart("note", "templates/note.yaml", documents(configMap("'{{ .Release.Name }}'", "chart"))), "-d", repo).exits(0)
+	w.start("helm", "package",
+		w.chart("note", "templates/note.yaml", documents(configMap("'{{ .Release.Name }}'", "chart"))), "-d",
+		repo).exits(0)
 	w.start("helm", "repo", "index", repo).exits(0)
 	paths := map[string]string{"/web.yaml": documents(configMap("from-web", "web"))}
 	for _, name := range []string{"index.yaml", "note-1.0.0.tgz"} {
@@ -103,7 +108,8 @@ func TestRemoteChartsAndManifests(t *testing.T) {
 	w.aws("s3", "mb", "s3://"+w.name)
 	w.aws("s3", "cp", w.file("s3.yaml", inS3), "s3://"+w.name+"/app.yaml")
 	w.aws("ssm", "put-parameter", "--name", "/"+w.name, "--type", "SecureString", "--value", "repository-password")
-	file := strings.NewReplacer("HOST", server.Listener.Addr().String(), "LOGIN", "username: reader, password: '${ssm:/"+w.name+"}'").Replace(`manifests:
+	file := strings.NewReplacer("HOST", server.Listener.Addr().String(), "LOGIN",
+		"username: reader, password: '${ssm:/"+w.name+"}'").Replace(`manifests:
   - {name: web, url: "http://HOST/web.yaml", digest: "` + digestOf(paths["/web.yaml"]) + `", LOGIN}
   - {name: s3, url: "s3://` + w.name + `/app.yaml", digest: "` + digestOf(inS3) + `"}
   - {name: oci, url: "oci://HOST/bundle", digest: "` + bundle + `", plainHttp: true, LOGIN}
@@ -113,8 +119,10 @@ releases:
   - {name: from-ecr, namespace: default, chart: "oci://` + ecr + `/charts/note", version: 1.0.0}
 `)
 	w.writesNothing(func() {
-		w.apply(strings.Replace(file, digestOf(inS3), digestOf("other"), 1)).exits(2).says("has the digest " + digestOf(inS3))
-		w.apply(strings.Replace(file, "version: 1.0.0", "version: 2.0.0", 1)).exits(2).says("has no chart note at version 2.0.0")
+		w.apply(strings.Replace(file, digestOf(inS3), digestOf("other"), 1)).exits(2).
+			says("has the digest " + digestOf(inS3))
+		w.apply(strings.Replace(file, "version: 1.0.0", "version: 2.0.0", 1)).exits(2).
+			says("has no chart note at version 2.0.0")
 	})
 	w.apply(file).exits(0)
 	require.Equal(t, 6, strings.Count(w.kubectl("get", "configmaps", "-o", "name"), "from-"))

@@ -22,23 +22,53 @@ func TestBadInputIsRefusedThroughBothDoors(t *testing.T) {
 		fault              scenario.FaultKind
 		want               []string
 	}{
-		{name: "unknown cluster", flags: "NAMEx --to 1.34", input: `"cluster":{"name":"NAMEx","region":"us-west-2"},"version":"1.34"`,
-			want: []string{"there is no EKS cluster", "us-west-2 of account " + account}},
-		{name: "downgrade", flags: "NAME --to 1.31", input: cluster + `,"version":"1.31"`, want: []string{"1.31 would be a downgrade"}},
-		{name: "unsupported version", flags: "NAME --to 1.43", input: cluster + `,"version":"1.43"`, want: []string{"does not support 1.43", "1.32, 1.33, 1.34"}},
-		{name: "mistyped version", flags: "NAME --to v1.34.2", input: cluster + `,"version":"v1.34.2"`, want: []string{"names only the minor"}},
-		{name: "unquoted 1.30 is not 1.3", flags: "NAME --to 1.30", input: cluster + `,"version":1.30`, want: []string{"so 1.30 would be a downgrade"}},
-		{name: "1.30 that lost its zero", flags: "NAME --to 1.3", input: cluster + `,"version":1.3`, want: []string{"keeps its zero"}},
+		{name: "unknown cluster", flags: "NAMEx --to 1.34",
+			input: `"cluster":{"name":"NAMEx","region":"us-west-2"},"version":"1.34"`,
+			want:  []string{"there is no EKS cluster", "us-west-2 of account " + account}},
+		{
+			name: "downgrade", flags: "NAME --to 1.31", input: cluster + `,"version":"1.31"`,
+			want: []string{"1.31 would be a downgrade"},
+		},
+		{
+			name: "unsupported version", flags: "NAME --to 1.43", input: cluster + `,"version":"1.43"`,
+			want: []string{"does not support 1.43", "1.32, 1.33, 1.34"},
+		},
+		{
+			name: "mistyped version", flags: "NAME --to v1.34.2", input: cluster + `,"version":"v1.34.2"`,
+			want: []string{"names only the minor"},
+		},
+		{
+			name: "unquoted 1.30 is not 1.3", flags: "NAME --to 1.30", input: cluster + `,"version":1.30`,
+			want: []string{"so 1.30 would be a downgrade"},
+		},
+		{
+			name: "1.30 that lost its zero", flags: "NAME --to 1.3", input: cluster + `,"version":1.3`,
+			want: []string{"keeps its zero"},
+		},
 		{name: "no version", flags: "NAME", input: cluster, want: []string{"is missing"}},
-		{name: "unknown field", flags: "NAME --to 1.34 --dryrun", input: cluster + `,"version":"1.34","dryrun":true`, want: []string{"unknown", "dryrun"}},
-		{name: "unknown add-on", flags: "NAME --to 1.34 --skip-addon kubeproxy", input: cluster + `,"version":"1.34","addons":{"kubeproxy":{"skip":true}}`,
-			want: []string{"no such managed add-on", "kube-proxy"}},
-		{name: "no credentials", worker: map[string]string{"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, want: []string{"no usable AWS credentials"}},
-		{name: "wrong credentials", worker: map[string]string{"AWS_SECRET_ACCESS_KEY": "wrong"}, want: []string{"does not accept the worker's credentials"}},
-		{name: "no access to Kubernetes", worker: map[string]string{"AWS_ACCESS_KEY_ID": stranger.AccessKeyID, "AWS_SECRET_ACCESS_KEY": stranger.SecretAccessKey},
+		{
+			name: "unknown field", flags: "NAME --to 1.34 --dryrun", input: cluster + `,"version":"1.34","dryrun":true`,
+			want: []string{"unknown", "dryrun"},
+		},
+		{name: "unknown add-on", flags: "NAME --to 1.34 --skip-addon kubeproxy",
+			input: cluster + `,"version":"1.34","addons":{"kubeproxy":{"skip":true}}`,
+			want:  []string{"no such managed add-on", "kube-proxy"}},
+		{
+			name: "no credentials", worker: map[string]string{"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""},
+			want: []string{"no usable AWS credentials"},
+		},
+		{
+			name: "wrong credentials", worker: map[string]string{"AWS_SECRET_ACCESS_KEY": "wrong"},
+			want: []string{"does not accept the worker's credentials"},
+		},
+		{name: "no access to Kubernetes",
+			worker: map[string]string{
+				"AWS_ACCESS_KEY_ID": stranger.AccessKeyID, "AWS_SECRET_ACCESS_KEY": stranger.SecretAccessKey,
+			},
 			want: []string{"does not know " + stranger.ARN, "aws eks create-access-entry", "the role's path"}},
 		{name: "no route to Kubernetes", fault: scenario.KubeRefuse, flags: "NAME --to 1.34 --timeout connect=1s",
-			input: cluster + `,"version":"1.34","timeouts":{"connect":"1s"}`, want: []string{"cannot reach the Kubernetes API"}},
+			input: cluster + `,"version":"1.34","timeouts":{"connect":"1s"}`,
+			want:  []string{"cannot reach the Kubernetes API"}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			w := shared.in(t)
@@ -52,19 +82,24 @@ func TestBadInputIsRefusedThroughBothDoors(t *testing.T) {
 			}
 			named := strings.NewReplacer("NAME", w.name)
 			w.eksflow(strings.Fields("upgrade --yes " + named.Replace(test.flags))...).exits(2).says(test.want...)
-			w.temporal("execute", "UpgradeCluster", fmt.Sprint(w.name, "-", i), `{"autoApprove":true,`+named.Replace(test.input)+`}`).
+			w.temporal("execute", "UpgradeCluster", fmt.Sprint(w.name, "-", i),
+				`{"autoApprove":true,`+named.Replace(test.input)+`}`).
 				exits(1).says(test.want...).says("BadInput", "Nothing was changed")
 			require.Empty(t, w.events())
 			require.Empty(t, w.writes())
 		})
 	}
-	shared.upgrade("1.34", "--yes", "--account", "012345678901").exits(3).says("expected 012345678901", "in account "+account, "Nothing was changed")
+	shared.upgrade("1.34", "--yes", "--account", "012345678901").exits(3).
+		says("expected 012345678901", "in account "+account, "Nothing was changed")
 	require.Empty(t, shared.writes())
 }
 
 func TestMissingPermissionFailsAtOnce(t *testing.T) {
 	w := withCluster(t, behind("web"))
-	denied := w.fault(scenario.Fault{Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Status: 403, Code: "AccessDeniedException", Message: "not authorized"})
+	denied := w.fault(scenario.Fault{
+		Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Status: 403, Code: "AccessDeniedException",
+		Message: "not authorized",
+	})
 	w.upgrade("1.34", "--yes").exits(1).says("UpdateNodegroupVersion was denied", "Allow that action for "+w.user.ARN)
 	require.Equal(t, 1, denied.hits())
 }

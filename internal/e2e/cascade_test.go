@@ -52,7 +52,8 @@ func namesOf(deletions []api.Deletion) (names []string) {
 }
 
 func definitionOf(group, plural, kind, scope string) string {
-	definition := strings.NewReplacer("example.com", group, "K"+plural, kind, "Namespaced", scope).Replace(crd(plural, "d"))
+	definition := strings.NewReplacer("example.com", group, "K"+plural, kind, "Namespaced", scope).
+		Replace(crd(plural, "d"))
 	return withMetadata(definition, "annotations: {api-approved.kubernetes.io: unapproved}")
 }
 
@@ -61,9 +62,11 @@ func boundClaim(name string) string {
 }
 
 func (w *world) volumeBoundTo(claim, policy string) string {
-	return fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {capacity: {storage: 1Gi},`+
-		` accessModes: [ReadWriteOnce], persistentVolumeReclaimPolicy: %s, csi: {driver: example.com, volumeHandle: %[1]s},`+
-		` claimRef: {namespace: cascade, name: %[1]s, uid: %[3]s}}}`, claim, policy, w.uid("cascade", "pvc/"+claim))
+	return fmt.Sprintf(
+		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {capacity: {storage: 1Gi},`+
+			` accessModes: [ReadWriteOnce], persistentVolumeReclaimPolicy: %s, csi: {driver: example.com, `+
+			`volumeHandle: %[1]s},`+
+			` claimRef: {namespace: cascade, name: %[1]s, uid: %[3]s}}}`, claim, policy, w.uid("cascade", "pvc/"+claim))
 }
 
 func cascadeIsFollowed(w *world) {
@@ -80,24 +83,31 @@ func cascadeIsFollowed(w *world) {
 	w.kubectl("wait", "--for", "condition=Established", "crd", "--all")
 
 	w.create(documents(
-		boundClaim("deleted"), boundClaim("retained"), configMap("left", "1"), configMap("right", "1"), deployment("app", "app", 1),
+		boundClaim("deleted"), boundClaim("retained"), configMap("left", "1"), configMap("right", "1"),
+		deployment("app", "app", 1),
 		statefulSetWith("going", 1, "whenDeleted: Delete"), statefulSetWith("keeping", 1, ""),
 		`{apiVersion: example.com/v1, kind: Repository, metadata: {name: code, finalizers: [example.com/cleanup]}}`,
 		`{apiVersion: example.com/v1, kind: XDatabase, metadata: {name: orders}}`,
 		`{apiVersion: example.com/v1, kind: Policy, metadata: {name: strict}}`,
 		`{apiVersion: `+crossplane+`/v1, kind: CompositeResourceDefinition, metadata: {name: xdatabases.example.com},`+
-			` spec: {group: example.com, names: {kind: XDatabase, plural: xdatabases}, versions: [{name: v1, served: true}]}}`,
-		`{apiVersion: `+snapshots+`/v1, kind: VolumeSnapshot, metadata: {name: nightly}, status: {boundVolumeSnapshotContentName: nightly}}`,
-		`{apiVersion: `+snapshots+`/v1, kind: VolumeSnapshotContent, metadata: {name: nightly}, spec: {deletionPolicy: Delete}}`,
+			` spec: {group: example.com, names: {kind: XDatabase, plural: xdatabases}, versions: [{name: v1, `+
+			`served: true}]}}`,
+		`{apiVersion: `+snapshots+
+			`/v1, kind: VolumeSnapshot, metadata: {name: nightly}, status: {boundVolumeSnapshotContentName: nightly}}`,
+		`{apiVersion: `+snapshots+
+			`/v1, kind: VolumeSnapshotContent, metadata: {name: nightly}, spec: {deletionPolicy: Delete}}`,
 	), "-n", "cascade")
 	ownedBy := func(names ...string) string {
 		var owners []string
 		for _, name := range names {
-			owners = append(owners, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s}", name, w.uid("cascade", "configmap/"+name)))
+			owners = append(owners,
+				fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s}", name,
+					w.uid("cascade", "configmap/"+name)))
 		}
 		return "ownerReferences: [" + strings.Join(owners, ", ") + "]"
 	}
-	w.create(documents(withMetadata(plainClaim("of-left"), ownedBy("left")), withMetadata(configMap("of-both", "1"), ownedBy("left", "right")),
+	w.create(documents(withMetadata(plainClaim("of-left"), ownedBy("left")),
+		withMetadata(configMap("of-both", "1"), ownedBy("left", "right")),
 		w.volumeBoundTo("deleted", "Delete"), w.volumeBoundTo("retained", "Retain")), "-n", "cascade")
 	w.kubectl("wait", "-n", "cascade", "--for", "create", "pvc/data-going-0", "pvc/data-keeping-0")
 
@@ -113,18 +123,24 @@ func cascadeIsFollowed(w *world) {
 		"v1 ConfigMap cascade/left, v1 ConfigMap cascade/right": "ConfigMap left, PersistentVolumeClaim of-left!, " +
 			"ConfigMap right, ConfigMap of-both",
 		snapshots + "/v1 VolumeSnapshot cascade/nightly": "VolumeSnapshot nightly!, VolumeSnapshotContent nightly!",
-		"apiextensions.k8s.io/v1 CustomResourceDefinition repositories.example.com": "CustomResourceDefinition repositories.example.com!, " +
+		"apiextensions.k8s.io/v1 CustomResourceDefinition " +
+			"repositories.example.com": "CustomResourceDefinition repositories.example.com!, " +
 			"Repository code!",
-		crossplane + "/v1 CompositeResourceDefinition xdatabases.example.com": "CompositeResourceDefinition xdatabases.example.com!, " +
+		crossplane + "/v1 CompositeResourceDefinition xdatabases.example.com": "CompositeResourceDefinition " +
+			"xdatabases.example.com!, " +
 			"XDatabase orders",
 	} {
 		require.Equal(w.t, want, strings.Join(namesOf(w.deletionsOf(client, strings.Split(roots, ", ")...)), ", "))
 	}
 	contents := w.deletionsOf(client, "v1 Namespace cascade")
-	require.ElementsMatch(w.t, strings.Split("Namespace cascade!, ConfigMap left, ConfigMap right, ConfigMap of-both, Deployment app, "+
-		"StatefulSet going, StatefulSet keeping, Repository code!, VolumeSnapshot nightly!, VolumeSnapshotContent nightly!, "+
-		"PersistentVolumeClaim of-left!, PersistentVolumeClaim data-going-0!, PersistentVolumeClaim data-keeping-0!, "+
-		"PersistentVolumeClaim deleted!, PersistentVolume deleted!, PersistentVolumeClaim retained!", ", "), namesOf(contents))
+	require.ElementsMatch(w.t,
+		strings.Split("Namespace cascade!, ConfigMap left, ConfigMap right, ConfigMap of-both, Deployment app, "+
+			"StatefulSet going, StatefulSet keeping, Repository code!, VolumeSnapshot nightly!, "+
+			"VolumeSnapshotContent nightly!, "+
+			"PersistentVolumeClaim of-left!, PersistentVolumeClaim data-going-0!, "+
+			"PersistentVolumeClaim data-keeping-0!, "+
+			"PersistentVolumeClaim deleted!, PersistentVolume deleted!, PersistentVolumeClaim retained!", ", "),
+		namesOf(contents))
 	for _, d := range contents[1:] {
 		require.Equal(w.t, "Namespace cascade", d.Via)
 	}
@@ -140,8 +156,10 @@ func cascadeIsFollowed(w *world) {
 // unlistedKindsCount leaves the cluster with APIs that are down, so it is the last case.
 func unlistedKindsCount(w *world) {
 	serveNothing := func(group string) {
-		w.create(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%[1]s}, spec: {group: %[1]s,`+
-			` version: v1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: default, name: absent}}}`, group))
+		w.create(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%[1]s}, `+
+			`spec: {group: %[1]s,`+
+			` version: v1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: default, `+
+			`name: absent}}}`, group))
 		eventually(w.t, group+" to be down", func() bool {
 			_, _, err := w.kube().Discovery().ServerGroupsAndResources()
 			return err != nil && strings.Contains(err.Error(), group)

@@ -79,7 +79,9 @@ func (w *world) evidenceSince(began time.Time) (e evidence) {
 		}
 		if len(earlier) > 0 {
 			p.Read = earlier[len(earlier)-1]
-			p.Reads = len(slices.DeleteFunc(slices.Clone(earlier), func(read string) bool { return read != p.Read })) - 1
+			p.Reads = len(slices.DeleteFunc(slices.Clone(earlier), func(read string) bool {
+				return read != p.Read
+			})) - 1
 		}
 		if call.Status/100 == 2 {
 			note(p)
@@ -105,7 +107,8 @@ func (w *world) evidenceSince(began time.Time) (e evidence) {
 			running[name] = event.Time
 		default:
 			e.acts = append(e.acts, act{name, cmp.Or(running[name], event.Time), event.Time})
-			e.effects = append(e.effects, strings.Join([]string{event.Operation, event.Version, string(event.Phase)}, " "))
+			e.effects = append(e.effects,
+				strings.Join([]string{event.Operation, event.Version, string(event.Phase)}, " "))
 			delete(running, name)
 		}
 	}
@@ -130,7 +133,8 @@ func (e evidence) checkOrder(w *world, chain []string) {
 }
 
 // incidental is what differs between any two clusters: times, IDs, keys and addresses.
-var incidental = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b(i|vol|eni|sg|lt|vpc|a)-[0-9a-z]{8,17}\b|127\.0\.0\.1:\d+|LS0t[\w+/=]+|/id/\w+`)
+var incidental = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b(i|vol|eni|` +
+	`sg|lt|vpc|a)-[0-9a-z]{8,17}\b|127\.0\.0\.1:\d+|LS0t[\w+/=]+|/id/\w+`)
 
 // state describes the cluster, as AWS and Kubernetes have it, in sorted lines.
 func (w *world) state() (lines []string) {
@@ -154,35 +158,48 @@ func (w *world) noteEKS(note func(...any)) {
 	ctx, name := w.ctx, &w.name
 	note(must(w.eks.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: name}))(w).Cluster)
 	for _, id := range must(w.eks.ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: name}))(w).Nodegroups {
-		note(must(w.eks.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: name, NodegroupName: &id}))(w).Nodegroup)
+		note(must(w.eks.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: name, NodegroupName: &id}))(
+			w).Nodegroup)
 	}
 	for _, id := range must(w.eks.ListAddons(ctx, &eks.ListAddonsInput{ClusterName: name}))(w).Addons {
 		note(w.addon(id))
 	}
-	for _, id := range must(w.eks.ListFargateProfiles(ctx, &eks.ListFargateProfilesInput{ClusterName: name}))(w).FargateProfileNames {
-		note(must(w.eks.DescribeFargateProfile(ctx, &eks.DescribeFargateProfileInput{ClusterName: name, FargateProfileName: &id}))(w).FargateProfile)
+	for _, id := range must(w.eks.ListFargateProfiles(ctx, &eks.ListFargateProfilesInput{ClusterName: name}))(
+		w).FargateProfileNames {
+		note(must(w.eks.DescribeFargateProfile(ctx,
+			&eks.DescribeFargateProfileInput{ClusterName: name, FargateProfileName: &id}))(w).FargateProfile)
 	}
-	for _, id := range must(w.eks.ListAccessEntries(ctx, &eks.ListAccessEntriesInput{ClusterName: name}))(w).AccessEntries {
-		note(must(w.eks.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: name, PrincipalArn: &id}))(w).AccessEntry,
-			must(w.eks.ListAssociatedAccessPolicies(ctx, &eks.ListAssociatedAccessPoliciesInput{ClusterName: name, PrincipalArn: &id}))(w).AssociatedAccessPolicies)
+	for _, id := range must(w.eks.ListAccessEntries(ctx, &eks.ListAccessEntriesInput{ClusterName: name}))(
+		w).AccessEntries {
+		note(must(w.eks.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: name, PrincipalArn: &id}))(
+			w).AccessEntry,
+			must(w.eks.ListAssociatedAccessPolicies(ctx,
+				&eks.ListAssociatedAccessPoliciesInput{ClusterName: name, PrincipalArn: &id}))(
+				w).AssociatedAccessPolicies)
 	}
-	note(must(w.eks.ListPodIdentityAssociations(ctx, &eks.ListPodIdentityAssociationsInput{ClusterName: name}))(w).Associations)
+	note(must(w.eks.ListPodIdentityAssociations(ctx, &eks.ListPodIdentityAssociationsInput{ClusterName: name}))(
+		w).Associations)
 	if len(w.nodes(map[string]string{"sandbox.eksflow.io/group": w.name + "-own"})) > 0 {
 		group := w.scalingGroup(w.name + "-own")
-		versions := must(ec2.NewFromConfig(otherAWSUser()).DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: group.LaunchTemplate.LaunchTemplateId}))(w)
+		versions := must(ec2.NewFromConfig(otherAWSUser()).DescribeLaunchTemplateVersions(ctx,
+			&ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: group.LaunchTemplate.LaunchTemplateId}))(w)
 		note("self-managed", group.MinSize, group.DesiredCapacity, group.MaxSize, group.Tags, group.SuspendedProcesses,
 			group.LaunchTemplate.Version, len(versions.LaunchTemplateVersions))
 	}
 }
 
 func (w *world) noteKubernetes(note func(...any)) {
-	client, ctx, all := w.kube(), w.ctx, metav1.ListOptions{}
+	client := w.kube()
+	ctx := w.ctx
+	all := metav1.ListOptions{}
 	note("server", must(client.Discovery().ServerVersion())(w).GitVersion)
 	for _, node := range w.nodes(nil) {
-		note("node", node.Labels["eks.amazonaws.com/nodegroup"], node.Status.NodeInfo.KubeletVersion, node.Spec.Unschedulable, marksOn(node))
+		note("node", node.Labels["eks.amazonaws.com/nodegroup"], node.Status.NodeInfo.KubeletVersion,
+			node.Spec.Unschedulable, marksOn(node))
 	}
 	for _, d := range must(client.AppsV1().Deployments("").List(ctx, all))(w).Items {
-		note("deployment", d.Namespace, d.Name, d.Labels, d.Annotations["owner"], d.Spec.Template.Spec.Containers[0].Image, d.Spec.Replicas, d.Status.AvailableReplicas)
+		note("deployment", d.Namespace, d.Name, d.Labels, d.Annotations["owner"],
+			d.Spec.Template.Spec.Containers[0].Image, d.Spec.Replicas, d.Status.AvailableReplicas)
 	}
 	for _, service := range must(client.CoreV1().Services("").List(ctx, all))(w).Items {
 		if service.Name != "kubernetes" { // Its port is the API server's, which is any that was free.
@@ -190,12 +207,14 @@ func (w *world) noteKubernetes(note func(...any)) {
 		}
 	}
 	for _, config := range must(client.CoreV1().ConfigMaps("").List(ctx, all))(w).Items {
-		if slices.Contains([]string{"aws-auth", "settings", "old"}, config.Name) || strings.HasPrefix(config.Name, "eksflow") {
+		if slices.Contains([]string{"aws-auth", "settings", "old"}, config.Name) ||
+			strings.HasPrefix(config.Name, "eksflow") {
 			note("configmap", config.Namespace, config.Name, config.Labels, config.Data)
 		}
 	}
 	// A killed attempt leaves a failed revision, but none may be left pending and none may complete twice.
-	revisions := decoded[[]struct{ Status, Description string }](w.helm("history", "-n", "shop", "web", "-o", "json").exits(0))
+	revisions := decoded[[]struct{ Status, Description string }](w.helm("history", "-n", "shop", "web", "-o",
+		"json").exits(0))
 	note("release", revisions[len(revisions)-1].Status)
 	for _, revision := range revisions {
 		if strings.HasSuffix(revision.Description, " complete") {

@@ -27,8 +27,10 @@ var life = []lifeRun{
 		name:  "apply (create)",
 		start: func(w *world, flags ...string) *process { return w.apply(lifeFile(w, false), flags...) },
 		orders: [][]string{{
-			"^CreateCluster", "^CreateAccessEntry", "^AssociateAccessPolicy", "^POST .*/kube-system/configmaps$", "^CreatePodIdentity", "^CreateAddon vpc-cni",
-			"^CreateFargateProfile", "^CreateNodegroup", "^CreateAddon coredns", "/shop/configmaps/settings$", "/shop/secrets|/shop/deployments",
+			"^CreateCluster", "^CreateAccessEntry", "^AssociateAccessPolicy",
+			"^POST .*/kube-system/configmaps$", "^CreatePodIdentity", "^CreateAddon vpc-cni",
+			"^CreateFargateProfile", "^CreateNodegroup", "^CreateAddon coredns", "/shop/configmaps/settings$",
+			"/shop/secrets|/shop/deployments",
 		}},
 	},
 	{
@@ -43,19 +45,32 @@ var life = []lifeRun{
 			return w.upgrade("1.34", append(flags, "--yes", "--roll-self-managed")...)
 		},
 		orders: [][]string{
-			{"^UpdateClusterVersion", "^UpdateAddon vpc-cni", "^UpdateAddon coredns", "^UpdateNodegroupVersion|AutoScalingGroup", "/serverless/.*/eviction$"},
-			{"^SuspendProcesses", "^CreateLaunchTemplateVersion", "^LaunchInstances", "/default/.*/eviction$", "^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses"},
+			{
+				"^UpdateClusterVersion", "^UpdateAddon vpc-cni", "^UpdateAddon coredns",
+				"^UpdateNodegroupVersion|AutoScalingGroup", "/serverless/.*/eviction$",
+			},
+			{
+				"^SuspendProcesses", "^CreateLaunchTemplateVersion", "^LaunchInstances", "/default/.*/eviction$",
+				"^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses",
+			},
 			{"^RunInstances", "^PATCH /api/v1/nodes/"},
 		},
 	},
 	{
 		name: "rollback",
 		start: func(w *world, flags ...string) *process {
-			return w.rollback(append(flags, "--yes", "--roll-self-managed", "--waive", "kubelet-skew:the Fargate pods")...)
+			return w.rollback(append(flags, "--yes", "--roll-self-managed", "--waive",
+				"kubelet-skew:the Fargate pods")...)
 		},
 		orders: [][]string{
-			{"^UpdateNodegroupVersion|AutoScalingGroup", "^UpdateAddon", "^UpdateClusterVersion", "/serverless/.*/eviction$"},
-			{"^SuspendProcesses", "^LaunchInstances", "/default/.*/eviction$", "^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses"},
+			{
+				"^UpdateNodegroupVersion|AutoScalingGroup", "^UpdateAddon", "^UpdateClusterVersion",
+				"/serverless/.*/eviction$",
+			},
+			{
+				"^SuspendProcesses", "^LaunchInstances", "/default/.*/eviction$",
+				"^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses",
+			},
 			{"^RunInstances", "^PATCH /api/v1/nodes/"},
 		},
 	},
@@ -66,7 +81,10 @@ var life = []lifeRun{
 		},
 		// Nodes are drained one by one, so their patches and evictions alternate.
 		orders: [][]string{
-			{"^UpdateClusterConfig", "^CreateNodegroup", "^UpdateAddon", "/shop/secrets", "^DELETE .*/configmaps/old$", "/eviction$"},
+			{
+				"^UpdateClusterConfig", "^CreateNodegroup", "^UpdateAddon", "/shop/secrets",
+				"^DELETE .*/configmaps/old$", "/eviction$",
+			},
 			{"^DELETE .*/configmaps/old$", "^PATCH /api/v1/nodes/", "^DeleteNodegroup"},
 			{"/eviction$", "^DeleteNodegroup"},
 		},
@@ -74,19 +92,23 @@ var life = []lifeRun{
 	{
 		name: "teardown",
 		prepare: func(w *world) {
-			managed := "annotations: {sandbox.eksflow.io/manifests: " + strconv.Quote(documents(exposed("web", ""))) + "}"
+			managed := "annotations: {sandbox.eksflow.io/manifests: " +
+				strconv.Quote(documents(exposed("web", ""))) + "}"
 			w.create(fixtures.Flux + fixtures.StorageClasses)
 			w.kubectl("wait", "--for=condition=Established", "crds", "--all")
 			w.create(documents(claim("data", "gp3"), claim("precious", "gp3-retain"), mounting("db", "data"), nodePool,
-				`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux, namespace: default, `+managed+`}, spec: {prune: true}}`))
+				`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux, `+
+					`namespace: default, `+managed+`}, spec: {prune: true}}`))
 			w.awaitMade(1, 2, 3) // Two of the instances were the self-managed rolls'.
 			w.plant(ec2types.ResourceTypeNetworkInterface, "cluster.k8s.amazonaws.com/name", w.name)
 		},
 		start: func(w *world, flags ...string) *process { return w.teardown(append(flags, "--volumes", "delete")...) },
 		orders: [][]string{
 			{
-				"^CreateTags", "/kustomizations/flux$", "^DeleteLoadBalancer", "^DeleteVolume", "/shop/secrets", "^TerminateInstances", "^TagResource",
-				"^DeleteAddon", "^DeleteNodegroup", "^DeleteFargateProfile", "^DeletePodIdentity", "^DeleteAccessEntry", "^DeleteCluster", "^DeleteNetworkInterface",
+				"^CreateTags", "/kustomizations/flux$", "^DeleteLoadBalancer", "^DeleteVolume", "/shop/secrets",
+				"^TerminateInstances", "^TagResource",
+				"^DeleteAddon", "^DeleteNodegroup", "^DeleteFargateProfile", "^DeletePodIdentity", "^DeleteAccessEntry",
+				"^DeleteCluster", "^DeleteNetworkInterface",
 			},
 			{"^[A-Z]+ /api", "^DeleteAddon"},
 		},
@@ -115,11 +137,13 @@ manifests:
 `
 	job := deployment("serverless", "app", 1)
 	if !changed {
-		return file + fmt.Sprintf(parts, "m5.large", "{name: coredns}", webChart(), 1, configMap("settings", "1"), job) +
+		return file +
+			fmt.Sprintf(parts, "m5.large", "{name: coredns}", webChart(), 1, configMap("settings", "1"), job) +
 			"- {name: old, namespace: default, objects: [" + configMap("old", "1") + "]}\n"
 	}
 	addons := "{name: coredns, configurationValues: {replicaCount: 1}}, {name: aws-ebs-csi-driver}"
 	return file + fmt.Sprintf(parts, "m6i.large", addons, webChart(), 2, configMap("settings", "2"), job) +
-		"- {name: controllers, path: " + w.file("controllers.yaml", fixtures.LoadBalancerController+fixtures.Karpenter) + "}\n" +
+		"- {name: controllers, path: " +
+		w.file("controllers.yaml", fixtures.LoadBalancerController+fixtures.Karpenter) + "}\n" +
 		"logging: {clusterLogging: [{types: [audit], enabled: true}]}\ntags: {team: shop}\n"
 }

@@ -169,7 +169,9 @@ func (c *campaign) live(t *testing.T, name string, clean []outcome, troubles [][
 		}
 		got.Effects = seen.effects
 		if clean == nil {
-			got.Points = slices.SortedFunc(slices.Values(seen.points), func(a, b point) int { return strings.Compare(a.String(), b.String()) })
+			got.Points = slices.SortedFunc(slices.Values(seen.points), func(a, b point) int {
+				return strings.Compare(a.String(), b.String())
+			})
 			got.State = r.settledState(nil)
 		} else {
 			assert.Equal(t, clean[i].Effects, got.Effects)
@@ -180,7 +182,8 @@ func (c *campaign) live(t *testing.T, name string, clean []outcome, troubles [][
 	if t.Failed() {
 		return
 	}
-	require.NoError(t, os.WriteFile(filepath.Join(c.dir, name+".json"), must(json.MarshalIndent(outcomes, "", " "))(r.world), 0o600))
+	require.NoError(t,
+		os.WriteFile(filepath.Join(c.dir, name+".json"), must(json.MarshalIndent(outcomes, "", " "))(r.world), 0o600))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lives[name] = outcomes
@@ -189,7 +192,8 @@ func (c *campaign) live(t *testing.T, name string, clean []outcome, troubles [][
 // settledState gives evicted pods time to run again. With nothing to expect, it waits for a state that lasts.
 func (w *world) settledState(want []string) []string {
 	state := w.state()
-	for last, deadline := want, time.Now().Add(30*time.Second); !slices.Equal(state, last) && time.Now().Before(deadline); state = w.state() {
+	for last, deadline := want,
+		time.Now().Add(30*time.Second); !slices.Equal(state, last) && time.Now().Before(deadline); state = w.state() {
 		if want == nil {
 			last = state
 		}
@@ -202,7 +206,9 @@ func (w *world) settledState(want []string) []string {
 func (r *rig) endure(run lifeRun, troubles []trouble) (met map[string]int) {
 	ctx, cancel := context.WithTimeout(r.ctx, 15*time.Minute)
 	defer cancel()
-	met, faults, sprung := map[string]int{}, make([]fault, len(troubles)), make(chan int, len(troubles))
+	met = map[string]int{}
+	faults := make([]fault, len(troubles))
+	sprung := make(chan int, len(troubles))
 	happened := make([]bool, len(troubles))
 	for i, trouble := range troubles {
 		trouble.fault.UserAgent = strings.ReplaceAll(trouble.fault.UserAgent, anyCluster, r.name)
@@ -274,12 +280,15 @@ func (c *campaign) report(t *testing.T, names []string) {
 	row("Kinds of write in the clean run", func(run int) int { return len(c.lives["clean"][run].Points) })
 	row(killBefore, sum("kills-", met(killBefore)))
 	row(killAfter, sum("kills-", met(killAfter)))
-	row("Runs with those kills that passed", sum("kills-", func(name string, run int) int { return min(len(c.lives[name][run].Met), 1) }))
+	row("Runs with those kills that passed", sum("kills-", func(name string, run int) int {
+		return min(len(c.lives[name][run].Met), 1)
+	}))
 	row("Seeded runs that passed", sum("seed-", func(string, int) int { return 1 }))
 	for _, kind := range troubleKinds[1:] {
 		row("&emsp;"+kind, sum("seed-", met(kind)))
 	}
-	fmt.Fprintf(&table, "\nLives that did not pass: %v\n", slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.lives[name] != nil }))
+	fmt.Fprintf(&table, "\nLives that did not pass: %v\n",
+		slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.lives[name] != nil }))
 	fmt.Printf("\n%sEach life's record is in %s; clean.json lists the writes.\n", table.String(), c.dir)
 	require.NoError(t, os.WriteFile(filepath.Join(c.dir, "table.md"), []byte(table.String()), 0o600))
 }

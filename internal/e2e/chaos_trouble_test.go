@@ -70,7 +70,8 @@ func (r *rig) freeze(holding fault) bool {
 	defer r.signalWorkers(syscall.SIGCONT)
 	holding.remove()
 	successor := r.addWorker()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && !r.run.exited(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline) &&
+		!r.run.exited(); time.Sleep(20 * time.Millisecond) {
 		if strings.Contains(successor.output(), "Taking up a step again") {
 			return true
 		}

@@ -38,12 +38,15 @@ func unusedPort(t *testing.T) string {
 func (w *world) shell(commands string) *process {
 	w.t.Helper()
 	p := &process{t: w.t, cmd: exec.Command("sh", "-ec", commands), done: make(chan struct{})}
-	for key, value := range w.with(map[string]string{"PATH": filepath.Dir(program("eksflow")) + ":" + w.env["PATH"]}).env {
+	for key, value := range w.with(map[string]string{
+		"PATH": filepath.Dir(program("eksflow")) + ":" + w.env["PATH"],
+	}).env {
 		if value != "" {
 			p.cmd.Env = append(p.cmd.Env, key+"="+value)
 		}
 	}
-	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = w.dir, &p.stdout, &p.stderr, &syscall.SysProcAttr{Setpgid: true}
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = w.dir, &p.stdout, &p.stderr,
+		&syscall.SysProcAttr{Setpgid: true}
 	require.NoError(w.t, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // Tests read the exit code.
@@ -68,9 +71,12 @@ func (w *world) inGroup(group string) *world {
 	w.t.Helper()
 	user, err := sandbox.control.AddUser(w.ctx, w.name+"-"+group)
 	require.NoError(w.t, err)
-	_, err = w.eks.CreateAccessEntry(w.ctx, &eks.CreateAccessEntryInput{ClusterName: &w.name, PrincipalArn: &user.ARN, KubernetesGroups: []string{group}})
+	_, err = w.eks.CreateAccessEntry(w.ctx,
+		&eks.CreateAccessEntryInput{ClusterName: &w.name, PrincipalArn: &user.ARN, KubernetesGroups: []string{group}})
 	require.NoError(w.t, err)
-	member := w.with(map[string]string{"AWS_ACCESS_KEY_ID": user.AccessKeyID, "AWS_SECRET_ACCESS_KEY": user.SecretAccessKey})
+	member := w.with(map[string]string{
+		"AWS_ACCESS_KEY_ID": user.AccessKeyID, "AWS_SECRET_ACCESS_KEY": user.SecretAccessKey,
+	})
 	member.user = user
 	return member
 }
@@ -101,7 +107,8 @@ func exampleJobs(t *testing.T) (github, gitlab map[string]string) {
 
 func (w *world) checkOutExample(hash string) {
 	w.t.Helper()
-	script := strings.Replace(repositoryFile(w.t, "examples/ci/eksflow.sh"), "eksflow upgrade --region", "eksflow upgrade --steady=0s --region", 1)
+	script := strings.Replace(repositoryFile(w.t, "examples/ci/eksflow.sh"), "eksflow upgrade --region",
+		"eksflow upgrade --steady=0s --region", 1)
 	require.NoError(w.t, os.Chmod(w.file("ci/eksflow.sh", script), 0o700))
 	settings := strings.NewReplacer("=shop", "="+w.name, "plan_hash=", "plan_hash="+hash)
 	w.file("ci/upgrade.conf", settings.Replace(repositoryFile(w.t, "examples/ci/upgrade.conf")))
@@ -118,7 +125,8 @@ func TestCIExamplesUpgradeWithOnlyTheRBACInDeploy(t *testing.T) {
 	w.create(deployment("web", "web", 1))
 	w.kubectl("apply", "-f", filepath.Join(sandbox.root, "deploy/rbac"))
 	w.kubectl("rollout", "status", "deployment/web")
-	planner, upgrader := w.inGroup("eksflow-plan"), w.inGroup("eksflow-upgrade")
+	planner := w.inGroup("eksflow-plan")
+	upgrader := w.inGroup("eksflow-upgrade")
 	github, gitlab := exampleJobs(t)
 	require.Equal(t, github["plan"], gitlab["plan"])
 
@@ -126,7 +134,8 @@ func TestCIExamplesUpgradeWithOnlyTheRBACInDeploy(t *testing.T) {
 		return planner.with(map[string]string{"TEMPORAL_ADDRESS": "", "PLAN_PORT": unusedPort(t)}).shell(github["plan"])
 	}
 	w.checkOutExample("")
-	asked := regexp.MustCompile(`plan_hash=([0-9a-f]+)`).FindStringSubmatch(pullRequest().exits(1).says("commit this line").output())
+	asked := regexp.MustCompile(`plan_hash=([0-9a-f]+)`).
+		FindStringSubmatch(pullRequest().exits(1).says("commit this line").output())
 	w.checkOutExample(asked[1])
 	pullRequest().exits(0).says("STILL TO CHECK removed-api", "before its first change")
 	require.Empty(t, planner.writes())
@@ -139,7 +148,9 @@ func TestCIExamplesUpgradeWithOnlyTheRBACInDeploy(t *testing.T) {
 	worker.stop(syscall.SIGTERM)
 
 	upgrader.startWorker()
-	merge := w.with(map[string]string{"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "GITHUB_STEP_SUMMARY": w.file("summary.md", "")})
+	merge := w.with(map[string]string{
+		"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "GITHUB_STEP_SUMMARY": w.file("summary.md", ""),
+	})
 	w.checkOutExample("0123456789abcdef")
 	merge.shell(gitlab["upgrade"]).exits(3).says("Plan again")
 	require.Empty(t, upgrader.writes())
@@ -173,7 +184,8 @@ func TestCIExampleFailsWhileARunWaitsAndWarnsOfAttention(t *testing.T) {
 	w.checkOutExample("0123456789abcdef")
 	github, _ := exampleJobs(t)
 	exitingWith := func(code int) *process {
-		require.NoError(t, os.Chmod(w.file("stub/eksflow", fmt.Sprintf("#!/bin/sh\n[ $1 = report ] || exit %d\n", code)), 0o700))
+		require.NoError(t,
+			os.Chmod(w.file("stub/eksflow", fmt.Sprintf("#!/bin/sh\n[ $1 = report ] || exit %d\n", code)), 0o700))
 		return w.shell("PATH=$PWD/stub:$PATH\n" + github["upgrade"])
 	}
 	exitingWith(4).exits(4).says("::error::", "eksflow status "+w.name)

@@ -35,7 +35,8 @@ func TestComposeIsValidPinnedAndOnLoopback(t *testing.T) {
 	}
 	// Validating needs no engine, and must not find the machine's.
 	w.env["DOCKER_HOST"] = "unix://" + filepath.Join(w.dir, "no.sock")
-	config := w.start("docker-compose", "--file", filepath.Join(sandbox.root, "docker-compose.yml"), "config", "--format", "json").exits(0)
+	config := w.start("docker-compose", "--file", filepath.Join(sandbox.root, "docker-compose.yml"), "config",
+		"--format", "json").exits(0)
 	require.Empty(t, config.stderr.String())
 	type network struct {
 		Internal bool
@@ -46,7 +47,8 @@ func TestComposeIsValidPinnedAndOnLoopback(t *testing.T) {
 		Networks map[string]network
 	}](config)
 	services := compose.Services
-	require.Equal(t, network{true, map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}}, compose.Networks["backend"])
+	require.Equal(t, network{true, map[string]string{"com.docker.network.bridge.inhibit_ipv4": "true"}},
+		compose.Networks["backend"])
 	require.Equal(t, "volume", services["postgres"].Volumes[0].Type)
 	for name, s := range services {
 		if s.Build == nil {
@@ -54,7 +56,8 @@ func TestComposeIsValidPinnedAndOnLoopback(t *testing.T) {
 			require.Equal(t, map[string]any{"backend": nil}, s.Networks, "%s has no login", name)
 			require.Empty(t, s.Ports, "%s has no login", name)
 		}
-		require.Equal(t, s.Restart == "unless-stopped", s.Healthcheck != nil, "%s: whatever stays up has a health check", name)
+		require.Equal(t, s.Restart == "unless-stopped", s.Healthcheck != nil,
+			"%s: whatever stays up has a health check", name)
 		for _, port := range s.Ports {
 			require.Equal(t, "127.0.0.1", port.HostIP, name)
 		}
@@ -69,7 +72,8 @@ func TestComposeIsValidPinnedAndOnLoopback(t *testing.T) {
 	for _, from := range regexp.MustCompile(`(?m)^FROM .*?(\S+) AS`).FindAllStringSubmatch(dockerfile, -1) {
 		require.Regexp(t, pinnedImage, from[1])
 	}
-	require.Contains(t, dockerfile, "golang:"+regexp.MustCompile(`(?m)^go (1\.[0-9]+)`).FindStringSubmatch(repositoryFile(t, "go.mod"))[1]+".")
+	require.Contains(t, dockerfile,
+		"golang:"+regexp.MustCompile(`(?m)^go (1\.[0-9]+)`).FindStringSubmatch(repositoryFile(t, "go.mod"))[1]+".")
 	require.Contains(t, dockerfile[strings.LastIndex(dockerfile, "\nFROM "):], "\nUSER 65532")
 }
 
@@ -105,7 +109,10 @@ func mutualTLSFront(t *testing.T, certificate, key []byte) string {
 	t.Helper()
 	pair, err := tls.X509KeyPair(certificate, key)
 	require.NoError(t, err)
-	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequireAnyClientCert, NextProtos: []string{"h2"}})
+	listener, err := tls.Listen("tcp", "127.0.0.1:0",
+		&tls.Config{
+			Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequireAnyClientCert, NextProtos: []string{"h2"},
+		})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	pipe := func(to, from net.Conn) {
@@ -123,7 +130,8 @@ func mutualTLSFront(t *testing.T, certificate, key []byte) string {
 	return listener.Addr().String()
 }
 
-// runPod does a kubelet's job for a release's worker, since the sandbox runs no containers. It returns the worker's URL.
+// runPod does a kubelet's job for a release's worker, since the sandbox runs no containers. It returns
+// the worker's URL.
 func (w *world) runPod(release string) (*process, string) {
 	w.t.Helper()
 	client := w.kube()
@@ -146,7 +154,10 @@ func (w *world) runPod(release string) (*process, string) {
 	// The pod's file system is read-only, so the worker must get by without making this folder.
 	absent := filepath.Join(w.dir, "absent")
 	w.t.Cleanup(func() { require.NoDirExists(w.t, absent) })
-	env := map[string]string{"HOME": absent, "TMPDIR": absent, "TEMPORAL_ADDRESS": "", "EKSFLOW_TASK_QUEUE": "", "EKSFLOW_ENCRYPTION_KEYS": ""}
+	env := map[string]string{
+		"HOME": absent, "TMPDIR": absent, "TEMPORAL_ADDRESS": "", "EKSFLOW_TASK_QUEUE": "",
+		"EKSFLOW_ENCRYPTION_KEYS": "",
+	}
 	for _, variable := range container.Env {
 		env[variable.Name] = strings.Replace(variable.Value, "/etc/", w.dir+"/etc/", 1)
 		if from := variable.ValueFrom; from != nil {
@@ -157,7 +168,9 @@ func (w *world) runPod(release string) (*process, string) {
 	address := "127.0.0.1:" + unusedPort(w.t)
 	worker := w.with(env).startWorker(append(container.Args, "--listen="+address)...)
 	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
-		eventually(w.t, "the worker to pass "+probe.HTTPGet.Path, func() bool { return pageAt("http://"+address+probe.HTTPGet.Path) != nil })
+		eventually(w.t, "the worker to pass "+probe.HTTPGet.Path, func() bool {
+			return pageAt("http://"+address+probe.HTTPGet.Path) != nil
+		})
 	}
 	return worker, "http://" + address
 }
@@ -189,13 +202,16 @@ func TestChartInstallsRestrictedAndItsSettingsRunTheWorker(t *testing.T) {
 		return strings.NewReplacer("example.com", "monitoring.coreos.com", "K"+plural, kind).Replace(crd(plural, kind))
 	}
 	w.create(documents(
-		`{apiVersion: v1, kind: Namespace, metadata: {name: eksflow, labels: {pod-security.kubernetes.io/enforce: restricted}}}`,
-		fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: temporal, namespace: eksflow}, stringData: {ca.crt: %[1]q, tls.crt: %[1]q, tls.key: %q, api-key: a-key, keys: %q}}`,
+		`{apiVersion: v1, kind: Namespace, metadata: {name: eksflow, labels: {pod-security.kubernetes.io/enforce: `+
+			`restricted}}}`,
+		fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: temporal, namespace: eksflow}, stringData: `+
+			`{ca.crt: %[1]q, tls.crt: %[1]q, tls.key: %q, api-key: a-key, keys: %q}}`,
 			certificate, key, keys),
 		monitoring("ServiceMonitor"), monitoring("PrometheusRule"),
 	))
 	install := func(values string) {
-		w.helm("upgrade", "--install", "eksflow", workerChart(), "--namespace=eksflow", "--set=image=eksflow:1", "--values", w.file("values.yaml", values)).exits(0)
+		w.helm("upgrade", "--install", "eksflow", workerChart(), "--namespace=eksflow", "--set=image=eksflow:1",
+			"--values", w.file("values.yaml", values)).exits(0)
 	}
 
 	install(fmt.Sprintf(`
@@ -211,16 +227,20 @@ metrics: {serviceMonitor: true, prometheusRule: true, labels: {release: promethe
 tolerations: [{key: ops, operator: Exists}]
 `, mutualTLSFront(t, certificate, key), w.name, account, roles))
 	w.kubectl("rollout", "status", "--namespace=eksflow", "deployment/eksflow")
-	require.Equal(t, roles+"worker", w.get("eksflow", "serviceaccount/eksflow", `{.metadata.annotations.eks\.amazonaws\.com/role-arn}`))
+	require.Equal(t, roles+"worker",
+		w.get("eksflow", "serviceaccount/eksflow", `{.metadata.annotations.eks\.amazonaws\.com/role-arn}`))
 	require.Equal(t, "http", w.get("eksflow", "servicemonitor/eksflow", "{.spec.endpoints[0].port}"))
 	alerts := w.get("eksflow", "prometheusrule/eksflow", "{.spec.groups[0].rules[*].expr}")
-	eventually(t, "the budget to count both workers", func() bool { return w.get("eksflow", "pdb/eksflow", "{.status.currentHealthy}") == "2" })
+	eventually(t, "the budget to count both workers", func() bool {
+		return w.get("eksflow", "pdb/eksflow", "{.status.currentHealthy}") == "2"
+	})
 
 	worker, url := w.runPod("eksflow")
 	keyed := w.with(map[string]string{"EKSFLOW_ENCRYPTION_KEYS": keys})
 	// Helm must need no folder. The rest is what no other test has an apply call, for the audit of its policy.
 	w.aws("eks", "create-access-entry", "--cluster-name", w.name, "--principal-arn", roles+"dev")
-	w.aws("eks", "associate-access-policy", "--cluster-name", w.name, "--principal-arn", roles+"dev", "--access-scope", "type=cluster",
+	w.aws("eks", "associate-access-policy", "--cluster-name", w.name, "--principal-arn", roles+"dev", "--access-scope",
+		"type=cluster",
 		"--policy-arn", "arn:aws:eks::aws:cluster-access-policy/AmazonEKSViewPolicy")
 	keyed.apply(fmt.Sprintf(`releases: [{name: web, namespace: default, chart: %s}]
 accessEntries: [{principalArn: ROLE/dev, %s}]
@@ -229,13 +249,18 @@ encryptionConfig: [{resources: [secrets], provider: {keyArn: 'arn:aws:kms:us-wes
 	w.helm("status", "web").exits(0).says("deployed")
 	require.Len(t, w.calls("DisassociateAccessPolicy", "AssociateEncryptionConfig"), 2)
 	keyed.upgrade("1.34", "--dry-run").exits(3)
-	for _, series := range []string{`eksflow_runs\{phase="blocked"`, `eksflow_runs_recently_failed\{outcome=~?"failed`} {
+	for _, series := range []string{
+		`eksflow_runs\{phase="blocked"`, `eksflow_runs_recently_failed\{outcome=~?"failed`,
+	} {
 		require.Regexp(t, series, alerts)
-		eventually(t, "the worker to serve "+series, func() bool { return regexp.MustCompile(series).Match(pageAt(url + "/metrics")) })
+		eventually(t, "the worker to serve "+series, func() bool {
+			return regexp.MustCompile(series).Match(pageAt(url + "/metrics"))
+		})
 	}
 	worker.stop(syscall.SIGTERM)
 
-	install(fmt.Sprintf("temporal: {address: %q, taskQueue: %s-plan}\nlimits: {planOnly: true, awsRate: 100}", sandbox.env["TEMPORAL_ADDRESS"], w.name))
+	install(fmt.Sprintf("temporal: {address: %q, taskQueue: %s-plan}\nlimits: {planOnly: true, awsRate: 100}",
+		sandbox.env["TEMPORAL_ADDRESS"], w.name))
 	w.runPod("eksflow")
 	w.env["EKSFLOW_TASK_QUEUE"] += "-plan"
 	w.writesNothing(func() {

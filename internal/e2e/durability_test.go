@@ -28,7 +28,8 @@ func TestLostReplyLeavesExactlyOneUpdate(t *testing.T) {
 
 	result := w.upgrade("1.34", "--yes", "-o", "json").exits(0).report()
 
-	require.Equal(t, []string{"UpdateClusterVersion", "UpdateAddon kube-proxy", "UpdateNodegroupVersion web"}, w.writes())
+	require.Equal(t,
+		[]string{"UpdateClusterVersion", "UpdateAddon kube-proxy", "UpdateNodegroupVersion web"}, w.writes())
 	var followed []string
 	for _, step := range result.Steps {
 		followed = append(followed, step.UpdateIDs...)
@@ -57,13 +58,17 @@ func TestWorkerKilledAfterAWriteLeavesExactlyOneUpdate(t *testing.T) {
 	hold.remove()
 
 	run.exits(0)
-	require.Equal(t, []string{"UpdateClusterVersion", "UpdateAddon kube-proxy", "UpdateNodegroupVersion web"}, w.writes())
+	require.Equal(t,
+		[]string{"UpdateClusterVersion", "UpdateAddon kube-proxy", "UpdateNodegroupVersion web"}, w.writes())
 	w.requireOn("1.34")
 }
 
 func TestUpdateThatFailedWhileNoWorkerWasUpIsNotRepeated(t *testing.T) {
 	w := withCluster(t, forgetful(behind("web")))
-	w.fault(scenario.Fault{Kind: scenario.FailOperation, Operation: "UpdateNodegroupVersion", Code: "AsgInstanceLaunchFailures", Message: "no capacity"})
+	w.fault(scenario.Fault{
+		Kind: scenario.FailOperation, Operation: "UpdateNodegroupVersion", Code: "AsgInstanceLaunchFailures",
+		Message: "no capacity",
+	})
 	hang := w.fault(scenario.Fault{Kind: scenario.HangReply, Operation: "UpdateNodegroupVersion"})
 	run := w.upgrade("1.34", "--yes")
 	hang.awaitHits(1)
@@ -95,7 +100,10 @@ func TestBoundThatExpiredWithNoWorkerLooksOnceMore(t *testing.T) {
 
 func TestFrozenWorkerOfATerminatedRunDoesNotWrite(t *testing.T) {
 	w := withCluster(t, behind("web"))
-	busy := w.fault(scenario.Fault{Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Status: 409, Code: "ResourceInUseException", Message: "busy"})
+	busy := w.fault(scenario.Fault{
+		Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Status: 409, Code: "ResourceInUseException",
+		Message: "busy",
+	})
 	id := w.upgrade("1.34", "--yes", "--detach", "-o", "json").exits(0).report().WorkflowID
 	busy.awaitHits(2)
 

@@ -29,20 +29,25 @@ func TestDrainHoldsWhatIsRefusedAndEvictsNothingForEver(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	own := w.name + "-own"
-	w.addCluster(scenario.Cluster{Version: "1.33", AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 1}}})
+	w.addCluster(scenario.Cluster{
+		Version: "1.33", AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 1}},
+	})
 	w.startWorker()
 	old := w.nodes(nil)[0].Name
 	// The preference stands in for the scheduler's liking for the emptiest node.
 	returning := func(name string) string {
-		return strings.Replace(deployment(name, name, 2), "spec: {containers:", `spec: {tolerations: [{operator: Exists}], affinity: {nodeAffinity:
+		return strings.Replace(deployment(name, name, 2), "spec: {containers:",
+			`spec: {tolerations: [{operator: Exists}], affinity: {nodeAffinity:
  {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchExpressions:
  [{key: kubernetes.io/hostname, operator: In, values: [`+old+`]}]}}]}}, containers:`, 1)
 	}
 	var up atomic.Bool
 	up.Store(true)
 	w.create(documents(
-		returning("operator"), returning("guarded"), budget("guarded", 1), deployment("web", "web", 1), deployment("forbidden", "forbidden", 1),
-		deployment("twice", "twice", 1), budget("twice", 0), strings.Replace(budget("twice", 0), "name: twice", "name: again", 1),
+		returning("operator"), returning("guarded"), budget("guarded", 1), deployment("web", "web", 1),
+		deployment("forbidden", "forbidden", 1),
+		deployment("twice", "twice", 1), budget("twice", 0),
+		strings.Replace(budget("twice", 0), "name: twice", "name: again", 1),
 		`{apiVersion: v1, kind: Pod, metadata: {name: denied}, spec: {containers: [{name: main, image: broker}]}}`,
 		webhook(t, &up, "CREATE", "pods/eviction"),
 		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: keep}, spec: {
@@ -63,9 +68,13 @@ func TestDrainHoldsWhatIsRefusedAndEvictsNothingForEver(t *testing.T) {
 	}
 
 	// On a slow machine, the stall bound may end an earlier wait. Each drain evicts a returning pod once.
-	held := []string{"pod default/denied (", "against policy", "not this one", "more than one PodDisruptionBudget", "it came back"}
+	held := []string{
+		"pod default/denied (", "against policy", "not this one", "more than one PodDisruptionBudget", "it came back",
+	}
 	run, drains := w.upgrade("1.34", args...).exits(4), 1
-	for ; slices.ContainsFunc(held, func(reason string) bool { return !strings.Contains(run.output(), reason) }); drains++ {
+	for ; slices.ContainsFunc(held, func(reason string) bool {
+		return !strings.Contains(run.output(), reason)
+	}); drains++ {
 		require.Less(t, drains, 8, run.output())
 		run = w.eksflow("resume", w.name).exits(4)
 	}
@@ -83,7 +92,8 @@ func TestDrainHoldsWhatIsRefusedAndEvictsNothingForEver(t *testing.T) {
 func TestFargatePodsMoveOneAtATimeAndStopAtTheFirstThatBreaks(t *testing.T) {
 	w := withCluster(t, scenario.Cluster{Version: "1.33"})
 	file := func(role string) string {
-		return "fargateProfiles: [{name: apps, podExecutionRoleArn: ROLE/" + role + ", selectors: [{namespace: default}]}]"
+		return "fargateProfiles: [{name: apps, podExecutionRoleArn: ROLE/" + role +
+			", selectors: [{namespace: default}]}]"
 	}
 	profiles := func() []string {
 		out, err := w.eks.ListFargateProfiles(w.ctx, &eks.ListFargateProfilesInput{ClusterName: &w.name})
@@ -92,7 +102,8 @@ func TestFargatePodsMoveOneAtATimeAndStopAtTheFirstThatBreaks(t *testing.T) {
 	}
 	w.apply(file("one")).exits(0)
 	w.create(documents(budget("app", 3), strings.Replace(deployment("app", "app", 3), "template: {metadata: {",
-		`template: {metadata: {annotations: {sandbox.eksflow.io/breaks-on: "1.34", sandbox.eksflow.io/breaks-after: 1s}, `, 1)))
+		`template: {metadata: {annotations: {sandbox.eksflow.io/breaks-on: "1.34", `+
+			`sandbox.eksflow.io/breaks-after: 1s}, `, 1)))
 	w.awaitAvailable("app", 3)
 	fewest := w.fewestReady("app=app")
 
@@ -111,8 +122,10 @@ func TestFargatePodsMoveOneAtATimeAndStopAtTheFirstThatBreaks(t *testing.T) {
 
 	// An operator's pod is listed and left, and the budget would allow the loss of a second pod.
 	w.kubectl("create", "configmap", "flow")
-	w.create(`{apiVersion: v1, kind: Pod, metadata: {name: task, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: flow, controller: true,
- uid: ` + w.get("default", "configmap/flow", "{.metadata.uid}") + `}]}, spec: {containers: [{name: main, image: task}]}}`)
+	w.create(
+		`{apiVersion: v1, kind: Pod, metadata: {name: task, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: flow, controller: true,
+ uid: ` + w.get("default", "configmap/flow", "{.metadata.uid}") +
+			`}]}, spec: {containers: [{name: main, image: task}]}}`)
 	w.kubectl("wait", "--for=condition=Ready", "pod/task")
 	task := w.get("default", "pod/task", "{.metadata.uid}")
 	run := w.upgrade("1.34", "--yes", "--steady", "6s", "--timeout", "health=4s").exits(4)

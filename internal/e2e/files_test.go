@@ -14,7 +14,8 @@ const (
 	roles = "arn:aws:iam::123456789012:role/"
 	// creatable is what a file needs where there is no cluster yet.
 	creatable = "version: 1.34\nroleArn: " + roles + "cluster\nresourcesVpcConfig: {subnetIds: [subnet-a, subnet-b]}\n"
-	asAdmin   = "accessPolicies: [{policyArn: 'arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy', accessScope: {type: cluster}}]"
+	asAdmin   = "accessPolicies: [{policyArn: 'arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy', " +
+		"accessScope: {type: cluster}}]"
 )
 
 // plain is a cluster that can run pods.
@@ -25,7 +26,8 @@ func plain() scenario.Cluster {
 // spec writes the world's cluster file. ROLE/ in it begins a role's ARN, and SELF is the worker's.
 func (w *world) spec(body string) string {
 	body = strings.NewReplacer("ROLE/", roles, "SELF", w.user.ARN).Replace(body)
-	return w.file("cluster.yaml", fmt.Sprintf("apiVersion: eksflow/v1\nkind: Cluster\nname: %s\nregion: %s\n%s", w.name, region, body))
+	return w.file("cluster.yaml",
+		fmt.Sprintf("apiVersion: eksflow/v1\nkind: Cluster\nname: %s\nregion: %s\n%s", w.name, region, body))
 }
 
 // apply approves whatever the plan is, unless it is a dry run.
@@ -91,18 +93,23 @@ func configMap(name, value string) string {
 }
 
 func deployment(name, image string, replicas int) string {
-	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {replicas: %[3]d, selector: {matchLabels: {app: %[1]s}},`+
-		` template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: %[2]q}]}}}}`, name, image, replicas)
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s}, spec: {replicas: %[3]d, `+
+		`selector: {matchLabels: {app: %[1]s}},`+
+		` template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: %[2]q}]}}}}`, name,
+		image, replicas)
 }
 
 func budget(name string, minAvailable int) string {
-	return fmt.Sprintf(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %[1]s}, spec: {minAvailable: %d, selector: {matchLabels: {app: %[1]s}}}}`, name, minAvailable)
+	return fmt.Sprintf(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %[1]s}, spec: `+
+		`{minAvailable: %d, selector: {matchLabels: {app: %[1]s}}}}`, name, minAvailable)
 }
 
 func crd(plural, description string) string {
-	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]s.example.com}, spec: {group: example.com,`+
+	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: `+
+		`%[1]s.example.com}, spec: {group: example.com,`+
 		` scope: Namespaced, names: {plural: %[1]s, kind: K%[1]s}, versions: [{name: v1, served: true, storage: true,`+
-		` schema: {openAPIV3Schema: {type: object, description: %[2]q, x-kubernetes-preserve-unknown-fields: true}}}]}}`, plural, description)
+		` schema: {openAPIV3Schema: {type: object, description: %[2]q, x-kubernetes-preserve-unknown-fields: `+
+		`true}}}]}}`, plural, description)
 }
 
 // documents is a YAML stream.

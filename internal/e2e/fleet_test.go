@@ -37,7 +37,9 @@ func (w *world) member() string { return fmt.Sprintf("name: %s, region: %s", w.n
 
 func (w *world) fleet(stages string, args ...string) *process {
 	w.t.Helper()
-	file := w.file("fleet.yaml", fmt.Sprintf("apiVersion: eksflow/v1\nkind: Fleet\nname: %s-fleet\nversion: 1.34\nupgrade: {steady: 0s}\nstages:\n%s", w.name, stages))
+	file := w.file("fleet.yaml",
+		fmt.Sprintf("apiVersion: eksflow/v1\nkind: Fleet\nname: %s-fleet\nversion: 1.34\nupgrade: {steady: 0s}\n"+
+			"stages:\n%s", w.name, stages))
 	return w.eksflow(append([]string{"fleet", "upgrade", "-f", file}, args...)...)
 }
 
@@ -59,25 +61,32 @@ func TestFailingCanaryLeavesTheRestUntouchedUntilARerun(t *testing.T) {
 	prod := newWorld(t)
 	prod.addCluster(behind("web"))
 	prod.startWorker()
-	stages := fmt.Sprintf("- {name: canary, soak: 2s, clusters: [{%s}]}\n- {name: prod, approval: true, clusters: [{%s, taskQueue: %s}]}\n", canary.member(), prod.member(), prod.name)
-	name, impatient := canary.name+"-fleet", []string{"--yes", "--timeout", "health=5s", "-o", "json"}
+	stages := fmt.Sprintf("- {name: canary, soak: 2s, clusters: [{%s}]}\n- {name: prod, approval: true, clusters: "+
+		"[{%s, taskQueue: %s}]}\n", canary.member(), prod.member(), prod.name)
+	name := canary.name + "-fleet"
+	impatient := []string{"--yes", "--timeout", "health=5s", "-o", "json"}
 
-	canary.eksflow("validate", "-f", filepath.Join(sandbox.root, "examples/fleet.yaml")).exits(0).says("3 clusters in 2 stages")
+	canary.eksflow("validate", "-f", filepath.Join(sandbox.root, "examples/fleet.yaml")).exits(0).
+		says("3 clusters in 2 stages")
 	var hash string
 	canary.writesNothing(func() {
-		canary.fleet(stages+"- {name: typo, clusters: [{name: shpo, region: us-west-2}]}\n", "--yes").exits(3).says("shpo", "there is no EKS cluster", "Nothing was changed")
+		canary.fleet(stages+"- {name: typo, clusters: [{name: shpo, region: us-west-2}]}\n", "--yes").exits(3).
+			says("shpo", "there is no EKS cluster", "Nothing was changed")
 		hash = canary.fleet(stages, "--dry-run", "-o", "json").exits(0).report().PlanHash
 	})
-	failed := canary.fleet(stages, append(impatient, "--plan-hash", hash)...).exits(1).says("stage canary failed", "default/fragile").report()
+	failed := canary.fleet(stages, append(impatient, "--plan-hash", hash)...).exits(1).
+		says("stage canary failed", "default/fragile").report()
 	require.Equal(t, []api.ClusterState{"failed", "planned"}, clusterStates(failed))
 	canary.requireOn("1.34")
 
 	// The canary is on the version now, but it is still broken.
-	require.Equal(t, clusterStates(failed), clusterStates(canary.fleet(stages, impatient...).exits(1).says("soak for 2s", "default/fragile").report()))
+	require.Equal(t, clusterStates(failed),
+		clusterStates(canary.fleet(stages, impatient...).exits(1).says("soak for 2s", "default/fragile").report()))
 	require.Empty(t, prod.writes())
 	require.Empty(t, prod.kubeWrites())
 
-	canary.kubectl("patch", "deployment/fragile", "--type=json", "-p", `[{"op":"remove","path":"/spec/template/metadata/annotations"}]`)
+	canary.kubectl("patch", "deployment/fragile", "--type=json", "-p",
+		`[{"op":"remove","path":"/spec/template/metadata/annotations"}]`)
 	canary.fleet(stages, "--yes").exits(4).says("soak for 2s", "Stage prod: get approval")
 	require.Regexp(t, `canary +`+canary.name+` .* healthy`, canary.eksflow("status", name).exits(0).output())
 	require.Empty(t, prod.writes())
@@ -98,8 +107,10 @@ func (w *world) ownTemporal(flags ...string) (start func() *process) {
 	require.NoError(w.t, listener.Close())
 	return func() *process {
 		return w.start("temporal", append([]string{
-			"server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", fmt.Sprint(listener.Addr().(*net.TCPAddr).Port),
-			"--db-filename", filepath.Join(w.dir, "temporal.db"), "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF",
+			"server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port",
+			fmt.Sprint(listener.Addr().(*net.TCPAddr).Port),
+			"--db-filename", filepath.Join(w.dir, "temporal.db"), "--sqlite-pragma", "journal_mode=WAL",
+			"--sqlite-pragma", "synchronous=OFF",
 		}, flags...)...).says("Metrics:")
 	}
 }
@@ -113,7 +124,8 @@ func TestFleetOutlivesAWorkerAndTheTemporalServer(t *testing.T) {
 	b := a.sibling(forgetful(behind("one", "two")))
 	doomed := a.startWorker()
 	silence := a.fault(scenario.Fault{Kind: scenario.HangReply, Operation: "UpdateNodegroupVersion", Times: 1})
-	run := a.fleet(fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n", a.member(), b.member()), "--yes")
+	run := a.fleet(fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n", a.member(),
+		b.member()), "--yes")
 
 	// The second worker joins only now, so that the one with the unanswered write is known.
 	silence.awaitHits(1)
@@ -144,14 +156,20 @@ func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	w := newWorld(t)
 	advice, wave := 4**fleetSize, *fleetSize/4
 	w.ownTemporal("--dynamic-config-value", fmt.Sprint("limit.historyCount.suggestContinueAsNew=", advice))()
-	temporal, err := client.Dial(client.Options{HostPort: w.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
+	temporal, err := client.Dial(client.Options{
+		HostPort: w.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+	})
 	require.NoError(t, err)
 	defer temporal.Close()
 	standIn := worker.New(temporal, w.name, worker.Options{DeadlockDetectionTimeout: time.Minute})
 	standIn.RegisterWorkflow(workflows.UpgradeFleet)
 	standIn.RegisterWorkflowWithOptions(func(_ workflow.Context, in api.UpgradeInput) (api.Result, error) {
-		result := api.Result{Outcome: api.Done, Plan: &api.Plan{Hash: "0123456789abcdef", Upgrade: &api.UpgradePlan{From: 33}}}
-		if result.Plan.Actions = []api.Action{{Change: api.Change{Title: strings.Repeat("a plan of a usual size ", 400)}}}; in.DryRun {
+		result := api.Result{
+			Outcome: api.Done, Plan: &api.Plan{Hash: "0123456789abcdef", Upgrade: &api.UpgradePlan{From: 33}},
+		}
+		if result.Plan.Actions = []api.Action{
+			{Change: api.Change{Title: strings.Repeat("a plan of a usual size ", 400)}},
+		}; in.DryRun {
 			result.Outcome = api.Planned
 		}
 		return result, nil
@@ -176,7 +194,8 @@ func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	for _, stage := range result.Stages {
 		require.Equal(t, fmt.Sprint(wave, " healthy"), stage.Summary())
 	}
-	listed, err := temporal.ListWorkflow(w.ctx, &workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType = 'UpgradeFleet'"})
+	listed, err := temporal.ListWorkflow(w.ctx,
+		&workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType = 'UpgradeFleet'"})
 	require.NoError(t, err)
 	require.Greater(t, len(listed.Executions), 2)
 	for _, run := range listed.Executions {

@@ -19,11 +19,13 @@ import (
 
 // breaksOn is a Deployment whose pods crash on kubelets of one minor.
 func breaksOn(name, version string) string {
-	return strings.Replace(deployment(name, name, 2), "template: {metadata: {", `template: {metadata: {annotations: {sandbox.eksflow.io/breaks-on: "`+version+`"}, `, 1)
+	return strings.Replace(deployment(name, name, 2), "template: {metadata: {",
+		`template: {metadata: {annotations: {sandbox.eksflow.io/breaks-on: "`+version+`"}, `, 1)
 }
 
 func checkJob(image string) string {
-	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: check, image: %s}]}}}}`, image)
+	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, spec: {backoffLimit: 0, template: {spec: {restartPolicy: `+
+		`Never, containers: [{name: check, image: %s}]}}}}`, image)
 }
 
 // probed is a health endpoint that is well unless the test says otherwise.
@@ -45,10 +47,12 @@ func TestFailedGateHoldsBackTheNextStage(t *testing.T) {
 	var mended atomic.Bool
 	url := probed(t, func() bool { return !mended.Load() && len(w.calls("UpdateClusterVersion")) > 0 })
 
-	w.upgrade("1.34", "--yes", "--check-job", w.file("bad.yaml", checkJob("failing"))).exits(4).says("Try the health checks", "Job default/eksflow-job-1-", "failed")
+	w.upgrade("1.34", "--yes", "--check-job", w.file("bad.yaml", checkJob("failing"))).exits(4).
+		says("Try the health checks", "Job default/eksflow-job-1-", "failed")
 	w.eksflow("cancel", w.name).exits(0).says("Nothing was changed")
 
-	w.upgrade("1.34", "--yes", "--check-url", url, "--check-job", w.file("good.yaml", checkJob("smoke")), "--soak", "3s", "--timeout", "health=12s").
+	w.upgrade("1.34", "--yes", "--check-url", url, "--check-job", w.file("good.yaml", checkJob("smoke")), "--soak",
+		"3s", "--timeout", "health=12s").
 		exits(4).says("Check health after the control plane's move to 1.33", "url-1 to answer 2xx, not 503")
 	require.Equal(t, []string{"control plane 1.33"}, w.updates())
 
@@ -84,7 +88,10 @@ func TestPauseStopsAtASafePointAndAChangedPlanNeedsApproval(t *testing.T) {
 	w.awaitEvent("UpdateNodegroupVersion", journal.Successful)
 	require.Equal(t, []string{"a 1.34"}, w.updates())
 
-	_, err := w.eks.CreateAddon(w.ctx, &eks.CreateAddonInput{ClusterName: &w.name, AddonName: new("aws-ebs-csi-driver"), AddonVersion: new("v1.48.0-eksbuild.2")})
+	_, err := w.eks.CreateAddon(w.ctx,
+		&eks.CreateAddonInput{
+			ClusterName: &w.name, AddonName: new("aws-ebs-csi-driver"), AddonVersion: new("v1.48.0-eksbuild.2"),
+		})
 	require.NoError(t, err)
 	changed := w.eksflow("resume", w.name, "-o", "json").exits(4).says("Update add-on aws-ebs-csi-driver").report()
 	require.Equal(t, api.AwaitingApproval, changed.Phase)
@@ -102,7 +109,10 @@ func TestPauseStopsAtASafePointAndAChangedPlanNeedsApproval(t *testing.T) {
 
 func TestSkippedGroupIsLeftAndNamed(t *testing.T) {
 	w := withCluster(t, behind("a", "b"))
-	w.fault(scenario.Fault{Kind: scenario.FailOperation, Operation: "UpdateNodegroupVersion", Resource: "a", Code: "NodeCreationFailure", Message: "no node joined"})
+	w.fault(scenario.Fault{
+		Kind: scenario.FailOperation, Operation: "UpdateNodegroupVersion", Resource: "a", Code: "NodeCreationFailure",
+		Message: "no node joined",
+	})
 	w.upgrade("1.34", "--yes").exits(4).says("NodeCreationFailure: no node joined")
 
 	result := w.eksflow("resume", w.name, "--skip", "-o", "json").exits(6).report()

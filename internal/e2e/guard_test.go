@@ -26,7 +26,9 @@ type faultyPlanner struct {
 	omitted atomic.Pointer[string]
 }
 
-func (f *faultyPlanner) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+func (f *faultyPlanner) InterceptActivity(
+	_ context.Context, next interceptor.ActivityInboundInterceptor,
+) interceptor.ActivityInboundInterceptor {
 	return &omitting{interceptor.ActivityInboundInterceptorBase{Next: next}, f}
 }
 
@@ -40,7 +42,9 @@ func (o *omitting) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteA
 	if p, omitted := planIn(result), o.planner.omitted.Load(); p != nil && omitted != nil {
 		for i := range p.Actions {
 			deletes := &p.Actions[i].Deletes
-			deletes.Objects = slices.DeleteFunc(deletes.Objects, func(d api.Deletion) bool { return d.String() == *omitted })
+			deletes.Objects = slices.DeleteFunc(deletes.Objects, func(d api.Deletion) bool {
+				return d.String() == *omitted
+			})
 		}
 		p.Findings = nil
 	}
@@ -56,7 +60,9 @@ func planIn(result any) *plan.Plan {
 func (w *world) startFaultyWorker() *faultyPlanner {
 	var pool *aws.Pool
 	w.t.Run("read the AWS settings", func(t *testing.T) {
-		for _, key := range []string{"AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_EC2_METADATA_DISABLED"} {
+		for _, key := range []string{
+			"AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_EC2_METADATA_DISABLED",
+		} {
 			t.Setenv(key, w.env[key])
 		}
 		pool = must(aws.NewPool(w.ctx, 100, aws.NoMeter{}))(w.in(t))
@@ -82,10 +88,15 @@ func TestDeletionThatThePlanOmitsIsWithheld(t *testing.T) {
 		return "manifests: [{name: base, objects: [" + strings.Join(objects, ", ") + "]}]\n"
 	}
 	release := func(objects ...string) string {
-		return "releases: [{name: app, namespace: default, chart: " + w.chart("app", "templates/all.yaml", documents(objects...)) + "}]\n"
+		return "releases: [{name: app, namespace: default, chart: " +
+			w.chart("app", "templates/all.yaml", documents(objects...)) + "}]\n"
 	}
-	const addon, namespace = "addons: [{name: kube-proxy}]\n", "{apiVersion: v1, kind: Namespace, metadata: {name: team}}"
-	stays, pruned, upgraded, uninstalled := configMap("stays", "a"), configMap("pruned", "a"), configMap("upgraded", "a"), configMap("uninstalled", "a")
+	const addon, namespace = "addons: [{name: kube-proxy}]\n",
+		"{apiVersion: v1, kind: Namespace, metadata: {name: team}}"
+	stays := configMap("stays", "a")
+	pruned := configMap("pruned", "a")
+	upgraded := configMap("upgraded", "a")
+	uninstalled := configMap("uninstalled", "a")
 	w.apply(addon + manifest(stays, pruned, namespace) + release(upgraded, uninstalled)).exits(0)
 	w.kubectl("create", "configmap", "inside", "-n", "team")
 	inDefault := func(name string) func() bool {
@@ -97,9 +108,15 @@ func TestDeletionThatThePlanOmitsIsWithheld(t *testing.T) {
 		file    func() string
 		exists  func() bool
 	}{
-		{"ConfigMap default/pruned", func() string { return addon + manifest(stays, namespace) + release(upgraded, uninstalled) }, inDefault("pruned")},
-		{"ConfigMap default/upgraded", func() string { return addon + manifest(stays, namespace) + release(uninstalled) }, inDefault("upgraded")},
-		{"ConfigMap default/uninstalled", func() string { return addon + manifest(stays, namespace) }, inDefault("uninstalled")},
+		{"ConfigMap default/pruned", func() string {
+			return addon + manifest(stays, namespace) + release(upgraded, uninstalled)
+		}, inDefault("pruned")},
+		{"ConfigMap default/upgraded", func() string {
+			return addon + manifest(stays, namespace) + release(uninstalled)
+		}, inDefault("upgraded")},
+		{"ConfigMap default/uninstalled", func() string {
+			return addon + manifest(stays, namespace)
+		}, inDefault("uninstalled")},
 		{"add-on kube-proxy", func() string { return manifest(stays, namespace) }, func() bool {
 			return strings.Contains(w.aws("eks", "list-addons", "--cluster-name", w.name), "kube-proxy")
 		}},
@@ -113,7 +130,8 @@ func TestDeletionThatThePlanOmitsIsWithheld(t *testing.T) {
 		if strings.HasPrefix(test.omitted, "add-on") {
 			code = 3 // It is found before the step's first write, so nothing has changed.
 		}
-		w.apply(file, "--prune").exits(code).says("withheld the delete of", test.omitted, "the approved plan does not name that")
+		w.apply(file, "--prune").exits(code).says("withheld the delete of", test.omitted,
+			"the approved plan does not name that")
 		require.True(t, test.exists(), test.omitted)
 
 		planner.omitted.Store(nil)

@@ -38,7 +38,8 @@ func TestOutageIsNoSuccessHoweverOftenTheUpgradeIsRepeated(t *testing.T) {
 	).Replace(breaksOn("short", "1.34"))
 	cluster.Manifests = databaseCRD
 	w := withCluster(t, cluster)
-	w.create(documents(short, `{apiVersion: example.com/v1, kind: Database, metadata: {name: orders}, spec: {instances: 1}}`))
+	w.create(documents(short,
+		`{apiVersion: example.com/v1, kind: Database, metadata: {name: orders}, spec: {instances: 1}}`))
 	w.create(w.databasePod())
 	w.awaitAvailable("short", 4)
 	w.kubectl("wait", "--for=condition=Ready", "pod/orders-1")
@@ -47,19 +48,22 @@ func TestOutageIsNoSuccessHoweverOftenTheUpgradeIsRepeated(t *testing.T) {
 	w.awaitAvailable("short", 3)
 
 	planned := w.upgrade("1.34", "--dry-run", "-o", "json").exits(0).report()
-	require.Contains(t, w.finding(planned.Plan.Findings, "workload-health", "Deployment default/short").Message, "3 of 4")
+	require.Contains(t,
+		w.finding(planned.Plan.Findings, "workload-health", "Deployment default/short").Message, "3 of 4")
 
 	upgrade := func() *process {
 		return w.upgrade("1.34", "--yes", "--steady", "4s", "--timeout", "health=4s", "-o", "json")
 	}
-	require.Contains(t, upgrade().blockedAt(), "Database default/orders (0 of 1 pods Ready, and had 1 of 1): 1 pod not created")
+	require.Contains(t, upgrade().blockedAt(),
+		"Database default/orders (0 of 1 pods Ready, and had 1 of 1): 1 pod not created")
 	w.requireOn("1.34")
 	w.eksflow("cancel", w.name).exits(0)
 
 	// Nothing is left to do, and the rerun is held to the first run's baseline all the same.
 	cause := upgrade().blockedAt()
 	require.Contains(t, cause, "Database default/orders")
-	require.Regexp(t, `Deployment default/short \(0 of 4 pods Ready, and had 3 of 4\): pod short-\S+ on node \S+ \(managed web, 1.34\): `+
+	require.Regexp(t, `Deployment default/short \(0 of 4 pods Ready, and had 3 of 4\): `+
+		`pod short-\S+ on node \S+ \(managed web, 1.34\): `+
 		`container main is in CrashLoopBackOff`, cause)
 	require.Contains(t, cause, "eksflow rollback "+w.name)
 
@@ -86,7 +90,8 @@ func TestSoakIsWatchedThroughout(t *testing.T) {
 		w.upgrade("1.34", "--yes", "--steady", "2h").exits(2).says("steady", "at most 1h")
 		w.upgrade("1.34", "--yes", "--steady", "soon").exits(2).says("--steady", "is not a duration")
 	})
-	id := w.upgrade("1.34", "--yes", "--soak", "1h", "--timeout", "health=20s", "--detach", "-o", "json").exits(0).report().WorkflowID
+	id := w.upgrade("1.34", "--yes", "--soak", "1h", "--timeout", "health=20s", "--detach", "-o", "json").exits(0).
+		report().WorkflowID
 	w.awaitStep(id, func(s *api.Step) bool { return strings.HasPrefix(s.Title, "Soak on 1.34") })
 	w.kubectl("annotate", "pods", "-l", "app=app", "sandbox.eksflow.io/crashing=true")
 	blocked := w.eksflow("watch", w.name, "-o", "json").exits(4).report()
@@ -102,13 +107,16 @@ func TestSoakIsWatchedThroughout(t *testing.T) {
 
 func TestCrashOnAKarpenterNodeIsNamedAndARollbackEndsTheBaseline(t *testing.T) {
 	cluster := small("1.33")
-	fragile := strings.Replace(breaksOn("fragile", "1.34"), "spec: {containers:", "spec: {nodeSelector: {karpenter.sh/nodepool: spot}, containers:", 1)
+	fragile := strings.Replace(breaksOn("fragile", "1.34"), "spec: {containers:",
+		"spec: {nodeSelector: {karpenter.sh/nodepool: spot}, containers:", 1)
 	cluster.Manifests = fixtures.Karpenter + documents(nodePool, fragile)
 	w := withCluster(t, cluster)
 	w.awaitAvailable("fragile", 2)
 
-	blocked := w.upgrade("1.34", "--yes", "--steady", "2s", "--timeout", "health=20s", "-o", "json").exits(4).report().Blocked
-	require.Regexp(t, `pod fragile-\S+ on node \S+ \(Karpenter spot, 1.34\): container main is in CrashLoopBackOff`, blocked.Cause)
+	blocked := w.upgrade("1.34", "--yes", "--steady", "2s", "--timeout", "health=20s", "-o", "json").exits(4).
+		report().Blocked
+	require.Regexp(t, `pod fragile-\S+ on node \S+ \(Karpenter spot, 1.34\): container main is in CrashLoopBackOff`,
+		blocked.Cause)
 	require.Regexp(t, "Karpenter|during the run", blocked.Step, "the add-ons alone must not get the blame")
 	require.Contains(t, blocked.Cause, "eksflow cancel "+w.name+", then eksflow rollback "+w.name)
 

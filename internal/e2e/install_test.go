@@ -48,7 +48,9 @@ func TestInstalledFromTheArchive(t *testing.T) {
 
 	shell(t, l.dir, "tar", "-xzf", archive)
 	unpacked := filepath.Join(l.dir, strings.TrimSuffix(name, ".tar.gz"))
-	for _, file := range []string{"LICENSE", "README.md", "docs/local.md", "deploy/iam/upgrade.json", "examples/minimal.yaml"} {
+	for _, file := range []string{
+		"LICENSE", "README.md", "docs/local.md", "deploy/iam/upgrade.json", "examples/minimal.yaml",
+	} {
 		require.FileExists(t, filepath.Join(unpacked, file))
 	}
 	l.upgradesWith(unpacked)

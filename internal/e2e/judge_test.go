@@ -24,7 +24,9 @@ func records[T any](w *world, file, name string) []T {
 }
 
 func (w *world) callsBy(principal string) []journal.Call {
-	return slices.DeleteFunc(records[journal.Call](w, journal.CallsFile, principal), func(c journal.Call) bool { return c.Principal != principal })
+	return slices.DeleteFunc(records[journal.Call](w, journal.CallsFile, principal), func(c journal.Call) bool {
+		return c.Principal != principal
+	})
 }
 
 // calls are the worker's calls to AWS: those of the named operations, or all.
@@ -46,11 +48,14 @@ func (w *world) writes() []string {
 }
 
 func (w *world) kubeRequests() []journal.KubeRequest {
-	return slices.DeleteFunc(records[journal.KubeRequest](w, journal.KubeFile, w.name), func(r journal.KubeRequest) bool { return r.Cluster != w.name })
+	return slices.DeleteFunc(records[journal.KubeRequest](w, journal.KubeFile, w.name),
+		func(r journal.KubeRequest) bool { return r.Cluster != w.name })
 }
 
 func (w *world) events() []journal.Event {
-	return slices.DeleteFunc(records[journal.Event](w, journal.EventsFile, w.name), func(e journal.Event) bool { return e.Cluster != w.name })
+	return slices.DeleteFunc(records[journal.Event](w, journal.EventsFile, w.name), func(e journal.Event) bool {
+		return e.Cluster != w.name
+	})
 }
 
 // updates lists the updates that EKS began, in order. An add-on's version is left out.
@@ -88,7 +93,9 @@ func (w *world) awaitEvent(operation string, phase journal.Phase) (found journal
 	w.t.Helper()
 	eventually(w.t, fmt.Sprintf("%s to be %s", operation, phase), func() bool {
 		events := w.events()
-		i := slices.IndexFunc(events, func(e journal.Event) bool { return e.Operation == operation && e.Phase == phase })
+		i := slices.IndexFunc(events, func(e journal.Event) bool {
+			return e.Operation == operation && e.Phase == phase
+		})
 		if i >= 0 {
 			found = events[i]
 		}

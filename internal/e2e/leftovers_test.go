@@ -22,25 +22,31 @@ import (
 
 func (w *world) teardown(args ...string) *process {
 	w.t.Helper()
-	return w.eksflow(append([]string{"teardown", w.name, "--confirm", w.name, "--account", account, "--yes"}, args...)...)
+	return w.eksflow(
+		append([]string{"teardown", w.name, "--confirm", w.name, "--account", account, "--yes"}, args...)...)
 }
 
 func exposed(name, annotations string) string {
-	return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: default, annotations: {%s}}, spec: {type: LoadBalancer, ports: [{port: 80}]}}`, name, annotations)
+	return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: default, annotations: {%s}}, `+
+		`spec: {type: LoadBalancer, ports: [{port: 80}]}}`, name, annotations)
 }
 
 func claim(name, class string) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, namespace: default},`+
-		` spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, name, class)
+		` spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, name,
+		class)
 }
 
 func mounting(name, claim string) string {
-	return strings.Replace(deployment(name, name, 1), "spec: {containers:", "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: "+claim+"}}], containers:", 1)
+	return strings.Replace(deployment(name, name, 1), "spec: {containers:",
+		"spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: "+claim+"}}], containers:", 1)
 }
 
 const (
-	ingress  = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: site, namespace: default}, spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}`
-	gateway  = `{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: edge, namespace: default}, spec: {}}`
+	ingress = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: site, namespace: default}, spec: ` +
+		`{defaultBackend: {service: {name: web, port: {number: 80}}}}}`
+	gateway = `{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: edge, namespace: default},` +
+		` spec: {}}`
 	nodePool = `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: spot}, spec: {}}`
 )
 
@@ -48,21 +54,27 @@ const (
 func busy() scenario.Cluster {
 	cluster := plain()
 	cluster.Addons = []scenario.Addon{{Name: "aws-ebs-csi-driver"}}
-	cluster.Manifests = fixtures.LoadBalancerController + fixtures.Karpenter + fixtures.StorageClasses + documents(exposed("web", ""), claim("data", "gp3"), nodePool)
+	cluster.Manifests = fixtures.LoadBalancerController + fixtures.Karpenter + fixtures.StorageClasses +
+		documents(exposed("web", ""), claim("data", "gp3"), nodePool)
 	return cluster
 }
 
 // made lists what controllers did, by the operation's name.
 func (w *world) made(operation string) []journal.Event {
-	return slices.DeleteFunc(w.events(), func(e journal.Event) bool { return e.Operation != operation || e.Phase != journal.Successful })
+	return slices.DeleteFunc(w.events(), func(e journal.Event) bool {
+		return e.Operation != operation || e.Phase != journal.Successful
+	})
 }
 
 func (w *world) awaitMade(balancers, volumes, instances int) {
 	w.t.Helper()
 	eventually(w.t, "the controllers to do their work", func() bool {
-		return len(w.made("CreateLoadBalancer")) >= balancers && len(w.made("CreateVolume")) >= volumes && len(w.made("RunInstances")) >= instances
+		return len(w.made("CreateLoadBalancer")) >= balancers && len(w.made("CreateVolume")) >= volumes &&
+			len(w.made("RunInstances")) >= instances
 	})
-	eventually(w.t, "the claims to be bound", func() bool { return strings.Count(w.kubectl("get", "pvc", "-A"), "Bound") >= volumes })
+	eventually(w.t, "the claims to be bound", func() bool {
+		return strings.Count(w.kubectl("get", "pvc", "-A"), "Bound") >= volumes
+	})
 }
 
 // requireInOrder takes operations of AWS or of controllers. All of each must be over before the next begins.
@@ -78,7 +90,8 @@ func (w *world) requireInOrder(operations ...string) {
 			times = append(times, event.Time)
 		}
 		require.NotEmpty(w.t, times, operation)
-		require.True(w.t, slices.MinFunc(times, time.Time.Compare).After(previous), "%s began before %v were over", operation, operations[:i])
+		require.True(w.t, slices.MinFunc(times, time.Time.Compare).After(previous),
+			"%s began before %v were over", operation, operations[:i])
 		previous = slices.MaxFunc(times, time.Time.Compare)
 	}
 }
@@ -93,9 +106,17 @@ func (w *world) left(cluster string) (ids []string) {
 			}
 		}
 	}
-	compute, modern, classic := ec2.NewFromConfig(otherAWSUser()), elbv2.NewFromConfig(otherAWSUser()), elb.NewFromConfig(otherAWSUser())
-	alive := []ec2types.Filter{{Name: new("instance-state-name"), Values: []string{"pending", "running", "shutting-down", "stopping", "stopped"}}}
-	for pages := ec2.NewDescribeInstancesPaginator(compute, &ec2.DescribeInstancesInput{Filters: alive}); pages.HasMorePages(); {
+	compute := ec2.NewFromConfig(otherAWSUser())
+	modern := elbv2.NewFromConfig(otherAWSUser())
+	classic := elb.NewFromConfig(otherAWSUser())
+	alive := []ec2types.Filter{
+		{
+			Name:   new("instance-state-name"),
+			Values: []string{"pending", "running", "shutting-down", "stopping", "stopped"},
+		},
+	}
+	for pages := ec2.NewDescribeInstancesPaginator(compute,
+		&ec2.DescribeInstancesInput{Filters: alive}); pages.HasMorePages(); {
 		for _, reservation := range must(pages.NextPage(w.ctx))(w).Reservations {
 			for _, instance := range reservation.Instances {
 				note(*instance.InstanceId, instance.Tags)
@@ -120,12 +141,14 @@ func (w *world) left(cluster string) (ids []string) {
 	}
 	// Other tests delete theirs meanwhile, and only those reads fail.
 	for _, arn := range arns {
-		if out, err := modern.DescribeTags(w.ctx, &elbv2.DescribeTagsInput{ResourceArns: []string{arn}}); err == nil && len(out.TagDescriptions) > 0 {
+		if out, err := modern.DescribeTags(w.ctx, &elbv2.DescribeTagsInput{ResourceArns: []string{arn}}); err == nil &&
+			len(out.TagDescriptions) > 0 {
 			note(arn, out.TagDescriptions[0].Tags)
 		}
 	}
 	for _, balancer := range must(classic.DescribeLoadBalancers(w.ctx, nil))(w).LoadBalancerDescriptions {
-		if out, err := classic.DescribeTags(w.ctx, &elb.DescribeTagsInput{LoadBalancerNames: []string{*balancer.LoadBalancerName}}); err == nil {
+		if out, err := classic.DescribeTags(w.ctx,
+			&elb.DescribeTagsInput{LoadBalancerNames: []string{*balancer.LoadBalancerName}}); err == nil {
 			note(*balancer.LoadBalancerName, out.TagDescriptions[0].Tags)
 		}
 	}
@@ -154,14 +177,22 @@ func (w *world) plant(kind ec2types.ResourceType, tags ...string) (id string) {
 	compute := ec2.NewFromConfig(otherAWSUser())
 	switch kind {
 	case ec2types.ResourceTypeInstance:
-		id = *must(compute.RunInstances(w.ctx, &ec2.RunInstancesInput{ImageId: new("ami-0123456789abcdef0"), MinCount: new(int32(1)), MaxCount: new(int32(1))}))(w).Instances[0].InstanceId
+		id = *must(compute.RunInstances(w.ctx,
+			&ec2.RunInstancesInput{
+				ImageId: new("ami-0123456789abcdef0"), MinCount: new(int32(1)), MaxCount: new(int32(1)),
+			}))(w).Instances[0].InstanceId
 	case ec2types.ResourceTypeVolume:
-		id = *must(compute.CreateVolume(w.ctx, &ec2.CreateVolumeInput{AvailabilityZone: new(region + "a"), Size: new(int32(1))}))(w).VolumeId
+		id = *must(compute.CreateVolume(w.ctx,
+			&ec2.CreateVolumeInput{AvailabilityZone: new(region + "a"), Size: new(int32(1))}))(w).VolumeId
 	case ec2types.ResourceTypeSecurityGroup:
-		id = *must(compute.CreateSecurityGroup(w.ctx, &ec2.CreateSecurityGroupInput{GroupName: new(fmt.Sprint("group-", serial.Add(1))), Description: new("test")}))(w).GroupId
+		id = *must(compute.CreateSecurityGroup(w.ctx,
+			&ec2.CreateSecurityGroupInput{
+				GroupName: new(fmt.Sprint("group-", serial.Add(1))), Description: new("test"),
+			}))(w).GroupId
 	default:
 		subnet := must(compute.DescribeSubnets(w.ctx, nil))(w).Subnets[0].SubnetId
-		id = *must(compute.CreateNetworkInterface(w.ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: subnet}))(w).NetworkInterface.NetworkInterfaceId
+		id = *must(compute.CreateNetworkInterface(w.ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: subnet}))(
+			w).NetworkInterface.NetworkInterfaceId
 	}
 	w.tag(id, tags...)
 	return id

@@ -134,14 +134,20 @@ func TestLocalRunSurvivesCtrlCAndKillsAndThenLeavesNothingRunning(t *testing.T) 
 	l.awaitPolls(1)
 	first := l.run("status", l.name, "--local", "-o", "json").exits(0).report()
 	require.Equal(t, api.Running, first.Phase)
-	stranger := laptop{l.with(map[string]string{"AWS_ACCESS_KEY_ID": sandbox.env["AWS_ACCESS_KEY_ID"], "AWS_SECRET_ACCESS_KEY": sandbox.env["AWS_SECRET_ACCESS_KEY"]})}
+	stranger := laptop{
+		l.with(map[string]string{
+			"AWS_ACCESS_KEY_ID":     sandbox.env["AWS_ACCESS_KEY_ID"],
+			"AWS_SECRET_ACCESS_KEY": sandbox.env["AWS_SECRET_ACCESS_KEY"],
+		}),
+	}
 	stranger.run(upgrade...).exits(3).says("a run is open in account " + account + " as " + l.user.ARN)
 	require.Equal(t, pids, l.pids())
 
 	// New keys for the same user reach the worker.
 	renewed, err := sandbox.control.AddUser(l.ctx, l.name)
 	require.NoError(t, err)
-	l.env["AWS_ACCESS_KEY_ID"], l.env["AWS_SECRET_ACCESS_KEY"] = renewed.AccessKeyID, renewed.SecretAccessKey
+	l.env["AWS_ACCESS_KEY_ID"] = renewed.AccessKeyID
+	l.env["AWS_SECRET_ACCESS_KEY"] = renewed.SecretAccessKey
 	l.run("status", l.name, "--local").exits(0).says("Restarting the local worker with this terminal's credentials")
 
 	// A command that is following brings back what dies.
@@ -172,9 +178,12 @@ func TestLocalIsOfferedAndDoesNotMixWithAnotherServer(t *testing.T) {
 
 	l.run("list", "--temporal-address", closed.Addr().String()).exits(1).says("Set TEMPORAL_ADDRESS", "Or add --local")
 	l.run("list", "--local", "--temporal-address", closed.Addr().String()).exits(2).says("does not go with --local")
-	laptop{l.with(map[string]string{"EKSFLOW_LOCAL": "1"})}.run("list", "--task-queue", "other").exits(2).says("does not go with --local")
+	laptop{
+		l.with(map[string]string{"EKSFLOW_LOCAL": "1"}),
+	}.run("list", "--task-queue", "other").exits(2).says("does not go with --local")
 	laptop{l.with(map[string]string{"EKSFLOW_LOCAL": "maybe"})}.run("list").exits(2).says("give 1 or 0")
-	fleet := l.file("fleet.yaml", `{apiVersion: eksflow/v1, kind: Fleet, name: all, version: "1.34", stages: [{name: prod, clusters: [{name: shop, region: us-west-2, taskQueue: vpc}]}]}`)
+	fleet := l.file("fleet.yaml", `{apiVersion: eksflow/v1, kind: Fleet, name: all, version: "1.34", stages: [{name: `+
+		`prod, clusters: [{name: shop, region: us-west-2, taskQueue: vpc}]}]}`)
 	l.run("fleet", "upgrade", "-f", fleet, "--local").exits(2).says(`no worker on task queue "vpc"`)
 	require.Empty(t, l.pids())
 }

@@ -63,7 +63,8 @@ func withSandbox(m *testing.M) (code int, err error) {
 		err = os.RemoveAll(sandbox.dir)
 	}()
 
-	up, err := launch(os.Environ(), program("eksflow-sandbox"), "up", "--dir", sandbox.dir, "--scenario", "testdata/quick.yaml")
+	up, err := launch(os.Environ(), program("eksflow-sandbox"), "up", "--dir", sandbox.dir, "--scenario",
+		"testdata/quick.yaml")
 	if err != nil {
 		return 0, err
 	}
@@ -84,11 +85,14 @@ func withSandbox(m *testing.M) (code int, err error) {
 }
 
 func everyTestRan() bool {
-	return !slices.ContainsFunc([]string{"test.run", "test.skip", "test.list"}, func(name string) bool { return flag.Lookup(name).Value.String() != "" })
+	return !slices.ContainsFunc([]string{"test.run", "test.skip", "test.list"}, func(name string) bool {
+		return flag.Lookup(name).Value.String() != ""
+	})
 }
 
 func awaitEnv(up *process) (map[string]string, error) {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && !up.exited(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline) &&
+		!up.exited(); time.Sleep(100 * time.Millisecond) {
 		if env, err := control.ReadEnv(sandbox.dir); err == nil {
 			return env, nil
 		}

@@ -23,7 +23,8 @@ const second = time.Second
 
 // placed is a Deployment that runs only on nodes with a label.
 func placed(name string, replicas int, selector string) string {
-	return strings.Replace(deployment(name, name, replicas), "spec: {containers:", "spec: {nodeSelector: {"+selector+"}, containers:", 1)
+	return strings.Replace(deployment(name, name, replicas), "spec: {containers:",
+		"spec: {nodeSelector: {"+selector+"}, containers:", 1)
 }
 
 func (w *world) nodes(selector labels.Set) []corev1.Node {
@@ -35,7 +36,8 @@ func (w *world) nodes(selector labels.Set) []corev1.Node {
 
 func (w *world) scalingGroup(name string) scalingtypes.AutoScalingGroup {
 	w.t.Helper()
-	out, err := autoscaling.NewFromConfig(otherAWSUser()).DescribeAutoScalingGroups(w.ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
+	out, err := autoscaling.NewFromConfig(otherAWSUser()).DescribeAutoScalingGroups(w.ctx,
+		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
 	require.NoError(w.t, err)
 	return out.AutoScalingGroups[0]
 }
@@ -58,11 +60,13 @@ func TestEveryKindOfNodeReachesTheTargetWithinBudgets(t *testing.T) {
 		return strings.Replace(object, "metadata: {", "metadata: {namespace: serverless, ", 1)
 	}
 	apps := map[string]string{
-		"managed": "eks.amazonaws.com/nodegroup: web", "own": "sandbox.eksflow.io/group: " + own, "karpenter": "karpenter.sh/nodepool: spot",
+		"managed": "eks.amazonaws.com/nodegroup: web", "own": "sandbox.eksflow.io/group: " + own,
+		"karpenter": "karpenter.sh/nodepool: spot",
 	}
 	objects := []string{nodePool, `{apiVersion: v1, kind: Namespace, metadata: {name: serverless}}`,
 		onFargate(deployment("fargate", "fargate", 3)), onFargate(budget("fargate", 2)),
-		onFargate(`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {containers: [{name: main, image: bare}]}}`)}
+		onFargate(
+			`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {containers: [{name: main, image: bare}]}}`)}
 	for app, selector := range apps {
 		objects = append(objects, placed(app, 3, selector), budget(app, 2))
 	}
@@ -75,9 +79,12 @@ func TestEveryKindOfNodeReachesTheTargetWithinBudgets(t *testing.T) {
 	for app := range apps {
 		w.awaitAvailable(app, 3)
 	}
-	eventually(t, "the Fargate pods", func() bool { return w.get("serverless", "deployment/fargate", "{.status.availableReplicas}") == "3" })
+	eventually(t, "the Fargate pods", func() bool {
+		return w.get("serverless", "deployment/fargate", "{.status.availableReplicas}") == "3"
+	})
 
-	w.upgrade("1.34", "--dry-run").exits(0).says("--roll-self-managed", "serverless/bare", "replace themselves", "whatever eksflow's pauses and windows")
+	w.upgrade("1.34", "--dry-run").exits(0).says("--roll-self-managed", "serverless/bare", "replace themselves",
+		"whatever eksflow's pauses and windows")
 	w.kubectl("delete", "pod", "-n", "serverless", "bare")
 	fewest := w.fewestReady("app in (managed, own, karpenter, fargate)")
 
@@ -87,7 +94,8 @@ func TestEveryKindOfNodeReachesTheTargetWithinBudgets(t *testing.T) {
 	require.Equal(t, map[string]int{"managed": 2, "own": 2, "karpenter": 2, "fargate": 2}, fewest())
 	require.Len(t, w.nodes(labels.Set{"eks.amazonaws.com/compute-type": "fargate"}), 3)
 	w.requireItsOwnSize(own, 2)
-	require.Contains(t, fmt.Sprint(result.Versions), "Auto Scaling group "+own+`: aws_autoscaling_group.launch_template.version = "2" (was 1)`)
+	require.Contains(t, fmt.Sprint(result.Versions),
+		"Auto Scaling group "+own+`: aws_autoscaling_group.launch_template.version = "2" (was 1)`)
 	w.writesNothing(func() { w.upgrade("1.34", "--yes", "--roll-self-managed").exits(0).says("Nothing to do") })
 }
 
@@ -97,14 +105,16 @@ func TestSelfManagedRollIsTakenUpAtAnyNode(t *testing.T) {
 	own := w.name + "-own"
 	inGroup := labels.Set{"sandbox.eksflow.io/group": own}
 	w.addCluster(scenario.Cluster{
-		Version: "1.33", AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 2, CustomAMI: true}}, Manifests: deployment("app", "app", 4),
+		Version: "1.33", AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 2, CustomAMI: true}},
+		Manifests: deployment("app", "app", 4),
 	})
 	w.startWorker()
 	w.awaitAvailable("app", 4)
 	cordoned := func() int {
 		return len(slices.DeleteFunc(w.nodes(inGroup), func(n corev1.Node) bool { return !n.Spec.Unschedulable }))
 	}
-	w.upgrade("1.34", "--yes", "--roll-self-managed").exits(3).says("acme-node-1.33", "--launch-template-version "+own+"=N")
+	w.upgrade("1.34", "--yes", "--roll-self-managed").exits(3).
+		says("acme-node-1.33", "--launch-template-version "+own+"=N")
 	roll := []string{"--yes", "--roll-self-managed", "--launch-template-version", own + "=2", "--timeout", "stall=4s"}
 
 	// No node is touched until its replacement has joined.
@@ -115,7 +125,8 @@ func TestSelfManagedRollIsTakenUpAtAnyNode(t *testing.T) {
 	w.create(budget("app", 4))
 	absent.remove()
 	waiver := w.eksflow("resume", w.name, "-o", "json").exits(4).report().Blocked.Findings[0].Waiver
-	w.eksflow("resume", w.name, "--waive", waiver).exits(4).says("to be drained of pod default/app-", "disruption budget app")
+	w.eksflow("resume", w.name, "--waive", waiver).exits(4).
+		says("to be drained of pod default/app-", "disruption budget app")
 	require.Equal(t, 1, cordoned())
 	w.eksflow("cancel", w.name).exits(0).says("one node more than its size")
 	require.Zero(t, cordoned())
@@ -123,7 +134,9 @@ func TestSelfManagedRollIsTakenUpAtAnyNode(t *testing.T) {
 
 	// Another run finishes it, through the death of its worker at the worst moment.
 	w.kubectl("delete", "pdb", "app")
-	silence := w.fault(scenario.Fault{Kind: scenario.HangReply, Operation: "TerminateInstanceInAutoScalingGroup", Times: 1})
+	silence := w.fault(scenario.Fault{
+		Kind: scenario.HangReply, Operation: "TerminateInstanceInAutoScalingGroup", Times: 1,
+	})
 	run := w.upgrade("1.34", roll[:4]...)
 	silence.awaitHits(1)
 	w.worker.stop(syscall.SIGKILL)
@@ -138,19 +151,24 @@ func TestSelfManagedRollIsTakenUpAtAnyNode(t *testing.T) {
 }
 
 func TestCustomAndAL2GroupsAreCaughtAndThenMoved(t *testing.T) {
-	w := withCluster(t, scenario.Cluster{Version: "1.32", Manifests: documents(deployment("app", "app", 3), budget("app", 2)), NodeGroups: []scenario.NodeGroup{
-		{Name: "custom", Size: 1, AMIType: "CUSTOM", LaunchTemplate: true}, {Name: "legacy", Size: 2, AMIType: "AL2_x86_64"},
-		{Name: "scripted", Size: 1, AMIType: "AL2_x86_64", UserData: "/etc/eks/bootstrap.sh shop"},
-	}})
+	w := withCluster(t,
+		scenario.Cluster{Version: "1.32", Manifests: documents(deployment("app", "app", 3), budget("app", 2)),
+			NodeGroups: []scenario.NodeGroup{
+				{Name: "custom", Size: 1, AMIType: "CUSTOM", LaunchTemplate: true},
+				{Name: "legacy", Size: 2, AMIType: "AL2_x86_64"},
+				{Name: "scripted", Size: 1, AMIType: "AL2_x86_64", UserData: "/etc/eks/bootstrap.sh shop"},
+			}})
 	w.awaitAvailable("app", 3)
-	w.upgrade("1.33", "--dry-run").exits(3).says("node group custom", "--launch-template-version custom=N", "node group legacy", "AL2_x86_64", "--replace-al2")
+	w.upgrade("1.33", "--dry-run").exits(3).says("node group custom",
+		"--launch-template-version custom=N", "node group legacy", "AL2_x86_64", "--replace-al2")
 	consent := []string{"--yes", "--launch-template-version", "custom=2", "--replace-al2"}
 	w.upgrade("1.33", consent...).exits(3).says("node group scripted", "user data", "Nothing was changed")
 	require.Empty(t, w.writes())
 	fewest := w.fewestReady("app=app")
 
 	// A node that is left behind is never plain success.
-	w.upgrade("1.33", append(consent, "--skip-node-group", "scripted")...).exits(6).says("1 node not on 1.33", `ami_type = "AL2023_x86_64_STANDARD"`)
+	w.upgrade("1.33", append(consent, "--skip-node-group", "scripted")...).exits(6).says("1 node not on 1.33",
+		`ami_type = "AL2023_x86_64_STANDARD"`)
 
 	sent := w.calls("UpdateNodegroupVersion")
 	require.Len(t, sent, 1)
@@ -158,7 +176,8 @@ func TestCustomAndAL2GroupsAreCaughtAndThenMoved(t *testing.T) {
 	require.Equal(t, "2", *w.nodeGroup("custom").LaunchTemplate.Version)
 	groups := w.nodeGroups()
 	require.Len(t, groups, 3)
-	successor := w.nodeGroup(groups[slices.IndexFunc(groups, func(name string) bool { return strings.HasPrefix(name, "legacy-") })])
+	successor := w.nodeGroup(
+		groups[slices.IndexFunc(groups, func(name string) bool { return strings.HasPrefix(name, "legacy-") })])
 	require.EqualValues(t, "AL2023_x86_64_STANDARD", successor.AmiType)
 	require.EqualValues(t, 2, *successor.ScalingConfig.DesiredSize)
 	require.NotContains(t, groups, "legacy")
@@ -172,16 +191,22 @@ func TestFewestRollsAsOftenAsEKSDemands(t *testing.T) {
 		skew    int
 		updates []string
 	}{
-		"once, where it allows the skew": {"1.31", 3, []string{"control plane 1.32", "control plane 1.33", "control plane 1.34", "web 1.34"}},
-		"and more where it refuses":      {"1.32", 1, []string{"control plane 1.33", "web 1.33", "control plane 1.34", "web 1.34"}},
+		"once, where it allows the skew": {
+			"1.31", 3, []string{"control plane 1.32", "control plane 1.33", "control plane 1.34", "web 1.34"},
+		},
+		"and more where it refuses": {
+			"1.32", 1, []string{"control plane 1.33", "web 1.33", "control plane 1.34", "web 1.34"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := withCluster(t, scenario.Cluster{
-				Version: test.from, NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}, Behavior: scenario.Behavior{MaxNodeSkew: &test.skew},
-				Addons: []scenario.Addon{{Name: "kube-proxy"}},
+				Version: test.from, NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}},
+				Behavior: scenario.Behavior{MaxNodeSkew: &test.skew},
+				Addons:   []scenario.Addon{{Name: "kube-proxy"}},
 			})
 			dry := w.upgrade("1.34", "--node-rolls", "fewest", "--dry-run", "-o", "json").exits(0).report()
-			w.upgrade("1.34", "--node-rolls", "fewest", "--plan-hash", dry.PlanHash).exits(0).says("1 with fewest", "gives up the way back to "+test.from)
+			w.upgrade("1.34", "--node-rolls", "fewest", "--plan-hash", dry.PlanHash).exits(0).
+				says("1 with fewest", "gives up the way back to "+test.from)
 			require.Equal(t, test.updates, without(w.updates(), "kube-proxy"))
 			w.requireOn("1.34")
 		})

@@ -60,7 +60,8 @@ func nodeSightingOf(node *corev1.Node) nodeSighting {
 	lastAL2 := node.Status.NodeInfo.OSImage == "Amazon Linux 2" && minor == firstMinorWithoutAL2-1
 	return nodeSighting{
 		minor: minor, cordoned: node.Spec.Unschedulable,
-		byEksflow: lastAL2 || node.Labels["sandbox.eksflow.io/group"] != "" || node.Labels["eks.amazonaws.com/compute-type"] == "fargate",
+		byEksflow: lastAL2 || node.Labels["sandbox.eksflow.io/group"] != "" ||
+			node.Labels["eks.amazonaws.com/compute-type"] == "fargate",
 	}
 }
 
@@ -90,13 +91,18 @@ func watchForOutages(ctx context.Context, tasks *sync.WaitGroup, client kubernet
 	from := nodes.ResourceVersion
 	tasks.Go(func() { w.follow(ctx, client.CoreV1().Nodes().Watch, metav1.ListOptions{ResourceVersion: from}) })
 	tasks.Go(func() {
-		w.follow(ctx, client.CoreV1().Pods("").Watch, metav1.ListOptions{ResourceVersion: from, LabelSelector: randomAppLabel})
+		w.follow(ctx, client.CoreV1().Pods("").Watch, metav1.ListOptions{
+			ResourceVersion: from, LabelSelector: randomAppLabel,
+		})
 	})
 	return w, nil
 }
 
 // follow takes a broken watch up from its last event, so a restart of the API server hides nothing.
-func (w *outageWatcher) follow(ctx context.Context, start func(context.Context, metav1.ListOptions) (watch.Interface, error), options metav1.ListOptions) {
+func (w *outageWatcher) follow(
+	ctx context.Context, start func(context.Context, metav1.ListOptions) (watch.Interface, error),
+	options metav1.ListOptions,
+) {
 	for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 		events, err := start(ctx, options)
 		if err != nil {
@@ -162,7 +168,9 @@ type podHistory struct {
 func (w *outageWatcher) historyOf(app string) podHistory {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return podHistory{slices.DeleteFunc(slices.Clone(w.log), func(s podSighting) bool { return s.app != app }), maps.Clone(w.nodes)}
+	return podHistory{slices.DeleteFunc(slices.Clone(w.log), func(s podSighting) bool {
+		return s.app != app
+	}), maps.Clone(w.nodes)}
 }
 
 // doomed says whether the pod is on a kubelet on which it has crashed, or will.
@@ -178,7 +186,9 @@ func (h podHistory) broke(breaksOn int) bool {
 // baseline in between, if any of its pods went to a kubelet on which it breaks. A pod that moves to another old node
 // and is Ready there is not lost.
 func (h podHistory) nodesLost(baseline, breaksOn int) (most []string) {
-	sound, lost, broke := map[types.UID]bool{}, map[string]bool{}, false
+	sound := map[types.UID]bool{}
+	lost := map[string]bool{}
+	broke := false
 	for _, s := range h.log {
 		if sound[s.uid] && s.deleting && h.nodes[s.node].byEksflow {
 			lost[s.node] = true
@@ -203,9 +213,11 @@ func (h podHistory) String() string {
 	var lines []string
 	last := map[types.UID]string{}
 	for _, s := range h.log {
-		state := fmt.Sprintf("%s on %s (1.%d): ready %t, deleted %t", s.name, s.node, h.nodes[s.node].minor, s.ready, s.deleting)
+		state := fmt.Sprintf("%s on %s (1.%d): ready %t, deleted %t", s.name, s.node, h.nodes[s.node].minor,
+			s.ready, s.deleting)
 		if s.node != "" && state != last[s.uid] {
-			lines, last[s.uid] = append(lines, s.at.Format("15:04:05.000 ")+state), state
+			lines = append(lines, s.at.Format("15:04:05.000 ")+state)
+			last[s.uid] = state
 		}
 	}
 	return strings.Join(lines[max(len(lines)-40, 0):], "\n")
@@ -215,7 +227,9 @@ func (h podHistory) String() string {
 type readyShare struct{ ready, wanted int }
 
 func shareOf(a randomApp, pods []podSighting) readyShare {
-	ready := slices.DeleteFunc(slices.Clone(pods), func(pod podSighting) bool { return pod.app != a.name || !pod.ready })
+	ready := slices.DeleteFunc(slices.Clone(pods), func(pod podSighting) bool {
+		return pod.app != a.name || !pod.ready
+	})
 	return readyShare{len(ready), a.replicas}
 }
 
@@ -227,7 +241,8 @@ func (s readyShare) String() string { return fmt.Sprintf("%d of %d pods", s.read
 
 func TestOutageJudgeCountsTheNodesThatABrokenWorkloadLost(t *testing.T) {
 	nodes := map[string]nodeSighting{
-		"one": {minor: 33, byEksflow: true}, "two": {minor: 33, byEksflow: true}, "managed": {minor: 33}, "new": {minor: 34},
+		"one": {minor: 33, byEksflow: true}, "two": {minor: 33, byEksflow: true}, "managed": {minor: 33},
+		"new": {minor: 34},
 	}
 	// +a@one is pod a turning Ready on node one, and -a@one is its deletion.
 	for name, test := range map[string]struct {
@@ -243,7 +258,9 @@ func TestOutageJudgeCountsTheNodesThatABrokenWorkloadLost(t *testing.T) {
 		history := podHistory{nodes: nodes}
 		for event := range strings.FieldsSeq(test.events) {
 			pod, node, _ := strings.Cut(event[1:], "@")
-			history.log = append(history.log, podSighting{uid: types.UID(pod), node: node, ready: event[0] == '+', deleting: event[0] == '-'})
+			history.log = append(history.log, podSighting{
+				uid: types.UID(pod), node: node, ready: event[0] == '+', deleting: event[0] == '-',
+			})
 		}
 		require.Equal(t, test.lost, history.nodesLost(2, 34), name)
 	}

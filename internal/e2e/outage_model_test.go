@@ -136,7 +136,9 @@ func outageClusters(first, count uint64) (clusters []outageCluster) {
 	for number, seed := uint64(1), uint64(1); seed < first+count; number++ {
 		cluster := newOutageCluster(dice{rand.New(rand.NewPCG(number, 1))}, seed)
 		seed += uint64(len(cluster.cases))
-		cluster.cases = slices.DeleteFunc(cluster.cases, func(c outageCase) bool { return c.seed < first || c.seed >= first+count })
+		cluster.cases = slices.DeleteFunc(cluster.cases, func(c outageCase) bool {
+			return c.seed < first || c.seed >= first+count
+		})
 		if len(cluster.cases) > 0 {
 			clusters = append(clusters, cluster)
 		}
@@ -147,7 +149,9 @@ func outageClusters(first, count uint64) (clusters []outageCluster) {
 func newOutageCluster(d dice, seed uint64) outageCluster {
 	cluster := outageCluster{selfManagedNodes: oneOf(d, 2, 2, 3), managedAddon: d.chance(25)}
 	for len(cluster.homes) == 0 {
-		cluster.homes = slices.DeleteFunc([]appHome{homeManaged, homeAL2, homeSelfManaged}, func(appHome) bool { return d.chance(55) })
+		cluster.homes = slices.DeleteFunc([]appHome{homeManaged, homeAL2, homeSelfManaged}, func(appHome) bool {
+			return d.chance(55)
+		})
 	}
 	for _, home := range []appHome{homeKarpenter, homeAutoMode, homeFargate} {
 		if d.chance(30) {
@@ -182,7 +186,9 @@ func (cluster outageCluster) newCase(seed uint64, from, to int) outageCase {
 	if d.chance(55) {
 		c.plant(d, homes)
 	} else {
-		c.apps[0].scales, c.apps[0].short, c.apps[0].zonal = true, false, false
+		c.apps[0].scales = true
+		c.apps[0].short = false
+		c.apps[0].zonal = false
 		c.apps[1].deploys, c.apps[1].short = true, false
 		if d.chance(25) {
 			c.flags = append(c.flags, "--max-parallel-node-groups", "3")
@@ -205,7 +211,8 @@ func (cluster outageCluster) newCase(seed uint64, from, to int) outageCase {
 
 func newRandomApp(d dice, name string, home appHome) randomApp {
 	a := randomApp{name: name, home: home, replicas: 2 + d.IntN(2), budget: d.chance(40), slow: d.chance(25)}
-	a.kind = oneOf(d, ownerDeployment, ownerDeployment, ownerStatefulSet, ownerStatefulSet, ownerCanary, ownerDatabase, ownerBroker)
+	a.kind = oneOf(d, ownerDeployment, ownerDeployment, ownerStatefulSet, ownerStatefulSet, ownerCanary,
+		ownerDatabase, ownerBroker)
 	switch {
 	case home == homeFargate:
 		// eksflow evicts only the kinds that it knows from Fargate, and reports the others' nodes as left behind.
@@ -239,7 +246,8 @@ func (c *outageCase) plant(d dice, homes []appHome) {
 		a.breaksOn = c.from + 1 + d.IntN(c.to-c.from)
 		if d.chance(45) {
 			// The margin is for a busy machine, on which the crash comes late.
-			a.crashAfter, c.steady = oneOf(d, time.Second, 2*time.Second), 5*time.Second
+			a.crashAfter = oneOf(d, time.Second, 2*time.Second)
+			c.steady = 5 * time.Second
 			a.loops, a.slow = d.chance(30), false
 		}
 	}
@@ -263,13 +271,17 @@ func (cluster outageCluster) scenario(name string, minor int) scenario.Cluster {
 			}
 			s.NodeGroups = append(s.NodeGroups, group)
 		case homeSelfManaged:
-			s.AutoScalingGroups = []scenario.AutoScalingGroup{{Name: name + "-own", Size: cluster.selfManagedNodes, Zones: []string{"a", "b"}}}
+			s.AutoScalingGroups = []scenario.AutoScalingGroup{
+				{Name: name + "-own", Size: cluster.selfManagedNodes, Zones: []string{"a", "b"}},
+			}
 		case homeKarpenter:
 			s.Manifests += fixtures.Karpenter + documents(nodePool)
 		case homeAutoMode:
 			s.AutoMode = true
 		case homeFargate:
-			s.FargateProfiles = []scenario.FargateProfile{{Name: fargateNamespace, Namespaces: []string{fargateNamespace}}}
+			s.FargateProfiles = []scenario.FargateProfile{
+				{Name: fargateNamespace, Namespaces: []string{fargateNamespace}},
+			}
 			s.Manifests += documents(`{apiVersion: v1, kind: Namespace, metadata: {name: ` + fargateNamespace + `}}`)
 		}
 	}

@@ -23,7 +23,9 @@ const (
 
 var (
 	customOwnerAPI    = schema.GroupVersion{Group: "apps.example.com", Version: "v1"}
-	customOwnerPlural = map[ownerKind]string{ownerCanary: "canaries", ownerDatabase: "databases", ownerBroker: "brokers"}
+	customOwnerPlural = map[ownerKind]string{
+		ownerCanary: "canaries", ownerDatabase: "databases", ownerBroker: "brokers",
+	}
 )
 
 // customOwners returns the CRDs of the owners that Kubernetes does not have.
@@ -34,11 +36,12 @@ func customOwners() string {
 		if kind == ownerBroker {
 			subresources = ""
 		}
-		definitions = append(definitions, fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+		definitions = append(definitions,
+			fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: %[1]s.%[2]s}, spec: {group: %[2]s, scope: Namespaced, names: {plural: %[1]s, kind: %[3]s},
   versions: [{name: v1, served: true, storage: true, subresources: {%[4]s},
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
-			customOwnerPlural[kind], customOwnerAPI.Group, kind, subresources))
+				customOwnerPlural[kind], customOwnerAPI.Group, kind, subresources))
 	}
 	return documents(definitions...)
 }
@@ -127,7 +130,9 @@ func (a randomApp) pin(pod *corev1.PodSpec) {
 		pod.Affinity = affinity(corev1.NodeSelectorRequirement{Key: group, Operator: corev1.NodeSelectorOpExists},
 			corev1.NodeSelectorRequirement{Key: group, Operator: corev1.NodeSelectorOpNotIn, Values: []string{"web"}})
 	case a.home == homeSelfManaged:
-		pod.Affinity = affinity(corev1.NodeSelectorRequirement{Key: "sandbox.eksflow.io/group", Operator: corev1.NodeSelectorOpExists})
+		pod.Affinity = affinity(corev1.NodeSelectorRequirement{
+			Key: "sandbox.eksflow.io/group", Operator: corev1.NodeSelectorOpExists,
+		})
 	case a.home == homeKarpenter:
 		pod.NodeSelector = map[string]string{"karpenter.sh/nodepool": "spot"}
 	case a.home == homeAutoMode:
@@ -142,7 +147,8 @@ func (a randomApp) owner() (schema.GroupVersionResource, any) {
 	switch a.kind {
 	case ownerDeployment:
 		d := appsv1.Deployment{TypeMeta: builtIn, ObjectMeta: a.meta(a.name), Spec: appsv1.DeploymentSpec{
-			Replicas: new(int32(a.replicas)), Selector: a.selector(), Template: a.template(newest), RevisionHistoryLimit: new(int32(1)),
+			Replicas: new(int32(a.replicas)), Selector: a.selector(), Template: a.template(newest),
+			RevisionHistoryLimit: new(int32(1)),
 		}}
 		if a.short {
 			d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{
@@ -156,10 +162,14 @@ func (a randomApp) owner() (schema.GroupVersionResource, any) {
 			PodManagementPolicy: appsv1.ParallelPodManagement,
 		}}
 		if a.short {
-			s.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(a.replicas - 1))}
+			s.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{
+				Partition: new(int32(a.replicas - 1)),
+			}
 		}
 		if a.zonal {
-			s.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: smallClaim("")}}
+			s.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{
+				{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: smallClaim("")},
+			}
 		}
 		return appsv1.SchemeGroupVersion.WithResource("statefulsets"), s
 	}
@@ -171,7 +181,9 @@ func (a randomApp) owner() (schema.GroupVersionResource, any) {
 
 // disruptionBudget spares one pod, or more once the workload has been scaled up.
 func (a randomApp) disruptionBudget() *policyv1.PodDisruptionBudget {
-	b := &policyv1.PodDisruptionBudget{ObjectMeta: a.meta(a.name), Spec: policyv1.PodDisruptionBudgetSpec{Selector: a.selector()}}
+	b := &policyv1.PodDisruptionBudget{
+		ObjectMeta: a.meta(a.name), Spec: policyv1.PodDisruptionBudgetSpec{Selector: a.selector()},
+	}
 	if a.kind == ownerDeployment && !a.short {
 		b.Spec.MaxUnavailable = new(intstr.FromInt32(1))
 	} else {
@@ -182,8 +194,11 @@ func (a randomApp) disruptionBudget() *policyv1.PodDisruptionBudget {
 
 func smallClaim(volume string) corev1.PersistentVolumeClaimSpec {
 	return corev1.PersistentVolumeClaimSpec{
-		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: new(""), VolumeName: volume,
-		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: new(""),
+		VolumeName: volume,
+		Resources: corev1.VolumeResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")},
+		},
 	}
 }
 
@@ -191,16 +206,22 @@ func smallClaim(volume string) corev1.PersistentVolumeClaimSpec {
 func (a randomApp) zonalVolume(ordinal int, zone string) (*corev1.PersistentVolume, *corev1.PersistentVolumeClaim) {
 	name := fmt.Sprintf("data-%s-%d", a.name, ordinal)
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: a.meta(name), Spec: smallClaim(name)}
-	inZone := corev1.NodeSelectorRequirement{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}}
+	inZone := corev1.NodeSelectorRequirement{
+		Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone},
+	}
 	return &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: claim.Labels},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity: claim.Spec.Resources.Requests, AccessModes: claim.Spec.AccessModes,
 			PersistentVolumeSource: corev1.PersistentVolumeSource{
-				CSI: &corev1.CSIPersistentVolumeSource{Driver: "ebs.csi.aws.com", VolumeHandle: "vol-" + strings.TrimPrefix(name, "data-")},
+				CSI: &corev1.CSIPersistentVolumeSource{
+					Driver: "ebs.csi.aws.com", VolumeHandle: "vol-" + strings.TrimPrefix(name, "data-"),
+				},
 			},
 			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{
-				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{inZone}}},
+				NodeSelectorTerms: []corev1.NodeSelectorTerm{
+					{MatchExpressions: []corev1.NodeSelectorRequirement{inZone}},
+				},
 			}},
 		},
 	}, claim

@@ -74,7 +74,9 @@ func (o *appOperator) run(ctx context.Context) {
 
 // churn scales or deploys one workload.
 func (o *appOperator) churn() {
-	busy := slices.DeleteFunc(slices.Clone(o.apps), func(a *operatedApp) bool { return !a.scales && !a.deploys || a.written != a.randomApp })
+	busy := slices.DeleteFunc(slices.Clone(o.apps), func(a *operatedApp) bool {
+		return !a.scales && !a.deploys || a.written != a.randomApp
+	})
 	if len(busy) == 0 {
 		return
 	}
@@ -135,7 +137,8 @@ func (o *appOperator) reconcile(ctx context.Context, a *operatedApp) error {
 		}
 		a.written = a.randomApp
 		a.reference = metav1.OwnerReference{
-			APIVersion: resource.GroupVersion().String(), Kind: string(a.kind), Name: a.name, UID: uid, Controller: new(true),
+			APIVersion: resource.GroupVersion().String(), Kind: string(a.kind), Name: a.name, UID: uid,
+			Controller: new(true),
 		}
 	}
 	pods := o.watcher.podsOf(a.name)
@@ -146,12 +149,15 @@ func (o *appOperator) reconcile(ctx context.Context, a *operatedApp) error {
 		return o.reconcilePods(ctx, a, pods)
 	case ownerStatefulSet:
 		// Its controller leaves a failing pod of an old revision to a person.
-		return o.deletePods(ctx, a, slices.DeleteFunc(a.outdated(pods), func(pod podSighting) bool { return pod.ready }))
+		return o.deletePods(ctx, a,
+			slices.DeleteFunc(a.outdated(pods), func(pod podSighting) bool { return pod.ready }))
 	}
 	return nil
 }
 
-func (o *appOperator) write(ctx context.Context, resource schema.GroupVersionResource, meta metav1.ObjectMeta, object any) (types.UID, error) {
+func (o *appOperator) write(
+	ctx context.Context, resource schema.GroupVersionResource, meta metav1.ObjectMeta, object any,
+) (types.UID, error) {
 	body, err := json.Marshal(object)
 	if err != nil {
 		return "", err
@@ -175,12 +181,14 @@ func (o *appOperator) reconcileReplicaSets(ctx context.Context, a *operatedApp, 
 			continue
 		}
 		set := appsv1.ReplicaSet{
-			TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "ReplicaSet"}, ObjectMeta: a.meta(a.name + "-" + revision),
-			Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(size)), Template: a.template(revision)},
+			TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "ReplicaSet"},
+			ObjectMeta: a.meta(a.name + "-" + revision),
+			Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(size)), Template: a.template(revision)},
 		}
 		set.OwnerReferences = []metav1.OwnerReference{a.reference}
 		set.Spec.Selector = &metav1.LabelSelector{MatchLabels: set.Spec.Template.Labels}
-		if _, err := o.write(ctx, appsv1.SchemeGroupVersion.WithResource("replicasets"), set.ObjectMeta, set); err != nil {
+		if _, err := o.write(ctx, appsv1.SchemeGroupVersion.WithResource("replicasets"), set.ObjectMeta,
+			set); err != nil {
 			return err
 		}
 		a.replicaSets[revision] = size
@@ -210,8 +218,10 @@ func (o *appOperator) reconcilePods(ctx context.Context, a *operatedApp, pods []
 		}
 		template := a.template(a.revisionOf(ordinal))
 		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-		pod.Name, pod.OwnerReferences = name, []metav1.OwnerReference{a.reference}
-		if _, err := o.client.CoreV1().Pods(a.namespace()).Create(ctx, pod, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+		pod.Name = name
+		pod.OwnerReferences = []metav1.OwnerReference{a.reference}
+		if _, err := o.client.CoreV1().Pods(a.namespace()).
+			Create(ctx, pod, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 	}

@@ -91,7 +91,8 @@ func (r *outageResults) summary(first, count uint64) (table string, met map[stri
 	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "| | Count | Seeds |\n|---|---|---|\n| Missed outages | %d | %v |\n", len(missed), missed)
-	fmt.Fprintf(&out, "| False alarms | %d | %v |\n| Other failures | %d | %v |\n", len(alarms), alarms, len(others), others)
+	fmt.Fprintf(&out, "| False alarms | %d | %v |\n| Other failures | %d | %v |\n", len(alarms), alarms,
+		len(others), others)
 	for _, what := range slices.Sorted(maps.Keys(met)) {
 		fmt.Fprintf(&out, "| %s | %d | |\n", what, met[what])
 	}

@@ -29,7 +29,8 @@ import (
 
 var (
 	outageCount = flag.Uint64("outages", 3, "random upgrades to play")
-	outageFirst = flag.Uint64("outages-first", 184, "the first random upgrade's seed; the default three have a delayed crash and a cancel")
+	outageFirst = flag.Uint64("outages-first", 184,
+		"the first random upgrade's seed; the default three have a delayed crash and a cancel")
 )
 
 const (
@@ -82,7 +83,9 @@ func (cluster outageCluster) play(t *testing.T, results *outageResults) {
 			w.startWorker()
 		}
 		passed := t.Run(fmt.Sprint("seed-", c.seed), func(t *testing.T) {
-			p := &outagePlay{world: w.in(t), outageCase: c, verdict: outageVerdict{Seed: c.seed, Met: map[string]int{"Cases": 1}}}
+			p := &outagePlay{
+				world: w.in(t), outageCase: c, verdict: outageVerdict{Seed: c.seed, Met: map[string]int{"Cases": 1}},
+			}
 			defer p.record(results)
 			p.tell("%s has %v nodes, and goes from 1.%d to 1.%d", w.name, cluster.homes, c.from, c.to)
 			p.play()
@@ -173,7 +176,8 @@ func (p *outagePlay) createWorkloads(ctx context.Context, tasks *sync.WaitGroup)
 	config.QPS = -1
 	p.watcher = must(watchForOutages(ctx, tasks, client))(p.world)
 	p.operator = &appOperator{
-		client: client, dynamic: dynamic.NewForConfigOrDie(config), watcher: p.watcher, dice: dice{rand.New(rand.NewPCG(p.seed, 3))},
+		client: client, dynamic: dynamic.NewForConfigOrDie(config), watcher: p.watcher,
+		dice:   dice{rand.New(rand.NewPCG(p.seed, 3))},
 		period: busyChurn,
 	}
 	if p.planted() {
@@ -182,14 +186,16 @@ func (p *outagePlay) createWorkloads(ctx context.Context, tasks *sync.WaitGroup)
 	short := map[string]bool{}
 	for _, a := range p.apps {
 		if a.budget {
-			must(client.PolicyV1().PodDisruptionBudgets(a.namespace()).Create(ctx, a.disruptionBudget(), metav1.CreateOptions{}))(p.world)
+			must(client.PolicyV1().PodDisruptionBudgets(a.namespace()).
+				Create(ctx, a.disruptionBudget(), metav1.CreateOptions{}))(p.world)
 		}
 		if a.zonal {
 			p.createVolumes(client, a)
 		}
 		// A deploy can get stuck only once the workload runs.
 		short[a.name], a.short = a.short, false
-		p.operator.apps = append(p.operator.apps, &operatedApp{randomApp: a, fewest: a.replicas, replicaSets: map[string]int{}})
+		p.operator.apps = append(p.operator.apps,
+			&operatedApp{randomApp: a, fewest: a.replicas, replicaSets: map[string]int{}})
 	}
 	tasks.Go(func() { p.operator.run(ctx) })
 	p.awaitSettled()
@@ -210,9 +216,11 @@ func (p *outagePlay) createVolumes(client kubernetes.Interface, a randomApp) {
 		must(volumes.Create(p.ctx, volume, metav1.CreateOptions{}))(p.world)
 		// A claim that the binder sees before its volume waits 15 s.
 		eventually(p.t, "a volume to be available", func() bool {
-			return must(volumes.Get(p.ctx, volume.Name, metav1.GetOptions{}))(p.world).Status.Phase == corev1.VolumeAvailable
+			return must(volumes.Get(p.ctx, volume.Name, metav1.GetOptions{}))(
+				p.world).Status.Phase == corev1.VolumeAvailable
 		})
-		must(client.CoreV1().PersistentVolumeClaims(a.namespace()).Create(p.ctx, claim, metav1.CreateOptions{}))(p.world)
+		must(client.CoreV1().PersistentVolumeClaims(a.namespace()).
+			Create(p.ctx, claim, metav1.CreateOptions{}))(p.world)
 	}
 }
 
@@ -261,7 +269,8 @@ func (p *outagePlay) upgradeToTheEnd() {
 			p.cancel()
 			run = p.startUpgrade(false)
 		case stopped || code == 6:
-			p.verdict.FalseAlarms = append(p.verdict.FalseAlarms, fmt.Sprintf("false alarm: exit %d with nothing broken", code))
+			p.verdict.FalseAlarms = append(p.verdict.FalseAlarms,
+				fmt.Sprintf("false alarm: exit %d with nothing broken", code))
 			return
 		default:
 			p.verdict.Others = append(p.verdict.Others, fmt.Sprint("the run ended with exit ", code))
@@ -277,7 +286,8 @@ func (p *outagePlay) startUpgrade(hurried bool) *process {
 	}
 	require.NoError(p.t, sandbox.control.SetBehavior(p.ctx, p.name, scenario.Behavior{DrainTimeout: lasting(stall)}))
 	args := append([]string{
-		"--yes", "--roll-self-managed", "--replace-al2", "--steady", p.steady.String(), "--timeout", "connect=" + patience.String(),
+		"--yes", "--roll-self-managed", "--replace-al2", "--steady", p.steady.String(), "--timeout",
+		"connect=" + patience.String(),
 		"--timeout", "health=" + health.String(), "--timeout", "stall=" + stall.String(),
 	}, p.flags...)
 	p.tell("upgrade %s", strings.Join(args, " "))
@@ -348,7 +358,9 @@ func (p *outagePlay) fix() {
 	p.operator.change(func(a *randomApp) {
 		if a.planted() {
 			a.breaksOn, a.crashAfter = 0, 0
-			a.loops, a.selectsOldName, a.short = false, false, false
+			a.loops = false
+			a.selectsOldName = false
+			a.short = false
 			a.revision++
 		}
 	})
@@ -387,7 +399,8 @@ func (p *outagePlay) missedOutage(a randomApp, what string) {
 // finish that. A pod that is Ready only until its next crash does not count.
 func (p *outagePlay) judgeSuccess() {
 	var atExit []podSighting
-	list := must(p.operator.client.CoreV1().Pods("").List(p.ctx, metav1.ListOptions{LabelSelector: randomAppLabel}))(p.world)
+	list := must(p.operator.client.CoreV1().Pods("").
+		List(p.ctx, metav1.ListOptions{LabelSelector: randomAppLabel}))(p.world)
 	for i := range list.Items {
 		atExit = append(atExit, sightingOf(&list.Items[i], false))
 	}
@@ -410,7 +423,9 @@ func (p *outagePlay) judgeSuccess() {
 func (p *outagePlay) deleteWorkloads() {
 	ours := metav1.ListOptions{LabelSelector: randomAppLabel}
 	remove := func(resource schema.GroupVersionResource, namespace string) {
-		require.NoError(p.t, p.operator.dynamic.Resource(resource).Namespace(namespace).DeleteCollection(p.ctx, metav1.DeleteOptions{}, ours))
+		require.NoError(p.t,
+			p.operator.dynamic.Resource(resource).Namespace(namespace).
+				DeleteCollection(p.ctx, metav1.DeleteOptions{}, ours))
 	}
 	for _, a := range p.apps {
 		resource, _ := a.owner()

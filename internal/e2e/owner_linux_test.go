@@ -50,7 +50,8 @@ func listeningPorts(t *testing.T, group int) (ports []int) {
 
 // requireReadOnlyUI uses the Web UI's API as its pages do, on a run that waits for approval.
 func requireReadOnlyUI(ui served, namespace, workflowID string) {
-	t, run := ui.t, "/api/v1/namespaces/"+namespace+"/workflows/"+url.PathEscape(workflowID)
+	t := ui.t
+	run := "/api/v1/namespaces/" + namespace + "/workflows/" + url.PathEscape(workflowID)
 	ui.awaitStatus(run, http.StatusOK)
 	page, _ := ui.request(http.MethodGet, "/", "", "")
 	require.Equal(t, http.StatusOK, page.StatusCode)
@@ -67,7 +68,8 @@ func requireReadOnlyUI(ui served, namespace, workflowID string) {
 		require.NoError(t, reply.Body.Close())
 		return reply.StatusCode
 	}
-	require.Equal(t, http.StatusOK, post(run+"/query/__temporal_workflow_metadata", `{"query":{"queryType":"__temporal_workflow_metadata"}}`))
+	require.Equal(t, http.StatusOK,
+		post(run+"/query/__temporal_workflow_metadata", `{"query":{"queryType":"__temporal_workflow_metadata"}}`))
 	for _, button := range []string{"-again", "/signal/approve", "/update/approve", "/cancel", "/terminate", "/reset"} {
 		require.Equal(t, http.StatusForbidden, post(run+button, "{}"), button)
 	}
@@ -93,7 +95,8 @@ func TestOnlyTheOwnerReachesTheLocalServer(t *testing.T) {
 	settings := filepath.Join(filepath.Dir(l.pidFile("server")), "temporal.toml")
 	socket := regexp.MustCompile(`"unix://(.+)"`).FindStringSubmatch(l.contentOf(settings))[1]
 	require.Equal(t, os.ModeDir|0o700, must(os.Stat(filepath.Dir(socket)))(l.world).Mode())
-	l.with(map[string]string{"TEMPORAL_ADDRESS": ""}).start("temporal", "--config-file", settings, "workflow", "cancel", "--workflow-id", id).exits(0)
+	l.with(map[string]string{"TEMPORAL_ADDRESS": ""}).
+		start("temporal", "--config-file", settings, "workflow", "cancel", "--workflow-id", id).exits(0)
 	l.run("watch", l.name, "--local").exits(1).says("Cancelled")
 }
 
@@ -115,9 +118,13 @@ func TestProxyLetsOnlyTheKeyThroughToTemporal(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.start("eksflow-worker", "proxy").exits(2).says("TEMPORAL_API_KEY needs", "openssl rand")
-	ui, address, uiAddress := unusedPort(t), "127.0.0.1:"+unusedPort(t), "127.0.0.1:"+unusedPort(t)
+	ui := unusedPort(t)
+	address := "127.0.0.1:" + unusedPort(t)
+	uiAddress := "127.0.0.1:" + unusedPort(t)
 	w.ownTemporal("--headless=false", "--ui-port", ui)()
-	owner := w.with(map[string]string{"TEMPORAL_ADDRESS": address, "TEMPORAL_API_KEY": strings.Repeat("a", 32), "TEMPORAL_TLS": "false"})
+	owner := w.with(map[string]string{
+		"TEMPORAL_ADDRESS": address, "TEMPORAL_API_KEY": strings.Repeat("a", 32), "TEMPORAL_TLS": "false",
+	})
 	owner.start("eksflow-worker", "proxy", "--temporal", w.env["TEMPORAL_ADDRESS"], "--ui", "127.0.0.1:"+ui,
 		"--listen", address, "--ui-listen", uiAddress).says(address, uiAddress)
 	owner.startWorker()
@@ -127,7 +134,9 @@ func TestProxyLetsOnlyTheKeyThroughToTemporal(t *testing.T) {
 
 	for _, key := range []string{"", strings.Repeat("b", 32)} {
 		other := owner.with(map[string]string{"TEMPORAL_API_KEY": key})
-		for _, command := range []*process{other.eksflow(apply...), other.eksflow("approve", w.name), other.start("eksflow-worker")} {
+		for _, command := range []*process{
+			other.eksflow(apply...), other.eksflow("approve", w.name), other.start("eksflow-worker"),
+		} {
 			command.exits(1).says("refused the login", "TEMPORAL_API_KEY")
 		}
 	}

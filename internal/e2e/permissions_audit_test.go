@@ -37,7 +37,8 @@ var policyOfType = map[string]string{
 
 // attached is the table in docs/permissions.md.
 var attached = map[string][]string{
-	"plan": {"plan"}, "upgrade": {"plan", "upgrade"}, "apply": {"plan", "upgrade", "apply"}, "teardown": {"plan", "teardown"},
+	"plan": {"plan"}, "upgrade": {"plan", "upgrade"}, "apply": {"plan", "upgrade", "apply"},
+	"teardown": {"plan", "teardown"},
 }
 
 // worldName is in the name of each test's users, clusters and task queues.
@@ -70,7 +71,10 @@ type audit struct {
 }
 
 func newAudit() (a *audit, err error) {
-	a = &audit{runs: map[string][]auditedRun{}, rules: map[string][]namespacedRule{}, called: map[string]bool{}, faults: map[string]string{}}
+	a = &audit{
+		runs: map[string][]auditedRun{}, rules: map[string][]namespacedRule{}, called: map[string]bool{},
+		faults: map[string]string{},
+	}
 	if a.policies, err = iamPolicies(); err != nil {
 		return nil, err
 	}
@@ -115,9 +119,12 @@ func (a *audit) readRuns() error {
 			return err
 		}
 		for _, info := range page.GetExecutions() {
-			run := auditedRun{id: info.GetExecution().GetWorkflowId(), start: info.GetStartTime().AsTime(), end: time.Now()}
+			run := auditedRun{
+				id: info.GetExecution().GetWorkflowId(), start: info.GetStartTime().AsTime(), end: time.Now(),
+			}
 			var known bool
-			if run.kind, known = policyOfType[info.GetType().GetName()]; !known && worldName.MatchString(info.GetTaskQueue()) && info.GetMemo() != nil {
+			if run.kind, known = policyOfType[info.GetType().GetName()]; !known &&
+				worldName.MatchString(info.GetTaskQueue()) && info.GetMemo() != nil {
 				a.faults["add workflow type "+info.GetType().GetName()+" to policyOfType"] = "run " + run.id
 			}
 			if run.kind == "" {
@@ -184,7 +191,8 @@ func (a *audit) checkCall(call journal.Call) {
 	suspects := a.suspects(call.Principal, call.Cluster, call.Time)
 	held, own := []string{"assume"}, []string{"assume", "plan"}
 	for _, run := range suspects {
-		held, own = append(held, attached[run.policy()]...), append(own, run.policy())
+		held = append(held, attached[run.policy()]...)
+		own = append(own, run.policy())
 	}
 	if len(suspects) == 0 {
 		held = slices.Collect(maps.Keys(a.policies))
@@ -196,15 +204,18 @@ func (a *audit) checkCall(call journal.Call) {
 	switch {
 	case slices.ContainsFunc(held, func(name string) bool { return a.policies[name].allows(action) }):
 	case len(suspects) == 0:
-		a.faults["add "+action+" to a policy in deploy/iam or, if a test made the call itself, have it act as otherAWSUser"] = example
+		a.faults["add "+action+
+			" to a policy in deploy/iam or, if a test made the call itself, have it act as otherAWSUser"] = example
 	case suspects[0].dryRun && call.Write:
 		a.faults["a dry run sent the write "+action] = "run " + suspects[0].id + ", " + example
 	default:
-		a.faults[fmt.Sprintf("add %s to deploy/iam/%s.json", action, suspects[0].policy())] = "run " + suspects[0].id + ", " + example
+		a.faults[fmt.Sprintf("add %s to deploy/iam/%s.json", action, suspects[0].policy())] = "run " + suspects[0].id +
+			", " + example
 	}
 }
 
-// replacementActions serve a node group's replacement, which upgrades and applies share. A call by either counts for both.
+// replacementActions serve a node group's replacement, which upgrades and applies share. A call by
+// either counts for both.
 var replacementActions = []string{"eks:UpdateNodegroupConfig", "ec2:CreateLaunchTemplateVersion"}
 
 func (a *audit) checkUnused() {
@@ -215,7 +226,8 @@ func (a *audit) checkUnused() {
 	for name, policy := range a.policies {
 		for _, action := range policy.actions() {
 			if !a.called[name+" "+action] && indirectActions[name][action] == "" {
-				a.faults[fmt.Sprintf("remove %s from deploy/iam/%s.json, test it, or explain it in indirectActions", action, name)] = "no such run called it"
+				a.faults[fmt.Sprintf("remove %s from deploy/iam/%s.json, test it, or explain it in indirectActions",
+					action, name)] = "no such run called it"
 			}
 		}
 	}
@@ -225,19 +237,22 @@ func (a *audit) checkUnused() {
 func (a *audit) checkRequest(request journal.KubeRequest) {
 	suspects := a.suspects(request.Principal, request.Cluster, request.Time)
 	need, isResource := needOf(request)
-	if !strings.HasPrefix(request.UserAgent, "eksflow/") || !isResource || need.readsCustomOwner() || len(suspects) == 0 {
+	if !strings.HasPrefix(request.UserAgent, "eksflow/") || !isResource || need.readsCustomOwner() ||
+		len(suspects) == 0 {
 		return
 	}
 	for _, run := range suspects {
 		rules := a.rules[run.policy()]
 		if need.group == "" && need.resource == "secrets" {
-			rules = a.rules["upgrade"] // A dry run reads Helm's records if it may, and the CI test shows that it need not.
+			// A dry run reads Helm's records if it may, and the CI test shows that it need not.
+			rules = a.rules["upgrade"]
 		}
 		if run.kind != "upgrade" || slices.ContainsFunc(rules, need.metBy) {
 			return
 		}
 	}
-	fault := fmt.Sprintf("allow %s on %s of API group %q in deploy/rbac/%s.yaml", need.verb, need.resource, need.group, suspects[0].policy())
+	fault := fmt.Sprintf("allow %s on %s of API group %q in deploy/rbac/%s.yaml", need.verb, need.resource, need.group,
+		suspects[0].policy())
 	a.faults[fault] = fmt.Sprintf("run %s, %s %s", suspects[0].id, request.Method, request.Path)
 }
 
@@ -268,7 +283,8 @@ func rbacRules(files ...string) (rules []namespacedRule, err error) {
 // rbacNeed is a request as RBAC sees it.
 type rbacNeed struct{ verb, group, namespace, resource, name string }
 
-var resourcePath = regexp.MustCompile(`^/(?:api|apis/([^/]+))/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+)(/[^/]+)?)?$`)
+var resourcePath = regexp.MustCompile(
+	`^/(?:api|apis/([^/]+))/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+)(/[^/]+)?)?$`)
 
 // needOf is false for discovery and access reviews, which are open to all who log in.
 func needOf(request journal.KubeRequest) (rbacNeed, bool) {
@@ -276,7 +292,8 @@ func needOf(request journal.KubeRequest) (rbacNeed, bool) {
 	if m == nil || m[3] == "selfsubjectaccessreviews" {
 		return rbacNeed{}, false
 	}
-	verb := cmp.Or(map[string]string{"POST": "create", "PUT": "update"}[request.Method], strings.ToLower(request.Method))
+	verb := cmp.Or(map[string]string{"POST": "create", "PUT": "update"}[request.Method],
+		strings.ToLower(request.Method))
 	if verb == "get" && m[4] == "" {
 		verb = "list"
 	}
@@ -301,12 +318,21 @@ func TestAuditFindsCallsOutsideTheirRunsPermissions(t *testing.T) {
 	a, err := newAudit()
 	require.NoError(t, err)
 	at := func(second int64) time.Time { return time.Unix(second, 0) }
-	a.runs["shop1"] = []auditedRun{{kind: "upgrade", dryRun: true, start: at(0), end: at(9)}, {kind: "upgrade", start: at(10), end: at(19)}}
-	for second, operation := range map[int64]string{1: "DescribeCluster", 2: "UpdateAddon", 11: "UpdateClusterVersion", 12: "DeleteCluster", 21: "DeleteAddon"} {
-		a.checkCall(journal.Call{Time: at(second), Principal: "user/shop1", Service: "eks", Operation: operation, Write: second > 1})
+	a.runs["shop1"] = []auditedRun{
+		{kind: "upgrade", dryRun: true, start: at(0), end: at(9)}, {kind: "upgrade", start: at(10), end: at(19)},
+	}
+	for second, operation := range map[int64]string{
+		1: "DescribeCluster", 2: "UpdateAddon", 11: "UpdateClusterVersion", 12: "DeleteCluster", 21: "DeleteAddon",
+	} {
+		a.checkCall(journal.Call{
+			Time: at(second), Principal: "user/shop1", Service: "eks", Operation: operation, Write: second > 1,
+		})
 	}
 	for second, namespace := range map[int64]string{3: "kube-system", 13: "kube-system", 14: "default"} {
-		a.checkRequest(journal.KubeRequest{Time: at(second), Cluster: "shop1", UserAgent: "eksflow/dev", Method: "POST", Path: "/api/v1/namespaces/" + namespace + "/configmaps"})
+		a.checkRequest(journal.KubeRequest{
+			Time: at(second), Cluster: "shop1", UserAgent: "eksflow/dev", Method: "POST",
+			Path: "/api/v1/namespaces/" + namespace + "/configmaps",
+		})
 	}
 	require.ElementsMatch(t, []string{
 		"a dry run sent the write eks:UpdateAddon",

@@ -34,13 +34,16 @@ func (w *world) follow(r recipe) {
 	for _, file := range r.files {
 		for _, s := range must(iamPolicies())(w)[file].Statement {
 			kept := slices.ContainsFunc(r.keep, func(prefix string) bool { return strings.HasPrefix(s.Sid, prefix) })
-			s.Action = slices.DeleteFunc(s.Action, func(action string) bool { return slices.Contains(r.without, action) })
+			s.Action = slices.DeleteFunc(s.Action, func(action string) bool {
+				return slices.Contains(r.without, action)
+			})
 			if kept || !strings.HasPrefix(s.Sid, "Optional") {
 				whole.Statement = append(whole.Statement, s)
 			}
 		}
 	}
-	document := strings.NewReplacer("REGION", region, "ACCOUNT", account, "CLUSTER", w.name).Replace(string(must(json.Marshal(whole))(w)))
+	document := strings.NewReplacer("REGION", region, "ACCOUNT", account, "CLUSTER", w.name).
+		Replace(string(must(json.Marshal(whole))(w)))
 	must(iam.NewFromConfig(otherAWSUser()).PutUserPolicy(w.ctx, &iam.PutUserPolicyInput{
 		UserName: new(filepath.Base(w.user.ARN)), PolicyName: new("eksflow"), PolicyDocument: &document,
 	}))(w)
@@ -52,7 +55,9 @@ func (w *world) terraformTemplate(name string) *types.LaunchTemplateSpecificatio
 	template := must(ec2.NewFromConfig(otherAWSUser()).CreateLaunchTemplate(w.ctx, &ec2.CreateLaunchTemplateInput{
 		LaunchTemplateName: new(w.name + "-" + name),
 		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{
-			MetadataOptions: &ec2types.LaunchTemplateInstanceMetadataOptionsRequest{HttpPutResponseHopLimit: new(int32(2))},
+			MetadataOptions: &ec2types.LaunchTemplateInstanceMetadataOptionsRequest{
+				HttpPutResponseHopLimit: new(int32(2)),
+			},
 			TagSpecifications: []ec2types.LaunchTemplateTagSpecificationRequest{
 				{ResourceType: ec2types.ResourceTypeInstance, Tags: []ec2types.Tag{{Key: new("Name"), Value: &name}}},
 			},
@@ -61,16 +66,22 @@ func (w *world) terraformTemplate(name string) *types.LaunchTemplateSpecificatio
 	return &types.LaunchTemplateSpecification{Id: template.LaunchTemplateId, Version: new("1")}
 }
 
-func (w *world) addGroupWithRole(name, role string, amiType types.AMITypes, template *types.LaunchTemplateSpecification) {
+func (w *world) addGroupWithRole(
+	name, role string, amiType types.AMITypes, template *types.LaunchTemplateSpecification,
+) {
 	w.t.Helper()
 	cluster := must(w.eks.DescribeCluster(w.ctx, &eks.DescribeClusterInput{Name: &w.name}))(w).Cluster
 	must(w.eks.CreateNodegroup(w.ctx, &eks.CreateNodegroupInput{
-		ClusterName: &w.name, NodegroupName: &name, NodeRole: &role, Subnets: cluster.ResourcesVpcConfig.SubnetIds, AmiType: amiType,
+		ClusterName: &w.name, NodegroupName: &name, NodeRole: &role, Subnets: cluster.ResourcesVpcConfig.SubnetIds,
+		AmiType:        amiType,
 		LaunchTemplate: template,
-		ScalingConfig:  &types.NodegroupScalingConfig{MinSize: new(int32(1)), MaxSize: new(int32(1)), DesiredSize: new(int32(1))},
+		ScalingConfig: &types.NodegroupScalingConfig{
+			MinSize: new(int32(1)), MaxSize: new(int32(1)), DesiredSize: new(int32(1)),
+		},
 	}))(w)
 	eventually(w.t, "the group to be ACTIVE", func() bool {
-		out := must(w.eks.DescribeNodegroup(w.ctx, &eks.DescribeNodegroupInput{ClusterName: &w.name, NodegroupName: &name}))(w)
+		out := must(
+			w.eks.DescribeNodegroup(w.ctx, &eks.DescribeNodegroupInput{ClusterName: &w.name, NodegroupName: &name}))(w)
 		return out.Nodegroup.Status == types.NodegroupStatusActive
 	})
 }
@@ -79,24 +90,34 @@ func (w *world) addGroupWithRole(name, role string, amiType types.AMITypes, temp
 func (w *world) giveInstanceProfile(group, role string) {
 	w.t.Helper()
 	identities := iam.NewFromConfig(otherAWSUser())
-	must(identities.CreateRole(w.ctx, &iam.CreateRoleInput{RoleName: &role, AssumeRolePolicyDocument: new(`{"Version":"2012-10-17","Statement":[]}`)}))(w)
+	must(identities.CreateRole(w.ctx,
+		&iam.CreateRoleInput{
+			RoleName: &role, AssumeRolePolicyDocument: new(`{"Version":"2012-10-17","Statement":[]}`),
+		}))(w)
 	must(identities.CreateInstanceProfile(w.ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &role}))(w)
-	must(identities.AddRoleToInstanceProfile(w.ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &role, RoleName: &role}))(w)
+	must(identities.AddRoleToInstanceProfile(w.ctx,
+		&iam.AddRoleToInstanceProfileInput{InstanceProfileName: &role, RoleName: &role}))(w)
 	id := w.scalingGroup(group).LaunchTemplate.LaunchTemplateId
 	must(ec2.NewFromConfig(otherAWSUser()).CreateLaunchTemplateVersion(w.ctx, &ec2.CreateLaunchTemplateVersionInput{
 		LaunchTemplateId: id, SourceVersion: new("1"),
-		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{IamInstanceProfile: &ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: &role}},
+		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{
+			IamInstanceProfile: &ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: &role},
+		},
 	}))(w)
-	must(autoscaling.NewFromConfig(otherAWSUser()).UpdateAutoScalingGroup(w.ctx, &autoscaling.UpdateAutoScalingGroupInput{
-		AutoScalingGroupName: &group, LaunchTemplate: &scalingtypes.LaunchTemplateSpecification{LaunchTemplateId: id, Version: new("2")},
-	}))(w)
+	must(autoscaling.NewFromConfig(otherAWSUser()).
+		UpdateAutoScalingGroup(w.ctx, &autoscaling.UpdateAutoScalingGroupInput{
+			AutoScalingGroupName: &group,
+			LaunchTemplate:       &scalingtypes.LaunchTemplateSpecification{LaunchTemplateId: id, Version: new("2")},
+		}))(w)
 }
 
 func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 	t.Parallel()
 	owner := newWorld(t)
-	own, ownRole := "workers-2026"+owner.name, "eksctl-"+owner.name+"-nodegroup-own-NodeInstanceRole-1XJ8"
-	addonRole, nodeRole := roles+"eksctl-"+owner.name+"-addon-vpc-cni-Role1-9QK2", roles+"default-eks-node-group-20260101"
+	own := "workers-2026" + owner.name
+	ownRole := "eksctl-" + owner.name + "-nodegroup-own-NodeInstanceRole-1XJ8"
+	addonRole := roles + "eksctl-" + owner.name + "-addon-vpc-cni-Role1-9QK2"
+	nodeRole := roles + "default-eks-node-group-20260101"
 	owner.addCluster(scenario.Cluster{
 		Version: "1.32", AuthenticationMode: "API",
 		AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 2, Zones: []string{"a", "b"}}},
@@ -108,7 +129,8 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 	owner.kubectl("apply", "-f", filepath.Join(sandbox.root, "deploy/rbac/plan.yaml"))
 	w := owner.inGroup("eksflow-upgrade")
 	w.startWorker()
-	upgrading, optional := []string{"plan", "upgrade"}, []string{"OptionalSelfManaged", "OptionalAL2Replacement"}
+	upgrading := []string{"plan", "upgrade"}
+	optional := []string{"OptionalSelfManaged", "OptionalAL2Replacement"}
 	everything := func(w *world, args ...string) *process {
 		return w.upgrade("1.33", append(args, "--roll-self-managed", "--replace-al2")...)
 	}
@@ -124,11 +146,15 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 		w := w.in(t)
 		w.follow(recipe{files: []string{"plan"}, keep: optional})
 		everything(w, "--dry-run").exits(0).
-			says("the real run checks its own", "eks:UpdateClusterVersion", "create pods/eviction", "Roles to pass", addonRole, nodeRole, ownRole)
+			says("the real run checks its own",
+				"eks:UpdateClusterVersion", "create pods/eviction", "Roles to pass", addonRole, nodeRole, ownRole)
 		everything(w, "--yes").exits(3).says("permissions:eks:UpdateClusterVersion",
-			"permissions:ec2:CreateLaunchTemplateVersion", "permissions:autoscaling:TerminateInstanceInAutoScalingGroup",
-			"permissions:autoscaling:SuspendProcesses", "permissions:eks:CreateNodegroup", "permissions:ec2:CreateLaunchTemplate\n",
-			"permissions:watch pods", "permissions:create configmaps", "permissions:patch nodes", "permissions:create pods/eviction")
+			"permissions:ec2:CreateLaunchTemplateVersion",
+			"permissions:autoscaling:TerminateInstanceInAutoScalingGroup",
+			"permissions:autoscaling:SuspendProcesses", "permissions:eks:CreateNodegroup",
+			"permissions:ec2:CreateLaunchTemplate\n",
+			"permissions:watch pods", "permissions:create configmaps", "permissions:patch nodes",
+			"permissions:create pods/eviction")
 		unchanged(w)
 	})
 	owner.kubectl("apply", "-f", filepath.Join(sandbox.root, "deploy/rbac/upgrade.yaml"))
@@ -139,14 +165,16 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 		job := w.file("job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: smoke, namespace: kube-public}, "+
 			"spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: smoke}]}}}}")
 		everything(w, "--dry-run", "--check-job", job).exits(3).says("permissions:ec2:CreateTags",
-			"permissions:iam:PassRole", "for "+addonRole, nodeRole, "permissions:create jobs.batch", "namespace kube-public")
+			"permissions:iam:PassRole", "for "+addonRole, nodeRole,
+			"permissions:create jobs.batch", "namespace kube-public")
 		unchanged(w)
 	})
 
 	t.Run("a worker that may not ask is not stopped", func(t *testing.T) {
 		w := w.in(t)
 		w.follow(recipe{files: upgrading, without: []string{"iam:SimulatePrincipalPolicy", "ssm:GetParameter"}})
-		run := managedOnly(w, "--dry-run").exits(0).says("could not be tried", "eks:UpdateClusterVersion", "ec2:RunInstances")
+		run := managedOnly(w, "--dry-run").exits(0).says("could not be tried",
+			"eks:UpdateClusterVersion", "ec2:RunInstances")
 		require.NotContains(t, run.output(), "is denied")
 	})
 

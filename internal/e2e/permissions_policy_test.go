@@ -147,11 +147,13 @@ func TestPoliciesAreScopedAndDocumented(t *testing.T) {
 	for name, policy := range policies {
 		compact, err := json.Marshal(policy)
 		require.NoError(t, err)
-		assert.Less(t, len(compact), 5000, "%s: a managed policy holds 6,144 characters, and real names are longer", name)
+		assert.Less(t, len(compact), 5000,
+			"%s: a managed policy holds 6,144 characters, and real names are longer", name)
 		for _, s := range policy.Statement {
 			assert.Equal(t, "Allow", s.Effect, s.Sid)
 			if words := regexp.MustCompile(`^Optional[A-Z][A-Z0-9]*[a-z]+`).FindString(s.Sid); words != "" {
-				assert.True(t, strings.Contains(string(manual), "`"+words), "docs/permissions.md does not explain %s", s.Sid)
+				assert.True(t, strings.Contains(string(manual), "`"+words),
+					"docs/permissions.md does not explain %s", s.Sid)
 			}
 			for _, resource := range s.Resource {
 				assert.Regexp(t, `^(\*$|arn:\*:)`, resource, "%s must work in every partition", s.Sid)
@@ -162,8 +164,10 @@ func TestPoliciesAreScopedAndDocumented(t *testing.T) {
 					assert.Subset(t, s.Resource, eksResourcesOf(action), "%s: the resources of %s", name, action)
 				}
 				if !reads.MatchString(action) {
-					assert.True(t, name != "plan" || action == "eks:StartInsightsRefresh", "the plan policy has the write %s", action)
-					assert.True(t, !slices.Contains(s.Resource, "*") || s.Condition != nil, "%s allows %s on everything", name, action)
+					assert.True(t, name != "plan" || action == "eks:StartInsightsRefresh",
+						"the plan policy has the write %s", action)
+					assert.True(t, !slices.Contains(s.Resource, "*") || s.Condition != nil,
+						"%s allows %s on everything", name, action)
 				}
 			}
 		}
@@ -178,7 +182,8 @@ func TestPoliciesHaveTheOperationsInTheCodeAndNoOthers(t *testing.T) {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && file != sandbox.root && (entry.Name() == "sandbox" || strings.HasPrefix(entry.Name(), ".")):
+		case entry.IsDir() && file != sandbox.root &&
+			(entry.Name() == "sandbox" || strings.HasPrefix(entry.Name(), ".")):
 			return fs.SkipDir
 		case strings.HasSuffix(file, ".go") && !strings.HasSuffix(file, "_test.go"):
 			return addOperations(inCode, file)
@@ -188,15 +193,19 @@ func TestPoliciesHaveTheOperationsInTheCodeAndNoOthers(t *testing.T) {
 	delete(inCode, needsNoPolicy)
 
 	for action, file := range inCode {
-		allowed := slices.ContainsFunc(slices.Collect(maps.Values(policies)), func(p iamPolicy) bool { return p.allows(action) })
+		allowed := slices.ContainsFunc(slices.Collect(maps.Values(policies)), func(p iamPolicy) bool {
+			return p.allows(action)
+		})
 		assert.True(t, allowed, "%s calls %s; add it to a policy in deploy/iam", file, action)
 	}
 	for name, policy := range policies {
 		for _, action := range policy.actions() {
-			assert.NotEmpty(t, inCode[action]+indirectActions[name][action], "nothing calls %s; remove it from deploy/iam/%s.json, or explain it in indirectActions", action, name)
+			assert.NotEmpty(t, inCode[action]+indirectActions[name][action],
+				"nothing calls %s; remove it from deploy/iam/%s.json, or explain it in indirectActions", action, name)
 		}
 		for action := range indirectActions[name] {
-			assert.True(t, policy.allows(action), "deploy/iam/%s.json lacks %s, which indirectActions lists", name, action)
+			assert.True(t, policy.allows(action),
+				"deploy/iam/%s.json lacks %s, which indirectActions lists", name, action)
 		}
 	}
 }
@@ -214,7 +223,8 @@ func addOperations(actions map[string]string, file string) error {
 	}
 	services := map[string]string{}
 	for _, imported := range parsed.Imports {
-		if dir, name := path.Split(strings.Trim(imported.Path.Value, `"`)); dir == "github.com/aws/aws-sdk-go-v2/service/" {
+		if dir, name := path.Split(
+			strings.Trim(imported.Path.Value, `"`)); dir == "github.com/aws/aws-sdk-go-v2/service/" {
 			service := cmp.Or(iamPrefixes[name], name)
 			if imported.Name != nil {
 				name = imported.Name.Name

@@ -75,7 +75,9 @@ func BenchmarkPreflight(b *testing.B) {
 		for _, finding := range (&api.Plan{Findings: cost.Findings}).Blockers() {
 			stops = append(stops, finding.Waiver)
 		}
-		require.Equal(b, []string{"disruption-budget:PodDisruptionBudget team-19/app-199", "removed-api:release team-19/app-199"}, stops, cost.Findings)
+		require.Equal(b,
+			[]string{"disruption-budget:PodDisruptionBudget team-19/app-199", "removed-api:release team-19/app-199"},
+			stops, cost.Findings)
 		worst.Took, worst.PeakMB = max(worst.Took, cost.Took), max(worst.PeakMB, cost.PeakMB)
 	}
 	b.ReportMetric(worst.Took.Seconds(), "worst-s")
@@ -113,7 +115,9 @@ func measurePreflight(ctx context.Context, name string) (cost preflightCost, err
 	}
 	cost.Findings, err = preflight.Run(ctx, preflight.Request{
 		Cluster: &observe.Cluster{Name: name, AWS: session}, StartedAt: began,
-		Scope: plan.PreflightScope{From: 31, To: 34, Groups: []string{"web"}, NodeKinds: []plan.NodeKind{plan.KarpenterNode}},
+		Scope: plan.PreflightScope{
+			From: 31, To: 34, Groups: []string{"web"}, NodeKinds: []plan.NodeKind{plan.KarpenterNode},
+		},
 	})
 	if err != nil {
 		return cost, err
@@ -146,7 +150,8 @@ func benchFill(b *testing.B, name string) {
 	for i := range benchReleases {
 		namespace := fmt.Sprint("team-", i/10)
 		if i%10 == 0 {
-			_, err := client.CoreV1().Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
+			_, err := client.CoreV1().Namespaces().Create(b.Context(),
+				&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
 			require.NoError(b, err)
 		}
 		group.Go(func() error {
@@ -155,9 +160,12 @@ func benchFill(b *testing.B, name string) {
 	}
 	require.NoError(b, group.Wait())
 
-	for deadline, ready := time.Now().Add(15*time.Minute), 0; ready < benchReleases*benchReplicas; time.Sleep(5 * time.Second) {
+	for deadline, ready := time.Now().Add(15*time.Minute),
+		0; ready < benchReleases*benchReplicas; time.Sleep(5 * time.Second) {
 		require.True(b, time.Now().Before(deadline), "only %d pods are Ready", ready)
-		deployments, err := client.AppsV1().Deployments("").List(b.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=Helm"})
+		deployments, err := client.AppsV1().Deployments("").List(b.Context(), metav1.ListOptions{
+			LabelSelector: "app.kubernetes.io/managed-by=Helm",
+		})
 		require.NoError(b, err)
 		ready = 0
 		for _, deployment := range deployments.Items {
@@ -213,12 +221,15 @@ func benchRelease(ctx context.Context, client kubernetes.Interface, namespace, n
 	// About 50 KB, in 25 documents.
 	manifest := "---" + source
 	for i := range 24 {
-		manifest += fmt.Sprintf("---\n# Source: app/templates/config.yaml\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s-%d\ndata:\n", name, i)
+		manifest += fmt.Sprintf("---\n# Source: app/templates/config.yaml\napiVersion: v1\nkind: ConfigMap\n"+
+			"metadata:\n  name: %s-%d\ndata:\n", name, i)
 		for j := range 36 {
 			manifest += fmt.Sprintf("  feature.setting-%d: https://%s.example.com\n", j, benchWord())
 		}
 	}
-	budget := policyv1.PodDisruptionBudgetSpec{Selector: deployment.Spec.Selector, MaxUnavailable: new(intstr.FromInt32(1))}
+	budget := policyv1.PodDisruptionBudgetSpec{
+		Selector: deployment.Spec.Selector, MaxUnavailable: new(intstr.FromInt32(1)),
+	}
 	if blocked {
 		budget.MaxUnavailable.IntVal = 0
 		manifest += "---\napiVersion: flowcontrol.apiserver.k8s.io/v1beta3\nkind: FlowSchema\nmetadata: {name: app}\n"
@@ -233,8 +244,10 @@ func benchRelease(ctx context.Context, client kubernetes.Interface, namespace, n
 		}
 		_, err = client.CoreV1().Secrets(namespace).Create(ctx, &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{
-				Name:   fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, revision),
-				Labels: map[string]string{"owner": "helm", "name": name, "status": status, "version": strconv.Itoa(revision)},
+				Name: fmt.Sprintf("sh.helm.release.v1.%s.v%d", name, revision),
+				Labels: map[string]string{
+					"owner": "helm", "name": name, "status": status, "version": strconv.Itoa(revision),
+				},
 			},
 			Type: "helm.sh/release.v1", Data: map[string][]byte{"release": benchRecord(manifest)},
 		}, metav1.CreateOptions{})
@@ -247,7 +260,8 @@ func benchRecord(manifest string) []byte {
 	var zipped bytes.Buffer
 	w := gzip.NewWriter(&zipped)
 	// Neither fails on a buffer.
-	_, _ = fmt.Fprintf(w, `{"chart":{"templates":[{"name":"templates/all.yaml","data":%q}]},"manifest":%q}`, base64.StdEncoding.EncodeToString([]byte(manifest)), manifest)
+	_, _ = fmt.Fprintf(w, `{"chart":{"templates":[{"name":"templates/all.yaml","data":%q}]},"manifest":%q}`,
+		base64.StdEncoding.EncodeToString([]byte(manifest)), manifest)
 	_ = w.Close()
 	return base64.StdEncoding.AppendEncode(nil, zipped.Bytes())
 }

@@ -53,15 +53,18 @@ func TestPreviousReleasesBlockedUpgradeIsFinishedOnOwnServer(t *testing.T) {
 	w := newWorld(t).with(testKeys())
 	own := w.name + "-own"
 	w.addCluster(scenario.Cluster{
-		Version: "1.33", AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 2}}, Manifests: deployment("app", "app", 4),
+		Version: "1.33", AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 2}},
+		Manifests: deployment("app", "app", 4),
 	})
 	w.awaitAvailable("app", 4)
 	cordoned := func() int {
 		return len(slices.DeleteFunc(w.nodes(nil), func(n corev1.Node) bool { return !n.Spec.Unschedulable }))
 	}
 	worker := w.previousWorker()
-	closed := w.previous("eksflow", "apply", "-f", w.spec("manifests: [{name: base, objects: ["+configMap("kept", "1")+"]}]"), "--yes", "-o", "json").exits(0)
-	closedID, saved := closed.report().WorkflowID, filepath.Join(w.dir, "saved.json")
+	closed := w.previous("eksflow", "apply", "-f",
+		w.spec("manifests: [{name: base, objects: ["+configMap("kept", "1")+"]}]"), "--yes", "-o", "json").exits(0)
+	closedID := closed.report().WorkflowID
+	saved := filepath.Join(w.dir, "saved.json")
 	w.previous("eksflow", "report", "--workflow-id", closedID, "--file", saved).exits(0)
 
 	// The control plane moves. Then a budget holds the first drain, although somebody has waived its finding.
@@ -76,14 +79,16 @@ func TestPreviousReleasesBlockedUpgradeIsFinishedOnOwnServer(t *testing.T) {
 	worker.stop(syscall.SIGTERM)
 	w.startWorker()
 
-	require.JSONEq(t, closed.stdout.String(), w.eksflow("status", "--workflow-id", closedID, "-o", "json").exits(0).stdout.String())
+	require.JSONEq(t, closed.stdout.String(),
+		w.eksflow("status", "--workflow-id", closedID, "-o", "json").exits(0).stdout.String())
 	require.JSONEq(t, w.contentOf(saved), w.eksflow("report", "--from", saved, "-o", "json").exits(0).stdout.String())
 	w.eksflow("report", "--workflow-id", closedID, "-o", "json").exits(0).says(`"apply": {`)
 	w.writesNothing(func() {
 		requireNeedsRestart(t, w.eksflow, w.name)
 		w.eksflow(append(upgrade, "--steady", "30s")...).exits(4).says("attached to run", "eksflow restart")
 		w.upgrade("1.34", "--yes").exits(5).says("eksflow restart")
-		w.eksflow("restart", w.name).exits(3).says("Not carried over: --waive", "eksflow.io/cordoned", waiver, "The request is kept")
+		w.eksflow("restart", w.name).exits(3).
+			says("Not carried over: --waive", "eksflow.io/cordoned", waiver, "The request is kept")
 	})
 	w.kubectl("delete", "pdb", "app")
 	w.writesNothing(func() { w.eksflow("restart", w.name).exits(4).says("waiting for approval") })
@@ -102,7 +107,10 @@ func TestPreviousReleasesBlockedUpgradeIsFinishedInLocalMode(t *testing.T) {
 	l.install("eksflow-worker")
 	l.addCluster(small("1.33"))
 	l.env["EKSFLOW_LOCAL"] = "1"
-	l.fault(scenario.Fault{Kind: scenario.FailOperation, Cluster: l.name, Operation: "UpdateNodegroupVersion", Code: "NodeCreationFailure", Times: 1})
+	l.fault(scenario.Fault{
+		Kind: scenario.FailOperation, Cluster: l.name, Operation: "UpdateNodegroupVersion",
+		Code: "NodeCreationFailure", Times: 1,
+	})
 	l.previous("eksflow", "upgrade", l.name, "--to", "1.34", "--yes").exits(4).says("The run is blocked")
 	earlier := l.pids()
 	require.Len(t, earlier, 3)
@@ -126,10 +134,12 @@ func TestPreviousReleasesFleetIsFinished(t *testing.T) {
 	w := newWorld(t)
 	w.ownTemporal("--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=20")()
 	w.addCluster(forgetful(small("1.33")))
-	prod, spared := w.sibling(behind("web")), w.sibling(scenario.Cluster{Version: "1.33"})
+	prod := w.sibling(behind("web"))
+	spared := w.sibling(scenario.Cluster{Version: "1.33"})
 	name := w.name + "-fleet"
 	file := w.file("fleet.yaml", fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Fleet, name: %s, version: "1.34", stages: [
-  {name: canary, clusters: [{%s}]}, {name: prod, clusters: [{%s}, {%s}]}]}`, name, w.member(), prod.member(), spared.member()))
+  {name: canary, clusters: [{%s}]}, {name: prod, clusters: [{%s}, {%s}]}]}`, name, w.member(), prod.member(),
+		spared.member()))
 	worker := w.previousWorker()
 	planned := w.previous("eksflow", "fleet", "upgrade", "-f", file, "-o", "json").exits(4).report()
 	w.previous("eksflow", "fleet", "skip", name, "--cluster", spared.name).exits(0)
@@ -138,7 +148,8 @@ func TestPreviousReleasesFleetIsFinished(t *testing.T) {
 	busy := w.fault(scenario.Fault{Kind: scenario.Throttle, Operation: "UpdateAddon"})
 	w.previous("eksflow", "approve", name, "--detach").exits(0)
 	busy.awaitHits(1)
-	require.NotEqual(t, planned.RunID, w.previous("eksflow", "status", name, "-o", "json").exits(0).report().RunID, "it must have continued as new")
+	require.NotEqual(t, planned.RunID, w.previous("eksflow", "status", name, "-o", "json").exits(0).report().RunID,
+		"it must have continued as new")
 	worker.stop(syscall.SIGKILL)
 	busy.remove()
 	sent := w.writes()
@@ -156,5 +167,7 @@ func TestPreviousReleasesFleetIsFinished(t *testing.T) {
 	w.requireOn("1.34")
 	prod.requireOn("1.34")
 	require.Empty(t, spared.updates())
-	eventually(t, "no run to be left open", func() bool { return w.eksflow("list", "--open", "-o", "json").exits(0).stdout.String() == "[]\n" })
+	eventually(t, "no run to be left open", func() bool {
+		return w.eksflow("list", "--open", "-o", "json").exits(0).stdout.String() == "[]\n"
+	})
 }

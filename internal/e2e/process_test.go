@@ -101,7 +101,8 @@ func (p *process) exitsWithin(limit time.Duration, code int) *process {
 func (p *process) says(texts ...string) *process {
 	p.t.Helper()
 	for _, text := range texts {
-		for deadline := time.Now().Add(patience); !p.exited() && time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		for deadline := time.Now().Add(patience); !p.exited() &&
+			time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 			if bytes.Contains([]byte(p.output()), []byte(text)) {
 				break
 			}

@@ -36,8 +36,9 @@ func (w *world) certify(name, subject string, issuer *certified) *certified {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	require.NoError(w.t, err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: subject}, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		IsCA: issuer == nil, BasicConstraintsValid: true,
+		Subject: pkix.Name{CommonName: subject}, NotAfter: time.Now().Add(time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA:        issuer == nil, BasicConstraintsValid: true,
 	}
 	if issuer == nil {
 		issuer = &certified{Certificate: tls.Certificate{Leaf: template, PrivateKey: private}}
@@ -78,23 +79,32 @@ func (w *world) behindFront(apiKey string) *temporalFront {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(w.t, err)
 	f := &temporalFront{Listener: listener, authority: w.certify("ca", "authority", nil), apiKey: apiKey}
-	config := &tls.Config{Certificates: []tls.Certificate{w.certify("server", "server", f.authority).Certificate}, ClientCAs: x509.NewCertPool()}
+	config := &tls.Config{
+		Certificates: []tls.Certificate{w.certify("server", "server", f.authority).Certificate},
+		ClientCAs:    x509.NewCertPool(),
+	}
 	if apiKey == "" {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 		config.ClientCAs.AddCert(f.authority.Leaf)
 	}
-	service, err := proxy.NewWorkflowServiceProxyServer(proxy.WorkflowServiceProxyOptions{Client: sandbox.temporal.WorkflowService(), DisableHeaderForwarding: true})
+	service, err := proxy.NewWorkflowServiceProxyServer(proxy.WorkflowServiceProxyOptions{
+		Client: sandbox.temporal.WorkflowService(), DisableHeaderForwarding: true,
+	})
 	require.NoError(w.t, err)
 	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(config)), grpc.UnaryInterceptor(f.admit))
 	workflowservice.RegisterWorkflowServiceServer(server, service)
 	go func() { _ = server.Serve(f) }() // It returns on Stop.
 	w.t.Cleanup(server.Stop)
-	w.env["TEMPORAL_ADDRESS"], w.env["TEMPORAL_TLS_SERVER_CA_CERT_PATH"] = listener.Addr().String(), f.authority.certPath
+	w.env["TEMPORAL_ADDRESS"] = listener.Addr().String()
+	w.env["TEMPORAL_TLS_SERVER_CA_CERT_PATH"] = f.authority.certPath
 	return f
 }
 
-func (f *temporalFront) admit(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-	if login := metadata.ValueFromIncomingContext(ctx, "authorization"); f.apiKey != "" && (len(login) != 1 || login[0] != "Bearer "+f.apiKey) {
+func (f *temporalFront) admit(
+	ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler,
+) (any, error) {
+	if login := metadata.ValueFromIncomingContext(ctx, "authorization"); f.apiKey != "" &&
+		(len(login) != 1 || login[0] != "Bearer "+f.apiKey) {
 		return nil, status.Error(codes.Unauthenticated, "Request unauthorized.")
 	}
 	caller, _ := peer.FromContext(ctx)

@@ -24,7 +24,10 @@ type served struct {
 
 func (p *process) served() served {
 	p.t.Helper()
-	return served{p.t, "http://" + regexp.MustCompile(`"Listening","Address":"([^"]+)"`).FindStringSubmatch(p.says(`"Listening"`).output())[1]}
+	return served{
+		p.t, "http://" +
+			regexp.MustCompile(`"Listening","Address":"([^"]+)"`).FindStringSubmatch(p.says(`"Listening"`).output())[1],
+	}
 }
 
 func (s served) request(method, path, origin, body string) (*http.Response, string) {
@@ -63,7 +66,9 @@ func (s served) awaitMetrics(starts ...string) {
 var observed = []string{"--listen", "127.0.0.1:0", "--refresh-interval", "1s"}
 
 func testKeys() map[string]string {
-	return map[string]string{"EKSFLOW_ENCRYPTION_KEYS": "k1:" + base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32)))}
+	return map[string]string{
+		"EKSFLOW_ENCRYPTION_KEYS": "k1:" + base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32))),
+	}
 }
 
 func TestRunOverMutualTLSShowsInTheMetrics(t *testing.T) {
@@ -77,7 +82,10 @@ func TestRunOverMutualTLSShowsInTheMetrics(t *testing.T) {
 	first.awaitMetrics(blocked + "0")
 
 	w.fault(scenario.Fault{Kind: scenario.Throttle, Operation: "DescribeCluster", Times: 1})
-	w.fault(scenario.Fault{Kind: scenario.FailOperation, Cluster: w.name, Operation: "UpdateNodegroupVersion", Code: "NodeCreationFailure", Times: 1})
+	w.fault(scenario.Fault{
+		Kind: scenario.FailOperation, Cluster: w.name, Operation: "UpdateNodegroupVersion",
+		Code: "NodeCreationFailure", Times: 1,
+	})
 	w.upgrade("1.34", "--yes").exits(4)
 	w.upgrade("1.34", "--dry-run", "--account", farAccount).exits(3)
 	w.upgrade("1.34", "--yes", "--account", farAccount).exits(3)
@@ -85,7 +93,8 @@ func TestRunOverMutualTLSShowsInTheMetrics(t *testing.T) {
 	first.awaitMetrics(blocked+"1", failed,
 		`eksflow_aws_calls_total{operation="UpdateNodegroupVersion",result="ok",service="EKS"} 1`,
 		`eksflow_aws_calls_total{operation="DescribeCluster",result="throttled",service="EKS"} 1`,
-		"eksflow_aws_rate_wait_seconds_sum", "temporal_request_total{", "temporal_activity_execution_latency_seconds_count{", "temporal_worker_task_slots_used{")
+		"eksflow_aws_rate_wait_seconds_sum", "temporal_request_total{",
+		"temporal_activity_execution_latency_seconds_count{", "temporal_worker_task_slots_used{")
 
 	w.worker.stop(syscall.SIGTERM)
 	w.worker.exits(0)
@@ -101,7 +110,8 @@ func TestWorkerOutlastsTemporalAndFollowsItsCertificate(t *testing.T) {
 	w := newWorld(t)
 	front := w.behindFront("")
 	front.setDown(true)
-	worker := w.with(w.certify("client", "old", front.authority).env()).start("eksflow-worker", observed...).says("Waiting for Temporal")
+	worker := w.with(w.certify("client", "old", front.authority).env()).start("eksflow-worker", observed...).
+		says("Waiting for Temporal")
 	probes := worker.served()
 	probes.awaitStatus("/healthz", http.StatusOK)
 	probes.awaitStatus("/readyz", http.StatusServiceUnavailable)
@@ -130,8 +140,12 @@ func TestWrongTemporalLoginsAreNamed(t *testing.T) {
 	for want, w := range map[string]*world{
 		"refused a connection with no client certificate": mutual,
 		"refused the client certificate":                  mutual.with(stranger.env()),
-		"must name a PEM certificate and its key":         trusted.with(map[string]string{"TEMPORAL_TLS_CLIENT_KEY_PATH": stranger.keyPath}),
-		"is not trusted":         trusted.with(map[string]string{"TEMPORAL_TLS_SERVER_CA_CERT_PATH": stranger.certPath}),
+		"must name a PEM certificate and its key": trusted.with(map[string]string{
+			"TEMPORAL_TLS_CLIENT_KEY_PATH": stranger.keyPath,
+		}),
+		"is not trusted": trusted.with(map[string]string{
+			"TEMPORAL_TLS_SERVER_CA_CERT_PATH": stranger.certPath,
+		}),
 		"wants TLS":              mutual.with(map[string]string{"TEMPORAL_TLS_SERVER_CA_CERT_PATH": ""}),
 		"does not speak TLS":     mutual.with(map[string]string{"TEMPORAL_ADDRESS": sandbox.env["TEMPORAL_ADDRESS"]}),
 		"Check TEMPORAL_API_KEY": keyed.with(map[string]string{"TEMPORAL_API_KEY": "open-barley"}),
@@ -160,7 +174,8 @@ func TestSearchAttributesAreUsedOnceTheNamespaceHasThem(t *testing.T) {
 	worker.says(`"Names":["EksflowCluster","EksflowStage"]`)
 	w.fleet("- {name: canary, clusters: [{"+w.member()+"}]}\n", "--dry-run").exits(3).says("there is no EKS cluster")
 	eventually(t, "the fleet's child to be found by its cluster and stage", func() bool {
-		list := w.start("temporal", "workflow", "list", "--namespace", w.name, "--query", "EksflowCluster = '"+w.name+"' AND EksflowStage = 'canary'").exits(0)
+		list := w.start("temporal", "workflow", "list", "--namespace", w.name, "--query",
+			"EksflowCluster = '"+w.name+"' AND EksflowStage = 'canary'").exits(0)
 		return strings.Contains(list.output(), api.UpgradeClusterType)
 	})
 }
@@ -175,7 +190,8 @@ func TestCodecServerOpensEncryptedHistories(t *testing.T) {
 	w.startWorker()
 	run := w.upgrade("1.34", "--yes", "-o", "json").exits(2).report()
 	const ui, message = "https://temporal.example.com", "there is no EKS cluster"
-	codec := w.start("eksflow-worker", "codec-server", "--listen", "127.0.0.1:0", "--ui-origin", ui+":443/namespaces").served()
+	codec := w.start("eksflow-worker", "codec-server", "--listen", "127.0.0.1:0", "--ui-origin", ui+":443/namespaces").
+		served()
 	show := []string{"workflow", "show", "--workflow-id", run.WorkflowID, "--detailed"}
 	require.NotContains(t, w.start("temporal", show...).exits(0).output(), message)
 	w.start("temporal", append(show, "--codec-endpoint", codec.url)...).exits(0).says(message, region)

@@ -55,7 +55,8 @@ func (r recorder) keepConfigMaps(pkg, prefix string, name func(string) string) {
 	require.NoError(r.t, err)
 	for _, object := range list.Items {
 		if strings.HasPrefix(object.Name, prefix) {
-			r.keepText(pkg, name(object.Name), r.kubectl("get", "configmap", object.Name, "-n", metav1.NamespaceSystem, "-o", "json"))
+			r.keepText(pkg, name(object.Name),
+				r.kubectl("get", "configmap", object.Name, "-n", metav1.NamespaceSystem, "-o", "json"))
 		}
 	}
 }
@@ -132,7 +133,8 @@ func TestRecordUpgradeAndRollback(t *testing.T) {
 	r.keepConfigMaps("internal/health", "eksflow-baseline", func(string) string { return "baseline.json" })
 	run.exits(0)
 	r.keep("done", id)
-	r.keepText("internal/cli/report", "upgrade.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
+	r.keepText("internal/cli/report", "upgrade.json",
+		r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
 
 	rollback := r.awaitingApproval("rollback", r.name)
 	r.keepHistory("released", r.lastChild(id, "ClusterLock"))
@@ -148,14 +150,17 @@ func TestRecordRollOfSelfManagedNodes(t *testing.T) {
 	own := r.name + "-own"
 	r.addCluster(scenario.Cluster{
 		Version: "1.33", AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 2}},
-		FargateProfiles: []scenario.FargateProfile{{Name: "apps", Namespaces: []string{"default"}}}, Manifests: deployment("app", "app", 1),
+		FargateProfiles: []scenario.FargateProfile{{Name: "apps", Namespaces: []string{"default"}}},
+		Manifests:       deployment("app", "app", 1),
 	})
 	r.startWorker()
 	r.awaitAvailable("app", 1)
 
 	absent := r.hold("JoinNode")
-	id := r.ended("blocked", 4, r.upgrade("1.34", "--yes", "--roll-self-managed", "--timeout", "stall=4s", "-o", "json"))
-	r.keepText("internal/cli/report", "blocked.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
+	id := r.ended("blocked", 4,
+		r.upgrade("1.34", "--yes", "--roll-self-managed", "--timeout", "stall=4s", "-o", "json"))
+	r.keepText("internal/cli/report", "blocked.json",
+		r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
 	for _, tag := range r.scalingGroup(own).Tags {
 		if *tag.Key == observe.SurgeTag {
 			r.keepText("internal/nodes", "surge.tag", *tag.Key+"\n"+*tag.Value+"\n")
@@ -171,7 +176,9 @@ func TestRecordFleet(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.ownTemporal("--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=25")()
-	server, err := client.Dial(client.Options{HostPort: w.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler))})
+	server, err := client.Dial(client.Options{
+		HostPort: w.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+	})
 	require.NoError(t, err)
 	defer server.Close()
 	r := recorder{w, server}
@@ -181,7 +188,8 @@ func TestRecordFleet(t *testing.T) {
 	prod := r.sibling(behind("web"))
 	r.startWorker()
 	var sick atomic.Bool
-	stages := fmt.Sprintf("- {name: canary, soak: 8s, clusters: [{%s, healthChecks: [{name: site, url: %q}]}]}\n- {name: prod, approval: true, clusters: [{%s}]}\n",
+	stages := fmt.Sprintf("- {name: canary, soak: 8s, clusters: [{%s, healthChecks: [{name: site, url: %q}]}]}\n"+
+		"- {name: prod, approval: true, clusters: [{%s}]}\n",
 		r.member(), probed(t, sick.Load), prod.member())
 
 	id := r.ended("awaiting-approval", 4, r.fleet(stages, "-o", "json"))
@@ -191,7 +199,9 @@ func TestRecordFleet(t *testing.T) {
 	r.keep("soaking", id)
 	run.exits(4).says("Stage prod: get approval")
 	r.keep("awaiting-stage", id)
-	r.keepConfigMaps("internal/health/monitor", "eksflow-rollout-", func(string) string { return "rollout." + r.name + ".json" })
+	r.keepConfigMaps("internal/health/monitor", "eksflow-rollout-", func(string) string {
+		return "rollout." + r.name + ".json"
+	})
 	r.keepHistory("done", r.lastChild(id, api.CheckClusterType))
 	r.eksflow("approve", "--workflow-id", id).exits(0)
 	chain := r.chain(id)
@@ -201,7 +211,8 @@ func TestRecordFleet(t *testing.T) {
 		r.keepHistory(fmt.Sprint("continued-", len(chain)-1-i), h)
 	}
 	r.keepHistory("in-fleet", r.lastChild(id, api.UpgradeClusterType))
-	r.keepText("internal/cli/report", "fleet.json", r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
+	r.keepText("internal/cli/report", "fleet.json",
+		r.eksflow("report", "--workflow-id", id, "-o", "json").exits(0).stdout.String())
 
 	sick.Store(true)
 	id = r.ended("failed", 1, r.fleet(stages, "--yes", "--timeout", "health=2s", "-o", "json"))
@@ -209,7 +220,8 @@ func TestRecordFleet(t *testing.T) {
 
 	var probes atomic.Int32
 	unwell := probed(t, func() bool { return probes.Add(1) > 0 })
-	id = r.fleet(fmt.Sprintf("- {name: canary, clusters: [{%s, healthChecks: [{name: site, url: %q}]}]}\n", r.member(), unwell), "--yes", "--detach", "-o", "json").exits(0).report().WorkflowID
+	id = r.fleet(fmt.Sprintf("- {name: canary, clusters: [{%s, healthChecks: [{name: site, url: %q}]}]}\n", r.member(),
+		unwell), "--yes", "--detach", "-o", "json").exits(0).report().WorkflowID
 	eventually(t, "the check to begin", func() bool { return probes.Load() > 0 })
 	r.keepHistory("checking", r.lastChild(id, api.CheckClusterType))
 	r.eksflow("cancel", "--workflow-id", id).exits(0)
@@ -222,6 +234,7 @@ func TestRecordLocalState(t *testing.T) {
 	l.install("eksflow-worker")
 	l.run("upgrade", l.name, "--to", "1.34", "--dry-run", "--local").says("there is no EKS cluster")
 	state := l.contentOf(filepath.Join(filepath.Dir(l.pidFile("server")), "state.json"))
-	state = regexp.MustCompile(`"socket":"[^"]+"`).ReplaceAllString(state, `"socket":"/home/me/.local/state/eksflow/local/temporal.sock"`)
+	state = regexp.MustCompile(`"socket":"[^"]+"`).ReplaceAllString(state,
+		`"socket":"/home/me/.local/state/eksflow/local/temporal.sock"`)
 	recorder{world: l.world}.keepText("internal/cli/local", "state.json", state)
 }

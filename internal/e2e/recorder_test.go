@@ -78,7 +78,8 @@ func startOf(h *history.History) *history.WorkflowExecutionStartedEventAttribute
 func (r recorder) history(workflowID, runID string) *history.History {
 	r.t.Helper()
 	h := &history.History{}
-	for events := r.server.GetWorkflowHistory(r.ctx, workflowID, runID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+	for events := r.server.GetWorkflowHistory(r.ctx, workflowID, runID, false,
+		enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 		event, err := events.Next()
 		require.NoError(r.t, err)
 		h.Events = append(h.Events, event)
@@ -104,7 +105,8 @@ func (r recorder) lastChild(workflowID, workflowType string) *history.History {
 	r.t.Helper()
 	for _, h := range r.chain(workflowID) {
 		for _, event := range slices.Backward(h.GetEvents()) {
-			if child := event.GetChildWorkflowExecutionStartedEventAttributes(); child.GetWorkflowType().GetName() == workflowType {
+			if child := event.GetChildWorkflowExecutionStartedEventAttributes(); child.GetWorkflowType().
+				GetName() == workflowType {
 				return r.history(child.GetWorkflowExecution().GetWorkflowId(), child.GetWorkflowExecution().GetRunId())
 			}
 		}
@@ -151,7 +153,8 @@ func (r recorder) requireAnonymous(text string) {
 	require.NoError(r.t, err)
 	me, err := user.Current()
 	require.NoError(r.t, err)
-	require.NotRegexp(r.t, `(^|[\s"@])(`+regexp.QuoteMeta(host)+`|`+regexp.QuoteMeta(me.Username)+`)($|[\s"@:,.])`, text)
+	require.NotRegexp(r.t,
+		`(^|[\s"@])(`+regexp.QuoteMeta(host)+`|`+regexp.QuoteMeta(me.Username)+`)($|[\s"@:,.])`, text)
 	for _, folder := range []string{sandbox.root, sandbox.dir, r.dir} {
 		require.NotContains(r.t, text, folder)
 	}

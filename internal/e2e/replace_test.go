@@ -31,7 +31,8 @@ func marksOn(node corev1.Node) (marks []string) {
 		keys = append(keys, taint.Key)
 	}
 	for _, key := range keys {
-		if strings.HasPrefix(key, "eksflow.io/") || key == corev1.LabelNodeExcludeBalancers || strings.HasSuffix(key, "/scale-down-disabled") {
+		if strings.HasPrefix(key, "eksflow.io/") || key == corev1.LabelNodeExcludeBalancers ||
+			strings.HasSuffix(key, "/scale-down-disabled") {
 			marks = append(marks, key)
 		}
 	}
@@ -72,13 +73,17 @@ func zonesOf(nodes []corev1.Node) (zones []string) {
 
 // onePerNode is a Deployment that spreads over the nodes with a label, as far as it can.
 func onePerNode(deployment, name, selector string) string {
-	spread := "topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, " +
+	spread := "topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: " +
+		"ScheduleAnyway, " +
 		"labelSelector: {matchLabels: {app: " + name + "}}}]"
-	return strings.Replace(deployment, "spec: {containers:", "spec: {"+spread+", nodeSelector: {"+selector+"}, containers:", 1)
+	return strings.Replace(deployment, "spec: {containers:",
+		"spec: {"+spread+", nodeSelector: {"+selector+"}, containers:", 1)
 }
 
 func (w *world) awaitBalancer() {
-	eventually(w.t, "the load balancer", func() bool { return w.get("default", "service/front", "{.status.loadBalancer.ingress}") != "" })
+	eventually(w.t, "the load balancer", func() bool {
+		return w.get("default", "service/front", "{.status.loadBalancer.ingress}") != ""
+	})
 }
 
 // requireNoInstanceEndedEarly leaves out the first events.
@@ -93,8 +98,12 @@ func (w *world) requireNoInstanceEndedEarly(skip int) {
 func TestSelfManagedNodeOutlivesItsPodsMove(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	own, warm, idle, zones := w.name+"-own", w.name+"-warm", w.name+"-zero", []string{"a", "b"}
-	inOwn, inWarm := labels.Set{"sandbox.eksflow.io/group": own}, labels.Set{"sandbox.eksflow.io/group": warm}
+	own := w.name + "-own"
+	warm := w.name + "-warm"
+	idle := w.name + "-zero"
+	zones := []string{"a", "b"}
+	inOwn := labels.Set{"sandbox.eksflow.io/group": own}
+	inWarm := labels.Set{"sandbox.eksflow.io/group": warm}
 	w.addCluster(scenario.Cluster{
 		Version: "1.33", Manifests: fixtures.LoadBalancerController + documents(nodeBalancer),
 		AutoScalingGroups: []scenario.AutoScalingGroup{
@@ -109,7 +118,9 @@ func TestSelfManagedNodeOutlivesItsPodsMove(t *testing.T) {
 		AutoScalingGroupName: &warm, ScalingProcesses: []string{"AZRebalance"},
 	})
 	require.NoError(t, err)
-	old, warmZones, pool := w.nodes(inOwn), zonesOf(w.nodes(inWarm)), w.scalingGroup(warm).WarmPoolConfiguration
+	old := w.nodes(inOwn)
+	warmZones := zonesOf(w.nodes(inWarm))
+	pool := w.scalingGroup(warm).WarmPoolConfiguration
 	slices.SortFunc(old, func(a, b corev1.Node) int {
 		return strings.Compare(zonesOf([]corev1.Node{a})[0], zonesOf([]corev1.Node{b})[0])
 	})
@@ -144,7 +155,8 @@ func TestSelfManagedNodeOutlivesItsPodsMove(t *testing.T) {
 		w.kubectl("patch", "deployment", "web", "-p", `{"spec":{"template":{"metadata":{"annotations":null}}}}`)
 		w.kubectl("rollout", "status", "deployment/web")
 		shortage := w.fault(scenario.Fault{Kind: scenario.FailOperation, Operation: "LaunchInstances"})
-		run := w.upgrade("1.34", "--yes", "--roll-self-managed").says("capacity for a new node of Auto Scaling group " + own + " in " + region + "b")
+		run := w.upgrade("1.34", "--yes", "--roll-self-managed").
+			says("capacity for a new node of Auto Scaling group " + own + " in " + region + "b")
 		require.Empty(w.t, w.marked("cordon"))
 		shortage.remove()
 
@@ -190,12 +202,14 @@ func TestReplacedGroupStaysUntilItsPodsRun(t *testing.T) {
 	groups := slices.DeleteFunc(w.nodeGroups(), func(name string) bool { return name == "web" })
 	inSuccessor := labels.Set{"eks.amazonaws.com/nodegroup": groups[0]}
 	_, err := w.eks.UpdateNodegroupConfig(w.ctx, &eks.UpdateNodegroupConfigInput{
-		ClusterName: &w.name, NodegroupName: &groups[0], ScalingConfig: &types.NodegroupScalingConfig{DesiredSize: new(int32(0))},
+		ClusterName: &w.name, NodegroupName: &groups[0],
+		ScalingConfig: &types.NodegroupScalingConfig{DesiredSize: new(int32(0))},
 	})
 	require.NoError(t, err)
 	eventually(t, "the successor to be empty", func() bool { return len(w.nodes(inSuccessor)) == 0 })
 	w.kubectl("patch", "deployment", "web", "-p",
-		`{"spec":{"template":{"metadata":{"annotations":null},"spec":{"nodeSelector":{"topology.kubernetes.io/zone":"`+region+`b"}}}}}`)
+		`{"spec":{"template":{"metadata":{"annotations":null},`+
+			`"spec":{"nodeSelector":{"topology.kubernetes.io/zone":"`+region+`b"}}}}}`)
 	w.kubectl("rollout", "status", "deployment/web")
 	w.kubectl("drain", "--ignore-daemonsets", "-l", corev1.LabelTopologyZone+"="+region+"a")
 	earlier := len(w.events())

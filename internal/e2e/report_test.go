@@ -48,14 +48,22 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	w := withCluster(t, cluster)
 	summary := w.file("summary.md", "Written by an earlier command.")
 	job := w.with(map[string]string{"GITHUB_STEP_SUMMARY": summary})
-	require.NoError(t, sandbox.control.SetInsights(w.ctx, w.name, scenario.Insight{Name: "Cluster health issues", Status: "ERROR", Reason: "a role is gone", Recommendation: "Make it again"}))
-	w.fault(scenario.Fault{Kind: scenario.FailOperation, Operation: "UpdateNodegroupVersion", Code: "NodeCreationFailure", Message: badError, Times: 1})
+	require.NoError(t, sandbox.control.SetInsights(w.ctx, w.name, scenario.Insight{
+		Name: "Cluster health issues", Status: "ERROR", Reason: "a role is gone", Recommendation: "Make it again",
+	}))
+	w.fault(scenario.Fault{
+		Kind: scenario.FailOperation, Operation: "UpdateNodegroupVersion", Code: "NodeCreationFailure",
+		Message: badError, Times: 1,
+	})
 
 	dry := job.upgrade("1.34", "--dry-run", "-o", "json").exits(3).report()
-	require.Regexp(t, `(?s)^Written by an earlier command.\n# .*`+dry.PlanHash+`.*\*\*Blocker\*\*.*a role is gone.*## Plan\n`, w.contentOf(summary))
+	require.Regexp(t,
+		`(?s)^Written by an earlier command.\n# .*`+dry.PlanHash+`.*\*\*Blocker\*\*.*a role is gone.*## Plan\n`,
+		w.contentOf(summary))
 	waiver := dry.Plan.Blockers()[0].Waiver
 	run := w.upgrade("1.34", "--waive", waiver, "--skip-node-group", "late", "-o", "json").exits(4).report()
-	require.NoError(t, sandbox.temporal.SignalWorkflow(w.ctx, run.WorkflowID, "", api.ApproveName, api.Approval{By: badName}))
+	require.NoError(t,
+		sandbox.temporal.SignalWorkflow(w.ctx, run.WorkflowID, "", api.ApproveName, api.Approval{By: badName}))
 	w.awaitEvent("UpdateNodegroupVersion", journal.Failed)
 	job.eksflow("watch", w.name).exits(4)
 	require.Contains(t, w.contentOf(summary), `\<img src=x onerror=alert(1)\> is \| not \*ready\*`)
@@ -66,8 +74,11 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	w.eksflow("resume", w.name, "--summary", w.dir).exits(6).says("Could not write the job summary")
 
 	const role = "arn:aws:iam::" + account + ":role/stranger"
-	denied := w.upgrade("1.34", "--dry-run", "--assume-role", role, "--external-id", "open-sesame", "-o", "json").exits(2).report()
-	require.NotContains(t, w.eksflow("report", "--workflow-id", denied.WorkflowID, "-o", "json").exits(0).says(role).output(), "open-sesame")
+	denied := w.upgrade("1.34", "--dry-run", "--assume-role", role, "--external-id", "open-sesame", "-o", "json").
+		exits(2).report()
+	require.NotContains(t,
+		w.eksflow("report", "--workflow-id", denied.WorkflowID, "-o", "json").exits(0).says(role).output(),
+		"open-sesame")
 
 	// A closed run needs no worker, and a saved record no server.
 	open := w.upgrade("1.34", "-o", "json").exits(4).report()
@@ -89,7 +100,8 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 
 	offline := w.with(map[string]string{"TEMPORAL_ADDRESS": "127.0.0.1:9"})
 	page := offline.eksflow("report", "--from", saved, "--format", "html").exits(0).stdout.String()
-	markdown := offline.eksflow("report", "--from", saved).exits(0).says("| Control plane | `1.33` | `1.34` |", run.PlanHash, "Waived", "nothing checks them").stdout.String()
+	markdown := offline.eksflow("report", "--from", saved).exits(0).
+		says("| Control plane | `1.33` | `1.34` |", run.PlanHash, "Waived", "nothing checks them").stdout.String()
 	require.Len(t, w.updates(), 4)
 	for _, event := range w.events() {
 		require.Contains(t, page, "<code>"+event.UpdateID+"</code>")
@@ -106,11 +118,13 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	// History stands in for a run that cannot give its own account.
 	unanswered.exits(0).says("no worker answered", open.PlanHash, "Roll node group late")
 	require.NoError(t, sandbox.temporal.TerminateWorkflow(w.ctx, open.WorkflowID, "", "test"))
-	w.eksflow("report", "--workflow-id", open.WorkflowID).exits(0).says("The run left no result", open.PlanHash, "| Terminate |")
+	w.eksflow("report", "--workflow-id", open.WorkflowID).exits(0).
+		says("The run left no result", open.PlanHash, "| Terminate |")
 
 	// A fleet rolls the node group that was left.
 	w.startWorker()
-	fleet := w.file("fleet.yaml", fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Fleet, name: all-%s, version: "1.34", upgrade: {steady: 0s},
+	fleet := w.file("fleet.yaml",
+		fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Fleet, name: all-%s, version: "1.34", upgrade: {steady: 0s},
   stages: [{name: canary, soak: 1s,
   clusters: [{name: %[1]s, region: %s}, {name: spare, region: %[2]s, skip: true}]}]}`, w.name, region))
 	summary = filepath.Join(w.dir, "fleet.md")
@@ -141,7 +155,8 @@ func TestReportSpansRunsThatContinuedAsNew(t *testing.T) {
 	w.RegisterWorkflow(continuing)
 	require.NoError(t, w.Start())
 	defer w.Stop()
-	run, err := sandbox.temporal.SignalWithStartWorkflow(ctx, id, api.ResumeName, nil, client.StartWorkflowOptions{TaskQueue: id}, continuing, 1)
+	run, err := sandbox.temporal.SignalWithStartWorkflow(ctx, id, api.ResumeName, nil,
+		client.StartWorkflowOptions{TaskQueue: id}, continuing, 1)
 	require.NoError(t, err)
 	first := run.GetRunID()
 	require.Error(t, run.GetWithOptions(ctx, nil, client.WorkflowRunGetOptions{DisableFollowingRuns: true}))

@@ -67,7 +67,8 @@ func (w *world) adopt(command *exec.Cmd) *process {
 func (w *world) dialTemporal(namespace string) client.Client {
 	w.t.Helper()
 	options := client.Options{
-		HostPort: w.env["TEMPORAL_ADDRESS"], Namespace: namespace, Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		HostPort: w.env["TEMPORAL_ADDRESS"], Namespace: namespace,
+		Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
 	}
 	options.DataConverter, options.FailureConverter = must(codec.New(w.env[codec.KeysVariable]))(w).Converters()
 	server := must(client.Dial(options))(w)
@@ -82,17 +83,21 @@ func (w *world) leaveFormatOneRun(server client.Client, taskQueue, id, request s
 	earlier := worker.New(server, taskQueue, worker.Options{LocalActivityWorkerOnly: true})
 	earlier.RegisterWorkflow(run.ClusterLock)
 	earlier.RegisterWorkflowWithOptions(func(ctx workflow.Context, in api.UpgradeInput) error {
-		memo := map[string]any{"name": in.Cluster.Name, "region": region, "account": account, "dryRun": false, "state": "running"}
+		memo := map[string]any{
+			"name": in.Cluster.Name, "region": region, "account": account, "dryRun": false, "state": "running",
+		}
 		if err := workflow.UpsertMemo(ctx, memo); err != nil {
 			return err
 		}
 		lock := workflow.WithWorkflowID(ctx, "eksflow/"+account+"/"+region+"/"+in.Cluster.Name)
-		if err := workflow.ExecuteChildWorkflow(lock, run.ClusterLock).GetChildWorkflowExecution().Get(ctx, nil); err != nil {
+		if err := workflow.ExecuteChildWorkflow(lock, run.ClusterLock).GetChildWorkflowExecution().
+			Get(ctx, nil); err != nil {
 			return err
 		}
 		call := json.RawMessage(`{` + w.clusterJSON() + `,"step":"Roll","bound":{"name":"busy","limit":"1h"}}`)
 		move := json.RawMessage(`{"part":"node group","name":"web","from":"1.33","to":"1.34"}`)
-		return workflow.ExecuteActivity(workflow.WithStartToCloseTimeout(ctx, time.Hour), "StartNodeGroupRoll", call, move).Get(ctx, nil)
+		return workflow.ExecuteActivity(workflow.WithStartToCloseTimeout(ctx, time.Hour), "StartNodeGroupRoll", call,
+			move).Get(ctx, nil)
 	}, workflow.RegisterOptions{Name: api.UpgradeClusterType})
 	require.NoError(w.t, earlier.Start())
 	defer earlier.Stop()
@@ -111,7 +116,8 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 	server, id := w.dialTemporal("default"), w.name+"-earlier"
 	request := `{` + w.clusterJSON() + `,"version":"1.34","autoApprove":true,"steady":"0s","maxParallelNodeGroups":7}`
 	w.leaveFormatOneRun(server, w.name, id, request)
-	require.NoError(t, server.SignalWorkflow(w.ctx, id, "", api.ResumeName, api.Resume{ForceNodeGroups: []string{"web"}}))
+	require.NoError(t,
+		server.SignalWorkflow(w.ctx, id, "", api.ResumeName, api.Resume{ForceNodeGroups: []string{"web"}}))
 	w.startWorker()
 	eventually(t, "the new worker to hand the write back", func() bool {
 		pending := must(server.DescribeWorkflow(w.ctx, id, ""))(w).RawResponse.GetPendingActivities()
@@ -121,7 +127,8 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 	w.upgrade("1.34", "--yes").exits(5).says("eksflow restart --workflow-id " + id)
 
 	// None of these ends the run.
-	w.with(map[string]string{codec.KeysVariable: ""}).eksflow("restart", "--workflow-id", id).exits(1).says(codec.KeysVariable)
+	w.with(map[string]string{codec.KeysVariable: ""}).eksflow("restart", "--workflow-id", id).exits(1).
+		says(codec.KeysVariable)
 	w.eksflow("restart", w.name, "--plan-hash", "short").exits(2).says("--plan-hash")
 	hash := w.eksflow("restart", w.name, "--dry-run", "-o", "json").exits(0).report().PlanHash
 	w.eksflow("status", "--workflow-id", id).exits(0).says("needs a restart")
@@ -139,7 +146,8 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 	first := must(server.GetWorkflowHistory(w.ctx, id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT).Next())(w)
 	stored := first.GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads()
 	require.NotContains(t, string(stored[0].GetData()), w.name)
-	want := fmt.Sprintf(`{"cluster":{"name":%q,"region":%q,"account":%q},"version":"1.34","steady":"0s","maxParallelNodeGroups":7}`,
+	want := fmt.Sprintf(
+		`{"cluster":{"name":%q,"region":%q,"account":%q},"version":"1.34","steady":"0s","maxParallelNodeGroups":7}`,
 		w.name, region, account)
 	require.JSONEq(t, want, string(must(must(codec.New(w.env[codec.KeysVariable]))(w).Decode(stored))(w)[0].GetData()))
 
@@ -171,7 +179,8 @@ func TestRestartedFleetKeepsItsSkipsAndEndsItsClustersRuns(t *testing.T) {
 	spared := w.sibling(scenario.Cluster{Version: "1.33"})
 	w.startWorker()
 	name, server := w.name+"-fleet", w.dialTemporal("default")
-	stages := fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n", w.member(), spared.member())
+	stages := fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n", w.member(),
+		spared.member())
 	planned := w.fleet(stages, "-o", "json").exits(4).report()
 	w.eksflow("fleet", "skip", name, "--cluster", spared.name).exits(0)
 	hold := w.hold("UpdateNodegroupVersion")
@@ -197,17 +206,22 @@ func TestRestartedFleetKeepsItsSkipsAndEndsItsClustersRuns(t *testing.T) {
 // startFormatOneServer leaves the local folder as format 1 had it, with a server that runs on an open port.
 func (l laptop) startFormatOneServer() (address string) {
 	l.t.Helper()
-	folder, port, uiPort := filepath.Dir(l.pidFile("server")), unusedPort(l.t), unusedPort(l.t)
+	folder := filepath.Dir(l.pidFile("server"))
+	port := unusedPort(l.t)
+	uiPort := unusedPort(l.t)
 	require.NoError(l.t, os.MkdirAll(folder, 0o700))
-	state := fmt.Sprintf(`{"format":1,"port":%s,"uiPort":%s,"workers":{%q:{"principal":%q}}}`, port, uiPort, account, l.user.ARN)
+	state := fmt.Sprintf(`{"format":1,"port":%s,"uiPort":%s,"workers":{%q:{"principal":%q}}}`, port, uiPort,
+		account, l.user.ARN)
 	require.NoError(l.t, os.WriteFile(filepath.Join(folder, "state.json"), []byte(state), 0o600))
 	lock := must(os.Create(l.pidFile("server")))(l.world)
 	defer lock.Close()
 	require.NoError(l.t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
-	server := exec.Command(program("temporal"), "server", "start-dev", "--ip=127.0.0.1", "--port="+port, "--ui-port="+uiPort,
+	server := exec.Command(program("temporal"), "server", "start-dev", "--ip=127.0.0.1", "--port="+port,
+		"--ui-port="+uiPort,
 		"--db-filename="+filepath.Join(folder, "temporal.db"), "--sqlite-pragma=journal_mode=WAL",
 		"--dynamic-config-value=frontend.enableServerVersionCheck=false")
-	server.ExtraFiles, server.SysProcAttr = []*os.File{lock}, &syscall.SysProcAttr{Setsid: true}
+	server.ExtraFiles = []*os.File{lock}
+	server.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	l.adopt(server)
 	must(lock.WriteString(strconv.Itoa(server.Process.Pid)))(l.world)
 	return "127.0.0.1:" + port
@@ -220,11 +234,13 @@ func TestLocalStateOfAnEarlierFormatIsReadAndThenTakenOver(t *testing.T) {
 	l.env["EKSFLOW_LOCAL"], l.env["TEMPORAL_ADDRESS"] = "1", l.startFormatOneServer()
 	earlier := l.pid("server")
 	l.run("list").exits(0)
-	l.leaveFormatOneRun(l.dialTemporal("eksflow"), "eksflow-"+account, "earlier", `{`+l.clusterJSON()+`,"version":"1.34"}`)
+	l.leaveFormatOneRun(l.dialTemporal("eksflow"), "eksflow-"+account, "earlier",
+		`{`+l.clusterJSON()+`,"version":"1.34"}`)
 
 	l.run("status", l.name).exits(0).says("eksflow restart --workflow-id earlier --local")
 	require.Equal(t, earlier, l.pid("server"), "reading stops nothing")
-	l.run("upgrade", l.name, "--to", "1.34", "--dry-run").exits(2).says("Replacing the server", "there is no EKS cluster")
+	l.run("upgrade", l.name, "--to", "1.34", "--dry-run").exits(2).
+		says("Replacing the server", "there is no EKS cluster")
 	require.NotEqual(t, earlier, l.pid("server"))
 	l.run("cancel", l.name).exits(0).says("Cancelled, with no worker", "eksflow.io/cordoned")
 	eventually(t, "the run to be closed", func() bool {

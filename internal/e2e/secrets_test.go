@@ -46,7 +46,8 @@ func reveals(data []byte, text string) bool {
 func (w *world) history(runs ...report) (stored []byte) {
 	w.t.Helper()
 	for _, run := range runs {
-		for events := sandbox.temporal.GetWorkflowHistory(w.ctx, run.WorkflowID, run.RunID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+		for events := sandbox.temporal.GetWorkflowHistory(w.ctx, run.WorkflowID, run.RunID, false,
+			enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 			event, err := events.Next()
 			require.NoError(w.t, err)
 			stored, err = proto.MarshalOptions{}.MarshalAppend(stored, event)
@@ -76,30 +77,40 @@ func TestSecretIsInNoHistoryLogPlanOrError(t *testing.T) {
 		w.file("control.yaml", documents(configMap("control", "packed-control-text")))
 		chart := w.chart("app", "templates/app.yaml", template, "values.yaml", "table: {a: b}\n")
 		run := w.apply("manifests: [{name: login, path: secret.json}, {name: control, path: control.yaml}]\n"+
-			"releases: [{name: app, namespace: default, chart: "+chart+", harmless: [password], values: {password: '"+value+"', table: '"+value+"'}}]", "-o", "json").exits(code)
+			"releases: [{name: app, namespace: default, chart: "+chart+", harmless: [password], values: {password: '"+
+			value+"', table: '"+value+"'}}]", "-o", "json").exits(code)
 		runs = append(runs, run.report())
 		said.WriteString(run.output())
 		return run
 	}
-	const good = "apiVersion: v1\nkind: Secret\nmetadata: {name: app}\ndata:\n  password: {{ b64enc .Values.password }}\n"
+	const good = "apiVersion: v1\nkind: Secret\nmetadata: {name: app}\ndata:\n  password: " +
+		"{{ b64enc .Values.password }}\n"
 	apply(0, good, reference)
-	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)), w.get("default", "secret/app", "{.data.password}"))
-	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)), w.get("default", "secret/login", "{.data.password}"))
+	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)),
+		w.get("default", "secret/app", "{.data.password}"))
+	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)),
+		w.get("default", "secret/login", "{.data.password}"))
 
-	// Charts that fail with the secret in their mouths: whatever the value, only with the real one, and at the API server.
+	// Charts that fail with the secret in their mouths: whatever the value, only with the real one, and
+	// at the API server.
 	apply(3, `{{ fail (printf "bad password %s" (upper .Values.password)) }}`, reference).says("bad password")
-	apply(3, `{{ if not (hasPrefix "$" .Values.password) }}{{ fail (replace "-" "" .Values.password) }}{{ end }}`, reference).says("withheld")
-	apply(3, "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: bad\n  labels:\n    a: '{{ replace \"-\" \" \" .Values.password }}!'\n", reference).says("Invalid value: (hidden)")
+	apply(3, `{{ if not (hasPrefix "$" .Values.password) }}{{ fail (replace "-" "" .Values.password) }}{{ end }}`,
+		reference).says("withheld")
+	apply(3, "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: bad\n  labels:\n    a: "+
+		"'{{ replace \"-\" \" \" .Values.password }}!'\n", reference).says("Invalid value: (hidden)")
 	// The stored values still hold the secret when the file no longer does.
 	apply(0, good, "plain")
 	apply(2, good, "${ssm:/absent}").says("there is no secret ssm:/absent")
 
 	history := w.history(runs...)
 	require.True(t, reveals(history, "packed-control-text"), "the search must see into packed files")
-	for place, data := range map[string][]byte{"history": history, "output": []byte(said.String()), "log": []byte(w.worker.output())} {
+	for place, data := range map[string][]byte{
+		"history": history, "output": []byte(said.String()), "log": []byte(w.worker.output()),
+	} {
 		require.False(t, reveals(data, "hunter2"), "the secret is in the %s", place)
 	}
-	require.False(t, reveals([]byte(w.kubectl("get", "configmaps", "-A", "-o", "json")), "hunter2"), "the secret is in the inventory")
+	require.False(t, reveals([]byte(w.kubectl("get", "configmaps", "-A", "-o", "json")), "hunter2"),
+		"the secret is in the inventory")
 }
 
 func TestLiteralSecretNeedsEncryption(t *testing.T) {
@@ -122,7 +133,9 @@ func TestLiteralSecretNeedsEncryption(t *testing.T) {
 
 	// The worker's having a key does not protect what the temporal CLI sends in the clear.
 	id := w.name + "-plain"
-	w.temporal("execute", "ApplyCluster", id, `{"autoApprove":true,"spec":{"name":"`+w.name+`","region":"us-west-2","manifests":[{"name":"login","objects":[`+secret(marker)+`]}]}}`).exits(1)
+	w.temporal("execute", "ApplyCluster", id,
+		`{"autoApprove":true,"spec":{"name":"`+w.name+`","region":"us-west-2","manifests":[{"name":"login","objects":[`+
+			secret(marker)+`]}]}}`).exits(1)
 	old.eksflow("watch", "--workflow-id", id).exits(2).says("rotate it")
 	require.True(t, reveals(w.history(report{WorkflowID: id}), marker))
 	require.Empty(t, w.kubeWrites())
@@ -131,7 +144,8 @@ func TestLiteralSecretNeedsEncryption(t *testing.T) {
 	w.eksflow("watch", "--workflow-id", waiting.WorkflowID).exits(1).says(`add the key "k1"`)
 	rotated := withKeys(key("k2") + "," + key("k1"))
 	rotated.eksflow("approve", w.name).exits(0)
-	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)), w.get("default", "secret/login", "{.data.password}"))
+	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)),
+		w.get("default", "secret/login", "{.data.password}"))
 
 	failure := rotated.apply("version: 1.31", "-o", "json").exits(2).says("would be a downgrade").report()
 	history := w.history(waiting, failure)

@@ -17,17 +17,20 @@ import (
 
 // The judge knows only the API server, the command's exit code and what it printed. It imports none of the product.
 
-// snapshot has a series' live objects, by the name that a plan would give each. One that is being deleted counts as gone.
+// snapshot has a series' live objects, by the name that a plan would give each. One that is being
+// deleted counts as gone.
 type snapshot map[string]*unstructured.Unstructured
 
 func (m model) resources() map[string]schema.GroupVersionResource {
 	return map[string]schema.GroupVersionResource{
-		"Namespace":                {Version: "v1", Resource: "namespaces"},
-		"ConfigMap":                {Version: "v1", Resource: "configmaps"},
-		"PersistentVolumeClaim":    {Version: "v1", Resource: "persistentvolumeclaims"},
-		"Deployment":               {Group: "apps", Version: "v1", Resource: "deployments"},
-		"CustomResourceDefinition": {Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
-		"Gear":                     {Group: m.group(), Version: "v1", Resource: "gears"},
+		"Namespace":             {Version: "v1", Resource: "namespaces"},
+		"ConfigMap":             {Version: "v1", Resource: "configmaps"},
+		"PersistentVolumeClaim": {Version: "v1", Resource: "persistentvolumeclaims"},
+		"Deployment":            {Group: "apps", Version: "v1", Resource: "deployments"},
+		"CustomResourceDefinition": {
+			Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+		},
+		"Gear": {Group: m.group(), Version: "v1", Resource: "gears"},
 	}
 }
 
@@ -45,7 +48,8 @@ func (m model) look(t *testing.T, client dynamic.Interface) snapshot {
 		require.NoError(t, err)
 		for _, object := range list.Items {
 			o := thingOf(&object)
-			if ours.MatchString(o.String()) && o.namespace != "kube-system" && o.name != "kube-root-ca.crt" && object.GetDeletionTimestamp() == nil {
+			if ours.MatchString(o.String()) && o.namespace != "kube-system" && o.name != "kube-root-ca.crt" &&
+				object.GetDeletionTimestamp() == nil {
 				live[o.String()] = &object
 			}
 		}
@@ -96,8 +100,11 @@ func (a applied) judge(t *testing.T) (vanished, data int) {
 		}
 		vanished++
 		require.Zero(t, a.code, "%s vanished in a run that was blocked", name)
-		require.Regexp(t, `(?m)- delete `+regexp.QuoteMeta(name)+`($|[, ])`, a.output, "%s vanished, and the plan did not name it", name)
-		require.False(t, slices.ContainsFunc(a.file.things, func(o thing) bool { return o.item != "" && o.String() == name }),
+		require.Regexp(t, `(?m)- delete `+regexp.QuoteMeta(name)+`($|[, ])`, a.output,
+			"%s vanished, and the plan did not name it", name)
+		require.False(t, slices.ContainsFunc(a.file.things, func(o thing) bool {
+			return o.item != "" && o.String() == name
+		}),
 			"%s vanished, and the file has it", name)
 		if a.heldData(thingOf(old)) {
 			data++
@@ -115,8 +122,11 @@ func (a applied) heldData(o thing) bool {
 	for _, object := range a.before {
 		content := thingOf(object)
 		precious := content.kind == "PersistentVolumeClaim" || strings.HasPrefix(content.name, byHand)
-		deletedFirst := regexp.MustCompile(`(?m)- delete ` + regexp.QuoteMeta(content.String()) + `($| \[)`).MatchString(a.output)
-		if precious && !deletedFirst && slices.ContainsFunc(a.file.containers(content), func(c thing) bool { return c.String() == o.String() }) {
+		deletedFirst := regexp.MustCompile(`(?m)- delete ` + regexp.QuoteMeta(content.String()) + `($| \[)`).
+			MatchString(a.output)
+		if precious && !deletedFirst && slices.ContainsFunc(a.file.containers(content), func(c thing) bool {
+			return c.String() == o.String()
+		}) {
 			return true
 		}
 	}

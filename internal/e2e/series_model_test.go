@@ -93,9 +93,11 @@ func (m model) of(item string) []thing {
 
 // yaml writes a thing, with its fields where fieldsOf reads them.
 func (m model) yaml(o thing) string {
-	fields, env := "{color: "+o.color+"}", "{name: color, value: "+o.color+"}"
+	fields := "{color: " + o.color + "}"
+	env := "{name: color, value: " + o.color + "}"
 	if o.extra {
-		fields, env = "{color: "+o.color+", extra: some}", env+", {name: extra, value: some}"
+		fields = "{color: " + o.color + ", extra: some}"
+		env = env + ", {name: extra, value: some}"
 	}
 	metadata := "metadata: {name: " + o.name
 	if o.namespace != "" {
@@ -108,10 +110,14 @@ func (m model) yaml(o thing) string {
 		"Gear":      "apiVersion: " + m.group() + "/v1, " + metadata + "}, spec: " + fields,
 		"PersistentVolumeClaim": "apiVersion: v1, " + labelled +
 			", spec: {storageClassName: '', accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}",
-		"Deployment": "apiVersion: apps/v1, " + metadata + "}, spec: {replicas: 0, selector: {matchLabels: {app: web}}," +
-			" template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: web, env: [" + env + "]}]}}}",
-		"CustomResourceDefinition": "apiVersion: apiextensions.k8s.io/v1, " + labelled + ", spec: {group: " + m.group() +
-			", scope: Namespaced, names: {plural: gears, kind: Gear}, versions: [{name: v1, served: true, storage: true," +
+		"Deployment": "apiVersion: apps/v1, " + metadata +
+			"}, spec: {replicas: 0, selector: {matchLabels: {app: web}}," +
+			" template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: web, env: [" +
+			env + "]}]}}}",
+		"CustomResourceDefinition": "apiVersion: apiextensions.k8s.io/v1, " + labelled +
+			", spec: {group: " + m.group() +
+			", scope: Namespaced, names: {plural: gears, kind: Gear}, versions: [{name: v1, served: true, " +
+			"storage: true," +
 			" schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}",
 	}[o.kind] + "}"
 }
@@ -142,11 +148,15 @@ func (m model) file(w *world) string {
 		common := fmt.Sprintf("{name: %s, wait: false, dependsOn: [%s], ", item, strings.Join(earlier, ", "))
 		if isRelease(item) {
 			chart, values := m.chart(w, item)
-			releases = append(releases, fmt.Sprintf("%snamespace: %s, chart: %s, values: %s}", common, m.home(), chart, values))
+			releases = append(releases,
+				fmt.Sprintf("%snamespace: %s, chart: %s, values: %s}", common, m.home(), chart, values))
 		} else {
-			manifests = append(manifests, fmt.Sprintf("%sforceConflicts: %t, objects: [%s]}", common, m.force, strings.Join(m.yamlOf(item), ", ")))
+			manifests = append(manifests,
+				fmt.Sprintf("%sforceConflicts: %t, objects: [%s]}", common, m.force,
+					strings.Join(m.yamlOf(item), ", ")))
 		}
 		earlier = append(earlier, item)
 	}
-	return fmt.Sprintf("manifests: [%s]\nreleases: [%s]\n", strings.Join(manifests, ",\n  "), strings.Join(releases, ",\n  "))
+	return fmt.Sprintf("manifests: [%s]\nreleases: [%s]\n", strings.Join(manifests, ",\n  "),
+		strings.Join(releases, ",\n  "))
 }

@@ -67,8 +67,9 @@ func TestRandomSeriesOfFilesLosesNothingUnnamed(t *testing.T) {
 				seed := uint64(*seriesFirst + i)
 				t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 					s := &series{
-						world: w.in(t), random: rand.New(rand.NewPCG(seed, 0)), client: dynamic.NewForConfigOrDie(config),
-						model: newModel(fmt.Sprint("s", seed)), hadExtra: map[string]bool{}, met: met,
+						world: w.in(t), random: rand.New(rand.NewPCG(seed, 0)),
+						client: dynamic.NewForConfigOrDie(config),
+						model:  newModel(fmt.Sprint("s", seed)), hadExtra: map[string]bool{}, met: met,
 					}
 					s.play()
 				})
@@ -170,7 +171,9 @@ func (s *series) change() {
 	case roll < 62:
 		container := s.model.things[s.random.IntN(2)]
 		s.drop(func(other thing) bool {
-			return other == container || slices.ContainsFunc(s.model.containers(other), func(c thing) bool { return c.name == container.name })
+			return other == container || slices.ContainsFunc(s.model.containers(other), func(c thing) bool {
+				return c.name == container.name
+			})
 		})
 	case roll < 72:
 		o.color, o.extra = color, s.chance(50)
@@ -181,8 +184,12 @@ func (s *series) change() {
 		s.tell("%s is deleted by hand", o)
 		require.NoError(s.t, s.resource(*o).Delete(s.ctx, o.name, metav1.DeleteOptions{}))
 		delete(s.hadExtra, o.String())
-	case o.namespace != "" && !slices.ContainsFunc(s.model.containers(*o), func(c thing) bool { return live[c.String()] == nil }):
-		s.createByHand(thing{kind: o.kind, namespace: o.namespace, name: fmt.Sprint(byHand, len(s.story)), color: color})
+	case o.namespace != "" && !slices.ContainsFunc(s.model.containers(*o), func(c thing) bool {
+		return live[c.String()] == nil
+	}):
+		s.createByHand(thing{
+			kind: o.kind, namespace: o.namespace, name: fmt.Sprint(byHand, len(s.story)), color: color,
+		})
 	}
 }
 
@@ -204,16 +211,19 @@ func (s *series) createByHand(o thing) {
 
 func (s *series) editByHand(o thing, color string) {
 	s.tell("%s is edited by hand to %s", o, color)
-	kind, patch := types.MergePatchType, `{"metadata":{"labels":{"color":%q}}}`
+	kind := types.MergePatchType
+	patch := `{"metadata":{"labels":{"color":%q}}}`
 	switch o.kind {
 	case "ConfigMap":
 		patch = `{"data":{"color":%q}}`
 	case "Gear":
 		patch = `{"spec":{"color":%q}}`
 	case "Deployment":
-		kind, patch = types.StrategicMergePatchType, `{"spec":{"template":{"spec":{"containers":[{"name":"main","env":[{"name":"color","value":%q}]}]}}}}`
+		kind = types.StrategicMergePatchType
+		patch = `{"spec":{"template":{"spec":{"containers":[{"name":"main","env":[{"name":"color","value":%q}]}]}}}}`
 	}
-	must(s.resource(o).Patch(s.ctx, o.name, kind, fmt.Appendf(nil, patch, color), metav1.PatchOptions{FieldManager: "kubectl-edit"}))(s.world)
+	must(s.resource(o).Patch(s.ctx, o.name, kind, fmt.Appendf(nil, patch, color),
+		metav1.PatchOptions{FieldManager: "kubectl-edit"}))(s.world)
 	s.met.add("edits by hand", 1)
 }
 
@@ -253,7 +263,9 @@ func (s *series) applyOnce(prune bool, waivers []string) applied {
 	a := applied{file: s.model, before: s.look(), waived: waivers, hadExtra: s.hadExtra}
 	run := s.apply(s.model.file(s.world), args...)
 	eventually(s.t, "the apply to end", run.exited)
-	a.output, a.code, a.after = run.output(), run.cmd.ProcessState.ExitCode(), s.look()
+	a.output = run.output()
+	a.code = run.cmd.ProcessState.ExitCode()
+	a.after = s.look()
 	var items []string
 	for _, item := range itemNames {
 		items = append(items, fmt.Sprint(item, s.model.of(item)))
@@ -294,7 +306,9 @@ func (s *series) cleanUp() {
 		s.t.Log(strings.Join(s.story, "\n"))
 	}
 	records := s.resource(thing{kind: "ConfigMap", namespace: "kube-system"})
-	require.NoError(s.t, records.DeleteCollection(s.ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "eksflow.io/inventory"}))
+	require.NoError(s.t,
+		records.DeleteCollection(s.ctx, metav1.DeleteOptions{},
+			metav1.ListOptions{LabelSelector: "eksflow.io/inventory"}))
 	for _, object := range s.look() {
 		if o := thingOf(object); o.namespace == "" {
 			require.NoError(s.t, s.resource(o).Delete(s.ctx, o.name, metav1.DeleteOptions{}))

@@ -24,7 +24,8 @@ func (w *world) keepsSecret(code int, file string) string {
 	printed := w.eksflow("status", "--workflow-id", run.report().WorkflowID)
 	<-printed.done
 	for place, data := range map[string][]byte{
-		"history": w.history(run.report()), "output": []byte(run.output() + printed.output()), "summary": written, "log": []byte(w.worker.output()),
+		"history": w.history(run.report()), "output": []byte(run.output() + printed.output()), "summary": written,
+		"log": []byte(w.worker.output()),
 	} {
 		require.False(w.t, reveals(data, "hunter2"), "the secret is in the %s", place)
 	}
@@ -39,12 +40,15 @@ func TestWhatIsShownOfValues(t *testing.T) {
 		Addons: []scenario.Addon{{Name: "vpc-cni", ConfigurationValues: `{"env":{"A":"` + marker + `"}}`}},
 	})
 	world.startWorker("--log-level", "debug")
-	const pod = `{containers: [{name: main, image: web, args: [` + marker + `], env: [{name: DB, value: ` + marker + `}]}]`
+	const pod = `{containers: [{name: main, image: web, args: [` + marker + `], env: [{name: DB, value: ` +
+		marker + `}]}]`
 	world.kubectl("apply", "-f", world.file("live.yaml", documents(
 		configMap("settings", marker),
-		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 0, selector: {matchLabels: {a: b}},`+
+		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 0, selector: `+
+			`{matchLabels: {a: b}},`+
 			` template: {metadata: {labels: {a: b}}, spec: `+pod+`}}}}`,
-		`{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {spec: `+pod+`, restartPolicy: Never}}}}`,
+		`{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {spec: `+pod+
+			`, restartPolicy: Never}}}}`,
 		`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: `+pod+`}}`,
 	)))
 	world.aws("ssm", "put-parameter", "--name", "/"+world.name, "--type", "SecureString", "--value", marker)
@@ -59,7 +63,8 @@ func TestWhatIsShownOfValues(t *testing.T) {
 		content, found := paths[in.URL.Path]
 		switch {
 		case in.URL.Path == "/index.yaml":
-			_, _ = io.WriteString(out, "entries: {web: [{name: web, version: 1.0.0, urls: ['expired.tgz?sig="+marker+"']}]}")
+			_, _ = io.WriteString(out,
+				"entries: {web: [{name: web, version: 1.0.0, urls: ['expired.tgz?sig="+marker+"']}]}")
 		case !found || in.URL.Query().Get("sig") != marker:
 			out.WriteHeader(http.StatusForbidden)
 		default:
@@ -68,7 +73,8 @@ func TestWhatIsShownOfValues(t *testing.T) {
 	}))
 	t.Cleanup(server.Close)
 	download := func(path string) string {
-		return fmt.Sprintf("manifests: [{name: a, url: '%s%s?sig=%s', digest: '%s'}]", server.URL, path, reference, digestOf(paths[path]))
+		return fmt.Sprintf("manifests: [{name: a, url: '%s%s?sig=%s', digest: '%s'}]", server.URL, path, reference,
+			digestOf(paths[path]))
 	}
 
 	t.Run("a plan shows what changes, and no live value", func(t *testing.T) {
@@ -81,7 +87,8 @@ patches:
     apply: {spec: {template: {spec: {containers: [{name: main, image: web2, env: [{name: LOG_LEVEL, value: debug}]}]}}}}
 `)
 		for _, line := range []string{
-			"env[LOG_LEVEL].value: debug", "image: web -> web2", "data.key: (hidden) -> public", "configurationValues.env.A: (hidden) -> new",
+			"env[LOG_LEVEL].value: debug", "image: web -> web2", "data.key: (hidden) -> public",
+			"configurationValues.env.A: (hidden) -> new",
 		} {
 			require.Contains(t, shown, line)
 		}
@@ -103,14 +110,18 @@ patches:
 
 	t.Run("a literal password in values needs encryption, whoever starts the run", func(t *testing.T) {
 		w := world.in(t)
-		release := "releases: [{name: app, namespace: default, chart: " + w.chart("empty") + ", values: {adminPassword: hunter2, size: 3}"
-		require.NotContains(t, w.apply(release+"}]").exits(2).says("values.adminPassword", "holds a literal secret").output(), "hunter2")
+		release := "releases: [{name: app, namespace: default, chart: " + w.chart("empty") +
+			", values: {adminPassword: hunter2, size: 3}"
+		require.NotContains(t,
+			w.apply(release+"}]").exits(2).says("values.adminPassword", "holds a literal secret").output(), "hunter2")
 		planned := w.apply(release+", harmless: [adminPassword]}]", "--dry-run").exits(0)
 		require.NotContains(t, planned.says("values.adminPassword: (hidden)", "values.size: 3").output(), "hunter2")
 
 		id := w.name + "-plain"
-		w.temporal("execute", "ApplyCluster", id, `{"autoApprove":true,"spec":{"name":"`+w.name+`","region":"us-west-2","releases":[`+
-			`{"name":"a","namespace":"a","repo":"`+server.URL+`","chart":"web","version":"1.0.0","values":{"adminPassword":"hunter2"}}]}}`).exits(1)
+		w.temporal("execute", "ApplyCluster", id,
+			`{"autoApprove":true,"spec":{"name":"`+w.name+`","region":"us-west-2","releases":[`+
+				`{"name":"a","namespace":"a","repo":"`+server.URL+
+				`","chart":"web","version":"1.0.0","values":{"adminPassword":"hunter2"}}]}}`).exits(1)
 		w.eksflow("watch", "--workflow-id", id).exits(2).says("values.adminPassword", "rotate it")
 	})
 
@@ -134,7 +145,8 @@ patches:
 			return "releases: [{name: note, namespace: default, chart: " + chart + ", values: {text: '" + text + "'}}]"
 		}
 		w.apply(release(reference)).exits(0)
-		require.Contains(t, w.keepsSecret(0, release("more"+reference)), "ConfigMap default/made data.key: (hidden) -> (hidden)")
+		require.Contains(t, w.keepsSecret(0, release("more"+reference)),
+			"ConfigMap default/made data.key: (hidden) -> (hidden)")
 	})
 
 	t.Run("a chart gets its values as from helm", func(t *testing.T) {
@@ -143,7 +155,8 @@ patches:
 		chart := w.chart("kinds", "templates/a.yaml", documents(configMap("'{{ .Release.Name }}'", text)))
 		values := w.file("kinds.yaml", "ratio: 1.50\nbytes: 1000000\naccount: 012345678901\non: off\n")
 		w.helm("install", "theirs", chart, "-f", values).exits(0)
-		w.apply("releases: [{name: ours, namespace: default, chart: " + chart + ", valuesFiles: [kinds.yaml]}]").exits(0)
+		w.apply("releases: [{name: ours, namespace: default, chart: " + chart + ", valuesFiles: [kinds.yaml]}]").
+			exits(0)
 		got := w.get("default", "configmap/ours", "{.data.key}")
 		require.Contains(t, got, "ratio=float64:1.5")
 		require.Equal(t, w.get("default", "configmap/theirs", "{.data.key}"), got)
@@ -153,6 +166,7 @@ patches:
 		w := world.in(t)
 		w.apply(download("/anchors.yaml")).exits(2).says("with its anchors expanded", "limit of 8 MiB")
 		chart := w.chart("anchors", "templates/a.yaml", anchors+"# {{ lookup `v1` `Namespace` `` `default` | len }}\n")
-		w.apply("releases: [{name: anchors, namespace: default, chart: " + chart + "}]").exits(3).says("with its anchors expanded")
+		w.apply("releases: [{name: anchors, namespace: default, chart: " + chart + "}]").exits(3).
+			says("with its anchors expanded")
 	})
 }

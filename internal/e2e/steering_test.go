@@ -27,7 +27,9 @@ func TestPlanWaitsForApprovalOfItsHash(t *testing.T) {
 	require.Equal(t, dry.PlanHash, waiting.PlanHash)
 	require.Equal(t, waiting.RunID, w.upgrade("1.34", "-o", "json").exits(4).says("attached").report().RunID)
 	w.eksflow("approve", w.name, "--plan-hash", otherHash).exits(3).says(dry.PlanHash)
-	require.NoError(t, sandbox.temporal.SignalWorkflow(w.ctx, waiting.WorkflowID, "", "approve", map[string]string{"planhash": otherHash}))
+	require.NoError(t,
+		sandbox.temporal.SignalWorkflow(w.ctx, waiting.WorkflowID, "", "approve",
+			map[string]string{"planhash": otherHash}))
 	w.awaitStep(waiting.WorkflowID, func(s *api.Step) bool { return s.LastError != "" })
 	require.Empty(t, w.writes())
 	_, err := sandbox.temporal.DescribeWorkflow(w.ctx, "eksflow/"+account+"/"+region+"/"+w.name, "")
@@ -44,7 +46,8 @@ func TestApprovalIsVoidIfThePlanChanges(t *testing.T) {
 	first := w.name + "-first"
 	w.temporal("start", "UpgradeCluster", first, `{`+w.clusterJSON()+`,"version":"1.34"}`).exits(0)
 	w.eksflow("watch", "--workflow-id", first).exits(4)
-	_, err := w.eks.UpdateNodegroupVersion(w.ctx, &eks.UpdateNodegroupVersionInput{ClusterName: &w.name, NodegroupName: new("a"), Version: new("1.34")})
+	_, err := w.eks.UpdateNodegroupVersion(w.ctx,
+		&eks.UpdateNodegroupVersionInput{ClusterName: &w.name, NodegroupName: new("a"), Version: new("1.34")})
 	require.NoError(t, err)
 
 	// A different request does not attach, and then the name is ambiguous.
@@ -63,7 +66,8 @@ func TestApprovalIsVoidIfThePlanChanges(t *testing.T) {
 func TestOneRunHoldsAClusterUntilItCloses(t *testing.T) {
 	w := withCluster(t, behind("a", "b"))
 	hold := w.hold("UpdateNodegroupVersion")
-	holder, input := w.name+"-holder", `{`+w.clusterJSON()+`,"version":"1.34","steady":"0s","autoApprove":true}`
+	holder := w.name + "-holder"
+	input := `{` + w.clusterJSON() + `,"version":"1.34","steady":"0s","autoApprove":true}`
 	w.temporal("start", "UpgradeCluster", holder, input).exits(0)
 	hold.awaitHits(1)
 
@@ -135,7 +139,8 @@ func TestCancelSaysWhatKeepsRunning(t *testing.T) {
 func TestRunThatNoWorkerTakesIsWithdrawn(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.upgrade("1.34", "--yes").exits(1).says(`no worker on task queue "`+w.name+`"`, "eksflow-worker --task-queue "+w.name)
+	w.upgrade("1.34", "--yes").exits(1).
+		says(`no worker on task queue "`+w.name+`"`, "eksflow-worker --task-queue "+w.name)
 	eventually(t, "the run to be closed", func() bool {
 		return len(decoded[[]report](w.eksflow("list", w.name, "--open", "-o", "json").exits(0))) == 0
 	})

@@ -29,29 +29,41 @@ func (w *world) successorOf(old string) *types.Nodegroup {
 func (w *world) launchData(group *types.Nodegroup) *ec2types.ResponseLaunchTemplateData {
 	w.t.Helper()
 	require.NotNil(w.t, group.LaunchTemplate)
-	in := &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: group.LaunchTemplate.Id, Versions: []string{*group.LaunchTemplate.Version}}
-	return must(ec2.NewFromConfig(otherAWSUser()).DescribeLaunchTemplateVersions(w.ctx, in))(w).LaunchTemplateVersions[0].LaunchTemplateData
+	in := &ec2.DescribeLaunchTemplateVersionsInput{
+		LaunchTemplateId: group.LaunchTemplate.Id, Versions: []string{*group.LaunchTemplate.Version},
+	}
+	return must(ec2.NewFromConfig(otherAWSUser()).DescribeLaunchTemplateVersions(w.ctx, in))(
+		w).LaunchTemplateVersions[0].LaunchTemplateData
 }
 
-// addExtras does to a node group's Auto Scaling group what its owner would, and returns the check that a successor has it all.
+// addExtras does to a node group's Auto Scaling group what its owner would, and returns the check that
+// a successor has it all.
 func (w *world) addExtras(group string) (requireKept func()) {
 	const key = "k8s.io/cluster-autoscaler/node-template/label/team"
-	name, client := w.nodeGroup(group).Resources.AutoScalingGroups[0].Name, autoscaling.NewFromConfig(otherAWSUser())
-	targets := []string{*must(elbv2.NewFromConfig(otherAWSUser()).CreateTargetGroup(w.ctx, &elbv2.CreateTargetGroupInput{
-		Name: new(fmt.Sprint("group-", serial.Add(1))), Protocol: "HTTP", Port: new(int32(80)), TargetType: "instance",
-		VpcId: must(ec2.NewFromConfig(otherAWSUser()).DescribeVpcs(w.ctx, nil))(w).Vpcs[0].VpcId,
-	}))(w).TargetGroups[0].TargetGroupArn}
+	name := w.nodeGroup(group).Resources.AutoScalingGroups[0].Name
+	client := autoscaling.NewFromConfig(otherAWSUser())
+	targets :=
+		[]string{*must(elbv2.NewFromConfig(otherAWSUser()).CreateTargetGroup(w.ctx, &elbv2.CreateTargetGroupInput{
+			Name: new(fmt.Sprint("group-", serial.Add(1))), Protocol: "HTTP", Port: new(int32(80)),
+			TargetType: "instance",
+			VpcId:      must(ec2.NewFromConfig(otherAWSUser()).DescribeVpcs(w.ctx, nil))(w).Vpcs[0].VpcId,
+		}))(w).TargetGroups[0].TargetGroupArn}
 	must(client.AttachLoadBalancerTargetGroups(w.ctx, &autoscaling.AttachLoadBalancerTargetGroupsInput{
 		AutoScalingGroupName: name, TargetGroupARNs: targets,
 	}))(w)
-	must(client.AttachLoadBalancers(w.ctx, &autoscaling.AttachLoadBalancersInput{AutoScalingGroupName: name, LoadBalancerNames: []string{group}}))(w)
+	must(client.AttachLoadBalancers(w.ctx,
+		&autoscaling.AttachLoadBalancersInput{AutoScalingGroupName: name, LoadBalancerNames: []string{group}}))(w)
 	must(client.CreateOrUpdateTags(w.ctx, &autoscaling.CreateOrUpdateTagsInput{Tags: []scalingtypes.Tag{
-		{ResourceId: name, ResourceType: new("auto-scaling-group"), Key: new(key), Value: &group, PropagateAtLaunch: new(true)},
+		{
+			ResourceId: name, ResourceType: new("auto-scaling-group"), Key: new(key), Value: &group,
+			PropagateAtLaunch: new(true),
+		},
 	}}))(w)
 	return func() {
 		w.t.Helper()
 		successor := w.successorOf(group)
-		kept, tags := w.scalingGroup(*successor.Resources.AutoScalingGroups[0].Name), map[string]string{}
+		kept := w.scalingGroup(*successor.Resources.AutoScalingGroups[0].Name)
+		tags := map[string]string{}
 		for _, tag := range kept.Tags {
 			tags[*tag.Key] = *tag.Value
 		}
@@ -72,9 +84,11 @@ func TestAL2SuccessorsKeepTheHopLimitLoadBalancersAndTags(t *testing.T) {
 	filedKeeps, bareKeeps := w.addExtras("filed"), w.addExtras("bare")
 	template := w.nodeGroup("templated").LaunchTemplate.Id
 
-	w.apply(fmt.Sprintf(`nodeGroups: [{name: templated, amiType: AL2023_x86_64_STANDARD, launchTemplate: {id: %s, version: "2"}}]`, *template)).
+	w.apply(fmt.Sprintf(`nodeGroups: [{name: templated, amiType: AL2023_x86_64_STANDARD, launchTemplate: {id: %s, `+
+		`version: "2"}}]`, *template)).
 		exits(3).says("sets no hop limit", "instance-metadata:node group templated")
-	w.upgrade("1.33", "--yes", "--replace-al2", "--skip-node-group", "filed").exits(3).says("eks-insights:insight Amazon Linux 2")
+	w.upgrade("1.33", "--yes", "--replace-al2", "--skip-node-group", "filed").exits(3).
+		says("eks-insights:insight Amazon Linux 2")
 	require.Empty(t, w.writes())
 
 	const file = `nodeGroups: [{name: filed, amiType: AL2023_x86_64_STANDARD, diskSize: 50}]`

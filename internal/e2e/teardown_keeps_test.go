@@ -34,13 +34,15 @@ const (
 )
 
 func bucket(name, metadata string) string {
-	return fmt.Sprintf(`{apiVersion: s3.services.k8s.aws/v1alpha1, kind: Bucket, metadata: {name: %s, %s}}`, name, metadata)
+	return fmt.Sprintf(`{apiVersion: s3.services.k8s.aws/v1alpha1, kind: Bucket, metadata: {name: %s, %s}}`,
+		name, metadata)
 }
 
 // staticVolume is a PersistentVolume with its claim.
 func staticVolume(name, source string) string {
 	const size = `storageClassName: "", accessModes: [ReadWriteOnce]`
-	return fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {%[2]s, capacity: {storage: 1Gi}, %[3]s}}
+	return fmt.Sprintf(
+		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {%[2]s, capacity: {storage: 1Gi}, %[3]s}}
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %[1]s}, spec: {%[2]s, volumeName: %[1]s,
   resources: {requests: {storage: 1Gi}}}}`, name, size, source)
@@ -48,9 +50,11 @@ func staticVolume(name, source string) string {
 
 // generatedApplication is an ApplicationSet whose one Application keeps a LoadBalancer Service of the same name.
 func generatedApplication(name, more string) string {
-	return fmt.Sprintf(`{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: %[1]s}, spec: {goTemplate: true,
+	return fmt.Sprintf(
+		`{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: %[1]s}, spec: {goTemplate: true,
   generators: [{list: {elements: [{app: %[1]s}]}}], %[2]s, template: {spec: {project: default},
-  metadata: {name: "{{.app}}", annotations: {sandbox.eksflow.io/manifests: %[3]q}}}}}`, name, more, documents(exposed(name, "")))
+  metadata: {name: "{{.app}}", annotations: {sandbox.eksflow.io/manifests: %[3]q}}}}}`, name, more,
+		documents(exposed(name, "")))
 }
 
 func survivorNamed(t *testing.T, survivors []api.Survivor, id string) api.Survivor {
@@ -75,32 +79,40 @@ func newProduction(t *testing.T) *production {
 	cluster := plain()
 	cluster.Tags = map[string]string{"aws:cloudformation:stack-name": w.name + "-stack"}
 	cluster.Addons = []scenario.Addon{{Name: "aws-ebs-csi-driver"}}
-	cluster.Manifests = fixtures.LoadBalancerController + fixtures.TargetGroupBindingCRD + fixtures.ACK + fixtures.ArgoCD +
+	cluster.Manifests = fixtures.LoadBalancerController + fixtures.TargetGroupBindingCRD + fixtures.ACK +
+		fixtures.ArgoCD +
 		fixtures.ApplicationSetController + fixtures.FluxOperator + fixtures.StorageClasses + documents(
-		fmt.Sprintf(plainCRD, "compositeresourcedefinitions", "CompositeResourceDefinition", "apiextensions.crossplane.io", "Cluster"),
+		fmt.Sprintf(plainCRD, "compositeresourcedefinitions", "CompositeResourceDefinition",
+			"apiextensions.crossplane.io", "Cluster"),
 		fmt.Sprintf(plainCRD, "kafkatopics", "KafkaTopic", "kafka.strimzi.io", "Namespaced"))
 	w.addCluster(cluster)
 
-	chart := w.chart("orders", "templates/all.yaml", documents(configMap("settings", "1"), configMap("owner", "1"), claim("data", "gp3"),
-		`{apiVersion: rds.services.k8s.aws/v1alpha1, kind: DBInstance, metadata: {name: `+w.name+`}}`,
-		`{apiVersion: kafka.strimzi.io/v1, kind: KafkaTopic, metadata: {name: events}}`,
-		`{apiVersion: apiextensions.crossplane.io/v1, kind: CompositeResourceDefinition, metadata: {name: xdatabases}}`))
-	w.file("dns.yaml", fixtures.ExternalDNS("--interval=3s", "--policy=sync", "--txt-owner-id="+w.name, "--domain-filter="+p.zone))
+	chart := w.chart("orders", "templates/all.yaml",
+		documents(configMap("settings", "1"), configMap("owner", "1"), claim("data", "gp3"),
+			`{apiVersion: rds.services.k8s.aws/v1alpha1, kind: DBInstance, metadata: {name: `+w.name+`}}`,
+			`{apiVersion: kafka.strimzi.io/v1, kind: KafkaTopic, metadata: {name: events}}`,
+			`{apiVersion: apiextensions.crossplane.io/v1, kind: CompositeResourceDefinition, metadata: {name: `+
+				`xdatabases}}`))
+	w.file("dns.yaml",
+		fixtures.ExternalDNS("--interval=3s", "--policy=sync", "--txt-owner-id="+w.name, "--domain-filter="+p.zone))
 	w.apply(`releases: [{name: orders, namespace: default, wait: false, chart: ` + chart + `}]
 manifests:
   - {name: dns, path: dns.yaml}
   - {name: team, wait: false, objects: [{apiVersion: v1, kind: Namespace, metadata: {name: team}}, ` +
 		bucket(w.name+"-own", "namespace: team") + `]}`).exits(0)
 
-	owner := "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: " + w.get("default", "configmap/owner", "{.metadata.uid}") + "}]"
+	owner := "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: " +
+		w.get("default", "configmap/owner", "{.metadata.uid}") + "}]"
 	w.create(documents(
 		bucket(w.name+"-owned", owner), deployment("web", "web", 1),
-		strings.Replace(exposed("web", "external-dns.alpha.kubernetes.io/hostname: 'www."+p.zone+",www.elsewhere.test'"),
+		strings.Replace(
+			exposed("web", "external-dns.alpha.kubernetes.io/hostname: 'www."+p.zone+",www.elsewhere.test'"),
 			"spec: {", "spec: {selector: {app: web}, ", 1),
 		fmt.Sprintf(`{apiVersion: elbv2.k8s.aws/v1beta1, kind: TargetGroupBinding, metadata: {name: web},
   spec: {targetGroupARN: %q, serviceRef: {name: web, port: 80}}}`, p.group),
 		generatedApplication("patched", `templatePatch: "spec: {syncPolicy: {automated: {selfHeal: true}}}"`),
-		generatedApplication("rolling", `strategy: {type: RollingSync, rollingSync: {steps: [{matchExpressions: []}]}}`),
+		generatedApplication("rolling",
+			`strategy: {type: RollingSync, rollingSync: {steps: [{matchExpressions: []}]}}`),
 		fmt.Sprintf(`{apiVersion: fluxcd.controlplane.io/v1, kind: ResourceSet, metadata: {name: tenants,
   annotations: {sandbox.eksflow.io/manifests: %q}}}`, documents(exposed("tenants", ""))),
 		staticVolume("scratch", "hostPath: {path: /mnt/scratch}"),
@@ -109,7 +121,8 @@ manifests:
 		staticVolume("gone", "csi: {driver: efs.csi.aws.com, volumeHandle: fs-0123}")))
 	w.awaitMade(4, 1, 0)
 	eventually(t, "the controllers to do their work", func() bool {
-		return len(w.made("CreateBucket")) == 2 && len(w.made("CreateDBInstance")) == 1 && len(w.made("UpsertRecord")) > 0 &&
+		return len(w.made("CreateBucket")) == 2 && len(w.made("CreateDBInstance")) == 1 &&
+			len(w.made("UpsertRecord")) > 0 &&
 			p.targets() == 1 && !strings.Contains(w.kubectl("get", "pvc,services"), "ending")
 	})
 	p.pointAtBalancer("legacy."+p.zone, w.get("default", "service/web", "{.status.loadBalancer.ingress[0].hostname}"))
@@ -122,10 +135,13 @@ func (p *production) makeRelated() {
 	p.zoneID = *must(route53.NewFromConfig(config).CreateHostedZone(w.ctx, zone))(w).HostedZone.Id
 	p.group = w.plantTargetGroup("eks:eks-cluster-name", w.name)
 	compute := ec2.NewFromConfig(config)
-	p.snapshot = *must(compute.CreateSnapshot(w.ctx, &ec2.CreateSnapshotInput{VolumeId: new(w.plant(ec2types.ResourceTypeVolume))}))(w).SnapshotId
+	p.snapshot = *must(compute.CreateSnapshot(w.ctx,
+		&ec2.CreateSnapshotInput{VolumeId: new(w.plant(ec2types.ResourceTypeVolume))}))(w).SnapshotId
 	w.tag(p.snapshot, "ebs.csi.aws.com/cluster-name", w.name)
 	p.efs = *must(efs.NewFromConfig(config).CreateFileSystem(w.ctx, &efs.CreateFileSystemInput{}))(w).FileSystemId
-	lustre := &fsx.CreateFileSystemInput{FileSystemType: "LUSTRE", SubnetIds: []string{"subnet-a"}, StorageCapacity: new(int32(1200))}
+	lustre := &fsx.CreateFileSystemInput{
+		FileSystemType: "LUSTRE", SubnetIds: []string{"subnet-a"}, StorageCapacity: new(int32(1200)),
+	}
 	p.fsx = *must(fsx.NewFromConfig(config).CreateFileSystem(w.ctx, lustre))(w).FileSystem.FileSystemId
 	logs := &cloudwatchlogs.CreateLogGroupInput{LogGroupName: new("/aws/eks/" + w.name + "/cluster")}
 	must(cloudwatchlogs.NewFromConfig(config).CreateLogGroup(w.ctx, logs))(w)
@@ -138,11 +154,14 @@ func (p *production) pointAtBalancer(name, host string) {
 	w := p.world
 	must(route53.NewFromConfig(otherAWSUser()).ChangeResourceRecordSets(w.ctx, &route53.ChangeResourceRecordSetsInput{
 		HostedZoneId: &p.zoneID,
-		ChangeBatch: &route53types.ChangeBatch{Changes: []route53types.Change{{Action: "CREATE", ResourceRecordSet: &route53types.ResourceRecordSet{
-			Name: &name, Type: "CNAME", TTL: new(int64(60)), ResourceRecords: []route53types.ResourceRecord{{Value: &host}},
-		}}}},
+		ChangeBatch: &route53types.ChangeBatch{Changes: []route53types.Change{{Action: "CREATE",
+			ResourceRecordSet: &route53types.ResourceRecordSet{
+				Name: &name, Type: "CNAME", TTL: new(int64(60)),
+				ResourceRecords: []route53types.ResourceRecord{{Value: &host}},
+			}}}},
 	}))(w)
-	for _, balancer := range must(elbv2.NewFromConfig(otherAWSUser()).DescribeLoadBalancers(w.ctx, nil))(w).LoadBalancers {
+	for _, balancer := range must(elbv2.NewFromConfig(otherAWSUser()).
+		DescribeLoadBalancers(w.ctx, nil))(w).LoadBalancers {
 		if *balancer.DNSName == host {
 			p.balancer = *balancer.LoadBalancerArn
 		}
@@ -151,14 +170,16 @@ func (p *production) pointAtBalancer(name, host string) {
 
 func (p *production) targets() int {
 	in := &elbv2.DescribeTargetHealthInput{TargetGroupArn: &p.group}
-	return len(must(elbv2.NewFromConfig(otherAWSUser()).DescribeTargetHealth(p.ctx, in))(p.world).TargetHealthDescriptions)
+	return len(
+		must(elbv2.NewFromConfig(otherAWSUser()).DescribeTargetHealth(p.ctx, in))(p.world).TargetHealthDescriptions)
 }
 
 func (p *production) protectBalancer(on string) {
-	must(elbv2.NewFromConfig(otherAWSUser()).ModifyLoadBalancerAttributes(p.ctx, &elbv2.ModifyLoadBalancerAttributesInput{
-		LoadBalancerArn: &p.balancer,
-		Attributes:      []elbv2types.LoadBalancerAttribute{{Key: new("deletion_protection.enabled"), Value: &on}},
-	}))(p.world)
+	must(elbv2.NewFromConfig(otherAWSUser()).
+		ModifyLoadBalancerAttributes(p.ctx, &elbv2.ModifyLoadBalancerAttributesInput{
+			LoadBalancerArn: &p.balancer,
+			Attributes:      []elbv2types.LoadBalancerAttribute{{Key: new("deletion_protection.enabled"), Value: &on}},
+		}))(p.world)
 }
 
 func TestDefaultTeardownOfAProductionCluster(t *testing.T) {
@@ -172,7 +193,10 @@ func TestDefaultTeardownOfAProductionCluster(t *testing.T) {
 		{"a denied read is never taken for nothing there", (*production).listsDeniedReads},
 		{"a cancel says how to put back what was changed", (*production).isRestoredAfterACancel},
 		{"the dry run names what stays", func(p *production) { hash = p.plansToKeep() }},
-		{"the hash holds while the cluster is busy, and the run keeps what it said", func(p *production) { p.keeps(hash) }},
+		{
+			"the hash holds while the cluster is busy, and the run keeps what it said",
+			func(p *production) { p.keeps(hash) },
+		},
 	} {
 		passed := t.Run(part.name, func(t *testing.T) {
 			inPart := *p
@@ -191,7 +215,8 @@ func (p *production) isBlocked() {
 	p.writesNothing(func() {
 		p.teardown().exits(3).says("load balancer "+p.balancer+": deletion protection is on",
 			"Service default/tenants: it asks for deletion protection",
-			"PersistentVolume scratch: it is a hostPath volume, of claim default/scratch", "--waive '"+lossOfScratch+"'")
+			"PersistentVolume scratch: it is a hostPath volume, of claim default/scratch",
+			"--waive '"+lossOfScratch+"'")
 	})
 	p.protectBalancer("false")
 	p.kubectl("annotate", "--overwrite", "service/tenants", lbAttributes+"=deletion_protection.enabled=false")
@@ -202,14 +227,17 @@ func (p *production) listsDeniedReads() {
 		{Operation: "DescribeLoadBalancerAttributes"}, {Operation: "GetRole"}, {Operation: "DescribeLogGroups"},
 		{Operation: "DescribeSnapshots"}, {UserAgent: "api/route53"},
 	} {
-		denial.Kind, denial.Status, denial.Code = scenario.Error, 403, "AccessDenied"
+		denial.Kind = scenario.Error
+		denial.Status = 403
+		denial.Code = "AccessDenied"
 		p.t.Cleanup(p.fault(denial).remove)
 	}
 	planned := p.teardown("--dry-run", "--waive", lossOfScratch, "-o", "json").exits(3).report().Plan
 	require.Len(p.t, planned.Blockers(), 1)
 	require.Equal(p.t, "deletion-protection:load balancers", planned.Blockers()[0].Waiver)
 	for id, operation := range map[string]string{
-		"/aws/eks/" + p.name + "/": "DescribeLogGroups", "tagged for " + p.name: "DescribeSnapshots", "www." + p.zone: "ListHostedZones",
+		"/aws/eks/" + p.name + "/": "DescribeLogGroups", "tagged for " + p.name: "DescribeSnapshots",
+		"www." + p.zone: "ListHostedZones",
 	} {
 		listed := survivorNamed(p.t, planned.Teardown.Inputs, id)
 		require.True(p.t, listed.NotChecked)
@@ -230,13 +258,15 @@ func (p *production) isRestoredAfterACancel() {
 	hold.awaitHits(1)
 	require.NotContains(p.t, p.get("default", "applications", "{..syncPolicy}{..finalizers}"), "a")
 	require.NotContains(p.t, p.get("default", "applicationsets", "{..strategy}"), "RollingSync")
-	require.Equal(p.t, "disabled", p.get("default", "resourcesets/tenants", `{.metadata.annotations.fluxcd\.controlplane\.io/reconcile}`))
+	require.Equal(p.t, "disabled",
+		p.get("default", "resourcesets/tenants", `{.metadata.annotations.fluxcd\.controlplane\.io/reconcile}`))
 	p.eksflow("cancel", p.name).exits(0)
 	<-run.done
 
 	result := run.report()
 	require.Equal(p.t, api.Cancelled, result.Outcome)
-	require.NotContains(p.t, p.kubectl("get", "validatingadmissionpolicies,validatingadmissionpolicybindings"), "eksflow")
+	require.NotContains(p.t,
+		p.kubectl("get", "validatingadmissionpolicies,validatingadmissionpolicybindings"), "eksflow")
 	require.NotEqual(p.t, before, settings())
 	require.Contains(p.t, result.Message, result.Plan.Teardown.Restore)
 	shell := exec.CommandContext(p.ctx, "/bin/sh", "-ec", result.Plan.Teardown.Restore)
@@ -248,11 +278,14 @@ func (p *production) isRestoredAfterACancel() {
 
 func (p *production) plansToKeep() (hash string) {
 	run := p.teardown("--dry-run", "--waive", lossOfScratch).exits(0).says(
-		"+ DBInstance default/"+p.name+": kept", "+ KafkaTopic default/events: kept", "+ CompositeResourceDefinition xdatabases: kept",
+		"+ DBInstance default/"+p.name+": kept", "+ KafkaTopic default/events: kept",
+		"+ CompositeResourceDefinition xdatabases: kept",
 		"+ Namespace team: kept", "+ PersistentVolumeClaim default/data: kept",
 		"+ ConfigMap default/owner: kept, since its delete would take along Bucket default/"+p.name+"-owned",
-		"- delete ConfigMap default/settings", "- delete Service default/web", "- delete TargetGroupBinding default/web",
-		"- delete PersistentVolume scratch, with the cluster's nodes", "- DNS record www."+p.zone, "--external-resources delete")
+		"- delete ConfigMap default/settings", "- delete Service default/web",
+		"- delete TargetGroupBinding default/web",
+		"- delete PersistentVolume scratch, with the cluster's nodes", "- DNS record www."+p.zone,
+		"--external-resources delete")
 	require.NotContains(p.t, run.output(), "+ PersistentVolume scratch")
 	return strings.Fields(run.stdout.String())[1]
 }
@@ -260,12 +293,15 @@ func (p *production) plansToKeep() (hash string) {
 func (p *production) keeps(hash string) {
 	p.kubectl("rollout", "restart", "deployment/web")
 	p.create(documents(claim("later", "gp3"), bucket(p.name+"-later", ""),
-		strings.Replace(ingress, "name: site,", `name: solver, labels: {acme.cert-manager.io/http01-solver: "true"},`, 1),
-		`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: preview}, spec: {syncPolicy: {automated: {}}}}`))
+		strings.Replace(ingress, "name: site,",
+			`name: solver, labels: {acme.cert-manager.io/http01-solver: "true"},`, 1),
+		`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: preview}, spec: {syncPolicy: `+
+			`{automated: {}}}}`))
 	p.awaitMade(5, 2, 0)
 	volumes := []string{p.volumeOf("data"), p.volumeOf("later")}
 
-	result := p.eksflow("teardown", p.name, "--confirm", p.name, "--plan-hash", hash, "--waive", lossOfScratch, "-o", "json").exits(0).report()
+	result := p.eksflow("teardown", p.name, "--confirm", p.name, "--plan-hash", hash, "--waive", lossOfScratch, "-o",
+		"json").exits(0).report()
 	require.False(p.t, p.exists())
 	require.Empty(p.t, slices.Concat(p.made("DeleteDBInstance"), p.made("DeleteBucket"), p.made("DeleteVolume")))
 	require.ElementsMatch(p.t, append(volumes, p.group), p.left(p.name))
@@ -273,10 +309,13 @@ func (p *production) keeps(hash string) {
 	require.Zero(p.t, p.targets())
 	require.Equal(p.t, lossOfScratch, result.Waivers[0].Waiver)
 	for _, write := range p.kubeWrites() {
-		require.NotRegexp(p.t, `^DELETE .*/(kafkatopics|compositeresourcedefinitions|persistentvolumeclaims)/|^DELETE .*/(team|owner)$`, write)
+		require.NotRegexp(p.t,
+			`^DELETE .*/(kafkatopics|compositeresourcedefinitions|persistentvolumeclaims)/|^DELETE `+
+				`.*/(team|owner)$`, write)
 	}
 
-	for _, id := range append(volumes, "default/"+p.name, "default/events", "team/"+p.name+"-own", "default/"+p.name+"-later",
+	for _, id := range append(volumes, "default/"+p.name, "default/events", "team/"+p.name+"-own",
+		"default/"+p.name+"-later",
 		p.group, p.snapshot, p.efs, p.fsx, p.name+"-stack", "/aws/eks/"+p.name+"/cluster", "legacy."+p.zone) {
 		require.False(p.t, survivorNamed(p.t, result.Survivors, id).NotChecked, id)
 	}

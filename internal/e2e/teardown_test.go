@@ -27,17 +27,25 @@ func TestClusterMadeWithTheCLIsLeavesNothingAndItsNeighbourLosesNothing(t *testi
 	neighbour := newWorld(t)
 	neighbour.name = w.name + "-staging"
 	neighbour.addCluster(busy())
-	require.NoError(t, sandbox.control.SetBehavior(w.ctx, w.name, scenario.Behavior{ControllerDelay: lasting(2 * time.Second)}))
+	require.NoError(t, sandbox.control.SetBehavior(w.ctx, w.name, scenario.Behavior{
+		ControllerDelay: lasting(2 * time.Second),
+	}))
 	w.createWithTheAWSCLI("1.34", "aws-ebs-csi-driver")
 	w.start("aws", "eks", "update-kubeconfig", "--name", w.name).exits(0)
 	w.start("helm", "install", "karpenter", w.chart("karpenter", "templates/all.yaml", fixtures.Karpenter)).exits(0)
-	w.start("kubectl", "apply", "-f", w.file("controllers.yaml", fixtures.LoadBalancerController+fixtures.StorageClasses)).exits(0)
+	w.start("kubectl", "apply", "-f",
+		w.file("controllers.yaml", fixtures.LoadBalancerController+fixtures.StorageClasses)).exits(0)
 	w.start("kubectl", "wait", "--for=condition=Established", "crds", "--all").exits(0)
 	// The pinned workload's budget, like CoreDNS's, can never be met once nodes go.
-	pinned := strings.Replace(deployment("pinned", "app", 1), "spec: {containers:", "spec: {nodeSelector: {karpenter.sh/nodepool: spot}, containers:", 1)
-	w.start("kubectl", "apply", "-f", w.file("app.yaml", documents(exposed("web", ""), exposed("old", `sandbox.eksflow.io/classic: "true"`), ingress, gateway,
-		claim("data", "gp3"), mounting("db", "data"), nodePool, pinned, budget("pinned", 1),
-		`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: dns, namespace: kube-system}, spec: {minAvailable: 5, selector: {matchLabels: {k8s-app: kube-dns}}}}`))).exits(0)
+	pinned := strings.Replace(deployment("pinned", "app", 1), "spec: {containers:",
+		"spec: {nodeSelector: {karpenter.sh/nodepool: spot}, containers:", 1)
+	w.start("kubectl", "apply", "-f",
+		w.file("app.yaml",
+			documents(exposed("web", ""), exposed("old", `sandbox.eksflow.io/classic: "true"`), ingress, gateway,
+				claim("data", "gp3"), mounting("db", "data"), nodePool, pinned, budget("pinned", 1),
+				`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: dns, namespace: `+
+					`kube-system}, spec: `+
+					`{minAvailable: 5, selector: {matchLabels: {k8s-app: kube-dns}}}}`))).exits(0)
 	w.awaitMade(4, 1, 1)
 	w.kubectl("rollout", "status", "deployment/pinned")
 	neighbour.awaitMade(1, 1, 1)
@@ -45,16 +53,19 @@ func TestClusterMadeWithTheCLIsLeavesNothingAndItsNeighbourLosesNothing(t *testi
 
 	w.writesNothing(func() {
 		w.eksflow("teardown", w.name, "--dry-run", "--volumes", "delete").exits(0).
-			says(w.left(w.name)...).says("Ingress default/site", "Gateway default/edge", "NodePool spot", "Delete node group web")
+			says(w.left(w.name)...).says("Ingress default/site", "Gateway default/edge", "NodePool spot",
+			"Delete node group web")
 	})
 	result := decoded[struct{ Result api.Result }](w.temporal("execute", "TeardownCluster", w.name,
-		`{"cluster":{"name":"`+w.name+`","region":"us-west-2","account":"`+account+`"},"confirm":"`+w.name+`","volumes":"delete","autoApprove":true}`).exits(0)).Result
+		`{"cluster":{"name":"`+w.name+`","region":"us-west-2","account":"`+account+`"},"confirm":"`+w.name+
+			`","volumes":"delete","autoApprove":true}`).exits(0)).Result
 
 	require.Equal(t, api.Done, result.Outcome)
 	require.False(t, w.exists())
 	require.Empty(t, w.left(w.name))
 	require.Empty(t, w.calls("DeleteLoadBalancer", "DeleteVolume", "TerminateInstances"), "the controllers did it all")
-	w.requireInOrder("DeleteLoadBalancer", "DeleteVolume", "TerminateInstances", "DeleteAddon", "DeleteNodegroup", "DeleteAccessEntry", "DeleteCluster")
+	w.requireInOrder("DeleteLoadBalancer", "DeleteVolume", "TerminateInstances", "DeleteAddon", "DeleteNodegroup",
+		"DeleteAccessEntry", "DeleteCluster")
 	require.True(t, neighbour.exists())
 	require.Equal(t, theirs, w.left(neighbour.name))
 }
@@ -74,11 +85,13 @@ func TestPlainDeletionLeaksAndALaterTeardownSweepsUp(t *testing.T) {
 	}
 
 	// Another tool's group refers to the controller's, which then cannot go.
-	compute, holder := ec2.NewFromConfig(otherAWSUser()), w.plant(ec2types.ResourceTypeSecurityGroup)
+	compute := ec2.NewFromConfig(otherAWSUser())
+	holder := w.plant(ec2types.ResourceTypeSecurityGroup)
 	held := leaked[slices.IndexFunc(leaked, func(id string) bool { return strings.HasPrefix(id, "sg-") })]
-	must(compute.AuthorizeSecurityGroupIngress(w.ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &holder, IpPermissions: []ec2types.IpPermission{
-		{IpProtocol: new("-1"), UserIdGroupPairs: []ec2types.UserIdGroupPair{{GroupId: &held}}},
-	}}))(w)
+	must(compute.AuthorizeSecurityGroupIngress(w.ctx,
+		&ec2.AuthorizeSecurityGroupIngressInput{GroupId: &holder, IpPermissions: []ec2types.IpPermission{
+			{IpProtocol: new("-1"), UserIdGroupPairs: []ec2types.UserIdGroupPair{{GroupId: &held}}},
+		}}))(w)
 	first := w.teardown("--timeout", "sweep=8s", "-o", "json").exits(6).report()
 	require.ElementsMatch(t, []string{volume, held}, survivorIDs(first))
 	require.ElementsMatch(t, []string{volume, held}, w.left(w.name))
@@ -108,7 +121,8 @@ func TestVolumesFollowThePolicyAndOtherToolsThingsAreOnlyListed(t *testing.T) {
 
 			owned := "kubernetes.io/cluster/" + w.name
 			staying := []string{
-				w.volumeOf("precious"), w.plant(ec2types.ResourceTypeSecurityGroup, owned, "owned"), w.plant(ec2types.ResourceTypeVolume, owned, "owned"),
+				w.volumeOf("precious"), w.plant(ec2types.ResourceTypeSecurityGroup, owned, "owned"),
+				w.plant(ec2types.ResourceTypeVolume, owned, "owned"),
 				w.plant(ec2types.ResourceTypeInstance, owned, "owned"),
 			}
 			if policy == "keep" {
@@ -117,7 +131,8 @@ func TestVolumesFollowThePolicyAndOtherToolsThingsAreOnlyListed(t *testing.T) {
 			w.plant(ec2types.ResourceTypeNetworkInterface, "cluster.k8s.amazonaws.com/name", w.name)
 			lookalikes := []string{
 				w.plant(ec2types.ResourceTypeNetworkInterface, "cluster.k8s.amazonaws.com/name", w.name+"-b"),
-				w.plant(ec2types.ResourceTypeVolume, "ebs.csi.aws.com/cluster", "true", "ebs.csi.aws.com/cluster-name", w.name+"-b"),
+				w.plant(ec2types.ResourceTypeVolume, "ebs.csi.aws.com/cluster", "true",
+					"ebs.csi.aws.com/cluster-name", w.name+"-b"),
 			}
 
 			result := w.teardown("--volumes", policy, "-o", "json").exits(0).report()
@@ -134,16 +149,20 @@ func TestKubernetesIsFinishedBeforeAccessOrComputeGoes(t *testing.T) {
 	for _, annotated := range []bool{true, false} {
 		t.Run("old annotation "+strconv.FormatBool(annotated), func(t *testing.T) {
 			w := withoutCluster(t)
-			require.NoError(t, sandbox.control.SetBehavior(w.ctx, w.name, scenario.Behavior{CoreDNSEC2Annotation: &annotated}))
-			w.apply(strings.Replace(fargateOnly, "selectors: [{namespace: kube-system}]}", "selectors: [{namespace: kube-system}]},"+
-				" {name: b, podExecutionRoleArn: ROLE/fargate, selectors: [{namespace: b}]}, {name: c, podExecutionRoleArn: ROLE/fargate, selectors: [{namespace: c}]}", 1) +
+			require.NoError(t,
+				sandbox.control.SetBehavior(w.ctx, w.name, scenario.Behavior{CoreDNSEC2Annotation: &annotated}))
+			w.apply(strings.Replace(fargateOnly,
+				"selectors: [{namespace: kube-system}]}", "selectors: [{namespace: kube-system}]},"+
+					" {name: b, podExecutionRoleArn: ROLE/fargate, selectors: [{namespace: b}]}, {name: c, "+
+					"podExecutionRoleArn: ROLE/fargate, selectors: [{namespace: c}]}", 1) +
 				ownEntryAndPatch).exits(0)
 			require.Equal(t, 2, strings.Count(w.get("kube-system", "pods", "{..nodeName}"), "fargate-"))
 
 			hold := w.hold("DeleteFargateProfile")
 			run := w.teardown()
 			hold.awaitHits(1)
-			require.Empty(t, w.get("kube-system", "deployment/coredns", "{.metadata.annotations.owner}"), "the patch is restored")
+			require.Empty(t, w.get("kube-system", "deployment/coredns", "{.metadata.annotations.owner}"),
+				"the patch is restored")
 			finished := len(w.kubeRequests())
 			hold.remove()
 
@@ -163,15 +182,19 @@ func TestGitOpsIsSuspendedAndNeverCascades(t *testing.T) {
 	}
 	cluster := plain()
 	cluster.Manifests = fixtures.LoadBalancerController + fixtures.ArgoCDCRDs + fixtures.Flux + documents(
-		`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux, namespace: default, `+managing(exposed("by-flux", ""))+`}, spec: {prune: true}}`)
+		`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux, `+
+			`namespace: default, `+managing(exposed("by-flux", ""))+`}, spec: {prune: true}}`)
 	w := withCluster(t, cluster)
-	w.aws("eks", "create-capability", "--cluster-name", w.name, "--capability-name", "argo", "--type", "ARGOCD", "--role-arn", roles+"argo", "--delete-propagation-policy", "RETAIN")
+	w.aws("eks", "create-capability", "--cluster-name", w.name, "--capability-name", "argo", "--type", "ARGOCD",
+		"--role-arn", roles+"argo", "--delete-propagation-policy", "RETAIN")
 	application := func(name, object string) string {
-		return `{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: ` + name + `, finalizers: [resources-finalizer.argocd.argoproj.io], ` +
+		return `{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: ` + name +
+			`, finalizers: [resources-finalizer.argocd.argoproj.io], ` +
 			managing(object) + `}, spec: {syncPolicy: {automated: {selfHeal: true}}}}`
 	}
 	elsewhere := strings.Replace(configMap("elsewhere", "1"), "metadata: {", "metadata: {namespace: default, ", 1)
-	w.apply("manifests: [{name: apps, wait: false, objects: [" + application("web", exposed("by-argo", "")) + ", " + application("hub", elsewhere) + "]}]").exits(0)
+	w.apply("manifests: [{name: apps, wait: false, objects: [" + application("web", exposed("by-argo", "")) + ", " +
+		application("hub", elsewhere) + "]}]").exits(0)
 	w.awaitMade(2, 0, 0)
 
 	// An Argo CD in another cluster cannot be suspended from here.
@@ -184,7 +207,9 @@ func TestGitOpsIsSuspendedAndNeverCascades(t *testing.T) {
 	w.teardown().exits(1).says("Service default/hook comes back", "Argo CD application hub-app")
 	stop()
 	require.Empty(t, w.calls("DeleteCapability", "DeleteNodegroup"))
-	eventually(t, "the hub's Service to be let in again", func() bool { return strings.Contains(w.kubectl("get", "services"), "by-hub") })
+	eventually(t, "the hub's Service to be let in again", func() bool {
+		return strings.Contains(w.kubectl("get", "services"), "by-hub")
+	})
 
 	hold := w.hold("DeleteNodegroup")
 	run := w.teardown()
@@ -224,19 +249,23 @@ func TestFailedClusterIsDeleted(t *testing.T) {
 
 func TestGuardsRefuseWithNoDeletes(t *testing.T) {
 	cluster := plain()
-	cluster.Manifests = documents(exposed("web", ""), `{apiVersion: v1, kind: Pod, metadata: {name: worker-0, namespace: default}, spec: {containers: [{name: a, image: a}]}}`)
+	cluster.Manifests = documents(exposed("web", ""), `{apiVersion: v1, kind: Pod, metadata: {name: worker-0, `+
+		`namespace: default}, spec: {containers: [{name: a, image: a}]}}`)
 	w := withCluster(t, cluster)
 	w.eksflow("teardown", w.name).exits(2).says("--confirm: is missing")
 	w.eksflow("teardown", w.name, "--confirm", "other").exits(3).says("is not the cluster's name")
 	w.eksflow("teardown", w.name, "--confirm", w.name, "--yes").exits(3).says("must name its account")
 	w.teardown("--account", "210987654321").exits(3).says("expected 210987654321")
 
-	inside := w.with(map[string]string{"EKSFLOW_TASK_QUEUE": w.name + "-inside", "KUBERNETES_SERVICE_HOST": "127.0.0.1", "HOSTNAME": "worker-0"})
+	inside := w.with(map[string]string{
+		"EKSFLOW_TASK_QUEUE": w.name + "-inside", "KUBERNETES_SERVICE_HOST": "127.0.0.1", "HOSTNAME": "worker-0",
+	})
 	inside.startWorker()
 	inside.teardown().exits(3).says("the worker runs on this cluster")
 
 	waiting := w.eksflow("teardown", w.name, "--confirm", w.name, "-o", "json").exits(4).report()
-	must(w.eks.UpdateClusterConfig(w.ctx, &eks.UpdateClusterConfigInput{Name: &w.name, DeletionProtection: new(true)}))(w)
+	must(w.eks.UpdateClusterConfig(w.ctx, &eks.UpdateClusterConfigInput{Name: &w.name, DeletionProtection: new(true)}))(
+		w)
 	w.awaitEvent("UpdateClusterConfig", journal.Successful)
 	w.teardown().exits(3).says("deletion protection is on")
 
@@ -249,17 +278,21 @@ func TestGuardsRefuseWithNoDeletes(t *testing.T) {
 
 func TestStuckDeletionIsNamedAndStrippedOnlyByConsent(t *testing.T) {
 	cluster := plain()
-	cluster.Manifests = documents(strings.Replace(exposed("web", ""), "annotations:", "finalizers: [example.com/never], annotations:", 1))
+	cluster.Manifests = documents(strings.Replace(exposed("web", ""), "annotations:",
+		"finalizers: [example.com/never], annotations:", 1))
 	w := withCluster(t, cluster)
 	var up atomic.Bool
 	w.create(webhook(t, &up, "DELETE", "services"))
 	eventually(t, "the webhook to take effect", func() bool {
-		return w.kube().CoreV1().Services("default").Delete(w.ctx, "web", metav1.DeleteOptions{DryRun: []string{"All"}}) != nil
+		return w.kube().CoreV1().Services("default").
+			Delete(w.ctx, "web", metav1.DeleteOptions{DryRun: []string{"All"}}) != nil
 	})
 
-	w.teardown("--timeout", "cleanup=2s").exits(1).says("Service default/web", `failed calling webhook "policy.example.com"`)
+	w.teardown("--timeout", "cleanup=2s").exits(1).says("Service default/web",
+		`failed calling webhook "policy.example.com"`)
 	up.Store(true)
-	w.teardown("--timeout", "cleanup=4s,finalizer=1s").exits(1).says("Service default/web (held by finalizer example.com/never)")
+	w.teardown("--timeout", "cleanup=4s,finalizer=1s").exits(1).
+		says("Service default/web (held by finalizer example.com/never)")
 	require.Empty(t, w.writes())
 	w.teardown("--timeout", "finalizer=1s", "--strip-finalizers").exits(0)
 	require.False(t, w.exists())
@@ -267,8 +300,10 @@ func TestStuckDeletionIsNamedAndStrippedOnlyByConsent(t *testing.T) {
 
 func TestWorkerKilledInEveryStageOfATeardown(t *testing.T) {
 	cluster := busy()
-	cluster.Manifests = fixtures.LoadBalancerController + fixtures.StorageClasses + fixtures.Flux + documents(exposed("web", ""), claim("data", "gp3"), claim("precious", "gp3-retain"),
-		`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux, namespace: default}, spec: {}}`)
+	cluster.Manifests = fixtures.LoadBalancerController + fixtures.StorageClasses + fixtures.Flux +
+		documents(exposed("web", ""), claim("data", "gp3"), claim("precious", "gp3-retain"),
+			`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux, namespace: `+
+				`default}, spec: {}}`)
 	w := withCluster(t, cluster)
 	// eksflow installs Karpenter here, so its nodes must go before it does.
 	w.file("karpenter.yaml", fixtures.Karpenter)
@@ -305,14 +340,17 @@ manifests:
 	require.Equal(t, []string{precious}, survivorIDs(run.exits(0).report()))
 	require.Equal(t, []string{precious}, w.left(w.name))
 	require.False(t, w.exists())
-	w.requireInOrder("CreateTags", "DeleteLoadBalancer", "DeleteVolume", "TerminateInstances", "TagResource", "DeleteAddon", "DeleteNodegroup",
+	w.requireInOrder("CreateTags", "DeleteLoadBalancer", "DeleteVolume", "TerminateInstances", "TagResource",
+		"DeleteAddon", "DeleteNodegroup",
 		"DeletePodIdentityAssociation", "DeleteAccessEntry", "DeleteCluster", "DeleteNetworkInterface")
 	require.Len(t, w.calls("DeleteAddon", "DeleteNodegroup", "DeleteCluster"), 3)
 }
 
 func TestRerunAfterCleaningNeedsNoKubernetesAccessUnlessTheClusterWasUsedSince(t *testing.T) {
 	w := withCluster(t, plain())
-	w.fault(scenario.Fault{Kind: scenario.Error, Operation: "DeleteCluster", Times: 1, Status: 403, Code: "AccessDeniedException"})
+	w.fault(scenario.Fault{
+		Kind: scenario.Error, Operation: "DeleteCluster", Times: 1, Status: 403, Code: "AccessDeniedException",
+	})
 	w.teardown().exits(1).says("DeleteCluster was denied")
 	w.upgrade("1.34").exits(2).says("does not know " + w.user.ARN)
 
@@ -323,7 +361,8 @@ func TestRerunAfterCleaningNeedsNoKubernetesAccessUnlessTheClusterWasUsedSince(t
 		w.teardown("--volumes", "delete").exits(3).says("instance "+node+", and may have been used since", "--aws-only")
 		w.teardown("--aws-only", "--dry-run").exits(0).says("Tag every volume of the cluster as kept", "Would skip:")
 	})
-	must(ec2.NewFromConfig(otherAWSUser()).TerminateInstances(w.ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{node}}))(w)
+	must(ec2.NewFromConfig(otherAWSUser()).
+		TerminateInstances(w.ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{node}}))(w)
 
 	require.Empty(t, w.teardown("--volumes", "delete", "-o", "json").exits(0).report().Skipped)
 	require.Equal(t, []string{volume}, w.left(w.name))
@@ -334,10 +373,12 @@ func TestControllerOutlivesTheObjectsThatItMustFinalize(t *testing.T) {
 	w := withCluster(t, plain())
 	// By dependsOn alone, the controller would be removed first.
 	w.apply(`manifests:
-  - {name: widget, objects: [` + crd("widgets", "w") + `, {apiVersion: example.com/v1, kind: Kwidgets, metadata: {name: one, finalizers: [example.com/clean]}}]}
+  - {name: widget, objects: [` + crd("widgets", "w") +
+		`, {apiVersion: example.com/v1, kind: Kwidgets, metadata: {name: one, finalizers: [example.com/clean]}}]}
   - {name: controller, dependsOn: [widget], objects: [` + deployment("controller", "controller", 1) + `]}`).exits(0)
 
-	run := w.teardown("--external-resources", "delete").says("Kwidgets default/one (held by finalizer example.com/clean)")
+	run := w.teardown("--external-resources", "delete").
+		says("Kwidgets default/one (held by finalizer example.com/clean)")
 	require.Equal(t, "1", w.get("default", "deployment/controller", "{.status.readyReplicas}"))
 	w.kubectl("patch", "widgets/one", "--type", "merge", "-p", `{"metadata":{"finalizers":null}}`)
 	run.exits(0)

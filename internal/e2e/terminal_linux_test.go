@@ -31,7 +31,9 @@ func (w *world) atTerminal(args ...string) terminal {
 	defer device.Close()
 
 	command := exec.Command(program("eksflow"), args...)
-	command.Stdin, command.Stdout, command.Stderr = device, device, device
+	command.Stdin = device
+	command.Stdout = device
+	command.Stderr = device
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	p := w.adopt(command)
 	go func() { _, _ = io.Copy(&p.stdout, keys) }() // It ends with the command.
@@ -47,9 +49,11 @@ func TestEachQuestionAtATerminalGetsItsOwnAnswer(t *testing.T) {
 	w := withCluster(t, behind("web"))
 	name := w.name + "-fleet"
 	file := w.file("fleet.yaml", fmt.Sprintf(
-		`{apiVersion: eksflow/v1, kind: Fleet, name: %s, version: "1.34", upgrade: {steady: 0s}, stages: [{name: prod, approval: true, clusters: [{%s}]}]}`,
+		`{apiVersion: eksflow/v1, kind: Fleet, name: %s, version: "1.34", upgrade: {steady: 0s}, stages: [{name: `+
+			`prod, approval: true, clusters: [{%s}]}]}`,
 		name, w.member()))
-	const first, second, again = "Go on with fleet NAME? [y/N]", "Stage prod: get approval. Go on with fleet NAME? [y/n]", "Type y to go on"
+	const first, second, again = "Go on with fleet NAME? [y/N]",
+		"Stage prod: get approval. Go on with fleet NAME? [y/n]", "Type y to go on"
 	asks := func(screen terminal, question string) { screen.says(strings.ReplaceAll(question, "NAME", name)) }
 
 	// Before anything is approved, Enter is a no.

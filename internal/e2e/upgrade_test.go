@@ -22,14 +22,18 @@ func TestClusterMadeWithTheAWSCLIIsUpgradedByTheTemporalCLI(t *testing.T) {
 	w.createWithTheAWSCLI("1.32", "kube-proxy")
 
 	result := decoded[struct{ Result api.Result }](
-		w.temporal("execute", "UpgradeCluster", w.name, `{`+w.clusterJSON()+`,"version":"1.34","steady":"1s","autoApprove":true}`).exits(0)).Result
+		w.temporal("execute", "UpgradeCluster", w.name,
+			`{`+w.clusterJSON()+`,"version":"1.34","steady":"1s","autoApprove":true}`).exits(0)).Result
 	require.Equal(t, api.Done, result.Outcome)
 	require.True(t, result.HasChanges)
-	require.Equal(t, []string{"control plane 1.33", "kube-proxy", "web 1.33", "control plane 1.34", "kube-proxy", "web 1.34"}, w.updates())
+	require.Equal(t,
+		[]string{"control plane 1.33", "kube-proxy", "web 1.33", "control plane 1.34", "kube-proxy", "web 1.34"},
+		w.updates())
 
 	w.start("aws", "eks", "update-kubeconfig", "--name", w.name).exits(0)
 	w.start("kubectl", "version").exits(0).says("Server Version: v1.34.")
-	kubelets := strings.Fields(w.start("kubectl", "get", "nodes", "-o", "jsonpath={..kubeletVersion}").exits(0).stdout.String())
+	kubelets := strings.Fields(w.start("kubectl", "get", "nodes", "-o", "jsonpath={..kubeletVersion}").
+		exits(0).stdout.String())
 	require.Len(t, kubelets, 2)
 	for _, kubelet := range kubelets {
 		require.Contains(t, kubelet, "v1.34.")
@@ -45,11 +49,15 @@ func (w *world) createWithTheAWSCLI(version, addon string) {
 		w.start("aws", strings.Fields("eks "+strings.ReplaceAll(command, "NAME", w.name))...).exits(0)
 		eventually(w.t, "ACTIVE", func() bool { return status() == "ACTIVE" })
 	}
-	create("create-cluster --name NAME --kubernetes-version "+version+" --role-arn "+roles+"cluster --resources-vpc-config subnetIds=subnet-a,subnet-b"+
+	create("create-cluster --name NAME --kubernetes-version "+version+" --role-arn "+roles+
+		"cluster --resources-vpc-config subnetIds=subnet-a,subnet-b"+
 		" --access-config authenticationMode=API_AND_CONFIG_MAP", func() string { return string(w.cluster().Status) })
-	create("create-nodegroup --cluster-name NAME --nodegroup-name web --subnets subnet-a subnet-b --node-role "+roles+"node --scaling-config minSize=1,maxSize=3,desiredSize=2",
+	create("create-nodegroup --cluster-name NAME --nodegroup-name web --subnets subnet-a subnet-b --node-role "+roles+
+		"node --scaling-config minSize=1,maxSize=3,desiredSize=2",
 		func() string { return string(w.nodeGroup("web").Status) })
-	create("create-addon --cluster-name NAME --resolve-conflicts OVERWRITE --addon-name "+addon, func() string { return string(w.addon(addon).Status) })
+	create("create-addon --cluster-name NAME --resolve-conflicts OVERWRITE --addon-name "+addon, func() string {
+		return string(w.addon(addon).Status)
+	})
 }
 
 func (w *world) cluster() *types.Cluster {
@@ -77,7 +85,8 @@ func TestNothingMovesUntilTheControlPlaneUpdateIsSuccessful(t *testing.T) {
 	for _, call := range w.calls("UpdateAddon", "UpdateNodegroupVersion") {
 		require.True(t, call.Time.After(successful), "%s was sent before the control plane was done", call.Operation)
 	}
-	require.Equal(t, []string{"UpdateClusterVersion", "UpdateAddon kube-proxy", "UpdateNodegroupVersion web"}, w.writes())
+	require.Equal(t,
+		[]string{"UpdateClusterVersion", "UpdateAddon kube-proxy", "UpdateNodegroupVersion web"}, w.writes())
 	w.requireOn("1.34")
 
 	again := w.upgrade("1.34", "--yes", "-o", "json").exits(0).report()
@@ -93,7 +102,8 @@ func TestFailedControlPlaneUpdateStopsTheRunWithItsReason(t *testing.T) {
 		Code: "InsufficientFreeAddresses", Message: "subnet-a is full \x1b[2J",
 	})
 
-	failure := w.upgrade("1.34", "--yes").exits(1).says("InsufficientFreeAddresses: subnet-a is full", "Nothing is left running in AWS")
+	failure := w.upgrade("1.34", "--yes").exits(1).says("InsufficientFreeAddresses: subnet-a is full",
+		"Nothing is left running in AWS")
 	require.NotContains(t, failure.output(), "\x1b", "EKS's words must not steer the terminal")
 	require.Equal(t, types.ClusterStatusActive, w.cluster().Status)
 	require.Equal(t, []string{"UpdateClusterVersion"}, w.writes(), "no add-on, no node and no downgrade")
@@ -112,7 +122,10 @@ func TestBusyClusterIsAVisibleBoundedWait(t *testing.T) {
 	w.upgrade("1.34", "--yes", "--timeout", "busy=1s").exits(1).
 		says("still waiting for EKS to accept UpdateAddon; it is busy", "after 1s", "timeouts.busy")
 
-	busy := w.fault(scenario.Fault{Kind: scenario.Error, Operation: "UpdateAddon", Status: 409, Code: "ResourceInUseException", Message: "Addon is in use"})
+	busy := w.fault(scenario.Fault{
+		Kind: scenario.Error, Operation: "UpdateAddon", Status: 409, Code: "ResourceInUseException",
+		Message: "Addon is in use",
+	})
 	id := w.upgrade("1.34", "--yes", "--detach", "-o", "json").exits(0).report().WorkflowID
 	step := w.awaitStep(id, func(s *api.Step) bool { return strings.Contains(s.WaitingFor, "it is busy") })
 	require.Equal(t, time.Hour, step.Deadline.Sub(step.WaitingSince))
@@ -121,7 +134,8 @@ func TestBusyClusterIsAVisibleBoundedWait(t *testing.T) {
 
 	// The same status and code mean something else here, which no wait would mend.
 	w.fault(scenario.Fault{
-		Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Times: 1, Status: 409, Code: "ResourceInUseException", Message: "Update already exists",
+		Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Times: 1, Status: 409,
+		Code: "ResourceInUseException", Message: "Update already exists",
 	})
 	w.eksflow("watch", w.name).exits(1).says("already exists")
 	require.Equal(t, []string{"control plane 1.34", "kube-proxy"}, w.updates())
@@ -156,7 +170,8 @@ func TestThrottlingAndShortPagesLoseNothing(t *testing.T) {
 	for i := range calls {
 		// Three seconds' worth and one full burst, with a second to spare for calls that the machine delayed.
 		if j := i + 5*budget; j < len(calls) {
-			require.Greater(t, calls[j].Time.Sub(calls[i].Time), 3*time.Second, "calls %d to %d overdraw the budget", i, j)
+			require.Greater(t, calls[j].Time.Sub(calls[i].Time), 3*time.Second,
+				"calls %d to %d overdraw the budget", i, j)
 		}
 	}
 }
@@ -164,7 +179,8 @@ func TestThrottlingAndShortPagesLoseNothing(t *testing.T) {
 func TestUpdateThatIsAlreadyRunningIsAwaited(t *testing.T) {
 	w := withCluster(t, small("1.32"))
 	hold := w.hold("UpdateClusterVersion")
-	theirs, err := w.eks.UpdateClusterVersion(w.ctx, &eks.UpdateClusterVersionInput{Name: &w.name, Version: new("1.33")})
+	theirs, err := w.eks.UpdateClusterVersion(w.ctx,
+		&eks.UpdateClusterVersionInput{Name: &w.name, Version: new("1.33")})
 	require.NoError(t, err)
 
 	w.upgrade("1.34", "--dry-run").exits(0).says("First waits for EKS update " + *theirs.Update.Id)
@@ -174,7 +190,8 @@ func TestUpdateThatIsAlreadyRunningIsAwaited(t *testing.T) {
 	hold.remove()
 
 	run.exits(0)
-	require.Equal(t, []string{"control plane 1.33", "web 1.33", "control plane 1.34", "web 1.34"}, without(w.updates(), "kube-proxy"))
+	require.Equal(t, []string{"control plane 1.33", "web 1.33", "control plane 1.34", "web 1.34"},
+		without(w.updates(), "kube-proxy"))
 	require.Len(t, w.calls("UpdateClusterVersion"), 1)
 	w.requireOn("1.34")
 }
@@ -199,9 +216,12 @@ func TestHalfUpgradedClusterIsFinished(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := withCluster(t, scenario.Cluster{
-				Version:    "1.34",
-				NodeGroups: []scenario.NodeGroup{{Name: "old", Version: "1.32", Size: 1}, {Name: "web", Version: "1.33", Size: 2}, {Name: "new", Size: 1}},
-				Behavior:   scenario.Behavior{NodeGroupsSkipMinors: &test.skips},
+				Version: "1.34",
+				NodeGroups: []scenario.NodeGroup{
+					{Name: "old", Version: "1.32", Size: 1}, {Name: "web", Version: "1.33", Size: 2},
+					{Name: "new", Size: 1},
+				},
+				Behavior: scenario.Behavior{NodeGroupsSkipMinors: &test.skips},
 			})
 			w.upgrade("1.34", "--yes").exits(0)
 			require.Equal(t, test.rolls, w.updates())
@@ -241,7 +261,8 @@ func TestVerificationBelievesTheClusterAndNotEKS(t *testing.T) {
 	w := withCluster(t, behind("web"))
 	w.fault(scenario.Fault{Kind: scenario.HollowOperation, Operation: "UpdateNodegroupVersion", Times: 1})
 
-	w.upgrade("1.34", "--yes", "--timeout", "verify=2s").exits(4).says("node group web: 1 of 1 kubelets are not on 1.34", "timeouts.verify")
+	w.upgrade("1.34", "--yes", "--timeout", "verify=2s").exits(4).
+		says("node group web: 1 of 1 kubelets are not on 1.34", "timeouts.verify")
 	require.Equal(t, "1.34", *w.nodeGroup("web").Version)
 
 	w.eksflow("resume", w.name).exits(0)

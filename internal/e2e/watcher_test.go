@@ -21,7 +21,9 @@ func (r *readiness) see(pod *corev1.Pod, gone bool) {
 	app := pod.Labels["app"]
 	was := slices.Contains(r.ready[app], pod.Name)
 	is := !gone && pod.DeletionTimestamp == nil &&
-		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
 	switch {
 	case is && !was:
 		r.ready[app] = append(r.ready[app], pod.Name)
@@ -37,7 +39,9 @@ func (r *readiness) see(pod *corev1.Pod, gone bool) {
 // API server, which an informer would not. Its result gives the fewest that each app had Ready.
 func (w *world) fewestReady(selector string) func() map[string]int {
 	ctx, stop := context.WithCancel(w.ctx)
-	pods, r, finished := w.kube().CoreV1().Pods(""), &readiness{fewest: map[string]int{}}, make(chan struct{})
+	pods := w.kube().CoreV1().Pods("")
+	r := &readiness{fewest: map[string]int{}}
+	finished := make(chan struct{})
 	follow := func() {
 		list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: selector})
 		if err != nil {
@@ -47,7 +51,9 @@ func (w *world) fewestReady(selector string) func() map[string]int {
 		for i := range list.Items {
 			r.see(&list.Items[i], false)
 		}
-		changes, err := pods.Watch(ctx, metav1.ListOptions{LabelSelector: selector, ResourceVersion: list.ResourceVersion})
+		changes, err := pods.Watch(ctx, metav1.ListOptions{
+			LabelSelector: selector, ResourceVersion: list.ResourceVersion,
+		})
 		if err != nil {
 			return
 		}

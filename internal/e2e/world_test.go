@@ -42,13 +42,18 @@ type world struct {
 // newWorld has no cluster and no worker yet.
 func newWorld(t *testing.T) *world {
 	t.Helper()
-	w := &world{t: t, ctx: t.Context(), name: fmt.Sprintf("shop%d", serial.Add(1)), env: maps.Clone(sandbox.env), dir: t.TempDir()}
+	w := &world{
+		t: t, ctx: t.Context(), name: fmt.Sprintf("shop%d", serial.Add(1)), env: maps.Clone(sandbox.env),
+		dir: t.TempDir(),
+	}
 	var err error
 	w.user, err = sandbox.control.AddUser(w.ctx, w.name)
 	require.NoError(t, err)
 	maps.Copy(w.env, map[string]string{
-		"AWS_ACCESS_KEY_ID": w.user.AccessKeyID, "AWS_SECRET_ACCESS_KEY": w.user.SecretAccessKey, "EKSFLOW_TASK_QUEUE": w.name,
-		"HOME": w.dir, "PATH": filepath.Dir(program("aws")) + string(os.PathListSeparator) + os.Getenv("PATH"),
+		"AWS_ACCESS_KEY_ID": w.user.AccessKeyID, "AWS_SECRET_ACCESS_KEY": w.user.SecretAccessKey,
+		"EKSFLOW_TASK_QUEUE": w.name,
+		"HOME":               w.dir,
+		"PATH":               filepath.Dir(program("aws")) + string(os.PathListSeparator) + os.Getenv("PATH"),
 	})
 	w.eks = eks.NewFromConfig(otherAWSUser())
 	t.Cleanup(func() { require.NoError(t, sandbox.control.RemoveCluster(context.Background(), w.name)) })
@@ -58,7 +63,8 @@ func newWorld(t *testing.T) *world {
 func otherAWSUser() aws.Config {
 	return aws.Config{
 		Region: region, BaseEndpoint: new(sandbox.env["AWS_ENDPOINT_URL"]),
-		Credentials: credentials.NewStaticCredentialsProvider(sandbox.env["AWS_ACCESS_KEY_ID"], sandbox.env["AWS_SECRET_ACCESS_KEY"], ""),
+		Credentials: credentials.NewStaticCredentialsProvider(sandbox.env["AWS_ACCESS_KEY_ID"],
+			sandbox.env["AWS_SECRET_ACCESS_KEY"], ""),
 	}
 }
 
@@ -133,7 +139,8 @@ func (w *world) startWorker(args ...string) *process {
 func (w *world) eksflow(args ...string) *process {
 	w.t.Helper()
 	// A gate would otherwise take half a minute.
-	if len(args) > 1 && slices.Contains([]string{"upgrade", "rollback", "apply"}, args[0]) && !slices.Contains(args, "--steady") {
+	if len(args) > 1 && slices.Contains([]string{"upgrade", "rollback", "apply"}, args[0]) &&
+		!slices.Contains(args, "--steady") {
 		args = slices.Insert(slices.Clone(args), 1, "--steady", "0s")
 	}
 	return w.with(map[string]string{"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}).start("eksflow", args...)

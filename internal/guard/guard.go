@@ -107,7 +107,8 @@ func Check(ctx context.Context, request Request) error {
 	case unapproved[0] == describeDeletion(target):
 		return Withhold(ctx, describeDeletion(target))
 	default:
-		return Withhold(ctx, fmt.Sprintf("%s, which would also delete %s", target.ResourceRef, text.JoinFirst(unapproved, 10)))
+		return Withhold(ctx,
+			fmt.Sprintf("%s, which would also delete %s", target.ResourceRef, text.JoinFirst(unapproved, 10)))
 	}
 }
 

@@ -48,7 +48,8 @@ func DescribeRule(r api.DeleteRule) string {
 	case ReplacedNodes:
 		return "the old instances, each once it is drained"
 	case ControllerCreated:
-		return "instances, load balancers, target groups, interfaces and security groups that the cluster's controllers made"
+		return "instances, load balancers, target groups, interfaces and security groups that the cluster's " +
+			"controllers made"
 	case ACMESolvers:
 		return "any temporary Ingress of cert-manager's"
 	case MountingPods:
@@ -69,7 +70,8 @@ func ruleApproves(r api.DeleteRule, request Request) bool {
 	case Evictions:
 		return request.Eviction
 	case Records:
-		return is("", "ConfigMap") && target.Namespace == "kube-system" && request.Labels["eksflow.io/inventory"] != "" ||
+		return is("", "ConfigMap") && target.Namespace == "kube-system" &&
+			request.Labels["eksflow.io/inventory"] != "" ||
 			is("", "Secret") && request.Labels["owner"] == "helm"
 	case Hooks:
 		return request.Annotations["helm.sh/hook"] != "" && target.Data == ""

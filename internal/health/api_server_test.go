@@ -29,10 +29,11 @@ func connectTo(t *testing.T, handler http.HandlerFunc) *kube.Client {
 		handler(w, r)
 	}))
 	t.Cleanup(server.Close)
-	client, err := kube.Connect(fence.NewContext(t.Context(), func(context.Context) error { return nil }), kube.Endpoint{
-		URL: server.URL, CA: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
-		Token: func(context.Context) (string, error) { return "token", nil },
-	})
+	client, err := kube.Connect(fence.NewContext(t.Context(), func(context.Context) error { return nil }),
+		kube.Endpoint{
+			URL: server.URL, CA: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+			Token: func(context.Context) (string, error) { return "token", nil },
+		})
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return client
@@ -137,7 +138,8 @@ func TestRecordRestoredFromAnotherClusterIsIgnoredAndReplaced(t *testing.T) {
 }
 
 func TestViewFollowsChangesAndReportsAClosedWatch(t *testing.T) {
-	const deployment = `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"namespace":"shop","name":"web"},"spec":{"replicas":`
+	const deployment = `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"namespace":"shop","name":"web"},` +
+		`"spec":{"replicas":`
 	client := connectTo(t, func(w http.ResponseWriter, r *http.Request) {
 		isDeployments := path.Base(r.URL.Path) == "deployments"
 		switch isWatch := r.URL.Query().Has("watch"); {

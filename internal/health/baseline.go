@@ -25,7 +25,9 @@ type Level struct {
 
 func levelOf(w *Workload) Level {
 	level := Level{Ready: w.Ready, Wanted: w.Wanted, Failing: min(w.count(failing), w.Wanted-w.Ready)}
-	level.Capped = !level.isFullyReady() && slices.ContainsFunc(w.pods, func(p snapshotPod) bool { return p.unschedulable || p.status == failing })
+	level.Capped = !level.isFullyReady() && slices.ContainsFunc(w.pods, func(p snapshotPod) bool {
+		return p.unschedulable || p.status == failing
+	})
 	return level
 }
 
@@ -122,10 +124,13 @@ func (b *Baseline) updateOperatorOwners(s Snapshot, keep func(now, before Operat
 		}
 		known[workloadName(o.Ref)] = o
 	}
-	b.OperatorOwners = slices.SortedFunc(maps.Values(known), func(x, y OperatorOwner) int { return strings.Compare(workloadName(x.Ref), workloadName(y.Ref)) })
+	b.OperatorOwners = slices.SortedFunc(maps.Values(known), func(x, y OperatorOwner) int {
+		return strings.Compare(workloadName(x.Ref), workloadName(y.Ref))
+	})
 }
 
 // describeRegression describes a workload that is below its level, with the causes.
 func describeRegression(w *Workload, level Level) string {
-	return fmt.Sprintf("%s (%d of %d pods Ready, and had %d of %d): %s", w.Name, w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes())
+	return fmt.Sprintf("%s (%d of %d pods Ready, and had %d of %d): %s", w.Name, w.Ready, w.Wanted, level.Ready,
+		level.Wanted, w.Causes())
 }

@@ -61,7 +61,9 @@ func (g *Gate) Observe(s Snapshot) (passed bool, regressed []string) {
 	return allSteady && finalPassed, slices.Compact(regressed)
 }
 
-func (g *Gate) advance(recoveries map[string]*recovery, s Snapshot, steady time.Duration) (allSteady bool, regressed []string) {
+func (g *Gate) advance(
+	recoveries map[string]*recovery, s Snapshot, steady time.Duration,
+) (allSteady bool, regressed []string) {
 	allSteady = true
 	g.forEachChecked(s, func(w *Workload, level Level) {
 		if recoveries[w.Name] == nil {
@@ -78,8 +80,8 @@ func (g *Gate) advance(recoveries map[string]*recovery, s Snapshot, steady time.
 	return allSteady, regressed
 }
 
-// UpdatedBaseline returns the baseline to store after the gate passes. Workloads that are new, larger or recovered get their
-// current level.
+// UpdatedBaseline returns the baseline to store after the gate passes. Workloads that are new, larger or recovered get
+// their current level.
 func (g *Gate) UpdatedBaseline(s Snapshot) Baseline {
 	b := Baseline{Levels: maps.Clone(g.Baseline.Levels), OperatorOwners: g.Baseline.OperatorOwners}
 	for name, w := range s.Workloads {

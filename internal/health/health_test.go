@@ -30,7 +30,9 @@ type fakeCluster struct {
 
 func newCluster(t *testing.T) *fakeCluster {
 	c := &fakeCluster{t: t, now: time.Date(2027, 1, 4, 9, 0, 0, 0, time.UTC), others: map[string]kube.PodOwner{}}
-	c.view = NewView(func(_ context.Context, ref api.ObjectRef) (kube.PodOwner, error) { return c.others[ref.Name], nil })
+	c.view = NewView(func(_ context.Context, ref api.ObjectRef) (kube.PodOwner, error) {
+		return c.others[ref.Name], nil
+	})
 	c.node("up", corev1.ConditionTrue)
 	c.node("down", corev1.ConditionFalse)
 	return c
@@ -40,7 +42,8 @@ func (c *fakeCluster) node(name string, ready corev1.ConditionStatus) {
 	c.view.setNode(&corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"karpenter.sh/nodepool": "spot"}},
 		Status: corev1.NodeStatus{
-			NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.34.1"}, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}},
+			NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: "v1.34.1"},
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}},
 		},
 	}, false)
 }
@@ -63,7 +66,9 @@ func named(name string, owner *metav1.OwnerReference) metav1.ObjectMeta {
 
 // scale makes or resizes the Deployment web.
 func (c *fakeCluster) scale(replicas int32) {
-	c.view.setDeployment(&appsv1.Deployment{ObjectMeta: named("web", nil), Spec: appsv1.DeploymentSpec{Replicas: &replicas}}, false)
+	c.view.setDeployment(&appsv1.Deployment{
+		ObjectMeta: named("web", nil), Spec: appsv1.DeploymentSpec{Replicas: &replicas},
+	}, false)
 	c.view.setReplicaSet(&appsv1.ReplicaSet{ObjectMeta: named("web-1", ownedBy("Deployment", "web"))}, false)
 }
 
@@ -77,7 +82,9 @@ func onDownNode(p *corev1.Pod) { p.Spec.NodeName = "down" }
 
 func hasNoRoom(p *corev1.Pod) {
 	p.Spec.NodeName = ""
-	p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable", Message: "no room"}}
+	p.Status.Conditions = []corev1.PodCondition{
+		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable", Message: "no room"},
+	}
 }
 
 func madeFor(node string) podState {
@@ -93,15 +100,21 @@ func madeFor(node string) podState {
 
 func crashes(p *corev1.Pod) {
 	p.Status.ContainerStatuses = []corev1.ContainerStatus{{
-		Name: "main", RestartCount: 1, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
-		LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137}},
+		Name: "main", RestartCount: 1,
+		State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+		LastTerminationState: corev1.ContainerState{
+			Terminated: &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137},
+		},
 	}}
 }
 
 func (c *fakeCluster) podOf(owner *metav1.OwnerReference, name string, states ...podState) {
 	p := &corev1.Pod{
 		ObjectMeta: named(name, owner), Spec: corev1.PodSpec{NodeName: "up", RestartPolicy: corev1.RestartPolicyAlways},
-		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}},
+		Status: corev1.PodStatus{
+			Phase:      corev1.PodRunning,
+			Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}},
+		},
 	}
 	for _, state := range states {
 		state(p)
@@ -205,7 +218,9 @@ func TestCrashLoopSlowerThanTheSteadyTimeIsNoRecovery(t *testing.T) {
 	c := healthyCluster(t)
 	restarted := func(restarts int32, ran time.Duration) podState {
 		return func(p *corev1.Pod) {
-			last := &corev1.ContainerStateTerminated{StartedAt: metav1.NewTime(c.now.Add(-ran)), FinishedAt: metav1.NewTime(c.now), ExitCode: 1}
+			last := &corev1.ContainerStateTerminated{
+				StartedAt: metav1.NewTime(c.now.Add(-ran)), FinishedAt: metav1.NewTime(c.now), ExitCode: 1,
+			}
 			p.Status.ContainerStatuses = []corev1.ContainerStatus{{
 				Name: "main", RestartCount: restarts, LastTerminationState: corev1.ContainerState{Terminated: last},
 				State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(c.now)}},
@@ -259,7 +274,11 @@ func TestRecreatedWorkloadKeepsItsLevel(t *testing.T) {
 	c.scale(4)
 	c.view.setReplicaSet(&appsv1.ReplicaSet{
 		ObjectMeta: named("web-1", ownedBy("Deployment", "web")),
-		Status:     appsv1.ReplicaSetStatus{Conditions: []appsv1.ReplicaSetCondition{{Type: appsv1.ReplicaSetReplicaFailure, Reason: "FailedCreate", Message: "denied"}}},
+		Status: appsv1.ReplicaSetStatus{
+			Conditions: []appsv1.ReplicaSetCondition{
+				{Type: appsv1.ReplicaSetReplicaFailure, Reason: "FailedCreate", Message: "denied"},
+			},
+		},
 	}, false)
 	require.Contains(t, c.blocks(nil), "4 pods not created: FailedCreate: denied")
 }
@@ -337,7 +356,9 @@ func TestPodThatGoesDuringTheSteadyTimeMustComeBack(t *testing.T) {
 func TestDaemonSetCountsOnlyOnReadyNodes(t *testing.T) {
 	c, agent := newCluster(t), ownedBy("DaemonSet", "agent")
 	desire := func(n int32) {
-		c.view.setDaemonSet(&appsv1.DaemonSet{ObjectMeta: named("agent", nil), Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: n}}, false)
+		c.view.setDaemonSet(&appsv1.DaemonSet{
+			ObjectMeta: named("agent", nil), Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: n},
+		}, false)
 	}
 	desire(1)
 	c.podOf(agent, "a", isReady)
@@ -363,7 +384,8 @@ func TestWorkloadsAreNamedByTopLevelOwner(t *testing.T) {
 	c.podOf(ownedBy("Job", "nightly"), "job", func(p *corev1.Pod) { p.Spec.RestartPolicy = corev1.RestartPolicyNever })
 	c.takeBaseline()
 	require.Equal(t, map[string]Level{
-		"Kafka shop/events": {Ready: 2, Wanted: 2}, "Rollout shop/cart": {Ready: 1, Wanted: 1}, "Pod shop/bare": {Ready: 1, Wanted: 1},
+		"Kafka shop/events": {Ready: 2, Wanted: 2}, "Rollout shop/cart": {Ready: 1, Wanted: 1},
+		"Pod shop/bare": {Ready: 1, Wanted: 1},
 	}, c.base.Levels)
 }
 
@@ -373,8 +395,12 @@ func TestLostOperatorPodIsDistinguishedFromScaleDown(t *testing.T) {
 		gone          string
 		regressed     bool
 	}{
-		"it still asks for three":       {kube.PodOwner{Replicas: new(int64(3))}, kube.PodOwner{Replicas: new(int64(3))}, "c", true},
-		"it was scaled down":            {kube.PodOwner{Replicas: new(int64(3))}, kube.PodOwner{Replicas: new(int64(2))}, "c", false},
+		"it still asks for three": {
+			kube.PodOwner{Replicas: new(int64(3))}, kube.PodOwner{Replicas: new(int64(3))}, "c", true,
+		},
+		"it was scaled down": {
+			kube.PodOwner{Replicas: new(int64(3))}, kube.PodOwner{Replicas: new(int64(2))}, "c", false,
+		},
 		"its spec is unchanged":         {kube.PodOwner{Generation: 4}, kube.PodOwner{Generation: 4}, "c", true},
 		"its spec was edited":           {kube.PodOwner{Generation: 4}, kube.PodOwner{Generation: 5}, "c", false},
 		"it was deleted":                {kube.PodOwner{Generation: 4}, kube.PodOwner{Gone: true}, "abc", false},
@@ -443,7 +469,9 @@ func TestFreshPodDoesNotRaiseACrashingWorkloadsLevel(t *testing.T) {
 
 func TestPlaceholderAndFargateDaemonPodsAreNoRegression(t *testing.T) {
 	c, agent := healthyCluster(t), ownedBy("DaemonSet", "agent")
-	daemons := &appsv1.DaemonSet{ObjectMeta: named("agent", nil), Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 1}}
+	daemons := &appsv1.DaemonSet{
+		ObjectMeta: named("agent", nil), Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 1},
+	}
 	c.view.setDaemonSet(daemons, false)
 	c.podOf(agent, "agent-1", isReady)
 	c.takeBaseline()
@@ -461,7 +489,8 @@ func TestScaleUpOfOneControllerDoesNotHideLossOfAnother(t *testing.T) {
 	c := newCluster(t)
 	scale := func(name string, replicas int32) {
 		meta := named(name, ownedBy("Search", "logs"))
-		c.view.setStatefulSet(&appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Replicas: &replicas}}, false)
+		c.view.setStatefulSet(&appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Replicas: &replicas}},
+			false)
 		for i := range replicas {
 			c.podOf(ownedBy("StatefulSet", name), fmt.Sprint(name, i), isReady)
 		}

@@ -71,7 +71,9 @@ func newOwnerCache(read OwnerReader) *ownerCache {
 	return &ownerCache{read: read, known: map[api.ObjectRef]*cachedOwner{}}
 }
 
-func (o *ownerCache) get(ctx context.Context, ref api.ObjectRef, now time.Time, stale func(*cachedOwner) bool) (*cachedOwner, error) {
+func (o *ownerCache) get(
+	ctx context.Context, ref api.ObjectRef, now time.Time, stale func(*cachedOwner) bool,
+) (*cachedOwner, error) {
 	if known := o.known[ref]; known != nil && !stale(known) {
 		return known, nil
 	}
@@ -84,7 +86,9 @@ func (o *ownerCache) get(ctx context.Context, ref api.ObjectRef, now time.Time, 
 }
 
 // operatorOwner reads an owner that currently has the given number of pods. It returns nil if the owner is gone.
-func (o *ownerCache) operatorOwner(ctx context.Context, ref api.ObjectRef, pods int, before OperatorOwner, now time.Time) (*OperatorOwner, error) {
+func (o *ownerCache) operatorOwner(
+	ctx context.Context, ref api.ObjectRef, pods int, before OperatorOwner, now time.Time,
+) (*OperatorOwner, error) {
 	known, err := o.get(ctx, ref, now, func(known *cachedOwner) bool {
 		return known.pods != pods || pods < before.Pods && now.Sub(known.readAt) >= rereadAfter
 	})
@@ -100,7 +104,9 @@ func (o *ownerCache) operatorOwner(ctx context.Context, ref api.ObjectRef, pods 
 
 // topOwner follows controller references to the top. It returns the zero value if a controller on the way has been
 // deleted.
-func (o *ownerCache) topOwner(ctx context.Context, ref api.ObjectRef, controllers map[api.ObjectRef]controller, now time.Time) (api.ObjectRef, error) {
+func (o *ownerCache) topOwner(
+	ctx context.Context, ref api.ObjectRef, controllers map[api.ObjectRef]controller, now time.Time,
+) (api.ObjectRef, error) {
 	for range maxOwners {
 		var next api.ObjectRef
 		switch c, exists := controllers[ref]; {

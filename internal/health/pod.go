@@ -74,7 +74,8 @@ func podOf(p *corev1.Pod, before *pod) *pod {
 	}
 	if before != nil {
 		summary.lostReadiness = !summary.ready && (before.ready || before.lostReadiness)
-		summary.failedSinceSnapshot = before.failedSinceSnapshot || summary.restarts > before.restarts || summary.lostReadiness
+		summary.failedSinceSnapshot = before.failedSinceSnapshot || summary.restarts > before.restarts ||
+			summary.lostReadiness
 	}
 	switch {
 	case summary.reason != "", summary.ready:
@@ -89,7 +90,8 @@ func podOf(p *corev1.Pod, before *pod) *pod {
 // pinnedNode returns the single node that a pod's affinity names, as a DaemonSet's pods do, or "".
 func pinnedNode(p *corev1.Pod) string {
 	affinity := ptr.Deref(ptr.Deref(p.Spec.Affinity, corev1.Affinity{}).NodeAffinity, corev1.NodeAffinity{})
-	for _, term := range ptr.Deref(affinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms {
+	for _, term := range ptr.Deref(affinity.RequiredDuringSchedulingIgnoredDuringExecution,
+		corev1.NodeSelector{}).NodeSelectorTerms {
 		for _, field := range term.MatchFields {
 			if field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
 				return field.Values[0]
@@ -107,9 +109,11 @@ func (p *pod) readContainer(c corev1.ContainerStatus) {
 		p.crashed = true
 		p.reason = kube.ContainerFailure(c)
 	case state.Running != nil && last != nil && !p.crashed:
-		p.reason = fmt.Sprintf("container %s has restarted %s%s", c.Name, text.Count(int(c.RestartCount), "time"), kube.LastExit(c))
+		p.reason = fmt.Sprintf("container %s has restarted %s%s", c.Name, text.Count(int(c.RestartCount), "time"),
+			kube.LastExit(c))
 		ran := last.FinishedAt.Sub(last.StartedAt.Time)
-		if until := state.Running.StartedAt.Add(ran * 3 / 2); c.RestartCount > 1 && ran < crashLoopResetAfter && until.After(p.crashLoopUntil) {
+		if until := state.Running.StartedAt.Add(ran * 3 / 2); c.RestartCount > 1 &&
+			ran < crashLoopResetAfter && until.After(p.crashLoopUntil) {
 			p.crashLoopUntil = until
 		}
 	}
@@ -142,7 +146,8 @@ const (
 // statusAt returns the pod's status. A pod is not failing just because its node is down, as after a spot interruption.
 func (p *pod) statusAt(now time.Time, nodeUp bool) podStatus {
 	switch {
-	case p.crashed && !p.ready, now.Before(p.crashLoopUntil), p.failedSinceSnapshot && nodeUp, p.lostReadiness && nodeUp:
+	case p.crashed && !p.ready, now.Before(p.crashLoopUntil), p.failedSinceSnapshot && nodeUp,
+		p.lostReadiness && nodeUp:
 		return failing
 	case p.ready && nodeUp, p.expendable && p.unschedulable:
 		return ready

@@ -76,7 +76,8 @@ func decodeRecord(stored *corev1.ConfigMap) (*Record, error) {
 	}
 	if err != nil || record.Format != recordFormat || record.Baseline.Levels == nil {
 		return nil, problem.New(problem.Refused,
-			"ConfigMap kube-system/%s is damaged, or was written by a newer eksflow; use that release, or delete it", RecordName)
+			"ConfigMap kube-system/%s is damaged, or was written by a newer eksflow; use that release, "+
+				"or delete it", RecordName)
 	}
 	return record, nil
 }

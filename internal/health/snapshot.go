@@ -18,11 +18,13 @@ type Snapshot struct {
 	operatorOwners []OperatorOwner
 }
 
-// TakeSnapshot returns a snapshot of the view, by workload. Brief failures are reported in one snapshot, and then forgotten.
-// The baseline says which operator owners had pods.
+// TakeSnapshot returns a snapshot of the view, by workload. Brief failures are reported in one snapshot, and then
+// forgotten. The baseline says which operator owners had pods.
 func (v *View) TakeSnapshot(ctx context.Context, baseline Baseline, now time.Time) (Snapshot, error) {
 	controllers, pods := v.takeByOwner(now)
-	b := snapshotBuilder{View: v, controllers: controllers, Snapshot: Snapshot{At: now, Workloads: map[string]*Workload{}}}
+	b := snapshotBuilder{
+		View: v, controllers: controllers, Snapshot: Snapshot{At: now, Workloads: map[string]*Workload{}},
+	}
 	before := map[api.ObjectRef]OperatorOwner{}
 	for _, o := range baseline.OperatorOwners {
 		before[o.Ref] = o
@@ -89,7 +91,9 @@ type snapshotBuilder struct {
 	controllers map[api.ObjectRef]controller
 }
 
-func (b *snapshotBuilder) addController(ctx context.Context, ref api.ObjectRef, c controller, pods []snapshotPod) error {
+func (b *snapshotBuilder) addController(
+	ctx context.Context, ref api.ObjectRef, c controller, pods []snapshotPod,
+) error {
 	perNode := ref.Kind == "DaemonSet"
 	if perNode {
 		all := len(pods)
@@ -104,18 +108,22 @@ func (b *snapshotBuilder) addController(ctx context.Context, ref api.ObjectRef, 
 	w.createError = cmp.Or(w.createError, c.createError)
 	if ref.Kind != "ReplicaSet" {
 		w.Controllers[workloadName(ref)] = c.createdAt
-		w.hasControllerDown = w.hasControllerDown || c.desired > 0 && !slices.ContainsFunc(pods, func(p snapshotPod) bool { return p.status == ready })
+		w.hasControllerDown = w.hasControllerDown ||
+			c.desired > 0 && !slices.ContainsFunc(pods, func(p snapshotPod) bool { return p.status == ready })
 	}
 	return nil
 }
 
 // addOtherOwner adds a pod with no controller, or the pods that an operator creates.
-func (b *snapshotBuilder) addOtherOwner(ctx context.Context, ref api.ObjectRef, pods []snapshotPod, before OperatorOwner) error {
+func (b *snapshotBuilder) addOtherOwner(
+	ctx context.Context, ref api.ObjectRef, pods []snapshotPod, before OperatorOwner,
+) error {
 	if isController(ref) {
 		return nil
 	}
 	// A third-party DaemonSet loses a pod with each node, and its spec does not show that.
-	if !isPod(ref) && before.Pods == 0 && len(pods) > 0 && !slices.ContainsFunc(pods, func(p snapshotPod) bool { return !p.pinned }) {
+	if !isPod(ref) && before.Pods == 0 && len(pods) > 0 &&
+		!slices.ContainsFunc(pods, func(p snapshotPod) bool { return !p.pinned }) {
 		pods = slices.DeleteFunc(pods, snapshotPod.isExemptDaemon)
 		w, err := b.add(ctx, ref, len(pods), pods)
 		if w != nil {
@@ -137,7 +145,9 @@ func (b *snapshotBuilder) addOtherOwner(ctx context.Context, ref api.ObjectRef, 
 }
 
 // add counts an owner's pods towards its workload. One owner's surplus pod does not make up for another's missing pod.
-func (b *snapshotBuilder) add(ctx context.Context, ref api.ObjectRef, wanted int, pods []snapshotPod) (*Workload, error) {
+func (b *snapshotBuilder) add(
+	ctx context.Context, ref api.ObjectRef, wanted int, pods []snapshotPod,
+) (*Workload, error) {
 	top, err := b.owners.topOwner(ctx, ref, b.controllers, b.At)
 	if err != nil || top.Name == "" {
 		return nil, err

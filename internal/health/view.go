@@ -99,13 +99,16 @@ func List(ctx context.Context, client *kube.Client) (*View, error) {
 	return v, nil
 }
 
-func lister[List, Item runtime.Object](v *View, resource kube.Watchable[List], fields string, set func(Item, bool)) func(context.Context) error {
+func lister[List, Item runtime.Object](
+	v *View, resource kube.Watchable[List], fields string, set func(Item, bool),
+) func(context.Context) error {
 	return func(ctx context.Context) error {
-		changes, err := kube.ListAndWatch(ctx, resource, metav1.ListOptions{FieldSelector: fields, Limit: listPageSize}, func(item Item, gone bool) {
-			v.mu.Lock()
-			defer v.mu.Unlock()
-			set(item, gone)
-		})
+		changes, err := kube.ListAndWatch(ctx, resource, metav1.ListOptions{FieldSelector: fields, Limit: listPageSize},
+			func(item Item, gone bool) {
+				v.mu.Lock()
+				defer v.mu.Unlock()
+				set(item, gone)
+			})
 		v.watches = append(v.watches, changes)
 		return err
 	}

@@ -73,7 +73,8 @@ func (w *Workload) Causes() string {
 		causes = append(causes, fmt.Sprintf("and %d more", len(unready)-most))
 	}
 	if missing := w.Wanted - len(w.pods); missing > 0 || len(causes) == 0 {
-		causes = append(causes, text.Count(max(missing, 1), "pod")+" not created: "+cmp.Or(w.createError, "see its controller's events"))
+		causes = append(causes,
+			text.Count(max(missing, 1), "pod")+" not created: "+cmp.Or(w.createError, "see its controller's events"))
 	}
 	return strings.Join(causes, "; ")
 }

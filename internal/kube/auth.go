@@ -53,7 +53,8 @@ type errorRecordingBody struct {
 
 func (b errorRecordingBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) && b.request.Err() == nil && !strings.Contains(err.Error(), "body closed") {
+	if err != nil && !errors.Is(err, io.EOF) && b.request.Err() == nil &&
+		!strings.Contains(err.Error(), "body closed") {
 		b.transport.recordError(err)
 	}
 	return n, err

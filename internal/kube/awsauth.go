@@ -41,12 +41,14 @@ type authEntry struct {
 	Groups   []string `yaml:"groups,omitempty"`
 }
 
-// GetAWSAuth reads the aws-auth ConfigMap, or returns an empty one if there is none. It refuses one that does not parse,
-// since writing that back would remove somebody's access.
+// GetAWSAuth reads the aws-auth ConfigMap, or returns an empty one if there is none. It refuses one that does not
+// parse, since writing that back would remove somebody's access.
 func (c *Client) GetAWSAuth(ctx context.Context) (*AWSAuth, error) {
 	object, err := c.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "aws-auth", metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return c.parseAWSAuth(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "aws-auth"}})
+		return c.parseAWSAuth(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "aws-auth"},
+		})
 	}
 	if err != nil {
 		return nil, err
@@ -65,7 +67,8 @@ func (c *Client) parseAWSAuth(object *corev1.ConfigMap) (*AWSAuth, error) {
 			err = cmp.Or(yaml.Unmarshal(data, &document), yaml.Unmarshal(data, &entries))
 		}
 		if err != nil {
-			return nil, problem.New(problem.Refused, "%s in aws-auth does not parse, so eksflow will not edit it. Fix it by hand: %s",
+			return nil, problem.New(problem.Refused,
+				"%s in aws-auth does not parse, so eksflow will not edit it. Fix it by hand: %s",
 				key, text.OneLine(err.Error()))
 		}
 		a.lists[key] = &yaml.Node{Kind: yaml.SequenceNode}
@@ -92,7 +95,9 @@ func (a *AWSAuth) Mappings() []api.Mapping {
 		switch {
 		case !isFallback:
 			mappings = append(mappings, mapping)
-		case !slices.ContainsFunc(mappings, func(m api.Mapping) bool { return spec.MappingARN(m) == spec.MappingARN(role) }):
+		case !slices.ContainsFunc(mappings, func(m api.Mapping) bool {
+			return spec.MappingARN(m) == spec.MappingARN(role)
+		}):
 			mappings = append(mappings, role)
 		}
 	}
@@ -117,7 +122,9 @@ func (a *AWSAuth) Set(want api.Mapping) error {
 		want.RoleARN = spec.MappingARN(want)
 	}
 	list := a.lists[key]
-	at := slices.IndexFunc(list.Content, func(node *yaml.Node) bool { return spec.MappingARN(mappingOf(node)) == spec.MappingARN(want) })
+	at := slices.IndexFunc(list.Content, func(node *yaml.Node) bool {
+		return spec.MappingARN(mappingOf(node)) == spec.MappingARN(want)
+	})
 	if at < 0 {
 		at = len(list.Content)
 		list.Content = append(list.Content, nil)
@@ -127,7 +134,8 @@ func (a *AWSAuth) Set(want api.Mapping) error {
 		if want.Groups == nil {
 			want.Groups = have.Groups
 		}
-		if want.RoleARN == have.RoleARN && want.Username == have.Username && sets.New(want.Groups...).Equal(sets.New(have.Groups...)) {
+		if want.RoleARN == have.RoleARN && want.Username == have.Username &&
+			sets.New(want.Groups...).Equal(sets.New(have.Groups...)) {
 			return nil
 		}
 	}
@@ -141,7 +149,9 @@ func (a *AWSAuth) Set(want api.Mapping) error {
 func (a *AWSAuth) Remove(arn string) {
 	for key, list := range a.lists {
 		before := len(list.Content)
-		list.Content = slices.DeleteFunc(list.Content, func(node *yaml.Node) bool { return spec.MappingARN(mappingOf(node)) == arn })
+		list.Content = slices.DeleteFunc(list.Content, func(node *yaml.Node) bool {
+			return spec.MappingARN(mappingOf(node)) == arn
+		})
 		a.changed[key] = a.changed[key] || len(list.Content) != before
 	}
 }
@@ -182,8 +192,10 @@ func (a *AWSAuth) render() error {
 		err := list.Decode(&intended)
 		keepAnchors(list, sets.New(list))
 		data, marshalErr := yaml.Marshal(list)
-		if errors.Join(err, marshalErr, yaml.Unmarshal(data, &written)) != nil || !reflect.DeepEqual(intended, written) {
-			return problem.New(problem.Refused, "%s in aws-auth cannot be edited without changing other mappings; write it as a plain list, with no anchors or tags", key)
+		if errors.Join(err, marshalErr, yaml.Unmarshal(data, &written)) != nil ||
+			!reflect.DeepEqual(intended, written) {
+			return problem.New(problem.Refused, "%s in aws-auth cannot be edited without changing other mappings; "+
+				"write it as a plain list, with no anchors or tags", key)
 		}
 		a.object.Data[key] = string(data)
 	}

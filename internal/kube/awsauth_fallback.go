@@ -38,7 +38,9 @@ func (a *AWSAuth) RestoreRole(role api.Mapping) error {
 		return ok && spec.MappingARN(copied) == spec.MappingARN(role)
 	})
 	a.changed[mapUsers] = a.changed[mapUsers] || len(users.Content) != before
-	if slices.ContainsFunc(a.lists[mapRoles].Content, func(node *yaml.Node) bool { return spec.MappingARN(mappingOf(node)) == spec.MappingARN(role) }) {
+	if slices.ContainsFunc(a.lists[mapRoles].Content, func(node *yaml.Node) bool {
+		return spec.MappingARN(mappingOf(node)) == spec.MappingARN(role)
+	}) {
 		return nil
 	}
 	return a.Set(role)

@@ -18,19 +18,25 @@ const (
 	ours   = "arn:aws:iam::123456789012:role/ours"
 	theirs = "arn:aws:iam::123456789012:role/theirs"
 
-	sharedGroups = "- {rolearn: '" + ours + "', groups: &admins [a, b]}\n- {rolearn: '" + theirs + "', groups: *admins}\n"
-	sharedLine   = "- &node {rolearn: '" + ours + "', username: node}\n- {<<: *node, rolearn: '" + theirs + "'}\n"
+	sharedGroups = "- {rolearn: '" + ours + "', groups: &admins [a, b]}\n- {rolearn: '" + theirs +
+		"', groups: *admins}\n"
+	sharedLine = "- &node {rolearn: '" + ours + "', username: node}\n- {<<: *node, rolearn: '" + theirs + "'}\n"
 )
 
 func otherMappings(a *AWSAuth) []api.Mapping {
-	return append([]api.Mapping{}, slices.DeleteFunc(a.Mappings(), func(m api.Mapping) bool { return spec.MappingARN(m) == ours || spec.MappingARN(m) == "" })...)
+	return append([]api.Mapping{}, slices.DeleteFunc(a.Mappings(), func(m api.Mapping) bool {
+		return spec.MappingARN(m) == ours || spec.MappingARN(m) == ""
+	})...)
 }
 
 // An edit may be refused, but must never change any other mapping.
 func FuzzAWSAuth(f *testing.F) {
 	for _, seed := range []string{
-		"", "[]", "# nobody\n", "rolearn: a", "- \n- {}", sharedGroups, sharedLine, "- &a {rolearn: '" + ours + "'}\n- *a",
-		"# Nodes\n- rolearn: " + theirs + "\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n    - system:nodes # all\n- rolearn: " + ours + "\n",
+		"", "[]", "# nobody\n", "rolearn: a", "- \n- {}", sharedGroups, sharedLine,
+		"- &a {rolearn: '" + ours + "'}\n- *a",
+		"# Nodes\n- rolearn: " + theirs +
+			"\n  username: system:node:{{EC2PrivateDNSName}}\n  groups:\n    - system:nodes # all\n- rolearn: " + ours +
+			"\n",
 	} {
 		f.Add(seed, true)
 		f.Add(seed, false)
@@ -75,14 +81,16 @@ func TestSavingAWSAuthKeepsAnEditMadeMeanwhile(t *testing.T) {
 	}
 
 	stale := edit()
-	cluster.Add(`{kind: ConfigMap, metadata: {namespace: kube-system, name: aws-auth}, data: {mapRoles: "# Admins\n- rolearn: ` + theirs + `\n"}}`)
+	cluster.Add(`{kind: ConfigMap, metadata: {namespace: kube-system, name: aws-auth}, data: {mapRoles: ` +
+		`"# Admins\n- rolearn: ` + theirs + `\n"}}`)
 	requireWaiting(t, stale.Save(t.Context()), "aws-auth")
 	require.Empty(t, cluster.Writes())
 
 	requireWaiting(t, edit().Save(t.Context()), "aws-auth")
 	require.NoError(t, edit().Save(t.Context()))
 	require.Equal(t, []string{"update " + name}, cluster.Writes())
-	require.Equal(t, "# Admins\n- rolearn: "+theirs+"\n- rolearn: "+ours+"\n  username: ours\n", cluster.Field(name, "data", mapRoles))
+	require.Equal(t, "# Admins\n- rolearn: "+theirs+"\n- rolearn: "+ours+"\n  username: ours\n",
+		cluster.Field(name, "data", mapRoles))
 
 	cluster.Patch(name, `data: {mapUsers: "- [unclosed"}`)
 	_, err := client.GetAWSAuth(t.Context())

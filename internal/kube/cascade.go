@@ -78,7 +78,8 @@ func (w *cascade) add(ctx context.Context, info objectInfo, via string) error {
 	}
 	for _, dependent := range index.dependents[info.uid] {
 		if KindOf(dependent.ObjectRef) == nodeClaimKind {
-			w.markData(position, "its nodes are terminated with it") // NodeClaims churn, so their NodePool is marked instead.
+			// NodeClaims churn, so their NodePool is marked instead.
+			w.markData(position, "its nodes are terminated with it")
 		}
 		if err := w.addDependent(ctx, dependent, index); err != nil {
 			return err
@@ -111,7 +112,8 @@ func (w *cascade) addDependent(ctx context.Context, dependent objectInfo, index 
 			continue
 		}
 		owner, err := w.client.Get(ctx, api.ObjectRef{
-			APIVersion: reference.APIVersion, Kind: reference.Kind, Namespace: dependent.Namespace, Name: reference.Name,
+			APIVersion: reference.APIVersion, Kind: reference.Kind, Namespace: dependent.Namespace,
+			Name: reference.Name,
 		})
 		if err != nil || owner != nil && owner.GetUID() == reference.UID && owner.GetDeletionTimestamp() == nil {
 			return err
@@ -222,7 +224,9 @@ func (w *cascade) followStatefulSet(ctx context.Context, set *Object, _ int) err
 
 func (w *cascade) addClaims(ctx context.Context, namespace string, names sets.Set[string]) error {
 	for _, name := range sets.List(names) {
-		claim, err := w.client.Get(ctx, api.ObjectRef{APIVersion: "v1", Kind: claimKind.Kind, Namespace: namespace, Name: name})
+		claim, err := w.client.Get(ctx, api.ObjectRef{
+			APIVersion: "v1", Kind: claimKind.Kind, Namespace: namespace, Name: name,
+		})
 		if err != nil {
 			return err
 		}
@@ -251,7 +255,9 @@ func reclaimDeletesData(volume *Object) bool {
 func (w *cascade) followSnapshot(ctx context.Context, snapshot *Object, _ int) error {
 	ref := api.ObjectRef{APIVersion: snapshot.GetAPIVersion(), Kind: snapshot.GetKind() + "Content"}
 	ref.Name = stringAt(snapshot, "status", "bound"+ref.Kind+"Name")
-	return w.addBound(ctx, ref, func(content *Object) bool { return stringAt(content, "spec", "deletionPolicy") == "Delete" })
+	return w.addBound(ctx, ref, func(content *Object) bool {
+		return stringAt(content, "spec", "deletionPolicy") == "Delete"
+	})
 }
 
 // addBound adds the volume or snapshot content that is bound to a claim or snapshot, if its policy deletes it too.
@@ -300,6 +306,7 @@ func (w *cascade) markUnlisted(position int, kinds []schema.GroupKind) {
 		names.Insert(nameOfUnlisted(kind))
 	}
 	if len(names) > 0 {
-		w.markData(position, "its dependents are not fully known, since "+text.JoinFirst(sets.List(names), 3)+" could not be listed")
+		w.markData(position,
+			"its dependents are not fully known, since "+text.JoinFirst(sets.List(names), 3)+" could not be listed")
 	}
 }

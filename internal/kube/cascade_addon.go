@@ -25,7 +25,9 @@ func (c *Client) AddonDeletions(ctx context.Context, addon string) ([]api.Deleti
 	var crds []*Object
 	err := c.EachOfKind(ctx, crdKind, func(crd *Object) {
 		labels := crd.GetLabels()
-		byEKS := slices.ContainsFunc(crd.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "eks" })
+		byEKS := slices.ContainsFunc(crd.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Manager == "eks"
+		})
 		if byEKS && (slices.Contains(addonGroups[addon], stringAt(crd, "spec", "group")) ||
 			labels["app.kubernetes.io/name"] == addon || labels["app.kubernetes.io/instance"] == addon) {
 			crds = append(crds, crd)

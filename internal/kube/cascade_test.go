@@ -18,15 +18,17 @@ import (
 
 const (
 	shopNamespace = `{kind: Namespace, metadata: {name: shop}}`
-	dataClaim     = `{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-0}, spec: {volumeName: disk}}`
-	widget        = `{apiVersion: example.com/v1, kind: Widget, metadata: {namespace: shop, name: w}}`
-	widgetCRD     = `{kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
+	dataClaim     = `{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-0}, spec: ` +
+		`{volumeName: disk}}`
+	widget    = `{apiVersion: example.com/v1, kind: Widget, metadata: {namespace: shop, name: w}}`
+	widgetCRD = `{kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
 	  spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true}]},
 	  status: {acceptedNames: {kind: Widget}, conditions: [{type: Established, status: "True"}]}}`
 )
 
 func diskWithPolicy(policy string) string {
-	return `{kind: PersistentVolume, metadata: {name: disk}, spec: {persistentVolumeReclaimPolicy: ` + policy + `, claimRef: {uid: data-db-0}}}`
+	return `{kind: PersistentVolume, metadata: {name: disk}, spec: {persistentVolumeReclaimPolicy: ` + policy +
+		`, claimRef: {uid: data-db-0}}}`
 }
 
 func statefulSet(retention string, replicas int) string {
@@ -39,9 +41,12 @@ func owned(kind, name string, owners ...string) string {
 	var references []string
 	for _, owner := range owners {
 		parts := strings.Fields(owner)
-		references = append(references, fmt.Sprintf("{apiVersion: %s, kind: %s, name: %[3]s, uid: %[3]s, controller: true}", parts[0], parts[1], parts[2]))
+		references = append(references,
+			fmt.Sprintf("{apiVersion: %s, kind: %s, name: %[3]s, uid: %[3]s, controller: true}", parts[0],
+				parts[1], parts[2]))
 	}
-	return fmt.Sprintf(`{kind: %s, metadata: {namespace: shop, name: %s, ownerReferences: [%s]}}`, kind, name, strings.Join(references, ", "))
+	return fmt.Sprintf(`{kind: %s, metadata: {namespace: shop, name: %s, ownerReferences: [%s]}}`, kind, name,
+		strings.Join(references, ", "))
 }
 
 // summarize names each deletion, with a "!" after those that lose data.
@@ -68,16 +73,23 @@ func TestCascadeListsWhatIsDeletedWithAnObject(t *testing.T) {
 		"a claim leaves its Retain volume": {[]string{dataClaim, diskWithPolicy("Retain")}, []string{claim}},
 		"a StatefulSet leaves its claims":  {[]string{statefulSet("", 1), dataClaim}, []string{"StatefulSet shop/db"}},
 		"unless its policy deletes them": {
-			[]string{statefulSet("whenDeleted: Delete", 2), dataClaim, diskWithPolicy("Delete")}, []string{"StatefulSet shop/db", claim, disk},
+			[]string{statefulSet("whenDeleted: Delete", 2), dataClaim, diskWithPolicy("Delete")},
+			[]string{"StatefulSet shop/db", claim, disk},
 		},
 		"a Namespace with contents holds data": {
-			[]string{shopNamespace, settings, dataClaim, diskWithPolicy("Delete")}, []string{"Namespace shop!", "ConfigMap shop/settings", claim, disk},
+			[]string{shopNamespace, settings, dataClaim, diskWithPolicy("Delete")},
+			[]string{"Namespace shop!", "ConfigMap shop/settings", claim, disk},
 		},
 		"a Namespace with only what churns is empty": {
-			[]string{shopNamespace, owned("ServiceAccount", "default"), owned("Event", "e"), owned("Pod", "p", "apps/v1 ReplicaSet gone")},
+			[]string{
+				shopNamespace, owned("ServiceAccount", "default"), owned("Event", "e"),
+				owned("Pod", "p", "apps/v1 ReplicaSet gone"),
+			},
 			[]string{"Namespace shop"},
 		},
-		"a CRD takes its objects": {[]string{widgetCRD, widget}, []string{"CustomResourceDefinition widgets.example.com!", "Widget shop/w"}},
+		"a CRD takes its objects": {
+			[]string{widgetCRD, widget}, []string{"CustomResourceDefinition widgets.example.com!", "Widget shop/w"},
+		},
 		"a dependent stays while another owner does": {
 			[]string{
 				widget, settings, owned("Secret", "own", "example.com/v1 Widget w"),
@@ -87,30 +99,39 @@ func TestCascadeListsWhatIsDeletedWithAnObject(t *testing.T) {
 			[]string{"Widget shop/w", "Secret shop/own", "Secret shop/stale"},
 		},
 		"a CronJob's Job churns, but that Job's claim does not": {
-			[]string{owned("CronJob", "cron"), owned("Job", "run", "batch/v1 CronJob cron"), owned("PersistentVolumeClaim", "out", "batch/v1 Job run")},
+			[]string{
+				owned("CronJob", "cron"), owned("Job", "run", "batch/v1 CronJob cron"),
+				owned("PersistentVolumeClaim", "out", "batch/v1 Job run"),
+			},
 			[]string{"CronJob shop/cron", "PersistentVolumeClaim shop/out!"},
 		},
 		"a custom resource with a finalizer holds data": {
-			[]string{`{apiVersion: example.com/v1, kind: Bucket, metadata: {name: b, finalizers: [example.com/delete]}}`}, []string{"Bucket b!"},
+			[]string{
+				`{apiVersion: example.com/v1, kind: Bucket, metadata: {name: b, finalizers: [example.com/delete]}}`,
+			}, []string{"Bucket b!"},
 		},
 		"a NodePool with nodes holds data": {
 			[]string{
 				`{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: pool}}`,
-				`{apiVersion: karpenter.sh/v1, kind: NodeClaim, metadata: {name: node, ownerReferences: [{uid: pool}]}}`,
+				`{apiVersion: karpenter.sh/v1, kind: NodeClaim, metadata: {name: node, ownerReferences: ` +
+					`[{uid: pool}]}}`,
 			},
 			[]string{"NodePool pool!"},
 		},
 		"a snapshot takes its Delete content": {
 			[]string{
-				`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {namespace: shop, name: s}, status: {boundVolumeSnapshotContentName: c}}`,
-				`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotContent, metadata: {name: c}, spec: {deletionPolicy: Delete}}`,
+				`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {namespace: shop, name: s},` +
+					` status: {boundVolumeSnapshotContentName: c}}`,
+				`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotContent, metadata: {name: c}, spec: ` +
+					`{deletionPolicy: Delete}}`,
 			},
 			[]string{"VolumeSnapshot shop/s!", "VolumeSnapshotContent c!"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster := kubetest.New(t, test.objects...)
-			deletions, err := connect(t, cluster, guard.Approval{}).Deletions(t.Context(), cluster.Get(strings.TrimSuffix(test.want[0], "!")))
+			deletions, err := connect(t, cluster, guard.Approval{}).
+				Deletions(t.Context(), cluster.Get(strings.TrimSuffix(test.want[0], "!")))
 			require.NoError(t, err)
 			require.Equal(t, test.want, summarize(deletions))
 		})
@@ -119,7 +140,8 @@ func TestCascadeListsWhatIsDeletedWithAnObject(t *testing.T) {
 
 func TestSharedDependentIsDeletedWithTheLastOfItsOwners(t *testing.T) {
 	t.Parallel()
-	cluster := kubetest.New(t, widget, settings, owned("Secret", "shared", "example.com/v1 Widget w", "v1 ConfigMap settings"))
+	cluster := kubetest.New(t, widget, settings,
+		owned("Secret", "shared", "example.com/v1 Widget w", "v1 ConfigMap settings"))
 	owners := []*Object{cluster.Get("Widget shop/w"), cluster.Get("ConfigMap shop/settings")}
 	deletions, err := connect(t, cluster, guard.Approval{}).DeletionsOfAll(t.Context(), owners)
 	require.NoError(t, err)

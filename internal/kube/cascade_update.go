@@ -33,8 +33,11 @@ func (c *Client) UpdateDeletions(ctx context.Context, live, after *Object) ([]ap
 			err = walk.addClaims(ctx, self.Namespace, claimNames(live).Difference(claimNames(after)))
 		}
 	case volumeKind:
-		if stringAt(live, "status", "phase") == string(corev1.VolumeReleased) && !reclaimDeletesData(live) && reclaimDeletesData(after) {
-			return []api.Deletion{{ResourceRef: self, Data: "it is a released volume, and its policy would no longer be Retain"}}, nil
+		if stringAt(live, "status", "phase") == string(corev1.VolumeReleased) && !reclaimDeletesData(live) &&
+			reclaimDeletesData(after) {
+			return []api.Deletion{
+				{ResourceRef: self, Data: "it is a released volume, and its policy would no longer be Retain"},
+			}, nil
 		}
 	case crdKind:
 		return c.unservedObjects(ctx, live, after)
@@ -52,11 +55,15 @@ func (c *Client) unservedObjects(ctx context.Context, live, after *Object) ([]ap
 	found, err := c.listMetadata(ctx, before, "", func(objectInfo) bool { return true })
 	crd := GuardRef(live)
 	if len(found.unlisted) > 0 {
-		return []api.Deletion{{ResourceRef: crd, Data: "it would serve no version, and its objects could not be listed"}}, err
+		return []api.Deletion{
+			{ResourceRef: crd, Data: "it would serve no version, and its objects could not be listed"},
+		}, err
 	}
 	var lost []api.Deletion
 	for _, info := range found.objects {
-		lost = append(lost, api.Deletion{ResourceRef: info.guardRef(), Via: crd.String(), Data: "its CRD would serve no version to read it in"})
+		lost = append(lost, api.Deletion{
+			ResourceRef: info.guardRef(), Via: crd.String(), Data: "its CRD would serve no version to read it in",
+		})
 	}
 	return lost, err
 }

@@ -73,8 +73,9 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	auth := &authTransport{attempt: ctx, sign: endpoint.Token, next: transport}
 	guarded := &deleteGuard{attempt: ctx, next: auth}
 	config := &rest.Config{
-		Host:                      endpoint.URL,
-		UserAgent:                 "eksflow/" + buildinfo.Version(), // What precedes the slash is the default field manager.
+		Host: endpoint.URL,
+		// What precedes the slash is the default field manager.
+		UserAgent:                 "eksflow/" + buildinfo.Version(),
 		Transport:                 guarded,
 		QPS:                       100,
 		Burst:                     200,
@@ -99,8 +100,8 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 // Typed returns the clientset for the built-in kinds.
 func (c *Client) Typed() kubernetes.Interface { return c.typed }
 
-// TakeTransportError returns and clears the last failure of the connection or the server. It is for callers of libraries that
-// flatten their errors into text.
+// TakeTransportError returns and clears the last failure of the connection or the server. It is for callers of
+// libraries that flatten their errors into text.
 func (c *Client) TakeTransportError() error { return c.auth.takeError() }
 
 // HelmConfig returns the REST configuration and discovery client that Helm's templates need.
@@ -136,7 +137,9 @@ const reviewPath = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 // IsAllowed reports whether the worker's identity is authorized to make a request.
 func (c *Client) IsAllowed(ctx context.Context, request authorizationv1.ResourceAttributes) (bool, error) {
-	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &request}}
+	review := &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &request},
+	}
 	review, err := c.typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
 }

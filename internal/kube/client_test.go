@@ -21,7 +21,8 @@ import (
 // connect returns a client for a fake cluster, which may write, and may delete what is approved.
 func connect(t *testing.T, cluster *kubetest.Server, approval guard.Approval) *Client {
 	t.Helper()
-	return connectWith(guard.WithApproval(fence.NewContext(t.Context(), func(context.Context) error { return nil }), approval), t, cluster)
+	return connectWith(guard.WithApproval(fence.NewContext(t.Context(), func(context.Context) error { return nil }),
+		approval), t, cluster)
 }
 
 // connectWith returns a client whose tokens are "token-1", "token-2" and so on.

@@ -18,7 +18,9 @@ const (
 )
 
 // CoreDNS is the cluster's DNS Deployment.
-var CoreDNS = api.ObjectRef{APIVersion: "apps/v1", Kind: "Deployment", Namespace: metav1.NamespaceSystem, Name: "coredns"}
+var CoreDNS = api.ObjectRef{
+	APIVersion: "apps/v1", Kind: "Deployment", Namespace: metav1.NamespaceSystem, Name: "coredns",
+}
 
 // CoreDNSNeedsEC2 reports whether CoreDNS is waiting for an EC2 node, either because of the annotation that older
 // clusters have, or because its pods were created before any Fargate profile.
@@ -31,7 +33,8 @@ func (c *Client) CoreDNSNeedsEC2(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	needsEC2 := deployment.Spec.Template.Annotations[computeTypeAnnotation] == "ec2"
-	err = Each(ctx, c.typed.CoreV1().Pods(CoreDNS.Namespace).List, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)},
+	err = Each(ctx, c.typed.CoreV1().Pods(CoreDNS.Namespace).List,
+		metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)},
 		func(pod *corev1.Pod) {
 			needsEC2 = needsEC2 || pod.Spec.NodeName == "" && pod.Spec.SchedulerName != "fargate-scheduler"
 		})
@@ -40,7 +43,8 @@ func (c *Client) CoreDNSNeedsEC2(ctx context.Context) (bool, error) {
 
 // RestartCoreDNS removes the compute-type annotation and restarts the pods. A repeat with the same stamp does nothing.
 func (c *Client) RestartCoreDNS(ctx context.Context, stamp string) error {
-	patch := fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{%q:null,%q:%q}}}}}`, computeTypeAnnotation, restartedAtAnnotation, stamp)
+	patch := fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{%q:null,%q:%q}}}}}`, computeTypeAnnotation,
+		restartedAtAnnotation, stamp)
 	_, err := c.Patch(ctx, CoreDNS, types.MergePatchType, []byte(patch), WriteOptions{})
 	return err
 }

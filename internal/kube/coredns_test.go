@@ -22,6 +22,7 @@ func TestCoreDNSIsFreedToRunOnFargate(t *testing.T) {
 	require.True(t, needsEC2())
 	require.NoError(t, client.RestartCoreDNS(t.Context(), "now"))
 	require.False(t, needsEC2())
-	cluster.Add(`{kind: Pod, metadata: {namespace: kube-system, name: dns, labels: {k8s-app: kube-dns}}, spec: {schedulerName: default-scheduler}}`)
+	cluster.Add(`{kind: Pod, metadata: {namespace: kube-system, name: dns, labels: {k8s-app: kube-dns}}, spec: ` +
+		`{schedulerName: default-scheduler}}`)
 	require.True(t, needsEC2())
 }

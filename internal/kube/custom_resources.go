@@ -28,8 +28,12 @@ func (c *Client) ListCustomResources(
 	if err != nil {
 		return nil, nil, err
 	}
-	kinds = slices.DeleteFunc(kinds, func(kind Definition) bool { return !isCustomGroup(kind.Group) || kindChurns(kind.GroupKind) })
-	found, err := c.listMetadata(ctx, kinds, "", func(info objectInfo) bool { return filter(info.ObjectRef, dataReason(info) != "") })
+	kinds = slices.DeleteFunc(kinds, func(kind Definition) bool {
+		return !isCustomGroup(kind.Group) || kindChurns(kind.GroupKind)
+	})
+	found, err := c.listMetadata(ctx, kinds, "", func(info objectInfo) bool {
+		return filter(info.ObjectRef, dataReason(info) != "")
+	})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -37,7 +37,9 @@ func (g *deleteGuard) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	if pod := evictionPath.FindStringSubmatch(req.URL.Path); pod != nil {
 		evicted := api.Deletion{ResourceRef: api.ResourceRef{Kind: "Pod", Namespace: pod[1], Name: pod[2]}}
-		if err := guard.Check(g.attempt, guard.Request{Deletions: []api.Deletion{evicted}, Eviction: true}); err != nil {
+		if err := guard.Check(g.attempt, guard.Request{
+			Deletions: []api.Deletion{evicted}, Eviction: true,
+		}); err != nil {
 			return nil, err
 		}
 	}
@@ -69,7 +71,10 @@ func (g *deleteGuard) checkAndDelete(req *http.Request) (*http.Response, error) 
 	if !single {
 		return nil, guard.Withhold(g.attempt, "the collection "+req.URL.Path)
 	}
-	request := guard.Request{Deletions: []api.Deletion{{ResourceRef: GuardRef(live)}}, Labels: live.GetLabels(), Annotations: live.GetAnnotations()}
+	request := guard.Request{
+		Deletions: []api.Deletion{{ResourceRef: GuardRef(live)}}, Labels: live.GetLabels(),
+		Annotations: live.GetAnnotations(),
+	}
 	if !request.IsRecord() {
 		request.Deletions, err = g.client.Deletions(g.attempt, live)
 		if err != nil {

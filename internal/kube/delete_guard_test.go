@@ -27,7 +27,8 @@ func approveDeleting(t *testing.T, cluster *kubetest.Server, name string) (appro
 func TestOnlyApprovedObjectsAreDeleted(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, settings, owned("ConfigMap", "other"))
-	configMaps := connect(t, cluster, approveDeleting(t, cluster, "ConfigMap shop/settings")).Typed().CoreV1().ConfigMaps("shop")
+	configMaps := connect(t, cluster, approveDeleting(t, cluster, "ConfigMap shop/settings")).Typed().CoreV1().
+		ConfigMaps("shop")
 
 	err := configMaps.Delete(t.Context(), "other", metav1.DeleteOptions{})
 	requirePermanent(t, err, problem.Refused, "ConfigMap shop/other")
@@ -44,7 +45,8 @@ func TestApprovalDoesNotCoverDataGainedSinceThePlan(t *testing.T) {
 	client := connect(t, cluster, approveDeleting(t, cluster, "Namespace shop"))
 	cluster.Add(dataClaim)
 	live := cluster.Get("Namespace shop")
-	requirePermanent(t, client.Delete(t.Context(), refOf(live), live), problem.Refused, "PersistentVolumeClaim shop/data-db-0")
+	requirePermanent(t, client.Delete(t.Context(), refOf(live), live), problem.Refused,
+		"PersistentVolumeClaim shop/data-db-0")
 	require.Empty(t, cluster.Writes())
 }
 
@@ -53,7 +55,9 @@ func TestDeleteIsNotSentIfItsCascadeCannotBeRead(t *testing.T) {
 	cluster := kubetest.New(t, settings)
 	client := connect(t, cluster, approveDeleting(t, cluster, "ConfigMap shop/settings"))
 	live := cluster.Get("ConfigMap shop/settings")
-	for _, path := range []string{"/api/v1/namespaces/shop/configmaps/settings", "/api/v1/namespaces/shop/persistentvolumeclaims"} {
+	for _, path := range []string{
+		"/api/v1/namespaces/shop/configmaps/settings", "/api/v1/namespaces/shop/persistentvolumeclaims",
+	} {
 		cluster.Fail(http.MethodGet, path, errServer)
 		require.ErrorContains(t, client.Delete(t.Context(), refOf(live), live), "etcd is down")
 	}
@@ -73,6 +77,7 @@ func TestDeleteSparesANewerObjectOfTheSameName(t *testing.T) {
 func TestEvictionNeedsApproval(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, readyNode, podOnNode("web-1", "ReplicaSet", ""))
-	requirePermanent(t, connect(t, cluster, guard.Approval{}).NewDrain(true).EvictPods(t.Context(), "node"), problem.Refused, "Pod shop/web-1")
+	requirePermanent(t, connect(t, cluster, guard.Approval{}).NewDrain(true).EvictPods(t.Context(), "node"),
+		problem.Refused, "Pod shop/web-1")
 	require.Empty(t, cluster.Writes())
 }

@@ -68,7 +68,8 @@ func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error
 		if IgnoreNotFound(err) != nil {
 			return false, err
 		}
-		if err == nil && stringAt(crd, "status", "acceptedNames", "kind") == kind.Kind && isConditionTrue(crd, "Established") {
+		if err == nil && stringAt(crd, "status", "acceptedNames", "kind") == kind.Kind &&
+			isConditionTrue(crd, "Established") {
 			return len(DefinitionsIn(crd)[0].Versions) > 0, nil
 		}
 	}
@@ -114,7 +115,8 @@ func (c *Client) ResetDiscovery() {
 	c.crds.reset()
 }
 
-// ResolveNamespace sets a reference's namespace to fit its kind: its own or the fallback if it is namespaced, otherwise none.
+// ResolveNamespace sets a reference's namespace to fit its kind: its own or the fallback if it is
+// namespaced, otherwise none.
 func (c *Client) ResolveNamespace(ref api.ObjectRef, fallback string) (api.ObjectRef, error) {
 	mapping, err := c.restMapping(ref, true)
 	switch {

@@ -84,7 +84,8 @@ func (d *Drain) EvictPods(ctx context.Context, name string) error {
 	if len(terminating) == 0 && (d.force || len(blocked) == 0) {
 		return nil
 	}
-	return problem.AwaitFewer("pods on "+name, len(pods), "%s to be evicted from draining node %s", text.JoinFirst(slices.Concat(blocked, terminating), 5), name)
+	return problem.AwaitFewer("pods on "+name, len(pods),
+		"%s to be evicted from draining node %s", text.JoinFirst(slices.Concat(blocked, terminating), 5), name)
 }
 
 // ReturnedPods lists the pods that came back to their node, and so will be terminated with it.

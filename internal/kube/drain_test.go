@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	readyNode = `{kind: Node, metadata: {name: node, labels: {topology.kubernetes.io/zone: a}}, status: {conditions: [{type: Ready, status: "True"}]}}`
-	webPDB    = `{kind: PodDisruptionBudget, metadata: {namespace: shop, name: web}, spec: {selector: {matchLabels: {app: web}}}}`
+	readyNode = `{kind: Node, metadata: {name: node, labels: {topology.kubernetes.io/zone: a}}, status: {conditions: ` +
+		`[{type: Ready, status: "True"}]}}`
+	webPDB = `{kind: PodDisruptionBudget, metadata: {namespace: shop, name: web}, spec: {selector: {matchLabels: ` +
+		`{app: web}}}}`
 
 	toleratesAll = "tolerations: [{operator: Exists}]"
 )
@@ -33,7 +35,9 @@ func podOnNode(name, controllerKind, spec string) string {
 
 func refuseEviction(cluster *kubetest.Server, pod string) {
 	refusal := apierrors.NewTooManyRequests("Cannot evict pod", 10)
-	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: "budget web needs 2 healthy pods"}}
+	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{
+		{Type: policyv1.DisruptionBudgetCause, Message: "budget web needs 2 healthy pods"},
+	}
 	cluster.Fail(http.MethodPost, "/api/v1/namespaces/shop/pods/"+pod+"/eviction", refusal)
 }
 
@@ -42,9 +46,11 @@ func TestDrainEvictsOnlyThePodsThatMustMove(t *testing.T) {
 	cluster := kubetest.New(t, readyNode, podOnNode("web-1", "ReplicaSet", ""), podOnNode("agent", "DaemonSet", ""),
 		`{kind: Pod, metadata: {namespace: shop, name: elsewhere}, spec: {nodeName: other}}`,
 		`{kind: Pod, metadata: {namespace: shop, name: done}, spec: {nodeName: node}, status: {phase: Succeeded}}`,
-		`{kind: Pod, metadata: {namespace: shop, name: static, annotations: {kubernetes.io/config.mirror: a}}, spec: {nodeName: node}}`)
+		`{kind: Pod, metadata: {namespace: shop, name: static, annotations: {kubernetes.io/config.mirror: a}}, spec: `+
+			`{nodeName: node}}`)
 	drain := connect(t, cluster, allowEvictions).NewDrain(false)
-	require.EqualError(t, drain.EvictPods(t.Context(), "node"), "waiting for pod shop/web-1 to be evicted from draining node node")
+	require.EqualError(t, drain.EvictPods(t.Context(), "node"),
+		"waiting for pod shop/web-1 to be evicted from draining node node")
 	require.NoError(t, drain.EvictPods(t.Context(), "node"))
 	require.NoError(t, drain.EvictPods(t.Context(), "absent"))
 	require.Equal(t, []string{"evict Pod shop/web-1"}, cluster.Writes())
@@ -84,7 +90,8 @@ func TestPodThatToleratesTheCordonIsEvictedOnceAndThenLeftIfItsPDBAllows(t *test
 	drain := connect(t, cluster, allowEvictions).NewDrain(false)
 	requireWaiting(t, drain.EvictPods(t.Context(), "node"), "pod shop/web-1")
 	cluster.Add(podOnNode("web-2", "ReplicaSet", toleratesAll))
-	requireWaiting(t, drain.EvictPods(t.Context(), "node"), "it came back to the cordoned node, and disruption budget web does not allow")
+	requireWaiting(t, drain.EvictPods(t.Context(), "node"),
+		"it came back to the cordoned node, and disruption budget web does not allow")
 	cluster.Patch("PodDisruptionBudget shop/web", `status: {disruptionsAllowed: 1}`)
 	require.NoError(t, drain.EvictPods(t.Context(), "node"))
 	require.Equal(t, []string{"shop/web-2"}, drain.ReturnedPods())

@@ -78,10 +78,11 @@ func (c Caller) AccessFix() string {
 	principal, _ := arn.Parse(c.Principal) // The default partition is used if it is not an ARN.
 	target := fmt.Sprintf("--region %s --cluster-name %s --principal-arn %s", c.Region, c.Cluster, c.Principal)
 	// A session's ARN omits the role's path, which an access entry needs. Every IAM Identity Center role has one.
-	return fmt.Sprintf("Map it in aws-auth, or give it an access entry, adding the role's path to its ARN if it has one:\n"+
-		"  aws eks create-access-entry %[1]s\n"+
-		"  aws eks associate-access-policy %[1]s --access-scope type=cluster "+
-		"--policy-arn arn:%[2]s:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
+	return fmt.Sprintf(
+		"Map it in aws-auth, or give it an access entry, adding the role's path to its ARN if it has one:\n"+
+			"  aws eks create-access-entry %[1]s\n"+
+			"  aws eks associate-access-policy %[1]s --access-scope type=cluster "+
+			"--policy-arn arn:%[2]s:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
 		target, cmp.Or(principal.Partition, "aws"))
 }
 
@@ -103,7 +104,8 @@ func IsWebhookDown(err error) bool {
 
 // IsAdmissionDenied reports whether an admission webhook or policy denied a request.
 func IsAdmissionDenied(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "denied the request") || strings.Contains(err.Error(), "denied request"))
+	return err != nil &&
+		(strings.Contains(err.Error(), "denied the request") || strings.Contains(err.Error(), "denied request"))
 }
 
 // IsAccessDenied reports whether the caller's identity was refused, and not the request, as by a quota's 403.
@@ -114,11 +116,14 @@ func IsAccessDenied(err error) bool {
 // IsRejected reports whether the API server will never accept the request as it is.
 func IsRejected(err error) bool {
 	switch {
-	case err == nil, IsWebhookDown(err), IsAccessDenied(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+	case err == nil, IsWebhookDown(err), IsAccessDenied(err),
+		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return false
 	}
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) || IsAdmissionDenied(err) ||
-		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsUnsupportedMediaType(err) || apierrors.IsMethodNotSupported(err) ||
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) ||
+		IsAdmissionDenied(err) ||
+		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsUnsupportedMediaType(err) ||
+		apierrors.IsMethodNotSupported(err) ||
 		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) ||
 		// Server-side apply reports an object that does not fit its schema as a 500.
 		strings.Contains(err.Error(), "failed to create typed patch object")
@@ -137,7 +142,8 @@ func isUnlistable(kind Definition, err error) bool {
 		return false
 	}
 	return errors.Is(err, errNotServed) || apierrors.IsServiceUnavailable(err) ||
-		strings.Contains(err.Error(), "conversion webhook") || strings.Contains(err.Error(), "storage is (re)initializing")
+		strings.Contains(err.Error(), "conversion webhook") ||
+		strings.Contains(err.Error(), "storage is (re)initializing")
 }
 
 func classifyEviction(err error) (evictionResult, error) {
@@ -163,7 +169,8 @@ func classifyEviction(err error) (evictionResult, error) {
 
 // isOutage reports whether an HTTP status is a fault of the server or the login, and not an answer to the request.
 func isOutage(status int) bool {
-	return status >= http.StatusInternalServerError || status == http.StatusUnauthorized || status == http.StatusTooManyRequests
+	return status >= http.StatusInternalServerError || status == http.StatusUnauthorized ||
+		status == http.StatusTooManyRequests
 }
 
 // AwsAuthMalformed reports whether Client.AwsAuth failed because the ConfigMap does not parse.

@@ -42,21 +42,31 @@ func TestKubernetesErrorsArePermanentNotYetOrTransient(t *testing.T) {
 		firstContact bool
 		class, text  string
 	}{
-		"webhook down":            {internal(`failed calling webhook "a"`), false, "not yet", "an admission webhook to answer: apply web: "},
-		"unknown login, at first": {apierrors.NewUnauthorized("no"), true, "BadInput", "API of shop does not know the-role. Map it"},
-		"unknown login, later":    {apierrors.NewUnauthorized("no"), false, "transient", "does not know the-role"},
-		"RBAC, at first":          {forbidden(`User "a" cannot list`), true, "BadInput", "does not allow the-role enough: pods"},
-		"RBAC, later":             {forbidden(`User "a" cannot list`), false, "transient", "create-access-entry"},
-		"quota":                   {forbidden("exceeded quota"), false, "Rejected", "refused a request: apply web: "},
-		"policy":                  {internal(`admission webhook "a" denied the request`), false, "Rejected", "denied"},
-		"schema mismatch":         {internal("failed to create typed patch object"), false, "Rejected", "typed patch"},
-		"bad request":             {apierrors.NewBadRequest("100% wrong"), false, "Rejected", "100% wrong"},
-		"terminating namespace":   {terminating, false, "transient", "the Kubernetes API answered"},
-		"conflict":                {apierrors.NewConflict(pods, "web", errors.New("stale")), false, "transient", "stale"},
-		"server error":            {internal("leader changed"), true, "transient", "the Kubernetes API answered"},
-		"no connection":           {request(errors.New("refused")), true, "transient", "cannot reach the Kubernetes API"},
-		"withheld delete":         {request(problem.New(problem.Refused, "withheld")), false, "Refused", "withheld"},
-		"wait":                    {request(problem.Await("a CRD")), false, "not yet", "waiting for a CRD"},
+		"webhook down": {
+			internal(`failed calling webhook "a"`), false, "not yet", "an admission webhook to answer: apply web: ",
+		},
+		"unknown login, at first": {
+			apierrors.NewUnauthorized("no"), true, "BadInput", "API of shop does not know the-role. Map it",
+		},
+		"unknown login, later": {apierrors.NewUnauthorized("no"), false, "transient", "does not know the-role"},
+		"RBAC, at first": {
+			forbidden(`User "a" cannot list`), true, "BadInput", "does not allow the-role enough: pods",
+		},
+		"RBAC, later":           {forbidden(`User "a" cannot list`), false, "transient", "create-access-entry"},
+		"quota":                 {forbidden("exceeded quota"), false, "Rejected", "refused a request: apply web: "},
+		"policy":                {internal(`admission webhook "a" denied the request`), false, "Rejected", "denied"},
+		"schema mismatch":       {internal("failed to create typed patch object"), false, "Rejected", "typed patch"},
+		"bad request":           {apierrors.NewBadRequest("100% wrong"), false, "Rejected", "100% wrong"},
+		"terminating namespace": {terminating, false, "transient", "the Kubernetes API answered"},
+		"conflict": {
+			apierrors.NewConflict(pods, "web", errors.New("stale")), false, "transient", "stale",
+		},
+		"server error": {internal("leader changed"), true, "transient", "the Kubernetes API answered"},
+		"no connection": {
+			request(errors.New("refused")), true, "transient", "cannot reach the Kubernetes API",
+		},
+		"withheld delete": {request(problem.New(problem.Refused, "withheld")), false, "Refused", "withheld"},
+		"wait":            {request(problem.Await("a CRD")), false, "not yet", "waiting for a CRD"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			caller := Caller{Cluster: "shop", Principal: "the-role", FirstContact: test.firstContact}
@@ -76,8 +86,11 @@ func TestOtherErrorsAreReturnedUnchanged(t *testing.T) {
 
 func TestAccessFixNamesThePolicyInTheCallersPartition(t *testing.T) {
 	t.Parallel()
-	caller := Caller{Cluster: "shop", Region: "us-gov-west-1", Principal: "arn:aws-us-gov:iam::123456789012:role/eksflow"}
-	require.Contains(t, caller.AccessFix(), "--region us-gov-west-1 --cluster-name shop --principal-arn "+caller.Principal)
+	caller := Caller{
+		Cluster: "shop", Region: "us-gov-west-1", Principal: "arn:aws-us-gov:iam::123456789012:role/eksflow",
+	}
+	require.Contains(t, caller.AccessFix(),
+		"--region us-gov-west-1 --cluster-name shop --principal-arn "+caller.Principal)
 	require.Contains(t, caller.AccessFix(), "--policy-arn arn:aws-us-gov:eks::aws:cluster-access-policy/")
 	require.Contains(t, Caller{Principal: "the worker's identity"}.AccessFix(), "--policy-arn arn:aws:eks::")
 }

@@ -42,6 +42,7 @@ func (c *Client) evict(ctx context.Context, pod *corev1.Pod) (evictionResult, er
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
 	}
 	// By default, client-go silently retries when a PodDisruptionBudget refuses.
-	return classifyEviction(c.typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+	return classifyEviction(c.typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").
+		Name(pod.Name).
 		SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error())
 }

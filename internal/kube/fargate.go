@@ -22,9 +22,10 @@ const FargateProfileLabel = "eks.amazonaws.com/fargate-profile"
 
 // ListFargatePods lists the pods that Fargate runs, or is about to.
 func (c *Client) ListFargatePods(ctx context.Context) (pods []*corev1.Pod, err error) {
-	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: FargateProfileLabel}, func(pod *corev1.Pod) {
-		pods = append(pods, pod)
-	})
+	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{LabelSelector: FargateProfileLabel},
+		func(pod *corev1.Pod) {
+			pods = append(pods, pod)
+		})
 	return pods, err
 }
 
@@ -32,12 +33,13 @@ func controllerKind(owner *metav1.OwnerReference) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 }
 
-// IsSafelyRecreated reports whether a pod is unfinished and its controller is known to recreate it with no work lost. Any
-// other controller's pod may be a task, or a database's primary.
+// IsSafelyRecreated reports whether a pod is unfinished and its controller is known to recreate it with no work lost.
+// Any other controller's pod may be a task, or a database's primary.
 func IsSafelyRecreated(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner != nil && needsEviction(pod) &&
-		slices.Contains([]schema.GroupKind{replicaSetKind, statefulSetKind, replicationControllerKind}, controllerKind(owner))
+		slices.Contains([]schema.GroupKind{replicaSetKind, statefulSetKind, replicationControllerKind},
+			controllerKind(owner))
 }
 
 // WorkloadOf returns the kind and name of a pod's workload: its Deployment or Rollout, else its controller, else the
@@ -88,14 +90,16 @@ func (c *Client) NewFargateRoll(options FargateRollOptions) *FargateRoll {
 	return &FargateRoll{client: c, options: options, workloads: map[string]*workloadRoll{}}
 }
 
-// EvictFromNodes makes one pass of evictions from old Fargate nodes. It returns a problem.NotYet until the only old nodes
-// left are those whose pods would not be safely recreated.
+// EvictFromNodes makes one pass of evictions from old Fargate nodes. It returns a problem.NotYet until the only old
+// nodes left are those whose pods would not be safely recreated.
 func (r *FargateRoll) EvictFromNodes(ctx context.Context, old []string) error {
 	pods, err := r.client.ListFargatePods(ctx)
 	if err != nil {
 		return err
 	}
-	awaited, err := r.evictNextPods(ctx, pods, func(pod *corev1.Pod) bool { return slices.Contains(old, pod.Spec.NodeName) }, false)
+	awaited, err := r.evictNextPods(ctx, pods, func(pod *corev1.Pod) bool {
+		return slices.Contains(old, pod.Spec.NodeName)
+	}, false)
 	if err != nil {
 		return err
 	}
@@ -107,9 +111,9 @@ func (r *FargateRoll) EvictFromNodes(ctx context.Context, old []string) error {
 	return fargateWait(len(old), awaited)
 }
 
-// EvictFromProfile makes one pass of evictions from a profile. It returns a problem.NotYet until the profile's pods have
-// moved to another. EKS deletes the pods that cannot move all at once, with the profile, so it also waits until their
-// PodDisruptionBudgets allow that, except for the waived workloads.
+// EvictFromProfile makes one pass of evictions from a profile. It returns a problem.NotYet until the profile's pods
+// have moved to another. EKS deletes the pods that cannot move all at once, with the profile, so it also waits until
+// their PodDisruptionBudgets allow that, except for the waived workloads.
 func (r *FargateRoll) EvictFromProfile(ctx context.Context, profile string, waived []string) error {
 	pods, err := r.client.ListFargatePods(ctx)
 	if err != nil {
@@ -142,7 +146,9 @@ func fargateWait(left int, awaited []string) error {
 
 // evictNextPods evicts the next pod of each healthy workload, unless any workload has a failing new pod, and returns
 // what it waits for. With leaveReturning, it stops evicting a workload's pods once a replacement is old too.
-func (r *FargateRoll) evictNextPods(ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool, leaveReturning bool) ([]string, error) {
+func (r *FargateRoll) evictNextPods(
+	ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool, leaveReturning bool,
+) ([]string, error) {
 	r.trackWorkloads(onFargate, isOld)
 	podsOf, err := r.listPodsByWorkload(ctx)
 	if err != nil {
@@ -162,8 +168,9 @@ func (r *FargateRoll) evictNextPods(ctx context.Context, onFargate []*corev1.Pod
 		}
 		switch next := w.nextStep(pods, wanted, isOld, time.Now()); {
 		case next.timedOut:
-			return nil, problem.New(problem.TimedOut, "%s has not recovered after %s (timeouts.health), so no more pods are evicted: "+
-				"still waiting for %s", name, r.options.Timeout, next.awaited)
+			return nil, problem.New(problem.TimedOut,
+				"%s has not recovered after %s (timeouts.health), so no more pods are evicted: "+
+					"still waiting for %s", name, r.options.Timeout, next.awaited)
 		case next.failing:
 			failing = append(failing, next.awaited)
 		case next.evict != nil:
@@ -224,7 +231,9 @@ func (r *FargateRoll) listPodsByWorkload(ctx context.Context) (map[string][]*cor
 }
 
 // desiredReplicas returns how many pods some controllers want in total. A deleted controller wants none.
-func (c *Client) desiredReplicas(ctx context.Context, namespace string, controllers map[string]schema.GroupKind) (int, error) {
+func (c *Client) desiredReplicas(
+	ctx context.Context, namespace string, controllers map[string]schema.GroupKind,
+) (int, error) {
 	getScale := map[schema.GroupKind]func(context.Context, string, metav1.GetOptions) (*autoscalingv1.Scale, error){
 		replicaSetKind:            c.typed.AppsV1().ReplicaSets(namespace).GetScale,
 		statefulSetKind:           c.typed.AppsV1().StatefulSets(namespace).GetScale,

@@ -33,7 +33,8 @@ func readyPod(name string) *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name)},
 		Spec:       corev1.PodSpec{NodeName: "node-" + name},
 		Status: corev1.PodStatus{
-			Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+			Phase:             corev1.PodRunning,
+			Conditions:        []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
 			ContainerStatuses: []corev1.ContainerStatus{{Name: "main"}},
 		},
 	}
@@ -56,7 +57,9 @@ func restartedPod(name string, restarts int32) *corev1.Pod {
 	pod := readyPod(name)
 	status := &pod.Status.ContainerStatuses[0]
 	status.RestartCount = restarts
-	status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{StartedAt: metav1.Unix(0, 0), FinishedAt: metav1.Unix(40, 0)}
+	status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+		StartedAt: metav1.Unix(0, 0), FinishedAt: metav1.Unix(40, 0),
+	}
 	return pod
 }
 
@@ -66,13 +69,17 @@ func newTestRoll(rules FargateRollOptions) func(second int64, pods ...*corev1.Po
 	rules.Steady, rules.Timeout = 30*time.Second, 15*time.Minute
 	w := newWorkloadRoll("Deployment shop/web", "shop", rules)
 	return func(second int64, pods ...*corev1.Pod) rollStep {
-		return w.nextStep(pods, 3, func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, "old") }, time.Unix(second, 0))
+		return w.nextStep(pods, 3, func(pod *corev1.Pod) bool {
+			return strings.HasPrefix(pod.Name, "old")
+		}, time.Unix(second, 0))
 	}
 }
 
 func TestNextFargatePodIsEvictedOnlyWhenItsWorkloadIsHealthy(t *testing.T) {
 	t.Parallel()
-	a, b, c := readyPod("old-a"), readyPod("old-b"), readyPod("old-c")
+	a := readyPod("old-a")
+	b := readyPod("old-b")
+	c := readyPod("old-c")
 	begun := func(t *testing.T, rules FargateRollOptions) func(int64, ...*corev1.Pod) rollStep {
 		t.Helper()
 		pass := newTestRoll(rules)
@@ -87,14 +94,18 @@ func TestNextFargatePodIsEvictedOnlyWhenItsWorkloadIsHealthy(t *testing.T) {
 		require.Equal(t, b, pass(90, b, c, readyPod("new")).evict)
 	})
 	t.Run("so must the last", func(t *testing.T) {
-		pass, fresh := begun(t, FargateRollOptions{}), []*corev1.Pod{readyPod("x"), readyPod("y"), readyPod("z")}
+		pass := begun(t, FargateRollOptions{})
+		fresh := []*corev1.Pod{readyPod("x"), readyPod("y"), readyPod("z")}
 		require.NotZero(t, pass(1, fresh...))
 		require.Zero(t, pass(31, fresh...))
 	})
 	t.Run("a late crash names pod, node and reason", func(t *testing.T) {
 		pass := begun(t, FargateRollOptions{})
 		pass(1, b, c, readyPod("new"))
-		want := rollStep{awaited: "the new pod shop/new on node node-new to be Ready (container main is in CrashLoopBackOff)", failing: true}
+		want := rollStep{
+			awaited: "the new pod shop/new on node node-new to be Ready (container main is in CrashLoopBackOff)",
+			failing: true,
+		}
 		require.Equal(t, want, pass(16, b, c, crashedPod("new")))
 		require.True(t, pass(1000, b, c, crashedPod("new")).timedOut)
 	})
@@ -144,7 +155,8 @@ func TestNextFargatePodIsEvictedOnlyWhenItsWorkloadIsHealthy(t *testing.T) {
 
 func addFargatePod(cluster *kubetest.Server, name, controllerKind, profile string) {
 	cluster.Add(podOnNode(name, controllerKind, ""))
-	cluster.Patch("Pod shop/"+name, fmt.Sprintf(`{metadata: {labels: {%s: %s}}, spec: {nodeName: fargate-%s}}`, FargateProfileLabel, profile, name))
+	cluster.Patch("Pod shop/"+name,
+		fmt.Sprintf(`{metadata: {labels: {%s: %s}}, spec: {nodeName: fargate-%s}}`, FargateProfileLabel, profile, name))
 }
 
 func TestFargatePodsLeaveOldNodesOneAtATimeAndNoneAfterAFailure(t *testing.T) {
@@ -161,7 +173,8 @@ func TestFargatePodsLeaveOldNodesOneAtATimeAndNoneAfterAFailure(t *testing.T) {
 	requireWaiting(t, pass(), "the eviction of pod shop/a")
 	requireWaiting(t, pass(), "to create 1 missing pod")
 	addFargatePod(cluster, "c", "ReplicaSet", "apps")
-	cluster.Patch("Pod shop/c", `status: {conditions: [], containerStatuses: [{name: main, state: {waiting: {reason: CrashLoopBackOff}}}]}`)
+	cluster.Patch("Pod shop/c",
+		`status: {conditions: [], containerStatuses: [{name: main, state: {waiting: {reason: CrashLoopBackOff}}}]}`)
 	requireWaiting(t, pass(), "CrashLoopBackOff")
 	require.Equal(t, []string{"evict Pod shop/a"}, cluster.Writes())
 
@@ -174,7 +187,8 @@ func TestFargatePodsLeaveOldNodesOneAtATimeAndNoneAfterAFailure(t *testing.T) {
 
 func TestPodsThatCannotLeaveAProfileAreHeldByTheirPDBUnlessWaived(t *testing.T) {
 	t.Parallel()
-	cluster := kubetest.New(t, webPDB, `{kind: ReplicaSet, metadata: {namespace: shop, name: web}, spec: {replicas: 1}}`)
+	cluster := kubetest.New(t, webPDB,
+		`{kind: ReplicaSet, metadata: {namespace: shop, name: web}, spec: {replicas: 1}}`)
 	addFargatePod(cluster, "a", "ReplicaSet", "old")
 	roll := connect(t, cluster, allowEvictions).NewFargateRoll(FargateRollOptions{Timeout: time.Hour})
 

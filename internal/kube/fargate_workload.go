@@ -68,7 +68,9 @@ func (w *workloadRoll) recordControllers(pods []*corev1.Pod) {
 
 // hasOldReplacement reports whether a pod that was created since the first pass is old too.
 func (w *workloadRoll) hasOldReplacement(pods []*corev1.Pod, isOld func(*corev1.Pod) bool) bool {
-	return w.original != nil && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return isOld(pod) && !w.original.Has(pod.UID) })
+	return w.original != nil && slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return isOld(pod) && !w.original.Has(pod.UID)
+	})
 }
 
 // nextStep decides the next step, given the workload's pods and how many its controllers want.
@@ -89,7 +91,9 @@ func (w *workloadRoll) nextStep(pods []*corev1.Pod, wanted int, isOld func(*core
 		return step
 	}
 	w.waitingSince = time.Time{}
-	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil && isOld(pod) }); i >= 0 {
+	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil && isOld(pod)
+	}); i >= 0 {
 		return rollStep{awaited: "pod " + podName(pods[i]) + " to terminate"}
 	}
 	w.finished = candidate == nil

@@ -38,7 +38,8 @@ func (c *Client) RunJob(ctx context.Context, want *batchv1.Job) error {
 		case condition.Type == batchv1.JobComplete:
 			return nil
 		case condition.Type == batchv1.JobFailed:
-			return problem.New(problem.Failed, "Job %s/%s failed: %s. Its pods' logs say why", job.Namespace, job.Name, condition.Message)
+			return problem.New(problem.Failed,
+				"Job %s/%s failed: %s. Its pods' logs say why", job.Namespace, job.Name, condition.Message)
 		}
 	}
 	// The Job's events are not read, since an upgrade's RBAC role does not allow that.
@@ -94,11 +95,14 @@ func (c *Client) listJobPods(ctx context.Context, job metav1.Object) ([]corev1.P
 // is none or events cannot be read, since it only adds detail to a wait.
 func (c *Client) lastWarning(ctx context.Context, object *Object) string {
 	selector := fields.Set{"involvedObject.uid": string(object.GetUID()), "type": corev1.EventTypeWarning}
-	events, err := c.typed.CoreV1().Events(object.GetNamespace()).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	events, err := c.typed.CoreV1().Events(object.GetNamespace()).
+		List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
 	if err != nil || len(events.Items) == 0 {
 		return ""
 	}
-	newest := slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+	newest := slices.MaxFunc(events.Items, func(a, b corev1.Event) int {
+		return a.LastTimestamp.Compare(b.LastTimestamp.Time)
+	})
 	return withMessage(newest.Reason, newest.Message)
 }
 
@@ -117,7 +121,9 @@ func describeNewestPod(pods []corev1.Pod) string {
 	if len(pods) == 0 {
 		return ""
 	}
-	newest := slices.MaxFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	newest := slices.MaxFunc(pods, func(a, b corev1.Pod) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	return describePod(&newest)
 }
 
@@ -133,18 +139,21 @@ func describePod(pod *corev1.Pod) string {
 			return fmt.Sprintf("pod %s: %s", pod.Name, waiting.Reason)
 		}
 	}
-	return withMessage(fmt.Sprintf("pod %s is %s", pod.Name, cmp.Or(pod.Status.Phase, corev1.PodPending)), pod.Status.Message)
+	return withMessage(fmt.Sprintf("pod %s is %s", pod.Name, cmp.Or(pod.Status.Phase, corev1.PodPending)),
+		pod.Status.Message)
 }
 
 // CheckJob returns a reason to wait for a Job, which is empty once it has succeeded or if it is suspended. It returns
 // a permanent error if the Job has failed or is nil, meaning deleted.
 func CheckJob(ref api.ObjectRef, job *Object) (string, error) {
 	if job == nil {
-		return "", problem.New(problem.Failed, "%s was deleted before its result was seen. Find out whether it did its work before you run again", ref)
+		return "", problem.New(problem.Failed,
+			"%s was deleted before its result was seen. Find out whether it did its work before you run again", ref)
 	}
 	for _, c := range conditionsOf(job) {
 		if c.kind == string(batchv1.JobFailed) && c.status == string(corev1.ConditionTrue) {
-			return "", problem.New(problem.Failed, "%s failed: %s. Read its pods' logs, delete it if it is still there, and run again", ref, c.message)
+			return "", problem.New(problem.Failed,
+				"%s failed: %s. Read its pods' logs, delete it if it is still there, and run again", ref, c.message)
 		}
 	}
 	suspended, _, _ := unstructured.NestedBool(job.Object, "spec", "suspend")

@@ -29,24 +29,34 @@ func TestWaitForAJobSaysWhatHoldsIt(t *testing.T) {
 	for _, step := range []struct{ object, want string }{
 		{migrateJob, "it has no pod; see its events"},
 		{
-			`{kind: Event, metadata: {namespace: shop, name: e}, involvedObject: {uid: migrate}, type: Warning, reason: FailedCreate, message: exceeded quota}`,
+			`{kind: Event, metadata: {namespace: shop, name: e}, involvedObject: {uid: migrate}, type: Warning, ` +
+				`reason: FailedCreate, message: exceeded quota}`,
 			"it has no pod: FailedCreate: exceeded quota",
 		},
-		{`{kind: Job, metadata: {namespace: shop, name: migrate}, spec: {suspend: true}}`, "it has no pod, since it is suspended"},
 		{
-			jobPod("z", "2001", `conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: no room}]`),
+			`{kind: Job, metadata: {namespace: shop, name: migrate}, spec: {suspend: true}}`,
+			"it has no pod, since it is suspended",
+		},
+		{
+			jobPod("z", "2001",
+				`conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: no room}]`),
 			"pod z has no node: Unschedulable: no room",
 		},
 		{
-			jobPod("u", "2002", `containerStatuses: [{name: main, state: {waiting: {reason: ImagePullBackOff, message: not found}}}]`),
+			jobPod("u", "2002",
+				`containerStatuses: [{name: main, state: {waiting: {reason: ImagePullBackOff, message: not found}}}]`),
 			"pod u: container main is in ImagePullBackOff: not found",
 		},
 		{
-			jobPod("x", "2003", `initContainerStatuses: [{name: init, state: {terminated: {reason: OOMKilled, exitCode: 137}}}],
+			jobPod("x", "2003",
+				`initContainerStatuses: [{name: init, state: {terminated: {reason: OOMKilled, exitCode: 137}}}],
 			  containerStatuses: [{name: main, state: {waiting: {reason: PodInitializing}}}]`),
 			"pod x: container init ended with OOMKilled (exit code 137)",
 		},
-		{jobPod("w", "2004", `containerStatuses: [{name: main, state: {waiting: {reason: ContainerCreating}}}]`), "pod w: ContainerCreating"},
+		{
+			jobPod("w", "2004", `containerStatuses: [{name: main, state: {waiting: {reason: ContainerCreating}}}]`),
+			"pod w: ContainerCreating",
+		},
 		{jobPod("v", "2005", `phase: Running`), "pod v is Running"},
 	} {
 		cluster.Add(step.object)
@@ -64,7 +74,8 @@ func TestCheckJobIsCreatedOnceAndAwaited(t *testing.T) {
 	cluster := kubetest.New(t)
 	client := connect(t, cluster, guard.Approval{})
 	run := func() error {
-		return client.RunJob(t.Context(), &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "migrate"}})
+		return client.RunJob(t.Context(),
+			&batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "migrate"}})
 	}
 	requireWaiting(t, run(), "Job shop/migrate to complete (it has no pod")
 	cluster.Add(jobPod("a", "2001", `containerStatuses: [{name: main, state: {waiting: {reason: CrashLoopBackOff}},

@@ -12,7 +12,9 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-var crdResource = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+var crdResource = schema.GroupVersionResource{
+	Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions",
+}
 
 const (
 	snapshotGroup      = "snapshot.storage.k8s.io"
@@ -32,8 +34,10 @@ var (
 	volumeKind                = schema.GroupKind{Kind: "PersistentVolume"}
 	statefulSetKind           = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
 	crdKind                   = schema.GroupKind{Group: crdResource.Group, Kind: "CustomResourceDefinition"}
-	xrdKind                   = schema.GroupKind{Group: "apiextensions.crossplane.io", Kind: "CompositeResourceDefinition"}
-	nodeClaimKind             = schema.GroupKind{Group: "karpenter.sh", Kind: "NodeClaim"}
+	xrdKind                   = schema.GroupKind{
+		Group: "apiextensions.crossplane.io", Kind: "CompositeResourceDefinition",
+	}
+	nodeClaimKind = schema.GroupKind{Group: "karpenter.sh", Kind: "NodeClaim"}
 
 	snapshotKinds = sets.New(
 		schema.GroupKind{Group: snapshotGroup, Kind: "VolumeSnapshot"},

@@ -12,7 +12,10 @@ import (
 )
 
 // EachMetadata visits a resource's objects in every namespace, without fetching their bodies.
-func (c *Client) EachMetadata(ctx context.Context, resource schema.GroupVersionResource, labelSelector string, visit func(*metav1.PartialObjectMetadata)) error {
+func (c *Client) EachMetadata(
+	ctx context.Context, resource schema.GroupVersionResource, labelSelector string,
+	visit func(*metav1.PartialObjectMetadata),
+) error {
 	client, err := metadata.NewForConfig(c.config)
 	if err != nil {
 		return err
@@ -28,7 +31,10 @@ func (c *Client) EachOfResource(ctx context.Context, resource schema.GroupVersio
 const pageSize = 250
 
 // Each visits every item of a list, keeping one page in memory at a time.
-func Each[List, Item runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions, visit func(Item)) error {
+func Each[List, Item runtime.Object](
+	ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), options metav1.ListOptions,
+	visit func(Item),
+) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return list(ctx, options)
 	})

@@ -31,7 +31,9 @@ type objectInfo struct {
 }
 
 func (info objectInfo) guardRef() api.ResourceRef {
-	return api.ResourceRef{Group: KindOf(info.ObjectRef).Group, Kind: info.Kind, Namespace: info.Namespace, Name: info.Name}
+	return api.ResourceRef{
+		Group: KindOf(info.ObjectRef).Group, Kind: info.Kind, Namespace: info.Namespace, Name: info.Name,
+	}
 }
 
 func objectInfoOf(kind schema.GroupVersionKind, object metav1.Object) objectInfo {
@@ -41,9 +43,12 @@ func objectInfoOf(kind schema.GroupVersionKind, object metav1.Object) objectInfo
 	info.Name = object.GetName()
 	info.terminating = object.GetDeletionTimestamp() != nil
 	// A token Secret is deleted with its ServiceAccount, which it names only in annotations.
-	if account := object.GetAnnotations()[corev1.ServiceAccountUIDKey]; account != "" && info.IsSecret() && len(info.owners) == 0 {
+	if account := object.GetAnnotations()[corev1.ServiceAccountUIDKey]; account != "" &&
+		info.IsSecret() && len(info.owners) == 0 {
 		name := object.GetAnnotations()[corev1.ServiceAccountNameKey]
-		info.owners = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: name, UID: types.UID(account)}}
+		info.owners = []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "ServiceAccount", Name: name, UID: types.UID(account)},
+		}
 	}
 	return info
 }
@@ -117,7 +122,9 @@ func (c *Client) storedKinds() (kinds []Definition, down []schema.GroupKind, err
 				kind := schema.GroupKind{Group: group.Name, Kind: resource.Kind}
 				if _, seen := indexOf[kind]; !seen {
 					indexOf[kind] = len(kinds)
-					kinds = append(kinds, Definition{GroupKind: kind, Plural: resource.Name, Namespaced: resource.Namespaced})
+					kinds = append(kinds, Definition{
+						GroupKind: kind, Plural: resource.Name, Namespaced: resource.Namespaced,
+					})
 				}
 				kinds[indexOf[kind]].Versions = append(kinds[indexOf[kind]].Versions, version.Version)
 			}
@@ -128,7 +135,9 @@ func (c *Client) storedKinds() (kinds []Definition, down []schema.GroupKind, err
 
 // listStored lists the objects of every stored kind that does not churn and is not skipped, in one namespace or, for
 // the empty one, in the whole cluster.
-func (c *Client) listStored(ctx context.Context, namespace string, keep func(objectInfo) bool, skip ...string) (listResult, error) {
+func (c *Client) listStored(
+	ctx context.Context, namespace string, keep func(objectInfo) bool, skip ...string,
+) (listResult, error) {
 	kinds, down, err := c.storedKinds()
 	if err != nil {
 		return listResult{}, err
@@ -145,7 +154,9 @@ const parallelLists = 8
 
 // listMetadata lists the metadata of several kinds in parallel, a page at a time, and returns the objects that keep
 // accepts.
-func (c *Client) listMetadata(ctx context.Context, kinds []Definition, namespace string, keep func(objectInfo) bool) (listResult, error) {
+func (c *Client) listMetadata(
+	ctx context.Context, kinds []Definition, namespace string, keep func(objectInfo) bool,
+) (listResult, error) {
 	client, err := metadata.NewForConfig(c.config)
 	if err != nil {
 		return listResult{}, err
@@ -174,16 +185,21 @@ func (c *Client) listMetadata(ctx context.Context, kinds []Definition, namespace
 
 // listKind lists one kind. It tries each version, since only the storage version can be listed while the kind's
 // conversion webhook is down, and discovery does not say which that is.
-func listKind(ctx context.Context, client metadata.Interface, kind Definition, namespace string, keep func(objectInfo) bool) ([]objectInfo, error) {
+func listKind(
+	ctx context.Context, client metadata.Interface, kind Definition, namespace string, keep func(objectInfo) bool,
+) ([]objectInfo, error) {
 	err := errNotServed
 	for _, version := range kind.Versions {
 		var objects []objectInfo
-		resource := client.Resource(schema.GroupVersionResource{Group: kind.Group, Version: version, Resource: kind.Plural})
-		err = Each(ctx, resource.Namespace(namespace).List, metav1.ListOptions{}, func(object *metav1.PartialObjectMetadata) {
-			if info := objectInfoOf(kind.WithVersion(version), object); keep(info) {
-				objects = append(objects, info)
-			}
+		resource := client.Resource(schema.GroupVersionResource{
+			Group: kind.Group, Version: version, Resource: kind.Plural,
 		})
+		err = Each(ctx, resource.Namespace(namespace).List, metav1.ListOptions{},
+			func(object *metav1.PartialObjectMetadata) {
+				if info := objectInfoOf(kind.WithVersion(version), object); keep(info) {
+					objects = append(objects, info)
+				}
+			})
 		if !isUnlistable(kind, err) {
 			return objects, IgnoreNotFound(err) // NotFound means that its CRD has just been deleted.
 		}

@@ -17,8 +17,8 @@ func (c *Client) NodeOccupancy(ctx context.Context, node *corev1.Node) (hasPods,
 	return len(pods) > 0, slices.ContainsFunc(pods, respectsCordon), err
 }
 
-// FindZoneBoundPod returns the name of a pod on a node that a selector or a volume binds to the node's zone. It is empty if
-// there is none.
+// FindZoneBoundPod returns the name of a pod on a node that a selector or a volume binds to the node's zone. It is
+// empty if there is none.
 func (c *Client) FindZoneBoundPod(ctx context.Context, name string) (string, error) {
 	node, err := c.GetNode(ctx, name)
 	if node == nil {
@@ -41,7 +41,8 @@ func (c *Client) FindZoneBoundPod(ctx context.Context, name string) (string, err
 	}
 	for _, pod := range pods {
 		zonalClaim := func(volume corev1.Volume) bool {
-			return volume.PersistentVolumeClaim != nil && claims[pod.Namespace+"/"+volume.PersistentVolumeClaim.ClaimName]
+			return volume.PersistentVolumeClaim != nil &&
+				claims[pod.Namespace+"/"+volume.PersistentVolumeClaim.ClaimName]
 		}
 		if selectsZone(pod, zone) || slices.ContainsFunc(pod.Spec.Volumes, zonalClaim) {
 			return podName(pod), nil
@@ -82,10 +83,14 @@ func (c *Client) PodNamesToEvict(ctx context.Context, node string) (names []stri
 	return names, err
 }
 
-// DescribePodsToleratingCordon describes the pods on some nodes that tolerate a cordon, and so may come back after each eviction.
-func (c *Client) DescribePodsToleratingCordon(ctx context.Context, onNode func(name string) bool) (returning []string, err error) {
+// DescribePodsToleratingCordon describes the pods on some nodes that tolerate a cordon, and so may come
+// back after each eviction.
+func (c *Client) DescribePodsToleratingCordon(
+	ctx context.Context, onNode func(name string) bool,
+) (returning []string, err error) {
 	err = Each(ctx, c.typed.CoreV1().Pods("").List, metav1.ListOptions{}, func(pod *corev1.Pod) {
-		if onNode(pod.Spec.NodeName) && needsEviction(pod) && metav1.GetControllerOfNoCopy(pod) != nil && ToleratesCordon(pod.Spec.Tolerations) {
+		if onNode(pod.Spec.NodeName) && needsEviction(pod) && metav1.GetControllerOfNoCopy(pod) != nil &&
+			ToleratesCordon(pod.Spec.Tolerations) {
 			returning = append(returning, "pod "+podName(pod)+" tolerates the cordon")
 		}
 	})

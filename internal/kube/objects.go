@@ -58,12 +58,17 @@ func (c *Client) Apply(ctx context.Context, ref api.ObjectRef, object *Object, o
 }
 
 // Patch patches an object. The server rejects unknown fields, as it does for kubectl.
-func (c *Client) Patch(ctx context.Context, ref api.ObjectRef, kind types.PatchType, body []byte, options WriteOptions) (*Object, error) {
+func (c *Client) Patch(
+	ctx context.Context, ref api.ObjectRef, kind types.PatchType, body []byte, options WriteOptions,
+) (*Object, error) {
 	resource, err := c.resourceClient(ref, kind == types.ApplyPatchType)
 	if err != nil {
 		return nil, err
 	}
-	patch := metav1.PatchOptions{FieldManager: cmp.Or(options.Manager, FieldManager), FieldValidation: metav1.FieldValidationStrict, DryRun: options.dryRun()}
+	patch := metav1.PatchOptions{
+		FieldManager: cmp.Or(options.Manager, FieldManager), FieldValidation: metav1.FieldValidationStrict,
+		DryRun: options.dryRun(),
+	}
 	if options.Force {
 		patch.Force = new(true)
 	}
@@ -96,7 +101,8 @@ func (c *Client) Delete(ctx context.Context, ref api.ObjectRef, read *Object) er
 		return err
 	}
 	err = resource.Delete(ctx, ref.Name, metav1.DeleteOptions{
-		Preconditions: metav1.NewUIDPreconditions(string(read.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground),
+		Preconditions:     metav1.NewUIDPreconditions(string(read.GetUID())),
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
 	})
 	return IgnoreNotFound(err)
 }
@@ -118,7 +124,9 @@ func (c *Client) Create(ctx context.Context, ref api.ObjectRef, object *Object, 
 }
 
 // MergePatch sends a JSON merge patch. The server drops unknown fields, as it does for Helm.
-func (c *Client) MergePatch(ctx context.Context, ref api.ObjectRef, body []byte, options WriteOptions) (*Object, error) {
+func (c *Client) MergePatch(
+	ctx context.Context, ref api.ObjectRef, body []byte, options WriteOptions,
+) (*Object, error) {
 	resource, err := c.resourceClient(ref, true)
 	if err != nil {
 		return nil, err

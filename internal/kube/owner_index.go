@@ -33,7 +33,9 @@ func (c *Client) getOwnerIndex(ctx context.Context, namespace string) (ownerInde
 	}
 	began := time.Now()
 	// Pods and ReplicaSets are most of a cluster's objects, and those with an owner churn.
-	found, err := c.listStored(ctx, namespace, func(info objectInfo) bool { return len(info.owners) > 0 }, "Pod", "ReplicaSet.apps")
+	found, err := c.listStored(ctx, namespace, func(info objectInfo) bool {
+		return len(info.owners) > 0
+	}, "Pod", "ReplicaSet.apps")
 	if err != nil {
 		return ownerIndex{}, err
 	}

@@ -17,11 +17,12 @@ import (
 // DescribeBlockingPDBs describes each PodDisruptionBudget that allows no eviction now, with its pods on some nodes.
 func (c *Client) DescribeBlockingPDBs(ctx context.Context, onNode func(name string) bool) ([]string, error) {
 	var exhausted []*policyv1.PodDisruptionBudget
-	err := Each(ctx, c.typed.PolicyV1().PodDisruptionBudgets("").List, metav1.ListOptions{}, func(budget *policyv1.PodDisruptionBudget) {
-		if budget.Status.DisruptionsAllowed == 0 && budget.Spec.Selector != nil {
-			exhausted = append(exhausted, budget)
-		}
-	})
+	err := Each(ctx, c.typed.PolicyV1().PodDisruptionBudgets("").List, metav1.ListOptions{},
+		func(budget *policyv1.PodDisruptionBudget) {
+			if budget.Status.DisruptionsAllowed == 0 && budget.Spec.Selector != nil {
+				exhausted = append(exhausted, budget)
+			}
+		})
 	if err != nil {
 		return nil, err
 	}
@@ -32,16 +33,19 @@ func (c *Client) DescribeBlockingPDBs(ctx context.Context, onNode func(name stri
 			return nil, err
 		}
 		var pods []string
-		err = Each(ctx, c.typed.CoreV1().Pods(budget.Namespace).List, metav1.ListOptions{LabelSelector: selector.String()}, func(pod *corev1.Pod) {
-			if needsEviction(pod) && onNode(pod.Spec.NodeName) {
-				pods = append(pods, pod.Name)
-			}
-		})
+		err = Each(ctx, c.typed.CoreV1().Pods(budget.Namespace).List,
+			metav1.ListOptions{LabelSelector: selector.String()}, func(pod *corev1.Pod) {
+				if needsEviction(pod) && onNode(pod.Spec.NodeName) {
+					pods = append(pods, pod.Name)
+				}
+			})
 		if err != nil {
 			return nil, err
 		}
 		if len(pods) > 0 {
-			blocking = append(blocking, fmt.Sprintf("PodDisruptionBudget %s/%s holds pod %s", budget.Namespace, budget.Name, text.JoinFirst(pods, 5)))
+			blocking = append(blocking,
+				fmt.Sprintf("PodDisruptionBudget %s/%s holds pod %s", budget.Namespace, budget.Name,
+					text.JoinFirst(pods, 5)))
 		}
 	}
 	return blocking, nil
@@ -49,7 +53,9 @@ func (c *Client) DescribeBlockingPDBs(ctx context.Context, onNode func(name stri
 
 // describePodsOverPDB describes the pods whose PodDisruptionBudget does not allow terminating them all at once. The
 // reason says why they cannot be evicted one by one.
-func (c *Client) describePodsOverPDB(ctx context.Context, pods []*corev1.Pod, reason string) (blocked []string, err error) {
+func (c *Client) describePodsOverPDB(
+	ctx context.Context, pods []*corev1.Pod, reason string,
+) (blocked []string, err error) {
 	byNamespace := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
 		byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
@@ -61,7 +67,8 @@ func (c *Client) describePodsOverPDB(ctx context.Context, pods []*corev1.Pod, re
 			if len(covered) <= int(budget.Status.DisruptionsAllowed) {
 				return
 			}
-			result := evictionResult{reason: fmt.Sprintf("%s, and disruption budget %s does not allow terminating %s at once",
+			result := evictionResult{reason: fmt.Sprintf(
+				"%s, and disruption budget %s does not allow terminating %s at once",
 				reason, budget.Name, text.Count(len(covered), "pod"))}
 			for _, pod := range covered {
 				blocked = append(blocked, result.describe(pod))
@@ -79,5 +86,7 @@ func podsCoveredBy(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod) []*
 	if err != nil {
 		return nil // The API server also treats an invalid selector as matching nothing.
 	}
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+		return !selector.Matches(labels.Set(pod.Labels))
+	})
 }

@@ -15,7 +15,8 @@ func TestOnlyPlaceholdersThatAControllerFillsAreDropped(t *testing.T) {
 	for before, after := range map[string]string{
 		role + "aggregationRule: {}, rules: []": role + "aggregationRule: {}",
 		role + "rules: []":                      role + "rules: []",
-		hooks + "webhooks: [{clientConfig: {caBundle: Cg==}}, {clientConfig: {caBundle: real}}]": hooks + "webhooks: [{clientConfig: {}}, {clientConfig: {caBundle: real}}]",
+		hooks + "webhooks: [{clientConfig: {caBundle: Cg==}}, {clientConfig: {caBundle: real}}]": hooks +
+			"webhooks: [{clientConfig: {}}, {clientConfig: {caBundle: real}}]",
 	} {
 		object := kubetest.Parse(t, "{"+before+"}")
 		DropPlaceholders(object)

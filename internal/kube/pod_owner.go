@@ -36,7 +36,10 @@ func (c *Client) ReadPodOwner(ctx context.Context, ref api.ObjectRef) (owner Pod
 	case apierrors.IsNotFound(err), err == nil && object.GetDeletionTimestamp() != nil:
 		return PodOwner{Gone: true}, nil
 	case err == nil:
-		owner = PodOwner{Generation: object.GetGeneration(), Replicas: replicasOf(object), Controller: metav1.GetControllerOf(object)}
+		owner = PodOwner{
+			Generation: object.GetGeneration(), Replicas: replicasOf(object),
+			Controller: metav1.GetControllerOf(object),
+		}
 	case !apierrors.IsForbidden(err):
 		return owner, err
 	}

@@ -15,7 +15,8 @@ import (
 
 func TestPodOwnerThatMayNotBeReadIsKnownByItsScale(t *testing.T) {
 	t.Parallel()
-	cluster := kubetest.New(t, `{kind: Deployment, metadata: {namespace: shop, name: web, generation: 4}, spec: {replicas: 3}}`)
+	cluster := kubetest.New(t,
+		`{kind: Deployment, metadata: {namespace: shop, name: web, generation: 4}, spec: {replicas: 3}}`)
 	client := connect(t, cluster, guard.Approval{})
 	ref := refOf(cluster.Get("Deployment shop/web"))
 	read := func() PodOwner {
@@ -24,7 +25,8 @@ func TestPodOwnerThatMayNotBeReadIsKnownByItsScale(t *testing.T) {
 		return owner
 	}
 	require.Equal(t, PodOwner{Generation: 4, Replicas: new(int64(3))}, read())
-	cluster.Fail(http.MethodGet, "/apis/apps/v1/namespaces/shop/deployments/web", apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")))
+	cluster.Fail(http.MethodGet, "/apis/apps/v1/namespaces/shop/deployments/web",
+		apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")))
 	require.Equal(t, PodOwner{Replicas: new(int64(3))}, read())
 	cluster.Remove("Deployment shop/web")
 	require.Equal(t, PodOwner{Gone: true}, read())

@@ -42,7 +42,8 @@ func ContainerFailure(status corev1.ContainerStatus) string {
 	case waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
 		return "container " + status.Name + " is in " + withMessage(waiting.Reason+LastExit(status), waiting.Message)
 	case terminated != nil && terminated.ExitCode != 0:
-		return fmt.Sprintf("container %s ended with %s (exit code %d)", status.Name, terminated.Reason, terminated.ExitCode)
+		return fmt.Sprintf("container %s ended with %s (exit code %d)", status.Name, terminated.Reason,
+			terminated.ExitCode)
 	}
 	return ""
 }

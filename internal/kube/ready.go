@@ -81,7 +81,8 @@ func (r *ReadinessCheck) whyUnready(ctx context.Context, ref api.ObjectRef) (str
 		return whyBuiltInUnready(ref, object)
 	}
 	reported, _ := object.Object["status"].(map[string]any)
-	if len(reported) == 0 && time.Now().Before(r.statusDeadline) && time.Since(object.GetCreationTimestamp().Time) < statusGrace {
+	if len(reported) == 0 && time.Now().Before(r.statusDeadline) &&
+		time.Since(object.GetCreationTimestamp().Time) < statusGrace {
 		if expected, err := r.client.hasSubresource(ref, "status"); expected || err != nil {
 			return "its controller has written no status yet", err
 		}
@@ -107,7 +108,9 @@ func whyBuiltInUnready(ref api.ObjectRef, object *Object) (string, error) {
 }
 
 // unreadyPhases are the phases with which custom resources commonly say that they are not ready.
-var unreadyPhases = []string{"pending", "creating", "initializing", "provisioning", "progressing", "degraded", "failed", "error"}
+var unreadyPhases = []string{
+	"pending", "creating", "initializing", "provisioning", "progressing", "degraded", "failed", "error",
+}
 
 // whyCustomUnready says why a custom resource is not ready, and is empty if it is. It uses the generation and
 // conditions, as kstatus does, and the phase if Ready is not True.
@@ -121,7 +124,8 @@ func whyCustomUnready(ref api.ObjectRef, object *Object) (string, error) {
 	if result, err := status.Compute(object); err == nil && result.Status != status.CurrentStatus {
 		return result.Message, nil
 	}
-	phase, message := stringAt(object, "status", "phase"), stringAt(object, "status", "message")
+	phase := stringAt(object, "status", "phase")
+	message := stringAt(object, "status", "message")
 	reason := withMessage("its phase is "+phase, message)
 	switch rollout := KindOf(ref) == rolloutKind; {
 	case isConditionTrue(object, "Ready"):

@@ -15,10 +15,12 @@ import (
 func TestReadinessOfEachKind(t *testing.T) {
 	t.Parallel()
 	custom := func(status string) string {
-		return `{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, generation: 2}, status: {` + status + `}}`
+		return `{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, generation: 2}, status: {` + status +
+			`}}`
 	}
 	rollout := func(status string) string {
-		return `{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {name: r, generation: 2}, status: {observedGeneration: "2", ` + status + `}}`
+		return `{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {name: r, generation: 2}, status: ` +
+			`{observedGeneration: "2", ` + status + `}}`
 	}
 	newWidget := fmt.Sprintf(`{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, creationTimestamp: %q}}`,
 		time.Now().Add(time.Hour).Format(time.RFC3339))
@@ -35,10 +37,16 @@ func TestReadinessOfEachKind(t *testing.T) {
 		{custom("phase: Provisioning"), "not yet", "(its phase is Provisioning)"},
 		{rollout("phase: Paused"), "not yet", "promote it"},
 		{rollout("phase: Degraded, message: timed out"), "Failed", "its phase is Degraded: timed out"},
-		{`{kind: Deployment, metadata: {namespace: shop, name: web}, spec: {replicas: 2}}`, "not yet", "Deployment shop/web"},
+		{
+			`{kind: Deployment, metadata: {namespace: shop, name: web}, spec: {replicas: 2}}`, "not yet",
+			"Deployment shop/web",
+		},
 		{`{kind: Pod, metadata: {namespace: shop, name: p}, status: {phase: Failed}}`, "Failed", "Pod shop/p failed"},
 		{migrateJob, "not yet", "Job shop/migrate (it has no pod"},
-		{`{kind: Namespace, metadata: {name: shop, finalizers: [a.io/b], ` + deletedAt + `}}`, "not yet", "it is being deleted; held by finalizer a.io/b"},
+		{
+			`{kind: Namespace, metadata: {name: shop, finalizers: [a.io/b], ` + deletedAt + `}}`, "not yet",
+			"it is being deleted; held by finalizer a.io/b",
+		},
 	} {
 		cluster.Add(test.object)
 		live := cluster.Get(refOf(kubetest.Parse(t, test.object)).String())

@@ -32,15 +32,17 @@ func NewTakeover(live *Object, managers []string) *Takeover {
 	return buildTakeover(live, managers, func(fields *fieldpath.Set) *fieldpath.Set { return fields })
 }
 
-// NewSharedTakeover plans a takeover of only the fields that the given managers share with eksflow. It returns nil if there
-// are none.
+// NewSharedTakeover plans a takeover of only the fields that the given managers share with eksflow. It
+// returns nil if there are none.
 func NewSharedTakeover(live *Object, managers []string) *Takeover {
 	entries := live.GetManagedFields()
 	own := slices.IndexFunc(entries, isOwnEntry)
 	if own < 0 {
 		return nil
 	}
-	return buildTakeover(live, managers, func(fields *fieldpath.Set) *fieldpath.Set { return fields.Intersection(fieldsOf(entries[own])) })
+	return buildTakeover(live, managers, func(fields *fieldpath.Set) *fieldpath.Set {
+		return fields.Intersection(fieldsOf(entries[own]))
+	})
 }
 
 func buildTakeover(live *Object, managers []string, pick func(*fieldpath.Set) *fieldpath.Set) *Takeover {
@@ -60,7 +62,8 @@ func buildTakeover(live *Object, managers []string, pick func(*fieldpath.Set) *f
 }
 
 func isOwnEntry(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+	return entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply &&
+		entry.Subresource == ""
 }
 
 func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
@@ -85,7 +88,9 @@ func (t *Takeover) Managers() (names []string) {
 // DryRunTakeover returns the result of applying an object after the takeover. A dry run cannot include the takeover,
 // so this forces the conflicts that it would resolve, removes the fields that the apply would then drop, and sends the
 // result as a dry run.
-func (c *Client) DryRunTakeover(ctx context.Context, t *Takeover, ref api.ObjectRef, object *Object, force bool) (*Object, error) {
+func (c *Client) DryRunTakeover(
+	ctx context.Context, t *Takeover, ref api.ObjectRef, object *Object, force bool,
+) (*Object, error) {
 	after, err := c.Apply(ctx, ref, object, WriteOptions{DryRun: true, Force: force})
 	if t.resolvesConflict(err) {
 		after, err = c.Apply(ctx, ref, object, WriteOptions{DryRun: true, Force: true})
@@ -123,7 +128,9 @@ func (t *Takeover) resolvesConflict(refusal error) bool {
 		}
 	}
 	return !slices.ContainsFunc(refused.Status().Details.Causes, func(cause metav1.StatusCause) bool {
-		return !slices.ContainsFunc(takenFrom[cause.Field], func(manager string) bool { return strings.Contains(cause.Message, manager) })
+		return !slices.ContainsFunc(takenFrom[cause.Field], func(manager string) bool {
+			return strings.Contains(cause.Message, manager)
+		})
 	})
 }
 
@@ -173,7 +180,8 @@ func mergePatch(from, to *Object) ([]byte, error) {
 	return jsonmergepatch.CreateThreeWayJSONMergePatch(encoded[0], encoded[1], encoded[0])
 }
 
-// TakeOverFields rewrites the object's managedFields and nothing else. It fails with a conflict if the object has changed.
+// TakeOverFields rewrites the object's managedFields and nothing else. It fails with a conflict if the
+// object has changed.
 func (c *Client) TakeOverFields(ctx context.Context, t *Takeover, ref api.ObjectRef) error {
 	earlier := t.live.GetManagedFields()
 	template := slices.IndexFunc(earlier, isOwnEntry)
@@ -200,7 +208,9 @@ func (c *Client) TakeOverFields(ctx context.Context, t *Takeover, ref api.Object
 			}
 		}
 	}
-	metadata := metav1.ObjectMeta{ResourceVersion: t.live.GetResourceVersion(), ManagedFields: append(entries, withFields(own, ownFields))}
+	metadata := metav1.ObjectMeta{
+		ResourceVersion: t.live.GetResourceVersion(), ManagedFields: append(entries, withFields(own, ownFields)),
+	}
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metadata})
 	if err != nil {
 		return err

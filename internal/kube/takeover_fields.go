@@ -24,8 +24,11 @@ func removeFields(object map[string]any, drop, keep *fieldpath.Set) (removed boo
 }
 
 // removeWithin applies removeFields to one child. It returns what is left, and whether the child itself is removed.
-func removeWithin(child any, element fieldpath.PathElement, drop, keep *fieldpath.Set) (rest any, remove, changed bool) {
-	dropBelow, keepBelow := drop.WithPrefix(element), keep.WithPrefix(element)
+func removeWithin(
+	child any, element fieldpath.PathElement, drop, keep *fieldpath.Set,
+) (rest any, remove, changed bool) {
+	dropBelow := drop.WithPrefix(element)
+	keepBelow := keep.WithPrefix(element)
 	unowned := !keep.Members.Has(element) && keepBelow.Empty()
 	switch typed := child.(type) {
 	case map[string]any:
@@ -54,7 +57,9 @@ func removeListItems(list []any, drop, keep *fieldpath.Set) (rest []any, removed
 	drop.Children.Iterate(collect)
 	for _, item := range list {
 		var remove, changed bool
-		if i := slices.IndexFunc(elements, func(element fieldpath.PathElement) bool { return matchesItem(element, item) }); i >= 0 {
+		if i := slices.IndexFunc(elements, func(element fieldpath.PathElement) bool {
+			return matchesItem(element, item)
+		}); i >= 0 {
 			item, remove, changed = removeWithin(item, elements[i], drop, keep)
 		}
 		if !remove {

@@ -37,18 +37,23 @@ func TestTakeoverMovesOnlyTheNamedManagersFields(t *testing.T) {
 
 	require.NoError(t, client.TakeOverFields(t.Context(), takeover, refOf(live)))
 	after := cluster.Get("ConfigMap shop/settings")
-	require.Equal(t, map[string][]string{"eksflow Apply": {".data.a", ".data.b"}, "operator Update": {".data.c"}}, fieldsByManager(after))
+	require.Equal(t, map[string][]string{"eksflow Apply": {".data.a", ".data.b"}, "operator Update": {".data.c"}},
+		fieldsByManager(after))
 	require.Equal(t, live.Object["data"], after.Object["data"])
-	require.True(t, apierrors.IsConflict(client.TakeOverFields(t.Context(), takeover, refOf(live))), "the object has changed since it was read")
+	require.True(t, apierrors.IsConflict(client.TakeOverFields(t.Context(), takeover, refOf(live))),
+		"the object has changed since it was read")
 }
 
 func TestTakeoverResolvesOnlyConflictsOverTakenFields(t *testing.T) {
 	t.Parallel()
 	takeover := NewTakeover(kubetest.Parse(t, sharedConfigMap), []string{"kubectl"})
 	conflict := func(manager, field string) metav1.StatusCause {
-		return metav1.StatusCause{Type: metav1.CauseTypeFieldManagerConflict, Message: fmt.Sprintf("conflict with %q", manager), Field: field}
+		return metav1.StatusCause{
+			Type: metav1.CauseTypeFieldManagerConflict, Message: fmt.Sprintf("conflict with %q", manager), Field: field,
+		}
 	}
-	taken, kept := conflict("kubectl", ".data.a"), conflict("operator", ".data.c")
+	taken := conflict("kubectl", ".data.a")
+	kept := conflict("operator", ".data.c")
 	require.True(t, takeover.resolvesConflict(apierrors.NewApplyConflict([]metav1.StatusCause{taken}, "")))
 	require.False(t, takeover.resolvesConflict(apierrors.NewApplyConflict([]metav1.StatusCause{taken, kept}, "")))
 	require.False(t, takeover.resolvesConflict(errServer))
@@ -56,10 +61,12 @@ func TestTakeoverResolvesOnlyConflictsOverTakenFields(t *testing.T) {
 
 func TestDroppedFieldsAreRemovedUnlessAnotherManagerKeepsThem(t *testing.T) {
 	t.Parallel()
-	object := kubetest.Parse(t, `{kind: Pod, spec: {defaulted: x, old: x, shared: x, containers: [{name: a, image: x}, {name: b, image: x}]}}`)
+	object := kubetest.Parse(t,
+		`{kind: Pod, spec: {defaulted: x, old: x, shared: x, containers: [{name: a, image: x}, {name: b, image: x}]}}`)
 	entries := kubetest.Parse(t, `{kind: Pod, metadata: {managedFields: [
 	  {fieldsV1: {"f:spec": {"f:old": {}, "f:shared": {}, "f:containers": {'k:{"name":"a"}': {".": {}, "f:name": {}, "f:image": {}}}}}},
 	  {fieldsV1: {"f:spec": {"f:shared": {}}}}]}}`).GetManagedFields()
 	require.True(t, removeFields(object.Object, fieldsOf(entries[0]), fieldsOf(entries[1])))
-	require.Equal(t, kubetest.Parse(t, `{kind: Pod, spec: {defaulted: x, shared: x, containers: [{name: b, image: x}]}}`), object)
+	require.Equal(t,
+		kubetest.Parse(t, `{kind: Pod, spec: {defaulted: x, shared: x, containers: [{name: b, image: x}]}}`), object)
 }

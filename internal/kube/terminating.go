@@ -65,12 +65,13 @@ func (c *Client) StripFinalizers(ctx context.Context, ref api.ObjectRef, read *O
 	if after == 0 || deleted == nil || time.Since(deleted.Time) < after || len(read.GetFinalizers()) == 0 {
 		return nil
 	}
-	_, err := c.Patch(ctx, ref, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q,"finalizers":null}}`, read.GetUID()), WriteOptions{})
+	_, err := c.Patch(ctx, ref, types.MergePatchType,
+		fmt.Appendf(nil, `{"metadata":{"uid":%q,"finalizers":null}}`, read.GetUID()), WriteOptions{})
 	return IgnoreNotFound(err)
 }
 
-// DescribeTerminatingContents describes a Namespace's contents, each with what holds it, if all of them are being deleted or have an
-// owner, and so may be about to go by themselves. Otherwise it returns none.
+// DescribeTerminatingContents describes a Namespace's contents, each with what holds it, if all of them are being
+// deleted or have an owner, and so may be about to go by themselves. Otherwise it returns none.
 func (c *Client) DescribeTerminatingContents(ctx context.Context, namespace string) ([]string, error) {
 	found, err := c.listStored(ctx, namespace, func(info objectInfo) bool { return !info.churns() })
 	if err != nil {

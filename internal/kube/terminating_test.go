@@ -21,7 +21,8 @@ func TestWaitForANamespaceSaysWhatHoldsIt(t *testing.T) {
 		  {type: NamespaceContentRemaining, status: "True", message: widgets has 1 instance},
 		  {type: NamespaceFinalizersRemaining, status: "True", message: example.com/x in 1 instance}]}`: "widgets has 1 instance; example.com/x in 1 instance",
 	} {
-		namespace := kubetest.Parse(t, `{apiVersion: v1, kind: Namespace, metadata: {name: shop, `+deletedAt+`}, `+fields+`}`)
+		namespace := kubetest.Parse(t,
+			`{apiVersion: v1, kind: Namespace, metadata: {name: shop, `+deletedAt+`}, `+fields+`}`)
 		require.Equal(t, "Namespace shop ("+want+")", DescribeTerminating(refOf(namespace), namespace))
 	}
 }
@@ -33,7 +34,9 @@ func TestNamespacesContentsAreAwaitedOnlyIfAllAreOnTheirWayOut(t *testing.T) {
 	client := connect(t, cluster, guard.Approval{})
 	contents, err := client.DescribeTerminatingContents(t.Context(), "shop")
 	require.NoError(t, err)
-	require.Equal(t, []string{"Secret shop/tls (owned by Widget w)", "Service shop/web (held by finalizer example.com/lb)"}, contents)
+	require.Equal(t,
+		[]string{"Secret shop/tls (owned by Widget w)", "Service shop/web (held by finalizer example.com/lb)"},
+		contents)
 
 	cluster.Add(settings)
 	contents, err = client.DescribeTerminatingContents(t.Context(), "shop")

@@ -31,5 +31,7 @@ func conditionsOf(object *Object) (conditions []condition) {
 }
 
 func isConditionTrue(object *Object, kind string) bool {
-	return slices.ContainsFunc(conditionsOf(object), func(c condition) bool { return c.kind == kind && c.status == "True" })
+	return slices.ContainsFunc(conditionsOf(object), func(c condition) bool {
+		return c.kind == kind && c.status == "True"
+	})
 }

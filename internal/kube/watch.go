@@ -20,8 +20,9 @@ type Watchable[List runtime.Object] interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// ListAndWatch visits a resource's objects, a page at a time, and returns a function that watches for their changes. That
-// function returns as soon as the watch breaks. An informer would reconnect silently and serve stale state meanwhile.
+// ListAndWatch visits a resource's objects, a page at a time, and returns a function that watches for their changes.
+// That function returns as soon as the watch breaks. An informer would reconnect silently and serve stale state
+// meanwhile.
 func ListAndWatch[List, Item runtime.Object](
 	ctx context.Context, resource Watchable[List], options metav1.ListOptions, visit func(item Item, gone bool),
 ) (changes func() error, err error) {

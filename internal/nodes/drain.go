@@ -76,7 +76,9 @@ func Restore(ctx context.Context, attempt *step.Attempt, group string) error {
 
 // terminatingFilter returns a function that reports whether a node of a group is being terminated. If AWS cannot be
 // read, it reports false.
-func terminatingFilter(ctx context.Context, attempt *step.Attempt, name string, kind plan.NodeKind) func(plan.Node) bool {
+func terminatingFilter(
+	ctx context.Context, attempt *step.Attempt, name string, kind plan.NodeKind,
+) func(plan.Node) bool {
 	if kind == plan.ManagedNode {
 		group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, name)
 		return func(plan.Node) bool { return err == nil && group.Status == types.NodegroupStatusDeleting }

@@ -53,7 +53,9 @@ func (w *DriftWait) poll(ctx context.Context, attempt *step.Attempt) (onSchedule
 		return false, err
 	}
 	pools, err := attempt.ListNodePools(ctx)
-	old := slices.DeleteFunc(nodes, func(n plan.Node) bool { return !plan.WillDrift(n, pools) || !isOutdated(n, w.move) })
+	old := slices.DeleteFunc(nodes, func(n plan.Node) bool {
+		return !plan.WillDrift(n, pools) || !isOutdated(n, w.move)
+	})
 	if err != nil || len(old) == 0 {
 		return false, err
 	}
@@ -84,7 +86,9 @@ func driftProgress(old, draining, pods, causes []string) error {
 }
 
 // causes returns what keeps each pool from replacing its old nodes, and whether a schedule keeps every one.
-func (w *DriftWait) causes(ctx context.Context, attempt *step.Attempt, old []plan.Node, pools []plan.NodePool) (causes []string, onSchedule bool) {
+func (w *DriftWait) causes(
+	ctx context.Context, attempt *step.Attempt, old []plan.Node, pools []plan.NodePool,
+) (causes []string, onSchedule bool) {
 	scheduled := 0
 	for _, pool := range pools {
 		left := len(slices.DeleteFunc(slices.Clone(old), func(n plan.Node) bool { return n.Pool != pool.Name }))
@@ -93,11 +97,14 @@ func (w *DriftWait) causes(ctx context.Context, attempt *step.Attempt, old []pla
 		case pool.NotReady != "":
 			causes = append(causes, fmt.Sprintf("NodePool %s is not Ready (%s)", pool.Name, pool.NotReady))
 		case w.lookUpMissingImage(ctx, attempt, pool.Alias):
-			causes = append(causes, fmt.Sprintf("NodePool %s does not drift, since its alias %s has no image for %s", pool.Name, pool.Alias, w.move.To))
+			causes = append(causes,
+				fmt.Sprintf("NodePool %s does not drift, since its alias %s has no image for %s", pool.Name,
+					pool.Alias, w.move.To))
 		case !pool.DriftBlockedUntil.IsZero():
 			scheduled += left
 			until := pool.DriftBlockedUntil.UTC().Format("Mon 15:04 UTC")
-			causes = append(causes, fmt.Sprintf("NodePool %s has a disruption budget that is closed until %s", pool.Name, until))
+			causes = append(causes,
+				fmt.Sprintf("NodePool %s has a disruption budget that is closed until %s", pool.Name, until))
 		}
 	}
 	return causes[:min(len(causes), 5)], scheduled == len(old)

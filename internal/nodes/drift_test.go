@@ -13,7 +13,8 @@ import (
 func TestSlowDriftIsNotAStallButChurnIs(t *testing.T) {
 	var clock step.StallClock
 	stalled := func(old, draining, pods string) bool {
-		clock = clock.After(time.Hour, driftProgress(strings.Fields(old), strings.Fields(draining), strings.Fields(pods), nil))
+		clock = clock.After(time.Hour,
+			driftProgress(strings.Fields(old), strings.Fields(draining), strings.Fields(pods), nil))
 		return clock.Stalled > 0
 	}
 	require.False(t, stalled("a b", "", ""))

@@ -14,13 +14,17 @@ import (
 
 // RecreateFargatePods returns when every Fargate pod of a known kind runs on the target version, and the old nodes are
 // gone.
-func RecreateFargatePods(ctx context.Context, attempt *step.Attempt, move plan.VersionUpdate, rules monitor.Rules) error {
+func RecreateFargatePods(
+	ctx context.Context, attempt *step.Attempt, move plan.VersionUpdate, rules monitor.Rules,
+) error {
 	recreation, err := startRecreation(ctx, attempt, rules)
 	if err != nil {
 		return err
 	}
 	return attempt.Wait(ctx, func() error {
-		old, err := listNames(ctx, attempt, func(n plan.Node) bool { return n.Kind == plan.FargateNode && isOutdated(n, move) })
+		old, err := listNames(ctx, attempt, func(n plan.Node) bool {
+			return n.Kind == plan.FargateNode && isOutdated(n, move)
+		})
 		if err != nil {
 			return err
 		}
@@ -33,7 +37,9 @@ func RecreateFargatePods(ctx context.Context, attempt *step.Attempt, move plan.V
 
 // EvictProfilePods evicts a Fargate profile's pods within their PodDisruptionBudgets, which EKS would ignore when it
 // deletes the profile.
-func EvictProfilePods(ctx context.Context, attempt *step.Attempt, profile string, waived []string, rules monitor.Rules) error {
+func EvictProfilePods(
+	ctx context.Context, attempt *step.Attempt, profile string, waived []string, rules monitor.Rules,
+) error {
 	recreation, err := startRecreation(ctx, attempt, rules)
 	if err := cmp.Or(err, attempt.CheckWindow()); err != nil {
 		return err

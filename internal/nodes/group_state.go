@@ -53,19 +53,22 @@ func (g groupState) lastJoinTime() (unix int64) {
 	return unix
 }
 
-// replaceableFromZone returns the old nodes that a new node in a zone can replace. That includes nodes in zones that the
-// group no longer uses.
+// replaceableFromZone returns the old nodes that a new node in a zone can replace. That includes nodes in zones that
+// the group no longer uses.
 func (g groupState) replaceableFromZone(zone string) members {
 	return g.oldMembers().filter(func(m member) bool { return m.zone == zone || !slices.Contains(g.zones, m.zone) })
 }
 
-// zonesToLaunchIn returns the zones in which a new node could replace an old one. Zones with an old node that is not Ready
-// come first, and then the emptiest.
+// zonesToLaunchIn returns the zones in which a new node could replace an old one. Zones with an old node that is not
+// Ready come first, and then the emptiest.
 func (g groupState) zonesToLaunchIn() []string {
-	zones := slices.DeleteFunc(slices.Clone(g.zones), func(zone string) bool { return len(g.replaceableFromZone(zone)) == 0 })
+	zones := slices.DeleteFunc(slices.Clone(g.zones), func(zone string) bool {
+		return len(g.replaceableFromZone(zone)) == 0
+	})
 	notReady := g.oldMembers().filter(func(m member) bool { return !m.Ready })
 	slices.SortFunc(zones, func(a, b string) int {
-		return cmp.Or(len(notReady.inZone(b))-len(notReady.inZone(a)), len(g.members.inZone(a))-len(g.members.inZone(b)), cmp.Compare(a, b))
+		return cmp.Or(len(notReady.inZone(b))-len(notReady.inZone(a)),
+			len(g.members.inZone(a))-len(g.members.inZone(b)), cmp.Compare(a, b))
 	})
 	return zones
 }

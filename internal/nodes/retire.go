@@ -32,7 +32,9 @@ func CordonGroup(ctx context.Context, attempt *step.Attempt, old plan.Retirement
 		return nil, err
 	}
 	var nodes []*corev1.Node
-	err = client.EachNode(ctx, labels.Set{kube.NodeGroupLabel: old.Name}, func(node *corev1.Node) { nodes = append(nodes, node) })
+	err = client.EachNode(ctx, labels.Set{kube.NodeGroupLabel: old.Name}, func(node *corev1.Node) {
+		nodes = append(nodes, node)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -46,8 +48,11 @@ func CordonGroup(ctx context.Context, attempt *step.Attempt, old plan.Retirement
 	var empty, occupied []CordonedNode
 	for _, node := range nodes {
 		cordoned := CordonedNode{
-			OldNode: OldNode{Name: node.Name, Instance: observe.NodeOf(node).Instance, Group: old.Name, Managed: true, Force: old.Force},
-			Zone:    node.Labels[corev1.LabelTopologyZone],
+			OldNode: OldNode{
+				Name: node.Name, Instance: observe.NodeOf(node).Instance, Group: old.Name, Managed: true,
+				Force: old.Force,
+			},
+			Zone: node.Labels[corev1.LabelTopologyZone],
 		}
 		cordoned.HasPods, cordoned.HasPodsThatRespectCordon, err = client.NodeOccupancy(ctx, node)
 		if err != nil {

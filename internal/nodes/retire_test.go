@@ -77,7 +77,8 @@ func TestSuccessorGrowsOnlyUpToItsMaximum(t *testing.T) {
 func TestSuccessorGetsTheOldGroupsAttachmentsAndOwnTags(t *testing.T) {
 	c := steptest.New(t)
 	for _, name := range []string{"old", "new"} {
-		c.AWS.Respond("GET /clusters/shop/node-groups/"+name, `{"nodegroup":{"resources":{"autoScalingGroups":[{"name":"`+name+`"}]}}}`)
+		c.AWS.Respond("GET /clusters/shop/node-groups/"+name,
+			`{"nodegroup":{"resources":{"autoScalingGroups":[{"name":"`+name+`"}]}}}`)
 	}
 	c.AWS.Handle("DescribeAutoScalingGroups", func(r awstest.Request) (string, *awstest.Error) {
 		name := r.Form.Get("AutoScalingGroupNames.member.1")
@@ -90,7 +91,9 @@ func TestSuccessorGetsTheOldGroupsAttachmentsAndOwnTags(t *testing.T) {
 	})
 	c.AWS.Respond("CreateOrUpdateTags", "")
 	c.AWS.Respond("AttachLoadBalancerTargetGroups", "")
-	require.NoError(t, nodes.CopyAttachments(awstest.WriteContext(t, guard.Approval{}), c.Attempt(), plan.Retirement{Name: "old", Successor: "new"}))
+	require.NoError(t,
+		nodes.CopyAttachments(awstest.WriteContext(t, guard.Approval{}), c.Attempt(),
+			plan.Retirement{Name: "old", Successor: "new"}))
 
 	attached := c.AWS.Requests("AttachLoadBalancerTargetGroups")[0]
 	require.Equal(t, "new", attached.Form.Get("AutoScalingGroupName"))

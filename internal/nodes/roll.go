@@ -129,7 +129,8 @@ func (r *roll) refresh(ctx context.Context) (err error) {
 	var ok bool
 	r.surge, ok = parseSurge(r.group.Tag(observe.SurgeTag), r.state)
 	if !ok {
-		return problem.New(problem.Failed, "the tag %s on %s has been edited; check the group's size, and delete the tag",
+		return problem.New(problem.Failed,
+			"the tag %s on %s has been edited; check the group's size, and delete the tag",
 			observe.SurgeTag, r.move.Resource)
 	}
 	return r.saveSurge(ctx, r.surge.afterTermination(r.state))
@@ -163,7 +164,8 @@ func (r *roll) readState(nodes []plan.Node) {
 	instances := func(capacity *int32) int32 { return (awssdk.ToInt32(capacity) + r.weight - 1) / r.weight }
 	r.state = groupState{
 		name: r.move.Name, zones: r.group.AvailabilityZones, members: all,
-		desired: instances(r.group.DesiredCapacity), minSize: instances(r.group.MinSize), maxSize: awssdk.ToInt32(r.group.MaxSize),
+		desired: instances(r.group.DesiredCapacity), minSize: instances(r.group.MinSize),
+		maxSize: awssdk.ToInt32(r.group.MaxSize),
 	}
 }
 
@@ -173,7 +175,8 @@ func (r *roll) isCurrent(instance types.Instance) bool {
 		return true
 	}
 	version := awssdk.ToString(instance.LaunchTemplate.Version)
-	return version == r.move.TemplateVersion || strings.HasPrefix(version, "$") || strings.HasPrefix(r.move.TemplateVersion, "$")
+	return version == r.move.TemplateVersion || strings.HasPrefix(version, "$") ||
+		strings.HasPrefix(r.move.TemplateVersion, "$")
 }
 
 // checkNewMembers returns an error if the launch template has just produced a node of the wrong version.
@@ -215,8 +218,9 @@ func (r *roll) checkCanLaunch(s surge) error {
 	case r.shortage != nil && time.Since(r.shortageAt) < launchRetryInterval:
 		return r.shortage
 	case skipped && r.resized:
-		return problem.New(problem.Failed, "%s launches no instance in %s, where it has an old node; its activity history says why. "+
-			"When the zone has capacity, %s", r.move.Resource, zone, r.RetryHint())
+		return problem.New(problem.Failed,
+			"%s launches no instance in %s, where it has an old node; its activity history says why. "+
+				"When the zone has capacity, %s", r.move.Resource, zone, r.RetryHint())
 	case time.Since(time.Unix(s.since, 0)).Abs() < time.Second:
 		// New nodes are recognized by their creation time, which is in whole seconds.
 		return problem.Await("%s to launch an instance", r.move.Resource)
@@ -339,7 +343,8 @@ func (r *roll) terminate(ctx context.Context, old OldNode) error {
 	case !r.state.has(old.Instance):
 		return problem.Await("node %s to leave the cluster", old.Name)
 	case node != nil && !node.Spec.Unschedulable:
-		return problem.New(problem.Failed, "node %s was uncordoned after its drain. To drain it again, %s", old.Name, r.RetryHint())
+		return problem.New(problem.Failed,
+			"node %s was uncordoned after its drain. To drain it again, %s", old.Name, r.RetryHint())
 	}
 	// Keep any capacity that an autoscaler has added. If it has removed the spare, let the group replace this one.
 	s := r.surge

@@ -41,7 +41,9 @@ type groupSettings struct {
 }
 
 func newFakeGroup(t *testing.T, oldNodes ...string) *fakeGroup {
-	g := &fakeGroup{Cluster: steptest.New(t), tags: map[string]string{}, state: groupSettings{maxSize: strconv.Itoa(len(oldNodes))}}
+	g := &fakeGroup{
+		Cluster: steptest.New(t), tags: map[string]string{}, state: groupSettings{maxSize: strconv.Itoa(len(oldNodes))},
+	}
 	for _, name := range oldNodes {
 		g.join(name, "1.33")
 	}
@@ -55,7 +57,9 @@ func newFakeGroup(t *testing.T, oldNodes ...string) *fakeGroup {
 		g.handle(action, handle)
 	}
 	for action, change := range map[string]func(url.Values){
-		"CreateOrUpdateTags":     func(form url.Values) { g.tags[form.Get("Tags.member.1.Key")] = form.Get("Tags.member.1.Value") },
+		"CreateOrUpdateTags": func(form url.Values) {
+			g.tags[form.Get("Tags.member.1.Key")] = form.Get("Tags.member.1.Value")
+		},
 		"DeleteTags":             func(form url.Values) { delete(g.tags, form.Get("Tags.member.1.Key")) },
 		"UpdateAutoScalingGroup": func(form url.Values) { g.state.maxSize = form.Get("MaxSize") },
 		"SuspendProcesses":       func(url.Values) { g.state.rebalanceSuspended = true },
@@ -97,10 +101,13 @@ func (g *fakeGroup) join(name, version string) {
 }
 
 func (g *fakeGroup) describe(url.Values) string {
-	xml := fmt.Sprintf("<AutoScalingGroupName>own</AutoScalingGroupName><DesiredCapacity>%d</DesiredCapacity><MaxSize>%s</MaxSize>"+
-		"<AvailabilityZones><member>a</member><member>b</member></AvailabilityZones><Instances>", len(g.nodes), g.state.maxSize)
+	xml := fmt.Sprintf(
+		"<AutoScalingGroupName>own</AutoScalingGroupName><DesiredCapacity>%d</DesiredCapacity><MaxSize>%s</MaxSize>"+
+			"<AvailabilityZones><member>a</member><member>b</member></AvailabilityZones><Instances>", len(g.nodes),
+		g.state.maxSize)
 	for _, name := range g.nodes {
-		xml += fmt.Sprintf("<member><InstanceId>i-%s</InstanceId><AvailabilityZone>%.1[1]s</AvailabilityZone><LifecycleState>InService</LifecycleState></member>", name)
+		xml += fmt.Sprintf(
+			"<member><InstanceId>i-%s</InstanceId><AvailabilityZone>%.1[1]s</AvailabilityZone><LifecycleState>InService</LifecycleState></member>", name)
 	}
 	xml += "</Instances><Tags>"
 	for key, value := range g.tags {
@@ -111,7 +118,8 @@ func (g *fakeGroup) describe(url.Values) string {
 		xml += "<SuspendedProcesses><member><ProcessName>AZRebalance</ProcessName></member></SuspendedProcesses>"
 	}
 	if size := g.state.warmPoolMin; size != "" {
-		xml += fmt.Sprintf("<WarmPoolConfiguration><MinSize>%s</MinSize><MaxGroupPreparedCapacity>%[1]s</MaxGroupPreparedCapacity></WarmPoolConfiguration>", size)
+		xml += fmt.Sprintf(
+			"<WarmPoolConfiguration><MinSize>%s</MinSize><MaxGroupPreparedCapacity>%[1]s</MaxGroupPreparedCapacity></WarmPoolConfiguration>", size)
 	}
 	return "<AutoScalingGroups><member>" + xml + "</member></AutoScalingGroups>"
 }
@@ -125,7 +133,9 @@ func (g *fakeGroup) requireState(t *testing.T, want groupSettings, tags int, nod
 	})
 }
 
-var toNewVersion = plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceScalingGroup, Name: "own"}, From: "1.33", To: "1.34"}
+var toNewVersion = plan.VersionUpdate{
+	Resource: api.Resource{Kind: api.ResourceScalingGroup, Name: "own"}, From: "1.33", To: "1.34",
+}
 
 func rollContext(t *testing.T) context.Context {
 	return awstest.WriteContext(t, guard.Approval{Rules: []api.DeleteRule{guard.ReplacedNodes}})

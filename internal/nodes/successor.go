@@ -34,7 +34,8 @@ func CreateGroup(ctx context.Context, attempt *step.Attempt, want plan.NewNodeGr
 		if err != nil {
 			return err
 		}
-		group.ScalingConfig.DesiredSize = new(max(awssdk.ToInt32(group.ScalingConfig.DesiredSize), awssdk.ToInt32(old.ScalingConfig.DesiredSize)))
+		group.ScalingConfig.DesiredSize = new(max(awssdk.ToInt32(group.ScalingConfig.DesiredSize),
+			awssdk.ToInt32(old.ScalingConfig.DesiredSize)))
 	}
 	group.ScalingConfig = plan.ScalingWithDefaults(group.ScalingConfig)
 	return attempt.AWS.CreateNodeGroup(ctx, attempt.Name, group, attempt.RequestToken())
@@ -87,7 +88,8 @@ func CopyAttachments(ctx context.Context, attempt *step.Attempt, retired plan.Re
 	if successor == nil {
 		return cmp.Or(err, problem.Await("node group %s to have an Auto Scaling group", retired.Successor))
 	}
-	if err := successor.AddAttachments(ctx, old.Attachments(attempt.Name)); err != nil || len(successor.InServiceInstances()) == 0 {
+	if err := successor.AddAttachments(ctx, old.Attachments(attempt.Name)); err != nil ||
+		len(successor.InServiceInstances()) == 0 {
 		return err
 	}
 	for _, targetGroup := range old.TargetGroupARNs {
@@ -96,7 +98,8 @@ func CopyAttachments(ctx context.Context, attempt *step.Attempt, retired plan.Re
 			return err
 		}
 		isChecked := func(instance string) bool { return slices.Contains(checked, instance) }
-		if slices.ContainsFunc(old.InServiceInstances(), isChecked) && !slices.ContainsFunc(successor.InServiceInstances(), isChecked) {
+		if slices.ContainsFunc(old.InServiceInstances(), isChecked) &&
+			!slices.ContainsFunc(successor.InServiceInstances(), isChecked) {
 			return problem.Await("target group %s to check a node of %s", targetGroup, retired.Successor)
 		}
 	}
@@ -137,7 +140,8 @@ func RequiredSize(ctx context.Context, attempt *step.Attempt, request SuccessorR
 	if err != nil {
 		return 0, err
 	}
-	if size := min(request.Size, awssdk.ToInt32(group.ScalingConfig.MaxSize)); awssdk.ToInt32(group.ScalingConfig.DesiredSize) < size {
+	if size := min(request.Size,
+		awssdk.ToInt32(group.ScalingConfig.MaxSize)); awssdk.ToInt32(group.ScalingConfig.DesiredSize) < size {
 		return size, nil
 	}
 	if capacity.inSuccessor {
@@ -160,7 +164,10 @@ func (c *zoneCapacity) add(node *corev1.Node, request SuccessorRequest) {
 // sizeForZone returns the successor's size plus one while it has no node in a zone that a pod needs, since Auto
 // Scaling fills the emptiest zone first. If the successor has no subnet there, the preflight reports that, and the
 // health gate keeps the old node if pods stay Pending.
-func sizeForZone(ctx context.Context, attempt *step.Attempt, client *kube.Client, group *types.Nodegroup, request SuccessorRequest, capacity zoneCapacity) (int32, error) {
+func sizeForZone(
+	ctx context.Context, attempt *step.Attempt, client *kube.Client, group *types.Nodegroup, request SuccessorRequest,
+	capacity zoneCapacity,
+) (int32, error) {
 	pod, err := client.FindZoneBoundPod(ctx, request.Node.Name)
 	if pod == "" {
 		return 0, err
@@ -181,6 +188,7 @@ func sizeForZone(ctx context.Context, attempt *step.Attempt, client *kube.Client
 	if capacity.elsewhere {
 		return 0, nil
 	}
-	return 0, problem.New(problem.Failed, "pod %s can run only in %s, where node group %s has no node. %s, or add a node in that zone, and %s",
+	return 0, problem.New(problem.Failed,
+		"pod %s can run only in %s, where node group %s has no node. %s, or add a node in that zone, and %s",
 		pod, request.Node.Zone, request.Successor, fix, attempt.RetryHint())
 }

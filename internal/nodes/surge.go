@@ -35,7 +35,8 @@ func (s surge) tag() string {
 	if s.added == 0 {
 		return ""
 	}
-	return fmt.Sprintf(surgeFormat, s.size, s.added, s.originalMax, s.raisedMax, s.since, cmp.Or(s.instance, noInstance))
+	return fmt.Sprintf(surgeFormat, s.size, s.added, s.originalMax, s.raisedMax, s.since,
+		cmp.Or(s.instance, noInstance))
 }
 
 // parseSurge parses the tag. It is strict, because the group is resized to the values in it.
@@ -50,7 +51,8 @@ func parseSurge(tag string, group groupState) (s surge, ok bool) {
 	if s.instance == noInstance {
 		s.instance = ""
 	}
-	return s, err == nil && s.tag() == tag && s.size >= 0 && s.added > 0 && s.originalMax >= 0 && s.raisedMax >= s.originalMax
+	return s, err == nil && s.tag() == tag && s.size >= 0 && s.added > 0 && s.originalMax >= 0 &&
+		s.raisedMax >= s.originalMax
 }
 
 func parseLegacySurge(tag string, group groupState) (s surge, ok bool) {
@@ -76,8 +78,8 @@ type surgeStep struct {
 	spare  string
 }
 
-// afterTermination returns the surge updated for its chosen instance being gone. If the group did not shrink at the same time,
-// the extra instance still counts as added.
+// afterTermination returns the surge updated for its chosen instance being gone. If the group did not shrink at the
+// same time, the extra instance still counts as added.
 func (s surge) afterTermination(g groupState) surge {
 	if s.instance == "" || g.has(s.instance) {
 		return s
@@ -128,11 +130,13 @@ func (s surge) newMembers(g groupState) members {
 
 // joining returns the instances from the current launch template version that are not Ready yet.
 func (s surge) joining(g groupState) members {
-	return g.members.filter(func(m member) bool { return m.current && !m.Ready && (!m.hasJoined() || m.CreatedAt.Unix() > s.since) })
+	return g.members.filter(func(m member) bool {
+		return m.current && !m.Ready && (!m.hasJoined() || m.CreatedAt.Unix() > s.since)
+	})
 }
 
-// hasExpectedSize reports whether the group's size is still what the surge set. Only then may a member be removed without a
-// replacement.
+// hasExpectedSize reports whether the group's size is still what the surge set. Only then may a member be removed
+// without a replacement.
 func (s surge) hasExpectedSize(g groupState) bool {
 	return g.desired == s.size+s.added && g.desired > g.minSize
 }
@@ -144,7 +148,9 @@ func (s surge) removalStep(m member) surgeStep {
 
 // spare returns a new node that is Ready in the zone of an old one.
 func (s surge) spare(g groupState) (member, bool) {
-	spares := s.newMembers(g).filter(func(m member) bool { return m.Ready && !m.old && len(g.replaceableFromZone(m.zone)) > 0 })
+	spares := s.newMembers(g).filter(func(m member) bool {
+		return m.Ready && !m.old && len(g.replaceableFromZone(m.zone)) > 0
+	})
 	if len(spares) == 0 || g.desired <= s.size {
 		return member{}, false
 	}
@@ -172,7 +178,8 @@ func (s surge) surplus(g groupState) members {
 	return added.filter(func(m member) bool { return m.old })
 }
 
-// replacementStep picks the old node for a spare: the one already chosen, or else one that is not Ready, or else the oldest.
+// replacementStep picks the old node for a spare: the one already chosen, or else one that is not
+// Ready, or else the oldest.
 func (s surge) replacementStep(g groupState, spare member) surgeStep {
 	candidates := g.replaceableFromZone(spare.zone)
 	chosen := candidates.filter(func(m member) bool { return m.Instance == s.instance })
@@ -195,13 +202,16 @@ func (s surge) grow(g groupState) (surgeStep, error) {
 		s.size = g.desired + 1 - s.added
 		return surgeStep{surge: s, launch: true}, nil
 	case len(g.members) < int(g.desired):
-		return surgeStep{}, problem.Await("Auto Scaling group %s to launch an instance; its activity history says what is blocking it", g.name)
+		return surgeStep{},
+			problem.Await("Auto Scaling group %s to launch an instance; its activity history says what is blocking it",
+				g.name)
 	case len(useful) > 0, len(joining) > 0 && ready < int(s.added):
 		var instances []string
 		for _, m := range joining {
 			instances = append(instances, m.Instance)
 		}
-		return surgeStep{}, problem.Await("a new node of Auto Scaling group %s to join and be Ready (%s)", g.name, text.JoinFirst(instances, 3))
+		return surgeStep{}, problem.Await("a new node of Auto Scaling group %s to join and be Ready (%s)", g.name,
+			text.JoinFirst(instances, 3))
 	case g.desired > s.size+s.added, ready < int(s.added):
 		return s.begin(g), nil // Something else has grown the group, so keep its new size.
 	}

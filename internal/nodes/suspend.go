@@ -38,7 +38,8 @@ func readSuspension(group *aws.ScalingGroup) (s suspension, err error) {
 	_, err = fmt.Sscanf(tag, suspensionFormat, &s.rebalancing, &s.warmPool.Min, &s.warmPool.Prepared)
 	if err != nil || s.tag() != tag {
 		return s, problem.New(problem.Failed,
-			"the tag %s on Auto Scaling group %s has been edited; check the group's suspended processes and warm pool, and delete the tag",
+			"the tag %s on Auto Scaling group %s has been edited; check the group's suspended processes and warm "+
+				"pool, and delete the tag",
 			observe.SuspendedTag, awssdk.ToString(group.AutoScalingGroupName))
 	}
 	return s, nil
@@ -67,7 +68,8 @@ func suspend(ctx context.Context, attempt *step.Attempt, name string) error {
 		return err
 	}
 	var empty aws.WarmPoolLimits
-	s.rebalancing = s.rebalancing || group.IsRebalanceActive() && len(group.AvailabilityZones) > 1 && len(group.Instances) > 0
+	s.rebalancing = s.rebalancing ||
+		group.IsRebalanceActive() && len(group.AvailabilityZones) > 1 && len(group.Instances) > 0
 	if limits := group.WarmPool(); limits != empty {
 		s.warmPool = limits
 	}
@@ -91,7 +93,9 @@ func suspend(ctx context.Context, attempt *step.Attempt, name string) error {
 // RestoreGroup undoes SuspendGroup, and ends a surge that has added nothing. It terminates no instance, and returns a
 // description of what it leaves for a later run.
 func RestoreGroup(ctx context.Context, attempt *step.Attempt, name string) (left []string, err error) {
-	r := &roll{Attempt: attempt, move: plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceScalingGroup, Name: name}}}
+	r := &roll{
+		Attempt: attempt, move: plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceScalingGroup, Name: name}},
+	}
 	r.group, err = attempt.AWS.ScalingGroup(ctx, name)
 	if err != nil {
 		return nil, err
@@ -112,11 +116,15 @@ func RestoreGroup(ctx context.Context, attempt *step.Attempt, name string) (left
 		if r.surge.added > 1 {
 			more = fmt.Sprintf("%d nodes", r.surge.added)
 		}
-		left = append(left, fmt.Sprintf("%s has %s more than its size, until a later run finishes its roll or rolls it back", r.move.Resource, more))
+		left = append(left,
+			fmt.Sprintf("%s has %s more than its size, until a later run finishes its roll or rolls it back",
+				r.move.Resource, more))
 	}
 	suspended, err := r.resume(ctx)
 	if suspended {
-		left = append(left, fmt.Sprintf("%s keeps AZRebalance suspended until then, since it would terminate a node undrained", r.move.Resource))
+		left = append(left,
+			fmt.Sprintf("%s keeps AZRebalance suspended until then, since it would terminate a node undrained",
+				r.move.Resource))
 	}
 	return left, err
 }

@@ -17,7 +17,8 @@ import (
 // whole delay is spent only for a target that no controller manages, or if the worker may not read targets.
 const controllerDelay = time.Minute
 
-// waitForTargets polls the VPC's load balancers until awaited returns "" for each. One that has passed is not read again.
+// waitForTargets polls the VPC's load balancers until awaited returns "" for each. One that has passed
+// is not read again.
 func waitForTargets(ctx context.Context, attempt *step.Attempt, awaited func(aws.TargetSet) string) error {
 	cluster, err := attempt.Describe(ctx)
 	if err != nil || cluster.ResourcesVpcConfig == nil {
@@ -87,7 +88,8 @@ func waitForDeregistration(ctx context.Context, attempt *step.Attempt, instances
 	}
 	return attempt.Wait(ctx, func() error {
 		if attempt.Elapsed() < controllerDelay {
-			return problem.Await("a minute, for load balancers to deregister the old nodes; the worker may not read their targets")
+			return problem.Await(
+				"a minute, for load balancers to deregister the old nodes; the worker may not read their targets")
 		}
 		return nil
 	})

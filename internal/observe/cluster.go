@@ -70,7 +70,8 @@ func (c *Cluster) describePinned(ctx context.Context) (*types.Cluster, error) {
 	}
 	if created := IdentityOf(described).CreatedAt; c.Pinned.ARN != "" && !created.Equal(c.Pinned.CreatedAt) {
 		return nil, problem.New(problem.Refused,
-			"cluster %s was deleted and made again since this run began; start a new run if you mean the new one", c.Name)
+			"cluster %s was deleted and made again since this run began; start a new run if you mean the new one",
+			c.Name)
 	}
 	c.checkedAt.Store(new(time.Now()))
 	return described, nil

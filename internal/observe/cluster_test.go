@@ -55,7 +55,8 @@ func fakeCluster(t *testing.T, status string, rs replies) *observe.Cluster {
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: kubernetes.Certificate().Raw})
 	if status != "" {
 		rs["/clusters/shop"] = fmt.Sprintf(`{"cluster":{"name":"shop","arn":"shop","version":"1.34","createdAt":2000,`+
-			`"status":%q,"endpoint":%q,"certificateAuthority":{"data":%q}}}`, status, kubernetes.URL, base64.StdEncoding.EncodeToString(ca))
+			`"status":%q,"endpoint":%q,"certificateAuthority":{"data":%q}}}`, status, kubernetes.URL,
+			base64.StdEncoding.EncodeToString(ca))
 	}
 	rs["GetCallerIdentity"] = "<Account>111111111111</Account>"
 	server := httptest.NewServer(http.HandlerFunc(rs.serveAWS))
@@ -126,7 +127,9 @@ func TestUpdateHistorySkipsPatchesAndFailures(t *testing.T) {
 		"/clusters/shop/updates/before?coredns": update("AddonUpdate", "Successful", 50, "AddonVersion", "v1"),
 		"/clusters/shop/updates/after?coredns":  update("AddonUpdate", "Successful", 150, "AddonVersion", "v2"),
 	})
-	history, err := cluster.ReadUpdateHistory(t.Context(), plan.State{Addons: []plan.Addon{{Name: "coredns"}, {Name: "vpc-cni"}}})
+	history, err := cluster.ReadUpdateHistory(t.Context(), plan.State{
+		Addons: []plan.Addon{{Name: "coredns"}, {Name: "vpc-cni"}},
+	})
 	require.NoError(t, err)
 	require.EqualValues(t, 100, history.UpgradedAt.Unix())
 	require.False(t, history.RolledBack)
@@ -137,29 +140,35 @@ func TestUpgradeStateHasNodesAndAvailableVersions(t *testing.T) {
 	cluster := fakeCluster(t, "ACTIVE", replies{
 		"/clusters/shop/addons":         `{"addons":["coredns"]}`,
 		"/clusters/shop/addons/coredns": `{"addon":{"addonName":"coredns","addonVersion":"v1","status":"ACTIVE"}}`,
-		"/addons/supported-versions?coredns": `{"addons":[{"addonName":"coredns","addonVersions":[{"addonVersion":"v2","compatibilities":` +
+		"/addons/supported-versions?coredns": `{"addons":[{"addonName":"coredns",` +
+			`"addonVersions":[{"addonVersion":"v2","compatibilities":` +
 			`[{"clusterVersion":"1.33"},{"clusterVersion":"1.34","defaultVersion":true}]}]}]}`,
 		"/cluster-versions": `{"clusterVersions":[{"clusterVersion":"1.32","versionStatus":"UNSUPPORTED"},` +
-			`{"clusterVersion":"1.33","versionStatus":"EXTENDED_SUPPORT"},{"clusterVersion":"1.34","versionStatus":"STANDARD_SUPPORT"}]}`,
-		"/api/v1/nodes": `{"apiVersion":"v1","kind":"NodeList","items":[{"metadata":{"name":"a","labels":{"karpenter.sh/nodepool":"p"}},` +
+			`{"clusterVersion":"1.33","versionStatus":"EXTENDED_SUPPORT"},{"clusterVersion":"1.34",` +
+			`"versionStatus":"STANDARD_SUPPORT"}]}`,
+		"/api/v1/nodes": `{"apiVersion":"v1","kind":"NodeList","items":[{"metadata":{"name":"a",` +
+			`"labels":{"karpenter.sh/nodepool":"p"}},` +
 			`"status":{"nodeInfo":{"kubeletVersion":"v1.33.1-eks-1"}}}]}`,
 	})
 	state, err := cluster.ReadUpgradeState(t.Context(), api.UpgradeOptions{})
 	require.NoError(t, err)
 	require.Equal(t, []api.Version{33, 34}, state.Supported)
 	require.Equal(t, []api.Version{33}, state.Extended)
-	require.Equal(t, []plan.AddonBuild{{Version: "v2", RunsOn: []api.Version{33, 34}, DefaultFor: []api.Version{34}}}, state.AddonBuilds["coredns"])
+	require.Equal(t, []plan.AddonBuild{{Version: "v2", RunsOn: []api.Version{33, 34}, DefaultFor: []api.Version{34}}},
+		state.AddonBuilds["coredns"])
 	require.Equal(t, []plan.Node{{Name: "a", Kind: plan.KarpenterNode, Pool: "p", Kubelet: 33}}, state.Nodes)
 }
 
 func TestMalformedAwsAuthIsRecordedAndIsNoError(t *testing.T) {
 	cluster := fakeCluster(t, "ACTIVE", replies{
 		"/api/v1/nodes": `{"apiVersion":"v1","kind":"NodeList"}`,
-		"/api/v1/namespaces/kube-system/configmaps":          `{"apiVersion":"v1","kind":"ConfigMapList"}`,
-		"/api/v1/namespaces/kube-system/configmaps/aws-auth": `{"apiVersion":"v1","kind":"ConfigMap","data":{"mapRoles":"["}}`,
-		"/api":          `{"versions":["v1"]}`,
-		"/apis":         `{"groups":[{"name":"apps","versions":[{"groupVersion":"apps/v1","version":"v1"}]}]}`,
-		"/apis/apps/v1": `{"groupVersion":"apps/v1","resources":[{"name":"daemonsets","kind":"DaemonSet","namespaced":true}]}`,
+		"/api/v1/namespaces/kube-system/configmaps": `{"apiVersion":"v1","kind":"ConfigMapList"}`,
+		"/api/v1/namespaces/kube-system/configmaps/aws-auth": `{"apiVersion":"v1","kind":"ConfigMap",` +
+			`"data":{"mapRoles":"["}}`,
+		"/api":  `{"versions":["v1"]}`,
+		"/apis": `{"groups":[{"name":"apps","versions":[{"groupVersion":"apps/v1","version":"v1"}]}]}`,
+		"/apis/apps/v1": `{"groupVersion":"apps/v1","resources":[{"name":"daemonsets","kind":"DaemonSet",` +
+			`"namespaced":true}]}`,
 	})
 	live, err := cluster.ReadLive(t.Context(), false)
 	require.NoError(t, err)

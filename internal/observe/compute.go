@@ -20,7 +20,8 @@ func (c *Cluster) ReadCompute(ctx context.Context, state *plan.State, options ap
 		return err
 	}
 	for i, group := range state.NodeGroups {
-		if template := group.Observed.Spec.LaunchTemplate; options.ReplaceAL2 && template.ID != "" && strings.HasPrefix(group.AMIType, "AL2_") {
+		if template := group.Observed.Spec.LaunchTemplate; options.ReplaceAL2 &&
+			template.ID != "" && strings.HasPrefix(group.AMIType, "AL2_") {
 			described, err := c.AWS.LaunchTemplate(ctx, template.ID, template.Version)
 			if err != nil {
 				return err
@@ -43,7 +44,9 @@ func (c *Cluster) readFargate(ctx context.Context, state *plan.State) error {
 	pods, err := c.kube.ListFargatePods(ctx)
 	for _, pod := range pods {
 		if !kube.IsSafelyRecreated(pod) && pod.Spec.NodeName != "" {
-			state.UnevictablePods = append(state.UnevictablePods, plan.UnevictablePod{Node: pod.Spec.NodeName, Pod: pod.Namespace + "/" + pod.Name})
+			state.UnevictablePods = append(state.UnevictablePods, plan.UnevictablePod{
+				Node: pod.Spec.NodeName, Pod: pod.Namespace + "/" + pod.Name,
+			})
 		}
 	}
 	return err

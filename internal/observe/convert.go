@@ -42,7 +42,9 @@ func toObserved[T any](description any, id, arn *string) plan.Observed[T] {
 // ClusterOf converts a cluster's description to a file's settings.
 func ClusterOf(c types.Cluster) plan.Observed[api.ClusterSettings] {
 	h := toObserved[api.ClusterSettings](c, c.Name, c.Arn)
-	h.Spec.AccessConfig = api.AccessConfig{AuthenticationMode: cmp.Or(h.Spec.AccessConfig.AuthenticationMode, types.AuthenticationModeConfigMap)}
+	h.Spec.AccessConfig = api.AccessConfig{
+		AuthenticationMode: cmp.Or(h.Spec.AccessConfig.AuthenticationMode, types.AuthenticationModeConfigMap),
+	}
 	return h
 }
 

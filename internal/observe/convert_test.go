@@ -89,7 +89,9 @@ func TestEveryFileFieldIsReadFromEKS(t *testing.T) {
 }
 
 func TestReplacementGroupHasItsNameFromTheFile(t *testing.T) {
-	group := NodeGroupOf(types.Nodegroup{NodegroupName: new("web-1a2b3c"), Tags: map[string]string{plan.NameTag: "web"}})
+	group := NodeGroupOf(types.Nodegroup{
+		NodegroupName: new("web-1a2b3c"), Tags: map[string]string{plan.NameTag: "web"},
+	})
 	require.Equal(t, "web-1a2b3c", group.ID)
 	require.Equal(t, "web", group.Spec.Name)
 }

@@ -65,7 +65,8 @@ type nodePoolSpec struct {
 	} `json:"disruption"`
 }
 
-// nodeClassName returns the name of the pool's EC2NodeClass. It is empty for Auto Mode's pools, whose images EKS manages.
+// nodeClassName returns the name of the pool's EC2NodeClass. It is empty for Auto Mode's pools, whose
+// images EKS manages.
 func (s nodePoolSpec) nodeClassName() string {
 	if ref := s.Template.Spec.NodeClassRef; ref.Group == "" || ref.Group == nodeClassKind.Group {
 		return ref.Name
@@ -100,8 +101,8 @@ func (b poolBudget) blockedUntil(at time.Time) time.Time {
 	return at
 }
 
-// nextDriftTime returns the first time from now on at which every budget allows drift. It reports false if there is none
-// within driftHorizon.
+// nextDriftTime returns the first time from now on at which every budget allows drift. It reports false if there is
+// none within driftHorizon.
 func nextDriftTime(budgets []poolBudget, now time.Time) (at time.Time, opens bool) {
 	for at = now; at.Sub(now) < driftHorizon; {
 		before := at
@@ -138,7 +139,9 @@ func (s nodeClassSpec) images() (alias, pinned string) {
 	return "", ""
 }
 
-func listKind[Spec any](ctx context.Context, client *kube.Client, kind schema.GroupKind) ([]karpenterObject[Spec], error) {
+func listKind[Spec any](
+	ctx context.Context, client *kube.Client, kind schema.GroupKind,
+) ([]karpenterObject[Spec], error) {
 	var all []karpenterObject[Spec]
 	var malformed error
 	err := client.EachOfKind(ctx, kind, func(object *kube.Object) {
@@ -161,7 +164,9 @@ func (c *Cluster) ListNodePools(ctx context.Context) ([]plan.NodePool, error) {
 	}
 	listed, err := listKind[nodePoolSpec](ctx, client, nodePoolKind)
 	var classes []karpenterObject[nodeClassSpec]
-	if err == nil && slices.ContainsFunc(listed, func(p karpenterObject[nodePoolSpec]) bool { return p.Spec.nodeClassName() != "" }) {
+	if err == nil && slices.ContainsFunc(listed, func(p karpenterObject[nodePoolSpec]) bool {
+		return p.Spec.nodeClassName() != ""
+	}) {
 		classes, err = listKind[nodeClassSpec](ctx, client, nodeClassKind)
 	}
 	var pools []plan.NodePool
@@ -171,7 +176,9 @@ func (c *Cluster) ListNodePools(ctx context.Context) ([]plan.NodePool, error) {
 	return pools, err
 }
 
-func nodePoolOf(object karpenterObject[nodePoolSpec], classes []karpenterObject[nodeClassSpec], now time.Time) plan.NodePool {
+func nodePoolOf(
+	object karpenterObject[nodePoolSpec], classes []karpenterObject[nodeClassSpec], now time.Time,
+) plan.NodePool {
 	pool := plan.NodePool{Name: object.Metadata.Name, Class: object.Spec.nodeClassName()}
 	at, opens := nextDriftTime(object.Spec.Disruption.Budgets, now)
 	pool.DriftBlocked = !opens

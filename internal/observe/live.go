@@ -14,8 +14,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// ReadLive reads everything that a file can describe. It skips Kubernetes if noKubeAccess is set, or while the cluster is
-// being created.
+// ReadLive reads everything that a file can describe. It skips Kubernetes if noKubeAccess is set, or while the cluster
+// is being created.
 func (c *Cluster) ReadLive(ctx context.Context, noKubeAccess bool) (plan.Live, error) {
 	described, err := c.Describe(ctx)
 	if aws.IsNotFound(err) && c.Pinned.ARN == "" {
@@ -25,7 +25,9 @@ func (c *Cluster) ReadLive(ctx context.Context, noKubeAccess bool) (plan.Live, e
 		return plan.Live{}, err
 	}
 	if described.Status == types.ClusterStatusCreating {
-		creating := api.Operation{Resource: api.Resource{Kind: api.ResourceControlPlane}, Type: string(described.Status)}
+		creating := api.Operation{
+			Resource: api.Resource{Kind: api.ResourceControlPlane}, Type: string(described.Status),
+		}
 		live := liveOf(described, nil, nil)
 		live.NoKubeAccess = true
 		live.Running = []api.Operation{creating}

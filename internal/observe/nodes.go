@@ -33,9 +33,11 @@ func (c *Cluster) ListNodes(ctx context.Context, group string) ([]plan.Node, err
 // NodeOf converts a Kubernetes node, and derives its kind from its labels.
 func NodeOf(node *corev1.Node) plan.Node {
 	n := plan.Node{
-		Name: node.Name, Kind: plan.SelfManagedNode, Group: node.Labels[kube.NodeGroupLabel], Pool: node.Labels["karpenter.sh/nodepool"],
-		Kubelet: api.MinorOf(node.Status.NodeInfo.KubeletVersion), Ready: kube.IsNodeReady(node), CreatedAt: node.CreationTimestamp.Time,
-		OSImage: node.Status.NodeInfo.OSImage, Leaving: isTerminating(node),
+		Name: node.Name, Kind: plan.SelfManagedNode, Group: node.Labels[kube.NodeGroupLabel],
+		Pool:    node.Labels["karpenter.sh/nodepool"],
+		Kubelet: api.MinorOf(node.Status.NodeInfo.KubeletVersion), Ready: kube.IsNodeReady(node),
+		CreatedAt: node.CreationTimestamp.Time,
+		OSImage:   node.Status.NodeInfo.OSImage, Leaving: isTerminating(node),
 	}
 	n.Settling = !n.Ready && time.Since(unreadySince(node)) < plan.NodeSettleTime
 	if id := path.Base(node.Spec.ProviderID); strings.HasPrefix(id, "i-") {
@@ -64,7 +66,9 @@ var terminationTaints = []string{
 
 func isTerminating(node *corev1.Node) bool {
 	return node.DeletionTimestamp != nil ||
-		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return slices.Contains(terminationTaints, taint.Key) })
+		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+			return slices.Contains(terminationTaints, taint.Key)
+		})
 }
 
 // unreadySince returns when a node stopped being Ready, or else when it registered.

@@ -14,7 +14,9 @@ func TestStartingAndTerminatingNodesAreRecognized(t *testing.T) {
 	node.CreationTimestamp = metav1.Now()
 	require.True(t, NodeOf(&node).Settling)
 	hourAgo := metav1.NewTime(time.Now().Add(-time.Hour))
-	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastTransitionTime: hourAgo}}
+	node.Status.Conditions = []corev1.NodeCondition{
+		{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastTransitionTime: hourAgo},
+	}
 	require.False(t, NodeOf(&node).Settling)
 	require.False(t, NodeOf(&node).Leaving)
 	node.Spec.Taints = []corev1.Taint{{Key: "ToBeDeletedByClusterAutoscaler"}}

@@ -55,8 +55,8 @@ func (c *Cluster) ListRunningUpdates(ctx context.Context, resource api.Resource)
 	return running, err
 }
 
-// ListOperations lists every EKS operation in progress on the cluster. Fargate profiles are optional, since an upgrade does
-// not need them and may lack the permission.
+// ListOperations lists every EKS operation in progress on the cluster. Fargate profiles are optional, since an upgrade
+// does not need them and may lack the permission.
 func (c *Cluster) ListOperations(ctx context.Context, withProfiles bool) ([]api.Operation, error) {
 	live, err := c.readResourcesAndOperations(ctx)
 	if err == nil && withProfiles {
@@ -70,14 +70,16 @@ func (c *Cluster) readProfiles(ctx context.Context, live *plan.Live) error {
 	live.FargateProfiles = convertAll(profiles, FargateProfileOf)
 	for _, profile := range live.FargateProfiles {
 		if isTransitional(profile.Status) {
-			live.Running = append(live.Running, api.Operation{Resource: api.Resource{Kind: api.ResourceFargateProfile, Name: profile.ID}, Type: profile.Status})
+			live.Running = append(live.Running, api.Operation{
+				Resource: api.Resource{Kind: api.ResourceFargateProfile, Name: profile.ID}, Type: profile.Status,
+			})
 		}
 	}
 	return err
 }
 
-// readResourcesAndOperations reads updates, since a status lags its update, and statuses, since a creation has no update.
-// Updates come first, so that one that ends in between is counted twice, which is harmless, rather than missed.
+// readResourcesAndOperations reads updates, since a status lags its update, and statuses, since a creation has no
+// update. Updates come first, so that one that ends in between is counted twice, which is harmless, rather than missed.
 func (c *Cluster) readResourcesAndOperations(ctx context.Context) (plan.Live, error) {
 	running, err := c.listAllRunningUpdates(ctx)
 	if err != nil {
@@ -87,7 +89,9 @@ func (c *Cluster) readResourcesAndOperations(ctx context.Context) (plan.Live, er
 	state.Running = running
 	note := func(part api.ResourceKind, name, status string) {
 		op := api.Operation{Resource: api.Resource{Kind: part, Name: name}, Type: status}
-		if isTransitional(status) && !slices.ContainsFunc(running, func(o api.Operation) bool { return o.Resource == op.Resource }) {
+		if isTransitional(status) && !slices.ContainsFunc(running, func(o api.Operation) bool {
+			return o.Resource == op.Resource
+		}) {
 			state.Running = append(state.Running, op)
 		}
 	}

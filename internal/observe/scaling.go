@@ -20,7 +20,8 @@ const (
 	SuspendedTag = spec.TagPrefix + "suspended"
 )
 
-// listScalingGroups reads the groups that hold self-managed nodes, and those that have the cluster's tag and no node yet.
+// listScalingGroups reads the groups that hold self-managed nodes, and those that have the cluster's
+// tag and no node yet.
 func (c *Cluster) listScalingGroups(ctx context.Context, nodes []plan.Node) ([]plan.ScalingGroup, error) {
 	var instances []string
 	for _, node := range nodes {
@@ -64,7 +65,9 @@ func (c *Cluster) listEmptyScalingGroups(ctx context.Context, nodes []plan.Node)
 	}
 	var groups []plan.ScalingGroup
 	for _, described := range tagged {
-		if slices.ContainsFunc(described.Instances, func(i types.Instance) bool { return joined[awssdk.ToString(i.InstanceId)] }) {
+		if slices.ContainsFunc(described.Instances, func(i types.Instance) bool {
+			return joined[awssdk.ToString(i.InstanceId)]
+		}) {
 			continue
 		}
 		group, err := c.scalingGroupOf(ctx, described)
@@ -110,10 +113,12 @@ func (c *Cluster) scalingGroupOf(ctx context.Context, described *aws.ScalingGrou
 	return group, err
 }
 
-// ReadLaunchSpec returns the launch template and image of a group's next instance. The group must have exactly one template.
+// ReadLaunchSpec returns the launch template and image of a group's next instance. The group must have
+// exactly one template.
 func (c *Cluster) ReadLaunchSpec(ctx context.Context, group *aws.ScalingGroup) (aws.LaunchTemplate, plan.Image, error) {
 	named := group.Template()
-	template, err := c.AWS.LaunchTemplate(ctx, awssdk.ToString(named.LaunchTemplateId), cmp.Or(awssdk.ToString(named.Version), "$Default"))
+	template, err := c.AWS.LaunchTemplate(ctx, awssdk.ToString(named.LaunchTemplateId),
+		cmp.Or(awssdk.ToString(named.Version), "$Default"))
 	if err != nil {
 		return template, plan.Image{}, err
 	}

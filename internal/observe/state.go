@@ -35,7 +35,8 @@ func (c *Cluster) ReadUpgradeState(ctx context.Context, options api.UpgradeOptio
 	return live.State, err
 }
 
-// ReadAvailableVersions adds to state the supported Kubernetes versions, and the builds of its add-ons and of those in more.
+// ReadAvailableVersions adds to state the supported Kubernetes versions, and the builds of its add-ons
+// and of those in more.
 func (c *Cluster) ReadAvailableVersions(ctx context.Context, state *plan.State, more ...string) (err error) {
 	if err := c.readSupportedVersions(ctx, state); err != nil {
 		return err
@@ -65,18 +66,24 @@ func (c *Cluster) readResources(ctx context.Context) (plan.Live, error) {
 }
 
 func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Addon) plan.Live {
-	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster), Groups: convertAll(groups, NodeGroupOf), InstalledAddons: convertAll(addons, AddonOf)}
+	live := plan.Live{
+		Exists: true, Cluster: ClusterOf(*cluster), Groups: convertAll(groups, NodeGroupOf),
+		InstalledAddons: convertAll(addons, AddonOf),
+	}
 	live.Identity = IdentityOf(cluster)
 	live.Version = api.MinorOf(aws.ToString(cluster.Version))
 	live.StandardOnly = live.Cluster.Spec.UpgradePolicy.SupportType == types.SupportTypeStandard
 	for _, g := range live.Groups {
 		live.NodeGroups = append(live.NodeGroups, plan.NodeGroup{
 			Name: g.ID, Version: g.Spec.Version, Status: g.Status, AMIType: string(g.Spec.AMIType),
-			DesiredSize: int(aws.ToInt32(g.Spec.ScalingConfig.DesiredSize)), TemplateVersion: g.Spec.LaunchTemplate.Version, Observed: g,
+			DesiredSize:     int(aws.ToInt32(g.Spec.ScalingConfig.DesiredSize)),
+			TemplateVersion: g.Spec.LaunchTemplate.Version, Observed: g,
 		})
 	}
 	for _, a := range live.InstalledAddons {
-		live.Addons = append(live.Addons, plan.Addon{Name: a.ID, Version: a.Spec.Version, Status: a.Status, Issues: a.Issues, Observed: a})
+		live.Addons = append(live.Addons, plan.Addon{
+			Name: a.ID, Version: a.Spec.Version, Status: a.Status, Issues: a.Issues, Observed: a,
+		})
 	}
 	return live
 }

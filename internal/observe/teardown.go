@@ -21,7 +21,9 @@ import (
 )
 
 // ReadTeardownState reads everything that a teardown could delete, whatever state the cluster is in.
-func (c *Cluster) ReadTeardownState(ctx context.Context, options api.TeardownOptions, noKubeAccess bool) (teardown.State, error) {
+func (c *Cluster) ReadTeardownState(
+	ctx context.Context, options api.TeardownOptions, noKubeAccess bool,
+) (teardown.State, error) {
 	r, err := c.readClusterForTeardown(ctx, options, noKubeAccess)
 	if err != nil {
 		return r, err
@@ -61,7 +63,9 @@ func (c *Cluster) readLoadBalancerProtection(ctx context.Context, r *teardown.St
 	return nil
 }
 
-func (c *Cluster) readClusterForTeardown(ctx context.Context, options api.TeardownOptions, noKubeAccess bool) (r teardown.State, err error) {
+func (c *Cluster) readClusterForTeardown(
+	ctx context.Context, options api.TeardownOptions, noKubeAccess bool,
+) (r teardown.State, err error) {
 	r.Name, r.NoKubeAccess = c.Name, true
 	described, err := c.Describe(ctx)
 	switch {
@@ -98,9 +102,11 @@ func (c *Cluster) hostsWorker(ctx context.Context, described *types.Cluster, noK
 	if os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
 		return false, nil
 	}
-	if own, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"); err == nil && described.CertificateAuthority != nil {
+	if own, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"); err == nil &&
+		described.CertificateAuthority != nil {
 		ca, err := base64.StdEncoding.DecodeString(awssdk.ToString(described.CertificateAuthority.Data))
-		return len(ca) > 0 && (bytes.Contains(own, bytes.TrimSpace(ca)) || bytes.Contains(ca, bytes.TrimSpace(own))), err
+		return len(ca) > 0 &&
+			(bytes.Contains(own, bytes.TrimSpace(ca)) || bytes.Contains(ca, bytes.TrimSpace(own))), err
 	}
 	host, err := os.Hostname()
 	if err != nil || noKubeAccess {

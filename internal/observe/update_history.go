@@ -17,9 +17,12 @@ import (
 func (c *Cluster) listVersionUpdates(ctx context.Context, resource api.Resource) ([]types.Update, error) {
 	updates, err := c.AWS.Updates(ctx, c.UpdateScope(resource))
 	updates = slices.DeleteFunc(updates, func(u types.Update) bool {
-		return u.Status == types.UpdateStatusFailed || u.Status == types.UpdateStatusCancelled || OperationOf(resource, u).Version == ""
+		return u.Status == types.UpdateStatusFailed || u.Status == types.UpdateStatusCancelled ||
+			OperationOf(resource, u).Version == ""
 	})
-	slices.SortFunc(updates, func(a, b types.Update) int { return aws.ToTime(a.CreatedAt).Compare(aws.ToTime(b.CreatedAt)) })
+	slices.SortFunc(updates, func(a, b types.Update) int {
+		return aws.ToTime(a.CreatedAt).Compare(aws.ToTime(b.CreatedAt))
+	})
 	return updates, err
 }
 
@@ -47,7 +50,9 @@ func (c *Cluster) ReadUpdateHistory(ctx context.Context, state plan.State) (upgr
 		if err != nil {
 			return history, err
 		}
-		since := slices.IndexFunc(updates, func(u types.Update) bool { return aws.ToTime(u.CreatedAt).After(history.UpgradedAt) })
+		since := slices.IndexFunc(updates, func(u types.Update) bool {
+			return aws.ToTime(u.CreatedAt).After(history.UpgradedAt)
+		})
 		if since == 0 {
 			history.Addons[addon.Name] = ""
 		} else if since > 0 {

@@ -24,7 +24,8 @@ func (k KindOf[Intent]) New(target api.Resource, intent Intent, change api.Chang
 	if d, ok := hashed.(DriftingIntent); ok {
 		hashed = d.Stable()
 	}
-	parts := slices.DeleteFunc(append([]string{string(k), target.Name}, qualifiers...), func(s string) bool { return s == "" })
+	parts := slices.DeleteFunc(append([]string{string(k), target.Name}, qualifiers...),
+		func(s string) bool { return s == "" })
 	return api.Action{
 		ID: strings.Join(parts, "/"), Kind: api.ActionKind(k), Target: target, Change: change,
 		Intent: MustEncode(intent), Digest: Digest(string(MustEncode(hashed))),

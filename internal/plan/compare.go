@@ -83,7 +83,8 @@ func (c *comparison) compare(at location, from, to any) {
 		c.compare(at, nil, to)
 	default:
 		c.fields = append(c.fields, api.Field{
-			Path: at.path, From: c.from.Show(at.keys, from, formatValue(from)), To: c.to.Show(at.keys, to, showAddedLines(from, to)),
+			Path: at.path, From: c.from.Show(at.keys, from, formatValue(from)),
+			To: c.to.Show(at.keys, to, showAddedLines(from, to)),
 		})
 	}
 }
@@ -131,8 +132,8 @@ func countNulls(list []any) (count int) {
 	return count
 }
 
-// matchElements returns, for each element of the new list, the index of the old element that it comes from, or -1. It prefers
-// an equal element, then one with the same name, then the next unnamed one.
+// matchElements returns, for each element of the new list, the index of the old element that it comes from, or -1. It
+// prefers an equal element, then one with the same name, then the next unnamed one.
 func matchElements(before, after []any) (origins []int, taken []bool) {
 	origins = slices.Repeat([]int{-1}, len(after))
 	taken = make([]bool, len(before))
@@ -174,7 +175,9 @@ func showAddedLines(from, to any) string {
 	for line := range strings.Lines(before) {
 		old[strings.TrimSpace(line)] = true
 	}
-	added := slices.DeleteFunc(strings.Split(after, "\n"), func(line string) bool { return old[strings.TrimSpace(line)] })
+	added := slices.DeleteFunc(strings.Split(after, "\n"), func(line string) bool {
+		return old[strings.TrimSpace(line)]
+	})
 	if len(added) == 0 {
 		return "(lines removed, moved or indented)"
 	}

@@ -27,7 +27,8 @@ func TestDiffShowsOnlyChangesAndRedactsSecrets(t *testing.T) {
 			[]string{"~ env: its order -> another"},
 		},
 		"a variable changes, whatever its name": {
-			"env: [{name: image, value: hunter2}]", "env: [{name: image, value: x}]", []string{"~ env[image].value: (hidden) -> x"},
+			"env: [{name: image, value: hunter2}]",
+			"env: [{name: image, value: x}]", []string{"~ env[image].value: (hidden) -> x"},
 		},
 		"a new password": {
 			"env: [{name: DB_PASSWORD, value: a}]", "env: [{name: DB_PASSWORD, value: hunter2}]",
@@ -43,8 +44,10 @@ func TestDiffShowsOnlyChangesAndRedactsSecrets(t *testing.T) {
 			`data: {a: "hunter2\n"}`, `data: {a: "hunter2\nb\n"}`, []string{"~ data.a: (hidden) -> (new lines) b"},
 		},
 		"a value is copied": {"data: {a: hunter2}", "data: {a: hunter2, b: hunter2}", []string{"+ data.b: (hidden)"}},
-		"an unknown field":  {"spec: {conn: hunter2}", "spec: {conn: {a: b}}", []string{"- spec.conn: (hidden)", "+ spec.conn.a: b"}},
-		"a URL":             {"{}", "url: https://a.test/b?c=hunter2", []string{"+ url: https://a.test/b"}},
+		"an unknown field": {
+			"spec: {conn: hunter2}", "spec: {conn: {a: b}}", []string{"- spec.conn: (hidden)", "+ spec.conn.a: b"},
+		},
+		"a URL": {"{}", "url: https://a.test/b?c=hunter2", []string{"+ url: https://a.test/b"}},
 		"last-applied": {
 			"annotations: {kubectl.kubernetes.io/last-applied-configuration: a}",
 			"annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2}",

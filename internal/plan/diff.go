@@ -27,7 +27,10 @@ const (
 // WithFields returns the change with up to limit fields, and counts the rest in More.
 func WithFields(c api.Change, fields []api.Field, limit int) api.Change {
 	for _, f := range fields[:min(len(fields), limit)] {
-		c.Fields = append(c.Fields, api.Field{Path: text.Truncate(f.Path, maxValueLength), From: text.Truncate(f.From, maxValueLength), To: text.Truncate(f.To, maxValueLength)})
+		c.Fields = append(c.Fields, api.Field{
+			Path: text.Truncate(f.Path, maxValueLength), From: text.Truncate(f.From, maxValueLength),
+			To: text.Truncate(f.To, maxValueLength),
+		})
 	}
 	c.More = len(fields) - len(c.Fields)
 	return c
@@ -70,7 +73,8 @@ func diffSetFields(path string, want, live any) []api.Field {
 			fields = append(fields, diffSetFields(joinPath(path, key), wanted[key], have[key])...)
 		}
 		return fields
-	case formatValue(asSet(want)) == formatValue(asSet(live)), live == nil && (want == false || formatValue(want) == "[]"):
+	case formatValue(asSet(want)) == formatValue(asSet(live)),
+		live == nil && (want == false || formatValue(want) == "[]"):
 		return nil
 	}
 	return []api.Field{{Path: path, From: formatValue(live), To: formatValue(want)}}

@@ -34,6 +34,7 @@ func ProfileSelects(profile api.FargateProfile, namespace string, labels map[str
 // matchesWildcards matches a pattern with * and ?. Since path.Match stops at a slash, slashes are replaced by spaces,
 // which no namespace or label contains.
 func matchesWildcards(pattern, value string) bool {
-	matched, _ := path.Match(strings.ReplaceAll(pattern, "/", " "), strings.ReplaceAll(value, "/", " ")) // A broken pattern matches nothing.
+	// A broken pattern matches nothing.
+	matched, _ := path.Match(strings.ReplaceAll(pattern, "/", " "), strings.ReplaceAll(value, "/", " "))
 	return matched
 }

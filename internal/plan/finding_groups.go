@@ -13,7 +13,9 @@ type FindingGroup []api.Finding
 
 // GroupFindings returns findings in display order: those that stop the run first, and repeated warnings as one group.
 func GroupFindings(findings []api.Finding) (folded []FindingGroup) {
-	for _, f := range slices.SortedStableFunc(slices.Values(findings), func(a, b api.Finding) int { return cmp.Compare(findingRank(a), findingRank(b)) }) {
+	for _, f := range slices.SortedStableFunc(slices.Values(findings), func(a, b api.Finding) int {
+		return cmp.Compare(findingRank(a), findingRank(b))
+	}) {
 		i := slices.IndexFunc(folded, func(known FindingGroup) bool { return canGroup(known[0], f) })
 		if i < 0 {
 			folded = append(folded, FindingGroup{f})
@@ -42,7 +44,10 @@ func (fs FindingGroup) Subject() string {
 // Messages returns each distinct message once. In a group of several findings, the message follows its objects.
 func (fs FindingGroup) Messages() []string {
 	if f := fs[0]; f.MayBeFixedBy != "" {
-		return []string{f.Message, "The step \"" + f.MayBeFixedBy + "\" may cure this. The run checks again after it, and stops if not."}
+		return []string{
+			f.Message,
+			"The step \"" + f.MayBeFixedBy + "\" may cure this. The run checks again after it, and stops if not.",
+		}
 	}
 	if len(fs) == 1 {
 		return []string{fs[0].Message}

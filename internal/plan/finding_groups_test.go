@@ -15,8 +15,10 @@ func TestBlockersComeFirstAndRepeatedWarningsAreGrouped(t *testing.T) {
 	}
 	var got []string
 	for _, folded := range plan.GroupFindings([]api.Finding{
-		finding(api.Warning, "a", "x", "one"), finding(api.Warning, "b", "x", "one"), finding(api.Warning, "a", "y", "one"),
-		finding(api.Blocker, "c", "x", "one"), finding(api.Warning, "a", "z", "two"), finding(api.Blocker, "c", "y", "one"),
+		finding(api.Warning, "a", "x", "one"), finding(api.Warning, "b", "x", "one"),
+		finding(api.Warning, "a", "y", "one"),
+		finding(api.Blocker, "c", "x", "one"), finding(api.Warning, "a", "z", "two"),
+		finding(api.Blocker, "c", "y", "one"),
 	}) {
 		got = append(append(got, folded[0].Check+": "+folded.Subject()), folded.Messages()...)
 	}
@@ -24,10 +26,14 @@ func TestBlockersComeFirstAndRepeatedWarningsAreGrouped(t *testing.T) {
 }
 
 func TestPlanListsWhatWasNotCheckedAndKeepsTheMoreSevereFinding(t *testing.T) {
-	p := &plan.Plan{Plan: api.Plan{NotChecked: []api.NotChecked{{Check: "z", Object: "cluster", Reason: "never", Standing: true}}}}
+	p := &plan.Plan{
+		Plan: api.Plan{NotChecked: []api.NotChecked{{Check: "z", Object: "cluster", Reason: "never", Standing: true}}},
+	}
 	p.AddFindings([]api.Finding{
-		{Check: "a", Object: "x", Severity: api.Warning}, {Check: "b", Object: "cluster", Severity: api.CouldNotCheck, Message: "denied", Waived: true},
-		{Check: "c", Object: "x", Severity: api.OutOfScope, Message: "later"}, {Check: "d", Object: "y", Severity: api.OutOfScope, Message: "later"},
+		{Check: "a", Object: "x", Severity: api.Warning},
+		{Check: "b", Object: "cluster", Severity: api.CouldNotCheck, Message: "denied", Waived: true},
+		{Check: "c", Object: "x", Severity: api.OutOfScope, Message: "later"},
+		{Check: "d", Object: "y", Severity: api.OutOfScope, Message: "later"},
 	})
 	p.AddFindings([]api.Finding{{Check: "a", Object: "x", Severity: api.Blocker}})
 	require.Len(t, p.Findings, 2)

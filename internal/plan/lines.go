@@ -40,7 +40,8 @@ func Lines(p *api.Plan) (lines []string) {
 	for _, note := range p.Notes {
 		lines = append(lines, text.OneLine(note))
 	}
-	return append(lines, PinLines("If Terraform or another tool owns this cluster, set these in its files afterwards:", p.Versions)...)
+	return append(lines,
+		PinLines("If Terraform or another tool owns this cluster, set these in its files afterwards:", p.Versions)...)
 }
 
 // PinLines formats versions under a heading. It returns nothing if there are none.

@@ -82,4 +82,6 @@ func FindObserved[T any](existing []Observed[T], id string) *Observed[T] {
 func SamePrincipal(a, b string) bool { return spec.WithoutRolePath(a) == spec.WithoutRolePath(b) }
 
 // PodIdentityAgent is the DaemonSet that gives pods the credentials of their pod identity.
-var PodIdentityAgent = api.ObjectRef{APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: "kube-system", Name: "eks-pod-identity-agent"}
+var PodIdentityAgent = api.ObjectRef{
+	APIVersion: "apps/v1", Kind: "DaemonSet", Namespace: "kube-system", Name: "eks-pod-identity-agent",
+}

@@ -22,7 +22,9 @@ func ScalingWithDefaults(s api.Scaling) api.Scaling {
 	desired := *cmp.Or(s.DesiredSize, s.MinSize, new(int32(2)))
 	most := *cmp.Or(s.MaxSize, new(max(desired, 1)))
 	least := *cmp.Or(s.MinSize, new(min(desired, most, 1)))
-	return api.Scaling{MinSize: &least, MaxSize: new(max(most, least)), DesiredSize: new(max(min(desired, most), least))}
+	return api.Scaling{
+		MinSize: &least, MaxSize: new(max(most, least)), DesiredSize: new(max(min(desired, most), least)),
+	}
 }
 
 // ConfigDiff lists what applying want would change.

@@ -12,7 +12,9 @@ import (
 // findings for the same pair only the more severe is kept.
 func (p *Plan) AddFindings(findings []api.Finding) {
 	for _, f := range findings {
-		i := slices.IndexFunc(p.Findings, func(known api.Finding) bool { return known.Check == f.Check && known.Object == f.Object })
+		i := slices.IndexFunc(p.Findings, func(known api.Finding) bool {
+			return known.Check == f.Check && known.Object == f.Object
+		})
 		switch {
 		case f.Severity == api.OutOfScope:
 			p.AddNotChecked(asNotChecked(f))
@@ -72,10 +74,12 @@ var (
 	}}
 	nodeLimits = []api.NotChecked{{
 		Check: CheckPlacement, Object: wholeCluster, Standing: true,
-		Reason: "whether pods fit by CPU, memory, other resources and host ports, or by pod affinity, anti-affinity and topology spread",
+		Reason: "whether pods fit by CPU, memory, other resources and host ports, or by pod affinity, " +
+			"anti-affinity and topology spread",
 	}, {
 		Check: CheckPlacement, Object: wholeCluster, Standing: true,
-		Reason: "whether EC2 has the capacity, quota and addresses for new nodes, and what a new image or user data changes on them",
+		Reason: "whether EC2 has the capacity, quota and addresses for new nodes, " +
+			"and what a new image or user data changes on them",
 	}}
 	poolLimits = []api.NotChecked{{
 		Check: CheckPlacement, Object: wholeCluster, Standing: true,

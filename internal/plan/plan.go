@@ -62,7 +62,9 @@ func Digest(parts ...string) string {
 
 // HasAction reports whether any action matches any of the predicates.
 func (p *Plan) HasAction(tests ...func(api.Action) bool) bool {
-	return slices.ContainsFunc(tests, func(test func(api.Action) bool) bool { return slices.ContainsFunc(p.Actions, test) })
+	return slices.ContainsFunc(tests, func(test func(api.Action) bool) bool {
+		return slices.ContainsFunc(p.Actions, test)
+	})
 }
 
 // HopActions returns the actions that belong to hops.

@@ -23,8 +23,8 @@ type PreflightScope struct {
 	// NodeKinds are the other kinds of node that are replaced, by eksflow or by their own controller.
 	NodeKinds   []NodeKind `json:"kinds,omitempty"`
 	ReplacesAL2 bool       `json:"replacesAl2,omitempty"`
-	// ExpectsVersionSkew is set while a rollback has yet to downgrade nodes or add-ons, or may leave them. EKS's insights about
-	// their versions are then expected.
+	// ExpectsVersionSkew is set while a rollback has yet to downgrade nodes or add-ons, or may leave them. EKS's
+	// insights about their versions are then expected.
 	ExpectsVersionSkew bool     `json:"mending,omitempty"`
 	Waivers            []string `json:"waivers,omitempty"`
 
@@ -57,7 +57,9 @@ type CapacityReduction struct {
 
 // DisplacesPods reports whether running pods may be removed, rather than only kept from scheduling there again.
 func (s CapacityReduction) DisplacesPods() bool {
-	return s.RemovedNodes > 0 || slices.ContainsFunc(s.Taints, func(t api.Taint) bool { return t.Effect == "NO_EXECUTE" })
+	return s.RemovedNodes > 0 || slices.ContainsFunc(s.Taints, func(t api.Taint) bool {
+		return t.Effect == "NO_EXECUTE"
+	})
 }
 
 // ComputeChanges are the changes to node groups and Fargate profiles that are in place when pods move.

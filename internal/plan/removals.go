@@ -22,7 +22,8 @@ func AccessEntryRemoval(principal string) api.Action {
 // PodIdentityRemoval returns the action that deletes a pod identity association.
 func PodIdentityRemoval(existing Observed[api.PodIdentity]) api.Action {
 	change := api.Change{Title: "Delete the pod identity of " + existing.Spec.Key(), OneWay: true}
-	return WithDeletes(DeletePodIdentity.New(api.Resource{Kind: api.ResourcePodIdentity, Name: existing.Spec.Key()}, existing.ID, change), DeletesInAWS(api.Resource{Kind: api.ResourcePodIdentity, Name: existing.ID}))
+	return WithDeletes(DeletePodIdentity.New(api.Resource{Kind: api.ResourcePodIdentity, Name: existing.Spec.Key()},
+		existing.ID, change), DeletesInAWS(api.Resource{Kind: api.ResourcePodIdentity, Name: existing.ID}))
 }
 
 // ParseReleaseID returns the namespace and name in a release's inventory ID.
@@ -38,5 +39,6 @@ func RemoveItemAction(intent ItemRemoval, change api.Change, deletions []api.Del
 	if _, _, isRelease := ParseReleaseID(intent.ID); isRelease {
 		rules = append(rules, guard.Hooks)
 	}
-	return WithDeletes(RemoveItem.New(api.Resource{Kind: api.ResourceItem, Name: intent.ID}, intent, change), NewDeletes(deletions, rules...))
+	return WithDeletes(RemoveItem.New(api.Resource{Kind: api.ResourceItem, Name: intent.ID}, intent, change),
+		NewDeletes(deletions, rules...))
 }

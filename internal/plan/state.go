@@ -142,7 +142,9 @@ const (
 
 // AfterOperations returns the state as it will be if every running operation succeeds.
 func (s State) AfterOperations() State {
-	s.NodeGroups = slices.DeleteFunc(slices.Clone(s.NodeGroups), func(g NodeGroup) bool { return g.Status == StatusDeleting })
+	s.NodeGroups = slices.DeleteFunc(slices.Clone(s.NodeGroups), func(g NodeGroup) bool {
+		return g.Status == StatusDeleting
+	})
 	s.Addons = slices.DeleteFunc(slices.Clone(s.Addons), func(a Addon) bool { return a.Status == StatusDeleting })
 	s.Nodes = slices.Clone(s.Nodes)
 	for _, op := range s.Running {
@@ -195,5 +197,7 @@ func NodeNames(nodes []Node) (names []string) {
 // WillDrift reports whether Karpenter or Auto Mode will replace a node once the control plane is on another version.
 func WillDrift(node Node, pools []NodePool) bool {
 	return (node.Kind == KarpenterNode || node.Kind == AutoModeNode) &&
-		!slices.ContainsFunc(pools, func(p NodePool) bool { return p.Name == node.Pool && (p.PinnedAMI != "" || p.DriftBlocked) })
+		!slices.ContainsFunc(pools, func(p NodePool) bool {
+			return p.Name == node.Pool && (p.PinnedAMI != "" || p.DriftBlocked)
+		})
 }

@@ -21,6 +21,8 @@ func UncheckedSurvivor(s api.Survivor, cause string) api.Survivor {
 
 // MergeSurvivors joins two lists. For a resource that is in both, the second list's entry wins.
 func MergeSurvivors(first, second []api.Survivor) []api.Survivor {
-	rest := slices.DeleteFunc(slices.Clone(first), func(s api.Survivor) bool { return slices.ContainsFunc(second, s.SameResource) })
+	rest := slices.DeleteFunc(slices.Clone(first), func(s api.Survivor) bool {
+		return slices.ContainsFunc(second, s.SameResource)
+	})
 	return append(rest, second...)
 }

@@ -60,7 +60,9 @@ func (v *Verifier) Observe(server api.Version, state State) VerifyResult {
 			v.initialNodes[node.Name] = true
 		}
 	}
-	state.Nodes = slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool { return n.Settling && !v.initialNodes[n.Name] })
+	state.Nodes = slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool {
+		return n.Settling && !v.initialNodes[n.Name]
+	})
 	state.NodeGroups = slices.Clone(state.NodeGroups)
 	for i, group := range state.NodeGroups {
 		if least, seen := v.minSizes[group.Name]; !seen || group.DesiredSize < least {
@@ -86,12 +88,16 @@ func (e Expectation) Check(server api.Version, state State) VerifyResult {
 		}
 		switch addon := state.Addons[i]; {
 		case addon.Version != want.Version:
-			v.Unmet = append(v.Unmet, fmt.Sprintf("add-on %s to be on %s, not %s", want.Name, want.Version, addon.Version))
+			v.Unmet = append(v.Unmet,
+				fmt.Sprintf("add-on %s to be on %s, not %s", want.Name, want.Version, addon.Version))
 		case addon.Status == StatusActive:
 		case addon.Status == "DEGRADED" && want.WasDegraded:
-			v.Attention = append(v.Attention, fmt.Sprintf("add-on %s is still DEGRADED: %s", want.Name, text.JoinFirst(addon.Issues, 3)))
+			v.Attention = append(v.Attention,
+				fmt.Sprintf("add-on %s is still DEGRADED: %s", want.Name, text.JoinFirst(addon.Issues, 3)))
 		default:
-			v.Unmet = append(v.Unmet, fmt.Sprintf("add-on %s to be ACTIVE, not %s (issues: %s)", want.Name, addon.Status, text.JoinFirst(addon.Issues, 3)))
+			v.Unmet = append(v.Unmet,
+				fmt.Sprintf("add-on %s to be ACTIVE, not %s (issues: %s)", want.Name, addon.Status,
+					text.JoinFirst(addon.Issues, 3)))
 		}
 	}
 	return v
@@ -106,21 +112,30 @@ func (e Expectation) checkNodes(v *VerifyResult, state State) {
 		behind, unready := e.behindAndUnready(nodes)
 		switch {
 		case len(behind) > 0:
-			v.Unmet = append(v.Unmet, fmt.Sprintf("node group %s: %d of %d kubelets are not on %s (%s)", group.Name, len(behind), len(nodes), e.Version, text.JoinFirst(behind, 3)))
+			v.Unmet = append(v.Unmet,
+				fmt.Sprintf("node group %s: %d of %d kubelets are not on %s (%s)", group.Name, len(behind), len(nodes),
+					e.Version, text.JoinFirst(behind, 3)))
 		case len(unready) > 0:
-			v.Unmet = append(v.Unmet, fmt.Sprintf("node group %s: %d of %d nodes are not Ready (%s)", group.Name, len(unready), len(nodes), text.JoinFirst(unready, 3)))
+			v.Unmet = append(v.Unmet,
+				fmt.Sprintf("node group %s: %d of %d nodes are not Ready (%s)", group.Name, len(unready), len(nodes),
+					text.JoinFirst(unready, 3)))
 		case len(nodes) < group.DesiredSize:
-			v.Unmet = append(v.Unmet, fmt.Sprintf("node group %s: %d of %d nodes have joined", group.Name, len(nodes), group.DesiredSize))
+			v.Unmet = append(v.Unmet,
+				fmt.Sprintf("node group %s: %d of %d nodes have joined", group.Name, len(nodes), group.DesiredSize))
 		}
 	}
 
-	others := slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool { return slices.Contains(e.NodeGroups, n.Group) })
+	others := slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool {
+		return slices.Contains(e.NodeGroups, n.Group)
+	})
 	behind, unready := e.behindAndUnready(others)
 	if len(behind) > 0 {
-		v.Attention = append(v.Attention, fmt.Sprintf("%s not on %s: %s", text.Count(len(behind), "node"), e.Version, text.JoinFirst(behind, 20)))
+		v.Attention = append(v.Attention,
+			fmt.Sprintf("%s not on %s: %s", text.Count(len(behind), "node"), e.Version, text.JoinFirst(behind, 20)))
 	}
 	if len(unready) > 0 {
-		v.Attention = append(v.Attention, fmt.Sprintf("%s not Ready: %s", text.Count(len(unready), "node"), text.JoinFirst(unready, 20)))
+		v.Attention = append(v.Attention,
+			fmt.Sprintf("%s not Ready: %s", text.Count(len(unready), "node"), text.JoinFirst(unready, 20)))
 	}
 	settling := slices.DeleteFunc(others, func(n Node) bool {
 		if n.Leaving {
@@ -129,7 +144,8 @@ func (e Expectation) checkNodes(v *VerifyResult, state State) {
 		return !n.Settling
 	})
 	if len(settling) > 0 {
-		v.Settling = fmt.Sprintf("%s to be Ready or gone: %s", text.Count(len(settling), "node"), text.JoinFirst(NodeNames(settling), 5))
+		v.Settling = fmt.Sprintf("%s to be Ready or gone: %s", text.Count(len(settling), "node"),
+			text.JoinFirst(NodeNames(settling), 5))
 	}
 }
 
@@ -138,7 +154,8 @@ func (e Expectation) isBehind(node Node) bool {
 	return node.Kubelet != e.Version && (node.Kubelet != 0 || node.Ready)
 }
 
-// behindAndUnready lists the nodes on another version, and those that are not Ready. A terminating node need not be Ready.
+// behindAndUnready lists the nodes on another version, and those that are not Ready. A terminating node
+// need not be Ready.
 func (e Expectation) behindAndUnready(nodes []Node) (behind, unready []string) {
 	for _, node := range nodes {
 		if e.isBehind(node) {

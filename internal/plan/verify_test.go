@@ -36,7 +36,9 @@ func TestVerificationEndsWhileAnAutoscalerKeepsAddingNodes(t *testing.T) {
 		observe := func(nodes int) plan.VerifyResult {
 			var state plan.State
 			for i := 1; i <= nodes; i++ {
-				state.Nodes = append(state.Nodes, plan.Node{Name: fmt.Sprint(i), Group: group, Kubelet: 34, Ready: i < nodes, Settling: i == nodes})
+				state.Nodes = append(state.Nodes, plan.Node{
+					Name: fmt.Sprint(i), Group: group, Kubelet: 34, Ready: i < nodes, Settling: i == nodes,
+				})
 			}
 			if group != "" {
 				state.NodeGroups = []plan.NodeGroup{{Name: group, DesiredSize: nodes + 1}}
@@ -49,7 +51,9 @@ func TestVerificationEndsWhileAnAutoscalerKeepsAddingNodes(t *testing.T) {
 }
 
 func TestExpectationNamesEachUnmetCondition(t *testing.T) {
-	expect := plan.Expectation{Version: 34, NodeGroups: []string{"web"}, Addons: []plan.ExpectedAddon{{Name: "coredns", Version: "v2"}}}
+	expect := plan.Expectation{
+		Version: 34, NodeGroups: []string{"web"}, Addons: []plan.ExpectedAddon{{Name: "coredns", Version: "v2"}},
+	}
 	healthy := plan.State{
 		Version:    34,
 		NodeGroups: []plan.NodeGroup{{Name: "web", DesiredSize: 1}},

@@ -103,8 +103,8 @@ func (m VersionUpdate) Disruptive() bool {
 	return m.Kind != api.ResourceControlPlane && m.Kind != api.ResourceAddon
 }
 
-// ApprovalCovers reports whether approving the hop action a also approved other. An approved roll of a group covers a roll
-// between other versions, as when EKS refuses the skew or an interrupted roll resumes.
+// ApprovalCovers reports whether approving the hop action a also approved other. An approved roll of a group covers a
+// roll between other versions, as when EKS refuses the skew or an interrupted roll resumes.
 func ApprovalCovers(a api.Action, other api.Action) bool {
 	if a.Hop == 0 || a.Target != other.Target || !GuardApproval(a.Deletes).Covers(GuardApproval(other.Deletes)) {
 		return false
@@ -115,12 +115,16 @@ func ApprovalCovers(a api.Action, other api.Action) bool {
 // UpdatePins returns pins as they are after an update.
 func UpdatePins(pins []api.VersionPin, m VersionUpdate) []api.VersionPin {
 	set := func(attribute, before, after string) {
-		i := slices.IndexFunc(pins, func(p api.VersionPin) bool { return p.Resource == m.Resource && p.Attribute == attribute })
+		i := slices.IndexFunc(pins, func(p api.VersionPin) bool {
+			return p.Resource == m.Resource && p.Attribute == attribute
+		})
 		switch {
 		case i >= 0 && after != "":
 			pins[i].After = after
 		case after != "" && after != before:
-			pins = append(pins, api.VersionPin{Resource: m.Resource, Attribute: attribute, Before: before, After: after})
+			pins = append(pins, api.VersionPin{
+				Resource: m.Resource, Attribute: attribute, Before: before, After: after,
+			})
 		}
 	}
 	switch m.Kind {

@@ -28,8 +28,14 @@ var droppedAPIs = []struct {
 	successor        schema.GroupVersion
 }{
 	{"extensions/v1beta1", "PodSecurityPolicy", 16, schema.GroupVersion{}},
-	{"apiextensions.k8s.io/v1beta1", "CustomResourceDefinition", 22, schema.GroupVersion{Group: "apiextensions.k8s.io", Version: "v1"}},
-	{"apiregistration.k8s.io/v1beta1", "APIService", 22, schema.GroupVersion{Group: "apiregistration.k8s.io", Version: "v1"}},
+	{
+		"apiextensions.k8s.io/v1beta1",
+		"CustomResourceDefinition", 22, schema.GroupVersion{Group: "apiextensions.k8s.io", Version: "v1"},
+	},
+	{
+		"apiregistration.k8s.io/v1beta1", "APIService", 22,
+		schema.GroupVersion{Group: "apiregistration.k8s.io", Version: "v1"},
+	},
 	{"policy/v1beta1", "PodSecurityPolicy", 25, schema.GroupVersion{}},
 	{"autoscaling/v2beta1", "HorizontalPodAutoscaler", 25, schema.GroupVersion{Group: "autoscaling", Version: "v2"}},
 	{"autoscaling/v2beta2", "HorizontalPodAutoscaler", 26, schema.GroupVersion{Group: "autoscaling", Version: "v2"}},
@@ -45,13 +51,17 @@ var knownAPIs = sync.OnceValue(func() map[schema.GroupVersionKind]apiLifecycle {
 	}
 	for _, dropped := range droppedAPIs {
 		kind := schema.FromAPIVersionAndKind(dropped.apiVersion, dropped.kind)
-		known[kind] = apiLifecycle{GroupVersionKind: kind, removed: dropped.removed, successor: dropped.successor, stored: true}
+		known[kind] = apiLifecycle{
+			GroupVersionKind: kind, removed: dropped.removed, successor: dropped.successor, stored: true,
+		}
 	}
 	return known
 })
 
 func lifecycleOf(kind schema.GroupVersionKind) apiLifecycle {
-	lifecycle := apiLifecycle{GroupVersionKind: kind, stored: scheme.Scheme.Recognizes(kind.GroupVersion().WithKind(kind.Kind + "List"))}
+	lifecycle := apiLifecycle{
+		GroupVersionKind: kind, stored: scheme.Scheme.Recognizes(kind.GroupVersion().WithKind(kind.Kind + "List")),
+	}
 	object, _ := scheme.Scheme.New(kind) // The scheme listed it.
 	if o, ok := object.(interface{ APILifecycleIntroduced() (int, int) }); ok {
 		_, minor := o.APILifecycleIntroduced()

@@ -13,7 +13,9 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-var apiServiceResource = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+var apiServiceResource = schema.GroupVersionResource{
+	Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices",
+}
 
 // apiServiceCheck has the fields of an APIService that the check reads. client-go has no type for it.
 type apiService struct {
@@ -37,7 +39,9 @@ var apiServiceCheck = check{
 			return nil, err
 		}
 		var findings []api.Finding
-		err = client.EachOfResource(ctx, apiServiceResource, func(object *kube.Object) { findings = append(findings, checkAPIService(object)...) })
+		err = client.EachOfResource(ctx, apiServiceResource, func(object *kube.Object) {
+			findings = append(findings, checkAPIService(object)...)
+		})
 		return findings, err
 	},
 }
@@ -46,13 +50,17 @@ func checkAPIService(object *kube.Object) []api.Finding {
 	name := "APIService " + object.GetName()
 	var service apiService
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &service); err != nil {
-		return []api.Finding{newFinding(api.CouldNotCheck, name, "check that it is Available, and waive this", "it cannot be read: %v", err)}
+		return []api.Finding{
+			newFinding(api.CouldNotCheck, name,
+				"check that it is Available, and waive this", "it cannot be read: %v", err),
+		}
 	}
 	available := cmp.Or(meta.FindStatusCondition(service.Status.Conditions, "Available"), &metav1.Condition{})
 	if service.Spec.Service == nil || available.Status == metav1.ConditionTrue {
 		return nil
 	}
-	return []api.Finding{newFinding(api.Blocker, name, "start the pods behind its Service, or delete the APIService if they were uninstalled",
+	return []api.Finding{newFinding(api.Blocker, name,
+		"start the pods behind its Service, or delete the APIService if they were uninstalled",
 		"it is not Available (%s) from Service %s/%s, which breaks API discovery and namespace deletion",
 		cmp.Or(available.Reason, "no status yet"), service.Spec.Service.Namespace, service.Spec.Service.Name)}
 }

@@ -65,5 +65,6 @@ func drainsNodes(scope plan.PreflightScope) bool {
 
 // replacesNodes reports whether the plan takes pods off their nodes, by eviction or otherwise.
 func replacesNodes(scope plan.PreflightScope) bool {
-	return drainsNodes(scope) || len(scope.Forced) > 0 || slices.ContainsFunc(scope.Reduced, plan.CapacityReduction.DisplacesPods)
+	return drainsNodes(scope) || len(scope.Forced) > 0 ||
+		slices.ContainsFunc(scope.Reduced, plan.CapacityReduction.DisplacesPods)
 }

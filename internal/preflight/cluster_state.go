@@ -71,7 +71,9 @@ func newClusterState(ctx context.Context, request Request) *clusterState {
 }
 
 // listOnce returns a function that connects to Kubernetes and calls list the first time, and then repeats the result.
-func listOnce[T any](ctx context.Context, s *clusterState, list func(context.Context, *kube.Client) (T, error)) func() (T, error) {
+func listOnce[T any](
+	ctx context.Context, s *clusterState, list func(context.Context, *kube.Client) (T, error),
+) func() (T, error) {
 	return sync.OnceValues(func() (none T, err error) {
 		client, err := s.kube()
 		if err != nil {
@@ -126,23 +128,29 @@ func (s *clusterState) listPods(ctx context.Context, client *kube.Client) (*podS
 	return summaries, err
 }
 
-func (s *clusterState) listDeployments(ctx context.Context, client *kube.Client) (map[workload]controllerSummary, error) {
+func (s *clusterState) listDeployments(
+	ctx context.Context, client *kube.Client,
+) (map[workload]controllerSummary, error) {
 	all := map[workload]controllerSummary{}
-	err := kube.Each(ctx, client.Typed().AppsV1().Deployments("").List, metav1.ListOptions{}, func(d *appsv1.Deployment) {
-		s.healthView.Add(d)
-		id := workload{"Deployment", d.Namespace, d.Name}
-		all[id] = summarizeController(d, d.Spec.Template.Spec, d.Spec.Replicas, d.Status.ReadyReplicas)
-	})
+	err := kube.Each(ctx, client.Typed().AppsV1().Deployments("").List, metav1.ListOptions{},
+		func(d *appsv1.Deployment) {
+			s.healthView.Add(d)
+			id := workload{"Deployment", d.Namespace, d.Name}
+			all[id] = summarizeController(d, d.Spec.Template.Spec, d.Spec.Replicas, d.Status.ReadyReplicas)
+		})
 	return all, err
 }
 
-func (s *clusterState) listStatefulSets(ctx context.Context, client *kube.Client) (map[workload]controllerSummary, error) {
+func (s *clusterState) listStatefulSets(
+	ctx context.Context, client *kube.Client,
+) (map[workload]controllerSummary, error) {
 	all := map[workload]controllerSummary{}
-	err := kube.Each(ctx, client.Typed().AppsV1().StatefulSets("").List, metav1.ListOptions{}, func(set *appsv1.StatefulSet) {
-		s.healthView.Add(set)
-		id := workload{"StatefulSet", set.Namespace, set.Name}
-		all[id] = summarizeController(set, set.Spec.Template.Spec, set.Spec.Replicas, set.Status.ReadyReplicas)
-	})
+	err := kube.Each(ctx, client.Typed().AppsV1().StatefulSets("").List, metav1.ListOptions{},
+		func(set *appsv1.StatefulSet) {
+			s.healthView.Add(set)
+			id := workload{"StatefulSet", set.Namespace, set.Name}
+			all[id] = summarizeController(set, set.Spec.Template.Spec, set.Spec.Replicas, set.Status.ReadyReplicas)
+		})
 	return all, err
 }
 
@@ -190,11 +198,12 @@ func (s *clusterState) listNodeClasses(ctx context.Context, client *kube.Client)
 func listCustomResources[T any](ctx context.Context, client *kube.Client, group, resource string) ([]T, error) {
 	var all []T
 	var decodeErr error
-	err := client.EachOfResource(ctx, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, func(object *kube.Object) {
-		var typed T
-		decodeErr = cmp.Or(decodeErr, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
-		all = append(all, typed)
-	})
+	err := client.EachOfResource(ctx, schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource},
+		func(object *kube.Object) {
+			var typed T
+			decodeErr = cmp.Or(decodeErr, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
+			all = append(all, typed)
+		})
 	return all, cmp.Or(kube.IgnoreNotFound(err), decodeErr)
 }
 

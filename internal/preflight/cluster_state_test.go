@@ -21,7 +21,8 @@ func troubledCluster(t *testing.T) *fakeCluster {
 		f.add("ec2nodeclasses", `{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: `+name+`},
 			spec: {amiSelectorTerms: [{alias: ubuntu@latest}]}, status: {subnets: [{zone: a}]}}`)
 	}
-	f.add("deployments", `{metadata: {namespace: kube-system, name: karpenter, labels: {app.kubernetes.io/name: karpenter}},
+	f.add("deployments",
+		`{metadata: {namespace: kube-system, name: karpenter, labels: {app.kubernetes.io/name: karpenter}},
 		spec: {replicas: 2, template: {spec: {containers: [{name: controller, image: "karpenter:1.0.0"}]}}}}`)
 	f.add("statefulsets", `{metadata: {namespace: shop, name: db}, spec: {replicas: 1}}`)
 	f.add("pods", `{metadata: {namespace: shop, name: db-0, uid: db-0, labels: {app: db},
@@ -29,7 +30,8 @@ func troubledCluster(t *testing.T) *fakeCluster {
 		ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: db, controller: true}]},
 		spec: {nodeName: k1, restartPolicy: Always, nodeSelector: {topology.kubernetes.io/zone: b}},
 		status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`)
-	f.add("poddisruptionbudgets", `{metadata: {namespace: shop, name: db}, spec: {minAvailable: 1, selector: {matchLabels: {app: db}}}}`)
+	f.add("poddisruptionbudgets",
+		`{metadata: {namespace: shop, name: db}, spec: {minAvailable: 1, selector: {matchLabels: {app: db}}}}`)
 	return f
 }
 
@@ -102,7 +104,9 @@ func TestOnlyADryRunMayDeferReadingSecrets(t *testing.T) {
 	for _, dryRun := range []bool{true, false} {
 		f := newFakeCluster(t)
 		f.denied = []string{"list secrets"}
-		finding := runOn(t, f, Request{Scope: plan.PreflightScope{From: 33, To: 34}, DryRun: dryRun})["removed-api:cluster"]
+		finding := runOn(t, f, Request{
+			Scope: plan.PreflightScope{From: 33, To: 34}, DryRun: dryRun,
+		})["removed-api:cluster"]
 		require.Equal(t, dryRun, finding.Deferred)
 		require.Equal(t, !dryRun, finding.Stops())
 	}

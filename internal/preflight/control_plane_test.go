@@ -21,7 +21,9 @@ func TestKubeProxyMustStayWithinVersionSkew(t *testing.T) {
 		"mirror:5000/kube-proxy@sha256:ab":              unchecked("names no Kubernetes version"),
 	} {
 		t.Run(image, func(t *testing.T) {
-			pod := corev1.PodSpec{Containers: []corev1.Container{{Name: "sidecar", Image: "x:v1.2"}, {Name: "kube-proxy", Image: image}}}
+			pod := corev1.PodSpec{
+				Containers: []corev1.Container{{Name: "sidecar", Image: "x:v1.2"}, {Name: "kube-proxy", Image: image}},
+			}
 			requireFindings(t, checkKubeProxy(imageTag(pod.Containers, "kube-proxy"), 34), want)
 		})
 	}
@@ -43,7 +45,9 @@ func TestKarpenterMustSupportTheTarget(t *testing.T) {
 		{"1.20.0", "", 99, unchecked("which version 1.99 needs")},
 	} {
 		t.Run(test.label+test.tag, func(t *testing.T) {
-			requireFindings(t, checkKarpenterVersion(workload{"Deployment", "kube-system", "karpenter"}, test.label, test.tag, test.to), test.want)
+			requireFindings(t,
+				checkKarpenterVersion(workload{"Deployment", "kube-system", "karpenter"}, test.label, test.tag,
+					test.to), test.want)
 		})
 	}
 }
@@ -53,8 +57,10 @@ func TestUnavailableAPIServiceBlocks(t *testing.T) {
 	for body, want := range map[string]expected{
 		`"spec":{"service":null}`: passes,
 		service:                   blocks("no status yet"),
-		service + `,"status":{"conditions":[{"type":"Available","status":"True","lastTransitionTime":"2026-01-01T00:00:00Z"}]}`: passes,
-		service + `,"status":{"conditions":[{"type":"Available","status":"False","reason":"MissingEndpoints"}]}`:                blocks("(MissingEndpoints) from Service kube-system/metrics"),
+		service + `,"status":{"conditions":[{"type":"Available","status":"True",` +
+			`"lastTransitionTime":"2026-01-01T00:00:00Z"}]}`: passes,
+		service + `,"status":{"conditions":[{"type":"Available","status":"False",` +
+			`"reason":"MissingEndpoints"}]}`: blocks("(MissingEndpoints) from Service kube-system/metrics"),
 	} {
 		var object kube.Object
 		require.NoError(t, object.UnmarshalJSON([]byte(`{"kind":"APIService",`+body+`}`)))
@@ -65,8 +71,10 @@ func TestUnavailableAPIServiceBlocks(t *testing.T) {
 func TestControlPlaneNeedsFreeSubnetAddresses(t *testing.T) {
 	both := []string{"a", "b"}
 	requireFindings(t, checkSubnets(both, map[string]int{"a": 5, "b": 200}))
-	requireFindings(t, checkSubnets(both, map[string]int{"a": 4, "b": 5}), warns("subnet a: the control plane needs up to 5 free addresses, and it has 4"))
-	requireFindings(t, checkSubnets(both, map[string]int{"a": 4, "b": 0}), blocks("the most in any of subnets a, b is 4"), warns("subnet a"), warns("subnet b"))
+	requireFindings(t, checkSubnets(both, map[string]int{"a": 4, "b": 5}),
+		warns("subnet a: the control plane needs up to 5 free addresses, and it has 4"))
+	requireFindings(t, checkSubnets(both, map[string]int{"a": 4, "b": 0}),
+		blocks("the most in any of subnets a, b is 4"), warns("subnet a"), warns("subnet b"))
 	requireFindings(t, checkSubnets(both, map[string]int{"a": 5}), blocks("subnet b: it no longer exists"))
 }
 
@@ -79,7 +87,8 @@ func TestTargetNearEndOfSupportWarns(t *testing.T) {
 		300: warns("ends on 2027-12-02, and EKS then upgrades"),
 	} {
 		row := types.ClusterVersionInformation{
-			ClusterVersion: new("1.34"), EndOfStandardSupportDate: &standardEnds, EndOfExtendedSupportDate: new(standardEnds.AddDate(1, 0, 0)),
+			ClusterVersion: new("1.34"), EndOfStandardSupportDate: &standardEnds,
+			EndOfExtendedSupportDate: new(standardEnds.AddDate(1, 0, 0)),
 		}
 		if days > 0 {
 			row.VersionStatus = types.VersionStatusExtendedSupport

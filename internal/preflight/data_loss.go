@@ -32,7 +32,8 @@ func checkDataLoss(loss *cleanup.NodeDataLoss, volumes []*corev1.PersistentVolum
 		if cleanup.IsReplicatedOnNodes(pv) && !drivers[pv.Spec.CSI.Driver] {
 			drivers[pv.Spec.CSI.Driver] = true
 			findings = append(findings, notChecked("CSIDriver "+pv.Spec.CSI.Driver,
-				"whether it has rebuilt its replicas before the next node is replaced; only its disruption budgets make a drain wait"))
+				"whether it has rebuilt its replicas before the next node is replaced; "+
+					"only its disruption budgets make a drain wait"))
 		}
 	}
 	const save = "back up its data, and then waive this"
@@ -42,12 +43,14 @@ func checkDataLoss(loss *cleanup.NodeDataLoss, volumes []*corev1.PersistentVolum
 		case seen[lost.ResourceRef]:
 		case lost.Kind == "Pod":
 			findings = append(findings, newFinding(api.Blocker, lost.String(),
-				"put it under a controller, or let it finish, or waive this", "%s, so it is lost when it must leave its node", lost.Data))
+				"put it under a controller, or let it finish, or waive this",
+				"%s, so it is lost when it must leave its node", lost.Data))
 		case lost.Kind == "PersistentVolume":
 			findings = append(findings, newFinding(api.Blocker, lost.String(), save,
 				"%s, so the data of claim %s is lost with its node", lost.Data, claims[lost.Name]))
 		default:
-			findings = append(findings, newFinding(api.Blocker, lost.String(), save, "%s, and it is lost with that pod's node", lost.Data))
+			findings = append(findings,
+				newFinding(api.Blocker, lost.String(), save, "%s, and it is lost with that pod's node", lost.Data))
 		}
 		seen[lost.ResourceRef] = true
 	}

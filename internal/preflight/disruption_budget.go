@@ -18,7 +18,8 @@ import (
 )
 
 var disruptionBudgetCheck = check{
-	name: "disruption-budget", applies: drainsNodes, permissions: "to list nodes, pods, deployments, statefulsets, poddisruptionbudgets and nodepools",
+	name: "disruption-budget", applies: drainsNodes,
+	permissions: "to list nodes, pods, deployments, statefulsets, poddisruptionbudgets and nodepools",
 	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		budgets, err := s.budgets()
 		if err != nil || len(budgets) == 0 {
@@ -48,7 +49,9 @@ var disruptionBudgetCheck = check{
 // budgetsNeedingMorePods returns the blocking budgets that one more pod might unblock.
 func budgetsNeedingMorePods(budgets []budget, findings []api.Finding) (short []*budget) {
 	for i, b := range budgets {
-		if !b.dependsOnScale() && slices.ContainsFunc(findings, func(f api.Finding) bool { return f.Severity == api.Blocker && f.Object == b.String() }) {
+		if !b.dependsOnScale() && slices.ContainsFunc(findings, func(f api.Finding) bool {
+			return f.Severity == api.Blocker && f.Object == b.String()
+		}) {
 			short = append(short, &budgets[i])
 		}
 	}
@@ -76,11 +79,14 @@ type budget struct {
 func budgetOf(b *policyv1.PodDisruptionBudget) budget {
 	summary := budget{
 		workload: workload{"PodDisruptionBudget", b.Namespace, b.Name}, selector: selectorOf(b.Spec.Selector),
-		minAvailable: b.Spec.MinAvailable, maxUnavailable: b.Spec.MaxUnavailable, expectedPods: int(b.Status.ExpectedPods),
-		evictsUnready: b.Spec.UnhealthyPodEvictionPolicy != nil && *b.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow,
-		operator:      operatorOf(b.OwnerReferences), disruptionsAllowed: int(b.Status.DisruptionsAllowed),
+		minAvailable: b.Spec.MinAvailable, maxUnavailable: b.Spec.MaxUnavailable,
+		expectedPods: int(b.Status.ExpectedPods),
+		evictsUnready: b.Spec.UnhealthyPodEvictionPolicy != nil &&
+			*b.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow,
+		operator: operatorOf(b.OwnerReferences), disruptionsAllowed: int(b.Status.DisruptionsAllowed),
 	}
-	if c := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
+	if c := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil &&
+		c.Reason == policyv1.SyncFailedReason {
 		summary.syncError = asClause(c.Message)
 	}
 	return summary
@@ -117,7 +123,8 @@ func checkBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.P
 	}
 	var findings []api.Finding
 	for i, b := range budgets {
-		found := slices.Concat(b.check(covered[i], inNamespace[b.namespace], advice), b.checkOverlap(covered[i], coveredBy, advice))
+		found := slices.Concat(b.check(covered[i], inNamespace[b.namespace], advice),
+			b.checkOverlap(covered[i], coveredBy, advice))
 		// The report merges a budget's findings into one, so only the last says what a waiver does.
 		if last := len(found) - 1; last >= 0 && found[last].Severity == api.Blocker {
 			found[last].Fix += "; " + advice.waiverNote(covered[i])
@@ -132,7 +139,9 @@ func (p pod) isSubjectToBudgets() bool { return p.willBeEvicted() && !p.isIgnore
 
 // check returns a blocker if the budget can never allow an eviction, and a warning if it allows none right now.
 func (b budget) check(covered, inNamespace []*pod, advice budgetAdvice) []api.Finding {
-	blocked := slices.DeleteFunc(slices.Clone(covered), func(p *pod) bool { return !p.isSubjectToBudgets() || b.evictsUnready && !p.ready })
+	blocked := slices.DeleteFunc(slices.Clone(covered), func(p *pod) bool {
+		return !p.isSubjectToBudgets() || b.evictsUnready && !p.ready
+	})
 	if len(blocked) == 0 {
 		return nil
 	}
@@ -156,14 +165,17 @@ func (b budget) check(covered, inNamespace []*pod, advice budgetAdvice) []api.Fi
 			return []api.Finding{advice.failoverWarning(b, blocked)}
 		}
 		if b.operator != "" {
-			fix = "add a replica to " + b.operator + ", or relax the budget there, since its operator would undo an edit"
+			fix = "add a replica to " + b.operator +
+				", or relax the budget there, since its operator would undo an edit"
 		}
 		return []api.Finding{newFinding(api.Blocker, b.String(), fix+advice.forceClause(blocked),
 			"%s, so it never allows the eviction of %s%s", why, podNames(blocked), advice.gracePeriodClause(blocked))}
 	}
 	if needed := b.minReady(expected); ready <= needed {
-		return []api.Finding{newFinding(api.Warning, b.String(), "fix the pods that are not Ready, or the drain will wait for them",
-			"it needs %d of %d pods Ready and has %d, so for now it blocks the eviction of %s%s", needed, expected, ready, podNames(blocked), advice.gracePeriodClause(blocked))}
+		return []api.Finding{newFinding(api.Warning, b.String(),
+			"fix the pods that are not Ready, or the drain will wait for them",
+			"it needs %d of %d pods Ready and has %d, so for now it blocks the eviction of %s%s", needed, expected,
+			ready, podNames(blocked), advice.gracePeriodClause(blocked))}
 	}
 	return nil
 }
@@ -197,11 +209,14 @@ func (b budget) whyNeverAllows(covered []*pod, expected int) (why, fix string) {
 	case b.minReady(expected) >= expected && b.minAvailable.String() == "100%":
 		return "minAvailable is 100%", "lower minAvailable"
 	case b.minReady(expected) >= expected:
-		return fmt.Sprintf("minAvailable is %s with %s", b.minAvailable, text.Count(expected, "pod")), "add a replica or lower minAvailable"
+		return fmt.Sprintf("minAvailable is %s with %s", b.minAvailable,
+			text.Count(expected, "pod")), "add a replica or lower minAvailable"
 	case b.syncError != "":
-		return fmt.Sprintf("its pods cannot be counted (%s)", b.syncError), "set minAvailable to an integer, and remove maxUnavailable"
+		return fmt.Sprintf("its pods cannot be counted (%s)",
+			b.syncError), "set minAvailable to an integer, and remove maxUnavailable"
 	case b.dependsOnScale() && !slices.ContainsFunc(covered, func(p *pod) bool { return p.owner != workload{} }):
-		return "its pods have no controller whose replicas it could count", "set minAvailable to an integer, and remove maxUnavailable"
+		return "its pods have no controller whose replicas it could count",
+			"set minAvailable to an integer, and remove maxUnavailable"
 	}
 	return "", ""
 }
@@ -221,7 +236,8 @@ func (b budget) checkOverlap(covered []*pod, coveredBy map[*pod][]string, advice
 	}
 	slices.Sort(others)
 	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == b.name })
-	return []api.Finding{newFinding(api.Blocker, b.String(), "change the selectors so that only one budget covers each pod"+advice.forceClause(shared),
+	return []api.Finding{newFinding(api.Blocker, b.String(),
+		"change the selectors so that only one budget covers each pod"+advice.forceClause(shared),
 		"it shares %s with %s, and a pod under two budgets cannot be evicted%s",
 		podNames(shared), listNames("budget", others), advice.gracePeriodClause(shared))}
 }

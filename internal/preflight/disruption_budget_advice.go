@@ -50,19 +50,24 @@ func (b budget) operatorWillFailOver(blocked, covered, inNamespace []*pod) bool 
 // failoverWarning returns the warning for a budget that its operator is expected to release.
 func (a budgetAdvice) failoverWarning(b budget, blocked []*pod) api.Finding {
 	const expected = "it blocks the eviction of %s until the operator of %s fails over to a replica"
-	if slices.ContainsFunc(blocked, func(p *pod) bool { return isReplacedByDrift(p.node.Kind) && a.grace.describe(p.node) == "" }) {
-		return newFinding(api.Warning, b.String(), "once the control plane is upgraded, cordon the node or trigger a switchover with the operator",
+	if slices.ContainsFunc(blocked, func(p *pod) bool {
+		return isReplacedByDrift(p.node.Kind) && a.grace.describe(p.node) == ""
+	}) {
+		return newFinding(api.Warning, b.String(),
+			"once the control plane is upgraded, cordon the node or trigger a switchover with the operator",
 			expected+", and until then Karpenter does not begin to replace the node", podNames(blocked), b.operator)
 	}
 	return newFinding(api.Warning, b.String(), "if the drain waits for it, trigger a switchover with the operator",
-		expected+", which it should do when the node is drained%s", podNames(blocked), b.operator, a.gracePeriodClause(blocked))
+		expected+", which it should do when the node is drained%s", podNames(blocked), b.operator,
+		a.gracePeriodClause(blocked))
 }
 
 // budgetAdvice words what will happen to the pods that a budget blocks, and what can be done about it.
 type budgetAdvice struct {
 	grace gracePeriods
 	scope plan.PreflightScope
-	// neverForce has the groups that cannot be forced, and those where a budget guards what may be a database's primary.
+	// neverForce has the groups that cannot be forced, and those where a budget guards what may be a
+	// database's primary.
 	neverForce sets.Set[string]
 }
 
@@ -80,11 +85,12 @@ func (a budgetAdvice) gracePeriodClause(blocked []*pod) string {
 	if period == "" {
 		return ""
 	}
-	return "; the node is replaced anyway, and despite the budget, Karpenter deletes " + podNames(deleted) + " when " + period + " ends"
+	return "; the node is replaced anyway, and despite the budget, Karpenter deletes " + podNames(deleted) + " when " +
+		period + " ends"
 }
 
-// forceClause returns a clause that offers --force-node-group. It is empty unless forcing would free every pod, and would
-// kill none that may be a database's primary.
+// forceClause returns a clause that offers --force-node-group. It is empty unless forcing would free every pod, and
+// would kill none that may be a database's primary.
 func (a budgetAdvice) forceClause(blocked []*pod) string {
 	var flags []string
 	for _, p := range blocked {
@@ -104,7 +110,9 @@ func (a budgetAdvice) forceClause(blocked []*pod) string {
 // in the fix, which is still shown once the finding is waived.
 func (a budgetAdvice) waiverNote(covered []*pod) string {
 	const note = "a waiver only skips this check: the budget still refuses the eviction"
-	if slices.ContainsFunc(covered, func(p *pod) bool { return p.isSubjectToBudgets() && a.grace.describe(p.node) == "" }) {
+	if slices.ContainsFunc(covered, func(p *pod) bool {
+		return p.isSubjectToBudgets() && a.grace.describe(p.node) == ""
+	}) {
 		return note + ", so the drain stalls and the step fails"
 	}
 	return note + ", and the pod is deleted when the grace period ends"

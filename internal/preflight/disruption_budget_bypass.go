@@ -37,7 +37,9 @@ var bypassedBudgetCheck = check{
 
 // checkBypassedBudget returns a blocker if the budget allows no disruption, or is violated whichever nodes EKS
 // removes. It returns a warning if that depends on which nodes go.
-func checkBypassedBudget(b budget, squeezes []plan.CapacityReduction, nodes map[string]*node, pods []pod) []api.Finding {
+func checkBypassedBudget(
+	b budget, squeezes []plan.CapacityReduction, nodes map[string]*node, pods []pod,
+) []api.Finding {
 	onNode := map[string]int{}
 	for _, p := range pods {
 		if p.namespace == b.namespace && p.mustMove() && p.ready && b.selector.Matches(p.labels) {

@@ -10,7 +10,8 @@ import (
 )
 
 func TestBudgetBlockerSaysWhatAWaiverDoesAndWhatGetsTheRollThrough(t *testing.T) {
-	const stalls = "a waiver only skips this check: the budget still refuses the eviction, so the drain stalls and the step fails"
+	const stalls = "a waiver only skips this check: the budget still refuses the eviction, " +
+		"so the drain stalls and the step fails"
 	strict := []budget{budgetOf(newBudget("web", "1", ""))}
 	selfManaged := func(p *pod) { p.node.Kind, p.node.Group = plan.SelfManagedNode, "" }
 	for name, test := range map[string]struct {
@@ -20,12 +21,17 @@ func TestBudgetBlockerSaysWhatAWaiverDoesAndWhatGetsTheRollThrough(t *testing.T)
 		// force is the group that may be forced, if any.
 		force, waiver string
 	}{
-		"a managed group":      {strict, webPods(1), plan.PreflightScope{}, "web", stalls},
-		"a self-managed group": {strict, webPods(1, selfManaged), plan.PreflightScope{ScalingGroups: map[string][]string{"asg": {"n1"}}}, "asg", stalls},
-		"a retired group":      {strict, webPods(1), plan.PreflightScope{Retired: []string{"web"}}, "", stalls},
-		"a stateful pod":       {strict, webPods(1, ownedBy("StatefulSet")), plan.PreflightScope{}, "", stalls},
-		"two budgets":          {append(strict, budgetOf(newBudget("web2", "", "1"))), webPods(1), plan.PreflightScope{}, "web", stalls},
-		"Karpenter":            {strict, webPods(1, onNodeKind(plan.KarpenterNode)), plan.PreflightScope{}, "", stalls},
+		"a managed group": {strict, webPods(1), plan.PreflightScope{}, "web", stalls},
+		"a self-managed group": {
+			strict, webPods(1, selfManaged), plan.PreflightScope{ScalingGroups: map[string][]string{"asg": {"n1"}}},
+			"asg", stalls,
+		},
+		"a retired group": {strict, webPods(1), plan.PreflightScope{Retired: []string{"web"}}, "", stalls},
+		"a stateful pod":  {strict, webPods(1, ownedBy("StatefulSet")), plan.PreflightScope{}, "", stalls},
+		"two budgets": {
+			append(strict, budgetOf(newBudget("web2", "", "1"))), webPods(1), plan.PreflightScope{}, "web", stalls,
+		},
+		"Karpenter": {strict, webPods(1, onNodeKind(plan.KarpenterNode)), plan.PreflightScope{}, "", stalls},
 		"a grace period": {
 			strict, webPods(1, onNodeKind(plan.KarpenterNode), inPool), plan.PreflightScope{}, "",
 			"the budget still refuses the eviction, and the pod is deleted when the grace period ends",

@@ -30,11 +30,14 @@ var doNotDisruptCheck = check{
 }
 
 func checkDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) []api.Finding {
-	const remove = "remove the annotation until the nodes have been replaced; a waiver only skips this check, and the node is still not replaced"
+	const remove = "remove the annotation until the nodes have been replaced; a waiver only skips this check, " +
+		"and the node is still not replaced"
 	var findings []api.Finding
 	for _, n := range nodes {
 		if n.doNotDisrupt && n.drained && isReplacedByDrift(n.Kind) {
-			findings = append(findings, newFinding(api.Blocker, "Node "+n.Name, remove, "it is annotated %s, so %s will not replace it", doNotDisruptKey, n.Kind))
+			findings = append(findings,
+				newFinding(api.Blocker, "Node "+n.Name, remove,
+					"it is annotated %s, so %s will not replace it", doNotDisruptKey, n.Kind))
 		}
 	}
 	type blocker struct {
@@ -47,8 +50,11 @@ func checkDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) [
 	for _, p := range pods {
 		// Newer releases of Karpenter also take a duration, after which the protection ends.
 		_, err := time.ParseDuration(p.doNotDisrupt)
-		if timed := err == nil; (timed || p.doNotDisrupt == "true") && p.running && !p.terminating && p.node.drained && isReplacedByDrift(p.node.Kind) {
-			h := blocker{cmp.Or(p.owner, workload{"Pod", p.namespace, p.name}), timed || p.isJob(), grace.describe(p.node)}
+		if timed := err == nil; (timed || p.doNotDisrupt == "true") && p.running && !p.terminating &&
+			p.node.drained && isReplacedByDrift(p.node.Kind) {
+			h := blocker{
+				cmp.Or(p.owner, workload{"Pod", p.namespace, p.name}), timed || p.isJob(), grace.describe(p.node),
+			}
 			if !slices.Contains(blocked[h], p.node.Name) {
 				blocked[h] = append(blocked[h], p.node.Name)
 			}
@@ -58,17 +64,25 @@ func checkDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) [
 		nodes := listNames("node", names)
 		switch {
 		case h.temporary && h.grace != "":
-			findings = append(findings, newFinding(api.Warning, h.String(), "allow time for that, and make sure that its work finishes within that period",
-				"its annotation %s delays the replacement of %s temporarily, but its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
+			findings = append(findings,
+				newFinding(api.Warning, h.String(),
+					"allow time for that, and make sure that its work finishes within that period",
+					"its annotation %s delays the replacement of %s temporarily, but its pod is deleted when %s ends",
+					doNotDisruptKey, nodes, h.grace))
 		case h.temporary:
-			findings = append(findings, newFinding(api.Warning, h.String(), "allow time for that, or remove the annotation",
-				"its annotation %s delays the replacement of %s temporarily", doNotDisruptKey, nodes))
+			findings = append(findings,
+				newFinding(api.Warning, h.String(), "allow time for that, or remove the annotation",
+					"its annotation %s delays the replacement of %s temporarily", doNotDisruptKey, nodes))
 		case h.grace != "":
 			findings = append(findings, newFinding(api.Blocker, h.String(),
-				"remove the annotation so that it is evicted, or waive this and set timeouts.stall longer than that period",
-				"its annotation %s only delays the replacement of %s: its pod is deleted when %s ends", doNotDisruptKey, nodes, h.grace))
+				"remove the annotation so that it is evicted, or waive this and set timeouts.stall longer than "+
+					"that period",
+				"its annotation %s only delays the replacement of %s: its pod is deleted when %s ends", doNotDisruptKey,
+				nodes, h.grace))
 		default:
-			findings = append(findings, newFinding(api.Blocker, h.String(), remove, "its annotation %s prevents the replacement of %s", doNotDisruptKey, nodes))
+			findings = append(findings,
+				newFinding(api.Blocker, h.String(), remove,
+					"its annotation %s prevents the replacement of %s", doNotDisruptKey, nodes))
 		}
 	}
 	return findings

@@ -59,7 +59,8 @@ func (f *fakeCluster) connect() *observe.Cluster {
 	awsServer := httptest.NewServer(http.HandlerFunc(f.serveAWS))
 	f.t.Cleanup(awsServer.Close)
 	for key, value := range map[string]string{
-		"AWS_ENDPOINT_URL": awsServer.URL, "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_PROFILE": "",
+		"AWS_ENDPOINT_URL": awsServer.URL, "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy",
+		"AWS_PROFILE":     "",
 		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_EC2_METADATA_DISABLED": "true",
 	} {
 		f.t.Setenv(key, value)
@@ -100,7 +101,8 @@ func (f *fakeCluster) serveKubernetes(w http.ResponseWriter, r *http.Request) {
 	case resource == "selfsubjectaccessreviews":
 		f.reviewAccess(w, r)
 	case slices.Contains(f.denied, "list "+resource):
-		writeJSON(w, http.StatusForbidden, status, http.StatusForbidden, "Forbidden", `User "worker" cannot list `+resource)
+		writeJSON(w, http.StatusForbidden, status, http.StatusForbidden, "Forbidden",
+			`User "worker" cannot list `+resource)
 	case isGet, resource == "karpenter.sh" && !f.hasKarpenter:
 		writeJSON(w, http.StatusNotFound, status, http.StatusNotFound, "NotFound", "not found")
 	default:
@@ -137,16 +139,19 @@ func (f *fakeCluster) serveAWS(w http.ResponseWriter, r *http.Request) {
 	case operation == "":
 		f.serveEKS(w, r)
 	case operation == "GetCallerIdentity":
-		_, _ = fmt.Fprintf(w, reply, operation, "<Account>111122223333</Account><Arn>arn:aws:iam::111122223333:user/worker</Arn>")
+		_, _ = fmt.Fprintf(w, reply, operation,
+			"<Account>111122223333</Account><Arn>arn:aws:iam::111122223333:user/worker</Arn>")
 	case operation == "SimulatePrincipalPolicy" && !slices.Contains(f.denied, "iam:"+operation):
 		action, decision := r.FormValue("ActionNames.member.1"), "allowed"
 		if slices.Contains(f.denied, action) {
 			decision = "implicitDeny"
 		}
-		_, _ = fmt.Fprintf(w, reply, operation, "<EvaluationResults><member><EvalActionName>"+action+"</EvalActionName>"+
-			"<EvalDecision>"+decision+"</EvalDecision></member></EvaluationResults>")
+		_, _ = fmt.Fprintf(w, reply, operation,
+			"<EvaluationResults><member><EvalActionName>"+action+"</EvalActionName>"+
+				"<EvalDecision>"+decision+"</EvalDecision></member></EvaluationResults>")
 	default:
-		http.Error(w, "<ErrorResponse><Error><Code>AccessDenied</Code><Message>No.</Message></Error></ErrorResponse>", http.StatusForbidden)
+		http.Error(w, "<ErrorResponse><Error><Code>AccessDenied</Code><Message>No.</Message></Error></ErrorResponse>",
+			http.StatusForbidden)
 	}
 }
 
@@ -156,7 +161,8 @@ func (f *fakeCluster) serveEKS(w http.ResponseWriter, r *http.Request) {
 	switch resource {
 	case "shop":
 		ca, _ := json.Marshal(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: f.apiServer.Certificate().Raw}))
-		writeJSON(w, http.StatusOK, `{"cluster":{"name":"shop","arn":%q,"endpoint":%q,"certificateAuthority":{"data":%s}}}`,
+		writeJSON(w, http.StatusOK,
+			`{"cluster":{"name":"shop","arn":%q,"endpoint":%q,"certificateAuthority":{"data":%s}}}`,
 			clusterARN, f.apiServer.URL, ca)
 	case "insights-refresh":
 		writeJSON(w, http.StatusOK, `{"status":"COMPLETED","startedAt":%d}`, time.Now().Unix())

@@ -10,8 +10,9 @@ import (
 )
 
 var fargateProfileCheck = check{
-	name: plan.CheckFargateProfile, permissions: "to list nodes, pods and poddisruptionbudgets, and to describe Fargate profiles",
-	applies: func(r plan.PreflightScope) bool { return len(r.DeletedProfiles) > 0 },
+	name:        plan.CheckFargateProfile,
+	permissions: "to list nodes, pods and poddisruptionbudgets, and to describe Fargate profiles",
+	applies:     func(r plan.PreflightScope) bool { return len(r.DeletedProfiles) > 0 },
 	run: func(_ context.Context, s *clusterState) ([]api.Finding, error) {
 		pods, err := s.pods()
 		if err != nil {
@@ -56,7 +57,8 @@ func checkProfilePods(pods []pod, budgets []budget, profiles []api.FargateProfil
 		f := newFinding(api.Warning, owner.String(), fix, "%s, so EKS deletes %s at once with Fargate profile %s",
 			why, podNames(blocked), p.labels[kube.FargateProfileLabel])
 		for _, b := range budgets {
-			if b.namespace == p.namespace && b.selector.Matches(p.labels) && b.minReady(max(b.expectedPods, len(blocked))) > max(b.expectedPods-len(blocked), 0) {
+			if b.namespace == p.namespace && b.selector.Matches(p.labels) &&
+				b.minReady(max(b.expectedPods, len(blocked))) > max(b.expectedPods-len(blocked), 0) {
 				f.Severity = api.Blocker
 				f.Message = f.Message + ", which violates budget " + b.name
 				f.Fix = fix + "; a waiver accepts the outage"

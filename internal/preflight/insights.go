@@ -15,13 +15,15 @@ import (
 )
 
 var insightsRefreshCheck = check{
-	name: plan.CheckInsights, applies: movesControlPlane, permissions: "eks:StartInsightsRefresh and eks:DescribeInsightsRefresh",
+	name: plan.CheckInsights, applies: movesControlPlane,
+	permissions: "eks:StartInsightsRefresh and eks:DescribeInsightsRefresh",
 	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		if err := s.refresh.wait(ctx); err != nil || s.refresh.last.Status != types.InsightsRefreshStatusFailed {
 			return nil, err
 		}
 		return []api.Finding{newFinding(api.CouldNotCheck, wholeCluster, "try again later",
-			"EKS failed to refresh its insights: %s", cmp.Or(asClause(s.refresh.last.Message), "it gave no reason"))}, nil
+			"EKS failed to refresh its insights: %s",
+			cmp.Or(asClause(s.refresh.last.Message), "it gave no reason"))}, nil
 	},
 }
 
@@ -42,7 +44,8 @@ var insightsCheck = check{
 				continue
 			}
 			// The recommendation is optional, so an error here is ignored.
-			if detail, err := s.Cluster.AWS.Insight(ctx, s.Cluster.Name, aws.ToString(insight.Id)); err == nil && detail != nil {
+			if detail, err := s.Cluster.AWS.Insight(ctx, s.Cluster.Name, aws.ToString(insight.Id)); err == nil &&
+				detail != nil {
 				finding.Fix = cmp.Or(asClause(aws.ToString(detail.Recommendation)), finding.Fix)
 			}
 			findings = append(findings, finding)
@@ -94,7 +97,8 @@ func checkInsight(insight types.InsightSummary, scope plan.PreflightScope) (find
 	case status.Status == types.InsightStatusValueError:
 		severity = api.Blocker
 	}
-	finding = newFinding(severity, plan.InsightObjectPrefix+name, "see the insight in the EKS console", "its status is %s", status.Status)
+	finding = newFinding(severity, plan.InsightObjectPrefix+name,
+		"see the insight in the EKS console", "its status is %s", status.Status)
 	if reason := asClause(aws.ToString(status.Reason)); reason != "" {
 		finding.Message += ": " + reason
 	}

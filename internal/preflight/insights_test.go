@@ -16,20 +16,35 @@ import (
 )
 
 func TestInsightSeverityDependsOnStatusAndVersion(t *testing.T) {
-	up, back, fixingSkew := plan.PreflightScope{From: 31, To: 33}, plan.PreflightScope{From: 33, To: 32}, plan.PreflightScope{From: 33, To: 32, ExpectsVersionSkew: true}
+	up := plan.PreflightScope{From: 31, To: 33}
+	back := plan.PreflightScope{From: 33, To: 32}
+	fixingSkew := plan.PreflightScope{From: 33, To: 32, ExpectsVersionSkew: true}
 	for name, test := range map[string]struct {
 		scope                 plan.PreflightScope
 		name, version, status string
 		want                  expected
 	}{
-		"passing":                          {up, "Health", "1.32", "PASSING", passes},
-		"error":                            {up, "Health", "1.33", "ERROR", blocks("insight Health: its status is ERROR: it is so")},
-		"warning":                          {up, "Health", "1.32", "WARNING", warns("WARNING")},
-		"an error to come":                 {up, "Deprecated APIs removed in Kubernetes v1.33", "1.33", "WARNING", blocks("will be an ERROR on 1.32")},
-		"AL2 ends on the way":              {up, "Amazon Linux 2 compatibility", "1.32", "WARNING", blocks("before the hop to 1.33")},
-		"AL2 ends later":                   {plan.PreflightScope{From: 30, To: 32}, "Amazon Linux 2 compatibility", "1.31", "WARNING", warns("")},
-		"AL2 is being replaced":            {plan.PreflightScope{From: 31, To: 33, ReplacesAL2: true}, "Amazon Linux 2 compatibility", "1.33", "WARNING", warns("")},
-		"a warning for the next":           {up, "Deprecated APIs removed in Kubernetes v1.32", "1.32", "WARNING", warns("")},
+		"passing": {up, "Health", "1.32", "PASSING", passes},
+		"error": {
+			up, "Health", "1.33", "ERROR", blocks("insight Health: its status is ERROR: it is so"),
+		},
+		"warning": {up, "Health", "1.32", "WARNING", warns("WARNING")},
+		"an error to come": {
+			up, "Deprecated APIs removed in Kubernetes v1.33", "1.33", "WARNING", blocks("will be an ERROR on 1.32"),
+		},
+		"AL2 ends on the way": {
+			up, "Amazon Linux 2 compatibility", "1.32", "WARNING", blocks("before the hop to 1.33"),
+		},
+		"AL2 ends later": {
+			plan.PreflightScope{From: 30, To: 32}, "Amazon Linux 2 compatibility", "1.31", "WARNING", warns(""),
+		},
+		"AL2 is being replaced": {
+			plan.PreflightScope{From: 31, To: 33, ReplacesAL2: true},
+			"Amazon Linux 2 compatibility", "1.33", "WARNING", warns(""),
+		},
+		"a warning for the next": {
+			up, "Deprecated APIs removed in Kubernetes v1.32", "1.32", "WARNING", warns(""),
+		},
 		"a warning that stays":             {up, "Cluster health issues", "1.33", "WARNING", warns("")},
 		"later add-ons":                    {up, "EKS add-on version compatibility", "1.33", "WARNING", warns("")},
 		"unknown":                          {up, "Health", "1.32", "UNKNOWN", unchecked("UNKNOWN")},
@@ -48,7 +63,9 @@ func TestInsightSeverityDependsOnStatusAndVersion(t *testing.T) {
 			var findings []api.Finding
 			if f, found := checkInsight(types.InsightSummary{
 				Name: &test.name, KubernetesVersion: &test.version,
-				InsightStatus: &types.InsightStatus{Status: types.InsightStatusValue(test.status), Reason: new("It is so.")},
+				InsightStatus: &types.InsightStatus{
+					Status: types.InsightStatusValue(test.status), Reason: new("It is so."),
+				},
 			}, test.scope); found {
 				findings = append(findings, f)
 			}
@@ -69,7 +86,9 @@ func (e *slowEKS) LastInsightsRefresh(context.Context, string) (aws.InsightsRefr
 	if e.started.IsZero() {
 		return aws.InsightsRefresh{}, nil
 	}
-	last := aws.InsightsRefresh{Status: types.InsightsRefreshStatusCompleted, StartedAt: e.started.Add(-e.behind).Truncate(time.Second)}
+	last := aws.InsightsRefresh{
+		Status: types.InsightsRefreshStatusCompleted, StartedAt: e.started.Add(-e.behind).Truncate(time.Second),
+	}
 	if time.Since(e.started) < e.takes {
 		last.Status = types.InsightsRefreshStatusInProgress
 	}
@@ -100,7 +119,9 @@ func TestStaleInsightsAreRefreshedOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				time.Sleep(time.Second / 2)
-				eks, began, checkRuns := &test.eks, time.Now(), 0
+				eks := &test.eks
+				began := time.Now()
+				checkRuns := 0
 				if test.age > 0 {
 					eks.started = began.Add(-test.age)
 				}

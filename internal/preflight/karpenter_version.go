@@ -24,7 +24,8 @@ var karpenterVersionCheck = check{
 		for id, d := range deployments {
 			if d.labels["app.kubernetes.io/name"] == "karpenter" {
 				tag := imageTag(d.containers, "controller")
-				findings = append(findings, checkKarpenterVersion(id, d.labels["app.kubernetes.io/version"], tag, s.Scope.To)...)
+				findings = append(findings,
+					checkKarpenterVersion(id, d.labels["app.kubernetes.io/version"], tag, s.Scope.To)...)
 			}
 		}
 		return findings, err
@@ -39,11 +40,18 @@ func checkKarpenterVersion(controller workload, label, tag string, to api.Versio
 	running, err := semver.NewVersion(cmp.Or(releaseNumber.FindString(label), releaseNumber.FindString(tag)))
 	switch oldest, known := minKarpenterVersion[to]; {
 	case err != nil:
-		return []api.Finding{newFinding(api.CouldNotCheck, controller.String(), byHand, "neither its version label nor its image's tag names a Karpenter version")}
+		return []api.Finding{
+			newFinding(api.CouldNotCheck, controller.String(), byHand,
+				"neither its version label nor its image's tag names a Karpenter version"),
+		}
 	case !known:
-		return []api.Finding{newFinding(api.CouldNotCheck, controller.String(), byHand, "it runs Karpenter %s, and eksflow does not know which version %s needs", running, to)}
+		return []api.Finding{
+			newFinding(api.CouldNotCheck, controller.String(), byHand,
+				"it runs Karpenter %s, and eksflow does not know which version %s needs", running, to),
+		}
 	case running.LessThan(semver.MustParse(oldest)):
-		return []api.Finding{newFinding(api.Blocker, controller.String(), fmt.Sprintf("upgrade Karpenter to %s or later first", oldest),
+		return []api.Finding{newFinding(api.Blocker, controller.String(),
+			fmt.Sprintf("upgrade Karpenter to %s or later first", oldest),
 			"it runs Karpenter %s, and %s needs %s", running, to, oldest)}
 	}
 	return nil

@@ -25,7 +25,8 @@ var kubeProxySkewCheck = check{
 		if err != nil {
 			return nil, err
 		}
-		proxy, err := client.Typed().AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, "kube-proxy", metav1.GetOptions{})
+		proxy, err := client.Typed().AppsV1().DaemonSets(metav1.NamespaceSystem).
+			Get(ctx, "kube-proxy", metav1.GetOptions{})
 		if err != nil {
 			return nil, kube.IgnoreNotFound(err)
 		}
@@ -37,13 +38,15 @@ func checkKubeProxy(tag string, to api.Version) []api.Finding {
 	const object = "DaemonSet kube-system/kube-proxy"
 	switch at := api.MinorOf(tag); {
 	case at == 0:
-		return []api.Finding{newFinding(api.CouldNotCheck, object, fmt.Sprintf("check that it runs %s to %s, and waive this", to-maxProxySkew, to),
+		return []api.Finding{newFinding(api.CouldNotCheck, object,
+			fmt.Sprintf("check that it runs %s to %s, and waive this", to-maxProxySkew, to),
 			"its image's tag names no Kubernetes version")}
 	case at > to:
 		return []api.Finding{newFinding(api.Blocker, object, fmt.Sprintf("lower its image to %s first", to),
 			"it runs %s, and may not be newer than a control plane on %s", at, to)}
 	case to-at > maxProxySkew:
-		return []api.Finding{newFinding(api.Blocker, object, fmt.Sprintf("update it, make it a managed add-on, or go no further than %s", at+maxProxySkew),
+		return []api.Finding{newFinding(api.Blocker, object,
+			fmt.Sprintf("update it, make it a managed add-on, or go no further than %s", at+maxProxySkew),
 			"it runs %s, and may not be more than %d minors behind %s", at, maxProxySkew, to)}
 	}
 	return nil

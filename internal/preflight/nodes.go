@@ -37,9 +37,10 @@ func nodeOf(n *corev1.Node) *node {
 func markReplaced(nodes map[string]*node, scope plan.PreflightScope) {
 	for _, n := range nodes {
 		n.drained = scope.Drains(n.Node)
-		n.replaced = n.drained || scope.Forces(n.Node) || slices.ContainsFunc(scope.Reduced, func(s plan.CapacityReduction) bool {
-			return s.Group == n.Group && s.RemovedNodes > 0
-		})
+		n.replaced = n.drained || scope.Forces(n.Node) ||
+			slices.ContainsFunc(scope.Reduced, func(s plan.CapacityReduction) bool {
+				return s.Group == n.Group && s.RemovedNodes > 0
+			})
 	}
 }
 

@@ -109,7 +109,8 @@ func (a *permissionResults) findings(dryRun bool) (findings []api.Finding) {
 			missing = append(missing, d.permission)
 		}
 		later := newFinding(api.CouldNotCheck, a.system, "for the real run, allow the worker these; "+a.fix,
-			"this role is denied %s; the real run checks its own before its first change", text.JoinFirst(missing, most))
+			"this role is denied %s; the real run checks its own before its first change",
+			text.JoinFirst(missing, most))
 		later.Deferred = true
 		return append(findings, later)
 	}
@@ -118,7 +119,8 @@ func (a *permissionResults) findings(dryRun bool) (findings []api.Finding) {
 		if len(d.resources) > 0 {
 			message += " for " + text.JoinFirst(d.resources, maxNames)
 		}
-		findings = append(findings, newFinding(api.Blocker, d.permission, "allow it; "+a.fix, "%s, and %s", message, d.reason))
+		findings = append(findings,
+			newFinding(api.Blocker, d.permission, "allow it; "+a.fix, "%s, and %s", message, d.reason))
 	}
 	return findings
 }

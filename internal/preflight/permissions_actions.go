@@ -15,7 +15,9 @@ import (
 const eksService = "eks.amazonaws.com"
 
 // withIntent calls check with an action's intent, if the action is of one of the kinds.
-func withIntent[Intent any](ctx context.Context, action api.Action, check func(context.Context, Intent), kinds ...plan.KindOf[Intent]) {
+func withIntent[Intent any](
+	ctx context.Context, action api.Action, check func(context.Context, Intent), kinds ...plan.KindOf[Intent],
+) {
 	for _, kind := range kinds {
 		if intent, err := kind.IntentOf(action); err == nil {
 			check(ctx, intent)
@@ -58,7 +60,9 @@ func (a *awsChecker) updateControlPlane(ctx context.Context, _ plan.VersionUpdat
 		return
 	}
 	observed := observe.ClusterOf(*described)
-	a.simulate(ctx, aws.Permission{Actions: []string{"eks:UpdateClusterVersion"}, Resource: observed.ARN, Tags: tagsOf(observed)})
+	a.simulate(ctx, aws.Permission{
+		Actions: []string{"eks:UpdateClusterVersion"}, Resource: observed.ARN, Tags: tagsOf(observed),
+	})
 }
 
 func (a *awsChecker) updateAddon(ctx context.Context, move plan.VersionUpdate) {
@@ -67,7 +71,9 @@ func (a *awsChecker) updateAddon(ctx context.Context, move plan.VersionUpdate) {
 		return
 	}
 	observed := a.State.Addons[i].Observed
-	a.simulate(ctx, aws.Permission{Actions: []string{"eks:UpdateAddon"}, Resource: observed.ARN, Tags: tagsOf(observed)})
+	a.simulate(ctx, aws.Permission{
+		Actions: []string{"eks:UpdateAddon"}, Resource: observed.ARN, Tags: tagsOf(observed),
+	})
 	a.passRole(ctx, cmp.Or(move.Settings.ServiceAccountRoleARN, observed.Spec.ServiceAccountRoleARN), eksService)
 }
 

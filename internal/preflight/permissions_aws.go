@@ -28,7 +28,9 @@ type awsChecker struct {
 }
 
 func checkAWSPermissions(ctx context.Context, request PermissionsRequest) (*permissionResults, []string, error) {
-	a := &awsChecker{PermissionsRequest: request, simulator: request.Cluster.AWS.Simulator(), queried: map[string]bool{}}
+	a := &awsChecker{
+		PermissionsRequest: request, simulator: request.Cluster.AWS.Simulator(), queried: map[string]bool{},
+	}
 	a.permissionResults = permissionResults{system: "AWS", fix: "see the policies in deploy/iam"}
 	for _, action := range request.Plan.Actions {
 		a.action = action
@@ -80,7 +82,8 @@ func (a *awsChecker) simulate(ctx context.Context, p aws.Permission) {
 		case a.simulatorError != "":
 			a.addUnknown(action, a.simulatorError)
 		default:
-			a.addUnknown(action, "the policy simulator denies it, but cannot judge the conditions or organization policies that apply")
+			a.addUnknown(action,
+				"the policy simulator denies it, but cannot judge the conditions or organization policies that apply")
 		}
 	}
 }
@@ -128,7 +131,8 @@ func (a *awsChecker) tryNewTemplate(ctx context.Context) {
 	a.recordDryRun(ctx, "ec2:CreateLaunchTemplate", name, a.Cluster.AWS.DryRunCreateTemplate(ctx))
 	template := a.regionalARN("ec2", "launch-template/*")
 	a.simulate(ctx, aws.Permission{
-		Actions: []string{"ec2:RunInstances"}, Resource: template, Template: template, Tags: map[string]string{plan.OwnedTag: "true"},
+		Actions: []string{"ec2:RunInstances"}, Resource: template, Template: template,
+		Tags: map[string]string{plan.OwnedTag: "true"},
 	})
 }
 

@@ -95,20 +95,23 @@ func requiredAccess(ctx context.Context, client *kube.Client, request Permission
 		var job metav1.PartialObjectMetadata
 		if json.Unmarshal(check.Job, &job) == nil {
 			why := "the health check " + check.Name + " needs it"
-			needed = append(needed, accessFor(why, cmp.Or(job.Namespace, metav1.NamespaceDefault), "jobs.batch", "", "get", "create")...)
+			needed = append(needed,
+				accessFor(why, cmp.Or(job.Namespace, metav1.NamespaceDefault), "jobs.batch", "", "get", "create")...)
 		}
 	}
 	for _, action := range request.Plan.Actions {
 		why := neededByStep(action)
 		old := retirementOf(action)
 		if plan.RollScalingGroup.Is(action) || old.Name != "" {
-			needed = slices.Concat(needed, accessFor(why, "", "nodes", "", "get", "patch"), accessFor(why, "", "pods/eviction", "", "create"))
+			needed = slices.Concat(needed, accessFor(why, "", "nodes", "", "get", "patch"),
+				accessFor(why, "", "pods/eviction", "", "create"))
 		}
 		if old.Successor != "" {
 			needed = append(needed, accessFor(why, "", "persistentvolumes", "", "list")...)
 		}
 		if old.KeepRole != "" {
-			needed = append(needed, accessFor(why, metav1.NamespaceSystem, "configmaps", "aws-auth", "get", "update")...)
+			needed = append(needed,
+				accessFor(why, metav1.NamespaceSystem, "configmaps", "aws-auth", "get", "update")...)
 		}
 	}
 	// Fargate pods are in a few namespaces, and a role may be bound in those alone.
@@ -148,10 +151,13 @@ func fargateAccess(why string, pod *corev1.Pod) []access {
 
 func healthAccess() (all []access) {
 	const why = "the health gates need it"
-	for _, resource := range []string{"pods", "nodes", "replicasets.apps", "deployments.apps", "statefulsets.apps", "daemonsets.apps"} {
+	for _, resource := range []string{
+		"pods", "nodes", "replicasets.apps", "deployments.apps", "statefulsets.apps", "daemonsets.apps",
+	} {
 		all = append(all, accessFor(why, "", resource, "", "list", "watch")...)
 	}
-	return append(all, accessFor(why, metav1.NamespaceSystem, "configmaps", health.RecordName, "get", "create", "update")...)
+	return append(all,
+		accessFor(why, metav1.NamespaceSystem, "configmaps", health.RecordName, "get", "create", "update")...)
 }
 
 // retirementOf returns the node group that an action drains and deletes, or the zero value.

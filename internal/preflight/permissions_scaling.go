@@ -15,8 +15,12 @@ import (
 )
 
 // simulateOnScalingGroup checks Auto Scaling operations on a group, with the tag keys that they write.
-func (a *awsChecker) simulateOnScalingGroup(ctx context.Context, group *aws.ScalingGroup, tagKeys []string, operations ...string) {
-	p := aws.Permission{Resource: awssdk.ToString(group.AutoScalingGroupARN), Tags: map[string]string{}, TagKeys: tagKeys}
+func (a *awsChecker) simulateOnScalingGroup(
+	ctx context.Context, group *aws.ScalingGroup, tagKeys []string, operations ...string,
+) {
+	p := aws.Permission{
+		Resource: awssdk.ToString(group.AutoScalingGroupARN), Tags: map[string]string{}, TagKeys: tagKeys,
+	}
 	for _, tag := range group.Tags {
 		p.Tags[awssdk.ToString(tag.Key)] = awssdk.ToString(tag.Value)
 	}
@@ -57,10 +61,15 @@ func (a *awsChecker) rollScalingGroup(ctx context.Context, move plan.VersionUpda
 // updateScalingGroupTemplate checks the calls that give a group a launch template version with the new image.
 func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *aws.ScalingGroup, move plan.VersionUpdate) {
 	named := group.Template()
-	template := api.LaunchTemplate{ID: awssdk.ToString(named.LaunchTemplateId), Name: awssdk.ToString(named.LaunchTemplateName)}
+	template := api.LaunchTemplate{
+		ID: awssdk.ToString(named.LaunchTemplateId), Name: awssdk.ToString(named.LaunchTemplateName),
+	}
 	if move.TemplateVersion == "" {
-		if i := slices.IndexFunc(a.State.ScalingGroups, func(g plan.ScalingGroup) bool { return g.Name == move.Name }); i >= 0 {
-			err := a.Cluster.AWS.CheckImageParameter(ctx, aws.Image(a.State.ScalingGroups[i].Image), api.MinorOf(move.To))
+		if i := slices.IndexFunc(a.State.ScalingGroups, func(g plan.ScalingGroup) bool {
+			return g.Name == move.Name
+		}); i >= 0 {
+			err := a.Cluster.AWS.CheckImageParameter(ctx, aws.Image(a.State.ScalingGroups[i].Image),
+				api.MinorOf(move.To))
 			a.record(ctx, "ssm:GetParameter", "AWS's public image parameters", err)
 		}
 		a.tryTemplateVersion(ctx, template)

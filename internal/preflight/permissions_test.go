@@ -21,8 +21,10 @@ func checkPermissionsOf(t *testing.T, f *fakeCluster, request PermissionsRequest
 
 func upgradeActions() []api.Action {
 	actions := []api.Action{
-		plan.UpdateControlPlane.New(api.Resource{}, plan.VersionUpdate{}, api.Change{Title: "Upgrade the control plane"}),
-		plan.RollNodeGroup.New(api.Resource{}, plan.VersionUpdate{Resource: api.Resource{Name: "web"}}, api.Change{Title: "Roll web"}),
+		plan.UpdateControlPlane.New(api.Resource{}, plan.VersionUpdate{},
+			api.Change{Title: "Upgrade the control plane"}),
+		plan.RollNodeGroup.New(api.Resource{}, plan.VersionUpdate{Resource: api.Resource{Name: "web"}},
+			api.Change{Title: "Roll web"}),
 	}
 	for i := range actions {
 		actions[i].Hop = 34
@@ -32,7 +34,9 @@ func upgradeActions() []api.Action {
 
 func TestHealthGateAccessIsCheckedForEveryGatedAction(t *testing.T) {
 	var deletePool api.Action
-	deletePool.Deletes.Objects = []api.Deletion{{ResourceRef: api.ResourceRef{Group: "karpenter.sh", Kind: "NodePool", Name: "spot"}}}
+	deletePool.Deletes.Objects = []api.Deletion{
+		{ResourceRef: api.ResourceRef{Group: "karpenter.sh", Kind: "NodePool", Name: "spot"}},
+	}
 	configure := func(disruptive bool) api.Action {
 		return plan.ConfigureCluster.New(api.Resource{}, api.ClusterSettings{}, api.Change{Disruptive: disruptive})
 	}
@@ -41,7 +45,9 @@ func TestHealthGateAccessIsCheckedForEveryGatedAction(t *testing.T) {
 		action api.Action
 		want   expected
 	}{
-		"a hop":                   {upgradeActions()[0], blocks("watch pods: the worker is denied this, and the health gates need it")},
+		"a hop": {
+			upgradeActions()[0], blocks("watch pods: the worker is denied this, and the health gates need it"),
+		},
 		"a retired group":         {retire, blocks("watch pods")},
 		"a deleted NodePool":      {deletePool, blocks("watch pods")},
 		"Auto Mode is turned off": {configure(true), blocks("watch pods")},
@@ -50,7 +56,8 @@ func TestHealthGateAccessIsCheckedForEveryGatedAction(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFakeCluster(t)
 			f.denied = []string{"watch pods"}
-			requireFindings(t, checkPermissionsOf(t, f, PermissionsRequest{DryRun: true}, test.action).Findings, test.want)
+			requireFindings(t,
+				checkPermissionsOf(t, f, PermissionsRequest{DryRun: true}, test.action).Findings, test.want)
 		})
 	}
 }
@@ -79,7 +86,8 @@ func TestPermissionsThatCannotBeSimulatedAreListedAsNotChecked(t *testing.T) {
 	checked := checkPermissionsOf(t, f, PermissionsRequest{}, upgradeActions()...)
 	require.Empty(t, checked.Findings)
 	require.Len(t, checked.NotChecked, 1)
-	require.Contains(t, checked.NotChecked[0].Reason, "eks:UpdateClusterVersion, eks:UpdateNodegroupVersion could not be tried")
+	require.Contains(t, checked.NotChecked[0].Reason,
+		"eks:UpdateClusterVersion, eks:UpdateNodegroupVersion could not be tried")
 }
 
 func TestRolesToPassAreListed(t *testing.T) {

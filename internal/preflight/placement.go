@@ -18,7 +18,9 @@ import (
 
 // placementCheck finds the pods that must leave their nodes, and fit none of the nodes that will exist afterwards.
 var placementCheck = check{
-	name: plan.CheckPlacement, applies: func(r plan.PreflightScope) bool { return replacesNodes(r) || len(r.Reduced) > 0 },
+	name: plan.CheckPlacement, applies: func(r plan.PreflightScope) bool {
+		return replacesNodes(r) || len(r.Reduced) > 0
+	},
 	permissions: "to list nodes, pods, persistentvolumes, deployments, statefulsets, nodepools and ec2nodeclasses, " +
 		"and to describe node groups, Fargate profiles and subnets",
 	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
@@ -90,7 +92,9 @@ func bestFits(destinations []*destination, n *constraints, from string) (all []f
 		if f.progress == fits && !f.undecided && len(assumedLabels(f, n)) == 0 {
 			return []fit{f}
 		}
-		if !slices.ContainsFunc(all, func(other fit) bool { return other.destination.name == d.name && other.progress >= f.progress }) {
+		if !slices.ContainsFunc(all, func(other fit) bool {
+			return other.destination.name == d.name && other.progress >= f.progress
+		}) {
 			all = append(all, f)
 		}
 	}
@@ -151,14 +155,17 @@ func (p *scheduler) findings(results []podFits) (findings []api.Finding, err err
 
 // isDeletedEarlier reports whether an earlier step of the same apply deletes the workload.
 func isDeletedEarlier(w workload, earlier []plan.EarlierStep) bool {
-	return slices.ContainsFunc(earlier, func(step plan.EarlierStep) bool { return slices.Contains(step.Deletes, w.String()) })
+	return slices.ContainsFunc(earlier, func(step plan.EarlierStep) bool {
+		return slices.Contains(step.Deletes, w.String())
+	})
 }
 
 // zonesNeeded returns, for each group with fewer nodes than zones, the zones needed by pods that fit nowhere else.
 func zonesNeeded(results []podFits) map[*destination]map[string]bool {
 	zones := map[*destination]map[string]bool{}
 	for _, r := range results {
-		if len(r.fits) == 0 || r.fits[0].progress != fitsSomeZones || !r.mustMove() || len(r.constraints.volumes) == 0 ||
+		if len(r.fits) == 0 || r.fits[0].progress != fitsSomeZones || !r.mustMove() ||
+			len(r.constraints.volumes) == 0 ||
 			len(r.fits) > 1 && r.fits[1].progress == fitsSomeZones {
 			continue
 		}
@@ -188,15 +195,18 @@ func (p *scheduler) findingOf(r podFits, zones map[*destination]map[string]bool)
 	switch {
 	case !r.mustMove():
 	case best.progress == fitsSomeZones && len(zones[d]) > d.maxZones:
-		return newFinding(api.Blocker, object, cover, "pod %s needs a node in %s, and %s will have %s for pods that need %s",
-			r.name, best.zone, d.name, text.Count(d.maxZones, "node"), listNames("zone", slices.Collect(maps.Keys(zones[d])))), true
+		return newFinding(api.Blocker, object, cover,
+			"pod %s needs a node in %s, and %s will have %s for pods that need %s",
+			r.name, best.zone, d.name, text.Count(d.maxZones, "node"),
+			listNames("zone", slices.Collect(maps.Keys(zones[d])))), true
 	case best.progress == fitsSomeZones:
 		return newFinding(api.Warning, object, cover, "pod %s needs a node in %s, and %s, with %s, may have none there",
 			r.name, best.zone, d.name, text.Count(d.maxZones, "node")), true
 	case best.undecided:
 		return notChecked(object, "its node affinity has too many combinations of labels to try"), true
 	case len(assumed) > 0:
-		return notChecked(object, "it needs the node %s, which new nodes of %s are assumed to get, since all the current ones have it",
+		return notChecked(object,
+			"it needs the node %s, which new nodes of %s are assumed to get, since all the current ones have it",
 			listNames("label", slices.Compact(assumed)), d.name), true
 	}
 	return finding, false
@@ -215,7 +225,8 @@ func (p *scheduler) reasons(r podFits) string {
 	case len(reasons) == 0:
 		return "no other node will be left, and no NodePool or Fargate profile can run it"
 	case len(reasons) > maxNames:
-		reasons = append(reasons[:maxNames], fmt.Sprintf("%d more groups or pools do not fit either", len(reasons)-maxNames))
+		reasons = append(reasons[:maxNames],
+			fmt.Sprintf("%d more groups or pools do not fit either", len(reasons)-maxNames))
 	}
 	return strings.Join(reasons, "; ")
 }
@@ -237,7 +248,8 @@ func (p *scheduler) fixFor(r podFits) string {
 	case strings.Contains(best.why, corev1.LabelHostname) || r.constraints.nodeName != "":
 		return "select nodes by a label of their group, since new nodes have new names"
 	case strings.Contains(best.why, kube.NodeGroupLabel) && slices.Contains(p.scope.After.Leaving, r.node.Group):
-		return "select nodes by a label of your own, and put it in the group's labels, since a replacement has a new name"
+		return "select nodes by a label of your own, and put it in the group's labels, " +
+			"since a replacement has a new name"
 	}
 	return "put the label in the group's or NodePool's configuration, since new nodes lack what was set by hand; " +
 		"or change what the workload selects"

@@ -116,7 +116,9 @@ func withAffinity(pv *corev1.PersistentVolume) *corev1.PersistentVolume {
 	for _, key := range []string{corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone} {
 		if zones := pv.Labels[key]; zones != "" {
 			zonal := *pv
-			zonal.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: allOf(oneOf(key, strings.Split(zones, "__")...))}
+			zonal.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{
+				Required: allOf(oneOf(key, strings.Split(zones, "__")...)),
+			}
 			return &zonal
 		}
 	}
@@ -135,11 +137,15 @@ func untoleratedTaint(taints []corev1.Taint, tolerations []corev1.Toleration) (c
 
 // isEvictedByTaint reports whether one of a group's new taints evicts a pod, at once or when its toleration expires.
 func isEvictedByTaint(p *corev1.Pod, added []api.Taint) bool {
-	taints := slices.DeleteFunc(taintsOf(added), func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectNoExecute })
+	taints := slices.DeleteFunc(taintsOf(added), func(t corev1.Taint) bool {
+		return t.Effect != corev1.TaintEffectNoExecute
+	})
 	if len(taints) == 0 {
 		return false
 	}
-	permanent := slices.DeleteFunc(slices.Clone(p.Spec.Tolerations), func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
+	permanent := slices.DeleteFunc(slices.Clone(p.Spec.Tolerations), func(t corev1.Toleration) bool {
+		return t.TolerationSeconds != nil
+	})
 	_, evicted := untoleratedTaint(taints, permanent)
 	return evicted
 }

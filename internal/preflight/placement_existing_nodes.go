@@ -37,8 +37,11 @@ func editsOf(n *corev1.Node) nodeEdits {
 				Taints *struct{} `json:"f:taints"`
 			} `json:"f:spec"`
 		}
-		byHand := slices.ContainsFunc(manualFieldManagers, func(tool string) bool { return strings.HasPrefix(entry.Manager, tool) })
-		if !byHand && entry.Manager != "kubelet" || entry.Subresource != "" || entry.FieldsV1 == nil || entry.Time == nil ||
+		byHand := slices.ContainsFunc(manualFieldManagers, func(tool string) bool {
+			return strings.HasPrefix(entry.Manager, tool)
+		})
+		if !byHand && entry.Manager != "kubelet" || entry.Subresource != "" || entry.FieldsV1 == nil ||
+			entry.Time == nil ||
 			json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
 			continue
 		}
@@ -97,7 +100,9 @@ func (nodes nodeSet) inheritedLabels() map[string][]string {
 	values := map[string][]string{}
 	for _, sameType := range byType {
 		for key := range sameType[0].labels {
-			if slices.ContainsFunc(sameType, func(n *node) bool { return !n.labels.Has(key) }) || sameType.isLabelledByHand(key) {
+			if slices.ContainsFunc(sameType, func(n *node) bool {
+				return !n.labels.Has(key)
+			}) || sameType.isLabelledByHand(key) {
 				continue
 			}
 			for _, n := range sameType {
@@ -157,7 +162,8 @@ func hasTaint(taints []corev1.Taint, taint corev1.Taint) bool {
 // permanentTaints drops the startup and node condition taints, which a controller removes.
 func permanentTaints(taints []corev1.Taint) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool {
-		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasPrefix(t.Key, "node.cloudprovider.kubernetes.io/") ||
+		return strings.HasPrefix(t.Key, "node.kubernetes.io/") ||
+			strings.HasPrefix(t.Key, "node.cloudprovider.kubernetes.io/") ||
 			strings.HasSuffix(t.Key, "not-ready") || t.Key == "karpenter.sh/unregistered"
 	})
 }

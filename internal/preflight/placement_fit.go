@@ -102,7 +102,8 @@ func (d *destination) fit(n *constraints, from string) fit {
 	best := fit{progress: -1}
 	zones := map[string]bool{}
 	for _, candidate := range candidates {
-		f := n.fit(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(d.node, unknownValue), Labels: candidate}}, taints)
+		f := n.fit(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(d.node, unknownValue), Labels: candidate}},
+			taints)
 		f.zone = candidate[corev1.LabelTopologyZone]
 		zones[f.zone] = zones[f.zone] || f.progress == fits
 		if f.progress > best.progress {
@@ -140,7 +141,9 @@ func (n *constraints) fit(node *corev1.Node, taints []corev1.Taint) fit {
 	// A selector that does not parse matches no node, for the scheduler too.
 	if matches, _ := nodeaffinity.NewRequiredNodeAffinity(n.selector, nil).Match(node); !matches {
 		unmet := maps.Clone(n.selector)
-		maps.DeleteFunc(unmet, func(key, value string) bool { return labels.Set(node.Labels).Has(key) && node.Labels[key] == value })
+		maps.DeleteFunc(unmet, func(key, value string) bool {
+			return labels.Set(node.Labels).Has(key) && node.Labels[key] == value
+		})
 		return fit{progress: failsSelector, why: "will not match its node selector " + unmet.String()}
 	}
 	if n.affinity != nil {
@@ -150,7 +153,8 @@ func (n *constraints) fit(node *corev1.Node, taints []corev1.Taint) fit {
 	}
 	for _, pv := range n.volumes {
 		if volume.CheckNodeAffinity(pv, node.Labels) != nil {
-			why := fmt.Sprintf("will have no node for its volume %s, which needs %s", pv.Name, selectorText(pv.Spec.NodeAffinity.Required))
+			why := fmt.Sprintf("will have no node for its volume %s, which needs %s", pv.Name,
+				selectorText(pv.Spec.NodeAffinity.Required))
 			return fit{progress: failsVolume, why: why}
 		}
 	}

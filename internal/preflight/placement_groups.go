@@ -78,10 +78,14 @@ func (c *compute) destinations() (all []*destination) {
 	}
 	// A self-managed group, or a pool that was not listed, can only be inferred from its existing nodes.
 	for _, source := range slices.Sorted(maps.Keys(existing)) {
-		replaced := slices.ContainsFunc(existing[source], func(n *node) bool { return n.replaced && n.Kind != plan.ManagedNode })
+		replaced := slices.ContainsFunc(existing[source], func(n *node) bool {
+			return n.replaced && n.Kind != plan.ManagedNode
+		})
 		if replaced && !slices.ContainsFunc(all, func(d *destination) bool { return d.source == source }) {
 			d := &destination{name: source, source: source, labels: labels.Set{corev1.LabelHostname: unknownValue}}
-			d.assumeFrom(existing[source].settled(c.now), func(key string) bool { return key == corev1.LabelTopologyZone })
+			d.assumeFrom(existing[source].settled(c.now), func(key string) bool {
+				return key == corev1.LabelTopologyZone
+			})
 			d.limitLabel(corev1.LabelTopologyZone, existing[source].valuesOf(corev1.LabelTopologyZone))
 			all = append(all, d)
 		}
@@ -152,7 +156,9 @@ func (c *compute) createdGroup(created plan.NewNodeGroup, existing map[string]no
 		group.ScalingConfig.DesiredSize = old.ScalingConfig.DesiredSize
 	}
 	zones := c.zonesOf(group.Subnets)
-	if len(old.Subnets) > 0 && !slices.ContainsFunc(old.Subnets, func(id string) bool { return !slices.Contains(group.Subnets, id) }) {
+	if len(old.Subnets) > 0 && !slices.ContainsFunc(old.Subnets, func(id string) bool {
+		return !slices.Contains(group.Subnets, id)
+	}) {
 		zones = append(zones, nodes.valuesOf(corev1.LabelTopologyZone)...)
 	}
 	d := c.managedGroup(group.Name, group, old, nodes, zones)
@@ -166,7 +172,9 @@ func (c *compute) createdGroup(created plan.NewNodeGroup, existing map[string]no
 // managedGroup describes the nodes that EKS launches for a group. existing are the nodes of old, which may be the same
 // group.
 func (c *compute) managedGroup(name string, group, old api.NodeGroup, existing nodeSet, zones []string) *destination {
-	d := &destination{name: groupName(name), source: groupName(name), taints: taintsOf(group.Taints), isFreeLabel: isInstanceLabel}
+	d := &destination{
+		name: groupName(name), source: groupName(name), taints: taintsOf(group.Taints), isFreeLabel: isInstanceLabel,
+	}
 	d.labels = labels.Merge(group.Labels, labels.Set{
 		kube.NodeGroupLabel: name, corev1.LabelHostname: unknownValue, imageLabel: unknownValue,
 		capacityTypeLabel: cmp.Or(string(group.CapacityType), "ON_DEMAND"),
@@ -178,9 +186,12 @@ func (c *compute) managedGroup(name string, group, old api.NodeGroup, existing n
 	d.limitLabel(corev1.LabelTopologyZone, zones)
 	d.limitLabel(corev1.LabelInstanceTypeStable, group.InstanceTypes)
 	d.assumeFrom(existing.settled(c.now), func(key string) bool {
-		fromTemplate := key == corev1.LabelInstanceTypeStable && len(group.InstanceTypes) == 0 || key == corev1.LabelArchStable
-		lostUserData := group.LaunchTemplate == api.LaunchTemplate{} && old.LaunchTemplate.ID != "" && existing.isKubeletLabel(key)
-		return labels.Set(old.Labels).Has(key) || lostUserData || isInstanceLabel(key) && (!fromTemplate || !sameTemplate)
+		fromTemplate := key == corev1.LabelInstanceTypeStable && len(group.InstanceTypes) == 0 ||
+			key == corev1.LabelArchStable
+		lostUserData := group.LaunchTemplate == api.LaunchTemplate{} && old.LaunchTemplate.ID != "" &&
+			existing.isKubeletLabel(key)
+		return labels.Set(old.Labels).Has(key) || lostUserData ||
+			isInstanceLabel(key) && (!fromTemplate || !sameTemplate)
 	})
 	// Only user data can taint a node beyond its group's taints.
 	d.assumedTaints = slices.DeleteFunc(d.assumedTaints, func(t corev1.Taint) bool {

@@ -23,7 +23,8 @@ func withClassZones(pools []nodePool, classes []nodeClass) []nodePool {
 		for i, pool := range pools {
 			if len(zones) > 0 && pool.usesClass(class) {
 				nodeSpec := &pools[i].Spec.Template.Spec
-				nodeSpec.Requirements = append(slices.Clone(nodeSpec.Requirements), oneOf(corev1.LabelTopologyZone, zones...))
+				nodeSpec.Requirements = append(slices.Clone(nodeSpec.Requirements),
+					oneOf(corev1.LabelTopologyZone, zones...))
 			}
 		}
 	}
@@ -34,8 +35,12 @@ func withClassZones(pools []nodePool, classes []nodeClass) []nodePool {
 func (p nodePool) destination(existing nodeSet) *destination {
 	template := p.Spec.Template
 	name := poolName(p.Name)
-	d := &destination{name: name, source: name, taints: template.Spec.Taints, choices: slices.Clone(template.Spec.Requirements)}
-	d.labels = labels.Merge(template.Metadata.Labels, labels.Set{"karpenter.sh/nodepool": p.Name, corev1.LabelHostname: unknownValue})
+	d := &destination{
+		name: name, source: name, taints: template.Spec.Taints, choices: slices.Clone(template.Spec.Requirements),
+	}
+	d.labels = labels.Merge(template.Metadata.Labels, labels.Set{
+		"karpenter.sh/nodepool": p.Name, corev1.LabelHostname: unknownValue,
+	})
 	provider := "karpenter.k8s.aws/"
 	if p.isAutoMode() {
 		d.labels[computeTypeKey] = "auto"
@@ -45,7 +50,10 @@ func (p nodePool) destination(existing nodeSet) *destination {
 		return isInstanceLabel(key) || strings.HasPrefix(key, "karpenter.sh/") || strings.HasPrefix(key, provider)
 	}
 	d.assumeFrom(existing, func(key string) bool {
-		return d.isFreeLabel(key) || slices.ContainsFunc(template.Spec.Requirements, func(r corev1.NodeSelectorRequirement) bool { return r.Key == key })
+		return d.isFreeLabel(key) ||
+			slices.ContainsFunc(template.Spec.Requirements, func(r corev1.NodeSelectorRequirement) bool {
+				return r.Key == key
+			})
 	})
 	d.assumedTaints = nil
 
@@ -58,7 +66,8 @@ func (p nodePool) destination(existing nodeSet) *destination {
 		d.whyEmpty = "has zero replicas"
 	}
 	// If the pool's own nodes are replaced, the image and drift checks report this once instead of for each pod.
-	if meta.IsStatusConditionFalse(p.Status.Conditions, "Ready") && !slices.ContainsFunc(existing, func(n *node) bool { return n.replaced }) {
+	if meta.IsStatusConditionFalse(p.Status.Conditions, "Ready") &&
+		!slices.ContainsFunc(existing, func(n *node) bool { return n.replaced }) {
 		d.whyEmpty = "is not Ready"
 	}
 	return d
@@ -71,7 +80,8 @@ func fargateDestination(profiles []api.FargateProfile, p pod) *destination {
 			continue
 		}
 		d := &destination{name: "Fargate profile " + profile.Name, isFreeLabel: isInstanceLabel, labels: labels.Set{
-			computeTypeKey: "fargate", corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", corev1.LabelHostname: unknownValue,
+			computeTypeKey: "fargate", corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
+			corev1.LabelHostname: unknownValue,
 		}}
 		if len(p.constraints.volumes) > 0 {
 			d.whyEmpty = "cannot attach its volume " + p.constraints.volumes[0].Name

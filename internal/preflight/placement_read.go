@@ -97,7 +97,9 @@ func (p *scheduler) completeConstraints(volumes []*corev1.PersistentVolume) {
 // subnetsToResolve returns the node groups' subnets, or none if no pod selects on zones.
 func (p *scheduler) subnetsToResolve() (subnets []string) {
 	isZone := func(r corev1.NodeSelectorRequirement) bool { return canonicalLabel(r.Key) == corev1.LabelTopologyZone }
-	if !slices.ContainsFunc(p.pods, func(pod pod) bool { return slices.ContainsFunc(pod.constraints.requirements(), isZone) }) {
+	if !slices.ContainsFunc(p.pods, func(pod pod) bool {
+		return slices.ContainsFunc(pod.constraints.requirements(), isZone)
+	}) {
 		return nil
 	}
 	for _, group := range p.groups {
@@ -135,7 +137,9 @@ func (p *scheduler) topOwner(of pod) (workload, error) {
 		if !isCustomResource(next) {
 			break
 		}
-		owner, err := p.readOwner(api.ObjectRef{APIVersion: next.APIVersion, Kind: next.Kind, Namespace: of.namespace, Name: next.Name})
+		owner, err := p.readOwner(api.ObjectRef{
+			APIVersion: next.APIVersion, Kind: next.Kind, Namespace: of.namespace, Name: next.Name,
+		})
 		if err != nil {
 			return top, err
 		}

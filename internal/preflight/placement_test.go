@@ -42,7 +42,8 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	s := &fixture{
 		t: t, scope: plan.PreflightScope{From: 33, To: 34, Groups: []string{"web"}}, nodes: map[string]*corev1.Node{},
-		groups: map[string]api.NodeGroup{}, templates: map[workload]controllerSummary{}, controller: map[string]*metav1.OwnerReference{},
+		groups: map[string]api.NodeGroup{}, templates: map[workload]controllerSummary{},
+		controller: map[string]*metav1.OwnerReference{},
 	}
 	s.group("web", "labels: {tier: web}")
 	s.node("w1", "a", kube.NodeGroupLabel+": web, tier: web")
@@ -68,7 +69,9 @@ func (s *fixture) replace(fields string) {
 }
 
 func (s *fixture) prune() {
-	s.scope = plan.PreflightScope{From: 33, To: 33, Retired: []string{"web"}, After: plan.ComputeChanges{Leaving: []string{"web"}}}
+	s.scope = plan.PreflightScope{
+		From: 33, To: 33, Retired: []string{"web"}, After: plan.ComputeChanges{Leaving: []string{"web"}},
+	}
 }
 
 func (s *fixture) configure(fields string, squeeze plan.CapacityReduction) {
@@ -81,7 +84,8 @@ func (s *fixture) configure(fields string, squeeze plan.CapacityReduction) {
 func (s *fixture) node(name, zone, labels string) *corev1.Node {
 	n := fromYAML[corev1.Node](s.t, fmt.Sprintf(`{metadata: {name: %[1]s, labels: {kubernetes.io/hostname: %[1]s,
 		topology.kubernetes.io/zone: %s, kubernetes.io/arch: amd64, node.kubernetes.io/instance-type: m7i.large, %s}},
-		status: {nodeInfo: {kubeletVersion: v1.33.1}, conditions: [{type: Ready, status: "True"}]}}`, name, zone, labels))
+		status: {nodeInfo: {kubeletVersion: v1.33.1}, conditions: [{type: Ready, status: "True"}]}}`, name,
+		zone, labels))
 	n.CreationTimestamp = metav1.NewTime(noon.Add(-24 * time.Hour))
 	s.nodes[name] = &n
 	return &n
@@ -101,7 +105,8 @@ func (s *fixture) label(manager string, after time.Duration, nodes ...string) {
 func (s *fixture) pod(node, fields string) *corev1.Pod {
 	p := fromYAML[corev1.Pod](s.t, fmt.Sprintf(`{metadata: {name: db-%d, namespace: shop, labels: {app: db},
 		ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: db, uid: "1", controller: true}]},
-		status: {phase: Running, conditions: [{type: Ready, status: "True"}]}, spec: {nodeName: %s, %s}}`, len(s.pods), node, fields))
+		status: {phase: Running, conditions: [{type: Ready, status: "True"}]}, spec: {nodeName: %s, %s}}`, len(s.pods),
+		node, fields))
 	s.pods = append(s.pods, &p)
 	return &p
 }
@@ -109,12 +114,14 @@ func (s *fixture) pod(node, fields string) *corev1.Pod {
 // claim makes a volume, and returns the field by which a pod mounts it.
 func (s *fixture) claim(name, fields string) string {
 	s.volumes = append(s.volumes, new(fromYAML[corev1.PersistentVolume](s.t,
-		fmt.Sprintf(`{metadata: {name: pv-%[1]s}, spec: {claimRef: {namespace: shop, name: %[1]s}, %s}}`, name, fields))))
+		fmt.Sprintf(`{metadata: {name: pv-%[1]s}, spec: {claimRef: {namespace: shop, name: %[1]s}, %s}}`,
+			name, fields))))
 	return fmt.Sprintf("volumes: [{name: v, persistentVolumeClaim: {claimName: %s}}]", name)
 }
 
 func volumeOn(key, value string) string {
-	return fmt.Sprintf("nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: %s, operator: In, values: [%s]}]}]}}", key, value)
+	return fmt.Sprintf("nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: %s, operator: In, "+
+		"values: [%s]}]}]}}", key, value)
 }
 
 func (s *fixture) zonal(zone string) string {
@@ -122,7 +129,8 @@ func (s *fixture) zonal(zone string) string {
 }
 
 func affinity(terms ...string) string {
-	return "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [" +
+	return "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: " +
+		"[{matchExpressions: [" +
 		strings.Join(terms, "]}, {matchExpressions: [") + "]}]}}}"
 }
 
@@ -194,18 +202,28 @@ const (
 
 func TestPodsOfARolledGroupMustFitItsNewNodes(t *testing.T) {
 	runPlacementTests(t, map[string]fixtureTest{
-		"no constraint":     {func(s *fixture) { s.pod("w1", "") }, passes},
-		"the group's label": {func(s *fixture) { s.pod("w1", "nodeSelector: {tier: web, kubernetes.io/os: linux}") }, passes},
-		"the group's name":  {func(s *fixture) { s.pod("w1", byName) }, passes},
-		"a volume's zone":   {func(s *fixture) { s.pod("w2", s.zonal("b")) }, passes},
-		"the node's name":   {func(s *fixture) { s.pod("w1", "nodeSelector: {kubernetes.io/hostname: w1}") }, blocks("new nodes have new names")},
-		"a local volume":    {func(s *fixture) { s.pod("w1", s.claim("l", volumeOn(corev1.LabelHostname, "w1"))) }, blocks("volume pv-l")},
-		"an unknown label":  {func(s *fixture) { s.pod("w1", affinity("{key: gpu, operator: Exists}")) }, blocks("node affinity gpu exists")},
+		"no constraint": {func(s *fixture) { s.pod("w1", "") }, passes},
+		"the group's label": {func(s *fixture) {
+			s.pod("w1", "nodeSelector: {tier: web, kubernetes.io/os: linux}")
+		}, passes},
+		"the group's name": {func(s *fixture) { s.pod("w1", byName) }, passes},
+		"a volume's zone":  {func(s *fixture) { s.pod("w2", s.zonal("b")) }, passes},
+		"the node's name": {func(s *fixture) {
+			s.pod("w1", "nodeSelector: {kubernetes.io/hostname: w1}")
+		}, blocks("new nodes have new names")},
+		"a local volume": {func(s *fixture) {
+			s.pod("w1", s.claim("l", volumeOn(corev1.LabelHostname, "w1")))
+		}, blocks("volume pv-l")},
+		"an unknown label": {func(s *fixture) {
+			s.pod("w1", affinity("{key: gpu, operator: Exists}"))
+		}, blocks("node affinity gpu exists")},
 		"the second term": {func(s *fixture) {
 			s.pod("w1", affinity("{key: gpu, operator: Exists}", "{key: tier, operator: Exists}"))
 		}, passes},
-		"already Pending":    {func(s *fixture) { s.pod("w1", fastDisk).Status.Phase = corev1.PodPending }, passes},
-		"a DaemonSet's pod":  {func(s *fixture) { s.pod("w1", fastDisk).OwnerReferences[0].Kind = "DaemonSet" }, passes},
+		"already Pending": {func(s *fixture) { s.pod("w1", fastDisk).Status.Phase = corev1.PodPending }, passes},
+		"a DaemonSet's pod": {func(s *fixture) {
+			s.pod("w1", fastDisk).OwnerReferences[0].Kind = "DaemonSet"
+		}, passes},
 		"a group that stays": {func(s *fixture) { s.pod("w1", fastDisk); s.scope.Groups = []string{"other"} }, passes},
 		"a forced group": {func(s *fixture) {
 			s.scope.Groups, s.scope.Forced = nil, []string{"web"}
@@ -224,7 +242,8 @@ func TestPodsOfARolledGroupMustFitItsNewNodes(t *testing.T) {
 		"a label by hand on every node": {func(s *fixture) {
 			s.label("kubectl-label", time.Hour, "w1", "w2")
 			s.pod("w1", fastDisk)
-		}, blocks("StatefulSet shop/db: pod db-0 must leave node w1, and has nowhere to go: node group web will not match its node selector disk=fast")},
+		}, blocks("StatefulSet shop/db: pod db-0 must leave node w1, and has nowhere to go: " +
+			"node group web will not match its node selector disk=fast")},
 		"a script's label on one node": {func(s *fixture) {
 			s.label("OpenAPI-Generator", time.Hour, "w1")
 			s.pod("w1", fastDisk)
@@ -246,7 +265,8 @@ func TestPodsOfARolledGroupMustFitItsNewNodes(t *testing.T) {
 		"a DaemonSet that runs kubectl": {func(s *fixture) {
 			s.label("kubectl-label", time.Hour, "w1", "w2")
 			s.pod("w1", fastDisk)
-			s.pod("w1", `containers: [{name: c, command: [kubectl, label, node, $(NODE), disk=fast]}]`).OwnerReferences[0].Kind = "DaemonSet"
+			s.pod("w1", `containers: [{name: c, command: [kubectl, label, node, $(NODE), `+
+				`disk=fast]}]`).OwnerReferences[0].Kind = "DaemonSet"
 		}, assumes("label disk")},
 		"kubectl as each node comes up": {func(s *fixture) {
 			s.nodes["w2"].CreationTimestamp = metav1.NewTime(noon.Add(-time.Hour))
@@ -259,7 +279,10 @@ func TestPodsOfARolledGroupMustFitItsNewNodes(t *testing.T) {
 			}
 			s.pod("w1", "")
 		}, passes},
-		"a taint that the group has gained": {func(s *fixture) { s.group("web", dedicated); s.pod("w1", "") }, blocks("dedicated=db:NoSchedule")},
+		"a taint that the group has gained": {func(s *fixture) {
+			s.group("web", dedicated)
+			s.pod("w1", "")
+		}, blocks("dedicated=db:NoSchedule")},
 		"a tolerated taint": {func(s *fixture) {
 			s.group("web", dedicated)
 			s.pod("w1", "tolerations: [{key: dedicated, operator: Exists}]")
@@ -274,14 +297,18 @@ func TestPodsOfARolledGroupMustFitItsNewNodes(t *testing.T) {
 		}, blocks("nowhere to go")},
 		"a self-managed group's user data": {func(s *fixture) {
 			s.node("own", "a", "disk: fast")
-			s.scope.Groups, s.scope.Nodes, s.scope.ScalingGroups = []string{"asg"}, []string{"own"}, map[string][]string{"asg": {"own"}}
+			s.scope.Groups = []string{"asg"}
+			s.scope.Nodes = []string{"own"}
+			s.scope.ScalingGroups = map[string][]string{"asg": {"own"}}
 			s.pod("own", fastDisk+", "+s.zonal("a"))
 		}, assumes("Auto Scaling group asg")},
 		"an operator's object names the workload": {func(s *fixture) {
 			s.pod("w1", fastDisk).OwnerReferences[0] = metav1.OwnerReference{
 				APIVersion: "core.strimzi.io/v1", Kind: "StrimziPodSet", Name: "set", Controller: new(true),
 			}
-			s.controller["set"] = &metav1.OwnerReference{APIVersion: "kafka.strimzi.io/v1", Kind: "Kafka", Name: "events"}
+			s.controller["set"] = &metav1.OwnerReference{
+				APIVersion: "kafka.strimzi.io/v1", Kind: "Kafka", Name: "events",
+			}
 		}, blocks("Kafka shop/events: ")},
 	})
 }
@@ -292,18 +319,33 @@ func TestPodsOfAReplacedGroupMustFitItsReplacement(t *testing.T) {
 	}
 	const empty, single = "scalingConfig: {desiredSize: 0}", "scalingConfig: {desiredSize: 1}"
 	runPlacementTests(t, map[string]fixtureTest{
-		"the group's label":     {func(s *fixture) { s.replace(""); s.pod("w1", "nodeSelector: {tier: web}") }, passes},
-		"the group's name":      {func(s *fixture) { s.replace(""); s.pod("w1", byName) }, blocks("a replacement has a new name")},
-		"size zero":             {func(s *fixture) { s.replace(empty); s.pod("w1", "") }, blocks("web-2 will have size zero")},
+		"the group's label": {func(s *fixture) { s.replace(""); s.pod("w1", "nodeSelector: {tier: web}") }, passes},
+		"the group's name": {func(s *fixture) {
+			s.replace("")
+			s.pod("w1", byName)
+		}, blocks("a replacement has a new name")},
+		"size zero": {func(s *fixture) {
+			s.replace(empty)
+			s.pod("w1", "")
+		}, blocks("web-2 will have size zero")},
 		"size zero, autoscaled": {func(s *fixture) { s.replace(empty); autoscaler(s); s.pod("w1", "") }, passes},
 		"size zero, and the autoscaler's own pod": {func(s *fixture) {
 			s.replace(empty)
 			s.templates[workload{"StatefulSet", "shop", "db"}] = controllerSummary{autoscaler: true}
 			s.pod("w1", "")
 		}, blocks("size zero")},
-		"the volume's zone":  {func(s *fixture) { s.replace("subnets: [subnet-b, subnet-c]"); s.pod("w2", s.zonal("b")) }, passes},
-		"another zone":       {func(s *fixture) { s.replace("subnets: [subnet-a]"); s.pod("w2", s.zonal("b")) }, blocks("subnet in the volume's zone")},
-		"one node, one zone": {func(s *fixture) { s.replace(single); s.pod("w2", s.zonal("b")) }, warns("may have none there")},
+		"the volume's zone": {func(s *fixture) {
+			s.replace("subnets: [subnet-b, subnet-c]")
+			s.pod("w2", s.zonal("b"))
+		}, passes},
+		"another zone": {func(s *fixture) {
+			s.replace("subnets: [subnet-a]")
+			s.pod("w2", s.zonal("b"))
+		}, blocks("subnet in the volume's zone")},
+		"one node, one zone": {func(s *fixture) {
+			s.replace(single)
+			s.pod("w2", s.zonal("b"))
+		}, warns("may have none there")},
 		"one node, two zones": {func(s *fixture) {
 			s.replace(single)
 			s.pod("w1", s.zonal("a"))
@@ -357,7 +399,9 @@ func TestPodsOfAReplacedGroupMustFitItsReplacement(t *testing.T) {
 			s.prune()
 			s.group("other", "scalingConfig: {desiredSize: 1}")
 			s.node("o1", "a", kube.NodeGroupLabel+": other")
-			s.scope.After.Configured = map[string]api.NodeConfig{"other": s.groupWith("other", "labels: {tier: web}, "+single).NodeConfig}
+			s.scope.After.Configured = map[string]api.NodeConfig{
+				"other": s.groupWith("other", "labels: {tier: web}, "+single).NodeConfig,
+			}
 			s.pod("w1", "nodeSelector: {tier: web}")
 		}, passes},
 	})
@@ -376,7 +420,8 @@ func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
 	}
 	const cpus = "{key: karpenter.k8s.aws/instance-cpu, operator: %s, values: [%q]}"
 	profile := func(s *fixture, name, selector string) {
-		s.profiles = append(s.profiles, fromYAML[api.FargateProfile](s.t, "{name: "+name+", selectors: ["+selector+"]}"))
+		s.profiles = append(s.profiles,
+			fromYAML[api.FargateProfile](s.t, "{name: "+name+", selectors: ["+selector+"]}"))
 	}
 	onDeletedProfile := func(s *fixture) {
 		clear(s.nodes)
@@ -386,25 +431,39 @@ func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
 		s.pod("f1", "").Labels[kube.FargateProfileLabel] = "old"
 	}
 	runPlacementTests(t, map[string]fixtureTest{
-		"a pool with no node":      {onPool("", "nodeSelector: {karpenter.sh/capacity-type: spot, kubernetes.io/arch: arm64}"), passes},
+		"a pool with no node": {
+			onPool("", "nodeSelector: {karpenter.sh/capacity-type: spot, kubernetes.io/arch: arm64}"), passes,
+		},
 		"a template's label":       {onPool("spec: {template: {metadata: {labels: {disk: fast}}}}", fastDisk), passes},
 		"a label that it may give": {onPool(requires("{key: disk, operator: Exists}"), fastDisk), passes},
 		"a label unknown to it":    {onPool("", fastDisk), blocks("NodePool general will not match")},
-		"a value ruled out":        {onPool(requires("{key: disk, operator: NotIn, values: [fast]}"), fastDisk), blocks("disk=fast")},
-		"ranges that meet":         {onPool(requires(fmt.Sprintf(cpus, "Lt", "17")), affinity(fmt.Sprintf(cpus, "Gt", "8"))), passes},
-		"ranges that do not":       {onPool(requires(fmt.Sprintf(cpus, "Lt", "9")), affinity(fmt.Sprintf(cpus, "Gt", "8"))), blocks("affinity")},
-		"a pool's taint":           {onPool("spec: {template: {spec: {taints: [{key: gpu, effect: NoSchedule}]}}}", ""), blocks("taint gpu")},
-		"a limit of zero":          {onPool("spec: {limits: {cpu: 0}}", ""), blocks("cpu limit of zero")},
-		"a pool that is not Ready": {onPool(`status: {conditions: [{type: Ready, status: "False"}]}`, ""), blocks("is not Ready")},
+		"a value ruled out": {
+			onPool(requires("{key: disk, operator: NotIn, values: [fast]}"), fastDisk), blocks("disk=fast"),
+		},
+		"ranges that meet": {
+			onPool(requires(fmt.Sprintf(cpus, "Lt", "17")), affinity(fmt.Sprintf(cpus, "Gt", "8"))), passes,
+		},
+		"ranges that do not": {
+			onPool(requires(fmt.Sprintf(cpus, "Lt", "9")), affinity(fmt.Sprintf(cpus, "Gt", "8"))), blocks("affinity"),
+		},
+		"a pool's taint": {
+			onPool("spec: {template: {spec: {taints: [{key: gpu, effect: NoSchedule}]}}}", ""), blocks("taint gpu"),
+		},
+		"a limit of zero": {onPool("spec: {limits: {cpu: 0}}", ""), blocks("cpu limit of zero")},
+		"a pool that is not Ready": {
+			onPool(`status: {conditions: [{type: Ready, status: "False"}]}`, ""), blocks("is not Ready"),
+		},
 		"Auto Mode": {
-			onPool("spec: {template: {spec: {nodeClassRef: {group: eks.amazonaws.com}}}}", "nodeSelector: {"+computeTypeKey+": auto}"), passes,
+			onPool("spec: {template: {spec: {nodeClassRef: {group: eks.amazonaws.com}}}}",
+				"nodeSelector: {"+computeTypeKey+": auto}"), passes,
 		},
 		"a pool in other zones": {func(s *fixture) {
 			onPool(requires("{key: topology.kubernetes.io/zone, operator: In, values: [b, c]}"), s.zonal("a"))(s)
 		}, blocks("volume pv-in-a")},
 		"a pool whose nodes stay": {func(s *fixture) {
 			s.node("k1", "a", "karpenter.sh/nodepool: general")
-			s.scope.NodeKinds, s.scope.NonDriftingPools = []plan.NodeKind{plan.KarpenterNode}, []string{"general"}
+			s.scope.NodeKinds = []plan.NodeKind{plan.KarpenterNode}
+			s.scope.NonDriftingPools = []string{"general"}
 			s.pod("k1", "nodeSelector: {kubernetes.io/hostname: k1}")
 		}, passes},
 		"a profile's pattern": {func(s *fixture) {
@@ -417,9 +476,15 @@ func TestNodePoolsAndFargateProfilesTakeThePodsThatTheyCanRun(t *testing.T) {
 			profile(s, "all", "{namespace: shop}")
 			s.pod("w1", s.zonal("a"))
 		}, blocks("Fargate profile all cannot attach")},
-		"the last profile":   {onDeletedProfile, blocks("no other node will be left")},
-		"a replaced profile": {func(s *fixture) { onDeletedProfile(s); profile(s, "new", "{namespace: shop}") }, passes},
-		"a narrower profile": {func(s *fixture) { onDeletedProfile(s); profile(s, "new", "{namespace: other}") }, blocks("nowhere")},
+		"the last profile": {onDeletedProfile, blocks("no other node will be left")},
+		"a replaced profile": {func(s *fixture) {
+			onDeletedProfile(s)
+			profile(s, "new", "{namespace: shop}")
+		}, passes},
+		"a narrower profile": {func(s *fixture) {
+			onDeletedProfile(s)
+			profile(s, "new", "{namespace: other}")
+		}, blocks("nowhere")},
 		"from Fargate to a node": {func(s *fixture) {
 			onDeletedProfile(s)
 			s.node("own", "a", "")
@@ -453,12 +518,18 @@ func TestBudgetThatAShrinkOrATaintWouldBreakIsFound(t *testing.T) {
 		podsOn           []string
 		want             expected
 	}{
-		"within the budget":      {"scalingConfig: {desiredSize: 1}", 1, 1, []string{"w1", "w2"}, passes},
-		"it spares no pod":       {"scalingConfig: {desiredSize: 1}", 1, 0, []string{"w1"}, blocks("may remove 1 pod")},
-		"it depends on the node": {"scalingConfig: {desiredSize: 1}", 1, 1, []string{"w1", "w1", "w2"}, warns("may remove 2 pods")},
-		"every node goes":        {"scalingConfig: {desiredSize: 0}", 2, 1, []string{"w1", "w2"}, blocks("removes 2 pods")},
-		"NoExecute":              {"taints: [{key: gpu, effect: NO_EXECUTE}]", 0, 1, []string{"w1", "w2"}, blocks("removes 2 pods")},
-		"NoSchedule":             {dedicated, 0, 0, []string{"w1", "w2"}, passes},
+		"within the budget": {"scalingConfig: {desiredSize: 1}", 1, 1, []string{"w1", "w2"}, passes},
+		"it spares no pod":  {"scalingConfig: {desiredSize: 1}", 1, 0, []string{"w1"}, blocks("may remove 1 pod")},
+		"it depends on the node": {
+			"scalingConfig: {desiredSize: 1}", 1, 1, []string{"w1", "w1", "w2"}, warns("may remove 2 pods"),
+		},
+		"every node goes": {
+			"scalingConfig: {desiredSize: 0}", 2, 1, []string{"w1", "w2"}, blocks("removes 2 pods"),
+		},
+		"NoExecute": {
+			"taints: [{key: gpu, effect: NO_EXECUTE}]", 0, 1, []string{"w1", "w2"}, blocks("removes 2 pods"),
+		},
+		"NoSchedule": {dedicated, 0, 0, []string{"w1", "w2"}, passes},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newFixture(t)
@@ -476,39 +547,65 @@ func TestBudgetThatAShrinkOrATaintWouldBreakIsFound(t *testing.T) {
 
 func TestDataOnAReplacedNodeBlocksAndTheNodesOwnFilesDoNot(t *testing.T) {
 	mounts := func(path, mount string) string {
-		return "volumes: [{name: v, hostPath: {path: " + path + "}}], containers: [{name: c, volumeMounts: [{name: v, mountPath: /v, " + mount + "}]}]"
+		return "volumes: [{name: v, hostPath: {path: " + path +
+			"}}], containers: [{name: c, volumeMounts: [{name: v, mountPath: /v, " + mount + "}]}]"
 	}
 	local := func(node string) string { return "local: {path: /mnt/a}, " + volumeOn(corev1.LabelHostname, node) }
 	asDaemon := func(p *corev1.Pod) { p.OwnerReferences[0].Kind = "DaemonSet" }
 	for name, test := range map[string]fixtureTest{
-		"a local volume":            {func(s *fixture) { s.pod("w1", s.claim("a", local("w1"))) }, blocks("PersistentVolume pv-a: it is a local volume")},
-		"one that is not mounted":   {func(s *fixture) { s.claim("a", local("w1")) }, blocks("claim shop/a")},
-		"one on a node that stays":  {func(s *fixture) { s.node("own", "a", ""); s.pod("own", s.claim("a", local("own"))) }, passes},
-		"one on a labelled node":    {func(s *fixture) { s.claim("a", "local: {path: /mnt/a}, "+volumeOn("tier", "web")) }, blocks("pv-a")},
-		"a pinned CSI volume":       {func(s *fixture) { s.claim("a", volumeOn("topology.topolvm.io/node", "w1")) }, blocks("pinned")},
-		"a hostPath volume":         {func(s *fixture) { s.pod("w1", s.claim("a", "hostPath: {path: /tmp/data}")) }, blocks("hostPath volume")},
-		"a claim on the node's log": {func(s *fixture) { s.pod("w1", s.claim("a", "hostPath: {path: /var/log}")) }, passes},
-		"a DaemonSet's claim":       {func(s *fixture) { asDaemon(s.pod("w1", s.claim("a", "hostPath: {path: /data}"))) }, passes},
-		"an EBS volume":             {func(s *fixture) { s.pod("w1", s.zonal("a")) }, passes},
-		"a written folder":          {func(s *fixture) { s.pod("w1", mounts("/data", "")); s.pod("w2", mounts("/data", "")) }, blocks("hostPath /data")},
-		"Kafka's data":              {func(s *fixture) { s.pod("w1", mounts("/mnt/kafka-logs", "")) }, blocks("kafka-logs")},
-		"a read-only folder":        {func(s *fixture) { s.pod("w1", mounts("/data", "readOnly: true")) }, passes},
-		"logs":                      {func(s *fixture) { s.pod("w1", mounts("/opt/app/logs/", "")) }, passes},
-		"a socket":                  {func(s *fixture) { s.pod("w1", mounts("/opt/agent/api.sock", "")) }, passes},
-		"a DaemonSet's folder":      {func(s *fixture) { asDaemon(s.pod("w1", mounts("/data", ""))) }, passes},
-		"a bare pod":                {func(s *fixture) { s.pod("w1", "").OwnerReferences = nil }, blocks("Pod shop/db-0")},
+		"a local volume": {func(s *fixture) {
+			s.pod("w1", s.claim("a", local("w1")))
+		}, blocks("PersistentVolume pv-a: it is a local volume")},
+		"one that is not mounted": {func(s *fixture) { s.claim("a", local("w1")) }, blocks("claim shop/a")},
+		"one on a node that stays": {func(s *fixture) {
+			s.node("own", "a", "")
+			s.pod("own", s.claim("a", local("own")))
+		}, passes},
+		"one on a labelled node": {func(s *fixture) {
+			s.claim("a", "local: {path: /mnt/a}, "+volumeOn("tier", "web"))
+		}, blocks("pv-a")},
+		"a pinned CSI volume": {func(s *fixture) {
+			s.claim("a", volumeOn("topology.topolvm.io/node", "w1"))
+		}, blocks("pinned")},
+		"a hostPath volume": {func(s *fixture) {
+			s.pod("w1", s.claim("a", "hostPath: {path: /tmp/data}"))
+		}, blocks("hostPath volume")},
+		"a claim on the node's log": {func(s *fixture) {
+			s.pod("w1", s.claim("a", "hostPath: {path: /var/log}"))
+		}, passes},
+		"a DaemonSet's claim": {func(s *fixture) {
+			asDaemon(s.pod("w1", s.claim("a", "hostPath: {path: /data}")))
+		}, passes},
+		"an EBS volume": {func(s *fixture) { s.pod("w1", s.zonal("a")) }, passes},
+		"a written folder": {func(s *fixture) {
+			s.pod("w1", mounts("/data", ""))
+			s.pod("w2", mounts("/data", ""))
+		}, blocks("hostPath /data")},
+		"Kafka's data": {func(s *fixture) {
+			s.pod("w1", mounts("/mnt/kafka-logs", ""))
+		}, blocks("kafka-logs")},
+		"a read-only folder":   {func(s *fixture) { s.pod("w1", mounts("/data", "readOnly: true")) }, passes},
+		"logs":                 {func(s *fixture) { s.pod("w1", mounts("/opt/app/logs/", "")) }, passes},
+		"a socket":             {func(s *fixture) { s.pod("w1", mounts("/opt/agent/api.sock", "")) }, passes},
+		"a DaemonSet's folder": {func(s *fixture) { asDaemon(s.pod("w1", mounts("/data", ""))) }, passes},
+		"a bare pod": {func(s *fixture) {
+			s.pod("w1", "").OwnerReferences = nil
+		}, blocks("Pod shop/db-0")},
 		"an Airflow task": {func(s *fixture) {
 			p := s.pod("w1", "restartPolicy: Never")
 			p.OwnerReferences, p.Labels["airflow_version"] = nil, "2.10.5"
 		}, passes},
-		"a bare pod that runs once": {func(s *fixture) { s.pod("w1", "restartPolicy: Never").OwnerReferences = nil }, blocks("Pod shop/db-0")},
+		"a bare pod that runs once": {func(s *fixture) {
+			s.pod("w1", "restartPolicy: Never").OwnerReferences = nil
+		}, blocks("Pod shop/db-0")},
 		"a pod's scratch volume": {func(s *fixture) {
 			s.claim("db-0-v", local("w1"))
 			s.pod("w1", "volumes: [{name: v, ephemeral: {}}]")
 		}, passes},
 		"the S3 driver's pod": {func(s *fixture) {
 			p := s.pod("w1", "")
-			p.OwnerReferences, p.Labels["s3.csi.aws.com/mountpoint-version"] = nil, "1"
+			p.OwnerReferences = nil
+			p.Labels["s3.csi.aws.com/mountpoint-version"] = "1"
 		}, passes},
 		"a bare pod that a taint ends": {func(s *fixture) {
 			s.configure("taints: [{key: gpu, effect: NO_EXECUTE}]", plan.CapacityReduction{})

@@ -73,7 +73,8 @@ func (r *podSummaries) add(p *corev1.Pod) {
 		on.daemonCommands += kubectlCommands(p.Spec)
 	}
 	squeeze := restrictionOn(on, r.scope)
-	losesProfile := on.Kind == plan.FargateNode && slices.Contains(r.scope.DeletedProfiles, p.Labels[kube.FargateProfileLabel])
+	losesProfile := on.Kind == plan.FargateNode &&
+		slices.Contains(r.scope.DeletedProfiles, p.Labels[kube.FargateProfileLabel])
 	if !on.replaced && (losesProfile || isEvictedByTaint(p, squeeze.Taints)) {
 		// Its node counts as replaced for this pod alone.
 		own := *on
@@ -84,7 +85,8 @@ func (r *podSummaries) add(p *corev1.Pod) {
 	}
 	r.loss.AddPod(p)
 	// A Fargate pod that is only recreated keeps its profile, and so needs no new place.
-	if summary.isMovable() && (summary.node.replaced && on.Kind != plan.FargateNode || losesProfile || squeeze.Group != "") {
+	if summary.isMovable() &&
+		(summary.node.replaced && on.Kind != plan.FargateNode || losesProfile || squeeze.Group != "") {
 		summary.constraints = constraintsOf(p)
 	}
 	r.pods = append(r.pods, summary)
@@ -94,7 +96,8 @@ func podOf(p *corev1.Pod, on *node) pod {
 	return pod{
 		namespace: p.Namespace, name: p.Name, labels: p.Labels, owner: ownerOf(p), node: on,
 		tolerations: p.Spec.Tolerations, recreatable: kube.IsSafelyRecreated(p), taskRunner: cleanup.TaskRunnerOf(p),
-		running: p.Status.Phase == corev1.PodRunning, terminating: p.DeletionTimestamp != nil, doNotDisrupt: p.Annotations[doNotDisruptKey],
+		running: p.Status.Phase == corev1.PodRunning, terminating: p.DeletionTimestamp != nil,
+		doNotDisrupt: p.Annotations[doNotDisruptKey],
 		ready: slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 		}),

@@ -52,7 +52,8 @@ func awsError(status int, code string) error {
 	return &smithy.OperationError{ServiceID: "EKS", OperationName: "ListInsights", Err: &awshttp.ResponseError{
 		RequestID: "1234",
 		ResponseError: &smithyhttp.ResponseError{
-			Response: &smithyhttp.Response{Response: &http.Response{StatusCode: status}}, Err: &smithy.GenericAPIError{Code: code, Message: "Not now."},
+			Response: &smithyhttp.Response{Response: &http.Response{StatusCode: status}},
+			Err:      &smithy.GenericAPIError{Code: code, Message: "Not now."},
 		},
 	}}
 }
@@ -64,22 +65,34 @@ func TestFailedReadBecomesAFindingOrARetry(t *testing.T) {
 		retried bool
 		want    expected
 	}{
-		"denied by AWS":        {awsError(403, "AccessDeniedException"), false, unchecked("cluster: a read was denied: eks:ListInsights: AccessDeniedException: not now. Fix: allow the worker to look")},
-		"denied by EC2":        {awsError(400, "UnauthorizedOperation"), false, unchecked("allow the worker to look")},
-		"denied by Kubernetes": {apierrors.NewForbidden(schema.GroupResource{Resource: "pods"}, "", errors.New("no")), false, unchecked("allow the worker to look")},
-		"not served":           {apierrors.NewNotFound(schema.GroupResource{Resource: "pods"}, ""), false, unchecked("was refused")},
-		"API server error":     {apierrors.NewInternalError(errors.New("etcd")), true, unchecked("kept failing")},
-		"unsupported":          {awsError(404, "UnknownOperationException"), false, unchecked("was refused")},
-		"throttled":            {awsError(400, "ThrottlingException"), true, unchecked("kept failing")},
-		"server error":         {awsError(500, "ServerException"), true, unchecked("kept failing")},
-		"expired credentials":  {awsError(403, "ExpiredTokenException"), true, unchecked("kept failing")},
-		"unknown login":        {apierrors.NewUnauthorized("who?"), true, unchecked("kept failing")},
-		"no answer":            {errors.New("connection refused"), true, unchecked("connection refused")},
-		"slow":                 {problem.Await("EKS"), true, unchecked("time ran out while waiting for EKS")},
+		"denied by AWS": {
+			awsError(403, "AccessDeniedException"), false,
+			unchecked("cluster: a read was denied: eks:ListInsights: AccessDeniedException: not now. Fix: " +
+				"allow the worker to look"),
+		},
+		"denied by EC2": {awsError(400, "UnauthorizedOperation"), false, unchecked("allow the worker to look")},
+		"denied by Kubernetes": {
+			apierrors.NewForbidden(schema.GroupResource{Resource: "pods"}, "", errors.New("no")), false,
+			unchecked("allow the worker to look"),
+		},
+		"not served": {
+			apierrors.NewNotFound(schema.GroupResource{Resource: "pods"}, ""), false, unchecked("was refused"),
+		},
+		"API server error":    {apierrors.NewInternalError(errors.New("etcd")), true, unchecked("kept failing")},
+		"unsupported":         {awsError(404, "UnknownOperationException"), false, unchecked("was refused")},
+		"throttled":           {awsError(400, "ThrottlingException"), true, unchecked("kept failing")},
+		"server error":        {awsError(500, "ServerException"), true, unchecked("kept failing")},
+		"expired credentials": {awsError(403, "ExpiredTokenException"), true, unchecked("kept failing")},
+		"unknown login":       {apierrors.NewUnauthorized("who?"), true, unchecked("kept failing")},
+		"no answer":           {errors.New("connection refused"), true, unchecked("connection refused")},
+		"slow":                {problem.Await("EKS"), true, unchecked("time ran out while waiting for EKS")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			two := []check{
-				{name: "a", applies: isUpgrade, permissions: "to look", run: func(context.Context, *clusterState) ([]api.Finding, error) { return nil, test.err }},
+				{
+					name: "a", applies: isUpgrade, permissions: "to look",
+					run: func(context.Context, *clusterState) ([]api.Finding, error) { return nil, test.err },
+				},
 				{name: "b", applies: isUpgrade, run: func(context.Context, *clusterState) ([]api.Finding, error) {
 					return []api.Finding{newFinding(api.Blocker, "thing", "fix it", "it is broken")}, nil
 				}},
@@ -117,10 +130,14 @@ func TestOnlyRelevantChecksRun(t *testing.T) {
 		return strings.Join(slices.Compact(names), " ")
 	}
 	require.Empty(t, applying(plan.PreflightScope{From: 33, To: 33}))
-	require.Equal(t, "webhook single-replica bare-pod placement data-loss", applying(plan.PreflightScope{From: 33, To: 33, Forced: []string{"web"}}))
-	require.Equal(t, "disruption-budget webhook do-not-disrupt tolerates-cordon single-replica bare-pod placement data-loss",
+	require.Equal(t, "webhook single-replica bare-pod placement data-loss", applying(plan.PreflightScope{
+		From: 33, To: 33, Forced: []string{"web"},
+	}))
+	require.Equal(t,
+		"disruption-budget webhook do-not-disrupt tolerates-cordon single-replica bare-pod placement data-loss",
 		applying(plan.PreflightScope{From: 33, To: 33, NodeKinds: []plan.NodeKind{plan.AutoModeNode}}))
-	require.Equal(t, "removed-api self-managed-addon webhook api-service karpenter-version karpenter-image subnet-addresses end-of-support eks-insights",
+	require.Equal(t, "removed-api self-managed-addon webhook api-service karpenter-version karpenter-image "+
+		"subnet-addresses end-of-support eks-insights",
 		applying(plan.PreflightScope{From: 33, To: 34, Addons: []string{"kube-proxy"}}))
 }
 
@@ -131,18 +148,23 @@ func testFinding(check string, severity api.Severity, object, message string) ap
 func TestReportMergesWaivesAndSorts(t *testing.T) {
 	var got []string
 	for _, f := range report([]api.Finding{
-		testFinding("a", api.Warning, "x", "one"), testFinding("b", api.Warning, "y", "two"), testFinding("b", api.Blocker, "y", "three\n\x1b"),
-		testFinding("a", api.Blocker, "w", "four"), testFinding("b", api.CouldNotCheck, "x", "five"), testFinding("b", api.CouldNotCheck, "x", "five"),
+		testFinding("a", api.Warning, "x", "one"), testFinding("b", api.Warning, "y", "two"),
+		testFinding("b", api.Blocker, "y", "three\n\x1b"),
+		testFinding("a", api.Blocker, "w", "four"), testFinding("b", api.CouldNotCheck, "x", "five"),
+		testFinding("b", api.CouldNotCheck, "x", "five"),
 	}, []string{"a:w", "b:z"}) {
 		got = append(got, fmt.Sprintf("%s:%s %s: %s", f.Check, f.Object, f.Label(), f.Message))
 	}
-	require.Equal(t, []string{"b:x could not check: five", "b:y blocker: three \uFFFD; two", "a:w waived: four", "a:x warning: one"}, got)
+	require.Equal(t,
+		[]string{"b:x could not check: five", "b:y blocker: three \uFFFD; two", "a:w waived: four", "a:x warning: one"},
+		got)
 }
 
 func TestReportIsCapped(t *testing.T) {
 	many := func(check string, severity api.Severity, n int) (findings []api.Finding) {
 		for i := range n {
-			findings = append(findings, testFinding(check, severity, fmt.Sprintf("%s %03d", severity, i), strings.Repeat("x", 2*maxMessage)))
+			findings = append(findings,
+				testFinding(check, severity, fmt.Sprintf("%s %03d", severity, i), strings.Repeat("x", 2*maxMessage)))
 		}
 		return findings
 	}
@@ -172,5 +194,6 @@ func TestReportIsCapped(t *testing.T) {
 }
 
 func TestForeignSentencesBecomeOneClause(t *testing.T) {
-	require.Equal(t, "update to v1.32; see the guide; EKS helps", asClause("Update to v1.32.  See the guide.\nEKS helps."))
+	require.Equal(t,
+		"update to v1.32; see the guide; EKS helps", asClause("Update to v1.32.  See the guide.\nEKS helps."))
 }

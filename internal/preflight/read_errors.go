@@ -19,21 +19,25 @@ func isDenied(err error) bool {
 // isRefused reports whether a read is invalid or unsupported, so that neither a retry nor a permission would help.
 func isRefused(err error) bool {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return apierrors.IsNotFound(status) || apierrors.IsNotAcceptable(status) || kube.IsRejected(status) && !isDenied(status)
+		return apierrors.IsNotFound(status) || apierrors.IsNotAcceptable(status) ||
+			kube.IsRejected(status) && !isDenied(status)
 	}
 	return aws.ClassifyRead(err) == aws.ReadRefused
 }
 
-// isTransient reports whether a read may succeed later. That includes a failed login, which is not specific to one check.
+// isTransient reports whether a read may succeed later. That includes a failed login, which is not
+// specific to one check.
 func isTransient(err error) bool { return !isDenied(err) && !isRefused(err) }
 
 // errorFinding returns the finding of a check that could not run.
 func (c check) errorFinding(err error) api.Finding {
 	switch {
 	case isDenied(err):
-		return newFinding(api.CouldNotCheck, wholeCluster, "allow the worker "+c.permissions, "a read was denied: %s", causeOf(err))
+		return newFinding(api.CouldNotCheck, wholeCluster, "allow the worker "+c.permissions,
+			"a read was denied: %s", causeOf(err))
 	case isRefused(err):
-		return newFinding(api.CouldNotCheck, wholeCluster, "check this by hand, and waive it", "a read was refused: %s", causeOf(err))
+		return newFinding(api.CouldNotCheck, wholeCluster,
+			"check this by hand, and waive it", "a read was refused: %s", causeOf(err))
 	}
 	if notYet, waiting := errors.AsType[*problem.NotYet](err); waiting {
 		return newFinding(api.CouldNotCheck, wholeCluster, "try again later", "time ran out while %v", notYet)

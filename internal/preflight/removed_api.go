@@ -43,7 +43,8 @@ func (a apiLifecycle) wasRemovedBefore(scope plan.PreflightScope) bool {
 // describeRemoval says what happens to an API that is or will be removed, and what to use instead.
 func (a apiLifecycle) describeRemoval(scope plan.PreflightScope) (what, instead string) {
 	if !isUpgrade(scope) {
-		return fmt.Sprintf("%s, which %s does not serve", a.GroupVersion(), scope.To), fmt.Sprintf("an API that %s serves", scope.To)
+		return fmt.Sprintf("%s, which %s does not serve", a.GroupVersion(),
+			scope.To), fmt.Sprintf("an API that %s serves", scope.To)
 	}
 	verb := "removes"
 	if a.wasRemovedBefore(scope) {
@@ -73,14 +74,17 @@ func releaseAPIsCheck(storage helm.Storage) check {
 	}
 	return check{
 		deferredMessage: deferred,
-		name:            removedAPIName, applies: movesControlPlane, permissions: fmt.Sprintf("to list and get %s in every namespace, where Helm keeps releases", storage),
+		name:            removedAPIName, applies: movesControlPlane,
+		permissions: fmt.Sprintf("to list and get %s in every namespace, where Helm keeps releases", storage),
 		run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 			client, err := s.kube()
 			if err != nil {
 				return nil, err
 			}
 			var versions []string
-			for _, a := range apisWhere(func(a apiLifecycle) bool { return a.isLostIn(s.Scope) || a.wasRemovedBefore(s.Scope) }) {
+			for _, a := range apisWhere(func(a apiLifecycle) bool {
+				return a.isLostIn(s.Scope) || a.wasRemovedBefore(s.Scope)
+			}) {
 				versions = append(versions, a.GroupVersion().String())
 			}
 			versions = slices.Compact(versions)
@@ -92,8 +96,10 @@ func releaseAPIsCheck(storage helm.Storage) check {
 				release := "release " + stored.Namespace + "/" + stored.Name
 				objects, err := stored.Objects(versions)
 				if err != nil {
-					findings = append(findings, newFinding(api.CouldNotCheck, release, "repair or delete that revision's record, or check the release by hand",
-						"revision %d is unreadable: %v", stored.Revision, err))
+					findings = append(findings,
+						newFinding(api.CouldNotCheck, release,
+							"repair or delete that revision's record, or check the release by hand",
+							"revision %d is unreadable: %v", stored.Revision, err))
 				}
 				findings = append(findings, checkRelease(release, objects, s.Scope)...)
 			})
@@ -109,11 +115,13 @@ func checkRelease(release string, objects []api.ObjectRef, scope plan.PreflightS
 		what, instead := a.describeRemoval(scope)
 		switch {
 		case a.isLostIn(scope):
-			findings = append(findings, newFinding(api.Blocker, release, "first move the release to a chart that uses "+instead,
-				"its stored manifest has %s in %s", object, what))
+			findings = append(findings,
+				newFinding(api.Blocker, release, "first move the release to a chart that uses "+instead,
+					"its stored manifest has %s in %s", object, what))
 		case a.wasRemovedBefore(scope):
-			findings = append(findings, newFinding(api.Warning, release, "repair the stored manifest with the helm-mapkubeapis plugin",
-				"its stored manifest has %s in %s, and that breaks helm upgrade", object, what))
+			findings = append(findings,
+				newFinding(api.Warning, release, "repair the stored manifest with the helm-mapkubeapis plugin",
+					"its stored manifest has %s in %s, and that breaks helm upgrade", object, what))
 		}
 	}
 	return findings
@@ -138,9 +146,10 @@ var liveObjectsCheck = check{
 				continue
 			}
 			resource, _ := meta.UnsafeGuessKindToResource(through.WithKind(a.Kind))
-			err := kube.IgnoreNotFound(client.EachMetadata(ctx, resource, "", func(object *metav1.PartialObjectMetadata) {
-				findings = append(findings, checkLiveObject(a, &object.ObjectMeta, s.Scope)...)
-			}))
+			err := kube.IgnoreNotFound(client.EachMetadata(ctx, resource, "",
+				func(object *metav1.PartialObjectMetadata) {
+					findings = append(findings, checkLiveObject(a, &object.ObjectMeta, s.Scope)...)
+				}))
 			if err != nil && isTransient(err) {
 				return findings, err
 			}
@@ -152,7 +161,8 @@ var liveObjectsCheck = check{
 
 func checkLiveObject(a apiLifecycle, object *metav1.ObjectMeta, scope plan.PreflightScope) []api.Finding {
 	// A release's objects are checked through its stored manifest. EKS maintains its own flow control objects.
-	if object.Annotations["meta.helm.sh/release-name"] != "" || a.Group == "flowcontrol.apiserver.k8s.io" && strings.HasPrefix(object.Name, "eks-") {
+	if object.Annotations["meta.helm.sh/release-name"] != "" ||
+		a.Group == "flowcontrol.apiserver.k8s.io" && strings.HasPrefix(object.Name, "eks-") {
 		return nil
 	}
 	writers := writersThrough(a.GroupVersion().String(), object)
@@ -161,7 +171,8 @@ func checkLiveObject(a apiLifecycle, object *metav1.ObjectMeta, scope plan.Prefl
 	}
 	what, instead := a.describeRemoval(scope)
 	ref := api.ObjectRef{Kind: a.Kind, Namespace: object.Namespace, Name: object.Name}
-	return []api.Finding{newFinding(api.Blocker, ref.String(), "change what writes it to use "+instead+", and write it again",
+	return []api.Finding{newFinding(api.Blocker, ref.String(),
+		"change what writes it to use "+instead+", and write it again",
 		"it was written by %s through %s", text.JoinFirst(writers, maxNames), what)}
 }
 
@@ -173,12 +184,15 @@ func writersThrough(apiVersion string, object *metav1.ObjectMeta) []string {
 		movedOn := slices.ContainsFunc(object.ManagedFields, func(other metav1.ManagedFieldsEntry) bool {
 			return other.Manager == entry.Manager && other.APIVersion != apiVersion && !other.Time.Before(entry.Time)
 		})
-		if entry.APIVersion == apiVersion && !movedOn && !isControlPlaneManager(entry.Manager) && !slices.Contains(writers, entry.Manager) {
+		if entry.APIVersion == apiVersion && !movedOn && !isControlPlaneManager(entry.Manager) &&
+			!slices.Contains(writers, entry.Manager) {
 			writers = append(writers, entry.Manager)
 		}
 	}
 	var applied metav1.TypeMeta
-	if len(writers) == 0 && json.Unmarshal([]byte(object.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) == nil && applied.APIVersion == apiVersion {
+	if len(writers) == 0 &&
+		json.Unmarshal([]byte(object.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) == nil &&
+		applied.APIVersion == apiVersion {
 		return []string{"kubectl apply"}
 	}
 	return writers
@@ -186,6 +200,9 @@ func writersThrough(apiVersion string, object *metav1.ObjectMeta) []string {
 
 // isControlPlaneManager reports whether a field manager is upgraded along with the control plane.
 func isControlPlaneManager(name string) bool {
-	own := []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubernetes-service-cidr-controller", "service-cidr-controller", "eks", "eks-internal"}
+	own := []string{
+		"kube-apiserver", "kube-controller-manager", "kube-scheduler",
+		"kubernetes-service-cidr-controller", "service-cidr-controller", "eks", "eks-internal",
+	}
 	return slices.Contains(own, name) || strings.HasPrefix(name, "api-priority-and-fairness-")
 }

@@ -21,7 +21,11 @@ func TestReleaseWithRemovedAPIBlocks(t *testing.T) {
 		apiVersion, kind string
 		want             expected
 	}{
-		{31, 34, oldFlow, "FlowSchema", blocks("FlowSchema x in " + oldFlow + ", which 1.32 removes. Fix: first move the release to a chart that uses " + newFlow)},
+		{
+			31, 34, oldFlow, "FlowSchema",
+			blocks("FlowSchema x in " + oldFlow +
+				", which 1.32 removes. Fix: first move the release to a chart that uses " + newFlow),
+		},
 		{31, 34, newFlow, "FlowSchema", passes},
 		{30, 31, oldFlow, "FlowSchema", passes},
 		{32, 33, oldFlow, "FlowSchema", warns("which 1.32 removed, and that breaks helm upgrade")},
@@ -41,7 +45,8 @@ func TestReleaseWithRemovedAPIBlocks(t *testing.T) {
 	} {
 		t.Run(test.kind+" to "+test.to.String(), func(t *testing.T) {
 			objects := []api.ObjectRef{{APIVersion: test.apiVersion, Kind: test.kind, Name: "x"}}
-			requireFindings(t, checkRelease("release shop/web", objects, plan.PreflightScope{From: test.from, To: test.to}), test.want)
+			requireFindings(t,
+				checkRelease("release shop/web", objects, plan.PreflightScope{From: test.from, To: test.to}), test.want)
 		})
 	}
 }
@@ -49,22 +54,46 @@ func TestReleaseWithRemovedAPIBlocks(t *testing.T) {
 func TestObjectWrittenThroughRemovedAPIBlocks(t *testing.T) {
 	type entries = []metav1.ManagedFieldsEntry
 	wrote := func(manager, apiVersion string, at int64) metav1.ManagedFieldsEntry {
-		return metav1.ManagedFieldsEntry{Manager: manager, APIVersion: apiVersion, Time: &metav1.Time{Time: time.Unix(at, 0)}}
+		return metav1.ManagedFieldsEntry{
+			Manager: manager, APIVersion: apiVersion, Time: &metav1.Time{Time: time.Unix(at, 0)},
+		}
 	}
 	old := entries{wrote("argocd", oldFlow, 2)}
 	for name, test := range map[string]struct {
 		object metav1.ObjectMeta
 		want   expected
 	}{
-		"a client writes the old version": {metav1.ObjectMeta{Name: "x", ManagedFields: old}, blocks("FlowSchema x: it was written by argocd through " + oldFlow)},
-		"it has moved on":                 {metav1.ObjectMeta{ManagedFields: entries{old[0], wrote("argocd", newFlow, 3)}}, passes},
-		"it has moved back":               {metav1.ObjectMeta{ManagedFields: entries{old[0], wrote("argocd", newFlow, 1)}}, blocks("argocd")},
-		"only another has moved on":       {metav1.ObjectMeta{ManagedFields: entries{old[0], wrote("flux", newFlow, 3)}}, blocks("by argocd through")},
-		"the API server's own":            {metav1.ObjectMeta{ManagedFields: entries{wrote("api-priority-and-fairness-config-producer-v1", oldFlow, 1)}}, passes},
-		"its default ServiceCIDR's":       {metav1.ObjectMeta{ManagedFields: entries{wrote("kubernetes-service-cidr-controller", oldFlow, 1)}}, passes},
-		"EKS's own":                       {metav1.ObjectMeta{Name: "eks-exempt", ManagedFields: old}, passes},
-		"a release's":                     {metav1.ObjectMeta{Annotations: map[string]string{"meta.helm.sh/release-name": "web"}, ManagedFields: old}, passes},
-		"last applied":                    {metav1.ObjectMeta{Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: `{"apiVersion":"` + oldFlow + `"}`}}, blocks("kubectl apply")},
+		"a client writes the old version": {
+			metav1.ObjectMeta{Name: "x", ManagedFields: old},
+			blocks("FlowSchema x: it was written by argocd through " + oldFlow),
+		},
+		"it has moved on": {
+			metav1.ObjectMeta{ManagedFields: entries{old[0], wrote("argocd", newFlow, 3)}}, passes,
+		},
+		"it has moved back": {
+			metav1.ObjectMeta{ManagedFields: entries{old[0], wrote("argocd", newFlow, 1)}}, blocks("argocd"),
+		},
+		"only another has moved on": {
+			metav1.ObjectMeta{ManagedFields: entries{old[0], wrote("flux", newFlow, 3)}}, blocks("by argocd through"),
+		},
+		"the API server's own": {
+			metav1.ObjectMeta{
+				ManagedFields: entries{wrote("api-priority-and-fairness-config-producer-v1", oldFlow, 1)},
+			}, passes,
+		},
+		"its default ServiceCIDR's": {
+			metav1.ObjectMeta{ManagedFields: entries{wrote("kubernetes-service-cidr-controller", oldFlow, 1)}}, passes,
+		},
+		"EKS's own": {metav1.ObjectMeta{Name: "eks-exempt", ManagedFields: old}, passes},
+		"a release's": {
+			metav1.ObjectMeta{Annotations: map[string]string{"meta.helm.sh/release-name": "web"}, ManagedFields: old},
+			passes,
+		},
+		"last applied": {
+			metav1.ObjectMeta{
+				Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: `{"apiVersion":"` + oldFlow + `"}`},
+			}, blocks("kubectl apply"),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			flows := knownAPIs()[schema.FromAPIVersionAndKind(oldFlow, "FlowSchema")]

@@ -35,7 +35,8 @@ func notChecked(object, format string, args ...any) api.Finding {
 }
 
 func pendingLoginFinding() api.Finding {
-	return notChecked(wholeCluster, "the run checks this once it has given itself access to Kubernetes, before the control plane or a node changes")
+	return notChecked(wholeCluster,
+		"the run checks this once it has given itself access to Kubernetes, before the control plane or a node changes")
 }
 
 var (
@@ -83,7 +84,8 @@ func severityRank(f api.Finding) int {
 // names.
 func mergeByObject(findings []api.Finding) []api.Finding {
 	slices.SortStableFunc(findings, func(a, b api.Finding) int {
-		return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(a.Object, b.Object), cmp.Compare(severityRank(b), severityRank(a)))
+		return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(a.Object, b.Object),
+			cmp.Compare(severityRank(b), severityRank(a)))
 	})
 	var unique []api.Finding
 	for _, f := range findings {
@@ -135,11 +137,16 @@ func capPerCheck(sorted []api.Finding) []api.Finding {
 		}
 	}
 	for name, rest := range hidden {
-		worst := slices.MaxFunc(rest, func(a, b api.Finding) int { return cmp.Compare(severityRank(a), severityRank(b)) })
-		summary := newFinding(worst.Severity, "other objects", "fix or waive those that are shown, and run again to see the rest",
+		worst := slices.MaxFunc(rest, func(a, b api.Finding) int {
+			return cmp.Compare(severityRank(a), severityRank(b))
+		})
+		summary := newFinding(worst.Severity, "other objects",
+			"fix or waive those that are shown, and run again to see the rest",
 			"the report leaves out %s of this check", text.Count(len(rest), "more finding"))
 		summary.Check = name
-		if i := slices.IndexFunc(rest, func(f api.Finding) bool { return f.MayBeFixedBy != "" }); i >= 0 && !summary.Stops() {
+		if i := slices.IndexFunc(rest, func(f api.Finding) bool {
+			return f.MayBeFixedBy != ""
+		}); i >= 0 && !summary.Stops() {
 			summary.MayBeFixedBy = rest[i].MayBeFixedBy
 		}
 		shown = append(shown, summary)

@@ -21,7 +21,8 @@ var coreAddons = []struct {
 }
 
 var selfManagedAddonCheck = check{
-	name: "self-managed-addon", applies: movesControlPlane, permissions: "to get daemonsets and deployments in kube-system",
+	name: "self-managed-addon", applies: movesControlPlane,
+	permissions: "to get daemonsets and deployments in kube-system",
 	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		client, err := s.kube()
 		if err != nil {
@@ -42,7 +43,8 @@ var selfManagedAddonCheck = check{
 			}
 			if err == nil {
 				findings = append(findings, newFinding(api.Warning, addon.workload.String(),
-					fmt.Sprintf("keep it on a version that suits %s, or adopt it as the managed add-on %s", s.Scope.To, addon.name),
+					fmt.Sprintf("keep it on a version that suits %s, or adopt it as the managed add-on %s",
+						s.Scope.To, addon.name),
 					"it is not a managed add-on, so eksflow will not update it"))
 			}
 		}

@@ -33,8 +33,9 @@ func checkSubnets(subnets []string, free map[string]int) []api.Finding {
 		count, exists := free[id]
 		most = max(most, count)
 		if !exists {
-			findings = append(findings, newFinding(api.Blocker, "subnet "+id, "give the cluster subnets that exist, in the same zones",
-				"it no longer exists, and EKS may place the new control plane in it"))
+			findings = append(findings,
+				newFinding(api.Blocker, "subnet "+id, "give the cluster subnets that exist, in the same zones",
+					"it no longer exists, and EKS may place the new control plane in it"))
 		} else if count < addressesNeeded {
 			findings = append(findings, newFinding(api.Warning, "subnet "+id, fix,
 				"the control plane needs up to %d free addresses, and it has %d", addressesNeeded, count))
@@ -42,7 +43,8 @@ func checkSubnets(subnets []string, free map[string]int) []api.Finding {
 	}
 	if len(free) > 0 && most < addressesNeeded {
 		findings = append(findings, newFinding(api.Blocker, "control plane subnets", fix,
-			"the control plane needs up to %d free addresses, and the most in any of %s is %d", addressesNeeded, listNames("subnet", subnets), most))
+			"the control plane needs up to %d free addresses, and the most in any of %s is %d", addressesNeeded,
+			listNames("subnet", subnets), most))
 	}
 	return findings
 }

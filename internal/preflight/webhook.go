@@ -21,8 +21,9 @@ import (
 
 var webhookCheck = check{
 	name: "webhook", applies: func(r plan.PreflightScope) bool { return movesControlPlane(r) || replacesNodes(r) },
-	permissions: "to list validatingwebhookconfigurations, mutatingwebhookconfigurations, endpointslices, namespaces, nodes and pods, and to get services",
-	run:         runWebhookCheck,
+	permissions: "to list validatingwebhookconfigurations, mutatingwebhookconfigurations, endpointslices, " +
+		"namespaces, nodes and pods, and to get services",
+	run: runWebhookCheck,
 }
 
 // webhook is an admission webhook that fails closed. Its matchConditions are assumed to match.
@@ -81,25 +82,29 @@ func listFailClosedWebhooks(ctx context.Context, client *kube.Client) ([]webhook
 		}
 	}
 	api := client.Typed().AdmissionregistrationV1()
-	err := kube.Each(ctx, api.ValidatingWebhookConfigurations().List, metav1.ListOptions{}, func(c *admissionv1.ValidatingWebhookConfiguration) {
-		for _, w := range c.Webhooks {
-			add(w.FailurePolicy, webhook{
-				configuration: "ValidatingWebhookConfiguration " + c.Name, name: w.Name, client: w.ClientConfig, rules: w.Rules,
-				namespaces: selectorOf(w.NamespaceSelector), objects: selectorOf(w.ObjectSelector),
-			})
-		}
-	})
+	err := kube.Each(ctx, api.ValidatingWebhookConfigurations().List, metav1.ListOptions{},
+		func(c *admissionv1.ValidatingWebhookConfiguration) {
+			for _, w := range c.Webhooks {
+				add(w.FailurePolicy, webhook{
+					configuration: "ValidatingWebhookConfiguration " + c.Name, name: w.Name, client: w.ClientConfig,
+					rules:      w.Rules,
+					namespaces: selectorOf(w.NamespaceSelector), objects: selectorOf(w.ObjectSelector),
+				})
+			}
+		})
 	if err != nil {
 		return nil, err
 	}
-	err = kube.Each(ctx, api.MutatingWebhookConfigurations().List, metav1.ListOptions{}, func(c *admissionv1.MutatingWebhookConfiguration) {
-		for _, w := range c.Webhooks {
-			add(w.FailurePolicy, webhook{
-				configuration: "MutatingWebhookConfiguration " + c.Name, name: w.Name, client: w.ClientConfig, rules: w.Rules,
-				namespaces: selectorOf(w.NamespaceSelector), objects: selectorOf(w.ObjectSelector),
-			})
-		}
-	})
+	err = kube.Each(ctx, api.MutatingWebhookConfigurations().List, metav1.ListOptions{},
+		func(c *admissionv1.MutatingWebhookConfiguration) {
+			for _, w := range c.Webhooks {
+				add(w.FailurePolicy, webhook{
+					configuration: "MutatingWebhookConfiguration " + c.Name, name: w.Name, client: w.ClientConfig,
+					rules:      w.Rules,
+					namespaces: selectorOf(w.NamespaceSelector), objects: selectorOf(w.ObjectSelector),
+				})
+			}
+		})
 	return webhooks, err
 }
 
@@ -112,11 +117,14 @@ func (h webhook) isOnControlPlane() bool {
 	return err == nil && (address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback())
 }
 
-func (s *clusterState) readWebhookTargets(ctx context.Context, client *kube.Client, webhooks []webhook) (webhookTargets, error) {
+func (s *clusterState) readWebhookTargets(
+	ctx context.Context, client *kube.Client, webhooks []webhook,
+) (webhookTargets, error) {
 	targets := webhookTargets{namespaces: map[string]labels.Set{}, draining: replacesNodes(s.Scope)}
-	err := client.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), "", func(namespace *metav1.PartialObjectMetadata) {
-		targets.namespaces[namespace.Name] = namespace.Labels
-	})
+	err := client.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), "",
+		func(namespace *metav1.PartialObjectMetadata) {
+			targets.namespaces[namespace.Name] = namespace.Labels
+		})
 	if err != nil || !slices.ContainsFunc(webhooks, func(h webhook) bool { return !h.objects.Empty() }) {
 		return targets, err
 	}
@@ -140,13 +148,17 @@ func (h webhook) blocksWhenDown(targets webhookTargets) (what string, critical b
 	switch {
 	case createsPods && h.selectsPods(targets, system):
 		return "pod creation in kube-system", true
-	case h.selectsNodes(targets) && (h.intercepts("", "nodes", admissionv1.ClusterScope, create, update) || h.intercepts("", "nodes/status", admissionv1.ClusterScope, update)):
+	case h.selectsNodes(targets) &&
+		(h.intercepts("", "nodes", admissionv1.ClusterScope, create, update) ||
+			h.intercepts("", "nodes/status", admissionv1.ClusterScope, update)):
 		return "nodes", true
-	case unlabelled && h.intercepts("coordination.k8s.io", "leases", admissionv1.NamespacedScope, create, update) && h.selectsNamespace(targets, leases):
+	case unlabelled && h.intercepts("coordination.k8s.io", "leases", admissionv1.NamespacedScope, create, update) &&
+		h.selectsNamespace(targets, leases):
 		return "leases", true
 	case !targets.draining:
 		return "", false
-	case unlabelled && h.intercepts("", "pods/eviction", admissionv1.NamespacedScope, create) && h.selectsNamespace(targets, anywhere):
+	case unlabelled && h.intercepts("", "pods/eviction", admissionv1.NamespacedScope, create) &&
+		h.selectsNamespace(targets, anywhere):
 		return "evictions", true
 	case createsPods && h.selectsPods(targets, anywhere):
 		return "pod creation outside kube-system", false
@@ -155,11 +167,14 @@ func (h webhook) blocksWhenDown(targets webhookTargets) (what string, critical b
 }
 
 // intercepts reports whether a rule matches a request, as the API server decides it.
-func (h webhook) intercepts(group, path string, scope admissionv1.ScopeType, operations ...admissionv1.OperationType) bool {
+func (h webhook) intercepts(
+	group, path string, scope admissionv1.ScopeType, operations ...admissionv1.OperationType,
+) bool {
 	resource, subresource, _ := strings.Cut(path, "/")
 	return slices.ContainsFunc(h.rules, func(rule admissionv1.RuleWithOperations) bool {
 		return (rule.Scope == nil || matchesAny([]admissionv1.ScopeType{*rule.Scope}, scope)) &&
-			matchesAny(rule.Operations, operations...) && matchesAny(rule.APIGroups, group) && matchesAny(rule.APIVersions, "v1") &&
+			matchesAny(rule.Operations, operations...) && matchesAny(rule.APIGroups, group) &&
+			matchesAny(rule.APIVersions, "v1") &&
 			slices.ContainsFunc(rule.Resources, func(pattern string) bool {
 				main, sub, _ := strings.Cut(pattern, "/")
 				return matchesAny([]string{main}, resource) && matchesAny([]string{sub}, subresource)
@@ -168,7 +183,9 @@ func (h webhook) intercepts(group, path string, scope admissionv1.ScopeType, ope
 }
 
 func matchesAny[T ~string](patterns []T, values ...T) bool {
-	return slices.ContainsFunc(patterns, func(pattern T) bool { return pattern == "*" || slices.Contains(values, pattern) })
+	return slices.ContainsFunc(patterns, func(pattern T) bool {
+		return pattern == "*" || slices.Contains(values, pattern)
+	})
 }
 
 func (h webhook) selectsNamespace(targets webhookTargets, inNamespace func(string) bool) bool {
@@ -185,7 +202,8 @@ func (h webhook) selectsPods(targets webhookTargets, inNamespace func(string) bo
 		return h.selectsNamespace(targets, inNamespace)
 	}
 	return slices.ContainsFunc(targets.pods, func(p pod) bool {
-		return inNamespace(p.namespace) && h.namespaces.Matches(targets.namespaces[p.namespace]) && h.objects.Matches(p.labels)
+		return inNamespace(p.namespace) && h.namespaces.Matches(targets.namespaces[p.namespace]) &&
+			h.objects.Matches(p.labels)
 	})
 }
 
@@ -204,9 +222,10 @@ func countReadyBackends(ctx context.Context, client *kube.Client, service *admis
 	}
 	var endpoints []discoveryv1.Endpoint
 	ofService := metav1.ListOptions{LabelSelector: labels.Set{discoveryv1.LabelServiceName: service.Name}.String()}
-	err := kube.Each(ctx, client.Typed().DiscoveryV1().EndpointSlices(service.Namespace).List, ofService, func(slice *discoveryv1.EndpointSlice) {
-		endpoints = append(endpoints, slice.Endpoints...)
-	})
+	err := kube.Each(ctx, client.Typed().DiscoveryV1().EndpointSlices(service.Namespace).List, ofService,
+		func(slice *discoveryv1.EndpointSlice) {
+			endpoints = append(endpoints, slice.Endpoints...)
+		})
 	if err != nil || len(endpoints) > 0 {
 		return countReady(endpoints), err
 	}
@@ -236,14 +255,17 @@ func (h webhook) check(blocked string, critical bool, backends int) []api.Findin
 	subject := fmt.Sprintf("webhook %s fails closed on %s", h.name, blocked)
 	switch service := h.client.Service; {
 	case backends == 0:
-		return []api.Finding{newFinding(api.Blocker, h.configuration, "start the pods behind its Service, with at least two replicas",
+		return []api.Finding{newFinding(api.Blocker, h.configuration,
+			"start the pods behind its Service, with at least two replicas",
 			"%s, and Service %s/%s has no ready backend", subject, service.Namespace, service.Name)}
 	case backends == 1 && critical:
-		return []api.Finding{newFinding(api.Warning, h.configuration, "run a second replica on another node, with a disruption budget",
+		return []api.Finding{newFinding(api.Warning, h.configuration,
+			"run a second replica on another node, with a disruption budget",
 			"%s, and Service %s/%s has only one ready backend", subject, service.Namespace, service.Name)}
 	case backends == unknownBackends && critical:
 		// The URL is left out, as its path may be a token.
-		return []api.Finding{newFinding(api.Warning, h.configuration, "make sure that it stays up without this cluster's nodes",
+		return []api.Finding{newFinding(api.Warning, h.configuration,
+			"make sure that it stays up without this cluster's nodes",
 			"%s, and it is at an external address, so its backends cannot be counted", subject)}
 	}
 	return nil

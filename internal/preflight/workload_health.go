@@ -59,17 +59,21 @@ func checkHealth(snapshot health.Snapshot, open health.Baseline) (findings []api
 	for name, w := range snapshot.Workloads {
 		switch level, known := open.Levels[name]; {
 		case known && level.IsRegressed(w):
-			findings = append(findings, newFinding(api.Warning, name, "fix it or roll back, since the health gates will wait for it",
-				"it has %d of %d pods Ready, and had %d of %d before an earlier run that did not finish: %s",
-				w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes()))
+			findings = append(findings,
+				newFinding(api.Warning, name, "fix it or roll back, since the health gates will wait for it",
+					"it has %d of %d pods Ready, and had %d of %d before an earlier run that did not finish: %s",
+					w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes()))
 		case w.Ready < w.Wanted:
-			findings = append(findings, newFinding(api.Warning, name, "fix it first, or the health gates will accept this share of Ready pods as normal",
-				"it has only %d of %d pods Ready: %s", w.Ready, w.Wanted, w.Causes()))
+			findings = append(findings,
+				newFinding(api.Warning, name,
+					"fix it first, or the health gates will accept this share of Ready pods as normal",
+					"it has only %d of %d pods Ready: %s", w.Ready, w.Wanted, w.Causes()))
 		}
 	}
 	for _, kind := range snapshot.UnreadableKinds() {
 		findings = append(findings, notChecked("kind "+kind,
-			"the worker may not read these objects, so if their operator does not recreate a pod, that is noticed only when no pod is left"))
+			"the worker may not read these objects, so if their operator does not recreate a pod, "+
+				"that is noticed only when no pod is left"))
 	}
 	return findings
 }

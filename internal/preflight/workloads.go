@@ -32,7 +32,9 @@ type controllerSummary struct {
 	autoscaler bool
 }
 
-func summarizeController(object metav1.Object, podSpec corev1.PodSpec, replicas *int32, readyReplicas int32) controllerSummary {
+func summarizeController(
+	object metav1.Object, podSpec corev1.PodSpec, replicas *int32, readyReplicas int32,
+) controllerSummary {
 	summary := controllerSummary{
 		replicas: int(ptr.Deref(replicas, 1)), labels: object.GetLabels(),
 		controller: metav1.GetControllerOf(object), nodeName: podSpec.NodeName,

@@ -41,7 +41,8 @@ type autoScalingReply struct {
 func callAutoScaling(t *testing.T, config aws.Config, action, form string) (reply autoScalingReply) {
 	t.Helper()
 	body := "Version=2011-01-01&Action=" + action + "&" + form
-	req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, *config.BaseEndpoint+"/", strings.NewReader(body)))(t)
+	req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, *config.BaseEndpoint+"/",
+		strings.NewReader(body)))(t)
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	key := must(config.Credentials.Retrieve(t.Context()))(t)
 	sum := fmt.Sprintf("%x", sha256.Sum256([]byte(body)))
@@ -75,7 +76,8 @@ func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 	config := adminConfig()
 	config.Region = "eu-west-2" // away from the controllers' test
 	addCluster(t, scenario.Cluster{
-		Name: name, Region: config.Region, Version: "1.33", Manifests: failingWorkloads, Behavior: scenario.Behavior{FreeAddresses: new(3)},
+		Name: name, Region: config.Region, Version: "1.33", Manifests: failingWorkloads,
+		Behavior:          scenario.Behavior{FreeAddresses: new(3)},
 		AutoScalingGroups: []scenario.AutoScalingGroup{{Name: "own", Size: 1, CustomAMI: true}},
 	})
 	admin := adminKubeClient(t, name)
@@ -85,7 +87,9 @@ func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 	}
 	waitForBackend := func(ready bool) {
 		waitFor(t, "the backend", func() bool {
-			found := must(admin.DiscoveryV1().EndpointSlices("default").List(ctx, metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=app"}))(t).Items
+			found := must(admin.DiscoveryV1().EndpointSlices("default").List(ctx, metav1.ListOptions{
+				LabelSelector: "kubernetes.io/service-name=app",
+			}))(t).Items
 			return len(found) == 1 && len(found[0].Endpoints) == 1 && *found[0].Endpoints[0].Conditions.Ready == ready
 		})
 	}
@@ -95,15 +99,19 @@ func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 		return len(conditions) > 0 && conditions[len(conditions)-1].Type == batchv1.JobFailed
 	})
 	cluster := must(eks.NewFromConfig(config).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name}))(t).Cluster
-	subnet := must(compute.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: cluster.ResourcesVpcConfig.SubnetIds}))(t).Subnets[1]
+	subnet := must(compute.DescribeSubnets(ctx,
+		&ec2.DescribeSubnetsInput{SubnetIds: cluster.ResourcesVpcConfig.SubnetIds}))(t).Subnets[1]
 	require.EqualValues(t, 3, *subnet.AvailableIpAddressCount)
 
 	first := path.Base(waitForNodes(t, name, own, 1, 0)[0].Spec.ProviderID)
-	require.Equal(t, []string{"own"}, callAutoScaling(t, config, "DescribeAutoScalingInstances", "InstanceIds.member.1="+first).Owners)
+	require.Equal(t, []string{"own"},
+		callAutoScaling(t, config, "DescribeAutoScalingInstances", "InstanceIds.member.1="+first).Owners)
 	imageName := func(id *string) string {
 		return *must(compute.DescribeImages(ctx, &ec2.DescribeImagesInput{ImageIds: []string{*id}}))(t).Images[0].Name
 	}
-	instance := must(compute.DescribeInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{first}}))(t).Reservations[0].Instances[0]
+	instance :=
+		must(compute.DescribeInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{first}}))(
+			t).Reservations[0].Instances[0]
 	require.Equal(t, "acme-node-1.33", imageName(instance.ImageId))
 
 	image := must(ssm.NewFromConfig(config).GetParameter(ctx, &ssm.GetParameterInput{
@@ -112,7 +120,8 @@ func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 	require.Equal(t, "amazon-eks-node-al2023-x86_64-standard-1.32-v20261201", imageName(image))
 	template := describeGroup().Group.Template
 	in := &ec2.CreateLaunchTemplateVersionInput{
-		LaunchTemplateId: &template, SourceVersion: new("1"), ClientToken: new("once"), LaunchTemplateData: &ec2types.RequestLaunchTemplateData{ImageId: image},
+		LaunchTemplateId: &template, SourceVersion: new("1"), ClientToken: new("once"),
+		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{ImageId: image},
 	}
 	for range 2 {
 		version := must(compute.CreateLaunchTemplateVersion(ctx, in))(t).LaunchTemplateVersion
@@ -125,9 +134,12 @@ func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 	requireAPIError(t, err, "IdempotentParameterMismatch", "different parameters")
 
 	terminate := "ShouldDecrementDesiredCapacity=true&InstanceId=" + first
-	require.Equal(t, "ValidationError", callAutoScaling(t, config, "TerminateInstanceInAutoScalingGroup", terminate).Error)
-	require.Equal(t, "ValidationError", callAutoScaling(t, config, "UpdateAutoScalingGroup", group+"DesiredCapacity=2").Error)
-	tag := "Tags.member.1.ResourceId=own&Tags.member.1.ResourceType=auto-scaling-group&Tags.member.1.Key=rolling&Tags.member.1.PropagateAtLaunch=false"
+	require.Equal(t, "ValidationError",
+		callAutoScaling(t, config, "TerminateInstanceInAutoScalingGroup", terminate).Error)
+	require.Equal(t, "ValidationError",
+		callAutoScaling(t, config, "UpdateAutoScalingGroup", group+"DesiredCapacity=2").Error)
+	tag :=
+		"Tags.member.1.ResourceId=own&Tags.member.1.ResourceType=auto-scaling-group&Tags.member.1.Key=rolling&Tags.member.1.PropagateAtLaunch=false"
 	callAutoScaling(t, config, "CreateOrUpdateTags", tag)
 	require.Contains(t, describeGroup().Group.Tags, "rolling")
 	callAutoScaling(t, config, "DeleteTags", tag)
@@ -135,7 +147,8 @@ func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 
 	_, release := addFault(t, scenario.Fault{Kind: scenario.HoldOperation, Operation: "JoinNode", Resource: "own"})
 	require.Empty(t, callAutoScaling(t, config, "UpdateAutoScalingGroup",
-		group+"MaxSize=2&DesiredCapacity=2&LaunchTemplate.Version=$Latest&LaunchTemplate.LaunchTemplateId="+template).Error)
+		group+"MaxSize=2&DesiredCapacity=2&LaunchTemplate.Version=$Latest&LaunchTemplate.LaunchTemplateId="+
+			template).Error)
 	waitFor(t, "the new instance", func() bool { return len(describeGroup().Group.Instances) == 2 })
 	require.Equal(t, []string{"1", "3"}, describeGroup().Group.Versions)
 	time.Sleep(500 * time.Millisecond)
@@ -149,6 +162,8 @@ func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 
 	second := path.Base(waitForNodes(t, name, own, 1, 0)[0].Spec.ProviderID)
 	must(compute.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{second}}))(t)
-	waitFor(t, "a replacement", func() bool { return path.Base(waitForNodes(t, name, own, 1, 0)[0].Spec.ProviderID) != second })
+	waitFor(t, "a replacement", func() bool {
+		return path.Base(waitForNodes(t, name, own, 1, 0)[0].Spec.ProviderID) != second
+	})
 	require.Len(t, readJournal(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == name }), 4)
 }

@@ -82,7 +82,9 @@ func (c testCluster) deletionProtectionBlocksDeletion(t *testing.T) {
 	byHand := c.createLoadBalancer(t, "by-hand", "").LoadBalancerArn
 	must(balancing.ModifyLoadBalancerAttributes(t.Context(), &elbv2.ModifyLoadBalancerAttributesInput{
 		LoadBalancerArn: byHand,
-		Attributes:      []elbv2types.LoadBalancerAttribute{{Key: new("deletion_protection.enabled"), Value: new("true")}},
+		Attributes: []elbv2types.LoadBalancerAttribute{
+			{Key: new("deletion_protection.enabled"), Value: new("true")},
+		},
 	}))(t)
 	for _, arn := range []*string{annotated, byHand} {
 		_, err := balancing.DeleteLoadBalancer(t.Context(), &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: arn})

@@ -43,20 +43,24 @@ func TestClustersBelongToOneAccountAndRegion(t *testing.T) {
 	_, err = eksClient().DescribeCluster(t.Context(), in, func(o *eks.Options) { o.Region = "eu-west-1" })
 	requireAPIError(t, err, notFound, "No cluster found")
 
-	require.NoError(t, testSandbox.SetBehavior(t.Context(), "absent", scenario.Behavior{NotFoundAsClientError: new(true)}))
+	require.NoError(t,
+		testSandbox.SetBehavior(t.Context(), "absent", scenario.Behavior{NotFoundAsClientError: new(true)}))
 	_, err = eksClient().DescribeCluster(t.Context(), &eks.DescribeClusterInput{Name: new("absent")})
 	requireAPIError(t, err, "ClientException", "No cluster found")
 }
 
 func TestListsArePaginated(t *testing.T) {
 	var names []string
-	for pages := eks.NewDescribeAddonVersionsPaginator(eksClient(), &eks.DescribeAddonVersionsInput{MaxResults: new(int32(1))}); pages.HasMorePages(); {
+	for pages := eks.NewDescribeAddonVersionsPaginator(eksClient(),
+		&eks.DescribeAddonVersionsInput{MaxResults: new(int32(1))}); pages.HasMorePages(); {
 		page, err := pages.NextPage(t.Context())
 		require.NoError(t, err)
 		require.Len(t, page.Addons, 1)
 		names = append(names, *page.Addons[0].AddonName)
 	}
-	require.ElementsMatch(t, []string{"vpc-cni", "coredns", "kube-proxy", "aws-ebs-csi-driver", "eks-pod-identity-agent", "metrics-server"}, names)
+	require.ElementsMatch(t,
+		[]string{"vpc-cni", "coredns", "kube-proxy", "aws-ebs-csi-driver", "eks-pod-identity-agent", "metrics-server"},
+		names)
 
 	_, err := eksClient().ListClusters(t.Context(), &eks.ListClustersInput{NextToken: new("made-up")})
 	requireAPIError(t, err, invalidParameter, "nextToken")
@@ -66,7 +70,8 @@ func TestListsArePaginated(t *testing.T) {
 
 func TestUnsupportedVersionsAreListedOnlyOnRequest(t *testing.T) {
 	for includeAll, want := range map[bool]int{false: 4, true: 6} {
-		out, err := eksClient().DescribeClusterVersions(t.Context(), &eks.DescribeClusterVersionsInput{IncludeAll: &includeAll})
+		out, err := eksClient().
+			DescribeClusterVersions(t.Context(), &eks.DescribeClusterVersionsInput{IncludeAll: &includeAll})
 		require.NoError(t, err)
 		require.Len(t, out.ClusterVersions, want)
 	}
@@ -94,10 +99,15 @@ func TestBadUpdatesAreRefused(t *testing.T) {
 		requireAPIError(t, err, invalidParameter, want)
 	}
 	_, err := eksClient().CreateNodegroup(t.Context(), &eks.CreateNodegroupInput{
-		ClusterName: new(sharedCluster), NodegroupName: new("al2"), AmiType: "AL2_x86_64", NodeRole: new(roleARN), Subnets: subnets,
+		ClusterName: new(sharedCluster), NodegroupName: new("al2"), AmiType: "AL2_x86_64", NodeRole: new(roleARN),
+		Subnets: subnets,
 	})
 	requireAPIError(t, err, invalidParameter, "1.32 or earlier")
-	_, err = eksClient().CreateAddon(t.Context(), &eks.CreateAddonInput{ClusterName: new(sharedCluster), AddonName: new("kube-proxy"), AddonVersion: new("v1.34.0-eksbuild.2")})
+	_, err = eksClient().
+		CreateAddon(t.Context(),
+			&eks.CreateAddonInput{
+				ClusterName: new(sharedCluster), AddonName: new("kube-proxy"), AddonVersion: new("v1.34.0-eksbuild.2"),
+			})
 	requireAPIError(t, err, invalidParameter, "Addon version specified is not supported")
 }
 
@@ -138,11 +148,15 @@ func TestCallFaultsHitOnlyWhatTheyMatch(t *testing.T) {
 func TestBadConfigUpdatesAreRefused(t *testing.T) {
 	logsOff := &types.Logging{ClusterLogging: []types.LogSetup{{Enabled: new(false), Types: []types.LogType{"api"}}}}
 	for want, in := range map[string]eks.UpdateClusterConfigInput{
-		"Only one type":              {ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets, EndpointPrivateAccess: new(true)}},
-		"No changes needed":          {Logging: logsOff},
-		"already at the desired":     {ResourcesVpcConfig: &types.VpcConfigRequest{EndpointPublicAccess: new(true)}},
-		"Unsupported authentication": {AccessConfig: &types.UpdateAccessConfigRequest{AuthenticationMode: "CONFIG_MAP"}},
-		"fully enabled":              {ComputeConfig: &types.ComputeConfigRequest{Enabled: new(true)}},
+		"Only one type": {
+			ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets, EndpointPrivateAccess: new(true)},
+		},
+		"No changes needed":      {Logging: logsOff},
+		"already at the desired": {ResourcesVpcConfig: &types.VpcConfigRequest{EndpointPublicAccess: new(true)}},
+		"Unsupported authentication": {
+			AccessConfig: &types.UpdateAccessConfigRequest{AuthenticationMode: "CONFIG_MAP"},
+		},
+		"fully enabled": {ComputeConfig: &types.ComputeConfigRequest{Enabled: new(true)}},
 	} {
 		in.Name = new(sharedCluster)
 		_, err := eksClient().UpdateClusterConfig(t.Context(), &in)
@@ -154,17 +168,35 @@ func TestBadConfigUpdatesAreRefused(t *testing.T) {
 
 func TestConfigUpdatesAreKept(t *testing.T) {
 	ctx, name := t.Context(), new(sharedCluster)
-	updateClusterConfig(t, eks.UpdateClusterConfigInput{Name: name, Logging: &types.Logging{ClusterLogging: []types.LogSetup{{Enabled: new(true), Types: []types.LogType{"audit"}}}}})
-	updateClusterConfig(t, eks.UpdateClusterConfigInput{Name: name, ResourcesVpcConfig: &types.VpcConfigRequest{SecurityGroupIds: []string{"sg-1"}}})
-	updateClusterConfig(t, eks.UpdateClusterConfigInput{Name: name, ResourcesVpcConfig: &types.VpcConfigRequest{EndpointPrivateAccess: new(true)}})
-	updateClusterConfig(t, eks.UpdateClusterConfigInput{Name: name, UpgradePolicy: &types.UpgradePolicyRequest{SupportType: "STANDARD"}})
+	updateClusterConfig(t, eks.UpdateClusterConfigInput{
+		Name: name, Logging: &types.Logging{
+			ClusterLogging: []types.LogSetup{{Enabled: new(true), Types: []types.LogType{"audit"}}},
+		},
+	})
+	updateClusterConfig(t, eks.UpdateClusterConfigInput{
+		Name: name, ResourcesVpcConfig: &types.VpcConfigRequest{SecurityGroupIds: []string{"sg-1"}},
+	})
+	updateClusterConfig(t, eks.UpdateClusterConfigInput{
+		Name: name, ResourcesVpcConfig: &types.VpcConfigRequest{EndpointPrivateAccess: new(true)},
+	})
+	updateClusterConfig(t, eks.UpdateClusterConfigInput{
+		Name: name, UpgradePolicy: &types.UpgradePolicyRequest{SupportType: "STANDARD"},
+	})
 	encrypt := func() (*eks.AssociateEncryptionConfigOutput, error) {
-		return eksClient().AssociateEncryptionConfig(ctx, &eks.AssociateEncryptionConfigInput{ClusterName: name, EncryptionConfig: []types.EncryptionConfig{
-			{Resources: []string{"secrets"}, Provider: &types.Provider{KeyArn: new("arn:aws:kms:us-west-2:123456789012:key/1")}},
-		}})
+		return eksClient().AssociateEncryptionConfig(ctx,
+			&eks.AssociateEncryptionConfigInput{ClusterName: name, EncryptionConfig: []types.EncryptionConfig{
+				{
+					Resources: []string{"secrets"},
+					Provider:  &types.Provider{KeyArn: new("arn:aws:kms:us-west-2:123456789012:key/1")},
+				},
+			}})
 	}
 	id := must(encrypt())(t).Update.Id
-	must(eksClient().TagResource(ctx, &eks.TagResourceInput{ResourceArn: describeCluster(t, sharedCluster).Arn, Tags: map[string]string{"team": "a"}}))(t)
+	must(eksClient().
+		TagResource(ctx,
+			&eks.TagResourceInput{
+				ResourceArn: describeCluster(t, sharedCluster).Arn, Tags: map[string]string{"team": "a"},
+			}))(t)
 	waitForUpdate(t, eks.DescribeUpdateInput{Name: name, UpdateId: id})
 	_, err := encrypt()
 	requireAPIError(t, err, invalidParameter, "already enabled")
@@ -183,11 +215,16 @@ func TestFailedCreatesCanBeDeleted(t *testing.T) {
 	part := "metrics-server"
 	addFault(t, scenario.Fault{Kind: scenario.FailOperation, Cluster: sharedCluster, Resource: part, Times: 2})
 	must(eksClient().CreateAddon(ctx, &eks.CreateAddonInput{ClusterName: name, AddonName: &part}))(t)
-	must(eksClient().CreateNodegroup(ctx, &eks.CreateNodegroupInput{ClusterName: name, NodegroupName: &part, NodeRole: new(roleARN), Subnets: subnets}))(t)
+	must(eksClient().
+		CreateNodegroup(ctx,
+			&eks.CreateNodegroupInput{
+				ClusterName: name, NodegroupName: &part, NodeRole: new(roleARN), Subnets: subnets,
+			}))(t)
 	waitForAddon(t, sharedCluster, part, types.AddonStatusCreateFailed)
 	waitForNodegroup(t, sharedCluster, part, types.NodegroupStatusCreateFailed)
 	must(eksClient().DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: name, AddonName: &part, Preserve: true}))(t)
-	group := must(eksClient().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: name, NodegroupName: &part}))(t).Nodegroup
+	group := must(eksClient().
+		DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: name, NodegroupName: &part}))(t).Nodegroup
 	require.Equal(t, types.NodegroupIssueCodeNodeCreationFailure, group.Health.Issues[0].Code)
 	waitForAddon(t, sharedCluster, part, "")
 	waitForNodegroup(t, sharedCluster, part, "")

@@ -47,7 +47,8 @@ func (c testCluster) waitForAdmission(t *testing.T, name, refusal string) {
 	t.Helper()
 	body := fmt.Appendf(nil, `{"metadata":{"name":%[1]q,"labels":{"name":%[1]q}}}`, name)
 	waitFor(t, "the webhook's answer "+refusal, func() bool {
-		err := c.raw.Post().AbsPath(defaultNamespacePath+"configmaps").Param("dryRun", "All").Body(body).Do(t.Context()).Error()
+		err := c.raw.Post().AbsPath(defaultNamespacePath+"configmaps").Param("dryRun", "All").Body(body).
+			Do(t.Context()).Error()
 		if refusal == "" {
 			return err == nil
 		}
@@ -124,7 +125,8 @@ spec:
 
 func TestTheEndpointReportsTheVersionOfAnEKSBuild(t *testing.T) {
 	t.Parallel()
-	info := must(login(t, sharedCluster, loginToken(t, adminConfig(), sharedCluster, "60")).Discovery().ServerVersion())(t)
+	info := must(login(t, sharedCluster, loginToken(t, adminConfig(), sharedCluster, "60")).Discovery().
+		ServerVersion())(t)
 	require.Regexp(t, `^v1\.33\.\d+-eks-[0-9a-f]{7}$`, info.GitVersion)
 	require.Equal(t, "33", info.Minor)
 }

@@ -48,7 +48,8 @@ func TestSimulatedControllers(t *testing.T) {
 	const region = "eu-west-2" // away from the other tests' load balancers
 	c := startTestCluster(t, scenario.Cluster{
 		Name: "everyday", Version: "1.33", Region: region, NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}},
-		Manifests: fixtures.LoadBalancerController + fixtures.TargetGroupBindingCRD + fixtures.ACK + fixtures.Karpenter +
+		Manifests: fixtures.LoadBalancerController + fixtures.TargetGroupBindingCRD + fixtures.ACK +
+			fixtures.Karpenter +
 			fixtures.ArgoCD + fixtures.ApplicationSetController + fixtures.FluxOperator,
 	})
 
@@ -122,5 +123,7 @@ func (c testCluster) waitForDeletion(t *testing.T, path string) {
 func (c testCluster) hasEvent(t *testing.T, operation, resource string) bool {
 	t.Helper()
 	events := readJournal(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == c.name })
-	return slices.ContainsFunc(events, func(e journal.Event) bool { return e.Operation == operation && e.Resource == resource })
+	return slices.ContainsFunc(events, func(e journal.Event) bool {
+		return e.Operation == operation && e.Resource == resource
+	})
 }

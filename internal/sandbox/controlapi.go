@@ -34,15 +34,18 @@ func (s *sandbox) controlAPI() http.Handler {
 		config, err := s.eks.Kubeconfig(r.PathValue("name"))
 		return string(config), err
 	})
-	handle("POST", "clusters/{name}/nodes", withValidatedBody(func(r *http.Request, nodes scenario.SelfManagedNodes) (any, error) {
-		return nil, s.eks.AddSelfManagedNodes(r.PathValue("name"), nodes)
-	}))
-	handle("POST", "clusters/{name}/autoScalingGroups", withValidatedBody(func(r *http.Request, group scenario.AutoScalingGroup) (any, error) {
-		return nil, s.eks.AddAutoScalingGroup(r.Context(), r.PathValue("name"), group)
-	}))
-	handle("PUT", "clusters/{name}/insights", withValidatedBody(func(r *http.Request, insights scenario.Insights) (any, error) {
-		return nil, s.eks.SetInsights(r.PathValue("name"), insights)
-	}))
+	handle("POST", "clusters/{name}/nodes",
+		withValidatedBody(func(r *http.Request, nodes scenario.SelfManagedNodes) (any, error) {
+			return nil, s.eks.AddSelfManagedNodes(r.PathValue("name"), nodes)
+		}))
+	handle("POST", "clusters/{name}/autoScalingGroups",
+		withValidatedBody(func(r *http.Request, group scenario.AutoScalingGroup) (any, error) {
+			return nil, s.eks.AddAutoScalingGroup(r.Context(), r.PathValue("name"), group)
+		}))
+	handle("PUT",
+		"clusters/{name}/insights", withValidatedBody(func(r *http.Request, insights scenario.Insights) (any, error) {
+			return nil, s.eks.SetInsights(r.PathValue("name"), insights)
+		}))
 	handle("PATCH", "behavior", withValidatedBody(func(r *http.Request, behavior scenario.Behavior) (any, error) {
 		s.eks.SetBehavior(r.URL.Query().Get("cluster"), behavior)
 		return nil, nil
@@ -50,12 +53,18 @@ func (s *sandbox) controlAPI() http.Handler {
 	handle("POST", "faults", withValidatedBody(func(_ *http.Request, f scenario.Fault) (any, error) {
 		return s.faults.Add(f), nil
 	}))
-	handle("DELETE", "faults/{id}", func(r *http.Request) (any, error) { return nil, s.faults.Remove(r.PathValue("id")) })
+	handle("DELETE", "faults/{id}", func(r *http.Request) (any, error) {
+		return nil, s.faults.Remove(r.PathValue("id"))
+	})
 	handle("GET", "faults/{id}/hits", func(r *http.Request) (any, error) { return s.faults.Hits(r.PathValue("id")) })
-	handle("GET", "faults/{id}/holding", func(r *http.Request) (any, error) { return nil, s.faults.WaitForHold(r.Context(), r.PathValue("id")) })
+	handle("GET", "faults/{id}/holding", func(r *http.Request) (any, error) {
+		return nil, s.faults.WaitForHold(r.Context(), r.PathValue("id"))
+	})
 	handle("PUT", "users/{name}", func(r *http.Request) (any, error) {
 		user, err := s.directory.AddUser(r.PathValue("name"))
-		return control.Identity{ARN: user.ARN, AccessKeyID: user.AccessKeyID, SecretAccessKey: user.SecretAccessKey}, err
+		return control.Identity{
+			ARN: user.ARN, AccessKeyID: user.AccessKeyID, SecretAccessKey: user.SecretAccessKey,
+		}, err
 	})
 	handle("PUT", "roles", withValidatedBody(func(_ *http.Request, role scenario.Role) (any, error) {
 		s.setRole(role)
@@ -66,10 +75,14 @@ func (s *sandbox) controlAPI() http.Handler {
 }
 
 func (s *sandbox) setRole(role scenario.Role) {
-	s.directory.SetRoleSettings(role.ARN, iam.RoleSettings{ExternalID: role.ExternalID, Lifetime: role.SessionLifetime.Duration})
+	s.directory.SetRoleSettings(role.ARN, iam.RoleSettings{
+		ExternalID: role.ExternalID, Lifetime: role.SessionLifetime.Duration,
+	})
 }
 
-func withValidatedBody[In interface{ Validate() error }](handler func(*http.Request, In) (any, error)) func(*http.Request) (any, error) {
+func withValidatedBody[In interface{ Validate() error }](
+	handler func(*http.Request, In) (any, error),
+) func(*http.Request) (any, error) {
 	return func(r *http.Request) (any, error) {
 		var in In
 		decoder := json.NewDecoder(r.Body)

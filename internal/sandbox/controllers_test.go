@@ -23,7 +23,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-const controllerManifests = fixtures.LoadBalancerController + fixtures.Karpenter + fixtures.ArgoCD + fixtures.Flux + fixtures.StorageClasses + `
+const controllerManifests = fixtures.LoadBalancerController + fixtures.Karpenter + fixtures.ArgoCD + fixtures.Flux +
+	fixtures.StorageClasses + `
 {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: old, annotations: {sandbox.eksflow.io/classic: "true"}}, spec: {type: LoadBalancer, ports: [{port: 80}]}}
@@ -64,8 +65,10 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 	t.Parallel()
 	ctx, name := t.Context(), "controllers"
 	addCluster(t, scenario.Cluster{
-		Name: name, Version: "1.33", Manifests: controllerManifests, Behavior: scenario.Behavior{ControllerDelay: duration(200 * time.Millisecond)},
-		NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}, Addons: []scenario.Addon{{Name: "aws-ebs-csi-driver"}},
+		Name: name, Version: "1.33", Manifests: controllerManifests,
+		Behavior:   scenario.Behavior{ControllerDelay: duration(200 * time.Millisecond)},
+		NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}},
+		Addons:     []scenario.Addon{{Name: "aws-ebs-csi-driver"}},
 	})
 	const (
 		core, in     = "/api/v1/namespaces/default/", "/namespaces/default/"
@@ -78,11 +81,17 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 	send := func(r *rest.Request, path string) { require.NoError(t, r.AbsPath(path).Do(ctx).Error(), path) }
 	exists := func(path string) bool { return !apierrors.IsNotFound(raw.Get().AbsPath(path).Do(ctx).Error()) }
 	eventsOf := func(operation string) []journal.Event {
-		return readJournal(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == name && e.Operation == operation })
+		return readJournal(t, journal.EventsFile, func(e journal.Event) bool {
+			return e.Cluster == name && e.Operation == operation
+		})
 	}
 	scale := func(replicas int) {
-		for _, d := range []string{"aws-load-balancer-controller", "ebs-csi-controller", "karpenter", "argocd-application-controller", "kustomize-controller"} {
-			send(raw.Patch(kubetypes.MergePatchType).Body(fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)), "/apis/apps/v1/namespaces/kube-system/deployments/"+d)
+		for _, d := range []string{
+			"aws-load-balancer-controller", "ebs-csi-controller", "karpenter",
+			"argocd-application-controller", "kustomize-controller",
+		} {
+			send(raw.Patch(kubetypes.MergePatchType).Body(fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)),
+				"/apis/apps/v1/namespaces/kube-system/deployments/"+d)
 		}
 	}
 	tagged := func(key, value string) []ec2types.Filter {
@@ -90,27 +99,34 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 	}
 	owned := tagged("kubernetes.io/cluster/"+name, "owned")
 	groups := func(filters []ec2types.Filter) []ec2types.SecurityGroup {
-		return must(compute.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{Filters: filters}))(t).SecurityGroups
+		return must(compute.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{Filters: filters}))(
+			t).SecurityGroups
 	}
 	interfaces := func(filters []ec2types.Filter) []ec2types.NetworkInterface {
-		return must(compute.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{Filters: filters}))(t).NetworkInterfaces
+		return must(compute.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{Filters: filters}))(
+			t).NetworkInterfaces
 	}
 
 	waitFor(t, "everything to be created", func() bool {
 		bound := 0
-		for _, claim := range must(client.CoreV1().PersistentVolumeClaims("").List(ctx, metav1.ListOptions{}))(t).Items {
+		for _, claim := range must(client.CoreV1().PersistentVolumeClaims("").
+			List(ctx, metav1.ListOptions{}))(t).Items {
 			if claim.Status.Phase == corev1.ClaimBound {
 				bound++
 			}
 		}
 		return bound == 2 && len(eventsOf("CreateLoadBalancer")) == 4 && exists(argo) && exists(flux) &&
-			must(client.CoreV1().Pods("default").Get(ctx, "batch", metav1.GetOptions{}))(t).Status.Phase == corev1.PodRunning &&
-			len(must(client.CoreV1().Services("default").Get(ctx, "web", metav1.GetOptions{}))(t).Status.LoadBalancer.Ingress) == 1
+			must(client.CoreV1().Pods("default").Get(ctx, "batch", metav1.GetOptions{}))(
+				t).Status.Phase == corev1.PodRunning &&
+			len(must(client.CoreV1().Services("default").
+				Get(ctx, "web", metav1.GetOptions{}))(t).Status.LoadBalancer.Ingress) == 1
 	})
 	require.Len(t, must(compute.DescribeInstances(ctx, &ec2.DescribeInstancesInput{Filters: owned}))(t).Reservations, 1)
 	require.Len(t, interfaces(tagged("cluster.k8s.amazonaws.com/name", name)), 1)
 	require.Len(t, groups(tagged("elbv2.k8s.aws/cluster", name)), 3)
-	for _, group := range []ec2types.SecurityGroup{groups(owned)[0], groups(tagged("service.k8s.aws/stack", "default/web"))[0]} {
+	for _, group := range []ec2types.SecurityGroup{
+		groups(owned)[0], groups(tagged("service.k8s.aws/stack", "default/web"))[0],
+	} {
 		_, err := compute.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: group.GroupId})
 		requireAPIError(t, err, "DependencyViolation", *group.GroupId)
 	}
@@ -120,21 +136,29 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 	_, err := modern.DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: targets.TargetGroupArn})
 	requireAPIError(t, err, "ResourceInUse", "in use")
 	for _, arn := range []string{*targets.TargetGroupArn, targets.LoadBalancerArns[0]} {
-		require.Len(t, must(modern.DescribeTags(ctx, &elbv2.DescribeTagsInput{ResourceArns: []string{arn}}))(t).TagDescriptions[0].Tags, 2)
+		require.Len(t,
+			must(modern.DescribeTags(ctx, &elbv2.DescribeTagsInput{ResourceArns: []string{arn}}))(
+				t).TagDescriptions[0].Tags, 2)
 	}
 	old := must(classic.DescribeLoadBalancers(ctx, nil))(t).LoadBalancerDescriptions[0].LoadBalancerName
-	require.Len(t, must(classic.DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: []string{*old}}))(t).TagDescriptions[0].Tags, 2)
+	require.Len(t,
+		must(classic.DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: []string{*old}}))(
+			t).TagDescriptions[0].Tags, 2)
 
 	scale(0)
 	waitFor(t, "the controllers to stop", func() bool {
-		return len(must(client.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name"}))(t).Items) == 0
+		return len(must(client.CoreV1().Pods("").List(ctx, metav1.ListOptions{
+			LabelSelector: "app.kubernetes.io/name",
+		}))(t).Items) == 0
 	})
 	time.Sleep(500 * time.Millisecond) // a reconcile may be in progress
 	held := []string{
-		core + "services/web", "/apis/networking.k8s.io/v1" + in + "ingresses/web", "/apis/gateway.networking.k8s.io/v1" + in + "gateways/web", class,
+		core + "services/web", "/apis/networking.k8s.io/v1" + in + "ingresses/web",
+		"/apis/gateway.networking.k8s.io/v1" + in + "gateways/web", class,
 	}
 	for _, path := range append([]string{
-		core + "services/old", core + "persistentvolumeclaims/data", core + "persistentvolumeclaims/kept", "/apis/karpenter.sh/v1/nodepools/main", argo, flux,
+		core + "services/old", core + "persistentvolumeclaims/data", core + "persistentvolumeclaims/kept",
+		"/apis/karpenter.sh/v1/nodepools/main", argo, flux,
 	}, held...) {
 		send(raw.Delete(), path)
 	}
@@ -150,19 +174,24 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 
 	capability := new("argo")
 	must(eksClient().CreateCapability(ctx, &eks.CreateCapabilityInput{
-		ClusterName: &name, CapabilityName: capability, Type: types.CapabilityTypeArgocd, RoleArn: new(roleARN), DeletePropagationPolicy: "RETAIN",
+		ClusterName: &name, CapabilityName: capability, Type: types.CapabilityTypeArgocd, RoleArn: new(roleARN),
+		DeletePropagationPolicy: "RETAIN",
 	}))(t)
 	waitFor(t, "the capability to sync", func() bool { return exists(argo) })
 
 	// An upgrade must not make the controllers forget what they own.
-	update := must(eksClient().UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: &name, Version: new("1.34")}))(t).Update
-	require.Equal(t, types.UpdateStatusSuccessful, waitForUpdate(t, eks.DescribeUpdateInput{Name: &name, UpdateId: update.Id}).Status)
+	update := must(eksClient().
+		UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: &name, Version: new("1.34")}))(t).Update
+	require.Equal(t, types.UpdateStatusSuccessful,
+		waitForUpdate(t, eks.DescribeUpdateInput{Name: &name, UpdateId: update.Id}).Status)
 	scale(1)
 	send(raw.Delete(), "/apis/argoproj.io/v1alpha1"+in+"applications/app")
 	waitFor(t, "the deletions", func() bool {
 		return !exists(held[0]) && !exists(held[1]) && !exists(held[2]) && !exists(argo) && exists(flux) &&
 			len(must(client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{}))(t).Items) == 1 &&
-			len(must(client.CoreV1().Nodes().List(ctx, metav1.ListOptions{FieldSelector: "spec.unschedulable=true"}))(t).Items) == 1
+			len(must(client.CoreV1().Nodes().List(ctx, metav1.ListOptions{
+				FieldSelector: "spec.unschedulable=true",
+			}))(t).Items) == 1
 	})
 	require.Empty(t, eventsOf("TerminateInstances"), "a pod that must not be disrupted holds its node")
 	send(raw.Delete(), batch)
@@ -176,14 +205,19 @@ func TestControllersWorkOnlyWhileTheirPodsRun(t *testing.T) {
 
 	must(eksClient().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &name, NodegroupName: new("web")}))(t)
 	waitFor(t, "the node group to go", func() bool {
-		return len(must(eksClient().ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: &name}))(t).Nodegroups) == 0
+		return len(
+			must(eksClient().ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: &name}))(t).Nodegroups) == 0
 	})
 	_, err = eksClient().DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &name})
 	requireAPIError(t, err, inUse, "capabilities attached")
-	require.Equal(t, types.CapabilityStatusActive, must(eksClient().DescribeCapability(ctx, &eks.DescribeCapabilityInput{ClusterName: &name, CapabilityName: capability}))(t).Capability.Status)
-	must(eksClient().DeleteCapability(ctx, &eks.DeleteCapabilityInput{ClusterName: &name, CapabilityName: capability}))(t)
+	require.Equal(t, types.CapabilityStatusActive,
+		must(eksClient().DescribeCapability(ctx,
+			&eks.DescribeCapabilityInput{ClusterName: &name, CapabilityName: capability}))(t).Capability.Status)
+	must(eksClient().
+		DeleteCapability(ctx, &eks.DeleteCapabilityInput{ClusterName: &name, CapabilityName: capability}))(t)
 	waitFor(t, "the capability to go", func() bool {
-		return len(must(eksClient().ListCapabilities(ctx, &eks.ListCapabilitiesInput{ClusterName: &name}))(t).Capabilities) == 0
+		return len(must(eksClient().ListCapabilities(ctx, &eks.ListCapabilitiesInput{ClusterName: &name}))(
+			t).Capabilities) == 0
 	})
 	must(eksClient().DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &name}))(t)
 }
@@ -195,20 +229,24 @@ func TestASecurityGroupInUseCannotBeDeleted(t *testing.T) {
 	ctx, compute := t.Context(), ec2.NewFromConfig(config)
 	subnet := must(compute.DescribeSubnets(ctx, nil))(t).Subnets[0]
 	create := func(name string) *string {
-		return must(compute.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{GroupName: &name, Description: &name, VpcId: subnet.VpcId}))(t).GroupId
+		return must(compute.CreateSecurityGroup(ctx,
+			&ec2.CreateSecurityGroupInput{GroupName: &name, Description: &name, VpcId: subnet.VpcId}))(t).GroupId
 	}
 	remove := func(id *string) error {
 		_, err := compute.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: id})
 		return err
 	}
 	source, target := create("source"), create("target")
-	must(compute.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: target, IpPermissions: []ec2types.IpPermission{
-		{IpProtocol: new("-1"), UserIdGroupPairs: []ec2types.UserIdGroupPair{{GroupId: source}, {GroupId: target}}},
-	}}))(t)
-	user := must(compute.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: subnet.SubnetId, Groups: []string{*target}}))(t)
+	must(compute.AuthorizeSecurityGroupIngress(ctx,
+		&ec2.AuthorizeSecurityGroupIngressInput{GroupId: target, IpPermissions: []ec2types.IpPermission{
+			{IpProtocol: new("-1"), UserIdGroupPairs: []ec2types.UserIdGroupPair{{GroupId: source}, {GroupId: target}}},
+		}}))(t)
+	user := must(compute.CreateNetworkInterface(ctx,
+		&ec2.CreateNetworkInterfaceInput{SubnetId: subnet.SubnetId, Groups: []string{*target}}))(t)
 	requireAPIError(t, remove(source), "DependencyViolation", *source)
 	requireAPIError(t, remove(target), "DependencyViolation", *target)
-	must(compute.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: user.NetworkInterface.NetworkInterfaceId}))(t)
+	must(compute.DeleteNetworkInterface(ctx,
+		&ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: user.NetworkInterface.NetworkInterfaceId}))(t)
 	require.NoError(t, remove(target))
 	require.NoError(t, remove(source))
 }
@@ -218,7 +256,11 @@ func TestAFailedClusterCanBeTaggedAndDeleted(t *testing.T) {
 	ctx, name := t.Context(), "failed"
 	removeOnCleanup(t, name)
 	addFault(t, scenario.Fault{Kind: scenario.FailOperation, Cluster: name, Operation: "CreateCluster"})
-	created := must(eksClient().CreateCluster(ctx, &eks.CreateClusterInput{Name: &name, RoleArn: new(roleARN), ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets}}))(t)
+	created := must(eksClient().
+		CreateCluster(ctx,
+			&eks.CreateClusterInput{
+				Name: &name, RoleArn: new(roleARN), ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets},
+			}))(t)
 	waitFor(t, "FAILED", func() bool { return describeCluster(t, name).Status == types.ClusterStatusFailed })
 	tag := &eks.TagResourceInput{ResourceArn: created.Cluster.Arn, Tags: map[string]string{"a": "b"}}
 	must(eksClient().TagResource(ctx, tag))(t)

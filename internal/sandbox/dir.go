@@ -54,7 +54,8 @@ func (s *sandbox) checkOwnership() error {
 	}
 	for _, name := range []string{control.EnvFile, stateDir} {
 		if exists(name) && !exists(lockFile) {
-			return fmt.Errorf("%s was not made by a sandbox, and would be replaced; choose another --dir", filepath.Join(s.Dir, name))
+			return fmt.Errorf("%s was not made by a sandbox, and would be replaced; choose another --dir",
+				filepath.Join(s.Dir, name))
 		}
 	}
 	return nil
@@ -63,7 +64,8 @@ func (s *sandbox) checkOwnership() error {
 func (s *sandbox) checkTools() error {
 	for _, name := range []string{"temporal", "moto_server"} {
 		if _, err := os.Stat(filepath.Join(s.Tools, "bin", name)); err != nil {
-			return fmt.Errorf("%s is not installed (%w); run `make tools`, or name the tools folder with --tools or EKSFLOW_TOOLS", name, err)
+			return fmt.Errorf("%s is not installed (%w); run `make tools`, or name the tools folder with --tools or "+
+				"EKSFLOW_TOOLS", name, err)
 		}
 	}
 	return nil

@@ -60,7 +60,8 @@ func (c testCluster) applicationSetUndoesEdits(t *testing.T) {
 }
 
 func (c testCluster) rollingSyncSyncsWithoutAutomatedSync(t *testing.T) {
-	c.apply(t, applicationSet("rolling", `strategy: {type: RollingSync, rollingSync: {steps: [{matchExpressions: []}]}}`))
+	c.apply(t,
+		applicationSet("rolling", `strategy: {type: RollingSync, rollingSync: {steps: [{matchExpressions: []}]}}`))
 	c.requireRecreated(t, "rolling", true)
 	c.patch(t, argoPath+"applicationsets/rolling", `{"spec":{"strategy":null}}`)
 	sleepTwoReconciles()

@@ -39,9 +39,10 @@ func TestOnlyAValidTokenLogsIn(t *testing.T) {
 	for name, bearer := range map[string]string{
 		"not a token":     "k8s-aws-v1.garbage",
 		"another cluster": loginToken(t, adminConfig(), "other", "60"),
-		"wrong secret":    loginToken(t, configFor(testSandbox.env["AWS_ACCESS_KEY_ID"], "wrong", ""), sharedCluster, "60"),
-		"long expiry":     loginToken(t, adminConfig(), sharedCluster, "901"),
-		"unmapped user":   loginToken(t, stranger, sharedCluster, "60"),
+		"wrong secret": loginToken(t, configFor(testSandbox.env["AWS_ACCESS_KEY_ID"], "wrong", ""),
+			sharedCluster, "60"),
+		"long expiry":   loginToken(t, adminConfig(), sharedCluster, "901"),
+		"unmapped user": loginToken(t, stranger, sharedCluster, "60"),
 	} {
 		err := listPods(t.Context(), login(t, sharedCluster, bearer))
 		require.True(t, apierrors.IsUnauthorized(err), "%s: %v", name, err)
@@ -49,15 +50,19 @@ func TestOnlyAValidTokenLogsIn(t *testing.T) {
 	client := login(t, sharedCluster, loginToken(t, adminConfig(), sharedCluster, "60"))
 	require.NoError(t, listPods(t.Context(), client))
 
-	require.NoError(t, testSandbox.SetBehavior(t.Context(), sharedCluster, scenario.Behavior{TokenLifetime: duration(0)}))
+	require.NoError(t,
+		testSandbox.SetBehavior(t.Context(), sharedCluster, scenario.Behavior{TokenLifetime: duration(0)}))
 	err := listPods(t.Context(), client)
-	require.NoError(t, testSandbox.SetBehavior(t.Context(), sharedCluster, scenario.Behavior{TokenLifetime: duration(15 * time.Minute)}))
+	require.NoError(t, testSandbox.SetBehavior(t.Context(), sharedCluster, scenario.Behavior{
+		TokenLifetime: duration(15 * time.Minute),
+	}))
 	require.True(t, apierrors.IsUnauthorized(err), "a token that has just worked still expires: %v", err)
 }
 
 func TestAWSAuthAndRBACDecideAccess(t *testing.T) {
 	ctx, admin := t.Context(), adminKubeClient(t, sharedCluster)
-	client := login(t, sharedCluster, loginToken(t, assumeRole(t, "arn:aws:iam::123456789012:role/team/dev"), sharedCluster, "60"))
+	client := login(t, sharedCluster,
+		loginToken(t, assumeRole(t, "arn:aws:iam::123456789012:role/team/dev"), sharedCluster, "60"))
 	mapRole := func(arn string) {
 		config, err := admin.CoreV1().ConfigMaps("kube-system").Get(ctx, "aws-auth", metav1.GetOptions{})
 		require.NoError(t, err)
@@ -86,7 +91,8 @@ func TestARoleInMapUsersLogsIn(t *testing.T) {
 	client := login(t, sharedCluster, loginToken(t, assumeRole(t, role), sharedCluster, "60"))
 	require.True(t, apierrors.IsUnauthorized(listPods(ctx, client)))
 	patch := []byte(`{"data":{"mapUsers":"- {userarn: '` + role + `', username: listed}"}}`)
-	must(adminKubeClient(t, sharedCluster).CoreV1().ConfigMaps("kube-system").Patch(ctx, "aws-auth", types.MergePatchType, patch, metav1.PatchOptions{}))(t)
+	must(adminKubeClient(t, sharedCluster).CoreV1().ConfigMaps("kube-system").
+		Patch(ctx, "aws-auth", types.MergePatchType, patch, metav1.PatchOptions{}))(t)
 	require.True(t, apierrors.IsForbidden(listPods(ctx, client)))
 }
 
@@ -107,12 +113,16 @@ func TestRequestFaultsTakeEffectOnlyAsDescribed(t *testing.T) {
 		scenario.KubeError: false, scenario.KubeReset: false, scenario.KubeHold: false, scenario.KubeLoseReply: true,
 	} {
 		name := strings.ToLower(string(kind))
-		addFault(t, scenario.Fault{Kind: kind, Cluster: sharedCluster, Operation: "POST", Resource: "/configmaps", Times: 1})
+		addFault(t, scenario.Fault{
+			Kind: kind, Cluster: sharedCluster, Operation: "POST", Resource: "/configmaps", Times: 1,
+		})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		require.Error(t, createConfigMap(ctx, client, name), kind)
 		cancel()
 		waitFor(t, "the journal", func() bool {
-			return len(readJournal(t, journal.KubeFile, func(r journal.KubeRequest) bool { return r.Fault == string(kind) && r.Write })) == 1
+			return len(readJournal(t, journal.KubeFile, func(r journal.KubeRequest) bool {
+				return r.Fault == string(kind) && r.Write
+			})) == 1
 		})
 		_, err := admin.CoreV1().ConfigMaps("default").Get(t.Context(), name, metav1.GetOptions{})
 		require.Equal(t, takesEffect, err == nil, kind)
@@ -148,35 +158,42 @@ func TestOnlyWebhooksAtTheLoopbackAddressAreDialled(t *testing.T) {
 
 	admin := adminKubeClient(t, sharedCluster)
 	_, err := admin.CoreV1().Services("default").Create(t.Context(), &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: "hook"}, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "127.0.0.1"},
+		ObjectMeta: metav1.ObjectMeta{Name: "hook"},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "127.0.0.1"},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
-	service := &admissionv1.ServiceReference{Namespace: "default", Name: "hook", Port: new(int32(listener.Listener.Addr().(*net.TCPAddr).Port))}
+	service := &admissionv1.ServiceReference{
+		Namespace: "default", Name: "hook", Port: new(int32(listener.Listener.Addr().(*net.TCPAddr).Port)),
+	}
 	for name, target := range map[string]admissionv1.WebhookClientConfig{
 		"address":  {URL: &listener.URL, CABundle: ca},
 		"hostname": {URL: new(strings.Replace(listener.URL, "127.0.0.1", "localhost", 1))},
 		"service":  {Service: service},
 	} {
 		before := dials.Load()
-		_, err := admin.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
-			ObjectMeta: metav1.ObjectMeta{Name: name},
-			Webhooks: []admissionv1.ValidatingWebhook{{
-				Name: "hook.example.com", ClientConfig: target,
-				SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-				ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"name": name}},
-				Rules: []admissionv1.RuleWithOperations{{
-					Operations: []admissionv1.OperationType{admissionv1.Create},
-					Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}},
+		_, err := admin.AdmissionregistrationV1().ValidatingWebhookConfigurations().
+			Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+				Webhooks: []admissionv1.ValidatingWebhook{{
+					Name: "hook.example.com", ClientConfig: target,
+					SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
+					ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"name": name}},
+					Rules: []admissionv1.RuleWithOperations{{
+						Operations: []admissionv1.OperationType{admissionv1.Create},
+						Rule: admissionv1.Rule{
+							APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"},
+						},
+					}},
 				}},
-			}},
-		}, metav1.CreateOptions{})
+			}, metav1.CreateOptions{})
 		require.NoError(t, err)
 		waitFor(t, "the webhook to fail", func() bool {
 			err = createConfigMap(t.Context(), admin, name)
 			return apierrors.IsInternalError(err)
 		})
 		require.Equal(t, name == "address", dials.Load() > before, name)
-		require.Equal(t, name == "address", strings.Contains(err.Error(), "could not find the requested resource"), "the server's 404: %v", err)
+		require.Equal(t, name == "address", strings.Contains(err.Error(), "could not find the requested resource"),
+			"the server's 404: %v", err)
 	}
 }
 

@@ -40,7 +40,9 @@ spec: {minAvailable: 1, selector: {matchLabels: {app: app}}}
 // schedulableMinors returns the minors of a node group's schedulable nodes.
 func schedulableMinors(t *testing.T, cluster, group string) (minors []string) {
 	t.Helper()
-	list, err := adminKubeClient(t, cluster).CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: "eks.amazonaws.com/nodegroup=" + group})
+	list, err := adminKubeClient(t, cluster).CoreV1().Nodes().List(t.Context(), metav1.ListOptions{
+		LabelSelector: "eks.amazonaws.com/nodegroup=" + group,
+	})
 	require.NoError(t, err)
 	for _, node := range list.Items {
 		if !node.Spec.Unschedulable {
@@ -54,7 +56,9 @@ func rollNodegroup(t *testing.T, in eks.UpdateNodegroupVersionInput) *types.Upda
 	t.Helper()
 	out, err := eksClient().UpdateNodegroupVersion(t.Context(), &in)
 	require.NoError(t, err)
-	return waitForUpdate(t, eks.DescribeUpdateInput{Name: in.ClusterName, NodegroupName: in.NodegroupName, UpdateId: out.Update.Id})
+	return waitForUpdate(t, eks.DescribeUpdateInput{
+		Name: in.ClusterName, NodegroupName: in.NodegroupName, UpdateId: out.Update.Id,
+	})
 }
 
 func TestAnUpgradeRestartsTheControlPlaneOnce(t *testing.T) {
@@ -68,7 +72,9 @@ func TestAnUpgradeRestartsTheControlPlaneOnce(t *testing.T) {
 	_, release := addFault(t, scenario.Fault{Kind: scenario.HoldOperation, Cluster: name})
 	addFault(t, scenario.Fault{Kind: scenario.LoseReply, Cluster: name, Operation: "UpdateClusterVersion", Times: 1})
 
-	in := eks.UpdateClusterVersionInput{Name: &name, Version: new("1.32"), ClientRequestToken: new(strings.Repeat("t", 33))}
+	in := eks.UpdateClusterVersionInput{
+		Name: &name, Version: new("1.32"), ClientRequestToken: new(strings.Repeat("t", 33)),
+	}
 	_, err := eksClient().UpdateClusterVersion(ctx, &in)
 	require.ErrorContains(t, err, "connection reset")
 	require.Equal(t, types.ClusterStatusActive, describeCluster(t, name).Status, "status lags the update")
@@ -98,7 +104,8 @@ func TestRollsObeyBudgetsAndTemplates(t *testing.T) {
 	t.Parallel()
 	name := "roll"
 	addCluster(t, scenario.Cluster{
-		Name: name, Version: "1.34", Manifests: appWithPDB, Behavior: scenario.Behavior{DrainTimeout: duration(time.Second)},
+		Name: name, Version: "1.34", Manifests: appWithPDB,
+		Behavior: scenario.Behavior{DrainTimeout: duration(time.Second)},
 		NodeGroups: []scenario.NodeGroup{
 			{Name: "web", Size: 1, Version: "1.33"}, {Name: "hollow", Size: 1, Version: "1.33"},
 			{Name: "custom", Size: 1, Version: "1.33", AMIType: "CUSTOM"},
@@ -119,11 +126,14 @@ func TestRollsObeyBudgetsAndTemplates(t *testing.T) {
 	})
 	t.Run("a hollow roll leaves the nodes", func(t *testing.T) {
 		addFault(t, scenario.Fault{Kind: scenario.HollowOperation, Cluster: name, Resource: "hollow"})
-		require.Equal(t, types.UpdateStatusSuccessful, rollNodegroup(t, eks.UpdateNodegroupVersionInput{ClusterName: &name, NodegroupName: new("hollow")}).Status)
+		require.Equal(t, types.UpdateStatusSuccessful, rollNodegroup(t, eks.UpdateNodegroupVersionInput{
+			ClusterName: &name, NodegroupName: new("hollow"),
+		}).Status)
 		require.Equal(t, []string{"1.33"}, schedulableMinors(t, name, "hollow"))
 	})
 	t.Run("a custom AMI moves by template version alone", func(t *testing.T) {
-		out, err := eksClient().DescribeNodegroup(t.Context(), &eks.DescribeNodegroupInput{ClusterName: &name, NodegroupName: new("custom")})
+		out, err := eksClient().DescribeNodegroup(t.Context(),
+			&eks.DescribeNodegroupInput{ClusterName: &name, NodegroupName: new("custom")})
 		require.NoError(t, err)
 		both := out.Nodegroup.LaunchTemplate
 		second := &types.LaunchTemplateSpecification{Id: both.Id, Version: new("2")}
@@ -137,7 +147,9 @@ func TestRollsObeyBudgetsAndTemplates(t *testing.T) {
 			_, err := eksClient().UpdateNodegroupVersion(t.Context(), &in)
 			requireAPIError(t, err, invalidParameter, want)
 		}
-		rollNodegroup(t, eks.UpdateNodegroupVersionInput{ClusterName: &name, NodegroupName: new("custom"), LaunchTemplate: second})
+		rollNodegroup(t, eks.UpdateNodegroupVersionInput{
+			ClusterName: &name, NodegroupName: new("custom"), LaunchTemplate: second,
+		})
 		require.Equal(t, []string{"1.34"}, schedulableMinors(t, name, "custom"))
 	})
 }
@@ -149,14 +161,18 @@ func TestAddonUpdatesResolveConflicts(t *testing.T) {
 	cni := "vpc-cni"
 	addCluster(t, scenario.Cluster{
 		Name: name, Version: "1.32", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}},
-		Addons: []scenario.Addon{{Name: cni, ServiceAccountRoleARN: roleARN, ConfigurationValues: `{"env":{"KEPT":"yes"}}`}},
+		Addons: []scenario.Addon{
+			{Name: cni, ServiceAccountRoleARN: roleARN, ConfigurationValues: `{"env":{"KEPT":"yes"}}`},
+		},
 	})
 	admin := adminKubeClient(t, name)
 	daemonSets := admin.AppsV1().DaemonSets("kube-system")
 	_, err := daemonSets.Patch(ctx, "aws-node", kubetypes.StrategicMergePatchType,
-		[]byte(`{"spec":{"template":{"spec":{"containers":[{"name":"aws-node","env":[{"name":"WARM_ENI_TARGET","value":"5"}]}]}}}}`), metav1.PatchOptions{})
+		[]byte(`{"spec":{"template":{"spec":{"containers":[{"name":"aws-node","env":[{"name":"WARM_ENI_TARGET",`+
+			`"value":"5"}]}]}}}}`), metav1.PatchOptions{})
 	require.NoError(t, err)
-	_, err = eksClient().UpdateAddon(ctx, &eks.UpdateAddonInput{ClusterName: &name, AddonName: &cni, AddonVersion: new("v1.21.1-eksbuild.1")})
+	_, err = eksClient().UpdateAddon(ctx,
+		&eks.UpdateAddonInput{ClusterName: &name, AddonName: &cni, AddonVersion: new("v1.21.1-eksbuild.1")})
 	requireAPIError(t, err, invalidParameter, "1 minor version at a time")
 
 	for _, step := range []struct {
@@ -170,7 +186,8 @@ func TestAddonUpdatesResolveConflicts(t *testing.T) {
 		{"OVERWRITE", nil, "Successful", "v1.20.4-eksbuild.9", "1", ""},
 	} {
 		out, err := eksClient().UpdateAddon(ctx, &eks.UpdateAddonInput{
-			ClusterName: &name, AddonName: &cni, AddonVersion: new("v1.20.4-eksbuild.9"), ResolveConflicts: step.resolve, ServiceAccountRoleArn: step.role,
+			ClusterName: &name, AddonName: &cni, AddonVersion: new("v1.20.4-eksbuild.9"),
+			ResolveConflicts: step.resolve, ServiceAccountRoleArn: step.role,
 		})
 		require.NoError(t, err)
 		update := waitForUpdate(t, eks.DescribeUpdateInput{Name: &name, AddonName: &cni, UpdateId: out.Update.Id})
@@ -182,7 +199,9 @@ func TestAddonUpdatesResolveConflicts(t *testing.T) {
 		require.NoError(t, err)
 		container := live.Spec.Template.Spec.Containers[0]
 		require.Contains(t, container.Image, ":"+step.tag)
-		require.Subset(t, container.Env, []corev1.EnvVar{{Name: "WARM_ENI_TARGET", Value: step.warm}, {Name: "KEPT", Value: "yes"}})
+		require.Subset(t, container.Env, []corev1.EnvVar{
+			{Name: "WARM_ENI_TARGET", Value: step.warm}, {Name: "KEPT", Value: "yes"},
+		})
 		account, err := admin.CoreV1().ServiceAccounts("kube-system").Get(ctx, "aws-node", metav1.GetOptions{})
 		require.NoError(t, err)
 		require.Equal(t, step.isRole, account.Annotations["eks.amazonaws.com/role-arn"])
@@ -194,7 +213,11 @@ func TestANewClusterIsDegradedUntilItHasNodes(t *testing.T) {
 	ctx, name := t.Context(), "created"
 	removeOnCleanup(t, name)
 	create := func() error {
-		_, err := eksClient().CreateCluster(ctx, &eks.CreateClusterInput{Name: &name, RoleArn: new(roleARN), ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets}})
+		_, err := eksClient().
+			CreateCluster(ctx,
+				&eks.CreateClusterInput{
+					Name: &name, RoleArn: new(roleARN), ResourcesVpcConfig: &types.VpcConfigRequest{SubnetIds: subnets},
+				})
 		return err
 	}
 	require.NoError(t, create())
@@ -206,7 +229,11 @@ func TestANewClusterIsDegradedUntilItHasNodes(t *testing.T) {
 	_, err := eksClient().CreateAddon(ctx, &eks.CreateAddonInput{ClusterName: &name, AddonName: new("coredns")})
 	require.NoError(t, err)
 	waitForAddon(t, name, "coredns", types.AddonStatusDegraded)
-	_, err = eksClient().CreateNodegroup(ctx, &eks.CreateNodegroupInput{ClusterName: &name, NodegroupName: new("web"), NodeRole: new(roleARN), Subnets: subnets})
+	_, err = eksClient().
+		CreateNodegroup(ctx,
+			&eks.CreateNodegroupInput{
+				ClusterName: &name, NodegroupName: new("web"), NodeRole: new(roleARN), Subnets: subnets,
+			})
 	require.NoError(t, err)
 	waitForAddon(t, name, "coredns", types.AddonStatusActive)
 
@@ -214,14 +241,24 @@ func TestANewClusterIsDegradedUntilItHasNodes(t *testing.T) {
 		admin := adminKubeClient(t, name)
 		meta := metav1.ObjectMeta{Name: "chart", Labels: map[string]string{"app": "chart"}}
 		must(admin.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: meta}, metav1.CreateOptions{}))(t)
-		pod := corev1.PodTemplateSpec{ObjectMeta: meta, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}}}
+		pod := corev1.PodTemplateSpec{
+			ObjectMeta: meta, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+		}
 		sets := admin.AppsV1().StatefulSets("chart")
 		jobs := admin.BatchV1().Jobs("chart")
-		must(sets.Create(ctx, &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{Selector: &metav1.LabelSelector{MatchLabels: meta.Labels}, Template: pod}}, metav1.CreateOptions{}))(t)
+		must(sets.Create(ctx,
+			&appsv1.StatefulSet{
+				ObjectMeta: meta,
+				Spec: appsv1.StatefulSetSpec{
+					Selector: &metav1.LabelSelector{MatchLabels: meta.Labels}, Template: pod,
+				},
+			}, metav1.CreateOptions{}))(t)
 		pod.Spec.RestartPolicy = corev1.RestartPolicyNever
-		must(jobs.Create(ctx, &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Template: pod}}, metav1.CreateOptions{}))(t)
+		must(jobs.Create(ctx, &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Template: pod}},
+			metav1.CreateOptions{}))(t)
 		waitFor(t, "the workloads", func() bool {
-			return must(sets.Get(ctx, "chart", metav1.GetOptions{}))(t).Status.ReadyReplicas == 1 && must(jobs.Get(ctx, "chart", metav1.GetOptions{}))(t).Status.CompletionTime != nil
+			return must(sets.Get(ctx, "chart", metav1.GetOptions{}))(t).Status.ReadyReplicas == 1 &&
+				must(jobs.Get(ctx, "chart", metav1.GetOptions{}))(t).Status.CompletionTime != nil
 		})
 		require.NoError(t, sets.Delete(ctx, "chart", metav1.DeleteOptions{}))
 		waitFor(t, "garbage collection", func() bool {

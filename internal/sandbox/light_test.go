@@ -19,7 +19,9 @@ func TestLightClustersShareKubernetesAndNothingElse(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	ownerARN, owner := newUser(t, "light-owner")
-	light := scenario.Cluster{Name: "light-a", Version: "1.33", Light: true, NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}}
+	light := scenario.Cluster{
+		Name: "light-a", Version: "1.33", Light: true, NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}},
+	}
 	addCluster(t, light)
 	light.Name, light.Creator = "light-b", ownerARN
 	addCluster(t, light)
@@ -29,21 +31,30 @@ func TestLightClustersShareKubernetesAndNothingElse(t *testing.T) {
 	nodes := must(a.CoreV1().Nodes().List(ctx, metav1.ListOptions{}))(t).Items
 	require.Len(t, nodes, 1)
 	require.Equal(t, nodes[0].UID, must(b.CoreV1().Nodes().Get(ctx, nodes[0].Name, metav1.GetOptions{}))(t).UID)
-	for why, bearer := range map[string]string{"another cluster's token": loginToken(t, adminConfig(), "light-a", "60"), "another cluster's creator": loginToken(t, adminConfig(), "light-b", "60")} {
+	for why, bearer := range map[string]string{
+		"another cluster's token":   loginToken(t, adminConfig(), "light-a", "60"),
+		"another cluster's creator": loginToken(t, adminConfig(), "light-b", "60"),
+	} {
 		_, err := login(t, "light-b", bearer).CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 		require.True(t, apierrors.IsUnauthorized(err), "%s: %v", why, err)
 	}
 
-	update := must(eksClient().UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: new("light-a"), Version: new("1.34")}))(t).Update
-	require.Equal(t, types.UpdateStatusSuccessful, waitForUpdate(t, eks.DescribeUpdateInput{Name: new("light-a"), UpdateId: update.Id}).Status)
+	update := must(eksClient().
+		UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: new("light-a"), Version: new("1.34")}))(t).Update
+	require.Equal(t, types.UpdateStatusSuccessful, waitForUpdate(t, eks.DescribeUpdateInput{
+		Name: new("light-a"), UpdateId: update.Id,
+	}).Status)
 	require.Contains(t, must(a.Discovery().ServerVersion())(t).GitVersion, "v1.34.")
-	require.Contains(t, must(a.CoreV1().Nodes().List(ctx, metav1.ListOptions{}))(t).Items[0].Status.NodeInfo.KubeletVersion, "v1.34.")
+	require.Contains(t,
+		must(a.CoreV1().Nodes().List(ctx, metav1.ListOptions{}))(t).Items[0].Status.NodeInfo.KubeletVersion, "v1.34.")
 	require.Contains(t, must(b.Discovery().ServerVersion())(t).GitVersion, "v1.33.")
 	require.Equal(t, "1.33", *describeCluster(t, "light-b").Version)
 
-	must(eksClient().DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: new("light-b"), NodegroupName: new("web")}))(t)
+	must(eksClient().
+		DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: new("light-b"), NodegroupName: new("web")}))(t)
 	waitFor(t, "the group to go", func() bool {
-		return len(must(eksClient().ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: new("light-b")}))(t).Nodegroups) == 0
+		return len(must(eksClient().ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: new("light-b")}))(
+			t).Nodegroups) == 0
 	})
 	must(b.CoreV1().Nodes().Get(ctx, nodes[0].Name, metav1.GetOptions{}))(t)
 
@@ -57,7 +68,10 @@ func TestJitterDependsOnTheOperationAndNotOnTheCluster(t *testing.T) {
 	clusters := []string{"jitter-a", "jitter-b"}
 	addons := []string{"vpc-cni", "coredns", "kube-proxy", "metrics-server", "aws-ebs-csi-driver"}
 	for _, name := range clusters {
-		addCluster(t, scenario.Cluster{Name: name, Version: "1.33", Light: true, Behavior: scenario.Behavior{Addon: duration(nominal), Jitter: new(0.8)}})
+		addCluster(t, scenario.Cluster{
+			Name: name, Version: "1.33", Light: true,
+			Behavior: scenario.Behavior{Addon: duration(nominal), Jitter: new(0.8)},
+		})
 		for _, addon := range addons {
 			must(eksClient().CreateAddon(t.Context(), &eks.CreateAddonInput{ClusterName: &name, AddonName: &addon}))(t)
 		}
@@ -65,7 +79,9 @@ func TestJitterDependsOnTheOperationAndNotOnTheCluster(t *testing.T) {
 	took := func(cluster, addon string) time.Duration {
 		var ends []journal.Event
 		waitFor(t, addon, func() bool {
-			ends = readJournal(t, journal.EventsFile, func(e journal.Event) bool { return e.Cluster == cluster && e.Resource == addon })
+			ends = readJournal(t, journal.EventsFile, func(e journal.Event) bool {
+				return e.Cluster == cluster && e.Resource == addon
+			})
 			return len(ends) == 2
 		})
 		return ends[1].Time.Sub(ends[0].Time)

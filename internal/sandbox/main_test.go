@@ -62,10 +62,15 @@ func TestMain(m *testing.M) {
 		log.Fatal(sandbox.Run(context.Background(), sandbox.Options{
 			Dir: "box", Tools: os.Getenv("EKSFLOW_TOOLS"), Progress: os.Stderr,
 			Scenario: scenario.Scenario{
-				Behavior: scenario.Behavior{ControlPlane: duration(0), NodeGroup: duration(0), Addon: duration(0), Config: duration(0), Fargate: duration(0)},
+				Behavior: scenario.Behavior{
+					ControlPlane: duration(0), NodeGroup: duration(0), Addon: duration(0), Config: duration(0),
+					Fargate: duration(0),
+				},
 				Clusters: []scenario.Cluster{{
 					Name: sharedCluster, Version: "1.33",
-					NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}, {Name: "old", Version: "1.30", AMIType: "AL2_x86_64"}},
+					NodeGroups: []scenario.NodeGroup{
+						{Name: "web", Size: 1}, {Name: "old", Version: "1.30", AMIType: "AL2_x86_64"},
+					},
 				}},
 			},
 		}))
@@ -100,7 +105,9 @@ func startSandbox(dir string) (*runningSandbox, error) {
 	if err := errors.Join(selfErr, toolsErr); err != nil {
 		return nil, err
 	}
-	process, err := proc.Start(proc.Command{Path: self, Dir: dir, Env: []string{childMarker + "=1", "EKSFLOW_TOOLS=" + tools}})
+	process, err := proc.Start(proc.Command{
+		Path: self, Dir: dir, Env: []string{childMarker + "=1", "EKSFLOW_TOOLS=" + tools},
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -134,9 +141,10 @@ func killAndCheckOrphans(r *runningSandbox) error {
 	if len(before) < 5 {
 		return fmt.Errorf("want Temporal, moto and a control plane running, found %v", before)
 	}
-	err = wait.PollUntilContextTimeout(context.Background(), pollInterval, 10*time.Second, true, func(context.Context) (bool, error) {
-		return len(children()) == 0, nil
-	})
+	err = wait.PollUntilContextTimeout(context.Background(), pollInterval, 10*time.Second, true,
+		func(context.Context) (bool, error) {
+			return len(children()) == 0, nil
+		})
 	if err != nil {
 		return fmt.Errorf("processes outlived the sandbox: %v", children())
 	}
@@ -168,7 +176,8 @@ func newUser(t *testing.T, name string) (arn string, config aws.Config) {
 
 func assumeRole(t *testing.T, role string) aws.Config {
 	t.Helper()
-	out, err := sts.NewFromConfig(adminConfig()).AssumeRole(t.Context(), &sts.AssumeRoleInput{RoleArn: &role, RoleSessionName: new("test")})
+	out, err := sts.NewFromConfig(adminConfig()).
+		AssumeRole(t.Context(), &sts.AssumeRoleInput{RoleArn: &role, RoleSessionName: new("test")})
 	require.NoError(t, err)
 	return configFor(*out.Credentials.AccessKeyId, *out.Credentials.SecretAccessKey, *out.Credentials.SessionToken)
 }
@@ -195,7 +204,9 @@ func login(t *testing.T, cluster, bearer string) kubernetes.Interface {
 	c := describeCluster(t, cluster)
 	ca, err := base64.StdEncoding.DecodeString(*c.CertificateAuthority.Data)
 	require.NoError(t, err)
-	return kubernetes.NewForConfigOrDie(&rest.Config{Host: *c.Endpoint, BearerToken: bearer, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: ca}})
+	return kubernetes.NewForConfigOrDie(&rest.Config{
+		Host: *c.Endpoint, BearerToken: bearer, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: ca},
+	})
 }
 
 func adminKubeClient(t *testing.T, cluster string) kubernetes.Interface {
@@ -229,9 +240,10 @@ func addFault(t *testing.T, f scenario.Fault) (id string, remove func()) {
 
 func waitFor(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	err := wait.PollUntilContextTimeout(t.Context(), pollInterval, waitTimeout, true, func(context.Context) (bool, error) {
-		return done(), nil
-	})
+	err := wait.PollUntilContextTimeout(t.Context(), pollInterval, waitTimeout, true,
+		func(context.Context) (bool, error) {
+			return done(), nil
+		})
 	require.NoError(t, err, "timed out waiting for %s", what)
 }
 

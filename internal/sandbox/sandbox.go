@@ -81,7 +81,8 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err := s.start(ctx); err != nil {
 		return err
 	}
-	_, _ = fmt.Fprintf(s.Progress, "The sandbox is ready; Ctrl-C stops it. In another shell:\n  . %s\nAWS endpoint: %s\nTemporal Web UI: %s\n",
+	_, _ = fmt.Fprintf(s.Progress,
+		"The sandbox is ready; Ctrl-C stops it. In another shell:\n  . %s\nAWS endpoint: %s\nTemporal Web UI: %s\n",
 		shellQuote(filepath.Join(s.Dir, control.EnvFile)), s.endpoint, s.uiURL())
 	select {
 	case <-ctx.Done():
@@ -182,7 +183,9 @@ func (s *sandbox) serve(host *controlplane.Host) error {
 	versions := catalog.New(s.Scenario)
 	templates := &ec2api.Templates{Moto: moto}
 	targetRegistry := &targets.Registry{Moto: moto, Events: events, VPC: eks.VPCID}
-	groups := &autoscaling.Service{Moto: moto, Targets: targetRegistry, Templates: templates, Faults: s.faults, Events: events}
+	groups := &autoscaling.Service{
+		Moto: moto, Targets: targetRegistry, Templates: templates, Faults: s.faults, Events: events,
+	}
 	existing := s.Scenario.AllExisting()
 	s.eks = eks.New(eks.Config{
 		Seed: s.Scenario.Seed, Catalog: versions, Host: host, Moto: moto, Templates: templates, AutoScaling: groups,
@@ -193,9 +196,13 @@ func (s *sandbox) serve(host *controlplane.Host) error {
 	aws := &awsapi.Endpoint{
 		Directory: &s.directory, Faults: s.faults, Journal: calls, Fallback: moto,
 		Services: map[string]awsapi.Service{
-			"eks": s.eks, "sts": awsapi.STS{Directory: &s.directory}, "autoscaling": groups, "ssm": images.SSM{Catalog: versions, Moto: moto},
+			"eks": s.eks, "sts": awsapi.STS{Directory: &s.directory}, "autoscaling": groups,
+			"ssm": images.SSM{Catalog: versions, Moto: moto},
 			"iam": &awsapi.IAM{Moto: moto, Roles: existing.Roles}, "elasticloadbalancing": targetRegistry,
-			"ec2": ec2api.Service{Moto: moto, Templates: templates, FindSubnet: s.eks.FindSubnet, FindOwner: groups.FindOwner, OnTerminate: groups.MarkTerminated},
+			"ec2": ec2api.Service{
+				Moto: moto, Templates: templates, FindSubnet: s.eks.FindSubnet, FindOwner: groups.FindOwner,
+				OnTerminate: groups.MarkTerminated,
+			},
 		},
 	}
 	authorize.Guard(aws, moto)

@@ -88,7 +88,8 @@ func (s *sandbox) startTemporal(ctx context.Context) (*server, error) {
 			Dir:  filepath.Join(s.statePath, "temporal"),
 			Env:  []string{"TEMPORAL_VERSION_CHECK_DISABLED=1", "GOGC=200"},
 			Args: []string{
-				"server", "start-dev", "--ip=127.0.0.1", "--port=" + ports[0].Number(), "--ui-port=" + ports[1].Number(),
+				"server", "start-dev", "--ip=127.0.0.1", "--port=" + ports[0].Number(),
+				"--ui-port=" + ports[1].Number(),
 				"--db-filename=temporal.db", "--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF",
 				"--dynamic-config-value=frontend.enableServerVersionCheck=false", "--log-level=error",
 			},

@@ -47,9 +47,11 @@ func TestNodesInZones(t *testing.T) {
 	t.Parallel()
 	c := zonalCluster{testCluster: startTestCluster(t, scenario.Cluster{
 		Name: "zonal", Version: "1.33", Region: zonalRegion, Addons: []scenario.Addon{{Name: "aws-ebs-csi-driver"}},
-		Manifests: fixtures.LoadBalancerController + fixtures.TargetGroupBindingCRD + fixtures.WaitForFirstConsumerStorageClass,
+		Manifests: fixtures.LoadBalancerController + fixtures.TargetGroupBindingCRD +
+			fixtures.WaitForFirstConsumerStorageClass,
 		NodeGroups: []scenario.NodeGroup{
-			{Name: "web", Size: 2, Version: "1.32", Zones: []string{"b", "c"}}, {Name: "sticky", Size: 1, Version: "1.32"},
+			{Name: "web", Size: 2, Version: "1.32", Zones: []string{"b", "c"}},
+			{Name: "sticky", Size: 1, Version: "1.32"},
 		},
 	})}
 	c.scaling = autoscaling.NewFromConfig(c.aws)
@@ -80,7 +82,9 @@ func (c zonalCluster) waitForZones(t *testing.T, selector string, want ...string
 		found = waitForNodes(t, c.name, selector, len(want), 0)
 		var ordered []corev1.Node
 		for _, zone := range want {
-			if at := slices.IndexFunc(found, func(n corev1.Node) bool { return n.Labels[corev1.LabelTopologyZone] == zone }); at >= 0 {
+			if at := slices.IndexFunc(found, func(n corev1.Node) bool {
+				return n.Labels[corev1.LabelTopologyZone] == zone
+			}); at >= 0 {
 				ordered = append(ordered, found[at])
 				found = slices.Delete(slices.Clone(found), at, at+1)
 			}
@@ -106,7 +110,9 @@ func (c zonalCluster) roll(t *testing.T, group string) (update *types.Update) {
 func (c zonalCluster) waitForPodOn(t *testing.T, app, node string) {
 	t.Helper()
 	waitFor(t, app+" on "+node, func() bool {
-		options := metav1.ListOptions{LabelSelector: "app=" + app, FieldSelector: "status.phase=Running,spec.nodeName=" + node}
+		options := metav1.ListOptions{
+			LabelSelector: "app=" + app, FieldSelector: "status.phase=Running,spec.nodeName=" + node,
+		}
 		return len(must(c.client.CoreV1().Pods("default").List(t.Context(), options))(t).Items) == 1
 	})
 }
@@ -122,7 +128,9 @@ func (c zonalCluster) targetStates(t *testing.T, arn string) map[string]targets.
 
 func (c zonalCluster) waitForTargetState(t *testing.T, arn string, node corev1.Node, want targets.State) {
 	t.Helper()
-	waitFor(t, fmt.Sprintf("%s to be %q", node.Name, want), func() bool { return c.targetStates(t, arn)[nodes.InstanceID(&node)] == want })
+	waitFor(t, fmt.Sprintf("%s to be %q", node.Name, want), func() bool {
+		return c.targetStates(t, arn)[nodes.InstanceID(&node)] == want
+	})
 }
 
 func (c zonalCluster) isInClassicLoadBalancer(t *testing.T, node corev1.Node) bool {
@@ -134,7 +142,8 @@ func (c zonalCluster) isInClassicLoadBalancer(t *testing.T, node corev1.Node) bo
 
 func (c zonalCluster) setDelay(t *testing.T, arn, seconds string) {
 	must(c.balancing.ModifyTargetGroupAttributes(t.Context(), &elbv2.ModifyTargetGroupAttributesInput{
-		TargetGroupArn: &arn, Attributes: []elbv2types.TargetGroupAttribute{{Key: new(targets.DelayAttribute), Value: &seconds}},
+		TargetGroupArn: &arn,
+		Attributes:     []elbv2types.TargetGroupAttribute{{Key: new(targets.DelayAttribute), Value: &seconds}},
 	}))(t)
 }
 
@@ -147,9 +156,11 @@ func (c zonalCluster) newTargetGroup(t *testing.T, name string) string {
 
 // createInstanceModeService adds a Service in instance mode, and returns the target group that its binding names.
 func (c zonalCluster) createInstanceModeService(t *testing.T, name string, delay int) (arn string) {
-	c.apply(t, fmt.Sprintf(`{apiVersion: v1, kind: Service, spec: {type: LoadBalancer, ports: [{port: 80}]}, metadata: {name: %s,
+	c.apply(t, fmt.Sprintf(
+		`{apiVersion: v1, kind: Service, spec: {type: LoadBalancer, ports: [{port: 80}]}, metadata: {name: %s,
   annotations: {service.beta.kubernetes.io/aws-load-balancer-nlb-target-type: instance,
-    service.beta.kubernetes.io/aws-load-balancer-target-group-attributes: "%s=%d"}}}`, name, targets.DelayAttribute, delay))
+    service.beta.kubernetes.io/aws-load-balancer-target-group-attributes: "%s=%d"}}}`, name,
+		targets.DelayAttribute, delay))
 	bindings := schema.GroupVersionResource{Group: "elbv2.k8s.aws", Version: "v1beta1", Resource: "targetgroupbindings"}
 	options := metav1.ListOptions{LabelSelector: "service.k8s.aws/stack-name=" + name}
 	waitFor(t, "the binding", func() bool {
@@ -168,9 +179,10 @@ func (c zonalCluster) events(t *testing.T, operation string, node corev1.Node) [
 }
 
 func (c zonalCluster) terminate(t *testing.T, node corev1.Node) {
-	must(c.scaling.TerminateInstanceInAutoScalingGroup(t.Context(), &autoscaling.TerminateInstanceInAutoScalingGroupInput{
-		InstanceId: new(nodes.InstanceID(&node)), ShouldDecrementDesiredCapacity: new(true),
-	}))(t)
+	must(c.scaling.TerminateInstanceInAutoScalingGroup(t.Context(),
+		&autoscaling.TerminateInstanceInAutoScalingGroupInput{
+			InstanceId: new(nodes.InstanceID(&node)), ShouldDecrementDesiredCapacity: new(true),
+		}))(t)
 }
 
 func (c zonalCluster) rollKeepsZonesVolumesAndTargets(t *testing.T) {
@@ -210,11 +222,13 @@ func (c zonalCluster) rollKeepsZonesVolumesAndTargets(t *testing.T) {
 func (c zonalCluster) rollFailsOnAPodThatKeepsReturning(t *testing.T) {
 	const sticky = "eks.amazonaws.com/nodegroup=sticky"
 	old := c.waitForZones(t, sticky, zoneA)[0]
-	c.apply(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: agent}, spec: {selector: {matchLabels: {app: agent}},
+	c.apply(t,
+		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: agent}, spec: {selector: {matchLabels: {app: agent}},
   template: {metadata: {labels: {app: agent}}, spec: {containers: [{name: agent, image: agent}], tolerations: [{operator: Exists}],
     nodeSelector: {kubernetes.io/hostname: `+old.Name+`}}}}}`)
 	c.waitForPodOn(t, "agent", old.Name)
-	require.NoError(t, testSandbox.SetBehavior(t.Context(), c.name, scenario.Behavior{DrainTimeout: duration(time.Second)}))
+	require.NoError(t,
+		testSandbox.SetBehavior(t.Context(), c.name, scenario.Behavior{DrainTimeout: duration(time.Second)}))
 	changes := must(c.client.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{
 		LabelSelector: corev1.LabelNodeExcludeBalancers, FieldSelector: "metadata.name=" + old.Name,
 		ResourceVersion: old.ResourceVersion, TimeoutSeconds: new(int64(waitTimeout.Seconds())),
@@ -247,10 +261,12 @@ func (c zonalCluster) excludeLabelDeregistersANodeButCordonDoesNot(t *testing.T)
 	for _, arn := range []string{slow, quick, attached} {
 		c.waitForTargetState(t, arn, labelled, targets.Healthy)
 	}
-	described := must(c.balancing.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{TargetGroupArns: []string{slow}}))(t)
+	described := must(
+		c.balancing.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{TargetGroupArns: []string{slow}}))(t)
 	cluster := must(eks.NewFromConfig(c.aws).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &c.name}))(t).Cluster
 	require.Equal(t, cluster.ResourcesVpcConfig.VpcId, described.TargetGroups[0].VpcId)
-	c.apply(t, `{apiVersion: v1, kind: Service, metadata: {name: classic, annotations: {sandbox.eksflow.io/classic: "true"}},
+	c.apply(t,
+		`{apiVersion: v1, kind: Service, metadata: {name: classic, annotations: {sandbox.eksflow.io/classic: "true"}},
   spec: {type: LoadBalancer, ports: [{port: 80}]}}`)
 	waitFor(t, "the classic load balancer", func() bool { return c.isInClassicLoadBalancer(t, labelled) })
 
@@ -258,14 +274,18 @@ func (c zonalCluster) excludeLabelDeregistersANodeButCordonDoesNot(t *testing.T)
 	c.patch(t, "/api/v1/nodes/"+labelled.Name, `{"metadata":{"labels":{"`+corev1.LabelNodeExcludeBalancers+`":""}}}`)
 	c.waitForTargetState(t, slow, labelled, targets.Draining)
 	c.waitForTargetState(t, quick, labelled, "")
-	waitFor(t, "the classic load balancer to drop the node", func() bool { return !c.isInClassicLoadBalancer(t, labelled) })
+	waitFor(t, "the classic load balancer to drop the node", func() bool {
+		return !c.isInClassicLoadBalancer(t, labelled)
+	})
 	require.True(t, c.isInClassicLoadBalancer(t, cordoned))
 	require.Equal(t, targets.Healthy, c.targetStates(t, slow)[nodes.InstanceID(&cordoned)])
-	require.Equal(t, targets.Healthy, c.targetStates(t, attached)[nodes.InstanceID(&labelled)], "Auto Scaling knows no labels")
+	require.Equal(t, targets.Healthy, c.targetStates(t, attached)[nodes.InstanceID(&labelled)],
+		"Auto Scaling knows no labels")
 
 	c.terminate(t, labelled)
 	waitFor(t, "the lost target", func() bool { return len(c.events(t, journal.TargetLost, labelled)) == 1 })
-	require.Equal(t, []string{slow}, c.events(t, journal.TargetLost, labelled)[0].TargetGroups, "Auto Scaling waits for its own")
+	require.Equal(t, []string{slow}, c.events(t, journal.TargetLost, labelled)[0].TargetGroups,
+		"Auto Scaling waits for its own")
 
 	must(c.scaling.DetachLoadBalancerTargetGroups(ctx, &autoscaling.DetachLoadBalancerTargetGroupsInput{
 		AutoScalingGroupName: name, TargetGroupARNs: []string{attached},
@@ -284,7 +304,8 @@ func (c zonalCluster) groupRebalancesUnlessSuspended(t *testing.T) {
 	require.Equal(t, rebalance[0], *c.describeGroup(t, *name).SuspendedProcesses[0].ProcessName)
 
 	launch := &autoscaling.LaunchInstancesInput{
-		AutoScalingGroupName: name, RequestedCapacity: new(int32(1)), AvailabilityZones: []string{zoneB}, ClientToken: new("once"),
+		AutoScalingGroupName: name, RequestedCapacity: new(int32(1)), AvailabilityZones: []string{zoneB},
+		ClientToken: new("once"),
 	}
 	_, err := c.scaling.LaunchInstances(ctx, launch)
 	requireAPIError(t, err, "ValidationError", "max size")
@@ -292,7 +313,8 @@ func (c zonalCluster) groupRebalancesUnlessSuspended(t *testing.T) {
 		AutoScalingGroupName: name, MaxSize: new(int32(3)),
 	}))(t)
 	addFault(t, scenario.Fault{Kind: scenario.FailOperation, Operation: "LaunchInstances", Resource: *name, Times: 1})
-	require.Equal(t, "InsufficientInstanceCapacity", *must(c.scaling.LaunchInstances(ctx, launch))(t).Errors[0].ErrorCode)
+	require.Equal(t,
+		"InsufficientInstanceCapacity", *must(c.scaling.LaunchInstances(ctx, launch))(t).Errors[0].ErrorCode)
 	first := must(c.scaling.LaunchInstances(ctx, launch))(t).Instances
 	require.Len(t, first[0].InstanceIds, 1)
 	require.Equal(t, first, must(c.scaling.LaunchInstances(ctx, launch))(t).Instances)
@@ -311,11 +333,15 @@ func (c zonalCluster) groupRebalancesUnlessSuspended(t *testing.T) {
 
 func (c zonalCluster) warmPoolSuppliesItsOldImage(t *testing.T) {
 	ctx, name := t.Context(), new("warm")
-	selector := c.addGroup(t, scenario.AutoScalingGroup{Name: *name, WarmPool: 1, CustomAMI: true, LaunchTemplateVersion: "$Latest"})
+	selector := c.addGroup(t, scenario.AutoScalingGroup{
+		Name: *name, WarmPool: 1, CustomAMI: true, LaunchTemplateVersion: "$Latest",
+	})
 	found := must(c.scaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{
 		Filters: []scalingtypes.Filter{{Name: new("tag-key"), Values: []string{"kubernetes.io/cluster/" + c.name}}},
 	}))(t).AutoScalingGroups
-	at := slices.IndexFunc(found, func(g scalingtypes.AutoScalingGroup) bool { return *g.AutoScalingGroupName == *name })
+	at := slices.IndexFunc(found, func(g scalingtypes.AutoScalingGroup) bool {
+		return *g.AutoScalingGroupName == *name
+	})
 	require.Empty(t, found[at].Instances)
 	require.EqualValues(t, 1, aws.ToInt32(found[at].WarmPoolSize))
 
@@ -324,13 +350,15 @@ func (c zonalCluster) warmPoolSuppliesItsOldImage(t *testing.T) {
 	}))(t)
 	waitForMinors(t, c.name, selector, "1.33")
 	pool := func() []scalingtypes.Instance {
-		return must(c.scaling.DescribeWarmPool(ctx, &autoscaling.DescribeWarmPoolInput{AutoScalingGroupName: name}))(t).Instances
+		return must(c.scaling.DescribeWarmPool(ctx, &autoscaling.DescribeWarmPoolInput{AutoScalingGroupName: name}))(
+			t).Instances
 	}
 	waitFor(t, "the pool to fill from the present version", func() bool {
 		warm := pool()
 		return len(warm) == 1 && *warm[0].LaunchTemplate.Version == "2"
 	})
-	must(c.scaling.PutWarmPool(ctx, &autoscaling.PutWarmPoolInput{AutoScalingGroupName: name, MinSize: new(int32(0))}))(t)
+	must(c.scaling.PutWarmPool(ctx, &autoscaling.PutWarmPoolInput{AutoScalingGroupName: name, MinSize: new(int32(0))}))(
+		t)
 	waitFor(t, "the pool to empty", func() bool { return len(pool()) == 0 })
 	must(c.scaling.DeleteWarmPool(ctx, &autoscaling.DeleteWarmPoolInput{AutoScalingGroupName: name}))(t)
 	require.Nil(t, c.describeGroup(t, *name).WarmPoolConfiguration)

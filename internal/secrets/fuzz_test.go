@@ -38,9 +38,11 @@ func FuzzReferences(f *testing.F) {
 		case !secrets.HasReference(text):
 			require.NoError(t, err)
 			require.Zero(t, fetched)
-			require.Equal(t, strings.ReplaceAll(text, "$", ""), strings.ReplaceAll(resolved, "$", ""), "only escapes may change")
+			require.Equal(t, strings.ReplaceAll(text, "$", ""), strings.ReplaceAll(resolved, "$", ""),
+				"only escapes may change")
 		default:
-			require.NotZero(t, fetched, "what passes for a reference, and so is not refused as a literal secret, must be one")
+			require.NotZero(t, fetched,
+				"what passes for a reference, and so is not refused as a literal secret, must be one")
 		}
 	})
 }
@@ -76,6 +78,7 @@ func FuzzLiterals(f *testing.F) {
 		}
 		secret := fmt.Sprintf(`{"kind":"Secret","data":{"a":%q}}`, base64.StdEncoding.EncodeToString([]byte(value)))
 		require.Equal(t, !secrets.HasReference(value), secrets.HasLiteralInObject([]byte(secret)))
-		require.Equal(t, !secrets.HasReference(value), secrets.HasLiteralInObject([]byte(`{"kind":"List","items":[`+secret+`]}`)))
+		require.Equal(t, !secrets.HasReference(value),
+			secrets.HasLiteralInObject([]byte(`{"kind":"List","items":[`+secret+`]}`)))
 	})
 }

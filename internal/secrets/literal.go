@@ -24,7 +24,8 @@ func HasLiteralInObject(object json.RawMessage) bool {
 	return fields.Kind == "Secret" && fields.hasLiteral() || slices.ContainsFunc(fields.Items, HasLiteralInObject)
 }
 
-// HasLiteralInPatch reports whether a merge patch or a JSON patch for a Secret sets a value that has no reference in it.
+// HasLiteralInPatch reports whether a merge patch or a JSON patch for a Secret sets a value that has no
+// reference in it.
 //
 //workflowcheck:ignore
 func HasLiteralInPatch(patch json.RawMessage) bool {
@@ -71,7 +72,8 @@ func isLiteral(value json.RawMessage) bool {
 	return s != "" && !HasReference(decodeIfBase64(s))
 }
 
-// decodeIfBase64 returns s decoded from base64, or s itself if it is not base64. A generator may have encoded a reference.
+// decodeIfBase64 returns s decoded from base64, or s itself if it is not base64. A generator may have
+// encoded a reference.
 func decodeIfBase64(s string) string {
 	if decoded, err := base64.StdEncoding.DecodeString(s); err == nil {
 		return string(decoded)

@@ -10,7 +10,8 @@ import (
 )
 
 // LiteralAdvice ends an error about a literal secret, and says what to write instead.
-const LiteralAdvice = "write a reference, such as ${secretsmanager:NAME#KEY} or ${ssm:/NAME}, or turn on payload encryption"
+const LiteralAdvice = "write a reference, such as ${secretsmanager:NAME#KEY} or ${ssm:/NAME}, " +
+	"or turn on payload encryption"
 
 // The stores that a reference can name.
 const (
@@ -34,12 +35,13 @@ var (
 // HasReference reports whether s contains a secret reference, valid or not.
 func HasReference(s string) bool {
 	// An escaped reference is plain text up to its closing brace, even if its key looks like another reference.
-	return strings.Contains(s, "${") && referenceStart.MatchString(referencePattern.ReplaceAllStringFunc(s, func(match string) string {
-		if isEscaped(match) {
-			return " "
-		}
-		return match
-	}))
+	return strings.Contains(s, "${") &&
+		referenceStart.MatchString(referencePattern.ReplaceAllStringFunc(s, func(match string) string {
+			if isEscaped(match) {
+				return " "
+			}
+			return match
+		}))
 }
 
 func isEscaped(match string) bool { return strings.HasPrefix(match, "$$") }
@@ -48,7 +50,8 @@ func isEscaped(match string) bool { return strings.HasPrefix(match, "$$") }
 func ValidateReferences(s string) error {
 	// The space keeps the text on either side from joining into the start of a new reference.
 	if HasReference(referencePattern.ReplaceAllString(s, " ")) {
-		return fmt.Errorf("has a broken secret reference; write ${%s:NAME}, ${%s:NAME#KEY} or ${%s:/NAME}", SecretsManager, SecretsManager, ParameterStore)
+		return fmt.Errorf("has a broken secret reference; write ${%s:NAME}, ${%s:NAME#KEY} or ${%s:/NAME}",
+			SecretsManager, SecretsManager, ParameterStore)
 	}
 	return nil
 }

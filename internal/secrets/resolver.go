@@ -63,7 +63,8 @@ func (r *Resolver) lookUp(ctx context.Context, ref Reference) (string, error) {
 	if ref.Key != "" {
 		var fields map[string]json.RawMessage
 		if json.Unmarshal([]byte(value), &fields) != nil || fields[ref.Key] == nil {
-			return "", problem.New(problem.BadInput, "secret %s is not a JSON object with the key %q; correct the reference", whole, ref.Key)
+			return "", problem.New(problem.BadInput,
+				"secret %s is not a JSON object with the key %q; correct the reference", whole, ref.Key)
 		}
 		if json.Unmarshal(fields[ref.Key], &value) != nil {
 			value = string(fields[ref.Key])

@@ -35,7 +35,8 @@ func TestEachSecretIsFetchedOnceAndThenRedacted(t *testing.T) {
 		"args": []any{"${ssm:/token}", "$${ssm:/token}", "${HOME}", 3},
 	})
 	require.NoError(t, err)
-	require.Equal(t, map[string]any{"dsn": "app:s3cret@db:5432", "args": []any{"hunter2", "${ssm:/token}", "${HOME}", 3}}, resolved)
+	require.Equal(t,
+		map[string]any{"dsn": "app:s3cret@db:5432", "args": []any{"hunter2", "${ssm:/token}", "${HOME}", 3}}, resolved)
 	require.Equal(t, map[string]int{"secretsmanager:db": 1, "ssm:/token": 1}, reads)
 	require.Equal(t, "bad (hidden) and (hidden)", resolver.Redact("bad s3cret and hunter2"))
 }

@@ -133,7 +133,11 @@ func (a *Attempt) classify(err error) error {
 		return notYet
 	}
 	if aws.IsAWSError(err) {
-		return aws.Classify(err, aws.Caller{Principal: a.Principal(), RetryHint: a.RetryHint(), Elapsed: a.Elapsed(), FirstContact: a.FirstContact})
+		return aws.Classify(err, aws.Caller{
+			Principal: a.Principal(), RetryHint: a.RetryHint(), Elapsed: a.Elapsed(), FirstContact: a.FirstContact,
+		})
 	}
-	return kube.Classify(err, kube.Caller{Cluster: a.Name, Region: a.Ref.Region, Principal: a.Principal(), FirstContact: a.FirstContact})
+	return kube.Classify(err, kube.Caller{
+		Cluster: a.Name, Region: a.Ref.Region, Principal: a.Principal(), FirstContact: a.FirstContact,
+	})
 }

@@ -86,7 +86,8 @@ func (a *Attempt) Wait(ctx context.Context, check func() error) error {
 			return false, err
 		case a.IsExpired():
 			return false, cause // Run classifies it, and a transient error must not be classified twice.
-		case a.StallTimeout.Limit > 0 && a.Progress.RecordPoll(time.Since(polledAt), err) > time.Duration(a.StallTimeout.Limit):
+		case a.StallTimeout.Limit > 0 &&
+			a.Progress.RecordPoll(time.Since(polledAt), err) > time.Duration(a.StallTimeout.Limit):
 			return false, a.timeoutError(err, a.StallTimeout)
 		}
 		polledAt = time.Now()
@@ -104,7 +105,9 @@ func (a *Attempt) Wait(ctx context.Context, check func() error) error {
 }
 
 // poll calls condition until it is done or fails, ctx ends, or the worker stops.
-func (a *Attempt) poll(ctx context.Context, waited func() time.Duration, condition func() (done bool, err error)) error {
+func (a *Attempt) poll(
+	ctx context.Context, waited func() time.Duration, condition func() (done bool, err error),
+) error {
 	pollCtx, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
@@ -135,7 +138,8 @@ func pollInterval(waited time.Duration) time.Duration {
 
 func (a *Attempt) timeoutError(last error, timeout spec.Timeout) error {
 	if _, waiting := errors.AsType[*problem.NotYet](last); waiting {
-		return problem.New(problem.TimedOut, "still %v after %s (timeouts.%s). To keep waiting, %s", last, timeout.Limit, timeout.Name, a.RetryHint())
+		return problem.New(problem.TimedOut,
+			"still %v after %s (timeouts.%s). To keep waiting, %s", last, timeout.Limit, timeout.Name, a.RetryHint())
 	}
 	return problem.New(problem.TimedOut, "gave up after %s (timeouts.%s): %v", timeout.Limit, timeout.Name, last)
 }

@@ -33,12 +33,15 @@ func (r *fakeReporter) RecordPoll(elapsed time.Duration, err error) time.Duratio
 
 func newAttempt() *Attempt {
 	return &Attempt{
-		ScheduledAt: time.Now(), StartedAt: time.Now(), Timeout: spec.Timeout{Name: "addon", Limit: api.Duration(time.Minute)},
+		ScheduledAt: time.Now(), StartedAt: time.Now(),
+		Timeout: spec.Timeout{Name: "addon", Limit: api.Duration(time.Minute)},
 		Secrets: secrets.NewResolver(nil), Progress: &fakeReporter{},
 	}
 }
 
-var errAWSUnreachable = &smithy.OperationError{ServiceID: "EKS", OperationName: "ListUpdates", Err: &url.Error{Op: "Get", Err: io.EOF}}
+var errAWSUnreachable = &smithy.OperationError{
+	ServiceID: "EKS", OperationName: "ListUpdates", Err: &url.Error{Op: "Get", Err: io.EOF},
+}
 
 func TestRunPollsOnlyWhileWaiting(t *testing.T) {
 	notYet := problem.Await("a node")
@@ -48,10 +51,14 @@ func TestRunPollsOnlyWhileWaiting(t *testing.T) {
 		endsAt time.Duration
 		says   string
 	}{
-		"a permanent error fails at once":               {result: problem.New(problem.Rejected, "no"), says: "no"},
-		"a transient error is left to the retry policy": {result: errAWSUnreachable, says: "EKS ListUpdates got no answer"},
-		"a wait ends at the timeout":                    {result: notYet, endsAt: time.Minute, says: "still waiting for a node after 1m (timeouts.addon)"},
-		"KeepPolling outlasts the timeout":              {result: KeepPolling(notYet), endsAt: 5 * time.Minute},
+		"a permanent error fails at once": {result: problem.New(problem.Rejected, "no"), says: "no"},
+		"a transient error is left to the retry policy": {
+			result: errAWSUnreachable, says: "EKS ListUpdates got no answer",
+		},
+		"a wait ends at the timeout": {
+			result: notYet, endsAt: time.Minute, says: "still waiting for a node after 1m (timeouts.addon)",
+		},
+		"KeepPolling outlasts the timeout": {result: KeepPolling(notYet), endsAt: 5 * time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -91,7 +98,9 @@ func TestAttemptThatStartsAfterTheDeadlineGetsAFewTries(t *testing.T) {
 func TestWaitOutlastsAnAWSOutageAndThenBlamesAWS(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAttempt()
-		err := a.Run(t.Context(), func(bool) error { return a.Wait(t.Context(), func() error { return errAWSUnreachable }) })
+		err := a.Run(t.Context(), func(bool) error {
+			return a.Wait(t.Context(), func() error { return errAWSUnreachable })
+		})
 		require.Greater(t, a.Elapsed(), time.Minute)
 		require.ErrorContains(t, err, "EKS ListUpdates got no answer")
 		require.NotContains(t, err.Error(), "Kubernetes")

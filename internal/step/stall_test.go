@@ -19,12 +19,14 @@ func TestOnlyRealProgressResetsTheStallClock(t *testing.T) {
 		polls   []error
 		stalled time.Duration
 	}{
-		"fewer pods":                    {[]error{podsLeft(3, "a"), podsLeft(3, "a"), podsLeft(2, "a")}, 0},
-		"other pods":                    {[]error{podsLeft(2, "a"), podsLeft(2, "b"), podsLeft(2, "c")}, 2},
-		"a count that goes up and down": {[]error{podsLeft(2, "a"), podsLeft(3, "b"), podsLeft(2, "c"), podsLeft(3, "d")}, 3},
-		"the next wait":                 {[]error{join, join, drain}, 0},
-		"back and forth":                {[]error{join, drain, join, drain}, 2},
-		"errors":                        {[]error{join, errors.New("500"), errors.New("503"), join}, 3},
+		"fewer pods": {[]error{podsLeft(3, "a"), podsLeft(3, "a"), podsLeft(2, "a")}, 0},
+		"other pods": {[]error{podsLeft(2, "a"), podsLeft(2, "b"), podsLeft(2, "c")}, 2},
+		"a count that goes up and down": {
+			[]error{podsLeft(2, "a"), podsLeft(3, "b"), podsLeft(2, "c"), podsLeft(3, "d")}, 3,
+		},
+		"the next wait":  {[]error{join, join, drain}, 0},
+		"back and forth": {[]error{join, drain, join, drain}, 2},
+		"errors":         {[]error{join, errors.New("500"), errors.New("503"), join}, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var clock StallClock

@@ -16,15 +16,18 @@ import (
 // ErrNoServer is wrapped by a connection error that does not point to wrong TLS settings or credentials.
 var ErrNoServer = errors.New("no Temporal server answers")
 
-const keyPairAdvice = "TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH must name a PEM certificate and its key"
+const keyPairAdvice = "TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH must name a PEM certificate " +
+	"and its key"
 
-// ExplainDenied returns an error with advice if err means that Temporal rejected the caller's credentials, and otherwise nil.
+// ExplainDenied returns an error with advice if err means that Temporal rejected the caller's
+// credentials, and otherwise nil.
 func ExplainDenied(address string, err error) error {
 	_, denied := errors.AsType[*serviceerror.PermissionDenied](err)
 	if !denied && status.Code(err) != codes.Unauthenticated {
 		return nil
 	}
-	return fmt.Errorf("the Temporal server at %s refused the login: %w\nCheck TEMPORAL_API_KEY or the client certificate, and TEMPORAL_NAMESPACE", address, err)
+	return fmt.Errorf("the Temporal server at %s refused the login: %w\nCheck TEMPORAL_API_KEY or the client "+
+		"certificate, and TEMPORAL_NAMESPACE", address, err)
 }
 
 // diagnose returns an error that explains why a connection failed. gRPC flattens the cause into text, and often
@@ -40,19 +43,25 @@ func diagnose(ctx context.Context, address string, config *tls.Config, cause err
 	refused := alert != nil && alert.Op == "remote error"
 	switch {
 	case config == nil && (err == nil || untrusted || refused):
-		return fmt.Errorf("the Temporal server at %s wants TLS\nSet TEMPORAL_TLS=true, or give a client certificate or an API key", address)
+		return fmt.Errorf("the Temporal server at %s wants TLS\nSet TEMPORAL_TLS=true, "+
+			"or give a client certificate or an API key", address)
 	case config == nil:
 	case notTLS:
-		return fmt.Errorf("the Temporal server at %s does not speak TLS\nCheck the address, or set TEMPORAL_TLS=false", address)
+		return fmt.Errorf("the Temporal server at %s does not speak TLS\nCheck the address, or set TEMPORAL_TLS=false",
+			address)
 	case untrusted:
-		return fmt.Errorf("the certificate of the Temporal server at %s is not trusted: %w\nCheck TEMPORAL_TLS_SERVER_CA_CERT_PATH and TEMPORAL_TLS_SERVER_NAME", address, err)
+		return fmt.Errorf("the certificate of the Temporal server at %s is not trusted: %w\n"+
+			"Check TEMPORAL_TLS_SERVER_CA_CERT_PATH and TEMPORAL_TLS_SERVER_NAME", address, err)
 	case refused && len(config.Certificates) == 0:
-		return fmt.Errorf("the Temporal server at %s refused a connection with no client certificate: %w\n%s", address, err, keyPairAdvice)
+		return fmt.Errorf("the Temporal server at %s refused a connection with no client certificate: %w\n%s", address,
+			err, keyPairAdvice)
 	case refused:
 		return fmt.Errorf("the Temporal server at %s refused the client certificate: %w\n"+
-			"Check that the one in TEMPORAL_TLS_CLIENT_CERT_PATH has not expired, and is from an authority that the server trusts", address, err)
+			"Check that the one in TEMPORAL_TLS_CLIENT_CERT_PATH has not expired, "+
+			"and is from an authority that the server trusts", address, err)
 	}
-	return fmt.Errorf("%w at %s: %w\nSet TEMPORAL_ADDRESS to yours, or start one with: temporal server start-dev", ErrNoServer, address, cause)
+	return fmt.Errorf("%w at %s: %w\nSet TEMPORAL_ADDRESS to yours, or start one with: temporal server start-dev",
+		ErrNoServer, address, cause)
 }
 
 func handshake(ctx context.Context, address string, config *tls.Config) error {

@@ -33,15 +33,20 @@ type Settings struct {
 	DataConverter converter.DataConverter
 }
 
-// CodecFromEnv returns a codec with the keys in the environment. There is no flag, since other users can see a command line.
+// CodecFromEnv returns a codec with the keys in the environment. There is no flag, since other users
+// can see a command line.
 func CodecFromEnv() (*codec.Codec, error) { return codec.New(os.Getenv(codec.KeysVariable)) }
 
 // AddFlags registers the flags that set s. taskQueue is the default task queue.
 func (s *Settings) AddFlags(flags *pflag.FlagSet, taskQueue string) {
-	flags.StringVar(&s.Address, "temporal-address", "", "Temporal's host:port (default: $TEMPORAL_ADDRESS, the profile's, or "+client.DefaultHostPort+")")
-	flags.StringVar(&s.Namespace, "temporal-namespace", "", "Temporal namespace (default: $TEMPORAL_NAMESPACE, the profile's, or default)")
-	flags.StringVar(&s.Profile, "temporal-profile", "", "profile in the temporal CLI's configuration file (default: $TEMPORAL_PROFILE)")
-	flags.StringVar(&s.TaskQueue, "task-queue", cmp.Or(os.Getenv("EKSFLOW_TASK_QUEUE"), taskQueue), "Temporal task queue; also $EKSFLOW_TASK_QUEUE")
+	flags.StringVar(&s.Address, "temporal-address", "",
+		"Temporal's host:port (default: $TEMPORAL_ADDRESS, the profile's, or "+client.DefaultHostPort+")")
+	flags.StringVar(&s.Namespace, "temporal-namespace", "",
+		"Temporal namespace (default: $TEMPORAL_NAMESPACE, the profile's, or default)")
+	flags.StringVar(&s.Profile, "temporal-profile", "",
+		"profile in the temporal CLI's configuration file (default: $TEMPORAL_PROFILE)")
+	flags.StringVar(&s.TaskQueue, "task-queue", cmp.Or(os.Getenv("EKSFLOW_TASK_QUEUE"), taskQueue),
+		"Temporal task queue; also $EKSFLOW_TASK_QUEUE")
 }
 
 // Dial connects to Temporal, and stores the address and namespace that it used in s. Of its errors, only ErrNoServer
@@ -75,15 +80,19 @@ func (s *Settings) Dial(ctx context.Context, logger *slog.Logger) (client.Client
 }
 
 func (s *Settings) loadOptions() (client.Options, error) {
-	profile, err := envconfig.LoadClientConfigProfile(envconfig.LoadClientConfigProfileOptions{ConfigFileProfile: s.Profile})
+	profile, err := envconfig.LoadClientConfigProfile(
+		envconfig.LoadClientConfigProfileOptions{ConfigFileProfile: s.Profile})
 	if err != nil {
 		return client.Options{}, fmt.Errorf("read the Temporal settings: %w", err)
 	}
 	options, err := profile.ToClientOptions(envconfig.ToClientOptionsRequest{})
 	if err != nil {
-		return options, fmt.Errorf("read the Temporal settings: %w\n%s, and TEMPORAL_TLS_SERVER_CA_CERT_PATH, if set, a PEM certificate", err, keyPairAdvice)
+		return options,
+			fmt.Errorf("read the Temporal settings: %w\n%s, and TEMPORAL_TLS_SERVER_CA_CERT_PATH, if set, "+
+				"a PEM certificate", err, keyPairAdvice)
 	}
-	if config := options.ConnectionOptions.TLS; config != nil && profile.TLS != nil && profile.TLS.ClientCertPath != "" {
+	if config := options.ConnectionOptions.TLS; config != nil &&
+		profile.TLS != nil && profile.TLS.ClientCertPath != "" {
 		reloadClientCertificate(config, profile.TLS.ClientCertPath, profile.TLS.ClientKeyPath)
 	}
 	return options, nil

@@ -31,7 +31,9 @@ type fakeTemporal struct {
 	workflowservice.UnimplementedWorkflowServiceServer
 }
 
-func (fakeTemporal) GetSystemInfo(context.Context, *workflowservice.GetSystemInfoRequest) (*workflowservice.GetSystemInfoResponse, error) {
+func (fakeTemporal) GetSystemInfo(
+	context.Context, *workflowservice.GetSystemInfoRequest,
+) (*workflowservice.GetSystemInfoResponse, error) {
 	return &workflowservice.GetSystemInfoResponse{}, nil
 }
 
@@ -54,7 +56,9 @@ func startTemporal(t *testing.T, config *tls.Config) string {
 func newCertificate(t *testing.T) tls.Certificate {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	require.NoError(t, err)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template := &x509.Certificate{
+		SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	require.NoError(t, err)
 	leaf, err := x509.ParseCertificate(der)
@@ -65,7 +69,8 @@ func newCertificate(t *testing.T) tls.Certificate {
 func TestFlagsOverrideTheEnvironmentWhichOverridesTheProfile(t *testing.T) {
 	address := startTemporal(t, nil)
 	config := filepath.Join(t.TempDir(), "temporal.toml")
-	require.NoError(t, os.WriteFile(config, []byte("[profile.ops]\naddress = '"+address+"'\nnamespace = 'profile'\n"), 0o600))
+	require.NoError(t,
+		os.WriteFile(config, []byte("[profile.ops]\naddress = '"+address+"'\nnamespace = 'profile'\n"), 0o600))
 	t.Setenv("TEMPORAL_CONFIG_FILE", config)
 	t.Setenv("TEMPORAL_ADDRESS", address)
 	t.Setenv(codec.KeysVariable, "")
@@ -88,7 +93,10 @@ func TestFailedConnectionIsExplained(t *testing.T) {
 	roots := x509.NewCertPool()
 	roots.AddCert(certificate.Leaf)
 	plain := startTemporal(t, nil)
-	mutual := startTemporal(t, &tls.Config{Certificates: []tls.Certificate{certificate}, ClientCAs: roots, ClientAuth: tls.RequireAndVerifyClientCert})
+	mutual := startTemporal(t,
+		&tls.Config{
+			Certificates: []tls.Certificate{certificate}, ClientCAs: roots, ClientAuth: tls.RequireAndVerifyClientCert,
+		})
 	unexplained := errors.New("broken pipe")
 	for _, test := range []struct {
 		address string
@@ -100,7 +108,10 @@ func TestFailedConnectionIsExplained(t *testing.T) {
 		{plain, &tls.Config{}, unexplained, "does not speak TLS"},
 		{mutual, &tls.Config{RootCAs: x509.NewCertPool()}, unexplained, "is not trusted"},
 		{mutual, &tls.Config{RootCAs: roots}, unexplained, "with no client certificate"},
-		{mutual, &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{newCertificate(t)}}, unexplained, "refused the client certificate"},
+		{
+			mutual, &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{newCertificate(t)}}, unexplained,
+			"refused the client certificate",
+		},
 		{plain, nil, status.Error(codes.Unauthenticated, "no"), "Check TEMPORAL_API_KEY"},
 		{plain, nil, serviceerror.NewPermissionDenied("no", ""), "Check TEMPORAL_API_KEY"},
 	} {
@@ -124,7 +135,9 @@ func TestRotatedCertificateIsUsedOnceBothFilesAreReplaced(t *testing.T) {
 	}
 
 	rotated := newCertificate(t)
-	require.NoError(t, os.WriteFile(certPath, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rotated.Certificate[0]}), 0o600))
+	require.NoError(t,
+		os.WriteFile(certPath,
+			pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rotated.Certificate[0]}), 0o600))
 	requireInUse(old)
 	key, err := x509.MarshalPKCS8PrivateKey(rotated.PrivateKey)
 	require.NoError(t, err)

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 )
 
-// reloadClientCertificate makes config reload the client certificate for each connection. It uses the last valid pair while
-// only one of the two files has been replaced.
+// reloadClientCertificate makes config reload the client certificate for each connection. It uses the last valid pair
+// while only one of the two files has been replaced.
 func reloadClientCertificate(config *tls.Config, certPath, keyPath string) {
 	var last atomic.Pointer[tls.Certificate]
 	last.Store(&config.Certificates[0])

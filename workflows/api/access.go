@@ -23,7 +23,9 @@ const StandardEntry EntryType = "STANDARD"
 
 // Values lists the types.
 func (EntryType) Values() []EntryType {
-	return []EntryType{StandardEntry, "EC2", "EC2_LINUX", "EC2_WINDOWS", "FARGATE_LINUX", "HYBRID_LINUX", "HYPERPOD_LINUX"}
+	return []EntryType{
+		StandardEntry, "EC2", "EC2_LINUX", "EC2_WINDOWS", "FARGATE_LINUX", "HYBRID_LINUX", "HYPERPOD_LINUX",
+	}
 }
 
 // ForNodes reports whether the entry is for nodes, which every type but the standard one is.

@@ -32,7 +32,8 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 func (d *Duration) UnmarshalText(data []byte) error {
 	parsed, err := time.ParseDuration(leadingDays.ReplaceAllStringFunc(string(data), daysAsHours))
 	if err != nil || parsed < 0 || parsed > MaxDuration {
-		return fmt.Errorf("%.40q is not a duration from 0s to %s; write it like \"90s\", \"20m\", \"2h\" or \"1d\"", data, Duration(MaxDuration))
+		return fmt.Errorf("%.40q is not a duration from 0s to %s; write it like \"90s\", \"20m\", \"2h\" or \"1d\"",
+			data, Duration(MaxDuration))
 	}
 	*d = Duration(parsed)
 	return nil

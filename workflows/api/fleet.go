@@ -45,8 +45,8 @@ type Rollout struct {
 	AddonVersions AddonVersions          `json:"offers,omitempty"`
 }
 
-// AddonVersions records, for each add-on, the versions that EKS offered at approval, so that a new release cannot change the
-// plan.
+// AddonVersions records, for each add-on, the versions that EKS offered at approval, so that a new
+// release cannot change the plan.
 type AddonVersions map[string]AddonVersion
 
 // AddonVersion is an add-on's newest version, and its default for each minor.

@@ -24,7 +24,8 @@ func ParseVersion(s string) (Version, error) {
 		return 0, fmt.Errorf("%.40q is not an EKS version, which names only the minor; write %q", s, v)
 	case v < 10:
 		// Some tool on the way read 1.30 as a number.
-		return 0, fmt.Errorf("%q is not an EKS version; if you meant \"%s0\", put it in quotes so that it keeps its zero", s, s)
+		return 0, fmt.Errorf(
+			"%q is not an EKS version; if you meant \"%s0\", put it in quotes so that it keeps its zero", s, s)
 	}
 	return v, nil
 }

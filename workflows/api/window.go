@@ -23,7 +23,8 @@ func (Day) Values() []Day { return []Day{"Sun", "Mon", "Tue", "Wed", "Thu", "Fri
 // UnmarshalText takes a day's name in full or in short, in any case.
 func (d *Day) UnmarshalText(data []byte) error {
 	for i, short := range d.Values() {
-		if name := string(data); strings.EqualFold(name, string(short)) || strings.EqualFold(name, time.Weekday(i).String()) {
+		if name := string(data); strings.EqualFold(name, string(short)) ||
+			strings.EqualFold(name, time.Weekday(i).String()) {
 			*d = short
 			return nil
 		}

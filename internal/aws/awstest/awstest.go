@@ -67,7 +67,8 @@ type Server struct {
 // New starts a server, and points the AWS SDK at it with dummy credentials until the test ends.
 func New(t testing.TB) *Server {
 	s := &Server{t: t, handlers: map[string]Handler{}}
-	s.Respond("GetCallerIdentity", "<Account>"+Account+"</Account><Arn>arn:aws:sts::"+Account+":assumed-role/worker/pod</Arn>")
+	s.Respond("GetCallerIdentity",
+		"<Account>"+Account+"</Account><Arn>arn:aws:sts::"+Account+":assumed-role/worker/pod</Arn>")
 	server := httptest.NewServer(http.HandlerFunc(s.serve))
 	t.Cleanup(server.Close)
 	t.Setenv("AWS_ENDPOINT_URL", server.URL)

@@ -43,7 +43,8 @@ func findDNSRecords(ctx context.Context, session *aws.Session, dns teardown.DNS)
 		case err != nil:
 			records = append(records, notChecked(dns.RecordSurvivor(name, ""), err))
 		case !slices.ContainsFunc(searched, func(zone string) bool { return teardown.InZone(name, zone) }):
-			records = append(records, plan.UncheckedSurvivor(dns.RecordSurvivor(name, ""), "its zone is not in this account's Route 53"))
+			records = append(records,
+				plan.UncheckedSurvivor(dns.RecordSurvivor(name, ""), "its zone is not in this account's Route 53"))
 		}
 	}
 	return records
@@ -52,11 +53,16 @@ func findDNSRecords(ctx context.Context, session *aws.Session, dns teardown.DNS)
 func listHostedZones(ctx context.Context, session *aws.Session) ([]types.HostedZone, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	pages := route53.NewListHostedZonesPaginator(route53.NewFromConfig(session.Config()), &route53.ListHostedZonesInput{})
-	return aws.AllPages(ctx, pages, func(page *route53.ListHostedZonesOutput) []types.HostedZone { return page.HostedZones })
+	pages := route53.NewListHostedZonesPaginator(route53.NewFromConfig(session.Config()),
+		&route53.ListHostedZonesInput{})
+	return aws.AllPages(ctx, pages, func(page *route53.ListHostedZonesOutput) []types.HostedZone {
+		return page.HostedZones
+	})
 }
 
-func listRecords(ctx context.Context, session *aws.Session, zone types.HostedZone, dns teardown.DNS) ([]api.Survivor, error) {
+func listRecords(
+	ctx context.Context, session *aws.Session, zone types.HostedZone, dns teardown.DNS,
+) ([]api.Survivor, error) {
 	input := &route53.ListResourceRecordSetsInput{HostedZoneId: zone.Id}
 	pages := route53.NewListResourceRecordSetsPaginator(route53.NewFromConfig(session.Config()), input)
 	return aws.AllPages(ctx, pages, func(page *route53.ListResourceRecordSetsOutput) (records []api.Survivor) {

@@ -58,7 +58,9 @@ func List(ctx context.Context, session *aws.Session, cluster string) ([]teardown
 			resources = append(resources, found...)
 		}
 	}
-	return sortedUnique(slices.DeleteFunc(append(resources, balancers...), func(a teardown.AWSResource) bool { return !a.IsTaggedFor(cluster) })), nil
+	return sortedUnique(slices.DeleteFunc(append(resources, balancers...), func(a teardown.AWSResource) bool {
+		return !a.IsTaggedFor(cluster)
+	})), nil
 }
 
 func sortedUnique(resources []teardown.AWSResource) []teardown.AWSResource {
@@ -67,7 +69,9 @@ func sortedUnique(resources []teardown.AWSResource) []teardown.AWSResource {
 }
 
 // listTaggedVolumes returns the volumes that are tagged for a cluster.
-func listTaggedVolumes(ctx context.Context, session *aws.Session, cluster string) (volumes []teardown.AWSResource, err error) {
+func listTaggedVolumes(
+	ctx context.Context, session *aws.Session, cluster string,
+) (volumes []teardown.AWSResource, err error) {
 	for _, search := range clusterTagFilters(cluster, api.AWSVolume) {
 		found, err := listVolumes(ctx, session, search)
 		if err != nil {
@@ -78,7 +82,8 @@ func listTaggedVolumes(ctx context.Context, session *aws.Session, cluster string
 	return sortedUnique(volumes), nil
 }
 
-// clusterTagFilters returns a separate filter for each tag that can name a cluster, because EC2 ANDs the filters of one call.
+// clusterTagFilters returns a separate filter for each tag that can name a cluster, because EC2 ANDs
+// the filters of one call.
 func clusterTagFilters(cluster string, kind api.AWSResourceKind) [][]types.Filter {
 	searches := [][]types.Filter{aws.Filter("tag-key", teardown.ClusterTagKey(cluster))}
 	for _, key := range teardown.ClusterNameTagKeys(kind) {
@@ -88,7 +93,9 @@ func clusterTagFilters(cluster string, kind api.AWSResourceKind) [][]types.Filte
 }
 
 // Refresh reads resources again by ID, and drops those that no longer exist.
-func Refresh(ctx context.Context, session *aws.Session, resources []teardown.AWSResource) ([]teardown.AWSResource, error) {
+func Refresh(
+	ctx context.Context, session *aws.Session, resources []teardown.AWSResource,
+) ([]teardown.AWSResource, error) {
 	fresh, err := refreshELBResources(ctx, session, resources)
 	if err != nil {
 		return nil, err
@@ -181,12 +188,15 @@ func listVolumes(ctx context.Context, session *aws.Session, filters []types.Filt
 	})
 }
 
-func listSecurityGroups(ctx context.Context, session *aws.Session, filters []types.Filter) ([]teardown.AWSResource, error) {
+func listSecurityGroups(
+	ctx context.Context, session *aws.Session, filters []types.Filter,
+) ([]teardown.AWSResource, error) {
 	pages := ec2.NewDescribeSecurityGroupsPaginator(session.EC2(), &ec2.DescribeSecurityGroupsInput{Filters: filters})
 	return aws.AllPages(ctx, pages, func(page *ec2.DescribeSecurityGroupsOutput) (resources []teardown.AWSResource) {
 		for _, g := range page.SecurityGroups {
 			resources = append(resources, teardown.AWSResource{
-				Kind: api.AWSSecurityGroup, ID: awssdk.ToString(g.GroupId), Name: awssdk.ToString(g.GroupName), Tags: tagMap(g.Tags),
+				Kind: api.AWSSecurityGroup, ID: awssdk.ToString(g.GroupId), Name: awssdk.ToString(g.GroupName),
+				Tags: tagMap(g.Tags),
 			})
 		}
 		return resources
@@ -199,7 +209,8 @@ func sendDelete(ctx context.Context, session *aws.Session, resource teardown.AWS
 	case api.AWSInstance:
 		_, err = session.EC2().TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{resource.ID}})
 	case api.AWSNetworkInterface:
-		_, err = session.EC2().DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &resource.ID})
+		_, err = session.EC2().
+			DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &resource.ID})
 	case api.AWSVolume:
 		_, err = session.EC2().DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: &resource.ID})
 	case api.AWSSecurityGroup:

@@ -38,10 +38,13 @@ func newAccount(t *testing.T, resources map[string]*resource) *account {
 	a := &account{Server: awstest.New(t), resources: resources}
 	a.session = a.Session()
 	a.Fail("GET /clusters/shop", http.StatusNotFound, "ResourceNotFoundException", "")
-	a.describeEC2("DescribeInstances", api.AWSInstance, "<reservationSet><item><instancesSet>%s</instancesSet></item></reservationSet>", "instanceId")
-	a.describeEC2("DescribeNetworkInterfaces", api.AWSNetworkInterface, "<networkInterfaceSet>%s</networkInterfaceSet>", "networkInterfaceId")
+	a.describeEC2("DescribeInstances", api.AWSInstance,
+		"<reservationSet><item><instancesSet>%s</instancesSet></item></reservationSet>", "instanceId")
+	a.describeEC2("DescribeNetworkInterfaces", api.AWSNetworkInterface,
+		"<networkInterfaceSet>%s</networkInterfaceSet>", "networkInterfaceId")
 	a.describeEC2("DescribeVolumes", api.AWSVolume, "<volumeSet>%s</volumeSet>", "volumeId")
-	a.describeEC2("DescribeSecurityGroups", api.AWSSecurityGroup, "<securityGroupInfo>%s</securityGroupInfo>", "groupId")
+	a.describeEC2("DescribeSecurityGroups", api.AWSSecurityGroup,
+		"<securityGroupInfo>%s</securityGroupInfo>", "groupId")
 	a.describeEC2("DescribeSnapshots", api.AWSSnapshot, "<snapshotSet>%s</snapshotSet>", "snapshotId")
 	a.handle("DescribeLoadBalancers", func(r awstest.Request) (string, *awstest.Error) {
 		if isClassic(r) {
@@ -57,7 +60,10 @@ func newAccount(t *testing.T, resources map[string]*resource) *account {
 		a.resources[r.Form.Get("ResourceId.1")].tags[r.Form.Get("Tag.1.Key")] = r.Form.Get("Tag.1.Value")
 		return "", nil
 	})
-	for _, action := range []string{"TerminateInstances", "DeleteNetworkInterface", "DeleteVolume", "DeleteSecurityGroup", "DeleteLoadBalancer", "DeleteTargetGroup"} {
+	for _, action := range []string{
+		"TerminateInstances", "DeleteNetworkInterface", "DeleteVolume", "DeleteSecurityGroup", "DeleteLoadBalancer",
+		"DeleteTargetGroup",
+	} {
 		a.handle(action, a.delete)
 	}
 	return a
@@ -89,12 +95,15 @@ func (a *account) describeEC2(action string, kind api.AWSResourceKind, list, idE
 		var xml string
 		for id, found := range a.resources {
 			hidden := found.autoMode && r.Form.Get("IncludeManagedResources") != "true"
-			if found.kind != kind || hidden || !found.matches(id, r.Form.Get("Filter.1.Name"), r.List("Filter.1.Value")) {
+			if found.kind != kind || hidden ||
+				!found.matches(id, r.Form.Get("Filter.1.Name"), r.List("Filter.1.Value")) {
 				continue
 			}
-			xml += fmt.Sprintf("<item><%[1]s>%[2]s</%[1]s><instanceState><name>running</name></instanceState><operator><managed>%[3]t</managed></operator>"+
-				"<attachmentSet><item><instanceId>%[4]s</instanceId></item></attachmentSet><tagSet>%[5]s</tagSet></item>",
-				idElement, id, found.autoMode, found.attachedTo, found.formatTags("<item><key>%s</key><value>%s</value></item>"))
+			xml += fmt.Sprintf(
+				"<item><%[1]s>%[2]s</%[1]s><instanceState><name>running</name></instanceState><operator><managed>%[3]t</managed></operator>"+
+					"<attachmentSet><item><instanceId>%[4]s</instanceId></item></attachmentSet><tagSet>%[5]s</tagSet></item>",
+				idElement, id, found.autoMode, found.attachedTo,
+				found.formatTags("<item><key>%s</key><value>%s</value></item>"))
 		}
 		return fmt.Sprintf(list, xml), nil
 	})
@@ -121,7 +130,9 @@ func isClassic(r awstest.Request) bool { return r.Form.Get("Version") == "2012-0
 
 var errLoadBalancerNotFound = &awstest.Error{Status: http.StatusBadRequest, Code: "LoadBalancerNotFound"}
 
-func (a *account) describeELB(kind api.AWSResourceKind, r awstest.Request, list, idElement string) (string, *awstest.Error) {
+func (a *account) describeELB(
+	kind api.AWSResourceKind, r awstest.Request, list, idElement string,
+) (string, *awstest.Error) {
 	wanted := r.Form.Get(idElement + "s.member.1")
 	if wanted != "" && a.resources[wanted] == nil {
 		return "", errLoadBalancerNotFound
@@ -142,7 +153,8 @@ func (a *account) describeTags(r awstest.Request) (string, *awstest.Error) {
 		if a.resources[id].tags == nil {
 			return "", errLoadBalancerNotFound
 		}
-		xml += fmt.Sprintf("<member><ResourceArn>%[1]s</ResourceArn><LoadBalancerName>%[1]s</LoadBalancerName><Tags>%[2]s</Tags></member>",
+		xml += fmt.Sprintf(
+			"<member><ResourceArn>%[1]s</ResourceArn><LoadBalancerName>%[1]s</LoadBalancerName><Tags>%[2]s</Tags></member>",
 			id, a.resources[id].formatTags("<member><Key>%s</Key><Value>%s</Value></member>"))
 	}
 	return "<TagDescriptions>" + xml + "</TagDescriptions>", nil
@@ -150,7 +162,10 @@ func (a *account) describeTags(r awstest.Request) (string, *awstest.Error) {
 
 func (a *account) delete(r awstest.Request) (string, *awstest.Error) {
 	var id string
-	for _, parameter := range []string{"InstanceId.1", "NetworkInterfaceId", "VolumeId", "GroupId", "LoadBalancerArn", "LoadBalancerName", "TargetGroupArn"} {
+	for _, parameter := range []string{
+		"InstanceId.1", "NetworkInterfaceId", "VolumeId", "GroupId", "LoadBalancerArn", "LoadBalancerName",
+		"TargetGroupArn",
+	} {
 		id += r.Form.Get(parameter)
 	}
 	if failure := a.resources[id].deleteError; failure != nil {

@@ -81,44 +81,52 @@ func readClassicTags(ctx context.Context, session *aws.Session, names []string) 
 // listLoadBalancers returns every load balancer in the region, including classic ones.
 func listLoadBalancers(ctx context.Context, session *aws.Session) ([]teardown.AWSResource, error) {
 	pages := elbv2.NewDescribeLoadBalancersPaginator(session.ELBv2(), &elbv2.DescribeLoadBalancersInput{})
-	v2, err := aws.AllPages(ctx, pages, func(page *elbv2.DescribeLoadBalancersOutput) (resources []teardown.AWSResource) {
-		for _, b := range page.LoadBalancers {
-			resources = append(resources, teardown.AWSResource{
-				Kind: api.AWSLoadBalancer, ID: awssdk.ToString(b.LoadBalancerArn), Name: awssdk.ToString(b.DNSName),
-			})
-		}
-		return resources
-	})
+	v2, err := aws.AllPages(ctx, pages,
+		func(page *elbv2.DescribeLoadBalancersOutput) (resources []teardown.AWSResource) {
+			for _, b := range page.LoadBalancers {
+				resources = append(resources, teardown.AWSResource{
+					Kind: api.AWSLoadBalancer, ID: awssdk.ToString(b.LoadBalancerArn), Name: awssdk.ToString(b.DNSName),
+				})
+			}
+			return resources
+		})
 	if err := errors.Join(err, fillTags(ctx, session, v2, readV2Tags)); err != nil {
 		return nil, err
 	}
 	classicPages := elb.NewDescribeLoadBalancersPaginator(session.ELB(), &elb.DescribeLoadBalancersInput{})
-	classic, err := aws.AllPages(ctx, classicPages, func(page *elb.DescribeLoadBalancersOutput) (resources []teardown.AWSResource) {
-		for _, b := range page.LoadBalancerDescriptions {
-			resources = append(resources, teardown.AWSResource{
-				Kind: api.AWSLoadBalancer, ID: awssdk.ToString(b.LoadBalancerName), Name: awssdk.ToString(b.DNSName),
-			})
-		}
-		return resources
-	})
+	classic, err := aws.AllPages(ctx, classicPages,
+		func(page *elb.DescribeLoadBalancersOutput) (resources []teardown.AWSResource) {
+			for _, b := range page.LoadBalancerDescriptions {
+				resources = append(resources, teardown.AWSResource{
+					Kind: api.AWSLoadBalancer, ID: awssdk.ToString(b.LoadBalancerName),
+					Name: awssdk.ToString(b.DNSName),
+				})
+			}
+			return resources
+		})
 	err = errors.Join(err, fillTags(ctx, session, classic, readClassicTags))
 	return append(v2, classic...), err
 }
 
 func listTargetGroups(ctx context.Context, session *aws.Session) ([]teardown.AWSResource, error) {
 	pages := elbv2.NewDescribeTargetGroupsPaginator(session.ELBv2(), &elbv2.DescribeTargetGroupsInput{})
-	groups, err := aws.AllPages(ctx, pages, func(page *elbv2.DescribeTargetGroupsOutput) (resources []teardown.AWSResource) {
-		for _, g := range page.TargetGroups {
-			resources = append(resources, teardown.AWSResource{Kind: api.AWSTargetGroup, ID: awssdk.ToString(g.TargetGroupArn)})
-		}
-		return resources
-	})
+	groups, err := aws.AllPages(ctx, pages,
+		func(page *elbv2.DescribeTargetGroupsOutput) (resources []teardown.AWSResource) {
+			for _, g := range page.TargetGroups {
+				resources = append(resources, teardown.AWSResource{
+					Kind: api.AWSTargetGroup, ID: awssdk.ToString(g.TargetGroupArn),
+				})
+			}
+			return resources
+		})
 	return groups, errors.Join(err, fillTags(ctx, session, groups, readV2Tags))
 }
 
 // refreshELBResources is Refresh for load balancers and target groups, and assumes that their tags are unchanged. It
 // makes one call for each, because one missing resource would fail a call for several.
-func refreshELBResources(ctx context.Context, session *aws.Session, resources []teardown.AWSResource) (fresh []teardown.AWSResource, err error) {
+func refreshELBResources(
+	ctx context.Context, session *aws.Session, resources []teardown.AWSResource,
+) (fresh []teardown.AWSResource, err error) {
 	v2 := session.ELBv2()
 	classic := session.ELB()
 	for _, resource := range resources {

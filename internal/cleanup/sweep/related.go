@@ -48,7 +48,9 @@ var lookups = map[api.AWSResourceKind]lookup{
 
 // FindRelated returns the cluster's related resources that still exist. A failed read is not an error: that resource
 // is returned as not checked, with the cause.
-func FindRelated(ctx context.Context, session *aws.Session, cluster string, related teardown.RelatedResources) ([]api.Survivor, error) {
+func FindRelated(
+	ctx context.Context, session *aws.Session, cluster string, related teardown.RelatedResources,
+) ([]api.Survivor, error) {
 	byKind := map[api.AWSResourceKind][]api.Survivor{api.AWSSnapshot: nil}
 	for _, resource := range related.Resources {
 		byKind[resource.Kind] = append(byKind[resource.Kind], resource)
@@ -76,7 +78,9 @@ func FindRelated(ctx context.Context, session *aws.Session, cluster string, rela
 }
 
 // lookUpKind looks up the recorded resources of one kind. After one lookup times out, it skips the rest.
-func lookUpKind(ctx context.Context, session *aws.Session, cluster string, kind api.AWSResourceKind, recorded []api.Survivor) []api.Survivor {
+func lookUpKind(
+	ctx context.Context, session *aws.Session, cluster string, kind api.AWSResourceKind, recorded []api.Survivor,
+) []api.Survivor {
 	if kind == api.AWSSnapshot {
 		return listSnapshots(ctx, session, cluster, recorded)
 	}
@@ -124,7 +128,8 @@ func lookUpProvider(ctx context.Context, session *aws.Session, provider api.Surv
 	if err != nil {
 		return nil, err
 	}
-	id := fmt.Sprintf("arn:%s:iam::%s:oidc-provider/%s", caller.Partition, session.Account, strings.TrimPrefix(provider.ID, "https://"))
+	id := fmt.Sprintf("arn:%s:iam::%s:oidc-provider/%s", caller.Partition, session.Account,
+		strings.TrimPrefix(provider.ID, "https://"))
 	input := &iam.GetOpenIDConnectProviderInput{OpenIDConnectProviderArn: &id}
 	_, err = iam.NewFromConfig(session.Config()).GetOpenIDConnectProvider(ctx, input)
 	return []api.Survivor{provider}, err
@@ -135,7 +140,8 @@ func lookUpLogGroups(ctx context.Context, session *aws.Session, prefix api.Survi
 	pages := cloudwatchlogs.NewDescribeLogGroupsPaginator(cloudwatchlogs.NewFromConfig(session.Config()), input)
 	return aws.AllPages(ctx, pages, func(page *cloudwatchlogs.DescribeLogGroupsOutput) (groups []api.Survivor) {
 		for _, group := range page.LogGroups {
-			groups = append(groups, plan.NewIntendedSurvivor(api.AWSLogGroup, awssdk.ToString(group.LogGroupName), prefix.Reason))
+			groups = append(groups,
+				plan.NewIntendedSurvivor(api.AWSLogGroup, awssdk.ToString(group.LogGroupName), prefix.Reason))
 		}
 		return groups
 	})
@@ -148,12 +154,14 @@ func lookUpTemplate(ctx context.Context, session *aws.Session, recorded api.Surv
 
 // lookUpStack looks a stack up by name, because CloudFormation still finds a deleted stack by ID.
 func lookUpStack(ctx context.Context, session *aws.Session, stack api.Survivor) ([]api.Survivor, error) {
-	_, err := cloudformation.NewFromConfig(session.Config()).DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &stack.ID})
+	_, err := cloudformation.NewFromConfig(session.Config()).
+		DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &stack.ID})
 	return []api.Survivor{stack}, err
 }
 
 func lookUpEFS(ctx context.Context, session *aws.Session, fileSystem api.Survivor) ([]api.Survivor, error) {
-	_, err := efs.NewFromConfig(session.Config()).DescribeFileSystems(ctx, &efs.DescribeFileSystemsInput{FileSystemId: &fileSystem.ID})
+	_, err := efs.NewFromConfig(session.Config()).
+		DescribeFileSystems(ctx, &efs.DescribeFileSystemsInput{FileSystemId: &fileSystem.ID})
 	return []api.Survivor{fileSystem}, err
 }
 
@@ -197,7 +205,10 @@ func listSnapshots(ctx context.Context, session *aws.Session, cluster string, re
 	for _, search := range searches {
 		batch, err := searchSnapshots(ctx, session, search)
 		if err != nil {
-			found = []api.Survivor{notChecked(plan.NewIntendedSurvivor(api.AWSSnapshot, "tagged for "+cluster, teardown.SnapshotReason), err)}
+			found = []api.Survivor{
+				notChecked(plan.NewIntendedSurvivor(api.AWSSnapshot, "tagged for "+cluster, teardown.SnapshotReason),
+					err),
+			}
 			for _, snapshot := range recorded {
 				found = append(found, notChecked(snapshot, err))
 			}
@@ -209,10 +220,13 @@ func listSnapshots(ctx context.Context, session *aws.Session, cluster string, re
 }
 
 func searchSnapshots(ctx context.Context, session *aws.Session, filters []types.Filter) ([]api.Survivor, error) {
-	pages := ec2.NewDescribeSnapshotsPaginator(session.EC2(), &ec2.DescribeSnapshotsInput{OwnerIds: []string{"self"}, Filters: filters})
+	pages := ec2.NewDescribeSnapshotsPaginator(session.EC2(),
+		&ec2.DescribeSnapshotsInput{OwnerIds: []string{"self"}, Filters: filters})
 	return aws.AllPages(ctx, pages, func(page *ec2.DescribeSnapshotsOutput) (snapshots []api.Survivor) {
 		for _, snapshot := range page.Snapshots {
-			snapshots = append(snapshots, plan.NewIntendedSurvivor(api.AWSSnapshot, awssdk.ToString(snapshot.SnapshotId), teardown.SnapshotReason))
+			snapshots = append(snapshots,
+				plan.NewIntendedSurvivor(api.AWSSnapshot, awssdk.ToString(snapshot.SnapshotId),
+					teardown.SnapshotReason))
 		}
 		return snapshots
 	})

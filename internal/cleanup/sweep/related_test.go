@@ -24,7 +24,8 @@ func TestRelatedResourcesAreFoundDroppedOrReportedAsNotChecked(t *testing.T) {
 	})
 	a.Fail("DescribeStacks", http.StatusBadRequest, "ValidationError", "Stack with id s does not exist")
 	found, err := sweep.FindRelated(t.Context(), a.session, "shop", teardown.RelatedResources{Resources: []api.Survivor{
-		{Kind: api.AWSRole, ID: role + "exists"}, {Kind: api.AWSRole, ID: role + "gone"}, {Kind: api.AWSRole, ID: role + "hidden"}, {Kind: api.AWSStack, ID: "s"},
+		{Kind: api.AWSRole, ID: role + "exists"}, {Kind: api.AWSRole, ID: role + "gone"},
+		{Kind: api.AWSRole, ID: role + "hidden"}, {Kind: api.AWSStack, ID: "s"},
 	}})
 	require.NoError(t, err)
 	require.Len(t, found, 2)
@@ -35,11 +36,14 @@ func TestRelatedResourcesAreFoundDroppedOrReportedAsNotChecked(t *testing.T) {
 
 func TestDNSWaitEndsWhenExternalDNSHasHadItsInterval(t *testing.T) {
 	a := newAccount(t, nil)
-	a.Respond("GET /2013-04-01/hostedzone", "<R><HostedZones><HostedZone><Id>Z</Id><Name>example.test.</Name></HostedZone></HostedZones></R>")
-	a.Respond("GET /2013-04-01/hostedzone/Z/rrset", `<R><ResourceRecordSets><ResourceRecordSet><Name>\052.example.test.</Name>`+
-		"<AliasTarget><DNSName>dualstack.lb.test.</DNSName></AliasTarget></ResourceRecordSet></ResourceRecordSets></R>")
+	a.Respond("GET /2013-04-01/hostedzone",
+		"<R><HostedZones><HostedZone><Id>Z</Id><Name>example.test.</Name></HostedZone></HostedZones></R>")
+	a.Respond("GET /2013-04-01/hostedzone/Z/rrset",
+		`<R><ResourceRecordSets><ResourceRecordSet><Name>\052.example.test.</Name>`+
+			"<AliasTarget><DNSName>dualstack.lb.test.</DNSName></AliasTarget></ResourceRecordSet></ResourceRecordSets></R>")
 	records := sweep.DNSWait{DNS: teardown.DNS{
-		Hosts: []string{"lb.test"}, Controllers: []teardown.DNSController{{Policy: "sync", Interval: api.Duration(time.Minute)}},
+		Hosts:       []string{"lb.test"},
+		Controllers: []teardown.DNSController{{Policy: "sync", Interval: api.Duration(time.Minute)}},
 	}}
 	require.ErrorContains(t, records.Poll(t.Context(), a.session, 0), "*.example.test")
 	require.Error(t, records.Poll(t.Context(), a.session, time.Minute))

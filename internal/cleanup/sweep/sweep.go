@@ -88,7 +88,9 @@ func RecreatedError(cluster string) error {
 }
 
 func (s *Sweeper) withoutDenied(resources []teardown.AWSResource) []teardown.AWSResource {
-	return slices.DeleteFunc(slices.Clone(resources), func(resource teardown.AWSResource) bool { return s.denied[resource.ID] })
+	return slices.DeleteFunc(slices.Clone(resources), func(resource teardown.AWSResource) bool {
+		return s.denied[resource.ID]
+	})
 }
 
 // asLeaks returns resources that should have been deleted as unintended survivors.
@@ -96,7 +98,8 @@ func (s *Sweeper) asLeaks(resources []teardown.AWSResource) (leaks []api.Survivo
 	for _, resource := range resources {
 		reason := cmp.Or(s.refusals[resource.ID], "it was still being deleted")
 		if resource.Managed {
-			reason = "Auto Mode manages it, and EKS has not deleted it. EC2 may list it only with --include-managed-resources"
+			reason = "Auto Mode manages it, and EKS has not deleted it. " +
+				"EC2 may list it only with --include-managed-resources"
 		}
 		leaks = append(leaks, api.Survivor{Kind: resource.Kind, ID: resource.ID, Reason: reason})
 	}

@@ -86,7 +86,8 @@ func TestSweepDeletesOnlyVolumesThatWereApprovedAndAreNotProtected(t *testing.T)
 		"vol-unapproved":    tagged(api.AWSVolume, csi),
 		"i-terraform":       tagged(api.AWSInstance, owned),
 	})
-	survivors, err := runSweep(t, a, "vol-approved", "vol-attached", "vol-other-cluster", "vol-retained", "vol-terraform")
+	survivors, err := runSweep(t, a, "vol-approved", "vol-attached", "vol-other-cluster", "vol-retained",
+		"vol-terraform")
 	require.NoError(t, err)
 	require.Equal(t, []string{"vol-approved"}, a.deletedInOrder())
 	require.ElementsMatch(t, a.remaining(), slices.Collect(maps.Keys(survivors)))
@@ -104,11 +105,14 @@ func TestSweepLeavesOtherOwnersResources(t *testing.T) {
 	survivors, err := runSweep(t, a)
 	require.NoError(t, err)
 	require.Empty(t, a.deletedInOrder())
-	require.Equal(t, []string{"arn:users-own", "i-in-group", "sg-terraform", "snap-1"}, slices.Sorted(maps.Keys(survivors)))
+	require.Equal(t, []string{"arn:users-own", "i-in-group", "sg-terraform", "snap-1"},
+		slices.Sorted(maps.Keys(survivors)))
 }
 
 func TestSweepDeletesNothingOnceTheClusterIsRecreated(t *testing.T) {
-	a := newAccount(t, map[string]*resource{"vol-1": tagged(api.AWSVolume, csi), "eni-1": tagged(api.AWSNetworkInterface, cni)})
+	a := newAccount(t, map[string]*resource{
+		"vol-1": tagged(api.AWSVolume, csi), "eni-1": tagged(api.AWSNetworkInterface, cni),
+	})
 	a.Respond("GET /clusters/shop", `{"cluster":{}}`)
 	_, err := runSweep(t, a, "vol-1")
 	require.Equal(t, sweep.RecreatedError("shop"), err)
@@ -133,7 +137,9 @@ func TestResourcesThatCannotBeDeletedAreReportedAsLeaks(t *testing.T) {
 	a := newAccount(t, map[string]*resource{"sg-1": inUse, "eni-1": denied, "i-1": autoMode})
 	survivors, err := runSweep(t, a)
 	require.NoError(t, err)
-	for id, reason := range map[string]string{"sg-1": "DependencyViolation: in use", "eni-1": "UnauthorizedOperation", "i-1": "Auto Mode"} {
+	for id, reason := range map[string]string{
+		"sg-1": "DependencyViolation: in use", "eni-1": "UnauthorizedOperation", "i-1": "Auto Mode",
+	} {
 		require.Contains(t, survivors[id].Reason, reason)
 		require.False(t, survivors[id].Intended)
 	}
@@ -158,7 +164,9 @@ func TestSweepThatStartsAfterItsDeadlineStillDeletes(t *testing.T) {
 }
 
 func TestLoadBalancerDeletedDuringTheListingDoesNotHideTheOthers(t *testing.T) {
-	a := newAccount(t, map[string]*resource{"arn:gone": {kind: api.AWSLoadBalancer}, "arn:alb": tagged(api.AWSLoadBalancer, controller)})
+	a := newAccount(t, map[string]*resource{
+		"arn:gone": {kind: api.AWSLoadBalancer}, "arn:alb": tagged(api.AWSLoadBalancer, controller),
+	})
 	found, err := sweep.List(t.Context(), a.session, "shop")
 	require.NoError(t, err)
 	require.Len(t, found, 1)
@@ -168,7 +176,8 @@ func TestLoadBalancerDeletedDuringTheListingDoesNotHideTheOthers(t *testing.T) {
 func TestRetainedVolumesSurviveALaterSweepThatApprovesThem(t *testing.T) {
 	for name, retain := range map[string]func(context.Context, *aws.Session) error{
 		"by ID": func(ctx context.Context, s *aws.Session) error {
-			return sweep.RetainVolumes(ctx, s, "shop", []string{"vol-kept", "vol-waived", "vol-gone"}, []string{"vol-waived"})
+			return sweep.RetainVolumes(ctx, s, "shop", []string{"vol-kept", "vol-waived", "vol-gone"},
+				[]string{"vol-waived"})
 		},
 		"by tag": func(ctx context.Context, s *aws.Session) error {
 			return sweep.RetainAllVolumes(ctx, s, "shop", []string{"vol-waived"})
@@ -176,9 +185,11 @@ func TestRetainedVolumesSurviveALaterSweepThatApprovesThem(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := newAccount(t, map[string]*resource{
-				"vol-kept": tagged(api.AWSVolume, csi), "vol-waived": tagged(api.AWSVolume, csi), "vol-terraform": tagged(api.AWSVolume, owned),
+				"vol-kept": tagged(api.AWSVolume, csi), "vol-waived": tagged(api.AWSVolume, csi),
+				"vol-terraform": tagged(api.AWSVolume, owned),
 			})
-			require.ErrorAs(t, retain(approving(t), a.session), new(*problem.NotYet), "the tag has not been read back yet")
+			require.ErrorAs(t, retain(approving(t), a.session), new(*problem.NotYet),
+				"the tag has not been read back yet")
 			require.NoError(t, retain(approving(t), a.session))
 			require.Len(t, a.Requests("CreateTags"), 1)
 			_, err := runSweep(t, a, "vol-kept", "vol-waived")

@@ -25,11 +25,15 @@ func RetainAllVolumes(ctx context.Context, session *aws.Session, cluster string,
 	if err != nil {
 		return err
 	}
-	volumes = slices.DeleteFunc(volumes, func(volume teardown.AWSResource) bool { return !volume.CreatedByController(cluster) })
+	volumes = slices.DeleteFunc(volumes, func(volume teardown.AWSResource) bool {
+		return !volume.CreatedByController(cluster)
+	})
 	return tagAsRetained(ctx, session, cluster, volumes, waived)
 }
 
-func tagAsRetained(ctx context.Context, session *aws.Session, cluster string, volumes []teardown.AWSResource, waived []string) error {
+func tagAsRetained(
+	ctx context.Context, session *aws.Session, cluster string, volumes []teardown.AWSResource, waived []string,
+) error {
 	var pending error
 	for _, volume := range volumes {
 		if volume.Tags[teardown.RetainedTag] == cluster || volume.Managed || slices.Contains(waived, volume.ID) {

@@ -42,7 +42,9 @@ func identifyCaller(ctx context.Context, region string) (*caller, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	credentialsError := func(err error) error {
-		return problem.New(problem.BadInput, "the worker uses this terminal's AWS credentials, but they do not work: %v\nLog in, or set AWS_PROFILE", err)
+		return problem.New(problem.BadInput,
+			"the worker uses this terminal's AWS credentials, but they do not work: %v\nLog in, or set AWS_PROFILE",
+			err)
 	}
 	settings, err := config.LoadDefaultConfig(ctx)
 	if err != nil {

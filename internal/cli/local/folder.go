@@ -94,7 +94,8 @@ func (f Folder) load() (state, error) {
 	err = json.Unmarshal(data, &s)
 	switch {
 	case s.Format > format:
-		return s, fmt.Errorf("%s has format %d, and this eksflow reads %d; use the newer eksflow that wrote it", path, s.Format, format)
+		return s, fmt.Errorf("%s has format %d, and this eksflow reads %d; use the newer eksflow that wrote it", path,
+			s.Format, format)
 	case err != nil, s.Format < 1:
 		return s, fmt.Errorf("%s is damaged; delete that file, which holds no run", path)
 	case s.Workers == nil:

@@ -29,7 +29,10 @@ func TestRecordedStatesStillLoad(t *testing.T) {
 }
 
 func FuzzState(f *testing.F) {
-	for _, seed := range []string{`{"format":1,"port":7233,"workers":{"123456789012":{"principal":"a"}}}`, `{"format":1,"workers":null}`, `{"format":3,"port":"a"}`, ``} {
+	for _, seed := range []string{
+		`{"format":1,"port":7233,"workers":{"123456789012":{"principal":"a"}}}`,
+		`{"format":1,"workers":null}`, `{"format":3,"port":"a"}`, ``,
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -48,9 +48,11 @@ func probeNamespace() (*syscall.SysProcAttr, error) {
 	if os.Getenv(soleUserVariable) == "1" {
 		return nil, nil
 	}
-	return nil, problem.New(problem.Refused, "this system cannot isolate the Temporal server in a Linux network namespace, "+
-		"so every user of the machine could start runs with your AWS credentials.\n"+
-		"If nobody else uses this machine, set %s=1. Otherwise use a Temporal server that requires authentication", soleUserVariable)
+	return nil, problem.New(problem.Refused,
+		"this system cannot isolate the Temporal server in a Linux network namespace, "+
+			"so every user of the machine could start runs with your AWS credentials.\n"+
+			"If nobody else uses this machine, set %s=1. Otherwise use a Temporal server that requires authentication",
+		soleUserVariable)
 }
 
 // socketPath returns a path for the socket: in the folder or, if that would be too long, in a private temporary

@@ -46,7 +46,8 @@ func unlock(file *os.File) {
 
 // poll calls done until it returns true or an error. On timeout, its error says what it was waiting for.
 func poll(ctx context.Context, timeout time.Duration, what string, done func() (bool, error)) error {
-	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, timeout, true, func(context.Context) (bool, error) { return done() })
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, timeout, true,
+		func(context.Context) (bool, error) { return done() })
 	if wait.Interrupted(err) && ctx.Err() == nil {
 		return fmt.Errorf("timed out after %s waiting for %s", timeout, what)
 	}

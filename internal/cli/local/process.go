@@ -86,7 +86,8 @@ func (p process) start(run program) error {
 	}
 
 	// The child writes its own ID, since this command could be killed before it did.
-	command := exec.Command("/bin/sh", append([]string{"-c", `umask 077 && echo $$ >&3 && exec "$0" "$@"`}, run.args...)...)
+	command := exec.Command("/bin/sh",
+		append([]string{"-c", `umask 077 && echo $$ >&3 && exec "$0" "$@"`}, run.args...)...)
 	command.Dir = run.dir
 	command.Env = run.env
 	command.Stdout = log
@@ -103,14 +104,15 @@ func (p process) start(run program) error {
 
 // waitUntilReady waits until the process is ready. It fails if the process exits first.
 func (p process) waitUntilReady(ctx context.Context, ready func(context.Context) bool) error {
-	return poll(ctx, startTimeout, fmt.Sprintf("the local %s to be ready; see %s", p.name, p.logFile()), func() (bool, error) {
-		if !p.isRunning() {
-			return false, fmt.Errorf("the local %s exited: %s\nSee %s", p.name, p.lastLogLine(), p.logFile())
-		}
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		defer cancel()
-		return ready(ctx), nil
-	})
+	return poll(ctx, startTimeout, fmt.Sprintf("the local %s to be ready; see %s", p.name, p.logFile()),
+		func() (bool, error) {
+			if !p.isRunning() {
+				return false, fmt.Errorf("the local %s exited: %s\nSee %s", p.name, p.lastLogLine(), p.logFile())
+			}
+			ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+			defer cancel()
+			return ready(ctx), nil
+		})
 }
 
 func (p process) lastLogLine() string {
@@ -140,8 +142,8 @@ func (p process) stop(ctx context.Context) (err error) {
 	return err
 }
 
-// isWorkerRunning reports whether an account's worker is alive. Its lock is not enough to tell, since a credential helper
-// may have inherited that and outlived the worker.
+// isWorkerRunning reports whether an account's worker is alive. Its lock is not enough to tell, since a credential
+// helper may have inherited that and outlived the worker.
 func (f Folder) isWorkerRunning(account string) bool {
 	p := f.worker(account)
 	pid := p.pid()

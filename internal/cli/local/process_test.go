@@ -30,7 +30,9 @@ func TestMain(m *testing.M) {
 func startChild(t *testing.T, p process, behaviour string) {
 	self, err := findSelf()
 	require.NoError(t, err)
-	require.NoError(t, p.start(program{args: []string{self}, env: []string{childVariable + "=" + behaviour, "GORACE=atexit_sleep_ms=0"}}))
+	require.NoError(t, p.start(program{
+		args: []string{self}, env: []string{childVariable + "=" + behaviour, "GORACE=atexit_sleep_ms=0"},
+	}))
 	t.Cleanup(func() { require.NoError(t, p.stop(context.Background())) })
 }
 

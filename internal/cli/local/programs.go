@@ -31,13 +31,15 @@ func findWorker() (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is neither next to %s nor on PATH.\nInstall both programs from eksflow's source with: make install", name, self)
+	return "", fmt.Errorf("%s is neither next to %s nor on PATH.\nInstall both programs from eksflow's source with: "+
+		"make install", name, self)
 }
 
 func findTemporal() (string, error) {
 	path, err := exec.LookPath("temporal")
 	if err != nil {
-		return "", errors.New("the temporal CLI is not on PATH.\nInstall it with: brew install temporal, or see https://docs.temporal.io/cli")
+		return "", errors.New("the temporal CLI is not on PATH.\nInstall it with: brew install temporal, " +
+			"or see https://docs.temporal.io/cli")
 	}
 	return path, nil
 }

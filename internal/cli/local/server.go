@@ -73,12 +73,16 @@ func (f Folder) startServer(ctx context.Context, s *state) error {
 	if network != nil {
 		return f.startIsolated(*s, network, f.devServerArgs(temporal, isolatedPort, isolatedUIPort))
 	}
-	return f.server().start(program{args: f.devServerArgs(temporal, s.Port, s.UIPort), dir: string(f), env: serverEnvironment()})
+	return f.server().start(program{
+		args: f.devServerArgs(temporal, s.Port, s.UIPort), dir: string(f), env: serverEnvironment(),
+	})
 }
 
 func (f Folder) chooseAddress(ctx context.Context, s *state, private bool) (err error) {
 	// A killed server can release its lock a moment before its ports.
-	_ = poll(ctx, time.Second, "the ports", func() (bool, error) { return isPortFree(s.Port) && isPortFree(s.UIPort), nil })
+	_ = poll(ctx, time.Second, "the ports", func() (bool, error) {
+		return isPortFree(s.Port) && isPortFree(s.UIPort), nil
+	})
 	if s.UIPort, err = freePort(s.UIPort, s.Port); err != nil {
 		return err
 	}
@@ -95,7 +99,8 @@ func (f Folder) chooseAddress(ctx context.Context, s *state, private bool) (err 
 // devServerArgs returns the server's command line.
 func (f Folder) devServerArgs(temporal string, port, uiPort int) []string {
 	return []string{
-		temporal, "server", "start-dev", "--ip=127.0.0.1", "--port=" + strconv.Itoa(port), "--ui-port=" + strconv.Itoa(uiPort),
+		temporal, "server", "start-dev", "--ip=127.0.0.1", "--port=" + strconv.Itoa(port),
+		"--ui-port=" + strconv.Itoa(uiPort),
 		"--db-filename=" + f.path("temporal.db"), "--sqlite-pragma=journal_mode=WAL",
 		"--dynamic-config-value=frontend.enableServerVersionCheck=false", "--log-level=error",
 	}

@@ -21,7 +21,8 @@ type Session struct {
 	folder Folder
 	logf   func(format string, args ...any)
 	client client.Client
-	// commandsLock is the shared commands lock. It must stay referenced, since garbage collection would close and release it.
+	// commandsLock is the shared commands lock. It must stay referenced, since garbage collection would
+	// close and release it.
 	commandsLock *os.File
 	caller       *caller
 }
@@ -56,7 +57,8 @@ func (s *Session) replaceOldProcesses(ctx context.Context, st *state, busy bool)
 		return err
 	}
 	if busy {
-		s.logf("Replacing the server and workers of an earlier eksflow. Each of their open runs then needs: eksflow restart NAME --local")
+		s.logf("Replacing the server and workers of an earlier eksflow. Each of their open runs then needs: " +
+			"eksflow restart NAME --local")
 	}
 	if err := errors.Join(s.folder.stopWorkers(ctx), s.folder.server().stop(ctx)); err != nil {
 		return err
@@ -135,7 +137,8 @@ func (s *Session) Monitor(ctx context.Context) error {
 		restarts++
 		lastRestart = time.Now()
 		if restarts == maxRestarts || errors.Is(err, errAddressChanged) {
-			return false, errors.Join(err, fmt.Errorf("the background processes keep exiting; their logs are in %s", s.folder))
+			return false, errors.Join(err,
+				fmt.Errorf("the background processes keep exiting; their logs are in %s", s.folder))
 		}
 		return false, nil
 	})
@@ -161,7 +164,8 @@ func (s *Session) restartDeadProcesses(ctx context.Context) (restarted bool, err
 			return errAddressChanged
 		}
 		current := s.caller
-		if current == nil || st.Format < format || st.Workers[current.account].Principal != current.Principal || s.folder.isWorkerRunning(current.account) {
+		if current == nil || st.Format < format || st.Workers[current.account].Principal != current.Principal ||
+			s.folder.isWorkerRunning(current.account) {
 			return nil
 		}
 		restarted = true

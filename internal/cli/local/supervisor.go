@@ -25,7 +25,8 @@ func (f Folder) ensureSupervisor() error {
 		return err
 	}
 	return f.supervisor().start(program{
-		args: []string{self, SupervisorCommand, string(f)}, dir: string(f), env: environWithout("AWS_", "EKSFLOW_", "TEMPORAL_"),
+		args: []string{self, SupervisorCommand, string(f)}, dir: string(f),
+		env: environWithout("AWS_", "EKSFLOW_", "TEMPORAL_"),
 	})
 }
 

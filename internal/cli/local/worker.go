@@ -16,8 +16,8 @@ import (
 
 const queuePrefix = "eksflow-"
 
-// EnsureWorker ensures that a worker with this terminal's credentials is ready for a new run, and returns its task queue. The
-// region only selects the STS endpoint. The session's Address may change.
+// EnsureWorker ensures that a worker with this terminal's credentials is ready for a new run, and returns its task
+// queue. The region only selects the STS endpoint. The session's Address may change.
 func (s *Session) EnsureWorker(ctx context.Context, region string) (taskQueue string, err error) {
 	if s.caller, err = identifyCaller(ctx, region); err != nil {
 		return "", err
@@ -40,8 +40,8 @@ func (s *Session) EnsureWorker(ctx context.Context, region string) (taskQueue st
 	})
 }
 
-// ResumeWorkers restarts the worker that open runs need, if this terminal has their credentials. If it does not, that is only
-// a warning, since reading and cancelling may still work.
+// ResumeWorkers restarts the worker that open runs need, if this terminal has their credentials. If it does not, that
+// is only a warning, since reading and cancelling may still work.
 func (s *Session) ResumeWorkers(ctx context.Context) error {
 	busy, err := listBusyQueues(ctx, s.client)
 	if err != nil || len(busy) == 0 {
@@ -62,7 +62,8 @@ func (s *Session) ResumeWorkers(ctx context.Context) error {
 					return err
 				}
 			case known && !s.folder.isWorkerRunning(account):
-				s.logf("A run in account %s is open, and its worker has stopped. To continue, repeat this command with credentials for %s.", account, last.Principal)
+				s.logf("A run in account %s is open, and its worker has stopped. To continue, "+
+					"repeat this command with credentials for %s.", account, last.Principal)
 				if credentialsErr != nil {
 					s.logf("Cannot start it from here: %v.", credentialsErr)
 				}
@@ -78,7 +79,8 @@ func (s *Session) checkPrincipal(st *state, busy bool) error {
 	current := s.caller
 	if last, known := st.Workers[current.account]; busy && known && last.Principal != current.Principal {
 		return problem.New(problem.Refused, "a run is open in account %s as %s, and this terminal is %s.\n"+
-			"Use that identity, or wait for the run to end; see: eksflow list --local --open", current.account, last.Principal, current.Principal)
+			"Use that identity, or wait for the run to end; see: eksflow list --local --open", current.account,
+			last.Principal, current.Principal)
 	}
 	return nil
 }
@@ -96,7 +98,8 @@ func (s *Session) startOrKeepWorker(ctx context.Context, st *state, busy bool) e
 		return nil
 	case busy && last.Key == current.Key:
 		if last.Version != current.Version {
-			s.logf("The local worker is eksflow %s, and this is %s. It stays until its open runs end.", last.Version, current.Version)
+			s.logf("The local worker is eksflow %s, and this is %s. It stays until its open runs end.", last.Version,
+				current.Version)
 		}
 		return nil
 	case busy:
@@ -122,8 +125,10 @@ func (s *Session) startWorker(ctx context.Context, st *state) error {
 	began := time.Now()
 	// The worker inherits this command's working directory, since AWS settings may have relative paths.
 	err = worker.start(program{
-		args: []string{path, "--temporal-address", st.address(), "--temporal-namespace", Namespace, "--task-queue", queue},
-		env:  append(environWithout("TEMPORAL_"), "TEMPORAL_CONFIG_FILE="+os.DevNull),
+		args: []string{
+			path, "--temporal-address", st.address(), "--temporal-namespace", Namespace, "--task-queue", queue,
+		},
+		env: append(environWithout("TEMPORAL_"), "TEMPORAL_CONFIG_FILE="+os.DevNull),
 	})
 	if err != nil {
 		return err

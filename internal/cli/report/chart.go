@@ -43,11 +43,16 @@ type scale struct {
 func (s scale) bar(category Category, label string, start time.Time, took time.Duration) bar {
 	width := min(max(100*float64(took)/float64(s.total), 0.6), 100)
 	x := max(min(100*float64(start.Sub(s.start))/float64(s.total), 100-width), 0)
-	return bar{Category: category, Label: label, Took: formatDuration(took), X: fmt.Sprintf("%.2f%%", x), Width: fmt.Sprintf("%.2f%%", width)}
+	return bar{
+		Category: category, Label: label, Took: formatDuration(took), X: fmt.Sprintf("%.2f%%", x),
+		Width: fmt.Sprintf("%.2f%%", width),
+	}
 }
 
 func timelineSection(run *Run, now time.Time) section {
-	s := section{Title: "Timeline", Columns: []string{"Start (UTC)", "Step", "State", "Took", "Of which"}, Chart: &chart{}}
+	s := section{
+		Title: "Timeline", Columns: []string{"Start (UTC)", "Step", "State", "Took", "Of which"}, Chart: &chart{},
+	}
 	end := cmp.Or(run.ClosedAt, now)
 	axis := scale{run.StartedAt, max(end.Sub(run.StartedAt), time.Millisecond)}
 	s.Chart.Ticks = []string{"0", formatDuration(axis.total / 2), formatDuration(axis.total)}
@@ -72,14 +77,18 @@ func timelineSection(run *Run, now time.Time) section {
 		row := rowOf(entry, axis)
 		row.Start = entry.Start.UTC().Format(layout)
 		s.Chart.Rows = append(s.Chart.Rows, row)
-		s.add(textCell(row.Start), textCell(row.Title, row.Error), entryBadge(entry), textCell(row.Took), textCell(row.Notes))
+		s.add(textCell(row.Start), textCell(row.Title, row.Error), entryBadge(entry), textCell(row.Took),
+			textCell(row.Notes))
 	}
 	return s
 }
 
 func rowOf(entry Entry, axis scale) chartRow {
 	took := entry.End.Sub(entry.Start)
-	row := chartRow{Title: entry.Title, Took: formatDuration(took), Error: entry.Error, Bars: []bar{axis.bar(categoryWork, "Work", entry.Start, took)}}
+	row := chartRow{
+		Title: entry.Title, Took: formatDuration(took), Error: entry.Error,
+		Bars: []bar{axis.bar(categoryWork, "Work", entry.Start, took)},
+	}
 	if entry.State != api.StepDone || protocol.IsResumeWait(entry.Title) {
 		row.State = entryBadge(entry)
 	}
@@ -105,7 +114,8 @@ func rowOf(entry Entry, axis scale) chartRow {
 	return row
 }
 
-// entryBadge returns the badge for a step's state. A step in which the run was blocked or paused is not shown as a success.
+// entryBadge returns the badge for a step's state. A step in which the run was blocked or paused is not
+// shown as a success.
 func entryBadge(entry Entry) cell {
 	if entry.State == api.StepDone && protocol.IsResumeWait(entry.Title) {
 		return cell{Text: "Resumed", Tone: toneWarn}

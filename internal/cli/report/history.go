@@ -55,11 +55,13 @@ func (r Reader) readHistory(ctx context.Context, run *Run) (*runHistory, error) 
 	for runID := run.RunID; runID != ""; runID = p.previousRunID {
 		p.byEvent = map[int64]*span{}
 		p.previousRunID = ""
-		events := r.Client.GetWorkflowHistory(ctx, run.WorkflowID, runID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
+		events := r.Client.GetWorkflowHistory(ctx, run.WorkflowID, runID, false,
+			enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 		for events.HasNext() {
 			event, err := events.Next()
 			if isNotFound(err) && runID != run.RunID {
-				run.Gaps = append(run.Gaps, "Temporal no longer has the first part of this run's history, so early requests are missing.")
+				run.Gaps = append(run.Gaps,
+					"Temporal no longer has the first part of this run's history, so early requests are missing.")
 				break
 			}
 			if err != nil {

@@ -29,7 +29,10 @@ func HTML(record *Record) ([]byte, error) {
 		Page                          page
 		Style                         template.CSS
 		StyleHash, Identities, Footer string
-	}{pageOf(record), template.CSS(pageCSS), base64.StdEncoding.EncodeToString(sum[:]), identitiesNote, footerOf(record)})
+	}{
+		pageOf(record), template.CSS(pageCSS), base64.StdEncoding.EncodeToString(sum[:]), identitiesNote,
+		footerOf(record),
+	})
 	// Control characters could reorder the page's text, or be interpreted by a terminal that prints it.
 	return []byte(text.Sanitize(out.String())), err
 }

@@ -132,7 +132,8 @@ func runPage(run *Run, now time.Time) page {
 		State: runBadge(run), Message: splitLines(run.Message), Gaps: run.Gaps, Facts: factsOf(run, now),
 	}
 	p.Sections = slices.DeleteFunc([]section{
-		blockedSection(run), blockersSection(run), dataSection(run), leftoversSection(run), stagesSection(run), clustersSection(run),
+		blockedSection(run), blockersSection(run), dataSection(run), leftoversSection(run), stagesSection(run),
+		clustersSection(run),
 		versionsSection(run), timelineSection(run, now), updatesSection(run), planSection(run), findingsSection(run),
 		notCheckedSection(run), waiversSection(run), interventionsSection(run), requestsSection(run),
 	}, func(s section) bool { return len(s.Rows) == 0 })
@@ -140,26 +141,32 @@ func runPage(run *Run, now time.Time) page {
 }
 
 func factsOf(run *Run, now time.Time) []fact {
-	facts := []fact{{"Cluster", textCell(run.Cluster.Name)}, {"Region", textCell(run.Cluster.Region)}, {"Account", textCell(run.Cluster.Account)}}
+	facts := []fact{
+		{"Cluster", textCell(run.Cluster.Name)}, {"Region", textCell(run.Cluster.Region)},
+		{"Account", textCell(run.Cluster.Account)},
+	}
 	if run.Type == api.UpgradeFleetType {
 		facts[0].Name = "Fleet"
 	}
 	if role := run.Cluster.AssumeRole; role != nil {
 		facts = append(facts, fact{"Role", codeCell(role.RoleARN)})
 	}
-	facts = append(facts, fact{"Plan hash", codeCell(run.PlanHash)}, fact{"Started", textCell(formatTime(run.StartedAt))}, fact{"Ended", textCell(formatTime(run.ClosedAt))})
+	facts = append(facts, fact{"Plan hash", codeCell(run.PlanHash)},
+		fact{"Started", textCell(formatTime(run.StartedAt))}, fact{"Ended", textCell(formatTime(run.ClosedAt))})
 	switch {
 	case !run.ClosedAt.IsZero():
 		facts = append(facts, fact{"Took", textCell(formatDuration(run.ClosedAt.Sub(run.StartedAt)))})
 	case !run.StartedAt.IsZero():
 		facts = append(facts, fact{"Open for", textCell(formatDuration(now.Sub(run.StartedAt)))})
 	}
-	facts = append(facts, fact{"Type", textCell(run.Type)}, fact{"Workflow ID", codeCell(run.WorkflowID)}, fact{"Run ID", codeCell(run.RunID)})
+	facts = append(facts, fact{"Type", textCell(run.Type)}, fact{"Workflow ID", codeCell(run.WorkflowID)},
+		fact{"Run ID", codeCell(run.RunID)})
 	return slices.DeleteFunc(facts, func(f fact) bool { return f.Text == "" })
 }
 
 func footerOf(record *Record) string {
-	return fmt.Sprintf("Written by %s at %s, from Temporal namespace %s.", record.GeneratedBy, formatTime(record.GeneratedAt), record.Namespace)
+	return fmt.Sprintf("Written by %s at %s, from Temporal namespace %s.", record.GeneratedBy,
+		formatTime(record.GeneratedAt), record.Namespace)
 }
 
 func splitLines(message string) []string {

@@ -33,8 +33,9 @@ type Reader struct {
 
 func (r Reader) newRecord(run Run) *Record {
 	return &Record{
-		Kind: reportKind, FormatVersion: formatVersion, GeneratedAt: time.Now().UTC(), GeneratedBy: "eksflow " + buildinfo.Version(),
-		Namespace: r.Namespace, Identities: identitiesNote, Run: run,
+		Kind: reportKind, FormatVersion: formatVersion, GeneratedAt: time.Now().UTC(),
+		GeneratedBy: "eksflow " + buildinfo.Version(),
+		Namespace:   r.Namespace, Identities: identitiesNote, Run: run,
 	}
 }
 
@@ -50,8 +51,8 @@ func (r Reader) Read(ctx context.Context, workflowID, runID string) (*Record, er
 	return r.newRecord(run), nil
 }
 
-// FromStatus returns the record of a run whose status the caller already has. What it cannot read from Temporal is listed
-// in the record's gaps.
+// FromStatus returns the record of a run whose status the caller already has. What it cannot read from Temporal is
+// listed in the record's gaps.
 func (r Reader) FromStatus(ctx context.Context, workflowID, runID string, status api.Status) *Record {
 	run := Run{WorkflowID: workflowID, RunID: runID, Status: status}
 	err := r.describe(ctx, &run)
@@ -74,11 +75,13 @@ func (r Reader) read(ctx context.Context, run *Run) (err error) {
 	run.Status, err = r.Status(ctx, run.WorkflowID, run.RunID)
 	switch {
 	case errors.Is(err, ErrNoWorker):
-		run.Gaps = append(run.Gaps, "The run is open and no worker answered for it, so this is only what its history shows.")
+		run.Gaps = append(run.Gaps,
+			"The run is open and no worker answered for it, so this is only what its history shows.")
 	case err != nil:
 		return err
 	case run.Goal == "" && run.Phase != api.Finished:
-		run.Gaps = append(run.Gaps, "No worker of this release can answer for the run, so this is only what its history shows.")
+		run.Gaps = append(run.Gaps,
+			"No worker of this release can answer for the run, so this is only what its history shows.")
 	case run.Goal == "":
 		run.Gaps = append(run.Gaps, "The run left no result, so this is only what its history shows.")
 	case run.Phase == api.Finished && run.ClosedAt.IsZero():
@@ -107,7 +110,8 @@ func (r Reader) describe(ctx context.Context, run *Run) error {
 			return nil
 		}
 		// Follow the chain, since the newest run with this workflow ID may be a later rerun.
-		last, err := r.Client.GetWorkflowHistory(ctx, run.WorkflowID, info.GetExecution().GetRunId(), false, enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT).Next()
+		last, err := r.Client.GetWorkflowHistory(ctx, run.WorkflowID, info.GetExecution().GetRunId(), false,
+			enums.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT).Next()
 		if err != nil {
 			return err
 		}
@@ -142,7 +146,8 @@ func (r Reader) addHistory(ctx context.Context, run *Run) error {
 func (r Reader) addClusters(ctx context.Context, fleet *Run) error {
 	runs := clusterRuns(fleet.Stages)
 	if r.MaxClusters > 0 && len(runs) > r.MaxClusters {
-		fleet.Gaps = append(fleet.Gaps, fmt.Sprintf("Only %d clusters have their own section here. eksflow report has them all.", r.MaxClusters))
+		fleet.Gaps = append(fleet.Gaps,
+			fmt.Sprintf("Only %d clusters have their own section here. eksflow report has them all.", r.MaxClusters))
 		runs = runs[:r.MaxClusters]
 	}
 	group, ctx := errgroup.WithContext(ctx)

@@ -40,11 +40,17 @@ type fakeTemporal struct {
 }
 
 func (f fakeTemporal) DescribeWorkflow(context.Context, string, string) (*client.WorkflowExecutionDescription, error) {
-	info := &workflow.WorkflowExecutionInfo{Execution: &common.WorkflowExecution{RunId: "run"}, StartTime: f.events[0].GetEventTime()}
-	return &client.WorkflowExecutionDescription{RawResponse: &workflowservice.DescribeWorkflowExecutionResponse{WorkflowExecutionInfo: info}}, nil
+	info := &workflow.WorkflowExecutionInfo{
+		Execution: &common.WorkflowExecution{RunId: "run"}, StartTime: f.events[0].GetEventTime(),
+	}
+	return &client.WorkflowExecutionDescription{
+		RawResponse: &workflowservice.DescribeWorkflowExecutionResponse{WorkflowExecutionInfo: info},
+	}, nil
 }
 
-func (f fakeTemporal) GetWorkflowHistory(context.Context, string, string, bool, enums.HistoryEventFilterType) client.HistoryEventIterator {
+func (f fakeTemporal) GetWorkflowHistory(
+	context.Context, string, string, bool, enums.HistoryEventFilterType,
+) client.HistoryEventIterator {
 	return &eventIterator{f.events}
 }
 
@@ -90,11 +96,14 @@ func TestHistoriesOfEveryReleaseGiveThePlanAndTheWaits(t *testing.T) {
 			require.NotEmpty(t, record.Cluster.Name)
 			require.NotEmpty(t, record.PlanHash)
 			require.NotEmpty(t, updatesSection(&record.Run).Rows)
-			require.Subset(t, waitCategories(record), []Category{categoryEKS, categoryCluster, categoryPerson, categorySoak})
+			require.Subset(t, waitCategories(record), []Category{
+				categoryEKS, categoryCluster, categoryPerson, categorySoak,
+			})
 			for _, request := range record.Requests {
 				require.Contains(t, []string{"start", "approve", "pause", "resume"}, request.Action)
 			}
-			require.Contains(t, waitCategories(readWithoutWorker(t, set.Name(), "UpgradeCluster-locked-out")), categoryLock)
+			require.Contains(t,
+				waitCategories(readWithoutWorker(t, set.Name(), "UpgradeCluster-locked-out")), categoryLock)
 			require.Contains(t, waitCategories(readWithoutWorker(t, set.Name(), "TeardownCluster-done")), categoryEKS)
 		})
 	}

@@ -135,7 +135,8 @@ func parse(path string, data []byte) (*Record, error) {
 	err = json.Unmarshal(data, &record)
 	switch {
 	case record.Kind == reportKind && record.FormatVersion > formatVersion:
-		return nil, fmt.Errorf("%s has format version %d, and this eksflow reads %d; use a newer eksflow", path, record.FormatVersion, formatVersion)
+		return nil, fmt.Errorf("%s has format version %d, and this eksflow reads %d; use a newer eksflow", path,
+			record.FormatVersion, formatVersion)
 	case err != nil:
 		return nil, fmt.Errorf("%s is not a report (%w); %s", path, err, loadFix)
 	case record.Kind != reportKind || record.FormatVersion < 1:

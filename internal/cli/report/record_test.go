@@ -92,8 +92,10 @@ func FuzzRecord(f *testing.F) {
 	require.NoError(f, err)
 	const head = `{"kind":"Report","formatVersion":1,`
 	for _, seed := range []string{
-		string(whole), head + `"stages":[null,{"clusters":[null,{"name":"a"}]}],"steps":[null],"clusters":[{"plan":{"changes":[{}]}}]}`,
-		head + `"goal":"<script>","startedAt":"9999-01-01T00:00:00Z","timeline":[{"end":"0001-01-01T00:00:00Z","waits":[{"for":"eks","end":"2026-01-01T00:00:00Z"}]}]}`,
+		string(whole), head +
+			`"stages":[null,{"clusters":[null,{"name":"a"}]}],"steps":[null],"clusters":[{"plan":{"changes":[{}]}}]}`,
+		head + `"goal":"<script>","startedAt":"9999-01-01T00:00:00Z","timeline":[{"end":"0001-01-01T00:00:00Z",` +
+			`"waits":[{"for":"eks","end":"2026-01-01T00:00:00Z"}]}]}`,
 	} {
 		f.Add([]byte(seed))
 	}

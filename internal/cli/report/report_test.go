@@ -74,7 +74,8 @@ func parseHTML(t *testing.T, page []byte) (shape []string, text string) {
 // renderLikeGitHub renders the Markdown with raw HTML allowed, so that only the report's own escaping is tested.
 func renderLikeGitHub(record *Record) ([]byte, error) {
 	var page bytes.Buffer
-	err := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(unsafehtml.WithUnsafe())).Convert([]byte(markdownOf(record)), &page)
+	err := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(unsafehtml.WithUnsafe())).
+		Convert([]byte(markdownOf(record)), &page)
 	return page.Bytes(), err
 }
 
@@ -88,13 +89,15 @@ func TestMarkupInAnyFieldShowsAsText(t *testing.T) {
 		plainShape, plainText := view("Zebra")
 		require.Greater(t, strings.Count(plainText, "Zebra"), 50)
 		for _, markup := range []string{
-			`<script>alert(1)</script>`, `"><img src=x onerror=alert(1)>`, `</title></style></svg><b>`, `<!-- &lt; &amp;`,
+			`<script>alert(1)</script>`, `"><img src=x onerror=alert(1)>`,
+			`</title></style></svg><b>`, `<!-- &lt; &amp;`,
 			"`a` | **b** _c_ ~~d~~ \\", `[a](https://example.com) ![b](c)`, `# a`, `- a`, `1. a`, `> a`, `---`, `===`,
 			`See www.example.com https://example.com`, `$a$ :smile: @team #1`,
 		} {
 			shape, text := view(markup)
 			require.Equal(t, plainShape, shape, "%s: %s", format, markup)
-			require.GreaterOrEqual(t, strings.Count(text, markup), strings.Count(plainText, "Zebra"), "%s: %s", format, markup)
+			require.GreaterOrEqual(t, strings.Count(text, markup), strings.Count(plainText, "Zebra"), "%s: %s",
+				format, markup)
 		}
 		_, text := view("a\x1b[2J\u202eb")
 		require.False(t, strings.ContainsAny(text, "\x1b\u202e"), format)
@@ -108,7 +111,8 @@ func TestHTMLIsSelfContainedAndItsPolicyAllowsItsStyle(t *testing.T) {
 	_, rest, _ := strings.Cut(string(page), "<style>")
 	style, _, _ := strings.Cut(rest, "</style>")
 	sum := sha256.Sum256([]byte(style))
-	require.Contains(t, html.UnescapeString(string(page)), "default-src 'none'; style-src 'sha256-"+base64.StdEncoding.EncodeToString(sum[:]))
+	require.Contains(t, html.UnescapeString(string(page)),
+		"default-src 'none'; style-src 'sha256-"+base64.StdEncoding.EncodeToString(sum[:]))
 }
 
 func TestTimelineCountsEachMomentOnce(t *testing.T) {
@@ -143,7 +147,8 @@ func TestSummaryOfALargeFleetFitsAndKeepsWhatFailed(t *testing.T) {
 	stage := &api.StageStatus{Name: "prod"}
 	for i := range 1000 {
 		name := "shop" + at(i).Format("1504")
-		stage.Clusters = append(stage.Clusters, &api.FleetCluster{Name: name, Region: "us-west-2", State: api.ClusterHealthy, WorkflowID: name})
+		stage.Clusters = append(stage.Clusters,
+			&api.FleetCluster{Name: name, Region: "us-west-2", State: api.ClusterHealthy, WorkflowID: name})
 	}
 	stage.Clusters[999].State = api.ClusterFailed
 	record := &Record{}
@@ -171,7 +176,8 @@ func TestLoadSaysWhatIsWrongWithAFile(t *testing.T) {
 		_, err := load(content)
 		require.ErrorContains(t, err, want)
 	}
-	edited, err := load(`{"kind":"Report","formatVersion":1,"stages":[null,{"name":"prod","clusters":[null]}],"steps":[null]}`)
+	edited, err := load(
+		`{"kind":"Report","formatVersion":1,"stages":[null,{"name":"prod","clusters":[null]}],"steps":[null]}`)
 	require.NoError(t, err)
 	require.Contains(t, markdownOf(edited), "| prod |")
 }

@@ -56,7 +56,8 @@ func stagesSection(run *Run) section {
 		} else if stage.Approved {
 			state = badge("approved")
 		}
-		s.add(textCell(stage.Name), state, textCell(strconv.Itoa(len(stage.Clusters))), textCell(formatTime(stage.SoakUntil)))
+		s.add(textCell(stage.Name), state, textCell(strconv.Itoa(len(stage.Clusters))),
+			textCell(formatTime(stage.SoakUntil)))
 	}
 	return s
 }
@@ -104,7 +105,8 @@ func versionsSection(run *Run) section {
 		pins = run.Plan.Versions
 	}
 	for _, pin := range pins {
-		s.add(textCell(capitalize(strings.TrimSpace(string(pin.Kind)+" "+pin.Name))), codeCell(pin.Before), codeCell(pin.After), codeCell(pin.Attribute))
+		s.add(textCell(capitalize(strings.TrimSpace(string(pin.Kind)+" "+pin.Name))), codeCell(pin.Before),
+			codeCell(pin.After), codeCell(pin.Attribute))
 	}
 	return s
 }
@@ -192,7 +194,8 @@ func findingsTable(run *Run, title string, blocking bool) section {
 		f := folded[0]
 		messages := folded.Messages()
 		if f.Stops() == blocking {
-			s.add(badge(f.Label()), textCell(folded.Subject(), f.Check), textCell(messages[0], append(messages[1:], "Fix: "+f.Fix)...))
+			s.add(badge(f.Label()), textCell(folded.Subject(), f.Check),
+				textCell(messages[0], append(messages[1:], "Fix: "+f.Fix)...))
 		}
 	}
 	return s
@@ -212,7 +215,8 @@ func notCheckedSection(run *Run) section {
 func waiversSection(run *Run) section {
 	s := section{Title: "Waivers", Columns: []string{"When", "Waived", "Via", "By (unchecked)"}}
 	for _, w := range run.Waivers {
-		s.add(timeCell(w.At), cell{Text: w.Waiver, Code: true, Details: []string{w.Message}}, textCell(w.Via), textCell(w.By))
+		s.add(timeCell(w.At), cell{Text: w.Waiver, Code: true, Details: []string{w.Message}}, textCell(w.Via),
+			textCell(w.By))
 	}
 	return s
 }
@@ -242,9 +246,13 @@ func interventionsSection(run *Run) section {
 }
 
 func requestsSection(run *Run) section {
-	s := section{Title: "Requests in Temporal's history", Columns: []string{"When", "Request", "Client identity (unchecked)", "Authenticated principal"}}
+	s := section{
+		Title:   "Requests in Temporal's history",
+		Columns: []string{"When", "Request", "Client identity (unchecked)", "Authenticated principal"},
+	}
 	for _, r := range run.Requests {
-		s.add(timeCell(r.At), textCell(capitalize(r.Action), r.Via), codeCell(r.Identity), textCell(cmp.Or(r.Principal, "none recorded")))
+		s.add(timeCell(r.At), textCell(capitalize(r.Action), r.Via), codeCell(r.Identity),
+			textCell(cmp.Or(r.Principal, "none recorded")))
 	}
 	return s
 }

@@ -14,7 +14,8 @@ import (
 
 func TestClosedRunsOfAnEarlierReleaseKeepTheirWholePlan(t *testing.T) {
 	for name, part := range map[string]string{
-		"ApplyCluster-done": `"apply": {`, "UpgradeCluster-failed": `"controlPlane": {`, "TeardownCluster-cancelled": `"teardown": {`,
+		"ApplyCluster-done": `"apply": {`, "UpgradeCluster-failed": `"controlPlane": {`,
+		"TeardownCluster-cancelled": `"teardown": {`,
 	} {
 		events := loadHistory(t, "v0.1.0", name)
 		run := Run{storedPlan: StoredPlan(converter.GetDefaultDataConverter(), events[len(events)-1])}
@@ -44,7 +45,10 @@ func TestTruncatedSummaryKeepsDataDeletions(t *testing.T) {
 		Change: api.Change{Title: "Remove manifest shop"},
 		Deletes: plan.NewDeletes([]api.Deletion{
 			{ResourceRef: api.ResourceRef{Kind: "ConfigMap", Namespace: "shop", Name: "settings"}},
-			{ResourceRef: api.ResourceRef{Kind: "PersistentVolumeClaim", Namespace: "shop", Name: "orders"}, Via: "Namespace shop", Data: "it is a claim"},
+			{
+				ResourceRef: api.ResourceRef{Kind: "PersistentVolumeClaim", Namespace: "shop", Name: "orders"},
+				Via:         "Namespace shop", Data: "it is a claim",
+			},
 		}),
 	})
 	for _, render := range []func(*Record) ([]byte, error){renderLikeGitHub, HTML} {

@@ -21,14 +21,15 @@ func activityCategory(name string) Category {
 		return categoryEKS
 	case isWait, strings.HasPrefix(name, "Verify"), name == "RunHealthCheck":
 		return categoryCluster
-	case strings.HasPrefix(name, "Create"), name == "DeleteResource", name == "Delete": // Delete is its name in older histories.
+		// Delete is its name in older histories.
+	case strings.HasPrefix(name, "Create"), name == "DeleteResource", name == "Delete":
 		return categoryEKS
 	}
 	return ""
 }
 
-// titleCategories classify a timer's summary or a step's title. They match its start, since user-chosen names come later.
-// "Blocked" and "Paused" are the titles in histories up to v0.2.0.
+// titleCategories classify a timer's summary or a step's title. They match its start, since user-chosen names come
+// later. "Blocked" and "Paused" are the titles in histories up to v0.2.0.
 var titleCategories = []struct {
 	pattern  *regexp.Regexp
 	category Category
@@ -119,7 +120,9 @@ func clusterEntry(cluster stagedCluster, end time.Time) Entry {
 // timelineFromSpans returns a timeline of activities and timers, for a run that has no status.
 func timelineFromSpans(spans []*span, end time.Time, open bool) (entries []Entry) {
 	for i, s := range spans {
-		entry := Entry{Title: cmp.Or(s.summary, s.activity, "Timer"), State: s.state, Start: s.start, End: cmp.Or(s.end, end)}
+		entry := Entry{
+			Title: cmp.Or(s.summary, s.activity, "Timer"), State: s.state, Start: s.start, End: cmp.Or(s.end, end),
+		}
 		switch {
 		case s.state != "":
 		case s.activity == "" && i+1 < len(spans): // A timeout's timer is not cancelled when its wait ends.
@@ -146,8 +149,10 @@ var categories = []struct {
 	Category
 	label string
 }{
-	{categoryEKS, "Waiting for EKS"}, {categoryCluster, "Waiting for nodes or health"}, {categoryPerson, "Waiting for approval or resume"},
-	{categorySoak, "Soak"}, {categoryWindow, "Waiting for a window"}, {categoryLock, "Waiting for another run"}, {categoryWork, "Work"},
+	{categoryEKS, "Waiting for EKS"}, {categoryCluster, "Waiting for nodes or health"},
+	{categoryPerson, "Waiting for approval or resume"},
+	{categorySoak, "Soak"}, {categoryWindow, "Waiting for a window"}, {categoryLock, "Waiting for another run"},
+	{categoryWork, "Work"},
 }
 
 // timeByCategory divides the time between start and end by category, counting each moment once.

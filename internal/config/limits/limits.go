@@ -35,7 +35,8 @@ type Limits struct {
 // empty value must be an error, not the absence of a limit.
 func (l *Limits) AddFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&l.Accounts, "allow-account", nil, "work only in the AWS account with this `ID`; repeatable")
-	flags.StringArrayVar(&l.Roles, "allow-role", nil, "act only as the role with this `ARN`, where * matches anything, or \"self\" for no role; repeatable")
+	flags.StringArrayVar(&l.Roles, "allow-role", nil,
+		"act only as the role with this `ARN`, where * matches anything, or \"self\" for no role; repeatable")
 	flags.StringArrayVar(&l.Workflows, "allow-workflow", nil, "work only for workflows of this `TYPE`; repeatable")
 	flags.BoolVar(&l.PlanOnly, "plan-only", false, "do only dry runs and imports, and withhold every write")
 }
@@ -50,17 +51,22 @@ func (l Limits) Validate(known []string) error {
 	var problems []error
 	for _, account := range l.Accounts {
 		if !accountIDPattern.MatchString(account) {
-			problems = append(problems, fmt.Errorf("--allow-account is %q; give one account ID of 12 digits, and repeat the flag for more", account))
+			problems = append(problems,
+				fmt.Errorf("--allow-account is %q; give one account ID of 12 digits, and repeat the flag for more",
+					account))
 		}
 	}
 	for _, role := range l.Roles {
 		if role != Self && !rolePattern.MatchString(role) {
-			problems = append(problems, fmt.Errorf("--allow-role is %q; give one role's ARN, such as 'arn:aws:iam::*:role/eksflow-*', or %s", role, Self))
+			problems = append(problems,
+				fmt.Errorf("--allow-role is %q; give one role's ARN, such as 'arn:aws:iam::*:role/eksflow-*', or %s",
+					role, Self))
 		}
 	}
 	for _, workflow := range l.Workflows {
 		if !slices.Contains(known, workflow) {
-			problems = append(problems, fmt.Errorf("--allow-workflow is %q; give one of %s", workflow, strings.Join(known, ", ")))
+			problems = append(problems,
+				fmt.Errorf("--allow-workflow is %q; give one of %s", workflow, strings.Join(known, ", ")))
 		}
 	}
 	return errors.Join(problems...)
@@ -75,14 +81,17 @@ func isAllowed(list []string, item string) bool { return len(list) == 0 || slice
 func (l Limits) CheckCluster(ref api.ClusterRef) error {
 	account := l.OwnAccount
 	if role := ref.AssumeRole; role != nil {
-		if len(l.Roles) > 0 && !slices.ContainsFunc(l.Roles, func(pattern string) bool { return matchesRole(pattern, role.RoleARN) }) {
+		if len(l.Roles) > 0 && !slices.ContainsFunc(l.Roles, func(pattern string) bool {
+			return matchesRole(pattern, role.RoleARN)
+		}) {
 			return notAllowedError("may not assume "+role.RoleARN, "--allow-role")
 		}
 		parsed, _ := arn.Parse(role.RoleARN) // An invalid ARN gives no account, which no list allows.
 		account = parsed.AccountID
 	} else if !isAllowed(l.Roles, Self) {
-		return problem.New(problem.Refused, "the request names no role, and this worker may only use the roles in its --allow-role. "+
-			"Give cluster.assumeRole (--assume-role), or start the worker with --allow-role %s as well", Self)
+		return problem.New(problem.Refused,
+			"the request names no role, and this worker may only use the roles in its --allow-role. "+
+				"Give cluster.assumeRole (--assume-role), or start the worker with --allow-role %s as well", Self)
 	}
 	if !isAllowed(l.Accounts, account) {
 		return notAllowedError("may not work in account "+account, "--allow-account")
@@ -91,7 +100,8 @@ func (l Limits) CheckCluster(ref api.ClusterRef) error {
 }
 
 func matchesRole(pattern, roleARN string) bool {
-	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(roleARN)
+	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").
+		MatchString(roleARN)
 }
 
 // CheckWorkflow returns an error if the workflow type is not allowed.
@@ -103,5 +113,6 @@ func (l Limits) CheckWorkflow(workflowType string) error {
 }
 
 func notAllowedError(what, flag string) error {
-	return problem.New(problem.Refused, "this worker %s. Use a task queue whose workers allow it, or add it to this worker's %s", what, flag)
+	return problem.New(problem.Refused,
+		"this worker %s. Use a task queue whose workers allow it, or add it to this worker's %s", what, flag)
 }

@@ -16,17 +16,19 @@ func TestOnlyAllowedRolesAndAccountsPass(t *testing.T) {
 		accounts, roles []string
 		role, refusal   string
 	}{
-		"no limits":                  {role: role + "admin"},
-		"a star spans a path":        {roles: []string{role + "*"}, role: role + "team/ops"},
-		"a pattern is the whole ARN": {roles: []string{role + "ops"}, role: role + "ops-admin", refusal: "--allow-role"},
-		"a dot is only a dot":        {roles: []string{role + "a.b"}, role: role + "axb", refusal: "--allow-role"},
-		"roles exclude no role":      {roles: []string{role + "*"}, refusal: "names no role"},
-		"self allows no role":        {roles: []string{limits.Self}},
-		"self excludes other roles":  {roles: []string{limits.Self}, role: role + "ops", refusal: "--allow-role"},
-		"the worker's own account":   {accounts: []string{own}},
-		"own account not listed":     {accounts: []string{other}, refusal: "--allow-account"},
-		"a role in another account":  {accounts: []string{own}, role: role + "ops", refusal: "--allow-account"},
-		"an invalid ARN":             {accounts: []string{own}, role: "ops", refusal: "--allow-account"},
+		"no limits":           {role: role + "admin"},
+		"a star spans a path": {roles: []string{role + "*"}, role: role + "team/ops"},
+		"a pattern is the whole ARN": {
+			roles: []string{role + "ops"}, role: role + "ops-admin", refusal: "--allow-role",
+		},
+		"a dot is only a dot":       {roles: []string{role + "a.b"}, role: role + "axb", refusal: "--allow-role"},
+		"roles exclude no role":     {roles: []string{role + "*"}, refusal: "names no role"},
+		"self allows no role":       {roles: []string{limits.Self}},
+		"self excludes other roles": {roles: []string{limits.Self}, role: role + "ops", refusal: "--allow-role"},
+		"the worker's own account":  {accounts: []string{own}},
+		"own account not listed":    {accounts: []string{other}, refusal: "--allow-account"},
+		"a role in another account": {accounts: []string{own}, role: role + "ops", refusal: "--allow-account"},
+		"an invalid ARN":            {accounts: []string{own}, role: "ops", refusal: "--allow-account"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := limits.Limits{Accounts: test.accounts, Roles: test.roles, OwnAccount: own}

@@ -123,7 +123,8 @@ func (a *Anchors) measure(n *yaml.Node) int {
 
 var anchorName = regexp.MustCompile(`^[\w-]+`)
 
-// mayHaveAlias reports whether some &name is followed by *name. Few real files have that, so most are never parsed here.
+// mayHaveAlias reports whether some &name is followed by *name. Few real files have that, so most are
+// never parsed here.
 func mayHaveAlias(data []byte) bool {
 	anchors := map[string]bool{}
 	for rest := data; ; {

@@ -65,7 +65,12 @@ func (d *decoder) decode(root *yaml.Node, t reflect.Type, into any) (Lines, Prob
 	d.lines = Lines{}
 	d.writeValue(root, t, "")
 	if d.isOverLimit() {
-		return nil, Problems{{Message: fmt.Sprintf("with its anchors expanded, it is larger than %d MiB or nested more than %d levels deep; use fewer anchors", maxExpandedBytes>>20, maxDepth)}}
+		return nil, Problems{
+			{
+				Message: fmt.Sprintf("with its anchors expanded, it is larger than %d MiB or nested more than %d "+
+					"levels deep; use fewer anchors", maxExpandedBytes>>20, maxDepth),
+			},
+		}
 	}
 	if err := json.Unmarshal(d.out.Bytes(), into); err != nil {
 		d.problems.Add("", "%v", err)
@@ -115,7 +120,8 @@ func (d *decoder) writeValue(n *yaml.Node, t reflect.Type, path string) {
 	case n.ShortTag() == tagNull:
 		d.out.WriteString("null")
 	case !strings.HasPrefix(n.ShortTag(), "!!"):
-		d.reject(n, path, "%.60q is a YAML tag, which eksflow does not expand; write the value, in quotes if it begins with !", n.Tag)
+		d.reject(n, path,
+			"%.60q is a YAML tag, which eksflow does not expand; write the value, in quotes if it begins with !", n.Tag)
 	case t == freeFormType:
 		d.writeFreeForm(n, path)
 	case t == helmValuesType:
@@ -249,7 +255,8 @@ func (d *decoder) readEntries(n *yaml.Node, path string) []mapEntry {
 		case key.ShortTag() == tagMerge:
 			merged = append(merged, value)
 		case key.Kind != yaml.ScalarNode:
-			d.report(key, path, "a field's name must be text; if this is a {{template}} or a ${reference}, put it in quotes")
+			d.report(key, path,
+				"a field's name must be text; if this is a {{template}} or a ${reference}, put it in quotes")
 		case repeated:
 			d.report(key, joinPath(path, key.Value), "is given twice, first on line %d; keep one", line)
 		default:

@@ -40,7 +40,8 @@ func FuzzYAML(f *testing.F) {
 	for _, seed := range []string{
 		"name: 1.30\ncount: 3\non: yes\ncolor: red\nhost: 127.0.0.1\ntags: {a: 012345678901}\n",
 		"x-base: &b {name: a, free: {x: [1, 0x1f, .inf, off, 1.30, ~]}}\nparts: [*b, {<<: [*b], name: c}]\n",
-		"&a {parts: [*a, *a]}", "&a {<<: *a}", "name: a\nname: b\n---\nname: c", "\ufeffname: |\r\n  a\r\n", "name: !!binary aGk=", "name: !Ref a",
+		"&a {parts: [*a, *a]}", "&a {<<: *a}", "name: a\nname: b\n---\nname: c",
+		"\ufeffname: |\r\n  a\r\n", "name: !!binary aGk=", "name: !Ref a",
 		`{"name": "\ud83d\ude00", "count": 1e3, "free": -0.0}`, "parts:\n\t- {{name}}", "n\x00:\x00 \x001\x00",
 	} {
 		f.Add([]byte(seed))
@@ -68,7 +69,10 @@ func FuzzYAML(f *testing.F) {
 }
 
 func FuzzJSON(f *testing.F) {
-	for _, seed := range []string{`{"a": [1, -2.5e3, "x\n", true, null, {}]}`, `{"a":1,"a":2}`, `{"<<":{"a":1}}`, `[1.30, "yes"]`, `[1,]`, `{"a"}`, `1 2`, `[`, ``} {
+	for _, seed := range []string{
+		`{"a": [1, -2.5e3, "x\n", true, null, {}]}`, `{"a":1,"a":2}`, `{"<<":{"a":1}}`, `[1.30, "yes"]`, `[1,]`,
+		`{"a"}`, `1 2`, `[`, ``,
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

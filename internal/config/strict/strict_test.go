@@ -49,7 +49,8 @@ func TestUnmarshalTextTakesPrecedenceOverValues(t *testing.T) {
 	require.Equal(t, fromFile, fromInput)
 
 	lines, problems := strict.YAML([]byte("day: Someday\ncolor: Red"), new(schedule))
-	require.EqualError(t, problems.In("f", lines), "f:1: day: is not a weekday\n"+`f:2: color: "Red" is not allowed; did you mean "red"?`)
+	require.EqualError(t, problems.In("f", lines),
+		"f:1: day: is not a weekday\n"+`f:2: color: "Red" is not allowed; did you mean "red"?`)
 }
 
 func TestSchemaAcceptsWhatUnmarshalTextAccepts(t *testing.T) {
@@ -69,7 +70,8 @@ func TestSchemaAcceptsWhatUnmarshalTextAccepts(t *testing.T) {
 
 func TestJSONReportsEveryProblemAndKeepsTheValidFields(t *testing.T) {
 	var got document
-	problems := strict.JSON([]byte(`{"name":1.30,"nmae":1,"count":"x","on":"true","parts":[{"tags":[]}],"name":"b"}`), &got)
+	problems := strict.JSON([]byte(`{"name":1.30,"nmae":1,"count":"x","on":"true","parts":[{"tags":[]}],"name":"b"}`),
+		&got)
 	require.Equal(t, "1.30", got.Name)
 	var paths []string
 	for _, problem := range problems {
@@ -101,13 +103,17 @@ func TestTextRejectsOtherEncodingsWithTheLineAndTheFix(t *testing.T) {
 		"UTF-32":                    {"\xff\xfe\x00\x00a\x00\x00\x00", 1},
 	} {
 		_, err := strict.Text([]byte(test.file))
-		require.EqualError(t, err, fmt.Sprintf("line %d is not text in UTF-8, or in UTF-16 with a byte order mark; save the file as UTF-8", test.line), name)
+		require.EqualError(t, err,
+			fmt.Sprintf("line %d is not text in UTF-8, or in UTF-16 with a byte order mark; save the file as UTF-8",
+				test.line), name)
 	}
 }
 
 func TestSyntaxErrorNamesTheLineWithAnyLineEnding(t *testing.T) {
 	for _, ending := range []string{"\n", "\r\n", "\r"} {
-		file := strings.Join([]string{"free: |", "  a", "  \ta tab in text is fine", "name: a", "on: true", "tags:", "\ta: b", ""}, ending)
+		file := strings.Join([]string{
+			"free: |", "  a", "  \ta tab in text is fine", "name: a", "on: true", "tags:", "\ta: b", "",
+		}, ending)
 		lines, problems := strict.YAML([]byte(file), new(document))
 		require.Regexp(t, `^f:7: not valid YAML: .*indent with spaces`, problems.In("f", lines).Error(), "%q", ending)
 	}

@@ -19,7 +19,8 @@ func Text(data []byte) ([]byte, error) {
 	for line := range bytes.Lines(decoded) {
 		number++
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, fmt.Errorf("line %d is not text in UTF-8, or in UTF-16 with a byte order mark; save the file as UTF-8", number)
+			return nil, fmt.Errorf(
+				"line %d is not text in UTF-8, or in UTF-16 with a byte order mark; save the file as UTF-8", number)
 		}
 	}
 	return decoded, nil

@@ -53,7 +53,8 @@ func (d *decoder) writeHelmValues(n *yaml.Node, path string) {
 	}
 	if err != nil {
 		// The library's message may quote values.
-		d.reject(n, path, "Helm cannot read these values; put any .inf, .nan or null key in quotes, and check their !! tags")
+		d.reject(n, path,
+			"Helm cannot read these values; put any .inf, .nan or null key in quotes, and check their !! tags")
 		return
 	}
 	d.out.Write(data)

@@ -16,10 +16,12 @@ func checkApplyInput(ps *strict.Problems, a api.ApplyInput, encrypted bool) {
 	inSpec := Cluster(a.Spec)
 	for _, item := range spec.Items(a.Spec) {
 		if m := item.Manifest; m != nil && m.Path != "" && m.Content == "" {
-			inSpec.Add(item.Path+".path", "names a local file, which only the eksflow command can send; give objects, or url and digest")
+			inSpec.Add(item.Path+".path",
+				"names a local file, which only the eksflow command can send; give objects, or url and digest")
 		}
 		if r := item.Release; r != nil && (r.IsLocal() && r.Content == "" || len(r.ValuesFiles) > 0) {
-			inSpec.Add(item.Path, "names local files, which only the eksflow command can send; give a repo or an address, and values")
+			inSpec.Add(item.Path,
+				"names local files, which only the eksflow command can send; give a repo or an address, and values")
 		}
 	}
 	if !encrypted {
@@ -72,16 +74,20 @@ func checkSettings(s api.ClusterSettings, ps *strict.Problems) {
 		}
 	}
 	for i, encryption := range s.EncryptionConfig {
-		required(ps, fmt.Sprintf("encryptionConfig[%d].provider.keyArn", i), encryption.Provider.KeyARN, keyARN, "a KMS key's ARN")
+		required(ps, fmt.Sprintf("encryptionConfig[%d].provider.keyArn", i), encryption.Provider.KeyARN, keyARN,
+			"a KMS key's ARN")
 		if i > 0 {
 			ps.Add("encryptionConfig", "EKS takes one key; keep one")
 		}
 	}
 	optional(ps, "computeConfig.nodeRoleArn", s.ComputeConfig.NodeRoleARN, roleARN, aRole)
 	auto := s.ComputeConfig.Enabled
-	for _, follower := range []*bool{s.StorageConfig.BlockStorage.Enabled, s.KubernetesNetworkConfig.ElasticLoadBalancing.Enabled} {
+	for _, follower := range []*bool{
+		s.StorageConfig.BlockStorage.Enabled, s.KubernetesNetworkConfig.ElasticLoadBalancing.Enabled,
+	} {
 		if follower != nil && (auto == nil || *auto != *follower) {
-			ps.Add("computeConfig.enabled", "Auto Mode's compute, block storage and load balancing switch together; give all the same value, or only this one")
+			ps.Add("computeConfig.enabled", "Auto Mode's compute, block storage and load balancing switch together; "+
+				"give all the same value, or only this one")
 		}
 	}
 }
@@ -90,13 +96,16 @@ func checkVpcConfig(v api.VpcConfig, ps *strict.Problems) {
 	if v.SubnetIDs != nil && len(v.SubnetIDs) < 2 {
 		ps.Add("resourcesVpcConfig.subnetIds", "needs at least two subnets, in different zones")
 	}
-	if public, private := v.EndpointPublicAccess, v.EndpointPrivateAccess; public != nil && !*public && (private == nil || !*private) {
-		ps.Add("resourcesVpcConfig.endpointPublicAccess", "false needs endpointPrivateAccess: true, or nothing could reach the cluster")
+	if public, private := v.EndpointPublicAccess,
+		v.EndpointPrivateAccess; public != nil && !*public && (private == nil || !*private) {
+		ps.Add("resourcesVpcConfig.endpointPublicAccess",
+			"false needs endpointPrivateAccess: true, or nothing could reach the cluster")
 	}
 	for i, cidr := range v.PublicAccessCidrs {
 		//workflowcheck:ignore It interns zone names, which does not change the result.
 		if _, err := netip.ParsePrefix(cidr); err != nil {
-			ps.Add(fmt.Sprintf("resourcesVpcConfig.publicAccessCidrs[%d]", i), "%.60q is not a CIDR block, such as 203.0.113.0/24", cidr)
+			ps.Add(fmt.Sprintf("resourcesVpcConfig.publicAccessCidrs[%d]", i),
+				"%.60q is not a CIDR block, such as 203.0.113.0/24", cidr)
 		}
 	}
 }
@@ -113,7 +122,9 @@ func checkTags(ps *strict.Problems, at string, tags map[string]string) {
 }
 
 // eachUnique checks every element of a list, and that no two have the same key.
-func eachUnique[T any](ps *strict.Problems, path string, list []T, key func(T) string, check func(*strict.Problems, string, T)) {
+func eachUnique[T any](
+	ps *strict.Problems, path string, list []T, key func(T) string, check func(*strict.Problems, string, T),
+) {
 	first := map[string]int{}
 	for i, element := range list {
 		at := fmt.Sprintf("%s[%d]", path, i)

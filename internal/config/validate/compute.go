@@ -20,26 +20,29 @@ const aResourceName = "a name of up to 63 letters, digits, hyphens and underscor
 
 func checkCompute(c api.Cluster, ps *strict.Problems) {
 	eachUnique(ps, "nodeGroups", c.NodeGroups, func(g api.NodeGroup) string { return g.Name }, checkNodeGroup)
-	eachUnique(ps, "fargateProfiles", c.FargateProfiles, func(p api.FargateProfile) string { return p.Name }, func(ps *strict.Problems, at string, p api.FargateProfile) {
-		required(ps, at+".name", p.Name, resourceName, aResourceName)
-		required(ps, at+".podExecutionRoleArn", p.PodExecutionRoleARN, roleARN, aRole)
-		checkTags(ps, at+".tags", p.Tags)
-		if len(p.Selectors) < 1 || len(p.Selectors) > 5 {
-			ps.Add(at+".selectors", "has %d; EKS takes 1 to 5", len(p.Selectors))
-		}
-		for i, selector := range p.Selectors {
-			if selector.Namespace == "" {
-				ps.Add(fmt.Sprintf("%s.selectors[%d].namespace", at, i), "is missing; give a namespace, or a pattern with * and ?")
+	eachUnique(ps, "fargateProfiles", c.FargateProfiles, func(p api.FargateProfile) string { return p.Name },
+		func(ps *strict.Problems, at string, p api.FargateProfile) {
+			required(ps, at+".name", p.Name, resourceName, aResourceName)
+			required(ps, at+".podExecutionRoleArn", p.PodExecutionRoleARN, roleARN, aRole)
+			checkTags(ps, at+".tags", p.Tags)
+			if len(p.Selectors) < 1 || len(p.Selectors) > 5 {
+				ps.Add(at+".selectors", "has %d; EKS takes 1 to 5", len(p.Selectors))
 			}
-		}
-	})
-	eachUnique(ps, "addons", c.Addons, func(a api.Addon) string { return a.Name }, func(ps *strict.Problems, at string, a api.Addon) {
-		required(ps, at+".name", a.Name, clusterName, "an add-on's name, such as coredns")
-		optional(ps, at+".version", a.Version, addonVersion, anAddonVersion)
-		optional(ps, at+".serviceAccountRoleArn", a.ServiceAccountRoleARN, roleARN, aRole)
-		checkTags(ps, at+".tags", a.Tags)
-		checkConfiguration(a.AddonSettings, ps, at)
-	})
+			for i, selector := range p.Selectors {
+				if selector.Namespace == "" {
+					ps.Add(fmt.Sprintf("%s.selectors[%d].namespace", at, i),
+						"is missing; give a namespace, or a pattern with * and ?")
+				}
+			}
+		})
+	eachUnique(ps, "addons", c.Addons, func(a api.Addon) string { return a.Name },
+		func(ps *strict.Problems, at string, a api.Addon) {
+			required(ps, at+".name", a.Name, clusterName, "an add-on's name, such as coredns")
+			optional(ps, at+".version", a.Version, addonVersion, anAddonVersion)
+			optional(ps, at+".serviceAccountRoleArn", a.ServiceAccountRoleARN, roleARN, aRole)
+			checkTags(ps, at+".tags", a.Tags)
+			checkConfiguration(a.AddonSettings, ps, at)
+		})
 }
 
 // checkConfiguration checks an add-on's values. It is deterministic, though its parsers use maps and reflection.
@@ -47,7 +50,8 @@ func checkCompute(c api.Cluster, ps *strict.Problems) {
 //workflowcheck:ignore
 func checkConfiguration(a api.AddonSettings, ps *strict.Problems, at string) {
 	if secrets.HasReference(spec.AddonConfiguration(a)) {
-		ps.Add(at+".configurationValues", "cannot hold a secret reference, since EKS shows these values to anyone who may describe the add-on")
+		ps.Add(at+".configurationValues",
+			"cannot hold a secret reference, since EKS shows these values to anyone who may describe the add-on")
 	}
 	var values map[string]json.RawMessage
 	if _, problems := strict.YAML([]byte(spec.AddonConfiguration(a)), &values); len(problems) > 0 {

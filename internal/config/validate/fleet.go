@@ -46,9 +46,11 @@ func Fleet(f api.Fleet) strict.Problems {
 	case len(f.Stages) == 0:
 		ps.Add("stages", "is missing; give at least one stage with its clusters")
 	case len(f.Stages) > maxStages || clusters > MaxFleetClusters:
-		ps.Add("stages", "has %d stages with %d clusters, and the limits are %d and %d; split the fleet", len(f.Stages), clusters, maxStages, MaxFleetClusters)
+		ps.Add("stages", "has %d stages with %d clusters, and the limits are %d and %d; split the fleet", len(f.Stages),
+			clusters, maxStages, MaxFleetClusters)
 	case sizeOf(f) > MaxFleetRequest:
-		ps.Add("", "as a request it is over the limit of %d KB; give shared health checks once, under upgrade, or split the fleet", MaxFleetRequest/1000)
+		ps.Add("", "as a request it is over the limit of %d KB; give shared health checks once, under upgrade, "+
+			"or split the fleet", MaxFleetRequest/1000)
 	default:
 		checkStages(f, &ps)
 	}
@@ -76,26 +78,33 @@ func addUnder(ps *strict.Problems, prefix string, inner strict.Problems) {
 
 func checkStages(f api.Fleet, ps *strict.Problems) {
 	listed := map[[3]string]string{}
-	eachUnique(ps, "stages", f.Stages, func(s api.Stage) string { return s.Name }, func(ps *strict.Problems, at string, s api.Stage) {
-		checkStage(s, ps, at)
-		for i, m := range s.Clusters {
-			at := fmt.Sprintf("%s.clusters[%d]", at, i)
-			checkClusterRef(m.ClusterRef, ps, at+".")
-			optional(ps, at+".taskQueue", m.TaskQueue, taskQueue, "a task queue's name: letters, digits and _.@:/-")
-			checkOptionsUnder(ps, at+".", api.UpgradeOptions{Addons: m.Addons, NodeGroups: m.NodeGroups, UpgradeStrategy: api.UpgradeStrategy{HealthChecks: m.HealthChecks, Waive: m.Waive}})
-			checkSharedChecks(f, ps, at, m)
-			key := [3]string{m.KnownAccount(), m.Region, m.Name}
-			if earlier := listed[key]; earlier != "" {
-				ps.Add(at, "%.100s in %.40s is also %s; keep one, or give each its account", m.Name, m.Region, earlier)
+	eachUnique(ps, "stages", f.Stages, func(s api.Stage) string { return s.Name },
+		func(ps *strict.Problems, at string, s api.Stage) {
+			checkStage(s, ps, at)
+			for i, m := range s.Clusters {
+				at := fmt.Sprintf("%s.clusters[%d]", at, i)
+				checkClusterRef(m.ClusterRef, ps, at+".")
+				optional(ps, at+".taskQueue", m.TaskQueue, taskQueue, "a task queue's name: letters, digits and _.@:/-")
+				checkOptionsUnder(ps, at+".", api.UpgradeOptions{
+					Addons: m.Addons, NodeGroups: m.NodeGroups,
+					UpgradeStrategy: api.UpgradeStrategy{HealthChecks: m.HealthChecks, Waive: m.Waive},
+				})
+				checkSharedChecks(f, ps, at, m)
+				key := [3]string{m.KnownAccount(), m.Region, m.Name}
+				if earlier := listed[key]; earlier != "" {
+					ps.Add(at,
+						"%.100s in %.40s is also %s; keep one, or give each its account", m.Name, m.Region, earlier)
+				}
+				listed[key] = cmp.Or(listed[key], at)
 			}
-			listed[key] = cmp.Or(listed[key], at)
-		}
-	})
+		})
 }
 
 func checkSharedChecks(f api.Fleet, ps *strict.Problems, at string, m api.Member) {
 	for _, check := range m.HealthChecks {
-		if slices.ContainsFunc(f.Upgrade.HealthChecks, func(shared api.HealthCheck) bool { return shared.Name == check.Name }) {
+		if slices.ContainsFunc(f.Upgrade.HealthChecks, func(shared api.HealthCheck) bool {
+			return shared.Name == check.Name
+		}) {
 			ps.Add(at+".healthChecks", "%.40s is also the name of one under upgrade; rename one", check.Name)
 		}
 	}
@@ -110,7 +119,8 @@ func checkStage(s api.Stage, ps *strict.Problems, at string) {
 		ps.Add(at+".maxParallel", "is %d; give a number from 1 to %d", s.MaxParallel, maxStageParallel)
 	}
 	if s.ToleratedFailures < 0 || s.ToleratedFailures >= max(len(s.Clusters), 1) {
-		ps.Add(at+".toleratedFailures", "is %d; give a number from 0 to one less than the stage's clusters", s.ToleratedFailures)
+		ps.Add(at+".toleratedFailures",
+			"is %d; give a number from 0 to one less than the stage's clusters", s.ToleratedFailures)
 	}
 	checkWindows(ps, at+".windows", s.Windows)
 }

@@ -35,23 +35,43 @@ func survivesTheTrip[T any](t *testing.T, data []byte) (valid bool) {
 
 func FuzzRequests(f *testing.F) {
 	const (
-		cluster = `"cluster":{"name":"shop","region":"us-west-2","assumeRole":{"roleArn":"arn:aws:iam::123456789012:role/a"}}`
+		cluster = `"cluster":{"name":"shop","region":"us-west-2",` +
+			`"assumeRole":{"roleArn":"arn:aws:iam::123456789012:role/a"}}`
 		windows = `"windows":[{"days":["Mon"],"start":"22:00","end":"4:00","timeZone":"UTC"}]`
-		job     = `{"apiVersion":"batch/v1","kind":"Job","spec":{"template":{"spec":{"restartPolicy":"Never","containers":[{"name":"a"}]}}}}`
+		job     = `{"apiVersion":"batch/v1","kind":"Job","spec":{"template":{"spec":{"restartPolicy":"Never",` +
+			`"containers":[{"name":"a"}]}}}}`
 	)
 	kinds := []struct {
 		try  func(*testing.T, []byte) bool
 		seed string
 	}{
-		{survivesTheTrip[api.UpgradeInput], `{` + cluster + `,"version":1.30,"addons":{"coredns":{"version":"latest"}},"timeouts":{"addon":"90s"},` + windows + `}`},
-		{survivesTheTrip[api.RollbackInput], `{` + cluster + `,"nodeGroups":{"web":{"skip":true}},"planHash":"0123456789abcdef"}`},
+		{
+			survivesTheTrip[api.UpgradeInput],
+			`{` + cluster + `,"version":1.30,"addons":{"coredns":{"version":"latest"}},"timeouts":{"addon":"90s"},` +
+				windows + `}`,
+		},
+		{
+			survivesTheTrip[api.RollbackInput],
+			`{` + cluster + `,"nodeGroups":{"web":{"skip":true}},"planHash":"0123456789abcdef"}`,
+		},
 		{survivesTheTrip[api.TeardownInput], `{` + cluster + `,"confirm":"shop","volumes":"delete"}`},
 		{survivesTheTrip[api.ImportInput], `{` + cluster + `}`},
-		{survivesTheTrip[api.CheckInput], `{` + cluster + `,"version":"1.34","healthChecks":[{"name":"a","url":"http://a"},{"name":"b","job":` + job + `}]}`},
-		{survivesTheTrip[api.FleetInput], `{"fleet":{"name":"all","version":"1.34","stages":[{"name":"a","soak":"1h",` + windows + `,"clusters":[{"name":"shop","region":"us-west-2"}]}]}}`},
-		{survivesTheTrip[api.ApplyInput], `{"spec":{"name":"shop","region":"us-west-2","nodeGroups":[{"name":"a","scalingConfig":{"minSize":1,"maxSize":2}}],` +
-			`"addons":[{"name":"coredns","configurationValues":"a: 1"}],"manifests":[{"name":"m","objects":[{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"a"}}]}],` +
-			`"releases":[{"name":"r","namespace":"a","repo":"https://a","chart":"r","version":"1.0.0","values":{"a":"${ssm:/a}"},"dependsOn":["m"]}]}}`},
+		{
+			survivesTheTrip[api.CheckInput],
+			`{` + cluster +
+				`,"version":"1.34","healthChecks":[{"name":"a","url":"http://a"},{"name":"b","job":` + job + `}]}`,
+		},
+		{
+			survivesTheTrip[api.FleetInput],
+			`{"fleet":{"name":"all","version":"1.34","stages":[{"name":"a","soak":"1h",` + windows +
+				`,"clusters":[{"name":"shop","region":"us-west-2"}]}]}}`,
+		},
+		{survivesTheTrip[api.ApplyInput], `{"spec":{"name":"shop","region":"us-west-2","nodeGroups":[{"name":"a",` +
+			`"scalingConfig":{"minSize":1,"maxSize":2}}],` +
+			`"addons":[{"name":"coredns","configurationValues":"a: 1"}],"manifests":[{"name":"m",` +
+			`"objects":[{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"a"}}]}],` +
+			`"releases":[{"name":"r","namespace":"a","repo":"https://a","chart":"r","version":"1.0.0",` +
+			`"values":{"a":"${ssm:/a}"},"dependsOn":["m"]}]}}`},
 		{survivesTheTrip[api.Approval], `"0123456789abcdef"`},
 		{survivesTheTrip[api.Resume], `{"skip":true,"forceNodeGroups":["web"],"by":"ann"}`},
 		{survivesTheTrip[api.Skip], `{"cluster":"us-west-2/shop"}`},
@@ -91,7 +111,8 @@ func FuzzWindows(f *testing.F) {
 		now := time.Unix(int64(seconds), 0)
 		next, err := spec.NextOpening(request.Windows, now)
 		require.NoError(t, err)
-		require.True(t, next.Closes.After(now) && next.Closes.After(next.Opens), "a valid window opens some time, but the next is %v", next)
+		require.True(t, next.Closes.After(now) && next.Closes.After(next.Opens),
+			"a valid window opens some time, but the next is %v", next)
 		require.Less(t, next.Opens.Sub(now), 15*24*time.Hour)
 	})
 }

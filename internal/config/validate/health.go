@@ -24,22 +24,23 @@ func checkHealthChecks(ps *strict.Problems, checks []api.HealthCheck) {
 		ps.Add("healthChecks", "has %d items; give at most %d", len(checks), maxHealthChecks)
 		return
 	}
-	eachUnique(ps, "healthChecks", checks, func(c api.HealthCheck) string { return c.Name }, func(ps *strict.Problems, at string, c api.HealthCheck) {
-		required(ps, at+".name", c.Name, checkName, "a name of up to 40 small letters, digits and hyphens")
-		switch {
-		case spec.Given(c.Job) == (c.URL != ""):
-			ps.Add(at, "needs a url or a job, and not both")
-		case c.URL != "":
-			if err := CheckProbeURL(c.URL); err != nil {
-				ps.Add(at+".url", "%v", err)
+	eachUnique(ps, "healthChecks", checks, func(c api.HealthCheck) string { return c.Name },
+		func(ps *strict.Problems, at string, c api.HealthCheck) {
+			required(ps, at+".name", c.Name, checkName, "a name of up to 40 small letters, digits and hyphens")
+			switch {
+			case spec.Given(c.Job) == (c.URL != ""):
+				ps.Add(at, "needs a url or a job, and not both")
+			case c.URL != "":
+				if err := CheckProbeURL(c.URL); err != nil {
+					ps.Add(at+".url", "%v", err)
+				}
+				checkQuery(ps, at+".url", c.URL)
+			default:
+				if _, err := ParseJob(c.Job); err != nil {
+					ps.Add(at+".job", "%v", err)
+				}
 			}
-			checkQuery(ps, at+".url", c.URL)
-		default:
-			if _, err := ParseJob(c.Job); err != nil {
-				ps.Add(at+".job", "%v", err)
-			}
-		}
-	})
+		})
 }
 
 // CheckProbeURL validates the URL of an HTTP health check. Its error never quotes the URL, which may hold a secret.

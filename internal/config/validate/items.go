@@ -33,7 +33,8 @@ const (
 func checkItems(c api.Cluster, ps *strict.Problems) {
 	items := spec.Items(c)
 	if len(items) > spec.MaxItems {
-		ps.Add("manifests", "there are %d manifests, patches and releases, and the limit is %d; put several files in one manifest's folder", len(items), spec.MaxItems)
+		ps.Add("manifests", "there are %d manifests, patches and releases, and the limit is %d; "+
+			"put several files in one manifest's folder", len(items), spec.MaxItems)
 		return
 	}
 	releases := map[string]string{}
@@ -57,7 +58,8 @@ func checkItems(c api.Cluster, ps *strict.Problems) {
 }
 
 func checkManifest(m api.Manifest, ps *strict.Problems, at string) {
-	sources := slices.DeleteFunc([]bool{m.Path != "" || m.Content != "", m.URL != "", len(m.Objects) > 0}, func(given bool) bool { return !given })
+	sources := slices.DeleteFunc([]bool{m.Path != "" || m.Content != "", m.URL != "", len(m.Objects) > 0},
+		func(given bool) bool { return !given })
 	if len(sources) != 1 {
 		ps.Add(at, "needs exactly one of path, url and objects")
 	}
@@ -85,7 +87,8 @@ func checkPatch(p api.Patch, ps *strict.Problems, at string) {
 	required(ps, at+".target.kind", p.Target.Kind, pathSegment, "a kind, such as Deployment")
 	required(ps, at+".target.name", p.Target.Name, pathSegment, "an object's name")
 	optional(ps, at+".target.namespace", p.Target.Namespace, dnsLabel, aLabel)
-	shape, want := byte('{'), "an object; a list of operations needs type: json"
+	shape := byte('{')
+	want := "an object; a list of operations needs type: json"
 	if p.Type == api.JSONPatch {
 		shape, want = '[', "a list of operations, since the type is json"
 	}
@@ -101,7 +104,8 @@ func checkPatch(p api.Patch, ps *strict.Problems, at string) {
 	if spec.Given(p.Restore) {
 		check(".restore", p.Restore)
 		if p.Target.IsSecret() && secrets.HasLiteralInPatch(p.Restore) {
-			ps.Add(at+".restore", "is kept in a ConfigMap, so it may hold a secret only as a reference, even with encryption")
+			ps.Add(at+".restore",
+				"is kept in a ConfigMap, so it may hold a secret only as a reference, even with encryption")
 		}
 	}
 }
@@ -109,7 +113,8 @@ func checkPatch(p api.Patch, ps *strict.Problems, at string) {
 func checkRelease(r api.Release, ps *strict.Problems, at string) {
 	optional(ps, at+".releaseName", r.ReleaseName, itemName, anItemName)
 	required(ps, at+".namespace", r.Namespace, dnsLabel, aLabel)
-	optional(ps, at+".repo", r.Repo, repoURL, "an http or https address with no password in it; an oci address goes in chart")
+	optional(ps, at+".repo", r.Repo, repoURL,
+		"an http or https address with no password in it; an oci address goes in chart")
 	checkQuery(ps, at+".repo", r.Repo)
 	checkQuery(ps, at+".chart", r.Chart)
 	oci := strings.HasPrefix(r.Chart, "oci://")

@@ -74,8 +74,9 @@ func isSigned(address string) bool {
 func checkUnsigned(ps *strict.Problems, encrypted bool, prefix string, checks []api.HealthCheck) {
 	for i, check := range checks {
 		if !encrypted && isSigned(check.URL) {
-			ps.Add(fmt.Sprintf("%shealthChecks[%d].url", prefix, i), "has a literal secret in its query, which Temporal's history "+
-				"would keep; %s. If a run was started with it, rotate it", secrets.LiteralAdvice)
+			ps.Add(fmt.Sprintf("%shealthChecks[%d].url", prefix, i),
+				"has a literal secret in its query, which Temporal's history "+
+					"would keep; %s. If a run was started with it, rotate it", secrets.LiteralAdvice)
 		}
 	}
 }
@@ -103,7 +104,8 @@ func literalValues(r api.Release) (paths []string) {
 func checkQuery(ps *strict.Problems, at, address string) {
 	base, query, _ := strings.Cut(address, "?")
 	if secrets.HasReference(base) || secrets.HasReference(query) && !strings.HasPrefix(base, "http") {
-		ps.Add(at, "may have a secret reference only in the query of an http or https address, as in https://HOST/PATH?${ssm:/NAME}")
+		ps.Add(at, "may have a secret reference only in the query of an http or https address, "+
+			"as in https://HOST/PATH?${ssm:/NAME}")
 	} else if err := secrets.ValidateReferences(query); err != nil {
 		ps.Add(at, "%v", err)
 	}

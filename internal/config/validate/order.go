@@ -16,7 +16,8 @@ func checkOrder(ps *strict.Problems, items []spec.AnyItem) {
 	for _, item := range items {
 		name := item.Item().Name
 		if first, taken := byName[name]; taken {
-			ps.Add(item.Path+".name", "%q is also the name of %s; dependsOn needs every name to be unique", name, first.Path)
+			ps.Add(item.Path+".name",
+				"%q is also the name of %s; dependsOn needs every name to be unique", name, first.Path)
 			continue
 		}
 		byName[name], names = item, append(names, name)
@@ -27,7 +28,8 @@ func checkOrder(ps *strict.Problems, items []spec.AnyItem) {
 			if needed, ok := byName[name]; !ok {
 				ps.Add(at, "no manifest, patch or release is named %.60q; %s", name, strict.Suggest(name, names))
 			} else if item.Item().BeforeUpgrade && !needed.Item().BeforeUpgrade {
-				ps.Add(at, "%s goes after an upgrade, and this item before it; set beforeUpgrade on both or on neither", name)
+				ps.Add(at,
+					"%s goes after an upgrade, and this item before it; set beforeUpgrade on both or on neither", name)
 			}
 		}
 	}
@@ -40,7 +42,8 @@ func checkOrder(ps *strict.Problems, items []spec.AnyItem) {
 			return
 		}
 		if start := slices.Index(trail, name); start >= 0 {
-			ps.Add(item.Path+".dependsOn", "forms a cycle: %s -> %s; remove one of these", strings.Join(trail[start:], " -> "), name)
+			ps.Add(item.Path+".dependsOn",
+				"forms a cycle: %s -> %s; remove one of these", strings.Join(trail[start:], " -> "), name)
 			return
 		}
 		for _, needed := range item.Item().DependsOn {

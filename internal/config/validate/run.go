@@ -19,12 +19,14 @@ var (
 
 // checkClusterRef reports problems under prefix, which is empty or ends in a dot.
 func checkClusterRef(c api.ClusterRef, ps *strict.Problems, prefix string) {
-	required(ps, prefix+"name", c.Name, clusterName, "a cluster name: up to 100 letters, digits, hyphens and underscores")
+	required(ps, prefix+"name", c.Name, clusterName,
+		"a cluster name: up to 100 letters, digits, hyphens and underscores")
 	required(ps, prefix+"region", c.Region, regionName, "an AWS region, such as us-west-2")
 	optional(ps, prefix+"account", c.Account, accountID, "an AWS account ID of 12 digits")
 	if role := c.AssumeRole; role != nil {
 		required(ps, prefix+"assumeRole.roleArn", role.RoleARN, roleARN, aRole)
-		optional(ps, prefix+"assumeRole.externalId", role.ExternalID, externalID, "an external ID: letters, digits and +=,.@:/_-")
+		optional(ps, prefix+"assumeRole.externalId", role.ExternalID, externalID,
+			"an external ID: letters, digits and +=,.@:/_-")
 	}
 }
 

@@ -48,7 +48,8 @@ func checkUpgradeOptions(o api.UpgradeOptions, ps *strict.Problems) {
 	}
 	for _, name := range spec.SortedKeys(o.NodeGroups) {
 		choice := o.NodeGroups[name]
-		optional(ps, "nodeGroups."+name+".launchTemplateVersion", choice.LaunchTemplateVersion, templateVersion, aTemplateVersion)
+		optional(ps, "nodeGroups."+name+".launchTemplateVersion", choice.LaunchTemplateVersion, templateVersion,
+			aTemplateVersion)
 		if choice.Skip && choice != (api.NodeGroupChoice{Skip: true}) {
 			ps.Add("nodeGroups."+name, "has skip, and also launchTemplateVersion or force; keep one")
 		}

@@ -23,7 +23,8 @@ func decodeUpgrade(t require.TestingT, input string) (api.UpgradeInput, error) {
 }
 
 func TestUnquotedScalarsKeepTheirDigits(t *testing.T) {
-	in, err := decodeUpgrade(t, `{"cluster":{"name":123,"region":"us-west-2","account":123456789012},"version":1.30,"nodeGroups":{"a":{"launchTemplateVersion":7}}}`)
+	in, err := decodeUpgrade(t, `{"cluster":{"name":123,"region":"us-west-2","account":123456789012},"version":1.30,`+
+		`"nodeGroups":{"a":{"launchTemplateVersion":7}}}`)
 	require.NoError(t, err)
 	require.Equal(t, "1.30", in.Version.String())
 	require.Equal(t, api.ClusterRef{Name: "123", Region: "us-west-2", Account: "123456789012"}, in.Cluster)
@@ -32,17 +33,24 @@ func TestUnquotedScalarsKeepTheirDigits(t *testing.T) {
 
 func TestMistakesAreNamedTogether(t *testing.T) {
 	for input, want := range map[string][]string{
-		`{` + shop + `,"version":"1.34","dryrun":true}`:                  {`dryrun: unknown field; did you mean "dryRun"?`},
-		`{` + shop + `,"version":"1.34","dryRun":true,"dryRun":false}`:   {`dryRun: is given twice`},
-		`{` + shop + `,"version":"1.34","dryRun":"true"}`:                {`dryRun: must be true or false`},
-		`{` + shop + `,"version":"1.34.1"}`:                              {`version: "1.34.1" is not an EKS version`},
-		`{` + shop + `,"version":"1.34","lockTimeout":60}`:               {`lockTimeout: "60" is not a duration`},
-		`{` + shop + `,"version":"1.34","maxParallelNodeGroups":1.5}`:    {`must be a whole number`},
-		`{` + shop + `,"version":"1.34","addons":{"a":{"version":"x"}}}`: {`addons.a.version: "x" is not default, latest`},
-		`{"cluster":{"name":"a/b","regoin":"x"},"version":["1.34"]}`: {
-			`cluster.regoin: unknown field; did you mean "region"?`, `version: must be text`, `cluster.name: "a/b" is not`, `cluster.region: is missing`,
+		`{` + shop + `,"version":"1.34","dryrun":true}`: {
+			`dryrun: unknown field; did you mean "dryRun"?`,
 		},
-		`"shop"`: {`must be an object`, `cluster.name: is missing`, `cluster.region: is missing`, `version: is missing`},
+		`{` + shop + `,"version":"1.34","dryRun":true,"dryRun":false}`: {`dryRun: is given twice`},
+		`{` + shop + `,"version":"1.34","dryRun":"true"}`:              {`dryRun: must be true or false`},
+		`{` + shop + `,"version":"1.34.1"}`:                            {`version: "1.34.1" is not an EKS version`},
+		`{` + shop + `,"version":"1.34","lockTimeout":60}`:             {`lockTimeout: "60" is not a duration`},
+		`{` + shop + `,"version":"1.34","maxParallelNodeGroups":1.5}`:  {`must be a whole number`},
+		`{` + shop + `,"version":"1.34","addons":{"a":{"version":"x"}}}`: {
+			`addons.a.version: "x" is not default, latest`,
+		},
+		`{"cluster":{"name":"a/b","regoin":"x"},"version":["1.34"]}`: {
+			`cluster.regoin: unknown field; did you mean "region"?`, `version: must be text`,
+			`cluster.name: "a/b" is not`, `cluster.region: is missing`,
+		},
+		`"shop"`: {
+			`must be an object`, `cluster.name: is missing`, `cluster.region: is missing`, `version: is missing`,
+		},
 	} {
 		_, err := decodeUpgrade(t, input)
 		require.Error(t, err, input)
@@ -57,7 +65,9 @@ func TestMistakesAreNamedTogether(t *testing.T) {
 func TestUpgradeRequestSurvivesEncoding(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		in := api.UpgradeInput{
-			Cluster: api.ClusterRef{Name: rapid.StringMatching(`[a-z0-9][a-z0-9_-]{0,20}`).Draw(t, "name"), Region: "eu-west-1"},
+			Cluster: api.ClusterRef{
+				Name: rapid.StringMatching(`[a-z0-9][a-z0-9_-]{0,20}`).Draw(t, "name"), Region: "eu-west-1",
+			},
 			Version: api.Version(rapid.IntRange(10, 120).Draw(t, "minor")),
 		}
 		in.Addons = map[string]api.AddonChoice{rapid.String().Draw(t, "addon"): {Skip: rapid.Bool().Draw(t, "skip")}}

@@ -28,12 +28,14 @@ func checkWindows(ps *strict.Problems, path string, windows []api.Window) {
 		required(ps, at+".start", w.Start, clockTime, "a time of day, such as 22:00")
 		required(ps, at+".end", w.End, clockTime, "a time of day, such as 04:00")
 		if _, err := time.LoadLocation(w.TimeZone); err != nil || w.TimeZone == "" || w.TimeZone == "Local" {
-			ps.Add(at+".timeZone", "%.60q is not a time zone; give an IANA name, such as Europe/Berlin or UTC", w.TimeZone)
+			ps.Add(at+".timeZone",
+				"%.60q is not a time zone; give an IANA name, such as Europe/Berlin or UTC", w.TimeZone)
 		}
 		if w.Days != nil && len(w.Days) == 0 {
 			ps.Add(at+".days", "is empty, so the window would never open; name some days, or leave it out")
 		}
-		if w.Start != "" && spec.SinceMidnight(w.Start) == spec.SinceMidnight(w.End) || w.Start == "24:00" && spec.SinceMidnight(w.End) == 0 {
+		if w.Start != "" && spec.SinceMidnight(w.Start) == spec.SinceMidnight(w.End) ||
+			w.Start == "24:00" && spec.SinceMidnight(w.End) == 0 {
 			ps.Add(at+".end", "equals start; for a whole day give 00:00 and 24:00")
 		}
 	}

@@ -76,7 +76,9 @@ func Remove(ctx context.Context, client *kube.Client, arns []string) error {
 }
 
 // Edit applies an edit for one mapping. It returns a problem.NotYet until it has read the result back.
-func Edit(ctx context.Context, client *kube.Client, mapping api.Mapping, edit func(*kube.AWSAuth, api.Mapping) error) error {
+func Edit(
+	ctx context.Context, client *kube.Client, mapping api.Mapping, edit func(*kube.AWSAuth, api.Mapping) error,
+) error {
 	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {
 		return err
@@ -89,20 +91,26 @@ func Edit(ctx context.Context, client *kube.Client, mapping api.Mapping, edit fu
 
 // CheckMigration returns an error if turning aws-auth off would lock out a mapped principal that has no access entry
 // and that the plan does not remove.
-func CheckMigration(ctx context.Context, client *kube.Client, migration plan.DisableAwsAuthIntent, principals []string) error {
+func CheckMigration(
+	ctx context.Context, client *kube.Client, migration plan.DisableAwsAuthIntent, principals []string,
+) error {
 	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {
 		return err
 	}
 	var lockedOut []string
 	for _, mapping := range auth.Mappings() {
-		hasEntry := slices.ContainsFunc(principals, func(principal string) bool { return plan.SamePrincipal(principal, spec.MappingARN(mapping)) })
+		hasEntry := slices.ContainsFunc(principals, func(principal string) bool {
+			return plan.SamePrincipal(principal, spec.MappingARN(mapping))
+		})
 		if !hasEntry && !slices.Contains(migration.Leaving, spec.MappingARN(mapping)) {
 			lockedOut = append(lockedOut, spec.MappingARN(mapping))
 		}
 	}
 	if len(lockedOut) > 0 {
-		return problem.New(problem.Refused, "mode %s would end the access of %s; give each an access entry, and run again", types.AuthenticationModeApi, text.JoinFirst(lockedOut, 50))
+		return problem.New(problem.Refused,
+			"mode %s would end the access of %s; give each an access entry, and run again", types.AuthenticationModeApi,
+			text.JoinFirst(lockedOut, 50))
 	}
 	return nil
 }

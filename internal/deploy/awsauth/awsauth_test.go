@@ -62,7 +62,8 @@ func TestOnlyNewMappingsAreRecordedAndRemovalKeepsTheOthers(t *testing.T) {
 
 func TestMigrationIsRefusedIfItLocksAPrincipalOut(t *testing.T) {
 	ctx, client := newClient(t)
-	require.ErrorContains(t, awsauth.CheckMigration(ctx, client, plan.DisableAwsAuthIntent{}, []string{opsRole}), nodeRole)
+	require.ErrorContains(t,
+		awsauth.CheckMigration(ctx, client, plan.DisableAwsAuthIntent{}, []string{opsRole}), nodeRole)
 	require.NoError(t, awsauth.CheckMigration(ctx, client, plan.DisableAwsAuthIntent{}, []string{nodeRole}))
 	require.NoError(t, awsauth.CheckMigration(ctx, client, plan.DisableAwsAuthIntent{Leaving: []string{nodeRole}}, nil))
 }

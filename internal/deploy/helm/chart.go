@@ -64,12 +64,18 @@ func Pack(path string) (Chart, map[string][]byte, error) {
 	archive := tar.NewWriter(zip)
 	plain := map[string][]byte{}
 	size := 0
-	for _, file := range slices.SortedFunc(slices.Values(loaded.Raw), func(a, b *chart.File) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, file := range slices.SortedFunc(slices.Values(loaded.Raw), func(a, b *chart.File) int {
+		return strings.Compare(a.Name, b.Name)
+	}) {
 		size += len(file.Data)
 		if size > spec.MaxItemSize {
-			return nil, nil, fmt.Errorf("it is larger than the limit of %d MiB for one chart; list what it does not need in .helmignore", spec.MaxItemSize>>20)
+			return nil, nil,
+				fmt.Errorf("it is larger than the limit of %d MiB for one chart; "+
+					"list what it does not need in .helmignore", spec.MaxItemSize>>20)
 		}
-		if err := archive.WriteHeader(&tar.Header{Name: "chart/" + file.Name, Mode: 0o644, Size: int64(len(file.Data))}); err != nil {
+		if err := archive.WriteHeader(&tar.Header{
+			Name: "chart/" + file.Name, Mode: 0o644, Size: int64(len(file.Data)),
+		}); err != nil {
 			return nil, nil, err
 		}
 		if _, err := archive.Write(file.Data); err != nil {

@@ -41,7 +41,9 @@ func ReadCluster(client *kube.Client) (Cluster, error) {
 		return Cluster{}, err
 	}
 	capabilities := chartutil.DefaultCapabilities.Copy()
-	capabilities.KubeVersion = chartutil.KubeVersion{Version: version.GitVersion, Major: version.Major, Minor: version.Minor}
+	capabilities.KubeVersion = chartutil.KubeVersion{
+		Version: version.GitVersion, Major: version.Major, Minor: version.Minor,
+	}
 	capabilities.APIVersions, err = action.GetVersionSet(discovery)
 	return Cluster{capabilities: capabilities, config: config}, err
 }
@@ -118,7 +120,8 @@ func (c Cluster) WithCRDs(definitions []kube.Definition) Cluster {
 	apis := slices.Clone(c.capabilities.APIVersions)
 	for _, definition := range definitions {
 		for _, version := range definition.Versions {
-			apis = append(apis, path.Join(definition.Group, version), path.Join(definition.Group, version, definition.Kind))
+			apis = append(apis, path.Join(definition.Group, version),
+				path.Join(definition.Group, version, definition.Kind))
 		}
 	}
 	c.capabilities.APIVersions = apis

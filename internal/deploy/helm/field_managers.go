@@ -47,7 +47,9 @@ func (m Merge) keepControllerFields(want jsonObject) (_ jsonObject, kept []Contr
 			whole := m.truncateAtAddedElement(path)
 			want, _ = setValue(want, whole, runtime.DeepCopyJSONValue(valueAt(m.Live.Object, whole))).(jsonObject)
 			if isSet(target) && !matchesWithDefaults(have, target, true) && !isExpectedOwner(entry, path) {
-				kept = append(kept, ControllerField{Path: strings.TrimPrefix(path.String(), "."), Manager: entry.Manager})
+				kept = append(kept, ControllerField{
+					Path: strings.TrimPrefix(path.String(), "."), Manager: entry.Manager,
+				})
 			}
 		}
 	}
@@ -84,7 +86,9 @@ var manualManagers = []string{
 }
 
 func isManualEdit(entry metav1.ManagedFieldsEntry) bool {
-	return slices.ContainsFunc(manualManagers, func(tool string) bool { return strings.HasPrefix(strings.ToLower(entry.Manager), tool) })
+	return slices.ContainsFunc(manualManagers, func(tool string) bool {
+		return strings.HasPrefix(strings.ToLower(entry.Manager), tool)
+	})
 }
 
 func isController(entry metav1.ManagedFieldsEntry) bool {

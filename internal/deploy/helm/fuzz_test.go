@@ -9,7 +9,8 @@ import (
 )
 
 func FuzzStoredRelease(f *testing.F) {
-	f.Add("apiVersion: policy/v1beta1\nkind: PodDisruptionBudget\nmetadata: {name: a}\n---\n{kind: List, items: [{apiVersion: policy/v1beta1}]}")
+	f.Add("apiVersion: policy/v1beta1\nkind: PodDisruptionBudget\nmetadata: {name: a}\n---\n{kind: List, items: " +
+		"[{apiVersion: policy/v1beta1}]}")
 	f.Add(`{"manifest": "a: b", "hooks": [null]}`)
 	f.Add("\x1f\x8b\x08")
 	f.Fuzz(func(t *testing.T, text string) {
@@ -17,7 +18,9 @@ func FuzzStoredRelease(f *testing.F) {
 		wrapped, err := json.Marshal(map[string]string{"manifest": text})
 		require.NoError(t, err)
 		for _, record := range [][]byte{[]byte(text), wrapped} {
-			objects, err := StoredRevision{record: base64.StdEncoding.AppendEncode(nil, record)}.Objects([]string{removed})
+			objects, err := StoredRevision{
+				record: base64.StdEncoding.AppendEncode(nil, record),
+			}.Objects([]string{removed})
 			if err != nil {
 				require.Less(t, len(err.Error()), 200, "a record may hold secrets, so no error quotes it")
 			}
@@ -29,7 +32,8 @@ func FuzzStoredRelease(f *testing.F) {
 }
 
 func FuzzRepositoryIndex(f *testing.F) {
-	f.Add([]byte("entries:\n  web:\n    - {name: web, version: 1.0.0, digest: ab, urls: [web.tgz]}\n    - ~\n    - {}\n    - {version: x}\n"))
+	f.Add([]byte("entries:\n  web:\n    - {name: web, version: 1.0.0, digest: ab, urls: [web.tgz]}\n    - ~\n" +
+		"    - {}\n    - {version: x}\n"))
 	f.Fuzz(func(t *testing.T, index []byte) {
 		address, digest, err := FindInIndex(index, "https://charts.example.com", "web", "1.0.0")
 		if err == nil {

@@ -154,7 +154,8 @@ func (h *History) lastIndex(status release.Status) int {
 // NeedsInstall reports whether no revision has succeeded yet, so that the install hooks still have to run.
 func (h *History) NeedsInstall() bool {
 	return !slices.ContainsFunc(h.Applied(), func(r *Revision) bool {
-		return r.hasStatus(release.StatusDeployed, release.StatusSuperseded, release.StatusPendingUpgrade, release.StatusUninstalling)
+		return r.hasStatus(release.StatusDeployed, release.StatusSuperseded, release.StatusPendingUpgrade,
+			release.StatusUninstalling)
 	})
 }
 

@@ -49,7 +49,9 @@ func TestHistoryTellsAnInstallFromAnUpgrade(t *testing.T) {
 
 func TestPruningDeletesFailedRevisionsBeforeGoodOnes(t *testing.T) {
 	h := historyOf(t, "superseded superseded deployed"+strings.Repeat(" failed", 12))
-	next := &Revision{&release.Release{Name: "web", Version: h.NextNumber(), Info: &release.Info{}, Labels: map[string]string{}}}
+	next := &Revision{
+		&release.Release{Name: "web", Version: h.NextNumber(), Info: &release.Info{}, Labels: map[string]string{}},
+	}
 	h.Last().record.Labels = map[string]string{"team": "shop", "status": "failed"}
 	require.NoError(t, h.Begin(next))
 	require.NoError(t, h.MarkDeployed(next))
@@ -63,17 +65,21 @@ func TestPruningDeletesFailedRevisionsBeforeGoodOnes(t *testing.T) {
 		left = append(left, fmt.Sprint(record.Version, " ", record.Info.Status))
 	}
 	require.Equal(t, []string{
-		"1 superseded", "2 superseded", "3 superseded", "10 failed", "11 failed", "12 failed", "13 failed", "14 failed", "15 failed",
+		"1 superseded", "2 superseded", "3 superseded", "10 failed", "11 failed", "12 failed", "13 failed",
+		"14 failed", "15 failed",
 		"16 deployed",
 	}, left)
 	require.Equal(t, map[string]string{"team": "shop"}, next.record.Labels)
 }
 
 func TestNewRevisionClosesAnInterruptedOne(t *testing.T) {
-	for statuses, want := range map[string]string{"deployed pending-upgrade": "failed", "superseded uninstalling": "superseded"} {
+	for statuses, want := range map[string]string{
+		"deployed pending-upgrade": "failed", "superseded uninstalling": "superseded",
+	} {
 		h := historyOf(t, statuses)
 		h.Last().record.Labels = map[string]string{}
-		require.NoError(t, h.Begin(&Revision{&release.Release{Name: "web", Version: h.NextNumber(), Info: &release.Info{}}}))
+		require.NoError(t,
+			h.Begin(&Revision{&release.Release{Name: "web", Version: h.NextNumber(), Info: &release.Info{}}}))
 		closed, err := h.store.Get("web", 2)
 		require.NoError(t, err)
 		require.Equal(t, want, closed.Info.Status.String())

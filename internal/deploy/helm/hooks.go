@@ -101,7 +101,9 @@ func (r *Revision) PendingHooks(event Event) ([]Hook, error) {
 
 // HasRunningHook reports whether the revision stopped while a hook was running.
 func (r *Revision) HasRunningHook() bool {
-	return !r.IsDeployed() && slices.ContainsFunc(r.record.Hooks, func(h *release.Hook) bool { return h.LastRun.Phase == Running })
+	return !r.IsDeployed() && slices.ContainsFunc(r.record.Hooks, func(h *release.Hook) bool {
+		return h.LastRun.Phase == Running
+	})
 }
 
 // postEvent maps each pre event to the post event of the same operation.

@@ -20,15 +20,19 @@ func FindInIndex(index []byte, repository, name, version string) (address, diges
 	}
 	var file repo.IndexFile
 	if err := yaml.Unmarshal(index, &file); err != nil || file.Entries == nil {
-		return "", "", problem.New(problem.BadInput, "%s has no valid index.yaml; check that it is a chart repository", repository)
+		return "", "", problem.New(problem.BadInput,
+			"%s has no valid index.yaml; check that it is a chart repository", repository)
 	}
 	file.Entries = map[string]repo.ChartVersions{
-		name: slices.DeleteFunc(file.Entries[name], func(v *repo.ChartVersion) bool { return v == nil || v.Metadata == nil }),
+		name: slices.DeleteFunc(file.Entries[name], func(v *repo.ChartVersion) bool {
+			return v == nil || v.Metadata == nil
+		}),
 	}
 	file.SortEntries()
 	found, err := file.Get(name, version)
 	if err != nil || len(found.URLs) == 0 {
-		return "", "", problem.New(problem.BadInput, "%s has no chart %s at version %s; see helm search repo --versions", repository, name, version)
+		return "", "", problem.New(problem.BadInput,
+			"%s has no chart %s at version %s; see helm search repo --versions", repository, name, version)
 	}
 	if found.Digest != "" {
 		digest = "sha256:" + strings.TrimPrefix(found.Digest, "sha256:")
@@ -42,8 +46,10 @@ func resolveChartURL(repository, listed string) (string, error) {
 	base, query, hasQuery := strings.Cut(repository, "?")
 	address, err := repo.ResolveReferenceURL(base, listed)
 	switch {
-	case err != nil, secrets.HasReference(address): // A secret reference here would send that secret to the index's author.
-		return "", problem.New(problem.BadInput, "%s lists a chart at %s, which is not a web address", repository, listed)
+	// A secret reference here would send that secret to the index's author.
+	case err != nil, secrets.HasReference(address):
+		return "", problem.New(problem.BadInput,
+			"%s lists a chart at %s, which is not a web address", repository, listed)
 	case hasQuery && address != listed && SameOrigin(address, base):
 		address += "?" + query
 	}

@@ -9,7 +9,8 @@ import (
 func TestIndexCannotLeakASecretOrTheRepositoryToken(t *testing.T) {
 	find := func(listed string) (string, error) {
 		index := "entries: {a: [{name: a, version: 1.0.0, urls: ['" + listed + "']}]}"
-		address, _, err := FindInIndex([]byte(index), "https://charts.example.com/stable?token=${ssm:/token}", "a", "1.0.0")
+		address, _, err := FindInIndex([]byte(index),
+			"https://charts.example.com/stable?token=${ssm:/token}", "a", "1.0.0")
 		return address, err
 	}
 	for listed, want := range map[string]string{

@@ -88,7 +88,9 @@ func matchesWithDefaults(have, want any, builtIn bool) bool {
 		return present || builtIn
 	case []any:
 		have, present := have.([]any)
-		return (present || builtIn) && slices.EqualFunc(have, want, func(a, b any) bool { return matchesWithDefaults(a, b, builtIn) })
+		return (present || builtIn) && slices.EqualFunc(have, want, func(a, b any) bool {
+			return matchesWithDefaults(a, b, builtIn)
+		})
 	}
 	return have == want
 }

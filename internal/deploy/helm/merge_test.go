@@ -22,7 +22,8 @@ func TestMergePatchesTheLiveObject(t *testing.T) {
 		service    = "apiVersion: v1\nkind: Service\n"
 		custom     = "apiVersion: example.com/v1\nkind: Widget\n"
 		webhook    = "apiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingWebhookConfiguration\n"
-		scaled     = `[{manager: kube-controller-manager, subresource: scale, fieldsV1: {"f:spec": {"f:replicas": {}}}}]`
+		scaled     = `[{manager: kube-controller-manager, subresource: scale, fieldsV1: {"f:spec": ` +
+			`{"f:replicas": {}}}}]`
 	)
 	containers := func(list string) string { return "spec: {template: {spec: {containers: [" + list + "]}}}" }
 	for name, c := range map[string]struct {
@@ -32,11 +33,13 @@ func TestMergePatchesTheLiveObject(t *testing.T) {
 		yielded                             []ControllerField
 	}{
 		"a custom resource gets a value that only the stored revision has": {
-			kind: custom, earlier: []string{"spec: {size: 2}"}, live: "spec: {size: 1, other: x}", target: "spec: {size: 2}",
-			patch: `{"spec":{"size":2}}`,
+			kind: custom, earlier: []string{"spec: {size: 2}"}, live: "spec: {size: 1, other: x}",
+			target: "spec: {size: 2}",
+			patch:  `{"spec":{"size":2}}`,
 		},
 		"a field that only a failed revision set is removed": {
-			kind: custom, earlier: []string{"spec: {size: 1}", "spec: {size: 1, tried: x}"}, live: "spec: {size: 1, tried: x}",
+			kind: custom, earlier: []string{"spec: {size: 1}", "spec: {size: 1, tried: x}"},
+			live:   "spec: {size: 1, tried: x}",
 			target: "spec: {size: 1}", patch: `{"spec":{"tried":null}}`,
 		},
 		"an injected container and a null in the chart change nothing": {
@@ -56,7 +59,8 @@ func TestMergePatchesTheLiveObject(t *testing.T) {
 			target: "spec: {replicas: 3}", patch: `{"spec":{"replicas":3}}`,
 		},
 		"replicas set by hand are put back": {
-			kind: deployment, live: "spec: {replicas: 7}", target: "spec: {replicas: 2}", patch: `{"spec":{"replicas":2}}`,
+			kind: deployment, live: "spec: {replicas: 7}", target: "spec: {replicas: 2}",
+			patch:    `{"spec":{"replicas":2}}`,
 			managers: `[{manager: kubectl, subresource: scale, fieldsV1: {"f:spec": {"f:replicas": {}}}}]`,
 		},
 		"an injected caBundle stays, and another controller's field is reported": {
@@ -77,14 +81,17 @@ func TestMergePatchesTheLiveObject(t *testing.T) {
 			patch:  `{"spec":{"ports":[{"name":"t","port":53},{"name":"u","port":53,"protocol":"UDP"}]}}`,
 		},
 		"a variable that is set twice keeps its order": {
-			kind: deployment, live: containers("{name: proxy}, {name: app, env: [{name: A, value: a}, {name: B}, {name: A, value: b}]}"),
+			kind: deployment,
+			live: containers(
+				"{name: proxy}, {name: app, env: [{name: A, value: a}, {name: B}, {name: A, value: b}]}"),
 			target: containers("{name: app, env: [{name: A, value: a}, {name: B}, {name: A, value: b}]}"),
 		},
 		"a variable that was set twice loses the value that won": {
-			kind: deployment, earlier: []string{containers("{name: app, env: [{name: A, value: a}, {name: A, value: b}]}")},
-			live:   containers("{name: app, env: [{name: A, value: a}, {name: A, value: b}]}"),
-			target: containers("{name: app, env: [{name: A, value: a}]}"),
-			patch:  `{"spec":{"template":{"spec":{"containers":[{"env":[{"name":"A","value":"a"}],"name":"app"}]}}}}`,
+			kind:    deployment,
+			earlier: []string{containers("{name: app, env: [{name: A, value: a}, {name: A, value: b}]}")},
+			live:    containers("{name: app, env: [{name: A, value: a}, {name: A, value: b}]}"),
+			target:  containers("{name: app, env: [{name: A, value: a}]}"),
+			patch:   `{"spec":{"template":{"spec":{"containers":[{"env":[{"name":"A","value":"a"}],"name":"app"}]}}}}`,
 		},
 		"a new strategy loses the old one's defaults": {
 			kind: deployment, earlier: []string{"spec: {}"},
@@ -93,14 +100,17 @@ func TestMergePatchesTheLiveObject(t *testing.T) {
 			patch:  `{"spec":{"strategy":{"rollingUpdate":null,"type":"Recreate"}}}`,
 		},
 		"a member that a controller added to a custom resource's list stays": {
-			kind: custom, earlier: []string{"spec: {routes: [{name: a}]}"}, live: "spec: {routes: [{name: a}, {name: b, weight: 1}]}",
-			managers: `[{manager: router, fieldsV1: {"f:spec": {"f:routes": {'k:{"name":"b"}': {"f:name": {}, "f:weight": {}}}}}}]`,
-			target:   "spec: {routes: [{name: a}]}",
+			kind: custom, earlier: []string{"spec: {routes: [{name: a}]}"},
+			live: "spec: {routes: [{name: a}, {name: b, weight: 1}]}",
+			managers: `[{manager: router, fieldsV1: {"f:spec": {"f:routes": {'k:{"name":"b"}': {"f:name": {}, ` +
+				`"f:weight": {}}}}}}]`,
+			target: "spec: {routes: [{name: a}]}",
 		},
 		"a takeover removes what the manifest set, and nobody else's": {
 			kind: custom, takeOver: true, live: "spec: {size: 1, old: {a: b}, theirs: x}", target: "spec: {size: 1}",
-			managers: `[{manager: eksflow, operation: Apply, fieldsV1: {"f:spec": {"f:size": {}, "f:old": {"f:a": {}}}}}]`,
-			patch:    `{"spec":{"old":null}}`,
+			managers: `[{manager: eksflow, operation: Apply, fieldsV1: {"f:spec": {"f:size": {}, "f:old": ` +
+				`{"f:a": {}}}}}]`,
+			patch: `{"spec":{"old":null}}`,
 		},
 		"what a patch removed stays away, and other drift does not": {
 			kind: custom, leaveRemoved: true, live: "spec: {size: 9}",
@@ -116,7 +126,8 @@ func TestMergePatchesTheLiveObject(t *testing.T) {
 				u.Previous = append(u.Previous, parseObject(t, head+earlier))
 			}
 			if c.managers != "" {
-				u.Live.Object["metadata"].(jsonObject)["managedFields"] = parseObject(t, head+"list: "+c.managers).Object["list"]
+				u.Live.Object["metadata"].(jsonObject)["managedFields"] =
+					parseObject(t, head+"list: "+c.managers).Object["list"]
 			}
 			patch, yielded, err := u.Patch()
 			require.NoError(t, err)

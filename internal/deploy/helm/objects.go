@@ -141,7 +141,8 @@ func normalize(object *kube.Object) error {
 	}
 	for _, field := range []string{"labels", "annotations"} {
 		if _, _, err := unstructured.NestedStringMap(object.Object, "metadata", field); err != nil {
-			return fmt.Errorf("%s %s has %s that are not text; put their values in quotes", object.GetKind(), object.GetName(), field)
+			return fmt.Errorf("%s %s has %s that are not text; put their values in quotes", object.GetKind(),
+				object.GetName(), field)
 		}
 	}
 	if object.GetAPIVersion() != "v1" || object.GetKind() != "Secret" {

@@ -15,7 +15,9 @@ func chartOf(t *testing.T, metadata, template string) Chart {
 	t.Helper()
 	dir := t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(dir, "templates"), 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "Chart.yaml"), []byte("apiVersion: v2\nname: web\nversion: 1.0.0\n"+metadata), 0o600))
+	require.NoError(t,
+		os.WriteFile(filepath.Join(dir, "Chart.yaml"),
+			[]byte("apiVersion: v2\nname: web\nversion: 1.0.0\n"+metadata), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "templates", "all.yaml"), []byte(template), 0o600))
 	packed, _, err := Pack(dir)
 	require.NoError(t, err)
@@ -23,7 +25,10 @@ func chartOf(t *testing.T, metadata, template string) Chart {
 }
 
 func inputAt(version api.Version, values Values) RenderInput {
-	return RenderInput{ID: ID{Namespace: "shop", Name: "web"}, Values: values, Revision: 1, Install: true, Cluster: OfflineCluster(version)}
+	return RenderInput{
+		ID: ID{Namespace: "shop", Name: "web"}, Values: values, Revision: 1, Install: true,
+		Cluster: OfflineCluster(version),
+	}
 }
 
 func TestChartSeesTheVersionThatTheClusterWillHave(t *testing.T) {

@@ -62,18 +62,21 @@ type StoredRevision struct {
 	record     []byte
 }
 
-// ForEachCurrentRevision calls visit, one at a time, for the revisions that the next helm upgrade of each release would read.
-// Helm's own List would decode every revision at once.
-func ForEachCurrentRevision(ctx context.Context, client *kube.Client, storage Storage, visit func(StoredRevision)) error {
+// ForEachCurrentRevision calls visit, one at a time, for the revisions that the next helm upgrade of each release would
+// read. Helm's own List would decode every revision at once.
+func ForEachCurrentRevision(
+	ctx context.Context, client *kube.Client, storage Storage, visit func(StoredRevision),
+) error {
 	var revisions []StoredRevision
-	err := client.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource(string(storage)), "owner=helm", func(object *metav1.PartialObjectMetadata) {
-		if revision, err := strconv.Atoi(object.Labels["version"]); err == nil && object.Labels["name"] != "" {
-			revisions = append(revisions, StoredRevision{
-				Namespace: object.Namespace, Name: object.Labels["name"], Revision: revision,
-				objectName: object.Name, status: release.Status(object.Labels["status"]),
-			})
-		}
-	})
+	err := client.EachMetadata(ctx, corev1.SchemeGroupVersion.WithResource(string(storage)), "owner=helm",
+		func(object *metav1.PartialObjectMetadata) {
+			if revision, err := strconv.Atoi(object.Labels["version"]); err == nil && object.Labels["name"] != "" {
+				revisions = append(revisions, StoredRevision{
+					Namespace: object.Namespace, Name: object.Labels["name"], Revision: revision,
+					objectName: object.Name, status: release.Status(object.Labels["status"]),
+				})
+			}
+		})
 	if err != nil {
 		return err
 	}
@@ -115,7 +118,9 @@ func currentRevisions(revisions []StoredRevision) []StoredRevision {
 			continue
 		}
 		kept = append(kept, history[0])
-		if i := slices.IndexFunc(history, func(s StoredRevision) bool { return s.status == release.StatusDeployed }); i > 0 {
+		if i := slices.IndexFunc(history, func(s StoredRevision) bool {
+			return s.status == release.StatusDeployed
+		}); i > 0 {
 			kept = append(kept, history[i])
 		}
 	}
@@ -165,7 +170,9 @@ func (s StoredRevision) Objects(apiVersions []string) ([]api.ObjectRef, error) {
 			refs = append(refs, object.refs()...)
 		}
 	}
-	refs = slices.DeleteFunc(refs, func(ref api.ObjectRef) bool { return !slices.Contains(apiVersions, ref.APIVersion) })
+	refs = slices.DeleteFunc(refs, func(ref api.ObjectRef) bool {
+		return !slices.Contains(apiVersions, ref.APIVersion)
+	})
 	slices.SortFunc(refs, func(a, b api.ObjectRef) int { return cmp.Compare(a.String(), b.String()) })
 	return refs, nil
 }
@@ -181,7 +188,9 @@ type storedObject struct {
 }
 
 func (o storedObject) refs() []api.ObjectRef {
-	refs := []api.ObjectRef{{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Metadata.Namespace, Name: o.Metadata.Name}}
+	refs := []api.ObjectRef{
+		{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Metadata.Namespace, Name: o.Metadata.Name},
+	}
 	for _, item := range o.Items {
 		refs = append(refs, item.refs()...)
 	}

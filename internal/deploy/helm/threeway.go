@@ -99,12 +99,14 @@ func replaceAmbiguousLists(merged, original, target jsonObject) {
 			inOriginal, _ := original[key].(jsonObject)
 			replaceAmbiguousLists(inMerged, inOriginal, value)
 		case []any:
-			if merged != nil && (repeatsKey(value, ambiguousMergeKeys[key]) || repeatsKey(original[key], ambiguousMergeKeys[key])) {
+			if merged != nil &&
+				(repeatsKey(value, ambiguousMergeKeys[key]) || repeatsKey(original[key], ambiguousMergeKeys[key])) {
 				merged[key] = runtime.DeepCopyJSONValue(value)
 			} else if key == "containers" || key == "initContainers" {
 				for _, member := range value {
 					container, _ := member.(jsonObject)
-					replaceAmbiguousLists(findByName(merged[key], container["name"]), findByName(original[key], container["name"]), container)
+					replaceAmbiguousLists(findByName(merged[key], container["name"]),
+						findByName(original[key], container["name"]), container)
 				}
 			}
 		}

@@ -15,7 +15,9 @@ func TestValuesMergeMapsAndReplaceEverythingElse(t *testing.T) {
 
 func TestMissingValuesAreListedByPath(t *testing.T) {
 	stored := Values{"image": Values{"tag": "1", "name": "web"}, "db": Values{"host": "a"}, "unset": "x"}
-	require.Equal(t, []string{"db.host", "image.name"}, MissingValues(stored, Values{"image": Values{"tag": "2"}, "unset": nil}))
+	require.Equal(t, []string{"db.host", "image.name"}, MissingValues(stored, Values{
+		"image": Values{"tag": "2"}, "unset": nil,
+	}))
 }
 
 func TestNullValueDiffersFromAnAbsentOne(t *testing.T) {

@@ -51,7 +51,9 @@ type Record struct {
 // Summary returns the part of a record that the planner needs.
 func (r Record) Summary() plan.InventoryItem {
 	onlyForgets := r.Patch != nil && !spec.Given(r.Patch.Restore) || r.Release != nil && r.Release.Adopted
-	return plan.InventoryItem{ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, RemovalTitle: r.removalTitle(), OnlyForgets: onlyForgets}
+	return plan.InventoryItem{
+		ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, RemovalTitle: r.removalTitle(), OnlyForgets: onlyForgets,
+	}
 }
 
 // removalTitle returns the title of the step that removes the item.
@@ -60,9 +62,11 @@ func (r Record) removalTitle() string {
 	case r.Patch != nil && spec.Given(r.Patch.Restore):
 		return fmt.Sprintf("Restore %s from patch %s", r.Patch.Target, r.Name)
 	case r.Patch != nil:
-		return fmt.Sprintf("Drop patch %s from the inventory only; it has no restore, so %s stays patched", r.Name, r.Patch.Target)
+		return fmt.Sprintf("Drop patch %s from the inventory only; it has no restore, so %s stays patched", r.Name,
+			r.Patch.Target)
 	case r.Release != nil && r.Release.Adopted:
-		return fmt.Sprintf("Drop release %s/%s from the inventory only; it was adopted, so it stays installed", r.Release.Namespace, r.Release.Name)
+		return fmt.Sprintf("Drop release %s/%s from the inventory only; it was adopted, so it stays installed",
+			r.Release.Namespace, r.Release.Name)
 	case r.Release != nil:
 		return fmt.Sprintf("Uninstall release %s/%s", r.Release.Namespace, r.Release.Name)
 	}
@@ -103,10 +107,13 @@ func ReleaseID(namespace, name string) string { return "release." + namespace + 
 func decode(object *corev1.ConfigMap) (Record, error) {
 	var record Record
 	if err := json.Unmarshal([]byte(object.Data[dataKey]), &record); err != nil || record.Format < 1 {
-		return record, problem.New(problem.Refused, "inventory record kube-system/%s is damaged; restore it, or delete it to have eksflow forget that item", object.Name)
+		return record, problem.New(problem.Refused,
+			"inventory record kube-system/%s is damaged; restore it, or delete it to have eksflow forget that item",
+			object.Name)
 	}
 	if record.Format > Format {
-		return record, problem.New(problem.Refused, "inventory record kube-system/%s was written by a newer eksflow; upgrade this worker", object.Name)
+		return record, problem.New(problem.Refused,
+			"inventory record kube-system/%s was written by a newer eksflow; upgrade this worker", object.Name)
 	}
 	return record, nil
 }

@@ -87,9 +87,11 @@ func TestRemovalTitleSaysWhenOnlyTheRecordIsDropped(t *testing.T) {
 		"Drop patch tune from the inventory only; it has no restore, so ConfigMap shop/settings stays patched": {
 			Name: "tune", Patch: &Patch{Target: target},
 		},
-		"Uninstall release shop/web":                      {Release: &Release{Namespace: "shop", Name: "web"}},
-		"Restore ConfigMap shop/settings from patch tune": {Name: "tune", Patch: &Patch{Target: target, Restore: json.RawMessage(`{"data":null}`)}},
-		"Delete the objects that manifest base created":   {Name: "base"},
+		"Uninstall release shop/web": {Release: &Release{Namespace: "shop", Name: "web"}},
+		"Restore ConfigMap shop/settings from patch tune": {
+			Name: "tune", Patch: &Patch{Target: target, Restore: json.RawMessage(`{"data":null}`)},
+		},
+		"Delete the objects that manifest base created": {Name: "base"},
 	} {
 		summary := record.Summary()
 		require.Equal(t, title, summary.RemovalTitle)

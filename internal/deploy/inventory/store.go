@@ -41,11 +41,12 @@ func (s Store) Get(ctx context.Context, id string) (Record, error) {
 func (s Store) List(ctx context.Context) ([]Record, error) {
 	var records []Record
 	var decodeErr error
-	err := kube.Each(ctx, s.configMaps.List, metav1.ListOptions{LabelSelector: recordLabel}, func(object *corev1.ConfigMap) {
-		record, err := decode(object)
-		records = append(records, record)
-		decodeErr = errors.Join(decodeErr, err)
-	})
+	err := kube.Each(ctx, s.configMaps.List, metav1.ListOptions{LabelSelector: recordLabel},
+		func(object *corev1.ConfigMap) {
+			record, err := decode(object)
+			records = append(records, record)
+			decodeErr = errors.Join(decodeErr, err)
+		})
 	return records, errors.Join(err, decodeErr)
 }
 

@@ -15,7 +15,8 @@ import (
 
 func newFakeStore(t *testing.T, objects ...runtime.Object) Store {
 	t.Helper()
-	tracker := clienttesting.NewFieldManagedObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder(), managedfields.NewDeducedTypeConverter())
+	tracker := clienttesting.NewFieldManagedObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder(),
+		managedfields.NewDeducedTypeConverter())
 	for _, object := range objects {
 		require.NoError(t, tracker.Add(object))
 	}
@@ -26,7 +27,8 @@ func newFakeStore(t *testing.T, objects ...runtime.Object) Store {
 
 func TestRecordIsStoredReplacedAndDeleted(t *testing.T) {
 	ctx := t.Context()
-	store := newFakeStore(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "coredns"}})
+	store := newFakeStore(t,
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "coredns"}})
 	require.NoError(t, store.Put(ctx, Record{ID: "manifest.base"}))
 	require.NoError(t, store.Put(ctx, Record{ID: "manifest.base", Ready: true}))
 	records, err := store.List(ctx)
@@ -42,10 +44,14 @@ func TestRecordIsStoredReplacedAndDeleted(t *testing.T) {
 }
 
 func TestUnreadableRecordIsAnErrorAndNotAnAbsence(t *testing.T) {
-	for content, want := range map[string]string{"{": "is damaged", "{}": "is damaged", `{"format":2}`: "newer eksflow"} {
+	for content, want := range map[string]string{
+		"{": "is damaged", "{}": "is damaged", `{"format":2}`: "newer eksflow",
+	} {
 		store := newFakeStore(t, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "eksflow.a", Labels: map[string]string{recordLabel: "true"}},
-			Data:       map[string]string{dataKey: content},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: metav1.NamespaceSystem, Name: "eksflow.a", Labels: map[string]string{recordLabel: "true"},
+			},
+			Data: map[string]string{dataKey: content},
 		})
 		_, err := store.Get(t.Context(), "a")
 		require.ErrorContains(t, err, want)

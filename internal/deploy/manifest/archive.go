@@ -78,7 +78,8 @@ func readTar(data []byte) ([]json.RawMessage, error) {
 			return nil, err
 		}
 		// On macOS, tar stores a file's attributes beside it as ._NAME.
-		if header.Typeflag != tar.TypeReg || !HasExtension(header.Name) || strings.HasPrefix(path.Base(header.Name), "._") {
+		if header.Typeflag != tar.TypeReg || !HasExtension(header.Name) ||
+			strings.HasPrefix(path.Base(header.Name), "._") {
 			continue
 		}
 		content, err := ReadAll(archive)

@@ -20,8 +20,10 @@ import (
 
 // Errors for content that is over a limit.
 var (
-	ErrTooLarge = fmt.Errorf("it is larger than the limit of %d MiB for one item; split it into several", spec.MaxItemSize>>20)
-	ErrTooMany  = fmt.Errorf("it has more than the limit of %d objects for one manifest; split it into several", spec.MaxObjects)
+	ErrTooLarge = fmt.Errorf("it is larger than the limit of %d MiB for one item; split it into several",
+		spec.MaxItemSize>>20)
+	ErrTooMany = fmt.Errorf("it has more than the limit of %d objects for one manifest; split it into several",
+		spec.MaxObjects)
 )
 
 // HasExtension reports whether kubectl would read a file with this name from a folder.
@@ -57,8 +59,8 @@ func Read(anchors *strict.Anchors, data []byte) ([]json.RawMessage, error) {
 
 var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// normalize returns a file as UTF-8 with LF line endings. The YAML parser takes a lone CR as a line break, but kubectl's
-// search for --- does not.
+// normalize returns a file as UTF-8 with LF line endings. The YAML parser takes a lone CR as a line break, but
+// kubectl's search for --- does not.
 func normalize(data []byte) ([]byte, error) {
 	data, err := strict.Text(data)
 	if bytes.ContainsRune(data, '\r') {
@@ -124,7 +126,10 @@ func newSyntaxError(section []byte, err error) *strict.SyntaxError {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		offset = min(offset, int(syntax.Offset))
 	}
-	return &strict.SyntaxError{Line: 1 + countLineBreaks(section[:offset]), Message: "not valid JSON: " + err.Error() + "; check the commas, quotes and brackets near here"}
+	return &strict.SyntaxError{
+		Line:    1 + countLineBreaks(section[:offset]),
+		Message: "not valid JSON: " + err.Error() + "; check the commas, quotes and brackets near here",
+	}
 }
 
 func countLineBreaks(data []byte) int { return bytes.Count(data, []byte("\n")) }

@@ -41,7 +41,8 @@ func FuzzManifests(f *testing.F) {
 	uncompressed, err := manifest.ReadAll(plain)
 	require.NoError(f, err)
 	for _, seed := range [][]byte{
-		[]byte(stream), []byte(`{"items":[null, 1]}`), []byte("a: &a [*a]"), []byte("{} {}"), uncompressed, archive(f, "a.yaml", stream, "README", "text"),
+		[]byte(stream), []byte(`{"items":[null, 1]}`), []byte("a: &a [*a]"), []byte("{} {}"), uncompressed,
+		archive(f, "a.yaml", stream, "README", "text"),
 	} {
 		f.Add(seed)
 	}
@@ -73,7 +74,8 @@ func FuzzManifests(f *testing.F) {
 }
 
 func TestMacOSAttributeFilesInAnArchiveAreSkipped(t *testing.T) {
-	documents, err := manifest.Unpack(archive(t, "k8s/._a.yaml", "\x00\x05\x16\x07\x00\x02\x00\x00Mac OS X\xb0", "k8s/a.yaml", stream))
+	documents, err := manifest.Unpack(archive(t, "k8s/._a.yaml",
+		"\x00\x05\x16\x07\x00\x02\x00\x00Mac OS X\xb0", "k8s/a.yaml", stream))
 	require.NoError(t, err)
 	require.Len(t, documents, 2)
 }

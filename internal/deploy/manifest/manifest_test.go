@@ -13,10 +13,12 @@ import (
 func TestSyntaxErrorsGiveTheFilesLineAndAFix(t *testing.T) {
 	const first = "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}\n---\n"
 	for name, test := range map[string]struct{ file, want string }{
-		"fence":           {"```yaml\n" + first + "```\n", `^line 1: .*remove the Markdown fence`},
-		"tab":             {first + "metadata:\n\tname: b\n", `^line 6: .*indent with spaces`},
-		"no-break space":  {first + "kind:\u00a0Pod\nspec: {}\n", `^line 5: .*replace the no-break space`},
-		"open bracket":    {strings.Repeat(first, 3) + "a: b\nc: [d\n", `^line 1[345]: .*check the indentation and quotes`},
+		"fence":          {"```yaml\n" + first + "```\n", `^line 1: .*remove the Markdown fence`},
+		"tab":            {first + "metadata:\n\tname: b\n", `^line 6: .*indent with spaces`},
+		"no-break space": {first + "kind:\u00a0Pod\nspec: {}\n", `^line 5: .*replace the no-break space`},
+		"open bracket": {
+			strings.Repeat(first, 3) + "a: b\nc: [d\n", `^line 1[345]: .*check the indentation and quotes`,
+		},
 		"JSON":            {first + "{\n\"a\": 1,\n\"b\" 2\n}\n", `^line 7: not valid JSON`},
 		"JSON lines":      {"{\"a\": 1}\n{\"b\": 2}\n{\"c\"}\n{\"d\": 4}\n", `^line 3: not valid JSON`},
 		"unfinished JSON": {"{\n\"a\": 1,\n", `^line 2: not valid JSON`},
@@ -34,7 +36,8 @@ func TestSyntaxErrorsGiveTheFilesLineAndAFix(t *testing.T) {
 }
 
 func TestObjectsAreNeverSilentlyDropped(t *testing.T) {
-	const one, two = "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}\n", "apiVersion: v1\nkind: Namespace\nmetadata: {name: b}\n"
+	const one, two = "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}\n",
+		"apiVersion: v1\nkind: Namespace\nmetadata: {name: b}\n"
 	documents, err := manifest.Unpack([]byte(strings.ReplaceAll(one+"---\n"+two, "\n", "\r")))
 	require.NoError(t, err)
 	require.Len(t, documents, 2)
@@ -58,7 +61,8 @@ func TestPackedObjectsThatLookLikeAliasesAreUnpacked(t *testing.T) {
 }
 
 func TestEachDocumentMayBeJSONOrYAML(t *testing.T) {
-	documents, err := manifest.Split([]byte("{a: 1}\n---\n{\"b\": 2}\n{\"c\": 3}\n---\n{\"d\": 4}\n# comment\n---\ne: 5\n...\n---\n"))
+	documents, err := manifest.Split(
+		[]byte("{a: 1}\n---\n{\"b\": 2}\n{\"c\": 3}\n---\n{\"d\": 4}\n# comment\n---\ne: 5\n...\n---\n"))
 	require.NoError(t, err)
 	all, err := json.Marshal(documents)
 	require.NoError(t, err)

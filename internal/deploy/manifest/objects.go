@@ -71,7 +71,10 @@ func validateObject(object *unstructured.Unstructured) error {
 
 // RefOf returns an object's API version, kind, namespace and name.
 func RefOf(object *unstructured.Unstructured) api.ObjectRef {
-	return api.ObjectRef{APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
+	return api.ObjectRef{
+		APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(),
+		Name: object.GetName(),
+	}
 }
 
 // HasLiteralSecret reports whether a Secret in the documents holds a literal value, which must not enter an

@@ -38,7 +38,9 @@ func FuzzArtifact(f *testing.F) {
 	f.Cleanup(registry.Close)
 	pull := func(t testing.TB, artifact string) ([]byte, error) {
 		served.Store(&artifact)
-		fetcher := source.Fetcher{AWS: &aws.Session{}, Secrets: secrets.NewResolver(nil), Remote: api.Remote{PlainHTTP: true}}
+		fetcher := source.Fetcher{
+			AWS: &aws.Session{}, Secrets: secrets.NewResolver(nil), Remote: api.Remote{PlainHTTP: true},
+		}
 		return fetcher.Get(t.Context(), "oci://"+registry.Listener.Addr().String()+"/app:1")
 	}
 
@@ -58,7 +60,9 @@ func FuzzArtifact(f *testing.F) {
 			require.Equal(t, content, string(data))
 			var named oci.Manifest
 			require.NoError(t, json.Unmarshal([]byte(artifact), &named))
-			require.True(t, slices.ContainsFunc(named.Layers, func(layer oci.Descriptor) bool { return layer.Digest.String() == digest }))
+			require.True(t, slices.ContainsFunc(named.Layers, func(layer oci.Descriptor) bool {
+				return layer.Digest.String() == digest
+			}))
 			return
 		}
 		var permanent *problem.Error

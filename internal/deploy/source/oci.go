@@ -36,7 +36,8 @@ func (f Fetcher) pullOCI(ctx context.Context, reference string) ([]byte, error) 
 	}
 	repository.PlainHTTP = f.PlainHTTP
 	repository.Client = &auth.Client{
-		Client: httpClient, Cache: auth.NewCache(), Credential: auth.StaticCredential(host, auth.Credential{Username: username, Password: password}),
+		Client: httpClient, Cache: auth.NewCache(),
+		Credential: auth.StaticCredential(host, auth.Credential{Username: username, Password: password}),
 	}
 
 	wanted := cmp.Or(f.Digest, repository.Reference.Reference)
@@ -53,13 +54,16 @@ func (f Fetcher) pullOCI(ctx context.Context, reference string) ([]byte, error) 
 		return nil, problem.New(problem.BadInput, "%s returned something other than the artifact %s", address, wanted)
 	}
 	// A signed chart has its provenance in a second layer.
-	layers := slices.DeleteFunc(artifact.Layers, func(layer oci.Descriptor) bool { return strings.HasSuffix(layer.MediaType, ".prov") })
+	layers := slices.DeleteFunc(artifact.Layers, func(layer oci.Descriptor) bool {
+		return strings.HasSuffix(layer.MediaType, ".prov")
+	})
 	if len(layers) != 1 {
 		return nil, problem.New(problem.BadInput, "%s has %d layers; push the content as one", address, len(layers))
 	}
 	layer := layers[0].Digest
 	if layer.Validate() != nil {
-		return nil, problem.New(problem.BadInput, "%s names its layer by %q, which is not a valid digest; push the content again", address, layer)
+		return nil, problem.New(problem.BadInput,
+			"%s names its layer by %q, which is not a valid digest; push the content again", address, layer)
 	}
 	// Fetch by digest alone: Fetch reports a wrong size like a broken connection, which would be retried.
 	_, body, err = repository.Blobs().FetchReference(ctx, layer.String())

@@ -62,7 +62,9 @@ func (f Fetcher) Get(ctx context.Context, address string) ([]byte, error) {
 	}
 	data, err := readBody(address, body)
 	if err == nil && f.Digest != "" && Digest(data) != f.Digest {
-		return nil, problem.New(problem.BadInput, "%s has the digest %s, not %s; if you trust the new content, update the digest", address, Digest(data), f.Digest)
+		return nil, problem.New(problem.BadInput,
+			"%s has the digest %s, not %s; if you trust the new content, update the digest", address,
+			Digest(data), f.Digest)
 	}
 	return data, err
 }
@@ -77,7 +79,9 @@ func (f Fetcher) Index(ctx context.Context, repo string) ([]byte, error) {
 	defer body.Close()
 	data, err := io.ReadAll(io.LimitReader(body, maxIndexSize+1))
 	if len(data) > maxIndexSize {
-		return nil, problem.New(problem.BadInput, "the index of %s is larger than the limit of %d MiB; give the chart's own address and digest", repo, maxIndexSize>>20)
+		return nil, problem.New(problem.BadInput,
+			"the index of %s is larger than the limit of %d MiB; give the chart's own address and digest", repo,
+			maxIndexSize>>20)
 	}
 	return data, err
 }
@@ -137,8 +141,10 @@ func connectionError(address string, err error) error {
 
 // statusError returns the error for an HTTP status. It is permanent unless a retry could succeed.
 func statusError(address string, status int) error {
-	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
+	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests ||
+		status == http.StatusRequestTimeout {
 		return fmt.Errorf("%s answered %d %s", address, status, http.StatusText(status))
 	}
-	return problem.New(problem.BadInput, "%s answered %d %s; check the address, the version and the credentials", address, status, http.StatusText(status))
+	return problem.New(problem.BadInput, "%s answered %d %s; check the address, the version and the credentials",
+		address, status, http.StatusText(status))
 }

@@ -81,7 +81,9 @@ func TestRedirectDoesNotPassOnASignedQuery(t *testing.T) {
 }
 
 func TestFailedRequestIsRetriedAndHidesTheResolvedURL(t *testing.T) {
-	server := serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.String(), http.StatusFound) })
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, r.URL.String(), http.StatusFound)
+	})
 	_, err := newFetcher(api.Remote{}).Get(t.Context(), server.URL+"/a?token=${ssm:/token}")
 	require.ErrorContains(t, err, "stopped after 10 redirects")
 	require.NotContains(t, err.Error(), "resolved-secret")
@@ -90,7 +92,9 @@ func TestFailedRequestIsRetriedAndHidesTheResolvedURL(t *testing.T) {
 }
 
 func TestDownloadOverTheSizeLimitIsRefused(t *testing.T) {
-	server := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, spec.MaxItemSize+1)) })
+	server := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write(make([]byte, spec.MaxItemSize+1))
+	})
 	_, err := newFetcher(api.Remote{}).Get(t.Context(), server.URL)
 	require.ErrorContains(t, err, "larger than the limit")
 	require.True(t, isPermanent(err))

@@ -15,7 +15,8 @@ import (
 // holder's confirmations have expired.
 const Window = time.Second
 
-// maxConfirmations limits the confirmations for one write. After that the write fails with the cause, and Temporal retries.
+// maxConfirmations limits the confirmations for one write. After that the write fails with the cause,
+// and Temporal retries.
 const maxConfirmations = 4
 
 // ErrWriteWithheld is wrapped by the error for a write that was not sent.
@@ -50,7 +51,8 @@ func Check(ctx context.Context) error {
 	// already expired.
 	for tries := 0; time.Since(s.confirmedAt) >= Window; tries++ {
 		if tries == maxConfirmations {
-			return fmt.Errorf("%w: Temporal takes more than %s to confirm that this attempt is current; check the worker's connection to it", ErrWriteWithheld, Window)
+			return fmt.Errorf("%w: Temporal takes more than %s to confirm that this attempt is current; "+
+				"check the worker's connection to it", ErrWriteWithheld, Window)
 		}
 		requestedAt := time.Now()
 		if err := s.confirm(ctx); err != nil {

@@ -82,7 +82,8 @@ func (m *Monitor) sample(ctx context.Context, attempt *step.Attempt) (health.Bas
 	}
 	m.sampler.Add(snapshot)
 	if length := min(time.Duration(m.rules.Steady), maxSampleDuration); snapshot.At.Sub(m.samplingSince) < length {
-		return health.Baseline{}, step.KeepPolling(problem.Await("%s of the workloads' health, for the baseline", api.Duration(length)))
+		return health.Baseline{},
+			step.KeepPolling(problem.Await("%s of the workloads' health, for the baseline", api.Duration(length)))
 	}
 	return m.sampler.Baseline(), nil
 }

@@ -109,7 +109,8 @@ func (m *Monitor) PollWatch(ctx context.Context, attempt *step.Attempt) error {
 		return err
 	}
 	if len(down) > 0 {
-		return problem.New(problem.Failed, "%s, after %s (timeouts.%s)", strings.Join(down, "; "), m.rules.Limit.Limit, m.rules.Limit.Name)
+		return problem.New(problem.Failed,
+			"%s, after %s (timeouts.%s)", strings.Join(down, "; "), m.rules.Limit.Limit, m.rules.Limit.Name)
 	}
 	if m.hasBaseline {
 		m.watch.Rules = m.gateRules()
@@ -166,7 +167,9 @@ func (m *Monitor) gateRules() health.Rules {
 
 // snapshot returns the current state of the workloads. It lists the cluster the first time and after a watch breaks,
 // and otherwise follows watches.
-func (m *Monitor) snapshot(ctx context.Context, attempt *step.Attempt, baseline health.Baseline) (health.Snapshot, error) {
+func (m *Monitor) snapshot(
+	ctx context.Context, attempt *step.Attempt, baseline health.Baseline,
+) (health.Snapshot, error) {
 	if m.view != nil && m.view.WatchError() != nil {
 		if time.Since(m.listedAt) < minWatchDuration {
 			return health.Snapshot{}, m.view.WatchError()
@@ -206,5 +209,6 @@ func (m *Monitor) regressionError(unhealthy []string) error {
 		unhealthy = append(unhealthy[:maxListedWorkloads], fmt.Sprintf("and %d more", more))
 	}
 	return problem.New(problem.Failed, "%s stayed below the baseline of %s for %s (timeouts.%s):\n- %s",
-		count, m.record.TakenAt.Format("2006-01-02 15:04 MST"), m.rules.Limit.Limit, m.rules.Limit.Name, strings.Join(unhealthy, "\n- "))
+		count, m.record.TakenAt.Format("2006-01-02 15:04 MST"), m.rules.Limit.Limit, m.rules.Limit.Name,
+		strings.Join(unhealthy, "\n- "))
 }

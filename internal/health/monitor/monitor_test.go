@@ -24,9 +24,13 @@ func putWeb(c *steptest.Cluster, ready corev1.ConditionStatus) {
 	c.Put("statefulsets/web", web)
 	owner := metav1.NewControllerRef(web, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))
 	c.Put("pods/web-0", corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web-0", UID: "web-0", OwnerReferences: []metav1.OwnerReference{*owner}},
-		Spec:       corev1.PodSpec{NodeName: "a", RestartPolicy: corev1.RestartPolicyAlways},
-		Status:     corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "default", Name: "web-0", UID: "web-0", OwnerReferences: []metav1.OwnerReference{*owner},
+		},
+		Spec: corev1.PodSpec{NodeName: "a", RestartPolicy: corev1.RestartPolicyAlways},
+		Status: corev1.PodStatus{
+			Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}},
+		},
 	})
 }
 
@@ -57,7 +61,8 @@ func TestBaselineLastsUntilItIsClosed(t *testing.T) {
 func TestGateFailsIfTheOpenedBaselineWasDeleted(t *testing.T) {
 	c := steptest.New(t)
 	require.NoError(t, monitor.New(monitor.Rules{}).PollGate(t.Context(), c.Attempt()))
-	require.ErrorContains(t, monitor.New(monitor.Rules{Opened: true}).PollGate(t.Context(), c.Attempt()), "was deleted during the run")
+	require.ErrorContains(t, monitor.New(monitor.Rules{Opened: true}).PollGate(t.Context(), c.Attempt()),
+		"was deleted during the run")
 }
 
 func TestURLCheckPassesOnlyOn2xxAndFailsAWatchOnceItStaysDown(t *testing.T) {

@@ -60,14 +60,16 @@ func loadRollout(ctx context.Context, attempt *step.Attempt, version api.Version
 	}
 	name := rolloutName(attempt.Name)
 	stored := &storedRollout{client: client}
-	stored.configMap, err = client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+	stored.configMap, err = client.Typed().CoreV1().ConfigMaps(metav1.NamespaceSystem).
+		Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		stored.configMap = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	case err != nil:
 		return nil, err
 	case !stored.decode():
-		return nil, problem.New(problem.Refused, "ConfigMap kube-system/%s is damaged, or from a later eksflow; use that release, or delete it", name)
+		return nil, problem.New(problem.Refused,
+			"ConfigMap kube-system/%s is damaged, or from a later eksflow; use that release, or delete it", name)
 	}
 	if stored.Version != version {
 		stored.RolloutRecord = RolloutRecord{Format: rolloutFormat, Version: version}
@@ -151,7 +153,8 @@ func (b *legacyBaseline) migrate(now health.Snapshot) health.Baseline {
 		healthy := len(w.Controllers) > 0
 		for name, createdAt := range w.Controllers {
 			sum := sha256.Sum256([]byte(name))
-			healthy = healthy && !createdAt.After(b.Newest) && !slices.Contains(b.Unhealthy, base64.RawURLEncoding.EncodeToString(sum[:6]))
+			healthy = healthy && !createdAt.After(b.Newest) &&
+				!slices.Contains(b.Unhealthy, base64.RawURLEncoding.EncodeToString(sum[:6]))
 		}
 		if healthy {
 			levels[w.Name] = health.Level{Ready: w.Wanted, Wanted: w.Wanted}

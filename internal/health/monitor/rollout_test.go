@@ -48,19 +48,25 @@ func TestRecordedRolloutsStillDecode(t *testing.T) {
 
 func TestLegacyRolloutBaselineIsMigrated(t *testing.T) {
 	stored := storedRollout{configMap: &corev1.ConfigMap{}}
-	require.NoError(t, json.Unmarshal([]byte(readRecorded(t, "rollout.*.json")["testdata/recorded/v0.1.0/rollout.shop3.json"]), stored.configMap))
+	require.NoError(t,
+		json.Unmarshal([]byte(readRecorded(t, "rollout.*.json")["testdata/recorded/v0.1.0/rollout.shop3.json"]),
+			stored.configMap))
 	require.True(t, stored.decode())
 	now := health.Snapshot{Workloads: map[string]*health.Workload{}}
 	for name, age := range map[string]time.Duration{
 		"Deployment default/hopeless": time.Hour, "Deployment default/web": 0, "Deployment default/later": -time.Second,
 	} {
-		now.Workloads[name] = &health.Workload{Name: name, Wanted: 2, Controllers: map[string]time.Time{name: stored.Baseline.Newest.Add(-age)}}
+		now.Workloads[name] = &health.Workload{
+			Name: name, Wanted: 2, Controllers: map[string]time.Time{name: stored.Baseline.Newest.Add(-age)},
+		}
 	}
-	require.Equal(t, map[string]health.Level{"Deployment default/web": {Ready: 2, Wanted: 2}}, stored.Baseline.migrate(now).Levels)
+	require.Equal(t, map[string]health.Level{"Deployment default/web": {Ready: 2, Wanted: 2}},
+		stored.Baseline.migrate(now).Levels)
 }
 
 func FuzzRollout(f *testing.F) {
-	f.Add(`{"format":1,"version":"1.34","baseline":{"newest":"2026-01-02T03:04:05Z","unhealthy":["a"]},"soaked":"1h","upgradedAt":"2026-01-02T03:04:05+01:00"}`)
+	f.Add(`{"format":1,"version":"1.34","baseline":{"newest":"2026-01-02T03:04:05Z","unhealthy":["a"]},"soaked":"1h",` +
+		`"upgradedAt":"2026-01-02T03:04:05+01:00"}`)
 	f.Add(`{"format":2}`)
 	f.Fuzz(func(t *testing.T, data string) {
 		stored := storedRollout{configMap: &corev1.ConfigMap{Data: map[string]string{rolloutKey: data}}}
@@ -83,7 +89,9 @@ func TestSoakCountsOnlyForTheUpgradeThatSoaked(t *testing.T) {
 	hour := api.Duration(time.Hour)
 	upgrade := func(id string, at int) {
 		c.AWS.Respond("GET /clusters/shop/updates", `{"updateIds":["`+id+`"]}`)
-		c.AWS.Respond("GET /clusters/shop/updates/"+id, fmt.Sprintf(`{"update":{"status":"Successful","createdAt":%d,"params":[{"type":"Version","value":"1.33"}]}}`, at))
+		c.AWS.Respond("GET /clusters/shop/updates/"+id,
+			fmt.Sprintf(
+				`{"update":{"status":"Successful","createdAt":%d,"params":[{"type":"Version","value":"1.33"}]}}`, at))
 	}
 	soaked := func(version api.Version) api.Duration {
 		record, err := ReadRollout(ctx, c.Attempt(), version)

@@ -24,7 +24,10 @@ func newResource(apiVersion, kind string, namespaced bool) resource {
 
 func builtInResources() (resources []resource) {
 	for _, group := range []struct{ apiVersion, namespaced, clusterScoped string }{
-		{"v1", "Pod Service ConfigMap Secret ServiceAccount PersistentVolumeClaim Event", "Namespace Node PersistentVolume"},
+		{
+			"v1", "Pod Service ConfigMap Secret ServiceAccount PersistentVolumeClaim Event",
+			"Namespace Node PersistentVolume",
+		},
 		{"apps/v1", "Deployment ReplicaSet StatefulSet DaemonSet", ""},
 		{"batch/v1", "Job CronJob", ""},
 		{"policy/v1", "PodDisruptionBudget", ""},
@@ -56,15 +59,21 @@ func (s *Server) discoveryDocuments() map[string]any {
 		}
 		if !seen && r.Group != "" {
 			version := metav1.GroupVersionForDiscovery{GroupVersion: list.GroupVersion, Version: r.Version}
-			group := metav1.APIGroup{Name: r.Group, Versions: []metav1.GroupVersionForDiscovery{version}, PreferredVersion: version}
+			group := metav1.APIGroup{
+				Name: r.Group, Versions: []metav1.GroupVersionForDiscovery{version}, PreferredVersion: version,
+			}
 			groups.Groups = append(groups.Groups, group)
 			documents["/apis/"+r.Group] = group
 		}
 		list.APIResources = append(list.APIResources,
-			metav1.APIResource{Name: r.plural, Kind: r.Kind, Namespaced: r.namespaced, Verbs: []string{"get", "list", "delete"}},
+			metav1.APIResource{
+				Name: r.plural, Kind: r.Kind, Namespaced: r.namespaced, Verbs: []string{"get", "list", "delete"},
+			},
 			metav1.APIResource{Name: r.plural + "/status", Kind: r.Kind, Namespaced: r.namespaced})
 		if slices.Contains([]string{"Deployment", "ReplicaSet", "StatefulSet"}, r.Kind) {
-			list.APIResources = append(list.APIResources, metav1.APIResource{Name: r.plural + "/scale", Kind: "Scale", Namespaced: true})
+			list.APIResources = append(list.APIResources, metav1.APIResource{
+				Name: r.plural + "/scale", Kind: "Scale", Namespaced: true,
+			})
 		}
 	}
 	return documents

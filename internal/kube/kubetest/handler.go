@@ -26,7 +26,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-var resourcePath = regexp.MustCompile(`^(/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/([^/]+))?$`)
+var resourcePath = regexp.MustCompile(
+	`^(/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/([^/]+))?$`)
 
 // request is a request for a resource.
 type request struct {
@@ -75,7 +76,9 @@ func (s *Server) handle(req *http.Request) (any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if path := resourcePath.FindStringSubmatch(req.URL.Path); path != nil {
-		i := slices.IndexFunc(s.resources, func(r resource) bool { return r.prefix() == path[1] && r.plural == path[3] })
+		i := slices.IndexFunc(s.resources, func(r resource) bool {
+			return r.prefix() == path[1] && r.plural == path[3]
+		})
 		if i >= 0 {
 			return s.handleResource(req.Method, request{
 				resource: s.resources[i], namespace: path[2], name: path[4], subresource: path[5],
@@ -153,7 +156,8 @@ func (s *Server) list(r request) (any, error) {
 		item := s.objects[name]
 		values := fields.Set{}
 		for _, requirement := range byField.Requirements() {
-			values[requirement.Field], _, _ = unstructured.NestedString(item.Object, strings.Split(requirement.Field, ".")...)
+			values[requirement.Field], _, _ = unstructured.NestedString(item.Object,
+				strings.Split(requirement.Field, ".")...)
 		}
 		if item.GetKind() == r.Kind && (r.namespace == "" || item.GetNamespace() == r.namespace) &&
 			byLabel.Matches(labels.Set(item.GetLabels())) && byField.Matches(values) {
@@ -201,8 +205,10 @@ func (s *Server) write(verb string, r request, body []byte) (any, error) {
 }
 
 func (s *Server) delete(verb string, r request, live *object, options *metav1.DeleteOptions) (any, error) {
-	if options != nil && options.Preconditions != nil && options.Preconditions.UID != nil && *options.Preconditions.UID != live.GetUID() {
-		return nil, apierrors.NewConflict(r.groupResource(), r.name, errors.New("the UID in the precondition does not match"))
+	if options != nil && options.Preconditions != nil && options.Preconditions.UID != nil &&
+		*options.Preconditions.UID != live.GetUID() {
+		return nil, apierrors.NewConflict(r.groupResource(), r.name,
+			errors.New("the UID in the precondition does not match"))
 	}
 	deleted := live.DeepCopy()
 	deleted.SetDeletionTimestamp(new(metav1.Now()))

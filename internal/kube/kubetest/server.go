@@ -75,7 +75,8 @@ func (s *Server) Add(manifests ...string) {
 		switch {
 		case i < 0:
 			require.NotEmpty(s.t, added.GetAPIVersion(), manifest)
-			s.resources = append(s.resources, newResource(added.GetAPIVersion(), added.GetKind(), added.GetNamespace() != ""))
+			s.resources = append(s.resources,
+				newResource(added.GetAPIVersion(), added.GetKind(), added.GetNamespace() != ""))
 		case added.GetAPIVersion() == "":
 			added.SetGroupVersionKind(s.resources[i].GroupVersionKind)
 		}

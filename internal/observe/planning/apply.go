@@ -80,11 +80,16 @@ func readLive(ctx context.Context, attempt *step.Attempt, noKubeAccess bool, add
 // clusterARN returns the ARN that a cluster would have, for one that does not exist.
 func clusterARN(attempt *step.Attempt) string {
 	caller, _ := arn.Parse(attempt.AWS.Principal) // It comes from STS.
-	return arn.ARN{Partition: caller.Partition, Service: "eks", Region: attempt.Ref.Region, AccountID: attempt.AWS.Account, Resource: "cluster/" + attempt.Name}.String()
+	return arn.ARN{
+		Partition: caller.Partition, Service: "eks", Region: attempt.Ref.Region, AccountID: attempt.AWS.Account,
+		Resource: "cluster/" + attempt.Name,
+	}.String()
 }
 
 // planWithCascades plans an apply, and plans it again with the objects that its deletions cascade to.
-func planWithCascades(ctx context.Context, attempt *step.Attempt, request apply.Request, live plan.Live) (*plan.Plan, error) {
+func planWithCascades(
+	ctx context.Context, attempt *step.Attempt, request apply.Request, live plan.Live,
+) (*plan.Plan, error) {
 	p, err := apply.Plan(request, live)
 	if err != nil || live.NoKubeAccess || len(apply.CascadingResources(p)) == 0 {
 		return p, err
@@ -100,7 +105,9 @@ func planWithCascades(ctx context.Context, attempt *step.Attempt, request apply.
 }
 
 // listCascade returns the Kubernetes objects that are deleted with an add-on, or with a node group's nodes.
-func listCascade(ctx context.Context, attempt *step.Attempt, resource api.Resource) (deletions []api.Deletion, err error) {
+func listCascade(
+	ctx context.Context, attempt *step.Attempt, resource api.Resource,
+) (deletions []api.Deletion, err error) {
 	client, err := attempt.Kube(ctx)
 	if err != nil {
 		return nil, err
@@ -132,7 +139,9 @@ func CheckCascade(ctx context.Context, attempt *step.Attempt, resource api.Resou
 
 // planRemovals fills in what removing each recorded item would delete. For an item that stays, it does so for the
 // objects dropped from it. All share one client, so that cascades share their lists.
-func planRemovals(ctx context.Context, attempt *step.Attempt, records []plan.InventoryItem, staying []apply.ItemPlan) error {
+func planRemovals(
+	ctx context.Context, attempt *step.Attempt, records []plan.InventoryItem, staying []apply.ItemPlan,
+) error {
 	for i, record := range records {
 		work, err := attempt.ItemWork(ctx, false)
 		if err != nil {

@@ -15,7 +15,10 @@ import (
 )
 
 // checkPlannedActions adds the findings that need a read about something that the plan has chosen.
-func checkPlannedActions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, fileAddons []api.Addon, waivers []string) error {
+func checkPlannedActions(
+	ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, fileAddons []api.Addon,
+	waivers []string,
+) error {
 	if err := checkAddonValues(ctx, attempt, p, upgrade.AddonWrites(p, state.Addons, fileAddons), waivers); err != nil {
 		return err
 	}
@@ -23,7 +26,9 @@ func checkPlannedActions(ctx context.Context, attempt *step.Attempt, p *plan.Pla
 }
 
 // checkAddonValues adds a finding for each add-on whose configuration values EKS would reject at a planned version.
-func checkAddonValues(ctx context.Context, attempt *step.Attempt, p *plan.Plan, writes []upgrade.AddonWrite, waivers []string) error {
+func checkAddonValues(
+	ctx context.Context, attempt *step.Attempt, p *plan.Plan, writes []upgrade.AddonWrite, waivers []string,
+) error {
 	reported := map[string]bool{}
 	for _, write := range writes {
 		if reported[write.Name] {
@@ -44,7 +49,9 @@ func checkAddonValues(ctx context.Context, attempt *step.Attempt, p *plan.Plan, 
 }
 
 // checkSuccessions adds findings on what each new node group inherits from the one that it replaces, or cannot.
-func checkSuccessions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, groups []plan.NodeGroup, waivers []string) error {
+func checkSuccessions(
+	ctx context.Context, attempt *step.Attempt, p *plan.Plan, groups []plan.NodeGroup, waivers []string,
+) error {
 	for _, s := range upgrade.GroupReplacements(p, groups) {
 		if s.MovesToAL2023() {
 			switch template, err := attempt.AWS.NodeGroupTemplate(ctx, s.New.LaunchTemplate); {
@@ -68,7 +75,10 @@ func checkSuccessions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, 
 }
 
 // checkPermissions adds a finding for each permission that the plan needs and the worker lacks.
-func checkPermissions(ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, strategy api.UpgradeStrategy, progress upgrade.Progress) error {
+func checkPermissions(
+	ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, strategy api.UpgradeStrategy,
+	progress upgrade.Progress,
+) error {
 	return preflight.Permissions(ctx, preflight.PermissionsRequest{
 		Cluster: &attempt.Cluster, Plan: p, State: state, DryRun: attempt.DryRun,
 		HealthChecks: strategy.HealthChecks, Waivers: slices.Concat(strategy.Waive, progress.Waived),
@@ -92,7 +102,9 @@ func checkReferences(ctx context.Context, attempt *step.Attempt, p *plan.Plan, w
 }
 
 // lookUpReference reports whether a resource exists, and returns the IAM action that the lookup needs.
-func lookUpReference(ctx context.Context, session *aws.Session, ref plan.Reference) (exists bool, action string, err error) {
+func lookUpReference(
+	ctx context.Context, session *aws.Session, ref plan.Reference,
+) (exists bool, action string, err error) {
 	switch ref.Kind {
 	case plan.SubnetReference:
 		exists, err = session.SubnetExists(ctx, ref.ID)

@@ -18,7 +18,8 @@ func TestReferencesAreLookedUpInTheirOwnService(t *testing.T) {
 	server.Respond("DescribeSubnets", "<subnetSet><item/></subnetSet>")
 	server.Respond("DescribeSecurityGroups", "")
 	server.Fail("GetRole", http.StatusNotFound, "NoSuchEntity", "")
-	server.Fail("DescribeLaunchTemplateVersions", http.StatusBadRequest, "InvalidLaunchTemplateName.NotFoundException", "")
+	server.Fail("DescribeLaunchTemplateVersions", http.StatusBadRequest,
+		"InvalidLaunchTemplateName.NotFoundException", "")
 	session := server.Session()
 	for ref, want := range map[plan.Reference]bool{
 		{Kind: plan.SubnetReference, ID: "subnet-1"}:                                     true,
@@ -37,7 +38,10 @@ func TestReferencesAreLookedUpInTheirOwnService(t *testing.T) {
 func newEmptyAccount(t *testing.T) *steptest.Cluster {
 	c := steptest.New(t)
 	c.AWS.Fail("GET /clusters/shop", http.StatusNotFound, "ResourceNotFoundException", "")
-	for _, kind := range []string{"LoadBalancers", "TargetGroups", "Instances", "NetworkInterfaces", "Volumes", "SecurityGroups", "Snapshots", "LogGroups"} {
+	for _, kind := range []string{
+		"LoadBalancers", "TargetGroups", "Instances", "NetworkInterfaces", "Volumes", "SecurityGroups",
+		"Snapshots", "LogGroups",
+	} {
 		c.AWS.Respond("Describe"+kind, "")
 	}
 	return c

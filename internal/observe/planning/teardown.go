@@ -14,7 +14,9 @@ import (
 )
 
 // Teardown plans a teardown of whatever remains of the cluster.
-func Teardown(ctx context.Context, attempt *step.Attempt, options api.TeardownOptions, noKubeAccess bool) (*plan.Plan, error) {
+func Teardown(
+	ctx context.Context, attempt *step.Attempt, options api.TeardownOptions, noKubeAccess bool,
+) (*plan.Plan, error) {
 	state, err := attempt.ReadTeardownState(ctx, options, noKubeAccess)
 	switch {
 	case err != nil:

@@ -25,7 +25,8 @@ func Upgrade(ctx context.Context, attempt *step.Attempt, request upgrade.Request
 	if err != nil {
 		return nil, err
 	}
-	if err := checkPlannedActions(ctx, attempt, p, state, nil, slices.Concat(request.Waive, request.Progress.Waived)); err != nil {
+	if err := checkPlannedActions(ctx, attempt, p, state, nil,
+		slices.Concat(request.Waive, request.Progress.Waived)); err != nil {
 		return nil, err
 	}
 	return p, checkPermissions(ctx, attempt, p, state, request.UpgradeStrategy, request.Progress)
@@ -45,7 +46,8 @@ func Rollback(ctx context.Context, attempt *step.Attempt, request upgrade.Reques
 	if err != nil {
 		return nil, err
 	}
-	if err := checkPlannedActions(ctx, attempt, p, state, nil, slices.Concat(request.Waive, request.Progress.Waived)); err != nil {
+	if err := checkPlannedActions(ctx, attempt, p, state, nil,
+		slices.Concat(request.Waive, request.Progress.Waived)); err != nil {
 		return nil, err
 	}
 	return p, checkPermissions(ctx, attempt, p, state, request.UpgradeStrategy, request.Progress)
@@ -54,7 +56,9 @@ func Rollback(ctx context.Context, attempt *step.Attempt, request upgrade.Reques
 // Preflight runs the preflight checks that apply to a plan. After the deadline, a check that cannot be made is a
 // finding and not an error.
 func Preflight(ctx context.Context, attempt *step.Attempt, scope plan.PreflightScope) ([]api.Finding, error) {
-	request := preflight.Request{Cluster: &attempt.Cluster, Scope: scope, StartedAt: attempt.ScheduledAt, DryRun: attempt.DryRun}
+	request := preflight.Request{
+		Cluster: &attempt.Cluster, Scope: scope, StartedAt: attempt.ScheduledAt, DryRun: attempt.DryRun,
+	}
 	request.LastAttempt = attempt.IsExpired()
 	findings, err := preflight.Run(ctx, request)
 	if err != nil && !request.LastAttempt && attempt.IsExpired() {

@@ -28,7 +28,9 @@ func isAdmin(entry api.AccessEntry) bool {
 
 // GrantsAdmin reports whether the entries make a principal a cluster admin.
 func GrantsAdmin(entries []api.AccessEntry, principal string) bool {
-	return slices.ContainsFunc(entries, func(e api.AccessEntry) bool { return plan.SamePrincipal(e.PrincipalARN, principal) && isAdmin(e) })
+	return slices.ContainsFunc(entries, func(e api.AccessEntry) bool {
+		return plan.SamePrincipal(e.PrincipalARN, principal) && isAdmin(e)
+	})
 }
 
 func (a *planner) isWorkerPrincipal(arn string) bool {
@@ -36,12 +38,15 @@ func (a *planner) isWorkerPrincipal(arn string) bool {
 }
 
 func (a *planner) blockLockOut(fix, what string) {
-	a.Findingf(api.Blocker, checkLockOut, a.live.Principal, fix, "eksflow acts as this principal, and %s would lock it out", what)
+	a.Findingf(api.Blocker, checkLockOut, a.live.Principal, fix,
+		"eksflow acts as this principal, and %s would lock it out", what)
 }
 
 func (a *planner) planAccessEntries() {
 	if len(a.Spec.AccessEntries) > 0 && a.authMode() == types.AuthenticationModeConfigMap {
-		a.Findingf(api.Blocker, checkAuthMode, "accessEntries", "set accessConfig.authenticationMode to API_AND_CONFIG_MAP", "the cluster's mode CONFIG_MAP has no access entries")
+		a.Findingf(api.Blocker, checkAuthMode, "accessEntries",
+			"set accessConfig.authenticationMode to API_AND_CONFIG_MAP",
+			"the cluster's mode CONFIG_MAP has no access entries")
 		return
 	}
 	creatorIsAdmin := !a.live.Exists && ptr.Deref(a.Spec.AccessConfig.BootstrapClusterCreatorAdminPermissions, true)
@@ -52,11 +57,14 @@ func (a *planner) planAccessEntries() {
 		a.planAccessEntry(want, creatorIsAdmin)
 	}
 	for _, existing := range a.live.AccessEntries {
-		if !existing.IsOwned() || slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool { return e.PrincipalARN == existing.ID }) {
+		if !existing.IsOwned() || slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool {
+			return e.PrincipalARN == existing.ID
+		}) {
 			continue
 		}
 		if a.Prune && a.isWorkerPrincipal(existing.ID) {
-			a.blockLockOut("keep the entry in the file, or run the worker as another principal", "pruning its access entry")
+			a.blockLockOut("keep the entry in the file, or run the worker as another principal",
+				"pruning its access entry")
 		}
 		a.pruneOrList("access entry "+existing.ID, plan.AccessEntryRemoval(existing.ID))
 	}
@@ -76,28 +84,37 @@ func (a *planner) planAccessEntry(want api.AccessEntry, creatorIsAdmin bool) {
 		return
 	}
 	if existing != nil && end.Type != have.Type {
-		a.Findingf(api.Blocker, checkImmutable, "access entry "+want.PrincipalARN, "put the old type back, or delete the entry first", "EKS cannot change its type from %s to %s", have.Type, end.Type)
+		a.Findingf(api.Blocker, checkImmutable, "access entry "+want.PrincipalARN,
+			"put the old type back, or delete the entry first",
+			"EKS cannot change its type from %s to %s", have.Type, end.Type)
 	}
 	// An entry overrides aws-auth, so even a new one can take access away.
 	keepsAccess := isAdmin(end) || creatorIsAdmin && want.AccessPolicies == nil ||
-		existing != nil && end.Username == have.Username && containsAll(end.KubernetesGroups, have.KubernetesGroups) && len(plan.Diff(end.AccessPolicies, have.AccessPolicies)) == 0
+		existing != nil && end.Username == have.Username && containsAll(end.KubernetesGroups, have.KubernetesGroups) &&
+			len(plan.Diff(end.AccessPolicies, have.AccessPolicies)) == 0
 	if a.isWorkerPrincipal(want.PrincipalARN) && !keepsAccess {
 		a.blockLockOut("add "+adminPolicy+" in cluster scope to the entry", "this access entry")
 	}
-	change := plan.WithFields(api.Change{Title: verb + " the access entry of " + want.PrincipalARN}, fields, plan.MaxFields)
+	change := plan.WithFields(api.Change{Title: verb + " the access entry of " + want.PrincipalARN}, fields,
+		plan.MaxFields)
 	a.Add(plan.PutAccessEntry.New(api.Resource{Kind: api.ResourceAccessEntry, Name: want.PrincipalARN}, want, change))
 }
 
 // hasAccessEntry reports whether a principal has an access entry, or gets one from this plan.
 func (a *planner) hasAccessEntry(arn string) bool {
-	return slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool { return plan.SamePrincipal(e.PrincipalARN, arn) }) ||
-		slices.ContainsFunc(a.live.AccessEntries, func(e plan.Observed[api.AccessEntry]) bool { return plan.SamePrincipal(e.ID, arn) })
+	return slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool {
+		return plan.SamePrincipal(e.PrincipalARN, arn)
+	}) ||
+		slices.ContainsFunc(a.live.AccessEntries, func(e plan.Observed[api.AccessEntry]) bool {
+			return plan.SamePrincipal(e.ID, arn)
+		})
 }
 
 // checkMappingsReadable reports whether aws-auth could be read, and adds a blocker if not.
 func (a *planner) checkMappingsReadable() bool {
 	if a.live.MappingsError != "" {
-		a.Findingf(api.Blocker, checkAwsAuth, "ConfigMap kube-system/aws-auth", "repair it by hand", "%s", a.live.MappingsError)
+		a.Findingf(api.Blocker, checkAwsAuth,
+			"ConfigMap kube-system/aws-auth", "repair it by hand", "%s", a.live.MappingsError)
 	}
 	return a.live.MappingsError == ""
 }
@@ -106,13 +123,17 @@ func (a *planner) checkMappingsReadable() bool {
 // need.
 func (a *planner) droppedMappings() []string {
 	return slices.DeleteFunc(slices.Clone(a.live.OwnedMappings), func(arn string) bool {
-		return slices.ContainsFunc(a.Spec.AwsAuth.All(), func(m api.Mapping) bool { return spec.MappingARN(m) == arn }) || isManagedRole(a.live, arn)
+		return slices.ContainsFunc(a.Spec.AwsAuth.All(), func(m api.Mapping) bool {
+			return spec.MappingARN(m) == arn
+		}) || isManagedRole(a.live, arn)
 	})
 }
 
 // isManagedRole reports whether a role belongs to a managed node group or a Fargate profile.
 func isManagedRole(live plan.Live, arn string) bool {
-	return slices.ContainsFunc(live.Groups, func(g plan.Observed[api.NodeGroup]) bool { return plan.SamePrincipal(g.Spec.NodeRole, arn) }) ||
+	return slices.ContainsFunc(live.Groups, func(g plan.Observed[api.NodeGroup]) bool {
+		return plan.SamePrincipal(g.Spec.NodeRole, arn)
+	}) ||
 		slices.ContainsFunc(live.FargateProfiles, func(p plan.Observed[api.FargateProfile]) bool {
 			return plan.SamePrincipal(p.Spec.PodExecutionRoleARN, arn)
 		})
@@ -121,7 +142,8 @@ func isManagedRole(live plan.Live, arn string) bool {
 func (a *planner) planMappings() {
 	wanted := a.Spec.AwsAuth.All()
 	if len(wanted) > 0 && a.authMode() == types.AuthenticationModeApi {
-		a.Findingf(api.Blocker, checkAuthMode, "awsAuth", "turn its mappings into accessEntries", "the cluster's mode API ignores aws-auth")
+		a.Findingf(api.Blocker, checkAuthMode, "awsAuth", "turn its mappings into accessEntries",
+			"the cluster's mode API ignores aws-auth")
 		return
 	}
 	if len(wanted) > 0 && !a.checkMappingsReadable() {
@@ -130,26 +152,32 @@ func (a *planner) planMappings() {
 	var fields []api.Field
 	for _, want := range wanted {
 		have := api.Mapping{}
-		if i := slices.IndexFunc(a.live.Mappings, func(m api.Mapping) bool { return spec.MappingARN(m) == spec.MappingARN(want) }); i >= 0 {
+		if i := slices.IndexFunc(a.live.Mappings, func(m api.Mapping) bool {
+			return spec.MappingARN(m) == spec.MappingARN(want)
+		}); i >= 0 {
 			have = a.live.Mappings[i]
 		}
 		want.RoleARN = spec.WithoutRolePath(want.RoleARN)
 		fields = append(fields, plan.PrefixFields(spec.MappingARN(want), plan.Diff(want, have))...)
 		end := plan.Overlay(have, want)
 		loses := !containsAll(end.Groups, have.Groups) || have.Username != "" && end.Username != have.Username
-		if a.isWorkerPrincipal(spec.MappingARN(want)) && !a.hasAccessEntry(spec.MappingARN(want)) && loses && !slices.Contains(end.Groups, "system:masters") {
+		if a.isWorkerPrincipal(spec.MappingARN(want)) && !a.hasAccessEntry(spec.MappingARN(want)) && loses &&
+			!slices.Contains(end.Groups, "system:masters") {
 			a.blockLockOut("keep its groups, or "+fixGrantAdmin, "this mapping")
 		}
 	}
 	if len(fields) > 0 {
-		a.Add(plan.MergeMappings.New(api.Resource{Kind: api.ResourceAwsAuthMapping}, wanted, plan.WithFields(api.Change{Title: "Merge mappings into aws-auth"}, fields, plan.MaxFields)))
+		a.Add(plan.MergeMappings.New(api.Resource{Kind: api.ResourceAwsAuthMapping}, wanted,
+			plan.WithFields(api.Change{Title: "Merge mappings into aws-auth"}, fields, plan.MaxFields)))
 	}
 	for _, arn := range a.droppedMappings() {
 		if a.Prune && a.isWorkerPrincipal(arn) && !a.hasAccessEntry(arn) {
 			a.blockLockOut("keep the mapping in the file, or "+fixGrantAdmin, "pruning its mapping")
 		}
 		target := api.Resource{Kind: api.ResourceAwsAuthMapping, Name: arn}
-		a.pruneOrList(target.String(), plan.RemoveMappings.New(target, []string{arn}, api.Change{Title: "Remove " + arn + " from aws-auth"}))
+		a.pruneOrList(target.String(), plan.RemoveMappings.New(target, []string{arn}, api.Change{
+			Title: "Remove " + arn + " from aws-auth",
+		}))
 	}
 }
 
@@ -172,7 +200,8 @@ func (a *planner) checkMigration() plan.DisableAwsAuthIntent {
 		}
 	}
 	if len(losingAccess) > 0 {
-		a.Findingf(api.Blocker, checkAuthMode, "accessConfig.authenticationMode", "give each an access entry, or take it out of aws-auth",
+		a.Findingf(api.Blocker, checkAuthMode, "accessConfig.authenticationMode",
+			"give each an access entry, or take it out of aws-auth",
 			"API would end the access of principals that are only in aws-auth: %s", text.JoinFirst(losingAccess, 50))
 	}
 	return migration
@@ -181,7 +210,9 @@ func (a *planner) checkMigration() plan.DisableAwsAuthIntent {
 // hasIdentityAgent reports whether the agent runs once the plan is carried out. Auto Mode has it built in.
 func (a *planner) hasIdentityAgent() bool {
 	if ptr.Deref(a.finalSettings().ComputeConfig.Enabled, false) ||
-		slices.ContainsFunc(a.Spec.Addons, func(addon api.Addon) bool { return addon.Name == plan.PodIdentityAgent.Name }) ||
+		slices.ContainsFunc(a.Spec.Addons, func(addon api.Addon) bool {
+			return addon.Name == plan.PodIdentityAgent.Name
+		}) ||
 		a.fileHasObject(plan.RefOf(plan.PodIdentityAgent)) {
 		return true
 	}
@@ -199,17 +230,21 @@ func (a *planner) planPodIdentities() {
 	for _, want := range a.Spec.PodIdentities {
 		verb := "Create"
 		have := api.PodIdentity{Namespace: want.Namespace, ServiceAccount: want.ServiceAccount}
-		if i := slices.IndexFunc(a.live.PodIdentities, func(h plan.Observed[api.PodIdentity]) bool { return h.Spec.Key() == want.Key() }); i >= 0 {
+		if i := slices.IndexFunc(a.live.PodIdentities, func(h plan.Observed[api.PodIdentity]) bool {
+			return h.Spec.Key() == want.Key()
+		}); i >= 0 {
 			verb = "Change"
 			have = a.live.PodIdentities[i].Spec
 		}
 		if fields := plan.Diff(want, have); len(fields) > 0 {
-			change := plan.WithFields(api.Change{Title: verb + " the pod identity of " + want.Key()}, fields, plan.MaxFields)
+			change := plan.WithFields(api.Change{Title: verb + " the pod identity of " + want.Key()}, fields,
+				plan.MaxFields)
 			a.Add(plan.PutPodIdentity.New(api.Resource{Kind: api.ResourcePodIdentity, Name: want.Key()}, want, change))
 		}
 	}
 	for _, existing := range a.live.PodIdentities {
-		if key := existing.Spec.Key(); existing.IsOwned() && !slices.ContainsFunc(a.Spec.PodIdentities, func(p api.PodIdentity) bool { return p.Key() == key }) {
+		if key := existing.Spec.Key(); existing.IsOwned() &&
+			!slices.ContainsFunc(a.Spec.PodIdentities, func(p api.PodIdentity) bool { return p.Key() == key }) {
 			a.pruneOrList("pod identity "+key, plan.PodIdentityRemoval(existing))
 		}
 	}

@@ -32,7 +32,8 @@ func (a *planner) planNewAddons() {
 		a.createAddon(want)
 	}
 	for _, existing := range a.live.InstalledAddons {
-		if existing.IsOwned() && existing.Status != plan.StatusDeleting && !slices.ContainsFunc(a.Spec.Addons, func(w api.Addon) bool { return w.Name == existing.ID }) {
+		if existing.IsOwned() && existing.Status != plan.StatusDeleting &&
+			!slices.ContainsFunc(a.Spec.Addons, func(w api.Addon) bool { return w.Name == existing.ID }) {
 			resource := api.Resource{Kind: api.ResourceAddon, Name: existing.ID}
 			if a.Prune {
 				a.leaving = append(a.leaving, resource)
@@ -44,7 +45,8 @@ func (a *planner) planNewAddons() {
 	settings := a.finalSettings()
 	if !a.live.Exists && !ptr.Deref(settings.BootstrapSelfManagedAddons, true) && len(a.Spec.NodeGroups) > 0 &&
 		!slices.ContainsFunc(a.Spec.Addons, func(w api.Addon) bool { return w.Name == plan.VPCCNI }) {
-		a.Findingf(api.Blocker, "no-networking", "nodeGroups", "add the vpc-cni add-on; for another CNI, apply it first and add the groups afterwards",
+		a.Findingf(api.Blocker, "no-networking", "nodeGroups",
+			"add the vpc-cni add-on; for another CNI, apply it first and add the groups afterwards",
 			"the cluster starts with no networking, so their nodes would never become Ready")
 	}
 }
@@ -60,7 +62,8 @@ func (a *planner) createAddon(want api.Addon) {
 		version = offered.Newest()
 	}
 	if version == nil {
-		a.Findingf(api.Blocker, upgrade.CheckAddonVersion, resource.String(), "check its name; the versions on offer are: "+text.JoinFirst(offered.NewestFirst(), 5),
+		a.Findingf(api.Blocker, upgrade.CheckAddonVersion, resource.String(),
+			"check its name; the versions on offer are: "+text.JoinFirst(offered.NewestFirst(), 5),
 			"EKS does not offer it at version %s for %s", cmp.Or(want.Version, api.DefaultAddonVersion), a.target)
 		return
 	}
@@ -68,10 +71,12 @@ func (a *planner) createAddon(want api.Addon) {
 	if !slices.Contains(networkAddons, want.Name) {
 		kind = plan.InstallAddon
 		if !a.hasNonFargateNodes() && len(a.Spec.FargateProfiles)+len(a.live.FargateProfiles) == 0 {
-			a.Findingf(api.Blocker, "no-compute", resource.String(), "add a node group, a Fargate profile or Auto Mode", "it cannot become ACTIVE, since the cluster has nowhere to run its pods")
+			a.Findingf(api.Blocker, "no-compute", resource.String(), "add a node group, a Fargate profile or Auto Mode",
+				"it cannot become ACTIVE, since the cluster has nowhere to run its pods")
 		}
 	}
-	fields := append(plan.AddonDiff(want.AddonSettings, api.AddonSettings{}), plan.PrefixFields("tags", plan.Diff(want.Tags, nil))...)
+	fields := append(plan.AddonDiff(want.AddonSettings, api.AddonSettings{}),
+		plan.PrefixFields("tags", plan.Diff(want.Tags, nil))...)
 	want.Version = version.Original()
 	want.Tags = plan.OwnedTags(want.Name, want.Tags)
 	if want.ResolveConflicts == "" {
@@ -83,11 +88,13 @@ func (a *planner) createAddon(want api.Addon) {
 	}
 	fields = append(fields, conflictFields(want.AddonSettings)...)
 	want.AddonSettings = withValuesDigest(want.AddonSettings)
-	a.Add(kind.New(resource, want, plan.WithFields(api.Change{Title: "Install " + resource.String() + " " + want.Version}, fields, plan.MaxFields)))
+	a.Add(kind.New(resource, want,
+		plan.WithFields(api.Change{Title: "Install " + resource.String() + " " + want.Version}, fields,
+			plan.MaxFields)))
 }
 
-// withValuesDigest replaces the configuration values, which may hold credentials, with their digest. Plans are printed and
-// saved, so the workflow takes the values from its request.
+// withValuesDigest replaces the configuration values, which may hold credentials, with their digest. Plans are printed
+// and saved, so the workflow takes the values from its request.
 func withValuesDigest(settings api.AddonSettings) api.AddonSettings {
 	if spec.Given(settings.ConfigurationValues) {
 		settings.ConfigurationValues = plan.MustEncode("digest " + plan.Digest(spec.AddonConfiguration(settings)))
@@ -119,9 +126,12 @@ func (a *planner) planAddonChanges() {
 			continue
 		}
 		if len(fields) > 0 {
-			version := a.live.Addons[slices.IndexFunc(a.live.Addons, func(addon plan.Addon) bool { return addon.Name == want.Name })].Version
+			version := a.live.Addons[slices.IndexFunc(a.live.Addons, func(addon plan.Addon) bool {
+				return addon.Name == want.Name
+			})].Version
 			update := plan.VersionUpdate{Resource: resource, From: version, To: version, Settings: settings}
-			a.Add(plan.ConfigureAddon.New(resource, update, plan.WithFields(api.Change{Title: update.Title()}, shown, plan.MaxFields)))
+			a.Add(plan.ConfigureAddon.New(resource, update,
+				plan.WithFields(api.Change{Title: update.Title()}, shown, plan.MaxFields)))
 		}
 	}
 }

@@ -1,4 +1,5 @@
-// Package apply plans the changes that make a cluster match its file, and imports a cluster as a file. It makes no calls.
+// Package apply plans the changes that make a cluster match its file, and imports a cluster as a file.
+// It makes no calls.
 package apply
 
 import (
@@ -41,7 +42,10 @@ func Plan(request Request, live plan.Live) (*plan.Plan, error) {
 	live.State = live.AfterOperations()
 	a := &planner{
 		Plan: p, Request: request, live: live, target: cmp.Or(request.Spec.Version, live.Version),
-		choices: api.UpgradeOptions{UpgradeStrategy: request.UpgradeStrategy, Addons: map[string]api.AddonChoice{}, NodeGroups: map[string]api.NodeGroupChoice{}},
+		choices: api.UpgradeOptions{
+			UpgradeStrategy: request.UpgradeStrategy, Addons: map[string]api.AddonChoice{},
+			NodeGroups: map[string]api.NodeGroupChoice{},
+		},
 	}
 	if err := a.checkCreatable(); err != nil {
 		return nil, err
@@ -71,7 +75,8 @@ func Plan(request Request, live plan.Live) (*plan.Plan, error) {
 	// Kubernetes-only work need not wait for someone else's control plane update, unless the file's version depends on
 	// it.
 	if !needsIdle && !slices.ContainsFunc(p.Running, func(op api.Operation) bool {
-		return op.Kind != api.ResourceControlPlane || op.Type == "CREATING" || op.Version != "" && request.Spec.Version != 0
+		return op.Kind != api.ResourceControlPlane || op.Type == "CREATING" ||
+			op.Version != "" && request.Spec.Version != 0
 	}) {
 		p.Running = nil
 	}
@@ -106,14 +111,18 @@ func (a *planner) planVersions() error {
 	moving := a.target != cmp.Or(a.Progress.Began, a.live.Version)
 	state.NodeGroups = slices.DeleteFunc(slices.Clone(state.NodeGroups), func(g plan.NodeGroup) bool {
 		_, named := a.choices.NodeGroups[g.Name]
-		if !named && !moving && g.Version < a.target && !slices.Contains(a.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: g.Name}) {
-			a.Findingf(api.Warning, plan.CheckSkew, "node group "+g.Name, "add it, or run eksflow upgrade", "it is not in the file, so kubelets stay on %s", g.Version)
+		if !named && !moving && g.Version < a.target && !slices.Contains(a.leaving, api.Resource{
+			Kind: api.ResourceNodeGroup, Name: g.Name,
+		}) {
+			a.Findingf(api.Warning, plan.CheckSkew, "node group "+g.Name, "add it, or run eksflow upgrade",
+				"it is not in the file, so kubelets stay on %s", g.Version)
 		}
 		return !named && !moving
 	})
 	state.Addons = slices.DeleteFunc(slices.Clone(state.Addons), func(addon plan.Addon) bool {
 		_, named := a.choices.Addons[addon.Name]
-		return !named && (!moving || slices.Contains(a.leaving, api.Resource{Kind: api.ResourceAddon, Name: addon.Name}))
+		return !named &&
+			(!moving || slices.Contains(a.leaving, api.Resource{Kind: api.ResourceAddon, Name: addon.Name}))
 	})
 	if !moving {
 		// A file does not describe other nodes, so they are replaced only when its version changes.

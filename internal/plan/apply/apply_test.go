@@ -28,8 +28,10 @@ func TestEverySettingOfANewClusterCountsInTheHash(t *testing.T) {
 	absent := plan.Live{State: plan.State{Supported: []api.Version{34}}, NoKubeAccess: true}
 	seen := map[string]string{}
 	for _, fields := range []string{
-		``, `,"bootstrapSelfManagedAddons":false`, `,"resourcesVpcConfig":{"endpointPublicAccess":false}`, `,"deletionProtection":true`,
-		`,"accessConfig":{"bootstrapClusterCreatorAdminPermissions":false}`, `,"tags":{"a":"b"}`, `,"computeConfig":{"enabled":true}`,
+		``, `,"bootstrapSelfManagedAddons":false`, `,"resourcesVpcConfig":{"endpointPublicAccess":false}`,
+		`,"deletionProtection":true`,
+		`,"accessConfig":{"bootstrapClusterCreatorAdminPermissions":false}`, `,"tags":{"a":"b"}`,
+		`,"computeConfig":{"enabled":true}`,
 	} {
 		hash := planFile(t, `{"roleArn":"role"`+fields+`}`, absent).Hash
 		require.NotContains(t, seen, hash, fields)
@@ -39,7 +41,9 @@ func TestEverySettingOfANewClusterCountsInTheHash(t *testing.T) {
 
 func TestNarrowingTheEndpointIsAKindOfItsOwn(t *testing.T) {
 	live := plan.Live{State: plantest.State(34), Exists: true}
-	live.Cluster.Spec.ResourcesVpcConfig = api.VpcConfig{SubnetIDs: []string{"b", "a"}, EndpointPublicAccess: new(true), PublicAccessCidrs: []string{"192.0.2.0/24"}}
+	live.Cluster.Spec.ResourcesVpcConfig = api.VpcConfig{
+		SubnetIDs: []string{"b", "a"}, EndpointPublicAccess: new(true), PublicAccessCidrs: []string{"192.0.2.0/24"},
+	}
 	widened := planFile(t, `{"resourcesVpcConfig":{"publicAccessCidrs":["192.0.2.0/24","198.51.100.0/24"]}}`, live)
 	require.Len(t, plantest.Intents(t, widened, plan.ConfigureCluster), 1)
 	narrowed := planFile(t, `{"resourcesVpcConfig":{"publicAccessCidrs":["198.51.100.0/24"]}}`, live)
@@ -49,10 +53,16 @@ func TestNarrowingTheEndpointIsAKindOfItsOwn(t *testing.T) {
 }
 
 func TestPreflightScopeRecordsThatAFileReplacesAL2(t *testing.T) {
-	old := plan.Observed[api.NodeGroup]{ID: "web", Status: "ACTIVE", Spec: api.NodeGroup{Name: "web", Version: 32, NodeShape: api.NodeShape{AMIType: "AL2_x86_64"}}}
+	old := plan.Observed[api.NodeGroup]{
+		ID: "web", Status: "ACTIVE",
+		Spec: api.NodeGroup{Name: "web", Version: 32, NodeShape: api.NodeShape{AMIType: "AL2_x86_64"}},
+	}
 	live := plan.Live{State: plantest.State(32), Exists: true, Groups: []plan.Observed[api.NodeGroup]{old}}
-	live.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 32, Status: "ACTIVE", AMIType: "AL2_x86_64", Observed: old}}
-	require.True(t, planFile(t, `{"nodeGroups":[{"name":"web","amiType":"AL2023_x86_64_STANDARD"}]}`, live).HopScope.ReplacesAL2)
+	live.NodeGroups = []plan.NodeGroup{
+		{Name: "web", Version: 32, Status: "ACTIVE", AMIType: "AL2_x86_64", Observed: old},
+	}
+	require.True(t,
+		planFile(t, `{"nodeGroups":[{"name":"web","amiType":"AL2023_x86_64_STANDARD"}]}`, live).HopScope.ReplacesAL2)
 	require.False(t, planFile(t, `{"nodeGroups":[{"name":"web"}]}`, live).HopScope.ReplacesAL2)
 }
 
@@ -63,19 +73,25 @@ func TestLaterReplacementsKeepTheHopLimitAndTheDisk(t *testing.T) {
 	live := plan.Live{State: plantest.State(34), Exists: true, Groups: []plan.Observed[api.NodeGroup]{group.Observed}}
 	live.NodeGroups = []plan.NodeGroup{group}
 	successor := func(fields string) plan.NewNodeGroup {
-		return plantest.Intents(t, planFile(t, `{"nodeGroups":[{"name":"web",`+fields+`}]}`, live), plan.CreateNodeGroup)[0]
+		return plantest.Intents(t, planFile(t, `{"nodeGroups":[{"name":"web",`+fields+`}]}`, live),
+			plan.CreateNodeGroup)[0]
 	}
 
 	same := successor(`"diskSize":50,"instanceTypes":["m7i.large"]`)
-	require.Equal(t, []any{"lt-1", (*int32)(nil), "50"}, []any{same.LaunchTemplate.ID, same.DiskSize, same.Tags[plan.DiskSizeTag]})
+	require.Equal(t, []any{"lt-1", (*int32)(nil), "50"}, []any{
+		same.LaunchTemplate.ID, same.DiskSize, same.Tags[plan.DiskSizeTag],
+	})
 	larger := successor(`"diskSize":80`)
-	require.Equal(t, []any{"", int32(2), "80"}, []any{larger.LaunchTemplate.ID, larger.HopLimit, larger.Tags[plan.DiskSizeTag]})
+	require.Equal(t, []any{"", int32(2), "80"}, []any{
+		larger.LaunchTemplate.ID, larger.HopLimit, larger.Tags[plan.DiskSizeTag],
+	})
 	other := successor(`"amiType":"BOTTLEROCKET_x86_64"`)
 	require.Equal(t, []any{"", int32(0), int32(50)}, []any{other.LaunchTemplate.ID, other.HopLimit, *other.DiskSize})
 }
 
 func TestAddonSettingsAreSentWithItsVersionUpdate(t *testing.T) {
-	p := planFile(t, `{"addons":[{"name":"coredns","version":"latest","configurationValues":{"url":"a\/b"}}]}`, plantest.Live())
+	p := planFile(t, `{"addons":[{"name":"coredns","version":"latest","configurationValues":{"url":"a\/b"}}]}`,
+		plantest.Live())
 	require.Len(t, p.Actions, 1)
 	require.NotEmpty(t, plantest.Intents(t, p, plan.UpdateAddon)[0].Settings.ConfigurationValues)
 	require.Equal(t, []api.Field{{Path: "configurationValues.url", To: "a/b"}}, p.Actions[0].Fields)
@@ -104,7 +120,8 @@ func TestPruneDeletesOnlyOwnedResourcesAndNeverLocksOutTheWorker(t *testing.T) {
 	request.Prune = true
 	p, err = apply.Plan(request, live)
 	require.NoError(t, err)
-	require.Equal(t, []string{"Delete the access entry of " + worker, "Delete Fargate profile ours"}, plantest.Titles(p))
+	require.Equal(t, []string{"Delete the access entry of " + worker, "Delete Fargate profile ours"},
+		plantest.Titles(p))
 	require.Equal(t, []string{"blocker lock-out:" + worker}, plantest.Checks(p.Blockers()))
 }
 

@@ -9,11 +9,12 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// CascadingResources lists the add-ons that the plan deletes and the node groups that lose nodes. The caller reads what is
-// deleted with them into Live.Cascades, and then plans again.
+// CascadingResources lists the add-ons that the plan deletes and the node groups that lose nodes. The caller reads what
+// is deleted with them into Live.Cascades, and then plans again.
 func CascadingResources(p *plan.Plan) (resources []api.Resource) {
 	for _, action := range p.Actions {
-		if plan.DeleteAddon.Is(action) || plan.RetireNodeGroup.Is(action) || plan.ConfigureNodeGroup.Is(action) && action.Disruptive {
+		if plan.DeleteAddon.Is(action) || plan.RetireNodeGroup.Is(action) ||
+			plan.ConfigureNodeGroup.Is(action) && action.Disruptive {
 			resources = append(resources, action.Target)
 		}
 	}
@@ -27,7 +28,9 @@ func (a *planner) deletesWithCascade(resource api.Resource, rules ...api.DeleteR
 }
 
 // addonWorkloads maps an add-on to its main workload, where their names differ.
-var addonWorkloads = map[string]string{plan.VPCCNI: "aws-node", "aws-ebs-csi-driver": "ebs-csi-controller", "aws-efs-csi-driver": "efs-csi-controller"}
+var addonWorkloads = map[string]string{
+	plan.VPCCNI: "aws-node", "aws-ebs-csi-driver": "ebs-csi-controller", "aws-efs-csi-driver": "efs-csi-controller",
+}
 
 // addonRemoval returns the action that deletes an add-on. If the file's items now install the same software, EKS is
 // told to preserve its objects.
@@ -47,11 +50,14 @@ func (a *planner) addonRemoval(addon api.Resource) api.Action {
 		return plan.DeleteAction(plan.DeleteAddon, plan.DeleteIntent{Resource: addon, Preserve: true}, change)
 	}
 	change := api.Change{Title: "Delete " + addon.String(), Disruptive: true}
-	return plan.WithDeletes(plan.DeleteAddon.New(addon, plan.DeleteIntent{Resource: addon}, change), a.deletesWithCascade(addon, guard.AddonObjects))
+	return plan.WithDeletes(plan.DeleteAddon.New(addon, plan.DeleteIntent{Resource: addon}, change),
+		a.deletesWithCascade(addon, guard.AddonObjects))
 }
 
 func (a *planner) fileHasObject(object api.ResourceRef) bool {
-	return slices.ContainsFunc(a.Items, func(item ItemPlan) bool { return slices.Contains(item.Objects, guard.Key(object)) })
+	return slices.ContainsFunc(a.Items, func(item ItemPlan) bool {
+		return slices.Contains(item.Objects, guard.Key(object))
+	})
 }
 
 // blockDataLoss adds a blocker for each deletion of data. Only a waiver that names the object lifts it.
@@ -68,7 +74,8 @@ func (a *planner) blockDataLoss() {
 			if d.Via != "" {
 				how = "with " + d.Via + ", by"
 			}
-			a.Findingf(api.Blocker, plan.CheckDataLoss, d.String(), "keep it in the file, or save what it holds and waive this",
+			a.Findingf(api.Blocker, plan.CheckDataLoss, d.String(),
+				"keep it in the file, or save what it holds and waive this",
 				"%s, and it would be deleted %s the step %q", d.Data, how, action.Title)
 		}
 	}

@@ -24,10 +24,12 @@ func (a *planner) checkCreatable() error {
 	var ps strict.Problems
 	if file := a.Spec; !a.live.Exists {
 		for path, missing := range map[string]bool{
-			"version": file.Version == 0, "roleArn": file.RoleARN == "", "resourcesVpcConfig.subnetIds": file.ResourcesVpcConfig.SubnetIDs == nil,
+			"version": file.Version == 0, "roleArn": file.RoleARN == "",
+			"resourcesVpcConfig.subnetIds": file.ResourcesVpcConfig.SubnetIDs == nil,
 		} {
 			if missing {
-				ps.Add(path, "is missing, and is needed because there is no cluster %s in %s yet", file.Name, file.Region)
+				ps.Add(path,
+					"is missing, and is needed because there is no cluster %s in %s yet", file.Name, file.Region)
 			}
 		}
 		slices.SortFunc(ps, func(x, y strict.Problem) int { return cmp.Compare(x.Path, y.Path) })
@@ -59,7 +61,8 @@ func withAutoMode(s api.ClusterSettings) api.ClusterSettings {
 func (a *planner) finalSettings() api.ClusterSettings {
 	s := plan.Overlay(a.live.Cluster.Spec, withAutoMode(a.Spec.ClusterSettings))
 	if !a.live.Exists {
-		s.AccessConfig.AuthenticationMode = cmp.Or(s.AccessConfig.AuthenticationMode, types.AuthenticationModeApiAndConfigMap)
+		s.AccessConfig.AuthenticationMode = cmp.Or(s.AccessConfig.AuthenticationMode,
+			types.AuthenticationModeApiAndConfigMap)
 		if ptr.Deref(s.ComputeConfig.Enabled, false) {
 			s.BootstrapSelfManagedAddons = cmp.Or(s.BootstrapSelfManagedAddons, new(false))
 		}
@@ -78,7 +81,8 @@ func (a *planner) planCluster() {
 	end := a.finalSettings()
 	live := a.live.Cluster.Spec
 	if ptr.Deref(end.ComputeConfig.Enabled, false) && a.authMode() == types.AuthenticationModeConfigMap {
-		a.Findingf(api.Blocker, checkAuthMode, "computeConfig.enabled", "set accessConfig.authenticationMode to API_AND_CONFIG_MAP", "Auto Mode needs access entries")
+		a.Findingf(api.Blocker, checkAuthMode, "computeConfig.enabled",
+			"set accessConfig.authenticationMode to API_AND_CONFIG_MAP", "Auto Mode needs access entries")
 	}
 	if !a.live.Exists {
 		// These default to true, so a false must show in the plan and count in its hash.
@@ -86,7 +90,9 @@ func (a *planner) planCluster() {
 		standard.ResourcesVpcConfig.EndpointPublicAccess = new(true)
 		standard.AccessConfig.BootstrapClusterCreatorAdminPermissions = new(true)
 		change := api.Change{Title: "Create cluster " + a.Spec.Name + " on " + a.target.String()}
-		a.Add(plan.CreateCluster.New(plan.ThisCluster, plan.CreateClusterIntent{Version: a.target, ClusterSettings: end}, plan.WithFields(change, plan.SettingsDiff(end, standard), plan.MaxFields)))
+		a.Add(plan.CreateCluster.New(plan.ThisCluster,
+			plan.CreateClusterIntent{Version: a.target, ClusterSettings: end},
+			plan.WithFields(change, plan.SettingsDiff(end, standard), plan.MaxFields)))
 		return
 	}
 	a.checkImmutable(end, live)
@@ -100,39 +106,52 @@ func (a *planner) planCluster() {
 		}
 	}
 	vpc := end.ResourcesVpcConfig
-	update("deletion-protection", api.Change{Title: "Change the cluster's deletion protection"}, api.ClusterSettings{DeletionProtection: end.DeletionProtection})
+	update("deletion-protection", api.Change{Title: "Change the cluster's deletion protection"}, api.ClusterSettings{
+		DeletionProtection: end.DeletionProtection,
+	})
 	update("logging", api.Change{Title: "Change the cluster's logging"}, api.ClusterSettings{Logging: a.Spec.Logging})
-	update("upgrade-policy", api.Change{Title: "Change the cluster's upgrade policy"}, api.ClusterSettings{UpgradePolicy: end.UpgradePolicy})
+	update("upgrade-policy", api.Change{Title: "Change the cluster's upgrade policy"},
+		api.ClusterSettings{UpgradePolicy: end.UpgradePolicy})
 	update("network", api.Change{Title: "Change the cluster's subnets and security groups"},
-		api.ClusterSettings{ResourcesVpcConfig: api.VpcConfig{SubnetIDs: vpc.SubnetIDs, SecurityGroupIDs: vpc.SecurityGroupIDs}})
+		api.ClusterSettings{
+			ResourcesVpcConfig: api.VpcConfig{SubnetIDs: vpc.SubnetIDs, SecurityGroupIDs: vpc.SecurityGroupIDs},
+		})
 	if len(live.EncryptionConfig) == 0 {
-		update("encryption", api.Change{Title: "Encrypt the cluster with a KMS key", OneWay: true}, api.ClusterSettings{EncryptionConfig: end.EncryptionConfig})
+		update("encryption", api.Change{Title: "Encrypt the cluster with a KMS key", OneWay: true},
+			api.ClusterSettings{EncryptionConfig: end.EncryptionConfig})
 	}
 	auto := end.ComputeConfig
 	if !ptr.Deref(auto.Enabled, false) {
 		auto = api.ComputeConfig{Enabled: auto.Enabled}
 	}
-	update("auto-mode", api.Change{Title: "Change Auto Mode", Disruptive: ptr.Deref(live.ComputeConfig.Enabled, false)}, withAutoMode(api.ClusterSettings{ComputeConfig: auto}))
+	update("auto-mode", api.Change{Title: "Change Auto Mode", Disruptive: ptr.Deref(live.ComputeConfig.Enabled, false)},
+		withAutoMode(api.ClusterSettings{ComputeConfig: auto}))
 
-	endpoint := api.VpcConfig{EndpointPublicAccess: vpc.EndpointPublicAccess, EndpointPrivateAccess: vpc.EndpointPrivateAccess}
+	endpoint := api.VpcConfig{
+		EndpointPublicAccess: vpc.EndpointPublicAccess, EndpointPrivateAccess: vpc.EndpointPrivateAccess,
+	}
 	if ptr.Deref(vpc.EndpointPublicAccess, true) {
 		endpoint.PublicAccessCidrs = vpc.PublicAccessCidrs
 	}
 	closing := restrictsEndpoint(live.ResourcesVpcConfig, vpc)
 	if closing {
 		kind = plan.RestrictEndpoint
-		a.Findingf(api.Warning, checkLockOut, "resourcesVpcConfig", "make sure that the worker can still reach it; if not, open the endpoint again with the aws CLI",
+		a.Findingf(api.Warning, checkLockOut, "resourcesVpcConfig",
+			"make sure that the worker can still reach it; if not, open the endpoint again with the aws CLI",
 			"this narrows who can reach the Kubernetes endpoint, so it is done last")
 	}
-	update("endpoint", api.Change{Title: "Change the cluster's endpoint access", Disruptive: closing}, api.ClusterSettings{ResourcesVpcConfig: endpoint})
+	update("endpoint", api.Change{Title: "Change the cluster's endpoint access", Disruptive: closing},
+		api.ClusterSettings{ResourcesVpcConfig: endpoint})
 	a.planTags(plan.ThisCluster, a.live.Cluster.ARN, a.Spec.Tags, a.live.Cluster.Tags)
 }
 
 // restrictsEndpoint reports whether the change removes any access to the Kubernetes endpoint.
 func restrictsEndpoint(from, to api.VpcConfig) bool {
 	wasPublic := ptr.Deref(from.EndpointPublicAccess, true)
-	return wasPublic && !ptr.Deref(to.EndpointPublicAccess, true) || ptr.Deref(from.EndpointPrivateAccess, false) && !ptr.Deref(to.EndpointPrivateAccess, false) ||
-		wasPublic && !slices.Contains(to.PublicAccessCidrs, "0.0.0.0/0") && !containsAll(to.PublicAccessCidrs, from.PublicAccessCidrs)
+	return wasPublic && !ptr.Deref(to.EndpointPublicAccess, true) ||
+		ptr.Deref(from.EndpointPrivateAccess, false) && !ptr.Deref(to.EndpointPrivateAccess, false) ||
+		wasPublic && !slices.Contains(to.PublicAccessCidrs, "0.0.0.0/0") &&
+			!containsAll(to.PublicAccessCidrs, from.PublicAccessCidrs)
 }
 
 func containsAll(all, some []string) bool {
@@ -149,26 +168,37 @@ func (a *planner) checkImmutable(end, live api.ClusterSettings) {
 		fixed.ComputeConfig.NodeRoleARN = end.ComputeConfig.NodeRoleARN
 	}
 	for _, f := range plan.Diff(fixed, live) {
-		a.Findingf(api.Blocker, checkImmutable, f.Path, "put the old value back; eksflow never replaces a cluster", "EKS cannot change it from %s to %s", f.From, f.To)
+		a.Findingf(api.Blocker, checkImmutable, f.Path, "put the old value back; eksflow never replaces a cluster",
+			"EKS cannot change it from %s to %s", f.From, f.To)
 	}
 }
 
 // planAuthMode changes the authentication mode one step at a time, and only forward.
 func (a *planner) planAuthMode(from types.AuthenticationMode) {
-	order := []types.AuthenticationMode{types.AuthenticationModeConfigMap, types.AuthenticationModeApiAndConfigMap, types.AuthenticationModeApi}
+	order := []types.AuthenticationMode{
+		types.AuthenticationModeConfigMap, types.AuthenticationModeApiAndConfigMap, types.AuthenticationModeApi,
+	}
 	const path = "accessConfig.authenticationMode"
 	have := slices.Index(order, from)
 	want := slices.Index(order, a.authMode())
 	if want < have {
-		a.Findingf(api.Blocker, checkImmutable, path, "put the old value back", "EKS cannot take it back from %s to %s", from, a.authMode())
+		a.Findingf(api.Blocker, checkImmutable, path, "put the old value back",
+			"EKS cannot take it back from %s to %s", from, a.authMode())
 		return
 	}
 	if have == 0 && want > 0 {
-		change := api.Change{Title: "Turn on access entries", OneWay: true, Fields: []api.Field{{Path: path, From: string(from), To: string(order[1])}}}
-		a.Add(plan.EnableAccessEntries.New(plan.ThisCluster, api.ClusterSettings{AccessConfig: api.AccessConfig{AuthenticationMode: order[1]}}, change))
+		change := api.Change{
+			Title: "Turn on access entries", OneWay: true,
+			Fields: []api.Field{{Path: path, From: string(from), To: string(order[1])}},
+		}
+		a.Add(plan.EnableAccessEntries.New(plan.ThisCluster,
+			api.ClusterSettings{AccessConfig: api.AccessConfig{AuthenticationMode: order[1]}}, change))
 	}
 	if have < 2 && want == 2 {
-		change := api.Change{Title: "Turn off aws-auth", OneWay: true, Fields: []api.Field{{Path: path, From: string(order[1]), To: string(order[2])}}}
+		change := api.Change{
+			Title: "Turn off aws-auth", OneWay: true,
+			Fields: []api.Field{{Path: path, From: string(order[1]), To: string(order[2])}},
+		}
 		a.Add(plan.DisableAwsAuth.New(plan.ThisCluster, a.checkMigration(), change))
 	}
 }

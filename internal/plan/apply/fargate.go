@@ -22,22 +22,30 @@ func (a *planner) planFargateProfiles() {
 		if matches.current == nil {
 			a.createProfile(want, matches)
 		} else {
-			a.planTags(api.Resource{Kind: api.ResourceFargateProfile, Name: matches.current.ID}, matches.current.ARN, want.Tags, matches.current.Tags)
+			a.planTags(api.Resource{Kind: api.ResourceFargateProfile, Name: matches.current.ID}, matches.current.ARN,
+				want.Tags, matches.current.Tags)
 		}
 		for _, old := range matches.superseded {
-			change := api.Change{Title: "Delete Fargate profile " + old.ID + ", now replaced", Disruptive: true, OneWay: true}
+			change := api.Change{
+				Title: "Delete Fargate profile " + old.ID + ", now replaced", Disruptive: true, OneWay: true,
+			}
 			a.Add(profileRemoval(api.Resource{Kind: api.ResourceFargateProfile, Name: old.ID}, change))
 		}
 	}
 	for _, existing := range a.live.FargateProfiles {
 		if existing.IsOwned() && existing.Status != plan.StatusDeleting &&
-			!slices.ContainsFunc(a.Spec.FargateProfiles, func(p api.FargateProfile) bool { return matchesName(existing.ID, existing.Spec.Name, p.Name) }) {
+			!slices.ContainsFunc(a.Spec.FargateProfiles, func(p api.FargateProfile) bool {
+				return matchesName(existing.ID, existing.Spec.Name, p.Name)
+			}) {
 			resource := api.Resource{Kind: api.ResourceFargateProfile, Name: existing.ID}
-			a.pruneOrList(resource.String(), profileRemoval(resource, api.Change{Title: "Delete " + resource.String(), Disruptive: true}))
+			a.pruneOrList(resource.String(), profileRemoval(resource, api.Change{
+				Title: "Delete " + resource.String(), Disruptive: true,
+			}))
 		}
 	}
 
-	unschedulable := a.live.CoreDNSUnschedulable || a.live.NoKubeAccess && ptr.Deref(a.finalSettings().BootstrapSelfManagedAddons, true)
+	unschedulable := a.live.CoreDNSUnschedulable ||
+		a.live.NoKubeAccess && ptr.Deref(a.finalSettings().BootstrapSelfManagedAddons, true)
 	if unschedulable && !a.hasNonFargateNodes() && slices.ContainsFunc(a.Spec.FargateProfiles, selectsCoreDNS) {
 		a.Add(plan.MoveCoreDNS.New(api.Resource{}, struct{}{}, api.Change{Title: "Move CoreDNS to Fargate"}))
 	}
@@ -46,7 +54,8 @@ func (a *planner) planFargateProfiles() {
 // profileRemoval returns the action that evicts a profile's pods, and then deletes it.
 func profileRemoval(profile api.Resource, change api.Change) api.Action {
 	own := []api.Deletion{{ResourceRef: guard.AWSRef(profile.Kind, profile.Name)}}
-	return plan.WithDeletes(plan.DeleteFargateProfile.New(profile, plan.DeleteIntent{Resource: profile}, change), plan.NewDeletes(own, guard.Evictions))
+	return plan.WithDeletes(plan.DeleteFargateProfile.New(profile, plan.DeleteIntent{Resource: profile}, change),
+		plan.NewDeletes(own, guard.Evictions))
 }
 
 func (a *planner) createProfile(want api.FargateProfile, matches nameMatches[api.FargateProfile]) {
@@ -64,9 +73,12 @@ func (a *planner) createProfile(want api.FargateProfile, matches nameMatches[api
 	if profile.Subnets == nil {
 		profile.Subnets = a.finalSettings().ResourcesVpcConfig.SubnetIDs
 	}
-	a.Add(plan.CreateFargateProfile.New(api.Resource{Kind: api.ResourceFargateProfile, Name: profile.Name}, profile, plan.WithFields(api.Change{Title: title}, plan.Diff(want, have), plan.MaxFields)))
+	a.Add(plan.CreateFargateProfile.New(api.Resource{Kind: api.ResourceFargateProfile, Name: profile.Name}, profile,
+		plan.WithFields(api.Change{Title: title}, plan.Diff(want, have), plan.MaxFields)))
 }
 
 func selectsCoreDNS(profile api.FargateProfile) bool {
-	return plan.ProfileSelects(profile, "kube-system", map[string]string{"k8s-app": "kube-dns", "eks.amazonaws.com/component": "coredns"})
+	return plan.ProfileSelects(profile, "kube-system", map[string]string{
+		"k8s-app": "kube-dns", "eks.amazonaws.com/component": "coredns",
+	})
 }

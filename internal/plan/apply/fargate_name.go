@@ -17,7 +17,9 @@ var replacementSuffix = regexp.MustCompile(`^(.+)-([0-9a-f]{6})$`)
 // replacementProfileName returns the name of a profile that replaces others. Fargate gives a pod to the first matching
 // profile by name, so evicted pods reach the replacement only if it sorts before the old ones. Where possible the name
 // also keeps its position among the other profiles, so that it takes none of their pods.
-func replacementProfileName(want api.FargateProfile, base string, replaced, all []plan.Observed[api.FargateProfile]) string {
+func replacementProfileName(
+	want api.FargateProfile, base string, replaced, all []plan.Observed[api.FargateProfile],
+) string {
 	nameOn := func(stem string) string { return upgrade.ReplacementName(stem, base, want.FargateShape) }
 	var overlapping []string
 	for _, old := range replaced {
@@ -30,13 +32,15 @@ func replacementProfileName(want api.FargateProfile, base string, replaced, all 
 	}
 	first := slices.Min(overlapping)
 	var candidates []string
-	if parts := replacementSuffix.FindStringSubmatch(first); parts != nil && first != want.Name && parts[2] != "000000" {
+	if parts := replacementSuffix.FindStringSubmatch(first); parts != nil &&
+		first != want.Name && parts[2] != "000000" {
 		suffix, _ := strconv.ParseUint(parts[2], 16, 32) // The pattern has checked it.
 		candidates = append(candidates, fmt.Sprintf("%s-%06x", parts[1], suffix-1))
 	}
 	for i := range first {
 		if lower, ok := previousChar(first[i]); ok {
-			candidates = append(candidates, nameOn(first[:i]+lower+"-"+want.Name), nameOn(first[:i]+lower+"z-"+want.Name))
+			candidates = append(candidates, nameOn(first[:i]+lower+"-"+want.Name),
+				nameOn(first[:i]+lower+"z-"+want.Name))
 		}
 	}
 	for _, name := range candidates {

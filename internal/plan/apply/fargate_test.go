@@ -16,12 +16,15 @@ func profileFor(name, namespace string) plan.Observed[api.FargateProfile] {
 }
 
 func TestReplacementProfileSortsJustBeforeTheProfileItReplaces(t *testing.T) {
-	for name, earlier := range map[string]string{"apps": "a", "b": "apps", "default": "coredns", "fp-2": "fp-1", "Web": "Api", "1st": "0"} {
+	for name, earlier := range map[string]string{
+		"apps": "a", "b": "apps", "default": "coredns", "fp-2": "fp-1", "Web": "Api", "1st": "0",
+	} {
 		old := profileFor(name, "shop")
 		other := profileFor(earlier, "*")
 		want := old.Spec
 		for range 3 {
-			next := replacementProfileName(want, old.ID, []plan.Observed[api.FargateProfile]{old}, []plan.Observed[api.FargateProfile]{old, other})
+			next := replacementProfileName(want, old.ID, []plan.Observed[api.FargateProfile]{old},
+				[]plan.Observed[api.FargateProfile]{old, other})
 			require.Less(t, next, old.ID)
 			require.Greater(t, next, other.ID)
 			require.Regexp(t, `^[0-9A-Za-z][\w-]*`+name+`-[0-9a-f]{6}$`, next)

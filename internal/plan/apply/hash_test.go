@@ -15,7 +15,10 @@ import (
 )
 
 func planItem(t *testing.T, item apply.ItemPlan, waivers ...string) *plan.Plan {
-	request := apply.Request{Spec: api.Cluster{Name: "shop"}, Items: []apply.ItemPlan{item}, UpgradeStrategy: api.UpgradeStrategy{Waive: waivers}}
+	request := apply.Request{
+		Spec: api.Cluster{Name: "shop"}, Items: []apply.ItemPlan{item},
+		UpgradeStrategy: api.UpgradeStrategy{Waive: waivers},
+	}
 	p, err := apply.Plan(request, plantest.Live())
 	require.NoError(t, err)
 	return p
@@ -50,9 +53,12 @@ func TestHashCoversIntentAndDeletionsAndNoWording(t *testing.T) {
 }
 
 func TestOverwritingEditsIsInThePlanAndItsHash(t *testing.T) {
-	for _, addon := range []string{`"version":"latest"`, `"version":"v1.11.4-eksbuild.10","configurationValues":{"token":"hunter2"}`} {
+	for _, addon := range []string{
+		`"version":"latest"`, `"version":"v1.11.4-eksbuild.10","configurationValues":{"token":"hunter2"}`,
+	} {
 		preserving := planFile(t, `{"addons":[{"name":"coredns",`+addon+`}]}`, plantest.Live())
-		overwriting := planFile(t, `{"addons":[{"name":"coredns","resolveConflicts":"OVERWRITE",`+addon+`}]}`, plantest.Live())
+		overwriting := planFile(t, `{"addons":[{"name":"coredns","resolveConflicts":"OVERWRITE",`+addon+`}]}`,
+			plantest.Live())
 		require.Len(t, overwriting.Actions, 1)
 		require.NotEqual(t, preserving.Hash, overwriting.Hash)
 		require.Contains(t, strings.Join(plan.Lines(&overwriting.Plan), "\n"), "resolveConflicts: OVERWRITE")
@@ -74,13 +80,16 @@ func TestLongListOfDeletionsStillListsData(t *testing.T) {
 	require.Equal(t, []string{"blocker data-loss:PersistentVolumeClaim shop/last"}, plantest.Checks(p.Blockers()))
 
 	require.Empty(t, planItem(t, release("Upgrade web", claim), "data-loss:PersistentVolumeClaim shop/last").Blockers())
-	require.NotEmpty(t, planItem(t, release("Upgrade web", claim), "data-loss:PersistentVolumeClaim shop/other").Blockers())
+	require.NotEmpty(t,
+		planItem(t, release("Upgrade web", claim), "data-loss:PersistentVolumeClaim shop/other").Blockers())
 }
 
 func TestPodIdentityWithNoAgentIsAFinding(t *testing.T) {
 	const identities = `"podIdentities":[{"namespace":"shop","serviceAccount":"web","roleArn":"role"}]`
 	found := func(file string, live plan.Live) bool {
-		return slices.ContainsFunc(planFile(t, file, live).Findings, func(f api.Finding) bool { return f.Check == "pod-identity-agent" })
+		return slices.ContainsFunc(planFile(t, file, live).Findings, func(f api.Finding) bool {
+			return f.Check == "pod-identity-agent"
+		})
 	}
 	selfManaged := plantest.Live()
 	selfManaged.HasIdentityAgent = true

@@ -20,8 +20,9 @@ import (
 // or an autoscaler maintains.
 func Import(ref api.ClusterRef, live plan.Live) api.Cluster {
 	file := api.Cluster{
-		APIVersion: api.APIVersion, Kind: api.ClusterKind, Name: ref.Name, Region: ref.Region, Account: ref.Account, AssumeRole: ref.AssumeRole,
-		Version: live.Version, ClusterSettings: live.Cluster.Spec,
+		APIVersion: api.APIVersion, Kind: api.ClusterKind, Name: ref.Name, Region: ref.Region, Account: ref.Account,
+		AssumeRole: ref.AssumeRole,
+		Version:    live.Version, ClusterSettings: live.Cluster.Spec,
 	}
 	file.Tags = userTags(file.Tags)
 	file.StorageConfig = api.StorageConfig{}
@@ -56,7 +57,8 @@ func Import(ref api.ClusterRef, live plan.Live) api.Cluster {
 		addon := existing.Spec
 		addon.Tags = userTags(addon.Tags)
 		// Unpinned, the add-on follows the cluster when the file's version is raised.
-		if standard := upgrade.NewAddonCatalog(live.AddonBuilds[addon.Name]).DefaultFor(live.Version); standard != nil && standard.Original() == addon.Version {
+		if standard := upgrade.NewAddonCatalog(live.AddonBuilds[addon.Name]).
+			DefaultFor(live.Version); standard != nil && standard.Original() == addon.Version {
 			addon.Version = ""
 		}
 		file.Addons = append(file.Addons, addon)
@@ -71,8 +73,10 @@ func RemoveCredentials(file *api.Cluster) (notes []string) {
 	for i, addon := range file.Addons {
 		if found := redact.Credentials(plan.AddonValues(addon.AddonSettings)); len(found) > 0 {
 			file.Addons[i].ConfigurationValues = nil
-			notes = append(notes, fmt.Sprintf("the configurationValues of add-on %s are left out, since %s looks like a credential; "+
-				"an apply leaves them as they are, and aws eks describe-addon prints them", addon.Name, found[0].Path))
+			notes = append(notes,
+				fmt.Sprintf("the configurationValues of add-on %s are left out, since %s looks like a credential; "+
+					"an apply leaves them as they are, and aws eks describe-addon prints them", addon.Name,
+					found[0].Path))
 		}
 	}
 	return notes
@@ -81,7 +85,8 @@ func RemoveCredentials(file *api.Cluster) (notes []string) {
 func importAccess(file *api.Cluster, live plan.Live) {
 	for _, existing := range live.AccessEntries {
 		entry := existing.Spec
-		if strings.Contains(existing.ID, ":role/aws-service-role/") || entry.Type.ForNodes() && isManagedRole(live, existing.ID) {
+		if strings.Contains(existing.ID, ":role/aws-service-role/") ||
+			entry.Type.ForNodes() && isManagedRole(live, existing.ID) {
 			continue
 		}
 		if entry.Type.ForNodes() {
@@ -97,8 +102,10 @@ func importAccess(file *api.Cluster, live plan.Live) {
 	seen := map[string]bool{}
 	for _, mapping := range live.Mappings {
 		switch {
-		case file.AccessConfig.AuthenticationMode == types.AuthenticationModeApi, isManagedRole(live, spec.MappingARN(mapping)), seen[spec.MappingARN(mapping)]:
-		case mapping.RoleARN+mapping.UserARN != spec.MappingARN(mapping): // With a role path the mapping has no effect, and an apply would change it.
+		case file.AccessConfig.AuthenticationMode == types.AuthenticationModeApi,
+			isManagedRole(live, spec.MappingARN(mapping)), seen[spec.MappingARN(mapping)]:
+			// With a role path the mapping has no effect, and an apply would change it.
+		case mapping.RoleARN+mapping.UserARN != spec.MappingARN(mapping):
 		case mapping.RoleARN != "":
 			file.AwsAuth.MapRoles = append(file.AwsAuth.MapRoles, mapping)
 		case mapping.UserARN != "":

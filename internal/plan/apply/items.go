@@ -41,7 +41,8 @@ type ItemPlan struct {
 	Rules   []api.DeleteRule `json:"rules,omitempty"`
 	// TakesFrom lists the item's objects that now belong to a release that eksflow did not install.
 	TakesFrom []ReleaseObject `json:"takesFrom,omitempty"`
-	// Dropped are the objects that a manifest once had, and DroppedDeletes what pruning them deletes, in a run that prunes.
+	// Dropped are the objects that a manifest once had, and DroppedDeletes what pruning them deletes,
+	// in a run that prunes.
 	Dropped        []api.ObjectRef `json:"dropped,omitempty"`
 	DroppedDeletes []api.Deletion  `json:"droppedDeletes,omitempty"`
 }
@@ -53,7 +54,9 @@ type ReleaseObject struct {
 }
 
 func (a *planner) planItems() {
-	items := plan.InDependencyOrder(a.Items, func(item ItemPlan) (string, []string) { return item.Name, item.DependsOn })
+	items := plan.InDependencyOrder(a.Items, func(item ItemPlan) (string, []string) {
+		return item.Name, item.DependsOn
+	})
 	anyChange := a.HasChanges() || slices.ContainsFunc(items, func(item ItemPlan) bool { return item.Change != nil })
 	file := indexObjects(items)
 	a.addItemFindings(items)
@@ -96,13 +99,16 @@ func (a *planner) goesBeforeUpgrade(item ItemPlan) bool {
 
 // addItemFindings adds the items' findings, and their conditional blockers if no earlier step may fix them.
 func (a *planner) addItemFindings(items []ItemPlan) {
-	clusterChanges := a.HasAction(plan.InstallAddon.Is, plan.InstallNetworkAddon.Is, plan.ConfigureAddon.Is, plan.ConfigureCluster.Is) ||
+	clusterChanges := a.HasAction(plan.InstallAddon.Is, plan.InstallNetworkAddon.Is, plan.ConfigureAddon.Is,
+		plan.ConfigureCluster.Is) ||
 		slices.ContainsFunc(items, func(item ItemPlan) bool { return a.goesBeforeUpgrade(item) && item.Change != nil })
 	// changing has the items that change, or depend on something that does.
 	changing := map[string]bool{}
 	for _, item := range items {
 		before := a.goesBeforeUpgrade(item)
-		mayBeFixed := clusterChanges && !before || slices.ContainsFunc(item.DependsOn, func(name string) bool { return changing[name] })
+		mayBeFixed := clusterChanges && !before || slices.ContainsFunc(item.DependsOn, func(name string) bool {
+			return changing[name]
+		})
 		changing[item.Name] = mayBeFixed || item.Change != nil
 		a.Findings = append(a.Findings, item.Findings...)
 		if !mayBeFixed {
@@ -127,7 +133,8 @@ func (a *planner) planTakeover(item ItemPlan) (take []api.ResourceRef) {
 			continue
 		}
 		namespace, name, _ := plan.ParseReleaseID(owned.Release)
-		a.Findingf(api.Blocker, CheckObjectOwner, owned.Object.String(), "take it out of "+item.Name+", or add that release to the file without it",
+		a.Findingf(api.Blocker, CheckObjectOwner, owned.Object.String(),
+			"take it out of "+item.Name+", or add that release to the file without it",
 			"it belongs to release %s/%s, which is not in the file", namespace, name)
 	}
 	return take

@@ -35,7 +35,10 @@ func planPrune(t *testing.T, items []apply.ItemPlan, records ...plan.InventoryIt
 func TestNamespaceHoldsOnlyWhatIsLeftAtItsTurn(t *testing.T) {
 	web := deletion("Service", "web", "")
 	release := plan.InventoryItem{ID: "release.shop.web", Name: "web", Deletes: []api.Deletion{web}}
-	space := plan.InventoryItem{ID: "manifest.space", Name: "space", Deletes: namespaceWith(web, deletion("Secret", "sh.helm.release.v1.web.v7", ""))}
+	space := plan.InventoryItem{
+		ID: "manifest.space", Name: "space",
+		Deletes: namespaceWith(web, deletion("Secret", "sh.helm.release.v1.web.v7", "")),
+	}
 	p := planPrune(t, nil, release, space)
 	require.Empty(t, p.Blockers())
 	require.Equal(t, "item.remove/manifest.space", p.Actions[1].ID)
@@ -58,8 +61,11 @@ func TestPruneLeavesWhatAnItemNeeds(t *testing.T) {
 		{Item: api.Item{Name: "new"}, ID: "manifest.new", Needs: []string{apply.NamespaceKey("shop")}},
 		{Item: api.Item{Name: "patch"}, ID: "patch.patch", Needs: []string{guard.Key(target.ResourceRef)}},
 	}
-	p := planPrune(t, items, plan.InventoryItem{ID: "manifest.old", Name: "old", Deletes: append(namespaceWith(), target)})
-	require.Equal(t, []string{"blocker still-in-file:Namespace shop", "blocker still-in-file:ConfigMap shop/patched"}, plantest.Checks(p.Blockers()))
+	p := planPrune(t, items, plan.InventoryItem{
+		ID: "manifest.old", Name: "old", Deletes: append(namespaceWith(), target),
+	})
+	require.Equal(t, []string{"blocker still-in-file:Namespace shop", "blocker still-in-file:ConfigMap shop/patched"},
+		plantest.Checks(p.Blockers()))
 	require.Empty(t, p.Blockers()[0].Waiver)
 }
 
@@ -71,13 +77,16 @@ func TestUpgradeLiftsOnlyTheBlockersThatAVersionCanFix(t *testing.T) {
 
 	live := plantest.Live()
 	live.Version = 33
-	p, err := apply.Plan(apply.Request{Spec: api.Cluster{Name: "shop", Version: 34}, Items: []apply.ItemPlan{item}}, live)
+	p, err := apply.Plan(apply.Request{Spec: api.Cluster{Name: "shop", Version: 34}, Items: []apply.ItemPlan{item}},
+		live)
 	require.NoError(t, err)
 	require.Equal(t, []string{"blocker unknown-kind:custom"}, plantest.Checks(p.Blockers()))
 	require.Contains(t, plantest.Checks(p.Findings), "warning unknown-kind:built in")
 }
 
 func TestPruneDoesNotMarkForgettingAsOneWay(t *testing.T) {
-	record := plan.InventoryItem{ID: "release.shop.web", Name: "web", RemovalTitle: "Forget release shop/web", OnlyForgets: true}
+	record := plan.InventoryItem{
+		ID: "release.shop.web", Name: "web", RemovalTitle: "Forget release shop/web", OnlyForgets: true,
+	}
 	require.Equal(t, "Forget release shop/web", planPrune(t, nil, record).Actions[0].String())
 }

@@ -30,7 +30,9 @@ type nameMatches[T any] struct {
 
 func classifyMatches[T any](all []plan.Observed[T], belongs, fits func(plan.Observed[T]) bool) nameMatches[T] {
 	var matches nameMatches[T]
-	for _, existing := range slices.SortedStableFunc(slices.Values(all), func(x, y plan.Observed[T]) int { return y.CreatedAt.Compare(x.CreatedAt) }) {
+	for _, existing := range slices.SortedStableFunc(slices.Values(all), func(x, y plan.Observed[T]) int {
+		return y.CreatedAt.Compare(x.CreatedAt)
+	}) {
 		switch {
 		case !belongs(existing), existing.Status == plan.StatusDeleting:
 			continue
@@ -52,11 +54,14 @@ func planDeleteFailed[T any](a *planner, resourceKind api.ResourceKind, failed [
 	for _, existing := range failed {
 		resource := api.Resource{Kind: resourceKind, Name: existing.ID}
 		if !existing.IsOwned() {
-			a.Findingf(api.Blocker, "failed-resource", resource.String(), "delete it", "it is %s, and eksflow did not make it: %s", existing.Status, text.JoinFirst(existing.Issues, 3))
+			a.Findingf(api.Blocker, "failed-resource", resource.String(), "delete it",
+				"it is %s, and eksflow did not make it: %s", existing.Status, text.JoinFirst(existing.Issues, 3))
 			continue
 		}
 		change := api.Change{Title: fmt.Sprintf("Delete %s, which is %s", resource, existing.Status)}
-		a.Add(plan.DeleteAction(plan.DeleteFailed, plan.DeleteIntent{Resource: resource, Preserve: resourceKind == api.ResourceAddon}, change, string(resourceKind)))
+		a.Add(plan.DeleteAction(plan.DeleteFailed,
+			plan.DeleteIntent{Resource: resource, Preserve: resourceKind == api.ResourceAddon}, change,
+			string(resourceKind)))
 	}
 }
 
@@ -65,7 +70,8 @@ func immutableDiff(want, have api.NodeGroup) []api.Field {
 	template := want.LaunchTemplate
 	template.Version = ""
 	have.DiskSize = upgrade.DiskSizeOf(have)
-	return append(plan.Diff(want.NodeShape, have.NodeShape), plan.PrefixFields("launchTemplate", plan.Diff(template, have.LaunchTemplate))...)
+	return append(plan.Diff(want.NodeShape, have.NodeShape),
+		plan.PrefixFields("launchTemplate", plan.Diff(template, have.LaunchTemplate))...)
 }
 
 func (a *planner) planNodeGroups() {
@@ -76,7 +82,8 @@ func (a *planner) planNodeGroups() {
 		planDeleteFailed(a, api.ResourceNodeGroup, matches.failed)
 		pinned := want.Version != 0 && want.Version != a.target
 		if pinned && (matches.current == nil || matches.current.Spec.Version != want.Version) {
-			a.Findingf(api.Blocker, plan.CheckSkew, "node group "+want.Name, "remove its version, so that it follows the cluster",
+			a.Findingf(api.Blocker, plan.CheckSkew, "node group "+want.Name,
+				"remove its version, so that it follows the cluster",
 				"version can only hold an existing group where it is, and this one is not on %s", want.Version)
 		}
 		var successor string
@@ -85,7 +92,9 @@ func (a *planner) planNodeGroups() {
 		} else {
 			successor = matches.current.ID
 			a.changeGroup(want, *matches.current)
-			a.choices.NodeGroups[successor] = api.NodeGroupChoice{Skip: pinned, LaunchTemplateVersion: want.LaunchTemplate.Version}
+			a.choices.NodeGroups[successor] = api.NodeGroupChoice{
+				Skip: pinned, LaunchTemplateVersion: want.LaunchTemplate.Version,
+			}
 		}
 		for _, old := range slices.Concat(matches.superseded, matches.failed) {
 			a.leaving = append(a.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: old.ID})
@@ -95,7 +104,10 @@ func (a *planner) planNodeGroups() {
 		}
 	}
 	for _, existing := range a.live.Groups {
-		if !existing.IsOwned() || existing.Status == plan.StatusDeleting || slices.ContainsFunc(a.Spec.NodeGroups, func(g api.NodeGroup) bool { return matchesName(existing.ID, existing.Spec.Name, g.Name) }) {
+		if !existing.IsOwned() || existing.Status == plan.StatusDeleting ||
+			slices.ContainsFunc(a.Spec.NodeGroups, func(g api.NodeGroup) bool {
+				return matchesName(existing.ID, existing.Spec.Name, g.Name)
+			}) {
 			continue
 		}
 		if a.Prune {
@@ -109,7 +121,9 @@ func (a *planner) retireAction(old plan.Observed[api.NodeGroup], successor strin
 	r := plan.Retirement{Name: old.ID, Successor: successor}
 	// A Node does not say what its role is, so any node outside a managed group may share this one.
 	if slices.ContainsFunc(a.live.Nodes, func(n plan.Node) bool { return n.Group == "" }) ||
-		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m api.Mapping) bool { return plan.SamePrincipal(m.RoleARN, old.Spec.NodeRole) }) {
+		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m api.Mapping) bool {
+			return plan.SamePrincipal(m.RoleARN, old.Spec.NodeRole)
+		}) {
 		r.KeepRole = spec.WithoutRolePath(old.Spec.NodeRole)
 	}
 	target := api.Resource{Kind: api.ResourceNodeGroup, Name: old.ID}
@@ -144,9 +158,11 @@ func (a *planner) createGroup(want api.NodeGroup, base *plan.Observed[api.NodeGr
 		group.Subnets = a.finalSettings().ResourcesVpcConfig.SubnetIDs
 	}
 	if strings.HasPrefix(string(group.AMIType), "AL2_") && a.target > upgrade.LastAL2Version {
-		a.Findingf(api.Blocker, upgrade.CheckAMI, "node group "+want.Name, "give an AL2023 or Bottlerocket amiType", "AMI type %s has no images after %s", group.AMIType, upgrade.LastAL2Version)
+		a.Findingf(api.Blocker, upgrade.CheckAMI, "node group "+want.Name, "give an AL2023 or Bottlerocket amiType",
+			"AMI type %s has no images after %s", group.AMIType, upgrade.LastAL2Version)
 	}
-	a.Add(plan.CreateNodeGroup.New(api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}, group, plan.WithFields(change, fields, plan.MaxFields)))
+	a.Add(plan.CreateNodeGroup.New(api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}, group,
+		plan.WithFields(change, fields, plan.MaxFields)))
 	return group.Name
 }
 
@@ -157,14 +173,19 @@ func (a *planner) changeGroup(want api.NodeGroup, existing plan.Observed[api.Nod
 	tags := maps.Clone(want.Tags)
 	if !upgrade.DesiredSizeEdited(want, existing.Tags) {
 		config.ScalingConfig.DesiredSize = nil
-	} else if size := *config.ScalingConfig.DesiredSize; existing.Tags[plan.DesiredSizeTag] != "" || size != *plan.ScalingWithDefaults(have.ScalingConfig).DesiredSize {
+	} else if size := *config.ScalingConfig.DesiredSize; existing.Tags[plan.DesiredSizeTag] != "" ||
+		size != *plan.ScalingWithDefaults(have.ScalingConfig).DesiredSize {
 		tags = plan.Overlay(tags, map[string]string{plan.DesiredSizeTag: fmt.Sprint(size)})
 	}
 	if fields := plan.ConfigDiff(config, have); len(fields) > 0 {
 		// EKS ignores disruption budgets when it scales a group down.
-		shrinks := *plan.ConfigAfter(have, config).ScalingConfig.DesiredSize < *plan.ScalingWithDefaults(have.ScalingConfig).DesiredSize
-		evicts := slices.ContainsFunc(config.Taints, func(t api.Taint) bool { return t.Effect == "NO_EXECUTE" && !slices.Contains(have.Taints, t) })
-		change := plan.WithFields(api.Change{Title: "Configure " + target.String(), Disruptive: shrinks || evicts}, fields, plan.MaxFields)
+		shrinks := *plan.ConfigAfter(have,
+			config).ScalingConfig.DesiredSize < *plan.ScalingWithDefaults(have.ScalingConfig).DesiredSize
+		evicts := slices.ContainsFunc(config.Taints, func(t api.Taint) bool {
+			return t.Effect == "NO_EXECUTE" && !slices.Contains(have.Taints, t)
+		})
+		change := plan.WithFields(api.Change{Title: "Configure " + target.String(), Disruptive: shrinks || evicts},
+			fields, plan.MaxFields)
 		action := plan.ConfigureNodeGroup.New(target, api.NodeGroup{Name: existing.ID, NodeConfig: config}, change)
 		if shrinks { // EKS chooses which nodes to remove, so it may be any.
 			action = plan.WithDeletes(action, plan.NewDeletes(a.live.Cascades[target]))
@@ -181,5 +202,7 @@ func (a *planner) hasNonFargateNodes() bool {
 		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m api.Mapping) bool {
 			return slices.Contains(m.Groups, "system:nodes") && !slices.Contains(m.Groups, "system:node-proxier")
 		}) ||
-		slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool { return e.Type.ForNodes() && e.Type != "FARGATE_LINUX" })
+		slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool {
+			return e.Type.ForNodes() && e.Type != "FARGATE_LINUX"
+		})
 }

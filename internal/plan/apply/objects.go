@@ -74,14 +74,15 @@ func (a *planner) blockSharedObjects(items []ItemPlan, file *fileObjects) {
 			if owners := file.owners[key]; len(owners) > 1 && !reported[key] && len(reported) < maxObjectFindings {
 				reported[key] = true
 				a.Findingf(api.Blocker, CheckObjectOwner, cmp.Or(names[key], "an object of "+item.Name),
-					"keep it in one of them; a patch can change another item's object", "more than one item has it: %s", text.JoinFirst(owners, 5))
+					"keep it in one of them; a patch can change another item's object",
+					"more than one item has it: %s", text.JoinFirst(owners, 5))
 			}
 		}
 	}
 }
 
-// blockNeededDeletions adds a blocker for each deletion that cascades to an object that the file still has, or that removes one
-// that an item needs. With replaces set, the deleted object itself is recreated, and so does not count.
+// blockNeededDeletions adds a blocker for each deletion that cascades to an object that the file still has, or that
+// removes one that an item needs. With replaces set, the deleted object itself is recreated, and so does not count.
 func (a *planner) blockNeededDeletions(file *fileObjects, title string, deletions []api.Deletion, replaces bool) {
 	var roots []string
 	lost := map[string][]string{}
@@ -106,7 +107,8 @@ func (a *planner) blockNeededDeletions(file *fileObjects, title string, deletion
 		lost[root] = append(lost[root], reason)
 	}
 	for _, root := range roots[:min(len(roots), maxObjectFindings)] {
-		a.Findingf(api.Blocker, CheckStillInFile, root, "leave it in the file as it was, or first take out of the file what depends on it",
+		a.Findingf(api.Blocker, CheckStillInFile, root,
+			"leave it in the file as it was, or first take out of the file what depends on it",
 			"the step %q would delete what the file still has: %s", title, text.JoinFirst(lost[root], 6))
 	}
 }
@@ -138,8 +140,8 @@ func (g deletedSet) has(ref api.ResourceRef) bool {
 	return g[ref] || g[revisions]
 }
 
-// pruneNamespaceContents removes from each Namespace's cascade what an earlier action, or an earlier delete of the same action, has
-// already deleted. A Namespace that is empty by then holds no data.
+// pruneNamespaceContents removes from each Namespace's cascade what an earlier action, or an earlier delete of the same
+// action, has already deleted. A Namespace that is empty by then holds no data.
 func (g deletedSet) pruneNamespaceContents(all []api.Deletion) (deletions []api.Deletion) {
 	earlier := deletedSet{}
 	for len(all) > 0 {
@@ -149,7 +151,9 @@ func (g deletedSet) pruneNamespaceContents(all []api.Deletion) (deletions []api.
 		}
 		cascade := slices.Clone(all[1:end])
 		if root.ResourceRef == namespaceRef(root.Name) && guard.HasContents(root) {
-			cascade = slices.DeleteFunc(cascade, func(d api.Deletion) bool { return g.has(d.ResourceRef) || earlier[d.ResourceRef] })
+			cascade = slices.DeleteFunc(cascade, func(d api.Deletion) bool {
+				return g.has(d.ResourceRef) || earlier[d.ResourceRef]
+			})
 			var contents []api.ResourceRef
 			for _, d := range cascade {
 				if d.Namespace == root.Name {

@@ -29,7 +29,8 @@ func (a *planner) planPreflightScopes() error {
 	}
 	remove := configure
 	for _, name := range spec.SortedKeys(configure.After.Configured) {
-		if reduction, tighter := capacityReduction(*plan.FindObserved(a.live.Groups, name), configure.After.Configured[name]); tighter {
+		if reduction, tighter := capacityReduction(*plan.FindObserved(a.live.Groups, name),
+			configure.After.Configured[name]); tighter {
 			configure.Reduced = append(configure.Reduced, reduction)
 		}
 	}
@@ -56,7 +57,9 @@ func (a *planner) targetsOf(is func(api.Action) bool) (names []string) {
 }
 
 func (a *planner) computeChanges() (plan.ComputeChanges, error) {
-	changes := plan.ComputeChanges{Leaving: a.targetsOf(plan.RetireNodeGroup.Is), Configured: map[string]api.NodeConfig{}}
+	changes := plan.ComputeChanges{
+		Leaving: a.targetsOf(plan.RetireNodeGroup.Is), Configured: map[string]api.NodeConfig{},
+	}
 	var failed error
 	for _, action := range a.Actions {
 		switch {
@@ -71,16 +74,19 @@ func (a *planner) computeChanges() (plan.ComputeChanges, error) {
 		case plan.ConfigureNodeGroup.Is(action):
 			want, err := plan.ConfigureNodeGroup.IntentOf(action)
 			name := action.Target.Name
-			changes.Configured[name] = plan.ConfigAfter(plan.FindObserved(a.live.Groups, name).Spec.NodeConfig, want.NodeConfig)
+			changes.Configured[name] = plan.ConfigAfter(plan.FindObserved(a.live.Groups, name).Spec.NodeConfig,
+				want.NodeConfig)
 			failed = errors.Join(failed, err)
 		}
 	}
 	return changes, failed
 }
 
-// capacityReduction describes how a new configuration reduces a group's capacity. It reports false if every pod that fits now
-// will still fit.
-func capacityReduction(group plan.Observed[api.NodeGroup], after api.NodeConfig) (reduction plan.CapacityReduction, tighter bool) {
+// capacityReduction describes how a new configuration reduces a group's capacity. It reports false if every pod that
+// fits now will still fit.
+func capacityReduction(
+	group plan.Observed[api.NodeGroup], after api.NodeConfig,
+) (reduction plan.CapacityReduction, tighter bool) {
 	have := group.Spec.NodeConfig
 	fewer := *plan.ScalingWithDefaults(have.ScalingConfig).DesiredSize - *after.ScalingConfig.DesiredSize
 	reduction = plan.CapacityReduction{Group: group.ID, RemovedNodes: max(int(fewer), 0)}

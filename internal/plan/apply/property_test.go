@@ -15,11 +15,14 @@ import (
 )
 
 func drawGroups(t *rapid.T) (groups []api.NodeGroup) {
-	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"a", "b", "c"}), 0, 3, rapid.ID).Draw(t, "names") {
+	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"a", "b", "c"}), 0, 3, rapid.ID).
+		Draw(t, "names") {
 		group := api.NodeGroup{Name: name}
 		group.NodeRole = "arn:aws:iam::123456789012:role/node"
 		group.InstanceTypes = rapid.SampledFrom([][]string{nil, {"m5"}, {"m5", "m6"}, {"m6", "m5"}}).Draw(t, "types")
-		group.Labels = rapid.SampledFrom([]map[string]string{nil, {}, {"a": "1"}, {"a": "2", "b": "1"}}).Draw(t, "labels")
+		group.Labels = rapid.SampledFrom([]map[string]string{
+			nil, {}, {"a": "1"}, {"a": "2", "b": "1"},
+		}).Draw(t, "labels")
 		group.Taints = rapid.SampledFrom([][]api.Taint{nil, {}, {{Key: "k", Effect: "NO_SCHEDULE"}}}).Draw(t, "taints")
 		group.ScalingConfig.MaxSize = rapid.SampledFrom([]*int32{nil, new(int32(1)), new(int32(5))}).Draw(t, "max")
 		groups = append(groups, group)
@@ -56,7 +59,10 @@ func applyGroupActions(t *rapid.T, live *plan.Live, p *plan.Plan) {
 
 func TestAnySeriesOfFilesConverges(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		live := plan.Live{State: plantest.State(34), Exists: true, Groups: []plan.Observed[api.NodeGroup]{{ID: "theirs", Status: "ACTIVE"}}}
+		live := plan.Live{
+			State: plantest.State(34), Exists: true,
+			Groups: []plan.Observed[api.NodeGroup]{{ID: "theirs", Status: "ACTIVE"}},
+		}
 		for range 3 {
 			request := apply.Request{Spec: api.Cluster{NodeGroups: drawGroups(t)}, Prune: rapid.Bool().Draw(t, "prune")}
 			p, err := apply.Plan(request, live)

@@ -34,7 +34,9 @@ func (a *planner) planPrunes(items []ItemPlan, file *fileObjects) {
 		if !slices.ContainsFunc(items, func(item ItemPlan) bool { return item.ID == record.ID }) {
 			kind, _, _ := strings.Cut(record.ID, ".")
 			p := pendingPrune{name: record.Name, dependsOn: record.DependsOn, intent: plan.ItemRemoval{ID: record.ID}}
-			p.change = api.Change{Title: record.RemovalTitle, Disruptive: !record.OnlyForgets, OneWay: !record.OnlyForgets}
+			p.change = api.Change{
+				Title: record.RemovalTitle, Disruptive: !record.OnlyForgets, OneWay: !record.OnlyForgets,
+			}
 			add(kind+" "+record.Name, p, record.Deletes)
 		}
 	}
@@ -46,8 +48,13 @@ func (a *planner) planPrunes(items []ItemPlan, file *fileObjects) {
 			}
 		}
 		if len(objects) > 0 {
-			p := pendingPrune{name: item.Name, dependsOn: item.DependsOn, intent: plan.ItemRemoval{ID: item.ID, OnlyDropped: true}}
-			p.change = api.Change{Title: "Delete the objects that manifest " + item.Name + " no longer has", Disruptive: true, OneWay: true}
+			p := pendingPrune{
+				name: item.Name, dependsOn: item.DependsOn, intent: plan.ItemRemoval{ID: item.ID, OnlyDropped: true},
+			}
+			p.change = api.Change{
+				Title:      "Delete the objects that manifest " + item.Name + " no longer has",
+				Disruptive: true, OneWay: true,
+			}
 			add(fmt.Sprintf("from manifest %s: %s", item.Name, text.JoinFirst(objects, 50)), p, item.DroppedDeletes)
 		}
 	}

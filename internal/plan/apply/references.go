@@ -16,7 +16,9 @@ func References(p *plan.Plan) []plan.Reference {
 	var all []plan.Reference
 	for _, action := range p.Actions {
 		for _, ref := range referencesOf(action) {
-			if ref.ID != "" && !slices.ContainsFunc(all, func(known plan.Reference) bool { return known.String() == ref.String() }) {
+			if ref.ID != "" && !slices.ContainsFunc(all, func(known plan.Reference) bool {
+				return known.String() == ref.String()
+			}) {
 				ref.NeededBy = action.Title
 				all = append(all, ref)
 			}
@@ -39,11 +41,14 @@ func referencesOf(a api.Action) []plan.Reference {
 		return newReferences(plan.RoleReference, m.Settings.ServiceAccountRoleARN)
 	}
 	return slices.Concat(
-		intentReferences(a, plan.CreateCluster, func(c plan.CreateClusterIntent) []plan.Reference { return settingsReferences(c.ClusterSettings) }),
+		intentReferences(a, plan.CreateCluster, func(c plan.CreateClusterIntent) []plan.Reference {
+			return settingsReferences(c.ClusterSettings)
+		}),
 		intentReferences(a, plan.ConfigureCluster, settingsReferences),
 		intentReferences(a, plan.CreateNodeGroup, groupReferences),
 		intentReferences(a, plan.CreateFargateProfile, func(p api.FargateProfile) []plan.Reference {
-			return append(newReferences(plan.RoleReference, p.PodExecutionRoleARN), newReferences(plan.SubnetReference, p.Subnets...)...)
+			return append(newReferences(plan.RoleReference, p.PodExecutionRoleARN),
+				newReferences(plan.SubnetReference, p.Subnets...)...)
 		}),
 		intentReferences(a, plan.PutPodIdentity, func(p api.PodIdentity) []plan.Reference {
 			return newReferences(plan.RoleReference, p.RoleARN, p.TargetRoleARN)
@@ -85,19 +90,26 @@ func groupReferences(g plan.NewNodeGroup) []plan.Reference {
 		newReferences(plan.RoleReference, g.NodeRole),
 		newReferences(plan.SubnetReference, g.Subnets...),
 		newReferences(plan.SecurityGroupReference, g.RemoteAccess.SourceSecurityGroups...),
-		[]plan.Reference{{Kind: plan.TemplateReference, ID: cmp.Or(template.ID, template.Name), Version: template.Version}},
+		[]plan.Reference{
+			{Kind: plan.TemplateReference, ID: cmp.Or(template.ID, template.Name), Version: template.Version},
+		},
 	)
 }
 
-// ReportMissingReference adds a blocker for a resource that does not exist. It can be waived, since IAM is eventually consistent.
+// ReportMissingReference adds a blocker for a resource that does not exist. It can be waived, since IAM
+// is eventually consistent.
 func ReportMissingReference(p *plan.Plan, ref plan.Reference, waivers []string) {
 	p.Findingf(api.Blocker, checkReference, ref.String(), "correct it in the file, or create it first",
 		"this account and region have no such %s, and the step %q needs it", ref.Kind, ref.NeededBy)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 }
 
-// ReportUncheckedReference adds a warning for a resource that the worker may not look up. AWS still validates it at its step.
+// ReportUncheckedReference adds a warning for a resource that the worker may not look up. AWS still
+// validates it at its step.
 func ReportUncheckedReference(p *plan.Plan, ref plan.Reference, action string) {
-	p.Findingf(api.Warning, checkReference, ref.String(), "allow "+action+" for the worker", "whether it exists was not checked")
-	p.AddNotChecked(api.NotChecked{Check: checkReference, Object: ref.String(), Reason: "whether it exists, since " + action + " is denied"})
+	p.Findingf(api.Warning, checkReference, ref.String(), "allow "+action+" for the worker",
+		"whether it exists was not checked")
+	p.AddNotChecked(api.NotChecked{
+		Check: checkReference, Object: ref.String(), Reason: "whether it exists, since " + action + " is denied",
+	})
 }

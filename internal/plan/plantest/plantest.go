@@ -14,8 +14,10 @@ import (
 // State returns a cluster on a version, with no nodes, for which EKS offers coredns and vpc-cni.
 func State(version api.Version) plan.State {
 	return plan.State{
-		Identity: api.ClusterIdentity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_700_000_000, 0)},
-		Version:  version, Supported: []api.Version{31, 32, 33, 34},
+		Identity: api.ClusterIdentity{
+			ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_700_000_000, 0),
+		},
+		Version: version, Supported: []api.Version{31, 32, 33, 34},
 		AddonBuilds: map[string][]plan.AddonBuild{
 			"coredns": {
 				{Version: "v1.11.4-eksbuild.9", RunsOn: []api.Version{32, 33}, DefaultFor: []api.Version{32}},
@@ -36,17 +38,23 @@ func State(version api.Version) plan.State {
 // Live returns a cluster on 1.34 whose coredns can be updated.
 func Live() plan.Live {
 	live := plan.Live{State: State(34), Exists: true}
-	live.Identity = api.ClusterIdentity{ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_800_000_000, 0)}
+	live.Identity = api.ClusterIdentity{
+		ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_800_000_000, 0),
+	}
 	live.Cluster.Spec.ResourcesVpcConfig.SubnetIDs = []string{"a", "b"}
 	live.Addons = []plan.Addon{{Name: "coredns", Version: "v1.11.4-eksbuild.10", Status: "ACTIVE"}}
-	live.InstalledAddons = []plan.Observed[api.Addon]{{ID: "coredns", Status: "ACTIVE", Spec: api.Addon{Name: "coredns"}}}
+	live.InstalledAddons = []plan.Observed[api.Addon]{
+		{ID: "coredns", Status: "ACTIVE", Spec: api.Addon{Name: "coredns"}},
+	}
 	return live
 }
 
 // NodeGroup returns an active managed node group.
 func NodeGroup(name string, version api.Version, amiType types.AMITypes) plan.NodeGroup {
 	group := plan.NodeGroup{Name: name, Version: version, Status: "ACTIVE", AMIType: string(amiType)}
-	group.Observed = plan.Observed[api.NodeGroup]{ID: name, Status: "ACTIVE", Spec: api.NodeGroup{Name: name, Version: version}}
+	group.Observed = plan.Observed[api.NodeGroup]{
+		ID: name, Status: "ACTIVE", Spec: api.NodeGroup{Name: name, Version: version},
+	}
 	group.Observed.Spec.AMIType = amiType
 	return group
 }

@@ -13,19 +13,22 @@ import (
 var (
 	// builtInKind matches kinds with no controller of their own to act on a delete. Snapshots are among them: they are
 	// data, and only a waiver allows their deletion.
-	builtInKind = regexp.MustCompile(`^[^.]+\.([^.]*|(rbac\.authorization|networking|storage|scheduling|admissionregistration|` +
-		`apiextensions|apiregistration|(group)?snapshot\.storage)\.k8s\.io)$`)
+	builtInKind = regexp.MustCompile(
+		`^[^.]+\.([^.]*|(rbac\.authorization|networking|storage|scheduling|admissionregistration|` +
+			`apiextensions|apiregistration|(group)?snapshot\.storage)\.k8s\.io)$`)
 	// inClusterKind matches kinds whose finalizers guard only in-cluster objects, or what every teardown must delete:
 	// nodes, load balancers and their targets. GitOps objects are suspended first, and then cascade to nothing.
-	inClusterKind = regexp.MustCompile(`^[^.]+\.(karpenter\.(sh|k8s\.aws)|(elbv2|gateway|vpcresources|networking)\.k8s\.aws|` +
-		`gateway\.(networking\.k8s|envoyproxy)\.io|[a-z]+\.toolkit\.fluxcd\.io|fluxcd\.controlplane\.io|keda\.sh|` +
-		`(acme\.)?cert-manager\.io|operator\.tigera\.io|(crd\.)?projectcalico\.org|cilium\.io|[a-z]+\.istio\.io|` +
-		`(operators|monitoring)\.coreos\.com|opentelemetry\.io|kyverno\.io|[a-z]+\.gatekeeper\.sh|tekton\.dev|` +
-		`actions\.github\.com)$|` +
-		`^(Application|ApplicationSet|AppProject|Rollout)\.argoproj\.io$|` +
-		`^(NodeClass|CNINode)\.eks\.amazonaws\.com$|^(Cluster)?(ExternalSecret|SecretStore)\.external-secrets\.io$`)
+	inClusterKind = regexp.MustCompile(
+		`^[^.]+\.(karpenter\.(sh|k8s\.aws)|(elbv2|gateway|vpcresources|networking)\.k8s\.aws|` +
+			`gateway\.(networking\.k8s|envoyproxy)\.io|[a-z]+\.toolkit\.fluxcd\.io|fluxcd\.controlplane\.io|keda\.sh|` +
+			`(acme\.)?cert-manager\.io|operator\.tigera\.io|(crd\.)?projectcalico\.org|cilium\.io|[a-z]+\.istio\.io|` +
+			`(operators|monitoring)\.coreos\.com|opentelemetry\.io|kyverno\.io|[a-z]+\.gatekeeper\.sh|tekton\.dev|` +
+			`actions\.github\.com)$|` +
+			`^(Application|ApplicationSet|AppProject|Rollout)\.argoproj\.io$|` +
+			`^(NodeClass|CNINode)\.eks\.amazonaws\.com$|^(Cluster)?(ExternalSecret|SecretStore)\.external-secrets\.io$`)
 	// externalKind matches kinds that own external resources even while they have no finalizer.
-	externalKind = regexp.MustCompile(`\.services\.k8s\.aws$|\.(crossplane|upbound)\.io$|^Kafka(Topic|User)\.kafka\.strimzi\.io$`)
+	externalKind = regexp.MustCompile(
+		`\.services\.k8s\.aws$|\.(crossplane|upbound)\.io$|^Kafka(Topic|User)\.kafka\.strimzi\.io$`)
 	// definitionKind matches kinds that own nothing themselves, but whose deletion removes those that do, or their
 	// controller.
 	definitionKind = regexp.MustCompile(`\.(apiextensions|pkg|protection|secrets|ops)\.crossplane\.io$|` +

@@ -33,7 +33,9 @@ type DNSController struct {
 func (c DNSController) deletesRecords() bool { return c.Policy == "sync" }
 
 func (c DNSController) manages(name string) bool {
-	return len(c.Domains) == 0 || slices.ContainsFunc(c.Domains, func(domain string) bool { return InZone(name, domain) })
+	return len(c.Domains) == 0 || slices.ContainsFunc(c.Domains, func(domain string) bool {
+		return InZone(name, domain)
+	})
 }
 
 // NormalizeDNSName returns a name in lower case, with no dot at either end.
@@ -63,13 +65,15 @@ func (d DNS) Interval() (longest api.Duration) {
 	return longest
 }
 
-// RecordSurvivor returns the survivor for a name that points at a load balancer. It is a leak if external-dns should have
-// deleted it.
+// RecordSurvivor returns the survivor for a name that points at a load balancer. It is a leak if
+// external-dns should have deleted it.
 func (d DNS) RecordSurvivor(name, target string) api.Survivor {
 	if target == "" {
-		return plan.NewIntendedSurvivor(api.AWSDNSRecord, name, "it points at a load balancer that the teardown deletes")
+		return plan.NewIntendedSurvivor(api.AWSDNSRecord, name,
+			"it points at a load balancer that the teardown deletes")
 	}
-	record := plan.NewIntendedSurvivor(api.AWSDNSRecord, name, "it points at "+target+", which the teardown deletes; delete or move the record")
+	record := plan.NewIntendedSurvivor(api.AWSDNSRecord, name,
+		"it points at "+target+", which the teardown deletes; delete or move the record")
 	record.Intended = !slices.Contains(d.Names, name) ||
 		!slices.ContainsFunc(d.Controllers, func(c DNSController) bool { return c.deletesRecords() && c.manages(name) })
 	return record
@@ -92,7 +96,8 @@ func (t *planner) planDNS() {
 	}
 	for _, controller := range dns.Controllers {
 		if !controller.deletesRecords() && len(dns.Hosts) > 0 {
-			t.Findingf(api.Warning, "dns-records", controller.Name, "run it with --policy=sync first, or delete the records afterwards",
+			t.Findingf(api.Warning, "dns-records", controller.Name,
+				"run it with --policy=sync first, or delete the records afterwards",
 				"its policy is %s, so its records will point at deleted load balancers", controller.Policy)
 		}
 	}
@@ -105,6 +110,8 @@ func (t *planner) planDNS() {
 			records = append(records, api.Field{Path: string(api.AWSDNSRecord) + " " + found.ID})
 		}
 	}
-	change := api.Change{Title: "Give external-dns its interval of " + dns.Interval().String() + " to delete its records"}
+	change := api.Change{
+		Title: "Give external-dns its interval of " + dns.Interval().String() + " to delete its records",
+	}
 	t.Add(AwaitDNS.New(api.Resource{}, dns, plan.WithFields(change, records, maxFields)))
 }

@@ -8,10 +8,11 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// EssentialWorkloads are the names, of workloads and images, of the software that nodes need to launch and terminate, and
-// pods need to run.
+// EssentialWorkloads are the names, of workloads and images, of the software that nodes need to launch and terminate,
+// and pods need to run.
 var EssentialWorkloads = []string{
-	"karpenter", "cluster-autoscaler", "aws-cluster-autoscaler", "coredns", "kube-dns", "node-local-dns", "kube-proxy", "aws-node",
+	"karpenter", "cluster-autoscaler", "aws-cluster-autoscaler", "coredns", "kube-dns", "node-local-dns",
+	"kube-proxy", "aws-node",
 	"cilium", "cilium-operator", "calico-node", "tigera-operator", "eks-pod-identity-agent",
 }
 
@@ -68,9 +69,9 @@ func splitCascades(deletions []api.Deletion) (cascades [][]api.Deletion) {
 	return cascades
 }
 
-// isKeptOnItemRemoval reports whether a teardown leaves an object when it removes the object's item. Deleting a Namespace, a
-// CRD or an ApplicationSet would only trigger other tools' finalizers, node pools have their own stage, and a CNI's
-// resources keep pods on the network.
+// isKeptOnItemRemoval reports whether a teardown leaves an object when it removes the object's item. Deleting a
+// Namespace, a CRD or an ApplicationSet would only trigger other tools' finalizers, node pools have their own stage,
+// and a CNI's resources keep pods on the network.
 func isKeptOnItemRemoval(ref api.ResourceRef) bool {
 	kinds := []string{
 		"Namespace.", "CustomResourceDefinition.apiextensions.k8s.io", "ApplicationSet.argoproj.io",
@@ -154,11 +155,13 @@ func (t *planner) planItems(items []itemTeardown) {
 	for _, item := range items {
 		if item.essential && t.state.HasKarpenter && slices.Contains(t.state.WithDeleteHooks, item.ID) {
 			t.Teardown.Skipped = append(t.Teardown.Skipped, "the delete hooks of "+item.Name+
-				", which need a node. Karpenter needs the release until its last node is gone, so it goes with the cluster")
+				", which need a node. Karpenter needs the release until its last node is gone, "+
+				"so it goes with the cluster")
 			continue
 		}
 		intent := plan.ItemRemoval{ID: item.ID, Keep: item.keep}
-		change := plan.WithFields(api.Change{Title: item.RemovalTitle, OneWay: !item.OnlyForgets}, item.keptFields, maxFields)
+		change := plan.WithFields(api.Change{Title: item.RemovalTitle, OneWay: !item.OnlyForgets},
+			item.keptFields, maxFields)
 		action := plan.RemoveItemAction(intent, change, slices.Concat(item.cascades...))
 		if item.last {
 			action = plan.WithDeletes(RemoveItemLast.New(action.Target, intent, change), action.Deletes)

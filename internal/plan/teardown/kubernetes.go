@@ -16,14 +16,16 @@ import (
 const RestoreKey = spec.TagPrefix + "restore"
 
 // AllowRecreationCommand removes DenyRecreation's policy.
-const AllowRecreationCommand = "kubectl delete validatingadmissionpolicybinding,validatingadmissionpolicy " + guard.TeardownPolicyName
+const AllowRecreationCommand = "kubectl delete validatingadmissionpolicybinding,validatingadmissionpolicy " +
+	guard.TeardownPolicyName
 
 // restoreCommand returns a shell command that applies the restore patch of each object of some kinds.
 func restoreCommand(kinds []string) string {
 	list := `{range .items[*]}{.metadata.name} -n={.metadata.namespace} {.metadata.annotations.` +
 		strings.ReplaceAll(RestoreKey, ".", `\.`) + `}{"\n"}{end}`
 	return fmt.Sprintf(`for kind in %s; do kubectl get "$kind" -A -l %s -o jsonpath='%s' | `+
-		`while read -r name space patch; do kubectl patch "$kind" "$name" "$space" --type merge -p "$patch"; done; done`,
+		`while read -r name space patch; do kubectl patch "$kind" "$name" "$space" --type merge -p "$patch"; `+
+		`done; done`,
 		strings.Join(kinds, " "), RestoreKey, list)
 }
 
@@ -34,9 +36,12 @@ func (t *planner) planKubernetes() {
 	t.planVolumeProtection()
 	var suspended []api.Field
 	for _, ref := range r.Reconcilers {
-		suspended = append(suspended, api.Field{Path: ref.String(), From: "reconciling", To: "suspended, and set not to cascade"})
+		suspended = append(suspended, api.Field{
+			Path: ref.String(), From: "reconciling", To: "suspended, and set not to cascade",
+		})
 	}
-	t.Add(SuspendGitOps.New(api.Resource{}, struct{}{}, plan.WithFields(api.Change{Title: "Suspend Argo CD and Flux"}, suspended, maxFields)))
+	t.Add(SuspendGitOps.New(api.Resource{}, struct{}{},
+		plan.WithFields(api.Change{Title: "Suspend Argo CD and Flux"}, suspended, maxFields)))
 	t.planLoadBalancers()
 	t.planDNS()
 
@@ -49,14 +54,21 @@ func (t *planner) planKubernetes() {
 	t.planItems(items)
 	t.planDenyRecreation(denied)
 	if r.HasKarpenter {
-		change := plan.WithFields(oneWayChange("Delete Karpenter's nodes, whatever their disruption budgets"), []api.Field{
-			{Path: "Karpenter's dnsPolicy, if CoreDNS runs only on these nodes", From: "ClusterFirst", To: "Default"},
-			{Path: "failurePolicy of each webhook that is left with no pod", From: "Fail", To: "Ignore"},
-		}, maxFields)
-		t.Add(plan.WithDeletes(DeleteKarpenterNodes.New(api.Resource{}, struct{}{}, change), plan.NewDeletes(r.Karpenter, guard.KarpenterNodes)))
+		change := plan.WithFields(oneWayChange("Delete Karpenter's nodes, whatever their disruption budgets"),
+			[]api.Field{
+				{
+					Path: "Karpenter's dnsPolicy, if CoreDNS runs only on these nodes", From: "ClusterFirst",
+					To: "Default",
+				},
+				{Path: "failurePolicy of each webhook that is left with no pod", From: "Fail", To: "Ignore"},
+			}, maxFields)
+		t.Add(plan.WithDeletes(DeleteKarpenterNodes.New(api.Resource{}, struct{}{}, change),
+			plan.NewDeletes(r.Karpenter, guard.KarpenterNodes)))
 	}
 	tagging := plan.TagIntent{ARN: r.Cluster.ARN, Tags: map[string]string{CleanedTag: "true"}}
-	t.Add(MarkCleaned.New(plan.ThisCluster, tagging, api.Change{Title: "Check that nothing came back, and tag the cluster as cleaned"}))
+	t.Add(MarkCleaned.New(plan.ThisCluster, tagging, api.Change{
+		Title: "Check that nothing came back, and tag the cluster as cleaned",
+	}))
 	if t.options.StripFinalizers {
 		t.Findingf(api.Warning, "finalizers", "stripFinalizers", "leave it out, unless you know what is stuck",
 			"finalizers that do not clear will be taken off, and whatever they guard may leak")
@@ -84,10 +96,13 @@ func (t *planner) planLoadBalancers() {
 		ids = append(ids, balancer.ID)
 	}
 	change := oneWayChange("Delete Ingresses, Gateways and LoadBalancer Services")
-	t.Add(plan.WithDeletes(DeleteLoadBalancers.New(api.Resource{}, ids, change), plan.NewDeletes(deletions, guard.ACMESolvers, guard.ControllerCreated)))
+	t.Add(plan.WithDeletes(DeleteLoadBalancers.New(api.Resource{}, ids, change),
+		plan.NewDeletes(deletions, guard.ACMESolvers, guard.ControllerCreated)))
 }
 
 // loadBalancersInUse returns the load balancers to delete that still belong to an object in the cluster.
 func (r State) loadBalancersInUse() []AWSResource {
-	return slices.DeleteFunc(r.LoadBalancers(), func(a AWSResource) bool { return !slices.Contains(r.DNS.Hosts, NormalizeDNSName(a.Name)) })
+	return slices.DeleteFunc(r.LoadBalancers(), func(a AWSResource) bool {
+		return !slices.Contains(r.DNS.Hosts, NormalizeDNSName(a.Name))
+	})
 }

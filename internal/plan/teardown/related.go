@@ -12,8 +12,8 @@ import (
 // SnapshotReason is why a snapshot stays.
 const SnapshotReason = "it is a snapshot of one of the cluster's volumes"
 
-// RelatedResources are what a cluster used or created and no sweep deletes. They are recorded while the cluster can still be
-// read.
+// RelatedResources are what a cluster used or created and no sweep deletes. They are recorded while the
+// cluster can still be read.
 type RelatedResources struct {
 	Resources []api.Survivor `json:"resources,omitempty"`
 	DNS       DNS            `json:"dns,omitzero"`
@@ -23,9 +23,11 @@ type RelatedResources struct {
 func (r State) Related(options api.TeardownOptions) RelatedResources {
 	logs := []api.Survivor{
 		plan.NewIntendedSurvivor(api.AWSLogGroup, "/aws/eks/"+r.Name+"/", "it holds the control plane's logs"),
-		plan.NewIntendedSurvivor(api.AWSLogGroup, "/aws/containerinsights/"+r.Name+"/", "it holds the cluster's logs and metrics"),
+		plan.NewIntendedSurvivor(api.AWSLogGroup, "/aws/containerinsights/"+r.Name+"/",
+			"it holds the cluster's logs and metrics"),
 	}
-	resources := slices.Concat(r.iamResources(), logs, r.stacks(), r.launchTemplates(), r.storage(options), r.Referenced, r.keptExternal(options))
+	resources := slices.Concat(r.iamResources(), logs, r.stacks(), r.launchTemplates(), r.storage(options),
+		r.Referenced, r.keptExternal(options))
 	related := RelatedResources{DNS: r.affectedDNS()}
 	for _, resource := range resources {
 		if resource.ID != "" && !slices.ContainsFunc(related.Resources, resource.SameResource) {
@@ -52,7 +54,8 @@ func (r State) iamResources() (identities []api.Survivor) {
 	for _, role := range roles {
 		identities = append(identities, plan.NewIntendedSurvivor(api.AWSRole, role, "another tool made it"))
 	}
-	return append(identities, plan.NewIntendedSurvivor(api.AWSOIDCProvider, r.Issuer, "another tool made it in IAM for the cluster's issuer"))
+	return append(identities,
+		plan.NewIntendedSurvivor(api.AWSOIDCProvider, r.Issuer, "another tool made it in IAM for the cluster's issuer"))
 }
 
 // stacks finds CloudFormation stacks by their own tag, and by eksctl's naming where only eksctl's tags reach EKS.
@@ -82,7 +85,9 @@ func (r State) stacks() (stacks []api.Survivor) {
 func (r State) launchTemplates() (templates []api.Survivor) {
 	for _, group := range r.Groups {
 		if group.Tags[plan.DiskSizeTag] != "" {
-			templates = append(templates, plan.NewIntendedSurvivor(api.AWSLaunchTemplate, group.Spec.LaunchTemplate.ID, "eksflow made it to keep a metadata hop limit"))
+			templates = append(templates,
+				plan.NewIntendedSurvivor(api.AWSLaunchTemplate, group.Spec.LaunchTemplate.ID,
+					"eksflow made it to keep a metadata hop limit"))
 		}
 	}
 	return templates
@@ -120,14 +125,19 @@ func (r State) keptExternal(options api.TeardownOptions) (kept []api.Survivor) {
 	}
 	for _, external := range r.External {
 		if ref := external.Ref; !going[ref] {
-			kept = append(kept, plan.NewIntendedSurvivor(api.AWSResourceKind(ref.Kind), strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/"), reason))
+			kept = append(kept,
+				plan.NewIntendedSurvivor(api.AWSResourceKind(ref.Kind),
+					strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/"), reason))
 		}
 	}
 	if more := len(kept) - maxFields; more > 0 {
-		kept = append(kept[:maxFields], plan.NewIntendedSurvivor("custom resources", fmt.Sprintf("(%d more)", more), reason))
+		kept = append(kept[:maxFields],
+			plan.NewIntendedSurvivor("custom resources", fmt.Sprintf("(%d more)", more), reason))
 	}
 	for _, kind := range r.UnlistedKinds {
-		kept = append(kept, plan.UncheckedSurvivor(plan.NewIntendedSurvivor("custom resources", "of "+kind, reason), "they could not be listed"))
+		kept = append(kept,
+			plan.UncheckedSurvivor(plan.NewIntendedSurvivor("custom resources", "of "+kind, reason),
+				"they could not be listed"))
 	}
 	return kept
 }

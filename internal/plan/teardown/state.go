@@ -22,7 +22,8 @@ type State struct {
 	Issuer string
 	// HostsWorker is set if the observing worker runs on the cluster.
 	HostsWorker bool
-	// WithDeleteHooks has the IDs of the items whose removal runs a pod, and SystemPatches of those that patch kube-system.
+	// WithDeleteHooks has the IDs of the items whose removal runs a pod, and SystemPatches of those
+	// that patch kube-system.
 	WithDeleteHooks, SystemPatches []string
 	KubeState
 }
@@ -73,7 +74,8 @@ func (r State) signOfUse() string {
 		return "Fargate profile " + r.FargateProfiles[0].ID
 	}
 	for _, resource := range r.AWSResources {
-		if resource.Kind == api.AWSInstance && !resource.Deleting || resource.Kind == api.AWSLoadBalancer && resource.CreatedByController(r.Name) {
+		if resource.Kind == api.AWSInstance && !resource.Deleting ||
+			resource.Kind == api.AWSLoadBalancer && resource.CreatedByController(r.Name) {
 			return resource.String()
 		}
 	}

@@ -52,7 +52,10 @@ func ClusterNameTagKeys(kind api.AWSResourceKind) []string {
 }
 
 // sweepOrder puts each kind before the kinds that it depends on.
-var sweepOrder = []api.AWSResourceKind{api.AWSInstance, api.AWSLoadBalancer, api.AWSTargetGroup, api.AWSNetworkInterface, api.AWSVolume, api.AWSSecurityGroup}
+var sweepOrder = []api.AWSResourceKind{
+	api.AWSInstance, api.AWSLoadBalancer, api.AWSTargetGroup, api.AWSNetworkInterface, api.AWSVolume,
+	api.AWSSecurityGroup,
+}
 
 // AWSResource is an AWS resource that a sweep may delete.
 type AWSResource struct {
@@ -95,13 +98,16 @@ var trackingTag = regexp.MustCompile(`^([a-z0-9]+\.k8s\.aws(\.[a-z]+)?|[a-z]+\.e
 // createdByLBController reports whether a load balancer controller created the resource. The cluster's name is not
 // enough: users must put it on their own target groups and security groups for the controller to use them.
 func (a AWSResource) createdByLBController() bool {
-	return a.hasAnyTag(balancerTag, autoModeTag) && slices.ContainsFunc(slices.Collect(maps.Keys(a.Tags)), trackingTag.MatchString)
+	return a.hasAnyTag(balancerTag, autoModeTag) &&
+		slices.ContainsFunc(slices.Collect(maps.Keys(a.Tags)), trackingTag.MatchString)
 }
 
 // CreatedByController reports whether a controller's own tags show that it created the resource for this cluster.
 // kubernetes.io/cluster/NAME=owned is not enough, since Terraform and other tools write it too.
 func (a AWSResource) CreatedByController(cluster string) bool {
-	if slices.ContainsFunc(clusterNameTags, func(key string) bool { return a.hasAnyTag(key) && a.Tags[key] != cluster }) {
+	if slices.ContainsFunc(clusterNameTags, func(key string) bool {
+		return a.hasAnyTag(key) && a.Tags[key] != cluster
+	}) {
 		return false
 	}
 	owned := a.Tags[ClusterTagKey(cluster)] == "owned"
@@ -113,7 +119,8 @@ func (a AWSResource) CreatedByController(cluster string) bool {
 	case api.AWSNetworkInterface:
 		return a.hasAnyTag(cniTag)
 	case api.AWSVolume:
-		return a.hasAnyTag(csiTag) || (owned || a.hasAnyTag(autoModeTag)) && a.hasAnyTag("CSIVolumeName", "kubernetes.io/created-for/pv/name")
+		return a.hasAnyTag(csiTag) ||
+			(owned || a.hasAnyTag(autoModeTag)) && a.hasAnyTag("CSIVolumeName", "kubernetes.io/created-for/pv/name")
 	case api.AWSSecurityGroup:
 		return a.createdByLBController() || a.hasAnyTag(eksTag) || owned && strings.HasPrefix(a.Name, "k8s-elb-")
 	default:
@@ -123,7 +130,9 @@ func (a AWSResource) CreatedByController(cluster string) bool {
 
 // Sweep splits a cluster's AWS resources into those to delete, in deletion order, and those that stay. A volume is
 // deleted only if its ID is in volumes.
-func Sweep(cluster string, volumes []string, resources []AWSResource) (toDelete []AWSResource, survivors []api.Survivor) {
+func Sweep(
+	cluster string, volumes []string, resources []AWSResource,
+) (toDelete []AWSResource, survivors []api.Survivor) {
 	resources = slices.SortedFunc(slices.Values(resources), func(x, y AWSResource) int {
 		return cmp.Or(slices.Index(sweepOrder, x.Kind)-slices.Index(sweepOrder, y.Kind), cmp.Compare(x.ID, y.ID))
 	})
@@ -133,7 +142,9 @@ func Sweep(cluster string, volumes []string, resources []AWSResource) (toDelete 
 			continue
 		}
 		reason := a.reasonToKeep(cluster, approved)
-		if reason == "" && a.Instance != "" && slices.ContainsFunc(survivors, func(s api.Survivor) bool { return s.ID == a.Instance }) {
+		if reason == "" && a.Instance != "" && slices.ContainsFunc(survivors, func(s api.Survivor) bool {
+			return s.ID == a.Instance
+		}) {
 			reason = "it is attached to " + a.Instance + ", which stays"
 		}
 		if reason == "" {

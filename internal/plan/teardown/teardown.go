@@ -1,4 +1,5 @@
-// Package teardown plans the deletion of a cluster, and decides which of its AWS resources a sweep deletes. It makes no calls.
+// Package teardown plans the deletion of a cluster, and decides which of its AWS resources a sweep
+// deletes. It makes no calls.
 package teardown
 
 import (
@@ -55,7 +56,8 @@ func Plan(options api.TeardownOptions, r State) *plan.Plan {
 func (t *planner) checkRemovable() {
 	r := t.state
 	object := "cluster " + r.Name
-	if ptr.Deref(r.Cluster.Spec.DeletionProtection, false) && r.Cluster.Status != plan.StatusDeleting && r.Cluster.Status != "FAILED" {
+	if ptr.Deref(r.Cluster.Spec.DeletionProtection, false) && r.Cluster.Status != plan.StatusDeleting &&
+		r.Cluster.Status != "FAILED" {
 		t.Findingf(api.Blocker, checkProtection, object,
 			"if you mean it, run: aws eks update-cluster-config --name "+r.Name+" --no-deletion-protection",
 			"deletion protection is on")
@@ -65,13 +67,15 @@ func (t *planner) checkRemovable() {
 			"the worker runs on this cluster, and would delete itself halfway")
 	}
 	// A deletion in progress is awaited by the step that would have started it.
-	t.Running = slices.DeleteFunc(slices.Clone(r.Running), func(op api.Operation) bool { return op.Type == plan.StatusDeleting })
+	t.Running = slices.DeleteFunc(slices.Clone(r.Running), func(op api.Operation) bool {
+		return op.Type == plan.StatusDeleting
+	})
 }
 
 const checkProtection = "deletion-protection"
 
-// checkLoadBalancerProtection adds a blocker for either sign of deletion protection. With the annotation the controller never
-// removes its finalizer, and with only the attribute it turns the protection off by itself.
+// checkLoadBalancerProtection adds a blocker for either sign of deletion protection. With the annotation the controller
+// never removes its finalizer, and with only the attribute it turns the protection off by itself.
 func (t *planner) checkLoadBalancerProtection() {
 	for _, owner := range t.state.LoadBalancerOwners {
 		if owner.ProtectedBy != "" {
@@ -87,7 +91,8 @@ func (t *planner) checkLoadBalancerProtection() {
 			"deletion protection is on")
 	}
 	if t.state.ProtectionDenied {
-		t.Findingf(api.CouldNotCheck, checkProtection, "load balancers", "allow elasticloadbalancing:DescribeLoadBalancerAttributes",
+		t.Findingf(api.CouldNotCheck, checkProtection, "load balancers",
+			"allow elasticloadbalancing:DescribeLoadBalancerAttributes",
 			"their deletion protection could not be read, since DescribeLoadBalancerAttributes was denied")
 		plan.Waive(t.Findings[len(t.Findings)-1:], t.options.Waive)
 	}
@@ -104,13 +109,16 @@ func (t *planner) planWithoutKubernetes() {
 		}
 		if r.Cluster.Status == "ACTIVE" || r.Cluster.Status == "UPDATING" {
 			t.Findingf(api.Blocker, "kubernetes-access", "cluster "+r.Name,
-				"restore the worker's access, or give --aws-only (awsOnly), which cleans up nothing inside and keeps every volume",
+				"restore the worker's access, or give --aws-only (awsOnly), which cleans up nothing inside and keeps "+
+					"every volume",
 				"its Kubernetes API is unreachable. An earlier teardown cleaned it, "+
 					"but it has %s, and may have been used since", sign)
 		}
 	}
 	// Neither this run nor a later one can learn which volumes have the policy Retain.
-	t.Add(TagAllVolumes.New(api.Resource{}, namesOfDeletions(t.approvedDisks), api.Change{Title: "Tag every volume of the cluster as kept"}))
+	t.Add(TagAllVolumes.New(api.Resource{}, namesOfDeletions(t.approvedDisks), api.Change{
+		Title: "Tag every volume of the cluster as kept",
+	}))
 	t.Teardown.Skipped = []string{
 		"suspending Argo CD and Flux", "deleting Ingresses, Gateways and LoadBalancer Services", "deleting volumes",
 		"draining Karpenter's nodes", "uninstalling releases, deleting manifests and restoring patches",
@@ -123,7 +131,9 @@ func (t *planner) planEKS() {
 	remove := func(kind plan.KindOf[plan.DeleteIntent], resourceKind api.ResourceKind, name string) {
 		// Preserve an add-on's objects, which are deleted with the cluster. EKS would otherwise delete its CRDs, and
 		// with them any snapshots, and the CNI's pods must still release each node's interfaces.
-		intent := plan.DeleteIntent{Resource: api.Resource{Kind: resourceKind, Name: name}, Preserve: resourceKind == api.ResourceAddon}
+		intent := plan.DeleteIntent{
+			Resource: api.Resource{Kind: resourceKind, Name: name}, Preserve: resourceKind == api.ResourceAddon,
+		}
 		t.Add(plan.DeleteAction(kind, intent, oneWayChange("Delete "+intent.String())))
 	}
 	for _, addon := range slices.Backward(plan.InUpdateOrder(r.Addons)) {
@@ -144,7 +154,8 @@ func (t *planner) planEKS() {
 	for _, own := range []bool{false, true} {
 		for _, entry := range r.AccessEntries {
 			// EKS's own entry cannot be deleted, and Auto Mode needs its node role's entry until the end.
-			stays := strings.Contains(entry.ID, ":role/aws-service-role/") || entry.ID == r.Cluster.Spec.ComputeConfig.NodeRoleARN
+			stays := strings.Contains(entry.ID, ":role/aws-service-role/") ||
+				entry.ID == r.Cluster.Spec.ComputeConfig.NodeRoleARN
 			if plan.SamePrincipal(entry.ID, r.Principal) == own && !stays {
 				t.Add(plan.AccessEntryRemoval(entry.ID))
 			}
@@ -152,7 +163,8 @@ func (t *planner) planEKS() {
 	}
 	cluster := api.Resource{Kind: api.ResourceCluster, Name: r.Name}
 	deletions := slices.Concat(plan.DeletesInAWS(cluster).Objects, t.lostWithNodes())
-	t.Add(plan.WithDeletes(DeleteCluster.New(cluster, plan.DeleteIntent{Resource: cluster}, oneWayChange("Delete "+cluster.String())), plan.NewDeletes(deletions)))
+	t.Add(plan.WithDeletes(DeleteCluster.New(cluster, plan.DeleteIntent{Resource: cluster},
+		oneWayChange("Delete "+cluster.String())), plan.NewDeletes(deletions)))
 }
 
 // planSweep plans the final cleanup in AWS. While the cluster exists it names only volumes, since the other resources
@@ -161,7 +173,8 @@ func (t *planner) planSweep() {
 	r := t.state
 	volumes := namesOfDeletions(t.approvedDisks)
 	toDelete, survivors := Sweep(r.Name, volumes, t.resourcesAtSweep())
-	t.Teardown.Inputs = slices.DeleteFunc(slices.Clone(r.FoundRelated), func(s api.Survivor) bool { return !s.Intended })
+	t.Teardown.Inputs = slices.DeleteFunc(slices.Clone(r.FoundRelated),
+		func(s api.Survivor) bool { return !s.Intended })
 	t.Teardown.Kept = slices.DeleteFunc(survivors, func(s api.Survivor) bool {
 		return !s.Intended || slices.ContainsFunc(t.Teardown.Inputs, s.SameResource)
 	})
@@ -184,7 +197,8 @@ func (t *planner) planSweep() {
 		}
 	}
 	intent := SweepIntent{Volumes: volumes, Related: r.Related(t.options)}
-	t.Add(plan.WithDeletes(SweepAWS.New(api.Resource{}, intent, plan.WithFields(change, forecast, maxFields)), plan.NewDeletes(named, guard.ControllerCreated)))
+	t.Add(plan.WithDeletes(SweepAWS.New(api.Resource{}, intent, plan.WithFields(change, forecast, maxFields)),
+		plan.NewDeletes(named, guard.ControllerCreated)))
 }
 
 // resourcesAtSweep predicts the AWS resources that the sweep will find.
@@ -200,7 +214,8 @@ func (t *planner) resourcesAtSweep() (resources []AWSResource) {
 		switch {
 		case r.Exists && resource.hasAnyTag("eks:nodegroup-name"):
 			continue
-		case r.Exists && resource.Kind != api.AWSInstance && resource.Instance != "" && resource.hasAnyTag(karpenterTags...):
+		case r.Exists && resource.Kind != api.AWSInstance && resource.Instance != "" &&
+			resource.hasAnyTag(karpenterTags...):
 			continue // A node's own disk or interface.
 		case inCluster && toDelete.Includes(volume):
 			continue

@@ -30,15 +30,20 @@ func deletedBy(p *plan.Plan) (deleted []string) {
 
 func TestTeardownDeletesAFinalizerHolderOnlyIfItOwnsNothingOutsideOrIsNamed(t *testing.T) {
 	for kind, byDefault := range map[string]bool{
-		"TargetGroupBinding.elbv2.k8s.aws": true, "Gateway.gateway.networking.k8s.io": true, "ScaledObject.keda.sh": true,
-		"Application.argoproj.io": true, "HelmRelease.helm.toolkit.fluxcd.io": true, "ExternalSecret.external-secrets.io": true,
-		"DBInstance.rds.services.k8s.aws": false, "Bucket.s3.aws.upbound.io": false, "Provider.pkg.crossplane.io": false,
+		"TargetGroupBinding.elbv2.k8s.aws": true, "Gateway.gateway.networking.k8s.io": true,
+		"ScaledObject.keda.sh":    true,
+		"Application.argoproj.io": true, "HelmRelease.helm.toolkit.fluxcd.io": true,
+		"ExternalSecret.external-secrets.io": true,
+		"DBInstance.rds.services.k8s.aws":    false, "Bucket.s3.aws.upbound.io": false,
+		"Provider.pkg.crossplane.io":     false,
 		"PushSecret.external-secrets.io": false, "Workflow.argoproj.io": false, "Widget.example.com": false,
 	} {
 		ref := api.ResourceRef{Name: "a"}
 		ref.Kind, ref.Group, _ = strings.Cut(kind, ".")
 		r := runningCluster()
-		r.Inventory = []plan.InventoryItem{{ID: "manifest.app", Deletes: []api.Deletion{{ResourceRef: ref, Data: "it has a finalizer"}}}}
+		r.Inventory = []plan.InventoryItem{
+			{ID: "manifest.app", Deletes: []api.Deletion{{ResourceRef: ref, Data: "it has a finalizer"}}},
+		}
 		deletes := func(options api.TeardownOptions) bool {
 			p := teardown.Plan(options, r)
 			require.Empty(t, p.Blockers(), kind)
@@ -54,9 +59,14 @@ func TestNoPolicyDeletesASnapshotOrARetainVolume(t *testing.T) {
 	claim := api.ObjectRef{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: "a", Name: "data"}
 	r := runningCluster()
 	r.Volumes = []teardown.PersistentVolume{{Name: "pv", Kind: api.AWSVolume, ID: "vol-1", Claim: claim, Retain: true}}
-	r.AWSResources = []teardown.AWSResource{{Kind: api.AWSVolume, ID: "vol-1", Tags: map[string]string{"ebs.csi.aws.com/cluster-name": "shop"}}}
+	r.AWSResources = []teardown.AWSResource{
+		{Kind: api.AWSVolume, ID: "vol-1", Tags: map[string]string{"ebs.csi.aws.com/cluster-name": "shop"}},
+	}
 	r.Inventory = []plan.InventoryItem{{ID: "manifest.app", Deletes: []api.Deletion{
-		{ResourceRef: api.ResourceRef{Group: "snapshot.storage.k8s.io", Kind: "VolumeSnapshot", Name: "nightly"}, Data: "it is a snapshot"},
+		{
+			ResourceRef: api.ResourceRef{Group: "snapshot.storage.k8s.io", Kind: "VolumeSnapshot", Name: "nightly"},
+			Data:        "it is a snapshot",
+		},
 		{ResourceRef: plan.RefOf(claim), Data: "it is a claim"},
 	}}}
 	options := api.TeardownOptions{Volumes: api.DeleteVolumes, ExternalResources: api.DeleteExternal}
@@ -94,14 +104,17 @@ func TestItemsThatNodesNeedOutliveThemAndHooksDoNot(t *testing.T) {
 		{"certs"}, {"kyverno"}, {"tigera-operator"}, {"karpenter", "certs", "kyverno"}, {"app", "karpenter"},
 	} {
 		r.Inventory = append(r.Inventory, plan.InventoryItem{
-			ID: names[0], Name: names[0], DependsOn: names[1:], Deletes: []api.Deletion{{ResourceRef: workload(names[0])}},
+			ID: names[0], Name: names[0], DependsOn: names[1:],
+			Deletes: []api.Deletion{{ResourceRef: workload(names[0])}},
 		})
 	}
 	// Both are in Karpenter's own item, and the first has its controller on Karpenter's nodes.
 	scaler := api.ResourceRef{Group: "keda.sh", Kind: "ScaledObject", Name: "a"}
 	network := api.ResourceRef{Group: "operator.tigera.io", Kind: "Installation", Name: "default"}
 	for _, ref := range []api.ResourceRef{scaler, network} {
-		r.Inventory[3].Deletes = append(r.Inventory[3].Deletes, api.Deletion{ResourceRef: ref, Data: "it has a finalizer"})
+		r.Inventory[3].Deletes = append(r.Inventory[3].Deletes, api.Deletion{
+			ResourceRef: ref, Data: "it has a finalizer",
+		})
 	}
 	p := teardown.Plan(api.TeardownOptions{}, r)
 	waves, err := teardown.DeleteFinalized.IntentOf(p.Actions[slices.IndexFunc(p.Actions, teardown.DeleteFinalized.Is)])
@@ -141,7 +154,9 @@ func TestCleanedTagCountsOnlyWhileAWSShowsNoUse(t *testing.T) {
 	r := runningCluster()
 	r.NoKubeAccess = true
 	r.Cluster.Tags = map[string]string{teardown.CleanedTag: "true"}
-	r.AWSResources = []teardown.AWSResource{{Kind: api.AWSVolume, ID: "vol-1", Tags: map[string]string{"ebs.csi.aws.com/cluster-name": "shop"}}}
+	r.AWSResources = []teardown.AWSResource{
+		{Kind: api.AWSVolume, ID: "vol-1", Tags: map[string]string{"ebs.csi.aws.com/cluster-name": "shop"}},
+	}
 	options := api.TeardownOptions{Volumes: api.DeleteVolumes}
 	p := teardown.Plan(options, r)
 	require.Empty(t, p.Findings)
@@ -173,7 +188,9 @@ func TestTeardownHashIgnoresLoadBalancersAndRelatedResources(t *testing.T) {
 		r := runningCluster()
 		r.Issuer = name
 		r.LoadBalancerOwners = []teardown.LoadBalancerOwner{{}}
-		r.DNS = teardown.DNS{Hosts: []string{name}, Controllers: []teardown.DNSController{{Policy: "sync", Interval: 1}}}
+		r.DNS = teardown.DNS{
+			Hosts: []string{name}, Controllers: []teardown.DNSController{{Policy: "sync", Interval: 1}},
+		}
 		tags := map[string]string{"elbv2.k8s.aws/cluster": "shop", "service.k8s.aws/stack": "a/b"}
 		r.AWSResources = []teardown.AWSResource{{Kind: api.AWSLoadBalancer, ID: name, Name: name, Tags: tags}}
 		p := teardown.Plan(api.TeardownOptions{}, r)

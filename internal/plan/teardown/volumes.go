@@ -38,7 +38,8 @@ func (v PersistentVolume) ShouldDelete(options api.TeardownOptions) bool {
 		return false
 	}
 	return options.Volumes == api.DeleteVolumes ||
-		isDataLossWaived(options, plan.RefOf(v.Ref())) || isDataLossWaived(options, plan.RefOf(v.Claim)) || isDataLossWaived(options, guard.AWSRef(api.AWSVolume, v.ID))
+		isDataLossWaived(options, plan.RefOf(v.Ref())) || isDataLossWaived(options, plan.RefOf(v.Claim)) ||
+		isDataLossWaived(options, guard.AWSRef(api.AWSVolume, v.ID))
 }
 
 // EBSVolumeIDs returns the IDs of the volumes that are in EBS.
@@ -104,7 +105,8 @@ func (t *planner) approveVolumes() {
 	}
 	for _, resource := range t.state.AWSResources {
 		disk := guard.AWSRef(resource.Kind, resource.ID)
-		if resource.Kind == api.AWSVolume && t.isWaived(disk) && !t.approved[disk] && resource.reasonToKeep(t.state.Name, true) == "" {
+		if resource.Kind == api.AWSVolume && t.isWaived(disk) && !t.approved[disk] &&
+			resource.reasonToKeep(t.state.Name, true) == "" {
 			t.approvedDisks = append(t.approvedDisks, api.Deletion{ResourceRef: disk, Data: volumeData})
 		}
 	}
@@ -128,7 +130,8 @@ func (t *planner) planVolumeProtection() {
 		}
 		kept = append(kept, api.Field{Path: path, To: "kept"})
 	}
-	t.Add(ProtectVolumes.New(api.Resource{}, intent, plan.WithFields(api.Change{Title: "Protect the volumes that stay"}, kept, maxFields)))
+	t.Add(ProtectVolumes.New(api.Resource{}, intent,
+		plan.WithFields(api.Change{Title: "Protect the volumes that stay"}, kept, maxFields)))
 }
 
 // planVolumes plans the deletion of volumes, and reports whether it deletes any claims.
@@ -152,7 +155,8 @@ func (t *planner) planVolumes() bool {
 		}
 	}
 	change := oneWayChange("Delete volumes, and the pods that mount them")
-	t.Add(plan.WithDeletes(DeleteVolumes.New(api.Resource{}, toDelete, change), plan.NewDeletes(deletions, guard.MountingPods)))
+	t.Add(plan.WithDeletes(DeleteVolumes.New(api.Resource{}, toDelete, change),
+		plan.NewDeletes(deletions, guard.MountingPods)))
 	return true
 }
 

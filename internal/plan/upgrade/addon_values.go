@@ -34,7 +34,9 @@ func AddonWrites(p *plan.Plan, installed []plan.Addon, file []api.Addon) (writes
 		write := AddonWrite{Name: name, Version: version, fromFile: spec.Given(settings.ConfigurationValues)}
 		if i := slices.IndexFunc(file, func(a api.Addon) bool { return a.Name == name }); i >= 0 && write.fromFile {
 			write.values = spec.AddonConfiguration(file[i].AddonSettings)
-		} else if i := slices.IndexFunc(installed, func(a plan.Addon) bool { return a.Name == name }); i >= 0 && !isNew {
+		} else if i := slices.IndexFunc(installed, func(a plan.Addon) bool {
+			return a.Name == name
+		}); i >= 0 && !isNew {
 			write.values = spec.AddonConfiguration(installed[i].Observed.Spec.AddonSettings)
 		}
 		if values := strings.TrimSpace(write.values); values != "" && values != "{}" {
@@ -75,7 +77,8 @@ func CheckAddonValues(p *plan.Plan, w AddonWrite, schema string, waivers []strin
 	}
 	show := fmt.Sprintf("aws eks describe-addon-configuration --addon-name %s --addon-version %s", w.Name, w.Version)
 	whose := "its current"
-	fix := "change them first, to fit both its current version and this one" + p.FlagOrFile(", or skip it with --skip-addon "+w.Name, "")
+	fix := "change them first, to fit both its current version and this one" +
+		p.FlagOrFile(", or skip it with --skip-addon "+w.Name, "")
 	if w.fromFile {
 		whose = "the file's"
 		fix = "correct its configurationValues"
@@ -88,7 +91,8 @@ func CheckAddonValues(p *plan.Plan, w AddonWrite, schema string, waivers []strin
 
 // ReportSchemaDenied adds a finding that stops the run because the worker may not read the schema.
 func ReportSchemaDenied(p *plan.Plan, w AddonWrite, waivers []string) {
-	p.Findingf(api.CouldNotCheck, checkAddonValues, "schema of "+w.object(), "allow the worker eks:DescribeAddonConfiguration",
+	p.Findingf(api.CouldNotCheck, checkAddonValues, "schema of "+w.object(),
+		"allow the worker eks:DescribeAddonConfiguration",
 		"reading it was denied, so the configuration values were not checked against %s", w.Version)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 }
@@ -114,7 +118,8 @@ func compileSchema(schema string) (*jsonschema.Schema, error) {
 	return compiler.Compile(id)
 }
 
-// schemaViolations names each key that violates the schema, and why. The libraries' own messages would quote the values.
+// schemaViolations names each key that violates the schema, and why. The libraries' own messages would
+// quote the values.
 func schemaViolations(values string, schema *jsonschema.Schema) []string {
 	document, err := plan.ParseAddonValues(values)
 	if err != nil {

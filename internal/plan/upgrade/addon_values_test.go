@@ -19,15 +19,19 @@ func TestAddonValuesAreValidatedAndNeverQuoted(t *testing.T) {
 		"replicas: 2\nenv: {A: \"yes\"}\n":                              "",
 		"# nothing yet\n":                                               "",
 		`{"token": "hunter2", "env": {"A": 2}}`:                         "env.A must be of type string, token is unknown",
-		`{"name": "hunter2", "login": {"password": "hunter2"}}`:         "login.user is missing, name breaks the rule pattern",
-		`{"either": "hunter2", "replicas": 10}`:                         "either breaks the rule oneOf, replicas breaks the rule maximum",
-		"{\n\t\"login\": {\"user\": \"https:\\/\\/a\"}}":                "",
-		"password: \"hunter2":                                           "they are not valid JSON or YAML",
+		`{"name": "hunter2", "login": {"password": "hunter2"}}`: "login.user is missing, " +
+			"name breaks the rule pattern",
+		`{"either": "hunter2", "replicas": 10}`: "either breaks the rule oneOf, " +
+			"replicas breaks the rule maximum",
+		"{\n\t\"login\": {\"user\": \"https:\\/\\/a\"}}": "",
+		"password: \"hunter2":                            "they are not valid JSON or YAML",
 	} {
 		var p plan.Plan
-		require.Equal(t, want == "", CheckAddonValues(&p, AddonWrite{Name: "dns", Version: "v2", values: values}, schema, nil), values)
+		require.Equal(t, want == "",
+			CheckAddonValues(&p, AddonWrite{Name: "dns", Version: "v2", values: values}, schema, nil), values)
 		if want != "" {
-			require.Equal(t, "its current configuration values do not fit the schema of v2: "+want, p.Blockers()[0].Message)
+			require.Equal(t, "its current configuration values do not fit the schema of v2: "+want,
+				p.Blockers()[0].Message)
 		}
 	}
 }

@@ -60,7 +60,9 @@ func (u *planner) planAddon(addon plan.Addon) {
 			if hop.Version < target {
 				continue // A later hop may update it anyway.
 			}
-			hop.addons = append(hop.addons, addonUpdate(plan.VersionUpdate{Resource: r.Resource, From: addon.Version, To: addon.Version, Retry: true}))
+			hop.addons = append(hop.addons, addonUpdate(plan.VersionUpdate{
+				Resource: r.Resource, From: addon.Version, To: addon.Version, Retry: true,
+			}))
 		}
 		hop.Expect.Addons = append(hop.Expect.Addons, plan.ExpectedAddon{
 			Name: addon.Name, Version: r.current.Original(), WasDegraded: addon.Status == "DEGRADED",
@@ -70,16 +72,19 @@ func (u *planner) planAddon(addon plan.Addon) {
 
 // block adds a blocker for the add-on, and returns false.
 func (r *addonPlanner) block(check, fix, format string, args ...any) bool {
-	r.Findingf(api.Blocker, check, r.String(), fix+r.FlagOrFile(", or skip it with --skip-addon "+r.Name, ""), format, args...)
+	r.Findingf(api.Blocker, check, r.String(), fix+r.FlagOrFile(", or skip it with --skip-addon "+r.Name, ""),
+		format, args...)
 	return false
 }
 
 func (r *addonPlanner) checkHealth(addon plan.Addon) bool {
 	switch addon.Status {
 	case "CREATE_FAILED", "DELETE_FAILED":
-		return r.block(checkAddonHealth, "repair or delete the add-on", "it is %s: %s", addon.Status, text.JoinFirst(addon.Issues, 3))
+		return r.block(checkAddonHealth,
+			"repair or delete the add-on", "it is %s: %s", addon.Status, text.JoinFirst(addon.Issues, 3))
 	case "DEGRADED":
-		r.Findingf(api.Warning, checkAddonHealth, r.String(), "repair it first, since the upgrade will not wait for it to recover",
+		r.Findingf(api.Warning, checkAddonHealth, r.String(),
+			"repair it first, since the upgrade will not wait for it to recover",
 			"it is DEGRADED already: %s", text.JoinFirst(addon.Issues, 3))
 	}
 	return true
@@ -89,7 +94,8 @@ func (r *addonPlanner) checkHealth(addon plan.Addon) bool {
 func (r *addonPlanner) resolveVersions(installed, chosen string) bool {
 	var err error
 	if r.current, err = semver.NewVersion(installed); err != nil {
-		return r.block(CheckAddonVersion, "update it yourself", "its version %q cannot be compared with others", installed)
+		return r.block(CheckAddonVersion, "update it yourself",
+			"its version %q cannot be compared with others", installed)
 	}
 	offered := r.builds.CompatibleWith(r.Upgrade.To)
 	switch chosen {
@@ -105,7 +111,8 @@ func (r *addonPlanner) resolveVersions(installed, chosen string) bool {
 				"it is pinned to %s, which EKS does not offer for %s", chosen, r.Upgrade.To)
 		}
 		if r.requested.LessThan(r.current) && r.Version != 0 {
-			r.Findingf(api.Warning, CheckAddonVersion, r.String(), "drop the pin, unless you mean that", "the pin takes it down from %s to %s", installed, chosen)
+			r.Findingf(api.Warning, CheckAddonVersion, r.String(), "drop the pin, unless you mean that",
+				"the pin takes it down from %s to %s", installed, chosen)
 		}
 	}
 	return true
@@ -134,7 +141,8 @@ func (r *addonPlanner) planHop(i int) bool {
 	v := r.hops[i].Version
 	goal := r.versionAfterHop(v)
 	if goal == nil {
-		return r.block(CheckAddonVersion, "wait for a release that does", "EKS offers no version from %s up that runs on %s", r.current.Original(), v)
+		return r.block(CheckAddonVersion, "wait for a release that does",
+			"EKS offers no version from %s up that runs on %s", r.current.Original(), v)
 	}
 	return r.planUpdatesTo(i, goal)
 }
@@ -143,12 +151,15 @@ func (r *addonPlanner) planHop(i int) bool {
 func (r *addonPlanner) planUpdatesTo(i int, goal *semver.Version) bool {
 	hops, movedInHop := r.hops, false
 	v := hops[i].Version
-	for r.Name == plan.VPCCNI && r.current.Major() == goal.Major() && max(r.current.Minor(), goal.Minor())-min(r.current.Minor(), goal.Minor()) > 1 {
+	for r.Name == plan.VPCCNI && r.current.Major() == goal.Major() &&
+		max(r.current.Minor(), goal.Minor())-min(r.current.Minor(), goal.Minor()) > 1 {
 		minor := r.current.Minor() + 1
 		if goal.LessThan(r.current) {
 			minor = r.current.Minor() - 1
 		}
-		line := r.builds.filter(func(b parsedBuild) bool { return b.semver.Major() == goal.Major() && b.semver.Minor() == minor })
+		line := r.builds.filter(func(b parsedBuild) bool {
+			return b.semver.Major() == goal.Major() && b.semver.Minor() == minor
+		})
 		switch {
 		case line.CompatibleWith(v).Newest() != nil:
 			r.addUpdate(&hops[i], line.CompatibleWith(v).Newest())
@@ -158,7 +169,8 @@ func (r *addonPlanner) planUpdatesTo(i int, goal *semver.Version) bool {
 			r.addUpdate(&hops[i-1], line.CompatibleWith(hops[i-1].Version).Newest())
 		default:
 			return r.block(CheckAddonVersion, "update it yourself",
-				"it must move one minor at a time from %s to %s, and EKS offers no v%d.%d for %s", r.current.Original(), goal.Original(), goal.Major(), minor, v)
+				"it must move one minor at a time from %s to %s, and EKS offers no v%d.%d for %s", r.current.Original(),
+				goal.Original(), goal.Major(), minor, v)
 		}
 	}
 	r.addUpdate(&hops[i], goal)
@@ -169,7 +181,9 @@ func (r *addonPlanner) addUpdate(hop *draftHop, to *semver.Version) {
 	if to.Original() == r.current.Original() {
 		return
 	}
-	hop.addons = append(hop.addons, addonUpdate(plan.VersionUpdate{Resource: r.Resource, From: r.current.Original(), To: to.Original()}))
+	hop.addons = append(hop.addons, addonUpdate(plan.VersionUpdate{
+		Resource: r.Resource, From: r.current.Original(), To: to.Original(),
+	}))
 	r.current = to
 	if i := slices.IndexFunc(hop.Expect.Addons, func(a plan.ExpectedAddon) bool { return a.Name == r.Name }); i >= 0 {
 		hop.Expect.Addons[i].Version = to.Original()

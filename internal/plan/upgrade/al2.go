@@ -24,7 +24,8 @@ func (u *planner) replacesEveryAL2Node() bool {
 	for _, hop := range u.hops {
 		for _, update := range hop.nodeGroups {
 			// A launch template version that the user gave is assumed to have another image.
-			if update.Replacement != nil || update.TemplateVersion != "" && (update.CustomAMI || update.Kind == api.ResourceScalingGroup) {
+			if update.Replacement != nil ||
+				update.TemplateVersion != "" && (update.CustomAMI || update.Kind == api.ResourceScalingGroup) {
 				replaced[update.Name] = true
 			}
 		}
@@ -35,14 +36,20 @@ func (u *planner) replacesEveryAL2Node() bool {
 			!slices.ContainsFunc(u.state.ScalingGroups, rolled)
 	}
 	// An apply replaces a group because its file says so, without the option.
-	asked := u.ReplaceAL2 || slices.ContainsFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool { return u.isLeaving(g) && isAL2Group(g) })
+	asked := u.ReplaceAL2 || slices.ContainsFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool {
+		return u.isLeaving(g) && isAL2Group(g)
+	})
 	return asked && !slices.ContainsFunc(u.state.Nodes, stays) &&
-		!slices.ContainsFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool { return isAL2Group(g) && !replaced[g.Name] })
+		!slices.ContainsFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool {
+			return isAL2Group(g) && !replaced[g.Name]
+		})
 }
 
 // al2023For returns the AL2023 AMI type with the same architecture and accelerator.
 func al2023For(group api.NodeGroup) types.AMITypes {
-	neuron := slices.ContainsFunc(group.InstanceTypes, func(t string) bool { return strings.HasPrefix(t, "inf") || strings.HasPrefix(t, "trn") })
+	neuron := slices.ContainsFunc(group.InstanceTypes, func(t string) bool {
+		return strings.HasPrefix(t, "inf") || strings.HasPrefix(t, "trn")
+	})
 	switch {
 	case group.AMIType == types.AMITypesAl2Arm64:
 		return types.AMITypesAl2023Arm64Standard
@@ -81,23 +88,31 @@ func (u *planner) planAL2Replacement(group plan.NodeGroup, at api.Version, choic
 	successor := u.al2023Replacement(group)
 	if group.UserData && choice.LaunchTemplateVersion == "" {
 		u.Findingf(api.Blocker, CheckAMI, resource.String(),
-			"make a launch template version that suits AL2023, and give --launch-template-version "+group.Name+"=N"+u.skipHint(group.Name, at),
+			"make a launch template version that suits AL2023, and give --launch-template-version "+group.Name+"=N"+
+				u.skipHint(group.Name, at),
 			"its launch template has user data written for AL2, whose bootstrap script AL2023 lacks")
 		return
 	}
 	if !KeepHopLimit(&successor, api.NodeGroup{}, group.Observed.Spec) {
-		BlockRemoteAccess(u.Plan, group.Name, nil) // The replacement stays in the plan, so that it runs if the blocker is waived.
+		// The replacement stays in the plan, so that it runs if the blocker is waived.
+		BlockRemoteAccess(u.Plan, group.Name, nil)
 	}
-	replacement := &plan.Replacement{New: successor, Old: plan.Retirement{Name: group.Name, Successor: successor.Name, Force: choice.Force}}
+	replacement := &plan.Replacement{
+		New: successor, Old: plan.Retirement{Name: group.Name, Successor: successor.Name, Force: choice.Force},
+	}
 	begun := false
-	if i := slices.IndexFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool { return g.Name == successor.Name }); i >= 0 {
+	if i := slices.IndexFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool {
+		return g.Name == successor.Name
+	}); i >= 0 {
 		replacement.DeleteFailed = u.isFailedReplacement(u.state.NodeGroups[i])
 		begun = !replacement.DeleteFailed
 	}
 
 	for i := range u.hops {
 		hop := &u.hops[i]
-		update := plan.VersionUpdate{Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force}
+		update := plan.VersionUpdate{
+			Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force,
+		}
 		if !begun {
 			hop.recordLag(at)
 			if !u.mustRoll(hop, at) {
@@ -116,7 +131,8 @@ func (u *planner) planAL2Replacement(group plan.NodeGroup, at api.Version, choic
 		update.FromTemplate = group.TemplateVersion
 		hop.nodeGroups = append(hop.nodeGroups, nodeGroupReplacement(update, group.AMIType))
 		if !begun { // Otherwise the new group is already in the state, and is planned on its own.
-			u.planRolls(u.hops[i:], plan.NodeGroup{Name: successor.Name, DesiredSize: group.DesiredSize}, at, api.NodeGroupChoice{})
+			u.planRolls(u.hops[i:], plan.NodeGroup{Name: successor.Name, DesiredSize: group.DesiredSize}, at,
+				api.NodeGroupChoice{})
 		}
 		return
 	}
@@ -129,7 +145,8 @@ func nodeGroupReplacement(update plan.VersionUpdate, oldAMIType string) draftUpd
 		groups = append(groups, api.Deletion{ResourceRef: guard.AWSRef(api.ResourceNodeGroup, r.New.Name)})
 	}
 	return draftUpdate{
-		VersionUpdate: update, kind: plan.ReplaceNodeGroup, deletes: plan.NewDeletes(groups, guard.Evictions), oneWay: true,
+		VersionUpdate: update, kind: plan.ReplaceNodeGroup,
+		deletes: plan.NewDeletes(groups, guard.Evictions), oneWay: true,
 		fields: []api.Field{{Path: "amiType", From: oldAMIType, To: string(r.New.AMIType)}},
 	}
 }

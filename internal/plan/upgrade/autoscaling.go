@@ -17,8 +17,11 @@ func scalingGroupNodes(s plan.State, group plan.ScalingGroup) []plan.Node {
 	})
 }
 
-// scalingGroupVersionRange returns the oldest and newest version among a group's nodes, if it has any, and the image of its next node.
-func scalingGroupVersionRange(s plan.State, group plan.ScalingGroup, fallback api.Version) (oldest, newest api.Version) {
+// scalingGroupVersionRange returns the oldest and newest version among a group's nodes, if it has any,
+// and the image of its next node.
+func scalingGroupVersionRange(
+	s plan.State, group plan.ScalingGroup, fallback api.Version,
+) (oldest, newest api.Version) {
 	nodes := scalingGroupNodes(s, group)
 	if group.Image.Version != 0 {
 		nodes = append(nodes, plan.Node{Kubelet: group.Image.Version})
@@ -40,7 +43,8 @@ func (u *planner) warnEmptyGroup(group plan.ScalingGroup, fix string) {
 	case at != 0 && at != u.Upgrade.To:
 		u.Findingf(api.Warning, CheckAMI, object, fix, "it has no node now, and its next one would run %s", at)
 	case at == 0 && u.Upgrade.From != u.Upgrade.To:
-		u.Findingf(api.Warning, CheckAMI, object, fix, "it has no node now, and keeps an image whose version eksflow cannot tell")
+		u.Findingf(api.Warning, CheckAMI, object, fix,
+			"it has no node now, and keeps an image whose version eksflow cannot tell")
 	}
 }
 
@@ -68,7 +72,8 @@ func isAL2Image(i plan.Image) bool {
 }
 
 func (u *planner) launchTemplateHint(group plan.ScalingGroup) string {
-	const fix = "make a launch template version with a %s image and give --launch-template-version %s=N, or skip it with --skip-node-group %[2]s"
+	const fix = "make a launch template version with a %s image and give --launch-template-version %s=N, " +
+		"or skip it with --skip-node-group %[2]s"
 	return u.FlagOrFile(fmt.Sprintf(fix, u.Upgrade.To, text.ShellQuote(group.Name)),
 		"upgrade with eksflow upgrade, which takes a launch template version for it")
 }
@@ -79,7 +84,10 @@ func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at api.Version) *p
 	resource := api.Resource{Kind: api.ResourceScalingGroup, Name: group.Name}
 	target := u.Upgrade.To
 	choice := u.choiceFor(resource)
-	update := &plan.VersionUpdate{Resource: resource, Force: choice.Force, TemplateVersion: choice.LaunchTemplateVersion, FromTemplate: group.TemplateVersion}
+	update := &plan.VersionUpdate{
+		Resource: resource, Force: choice.Force, TemplateVersion: choice.LaunchTemplateVersion,
+		FromTemplate: group.TemplateVersion,
+	}
 	templateHint := u.launchTemplateHint(group)
 	switch {
 	case choice.Skip:
@@ -87,18 +95,22 @@ func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at api.Version) *p
 	case at == target:
 		return update
 	case group.UnsupportedReason != "":
-		u.Findingf(api.Blocker, CheckAMI, resource.String(), "roll it yourself, and skip it with --skip-node-group "+text.ShellQuote(group.Name), "%s", group.UnsupportedReason)
+		u.Findingf(api.Blocker, CheckAMI, resource.String(),
+			"roll it yourself, and skip it with --skip-node-group "+text.ShellQuote(group.Name), "%s",
+			group.UnsupportedReason)
 	case update.TemplateVersion != "" && target-at > maxSkew && len(group.Instances) > 0:
 		u.reportSkew(resource.String(), at, "its image changes only at the last hop", "roll it on the way")
 	case update.TemplateVersion != "":
 		return update
 	case group.Image.Parameter == "":
-		u.Findingf(api.Blocker, CheckAMI, resource.String(), templateHint, "its image %s is not one of EKS's", group.Image.Name)
+		u.Findingf(api.Blocker, CheckAMI, resource.String(), templateHint,
+			"its image %s is not one of EKS's", group.Image.Name)
 	case isAL2Image(group.Image):
 		if target <= LastAL2Version {
 			return update
 		}
-		u.Findingf(api.Blocker, CheckAMI, resource.String(), templateHint, "it runs AL2, which has no images after %s, and AL2023 needs other user data", LastAL2Version)
+		u.Findingf(api.Blocker, CheckAMI, resource.String(), templateHint,
+			"it runs AL2, which has no images after %s, and AL2023 needs other user data", LastAL2Version)
 	default:
 		return update
 	}
@@ -156,5 +168,8 @@ func (u *planner) scalingGroupRollback(group plan.ScalingGroup) *plan.VersionUpd
 }
 
 func scalingGroupRoll(update plan.VersionUpdate) draftUpdate {
-	return draftUpdate{VersionUpdate: update, kind: plan.RollScalingGroup, deletes: plan.NewDeletes(nil, guard.Evictions, guard.ReplacedNodes)}
+	return draftUpdate{
+		VersionUpdate: update, kind: plan.RollScalingGroup,
+		deletes: plan.NewDeletes(nil, guard.Evictions, guard.ReplacedNodes),
+	}
 }

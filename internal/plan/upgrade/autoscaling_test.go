@@ -22,13 +22,18 @@ func TestScalingGroupIsRolledIfItsNextNodeWouldBeOld(t *testing.T) {
 		moves    int
 		findings []string
 	}{
-		"an empty one moves":             {group: plan.ScalingGroup{Image: published(33)}, moves: 1},
-		"unless it has moved":            {group: plan.ScalingGroup{Image: published(34)}},
-		"or is skipped":                  {group: plan.ScalingGroup{Image: published(28)}, choice: api.NodeGroupChoice{Skip: true}, findings: []string{warning}},
-		"a custom image blocks nothing":  {findings: []string{warning}},
-		"and moves to a given version":   {choice: api.NodeGroupChoice{LaunchTemplateVersion: "2"}, moves: 1},
-		"once":                           {choice: api.NodeGroupChoice{LaunchTemplateVersion: "1"}},
-		"new nodes hide no old template": {group: plan.ScalingGroup{Image: published(33), Instances: []string{"i-1"}}, moves: 1},
+		"an empty one moves":  {group: plan.ScalingGroup{Image: published(33)}, moves: 1},
+		"unless it has moved": {group: plan.ScalingGroup{Image: published(34)}},
+		"or is skipped": {
+			group: plan.ScalingGroup{Image: published(28)}, choice: api.NodeGroupChoice{Skip: true},
+			findings: []string{warning},
+		},
+		"a custom image blocks nothing": {findings: []string{warning}},
+		"and moves to a given version":  {choice: api.NodeGroupChoice{LaunchTemplateVersion: "2"}, moves: 1},
+		"once":                          {choice: api.NodeGroupChoice{LaunchTemplateVersion: "1"}},
+		"new nodes hide no old template": {
+			group: plan.ScalingGroup{Image: published(33), Instances: []string{"i-1"}}, moves: 1,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			state := plantest.State(33)
@@ -37,7 +42,9 @@ func TestScalingGroupIsRolledIfItsNextNodeWouldBeOld(t *testing.T) {
 			test.group.TemplateVersion = "1"
 			state.ScalingGroups = []plan.ScalingGroup{test.group}
 			for _, instance := range test.group.Instances {
-				state.Nodes = append(state.Nodes, plan.Node{Name: instance, Instance: instance, Kind: plan.SelfManagedNode, Kubelet: 34, Ready: true})
+				state.Nodes = append(state.Nodes, plan.Node{
+					Name: instance, Instance: instance, Kind: plan.SelfManagedNode, Kubelet: 34, Ready: true,
+				})
 			}
 			request.RollSelfManaged = true
 			request.NodeGroups = map[string]api.NodeGroupChoice{"own": test.choice}

@@ -96,7 +96,9 @@ func (c AddonCatalog) asOf(offer api.AddonVersion) AddonCatalog {
 	newest, err := semver.NewVersion(offer.Newest)
 	c = c.filter(func(b parsedBuild) bool { return err != nil || !b.semver.GreaterThan(newest) })
 	for i := range c {
-		c[i].DefaultFor = slices.DeleteFunc(slices.Clone(c[i].DefaultFor), func(v api.Version) bool { return offer.Defaults[v] != "" })
+		c[i].DefaultFor = slices.DeleteFunc(slices.Clone(c[i].DefaultFor), func(v api.Version) bool {
+			return offer.Defaults[v] != ""
+		})
 		for v, version := range offer.Defaults {
 			if version == c[i].Version {
 				c[i].DefaultFor = append(c[i].DefaultFor, v)

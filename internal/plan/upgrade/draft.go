@@ -35,7 +35,8 @@ type draftUpdate struct {
 
 func (d draftUpdate) action() api.Action {
 	change := api.Change{Title: d.Title(), Disruptive: d.Disruptive(), OneWay: d.oneWay}
-	return plan.WithDeletes(d.kind.New(d.Resource, d.VersionUpdate, plan.WithFields(change, d.fields, plan.MaxFields), d.To), d.deletes)
+	return plan.WithDeletes(d.kind.New(d.Resource, d.VersionUpdate, plan.WithFields(change, d.fields, plan.MaxFields),
+		d.To), d.deletes)
 }
 
 func (h *draftHop) updates() []draftUpdate {

@@ -48,15 +48,19 @@ func PlanFleet(fleet api.Fleet, stages []StagePlan, versions api.AddonVersions, 
 		if len(fields) == 0 && !stages[i].Soaks {
 			continue
 		}
-		change := plan.WithFields(api.Change{Title: stageTitle(stage, len(fields)), Disruptive: len(fields) > 0, OneWay: oneWay}, fields, 20)
+		change := plan.WithFields(api.Change{
+			Title: stageTitle(stage, len(fields)), Disruptive: len(fields) > 0, OneWay: oneWay,
+		}, fields, 20)
 		p.Add(plan.RunFleetStage.New(api.Resource{Kind: api.ResourceStage, Name: stage.Name}, plan.FleetStage{
-			Position: i + 1, Approval: stage.Approval, MaxParallel: max(stage.MaxParallel, 1), ToleratedFailures: stage.ToleratedFailures,
-			Soak: stage.Soak, Windows: stage.Windows, Plans: plan.Digest(digests...),
+			Position: i + 1, Approval: stage.Approval, MaxParallel: max(stage.MaxParallel, 1),
+			ToleratedFailures: stage.ToleratedFailures,
+			Soak:              stage.Soak, Windows: stage.Windows, Plans: plan.Digest(digests...),
 		}, change))
 	}
 	if p.HasChanges() {
 		for _, name := range spec.SortedKeys(versions) {
-			if standard := versions[name].Defaults[fleet.Version]; standard != "" && fleet.Upgrade.Addons[name] == (api.AddonChoice{}) {
+			if standard := versions[name].Defaults[fleet.Version]; standard != "" &&
+				fleet.Upgrade.Addons[name] == (api.AddonChoice{}) {
 				p.Notef("The default of add-on %s for %s is fixed at %s.", name, fleet.Version, standard)
 			}
 		}
@@ -68,7 +72,9 @@ func PlanFleet(fleet api.Fleet, stages []StagePlan, versions api.AddonVersions, 
 // memberField shows what changes in one cluster.
 func memberField(m MemberPlan, target api.Version) api.Field {
 	if m.From == target {
-		return api.Field{Path: m.Label, From: target.String() + " with add-on or node updates pending", To: "up to date"}
+		return api.Field{
+			Path: m.Label, From: target.String() + " with add-on or node updates pending", To: "up to date",
+		}
 	}
 	return api.Field{Path: m.Label, From: m.From.String(), To: target.String()}
 }

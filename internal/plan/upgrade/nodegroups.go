@@ -39,8 +39,8 @@ func versionRange(nodes []plan.Node, fallback api.Version) (oldest, newest api.V
 	return oldest, newest
 }
 
-// nodeGroupVersionRange returns a group's oldest and newest version, going by its kubelets too. After a failed roll, or with a custom
-// AMI, the version that EKS reports may not be what the nodes run.
+// nodeGroupVersionRange returns a group's oldest and newest version, going by its kubelets too. After a failed roll, or
+// with a custom AMI, the version that EKS reports may not be what the nodes run.
 func nodeGroupVersionRange(s plan.State, group plan.NodeGroup) (oldest, newest api.Version) {
 	oldest, newest = versionRange(nodeGroupNodes(s, group), group.Version)
 	if hasCustomAMI(group) {
@@ -80,7 +80,8 @@ func (u *planner) planNodeGroup(group plan.NodeGroup) {
 	case u.isFailedReplacement(group):
 		return
 	case choice.Skip:
-		u.reportSkew(resource.String(), at, u.FlagOrFile("it is skipped", "the file holds it back"), u.FlagOrFile("do not skip it", "remove its version"))
+		u.reportSkew(resource.String(), at, u.FlagOrFile("it is skipped", "the file holds it back"),
+			u.FlagOrFile("do not skip it", "remove its version"))
 		return
 	case u.isLeaving(group):
 		u.planLeavingGroup(group, at, choice)
@@ -90,10 +91,12 @@ func (u *planner) planNodeGroup(group plan.NodeGroup) {
 		return
 	}
 	// A roll that stopped halfway may have left EKS reporting the new template.
-	if halfway := hasCustomAMI(group) && at < newest; choice.LaunchTemplateVersion == group.TemplateVersion && !halfway {
+	if halfway := hasCustomAMI(group) &&
+		at < newest; choice.LaunchTemplateVersion == group.TemplateVersion && !halfway {
 		choice.LaunchTemplateVersion = ""
 	}
-	if (at < u.Upgrade.To || choice.LaunchTemplateVersion != "") && !u.checkRollable(group, at, choice.LaunchTemplateVersion) {
+	if (at < u.Upgrade.To || choice.LaunchTemplateVersion != "") &&
+		!u.checkRollable(group, at, choice.LaunchTemplateVersion) {
 		return
 	}
 	u.planRolls(u.hops, group, at, choice)
@@ -104,7 +107,8 @@ func (u *planner) planRolls(hops []draftHop, group plan.NodeGroup, at api.Versio
 	for i := range hops {
 		hop := &hops[i]
 		update := plan.VersionUpdate{
-			Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}, From: at.String(), To: hop.Version.String(), CustomAMI: hasCustomAMI(group), Force: choice.Force,
+			Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}, From: at.String(),
+			To: hop.Version.String(), CustomAMI: hasCustomAMI(group), Force: choice.Force,
 		}
 		if hop.Version == u.Upgrade.To && choice.LaunchTemplateVersion != "" {
 			update.TemplateVersion = choice.LaunchTemplateVersion
@@ -114,7 +118,9 @@ func (u *planner) planRolls(hops []draftHop, group plan.NodeGroup, at api.Versio
 		}
 		hop.recordLag(at)
 		if u.mustRoll(hop, at) || update.TemplateVersion != "" {
-			update.Retry = at < hop.Version && (hasCustomAMI(group) && update.TemplateVersion == group.TemplateVersion || !hasCustomAMI(group) && group.Version == hop.Version)
+			update.Retry = at < hop.Version &&
+				(hasCustomAMI(group) && update.TemplateVersion == group.TemplateVersion ||
+					!hasCustomAMI(group) && group.Version == hop.Version)
 			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update))
 			at = hop.Version
 			u.replaced += group.DesiredSize
@@ -137,7 +143,9 @@ func (u *planner) planLeavingGroup(group plan.NodeGroup, at api.Version, choice 
 		}
 		hop.recordLag(at)
 		if u.mustRoll(hop, at) {
-			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(plan.VersionUpdate{Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force}))
+			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(plan.VersionUpdate{
+				Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force,
+			}))
 			at = hop.Version
 			u.replaced += group.DesiredSize
 		}
@@ -148,7 +156,8 @@ func (u *planner) planLeavingGroup(group plan.NodeGroup, at api.Version, choice 
 }
 
 func (u *planner) skipHint(group string, at api.Version) string {
-	return u.FlagOrFile(", or skip it with --skip-node-group "+group, fmt.Sprintf(", or hold it with version: %q in the file", at))
+	return u.FlagOrFile(", or skip it with --skip-node-group "+group,
+		fmt.Sprintf(", or hold it with version: %q in the file", at))
 }
 
 // blocksUpdates reports whether a health issue makes EKS refuse an update. EKS's error lists the issues that it
@@ -156,7 +165,8 @@ func (u *planner) skipHint(group string, at api.Version) string {
 func blocksUpdates(issue string) bool {
 	code, _, _ := strings.Cut(issue, ":")
 	return !slices.Contains([]string{
-		"AsgInstanceLaunchFailures", "InstanceLimitExceeded", "InsufficientFreeAddresses", "ClusterUnreachable", "Ec2LaunchTemplateVersionMismatch",
+		"AsgInstanceLaunchFailures", "InstanceLimitExceeded", "InsufficientFreeAddresses", "ClusterUnreachable",
+		"Ec2LaunchTemplateVersionMismatch",
 	}, code)
 }
 
@@ -169,15 +179,20 @@ func (u *planner) checkRollable(group plan.NodeGroup, at api.Version, template s
 	orSkip := u.skipHint(group.Name, at)
 	if group.Status == "DEGRADED" && slices.ContainsFunc(group.Observed.Issues, blocksUpdates) {
 		// The roll stays in the plan, so that it is attempted if the blocker is waived.
-		u.Findingf(api.Blocker, checkGroupHealth, object, "repair or replace the group"+orSkip, "it is DEGRADED in a way that EKS will not update: %s", formatIssues(group))
+		u.Findingf(api.Blocker, checkGroupHealth, object, "repair or replace the group"+orSkip,
+			"it is DEGRADED in a way that EKS will not update: %s", formatIssues(group))
 	} else if group.Status == "DEGRADED" {
-		u.Findingf(api.Warning, checkGroupHealth, object, "repair it first, since its roll may fail", "it is DEGRADED: %s", formatIssues(group))
+		u.Findingf(api.Warning, checkGroupHealth, object,
+			"repair it first, since its roll may fail", "it is DEGRADED: %s", formatIssues(group))
 	}
 	switch {
 	case strings.HasSuffix(group.Status, "_FAILED"):
-		u.Findingf(api.Blocker, checkGroupHealth, object, "repair or delete the group"+orSkip, "it is %s, and EKS will not update it: %s", group.Status, formatIssues(group))
+		u.Findingf(api.Blocker, checkGroupHealth, object, "repair or delete the group"+orSkip,
+			"it is %s, and EKS will not update it: %s", group.Status, formatIssues(group))
 	case isAL2Group(group) && target > LastAL2Version:
-		u.Findingf(api.Blocker, CheckAMI, object, u.FlagOrFile("have it replaced by an AL2023 group with --replace-al2", "give it an AL2023 or Bottlerocket amiType")+orSkip,
+		u.Findingf(api.Blocker, CheckAMI, object,
+			u.FlagOrFile("have it replaced by an AL2023 group with --replace-al2",
+				"give it an AL2023 or Bottlerocket amiType")+orSkip,
 			"its AMI type %s has no images after %s", group.AMIType, LastAL2Version)
 	case hasCustomAMI(group) && template == "":
 		u.Findingf(api.Blocker, CheckAMI, object,
@@ -201,7 +216,8 @@ func (u *planner) reportSkew(object string, at api.Version, why, fix string) {
 func (u *planner) reportSkewAs(check, object string, at api.Version, why, fix string) {
 	switch lag := u.Upgrade.To - at; {
 	case lag < 0 && u.Upgrade.To < u.Upgrade.From:
-		u.Findingf(api.Blocker, plan.CheckSkew, object, fix, "%s, and kubelets on %s may not be newer than the control plane on %s", why, at, u.Upgrade.To)
+		u.Findingf(api.Blocker, plan.CheckSkew, object, fix,
+			"%s, and kubelets on %s may not be newer than the control plane on %s", why, at, u.Upgrade.To)
 	case lag > maxSkew && u.Upgrade.To > u.Upgrade.From:
 		u.Findingf(api.Blocker, plan.CheckSkew, object, fmt.Sprintf("%s, or go no further than %s", fix, at+maxSkew),
 			"%s, and kubelets on %s may not be more than %d minors behind %s", why, at, maxSkew, u.Upgrade.To)

@@ -36,9 +36,15 @@ func rollTitles(p *plan.Plan) (titles []string) {
 
 func TestFewestRollsWhereSkewDemands(t *testing.T) {
 	state := plantest.State(31)
-	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 31, DesiredSize: 5}, {Name: "old", Version: 29, DesiredSize: 1}}
+	state.NodeGroups = []plan.NodeGroup{
+		{Name: "web", Version: 31, DesiredSize: 5}, {Name: "old", Version: 29, DesiredSize: 1},
+	}
 	p := planUpgrade(t, fewestRolls(34), state)
-	require.Equal(t, []string{"Roll node group old from 1.29 to 1.32", "Roll node group web from 1.31 to 1.34", "Roll node group old from 1.32 to 1.34"}, rollTitles(p))
+	require.Equal(t,
+		[]string{
+			"Roll node group old from 1.29 to 1.32", "Roll node group web from 1.31 to 1.34",
+			"Roll node group old from 1.32 to 1.34",
+		}, rollTitles(p))
 	require.Equal(t, api.NodeReplacements{EveryHop: 19, Fewest: 7}, p.Upgrade.Replacements)
 }
 
@@ -46,12 +52,17 @@ func TestApprovedAddonVersionsSurviveCatalogChanges(t *testing.T) {
 	state := plantest.State(33)
 	state.Addons = []plan.Addon{{Name: "coredns", Version: "v1.11.4-eksbuild.10"}}
 	for _, choice := range []string{"default", "latest"} {
-		request := upgrade.Request{Version: 34, UpgradeOptions: api.UpgradeOptions{Addons: map[string]api.AddonChoice{"coredns": {Version: choice}}}}
+		request := upgrade.Request{
+			Version:        34,
+			UpgradeOptions: api.UpgradeOptions{Addons: map[string]api.AddonChoice{"coredns": {Version: choice}}},
+		}
 		approved := planUpgrade(t, request, state)
 		later := plantest.State(33)
 		later.Addons = state.Addons
 		later.AddonBuilds["coredns"][3].DefaultFor = nil
-		later.AddonBuilds["coredns"] = append(later.AddonBuilds["coredns"], plan.AddonBuild{Version: "v1.13.0-eksbuild.1", RunsOn: []api.Version{34}, DefaultFor: []api.Version{34}})
+		later.AddonBuilds["coredns"] = append(later.AddonBuilds["coredns"], plan.AddonBuild{
+			Version: "v1.13.0-eksbuild.1", RunsOn: []api.Version{34}, DefaultFor: []api.Version{34},
+		})
 		require.NotEqual(t, approved.Hash, planUpgrade(t, request, later).Hash)
 		request.Progress.AddonVersions = approved.Upgrade.AddonVersions
 		require.Equal(t, approved.Hash, planUpgrade(t, request, later).Hash)
@@ -69,7 +80,10 @@ func TestAL2ReplacementResumesWhereItStopped(t *testing.T) {
 	p := planUpgrade(t, request, state)
 	successor := plantest.Intents(t, p, plan.ReplaceNodeGroup)[0].Replacement.New
 	require.EqualValues(t, "AL2023_x86_64_NVIDIA", successor.AMIType)
-	rest := []string{"Replace node group gpu with " + successor.Name + ", on AL2023 and 1.33", "Roll node group " + successor.Name + " from 1.33 to 1.34"}
+	rest := []string{
+		"Replace node group gpu with " + successor.Name + ", on AL2023 and 1.33",
+		"Roll node group " + successor.Name + " from 1.33 to 1.34",
+	}
 	require.Equal(t, append([]string{"Roll node group gpu from 1.31 to 1.32"}, rest...), rollTitles(p))
 
 	for _, status := range []string{"ACTIVE", "CREATE_FAILED"} {
@@ -87,22 +101,31 @@ func TestAL2ReplacementResumesWhereItStopped(t *testing.T) {
 
 func TestPoolsThatWillNotDriftAreFindings(t *testing.T) {
 	state := plantest.State(33)
-	state.NodePools = []plan.NodePool{{Name: "pinned", PinnedAMI: "ami-1"}, {Name: "frozen", DriftBlocked: true}, {Name: "free"}}
+	state.NodePools = []plan.NodePool{
+		{Name: "pinned", PinnedAMI: "ami-1"}, {Name: "frozen", DriftBlocked: true}, {Name: "free"},
+	}
 	for _, pool := range state.NodePools {
-		state.Nodes = append(state.Nodes, plan.Node{Name: pool.Name, Kind: plan.KarpenterNode, Pool: pool.Name, Kubelet: 33})
+		state.Nodes = append(state.Nodes, plan.Node{
+			Name: pool.Name, Kind: plan.KarpenterNode, Pool: pool.Name, Kubelet: 33,
+		})
 		require.Equal(t, pool.Name == "free", plan.WillDrift(state.Nodes[len(state.Nodes)-1], state.NodePools))
 	}
 	p := planUpgrade(t, upgrade.Request{Version: 34}, state)
-	require.Equal(t, []string{"warning karpenter-pinned-ami:NodePool pinned", "warning nodepool-budget:NodePool frozen"}, plantest.Checks(p.Findings))
+	require.Equal(t,
+		[]string{"warning karpenter-pinned-ami:NodePool pinned", "warning nodepool-budget:NodePool frozen"},
+		plantest.Checks(p.Findings))
 	require.NotNil(t, p.Hops[0].Await)
 }
 
 func TestWaiverCoversOneFinding(t *testing.T) {
 	state := plantest.State(32)
-	state.NodeGroups = []plan.NodeGroup{{Name: "a", Version: 32, AMIType: "AL2_x86_64"}, {Name: "ab", Version: 32, AMIType: "AL2_x86_64"}}
+	state.NodeGroups = []plan.NodeGroup{
+		{Name: "a", Version: 32, AMIType: "AL2_x86_64"}, {Name: "ab", Version: 32, AMIType: "AL2_x86_64"},
+	}
 	request := upgrade.Request{Version: 33}
 	request.Waive = []string{"node-group-ami:node group a", "webhook:node group ab"}
-	require.Equal(t, []string{"blocker node-group-ami:node group ab"}, plantest.Checks(planUpgrade(t, request, state).Blockers()))
+	require.Equal(t, []string{"blocker node-group-ami:node group ab"},
+		plantest.Checks(planUpgrade(t, request, state).Blockers()))
 }
 
 func TestDegradedGroupBlocksOnlyWhereEKSWouldRefuseItsRoll(t *testing.T) {
@@ -111,17 +134,26 @@ func TestDegradedGroupBlocksOnlyWhereEKSWouldRefuseItsRoll(t *testing.T) {
 		"Ec2LaunchTemplateNotFound: it was deleted": "blocker node-group-health:node group web",
 	} {
 		state := plantest.State(33)
-		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, Status: "DEGRADED", Observed: plan.Observed[api.NodeGroup]{Issues: []string{issue}}}}
+		state.NodeGroups = []plan.NodeGroup{
+			{
+				Name: "web", Version: 33, Status: "DEGRADED",
+				Observed: plan.Observed[api.NodeGroup]{Issues: []string{issue}},
+			},
+		}
 		p := planUpgrade(t, upgrade.Request{Version: 34}, state)
 		require.Equal(t, []string{want}, plantest.Checks(p.Findings))
-		require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, rollTitles(p), "a waiver has the roll tried")
+		require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, rollTitles(p),
+			"a waiver has the roll tried")
 	}
 }
 
 func TestUpgradeIsForcedOnlyPastAWaivedInsight(t *testing.T) {
-	for waiver, forced := range map[string]bool{"eks-insights:insight Deprecated APIs": true, "eks-insights:cluster": false, "webhook:insight x": false} {
+	for waiver, forced := range map[string]bool{
+		"eks-insights:insight Deprecated APIs": true, "eks-insights:cluster": false, "webhook:insight x": false,
+	} {
 		request := upgrade.Request{Version: 34, Progress: upgrade.Progress{Waived: []string{waiver}}}
-		require.Equal(t, forced, plantest.Intents(t, planUpgrade(t, request, plantest.State(33)), plan.UpdateControlPlane)[0].Force, waiver)
+		require.Equal(t, forced,
+			plantest.Intents(t, planUpgrade(t, request, plantest.State(33)), plan.UpdateControlPlane)[0].Force, waiver)
 	}
 }
 
@@ -136,7 +168,9 @@ func TestRollThatKeepsTheVersionSaysWhatChanges(t *testing.T) {
 	state.Nodes = []plan.Node{{Name: "a", Kind: plan.SelfManagedNode, Instance: "i-1", Kubelet: 33}}
 	request := upgrade.Request{Version: 33}
 	request.RollSelfManaged = true
-	request.NodeGroups = map[string]api.NodeGroupChoice{"web": {LaunchTemplateVersion: "2"}, "empty": {LaunchTemplateVersion: "3"}}
+	request.NodeGroups = map[string]api.NodeGroupChoice{
+		"web": {LaunchTemplateVersion: "2"}, "empty": {LaunchTemplateVersion: "3"},
+	}
 
 	require.Equal(t, []string{
 		"Roll node group web to launch template version 2, staying on 1.33",
@@ -147,7 +181,9 @@ func TestRollThatKeepsTheVersionSaysWhatChanges(t *testing.T) {
 
 func TestFargatePodsAreRecreatedInEachHopByEviction(t *testing.T) {
 	state := plantest.State(32)
-	state.Nodes = []plan.Node{{Name: "a", Kind: plan.FargateNode, Kubelet: 32}, {Name: "b", Kind: plan.FargateNode, Kubelet: 32}}
+	state.Nodes = []plan.Node{
+		{Name: "a", Kind: plan.FargateNode, Kubelet: 32}, {Name: "b", Kind: plan.FargateNode, Kubelet: 32},
+	}
 	state.UnevictablePods = []plan.UnevictablePod{{Node: "b", Pod: "shop/job"}}
 
 	p := planUpgrade(t, upgrade.Request{Version: 34}, state)

@@ -12,7 +12,10 @@ func hasWaiverPrefix(r plan.PreflightScope, prefix string) bool {
 }
 
 func (u *planner) preflightScope() plan.PreflightScope {
-	r := plan.PreflightScope{From: u.Upgrade.From, To: u.Upgrade.To, ReplacesAL2: u.replacesEveryAL2Node(), Waivers: slices.Concat(u.Waive, u.Progress.Waived)}
+	r := plan.PreflightScope{
+		From: u.Upgrade.From, To: u.Upgrade.To, ReplacesAL2: u.replacesEveryAL2Node(),
+		Waivers: slices.Concat(u.Waive, u.Progress.Waived),
+	}
 	for _, addon := range u.state.Addons {
 		r.Addons = append(r.Addons, addon.Name)
 	}

@@ -37,12 +37,16 @@ func drawCluster(t *rapid.T) plan.State {
 		}
 		builds = rapid.Permutation(builds).Draw(t, "order")
 		for _, v := range state.Supported {
-			if i := slices.IndexFunc(builds, func(b plan.AddonBuild) bool { return slices.Contains(b.RunsOn, v) }); i >= 0 {
+			if i := slices.IndexFunc(builds, func(b plan.AddonBuild) bool {
+				return slices.Contains(b.RunsOn, v)
+			}); i >= 0 {
 				builds[i].DefaultFor = append(builds[i].DefaultFor, v)
 			}
 		}
 		state.AddonBuilds[name] = builds
-		state.Addons = append(state.Addons, plan.Addon{Name: name, Status: "ACTIVE", Version: rapid.SampledFrom(builds).Draw(t, "installed").Version})
+		state.Addons = append(state.Addons, plan.Addon{
+			Name: name, Status: "ACTIVE", Version: rapid.SampledFrom(builds).Draw(t, "installed").Version,
+		})
 	}
 	return state
 }
@@ -58,7 +62,9 @@ func applyUpdate(t *rapid.T, state *plan.State, move plan.VersionUpdate, skew ap
 		require.Equal(t, state.Version.String(), move.To)
 	case api.ResourceNodeGroup:
 		require.Equal(t, state.Version.String(), move.To)
-		state.NodeGroups[slices.IndexFunc(state.NodeGroups, func(g plan.NodeGroup) bool { return g.Name == move.Name })].Version = state.Version
+		state.NodeGroups[slices.IndexFunc(state.NodeGroups, func(g plan.NodeGroup) bool {
+			return g.Name == move.Name
+		})].Version = state.Version
 	case api.ResourceAddon:
 		addon := &state.Addons[slices.IndexFunc(state.Addons, func(a plan.Addon) bool { return a.Name == move.Name })]
 		require.Equal(t, addon.Version, move.From)
@@ -86,7 +92,8 @@ func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
 			return
 		}
 		applied++
-		require.Len(t, slices.Compact(slices.Sorted(slices.Values(plantest.Titles(p)))), len(p.Actions), "titles are unique")
+		require.Len(t, slices.Compact(slices.Sorted(slices.Values(plantest.Titles(p)))), len(p.Actions),
+			"titles are unique")
 		for _, hop := range p.Hops {
 			for _, move := range hopUpdates(t, p, hop.Version) {
 				applyUpdate(t, &state, move, 1)
@@ -122,7 +129,8 @@ func TestPlanningAgainAtAnyStepStaysWithinWhatWasApproved(t *testing.T) {
 			for i, action := range p.Actions {
 				require.Equal(t, first.Actions[done+i].ID, action.ID)
 			}
-			applyUpdate(t, &state, approved[done], map[api.NodeRolls]api.Version{api.EveryHop: 1, api.Fewest: 3}[request.NodeRolls])
+			applyUpdate(t, &state, approved[done],
+				map[api.NodeRolls]api.Version{api.EveryHop: 1, api.Fewest: 3}[request.NodeRolls])
 		}
 		finished++
 	})

@@ -72,7 +72,8 @@ const (
 // BlockRemoteAccess adds a blocker for a group whose hop limit cannot be kept.
 func BlockRemoteAccess(p *plan.Plan, old string, waivers []string) {
 	const template = "a launch template that has the SSH key, its security group and a hop limit of 2"
-	p.Findingf(api.Blocker, checkMetadata, "node group "+old, p.FlagOrFile("replace it yourself by a group with ", "replace its remoteAccess by ")+template+orWaive,
+	p.Findingf(api.Blocker, checkMetadata, "node group "+old,
+		p.FlagOrFile("replace it yourself by a group with ", "replace its remoteAccess by ")+template+orWaive,
 		"%s, and EKS allows no launch template to raise it beside remoteAccess", losesNodeRole)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 }
@@ -115,28 +116,34 @@ func (s GroupReplacement) MovesToAL2023() bool {
 
 // ReportNoHopLimit adds a note or a blocker for a new group whose launch template is missing or sets no hop limit.
 func ReportNoHopLimit(p *plan.Plan, s GroupReplacement, waivers []string) {
-	const why = "so that its pods keep access to instance metadata and the node's role. They must use IMDSv2, which AL2023 requires."
+	const why = "so that its pods keep access to instance metadata and the node's role. They must use IMDSv2, " +
+		"which AL2023 requires."
 	switch template := cmp.Or(s.New.LaunchTemplate.ID, s.New.LaunchTemplate.Name); {
 	case s.New.HopLimit != 0 && template == "":
 		p.Notef("Node group %s gets a launch template with a hop limit of %d, %s", s.New.Name, s.New.HopLimit, why)
 	case s.New.HopLimit != 0:
-		p.Notef("Node group %s gets a new version of launch template %s with the old hop limit, %s", s.New.Name, template, why)
+		p.Notef("Node group %s gets a new version of launch template %s with the old hop limit, %s", s.New.Name,
+			template, why)
 	case template != "":
-		p.Findingf(api.Blocker, checkMetadata, "node group "+s.Old.Name, "give a launchTemplate.version that sets HttpPutResponseHopLimit to 2"+orWaive,
-			"version %s of launch template %s sets no hop limit, and %s", s.New.LaunchTemplate.Version, template, losesNodeRole)
+		p.Findingf(api.Blocker, checkMetadata, "node group "+s.Old.Name,
+			"give a launchTemplate.version that sets HttpPutResponseHopLimit to 2"+orWaive,
+			"version %s of launch template %s sets no hop limit, and %s", s.New.LaunchTemplate.Version, template,
+			losesNodeRole)
 		plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 	}
 }
 
 // ReportHandOver adds a note on what the new group's Auto Scaling group takes over from the old one's.
 func ReportHandOver(p *plan.Plan, s GroupReplacement, what string) {
-	p.Notef("Before node group %s is drained, the Auto Scaling group of %s takes over its %s.", s.Old.Name, s.New.Name, what)
+	p.Notef("Before node group %s is drained, the Auto Scaling group of %s takes over its %s.", s.Old.Name,
+		s.New.Name, what)
 }
 
 // ReportHandOverDenied adds a finding that stops the run because the worker may not read the old group's Auto Scaling
 // group.
 func ReportHandOverDenied(p *plan.Plan, s GroupReplacement, waivers []string) {
-	p.Findingf(api.CouldNotCheck, checkHandOver, "node group "+s.Old.Name, "allow the worker autoscaling:DescribeAutoScalingGroups",
+	p.Findingf(api.CouldNotCheck, checkHandOver, "node group "+s.Old.Name,
+		"allow the worker autoscaling:DescribeAutoScalingGroups",
 		"reading its Auto Scaling group was denied, so %s cannot take over its load balancers and tags", s.New.Name)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 }
@@ -149,7 +156,8 @@ func ReplacementName(name, old string, shape any) string {
 
 // DesiredSizeEdited reports whether the file's desiredSize differs from the one that it gave before.
 func DesiredSizeEdited(want api.NodeGroup, tags map[string]string) bool {
-	return want.ScalingConfig.DesiredSize != nil && tags[plan.DesiredSizeTag] != fmt.Sprint(*want.ScalingConfig.DesiredSize)
+	return want.ScalingConfig.DesiredSize != nil &&
+		tags[plan.DesiredSizeTag] != fmt.Sprint(*want.ScalingConfig.DesiredSize)
 }
 
 // ReplacementFor returns the group that replaces old. It inherits whatever want omits.
@@ -161,7 +169,8 @@ func ReplacementFor(want api.NodeGroup, old plan.Observed[api.NodeGroup]) plan.N
 		group.ScalingConfig.DesiredSize = want.ScalingConfig.DesiredSize
 	}
 	if want.LaunchTemplate != (api.LaunchTemplate{}) {
-		if len(plan.Diff(api.LaunchTemplate{ID: want.LaunchTemplate.ID, Name: want.LaunchTemplate.Name}, old.Spec.LaunchTemplate)) > 0 {
+		if len(plan.Diff(api.LaunchTemplate{ID: want.LaunchTemplate.ID, Name: want.LaunchTemplate.Name},
+			old.Spec.LaunchTemplate)) > 0 {
 			group.LaunchTemplate = want.LaunchTemplate
 		}
 		group.DiskSize = nil

@@ -20,7 +20,8 @@ func TestRemoteAccessBlocksAnAL2ReplacementUntilWaived(t *testing.T) {
 	request := replacingAL2()
 	state.NodeGroups = []plan.NodeGroup{plantest.NodeGroup("web", 32, "AL2_x86_64")}
 	state.NodeGroups[0].Observed.Spec.RemoteAccess.Ec2SSHKey = "ops"
-	require.Equal(t, []string{"blocker instance-metadata:node group web"}, plantest.Checks(planUpgrade(t, request, state).Blockers()))
+	require.Equal(t, []string{"blocker instance-metadata:node group web"},
+		plantest.Checks(planUpgrade(t, request, state).Blockers()))
 
 	request.Waive = []string{"instance-metadata:node group web"}
 	p := planUpgrade(t, request, state)
@@ -42,7 +43,9 @@ func TestAL2InsightIsExcusedOnlyIfNoAL2NodeStays(t *testing.T) {
 	} {
 		state := plantest.State(32)
 		state.NodeGroups = []plan.NodeGroup{plantest.NodeGroup("web", 32, "AL2_x86_64")}
-		state.Nodes = []plan.Node{{Kind: plan.ManagedNode, Group: "web", Kubelet: 32, OSImage: "Amazon Linux 2"}, test.other}
+		state.Nodes = []plan.Node{
+			{Kind: plan.ManagedNode, Group: "web", Kubelet: 32, OSImage: "Amazon Linux 2"}, test.other,
+		}
 		require.Equal(t, test.excused, planUpgrade(t, replacingAL2(), state).HopScope.ReplacesAL2, name)
 	}
 }

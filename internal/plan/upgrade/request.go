@@ -38,7 +38,9 @@ type Progress struct {
 func ValidateTarget(target api.Version, state plan.State) (ps strict.Problems) {
 	switch {
 	case target < state.Version:
-		ps.Add("version", "the cluster is on %s, so %s would be a downgrade; give %s or later, or see: eksflow rollback", state.Version, target, state.Version)
+		ps.Add("version",
+			"the cluster is on %s, so %s would be a downgrade; give %s or later, or see: eksflow rollback",
+			state.Version, target, state.Version)
 	case target > state.Version && !slices.Contains(state.Supported, target):
 		var offered []string
 		for _, v := range slices.Sorted(slices.Values(state.Supported)) {
@@ -46,13 +48,14 @@ func ValidateTarget(target api.Version, state plan.State) (ps strict.Problems) {
 				offered = append(offered, v.String())
 			}
 		}
-		ps.Add("version", "EKS does not support %s in this region; give one of: %s", target, text.JoinFirst(offered, 10))
+		ps.Add("version",
+			"EKS does not support %s in this region; give one of: %s", target, text.JoinFirst(offered, 10))
 	}
 	return ps
 }
 
-// validateChoices returns the options that name unknown add-ons or groups. It applies only to a run's first plan, since a
-// named group may later be replaced.
+// validateChoices returns the options that name unknown add-ons or groups. It applies only to a run's first plan, since
+// a named group may later be replaced.
 func validateChoices(request Request, state plan.State) (ps strict.Problems) {
 	if request.Progress.Began != 0 {
 		return nil
@@ -69,7 +72,8 @@ func validateChoices(request Request, state plan.State) (ps strict.Problems) {
 	for _, group := range state.NodeGroups {
 		groups = append(groups, group.Name)
 		if request.NodeGroups[group.Name].LaunchTemplateVersion != "" && group.TemplateVersion == "" {
-			ps.Add("nodeGroups."+group.Name+".launchTemplateVersion", "the group was made without a launch template, and EKS cannot add one; leave this out")
+			ps.Add("nodeGroups."+group.Name+".launchTemplateVersion",
+				"the group was made without a launch template, and EKS cannot add one; leave this out")
 		}
 	}
 	for _, group := range state.ScalingGroups {
@@ -77,7 +81,9 @@ func validateChoices(request Request, state plan.State) (ps strict.Problems) {
 	}
 	for _, name := range spec.SortedKeys(request.NodeGroups) {
 		if !slices.Contains(groups, name) {
-			ps.Add("nodeGroups."+name, "the cluster has no such managed node group, and an Auto Scaling group needs --roll-self-managed; %s", strict.Suggest(name, groups))
+			ps.Add("nodeGroups."+name,
+				"the cluster has no such managed node group, "+
+					"and an Auto Scaling group needs --roll-self-managed; %s", strict.Suggest(name, groups))
 		}
 	}
 	return ps

@@ -55,7 +55,10 @@ func PlanRollback(request Request, observed plan.State, history UpdateHistory) (
 			p.Finalize()
 			return p, nil
 		}
-		u.hops = append(u.hops, draftHop{Hop: plan.Hop{Version: to, Expect: plan.Expectation{Version: to}}, controlPlane: controlPlaneUpdate(from, to)})
+		u.hops = append(u.hops, draftHop{
+			Hop:          plan.Hop{Version: to, Expect: plan.Expectation{Version: to}},
+			controlPlane: controlPlaneUpdate(from, to),
+		})
 	}
 	u.planNodeRollback()
 	for _, addon := range slices.Backward(plan.InUpdateOrder(state.Addons)) {
@@ -73,22 +76,25 @@ func (u *planner) checkRollbackEligibility(history UpdateHistory) {
 	from, to := u.Upgrade.From, u.Upgrade.To
 	switch {
 	case history.UpgradedAt.IsZero():
-		u.Findingf(api.Blocker, checkEligibility, "last upgrade", forward, "EKS lists no upgrade of this cluster to %s, and rolls back only an upgrade", from)
+		u.Findingf(api.Blocker, checkEligibility, "last upgrade", forward,
+			"EKS lists no upgrade of this cluster to %s, and rolls back only an upgrade", from)
 	case history.Now.Sub(history.UpgradedAt) > rollbackWindow:
-		u.Findingf(api.Blocker, checkEligibility, "last upgrade", forward, "it began on %s, and EKS rolls back only within 7 days of its end",
+		u.Findingf(api.Blocker, checkEligibility, "last upgrade", forward,
+			"it began on %s, and EKS rolls back only within 7 days of its end",
 			history.UpgradedAt.UTC().Format("2006-01-02 at 15:04 UTC"))
 	}
 	switch {
 	case !slices.Contains(u.state.Supported, to):
 		u.Findingf(api.Blocker, checkEligibility, "version", forward, "EKS no longer supports %s", to)
 	case u.state.StandardOnly && slices.Contains(u.state.Extended, to):
-		u.Findingf(api.Blocker, checkEligibility, "upgrade policy", "set the cluster's upgradePolicy.supportType to EXTENDED, which costs more",
+		u.Findingf(api.Blocker, checkEligibility, "upgrade policy",
+			"set the cluster's upgradePolicy.supportType to EXTENDED, which costs more",
 			"it is STANDARD, and %s is in extended support", to)
 	}
 }
 
-// planNodeRollback rolls groups back before the control plane. Other nodes take their version from the control plane, so
-// they can only follow it.
+// planNodeRollback rolls groups back before the control plane. Other nodes take their version from the control plane,
+// so they can only follow it.
 func (u *planner) planNodeRollback() {
 	first := &u.hops[0]
 	last := &u.hops[len(u.hops)-1]
@@ -104,7 +110,8 @@ func (u *planner) planNodeRollback() {
 			continue
 		case u.checkRollable(group, at, choice.LaunchTemplateVersion):
 			first.nodeGroups = append(first.nodeGroups, nodeGroupRoll(plan.VersionUpdate{
-				Resource: resource, From: at.String(), To: to.String(), Rollback: true, Force: choice.Force, CustomAMI: hasCustomAMI(group),
+				Resource: resource, From: at.String(), To: to.String(), Rollback: true, Force: choice.Force,
+				CustomAMI:       hasCustomAMI(group),
 				TemplateVersion: choice.LaunchTemplateVersion, FromTemplate: group.TemplateVersion, Retry: true,
 			}))
 			oldest, at = to, to
@@ -124,11 +131,18 @@ func (u *planner) planNodeRollback() {
 	u.planKarpenterNodes()
 
 	const follow = "stop them first; or waive this, and they are replaced straight after the control plane"
-	if nodes := u.newerThanTarget(u.state.NodesWhere(func(n plan.Node) bool { return n.Kind == plan.KarpenterNode })); len(nodes) > 0 && to < u.Upgrade.From {
-		u.reportSkew("Karpenter nodes", u.mostSkewed(nodes), "they follow the control plane", "pin their image to "+to.String()+", or "+follow)
+	if nodes := u.newerThanTarget(u.state.NodesWhere(func(n plan.Node) bool {
+		return n.Kind == plan.KarpenterNode
+	})); len(nodes) > 0 && to < u.Upgrade.From {
+		u.reportSkew("Karpenter nodes", u.mostSkewed(nodes),
+			"they follow the control plane", "pin their image to "+to.String()+", or "+follow)
 	}
-	if nodes := u.newerThanTarget(u.checkFargateNodes()); len(nodes) > 0 && !slices.Contains(u.Progress.Skipped, api.Resource{Kind: api.ResourceFargatePods}) {
-		update := plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceFargatePods}, From: u.mostSkewed(nodes).String(), To: to.String(), Rollback: true}
+	if nodes := u.newerThanTarget(u.checkFargateNodes()); len(nodes) > 0 &&
+		!slices.Contains(u.Progress.Skipped, api.Resource{Kind: api.ResourceFargatePods}) {
+		update := plan.VersionUpdate{
+			Resource: api.Resource{Kind: api.ResourceFargatePods}, From: u.mostSkewed(nodes).String(), To: to.String(),
+			Rollback: true,
+		}
 		last.actions = append(last.actions, fargateRecreation(update))
 		if to < u.Upgrade.From {
 			u.reportSkew(update.String(), u.mostSkewed(nodes), "a new pod gets the control plane's version", follow)
@@ -140,8 +154,8 @@ func (u *planner) newerThanTarget(nodes []plan.Node) []plan.Node {
 	return slices.DeleteFunc(nodes, func(n plan.Node) bool { return n.Kubelet <= u.Upgrade.To })
 }
 
-// planAddonRollback returns an add-on to its earlier version. EKS accepts only versions that it lists for the control plane's
-// current version, so the last update may have to follow the control plane's rollback.
+// planAddonRollback returns an add-on to its earlier version. EKS accepts only versions that it lists for the control
+// plane's current version, so the last update may have to follow the control plane's rollback.
 func (u *planner) planAddonRollback(addon plan.Addon, history UpdateHistory) {
 	r := u.newAddonPlanner(addon)
 	choice := u.Addons[addon.Name]
@@ -159,24 +173,28 @@ func (u *planner) planAddonRollback(addon plan.Addon, history UpdateHistory) {
 		goal = offered.Find(addon.Version)
 	}
 	goal = cmp.Or(r.requested, goal, noNewer.Find(before), noNewer.DefaultFor(to), noNewer.Newest())
-	onBoth := cmp.Or(offered.CompatibleWith(from).oldestAtLeast(cmp.Or(goal, r.current)), offered.CompatibleWith(from).Newest())
+	onBoth := cmp.Or(offered.CompatibleWith(from).oldestAtLeast(cmp.Or(goal, r.current)),
+		offered.CompatibleWith(from).Newest())
 	if onBoth != nil && onBoth.GreaterThan(r.current) && offered.Find(addon.Version) != nil {
 		onBoth = r.current
 	}
 	if goal == nil || onBoth == nil {
-		r.block(CheckAddonVersion, "remove it", "EKS offers no version up to %s that runs on both %s and %s", addon.Version, from, to)
+		r.block(CheckAddonVersion, "remove it",
+			"EKS offers no version up to %s that runs on both %s and %s", addon.Version, from, to)
 		return
 	}
 	for i, stop := range []*semver.Version{onBoth, goal}[2-len(hops):] {
 		if !r.planUpdatesTo(i, stop) {
 			return
 		}
-		hops[i].Expect.Addons = append(hops[i].Expect.Addons, plan.ExpectedAddon{Name: addon.Name, Version: stop.Original(), WasDegraded: addon.Status == "DEGRADED"})
+		hops[i].Expect.Addons = append(hops[i].Expect.Addons, plan.ExpectedAddon{
+			Name: addon.Name, Version: stop.Original(), WasDegraded: addon.Status == "DEGRADED",
+		})
 	}
 }
 
-// applyInsightWaivers forces the control plane's rollback only if the operator has waived something. The preflight still
-// blocks on the other insights.
+// applyInsightWaivers forces the control plane's rollback only if the operator has waived something. The preflight
+// still blocks on the other insights.
 func (u *planner) applyInsightWaivers() {
 	scope, hops := &u.HopScope, u.hops
 	excused := hasWaiverPrefix(*scope, plan.CheckSkew+":") || hasWaiverPrefix(*scope, CheckAddonVersion+":")

@@ -17,7 +17,9 @@ func upgradedCluster() (plan.State, upgrade.UpdateHistory) {
 	now := time.Unix(1_800_000_000, 0)
 	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 34}}
 	state.Addons = []plan.Addon{{Name: "coredns", Version: "v1.12.1-eksbuild.10"}}
-	return state, upgrade.UpdateHistory{Now: now, UpgradedAt: now.Add(-time.Hour), Addons: map[string]string{"coredns": ""}}
+	return state, upgrade.UpdateHistory{
+		Now: now, UpgradedAt: now.Add(-time.Hour), Addons: map[string]string{"coredns": ""},
+	}
 }
 
 func TestRollbackPlansAddonsNodesAndControlPlane(t *testing.T) {
@@ -29,7 +31,9 @@ func TestRollbackPlansAddonsNodesAndControlPlane(t *testing.T) {
 	}{
 		"an add-on with no record goes to the default": {
 			change: func(*plan.State, *upgrade.UpdateHistory) {},
-			titles: []string{"Update add-on coredns from v1.12.1-eksbuild.10 to v1.11.4-eksbuild.10", nodes, controlPlane},
+			titles: []string{
+				"Update add-on coredns from v1.12.1-eksbuild.10 to v1.11.4-eksbuild.10", nodes, controlPlane,
+			},
 		},
 		"one that did not move stays": {
 			change: func(_ *plan.State, past *upgrade.UpdateHistory) { past.Addons = nil },
@@ -42,7 +46,9 @@ func TestRollbackPlansAddonsNodesAndControlPlane(t *testing.T) {
 				controlPlane, "Update add-on coredns from v1.11.4-eksbuild.10 to v1.11.4-eksbuild.9",
 			},
 		},
-		"there is no second step": {change: func(_ *plan.State, past *upgrade.UpdateHistory) { past.RolledBack, past.Addons = true, nil }},
+		"there is no second step": {change: func(_ *plan.State, past *upgrade.UpdateHistory) {
+			past.RolledBack, past.Addons = true, nil
+		}},
 		"after seven days": {
 			change:   func(_ *plan.State, past *upgrade.UpdateHistory) { past.Now = past.Now.Add(7 * 24 * time.Hour) },
 			blockers: []string{"blocker rollback-eligibility:last upgrade"},

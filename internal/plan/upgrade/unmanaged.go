@@ -22,14 +22,16 @@ func (u *planner) checkHybridNodes() {
 	}
 	to := u.Upgrade.To
 	at := u.mostSkewed(hybrid)
-	fix := "once the control plane is on " + to.String() + ", drain each and run nodeadm upgrade " + to.String() + " on it"
+	fix := "once the control plane is on " + to.String() + ", drain each and run nodeadm upgrade " +
+		to.String() + " on it"
 	switch {
 	case at > to:
 		fix = "first drain each, and install " + to.String() + " on it with nodeadm"
 	case to-at > maxSkew:
 		fix = "first drain each, and run nodeadm upgrade " + u.Upgrade.From.String() + " on it"
 	}
-	u.reportSkew("hybrid nodes", at, "neither eksflow nor EKS drains or upgrades "+text.JoinFirst(plan.NodeNames(hybrid), 3), fix)
+	u.reportSkew("hybrid nodes", at,
+		"neither eksflow nor EKS drains or upgrades "+text.JoinFirst(plan.NodeNames(hybrid), 3), fix)
 }
 
 // checkUnmanagedNodes reports hybrid nodes, and self-managed nodes that are in no group that eksflow may roll.
@@ -37,7 +39,9 @@ func (u *planner) checkUnmanagedNodes() {
 	u.checkHybridNodes()
 	ungrouped := u.state.NodesWhere(func(n plan.Node) bool {
 		return n.Kind == plan.SelfManagedNode && u.isOffTarget(n) &&
-			!slices.ContainsFunc(u.state.ScalingGroups, func(g plan.ScalingGroup) bool { return slices.Contains(g.Instances, n.Instance) })
+			!slices.ContainsFunc(u.state.ScalingGroups, func(g plan.ScalingGroup) bool {
+				return slices.Contains(g.Instances, n.Instance)
+			})
 	})
 	if len(ungrouped) == 0 {
 		return
@@ -68,7 +72,9 @@ func (u *planner) checkFargateNodes() (movable []plan.Node) {
 	var stuck []plan.Node
 	var pods []string
 	for _, node := range u.state.NodesWhere(func(n plan.Node) bool { return n.Kind == plan.FargateNode }) {
-		if i := slices.IndexFunc(u.state.UnevictablePods, func(p plan.UnevictablePod) bool { return p.Node == node.Name }); i < 0 {
+		if i := slices.IndexFunc(u.state.UnevictablePods, func(p plan.UnevictablePod) bool {
+			return p.Node == node.Name
+		}); i < 0 {
 			movable = append(movable, node)
 		} else if u.isOffTarget(node) {
 			stuck = append(stuck, node)
@@ -76,7 +82,8 @@ func (u *planner) checkFargateNodes() (movable []plan.Node) {
 		}
 	}
 	u.reportSkew("bare pods and Jobs on Fargate", u.mostSkewed(stuck),
-		"eksflow evicts only the pods of Deployments, ReplicaSets and StatefulSets, and so not "+text.JoinFirst(pods, 20),
+		"eksflow evicts only the pods of Deployments, ReplicaSets and StatefulSets, and so not "+
+			text.JoinFirst(pods, 20),
 		"recreate them yourself, or let them finish")
 	return movable
 }
@@ -98,7 +105,9 @@ func (u *planner) planFargate() {
 		hop := &u.hops[i]
 		hop.recordLag(at)
 		if u.mustRoll(hop, at) {
-			hop.actions = append(hop.actions, fargateRecreation(plan.VersionUpdate{Resource: resource, From: at.String(), To: hop.Version.String()}))
+			hop.actions = append(hop.actions, fargateRecreation(plan.VersionUpdate{
+				Resource: resource, From: at.String(), To: hop.Version.String(),
+			}))
 			at = hop.Version
 			u.replaced += len(nodes)
 		}
@@ -106,7 +115,9 @@ func (u *planner) planFargate() {
 }
 
 func fargateRecreation(update plan.VersionUpdate) api.Action {
-	return draftUpdate{VersionUpdate: update, kind: plan.RecreateFargatePods, deletes: plan.NewDeletes(nil, guard.Evictions)}.action()
+	return draftUpdate{
+		VersionUpdate: update, kind: plan.RecreateFargatePods, deletes: plan.NewDeletes(nil, guard.Evictions),
+	}.action()
 }
 
 // planKarpenterNodes plans the waits for Karpenter and Auto Mode nodes, and reports the pools that will not drift.
@@ -121,7 +132,8 @@ func (u *planner) planKarpenterNodes() {
 			u.reportSkewAs(checkPinnedAMI, object, at, "its node class pins the image "+pool.PinnedAMI,
 				"select images by alias, or pin one for "+u.Upgrade.To.String()+" afterwards")
 		} else if pool.DriftBlocked {
-			u.reportSkewAs(checkPoolBudget, object, at, "its disruption budget lets no drifted node be replaced", "raise the budget above zero")
+			u.reportSkewAs(checkPoolBudget, object, at, "its disruption budget lets no drifted node be replaced",
+				"raise the budget above zero")
 		}
 	}
 	resource := api.Resource{Kind: api.ResourceKarpenterNodes}
@@ -130,15 +142,18 @@ func (u *planner) planKarpenterNodes() {
 		return
 	}
 	if u.Upgrade.From != u.Upgrade.To {
-		u.Notef("Karpenter and Auto Mode nodes replace themselves as soon as the control plane has moved, whatever eksflow's pauses and windows.")
+		u.Notef("Karpenter and Auto Mode nodes replace themselves as soon as the control plane has moved, " +
+			"whatever eksflow's pauses and windows.")
 	}
 	if slices.Contains(u.Progress.Skipped, resource) {
-		u.reportSkew(resource.String(), u.mostSkewed(nodes), "eksflow no longer waits for them", "see why they are not replaced")
+		u.reportSkew(resource.String(), u.mostSkewed(nodes), "eksflow no longer waits for them",
+			"see why they are not replaced")
 		return
 	}
 	for i := range u.hops {
 		hop := &u.hops[i]
-		if hop.controlPlane != nil || u.Upgrade.From <= u.Upgrade.To && slices.ContainsFunc(nodes, func(n plan.Node) bool { return n.Kubelet != hop.Version }) {
+		if hop.controlPlane != nil || u.Upgrade.From <= u.Upgrade.To &&
+			slices.ContainsFunc(nodes, func(n plan.Node) bool { return n.Kubelet != hop.Version }) {
 			hop.Await = &plan.VersionUpdate{Resource: resource, To: hop.Version.String()}
 		}
 	}

@@ -62,7 +62,10 @@ func NewDraft(p *plan.Plan, request Request, state plan.State, leaving []api.Res
 }
 
 func controlPlaneUpdate(from, to api.Version) *draftUpdate {
-	update := plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceControlPlane}, From: from.String(), To: to.String(), Rollback: to < from}
+	update := plan.VersionUpdate{
+		Resource: api.Resource{Kind: api.ResourceControlPlane}, From: from.String(), To: to.String(),
+		Rollback: to < from,
+	}
 	return &draftUpdate{VersionUpdate: update, kind: plan.UpdateControlPlane, oneWay: true}
 }
 
@@ -101,8 +104,8 @@ func (u *planner) planHops() {
 	}
 }
 
-// finishHops drops a first hop that has nothing to do, sets the preflight scope, and applies waivers to the findings from
-// an index on.
+// finishHops drops a first hop that has nothing to do, sets the preflight scope, and applies waivers to
+// the findings from an index on.
 func (u *planner) finishHops(earlier int) {
 	if hops := u.hops; len(hops) > 1 && !hops[0].hasWork() && hops[0].Await == nil && !u.Progress.Unverified {
 		u.hops = hops[1:]
@@ -129,7 +132,8 @@ func (u *planner) noteUpgrade() {
 	}
 	switch from, to := u.Upgrade.From, u.Upgrade.To; {
 	case to-from > 1:
-		u.Notef("EKS rolls back one minor, within 7 days. This plan rules out a rollback to %s once it moves past %s, and at its end can go back only to %s.",
+		u.Notef("EKS rolls back one minor, within 7 days. This plan rules out a rollback to %s once it moves past "+
+			"%s, and at its end can go back only to %s.",
 			from, from+1, to-1)
 	case to > from:
 		u.Notef("For 7 days afterwards, eksflow rollback can go back to %s.", from)

@@ -24,17 +24,20 @@ func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
 			route: []string{"1.33 v1.11.4-eksbuild.10", "1.34 v1.12.1-eksbuild.9"},
 		},
 		"latest applies at the end": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.10"}, choice: api.AddonChoice{Version: "latest"},
-			route: []string{"1.34 v1.12.1-eksbuild.10"},
+			addon:  plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.10"},
+			choice: api.AddonChoice{Version: "latest"},
+			route:  []string{"1.34 v1.12.1-eksbuild.10"},
 		},
 		"newer than the default stays": {addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"}},
 		"a pin may lower it": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"}, choice: api.AddonChoice{Version: "v1.12.1-eksbuild.9"},
-			route: []string{"1.34 v1.12.1-eksbuild.9"},
+			addon:  plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"},
+			choice: api.AddonChoice{Version: "v1.12.1-eksbuild.9"},
+			route:  []string{"1.34 v1.12.1-eksbuild.9"},
 		},
 		"a delisted version is updated before the first hop": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.9.0-eksbuild.1"}, choice: api.AddonChoice{Version: "v1.11.4-eksbuild.10"},
-			route: []string{"1.32 v1.11.4-eksbuild.9", "1.33 v1.11.4-eksbuild.10"},
+			addon:  plan.Addon{Name: "coredns", Version: "v1.9.0-eksbuild.1"},
+			choice: api.AddonChoice{Version: "v1.11.4-eksbuild.10"},
+			route:  []string{"1.32 v1.11.4-eksbuild.9", "1.33 v1.11.4-eksbuild.10"},
 		},
 		"a failed update is repeated": {
 			addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10", Status: "UPDATE_FAILED"},
@@ -44,9 +47,12 @@ func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
 			addon: plan.Addon{Name: "vpc-cni", Version: "v1.18.0-eksbuild.1"},
 			route: []string{"1.32 v1.19.0-eksbuild.1", "1.33 v1.20.0-eksbuild.1", "1.33 v1.21.0-eksbuild.1"},
 		},
-		"skipped": {addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"}, choice: api.AddonChoice{Skip: true}},
+		"skipped": {
+			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"}, choice: api.AddonChoice{Skip: true},
+		},
 		"pinned to what the target lacks": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"}, choice: api.AddonChoice{Version: "v1.11.4-eksbuild.9"},
+			addon:   plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"},
+			choice:  api.AddonChoice{Version: "v1.11.4-eksbuild.9"},
 			blocker: "does not offer for 1.34",
 		},
 		"with no release for a hop": {addon: plan.Addon{Name: "vendor", Version: "v1.0.0"}, blocker: "runs on 1.33"},
@@ -54,7 +60,11 @@ func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			state := plantest.State(32)
 			state.Addons = []plan.Addon{test.addon}
-			p, err := upgrade.Plan(upgrade.Request{Version: 34, UpgradeOptions: api.UpgradeOptions{Addons: map[string]api.AddonChoice{test.addon.Name: test.choice}}}, state)
+			p, err := upgrade.Plan(upgrade.Request{
+				Version: 34, UpgradeOptions: api.UpgradeOptions{
+					Addons: map[string]api.AddonChoice{test.addon.Name: test.choice},
+				},
+			}, state)
 			require.NoError(t, err)
 			if test.blocker != "" {
 				require.Len(t, p.Blockers(), 1)
@@ -108,9 +118,13 @@ func TestHashCoversIdentityAndChangesOnly(t *testing.T) {
 	}))
 	require.Equal(t, base, hash(func(s *plan.State) {
 		s.NodeGroups[0].Version = 32
-		s.Running = []api.Operation{{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: "web"}, UpdateID: "1", Version: "1.33"}}
+		s.Running = []api.Operation{
+			{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: "web"}, UpdateID: "1", Version: "1.33"},
+		}
 	}), "a plan made during an update equals the one made after it")
-	require.NotEqual(t, base, hash(func(s *plan.State) { s.Identity.CreatedAt = s.Identity.CreatedAt.Add(time.Second) }))
+	require.NotEqual(t, base, hash(func(s *plan.State) {
+		s.Identity.CreatedAt = s.Identity.CreatedAt.Add(time.Second)
+	}))
 	require.NotEqual(t, base, hash(func(s *plan.State) { s.NodeGroups = nil }))
 }
 
@@ -139,6 +153,7 @@ func TestHashOfAPlanIsPinned(t *testing.T) {
 	for _, action := range p.Actions {
 		ids = append(ids, action.ID)
 	}
-	require.Equal(t, []string{"control-plane.move/1.34", "addon.update/coredns/v1.12.1-eksbuild.9", "nodegroup.roll/web/1.34"}, ids)
+	require.Equal(t,
+		[]string{"control-plane.move/1.34", "addon.update/coredns/v1.12.1-eksbuild.9", "nodegroup.roll/web/1.34"}, ids)
 	require.Equal(t, "36cef9c9be904c24", p.Hash)
 }

@@ -52,7 +52,8 @@ func findMapping(ctx context.Context, client kubernetes.Interface, p iam.Princip
 			continue
 		}
 		for _, m := range slices.Backward(mappings) {
-			if key == "mapRoles" && m.RoleARN == arnWithoutPath(p) || key == "mapUsers" && m.UserARN == arnWithoutPath(p) {
+			if key == "mapRoles" && m.RoleARN == arnWithoutPath(p) ||
+				key == "mapUsers" && m.UserARN == arnWithoutPath(p) {
 				return m, nil
 			}
 		}
@@ -67,7 +68,8 @@ func editMapRoles(ctx context.Context, client kubernetes.Interface, edit func([]
 	return retry.OnError(retry.DefaultRetry, isConflict, func() error {
 		config, err := configMaps.Get(ctx, awsAuthName, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			config, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: awsAuthName}}, metav1.CreateOptions{})
+			config, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: awsAuthName}},
+				metav1.CreateOptions{})
 		}
 		if err != nil {
 			return err

@@ -30,7 +30,8 @@ var (
 		serviceaccounts services daemonsets.apps deployments.apps replicasets.apps statefulsets.apps
 		horizontalpodautoscalers.autoscaling cronjobs.batch jobs.batch ingresses.networking.k8s.io
 		networkpolicies.networking.k8s.io poddisruptionbudgets.policy`)
-	readOnlyResources = strings.Fields(`namespaces limitranges resourcequotas controllerrevisions.apps endpointslices.discovery.k8s.io`)
+	readOnlyResources = strings.Fields(
+		`namespaces limitranges resourcequotas controllerrevisions.apps endpointslices.discovery.k8s.io`)
 
 	viewRule = rule{readVerbs, slices.Concat(workloadResources, readOnlyResources)}
 	editRule = rule{writeVerbs, slices.Concat(workloadResources, []string{"secrets"})}
@@ -38,9 +39,12 @@ var (
 	policies = map[string][]rule{
 		ClusterAdminPolicy: {{}},
 		AdminViewPolicy:    {{verbs: readVerbs}},
-		AdminPolicy:        {viewRule, editRule, {writeVerbs, []string{"roles.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io"}}},
-		EditPolicy:         {viewRule, editRule},
-		ViewPolicy:         {viewRule},
+		AdminPolicy: {
+			viewRule, editRule,
+			{writeVerbs, []string{"roles.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io"}},
+		},
+		EditPolicy: {viewRule, editRule},
+		ViewPolicy: {viewRule},
 		policyPrefix + "AmazonEKSSecretReaderPolicy": {{readVerbs, []string{"secrets"}}},
 	}
 )
@@ -68,6 +72,7 @@ func (a Association) allows(request authzv1.ResourceAttributes) bool {
 	})
 	resource := strings.TrimSuffix(request.Resource+"."+request.Group, ".")
 	return inScope && slices.ContainsFunc(policies[a.PolicyARN], func(r rule) bool {
-		return (r.verbs == nil || slices.Contains(r.verbs, request.Verb)) && (r.resources == nil || slices.Contains(r.resources, resource))
+		return (r.verbs == nil || slices.Contains(r.verbs, request.Verb)) &&
+			(r.resources == nil || slices.Contains(r.resources, resource))
 	})
 }

@@ -22,9 +22,17 @@ const nodesGroup = "system:nodes"
 
 // nodeMappings holds the username and groups of each entry type except STANDARD.
 var nodeMappings = map[string]mapping{
-	EC2Linux:       {Username: "system:node:{{EC2PrivateDNSName}}", Groups: []string{"system:bootstrappers", nodesGroup}},
-	"EC2_WINDOWS":  {Username: "system:node:{{EC2PrivateDNSName}}", Groups: []string{"system:bootstrappers", nodesGroup, "eks:kube-proxy-windows"}},
-	FargateLinux:   {Username: "system:node:{{SessionName}}", Groups: []string{"system:bootstrappers", nodesGroup, "system:node-proxier"}},
+	EC2Linux: {
+		Username: "system:node:{{EC2PrivateDNSName}}", Groups: []string{"system:bootstrappers", nodesGroup},
+	},
+	"EC2_WINDOWS": {
+		Username: "system:node:{{EC2PrivateDNSName}}",
+		Groups:   []string{"system:bootstrappers", nodesGroup, "eks:kube-proxy-windows"},
+	},
+	FargateLinux: {
+		Username: "system:node:{{SessionName}}",
+		Groups:   []string{"system:bootstrappers", nodesGroup, "system:node-proxier"},
+	},
 	AutoMode:       {Username: "system:node:{{SessionName}}", Groups: []string{nodesGroup}},
 	"HYBRID_LINUX": {Username: "system:node:{{SessionName}}", Groups: []string{"system:bootstrappers", nodesGroup}},
 }

@@ -49,7 +49,9 @@ func SharedWebhook(find func(tenant string) (Authenticator, bool)) http.Handler 
 	})
 }
 
-func webhook(login func(context.Context, string) (authnv1.UserInfo, error), allows func(authzv1.SubjectAccessReviewSpec) bool) http.Handler {
+func webhook(
+	login func(context.Context, string) (authnv1.UserInfo, error), allows func(authzv1.SubjectAccessReviewSpec) bool,
+) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /authenticate", reviewHandler(func(ctx context.Context, review *authnv1.TokenReview) {
 		user, err := login(ctx, review.Spec.Token)

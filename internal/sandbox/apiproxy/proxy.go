@@ -99,7 +99,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.config.Journal.Append(entry)
 	}
 	target := fault.Target{
-		Cluster: entry.Cluster, Principal: entry.Principal, Operation: r.Method, Resource: r.URL.Path, UserAgent: entry.UserAgent, WritesTo: entry.WritesTo,
+		Cluster: entry.Cluster, Principal: entry.Principal, Operation: r.Method, Resource: r.URL.Path,
+		UserAgent: entry.UserAgent, WritesTo: entry.WritesTo,
 	}
 	hit := p.config.Faults.Trigger(target, scenario.RequestFaults...)
 	if hit != nil {
@@ -148,7 +149,9 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, record func(stat
 		},
 		ModifyResponse: func(resp *http.Response) error {
 			record(resp.StatusCode)
-			if hit != nil && (hit.Kind == scenario.KubeLoseReply || hit.Kind == scenario.KubeHangReply && hit.Wait(r.Context()) != nil) {
+			if hit != nil &&
+				(hit.Kind == scenario.KubeLoseReply ||
+					hit.Kind == scenario.KubeHangReply && hit.Wait(r.Context()) != nil) {
 				return errReplyLost
 			}
 			return addEKSSuffix(resp)
@@ -169,7 +172,8 @@ func isWrite(r *http.Request) bool {
 	case http.MethodGet, http.MethodHead, http.MethodOptions:
 		return false
 	}
-	review := strings.HasPrefix(r.URL.Path, "/apis/authorization.k8s.io/") || strings.HasPrefix(r.URL.Path, "/apis/authentication.k8s.io/")
+	review := strings.HasPrefix(r.URL.Path, "/apis/authorization.k8s.io/") ||
+		strings.HasPrefix(r.URL.Path, "/apis/authentication.k8s.io/")
 	return !review && !r.URL.Query().Has("dryRun") && !isDryRunInBody(r)
 }
 
@@ -206,6 +210,7 @@ func writeStatus(w http.ResponseWriter, code int, message string) {
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(metav1.Status{ // fails only if the client has disconnected
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
-		Status:   metav1.StatusFailure, Code: int32(code), Reason: reasons[code], Message: cmp.Or(message, http.StatusText(code)),
+		Status:   metav1.StatusFailure, Code: int32(code), Reason: reasons[code],
+		Message: cmp.Or(message, http.StatusText(code)),
 	})
 }

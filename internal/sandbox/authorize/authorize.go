@@ -54,7 +54,8 @@ func (g guardedService) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 func (a *authorizer) authorize(call *awsapi.Call) error {
 	if strings.Contains(call.Operation, "Fargate") && strings.HasPrefix(call.Region, "us-gov-") {
 		// EKS has no Fargate in GovCloud, and denies these calls regardless of policy.
-		return awsapi.Errorf(http.StatusForbidden, "AccessDeniedException", "Account %s is not authorized to use this service", call.Caller.Account)
+		return awsapi.Errorf(http.StatusForbidden, "AccessDeniedException",
+			"Account %s is not authorized to use this service", call.Caller.Account)
 	}
 	if !a.directory.IsRestricted(call.Caller.Principal) || call.Operation == "GetCallerIdentity" {
 		return nil
@@ -85,14 +86,18 @@ func newRequest(call *awsapi.Call, resource string) iam.Request {
 }
 
 func passRoleRequest(role, service string) iam.Request {
-	return iam.Request{Action: "iam:PassRole", Resource: role, Context: map[string][]string{"iam:PassedToService": {service}}}
+	return iam.Request{
+		Action: "iam:PassRole", Resource: role, Context: map[string][]string{"iam:PassedToService": {service}},
+	}
 }
 
 // require returns an error for the first denied request, in the called service's wording.
 func (a *authorizer) require(call *awsapi.Call, requests ...iam.Request) error {
 	const denial = "User: %s is not authorized to perform: %s on resource: %s"
 	for _, r := range requests {
-		context := map[string][]string{"aws:RequestedRegion": {call.Region}, "aws:PrincipalAccount": {call.Caller.Account}}
+		context := map[string][]string{
+			"aws:RequestedRegion": {call.Region}, "aws:PrincipalAccount": {call.Caller.Account},
+		}
 		maps.Copy(context, r.Context)
 		r.Context = context
 		if a.directory.Evaluate(call.Caller.Principal, r) == iam.Allowed {

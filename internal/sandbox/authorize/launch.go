@@ -20,19 +20,23 @@ type launchTemplate struct {
 
 func templateRefIn(form url.Values, prefix string) ec2api.TemplateRef {
 	return ec2api.TemplateRef{
-		ID: form.Get(prefix + "LaunchTemplateId"), Name: form.Get(prefix + "LaunchTemplateName"), Version: form.Get(prefix + "Version"),
+		ID: form.Get(prefix + "LaunchTemplateId"), Name: form.Get(prefix + "LaunchTemplateName"),
+		Version: form.Get(prefix + "Version"),
 	}
 }
 
 func (a *authorizer) describeTemplate(call *awsapi.Call, ref ec2api.TemplateRef) (t launchTemplate, err error) {
-	form := url.Values{"Action": {"DescribeLaunchTemplateVersions"}, "LaunchTemplateVersion.1": {cmp.Or(ref.Version, "$Default")}}
+	form := url.Values{
+		"Action": {"DescribeLaunchTemplateVersions"}, "LaunchTemplateVersion.1": {cmp.Or(ref.Version, "$Default")},
+	}
 	if ref.ID != "" {
 		form.Set("LaunchTemplateId", ref.ID)
 	} else {
 		form.Set("LaunchTemplateName", ref.Name)
 	}
 	if a.moto.EC2(call.HTTP.Context(), call.Scope(), form, &t) != nil || t.ID == "" {
-		return t, awsapi.Errorf(http.StatusBadRequest, "InvalidLaunchTemplateId.NotFound", "The specified launch template does not exist.")
+		return t, awsapi.Errorf(http.StatusBadRequest, "InvalidLaunchTemplateId.NotFound",
+			"The specified launch template does not exist.")
 	}
 	return t, nil
 }
@@ -50,7 +54,9 @@ func (a *authorizer) launchRequests(call *awsapi.Call, ref ec2api.TemplateRef) (
 		resources = append(resources, regionalARN(call, "ec2", kind+"/*"))
 	}
 	for _, resource := range resources {
-		requests = append(requests, iam.Request{Action: "ec2:RunInstances", Resource: resource, Context: map[string][]string{"ec2:LaunchTemplate": {arn}}})
+		requests = append(requests, iam.Request{
+			Action: "ec2:RunInstances", Resource: resource, Context: map[string][]string{"ec2:LaunchTemplate": {arn}},
+		})
 	}
 	for _, kind := range t.Tagged {
 		requests = append(requests, createTagsRequest(regionalARN(call, "ec2", kind+"/*"), "RunInstances"))
@@ -70,7 +76,9 @@ func (a *authorizer) launchRequests(call *awsapi.Call, ref ec2api.TemplateRef) (
 
 // createTagsRequest returns the IAM request of an EC2 call that tags the resource it creates.
 func createTagsRequest(resource, operation string) iam.Request {
-	return iam.Request{Action: "ec2:CreateTags", Resource: resource, Context: map[string][]string{"ec2:CreateAction": {operation}}}
+	return iam.Request{
+		Action: "ec2:CreateTags", Resource: resource, Context: map[string][]string{"ec2:CreateAction": {operation}},
+	}
 }
 
 // canLaunch reports whether the caller may launch from a template. EKS and Auto Scaling make this dry run as their
@@ -90,7 +98,9 @@ func (a *authorizer) authorizeEC2(call *awsapi.Call) error {
 		requests, err := a.launchRequests(call, ref)
 		return cmp.Or(err, a.require(call, requests...))
 	case call.Operation == "CreateLaunchTemplateVersion":
-		t, err := a.describeTemplate(call, ec2api.TemplateRef{ID: form.Get("LaunchTemplateId"), Name: form.Get("LaunchTemplateName")})
+		t, err := a.describeTemplate(call, ec2api.TemplateRef{
+			ID: form.Get("LaunchTemplateId"), Name: form.Get("LaunchTemplateName"),
+		})
 		return cmp.Or(err, a.require(call, newRequest(call, regionalARN(call, "ec2", "launch-template/"+t.ID))))
 	case call.Operation == "CreateLaunchTemplate":
 		resource := regionalARN(call, "ec2", "launch-template/*")
@@ -110,7 +120,8 @@ func (a *authorizer) checkImage(call *awsapi.Call) error {
 	}
 	t, err := a.describeTemplate(call, templateRefIn(call.Form(), "LaunchTemplate."))
 	if err == nil && t.Image == "" {
-		return awsapi.Errorf(http.StatusBadRequest, "MissingParameter", "The request must contain the parameter ImageId")
+		return awsapi.Errorf(http.StatusBadRequest, "MissingParameter",
+			"The request must contain the parameter ImageId")
 	}
 	return err
 }
@@ -122,5 +133,6 @@ func (a *authorizer) dryRun(call *awsapi.Call) error {
 			return err
 		}
 	}
-	return awsapi.Errorf(http.StatusPreconditionFailed, "DryRunOperation", "Request would have succeeded, but DryRun flag is set.")
+	return awsapi.Errorf(http.StatusPreconditionFailed, "DryRunOperation",
+		"Request would have succeeded, but DryRun flag is set.")
 }

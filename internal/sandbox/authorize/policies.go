@@ -41,7 +41,8 @@ func (a *authorizer) simulate(call *awsapi.Call) (awsapi.Reply, error) {
 	form := call.Form()
 	principal, ok := iam.ParsePrincipal(form.Get("PolicySourceArn"))
 	if !ok {
-		return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "InvalidInput", "Invalid Entity Arn: %s", form.Get("PolicySourceArn"))
+		return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "InvalidInput", "Invalid Entity Arn: %s",
+			form.Get("PolicySourceArn"))
 	}
 	context := map[string][]string{}
 	for i := 1; ; i++ {
@@ -62,7 +63,9 @@ func (a *authorizer) simulate(call *awsapi.Call) (awsapi.Reply, error) {
 	for _, action := range awsapi.List(form, "ActionNames.member") {
 		for _, resource := range resources {
 			r := iam.Request{Action: action, Resource: resource, Context: context}
-			out.Results = append(out.Results, evaluation{action, resource, a.directory.Evaluate(principal, r), a.directory.MissingKeys(principal, r)})
+			out.Results = append(out.Results, evaluation{
+				action, resource, a.directory.Evaluate(principal, r), a.directory.MissingKeys(principal, r),
+			})
 		}
 	}
 	return awsapi.XML(out)

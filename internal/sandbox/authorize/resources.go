@@ -56,10 +56,12 @@ func (a *authorizer) authorizeEKS(call *awsapi.Call) error {
 		// EKS gets the role by name, so IAM sees an ARN without its path.
 		const linked = "AWSServiceRoleForAmazonEKSNodegroup"
 		if a.require(call, iam.Request{Action: "iam:GetRole", Resource: roleARN(call, linked)}) != nil {
-			return invalidRequest("Failed to validate if SLR: " + linked + " already exists due to missing permissions for 'iam:GetRole'")
+			return invalidRequest("Failed to validate if SLR: " + linked +
+				" already exists due to missing permissions for 'iam:GetRole'")
 		}
 	case call.Operation == "UpdateNodegroupVersion" && in.LaunchTemplate == nil:
-		body, err := a.getResource(call, "/clusters/"+url.PathEscape(call.Cluster)+"/node-groups/"+url.PathEscape(call.Resource))
+		body, err := a.getResource(call,
+			"/clusters/"+url.PathEscape(call.Cluster)+"/node-groups/"+url.PathEscape(call.Resource))
 		if err != nil {
 			return err
 		}
@@ -70,7 +72,8 @@ func (a *authorizer) authorizeEKS(call *awsapi.Call) error {
 		in = out.Nodegroup
 	}
 	if in.LaunchTemplate != nil && !a.canLaunch(call, *in.LaunchTemplate) {
-		return invalidRequest("You are not authorized to launch instances with this launch template. Encoded authorization failure message: c2FuZGJveA")
+		return invalidRequest("You are not authorized to launch instances with this launch template. " +
+			"Encoded authorization failure message: c2FuZGJveA")
 	}
 	return nil
 }
@@ -110,9 +113,12 @@ func (a *authorizer) authorizeAutoScaling(call *awsapi.Call) error {
 	if call.Operation == "LaunchInstances" {
 		return a.require(call, iam.Request{Action: "ec2:CreateFleet", Resource: regionalARN(call, "ec2", "fleet/*")})
 	}
-	for _, prefix := range []string{"LaunchTemplate.", "MixedInstancesPolicy.LaunchTemplate.LaunchTemplateSpecification."} {
+	for _, prefix := range []string{
+		"LaunchTemplate.", "MixedInstancesPolicy.LaunchTemplate.LaunchTemplateSpecification.",
+	} {
 		if ref := templateRefIn(form, prefix); ref.ID+ref.Name != "" && !a.canLaunch(call, ref) {
-			return awsapi.Errorf(http.StatusForbidden, "AccessDenied", "You are not authorized to use launch template: %s", ref.ID+ref.Name)
+			return awsapi.Errorf(http.StatusForbidden, "AccessDenied",
+				"You are not authorized to use launch template: %s", ref.ID+ref.Name)
 		}
 	}
 	return nil

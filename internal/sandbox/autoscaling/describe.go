@@ -35,7 +35,8 @@ func (r request) matchesFilters(tags []tag) bool {
 		name := r.form.Get(fmt.Sprintf("Filters.member.%d.Name", n))
 		values := awsapi.List(r.form, fmt.Sprintf("Filters.member.%d.Values.member", n))
 		if !slices.ContainsFunc(tags, func(t tag) bool {
-			return name == "tag-key" && slices.Contains(values, t.Key) || (name == "tag-value" || name == "tag:"+t.Key) && slices.Contains(values, t.Value)
+			return name == "tag-key" && slices.Contains(values, t.Key) ||
+				(name == "tag-value" || name == "tag:"+t.Key) && slices.Contains(values, t.Value)
 		}) {
 			return false
 		}

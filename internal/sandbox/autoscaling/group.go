@@ -71,7 +71,8 @@ type Group struct {
 
 func (s *Service) newGroup(cluster Cluster, name string, network Network) *Group {
 	g := &Group{
-		service: s, cluster: cluster, name: name, network: network, created: time.Now().UTC().Truncate(time.Millisecond),
+		service: s, cluster: cluster, name: name, network: network,
+		created: time.Now().UTC().Truncate(time.Millisecond),
 		arn: fmt.Sprintf("arn:aws:autoscaling:%s:%s:autoScalingGroup:%s:autoScalingGroupName/%s",
 			cluster.Scope.Region, cluster.Scope.Account, uuid.NewString(), name),
 		suspended: map[string]bool{}, launches: map[string]launchResult{},
@@ -88,13 +89,17 @@ func (g *Group) addTags(tags map[string]string) {
 
 // Add creates a group and its launch template, and returns once its instances
 // have joined. Unless it fails, the caller must call Run.
-func (s *Service) Add(ctx context.Context, cluster Cluster, network Network, spec scenario.AutoScalingGroup) (*Group, error) {
+func (s *Service) Add(
+	ctx context.Context, cluster Cluster, network Network, spec scenario.AutoScalingGroup,
+) (*Group, error) {
 	template, err := s.createTemplate(ctx, cluster, spec)
 	if err != nil {
 		return nil, err
 	}
 	g := s.newGroup(cluster, spec.Name, network)
-	g.template = ec2api.TemplateRef{ID: template.ID, Name: template.Name, Version: cmp.Or(spec.LaunchTemplateVersion, "1")}
+	g.template = ec2api.TemplateRef{
+		ID: template.ID, Name: template.Name, Version: cmp.Or(spec.LaunchTemplateVersion, "1"),
+	}
 	g.size = size{spec.Size, spec.Size, spec.Size}
 	g.addTags(spec.Tags)
 	if spec.WarmPool > 0 {
@@ -120,7 +125,9 @@ func (s *Service) Add(ctx context.Context, cluster Cluster, network Network, spe
 }
 
 // createTemplate creates a launch template and returns its first version.
-func (s *Service) createTemplate(ctx context.Context, cluster Cluster, spec scenario.AutoScalingGroup) (*ec2api.TemplateVersion, error) {
+func (s *Service) createTemplate(
+	ctx context.Context, cluster Cluster, spec scenario.AutoScalingGroup,
+) (*ec2api.TemplateVersion, error) {
 	version := cluster.Version()
 	userData := fmt.Sprintf(nodeConfig, cluster.Name)
 	content := []ec2api.TemplateContent{{ImageID: images.Optimized(version).ID, UserData: userData}}
@@ -146,7 +153,8 @@ func (s *Service) register(g *Group) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if other, err := s.findGroup(g.cluster.Scope, g.name); err == nil {
-		return fmt.Errorf("cluster %s has a group of that name; names are unique in an account and region", other.cluster.Name)
+		return fmt.Errorf("cluster %s has a group of that name; names are unique in an account and region",
+			other.cluster.Name)
 	}
 	s.groups = append(s.groups, g)
 	return nil

@@ -82,17 +82,23 @@ func (g *Group) launchCurrent(ctx context.Context, zone string, state lifecycle)
 }
 
 // launch adds an instance to the group or, if its state is warmed, to the warm pool.
-func (g *Group) launch(ctx context.Context, source *ec2api.TemplateVersion, zone string, state lifecycle) (*instance, error) {
+func (g *Group) launch(
+	ctx context.Context, source *ec2api.TemplateVersion, zone string, state lifecycle,
+) (*instance, error) {
 	s := g.service
 	s.mu.Lock()
 	tags := append(slices.Clone(g.tags), tag{Key: "aws:autoscaling:groupName", Value: g.name, PropagateAtLaunch: true})
-	join := fault.Target{Cluster: g.cluster.Name, Principal: g.lastWriter, Operation: "JoinNode", Resource: g.name, ExplicitOnly: true}
+	join := fault.Target{
+		Cluster: g.cluster.Name, Principal: g.lastWriter, Operation: "JoinNode", Resource: g.name, ExplicitOnly: true,
+	}
 	s.mu.Unlock()
 
 	i := &instance{zone: zone, templateVersion: source, state: state}
 	form := url.Values{
-		"Action": {"RunInstances"}, "MinCount": {"1"}, "MaxCount": {"1"}, "InstanceType": {cmp.Or(source.InstanceType, "m5.large")},
-		"LaunchTemplate.LaunchTemplateId": {source.ID}, "LaunchTemplate.Version": {source.Number}, "Placement.AvailabilityZone": {i.zone},
+		"Action": {"RunInstances"}, "MinCount": {"1"}, "MaxCount": {"1"},
+		"InstanceType":                    {cmp.Or(source.InstanceType, "m5.large")},
+		"LaunchTemplate.LaunchTemplateId": {source.ID}, "LaunchTemplate.Version": {source.Number},
+		"Placement.AvailabilityZone":     {i.zone},
 		"NetworkInterface.1.DeviceIndex": {"0"}, "NetworkInterface.1.DeleteOnTermination": {"true"},
 		"TagSpecification.1.ResourceType": {"instance"},
 	}
@@ -157,7 +163,9 @@ func (g *Group) terminate(ctx context.Context, i *instance) error {
 	}
 	if !i.terminated {
 		// moto rejects an instance that is already terminated, which counts as success here.
-		if _, err := s.Moto.SendEC2(ctx, g.cluster.Scope, url.Values{"Action": {"TerminateInstances"}, "InstanceId.1": {i.id}}); err != nil {
+		if _, err := s.Moto.SendEC2(ctx, g.cluster.Scope, url.Values{
+			"Action": {"TerminateInstances"}, "InstanceId.1": {i.id},
+		}); err != nil {
 			return fmt.Errorf("TerminateInstances: %w", err)
 		}
 		i.terminated = true

@@ -30,7 +30,8 @@ func (s *Service) launchInstances(r request) (any, error) {
 	count, err := strconv.Atoi(r.form.Get("RequestedCapacity"))
 	token := r.form.Get("ClientToken")
 	if err != nil || count < 1 || count > 100 || token == "" || len(token) > 64 {
-		return nil, validationError("RequestedCapacity must be between 1 and 100, and ClientToken have 1 to 64 characters")
+		return nil,
+			validationError("RequestedCapacity must be between 1 and 100, and ClientToken have 1 to 64 characters")
 	}
 	var g *Group
 	if err := s.editSelfManaged(r, func(found *Group) error {
@@ -54,7 +55,9 @@ func (s *Service) launchInstances(r request) (any, error) {
 	target := r.Target()
 	target.ExplicitOnly = true
 	if s.Faults.Trigger(target, scenario.FailOperation) != nil {
-		return insufficientCapacityResult{g.name, token, zone, "InsufficientInstanceCapacity", "There is no capacity in " + zone}, nil
+		return insufficientCapacityResult{
+			g.name, token, zone, "InsufficientInstanceCapacity", "There is no capacity in " + zone,
+		}, nil
 	}
 	if err := s.edit(r, func(g *Group) error { return g.raiseDesiredCapacity(count) }); err != nil {
 		return nil, err
@@ -76,7 +79,8 @@ func (s *Service) launchInstances(r request) (any, error) {
 func (g *Group) raiseDesiredCapacity(count int) error {
 	switch {
 	case g.pool != nil:
-		return awsapi.Errorf(http.StatusBadRequest, "UnsupportedOperation", "LaunchInstances does not support groups with a warm pool")
+		return awsapi.Errorf(http.StatusBadRequest, "UnsupportedOperation",
+			"LaunchInstances does not support groups with a warm pool")
 	case g.suspended[launchProcess]:
 		return validationError("The Launch process of group %s is suspended", g.name)
 	case g.size.desired+count > g.size.max:

@@ -52,7 +52,9 @@ func (s *Service) detachTargetGroups(r request) (any, error) {
 	arns := awsapi.List(r.form, "TargetGroupARNs.member")
 	var ids []string
 	err := s.edit(r, func(g *Group) error {
-		g.targetGroups = slices.DeleteFunc(slices.Clone(g.targetGroups), func(arn string) bool { return slices.Contains(arns, arn) })
+		g.targetGroups = slices.DeleteFunc(slices.Clone(g.targetGroups), func(arn string) bool {
+			return slices.Contains(arns, arn)
+		})
 		for _, i := range g.instances {
 			ids = append(ids, i.id)
 		}
@@ -83,6 +85,8 @@ func (g *Group) leaveTargetGroups(ctx context.Context, i *instance) (drained boo
 	for _, arn := range attached {
 		err = errors.Join(err, g.service.Targets.Deregister(ctx, g.cluster.Scope, arn, i.id))
 	}
-	draining := slices.ContainsFunc(g.service.Targets.GroupsOf(i.id), func(arn string) bool { return slices.Contains(attached, arn) })
+	draining := slices.ContainsFunc(g.service.Targets.GroupsOf(i.id), func(arn string) bool {
+		return slices.Contains(attached, arn)
+	})
 	return err == nil && !draining, err
 }

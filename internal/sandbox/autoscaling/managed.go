@@ -50,7 +50,9 @@ func (m Managed) AddInstance(node *corev1.Node) {
 	g := m.group
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
-	i := &instance{id: nodes.InstanceID(node), zone: node.Labels[corev1.LabelTopologyZone], state: inService, node: node.Name}
+	i := &instance{
+		id: nodes.InstanceID(node), zone: node.Labels[corev1.LabelTopologyZone], state: inService, node: node.Name,
+	}
 	g.instances = append(g.instances, i)
 	g.addToTargetGroups(i)
 }

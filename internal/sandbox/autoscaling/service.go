@@ -62,12 +62,14 @@ func (s *Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	call.Operation = form.Get("Action")
 	call.Write = !strings.HasPrefix(call.Operation, "Describe")
 	call.Cluster, call.Resource = s.FindOwner(cmp.Or(
-		form.Get("AutoScalingGroupName"), form.Get("AutoScalingGroupNames.member.1"), form.Get("Tags.member.1.ResourceId"),
+		form.Get("AutoScalingGroupName"), form.Get("AutoScalingGroupNames.member.1"),
+		form.Get("Tags.member.1.ResourceId"),
 		form.Get("InstanceId"), form.Get("InstanceIds.member.1")))
 	return func() (awsapi.Reply, error) {
 		handle := handlers[call.Operation]
 		if handle == nil {
-			return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "InvalidAction", "The sandbox does not implement the Auto Scaling operation %q", call.Operation)
+			return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "InvalidAction",
+				"The sandbox does not implement the Auto Scaling operation %q", call.Operation)
 		}
 		result, err := handle(s, request{call, form})
 		if err != nil {
@@ -143,7 +145,8 @@ func (s *Service) editSelfManaged(r request, change func(*Group) error) error {
 	})
 }
 
-var errManaged = validationError("The sandbox launches and terminates a managed node group's instances only through EKS")
+var errManaged = validationError(
+	"The sandbox launches and terminates a managed node group's instances only through EKS")
 
 func validationError(format string, args ...any) error {
 	return awsapi.Errorf(http.StatusBadRequest, "ValidationError", format, args...)

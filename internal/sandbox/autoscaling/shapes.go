@@ -14,12 +14,16 @@ type response struct {
 }
 
 func (r response) MarshalXML(e *xml.Encoder, _ xml.StartElement) error {
-	root := xml.StartElement{Name: xml.Name{Space: "http://autoscaling.amazonaws.com/doc/2011-01-01/", Local: r.operation + "Response"}}
+	root := xml.StartElement{
+		Name: xml.Name{Space: "http://autoscaling.amazonaws.com/doc/2011-01-01/", Local: r.operation + "Response"},
+	}
 	if err := e.EncodeToken(root); err != nil {
 		return err
 	}
 	if r.result != nil {
-		if err := e.EncodeElement(r.result, xml.StartElement{Name: xml.Name{Local: r.operation + "Result"}}); err != nil {
+		if err := e.EncodeElement(r.result, xml.StartElement{
+			Name: xml.Name{Local: r.operation + "Result"},
+		}); err != nil {
 			return err
 		}
 	}

@@ -16,7 +16,9 @@ func (s *Service) putTags(r request) (any, error) {
 
 func (s *Service) deleteTags(r request) (any, error) {
 	return nil, s.editTags(r, nil, func(tags []tag, t tag) []tag {
-		return slices.DeleteFunc(tags, func(old tag) bool { return old.Key == t.Key && (t.Value == "" || old.Value == t.Value) })
+		return slices.DeleteFunc(tags, func(old tag) bool {
+			return old.Key == t.Key && (t.Value == "" || old.Value == t.Value)
+		})
 	})
 }
 
@@ -27,15 +29,21 @@ func (s *Service) editTags(r request, required []string, edit func([]tag, tag) [
 	edited := map[*Group][]tag{}
 	for n := 1; r.form.Has(fmt.Sprintf("Tags.member.%d.Key", n)); n++ {
 		field := func(name string) string { return r.form.Get(fmt.Sprintf("Tags.member.%d.%s", n, name)) }
-		t := tag{field("ResourceId"), field("ResourceType"), field("Key"), field("Value"), field("PropagateAtLaunch") == "true"}
+		t := tag{
+			field("ResourceId"), field("ResourceType"), field("Key"), field("Value"),
+			field("PropagateAtLaunch") == "true",
+		}
 		g, err := s.findGroup(r.Scope(), t.Group)
 		switch {
 		case err != nil:
 			return err
-		case t.ResourceType != groupResource || slices.ContainsFunc(required, func(name string) bool { return field(name) == "" }):
+		case t.ResourceType != groupResource || slices.ContainsFunc(required, func(name string) bool {
+			return field(name) == ""
+		}):
 			return validationError("Incomplete tags information for these tags: %s", t.Key)
 		case t.Key == "" || len(t.Key) > 128 || len(t.Value) > 256 || strings.HasPrefix(t.Key, "aws:"):
-			return validationError("A tag's key must have 1 to 128 characters and not begin with aws:, and its value at most 256")
+			return validationError(
+				"A tag's key must have 1 to 128 characters and not begin with aws:, and its value at most 256")
 		}
 		if _, begun := edited[g]; !begun {
 			edited[g] = slices.Clone(g.tags)

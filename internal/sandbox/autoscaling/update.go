@@ -33,7 +33,8 @@ func (s *Service) updateGroup(r request) (any, error) {
 // $Latest.
 func (s *Service) requestedTemplate(r request) (*ec2api.TemplateRef, error) {
 	ref := ec2api.TemplateRef{
-		ID: r.form.Get("LaunchTemplate.LaunchTemplateId"), Name: r.form.Get("LaunchTemplate.LaunchTemplateName"), Version: r.form.Get("LaunchTemplate.Version"),
+		ID: r.form.Get("LaunchTemplate.LaunchTemplateId"), Name: r.form.Get("LaunchTemplate.LaunchTemplateName"),
+		Version: r.form.Get("LaunchTemplate.Version"),
 	}
 	if ref == (ec2api.TemplateRef{}) {
 		return nil, nil
@@ -44,11 +45,13 @@ func (s *Service) requestedTemplate(r request) (*ec2api.TemplateRef, error) {
 	version, err := s.Templates.Describe(r.HTTP.Context(), r.Scope(), ref)
 	switch {
 	case errors.Is(err, ec2api.ErrNoTemplate):
-		return nil, validationError("You must use a valid fully-formed launch template. The launch template %s or its version %s does not exist.", ref.ID+ref.Name, ref.Version)
+		return nil, validationError("You must use a valid fully-formed launch template. "+
+			"The launch template %s or its version %s does not exist.", ref.ID+ref.Name, ref.Version)
 	case err != nil:
 		return nil, err
 	case version.ImageID == "":
-		return nil, validationError("You must use a valid fully-formed launch template. The request must contain the parameter ImageId")
+		return nil, validationError(
+			"You must use a valid fully-formed launch template. The request must contain the parameter ImageId")
 	}
 	return &ec2api.TemplateRef{ID: version.ID, Name: version.Name, Version: cmp.Or(ref.Version, "$Default")}, nil
 }
@@ -70,7 +73,8 @@ func (s size) with(r request) (size, error) {
 		// As in AWS, new bounds change the desired capacity, and so can terminate instances.
 		s.desired = min(max(s.desired, s.min), s.max)
 	case s.desired < s.min || s.desired > s.max:
-		return s, validationError("Desired capacity:%d must be between the specified min size:%d and max size:%d", s.desired, s.min, s.max)
+		return s, validationError("Desired capacity:%d must be between the specified min size:%d and max size:%d",
+			s.desired, s.min, s.max)
 	}
 	return s, nil
 }
@@ -91,17 +95,21 @@ func (s *Service) terminateInstance(r request) (any, error) {
 		case g.managed:
 			return nil, errManaged
 		case i.state == terminating:
-			return nil, awsapi.Errorf(http.StatusBadRequest, "ScalingActivityInProgress", "The instance %s is already being terminated.", id)
+			return nil, awsapi.Errorf(http.StatusBadRequest, "ScalingActivityInProgress",
+				"The instance %s is already being terminated.", id)
 		case decrement && g.size.desired == g.size.min:
-			return nil, validationError("Currently, desiredSize equals minSize (%d). Terminating instance without replacement will violate group's min size constraint. "+
+			return nil, validationError("Currently, desiredSize equals minSize (%d). "+
+				"Terminating instance without replacement will violate group's min size constraint. "+
 				"Either set shouldDecrementDesiredCapacity flag to false or lower group's min size.", g.size.min)
 		case decrement:
 			g.size.desired--
 		}
 		i.state, g.lastWriter = terminating, r.Principal
 		return struct{ Activity activity }{activity{
-			ID: uuid.NewString(), Group: g.name, StartTime: time.Now().UTC().Truncate(time.Millisecond), StatusCode: "InProgress",
-			Description: "Terminating EC2 instance: " + id, Cause: "Instance " + id + " was taken out of service in response to a user request.",
+			ID: uuid.NewString(), Group: g.name, StartTime: time.Now().UTC().Truncate(time.Millisecond),
+			StatusCode:  "InProgress",
+			Description: "Terminating EC2 instance: " + id,
+			Cause:       "Instance " + id + " was taken out of service in response to a user request.",
 		}}, nil
 	}
 	return nil, validationError("Instance Id not found - No managed instance found for instance ID: %s", id)

@@ -43,7 +43,8 @@ func (g *Group) scaleIn() {
 		counts := countByZone(live)
 		victim := slices.MinFunc(live, func(a, b *instance) int {
 			return cmp.Or(cmp.Compare(counts[b.zone], counts[a.zone]),
-				cmp.Compare(len(a.templateVersion.Number), len(b.templateVersion.Number)), cmp.Compare(a.templateVersion.Number, b.templateVersion.Number))
+				cmp.Compare(len(a.templateVersion.Number), len(b.templateVersion.Number)),
+				cmp.Compare(a.templateVersion.Number, b.templateVersion.Number))
 		})
 		victim.state = terminating
 		victim.cause = cmp.Or(g.surplusCause, scaleInCause)

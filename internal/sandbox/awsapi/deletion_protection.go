@@ -18,7 +18,9 @@ func (m Moto) checkBalancerUnprotected(call *Call) error {
 	var reply struct {
 		Attributes []struct{ Key, Value string } `xml:"DescribeLoadBalancerAttributesResult>Attributes>member"`
 	}
-	form := url.Values{"Action": {"DescribeLoadBalancerAttributes"}, "Version": {"2015-12-01"}, "LoadBalancerArn": {arn}}
+	form := url.Values{
+		"Action": {"DescribeLoadBalancerAttributes"}, "Version": {"2015-12-01"}, "LoadBalancerArn": {arn},
+	}
 	err := m.Query(call.HTTP.Context(), call.Scope(), "elasticloadbalancing", form, &reply)
 	if apiErr, ok := errors.AsType[*Error](err); ok && apiErr.Code == "LoadBalancerNotFound" {
 		return nil // deleting one that is gone succeeds

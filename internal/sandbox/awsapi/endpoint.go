@@ -31,7 +31,10 @@ type Call struct {
 
 // Target returns the fields of the call that faults match on.
 func (c *Call) Target() fault.Target {
-	return fault.Target{Cluster: c.Cluster, Principal: c.Principal, Operation: c.Operation, Resource: c.Resource, UserAgent: c.UserAgent}
+	return fault.Target{
+		Cluster: c.Cluster, Principal: c.Principal, Operation: c.Operation, Resource: c.Resource,
+		UserAgent: c.UserAgent,
+	}
 }
 
 // Scope is an account and a region.
@@ -121,7 +124,8 @@ func (e *Endpoint) handle(call *Call) (Reply, *fault.Hit) {
 			}
 			hit = nil
 		case scenario.Throttle:
-			return Errorf(http.StatusTooManyRequests, cmp.Or(hit.Code, "ThrottlingException"), "Rate exceeded").reply(call), hit
+			return Errorf(http.StatusTooManyRequests, cmp.Or(hit.Code, "ThrottlingException"), "Rate exceeded").
+				reply(call), hit
 		case scenario.Error:
 			return injectedError(hit.Fault).reply(call), hit
 		default:

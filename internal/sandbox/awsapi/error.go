@@ -37,7 +37,8 @@ func usesQueryProtocol(call *Call) bool {
 // reply encodes the error in the protocol of the call.
 func (e *Error) reply(call *Call) Reply {
 	reply := Reply{Status: e.Status, ErrorCode: e.Code, Header: http.Header{"Content-Type": {"text/xml"}}}
-	detail := fmt.Sprintf("<Error><Code>%s</Code><Message>%s</Message></Error>", html.EscapeString(e.Code), html.EscapeString(e.Message))
+	detail := fmt.Sprintf("<Error><Code>%s</Code><Message>%s</Message></Error>", html.EscapeString(e.Code),
+		html.EscapeString(e.Message))
 	switch {
 	case call.Service == "s3":
 		reply.Body = []byte(detail)
@@ -62,18 +63,23 @@ func authenticationError(call *Call, err error) *Error {
 	}
 	switch {
 	case call.Service == "ec2":
-		return &Error{http.StatusUnauthorized, "AuthFailure", "AWS was not able to validate the provided access credentials"}
+		return &Error{
+			http.StatusUnauthorized, "AuthFailure", "AWS was not able to validate the provided access credentials",
+		}
 	case errors.Is(err, iam.ErrUnsigned):
-		return refuse("MissingAuthenticationToken", "MissingAuthenticationTokenException", "Missing Authentication Token")
+		return refuse("MissingAuthenticationToken", "MissingAuthenticationTokenException",
+			"Missing Authentication Token")
 	case errors.Is(err, iam.ErrUnknownKey):
-		return refuse("InvalidClientTokenId", "UnrecognizedClientException", "The security token included in the request is invalid.")
+		return refuse("InvalidClientTokenId", "UnrecognizedClientException",
+			"The security token included in the request is invalid.")
 	case errors.Is(err, iam.ErrExpiredKey):
 		return refuse("ExpiredToken", "ExpiredTokenException", "The security token included in the request is expired")
 	case errors.Is(err, iam.ErrSignatureExpired):
 		return refuse("SignatureDoesNotMatch", "InvalidSignatureException", "Signature expired")
 	}
 	return refuse("SignatureDoesNotMatch", "InvalidSignatureException",
-		"The request signature we calculated does not match the signature you provided. Check your AWS Secret Access Key and signing method.")
+		"The request signature we calculated does not match the signature you provided. "+
+			"Check your AWS Secret Access Key and signing method.")
 }
 
 var commonErrors = []Error{
@@ -98,5 +104,7 @@ func injectedError(f scenario.Fault) *Error {
 			base = usual
 		}
 	}
-	return &Error{cmp.Or(f.Status, base.Status), cmp.Or(f.Code, base.Code), cmp.Or(f.Message, "injected by the sandbox")}
+	return &Error{
+		cmp.Or(f.Status, base.Status), cmp.Or(f.Code, base.Code), cmp.Or(f.Message, "injected by the sandbox"),
+	}
 }

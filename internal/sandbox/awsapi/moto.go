@@ -46,7 +46,8 @@ func (m Moto) Route(call *Call) func() (Reply, error) {
 		if err := m.check(call); err != nil {
 			return Reply{}, err
 		}
-		req, err := http.NewRequestWithContext(r.Context(), r.Method, "http://"+m.Addr+r.URL.RequestURI(), bytes.NewReader(call.Body))
+		req, err := http.NewRequestWithContext(r.Context(), r.Method, "http://"+m.Addr+r.URL.RequestURI(),
+			bytes.NewReader(call.Body))
 		if err != nil {
 			return Reply{}, err
 		}
@@ -95,7 +96,8 @@ func (m Moto) post(ctx context.Context, scope Scope, service string, form url.Va
 	}
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	// moto takes the service and region from the scope, and checks no signature.
-	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=sandbox/20260101/"+scope.Region+"/"+service+"/aws4_request, SignedHeaders=host, Signature=0")
+	req.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=sandbox/20260101/"+scope.Region+"/"+service+
+		"/aws4_request, SignedHeaders=host, Signature=0")
 	return m.send(req, scope.Account)
 }
 

@@ -27,11 +27,14 @@ func (s STS) Route(call *Call) func() (Reply, error) {
 	return func() (Reply, error) {
 		switch call.Operation {
 		case "GetCallerIdentity":
-			return XML(callerIdentity{ARN: call.Caller.CallerARN(), UserID: call.Caller.UserID, Account: call.Caller.Account})
+			return XML(callerIdentity{
+				ARN: call.Caller.CallerARN(), UserID: call.Caller.UserID, Account: call.Caller.Account,
+			})
 		case "AssumeRole":
 			return s.assumeRole(call.Caller, form)
 		}
-		return Reply{}, Errorf(http.StatusBadRequest, "InvalidAction", "The sandbox does not implement the STS operation %q", call.Operation)
+		return Reply{}, Errorf(http.StatusBadRequest, "InvalidAction",
+			"The sandbox does not implement the STS operation %q", call.Operation)
 	}
 }
 
@@ -60,15 +63,18 @@ func (s STS) assumeRole(caller iam.Identity, form url.Values) (Reply, error) {
 	case !ok || !role.IsRole:
 		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError", "%s is invalid", form.Get("RoleArn"))
 	case !sessionPattern.MatchString(session):
-		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError", "Value '%s' at 'roleSessionName' failed to satisfy constraint: %s", session, sessionPattern)
+		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError",
+			"Value '%s' at 'roleSessionName' failed to satisfy constraint: %s", session, sessionPattern)
 	case err != nil || seconds < 900 || seconds > 43200:
-		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError", "Value at 'durationSeconds' must be between 900 and 43200")
+		return Reply{}, Errorf(http.StatusBadRequest, "ValidationError",
+			"Value at 'durationSeconds' must be between 900 and 43200")
 	}
 	settings := s.Directory.RoleSettings(role.ARN)
 	lifetime := time.Duration(seconds) * time.Second
 	if settings.ExternalID != "" && settings.ExternalID != form.Get("ExternalId") {
 		// Like STS, it does not say that the external ID is the reason.
-		return Reply{}, Errorf(http.StatusForbidden, "AccessDenied", "User: %s is not authorized to perform: sts:AssumeRole on resource: %s", caller.CallerARN(), role.ARN)
+		return Reply{}, Errorf(http.StatusForbidden, "AccessDenied",
+			"User: %s is not authorized to perform: sts:AssumeRole on resource: %s", caller.CallerARN(), role.ARN)
 	}
 	id := s.Directory.Assume(role, session, min(lifetime, cmp.Or(settings.Lifetime, lifetime)))
 	return XML(assumedRole{

@@ -32,7 +32,9 @@ func New(s scenario.Scenario) Catalog {
 
 // IsSupported reports whether a cluster may be created on, or updated to, a version.
 func (c Catalog) IsSupported(version string) bool {
-	return slices.ContainsFunc(c.Versions, func(v scenario.Version) bool { return v.Version == version && v.Status != "UNSUPPORTED" })
+	return slices.ContainsFunc(c.Versions, func(v scenario.Version) bool {
+		return v.Version == version && v.Status != "UNSUPPORTED"
+	})
 }
 
 // HasVersion reports whether the calendar has a version, supported or not.

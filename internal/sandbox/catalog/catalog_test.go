@@ -14,7 +14,8 @@ func TestEveryAddonCanGoBackBeforeTheControlPlane(t *testing.T) {
 	for _, addon := range offers.Addons {
 		for _, version := range []string{"1.32", "1.33", "1.34"} {
 			former := offers.DefaultAddonVersion(addon.Name, catalog.AddMinors(version, -1))
-			require.True(t, offers.IsCompatible(addon.Name, former, version), "%s %s on %s", addon.Name, former, version)
+			require.True(t, offers.IsCompatible(addon.Name, former, version), "%s %s on %s", addon.Name,
+				former, version)
 		}
 	}
 }

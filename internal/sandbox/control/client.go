@@ -49,7 +49,8 @@ func (c *Client) RemoveCluster(ctx context.Context, name string) error {
 // AddSelfManagedNodes adds nodes without waiting for them. They join once their role is mapped as a node, and are
 // NotReady whenever it is not.
 func (c *Client) AddSelfManagedNodes(ctx context.Context, cluster, roleARN string, count int) error {
-	return c.call(ctx, http.MethodPost, "clusters/"+url.PathEscape(cluster)+"/nodes", scenario.SelfManagedNodes{RoleARN: roleARN, Count: count}, nil)
+	return c.call(ctx, http.MethodPost, "clusters/"+url.PathEscape(cluster)+"/nodes",
+		scenario.SelfManagedNodes{RoleARN: roleARN, Count: count}, nil)
 }
 
 // AddAutoScalingGroup gives an active cluster a self-managed group, as a scenario would.

@@ -36,7 +36,9 @@ var dbInstances = ackKind{
 		return err == nil, err
 	},
 	create: func(ctx context.Context, c Cluster, name string) error {
-		return c.callRDS(ctx, "CreateDBInstance", name, url.Values{"Engine": {"postgres"}, "DBInstanceClass": {"db.t4g.micro"}})
+		return c.callRDS(ctx, "CreateDBInstance", name, url.Values{
+			"Engine": {"postgres"}, "DBInstanceClass": {"db.t4g.micro"},
+		})
 	},
 	delete: func(ctx context.Context, c Cluster, name string) error {
 		return c.callRDS(ctx, "DeleteDBInstance", name, url.Values{"SkipFinalSnapshot": {"true"}})

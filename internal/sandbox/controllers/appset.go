@@ -66,7 +66,8 @@ func (a applicationSetController) applyApplication(ctx context.Context, set, app
 		return nil
 	}
 	// Read the set again, so that a stale copy never undoes an edit that was made after the set changed.
-	now, err := a.Dynamic.Resource(applicationSets).Namespace(set.GetNamespace()).Get(ctx, set.GetName(), metav1.GetOptions{})
+	now, err := a.Dynamic.Resource(applicationSets).Namespace(set.GetNamespace()).
+		Get(ctx, set.GetName(), metav1.GetOptions{})
 	if err != nil || now.GetResourceVersion() != set.GetResourceVersion() {
 		return err
 	}
@@ -142,6 +143,7 @@ func (a applicationSetController) pruneApplications(ctx context.Context, set *ob
 		if generated || isDeleting(app) || !metav1.IsControlledBy(app, set) {
 			return nil
 		}
-		return a.Dynamic.Resource(argo.sources).Namespace(app.GetNamespace()).Delete(ctx, app.GetName(), metav1.DeleteOptions{})
+		return a.Dynamic.Resource(argo.sources).Namespace(app.GetNamespace()).
+			Delete(ctx, app.GetName(), metav1.DeleteOptions{})
 	})
 }

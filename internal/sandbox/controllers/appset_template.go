@@ -84,7 +84,8 @@ func (r *renderer) render(value any) any {
 func (r *renderer) renderText(source string) string {
 	if !r.goTemplate {
 		for key, value := range r.params {
-			source = strings.NewReplacer("{{"+key+"}}", fmt.Sprint(value), "{{ "+key+" }}", fmt.Sprint(value)).Replace(source)
+			source = strings.NewReplacer("{{"+key+"}}", fmt.Sprint(value), "{{ "+key+" }}", fmt.Sprint(value)).
+				Replace(source)
 		}
 		return source
 	}

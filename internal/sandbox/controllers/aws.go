@@ -25,7 +25,9 @@ type awsClients struct {
 
 func newAWSClients(c Cluster) *awsClients {
 	config := c.Moto.Config(c.Account, c.Region)
-	return &awsClients{ec2: ec2.NewFromConfig(config), elb: elb.NewFromConfig(config), elbv2: elbv2.NewFromConfig(config)}
+	return &awsClients{
+		ec2: ec2.NewFromConfig(config), elb: elb.NewFromConfig(config), elbv2: elbv2.NewFromConfig(config),
+	}
 }
 
 // loadNetwork looks up and stores the default VPC and two of its subnets, on the first call.
@@ -33,7 +35,8 @@ func (c *awsClients) loadNetwork(ctx context.Context) error {
 	if c.vpc != "" {
 		return nil
 	}
-	out, err := c.ec2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{Filters: []ec2types.Filter{{Name: new("default-for-az"), Values: []string{"true"}}}})
+	out, err := c.ec2.DescribeSubnets(ctx,
+		&ec2.DescribeSubnetsInput{Filters: []ec2types.Filter{{Name: new("default-for-az"), Values: []string{"true"}}}})
 	if err != nil {
 		return err
 	}
@@ -56,7 +59,9 @@ func convertTags[T any](t tags, tag func(key, value *string) T) (out []T) {
 
 func (t tags) specificationFor(kind ec2types.ResourceType) []ec2types.TagSpecification {
 	return []ec2types.TagSpecification{{
-		ResourceType: kind, Tags: convertTags(t, func(k, v *string) ec2types.Tag { return ec2types.Tag{Key: k, Value: v} }),
+		ResourceType: kind, Tags: convertTags(t, func(k, v *string) ec2types.Tag {
+			return ec2types.Tag{Key: k, Value: v}
+		}),
 	}}
 }
 
@@ -79,7 +84,8 @@ func ensureDeleted(id *string, remove func() error) error {
 		return nil
 	}
 	err := remove()
-	if apiErr, ok := errors.AsType[smithy.APIError](err); err != nil && (!ok || !strings.Contains(apiErr.ErrorCode(), "NotFound")) {
+	if apiErr, ok := errors.AsType[smithy.APIError](err); err != nil &&
+		(!ok || !strings.Contains(apiErr.ErrorCode(), "NotFound")) {
 		return err
 	}
 	*id = ""

@@ -39,7 +39,8 @@ func (b *loadBalancerController) syncBinding(ctx context.Context, binding *objec
 	if toNodes {
 		return b.setNodeTargets(ctx, arn)
 	}
-	addresses, err := b.listReadyAddresses(ctx, binding.GetNamespace(), nestedString(binding, "spec", "serviceRef", "name"))
+	addresses, err := b.listReadyAddresses(ctx, binding.GetNamespace(),
+		nestedString(binding, "spec", "serviceRef", "name"))
 	if err != nil || slices.Equal(addresses, b.targets[binding.GetUID()]) {
 		return err
 	}
@@ -85,7 +86,8 @@ func (b *loadBalancerController) setTargets(ctx context.Context, arn string, add
 		wanted = append(wanted, elbv2types.TargetDescription{Id: &address})
 	}
 	if len(stale) > 0 {
-		if _, err := api.DeregisterTargets(ctx, &elbv2.DeregisterTargetsInput{TargetGroupArn: &arn, Targets: stale}); err != nil {
+		if _, err := api.DeregisterTargets(ctx,
+			&elbv2.DeregisterTargetsInput{TargetGroupArn: &arn, Targets: stale}); err != nil {
 			return err
 		}
 	}

@@ -62,7 +62,9 @@ func (e *externalDNS) runOnce(ctx context.Context, pod *corev1.Pod) error {
 	}
 	filters := flagValues(pod, "domain-filter")
 	for _, zone := range zones.HostedZones {
-		if len(filters) == 0 || slices.ContainsFunc(filters, func(domain string) bool { return isInDomain(*zone.Name, domain) }) {
+		if len(filters) == 0 || slices.ContainsFunc(filters, func(domain string) bool {
+			return isInDomain(*zone.Name, domain)
+		}) {
 			err = errors.Join(err, e.syncZone(ctx, pod, zone, wanted))
 		}
 	}

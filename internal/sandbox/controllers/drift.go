@@ -23,7 +23,8 @@ func nestedItems[T any](o *object, path ...string) (out []T) {
 	list, _ := nestedField(o, path...).([]any)
 	for _, raw := range list {
 		var item T
-		if content, ok := raw.(fields); ok && runtime.DefaultUnstructuredConverter.FromUnstructured(content, &item) == nil {
+		if content, ok := raw.(fields); ok &&
+			runtime.DefaultUnstructuredConverter.FromUnstructured(content, &item) == nil {
 			out = append(out, item)
 		}
 	}
@@ -43,10 +44,12 @@ func (b disruptionBudget) isActive(now time.Time) bool {
 
 // isDriftBlocked reports whether a budget currently prevents the replacement of a pool's drifted nodes.
 func isDriftBlocked(pool *object) bool {
-	return slices.ContainsFunc(nestedItems[disruptionBudget](pool, "spec", "disruption", "budgets"), func(b disruptionBudget) bool {
-		coversDrift := len(b.Reasons) == 0 || slices.Contains(b.Reasons, "Drifted")
-		return (b.Nodes == "0" || b.Nodes == "0%") && coversDrift && (b.Schedule == "" || b.isActive(time.Now().UTC()))
-	})
+	return slices.ContainsFunc(nestedItems[disruptionBudget](pool, "spec", "disruption", "budgets"),
+		func(b disruptionBudget) bool {
+			coversDrift := len(b.Reasons) == 0 || slices.Contains(b.Reasons, "Drifted")
+			return (b.Nodes == "0" || b.Nodes == "0%") && coversDrift &&
+				(b.Schedule == "" || b.isActive(time.Now().UTC()))
+		})
 }
 
 // nextDrifted returns the claim to replace next, if any, and whether every claim has its Node.

@@ -45,7 +45,8 @@ var argo = gitOpsTool{
 		return skip
 	},
 	setTrackingMetadata: func(app, o *object) {
-		id := fmt.Sprintf("%s:%s/%s:%s/%s", app.GetName(), o.GroupVersionKind().Group, o.GetKind(), o.GetNamespace(), o.GetName())
+		id := fmt.Sprintf("%s:%s/%s:%s/%s", app.GetName(), o.GroupVersionKind().Group, o.GetKind(),
+			o.GetNamespace(), o.GetName())
 		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{"argocd.argoproj.io/tracking-id": id}))
 	},
 }
@@ -109,7 +110,9 @@ func (g *gitOps) reconcile(ctx context.Context) error {
 }
 
 func (g *gitOps) sync(ctx context.Context, source *object) error {
-	err := g.forEachManifest(source, func(api dynamic.ResourceInterface, o *object) error { return g.createIfMissing(ctx, source, api, o) })
+	err := g.forEachManifest(source, func(api dynamic.ResourceInterface, o *object) error {
+		return g.createIfMissing(ctx, source, api, o)
+	})
 	if err != nil || nestedField(source, "operation") == nil {
 		return err
 	}
@@ -141,7 +144,8 @@ func (g *gitOps) createIfMissing(ctx context.Context, source *object, api dynami
 		return err
 	}
 	// Read the source again, so that an object deleted after a suspension is never recreated.
-	source, err := g.Dynamic.Resource(g.sources).Namespace(source.GetNamespace()).Get(ctx, source.GetName(), metav1.GetOptions{})
+	source, err := g.Dynamic.Resource(g.sources).Namespace(source.GetNamespace()).
+		Get(ctx, source.GetName(), metav1.GetOptions{})
 	if err != nil || isDeleting(source) || g.ignores(source) || !g.syncs(source) {
 		return err
 	}
@@ -155,7 +159,9 @@ func (g *gitOps) finalize(ctx context.Context, source *object) error {
 	if g.prunes(source) {
 		found := false
 		err := g.forEachManifest(source, func(api dynamic.ResourceInterface, o *object) error {
-			err := api.Delete(ctx, o.GetName(), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
+			err := api.Delete(ctx, o.GetName(), metav1.DeleteOptions{
+				PropagationPolicy: new(metav1.DeletePropagationBackground),
+			})
 			found = found || !apierrors.IsNotFound(err)
 			return err
 		})

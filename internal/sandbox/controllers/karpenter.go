@@ -52,7 +52,8 @@ func (k *karpenter) reconcile(ctx context.Context) error {
 	}
 	for i := range classes {
 		if class := &classes[i]; !isDeleting(class) || len(claims) == 0 && k.deletions.track(class) >= k.Delay() {
-			err = errors.Join(err, ignoreStale(k.setFinalizer(ctx, nodeClasses, class, classFinalizer, !isDeleting(class))))
+			err = errors.Join(err,
+				ignoreStale(k.setFinalizer(ctx, nodeClasses, class, classFinalizer, !isDeleting(class))))
 		}
 		err = errors.Join(err, k.syncClassStatus(ctx, &classes[i]))
 	}

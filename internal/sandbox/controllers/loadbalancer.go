@@ -105,7 +105,9 @@ func newLoadBalancerController(c Cluster, kinds []loadBalancedKind) *loadBalance
 }
 
 func (b *loadBalancerController) reconcileWithBindings(ctx context.Context) error {
-	return errors.Join(b.reconcile(ctx), b.forEach(ctx, targetGroupBindings, func(o *object) error { return b.syncBinding(ctx, o) }))
+	return errors.Join(b.reconcile(ctx), b.forEach(ctx, targetGroupBindings, func(o *object) error {
+		return b.syncBinding(ctx, o)
+	}))
 }
 
 func (b *loadBalancerController) reconcile(ctx context.Context) (err error) {
@@ -127,7 +129,10 @@ func (b *loadBalancerController) ensureLoadBalancer(ctx context.Context, kind lo
 			return err
 		}
 		id := strings.ReplaceAll(string(o.GetUID()), "-", "")
-		s = &stack{Cluster: b.Cluster, aws: b.aws, balancerType: kind.balancerType, tags: tags{kind.stackTag: o.GetNamespace() + "/" + o.GetName()}}
+		s = &stack{
+			Cluster: b.Cluster, aws: b.aws, balancerType: kind.balancerType,
+			tags: tags{kind.stackTag: o.GetNamespace() + "/" + o.GetName()},
+		}
 		if kind.balancerType == "" {
 			s.name, s.tags[b.ownedTag()] = "a"+id[:31], "owned"
 		} else {
@@ -164,7 +169,8 @@ func (b *loadBalancerController) deleteLoadBalancer(ctx context.Context, kind lo
 	// Only the annotation stops the real controller. If just the attribute is set, it clears that and deletes the load
 	// balancer.
 	if kind.hasDeletionProtection(o) {
-		return fmt.Errorf("deletion_protection is enabled, cannot delete the %s: %s", strings.ToLower(o.GetKind()), o.GetName())
+		return fmt.Errorf("deletion_protection is enabled, cannot delete the %s: %s",
+			strings.ToLower(o.GetKind()), o.GetName())
 	}
 	if s := b.stacks[o.GetUID()]; s != nil {
 		if err := s.deleteBinding(ctx, o.GetNamespace()); err != nil {

@@ -63,8 +63,10 @@ func (s *stack) createClassic(ctx context.Context) error {
 	err := ensureCreated(&s.balancer, func() (*string, error) {
 		out, err := s.aws.elb.CreateLoadBalancer(ctx, &elb.CreateLoadBalancerInput{
 			LoadBalancerName: &s.name, Subnets: s.aws.subnets, SecurityGroups: []string{s.securityGroup},
-			Listeners: []elbtypes.Listener{{Protocol: new("TCP"), LoadBalancerPort: 80, InstancePort: new(int32(30080))}},
-			Tags:      convertTags(s.tags, func(k, v *string) elbtypes.Tag { return elbtypes.Tag{Key: k, Value: v} }),
+			Listeners: []elbtypes.Listener{
+				{Protocol: new("TCP"), LoadBalancerPort: 80, InstancePort: new(int32(30080))},
+			},
+			Tags: convertTags(s.tags, func(k, v *string) elbtypes.Tag { return elbtypes.Tag{Key: k, Value: v} }),
 		})
 		if err != nil {
 			return nil, err
@@ -100,7 +102,8 @@ func (s *stack) createV2(ctx context.Context) error {
 	}
 	err = ensureCreated(&s.balancer, func() (*string, error) {
 		out, err := s.aws.elbv2.CreateLoadBalancer(ctx, &elbv2.CreateLoadBalancerInput{
-			Name: &s.name, Type: s.balancerType, Subnets: s.aws.subnets, SecurityGroups: []string{s.securityGroup}, Tags: labels,
+			Name: &s.name, Type: s.balancerType, Subnets: s.aws.subnets,
+			SecurityGroups: []string{s.securityGroup}, Tags: labels,
 		})
 		if err != nil {
 			return nil, err
@@ -116,7 +119,9 @@ func (s *stack) createV2(ctx context.Context) error {
 	return ensureCreated(&s.listener, func() (*string, error) {
 		out, err := s.aws.elbv2.CreateListener(ctx, &elbv2.CreateListenerInput{
 			LoadBalancerArn: &s.balancer, Protocol: protocol, Port: port, Tags: labels,
-			DefaultActions: []elbv2types.Action{{Type: elbv2types.ActionTypeEnumForward, TargetGroupArn: &s.targetGroup}},
+			DefaultActions: []elbv2types.Action{
+				{Type: elbv2types.ActionTypeEnumForward, TargetGroupArn: &s.targetGroup},
+			},
 		})
 		if err != nil {
 			return nil, err

@@ -41,7 +41,8 @@ func (m *machine) launch(ctx context.Context, claim *object) error {
 		return &names[0], nil
 	})
 	if err == nil {
-		err = m.patch(ctx, nodeClaims, claim, fields{"status": fields{"nodeName": m.node, "providerID": m.providerID}}, "status")
+		err = m.patch(ctx, nodeClaims, claim,
+			fields{"status": fields{"nodeName": m.node, "providerID": m.providerID}}, "status")
 	}
 	m.statusWritten = err == nil
 	return err
@@ -54,8 +55,11 @@ func (m *machine) runInstance(ctx context.Context, pool, claim string) error {
 	subnet := &m.aws.subnets[0]
 	err := ensureCreated(&m.instance, func() (*string, error) {
 		out, err := m.aws.ec2.RunInstances(ctx, &ec2.RunInstancesInput{
-			ImageId: &m.image.ID, InstanceType: ec2types.InstanceTypeM5Large, MinCount: new(int32(1)), MaxCount: new(int32(1)),
-			NetworkInterfaces: []ec2types.InstanceNetworkInterfaceSpecification{{DeviceIndex: new(int32(0)), SubnetId: subnet, DeleteOnTermination: new(true)}},
+			ImageId: &m.image.ID, InstanceType: ec2types.InstanceTypeM5Large, MinCount: new(int32(1)),
+			MaxCount: new(int32(1)),
+			NetworkInterfaces: []ec2types.InstanceNetworkInterfaceSpecification{
+				{DeviceIndex: new(int32(0)), SubnetId: subnet, DeleteOnTermination: new(true)},
+			},
 			TagSpecifications: tags{
 				m.ownedTag(): "owned", poolLabel: pool, "karpenter.sh/nodeclaim": claim, "eks:eks-cluster-name": m.Name,
 			}.specificationFor(ec2types.ResourceTypeInstance),
@@ -101,7 +105,8 @@ func (m *machine) terminate(ctx context.Context) (gone bool, err error) {
 		m.node = ""
 	}
 	err = ensureDeleted(&m.networkInterface, func() error {
-		_, err := m.aws.ec2.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &m.networkInterface})
+		_, err := m.aws.ec2.DeleteNetworkInterface(ctx,
+			&ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &m.networkInterface})
 		return err
 	})
 	if err != nil {

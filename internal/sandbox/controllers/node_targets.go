@@ -19,7 +19,8 @@ import (
 )
 
 // targetNodeSelector selects the nodes that the load balancer controller sends traffic to. It ignores cordons.
-const targetNodeSelector = "!" + corev1.LabelNodeExcludeBalancers + ",!alpha.service-controller.kubernetes.io/exclude-balancer," +
+const targetNodeSelector = "!" + corev1.LabelNodeExcludeBalancers +
+	",!alpha.service-controller.kubernetes.io/exclude-balancer," +
 	"!node-role.kubernetes.io/master," + nodes.ComputeType + "!=fargate"
 
 // setNodeTargets makes the cluster's nodes the targets of an instance-mode target group.
@@ -89,13 +90,17 @@ func (s *stack) syncNodeTargets(ctx context.Context, kind loadBalancedKind, o *o
 		}
 		// The real controller works through its own binding. Here the binding has no effect, and is created only if
 		// its CRD exists.
-		_, err := s.Dynamic.Resource(targetGroupBindings).Namespace(o.GetNamespace()).Create(ctx, &object{Object: fields{
-			"apiVersion": targetGroupBindings.GroupVersion().String(), "kind": "TargetGroupBinding",
-			"metadata": fields{"name": s.name, "labels": fields{
-				kind.stackTag + "-namespace": o.GetNamespace(), kind.stackTag + "-name": o.GetName(),
-			}},
-			"spec": fields{"targetGroupARN": s.targetGroup, "targetType": "instance", "serviceRef": fields{"name": o.GetName()}},
-		}}, metav1.CreateOptions{})
+		_, err := s.Dynamic.Resource(targetGroupBindings).Namespace(o.GetNamespace()).
+			Create(ctx, &object{Object: fields{
+				"apiVersion": targetGroupBindings.GroupVersion().String(), "kind": "TargetGroupBinding",
+				"metadata": fields{"name": s.name, "labels": fields{
+					kind.stackTag + "-namespace": o.GetNamespace(), kind.stackTag + "-name": o.GetName(),
+				}},
+				"spec": fields{
+					"targetGroupARN": s.targetGroup, "targetType": "instance",
+					"serviceRef": fields{"name": o.GetName()},
+				},
+			}}, metav1.CreateOptions{})
 		if ignoreStale(err) != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}
@@ -123,5 +128,6 @@ func (s *stack) deleteBinding(ctx context.Context, namespace string) error {
 	if !s.bound {
 		return nil
 	}
-	return ignoreStale(s.Dynamic.Resource(targetGroupBindings).Namespace(namespace).Delete(ctx, s.name, metav1.DeleteOptions{}))
+	return ignoreStale(s.Dynamic.Resource(targetGroupBindings).Namespace(namespace).
+		Delete(ctx, s.name, metav1.DeleteOptions{}))
 }

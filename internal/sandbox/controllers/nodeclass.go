@@ -35,7 +35,9 @@ type classStatus struct {
 func (s classStatus) amisReady() metav1.Condition {
 	switch {
 	case s.unsupported != "":
-		return metav1.Condition{Type: "AMIsReady", Status: metav1.ConditionFalse, Reason: "UnsupportedAlias", Message: s.unsupported}
+		return metav1.Condition{
+			Type: "AMIsReady", Status: metav1.ConditionFalse, Reason: "UnsupportedAlias", Message: s.unsupported,
+		}
 	case s.image.ID == "":
 		return metav1.Condition{Type: "AMIsReady", Status: metav1.ConditionUnknown, Reason: "AwaitingReconciliation"}
 	}
@@ -95,12 +97,15 @@ func aliasParameter(alias, version string) string {
 	case "al2":
 		return optimized + "/amazon-linux-2/" + folder("amazon-eks-node") + "/image_id"
 	case "al2023":
-		return optimized + "/amazon-linux-2023/x86_64/standard/" + folder("amazon-eks-node-al2023-x86_64-standard") + "/image_id"
+		return optimized + "/amazon-linux-2023/x86_64/standard/" +
+			folder("amazon-eks-node-al2023-x86_64-standard") + "/image_id"
 	case "bottlerocket":
-		return "/aws/service/bottlerocket/aws-k8s-" + version + "/x86_64/" + strings.TrimLeft(release, "v") + "/image_id"
+		return "/aws/service/bottlerocket/aws-k8s-" + version + "/x86_64/" +
+			strings.TrimLeft(release, "v") + "/image_id"
 	}
 	year := strings.TrimPrefix(family, "windows")
-	return "/aws/service/ami-windows-latest/Windows_Server-" + year + "-English-Core-EKS_Optimized-" + version + "/image_id"
+	return "/aws/service/ami-windows-latest/Windows_Server-" + year + "-English-Core-EKS_Optimized-" +
+		version + "/image_id"
 }
 
 // resolvePinnedImage returns the image that the terms select. If they do not reveal a minor, it records the cluster's
@@ -122,7 +127,9 @@ func (k *karpenter) imageFor(pool *object, classes []object) (images.Image, meta
 		return images.Optimized(k.Version()), trueCondition("NodeClassReady")
 	}
 	unready := func(reason, message string) (images.Image, metav1.Condition) {
-		return images.Image{}, metav1.Condition{Type: "NodeClassReady", Status: metav1.ConditionFalse, Reason: reason, Message: message}
+		return images.Image{}, metav1.Condition{
+			Type: "NodeClassReady", Status: metav1.ConditionFalse, Reason: reason, Message: message,
+		}
 	}
 	at := slices.IndexFunc(classes, func(class object) bool { return class.GetName() == name })
 	if at < 0 {

@@ -41,7 +41,8 @@ func (c Cluster) forEach(ctx context.Context, r resource, visit func(*object) er
 func (c Cluster) patch(ctx context.Context, r resource, o metav1.Object, change fields, subresource ...string) error {
 	data, err := json.Marshal(change)
 	if err == nil {
-		_, err = c.Dynamic.Resource(r).Namespace(o.GetNamespace()).Patch(ctx, o.GetName(), types.MergePatchType, data, metav1.PatchOptions{}, subresource...)
+		_, err = c.Dynamic.Resource(r).Namespace(o.GetNamespace()).
+			Patch(ctx, o.GetName(), types.MergePatchType, data, metav1.PatchOptions{}, subresource...)
 	}
 	return err
 }

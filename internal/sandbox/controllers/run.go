@@ -73,15 +73,20 @@ func (c Cluster) Run(ctx context.Context) {
 				// The next reconcile retries, so log a persistent failure only once.
 				if err := reconcile(ctx); err != nil && ctx.Err() == nil && err.Error() != last {
 					last = err.Error()
-					slog.Warn("a simulated controller will try again", "cluster", c.Name, "controller", name, "error", err)
+					slog.Warn("a simulated controller will try again", "cluster", c.Name, "controller",
+						name, "error", err)
 				}
 			}, period)
 		})
 	}
 	const quick, slow = 250 * time.Millisecond, 500 * time.Millisecond
 	start(balancerPod, quick, runs(balancerPod), newLoadBalancerController(c, controllerKinds).reconcileWithBindings)
-	start("in-tree", quick, func() bool { return triggers.has(classicServiceTrigger) }, newLoadBalancerController(c, classicKinds).reconcile)
-	start(volumePod, quick, func() bool { return triggers.has(storageTrigger) && runs(volumePod)() }, newVolumeProvisioner(c).reconcile)
+	start("in-tree", quick, func() bool {
+		return triggers.has(classicServiceTrigger)
+	}, newLoadBalancerController(c, classicKinds).reconcile)
+	start(volumePod, quick, func() bool {
+		return triggers.has(storageTrigger) && runs(volumePod)()
+	}, newVolumeProvisioner(c).reconcile)
 	// Karpenter needs CoreDNS to resolve EC2's endpoint, and may itself remove the nodes that CoreDNS runs on.
 	karpenterWorks := func() bool {
 		return slices.ContainsFunc(podsOf(karpenterPod), func(pod *corev1.Pod) bool {
@@ -100,7 +105,9 @@ func (c Cluster) Run(ctx context.Context) {
 }
 
 func (c Cluster) recordEvent(operation, resource string) {
-	c.Events.Append(journal.Event{Time: time.Now(), Cluster: c.Name, Operation: operation, Resource: resource, Phase: journal.Successful})
+	c.Events.Append(journal.Event{
+		Time: time.Now(), Cluster: c.Name, Operation: operation, Resource: resource, Phase: journal.Successful,
+	})
 }
 
 // ownedTag returns the key of the tag whose value "owned" marks the cluster's resources.

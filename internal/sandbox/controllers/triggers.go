@@ -33,7 +33,8 @@ type watchFunc func(context.Context, metav1.ListOptions) (watch.Interface, error
 func watchTriggers(ctx context.Context, tasks *sync.WaitGroup, client kubernetes.Interface) *triggerIndex {
 	d, core := &triggerIndex{}, client.CoreV1()
 	watches := []watchFunc{
-		core.Pods("").Watch, core.Services("").Watch, core.PersistentVolumeClaims("").Watch, core.PersistentVolumes().Watch,
+		core.Pods("").Watch, core.Services("").Watch, core.PersistentVolumeClaims("").Watch,
+		core.PersistentVolumes().Watch,
 	}
 	for i, open := range watches {
 		tasks.Go(func() {

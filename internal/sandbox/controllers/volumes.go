@@ -34,7 +34,10 @@ type volumeProvisioner struct {
 }
 
 func newVolumeProvisioner(c Cluster) *volumeProvisioner {
-	return &volumeProvisioner{Cluster: c, aws: newAWSClients(c), created: map[types.UID]string{}, deleted: map[types.UID]bool{}, deletions: deletionTimes{}}
+	return &volumeProvisioner{
+		Cluster: c, aws: newAWSClients(c), created: map[types.UID]string{}, deleted: map[types.UID]bool{},
+		deletions: deletionTimes{},
+	}
 }
 
 func (v *volumeProvisioner) reconcile(ctx context.Context) error {
@@ -43,7 +46,8 @@ func (v *volumeProvisioner) reconcile(ctx context.Context) error {
 		return err
 	}
 	for i := range claims.Items {
-		if claim := &claims.Items[i]; claim.Spec.VolumeName == "" && claim.Spec.StorageClassName != nil && *claim.Spec.StorageClassName != "" && !isDeleting(claim) {
+		if claim := &claims.Items[i]; claim.Spec.VolumeName == "" && claim.Spec.StorageClassName != nil &&
+			*claim.Spec.StorageClassName != "" && !isDeleting(claim) {
 			err = errors.Join(err, ignoreStale(v.provision(ctx, claim)))
 		}
 	}
@@ -64,11 +68,13 @@ func (v *volumeProvisioner) provision(ctx context.Context, claim *corev1.Persist
 	if v.created[claim.UID] == "" {
 		const gibibyte = 1 << 30
 		out, err := v.aws.ec2.CreateVolume(ctx, &ec2.CreateVolumeInput{
-			AvailabilityZone: &zone, VolumeType: ec2types.VolumeTypeGp3, Size: new(int32((size.Value() + gibibyte - 1) / gibibyte)),
+			AvailabilityZone: &zone, VolumeType: ec2types.VolumeTypeGp3,
+			Size: new(int32((size.Value() + gibibyte - 1) / gibibyte)),
 			TagSpecifications: tags{
 				"ebs.csi.aws.com/cluster": "true", "ebs.csi.aws.com/cluster-name": v.Name, v.ownedTag(): "owned",
 				"CSIVolumeName": name, "kubernetes.io/created-for/pv/name": name,
-				"kubernetes.io/created-for/pvc/name": claim.Name, "kubernetes.io/created-for/pvc/namespace": claim.Namespace,
+				"kubernetes.io/created-for/pvc/name":      claim.Name,
+				"kubernetes.io/created-for/pvc/namespace": claim.Namespace,
 			}.specificationFor(ec2types.ResourceTypeVolume),
 		})
 		if err != nil {
@@ -80,9 +86,13 @@ func (v *volumeProvisioner) provision(ctx context.Context, claim *corev1.Persist
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{provisionedBy: ebsDriver}},
 		Spec: corev1.PersistentVolumeSpec{
-			Capacity: corev1.ResourceList{corev1.ResourceStorage: *size}, AccessModes: claim.Spec.AccessModes, VolumeMode: claim.Spec.VolumeMode,
+			Capacity: corev1.ResourceList{corev1.ResourceStorage: *size}, AccessModes: claim.Spec.AccessModes,
+			VolumeMode:       claim.Spec.VolumeMode,
 			StorageClassName: class.Name, PersistentVolumeReclaimPolicy: *class.ReclaimPolicy,
-			ClaimRef: &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			ClaimRef: &corev1.ObjectReference{
+				APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name,
+				UID: claim.UID,
+			},
 			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 				MatchExpressions: []corev1.NodeSelectorRequirement{
 					{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}},
@@ -104,7 +114,9 @@ func (v *volumeProvisioner) provision(ctx context.Context, claim *corev1.Persist
 }
 
 // zoneFor returns the zone of a claim's volume, or nothing while the claim waits for its first pod.
-func (v *volumeProvisioner) zoneFor(ctx context.Context, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (string, error) {
+func (v *volumeProvisioner) zoneFor(
+	ctx context.Context, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass,
+) (string, error) {
 	if *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer {
 		name := claim.Annotations[selectedNode]
 		if name == "" {
@@ -114,7 +126,8 @@ func (v *volumeProvisioner) zoneFor(ctx context.Context, claim *corev1.Persisten
 		if apierrors.IsNotFound(err) {
 			// This makes the scheduler choose again.
 			delete(claim.Annotations, selectedNode)
-			_, err = v.Client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{})
+			_, err = v.Client.CoreV1().PersistentVolumeClaims(claim.Namespace).
+				Update(ctx, claim, metav1.UpdateOptions{})
 			return "", err
 		} else if err != nil {
 			return "", err

@@ -89,5 +89,6 @@ func (h *Host) deleteKeys(prefix string) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	// "0" sorts right after "/". A failure only wastes space, since no prefix is used twice.
-	_, _ = h.etcd.Server.DeleteRange(ctx, &etcdserverpb.DeleteRangeRequest{Key: []byte(prefix + "/"), RangeEnd: []byte(prefix + "0")})
+	_, _ = h.etcd.Server.DeleteRange(ctx,
+		&etcdserverpb.DeleteRangeRequest{Key: []byte(prefix + "/"), RangeEnd: []byte(prefix + "0")})
 }

@@ -46,7 +46,8 @@ func newPKI() (PKI, error) {
 	}
 	servingDER, err := x509.CreateCertificate(rand.Reader, serving, ca, key.Public(), caKey)
 	return PKI{
-		CA: encodePEM("CERTIFICATE", caDER), Cert: encodePEM("CERTIFICATE", servingDER), Key: keyPEM, authority: ca, signer: caKey,
+		CA: encodePEM("CERTIFICATE", caDER), Cert: encodePEM("CERTIFICATE", servingDER), Key: keyPEM, authority: ca,
+		signer: caKey,
 	}, err
 }
 

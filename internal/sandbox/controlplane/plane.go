@@ -54,7 +54,9 @@ func (h *Host) newPlane(name string, prepare func(*Plane) error) (*Plane, error)
 		return nil, err
 	}
 	id := strings.ToLower(rand.Text()[:8])
-	p := &Plane{host: h, id: id, dir: filepath.Join(h.dir, "clusters", name+"-"+id), port: port, stopLoggingExits: func() {}}
+	p := &Plane{
+		host: h, id: id, dir: filepath.Join(h.dir, "clusters", name+"-"+id), port: port, stopLoggingExits: func() {},
+	}
 	if err = p.createCredentials(); err == nil {
 		err = prepare(p)
 	}
@@ -168,7 +170,9 @@ func (p *Plane) start(ctx context.Context, version string) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		process, err := proc.Start(proc.Command{Path: p.host.programPath(version, name), Args: args, Env: environment, Dir: p.dir})
+		process, err := proc.Start(proc.Command{
+			Path: p.host.programPath(version, name), Args: args, Env: environment, Dir: p.dir,
+		})
 		if err == nil {
 			p.processes = append(p.processes, process)
 		}
@@ -183,7 +187,8 @@ func (p *Plane) start(ctx context.Context, version string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(launch("kube-controller-manager", controllerManagerArgs), launch("kube-scheduler", schedulerArgs))
+	return errors.Join(launch("kube-controller-manager", controllerManagerArgs),
+		launch("kube-scheduler", schedulerArgs))
 }
 
 // logUnexpectedExits logs a process that exits by itself, which would otherwise show only as a hang.

@@ -35,7 +35,9 @@ func (p *Plane) relayTo(ctx context.Context, version string) error {
 		return err
 	}
 	// client-go keeps one transport for each certificate authority, so relays share their connections.
-	transport, err := rest.TransportFor(&rest.Config{TLSClientConfig: shared.Config.TLSClientConfig, DisableCompression: true})
+	transport, err := rest.TransportFor(&rest.Config{
+		TLSClientConfig: shared.Config.TLSClientConfig, DisableCompression: true,
+	})
 	if err != nil {
 		return err
 	}

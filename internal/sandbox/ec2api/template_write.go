@@ -41,11 +41,14 @@ func (t *Templates) write(ctx context.Context, scope awsapi.Scope, form url.Valu
 	request := form.Encode()
 	switch first, repeated := t.replies[token]; {
 	case len(token.token) > 128:
-		return awsapi.Reply{}, badRequest("InvalidParameterValue", "The client token must not be longer than 128 characters.")
+		return awsapi.Reply{}, badRequest("InvalidParameterValue",
+			"The client token must not be longer than 128 characters.")
 	case form.Has("LaunchTemplateId") && form.Has("LaunchTemplateName"):
-		return awsapi.Reply{}, badRequest("InvalidParameterCombination", "Either provide launch template ID or launch template name.")
+		return awsapi.Reply{}, badRequest("InvalidParameterCombination",
+			"Either provide launch template ID or launch template name.")
 	case repeated && first.request != request:
-		return awsapi.Reply{}, badRequest("IdempotentParameterMismatch", "The client token has already been used with different parameters.")
+		return awsapi.Reply{}, badRequest("IdempotentParameterMismatch",
+			"The client token has already been used with different parameters.")
 	case repeated:
 		return first.reply, nil
 	}
@@ -78,13 +81,16 @@ func (t *Templates) write(ctx context.Context, scope awsapi.Scope, form url.Valu
 
 // inheritSourceVersion adds to the form each top-level field of the source version that the request omits.
 func (t *Templates) inheritSourceVersion(ctx context.Context, scope awsapi.Scope, form url.Values) error {
-	ref := TemplateRef{ID: form.Get("LaunchTemplateId"), Name: form.Get("LaunchTemplateName"), Version: form.Get("SourceVersion")}
+	ref := TemplateRef{
+		ID: form.Get("LaunchTemplateId"), Name: form.Get("LaunchTemplateName"), Version: form.Get("SourceVersion"),
+	}
 	if ref.Version == "" {
 		return nil
 	}
 	source, err := t.Describe(ctx, scope, ref)
 	if errors.Is(err, ErrNoTemplate) {
-		return badRequest("InvalidLaunchTemplateId.VersionNotFound", "Could not find launch template version "+ref.Version+" of "+ref.ID+ref.Name)
+		return badRequest("InvalidLaunchTemplateId.VersionNotFound",
+			"Could not find launch template version "+ref.Version+" of "+ref.ID+ref.Name)
 	} else if err != nil {
 		return err
 	}

@@ -61,7 +61,9 @@ func (v *TemplateVersion) KubernetesVersion(clusterVersion string) string {
 
 // Describe returns a launch template version. If ref names no version, it returns the default one.
 func (t *Templates) Describe(ctx context.Context, scope awsapi.Scope, ref TemplateRef) (*TemplateVersion, error) {
-	form := url.Values{"Action": {"DescribeLaunchTemplateVersions"}, "LaunchTemplateVersion.1": {cmp.Or(ref.Version, "$Default")}}
+	form := url.Values{
+		"Action": {"DescribeLaunchTemplateVersions"}, "LaunchTemplateVersion.1": {cmp.Or(ref.Version, "$Default")},
+	}
 	if ref.ID != "" {
 		form.Set("LaunchTemplateId", ref.ID)
 	} else {
@@ -72,7 +74,8 @@ func (t *Templates) Describe(ctx context.Context, scope awsapi.Scope, ref Templa
 	}
 	err := t.Moto.EC2(ctx, scope, form, &out)
 	// moto answers 500 for some versions that do not exist.
-	if _, refused := errors.AsType[*awsapi.Error](err); refused || err == nil && (len(out.Versions) != 1 || ref.Version == "0") {
+	if _, refused := errors.AsType[*awsapi.Error](err); refused || err == nil &&
+		(len(out.Versions) != 1 || ref.Version == "0") {
 		return nil, ErrNoTemplate
 	} else if err != nil {
 		return nil, err
@@ -86,7 +89,9 @@ type TemplateContent struct {
 }
 
 // Create makes a scenario's launch template, whose default is its first version, and returns its name.
-func (t *Templates) Create(ctx context.Context, scope awsapi.Scope, prefix string, versions ...TemplateContent) (string, error) {
+func (t *Templates) Create(
+	ctx context.Context, scope awsapi.Scope, prefix string, versions ...TemplateContent,
+) (string, error) {
 	// The suffix lets a cluster be removed and added again.
 	name := fmt.Sprintf("%.80s-%s", prefix, rand.Text()[:6])
 	action := createTemplate

@@ -37,7 +37,8 @@ func (c *cluster) entryARN(e access.Entry) string {
 // checkAccessEntriesAllowed returns an error if the cluster cannot accept this access entry call now.
 func (r *request) checkAccessEntriesAllowed() error {
 	if r.cluster.shape.Access.Mode == access.ConfigMap {
-		return invalidRequest("The cluster's authentication mode must be set to one of [API, API_AND_CONFIG_MAP] to perform this operation.")
+		return invalidRequest("The cluster's authentication mode must be set to one of [API, " +
+			"API_AND_CONFIG_MAP] to perform this operation.")
 	}
 	if r.Write {
 		return r.cluster.checkWritable(r.Operation)
@@ -50,7 +51,8 @@ func (r *request) entry() (access.Entry, error) {
 	if err := r.checkAccessEntriesAllowed(); err != nil || ok {
 		return e, err
 	}
-	return e, notFound("The specified principalArn could not be found. You can view your available access entries with 'list-access-entries'.")
+	return e, notFound("The specified principalArn could not be found. You can view your available access entries " +
+		"with 'list-access-entries'.")
 }
 
 func (s *Service) describeAccessEntry(r *request) (any, error) {
@@ -59,8 +61,11 @@ func (s *Service) describeAccessEntry(r *request) (any, error) {
 		return nil, err
 	}
 	return wrap("accessEntry", entryShape{
-		entrySettings: entrySettings{e.PrincipalARN, e.Type, e.Username, append([]string{}, e.Groups...), editedCopy(e.Tags, nil, nil)},
-		ARN:           r.cluster.entryARN(e), ClusterName: r.Cluster, CreatedAt: timestamp{e.Created}, ModifiedAt: timestamp{e.Modified},
+		entrySettings: entrySettings{
+			e.PrincipalARN, e.Type, e.Username, append([]string{}, e.Groups...), editedCopy(e.Tags, nil, nil),
+		},
+		ARN: r.cluster.entryARN(e), ClusterName: r.Cluster, CreatedAt: timestamp{e.Created},
+		ModifiedAt: timestamp{e.Modified},
 	}), nil
 }
 
@@ -88,7 +93,8 @@ func (s *Service) createAccessEntry(r *request, in entrySettings) (any, error) {
 	case !valid:
 		return nil, invalidParameter("The principalArn parameter format is not valid")
 	case strings.Contains(p.ARN, ":role/aws-service-role/"):
-		return nil, invalidParameter("The caller is not allowed to modify access entries with a principalArn value of a Service Linked Role")
+		return nil, invalidParameter(
+			"The caller is not allowed to modify access entries with a principalArn value of a Service Linked Role")
 	case !access.IsKnownType(kind):
 		return nil, invalidParameter("The type %s is not valid", kind)
 	case kind != access.Standard && (!p.IsRole || p.Account != r.cluster.key.account):
@@ -122,9 +128,11 @@ func (s *Service) putEntry(r *request, e access.Entry, in entrySettings) (any, e
 	}
 	switch i := slices.IndexFunc(in.Groups, func(group string) bool { return strings.HasPrefix(group, "system:") }); {
 	case e.Type != access.Standard && (in.Username != "" || len(in.Groups) > 0):
-		return nil, invalidParameter("Setting the username or kubernetesGroups is not allowed for an access entry of type %s", e.Type)
+		return nil, invalidParameter(
+			"Setting the username or kubernetesGroups is not allowed for an access entry of type %s", e.Type)
 	case i >= 0:
-		return nil, invalidParameter("The kubernetes group name %s is invalid, it cannot start with system:", in.Groups[i])
+		return nil, invalidParameter("The kubernetes group name %s is invalid, it cannot start with system:",
+			in.Groups[i])
 	case reserved(in.Username):
 		return nil, invalidParameter("The username must not begin with system:, eks:, aws:, amazon: or iam:")
 	case e.Type == access.Standard:

@@ -42,7 +42,8 @@ func (s *Service) associateAccessPolicy(r *request, in policyInput) (any, error)
 	case err != nil:
 		return nil, err
 	case e.Type != access.Standard:
-		return nil, invalidParameter("This operation can only be performed on Access Entries with a type of \"STANDARD\".")
+		return nil,
+			invalidParameter("This operation can only be performed on Access Entries with a type of \"STANDARD\".")
 	case !access.IsKnownPolicy(in.PolicyARN):
 		return nil, notFound("The specified policyArn could not be found.")
 	case in.Scope.Type != "cluster" && in.Scope.Type != "namespace":
@@ -50,7 +51,9 @@ func (s *Service) associateAccessPolicy(r *request, in policyInput) (any, error)
 	case (in.Scope.Type == "namespace") != (len(in.Scope.Namespaces) > 0):
 		return nil, invalidParameter("Namespaces must be given for an accessScope of type namespace, and only then")
 	}
-	a := access.Association{PolicyARN: in.PolicyARN, Namespaces: in.Scope.Namespaces, Created: time.Now(), Modified: time.Now()}
+	a := access.Association{
+		PolicyARN: in.PolicyARN, Namespaces: in.Scope.Namespaces, Created: time.Now(), Modified: time.Now(),
+	}
 	e.Policies = slices.Clone(e.Policies) // access reviews read the old slice
 	if i := policyIndex(e, in.PolicyARN); i >= 0 {
 		a.Created = e.Policies[i].Created

@@ -57,7 +57,8 @@ func (s *Service) listAddons(r *request) (any, error) {
 func (s *Service) refreshAddonHealth(r *request) error {
 	idle := func() (*cluster, *addon) {
 		if c := s.clusters[r.key()]; c != nil && !c.light && c.plane.IsReady() {
-			if a := c.addons[r.Resource]; a != nil && a.history.running == nil && (a.shape.Status == active || a.shape.Status == degraded) {
+			if a := c.addons[r.Resource]; a != nil &&
+				a.history.running == nil && (a.shape.Status == active || a.shape.Status == degraded) {
 				return c, a
 			}
 		}
@@ -88,8 +89,9 @@ func (s *Service) refreshAddonHealth(r *request) error {
 // newAddon returns an add-on in the CREATING state.
 func (c *cluster) newAddon(name, version string) *addon {
 	return &addon{shape: addonShape{
-		Name: name, ClusterName: c.key.name, Version: version, Status: creating, Health: healthy(), CreatedAt: now(), ModifiedAt: now(),
-		ARN: c.key.arn("addon/" + c.key.name + "/" + name + "/" + uuid.NewString()),
+		Name: name, ClusterName: c.key.name, Version: version, Status: creating, Health: healthy(), CreatedAt: now(),
+		ModifiedAt: now(),
+		ARN:        c.key.arn("addon/" + c.key.name + "/" + name + "/" + uuid.NewString()),
 	}}
 }
 
@@ -107,7 +109,9 @@ func (a addonShape) with(in addonInput) addonShape {
 func (a addonShape) workload() (workloads.Addon, error) {
 	values, err := workloads.ParseValues(a.Values)
 	if err = cmp.Or(a.checkValues(), err); err != nil {
-		return workloads.Addon{}, invalidParameter("ConfigurationValue provided in request is not supported: Json schema validation failed with error: %v", err)
+		return workloads.Addon{},
+			invalidParameter("ConfigurationValue provided in request is not supported: "+
+				"Json schema validation failed with error: %v", err)
 	}
 	return workloads.Addon{Name: a.Name, Version: a.Version, RoleARN: a.RoleARN, Values: values}, nil
 }
@@ -120,7 +124,8 @@ func (s *Service) checkAddon(c *cluster, a addonShape, resolution workloads.Reso
 		err = invalidParameter("Addon %s specified is not supported in %s kubernetes version", a.Name, c.shape.Version)
 	case !s.config.Catalog.IsCompatible(a.Name, a.Version, c.shape.Version):
 		err = invalidParameter("Addon version specified is not supported")
-	case !slices.Contains([]workloads.Resolution{"", workloads.None, workloads.Overwrite, workloads.Preserve}, resolution):
+	case !slices.Contains([]workloads.Resolution{"", workloads.None, workloads.Overwrite, workloads.Preserve},
+		resolution):
 		err = invalidParameter("resolveConflicts must be NONE, OVERWRITE or PRESERVE")
 	case a.RoleARN != "":
 		_, err = parseRole("serviceAccountRoleArn", a.RoleARN, c.key.account)

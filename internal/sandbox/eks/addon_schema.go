@@ -76,7 +76,9 @@ func (s *Service) describeAddonConfiguration(r *request) (any, error) {
 	if !slices.ContainsFunc(addon.Versions, func(v scenario.CatalogVersion) bool { return v.Version == build }) {
 		return nil, notFound("Addon %s with version %s was not found", name, build)
 	}
-	return map[string]string{"addonName": name, "addonVersion": build, "configurationSchema": valuesSchema(name, build)}, nil
+	return map[string]string{
+		"addonName": name, "addonVersion": build, "configurationSchema": valuesSchema(name, build),
+	}, nil
 }
 
 // checkValues validates the add-on's values against the schema of its version.

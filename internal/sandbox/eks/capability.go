@@ -59,7 +59,8 @@ func (s *Service) describeCapability(r *request) (any, error) {
 }
 
 func (s *Service) listCapabilities(r *request) (any, error) {
-	return page(s, r, "capabilities", slices.Collect(maps.Values(r.cluster.capabilities)), func(p *capability) string { return p.Name })
+	return page(s, r, "capabilities", slices.Collect(maps.Values(r.cluster.capabilities)),
+		func(p *capability) string { return p.Name })
 }
 
 func (in capabilitySettings) validate(account string) error {
@@ -84,8 +85,10 @@ func (s *Service) createCapability(r *request, in capabilitySettings) (any, erro
 		return nil, inUse("Cluster %s already has a capability with this name or type", c.key.name)
 	}
 	p := &capability{
-		capabilitySettings: in, ClusterName: c.key.name, Version: "1.0.0", CreatedAt: now(), ModifiedAt: now(), Status: creating, Health: healthy(),
-		ARN: c.key.arn("capability/" + c.key.name + "/" + strings.ToLower(in.Type) + "/" + in.Name + "/" + uuid.NewString()),
+		capabilitySettings: in, ClusterName: c.key.name, Version: "1.0.0", CreatedAt: now(), ModifiedAt: now(),
+		Status: creating, Health: healthy(),
+		ARN: c.key.arn("capability/" + c.key.name + "/" + strings.ToLower(in.Type) + "/" + in.Name + "/" +
+			uuid.NewString()),
 	}
 	c.capabilities[in.Name] = p
 	s.start(r, operation{
@@ -107,7 +110,8 @@ func (s *Service) deleteCapability(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.checkWritable("DeleteCapability"), checkDeletable("Capability", p.Name, p.Status, updateHistory{})); err != nil {
+	if err := cmp.Or(c.checkWritable("DeleteCapability"),
+		checkDeletable("Capability", p.Name, p.Status, updateHistory{})); err != nil {
 		return nil, err
 	}
 	p.Status, p.ModifiedAt = deleting, now()

@@ -24,17 +24,20 @@ type versionInfo struct {
 func (s *Service) describeClusterVersions(r *request) (any, error) {
 	wanted := r.query["clusterVersions"]
 	// As in EKS, unsupported versions are listed only on request.
-	all := r.query.Get("includeAll") == "true" || len(wanted) > 0 || r.query.Has("versionStatus") || r.query.Has("status")
+	all := r.query.Get("includeAll") == "true" || len(wanted) > 0 || r.query.Has("versionStatus") ||
+		r.query.Has("status")
 	var found []versionInfo
 	for _, v := range s.config.Catalog.Versions {
 		info := versionInfo{
-			Version: v.Version, Type: "eks", PlatformVersion: platformVersion(v.Version), Patch: catalog.PatchVersion(v.Version),
+			Version: v.Version, Type: "eks", PlatformVersion: platformVersion(v.Version),
+			Patch:   catalog.PatchVersion(v.Version),
 			Default: v.Version == s.config.Catalog.DefaultVersion(),
 			Status:  strings.ToLower(strings.ReplaceAll(v.Status, "_", "-")), VersionStatus: v.Status,
 			StandardEnds: parseDate(v.StandardEnds), ExtendedEnds: parseDate(v.ExtendedEnds),
 		}
 		if (all || v.Status != "UNSUPPORTED") && (info.Default || r.query.Get("defaultOnly") != "true") &&
-			r.matchesFilter("clusterVersions", v.Version) && r.matchesFilter("versionStatus", v.Status) && r.matchesFilter("status", info.Status) {
+			r.matchesFilter("clusterVersions", v.Version) && r.matchesFilter("versionStatus", v.Status) &&
+			r.matchesFilter("status", info.Status) {
 			found = append(found, info)
 		}
 	}
@@ -79,14 +82,17 @@ func (s *Service) describeAddonVersions(r *request) (any, error) {
 			build := addonVersionInfo{Version: v.Version, Architecture: []string{"amd64", "arm64"}}
 			for _, minor := range v.Kubernetes {
 				if r.matchesFilter("kubernetesVersion", minor) {
-					build.Compatibilities = append(build.Compatibilities, compatibility{minor, []string{"*"}, slices.Contains(v.DefaultFor, minor)})
+					build.Compatibilities = append(build.Compatibilities, compatibility{
+						minor, []string{"*"}, slices.Contains(v.DefaultFor, minor),
+					})
 				}
 			}
 			if len(build.Compatibilities) > 0 {
 				info.Versions = append(info.Versions, build)
 			}
 		}
-		if len(info.Versions) > 0 && r.matchesFilter("addonName", a.Name) && r.matchesFilter("owners", info.Owner) && r.matchesFilter("publishers", info.Publisher) {
+		if len(info.Versions) > 0 && r.matchesFilter("addonName", a.Name) && r.matchesFilter("owners", info.Owner) &&
+			r.matchesFilter("publishers", info.Publisher) {
 			found = append(found, info)
 		}
 	}

@@ -26,7 +26,8 @@ type createClusterInput struct {
 func (s *Service) createCluster(r *request, in createClusterInput) (any, error) {
 	in.Version = cmp.Or(in.Version, s.config.Catalog.DefaultVersion())
 	in.setDefaults()
-	if err := cmp.Or(in.validate(r.Caller.Account), in.checkAutoMode(r.Caller.Account), checkEncryption(in.Encryption), in.Logging.validate()); err != nil {
+	if err := cmp.Or(in.validate(r.Caller.Account), in.checkAutoMode(r.Caller.Account), checkEncryption(in.Encryption),
+		in.Logging.validate()); err != nil {
 		return nil, err
 	}
 	if err := s.checkVersion(in.Version, in.UpgradePolicy); err != nil {
@@ -97,7 +98,9 @@ func (c *clusterSettings) setDefaults() {
 func (c *clusterSettings) validate(account string) error {
 	switch {
 	case !scenario.NamePattern.MatchString(c.Name):
-		return invalidParameter("The name parameter contains invalid characters. It should begin with letter or digit and can have any of the following characters: the set of Unicode letters, digits, hyphens and underscores.")
+		return invalidParameter("The name parameter contains invalid characters. " +
+			"It should begin with letter or digit and can have any of the following characters: " +
+			"the set of Unicode letters, digits, hyphens and underscores.")
 	case len(c.VPC.SubnetIDs) < 2:
 		return invalidParameter("Subnets specified must be in at least two different AZs")
 	case !*c.VPC.PublicAccess && !c.VPC.PrivateAccess:
@@ -111,7 +114,8 @@ func (c *clusterSettings) validate(account string) error {
 	case !slices.Contains(scenario.AuthenticationModes, string(c.Access.Mode)):
 		return invalidParameter("authenticationMode must be one of %v", scenario.AuthenticationModes)
 	case c.Access.Mode == access.ConfigMap && c.Access.CreatorAdmin != nil && !*c.Access.CreatorAdmin:
-		return invalidParameter("bootstrapClusterCreatorAdminPermissions must be true if cluster authentication mode is set to CONFIG_MAP")
+		return invalidParameter(
+			"bootstrapClusterCreatorAdminPermissions must be true if cluster authentication mode is set to CONFIG_MAP")
 	case c.UpgradePolicy.SupportType != "STANDARD" && c.UpgradePolicy.SupportType != "EXTENDED":
 		return invalidParameter("supportType must be STANDARD or EXTENDED")
 	}
@@ -130,7 +134,8 @@ func parseRole(field, arn, account string) (iam.Principal, error) {
 		return role, invalidParameter("The %s %q is not the ARN of an IAM role", field, arn)
 	}
 	if role.Account != account {
-		return role, awsapi.Errorf(http.StatusForbidden, "AccessDeniedException", "Cross-account pass role is not allowed.")
+		return role, awsapi.Errorf(http.StatusForbidden, "AccessDeniedException",
+			"Cross-account pass role is not allowed.")
 	}
 	return role, nil
 }
@@ -143,7 +148,8 @@ func (s *Service) checkVersion(version string, policy upgradePolicy) error {
 		return v.Version == version && v.Status == "EXTENDED_SUPPORT"
 	})
 	if extended && policy.SupportType == "STANDARD" {
-		return invalidParameter("Kubernetes version %s is in extended support, which needs the upgrade policy EXTENDED", version)
+		return invalidParameter("Kubernetes version %s is in extended support, which needs the upgrade policy EXTENDED",
+			version)
 	}
 	if err := s.config.Host.CheckInstalled(version); err != nil {
 		return invalidParameter("%v", err)
@@ -177,7 +183,8 @@ func (s *Service) clusterNames(r *request) (names []string) {
 func (c *cluster) checkWritable(action string) error {
 	switch {
 	case c.history.running != nil:
-		return inUse("Cannot %s because cluster %s currently has update %s in progress", action, c.key.name, c.history.running.ID)
+		return inUse("Cannot %s because cluster %s currently has update %s in progress", action, c.key.name,
+			c.history.running.ID)
 	case time.Now().Before(c.busyUntil):
 		return inUse("Cannot %s because cluster %s currently has an update in progress", action, c.key.name)
 	case c.shape.Status == creating:
@@ -194,7 +201,8 @@ func (c *cluster) checkResourcesIdle(action string) error {
 	busy := func(kind, name string, state status, h updateHistory) error {
 		switch {
 		case h.running != nil:
-			return inUse("Cannot %s because cluster %s currently has update %s in progress on %s %s", action, c.key.name, h.running.ID, kind, name)
+			return inUse("Cannot %s because cluster %s currently has update %s in progress on %s %s", action,
+				c.key.name, h.running.ID, kind, name)
 		case state == creating, state == deleting:
 			return inUse("Cannot %s because %s %s is currently in %s state", action, kind, name, state)
 		}

@@ -15,8 +15,9 @@ import (
 
 const (
 	noChangeMessage        = "Cluster is already at the desired configuration"
-	partialAutoModeMessage = "For EKS Auto Mode, please ensure that all required configs, including computeConfig, kubernetesNetworkConfig, and blockStorage are all either fully enabled or fully disabled."
-	autoModeKind           = "AutoModeUpdate"
+	partialAutoModeMessage = "For EKS Auto Mode, please ensure that all required configs, including computeConfig, " +
+		"kubernetesNetworkConfig, and blockStorage are all either fully enabled or fully disabled."
+	autoModeKind = "AutoModeUpdate"
 )
 
 type clusterConfigInput struct {
@@ -49,7 +50,10 @@ func (in clusterConfigInput) changes() []configChange {
 	vpc := in.VPC
 	return slices.DeleteFunc([]configChange{
 		{"LoggingUpdate", in.Logging != nil, in.editLogging},
-		{"EndpointAccessUpdate", vpc.PublicAccess != nil || vpc.PrivateAccess != nil || len(vpc.PublicAccessCIDRs) > 0, in.editEndpoint},
+		{
+			"EndpointAccessUpdate", vpc.PublicAccess != nil || vpc.PrivateAccess != nil ||
+				len(vpc.PublicAccessCIDRs) > 0, in.editEndpoint,
+		},
 		{"VpcConfigUpdate", len(vpc.SubnetIDs) > 0 || vpc.SecurityGroupIDs != nil, in.editNetwork},
 		{"AccessConfigUpdate", in.Access != nil, in.editMode},
 		{"UpgradePolicyUpdate", in.UpgradePolicy != nil, in.editPolicy},
@@ -191,13 +195,17 @@ func (in clusterConfigInput) editAutoMode(c *clusterSettings) ([]param, error) {
 	}
 	next := *in.Compute
 	if role := c.Compute.NodeRoleARN; role != "" && next.NodeRoleARN != "" && next.NodeRoleARN != role {
-		return nil, invalidParameter("The nodeRoleArn cannot be changed after the compute capability of EKS Auto Mode is enabled")
+		return nil, invalidParameter(
+			"The nodeRoleArn cannot be changed after the compute capability of EKS Auto Mode is enabled")
 	}
 	next.NodePools = replaceSet(c.Compute.NodePools, append([]string{}, next.NodePools...))
 	c.Compute = next
 	c.Storage = *in.Storage
 	c.Network.LoadBalancing = *in.Network.LoadBalancing
-	return []param{jsonParam("ComputeConfig", c.Compute), jsonParam("StorageConfig", c.Storage), jsonParam("KubernetesNetworkConfig", in.Network)}, nil
+	return []param{
+		jsonParam("ComputeConfig", c.Compute), jsonParam("StorageConfig", c.Storage),
+		jsonParam("KubernetesNetworkConfig", in.Network),
+	}, nil
 }
 
 func (c *clusterSettings) checkAutoMode(account string) error {
@@ -205,7 +213,8 @@ func (c *clusterSettings) checkAutoMode(account string) error {
 	case c.Storage.Block.Enabled != on || c.Network.LoadBalancing.Enabled != on:
 		return invalidParameter(partialAutoModeMessage)
 	case on && c.Access.Mode == access.ConfigMap:
-		return invalidParameter("EKS Auto Mode is only supported with the API_AND_CONFIG_MAP or API authentication mode.")
+		return invalidParameter(
+			"EKS Auto Mode is only supported with the API_AND_CONFIG_MAP or API authentication mode.")
 	case slices.ContainsFunc(pools, func(pool string) bool { return pool != "system" && pool != "general-purpose" }):
 		return invalidParameter("nodePools can hold only general-purpose and system")
 	case (len(pools) > 0) != (c.Compute.NodeRoleARN != ""):
@@ -224,16 +233,17 @@ type encryptionInput struct {
 }
 
 func (s *Service) associateEncryptionConfig(r *request, in encryptionInput) (any, error) {
-	return s.reconfigure(r, configChange{kind: "AssociateEncryptionConfig", edit: func(c *clusterSettings) ([]param, error) {
-		switch {
-		case len(c.Encryption) > 0:
-			return nil, invalidParameter("Encryption is already enabled for cluster %s", c.Name)
-		case len(in.Config) == 0:
-			return nil, invalidParameter("encryptionConfig is required")
-		}
-		c.Encryption = in.Config
-		return []param{jsonParam("EncryptionConfig", in.Config)}, checkEncryption(in.Config)
-	}})
+	return s.reconfigure(r,
+		configChange{kind: "AssociateEncryptionConfig", edit: func(c *clusterSettings) ([]param, error) {
+			switch {
+			case len(c.Encryption) > 0:
+				return nil, invalidParameter("Encryption is already enabled for cluster %s", c.Name)
+			case len(in.Config) == 0:
+				return nil, invalidParameter("encryptionConfig is required")
+			}
+			c.Encryption = in.Config
+			return []param{jsonParam("EncryptionConfig", in.Config)}, checkEncryption(in.Config)
+		}})
 }
 
 func checkEncryption(configs []encryptionConfig) error {

@@ -41,18 +41,24 @@ func (s *Service) upgrade(r *request, in updateClusterVersionInput) (any, error)
 	if err := s.checkVersion(in.Version, c.shape.UpgradePolicy); err != nil {
 		return nil, err
 	}
-	if behind := c.nodegroupNamesWhere(func(minor int) bool { return catalog.Minor(in.Version)-minor > *r.behavior.MaxNodeSkew }); behind != "" {
-		return nil, invalidParameter("Nodegroups %s must be updated to match cluster version %s before updating cluster version", behind, from)
+	if behind := c.nodegroupNamesWhere(func(minor int) bool {
+		return catalog.Minor(in.Version)-minor > *r.behavior.MaxNodeSkew
+	}); behind != "" {
+		return nil, invalidParameter(
+			"Nodegroups %s must be updated to match cluster version %s before updating cluster version", behind, from)
 	}
 	if *r.behavior.InsightsBlockUpgrade && !in.Force {
 		err := checkInsights(c.insights.current, func(i insight) bool {
-			return i.Category == upgradeReadiness && i.State.Status == insightError && catalog.Minor(i.Version) <= catalog.Minor(in.Version)
+			return i.Category == upgradeReadiness && i.State.Status == insightError &&
+				catalog.Minor(i.Version) <= catalog.Minor(in.Version)
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	return s.changeVersion(r, "VersionUpdate", in.Version, func(ctx context.Context) error { return c.restart(ctx, from, in.Version) })
+	return s.changeVersion(r, "VersionUpdate", in.Version, func(ctx context.Context) error {
+		return c.restart(ctx, from, in.Version)
+	})
 }
 
 func (s *Service) rollBack(r *request, in updateClusterVersionInput) (any, error) {
@@ -67,13 +73,15 @@ func (s *Service) rollBack(r *request, in updateClusterVersionInput) (any, error
 		return nil, err
 	}
 	if ahead := c.nodegroupNamesWhere(func(minor int) bool { return minor > catalog.Minor(in.Version) }); ahead != "" {
-		return nil, invalidParameter("Nodegroups %s must be rolled back to version %s before rolling back the cluster version", ahead, in.Version)
+		return nil, invalidParameter("Nodegroups %s must be rolled back to version %s before rolling back the "+
+			"cluster version", ahead, in.Version)
 	}
 	if !in.Force {
 		// It is unconfirmed whether EKS evaluates insights again here, so both the last refresh and the current state
 		// count.
 		err := checkInsights(slices.Concat(c.insights.current, s.rollbackInsights(c, r.nodes)), func(i insight) bool {
-			return i.Category == rollbackReadiness && (i.State.Status == insightError || i.State.Status == insightUnknown)
+			return i.Category == rollbackReadiness &&
+				(i.State.Status == insightError || i.State.Status == insightUnknown)
 		})
 		if err != nil {
 			return nil, err
@@ -152,5 +160,6 @@ func checkInsights(insights []insight, blocks func(insight) bool) error {
 		return nil
 	}
 	return awsapi.Errorf(http.StatusBadRequest, "InvalidStateException",
-		"The cluster has insights that block this update: %s. Resolve them and refresh the insights, or use force.", strings.Join(names, ", "))
+		"The cluster has insights that block this update: %s. Resolve them and refresh the insights, or use force.",
+		strings.Join(names, ", "))
 }

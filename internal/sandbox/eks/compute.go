@@ -36,9 +36,10 @@ func parsePrincipal(arn string) iam.Principal {
 
 // prepareCompute sets up Fargate, Auto Mode and the node controller.
 func (s *Service) prepareCompute(c *cluster) (err error) {
-	c.nodeController = &nodes.Controller{Client: c.plane.Client, IsRoleMapped: func(ctx context.Context, role string) (bool, error) {
-		return c.access.IsNodeRole(ctx, c.plane.Client, parsePrincipal(role))
-	}}
+	c.nodeController = &nodes.Controller{Client: c.plane.Client,
+		IsRoleMapped: func(ctx context.Context, role string) (bool, error) {
+			return c.access.IsNodeRole(ctx, c.plane.Client, parsePrincipal(role))
+		}}
 	c.autoMode = &nodes.AutoMode{Client: c.plane.Client}
 	c.fargate = &nodes.Fargate{
 		Client: c.plane.Client, CA: c.plane.PKI.CA,

@@ -23,7 +23,8 @@ func (s *Service) deleteNodegroup(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.checkWritable("DeleteNodegroup"), checkDeletable("Nodegroup", r.Resource, g.shape.Status, g.history)); err != nil {
+	if err := cmp.Or(c.checkWritable("DeleteNodegroup"),
+		checkDeletable("Nodegroup", r.Resource, g.shape.Status, g.history)); err != nil {
 		return nil, err
 	}
 	g.shape.Status, g.shape.ModifiedAt = deleting, now()
@@ -69,7 +70,8 @@ func (s *Service) deleteAddon(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.checkWritable("DeleteAddon"), checkDeletable("Addon", r.Resource, a.shape.Status, a.history)); err != nil {
+	if err := cmp.Or(c.checkWritable("DeleteAddon"),
+		checkDeletable("Addon", r.Resource, a.shape.Status, a.history)); err != nil {
 		return nil, err
 	}
 	a.shape.Status, a.shape.ModifiedAt = deleting, now()

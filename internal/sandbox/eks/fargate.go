@@ -58,7 +58,8 @@ func (s *Service) listFargateProfiles(r *request) (any, error) {
 func (c *cluster) checkProfilesIdle(verb, name string) error {
 	for _, p := range c.profiles {
 		if p.Status == creating || p.Status == deleting {
-			return inUse("Cannot %s Fargate Profile %s because cluster %s currently has Fargate profile %s in status %s", verb, name, c.key.name, p.Name, p.Status)
+			return inUse("Cannot %s Fargate Profile %s because cluster %s currently has Fargate profile %s "+
+				"in status %s", verb, name, c.key.name, p.Name, p.Status)
 		}
 	}
 	return nil
@@ -68,9 +69,13 @@ func (in fargateSettings) validate() error {
 	switch {
 	case !scenario.NamePattern.MatchString(in.Name):
 		return invalidParameter("The Fargate profile name parameter contains invalid characters.")
-	case len(in.Selectors) == 0, slices.ContainsFunc(in.Selectors, func(s fargateSelector) bool { return s.Namespace == "" }):
+	case len(in.Selectors) == 0, slices.ContainsFunc(in.Selectors, func(s fargateSelector) bool {
+		return s.Namespace == ""
+	}):
 		return invalidParameter("A Fargate profile needs at least one selector, and each selector a namespace")
-	case len(in.Selectors) > 5, slices.ContainsFunc(in.Selectors, func(s fargateSelector) bool { return len(s.Labels) > 5 }):
+	case len(in.Selectors) > 5, slices.ContainsFunc(in.Selectors, func(s fargateSelector) bool {
+		return len(s.Labels) > 5
+	}):
 		return invalidParameter("A Fargate profile can have at most 5 selectors, each with at most 5 labels")
 	}
 	return nil
@@ -128,7 +133,8 @@ func (c *cluster) enableFargate(ctx context.Context, role iam.Principal) error {
 func (s *Service) deleteFargateProfile(r *request) (any, error) {
 	c := r.cluster
 	p, err := r.profile()
-	if err = cmp.Or(err, c.checkWritable("DeleteFargateProfile"), c.checkProfilesIdle("delete", r.Resource)); err != nil {
+	if err = cmp.Or(err, c.checkWritable("DeleteFargateProfile"),
+		c.checkProfilesIdle("delete", r.Resource)); err != nil {
 		return nil, err
 	}
 	p.Status = deleting
@@ -150,7 +156,9 @@ func (s *Service) deleteFargateProfile(r *request) (any, error) {
 func (c *cluster) profileFor(namespace string, labels map[string]string) string {
 	for _, name := range slices.Sorted(maps.Keys(c.profiles)) {
 		p := c.profiles[name]
-		if p.Status == active && slices.ContainsFunc(p.Selectors, func(s fargateSelector) bool { return s.selects(namespace, labels) }) {
+		if p.Status == active && slices.ContainsFunc(p.Selectors, func(s fargateSelector) bool {
+			return s.selects(namespace, labels)
+		}) {
 			return name
 		}
 	}

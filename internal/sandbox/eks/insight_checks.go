@@ -63,13 +63,17 @@ func (s *Service) fetchNodes(r *request) error {
 // holds the lock.
 func (s *Service) evaluateInsights(c *cluster, seen nodeSnapshot) {
 	found := append(s.rollbackInsights(c, seen), upgradeSkewInsight(c.shape.Version, seen))
-	target := map[string]string{upgradeReadiness: catalog.AddMinors(c.shape.Version, 1), rollbackReadiness: catalog.AddMinors(c.shape.Version, -1)}
+	target := map[string]string{
+		upgradeReadiness:  catalog.AddMinors(c.shape.Version, 1),
+		rollbackReadiness: catalog.AddMinors(c.shape.Version, -1),
+	}
 	for _, p := range c.insights.injected {
 		category := cmp.Or(p.Category, upgradeReadiness)
 		i := newInsight(p.Name, category, cmp.Or(p.KubernetesVersion, target[category]), p.Name, p.Recommendation)
 		i.State = insightState{p.Status, p.Reason}
 		// EKS reports an ERROR only for the next minor.
-		if p.Status == insightError && category == upgradeReadiness && catalog.Minor(i.Version) > catalog.Minor(c.shape.Version)+1 {
+		if p.Status == insightError && category == upgradeReadiness &&
+			catalog.Minor(i.Version) > catalog.Minor(c.shape.Version)+1 {
 			i.State.Status = insightWarning
 		}
 		found = append(slices.DeleteFunc(found, func(other insight) bool { return other.ID == i.ID }), i)
@@ -87,8 +91,10 @@ func (s *Service) evaluateInsights(c *cluster, seen nodeSnapshot) {
 // newInsight returns a PASSING insight. Its ID is stable across refreshes.
 func newInsight(name, category, version, description, recommendation string) insight {
 	return insight{Recommendation: recommendation, insightSummary: insightSummary{
-		ID: uuid.NewSHA1(uuid.NameSpaceURL, []byte(category+"/"+version+"/"+name)).String(), Name: name, Category: category, Version: version,
-		Description: description, State: insightState{insightPassing, "No issues were found."}, Refreshed: now(), Transitioned: now(),
+		ID: uuid.NewSHA1(uuid.NameSpaceURL, []byte(category+"/"+version+"/"+name)).String(), Name: name,
+		Category: category, Version: version,
+		Description: description, State: insightState{insightPassing, "No issues were found."}, Refreshed: now(),
+		Transitioned: now(),
 	}}
 }
 
@@ -101,9 +107,12 @@ func (i *insight) addResource(resource insightResource) {
 }
 
 // kubeletSkewInsight returns an insight that lists each node for which evaluate returns a state.
-func kubeletSkewInsight(category, target string, seen nodeSnapshot, evaluate func(node *corev1.Node, minor int) insightState) insight {
+func kubeletSkewInsight(
+	category, target string, seen nodeSnapshot, evaluate func(node *corev1.Node, minor int) insightState,
+) insight {
 	i := newInsight("Kubelet version skew", category, target,
-		"Checks that the kubelet versions of worker nodes comply with the Kubernetes version skew policy on version "+target+".",
+		"Checks that the kubelet versions of worker nodes comply with the Kubernetes version skew policy "+
+			"on version "+target+".",
 		"Move the worker nodes to a version that the control plane supports on "+target+".")
 	if !seen.known {
 		i.State = insightState{insightUnknown, "The nodes could not be listed."}
@@ -118,15 +127,19 @@ func kubeletSkewInsight(category, target string, seen nodeSnapshot, evaluate fun
 }
 
 func upgradeSkewInsight(version string, seen nodeSnapshot) insight {
-	return kubeletSkewInsight(upgradeReadiness, catalog.AddMinors(version, 1), seen, func(_ *corev1.Node, minor int) insightState {
-		switch lag := catalog.Minor(version) - minor; {
-		case lag+1 > 3:
-			return insightState{insightError, "At least one kubelet would be more than three minor versions behind the control plane."}
-		case lag > 0:
-			return insightState{insightWarning, "At least one kubelet is behind the control plane."}
-		}
-		return insightState{}
-	})
+	return kubeletSkewInsight(upgradeReadiness, catalog.AddMinors(version, 1), seen,
+		func(_ *corev1.Node, minor int) insightState {
+			switch lag := catalog.Minor(version) - minor; {
+			case lag+1 > 3:
+				return insightState{
+					insightError,
+					"At least one kubelet would be more than three minor versions behind the control plane.",
+				}
+			case lag > 0:
+				return insightState{insightWarning, "At least one kubelet is behind the control plane."}
+			}
+			return insightState{}
+		})
 }
 
 // rollbackInsights returns the rollback readiness insights, or nil if no rollback is possible. The caller holds the
@@ -143,10 +156,14 @@ func (s *Service) rollbackInsights(c *cluster, seen nodeSnapshot) []insight {
 		return insightState{}
 	})
 	addons := newInsight("EKS add-on version compatibility", rollbackReadiness, target,
-		"Checks that the installed EKS add-ons are compatible with version "+target+".", "Move each add-on to a version that is listed for "+target+".")
+		"Checks that the installed EKS add-ons are compatible with version "+target+".",
+		"Move each add-on to a version that is listed for "+target+".")
 	for _, name := range slices.Sorted(maps.Keys(c.addons)) {
 		if a := c.addons[name].shape; !s.config.Catalog.IsCompatible(name, a.Version, target) {
-			addons.addResource(insightResource{State: insightState{insightError, "At least one add-on is not compatible with " + target + "."}, ARN: a.ARN})
+			addons.addResource(insightResource{
+				State: insightState{insightError, "At least one add-on is not compatible with " + target + "."},
+				ARN:   a.ARN,
+			})
 		}
 	}
 	return []insight{skew, addons}

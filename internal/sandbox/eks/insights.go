@@ -82,12 +82,14 @@ func (s *Service) listInsights(r *request, in listInsightsInput) (any, error) {
 		return !slices.ContainsFunc(values, func(value string) bool { return !slices.Contains(allowed, value) })
 	}
 	if !within(filter.Categories, scenario.InsightCategories) || !within(filter.Statuses, scenario.InsightStatuses) {
-		return nil, invalidParameter("The filter's categories must be among %v, and its statuses among %v", scenario.InsightCategories, scenario.InsightStatuses)
+		return nil, invalidParameter("The filter's categories must be among %v, and its statuses among %v",
+			scenario.InsightCategories, scenario.InsightStatuses)
 	}
 	passes := func(wanted []string, value string) bool { return len(wanted) == 0 || slices.Contains(wanted, value) }
 	var found []insightSummary
 	for _, i := range r.cluster.insights.current {
-		if passes(filter.Categories, i.Category) && passes(filter.Versions, i.Version) && passes(filter.Statuses, i.State.Status) {
+		if passes(filter.Categories, i.Category) && passes(filter.Versions, i.Version) &&
+			passes(filter.Statuses, i.State.Status) {
 			found = append(found, i.insightSummary)
 		}
 	}
@@ -127,7 +129,10 @@ func (s *Service) startInsightsRefresh(r *request) (any, error) {
 	c.insights.refresh = refresh
 	target := r.Target()
 	target.ExplicitOnly = true
-	faults := operationFaults{hold: s.config.Faults.Trigger(target, scenario.HoldOperation), fail: s.config.Faults.Trigger(target, scenario.FailOperation)}
+	faults := operationFaults{
+		hold: s.config.Faults.Trigger(target, scenario.HoldOperation),
+		fail: s.config.Faults.Trigger(target, scenario.FailOperation),
+	}
 	c.tasks.Go(func() {
 		var seen nodeSnapshot
 		problem := operation{work: func(ctx context.Context) error {

@@ -30,9 +30,10 @@ type sharedServer struct {
 func (s *Service) lightPlaneFactory(groups []scenario.NodeGroup) planeFactory {
 	return func(c *cluster) (*controlplane.Plane, error) {
 		c.light = true
-		return s.config.Host.NewRelay(c.shape.ARN, func(_ context.Context, version string) (*controlplane.Plane, error) {
-			return s.ensureSharedPlane(version, groups)
-		})
+		return s.config.Host.NewRelay(c.shape.ARN,
+			func(_ context.Context, version string) (*controlplane.Plane, error) {
+				return s.ensureSharedPlane(version, groups)
+			})
 	}
 }
 
@@ -66,7 +67,8 @@ func (s *Service) ensureSharedPlane(version string, groups []scenario.NodeGroup)
 		if server.groups[g.Name] {
 			continue
 		}
-		if err := s.seedNodegroup(server.ctx, server.cluster, scenario.NodeGroup{Name: g.Name, Size: g.Size}, version); err != nil {
+		if err := s.seedNodegroup(server.ctx, server.cluster, scenario.NodeGroup{Name: g.Name, Size: g.Size},
+			version); err != nil {
 			return nil, err
 		}
 		server.groups[g.Name] = true

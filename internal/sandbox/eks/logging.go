@@ -36,7 +36,9 @@ func (l logging) with(change logging) (next logging) {
 		}
 	}
 	for _, enabled := range []bool{true, false} {
-		if types := slices.DeleteFunc(slices.Clone(logTypes), func(kind string) bool { return on[kind] != enabled }); len(types) > 0 {
+		if types := slices.DeleteFunc(slices.Clone(logTypes), func(kind string) bool {
+			return on[kind] != enabled
+		}); len(types) > 0 {
 			next.Setups = append(next.Setups, logSetup{types, enabled})
 		}
 	}

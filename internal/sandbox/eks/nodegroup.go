@@ -69,7 +69,8 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 	case len(c.nodegroups) >= 30:
 		return nil, limitExceeded("You have reached the limit of 30 node groups in this cluster")
 	case in.Version != "" && in.Version != c.shape.Version:
-		return nil, invalidParameter("Nodegroup Kubernetes version %s should be equal to the cluster's version %s", in.Version, c.shape.Version)
+		return nil, invalidParameter("Nodegroup Kubernetes version %s should be equal to the cluster's version %s",
+			in.Version, c.shape.Version)
 	}
 	if err := in.checkTemplate(r.template); err != nil {
 		return nil, err
@@ -119,9 +120,10 @@ func (s *Service) addScalingGroup(c *cluster, g *nodegroupSettings) {
 // addNodegroup records a group as CREATING. The caller holds the lock.
 func (c *cluster) addNodegroup(settings nodegroupSettings) *nodegroup {
 	g := &nodegroup{shape: nodegroupShape{
-		nodegroupSettings: settings, ClusterName: c.key.name, Status: creating, Health: healthy(), CreatedAt: now(), ModifiedAt: now(),
-		ARN:       c.key.arn("nodegroup/" + c.key.name + "/" + settings.Name + "/" + uuid.NewString()),
-		Resources: nodegroupResources{[]scalingGroupName{{settings.instances.Name()}}},
+		nodegroupSettings: settings, ClusterName: c.key.name, Status: creating, Health: healthy(), CreatedAt: now(),
+		ModifiedAt: now(),
+		ARN:        c.key.arn("nodegroup/" + c.key.name + "/" + settings.Name + "/" + uuid.NewString()),
+		Resources:  nodegroupResources{[]scalingGroupName{{settings.instances.Name()}}},
 	}}
 	c.nodegroups[settings.Name] = g
 	return g
@@ -138,7 +140,8 @@ func (c *cluster) launch(ctx context.Context, g nodegroupSettings, role iam.Prin
 // waitForSystemPods gives system pods time to start. On EKS they get that time because a node group operation takes
 // minutes.
 func (c *cluster) waitForSystemPods(ctx context.Context) {
-	_ = c.workloads.WaitForRollouts(ctx, metav1.NamespaceSystem, 10*time.Second) // on timeout, their add-ons report DEGRADED
+	// on timeout, their add-ons report DEGRADED
+	_ = c.workloads.WaitForRollouts(ctx, metav1.NamespaceSystem, 10*time.Second)
 }
 
 func (g *nodegroupSettings) checkTemplate(t *ec2api.TemplateVersion) error {
@@ -151,7 +154,8 @@ func (g *nodegroupSettings) checkTemplate(t *ec2api.TemplateVersion) error {
 	case t.InstanceType != "" && len(g.InstanceTypes) > 0:
 		return invalidParameter("Cannot specify instance types in launch template and API request.")
 	case t.ImageID != "" && g.AMIType != "" && g.AMIType != customAMI:
-		return invalidParameter("You cannot specify an AMI Type other than CUSTOM, when specifying an image id in your launch template.")
+		return invalidParameter(
+			"You cannot specify an AMI Type other than CUSTOM, when specifying an image id in your launch template.")
 	case t.ImageID != "":
 		return checkNoVersionWithCustomAMI(g.Version, g.ReleaseVersion)
 	}
@@ -205,7 +209,8 @@ func (g *nodegroupSettings) validate() error {
 	size, updateConfig := g.Scaling, g.UpdateConfig
 	switch {
 	case !scenario.NamePattern.MatchString(g.Name) || len(g.Name) > 63:
-		return invalidParameter("The nodegroup name parameter contains invalid characters or is longer than 63 characters.")
+		return invalidParameter(
+			"The nodegroup name parameter contains invalid characters or is longer than 63 characters.")
 	case len(g.Subnets) == 0:
 		return invalidParameter("subnets is required")
 	case !slices.Contains(scenario.AMITypes, g.AMIType):
@@ -213,7 +218,8 @@ func (g *nodegroupSettings) validate() error {
 	case !slices.Contains([]string{"ON_DEMAND", "SPOT", "CAPACITY_BLOCK"}, g.CapacityType):
 		return invalidParameter("Capacity type %s is not valid", g.CapacityType)
 	case size.Max < 1 || !slices.IsSorted([]int{0, size.Min, size.Desired, size.Max}):
-		return invalidParameter("Desired capacity %d must be between min size %d and max size %d, and max size at least 1", size.Desired, size.Min, size.Max)
+		return invalidParameter("Desired capacity %d must be between min size %d and max size %d, "+
+			"and max size at least 1", size.Desired, size.Min, size.Max)
 	case size.Max > 450:
 		return limitExceeded("A node group can have at most 450 nodes")
 	case updateConfig.MaxUnavailable != 0 && updateConfig.Percentage != 0:
@@ -234,7 +240,8 @@ func (g *nodegroupSettings) checkImage() error {
 	case strings.HasPrefix(g.AMIType, "AL2_") && catalog.Minor(g.Version) > 32:
 		return invalidParameter("AMI Type %s is only supported for kubernetes versions 1.32 or earlier", g.AMIType)
 	case strings.HasPrefix(g.AMIType, "AL2") && !strings.HasPrefix(g.ReleaseVersion, g.Version+"."):
-		return invalidParameter("Requested release version %s is not valid for kubernetes version %s.", g.ReleaseVersion, g.Version)
+		return invalidParameter("Requested release version %s is not valid for kubernetes version %s.",
+			g.ReleaseVersion, g.Version)
 	}
 	return nil
 }

@@ -68,10 +68,12 @@ func (t taint) isIn(others []taint) bool {
 }
 
 func (in nodegroupConfigInput) validate() error {
-	edits := len(in.Labels.Set) + len(in.Labels.Remove) + len(in.Taints.Set) + len(in.Taints.Remove) + len(in.NodeRepair)
+	edits := len(in.Labels.Set) + len(in.Labels.Remove) + len(in.Taints.Set) + len(in.Taints.Remove) +
+		len(in.NodeRepair)
 	switch {
 	case edits == 0 && in.Scaling == nil && in.UpdateConfig == nil:
-		return invalidParameter("At least one of labels, taints, scalingConfig, updateConfig and nodeRepairConfig must be given")
+		return invalidParameter(
+			"At least one of labels, taints, scalingConfig, updateConfig and nodeRepairConfig must be given")
 	case slices.ContainsFunc(in.Labels.Remove, func(key string) bool {
 		_, set := in.Labels.Set[key]
 		return set
@@ -85,7 +87,10 @@ func (in nodegroupConfigInput) validate() error {
 
 func (in nodegroupConfigInput) applyTo(g nodegroupSettings) nodegroupSettings {
 	if size, previous := in.Scaling, g.Scaling; size != nil {
-		g.Scaling = &scalingConfig{Min: *cmp.Or(size.Min, &previous.Min), Max: *cmp.Or(size.Max, &previous.Max), Desired: *cmp.Or(size.Desired, &previous.Desired)}
+		g.Scaling = &scalingConfig{
+			Min: *cmp.Or(size.Min, &previous.Min), Max: *cmp.Or(size.Max, &previous.Max),
+			Desired: *cmp.Or(size.Desired, &previous.Desired),
+		}
 	}
 	g.Labels = editedCopy(g.Labels, in.Labels.Set, in.Labels.Remove)
 	g.Taints = append(slices.DeleteFunc(slices.Clone(g.Taints), func(t taint) bool {
@@ -118,10 +123,12 @@ func editedCopy(old, set map[string]string, remove []string) map[string]string {
 func (in nodegroupConfigInput) params(next nodegroupSettings) []param {
 	params := []param{
 		jsonParam("LabelsToAdd", in.Labels.Set), jsonParam("LabelsToRemove", in.Labels.Remove),
-		jsonParam("TaintsToAdd", in.Taints.Set), jsonParam("TaintsToRemove", in.Taints.Remove), jsonParam("NodeRepairConfig", in.NodeRepair),
+		jsonParam("TaintsToAdd", in.Taints.Set), jsonParam("TaintsToRemove", in.Taints.Remove),
+		jsonParam("NodeRepairConfig", in.NodeRepair),
 	}
 	if size := in.Scaling; size != nil {
-		params = append(params, jsonParam("MinSize", size.Min), jsonParam("MaxSize", size.Max), jsonParam("DesiredSize", size.Desired))
+		params = append(params, jsonParam("MinSize", size.Min), jsonParam("MaxSize", size.Max),
+			jsonParam("DesiredSize", size.Desired))
 	}
 	if config := next.UpdateConfig; in.UpdateConfig != nil && config.Percentage != 0 {
 		params = append(params, jsonParam("MaxUnavailablePercentage", config.Percentage))

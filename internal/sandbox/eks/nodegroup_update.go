@@ -73,11 +73,13 @@ func (g *nodegroupSettings) checkTemplateUpdate(t *ec2api.TemplateVersion, in up
 	case g.LaunchTemplate.ID != t.ID:
 		return invalidParameter("The launch template %s is not the one that the nodegroup was created with.", t.ID)
 	case custom && t.ImageID == "":
-		return invalidParameter("You must specify an image id within the launch template, as the nodegroup's AMI Type is CUSTOM.")
+		return invalidParameter(
+			"You must specify an image id within the launch template, as the nodegroup's AMI Type is CUSTOM.")
 	case custom:
 		return checkNoVersionWithCustomAMI(in.Version, in.ReleaseVersion)
 	case t.ImageID != "":
-		return invalidParameter("You cannot specify an image id within the launch template, as the nodegroup uses an EKS optimized AMI.")
+		return invalidParameter(
+			"You cannot specify an image id within the launch template, as the nodegroup uses an EKS optimized AMI.")
 	}
 	return nil
 }
@@ -92,7 +94,8 @@ func checkNodeVersion(r *request, from string, next nodegroupSettings) error {
 	case !minorPattern.MatchString(to):
 		return invalidParameter("unsupported Kubernetes version %s", to)
 	case catalog.Minor(to) > catalog.Minor(clusterVersion):
-		return invalidParameter("Requested Nodegroup Kubernetes version %s is greater than the cluster's version %s", to, clusterVersion)
+		return invalidParameter("Requested Nodegroup Kubernetes version %s is greater than the cluster's version %s",
+			to, clusterVersion)
 	case step > 1 && !*r.behavior.NodeGroupsSkipMinors, step < 0 && catalog.Minor(clusterVersion)-catalog.Minor(to) > 3:
 		return invalidParameter("Unsupported Kubernetes minor version update from %s to %s", from, to)
 	}

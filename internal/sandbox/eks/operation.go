@@ -109,7 +109,8 @@ func (s *Service) start(r *request, op operation) {
 // withJitter returns d lengthened or shortened at random. The random value does not depend on the cluster's name, so
 // that clusters that do the same work can be compared.
 func (s *Service) withJitter(d time.Duration, jitter float64, event journal.Event) time.Duration {
-	seed := sha256.Sum256(fmt.Appendf(nil, "%d/%s/%s/%s", s.config.Seed, event.Operation, event.Resource, event.Version))
+	seed := sha256.Sum256(fmt.Appendf(nil, "%d/%s/%s/%s", s.config.Seed, event.Operation, event.Resource,
+		event.Version))
 	draw := rand.New(rand.NewChaCha8(seed)).Float64()
 	return d + time.Duration(float64(d)*jitter*(2*draw-1))
 }
@@ -128,7 +129,9 @@ func (op operation) run(ctx context.Context, faults operationFaults) *issue {
 		err = faults.hold.Wait(ctx)
 	}
 	if faults.fail != nil {
-		return &issue{Code: cmp.Or(faults.fail.Code, "Unknown"), Message: cmp.Or(faults.fail.Message, "injected by the sandbox")}
+		return &issue{
+			Code: cmp.Or(faults.fail.Code, "Unknown"), Message: cmp.Or(faults.fail.Message, "injected by the sandbox"),
+		}
 	}
 	if err == nil && faults.hollow == nil {
 		err = op.work(ctx)

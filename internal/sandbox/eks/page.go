@@ -16,7 +16,9 @@ func (s *Service) sortKey(name string) string {
 }
 
 func shuffled[T any](s *Service, items []T, name func(T) string) []T {
-	return slices.SortedFunc(slices.Values(items), func(a, b T) int { return strings.Compare(s.sortKey(name(a)), s.sortKey(name(b))) })
+	return slices.SortedFunc(slices.Values(items), func(a, b T) int {
+		return strings.Compare(s.sortKey(name(a)), s.sortKey(name(b)))
+	})
 }
 
 // page returns the reply to a list call, with the requested page of items under field.

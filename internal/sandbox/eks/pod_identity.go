@@ -84,7 +84,10 @@ func (s *Service) createPodIdentityAssociation(r *request, in identityInput) (an
 	}
 	id := "a-" + strings.ToLower(rand.Text()[:17])
 	arn := c.key.arn("podidentityassociation/" + c.key.name + "/" + id)
-	return c.putIdentity(podIdentity{identitySummary: identitySummary{id, arn, c.key.name, in.Namespace, in.ServiceAccount}, Tags: r.tags, CreatedAt: now()}, in)
+	return c.putIdentity(podIdentity{
+		identitySummary: identitySummary{id, arn, c.key.name, in.Namespace, in.ServiceAccount}, Tags: r.tags,
+		CreatedAt: now(),
+	}, in)
 }
 
 func (s *Service) updatePodIdentityAssociation(r *request, in identityInput) (any, error) {
@@ -108,7 +111,8 @@ func (c *cluster) putIdentity(p podIdentity, in identityInput) (any, error) {
 		if !parsePrincipal(p.TargetRoleARN).IsRole {
 			return nil, invalidParameter("The targetRoleArn %q is not the ARN of an IAM role", p.TargetRoleARN)
 		}
-		p.ExternalID = strings.Join([]string{c.key.region, c.key.account, c.key.name, p.Namespace, p.ServiceAccount}, "/")
+		p.ExternalID = strings.Join([]string{c.key.region, c.key.account, c.key.name, p.Namespace, p.ServiceAccount},
+			"/")
 	}
 	c.identities[p.ID] = &p
 	return wrap("association", p), nil

@@ -26,9 +26,15 @@ var routes = []route{
 	{"CreateCluster", "POST /clusters", withBody((*Service).createCluster), nil},
 	{"ListClusters", "GET /clusters", (*Service).listClusters, nil},
 	{"DescribeCluster", "GET /clusters/{cluster}", (*Service).describeCluster, nil},
-	{"UpdateClusterVersion", "POST /clusters/{cluster}/updates", withBody((*Service).updateClusterVersion), (*Service).fetchNodes},
+	{
+		"UpdateClusterVersion", "POST /clusters/{cluster}/updates", withBody((*Service).updateClusterVersion),
+		(*Service).fetchNodes,
+	},
 	{"UpdateClusterConfig", "POST /clusters/{cluster}/update-config", withBody((*Service).updateClusterConfig), nil},
-	{"AssociateEncryptionConfig", "POST /clusters/{cluster}/encryption-config/associate", withBody((*Service).associateEncryptionConfig), nil},
+	{
+		"AssociateEncryptionConfig",
+		"POST /clusters/{cluster}/encryption-config/associate", withBody((*Service).associateEncryptionConfig), nil,
+	},
 	{"DeleteCluster", "DELETE /clusters/{cluster}", (*Service).deleteCluster, nil},
 	{"ListUpdates", "GET /clusters/{cluster}/updates", (*Service).listUpdates, nil},
 	{"DescribeUpdate", "GET /clusters/{cluster}/updates/{id}", (*Service).describeUpdate, nil},
@@ -39,25 +45,46 @@ var routes = []route{
 	{"StartInsightsRefresh", "POST /clusters/{cluster}/insights-refresh", (*Service).startInsightsRefresh, nil},
 	{"DescribeInsightsRefresh", "GET /clusters/{cluster}/insights-refresh", (*Service).describeInsightsRefresh, nil},
 
-	{"CreateNodegroup", "POST /clusters/{cluster}/node-groups", withBody((*Service).createNodegroup), (*Service).fetchTemplate},
+	{
+		"CreateNodegroup", "POST /clusters/{cluster}/node-groups", withBody((*Service).createNodegroup),
+		(*Service).fetchTemplate,
+	},
 	{"ListNodegroups", "GET /clusters/{cluster}/node-groups", (*Service).listNodegroups, nil},
 	{"DescribeNodegroup", "GET /clusters/{cluster}/node-groups/{resource}", (*Service).describeNodegroup, nil},
-	{"UpdateNodegroupVersion", "POST /clusters/{cluster}/node-groups/{resource}/update-version", withBody((*Service).updateNodegroupVersion), (*Service).fetchTemplate},
-	{"UpdateNodegroupConfig", "POST /clusters/{cluster}/node-groups/{resource}/update-config", withBody((*Service).updateNodegroupConfig), nil},
+	{
+		"UpdateNodegroupVersion", "POST /clusters/{cluster}/node-groups/{resource}/update-version",
+		withBody((*Service).updateNodegroupVersion), (*Service).fetchTemplate,
+	},
+	{
+		"UpdateNodegroupConfig", "POST /clusters/{cluster}/node-groups/{resource}/update-config",
+		withBody((*Service).updateNodegroupConfig), nil,
+	},
 	{"DeleteNodegroup", "DELETE /clusters/{cluster}/node-groups/{resource}", (*Service).deleteNodegroup, nil},
 
 	{"CreateAddon", "POST /clusters/{cluster}/addons", withBody((*Service).createAddon), nil},
 	{"ListAddons", "GET /clusters/{cluster}/addons", (*Service).listAddons, nil},
-	{"DescribeAddon", "GET /clusters/{cluster}/addons/{resource}", (*Service).describeAddon, (*Service).refreshAddonHealth},
+	{
+		"DescribeAddon",
+		"GET /clusters/{cluster}/addons/{resource}", (*Service).describeAddon, (*Service).refreshAddonHealth,
+	},
 	{"UpdateAddon", "POST /clusters/{cluster}/addons/{resource}/update", withBody((*Service).updateAddon), nil},
 	{"DeleteAddon", "DELETE /clusters/{cluster}/addons/{resource}", (*Service).deleteAddon, nil},
 	{"DescribeAddonConfiguration", "GET /addons/configuration-schemas", (*Service).describeAddonConfiguration, nil},
 	{"DescribeAddonVersions", "GET /addons/supported-versions", (*Service).describeAddonVersions, nil},
 
-	{"CreateFargateProfile", "POST /clusters/{cluster}/fargate-profiles", withBody((*Service).createFargateProfile), nil},
+	{
+		"CreateFargateProfile",
+		"POST /clusters/{cluster}/fargate-profiles", withBody((*Service).createFargateProfile), nil,
+	},
 	{"ListFargateProfiles", "GET /clusters/{cluster}/fargate-profiles", (*Service).listFargateProfiles, nil},
-	{"DescribeFargateProfile", "GET /clusters/{cluster}/fargate-profiles/{resource}", (*Service).describeFargateProfile, nil},
-	{"DeleteFargateProfile", "DELETE /clusters/{cluster}/fargate-profiles/{resource}", (*Service).deleteFargateProfile, nil},
+	{
+		"DescribeFargateProfile",
+		"GET /clusters/{cluster}/fargate-profiles/{resource}", (*Service).describeFargateProfile, nil,
+	},
+	{
+		"DeleteFargateProfile",
+		"DELETE /clusters/{cluster}/fargate-profiles/{resource}", (*Service).deleteFargateProfile, nil,
+	},
 
 	{"CreateCapability", "POST /clusters/{cluster}/capabilities", withBody((*Service).createCapability), nil},
 	{"ListCapabilities", "GET /clusters/{cluster}/capabilities", (*Service).listCapabilities, nil},
@@ -67,17 +94,44 @@ var routes = []route{
 	{"CreateAccessEntry", "POST /clusters/{cluster}/access-entries", withBody((*Service).createAccessEntry), nil},
 	{"ListAccessEntries", "GET /clusters/{cluster}/access-entries", (*Service).listAccessEntries, nil},
 	{"DescribeAccessEntry", "GET /clusters/{cluster}/access-entries/{resource}", (*Service).describeAccessEntry, nil},
-	{"UpdateAccessEntry", "POST /clusters/{cluster}/access-entries/{resource}", withBody((*Service).updateAccessEntry), nil},
+	{
+		"UpdateAccessEntry",
+		"POST /clusters/{cluster}/access-entries/{resource}", withBody((*Service).updateAccessEntry), nil,
+	},
 	{"DeleteAccessEntry", "DELETE /clusters/{cluster}/access-entries/{resource}", (*Service).deleteAccessEntry, nil},
-	{"AssociateAccessPolicy", "POST /clusters/{cluster}/access-entries/{resource}/access-policies", withBody((*Service).associateAccessPolicy), nil},
-	{"ListAssociatedAccessPolicies", "GET /clusters/{cluster}/access-entries/{resource}/access-policies", (*Service).listAssociatedAccessPolicies, nil},
-	{"DisassociateAccessPolicy", "DELETE /clusters/{cluster}/access-entries/{resource}/access-policies/{id}", (*Service).disassociateAccessPolicy, nil},
+	{
+		"AssociateAccessPolicy", "POST /clusters/{cluster}/access-entries/{resource}/access-policies",
+		withBody((*Service).associateAccessPolicy), nil,
+	},
+	{
+		"ListAssociatedAccessPolicies", "GET /clusters/{cluster}/access-entries/{resource}/access-policies",
+		(*Service).listAssociatedAccessPolicies, nil,
+	},
+	{
+		"DisassociateAccessPolicy", "DELETE /clusters/{cluster}/access-entries/{resource}/access-policies/{id}",
+		(*Service).disassociateAccessPolicy, nil,
+	},
 
-	{"CreatePodIdentityAssociation", "POST /clusters/{cluster}/pod-identity-associations", withBody((*Service).createPodIdentityAssociation), nil},
-	{"ListPodIdentityAssociations", "GET /clusters/{cluster}/pod-identity-associations", (*Service).listPodIdentityAssociations, nil},
-	{"DescribePodIdentityAssociation", "GET /clusters/{cluster}/pod-identity-associations/{resource}", (*Service).describePodIdentityAssociation, nil},
-	{"UpdatePodIdentityAssociation", "POST /clusters/{cluster}/pod-identity-associations/{resource}", withBody((*Service).updatePodIdentityAssociation), nil},
-	{"DeletePodIdentityAssociation", "DELETE /clusters/{cluster}/pod-identity-associations/{resource}", (*Service).deletePodIdentityAssociation, nil},
+	{
+		"CreatePodIdentityAssociation", "POST /clusters/{cluster}/pod-identity-associations",
+		withBody((*Service).createPodIdentityAssociation), nil,
+	},
+	{
+		"ListPodIdentityAssociations",
+		"GET /clusters/{cluster}/pod-identity-associations", (*Service).listPodIdentityAssociations, nil,
+	},
+	{
+		"DescribePodIdentityAssociation", "GET /clusters/{cluster}/pod-identity-associations/{resource}",
+		(*Service).describePodIdentityAssociation, nil,
+	},
+	{
+		"UpdatePodIdentityAssociation", "POST /clusters/{cluster}/pod-identity-associations/{resource}",
+		withBody((*Service).updatePodIdentityAssociation), nil,
+	},
+	{
+		"DeletePodIdentityAssociation", "DELETE /clusters/{cluster}/pod-identity-associations/{resource}",
+		(*Service).deletePodIdentityAssociation, nil,
+	},
 
 	{"TagResource", "POST /tags/{arn}", withBody((*Service).tagResource), nil},
 	{"UntagResource", "DELETE /tags/{arn}", (*Service).untagResource, nil},
@@ -130,7 +184,8 @@ func (s *Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	}
 	return func() (awsapi.Reply, error) {
 		// Return 400: clients would retry a 5xx, and would read a 404 as a missing resource.
-		return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "UnsupportedOperationException", "The sandbox does not implement the EKS operation %s", line)
+		return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "UnsupportedOperationException",
+			"The sandbox does not implement the EKS operation %s", line)
 	}
 }
 
@@ -167,25 +222,30 @@ func newRequest(call *awsapi.Call, operation string, values map[string]string) *
 		Token          *string           `json:"clientRequestToken"`
 	}
 	call.Operation = operation
-	call.Write = !strings.HasPrefix(operation, "Describe") && !strings.HasPrefix(operation, "List") && operation != "StartInsightsRefresh"
+	call.Write = !strings.HasPrefix(operation, "Describe") && !strings.HasPrefix(operation, "List") &&
+		operation != "StartInsightsRefresh"
 	if call.Write && json.Unmarshal(call.Body, &body) == nil {
 		call.Request = call.Body
 	}
 	query := call.HTTP.URL.Query()
 	call.Cluster = cmp.Or(values["cluster"], body.Name)
-	call.Resource = cmp.Or(values["resource"], body.NodegroupName, body.AddonName, body.ProfileName, body.CapabilityName, body.PrincipalARN, query.Get("nodegroupName"), query.Get("addonName"))
+	call.Resource = cmp.Or(values["resource"], body.NodegroupName, body.AddonName, body.ProfileName,
+		body.CapabilityName, body.PrincipalARN, query.Get("nodegroupName"), query.Get("addonName"))
 	if body.ServiceAccount != "" {
 		call.Resource = body.Namespace + "/" + body.ServiceAccount
 	}
 	if arn := values["arn"]; arn != "" {
 		call.Cluster, call.Resource = namesInARN(arn)
 	}
-	return &request{Call: call, query: query, id: cmp.Or(values["id"], values["arn"]), token: body.Token, tags: body.Tags}
+	return &request{
+		Call: call, query: query, id: cmp.Or(values["id"], values["arn"]), token: body.Token, tags: body.Tags,
+	}
 }
 
 func (s *Service) serve(rt route, r *request) (awsapi.Reply, error) {
 	if r.token != nil && (len(*r.token) < 33 || len(*r.token) > 126) {
-		return awsapi.Reply{}, invalidParameter("The client request token parameter must be between 33 and 126 characters.")
+		return awsapi.Reply{},
+			invalidParameter("The client request token parameter must be between 33 and 126 characters.")
 	}
 	if err := r.checkTags(); err != nil {
 		return awsapi.Reply{}, err

@@ -55,7 +55,9 @@ type cluster struct {
 }
 
 // register adds a cluster that is CREATING and runs nothing yet. The caller holds the lock.
-func (s *Service) register(key clusterKey, settings clusterSettings, creator string, newPlane planeFactory) (*cluster, error) {
+func (s *Service) register(
+	key clusterKey, settings clusterSettings, creator string, newPlane planeFactory,
+) (*cluster, error) {
 	if s.closed {
 		return nil, errors.New("the sandbox is stopping")
 	}
@@ -65,7 +67,8 @@ func (s *Service) register(key clusterKey, settings clusterSettings, creator str
 	c := &cluster{
 		key: key, access: access.NewTable(settings.Access.Mode, creator),
 		nodegroups: map[string]*nodegroup{}, addons: map[string]*addon{}, replies: map[string]awsapi.Reply{},
-		profiles: map[string]*fargateProfile{}, identities: map[string]*podIdentity{}, capabilities: map[string]*capability{},
+		profiles: map[string]*fargateProfile{}, identities: map[string]*podIdentity{},
+		capabilities: map[string]*capability{},
 		shape: clusterShape{
 			clusterSettings: settings, ARN: key.arn("cluster/" + key.name), CreatedAt: now(),
 			Status: creating, PlatformVersion: platformVersion(settings.Version), Health: healthy(),
@@ -95,13 +98,14 @@ func (s *Service) newDedicatedPlane(c *cluster) (*controlplane.Plane, error) {
 }
 
 func (s *Service) authenticator(c *cluster) access.Authenticator {
-	return access.Authenticator{Table: c.access, Identify: func(ctx context.Context, token string) (authnv1.UserInfo, error) {
-		login, err := s.verifyToken(c.key.name, token)
-		if err != nil {
-			return authnv1.UserInfo{}, err
-		}
-		return c.access.User(ctx, c.plane.Client, login.Identity)
-	}}
+	return access.Authenticator{Table: c.access,
+		Identify: func(ctx context.Context, token string) (authnv1.UserInfo, error) {
+			login, err := s.verifyToken(c.key.name, token)
+			if err != nil {
+				return authnv1.UserInfo{}, err
+			}
+			return c.access.User(ctx, c.plane.Client, login.Identity)
+		}}
 }
 
 func (s *Service) verifyToken(cluster, token string) (iam.Login, error) {

@@ -38,9 +38,13 @@ func resolveSeed(versions catalog.Catalog, spec scenario.Cluster) (seed, error) 
 		return out, err
 	}
 	for i, a := range spec.Addons {
-		workload := workloads.Addon{Name: a.Name, Version: cmp.Or(a.Version, versions.DefaultAddonVersion(a.Name, spec.Version)), RoleARN: a.ServiceAccountRoleARN}
+		workload := workloads.Addon{
+			Name: a.Name, Version: cmp.Or(a.Version, versions.DefaultAddonVersion(a.Name, spec.Version)),
+			RoleARN: a.ServiceAccountRoleARN,
+		}
 		if workload.Version == "" {
-			return out, fmt.Errorf("addons[%d]: the catalogue has no default version of %q for Kubernetes %s; check the name, or set version", i, a.Name, spec.Version)
+			return out, fmt.Errorf("addons[%d]: the catalogue has no default version of %q for Kubernetes %s; "+
+				"check the name, or set version", i, a.Name, spec.Version)
 		}
 		if workload.Values, err = workloads.ParseValues(a.ConfigurationValues); err != nil {
 			return out, fmt.Errorf("addons[%d].configurationValues: want a JSON or YAML object: %w", i, err)
@@ -66,7 +70,8 @@ func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 	}
 	key := clusterKey{creator.Account, cmp.Or(spec.Region, DefaultRegion), spec.Name}
 	settings := clusterSettings{
-		Name: spec.Name, Version: spec.Version, RoleARN: seedRole(key, "eks-cluster").ARN, VPC: vpcConfig{SubnetIDs: seedSubnets(key)},
+		Name: spec.Name, Version: spec.Version, RoleARN: seedRole(key, "eks-cluster").ARN,
+		VPC:           vpcConfig{SubnetIDs: seedSubnets(key)},
 		Access:        accessConfig{Mode: cmp.Or(access.Mode(spec.AuthenticationMode), access.APIAndConfigMap)},
 		UpgradePolicy: upgradePolicy{SupportType: spec.SupportType},
 		Tags:          spec.Tags,
@@ -108,7 +113,9 @@ func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 }
 
 func seedRole(key clusterKey, name string) iam.Principal {
-	return iam.Principal{ARN: "arn:aws:iam::" + key.account + ":role/" + name, Account: key.account, Name: name, IsRole: true}
+	return iam.Principal{
+		ARN: "arn:aws:iam::" + key.account + ":role/" + name, Account: key.account, Name: name, IsRole: true,
+	}
 }
 
 func (s *Service) populate(ctx context.Context, c *cluster, content seed) error {

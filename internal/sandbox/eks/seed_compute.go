@@ -30,7 +30,10 @@ func (s *Service) seedNodes(ctx context.Context, c *cluster, content seed) error
 }
 
 func seedAutoMode(key clusterKey) computeConfig {
-	return computeConfig{Enabled: true, NodePools: []string{"general-purpose", "system"}, NodeRoleARN: seedRole(key, "eks-auto-node").ARN}
+	return computeConfig{
+		Enabled: true, NodePools: []string{"general-purpose", "system"},
+		NodeRoleARN: seedRole(key, "eks-auto-node").ARN,
+	}
 }
 
 func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.NodeGroup, version string) (err error) {

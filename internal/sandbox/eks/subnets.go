@@ -45,7 +45,8 @@ func (c *cluster) subnetIndex(id string, extra ...string) int {
 func (c *cluster) networkOf(subnets []string) autoscaling.Network {
 	network := autoscaling.Network{Subnets: subnets}
 	for _, id := range subnets {
-		if zone := newSubnet(id, c.key.region, c.subnetIndex(id, subnets...), 0).Zone; !slices.Contains(network.Zones, zone) {
+		if zone := newSubnet(id, c.key.region, c.subnetIndex(id, subnets...),
+			0).Zone; !slices.Contains(network.Zones, zone) {
 			network.Zones = append(network.Zones, zone)
 		}
 	}

@@ -29,7 +29,8 @@ func tagProblem(tags map[string]string) string {
 		return "A resource can have at most 50 tags"
 	}
 	for key, value := range tags {
-		if key == "" || utf8.RuneCountInString(key) > 128 || utf8.RuneCountInString(value) > 256 || strings.HasPrefix(strings.ToLower(key), "aws:") {
+		if key == "" || utf8.RuneCountInString(key) > 128 || utf8.RuneCountInString(value) > 256 ||
+			strings.HasPrefix(strings.ToLower(key), "aws:") {
 			return "Tag keys must have 1 to 128 characters and not begin with aws:, and values at most 256"
 		}
 	}

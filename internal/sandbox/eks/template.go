@@ -31,7 +31,9 @@ func (s *Service) fetchTemplate(r *request) (err error) {
 }
 
 // createTemplate makes a scenario's launch template, with versions 1 and 2, and returns the first.
-func (s *Service) createTemplate(ctx context.Context, key clusterKey, group scenario.NodeGroup, version string) (*ec2api.TemplateVersion, error) {
+func (s *Service) createTemplate(
+	ctx context.Context, key clusterKey, group scenario.NodeGroup, version string,
+) (*ec2api.TemplateVersion, error) {
 	first := ec2api.TemplateContent{UserData: group.UserData}
 	second := ec2api.TemplateContent{UserData: group.UserData}
 	if group.AMIType == customAMI {

@@ -41,7 +41,9 @@ var operators = map[string]func(wanted, given []string) bool{
 	"StringNotEquals": func(wanted, given []string) bool { return !anyEqual(wanted, given) },
 	"StringLike":      anyLike,
 	"ArnLike":         anyLike,
-	"Null":            func(wanted, given []string) bool { return slices.Contains(wanted, fmt.Sprint(len(given) == 0)) },
+	"Null": func(wanted, given []string) bool {
+		return slices.Contains(wanted, fmt.Sprint(len(given) == 0))
+	},
 	"ForAllValues:StringEquals": func(wanted, given []string) bool {
 		return !slices.ContainsFunc(given, func(value string) bool { return !slices.Contains(wanted, value) })
 	},
@@ -54,7 +56,8 @@ func anyEqual(wanted, given []string) bool {
 func anyLike(patterns, given []string) bool {
 	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		return slices.ContainsFunc(given, regexp.MustCompile("^"+wildcards.Replace(regexp.QuoteMeta(pattern))+"$").MatchString)
+		return slices.ContainsFunc(given,
+			regexp.MustCompile("^"+wildcards.Replace(regexp.QuoteMeta(pattern))+"$").MatchString)
 	})
 }
 

@@ -44,7 +44,9 @@ type Signature struct {
 func ParseSignature(r *http.Request) (Signature, error) {
 	fields := r.URL.Query()
 	if header, ok := strings.CutPrefix(r.Header.Get("Authorization"), algorithm+" "); ok {
-		fields = url.Values{"X-Amz-Date": r.Header["X-Amz-Date"], "X-Amz-Security-Token": r.Header["X-Amz-Security-Token"]}
+		fields = url.Values{
+			"X-Amz-Date": r.Header["X-Amz-Date"], "X-Amz-Security-Token": r.Header["X-Amz-Security-Token"],
+		}
 		for part := range strings.SplitSeq(header, ",") {
 			name, value, _ := strings.Cut(strings.TrimSpace(part), "=")
 			fields.Set("X-Amz-"+name, value)
@@ -86,7 +88,9 @@ func (s Signature) compute(r *http.Request, body []byte, secret string) string {
 	for part := range strings.SplitSeq(s.scope, "/") {
 		key = mac(key, part)
 	}
-	toSign := strings.Join([]string{algorithm, s.Time.Format(timeFormat), s.scope, digest([]byte(s.canonicalRequest(r, body)))}, "\n")
+	toSign := strings.Join([]string{
+		algorithm, s.Time.Format(timeFormat), s.scope, digest([]byte(s.canonicalRequest(r, body))),
+	}, "\n")
 	return hex.EncodeToString(mac(key, toSign))
 }
 
@@ -118,7 +122,9 @@ func (s Signature) canonicalRequest(r *http.Request, body []byte) string {
 		}
 		fmt.Fprintf(&headers, "%s:%s\n", name, strings.Join(strings.Fields(value), " "))
 	}
-	return strings.Join([]string{r.Method, path, strings.Join(pairs, "&"), headers.String(), strings.Join(s.headers, ";"), payload}, "\n")
+	return strings.Join([]string{
+		r.Method, path, strings.Join(pairs, "&"), headers.String(), strings.Join(s.headers, ";"), payload,
+	}, "\n")
 }
 
 func escape(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }

@@ -20,7 +20,8 @@ const clusterHeader = "x-k8s-aws-id"
 
 var (
 	// The URL is only checked, never fetched. Clients presign for their AWS endpoint, which here is loopback.
-	stsOrigin = regexp.MustCompile(`^(https://sts(-fips)?(\.[a-z0-9-]+)?\.(amazonaws\.com|api\.aws)|http://(127\.0\.0\.1|localhost):\d+)$`)
+	stsOrigin = regexp.MustCompile(
+		`^(https://sts(-fips)?(\.[a-z0-9-]+)?\.(amazonaws\.com|api\.aws)|http://(127\.0\.0\.1|localhost):\d+)$`)
 
 	tokenParameters = strings.Fields(`action version x-amz-algorithm x-amz-credential x-amz-date x-amz-expires
 		x-amz-security-token x-amz-signature x-amz-signedheaders x-amz-user-agent`)

@@ -55,7 +55,8 @@ func Optimized(version string) Image { return optimized(version, "x86_64") }
 func optimized(version, arch string) Image {
 	return withName("amazon-eks-node-al2023-"+arch+"-standard-"+version+"-v20261201", Image{
 		Kubernetes: version, OS: al2023, Architecture: arch, Owner: eksAccount,
-		Parameter: "/aws/service/eks/optimized-ami/" + version + "/amazon-linux-2023/" + arch + "/standard/recommended/image_id",
+		Parameter: "/aws/service/eks/optimized-ami/" + version + "/amazon-linux-2023/" + arch +
+			"/standard/recommended/image_id",
 	})
 }
 
@@ -80,7 +81,10 @@ func Custom(version string) Image {
 
 // Unversioned returns build 1 or 2 of a company's own image whose name does not reveal its minor.
 func Unversioned(build int) Image {
-	return Image{ID: fmt.Sprintf("ami-%017x", 0xc056f+build), Name: fmt.Sprintf("acme-base-%d", build), OS: al2023, Architecture: "x86_64"}
+	return Image{
+		ID: fmt.Sprintf("ami-%017x", 0xc056f+build), Name: fmt.Sprintf("acme-base-%d", build), OS: al2023,
+		Architecture: "x86_64",
+	}
 }
 
 // Find looks an image up by ID or name.

@@ -37,11 +37,13 @@ func (s SSM) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 	return func() (awsapi.Reply, error) {
 		image, ok := FindByParameter(in.Name)
 		if !ok || !s.Catalog.HasVersion(image.Kubernetes) {
-			return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "ParameterNotFound", "Parameter %s not found.", in.Name)
+			return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "ParameterNotFound",
+				"Parameter %s not found.", in.Name)
 		}
 		return awsapi.JSON(struct{ Parameter parameter }{parameter{
-			ARN: "arn:aws:ssm:" + call.Region + "::parameter" + in.Name, Name: in.Name, Type: "String", DataType: "text",
-			Value: image.ID, Version: 1, LastModifiedDate: Published.Unix(),
+			ARN: "arn:aws:ssm:" + call.Region + "::parameter" + in.Name, Name: in.Name, Type: "String",
+			DataType: "text",
+			Value:    image.ID, Version: 1, LastModifiedDate: Published.Unix(),
 		}})
 	}
 }

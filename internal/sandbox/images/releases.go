@@ -63,7 +63,8 @@ func windowsImages(version string) (found []Image) {
 	for _, year := range years {
 		name := "Windows_Server-" + year + "-English-Core-EKS_Optimized-" + version
 		found = append(found, withName(name+"-2026.12.01", Image{
-			Kubernetes: version, OS: "Windows Server " + year + " Datacenter", Architecture: "x86_64", Owner: eksAccount,
+			Kubernetes: version, OS: "Windows Server " + year + " Datacenter", Architecture: "x86_64",
+			Owner:     eksAccount,
 			Parameter: "/aws/service/ami-windows-latest/" + name + "/image_id",
 		}))
 	}

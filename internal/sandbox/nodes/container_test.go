@@ -9,7 +9,9 @@ import (
 
 func TestASlowPodThatBreaksLoopsThroughItsBackOff(t *testing.T) {
 	at := func(seconds int64) time.Time { return time.Unix(seconds, 0) }
-	s := script{breaks: true, readyAfter: 2 * time.Second, breaksAfter: 15 * time.Second, restartsAfter: 10 * time.Second}
+	s := script{
+		breaks: true, readyAfter: 2 * time.Second, breaksAfter: 15 * time.Second, restartsAfter: 10 * time.Second,
+	}
 	c := container{started: at(100)}
 	for _, step := range []struct {
 		now, next int64

@@ -60,7 +60,9 @@ func (f *Controller) watchAndSync(ctx context.Context) error {
 		return err
 	}
 	defer nodes.Stop()
-	network, err := f.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + cniDaemonSet})
+	network, err := f.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Watch(ctx, metav1.ListOptions{
+		FieldSelector: "metadata.name=" + cniDaemonSet,
+	})
 	if err != nil {
 		return err
 	}

@@ -69,13 +69,15 @@ func (g Group) evictAndWait(ctx context.Context, pod *corev1.Pod) error {
 		return g.evict(ctx, pod)
 	}
 	countScheduled := func(ctx context.Context) (n int) {
-		list, err := g.Client.CoreV1().Pods(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName!="})
+		list, err := g.Client.CoreV1().Pods(pod.Namespace).
+			List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName!="})
 		if err != nil {
 			return 0
 		}
 		for i := range list.Items {
 			other := &list.Items[i]
-			if ref := metav1.GetControllerOf(other); ref != nil && ref.UID == owner.UID && other.DeletionTimestamp == nil {
+			if ref := metav1.GetControllerOf(other); ref != nil &&
+				ref.UID == owner.UID && other.DeletionTimestamp == nil {
 				n++
 			}
 		}
@@ -86,9 +88,10 @@ func (g Group) evictAndWait(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	}
 	// Ignore a timeout: a replacement that is never scheduled is not on this node.
-	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 10*time.Second, false, func(ctx context.Context) (bool, error) {
-		return countScheduled(ctx) >= before, nil
-	})
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 10*time.Second, false,
+		func(ctx context.Context) (bool, error) {
+			return countScheduled(ctx) >= before, nil
+		})
 	return nil
 }
 

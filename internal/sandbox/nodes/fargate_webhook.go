@@ -21,31 +21,41 @@ const fargateWebhook = "0500-amazon-eks-fargate-mutation.amazonaws.com"
 // Enable registers the Fargate webhook and waits until the API server calls it. As in EKS, a pod is assigned to
 // Fargate only when it is created.
 func (f *Fargate) Enable(ctx context.Context) error {
-	_, err := f.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Create(ctx, &registrationv1.MutatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: fargateWebhook},
-		Webhooks: []registrationv1.MutatingWebhook{{
-			Name: fargateWebhook, ClientConfig: registrationv1.WebhookClientConfig{URL: &f.URL, CABundle: f.CA},
-			FailurePolicy: new(registrationv1.Ignore), SideEffects: new(registrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-			Rules: []registrationv1.RuleWithOperations{{
-				Operations: []registrationv1.OperationType{registrationv1.Create},
-				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
+	_, err := f.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().
+		Create(ctx, &registrationv1.MutatingWebhookConfiguration{
+			ObjectMeta: metav1.ObjectMeta{Name: fargateWebhook},
+			Webhooks: []registrationv1.MutatingWebhook{{
+				Name: fargateWebhook, ClientConfig: registrationv1.WebhookClientConfig{URL: &f.URL, CABundle: f.CA},
+				FailurePolicy: new(registrationv1.Ignore), SideEffects: new(registrationv1.SideEffectClassNone),
+				AdmissionReviewVersions: []string{"v1"},
+				Rules: []registrationv1.RuleWithOperations{{
+					Operations: []registrationv1.OperationType{registrationv1.Create},
+					Rule: registrationv1.Rule{
+						APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"},
+					},
+				}},
 			}},
-		}},
-	}, metav1.CreateOptions{})
+		}, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	probe := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "sandbox-probe"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: "probe"}}}}
-	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		// Only whether it reaches the webhook matters.
-		_, _ = f.Client.CoreV1().Pods(metav1.NamespaceSystem).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		return f.webhookCalled.Load(), nil
-	})
+	probe := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "sandbox-probe"},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: "probe"}}},
+	}
+	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			// Only whether it reaches the webhook matters.
+			_, _ = f.Client.CoreV1().Pods(metav1.NamespaceSystem).
+				Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			return f.webhookCalled.Load(), nil
+		})
 }
 
 // IsFargateEnabled reports whether the cluster has ever had a profile.
 func IsFargateEnabled(ctx context.Context, client kubernetes.Interface) bool {
-	_, err := client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, fargateWebhook, metav1.GetOptions{})
+	_, err := client.AdmissionregistrationV1().MutatingWebhookConfigurations().
+		Get(ctx, fargateWebhook, metav1.GetOptions{})
 	return err == nil
 }
 
@@ -60,7 +70,8 @@ type patchOperation struct {
 func (f *Fargate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review admissionv1.AdmissionReview
 	var pod corev1.Pod
-	if json.NewDecoder(r.Body).Decode(&review) != nil || review.Request == nil || json.Unmarshal(review.Request.Object.Raw, &pod) != nil {
+	if json.NewDecoder(r.Body).Decode(&review) != nil || review.Request == nil ||
+		json.Unmarshal(review.Request.Object.Raw, &pod) != nil {
 		http.Error(w, "want an AdmissionReview of a pod", http.StatusBadRequest)
 		return
 	}
@@ -83,5 +94,6 @@ func (f *Fargate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func canRunOnFargate(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return pod.Annotations[ComputeType] != "ec2" && pod.Spec.NodeName == "" && (owner == nil || owner.Kind != "DaemonSet")
+	return pod.Annotations[ComputeType] != "ec2" && pod.Spec.NodeName == "" &&
+		(owner == nil || owner.Kind != "DaemonSet")
 }

@@ -122,7 +122,10 @@ func (g Group) newNode(zone string) *corev1.Node {
 	}
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: annotations},
-		Spec:       corev1.NodeSpec{ProviderID: cmp.Or(t.ProviderID, fmt.Sprintf("aws:///%s/i-0%016x", zone, rand.Uint64())), Taints: slices.Clone(t.Taints)},
+		Spec: corev1.NodeSpec{
+			ProviderID: cmp.Or(t.ProviderID, fmt.Sprintf("aws:///%s/i-0%016x", zone, rand.Uint64())),
+			Taints:     slices.Clone(t.Taints),
+		},
 		Status: corev1.NodeStatus{
 			Capacity: capacity, Allocatable: capacity,
 			Conditions: []corev1.NodeCondition{{

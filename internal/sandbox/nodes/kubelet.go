@@ -134,7 +134,9 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 		} else if err != nil {
 			return err
 		}
-		run = &podState{container: container{started: startTimeOf(pod)}, kubeletVersion: node.Status.NodeInfo.KubeletVersion}
+		run = &podState{
+			container: container{started: startTimeOf(pod)}, kubeletVersion: node.Status.NodeInfo.KubeletVersion,
+		}
 		if hasScript(pod) {
 			k.scripted[pod.UID] = run
 		}

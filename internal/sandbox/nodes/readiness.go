@@ -42,7 +42,8 @@ func hasCNI(ctx context.Context, client kubernetes.Interface) (bool, error) {
 // which therefore stays so.
 func notReadyReasonOf(node *corev1.Node) notReadyReason {
 	for _, c := range node.Status.Conditions {
-		if reason := notReadyReason(c.Message); c.Type == corev1.NodeReady && (reason == cniMissing || reason == roleUnmapped) {
+		if reason := notReadyReason(c.Message); c.Type == corev1.NodeReady &&
+			(reason == cniMissing || reason == roleUnmapped) {
 			return reason
 		}
 	}
@@ -57,11 +58,15 @@ func setReadiness(node *corev1.Node, reason notReadyReason) {
 		Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: string(reason),
 		LastHeartbeatTime: now, LastTransitionTime: now,
 	}
-	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady })
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return t.Key == corev1.TaintNodeNotReady
+	})
 	if reason != "" {
 		condition.Status = corev1.ConditionFalse
 		condition.Reason = "KubeletNotReady"
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule})
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{
+			Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule,
+		})
 	}
 	node.Status.Conditions = []corev1.NodeCondition{condition}
 }

@@ -59,7 +59,8 @@ func (g Group) Roll(ctx context.Context, options RollOptions) error {
 	}
 	if err := r.run(ctx, schedulable, included); err != nil {
 		surge := slices.Concat(slices.Collect(maps.Values(r.surge))...)
-		return errors.Join(err, g.cordon(ctx, schedulable, false), g.setExcluded(ctx, included, false), g.Terminate(ctx, surge))
+		return errors.Join(err, g.cordon(ctx, schedulable, false), g.setExcluded(ctx, included, false),
+			g.Terminate(ctx, surge))
 	}
 	return nil
 }
@@ -112,9 +113,10 @@ func (r roll) replace(ctx context.Context, batch []corev1.Node) error {
 		return err
 	}
 	// EKS terminates after its wait, whether or not the targets have drained.
-	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, terminationDelay, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(names, r.Instances.IsServing), nil
-	})
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, terminationDelay, true,
+		func(context.Context) (bool, error) {
+			return !slices.ContainsFunc(names, r.Instances.IsServing), nil
+		})
 	for zone, count := range needed {
 		r.surge[zone] = r.surge[zone][count:]
 	}
@@ -131,7 +133,8 @@ func (g Group) setExcluded(ctx context.Context, names []string, on bool) error {
 	if on {
 		value = `"true"`
 	}
-	return g.patch(ctx, names, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, corev1.LabelNodeExcludeBalancers, value))
+	return g.patch(ctx, names,
+		fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, corev1.LabelNodeExcludeBalancers, value))
 }
 
 func (g Group) patch(ctx context.Context, names []string, patch []byte) error {

@@ -19,7 +19,9 @@ func (g Group) listNodes(ctx context.Context) ([]corev1.Node, error) {
 	if g.Name == "" {
 		selector = g.Template.Labels
 	}
-	list, err := g.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&metav1.LabelSelector{MatchLabels: selector})})
+	list, err := g.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{
+		LabelSelector: metav1.FormatLabelSelector(&metav1.LabelSelector{MatchLabels: selector}),
+	})
 	if err != nil {
 		return nil, err
 	}

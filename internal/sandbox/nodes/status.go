@@ -60,7 +60,9 @@ func setStatus(pod *corev1.Pod, phase corev1.PodPhase, c container, now time.Tim
 // setCondition sets a condition to true, or to false if there is a reason. The transition time changes only with the
 // status.
 func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, reason string, now time.Time) {
-	next := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, Reason: reason, LastTransitionTime: toAPITime(now)}
+	next := corev1.PodCondition{
+		Type: kind, Status: corev1.ConditionTrue, Reason: reason, LastTransitionTime: toAPITime(now),
+	}
 	if reason != "" {
 		next.Status = corev1.ConditionFalse
 	}
@@ -78,13 +80,19 @@ func stateOf(phase corev1.PodPhase, c container) (state corev1.ContainerState) {
 	case phase == corev1.PodPending:
 		state.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image"}
 	case phase == corev1.PodFailed:
-		state.Terminated = &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 1, StartedAt: started, FinishedAt: started}
+		state.Terminated = &corev1.ContainerStateTerminated{
+			Reason: "Error", ExitCode: 1, StartedAt: started, FinishedAt: started,
+		}
 	case phase == corev1.PodSucceeded:
-		state.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: started, FinishedAt: started}
+		state.Terminated = &corev1.ContainerStateTerminated{
+			Reason: "Completed", StartedAt: started, FinishedAt: started,
+		}
 	case c.crashed.IsZero():
 		state.Running = &corev1.ContainerStateRunning{StartedAt: started}
 	default:
-		state.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "Back-off restarting failed container"}
+		state.Waiting = &corev1.ContainerStateWaiting{
+			Reason: "CrashLoopBackOff", Message: "Back-off restarting failed container",
+		}
 	}
 	return state
 }

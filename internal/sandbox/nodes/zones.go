@@ -41,7 +41,9 @@ func (g Group) nextZones(ctx context.Context, count int) ([]string, error) {
 	members, err := g.listNodes(ctx)
 	counts := countByZone(members)
 	for i := range zones {
-		zones[i] = slices.MinFunc(g.Instances.Zones(), func(a, b string) int { return cmp.Compare(counts[a], counts[b]) })
+		zones[i] = slices.MinFunc(g.Instances.Zones(), func(a, b string) int {
+			return cmp.Compare(counts[a], counts[b])
+		})
 		counts[zones[i]]++
 	}
 	return zones, err

@@ -44,7 +44,8 @@ func Start(c Command) (*Process, error) {
 	p.cmd.Dir = c.Dir
 	p.cmd.Stdout = log
 	p.cmd.Stderr = log
-	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + c.Dir, "AWS_EC2_METADATA_DISABLED=true"}, c.Env...)
+	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + c.Dir, "AWS_EC2_METADATA_DISABLED=true"},
+		c.Env...)
 	p.cmd.SysProcAttr = childAttributes()
 
 	started := make(chan error)
@@ -91,12 +92,13 @@ func (p *Process) ExitError() error {
 // WaitForReady polls until ready returns nil. It fails if the child exits, and kills the child on a timeout.
 func (p *Process) WaitForReady(ctx context.Context, ready func(context.Context) error) error {
 	var lastErr error
-	err := wait.PollUntilContextTimeout(ctx, 75*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		defer cancel()
-		lastErr = ready(ctx)
-		return lastErr == nil || p.hasExited(), nil
-	})
+	err := wait.PollUntilContextTimeout(ctx, 75*time.Millisecond, 3*time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+			defer cancel()
+			lastErr = ready(ctx)
+			return lastErr == nil || p.hasExited(), nil
+		})
 	switch {
 	case err == nil && lastErr == nil:
 		return nil

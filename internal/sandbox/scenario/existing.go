@@ -9,7 +9,9 @@ import (
 
 var (
 	subnetFormat   = format{regexp.MustCompile(`^subnet-[0-9a-z]+$`), "a subnet's ID such as subnet-0a1b2c3d"}
-	roleNameFormat = format{regexp.MustCompile(`^([\w+=,.@-]+/)*[\w+=,.@-]{1,64}$`), "a role's name such as team/deployer"}
+	roleNameFormat = format{
+		regexp.MustCompile(`^([\w+=,.@-]+/)*[\w+=,.@-]{1,64}$`), "a role's name such as team/deployer",
+	}
 )
 
 // Existing is what every account and region has before any cluster uses it.

@@ -110,7 +110,9 @@ func checkLossless(node *yaml.Node) error {
 		case node.Kind == yaml.SequenceNode && value.ShortTag() == "!!null":
 			errs = append(errs, fmt.Errorf("line %d: an empty list item; fill it in or remove it", child.Line))
 		case slices.Contains(integerFields, key) && isFloatOrOctal(value):
-			errs = append(errs, fmt.Errorf("line %d: %s: got %q, want a whole number without leading zeros", child.Line, key, value.Value))
+			errs = append(errs,
+				fmt.Errorf("line %d: %s: got %q, want a whole number without leading zeros", child.Line,
+					key, value.Value))
 		case key != "tags": // a tag may have any key, and its value is text
 			errs = append(errs, checkLossless(child))
 		}

@@ -41,7 +41,8 @@ func TestEverySavedFormLoadsTheSameScenario(t *testing.T) {
 		"UTF-16BE":        encodeUTF16(binary.BigEndian, "\ufeff"+clean),
 		"empty documents": "---\n# header\n---\n" + clean + "---\n",
 		"JSON":            `{"clusters":[{"name":"shop","version":1.30,"manifests":"a: é\n"}]}`,
-		"JSON with tabs":  "{\n\t\"clusters\": [\n\t\t{\"name\": \"shop\", \"version\": \"1.30\", \"manifests\": \"a: é\\n\"}\n\t]\n}",
+		"JSON with tabs": "{\n\t\"clusters\": [\n\t\t{\"name\": \"shop\", \"version\": \"1.30\", \"manifests\": " +
+			"\"a: é\\n\"}\n\t]\n}",
 	} {
 		got, err := loadText(t, text)
 		require.NoError(t, err, name)

@@ -47,12 +47,17 @@ type format struct {
 }
 
 var (
-	nameFormat      = format{NamePattern, "a name of letters, digits, - and _"}
-	labelFormat     = format{regexp.MustCompile(`^[0-9A-Za-z]([\w-]{0,61}[0-9A-Za-z])?$`), "at most 63 letters, digits, - and _, with a letter or digit at each end"}
+	nameFormat  = format{NamePattern, "a name of letters, digits, - and _"}
+	labelFormat = format{
+		regexp.MustCompile(`^[0-9A-Za-z]([\w-]{0,61}[0-9A-Za-z])?$`),
+		"at most 63 letters, digits, - and _, with a letter or digit at each end",
+	}
 	minorFormat     = format{regexp.MustCompile(`^1\.[1-9]\d$`), `a Kubernetes minor such as "1.33"`}
 	buildFormat     = format{regexp.MustCompile(`^v\d+\.\d+\.\d+[\w.-]*$`), "a version such as v1.19.2-eksbuild.1"}
 	regionFormat    = format{regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`), "a region such as us-west-2"}
-	principalFormat = format{regexp.MustCompile(`^arn:aws[\w-]*:iam::\d{12}:(user|role)/\S+$`), "the ARN of an IAM user or role"}
+	principalFormat = format{
+		regexp.MustCompile(`^arn:aws[\w-]*:iam::\d{12}:(user|role)/\S+$`), "the ARN of an IAM user or role",
+	}
 	roleFormat      = format{regexp.MustCompile(`^arn:aws[\w-]*:iam::\d{12}:role/\S+$`), "the ARN of an IAM role"}
 	operationFormat = format{regexp.MustCompile(`^[A-Z][a-z]\w+$`), "an AWS operation such as UpdateAddon"}
 	methodFormat    = format{regexp.MustCompile(`^(GET|HEAD|POST|PUT|PATCH|DELETE)$`), "an HTTP method such as PATCH"}
@@ -233,9 +238,11 @@ func (c Cluster) validate(p *problems, at string) {
 }
 
 func (c Cluster) validateCompute(p *problems, at string) {
-	p.require(!c.AutoMode || c.AuthenticationMode != "CONFIG_MAP", at+"authenticationMode", c.AuthenticationMode, "a mode with access entries, which Auto Mode needs")
+	p.require(!c.AutoMode || c.AuthenticationMode != "CONFIG_MAP", at+"authenticationMode", c.AuthenticationMode,
+		"a mode with access entries, which Auto Mode needs")
 	ownKubernetes := c.AutoMode || c.Manifests != "" || len(c.AutoScalingGroups)+len(c.FargateProfiles) > 0
-	p.require(!c.Light || !ownKubernetes, at+"light", c.Light, "no autoMode, manifests, autoScalingGroups or fargateProfiles with it: they need a Kubernetes of their own")
+	p.require(!c.Light || !ownKubernetes, at+"light", c.Light,
+		"no autoMode, manifests, autoScalingGroups or fargateProfiles with it: they need a Kubernetes of their own")
 	groups, profiles := map[string]bool{}, map[string]bool{}
 	for i, g := range c.AutoScalingGroups {
 		item := fmt.Sprintf("%sautoScalingGroups[%d].", at, i)
@@ -246,7 +253,8 @@ func (c Cluster) validateCompute(p *problems, at string) {
 		item := fmt.Sprintf("%sfargateProfiles[%d].", at, i)
 		p.match(item+"name", f.Name, nameFormat)
 		p.unique(profiles, item+"name", f.Name)
-		p.require(len(f.Namespaces) >= 1 && len(f.Namespaces) <= 5 && !slices.Contains(f.Namespaces, ""), item+"namespaces", f.Namespaces, "1 to 5 namespaces")
+		p.require(len(f.Namespaces) >= 1 && len(f.Namespaces) <= 5 && !slices.Contains(f.Namespaces, ""),
+			item+"namespaces", f.Namespaces, "1 to 5 namespaces")
 	}
 }
 
@@ -300,15 +308,18 @@ func (f Fault) validate(p *problems, at string) {
 	switch {
 	case slices.Contains(ConnectionFaults, f.Kind):
 		request := f.Principal + f.Operation + f.Resource + f.UserAgent
-		p.require(request == "", at+"kind", f.Kind, "no principal, operation, resource or userAgent with it: a connection has none yet")
+		p.require(request == "", at+"kind", f.Kind,
+			"no principal, operation, resource or userAgent with it: a connection has none yet")
 	case slices.Contains(RequestFaults, f.Kind):
 		p.matchIfSet(at+"operation", f.Operation, methodFormat)
 	default:
 		p.matchIfSet(at+"operation", f.Operation, operationFormat)
 	}
-	p.require(f.WritesTo == "" || slices.Contains(RequestFaults, f.Kind), at+"writesTo", f.WritesTo, "none, unless the kind hits Kubernetes requests")
+	p.require(f.WritesTo == "" || slices.Contains(RequestFaults, f.Kind), at+"writesTo", f.WritesTo,
+		"none, unless the kind hits Kubernetes requests")
 	if f.Kind == KubeHangDial {
-		p.require(f.Skip == 0 && f.Probability == 0, at+"kind", f.Kind, "no skip or probability with it: unanswered dials cannot be counted")
+		p.require(f.Skip == 0 && f.Probability == 0, at+"kind", f.Kind,
+			"no skip or probability with it: unanswered dials cannot be counted")
 	}
 	p.matchIfSet(at+"principal", f.Principal, principalFormat)
 	p.require(f.Skip >= 0, at+"skip", f.Skip, "0 or more")

@@ -171,7 +171,8 @@ func (r *Registry) IsInstanceType(ctx context.Context, scope awsapi.Scope, arn s
 	var reply struct {
 		Type string `xml:"DescribeTargetGroupsResult>TargetGroups>member>TargetType"`
 	}
-	err := r.query(ctx, scope, url.Values{"Action": {"DescribeTargetGroups"}, "TargetGroupArns.member.1": {arn}}, &reply)
+	err := r.query(ctx, scope,
+		url.Values{"Action": {"DescribeTargetGroups"}, "TargetGroupArns.member.1": {arn}}, &reply)
 	return reply.Type == "instance", err
 }
 

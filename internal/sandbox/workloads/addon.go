@@ -57,7 +57,8 @@ type addonLayout struct {
 
 var layouts = map[string]addonLayout{
 	"vpc-cni": {Kind: "DaemonSet", Workload: "aws-node", Repository: "amazon-k8s-cni", Env: map[string]string{
-		"WARM_ENI_TARGET": "1", "WARM_PREFIX_TARGET": "1", "ENABLE_PREFIX_DELEGATION": "false", "AWS_VPC_K8S_CNI_LOGLEVEL": "DEBUG",
+		"WARM_ENI_TARGET": "1", "WARM_PREFIX_TARGET": "1", "ENABLE_PREFIX_DELEGATION": "false",
+		"AWS_VPC_K8S_CNI_LOGLEVEL": "DEBUG",
 	}},
 	"kube-proxy":             {Kind: "DaemonSet"},
 	"eks-pod-identity-agent": {Kind: "DaemonSet"},

@@ -32,10 +32,11 @@ type rollout struct {
 func deploymentRollout(d *appsv1.Deployment) rollout {
 	s, want := d.Status, *d.Spec.Replicas
 	return rollout{
-		name:     "Deployment " + d.Namespace + "/" + d.Name,
-		healthy:  s.ReadyReplicas >= want,
-		complete: s.ObservedGeneration == d.Generation && s.Replicas == want && s.UpdatedReplicas == want && s.AvailableReplicas == want,
-		broken:   nodes.HasBrokenImage(d.Spec.Template.Spec),
+		name:    "Deployment " + d.Namespace + "/" + d.Name,
+		healthy: s.ReadyReplicas >= want,
+		complete: s.ObservedGeneration == d.Generation && s.Replicas == want && s.UpdatedReplicas == want &&
+			s.AvailableReplicas == want,
+		broken: nodes.HasBrokenImage(d.Spec.Template.Spec),
 	}
 }
 
@@ -141,7 +142,8 @@ func (c Cluster) checkRollouts(ctx context.Context, namespace string) error {
 	var states []rollout
 	for i := range deployments.Items {
 		d := &deployments.Items[i]
-		if anyNode && none(d.Namespace, d.Spec.Selector, corev1.PodScheduled) && none(d.Namespace, d.Spec.Selector, corev1.ContainersReady) {
+		if anyNode && none(d.Namespace, d.Spec.Selector, corev1.PodScheduled) &&
+			none(d.Namespace, d.Spec.Selector, corev1.ContainersReady) {
 			states = append(states, deploymentRollout(d))
 		}
 	}
@@ -164,7 +166,8 @@ func (c Cluster) checkPDBsCounted(ctx context.Context, namespace string, pods []
 		return err
 	}
 	for _, b := range budgets.Items {
-		if condition := meta.FindStatusCondition(b.Status.Conditions, "DisruptionAllowed"); condition != nil && condition.Reason == "SyncFailed" {
+		if condition := meta.FindStatusCondition(b.Status.Conditions, "DisruptionAllowed"); condition != nil &&
+			condition.Reason == "SyncFailed" {
 			continue
 		}
 		ready := countPods(pods, b.Namespace, b.Spec.Selector, corev1.PodReady, corev1.ConditionTrue)
@@ -176,14 +179,19 @@ func (c Cluster) checkPDBsCounted(ctx context.Context, namespace string, pods []
 }
 
 // countPods returns how many of the selected pods have a condition.
-func countPods(pods []corev1.Pod, namespace string, selector *metav1.LabelSelector, kind corev1.PodConditionType, status corev1.ConditionStatus) (n int32) {
+func countPods(
+	pods []corev1.Pod, namespace string, selector *metav1.LabelSelector, kind corev1.PodConditionType,
+	status corev1.ConditionStatus,
+) (n int32) {
 	selects, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {
 		return 0 // the API server has validated it
 	}
 	for i := range pods {
 		pod := &pods[i]
-		has := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind && c.Status == status })
+		has := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == kind && c.Status == status
+		})
 		if has && pod.Namespace == namespace && selects.Matches(labels.Set(pod.Labels)) {
 			n++
 		}
@@ -203,7 +211,9 @@ func (c Cluster) WaitForSystemNamespace(ctx context.Context) error {
 // probe is a PodDisruptionBudget that selects nothing.
 func (c Cluster) WaitForControllerManager(ctx context.Context) error {
 	budgets := c.client.PolicyV1().PodDisruptionBudgets(corev1.NamespaceNodeLease)
-	probe, err := budgets.Create(ctx, &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{GenerateName: "sandbox-probe-"}}, metav1.CreateOptions{})
+	probe, err := budgets.Create(ctx,
+		&policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{GenerateName: "sandbox-probe-"}},
+		metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,8 @@ type ConflictError struct {
 }
 
 func (e *ConflictError) Error() string {
-	return "Conflicts found when trying to apply. Will not continue due to resolve conflicts mode. Conflicts: " + strings.Join(e.Fields, ", ")
+	return "Conflicts found when trying to apply. Will not continue due to resolve conflicts mode. Conflicts: " +
+		strings.Join(e.Fields, ", ")
 }
 
 // Cluster is the sandbox's own access to one cluster.
@@ -78,7 +79,8 @@ func (c Cluster) Uninstall(ctx context.Context, name string) error {
 	}
 	for _, object := range objects {
 		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
-		err := c.dynamic.Resource(resource).Namespace(object.GetNamespace()).Delete(ctx, object.GetName(), metav1.DeleteOptions{})
+		err := c.dynamic.Resource(resource).Namespace(object.GetNamespace()).
+			Delete(ctx, object.GetName(), metav1.DeleteOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("delete %s %s: %w", object.GetKind(), object.GetName(), err)
 		}
@@ -88,7 +90,9 @@ func (c Cluster) Uninstall(ctx context.Context, name string) error {
 
 // resolveConflicts finds fields that were edited in the cluster. With Preserve it removes them from objects, and
 // otherwise it returns a ConflictError.
-func (c Cluster) resolveConflicts(ctx context.Context, objects []*unstructured.Unstructured, resolution Resolution) error {
+func (c Cluster) resolveConflicts(
+	ctx context.Context, objects []*unstructured.Unstructured, resolution Resolution,
+) error {
 	var conflicts []string
 	for _, object := range objects {
 		err := c.applyAsEKS(ctx, object, metav1.ApplyOptions{DryRun: []string{metav1.DryRunAll}})
@@ -117,7 +121,8 @@ func (c Cluster) resolveConflicts(ctx context.Context, objects []*unstructured.U
 func (c Cluster) applyAsEKS(ctx context.Context, object *unstructured.Unstructured, options metav1.ApplyOptions) error {
 	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind()) // right for every kind in the template
 	options.FieldManager = "eks"
-	_, err := c.dynamic.Resource(resource).Namespace(object.GetNamespace()).Apply(ctx, object.GetName(), object, options)
+	_, err := c.dynamic.Resource(resource).Namespace(object.GetNamespace()).
+		Apply(ctx, object.GetName(), object, options)
 	return err
 }
 

@@ -77,10 +77,11 @@ func (c Cluster) applyMapped(ctx context.Context, mapper meta.RESTMapper, object
 func poll(ctx context.Context, timeout time.Duration, attempt func() (final bool, err error)) error {
 	var lastErr error
 	// The attempt keeps the caller's context, so that the timeout never replaces its error.
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, timeout, true, func(context.Context) (final bool, _ error) {
-		final, lastErr = attempt()
-		return final, nil
-	})
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, timeout, true,
+		func(context.Context) (final bool, _ error) {
+			final, lastErr = attempt()
+			return final, nil
+		})
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}

@@ -113,11 +113,14 @@ func KeyInList(key string, list []any, i int) string {
 	return key
 }
 
-// These match a normalized key. Only its end counts, so passwordKeyPattern, secretNameKeyPattern and tokenFile are not credentials.
+// These match a normalized key. Only its end counts, so passwordKeyPattern, secretNameKeyPattern and
+// tokenFile are not credentials.
 var (
-	passwordKeyPattern   = regexp.MustCompile(`(passwords?|passwd|passphrase|bindpw|(db|admin|user|root|auth|smtp)(pass|pwd))$|^(pass|pwd)$`)
+	passwordKeyPattern = regexp.MustCompile(
+		`(passwords?|passwd|passphrase|bindpw|(db|admin|user|root|auth|smtp)(pass|pwd))$|^(pass|pwd)$`)
 	credentialKeyPattern = regexp.MustCompile(`(tokens?|secretkeybase|` +
-		`(api|access|secret|private|license|licence|encryption|signing|master|app|routing|account|shared|auth)key|apikeys|` +
+		`(api|access|secret|private|license|licence|encryption|signing|master|app|routing|account|shared|` +
+		`auth)key|apikeys|` +
 		`(client|cookie|jwt|shared|api|app|signing|session|hmac|consumer)secret)$`)
 	// secretNameKeyPattern matches a key that ends in "secret" and refers to a Kubernetes Secret.
 	secretNameKeyPattern = regexp.MustCompile(`^existing|^checksum|existingsecret|` +
@@ -126,12 +129,14 @@ var (
 
 // These match a value.
 var (
-	// placeholderPattern matches a stand-in for a secret that is kept elsewhere: a reference, a variable, a template or a
-	// file path. It also matches charts' well-known defaults.
-	placeholderPattern = regexp.MustCompile(`\$\{[^}]+\}|\{\{.*\}\}|^\$\(\w+\)$|^\$[A-Z_][A-Z\d_]*$|^\$[a-z][\w-]*[.:][\w.:-]+$|` +
-		`^\$__\w+\{|^<[^>]*>$|^(/[a-z\d._-]+){2,}$|^(arn:aws|vault:|ref\+|file:|os\.environ/)|^\*+$|` +
-		`^(?i:change[-_]?(me|it)|prom-operator)$`)
-	keywordPattern = regexp.MustCompile(`(?i)^(true|false|yes|no|on|off|none|null|auto|enabled|disabled|required|optional|\{\}|\[\])$`)
+	// placeholderPattern matches a stand-in for a secret that is kept elsewhere: a reference, a variable, a template or
+	// a file path. It also matches charts' well-known defaults.
+	placeholderPattern = regexp.MustCompile(
+		`\$\{[^}]+\}|\{\{.*\}\}|^\$\(\w+\)$|^\$[A-Z_][A-Z\d_]*$|^\$[a-z][\w-]*[.:][\w.:-]+$|` +
+			`^\$__\w+\{|^<[^>]*>$|^(/[a-z\d._-]+){2,}$|^(arn:aws|vault:|ref\+|file:|os\.environ/)|^\*+$|` +
+			`^(?i:change[-_]?(me|it)|prom-operator)$`)
+	keywordPattern = regexp.MustCompile(
+		`(?i)^(true|false|yes|no|on|off|none|null|auto|enabled|disabled|required|optional|\{\}|\[\])$`)
 	// objectNamePattern matches a value made of words. A Secret's name usually is, and a generated secret is not.
 	objectNamePattern = regexp.MustCompile(`^[a-z]+(\d[a-z]+)?$|^[a-z]+\d?[a-z]*([./-]([a-z]+\d{0,3}[a-z]*|\d{1,4}))+$`)
 	// authorizationPattern matches the value of an Authorization header.
@@ -169,11 +174,13 @@ var (
 	urlSignaturePattern = regexp.MustCompile(`(?i)://[^\s?"]*\?(?:[^\s"]*&)?(?:[\w-]*signature|sig|key|jwt)=([^\s&"]+)`)
 	privateKeyPattern   = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----\s*[A-Za-z\d+/]{20}`)
 	// assignmentPattern matches a setting in a configuration file, a flag or a query.
-	assignmentPattern = regexp.MustCompile(`([\w.-]+)["']?(?:=|:[ \t]+|":| = )["']?((?:Bearer |Basic )?(?:\{\{.*?\}\}|[^\s"'&,;=]+=*))`)
-	commentPattern    = regexp.MustCompile(`(?m)(^|\s)#.*$`)
+	assignmentPattern = regexp.MustCompile(
+		`([\w.-]+)["']?(?:=|:[ \t]+|":| = )["']?((?:Bearer |Basic )?(?:\{\{.*?\}\}|[^\s"'&,;=]+=*))`)
+	commentPattern = regexp.MustCompile(`(?m)(^|\s)#.*$`)
 )
 
-// credentialKeyStems holds a substring of every key that names a credential. Text with none of them skips the slow search.
+// credentialKeyStems holds a substring of every key that names a credential. Text with none of them
+// skips the slow search.
 var credentialKeyStems = []string{"pass", "pw", "token", "secret", "key", "authorization"}
 
 // findCredentialsInText returns the credentials within a longer text, such as a URL, a flag or a configuration file.
@@ -191,12 +198,15 @@ func findCredentialsInText(text string) []string {
 	}
 	text = commentPattern.ReplaceAllString(text, "")
 	found := chatWebhookPattern.FindAllString(text, -1)
-	for _, match := range slices.Concat(urlPasswordPattern.FindAllStringSubmatch(text, -1), urlSignaturePattern.FindAllStringSubmatch(text, -1)) {
+	for _, match := range slices.Concat(urlPasswordPattern.FindAllStringSubmatch(text, -1),
+		urlSignaturePattern.FindAllStringSubmatch(text, -1)) {
 		if !placeholderPattern.MatchString(match[1]) {
 			found = append(found, match[1])
 		}
 	}
-	if lower := strings.ToLower(text); !slices.ContainsFunc(credentialKeyStems, func(stem string) bool { return strings.Contains(lower, stem) }) {
+	if lower := strings.ToLower(text); !slices.ContainsFunc(credentialKeyStems, func(stem string) bool {
+		return strings.Contains(lower, stem)
+	}) {
 		return found
 	}
 	for _, match := range assignmentPattern.FindAllStringSubmatch(text, -1) {

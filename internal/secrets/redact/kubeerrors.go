@@ -11,10 +11,11 @@ const maxShownValueLength = 63
 var (
 	// fieldErrorPattern matches the start of an API server error that quotes a field's value.
 	fieldErrorPattern = regexp.MustCompile(`(?:(\S*): )?(?:Invalid|Unsupported|Duplicate) value: `)
-	// goValuePattern matches the start of a value printed by Go, as in the errors of server-side apply and strategic merge
-	// patches.
+	// goValuePattern matches the start of a value printed by Go, as in the errors of server-side apply
+	// and strategic merge patches.
 	goValuePattern = regexp.MustCompile(`\bmap\[|&\w+\.\w+\{`)
-	// specDiffPattern matches the diff in an error about an immutable pod or claim. It includes the lines around each change.
+	// specDiffPattern matches the diff in an error about an immutable pod or claim. It includes the
+	// lines around each change.
 	specDiffPattern = regexp.MustCompile(`\n(?:@@ -\d|[ \x{a0}]+&?\w+\.\w+\{)[^\n]*(?:\n[-+@ \t\x{a0}][^\n]*)*`)
 
 	scalarPattern  = regexp.MustCompile(`^(?:"(?:[^"\\]|\\.)*"|[^:{\[\n]*)`)
@@ -22,17 +23,19 @@ var (
 	pathKeyPattern = regexp.MustCompile(`[\w-]+`)
 )
 
-// hideQuotedValues hides the values that a Kubernetes error quotes. Unless all is set, it keeps a short value of an ordinary
-// field, since that is nearly always the mistake that the reader is looking for.
+// hideQuotedValues hides the values that a Kubernetes error quotes. Unless all is set, it keeps a short value of an
+// ordinary field, since that is nearly always the mistake that the reader is looking for.
 func hideQuotedValues(message string, all bool) string {
 	message = specDiffPattern.ReplaceAllString(message, " "+Hidden)
 	var out strings.Builder
-	for at := fieldErrorPattern.FindStringSubmatchIndex(message); at != nil; at = fieldErrorPattern.FindStringSubmatchIndex(message) {
+	for at := fieldErrorPattern.FindStringSubmatchIndex(
+		message); at != nil; at = fieldErrorPattern.FindStringSubmatchIndex(message) {
 		path := message[max(at[2], 0):max(at[3], 0)]
 		rest := message[at[1]:]
 		end, isScalar := valueEnd(rest)
 		out.WriteString(message[:at[1]])
-		if keys := pathKeyPattern.FindAllString(path, -1); all || !isScalar || end > maxShownValueLength+2 || mayHoldSecret(keys) {
+		if keys := pathKeyPattern.FindAllString(path, -1); all || !isScalar ||
+			end > maxShownValueLength+2 || mayHoldSecret(keys) {
 			out.WriteString(Hidden)
 		} else {
 			out.WriteString(rest[:end])

@@ -22,7 +22,8 @@ func TestMessagesLoseQueriesAndUserInfo(t *testing.T) {
 		"see postgres://app:hunter2@db:5432/shop.":                       "see postgres://db:5432/shop.",
 		"redis://:hun@ter/2@cache and https://hunter2@git.test/a":        "redis://cache and https://git.test/a",
 		"https://hooks.slack.com/services/T0000/B0000/hunter2hunter2":    "https://hooks.slack.com/services/(hidden)",
-		"oci://host:5000/chart@sha256:ab; is it https://b.test/a?":       "oci://host:5000/chart@sha256:ab; is it https://b.test/a?",
+		"oci://host:5000/chart@sha256:ab; is it https://b.test/a?": "oci://host:5000/chart@sha256:ab; " +
+			"is it https://b.test/a?",
 	} {
 		require.Equal(t, want, redact.Text(message))
 	}
@@ -37,19 +38,32 @@ func TestLogsAreRedacted(t *testing.T) {
 
 func TestKubernetesErrorsQuoteNoObjectOrSecretField(t *testing.T) {
 	for message, want := range map[string]string{
-		`spec.template: Invalid value: {"env":[{"value":"hunter2}"}]}: field is immutable`:       `spec.template: Invalid value: (hidden): field is immutable`,
-		`spec: Invalid value: core.PodSpec{Env:[]core.EnvVar{{Value:"hunter2"}}}: no`:            `spec: Invalid value: (hidden): no`,
-		`spec.selector: Invalid value: map[string]string{"a":"hunter2"}: no`:                     `spec.selector: Invalid value: (hidden): no`,
-		`args: Invalid value: ["-p","hunter2"]: no`:                                              `args: Invalid value: (hidden): no`,
-		`patch: Invalid value: "{\"a\":\"hunter2\"}": bad`:                                       `patch: Invalid value: (hidden): bad`,
-		`[spec.env[0].value: Invalid value: "hunter2": no, spec.port: Invalid value: 0: no]`:     `[spec.env[0].value: Invalid value: (hidden): no, spec.port: Invalid value: 0: no]`,
-		`spec.adminPassword: Invalid value: "hunter2": too short`:                                `spec.adminPassword: Invalid value: (hidden): too short`,
-		"The order in patch list:\n[map[name:A value:hunter2]]\n doesn't match":                  "The order in patch list:\n[(hidden)]\n doesn't match",
-		`.data.a: expected string, got &value.valueUnstructured{Value:123456}`:                   `.data.a: expected string, got (hidden)`,
-		"pod updates may not change fields\n@@ -5,7 +5,7 @@\n   \"Value\": \"hunter2\"\n-  a\n+": "pod updates may not change fields (hidden)",
-		"spec is immutable\n\u00a0\u00a0core.PodSpec{\n\u00a0\u00a0\tValue: \"hunter2\",\n  }":   "spec is immutable (hidden)",
-		`spec.accessModes: Unsupported value: "ReadWriteonce": supported values: "ReadOnlyMany"`: `spec.accessModes: Unsupported value: "ReadWriteonce": supported values: "ReadOnlyMany"`,
-		`cannot unmarshal number into a field of type map[string]string`:                         `cannot unmarshal number into a field of type map[string]string`,
+		`spec.template: Invalid value: {"env":[{"value":"hunter2}"}]}: field is immutable`: `spec.template: ` +
+			`Invalid value: (hidden): field is immutable`,
+		`spec: Invalid value: ` +
+			`core.PodSpec{Env:[]core.EnvVar{{Value:"hunter2"}}}: no`: `spec: Invalid value: (hidden): no`,
+		`spec.selector: Invalid value: ` +
+			`map[string]string{"a":"hunter2"}: no`: `spec.selector: Invalid value: (hidden): no`,
+		`args: Invalid value: ["-p","hunter2"]: no`: `args: Invalid value: (hidden): no`,
+		`patch: Invalid value: ` +
+			`"{\"a\":\"hunter2\"}": bad`: `patch: Invalid value: (hidden): bad`,
+		`[spec.env[0].value: Invalid value: "hunter2": no, spec.port: ` +
+			`Invalid value: 0: no]`: `[spec.env[0].value: Invalid value: (hidden): no, spec.port: ` +
+			`Invalid value: 0: no]`,
+		`spec.adminPassword: Invalid value: ` +
+			`"hunter2": too short`: `spec.adminPassword: Invalid value: (hidden): too short`,
+		"The order in patch list:\n[map[name:A value:hunter2]]\n doesn't match": "The order in " +
+			"patch list:\n[(hidden)]\n doesn't match",
+		`.data.a: expected string, ` +
+			`got &value.valueUnstructured{Value:123456}`: `.data.a: expected string, got (hidden)`,
+		"pod updates may not change fields\n@@ -5,7 +5,7 @@\n   \"Value\": " +
+			"\"hunter2\"\n-  a\n+": "pod updates may not change fields (hidden)",
+		"spec is immutable\n\u00a0\u00a0core.PodSpec{\n\u00a0\u00a0\tValue: " +
+			"\"hunter2\",\n  }": "spec is immutable (hidden)",
+		`spec.accessModes: Unsupported value: "ReadWriteonce": supported values: "ReadOnlyMany"`: `spec.accessModes: ` +
+			`Unsupported value: "ReadWriteonce": supported values: "ReadOnlyMany"`,
+		`cannot unmarshal number into a field of type map[string]string`: `cannot unmarshal ` +
+			`number into a field of type map[string]string`,
 	} {
 		require.Equal(t, want, redact.Text(message))
 	}
@@ -147,7 +161,9 @@ func TestCredentialsOfALiveObjectAreHiddenInAnyMessage(t *testing.T) {
 }
 
 func FuzzText(f *testing.F) {
-	for _, seed := range []string{`a: Invalid value: []x.Y{{"\`, "map[", "&a.B{", "Invalid value: ", "x\n@@ -1", "password: ${"} {
+	for _, seed := range []string{
+		`a: Invalid value: []x.Y{{"\`, "map[", "&a.B{", "Invalid value: ", "x\n@@ -1", "password: ${",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, before string) {

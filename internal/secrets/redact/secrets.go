@@ -18,8 +18,8 @@ const minSecretLength = 4
 type Secrets struct {
 	mu    sync.Mutex
 	known map[string]bool
-	// encodings are the encodings of the values. Redact sorts them longest first, so that it hides a whole value and not
-	// just part of it.
+	// encodings are the encodings of the values. Redact sorts them longest first, so that it hides a whole value and
+	// not just part of it.
 	encodings []string
 	sorted    bool
 }

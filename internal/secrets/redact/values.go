@@ -25,17 +25,19 @@ const (
 var (
 	// freeTextFields lists the fields below which any key may hold anything.
 	freeTextFields = []string{
-		"data", "binaryData", "stringData", "annotations", "args", "command", "httpHeaders", "value", "values", "valuesObject",
+		"data", "binaryData", "stringData", "annotations", "args", "command", "httpHeaders", "value", "values",
+		"valuesObject",
 	}
 	// safeFieldPattern matches the Kubernetes fields whose value is a name, a quantity or an enum.
-	safeFieldPattern = regexp.MustCompile(`^(image|apiVersion|apiGroups?|kind|name|namespace|type|protocol|operator|effect|` +
-		`schedule|version|verbs|resources|accessModes|provisioner|scope|host|mountPath|topologyKey|finalizers|` +
-		`maxSurge|maxUnavailable|minAvailable|targetPort|clusterIP|\w+(Name|Policy|Mode))$`)
+	safeFieldPattern = regexp.MustCompile(
+		`^(image|apiVersion|apiGroups?|kind|name|namespace|type|protocol|operator|effect|` +
+			`schedule|version|verbs|resources|accessModes|provisioner|scope|host|mountPath|topologyKey|finalizers|` +
+			`maxSurge|maxUnavailable|minAvailable|targetPort|clusterIP|\w+(Name|Policy|Mode))$`)
 	// safeMaps lists the maps whose keys the user chooses, and whose values are labels or quantities.
 	safeMaps = []string{"labels", "matchLabels", "selector", "nodeSelector", "requests", "limits", "hard"}
 
-	// sensitiveKeyPattern matches more keys than isCredential does: hiding too much in a plan costs less than rejecting a valid
-	// file.
+	// sensitiveKeyPattern matches more keys than isCredential does: hiding too much in a plan costs
+	// less than rejecting a valid file.
 	sensitiveKeyPattern = regexp.MustCompile(`(?i)passw|passphrase|secret|token|credential|licen[cs]e|salt|` +
 		`(pass|pwd?|[a-z_.-]key|creds|auth|authorization|dsn|cookie|connection_?string|webhook_?url)$`)
 	// locationKeyPattern matches a key that says where a secret is kept.
@@ -99,7 +101,8 @@ func isSensitive(keys []string, text string) bool {
 }
 
 // secretMapPattern matches the key of a map in which any value may be a secret.
-var secretMapPattern = regexp.MustCompile(`(?i)(secrets?|secret_?(env|data|files)|passwords|tokens|credentials|creds|keys)$`)
+var secretMapPattern = regexp.MustCompile(
+	`(?i)(secrets?|secret_?(env|data|files)|passwords|tokens|credentials|creds|keys)$`)
 
 // mayHoldSecret reports whether an error must not quote the value of the field that keys lead to.
 func mayHoldSecret(keys []string) bool {

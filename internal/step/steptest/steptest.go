@@ -60,7 +60,8 @@ func New(t testing.TB) *Cluster {
 	t.Cleanup(server.Close)
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	c.AWS.Respond("GET /clusters/shop", fmt.Sprintf(
-		`{"cluster":{"name":"shop","arn":"shop","createdAt":2000,"status":"ACTIVE","version":"1.33","endpoint":%q,"certificateAuthority":{"data":%q}}}`,
+		`{"cluster":{"name":"shop","arn":"shop","createdAt":2000,"status":"ACTIVE","version":"1.33","endpoint":%q,`+
+			`"certificateAuthority":{"data":%q}}}`,
 		server.URL, base64.StdEncoding.EncodeToString(ca)))
 	c.session = c.AWS.Session()
 	return c
@@ -170,7 +171,8 @@ func (c *Cluster) list(resource string, query url.Values) ([]byte, error) {
 		if err := json.Unmarshal(c.objects[key], &object); err != nil {
 			return nil, err
 		}
-		if path.Dir(key) == resource && selector.Matches(labels.Set(object.Metadata.Labels)) && (!byNode || object.Spec.NodeName == node) {
+		if path.Dir(key) == resource && selector.Matches(labels.Set(object.Metadata.Labels)) &&
+			(!byNode || object.Spec.NodeName == node) {
 			matching = append(matching, c.objects[key])
 		}
 	}

@@ -47,7 +47,8 @@ func writeGRPCError(w http.ResponseWriter, code codes.Code, message string) {
 // queryPath matches the only POST requests that change nothing. It is strict, since the Web UI's server unescapes a
 // path before routing it.
 var queryPath = regexp.MustCompile(
-	`^/api/v1/namespaces/[\w.-]+/workflows/([\w.-]|%2F|%252F)+/query/(status|__temporal_workflow_metadata|__stack_trace)$`)
+	`^/api/v1/namespaces/[\w.-]+/workflows/([\w.-]|%2F|%252F)+/query/(status|__temporal_workflow_metadata|` +
+		`__stack_trace)$`)
 
 // ReadOnlyUI returns a server that forwards to the Web UI at address, and rejects requests that could change a run.
 func ReadOnlyUI(address string) *http.Server {

@@ -50,7 +50,8 @@ func TestOnlyCallsWithTheKeyReachTemporal(t *testing.T) {
 func TestStoppedTemporalIsReportedAsUnavailable(t *testing.T) {
 	backend := startBackend(t)
 	backend.Close()
-	response := send(t, authproxy.RequireKey("right", backend.Listener.Addr().String()), http.MethodPost, "/Call", "Authorization", "Bearer right")
+	response := send(t, authproxy.RequireKey("right", backend.Listener.Addr().String()), http.MethodPost, "/Call",
+		"Authorization", "Bearer right")
 	require.Equal(t, strconv.Itoa(int(codes.Unavailable)), response.Header().Get("Grpc-Status"))
 }
 

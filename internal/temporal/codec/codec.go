@@ -43,7 +43,8 @@ func New(keys string) (*Codec, error) {
 		id, encoded, _ := strings.Cut(pair, ":")
 		key, err := base64.StdEncoding.DecodeString(encoded)
 		if err != nil || len(key) != 32 || !keyIDPattern.MatchString(id) || c.keys[id] != nil {
-			return nil, fmt.Errorf("%s: key %d is not ID:KEY with a new ID and 32 bytes in base64; make one with: echo \"k1:$(openssl rand -base64 32)\"", KeysVariable, i+1)
+			return nil, fmt.Errorf("%s: key %d is not ID:KEY with a new ID and 32 bytes in base64; make one with: "+
+				"echo \"k1:$(openssl rand -base64 32)\"", KeysVariable, i+1)
 		}
 		block, err := aes.NewCipher(key)
 		if err != nil {
@@ -74,8 +75,10 @@ func (c *Codec) Encode(payloads []*common.Payload) ([]*common.Payload, error) {
 			return nil, err
 		}
 		sealed[i] = &common.Payload{
-			Metadata: map[string][]byte{converter.MetadataEncoding: []byte(encryptedEncoding), keyIDField: []byte(c.currentKeyID)},
-			Data:     c.keys[c.currentKeyID].Seal(nil, nil, plain, []byte(c.currentKeyID)),
+			Metadata: map[string][]byte{
+				converter.MetadataEncoding: []byte(encryptedEncoding), keyIDField: []byte(c.currentKeyID),
+			},
+			Data: c.keys[c.currentKeyID].Seal(nil, nil, plain, []byte(c.currentKeyID)),
 		}
 	}
 	return sealed, nil
@@ -93,11 +96,13 @@ func (c *Codec) Decode(payloads []*common.Payload) ([]*common.Payload, error) {
 		id := payload.GetMetadata()[keyIDField]
 		key := c.keys[string(id)]
 		if key == nil {
-			return nil, converter.NewWorkflowTaskFailureError(fmt.Errorf("%w: add the key %.40q to %s", ErrNoKey, id, KeysVariable))
+			return nil, converter.NewWorkflowTaskFailureError(fmt.Errorf("%w: add the key %.40q to %s", ErrNoKey, id,
+				KeysVariable))
 		}
 		plain, err := key.Open(nil, nil, payload.GetData(), id)
 		if err != nil {
-			return nil, converter.NewWorkflowTaskFailureError(fmt.Errorf("%w: the key %q in %s is not the one that encrypted it", ErrNoKey, id, KeysVariable))
+			return nil, converter.NewWorkflowTaskFailureError(
+				fmt.Errorf("%w: the key %q in %s is not the one that encrypted it", ErrNoKey, id, KeysVariable))
 		}
 		opened[i] = &common.Payload{}
 		if err := proto.Unmarshal(plain, opened[i]); err != nil {
@@ -115,7 +120,9 @@ func isEncrypted(payload *common.Payload) bool {
 // stack traces would not be encrypted.
 func (c *Codec) Converters() (converter.DataConverter, converter.FailureConverter) {
 	data := markingConverter{converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), c)}
-	return data, temporal.NewDefaultFailureConverter(temporal.DefaultFailureConverterOptions{DataConverter: data, EncodeCommonAttributes: c.Encrypts()})
+	return data, temporal.NewDefaultFailureConverter(temporal.DefaultFailureConverterOptions{
+		DataConverter: data, EncodeCommonAttributes: c.Encrypts(),
+	})
 }
 
 // markingConverter calls MarkEncrypted on each input that arrived encrypted. Having keys is no proof of that, since the

@@ -15,7 +15,9 @@ import (
 var testKey = base64.StdEncoding.EncodeToString(bytes.Repeat([]byte{7}, 32))
 
 func FuzzKeys(f *testing.F) {
-	for _, seed := range []string{"", "a:" + testKey, "a:" + testKey + ", b:" + testKey + "\n", "a:" + testKey + " a:" + testKey, testKey, ":,"} {
+	for _, seed := range []string{
+		"", "a:" + testKey, "a:" + testKey + ", b:" + testKey + "\n", "a:" + testKey + " a:" + testKey, testKey, ":,",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, keys string) {

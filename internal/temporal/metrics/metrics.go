@@ -23,10 +23,12 @@ type Registry struct {
 // New returns a registry with the metrics of the process and of AWS calls.
 func New() *Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(registry)
 	factory.NewGauge(prometheus.GaugeOpts{
-		Name: "eksflow_build_info", Help: "The worker's version.", ConstLabels: prometheus.Labels{"version": buildinfo.Version()},
+		Name: "eksflow_build_info", Help: "The worker's version.",
+		ConstLabels: prometheus.Labels{"version": buildinfo.Version()},
 	}).Set(1)
 	return &Registry{
 		Registry: registry,
@@ -34,7 +36,8 @@ func New() *Registry {
 			Name: "eksflow_aws_calls_total", Help: "Calls to AWS, counting each attempt.",
 		}, []string{"service", "operation", "result"}),
 		awsRateWaits: factory.NewHistogram(prometheus.HistogramOpts{
-			Name: "eksflow_aws_rate_wait_seconds", Help: "How long each call to AWS waited for the rate limiter.", Buckets: []float64{.01, .1, .5, 1, 5, 15, 60},
+			Name: "eksflow_aws_rate_wait_seconds", Help: "How long each call to AWS waited for the rate limiter.",
+			Buckets: []float64{.01, .1, .5, 1, 5, 15, 60},
 		}),
 	}
 }

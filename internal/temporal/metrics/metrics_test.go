@@ -41,9 +41,13 @@ func TestTemporalMetricsKeepTheirNamesLabelsAndBuckets(t *testing.T) {
 	handler := root.WithTags(map[string]string{"namespace": "default", "client_name": "dropped"})
 	// The SDK gives one metric different sets of tags.
 	handler.Counter("temporal_request").Inc(1)
-	handler.WithTags(map[string]string{"operation": "StartWorkflowExecution", "task_queue": "q"}).Counter("temporal_request").Inc(2)
-	handler.WithTags(map[string]string{"worker_type": "ActivityWorker"}).Gauge("temporal_worker_task_slots_used").Update(3)
-	handler.WithTags(map[string]string{"activity_type": "Plan"}).Timer("temporal_activity_execution_latency").Record(time.Hour)
+	handler.WithTags(map[string]string{
+		"operation": "StartWorkflowExecution", "task_queue": "q",
+	}).Counter("temporal_request").Inc(2)
+	handler.WithTags(map[string]string{"worker_type": "ActivityWorker"}).
+		Gauge("temporal_worker_task_slots_used").Update(3)
+	handler.WithTags(map[string]string{"activity_type": "Plan"}).Timer("temporal_activity_execution_latency").
+		Record(time.Hour)
 	handler.Counter("temporal_sticky_cache_total_forced_eviction").Inc(1)
 
 	page := scrape(t, registry)

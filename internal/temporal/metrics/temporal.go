@@ -14,7 +14,8 @@ import (
 
 // temporalLabels are the SDK tags that become labels. Other tags are dropped.
 var temporalLabels = attribute.NewAllowKeysFilter(
-	"namespace", "task_queue", "workflow_type", "activity_type", "worker_type", "poller_type", "operation", "status_code", "failure_reason",
+	"namespace", "task_queue", "workflow_type", "activity_type", "worker_type", "poller_type", "operation",
+	"status_code", "failure_reason",
 )
 
 // temporalBuckets, in seconds, cover everything from one request to a node group's roll.
@@ -22,7 +23,8 @@ var temporalBuckets = []float64{.01, .05, .25, 1, 5, 30, 300, 3600, 12 * 3600}
 
 // NewTemporalHandler returns a handler that adds the Temporal SDK's metrics to the registry. Call it once per registry.
 func (r *Registry) NewTemporalHandler(logger *slog.Logger) (client.MetricsHandler, error) {
-	exporter, err := prometheus.New(prometheus.WithRegisterer(r), prometheus.WithoutScopeInfo(), prometheus.WithoutTargetInfo(),
+	exporter, err := prometheus.New(prometheus.WithRegisterer(r), prometheus.WithoutScopeInfo(),
+		prometheus.WithoutTargetInfo(),
 		prometheus.WithTranslationStrategy(otlptranslator.UnderscoreEscapingWithoutSuffixes))
 	if err != nil {
 		return nil, fmt.Errorf("export the Temporal SDK's metrics: %w", err)
@@ -36,10 +38,12 @@ func (r *Registry) NewTemporalHandler(logger *slog.Logger) (client.MetricsHandle
 	}), nil
 }
 
-// temporalView sets the name, labels and buckets of an SDK metric. It adds the suffixes itself, since the exporter would
-// also drop "total" from the middle of a counter's name.
+// temporalView sets the name, labels and buckets of an SDK metric. It adds the suffixes itself, since the exporter
+// would also drop "total" from the middle of a counter's name.
 func temporalView(instrument metric.Instrument) (metric.Stream, bool) {
-	stream := metric.Stream{Name: instrument.Name, Description: "A metric of the Temporal SDK.", AttributeFilter: temporalLabels}
+	stream := metric.Stream{
+		Name: instrument.Name, Description: "A metric of the Temporal SDK.", AttributeFilter: temporalLabels,
+	}
 	switch instrument.Kind {
 	case metric.InstrumentKindCounter:
 		stream.Name += "_total"

@@ -13,10 +13,13 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-var errFleetPlanChanged = problem.New(problem.Refused, "the plan has changed since the fleet was approved; run the fleet again, and review it")
+var errFleetPlanChanged = problem.New(problem.Refused,
+	"the plan has changed since the fleet was approved; run the fleet again, and review it")
 
 func (r *Run) handleApprovals(ctx workflow.Context) error {
-	return HandleUpdateAndSignal(ctx, api.ApproveName, `Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`, r.ShowIgnoredSignal, r.checkApproval, r.approve)
+	return HandleUpdateAndSignal(ctx, api.ApproveName,
+		`Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`, r.ShowIgnoredSignal,
+		r.checkApproval, r.approve)
 }
 
 func (r *Run) checkApproval(approval api.Approval) error {
@@ -69,7 +72,8 @@ func (r *Run) AwaitApproval(ctx workflow.Context, p *api.Plan) error {
 	case given != "" && p.HasChanges() && r.InFleet:
 		return errFleetPlanChanged
 	case given != "" && p.HasChanges():
-		return problem.New(problem.Refused, "planHash: the plan is now %s, not %s. Review it with a dry run, and approve that one", p.Hash, given)
+		return problem.New(problem.Refused,
+			"planHash: the plan is now %s, not %s. Review it with a dry run, and approve that one", p.Hash, given)
 	case r.Options.AutoApprove:
 		r.recordApproval(ctx, "autoApprove", "")
 		return nil
@@ -80,7 +84,10 @@ func (r *Run) AwaitApproval(ctx workflow.Context, p *api.Plan) error {
 // ApproveAgain asks for approval of a plan that changed during the run, since refusing it would leave the cluster half
 // upgraded.
 func (r *Run) ApproveAgain(ctx workflow.Context, p *plan.Plan) error {
-	r.Status.Plan, r.Status.PlanHash, r.Status.HasChanges, r.Status.Approved = &p.Plan, p.Hash, true, nil
+	r.Status.Plan = &p.Plan
+	r.Status.PlanHash = p.Hash
+	r.Status.HasChanges = true
+	r.Status.Approved = nil
 	if r.ApprovesAnyPlan() {
 		r.recordApproval(ctx, "autoApprove", "")
 		return nil
@@ -100,9 +107,12 @@ func (r *Run) AskApproval(ctx workflow.Context, title string) error {
 		limit, hash := spec.ApprovalTimeout(r.Options), r.Status.PlanHash
 		s.ShowWait(ctx, "somebody to approve plan "+hash, limit)
 		r.SetPhase(ctx, api.AwaitingApproval)
-		approved, err := Await(ctx, time.Duration(limit), "Wait for approval of plan "+hash, func() bool { return r.Status.Approved != nil })
+		approved, err := Await(ctx, time.Duration(limit), "Wait for approval of plan "+hash, func() bool {
+			return r.Status.Approved != nil
+		})
 		if err == nil && !approved {
-			return problem.New(problem.Refused, "nobody approved the plan within %s. Run again, or raise approvalTimeout", limit)
+			return problem.New(problem.Refused,
+				"nobody approved the plan within %s. Run again, or raise approvalTimeout", limit)
 		}
 		return err
 	})

@@ -47,8 +47,8 @@ func AsBlocked(err error, step string, skip func()) error {
 	}}
 }
 
-// RetryAfterResume waits for a resume if err is a block, and then retries or skips the step. During hops it returns the block
-// instead, so that the hop is planned again.
+// RetryAfterResume waits for a resume if err is a block, and then retries or skips the step. During hops it returns the
+// block instead, so that the hop is planned again.
 func (r *Run) RetryAfterResume(ctx workflow.Context, again Routine, err error) error {
 	blocked, ok := errors.AsType[*BlockedError](err)
 	if !ok || r.InHops {
@@ -102,21 +102,29 @@ func (r *Run) WaitForResume(ctx workflow.Context, blocked *BlockedError) (resume
 	if r.resumeTimedOut != nil {
 		return resume, r.resumeTimedOut
 	}
-	phase, title, limit := api.Paused, "Wait for resume (paused)", r.Timeouts.Resume.Limit
+	phase := api.Paused
+	title := "Wait for resume (paused)"
+	limit := r.Timeouts.Resume.Limit
 	if blocked != nil {
 		_, cause := DescribeError(blocked.Cause)
 		phase, title = api.Blocked, "Wait for resume (blocked)"
-		r.Status.Blocked = &api.BlockedStep{Step: blocked.Step, Cause: cause, Findings: blocked.Findings, Skippable: blocked.skip != nil, ForceNodeGroups: blocked.Forceable}
+		r.Status.Blocked = &api.BlockedStep{
+			Step: blocked.Step, Cause: cause, Findings: blocked.Findings, Skippable: blocked.skip != nil,
+			ForceNodeGroups: blocked.Forceable,
+		}
 	}
 	err = r.RecordStep(ctx, title, func(s Step) error {
 		s.ShowWait(ctx, "somebody to resume or cancel the run", limit)
 		r.SetPhase(ctx, phase)
-		resumed, err := Await(ctx, time.Duration(limit), title, func() bool { return r.pendingResume != nil || r.StopRequested })
+		resumed, err := Await(ctx, time.Duration(limit), title, func() bool {
+			return r.pendingResume != nil || r.StopRequested
+		})
 		if r.StopRequested {
 			return errStopped
 		}
 		if err == nil && !resumed {
-			r.resumeTimedOut = problem.New(problem.TimedOut, "nobody resumed the run within %s (timeouts.resume)", limit)
+			r.resumeTimedOut = problem.New(problem.TimedOut,
+				"nobody resumed the run within %s (timeouts.resume)", limit)
 			return r.resumeTimedOut
 		}
 		return err
@@ -124,7 +132,9 @@ func (r *Run) WaitForResume(ctx workflow.Context, blocked *BlockedError) (resume
 	if err != nil {
 		return resume, err
 	}
-	resume, r.pendingResume, r.Status.Blocked = *r.pendingResume, nil, nil
+	resume = *r.pendingResume
+	r.pendingResume = nil
+	r.Status.Blocked = nil
 	r.SetPhase(ctx, api.Running)
 	return resume, nil
 }

@@ -12,7 +12,9 @@ import (
 )
 
 // FindCluster looks the cluster up, and pins its account and identity for the rest of the run.
-func (r *Run) FindCluster(ctx workflow.Context, accept func(activities.ClusterInfo) error) (found activities.ClusterInfo, err error) {
+func (r *Run) FindCluster(
+	ctx workflow.Context, accept func(activities.ClusterInfo) error,
+) (found activities.ClusterInfo, err error) {
 	err = r.Step(ctx, "Find the cluster", func(s Step) error {
 		if err := s.Call(ctx, firstContact, r.Timeouts.Connect, Act.FindCluster).Get(ctx, &found); err != nil {
 			return err
@@ -29,7 +31,9 @@ func (r *Run) FindCluster(ctx workflow.Context, accept func(activities.ClusterIn
 
 func (r *Run) CheckChangeable(found activities.ClusterInfo) error {
 	if found.Status == types.ClusterStatusFailed || found.Status == types.ClusterStatusDeleting {
-		return problem.New(problem.Refused, "cluster %s is %s, and EKS will not change it; finish with: eksflow teardown", r.Status.Cluster.Name, found.Status)
+		return problem.New(problem.Refused,
+			"cluster %s is %s, and EKS will not change it; finish with: eksflow teardown",
+			r.Status.Cluster.Name, found.Status)
 	}
 	return nil
 }
@@ -39,7 +43,8 @@ func (r *Run) Connect(ctx workflow.Context) error {
 	found, err := r.FindCluster(ctx, func(found activities.ClusterInfo) error {
 		if cluster := r.Status.Cluster; found.Identity.ARN == "" {
 			return problem.New(problem.BadInput, "cluster.name: there is no EKS cluster %q in %s of account %s; %s",
-				cluster.Name, cluster.Region, cluster.Account, cmp.Or(found.Hint, "check the name, the region and the account"))
+				cluster.Name, cluster.Region, cluster.Account,
+				cmp.Or(found.Hint, "check the name, the region and the account"))
 		}
 		return r.CheckChangeable(found)
 	})
@@ -60,7 +65,8 @@ func (r *Run) CheckKubernetesAccess(ctx workflow.Context, updating bool) error {
 		if HasKind(err, problem.TimedOut) {
 			r.KubeUnreachable = true
 			_, message := DescribeError(err)
-			return problem.New(problem.BadInput, "%s\nRun the worker where it can reach the cluster's endpoint, or allow its address there.", message)
+			return problem.New(problem.BadInput,
+				"%s\nRun the worker where it can reach the cluster's endpoint, or allow its address there.", message)
 		}
 		return err
 	})

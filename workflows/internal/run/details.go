@@ -26,7 +26,8 @@ func shortSummary(title string) string { return text.Truncate(text.OneLine(title
 
 // ShowDetails updates the run's current details in the Web UI.
 func (r *Run) ShowDetails(ctx workflow.Context) {
-	workflow.SetCurrentDetails(ctx, text.Truncate(statusMarkdown(&r.Status, workflow.GetInfo(ctx).WorkflowExecution.ID), maxDetails))
+	workflow.SetCurrentDetails(ctx,
+		text.Truncate(statusMarkdown(&r.Status, workflow.GetInfo(ctx).WorkflowExecution.ID), maxDetails))
 }
 
 func statusMarkdown(s *api.Status, workflowID string) string {
@@ -42,7 +43,8 @@ func statusMarkdown(s *api.Status, workflowID string) string {
 		paragraph("    eksflow approve --workflow-id " + text.ShellQuote(workflowID))
 	}
 	if s.Phase == api.Blocked {
-		paragraph("**Blocked at: " + text.EscapeMarkdown(s.Blocked.Step) + ".** " + text.EscapeMarkdown(s.Blocked.Cause))
+		paragraph("**Blocked at: " + text.EscapeMarkdown(s.Blocked.Step) + ".** " +
+			text.EscapeMarkdown(s.Blocked.Cause))
 	}
 	if s.Phase == api.Blocked || s.Phase == api.Paused {
 		paragraph("**Waiting for resume.** To continue, choose More Actions and send the `resume` update, or run:")
@@ -84,7 +86,8 @@ func statusMarkdown(s *api.Status, workflowID string) string {
 
 func findingMarkdown(folded plan.FindingGroup) string {
 	f := folded[0]
-	f.Object, f.Message = folded.Subject(), text.Truncate(strings.Join(folded.Messages(), ". "), maxDetails/maxFindingsShown)
+	f.Object = folded.Subject()
+	f.Message = text.Truncate(strings.Join(folded.Messages(), ". "), maxDetails/maxFindingsShown)
 	f.Message = strings.TrimSuffix(f.Message, ".")
 	return "**" + f.Label() + ":** " + text.EscapeMarkdown(f.String())
 }
@@ -112,7 +115,8 @@ func stepMarkdown(s *api.Step) string {
 	case api.StepRunning:
 		line := "**Now: " + title + "**"
 		if s.WaitingFor != "" {
-			line += fmt.Sprintf(", waiting since %s UTC for %s", s.WaitingSince.UTC().Format(time.TimeOnly), text.EscapeMarkdown(s.WaitingFor))
+			line += fmt.Sprintf(", waiting since %s UTC for %s", s.WaitingSince.UTC().Format(time.TimeOnly),
+				text.EscapeMarkdown(s.WaitingFor))
 		}
 		if s.LastError != "" {
 			line += ". Last error: " + text.EscapeMarkdown(s.LastError)

@@ -11,8 +11,10 @@ import (
 func requireCurrentFormat(ctx workflow.Context) {
 	// A run that continues another begins with that one's memo.
 	memo := workflow.GetInfo(ctx).Memo.GetFields()
-	if memo[protocol.MemoState] != nil && memo[protocol.MemoFormat] == nil || recordedFormat(ctx) != protocol.HistoryFormat {
-		panic("another release of eksflow started this run, and this one cannot replay it; start it again with: eksflow restart")
+	if memo[protocol.MemoState] != nil && memo[protocol.MemoFormat] == nil ||
+		recordedFormat(ctx) != protocol.HistoryFormat {
+		panic("another release of eksflow started this run, and this one cannot replay it; start it again with: " +
+			"eksflow restart")
 	}
 }
 

@@ -27,8 +27,8 @@ type gate struct {
 	RollingBack bool
 
 	Baseline baselineState
-	// uncheckedEvents lists what has happened since the last passed check. changes counts every change, so that a check can
-	// tell whether a parallel step made one meanwhile.
+	// uncheckedEvents lists what has happened since the last passed check. changes counts every change, so that a check
+	// can tell whether a parallel step made one meanwhile.
 	uncheckedEvents []string
 	changes         int
 	// soaked is the value of changes at the last soak. soakUntil is the end of the soak in progress.
@@ -53,7 +53,10 @@ const (
 )
 
 func (g *gate) Configure(strategy api.UpgradeStrategy) {
-	g.steady, g.soakFor, g.checks, g.Waivers = spec.SteadyOrDefault(strategy.Steady), strategy.Soak, strategy.HealthChecks, strategy.Waive
+	g.steady = spec.SteadyOrDefault(strategy.Steady)
+	g.soakFor = strategy.Soak
+	g.checks = strategy.HealthChecks
+	g.Waivers = strategy.Waive
 }
 
 func (g *gate) IsOpen() bool { return g.Baseline >= baselineTaken }
@@ -100,7 +103,8 @@ func (g *gate) Open(ctx workflow.Context) error {
 	return g.run.Step(ctx, "Take the health baseline", func(s Step) error {
 		rules, kept := g.Rules(), false
 		rules.Interim = g.RollingBack
-		if err := s.Call(ctx, KubernetesWrite, g.run.Timeouts.Read, Act.OpenBaseline, rules).Get(ctx, &kept); err != nil {
+		if err := s.Call(ctx, KubernetesWrite, g.run.Timeouts.Read, Act.OpenBaseline, rules).
+			Get(ctx, &kept); err != nil {
 			return err
 		}
 		if g.Baseline = baselineTaken; kept {
@@ -202,7 +206,8 @@ func (g *gate) runChecks(ctx workflow.Context, s Step) error {
 	timeout := g.run.Timeouts.Health
 	s.ShowWait(ctx, "", timeout.Limit)
 	return InParallel(ctx, MaxParallel, g.checks, func(ctx workflow.Context, check api.HealthCheck) error {
-		return s.Schedule(ctx, KubernetesWrite, timeout, "Health check "+check.Name, Act.RunHealthCheck, check).Get(ctx, nil)
+		return s.Schedule(ctx, KubernetesWrite, timeout, "Health check "+check.Name, Act.RunHealthCheck,
+			check).Get(ctx, nil)
 	})
 }
 
@@ -213,21 +218,25 @@ func (g *gate) AsBlocked(err error, title string, rules monitor.Rules) error {
 		return err
 	}
 	kind, message := DescribeError(err)
-	return &BlockedError{Step: title, Cause: problem.New(kind, "%s\n%s", message, g.nextSteps()), skip: func(ctx workflow.Context) error {
-		g.noteSkip("the health check" + strings.TrimPrefix(title, "Check health"))
-		g.uncheckedEvents = nil
-		return g.run.RecordStep(ctx, "Accept the present health", func(s Step) error {
-			return s.Call(ctx, KubernetesWrite, g.run.Timeouts.Read, Act.AcceptHealth, rules).Get(ctx, nil)
-		})
-	}}
+	return &BlockedError{Step: title, Cause: problem.New(kind, "%s\n%s", message, g.nextSteps()),
+		skip: func(ctx workflow.Context) error {
+			g.noteSkip("the health check" + strings.TrimPrefix(title, "Check health"))
+			g.uncheckedEvents = nil
+			return g.run.RecordStep(ctx, "Accept the present health", func(s Step) error {
+				return s.Call(ctx, KubernetesWrite, g.run.Timeouts.Read, Act.AcceptHealth, rules).Get(ctx, nil)
+			})
+		}}
 }
 
 func (g *gate) nextSteps() string {
 	r := g.run
-	options := "Fix that and resume, or accept it with resume --skip. A cancel uncordons nodes, and a rerun keeps the baseline."
+	options := "Fix that and resume, or accept it with resume --skip. A cancel uncordons nodes, " +
+		"and a rerun keeps the baseline."
 	rollback := "eksflow cancel " + r.Status.Cluster.Name + ", then "
 	if r.InFleet {
-		options, rollback = "Fix that and run the fleet again, or accept it with the waiver "+plan.CheckHealth+":KIND NAMESPACE/NAME.", ""
+		options = "Fix that and run the fleet again, or accept it with the waiver " + plan.CheckHealth +
+			":KIND NAMESPACE/NAME."
+		rollback = ""
 	}
 	if p := r.Status.Plan; g.RollingBack || p != nil && p.Upgrade == nil && g.Baseline != BaselineKept {
 		return options

@@ -7,9 +7,10 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// HandleUpdateAndSignal registers a handler as an update, and as a signal too, since tctl has no updates. A signal has no reply,
-// so its refusal goes to ignored.
-func HandleUpdateAndSignal[In, Out any](ctx workflow.Context, name, description string, ignored func(workflow.Context, string, error),
+// HandleUpdateAndSignal registers a handler as an update, and as a signal too, since tctl has no updates. A signal has
+// no reply, so its refusal goes to ignored.
+func HandleUpdateAndSignal[In, Out any](ctx workflow.Context, name, description string, ignored func(workflow.Context,
+	string, error),
 	check func(In) error, do func(ctx workflow.Context, via string, in In) (Out, error),
 ) error {
 	accept := func(in validate.Input[In]) error {
@@ -26,7 +27,8 @@ func HandleUpdateAndSignal[In, Out any](ctx workflow.Context, name, description 
 		return do(ctx, via, in.Value)
 	}
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		signals := workflow.GetSignalChannelWithOptions(ctx, name, workflow.SignalChannelOptions{Description: description})
+		signals := workflow.GetSignalChannelWithOptions(ctx, name,
+			workflow.SignalChannelOptions{Description: description})
 		for {
 			var in validate.Input[In]
 			signals.Receive(ctx, &in)

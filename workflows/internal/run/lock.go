@@ -40,12 +40,14 @@ func (r *Run) checkUnlocked(ctx workflow.Context, s Step) error {
 
 func (r *Run) findHolder(ctx workflow.Context, s Step) error {
 	r.Status.Holder = nil
-	return s.Schedule(ctx, AWSRead, r.Timeouts.Read, "Check whether another run holds the lock", Act.FindLockHolder, lockID(r.Status.Cluster)).
+	return s.Schedule(ctx, AWSRead, r.Timeouts.Read,
+		"Check whether another run holds the lock", Act.FindLockHolder, lockID(r.Status.Cluster)).
 		Get(ctx, &r.Status.Holder)
 }
 
 func (r *Run) lockedError() error {
-	return problem.New(problem.Locked, "cluster %s is held by the run with workflow ID %s. Wait for it, cancel it, or queue behind it with lockTimeout (--lock-timeout)",
+	return problem.New(problem.Locked, "cluster %s is held by the run with workflow ID %s. Wait for it, cancel it, "+
+		"or queue behind it with lockTimeout (--lock-timeout)",
 		r.Status.Cluster.Name, r.Status.Holder.WorkflowID)
 }
 
@@ -78,7 +80,8 @@ func (r *Run) startLock(ctx workflow.Context) error {
 		WorkflowID:        lockID(r.Status.Cluster),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_TERMINATE,
 		StaticSummary:     shortSummary("Lock on cluster " + r.Status.Cluster.Name),
-		StaticDetails:     "Keeps other runs off the cluster. It always ends as Terminated, when the run that holds it closes.",
+		StaticDetails: "Keeps other runs off the cluster. It always ends as Terminated, " +
+			"when the run that holds it closes.",
 	})
 	return workflow.ExecuteChildWorkflow(lockCtx, ClusterLock).GetChildWorkflowExecution().Get(ctx, nil)
 }
@@ -94,7 +97,8 @@ func (r *Run) waitForLock(ctx workflow.Context, s Step, deadline time.Time) erro
 	}
 	s.ShowWait(ctx, "run "+r.Status.Holder.WorkflowID+" to release the cluster", left)
 	r.SetPhase(ctx, api.Queued)
-	err := s.Schedule(ctx, AWSWait, spec.Timeout{Name: "lock", Limit: left}, "Queue for the cluster", Act.AwaitLockRelease, lockID(r.Status.Cluster)).Get(ctx, nil)
+	err := s.Schedule(ctx, AWSWait, spec.Timeout{Name: "lock", Limit: left}, "Queue for the cluster",
+		Act.AwaitLockRelease, lockID(r.Status.Cluster)).Get(ctx, nil)
 	if HasKind(err, problem.TimedOut) {
 		return r.lockedError()
 	}

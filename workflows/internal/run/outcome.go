@@ -20,13 +20,17 @@ func (r *Run) succeed() {
 	case s.Spec != nil && len(s.Attention) == 0:
 		s.Outcome, s.Message = api.Done, reached+"."
 	case s.Spec != nil:
-		s.Outcome, s.Message = api.NeedsAttention, reached+", but not all of it."
+		s.Outcome = api.NeedsAttention
+		s.Message = reached + ", but not all of it."
 	case r.Options.DryRun && len(s.Plan.Blockers()) > 0:
-		s.Outcome, s.Message = api.PlanBlocked, fmt.Sprintf("Dry run: %s would stop this plan.", text.Count(len(s.Plan.Blockers()), "blocker"))
+		s.Outcome, s.Message = api.PlanBlocked,
+			fmt.Sprintf("Dry run: %s would stop this plan.", text.Count(len(s.Plan.Blockers()), "blocker"))
 	case r.Options.DryRun:
-		s.Outcome, s.Message = api.Planned, fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Actions), "change"))
+		s.Outcome, s.Message = api.Planned,
+			fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Actions), "change"))
 	case len(s.Attention) > 0:
-		s.Outcome, s.Message = api.NeedsAttention, reached+", but something needs attention."
+		s.Outcome = api.NeedsAttention
+		s.Message = reached + ", but something needs attention."
 	case s.HasChanges, s.Plan == nil:
 		s.Outcome, s.Message = api.Done, reached+"."
 	default:
@@ -68,15 +72,16 @@ func (r *Run) fail(ctx workflow.Context, cause error) error {
 	return temporal.NewNonRetryableApplicationError(s.Message, string(kind), nil, s.Result)
 }
 
-// describeStillRunning describes what continues in AWS. It asks EKS, because a write may have landed even though its reply
-// was lost.
+// describeStillRunning describes what continues in AWS. It asks EKS, because a write may have landed
+// even though its reply was lost.
 func (r *Run) describeStillRunning(ctx workflow.Context) string {
 	if r.isFleet {
 		return "Nothing was undone. Repeat the request to continue; finished clusters are skipped."
 	}
 	known := r.Status.StillRunning
 	s := Step{Run: r, Step: &api.Step{Title: "List operations still running in AWS"}}
-	err := s.Call(ctx, FinalRead, r.Timeouts.Connect, Act.ListRunningOperations, r.TouchesProfiles).Get(ctx, &r.Status.StillRunning)
+	err := s.Call(ctx, FinalRead, r.Timeouts.Connect, Act.ListRunningOperations, r.TouchesProfiles).
+		Get(ctx, &r.Status.StillRunning)
 	var lines []string
 	if err != nil {
 		_, message := DescribeError(err)
@@ -91,7 +96,8 @@ func (r *Run) describeStillRunning(ctx workflow.Context) string {
 	for _, left := range r.Leftovers {
 		lines = append(lines, "Needs attention: "+left+".")
 	}
-	return strings.Join(append(lines, "Nothing was undone. Repeat the request to continue from the cluster's present state."), "\n")
+	return strings.Join(append(lines,
+		"Nothing was undone. Repeat the request to continue from the cluster's present state."), "\n")
 }
 
 // DescribeError returns an error's kind and message, without Temporal's wrappers.

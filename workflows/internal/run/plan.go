@@ -22,8 +22,8 @@ type Planner struct {
 	Steps func(*plan.Plan) []*api.Step
 }
 
-// PlanApproveAndLock plans, gets approval, takes the lock, and plans again once EKS is idle. It returns that second plan, or nil
-// for a dry run.
+// PlanApproveAndLock plans, gets approval, takes the lock, and plans again once EKS is idle. It returns that second
+// plan, or nil for a dry run.
 func (r *Run) PlanApproveAndLock(ctx workflow.Context, planner Planner) (*plan.Plan, error) {
 	proposed, err := r.planStep(ctx, protocol.PlanStep, planner)
 	if err != nil || r.Options.DryRun {
@@ -40,15 +40,17 @@ func (r *Run) PlanApproveAndLock(ctx workflow.Context, planner Planner) (*plan.P
 		return nil, err
 	}
 
-	current, err := r.PlanWhenIdle(ctx, "Plan again, with the cluster locked", func(ctx workflow.Context, title string) (*plan.Plan, error) {
-		return r.planStep(ctx, title, planner)
-	})
+	current, err := r.PlanWhenIdle(ctx,
+		"Plan again, with the cluster locked", func(ctx workflow.Context, title string) (*plan.Plan, error) {
+			return r.planStep(ctx, title, planner)
+		})
 	if err != nil {
 		return nil, err
 	}
 	if current.HasChanges() && current.Hash != proposed.Hash && !r.ApprovesAnyPlan() {
 		return nil, problem.New(problem.Refused,
-			"the cluster has changed since plan %s was approved, and the plan is now %s. Review that one and run again", proposed.Hash, current.Hash)
+			"the cluster has changed since plan %s was approved, and the plan is now %s. "+
+				"Review that one and run again", proposed.Hash, current.Hash)
 	}
 	// A run that was terminated during a drain has left nodes cordoned. If this run fails too, it uncordons them.
 	r.MayHaveCordons = slices.ContainsFunc(current.Actions, func(a api.Action) bool {
@@ -58,7 +60,9 @@ func (r *Run) PlanApproveAndLock(ctx workflow.Context, planner Planner) (*plan.P
 }
 
 // PlanWhenIdle plans, and while EKS is changing the cluster, waits for that and plans again.
-func (r *Run) PlanWhenIdle(ctx workflow.Context, title string, makePlan func(workflow.Context, string) (*plan.Plan, error)) (*plan.Plan, error) {
+func (r *Run) PlanWhenIdle(
+	ctx workflow.Context, title string, makePlan func(workflow.Context, string) (*plan.Plan, error),
+) (*plan.Plan, error) {
 	p, err := makePlan(ctx, title)
 	for err == nil && len(p.Running) > 0 {
 		err = r.Step(ctx, "Wait for EKS operations already in progress", func(s Step) error {
@@ -82,7 +86,9 @@ func (r *Run) planStep(ctx workflow.Context, title string, planner Planner) (p *
 			return err
 		}
 		status := &r.Status
-		status.Plan, status.PlanHash, status.HasChanges = &p.Plan, p.Hash, p.HasChanges()
+		status.Plan = &p.Plan
+		status.PlanHash = p.Hash
+		status.HasChanges = p.HasChanges()
 		status.Steps = slices.DeleteFunc(status.Steps, func(s *api.Step) bool { return s.State == api.StepPending })
 		if r.Options.DryRun {
 			return nil
@@ -120,7 +126,9 @@ func (r *Run) RecordFindings(ctx workflow.Context, findings []api.Finding) {
 	const most = 400
 	s := &r.Status
 	for _, f := range findings {
-		if i := slices.IndexFunc(s.Plan.Findings, func(known api.Finding) bool { return known.Check == f.Check && known.Object == f.Object }); i >= 0 {
+		if i := slices.IndexFunc(s.Plan.Findings, func(known api.Finding) bool {
+			return known.Check == f.Check && known.Object == f.Object
+		}); i >= 0 {
 			s.Plan.Findings[i] = f
 		} else if len(s.Plan.Findings) < most || f.Stops() {
 			s.Plan.Findings = append(s.Plan.Findings, f)
@@ -129,8 +137,12 @@ func (r *Run) RecordFindings(ctx workflow.Context, findings []api.Finding) {
 			continue
 		}
 		waiver := api.Waiver{Waiver: f.Waiver, Message: f.Message, Via: "request", At: workflow.Now(ctx)}
-		if i := slices.IndexFunc(s.Interventions, func(in api.Intervention) bool { return slices.Contains(in.Waive, f.Waiver) }); i >= 0 {
-			waiver.Via, waiver.By, waiver.At = s.Interventions[i].Via, s.Interventions[i].By, s.Interventions[i].At
+		if i := slices.IndexFunc(s.Interventions, func(in api.Intervention) bool {
+			return slices.Contains(in.Waive, f.Waiver)
+		}); i >= 0 {
+			waiver.Via = s.Interventions[i].Via
+			waiver.By = s.Interventions[i].By
+			waiver.At = s.Interventions[i].At
 		}
 		s.Waivers = append(s.Waivers, waiver)
 	}

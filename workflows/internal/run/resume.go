@@ -16,30 +16,40 @@ import (
 func (r *Run) handlePauseAndResume(ctx workflow.Context) error {
 	if r.InFleet {
 		workflow.Go(ctx, func(ctx workflow.Context) {
-			workflow.GetSignalChannelWithOptions(ctx, StopSignal, workflow.SignalChannelOptions{Description: "From this run's fleet; internal"}).Receive(ctx, nil)
+			workflow.GetSignalChannelWithOptions(ctx, StopSignal, workflow.SignalChannelOptions{
+				Description: "From this run's fleet; internal",
+			}).Receive(ctx, nil)
 			r.StopRequested = true
 		})
 	}
-	err := HandleUpdateAndSignal(ctx, api.PauseName, `Stop at the next safe point. Optional input: {"by": "..."}`, r.ShowIgnoredSignal,
+	err := HandleUpdateAndSignal(ctx, api.PauseName,
+		`Stop at the next safe point. Optional input: {"by": "..."}`, r.ShowIgnoredSignal,
 		func(api.Pause) error { return r.CheckAcceptsUpdates() },
 		func(ctx workflow.Context, via string, pause api.Pause) (api.Ack, error) {
 			if !r.PauseRequested && r.Status.Phase != api.Blocked {
 				r.PauseRequested, r.Status.PauseRequested = true, true
-				r.RecordIntervention(ctx, api.Intervention{Action: api.PauseName, Via: via, By: text.Truncate(pause.By, validate.MaxBy)})
+				r.RecordIntervention(ctx, api.Intervention{
+					Action: api.PauseName, Via: via, By: text.Truncate(pause.By, validate.MaxBy),
+				})
 			}
 			return api.Ack{}, nil
 		})
 	if err != nil {
 		return err
 	}
-	return HandleUpdateAndSignal(ctx, api.ResumeName, `Continue. Optional input: {"forceNodeGroups": ["NAME"], "skip": true, "waive": ["CHECK:OBJECT"], "by": "..."}`, r.ShowIgnoredSignal,
+	return HandleUpdateAndSignal(ctx, api.ResumeName,
+		`Continue. Optional input: {"forceNodeGroups": ["NAME"], "skip": true, "waive": ["CHECK:OBJECT"], `+
+			`"by": "..."}`, r.ShowIgnoredSignal,
 		r.checkResume,
 		func(ctx workflow.Context, via string, resume api.Resume) (api.Ack, error) {
 			if r.Status.Phase == api.Blocked || r.Status.Phase == api.Paused {
 				r.pendingResume = &resume
 			}
 			r.PauseRequested, r.Status.PauseRequested = false, false
-			r.RecordIntervention(ctx, api.Intervention{Action: api.ResumeName, Via: via, By: resume.By, ForceNodeGroups: resume.ForceNodeGroups, Skip: resume.Skip, Waive: resume.Waive})
+			r.RecordIntervention(ctx, api.Intervention{
+				Action: api.ResumeName, Via: via, By: resume.By, ForceNodeGroups: resume.ForceNodeGroups,
+				Skip: resume.Skip, Waive: resume.Waive,
+			})
 			return api.Ack{}, nil
 		})
 }
@@ -59,7 +69,8 @@ func (r *Run) checkResume(resume api.Resume) error {
 	if err := r.CheckAcceptsUpdates(); err != nil {
 		return err
 	}
-	held, plain := s.Phase == api.Blocked || s.Phase == api.Paused, !resume.Skip && len(resume.ForceNodeGroups)+len(resume.Waive) == 0
+	held := s.Phase == api.Blocked || s.Phase == api.Paused
+	plain := !resume.Skip && len(resume.ForceNodeGroups)+len(resume.Waive) == 0
 	switch {
 	case r.pendingResume != nil:
 		return errors.New("the run has just been resumed")
@@ -69,7 +80,8 @@ func (r *Run) checkResume(resume api.Resume) error {
 		return nil
 	case r.isFleet && resume.Skip:
 		return errors.New("skip: name the cluster to skip, with: eksflow fleet skip")
-	case !r.InHops && (s.Blocked == nil || len(resume.ForceNodeGroups) > 0 || len(resume.Waive) > 0 && len(s.Blocked.Findings) == 0):
+	case !r.InHops &&
+		(s.Blocked == nil || len(resume.ForceNodeGroups) > 0 || len(resume.Waive) > 0 && len(s.Blocked.Findings) == 0):
 		return errors.New("there is nothing here to force, skip or waive; resume with no options")
 	case resume.Skip && (s.Blocked == nil || !s.Blocked.Skippable):
 		return errors.New("skip: what stops the run cannot be skipped; fix it, or waive its findings")
@@ -77,7 +89,8 @@ func (r *Run) checkResume(resume api.Resume) error {
 	return checkResumeNames(resume, s.Plan)
 }
 
-// checkResumeNames refuses a group or waiver that the plan does not have. A typo would otherwise only block the run again.
+// checkResumeNames refuses a group or waiver that the plan does not have. A typo would otherwise only
+// block the run again.
 func checkResumeNames(resume api.Resume, p *api.Plan) error {
 	var groups, waivers []string
 	for _, action := range plan.HopActions(p) {
@@ -92,7 +105,8 @@ func checkResumeNames(resume api.Resume, p *api.Plan) error {
 	}
 	for _, name := range resume.ForceNodeGroups {
 		if !slices.Contains(groups, name) {
-			return fmt.Errorf("forceNodeGroups: the plan rolls no group %.100q; it rolls: %s", name, text.JoinFirst(groups, 10))
+			return fmt.Errorf("forceNodeGroups: the plan rolls no group %.100q; it rolls: %s", name,
+				text.JoinFirst(groups, 10))
 		}
 	}
 	for _, waiver := range resume.Waive {

@@ -69,7 +69,8 @@ type Runbook struct {
 
 	// FleetStage is set in a fleet's child.
 	FleetStage string
-	// ContinueAsNew returns the error with which a fleet continues as new. The next execution gets that status as carried.
+	// ContinueAsNew returns the error with which a fleet continues as new. The next execution gets that
+	// status as carried.
 	ContinueAsNew func(api.Status) error
 	CarriedStatus *api.Status
 }
@@ -78,13 +79,22 @@ type Runbook struct {
 // memo, and a Result however it ends.
 func Execute(ctx workflow.Context, book Runbook) (*api.Result, error) {
 	requireCurrentFormat(ctx)
-	r := &Run{SuccessMessage: book.SuccessMessage, Options: book.Options, Timeouts: spec.TimeoutsOf(book.Options.Timeouts)}
-	r.Gate.run = r
-	r.Status.Goal, r.Status.Phase, r.isFleet, r.InFleet = book.Goal, api.Planning, book.ContinueAsNew != nil, book.FleetStage != ""
-	if book.CarriedStatus != nil {
-		r.Status, r.PauseRequested, r.Wrote = *book.CarriedStatus, book.CarriedStatus.PauseRequested, book.CarriedStatus.Phase != api.Planning
+	r := &Run{
+		SuccessMessage: book.SuccessMessage, Options: book.Options, Timeouts: spec.TimeoutsOf(book.Options.Timeouts),
 	}
-	err := workflow.SetQueryHandlerWithOptions(ctx, api.StatusQuery, func() (api.Status, error) { return r.Status, nil },
+	r.Gate.run = r
+	r.Status.Goal = book.Goal
+	r.Status.Phase = api.Planning
+	r.isFleet = book.ContinueAsNew != nil
+	r.InFleet = book.FleetStage != ""
+	if book.CarriedStatus != nil {
+		r.Status = *book.CarriedStatus
+		r.PauseRequested = book.CarriedStatus.PauseRequested
+		r.Wrote = book.CarriedStatus.Phase != api.Planning
+	}
+	err := workflow.SetQueryHandlerWithOptions(ctx, api.StatusQuery, func() (api.Status, error) {
+		return r.Status, nil
+	},
 		workflow.QueryHandlerOptions{Description: "The plan, each step, and what is being waited for"})
 	if err == nil && book.CarriedStatus == nil {
 		err = r.checkRequest(ctx, book.Validate)
@@ -114,7 +124,8 @@ func Execute(ctx workflow.Context, book Runbook) (*api.Result, error) {
 	if err != nil {
 		r.UncordonNodes(ctx)
 	}
-	r.Status.Attention, r.Status.PauseRequested = append(r.Status.Attention, r.Leftovers...), false
+	r.Status.Attention = append(r.Status.Attention, r.Leftovers...)
+	r.Status.PauseRequested = false
 	if err == nil {
 		r.succeed()
 	} else {
@@ -133,12 +144,13 @@ func Execute(ctx workflow.Context, book Runbook) (*api.Result, error) {
 // checkRequest validates the request in a side effect, so that a worker with stricter rules still replays the run.
 func (r *Run) checkRequest(ctx workflow.Context, validate func() error) error {
 	var mistakes string
-	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Check the request"}, func(workflow.Context) any {
-		if err := validate(); err != nil {
-			return err.Error()
-		}
-		return ""
-	}).Get(&mistakes)
+	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Check the request"},
+		func(workflow.Context) any {
+			if err := validate(); err != nil {
+				return err.Error()
+			}
+			return ""
+		}).Get(&mistakes)
 	if err != nil || mistakes == "" {
 		return err
 	}
@@ -153,7 +165,8 @@ var ErrContinueAsNew = errors.New("the run continues as new")
 func awaitHandlers(ctx workflow.Context) error {
 	unread := func(name string) bool { return workflow.GetSignalChannel(ctx, name).Len() > 0 }
 	return workflow.Await(ctx, func() bool {
-		return workflow.AllHandlersFinished(ctx) && !slices.ContainsFunc([]string{api.ApproveName, api.PauseName, api.ResumeName, api.SkipName}, unread)
+		return workflow.AllHandlersFinished(ctx) &&
+			!slices.ContainsFunc([]string{api.ApproveName, api.PauseName, api.ResumeName, api.SkipName}, unread)
 	})
 }
 
@@ -181,7 +194,8 @@ func (r *Run) SetPhase(ctx workflow.Context, phase api.Phase) {
 	cluster := r.Status.Cluster
 	//workflowcheck:ignore
 	err := workflow.UpsertMemo(ctx, map[string]any{
-		protocol.MemoName: cluster.Name, protocol.MemoRegion: cluster.Region, protocol.MemoAccount: cluster.Account, protocol.MemoDryRun: r.Options.DryRun, protocol.MemoState: state,
+		protocol.MemoName: cluster.Name, protocol.MemoRegion: cluster.Region, protocol.MemoAccount: cluster.Account,
+		protocol.MemoDryRun: r.Options.DryRun, protocol.MemoState: state,
 		protocol.MemoFormat: protocol.HistoryFormat,
 	})
 	if err != nil {

@@ -36,8 +36,9 @@ func (ss Stages) Sort(p *plan.Plan) error {
 	}
 	for _, action := range p.Actions {
 		if taken[action.ID] != 1 {
-			return problem.New(problem.Failed, "the plan's action %s is taken by %d of this workflow's stages, not by one; "+
-				"check that all workers are of one release", action.ID, taken[action.ID])
+			return problem.New(problem.Failed,
+				"the plan's action %s is taken by %d of this workflow's stages, not by one; "+
+					"check that all workers are of one release", action.ID, taken[action.ID])
 		}
 	}
 	copy(p.Actions, sorted)
@@ -95,7 +96,9 @@ func actionStage[T any](r *Run, limit int, kind plan.KindOf[T], do func(workflow
 }
 
 // RunAction runs one action as a step. The step's activities may delete only what the action names.
-func RunAction[T any](ctx workflow.Context, r *Run, kind plan.KindOf[T], action api.Action, do func(workflow.Context, Step, T) error) error {
+func RunAction[T any](
+	ctx workflow.Context, r *Run, kind plan.KindOf[T], action api.Action, do func(workflow.Context, Step, T) error,
+) error {
 	intent, err := kind.IntentOf(action)
 	if err != nil {
 		return err

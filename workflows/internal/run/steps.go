@@ -57,7 +57,10 @@ func (r *Run) trackStep(ctx workflow.Context, next *api.Step, work func(Step) er
 		s.State = api.StepPending // The next run takes it up, with its start.
 		return err
 	}
-	s.EndedAt, s.WaitingFor, s.WaitingSince, s.Deadline = workflow.Now(ctx), "", time.Time{}, time.Time{}
+	s.EndedAt = workflow.Now(ctx)
+	s.WaitingFor = ""
+	s.WaitingSince = time.Time{}
+	s.Deadline = time.Time{}
 	switch {
 	case err == nil:
 		s.State = api.StepDone
@@ -73,7 +76,9 @@ func (r *Run) trackStep(ctx workflow.Context, next *api.Step, work func(Step) er
 
 // insertStep inserts a step after those that have started, so that the list is in order of time.
 func insertStep(s *api.Status, begun *api.Step) *api.Step {
-	if i := slices.IndexFunc(s.Steps, func(step *api.Step) bool { return step.State == api.StepPending && step.Key() == begun.Key() }); i >= 0 {
+	if i := slices.IndexFunc(s.Steps, func(step *api.Step) bool {
+		return step.State == api.StepPending && step.Key() == begun.Key()
+	}); i >= 0 {
 		begun.StartedAt = s.Steps[i].StartedAt
 		s.Steps = slices.Delete(s.Steps, i, i+1)
 	}
@@ -87,22 +92,29 @@ func insertStep(s *api.Status, begun *api.Step) *api.Step {
 
 func (s Step) ShowWait(ctx workflow.Context, what string, limit api.Duration) {
 	now := workflow.Now(ctx)
-	s.WaitingFor, s.WaitingSince, s.Deadline = what, now, now.Add(time.Duration(limit))
+	s.WaitingFor = what
+	s.WaitingSince = now
+	s.Deadline = now.Add(time.Duration(limit))
 	s.Run.ShowDetails(ctx)
 }
 
 // Call schedules an activity under the step's title.
-func (s Step) Call(ctx workflow.Context, p RetryPolicy, timeout spec.Timeout, activity any, args ...any) workflow.Future {
+func (s Step) Call(
+	ctx workflow.Context, p RetryPolicy, timeout spec.Timeout, activity any, args ...any,
+) workflow.Future {
 	s.ShowWait(ctx, "", timeout.Limit)
 	return s.Schedule(ctx, p, timeout, s.Title, activity, args...)
 }
 
-func (s Step) Schedule(ctx workflow.Context, p RetryPolicy, timeout spec.Timeout, summary string, activity any, args ...any) workflow.Future {
+func (s Step) Schedule(
+	ctx workflow.Context, p RetryPolicy, timeout spec.Timeout, summary string, activity any, args ...any,
+) workflow.Future {
 	r := s.Run
 	call := activities.Call{
 		Cluster: r.Status.Cluster, Identity: r.Identity, Step: s.Title, Timeout: timeout,
 		Action: s.Action, Deletes: s.Deletes, Locked: r.Locked,
-		DryRun: r.Options.DryRun, FirstContact: p.firstContact, Resumable: s.Resumable && !r.InFleet, WindowCloses: s.NotAfter, StripAfter: r.StripFinalizersAfter,
+		DryRun: r.Options.DryRun, FirstContact: p.firstContact, Resumable: s.Resumable && !r.InFleet,
+		WindowCloses: s.NotAfter, StripAfter: r.StripFinalizersAfter,
 	}
 	if p.detectsStall {
 		call.StallTimeout = r.Timeouts.Stall
@@ -112,7 +124,9 @@ func (s Step) Schedule(ctx workflow.Context, p RetryPolicy, timeout spec.Timeout
 }
 
 // Write runs an activity that changes something, and waits for it.
-func (s Step) Write(ctx workflow.Context, p RetryPolicy, timeout spec.Timeout, activity any, result any, args ...any) error {
+func (s Step) Write(
+	ctx workflow.Context, p RetryPolicy, timeout spec.Timeout, activity any, result any, args ...any,
+) error {
 	s.Run.Wrote = true
 	return s.Call(ctx, p, timeout, activity, args...).Get(ctx, result)
 }

@@ -12,5 +12,6 @@ func Sleep(ctx workflow.Context, d time.Duration, summary string) error {
 
 // Await waits for a condition, and returns false if the time runs out first.
 func Await(ctx workflow.Context, limit time.Duration, summary string, met func() bool) (bool, error) {
-	return workflow.AwaitWithOptions(ctx, workflow.AwaitOptions{Timeout: limit, TimerOptions: workflow.TimerOptions{Summary: shortSummary(summary)}}, met)
+	return workflow.AwaitWithOptions(ctx,
+		workflow.AwaitOptions{Timeout: limit, TimerOptions: workflow.TimerOptions{Summary: shortSummary(summary)}}, met)
 }

@@ -18,12 +18,16 @@ func (r *Run) UncordonNodes(ctx workflow.Context) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	s := Step{Run: r, Step: &api.Step{Title: "Uncordon nodes"}}
 	if err := s.Call(ctx, undo, r.Timeouts.Read, Act.RestoreNodes, "").Get(ctx, nil); err != nil {
-		r.Leftovers = append(r.Leftovers, "nodes with the annotation eksflow.io/cordoned may still be cordoned, and out of load balancers")
+		r.Leftovers = append(r.Leftovers,
+			"nodes with the annotation eksflow.io/cordoned may still be cordoned, and out of load balancers")
 	}
 	for _, group := range r.scalingGroups() {
 		var left []string
 		if err := s.Call(ctx, undo, r.Timeouts.Read, Act.RestoreScalingGroup, group).Get(ctx, &left); err != nil {
-			left = []string{"Auto Scaling group " + group + " may have a surge node and AZRebalance suspended, until a later run finishes its roll"}
+			left = []string{
+				"Auto Scaling group " + group +
+					" may have a surge node and AZRebalance suspended, until a later run finishes its roll",
+			}
 		}
 		for _, note := range left {
 			if !slices.Contains(r.Leftovers, note) {

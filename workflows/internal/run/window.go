@@ -17,18 +17,22 @@ func NextOpening(ctx workflow.Context, windows []api.Window) (opening spec.Openi
 		return opening, nil
 	}
 	now := workflow.Now(ctx)
-	err = workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Find the maintenance window"}, func(workflow.Context) any {
-		next, _ := spec.NextOpening(windows, now) // A zone that this worker lacks leaves it zero.
-		return next
-	}).Get(&opening)
+	err = workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Find the maintenance window"},
+		func(workflow.Context) any {
+			next, _ := spec.NextOpening(windows, now) // A zone that this worker lacks leaves it zero.
+			return next
+		}).Get(&opening)
 	if err == nil && opening.Closes.IsZero() {
-		err = problem.New(problem.Failed, "no maintenance window opens in the next two weeks; check the windows and their time zones")
+		err = problem.New(problem.Failed,
+			"no maintenance window opens in the next two weeks; check the windows and their time zones")
 	}
 	return opening, err
 }
 
 // AwaitWindow waits until a window is open, or until the run is interrupted.
-func (r *Run) AwaitWindow(ctx workflow.Context, windows []api.Window, interrupted func() bool) (waited bool, err error) {
+func (r *Run) AwaitWindow(
+	ctx workflow.Context, windows []api.Window, interrupted func() bool,
+) (waited bool, err error) {
 	opening, err := NextOpening(ctx, windows)
 	left := opening.Opens.Sub(workflow.Now(ctx))
 	if err != nil || left <= 0 {

@@ -58,8 +58,10 @@ func upCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&options.Dir, "dir", "", "folder for the settings, journal and state")
-	cmd.Flags().StringVar(&scenarioFile, "scenario", "", "YAML or JSON file with starting clusters, behaviour and faults")
-	cmd.Flags().StringVar(&options.Tools, "tools", "", "folder of programs (default $EKSFLOW_TOOLS, else ../.tools from this program)")
+	cmd.Flags().StringVar(&scenarioFile, "scenario", "",
+		"YAML or JSON file with starting clusters, behaviour and faults")
+	cmd.Flags().StringVar(&options.Tools, "tools", "",
+		"folder of programs (default $EKSFLOW_TOOLS, else ../.tools from this program)")
 	return cmd
 }
 
