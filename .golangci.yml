@@ -3,7 +3,7 @@ run:
   build-tags: [ondemand]
 linters:
   default: standard
-  enable: [depguard, errorlint, gocritic, gocyclo, misspell, nilerr, nolintlint, revive, unconvert]
+  enable: [depguard, errorlint, exhaustive, gocritic, gocyclo, lll, misspell, nilerr, nolintlint, revive, unconvert]
   settings:
     depguard:
       rules:
@@ -21,10 +21,25 @@ linters:
           files: ["!**/internal/deploy/helm/**", "!$test"] # A test may compare with what Helm itself does.
           deny:
             - {pkg: helm.sh/helm, desc: go through internal/deploy/helm}
+        api:
+          files: ["**/workflows/api/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/aws/aws-sdk-go-v2/service/eks/types] # Callers must not have to build the worker.
+        clients:
+          files: ["**/internal/aws/**", "**/internal/kube/**", "!$test"]
+          deny:
+            - {pkg: github.com/eksflow/eksflow/internal/plan, desc: a client does not know about plans}
+    exhaustive:
+      default-signifies-exhaustive: true
+    lll:
+      line-length: 120
+      tab-width: 4
     gocyclo:
       min-complexity: 20
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [lll], source: '`(json|yaml):"'} # A struct tag cannot be wrapped.
 formatters:
   enable: [gofmt]
 issues:
