@@ -20,10 +20,10 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X github.com/eksflow/eksflow/internal/buildinfo.version=$(VERSION)
 
 .DEFAULT_GOAL := help
-.PHONY: help build install tools demo test lint clean
+.PHONY: help build install tools demo test test-short race lint clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build eksflow, eksflow-worker and eksflow-sandbox into bin/
 	@echo 'Building into bin/; the first time takes some minutes'
@@ -71,10 +71,26 @@ demo: build ## Create, upgrade and tear down a sandbox cluster; STAY=1 keeps it 
 # These packages each run a sandbox, so they take turns. Their tests often wait, so more run at once than there are cores.
 SANDBOXED := sandbox e2e
 
+UNIT = $$(go list ./... | grep -v $(SANDBOXED:%=-e '/internal/%$$'))
+
+test-short: ## Run the tests that need no sandbox and no other program; RUN=pattern picks some
+	go test -count=1 -vet=off -run '$(RUN)' $(UNIT)
+
 test: build ## Run every test; RUN=pattern picks some
 	@scripts/tools.sh sandbox clients
-	go test -count=1 -vet=off -run '$(RUN)' $$(go list ./... | grep -v $(SANDBOXED:%=-e '/internal/%$$'))
+	go test -count=1 -vet=off -run '$(RUN)' $(UNIT)
 	go test -count=1 -vet=off -run '$(RUN)' -p 1 -parallel 5 -timeout 45m $(SANDBOXED:%=./internal/%)
+
+# Between them, these run each kind of workflow and of parallel activity.
+RACE_SLICE := SLICE
+
+race: build ## Run test-short and some end-to-end tests under the race detector; needs a C compiler
+	@scripts/tools.sh sandbox clients
+	CGO_ENABLED=1 go test -race -count=1 -vet=off $(UNIT)
+	CGO_ENABLED=1 go build -race -ldflags '$(LDFLAGS)' -o bin/race/eksflow ./starter
+	CGO_ENABLED=1 go build -race -ldflags '$(LDFLAGS)' -o bin/race/eksflow-worker ./worker
+	ln -sf ../eksflow-sandbox bin/race/
+	EKSFLOW_TEST_BIN='$(CURDIR)/bin/race' go test -count=1 -vet=off -parallel 3 -timeout 30m -run '$(RACE_SLICE)' ./internal/e2e
 
 .PHONY: bench series outages chaos
 bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race, resume, scale, items or health picks one
@@ -101,7 +117,9 @@ lint: ## Run golangci-lint, go vet, workflowcheck, actionlint and shellcheck
 	@scripts/tools.sh lint
 	.tools/bin/golangci-lint run ./...
 	go vet -tags ondemand ./...
-	go run go.temporal.io/sdk/contrib/tools/workflowcheck -test=false ./workflows
+	go -C examples/go vet ./...
+	cd examples/go && ../../.tools/bin/golangci-lint run ./...
+	go run go.temporal.io/sdk/contrib/tools/workflowcheck -test=false ./workflows/...
 	.tools/bin/actionlint -shellcheck .tools/bin/shellcheck examples/ci/github.yml
 	.tools/bin/shellcheck deploy/compose/*.sh examples/ci/*.sh
 
