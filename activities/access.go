@@ -45,8 +45,9 @@ func updateAccessEntry(ctx context.Context, attempt *step.Attempt, want, have ap
 		}
 	}
 	if len(plan.Diff(api.AccessEntry{Username: want.Username, KubernetesGroups: want.KubernetesGroups}, have)) > 0 {
-		if err := attempt.AWS.UpdateAccessEntry(ctx, attempt.Name, plan.Overlay(have, want),
-			attempt.RequestToken("update")); err != nil {
+		err := attempt.AWS.UpdateAccessEntry(ctx, attempt.Name, plan.Overlay(have, want),
+			attempt.RequestToken("update"))
+		if err != nil {
 			return err
 		}
 	}
@@ -56,8 +57,8 @@ func updateAccessEntry(ctx context.Context, attempt *step.Attempt, want, have ap
 		}) {
 			continue
 		}
-		if err := attempt.AWS.DisassociateAccessPolicy(ctx, attempt.Name, want.PrincipalARN,
-			policy.PolicyARN); err != nil {
+		err := attempt.AWS.DisassociateAccessPolicy(ctx, attempt.Name, want.PrincipalARN, policy.PolicyARN)
+		if err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@
 //
 // To add an activity, add an exported method to Activities that takes a Call and uses run or runOnCluster. The worker
 // registers every exported method.
-// Grace is how long after its timeout an attempt may spend on its last poll.
 package activities
 
 import (
@@ -33,6 +32,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
+// GracePeriod is how long after its timeout an attempt may spend on its last poll.
 const GracePeriod = 5 * time.Minute
 
 // Activities holds a worker's dependencies. Each exported method is an activity.

@@ -100,7 +100,7 @@ func TestCreateAdoptsOnlyWhatEksflowCreated(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	f.AWS.Respond(describe, `{"addon":{"status":"ACTIVE"}}`)
 	require.ErrorContains(t, f.run(f.act.CreateAddon, api.Addon{Name: "coredns"}), "made by something else")
-	f.AWS.Respond(describe, `{"addon":{"status":"ACTIVE","tags":{"`+plan.OwnedTag+`":"true"}}}`)
+	f.AWS.Respond(describe, `{"addon":{"status":"ACTIVE","tags":{"`+spec.OwnedTag+`":"true"}}}`)
 	require.NoError(t, f.run(f.act.CreateAddon, api.Addon{Name: "coredns"}))
 }
 

@@ -24,25 +24,27 @@ func (a *Activities) CreateAddon(ctx context.Context, call Call, want api.Addon)
 
 // StartAddonUpdate starts changing an add-on's version, and those of its settings that are given. It returns nil if
 // nothing needs to change.
-func (a *Activities) StartAddonUpdate(ctx context.Context, call Call, move plan.VersionUpdate) (*api.Operation, error) {
+func (a *Activities) StartAddonUpdate(
+	ctx context.Context, call Call, update plan.VersionUpdate,
+) (*api.Operation, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
-		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
+		return startUpdate(ctx, attempt, update.Resource, matchVersion(update), func() (*types.Update, error) {
 			if _, err := attempt.Describe(ctx); err != nil {
 				return nil, err
 			}
-			addon, err := attempt.AWS.Addon(ctx, attempt.Name, move.Name)
+			addon, err := attempt.AWS.Addon(ctx, attempt.Name, update.Name)
 			if err != nil {
 				return nil, err
 			}
 			current := aws.ToString(addon.AddonVersion)
-			hasSettings := len(plan.AddonDiff(move.Settings, observe.AddonOf(*addon).Spec.AddonSettings)) == 0
+			hasSettings := len(plan.AddonDiff(update.Settings, observe.AddonOf(*addon).Spec.AddonSettings)) == 0
 			switch {
-			case current == move.To && hasSettings && addon.Status != types.AddonStatusUpdateFailed:
+			case current == update.To && hasSettings && addon.Status != types.AddonStatusUpdateFailed:
 				return nil, nil
-			case current != move.To && current != move.From:
-				return nil, stalePlanError(move, current)
+			case current != update.To && current != update.From:
+				return nil, stalePlanError(update, current)
 			}
-			return attempt.AWS.UpdateAddon(ctx, attempt.Name, addon, move.To, move.Settings, attempt.RequestToken())
+			return attempt.AWS.UpdateAddon(ctx, attempt.Name, addon, update.To, update.Settings, attempt.RequestToken())
 		})
 	})
 }

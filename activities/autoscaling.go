@@ -11,10 +11,10 @@ import (
 // UpdateScalingGroupTemplate makes an Auto Scaling group launch nodes of the target version from now on, and returns
 // its launch template version.
 func (a *Activities) UpdateScalingGroupTemplate(
-	ctx context.Context, call Call, move plan.VersionUpdate,
+	ctx context.Context, call Call, update plan.VersionUpdate,
 ) (string, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (string, error) {
-		return nodes.UpdateTemplate(ctx, attempt, move)
+		return nodes.UpdateTemplate(ctx, attempt, update)
 	})
 }
 
@@ -27,18 +27,18 @@ func (a *Activities) SuspendScalingGroup(ctx context.Context, call Call, name st
 
 // SurgeNode adds a node to a group, and returns the old node that it replaces. It returns nil when the roll is
 // complete.
-func (a *Activities) SurgeNode(ctx context.Context, call Call, move plan.VersionUpdate) (*nodes.OldNode, error) {
+func (a *Activities) SurgeNode(ctx context.Context, call Call, update plan.VersionUpdate) (*nodes.OldNode, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*nodes.OldNode, error) {
-		return nodes.Surge(ctx, attempt, move)
+		return nodes.Surge(ctx, attempt, update)
 	})
 }
 
 // TerminateNode terminates a drained node's instance, and waits for the node to be gone.
 func (a *Activities) TerminateNode(
-	ctx context.Context, call Call, move plan.VersionUpdate, node nodes.OldNode,
+	ctx context.Context, call Call, update plan.VersionUpdate, node nodes.OldNode,
 ) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
-		return nodes.Terminate(ctx, attempt, move, node)
+		return nodes.Terminate(ctx, attempt, update, node)
 	})
 }
 

@@ -101,21 +101,22 @@ func (a *Activities) CreateCluster(
 // StartControlPlaneUpgrade starts moving the control plane up or back by one minor. It returns nil if the control
 // plane is already there.
 func (a *Activities) StartControlPlaneUpgrade(
-	ctx context.Context, call Call, move plan.VersionUpdate,
+	ctx context.Context, call Call, update plan.VersionUpdate,
 ) (*api.Operation, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
-		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
+		return startUpdate(ctx, attempt, update.Resource, matchVersion(update), func() (*types.Update, error) {
 			cluster, err := attempt.Describe(ctx)
 			if err != nil {
 				return nil, err
 			}
 			switch current := awssdk.ToString(cluster.Version); current {
-			case move.To:
+			case update.To:
 				return nil, nil
-			case move.From:
-				return attempt.AWS.UpdateClusterVersion(ctx, attempt.Name, move.To, move.Force, attempt.RequestToken())
+			case update.From:
+				return attempt.AWS.UpdateClusterVersion(ctx, attempt.Name, update.To, update.Force,
+					attempt.RequestToken())
 			default:
-				return nil, stalePlanError(move, current)
+				return nil, stalePlanError(update, current)
 			}
 		})
 	})

@@ -28,10 +28,10 @@ func (a *Activities) RestartCoreDNS(ctx context.Context, call Call, _ struct{}) 
 
 // RecreateFargatePods returns when every Fargate pod of a known kind runs on the target version.
 func (a *Activities) RecreateFargatePods(
-	ctx context.Context, call Call, move plan.VersionUpdate, rules monitor.Rules,
+	ctx context.Context, call Call, update plan.VersionUpdate, rules monitor.Rules,
 ) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
-		return nodes.RecreateFargatePods(ctx, attempt, move, rules)
+		return nodes.RecreateFargatePods(ctx, attempt, update, rules)
 	})
 }
 

@@ -24,6 +24,6 @@ func (a *Activities) RestoreNodes(ctx context.Context, call Call, group string) 
 }
 
 // AwaitDrift waits until Karpenter and Auto Mode have replaced every node that they are going to.
-func (a *Activities) AwaitDrift(ctx context.Context, call Call, move plan.VersionUpdate) (Done, error) {
-	return runNoResult(ctx, a, call, nodes.NewDriftWait(move).Wait)
+func (a *Activities) AwaitDrift(ctx context.Context, call Call, update plan.VersionUpdate) (Done, error) {
+	return runNoResult(ctx, a, call, nodes.NewDriftWait(update).Wait)
 }

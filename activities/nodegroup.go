@@ -57,26 +57,26 @@ func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want a
 // StartNodeGroupRoll asks EKS to replace a managed node group's nodes. It returns nil if the group is already on the
 // target version.
 func (a *Activities) StartNodeGroupRoll(
-	ctx context.Context, call Call, move plan.VersionUpdate,
+	ctx context.Context, call Call, update plan.VersionUpdate,
 ) (*api.Operation, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
-		return startUpdate(ctx, attempt, move.Resource, matchVersion(move), func() (*types.Update, error) {
+		return startUpdate(ctx, attempt, update.Resource, matchVersion(update), func() (*types.Update, error) {
 			if _, err := attempt.Describe(ctx); err != nil {
 				return nil, err
 			}
-			group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, move.Name)
+			group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, update.Name)
 			if err != nil {
 				return nil, err
 			}
 			have := observe.NodeGroupOf(*group).Spec
-			onVersion := move.CustomAMI || have.Version >= api.MinorOf(move.To)
-			onTemplate := move.TemplateVersion == "" || move.TemplateVersion == have.LaunchTemplate.Version
-			if onVersion && onTemplate && !move.Retry {
+			onVersion := update.CustomAMI || have.Version >= api.MinorOf(update.To)
+			onTemplate := update.TemplateVersion == "" || update.TemplateVersion == have.LaunchTemplate.Version
+			if onVersion && onTemplate && !update.Retry {
 				return nil, nil
 			}
-			roll := aws.NodeGroupRoll{TemplateVersion: move.TemplateVersion, Force: move.Force}
-			if !move.CustomAMI {
-				roll.Version = move.To
+			roll := aws.NodeGroupRoll{TemplateVersion: update.TemplateVersion, Force: update.Force}
+			if !update.CustomAMI {
+				roll.Version = update.To
 			}
 			return attempt.AWS.UpdateNodeGroupVersion(ctx, attempt.Name, group, roll, attempt.RequestToken())
 		})

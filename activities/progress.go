@@ -132,8 +132,8 @@ func (r *progressReporter) signalsOnThisAttempt() bool {
 
 func (r *progressReporter) signal(ctx context.Context, progress protocol.Progress) {
 	execution := r.info.WorkflowExecution
-	if err := activity.GetClient(ctx).
-		SignalWorkflow(ctx, execution.ID, execution.RunID, protocol.ProgressSignal, progress); err != nil {
+	err := activity.GetClient(ctx).SignalWorkflow(ctx, execution.ID, execution.RunID, protocol.ProgressSignal, progress)
+	if err != nil {
 		activity.GetLogger(ctx).Warn("Could not report progress", "Error", err)
 	}
 }

@@ -26,13 +26,13 @@ import (
 type updateMatcher func(op api.Operation, fromEarlierAttempt bool) bool
 
 // matchVersion matches an update to the same version.
-func matchVersion(move plan.VersionUpdate) updateMatcher {
+func matchVersion(update plan.VersionUpdate) updateMatcher {
 	return func(op api.Operation, fromEarlierAttempt bool) bool {
-		if spec.HasAddonSettings(move.Settings) {
+		if spec.HasAddonSettings(update.Settings) {
 			return fromEarlierAttempt // Another client's update to this version would lack the settings.
 		}
-		return (move.CustomAMI || op.Version == move.To) &&
-			(move.TemplateVersion == "" || op.TemplateVersion == move.TemplateVersion)
+		return (update.CustomAMI || op.Version == update.To) &&
+			(update.TemplateVersion == "" || op.TemplateVersion == update.TemplateVersion)
 	}
 }
 
@@ -80,10 +80,10 @@ func startUpdate(
 
 // stalePlanError stops a run whose resource was changed by something else after the plan. Continuing could be a
 // downgrade.
-func stalePlanError(move plan.VersionUpdate, current string) error {
+func stalePlanError(update plan.VersionUpdate, current string) error {
 	return problem.New(problem.Refused,
 		"%s is on %s, but the plan expects %s; something else changed it. Run again to plan from there",
-		move.Resource, current, move.From)
+		update.Resource, current, update.From)
 }
 
 // rollProgressInterval is how often AwaitUpdate counts a rolling node group's nodes.

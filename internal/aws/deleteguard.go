@@ -16,16 +16,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// The kinds under which the delete guard knows resources outside EKS.
-const (
-	kindInstance      = "instance"
-	kindInterface     = "network interface"
-	kindVolume        = "volume"
-	kindSecurityGroup = "security group"
-	kindTargetGroup   = "target group"
-	kindLoadBalancer  = "load balancer"
-)
-
 var destructive = regexp.MustCompile(`^(Delete|Terminate|Release|Deregister)`)
 
 // guardDeletes adds middleware that withholds a delete if it was not approved, or if its target is unknown.
@@ -69,21 +59,21 @@ func deleteTargets(input any) []api.ResourceRef {
 	case *eks.DeletePodIdentityAssociationInput:
 		return guardRefs(api.ResourcePodIdentity, aws.ToString(in.AssociationId))
 	case *autoscaling.TerminateInstanceInAutoScalingGroupInput:
-		return guardRefs(kindInstance, aws.ToString(in.InstanceId))
+		return guardRefs(api.AWSInstance, aws.ToString(in.InstanceId))
 	case *ec2.TerminateInstancesInput:
-		return guardRefs(kindInstance, in.InstanceIds...)
+		return guardRefs(api.AWSInstance, in.InstanceIds...)
 	case *ec2.DeleteNetworkInterfaceInput:
-		return guardRefs(kindInterface, aws.ToString(in.NetworkInterfaceId))
+		return guardRefs(api.AWSNetworkInterface, aws.ToString(in.NetworkInterfaceId))
 	case *ec2.DeleteVolumeInput:
-		return guardRefs(kindVolume, aws.ToString(in.VolumeId))
+		return guardRefs(api.AWSVolume, aws.ToString(in.VolumeId))
 	case *ec2.DeleteSecurityGroupInput:
-		return guardRefs(kindSecurityGroup, aws.ToString(in.GroupId))
+		return guardRefs(api.AWSSecurityGroup, aws.ToString(in.GroupId))
 	case *elbv2.DeleteTargetGroupInput:
-		return guardRefs(kindTargetGroup, aws.ToString(in.TargetGroupArn))
+		return guardRefs(api.AWSTargetGroup, aws.ToString(in.TargetGroupArn))
 	case *elbv2.DeleteLoadBalancerInput:
-		return guardRefs(kindLoadBalancer, aws.ToString(in.LoadBalancerArn))
+		return guardRefs(api.AWSLoadBalancer, aws.ToString(in.LoadBalancerArn))
 	case *elb.DeleteLoadBalancerInput:
-		return guardRefs(kindLoadBalancer, aws.ToString(in.LoadBalancerName))
+		return guardRefs(api.AWSLoadBalancer, aws.ToString(in.LoadBalancerName))
 	}
 	return nil
 }

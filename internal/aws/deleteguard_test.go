@@ -28,9 +28,9 @@ func TestEveryDeleteIsSentOnlyForItsApprovedTarget(t *testing.T) {
 	server := awstest.New(t)
 	s := server.Session()
 	id := new("x")
-	deletePart := func(part api.ResourceKind) func(context.Context) error {
+	deleteKind := func(kind api.ResourceKind) func(context.Context) error {
 		return func(ctx context.Context) error {
-			return s.DeleteResource(ctx, "x", api.Resource{Kind: part, Name: "x"}, false)
+			return s.DeleteResource(ctx, "x", api.Resource{Kind: kind, Name: "x"}, false)
 		}
 	}
 	for _, test := range []struct {
@@ -38,19 +38,19 @@ func TestEveryDeleteIsSentOnlyForItsApprovedTarget(t *testing.T) {
 		target api.ResourceRef
 		send   func(context.Context) error
 	}{
-		{"DELETE /clusters/x", guard.AWSRef(api.ResourceCluster, "x"), deletePart(api.ResourceCluster)},
+		{"DELETE /clusters/x", guard.AWSRef(api.ResourceCluster, "x"), deleteKind(api.ResourceCluster)},
 		{
 			"DELETE /clusters/x/node-groups/x", guard.AWSRef(api.ResourceNodeGroup, "x"),
-			deletePart(api.ResourceNodeGroup),
+			deleteKind(api.ResourceNodeGroup),
 		},
 		{
 			"DELETE /clusters/x/fargate-profiles/x", guard.AWSRef(api.ResourceFargateProfile, "x"),
-			deletePart(api.ResourceFargateProfile),
+			deleteKind(api.ResourceFargateProfile),
 		},
-		{"DELETE /clusters/x/addons/x", guard.AWSRef(api.ResourceAddon, "x"), deletePart(api.ResourceAddon)},
+		{"DELETE /clusters/x/addons/x", guard.AWSRef(api.ResourceAddon, "x"), deleteKind(api.ResourceAddon)},
 		{
 			"DELETE /clusters/x/capabilities/x", guard.AWSRef(api.ResourceCapability, "x"),
-			deletePart(api.ResourceCapability),
+			deleteKind(api.ResourceCapability),
 		},
 		{"DELETE /clusters/shop/access-entries/x", guard.AWSRef(api.ResourceAccessEntry, "x"),
 			func(ctx context.Context) error {

@@ -9,6 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/eksflow/eksflow/internal/ami"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -100,7 +102,7 @@ func (s *Session) defaultImage(ctx context.Context, launch LaunchRequest) (*stri
 
 // CheckImageParameter checks that the worker can read the SSM parameter for an image's newer version. It does nothing
 // for a custom image, or for one that EC2 resolves at launch.
-func (s *Session) CheckImageParameter(ctx context.Context, image Image, to api.Version) error {
+func (s *Session) CheckImageParameter(ctx context.Context, image ami.Image, to api.Version) error {
 	if image.Parameter == "" || strings.HasPrefix(image.Name, ssmImagePrefix) {
 		return nil
 	}
@@ -113,7 +115,8 @@ func (s *Session) DryRunCreateTemplate(ctx context.Context) error {
 	_, err := s.EC2().CreateLaunchTemplate(asDryRun(ctx), &ec2.CreateLaunchTemplateInput{
 		DryRun: new(true), LaunchTemplateName: new("eksflow-dry-run"), LaunchTemplateData: dryRunTemplateData(),
 		TagSpecifications: []types.TagSpecification{{
-			ResourceType: types.ResourceTypeLaunchTemplate, Tags: []types.Tag{{Key: new(ownedTag), Value: new("true")}},
+			ResourceType: types.ResourceTypeLaunchTemplate,
+			Tags:         []types.Tag{{Key: new(spec.OwnedTag), Value: new("true")}},
 		}},
 	})
 	return dryRunError(err)

@@ -128,7 +128,7 @@ func operationName(failed *smithy.OperationError) string {
 	return failed.ServiceID + " " + failed.OperationName
 }
 
-// refusal returns an AWS error's message if its code is one of codes. Services differ in whether a code ends in
+// messageWithCode returns an AWS error's message if its code is one of codes. Services differ in whether a code ends in
 // Exception, so that suffix is ignored.
 func messageWithCode(err error, codes ...string) (message string, found bool) {
 	response, ok := errors.AsType[smithy.APIError](err)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/aws/awstest"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -183,7 +184,7 @@ func TestEveryFileFieldReachesEKS(t *testing.T) {
 			requireFields(t, test.want, server.Requests("POST " + test.call)[0].Body, test.moved)
 		})
 	}
-	require.Equal(t, "true", leaves(t, server.Requests("POST /clusters")[0].Body)["tags/"+plan.OwnedTag])
+	require.Equal(t, "true", leaves(t, server.Requests("POST /clusters")[0].Body)["tags/"+spec.OwnedTag])
 }
 
 // requireObserved serves a filled Spec as EKS's description, and checks that observing it gives each field back. extra

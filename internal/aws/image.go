@@ -10,77 +10,30 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
+	"github.com/eksflow/eksflow/internal/ami"
 	"github.com/eksflow/eksflow/workflows/api"
 )
-
-// Image is the AMI of a launch template.
-type Image struct {
-	Name string
-	// Parameter is the SSM parameter for the newest image of the same kind, with %s for the Kubernetes minor.
-	// It is empty for a custom image.
-	Parameter string
-	Version   api.Version
-}
 
 // ssmImagePrefix is the prefix of an image ID that EC2 resolves through SSM at each launch.
 const ssmImagePrefix = "resolve:ssm:"
 
-const optimizedImagePath = "/aws/service/eks/optimized-ami/%s/"
-
-// imageKinds map the name or SSM reference of an AWS-built image to the parameter that publishes newer ones.
-var imageKinds = []struct {
-	name      *regexp.Regexp
-	parameter string
-}{
-	{
-		regexp.MustCompile(`^amazon-eks-node-al2023-(x86_64|arm64)-(standard|nvidia|neuron)-(?P<minor>1\.\d+)-v\d+$`),
-		optimizedImagePath + "amazon-linux-2023/$1/$2/recommended/image_id",
-	},
-	{
-		regexp.MustCompile(`^amazon-eks(-arm64|-gpu)?-node-(?P<minor>1\.\d+)-v\d+$`),
-		optimizedImagePath + "amazon-linux-2${1}/recommended/image_id",
-	},
-	{
-		regexp.MustCompile(`^bottlerocket-aws-k8s-(?P<minor>1\.\d+)(-nvidia|-fips)?-x86_64-v`),
-		"/aws/service/bottlerocket/aws-k8s-%s${2}/x86_64/latest/image_id",
-	},
-	{
-		regexp.MustCompile(`^bottlerocket-aws-k8s-(?P<minor>1\.\d+)(-nvidia|-fips)?-aarch64-v`),
-		"/aws/service/bottlerocket/aws-k8s-%s${2}/arm64/latest/image_id",
-	},
-	{
-		regexp.MustCompile(`^resolve:ssm:(/aws/service/(?:eks/optimized-ami/|` +
-			`bottlerocket/aws-k8s-))(?P<minor>1\.\d+)([\w/-]+/(?:recommended|latest)/image_id)$`), "${1}%s${3}",
-	},
-}
-
 // Image describes the image that a launch template names.
-func (s *Session) Image(ctx context.Context, id string) (Image, error) {
+func (s *Session) Image(ctx context.Context, id string) (ami.Image, error) {
 	if id == "" || strings.HasPrefix(id, ssmImagePrefix) {
-		return parseImageName(id), nil
+		return ami.Parse(id), nil
 	}
 	out, err := s.EC2().DescribeImages(ctx, &ec2.DescribeImagesInput{ImageIds: []string{id}})
 	if IsAnyNotFound(err) || err == nil && len(out.Images) == 0 {
-		return Image{Name: id}, nil
+		return ami.Image{Name: id}, nil
 	}
 	if err != nil {
-		return Image{}, err
+		return ami.Image{}, err
 	}
 	// A private copy can have an official name and any content, so it counts as custom.
 	if image := out.Images[0]; !aws.ToBool(image.Public) {
-		return Image{Name: aws.ToString(image.Name)}, nil
+		return ami.Image{Name: aws.ToString(image.Name)}, nil
 	}
-	return parseImageName(aws.ToString(out.Images[0].Name)), nil
-}
-
-func parseImageName(name string) Image {
-	for _, kind := range imageKinds {
-		if match := kind.name.FindStringSubmatchIndex(name); match != nil {
-			expand := func(pattern string) string { return string(kind.name.ExpandString(nil, pattern, name, match)) }
-			return Image{Name: name, Parameter: expand(kind.parameter), Version: api.MinorOf(expand("$minor"))}
-		}
-	}
-	return Image{Name: name}
+	return ami.Parse(aws.ToString(out.Images[0].Name)), nil
 }
 
 func (s *Session) readImageParameter(ctx context.Context, name string) (*string, error) {
@@ -113,7 +66,7 @@ func (a AMIAlias) parameters(minor api.Version) (names []string) {
 		if release == "latest" {
 			name = "recommended"
 		}
-		return fmt.Sprintf(optimizedImagePath+"%s/%s/image_id", minor, folder, name)
+		return fmt.Sprintf(ami.OptimizedPath+"%s/%s/image_id", minor, folder, name)
 	}
 	switch family {
 	case "al2":

@@ -12,6 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/eksflow/eksflow/internal/ami"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -94,7 +96,7 @@ func templateFromVersion(v types.LaunchTemplateVersion) LaunchTemplate {
 // EnsureImageVersion returns a version of source that has the newest image of the same kind for a Kubernetes minor. It
 // creates the version unless an earlier attempt did.
 func (s *Session) EnsureImageVersion(
-	ctx context.Context, source LaunchTemplate, image Image, to api.Version, token *string,
+	ctx context.Context, source LaunchTemplate, image ami.Image, to api.Version, token *string,
 ) (string, error) {
 	description := fmt.Sprintf("eksflow: version %s with an image for Kubernetes %s", source.Version, to)
 	latest, err := s.LaunchTemplate(ctx, source.ID, "$Latest")
@@ -139,7 +141,8 @@ func (s *Session) EnsureHopLimitTemplate(
 	_, err := s.EC2().CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
 		LaunchTemplateName: &name, VersionDescription: &description, ClientToken: token,
 		TagSpecifications: []types.TagSpecification{{
-			ResourceType: types.ResourceTypeLaunchTemplate, Tags: []types.Tag{{Key: new(ownedTag), Value: new("true")}},
+			ResourceType: types.ResourceTypeLaunchTemplate,
+			Tags:         []types.Tag{{Key: new(spec.OwnedTag), Value: new("true")}},
 		}},
 		LaunchTemplateData: &types.RequestLaunchTemplateData{
 			MetadataOptions: &types.LaunchTemplateInstanceMetadataOptionsRequest{

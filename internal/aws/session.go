@@ -1,6 +1,5 @@
 // Package aws is eksflow's AWS client. It opens sessions, checks the account, limits the call rate, passes every
 // write through the fence and the delete guard, and classifies AWS's errors.
-// DefaultRate is the default limit on calls per second to one account and region.
 package aws
 
 import (
@@ -26,6 +25,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
+// DefaultRate is the default limit on calls per second to one account and region.
 const DefaultRate = 10
 
 const (

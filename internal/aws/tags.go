@@ -11,11 +11,8 @@ import (
 	"github.com/eksflow/eksflow/internal/config/spec"
 )
 
-// ownedTag marks a resource that eksflow created.
-const ownedTag = spec.TagPrefix + "owned"
-
 func withOwnedTag(tags map[string]string) map[string]string {
-	return labels.Merge(tags, labels.Set{ownedTag: "true"})
+	return labels.Merge(tags, labels.Set{spec.OwnedTag: "true"})
 }
 
 // TagEKSResource adds tags to an EKS resource.

@@ -20,10 +20,12 @@ func TestGitOpsObjectsAreSuspendedParentsFirstAndCanBeRestored(t *testing.T) {
 			`{suspend: true}}`,
 		`{apiVersion: fluxcd.controlplane.io/v1, kind: ResourceSet, metadata: {namespace: ops, name: tenants}}`,
 		`{apiVersion: argoproj.io/v1alpha1, kind: Application, spec: {syncPolicy: {automated: {prune: true}}},
-		  metadata: {namespace: ops, name: web, finalizers: [resources-finalizer.argocd.argoproj.io/background, example.com/other]}}`,
+		  metadata: {namespace: ops, name: web,
+		    finalizers: [resources-finalizer.argocd.argoproj.io/background, example.com/other]}}`,
 		`{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {namespace: ops, name: all},
 		  spec: {strategy: {type: RollingSync}, ignoreApplicationDifferences: [{name: theirs}],
-		    template: {metadata: {finalizers: [resources-finalizer.argocd.argoproj.io]}, spec: {syncPolicy: {automated: {}}}}}}`)
+		    template: {metadata: {finalizers: [resources-finalizer.argocd.argoproj.io]},
+		      spec: {syncPolicy: {automated: {}}}}}}`)
 	order := []string{
 		"ResourceSet ops/tenants", "ApplicationSet ops/all", "Application ops/web", "Kustomization ops/apps",
 	}

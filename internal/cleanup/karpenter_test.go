@@ -44,8 +44,8 @@ func TestKarpenterStopsUsingCoreDNSBeforeItTerminatesCoreDNSsNodes(t *testing.T)
 		`{kind: Node, metadata: {name: node, labels: {karpenter.sh/nodepool: default}}}`,
 		`{kind: Pod, metadata: {namespace: kube-system, name: dns, labels: {k8s-app: kube-dns}}, spec: {nodeName: `+
 			`node}, status: {phase: Running}}`,
-		`{kind: Deployment, metadata: {namespace: kube-system, name: karpenter}, spec: {template: {spec: {dnsPolicy: ClusterFirst}}},
-		  status: {replicas: 2, updatedReplicas: 1}}`)
+		`{kind: Deployment, metadata: {namespace: kube-system, name: karpenter},
+		  spec: {template: {spec: {dnsPolicy: ClusterFirst}}}, status: {replicas: 2, updatedReplicas: 1}}`)
 	cleaner := newCleaner(t, cluster, approveAll(cluster))
 
 	for range 2 {
@@ -68,7 +68,8 @@ func TestOnlyWebhooksWithNoReadyPodAreSetToFailOpen(t *testing.T) {
 	cluster := kubetest.New(t, endpoints("up", true), endpoints("down", false),
 		`{kind: MutatingWebhookConfiguration, metadata: {name: hooks}, webhooks: [
 		  {name: up, failurePolicy: Fail, clientConfig: {service: {namespace: ops, name: up}}},
-		  {name: down, failurePolicy: Fail, reinvocationPolicy: IfNeeded, clientConfig: {caBundle: Cg==, service: {namespace: ops, name: down, port: 443}}},
+		  {name: down, failurePolicy: Fail, reinvocationPolicy: IfNeeded,
+		    clientConfig: {caBundle: Cg==, service: {namespace: ops, name: down, port: 443}}},
 		  {name: outside, failurePolicy: Fail, clientConfig: {url: "https://hooks.example.com"}}]}`)
 	original := cluster.Get(name)
 

@@ -11,11 +11,13 @@ import (
 )
 
 const (
-	webIngress = `{kind: Ingress, spec: {rules: [{host: Shop.Example.com}, {}]}, status: {loadBalancer: {ingress: [{hostname: alb.example.com}]}},
+	webIngress = `{kind: Ingress, spec: {rules: [{host: Shop.Example.com}, {}]},
+	  status: {loadBalancer: {ingress: [{hostname: alb.example.com}]}},
 	  metadata: {namespace: shop, name: web, finalizers: [ingress.k8s.aws/resources],
 	    annotations: {alb.ingress.kubernetes.io/load-balancer-attributes: "a=b,deletion_protection.enabled=true"}}}`
 	apiService = `{kind: Service, spec: {type: LoadBalancer},
-	  metadata: {namespace: shop, name: api, annotations: {external-dns.alpha.kubernetes.io/hostname: "api.example.com,v2.example.com."}}}`
+	  metadata: {namespace: shop, name: api,
+	    annotations: {external-dns.alpha.kubernetes.io/hostname: "api.example.com,v2.example.com."}}}`
 	internalService = `{kind: Service, metadata: {namespace: shop, name: db}, spec: {type: ClusterIP}}`
 	userBinding     = `{apiVersion: elbv2.k8s.aws/v1beta1, kind: TargetGroupBinding, metadata: {namespace: shop, ` +
 		`name: mine}, spec: {targetGroupARN: tg-1}}`

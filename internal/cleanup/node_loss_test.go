@@ -23,8 +23,10 @@ func TestDataLostWithNodes(t *testing.T) {
 	}
 	pinned := func(name, node string) string {
 		return fmt.Sprintf(
-			`{kind: PersistentVolume, metadata: {name: %[1]s}, spec: {local: {path: /mnt}, claimRef: {namespace: shop, name: %[1]s},
-			nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[2]s]}]}]}}}}`, name, node)
+			`{kind: PersistentVolume, metadata: {name: %[1]s},
+			spec: {local: {path: /mnt}, claimRef: {namespace: shop, name: %[1]s},
+			nodeAffinity: {required: {nodeSelectorTerms: [
+			  {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[2]s]}]}]}}}}`, name, node)
 	}
 	cluster := kubetest.New(t,
 		`{kind: Node, metadata: {name: old, labels: {group: old, kubernetes.io/hostname: old}}}`,

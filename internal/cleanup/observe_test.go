@@ -32,7 +32,8 @@ func TestObservingReadsWhatATeardownWouldActOnAndWritesNothing(t *testing.T) {
 		`{kind: Deployment, metadata: {namespace: ops, name: external-dns}, spec: {replicas: 0}}`,
 		`{kind: Deployment, metadata: {namespace: kube-system, name: karpenter}}`,
 		`{kind: StatefulSet, metadata: {namespace: shop, name: kafka},
-		  spec: {template: {spec: {volumes: [{name: v, hostPath: {path: /kafka-logs}}], containers: [{volumeMounts: [{name: v}]}]}}}}`)
+		  spec: {template: {spec: {volumes: [{name: v, hostPath: {path: /kafka-logs}}],
+		    containers: [{volumeMounts: [{name: v}]}]}}}}`)
 	options := api.TeardownOptions{Waive: []string{"data-loss:PersistentVolume logs"}}
 
 	state, err := newCleaner(t, cluster, guard.Approval{}).Observe(t.Context(), options)

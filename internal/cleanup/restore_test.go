@@ -14,7 +14,8 @@ func TestRestoreRecordUndoesRepeatedChanges(t *testing.T) {
 	t.Parallel()
 	original := parse[kube.Object](t,
 		`{apiVersion: argoproj.io/v1alpha1, kind: Application, spec: {syncPolicy: {automated: {prune: true}}},
-  metadata: {name: a, resourceVersion: "1", labels: {a: b}, annotations: {c: d}, finalizers: [resources-finalizer.argocd.argoproj.io]}}`)
+  metadata: {name: a, resourceVersion: "1", labels: {a: b}, annotations: {c: d},
+    finalizers: [resources-finalizer.argocd.argoproj.io]}}`)
 	patched := func(object *kube.Object, patch string) *kube.Object {
 		merged, err := jsonpatch.MergePatch([]byte(jsonOf(object)), []byte(patch))
 		require.NoError(t, err)

@@ -45,7 +45,8 @@ var ephemeralVolume = []string{
 	`{kind: Pod, metadata: {namespace: shop, name: job}, spec: {nodeName: node, volumes: [{name: claim, ` +
 		`ephemeral: {}}]}}`,
 	`{kind: PersistentVolumeClaim, spec: {volumeName: job},
-	  metadata: {namespace: shop, name: job-claim, ownerReferences: [{apiVersion: v1, kind: Pod, name: job, uid: job, controller: true}]}}`,
+	  metadata: {namespace: shop, name: job-claim,
+	    ownerReferences: [{apiVersion: v1, kind: Pod, name: job, uid: job, controller: true}]}}`,
 }
 
 const localVolume = `{kind: PersistentVolume, metadata: {name: local}, status: {phase: Bound},

@@ -37,8 +37,8 @@ type snapshotPod struct {
 
 // isNamed reports whether name is the workload's own or one of its controllers'.
 func (w *Workload) isNamed(name string) bool {
-	_, part := w.Controllers[name]
-	return part || name == w.Name
+	_, isController := w.Controllers[name]
+	return isController || name == w.Name
 }
 
 func (w *Workload) count(s podStatus) (n int) {

@@ -20,14 +20,14 @@ const maxWatchedDrains = 3
 
 // DriftWait waits for Karpenter and Auto Mode to replace their outdated nodes.
 type DriftWait struct {
-	move plan.VersionUpdate
+	update plan.VersionUpdate
 	// hasImage caches, for each alias, whether it has an image for the target version.
 	hasImage map[string]bool
 }
 
 // NewDriftWait returns a wait for nodes to reach the version of move.
-func NewDriftWait(move plan.VersionUpdate) *DriftWait {
-	return &DriftWait{move: move, hasImage: map[string]bool{}}
+func NewDriftWait(update plan.VersionUpdate) *DriftWait {
+	return &DriftWait{update: update, hasImage: map[string]bool{}}
 }
 
 // Wait returns nil when every node that is going to drift has been replaced. It stalls if no node and no pod has gone
@@ -54,7 +54,7 @@ func (w *DriftWait) poll(ctx context.Context, attempt *step.Attempt) (onSchedule
 	}
 	pools, err := attempt.ListNodePools(ctx)
 	old := slices.DeleteFunc(nodes, func(n plan.Node) bool {
-		return !plan.WillDrift(n, pools) || !isOutdated(n, w.move)
+		return !plan.WillDrift(n, pools) || !isOutdated(n, w.update)
 	})
 	if err != nil || len(old) == 0 {
 		return false, err
@@ -99,7 +99,7 @@ func (w *DriftWait) causes(
 		case w.lookUpMissingImage(ctx, attempt, pool.Alias):
 			causes = append(causes,
 				fmt.Sprintf("NodePool %s does not drift, since its alias %s has no image for %s", pool.Name,
-					pool.Alias, w.move.To))
+					pool.Alias, w.update.To))
 		case !pool.DriftBlockedUntil.IsZero():
 			scheduled += left
 			until := pool.DriftBlockedUntil.UTC().Format("Mon 15:04 UTC")
@@ -114,7 +114,7 @@ func (w *DriftWait) causes(
 // because Karpenter reports nothing when a dated alias is missing. A failed read counts as found.
 func (w *DriftWait) lookUpMissingImage(ctx context.Context, attempt *step.Attempt, alias string) bool {
 	if _, cached := w.hasImage[alias]; !cached && aws.AMIAlias(alias).IsKnown() {
-		found, err := attempt.AWS.HasImage(ctx, aws.AMIAlias(alias), api.MinorOf(w.move.To))
+		found, err := attempt.AWS.HasImage(ctx, aws.AMIAlias(alias), api.MinorOf(w.update.To))
 		w.hasImage[alias] = found || err != nil
 	}
 	found, cached := w.hasImage[alias]

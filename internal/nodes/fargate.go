@@ -15,7 +15,7 @@ import (
 // RecreateFargatePods returns when every Fargate pod of a known kind runs on the target version, and the old nodes are
 // gone.
 func RecreateFargatePods(
-	ctx context.Context, attempt *step.Attempt, move plan.VersionUpdate, rules monitor.Rules,
+	ctx context.Context, attempt *step.Attempt, update plan.VersionUpdate, rules monitor.Rules,
 ) error {
 	recreation, err := startRecreation(ctx, attempt, rules)
 	if err != nil {
@@ -23,7 +23,7 @@ func RecreateFargatePods(
 	}
 	return attempt.Wait(ctx, func() error {
 		old, err := listNames(ctx, attempt, func(n plan.Node) bool {
-			return n.Kind == plan.FargateNode && isOutdated(n, move)
+			return n.Kind == plan.FargateNode && isOutdated(n, update)
 		})
 		if err != nil {
 			return err

@@ -1,6 +1,5 @@
 // Package nodes replaces a cluster's nodes. It drains them, replaces managed node groups, rolls Auto Scaling groups,
 // recreates Fargate pods, and waits for Karpenter and Auto Mode.
-// isOutdated reports whether a node's kubelet is not yet on the target version.
 package nodes
 
 import (
@@ -18,8 +17,9 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-func isOutdated(node plan.Node, move plan.VersionUpdate) bool {
-	return node.Kubelet != 0 && node.Kubelet != api.MinorOf(move.To)
+// isOutdated reports whether a node's kubelet is not yet on the target version.
+func isOutdated(node plan.Node, update plan.VersionUpdate) bool {
+	return node.Kubelet != 0 && node.Kubelet != api.MinorOf(update.To)
 }
 
 func listNames(ctx context.Context, attempt *step.Attempt, keep func(plan.Node) bool) ([]string, error) {

@@ -28,7 +28,7 @@ const launchRetryInterval = 15 * time.Second
 // roll is one attempt's state while it rolls an Auto Scaling group.
 type roll struct {
 	*step.Attempt
-	move plan.VersionUpdate
+	update plan.VersionUpdate
 
 	group *aws.ScalingGroup
 	// weight is the capacity that one instance counts for.
@@ -46,29 +46,29 @@ type roll struct {
 
 // UpdateTemplate makes an Auto Scaling group launch nodes of the target version from now on. It returns the launch
 // template version that does so.
-func UpdateTemplate(ctx context.Context, attempt *step.Attempt, move plan.VersionUpdate) (string, error) {
+func UpdateTemplate(ctx context.Context, attempt *step.Attempt, update plan.VersionUpdate) (string, error) {
 	if _, err := attempt.Describe(ctx); err != nil {
 		return "", err
 	}
-	group, err := attempt.AWS.ScalingGroup(ctx, move.Name)
+	group, err := attempt.AWS.ScalingGroup(ctx, update.Name)
 	if err != nil {
 		return "", err
 	}
 	if group.Template() == nil {
-		return "", problem.New(problem.Failed, "%s no longer has one launch template", move.Resource)
+		return "", problem.New(problem.Failed, "%s no longer has one launch template", update.Resource)
 	}
 	template, image, err := attempt.ReadLaunchSpec(ctx, group)
-	version := move.TemplateVersion
-	to := api.MinorOf(move.To)
+	version := update.TemplateVersion
+	to := api.MinorOf(update.To)
 	switch {
 	case err != nil:
 		return "", err
-	case version == template.Version, version == "" && (image.Version == to || move.From == move.To):
+	case version == template.Version, version == "" && (image.Version == to || update.From == update.To):
 		return template.Version, nil
 	case version == "" && image.Parameter == "":
-		return "", problem.New(problem.Failed, "%s now has the custom image %s", move.Resource, image.Name)
+		return "", problem.New(problem.Failed, "%s now has the custom image %s", update.Resource, image.Name)
 	case version == "":
-		version, err = attempt.AWS.EnsureImageVersion(ctx, template, aws.Image(image), to, attempt.RequestToken())
+		version, err = attempt.AWS.EnsureImageVersion(ctx, template, image, to, attempt.RequestToken())
 		if err != nil || awssdk.ToString(group.Template().Version) == "$Latest" {
 			return version, err
 		}
@@ -78,8 +78,8 @@ func UpdateTemplate(ctx context.Context, attempt *step.Attempt, move plan.Versio
 
 // Surge adds a node to an Auto Scaling group, waits for it to be Ready, and returns the node to remove next. It
 // returns nil when no old node is left and the group is back to its own size.
-func Surge(ctx context.Context, attempt *step.Attempt, move plan.VersionUpdate) (*OldNode, error) {
-	r := &roll{Attempt: attempt, move: move}
+func Surge(ctx context.Context, attempt *step.Attempt, update plan.VersionUpdate) (*OldNode, error) {
+	r := &roll{Attempt: attempt, update: update}
 	var next *OldNode
 	err := attempt.Wait(ctx, func() (err error) {
 		next, err = r.advance(ctx)
@@ -104,20 +104,22 @@ func (r *roll) advance(ctx context.Context) (*OldNode, error) {
 	case err != nil:
 		return nil, err
 	case next.launch:
-		return nil, cmp.Or(r.launch(ctx, next.surge), problem.Await("%s to launch an instance", r.move.Resource))
+		return nil, cmp.Or(r.launch(ctx, next.surge), problem.Await("%s to launch an instance", r.update.Resource))
 	case next.remove == nil:
 		return nil, r.saveSurge(ctx, next.surge)
 	}
 	if err := r.saveSurge(ctx, next.surge); err != nil {
 		return nil, err
 	}
-	node := &OldNode{Name: next.remove.Name, Instance: next.remove.Instance, Group: r.move.Name, Force: r.move.Force}
+	node := &OldNode{
+		Name: next.remove.Name, Instance: next.remove.Instance, Group: r.update.Name, Force: r.update.Force,
+	}
 	return node, r.markNodes(ctx, next)
 }
 
 // refresh reads the group and its nodes, and updates the surge if its instance is gone.
 func (r *roll) refresh(ctx context.Context) (err error) {
-	r.group, err = r.AWS.ScalingGroup(ctx, r.move.Name)
+	r.group, err = r.AWS.ScalingGroup(ctx, r.update.Name)
 	if err != nil {
 		return err
 	}
@@ -131,7 +133,7 @@ func (r *roll) refresh(ctx context.Context) (err error) {
 	if !ok {
 		return problem.New(problem.Failed,
 			"the tag %s on %s has been edited; check the group's size, and delete the tag",
-			observe.SurgeTag, r.move.Resource)
+			observe.SurgeTag, r.update.Resource)
 	}
 	return r.saveSurge(ctx, r.surge.afterTermination(r.state))
 }
@@ -154,7 +156,7 @@ func (r *roll) readState(nodes []plan.Node) {
 			m.Node = byInstance[id]
 		}
 		m.Instance = id
-		m.old = isOutdated(m.Node, r.move)
+		m.old = isOutdated(m.Node, r.update)
 		all = append(all, m)
 		if weight, err := strconv.ParseInt(awssdk.ToString(instance.WeightedCapacity), 10, 32); err == nil {
 			r.weight = max(r.weight, int32(weight))
@@ -163,7 +165,7 @@ func (r *roll) readState(nodes []plan.Node) {
 	slices.SortStableFunc(all, func(a, b member) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	instances := func(capacity *int32) int32 { return (awssdk.ToInt32(capacity) + r.weight - 1) / r.weight }
 	r.state = groupState{
-		name: r.move.Name, zones: r.group.AvailabilityZones, members: all,
+		name: r.update.Name, zones: r.group.AvailabilityZones, members: all,
 		desired: instances(r.group.DesiredCapacity), minSize: instances(r.group.MinSize),
 		maxSize: awssdk.ToInt32(r.group.MaxSize),
 	}
@@ -175,8 +177,8 @@ func (r *roll) isCurrent(instance types.Instance) bool {
 		return true
 	}
 	version := awssdk.ToString(instance.LaunchTemplate.Version)
-	return version == r.move.TemplateVersion || strings.HasPrefix(version, "$") ||
-		strings.HasPrefix(r.move.TemplateVersion, "$")
+	return version == r.update.TemplateVersion || strings.HasPrefix(version, "$") ||
+		strings.HasPrefix(r.update.TemplateVersion, "$")
 }
 
 // checkNewMembers returns an error if the launch template has just produced a node of the wrong version.
@@ -185,7 +187,7 @@ func (r *roll) checkNewMembers() error {
 		if r.surge.added > 0 && m.old && m.current && !m.CreatedAt.Before(r.ScheduledAt.Truncate(time.Second)) {
 			return problem.New(problem.Failed,
 				"the new node %s of %s runs %s, not %s. Cancel, and give a launch template version with a %[4]s image",
-				m.Name, r.move.Resource, m.Kubelet, r.move.To)
+				m.Name, r.update.Resource, m.Kubelet, r.update.To)
 		}
 	}
 	return nil
@@ -220,10 +222,10 @@ func (r *roll) checkCanLaunch(s surge) error {
 	case skipped && r.resized:
 		return problem.New(problem.Failed,
 			"%s launches no instance in %s, where it has an old node; its activity history says why. "+
-				"When the zone has capacity, %s", r.move.Resource, zone, r.RetryHint())
+				"When the zone has capacity, %s", r.update.Resource, zone, r.RetryHint())
 	case time.Since(time.Unix(s.since, 0)).Abs() < time.Second:
 		// New nodes are recognized by their creation time, which is in whole seconds.
-		return problem.Await("%s to launch an instance", r.move.Resource)
+		return problem.Await("%s to launch an instance", r.update.Resource)
 	case r.surge.added == 0:
 		return r.CheckWindow()
 	}
@@ -275,7 +277,8 @@ func (r *roll) launchInZone(ctx context.Context, maxSize int32) error {
 		}
 		shortages = append(shortages, fmt.Sprintf("%s (%s)", zone, shortage))
 	}
-	r.shortage = problem.Await("capacity for a new node of %s in %s", r.move.Resource, strings.Join(shortages, " or "))
+	r.shortage = problem.Await("capacity for a new node of %s in %s", r.update.Resource,
+		strings.Join(shortages, " or "))
 	r.shortageAt = time.Now()
 	r.shortages++
 	return r.shortage
@@ -297,11 +300,11 @@ func (r *roll) markNodes(ctx context.Context, next surgeStep) error {
 		switch {
 		case !inGroup, node.Name == next.remove.Name:
 		case isOld:
-			kube.PreferOtherNodes(node, r.move.Name)
+			kube.PreferOtherNodes(node, r.update.Name)
 		default:
-			kube.RestoreNode(node, r.move.Name)
+			kube.RestoreNode(node, r.update.Name)
 			if node.Name == next.spare {
-				kube.DisableScaleDown(node, r.move.Name)
+				kube.DisableScaleDown(node, r.update.Name)
 			}
 		}
 	})
@@ -309,8 +312,8 @@ func (r *roll) markNodes(ctx context.Context, next surgeStep) error {
 
 // Terminate terminates a drained node's instance once it has left its load balancers, and waits for the node to be
 // gone.
-func Terminate(ctx context.Context, attempt *step.Attempt, move plan.VersionUpdate, node OldNode) error {
-	r := &roll{Attempt: attempt, move: move}
+func Terminate(ctx context.Context, attempt *step.Attempt, update plan.VersionUpdate, node OldNode) error {
+	r := &roll{Attempt: attempt, update: update}
 	if err := r.refresh(ctx); err != nil {
 		return err
 	}

@@ -107,7 +107,8 @@ func (g *fakeGroup) describe(url.Values) string {
 		g.state.maxSize)
 	for _, name := range g.nodes {
 		xml += fmt.Sprintf(
-			"<member><InstanceId>i-%s</InstanceId><AvailabilityZone>%.1[1]s</AvailabilityZone><LifecycleState>InService</LifecycleState></member>", name)
+			"<member><InstanceId>i-%s</InstanceId><AvailabilityZone>%.1[1]s</AvailabilityZone>"+
+				"<LifecycleState>InService</LifecycleState></member>", name)
 	}
 	xml += "</Instances><Tags>"
 	for key, value := range g.tags {
@@ -119,7 +120,8 @@ func (g *fakeGroup) describe(url.Values) string {
 	}
 	if size := g.state.warmPoolMin; size != "" {
 		xml += fmt.Sprintf(
-			"<WarmPoolConfiguration><MinSize>%s</MinSize><MaxGroupPreparedCapacity>%[1]s</MaxGroupPreparedCapacity></WarmPoolConfiguration>", size)
+			"<WarmPoolConfiguration><MinSize>%s</MinSize>"+
+				"<MaxGroupPreparedCapacity>%[1]s</MaxGroupPreparedCapacity></WarmPoolConfiguration>", size)
 	}
 	return "<AutoScalingGroups><member>" + xml + "</member></AutoScalingGroups>"
 }

@@ -94,7 +94,8 @@ func suspend(ctx context.Context, attempt *step.Attempt, name string) error {
 // description of what it leaves for a later run.
 func RestoreGroup(ctx context.Context, attempt *step.Attempt, name string) (left []string, err error) {
 	r := &roll{
-		Attempt: attempt, move: plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceScalingGroup, Name: name}},
+		Attempt: attempt,
+		update:  plan.VersionUpdate{Resource: api.Resource{Kind: api.ResourceScalingGroup, Name: name}},
 	}
 	r.group, err = attempt.AWS.ScalingGroup(ctx, name)
 	if err != nil {
@@ -118,13 +119,13 @@ func RestoreGroup(ctx context.Context, attempt *step.Attempt, name string) (left
 		}
 		left = append(left,
 			fmt.Sprintf("%s has %s more than its size, until a later run finishes its roll or rolls it back",
-				r.move.Resource, more))
+				r.update.Resource, more))
 	}
 	suspended, err := r.resume(ctx)
 	if suspended {
 		left = append(left,
 			fmt.Sprintf("%s keeps AZRebalance suspended until then, since it would terminate a node undrained",
-				r.move.Resource))
+				r.update.Resource))
 	}
 	return left, err
 }

@@ -128,7 +128,7 @@ func TestUpdateHistorySkipsPatchesAndFailures(t *testing.T) {
 		"/clusters/shop/updates/after?coredns":  update("AddonUpdate", "Successful", 150, "AddonVersion", "v2"),
 	})
 	history, err := cluster.ReadUpdateHistory(t.Context(), plan.State{
-		Addons: []plan.Addon{{Name: "coredns"}, {Name: "vpc-cni"}},
+		Addons: []plan.Observed[api.Addon]{{ID: "coredns"}, {ID: "vpc-cni"}},
 	})
 	require.NoError(t, err)
 	require.EqualValues(t, 100, history.UpgradedAt.Unix())

@@ -3,10 +3,10 @@ package observe
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -19,17 +19,30 @@ func (c *Cluster) ReadCompute(ctx context.Context, state *plan.State, options ap
 	if err := c.readFargate(ctx, state); err != nil {
 		return err
 	}
-	for i, group := range state.NodeGroups {
-		if template := group.Observed.Spec.LaunchTemplate; options.ReplaceAL2 &&
-			template.ID != "" && strings.HasPrefix(group.AMIType, "AL2_") {
-			described, err := c.AWS.LaunchTemplate(ctx, template.ID, template.Version)
-			if err != nil {
-				return err
-			}
-			state.NodeGroups[i].UserData = described.UserData
+	if options.ReplaceAL2 {
+		// A replacement inherits the template version that a running update ends on.
+		if state.HasUserData, err = c.readUserData(ctx, state.AfterOperations().NodeGroups); err != nil {
+			return err
 		}
 	}
 	return c.readScalingGroups(ctx, state, options.RollSelfManaged)
+}
+
+// readUserData reports, for each AL2 group with a launch template, whether that template has user data.
+func (c *Cluster) readUserData(ctx context.Context, groups []plan.Observed[api.NodeGroup]) (map[string]bool, error) {
+	hasUserData := map[string]bool{}
+	for _, group := range groups {
+		template := group.Spec.LaunchTemplate
+		if template.ID == "" || !upgrade.IsAL2(group.Spec.AMIType) {
+			continue
+		}
+		described, err := c.AWS.LaunchTemplate(ctx, template.ID, template.Version)
+		if err != nil {
+			return nil, err
+		}
+		hasUserData[group.ID] = described.UserData
+	}
+	return hasUserData, nil
 }
 
 func (c *Cluster) readFargate(ctx context.Context, state *plan.State) error {

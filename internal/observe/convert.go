@@ -29,54 +29,54 @@ type commonFields struct {
 // TestEveryFileFieldIsReadFromEKS proves that none is dropped.
 func toObserved[T any](description any, id, arn *string) plan.Observed[T] {
 	common := spec.Reshape[commonFields](description)
-	h := plan.Observed[T]{
+	observed := plan.Observed[T]{
 		Spec: spec.Reshape[T](description), ID: awssdk.ToString(id), ARN: awssdk.ToString(arn),
 		Status: common.Status, CreatedAt: common.CreatedAt.UTC(), Tags: common.Tags,
 	}
 	for _, issue := range common.Health.Issues {
-		h.Issues = append(h.Issues, fmt.Sprintf("%s: %s", issue.Code, issue.Message))
+		observed.Issues = append(observed.Issues, fmt.Sprintf("%s: %s", issue.Code, issue.Message))
 	}
-	return h
+	return observed
 }
 
 // ClusterOf converts a cluster's description to a file's settings.
 func ClusterOf(c types.Cluster) plan.Observed[api.ClusterSettings] {
-	h := toObserved[api.ClusterSettings](c, c.Name, c.Arn)
-	h.Spec.AccessConfig = api.AccessConfig{
-		AuthenticationMode: cmp.Or(h.Spec.AccessConfig.AuthenticationMode, types.AuthenticationModeConfigMap),
+	observed := toObserved[api.ClusterSettings](c, c.Name, c.Arn)
+	observed.Spec.AccessConfig = api.AccessConfig{
+		AuthenticationMode: cmp.Or(observed.Spec.AccessConfig.AuthenticationMode, types.AuthenticationModeConfigMap),
 	}
-	return h
+	return observed
 }
 
 // NodeGroupOf converts a node group's description to the file's type.
 func NodeGroupOf(g types.Nodegroup) plan.Observed[api.NodeGroup] {
 	version := api.MinorOf(awssdk.ToString(g.Version))
 	g.Version = nil
-	h := toObserved[api.NodeGroup](g, g.NodegroupName, g.NodegroupArn)
-	h.Spec.Name = cmp.Or(h.Tags[plan.NameTag], h.ID)
-	h.Spec.Version = version
-	return h
+	observed := toObserved[api.NodeGroup](g, g.NodegroupName, g.NodegroupArn)
+	observed.Spec.Name = cmp.Or(observed.Tags[plan.NameTag], observed.ID)
+	observed.Spec.Version = version
+	return observed
 }
 
 // FargateProfileOf converts a Fargate profile's description to the file's type.
 func FargateProfileOf(p types.FargateProfile) plan.Observed[api.FargateProfile] {
-	h := toObserved[api.FargateProfile](p, p.FargateProfileName, p.FargateProfileArn)
-	h.Spec.Name = cmp.Or(h.Tags[plan.NameTag], h.ID)
-	return h
+	observed := toObserved[api.FargateProfile](p, p.FargateProfileName, p.FargateProfileArn)
+	observed.Spec.Name = cmp.Or(observed.Tags[plan.NameTag], observed.ID)
+	return observed
 }
 
 // AddonOf converts an add-on's description to the file's type.
 func AddonOf(a types.Addon) plan.Observed[api.Addon] {
-	h := toObserved[api.Addon](a, a.AddonName, a.AddonArn)
-	h.Spec.Name = h.ID
-	h.Spec.Version = awssdk.ToString(a.AddonVersion)
+	observed := toObserved[api.Addon](a, a.AddonName, a.AddonArn)
+	observed.Spec.Name = observed.ID
+	observed.Spec.Version = awssdk.ToString(a.AddonVersion)
 	switch values := awssdk.ToString(a.ConfigurationValues); {
 	case values == "":
-		h.Spec.ConfigurationValues = nil
+		observed.Spec.ConfigurationValues = nil
 	case json.Valid([]byte(values)):
-		h.Spec.ConfigurationValues = json.RawMessage(values)
+		observed.Spec.ConfigurationValues = json.RawMessage(values)
 	}
-	return h
+	return observed
 }
 
 // AccessEntryOf converts an access entry's description to the file's type.

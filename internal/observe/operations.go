@@ -87,8 +87,8 @@ func (c *Cluster) readResourcesAndOperations(ctx context.Context) (plan.Live, er
 	}
 	state, err := c.readResources(ctx)
 	state.Running = running
-	note := func(part api.ResourceKind, name, status string) {
-		op := api.Operation{Resource: api.Resource{Kind: part, Name: name}, Type: status}
+	note := func(kind api.ResourceKind, name, status string) {
+		op := api.Operation{Resource: api.Resource{Kind: kind, Name: name}, Type: status}
 		if isTransitional(status) && !slices.ContainsFunc(running, func(o api.Operation) bool {
 			return o.Resource == op.Resource
 		}) {
@@ -97,10 +97,10 @@ func (c *Cluster) readResourcesAndOperations(ctx context.Context) (plan.Live, er
 	}
 	note(api.ResourceControlPlane, "", state.Cluster.Status)
 	for _, group := range state.NodeGroups {
-		note(api.ResourceNodeGroup, group.Name, group.Status)
+		note(api.ResourceNodeGroup, group.ID, group.Status)
 	}
 	for _, addon := range state.Addons {
-		note(api.ResourceAddon, addon.Name, addon.Status)
+		note(api.ResourceAddon, addon.ID, addon.Status)
 	}
 	return state, err
 }

@@ -8,6 +8,7 @@ import (
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
+	"github.com/eksflow/eksflow/internal/ami"
 	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -115,13 +116,13 @@ func (c *Cluster) scalingGroupOf(ctx context.Context, described *aws.ScalingGrou
 
 // ReadLaunchSpec returns the launch template and image of a group's next instance. The group must have
 // exactly one template.
-func (c *Cluster) ReadLaunchSpec(ctx context.Context, group *aws.ScalingGroup) (aws.LaunchTemplate, plan.Image, error) {
+func (c *Cluster) ReadLaunchSpec(ctx context.Context, group *aws.ScalingGroup) (aws.LaunchTemplate, ami.Image, error) {
 	named := group.Template()
 	template, err := c.AWS.LaunchTemplate(ctx, awssdk.ToString(named.LaunchTemplateId),
 		cmp.Or(awssdk.ToString(named.Version), "$Default"))
 	if err != nil {
-		return template, plan.Image{}, err
+		return template, ami.Image{}, err
 	}
 	image, err := c.AWS.Image(ctx, template.ImageID)
-	return template, plan.Image(image), err
+	return template, image, err
 }

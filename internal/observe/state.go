@@ -42,7 +42,7 @@ func (c *Cluster) ReadAvailableVersions(ctx context.Context, state *plan.State, 
 		return err
 	}
 	state.AddonBuilds = map[string][]plan.AddonBuild{}
-	for _, name := range slices.Concat(convertAll(state.Addons, func(a plan.Addon) string { return a.Name }), more) {
+	for _, name := range slices.Concat(plan.IDs(state.Addons), more) {
 		if _, read := state.AddonBuilds[name]; !read {
 			if state.AddonBuilds[name], err = c.listAddonBuilds(ctx, name); err != nil {
 				return err
@@ -66,24 +66,13 @@ func (c *Cluster) readResources(ctx context.Context) (plan.Live, error) {
 }
 
 func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Addon) plan.Live {
-	live := plan.Live{
-		Exists: true, Cluster: ClusterOf(*cluster), Groups: convertAll(groups, NodeGroupOf),
-		InstalledAddons: convertAll(addons, AddonOf),
-	}
-	live.Identity = IdentityOf(cluster)
-	live.Version = api.MinorOf(aws.ToString(cluster.Version))
-	live.StandardOnly = live.Cluster.Spec.UpgradePolicy.SupportType == types.SupportTypeStandard
-	for _, g := range live.Groups {
-		live.NodeGroups = append(live.NodeGroups, plan.NodeGroup{
-			Name: g.ID, Version: g.Spec.Version, Status: g.Status, AMIType: string(g.Spec.AMIType),
-			DesiredSize:     int(aws.ToInt32(g.Spec.ScalingConfig.DesiredSize)),
-			TemplateVersion: g.Spec.LaunchTemplate.Version, Observed: g,
-		})
-	}
-	for _, a := range live.InstalledAddons {
-		live.Addons = append(live.Addons, plan.Addon{
-			Name: a.ID, Version: a.Spec.Version, Status: a.Status, Issues: a.Issues, Observed: a,
-		})
+	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster)}
+	live.State = plan.State{
+		Identity:     IdentityOf(cluster),
+		Version:      api.MinorOf(aws.ToString(cluster.Version)),
+		NodeGroups:   convertAll(groups, NodeGroupOf),
+		Addons:       convertAll(addons, AddonOf),
+		StandardOnly: live.Cluster.Spec.UpgradePolicy.SupportType == types.SupportTypeStandard,
 	}
 	return live
 }

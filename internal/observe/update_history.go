@@ -45,7 +45,7 @@ func (c *Cluster) ReadUpdateHistory(ctx context.Context, state plan.State) (upgr
 		}
 	}
 	for _, addon := range state.Addons {
-		resource := api.Resource{Kind: api.ResourceAddon, Name: addon.Name}
+		resource := api.Resource{Kind: api.ResourceAddon, Name: addon.ID}
 		updates, err := c.listVersionUpdates(ctx, resource)
 		if err != nil {
 			return history, err
@@ -54,9 +54,9 @@ func (c *Cluster) ReadUpdateHistory(ctx context.Context, state plan.State) (upgr
 			return aws.ToTime(u.CreatedAt).After(history.UpgradedAt)
 		})
 		if since == 0 {
-			history.Addons[addon.Name] = ""
+			history.Addons[addon.ID] = ""
 		} else if since > 0 {
-			history.Addons[addon.Name] = OperationOf(resource, updates[since-1]).Version
+			history.Addons[addon.ID] = OperationOf(resource, updates[since-1]).Version
 		}
 	}
 	return history, nil

@@ -1,9 +1,6 @@
 package plan
 
 import (
-	"slices"
-	"time"
-
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -22,9 +19,7 @@ type Live struct {
 	Cluster         Observed[api.ClusterSettings]
 	AccessEntries   []Observed[api.AccessEntry]
 	PodIdentities   []Observed[api.PodIdentity]
-	Groups          []Observed[api.NodeGroup]
 	FargateProfiles []Observed[api.FargateProfile]
-	InstalledAddons []Observed[api.Addon]
 
 	Mappings []api.Mapping
 	// MappingsError says why aws-auth could not be read.
@@ -39,24 +34,6 @@ type Live struct {
 	OwnedMappings []string
 }
 
-// Observed is a resource as EKS describes it.
-type Observed[T any] struct {
-	Spec T
-	// ID is its name or ID in EKS.
-	ID, ARN, Status string
-	CreatedAt       time.Time
-	Tags            map[string]string
-	Issues          []string
-}
-
-// IsOwned reports whether eksflow created the resource.
-func (h Observed[T]) IsOwned() bool { return h.Tags[OwnedTag] == "true" }
-
-// IsUsable reports whether the resource has neither failed nor started deleting.
-func (h Observed[T]) IsUsable() bool {
-	return !slices.Contains([]string{"CREATE_FAILED", "DELETE_FAILED", StatusDeleting}, h.Status)
-}
-
 // InventoryItem is a manifest, patch or release in the cluster's inventory.
 type InventoryItem struct {
 	ID, Name  string
@@ -67,14 +44,6 @@ type InventoryItem struct {
 	OnlyForgets bool
 	// Deletes is what removing it deletes. It is read only for an item that the run removes.
 	Deletes []api.Deletion
-}
-
-// FindObserved returns the resource with an ID, or nil.
-func FindObserved[T any](existing []Observed[T], id string) *Observed[T] {
-	if i := slices.IndexFunc(existing, func(h Observed[T]) bool { return h.ID == id }); i >= 0 {
-		return &existing[i]
-	}
-	return nil
 }
 
 // SamePrincipal reports whether two ARNs name the same principal. It ignores role paths, which a session's ARN does

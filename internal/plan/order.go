@@ -3,6 +3,8 @@ package plan
 import (
 	"cmp"
 	"slices"
+
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // InDependencyOrder sorts each item after its dependencies, and otherwise keeps the given order. It ignores unknown
@@ -52,9 +54,9 @@ func SortedUnique[T ~string](items []T) []T {
 const VPCCNI = "vpc-cni"
 
 // InUpdateOrder returns add-ons with the networking ones first, since every other add-on relies on them.
-func InUpdateOrder(addons []Addon) []Addon {
+func InUpdateOrder(addons []Observed[api.Addon]) []Observed[api.Addon] {
 	rank := map[string]int{VPCCNI: -3, "kube-proxy": -2, "coredns": -1}
-	return slices.SortedFunc(slices.Values(addons), func(a, b Addon) int {
-		return cmp.Or(cmp.Compare(rank[a.Name], rank[b.Name]), cmp.Compare(a.Name, b.Name))
+	return slices.SortedFunc(slices.Values(addons), func(a, b Observed[api.Addon]) int {
+		return cmp.Or(cmp.Compare(rank[a.ID], rank[b.ID]), cmp.Compare(a.ID, b.ID))
 	})
 }

@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/eksflow/eksflow/internal/ami"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -11,8 +13,8 @@ import (
 type State struct {
 	Identity   api.ClusterIdentity
 	Version    api.Version
-	NodeGroups []NodeGroup
-	Addons     []Addon
+	NodeGroups []Observed[api.NodeGroup]
+	Addons     []Observed[api.Addon]
 	Nodes      []Node
 	Running    []api.Operation
 	// Supported lists the Kubernetes versions that EKS will update a cluster to.
@@ -22,6 +24,10 @@ type State struct {
 	StandardOnly bool
 	// AddonBuilds lists every version of each add-on, in no order.
 	AddonBuilds map[string][]AddonBuild
+
+	// HasUserData is set for each node group, by ID, whose launch template has user data. It is read only for the
+	// groups that may be replaced.
+	HasUserData map[string]bool
 
 	// ScalingGroups are read only if the request allows rolling them.
 	ScalingGroups []ScalingGroup
@@ -42,20 +48,11 @@ type ScalingGroup struct {
 	Instances []string
 	// TemplateVersion is always a number, even if the group refers to $Latest or $Default.
 	TemplateVersion string
-	Image           Image
+	Image           ami.Image
 	// UnsupportedReason says why eksflow cannot roll the group. It is empty if it can.
 	UnsupportedReason string
 	// RollInterrupted is set while an interrupted roll has left a surge node or a suspended process.
 	RollInterrupted bool
-}
-
-// Image is an AMI.
-type Image struct {
-	Name string
-	// Parameter is the SSM parameter for the newest image of this family, with %s for the minor. It is empty for a
-	// custom image.
-	Parameter string
-	Version   api.Version
 }
 
 // NodePool is a NodePool of Karpenter or Auto Mode.
@@ -71,29 +68,6 @@ type NodePool struct {
 	DriftBlockedUntil time.Time
 	// NotReady says why the pool cannot launch nodes. It is empty if it can.
 	NotReady string
-}
-
-// NodeGroup is a managed node group.
-type NodeGroup struct {
-	Name        string
-	Version     api.Version
-	Status      string
-	AMIType     string
-	DesiredSize int
-	// TemplateVersion is empty if the group was created without a launch template.
-	TemplateVersion string
-	// UserData is set if that template has user data. It is read only if the group may be replaced.
-	UserData bool
-	Observed Observed[api.NodeGroup]
-}
-
-// Addon is a managed add-on.
-type Addon struct {
-	Name     string
-	Version  string
-	Status   string
-	Issues   []string
-	Observed Observed[api.Addon]
 }
 
 // Node is a Kubernetes node of any kind.
@@ -134,18 +108,10 @@ type AddonBuild struct {
 	DefaultFor []api.Version
 }
 
-// Statuses that node groups and add-ons share.
-const (
-	StatusActive   = "ACTIVE"
-	StatusDeleting = "DELETING"
-)
-
 // AfterOperations returns the state as it will be if every running operation succeeds.
 func (s State) AfterOperations() State {
-	s.NodeGroups = slices.DeleteFunc(slices.Clone(s.NodeGroups), func(g NodeGroup) bool {
-		return g.Status == StatusDeleting
-	})
-	s.Addons = slices.DeleteFunc(slices.Clone(s.Addons), func(a Addon) bool { return a.Status == StatusDeleting })
+	s.NodeGroups = withoutDeleting(s.NodeGroups)
+	s.Addons = withoutDeleting(s.Addons)
 	s.Nodes = slices.Clone(s.Nodes)
 	for _, op := range s.Running {
 		switch op.Kind {
@@ -156,11 +122,9 @@ func (s State) AfterOperations() State {
 		case api.ResourceNodeGroup:
 			s.applyGroupOperation(op)
 		case api.ResourceAddon:
-			if i := slices.IndexFunc(s.Addons, func(a Addon) bool { return a.Name == op.Name }); i >= 0 {
-				s.Addons[i].Status = StatusActive
-				if op.Version != "" {
-					s.Addons[i].Version = op.Version
-				}
+			if addon := FindObserved(s.Addons, op.Name); addon != nil {
+				addon.Status = StatusActive
+				addon.Spec.Version = cmp.Or(op.Version, addon.Spec.Version)
 			}
 		default: // No other operation changes a version.
 		}
@@ -168,15 +132,20 @@ func (s State) AfterOperations() State {
 	return s
 }
 
+// withoutDeleting returns a copy of resources without those that EKS is deleting.
+func withoutDeleting[T any](resources []Observed[T]) []Observed[T] {
+	return slices.DeleteFunc(slices.Clone(resources), func(o Observed[T]) bool { return o.Status == StatusDeleting })
+}
+
 func (s *State) applyGroupOperation(op api.Operation) {
-	i := slices.IndexFunc(s.NodeGroups, func(g NodeGroup) bool { return g.Name == op.Name })
-	if i >= 0 && op.TemplateVersion != "" {
-		s.NodeGroups[i].TemplateVersion = op.TemplateVersion
+	group := FindObserved(s.NodeGroups, op.Name)
+	if group != nil && op.TemplateVersion != "" {
+		group.Spec.LaunchTemplate.Version = op.TemplateVersion
 	}
-	if i >= 0 && op.Version != "" {
-		s.NodeGroups[i].Version = api.MinorOf(op.Version)
+	if group != nil && op.Version != "" {
+		group.Spec.Version = api.MinorOf(op.Version)
 	}
-	if i < 0 || op.Version != "" {
+	if group == nil || op.Version != "" {
 		s.Nodes = slices.DeleteFunc(s.Nodes, func(n Node) bool { return n.Group == op.Name })
 	}
 }

@@ -8,7 +8,7 @@ import (
 // OwnedTags returns the tags of a resource that eksflow creates: the ownership tags, and the user's tags that are not
 // reserved.
 func OwnedTags(name string, tags map[string]string) map[string]string {
-	owned := map[string]string{OwnedTag: "true", NameTag: name}
+	owned := map[string]string{spec.OwnedTag: "true", NameTag: name}
 	for key, value := range tags {
 		if !spec.ReservedTag(key) {
 			owned[key] = value
@@ -17,10 +17,8 @@ func OwnedTags(name string, tags map[string]string) map[string]string {
 	return owned
 }
 
-// The tags that eksflow puts on the AWS resources that it creates.
+// The tags that eksflow puts on the AWS resources that it creates, besides spec.OwnedTag.
 const (
-	// OwnedTag marks a resource that eksflow created.
-	OwnedTag = spec.TagPrefix + "owned"
 	// NameTag has a node group's or profile's name in the file. A replacement needs a different name in EKS.
 	NameTag = spec.TagPrefix + "name"
 	// DesiredSizeTag has the desiredSize that the file last gave, which tells an edit from an autoscaler's change.

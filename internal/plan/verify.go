@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -48,14 +50,14 @@ type Verifier struct {
 
 	initialNodes map[string]bool
 	// minSizes has the lowest desired size that was seen for each group.
-	minSizes map[string]int
+	minSizes map[string]int32
 }
 
 // Observe records one observation, and compares it with the expectation.
 func (v *Verifier) Observe(server api.Version, state State) VerifyResult {
 	if v.initialNodes == nil {
 		v.initialNodes = map[string]bool{}
-		v.minSizes = map[string]int{}
+		v.minSizes = map[string]int32{}
 		for _, node := range state.Nodes {
 			v.initialNodes[node.Name] = true
 		}
@@ -65,10 +67,11 @@ func (v *Verifier) Observe(server api.Version, state State) VerifyResult {
 	})
 	state.NodeGroups = slices.Clone(state.NodeGroups)
 	for i, group := range state.NodeGroups {
-		if least, seen := v.minSizes[group.Name]; !seen || group.DesiredSize < least {
-			v.minSizes[group.Name] = group.DesiredSize
+		size := ptr.Deref(group.Spec.ScalingConfig.DesiredSize, 0)
+		if least, seen := v.minSizes[group.ID]; !seen || size < least {
+			v.minSizes[group.ID] = size
 		}
-		state.NodeGroups[i].DesiredSize = v.minSizes[group.Name]
+		state.NodeGroups[i].Spec.ScalingConfig.DesiredSize = new(v.minSizes[group.ID])
 	}
 	return v.Expect.Check(server, state)
 }
@@ -81,15 +84,12 @@ func (e Expectation) Check(server api.Version, state State) VerifyResult {
 	}
 	e.checkNodes(&v, state)
 	for _, want := range e.Addons {
-		i := slices.IndexFunc(state.Addons, func(a Addon) bool { return a.Name == want.Name })
-		if i < 0 {
+		switch addon := FindObserved(state.Addons, want.Name); {
+		case addon == nil:
 			v.Attention = append(v.Attention, fmt.Sprintf("add-on %s was deleted during the run", want.Name))
-			continue
-		}
-		switch addon := state.Addons[i]; {
-		case addon.Version != want.Version:
+		case addon.Spec.Version != want.Version:
 			v.Unmet = append(v.Unmet,
-				fmt.Sprintf("add-on %s to be on %s, not %s", want.Name, want.Version, addon.Version))
+				fmt.Sprintf("add-on %s to be on %s, not %s", want.Name, want.Version, addon.Spec.Version))
 		case addon.Status == StatusActive:
 		case addon.Status == "DEGRADED" && want.WasDegraded:
 			v.Attention = append(v.Attention,
@@ -105,23 +105,23 @@ func (e Expectation) Check(server api.Version, state State) VerifyResult {
 
 func (e Expectation) checkNodes(v *VerifyResult, state State) {
 	for _, group := range state.NodeGroups {
-		if !slices.Contains(e.NodeGroups, group.Name) {
+		if !slices.Contains(e.NodeGroups, group.ID) {
 			continue
 		}
-		nodes := slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool { return n.Group != group.Name })
+		nodes := slices.DeleteFunc(slices.Clone(state.Nodes), func(n Node) bool { return n.Group != group.ID })
 		behind, unready := e.behindAndUnready(nodes)
 		switch {
 		case len(behind) > 0:
 			v.Unmet = append(v.Unmet,
-				fmt.Sprintf("node group %s: %d of %d kubelets are not on %s (%s)", group.Name, len(behind), len(nodes),
+				fmt.Sprintf("node group %s: %d of %d kubelets are not on %s (%s)", group.ID, len(behind), len(nodes),
 					e.Version, text.JoinFirst(behind, 3)))
 		case len(unready) > 0:
 			v.Unmet = append(v.Unmet,
-				fmt.Sprintf("node group %s: %d of %d nodes are not Ready (%s)", group.Name, len(unready), len(nodes),
+				fmt.Sprintf("node group %s: %d of %d nodes are not Ready (%s)", group.ID, len(unready), len(nodes),
 					text.JoinFirst(unready, 3)))
-		case len(nodes) < group.DesiredSize:
+		case len(nodes) < DesiredSize(group):
 			v.Unmet = append(v.Unmet,
-				fmt.Sprintf("node group %s: %d of %d nodes have joined", group.Name, len(nodes), group.DesiredSize))
+				fmt.Sprintf("node group %s: %d of %d nodes have joined", group.ID, len(nodes), DesiredSize(group)))
 		}
 	}
 

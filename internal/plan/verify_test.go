@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestVerificationTellsAStartingNodeFromAStuckOne(t *testing.T) {
@@ -41,7 +43,9 @@ func TestVerificationEndsWhileAnAutoscalerKeepsAddingNodes(t *testing.T) {
 				})
 			}
 			if group != "" {
-				state.NodeGroups = []plan.NodeGroup{{Name: group, DesiredSize: nodes + 1}}
+				state.NodeGroups = []plan.Observed[api.NodeGroup]{
+					plantest.WithSize(plantest.NodeGroup(group, 34, ""), int32(nodes+1)),
+				}
 			}
 			return verification.Observe(34, state)
 		}
@@ -56,9 +60,9 @@ func TestExpectationNamesEachUnmetCondition(t *testing.T) {
 	}
 	healthy := plan.State{
 		Version:    34,
-		NodeGroups: []plan.NodeGroup{{Name: "web", DesiredSize: 1}},
+		NodeGroups: []plan.Observed[api.NodeGroup]{plantest.WithSize(plantest.NodeGroup("web", 34, ""), 1)},
 		Nodes:      []plan.Node{{Name: "a", Group: "web", Kubelet: 34, Ready: true}},
-		Addons:     []plan.Addon{{Name: "coredns", Version: "v2", Status: "ACTIVE"}},
+		Addons:     []plan.Observed[api.Addon]{plantest.Addon("coredns", "v2")},
 	}
 	require.Zero(t, expect.Check(34, healthy))
 	for want, breakOne := range map[string]func(*plan.State){
@@ -66,7 +70,7 @@ func TestExpectationNamesEachUnmetCondition(t *testing.T) {
 		"kubelets are not on 1.34":   func(s *plan.State) { s.Nodes[0].Kubelet = 33 },
 		"nodes are not Ready":        func(s *plan.State) { s.Nodes[0].Ready = false },
 		"0 of 1 nodes have joined":   func(s *plan.State) { s.Nodes = nil },
-		"to be on v2":                func(s *plan.State) { s.Addons[0].Version = "v1" },
+		"to be on v2":                func(s *plan.State) { s.Addons[0].Spec.Version = "v1" },
 		"to be ACTIVE, not DEGRADED": func(s *plan.State) { s.Addons[0].Status = "DEGRADED" },
 	} {
 		state := healthy

@@ -73,9 +73,10 @@ func lifecycleOf(kind schema.GroupVersionKind) apiLifecycle {
 	}
 	// The replacement that client-go names may be another beta, so only its group is used.
 	stable := schema.GroupVersion{Group: kind.Group, Version: "v1"}
-	if o, ok := object.(interface {
+	type replaced interface {
 		APILifecycleReplacement() schema.GroupVersionKind
-	}); ok && kind.Group == "extensions" {
+	}
+	if o, ok := object.(replaced); ok && kind.Group == "extensions" {
 		stable.Group = o.APILifecycleReplacement().Group
 	}
 	if lifecycle.removed != 0 && scheme.Scheme.Recognizes(stable.WithKind(kind.Kind)) {

@@ -17,7 +17,7 @@ var apiServiceResource = schema.GroupVersionResource{
 	Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices",
 }
 
-// apiServiceCheck has the fields of an APIService that the check reads. client-go has no type for it.
+// apiService has the fields of an APIService that the check reads. client-go has no type for it.
 type apiService struct {
 	Spec struct {
 		// Service is nil for an API that the API server serves itself.

@@ -62,6 +62,8 @@ type permissionResults struct {
 	// unknown lists the permissions that could not be tested, and unknownCause says why for the first of them.
 	unknown      []string
 	unknownCause string
+	// unknownSteps has the quoted titles of the actions whose kind the check does not know.
+	unknownSteps []string
 }
 
 // denial is one denied IAM action or RBAC verb, with the resources that it was denied on.
@@ -102,6 +104,10 @@ func (a *permissionResults) findings(dryRun bool) (findings []api.Finding) {
 	if len(a.unknown) > 0 {
 		findings = append(findings, notChecked(a.system+" permissions",
 			"%s could not be tried: %s", text.JoinFirst(a.unknown, most), a.unknownCause))
+	}
+	if len(a.unknownSteps) > 0 {
+		findings = append(findings, notChecked(wholeCluster,
+			"eksflow has no permission check for %s", text.JoinFirst(a.unknownSteps, most)))
 	}
 	if dryRun && !a.canWrite && len(a.denials) > 0 {
 		var missing []string

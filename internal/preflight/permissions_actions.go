@@ -14,43 +14,59 @@ import (
 
 const eksService = "eks.amazonaws.com"
 
-// withIntent calls check with an action's intent, if the action is of one of the kinds.
+// untestedKinds are left out on purpose, as docs/permissions.md says. They make no AWS call, or one whose denial fails
+// the step at once.
+var untestedKinds = []func(api.Action) bool{
+	plan.EnableAccessEntries.Is, plan.ConfigureCluster.Is, plan.DisableAwsAuth.Is, plan.RestrictEndpoint.Is,
+	plan.TagResource.Is, plan.DeleteFailed.Is, plan.PutAccessEntry.Is, plan.DeleteAccessEntry.Is,
+	plan.MergeMappings.Is, plan.RemoveMappings.Is, plan.DeletePodIdentity.Is, plan.DeleteFargateProfile.Is,
+	plan.MoveCoreDNS.Is, plan.DeleteAddon.Is, plan.RecreateFargatePods.Is,
+	plan.ApplyManifest.Is, plan.ApplyPatch.Is, plan.RecheckPatch.Is, plan.DeployRelease.Is, plan.RemoveItem.Is,
+}
+
+// withIntent calls check with an action's intent if the action is of one of the kinds, and reports whether it did.
 func withIntent[Intent any](
 	ctx context.Context, action api.Action, check func(context.Context, Intent), kinds ...plan.KindOf[Intent],
-) {
+) bool {
 	for _, kind := range kinds {
 		if intent, err := kind.IntentOf(action); err == nil {
 			check(ctx, intent)
+			return true
 		}
 	}
+	return false
 }
 
-// checkAction checks the calls that the current action makes, and those that AWS authorizes on its behalf.
-func (a *awsChecker) checkAction(ctx context.Context) {
-	withIntent(ctx, a.action, a.updateControlPlane, plan.UpdateControlPlane)
-	withIntent(ctx, a.action, a.updateAddon, plan.UpdateAddon, plan.ConfigureAddon)
-	withIntent(ctx, a.action, a.installAddon, plan.InstallAddon, plan.InstallNetworkAddon)
-	withIntent(ctx, a.action, a.rollGroup, plan.RollNodeGroup)
-	withIntent(ctx, a.action, a.replaceGroup, plan.ReplaceNodeGroup)
-	withIntent(ctx, a.action, a.createGroup, plan.CreateNodeGroup)
-	withIntent(ctx, a.action, a.configureGroup, plan.ConfigureNodeGroup)
-	withIntent(ctx, a.action, a.retireGroup, plan.RetireNodeGroup)
-	withIntent(ctx, a.action, a.rollScalingGroup, plan.RollScalingGroup)
-	withIntent(ctx, a.action, a.createCluster, plan.CreateCluster)
-	withIntent(ctx, a.action, a.createProfile, plan.CreateFargateProfile)
-	withIntent(ctx, a.action, a.putPodIdentity, plan.PutPodIdentity)
+// checkAction checks the calls that the current action makes, and those that AWS authorizes on its behalf. It reports
+// false for a kind that it does not know.
+func (a *awsChecker) checkAction(ctx context.Context) (known bool) {
+	return cmp.Or(
+		withIntent(ctx, a.action, a.updateControlPlane, plan.UpdateControlPlane),
+		withIntent(ctx, a.action, a.updateAddon, plan.UpdateAddon, plan.ConfigureAddon),
+		withIntent(ctx, a.action, a.installAddon, plan.InstallAddon, plan.InstallNetworkAddon),
+		withIntent(ctx, a.action, a.rollGroup, plan.RollNodeGroup),
+		withIntent(ctx, a.action, a.replaceGroup, plan.ReplaceNodeGroup),
+		withIntent(ctx, a.action, a.createGroup, plan.CreateNodeGroup),
+		withIntent(ctx, a.action, a.configureGroup, plan.ConfigureNodeGroup),
+		withIntent(ctx, a.action, a.retireGroup, plan.RetireNodeGroup),
+		withIntent(ctx, a.action, a.rollScalingGroup, plan.RollScalingGroup),
+		withIntent(ctx, a.action, a.createCluster, plan.CreateCluster),
+		withIntent(ctx, a.action, a.createProfile, plan.CreateFargateProfile),
+		withIntent(ctx, a.action, a.putPodIdentity, plan.PutPodIdentity),
+		slices.ContainsFunc(untestedKinds, func(is func(api.Action) bool) bool { return is(a.action) }),
+	)
 }
 
 func (a *awsChecker) simulateOnCluster(ctx context.Context, actions ...string) {
 	a.simulate(ctx, aws.Permission{Actions: actions, Resource: a.Plan.Cluster.ARN})
 }
 
-// tagsOf returns a resource's tags. It never returns nil, which tells the simulator that they are unknown.
-func tagsOf[T any](observed plan.Observed[T]) map[string]string {
-	if observed.Tags == nil {
+// knownTags returns a resource's tags, and never nil, which would tell the simulator that they are unknown.
+func knownTags(tags map[string]string) map[string]string {
+	if tags == nil {
 		return map[string]string{}
 	}
-	return observed.Tags
+	return tags
 }
 
 func (a *awsChecker) updateControlPlane(ctx context.Context, _ plan.VersionUpdate) {
@@ -61,20 +77,19 @@ func (a *awsChecker) updateControlPlane(ctx context.Context, _ plan.VersionUpdat
 	}
 	observed := observe.ClusterOf(*described)
 	a.simulate(ctx, aws.Permission{
-		Actions: []string{"eks:UpdateClusterVersion"}, Resource: observed.ARN, Tags: tagsOf(observed),
+		Actions: []string{"eks:UpdateClusterVersion"}, Resource: observed.ARN, Tags: knownTags(observed.Tags),
 	})
 }
 
-func (a *awsChecker) updateAddon(ctx context.Context, move plan.VersionUpdate) {
-	i := slices.IndexFunc(a.State.Addons, func(addon plan.Addon) bool { return addon.Name == move.Name })
-	if i < 0 {
+func (a *awsChecker) updateAddon(ctx context.Context, update plan.VersionUpdate) {
+	observed := plan.FindObserved(a.State.Addons, update.Name)
+	if observed == nil {
 		return
 	}
-	observed := a.State.Addons[i].Observed
 	a.simulate(ctx, aws.Permission{
-		Actions: []string{"eks:UpdateAddon"}, Resource: observed.ARN, Tags: tagsOf(observed),
+		Actions: []string{"eks:UpdateAddon"}, Resource: observed.ARN, Tags: knownTags(observed.Tags),
 	})
-	a.passRole(ctx, cmp.Or(move.Settings.ServiceAccountRoleARN, observed.Spec.ServiceAccountRoleARN), eksService)
+	a.passRole(ctx, cmp.Or(update.Settings.ServiceAccountRoleARN, observed.Spec.ServiceAccountRoleARN), eksService)
 }
 
 func (a *awsChecker) installAddon(ctx context.Context, addon api.Addon) {
@@ -85,20 +100,19 @@ func (a *awsChecker) installAddon(ctx context.Context, addon api.Addon) {
 // simulateOnGroup checks an IAM action on a node group. It returns the group, or false if an earlier action of the
 // plan has yet to create it.
 func (a *awsChecker) simulateOnGroup(ctx context.Context, name, action string) (api.NodeGroup, bool) {
-	i := slices.IndexFunc(a.State.NodeGroups, func(group plan.NodeGroup) bool { return group.Name == name })
-	if i < 0 {
+	observed := plan.FindObserved(a.State.NodeGroups, name)
+	if observed == nil {
 		future := a.regionalARN("eks", "nodegroup/"+a.Cluster.Name+"/"+name+"/*")
 		a.simulate(ctx, aws.Permission{Actions: []string{action}, Resource: future})
 		return api.NodeGroup{}, false
 	}
-	observed := a.State.NodeGroups[i].Observed
-	a.simulate(ctx, aws.Permission{Actions: []string{action}, Resource: observed.ARN, Tags: tagsOf(observed)})
+	a.simulate(ctx, aws.Permission{Actions: []string{action}, Resource: observed.ARN, Tags: knownTags(observed.Tags)})
 	return observed.Spec, true
 }
 
-func (a *awsChecker) rollGroup(ctx context.Context, move plan.VersionUpdate) {
-	if group, exists := a.simulateOnGroup(ctx, move.Name, "eks:UpdateNodegroupVersion"); exists {
-		group.LaunchTemplate.Version = cmp.Or(move.TemplateVersion, group.LaunchTemplate.Version)
+func (a *awsChecker) rollGroup(ctx context.Context, update plan.VersionUpdate) {
+	if group, exists := a.simulateOnGroup(ctx, update.Name, "eks:UpdateNodegroupVersion"); exists {
+		group.LaunchTemplate.Version = cmp.Or(update.TemplateVersion, group.LaunchTemplate.Version)
 		a.tryGroupLaunch(ctx, group)
 	}
 }
@@ -118,9 +132,9 @@ func (a *awsChecker) imageVersion() api.Version {
 	return a.State.Version
 }
 
-func (a *awsChecker) replaceGroup(ctx context.Context, move plan.VersionUpdate) {
-	a.createGroup(ctx, move.Replacement.New)
-	a.retireGroup(ctx, move.Replacement.Old)
+func (a *awsChecker) replaceGroup(ctx context.Context, update plan.VersionUpdate) {
+	a.createGroup(ctx, update.Replacement.New)
+	a.retireGroup(ctx, update.Replacement.Old)
 }
 
 func (a *awsChecker) createGroup(ctx context.Context, group plan.NewNodeGroup) {

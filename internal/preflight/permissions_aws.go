@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/eksflow/eksflow/internal/aws"
-	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -34,7 +35,9 @@ func checkAWSPermissions(ctx context.Context, request PermissionsRequest) (*perm
 	a.permissionResults = permissionResults{system: "AWS", fix: "see the policies in deploy/iam"}
 	for _, action := range request.Plan.Actions {
 		a.action = action
-		a.checkAction(ctx)
+		if !a.checkAction(ctx) {
+			a.unknownSteps = append(a.unknownSteps, strconv.Quote(action.Title))
+		}
 	}
 	return &a.permissionResults, a.roles, a.err
 }
@@ -132,7 +135,7 @@ func (a *awsChecker) tryNewTemplate(ctx context.Context) {
 	template := a.regionalARN("ec2", "launch-template/*")
 	a.simulate(ctx, aws.Permission{
 		Actions: []string{"ec2:RunInstances"}, Resource: template, Template: template,
-		Tags: map[string]string{plan.OwnedTag: "true"},
+		Tags: map[string]string{spec.OwnedTag: "true"},
 	})
 }
 

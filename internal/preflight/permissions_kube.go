@@ -162,8 +162,8 @@ func healthAccess() (all []access) {
 
 // retirementOf returns the node group that an action drains and deletes, or the zero value.
 func retirementOf(action api.Action) plan.Retirement {
-	if move, err := plan.ReplaceNodeGroup.IntentOf(action); err == nil {
-		return move.Replacement.Old
+	if update, err := plan.ReplaceNodeGroup.IntentOf(action); err == nil {
+		return update.Replacement.Old
 	}
 	old, _ := plan.RetireNodeGroup.IntentOf(action)
 	return old

@@ -32,8 +32,8 @@ func (a *awsChecker) simulateOnScalingGroup(
 
 // rollScalingGroup checks the calls of a self-managed roll. It omits LaunchInstances and the load balancer reads,
 // since a roll works without them.
-func (a *awsChecker) rollScalingGroup(ctx context.Context, move plan.VersionUpdate) {
-	group, err := a.Cluster.AWS.ScalingGroup(ctx, move.Name)
+func (a *awsChecker) rollScalingGroup(ctx context.Context, update plan.VersionUpdate) {
+	group, err := a.Cluster.AWS.ScalingGroup(ctx, update.Name)
 	if err != nil {
 		a.err = err
 		return
@@ -53,23 +53,23 @@ func (a *awsChecker) rollScalingGroup(ctx context.Context, move plan.VersionUpda
 		a.simulateOnScalingGroup(ctx, group, nil, suspending...)
 		a.simulateOnScalingGroup(ctx, group, []string{observe.SuspendedTag}, "CreateOrUpdateTags", "DeleteTags")
 	}
-	if group.Template() != nil && move.From != move.To {
-		a.updateScalingGroupTemplate(ctx, group, move)
+	if group.Template() != nil && update.From != update.To {
+		a.updateScalingGroupTemplate(ctx, group, update)
 	}
 }
 
 // updateScalingGroupTemplate checks the calls that give a group a launch template version with the new image.
-func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *aws.ScalingGroup, move plan.VersionUpdate) {
+func (a *awsChecker) updateScalingGroupTemplate(
+	ctx context.Context, group *aws.ScalingGroup, update plan.VersionUpdate,
+) {
 	named := group.Template()
 	template := api.LaunchTemplate{
 		ID: awssdk.ToString(named.LaunchTemplateId), Name: awssdk.ToString(named.LaunchTemplateName),
 	}
-	if move.TemplateVersion == "" {
-		if i := slices.IndexFunc(a.State.ScalingGroups, func(g plan.ScalingGroup) bool {
-			return g.Name == move.Name
-		}); i >= 0 {
-			err := a.Cluster.AWS.CheckImageParameter(ctx, aws.Image(a.State.ScalingGroups[i].Image),
-				api.MinorOf(move.To))
+	if update.TemplateVersion == "" {
+		isRolled := func(g plan.ScalingGroup) bool { return g.Name == update.Name }
+		if i := slices.IndexFunc(a.State.ScalingGroups, isRolled); i >= 0 {
+			err := a.Cluster.AWS.CheckImageParameter(ctx, a.State.ScalingGroups[i].Image, api.MinorOf(update.To))
 			a.record(ctx, "ssm:GetParameter", "AWS's public image parameters", err)
 		}
 		a.tryTemplateVersion(ctx, template)
@@ -80,7 +80,7 @@ func (a *awsChecker) updateScalingGroupTemplate(ctx context.Context, group *aws.
 	if len(group.Instances) == 0 {
 		a.simulateOnScalingGroup(ctx, group, nil, "UpdateAutoScalingGroup")
 	}
-	template.Version = cmp.Or(move.TemplateVersion, awssdk.ToString(named.Version))
+	template.Version = cmp.Or(update.TemplateVersion, awssdk.ToString(named.Version))
 	subnet, _, _ := strings.Cut(awssdk.ToString(group.VPCZoneIdentifier), ",")
 	launch := aws.LaunchRequest{Template: template, Subnet: subnet, Version: a.imageVersion()}
 	if len(group.Instances) > 0 {

@@ -99,3 +99,13 @@ func TestRolesToPassAreListed(t *testing.T) {
 	require.Empty(t, checked.Findings)
 	require.Equal(t, []string{"Roles to pass (iam:PassRole): " + role + "."}, checked.Notes)
 }
+
+func TestActionOfAnUnknownKindIsListedAsNotChecked(t *testing.T) {
+	const restart plan.KindOf[struct{}] = "workload.restart"
+	checked := checkPermissionsOf(t, newFakeCluster(t), PermissionsRequest{},
+		restart.New(api.Resource{}, struct{}{}, api.Change{Title: "Restart web"}),
+		plan.ApplyManifest.New(api.Resource{}, plan.ItemIntent{}, api.Change{Title: "Apply app"}))
+	require.Empty(t, checked.Findings)
+	require.Equal(t, []string{`permissions: eksflow has no permission check for "Restart web"`},
+		plan.NotCheckedLines(&checked.Plan))
+}

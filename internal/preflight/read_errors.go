@@ -3,8 +3,6 @@ package preflight
 import (
 	"errors"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/problem"
@@ -13,16 +11,12 @@ import (
 
 // isDenied reports whether AWS or Kubernetes refused a read for lack of permission.
 func isDenied(err error) bool {
-	return apierrors.IsForbidden(err) || aws.ClassifyRead(err) == aws.ReadDenied
+	return kube.IsReadDenied(err) || aws.ClassifyRead(err) == aws.ReadDenied
 }
 
 // isRefused reports whether a read is invalid or unsupported, so that neither a retry nor a permission would help.
 func isRefused(err error) bool {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return apierrors.IsNotFound(status) || apierrors.IsNotAcceptable(status) ||
-			kube.IsRejected(status) && !isDenied(status)
-	}
-	return aws.ClassifyRead(err) == aws.ReadRefused
+	return kube.IsReadRefused(err) || aws.ClassifyRead(err) == aws.ReadRefused
 }
 
 // isTransient reports whether a read may succeed later. That includes a failed login, which is not

@@ -144,9 +144,8 @@ func capPerCheck(sorted []api.Finding) []api.Finding {
 			"fix or waive those that are shown, and run again to see the rest",
 			"the report leaves out %s of this check", text.Count(len(rest), "more finding"))
 		summary.Check = name
-		if i := slices.IndexFunc(rest, func(f api.Finding) bool {
-			return f.MayBeFixedBy != ""
-		}); i >= 0 && !summary.Stops() {
+		mayBeFixed := func(f api.Finding) bool { return f.MayBeFixedBy != "" }
+		if i := slices.IndexFunc(rest, mayBeFixed); i >= 0 && !summary.Stops() {
 			summary.MayBeFixedBy = rest[i].MayBeFixedBy
 		}
 		shown = append(shown, summary)

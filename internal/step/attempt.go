@@ -1,6 +1,5 @@
 // Package step holds the state of one attempt at one activity: its cluster, its timeouts, and the loops in which it
 // polls. It does not depend on Temporal, so the code that takes an Attempt can be tested without it.
-// Reporter receives an attempt's progress.
 package step
 
 import (
@@ -21,6 +20,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
+// Reporter receives an attempt's progress.
 type Reporter interface {
 	// WaitingFor records what the attempt is waiting for.
 	WaitingFor(ctx context.Context, what string)

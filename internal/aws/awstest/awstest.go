@@ -1,5 +1,4 @@
 // Package awstest serves fake AWS APIs on a loopback port, for unit tests that use the real SDK.
-// Account is the account of the fake's credentials.
 package awstest
 
 import (
@@ -23,6 +22,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
+// Account is the account of the fake's credentials.
 const Account = "111111111111"
 
 // ec2APIVersion identifies EC2's requests, whose responses differ from those of the other query APIs.

@@ -100,8 +100,10 @@ func (a *account) describeEC2(action string, kind api.AWSResourceKind, list, idE
 				continue
 			}
 			xml += fmt.Sprintf(
-				"<item><%[1]s>%[2]s</%[1]s><instanceState><name>running</name></instanceState><operator><managed>%[3]t</managed></operator>"+
-					"<attachmentSet><item><instanceId>%[4]s</instanceId></item></attachmentSet><tagSet>%[5]s</tagSet></item>",
+				"<item><%[1]s>%[2]s</%[1]s><instanceState><name>running</name></instanceState>"+
+					"<operator><managed>%[3]t</managed></operator>"+
+					"<attachmentSet><item><instanceId>%[4]s</instanceId></item></attachmentSet>"+
+					"<tagSet>%[5]s</tagSet></item>",
 				idElement, id, found.autoMode, found.attachedTo,
 				found.formatTags("<item><key>%s</key><value>%s</value></item>"))
 		}
@@ -154,7 +156,8 @@ func (a *account) describeTags(r awstest.Request) (string, *awstest.Error) {
 			return "", errLoadBalancerNotFound
 		}
 		xml += fmt.Sprintf(
-			"<member><ResourceArn>%[1]s</ResourceArn><LoadBalancerName>%[1]s</LoadBalancerName><Tags>%[2]s</Tags></member>",
+			"<member><ResourceArn>%[1]s</ResourceArn><LoadBalancerName>%[1]s</LoadBalancerName>"+
+				"<Tags>%[2]s</Tags></member>",
 			id, a.resources[id].formatTags("<member><Key>%s</Key><Value>%s</Value></member>"))
 	}
 	return "<TagDescriptions>" + xml + "</TagDescriptions>", nil

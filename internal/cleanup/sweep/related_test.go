@@ -40,7 +40,8 @@ func TestDNSWaitEndsWhenExternalDNSHasHadItsInterval(t *testing.T) {
 		"<R><HostedZones><HostedZone><Id>Z</Id><Name>example.test.</Name></HostedZone></HostedZones></R>")
 	a.Respond("GET /2013-04-01/hostedzone/Z/rrset",
 		`<R><ResourceRecordSets><ResourceRecordSet><Name>\052.example.test.</Name>`+
-			"<AliasTarget><DNSName>dualstack.lb.test.</DNSName></AliasTarget></ResourceRecordSet></ResourceRecordSets></R>")
+			"<AliasTarget><DNSName>dualstack.lb.test.</DNSName></AliasTarget>"+
+			"</ResourceRecordSet></ResourceRecordSets></R>")
 	records := sweep.DNSWait{DNS: teardown.DNS{
 		Hosts:       []string{"lb.test"},
 		Controllers: []teardown.DNSController{{Policy: "sync", Interval: api.Duration(time.Minute)}},

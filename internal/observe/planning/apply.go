@@ -45,7 +45,7 @@ func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, no
 	if err := checkPlannedActions(ctx, attempt, p, live.State, request.Spec.Addons, waivers); err != nil {
 		return nil, err
 	}
-	return p, checkPermissions(ctx, attempt, p, live.State, request.UpgradeStrategy, request.Progress)
+	return p, checkPermissions(ctx, attempt, p, live.State, request.HealthChecks, waivers)
 }
 
 // ClusterFile returns a live cluster as a cluster file, and notes on what the file leaves out.

@@ -3,7 +3,6 @@ package planning
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -22,7 +21,7 @@ func checkPlannedActions(
 	if err := checkAddonValues(ctx, attempt, p, upgrade.AddonWrites(p, state.Addons, fileAddons), waivers); err != nil {
 		return err
 	}
-	return checkSuccessions(ctx, attempt, p, state.NodeGroups, waivers)
+	return checkReplacements(ctx, attempt, p, state.NodeGroups, waivers)
 }
 
 // checkAddonValues adds a finding for each add-on whose configuration values EKS would reject at a planned version.
@@ -48,9 +47,9 @@ func checkAddonValues(
 	return nil
 }
 
-// checkSuccessions adds findings on what each new node group inherits from the one that it replaces, or cannot.
-func checkSuccessions(
-	ctx context.Context, attempt *step.Attempt, p *plan.Plan, groups []plan.NodeGroup, waivers []string,
+// checkReplacements adds findings on what each new node group inherits from the one that it replaces, or cannot.
+func checkReplacements(
+	ctx context.Context, attempt *step.Attempt, p *plan.Plan, groups []plan.Observed[api.NodeGroup], waivers []string,
 ) error {
 	for _, s := range upgrade.GroupReplacements(p, groups) {
 		if s.MovesToAL2023() {
@@ -62,7 +61,7 @@ func checkSuccessions(
 				upgrade.ReportNoHopLimit(p, s, waivers)
 			}
 		}
-		switch old, err := attempt.AWS.NodeGroupScalingGroup(ctx, attempt.Name, s.Old.Name); {
+		switch old, err := attempt.AWS.NodeGroupScalingGroup(ctx, attempt.Name, s.Old.ID); {
 		case aws.IsDenied(err):
 			upgrade.ReportHandOverDenied(p, s, waivers)
 		case err != nil:
@@ -76,12 +75,12 @@ func checkSuccessions(
 
 // checkPermissions adds a finding for each permission that the plan needs and the worker lacks.
 func checkPermissions(
-	ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, strategy api.UpgradeStrategy,
-	progress upgrade.Progress,
+	ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, healthChecks []api.HealthCheck,
+	waivers []string,
 ) error {
 	return preflight.Permissions(ctx, preflight.PermissionsRequest{
 		Cluster: &attempt.Cluster, Plan: p, State: state, DryRun: attempt.DryRun,
-		HealthChecks: strategy.HealthChecks, Waivers: slices.Concat(strategy.Waive, progress.Waived),
+		HealthChecks: healthChecks, Waivers: waivers,
 	})
 }
 

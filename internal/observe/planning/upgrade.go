@@ -1,21 +1,17 @@
-// Package planning makes plans for live clusters. It observes the cluster, calls the pure planner in package plan, and
+// Package planning makes plans for live clusters. It observes the cluster, calls a pure planner, and
 // adds the findings that need further reads.
-// Upgrade plans an upgrade.
 package planning
 
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/preflight"
-	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
-	"github.com/eksflow/eksflow/workflows/api"
 )
 
+// Upgrade plans an upgrade.
 func Upgrade(ctx context.Context, attempt *step.Attempt, request upgrade.Request) (*plan.Plan, error) {
 	state, err := attempt.ReadUpgradeState(ctx, request.UpgradeOptions)
 	if err != nil {
@@ -25,11 +21,7 @@ func Upgrade(ctx context.Context, attempt *step.Attempt, request upgrade.Request
 	if err != nil {
 		return nil, err
 	}
-	if err := checkPlannedActions(ctx, attempt, p, state, nil,
-		slices.Concat(request.Waive, request.Progress.Waived)); err != nil {
-		return nil, err
-	}
-	return p, checkPermissions(ctx, attempt, p, state, request.UpgradeStrategy, request.Progress)
+	return p, checkHops(ctx, attempt, p, state, request)
 }
 
 // Rollback plans a rollback.
@@ -46,49 +38,16 @@ func Rollback(ctx context.Context, attempt *step.Attempt, request upgrade.Reques
 	if err != nil {
 		return nil, err
 	}
-	if err := checkPlannedActions(ctx, attempt, p, state, nil,
-		slices.Concat(request.Waive, request.Progress.Waived)); err != nil {
-		return nil, err
-	}
-	return p, checkPermissions(ctx, attempt, p, state, request.UpgradeStrategy, request.Progress)
+	return p, checkHops(ctx, attempt, p, state, request)
 }
 
-// Preflight runs the preflight checks that apply to a plan. After the deadline, a check that cannot be made is a
-// finding and not an error.
-func Preflight(ctx context.Context, attempt *step.Attempt, scope plan.PreflightScope) ([]api.Finding, error) {
-	request := preflight.Request{
-		Cluster: &attempt.Cluster, Scope: scope, StartedAt: attempt.ScheduledAt, DryRun: attempt.DryRun,
+// checkHops adds to the plan of an upgrade or a rollback the findings that need further reads.
+func checkHops(
+	ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, request upgrade.Request,
+) error {
+	waivers := slices.Concat(request.Waive, request.Progress.Waived)
+	if err := checkPlannedActions(ctx, attempt, p, state, nil, waivers); err != nil {
+		return err
 	}
-	request.LastAttempt = attempt.IsExpired()
-	findings, err := preflight.Run(ctx, request)
-	if err != nil && !request.LastAttempt && attempt.IsExpired() {
-		request.LastAttempt = true
-		return preflight.Run(ctx, request)
-	}
-	return findings, err
-}
-
-// Verify returns a problem.NotYet until the cluster meets the expectation, and then whatever else needs attention. A
-// node that is starting or terminating gets a few minutes to finish first.
-func Verify(ctx context.Context, attempt *step.Attempt, verification *plan.Verifier) ([]string, error) {
-	client, err := attempt.Kube(ctx)
-	if err != nil {
-		return nil, err
-	}
-	server, err := client.ServerVersion(ctx)
-	if err != nil {
-		return nil, err
-	}
-	state, err := attempt.ReadState(ctx)
-	if err != nil {
-		return nil, err
-	}
-	verdict := verification.Observe(api.MinorOf(server), state)
-	switch {
-	case len(verdict.Unmet) > 0:
-		return nil, problem.Await("%s", strings.Join(verdict.Unmet, "; "))
-	case verdict.Settling != "" && attempt.Elapsed() < plan.NodeSettleTime && !attempt.IsExpired():
-		return nil, step.KeepPolling(problem.Await("%s", verdict.Settling))
-	}
-	return verdict.Attention, nil
+	return checkPermissions(ctx, attempt, p, state, request.HealthChecks, waivers)
 }

@@ -125,13 +125,13 @@ func (a *planner) droppedMappings() []string {
 	return slices.DeleteFunc(slices.Clone(a.live.OwnedMappings), func(arn string) bool {
 		return slices.ContainsFunc(a.Spec.AwsAuth.All(), func(m api.Mapping) bool {
 			return spec.MappingARN(m) == arn
-		}) || isManagedRole(a.live, arn)
+		}) || isManagedRole(a.observed, arn)
 	})
 }
 
 // isManagedRole reports whether a role belongs to a managed node group or a Fargate profile.
 func isManagedRole(live plan.Live, arn string) bool {
-	return slices.ContainsFunc(live.Groups, func(g plan.Observed[api.NodeGroup]) bool {
+	return slices.ContainsFunc(live.NodeGroups, func(g plan.Observed[api.NodeGroup]) bool {
 		return plan.SamePrincipal(g.Spec.NodeRole, arn)
 	}) ||
 		slices.ContainsFunc(live.FargateProfiles, func(p plan.Observed[api.FargateProfile]) bool {
@@ -152,9 +152,8 @@ func (a *planner) planMappings() {
 	var fields []api.Field
 	for _, want := range wanted {
 		have := api.Mapping{}
-		if i := slices.IndexFunc(a.live.Mappings, func(m api.Mapping) bool {
-			return spec.MappingARN(m) == spec.MappingARN(want)
-		}); i >= 0 {
+		isWanted := func(m api.Mapping) bool { return spec.MappingARN(m) == spec.MappingARN(want) }
+		if i := slices.IndexFunc(a.live.Mappings, isWanted); i >= 0 {
 			have = a.live.Mappings[i]
 		}
 		want.RoleARN = spec.WithoutRolePath(want.RoleARN)
@@ -194,7 +193,7 @@ func (a *planner) checkMigration() plan.DisableAwsAuthIntent {
 	for _, mapping := range a.live.Mappings {
 		// EKS creates entries for managed nodes when access entries are turned on. The run checks that it did.
 		arn := spec.MappingARN(mapping)
-		byEKS := a.HasAction(plan.EnableAccessEntries.Is) && isManagedRole(a.live, spec.MappingARN(mapping))
+		byEKS := a.HasAction(plan.EnableAccessEntries.Is) && isManagedRole(a.observed, spec.MappingARN(mapping))
 		if !a.hasAccessEntry(arn) && !byEKS && !slices.Contains(migration.Leaving, arn) {
 			losingAccess = append(losingAccess, arn)
 		}
@@ -216,7 +215,7 @@ func (a *planner) hasIdentityAgent() bool {
 		a.fileHasObject(plan.RefOf(plan.PodIdentityAgent)) {
 		return true
 	}
-	if addon := plan.FindObserved(a.live.InstalledAddons, plan.PodIdentityAgent.Name); addon != nil {
+	if addon := plan.FindObserved(a.live.Addons, plan.PodIdentityAgent.Name); addon != nil {
 		return !a.Prune || !addon.IsOwned()
 	}
 	return a.live.HasIdentityAgent
@@ -230,9 +229,8 @@ func (a *planner) planPodIdentities() {
 	for _, want := range a.Spec.PodIdentities {
 		verb := "Create"
 		have := api.PodIdentity{Namespace: want.Namespace, ServiceAccount: want.ServiceAccount}
-		if i := slices.IndexFunc(a.live.PodIdentities, func(h plan.Observed[api.PodIdentity]) bool {
-			return h.Spec.Key() == want.Key()
-		}); i >= 0 {
+		isWanted := func(h plan.Observed[api.PodIdentity]) bool { return h.Spec.Key() == want.Key() }
+		if i := slices.IndexFunc(a.live.PodIdentities, isWanted); i >= 0 {
 			verb = "Change"
 			have = a.live.PodIdentities[i].Spec
 		}

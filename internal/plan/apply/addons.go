@@ -19,9 +19,9 @@ var networkAddons = []string{plan.VPCCNI, "kube-proxy", "eks-pod-identity-agent"
 
 func (a *planner) planNewAddons() {
 	for _, want := range a.Spec.Addons {
-		existing := plan.FindObserved(a.live.InstalledAddons, want.Name)
+		existing := plan.FindObserved(a.live.Addons, want.Name)
 		switch {
-		case existing == nil, existing.Status == plan.StatusDeleting:
+		case existing == nil:
 		case existing.IsUsable():
 			a.choices.Addons[want.Name] = api.AddonChoice{Version: want.Version}
 			continue
@@ -31,8 +31,8 @@ func (a *planner) planNewAddons() {
 		}
 		a.createAddon(want)
 	}
-	for _, existing := range a.live.InstalledAddons {
-		if existing.IsOwned() && existing.Status != plan.StatusDeleting &&
+	for _, existing := range a.live.Addons {
+		if existing.IsOwned() &&
 			!slices.ContainsFunc(a.Spec.Addons, func(w api.Addon) bool { return w.Name == existing.ID }) {
 			resource := api.Resource{Kind: api.ResourceAddon, Name: existing.ID}
 			if a.Prune {
@@ -113,7 +113,7 @@ func conflictFields(settings api.AddonSettings) []api.Field {
 // planAddonChanges sends new settings with an add-on's last version update, or else in an update of their own.
 func (a *planner) planAddonChanges() {
 	for _, want := range a.Spec.Addons {
-		existing := plan.FindObserved(a.live.InstalledAddons, want.Name)
+		existing := plan.FindObserved(a.live.Addons, want.Name)
 		if existing == nil || !existing.IsUsable() {
 			continue
 		}
@@ -126,9 +126,7 @@ func (a *planner) planAddonChanges() {
 			continue
 		}
 		if len(fields) > 0 {
-			version := a.live.Addons[slices.IndexFunc(a.live.Addons, func(addon plan.Addon) bool {
-				return addon.Name == want.Name
-			})].Version
+			version := existing.Spec.Version
 			update := plan.VersionUpdate{Resource: resource, From: version, To: version, Settings: settings}
 			a.Add(plan.ConfigureAddon.New(resource, update,
 				plan.WithFields(api.Change{Title: update.Title()}, shown, plan.MaxFields)))

@@ -24,7 +24,10 @@ type Request struct {
 type planner struct {
 	*plan.Plan
 	Request
+	// live is the cluster as it will be once its running operations succeed, since the run waits for them.
 	live plan.Live
+	// observed is the cluster as it is now. It has the node groups that EKS is deleting, whose roles are still in use.
+	observed plan.Live
 	// target is the version that the cluster ends on.
 	target api.Version
 	// choices are the file's versions, as options for the upgrade planner.
@@ -35,13 +38,14 @@ type planner struct {
 }
 
 // Plan plans the changes that make a cluster match its file. It creates the cluster if there is none.
-func Plan(request Request, live plan.Live) (*plan.Plan, error) {
-	p := plan.New(live.Identity, live.Running)
-	p.NeedsLogin = live.NoKubeAccess
+func Plan(request Request, observed plan.Live) (*plan.Plan, error) {
+	p := plan.New(observed.Identity, observed.Running)
+	p.NeedsLogin = observed.NoKubeAccess
 	p.FromFile = true
-	live.State = live.AfterOperations()
+	live := observed
+	live.State = observed.AfterOperations()
 	a := &planner{
-		Plan: p, Request: request, live: live, target: cmp.Or(request.Spec.Version, live.Version),
+		Plan: p, Request: request, live: live, observed: observed, target: cmp.Or(request.Spec.Version, live.Version),
 		choices: api.UpgradeOptions{
 			UpgradeStrategy: request.UpgradeStrategy, Addons: map[string]api.AddonChoice{},
 			NodeGroups: map[string]api.NodeGroupChoice{},
@@ -109,21 +113,23 @@ func (a *planner) planVersions() error {
 	}
 	state := a.live.State
 	moving := a.target != cmp.Or(a.Progress.Began, a.live.Version)
-	state.NodeGroups = slices.DeleteFunc(slices.Clone(state.NodeGroups), func(g plan.NodeGroup) bool {
-		_, named := a.choices.NodeGroups[g.Name]
-		if !named && !moving && g.Version < a.target && !slices.Contains(a.leaving, api.Resource{
-			Kind: api.ResourceNodeGroup, Name: g.Name,
-		}) {
-			a.Findingf(api.Warning, plan.CheckSkew, "node group "+g.Name, "add it, or run eksflow upgrade",
-				"it is not in the file, so kubelets stay on %s", g.Version)
+	state.NodeGroups = nil
+	for _, group := range a.live.NodeGroups {
+		resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.ID}
+		if _, named := a.choices.NodeGroups[group.ID]; named || moving {
+			state.NodeGroups = append(state.NodeGroups, group)
+		} else if group.Spec.Version < a.target && !slices.Contains(a.leaving, resource) {
+			a.Findingf(api.Warning, plan.CheckSkew, resource.String(), "add it, or run eksflow upgrade",
+				"it is not in the file, so kubelets stay on %s", group.Spec.Version)
 		}
-		return !named && !moving
-	})
-	state.Addons = slices.DeleteFunc(slices.Clone(state.Addons), func(addon plan.Addon) bool {
-		_, named := a.choices.Addons[addon.Name]
-		return !named &&
-			(!moving || slices.Contains(a.leaving, api.Resource{Kind: api.ResourceAddon, Name: addon.Name}))
-	})
+	}
+	state.Addons = nil
+	for _, addon := range a.live.Addons {
+		leaving := slices.Contains(a.leaving, api.Resource{Kind: api.ResourceAddon, Name: addon.ID})
+		if _, named := a.choices.Addons[addon.ID]; named || moving && !leaving {
+			state.Addons = append(state.Addons, addon)
+		}
+	}
 	if !moving {
 		// A file does not describe other nodes, so they are replaced only when its version changes.
 		state.Nodes = state.NodesWhere(func(n plan.Node) bool {

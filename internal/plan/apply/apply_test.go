@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
@@ -52,15 +53,15 @@ func TestNarrowingTheEndpointIsAKindOfItsOwn(t *testing.T) {
 	require.Equal(t, "lock-out", narrowed.Findings[0].Check)
 }
 
+// liveWith returns a cluster on a version that has some node groups.
+func liveWith(version api.Version, groups ...plan.Observed[api.NodeGroup]) plan.Live {
+	live := plan.Live{State: plantest.State(version), Exists: true}
+	live.NodeGroups = groups
+	return live
+}
+
 func TestPreflightScopeRecordsThatAFileReplacesAL2(t *testing.T) {
-	old := plan.Observed[api.NodeGroup]{
-		ID: "web", Status: "ACTIVE",
-		Spec: api.NodeGroup{Name: "web", Version: 32, NodeShape: api.NodeShape{AMIType: "AL2_x86_64"}},
-	}
-	live := plan.Live{State: plantest.State(32), Exists: true, Groups: []plan.Observed[api.NodeGroup]{old}}
-	live.NodeGroups = []plan.NodeGroup{
-		{Name: "web", Version: 32, Status: "ACTIVE", AMIType: "AL2_x86_64", Observed: old},
-	}
+	live := liveWith(32, plantest.NodeGroup("web", 32, "AL2_x86_64"))
 	require.True(t,
 		planFile(t, `{"nodeGroups":[{"name":"web","amiType":"AL2023_x86_64_STANDARD"}]}`, live).HopScope.ReplacesAL2)
 	require.False(t, planFile(t, `{"nodeGroups":[{"name":"web"}]}`, live).HopScope.ReplacesAL2)
@@ -68,10 +69,9 @@ func TestPreflightScopeRecordsThatAFileReplacesAL2(t *testing.T) {
 
 func TestLaterReplacementsKeepTheHopLimitAndTheDisk(t *testing.T) {
 	group := plantest.NodeGroup("web", 34, "AL2023_x86_64_STANDARD")
-	group.Observed.Spec.LaunchTemplate = api.LaunchTemplate{ID: "lt-1", Version: "1"}
-	group.Observed.Spec.Tags = map[string]string{plan.DiskSizeTag: "50"}
-	live := plan.Live{State: plantest.State(34), Exists: true, Groups: []plan.Observed[api.NodeGroup]{group.Observed}}
-	live.NodeGroups = []plan.NodeGroup{group}
+	group.Spec.LaunchTemplate = api.LaunchTemplate{ID: "lt-1", Version: "1"}
+	group.Spec.Tags = map[string]string{plan.DiskSizeTag: "50"}
+	live := liveWith(34, group)
 	successor := func(fields string) plan.NewNodeGroup {
 		return plantest.Intents(t, planFile(t, `{"nodeGroups":[{"name":"web",`+fields+`}]}`, live),
 			plan.CreateNodeGroup)[0]
@@ -106,7 +106,7 @@ func TestPlanInMidUpgradeStillNamesTheFilesFields(t *testing.T) {
 
 func TestPruneDeletesOnlyOwnedResourcesAndNeverLocksOutTheWorker(t *testing.T) {
 	const worker = "arn:aws:iam::123456789012:role/worker"
-	owned := map[string]string{plan.OwnedTag: "true"}
+	owned := map[string]string{spec.OwnedTag: "true"}
 	live := plan.Live{State: plantest.State(34), Exists: true, Principal: worker}
 	live.AccessEntries = []plan.Observed[api.AccessEntry]{{ID: worker, Tags: owned}, {ID: "theirs"}}
 	live.FargateProfiles = []plan.Observed[api.FargateProfile]{{ID: "ours", Tags: owned}, {ID: "theirs"}}

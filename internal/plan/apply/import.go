@@ -32,7 +32,7 @@ func Import(ref api.ClusterRef, live plan.Live) api.Cluster {
 	}
 	importAccess(&file, live)
 
-	for _, existing := range importable(live.Groups, func(g api.NodeGroup) string { return g.Name }) {
+	for _, existing := range importable(live.NodeGroups, func(g api.NodeGroup) string { return g.Name }) {
 		group := existing.Spec
 		group.Name = existing.ID
 		group.Tags = userTags(group.Tags)
@@ -53,12 +53,12 @@ func Import(ref api.ClusterRef, live plan.Live) api.Cluster {
 		existing.Spec.Tags = userTags(existing.Spec.Tags)
 		file.FargateProfiles = append(file.FargateProfiles, existing.Spec)
 	}
-	for _, existing := range importable(live.InstalledAddons, func(a api.Addon) string { return a.Name }) {
+	for _, existing := range importable(live.Addons, func(a api.Addon) string { return a.Name }) {
 		addon := existing.Spec
 		addon.Tags = userTags(addon.Tags)
 		// Unpinned, the add-on follows the cluster when the file's version is raised.
-		if standard := upgrade.NewAddonCatalog(live.AddonBuilds[addon.Name]).
-			DefaultFor(live.Version); standard != nil && standard.Original() == addon.Version {
+		standard := upgrade.NewAddonCatalog(live.AddonBuilds[addon.Name]).DefaultFor(live.Version)
+		if standard != nil && standard.Original() == addon.Version {
 			addon.Version = ""
 		}
 		file.Addons = append(file.Addons, addon)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/utils/ptr"
 
@@ -76,7 +75,7 @@ func immutableDiff(want, have api.NodeGroup) []api.Field {
 
 func (a *planner) planNodeGroups() {
 	for _, want := range a.Spec.NodeGroups {
-		matches := classifyMatches(a.live.Groups,
+		matches := classifyMatches(a.live.NodeGroups,
 			func(g plan.Observed[api.NodeGroup]) bool { return matchesName(g.ID, g.Spec.Name, want.Name) },
 			func(g plan.Observed[api.NodeGroup]) bool { return len(immutableDiff(want, g.Spec)) == 0 })
 		planDeleteFailed(a, api.ResourceNodeGroup, matches.failed)
@@ -103,8 +102,8 @@ func (a *planner) planNodeGroups() {
 			a.Add(a.retireAction(old, successor))
 		}
 	}
-	for _, existing := range a.live.Groups {
-		if !existing.IsOwned() || existing.Status == plan.StatusDeleting ||
+	for _, existing := range a.live.NodeGroups {
+		if !existing.IsOwned() ||
 			slices.ContainsFunc(a.Spec.NodeGroups, func(g api.NodeGroup) bool {
 				return matchesName(existing.ID, existing.Spec.Name, g.Name)
 			}) {
@@ -157,7 +156,7 @@ func (a *planner) createGroup(want api.NodeGroup, base *plan.Observed[api.NodeGr
 	if group.Subnets == nil {
 		group.Subnets = a.finalSettings().ResourcesVpcConfig.SubnetIDs
 	}
-	if strings.HasPrefix(string(group.AMIType), "AL2_") && a.target > upgrade.LastAL2Version {
+	if upgrade.IsAL2(group.AMIType) && a.target > upgrade.LastAL2Version {
 		a.Findingf(api.Blocker, upgrade.CheckAMI, "node group "+want.Name, "give an AL2023 or Bottlerocket amiType",
 			"AMI type %s has no images after %s", group.AMIType, upgrade.LastAL2Version)
 	}
@@ -179,8 +178,8 @@ func (a *planner) changeGroup(want api.NodeGroup, existing plan.Observed[api.Nod
 	}
 	if fields := plan.ConfigDiff(config, have); len(fields) > 0 {
 		// EKS ignores disruption budgets when it scales a group down.
-		shrinks := *plan.ConfigAfter(have,
-			config).ScalingConfig.DesiredSize < *plan.ScalingWithDefaults(have.ScalingConfig).DesiredSize
+		after := plan.ConfigAfter(have, config).ScalingConfig
+		shrinks := *after.DesiredSize < *plan.ScalingWithDefaults(have.ScalingConfig).DesiredSize
 		evicts := slices.ContainsFunc(config.Taints, func(t api.Taint) bool {
 			return t.Effect == "NO_EXECUTE" && !slices.Contains(have.Taints, t)
 		})

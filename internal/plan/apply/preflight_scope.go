@@ -29,8 +29,8 @@ func (a *planner) planPreflightScopes() error {
 	}
 	remove := configure
 	for _, name := range spec.SortedKeys(configure.After.Configured) {
-		if reduction, tighter := capacityReduction(*plan.FindObserved(a.live.Groups, name),
-			configure.After.Configured[name]); tighter {
+		group := plan.FindObserved(a.live.NodeGroups, name)
+		if reduction, tighter := capacityReduction(*group, configure.After.Configured[name]); tighter {
 			configure.Reduced = append(configure.Reduced, reduction)
 		}
 	}
@@ -74,7 +74,7 @@ func (a *planner) computeChanges() (plan.ComputeChanges, error) {
 		case plan.ConfigureNodeGroup.Is(action):
 			want, err := plan.ConfigureNodeGroup.IntentOf(action)
 			name := action.Target.Name
-			changes.Configured[name] = plan.ConfigAfter(plan.FindObserved(a.live.Groups, name).Spec.NodeConfig,
+			changes.Configured[name] = plan.ConfigAfter(plan.FindObserved(a.live.NodeGroups, name).Spec.NodeConfig,
 				want.NodeConfig)
 			failed = errors.Join(failed, err)
 		}

@@ -33,7 +33,7 @@ func drawGroups(t *rapid.T) (groups []api.NodeGroup) {
 // applyGroupActions simulates a plan's node group actions. No group may be deleted before its replacement exists.
 func applyGroupActions(t *rapid.T, live *plan.Live, p *plan.Plan) {
 	at := func(id string) int {
-		return slices.IndexFunc(live.Groups, func(g plan.Observed[api.NodeGroup]) bool { return g.ID == id })
+		return slices.IndexFunc(live.NodeGroups, func(g plan.Observed[api.NodeGroup]) bool { return g.ID == id })
 	}
 	for _, want := range plantest.Intents(t, p, plan.CreateNodeGroup) {
 		group := want.NodeGroup
@@ -41,36 +41,29 @@ func applyGroupActions(t *rapid.T, live *plan.Live, p *plan.Plan) {
 		observed := plan.Observed[api.NodeGroup]{ID: group.Name, Status: "ACTIVE", Tags: group.Tags, Spec: group}
 		observed.Spec.Name = group.Tags[plan.NameTag]
 		observed.Spec.ScalingConfig = plan.ScalingWithDefaults(group.ScalingConfig)
-		live.Groups = append(live.Groups, observed)
+		live.NodeGroups = append(live.NodeGroups, observed)
 	}
 	for _, want := range plantest.Intents(t, p, plan.ConfigureNodeGroup) {
-		group := &live.Groups[at(want.Name)].Spec
+		group := &live.NodeGroups[at(want.Name)].Spec
 		group.NodeConfig = plan.ConfigAfter(group.NodeConfig, want.NodeConfig)
 	}
 	for _, want := range plantest.Intents(t, p, plan.RetireNodeGroup) {
 		require.True(t, want.Successor == "" || at(want.Successor) >= 0)
-		live.Groups = slices.Delete(live.Groups, at(want.Name), at(want.Name)+1)
-	}
-	live.NodeGroups = nil
-	for _, group := range live.Groups {
-		live.NodeGroups = append(live.NodeGroups, plan.NodeGroup{Name: group.ID, Version: live.Version})
+		live.NodeGroups = slices.Delete(live.NodeGroups, at(want.Name), at(want.Name)+1)
 	}
 }
 
 func TestAnySeriesOfFilesConverges(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		live := plan.Live{
-			State: plantest.State(34), Exists: true,
-			Groups: []plan.Observed[api.NodeGroup]{{ID: "theirs", Status: "ACTIVE"}},
-		}
+		live := liveWith(34, plantest.NodeGroup("theirs", 34, ""))
 		for range 3 {
 			request := apply.Request{Spec: api.Cluster{NodeGroups: drawGroups(t)}, Prune: rapid.Bool().Draw(t, "prune")}
 			p, err := apply.Plan(request, live)
 			require.NoError(t, err)
-			before := len(live.Groups)
+			before := len(live.NodeGroups)
 			applyGroupActions(t, &live, p)
-			require.True(t, request.Prune || len(live.Groups) >= before, "only a prune takes a group away")
-			require.Equal(t, "theirs", live.Groups[0].ID)
+			require.True(t, request.Prune || len(live.NodeGroups) >= before, "only a prune takes a group away")
+			require.Equal(t, "theirs", live.NodeGroups[0].ID)
 
 			again, err := apply.Plan(request, live)
 			require.NoError(t, err)

@@ -42,21 +42,25 @@ func Live() plan.Live {
 		ARN: "arn:aws:eks:us-west-2:123456789012:cluster/shop", CreatedAt: time.Unix(1_800_000_000, 0),
 	}
 	live.Cluster.Spec.ResourcesVpcConfig.SubnetIDs = []string{"a", "b"}
-	live.Addons = []plan.Addon{{Name: "coredns", Version: "v1.11.4-eksbuild.10", Status: "ACTIVE"}}
-	live.InstalledAddons = []plan.Observed[api.Addon]{
-		{ID: "coredns", Status: "ACTIVE", Spec: api.Addon{Name: "coredns"}},
-	}
+	live.Addons = []plan.Observed[api.Addon]{Addon("coredns", "v1.11.4-eksbuild.10")}
 	return live
 }
 
 // NodeGroup returns an active managed node group.
-func NodeGroup(name string, version api.Version, amiType types.AMITypes) plan.NodeGroup {
-	group := plan.NodeGroup{Name: name, Version: version, Status: "ACTIVE", AMIType: string(amiType)}
-	group.Observed = plan.Observed[api.NodeGroup]{
-		ID: name, Status: "ACTIVE", Spec: api.NodeGroup{Name: name, Version: version},
-	}
-	group.Observed.Spec.AMIType = amiType
+func NodeGroup(name string, version api.Version, amiType types.AMITypes) plan.Observed[api.NodeGroup] {
+	spec := api.NodeGroup{Name: name, Version: version, NodeShape: api.NodeShape{AMIType: amiType}}
+	return plan.Observed[api.NodeGroup]{ID: name, Status: plan.StatusActive, Spec: spec}
+}
+
+// WithSize returns a node group with its desired size set.
+func WithSize(group plan.Observed[api.NodeGroup], size int32) plan.Observed[api.NodeGroup] {
+	group.Spec.ScalingConfig.DesiredSize = &size
 	return group
+}
+
+// Addon returns an active managed add-on.
+func Addon(name, version string) plan.Observed[api.Addon] {
+	return plan.Observed[api.Addon]{ID: name, Status: plan.StatusActive, Spec: api.Addon{Name: name, Version: version}}
 }
 
 // Titles returns the titles of a plan's actions.

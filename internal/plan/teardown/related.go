@@ -39,7 +39,7 @@ func (r State) Related(options api.TeardownOptions) RelatedResources {
 
 func (r State) iamResources() (identities []api.Survivor) {
 	roles := []string{r.Cluster.Spec.RoleARN, r.Cluster.Spec.ComputeConfig.NodeRoleARN}
-	for _, group := range r.Groups {
+	for _, group := range r.NodeGroups {
 		roles = append(roles, group.Spec.NodeRole)
 	}
 	for _, profile := range r.FargateProfiles {
@@ -48,7 +48,7 @@ func (r State) iamResources() (identities []api.Survivor) {
 	for _, identity := range r.PodIdentities {
 		roles = append(roles, identity.Spec.RoleARN)
 	}
-	for _, addon := range r.InstalledAddons {
+	for _, addon := range r.Addons {
 		roles = append(roles, addon.Spec.ServiceAccountRoleARN)
 	}
 	for _, role := range roles {
@@ -69,7 +69,7 @@ func (r State) stacks() (stacks []api.Survivor) {
 	if r.Cluster.Tags[eksctlTag] != "" {
 		add("eksctl-"+r.Name+"-cluster", "the cluster")
 	}
-	for _, group := range r.Groups {
+	for _, group := range r.NodeGroups {
 		add(group.Tags[stackTag], "node group "+group.ID)
 		if group.Tags[eksctlTag] != "" {
 			add("eksctl-"+r.Name+"-nodegroup-"+group.ID, "node group "+group.ID)
@@ -83,7 +83,7 @@ func (r State) stacks() (stacks []api.Survivor) {
 
 // launchTemplates lists the launch templates that eksflow created. Others are left to their creators.
 func (r State) launchTemplates() (templates []api.Survivor) {
-	for _, group := range r.Groups {
+	for _, group := range r.NodeGroups {
 		if group.Tags[plan.DiskSizeTag] != "" {
 			templates = append(templates,
 				plan.NewIntendedSurvivor(api.AWSLaunchTemplate, group.Spec.LaunchTemplate.ID,

@@ -68,8 +68,8 @@ func (r State) LoadBalancers() []AWSResource {
 // signOfUse names a resource that a cleaned cluster would not have, or returns "".
 func (r State) signOfUse() string {
 	switch {
-	case len(r.Groups) > 0:
-		return "node group " + r.Groups[0].ID
+	case len(r.NodeGroups) > 0:
+		return "node group " + r.NodeGroups[0].ID
 	case len(r.FargateProfiles) > 0:
 		return "Fargate profile " + r.FargateProfiles[0].ID
 	}

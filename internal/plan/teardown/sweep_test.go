@@ -25,7 +25,7 @@ func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
 	}, naming...), evidence...)
 	deleted := 0
 	seeded.Check(t, func(t *rapid.T) {
-		asset := teardown.AWSResource{
+		resource := teardown.AWSResource{
 			Kind: rapid.SampledFrom([]api.AWSResourceKind{
 				api.AWSInstance, api.AWSLoadBalancer, api.AWSTargetGroup, api.AWSNetworkInterface, api.AWSVolume,
 				api.AWSSecurityGroup,
@@ -35,26 +35,26 @@ func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
 		}
 		deleteVolumes := rapid.Bool().Draw(t, "deleteVolumes")
 		var approved []string
-		if deleteVolumes && asset.Kind == api.AWSVolume {
-			approved = []string{asset.ID}
+		if deleteVolumes && resource.Kind == api.AWSVolume {
+			approved = []string{resource.ID}
 		}
-		toDelete, staying := teardown.Sweep("shop", approved, []teardown.AWSResource{asset})
-		require.Equal(t, asset.IsTaggedFor("shop") || approved != nil, len(toDelete)+len(staying) == 1,
+		toDelete, staying := teardown.Sweep("shop", approved, []teardown.AWSResource{resource})
+		require.Equal(t, resource.IsTaggedFor("shop") || approved != nil, len(toDelete)+len(staying) == 1,
 			"whatever is the cluster's is accounted for")
 		if len(toDelete) == 0 {
 			return
 		}
 		deleted++
-		require.True(t, deleteVolumes || asset.Kind != api.AWSVolume)
-		require.NotContains(t, asset.Tags, teardown.RetainedTag)
-		require.NotContains(t, asset.Tags, "aws:autoscaling:groupName")
+		require.True(t, deleteVolumes || resource.Kind != api.AWSVolume)
+		require.NotContains(t, resource.Tags, teardown.RetainedTag)
+		require.NotContains(t, resource.Tags, "aws:autoscaling:groupName")
 		proven := false
 		for _, key := range naming {
-			require.Contains(t, []string{"", "shop"}, asset.Tags[key])
-			proven = proven || asset.Tags[key] == "shop"
+			require.Contains(t, []string{"", "shop"}, resource.Tags[key])
+			proven = proven || resource.Tags[key] == "shop"
 		}
 		for _, key := range evidence {
-			proven = proven || asset.Tags[shared] == "owned" && asset.Tags[key] != ""
+			proven = proven || resource.Tags[shared] == "owned" && resource.Tags[key] != ""
 		}
 		require.True(t, proven)
 	})

@@ -137,12 +137,12 @@ func (t *planner) planEKS() {
 		t.Add(plan.DeleteAction(kind, intent, oneWayChange("Delete "+intent.String())))
 	}
 	for _, addon := range slices.Backward(plan.InUpdateOrder(r.Addons)) {
-		remove(plan.DeleteAddon, api.ResourceAddon, addon.Name)
+		remove(plan.DeleteAddon, api.ResourceAddon, addon.ID)
 	}
 	for _, name := range r.Capabilities {
 		remove(DeleteCapability, api.ResourceCapability, name)
 	}
-	for _, group := range r.Groups {
+	for _, group := range r.NodeGroups {
 		remove(DeleteNodeGroup, api.ResourceNodeGroup, group.ID)
 	}
 	for _, profile := range r.FargateProfiles {

@@ -162,7 +162,7 @@ func TestCleanedTagCountsOnlyWhileAWSShowsNoUse(t *testing.T) {
 	require.Empty(t, p.Findings)
 	require.Equal(t, []string{"cluster shop"}, deletedBy(p))
 
-	r.Groups = []plan.Observed[api.NodeGroup]{{ID: "web"}}
+	r.NodeGroups = []plan.Observed[api.NodeGroup]{{ID: "web"}}
 	require.Contains(t, teardown.Plan(options, r).Blockers()[0].Message, "node group web")
 
 	options.AWSOnly = true

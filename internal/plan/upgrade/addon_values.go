@@ -29,15 +29,13 @@ type AddonWrite struct {
 
 // AddonWrites lists the add-on versions that the plan sends with configuration values: the file's values where the
 // action has settings, and otherwise the installed add-on's.
-func AddonWrites(p *plan.Plan, installed []plan.Addon, file []api.Addon) (writes []AddonWrite) {
+func AddonWrites(p *plan.Plan, installed []plan.Observed[api.Addon], file []api.Addon) (writes []AddonWrite) {
 	add := func(name, version string, settings api.AddonSettings, isNew bool) {
 		write := AddonWrite{Name: name, Version: version, fromFile: spec.Given(settings.ConfigurationValues)}
 		if i := slices.IndexFunc(file, func(a api.Addon) bool { return a.Name == name }); i >= 0 && write.fromFile {
 			write.values = spec.AddonConfiguration(file[i].AddonSettings)
-		} else if i := slices.IndexFunc(installed, func(a plan.Addon) bool {
-			return a.Name == name
-		}); i >= 0 && !isNew {
-			write.values = spec.AddonConfiguration(installed[i].Observed.Spec.AddonSettings)
+		} else if addon := plan.FindObserved(installed, name); addon != nil && !isNew {
+			write.values = spec.AddonConfiguration(addon.Spec.AddonSettings)
 		}
 		if values := strings.TrimSpace(write.values); values != "" && values != "{}" {
 			writes = append(writes, write)

@@ -9,16 +9,19 @@ import (
 )
 
 func TestAddonValuesAreValidatedAndNeverQuoted(t *testing.T) {
-	const schema = `{"$schema": "http://json-schema.org/draft-06/schema#", "$ref": "#/definitions/All", "definitions": {"All": {
+	const schema = `{"$schema": "http://json-schema.org/draft-06/schema#", "$ref": "#/definitions/All",
+		"definitions": {"All": {
 		"type": "object", "additionalProperties": false, "properties": {
-			"env": {"additionalProperties": {"type": "string", "format": "boolean"}}, "replicas": {"type": "integer", "maximum": 9},
+			"env": {"additionalProperties": {"type": "string", "format": "boolean"}},
+			"replicas": {"type": "integer", "maximum": 9},
 			"name": {"pattern": "^[a-z]+$"}, "lookahead": {"pattern": "^(?!x)"}, "login": {"required": ["user"]},
 			"either": {"oneOf": [{"type": "integer"}, {"enum": ["all"]}]}}}}}`
 	for values, want := range map[string]string{
 		`{"replicas": 2, "env": {"A": "true"}, "lookahead": "hunter2"}`: "",
 		"replicas: 2\nenv: {A: \"yes\"}\n":                              "",
 		"# nothing yet\n":                                               "",
-		`{"token": "hunter2", "env": {"A": 2}}`:                         "env.A must be of type string, token is unknown",
+		`{"token": "hunter2", "env": {"A": 2}}`: "env.A must be of type string, " +
+			"token is unknown",
 		`{"name": "hunter2", "login": {"password": "hunter2"}}`: "login.user is missing, " +
 			"name breaks the rule pattern",
 		`{"either": "hunter2", "replicas": 10}`: "either breaks the rule oneOf, " +

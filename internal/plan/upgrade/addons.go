@@ -28,27 +28,27 @@ type addonPlanner struct {
 }
 
 // newAddonPlanner uses the versions that were available when the plan was approved, and records them in the plan.
-func (u *planner) newAddonPlanner(addon plan.Addon) *addonPlanner {
-	builds := NewAddonCatalog(u.state.AddonBuilds[addon.Name])
-	if offer, fixed := u.Progress.AddonVersions[addon.Name]; fixed {
-		builds = builds.asOf(offer)
+func (u *planner) newAddonPlanner(addon plan.Observed[api.Addon]) *addonPlanner {
+	builds := NewAddonCatalog(u.state.AddonBuilds[addon.ID])
+	if snapshot, fixed := u.Progress.AddonVersions[addon.ID]; fixed {
+		builds = builds.asOf(snapshot)
 	}
-	u.Upgrade.AddonVersions[addon.Name] = builds.snapshot(u.Upgrade.From, u.Upgrade.To)
-	return &addonPlanner{planner: u, Resource: api.Resource{Kind: api.ResourceAddon, Name: addon.Name}, builds: builds}
+	u.Upgrade.AddonVersions[addon.ID] = builds.snapshot(u.Upgrade.From, u.Upgrade.To)
+	return &addonPlanner{planner: u, Resource: api.Resource{Kind: api.ResourceAddon, Name: addon.ID}, builds: builds}
 }
 
-func (u *planner) planAddon(addon plan.Addon) {
+func (u *planner) planAddon(addon plan.Observed[api.Addon]) {
 	r := u.newAddonPlanner(addon)
-	choice := cmp.Or(u.Addons[addon.Name], u.Shared[addon.Name])
+	choice := cmp.Or(u.Addons[addon.ID], u.Shared[addon.ID])
 	target := u.Upgrade.To
 	if choice.Skip {
-		if r.builds.CompatibleWith(target).Find(addon.Version) == nil {
+		if r.builds.CompatibleWith(target).Find(addon.Spec.Version) == nil {
 			u.Findingf(api.Warning, CheckAddonVersion, r.String(), "update it yourself, or do not skip it",
-				"it is skipped, and EKS does not list its version %s for %s", addon.Version, target)
+				"it is skipped, and EKS does not list its version %s for %s", addon.Spec.Version, target)
 		}
 		return
 	}
-	if !r.checkHealth(addon) || !r.resolveVersions(addon.Version, choice.Version) {
+	if !r.checkHealth(addon) || !r.resolveVersions(addon.Spec.Version, choice.Version) {
 		return
 	}
 	for i := range u.hops {
@@ -56,16 +56,16 @@ func (u *planner) planAddon(addon plan.Addon) {
 			return
 		}
 		hop := &u.hops[i]
-		if addon.Status == "UPDATE_FAILED" && r.current.Original() == addon.Version {
+		if addon.Status == "UPDATE_FAILED" && r.current.Original() == addon.Spec.Version {
 			if hop.Version < target {
 				continue // A later hop may update it anyway.
 			}
 			hop.addons = append(hop.addons, addonUpdate(plan.VersionUpdate{
-				Resource: r.Resource, From: addon.Version, To: addon.Version, Retry: true,
+				Resource: r.Resource, From: addon.Spec.Version, To: addon.Spec.Version, Retry: true,
 			}))
 		}
 		hop.Expect.Addons = append(hop.Expect.Addons, plan.ExpectedAddon{
-			Name: addon.Name, Version: r.current.Original(), WasDegraded: addon.Status == "DEGRADED",
+			Name: addon.ID, Version: r.current.Original(), WasDegraded: addon.Status == "DEGRADED",
 		})
 	}
 }
@@ -77,7 +77,7 @@ func (r *addonPlanner) block(check, fix, format string, args ...any) bool {
 	return false
 }
 
-func (r *addonPlanner) checkHealth(addon plan.Addon) bool {
+func (r *addonPlanner) checkHealth(addon plan.Observed[api.Addon]) bool {
 	switch addon.Status {
 	case "CREATE_FAILED", "DELETE_FAILED":
 		return r.block(checkAddonHealth,

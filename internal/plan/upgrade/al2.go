@@ -11,15 +11,15 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-func (u *planner) replacesAL2(group plan.NodeGroup) bool {
-	return u.ReplaceAL2 && isAL2Group(group) && u.Upgrade.To > LastAL2Version
+func (u *planner) replacesAL2(group plan.Observed[api.NodeGroup]) bool {
+	return u.ReplaceAL2 && IsAL2(group.Spec.AMIType) && u.Upgrade.To > LastAL2Version
 }
 
 // replacesEveryAL2Node reports whether the plan was asked to replace AL2 groups, and leaves no AL2 node of any kind.
 func (u *planner) replacesEveryAL2Node() bool {
 	replaced := map[string]bool{}
 	for _, group := range u.state.NodeGroups {
-		replaced[group.Name] = u.isLeaving(group)
+		replaced[group.ID] = u.isLeaving(group)
 	}
 	for _, hop := range u.hops {
 		for _, update := range hop.nodeGroups {
@@ -36,12 +36,12 @@ func (u *planner) replacesEveryAL2Node() bool {
 			!slices.ContainsFunc(u.state.ScalingGroups, rolled)
 	}
 	// An apply replaces a group because its file says so, without the option.
-	asked := u.ReplaceAL2 || slices.ContainsFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool {
-		return u.isLeaving(g) && isAL2Group(g)
+	asked := u.ReplaceAL2 || slices.ContainsFunc(u.state.NodeGroups, func(g plan.Observed[api.NodeGroup]) bool {
+		return u.isLeaving(g) && IsAL2(g.Spec.AMIType)
 	})
 	return asked && !slices.ContainsFunc(u.state.Nodes, stays) &&
-		!slices.ContainsFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool {
-			return isAL2Group(g) && !replaced[g.Name]
+		!slices.ContainsFunc(u.state.NodeGroups, func(g plan.Observed[api.NodeGroup]) bool {
+			return IsAL2(g.Spec.AMIType) && !replaced[g.ID]
 		})
 }
 
@@ -62,12 +62,12 @@ func al2023For(group api.NodeGroup) types.AMITypes {
 }
 
 // al2023Replacement returns the same group on AL2023. Its name is the same each time it is planned.
-func (u *planner) al2023Replacement(old plan.NodeGroup) plan.NewNodeGroup {
-	want := api.NodeGroup{Name: old.Observed.Spec.Name, NodeShape: api.NodeShape{AMIType: al2023For(old.Observed.Spec)}}
-	group := ReplacementFor(want, old.Observed)
-	group.Name = ReplacementName(want.Name, old.Name, want.AMIType)
+func (u *planner) al2023Replacement(old plan.Observed[api.NodeGroup]) plan.NewNodeGroup {
+	want := api.NodeGroup{Name: old.Spec.Name, NodeShape: api.NodeShape{AMIType: al2023For(old.Spec)}}
+	group := ReplacementFor(want, old)
+	group.Name = ReplacementName(want.Name, old.ID, want.AMIType)
 	group.Tags = plan.OwnedTags(want.Name, group.Tags)
-	if version := u.NodeGroups[old.Name].LaunchTemplateVersion; version != "" {
+	if version := u.NodeGroups[old.ID].LaunchTemplateVersion; version != "" {
 		group.LaunchTemplate.Version = version
 	}
 	return group
@@ -75,36 +75,34 @@ func (u *planner) al2023Replacement(old plan.NodeGroup) plan.NewNodeGroup {
 
 // isFailedReplacement reports whether a group is a failed replacement, which planAL2Replacement deletes and creates
 // again.
-func (u *planner) isFailedReplacement(group plan.NodeGroup) bool {
-	return group.Status == "CREATE_FAILED" && group.Observed.IsOwned() &&
-		slices.ContainsFunc(u.state.NodeGroups, func(old plan.NodeGroup) bool {
-			return u.replacesAL2(old) && u.al2023Replacement(old).Name == group.Name
+func (u *planner) isFailedReplacement(group plan.Observed[api.NodeGroup]) bool {
+	return group.Status == "CREATE_FAILED" && group.IsOwned() &&
+		slices.ContainsFunc(u.state.NodeGroups, func(old plan.Observed[api.NodeGroup]) bool {
+			return u.replacesAL2(old) && u.al2023Replacement(old).Name == group.ID
 		})
 }
 
 // planAL2Replacement replaces a group in place of its first roll to a version that has no AL2 images.
-func (u *planner) planAL2Replacement(group plan.NodeGroup, at api.Version, choice api.NodeGroupChoice) {
-	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}
+func (u *planner) planAL2Replacement(group plan.Observed[api.NodeGroup], at api.Version, choice api.NodeGroupChoice) {
+	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.ID}
 	successor := u.al2023Replacement(group)
-	if group.UserData && choice.LaunchTemplateVersion == "" {
+	if u.state.HasUserData[group.ID] && choice.LaunchTemplateVersion == "" {
 		u.Findingf(api.Blocker, CheckAMI, resource.String(),
-			"make a launch template version that suits AL2023, and give --launch-template-version "+group.Name+"=N"+
-				u.skipHint(group.Name, at),
+			"make a launch template version that suits AL2023, and give --launch-template-version "+group.ID+"=N"+
+				u.skipHint(group.ID, at),
 			"its launch template has user data written for AL2, whose bootstrap script AL2023 lacks")
 		return
 	}
-	if !KeepHopLimit(&successor, api.NodeGroup{}, group.Observed.Spec) {
+	if !KeepHopLimit(&successor, api.NodeGroup{}, group.Spec) {
 		// The replacement stays in the plan, so that it runs if the blocker is waived.
-		BlockRemoteAccess(u.Plan, group.Name, nil)
+		BlockRemoteAccess(u.Plan, group.ID, nil)
 	}
 	replacement := &plan.Replacement{
-		New: successor, Old: plan.Retirement{Name: group.Name, Successor: successor.Name, Force: choice.Force},
+		New: successor, Old: plan.Retirement{Name: group.ID, Successor: successor.Name, Force: choice.Force},
 	}
 	begun := false
-	if i := slices.IndexFunc(u.state.NodeGroups, func(g plan.NodeGroup) bool {
-		return g.Name == successor.Name
-	}); i >= 0 {
-		replacement.DeleteFailed = u.isFailedReplacement(u.state.NodeGroups[i])
+	if existing := plan.FindObserved(u.state.NodeGroups, successor.Name); existing != nil {
+		replacement.DeleteFailed = u.isFailedReplacement(*existing)
 		begun = !replacement.DeleteFailed
 	}
 
@@ -120,25 +118,26 @@ func (u *planner) planAL2Replacement(group plan.NodeGroup, at api.Version, choic
 			}
 		}
 		at = hop.Version
-		u.replaced += group.DesiredSize
+		u.replaced += plan.DesiredSize(group)
 		if hop.Version <= LastAL2Version && !begun {
 			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update))
-			hop.Expect.NodeGroups = append(hop.Expect.NodeGroups, group.Name)
+			hop.Expect.NodeGroups = append(hop.Expect.NodeGroups, group.ID)
 			continue
 		}
 		update.Replacement = replacement
 		update.TemplateVersion = choice.LaunchTemplateVersion
-		update.FromTemplate = group.TemplateVersion
-		hop.nodeGroups = append(hop.nodeGroups, nodeGroupReplacement(update, group.AMIType))
+		update.FromTemplate = group.Spec.LaunchTemplate.Version
+		hop.nodeGroups = append(hop.nodeGroups, nodeGroupReplacement(update, group.Spec.AMIType))
 		if !begun { // Otherwise the new group is already in the state, and is planned on its own.
-			u.planRolls(u.hops[i:], plan.NodeGroup{Name: successor.Name, DesiredSize: group.DesiredSize}, at,
-				api.NodeGroupChoice{})
+			created := plan.Observed[api.NodeGroup]{ID: successor.Name}
+			created.Spec.ScalingConfig = group.Spec.ScalingConfig
+			u.planRolls(u.hops[i:], created, at, api.NodeGroupChoice{})
 		}
 		return
 	}
 }
 
-func nodeGroupReplacement(update plan.VersionUpdate, oldAMIType string) draftUpdate {
+func nodeGroupReplacement(update plan.VersionUpdate, oldAMIType types.AMITypes) draftUpdate {
 	r := update.Replacement
 	groups := []api.Deletion{{ResourceRef: guard.AWSRef(api.ResourceNodeGroup, r.Old.Name)}}
 	if r.DeleteFailed {
@@ -147,6 +146,6 @@ func nodeGroupReplacement(update plan.VersionUpdate, oldAMIType string) draftUpd
 	return draftUpdate{
 		VersionUpdate: update, kind: plan.ReplaceNodeGroup,
 		deletes: plan.NewDeletes(groups, guard.Evictions), oneWay: true,
-		fields: []api.Field{{Path: "amiType", From: oldAMIType, To: string(r.New.AMIType)}},
+		fields: []api.Field{{Path: "amiType", From: string(oldAMIType), To: string(r.New.AMIType)}},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/ami"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
@@ -67,7 +68,7 @@ func (u *planner) checkEmptyGroup(group plan.ScalingGroup) bool {
 	return false
 }
 
-func isAL2Image(i plan.Image) bool {
+func isAL2Image(i ami.Image) bool {
 	return strings.Contains(i.Parameter, "/amazon-linux-2/") || strings.Contains(i.Parameter, "/amazon-linux-2-")
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/eksflow/eksflow/internal/ami"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
@@ -12,8 +13,8 @@ import (
 )
 
 func TestScalingGroupIsRolledIfItsNextNodeWouldBeOld(t *testing.T) {
-	published := func(v api.Version) plan.Image {
-		return plan.Image{Parameter: "/eks/%s/amazon-linux-2023/image_id", Version: v}
+	published := func(v api.Version) ami.Image {
+		return ami.Image{Parameter: "/eks/%s/amazon-linux-2023/image_id", Version: v}
 	}
 	const warning = "warning node-group-ami:Auto Scaling group own"
 	for name, test := range map[string]struct {

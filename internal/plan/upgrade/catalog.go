@@ -79,27 +79,27 @@ func (c AddonCatalog) NewestFirst() []string {
 
 // snapshot records the newest version, and the default for each Kubernetes version in a range.
 func (c AddonCatalog) snapshot(from, to api.Version) api.AddonVersion {
-	offer := api.AddonVersion{Defaults: map[api.Version]string{}}
+	taken := api.AddonVersion{Defaults: map[api.Version]string{}}
 	if newest := c.Newest(); newest != nil {
-		offer.Newest = newest.Original()
+		taken.Newest = newest.Original()
 	}
 	for v := min(from, to); v <= max(from, to); v++ {
 		if standard := c.DefaultFor(v); standard != nil {
-			offer.Defaults[v] = standard.Original()
+			taken.Defaults[v] = standard.Original()
 		}
 	}
-	return offer
+	return taken
 }
 
 // asOf returns the catalog as it was when a snapshot was taken, without the builds that EKS has since withdrawn.
-func (c AddonCatalog) asOf(offer api.AddonVersion) AddonCatalog {
-	newest, err := semver.NewVersion(offer.Newest)
+func (c AddonCatalog) asOf(snapshot api.AddonVersion) AddonCatalog {
+	newest, err := semver.NewVersion(snapshot.Newest)
 	c = c.filter(func(b parsedBuild) bool { return err != nil || !b.semver.GreaterThan(newest) })
 	for i := range c {
 		c[i].DefaultFor = slices.DeleteFunc(slices.Clone(c[i].DefaultFor), func(v api.Version) bool {
-			return offer.Defaults[v] != ""
+			return snapshot.Defaults[v] != ""
 		})
-		for v, version := range offer.Defaults {
+		for v, version := range snapshot.Defaults {
 			if version == c[i].Version {
 				c[i].DefaultFor = append(c[i].DefaultFor, v)
 			}

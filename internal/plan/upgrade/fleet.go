@@ -111,10 +111,12 @@ func MergeAddonVersions(fleet, cluster api.AddonVersions) (differed bool) {
 		differed = differed || a != b
 		return slices.MinFunc([]*semver.Version{x, y}, (*semver.Version).Compare).Original()
 	}
-	for name, offer := range cluster {
-		merged := api.AddonVersion{Newest: lower(fleet[name].Newest, offer.Newest), Defaults: map[api.Version]string{}}
+	for name, snapshot := range cluster {
+		merged := api.AddonVersion{
+			Newest: lower(fleet[name].Newest, snapshot.Newest), Defaults: map[api.Version]string{},
+		}
 		maps.Copy(merged.Defaults, fleet[name].Defaults)
-		for v, version := range offer.Defaults {
+		for v, version := range snapshot.Defaults {
 			merged.Defaults[v] = lower(merged.Defaults[v], version)
 		}
 		fleet[name] = merged

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -21,8 +23,8 @@ const (
 	checkGroupHealth = "node-group-health"
 )
 
-func nodeGroupNodes(s plan.State, group plan.NodeGroup) []plan.Node {
-	return s.NodesWhere(func(n plan.Node) bool { return n.Group == group.Name })
+func nodeGroupNodes(s plan.State, group plan.Observed[api.NodeGroup]) []plan.Node {
+	return s.NodesWhere(func(n plan.Node) bool { return n.Group == group.ID })
 }
 
 // versionRange returns the oldest and the newest kubelet version, or the fallback for both if there are no nodes.
@@ -41,16 +43,18 @@ func versionRange(nodes []plan.Node, fallback api.Version) (oldest, newest api.V
 
 // nodeGroupVersionRange returns a group's oldest and newest version, going by its kubelets too. After a failed roll, or
 // with a custom AMI, the version that EKS reports may not be what the nodes run.
-func nodeGroupVersionRange(s plan.State, group plan.NodeGroup) (oldest, newest api.Version) {
-	oldest, newest = versionRange(nodeGroupNodes(s, group), group.Version)
+func nodeGroupVersionRange(s plan.State, group plan.Observed[api.NodeGroup]) (oldest, newest api.Version) {
+	oldest, newest = versionRange(nodeGroupNodes(s, group), group.Spec.Version)
 	if hasCustomAMI(group) {
 		return oldest, newest
 	}
-	return min(oldest, group.Version), max(newest, group.Version)
+	return min(oldest, group.Spec.Version), max(newest, group.Spec.Version)
 }
 
-func hasCustomAMI(g plan.NodeGroup) bool { return g.AMIType == "CUSTOM" }
-func isAL2Group(g plan.NodeGroup) bool   { return strings.HasPrefix(g.AMIType, "AL2_") }
+func hasCustomAMI(g plan.Observed[api.NodeGroup]) bool { return g.Spec.AMIType == types.AMITypesCustom }
+
+// IsAL2 reports whether an AMI type is one of Amazon Linux 2.
+func IsAL2(amiType types.AMITypes) bool { return strings.HasPrefix(string(amiType), "AL2_") }
 
 // mustRoll reports whether nodes on a version must be replaced in a hop.
 func (u *planner) mustRoll(hop *draftHop, at api.Version) bool {
@@ -68,12 +72,12 @@ func nodeGroupRoll(update plan.VersionUpdate) draftUpdate {
 	return draftUpdate{VersionUpdate: update, kind: plan.RollNodeGroup}
 }
 
-func (u *planner) isLeaving(group plan.NodeGroup) bool {
-	return slices.Contains(u.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name})
+func (u *planner) isLeaving(group plan.Observed[api.NodeGroup]) bool {
+	return slices.Contains(u.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: group.ID})
 }
 
-func (u *planner) planNodeGroup(group plan.NodeGroup) {
-	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}
+func (u *planner) planNodeGroup(group plan.Observed[api.NodeGroup]) {
+	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.ID}
 	at, newest := nodeGroupVersionRange(u.state, group)
 	choice := u.choiceFor(resource)
 	switch {
@@ -91,8 +95,8 @@ func (u *planner) planNodeGroup(group plan.NodeGroup) {
 		return
 	}
 	// A roll that stopped halfway may have left EKS reporting the new template.
-	if halfway := hasCustomAMI(group) &&
-		at < newest; choice.LaunchTemplateVersion == group.TemplateVersion && !halfway {
+	halfway := hasCustomAMI(group) && at < newest
+	if choice.LaunchTemplateVersion == group.Spec.LaunchTemplate.Version && !halfway {
 		choice.LaunchTemplateVersion = ""
 	}
 	if (at < u.Upgrade.To || choice.LaunchTemplateVersion != "") &&
@@ -103,41 +107,43 @@ func (u *planner) planNodeGroup(group plan.NodeGroup) {
 }
 
 // planRolls plans the rolls that take a group from a version through some hops.
-func (u *planner) planRolls(hops []draftHop, group plan.NodeGroup, at api.Version, choice api.NodeGroupChoice) {
+func (u *planner) planRolls(
+	hops []draftHop, group plan.Observed[api.NodeGroup], at api.Version, choice api.NodeGroupChoice,
+) {
 	for i := range hops {
 		hop := &hops[i]
 		update := plan.VersionUpdate{
-			Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}, From: at.String(),
+			Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: group.ID}, From: at.String(),
 			To: hop.Version.String(), CustomAMI: hasCustomAMI(group), Force: choice.Force,
 		}
 		if hop.Version == u.Upgrade.To && choice.LaunchTemplateVersion != "" {
 			update.TemplateVersion = choice.LaunchTemplateVersion
-			update.FromTemplate = group.TemplateVersion
+			update.FromTemplate = group.Spec.LaunchTemplate.Version
 		} else if hasCustomAMI(group) && at < hop.Version {
 			continue // Its one new image holds the target's kubelet.
 		}
 		hop.recordLag(at)
 		if u.mustRoll(hop, at) || update.TemplateVersion != "" {
 			update.Retry = at < hop.Version &&
-				(hasCustomAMI(group) && update.TemplateVersion == group.TemplateVersion ||
-					!hasCustomAMI(group) && group.Version == hop.Version)
+				(hasCustomAMI(group) && update.TemplateVersion == group.Spec.LaunchTemplate.Version ||
+					!hasCustomAMI(group) && group.Spec.Version == hop.Version)
 			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update))
 			at = hop.Version
-			u.replaced += group.DesiredSize
+			u.replaced += plan.DesiredSize(group)
 		}
 		if at == hop.Version {
-			hop.Expect.NodeGroups = append(hop.Expect.NodeGroups, group.Name)
+			hop.Expect.NodeGroups = append(hop.Expect.NodeGroups, group.ID)
 		}
 	}
 }
 
 // planLeavingGroup keeps a group that is deleted after the upgrade within the skew until the last hop, as far as it has
 // images.
-func (u *planner) planLeavingGroup(group plan.NodeGroup, at api.Version, choice api.NodeGroupChoice) {
-	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}
+func (u *planner) planLeavingGroup(group plan.Observed[api.NodeGroup], at api.Version, choice api.NodeGroupChoice) {
+	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.ID}
 	for i := range u.hops {
 		hop := &u.hops[i]
-		hasImage := !hasCustomAMI(group) && (!isAL2Group(group) || hop.Version <= LastAL2Version)
+		hasImage := !hasCustomAMI(group) && (!IsAL2(group.Spec.AMIType) || hop.Version <= LastAL2Version)
 		if hop.Version >= u.Upgrade.To || !hasImage || group.Status != plan.StatusActive {
 			continue
 		}
@@ -147,7 +153,7 @@ func (u *planner) planLeavingGroup(group plan.NodeGroup, at api.Version, choice 
 				Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force,
 			}))
 			at = hop.Version
-			u.replaced += group.DesiredSize
+			u.replaced += plan.DesiredSize(group)
 		}
 	}
 	if u.Upgrade.To-at > maxSkew {
@@ -170,35 +176,34 @@ func blocksUpdates(issue string) bool {
 	}, code)
 }
 
-func formatIssues(g plan.NodeGroup) string { return text.JoinFirst(g.Observed.Issues, 3) }
-
 // checkRollable adds findings on a group's health and AMI, and reports whether to plan its roll.
-func (u *planner) checkRollable(group plan.NodeGroup, at api.Version, template string) bool {
-	object := api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}.String()
+func (u *planner) checkRollable(group plan.Observed[api.NodeGroup], at api.Version, template string) bool {
+	object := api.Resource{Kind: api.ResourceNodeGroup, Name: group.ID}.String()
 	target := u.Upgrade.To
-	orSkip := u.skipHint(group.Name, at)
-	if group.Status == "DEGRADED" && slices.ContainsFunc(group.Observed.Issues, blocksUpdates) {
+	orSkip := u.skipHint(group.ID, at)
+	issues := text.JoinFirst(group.Issues, 3)
+	if group.Status == "DEGRADED" && slices.ContainsFunc(group.Issues, blocksUpdates) {
 		// The roll stays in the plan, so that it is attempted if the blocker is waived.
 		u.Findingf(api.Blocker, checkGroupHealth, object, "repair or replace the group"+orSkip,
-			"it is DEGRADED in a way that EKS will not update: %s", formatIssues(group))
+			"it is DEGRADED in a way that EKS will not update: %s", issues)
 	} else if group.Status == "DEGRADED" {
 		u.Findingf(api.Warning, checkGroupHealth, object,
-			"repair it first, since its roll may fail", "it is DEGRADED: %s", formatIssues(group))
+			"repair it first, since its roll may fail", "it is DEGRADED: %s", issues)
 	}
 	switch {
 	case strings.HasSuffix(group.Status, "_FAILED"):
 		u.Findingf(api.Blocker, checkGroupHealth, object, "repair or delete the group"+orSkip,
-			"it is %s, and EKS will not update it: %s", group.Status, formatIssues(group))
-	case isAL2Group(group) && target > LastAL2Version:
+			"it is %s, and EKS will not update it: %s", group.Status, issues)
+	case IsAL2(group.Spec.AMIType) && target > LastAL2Version:
 		u.Findingf(api.Blocker, CheckAMI, object,
 			u.FlagOrFile("have it replaced by an AL2023 group with --replace-al2",
 				"give it an AL2023 or Bottlerocket amiType")+orSkip,
-			"its AMI type %s has no images after %s", group.AMIType, LastAL2Version)
+			"its AMI type %s has no images after %s", group.Spec.AMIType, LastAL2Version)
 	case hasCustomAMI(group) && template == "":
 		u.Findingf(api.Blocker, CheckAMI, object,
 			fmt.Sprintf("make a launch template version with a %s image and give %s%s", target,
-				u.FlagOrFile("--launch-template-version "+group.Name+"=N", "it as launchTemplate.version"), orSkip),
-			"it has a custom AMI, and launch template version %s runs %s", group.TemplateVersion, at)
+				u.FlagOrFile("--launch-template-version "+group.ID+"=N", "it as launchTemplate.version"), orSkip),
+			"it has a custom AMI, and launch template version %s runs %s", group.Spec.LaunchTemplate.Version, at)
 	case hasCustomAMI(group) && target-at > maxSkew:
 		u.reportSkew(object, at, "its custom AMI changes only at the last hop", "roll it on the way")
 	default:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/eksflow/eksflow/internal/ami"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
@@ -26,9 +27,9 @@ func fewestRolls(target api.Version) upgrade.Request {
 }
 
 func rollTitles(p *plan.Plan) (titles []string) {
-	for _, move := range plan.HopActions(&p.Plan) {
-		if move.Disruptive {
-			titles = append(titles, move.Title)
+	for _, update := range plan.HopActions(&p.Plan) {
+		if update.Disruptive {
+			titles = append(titles, update.Title)
 		}
 	}
 	return titles
@@ -36,8 +37,9 @@ func rollTitles(p *plan.Plan) (titles []string) {
 
 func TestFewestRollsWhereSkewDemands(t *testing.T) {
 	state := plantest.State(31)
-	state.NodeGroups = []plan.NodeGroup{
-		{Name: "web", Version: 31, DesiredSize: 5}, {Name: "old", Version: 29, DesiredSize: 1},
+	state.NodeGroups = []plan.Observed[api.NodeGroup]{
+		plantest.WithSize(plantest.NodeGroup("web", 31, ""), 5),
+		plantest.WithSize(plantest.NodeGroup("old", 29, ""), 1),
 	}
 	p := planUpgrade(t, fewestRolls(34), state)
 	require.Equal(t,
@@ -50,7 +52,7 @@ func TestFewestRollsWhereSkewDemands(t *testing.T) {
 
 func TestApprovedAddonVersionsSurviveCatalogChanges(t *testing.T) {
 	state := plantest.State(33)
-	state.Addons = []plan.Addon{{Name: "coredns", Version: "v1.11.4-eksbuild.10"}}
+	state.Addons = []plan.Observed[api.Addon]{plantest.Addon("coredns", "v1.11.4-eksbuild.10")}
 	for _, choice := range []string{"default", "latest"} {
 		request := upgrade.Request{
 			Version:        34,
@@ -71,11 +73,8 @@ func TestApprovedAddonVersionsSurviveCatalogChanges(t *testing.T) {
 
 func TestAL2ReplacementResumesWhereItStopped(t *testing.T) {
 	state := plantest.State(31)
-	old := plan.NodeGroup{Name: "gpu", Version: 31, AMIType: "AL2_x86_64_GPU"}
-	old.Observed.ID = "gpu"
-	old.Observed.Spec.Name = "gpu"
-	old.Observed.Spec.AMIType = "AL2_x86_64_GPU"
-	state.NodeGroups = []plan.NodeGroup{old}
+	old := plantest.NodeGroup("gpu", 31, "AL2_x86_64_GPU")
+	state.NodeGroups = []plan.Observed[api.NodeGroup]{old}
 	request := upgrade.Request{Version: 34, UpgradeOptions: api.UpgradeOptions{ReplaceAL2: true}}
 	p := planUpgrade(t, request, state)
 	successor := plantest.Intents(t, p, plan.ReplaceNodeGroup)[0].Replacement.New
@@ -87,11 +86,12 @@ func TestAL2ReplacementResumesWhereItStopped(t *testing.T) {
 	require.Equal(t, append([]string{"Roll node group gpu from 1.31 to 1.32"}, rest...), rollTitles(p))
 
 	for _, status := range []string{"ACTIVE", "CREATE_FAILED"} {
-		made := plan.NodeGroup{Name: successor.Name, Version: 33, Status: status}
-		made.Observed.Tags = successor.Tags
-		old.Version = 32
+		made := plantest.NodeGroup(successor.Name, 33, "")
+		made.Status = status
+		made.Tags = successor.Tags
+		old.Spec.Version = 32
 		state.Version = 33
-		state.NodeGroups = []plan.NodeGroup{old, made}
+		state.NodeGroups = []plan.Observed[api.NodeGroup]{old, made}
 		p = planUpgrade(t, request, state)
 		require.Empty(t, p.Findings)
 		require.Equal(t, rest, rollTitles(p))
@@ -119,8 +119,8 @@ func TestPoolsThatWillNotDriftAreFindings(t *testing.T) {
 
 func TestWaiverCoversOneFinding(t *testing.T) {
 	state := plantest.State(32)
-	state.NodeGroups = []plan.NodeGroup{
-		{Name: "a", Version: 32, AMIType: "AL2_x86_64"}, {Name: "ab", Version: 32, AMIType: "AL2_x86_64"},
+	state.NodeGroups = []plan.Observed[api.NodeGroup]{
+		plantest.NodeGroup("a", 32, "AL2_x86_64"), plantest.NodeGroup("ab", 32, "AL2_x86_64"),
 	}
 	request := upgrade.Request{Version: 33}
 	request.Waive = []string{"node-group-ami:node group a", "webhook:node group ab"}
@@ -134,12 +134,10 @@ func TestDegradedGroupBlocksOnlyWhereEKSWouldRefuseItsRoll(t *testing.T) {
 		"Ec2LaunchTemplateNotFound: it was deleted": "blocker node-group-health:node group web",
 	} {
 		state := plantest.State(33)
-		state.NodeGroups = []plan.NodeGroup{
-			{
-				Name: "web", Version: 33, Status: "DEGRADED",
-				Observed: plan.Observed[api.NodeGroup]{Issues: []string{issue}},
-			},
-		}
+		group := plantest.NodeGroup("web", 33, "")
+		group.Status = "DEGRADED"
+		group.Issues = []string{issue}
+		state.NodeGroups = []plan.Observed[api.NodeGroup]{group}
 		p := planUpgrade(t, upgrade.Request{Version: 34}, state)
 		require.Equal(t, []string{want}, plantest.Checks(p.Findings))
 		require.Equal(t, []string{"Roll node group web from 1.33 to 1.34"}, rollTitles(p),
@@ -158,9 +156,10 @@ func TestUpgradeIsForcedOnlyPastAWaivedInsight(t *testing.T) {
 }
 
 func TestRollThatKeepsTheVersionSaysWhatChanges(t *testing.T) {
-	image := plan.Image{Parameter: "/eks/%s/amazon-linux-2023/image_id", Version: 33}
+	image := ami.Image{Parameter: "/eks/%s/amazon-linux-2023/image_id", Version: 33}
 	state := plantest.State(33)
-	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, TemplateVersion: "1"}}
+	state.NodeGroups = []plan.Observed[api.NodeGroup]{plantest.NodeGroup("web", 33, "")}
+	state.NodeGroups[0].Spec.LaunchTemplate.Version = "1"
 	state.ScalingGroups = []plan.ScalingGroup{
 		{Name: "empty", TemplateVersion: "1", Image: image},
 		{Name: "surged", TemplateVersion: "1", Image: image, Instances: []string{"i-1"}, RollInterrupted: true},

@@ -15,9 +15,7 @@ func (u *planner) preflightScope() plan.PreflightScope {
 	r := plan.PreflightScope{
 		From: u.Upgrade.From, To: u.Upgrade.To, ReplacesAL2: u.replacesEveryAL2Node(),
 		Waivers: slices.Concat(u.Waive, u.Progress.Waived),
-	}
-	for _, addon := range u.state.Addons {
-		r.Addons = append(r.Addons, addon.Name)
+		Addons:  plan.IDs(u.state.Addons),
 	}
 	for _, hop := range u.hops {
 		for _, update := range hop.nodeGroups {

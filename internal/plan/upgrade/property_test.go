@@ -1,6 +1,7 @@
 package upgrade_test
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -16,12 +17,20 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
+// TestMain halves the default number of checks, since each plans a whole upgrade many times. The flag
+// still overrides it.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.checks", "250"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 func drawCluster(t *rapid.T) plan.State {
 	state := plantest.State(api.Version(rapid.IntRange(31, 34).Draw(t, "version")))
 	for i := range rapid.IntRange(0, 3).Draw(t, "groups") {
-		state.NodeGroups = append(state.NodeGroups, plan.NodeGroup{
-			Name: fmt.Sprint("group", i), Version: state.Version - api.Version(rapid.IntRange(0, 3).Draw(t, "lag")),
-		})
+		version := state.Version - api.Version(rapid.IntRange(0, 3).Draw(t, "lag"))
+		state.NodeGroups = append(state.NodeGroups, plantest.NodeGroup(fmt.Sprint("group", i), version, ""))
 	}
 	for _, name := range []string{"coredns", "vpc-cni"} {
 		var builds []plan.AddonBuild
@@ -44,40 +53,37 @@ func drawCluster(t *rapid.T) plan.State {
 			}
 		}
 		state.AddonBuilds[name] = builds
-		state.Addons = append(state.Addons, plan.Addon{
-			Name: name, Status: "ACTIVE", Version: rapid.SampledFrom(builds).Draw(t, "installed").Version,
-		})
+		installed := rapid.SampledFrom(builds).Draw(t, "installed")
+		state.Addons = append(state.Addons, plantest.Addon(name, installed.Version))
 	}
 	return state
 }
 
 // applyUpdate simulates one update under EKS's strictest rules, with the given kubelet skew.
-func applyUpdate(t *rapid.T, state *plan.State, move plan.VersionUpdate, skew api.Version) {
-	switch move.Kind {
+func applyUpdate(t *rapid.T, state *plan.State, update plan.VersionUpdate, skew api.Version) {
+	switch update.Kind {
 	case api.ResourceControlPlane:
 		for _, group := range state.NodeGroups {
-			require.LessOrEqual(t, state.Version+1-group.Version, skew)
+			require.LessOrEqual(t, state.Version+1-group.Spec.Version, skew)
 		}
 		state.Version++
-		require.Equal(t, state.Version.String(), move.To)
+		require.Equal(t, state.Version.String(), update.To)
 	case api.ResourceNodeGroup:
-		require.Equal(t, state.Version.String(), move.To)
-		state.NodeGroups[slices.IndexFunc(state.NodeGroups, func(g plan.NodeGroup) bool {
-			return g.Name == move.Name
-		})].Version = state.Version
+		require.Equal(t, state.Version.String(), update.To)
+		plan.FindObserved(state.NodeGroups, update.Name).Spec.Version = state.Version
 	case api.ResourceAddon:
-		addon := &state.Addons[slices.IndexFunc(state.Addons, func(a plan.Addon) bool { return a.Name == move.Name })]
-		require.Equal(t, addon.Version, move.From)
-		from := semver.MustParse(move.From)
-		to := semver.MustParse(move.To)
+		addon := &plan.FindObserved(state.Addons, update.Name).Spec
+		require.Equal(t, addon.Version, update.From)
+		from := semver.MustParse(update.From)
+		to := semver.MustParse(update.To)
 		require.True(t, to.GreaterThan(from), "no implicit downgrade")
-		if move.Name == "vpc-cni" {
+		if update.Name == "vpc-cni" {
 			require.LessOrEqual(t, to.Minor()-from.Minor(), uint64(1))
 		}
-		require.True(t, slices.ContainsFunc(state.AddonBuilds[move.Name], func(b plan.AddonBuild) bool {
-			return b.Version == move.To && slices.Contains(b.RunsOn, state.Version)
-		}), "%s is offered for %s", move.To, state.Version)
-		addon.Version = move.To
+		require.True(t, slices.ContainsFunc(state.AddonBuilds[update.Name], func(b plan.AddonBuild) bool {
+			return b.Version == update.To && slices.Contains(b.RunsOn, state.Version)
+		}), "%s is offered for %s", update.To, state.Version)
+		addon.Version = update.To
 	}
 }
 
@@ -95,8 +101,8 @@ func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
 		require.Len(t, slices.Compact(slices.Sorted(slices.Values(plantest.Titles(p)))), len(p.Actions),
 			"titles are unique")
 		for _, hop := range p.Hops {
-			for _, move := range hopUpdates(t, p, hop.Version) {
-				applyUpdate(t, &state, move, 1)
+			for _, update := range hopUpdates(t, p, hop.Version) {
+				applyUpdate(t, &state, update, 1)
 			}
 			require.Empty(t, hop.Expect.Check(state.Version, state).Unmet)
 		}
@@ -105,7 +111,7 @@ func TestEveryUpgradePlanIsLegalAndFinal(t *testing.T) {
 		require.NoError(t, err)
 		require.Empty(t, again.Actions)
 	})
-	require.Greater(t, applied, 200, "most drawn clusters can be upgraded")
+	require.Greater(t, applied, 100, "most drawn clusters can be upgraded")
 }
 
 func TestPlanningAgainAtAnyStepStaysWithinWhatWasApproved(t *testing.T) {
@@ -134,5 +140,5 @@ func TestPlanningAgainAtAnyStepStaysWithinWhatWasApproved(t *testing.T) {
 		}
 		finished++
 	})
-	require.Greater(t, finished, 200)
+	require.Greater(t, finished, 100)
 }

@@ -3,7 +3,6 @@ package upgrade
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -80,13 +79,13 @@ func BlockRemoteAccess(p *plan.Plan, old string, waivers []string) {
 
 // GroupReplacement is a managed node group that the plan replaces, and its replacement.
 type GroupReplacement struct {
-	Old plan.NodeGroup
+	Old plan.Observed[api.NodeGroup]
 	// New has only its name if an earlier run created it.
 	New plan.NewNodeGroup
 }
 
 // GroupReplacements lists the node groups that an upgrade or an apply replaces.
-func GroupReplacements(p *plan.Plan, groups []plan.NodeGroup) (all []GroupReplacement) {
+func GroupReplacements(p *plan.Plan, groups []plan.Observed[api.NodeGroup]) (all []GroupReplacement) {
 	made := map[string]plan.NewNodeGroup{}
 	var retired []plan.Retirement
 	for _, action := range p.Actions {
@@ -100,10 +99,10 @@ func GroupReplacements(p *plan.Plan, groups []plan.NodeGroup) (all []GroupReplac
 		}
 	}
 	for _, old := range retired {
-		if i := slices.IndexFunc(groups, func(g plan.NodeGroup) bool { return g.Name == old.Name }); i >= 0 {
+		if group := plan.FindObserved(groups, old.Name); group != nil {
 			successor := made[old.Successor]
 			successor.Name = old.Successor
-			all = append(all, GroupReplacement{Old: groups[i], New: successor})
+			all = append(all, GroupReplacement{Old: *group, New: successor})
 		}
 	}
 	return all
@@ -111,7 +110,7 @@ func GroupReplacements(p *plan.Plan, groups []plan.NodeGroup) (all []GroupReplac
 
 // MovesToAL2023 reports whether the new group runs AL2023 and the old one does not.
 func (s GroupReplacement) MovesToAL2023() bool {
-	return isAL2023(s.New.AMIType) && !isAL2023(types.AMITypes(s.Old.AMIType))
+	return isAL2023(s.New.AMIType) && !isAL2023(s.Old.Spec.AMIType)
 }
 
 // ReportNoHopLimit adds a note or a blocker for a new group whose launch template is missing or sets no hop limit.
@@ -125,7 +124,7 @@ func ReportNoHopLimit(p *plan.Plan, s GroupReplacement, waivers []string) {
 		p.Notef("Node group %s gets a new version of launch template %s with the old hop limit, %s", s.New.Name,
 			template, why)
 	case template != "":
-		p.Findingf(api.Blocker, checkMetadata, "node group "+s.Old.Name,
+		p.Findingf(api.Blocker, checkMetadata, "node group "+s.Old.ID,
 			"give a launchTemplate.version that sets HttpPutResponseHopLimit to 2"+orWaive,
 			"version %s of launch template %s sets no hop limit, and %s", s.New.LaunchTemplate.Version, template,
 			losesNodeRole)
@@ -135,14 +134,14 @@ func ReportNoHopLimit(p *plan.Plan, s GroupReplacement, waivers []string) {
 
 // ReportHandOver adds a note on what the new group's Auto Scaling group takes over from the old one's.
 func ReportHandOver(p *plan.Plan, s GroupReplacement, what string) {
-	p.Notef("Before node group %s is drained, the Auto Scaling group of %s takes over its %s.", s.Old.Name,
+	p.Notef("Before node group %s is drained, the Auto Scaling group of %s takes over its %s.", s.Old.ID,
 		s.New.Name, what)
 }
 
 // ReportHandOverDenied adds a finding that stops the run because the worker may not read the old group's Auto Scaling
 // group.
 func ReportHandOverDenied(p *plan.Plan, s GroupReplacement, waivers []string) {
-	p.Findingf(api.CouldNotCheck, checkHandOver, "node group "+s.Old.Name,
+	p.Findingf(api.CouldNotCheck, checkHandOver, "node group "+s.Old.ID,
 		"allow the worker autoscaling:DescribeAutoScalingGroups",
 		"reading its Auto Scaling group was denied, so %s cannot take over its load balancers and tags", s.New.Name)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)

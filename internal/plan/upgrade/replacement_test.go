@@ -18,8 +18,8 @@ func replacingAL2() upgrade.Request {
 func TestRemoteAccessBlocksAnAL2ReplacementUntilWaived(t *testing.T) {
 	state := plantest.State(32)
 	request := replacingAL2()
-	state.NodeGroups = []plan.NodeGroup{plantest.NodeGroup("web", 32, "AL2_x86_64")}
-	state.NodeGroups[0].Observed.Spec.RemoteAccess.Ec2SSHKey = "ops"
+	state.NodeGroups = []plan.Observed[api.NodeGroup]{plantest.NodeGroup("web", 32, "AL2_x86_64")}
+	state.NodeGroups[0].Spec.RemoteAccess.Ec2SSHKey = "ops"
 	require.Equal(t, []string{"blocker instance-metadata:node group web"},
 		plantest.Checks(planUpgrade(t, request, state).Blockers()))
 
@@ -42,7 +42,7 @@ func TestAL2InsightIsExcusedOnlyIfNoAL2NodeStays(t *testing.T) {
 		"Karpenter":    {plan.Node{Kind: plan.KarpenterNode, OSImage: "Amazon Linux 2"}, false},
 	} {
 		state := plantest.State(32)
-		state.NodeGroups = []plan.NodeGroup{plantest.NodeGroup("web", 32, "AL2_x86_64")}
+		state.NodeGroups = []plan.Observed[api.NodeGroup]{plantest.NodeGroup("web", 32, "AL2_x86_64")}
 		state.Nodes = []plan.Node{
 			{Kind: plan.ManagedNode, Group: "web", Kubelet: 32, OSImage: "Amazon Linux 2"}, test.other,
 		}

@@ -60,19 +60,16 @@ func validateChoices(request Request, state plan.State) (ps strict.Problems) {
 	if request.Progress.Began != 0 {
 		return nil
 	}
-	var addons, groups []string
-	for _, addon := range state.Addons {
-		addons = append(addons, addon.Name)
-	}
+	addons := plan.IDs(state.Addons)
+	groups := plan.IDs(state.NodeGroups)
 	for _, name := range spec.SortedKeys(request.Addons) {
 		if !slices.Contains(addons, name) {
 			ps.Add("addons."+name, "the cluster has no such managed add-on; %s", strict.Suggest(name, addons))
 		}
 	}
 	for _, group := range state.NodeGroups {
-		groups = append(groups, group.Name)
-		if request.NodeGroups[group.Name].LaunchTemplateVersion != "" && group.TemplateVersion == "" {
-			ps.Add("nodeGroups."+group.Name+".launchTemplateVersion",
+		if request.NodeGroups[group.ID].LaunchTemplateVersion != "" && group.Spec.LaunchTemplate.Version == "" {
+			ps.Add("nodeGroups."+group.ID+".launchTemplateVersion",
 				"the group was made without a launch template, and EKS cannot add one; leave this out")
 		}
 	}

@@ -100,7 +100,7 @@ func (u *planner) planNodeRollback() {
 	last := &u.hops[len(u.hops)-1]
 	to := u.Upgrade.To
 	for _, group := range u.state.NodeGroups {
-		resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}
+		resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.ID}
 		oldest, at := nodeGroupVersionRange(u.state, group)
 		choice := u.choiceFor(resource)
 		switch {
@@ -112,12 +112,13 @@ func (u *planner) planNodeRollback() {
 			first.nodeGroups = append(first.nodeGroups, nodeGroupRoll(plan.VersionUpdate{
 				Resource: resource, From: at.String(), To: to.String(), Rollback: true, Force: choice.Force,
 				CustomAMI:       hasCustomAMI(group),
-				TemplateVersion: choice.LaunchTemplateVersion, FromTemplate: group.TemplateVersion, Retry: true,
+				TemplateVersion: choice.LaunchTemplateVersion,
+				FromTemplate:    group.Spec.LaunchTemplate.Version, Retry: true,
 			}))
 			oldest, at = to, to
 		}
 		if oldest == to && at == to {
-			first.Expect.NodeGroups = append(first.Expect.NodeGroups, group.Name)
+			first.Expect.NodeGroups = append(first.Expect.NodeGroups, group.ID)
 		}
 	}
 	last.Expect.NodeGroups = first.Expect.NodeGroups
@@ -131,9 +132,8 @@ func (u *planner) planNodeRollback() {
 	u.planKarpenterNodes()
 
 	const follow = "stop them first; or waive this, and they are replaced straight after the control plane"
-	if nodes := u.newerThanTarget(u.state.NodesWhere(func(n plan.Node) bool {
-		return n.Kind == plan.KarpenterNode
-	})); len(nodes) > 0 && to < u.Upgrade.From {
+	karpenter := u.state.NodesWhere(func(n plan.Node) bool { return n.Kind == plan.KarpenterNode })
+	if nodes := u.newerThanTarget(karpenter); len(nodes) > 0 && to < u.Upgrade.From {
 		u.reportSkew("Karpenter nodes", u.mostSkewed(nodes),
 			"they follow the control plane", "pin their image to "+to.String()+", or "+follow)
 	}
@@ -156,31 +156,31 @@ func (u *planner) newerThanTarget(nodes []plan.Node) []plan.Node {
 
 // planAddonRollback returns an add-on to its earlier version. EKS accepts only versions that it lists for the control
 // plane's current version, so the last update may have to follow the control plane's rollback.
-func (u *planner) planAddonRollback(addon plan.Addon, history UpdateHistory) {
+func (u *planner) planAddonRollback(addon plan.Observed[api.Addon], history UpdateHistory) {
 	r := u.newAddonPlanner(addon)
-	choice := u.Addons[addon.Name]
+	choice := u.Addons[addon.ID]
 	from := u.Upgrade.From
 	to := u.Upgrade.To
 	hops := u.hops
 	offered := r.builds.CompatibleWith(to)
-	if choice.Skip || !r.checkHealth(addon) || !r.resolveVersions(addon.Version, choice.Version) {
+	if choice.Skip || !r.checkHealth(addon) || !r.resolveVersions(addon.Spec.Version, choice.Version) {
 		return
 	}
 	noNewer := offered.filter(func(b parsedBuild) bool { return !b.semver.GreaterThan(r.current) })
-	before, moved := history.Addons[addon.Name]
+	before, moved := history.Addons[addon.ID]
 	var goal *semver.Version
 	if !moved {
-		goal = offered.Find(addon.Version)
+		goal = offered.Find(addon.Spec.Version)
 	}
 	goal = cmp.Or(r.requested, goal, noNewer.Find(before), noNewer.DefaultFor(to), noNewer.Newest())
 	onBoth := cmp.Or(offered.CompatibleWith(from).oldestAtLeast(cmp.Or(goal, r.current)),
 		offered.CompatibleWith(from).Newest())
-	if onBoth != nil && onBoth.GreaterThan(r.current) && offered.Find(addon.Version) != nil {
+	if onBoth != nil && onBoth.GreaterThan(r.current) && offered.Find(addon.Spec.Version) != nil {
 		onBoth = r.current
 	}
 	if goal == nil || onBoth == nil {
 		r.block(CheckAddonVersion, "remove it",
-			"EKS offers no version up to %s that runs on both %s and %s", addon.Version, from, to)
+			"EKS offers no version up to %s that runs on both %s and %s", addon.Spec.Version, from, to)
 		return
 	}
 	for i, stop := range []*semver.Version{onBoth, goal}[2-len(hops):] {
@@ -188,7 +188,7 @@ func (u *planner) planAddonRollback(addon plan.Addon, history UpdateHistory) {
 			return
 		}
 		hops[i].Expect.Addons = append(hops[i].Expect.Addons, plan.ExpectedAddon{
-			Name: addon.Name, Version: stop.Original(), WasDegraded: addon.Status == "DEGRADED",
+			Name: addon.ID, Version: stop.Original(), WasDegraded: addon.Status == "DEGRADED",
 		})
 	}
 }

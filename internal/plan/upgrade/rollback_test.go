@@ -15,8 +15,8 @@ import (
 func upgradedCluster() (plan.State, upgrade.UpdateHistory) {
 	state := plantest.State(34)
 	now := time.Unix(1_800_000_000, 0)
-	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 34}}
-	state.Addons = []plan.Addon{{Name: "coredns", Version: "v1.12.1-eksbuild.10"}}
+	state.NodeGroups = []plan.Observed[api.NodeGroup]{plantest.NodeGroup("web", 34, "")}
+	state.Addons = []plan.Observed[api.Addon]{plantest.Addon("coredns", "v1.12.1-eksbuild.10")}
 	return state, upgrade.UpdateHistory{
 		Now: now, UpgradedAt: now.Add(-time.Hour), Addons: map[string]string{"coredns": ""},
 	}

@@ -72,9 +72,8 @@ func (u *planner) checkFargateNodes() (movable []plan.Node) {
 	var stuck []plan.Node
 	var pods []string
 	for _, node := range u.state.NodesWhere(func(n plan.Node) bool { return n.Kind == plan.FargateNode }) {
-		if i := slices.IndexFunc(u.state.UnevictablePods, func(p plan.UnevictablePod) bool {
-			return p.Node == node.Name
-		}); i < 0 {
+		onNode := func(p plan.UnevictablePod) bool { return p.Node == node.Name }
+		if i := slices.IndexFunc(u.state.UnevictablePods, onNode); i < 0 {
 			movable = append(movable, node)
 		} else if u.isOffTarget(node) {
 			stuck = append(stuck, node)

@@ -13,56 +13,58 @@ import (
 )
 
 func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
+	failed := plantest.Addon("coredns", "v1.12.1-eksbuild.10")
+	failed.Status = "UPDATE_FAILED"
 	for name, test := range map[string]struct {
-		addon   plan.Addon
+		addon   plan.Observed[api.Addon]
 		choice  api.AddonChoice
 		route   []string
 		blocker string
 	}{
 		"follows each default, with eksbuild.10 after eksbuild.9": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"},
+			addon: plantest.Addon("coredns", "v1.11.4-eksbuild.9"),
 			route: []string{"1.33 v1.11.4-eksbuild.10", "1.34 v1.12.1-eksbuild.9"},
 		},
 		"latest applies at the end": {
-			addon:  plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.10"},
+			addon:  plantest.Addon("coredns", "v1.11.4-eksbuild.10"),
 			choice: api.AddonChoice{Version: "latest"},
 			route:  []string{"1.34 v1.12.1-eksbuild.10"},
 		},
-		"newer than the default stays": {addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"}},
+		"newer than the default stays": {addon: plantest.Addon("coredns", "v1.12.1-eksbuild.10")},
 		"a pin may lower it": {
-			addon:  plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10"},
+			addon:  plantest.Addon("coredns", "v1.12.1-eksbuild.10"),
 			choice: api.AddonChoice{Version: "v1.12.1-eksbuild.9"},
 			route:  []string{"1.34 v1.12.1-eksbuild.9"},
 		},
 		"a delisted version is updated before the first hop": {
-			addon:  plan.Addon{Name: "coredns", Version: "v1.9.0-eksbuild.1"},
+			addon:  plantest.Addon("coredns", "v1.9.0-eksbuild.1"),
 			choice: api.AddonChoice{Version: "v1.11.4-eksbuild.10"},
 			route:  []string{"1.32 v1.11.4-eksbuild.9", "1.33 v1.11.4-eksbuild.10"},
 		},
 		"a failed update is repeated": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.12.1-eksbuild.10", Status: "UPDATE_FAILED"},
+			addon: failed,
 			route: []string{"1.34 v1.12.1-eksbuild.10"},
 		},
 		"vpc-cni passes through a minor before Kubernetes drops it": {
-			addon: plan.Addon{Name: "vpc-cni", Version: "v1.18.0-eksbuild.1"},
+			addon: plantest.Addon("vpc-cni", "v1.18.0-eksbuild.1"),
 			route: []string{"1.32 v1.19.0-eksbuild.1", "1.33 v1.20.0-eksbuild.1", "1.33 v1.21.0-eksbuild.1"},
 		},
 		"skipped": {
-			addon: plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"}, choice: api.AddonChoice{Skip: true},
+			addon: plantest.Addon("coredns", "v1.11.4-eksbuild.9"), choice: api.AddonChoice{Skip: true},
 		},
 		"pinned to what the target lacks": {
-			addon:   plan.Addon{Name: "coredns", Version: "v1.11.4-eksbuild.9"},
+			addon:   plantest.Addon("coredns", "v1.11.4-eksbuild.9"),
 			choice:  api.AddonChoice{Version: "v1.11.4-eksbuild.9"},
 			blocker: "does not offer for 1.34",
 		},
-		"with no release for a hop": {addon: plan.Addon{Name: "vendor", Version: "v1.0.0"}, blocker: "runs on 1.33"},
+		"with no release for a hop": {addon: plantest.Addon("vendor", "v1.0.0"), blocker: "runs on 1.33"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			state := plantest.State(32)
-			state.Addons = []plan.Addon{test.addon}
+			state.Addons = []plan.Observed[api.Addon]{test.addon}
 			p, err := upgrade.Plan(upgrade.Request{
 				Version: 34, UpgradeOptions: api.UpgradeOptions{
-					Addons: map[string]api.AddonChoice{test.addon.Name: test.choice},
+					Addons: map[string]api.AddonChoice{test.addon.ID: test.choice},
 				},
 			}, state)
 			require.NoError(t, err)
@@ -73,8 +75,8 @@ func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
 			}
 			var route []string
 			for _, action := range p.Actions {
-				if move, err := plan.UpdateAddon.IntentOf(action); err == nil {
-					route = append(route, action.Hop.String()+" "+move.To)
+				if update, err := plan.UpdateAddon.IntentOf(action); err == nil {
+					route = append(route, action.Hop.String()+" "+update.To)
 				}
 			}
 			require.Empty(t, p.Blockers())
@@ -85,7 +87,7 @@ func TestAddonVersionsAreChosenForEachHop(t *testing.T) {
 
 func TestKubeletsDecideAGroupsVersion(t *testing.T) {
 	state := plantest.State(34)
-	state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 34}}
+	state.NodeGroups = []plan.Observed[api.NodeGroup]{plantest.NodeGroup("web", 34, "")}
 	state.Nodes = []plan.Node{{Name: "a", Group: "web", Kubelet: 34}, {Name: "b", Group: "web", Kubelet: 33}}
 	p, err := upgrade.Plan(upgrade.Request{Version: 34}, state)
 	require.NoError(t, err)
@@ -105,7 +107,7 @@ func TestNodesThatWouldBreakTheSkewBlock(t *testing.T) {
 func TestHashCoversIdentityAndChangesOnly(t *testing.T) {
 	hash := func(change func(*plan.State)) string {
 		state := plantest.State(33)
-		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33, DesiredSize: 1}}
+		state.NodeGroups = []plan.Observed[api.NodeGroup]{plantest.WithSize(plantest.NodeGroup("web", 33, ""), 1)}
 		change(&state)
 		p, err := upgrade.Plan(upgrade.Request{Version: 34}, state)
 		require.NoError(t, err)
@@ -113,11 +115,11 @@ func TestHashCoversIdentityAndChangesOnly(t *testing.T) {
 	}
 	base := hash(func(*plan.State) {})
 	require.Equal(t, base, hash(func(s *plan.State) {
-		s.NodeGroups[0].DesiredSize = 9
+		s.NodeGroups[0] = plantest.WithSize(s.NodeGroups[0], 9)
 		s.Nodes = []plan.Node{{Name: "a", Group: "web", Kubelet: 33}}
 	}))
 	require.Equal(t, base, hash(func(s *plan.State) {
-		s.NodeGroups[0].Version = 32
+		s.NodeGroups[0].Spec.Version = 32
 		s.Running = []api.Operation{
 			{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: "web"}, UpdateID: "1", Version: "1.33"},
 		}
@@ -132,9 +134,9 @@ func TestHashCoversIdentityAndChangesOnly(t *testing.T) {
 func hopUpdates(t require.TestingT, p *plan.Plan, hop api.Version) (all []plan.VersionUpdate) {
 	for _, action := range plan.HopActions(&p.Plan) {
 		if hop == 0 || action.Hop == hop {
-			move, err := plan.KindOf[plan.VersionUpdate](action.Kind).IntentOf(action)
+			update, err := plan.KindOf[plan.VersionUpdate](action.Kind).IntentOf(action)
 			require.NoError(t, err)
-			all = append(all, move)
+			all = append(all, update)
 		}
 	}
 	return all
@@ -145,7 +147,7 @@ func TestHashOfAPlanIsPinned(t *testing.T) {
 	p, err := upgrade.Plan(upgrade.Request{Version: 34}, func() plan.State {
 		state := plantest.Live().State
 		state.Version = 33
-		state.NodeGroups = []plan.NodeGroup{{Name: "web", Version: 33}}
+		state.NodeGroups = []plan.Observed[api.NodeGroup]{plantest.NodeGroup("web", 33, "")}
 		return state
 	}())
 	require.NoError(t, err)

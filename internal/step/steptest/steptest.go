@@ -1,6 +1,5 @@
 // Package steptest provides a fake cluster, with AWS and Kubernetes on loopback ports, for unit tests of code that
 // takes a step.Attempt.
-// Cluster is a fake EKS cluster named shop. Its Kubernetes API stores objects, and runs no controllers.
 package steptest
 
 import (
@@ -40,6 +39,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
+// Cluster is a fake EKS cluster named shop. Its Kubernetes API stores objects, and runs no controllers.
 type Cluster struct {
 	AWS *awstest.Server
 
@@ -104,10 +104,23 @@ func Get[T any](c *Cluster, key string) *T {
 	return object
 }
 
+// discovery has the API's discovery documents, by path. They list only the kinds that tests look up by name.
+var discovery = map[string]string{
+	"/api":  `{"versions":[]}`,
+	"/apis": `{"groups":[{"name":"apps","versions":[{"groupVersion":"apps/v1","version":"v1"}]}]}`,
+	"/apis/apps/v1": `{"groupVersion":"apps/v1","resources":[
+		{"name":"daemonsets","kind":"DaemonSet","namespaced":true},
+		{"name":"deployments","kind":"Deployment","namespaced":true}]}`,
+}
+
 var objectPath = regexp.MustCompile(`^/(?:api/v1|apis/[^/]+/[^/]+)/(?:namespaces/[^/]+/)?([a-z]+)(?:/([^/]+))?$`)
 
 func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
+	if document, found := discovery[r.URL.Path]; found {
+		_, _ = io.WriteString(w, document)
+		return
+	}
 	match := objectPath.FindStringSubmatch(r.URL.Path)
 	if match == nil {
 		w.WriteHeader(http.StatusNotFound)
