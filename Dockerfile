@@ -10,7 +10,7 @@ RUN ldflags="-s -w -X github.com/eksflow/eksflow/internal/buildinfo.version=$VER
     go build -trimpath -ldflags "$ldflags" -o /out/eksflow ./starter && \
     go build -trimpath -ldflags "$ldflags" -o /out/eksflow-worker ./worker
 
-# For a CI job, which plans on a Temporal server of its own: --target ci
+# For a CI job, which plans on its own Temporal server: --target ci
 FROM temporalio/temporal:1.7.0 AS ci
 COPY --from=build /out/ /usr/local/bin/
 ENTRYPOINT []
@@ -18,7 +18,7 @@ ENTRYPOINT []
 # Alpine adds root certificates, and the wget that Compose's health check runs.
 FROM alpine:3.22.2 AS worker
 COPY --from=build /out/ /usr/local/bin/
-# A number, or Kubernetes cannot tell that it is not root.
+# The user must be numeric, so that Kubernetes can verify that it is not root.
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["eksflow-worker"]

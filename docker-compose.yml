@@ -1,5 +1,5 @@
 # Temporal on PostgreSQL, its Web UI and one worker, for one machine. See docs/deploy.md.
-# Temporal has no login, so it is on a network that the machine cannot reach, behind a proxy that asks for an API key.
+# Temporal has no authentication, so it is on a network that the host cannot reach, behind a proxy that needs an API key.
 name: eksflow
 
 x-database: &database
@@ -36,7 +36,7 @@ services:
       - postgres:/var/lib/postgresql/data
     healthcheck:
       <<: *checked
-      # Over TCP, since the server that initialises the volume answers on its socket.
+      # Check over TCP, since the temporary server that initialises the volume answers on the Unix socket.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=temporal]
 
   schema:
@@ -124,7 +124,7 @@ services:
 networks:
   backend:
     internal: true
-    # On Linux every user can reach a container by its address, unless the machine has no address on the bridge.
+    # On Linux every user can reach a container by its address, unless the host has no address on the bridge.
     driver_opts:
       com.docker.network.bridge.inhibit_ipv4: "true"
 

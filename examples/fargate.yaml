@@ -1,4 +1,4 @@
-# A cluster with no machines. eksflow moves CoreDNS onto Fargate by itself.
+# A Fargate-only cluster. eksflow moves CoreDNS onto Fargate automatically.
 apiVersion: eksflow/v1
 kind: Cluster
 name: serverless

@@ -1,4 +1,4 @@
-# The least that runs pods. Reuse it for short-lived clusters with: eksflow apply -f minimal.yaml --name pr-123
+# The smallest cluster that can run pods. Reuse it for short-lived clusters with: eksflow apply -f minimal.yaml --name pr-123
 apiVersion: eksflow/v1
 kind: Cluster
 name: minimal

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Creates a sandbox cluster, upgrades it through a killed worker, and tears it down. Run by `make demo`.
+# Creates a sandbox cluster, kills the worker during its upgrade, and tears it down. Run by `make demo`.
 set -euo pipefail
 
 root="$(cd "$(dirname "$0")/.." && pwd)"
@@ -19,7 +19,7 @@ trap 'exit 0' INT TERM
 say() { printf '\n== %s\n' "$*"; }
 show() { printf '$ %s\n' "$*" && "$@"; }
 
-# await PID COMMAND... repeats the command until it succeeds, for as long as PID lives.
+# await PID COMMAND... repeats the command until it succeeds, while PID is running.
 await() {
   local pid=$1
   shift
@@ -34,7 +34,7 @@ start_worker() {
   worker=$!
 }
 
-# Keep the user's own AWS, Temporal and Kubernetes settings out of it.
+# Ignore the user's own AWS, Temporal and Kubernetes settings.
 cat >"$dir/shell" <<SETTINGS
 unset AWS_PROFILE AWS_SESSION_TOKEN EKSFLOW_TASK_QUEUE \$(env | grep -Eo '^(TEMPORAL_|AWS_ENDPOINT_URL_)[A-Z0-9_]*')
 export PATH='$root/bin:$root/.tools/bin':"\$PATH" KUBECONFIG='$dir/kubeconfig'

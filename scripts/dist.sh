@@ -15,7 +15,7 @@ done
 
 staged="$(mktemp -d)"
 trap 'rm -rf "$staged"' EXIT
-# An archive should not say who built it.
+# Keep the builder's user and group out of the archive.
 owner=(--uid 0 --gid 0)
 if tar --version | grep -q GNU; then owner=(--owner 0 --group 0); fi
 

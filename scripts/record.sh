@@ -13,7 +13,7 @@ if [ -e "workflows/testdata/recorded/$SET" ]; then
   exit 2
 fi
 
-# A recording that fails leaves no half of a set behind.
+# If the recording fails, remove the partial set.
 staged="$(mktemp -d)"
 trap 'rm -rf "$staged"' EXIT
 go test -count=1 -vet=off -tags ondemand -parallel 2 -timeout 20m -run '^TestRecord' ./internal/e2e -record-into "$staged" -record-set "$SET"

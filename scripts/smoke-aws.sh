@@ -62,7 +62,7 @@ A run may still be going on in the background. To see it, end it and clean up:
 ADVICE
 }
 
-# TO is not in the file, and a mistake in it should not wait for a cluster to be paid for.
+# TO is not in the cluster file, so validate it here, before paying for a cluster.
 if ! [[ $from =~ ^1\.[0-9]+$ && $to =~ ^1\.[0-9]+$ ]] || [ "${to#1.}" -le "${from#1.}" ]; then
   echo "smoke-aws: FROM is $from and TO is $to; give two minors, such as 1.33 and 1.34, with TO the newer" >&2
   exit 2

@@ -16,7 +16,7 @@ installer() {
 install() {
   local name=$1 commands=$2 prefix="$tools/$1" conda
   shift 2
-  # The stamp is written last, so an interrupted install is done again.
+  # The stamp is written last, so an interrupted install is repeated.
   if [ "$(cat "$prefix/.pinned" 2>/dev/null)" != "$*" ]; then
     conda=$(installer)
     echo "tools: installing $*" >&2

@@ -12,21 +12,21 @@ temporal:
   # An API key turns TLS on.
   apiKeySecret: {name: "", key: api-key}
   tls:
-    # Any of the other three also turns it on.
+    # Setting any of the other three values also turns TLS on.
     enabled: false
     serverName: ""
-    # The authority that signed the server's certificate, if it is a private one.
+    # The CA that signed the server's certificate, if it is a private one.
     caSecret: {name: "", key: ca.crt}
     # The name of a Secret with tls.crt and tls.key, for mutual TLS.
     clientSecret: ""
 
-# Holds EKSFLOW_ENCRYPTION_KEYS.
+# The Secret that holds EKSFLOW_ENCRYPTION_KEYS.
 encryptionKeysSecret: {name: "", key: keys}
 
-# What the worker agrees to do. An empty list allows all.
+# Limits on the requests that the worker accepts. An empty list allows everything.
 limits:
   planOnly: false
-  # In quotes, or YAML reads an account as a number.
+  # Quote each account ID, or YAML reads it as a number.
   accounts: []
   # ARNs, in which * matches anything. Add self to allow requests that name no role.
   roles: []
@@ -47,17 +47,17 @@ resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
 
-# The worker takes up to 20 s to hand its steps back.
+# The worker takes up to 20 s to release its steps and exit.
 terminationGracePeriodSeconds: 30
 
 # Lets one worker at a time be evicted, so it never blocks a drain.
 disruptionBudget: true
-# The scheduler prefers to spread the workers over these.
+# The scheduler prefers to spread the workers over these topology keys.
 spreadOver: [topology.kubernetes.io/zone, kubernetes.io/hostname]
 
 metrics:
   service: false
-  # These two need the Prometheus Operator. The first also makes the Service.
+  # These two need the Prometheus Operator. The first also creates the Service.
   serviceMonitor: false
   prometheusRule: false
   # The labels by which your Prometheus selects them.

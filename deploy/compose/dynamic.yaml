@@ -1,3 +1,3 @@
-# Temporal's dynamic configuration. eksflow needs none of it; this only keeps the server from calling home.
+# Temporal's dynamic configuration. eksflow needs none of it; this only turns off the server's version check.
 frontend.enableServerVersionCheck:
   - value: false

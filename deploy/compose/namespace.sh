@@ -5,7 +5,7 @@ set -eu
 
 namespace=${TEMPORAL_NAMESPACE:-default}
 
-# A server opens its port before it serves, and takes some seconds to learn of a new namespace.
+# A server opens its port before it is ready, and takes a few seconds to see a new namespace.
 retry() {
   tries=1
   until "$@"; do

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Creates Temporal's two databases, or brings them to this version's schema. It is safe to repeat.
+# Creates Temporal's two databases, or migrates them to this version's schema. It is safe to repeat.
 set -eu
 
 # migrate DATABASE SCHEMA

@@ -1,4 +1,4 @@
-# For apply and teardown, which need whatever their objects need. See docs/permissions.md.
+# For apply and teardown, which can create and delete objects of any kind. See docs/permissions.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:

@@ -1,4 +1,4 @@
-# For the dry run of an upgrade, a rollback or a fleet. It only reads, and no Secret. See docs/permissions.md.
+# For the dry run of an upgrade, a rollback or a fleet. Read-only, with no Secrets. See docs/permissions.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -17,7 +17,7 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [list]
-  # How many pods an owner of any other kind wants, such as a Rollout.
+  # The desired replicas of any other kind of owner, such as a Rollout.
   - apiGroups: ["*"]
     resources: ["*/scale"]
     verbs: [get]
@@ -43,7 +43,7 @@ rules:
   - apiGroups: [karpenter.k8s.aws]
     resources: [ec2nodeclasses]
     verbs: [list]
-  # The kinds that lose an API version between 1.31 and 1.34, going up or back.
+  # The kinds that lose an API version between 1.31 and 1.34, in an upgrade or a rollback.
   - apiGroups: [flowcontrol.apiserver.k8s.io]
     resources: [flowschemas, prioritylevelconfigurations]
     verbs: [list]

@@ -1,10 +1,10 @@
-# What an upgrade, a rollback or a fleet needs besides plan.yaml. See docs/permissions.md.
+# What an upgrade, a rollback or a fleet needs in addition to plan.yaml. See docs/permissions.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: eksflow-upgrade
 rules:
-  # To check Helm's release records for removed APIs. RBAC cannot narrow this to them.
+  # To check Helm's release records for removed APIs. RBAC cannot limit this to Helm's Secrets.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list]
@@ -15,7 +15,7 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [watch]
-  # To cordon and drain the nodes that EKS does not: self-managed, AL2 and Fargate ones.
+  # To cordon and drain the nodes that EKS does not drain: self-managed, AL2 and Fargate ones.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, patch]
@@ -38,7 +38,7 @@ metadata:
   namespace: kube-system
 rules:
   # For the health baseline, a fleet's records, and to keep a replaced AL2 group's role in aws-auth.
-  # RBAC has no name prefixes, so this covers aws-auth either way.
+  # RBAC cannot match name prefixes, so this rule would cover aws-auth in any case.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, update]

@@ -3,7 +3,7 @@
 set -eu
 
 file=$2
-# The file is read, never run.
+# The file is parsed, never sourced.
 setting() { sed -n "s/^$1=//p" "$file"; }
 cluster=$(setting cluster) region=$(setting region) account=$(setting account) hash=$(setting plan_hash)
 
@@ -22,7 +22,7 @@ await() {
   done
 }
 
-# A dry run writes nothing, so its Temporal server and its worker may die with the job.
+# A dry run writes nothing, so its Temporal server and its worker can safely end with the job.
 plan() {
   work=$(mktemp -d) port=${PLAN_PORT:-7233}
   export TEMPORAL_ADDRESS="127.0.0.1:$port"
@@ -47,7 +47,7 @@ plan() {
   fi
 }
 
-# The run belongs to a Temporal server and workers that outlive the job, which only follows it.
+# The upgrade runs on a Temporal server and workers outside CI. This job only starts and follows it.
 run() {
   : "${TEMPORAL_ADDRESS:?must name your Temporal server}" "${hash:?$file has no plan_hash}"
   code=0
@@ -55,7 +55,7 @@ run() {
   eksflow report --region="$region" --file report.html -- "$cluster" || echo "There is no report." >&2
   case $code in
   3) echo "Nothing was changed. Plan again in a new pull request." >&2 ;;
-  4) echo "The run is open, and waits for a person. See eksflow status $cluster, resume it, and repeat this job." >&2 ;;
+  4) echo "The run is open, and is waiting for a resume or an approval. See eksflow status $cluster, resume it, and repeat this job." >&2 ;;
   6) echo "The upgrade is done, but something needs attention. See the report." >&2 ;;
   esac
   exit $code

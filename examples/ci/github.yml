@@ -50,7 +50,7 @@ jobs:
       - name: Plan, and compare with the committed hash
         run: ci/eksflow.sh plan ci/upgrade.conf
 
-  # This job has no AWS credentials. If it is killed the upgrade goes on, and repeating it attaches.
+  # This job has no AWS credentials. If it is killed, the upgrade continues, and a rerun attaches to it.
   upgrade:
     if: github.event_name == 'push'
     runs-on: ubuntu-24.04
@@ -76,7 +76,7 @@ jobs:
           code=0
           ci/eksflow.sh run ci/upgrade.conf || code=$?
           case $code in
-            4) echo "::error::The upgrade is not over: it waits for a person. See the job summary." ;;
+            4) echo "::error::The upgrade is not finished: it is waiting for a resume or an approval. See the job summary." ;;
             6) echo "::warning::The upgrade is done, but something needs attention. See the job summary."; code=0 ;;
           esac
           exit "$code"

@@ -19,7 +19,7 @@ plan:
     - (umask 077 && printf %s "$AWS_ID_TOKEN" >"$AWS_WEB_IDENTITY_TOKEN_FILE")
     - ci/eksflow.sh plan ci/upgrade.conf
 
-# This job has no AWS credentials. If it is killed the upgrade goes on, and retrying it attaches.
+# This job has no AWS credentials. If it is killed, the upgrade continues, and a retry attaches to it.
 # Make the TEMPORAL_* variables and EKSFLOW_ENCRYPTION_KEYS protected, so that no merge request can read them.
 upgrade:
   rules:
@@ -31,7 +31,7 @@ upgrade:
   timeout: 12h
   script:
     - ci/eksflow.sh run ci/upgrade.conf
-  # 6 is done, with a warning. 4 fails the job, since the upgrade is not over.
+  # Exit code 6 passes with a warning. 4 fails the job, since the upgrade is not finished.
   allow_failure:
     exit_codes: [6]
   artifacts:

@@ -1,5 +1,5 @@
-# What `make demo` adds with kubectl, so that the teardown meets things that are in no cluster file.
-# The sandbox plays the load balancer controller for as long as a pod with this label runs.
+# What `make demo` adds with kubectl, so that the teardown finds objects that are not in the cluster file.
+# The sandbox simulates the load balancer controller while a pod with this label runs.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: aws-load-balancer-controller, namespace: kube-system}

@@ -52,7 +52,7 @@ addons:
 
 manifests:
   - {name: base, path: k8s/base}
-  # Its image is tied to the Kubernetes version. Raise both, and it follows the upgrade.
+  # Its image is tied to the Kubernetes version. Raise both together, and it is updated after the upgrade.
   - {name: autoscaler, path: k8s/autoscaler}
 
 patches:

@@ -6,7 +6,7 @@ metadata:
   labels: {{- include "eksflow.labels" . | nindent 4 }}
 spec:
   maxUnavailable: 1
-  # No worker is Ready while Temporal is down, and that must not hold up a drain.
+  # No worker is Ready while Temporal is down, and that must not block a drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- include "eksflow.selector" . | nindent 6 }}

@@ -14,7 +14,7 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ include "eksflow.serviceAccount" . }}
-      # The account has no rights here. By the authority in its mount, a teardown knows the worker's own cluster.
+      # The service account has no RBAC permissions. A teardown uses the mounted CA to detect the worker's own cluster.
       automountServiceAccountToken: true
       # A Service named temporal would otherwise add TEMPORAL_* variables.
       enableServiceLinks: false

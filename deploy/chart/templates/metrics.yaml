@@ -43,20 +43,20 @@ spec:
           for: {{ $metrics.blockedFor }}
           labels: {severity: critical}
           annotations:
-            summary: An eksflow run is blocked, and waits for a person
+            summary: An eksflow run is blocked and waiting for resume
             description: Find it with `eksflow list --open`, and the cause with `eksflow status NAME`.
-        # A fleet does not block, but fails.
+        # A fleet's clusters fail instead of blocking.
         - alert: EksflowRunFailed
           expr: {{ printf "max by (job, namespace) (eksflow_runs_recently_failed{outcome=~\"failed|timedOut\", %s}) > 0" $job | quote }}
           labels: {severity: critical}
           annotations:
             summary: An eksflow run failed in the last hour
             description: Find it with `eksflow list`, and the cause with `eksflow status NAME`.
-        # The workers count the runs, so without one the alerts above are silent.
+        # The workers count the runs, so the alerts above cannot fire without one.
         - alert: EksflowNoWorker
           expr: {{ printf "absent(up{%s} == 1)" $job | quote }}
           for: 10m
           labels: {severity: critical}
           annotations:
-            summary: No eksflow worker is up, so open runs stand still
+            summary: No eksflow worker is up, so open runs make no progress
 {{- end }}
