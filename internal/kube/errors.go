@@ -97,6 +97,16 @@ func IgnoreNotFound(err error) error {
 	return err
 }
 
+// IsReadDenied reports whether the API server knows the caller, and forbids it a read.
+func IsReadDenied(err error) bool { return apierrors.IsForbidden(err) }
+
+// IsReadRefused reports whether a read is invalid or unsupported, so that neither a retry nor a permission would help.
+func IsReadRefused(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && !IsReadDenied(status) &&
+		(apierrors.IsNotFound(status) || apierrors.IsNotAcceptable(status) || IsRejected(status))
+}
+
 // IsWebhookDown reports whether the API server could not reach an admission webhook.
 func IsWebhookDown(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "failed calling webhook")

@@ -24,6 +24,9 @@ const (
 // TagPrefix begins every tag that eksflow sets.
 const TagPrefix = "eksflow.io/"
 
+// OwnedTag, with the value "true", marks an AWS resource that eksflow created.
+const OwnedTag = TagPrefix + "owned"
+
 // ReservedTag reports whether a tag's key belongs to AWS or eksflow.
 func ReservedTag(key string) bool {
 	return strings.HasPrefix(strings.ToLower(key), "aws:") || strings.HasPrefix(key, TagPrefix)
