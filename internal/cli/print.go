@@ -51,7 +51,7 @@ func findingLines(findings []api.Finding) (lines []string) {
 		}
 		lines = append(lines, "  Fix: "+text.OneLine(f.Fix))
 		if f.Stops() && f.Waiver != "" {
-			lines = append(lines, "  To waive it: --waive "+text.ShellQuote(f.Waiver))
+			lines = append(lines, "  To skip this check: --waive "+text.ShellQuote(f.Waiver))
 		}
 	}
 	return lines

@@ -13,11 +13,9 @@ import (
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/converter"
 
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
 	"github.com/eksflow/eksflow/workflows/api"
 )
-
-// progressSignal is the signal by which activities report progress. It is not a client's request.
-const progressSignal = "progress report"
 
 // activityCall is what the report reads from every activity's first argument.
 type activityCall struct {
@@ -106,8 +104,8 @@ func (p *runHistory) addRequest(event *history.HistoryEvent) {
 		request.Principal = ""
 	case enums.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
 		signal := event.GetWorkflowExecutionSignaledEventAttributes()
-		if signal.GetSignalName() == progressSignal {
-			return
+		if signal.GetSignalName() == protocol.ProgressSignal {
+			return // Activities send it, so it is not a client's request.
 		}
 		request.Action = signal.GetSignalName()
 		request.Identity = signal.GetIdentity()

@@ -20,7 +20,7 @@ import (
 )
 
 // recordedHistories has one folder of histories for each release.
-const recordedHistories = "../../workflows/testdata/recorded"
+const recordedHistories = "../../../workflows/testdata/recorded"
 
 func loadHistory(t *testing.T, set, name string) []*history.HistoryEvent {
 	file, err := os.Open(filepath.Join(recordedHistories, set, name+".json.gz"))
