@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -27,6 +24,7 @@ import (
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/guard/fence"
 	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/kube/kubetest"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/problem"
@@ -37,40 +35,34 @@ import (
 // secretValue is what every secret reference resolves to.
 const secretValue = "correct-horse-battery"
 
-// testCluster runs the package against a fakeAPI, through the real client with its fence and delete guard.
+// revisionPrefix begins the name of each Secret in which Helm stores a revision.
+const revisionPrefix = "sh.helm.release.v1."
+
+// testCluster runs the package against a fake API server, through the real client with its fence and delete guard.
 type testCluster struct {
-	t      *testing.T
-	api    *fakeAPI
-	server *httptest.Server
+	*kubetest.Server
+	t *testing.T
+	// writesTaken is how many of the server's writes takeWrites has seen.
+	writesTaken int
 	// onWait, if set, runs once, at the next wait. Any other wait ends the attempt with its problem.NotYet.
 	onWait func(awaited string)
 	// stripAfter is passed to each attempt.
 	stripAfter time.Duration
 }
 
-// unusedCA returns a certificate for kube.Connect, which requires one. The fake serves plain HTTP,
-// which is much faster.
-var unusedCA = sync.OnceValue(func() []byte {
-	server := httptest.NewTLSServer(nil)
-	defer server.Close()
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-})
-
 // newCluster starts a fake API server with objects that kubectl created, and marks the test as parallel.
 func newCluster(t *testing.T, objects ...string) *testCluster {
 	t.Helper()
 	t.Parallel()
-	c := &testCluster{t: t, api: &fakeAPI{objects: map[string]*kube.Object{}, jobResults: map[string]string{}}}
-	c.server = httptest.NewServer(c.api)
-	t.Cleanup(c.server.Close)
-	c.create("kubectl-create", append(objects, namespace("default"), namespace("kube-system"))...)
+	c := &testCluster{Server: kubetest.NewWithControllers(t), t: t}
+	c.Create("kubectl-create", objects...)
 	return c
 }
 
 // attempt returns what one activity attempt would use.
 func (c *testCluster) attempt(ctx context.Context) Deployer {
 	token := func(context.Context) (string, error) { return "token", nil }
-	client, err := kube.Connect(ctx, kube.Endpoint{URL: c.server.URL, CA: unusedCA(), Token: token})
+	client, err := kube.Connect(ctx, kube.Endpoint{URL: c.URL, CA: c.CA, Token: token})
 	require.NoError(c.t, err)
 	c.t.Cleanup(client.Close)
 	return Deployer{
@@ -168,100 +160,48 @@ func (c *testCluster) record(request Request) inventory.Record {
 	return record
 }
 
-// locked runs change with the fake's state to itself.
-func (c *testCluster) locked(change func(*fakeAPI)) {
-	c.api.mu.Lock()
-	defer c.api.mu.Unlock()
-	change(c.api)
-}
-
-func (c *testCluster) takeWrites() (writes []string) {
-	c.locked(func(api *fakeAPI) {
-		writes = api.writes
-		api.writes = nil
+// takeWrites returns the writes since its last call, without those of inventory records and Helm revisions.
+func (c *testCluster) takeWrites() []string {
+	writes := c.Writes()[c.writesTaken:]
+	c.writesTaken += len(writes)
+	return slices.DeleteFunc(writes, func(write string) bool {
+		return strings.Contains(write, "ConfigMap kube-system/eksflow.") || strings.Contains(write, revisionPrefix)
 	})
-	return writes
-}
-
-// create stores objects as another client would.
-func (c *testCluster) create(manager string, documents ...string) {
-	c.t.Helper()
-	for _, document := range documents {
-		object := &kube.Object{}
-		require.NoError(c.t, object.UnmarshalJSON(toJSON(document)))
-		empty := &kube.Object{}
-		empty.SetGroupVersionKind(object.GroupVersionKind())
-		created, err := fieldManagerFor(object).Update(empty, object, manager)
-		require.NoError(c.t, err)
-		c.locked(func(api *fakeAPI) { api.store(created.(*kube.Object)) })
-	}
-}
-
-// edit changes an object as another client would.
-func (c *testCluster) edit(manager, key string, change func(*kube.Object)) {
-	c.t.Helper()
-	object := c.get(key)
-	change(object)
-	updated, err := fieldManagerFor(object).Update(c.get(key), object, manager)
-	require.NoError(c.t, err)
-	c.locked(func(api *fakeAPI) { api.store(updated.(*kube.Object)) })
 }
 
 func (c *testCluster) setData(manager, key, name, value string) {
-	c.edit(manager, key, func(object *kube.Object) {
+	c.Edit(manager, key, func(object *kube.Object) {
 		require.NoError(c.t, unstructured.SetNestedField(object.Object, value, "data", name))
 	})
 }
 
 func (c *testCluster) setFinalizers(key string, finalizers ...string) {
-	c.edit("operator", key, func(object *kube.Object) { object.SetFinalizers(finalizers) })
-}
-
-func (c *testCluster) delete(key string) {
-	c.locked(func(api *fakeAPI) { api.delete(api.objects[key]) })
-}
-
-// setJobResult gives future Jobs of a name, and the one in the default Namespace, a condition.
-func (c *testCluster) setJobResult(name, condition string) {
-	c.locked(func(api *fakeAPI) {
-		api.jobResults[name] = condition
-		if job := api.objects["Job default/"+name]; job != nil && kube.FinalPhase(job) == "" {
-			setCondition(job, condition, "")
-		}
-	})
+	c.Edit("operator", key, func(object *kube.Object) { object.SetFinalizers(finalizers) })
 }
 
 // createStuckPod gives a Job in the default Namespace a pod that cannot pull its image.
 func (c *testCluster) createStuckPod(job string) {
-	c.create("job-controller", fmt.Sprintf(`{apiVersion: v1, kind: Pod,
-		metadata: {name: %s-x1, namespace: default, labels: {batch.kubernetes.io/controller-uid: %s}},
-		status: {phase: Pending, containerStatuses: [{name: main, state: {waiting: {reason: ImagePullBackOff}}}]}}`,
-		job, c.get("Job default/"+job).GetUID()))
-}
-
-// get returns a copy of an object, or nil.
-func (c *testCluster) get(key string) (object *kube.Object) {
-	c.locked(func(api *fakeAPI) { object = api.objects[key].DeepCopy() })
-	return object
+	c.Create("job-controller", fmt.Sprintf(`{apiVersion: v1, kind: Pod,
+	  metadata: {name: %s-x1, namespace: default, labels: {batch.kubernetes.io/controller-uid: %s}},
+	  status: {phase: Pending, containerStatuses: [{name: main, state: {waiting: {reason: ImagePullBackOff}}}]}}`,
+		job, c.Get("Job default/"+job).GetUID()))
 }
 
 func (c *testCluster) data(key string) map[string]string {
 	c.t.Helper()
-	require.NotNil(c.t, c.get(key), key)
-	data, _, err := unstructured.NestedStringMap(c.get(key).Object, "data")
+	require.NotNil(c.t, c.Get(key), key)
+	data, _, err := unstructured.NestedStringMap(c.Get(key).Object, "data")
 	require.NoError(c.t, err)
 	return data
 }
 
 // revisions returns the status of each stored Helm revision, oldest first.
 func (c *testCluster) revisions() (statuses []string) {
-	c.locked(func(api *fakeAPI) {
-		for _, key := range slices.Sorted(maps.Keys(api.objects)) {
-			if labels := api.objects[key].GetLabels(); labels["owner"] == "helm" {
-				statuses = append(statuses, labels["status"])
-			}
+	for _, name := range c.Names() {
+		if strings.Contains(name, revisionPrefix) {
+			statuses = append(statuses, c.Get(name).GetLabels()["status"])
 		}
-	})
+	}
 	return statuses
 }
 
@@ -296,10 +236,10 @@ func widget(name string) string {
 	return object("example.com/v1", "Widget", name, "", "spec: {size: 1}")
 }
 
-const widgetCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: ` +
-	`widgets.example.com}, ` +
-	`spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, ` +
-	`served: true, storage: true}]}}`
+const widgetCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: widgets.example.com},
+  spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets},
+    versions: [{name: v1, served: true, storage: true}]}}`
 
 func requestFor(item spec.AnyItem) Request {
 	return Request{AnyItem: item, MaxFields: 50, Version: 34}

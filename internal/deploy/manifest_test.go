@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/kube/kubetest"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -143,17 +144,15 @@ func TestImmutableFieldBlocksUnlessTheObjectIsRecreated(t *testing.T) {
 func TestRecreateDeletesNothingUnlessItCanSucceed(t *testing.T) {
 	for check, breakIt := range map[string]func(*testCluster){
 		"server-dry-run": func(c *testCluster) {
-			c.locked(func(api *fakeAPI) {
-				api.admit = func(object *kube.Object) error {
-					if object.GetKind() == "PersistentVolumeClaim" && object.GetUID() == "" {
-						return invalid(object, "unsupported value")
-					}
-					return nil
+			c.Admit(func(object *kube.Object) error {
+				if object.GetKind() == "PersistentVolumeClaim" && object.GetUID() == "" {
+					return kubetest.Invalid(object, "unsupported value")
 				}
+				return nil
 			})
 		},
 		"claim-in-use": func(c *testCluster) {
-			c.create("kubectl",
+			c.Create("kubectl",
 				object("v1", "Pod", "app", "", "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: db}}]}"))
 		},
 	} {
@@ -186,7 +185,7 @@ func TestScaleDownThatDeletesClaimsNeedsApproval(t *testing.T) {
 	planned.Replaces = nil
 	requirePermanent(t, c.applyPlanned(request, planned), problem.Refused, "data-db-1")
 	require.Empty(t, c.takeWrites())
-	require.Contains(t, c.mustApply(request), "update StatefulSet default/db")
+	require.Contains(t, c.mustApply(request), "patch StatefulSet default/db")
 }
 
 func jobWithTTL(image string) string {
@@ -196,7 +195,7 @@ func jobWithTTL(image string) string {
 func TestCollectedJobRunsAgainOnlyWhenItChanges(t *testing.T) {
 	c := newCluster(t)
 	require.Contains(t, c.mustApply(manifestOf("base", jobWithTTL("one"))), "create Job default/migrate")
-	require.Nil(t, c.get("Job default/migrate"), "its own TTL was restored")
+	require.Nil(t, c.Get("Job default/migrate"), "its own TTL was restored")
 	require.Empty(t, c.mustApply(manifestOf("base", jobWithTTL("one"))))
 	require.Empty(t, c.mustApply(manifestOf("renamed", jobWithTTL("one"))))
 	require.Contains(t, c.mustApply(manifestOf("base", jobWithTTL("two"))), "create Job default/migrate")
@@ -204,7 +203,7 @@ func TestCollectedJobRunsAgainOnlyWhenItChanges(t *testing.T) {
 
 func TestFailedJobWithZeroTTLFailsTheApply(t *testing.T) {
 	c := newCluster(t)
-	c.setJobResult("migrate", "Failed")
+	c.SetJobResult("migrate", "Failed")
 	request := manifestOf("base", jobWithTTL("one"))
 	requirePermanent(t, c.apply(request), problem.Failed, "BackoffLimitExceeded")
 	require.Empty(t, c.record(request).SucceededJobs)
@@ -212,7 +211,7 @@ func TestFailedJobWithZeroTTLFailsTheApply(t *testing.T) {
 
 func TestWaitForAJobNamesItsPodAndReason(t *testing.T) {
 	c := newCluster(t)
-	c.setJobResult("migrate", "Running")
+	c.SetJobResult("migrate", "Running")
 	c.onWait = func(string) { c.createStuckPod("migrate") }
 	requireWaiting(t, c.apply(manifestOf("base", jobWithTTL("one"))),
 		"Job default/migrate to finish", "migrate-x1", "ImagePullBackOff")
@@ -231,7 +230,7 @@ func TestWaitForATerminatingNamespaceNamesWhatHoldsIt(t *testing.T) {
 			c := newCluster(t, namespace("shop"), configMap("shop/stuck", ""))
 			planned := c.plan(request)
 			c.setFinalizers("ConfigMap shop/stuck", "example.com/cleanup")
-			c.delete("Namespace shop")
+			c.Delete("Namespace shop")
 			requireWaiting(t, c.applyPlanned(request, planned), "Namespace shop",
 				"finalizers remaining: example.com/cleanup")
 		})
@@ -241,7 +240,7 @@ func TestWaitForATerminatingNamespaceNamesWhatHoldsIt(t *testing.T) {
 func TestPlanNamesWhatHoldsATerminatingNamespace(t *testing.T) {
 	c := newCluster(t, namespace("shop"))
 	c.setFinalizers("Namespace shop", "example.com/cleanup")
-	c.delete("Namespace shop")
+	c.Delete("Namespace shop")
 	for _, request := range []Request{
 		manifestOf("base", configMap("shop/a", "k: v")), releaseOf(t, configMap("shop/a", "k: v")),
 	} {

@@ -29,7 +29,7 @@ func patchOf(kind string, patchType api.PatchType, apply, restore string) Reques
 func TestMergePatchIsAppliedOnceAndRestored(t *testing.T) {
 	c := newCluster(t, configMap("target", "level: info, other: x"))
 	request := patchOf("ConfigMap", "", "{data: {level: debug}}", "{data: {level: info}}")
-	require.Equal(t, []string{"update " + patchTarget}, c.mustApply(request))
+	require.Equal(t, []string{"patch " + patchTarget}, c.mustApply(request))
 	require.Equal(t, map[string]string{"level": "debug", "other": "x"}, c.data(patchTarget))
 	require.Empty(t, c.mustApply(request))
 	c.mustRemove(request)
@@ -47,7 +47,7 @@ func TestRemovingAPatchWhoseTargetIsGoneDropsItsRecord(t *testing.T) {
 	c := newCluster(t, configMap("target", "level: info"))
 	request := patchOf("ConfigMap", "", "{data: {level: debug}}", "{data: {level: info}}")
 	c.mustApply(request)
-	c.delete(patchTarget)
+	c.Delete(patchTarget)
 	require.Empty(t, c.mustRemove(request))
 }
 
@@ -59,14 +59,14 @@ func TestJSONPatchAppendsOnceAndUndoesItsEarlierVersion(t *testing.T) {
 	}
 	c.mustApply(appending("one"))
 	require.Empty(t, c.mustApply(appending("one")))
-	require.Equal(t, []any{"first", "one"}, c.get(patchTarget).Object["args"])
+	require.Equal(t, []any{"first", "one"}, c.Get(patchTarget).Object["args"])
 
 	c.mustApply(appending("two"))
-	require.Equal(t, []any{"first", "two"}, c.get(patchTarget).Object["args"])
+	require.Equal(t, []any{"first", "two"}, c.Get(patchTarget).Object["args"])
 
 	c.mustRemove(appending("two"))
-	require.Equal(t, []any{"first"}, c.get(patchTarget).Object["args"])
-	require.Empty(t, c.get(patchTarget).GetAnnotations())
+	require.Equal(t, []any{"first"}, c.Get(patchTarget).Object["args"])
+	require.Empty(t, c.Get(patchTarget).GetAnnotations())
 }
 
 func TestJSONPatchIsNotRestoredOnATargetThatWasRecreated(t *testing.T) {
@@ -74,8 +74,8 @@ func TestJSONPatchIsNotRestoredOnATargetThatWasRecreated(t *testing.T) {
 	request := patchOf("ConfigMap", api.JSONPatch, "[{op: add, path: /data/added, value: x}]",
 		"[{op: remove, path: /data/added}]")
 	c.mustApply(request)
-	c.delete(patchTarget)
-	c.create("kubectl", configMap("target", "added: theirs"))
+	c.Delete(patchTarget)
+	c.Create("kubectl", configMap("target", "added: theirs"))
 	require.Empty(t, c.mustRemove(request))
 }
 
@@ -105,5 +105,5 @@ func TestRestoreThatDeletesClaimsNeedsApproval(t *testing.T) {
 
 	_, err := c.removePlanned(plan.ItemRemoval{ID: id}, nil)
 	requirePermanent(t, err, problem.Refused, "data-db-1")
-	require.Equal(t, []string{"update StatefulSet default/db"}, c.mustRemove(request))
+	require.Equal(t, []string{"patch StatefulSet default/db"}, c.mustRemove(request))
 }

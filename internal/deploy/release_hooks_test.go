@@ -25,24 +25,24 @@ func TestHooksRunAroundTheObjectsAndFollowTheirDeletePolicy(t *testing.T) {
 		"delete Job default/after",
 	}, c.mustApply(withValues(request, "{k: one}")))
 	require.Equal(t, []string{
-		"delete Job default/before", "create Job default/before", "update ConfigMap default/a",
+		"delete Job default/before", "create Job default/before", "patch ConfigMap default/a",
 	}, c.mustApply(withValues(request, "{k: two}")))
 }
 
 func TestRetryWaitsForARunningHookAndRunsNoneTwice(t *testing.T) {
 	c := newCluster(t)
-	c.setJobResult("second", "Running")
+	c.SetJobResult("second", "Running")
 	request := releaseOf(t, configMap("a", ""), hookJob("first", "pre-install", ""),
 		hookJob("second", "pre-install", ""))
 	requireWaiting(t, c.apply(request), "Job default/second")
-	c.onWait = func(string) { c.setJobResult("second", "Complete") }
+	c.onWait = func(string) { c.SetJobResult("second", "Complete") }
 	require.Equal(t, []string{"create ConfigMap default/a"}, c.mustApply(request))
 	require.Equal(t, []string{"deployed"}, c.revisions())
 }
 
 func TestWaitForAHookNamesItsPodAndReason(t *testing.T) {
 	c := newCluster(t)
-	c.setJobResult("migrate", "Running")
+	c.SetJobResult("migrate", "Running")
 	c.onWait = func(string) { c.createStuckPod("migrate") }
 	err := c.apply(releaseOf(t, hookJob("migrate", "pre-install", "")))
 	requireWaiting(t, err, "Job default/migrate, a pre-install hook of release default/web", "migrate-x1",
@@ -51,20 +51,20 @@ func TestWaitForAHookNamesItsPodAndReason(t *testing.T) {
 
 func TestFailedHookFailsTheRevisionAndRunsAgainNextTime(t *testing.T) {
 	c := newCluster(t)
-	c.setJobResult("migrate", "Failed")
+	c.SetJobResult("migrate", "Failed")
 	request := releaseOf(t, configMap("a", ""), hookJob("migrate", "pre-install", "hook-failed"))
 	requirePermanent(t, c.apply(request), problem.Failed, "Nothing was rolled back")
 	require.Equal(t, []string{"create Job default/migrate", "delete Job default/migrate"}, c.takeWrites())
 	require.Equal(t, []string{"failed"}, c.revisions())
 
-	c.setJobResult("migrate", "Complete")
+	c.SetJobResult("migrate", "Complete")
 	require.Equal(t, []string{"create Job default/migrate", "create ConfigMap default/a"}, c.mustApply(request))
 }
 
 func TestHookThatIsDeletedWhileRunningFails(t *testing.T) {
 	c := newCluster(t)
-	c.setJobResult("migrate", "Running")
-	c.onWait = func(string) { c.delete("Job default/migrate") }
+	c.SetJobResult("migrate", "Running")
+	c.onWait = func(string) { c.Delete("Job default/migrate") }
 	requirePermanent(t, c.apply(releaseOf(t, hookJob("migrate", "pre-install", ""))), problem.Failed,
 		"deleted before its result")
 }
@@ -73,8 +73,8 @@ func TestHookGetsItsTTLOnlyAfterItsResultIsStored(t *testing.T) {
 	c := newCluster(t)
 	request := releaseOf(t,
 		object("batch/v1", "Job", "migrate", "helm.sh/hook: pre-install", "spec: {ttlSecondsAfterFinished: 0}"))
-	require.Equal(t, []string{"create Job default/migrate", "update Job default/migrate"}, c.mustApply(request))
-	require.Nil(t, c.get("Job default/migrate"))
+	require.Equal(t, []string{"create Job default/migrate", "patch Job default/migrate"}, c.mustApply(request))
+	require.Nil(t, c.Get("Job default/migrate"))
 }
 
 func TestHookDoesNotReplaceAnObjectThatNoHookCreated(t *testing.T) {

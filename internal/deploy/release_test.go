@@ -34,8 +34,8 @@ func withValues(request Request, values string) Request {
 func (c *testCluster) installWithHelm(request Request) {
 	c.t.Helper()
 	c.mustApply(request)
-	c.delete("ConfigMap kube-system/eksflow." + inventory.IDOf(request.AnyItem))
-	c.edit("helm", "Secret default/sh.helm.release.v1."+request.Release.Name+".v1", func(secret *kube.Object) {
+	c.Delete("ConfigMap kube-system/eksflow." + inventory.IDOf(request.AnyItem))
+	c.Edit("helm", "Secret default/sh.helm.release.v1."+request.Release.Name+".v1", func(secret *kube.Object) {
 		labels := secret.GetLabels()
 		maps.DeleteFunc(labels, func(key, _ string) bool { return strings.HasPrefix(key, "eksflow.io/") })
 		secret.SetLabels(labels)
@@ -84,7 +84,7 @@ func TestUpgradeDoesNotDeleteAClaimWithoutApproval(t *testing.T) {
 
 	planned.Deletes = nil
 	requirePermanent(t, c.applyPlanned(request, planned), problem.Refused, "PersistentVolumeClaim default/db")
-	require.NotNil(t, c.get("PersistentVolumeClaim default/db"))
+	require.NotNil(t, c.Get("PersistentVolumeClaim default/db"))
 	require.Equal(t, []string{"deployed", "failed"}, c.revisions())
 }
 
@@ -94,12 +94,12 @@ func TestDriftIsRepairedWithoutANewRevision(t *testing.T) {
 	c.mustApply(request)
 	c.setData("kubectl-edit", "ConfigMap default/a", "edited", "manual")
 	c.setData("operator", "ConfigMap default/a", "controlled", "operator")
-	c.delete("ConfigMap default/deleted")
+	c.Delete("ConfigMap default/deleted")
 
 	planned := c.plan(request)
 	require.Equal(t, "Repair release default/web", planned.Change.Title)
 	require.Equal(t, []string{"field-owner"}, checksOf(planned.Findings))
-	require.ElementsMatch(t, []string{"update ConfigMap default/a", "create ConfigMap default/deleted"},
+	require.ElementsMatch(t, []string{"patch ConfigMap default/a", "create ConfigMap default/deleted"},
 		c.mustApply(request))
 	require.Equal(t, map[string]string{"edited": "chart", "controlled": "operator"}, c.data("ConfigMap default/a"))
 	require.Equal(t, []string{"deployed"}, c.revisions())
@@ -115,20 +115,18 @@ func TestFieldThatAPatchRemovedIsNotDrift(t *testing.T) {
 
 func TestRetriesWhileAWebhookIsDownAddNoRevision(t *testing.T) {
 	c := newCluster(t)
-	c.locked(func(api *fakeAPI) {
-		api.admit = func(object *kube.Object) error {
-			if object.GetName() == "a" {
-				return apierrors.NewInternalError(errors.New("failed calling webhook"))
-			}
-			return nil
+	c.Admit(func(object *kube.Object) error {
+		if object.GetName() == "a" {
+			return apierrors.NewInternalError(errors.New("failed calling webhook"))
 		}
+		return nil
 	})
 	request := releaseOf(t, configMap("a", ""))
 	for range 2 {
 		require.ErrorContains(t, c.apply(request), "failed calling webhook")
 	}
 	require.Equal(t, []string{"pending-install"}, c.revisions())
-	c.locked(func(api *fakeAPI) { api.admit = nil })
+	c.Admit(nil)
 	c.mustApply(request)
 	require.Equal(t, []string{"deployed"}, c.revisions())
 }
@@ -162,9 +160,9 @@ func TestAdoptionDropsStoredValuesOnlyIfTheFileSaysSo(t *testing.T) {
 func TestAnotherHelmClientIsAwaited(t *testing.T) {
 	c := newCluster(t)
 	request := releaseOf(t, configMap("a", ""), hookJob("migrate", "pre-install", ""))
-	c.setJobResult("migrate", "Running")
+	c.SetJobResult("migrate", "Running")
 	requireWaiting(t, c.apply(request))
-	c.edit("helm", "Secret default/sh.helm.release.v1.web.v1", func(secret *kube.Object) {
+	c.Edit("helm", "Secret default/sh.helm.release.v1.web.v1", func(secret *kube.Object) {
 		unstructured.RemoveNestedField(secret.Object, "metadata", "labels", "eksflow.io/revision")
 	})
 	requireWaiting(t, c.apply(request), "another Helm client", "pending-install")
@@ -217,7 +215,7 @@ func TestChartCRDsFollowThePolicy(t *testing.T) {
 	require.Equal(t, []string{"crd-policy"}, checksOf(c.plan(request).Findings))
 	require.Empty(t, c.mustApply(request))
 	request.Release.CRDs = api.UpdateCRDs
-	require.Equal(t, []string{"update " + crd}, c.mustApply(request))
+	require.Equal(t, []string{"patch " + crd}, c.mustApply(request))
 	require.Equal(t, []string{"delete Widget default/w"}, c.mustRemove(request))
 }
 

@@ -67,7 +67,7 @@ func TestNamespaceThatGainedDataSinceThePlanIsNotDeleted(t *testing.T) {
 	request := manifestOf("base", namespace("shop"))
 	c.mustApply(request)
 	approved := c.planRemoval("manifest.base")
-	c.create("kubectl", claim("shop/db", "gp3"))
+	c.Create("kubectl", claim("shop/db", "gp3"))
 	_, err := c.removePlanned(plan.ItemRemoval{ID: "manifest.base"}, approved)
 	requirePermanent(t, err, problem.Refused, "PersistentVolumeClaim shop/db")
 	require.Empty(t, c.takeWrites())
@@ -81,18 +81,18 @@ func TestRemovalWaitsForAStageAndNamesTheFinalizer(t *testing.T) {
 	c.setFinalizers("Widget default/w", "example.com/cleanup")
 	_, err := c.remove(request)
 	requireWaiting(t, err, "Widget default/w", "example.com/cleanup")
-	require.NotNil(t, c.get("ConfigMap default/controller"))
+	require.NotNil(t, c.Get("ConfigMap default/controller"))
 
 	c.stripAfter = time.Nanosecond
 	c.onWait = func(string) {}
-	require.Equal(t, []string{"update Widget default/w", "delete ConfigMap default/controller"}, c.mustRemove(request))
+	require.Equal(t, []string{"patch Widget default/w", "delete ConfigMap default/controller"}, c.mustRemove(request))
 }
 
 func TestWaitForADeletedNamespaceNamesItsConditionsAndFinalizers(t *testing.T) {
 	c := newCluster(t)
 	request := manifestOf("base", namespace("shop"))
 	c.mustApply(request)
-	c.create("kubectl", configMap("shop/stuck", ""))
+	c.Create("kubectl", configMap("shop/stuck", ""))
 	c.setFinalizers("ConfigMap shop/stuck", "example.com/content")
 	c.setFinalizers("Namespace shop", "example.com/namespace")
 	_, err := c.remove(request)
@@ -103,9 +103,9 @@ func TestWaitForAnEmptyNamespaceNamesItsContents(t *testing.T) {
 	c := newCluster(t)
 	c.mustApply(manifestOf("base", namespace("shop")))
 	approved := c.planRemoval("manifest.base")
-	c.create("kubectl", configMap("shop/leaving", ""))
+	c.Create("kubectl", configMap("shop/leaving", ""))
 	c.setFinalizers("ConfigMap shop/leaving", "example.com/cleanup")
-	c.delete("ConfigMap shop/leaving")
+	c.Delete("ConfigMap shop/leaving")
 	_, err := c.removePlanned(plan.ItemRemoval{ID: "manifest.base"}, approved)
 	requireWaiting(t, err, "Namespace shop to be empty", "ConfigMap shop/leaving")
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/guard/fence"
@@ -123,4 +125,18 @@ func TestKindThatDiscoveryLacksIsAbsentOnlyIfNoCRDServesIt(t *testing.T) {
 	found, err = client.Get(t.Context(), ref)
 	require.NoError(t, err)
 	require.NotNil(t, found)
+}
+
+func TestServerMustHaveACertificateFromTheClustersCA(t *testing.T) {
+	t.Parallel()
+	cluster := kubetest.New(t)
+	server := httptest.NewTLSServer(cluster)
+	defer server.Close()
+	cluster.URL = server.URL
+	require.NoError(t, connect(t, cluster, guard.Approval{}).CheckAccess(t.Context()))
+
+	another, _, err := cert.GenerateSelfSignedCertKey("another", nil, nil)
+	require.NoError(t, err)
+	cluster.CA = another
+	require.ErrorContains(t, connect(t, cluster, guard.Approval{}).CheckAccess(t.Context()), "unknown authority")
 }

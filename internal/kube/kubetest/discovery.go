@@ -1,12 +1,16 @@
 package kubetest
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 )
 
 // resource is a served kind.
@@ -47,36 +51,75 @@ func builtInResources() (resources []resource) {
 	return resources
 }
 
-// discoveryDocuments returns the reply to each discovery request, by its path.
-func (s *Server) discoveryDocuments() map[string]any {
-	groups := &metav1.APIGroupList{}
-	documents := map[string]any{"/api": &metav1.APIVersions{Versions: []string{"v1"}}, "/apis": groups}
-	for _, r := range s.resources {
-		list, seen := documents[r.prefix()].(*metav1.APIResourceList)
-		if !seen {
-			list = &metav1.APIResourceList{GroupVersion: r.GroupVersion().String()}
-			documents[r.prefix()] = list
+// servedResources returns the built-in and added kinds and, on a server with controllers, each CRD's first version.
+func (s *Server) servedResources() []resource {
+	served := slices.Clip(s.resources)
+	for _, crd := range s.objects {
+		if !s.hasControllers || crd.GetKind() != crdKind {
+			continue
 		}
-		if !seen && r.Group != "" {
-			version := metav1.GroupVersionForDiscovery{GroupVersion: list.GroupVersion, Version: r.Version}
-			group := metav1.APIGroup{
-				Name: r.Group, Versions: []metav1.GroupVersionForDiscovery{version}, PreferredVersion: version,
-			}
-			groups.Groups = append(groups.Groups, group)
-			documents["/apis/"+r.Group] = group
+		spec := func(path ...string) string {
+			value, _, _ := unstructured.NestedString(crd.Object, append([]string{"spec"}, path...)...)
+			return value
 		}
-		list.APIResources = append(list.APIResources,
-			metav1.APIResource{
-				Name: r.plural, Kind: r.Kind, Namespaced: r.namespaced, Verbs: []string{"get", "list", "delete"},
-			},
-			metav1.APIResource{Name: r.plural + "/status", Kind: r.Kind, Namespaced: r.namespaced})
-		if slices.Contains([]string{"Deployment", "ReplicaSet", "StatefulSet"}, r.Kind) {
-			list.APIResources = append(list.APIResources, metav1.APIResource{
-				Name: r.plural + "/scale", Kind: "Scale", Namespaced: true,
-			})
+		versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
+		first, _ := versions[0].(map[string]any)
+		groupVersion := schema.GroupVersion{Group: spec("group"), Version: fmt.Sprint(first["name"])}
+		served = append(served, resource{
+			GroupVersionKind: groupVersion.WithKind(spec("names", "kind")),
+			plural:           spec("names", "plural"), namespaced: spec("scope") == "Namespaced",
+		})
+	}
+	return served
+}
+
+// discover returns the reply to a discovery request, or nil if the path is unknown. Discovery is aggregated, as on
+// EKS, so a client needs only two requests.
+func (s *Server) discover(path string) any {
+	if path == "/version" {
+		return version.Info{Major: "1", Minor: "34", GitVersion: "v1.34.0"}
+	}
+	list := &apidiscoveryv2.APIGroupDiscoveryList{}
+	for _, r := range s.servedResources() {
+		switch {
+		case path == "/apis/"+r.Group:
+			return metav1.APIGroup{Name: r.Group}
+		case strings.HasPrefix(r.prefix(), path+"/"):
+			addToDiscovery(list, r)
 		}
 	}
-	return documents
+	if len(list.Items) == 0 {
+		return nil
+	}
+	return list
+}
+
+// addToDiscovery adds a resource to its group, which has one version.
+func addToDiscovery(list *apidiscoveryv2.APIGroupDiscoveryList, r resource) {
+	i := slices.IndexFunc(list.Items, func(g apidiscoveryv2.APIGroupDiscovery) bool { return g.Name == r.Group })
+	if i < 0 {
+		i = len(list.Items)
+		list.Items = append(list.Items, apidiscoveryv2.APIGroupDiscovery{
+			ObjectMeta: metav1.ObjectMeta{Name: r.Group},
+			Versions:   []apidiscoveryv2.APIVersionDiscovery{{Version: r.Version}},
+		})
+	}
+	kind := metav1.GroupVersionKind(r.GroupVersionKind)
+	entry := apidiscoveryv2.APIResourceDiscovery{
+		Resource: r.plural, ResponseKind: &kind, Scope: apidiscoveryv2.ScopeCluster,
+		Verbs:        []string{"get", "list", "delete"},
+		Subresources: []apidiscoveryv2.APISubresourceDiscovery{{Subresource: "status", ResponseKind: &kind}},
+	}
+	if r.namespaced {
+		entry.Scope = apidiscoveryv2.ScopeNamespace
+	}
+	if slices.Contains([]string{"Deployment", "ReplicaSet", "StatefulSet"}, r.Kind) {
+		entry.Subresources = append(entry.Subresources, apidiscoveryv2.APISubresourceDiscovery{
+			Subresource: "scale", ResponseKind: &metav1.GroupVersionKind{Kind: "Scale"},
+		})
+	}
+	served := &list.Items[i].Versions[0]
+	served.Resources = append(served.Resources, entry)
 }
 
 // prefix returns the path of the resource's API version.

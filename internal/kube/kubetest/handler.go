@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,7 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
@@ -39,13 +39,19 @@ type request struct {
 	body []byte
 }
 
+func (r request) isApply() bool { return r.contentType == string(types.ApplyPatchType) }
+
 func (r request) groupResource() schema.GroupResource {
 	return schema.GroupResource{Group: r.Group, Resource: r.plural}
 }
 
-func (s *Server) serveHTTP(w http.ResponseWriter, req *http.Request) {
-	w.Header().Set("Content-Type", "application/json")
+// ServeHTTP answers a request to the Kubernetes API.
+func (s *Server) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	reply, err := s.handle(req)
+	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+	if _, ok := reply.(*apidiscoveryv2.APIGroupDiscoveryList); ok {
+		w.Header().Set("Content-Type", discovery.AcceptV2)
+	}
 	if err != nil {
 		failure, ok := errors.AsType[*apierrors.StatusError](err)
 		if !ok {
@@ -76,16 +82,15 @@ func (s *Server) handle(req *http.Request) (any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if path := resourcePath.FindStringSubmatch(req.URL.Path); path != nil {
-		i := slices.IndexFunc(s.resources, func(r resource) bool {
-			return r.prefix() == path[1] && r.plural == path[3]
-		})
+		served := s.servedResources()
+		i := slices.IndexFunc(served, func(r resource) bool { return r.plural == path[3] && r.prefix() == path[1] })
 		if i >= 0 {
 			return s.handleResource(req.Method, request{
-				resource: s.resources[i], namespace: path[2], name: path[4], subresource: path[5],
+				resource: served[i], namespace: path[2], name: path[4], subresource: path[5],
 				query: req.URL.Query(), contentType: req.Header.Get("Content-Type"), body: body,
 			})
 		}
-	} else if document, ok := s.discoveryDocuments()[req.URL.Path]; ok {
+	} else if document := s.discover(req.URL.Path); document != nil {
 		return document, nil
 	}
 	return nil, apierrors.NewNotFound(schema.GroupResource{}, req.URL.Path)
@@ -109,8 +114,8 @@ func (s *Server) handleResource(method string, r request) (any, error) {
 	switch {
 	case method == http.MethodGet && r.name == "":
 		return s.list(r)
-	case method == http.MethodPost && r.name == "", live == nil && r.contentType == string(types.ApplyPatchType):
-		return s.write("create", r, r.body)
+	case method == http.MethodPost && r.name == "", live == nil && r.isApply():
+		return s.write("create", r, nil, r.body)
 	case live == nil:
 		return nil, apierrors.NewNotFound(r.groupResource(), r.name)
 	case r.subresource == "scale":
@@ -130,13 +135,15 @@ func (s *Server) handleResource(method string, r request) (any, error) {
 		}
 		return s.delete("delete", r, live, &options)
 	case method == http.MethodPut:
-		return s.write("update", r, r.body)
+		return s.write("update", r, live, r.body)
+	case r.isApply() && s.hasControllers:
+		return s.write("patch", r, live, r.body)
 	case method == http.MethodPatch:
 		patched, err := applyPatch(r, live)
 		if err != nil {
 			return nil, err
 		}
-		return s.write("patch", r, patched)
+		return s.write("patch", r, live, patched)
 	}
 	return live, nil
 }
@@ -165,62 +172,4 @@ func (s *Server) list(r request) (any, error) {
 		}
 	}
 	return list, nil
-}
-
-func applyPatch(r request, live *object) ([]byte, error) {
-	before, err := live.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	if r.contentType != string(types.StrategicMergePatchType) {
-		return jsonpatch.MergePatch(before, r.body)
-	}
-	typed, err := scheme.Scheme.New(r.GroupVersionKind)
-	if err != nil {
-		return nil, err
-	}
-	return strategicpatch.StrategicMergePatch(before, r.body, typed)
-}
-
-// write stores a new version of an object. Stored objects are never changed in place, so replies may share them.
-func (s *Server) write(verb string, r request, body []byte) (any, error) {
-	written := &object{}
-	if err := written.UnmarshalJSON(body); err != nil {
-		return nil, err
-	}
-	written.SetNamespace(r.namespace)
-	live := s.objects[nameOf(written)]
-	switch {
-	case live == nil:
-		written.SetUID(types.UID(written.GetName()))
-	case verb == "create":
-		return nil, apierrors.NewAlreadyExists(r.groupResource(), written.GetName())
-	case written.GetResourceVersion() != live.GetResourceVersion(), written.GetUID() != live.GetUID():
-		return nil, apierrors.NewConflict(r.groupResource(), r.name, errors.New("the object has been modified"))
-	}
-	if !r.query.Has("dryRun") {
-		s.commit(verb, written)
-	}
-	return written, nil
-}
-
-func (s *Server) delete(verb string, r request, live *object, options *metav1.DeleteOptions) (any, error) {
-	if options != nil && options.Preconditions != nil && options.Preconditions.UID != nil &&
-		*options.Preconditions.UID != live.GetUID() {
-		return nil, apierrors.NewConflict(r.groupResource(), r.name,
-			errors.New("the UID in the precondition does not match"))
-	}
-	deleted := live.DeepCopy()
-	deleted.SetDeletionTimestamp(new(metav1.Now()))
-	s.commit(verb, deleted)
-	return deleted, nil
-}
-
-// commit stores a client's write. A deleted object goes once it has no finalizers.
-func (s *Server) commit(verb string, written *object) {
-	s.writes = append(s.writes, verb+" "+nameOf(written))
-	s.store(written)
-	if written.GetDeletionTimestamp() != nil && len(written.GetFinalizers()) == 0 {
-		delete(s.objects, nameOf(written))
-	}
 }

@@ -1,8 +1,9 @@
 // Package kubetest is an in-memory Kubernetes API server for unit tests. Unlike client-go's fake clients, it is reached
 // over HTTP, so that tests also run the transports that check the fence and the delete guard.
 //
-// It has discovery, selectors, preconditions, finalizers, evictions and dry runs. It has no controllers, garbage
-// collector, admission or field management, and treats server-side apply as a merge patch that may create.
+// It has discovery, selectors, preconditions, finalizers, evictions and dry runs, and no garbage collector. A server
+// from New changes nothing by itself, so a test can set up any state. One from NewWithControllers behaves more like a
+// cluster, for tests that install and remove things.
 package kubetest
 
 import (
@@ -20,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
@@ -30,7 +32,7 @@ type object = unstructured.Unstructured
 // Server is a fake cluster. Its methods name an object as "Kind name" or "Kind namespace/name".
 type Server struct {
 	URL string
-	// CA is the server's certificate, in PEM.
+	// CA is a certificate in PEM, for clients that require one. The server uses plain HTTP, which is much faster.
 	CA []byte
 
 	t         testing.TB
@@ -40,19 +42,45 @@ type Server struct {
 	version   int
 	writes    []string
 	intercept func(*http.Request) *apierrors.StatusError
+	admit     func(*object) error
+
+	hasControllers bool
+	// jobResults has the condition that each new Job of a name gets.
+	jobResults map[string]string
 }
 
-// New starts a server that has the given objects, and stops it when the test ends.
+var unusedCA = sync.OnceValue(func() []byte {
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+})
+
+// New starts a server that has the given objects, and stops it when the test ends. It treats server-side apply as a
+// merge patch that may create.
 func New(t testing.TB, manifests ...string) *Server {
-	s := &Server{t: t, resources: builtInResources(), objects: map[string]*object{}}
-	server := httptest.NewUnstartedServer(http.HandlerFunc(s.serveHTTP))
-	server.EnableHTTP2 = true
-	server.StartTLS()
-	t.Cleanup(server.Close)
-	s.URL = server.URL
-	s.CA = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	s := &Server{CA: unusedCA(), t: t, resources: builtInResources(), objects: map[string]*object{}}
 	s.Add(manifests...)
+	s.start()
 	return s
+}
+
+// NewWithControllers starts a server that has only the Namespaces default and kube-system. Unlike New's, it tracks
+// field ownership, rejects changes to immutable fields and creates in a missing or terminating Namespace, serves the
+// kinds of its CRDs, empties deleted Namespaces, binds claims, and finishes each Job as soon as it is created.
+func NewWithControllers(t testing.TB) *Server {
+	s := &Server{
+		CA: unusedCA(), t: t, resources: builtInResources(), objects: map[string]*object{},
+		hasControllers: true, jobResults: map[string]string{},
+	}
+	s.Add("{kind: Namespace, metadata: {name: default}}", "{kind: Namespace, metadata: {name: kube-system}}")
+	s.start()
+	return s
+}
+
+func (s *Server) start() {
+	server := httptest.NewServer(s)
+	s.t.Cleanup(server.Close)
+	s.URL = server.URL
 }
 
 // Parse decodes an object from YAML.
@@ -100,6 +128,40 @@ func (s *Server) Patch(name, patch string) {
 	after, err := jsonpatch.MergePatch(before, body)
 	require.NoError(s.t, err)
 	s.store(Parse(s.t, string(after)))
+}
+
+// Create stores objects given in YAML, whose fields a manager then owns.
+func (s *Server) Create(manager string, manifests ...string) {
+	s.t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, manifest := range manifests {
+		created, err := trackUpdate(nil, Parse(s.t, manifest), manager)
+		require.NoError(s.t, err)
+		s.save(created)
+	}
+}
+
+// Edit changes an object as a field manager would. The function must not call the Server's methods.
+func (s *Server) Edit(manager, name string, change func(*unstructured.Unstructured)) {
+	s.t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	require.Contains(s.t, s.objects, name)
+	changed := s.objects[name].DeepCopy()
+	change(changed)
+	changed, err := trackUpdate(s.objects[name], changed, manager)
+	require.NoError(s.t, err)
+	s.save(changed)
+}
+
+// Delete deletes an object as another client would, so it stays for as long as it has finalizers.
+func (s *Server) Delete(name string) {
+	s.t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	require.Contains(s.t, s.objects, name)
+	s.save(markDeleted(s.objects[name]))
 }
 
 // Remove deletes objects at once, whatever their finalizers.
@@ -151,6 +213,14 @@ func (s *Server) Intercept(intercept func(*http.Request) *apierrors.StatusError)
 	s.intercept = intercept
 }
 
+// Admit calls a function with the object of each create, update and patch, which fails with the error that it returns,
+// if any. A new object has no UID yet. The function must not call the Server's methods. Nil removes it.
+func (s *Server) Admit(admit func(*unstructured.Unstructured) error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.admit = admit
+}
+
 // Fail makes every request with a method and a path fail. It replaces any earlier Fail or Intercept.
 func (s *Server) Fail(method, path string, err *apierrors.StatusError) {
 	s.Intercept(func(req *http.Request) *apierrors.StatusError {
@@ -161,6 +231,31 @@ func (s *Server) Fail(method, path string, err *apierrors.StatusError) {
 	})
 }
 
+// save stores an object and lets the controllers react. A deleted object goes once nothing holds it.
+func (s *Server) save(saved *object) {
+	if s.hasControllers && s.objects[nameOf(saved)] == nil {
+		s.initialize(saved)
+	}
+	s.store(saved)
+	switch {
+	case s.hasControllers:
+		s.reconcile()
+	case isFinalized(saved):
+		delete(s.objects, nameOf(saved))
+	}
+}
+
+func markDeleted(live *object) *object {
+	deleted := live.DeepCopy()
+	deleted.SetDeletionTimestamp(new(metav1.Now()))
+	return deleted
+}
+
+func isFinalized(o *object) bool {
+	return o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) == 0
+}
+
+// store stores a new version of an object. Stored objects are never changed in place, so replies may share them.
 func (s *Server) store(stored *object) {
 	s.version++
 	stored.SetResourceVersion(strconv.Itoa(s.version))
