@@ -56,6 +56,7 @@ func prefixWithObject(ref api.ObjectRef, fields []api.Field) []api.Field {
 // they are written in the file, with references unresolved, because a stored or resolved value may be a secret.
 func (d Deployer) diffValues(stored, resolved, written helm.Values) []api.Field {
 	side := func(values helm.Values, source redact.Source) plan.DiffSide {
+		// As a JSON tree, equal numbers have the same Go type. The merge turns nil into an empty map.
 		return plan.DiffSide{Value: spec.Reshape[any](helm.MergeValues(nil, values)), Source: source}
 	}
 	shown := map[string]string{}

@@ -16,7 +16,7 @@ func (m *manifestItem) apply(ctx context.Context, old inventory.Record, saveReco
 	}
 	for _, o := range m.objects {
 		if o.unknownKind != nil {
-			return classifyError(o.ref, o.unknownKind)
+			return kube.ClassifyWrite(o.ref, o.unknownKind)
 		}
 	}
 	record, err := m.buildRecord(old)
@@ -50,7 +50,7 @@ func (m *manifestItem) apply(ctx context.Context, old inventory.Record, saveReco
 		}
 		err := m.Poll(func() error {
 			err := m.applyObject(ctx, o.ref, desired)
-			return classifyError(o.ref, m.explainTerminatingNamespace(ctx, o.ref, err))
+			return kube.ClassifyWrite(o.ref, m.Kube.ExplainTerminatingNamespace(ctx, o.ref, err))
 		})
 		if err != nil {
 			return err

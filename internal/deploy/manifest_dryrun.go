@@ -46,7 +46,7 @@ func (m *manifestItem) dryRunObject(
 	result.toApply = m.prepareForApply(ref, desired, created)
 	if result.live == nil || result.live.GetDeletionTimestamp() == nil {
 		m.dryRunApply(ctx, &result)
-		if result.live == nil || !m.Recreate || !isImmutable(result.dryRunErr) || ref.Kind == crdKind {
+		if result.live == nil || !m.Recreate || !kube.IsImmutable(result.dryRunErr) || ref.Kind == crdKind {
 			return result, nil
 		}
 	}

@@ -3,6 +3,7 @@ package deploy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -109,14 +110,13 @@ func (m *manifestItem) waitForJobs(
 			var reason string
 			var failure error
 			if record.SucceededJobs[o.ref.Key()] == "" && shouldWait(m.Wait) {
-				reason, failure = kube.CheckJob(o.ref, live)
+				reason, failure = m.Kube.CheckJob(ctx, o.ref, live)
+			}
+			if _, jobFailed := errors.AsType[*problem.Error](failure); failure != nil && !jobFailed {
+				return failure // The Job may still be running, so it keeps its extended TTL.
 			}
 			if reason != "" {
-				cause, err := m.Kube.WhyUnfinished(ctx, live)
-				if err != nil {
-					return err
-				}
-				running = append(running, fmt.Sprintf("%s to finish (%s)", o.ref, cause))
+				running = append(running, fmt.Sprintf("%s to finish (%s)", o.ref, reason))
 				continue
 			}
 			if failure == nil {
@@ -145,7 +145,7 @@ func (m *manifestItem) restoreJobTTL(ctx context.Context, o *manifestObject, liv
 	job := m.prepareForApply(o.ref, o.desired, live.GetAnnotations()[createdAnnotation] != "")
 	job.SetUID(live.GetUID()) // If the Job is gone by now, this is a conflict and not a second run.
 	if _, err := m.Kube.Apply(ctx, o.ref, job, kube.WriteOptions{Force: true}); !apierrors.IsConflict(err) {
-		return classifyError(o.ref, err)
+		return kube.ClassifyWrite(o.ref, err)
 	}
 	return nil
 }

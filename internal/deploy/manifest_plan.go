@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksflow/eksflow/internal/deploy/inventory"
 	"github.com/eksflow/eksflow/internal/kube"
@@ -44,7 +42,7 @@ func (m *manifestItem) buildPlan(ctx context.Context, b *planBuilder, old invent
 			err = m.planObject(ctx, b, o)
 		}
 		if err != nil {
-			return old, m.explainTerminatingNamespace(ctx, o.ref, err)
+			return old, m.Kube.ExplainTerminatingNamespace(ctx, o.ref, err)
 		}
 	}
 	b.Dropped, err = m.filterOwned(ctx, record.Dropped)
@@ -109,8 +107,6 @@ func (m *manifestItem) planReplacement(
 	return err
 }
 
-var unknownFieldMessage = regexp.MustCompile(`field not declared in schema|unknown field`)
-
 // reportDryRunError adds a finding for a dry run's error. It returns the error instead if the object is not at fault.
 func (m *manifestItem) reportDryRunError(b *planBuilder, o *manifestObject, result dryRunResult) error {
 	_, ownKind := m.definedKinds[kube.KindOf(o.ref)]
@@ -119,22 +115,22 @@ func (m *manifestItem) reportDryRunError(b *planBuilder, o *manifestObject, resu
 	updates := result.live != nil && !result.recreate
 	switch {
 	case dryRunErr == nil, apierrors.IsNotFound(dryRunErr), errors.Is(dryRunErr, kube.ErrUnknownKind):
-	case apierrors.HasStatusCause(dryRunErr, metav1.CauseTypeFieldManagerConflict):
+	case kube.IsFieldConflict(dryRunErr):
 		b.addBlocker("field-conflict", name,
 			"take the field out of the manifest, or take it over with forceConflicts: true", dryRunErr)
-	case updates && isImmutable(dryRunErr):
+	case updates && kube.IsImmutable(dryRunErr):
 		b.addBlocker("immutable-field", name,
 			"put the old value back, or have the object deleted and created with recreate: true", dryRunErr)
 	case kube.IsWebhookDown(dryRunErr):
 		b.addWarning("server-dry-run", name, "bring the webhook's backend up; the run will wait for it", dryRunErr)
 	case !kube.IsRejected(dryRunErr):
 		return dryRunErr
-	case result.recreate && !isMissingDependency(dryRunErr):
+	case result.recreate && !kube.IsMissingDependency(dryRunErr):
 		b.addBlocker("server-dry-run", name,
 			"correct the object; the live one is not deleted until its replacement is valid", dryRunErr)
-	case ownKind, !updates && apierrors.IsForbidden(dryRunErr) && !kube.IsAdmissionDenied(dryRunErr):
+	case ownKind, !updates && kube.MayBeMissingDependency(dryRunErr):
 		// The object may only be missing something that this same manifest creates.
-	case !kube.IsCustom(o.ref) && unknownFieldMessage.MatchString(dryRunErr.Error()):
+	case !kube.IsCustom(o.ref) && kube.IsUnknownField(dryRunErr):
 		b.addVersionBlocker("server-dry-run", name, "correct the object", dryRunErr)
 	default:
 		b.addConditionalBlocker("server-dry-run", name, "correct the object", dryRunErr)

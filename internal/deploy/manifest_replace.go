@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -20,7 +18,7 @@ import (
 // ignores conflicts with the ports and the quota that the live object uses until then.
 func (m *manifestItem) validateReplacement(ctx context.Context, result dryRunResult) error {
 	dryRunErr := m.Kube.DryRunCreate(ctx, result.ref, withoutAddressesOf(result.live, result.toApply))
-	if apierrors.IsForbidden(dryRunErr) && strings.Contains(dryRunErr.Error(), "exceeded quota") {
+	if kube.IsQuotaExceeded(dryRunErr) {
 		// If a copy of the live object gets the same error, the new one needs no more quota than it frees.
 		again := m.Kube.DryRunCreate(ctx, result.ref,
 			withoutAddressesOf(result.live, m.prepareForApply(result.ref, result.live, true)))

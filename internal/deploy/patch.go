@@ -261,11 +261,11 @@ func (d Deployer) patchIfChanged(
 ) (bool, error) {
 	after, err := d.dryRunPatch(ctx, ref, live, kind, body)
 	if err != nil || len(diffObject(ref, live, after)) == 0 {
-		return false, classifyError(ref, err)
+		return false, kube.ClassifyWrite(ref, err)
 	}
 	if err := d.checkUpdateDeletions(ctx, live, after); err != nil {
 		return false, err
 	}
 	_, err = d.Kube.Patch(ctx, ref, patchTypes[kind], body, kube.WriteOptions{Manager: patchManager})
-	return true, classifyError(ref, err)
+	return true, kube.ClassifyWrite(ref, err)
 }

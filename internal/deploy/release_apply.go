@@ -118,7 +118,7 @@ func (r *releaseItem) prepareRevision(ctx context.Context, work revisionWork) er
 		if !o.served && !r.definesKindOf(o.ref) {
 			// Whether the object is namespaced depends on its kind, so the attempt must start over.
 			r.Kube.ResetDiscovery()
-			return classifyError(o.ref, kube.ErrUnknownKind)
+			return kube.ClassifyWrite(o.ref, kube.ErrUnknownKind)
 		}
 		live, err := r.Kube.Get(ctx, o.ref)
 		if err == nil && live != nil {

@@ -76,7 +76,7 @@ func (r *releaseItem) compareCRD(ctx context.Context, crd *chartCRD) error {
 			crd.after = after
 		}
 	case r.CRDs == api.UpdateCRDs || !kube.IsRejected(err):
-		return classifyError(crd.ref, err)
+		return kube.ClassifyWrite(crd.ref, err)
 	}
 	return nil
 }
@@ -134,7 +134,7 @@ func (r *releaseItem) applyCRDs(ctx context.Context) error {
 			return err
 		}
 		if _, err := r.Kube.Apply(ctx, crd.ref, crd.object, kube.WriteOptions{Force: true}); err != nil {
-			return classifyError(crd.ref, err)
+			return kube.ClassifyWrite(crd.ref, err)
 		}
 		r.definedKinds = append(r.definedKinds, kube.DefinitionsIn(crd.object)...)
 	}

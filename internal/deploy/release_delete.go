@@ -62,7 +62,7 @@ func (r *release) deleteObject(ctx context.Context, live *kube.Object) error {
 		if apierrors.IsConflict(err) {
 			return nil // It is gone, and another object has its name.
 		}
-		return classifyError(ref, err)
+		return kube.ClassifyWrite(ref, err)
 	})
 }
 

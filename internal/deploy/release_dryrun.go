@@ -101,7 +101,7 @@ func (r *release) dryRunCreate(ctx context.Context, b *planBuilder, o releaseObj
 		object.SetNamespace(inDefault.Namespace)
 		// Only validation errors count: the default Namespace's policies and quotas may differ from the real one's.
 		_, dryRunErr = r.Kube.Create(ctx, inDefault, object, helmDryRun)
-		if !apierrors.IsInvalid(dryRunErr) && !apierrors.IsBadRequest(dryRunErr) || kube.IsAdmissionDenied(dryRunErr) {
+		if !kube.IsInvalidObject(dryRunErr) {
 			return nil
 		}
 	}
@@ -132,7 +132,7 @@ func (r *release) reportUnknownFields(b *planBuilder, o releaseObject, fields []
 func (r *release) reportDryRunError(b *planBuilder, o releaseObject, dryRunErr error, exists bool) error {
 	switch {
 	case dryRunErr == nil, apierrors.IsNotFound(dryRunErr):
-	case exists && isImmutable(dryRunErr):
+	case exists && kube.IsImmutable(dryRunErr):
 		b.addBlocker("immutable-field", r.describeObject(o),
 			"set the values to match the live object, or delete the object", dryRunErr)
 	case kube.IsWebhookDown(dryRunErr):
@@ -141,8 +141,9 @@ func (r *release) reportDryRunError(b *planBuilder, o releaseObject, dryRunErr e
 	case !kube.IsRejected(dryRunErr):
 		return dryRunErr
 	case r.changesCRDOf(o.ref):
-	case exists || !apierrors.IsForbidden(dryRunErr) || kube.IsAdmissionDenied(dryRunErr):
-		// Any other 403 may only mean that something which this same release creates is missing.
+	case !exists && kube.MayBeMissingDependency(dryRunErr):
+		// The object may only be missing something that this same release creates.
+	default:
 		b.addConditionalBlocker("server-dry-run", r.describeObject(o), "correct the chart or its values", dryRunErr)
 	}
 	return nil

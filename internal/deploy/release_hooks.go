@@ -164,7 +164,7 @@ func (r *release) restoreHookTTL(ctx context.Context, hook releaseHook) error {
 		}
 		_, err := r.Kube.MergePatch(ctx, o.ref, fmt.Appendf(nil, `{"spec":{%q:%d}}`, ttlField, seconds), helmWrite)
 		if kube.IgnoreNotFound(err) != nil {
-			return classifyError(o.ref, err)
+			return kube.ClassifyWrite(o.ref, err)
 		}
 	}
 	return nil
@@ -197,7 +197,7 @@ func (r *release) createHookAndWait(ctx context.Context, hook releaseHook, o rel
 			r.Kube.ResetDiscovery()
 		}
 		if err != nil || !o.isJobOrPod() {
-			return classifyError(o.ref, r.explainTerminatingNamespace(ctx, o.ref, err))
+			return kube.ClassifyWrite(o.ref, r.Kube.ExplainTerminatingNamespace(ctx, o.ref, err))
 		}
 		seen = true
 		switch kube.FinalPhase(live) {

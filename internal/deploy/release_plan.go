@@ -93,7 +93,7 @@ func (r *releaseItem) planRevision(ctx context.Context, b *planBuilder, revision
 	for _, o := range work.objects {
 		b.objects = append(b.objects, o.ref)
 		if err := r.planObject(ctx, b, o); err != nil {
-			return r.explainTerminatingNamespace(ctx, o.ref, err)
+			return r.Kube.ExplainTerminatingNamespace(ctx, o.ref, err)
 		}
 	}
 	for _, hook := range slices.Concat(work.preHooks, work.postHooks) {

@@ -102,7 +102,7 @@ func (r *release) writeObject(ctx context.Context, o releaseObject) error {
 		if errors.Is(err, kube.ErrUnknownKind) {
 			r.Kube.ResetDiscovery()
 		}
-		return classifyError(o.ref, r.explainTerminatingNamespace(ctx, o.ref, err))
+		return kube.ClassifyWrite(o.ref, r.Kube.ExplainTerminatingNamespace(ctx, o.ref, err))
 	})
 }
 

@@ -103,7 +103,7 @@ func (d Deployer) removeObjects(ctx context.Context, manifest string, refs []api
 					return nil, err
 				}
 				if err := d.Kube.Delete(ctx, ref, live); err != nil {
-					return nil, classifyError(ref, err)
+					return nil, kube.ClassifyWrite(ref, err)
 				}
 				deleted = append(deleted, ref)
 			}

@@ -16,30 +16,32 @@ import (
 // maxTokenAge is how long a token is reused, well short of the 15 minutes that EKS allows.
 const maxTokenAge = 10 * time.Minute
 
+const tokenKey = "token"
+
 // authTransport is the transport that adds a token to each request and checks the fence before each write.
 type authTransport struct {
 	// attempt is the activity attempt's context. It is stored because libraries send requests with their own.
 	attempt context.Context
 	sign    func(context.Context) (string, error)
-	next    http.RoundTripper
+	// tokens is not client-go's cached token source, which hides a failure to sign by reusing the expired token.
+	tokens *loadingCache[string]
+	next   http.RoundTripper
 
 	mu        sync.Mutex
-	token     string
-	signedAt  time.Time
 	lastError error
 }
 
-func (l *authTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := l.sendWithReauth(req)
+func (t *authTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.sendWithReauth(req)
 	switch {
 	case err != nil:
 		if req.Context().Err() == nil {
-			l.recordError(err)
+			t.recordError(err)
 		}
 	case isOutage(resp.StatusCode):
-		l.recordError(errors.New(resp.Status))
+		t.recordError(errors.New(resp.Status))
 	default:
-		resp.Body = errorRecordingBody{resp.Body, req.Context(), l}
+		resp.Body = errorRecordingBody{resp.Body, req.Context(), t}
 	}
 	return resp, err
 }
@@ -60,22 +62,22 @@ func (b errorRecordingBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (l *authTransport) recordError(err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.lastError = err
+func (t *authTransport) recordError(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lastError = err
 }
 
-func (l *authTransport) takeError() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	err := l.lastError
-	l.lastError = nil
+func (t *authTransport) takeError() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	err := t.lastError
+	t.lastError = nil
 	return err
 }
 
-func (l *authTransport) sendWithReauth(req *http.Request) (*http.Response, error) {
-	resp, token, err := l.send(req, "")
+func (t *authTransport) sendWithReauth(req *http.Request) (*http.Response, error) {
+	resp, err := t.send(req)
 	if err != nil || resp.StatusCode != http.StatusUnauthorized || req.Body != nil && req.GetBody == nil {
 		return resp, err
 	}
@@ -88,42 +90,27 @@ func (l *authTransport) sendWithReauth(req *http.Request) (*http.Response, error
 			return nil, err
 		}
 	}
-	resp, _, err = l.send(again, token)
-	return resp, err
+	t.tokens.forget(tokenKey)
+	return t.send(again)
 }
 
-func (l *authTransport) send(req *http.Request, rejectedToken string) (*http.Response, string, error) {
-	if err := l.attempt.Err(); err != nil {
-		return nil, "", err
+func (t *authTransport) send(req *http.Request) (*http.Response, error) {
+	if err := t.attempt.Err(); err != nil {
+		return nil, err
 	}
-	token, err := l.ensureToken(rejectedToken)
+	token, err := t.tokens.getOrLoad(tokenKey, func() (string, error) { return t.sign(t.attempt) })
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	if isWrite(req) {
-		if err := fence.Check(l.attempt); err != nil {
-			return nil, "", err
+		if err := fence.Check(t.attempt); err != nil {
+			return nil, err
 		}
 	}
 	req = req.Clone(req.Context())
 	req.Header.Set("Authorization", "Bearer "+token)
-	useragent.AppendStep(l.attempt, req.Header)
-	resp, err := l.next.RoundTrip(req)
-	return resp, token, err
-}
-
-func (l *authTransport) ensureToken(rejectedToken string) (string, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.token == rejectedToken || l.token == "" || time.Since(l.signedAt) > maxTokenAge {
-		token, err := l.sign(l.attempt)
-		if err != nil {
-			return "", err
-		}
-		l.token = token
-		l.signedAt = time.Now()
-	}
-	return l.token, nil
+	useragent.AppendStep(t.attempt, req.Header)
+	return t.next.RoundTrip(req)
 }
 
 func isWrite(req *http.Request) bool {

@@ -46,7 +46,7 @@ type Client struct {
 	config    *rest.Config
 	auth      *authTransport
 	transport *http.Transport
-	crds      crdNameCache
+	crdNames  *loadingCache[[]string]
 
 	// ownerIndexes caches an ownerIndex for each namespace. ownerIndexMu keeps two callers from building the same one.
 	ownerIndexes *cache.Expiring
@@ -70,7 +70,9 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 		ForceAttemptHTTP2:     true,
 		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second},
 	}
-	auth := &authTransport{attempt: ctx, sign: endpoint.Token, next: transport}
+	auth := &authTransport{
+		attempt: ctx, sign: endpoint.Token, tokens: newLoadingCache[string](maxTokenAge), next: transport,
+	}
 	guarded := &deleteGuard{attempt: ctx, next: auth}
 	config := &rest.Config{
 		Host: endpoint.URL,
@@ -92,7 +94,8 @@ func Connect(ctx context.Context, endpoint Endpoint) (*Client, error) {
 	kinds := memory.NewMemCacheClient(typed.Discovery())
 	guarded.client = &Client{
 		typed: typed, dynamic: untyped, discovery: kinds, mapper: restmapper.NewDeferredDiscoveryRESTMapper(kinds),
-		config: config, auth: auth, transport: transport, ownerIndexes: cache.NewExpiring(),
+		config: config, auth: auth, transport: transport,
+		crdNames: newLoadingCache[[]string](maxCRDNamesAge), ownerIndexes: cache.NewExpiring(),
 	}
 	return guarded.client, nil
 }

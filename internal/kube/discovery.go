@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,33 +17,23 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// crdNameCache caches the names of a cluster's CRDs until discovery is reset.
-type crdNameCache struct {
-	mu     sync.Mutex
-	listed bool
-	names  []string
-}
-
-func (n *crdNameCache) reset() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.listed = false
-}
+// The names of a cluster's CRDs are cached under one key, until discovery is reset or they expire.
+const (
+	crdNamesKey    = "names"
+	maxCRDNamesAge = time.Hour
+)
 
 func (c *Client) crdsOfGroup(ctx context.Context, group string) ([]string, error) {
-	c.crds.mu.Lock()
-	defer c.crds.mu.Unlock()
-	if !c.crds.listed {
-		c.crds.names = nil
-		err := c.EachMetadata(ctx, crdResource, "", func(crd *metav1.PartialObjectMetadata) {
-			c.crds.names = append(c.crds.names, crd.Name)
+	all, err := c.crdNames.getOrLoad(crdNamesKey, func() (names []string, err error) {
+		err = c.EachMetadata(ctx, crdResource, "", func(crd *metav1.PartialObjectMetadata) {
+			names = append(names, crd.Name)
 		})
-		if err != nil {
-			return nil, err
-		}
-		c.crds.listed = true
+		return names, err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return slices.DeleteFunc(slices.Clone(c.crds.names), func(name string) bool {
+	return slices.DeleteFunc(slices.Clone(all), func(name string) bool {
 		_, crdGroup, _ := strings.Cut(name, ".")
 		return crdGroup != group
 	}), nil
@@ -59,8 +49,7 @@ func (c *Client) hasCRD(ctx context.Context, kind schema.GroupKind) (bool, error
 		return false, err
 	}
 	for _, name := range names {
-		// The kind's plural is unknown, so read each CRD of the group, except those that discovery has for other
-		// kinds.
+		// The kind's plural is unknown, so read each CRD of the group, except those that discovery already has.
 		if _, err := c.mapper.KindFor(schema.ParseGroupResource(name).WithVersion("")); err == nil {
 			continue
 		}
@@ -112,7 +101,7 @@ func (c *Client) PluralOf(kind schema.GroupKind) (string, error) {
 // ResetDiscovery clears the cache of the kinds that the server has. Call it after CRDs change.
 func (c *Client) ResetDiscovery() {
 	c.mapper.Reset()
-	c.crds.reset()
+	c.crdNames.forget(crdNamesKey)
 }
 
 // ResolveNamespace sets a reference's namespace to fit its kind: its own or the fallback if it is

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // Caller says who called which cluster, so that Classify can explain a refused login.
@@ -86,6 +88,22 @@ func (c Caller) AccessFix() string {
 		target, cmp.Or(principal.Partition, "aws"))
 }
 
+// ClassifyWrite names the object in a write's error, and turns the error into a wait or a permanent failure where it
+// is one. Classify handles the rest, such as a refused login.
+func ClassifyWrite(ref api.ObjectRef, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, ErrUnknownKind):
+		return problem.Await("the cluster to serve %s in %s, for %s", ref.Kind, ref.APIVersion, ref)
+	case IsMissingDependency(err):
+		return problem.Await("a dependency of %s to exist: %v", ref, err)
+	case IsRejected(err):
+		return problem.New(problem.Rejected, "the Kubernetes API refused %s: %v. Fix that, then run again", ref, err)
+	}
+	return fmt.Errorf("%s: %w", ref, err)
+}
+
 // ErrUnknownKind means that the API server does not serve a kind, or not yet.
 var ErrUnknownKind = errors.New("the cluster does not serve this kind")
 
@@ -126,17 +144,65 @@ func IsAccessDenied(err error) bool {
 // IsRejected reports whether the API server will never accept the request as it is.
 func IsRejected(err error) bool {
 	switch {
-	case err == nil, IsWebhookDown(err), IsAccessDenied(err),
-		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+	case err == nil, IsWebhookDown(err), IsAccessDenied(err), isNamespaceTerminating(err):
 		return false
 	}
 	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) ||
-		IsAdmissionDenied(err) ||
 		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsUnsupportedMediaType(err) ||
-		apierrors.IsMethodNotSupported(err) ||
-		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) ||
+		apierrors.IsMethodNotSupported(err) || IsAdmissionDenied(err) || IsFieldConflict(err) ||
 		// Server-side apply reports an object that does not fit its schema as a 500.
 		strings.Contains(err.Error(), "failed to create typed patch object")
+}
+
+// The API server tells these causes apart only by their messages.
+var (
+	immutableMessage = regexp.MustCompile(
+		`immutable|may not change|cannot change|updates to statefulset spec|pod updates may not`)
+	unknownFieldMessage      = regexp.MustCompile(`field not declared in schema|unknown field`)
+	missingDependencyMessage = regexp.MustCompile(
+		`(serviceaccount|RuntimeClass) ".*" not found|no PriorityClass with name|status unknown for quota`)
+)
+
+// IsInvalidObject reports whether an object failed the API server's own validation, which is the same in every
+// Namespace, and not an admission webhook's or policy's.
+func IsInvalidObject(err error) bool {
+	return (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) && !IsAdmissionDenied(err)
+}
+
+// IsImmutable reports whether an update was rejected because it changes an immutable field.
+func IsImmutable(err error) bool {
+	return apierrors.IsInvalid(err) && immutableMessage.MatchString(err.Error())
+}
+
+// IsUnknownField reports whether an object was rejected for a field that its schema lacks.
+func IsUnknownField(err error) bool {
+	return err != nil && unknownFieldMessage.MatchString(err.Error())
+}
+
+// IsFieldConflict reports whether a server-side apply would change a field that another manager owns.
+func IsFieldConflict(err error) bool {
+	return apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
+}
+
+// IsQuotaExceeded reports whether a ResourceQuota has no room for an object.
+func IsQuotaExceeded(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
+}
+
+// IsMissingDependency reports whether a write was rejected only because another object does not exist yet.
+func IsMissingDependency(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && missingDependencyMessage.MatchString(err.Error())
+}
+
+// MayBeMissingDependency reports whether a rejected create might succeed once another object exists. That is so for
+// any 403 but a webhook's or policy's, since built-in admission plugins look up other objects.
+func MayBeMissingDependency(err error) bool {
+	return apierrors.IsForbidden(err) && !IsAdmissionDenied(err)
+}
+
+// isNamespaceTerminating reports whether a create was refused because the Namespace is being deleted.
+func isNamespaceTerminating(err error) bool {
+	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
 
 var errNotServed = errors.New("no version of the kind is served")

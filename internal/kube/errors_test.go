@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // errorClass returns a permanent error's kind, "not yet" or "transient".
@@ -93,4 +94,21 @@ func TestAccessFixNamesThePolicyInTheCallersPartition(t *testing.T) {
 		"--region us-gov-west-1 --cluster-name shop --principal-arn "+caller.Principal)
 	require.Contains(t, caller.AccessFix(), "--policy-arn arn:aws-us-gov:eks::aws:cluster-access-policy/")
 	require.Contains(t, Caller{Principal: "the worker's identity"}.AccessFix(), "--policy-arn arn:aws:eks::")
+}
+
+func TestWriteErrorsNameTheObjectAndWaitForWhatIsMissing(t *testing.T) {
+	t.Parallel()
+	pods := schema.GroupResource{Resource: "pods"}
+	ref := api.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: "shop", Name: "web"}
+	for err, class := range map[error]string{
+		ErrUnknownKind:                      "not yet",
+		apierrors.NewNotFound(pods, "shop"): "not yet",
+		apierrors.NewForbidden(pods, "web", errors.New(`serviceaccount "web" not found`)): "not yet",
+		apierrors.NewForbidden(pods, "web", errors.New("exceeded quota")):                 "Rejected",
+		errServer: "transient",
+	} {
+		require.Equal(t, class, errorClass(ClassifyWrite(ref, err)), err)
+		require.ErrorContains(t, ClassifyWrite(ref, err), "Pod shop/web")
+	}
+	require.NoError(t, ClassifyWrite(ref, nil))
 }

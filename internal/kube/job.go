@@ -143,22 +143,23 @@ func describePod(pod *corev1.Pod) string {
 		pod.Status.Message)
 }
 
-// CheckJob returns a reason to wait for a Job, which is empty once it has succeeded or if it is suspended. It returns
-// a permanent error if the Job has failed or is nil, meaning deleted.
-func CheckJob(ref api.ObjectRef, job *Object) (string, error) {
+// CheckJob returns what holds up a Job, which is empty once it has succeeded or if it is suspended. It returns a
+// permanent error if the Job has failed or is nil, meaning deleted.
+func (c *Client) CheckJob(ctx context.Context, ref api.ObjectRef, job *Object) (string, error) {
 	if job == nil {
 		return "", problem.New(problem.Failed,
 			"%s was deleted before its result was seen. Find out whether it did its work before you run again", ref)
 	}
-	for _, c := range conditionsOf(job) {
-		if c.kind == string(batchv1.JobFailed) && c.status == string(corev1.ConditionTrue) {
+	for _, condition := range conditionsOf(job) {
+		if condition.kind == string(batchv1.JobFailed) && condition.status == string(corev1.ConditionTrue) {
 			return "", problem.New(problem.Failed,
-				"%s failed: %s. Read its pods' logs, delete it if it is still there, and run again", ref, c.message)
+				"%s failed: %s. Read its pods' logs, delete it if it is still there, and run again",
+				ref, condition.message)
 		}
 	}
 	suspended, _, _ := unstructured.NestedBool(job.Object, "spec", "suspend")
 	if suspended || isConditionTrue(job, string(batchv1.JobComplete)) {
 		return "", nil
 	}
-	return "it has not finished", nil
+	return c.WhyUnfinished(ctx, job)
 }

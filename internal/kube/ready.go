@@ -68,11 +68,7 @@ func (r *ReadinessCheck) whyUnready(ctx context.Context, ref api.ObjectRef) (str
 	case err != nil:
 		return "", err
 	case KindOf(ref) == JobKind:
-		reason, err := CheckJob(ref, object)
-		if reason == "" {
-			return "", err
-		}
-		return r.client.WhyUnfinished(ctx, object)
+		return r.client.CheckJob(ctx, ref, object)
 	case object == nil:
 		return "it is gone", nil
 	case object.GetDeletionTimestamp() != nil:

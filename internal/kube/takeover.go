@@ -116,7 +116,7 @@ func (c *Client) DryRunTakeover(
 // resolvesConflict reports whether an error is a conflict only over fields that are taken over.
 func (t *Takeover) resolvesConflict(refusal error) bool {
 	refused, ok := errors.AsType[*apierrors.StatusError](refusal)
-	if !ok || !apierrors.HasStatusCause(refusal, metav1.CauseTypeFieldManagerConflict) {
+	if !ok || !IsFieldConflict(refusal) {
 		return false
 	}
 	takenFrom := map[string][]string{}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -90,4 +91,19 @@ func (c *Client) DescribeTerminatingContents(ctx context.Context, namespace stri
 		}
 	}
 	return contents, nil
+}
+
+// ExplainTerminatingNamespace turns the API server's refusal to create an object in a terminating Namespace into a
+// wait that says what holds the Namespace. It returns any other error unchanged, without using the client.
+func (c *Client) ExplainTerminatingNamespace(ctx context.Context, ref api.ObjectRef, err error) error {
+	if !isNamespaceTerminating(err) {
+		return err
+	}
+	namespace := api.ObjectRef{APIVersion: "v1", Kind: "Namespace", Name: ref.Namespace}
+	live, readErr := c.Get(ctx, namespace)
+	if live == nil {
+		return cmp.Or(readErr, err)
+	}
+	return problem.Await("%s to be gone; %s cannot be created in a terminating Namespace",
+		DescribeTerminating(namespace, live), ref)
 }

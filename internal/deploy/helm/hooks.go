@@ -12,35 +12,35 @@ import (
 )
 
 // Event is a point at which hooks run.
-type Event = release.HookEvent
+type Event string
 
 // The events of the operations that eksflow runs.
 const (
-	PreInstall  = release.HookPreInstall
-	PostInstall = release.HookPostInstall
-	PreUpgrade  = release.HookPreUpgrade
-	PostUpgrade = release.HookPostUpgrade
-	PreDelete   = release.HookPreDelete
-	PostDelete  = release.HookPostDelete
+	PreInstall  = Event(release.HookPreInstall)
+	PostInstall = Event(release.HookPostInstall)
+	PreUpgrade  = Event(release.HookPreUpgrade)
+	PostUpgrade = Event(release.HookPostUpgrade)
+	PreDelete   = Event(release.HookPreDelete)
+	PostDelete  = Event(release.HookPostDelete)
 )
 
 // Phase is the state of a hook's run.
-type Phase = release.HookPhase
+type Phase string
 
 // The phases of a hook that has been started.
 const (
-	Running   = release.HookPhaseRunning
-	Succeeded = release.HookPhaseSucceeded
-	Failed    = release.HookPhaseFailed
+	Running   = Phase(release.HookPhaseRunning)
+	Succeeded = Phase(release.HookPhaseSucceeded)
+	Failed    = Phase(release.HookPhaseFailed)
 )
 
 // DeletePolicy says when a hook's objects are deleted.
-type DeletePolicy = release.HookDeletePolicy
+type DeletePolicy string
 
 // The optional delete policies. eksflow always deletes a hook's old objects before it creates new ones.
 const (
-	AfterSuccess = release.HookSucceeded
-	AfterFailure = release.HookFailed
+	AfterSuccess = DeletePolicy(release.HookSucceeded)
+	AfterFailure = DeletePolicy(release.HookFailed)
 )
 
 // Hook is one hook of a revision. Its phase is stored with the revision.
@@ -50,12 +50,12 @@ type Hook struct {
 }
 
 // Phase returns the hook's phase, which is empty until it has been started.
-func (h Hook) Phase() Phase { return h.record.LastRun.Phase }
+func (h Hook) Phase() Phase { return Phase(h.record.LastRun.Phase) }
 
 // SetPhase sets the hook's phase, and its start or completion time.
 func (h Hook) SetPhase(phase Phase) {
 	run := &h.record.LastRun
-	run.Phase = phase
+	run.Phase = release.HookPhase(phase)
 	if phase == Running {
 		run.StartedAt = helmtime.Now()
 	} else {
@@ -65,7 +65,7 @@ func (h Hook) SetPhase(phase Phase) {
 
 // HasDeletePolicy reports whether the hook has the given delete policy.
 func (h Hook) HasDeletePolicy(policy DeletePolicy) bool {
-	return slices.Contains(h.record.DeletePolicies, policy)
+	return slices.Contains(h.record.DeletePolicies, release.HookDeletePolicy(policy))
 }
 
 // IsHook reports whether a hook of any release created the object.
@@ -78,7 +78,7 @@ func (r *Revision) PendingHooks(event Event) ([]Hook, error) {
 	}
 	var hooks []Hook
 	for _, record := range r.record.Hooks {
-		if !slices.Contains(record.Events, event) {
+		if !slices.Contains(record.Events, release.HookEvent(event)) {
 			continue
 		}
 		objects, err := decodeManifest(record.Manifest)
@@ -102,7 +102,7 @@ func (r *Revision) PendingHooks(event Event) ([]Hook, error) {
 // HasRunningHook reports whether the revision stopped while a hook was running.
 func (r *Revision) HasRunningHook() bool {
 	return !r.IsDeployed() && slices.ContainsFunc(r.record.Hooks, func(h *release.Hook) bool {
-		return h.LastRun.Phase == Running
+		return h.LastRun.Phase == release.HookPhaseRunning
 	})
 }
 
@@ -117,9 +117,9 @@ func (r *Revision) hooksDone(event Event) bool {
 // MarkHooksDone records that an event's hooks are done. Helm stores one phase for each hook, so it resets the hooks
 // that run again at the post event.
 func (r *Revision) MarkHooksDone(event Event) {
-	r.record.Labels[hooksDoneLabel] = event.String()
+	r.record.Labels[hooksDoneLabel] = string(event)
 	for _, hook := range r.record.Hooks {
-		if slices.Contains(hook.Events, postEvent[event]) {
+		if slices.Contains(hook.Events, release.HookEvent(postEvent[event])) {
 			hook.LastRun = release.HookExecution{}
 		}
 	}
