@@ -133,8 +133,8 @@ func (s *settings) connect(ctx context.Context, logger *slog.Logger) (client.Cli
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	_, err = temporalClient.WorkflowService().
-		DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: s.temporal.Namespace})
+	describe := &workflowservice.DescribeNamespaceRequest{Namespace: s.temporal.Namespace}
+	_, err = temporalClient.WorkflowService().DescribeNamespace(ctx, describe)
 	if err != nil {
 		temporalClient.Close()
 		return nil, cmp.Or(temporal.ExplainDenied(s.temporal.Address, err), fmt.Errorf("%w: %w", errNoNamespace, err))

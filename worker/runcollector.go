@@ -77,9 +77,9 @@ func (c *runCollector) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	since := next.countedAt.Add(-failedRunWindow).UTC().Format(time.RFC3339)
 	closedQuery := "(ExecutionStatus = 'Failed' OR ExecutionStatus = 'Terminated' OR ExecutionStatus = 'TimedOut') " +
-		"AND CloseTime > " +
-		quoteQueryValue(next.countedAt.Add(-failedRunWindow).UTC().Format(time.RFC3339))
+		"AND CloseTime > " + quoteQueryValue(since)
 	err = c.forEachRun(ctx, closedQuery, func(run *workflow.WorkflowExecutionInfo) {
 		if outcome, failed := c.outcomeOf(run); failed && !memoField(c.dataConverter, run, protocol.MemoDryRun, false) {
 			next.failed[seriesKey{outcome, run.GetType().GetName()}]++

@@ -100,6 +100,14 @@ func (f fixture) writeFile(name, content string) string {
 	return path
 }
 
+func TestFileGivenWithoutItsFlagIsExplained(t *testing.T) {
+	for _, command := range [][]string{{"validate"}, {"apply"}, {"fleet", "upgrade"}} {
+		root := new(app).rootCommand()
+		root.SetArgs(append(command, "shop.yaml"))
+		require.ErrorContains(t, root.Execute(), "as in: eksflow "+strings.Join(command, " ")+" -f FILE")
+	}
+}
+
 func TestExitCodeFollowsTheOutcome(t *testing.T) {
 	withFixture(t, func(_ *testing.T, f fixture) {
 		for outcome, code := range map[api.Outcome]int{

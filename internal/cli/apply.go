@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -23,6 +24,14 @@ func (f *fileFlags) add(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.path, "file", "f", "", "the cluster `file`, or - for standard input")
 	flags.StringVar(&f.name, "name", "", "use this cluster name or ARN instead of the file's")
 	f.cluster.add(flags)
+}
+
+// rejectFileArgument is cobra.NoArgs for a command that takes -f, where an argument is most likely the file.
+func rejectFileArgument(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	return fmt.Errorf("unexpected argument %q; give one file, as in: %s -f FILE", args[0], command.CommandPath())
 }
 
 func (f *fileFlags) read() (config.File, error) {
@@ -62,7 +71,7 @@ func (a *app) applyCommand() *cobra.Command {
 		Long: "Creates or updates a cluster to match its file: settings, access, version, compute,\n" +
 			"add-ons, manifests, patches and Helm releases. Anything that the file omits is not changed.",
 		Example: "  eksflow apply -f cluster.yaml --dry-run\n  eksflow apply -f cluster.yaml --name pr-123 --yes",
-		Args:    cobra.NoArgs,
+		Args:    rejectFileArgument,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if in.RunOptions, err = run.options(); err != nil {
 				return err

@@ -41,7 +41,7 @@ func (a *app) existingRunCommand(verb, short string, act func(context.Context, l
 
 func (a *app) statusCommand() *cobra.Command {
 	return a.existingRunCommand("status",
-		"Show the status of a cluster's open or last run", func(ctx context.Context, run listedRun) error {
+		"Show a cluster's or a fleet's open or last run", func(ctx context.Context, run listedRun) error {
 			s, err := a.readSnapshot(ctx, run.runRef)
 			if err != nil {
 				return failed(fmt.Errorf("run %s was last seen %s: %w", run.WorkflowID, run.State, err))

@@ -30,9 +30,9 @@ func (a *app) fleetUpgradeCommand() *cobra.Command {
 		Short: "Upgrade every cluster of a fleet file",
 		Long: "Plans every cluster, and then upgrades them stage by stage. Repeating the command attaches\n" +
 			"to its run or, once that has ended, continues from the clusters' present state.",
-		Example: "  eksflow fleet upgrade -f fleet.yaml --dry-run\n  eksflow fleet upgrade -f fleet.yaml --plan-hash " +
-			"5b1f0c9e2d7a4c83 --detach",
-		Args: cobra.NoArgs,
+		Example: "  eksflow fleet upgrade -f fleet.yaml --dry-run\n" +
+			"  eksflow fleet upgrade -f fleet.yaml --plan-hash 5b1f0c9e2d7a4c83 --detach",
+		Args: rejectFileArgument,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			var in api.FleetInput
 			if path == "" {

@@ -34,8 +34,9 @@ func (a *app) reportCommand() *cobra.Command {
 	var f reportFlags
 	command := &cobra.Command{
 		Use: "report NAME", Short: "Write a report of a run, as Markdown, JSON or one HTML page",
-		Long: "Writes a report of a cluster's or a fleet's open or last run, to keep after Temporal has removed the " +
-			"run.\nA dry run counts as the last run only if there is no other.\n" +
+		Long: "Writes a report of a cluster's or a fleet's open or last run,\n" +
+			"to keep after Temporal has removed the run.\n" +
+			"A dry run counts as the last run only if there is no other.\n" +
 			"A closed run needs no worker, and a saved JSON report needs no server.",
 		Example: "  eksflow report shop --file shop.json\n  eksflow report --from shop.json --file shop.html",
 		RunE:    func(command *cobra.Command, _ []string) error { return a.writeReport(command.Context(), f) },

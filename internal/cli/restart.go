@@ -23,9 +23,9 @@ func (a *app) restartCommand() *cobra.Command {
 	var f restartFlags
 	command := &cobra.Command{
 		Use: "restart NAME", Short: "Terminate an open run, and start it again from its stored request",
-		Long: "Terminates a cluster's or a fleet's open run, and starts its request again. " +
-			"The new run plans from the present state,\n" +
-			"and needs a new approval. Use it for a run that another release of eksflow started. It is safe to repeat.",
+		Long: "Terminates a cluster's or a fleet's open run, and starts its request again.\n" +
+			"The new run plans from the present state, and needs a new approval.\n" +
+			"Use it for a run that another release of eksflow started. It is safe to repeat.",
 		Example: "  eksflow restart shop --dry-run\n  eksflow restart shop",
 		RunE:    func(command *cobra.Command, _ []string) error { return a.restart(command.Context(), f) },
 	}

@@ -130,12 +130,10 @@ func (a *app) start(ctx context.Context, r request) (run runRef, started bool, e
 		memo[protocol.MemoRestartOf] = r.replaces.RunID
 		memo[protocol.MemoAccount] = r.cluster.Account
 	}
+	details := "Follow this run in a terminal:\n\n    eksflow watch " + run.selectorFlags()
 	handle, err := a.client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: run.WorkflowID, TaskQueue: a.temporal.TaskQueue, StaticSummary: text.EscapeMarkdown(summary),
-		StaticDetails: "Follow this run in a terminal:\n\n    eksflow watch " +
-			run.selectorFlags(),
-		WorkflowExecutionErrorWhenAlreadyStarted: true,
-		Memo:                                     memo,
+		StaticDetails: details, Memo: memo, WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}, r.workflow, r.input)
 	if open, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok {
 		run.RunID = open.RunId

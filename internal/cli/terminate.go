@@ -27,11 +27,11 @@ func isNotFound(err error) bool {
 
 // terminate terminates a run, which needs no worker. It also works if the run has just continued as new, or has ended.
 func (a *app) terminate(ctx context.Context, run listedRun, reason string) error {
-	_, err := a.client.WorkflowService().
-		TerminateWorkflowExecution(ctx, &workflowservice.TerminateWorkflowExecutionRequest{
-			Namespace: a.temporal.Namespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: run.WorkflowID},
-			FirstExecutionRunId: run.firstRunID, Reason: reason, Identity: userName(),
-		})
+	request := &workflowservice.TerminateWorkflowExecutionRequest{
+		Namespace: a.temporal.Namespace, WorkflowExecution: &common.WorkflowExecution{WorkflowId: run.WorkflowID},
+		FirstExecutionRunId: run.firstRunID, Reason: reason, Identity: userName(),
+	}
+	_, err := a.client.WorkflowService().TerminateWorkflowExecution(ctx, request)
 	if err != nil && !isNotFound(err) {
 		return failed(fmt.Errorf("end run %s: %w", run.WorkflowID, err))
 	}

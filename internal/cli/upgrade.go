@@ -15,11 +15,11 @@ func (a *app) upgradeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "upgrade NAME --to VERSION",
 		Short: "Upgrade a cluster, its add-ons and its nodes",
-		Long: "Upgrades a cluster one minor version at a time: preflight, control plane, add-ons, nodes, " +
-			"verification.\n" +
-			"It also finishes a cluster that is half upgraded. Repeating the command attaches to its run.",
-		Example: "  eksflow upgrade shop --to 1.34 --dry-run\n  eksflow upgrade shop --to 1.34 --plan-hash " +
-			"5b1f0c9e2d7a4c83",
+		Long: "Upgrades a cluster one minor version at a time: preflight, control plane, add-ons, nodes,\n" +
+			"verification. It also finishes a cluster that is half upgraded.\n" +
+			"Repeating the command attaches to its run.",
+		Example: "  eksflow upgrade shop --to 1.34 --dry-run\n" +
+			"  eksflow upgrade shop --to 1.34 --plan-hash 5b1f0c9e2d7a4c83",
 		Args: requireClusterName,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if in.Cluster, in.RunOptions, err = common.read(command.Context(), args[0]); err != nil {

@@ -35,7 +35,7 @@ func (f *strategyFlags) add(flags *pflag.FlagSet) {
 
 func (f *strategyFlags) addHopFlags(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&f.NodeRolls), "node-rolls", "",
-		"replace nodes at every-hop (default), or the fewest times that version skew allows")
+		"when to replace nodes: every-hop (default), or fewest, for as few times as version skew allows")
 	flags.TextVar(&f.Soak, "soak", api.Duration(0), "`duration` to watch health after each hop")
 	flags.Lookup("soak").DefValue = ""
 }

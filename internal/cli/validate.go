@@ -16,7 +16,7 @@ func (a *app) validateCommand() *cobra.Command {
 	var file fileFlags
 	command := &cobra.Command{
 		Use: "validate -f FILE", Short: "Check a cluster or fleet file, and the local files that it names, offline",
-		Args: cobra.NoArgs,
+		Args: rejectFileArgument,
 		RunE: func(command *cobra.Command, _ []string) error {
 			parsed, err := file.read()
 			if err != nil {
@@ -41,6 +41,7 @@ func (a *app) validateCommand() *cobra.Command {
 		},
 	}
 	file.add(command.Flags())
+	command.Flags().Lookup("file").Usage = "the cluster or fleet `file`, or - for standard input"
 	return command
 }
 

@@ -113,7 +113,7 @@ func TestAnchorsThatWouldExhaustMemoryAreRefusedUnexpanded(t *testing.T) {
 	for shape, fields := range map[string]string{
 		"many levels": nestedAliases("x", 12),
 		// Few enough aliases to pass the YAML libraries' own limit.
-		"a long text": nestedAliases(strings.Repeat("x", 300_000), 3),
+		"a long text": nestedAliases(strings.Repeat("x", 150_000), 3),
 	} {
 		for name, read := range inputPaths(t, fields) {
 			var before, after runtime.MemStats

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/require"
@@ -88,6 +89,7 @@ func TestUnusableFilesAreRejectedWithTheCause(t *testing.T) {
 		"limit of 1 MiB":     head + "#" + strings.Repeat("x", spec.MaxFileSize),
 		"anchors expanded":   bomb + "releases: [{values: {a: *a11}}]\n",
 		"none inside itself": head + "releases: [{values: &loop {a: *loop}}]\n",
+		"remove the comment": "// shop\n{\n\"a\": 1}",
 		"is a YAML tag":      head + "tags: {a: !Ref Owner}\n",
 		"line 5 is not text": head + "tags: {a: \xe9}\n",
 	} {
@@ -121,17 +123,34 @@ func TestMarshaledFileReadsBackTheSame(t *testing.T) {
 	})
 }
 
-func TestExamplesMatchTheSchema(t *testing.T) {
+// schemaValidator returns a function that checks YAML against the JSON Schema of a file's type.
+func schemaValidator[File any](t *testing.T) func(content []byte) error {
 	compiler := jsonschema.NewCompiler()
-	require.NoError(t,
-		compiler.AddResource("schema.json", spec.Reshape[any](strict.SchemaOf(reflect.TypeFor[api.Cluster](), "test"))))
+	tree := spec.Reshape[any](strict.SchemaOf(reflect.TypeFor[File](), "test"))
+	require.NoError(t, compiler.AddResource("schema.json", tree))
 	schema, err := compiler.Compile("schema.json")
 	require.NoError(t, err)
-	validate := func(content []byte) error {
+	return func(content []byte) error {
 		var document any
 		require.NoError(t, yaml.Unmarshal(content, &document))
 		return schema.Validate(document)
 	}
+}
+
+func TestOtherSpellingsOfDaysDurationsAndVersionsMatchTheFleetSchema(t *testing.T) {
+	content := strings.NewReplacer("Tue", "Monday", "24h", "1d", `"1.30"`, "v1.34").Replace(cleanFleet)
+	require.NoError(t, schemaValidator[api.Fleet](t)([]byte(content)))
+	file, err := config.Read(write(t, t.TempDir(), "fleet.yaml", content))
+	require.NoError(t, err)
+	fleet, err := file.Fleet()
+	require.NoError(t, err)
+	require.Equal(t, "1.34", fleet.Version.String())
+	require.EqualValues(t, 24*time.Hour, fleet.Stages[0].Soak)
+	require.Equal(t, []api.Day{"Mon"}, fleet.Stages[0].Windows[0].Days)
+}
+
+func TestExamplesMatchTheSchema(t *testing.T) {
+	validate := schemaValidator[api.Cluster](t)
 	for _, name := range []string{"minimal.yaml", "auto-mode.yaml", "fargate.yaml", "shop/cluster.yaml"} {
 		content, err := os.ReadFile(filepath.Join("../../examples", name))
 		require.NoError(t, err)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/config/strict"
@@ -54,6 +55,9 @@ func readFile(path string, limit int, fix string) ([]byte, error) {
 func simplifyFileError(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return errors.New("there is no such file or folder; check the path")
+	}
+	if errors.Is(err, syscall.EISDIR) {
+		return errors.New("it is a folder; give a file")
 	}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		return failed.Err

@@ -47,8 +47,10 @@ func FuzzCluster(f *testing.F) {
 awsAuth: {mapUsers: [{userarn: "arn:aws:iam::123456789012:user/a", groups: []}]},
 addons: [{name: coredns, configurationValues: {replicaCount: 2}}],
 manifests: [{name: m, objects: [{apiVersion: v1, kind: Namespace, metadata: {name: a}}]}],
-patches: [{name: p, target: {apiVersion: v1, kind: Namespace, name: a}, apply: {metadata: {labels: {a: b}}}, dependsOn: [m]}],
-releases: [{name: r, namespace: a, repo: "https://a", chart: r, version: 1.0.0, values: {a: [1.5, off, "${ssm:/a}"]}}]}`))
+patches: [{name: p, target: {apiVersion: v1, kind: Namespace, name: a}, apply: {metadata: {labels: {a: b}}},
+  dependsOn: [m]}],
+releases: [{name: r, namespace: a, repo: "https://a", chart: r, version: 1.0.0,
+  values: {a: [1.5, off, "${ssm:/a}"]}}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if namesLocalFiles(data) {
 			return

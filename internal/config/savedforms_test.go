@@ -57,7 +57,8 @@ nodeGroups:
   - {name: b, capacityType: SPOT, labels: {spot: "true"}}
 manifests: [{name: app, path: app.yaml}]
 releases:
-  - {name: web, namespace: web, repo: "https://example.com", chart: web, version: "1.10", valuesFiles: [values.yaml], values: {debug: false}}
+  - {name: web, namespace: web, repo: "https://example.com", chart: web, version: "1.10", valuesFiles: [values.yaml],
+      values: {debug: false}}
 `
 	cleanManifest = "apiVersion: v1\nkind: ConfigMap\ndata:\n  text: |\n    one\n    two\nmetadata:\n  name: app\n"
 	cleanValues   = "motd: |\n  Zoë 🚀\n  a/b\nratio: 1.5\nreplicas: 3\n"
@@ -77,7 +78,8 @@ func TestSavedFormsOfClusterManifestAndValuesFilesGiveTheSameSpec(t *testing.T) 
 	want, err := load(t, t.TempDir(), cleanCluster, "app.yaml", cleanManifest, "values.yaml", cleanValues)
 	require.NoError(t, err)
 	require.Equal(t, "1.30", want.Version.String())
-	require.JSONEq(t, `{"debug":false,"motd":"Zoë 🚀\na/b\n","ratio":1.5,"replicas":3}`, string(want.Releases[0].Values))
+	require.JSONEq(t, `{"debug":false,"motd":"Zoë 🚀\na/b\n","ratio":1.5,"replicas":3}`,
+		string(want.Releases[0].Values))
 
 	forms := savedForms(t)
 	forms["unquoted scalars"] = strings.NewReplacer(`"012345678901"`, "012345678901", `"1.30"`, "1.30", `"1.10"`,

@@ -14,6 +14,10 @@ import (
 // maxPackedBytes is the packed size after which no more local files are read, since the request is far too large.
 const maxPackedBytes = 10 * spec.MaxRequest
 
+const downloadAdvice = "For a published chart, give repo and version, or its oci address. " +
+	"Put anything else in S3: aws s3 cp FILE s3://BUCKET/FILE, with FILE from helm package or kubectl kustomize; " +
+	"then give that address as chart or url, with digest: sha256:HEX from sha256sum FILE"
+
 // pack converts gzipped content for the request, and adds its size to the total.
 func (l *loader) pack(gzipped []byte) api.PackedFiles {
 	packed := spec.Pack(gzipped)
@@ -46,11 +50,7 @@ func (l *loader) checkSize(file api.Cluster) {
 	}
 	l.problems.Add("",
 		"with its local files and values, compressed, it makes a request of %d kB, and the limit is %d kB. "+
-			"Have the worker download the largest: %s. For a published chart, give repo and version, "+
-			"or its oci address. "+
-			"Put anything else in S3: aws s3 cp FILE s3://BUCKET/FILE, with FILE from helm package or kubectl "+
-			"kustomize; "+
-			"then give that address as chart or url, with digest: sha256:HEX from sha256sum FILE",
+			"Have the worker download the largest: %s. "+downloadAdvice,
 		total/1000, spec.MaxRequest/1000, text.JoinFirst(largest, 8))
 }
 

@@ -33,12 +33,12 @@ func loadWithCharts(t *testing.T, dir string, contents ...string) (api.Cluster, 
 	return load(t, dir, body, files...)
 }
 
-func TestChartsWithLargeRepetitiveCRDsFitInOneRequest(t *testing.T) {
+func TestChartWithLargeRepetitiveCRDsFitsInOneRequest(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	// Like real CRDs, each of which repeats the schema of a pod.
-	file, err := loadWithCharts(t, dir, strings.Repeat(randomText(1, 600_000), 4),
-		strings.Repeat(randomText(2, 600_000), 2))
+	// Like real CRDs, each of which repeats the schema of a pod, at a distance that gzip cannot see.
+	const schemaSize = 50_000
+	file, err := loadWithCharts(t, dir, strings.Repeat(randomText(1, schemaSize), spec.MaxRequest/schemaSize+1))
 	require.NoError(t, err)
 
 	// A release installed by an earlier eksflow counts as unchanged only if the chart's bytes are the same.

@@ -18,11 +18,12 @@ import (
 
 const (
 	shopNamespace = `{kind: Namespace, metadata: {name: shop}}`
-	dataClaim     = `{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-0}, spec: ` +
-		`{volumeName: disk}}`
+	dataClaim     = `{kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-0},
+	  spec: {volumeName: disk}}`
 	widget    = `{apiVersion: example.com/v1, kind: Widget, metadata: {namespace: shop, name: w}}`
 	widgetCRD = `{kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
-	  spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true}]},
+	  spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets},
+	    versions: [{name: v1, served: true}]},
 	  status: {acceptedNames: {kind: Widget}, conditions: [{type: Established, status: "True"}]}}`
 )
 
@@ -33,7 +34,9 @@ func diskWithPolicy(policy string) string {
 
 func statefulSet(retention string, replicas int) string {
 	return fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {namespace: shop, name: db},
-	  spec: {replicas: %d, persistentVolumeClaimRetentionPolicy: {%s}, volumeClaimTemplates: [{metadata: {name: data}}]}}`, replicas, retention)
+	  spec: {replicas: %d, persistentVolumeClaimRetentionPolicy: {%s},
+	    volumeClaimTemplates: [{metadata: {name: data}}]}}`,
+		replicas, retention)
 }
 
 // owned returns an object in namespace shop. Each owner is "apiVersion Kind name".

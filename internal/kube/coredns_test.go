@@ -12,7 +12,8 @@ import (
 func TestCoreDNSIsFreedToRunOnFargate(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, `{kind: Deployment, metadata: {namespace: kube-system, name: coredns},
-	  spec: {selector: {matchLabels: {k8s-app: kube-dns}}, template: {metadata: {annotations: {eks.amazonaws.com/compute-type: ec2}}}}}`)
+	  spec: {selector: {matchLabels: {k8s-app: kube-dns}},
+	    template: {metadata: {annotations: {eks.amazonaws.com/compute-type: ec2}}}}}`)
 	client := connect(t, cluster, guard.Approval{})
 	needsEC2 := func() bool {
 		needs, err := client.CoreDNSNeedsEC2(t.Context())

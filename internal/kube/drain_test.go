@@ -29,7 +29,8 @@ var allowEvictions = guard.Approval{Rules: []api.DeleteRule{guard.Evictions}}
 // podOnNode returns a Ready pod on the node "node", whose controller is named web.
 func podOnNode(name, controllerKind, spec string) string {
 	return fmt.Sprintf(`{kind: Pod, spec: {nodeName: node, %s}, status: {conditions: [{type: Ready, status: "True"}]},
-	  metadata: {namespace: shop, name: %s, labels: {app: web}, ownerReferences: [{apiVersion: apps/v1, kind: %s, name: web, controller: true}]}}`,
+	  metadata: {namespace: shop, name: %s, labels: {app: web},
+	    ownerReferences: [{apiVersion: apps/v1, kind: %s, name: web, controller: true}]}}`,
 		spec, name, controllerKind)
 }
 
@@ -116,7 +117,8 @@ func TestWhatBlocksADrainIsNamed(t *testing.T) {
 	cluster := kubetest.New(t, readyNode, webPDB, podOnNode("web-1", "ReplicaSet", toleratesAll),
 		podOnNode("web-2", "StatefulSet", "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]"),
 		`{kind: PersistentVolume, metadata: {name: disk}, spec: {claimRef: {namespace: shop, name: data},
-		  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.ebs.csi.aws.com/zone, operator: In, values: [a]}]}]}}}}`)
+		  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.ebs.csi.aws.com/zone,
+		    operator: In, values: [a]}]}]}}}}`)
 	client := connect(t, cluster, guard.Approval{})
 	onNode := func(name string) bool { return name == "node" }
 

@@ -41,8 +41,8 @@ func (c *Client) evict(ctx context.Context, pod *corev1.Pod) (evictionResult, er
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
 	}
+	request := c.typed.CoreV1().RESTClient().Post().
+		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction")
 	// By default, client-go silently retries when a PodDisruptionBudget refuses.
-	return classifyEviction(c.typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").
-		Name(pod.Name).
-		SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error())
+	return classifyEviction(request.Body(eviction).MaxRetries(0).Do(ctx).Error())
 }

@@ -17,7 +17,8 @@ const migrateJob = `{kind: Job, metadata: {namespace: shop, name: migrate}}`
 
 func jobPod(name, created, status string) string {
 	return fmt.Sprintf(`{kind: Pod, status: {%s},
-	  metadata: {namespace: shop, name: %s, creationTimestamp: "%s-01-01T00:00:00Z", labels: {batch.kubernetes.io/controller-uid: migrate}}}`,
+	  metadata: {namespace: shop, name: %s, creationTimestamp: "%s-01-01T00:00:00Z",
+	    labels: {batch.kubernetes.io/controller-uid: migrate}}}`,
 		status, name, created)
 }
 

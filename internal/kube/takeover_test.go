@@ -13,7 +13,8 @@ import (
 	"github.com/eksflow/eksflow/internal/kube/kubetest"
 )
 
-const sharedConfigMap = `{kind: ConfigMap, data: {a: "1", b: "2", c: "3"}, metadata: {namespace: shop, name: settings, managedFields: [
+const sharedConfigMap = `{kind: ConfigMap, data: {a: "1", b: "2", c: "3"},
+  metadata: {namespace: shop, name: settings, managedFields: [
   {manager: kubectl, operation: Update, apiVersion: v1, fieldsV1: {"f:data": {"f:a": {}, "f:b": {}}}},
   {manager: operator, operation: Update, apiVersion: v1, fieldsV1: {"f:data": {"f:c": {}}}}]}}`
 
@@ -64,7 +65,8 @@ func TestDroppedFieldsAreRemovedUnlessAnotherManagerKeepsThem(t *testing.T) {
 	object := kubetest.Parse(t,
 		`{kind: Pod, spec: {defaulted: x, old: x, shared: x, containers: [{name: a, image: x}, {name: b, image: x}]}}`)
 	entries := kubetest.Parse(t, `{kind: Pod, metadata: {managedFields: [
-	  {fieldsV1: {"f:spec": {"f:old": {}, "f:shared": {}, "f:containers": {'k:{"name":"a"}': {".": {}, "f:name": {}, "f:image": {}}}}}},
+	  {fieldsV1: {"f:spec": {"f:old": {}, "f:shared": {},
+	    "f:containers": {'k:{"name":"a"}': {".": {}, "f:name": {}, "f:image": {}}}}}},
 	  {fieldsV1: {"f:spec": {"f:shared": {}}}}]}}`).GetManagedFields()
 	require.True(t, removeFields(object.Object, fieldsOf(entries[0]), fieldsOf(entries[1])))
 	require.Equal(t,

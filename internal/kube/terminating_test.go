@@ -13,13 +13,14 @@ const deletedAt = `deletionTimestamp: "2001-01-01T00:00:00Z"`
 
 func TestWaitForANamespaceSaysWhatHoldsIt(t *testing.T) {
 	t.Parallel()
+	const contentRemaining = `spec: {finalizers: [kubernetes]}, status: {conditions: [
+	  {type: NamespaceDeletionDiscoveryFailure, status: "False", message: All resources discovered},
+	  {type: NamespaceContentRemaining, status: "True", message: widgets has 1 instance},
+	  {type: NamespaceFinalizersRemaining, status: "True", message: example.com/x in 1 instance}]}`
 	for fields, want := range map[string]string{
 		`spec: {finalizers: [kubernetes]}`:        "the namespace controller has not finished deleting its contents",
 		`spec: {finalizers: [example.com/audit]}`: "held by finalizer example.com/audit",
-		`spec: {finalizers: [kubernetes]}, status: {conditions: [
-		  {type: NamespaceDeletionDiscoveryFailure, status: "False", message: All resources discovered},
-		  {type: NamespaceContentRemaining, status: "True", message: widgets has 1 instance},
-		  {type: NamespaceFinalizersRemaining, status: "True", message: example.com/x in 1 instance}]}`: "widgets has 1 instance; example.com/x in 1 instance",
+		contentRemaining:                          "widgets has 1 instance; example.com/x in 1 instance",
 	} {
 		namespace := kubetest.Parse(t,
 			`{apiVersion: v1, kind: Namespace, metadata: {name: shop, `+deletedAt+`}, `+fields+`}`)

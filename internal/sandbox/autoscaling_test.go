@@ -54,7 +54,8 @@ func callAutoScaling(t *testing.T, config aws.Config, action, form string) (repl
 }
 
 const failingWorkloads = `
-{apiVersion: batch/v1, kind: Job, metadata: {name: check}, spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: c, image: failing}]}}}}
+{apiVersion: batch/v1, kind: Job, metadata: {name: check},
+  spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: c, image: failing}]}}}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: app}, spec: {selector: {app: app}, ports: [{port: 80}]}}
 ---
@@ -139,7 +140,8 @@ func TestASelfManagedGroupFollowsItsTemplate(t *testing.T) {
 	require.Equal(t, "ValidationError",
 		callAutoScaling(t, config, "UpdateAutoScalingGroup", group+"DesiredCapacity=2").Error)
 	tag :=
-		"Tags.member.1.ResourceId=own&Tags.member.1.ResourceType=auto-scaling-group&Tags.member.1.Key=rolling&Tags.member.1.PropagateAtLaunch=false"
+		"Tags.member.1.ResourceId=own&Tags.member.1.ResourceType=auto-scaling-group" +
+			"&Tags.member.1.Key=rolling&Tags.member.1.PropagateAtLaunch=false"
 	callAutoScaling(t, config, "CreateOrUpdateTags", tag)
 	require.Contains(t, describeGroup().Group.Tags, "rolling")
 	callAutoScaling(t, config, "DeleteTags", tag)

@@ -33,7 +33,8 @@ func (c testCluster) ackDeletesAResourceWithItsObject(t *testing.T) {
 		return err == nil
 	}
 	c.apply(t, `
-{apiVersion: rds.services.k8s.aws/v1alpha1, kind: DBInstance, metadata: {name: orders}, spec: {dbInstanceIdentifier: orders-db}}
+{apiVersion: rds.services.k8s.aws/v1alpha1, kind: DBInstance, metadata: {name: orders},
+  spec: {dbInstanceIdentifier: orders-db}}
 ---
 {apiVersion: s3.services.k8s.aws/v1alpha1, kind: Bucket, metadata: {name: scratch}}
 ---

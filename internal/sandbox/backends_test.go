@@ -14,7 +14,8 @@ import (
 func backend(name string) string {
 	return fmt.Sprintf(`
 ---
-{apiVersion: v1, kind: Service, metadata: {name: %[1]s}, spec: {selector: {app: %[1]s}, ports: [{port: 443, targetPort: 9443}]}}
+{apiVersion: v1, kind: Service, metadata: {name: %[1]s},
+  spec: {selector: {app: %[1]s}, ports: [{port: 443, targetPort: 9443}]}}
 ---
 apiVersion: apps/v1
 kind: Deployment

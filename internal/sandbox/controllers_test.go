@@ -27,15 +27,19 @@ const controllerManifests = fixtures.LoadBalancerController + fixtures.Karpenter
 	fixtures.StorageClasses + `
 {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}
 ---
-{apiVersion: v1, kind: Service, metadata: {name: old, annotations: {sandbox.eksflow.io/classic: "true"}}, spec: {type: LoadBalancer, ports: [{port: 80}]}}
+{apiVersion: v1, kind: Service, metadata: {name: old, annotations: {sandbox.eksflow.io/classic: "true"}},
+  spec: {type: LoadBalancer, ports: [{port: 80}]}}
 ---
-{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web}, spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}
+{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web},
+  spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}
 ---
 {apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: web}}
 ---
-{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: gp3, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
+  spec: {storageClassName: gp3, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
 ---
-{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: kept}, spec: {storageClassName: gp3-retain, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: kept},
+  spec: {storageClassName: gp3-retain, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
 ---
 {apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: main}}
 ---

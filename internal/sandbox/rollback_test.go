@@ -88,24 +88,31 @@ func TestInsightsAreStaleUntilRefreshed(t *testing.T) {
 }
 
 const rollbackManifests = fixtures.Karpenter + `
-{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: latest}, spec: {amiSelectorTerms: [{alias: al2023@latest}]}}
+{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: latest},
+  spec: {amiSelectorTerms: [{alias: al2023@latest}]}}
 ---
-{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: pinned}, spec: {amiSelectorTerms: [{id: ami-0123}]}}
+{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: pinned},
+  spec: {amiSelectorTerms: [{id: ami-0123}]}}
 ---
-{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: free}, spec: {template: {spec: {nodeClassRef: {name: latest}}}}}
+{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: free},
+  spec: {template: {spec: {nodeClassRef: {name: latest}}}}}
 ---
-{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: pinned}, spec: {template: {spec: {nodeClassRef: {name: pinned}}}}}
+{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: pinned},
+  spec: {template: {spec: {nodeClassRef: {name: pinned}}}}}
 ---
-{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: frozen}, spec: {disruption: {budgets: [{nodes: "0", reasons: [Drifted]}]}}}
+{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: frozen},
+  spec: {disruption: {budgets: [{nodes: "0", reasons: [Drifted]}]}}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: serverless}}
 ---
-{apiVersion: v1, kind: Pod, metadata: {name: task, namespace: serverless}, spec: {containers: [{name: app, image: app}]}}
+{apiVersion: v1, kind: Pod, metadata: {name: task, namespace: serverless},
+  spec: {containers: [{name: app, image: app}]}}
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
 metadata: {name: v1beta1.metrics.k8s.io}
-spec: {group: metrics.k8s.io, version: v1beta1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: default, name: absent}}
+spec: {group: metrics.k8s.io, version: v1beta1, groupPriorityMinimum: 100, versionPriority: 100,
+  service: {namespace: default, name: absent}}
 `
 
 func TestAnUpgradeCanBeRolledBackOnce(t *testing.T) {

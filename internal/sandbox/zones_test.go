@@ -224,7 +224,8 @@ func (c zonalCluster) rollFailsOnAPodThatKeepsReturning(t *testing.T) {
 	old := c.waitForZones(t, sticky, zoneA)[0]
 	c.apply(t,
 		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: agent}, spec: {selector: {matchLabels: {app: agent}},
-  template: {metadata: {labels: {app: agent}}, spec: {containers: [{name: agent, image: agent}], tolerations: [{operator: Exists}],
+  template: {metadata: {labels: {app: agent}},
+    spec: {containers: [{name: agent, image: agent}], tolerations: [{operator: Exists}],
     nodeSelector: {kubernetes.io/hostname: `+old.Name+`}}}}}`)
 	c.waitForPodOn(t, "agent", old.Name)
 	require.NoError(t,

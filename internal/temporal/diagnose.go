@@ -16,8 +16,8 @@ import (
 // ErrNoServer is wrapped by a connection error that does not point to wrong TLS settings or credentials.
 var ErrNoServer = errors.New("no Temporal server answers")
 
-const keyPairAdvice = "TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH must name a PEM certificate " +
-	"and its key"
+const keyPairAdvice = "TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH " +
+	"must name a PEM certificate and its key"
 
 // ExplainDenied returns an error with advice if err means that Temporal rejected the caller's
 // credentials, and otherwise nil.
@@ -26,8 +26,8 @@ func ExplainDenied(address string, err error) error {
 	if !denied && status.Code(err) != codes.Unauthenticated {
 		return nil
 	}
-	return fmt.Errorf("the Temporal server at %s refused the login: %w\nCheck TEMPORAL_API_KEY or the client "+
-		"certificate, and TEMPORAL_NAMESPACE", address, err)
+	return fmt.Errorf("the Temporal server at %s refused the login: %w\n"+
+		"Check TEMPORAL_API_KEY or the client certificate, and TEMPORAL_NAMESPACE", address, err)
 }
 
 // diagnose returns an error that explains why a connection failed. gRPC flattens the cause into text, and often

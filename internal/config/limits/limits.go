@@ -100,8 +100,8 @@ func (l Limits) CheckCluster(ref api.ClusterRef) error {
 }
 
 func matchesRole(pattern, roleARN string) bool {
-	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").
-		MatchString(roleARN)
+	expression := "^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$"
+	return regexp.MustCompile(expression).MatchString(roleARN)
 }
 
 // CheckWorkflow returns an error if the workflow type is not allowed.

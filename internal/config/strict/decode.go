@@ -65,12 +65,9 @@ func (d *decoder) decode(root *yaml.Node, t reflect.Type, into any) (Lines, Prob
 	d.lines = Lines{}
 	d.writeValue(root, t, "")
 	if d.isOverLimit() {
-		return nil, Problems{
-			{
-				Message: fmt.Sprintf("with its anchors expanded, it is larger than %d MiB or nested more than %d "+
-					"levels deep; use fewer anchors", maxExpandedBytes>>20, maxDepth),
-			},
-		}
+		message := fmt.Sprintf("with its anchors expanded, it is larger than %d MiB "+
+			"or nested more than %d levels deep; use fewer anchors", maxExpandedBytes>>20, maxDepth)
+		return nil, Problems{{Message: message}}
 	}
 	if err := json.Unmarshal(d.out.Bytes(), into); err != nil {
 		d.problems.Add("", "%v", err)

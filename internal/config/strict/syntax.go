@@ -47,8 +47,9 @@ func NewSyntaxError(data []byte, err error) *SyntaxError {
 	cause := "not valid YAML: " + parserPrefix.ReplaceAllString(err.Error(), "")
 	lines := lineBreak.Split(string(data), line+2)
 	for _, mistake := range pasteMistakes {
-		for near := max(line-1, 1); near <= min(line+1, len(lines)); near++ {
-			if mistake.pattern.MatchString(lines[near-1]) {
+		// A comment above a JSON object fails only at the object's first key, so the first line counts as near.
+		for _, near := range []int{line - 1, line, line + 1, 1} {
+			if near >= 1 && near <= len(lines) && mistake.pattern.MatchString(lines[near-1]) {
 				return &SyntaxError{Line: near, Message: cause + "; " + mistake.fix}
 			}
 		}

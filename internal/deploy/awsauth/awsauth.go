@@ -1,5 +1,4 @@
 // Package awsauth edits the mappings in a cluster's aws-auth ConfigMap, and records which of them eksflow added.
-// Find returns a role's mapping, or nil.
 package awsauth
 
 import (
@@ -17,6 +16,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
+// Find returns a role's mapping, or nil.
 func Find(ctx context.Context, client *kube.Client, role string) (*api.Mapping, error) {
 	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {

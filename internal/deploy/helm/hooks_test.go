@@ -8,7 +8,8 @@ import (
 
 func TestHooksAreOrderedNamedAndRunOncePerEvent(t *testing.T) {
 	revision, err := chartOf(t, "", `
-{apiVersion: batch/v1, kind: Job, metadata: {name: a, annotations: {helm.sh/hook: "pre-install,post-install", helm.sh/hook-weight: "5"}}}
+{apiVersion: batch/v1, kind: Job,
+  metadata: {name: a, annotations: {helm.sh/hook: "pre-install,post-install", helm.sh/hook-weight: "5"}}}
 ---
 {apiVersion: batch/v1, kind: Job, metadata: {generateName: z-, annotations: {helm.sh/hook: pre-install}}}
 `).Render(inputAt(34, nil))

@@ -17,7 +17,8 @@ kind: Secret
 metadata: {name: a, labels: {b: "1"}}
 stringData: {password: "${ssm:/a}"}
 ---
-{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "b"}, "spec": {"n": 1.5}}]}
+{"apiVersion": "v1", "kind": "List",
+  "items": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "b"}, "spec": {"n": 1.5}}]}
 `
 
 // archive returns a gzipped tar archive, given pairs of file name and content.

@@ -26,6 +26,13 @@ func newResource(apiVersion, kind string, namespaced bool) resource {
 	return resource{GroupVersionKind: gvk, plural: plural.Resource, namespaced: namespaced}
 }
 
+// basicResources returns the kinds of a server with controllers. They are few because its tests connect many times,
+// and each client reads discovery and may list every kind.
+func basicResources() []resource {
+	kinds := []string{namespaceKind, crdKind, claimKind, jobKind, "ConfigMap", "Secret", "Pod", "StatefulSet"}
+	return slices.DeleteFunc(builtInResources(), func(r resource) bool { return !slices.Contains(kinds, r.Kind) })
+}
+
 func builtInResources() (resources []resource) {
 	for _, group := range []struct{ apiVersion, namespaced, clusterScoped string }{
 		{

@@ -66,10 +66,11 @@ func New(t testing.TB, manifests ...string) *Server {
 
 // NewWithControllers starts a server that has only the Namespaces default and kube-system. Unlike New's, it tracks
 // field ownership, rejects changes to immutable fields and creates in a missing or terminating Namespace, serves the
-// kinds of its CRDs, empties deleted Namespaces, binds claims, and finishes each Job as soon as it is created.
+// kinds of its CRDs, empties deleted Namespaces, binds claims, and finishes each Job as soon as it is created. It
+// serves few built-in kinds, and Add serves more.
 func NewWithControllers(t testing.TB) *Server {
 	s := &Server{
-		CA: unusedCA(), t: t, resources: builtInResources(), objects: map[string]*object{},
+		CA: unusedCA(), t: t, resources: basicResources(), objects: map[string]*object{},
 		hasControllers: true, jobResults: map[string]string{},
 	}
 	s.Add("{kind: Namespace, metadata: {name: default}}", "{kind: Namespace, metadata: {name: kube-system}}")

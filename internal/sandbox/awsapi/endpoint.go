@@ -124,8 +124,8 @@ func (e *Endpoint) handle(call *Call) (Reply, *fault.Hit) {
 			}
 			hit = nil
 		case scenario.Throttle:
-			return Errorf(http.StatusTooManyRequests, cmp.Or(hit.Code, "ThrottlingException"), "Rate exceeded").
-				reply(call), hit
+			code := cmp.Or(hit.Code, "ThrottlingException")
+			return Errorf(http.StatusTooManyRequests, code, "Rate exceeded").reply(call), hit
 		case scenario.Error:
 			return injectedError(hit.Fault).reply(call), hit
 		default:

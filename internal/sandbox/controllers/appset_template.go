@@ -84,8 +84,8 @@ func (r *renderer) render(value any) any {
 func (r *renderer) renderText(source string) string {
 	if !r.goTemplate {
 		for key, value := range r.params {
-			source = strings.NewReplacer("{{"+key+"}}", fmt.Sprint(value), "{{ "+key+" }}", fmt.Sprint(value)).
-				Replace(source)
+			text := fmt.Sprint(value)
+			source = strings.NewReplacer("{{"+key+"}}", text, "{{ "+key+" }}", text).Replace(source)
 		}
 		return source
 	}

@@ -90,17 +90,18 @@ func (s *stack) syncNodeTargets(ctx context.Context, kind loadBalancedKind, o *o
 		}
 		// The real controller works through its own binding. Here the binding has no effect, and is created only if
 		// its CRD exists.
-		_, err := s.Dynamic.Resource(targetGroupBindings).Namespace(o.GetNamespace()).
-			Create(ctx, &object{Object: fields{
-				"apiVersion": targetGroupBindings.GroupVersion().String(), "kind": "TargetGroupBinding",
-				"metadata": fields{"name": s.name, "labels": fields{
-					kind.stackTag + "-namespace": o.GetNamespace(), kind.stackTag + "-name": o.GetName(),
-				}},
-				"spec": fields{
-					"targetGroupARN": s.targetGroup, "targetType": "instance",
-					"serviceRef": fields{"name": o.GetName()},
-				},
-			}}, metav1.CreateOptions{})
+		binding := &object{Object: fields{
+			"apiVersion": targetGroupBindings.GroupVersion().String(), "kind": "TargetGroupBinding",
+			"metadata": fields{"name": s.name, "labels": fields{
+				kind.stackTag + "-namespace": o.GetNamespace(), kind.stackTag + "-name": o.GetName(),
+			}},
+			"spec": fields{
+				"targetGroupARN": s.targetGroup, "targetType": "instance",
+				"serviceRef": fields{"name": o.GetName()},
+			},
+		}}
+		bindings := s.Dynamic.Resource(targetGroupBindings).Namespace(o.GetNamespace())
+		_, err := bindings.Create(ctx, binding, metav1.CreateOptions{})
 		if ignoreStale(err) != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}

@@ -83,6 +83,11 @@ func (v *volumeProvisioner) provision(ctx context.Context, claim *corev1.Persist
 		v.created[claim.UID] = *out.VolumeId
 		v.recordEvent("CreateVolume", *out.VolumeId)
 	}
+	inZone := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchExpressions: []corev1.NodeSelectorRequirement{
+			{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}},
+		},
+	}}}
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{provisionedBy: ebsDriver}},
 		Spec: corev1.PersistentVolumeSpec{
@@ -93,11 +98,7 @@ func (v *volumeProvisioner) provision(ctx context.Context, claim *corev1.Persist
 				APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name,
 				UID: claim.UID,
 			},
-			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{
-					{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}},
-				},
-			}}}},
+			NodeAffinity: &corev1.VolumeNodeAffinity{Required: inZone},
 			PersistentVolumeSource: corev1.PersistentVolumeSource{
 				CSI: &corev1.CSIPersistentVolumeSource{Driver: ebsDriver, VolumeHandle: v.created[claim.UID]},
 			},

@@ -46,8 +46,8 @@ func (f *Fargate) schedule(ctx context.Context, pod *corev1.Pod) error {
 	node.Name = fargateNodeName(pod)
 	// Zero allocatable pods keeps the default scheduler away, even for a pod that tolerates everything.
 	node.Status.Allocatable[corev1.ResourcePods] = resource.MustParse("0")
-	if _, err := f.Client.CoreV1().Nodes().
-		Create(ctx, node, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+	_, err := f.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return ignoreStale(f.Client.CoreV1().Pods(pod.Namespace).Bind(ctx, &corev1.Binding{

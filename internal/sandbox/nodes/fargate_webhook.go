@@ -21,21 +21,22 @@ const fargateWebhook = "0500-amazon-eks-fargate-mutation.amazonaws.com"
 // Enable registers the Fargate webhook and waits until the API server calls it. As in EKS, a pod is assigned to
 // Fargate only when it is created.
 func (f *Fargate) Enable(ctx context.Context) error {
-	_, err := f.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().
-		Create(ctx, &registrationv1.MutatingWebhookConfiguration{
-			ObjectMeta: metav1.ObjectMeta{Name: fargateWebhook},
-			Webhooks: []registrationv1.MutatingWebhook{{
-				Name: fargateWebhook, ClientConfig: registrationv1.WebhookClientConfig{URL: &f.URL, CABundle: f.CA},
-				FailurePolicy: new(registrationv1.Ignore), SideEffects: new(registrationv1.SideEffectClassNone),
-				AdmissionReviewVersions: []string{"v1"},
-				Rules: []registrationv1.RuleWithOperations{{
-					Operations: []registrationv1.OperationType{registrationv1.Create},
-					Rule: registrationv1.Rule{
-						APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"},
-					},
-				}},
+	webhook := &registrationv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: fargateWebhook},
+		Webhooks: []registrationv1.MutatingWebhook{{
+			Name: fargateWebhook, ClientConfig: registrationv1.WebhookClientConfig{URL: &f.URL, CABundle: f.CA},
+			FailurePolicy: new(registrationv1.Ignore), SideEffects: new(registrationv1.SideEffectClassNone),
+			AdmissionReviewVersions: []string{"v1"},
+			Rules: []registrationv1.RuleWithOperations{{
+				Operations: []registrationv1.OperationType{registrationv1.Create},
+				Rule: registrationv1.Rule{
+					APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"},
+				},
 			}},
-		}, metav1.CreateOptions{})
+		}},
+	}
+	webhooks := f.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	_, err := webhooks.Create(ctx, webhook, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}

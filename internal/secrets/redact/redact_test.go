@@ -137,8 +137,10 @@ db: {existingSecret: db, secretKey: pg}
 auth: {secretKeys: {password: pg-pass}}
 data: [{secretKey: a, remoteRef: {key: b}}]
 empty: {password: "", token: null, apiKey: " "}
-references: {password: "${ssm:/a}", url: "postgres://app:${secretsmanager:db#password}@db", link: "https://a.test/?token=${ssm:/a}"}
-variables: [{password: $DB_PASSWORD}, {password: $(DB_PASSWORD)}, {clientSecret: $dex.github.secret}, {token: "{{ .Values.a }}"}]
+references: {password: "${ssm:/a}", url: "postgres://app:${secretsmanager:db#password}@db",
+  link: "https://a.test/?token=${ssm:/a}"}
+variables: [{password: $DB_PASSWORD}, {password: $(DB_PASSWORD)}, {clientSecret: $dex.github.secret},
+  {token: "{{ .Values.a }}"}]
 placeholder: {apiKey: <DATADOG_API_KEY>}
 privateKey: /etc/tls/tls.key
 env: [{name: TOKEN, valueFrom: {secretKeyRef: {name: a, key: token}}}]
