@@ -35,8 +35,11 @@ import (
 // secretValue is what every secret reference resolves to.
 const secretValue = "correct-horse-battery"
 
-// revisionPrefix begins the name of each Secret in which Helm stores a revision.
-const revisionPrefix = "sh.helm.release.v1."
+// These begin the names of the objects that store inventory records and Helm revisions.
+const (
+	recordPrefix   = "ConfigMap kube-system/eksflow."
+	revisionPrefix = "sh.helm.release.v1."
+)
 
 // testCluster runs the package against a fake API server, through the real client with its fence and delete guard.
 type testCluster struct {
@@ -116,6 +119,13 @@ func (c *testCluster) apply(request Request) error {
 	return c.applyPlanned(request, c.plan(request))
 }
 
+// setUp applies an item that a test only starts from, without the cost of mustApply's second plan.
+func (c *testCluster) setUp(request Request) {
+	c.t.Helper()
+	require.NoError(c.t, c.apply(request))
+	c.takeWrites()
+}
+
 // mustApply applies an item, checks that a new plan is empty, and returns the writes.
 func (c *testCluster) mustApply(request Request) []string {
 	c.t.Helper()
@@ -149,7 +159,7 @@ func (c *testCluster) mustRemove(request Request, keep ...api.ResourceRef) []str
 	c.takeWrites()
 	_, err := c.remove(request, keep...)
 	require.NoError(c.t, err)
-	require.Zero(c.t, c.record(request).Format, "the inventory record")
+	require.Nil(c.t, c.Get(recordPrefix+inventory.IDOf(request.AnyItem)), "the inventory record")
 	return c.takeWrites()
 }
 
@@ -165,7 +175,7 @@ func (c *testCluster) takeWrites() []string {
 	writes := c.Writes()[c.writesTaken:]
 	c.writesTaken += len(writes)
 	return slices.DeleteFunc(writes, func(write string) bool {
-		return strings.Contains(write, "ConfigMap kube-system/eksflow.") || strings.Contains(write, revisionPrefix)
+		return strings.Contains(write, recordPrefix) || strings.Contains(write, revisionPrefix)
 	})
 }
 

@@ -114,7 +114,7 @@ func TestManifestTakesOverFromKubectl(t *testing.T) {
 func TestFieldOfAnotherManagerBlocksUnlessForced(t *testing.T) {
 	c := newCluster(t)
 	request := manifestOf("base", configMap("a", "k: ours"))
-	c.mustApply(request)
+	c.setUp(request)
 	c.setData("operator", "ConfigMap default/a", "k", "theirs")
 	require.Equal(t, []string{"field-conflict"}, checksOf(c.plan(request).Findings))
 	requirePermanent(t, c.apply(request), problem.Rejected, "ConfigMap default/a")
@@ -127,7 +127,7 @@ func TestFieldOfAnotherManagerBlocksUnlessForced(t *testing.T) {
 
 func TestImmutableFieldBlocksUnlessTheObjectIsRecreated(t *testing.T) {
 	c := newCluster(t)
-	c.mustApply(manifestOf("base", claim("db", "gp2")))
+	c.setUp(manifestOf("base", claim("db", "gp2")))
 	request := manifestOf("base", claim("db", "gp3"))
 	require.Equal(t, []string{"immutable-field"}, checksOf(c.plan(request).Findings))
 
@@ -158,7 +158,7 @@ func TestRecreateDeletesNothingUnlessItCanSucceed(t *testing.T) {
 	} {
 		t.Run(check, func(t *testing.T) {
 			c := newCluster(t)
-			c.mustApply(manifestOf("base", claim("db", "gp2")))
+			c.setUp(manifestOf("base", claim("db", "gp2")))
 			breakIt(c)
 			request := manifestOf("base", claim("db", "gp3"))
 			request.Manifest.Recreate = true

@@ -39,14 +39,14 @@ func TestMergePatchIsAppliedOnceAndRestored(t *testing.T) {
 func TestRemovingAPatchWithNoRestoreLeavesItsTarget(t *testing.T) {
 	c := newCluster(t, configMap("target", "level: info"))
 	request := patchOf("ConfigMap", "", "{data: {level: debug}}", "")
-	c.mustApply(request)
+	c.setUp(request)
 	require.Empty(t, c.mustRemove(request))
 }
 
 func TestRemovingAPatchWhoseTargetIsGoneDropsItsRecord(t *testing.T) {
 	c := newCluster(t, configMap("target", "level: info"))
 	request := patchOf("ConfigMap", "", "{data: {level: debug}}", "{data: {level: info}}")
-	c.mustApply(request)
+	c.setUp(request)
 	c.Delete(patchTarget)
 	require.Empty(t, c.mustRemove(request))
 }
@@ -57,7 +57,7 @@ func TestJSONPatchAppendsOnceAndUndoesItsEarlierVersion(t *testing.T) {
 		return patchOf("ConfigMap", api.JSONPatch, "[{op: add, path: /args/-, value: "+arg+"}]",
 			"[{op: remove, path: /args/1}]")
 	}
-	c.mustApply(appending("one"))
+	c.setUp(appending("one"))
 	require.Empty(t, c.mustApply(appending("one")))
 	require.Equal(t, []any{"first", "one"}, c.Get(patchTarget).Object["args"])
 
@@ -73,7 +73,7 @@ func TestJSONPatchIsNotRestoredOnATargetThatWasRecreated(t *testing.T) {
 	c := newCluster(t, configMap("target", "k: v"))
 	request := patchOf("ConfigMap", api.JSONPatch, "[{op: add, path: /data/added, value: x}]",
 		"[{op: remove, path: /data/added}]")
-	c.mustApply(request)
+	c.setUp(request)
 	c.Delete(patchTarget)
 	c.Create("kubectl", configMap("target", "added: theirs"))
 	require.Empty(t, c.mustRemove(request))
@@ -99,7 +99,7 @@ func TestRestoreThatDeletesClaimsNeedsApproval(t *testing.T) {
 	request := patchOf("", "", "{spec: {replicas: 2}}", "{spec: {replicas: 1}}")
 	request.Patch.Target = api.ObjectRef{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db"}
 	request.Patch.Wait = new(false)
-	c.mustApply(request)
+	c.setUp(request)
 	id := inventory.IDOf(request.AnyItem)
 	require.Equal(t, []string{"PersistentVolumeClaim default/data-db-1"}, namesOf(c.planRemoval(id)))
 

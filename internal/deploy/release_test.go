@@ -64,7 +64,7 @@ func TestReleaseIsInstalledUpgradedAndUninstalled(t *testing.T) {
 
 func TestUpgradeDeletesOnlyDroppedObjectsThatNothingKeeps(t *testing.T) {
 	c := newCluster(t)
-	c.mustApply(releaseOf(t, configMap("a", ""), configMap("dropped", ""), configMap("moved", ""),
+	c.setUp(releaseOf(t, configMap("a", ""), configMap("dropped", ""), configMap("moved", ""),
 		configMap("moving", ""),
 		object("v1", "ConfigMap", "policy", keepPolicy, "data: {}"), widgetCRD))
 	c.mustApply(manifestOf("base", configMap("moved", "")))
@@ -76,7 +76,7 @@ func TestUpgradeDeletesOnlyDroppedObjectsThatNothingKeeps(t *testing.T) {
 
 func TestUpgradeDoesNotDeleteAClaimWithoutApproval(t *testing.T) {
 	c := newCluster(t)
-	c.mustApply(releaseOf(t, configMap("a", ""), claim("db", "gp3")))
+	c.setUp(releaseOf(t, configMap("a", ""), claim("db", "gp3")))
 	request := releaseOf(t, configMap("a", ""))
 	planned := c.plan(request)
 	require.Len(t, planned.Deletes, 1)
@@ -91,7 +91,7 @@ func TestUpgradeDoesNotDeleteAClaimWithoutApproval(t *testing.T) {
 func TestDriftIsRepairedWithoutANewRevision(t *testing.T) {
 	c := newCluster(t)
 	request := releaseOf(t, configMap("a", "edited: chart, controlled: chart"), configMap("deleted", ""))
-	c.mustApply(request)
+	c.setUp(request)
 	c.setData("kubectl-edit", "ConfigMap default/a", "edited", "manual")
 	c.setData("operator", "ConfigMap default/a", "controlled", "operator")
 	c.Delete("ConfigMap default/deleted")
@@ -108,7 +108,7 @@ func TestDriftIsRepairedWithoutANewRevision(t *testing.T) {
 func TestFieldThatAPatchRemovedIsNotDrift(t *testing.T) {
 	c := newCluster(t)
 	request := releaseOf(t, configMap("target", "k: v, removed: x"))
-	c.mustApply(request)
+	c.setUp(request)
 	c.mustApply(patchOf("ConfigMap", "", "{data: {removed: null}}", ""))
 	require.Empty(t, c.mustApply(request))
 }
@@ -196,7 +196,7 @@ func TestReleaseTakesAnotherReleasesObjectOnlyIfPlanned(t *testing.T) {
 func TestObjectThatMovesFromAManifestToAReleaseSurvivesThePrune(t *testing.T) {
 	c := newCluster(t)
 	old := manifestOf("base", claim("db", "gp3"))
-	c.mustApply(old)
+	c.setUp(old)
 	c.mustApply(releaseOf(t, claim("db", "gp3")))
 	require.Empty(t, c.mustRemove(old))
 }

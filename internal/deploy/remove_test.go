@@ -14,7 +14,7 @@ import (
 func TestRemovalDeletesCustomResourcesFirstAndNamespacesLast(t *testing.T) {
 	c := newCluster(t, widgetCRD)
 	request := manifestOf("base", namespace("shop"), configMap("shop/a", ""), claim("shop/db", "gp3"), widget("shop/w"))
-	c.mustApply(request)
+	c.setUp(request)
 	require.Equal(t, []string{
 		"delete Widget shop/w",
 		"delete PersistentVolumeClaim shop/db", "delete ConfigMap shop/a", "delete Namespace shop",
@@ -25,7 +25,7 @@ func TestRemovalDeletesCustomResourcesFirstAndNamespacesLast(t *testing.T) {
 func TestRemovalKeepsAdoptedObjectsAndCRDs(t *testing.T) {
 	c := newCluster(t, configMap("theirs", "k: v"))
 	request := manifestOf("base", configMap("theirs", "k: v"), configMap("ours", "k: v"), widgetCRD)
-	c.mustApply(request)
+	c.setUp(request)
 	require.Equal(t, []string{"ConfigMap default/ours"}, namesOf(c.planRemoval("manifest.base")))
 	kept, err := c.remove(request)
 	require.NoError(t, err)
@@ -39,7 +39,7 @@ func TestRemovalKeepsAdoptedObjectsAndCRDs(t *testing.T) {
 func TestRemovalKeepsObjectsThatMoveToAnotherItem(t *testing.T) {
 	c := newCluster(t)
 	request := manifestOf("old", configMap("moved", ""), configMap("moving", ""), configMap("gone", ""))
-	c.mustApply(request)
+	c.setUp(request)
 	c.mustApply(manifestOf("new", configMap("moved", "")))
 	writes := c.mustRemove(request, api.ResourceRef{Kind: "ConfigMap", Namespace: "default", Name: "moving"})
 	require.Equal(t, []string{"delete ConfigMap default/gone"}, writes)
@@ -47,7 +47,7 @@ func TestRemovalKeepsObjectsThatMoveToAnotherItem(t *testing.T) {
 
 func TestDroppedObjectStaysUntilItIsPruned(t *testing.T) {
 	c := newCluster(t)
-	c.mustApply(manifestOf("base", configMap("a", ""), configMap("b", "")))
+	c.setUp(manifestOf("base", configMap("a", ""), configMap("b", "")))
 	request := manifestOf("base", configMap("a", ""))
 	require.Empty(t, c.mustApply(request))
 
@@ -65,7 +65,7 @@ func TestDroppedObjectStaysUntilItIsPruned(t *testing.T) {
 func TestNamespaceThatGainedDataSinceThePlanIsNotDeleted(t *testing.T) {
 	c := newCluster(t)
 	request := manifestOf("base", namespace("shop"))
-	c.mustApply(request)
+	c.setUp(request)
 	approved := c.planRemoval("manifest.base")
 	c.Create("kubectl", claim("shop/db", "gp3"))
 	_, err := c.removePlanned(plan.ItemRemoval{ID: "manifest.base"}, approved)
@@ -77,7 +77,7 @@ func TestNamespaceThatGainedDataSinceThePlanIsNotDeleted(t *testing.T) {
 func TestRemovalWaitsForAStageAndNamesTheFinalizer(t *testing.T) {
 	c := newCluster(t, widgetCRD)
 	request := manifestOf("base", configMap("controller", ""), widget("w"))
-	c.mustApply(request)
+	c.setUp(request)
 	c.setFinalizers("Widget default/w", "example.com/cleanup")
 	_, err := c.remove(request)
 	requireWaiting(t, err, "Widget default/w", "example.com/cleanup")
@@ -91,7 +91,7 @@ func TestRemovalWaitsForAStageAndNamesTheFinalizer(t *testing.T) {
 func TestWaitForADeletedNamespaceNamesItsConditionsAndFinalizers(t *testing.T) {
 	c := newCluster(t)
 	request := manifestOf("base", namespace("shop"))
-	c.mustApply(request)
+	c.setUp(request)
 	c.Create("kubectl", configMap("shop/stuck", ""))
 	c.setFinalizers("ConfigMap shop/stuck", "example.com/content")
 	c.setFinalizers("Namespace shop", "example.com/namespace")
@@ -101,7 +101,7 @@ func TestWaitForADeletedNamespaceNamesItsConditionsAndFinalizers(t *testing.T) {
 
 func TestWaitForAnEmptyNamespaceNamesItsContents(t *testing.T) {
 	c := newCluster(t)
-	c.mustApply(manifestOf("base", namespace("shop")))
+	c.setUp(manifestOf("base", namespace("shop")))
 	approved := c.planRemoval("manifest.base")
 	c.Create("kubectl", configMap("shop/leaving", ""))
 	c.setFinalizers("ConfigMap shop/leaving", "example.com/cleanup")

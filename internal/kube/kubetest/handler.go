@@ -62,6 +62,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		w.WriteHeader(int(status.Code))
 		reply = status
 	}
+	if content, ok := reply.(runtime.Unstructured); ok {
+		reply = content.UnstructuredContent() // Its MarshalJSON is slower, since the result is parsed again.
+	}
 	_ = json.NewEncoder(w).Encode(reply) // The client reports a broken reply.
 }
 
