@@ -1,3 +1,4 @@
+// Package cli is the eksflow command: it starts, follows and controls runs, through Temporal and the public API.
 package cli
 
 import (

@@ -300,7 +300,7 @@ func checksOf(findings []api.Finding) (checks []string) {
 
 func namesOf(deletions []api.Deletion) (names []string) {
 	for _, deletion := range deletions {
-		names = append(names, deletion.ResourceRef.String())
+		names = append(names, deletion.String())
 	}
 	return names
 }

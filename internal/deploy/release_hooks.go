@@ -208,9 +208,10 @@ func (r *release) createHookAndWait(ctx context.Context, hook releaseHook, o rel
 			return problem.New(problem.Failed,
 				"%s failed. Nothing was rolled back; read its logs, fix the cause and run again",
 				r.describeHook(hook, o))
+		default:
+			why, err := r.Kube.WhyUnfinished(ctx, live)
+			return cmp.Or(err, problem.Await("%s to finish (%s)", r.describeHook(hook, o), why))
 		}
-		why, err := r.Kube.WhyUnfinished(ctx, live)
-		return cmp.Or(err, problem.Await("%s to finish (%s)", r.describeHook(hook, o), why))
 	})
 }
 

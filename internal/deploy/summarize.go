@@ -46,7 +46,7 @@ func summarize(change api.Change, fields []api.Field, objects []api.ObjectRef, l
 		case len(objectFields) <= remaining || object == "":
 			shown := min(len(objectFields), remaining)
 			summary = slices.Concat(summary, objectFields[:shown])
-			remaining = remaining - shown
+			remaining -= shown
 			omitted = omitted + len(objectFields) - shown
 		default:
 			summary = append(summary, api.Field{

@@ -70,14 +70,14 @@ func TestSchemaAcceptsWhatUnmarshalTextAccepts(t *testing.T) {
 
 func TestJSONReportsEveryProblemAndKeepsTheValidFields(t *testing.T) {
 	var got document
-	problems := strict.JSON([]byte(`{"name":1.30,"nmae":1,"count":"x","on":"true","parts":[{"tags":[]}],"name":"b"}`),
-		&got)
+	const input = `{"name":1.30,"extra":1,"count":"x","on":"true","parts":[{"tags":[]}],"name":"b"}`
+	problems := strict.JSON([]byte(input), &got)
 	require.Equal(t, "1.30", got.Name)
 	var paths []string
 	for _, problem := range problems {
 		paths = append(paths, problem.Path)
 	}
-	require.ElementsMatch(t, []string{"name", "nmae", "count", "on", "parts[0].tags"}, paths)
+	require.ElementsMatch(t, []string{"name", "extra", "count", "on", "parts[0].tags"}, paths)
 }
 
 func TestJSONFileKeepsEveryEscapeAndItsLineNumbers(t *testing.T) {
