@@ -10,21 +10,20 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
 // findAndLogIn looks the cluster up, if it exists, and tries its Kubernetes API.
 func (a *applyRun) findAndLogIn(ctx workflow.Context) error {
 	found, err := a.FindCluster(ctx, a.CheckChangeable)
-	a.version, a.noKubeAccess = found.Version, true
+	a.version = found.Version
+	a.noKubeAccess = true
 	if err != nil || found.Identity.ARN == "" || found.Status == types.ClusterStatusCreating {
 		return err
 	}
 	err = a.CheckKubernetesAccess(ctx, found.Busy)
 	// An earlier run may have stopped after it created the cluster, and before it granted itself access.
-	if run.HasKind(err, problem.BadInput) && !a.KubeUnreachable &&
-		apply.GrantsAdmin(a.in.Spec.AccessEntries, found.Principal) {
+	if run.IsLoginRefused(err) && apply.GrantsAdmin(a.in.Spec.AccessEntries, found.Principal) {
 		return nil
 	}
 	a.noKubeAccess = false
@@ -60,10 +59,9 @@ func (a *applyRun) recheckNodes(planned *plan.PreflightScope) run.Routine {
 	const title = "Check again that pods can leave their nodes"
 	return run.When(planned != nil, func(ctx workflow.Context) error {
 		scope := *planned
-		scope.EarlierSteps, scope.NeedsLogin = nil, false
-		for _, given := range a.Status.Interventions {
-			scope.Waivers = slices.Concat(scope.Waivers, given.Waive)
-		}
+		scope.EarlierSteps = nil
+		scope.NeedsLogin = false
+		scope.Waivers = slices.Concat(scope.Waivers, a.ResumeWaivers())
 		var checked plan.Plan
 		if err := a.Step(ctx, title, func(s run.Step) error {
 			return runPreflight(ctx, s, &checked, scope)
@@ -76,7 +74,7 @@ func (a *applyRun) recheckNodes(planned *plan.PreflightScope) run.Routine {
 			return nil
 		}
 		return a.RetryAfterResume(ctx, a.recheckNodes(planned),
-			&run.BlockedError{Step: title, Cause: run.BlockersError(blockers), Findings: blockers})
+			run.BlockedByFindings(title, blockers))
 	})
 }
 
@@ -85,18 +83,18 @@ func (a *applyRun) planFile(ctx workflow.Context, s run.Step) (p *plan.Plan, err
 	items := spec.Items(a.in.Spec)
 	request := a.plannerRequest()
 	request.Items = make([]apply.ItemPlan, len(items))
-	places := make([]int, len(items))
-	for i := range places {
-		places[i] = i
+	indexes := make([]int, len(items))
+	for i := range indexes {
+		indexes[i] = i
 	}
-	err = run.InParallel(ctx, run.MaxParallel, places, func(ctx workflow.Context, i int) error {
+	err = run.InParallel(ctx, run.MaxParallel, indexes, func(ctx workflow.Context, i int) error {
 		item := a.itemRequest(items[i])
 		item.MaxFields = min(max(maxPlannedFields/len(items), 1), 50)
-		return s.Schedule(ctx, run.KubernetesRead, a.Timeouts.Read, "Plan "+items[i].Item().Name, run.Act.PlanItem,
+		return s.Schedule(ctx, run.KubernetesRead, a.Timeouts.Read, "Plan "+items[i].Item().Name, acts.PlanItem,
 			item, a.noKubeAccess).Get(ctx, &request.Items[i])
 	})
 	if err == nil {
-		err = s.Call(ctx, run.AWSRead, a.Timeouts.Read, run.Act.PlanApply, request, a.noKubeAccess).Get(ctx, &p)
+		err = s.Call(ctx, run.AWSRead, a.Timeouts.Read, acts.PlanApply, &p, request, a.noKubeAccess)
 	}
 	return p, err
 }
@@ -119,5 +117,5 @@ func (a *applyRun) plannerRequest() apply.Request {
 func (a *applyRun) planUpgrade(ctx workflow.Context, s run.Step, progress upgrade.Progress) (*plan.Plan, error) {
 	request := a.plannerRequest()
 	request.Progress = progress
-	return planAndCheck(ctx, s, run.Act.PlanApply, request, false)
+	return planWithPreflight(ctx, s, acts.PlanApply, request, false)
 }

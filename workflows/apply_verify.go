@@ -2,12 +2,14 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
@@ -54,7 +56,8 @@ func differences(p *plan.Plan) (left []string) {
 			details = append(details, field.String())
 		}
 		line := "the cluster still differs from its file: " + action.Title
-		if details = append(details, plan.DeleteLines(action.Deletes)...); len(details) > 0 {
+		details = append(details, plan.DeleteLines(action.Deletes)...)
+		if len(details) > 0 {
 			line += " (" + text.JoinFirst(details, 5) + ")"
 		}
 		left = append(left, line)
@@ -63,4 +66,19 @@ func differences(p *plan.Plan) (left []string) {
 		left = append(left, "the next apply would be blocked: "+blocker.String())
 	}
 	return left
+}
+
+func (a *applyRun) openGate(ctx workflow.Context) error {
+	return run.InOrder(ctx, a.Gate.TryChecks, a.Gate.Open)
+}
+
+// closeGate runs the last health check, which also covers the changes since the previous one.
+func (a *applyRun) closeGate(ctx workflow.Context) error {
+	begun := slices.DeleteFunc(slices.Clone(a.Status.Steps), func(s *api.Step) bool {
+		return s.State == api.StepPending
+	})
+	if begun[len(begun)-1].Action != "" {
+		a.Gate.NoteChange("the apply's last changes")
+	}
+	return a.Gate.Finish(ctx)
 }

@@ -2,13 +2,10 @@ package workflows
 
 import (
 	"fmt"
-	"slices"
-	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/config/validate"
-	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
 	"github.com/eksflow/eksflow/workflows/internal/run"
@@ -50,11 +47,14 @@ func UpgradeFleet(
 	book := run.Runbook{
 		Goal:           in.Goal(),
 		SuccessMessage: fmt.Sprintf("Fleet %s is on %s", in.Fleet.Name, in.Fleet.Version),
-		Cluster:        api.ClusterRef{Name: in.Fleet.Name}, Options: in.RunOptions, Validate: input.Validate,
-		Steps: f.runStages,
+		Cluster:        api.ClusterRef{Name: in.Fleet.Name},
+		Options:        in.RunOptions,
+		Validate:       input.Validate,
+		Steps:          f.runStages,
 	}
 	if carried != nil && workflow.GetInfo(ctx).ContinuedExecutionRunID != "" {
-		f.state, book.CarriedStatus = carried, &carried.Status
+		f.state = carried
+		book.CarriedStatus = &carried.Status
 	}
 	book.ContinueAsNew = func(status api.Status) error {
 		f.state.Status = status
@@ -79,7 +79,7 @@ func (f *fleetRun) runStages(ctx workflow.Context, r *run.Run) error {
 		if s.status.Passed {
 			continue
 		}
-		run.SetSearchAttribute(ctx, api.StageAttribute, s.Name)
+		run.SetStageAttribute(ctx, s.Name)
 		if err := run.InOrder(ctx, s.getApproval, s.upgrade, s.soak, s.check); err != nil {
 			return err
 		}
@@ -97,117 +97,14 @@ func initialStages(file api.Fleet) (stages []*api.StageStatus) {
 				Name: m.Name, Region: m.Region, Account: m.KnownAccount(), State: api.ClusterPending,
 			}
 			if m.Skip {
-				row.State, row.Detail = api.ClusterSkipped, "skipped in the fleet file"
+				row.State = api.ClusterSkipped
+				row.Detail = "skipped in the fleet file"
 			}
 			status.Clusters = append(status.Clusters, row)
 		}
 		stages = append(stages, status)
 	}
 	return stages
-}
-
-// fleetStage is one stage's rules and its progress.
-type fleetStage struct {
-	*fleetRun
-	api.Stage
-	status *api.StageStatus
-}
-
-func (s fleetStage) members(states ...api.ClusterState) (members []member) {
-	for i, row := range s.status.Clusters {
-		if slices.Contains(states, row.State) {
-			members = append(members, member{Member: s.Clusters[i], row: row, stage: s.Stage})
-		}
-	}
-	return members
-}
-
-func (s fleetStage) getApproval(ctx workflow.Context) error {
-	if !s.Approval || s.status.Approved || len(s.members(api.ClusterPlanned)) == 0 {
-		return nil
-	}
-	whole := s.Run.Status.Approved
-	s.Run.Status.Approved = nil
-	err := s.AskApproval(ctx, "Stage "+s.Name+": get approval")
-	if s.Run.Status.Approved = whole; err != nil {
-		return err
-	}
-	s.status.Approved = true
-	s.SetPhase(ctx, api.Running)
-	return nil
-}
-
-func (s fleetStage) upgrade(ctx workflow.Context) error {
-	return s.runStep(ctx, "upgrade", batch{
-		members: s.members(api.ClusterPlanned), limit: s.MaxParallel, windows: s.Windows, do: s.upgradeOne,
-	})
-}
-
-func (s fleetStage) check(ctx workflow.Context) error {
-	return s.runStep(ctx, "check health", batch{
-		members: s.members(api.ClusterUpgraded, api.ClusterCurrent), limit: max(s.MaxParallel, readParallel),
-		do: s.checkOne,
-	})
-}
-
-// runStep runs a batch as one step.
-func (s fleetStage) runStep(ctx workflow.Context, what string, b batch) error {
-	if len(b.members) == 0 {
-		return nil
-	}
-	return s.RecordStep(ctx, "Stage "+s.Name+": "+what, func(step run.Step) error { return s.runBatch(ctx, step, b) })
-}
-
-// runBatch runs a batch, and fails the stage as soon as more clusters have failed than it tolerates.
-func (s fleetStage) runBatch(ctx workflow.Context, step run.Step, b batch) error {
-	b.failed = func() bool { return len(s.members(api.ClusterFailed)) > s.ToleratedFailures }
-	if err := s.runMembers(ctx, step, b); err != nil || !s.halted {
-		return err
-	}
-	var causes []string
-	for _, m := range s.members(api.ClusterFailed) {
-		causes = append(causes, "\n- "+m.row.Label()+": "+m.row.Detail)
-	}
-	return problem.New(problem.Failed, "stage %s failed, so no later stage was touched:%s", s.Name, firstLines(causes))
-}
-
-// needsSoak reports whether any of the stage's clusters has soaked for less than the stage requires.
-func (s fleetStage) needsSoak() bool {
-	return slices.ContainsFunc(s.members(api.ClusterPlanned, api.ClusterUpgraded, api.ClusterCurrent),
-		func(m member) bool { return m.row.Soaked < s.Soak })
-}
-
-// soak watches the stage's clusters. It counts elapsed time, so daylight saving does not change its length.
-func (s fleetStage) soak(ctx workflow.Context) error {
-	now := workflow.Now(ctx)
-	if s.status.SoakUntil.IsZero() && s.needsSoak() {
-		s.status.SoakUntil = now.Add(time.Duration(s.Soak))
-	}
-	if !s.status.SoakUntil.After(now) {
-		return nil
-	}
-	title := fmt.Sprintf("Stage %s: soak for %s", s.Name, s.Soak)
-	return s.RecordStep(ctx, title, func(step run.Step) error {
-		step.ShowWait(ctx, "the soak to end", api.Duration(s.status.SoakUntil.Sub(now)))
-		watch := func(ctx workflow.Context, m member) { s.watchOne(ctx, m, s.status.SoakUntil) }
-		if err := s.runBatch(ctx, step, batch{
-			members: s.members(api.ClusterUpgraded, api.ClusterCurrent), limit: watchParallel, do: watch,
-		}); err != nil {
-			return err
-		}
-		// A tolerated failure can end the watches early. The soak still lasts its full time.
-		for left := s.status.SoakUntil.Sub(workflow.Now(ctx)); left > 0; left = s.status.SoakUntil.Sub(
-			workflow.Now(ctx)) {
-			step.ShowWait(ctx, "the soak to end", api.Duration(left))
-			if _, err := run.Await(ctx, left, title, s.interrupted); err != nil {
-				return err
-			}
-			if err := s.waitIfPaused(ctx); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }
 
 // noteUnfinishedClusters lists failed and skipped clusters under attention, so that such a run is not a plain success.
@@ -237,4 +134,18 @@ func (f *fleetRun) noteUnfinishedClusters() {
 	if len(failed)+len(skipped) > 0 {
 		f.SuccessMessage = "Fleet " + f.in.Fleet.Name + " has been through every stage"
 	}
+}
+
+func (f *fleetRun) stages() (stages []fleetStage) {
+	for i, status := range f.Status.Stages {
+		stages = append(stages, fleetStage{fleetRun: f, Stage: f.in.Fleet.Stages[i], status: status})
+	}
+	return stages
+}
+
+func (f *fleetRun) membersIn(states ...api.ClusterState) (members []member) {
+	for _, stage := range f.stages() {
+		members = append(members, stage.members(states...)...)
+	}
+	return members
 }

@@ -17,102 +17,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
-// member is a cluster as the file gives it, with its row in the table.
-type member struct {
-	api.Member
-	stage api.Stage
-	row   *api.FleetCluster
-}
-
-// batch is one operation on several clusters.
-type batch struct {
-	members []member
-	limit   int
-	windows []api.Window
-	do      func(workflow.Context, member)
-	// failed, if set, reports whether to start no more clusters.
-	failed func() bool
-}
-
-// runMembers starts a batch's clusters in order, and returns once none is running.
-func (f *fleetRun) runMembers(ctx workflow.Context, s run.Step, b batch) error {
-	running, done := 0, 0
-	count := func() {
-		s.WaitingFor = fmt.Sprintf("%s, with %d running", text.Count(len(b.members)-done, "cluster"), running)
-		f.ShowDetails(ctx)
-	}
-	s.WaitingSince = workflow.Now(ctx)
-	var err error
-	for _, m := range b.members {
-		if err = f.awaitTurn(ctx, b.windows, func() bool { return running < max(b.limit, 1) }); err != nil || f.halted {
-			break
-		}
-		if m.row.State == api.ClusterSkipped {
-			done++ // It was skipped meanwhile.
-			continue
-		}
-		if f.started > 0 && historyIsLong(ctx) {
-			err = run.ErrContinueAsNew
-			break
-		}
-		running, f.started = running+1, f.started+1
-		count()
-		workflow.Go(ctx, func(ctx workflow.Context) {
-			b.do(ctx, m)
-			running = running - 1
-			done = done + 1
-			f.halted = f.halted || b.failed != nil && b.failed()
-			count()
-		})
-	}
-	if err == nil || errors.Is(err, run.ErrContinueAsNew) {
-		err = cmp.Or(f.awaitTurn(ctx, nil, func() bool { return running == 0 }), err)
-	}
-	if errors.Is(err, run.ErrContinueAsNew) && f.halted {
-		err = nil
-	}
-	// However the batch ended, wait for the clusters that are running.
-	f.halted = f.halted || running > 0
-	waitCtx, _ := workflow.NewDisconnectedContext(ctx)
-	return cmp.Or(workflow.Await(waitCtx, func() bool { return running == 0 }), ctx.Err(), err)
-}
-
-func historyIsLong(ctx workflow.Context) bool {
-	info := workflow.GetInfo(ctx)
-	return info.GetContinueAsNewSuggested() || info.GetCurrentHistoryLength() > 4000 ||
-		info.GetCurrentHistorySize() > 8<<20
-}
-
-// awaitTurn waits until there is room, no pause and an open window, all at once. It returns early if the fleet halts.
-func (f *fleetRun) awaitTurn(ctx workflow.Context, windows []api.Window, room func() bool) error {
-	for {
-		if err := workflow.Await(ctx, func() bool { return room() || f.interrupted() }); err != nil || f.halted {
-			return err
-		}
-		if f.paused() {
-			if err := f.waitIfPaused(ctx); err != nil {
-				return err
-			}
-			continue
-		}
-		if waited, err := f.AwaitWindow(ctx, windows, f.interrupted); err != nil || !waited {
-			return err
-		}
-	}
-}
-
-// paused reports whether a pause is in effect. Planning changes nothing, so it is not paused.
-func (f *fleetRun) paused() bool { return f.PauseRequested && f.Status.Phase != api.Planning }
-
-func (f *fleetRun) interrupted() bool { return f.paused() || f.halted }
-
-func (f *fleetRun) waitIfPaused(ctx workflow.Context) (err error) {
-	if f.paused() {
-		_, err = f.WaitForResume(ctx, nil)
-	}
-	return err
-}
-
 // childWorkflow describes a child workflow on one cluster.
 type childWorkflow struct {
 	workflow, suffix string
@@ -138,7 +42,8 @@ func (f *fleetRun) runChild(ctx workflow.Context, m member, c childWorkflow) api
 	var execution workflow.Execution
 	if future.GetChildWorkflowExecution().Get(ctx, &execution) == nil {
 		if c.workflow == api.UpgradeClusterType {
-			m.row.WorkflowID, m.row.RunID = execution.ID, execution.RunID
+			m.row.WorkflowID = execution.ID
+			m.row.RunID = execution.RunID
 		}
 		if c.forwardsSignals {
 			f.forwardSignals(ctx, m.row, future)
@@ -168,14 +73,14 @@ func (f *fleetRun) forwardSignals(ctx workflow.Context, row *api.FleetCluster, f
 		switch {
 		case f.halted || f.skipping[row]:
 			return run.StopSignal
-		case f.PauseRequested:
+		case f.Status.PauseRequested:
 			return api.PauseName
 		}
 		return api.ResumeName
 	}
-	for sent := api.ResumeName; workflow.Await(ctx, func() bool {
-		return future.IsReady() || wanted() != sent
-	}) == nil && !future.IsReady(); {
+	sent := api.ResumeName
+	changed := func() bool { return future.IsReady() || wanted() != sent }
+	for workflow.Await(ctx, changed) == nil && !future.IsReady() {
 		sent = wanted()
 		// It fails only if the child has just ended.
 		_ = future.SignalChildWorkflow(ctx, sent, api.Pause{By: "fleet " + f.in.Fleet.Name}).Get(ctx, nil)
@@ -195,11 +100,13 @@ func (f *fleetRun) upgradeInput(m member) api.UpgradeInput {
 }
 
 func (f *fleetRun) upgradeOne(ctx workflow.Context, m member) {
-	in, row := f.upgradeInput(m), m.row
-	if in.AutoApprove = f.ApprovesAnyPlan(); !in.AutoApprove {
+	in := f.upgradeInput(m)
+	row := m.row
+	in.AutoApprove = f.ApprovesAnyPlan()
+	if !in.AutoApprove {
 		in.PlanHash = row.PlanHash
 	}
-	f.Wrote = true
+	f.NoteWrite()
 	row.State = api.ClusterUpgrading
 	row.StartedAt = workflow.Now(ctx)
 	row.Soaked = 0
@@ -222,7 +129,8 @@ func (f *fleetRun) checkInput(m member) api.CheckInput {
 // watchOne watches a cluster's health until a time. Only a failure changes its row.
 func (f *fleetRun) watchOne(ctx workflow.Context, m member, until time.Time) {
 	in := f.checkInput(m)
-	if in.Watch = api.Duration(until.Sub(workflow.Now(ctx)).Round(time.Second)); in.Watch <= 0 {
+	in.Watch = api.Duration(until.Sub(workflow.Now(ctx)).Round(time.Second))
+	if in.Watch <= 0 {
 		return
 	}
 	result := f.runChild(ctx, m, childWorkflow{
@@ -234,13 +142,15 @@ func (f *fleetRun) watchOne(ctx workflow.Context, m member, until time.Time) {
 }
 
 func (f *fleetRun) checkOne(ctx workflow.Context, m member) {
-	in, b := f.checkInput(m), f.Timeouts
+	in := f.checkInput(m)
+	timeouts := f.Timeouts
 	in.Soaked = m.stage.Soak
-	limit := 3*b.Read.Limit + b.Verify.Limit + 5*b.Health.Limit + spec.SteadyOrDefault(in.Steady)
+	limit := 3*timeouts.Read.Limit + timeouts.Verify.Limit + 5*timeouts.Health.Limit + spec.SteadyOrDefault(in.Steady)
 	result := f.runChild(ctx, m, childWorkflow{
 		workflow: api.CheckClusterType, suffix: "check", input: in, timeout: limit,
 	})
-	if f.recordResult(ctx, m.row, result, api.ClusterHealthy); m.row.State == api.ClusterHealthy {
+	f.recordResult(ctx, m.row, result, api.ClusterHealthy)
+	if m.row.State == api.ClusterHealthy {
 		m.row.Soaked = max(m.row.Soaked, m.stage.Soak)
 	}
 }
@@ -259,9 +169,11 @@ func (f *fleetRun) recordResult(
 		row.Attention = true
 		row.Detail = detailOf(strings.Join(result.Attention, "; "))
 	case outcome == api.Stopped, ctx.Err() != nil:
-		row.State, row.Detail = api.ClusterStopped, detailOf(result.Message)
+		row.State = api.ClusterStopped
+		row.Detail = detailOf(result.Message)
 	default:
-		row.State, row.Detail = api.ClusterFailed, detailOf(result.Message)
+		row.State = api.ClusterFailed
+		row.Detail = detailOf(result.Message)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -26,20 +25,6 @@ const (
 	// maxFleetFindings caps blockers and other findings separately. Each cluster's own dry run has all of them.
 	maxFleetFindings = 50
 )
-
-func (f *fleetRun) stages() (stages []fleetStage) {
-	for i, status := range f.Status.Stages {
-		stages = append(stages, fleetStage{fleetRun: f, Stage: f.in.Fleet.Stages[i], status: status})
-	}
-	return stages
-}
-
-func (f *fleetRun) membersIn(states ...api.ClusterState) (members []member) {
-	for _, stage := range f.stages() {
-		members = append(members, stage.members(states...)...)
-	}
-	return members
-}
 
 // planAndApprove plans every cluster, and waits for approval. One blocked cluster refuses the whole run.
 func (f *fleetRun) planAndApprove(ctx workflow.Context) error {
@@ -76,7 +61,8 @@ func (f *fleetRun) planAll(ctx workflow.Context, s run.Step) error {
 		if !f.state.VersionsDiffered || f.state.VersionsPinned {
 			return nil
 		}
-		f.state.VersionsPinned, f.state.Findings = true, nil
+		f.state.VersionsPinned = true
+		f.state.Findings = nil
 		for _, m := range f.membersIn(api.ClusterPlanned, api.ClusterCurrent, api.ClusterBlocked) {
 			m.row.State = api.ClusterPending
 		}
@@ -85,7 +71,8 @@ func (f *fleetRun) planAll(ctx workflow.Context, s run.Step) error {
 
 func (f *fleetRun) planOne(ctx workflow.Context, m member) {
 	in := f.upgradeInput(m)
-	if in.DryRun = true; !f.state.VersionsPinned {
+	in.DryRun = true
+	if !f.state.VersionsPinned {
 		in.Rollout.AddonVersions = nil
 	}
 	// Nothing else would end a dry run whose task queue has no worker.
@@ -93,9 +80,11 @@ func (f *fleetRun) planOne(ctx workflow.Context, m member) {
 	result := f.runChild(ctx, m, childWorkflow{
 		workflow: api.UpgradeClusterType, suffix: "plan", input: in, timeout: limit,
 	})
-	row, p := m.row, result.Plan
+	row := m.row
+	p := result.Plan
 	if result.Outcome != api.Planned && result.Outcome != api.PlanBlocked {
-		row.State, row.Detail = api.ClusterBlocked, detailOf(result.Message)
+		row.State = api.ClusterBlocked
+		row.Detail = detailOf(result.Message)
 		f.addFinding(m, api.Finding{
 			Check: "plan", Severity: api.CouldNotCheck, Object: "cluster", Message: row.Detail,
 			Fix: "fix that, or give the cluster skip: true",
@@ -170,9 +159,7 @@ func (f *fleetRun) publishPlan(ctx workflow.Context) error {
 	if err != nil {
 		return err
 	}
-	f.Status.Plan = &p.Plan
-	f.Status.PlanHash = p.Hash
-	f.Status.HasChanges = p.HasChanges()
+	f.ShowPlan(p)
 	f.state.Findings = nil
 
 	known := spec.SortedKeys(f.state.AddonVersions)
@@ -183,13 +170,4 @@ func (f *fleetRun) publishPlan(ctx workflow.Context) error {
 		}
 	}
 	return nil
-}
-
-// firstLines joins the first ten lines, and counts the rest. Each line starts with its own line break.
-func firstLines(lines []string) string {
-	const most = 10
-	if len(lines) > most {
-		lines = append(lines[:most:most], fmt.Sprintf("\nand %d more", len(lines)-most))
-	}
-	return strings.Join(lines, "")
 }

@@ -13,27 +13,31 @@ import (
 )
 
 func (f *fleetRun) handleSkips(ctx workflow.Context) error {
-	return run.HandleUpdateAndSignal(ctx, api.SkipName, `Leave one cluster out. One that is being upgraded stops at `+
-		`its next safe point. Input: {"cluster": "NAME", "by": "..."}`, f.ShowIgnoredSignal,
-		func(skip api.Skip) error {
+	return run.Handler[api.Skip, api.Ack]{
+		Name: api.SkipName,
+		Description: `Leave one cluster out. One that is being upgraded stops at its next safe point. ` +
+			`Input: {"cluster": "NAME", "by": "..."}`,
+		Check: func(skip api.Skip) error {
 			_, err := f.findSkipped(skip)
 			return err
 		},
-		func(ctx workflow.Context, via string, skip api.Skip) (api.Ack, error) {
-			row, err := f.findSkipped(skip)
-			if err != nil || row.State == api.ClusterSkipped || f.skipping[row] {
-				return api.Ack{}, err
-			}
-			if row.Detail = "skipped by an operator"; row.State == api.ClusterUpgrading {
-				f.skipping[row] = true
-			} else {
-				row.State = api.ClusterSkipped
-			}
-			f.RecordIntervention(ctx, api.Intervention{
-				Action: api.SkipName, Via: via, By: skip.By, Cluster: row.Label(),
-			})
-			return api.Ack{}, nil
-		})
+		Do: f.skip,
+	}.Register(ctx, f.Run)
+}
+
+func (f *fleetRun) skip(ctx workflow.Context, via string, skip api.Skip) (api.Ack, error) {
+	row, err := f.findSkipped(skip)
+	if err != nil || row.State == api.ClusterSkipped || f.skipping[row] {
+		return api.Ack{}, err
+	}
+	row.Detail = "skipped by an operator"
+	if row.State == api.ClusterUpgrading {
+		f.skipping[row] = true
+	} else {
+		row.State = api.ClusterSkipped
+	}
+	f.RecordIntervention(ctx, api.Intervention{Action: api.SkipName, Via: via, By: skip.By, Cluster: row.Label()})
+	return api.Ack{}, nil
 }
 
 // findSkipped returns the cluster that a skip names, or why it cannot be skipped.
@@ -46,7 +50,8 @@ func (f *fleetRun) findSkipped(skip api.Skip) (*api.FleetCluster, error) {
 	for _, stage := range f.Status.Stages {
 		for _, row := range stage.Clusters {
 			if slices.Contains([]string{row.Name, row.Region + "/" + row.Name, row.Label()}, skip.Cluster) {
-				found, labels = append(found, row), append(labels, row.Label())
+				found = append(found, row)
+				labels = append(labels, row.Label())
 			}
 		}
 	}

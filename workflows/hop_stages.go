@@ -1,7 +1,6 @@
 package workflows
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 
@@ -18,37 +17,37 @@ type updater func(workflow.Context, run.Step, *plan.VersionUpdate) error
 
 // runUpdate runs one version update within a maintenance window, and records the new version.
 func (u *upgradeRun) runUpdate(ctx workflow.Context, action api.Action, do updater) error {
-	closes, err := u.requireOpenWindow(ctx)
+	closes, err := u.RequireOpenWindow(ctx, u.windows)
 	if err != nil {
 		return err
 	}
-	return run.RunAction(ctx, u.Run, plan.KindOf[plan.VersionUpdate](action.Kind), action,
-		func(ctx workflow.Context, s run.Step, move plan.VersionUpdate) error {
+	return run.Perform(ctx, u.Run, plan.KindOf[plan.VersionUpdate](action.Kind), action,
+		func(ctx workflow.Context, s run.Step, update plan.VersionUpdate) error {
 			u.progress.Unverified = true
-			s.Resumable = move.Disruptive()
-			s.NotAfter = closes
-			defer u.noteUpdate(move)
-			if err := do(ctx, s, &move); err != nil {
+			s.Resumable = update.Disruptive()
+			s.WindowCloses = closes
+			defer u.noteUpdate(update)
+			if err := do(ctx, s, &update); err != nil {
 				return err
 			}
-			u.Status.Versions = plan.UpdatePins(u.Status.Versions, move)
+			u.Status.Versions = plan.UpdatePins(u.Status.Versions, update)
 			return nil
 		})
 }
 
 // noteUpdate tells the gate about an update, whether or not it succeeded.
-func (u *upgradeRun) noteUpdate(move plan.VersionUpdate) {
-	what := fmt.Sprintf("the update of %s to %s", move.Resource, move.To)
-	switch move.Kind {
+func (u *upgradeRun) noteUpdate(update plan.VersionUpdate) {
+	what := fmt.Sprintf("the update of %s to %s", update.Resource, update.To)
+	switch update.Kind {
 	case api.ResourceControlPlane:
-		what = "the control plane's update to " + move.To
+		what = "the control plane's update to " + update.To
 	case api.ResourceAddon:
 		what = "the add-ons for " + u.hop.Expect.Version.String()
 	}
 	u.Gate.NoteChange(what)
 	// These start as soon as the control plane is upgraded, so a gate cannot tell which of the two caused a
 	// regression.
-	if u.hop.Await != nil && !move.Disruptive() {
+	if u.hop.Await != nil && !update.Disruptive() {
 		u.Gate.NoteChange(selfReplacement)
 	}
 }
@@ -59,22 +58,19 @@ const selfReplacement = "node replacements by Karpenter or Auto Mode"
 var skewErrorPattern = regexp.MustCompile(`(?i)node ?group.*version`)
 
 func (u *upgradeRun) controlPlane(hop plan.Hop) run.Stage {
-	return run.Stage{Pick: run.Where(plan.UpdateControlPlane.Is),
-		Run: func(ctx workflow.Context, actions []api.Action) error {
-			return run.InParallel(ctx, 1, actions, func(ctx workflow.Context, action api.Action) error {
-				return u.updateControlPlane(ctx, hop, action)
-			})
-		}}
+	return run.ForEach(plan.UpdateControlPlane.Is, 1, func(ctx workflow.Context, action api.Action) error {
+		return u.updateControlPlane(ctx, hop, action)
+	})
 }
 
 func (u *upgradeRun) updateControlPlane(ctx workflow.Context, hop plan.Hop, action api.Action) error {
 	refused := false
-	err := u.runUpdate(ctx, action, func(ctx workflow.Context, s run.Step, move *plan.VersionUpdate) error {
+	err := u.runUpdate(ctx, action, func(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
 		timeout := u.Timeouts.ControlPlane
-		if move.Rollback && hop.Await != nil {
+		if update.Rollback && hop.Await != nil {
 			timeout = u.Timeouts.NodeGroup // EKS rolls Auto Mode's nodes back within this update.
 		}
-		err := s.UpdateEKS(ctx, timeout, run.Act.StartControlPlaneUpgrade, move)
+		err := s.UpdateEKS(ctx, timeout, acts.StartControlPlaneUpgrade, update)
 		_, message := run.DescribeError(err)
 		refused = run.HasKind(err, problem.Rejected) && skewErrorPattern.MatchString(message)
 		return err
@@ -82,21 +78,19 @@ func (u *upgradeRun) updateControlPlane(ctx workflow.Context, hop plan.Hop, acti
 	if refused && u.strategy.NodeRolls == api.Fewest && hop.Lag > 1 &&
 		(u.progress.Skew == 0 || hop.Lag <= u.progress.Skew) {
 		u.progress.Skew = hop.Lag - 1
-		return run.HopEndError(run.HopReplan)
+		return run.EndHop(run.HopReplan)
 	}
 	return err
 }
 
 func (u *upgradeRun) addons() run.Stage {
-	update := func(ctx workflow.Context, s run.Step, move *plan.VersionUpdate) error {
-		fillInValues(&move.Settings, move.Name, u.fileAddons)
-		return s.UpdateEKS(ctx, u.Timeouts.Addon, run.Act.StartAddonUpdate, move)
+	updateAddon := func(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
+		fillInValues(&update.Settings, update.Name, u.fileAddons)
+		return s.UpdateEKS(ctx, u.Timeouts.Addon, acts.StartAddonUpdate, update)
 	}
-	return run.Stage{Pick: run.Where(plan.UpdateAddon.Is), Run: func(ctx workflow.Context, actions []api.Action) error {
-		return run.InParallel(ctx, 1, actions, func(ctx workflow.Context, action api.Action) error {
-			return u.runUpdate(ctx, action, update)
-		})
-	}}
+	return run.ForEach(plan.UpdateAddon.Is, 1, func(ctx workflow.Context, action api.Action) error {
+		return u.runUpdate(ctx, action, updateAddon)
+	})
 }
 
 // nodeGroups returns the stage that updates managed groups and Auto Scaling groups, in parallel if the request allows.
@@ -122,44 +116,41 @@ func (u *upgradeRun) nodes(limit int, updaters map[plan.KindOf[plan.VersionUpdat
 		if err := run.When(!u.Gate.RollingBack, u.Gate.Check)(ctx); err != nil {
 			return err
 		}
-		return u.skippable(u.runUpdate(ctx, action, updaterOf(action)), action.Title, action.Target)
+		return u.blockOnFailure(u.runUpdate(ctx, action, updaterOf(action)), action.Title, action.Target)
 	}
-	return run.Stage{
-		Pick: run.Where(func(action api.Action) bool { return updaterOf(action) != nil }),
-		Run: func(ctx workflow.Context, actions []api.Action) error {
-			return run.InParallel(ctx, limit, actions, replace)
-		},
-	}
+	return run.ForEach(func(action api.Action) bool { return updaterOf(action) != nil }, limit, replace)
 }
 
 // evictionFailure matches EKS's code for a refused eviction, and the message of eksflow's own stalled drain.
 var evictionFailure = regexp.MustCompile(`PodEvictionFailure|to be evicted`)
 
-// skippable turns the failure of a step that replaces nodes into a block. Resume can skip those nodes, or force a
+// blockOnFailure turns the failure of a step that replaces nodes into a block. Resume can skip those nodes, or force a
 // group whose pods could not be evicted.
-func (u *upgradeRun) skippable(err error, title string, target api.Resource) error {
+func (u *upgradeRun) blockOnFailure(err error, title string, target api.Resource) error {
+	var forceable []string
 	_, message := run.DescribeError(err)
 	isGroup := target.Kind == api.ResourceNodeGroup || target.Kind == api.ResourceScalingGroup
-	err = run.AsBlocked(err, title, func() { u.progress.Skipped = append(u.progress.Skipped, target) })
-	if blocked, ok := errors.AsType[*run.BlockedError](err); ok && blocked.Step == title &&
-		isGroup && evictionFailure.MatchString(message) {
-		blocked.Forceable = []string{target.Name}
+	if isGroup && evictionFailure.MatchString(message) {
+		forceable = []string{target.Name}
 	}
-	return err
+	onSkip := func() { u.progress.Skipped = append(u.progress.Skipped, target) }
+	return run.AsBlocked(err, title, onSkip, forceable...)
 }
 
 // selfReplacingNodes returns the stage that waits for Karpenter and Auto Mode. They ignore maintenance windows, so it
 // does too.
 func (u *upgradeRun) selfReplacingNodes(hop plan.Hop) run.Stage {
 	return run.Always(run.When(hop.Await != nil, func(ctx workflow.Context) error {
-		move := hop.Await
-		err := u.Step(ctx, move.Title(), func(s run.Step) error {
-			u.progress.Unverified, s.Resumable = true, true
+		update := hop.Await
+		err := u.Step(ctx, update.Title(), func(s run.Step) error {
+			u.progress.Unverified = true
+			s.Resumable = true
 			defer u.Gate.NoteChange(selfReplacement)
 			return u.Gate.UnlessRegressed(ctx, func(ctx workflow.Context) workflow.Future {
-				return s.Call(ctx, run.DriftWait, u.Timeouts.NodeGroup, run.Act.AwaitDrift, move)
+				s.ShowWait(ctx, "", u.Timeouts.NodeGroup.Limit)
+				return s.Schedule(ctx, run.DriftWait, u.Timeouts.NodeGroup, s.Title, acts.AwaitDrift, update)
 			})
 		})
-		return u.skippable(err, move.Title(), move.Resource)
+		return u.blockOnFailure(err, update.Title(), update.Resource)
 	}))
 }

@@ -2,13 +2,11 @@ package workflows
 
 import (
 	"slices"
-	"time"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
-	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
@@ -37,13 +35,13 @@ func newUpgradeRun(r *run.Run, strategy api.UpgradeStrategy, order func(*upgrade
 	return &upgradeRun{Run: r, strategy: strategy, order: order}
 }
 
-// plannedBy returns a planning function that calls one activity, and then the preflight.
-func plannedBy(
+// plannerFor returns a planning function that calls one activity, and then the preflight.
+func plannerFor(
 	activity any, request upgrade.Request,
 ) func(workflow.Context, run.Step, upgrade.Progress) (*plan.Plan, error) {
 	return func(ctx workflow.Context, s run.Step, progress upgrade.Progress) (*plan.Plan, error) {
 		request.Progress = progress
-		return planAndCheck(ctx, s, activity, request)
+		return planWithPreflight(ctx, s, activity, request)
 	}
 }
 
@@ -93,37 +91,28 @@ func inHop(hop plan.Hop, actions []api.Action) []api.Action {
 func (u *upgradeRun) runHops(ctx workflow.Context, approved *plan.Plan, fresh bool) error {
 	u.progress.Began = approved.Upgrade.From
 	u.setApproved(approved)
-	u.InHops = true
-	defer func() { u.InHops = false }()
 	if !fresh {
 		approved = nil
 	}
-	for p := approved; ; p = nil {
-		end, err := run.HopEndOf(u.runHop(ctx, p))
-		if err != nil {
-			return err
-		}
-		switch end.State {
-		case run.HopLast:
-			u.dropPendingSteps(nil)
-			u.MayHaveCordons = false
-			return nil
-		case run.HopDone:
+	next := func(ctx workflow.Context) (run.HopState, error) {
+		state, err := u.runHop(ctx, approved)
+		approved = nil // Every later hop is planned again.
+		if err == nil && state == run.HopDone {
 			u.progress.Unverified = false
-		case run.HopReplan:
-		case run.HopBlocked:
-			err = u.handleInterruption(ctx, end.Blocked)
-		case run.HopPaused:
-			u.Gate.NoteUnwatched("the pause")
-			err = u.handleInterruption(ctx, nil)
-		case run.HopOutsideWindow:
-			u.Gate.NoteUnwatched("the wait for a maintenance window")
-			_, err = u.AwaitWindow(ctx, u.windows, func() bool { return u.PauseRequested || u.StopRequested })
 		}
-		if err != nil {
-			return err
-		}
+		return state, err
 	}
+	if err := u.LoopOverHops(ctx, run.HopLoop{Next: next, Windows: u.windows, OnResume: u.applyResume}); err != nil {
+		return err
+	}
+	u.dropPendingSteps(nil)
+	return nil
+}
+
+// applyResume passes a resume's options on to the next plan.
+func (u *upgradeRun) applyResume(resume api.Resume) {
+	u.progress.Forced = append(u.progress.Forced, resume.ForceNodeGroups...)
+	u.progress.Waived = append(u.progress.Waived, resume.Waive...)
 }
 
 // runHop runs the first hop of p. If p is nil, it plans first.
@@ -133,8 +122,9 @@ func (u *upgradeRun) runHop(ctx workflow.Context, p *plan.Plan) (run.HopState, e
 		return 0, err
 	}
 	// The earlier run may have stopped during a soak, so its hop is not done yet.
-	if !wasOpen && u.Gate.Baseline == run.BaselineKept && u.strategy.Soak > 0 {
-		p, u.progress.Unverified = nil, true
+	if !wasOpen && u.Gate.IsInherited() && u.strategy.Soak > 0 {
+		p = nil
+		u.progress.Unverified = true
 	}
 	if err := run.When(!u.Gate.RollingBack, u.Gate.Check)(ctx); err != nil {
 		return 0, err
@@ -168,7 +158,7 @@ func (u *upgradeRun) openGate(ctx workflow.Context) error {
 	if err := u.Gate.TryChecks(ctx); err != nil {
 		return err
 	}
-	if _, err := u.requireOpenWindow(ctx); err != nil {
+	if _, err := u.RequireOpenWindow(ctx, u.windows); err != nil {
 		return err
 	}
 	return u.Gate.Open(ctx)
@@ -200,7 +190,7 @@ func (u *upgradeRun) replanAndCheck(ctx workflow.Context) (*plan.Plan, error) {
 	u.Status.StillRunning = nil
 	u.RecordFindings(ctx, p.Findings)
 	if blockers := p.Blockers(); len(blockers) > 0 {
-		return nil, &run.BlockedError{Step: title, Cause: run.BlockersError(blockers), Findings: blockers}
+		return nil, run.BlockedByFindings(title, blockers)
 	}
 	u.dropPendingSteps(hopSteps(p))
 	covered := !slices.ContainsFunc(p.Actions, func(action api.Action) bool {
@@ -216,7 +206,7 @@ func (u *upgradeRun) replanAndCheck(ctx workflow.Context) (*plan.Plan, error) {
 	}
 	u.setApproved(p)
 	// A run whose first plan was empty has no lock yet, and no baseline.
-	if !u.Locked {
+	if !u.IsLocked() {
 		return nil, u.Lock(ctx)
 	}
 	if u.ApprovesAnyPlan() && u.Gate.IsOpen() {
@@ -235,25 +225,6 @@ func (u *upgradeRun) dropPendingSteps(steps []*api.Step) {
 	})
 }
 
-// handleInterruption waits for a resume after a block or a pause, and applies its options. blocked is nil for a pause.
-func (u *upgradeRun) handleInterruption(ctx workflow.Context, blocked *run.BlockedError) error {
-	if blocked != nil && u.InFleet {
-		return blocked.Cause
-	}
-	resume, err := u.WaitForResume(ctx, blocked)
-	if err != nil {
-		return err
-	}
-	u.progress.Forced = append(u.progress.Forced, resume.ForceNodeGroups...)
-	u.progress.Waived = append(u.progress.Waived, resume.Waive...)
-	if !resume.Skip {
-		u.Gate.NoteUnwatched("the wait for resume")
-		return nil
-	}
-	u.UncordonNodes(ctx)
-	return u.Skip(ctx, blocked)
-}
-
 // hopSteps lists the steps of each hop: its actions, and then its waits.
 func hopSteps(p *plan.Plan) (steps []*api.Step) {
 	for _, hop := range p.Hops {
@@ -266,17 +237,4 @@ func hopSteps(p *plan.Plan) (steps []*api.Step) {
 		steps = append(steps, &api.Step{Title: verifyTitle(hop.Expect), State: api.StepPending})
 	}
 	return steps
-}
-
-// requireOpenWindow fails unless a window is open, and returns when it closes. Activities start no
-// disruptive write after that.
-func (u *upgradeRun) requireOpenWindow(ctx workflow.Context) (closes time.Time, err error) {
-	if err := u.SafePoint(ctx); err != nil {
-		return closes, err
-	}
-	opening, err := run.NextOpening(ctx, u.windows)
-	if err == nil && opening.Opens.After(workflow.Now(ctx)) {
-		err = problem.New(problem.OutsideWindow, "the maintenance window is closed")
-	}
-	return opening.Closes, err
 }

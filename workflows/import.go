@@ -17,17 +17,19 @@ func ImportCluster(ctx workflow.Context, input validate.Input[api.ImportInput]) 
 	return run.Execute(ctx, run.Runbook{
 		Goal:           in.Goal(),
 		SuccessMessage: fmt.Sprintf("Cluster %s was read", in.Cluster.Name),
-		Cluster:        in.Cluster, Options: api.RunOptions{DryRun: true, Timeouts: in.Timeouts},
-		Validate: input.Validate,
+		Cluster:        in.Cluster,
+		Options:        api.RunOptions{DryRun: true, Timeouts: in.Timeouts},
+		Validate:       input.Validate,
 		Steps: func(ctx workflow.Context, r *run.Run) error {
 			if err := r.Connect(ctx); err != nil {
 				return err
 			}
 			return r.Step(ctx, "Read the cluster", func(s run.Step) error {
 				var imported activities.ImportedCluster
-				err := s.Call(ctx, run.AWSRead, r.Timeouts.Read, run.Act.ReadClusterFile).Get(ctx, &imported)
+				err := s.Call(ctx, run.AWSRead, r.Timeouts.Read, acts.ReadClusterFile, &imported)
 				if err == nil {
-					r.Status.Spec, r.Status.Attention = &imported.Spec, imported.Attention
+					r.Status.Spec = &imported.Spec
+					r.Status.Attention = imported.Attention
 				}
 				return err
 			})

@@ -16,30 +16,28 @@ import (
 // delete would ignore PodDisruptionBudgets.
 func drainAndDeleteGroup(ctx workflow.Context, s run.Step, old plan.Retirement) error {
 	if old.Successor != "" {
-		if err := s.Call(ctx, run.KubernetesRead, s.Run.Timeouts.Verify, run.Act.AwaitNodes, old.Successor).
-			Get(ctx, nil); err != nil {
+		if err := s.Call(ctx, run.KubernetesRead, s.Timeouts.Verify, acts.AwaitNodes, nil, old.Successor); err != nil {
 			return err
 		}
-		if err := s.Write(ctx, run.AWSWrite, s.Run.Timeouts.NodeGroup, run.Act.CopyAttachments, nil, old); err != nil {
+		if err := s.Write(ctx, run.AWSWrite, s.Timeouts.NodeGroup, acts.CopyAttachments, nil, old); err != nil {
 			return err
 		}
 	}
 	var keep *api.Mapping
 	if old.KeepRole != "" {
-		if err := s.Call(ctx, run.KubernetesRead, s.Run.Timeouts.Read, run.Act.ReadMapping, old.KeepRole).
-			Get(ctx, &keep); err != nil {
+		if err := s.Call(ctx, run.KubernetesRead, s.Timeouts.Read, acts.ReadMapping, &keep, old.KeepRole); err != nil {
 			return err
 		}
 	}
-	s.Run.MayHaveCordons = true
+	s.NoteCordon()
 	if err := drainNodeGroup(ctx, s, old); err != nil {
 		return err
 	}
-	if err := s.Write(ctx, run.DrainWrite, s.Run.Timeouts.NodeGroup, run.Act.FinishDrain, nil, old.Name); err != nil {
+	if err := s.Write(ctx, run.DrainWrite, s.Timeouts.NodeGroup, acts.FinishDrain, nil, old.Name); err != nil {
 		return err
 	}
 	removal := plan.DeleteIntent{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: old.Name}}
-	return s.Write(ctx, run.AWSWrite, s.Run.Timeouts.NodeGroup, run.Act.DeleteResource, nil, removal, keep)
+	return s.Write(ctx, run.AWSWrite, s.Timeouts.NodeGroup, acts.DeleteResource, nil, removal, keep)
 }
 
 // drainNodeGroup drains until no node is left to drain. It lists them again, since an autoscaler may add one or
@@ -50,8 +48,8 @@ func drainNodeGroup(ctx workflow.Context, s run.Step, old plan.Retirement) error
 	occupied := map[string]bool{}
 	for {
 		var cordoned []nodes.CordonedNode
-		if err := s.Write(ctx, run.KubernetesWrite, s.Run.Timeouts.NodeGroup, run.Act.CordonNodeGroup, &cordoned,
-			old); err != nil {
+		err := s.Write(ctx, run.KubernetesWrite, s.Timeouts.NodeGroup, acts.CordonNodeGroup, &cordoned, old)
+		if err != nil {
 			return err
 		}
 		cordoned = slices.DeleteFunc(cordoned, func(node nodes.CordonedNode) bool {
@@ -77,7 +75,7 @@ func drainNodeGroup(ctx workflow.Context, s run.Step, old plan.Retirement) error
 			if i+1 < len(cordoned) && !cordoned[i+1].HasPods {
 				continue
 			}
-			if err := s.Run.Gate.CheckNode(ctx, s, "draining node "+node.Name); err != nil {
+			if err := s.Gate.CheckNode(ctx, s, "draining node "+node.Name); err != nil {
 				return err
 			}
 		}
@@ -87,17 +85,16 @@ func drainNodeGroup(ctx workflow.Context, s run.Step, old plan.Retirement) error
 // growSuccessor scales the new group to one node for each old node that had pods, with one in this node's zone if a
 // pod needs that.
 func growSuccessor(ctx workflow.Context, s run.Step, successor string, node nodes.CordonedNode, oldNodes int) error {
-	for request := (nodes.SuccessorRequest{
-		Successor: successor, Node: node, Size: int32(oldNodes),
-	}); ; request.Added++ {
+	request := nodes.SuccessorRequest{Successor: successor, Node: node, Size: int32(oldNodes)}
+	for ; ; request.Added++ {
 		var size int32
-		if err := s.Write(ctx, run.KubernetesWrite, s.Run.Timeouts.NodeGroup, run.Act.SizeSuccessor, &size,
-			request); err != nil || size == 0 {
+		err := s.Write(ctx, run.KubernetesWrite, s.Timeouts.NodeGroup, acts.SizeSuccessor, &size, request)
+		if err != nil || size == 0 {
 			return err
 		}
 		want := api.NodeGroup{Name: successor}
 		want.ScalingConfig.DesiredSize = &size
-		if err := s.UpdateEKS(ctx, s.Run.Timeouts.NodeGroup, run.Act.StartNodeGroupUpdate, want); err != nil {
+		if err := s.UpdateEKS(ctx, s.Timeouts.NodeGroup, acts.StartNodeGroupUpdate, want); err != nil {
 			return err
 		}
 	}
@@ -105,17 +102,18 @@ func growSuccessor(ctx workflow.Context, s run.Step, successor string, node node
 
 // rollNodeGroup updates a group straight to the target version. EKS does not document whether a group may skip minors,
 // so if it refuses, the group goes through them one by one.
-func (u *upgradeRun) rollNodeGroup(ctx workflow.Context, s run.Step, move *plan.VersionUpdate) error {
-	from, to := api.MinorOf(move.From), api.MinorOf(move.To)
-	refusal := s.UpdateEKS(ctx, u.Timeouts.NodeGroup, run.Act.StartNodeGroupRoll, move)
-	if !run.HasKind(refusal, problem.Rejected) || move.CustomAMI || to-from < 2 {
+func (u *upgradeRun) rollNodeGroup(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
+	from := api.MinorOf(update.From)
+	to := api.MinorOf(update.To)
+	refusal := s.UpdateEKS(ctx, u.Timeouts.NodeGroup, acts.StartNodeGroupRoll, update)
+	if !run.HasKind(refusal, problem.Rejected) || update.CustomAMI || to-from < 2 {
 		return refusal
 	}
 	for v := from + 1; v < to; v++ {
 		between := plan.VersionUpdate{
-			Resource: move.Resource, From: (v - 1).String(), To: v.String(), Force: move.Force,
+			Resource: update.Resource, From: (v - 1).String(), To: v.String(), Force: update.Force,
 		}
-		err := s.UpdateEKS(ctx, u.Timeouts.NodeGroup, run.Act.StartNodeGroupRoll, between)
+		err := s.UpdateEKS(ctx, u.Timeouts.NodeGroup, acts.StartNodeGroupRoll, between)
 		if v == from+1 && run.HasKind(err, problem.Rejected) {
 			return refusal // Skipping minors was not the cause, and EKS may refuse any version but the cluster's.
 		}
@@ -126,22 +124,21 @@ func (u *upgradeRun) rollNodeGroup(ctx workflow.Context, s run.Step, move *plan.
 			return err
 		}
 	}
-	return s.UpdateEKS(ctx, u.Timeouts.NodeGroup, run.Act.StartNodeGroupRoll, move)
+	return s.UpdateEKS(ctx, u.Timeouts.NodeGroup, acts.StartNodeGroupRoll, update)
 }
 
 // drainNode drains a node. It reports whether any pod came back to it, and so moves only when the node is terminated.
 func drainNode(ctx workflow.Context, s run.Step, node nodes.OldNode) (returned bool, err error) {
 	var pods []string
-	err = s.Write(ctx, run.DrainWrite, s.Run.Timeouts.NodeGroup, run.Act.DrainNode, &pods, node)
+	err = s.Write(ctx, run.DrainWrite, s.Timeouts.NodeGroup, acts.DrainNode, &pods, node)
 	return len(pods) > 0, err
 }
 
-func (u *upgradeRun) replaceNodeGroup(ctx workflow.Context, s run.Step, move *plan.VersionUpdate) error {
-	replacement := move.Replacement
+func (u *upgradeRun) replaceNodeGroup(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
+	replacement := update.Replacement
 	if replacement.DeleteFailed {
-		if err := deleteResource(ctx, s, plan.DeleteIntent{
-			Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: replacement.New.Name},
-		}); err != nil {
+		failed := api.Resource{Kind: api.ResourceNodeGroup, Name: replacement.New.Name}
+		if err := deleteResource(ctx, s, plan.DeleteIntent{Resource: failed}); err != nil {
 			return err
 		}
 	}
@@ -155,5 +152,5 @@ func (u *upgradeRun) replaceNodeGroup(ctx workflow.Context, s run.Step, move *pl
 }
 
 func createNodeGroup(ctx workflow.Context, s run.Step, want plan.NewNodeGroup) error {
-	return s.Write(ctx, run.AWSWrite, s.Run.Timeouts.NodeGroup, run.Act.CreateNodeGroup, nil, want)
+	return s.Write(ctx, run.AWSWrite, s.Timeouts.NodeGroup, acts.CreateNodeGroup, nil, want)
 }

@@ -11,15 +11,15 @@ import (
 // runPreflight runs the preflight for one scope, and adds the findings to the plan.
 func runPreflight(ctx workflow.Context, s run.Step, p *plan.Plan, scope plan.PreflightScope) error {
 	var findings []api.Finding
-	s.ShowWait(ctx, "the preflight checks", s.Run.Timeouts.Preflight.Limit)
-	err := s.Schedule(ctx, run.AWSRead, s.Run.Timeouts.Preflight, "Preflight", run.Act.Preflight, scope).
+	s.ShowWait(ctx, "the preflight checks", s.Timeouts.Preflight.Limit)
+	err := s.Schedule(ctx, run.AWSRead, s.Timeouts.Preflight, "Preflight", acts.Preflight, scope).
 		Get(ctx, &findings)
 	p.AddFindings(findings)
 	return err
 }
 
-func planAndCheck(ctx workflow.Context, s run.Step, activity any, args ...any) (p *plan.Plan, err error) {
-	if err := s.Call(ctx, run.AWSRead, s.Run.Timeouts.Read, activity, args...).Get(ctx, &p); err != nil {
+func planWithPreflight(ctx workflow.Context, s run.Step, activity any, args ...any) (p *plan.Plan, err error) {
+	if err := s.Call(ctx, run.AWSRead, s.Timeouts.Read, activity, &p, args...); err != nil {
 		return nil, err
 	}
 	return p, preflightHops(ctx, s, p)

@@ -16,11 +16,14 @@ import (
 func RollbackCluster(ctx workflow.Context, input validate.Input[api.RollbackInput]) (*api.Result, error) {
 	in := input.Value
 	return run.Execute(ctx, run.Runbook{
-		Goal: in.Goal(), Cluster: in.Cluster, Options: in.RunOptions, Validate: input.Validate,
+		Goal:     in.Goal(),
+		Cluster:  in.Cluster,
+		Options:  in.RunOptions,
+		Validate: input.Validate,
 		Steps: func(ctx workflow.Context, r *run.Run) error {
 			u := newUpgradeRun(r, in.UpgradeStrategy, (*upgradeRun).rollbackOrder)
 			r.Gate.RollingBack = true
-			u.replan = plannedBy(run.Act.PlanRollback, upgrade.Request{UpgradeOptions: in.UpgradeOptions})
+			u.replan = plannerFor(acts.PlanRollback, upgrade.Request{UpgradeOptions: in.UpgradeOptions})
 			err := u.planAndRun(ctx)
 			if err == nil {
 				r.SuccessMessage = fmt.Sprintf("Cluster %s is back on %s", in.Cluster.Name, r.Status.Plan.Upgrade.To)

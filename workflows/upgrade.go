@@ -20,17 +20,21 @@ func UpgradeCluster(ctx workflow.Context, input validate.Input[api.UpgradeInput]
 	return run.Execute(ctx, run.Runbook{
 		Goal:           in.Goal(),
 		SuccessMessage: fmt.Sprintf("Cluster %s is on %s", in.Cluster.Name, in.Version),
-		Cluster:        in.Cluster, Options: in.RunOptions, Validate: input.Validate, FleetStage: rollout.Stage,
+		Cluster:        in.Cluster,
+		Options:        in.RunOptions,
+		Validate:       input.Validate,
+		FleetStage:     rollout.Stage,
 		Steps: func(ctx workflow.Context, r *run.Run) error {
 			u := newUpgradeRun(r, in.UpgradeStrategy, (*upgradeRun).upgradeOrder)
-			u.replan = plannedBy(run.Act.PlanUpgrade, upgrade.Request{
+			u.replan = plannerFor(acts.PlanUpgrade, upgrade.Request{
 				Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons,
 			})
-			u.windows, u.progress.AddonVersions = in.Windows, rollout.AddonVersions
-			if r.InFleet {
+			u.windows = in.Windows
+			u.progress.AddonVersions = rollout.AddonVersions
+			if r.InFleet() {
 				r.Gate.Rollout = in.Version
 			}
-			if err := u.planAndRun(ctx); err != nil || !r.InFleet || !in.DryRun || r.Status.HasChanges {
+			if err := u.planAndRun(ctx); err != nil || !r.InFleet() || !in.DryRun || r.Status.HasChanges {
 				return err
 			}
 			return r.Step(ctx, "Read the soak time so far", func(s run.Step) error {

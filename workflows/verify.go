@@ -18,18 +18,26 @@ func (u *upgradeRun) verify(hop plan.Hop) run.Routine {
 			return nil
 		}
 		u.progress.Unverified = true
-		return run.AsBlocked(verifyCluster(ctx, u.Run, hop.Expect), title, func() {
-			u.Leftovers = append(u.Leftovers,
-				"the verification on "+hop.Expect.Version.String()+" failed, and was skipped")
+		return run.AsBlocked(verifyCluster(ctx, u.Run, hop.Expect, true), title, func() {
+			u.NoteLeftover(
+				"the verification on " + hop.Expect.Version.String() + " failed, and was skipped")
 		})
 	}
 }
 
-func verifyCluster(ctx workflow.Context, r *run.Run, expect plan.Expectation) error {
+// verifyAgain repeats the last hop's verification, after an apply's later changes.
+func (u *upgradeRun) verifyAgain(ctx workflow.Context) error {
+	return verifyCluster(ctx, u.Run, u.hop.Expect, false)
+}
+
+// verifyCluster is the step that waits until the cluster meets an expectation. resumable is set if the caller turns a
+// failure into a block.
+func verifyCluster(ctx workflow.Context, r *run.Run, expect plan.Expectation, resumable bool) error {
 	return r.Step(ctx, verifyTitle(expect), func(s run.Step) error {
 		// Only the last hop's list of what is left behind still holds.
-		r.Status.Attention, s.Resumable = nil, r.InHops
-		return s.Call(ctx, run.KubernetesRead, r.Timeouts.Verify, run.Act.Verify, expect).Get(ctx, &r.Status.Attention)
+		r.Status.Attention = nil
+		s.Resumable = resumable
+		return s.Call(ctx, run.KubernetesRead, r.Timeouts.Verify, acts.Verify, &r.Status.Attention, expect)
 	})
 }
 

@@ -2,7 +2,13 @@
 // package api. What all runbooks share, such as approval, the lock and the health gate, is in internal/run.
 package workflows
 
-import "github.com/eksflow/eksflow/workflows/internal/run"
+import (
+	"github.com/eksflow/eksflow/activities"
+	"github.com/eksflow/eksflow/workflows/internal/run"
+)
+
+// acts is nil, and only names activities. The worker calls them on its own value.
+var acts *activities.Activities
 
 // Register adds every workflow to a worker or a replayer.
 func Register(registry interface{ RegisterWorkflow(any) }) {

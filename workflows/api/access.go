@@ -8,28 +8,28 @@ import (
 
 // AccessEntry lets an IAM principal into the cluster.
 type AccessEntry struct {
-	PrincipalARN     string         `json:"principalArn" schema:"required"`
-	Type             EntryType      `json:"type,omitempty"`
-	Username         string         `json:"username,omitempty"`
-	KubernetesGroups []string       `json:"kubernetesGroups,omitzero"`
-	AccessPolicies   []AccessPolicy `json:"accessPolicies,omitzero" doc:"If given, the entry has these and no others."`
+	PrincipalARN     string          `json:"principalArn" schema:"required"`
+	Type             AccessEntryType `json:"type,omitempty"`
+	Username         string          `json:"username,omitempty"`
+	KubernetesGroups []string        `json:"kubernetesGroups,omitzero"`
+	AccessPolicies   []AccessPolicy  `json:"accessPolicies,omitzero" doc:"If given, the entry has these and no others."`
 }
 
-// EntryType is an access entry's type.
-type EntryType string
+// AccessEntryType is an access entry's type.
+type AccessEntryType string
 
 // StandardEntry is for users and programs. The other types are for nodes.
-const StandardEntry EntryType = "STANDARD"
+const StandardEntry AccessEntryType = "STANDARD"
 
 // Values lists the types.
-func (EntryType) Values() []EntryType {
-	return []EntryType{
+func (AccessEntryType) Values() []AccessEntryType {
+	return []AccessEntryType{
 		StandardEntry, "EC2", "EC2_LINUX", "EC2_WINDOWS", "FARGATE_LINUX", "HYBRID_LINUX", "HYPERPOD_LINUX",
 	}
 }
 
 // ForNodes reports whether the entry is for nodes, which every type but the standard one is.
-func (t EntryType) ForNodes() bool { return t != "" && t != StandardEntry }
+func (t AccessEntryType) ForNodes() bool { return t != "" && t != StandardEntry }
 
 // AccessPolicy is an EKS access policy and its scope.
 type AccessPolicy struct {

@@ -22,6 +22,9 @@ type Action struct {
 	Digest string `json:"digest,omitempty"`
 }
 
+// ActionKind says what an action does, such as "nodegroup.roll".
+type ActionKind string
+
 // Change describes an action for display. None of it is in the plan's hash.
 type Change struct {
 	Title string `json:"title"`
@@ -34,26 +37,7 @@ type Change struct {
 	More int `json:"more,omitempty"`
 }
 
-// ActionKind says what an action does, such as "nodegroup.roll".
-type ActionKind string
-
-// Deletes is everything that one action deletes: directly, through Helm or by a cascade.
-type Deletes struct {
-	// Objects lists every deletion of data, and as many others as fit in the plan.
-	Objects []Deletion `json:"objects,omitempty"`
-	// More has the approval keys of the deletions that did not fit.
-	More  []string     `json:"more,omitempty"`
-	Rules []DeleteRule `json:"rules,omitempty"`
-}
-
-// Field is one value that changes. From is empty if the value is added, To if it is removed, and both if a whole
-// object is removed.
-type Field struct {
-	Path string `json:"path"`
-	From string `json:"from,omitempty"`
-	To   string `json:"to,omitempty"`
-}
-
+// String returns the title, marked if the action is one-way or disruptive.
 func (c Change) String() string {
 	line := c.Title
 	if c.OneWay {
@@ -65,6 +49,15 @@ func (c Change) String() string {
 	return line
 }
 
+// Field is one value that changes. From is empty if the value is added, To if it is removed, and both if a whole
+// object is removed.
+type Field struct {
+	Path string `json:"path"`
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+}
+
+// String returns a line of a diff, which starts with +, - or ~.
 func (f Field) String() string {
 	switch {
 	case f.From == "" && f.To == "":
@@ -76,30 +69,3 @@ func (f Field) String() string {
 	}
 	return "~ " + f.Path + ": " + f.From + " -> " + f.To
 }
-
-// ResourceRef names a Kubernetes object, under any version of its API, or an AWS resource.
-type ResourceRef struct {
-	Group     string `json:"group,omitempty"`
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
-}
-
-func (r ResourceRef) String() string {
-	if r.Namespace == "" {
-		return r.Kind + " " + r.Name
-	}
-	return r.Kind + " " + r.Namespace + "/" + r.Name
-}
-
-// Deletion is one object or resource that will be deleted.
-type Deletion struct {
-	ResourceRef
-	// Via names the deletion that cascades to this one. It is empty for a direct delete.
-	Via string `json:"via,omitempty"`
-	// Data says why the object holds data. It is empty if it holds none.
-	Data string `json:"data,omitempty"`
-}
-
-// DeleteRule approves deletes of objects that come and go, and so cannot be named in a plan.
-type DeleteRule string

@@ -9,25 +9,38 @@
 // The workflow validates its input. ResultFromError returns the result of a run that failed.
 package api
 
-// The default task queue, the workflow types, and the names of queries, updates and signals.
+// DefaultTaskQueue is the task queue that a worker polls unless it is given another.
+const DefaultTaskQueue = "eksflow"
+
+// The workflow types. Each returns a Result.
 const (
-	DefaultTaskQueue = "eksflow"
-
-	UpgradeClusterType  = "UpgradeCluster"
-	ApplyClusterType    = "ApplyCluster"
+	// UpgradeClusterType upgrades a cluster, one minor at a time. It takes an UpgradeInput.
+	UpgradeClusterType = "UpgradeCluster"
+	// ApplyClusterType creates or changes a cluster to match its file. It takes an ApplyInput.
+	ApplyClusterType = "ApplyCluster"
+	// TeardownClusterType deletes a cluster. It takes a TeardownInput.
 	TeardownClusterType = "TeardownCluster"
+	// RollbackClusterType takes a cluster back one minor. It takes a RollbackInput.
 	RollbackClusterType = "RollbackCluster"
-	UpgradeFleetType    = "UpgradeFleet"
-	// CheckClusterType is the health check that a fleet runs on one cluster.
-	CheckClusterType  = "CheckCluster"
+	// UpgradeFleetType upgrades many clusters in stages. It takes a FleetInput.
+	UpgradeFleetType = "UpgradeFleet"
+	// CheckClusterType is the health check that a fleet runs on one cluster. It takes a CheckInput.
+	CheckClusterType = "CheckCluster"
+	// ImportClusterType describes a live cluster as a file. It takes an ImportInput.
 	ImportClusterType = "ImportCluster"
+)
 
-	// StatusQuery returns a Status.
-	StatusQuery = "status"
-	// These are both updates and signals. Their optional arguments are an Approval, a Pause and a Resumption.
+// StatusQuery is the query that returns a run's Status.
+const StatusQuery = "status"
+
+// The names of the updates. Each is also the name of a signal that does the same, with no reply.
+const (
+	// ApproveName approves the waiting plan. Its optional argument is an Approval.
 	ApproveName = "approve"
-	PauseName   = "pause"
-	ResumeName  = "resume"
+	// PauseName stops the run at its next safe point. Its optional argument is a Pause.
+	PauseName = "pause"
+	// ResumeName continues a paused or blocked run. Its optional argument is a Resume.
+	ResumeName = "resume"
 	// SkipName leaves one cluster out of a fleet's run. Its argument is a Skip.
 	SkipName = "skip"
 )

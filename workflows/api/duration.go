@@ -14,6 +14,7 @@ const MaxDuration = 30 * 24 * time.Hour
 // Duration is written as text, such as "90s", "1h30m" or "2d". A day is 24 hours.
 type Duration time.Duration
 
+// String returns the duration without trailing zero units, such as "1h30m".
 func (d Duration) String() string {
 	s := time.Duration(d).String()
 	if strings.HasSuffix(s, "m0s") {

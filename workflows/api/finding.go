@@ -7,11 +7,13 @@ type Severity string
 
 // The severities.
 const (
+	// Blocker stops the run, unless it is waived.
 	Blocker Severity = "blocker"
+	// Warning does not stop the run.
 	Warning Severity = "warning"
 	// CouldNotCheck marks a check that could not run. That is not a pass, so it stops the run too.
 	CouldNotCheck Severity = "couldNotCheck"
-	// OutOfScope marks something that a check does not cover. AddFindings moves it to the plan's NotChecked.
+	// OutOfScope marks something that a check does not cover. A plan lists it under NotChecked, not as a finding.
 	OutOfScope Severity = "notChecked"
 )
 
@@ -32,6 +34,7 @@ type Finding struct {
 	MayBeFixedBy string `json:"mayBeCuredBy,omitempty"`
 }
 
+// String returns the object, the cause, the check and the fix in one line.
 func (f Finding) String() string {
 	return fmt.Sprintf("%s: %s (%s). Fix: %s.", f.Object, f.Message, f.Check, f.Fix)
 }

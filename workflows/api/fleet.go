@@ -2,6 +2,17 @@ package api
 
 import "fmt"
 
+// FleetInput is the input of UpgradeFleet.
+type FleetInput struct {
+	Fleet Fleet `json:"fleet"`
+	RunOptions
+}
+
+// Goal describes the request in one line.
+func (in FleetInput) Goal() string {
+	return fmt.Sprintf("Upgrade fleet %s to %s", in.Fleet.Name, in.Fleet.Version)
+}
+
 // FleetKind is a fleet file's kind.
 const FleetKind = "Fleet"
 
@@ -53,15 +64,4 @@ type AddonVersions map[string]AddonVersion
 type AddonVersion struct {
 	Newest   string             `json:"newest,omitempty"`
 	Defaults map[Version]string `json:"defaults,omitempty"`
-}
-
-// FleetInput is the input of UpgradeFleet.
-type FleetInput struct {
-	Fleet Fleet `json:"fleet"`
-	RunOptions
-}
-
-// Goal describes the request in one line.
-func (in FleetInput) Goal() string {
-	return fmt.Sprintf("Upgrade fleet %s to %s", in.Fleet.Name, in.Fleet.Version)
 }

@@ -77,6 +77,7 @@ func (s *StageStatus) Summary() string {
 	return strings.Join(parts, ", ")
 }
 
+// Label returns ACCOUNT/REGION/NAME, or REGION/NAME while the account is unknown.
 func (c *FleetCluster) Label() string {
 	if c.Account == "" {
 		return c.Region + "/" + c.Name

@@ -57,6 +57,7 @@ type ObjectRef struct {
 	Name       string `json:"name" schema:"required"`
 }
 
+// String returns "KIND NAME" or "KIND NAMESPACE/NAME".
 func (o ObjectRef) String() string {
 	if o.Namespace == "" {
 		return o.Kind + " " + o.Name

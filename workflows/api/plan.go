@@ -6,26 +6,6 @@ import (
 	"time"
 )
 
-// Blockers returns the findings that stop the run.
-func (p *Plan) Blockers() []Finding {
-	return slices.DeleteFunc(slices.Clone(p.Findings), func(f Finding) bool { return !f.Stops() })
-}
-
-// UpgradePlan summarizes an upgrade or a rollback.
-type UpgradePlan struct {
-	From Version `json:"from"`
-	To   Version `json:"to"`
-	// Replacements is how many nodes would be replaced with each choice of nodeRolls.
-	Replacements  NodeReplacements `json:"nodeReplacements,omitzero"`
-	AddonVersions AddonVersions    `json:"offers,omitempty"`
-}
-
-// NodeReplacements counts replaced nodes. It omits Karpenter and Auto Mode nodes, which are replaced at every hop.
-type NodeReplacements struct {
-	EveryHop int `json:"everyHop"`
-	Fewest   int `json:"fewest"`
-}
-
 // Plan is what a run will do, and what an operator approves.
 type Plan struct {
 	Cluster ClusterIdentity `json:"cluster"`
@@ -51,14 +31,34 @@ type Plan struct {
 	Teardown *TeardownPlan `json:"teardown,omitempty"`
 }
 
+// HasChanges reports whether carrying out the plan would write anything.
+func (p *Plan) HasChanges() bool { return len(p.Actions) > 0 }
+
+// Blockers returns the findings that stop the run.
+func (p *Plan) Blockers() []Finding {
+	return slices.DeleteFunc(slices.Clone(p.Findings), func(f Finding) bool { return !f.Stops() })
+}
+
 // ClusterIdentity distinguishes a cluster from a later one with the same name.
 type ClusterIdentity struct {
 	ARN       string    `json:"arn"`
 	CreatedAt time.Time `json:"createdAt"`
 }
 
-// HasChanges reports whether carrying out the plan would write anything.
-func (p *Plan) HasChanges() bool { return len(p.Actions) > 0 }
+// UpgradePlan summarizes an upgrade or a rollback.
+type UpgradePlan struct {
+	From Version `json:"from"`
+	To   Version `json:"to"`
+	// Replacements is how many nodes would be replaced with each choice of nodeRolls.
+	Replacements  NodeReplacements `json:"nodeReplacements,omitzero"`
+	AddonVersions AddonVersions    `json:"offers,omitempty"`
+}
+
+// NodeReplacements counts replaced nodes. It omits Karpenter and Auto Mode nodes, which are replaced at every hop.
+type NodeReplacements struct {
+	EveryHop int `json:"everyHop"`
+	Fewest   int `json:"fewest"`
+}
 
 // TeardownPlan lists what a teardown leaves behind.
 type TeardownPlan struct {
@@ -80,6 +80,7 @@ type VersionPin struct {
 	After     string `json:"after"`
 }
 
+// String returns the resource, the attribute and its new and old values in one line.
 func (p VersionPin) String() string {
 	line := fmt.Sprintf("%s: %s = %q", p.Resource, p.Attribute, p.After)
 	if p.Before != "" {

@@ -30,6 +30,7 @@ type Resource struct {
 	Name string       `json:"name,omitempty"`
 }
 
+// String names the resource, such as "node group web" or "the control plane".
 func (r Resource) String() string {
 	if r.Name == "" {
 		return "the " + string(r.Kind)
@@ -48,6 +49,7 @@ type Operation struct {
 	TemplateVersion string `json:"launchTemplateVersion,omitempty"`
 }
 
+// String describes the operation, with its update ID if it has one.
 func (o Operation) String() string {
 	switch {
 	case o.UpdateID == "":

@@ -10,24 +10,31 @@ type Outcome string
 
 // A run completes with one of these.
 const (
-	Done      Outcome = "done"
+	// Done means that the run made its changes, and verified them.
+	Done Outcome = "done"
+	// Unchanged means that there was nothing to do.
 	Unchanged Outcome = "unchanged"
-	// Planned and PlanBlocked end a dry run.
-	Planned     Outcome = "planned"
+	// Planned ends a dry run whose plan could run.
+	Planned Outcome = "planned"
+	// PlanBlocked ends a dry run whose plan has blockers.
 	PlanBlocked Outcome = "blocked"
 	// NeedsAttention means done, except for what Result.Attention lists.
 	NeedsAttention Outcome = "needsAttention"
 )
 
-// A run that fails or is cancelled has one of these, and its Result is in the failure's details. BadInput, Refused and
-// Locked mean that nothing was changed.
+// A run that fails or is cancelled has one of these, and its Result is in the failure's details.
 const (
-	BadInput  Outcome = "badInput"
-	Refused   Outcome = "refused"
-	Locked    Outcome = "locked"
-	Failed    Outcome = "failed"
+	// BadInput means that the request cannot work as written. Nothing was changed.
+	BadInput Outcome = "badInput"
+	// Refused means that a blocker, a guard or a missing approval stopped the run. Nothing was changed.
+	Refused Outcome = "refused"
+	// Locked means that another run holds the cluster. Nothing was changed.
+	Locked Outcome = "locked"
+	// Failed is any other failure. The message says whether anything was changed.
+	Failed Outcome = "failed"
+	// Cancelled means that the workflow was cancelled.
 	Cancelled Outcome = "cancelled"
-	// Stopped is a run that its fleet ended at a safe point.
+	// Stopped means that the run's fleet ended it at a safe point.
 	Stopped Outcome = "stopped"
 )
 
@@ -69,7 +76,7 @@ type Result struct {
 	Spec *Cluster `json:"spec,omitempty"`
 }
 
-// Approved records how a plan was approved.
+// Approved records how a plan was approved. It is also the reply to the approve update.
 type Approved struct {
 	// Via is autoApprove, planHash, update or signal.
 	Via string    `json:"via"`

@@ -10,13 +10,20 @@ type Phase string
 
 // The phases.
 const (
-	Planning         Phase = "planning"
+	// Planning lasts until the run has its first plan.
+	Planning Phase = "planning"
+	// AwaitingApproval waits for the approve update.
 	AwaitingApproval Phase = "awaitingApproval"
-	Queued           Phase = "queued"
-	Running          Phase = "running"
-	// Blocked and Paused runs keep the cluster's lock, and wait for resume or cancel.
-	Blocked  Phase = "blocked"
-	Paused   Phase = "paused"
+	// Queued waits for another run to release the cluster's lock.
+	Queued Phase = "queued"
+	// Running carries out the plan.
+	Running Phase = "running"
+	// Blocked follows a failure that an operator can resolve. The run keeps its lock, and waits for a resume or a
+	// cancel.
+	Blocked Phase = "blocked"
+	// Paused follows a pause. The run keeps its lock, and waits for a resume or a cancel.
+	Paused Phase = "paused"
+	// Finished means that the outcome is set.
 	Finished Phase = "finished"
 )
 

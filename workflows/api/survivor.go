@@ -13,6 +13,20 @@ const (
 	AWSSecurityGroup    AWSResourceKind = "security group"
 )
 
+// The kinds that a teardown only lists.
+const (
+	AWSRole           AWSResourceKind = "IAM role"
+	AWSOIDCProvider   AWSResourceKind = "OIDC provider"
+	AWSLogGroup       AWSResourceKind = "log group"
+	AWSStack          AWSResourceKind = "CloudFormation stack"
+	AWSSnapshot       AWSResourceKind = "snapshot"
+	AWSEFSFileSystem  AWSResourceKind = "EFS file system"
+	AWSFSxFileSystem  AWSResourceKind = "FSx file system"
+	AWSOtherStorage   AWSResourceKind = "storage"
+	AWSLaunchTemplate AWSResourceKind = "launch template"
+	AWSDNSRecord      AWSResourceKind = "DNS record"
+)
+
 // Survivor is a resource that still exists after a teardown.
 type Survivor struct {
 	Kind   AWSResourceKind `json:"kind"`
@@ -27,18 +41,5 @@ type Survivor struct {
 // SameResource reports whether two entries name the same resource.
 func (s Survivor) SameResource(other Survivor) bool { return s.Kind == other.Kind && s.ID == other.ID }
 
+// String returns "KIND ID: REASON".
 func (s Survivor) String() string { return string(s.Kind) + " " + s.ID + ": " + s.Reason }
-
-// The kinds that a teardown only lists.
-const (
-	AWSRole           AWSResourceKind = "IAM role"
-	AWSOIDCProvider   AWSResourceKind = "OIDC provider"
-	AWSLogGroup       AWSResourceKind = "log group"
-	AWSStack          AWSResourceKind = "CloudFormation stack"
-	AWSSnapshot       AWSResourceKind = "snapshot"
-	AWSEFSFileSystem  AWSResourceKind = "EFS file system"
-	AWSFSxFileSystem  AWSResourceKind = "FSx file system"
-	AWSOtherStorage   AWSResourceKind = "storage"
-	AWSLaunchTemplate AWSResourceKind = "launch template"
-	AWSDNSRecord      AWSResourceKind = "DNS record"
-)

@@ -2,6 +2,35 @@ package api
 
 import "fmt"
 
+// TeardownInput is the input of TeardownCluster.
+type TeardownInput struct {
+	Cluster ClusterRef `json:"cluster"`
+	// Confirm is the cluster's name, typed again.
+	Confirm string `json:"confirm,omitempty"`
+	TeardownOptions
+	RunOptions
+}
+
+// Goal describes the request in one line.
+func (in TeardownInput) Goal() string {
+	return fmt.Sprintf("Tear down %s (%s)", in.Cluster.Name, in.Cluster.Region)
+}
+
+// TeardownOptions say how to tear down.
+type TeardownOptions struct {
+	// Volumes is keep, if left out.
+	Volumes VolumePolicy `json:"volumes,omitempty"`
+	// ExternalResources is keep, if left out.
+	ExternalResources ExternalPolicy `json:"externalResources,omitempty"`
+	// Waive names findings to waive and data that may be deleted, each as CHECK:OBJECT.
+	Waive []string `json:"waive,omitempty"`
+	// AWSOnly is for a cluster whose Kubernetes API cannot be reached.
+	AWSOnly bool `json:"awsOnly,omitempty"`
+	// StripFinalizers allows removing an object's finalizers once they have blocked its deletion for
+	// timeouts.finalizer.
+	StripFinalizers bool `json:"stripFinalizers,omitempty"`
+}
+
 // VolumePolicy says what a teardown does with volumes.
 type VolumePolicy string
 
@@ -26,33 +55,4 @@ const (
 // Values lists the policies.
 func (ExternalPolicy) Values() []ExternalPolicy {
 	return []ExternalPolicy{KeepExternal, DeleteExternal}
-}
-
-// TeardownInput is the input of TeardownCluster.
-type TeardownInput struct {
-	Cluster ClusterRef `json:"cluster"`
-	// Confirm is the cluster's name, typed again.
-	Confirm string `json:"confirm,omitempty"`
-	TeardownOptions
-	RunOptions
-}
-
-// TeardownOptions say how to tear down.
-type TeardownOptions struct {
-	// Volumes is keep, if left out.
-	Volumes VolumePolicy `json:"volumes,omitempty"`
-	// ExternalResources is keep, if left out.
-	ExternalResources ExternalPolicy `json:"externalResources,omitempty"`
-	// Waive names findings to waive and data that may be deleted, each as CHECK:OBJECT.
-	Waive []string `json:"waive,omitempty"`
-	// AWSOnly is for a cluster whose Kubernetes API cannot be reached.
-	AWSOnly bool `json:"awsOnly,omitempty"`
-	// StripFinalizers allows removing an object's finalizers once they have blocked its deletion for
-	// timeouts.finalizer.
-	StripFinalizers bool `json:"stripFinalizers,omitempty"`
-}
-
-// Goal describes the request in one line.
-func (in TeardownInput) Goal() string {
-	return fmt.Sprintf("Tear down %s (%s)", in.Cluster.Name, in.Cluster.Region)
 }

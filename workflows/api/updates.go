@@ -30,5 +30,5 @@ type Skip struct {
 	By      string `json:"by,omitempty"`
 }
 
-// Ack is the empty reply to an update.
+// Ack is the empty reply to the pause, resume and skip updates.
 type Ack struct{}

@@ -1,37 +1,6 @@
 package api
 
-import (
-	"encoding/json"
-	"fmt"
-)
-
-// CheckInput is the input of CheckCluster.
-type CheckInput struct {
-	Cluster      ClusterRef    `json:"cluster"`
-	Version      Version       `json:"version"`
-	Stage        string        `json:"stage,omitempty"`
-	HealthChecks []HealthCheck `json:"healthChecks,omitempty"`
-	Steady       *Duration     `json:"steady,omitempty"`
-	Waive        []string      `json:"waive,omitempty"`
-	// Watch, if set, is how long to watch the cluster's health, in place of the check.
-	Watch Duration `json:"watch,omitempty"`
-	// Soaked is recorded in the cluster if it is healthy.
-	Soaked   Duration `json:"soaked,omitempty"`
-	Timeouts Timeouts `json:"timeouts,omitzero"`
-}
-
-// HealthCheck is one of the user's own checks.
-type HealthCheck struct {
-	Name string          `json:"name" schema:"required"`
-	URL  string          `json:"url,omitempty" doc:"Passes when a GET from the worker is answered with 2xx."`
-	Job  json.RawMessage `json:"job,omitempty" doc:"A Kubernetes Job. Passes when a new copy of it completes."`
-}
-
-// Keywords for an add-on's version.
-const (
-	DefaultAddonVersion = "default"
-	LatestAddonVersion  = "latest"
-)
+import "fmt"
 
 // UpgradeInput is the input of UpgradeCluster.
 type UpgradeInput struct {
@@ -44,6 +13,17 @@ type UpgradeInput struct {
 	Rollout *Rollout `json:"rollout,omitempty"`
 	RunOptions
 }
+
+// Goal describes the request in one line.
+func (in UpgradeInput) Goal() string {
+	return fmt.Sprintf("Upgrade %s (%s) to %s", in.Cluster.Name, in.Cluster.Region, in.Version)
+}
+
+// Keywords for an add-on's version.
+const (
+	DefaultAddonVersion = "default"
+	LatestAddonVersion  = "latest"
+)
 
 // UpgradeOptions say how to upgrade.
 type UpgradeOptions struct {
@@ -69,8 +49,9 @@ type NodeRolls string
 
 // The choices.
 const (
+	// EveryHop replaces nodes after each upgrade of the control plane.
 	EveryHop NodeRolls = "every-hop"
-	// Fewest rolls only as often as version skew demands.
+	// Fewest replaces nodes only as often as version skew demands.
 	Fewest NodeRolls = "fewest"
 )
 
@@ -90,21 +71,4 @@ type NodeGroupChoice struct {
 	Skip                  bool   `json:"skip,omitempty"`
 	// Force replaces its nodes even if a PodDisruptionBudget refuses an eviction.
 	Force bool `json:"force,omitempty"`
-}
-
-// RollbackInput is the input of RollbackCluster.
-type RollbackInput struct {
-	Cluster ClusterRef `json:"cluster"`
-	UpgradeOptions
-	RunOptions
-}
-
-// Goal describes the request in one line.
-func (in UpgradeInput) Goal() string {
-	return fmt.Sprintf("Upgrade %s (%s) to %s", in.Cluster.Name, in.Cluster.Region, in.Version)
-}
-
-// Goal describes the request in one line.
-func (in RollbackInput) Goal() string {
-	return fmt.Sprintf("Roll back %s (%s)", in.Cluster.Name, in.Cluster.Region)
 }

@@ -40,6 +40,7 @@ func MinorOf(s string) Version {
 	return Version(minor)
 }
 
+// String returns the version as "1.34", or "" for zero.
 func (v Version) String() string {
 	if v == 0 {
 		return ""

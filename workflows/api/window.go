@@ -14,17 +14,17 @@ type Window struct {
 	TimeZone string `json:"timeZone" schema:"required" doc:"An IANA name, such as Europe/Berlin or UTC."`
 }
 
-// Day is a day of the week.
+// Day is a day of the week, such as "Mon".
 type Day string
 
 // Values lists the days, in the order of time.Weekday.
 func (Day) Values() []Day { return []Day{"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"} }
 
-// UnmarshalText takes a day's name in full or in short, in any case.
+// UnmarshalText accepts a day's full or short name, in any case.
 func (d *Day) UnmarshalText(data []byte) error {
+	name := string(data)
 	for i, short := range d.Values() {
-		if name := string(data); strings.EqualFold(name, string(short)) ||
-			strings.EqualFold(name, time.Weekday(i).String()) {
+		if strings.EqualFold(name, string(short)) || strings.EqualFold(name, time.Weekday(i).String()) {
 			*d = short
 			return nil
 		}

@@ -6,21 +6,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// Items lists manifests, patches and releases.
-func Items(c api.Cluster) []AnyItem {
-	var items []AnyItem
-	for i := range c.Manifests {
-		items = append(items, AnyItem{Manifest: &c.Manifests[i], Path: fmt.Sprintf("manifests[%d]", i)})
-	}
-	for i := range c.Patches {
-		items = append(items, AnyItem{Patch: &c.Patches[i], Path: fmt.Sprintf("patches[%d]", i)})
-	}
-	for i := range c.Releases {
-		items = append(items, AnyItem{Release: &c.Releases[i], Path: fmt.Sprintf("releases[%d]", i)})
-	}
-	return items
-}
-
 // AnyItem holds exactly one manifest, patch or release.
 type AnyItem struct {
 	Manifest *api.Manifest `json:"manifest,omitempty"`
@@ -39,4 +24,19 @@ func (a AnyItem) Item() api.Item {
 		return a.Patch.Item
 	}
 	return a.Release.Item
+}
+
+// Items lists manifests, patches and releases.
+func Items(c api.Cluster) []AnyItem {
+	var items []AnyItem
+	for i := range c.Manifests {
+		items = append(items, AnyItem{Manifest: &c.Manifests[i], Path: fmt.Sprintf("manifests[%d]", i)})
+	}
+	for i := range c.Patches {
+		items = append(items, AnyItem{Patch: &c.Patches[i], Path: fmt.Sprintf("patches[%d]", i)})
+	}
+	for i := range c.Releases {
+		items = append(items, AnyItem{Release: &c.Releases[i], Path: fmt.Sprintf("releases[%d]", i)})
+	}
+	return items
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// repackFrom is the size from which zstd is worth its time. A chart's CRDs repeat themselves at distances that gzip
+// minRepackSize is the size from which zstd is worth its time. A chart's CRDs repeat themselves at distances that gzip
 // cannot see, so zstd about halves a large chart.
-const repackFrom = 16 << 10
+const minRepackSize = 16 << 10
 
 var zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 
@@ -25,7 +25,7 @@ var zstdEncoder = sync.OnceValues(func() (*zstd.Encoder, error) {
 
 // Pack encodes gzipped data for a request.
 func Pack(gzipped []byte) api.PackedFiles {
-	if len(gzipped) >= repackFrom {
+	if len(gzipped) >= minRepackSize {
 		if smaller, err := repack(gzipped); err == nil { // Otherwise it is sent as it is.
 			gzipped = smaller
 		}

@@ -19,10 +19,9 @@ var (
 
 const aPrincipal = "the ARN of an IAM role or user"
 
-func checkAccess(c api.Cluster, ps *strict.Problems) {
-	eachUnique(ps, "accessEntries", c.AccessEntries, func(e api.AccessEntry) string {
-		return e.PrincipalARN
-	}, checkEntry)
+func checkAccess(ps *strict.Problems, c api.Cluster) {
+	principal := func(e api.AccessEntry) string { return e.PrincipalARN }
+	eachUnique(ps, "accessEntries", c.AccessEntries, principal, checkEntry)
 	eachUnique(ps, "awsAuth.mapRoles", c.AwsAuth.MapRoles, spec.MappingARN,
 		func(ps *strict.Problems, at string, m api.Mapping) {
 			required(ps, at+".rolearn", m.RoleARN, roleARN, aRole)

@@ -18,7 +18,7 @@ var resourceName = regexp.MustCompile(`^[0-9A-Za-z][A-Za-z0-9_-]{0,62}$`)
 
 const aResourceName = "a name of up to 63 letters, digits, hyphens and underscores"
 
-func checkCompute(c api.Cluster, ps *strict.Problems) {
+func checkCompute(ps *strict.Problems, c api.Cluster) {
 	eachUnique(ps, "nodeGroups", c.NodeGroups, func(g api.NodeGroup) string { return g.Name }, checkNodeGroup)
 	eachUnique(ps, "fargateProfiles", c.FargateProfiles, func(p api.FargateProfile) string { return p.Name },
 		func(ps *strict.Problems, at string, p api.FargateProfile) {
@@ -41,14 +41,14 @@ func checkCompute(c api.Cluster, ps *strict.Problems) {
 			optional(ps, at+".version", a.Version, addonVersion, anAddonVersion)
 			optional(ps, at+".serviceAccountRoleArn", a.ServiceAccountRoleARN, roleARN, aRole)
 			checkTags(ps, at+".tags", a.Tags)
-			checkConfiguration(a.AddonSettings, ps, at)
+			checkConfiguration(ps, at, a.AddonSettings)
 		})
 }
 
 // checkConfiguration checks an add-on's values. It is deterministic, though its parsers use maps and reflection.
 //
 //workflowcheck:ignore
-func checkConfiguration(a api.AddonSettings, ps *strict.Problems, at string) {
+func checkConfiguration(ps *strict.Problems, at string, a api.AddonSettings) {
 	if secrets.HasReference(spec.AddonConfiguration(a)) {
 		ps.Add(at+".configurationValues",
 			"cannot hold a secret reference, since EKS shows these values to anyone who may describe the add-on")
@@ -63,7 +63,7 @@ func checkNodeGroup(ps *strict.Problems, at string, g api.NodeGroup) {
 	required(ps, at+".name", g.Name, resourceName, aResourceName)
 	optional(ps, at+".nodeRole", g.NodeRole, roleARN, aRole)
 	checkTags(ps, at+".tags", g.Tags)
-	checkScaling(g.ScalingConfig, ps, at+".scalingConfig")
+	checkScaling(ps, at+".scalingConfig", g.ScalingConfig)
 	if g.UpdateConfig.MaxUnavailable != nil && g.UpdateConfig.MaxUnavailablePercentage != nil {
 		ps.Add(at+".updateConfig", "has both maxUnavailable and maxUnavailablePercentage; keep one")
 	}
@@ -94,7 +94,7 @@ func checkLabel(ps *strict.Problems, at, key, value string) {
 	}
 }
 
-func checkScaling(s api.Scaling, ps *strict.Problems, at string) {
+func checkScaling(ps *strict.Problems, at string, s api.Scaling) {
 	floor := int32(0)
 	for _, size := range []*int32{s.MinSize, s.DesiredSize, s.MaxSize} {
 		if size == nil {

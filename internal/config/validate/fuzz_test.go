@@ -2,6 +2,7 @@ package validate_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,8 +13,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// survivesTheTrip requires of a valid request that it is valid, and the same, when it has been sent on.
-func survivesTheTrip[T any](t *testing.T, data []byte) (valid bool) {
+// checkRoundTrip reports whether a request is valid. If so, it must be valid and unchanged after it is encoded again.
+func checkRoundTrip[T any](t *testing.T, data []byte) (valid bool) {
 	var request, received validate.Input[T]
 	if json.Unmarshal(data, &request) != nil {
 		require.False(t, json.Valid(data), "mistakes are for Validate to report")
@@ -46,35 +47,35 @@ func FuzzRequests(f *testing.F) {
 		seed string
 	}{
 		{
-			survivesTheTrip[api.UpgradeInput],
+			checkRoundTrip[api.UpgradeInput],
 			`{` + cluster + `,"version":1.30,"addons":{"coredns":{"version":"latest"}},"timeouts":{"addon":"90s"},` +
 				windows + `}`,
 		},
 		{
-			survivesTheTrip[api.RollbackInput],
+			checkRoundTrip[api.RollbackInput],
 			`{` + cluster + `,"nodeGroups":{"web":{"skip":true}},"planHash":"0123456789abcdef"}`,
 		},
-		{survivesTheTrip[api.TeardownInput], `{` + cluster + `,"confirm":"shop","volumes":"delete"}`},
-		{survivesTheTrip[api.ImportInput], `{` + cluster + `}`},
+		{checkRoundTrip[api.TeardownInput], `{` + cluster + `,"confirm":"shop","volumes":"delete"}`},
+		{checkRoundTrip[api.ImportInput], `{` + cluster + `}`},
 		{
-			survivesTheTrip[api.CheckInput],
+			checkRoundTrip[api.CheckInput],
 			`{` + cluster +
 				`,"version":"1.34","healthChecks":[{"name":"a","url":"http://a"},{"name":"b","job":` + job + `}]}`,
 		},
 		{
-			survivesTheTrip[api.FleetInput],
+			checkRoundTrip[api.FleetInput],
 			`{"fleet":{"name":"all","version":"1.34","stages":[{"name":"a","soak":"1h",` + windows +
 				`,"clusters":[{"name":"shop","region":"us-west-2"}]}]}}`,
 		},
-		{survivesTheTrip[api.ApplyInput], `{"spec":{"name":"shop","region":"us-west-2","nodeGroups":[{"name":"a",` +
+		{checkRoundTrip[api.ApplyInput], `{"spec":{"name":"shop","region":"us-west-2","nodeGroups":[{"name":"a",` +
 			`"scalingConfig":{"minSize":1,"maxSize":2}}],` +
 			`"addons":[{"name":"coredns","configurationValues":"a: 1"}],"manifests":[{"name":"m",` +
 			`"objects":[{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"a"}}]}],` +
 			`"releases":[{"name":"r","namespace":"a","repo":"https://a","chart":"r","version":"1.0.0",` +
 			`"values":{"a":"${ssm:/a}"},"dependsOn":["m"]}]}}`},
-		{survivesTheTrip[api.Approval], `"0123456789abcdef"`},
-		{survivesTheTrip[api.Resume], `{"skip":true,"forceNodeGroups":["web"],"by":"ann"}`},
-		{survivesTheTrip[api.Skip], `{"cluster":"us-west-2/shop"}`},
+		{checkRoundTrip[api.Approval], `"0123456789abcdef"`},
+		{checkRoundTrip[api.Resume], `{"skip":true,"forceNodeGroups":["web"],"by":"ann"}`},
+		{checkRoundTrip[api.Skip], `{"cluster":"us-west-2/shop"}`},
 	}
 	seeds := map[string]uint8{}
 	for i, kind := range kinds {
@@ -118,12 +119,12 @@ func FuzzWindows(f *testing.F) {
 }
 
 func FuzzVersionsAndDurations(f *testing.F) {
-	for _, seed := range []string{"1.34", "1.3", "v1.33.4-eks-1a2b3c4", "1h0m0s", "10m", "1.5us", "721h", "-1s"} {
+	for _, seed := range []string{"1.34", "v1.34", "1.3", "v1.33.4-eks-1a2b3c4", "1h0m0s", "1.5d", "721h", "-1s"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if version, err := api.ParseVersion(text); err == nil {
-			require.Equal(t, text, version.String())
+			require.Equal(t, strings.TrimPrefix(text, "v"), version.String())
 		}
 		var duration, again api.Duration
 		if duration.UnmarshalText([]byte(text)) == nil {

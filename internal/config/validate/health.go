@@ -17,7 +17,14 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-var checkName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`)
+const (
+	maxHealthChecks = 20
+	maxSteady       = api.Duration(time.Hour)
+	// MaxJobSize is small because every gate puts the Job in the history again.
+	MaxJobSize = 32 << 10
+)
+
+var healthCheckName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`)
 
 func checkHealthChecks(ps *strict.Problems, checks []api.HealthCheck) {
 	if len(checks) > maxHealthChecks {
@@ -26,7 +33,7 @@ func checkHealthChecks(ps *strict.Problems, checks []api.HealthCheck) {
 	}
 	eachUnique(ps, "healthChecks", checks, func(c api.HealthCheck) string { return c.Name },
 		func(ps *strict.Problems, at string, c api.HealthCheck) {
-			required(ps, at+".name", c.Name, checkName, "a name of up to 40 small letters, digits and hyphens")
+			required(ps, at+".name", c.Name, healthCheckName, "a name of up to 40 small letters, digits and hyphens")
 			switch {
 			case spec.Given(c.Job) == (c.URL != ""):
 				ps.Add(at, "needs a url or a job, and not both")
@@ -87,10 +94,8 @@ func checkSteady(ps *strict.Problems, steady *api.Duration) {
 	}
 }
 
-const (
-	maxHealthChecks = 20
-	// MaxJobSize is small because every gate puts the Job in the history again.
-	MaxJobSize = 32 << 10
-)
-
-const maxSteady = api.Duration(time.Hour)
+func checkCheckInput(ps *strict.Problems, c api.CheckInput, encrypted bool) {
+	upgrade := api.UpgradeInput{Cluster: c.Cluster, Version: c.Version}
+	upgrade.UpgradeStrategy = api.UpgradeStrategy{HealthChecks: c.HealthChecks, Steady: c.Steady, Waive: c.Waive}
+	checkUpgradeInput(ps, upgrade, encrypted)
+}

@@ -1,4 +1,6 @@
 // Package validate checks requests and files, and reports every mistake that can be seen without the cluster.
+//
+// Each check function takes the list of problems, then the path of its value if that varies, and then the value.
 package validate
 
 import (

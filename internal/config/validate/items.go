@@ -30,7 +30,7 @@ const (
 	anAddress  = "an https, s3 or oci address, with no password in it"
 )
 
-func checkItems(c api.Cluster, ps *strict.Problems) {
+func checkItems(ps *strict.Problems, c api.Cluster) {
 	items := spec.Items(c)
 	if len(items) > spec.MaxItems {
 		ps.Add("manifests", "there are %d manifests, patches and releases, and the limit is %d; "+
@@ -42,11 +42,11 @@ func checkItems(c api.Cluster, ps *strict.Problems) {
 		required(ps, item.Path+".name", item.Item().Name, itemName, anItemName)
 		switch {
 		case item.Manifest != nil:
-			checkManifest(*item.Manifest, ps, item.Path)
+			checkManifest(ps, item.Path, *item.Manifest)
 		case item.Patch != nil:
-			checkPatch(*item.Patch, ps, item.Path)
+			checkPatch(ps, item.Path, *item.Patch)
 		default:
-			checkRelease(*item.Release, ps, item.Path)
+			checkRelease(ps, item.Path, *item.Release)
 			key := item.Release.Namespace + "/" + item.Release.HelmName()
 			if first, taken := releases[key]; taken {
 				ps.Add(item.Path+".name", "is the same Helm release as %s; keep one", first)
@@ -54,10 +54,10 @@ func checkItems(c api.Cluster, ps *strict.Problems) {
 			releases[key] = item.Path
 		}
 	}
-	checkOrder(ps, items)
+	checkDependencies(ps, items)
 }
 
-func checkManifest(m api.Manifest, ps *strict.Problems, at string) {
+func checkManifest(ps *strict.Problems, at string, m api.Manifest) {
 	sources := slices.DeleteFunc([]bool{m.Path != "" || m.Content != "", m.URL != "", len(m.Objects) > 0},
 		func(given bool) bool { return !given })
 	if len(sources) != 1 {
@@ -69,10 +69,10 @@ func checkManifest(m api.Manifest, ps *strict.Problems, at string) {
 	optional(ps, at+".namespace", m.Namespace, dnsLabel, aLabel)
 	optional(ps, at+".url", m.URL, contentURL, anAddress)
 	checkQuery(ps, at+".url", m.URL)
-	checkRemote(m.Remote, ps, at, m.URL != "")
+	checkRemote(ps, at, m.Remote, m.URL != "")
 }
 
-func checkRemote(r api.Remote, ps *strict.Problems, at string, needsDigest bool) {
+func checkRemote(ps *strict.Problems, at string, r api.Remote, needsDigest bool) {
 	if needsDigest {
 		required(ps, at+".digest", r.Digest, digest, aDigest)
 	}
@@ -82,7 +82,7 @@ func checkRemote(r api.Remote, ps *strict.Problems, at string, needsDigest bool)
 	}
 }
 
-func checkPatch(p api.Patch, ps *strict.Problems, at string) {
+func checkPatch(ps *strict.Problems, at string, p api.Patch) {
 	required(ps, at+".target.apiVersion", p.Target.APIVersion, anyWord, "an API version, such as apps/v1")
 	required(ps, at+".target.kind", p.Target.Kind, pathSegment, "a kind, such as Deployment")
 	required(ps, at+".target.name", p.Target.Name, pathSegment, "an object's name")
@@ -90,7 +90,8 @@ func checkPatch(p api.Patch, ps *strict.Problems, at string) {
 	shape := byte('{')
 	want := "an object; a list of operations needs type: json"
 	if p.Type == api.JSONPatch {
-		shape, want = '[', "a list of operations, since the type is json"
+		shape = '['
+		want = "a list of operations, since the type is json"
 	}
 	check := func(field string, body json.RawMessage) {
 		switch {
@@ -110,7 +111,7 @@ func checkPatch(p api.Patch, ps *strict.Problems, at string) {
 	}
 }
 
-func checkRelease(r api.Release, ps *strict.Problems, at string) {
+func checkRelease(ps *strict.Problems, at string, r api.Release) {
 	optional(ps, at+".releaseName", r.ReleaseName, itemName, anItemName)
 	required(ps, at+".namespace", r.Namespace, dnsLabel, aLabel)
 	optional(ps, at+".repo", r.Repo, repoURL,
@@ -130,7 +131,7 @@ func checkRelease(r api.Release, ps *strict.Problems, at string) {
 	case !versioned && r.Version != "":
 		ps.Add(at+".version", "applies only with repo or an oci address; add repo, or remove this")
 	}
-	checkRemote(r.Remote, ps, at, r.Repo == "" && !r.IsLocal() && !oci)
+	checkRemote(ps, at, r.Remote, r.Repo == "" && !r.IsLocal() && !oci)
 	if spec.Given(r.Values) && r.Values[0] != '{' {
 		ps.Add(at+".values", "must be an object")
 	}

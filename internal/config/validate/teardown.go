@@ -8,7 +8,7 @@ import (
 )
 
 func checkTeardownInput(ps *strict.Problems, t api.TeardownInput) {
-	checkClusterRef(t.Cluster, ps, "cluster.")
+	checkClusterRef(ps, "cluster.", t.Cluster)
 	if t.Confirm == "" && !t.DryRun {
 		ps.Add("confirm", "is missing; give the cluster's name again, to show that you mean this one")
 	}
@@ -19,5 +19,5 @@ func checkTeardownInput(ps *strict.Problems, t api.TeardownInput) {
 		ps.Add("externalResources", "is %.40q; give keep or delete", policy)
 	}
 	checkWaivers(ps, t.Waive)
-	checkRunOptions(t.RunOptions, ps)
+	checkRunOptions(ps, t.RunOptions)
 }

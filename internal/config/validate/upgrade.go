@@ -24,21 +24,21 @@ const (
 )
 
 func checkUpgradeInput(ps *strict.Problems, u api.UpgradeInput, encrypted bool) {
-	checkClusterRef(u.Cluster, ps, "cluster.")
+	checkClusterRef(ps, "cluster.", u.Cluster)
 	if u.Version == 0 {
 		ps.Add("version", "is missing; give the Kubernetes version to reach, such as \"1.34\"")
 	}
-	checkUpgradeOptions(u.UpgradeOptions, ps)
-	checkUnsigned(ps, encrypted, "", u.HealthChecks)
+	checkUpgradeOptions(ps, u.UpgradeOptions)
+	checkURLCredentials(ps, "", u.HealthChecks, encrypted)
 	checkWindows(ps, "windows", u.Windows)
 	if u.Rollout != nil {
 		optional(ps, "rollout.stage", u.Rollout.Stage, resourceName, aResourceName)
 		checkOptionsUnder(ps, "rollout.", api.UpgradeOptions{Addons: u.Rollout.Addons})
 	}
-	checkRunOptions(u.RunOptions, ps)
+	checkRunOptions(ps, u.RunOptions)
 }
 
-func checkUpgradeOptions(o api.UpgradeOptions, ps *strict.Problems) {
+func checkUpgradeOptions(ps *strict.Problems, o api.UpgradeOptions) {
 	for _, name := range spec.SortedKeys(o.Addons) {
 		choice := o.Addons[name]
 		optional(ps, "addons."+name+".version", choice.Version, addonVersion, anAddonVersion)
@@ -54,10 +54,10 @@ func checkUpgradeOptions(o api.UpgradeOptions, ps *strict.Problems) {
 			ps.Add("nodeGroups."+name, "has skip, and also launchTemplateVersion or force; keep one")
 		}
 	}
-	checkStrategy(o.UpgradeStrategy, ps)
+	checkStrategy(ps, o.UpgradeStrategy)
 }
 
-func checkStrategy(o api.UpgradeStrategy, ps *strict.Problems) {
+func checkStrategy(ps *strict.Problems, o api.UpgradeStrategy) {
 	if o.NodeRolls != "" && !slices.Contains(o.NodeRolls.Values(), o.NodeRolls) {
 		ps.Add("nodeRolls", "is %.40q; give every-hop or fewest", o.NodeRolls)
 	}
@@ -81,11 +81,17 @@ func checkWaivers(ps *strict.Problems, waivers []string) {
 }
 
 func checkRollbackInput(ps *strict.Problems, r api.RollbackInput, encrypted bool) {
-	checkClusterRef(r.Cluster, ps, "cluster.")
+	checkClusterRef(ps, "cluster.", r.Cluster)
 	if r.ReplaceAL2 || r.NodeRolls != "" || r.Soak != 0 {
 		ps.Add("", "replaceAl2, nodeRolls and soak mean nothing to a rollback; leave them out")
 	}
-	checkUpgradeOptions(r.UpgradeOptions, ps)
-	checkUnsigned(ps, encrypted, "", r.HealthChecks)
-	checkRunOptions(r.RunOptions, ps)
+	checkUpgradeOptions(ps, r.UpgradeOptions)
+	checkURLCredentials(ps, "", r.HealthChecks, encrypted)
+	checkRunOptions(ps, r.RunOptions)
+}
+
+func checkOptionsUnder(ps *strict.Problems, prefix string, options api.UpgradeOptions) {
+	var inner strict.Problems
+	checkUpgradeOptions(&inner, options)
+	addUnder(ps, prefix, inner)
 }

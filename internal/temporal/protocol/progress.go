@@ -2,20 +2,9 @@ package protocol
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/eksflow/eksflow/workflows/api"
 )
-
-// ApplyProgress copies an activity's progress note to its step, if that is still running.
-func ApplyProgress(s *api.Status, note Progress) {
-	for _, step := range s.Steps {
-		if step.State == api.StepRunning && step.Key() == cmp.Or(note.Action, note.Step) {
-			step.WaitingFor = cmp.Or(note.WaitingFor, step.WaitingFor)
-			step.LastError = cmp.Or(note.LastError, step.LastError)
-		}
-	}
-}
 
 // ProgressSignal is the signal that carries a step's progress to the workflow, for its status query.
 const ProgressSignal = "progress report"
@@ -28,11 +17,12 @@ type Progress struct {
 	LastError  string `json:"lastError,omitempty"`
 }
 
-// PlanStep is the title of the step that makes a run's first plan.
-const PlanStep = "Plan"
-
-// IsResumeWait reports whether a step with this title is one in which the run was blocked or paused. The titles were
-// "Blocked" and "Paused" up to v0.2.0.
-func IsResumeWait(title string) bool {
-	return strings.HasPrefix(title, "Wait for resume") || title == "Blocked" || title == "Paused"
+// ApplyProgress copies an activity's progress note to its step, if that is still running.
+func ApplyProgress(s *api.Status, note Progress) {
+	for _, step := range s.Steps {
+		if step.State == api.StepRunning && step.Key() == cmp.Or(note.Action, note.Step) {
+			step.WaitingFor = cmp.Or(note.WaitingFor, step.WaitingFor)
+			step.LastError = cmp.Or(note.LastError, step.LastError)
+		}
+	}
 }

@@ -17,9 +17,12 @@ var errFleetPlanChanged = problem.New(problem.Refused,
 	"the plan has changed since the fleet was approved; run the fleet again, and review it")
 
 func (r *Run) handleApprovals(ctx workflow.Context) error {
-	return HandleUpdateAndSignal(ctx, api.ApproveName,
-		`Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`, r.ShowIgnoredSignal,
-		r.checkApproval, r.approve)
+	return Handler[api.Approval, *api.Approved]{
+		Name:        api.ApproveName,
+		Description: `Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`,
+		Check:       r.checkApproval,
+		Do:          r.approve,
+	}.Register(ctx, r)
 }
 
 func (r *Run) checkApproval(approval api.Approval) error {
@@ -62,6 +65,7 @@ func (r *Run) recordApproval(ctx workflow.Context, via, by string) {
 // ApprovesAnyPlan reports whether the request approves any plan.
 func (r *Run) ApprovesAnyPlan() bool { return r.Options.AutoApprove && r.Options.PlanHash == "" }
 
+// AwaitApproval returns once the plan is approved, by the request or by an operator. An empty plan needs no approval.
 func (r *Run) AwaitApproval(ctx workflow.Context, p *api.Plan) error {
 	switch given := r.Options.PlanHash; {
 	case !p.HasChanges() && !r.Options.AutoApprove:
@@ -69,7 +73,7 @@ func (r *Run) AwaitApproval(ctx workflow.Context, p *api.Plan) error {
 	case given == p.Hash:
 		r.recordApproval(ctx, "planHash", "")
 		return nil
-	case given != "" && p.HasChanges() && r.InFleet:
+	case given != "" && p.HasChanges() && r.inFleet:
 		return errFleetPlanChanged
 	case given != "" && p.HasChanges():
 		return problem.New(problem.Refused,
@@ -84,15 +88,13 @@ func (r *Run) AwaitApproval(ctx workflow.Context, p *api.Plan) error {
 // ApproveAgain asks for approval of a plan that changed during the run, since refusing it would leave the cluster half
 // upgraded.
 func (r *Run) ApproveAgain(ctx workflow.Context, p *plan.Plan) error {
-	r.Status.Plan = &p.Plan
-	r.Status.PlanHash = p.Hash
-	r.Status.HasChanges = true
+	r.ShowPlan(p)
 	r.Status.Approved = nil
 	if r.ApprovesAnyPlan() {
 		r.recordApproval(ctx, "autoApprove", "")
 		return nil
 	}
-	if r.InFleet {
+	if r.inFleet {
 		return errFleetPlanChanged
 	}
 	err := r.AskApproval(ctx, "Get approval again, since the plan has changed")
@@ -102,9 +104,11 @@ func (r *Run) ApproveAgain(ctx workflow.Context, p *plan.Plan) error {
 	return err
 }
 
+// AskApproval is a step that waits for an operator to approve the plan in the status.
 func (r *Run) AskApproval(ctx workflow.Context, title string) error {
 	return r.RecordStep(ctx, title, func(s Step) error {
-		limit, hash := spec.ApprovalTimeout(r.Options), r.Status.PlanHash
+		limit := spec.ApprovalTimeout(r.Options)
+		hash := r.Status.PlanHash
 		s.ShowWait(ctx, "somebody to approve plan "+hash, limit)
 		r.SetPhase(ctx, api.AwaitingApproval)
 		approved, err := Await(ctx, time.Duration(limit), "Wait for approval of plan "+hash, func() bool {

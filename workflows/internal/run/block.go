@@ -18,86 +18,99 @@ var errStopped = problem.New(problem.Stopped, "its fleet stopped it at a safe po
 
 // IsInterruption reports whether err ends a step without being a failure: a pause, a replan, a stop or a closed window.
 func IsInterruption(err error) bool {
-	_, early := errors.AsType[HopEndError](err)
+	_, early := errors.AsType[hopEndError](err)
 	return early || HasKind(err, problem.Stopped, problem.OutsideWindow)
 }
 
-// BlockedError is a failure that blocks the run until an operator resumes it.
-type BlockedError struct {
-	Step     string
-	Cause    error
-	Findings []api.Finding
-	// Forceable names the groups that resume could roll past their PodDisruptionBudgets.
-	Forceable []string
+// blockedError is a failure that blocks the run until an operator resumes it.
+type blockedError struct {
+	step     string
+	cause    error
+	findings []api.Finding
+	// forceable names the groups that resume could roll past their PodDisruptionBudgets.
+	forceable []string
 	// skip is called if the operator skips the step. It is nil if the step cannot be skipped.
 	skip Routine
 }
 
-func (o *BlockedError) Error() string { return o.Cause.Error() }
+func (e *blockedError) Error() string { return e.cause.Error() }
 
-// AsBlocked turns an activity's failure or timeout into a block. It returns any other error unchanged, which ends the
-// run.
-func AsBlocked(err error, step string, skip func()) error {
+// AsBlocked turns an activity's failure or timeout into a block, and returns any other error unchanged. onSkip is
+// called if the operator skips the step. forceable names the node groups that the status offers to force.
+func AsBlocked(err error, step string, onSkip func(), forceable ...string) error {
 	if !failedInActivity(err, problem.Failed, problem.TimedOut) {
 		return err
 	}
-	return &BlockedError{Step: step, Cause: err, skip: func(workflow.Context) error {
-		skip()
+	skip := func(workflow.Context) error {
+		onSkip()
 		return nil
-	}}
+	}
+	return &blockedError{step: step, cause: err, forceable: forceable, skip: skip}
+}
+
+// BlockedByFindings returns a block that cannot be skipped. The operator must fix or waive the blockers.
+func BlockedByFindings(step string, blockers []api.Finding) error {
+	return &blockedError{step: step, cause: BlockersError(blockers), findings: blockers}
+}
+
+// WaitWhilePaused shows the run as paused, and waits for a resume. It is for a fleet, which has its own safe points.
+func (r *Run) WaitWhilePaused(ctx workflow.Context) error {
+	_, err := r.waitForResume(ctx, nil)
+	return err
 }
 
 // RetryAfterResume waits for a resume if err is a block, and then retries or skips the step. During hops it returns the
 // block instead, so that the hop is planned again.
 func (r *Run) RetryAfterResume(ctx workflow.Context, again Routine, err error) error {
-	blocked, ok := errors.AsType[*BlockedError](err)
-	if !ok || r.InHops {
+	blocked, ok := errors.AsType[*blockedError](err)
+	if !ok || r.inHops {
 		return err
 	}
-	resume, err := r.WaitForResume(ctx, blocked)
+	resume, err := r.waitForResume(ctx, blocked)
 	switch {
 	case err != nil:
 		return err
 	case resume.Skip:
-		return r.Skip(ctx, blocked)
+		return r.skipStep(ctx, blocked)
 	}
 	return again(ctx)
 }
 
-func (r *Run) Skip(ctx workflow.Context, blocked *BlockedError) error {
-	r.Status.Skipped = append(r.Status.Skipped, blocked.Step)
+func (r *Run) skipStep(ctx workflow.Context, blocked *blockedError) error {
+	r.Status.Skipped = append(r.Status.Skipped, blocked.step)
 	return blocked.skip(ctx)
 }
 
 // SafePoint applies a pending stop, regression or pause. It runs before each step, and between the nodes of a long
 // one.
 func (r *Run) SafePoint(ctx workflow.Context) error {
-	if r.StopRequested {
+	if r.stopRequested {
 		return errStopped
 	}
 	if r.Gate.regression != nil {
 		return r.Gate.regression
 	}
-	if !r.PauseRequested || r.Status.Phase != api.Running && r.Status.Phase != api.Paused {
+	if !r.Status.PauseRequested || r.Status.Phase != api.Running && r.Status.Phase != api.Paused {
 		return nil
 	}
-	if r.InHops {
-		return HopEndError(HopPaused)
+	if r.inHops {
+		return EndHop(hopPaused)
 	}
 	// Parallel steps arrive here one by one. The first that finds the others idle waits for the resume on behalf of
 	// all.
 	idle := func() bool {
 		return !slices.ContainsFunc(r.Status.Steps, func(s *api.Step) bool { return s.State == api.StepRunning })
 	}
-	if err := workflow.Await(ctx, func() bool { return !r.PauseRequested || idle() }); err != nil || !r.PauseRequested {
+	if err := workflow.Await(ctx, func() bool {
+		return !r.Status.PauseRequested || idle()
+	}); err != nil || !r.Status.PauseRequested {
 		return err
 	}
-	_, err := r.WaitForResume(ctx, nil)
-	return err
+	return r.WaitWhilePaused(ctx)
 }
 
-// WaitForResume waits for a resume and returns it. blocked is nil for a pause.
-func (r *Run) WaitForResume(ctx workflow.Context, blocked *BlockedError) (resume api.Resume, err error) {
+// waitForResume waits for a resume and returns it. blocked is nil for a pause.
+func (r *Run) waitForResume(ctx workflow.Context, blocked *blockedError) (resume api.Resume, err error) {
 	// Parallel steps must not each wait for the whole timeout in turn.
 	if r.resumeTimedOut != nil {
 		return resume, r.resumeTimedOut
@@ -106,20 +119,21 @@ func (r *Run) WaitForResume(ctx workflow.Context, blocked *BlockedError) (resume
 	title := "Wait for resume (paused)"
 	limit := r.Timeouts.Resume.Limit
 	if blocked != nil {
-		_, cause := DescribeError(blocked.Cause)
-		phase, title = api.Blocked, "Wait for resume (blocked)"
+		_, cause := DescribeError(blocked.cause)
+		phase = api.Blocked
+		title = "Wait for resume (blocked)"
 		r.Status.Blocked = &api.BlockedStep{
-			Step: blocked.Step, Cause: cause, Findings: blocked.Findings, Skippable: blocked.skip != nil,
-			ForceNodeGroups: blocked.Forceable,
+			Step: blocked.step, Cause: cause, Findings: blocked.findings, Skippable: blocked.skip != nil,
+			ForceNodeGroups: blocked.forceable,
 		}
 	}
 	err = r.RecordStep(ctx, title, func(s Step) error {
 		s.ShowWait(ctx, "somebody to resume or cancel the run", limit)
 		r.SetPhase(ctx, phase)
 		resumed, err := Await(ctx, time.Duration(limit), title, func() bool {
-			return r.pendingResume != nil || r.StopRequested
+			return r.pendingResume != nil || r.stopRequested
 		})
-		if r.StopRequested {
+		if r.stopRequested {
 			return errStopped
 		}
 		if err == nil && !resumed {
@@ -139,10 +153,10 @@ func (r *Run) WaitForResume(ctx workflow.Context, blocked *BlockedError) (resume
 	return resume, nil
 }
 
-// CauseOf returns the cause of a block, for a run that fails instead of waiting for a resume.
-func CauseOf(err error) error {
-	if blocked, ok := errors.AsType[*BlockedError](err); ok {
-		return blocked.Cause
+// causeOf returns the cause of a block, for a run that fails instead of waiting for a resume.
+func causeOf(err error) error {
+	if blocked, ok := errors.AsType[*blockedError](err); ok {
+		return blocked.cause
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"go.temporal.io/sdk/workflow"
@@ -11,15 +12,17 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// FindCluster looks the cluster up, and pins its account and identity for the rest of the run.
+// FindCluster looks the cluster up, and pins its account and identity for the rest of the run. It fails if accept
+// does, or if another run holds the lock and this one would not queue.
 func (r *Run) FindCluster(
 	ctx workflow.Context, accept func(activities.ClusterInfo) error,
 ) (found activities.ClusterInfo, err error) {
 	err = r.Step(ctx, "Find the cluster", func(s Step) error {
-		if err := s.Call(ctx, firstContact, r.Timeouts.Connect, Act.FindCluster).Get(ctx, &found); err != nil {
+		if err := s.Call(ctx, firstContact, r.Timeouts.Connect, acts.FindCluster, &found); err != nil {
 			return err
 		}
-		r.Status.Cluster.Account, r.Identity = found.Account, found.Identity
+		r.Status.Cluster.Account = found.Account
+		r.Identity = found.Identity
 		r.SetPhase(ctx, api.Planning)
 		if err := accept(found); err != nil {
 			return err
@@ -29,6 +32,7 @@ func (r *Run) FindCluster(
 	return found, err
 }
 
+// CheckChangeable refuses a cluster that has failed or is being deleted.
 func (r *Run) CheckChangeable(found activities.ClusterInfo) error {
 	if found.Status == types.ClusterStatusFailed || found.Status == types.ClusterStatusDeleting {
 		return problem.New(problem.Refused,
@@ -59,15 +63,25 @@ func (r *Run) Connect(ctx workflow.Context) error {
 func (r *Run) CheckKubernetesAccess(ctx workflow.Context, updating bool) error {
 	return r.Step(ctx, "Log in to Kubernetes", func(s Step) error {
 		if updating {
-			return s.Call(ctx, KubernetesRead, r.Timeouts.Read, Act.CheckKubernetesAccess).Get(ctx, nil)
+			return s.Call(ctx, KubernetesRead, r.Timeouts.Read, acts.CheckKubernetesAccess, nil)
 		}
-		err := s.Call(ctx, firstContact, r.Timeouts.Connect, Act.CheckKubernetesAccess).Get(ctx, nil)
+		err := s.Call(ctx, firstContact, r.Timeouts.Connect, acts.CheckKubernetesAccess, nil)
 		if HasKind(err, problem.TimedOut) {
-			r.KubeUnreachable = true
 			_, message := DescribeError(err)
-			return problem.New(problem.BadInput,
-				"%s\nRun the worker where it can reach the cluster's endpoint, or allow its address there.", message)
+			return unreachableError{problem.New(problem.BadInput,
+				"%s\nRun the worker where it can reach the cluster's endpoint, or allow its address there.", message)}
 		}
 		return err
 	})
+}
+
+// unreachableError marks a login that got no answer at all.
+type unreachableError struct{ error }
+
+func (e unreachableError) Unwrap() error { return e.error }
+
+// IsLoginRefused reports whether CheckKubernetesAccess reached the API server, and was refused.
+func IsLoginRefused(err error) bool {
+	_, unreachable := errors.AsType[unreachableError](err)
+	return HasKind(err, problem.BadInput) && !unreachable
 }

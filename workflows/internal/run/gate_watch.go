@@ -15,25 +15,26 @@ import (
 )
 
 // WhileWatching runs work while an activity watches health. A regression ends the work at its next safe point.
-func (g *gate) WhileWatching(ctx workflow.Context, work Routine) error {
+func (g *Gate) WhileWatching(ctx workflow.Context, work Routine) error {
 	watchCtx, stop := workflow.WithCancel(ctx)
 	defer stop()
 	workflow.Go(watchCtx, g.watch)
 	err := work(ctx)
 	found := g.regression
-	if g.regression = nil; found != nil && (err == nil || IsInterruption(err)) {
+	g.regression = nil
+	if found != nil && (err == nil || IsInterruption(err)) {
 		return found
 	}
 	return err
 }
 
 // watch watches health until it is cancelled or finds a regression. It restarts an activity that only timed out.
-func (g *gate) watch(ctx workflow.Context) {
+func (g *Gate) watch(ctx workflow.Context) {
 	urls := slices.DeleteFunc(slices.Clone(g.checks), func(check api.HealthCheck) bool { return check.URL == "" })
-	s := Step{Run: g.run, Step: &api.Step{Title: "Watch health"}}
+	s := g.run.UnlistedStep("Watch health")
 	timeout := spec.Timeout{Name: "watch", Limit: api.Duration(api.MaxDuration)}
 	for ctx.Err() == nil {
-		err := s.Call(ctx, KubernetesRead, timeout, Act.WatchHealth, g.Rules(), urls).Get(ctx, nil)
+		err := s.Call(ctx, KubernetesRead, timeout, acts.WatchHealth, nil, g.Rules(), urls)
 		if ctx.Err() == nil && !HasKind(err, problem.TimedOut) {
 			g.noteRegression(ctx, err)
 			return
@@ -42,13 +43,14 @@ func (g *gate) watch(ctx workflow.Context) {
 }
 
 // noteRegression records a regression and shows it at once, since the running step may be one that EKS cannot stop.
-func (g *gate) noteRegression(ctx workflow.Context, cause error) {
+func (g *Gate) noteRegression(ctx workflow.Context, cause error) {
 	const title = "Check health during the run"
-	blocked, ok := errors.AsType[*BlockedError](g.AsBlocked(cause, title, g.Rules()))
+	blocked, ok := errors.AsType[*blockedError](g.asBlocked(cause, title, g.Rules()))
 	if !ok {
-		blocked = &BlockedError{Step: title, Cause: cause}
+		blocked = &blockedError{step: title, cause: cause}
 	}
-	g.regression, g.soakUntil = blocked, time.Time{}
+	g.regression = blocked
+	g.soakUntil = time.Time{}
 	g.NoteChange("a regression")
 	_, message := DescribeError(cause)
 	for _, s := range g.run.Status.Steps {
@@ -60,7 +62,7 @@ func (g *gate) noteRegression(ctx workflow.Context, cause error) {
 }
 
 // UnlessRegressed runs a read-only wait, and cancels it as soon as the watch finds a regression.
-func (g *gate) UnlessRegressed(ctx workflow.Context, wait func(workflow.Context) workflow.Future) error {
+func (g *Gate) UnlessRegressed(ctx workflow.Context, wait func(workflow.Context) workflow.Future) error {
 	waitCtx, stop := workflow.WithCancel(ctx)
 	defer stop()
 	future := wait(waitCtx)
@@ -75,28 +77,31 @@ func (g *gate) UnlessRegressed(ctx workflow.Context, wait func(workflow.Context)
 
 // Soak keeps watching after a hop that changed anything, and ends with a check. A regression restarts the soak, and a
 // pause does not.
-func (g *gate) Soak(ctx workflow.Context, version api.Version) error {
+func (g *Gate) Soak(ctx workflow.Context, version api.Version) error {
 	if g.soakFor == 0 || !g.IsOpen() || g.soaked == g.changes {
 		return nil
 	}
 	if g.soakUntil.IsZero() {
 		g.soakUntil = workflow.Now(ctx).Add(time.Duration(g.soakFor))
 	}
-	if err := g.WaitUntil(ctx, fmt.Sprintf("Soak on %s for %s", version, g.soakFor), g.soakUntil); err != nil {
+	if err := g.waitUntil(ctx, fmt.Sprintf("Soak on %s for %s", version, g.soakFor), g.soakUntil); err != nil {
 		return err
 	}
-	g.soaked, g.soakUntil = g.changes, time.Time{}
+	g.soaked = g.changes
+	g.soakUntil = time.Time{}
 	g.NoteUnwatched("the soak on " + version.String())
 	return g.Check(ctx)
 }
 
-// WaitUntil is a step that waits until a time, unless the run is paused, stopped or regresses.
-func (g *gate) WaitUntil(ctx workflow.Context, title string, until time.Time) error {
+// waitUntil is a step that waits until a time, unless the run is paused, stopped or regresses.
+func (g *Gate) waitUntil(ctx workflow.Context, title string, until time.Time) error {
 	r := g.run
 	return r.Step(ctx, title, func(s Step) error {
 		left := max(until.Sub(workflow.Now(ctx)), time.Millisecond)
 		s.ShowWait(ctx, "the soak to end", api.Duration(left))
-		interrupted := func() bool { return r.PauseRequested && r.InHops || r.StopRequested || g.regression != nil }
+		interrupted := func() bool {
+			return r.Status.PauseRequested && r.inHops || r.stopRequested || g.regression != nil
+		}
 		if _, err := Await(ctx, left, title, interrupted); err != nil {
 			return err
 		}
@@ -105,4 +110,9 @@ func (g *gate) WaitUntil(ctx workflow.Context, title string, until time.Time) er
 		}
 		return r.SafePoint(ctx)
 	})
+}
+
+// WatchUntil is a step that watches health until a time. A regression ends the run.
+func (g *Gate) WatchUntil(ctx workflow.Context, title string, until time.Time) error {
+	return causeOf(g.WhileWatching(ctx, func(ctx workflow.Context) error { return g.waitUntil(ctx, title, until) }))
 }

@@ -41,7 +41,7 @@ func (r *Run) checkUnlocked(ctx workflow.Context, s Step) error {
 func (r *Run) findHolder(ctx workflow.Context, s Step) error {
 	r.Status.Holder = nil
 	return s.Schedule(ctx, AWSRead, r.Timeouts.Read,
-		"Check whether another run holds the lock", Act.FindLockHolder, lockID(r.Status.Cluster)).
+		"Check whether another run holds the lock", acts.FindLockHolder, lockID(r.Status.Cluster)).
 		Get(ctx, &r.Status.Holder)
 }
 
@@ -69,7 +69,7 @@ func (r *Run) Lock(ctx workflow.Context) error {
 			}
 		}
 		err := Sleep(ctx, fence.Window, "Wait for any last write by the previous lock holder")
-		r.Locked = err == nil
+		r.locked = err == nil
 		return err
 	})
 }
@@ -98,7 +98,7 @@ func (r *Run) waitForLock(ctx workflow.Context, s Step, deadline time.Time) erro
 	s.ShowWait(ctx, "run "+r.Status.Holder.WorkflowID+" to release the cluster", left)
 	r.SetPhase(ctx, api.Queued)
 	err := s.Schedule(ctx, AWSWait, spec.Timeout{Name: "lock", Limit: left}, "Queue for the cluster",
-		Act.AwaitLockRelease, lockID(r.Status.Cluster)).Get(ctx, nil)
+		acts.AwaitLockRelease, lockID(r.Status.Cluster)).Get(ctx, nil)
 	if HasKind(err, problem.TimedOut) {
 		return r.lockedError()
 	}
@@ -106,3 +106,6 @@ func (r *Run) waitForLock(ctx workflow.Context, s Step, deadline time.Time) erro
 	r.SetPhase(ctx, api.Running)
 	return err
 }
+
+// IsLocked reports whether the run holds the cluster's lock.
+func (r *Run) IsLocked() bool { return r.locked }

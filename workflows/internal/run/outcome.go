@@ -1,9 +1,7 @@
 package run
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"go.temporal.io/sdk/temporal"
@@ -15,13 +13,15 @@ import (
 )
 
 func (r *Run) succeed() {
-	s, reached := &r.Status, r.SuccessMessage
+	s := &r.Status
+	success := r.SuccessMessage
 	switch {
 	case s.Spec != nil && len(s.Attention) == 0:
-		s.Outcome, s.Message = api.Done, reached+"."
+		s.Outcome = api.Done
+		s.Message = success + "."
 	case s.Spec != nil:
 		s.Outcome = api.NeedsAttention
-		s.Message = reached + ", but not all of it."
+		s.Message = success + ", but not all of it."
 	case r.Options.DryRun && len(s.Plan.Blockers()) > 0:
 		s.Outcome, s.Message = api.PlanBlocked,
 			fmt.Sprintf("Dry run: %s would stop this plan.", text.Count(len(s.Plan.Blockers()), "blocker"))
@@ -30,11 +30,13 @@ func (r *Run) succeed() {
 			fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Actions), "change"))
 	case len(s.Attention) > 0:
 		s.Outcome = api.NeedsAttention
-		s.Message = reached + ", but something needs attention."
+		s.Message = success + ", but something needs attention."
 	case s.HasChanges, s.Plan == nil:
-		s.Outcome, s.Message = api.Done, reached+"."
+		s.Outcome = api.Done
+		s.Message = success + "."
 	default:
-		s.Outcome, s.Message = api.Unchanged, "Nothing to do. "+reached+"."
+		s.Outcome = api.Unchanged
+		s.Message = "Nothing to do. " + success + "."
 	}
 }
 
@@ -44,10 +46,11 @@ func (r *Run) fail(ctx workflow.Context, cause error) error {
 	kind, message := DescribeError(cause)
 	switch {
 	case temporal.IsCanceledError(cause):
-		s.Outcome, message = api.Cancelled, "Cancelled."
+		s.Outcome = api.Cancelled
+		message = "Cancelled."
 	case kind == problem.Stopped:
 		s.Outcome = api.Stopped
-	case r.Wrote:
+	case r.wrote:
 		s.Outcome = api.Failed
 	case kind == problem.BadInput:
 		s.Outcome = api.BadInput
@@ -58,7 +61,7 @@ func (r *Run) fail(ctx workflow.Context, cause error) error {
 	default:
 		s.Outcome = api.Failed
 	}
-	if r.Wrote {
+	if r.wrote {
 		s.Message = message + "\n" + r.describeStillRunning(ctx)
 		if kind == problem.BadInput || kind == problem.Refused {
 			kind = problem.Failed // Those two promise that nothing changed.
@@ -79,9 +82,9 @@ func (r *Run) describeStillRunning(ctx workflow.Context) string {
 		return "Nothing was undone. Repeat the request to continue; finished clusters are skipped."
 	}
 	known := r.Status.StillRunning
-	s := Step{Run: r, Step: &api.Step{Title: "List operations still running in AWS"}}
-	err := s.Call(ctx, FinalRead, r.Timeouts.Connect, Act.ListRunningOperations, r.TouchesProfiles).
-		Get(ctx, &r.Status.StillRunning)
+	s := r.UnlistedStep("List operations still running in AWS")
+	err := s.Call(ctx, FinalRead, r.Timeouts.Connect, acts.ListRunningOperations, &r.Status.StillRunning,
+		r.touchesProfiles)
 	var lines []string
 	if err != nil {
 		_, message := DescribeError(err)
@@ -93,34 +96,9 @@ func (r *Run) describeStillRunning(ctx workflow.Context) string {
 	for _, op := range r.Status.StillRunning {
 		lines = append(lines, "AWS cannot stop this, and it keeps running: "+op.String()+".")
 	}
-	for _, left := range r.Leftovers {
+	for _, left := range r.leftovers {
 		lines = append(lines, "Needs attention: "+left+".")
 	}
 	return strings.Join(append(lines,
 		"Nothing was undone. Repeat the request to continue from the cluster's present state."), "\n")
-}
-
-// DescribeError returns an error's kind and message, without Temporal's wrappers.
-func DescribeError(err error) (problem.Kind, string) {
-	if err == nil {
-		return "", ""
-	}
-	if own, ok := errors.AsType[*problem.Error](err); ok {
-		return own.Kind, own.Message
-	}
-	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		return problem.Kind(failure.Type()), failure.Message()
-	}
-	return problem.Failed, err.Error()
-}
-
-func HasKind(err error, kinds ...problem.Kind) bool {
-	kind, _ := DescribeError(err)
-	return slices.Contains(kinds, kind)
-}
-
-// failedInActivity reports whether an activity failed with one of the kinds. It is false for a cancel or a pause.
-func failedInActivity(err error, kinds ...problem.Kind) bool {
-	_, verdict := errors.AsType[*temporal.ApplicationError](err)
-	return verdict && HasKind(err, kinds...)
 }

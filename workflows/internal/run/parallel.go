@@ -24,6 +24,7 @@ func InOrder(ctx workflow.Context, routines ...Routine) error {
 	return nil
 }
 
+// When returns do if it is needed, and otherwise a routine that does nothing.
 func When(needed bool, do Routine) Routine {
 	if needed {
 		return do
@@ -54,17 +55,18 @@ func InParallel[T any](ctx workflow.Context, limit int, items []T, do func(workf
 
 // ByDependency runs actions in parallel, each once those in its After list have finished.
 func ByDependency(ctx workflow.Context, actions []api.Action, do func(workflow.Context, api.Action) error) error {
-	waiting, unfinished := slices.Clone(actions), map[string]bool{}
+	waiting := slices.Clone(actions)
+	unfinished := map[string]bool{}
 	for _, action := range actions {
 		unfinished[action.ID] = true
 	}
-	free := func(action api.Action) bool {
+	isReady := func(action api.Action) bool {
 		return !slices.ContainsFunc(action.After, func(id string) bool { return unfinished[id] })
 	}
 	var failure error
 	finished := workflow.NewChannel(ctx)
 	for running := 0; ; {
-		i := slices.IndexFunc(waiting, free)
+		i := slices.IndexFunc(waiting, isReady)
 		if i < 0 || failure != nil || running == MaxParallel {
 			if running == 0 {
 				return failure

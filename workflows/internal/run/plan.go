@@ -2,19 +2,18 @@ package run
 
 import (
 	"slices"
-	"strings"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/temporal/protocol"
-	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// Planner is a workflow's way to plan.
+// Planner is a runbook's part in PlanApproveAndLock.
 type Planner struct {
+	// MakePlan observes the cluster and returns a plan, with its preflight's findings.
 	MakePlan func(workflow.Context, Step) (*plan.Plan, error)
 	// Order returns the stages that carry a plan out.
 	Order func(*plan.Plan) Stages
@@ -40,10 +39,8 @@ func (r *Run) PlanApproveAndLock(ctx workflow.Context, planner Planner) (*plan.P
 		return nil, err
 	}
 
-	current, err := r.PlanWhenIdle(ctx,
-		"Plan again, with the cluster locked", func(ctx workflow.Context, title string) (*plan.Plan, error) {
-			return r.planStep(ctx, title, planner)
-		})
+	replan := func(ctx workflow.Context, title string) (*plan.Plan, error) { return r.planStep(ctx, title, planner) }
+	current, err := r.PlanWhenIdle(ctx, "Plan again, with the cluster locked", replan)
 	if err != nil {
 		return nil, err
 	}
@@ -53,13 +50,11 @@ func (r *Run) PlanApproveAndLock(ctx workflow.Context, planner Planner) (*plan.P
 				"Review that one and run again", proposed.Hash, current.Hash)
 	}
 	// A run that was terminated during a drain has left nodes cordoned. If this run fails too, it uncordons them.
-	r.MayHaveCordons = slices.ContainsFunc(current.Actions, func(a api.Action) bool {
-		return plan.RollScalingGroup.Is(a) || plan.ReplaceNodeGroup.Is(a) || plan.RetireNodeGroup.Is(a)
-	})
+	r.mayHaveCordons = current.HasAction(plan.RollScalingGroup.Is, plan.ReplaceNodeGroup.Is, plan.RetireNodeGroup.Is)
 	return current, nil
 }
 
-// PlanWhenIdle plans, and while EKS is changing the cluster, waits for that and plans again.
+// PlanWhenIdle calls makePlan with a step's title. While EKS is changing the cluster, it waits and plans again.
 func (r *Run) PlanWhenIdle(
 	ctx workflow.Context, title string, makePlan func(workflow.Context, string) (*plan.Plan, error),
 ) (*plan.Plan, error) {
@@ -67,7 +62,7 @@ func (r *Run) PlanWhenIdle(
 	for err == nil && len(p.Running) > 0 {
 		err = r.Step(ctx, "Wait for EKS operations already in progress", func(s Step) error {
 			s.ShowWait(ctx, p.Running[0].String(), r.Timeouts.Settle.Limit)
-			return s.Schedule(ctx, AWSWait, r.Timeouts.Settle, s.Title, Act.AwaitIdle, r.TouchesProfiles).Get(ctx, nil)
+			return s.Schedule(ctx, AWSWait, r.Timeouts.Settle, s.Title, acts.AwaitIdle, r.touchesProfiles).Get(ctx, nil)
 		})
 		if err == nil {
 			p, err = makePlan(ctx, "Plan again, now that EKS is idle")
@@ -85,10 +80,8 @@ func (r *Run) planStep(ctx workflow.Context, title string, planner Planner) (p *
 		if err := planner.Order(p).Sort(p); err != nil {
 			return err
 		}
+		r.ShowPlan(p)
 		status := &r.Status
-		status.Plan = &p.Plan
-		status.PlanHash = p.Hash
-		status.HasChanges = p.HasChanges()
 		status.Steps = slices.DeleteFunc(status.Steps, func(s *api.Step) bool { return s.State == api.StepPending })
 		if r.Options.DryRun {
 			return nil
@@ -103,47 +96,9 @@ func (r *Run) planStep(ctx workflow.Context, title string, planner Planner) (p *
 	return p, err
 }
 
-func ActionSteps(p *plan.Plan) (steps []*api.Step) {
-	for _, action := range p.Actions {
-		steps = append(steps, PendingStep(action))
-	}
-	return steps
-}
-
-func BlockersError(blockers []api.Finding) error {
-	var lines strings.Builder
-	for _, blocker := range blockers {
-		lines.WriteString("\n- " + blocker.String())
-		if blocker.Waiver != "" {
-			lines.WriteString(" To waive it: --waive " + text.ShellQuote(blocker.Waiver))
-		}
-	}
-	return problem.New(problem.Refused, "the plan is blocked:%s", lines.String())
-}
-
-// RecordFindings merges a later plan's findings into the status, and records each waiver that is used.
-func (r *Run) RecordFindings(ctx workflow.Context, findings []api.Finding) {
-	const most = 400
-	s := &r.Status
-	for _, f := range findings {
-		if i := slices.IndexFunc(s.Plan.Findings, func(known api.Finding) bool {
-			return known.Check == f.Check && known.Object == f.Object
-		}); i >= 0 {
-			s.Plan.Findings[i] = f
-		} else if len(s.Plan.Findings) < most || f.Stops() {
-			s.Plan.Findings = append(s.Plan.Findings, f)
-		}
-		if !f.Waived || slices.ContainsFunc(s.Waivers, func(w api.Waiver) bool { return w.Waiver == f.Waiver }) {
-			continue
-		}
-		waiver := api.Waiver{Waiver: f.Waiver, Message: f.Message, Via: "request", At: workflow.Now(ctx)}
-		if i := slices.IndexFunc(s.Interventions, func(in api.Intervention) bool {
-			return slices.Contains(in.Waive, f.Waiver)
-		}); i >= 0 {
-			waiver.Via = s.Interventions[i].Via
-			waiver.By = s.Interventions[i].By
-			waiver.At = s.Interventions[i].At
-		}
-		s.Waivers = append(s.Waivers, waiver)
-	}
+// ShowPlan puts a plan in the status.
+func (r *Run) ShowPlan(p *plan.Plan) {
+	r.Status.Plan = &p.Plan
+	r.Status.PlanHash = p.Hash
+	r.Status.HasChanges = p.HasChanges()
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/eksflow/eksflow/internal/config/spec"
 )
 
-// HeartbeatTimeout is how long after a worker's death its activities are retried on another.
-const HeartbeatTimeout = 10 * time.Second
+// heartbeatTimeout is how long after a worker's death its activities are retried on another.
+const heartbeatTimeout = 10 * time.Second
 
 // RetryPolicy is how one kind of call is retried after a transient error.
 type RetryPolicy struct {
@@ -76,7 +76,7 @@ func (p RetryPolicy) options(timeout spec.Timeout, summary string) workflow.Acti
 	return workflow.ActivityOptions{
 		Summary:             shortSummary(summary),
 		StartToCloseTimeout: time.Duration(timeout.Limit) + activities.GracePeriod + time.Minute,
-		HeartbeatTimeout:    HeartbeatTimeout,
+		HeartbeatTimeout:    heartbeatTimeout,
 		WaitForCancellation: p.waitOnCancel,
 		RetryPolicy: &temporal.RetryPolicy{
 			InitialInterval:        p.initialInterval,

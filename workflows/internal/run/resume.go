@@ -14,46 +14,53 @@ import (
 )
 
 func (r *Run) handlePauseAndResume(ctx workflow.Context) error {
-	if r.InFleet {
+	if r.inFleet {
 		workflow.Go(ctx, func(ctx workflow.Context) {
-			workflow.GetSignalChannelWithOptions(ctx, StopSignal, workflow.SignalChannelOptions{
-				Description: "From this run's fleet; internal",
-			}).Receive(ctx, nil)
-			r.StopRequested = true
+			options := workflow.SignalChannelOptions{Description: "From this run's fleet; internal"}
+			workflow.GetSignalChannelWithOptions(ctx, StopSignal, options).Receive(ctx, nil)
+			r.stopRequested = true
 		})
 	}
-	err := HandleUpdateAndSignal(ctx, api.PauseName,
-		`Stop at the next safe point. Optional input: {"by": "..."}`, r.ShowIgnoredSignal,
-		func(api.Pause) error { return r.CheckAcceptsUpdates() },
-		func(ctx workflow.Context, via string, pause api.Pause) (api.Ack, error) {
-			if !r.PauseRequested && r.Status.Phase != api.Blocked {
-				r.PauseRequested, r.Status.PauseRequested = true, true
-				r.RecordIntervention(ctx, api.Intervention{
-					Action: api.PauseName, Via: via, By: text.Truncate(pause.By, validate.MaxBy),
-				})
-			}
-			return api.Ack{}, nil
-		})
-	if err != nil {
+	pause := Handler[api.Pause, api.Ack]{
+		Name:        api.PauseName,
+		Description: `Stop at the next safe point. Optional input: {"by": "..."}`,
+		Check:       func(api.Pause) error { return r.CheckAcceptsUpdates() },
+		Do:          r.pause,
+	}
+	if err := pause.Register(ctx, r); err != nil {
 		return err
 	}
-	return HandleUpdateAndSignal(ctx, api.ResumeName,
-		`Continue. Optional input: {"forceNodeGroups": ["NAME"], "skip": true, "waive": ["CHECK:OBJECT"], `+
-			`"by": "..."}`, r.ShowIgnoredSignal,
-		r.checkResume,
-		func(ctx workflow.Context, via string, resume api.Resume) (api.Ack, error) {
-			if r.Status.Phase == api.Blocked || r.Status.Phase == api.Paused {
-				r.pendingResume = &resume
-			}
-			r.PauseRequested, r.Status.PauseRequested = false, false
-			r.RecordIntervention(ctx, api.Intervention{
-				Action: api.ResumeName, Via: via, By: resume.By, ForceNodeGroups: resume.ForceNodeGroups,
-				Skip: resume.Skip, Waive: resume.Waive,
-			})
-			return api.Ack{}, nil
-		})
+	return Handler[api.Resume, api.Ack]{
+		Name: api.ResumeName,
+		Description: `Continue. Optional input: ` +
+			`{"forceNodeGroups": ["NAME"], "skip": true, "waive": ["CHECK:OBJECT"], "by": "..."}`,
+		Check: r.checkResume,
+		Do:    r.resume,
+	}.Register(ctx, r)
 }
 
+func (r *Run) pause(ctx workflow.Context, via string, pause api.Pause) (api.Ack, error) {
+	if !r.Status.PauseRequested && r.Status.Phase != api.Blocked {
+		r.Status.PauseRequested = true
+		by := text.Truncate(pause.By, validate.MaxByLength)
+		r.RecordIntervention(ctx, api.Intervention{Action: api.PauseName, Via: via, By: by})
+	}
+	return api.Ack{}, nil
+}
+
+func (r *Run) resume(ctx workflow.Context, via string, resume api.Resume) (api.Ack, error) {
+	if r.Status.Phase == api.Blocked || r.Status.Phase == api.Paused {
+		r.pendingResume = &resume
+	}
+	r.Status.PauseRequested = false
+	r.RecordIntervention(ctx, api.Intervention{
+		Action: api.ResumeName, Via: via, By: resume.By, ForceNodeGroups: resume.ForceNodeGroups,
+		Skip: resume.Skip, Waive: resume.Waive,
+	})
+	return api.Ack{}, nil
+}
+
+// CheckAcceptsUpdates fails for a dry run or a finished run, which an operator cannot steer.
 func (r *Run) CheckAcceptsUpdates() error {
 	switch {
 	case r.Options.DryRun:
@@ -69,19 +76,18 @@ func (r *Run) checkResume(resume api.Resume) error {
 	if err := r.CheckAcceptsUpdates(); err != nil {
 		return err
 	}
-	held := s.Phase == api.Blocked || s.Phase == api.Paused
-	plain := !resume.Skip && len(resume.ForceNodeGroups)+len(resume.Waive) == 0
+	waiting := s.Phase == api.Blocked || s.Phase == api.Paused
+	noOptions := !resume.Skip && len(resume.ForceNodeGroups)+len(resume.Waive) == 0
 	switch {
 	case r.pendingResume != nil:
 		return errors.New("the run has just been resumed")
-	case !held && (!r.PauseRequested || !plain):
+	case !waiting && (!r.Status.PauseRequested || !noOptions):
 		return fmt.Errorf("the run is %s, and is not waiting to be resumed", s.Phase)
-	case plain:
+	case noOptions:
 		return nil
 	case r.isFleet && resume.Skip:
 		return errors.New("skip: name the cluster to skip, with: eksflow fleet skip")
-	case !r.InHops &&
-		(s.Blocked == nil || len(resume.ForceNodeGroups) > 0 || len(resume.Waive) > 0 && len(s.Blocked.Findings) == 0):
+	case !r.inHops && !appliesOutsideHops(resume, s.Blocked):
 		return errors.New("there is nothing here to force, skip or waive; resume with no options")
 	case resume.Skip && (s.Blocked == nil || !s.Blocked.Skippable):
 		return errors.New("skip: what stops the run cannot be skipped; fix it, or waive its findings")
@@ -115,4 +121,18 @@ func checkResumeNames(resume api.Resume, p *api.Plan) error {
 		}
 	}
 	return nil
+}
+
+// appliesOutsideHops reports whether a resume's options mean anything to a wait outside the hops, where nothing can be
+// forced. blocked is nil for a pause.
+func appliesOutsideHops(resume api.Resume, blocked *api.BlockedStep) bool {
+	return blocked != nil && len(resume.ForceNodeGroups) == 0 && (len(resume.Waive) == 0 || len(blocked.Findings) > 0)
+}
+
+// ResumeWaivers returns the waivers that resumes have added to the request's.
+func (r *Run) ResumeWaivers() (waivers []string) {
+	for _, intervention := range r.Status.Interventions {
+		waivers = append(waivers, intervention.Waive...)
+	}
+	return waivers
 }

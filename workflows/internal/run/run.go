@@ -1,77 +1,100 @@
-// Package run is the engine under every runbook: steps and stages, approval, the lock, pause and resume, the health
-// gate, the outcome and the Web UI's details.
+// Package run is the engine under every runbook. A runbook decides the order of the work, and this package provides
+// the rest:
+//
+//   - Execute starts and ends a run, and gives the runbook a Run.
+//   - Run.Connect and Run.PlanApproveAndLock are how most runbooks begin.
+//   - Stages is a runbook's order. Each, Parallel, Gated and their kin build the stages.
+//   - Step is one line of the status. It calls activities, each under a RetryPolicy.
+//   - Gate checks the workloads' health between changes.
+//   - Run.LoopOverHops, Run.SafePoint and AsBlocked decide where a run waits for an operator.
+//
+// All of it is workflow code, and must stay deterministic.
 package run
 
 import (
 	"errors"
-	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/temporal/protocol"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// Act is nil, and is only used to name activities. The worker calls them on its own value.
-var Act *activities.Activities
+// acts is nil, and only names activities. The worker calls them on its own value.
+var acts *activities.Activities
 
 // Run is the state of one workflow execution that every runbook shares.
 type Run struct {
-	Status   api.Status
+	// Status answers the status query, and becomes the result. A runbook adds what it learns to it.
+	Status api.Status
+	// Options and Timeouts come from the request, and do not change.
 	Options  api.RunOptions
 	Timeouts spec.Timeouts
 	// Identity pins the cluster, so that a later one of the same name is never written to.
 	Identity api.ClusterIdentity
-	Gate     gate
-	// Locked is set once the run holds the cluster's lock.
-	Locked bool
-	// Wrote is set once anything may have changed.
-	Wrote bool
-	// KubeUnreachable is set if the Kubernetes API did not answer at all.
-	KubeUnreachable bool
-	// StripFinalizersAfter is how long a finalizer may block a delete before it is removed. Zero means never.
-	StripFinalizersAfter api.Duration
 	// SuccessMessage is the message of a successful run. A runbook may reword it as it goes.
 	SuccessMessage string
+	// Gate is the run's health gate.
+	Gate Gate
 
-	// isFleet is set in a fleet's own run. InFleet is set in its children, which fail where other runs would block.
-	isFleet, InFleet bool
-	// StopRequested is set once the run's fleet has asked it to stop at a safe point.
-	StopRequested bool
-	// PauseRequested is set from a pause until its resume. resumed holds a resume that the run has yet to act on.
-	PauseRequested bool
-	pendingResume  *api.Resume
+	// isFleet is set in a fleet's own run, and inFleet in its children.
+	isFleet, inFleet bool
+	touchesProfiles  bool
+	// stripFinalizersAfter is how long a finalizer may block a delete before it is removed. Zero means never.
+	stripFinalizersAfter api.Duration
+
+	locked bool
+	// wrote is set once anything may have changed.
+	wrote bool
+	// stopRequested is set once the run's fleet has asked it to stop at a safe point.
+	stopRequested bool
+	// pendingResume is a resume that the run has yet to act on.
+	pendingResume *api.Resume
 	// resumeTimedOut is set once the wait for a resume has timed out.
 	resumeTimedOut error
-	// InHops is set while hops run. A pause or a block then ends the hop, which is planned again after the resume.
-	InHops bool
-	// MayHaveCordons is set if a drain may be unfinished. surged names the groups that may have a surge node.
-	MayHaveCordons bool
-	SurgedGroups   []string
-	// Leftovers lists what needs attention, however the run ends.
-	Leftovers []string
-	// TouchesProfiles is set in a run that may touch Fargate profiles, which an upgrade never does.
-	TouchesProfiles bool
+	// inHops is set during LoopOverHops.
+	inHops bool
+	// mayHaveCordons is set if a drain may be unfinished. surgedGroups names the groups that may have a surge node.
+	mayHaveCordons bool
+	surgedGroups   []string
+	// leftovers lists what needs attention, however the run ends.
+	leftovers []string
 }
 
-// Runbook describes one workflow type to execute.
+// InFleet reports whether the run is a fleet's child, which fails where other runs would block.
+func (r *Run) InFleet() bool { return r.inFleet }
+
+// NoteWrite records that something may have changed. Step.Write does that for activities.
+func (r *Run) NoteWrite() { r.wrote = true }
+
+// NoteLeftover records something that needs attention, however the run ends.
+func (r *Run) NoteLeftover(what string) { r.leftovers = append(r.leftovers, what) }
+
+// Runbook describes one run of a workflow type to Execute.
 type Runbook struct {
+	// Goal describes the request in one line.
 	Goal string
 	// SuccessMessage is the message of a successful run.
 	SuccessMessage string
 	Cluster        api.ClusterRef
 	Options        api.RunOptions
-	Validate       func() error
-	Steps          func(workflow.Context, *Run) error
+	// Validate reports the request's mistakes. Steps is called only if there are none.
+	Validate func() error
+	// Steps does the workflow's work.
+	Steps func(workflow.Context, *Run) error
+
+	// TouchesProfiles is set if the run may touch Fargate profiles, which an upgrade never does.
+	TouchesProfiles bool
+	// StripFinalizers lets activities remove finalizers that have blocked a delete for timeouts.finalizer.
+	StripFinalizers bool
 
 	// FleetStage is set in a fleet's child.
 	FleetStage string
-	// ContinueAsNew returns the error with which a fleet continues as new. The next execution gets that
-	// status as carried.
+	// ContinueAsNew is set in a fleet. It returns the error with which the fleet continues as new.
 	ContinueAsNew func(api.Status) error
+	// CarriedStatus is the status that the previous execution gave to ContinueAsNew, if there was one.
 	CarriedStatus *api.Status
 }
 
@@ -79,38 +102,9 @@ type Runbook struct {
 // memo, and a Result however it ends.
 func Execute(ctx workflow.Context, book Runbook) (*api.Result, error) {
 	requireCurrentFormat(ctx)
-	r := &Run{
-		SuccessMessage: book.SuccessMessage, Options: book.Options, Timeouts: spec.TimeoutsOf(book.Options.Timeouts),
-	}
-	r.Gate.run = r
-	r.Status.Goal = book.Goal
-	r.Status.Phase = api.Planning
-	r.isFleet = book.ContinueAsNew != nil
-	r.InFleet = book.FleetStage != ""
-	if book.CarriedStatus != nil {
-		r.Status = *book.CarriedStatus
-		r.PauseRequested = book.CarriedStatus.PauseRequested
-		r.Wrote = book.CarriedStatus.Phase != api.Planning
-	}
-	err := workflow.SetQueryHandlerWithOptions(ctx, api.StatusQuery, func() (api.Status, error) {
-		return r.Status, nil
-	},
-		workflow.QueryHandlerOptions{Description: "The plan, each step, and what is being waited for"})
-	if err == nil && book.CarriedStatus == nil {
-		err = r.checkRequest(ctx, book.Validate)
-	}
+	r := newRun(book)
+	err := r.start(ctx, book)
 	if err == nil {
-		r.Status.Cluster = book.Cluster
-		err = r.registerHandlers(ctx)
-	}
-	if err == nil {
-		r.SetPhase(ctx, r.Status.Phase)
-		if !r.isFleet {
-			SetSearchAttribute(ctx, api.ClusterAttribute, book.Cluster.Name)
-		}
-		if r.InFleet {
-			SetSearchAttribute(ctx, api.StageAttribute, book.FleetStage)
-		}
 		err = book.Steps(ctx, r)
 	}
 	if errors.Is(err, ErrContinueAsNew) {
@@ -118,13 +112,64 @@ func Execute(ctx workflow.Context, book Runbook) (*api.Result, error) {
 			return nil, book.ContinueAsNew(r.Status)
 		}
 	}
+	return r.finish(ctx, err)
+}
 
+func newRun(book Runbook) *Run {
+	r := &Run{
+		Status:          api.Status{Phase: api.Planning, Result: api.Result{Goal: book.Goal}},
+		Options:         book.Options,
+		Timeouts:        spec.TimeoutsOf(book.Options.Timeouts),
+		SuccessMessage:  book.SuccessMessage,
+		isFleet:         book.ContinueAsNew != nil,
+		inFleet:         book.FleetStage != "",
+		touchesProfiles: book.TouchesProfiles,
+	}
+	r.Gate.run = r
+	if book.StripFinalizers {
+		r.stripFinalizersAfter = r.Timeouts.Finalizer.Limit
+	}
+	if book.CarriedStatus != nil {
+		r.Status = *book.CarriedStatus
+		r.wrote = book.CarriedStatus.Phase != api.Planning
+	}
+	return r
+}
+
+// start checks the request, registers the handlers, and records the memo and the search attributes.
+func (r *Run) start(ctx workflow.Context, book Runbook) error {
+	status := func() (api.Status, error) { return r.Status, nil }
+	options := workflow.QueryHandlerOptions{Description: "The plan, each step, and what is being waited for"}
+	if err := workflow.SetQueryHandlerWithOptions(ctx, api.StatusQuery, status, options); err != nil {
+		return err
+	}
+	if book.CarriedStatus == nil {
+		if err := r.checkRequest(ctx, book.Validate); err != nil {
+			return err
+		}
+	}
+	r.Status.Cluster = book.Cluster
+	if err := r.registerHandlers(ctx); err != nil {
+		return err
+	}
+	r.SetPhase(ctx, r.Status.Phase)
+	if !r.isFleet {
+		setSearchAttribute(ctx, api.ClusterAttribute, book.Cluster.Name)
+	}
+	if r.inFleet {
+		SetStageAttribute(ctx, book.FleetStage)
+	}
+	return nil
+}
+
+// finish cleans up and records the outcome. err is what ended the run, or nil.
+func (r *Run) finish(ctx workflow.Context, err error) (*api.Result, error) {
 	// A cancelled run must still clean up and report.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	if err != nil {
-		r.UncordonNodes(ctx)
+		r.uncordonNodes(ctx)
 	}
-	r.Status.Attention = append(r.Status.Attention, r.Leftovers...)
+	r.Status.Attention = append(r.Status.Attention, r.leftovers...)
 	r.Status.PauseRequested = false
 	if err == nil {
 		r.succeed()
@@ -160,46 +205,3 @@ func (r *Run) checkRequest(ctx workflow.Context, validate func() error) error {
 
 // ErrContinueAsNew makes a run with a long history continue as new.
 var ErrContinueAsNew = errors.New("the run continues as new")
-
-// awaitHandlers waits until every update and signal has been handled, so that continuing as new loses none.
-func awaitHandlers(ctx workflow.Context) error {
-	unread := func(name string) bool { return workflow.GetSignalChannel(ctx, name).Len() > 0 }
-	return workflow.Await(ctx, func() bool {
-		return workflow.AllHandlersFinished(ctx) &&
-			!slices.ContainsFunc([]string{api.ApproveName, api.PauseName, api.ResumeName, api.SkipName}, unread)
-	})
-}
-
-func (r *Run) registerHandlers(ctx workflow.Context) error {
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		notes := workflow.GetSignalChannelWithOptions(ctx, protocol.ProgressSignal,
-			workflow.SignalChannelOptions{Description: "Progress from this run's own activities; internal"})
-		for {
-			var note protocol.Progress
-			notes.Receive(ctx, &note)
-			protocol.ApplyProgress(&r.Status, note)
-			r.ShowDetails(ctx)
-		}
-	})
-	return errors.Join(r.handleApprovals(ctx), r.handlePauseAndResume(ctx))
-}
-
-// SetPhase sets the phase, and records it in the memo, where lists of runs can see it.
-func (r *Run) SetPhase(ctx workflow.Context, phase api.Phase) {
-	r.Status.Phase = phase
-	state := string(phase)
-	if phase == api.Finished {
-		state = string(r.Status.Outcome)
-	}
-	cluster := r.Status.Cluster
-	//workflowcheck:ignore
-	err := workflow.UpsertMemo(ctx, map[string]any{
-		protocol.MemoName: cluster.Name, protocol.MemoRegion: cluster.Region, protocol.MemoAccount: cluster.Account,
-		protocol.MemoDryRun: r.Options.DryRun, protocol.MemoState: state,
-		protocol.MemoFormat: protocol.HistoryFormat,
-	})
-	if err != nil {
-		workflow.GetLogger(ctx).Error("Could not record the run's memo", "Error", err)
-	}
-	r.ShowDetails(ctx)
-}

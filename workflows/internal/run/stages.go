@@ -21,6 +21,7 @@ type Stage struct {
 // Stages is a workflow's order. The same list sorts the plan for display and runs it.
 type Stages []Stage
 
+// Pick returns the actions that the stages handle, in the stages' order.
 func (ss Stages) Pick(actions []api.Action) (picked []api.Action) {
 	for _, s := range ss {
 		picked = append(picked, s.Pick(actions)...)
@@ -30,7 +31,8 @@ func (ss Stages) Pick(actions []api.Action) (picked []api.Action) {
 
 // Sort puts a plan's actions in the stages' order. It fails unless exactly one stage takes each.
 func (ss Stages) Sort(p *plan.Plan) error {
-	sorted, taken := ss.Pick(p.Actions), map[string]int{}
+	sorted := ss.Pick(p.Actions)
+	taken := map[string]int{}
 	for _, action := range sorted {
 		taken[action.ID]++
 	}
@@ -87,16 +89,22 @@ func EachActivity[T any](r *Run, kind plan.KindOf[T], p RetryPolicy, timeout spe
 	})
 }
 
-func actionStage[T any](r *Run, limit int, kind plan.KindOf[T], do func(workflow.Context, Step, T) error) Stage {
-	return Stage{Pick: Where(kind.Is), Run: func(ctx workflow.Context, actions []api.Action) error {
-		return InParallel(ctx, limit, actions, func(ctx workflow.Context, action api.Action) error {
-			return RunAction(ctx, r, kind, action, do)
-		})
-	}}
+// ForEach returns a stage that calls do for each action that matches, at most limit at once.
+func ForEach(match func(api.Action) bool, limit int, do func(workflow.Context, api.Action) error) Stage {
+	return Stage{
+		Pick: Where(match),
+		Run:  func(ctx workflow.Context, actions []api.Action) error { return InParallel(ctx, limit, actions, do) },
+	}
 }
 
-// RunAction runs one action as a step. The step's activities may delete only what the action names.
-func RunAction[T any](
+func actionStage[T any](r *Run, limit int, kind plan.KindOf[T], do func(workflow.Context, Step, T) error) Stage {
+	return ForEach(kind.Is, limit, func(ctx workflow.Context, action api.Action) error {
+		return Perform(ctx, r, kind, action, do)
+	})
+}
+
+// Perform runs one action as a step. The step's activities may delete only what the action names.
+func Perform[T any](
 	ctx workflow.Context, r *Run, kind plan.KindOf[T], action api.Action, do func(workflow.Context, Step, T) error,
 ) error {
 	intent, err := kind.IntentOf(action)
@@ -112,19 +120,17 @@ func RunAction[T any](
 	})
 }
 
-// Gated returns a stage like each, with a health check before and after every action that disrupts nodes.
+// Gated returns a stage like Each, with a health check before and after every action that disrupts nodes.
 func Gated[T any](r *Run, kind plan.KindOf[T], do func(workflow.Context, Step, T) error) Stage {
-	return Stage{Pick: Where(kind.Is), Run: func(ctx workflow.Context, actions []api.Action) error {
-		return InParallel(ctx, 1, actions, func(ctx workflow.Context, action api.Action) error {
-			work := func(ctx workflow.Context) error { return RunAction(ctx, r, kind, action, do) }
-			if !plan.DisruptsNodes(action) {
-				return work(ctx)
-			}
-			if err := InOrder(ctx, r.Gate.Check, work); err != nil {
-				return err
-			}
-			r.Gate.NoteChange("the change to " + action.Target.String())
-			return r.Gate.Check(ctx)
-		})
-	}}
+	return ForEach(kind.Is, 1, func(ctx workflow.Context, action api.Action) error {
+		work := func(ctx workflow.Context) error { return Perform(ctx, r, kind, action, do) }
+		if !plan.DisruptsNodes(action) {
+			return work(ctx)
+		}
+		if err := InOrder(ctx, r.Gate.Check, work); err != nil {
+			return err
+		}
+		r.Gate.NoteChange("the change to " + action.Target.String())
+		return r.Gate.Check(ctx)
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 )
 
+// Sleep waits on a timer that the Web UI labels with summary.
 func Sleep(ctx workflow.Context, d time.Duration, summary string) error {
 	return workflow.NewTimerWithOptions(ctx, d, workflow.TimerOptions{Summary: shortSummary(summary)}).Get(ctx, nil)
 }

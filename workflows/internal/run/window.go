@@ -10,9 +10,9 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// NextOpening returns the present or next maintenance window, or zero if there are none. It is a side effect, since
+// nextOpening returns the present or next maintenance window, or zero if there are none. It is a side effect, since
 // two workers may have different time zone tables.
-func NextOpening(ctx workflow.Context, windows []api.Window) (opening spec.Opening, err error) {
+func nextOpening(ctx workflow.Context, windows []api.Window) (opening spec.Opening, err error) {
 	if len(windows) == 0 {
 		return opening, nil
 	}
@@ -33,7 +33,7 @@ func NextOpening(ctx workflow.Context, windows []api.Window) (opening spec.Openi
 func (r *Run) AwaitWindow(
 	ctx workflow.Context, windows []api.Window, interrupted func() bool,
 ) (waited bool, err error) {
-	opening, err := NextOpening(ctx, windows)
+	opening, err := nextOpening(ctx, windows)
 	left := opening.Opens.Sub(workflow.Now(ctx))
 	if err != nil || left <= 0 {
 		return false, err
@@ -44,4 +44,17 @@ func (r *Run) AwaitWindow(
 		_, err := Await(ctx, left, title, interrupted)
 		return err
 	})
+}
+
+// RequireOpenWindow fails unless a window is open, and returns when it closes. Activities start no disruptive write
+// after that. During hops, the failure makes the run wait for the next window.
+func (r *Run) RequireOpenWindow(ctx workflow.Context, windows []api.Window) (closes time.Time, err error) {
+	if err := r.SafePoint(ctx); err != nil {
+		return closes, err
+	}
+	opening, err := nextOpening(ctx, windows)
+	if err == nil && opening.Opens.After(workflow.Now(ctx)) {
+		err = problem.New(problem.OutsideWindow, "the maintenance window is closed")
+	}
+	return opening.Closes, err
 }

@@ -19,7 +19,7 @@ const RotateAdvice = "It is now in Temporal's history, unencrypted: rotate it. T
 // Literal is a field that holds a secret itself, instead of a reference to one.
 type Literal struct {
 	Path string
-	// InValues is its path within a release's values, if that is where it is.
+	// InValues is the field's path within a release's values. It is empty for any other field.
 	InValues string
 }
 
@@ -43,14 +43,14 @@ func LiteralSecrets(c api.Cluster) []Literal {
 		switch at := item.Path; {
 		case item.Manifest != nil:
 			add(at+".password", hasLiteralPassword(item.Manifest.Remote))
-			add(at+".url", isSigned(item.Manifest.URL))
+			add(at+".url", hasCredentialInQuery(item.Manifest.URL))
 			for i, object := range item.Manifest.Objects {
 				add(fmt.Sprintf("%s.objects[%d]", at, i), secrets.HasLiteralInObject(object))
 			}
 		case item.Release != nil:
 			add(at+".password", hasLiteralPassword(item.Release.Remote))
-			add(at+".chart", isSigned(item.Release.Chart))
-			add(at+".repo", isSigned(item.Release.Repo))
+			add(at+".chart", hasCredentialInQuery(item.Release.Chart))
+			add(at+".repo", hasCredentialInQuery(item.Release.Repo))
 			for _, path := range literalValues(*item.Release) {
 				found = append(found, Literal{Path: at + ".values." + path, InValues: path})
 			}
@@ -65,15 +65,15 @@ func hasLiteralPassword(r api.Remote) bool {
 	return r.Password != "" && !secrets.HasReference(r.Password)
 }
 
-// isSigned reports whether a URL's query holds a literal credential.
-func isSigned(address string) bool {
+// hasCredentialInQuery reports whether a URL's query holds a literal credential.
+func hasCredentialInQuery(address string) bool {
 	return strings.Contains(address, "?") && len(redact.Credentials(address)) > 0
 }
 
-// checkUnsigned reports health checks whose URL holds a credential, unless the history is encrypted.
-func checkUnsigned(ps *strict.Problems, encrypted bool, prefix string, checks []api.HealthCheck) {
+// checkURLCredentials reports health checks whose URL holds a credential, unless the history is encrypted.
+func checkURLCredentials(ps *strict.Problems, prefix string, checks []api.HealthCheck, encrypted bool) {
 	for i, check := range checks {
-		if !encrypted && isSigned(check.URL) {
+		if !encrypted && hasCredentialInQuery(check.URL) {
 			ps.Add(fmt.Sprintf("%shealthChecks[%d].url", prefix, i),
 				"has a literal secret in its query, which Temporal's history "+
 					"would keep; %s. If a run was started with it, rotate it", secrets.LiteralAdvice)

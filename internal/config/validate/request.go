@@ -4,7 +4,6 @@ import (
 	"regexp"
 
 	"github.com/eksflow/eksflow/internal/config/strict"
-	"github.com/eksflow/eksflow/internal/secrets/redact"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -18,7 +17,7 @@ var (
 )
 
 // checkClusterRef reports problems under prefix, which is empty or ends in a dot.
-func checkClusterRef(c api.ClusterRef, ps *strict.Problems, prefix string) {
+func checkClusterRef(ps *strict.Problems, prefix string, c api.ClusterRef) {
 	required(ps, prefix+"name", c.Name, clusterName,
 		"a cluster name: up to 100 letters, digits, hyphens and underscores")
 	required(ps, prefix+"region", c.Region, regionName, "an AWS region, such as us-west-2")
@@ -35,19 +34,6 @@ const (
 	aPlanHash = "a plan hash: the 16 characters that a dry run prints"
 )
 
-func required(ps *strict.Problems, path, value string, pattern *regexp.Regexp, want string) {
-	if value == "" {
-		ps.Add(path, "is missing; give %s", want)
-	}
-	optional(ps, path, value, pattern, want)
-}
-
-func optional(ps *strict.Problems, path, value string, pattern *regexp.Regexp, want string) {
-	if value != "" && !pattern.MatchString(value) {
-		ps.Add(path, "%.120q is not %s", redact.URLs(value), want)
-	}
-}
-
-func checkRunOptions(o api.RunOptions, ps *strict.Problems) {
+func checkRunOptions(ps *strict.Problems, o api.RunOptions) {
 	optional(ps, "planHash", o.PlanHash, planHash, aPlanHash)
 }

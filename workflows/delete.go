@@ -10,10 +10,13 @@ import (
 )
 
 func deleteResource(ctx workflow.Context, s run.Step, removal plan.DeleteIntent) error {
-	b := s.Run.Timeouts
+	timeouts := s.Timeouts
 	timeout := map[api.ResourceKind]spec.Timeout{
-		api.ResourceCluster: b.ControlPlane, api.ResourceNodeGroup: b.NodeGroup, api.ResourceFargateProfile: b.Fargate,
-		api.ResourceAddon: b.Addon, api.ResourceCapability: b.Addon,
+		api.ResourceCluster:        timeouts.ControlPlane,
+		api.ResourceNodeGroup:      timeouts.NodeGroup,
+		api.ResourceFargateProfile: timeouts.Fargate,
+		api.ResourceAddon:          timeouts.Addon,
+		api.ResourceCapability:     timeouts.Addon,
 	}[removal.Kind]
-	return s.Write(ctx, run.AWSWrite, timeout, run.Act.DeleteResource, nil, removal, (*api.Mapping)(nil))
+	return s.Write(ctx, run.AWSWrite, timeout, acts.DeleteResource, nil, removal, (*api.Mapping)(nil))
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/eksflow/eksflow/internal/config/strict"
 )
 
-// checkOrder finds repeated names, unknown dependencies and cycles.
-func checkOrder(ps *strict.Problems, items []spec.AnyItem) {
+// checkDependencies finds repeated names, unknown dependencies and cycles.
+func checkDependencies(ps *strict.Problems, items []spec.AnyItem) {
 	byName := map[string]spec.AnyItem{}
 	var names []string
 	for _, item := range items {
@@ -20,7 +20,8 @@ func checkOrder(ps *strict.Problems, items []spec.AnyItem) {
 				"%q is also the name of %s; dependsOn needs every name to be unique", name, first.Path)
 			continue
 		}
-		byName[name], names = item, append(names, name)
+		byName[name] = item
+		names = append(names, name)
 	}
 	for _, item := range items {
 		for i, name := range item.Item().DependsOn {
@@ -35,19 +36,19 @@ func checkOrder(ps *strict.Problems, items []spec.AnyItem) {
 	}
 
 	done := map[string]bool{}
-	var visit func(name string, trail []string)
-	visit = func(name string, trail []string) {
+	var visit func(name string, chain []string)
+	visit = func(name string, chain []string) {
 		item, known := byName[name]
 		if !known || done[name] {
 			return
 		}
-		if start := slices.Index(trail, name); start >= 0 {
+		if start := slices.Index(chain, name); start >= 0 {
 			ps.Add(item.Path+".dependsOn",
-				"forms a cycle: %s -> %s; remove one of these", strings.Join(trail[start:], " -> "), name)
+				"forms a cycle: %s -> %s; remove one of these", strings.Join(chain[start:], " -> "), name)
 			return
 		}
 		for _, needed := range item.Item().DependsOn {
-			visit(needed, append(trail, name))
+			visit(needed, append(chain, name))
 		}
 		done[name] = true
 	}

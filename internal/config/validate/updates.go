@@ -10,12 +10,12 @@ func checkApprovalInput(ps *strict.Problems, a api.Approval) {
 	checkBy(ps, a.By)
 }
 
-// MaxBy is the longest name that the sender of an update may give.
-const MaxBy = 200
+// MaxByLength is the longest name that the sender of an update may give.
+const MaxByLength = 200
 
 func checkBy(ps *strict.Problems, by string) {
-	if len(by) > MaxBy {
-		ps.Add("by", "is longer than %d bytes; shorten it", MaxBy)
+	if len(by) > MaxByLength {
+		ps.Add("by", "is longer than %d bytes; shorten it", MaxByLength)
 	}
 }
 

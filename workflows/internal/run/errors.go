@@ -1,0 +1,36 @@
+package run
+
+import (
+	"errors"
+	"slices"
+
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/eksflow/eksflow/internal/problem"
+)
+
+// DescribeError returns an error's kind and message, without Temporal's wrappers.
+func DescribeError(err error) (problem.Kind, string) {
+	if err == nil {
+		return "", ""
+	}
+	if own, ok := errors.AsType[*problem.Error](err); ok {
+		return own.Kind, own.Message
+	}
+	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		return problem.Kind(failure.Type()), failure.Message()
+	}
+	return problem.Failed, err.Error()
+}
+
+// HasKind reports whether an error is of one of the kinds.
+func HasKind(err error, kinds ...problem.Kind) bool {
+	kind, _ := DescribeError(err)
+	return slices.Contains(kinds, kind)
+}
+
+// failedInActivity reports whether an activity failed with one of the kinds. It is false for a cancel or a pause.
+func failedInActivity(err error, kinds ...problem.Kind) bool {
+	_, fromActivity := errors.AsType[*temporal.ApplicationError](err)
+	return fromActivity && HasKind(err, kinds...)
+}
