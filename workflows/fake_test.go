@@ -3,186 +3,195 @@ package workflows_test
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/mock"
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/testsuite"
 	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/plan/upgrade"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
+	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-type call = activities.Call
+type (
+	call    = activities.Call
+	testEnv = testsuite.TestWorkflowEnvironment
+)
 
-// updateTime is how long every EKS update takes.
-const updateTime = 2 * time.Hour
+const (
+	// updateTime is how long every EKS update takes.
+	updateTime = 2 * time.Hour
+	account    = "123456789012"
+	workerRole = "arn:aws:iam::" + account + ":role/worker"
+	// monday is when a run starts, unless its test cares.
+	monday = "2027-01-04 00:00"
+)
 
-// clusters stands in for the activities where a test needs weeks to pass. It plans with the real planner.
-// Every cluster starts on 1.33 with one node group.
+// readOnly are the activities that may run without the lock.
+var readOnly = []string{
+	"FindCluster", "CheckKubernetesAccess", "FindLockHolder", "AwaitLockRelease", "PlanUpgrade", "PlanRollback",
+	"PlanApply", "PlanItem", "PlanTeardown", "Preflight", "Verify", "IsBaselineOpen", "AwaitHealth", "WatchHealth",
+	"ReadRolloutRecord", "ReadClusterFile", "RunHealthCheck",
+}
+
+// clusters stands in for the activities, and keeps its state from one run to the next. Its exported methods are in
+// fake_activities_test.go. Any other activity succeeds and returns nothing.
 type clusters struct {
-	env *testsuite.TestWorkflowEnvironment
+	env *testEnv
 
-	mu     sync.Mutex
-	states map[string]*plan.State
-	proofs map[string]monitor.RolloutRecord
-	// log has what happened, as "2027-03-14 03:00 dev control plane", in UTC.
-	log []string
-	// broken clusters fail their control plane's update, and sick ones their health check once they are upgraded.
+	mu       sync.Mutex
+	states   map[string]*plan.State
+	rollouts map[string]monitor.RolloutRecord
+	// open holds the clusters whose baseline is open.
+	open map[string]bool
+	// cordoned holds the nodes that are drained, and not yet terminated or restored.
+	cordoned map[string]bool
+	// holders has the workflow ID of the run that has each cluster's lock.
+	holders map[string]string
+	// absent is set while the cluster does not exist, and rolledBack once its control plane has been rolled back.
+	absent, rolledBack bool
+
+	// broken clusters fail every EKS update, and sick ones the health check that CheckCluster makes.
 	broken, sick map[string]bool
 	// regressions are how long each watch runs before it finds one. Later watches find none.
 	regressions []time.Duration
-	// open holds the clusters whose baseline is open.
-	open map[string]bool
-	// plans are what an apply's planner gives, in turn.
+	// findings are what the preflight finds.
+	findings []api.Finding
+	// plans, if set, replace the real planner of an apply or a teardown. It gives each in turn, and repeats the last.
 	plans [][]api.Action
+	// hooks run before the activity of that name. An error fails the activity before it changes anything.
+	hooks map[string]func() error
+
+	// log has the last run's updates and checks, as "2027-03-14 03:00 dev control plane", in UTC.
+	log []string
+	// calls has every activity of the last run.
+	calls []startedActivity
+}
+
+type startedActivity struct {
+	name string
+	call
 }
 
 func newClusters() *clusters {
 	return &clusters{
-		states: map[string]*plan.State{}, proofs: map[string]monitor.RolloutRecord{}, broken: map[string]bool{},
-		sick: map[string]bool{}, open: map[string]bool{},
+		states: map[string]*plan.State{}, rollouts: map[string]monitor.RolloutRecord{}, open: map[string]bool{},
+		cordoned: map[string]bool{}, broken: map[string]bool{}, sick: map[string]bool{},
+		hooks: map[string]func() error{},
 	}
 }
 
-// at returns a new environment, for another run on the same clusters.
-func (c *clusters) at(t *testing.T, start string) *testsuite.TestWorkflowEnvironment {
-	now, err := time.Parse("2006-01-02 15:04", start)
-	if err != nil {
-		t.Fatal(err)
+// add creates a cluster with one managed node group, web. A cluster that a test does not add is on 1.33.
+func (c *clusters) add(name string, server, nodes api.Version) *plan.State {
+	state := plantest.State(server)
+	state.NodeGroups = append(state.NodeGroups, plantest.NodeGroup("web", nodes, types.AMITypesAl2023X8664Standard))
+	c.states[name] = &state
+	return &state
+}
+
+// addScalingGroup gives a cluster the Auto Scaling group own, with the nodes own-1 and own-2.
+func addScalingGroup(s *plan.State) {
+	image := plan.Image{Parameter: "/eks/%s/amazon-linux-2023/image_id", Version: s.Version}
+	group := plan.ScalingGroup{Name: "own", TemplateVersion: "1", Image: image, Instances: []string{"own-1", "own-2"}}
+	s.ScalingGroups = append(s.ScalingGroups, group)
+	for _, id := range group.Instances {
+		s.Nodes = append(s.Nodes, plan.Node{Name: id, Instance: id, Kind: plan.SelfManagedNode, Kubelet: s.Version})
 	}
+}
+
+// completeUpdate changes a state as a successful EKS update does.
+func completeUpdate(s *plan.State, op api.Operation) {
+	s.Running = []api.Operation{op}
+	*s = s.AfterOperations()
+	s.Running = nil
+}
+
+// newEnv returns the environment for one run that starts at a time. The test fails if that run writes without the lock.
+func (c *clusters) newEnv(t *testing.T, start string) *testEnv {
+	now, err := time.Parse("2006-01-02 15:04", start)
+	require.NoError(t, err)
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	c.env, c.log = suite.NewTestWorkflowEnvironment(), nil
-	c.env.SetStartTime(now)
-	c.env.SetTestTimeout(time.Minute)
-	c.env.SetWorkerOptions(worker.Options{DeadlockDetectionTimeout: time.Minute})
-	workflows.Register(c.env)
-	c.env.RegisterActivity(c)
-	c.env.OnActivity("AwaitUpdate", mock.Anything, mock.Anything, mock.Anything).After(updateTime).Return(c.AwaitUpdate)
-	c.env.OnActivity("WatchHealth", mock.Anything, mock.Anything, mock.Anything, mock.Anything).
-		AfterFn(c.nextRegression).Return(c.WatchHealth)
-	return c.env
-}
+	env := suite.NewTestWorkflowEnvironment()
+	env.SetStartTime(now)
+	env.SetTestTimeout(time.Minute)
+	env.SetWorkerOptions(worker.Options{
+		DeadlockDetectionTimeout: time.Minute, Interceptors: []interceptor.WorkerInterceptor{&hookRunner{clusters: c}},
+	})
+	workflows.Register(env)
 
-func (c *clusters) with(call call, event string, do func(*plan.State)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	name := call.Cluster.Name
-	if c.states[name] == nil {
-		c.states[name] = &plan.State{
-			Identity: api.ClusterIdentity{ARN: name}, Version: 33, Supported: []api.Version{33, 34},
-			NodeGroups: []plan.NodeGroup{{Name: "web", Version: 33}},
-		}
-	}
-	if event != "" {
-		c.log = append(c.log, c.env.Now().UTC().Format("2006-01-02 15:04 ")+name+" "+event)
-	}
-	do(c.states[name])
-}
-
-func failure(message string) error {
-	return temporal.NewNonRetryableApplicationError(message, "Failed", nil)
-}
-
-func (c *clusters) FindCluster(_ context.Context, call call) (activities.ClusterInfo, error) {
-	return activities.ClusterInfo{Account: "123456789012", Identity: api.ClusterIdentity{ARN: call.Cluster.Name}}, nil
-}
-
-func (c *clusters) PlanUpgrade(_ context.Context, call call, request upgrade.Request) (p *plan.Plan, err error) {
-	c.with(call, "", func(s *plan.State) { p, err = upgrade.Plan(request, *s) })
-	return p, err
-}
-
-func (c *clusters) StartControlPlaneUpgrade(
-	_ context.Context, call call, move plan.VersionUpdate,
-) (*api.Operation, error) {
-	c.with(call, "control plane", func(*plan.State) {})
-	return &api.Operation{Resource: move.Resource, UpdateID: "1"}, nil
-}
-
-func (c *clusters) StartNodeGroupRoll(_ context.Context, call call, move plan.VersionUpdate) (*api.Operation, error) {
-	c.with(call, "nodes", func(*plan.State) {})
-	return &api.Operation{Resource: move.Resource, UpdateID: "2"}, nil
-}
-
-func (c *clusters) StartAddonUpdate(_ context.Context, call call, move plan.VersionUpdate) (*api.Operation, error) {
-	c.with(call, move.Name+" "+move.To, func(s *plan.State) { s.Addons[0].Version = move.To })
-	return nil, nil
-}
-
-func (c *clusters) AwaitUpdate(_ context.Context, call call, op api.Operation) (done activities.Done, err error) {
-	c.with(call, "", func(s *plan.State) {
-		switch {
-		case c.broken[call.Cluster.Name]:
-			err = failure("the update failed")
-		case op.Kind == api.ResourceControlPlane:
-			s.Version++
-		default:
-			s.NodeGroups[0].Version = s.Version
+	c.env = env
+	c.log = nil
+	c.calls = nil
+	c.holders = map[string]string{}
+	c.registerActivities()
+	env.SetOnActivityStartedListener(func(info *activity.Info, _ context.Context, args converter.EncodedValues) {
+		started := startedActivity{name: info.ActivityType.Name}
+		assert.NoError(t, args.Get(&started.call))
+		assert.True(t, started.Locked || slices.Contains(readOnly, started.name), "%s has no lock", started.name)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.calls = append(c.calls, started)
+		if started.Locked {
+			c.holders[started.Cluster.Name] = info.WorkflowExecution.ID
 		}
 	})
-	return done, err
+	env.SetOnChildWorkflowCompletedListener(func(info *workflow.Info, _ converter.EncodedValue, _ error) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		maps.DeleteFunc(c.holders, func(_, holder string) bool { return holder == info.WorkflowExecution.ID })
+	})
+	return env
 }
 
-func (c *clusters) AwaitHealth(_ context.Context, call call, _ monitor.Rules) (err error) {
-	event := ""
-	if call.Step == "Check health" {
-		event = "checked"
+// activityNames lists the worker's real activities.
+var activityNames = sync.OnceValue(func() (names []string) {
+	for method := range reflect.TypeFor[*activities.Activities]().Methods() {
+		names = append(names, method.Name)
 	}
-	c.with(call, event, func(*plan.State) {
-		if event != "" && c.sick[call.Cluster.Name] {
-			err = failure("a workload is down")
+	return names
+})
+
+func (c *clusters) registerActivities() {
+	c.env.RegisterActivity(c)
+	succeed := func(context.Context, call) error { return nil }
+	for _, name := range activityNames() {
+		if !reflect.ValueOf(c).MethodByName(name).IsValid() {
+			c.env.RegisterActivityWithOptions(succeed, activity.RegisterOptions{Name: name})
 		}
-	})
-	return err
+	}
+	// Only a mock can take simulated time.
+	const anything = mock.Anything
+	c.env.OnActivity("AwaitUpdate", anything, anything, anything).After(updateTime).Return(c.AwaitUpdate)
+	c.env.OnActivity("AwaitLockRelease", anything, anything).After(2 * updateTime).Return(c.AwaitLockRelease)
+	c.env.OnActivity("WatchHealth", anything, anything).AfterFn(c.nextRegression).
+		Return(failure("a workload regressed"))
 }
-
-func (c *clusters) ReadRolloutRecord(
-	_ context.Context, call call, _ api.Version,
-) (proof monitor.RolloutRecord, err error) {
-	c.with(call, "", func(*plan.State) { proof = c.proofs[call.Cluster.Name] })
-	return proof, nil
-}
-
-func (c *clusters) BeginRollout(_ context.Context, call call, _ api.Version) error {
-	c.with(call, "", func(*plan.State) { c.proofs[call.Cluster.Name] = monitor.RolloutRecord{} })
-	return nil
-}
-
-func (c *clusters) RecordSoak(_ context.Context, call call, _ api.Version, soaked api.Duration) error {
-	c.with(call, "", func(*plan.State) {
-		c.proofs[call.Cluster.Name] = monitor.RolloutRecord{Soaked: soaked}
-	})
-	return nil
-}
-
-func (c *clusters) IsBaselineOpen(_ context.Context, call call) (open bool, err error) {
-	c.with(call, "", func(*plan.State) { open = c.open[call.Cluster.Name] })
-	return open, nil
-}
-
-func (c *clusters) OpenBaseline(_ context.Context, call call) (kept bool, err error) {
-	c.with(call, "", func(*plan.State) { kept, c.open[call.Cluster.Name] = c.open[call.Cluster.Name], true })
-	return kept, nil
-}
-
-func (c *clusters) CloseBaseline(_ context.Context, call call) error {
-	c.with(call, "", func(*plan.State) { delete(c.open, call.Cluster.Name) })
-	return nil
-}
-
-func (*clusters) AcceptHealth(context.Context, call) error { return nil }
 
 func (c *clusters) nextRegression() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if len(c.regressions) == 0 {
 		return api.MaxDuration
 	}
@@ -191,18 +200,99 @@ func (c *clusters) nextRegression() time.Duration {
 	return next
 }
 
-func (*clusters) WatchHealth(context.Context, call, monitor.Rules, []api.HealthCheck) error {
-	return failure("a workload regressed")
+// with calls do on the state of the call's cluster, and logs an event unless that is empty.
+func (c *clusters) with(call call, event string, do func(*plan.State)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	name := call.Cluster.Name
+	if c.states[name] == nil {
+		c.add(name, 33, 33)
+	}
+	if event != "" {
+		c.log = append(c.log, c.env.Now().UTC().Format("2006-01-02 15:04 ")+name+" "+event)
+	}
+	do(c.states[name])
 }
 
-func (*clusters) FindLockHolder(context.Context, call, string) (*api.LockHolder, error) {
-	return nil, nil
+// once runs do before the next call of an activity.
+func (c *clusters) once(activity string, do func() error) {
+	c.hooks[activity] = func() error {
+		delete(c.hooks, activity)
+		return do()
+	}
 }
-func (*clusters) CheckKubernetesAccess(context.Context, call) error { return nil }
-func (*clusters) Preflight(context.Context, call, plan.PreflightScope) ([]api.Finding, error) {
-	return nil, nil
+
+func (c *clusters) failOnce(activity string, err error) {
+	c.once(activity, func() error { return err })
 }
-func (*clusters) Verify(context.Context, call, plan.Expectation) ([]string, error) { return nil, nil }
-func (*clusters) ListRunningOperations(context.Context, call, bool) ([]api.Operation, error) {
-	return nil, nil
+
+func (c *clusters) failAlways(activity string, err error) {
+	c.hooks[activity] = func() error { return err }
+}
+
+// cancelDuring cancels the run while the next call of an activity is running.
+func (c *clusters) cancelDuring(activity string) {
+	c.once(activity, func() error {
+		c.env.CancelWorkflow()
+		return nil
+	})
+}
+
+// started returns the names of the last run's activities that pass a test, in order.
+func (c *clusters) started(keep func(startedActivity) bool) (names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, started := range c.calls {
+		if keep(started) {
+			names = append(names, started.name)
+		}
+	}
+	return names
+}
+
+// writes returns the last run's activities that need the lock.
+func (c *clusters) writes() []string {
+	return c.started(func(a startedActivity) bool { return !slices.Contains(readOnly, a.name) })
+}
+
+// only returns the last run's calls of some activities.
+func (c *clusters) only(names ...string) []string {
+	return c.started(func(a startedActivity) bool { return slices.Contains(names, a.name) })
+}
+
+func failure(message string) error { return failureOf(problem.Failed, message) }
+
+func failureOf(kind problem.Kind, message string) error {
+	return temporal.NewNonRetryableApplicationError(message, string(kind), nil)
+}
+
+// hookRunner runs the hooks before activities that are not mocks.
+type hookRunner struct {
+	interceptor.WorkerInterceptorBase
+	interceptor.ActivityInboundInterceptorBase
+	clusters *clusters
+}
+
+func (h *hookRunner) InterceptActivity(
+	_ context.Context, next interceptor.ActivityInboundInterceptor,
+) interceptor.ActivityInboundInterceptor {
+	runner := &hookRunner{clusters: h.clusters}
+	runner.Next = next
+	return runner
+}
+
+func (h *hookRunner) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+	if err := h.clusters.runHook(activity.GetInfo(ctx).ActivityType.Name); err != nil {
+		return nil, err
+	}
+	return h.Next.ExecuteActivity(ctx, in)
+}
+
+func (c *clusters) runHook(activity string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if hook := c.hooks[activity]; hook != nil {
+		return hook()
+	}
+	return nil
 }

@@ -5,10 +5,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/sdk/testsuite"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/workflows"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -26,12 +25,9 @@ func fleetOf(stages ...api.Stage) api.FleetInput {
 	}
 }
 
-func run(t *testing.T, env *testsuite.TestWorkflowEnvironment, in api.FleetInput, want api.Outcome) api.Result {
+func runFleet(t *testing.T, env *testEnv, in api.FleetInput, want api.Outcome) api.Result {
 	t.Helper()
-	env.ExecuteWorkflow(workflows.UpgradeFleet, in, (*workflows.FleetState)(nil))
-	result := resultOf(t, env)
-	require.Equal(t, want, result.Outcome, result.Message)
-	return result
+	return execute(t, env, api.UpgradeFleetType, in, want)
 }
 
 func states(result api.Result) (all []string) {
@@ -41,10 +37,6 @@ func states(result api.Result) (all []string) {
 		}
 	}
 	return all
-}
-
-func signalAfter(env *testsuite.TestWorkflowEnvironment, delay time.Duration, name string, arg any) {
-	env.RegisterDelayedCallback(func() { env.SignalWorkflow(name, arg) }, delay)
 }
 
 func TestWindowsAndSoaksHoldAcrossDaylightSaving(t *testing.T) {
@@ -75,7 +67,7 @@ func TestWindowsAndSoaksHoldAcrossDaylightSaving(t *testing.T) {
 			prod.Windows = []api.Window{
 				{Days: []api.Day{"Sun"}, Start: "01:00", End: "03:30", TimeZone: "Europe/Berlin"},
 			}
-			run(t, c.at(t, test.start), fleetOf(canary, prod), api.Done)
+			runFleet(t, c.newEnv(t, test.start), fleetOf(canary, prod), api.Done)
 			require.Equal(t, test.log, c.log)
 		})
 	}
@@ -87,18 +79,18 @@ func TestRerunRepeatsEachCheckAndAnyUnprovenSoak(t *testing.T) {
 	stages[0].Soak = api.Duration(time.Hour)
 	stages[1].Soak = api.Duration(time.Hour)
 	c.sick["b"] = true
-	failed := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(stages...), api.Failed)
+	failed := runFleet(t, c.newEnv(t, monday), fleetOf(stages...), api.Failed)
 	require.Equal(t, []string{"a healthy", "b failed", "c planned"}, states(failed))
 	require.Contains(t, failed.Message, "a workload is down")
 
 	c.sick["b"] = false
-	run(t, c.at(t, "2027-01-05 00:00"), fleetOf(stages...), api.Done)
+	runFleet(t, c.newEnv(t, "2027-01-05 00:00"), fleetOf(stages...), api.Done)
 	require.Equal(t, []string{
 		"2027-01-05 00:00 a checked", "2027-01-05 01:00 b checked", "2027-01-05 01:00 c control plane",
 		"2027-01-05 03:00 c nodes", "2027-01-05 05:00 c checked",
 	}, c.log)
 
-	run(t, c.at(t, "2027-01-06 00:00"), fleetOf(stages...), api.Unchanged)
+	runFleet(t, c.newEnv(t, "2027-01-06 00:00"), fleetOf(stages...), api.Unchanged)
 	require.Equal(t,
 		[]string{"2027-01-06 00:00 a checked", "2027-01-06 00:00 b checked", "2027-01-06 00:00 c checked"}, c.log)
 }
@@ -106,33 +98,34 @@ func TestRerunRepeatsEachCheckAndAnyUnprovenSoak(t *testing.T) {
 func TestFailedStageStopsItsClustersAtASafePoint(t *testing.T) {
 	c := newClusters()
 	prod := stage("prod", "quick", "slow", "broken", "next")
-	prod.MaxParallel, c.broken["broken"] = 2, true
+	prod.MaxParallel = 2
+	c.broken["broken"] = true
 	// The broken cluster starts when the quick one ends, and fails while the slow one has a hop to go.
-	c.with(call{Cluster: prod.Clusters[0].ClusterRef}, "", func(s *plan.State) { s.Version = 34 })
-	c.with(call{Cluster: prod.Clusters[1].ClusterRef}, "", func(s *plan.State) {
-		s.Version, s.Supported = 32, append(s.Supported, 32)
-		s.NodeGroups[0].Version = 32
-	})
+	c.add("quick", 34, 33)
+	c.add("slow", 32, 32)
 
-	result := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(prod, stage("last", "later")), api.Failed)
+	result := runFleet(t, c.newEnv(t, monday), fleetOf(prod, stage("last", "later")), api.Failed)
 
 	require.Equal(t, []string{"quick upgraded", "slow stopped", "broken failed", "next planned", "later planned"},
 		states(result))
-	require.Less(t, c.states["slow"].NodeGroups[0].Version, api.Version(34))
+	require.NotContains(t, c.log, "2027-01-04 06:00 slow nodes")
 }
 
 func TestToleratedFailureIsNotPlainSuccess(t *testing.T) {
-	c, prod := newClusters(), stage("prod", "broken", "fine")
-	prod.ToleratedFailures, c.broken["broken"] = 1, true
-	result := run(t, c.at(t, "2027-01-04 00:00"), fleetOf(prod, stage("last", "later")), api.NeedsAttention)
+	c := newClusters()
+	prod := stage("prod", "broken", "fine")
+	prod.ToleratedFailures = 1
+	c.broken["broken"] = true
+	result := runFleet(t, c.newEnv(t, monday), fleetOf(prod, stage("last", "later")), api.NeedsAttention)
 	require.Equal(t, []string{"broken failed", "fine healthy", "later healthy"}, states(result))
 	require.Contains(t, result.Attention[0], "us-west-2/broken")
 }
 
 func TestFleetIsPausedSkippedAndApprovedByStage(t *testing.T) {
-	c, prod := newClusters(), stage("prod", "running", "pending", "last")
+	c := newClusters()
+	prod := stage("prod", "running", "pending", "last")
 	prod.Approval = true
-	env := c.at(t, "2027-01-04 00:00")
+	env := c.newEnv(t, monday)
 	signalAfter(env, time.Hour, api.PauseName, nil)
 	signalAfter(env, 2*time.Hour, api.ApproveName, nil) // Too early to count for the second stage.
 	signalAfter(env, 10*time.Hour, api.ResumeName, nil)
@@ -140,7 +133,7 @@ func TestFleetIsPausedSkippedAndApprovedByStage(t *testing.T) {
 	signalAfter(env, 21*time.Hour, api.SkipName, "running")
 	signalAfter(env, 21*time.Hour, api.SkipName, "us-west-2/pending")
 
-	result := run(t, env, fleetOf(stage("canary", "dev"), prod), api.NeedsAttention)
+	result := runFleet(t, env, fleetOf(stage("canary", "dev"), prod), api.NeedsAttention)
 
 	require.Equal(t, []string{
 		"2027-01-04 00:00 dev control plane", "2027-01-04 10:00 dev nodes", "2027-01-04 12:00 dev checked",
@@ -151,12 +144,13 @@ func TestFleetIsPausedSkippedAndApprovedByStage(t *testing.T) {
 }
 
 func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
-	c, prod := newClusters(), stage("prod", "ahead", "behind")
+	c := newClusters()
+	prod := stage("prod", "ahead", "behind")
 	for i, standard := range []string{"v3.0.0", "v2.0.0"} {
 		c.with(call{Cluster: prod.Clusters[i].ClusterRef}, "", func(s *plan.State) {
 			s.Version = 34
-			s.NodeGroups[0].Version = 34
-			s.Addons = []plan.Addon{{Name: "coredns", Version: "v1.0.0"}}
+			s.NodeGroups = nil
+			s.Addons = plantest.Live().Addons
 			s.AddonBuilds = map[string][]plan.AddonBuild{
 				"coredns": {
 					{Version: "v2.0.0", RunsOn: []api.Version{34}}, {Version: "v3.0.0", RunsOn: []api.Version{34}},
@@ -169,7 +163,8 @@ func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
 			}
 		})
 	}
-	env, in := c.at(t, "2027-01-04 00:00"), fleetOf(prod)
+	env := c.newEnv(t, monday)
+	in := fleetOf(prod)
 	in.AutoApprove = false
 	env.RegisterDelayedCallback(func() {
 		builds := c.states["behind"].AddonBuilds["coredns"]
@@ -177,8 +172,26 @@ func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
 		env.SignalWorkflow(api.ApproveName, nil)
 	}, time.Hour)
 
-	run(t, env, in, api.Done)
+	runFleet(t, env, in, api.Done)
 	require.Subset(t, c.log, []string{
 		"2027-01-04 01:00 ahead coredns v2.0.0", "2027-01-04 01:00 behind coredns v2.0.0",
 	})
+}
+
+func TestOneBlockedClusterRefusesTheWholeFleet(t *testing.T) {
+	c := newClusters()
+	c.failOnce("CheckKubernetesAccess", failure("no login"))
+	result := runFleet(t, c.newEnv(t, monday), fleetOf(stage("canary", "dev"), stage("prod", "shop")), api.Refused)
+	require.Contains(t, result.Message, "no login")
+	require.Empty(t, c.writes())
+}
+
+func TestFleetsClusterFailsWhereALoneUpgradeWouldBlock(t *testing.T) {
+	c := newClusters()
+	c.failOnce("StartNodeGroupRoll", failure("PodEvictionFailure"))
+	env := c.newEnv(t, monday)
+	began := env.Now()
+	result := runFleet(t, env, fleetOf(stage("canary", "dev"), stage("prod", "shop")), api.Failed)
+	require.Equal(t, []string{"dev failed", "shop planned"}, states(result))
+	require.Less(t, env.Now().Sub(began), 3*time.Hour)
 }

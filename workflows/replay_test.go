@@ -3,6 +3,7 @@ package workflows_test
 import (
 	"compress/gzip"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,25 +33,44 @@ import (
 
 const replayAdvice = "a run that is open would not survive this change; see Compatibility in docs/architecture.md"
 
-// recordedHistories are by SET/FILE.
-func recordedHistories(t *testing.T) map[string]*history.History {
+// readHistories decodes the recorded histories once, since that takes most of these tests' time.
+var readHistories = sync.OnceValues(func() (map[string]*history.History, error) {
 	files, err := filepath.Glob("testdata/recorded/*/*.json.gz")
-	require.NoError(t, err)
+	if err != nil {
+		return nil, err
+	}
 	histories := map[string]*history.History{}
 	for _, name := range files {
-		file, err := os.Open(name)
-		require.NoError(t, err)
-		plain, err := gzip.NewReader(file)
-		require.NoError(t, err)
-		histories[strings.TrimPrefix(name, "testdata/recorded/")], err = client.HistoryFromJSON(plain,
-			client.HistoryJSONOptions{})
-		require.NoError(t, err, name)
-		require.NoError(t, file.Close())
+		h, err := readHistory(name)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		histories[strings.TrimPrefix(name, "testdata/recorded/")] = h
 	}
+	return histories, nil
+})
+
+func readHistory(name string) (*history.History, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	plain, err := gzip.NewReader(file)
+	if err != nil {
+		return nil, err
+	}
+	return client.HistoryFromJSON(plain, client.HistoryJSONOptions{})
+}
+
+// recordedHistories returns the histories by SET/FILE. Tests share them, and must not change them.
+func recordedHistories(t *testing.T) map[string]*history.History {
+	histories, err := readHistories()
+	require.NoError(t, err)
 	return histories
 }
 
-// hasOtherFormat goes by the last memo that the run recorded. A lock records none, and has never changed.
+// hasOtherFormat reads the last memo that the run recorded. A lock records none, and has never changed.
 func hasOtherFormat(h *history.History) bool {
 	for _, event := range slices.Backward(h.GetEvents()) {
 		if memo := event.GetWorkflowPropertiesModifiedEventAttributes().GetUpsertedMemo(); memo != nil {
@@ -61,7 +82,7 @@ func hasOtherFormat(h *history.History) bool {
 
 // replay returns the activities that the workflow asked for.
 func replay(t *testing.T, h *history.History) ([]activityCall, error) {
-	seen := &witness{}
+	seen := &recorder{}
 	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{
 		Interceptors: []interceptor.WorkerInterceptor{seen}, DisableDeadlockDetection: true,
 	})
@@ -135,6 +156,8 @@ func TestOpenRunReplaysUnderStricterRules(t *testing.T) {
 		if hasOtherFormat(h) || !strings.HasSuffix(name, "/UpgradeCluster-blocked.json.gz") {
 			continue
 		}
+		h, err := readHistory("testdata/recorded/" + name) // A copy, which this test changes.
+		require.NoError(t, err)
 		input := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads()[0]
 		input.Data = append([]byte(`{"noLongerAllowed":true,`), input.GetData()[1:]...)
 		var request validate.Input[api.UpgradeInput]
@@ -199,7 +222,8 @@ func TestEveryWorkflowIsRecordedOpenAndClosed(t *testing.T) {
 		name := events[0].GetWorkflowExecutionStartedEventAttributes().GetWorkflowType().GetName()
 		last := events[len(events)-1].GetEventType()
 		if slices.Contains(ends, last) {
-			closed, reached = append(closed, name), append(reached, last)
+			closed = append(closed, name)
+			reached = append(reached, last)
 		} else {
 			open = append(open, name)
 		}
@@ -242,33 +266,33 @@ func (c activityCall) sameSubject(other activityCall) bool {
 	return c.activity == other.activity
 }
 
-// witness notes the activities that a workflow asks for.
-type witness struct {
+// recorder records the activities that a workflow asks for.
+type recorder struct {
 	interceptor.WorkerInterceptorBase
 	calls []activityCall
 }
 
-func (w *witness) InterceptWorkflow(
+func (w *recorder) InterceptWorkflow(
 	_ workflow.Context, next interceptor.WorkflowInboundInterceptor,
 ) interceptor.WorkflowInboundInterceptor {
-	return &witnessIn{interceptor.WorkflowInboundInterceptorBase{Next: next}, w}
+	return &recorderInbound{interceptor.WorkflowInboundInterceptorBase{Next: next}, w}
 }
 
-type witnessIn struct {
+type recorderInbound struct {
 	interceptor.WorkflowInboundInterceptorBase
-	witness *witness
+	recorder *recorder
 }
 
-func (w *witnessIn) Init(next interceptor.WorkflowOutboundInterceptor) error {
-	return w.Next.Init(&witnessOut{interceptor.WorkflowOutboundInterceptorBase{Next: next}, w.witness})
+func (w *recorderInbound) Init(next interceptor.WorkflowOutboundInterceptor) error {
+	return w.Next.Init(&recorderOutbound{interceptor.WorkflowOutboundInterceptorBase{Next: next}, w.recorder})
 }
 
-type witnessOut struct {
+type recorderOutbound struct {
 	interceptor.WorkflowOutboundInterceptorBase
-	witness *witness
+	recorder *recorder
 }
 
-func (w *witnessOut) ExecuteActivity(ctx workflow.Context, activity string, arguments ...any) workflow.Future {
+func (w *recorderOutbound) ExecuteActivity(ctx workflow.Context, activity string, arguments ...any) workflow.Future {
 	call := activityCall{activity: activity}
 	data, err := json.Marshal(arguments)
 	if err == nil {
@@ -277,6 +301,6 @@ func (w *witnessOut) ExecuteActivity(ctx workflow.Context, activity string, argu
 	if err != nil {
 		panic(err) // The replayer reports it.
 	}
-	w.witness.calls = append(w.witness.calls, call)
+	w.recorder.calls = append(w.recorder.calls, call)
 	return w.Next.ExecuteActivity(ctx, activity, arguments...)
 }
