@@ -125,7 +125,7 @@ func (c *clusters) PlanTeardown(
 }
 
 func (c *clusters) nextPlan() *plan.Plan {
-	p := &plan.Plan{Plan: api.Plan{Hash: "0123456789abcdef", Actions: c.plans[0]}}
+	p := &plan.Plan{Plan: api.Plan{Hash: "0123456789abcdef", Actions: c.plans[0]}, NodeChanges: c.nodeChanges}
 	c.plans = c.plans[min(1, len(c.plans)-1):]
 	return p
 }
@@ -220,6 +220,11 @@ func (c *clusters) TerminateNode(_ context.Context, call call, update plan.Versi
 
 func (c *clusters) RecreateFargatePods(_ context.Context, call call, update plan.VersionUpdate) error {
 	return c.replaceNodes(call, update, func(node plan.Node) bool { return node.Kind == plan.FargateNode })
+}
+
+func (c *clusters) EvictProfilePods(_ context.Context, call call, _ string, waived []string) error {
+	c.with(call, "", func(*plan.State) { c.evictionWaivers = waived })
+	return nil
 }
 
 func (c *clusters) AwaitDrift(_ context.Context, call call, update plan.VersionUpdate) error {

@@ -78,8 +78,13 @@ type clusters struct {
 	findings []api.Finding
 	// plans, if set, replace the real planner of an apply or a teardown. It gives each in turn, and repeats the last.
 	plans [][]api.Action
+	// nodeChanges goes into each of those plans.
+	nodeChanges plan.NodeChanges
 	// hooks run before the activity of that name. An error fails the activity before it changes anything.
 	hooks map[string]func() error
+
+	// evictionWaivers are the workloads that the last drain of a Fargate profile was told to leave.
+	evictionWaivers []string
 
 	// log has the last run's updates and checks, as "2027-03-14 03:00 dev control plane", in UTC.
 	log []string

@@ -31,7 +31,7 @@ type batch struct {
 
 // runMembers starts a batch's clusters in order, and returns once none is running.
 func (f *fleetRun) runMembers(ctx workflow.Context, s run.Step, b batch) error {
-	running, done := 0, 0
+	var running, done int
 	count := func() {
 		s.WaitingFor = fmt.Sprintf("%s, with %d running", text.Count(len(b.members)-done, "cluster"), running)
 		f.ShowDetails(ctx)

@@ -102,6 +102,26 @@ func TestBlockerBetweenHopsIsWaivedByNameAndCannotBeSkipped(t *testing.T) {
 	require.Equal(t, "ann", result.Waivers[0].By)
 }
 
+func TestWaiverFromAResumeReachesTheDrainOfAFargateProfile(t *testing.T) {
+	const workload = "Deployment shop/web"
+	const waiver = plan.CheckFargateProfile + ":" + workload
+	prune := []api.Action{action(plan.DeleteFargateProfile, "old"), action(plan.TagResource, "tag")}
+	c := withPlans(prune, prune, nil)
+	c.nodeChanges.Remove = &plan.PreflightScope{}
+	c.once("TagResource", func() error {
+		c.findings = []api.Finding{{Check: plan.CheckFargateProfile, Severity: api.Blocker, Waiver: waiver}}
+		return nil
+	})
+	env := c.newEnv(t, monday)
+	force := updateAfter(env, time.Hour, api.ResumeName, `{"forceNodeGroups": ["web"]}`)
+	signalAfter(env, 2*time.Hour, api.ResumeName, api.Resume{Waive: []string{waiver}})
+
+	runApply(t, env, api.Done)
+
+	require.ErrorContains(t, force.err, "there is nothing here to force")
+	require.Equal(t, []string{workload}, c.evictionWaivers)
+}
+
 func TestSkippedVerificationNeedsAttention(t *testing.T) {
 	c := newClusters()
 	c.failAlways("Verify", failureOf(problem.TimedOut, "a node is not Ready"))

@@ -50,18 +50,15 @@ func (g *Gate) Configure(strategy api.UpgradeStrategy) {
 
 // Rules returns what the activities that judge health need to know.
 func (g *Gate) Rules() monitor.Rules {
-	waivers := slices.Concat(g.waivers, g.run.ResumeWaivers())
 	return monitor.Rules{
 		Steady: g.steady, Limit: g.run.Timeouts.Health, Rollout: g.Rollout, Opened: g.IsOpen(),
-		Waived: waivedObjects(waivers, plan.CheckHealth),
+		Waived: g.Waived(plan.CheckHealth),
 	}
 }
 
-// Waived returns the objects for which the request waives a check.
-func (g *Gate) Waived(check string) []string { return waivedObjects(g.waivers, check) }
-
-func waivedObjects(waivers []string, check string) (objects []string) {
-	for _, waiver := range waivers {
+// Waived returns the objects for which the request or a resume has waived a check.
+func (g *Gate) Waived(check string) (objects []string) {
+	for _, waiver := range slices.Concat(g.waivers, g.run.ResumeWaivers()) {
 		if object, ok := strings.CutPrefix(waiver, check+":"); ok {
 			objects = append(objects, object)
 		}
@@ -127,8 +124,8 @@ func (g *Gate) runChecks(ctx workflow.Context, s Step) error {
 	timeout := g.run.Timeouts.Health
 	s.ShowWait(ctx, "", timeout.Limit)
 	return InParallel(ctx, MaxParallel, g.checks, func(ctx workflow.Context, check api.HealthCheck) error {
-		return s.Schedule(ctx, KubernetesWrite, timeout, "Health check "+check.Name, acts.RunHealthCheck,
-			check).Get(ctx, nil)
+		summary := "Health check " + check.Name
+		return s.Schedule(ctx, KubernetesWrite, timeout, summary, acts.RunHealthCheck, check).Get(ctx, nil)
 	})
 }
 
@@ -139,14 +136,14 @@ func (g *Gate) asBlocked(err error, title string, rules monitor.Rules) error {
 		return err
 	}
 	kind, message := DescribeError(err)
-	return &blockedError{step: title, cause: problem.New(kind, "%s\n%s", message, g.nextSteps()),
-		skip: func(ctx workflow.Context) error {
-			g.noteSkip("the health check" + strings.TrimPrefix(title, "Check health"))
-			g.uncheckedEvents = nil
-			return g.run.RecordStep(ctx, "Accept the present health", func(s Step) error {
-				return s.Call(ctx, KubernetesWrite, g.run.Timeouts.Read, acts.AcceptHealth, nil, rules)
-			})
-		}}
+	skip := func(ctx workflow.Context) error {
+		g.noteSkip("the health check" + strings.TrimPrefix(title, "Check health"))
+		g.uncheckedEvents = nil
+		return g.run.RecordStep(ctx, "Accept the present health", func(s Step) error {
+			return s.Call(ctx, KubernetesWrite, g.run.Timeouts.Read, acts.AcceptHealth, nil, rules)
+		})
+	}
+	return &blockedError{step: title, cause: problem.New(kind, "%s\n%s", message, g.nextSteps()), skip: skip}
 }
 
 func (g *Gate) nextSteps() string {
