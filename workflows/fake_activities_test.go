@@ -199,7 +199,7 @@ func (c *clusters) SurgeNode(_ context.Context, call call, update plan.VersionUp
 	return old, nil
 }
 
-func (c *clusters) CordonNodeGroup(context.Context, call) ([]nodes.CordonedNode, error) {
+func (*clusters) CordonNodeGroup(context.Context, call) ([]nodes.CordonedNode, error) {
 	return []nodes.CordonedNode{{OldNode: nodes.OldNode{Name: "managed-1"}, HasPods: true}}, nil
 }
 

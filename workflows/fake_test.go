@@ -115,8 +115,9 @@ func (c *clusters) add(name string, server, nodes api.Version) *plan.State {
 
 // addScalingGroup gives a cluster the Auto Scaling group own, with the nodes own-1 and own-2.
 func addScalingGroup(s *plan.State) {
-	image := plan.Image{Parameter: "/eks/%s/amazon-linux-2023/image_id", Version: s.Version}
-	group := plan.ScalingGroup{Name: "own", TemplateVersion: "1", Image: image, Instances: []string{"own-1", "own-2"}}
+	group := plan.ScalingGroup{Name: "own", TemplateVersion: "1", Instances: []string{"own-1", "own-2"}}
+	group.Image.Parameter = "/eks/%s/amazon-linux-2023/image_id"
+	group.Image.Version = s.Version
 	s.ScalingGroups = append(s.ScalingGroups, group)
 	for _, id := range group.Instances {
 		s.Nodes = append(s.Nodes, plan.Node{Name: id, Instance: id, Kind: plan.SelfManagedNode, Kubelet: s.Version})

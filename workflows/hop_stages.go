@@ -37,12 +37,14 @@ func (u *upgradeRun) runUpdate(ctx workflow.Context, action api.Action, do updat
 
 // noteUpdate tells the gate about an update, whether or not it succeeded.
 func (u *upgradeRun) noteUpdate(update plan.VersionUpdate) {
-	what := fmt.Sprintf("the update of %s to %s", update.Resource, update.To)
+	var what string
 	switch update.Kind {
 	case api.ResourceControlPlane:
 		what = "the control plane's update to " + update.To
 	case api.ResourceAddon:
 		what = "the add-ons for " + u.hop.Expect.Version.String()
+	default:
+		what = fmt.Sprintf("the update of %s to %s", update.Resource, update.To)
 	}
 	u.Gate.NoteChange(what)
 	// These start as soon as the control plane is upgraded, so a gate cannot tell which of the two caused a

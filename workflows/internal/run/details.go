@@ -122,6 +122,7 @@ func stepMarkdown(s *api.Step) string {
 			line += ". Last error: " + text.EscapeMarkdown(s.LastError)
 		}
 		return line
+	default:
+		return fmt.Sprintf("**✗ %s: %s**", title, s.State)
 	}
-	return fmt.Sprintf("**✗ %s: %s**", title, s.State)
 }
