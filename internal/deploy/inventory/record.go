@@ -50,9 +50,9 @@ type Record struct {
 
 // Summary returns the part of a record that the planner needs.
 func (r Record) Summary() plan.InventoryItem {
-	onlyForgets := r.Patch != nil && !spec.Given(r.Patch.Restore) || r.Release != nil && r.Release.Adopted
+	inventoryOnly := r.Patch != nil && !spec.Given(r.Patch.Restore) || r.Release != nil && r.Release.Adopted
 	return plan.InventoryItem{
-		ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, RemovalTitle: r.removalTitle(), OnlyForgets: onlyForgets,
+		ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, RemovalTitle: r.removalTitle(), OnlyForgets: inventoryOnly,
 	}
 }
 

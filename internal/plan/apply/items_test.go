@@ -84,9 +84,9 @@ func TestUpgradeLiftsOnlyTheBlockersThatAVersionCanFix(t *testing.T) {
 	require.Contains(t, plantest.Checks(p.Findings), "warning unknown-kind:built in")
 }
 
-func TestPruneDoesNotMarkForgettingAsOneWay(t *testing.T) {
+func TestPruneDoesNotMarkAnInventoryOnlyStepAsOneWay(t *testing.T) {
 	record := plan.InventoryItem{
-		ID: "release.shop.web", Name: "web", RemovalTitle: "Forget release shop/web", OnlyForgets: true,
+		ID: "release.shop.web", Name: "web", RemovalTitle: "Drop release shop/web", OnlyForgets: true,
 	}
-	require.Equal(t, "Forget release shop/web", planPrune(t, nil, record).Actions[0].String())
+	require.Equal(t, "Drop release shop/web", planPrune(t, nil, record).Actions[0].String())
 }

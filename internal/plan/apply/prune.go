@@ -65,7 +65,8 @@ func (a *planner) planPrunes(items []ItemPlan, file *fileObjects) {
 	}
 	for _, p := range namespacesLast(prunes) {
 		if len(p.deletions) == 0 && strings.HasPrefix(p.intent.ID, "manifest.") {
-			p.change = api.Change{Title: "Forget what manifest " + p.name + " had, none of which is deleted"}
+			title := "Drop objects of manifest " + p.name + " from the inventory only; none of them is deleted"
+			p.change = api.Change{Title: title}
 		}
 		p.deletions = gone.pruneNamespaceContents(p.deletions)
 		gone.add(p.deletions)

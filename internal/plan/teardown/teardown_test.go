@@ -172,14 +172,14 @@ func TestCleanedTagCountsOnlyWhileAWSShowsNoUse(t *testing.T) {
 	require.NotEmpty(t, p.Teardown.Skipped)
 }
 
-func TestTeardownDoesNotMarkForgettingAsOneWay(t *testing.T) {
+func TestTeardownDoesNotMarkAnInventoryOnlyStepAsOneWay(t *testing.T) {
 	r := runningCluster()
 	r.Inventory = []plan.InventoryItem{
-		{ID: "release.shop.theirs", Name: "theirs", RemovalTitle: "Forget release shop/theirs", OnlyForgets: true},
+		{ID: "release.shop.theirs", Name: "theirs", RemovalTitle: "Drop release shop/theirs", OnlyForgets: true},
 		{ID: "release.shop.ours", Name: "ours", RemovalTitle: "Uninstall release shop/ours"},
 	}
 	printed := strings.Join(plan.Lines(&teardown.Plan(api.TeardownOptions{}, r).Plan), "\n")
-	require.Contains(t, printed, "Forget release shop/theirs\n")
+	require.Contains(t, printed, "Drop release shop/theirs\n")
 	require.Contains(t, printed, "Uninstall release shop/ours [one-way]\n")
 }
 

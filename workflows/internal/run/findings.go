@@ -17,7 +17,7 @@ func BlockersError(blockers []api.Finding) error {
 	for _, blocker := range blockers {
 		lines.WriteString("\n- " + blocker.String())
 		if blocker.Waiver != "" {
-			lines.WriteString(" To waive it: --waive " + text.ShellQuote(blocker.Waiver))
+			lines.WriteString(" To skip this check: --waive " + text.ShellQuote(blocker.Waiver))
 		}
 	}
 	return problem.New(problem.Refused, "the plan is blocked:%s", lines.String())
